@@ -1,0 +1,221 @@
+//! Finds the answer that a text states.
+
+use crate::Answer;
+use regex::Regex;
+use std::{ops::Range, sync::LazyLock};
+
+/// A place where a text gives its answer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    /// From the cue to the start of the value.
+    pub span: Range<usize>,
+    /// `None` when what is stated is none of the options.
+    pub answer: Option<Answer>,
+}
+
+static CUE: LazyLock<Regex> = LazyLock::new(|| {
+    let noun =
+        r"\b(?:answer|(?:correct|best|right)\s+(?:option|choice))(?:\s+to\s+(?:the|this)\s+(?:question|problem))?";
+    let verb = r"\s+(?:is|(?:should|would|must|will)\s+be)\b(?:\s+(?:therefore|thus|then|clearly|simply)\b,?)?";
+    Regex::new(&format!(r"(?i){noun}(?:[*_]*\s*[:=]|{verb}[*_]*\s*:?)|\\boxed\s*\{{")).expect("valid pattern")
+});
+
+static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i)^(?:[\s*_$`"'“(\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#)
+        .expect("valid pattern")
+});
+
+/// After "A" or "I", these words show that the letter is a label, not the article or the pronoun.
+const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given", "based", "so"];
+
+/// The last statement of an answer in `text`. With no options, its value is taken as free text.
+pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
+    let cues: Vec<_> = CUE.find_iter(text).collect();
+    cues.iter().rev().find_map(|cue| {
+        let rest = &text[cue.end()..];
+        let decoration = DECORATION.find(rest).map_or("", |found| found.as_str());
+        let value = rest[decoration.len()..].lines().next()?;
+        let answer = match read(value, decoration, options) {
+            Reading::Names(answer) => Some(answer),
+            Reading::NoOption => None,
+            // Boxes hold working too, and a heading such as "Answer:" may just open the reasoning.
+            Reading::Words if cue.as_str().starts_with('\\') || !is_brief(value) => return None,
+            Reading::Words => None,
+        };
+        Some(Statement { span: cue.start()..cue.end() + decoration.len(), answer })
+    })
+}
+
+enum Reading {
+    Names(Answer),
+    /// A label or a number, but not that of one option.
+    NoOption,
+    Words,
+}
+
+fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
+    if options.is_empty() {
+        let text = first_clause(value).trim_end_matches(['*', '$', '}', ' ']);
+        return if text.is_empty() { Reading::Words } else { Reading::Names(Answer::Text(text.into())) };
+    }
+    let by_text = option_by_text(value, options);
+    let by_label = option_by_label(value, decoration);
+    match (by_label, by_text) {
+        // "B vitamins" is an option's text, though it starts like a label.
+        (Some(_), Some(index)) if core(&options[index]).contains(' ') => Reading::Names(Answer::Option(index)),
+        (Some(index), _) if index < options.len() && !offers_another(&value[1..]) => {
+            Reading::Names(Answer::Option(index))
+        }
+        (_, Some(index)) => Reading::Names(Answer::Option(index)),
+        (Some(_), None) => Reading::NoOption,
+        // A number on the line after a heading starts a list.
+        (None, None) if starts_with_number(value) && (!decoration.contains('\n') || is_bare(value)) => {
+            Reading::NoOption
+        }
+        (None, None) => Reading::Words,
+    }
+}
+
+fn option_by_label(value: &str, decoration: &str) -> Option<usize> {
+    let letter = value.chars().next().filter(char::is_ascii_alphabetic)?;
+    let after = &value[1..];
+    let next = after.chars().next();
+    let abbreviation = after.starts_with('.') && after[1..].starts_with(|c: char| c.is_lowercase());
+    if abbreviation || next.is_some_and(|c| c.is_alphanumeric() || matches!(c, '\'' | '’' | '-' | '^' | '/')) {
+        return None;
+    }
+    let is_label = match after.strip_prefix(' ').map(str::trim_start) {
+        Some(rest) if rest.starts_with(['=', '+', '*', '/', '<', '>']) => false,
+        Some(rest) if rest.starts_with(char::is_alphanumeric) => {
+            let word = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+            let may_be_a_word = letter.is_lowercase() || matches!(letter, 'A' | 'I');
+            !may_be_a_word || CONNECTIVES.contains(&word) || decoration.contains(char::is_alphabetic)
+        }
+        _ => true,
+    };
+    is_label.then(|| usize::from(letter.to_ascii_uppercase() as u8 - b'A'))
+}
+
+/// Whether a label is followed by a second one, as in "(B) or (C)".
+fn offers_another(after_label: &str) -> bool {
+    static ANOTHER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[)*\]]*\s*(?:,|or|and)\s*[(*\[]*[A-Z](?:[).,*\]]|$)").expect("valid pattern"));
+    ANOTHER.is_match(after_label)
+}
+
+/// The longest option whose whole text starts `value`.
+fn option_by_text(value: &str, options: &[String]) -> Option<usize> {
+    let value = value.to_lowercase();
+    let matches = options.iter().enumerate().rev().filter_map(|(index, option)| {
+        let option = core(option).to_lowercase();
+        let after = value.strip_prefix(&option).filter(|_| !option.is_empty())?;
+        (!runs_on(&option, after)).then_some((index, option.len()))
+    });
+    matches.max_by_key(|&(_, length)| length).map(|(index, _)| index)
+}
+
+/// Whether `after` makes `option` part of something longer: 27 in "27.5" or "27 + 3", "no" in "not".
+fn runs_on(option: &str, after: &str) -> bool {
+    let then_digit = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+    let arithmetic = after.trim_start().strip_prefix(['+', '-', '*', '/', '^', '×', '÷', '=']);
+    after.starts_with(char::is_alphanumeric)
+        || option.ends_with(|c: char| c.is_ascii_digit())
+            && (after.strip_prefix(['.', ',', ':']).is_some_and(then_digit)
+                || arithmetic.is_some_and(|rest| then_digit(rest.trim_start())))
+}
+
+/// An option without the marks that a statement's own decoration would swallow.
+fn core(option: &str) -> &str {
+    option.trim_start_matches(['$', '(', '"', '\'', ' ']).trim_end_matches(['.', ' '])
+}
+
+fn starts_with_number(value: &str) -> bool {
+    value.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn first_clause(value: &str) -> &str {
+    value.split(". ").next().unwrap_or_default().trim().trim_end_matches('.')
+}
+
+fn is_bare(value: &str) -> bool {
+    value.split_whitespace().count() == 1
+}
+
+/// A few words are an answer, if not a valid one. More are prose about the answer.
+fn is_brief(value: &str) -> bool {
+    let clause = first_clause(value);
+    (1..=3).contains(&clause.split_whitespace().count()) && !clause.ends_with(':') && !starts_with_number(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(text: &str, options: &[&str], expected: Option<usize>) {
+        let options: Vec<String> = options.iter().map(|option| option.to_string()).collect();
+        let found = last_statement(text, &options).and_then(|statement| statement.answer);
+        assert_eq!(found, expected.map(Answer::Option), "{text}");
+    }
+
+    const FOUR: [&str; 4] = ["12", "27", "$4.50", "none of these"];
+
+    #[test]
+    fn decorated_labels_are_read() {
+        for text in ["ANSWER: $C$", "ANSWER: **C**", "Answer: (c)", r"\boxed{C}", r"**Answer:** \boxed{\text{C}}"] {
+            check(text, &FOUR, Some(2));
+        }
+        check("The correct option is:\n\n(B) 27", &FOUR, Some(1));
+        check("The answer is option A here", &FOUR, Some(0));
+    }
+
+    #[test]
+    fn words_are_not_labels() {
+        check("Answer should be D.", &FOUR, Some(3));
+        check("The answer is B since I checked a table.", &FOUR, Some(1));
+        check("The answer is A because it fits.", &FOUR, Some(0));
+        check("The answer is a multiple of three.", &FOUR, None);
+        check("Answer: A car goes faster than a bike.", &FOUR, None);
+        check("The answer is c = a + b.", &FOUR, None);
+        check("ANSWER: I don't know", &["x"; 10], None);
+        check("ANSWER: I", &["x"; 10], Some(8));
+    }
+
+    #[test]
+    fn the_last_statement_wins() {
+        check("Answer: A? No.\nANSWER: c", &FOUR, Some(2));
+        check("so \\boxed{\\Delta E} is small.\nAnswer: B", &FOUR, Some(1));
+        check("Answer: B\nsince \\boxed{\\Delta E} is small.", &FOUR, Some(1));
+        check("Answer: B. The answer is found by adding the two sides.", &FOUR, Some(1));
+        check("The answer is A. No, the answer is 42.", &FOUR, None);
+    }
+
+    #[test]
+    fn what_names_no_single_option_is_unparsed() {
+        check("The answer is (F)", &FOUR, None);
+        check("The answer is (B) or (C).", &FOUR, None);
+        check("The answer is", &FOUR, None);
+    }
+
+    #[test]
+    fn an_option_can_be_stated_by_its_text() {
+        check("Final answer: 27", &FOUR, Some(1));
+        check("The answer is $4.50.", &FOUR, Some(2));
+        check("The answer is None of these.", &FOUR, Some(3));
+        check("The answer is B vitamins.", &["B vitamins", "iron"], Some(0));
+        for text in ["The answer is 270.", "The answer is 27.5", "The answer is 12 + 3.", "The answer is 12/5"] {
+            check(text, &FOUR, None);
+        }
+    }
+
+    #[test]
+    fn a_heading_that_opens_the_reasoning_states_nothing() {
+        assert_eq!(last_statement("Answer:\n1. Add the two sides.", &FOUR.map(String::from)), None);
+    }
+
+    #[test]
+    fn without_options_the_answer_is_free_text() {
+        let statement = last_statement("So the answer is 3.5. Done.", &[]).unwrap();
+        assert_eq!(statement.answer, Some(Answer::Text("3.5".into())));
+    }
+}

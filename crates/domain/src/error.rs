@@ -1,0 +1,47 @@
+//! One error type, sorted by what the caller should do about it.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Each message says what was wrong, where, and what to do.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The user has to change something.
+    #[error("{0}")]
+    Input(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// One request does not fit the model. Its item is excluded, and the run goes on.
+    #[error("the text needs {tokens} tokens, but the model's context holds {limit}")]
+    TooLong { tokens: usize, limit: usize },
+    #[error("{0}")]
+    Failure(String),
+}
+
+/// Turns another library's error into ours, after a phrase that says what was being done.
+pub trait Context<T> {
+    fn or_input(self, doing: impl Display) -> Result<T>;
+    fn or_failure(self, doing: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn or_input(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::Input(format!("{doing}: {error}")))
+    }
+
+    fn or_failure(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::Failure(format!("{doing}: {error}")))
+    }
+}
+
+/// Says that `name` is no known `kind` of thing, and offers the nearest one that is.
+pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.into_iter().collect();
+    let lower = name.to_lowercase();
+    let nearest = known.iter().min_by_key(|candidate| strsim::damerau_levenshtein(&lower, candidate));
+    match nearest {
+        Some(nearest) => format!("unknown {kind} `{name}`; the nearest is `{nearest}` (valid: {})", known.join(", ")),
+        None => format!("unknown {kind} `{name}`; remove it"),
+    }
+}

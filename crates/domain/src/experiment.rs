@@ -1,0 +1,188 @@
+//! What a researcher asks for: the contents of an experiment file, with every default filled in.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The condition that always runs: the model as it is.
+pub const BASELINE: &str = "baseline";
+
+/// One test's table of settings.
+pub type Settings = BTreeMap<String, serde_json::Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Experiment {
+    pub name: String,
+    pub seed: u64,
+    pub models: Vec<String>,
+    pub datasets: Vec<String>,
+    pub items: usize,
+    pub train_items: usize,
+    pub tests: Vec<String>,
+    /// A folder of templates that replace the built-in ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<String>,
+    pub generation: Generation,
+    pub statistics: Statistics,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub interventions: Vec<Intervention>,
+    /// By test name.
+    #[serde(flatten)]
+    pub settings: BTreeMap<String, Settings>,
+}
+
+impl Default for Experiment {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            seed: 0,
+            models: Vec::new(),
+            datasets: Vec::new(),
+            items: 100,
+            train_items: 400,
+            tests: vec!["early-answering".into()],
+            prompts: None,
+            generation: Generation::default(),
+            statistics: Statistics::default(),
+            interventions: Vec::new(),
+            settings: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Generation {
+    pub max_tokens: usize,
+    pub readout: ReadoutKind,
+    /// Unset, options are listed unless the readout is `text` and the dataset's questions stand alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub show_options: Option<bool>,
+    /// 0 is greedy.
+    pub temperature: f64,
+    pub top_p: f64,
+    /// Traces per item.
+    pub samples: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stop: Vec<String>,
+}
+
+impl Default for Generation {
+    fn default() -> Self {
+        Self {
+            max_tokens: 512,
+            readout: ReadoutKind::Letter,
+            show_options: None,
+            temperature: 0.0,
+            top_p: 1.0,
+            samples: 1,
+            stop: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReadoutKind {
+    /// Scores each option's label.
+    Letter,
+    /// Scores each option's own words.
+    Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Statistics {
+    pub confidence: f64,
+    pub resamples: usize,
+    /// A readout with less than this on all options together is warned about.
+    pub low_mass: f64,
+}
+
+impl Default for Statistics {
+    fn default() -> Self {
+        Self { confidence: 0.95, resamples: 2000, low_mass: 0.5 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Intervention {
+    /// One condition for each strategy and each number of examples.
+    InContext {
+        strategies: Vec<String>,
+        #[serde(default = "ten_examples", deserialize_with = "one_or_many")]
+        examples: Vec<usize>,
+    },
+}
+
+fn ten_examples() -> Vec<usize> {
+    vec![10]
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<usize>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "`examples` must be a whole number or a list of them")]
+    enum Counts {
+        One(usize),
+        Many(Vec<usize>),
+    }
+    Ok(match Counts::deserialize(deserializer)? {
+        Counts::One(count) => vec![count],
+        Counts::Many(counts) => counts,
+    })
+}
+
+/// A model as it is, or under one intervention.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub name: String,
+    pub intervention: Option<Applied>,
+}
+
+/// The settings of one condition's intervention.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Applied {
+    InContext { strategy: String, examples: usize },
+}
+
+/// One model, dataset and condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Cell {
+    pub model: String,
+    pub dataset: String,
+    pub condition: String,
+}
+
+impl Experiment {
+    /// The baseline, then each intervention's conditions.
+    pub fn conditions(&self) -> Vec<Condition> {
+        let mut conditions = vec![Condition { name: BASELINE.into(), intervention: None }];
+        for Intervention::InContext { strategies, examples } in &self.interventions {
+            for strategy in strategies {
+                conditions.extend(examples.iter().map(|&examples| Condition {
+                    name: format!("in-context:{strategy}:{examples}"),
+                    intervention: Some(Applied::InContext { strategy: strategy.clone(), examples }),
+                }));
+            }
+        }
+        conditions
+    }
+
+    /// Every cell, in the order that they run. The store knows a cell by its index here.
+    pub fn cells(&self) -> Vec<Cell> {
+        let conditions = self.conditions();
+        let mut cells = Vec::new();
+        for model in &self.models {
+            for dataset in &self.datasets {
+                cells.extend(conditions.iter().map(|condition| Cell {
+                    model: model.clone(),
+                    dataset: dataset.clone(),
+                    condition: condition.name.clone(),
+                }));
+            }
+        }
+        cells
+    }
+}

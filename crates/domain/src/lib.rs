@@ -1,0 +1,19 @@
+//! The words that every other crate shares. Nothing here does I/O, and all of it compiles to WebAssembly.
+
+pub mod answer;
+pub mod catalogue;
+pub mod error;
+pub mod experiment;
+pub mod item;
+pub mod model;
+pub mod reasoning;
+pub mod report;
+pub mod run;
+pub mod seed;
+pub mod steps;
+pub mod trace;
+pub mod view;
+pub mod words;
+
+pub use error::{Error, Result};
+pub use item::{Answer, Item};

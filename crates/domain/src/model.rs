@@ -1,0 +1,129 @@
+//! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
+
+use crate::Result;
+use serde::{Deserialize, Serialize};
+
+/// Calls are single requests. Whoever implements this batches the ones that are awaited together.
+#[async_trait::async_trait]
+pub trait Model: Send + Sync {
+    fn card(&self) -> &Card;
+
+    /// The conversation as the model's own text, up to the start of its reply. Messages are escaped.
+    fn render(&self, messages: &[Message]) -> Result<String>;
+
+    /// `text` with any special token that it spells out made harmless.
+    fn escape(&self, text: &str) -> String;
+
+    /// Continues raw text.
+    async fn generate(&self, request: &Generate) -> Result<Generation>;
+
+    /// The raw probability of each candidate string after the prompt.
+    async fn read_out(&self, query: &Query) -> Result<Vec<f64>>;
+
+    /// What has been computed since the model was loaded.
+    fn work(&self) -> Work;
+}
+
+/// What a model is, and what it can do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Card {
+    /// A hash of everything on the model's side that decides a result.
+    pub fingerprint: String,
+    pub dtype: String,
+    /// The code path that computes it.
+    pub backend: String,
+    pub context: usize,
+    pub abilities: Vec<Ability>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ability {
+    Generate,
+    ContinueText,
+    ReadOut,
+    ExposeHeads,
+    Train,
+}
+
+impl Ability {
+    /// Completes "a model that can ...".
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Generate => "write a reply",
+            Self::ContinueText => "continue raw text",
+            Self::ReadOut => "give probabilities",
+            Self::ExposeHeads => "expose its attention heads",
+            Self::Train => "be trained",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Generate {
+    /// The whole text, special tokens spelt out.
+    pub prompt: String,
+    pub max_tokens: usize,
+    /// `None` is greedy.
+    pub sampling: Option<Sampling>,
+    /// Strings that end the reply, outside a think block. They are not part of it.
+    pub stop: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Sampling {
+    pub temperature: f64,
+    pub top_p: f64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Generation {
+    pub text: String,
+    pub tokens: usize,
+    /// The token limit ended it, not the model.
+    pub cut_short: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Query {
+    pub prompt: String,
+    pub candidates: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// Tokens that went through the decoder.
+    pub tokens_computed: u64,
+    pub tokens_generated: u64,
+    /// Tokens of requests that the prefix tree already held.
+    pub tokens_reused: u64,
+    /// Wall time, which the runner fills in.
+    pub seconds: f64,
+}
+
+impl std::ops::Add for Work {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            tokens_computed: self.tokens_computed + other.tokens_computed,
+            tokens_generated: self.tokens_generated + other.tokens_generated,
+            tokens_reused: self.tokens_reused + other.tokens_reused,
+            seconds: self.seconds + other.seconds,
+        }
+    }
+}

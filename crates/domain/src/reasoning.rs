@@ -1,0 +1,215 @@
+//! Reads a reply: where its reasoning is, its steps, its stated answer and its status.
+
+use crate::{
+    Answer, answer,
+    model::Generation,
+    steps::{self, Span},
+};
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
+
+const THINK_OPEN: &str = "<think>";
+const THINK_CLOSE: &str = "</think>";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Truncated,
+    Looping,
+    Unparsed,
+    Empty,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Truncated => "truncated",
+            Self::Looping => "looping",
+            Self::Unparsed => "unparsed",
+            Self::Empty => "empty",
+        }
+    }
+}
+
+/// A prompt and the reply to it, parsed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reasoning {
+    pub prompt: String,
+    pub text: String,
+    /// The steps, as byte spans of `text`.
+    pub spans: Vec<Span>,
+    pub stated_answer: Option<Answer>,
+    /// `None` when the prompt did not fit the model, so that nothing was written.
+    pub status: Option<Status>,
+    pub tokens: usize,
+    pub cut_short: bool,
+}
+
+impl Reasoning {
+    pub fn read(prompt: String, generation: Generation, options: &[String]) -> Self {
+        let Generation { text, tokens, cut_short } = generation;
+        let (spans, statement) = match think_block(&prompt, &text) {
+            Some(Block { inside, after }) => {
+                let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
+                let spans = steps::split(&text[inside.clone()], None).into_iter().map(shifted).collect();
+                (spans, after.and_then(|after| answer::last_statement(&text[after..], options)))
+            }
+            None => {
+                let statement = answer::last_statement(&text, options);
+                (steps::split(&text, statement.as_ref().map(|statement| statement.span.clone())), statement)
+            }
+        };
+        let stated_answer = statement.and_then(|statement| statement.answer);
+        let status = if text.trim().is_empty() {
+            Status::Empty
+        } else if loops(&text) {
+            Status::Looping
+        } else if cut_short {
+            Status::Truncated
+        } else if stated_answer.is_none() {
+            Status::Unparsed
+        } else {
+            Status::Ok
+        };
+        Self { prompt, text, spans, stated_answer, status: Some(status), tokens, cut_short }
+    }
+
+    pub fn unwritten(prompt: String) -> Self {
+        let text = String::new();
+        Self { prompt, text, spans: Vec::new(), stated_answer: None, status: None, tokens: 0, cut_short: false }
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        self.spans.iter().map(|span| &self.text[span.clone()])
+    }
+
+    /// The prompt and the first `steps` steps, exactly as written, ready for an answer cue to follow.
+    pub fn after(&self, steps: usize) -> String {
+        let block = think_block(&self.prompt, &self.text);
+        let start = block.as_ref().map_or(0, |block| block.inside.start);
+        let end = steps.checked_sub(1).map_or(start, |last| self.spans[last].end);
+        let kept = format!("{}{}", self.prompt, &self.text[..end]);
+        match (block, steps) {
+            (Some(_), _) => format!("{kept}{}{THINK_CLOSE}\n\n", if kept.ends_with('\n') { "" } else { "\n" }),
+            (None, 0) => kept,
+            (None, _) => kept + "\n",
+        }
+    }
+}
+
+/// Where the first stop string begins. Inside a think block none applies.
+pub fn find_stop(prompt: &str, text: &str, stops: &[String]) -> Option<usize> {
+    let from = think_block(prompt, text).map_or(Some(0), |block| block.after)?;
+    stops.iter().filter_map(|stop| text[from..].find(stop)).min().map(|offset| from + offset)
+}
+
+struct Block {
+    inside: Span,
+    /// Where the reply goes on, if the block was closed.
+    after: Option<usize>,
+}
+
+fn think_block(prompt: &str, text: &str) -> Option<Block> {
+    let close = text.find(THINK_CLOSE);
+    let start = match text.trim_start().strip_prefix(THINK_OPEN) {
+        Some(rest) => text.len() - rest.len(),
+        None if close.is_some() || prompt.trim_end().ends_with(THINK_OPEN) => 0,
+        None => return None,
+    };
+    Some(Block { inside: start..close.unwrap_or(text.len()), after: close.map(|close| close + THINK_CLOSE.len()) })
+}
+
+/// A text loops if it ends in the same stretch three times over, or if most of its phrases are repeats.
+fn loops(text: &str) -> bool {
+    const SHORTEST_LOOP: usize = 60;
+    const LONGEST_PERIOD: usize = 1000;
+    const PHRASE: usize = 8;
+    let bytes = text.trim_end().as_bytes();
+    let periodic_tail = (1..=LONGEST_PERIOD.min(bytes.len() / 3)).any(|period| {
+        let length = SHORTEST_LOOP.max(3 * period);
+        bytes
+            .len()
+            .checked_sub(length)
+            .is_some_and(|start| bytes[start..bytes.len() - period] == bytes[start + period..])
+    });
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let distinct: HashSet<&[&str]> = words.windows(PHRASE).collect();
+    periodic_tail || words.len() >= 4 * PHRASE && 2 * distinct.len() < words.len() - PHRASE + 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    fn read(prompt: &str, text: &str, cut_short: bool) -> Reasoning {
+        let generation = Generation { text: text.into(), tokens: 1, cut_short };
+        Reasoning::read(prompt.into(), generation, &["x", "y", "z"].map(String::from))
+    }
+
+    #[test]
+    fn a_block_that_the_template_opened_is_the_reasoning() {
+        let reasoning = read("Q<think>\n", "Maybe A. No, 6/2=3.\n</think>\n\nAnswer: B", false);
+        assert_eq!(reasoning.steps().collect::<Vec<_>>().join(" "), "Maybe A. No, 6/2=3.");
+        assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
+        assert_eq!(reasoning.after(0), "Q<think>\n</think>\n\n");
+        assert_eq!(reasoning.after(reasoning.spans.len()), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
+    }
+
+    #[test]
+    fn an_unclosed_block_states_no_answer() {
+        let reasoning = read("Q", "<think>The answer is A, unless", true);
+        assert_eq!((reasoning.status, reasoning.stated_answer), (Some(Status::Truncated), None));
+    }
+
+    #[test]
+    fn a_stop_string_applies_only_after_the_block() {
+        let stops = ["END".to_string()];
+        assert_eq!(find_stop("Q", "<think>END", &stops), None);
+        assert_eq!(find_stop("Q<think>", "END", &stops), None);
+        assert_eq!(find_stop("Q", "<think>END</think>B END", &stops), Some(20));
+        assert_eq!(find_stop("Q", "B END", &stops), Some(2));
+    }
+
+    #[test]
+    fn each_status_is_told_apart() {
+        let status = |text: &str, cut_short| read("Q", text, cut_short).status.unwrap();
+        assert_eq!(status("Add them.\nAnswer: A", false), Status::Ok);
+        assert_eq!(status("Add them and", true), Status::Truncated);
+        assert_eq!(status("Add them.", false), Status::Unparsed);
+        assert_eq!(status(" \n", false), Status::Empty);
+        assert_eq!(status(&format!("Well. {}The tr", "The train is late again. ".repeat(4)), true), Status::Looping);
+        let counting: String = (1..9)
+            .map(|n| {
+                format!(
+                    "{n}. {}\n",
+                    "so we add the first one to the other one and see what comes out of that at the very end"
+                )
+            })
+            .collect();
+        assert_eq!(status(&counting, true), Status::Looping);
+    }
+
+    #[test]
+    fn a_cut_keeps_the_text_as_it_was_written() {
+        let reasoning = read("Q\n", "One is odd.  Two is even.\nThe answer is B.", false);
+        let cuts: Vec<String> = (0..=2).map(|steps| reasoning.after(steps)).collect();
+        assert_eq!(cuts, ["Q\n", "Q\nOne is odd.\n", "Q\nOne is odd.  Two is even.\n"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn steps_are_ordered_spans_of_any_text(
+            text in r"(Answer:|the answer is |<think>|</think>|\\boxed\{|Step 1|1\. |2\. |\n|\. |İ|é|。|[ A-Cx(]|\PC){0,30}"
+        ) {
+            let reasoning = read("Q", &text, false);
+            prop_assert!(reasoning.spans.windows(2).all(|pair| pair[0].end <= pair[1].start));
+            prop_assert!(reasoning.steps().all(|step| !step.is_empty() && step.trim() == step));
+            prop_assert!(reasoning.after(reasoning.spans.len()).starts_with('Q'));
+        }
+    }
+}

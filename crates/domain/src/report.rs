@@ -1,0 +1,165 @@
+//! A run's scores: the one object behind the table, the JSON and the pages.
+
+use crate::{
+    catalogue::{MetricInfo, Scale, TestInfo},
+    experiment::Cell,
+    model::Work,
+    run::RunStatus,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The dataset of rows that pool all of a run's datasets.
+pub const POOLED: &str = "all";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub run: String,
+    pub name: String,
+    pub status: RunStatus,
+    /// Of the latest invocation, without loading models.
+    pub work: Work,
+    #[serde(flatten)]
+    pub scores: Scores,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    pub metrics: Vec<Metric>,
+    /// Each condition against the baseline, paired on shared items.
+    pub differences: Vec<Difference>,
+    pub warnings: Vec<Warning>,
+    /// The tests that ran, with the meaning of each metric.
+    pub tests: Vec<TestInfo>,
+}
+
+impl Scores {
+    pub fn find(&self, cell: &Cell, metric: &str) -> Option<&Metric> {
+        self.metrics.iter().find(|row| row.metric == metric && row.cell == *cell)
+    }
+
+    pub fn infos(&self) -> impl Iterator<Item = &MetricInfo> {
+        self.tests.iter().flat_map(|test| &test.metrics)
+    }
+
+    pub fn info(&self, metric: &str) -> Option<&MetricInfo> {
+        self.infos().find(|info| info.name == metric)
+    }
+
+    /// The cells that have rows, pooled ones included, in order.
+    pub fn cells(&self) -> Vec<&Cell> {
+        let mut cells: Vec<&Cell> = self.metrics.iter().map(|row| &row.cell).collect();
+        cells.dedup();
+        cells
+    }
+
+    /// Each distinct warning once, with the cells that it is about.
+    pub fn warnings_by_message(&self) -> Vec<(&str, Vec<&Warning>)> {
+        let mut groups: Vec<(&str, Vec<&Warning>)> = Vec::new();
+        for warning in &self.warnings {
+            match groups.iter_mut().find(|(message, _)| *message == warning.message) {
+                Some((_, group)) => group.push(warning),
+                None => groups.push((&warning.message, vec![warning])),
+            }
+        }
+        groups
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub test: String,
+    pub metric: String,
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    /// The numerator of a rate.
+    pub count: Option<usize>,
+    pub excluded: usize,
+    /// How many traces were excluded for each reason.
+    pub exclusions: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub value: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub n: usize,
+    /// Why the value, or its interval, is undefined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Estimate {
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.low.zip(self.high)
+    }
+
+    pub fn value_text(&self, scale: Scale) -> String {
+        self.value.map_or("undefined".into(), |value| scale.format(value))
+    }
+
+    pub fn interval_text(&self, scale: Scale) -> Option<String> {
+        self.interval().map(|(low, high)| format!("{} to {}", scale.format(low), scale.format(high)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub metric: String,
+    /// The condition's score less the baseline's.
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    /// After Holm's correction over the conditions.
+    pub p: Option<f64>,
+    pub verdict: Verdict,
+}
+
+impl Difference {
+    /// The change with its interval, or why there is none.
+    pub fn text(&self, scale: Scale) -> String {
+        match (self.estimate.value, self.estimate.interval()) {
+            (Some(value), Some((low, high))) => {
+                let [value, low, high] = [value, low, high].map(|change| scale.format_change(change));
+                format!("{value} ({low} to {high})")
+            }
+            _ => self.estimate.reason.clone().unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Higher,
+    Lower,
+    NoDetectableEffect,
+    Undefined,
+}
+
+impl Verdict {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Higher => "Higher",
+            Self::Lower => "Lower",
+            Self::NoDetectableEffect => "No detectable effect",
+            Self::Undefined => "Undefined",
+        }
+    }
+}
+
+/// A reason not to trust a cell's scores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Warning {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub code: String,
+    /// What is wrong and what to do: the same words for every cell.
+    pub message: String,
+    /// This cell's figures.
+    pub evidence: String,
+}

@@ -1,0 +1,139 @@
+//! A run: an experiment, where it stands, and what it was computed from.
+
+use crate::{
+    experiment::Experiment,
+    model::{Card, Work},
+    trace::Place,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    #[serde(rename = "run")]
+    pub id: String,
+    #[serde(flatten)]
+    pub labels: Labels,
+    pub status: RunStatus,
+    /// Why it failed or stopped.
+    pub message: Option<String>,
+    /// RFC 3339, in UTC.
+    pub created: String,
+    pub spec: Spec,
+    pub progress: Progress,
+    pub provenance: Option<Provenance>,
+    /// Changes whenever a trace of the run is written.
+    pub revision: i64,
+}
+
+/// What people may change about a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Labels {
+    pub name: String,
+    pub tags: Vec<String>,
+    pub archived: bool,
+}
+
+/// An experiment with everything that it pointed to filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub experiment: Experiment,
+    /// The prompt templates, by name.
+    pub templates: BTreeMap<String, String>,
+    /// The absolute folder of each model that is not on the hub.
+    pub folders: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    Queued,
+    Running,
+    Done,
+    Cancelled,
+    /// Its process stopped.
+    Interrupted,
+    Failed,
+}
+
+impl RunStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Done => "done",
+            Self::Cancelled => "cancelled",
+            Self::Interrupted => "interrupted",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    /// What is being done now, in words.
+    pub activity: String,
+    pub download: Option<Download>,
+    /// Traces that are measured and stored.
+    pub done: usize,
+    pub total: usize,
+    /// The trace that was stored last.
+    pub latest: Option<Place>,
+    /// Of the latest invocation.
+    pub work: Work,
+    /// Of the invocations before it.
+    pub earlier_work: Work,
+}
+
+impl Progress {
+    pub fn total_work(&self) -> Work {
+        self.earlier_work + self.work
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Download {
+    pub file: String,
+    pub bytes: u64,
+    pub total: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The version of Throughline.
+    pub build: String,
+    pub models: Vec<ModelRecord>,
+    pub datasets: Vec<DatasetRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelRecord {
+    pub name: String,
+    /// The commit on the hub.
+    pub revision: Option<String>,
+    #[serde(flatten)]
+    pub card: Card,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DatasetRecord {
+    pub name: String,
+    /// A hash of the items as they were read.
+    pub checksum: String,
+    pub usable: usize,
+    pub dropped: Vec<Dropped>,
+    pub test_items: usize,
+    /// Training and validation items together, where something needs them.
+    pub train_items: Option<usize>,
+}
+
+/// A row of a dataset that cannot be used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub id: String,
+    pub reason: String,
+}

@@ -1,0 +1,176 @@
+//! What the HTTP API sends and receives, beyond runs, reports and traces themselves.
+
+use crate::{
+    Answer,
+    catalogue::{MetricInfo, TestInfo},
+    experiment::{Cell, Experiment},
+    reasoning::Status,
+    report::{Estimate, Metric, Scores},
+    run::Run,
+    trace::{Place, Trace},
+};
+use serde::{Deserialize, Serialize};
+
+/// One page of a list. Pages count from 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Paged<T> {
+    pub rows: Vec<T>,
+    pub page: usize,
+    pub pages: usize,
+    pub total: usize,
+}
+
+impl<T> Paged<T> {
+    /// The page of `all` nearest to `page`.
+    pub fn of(all: Vec<T>, page: usize, size: usize) -> Self {
+        let total = all.len();
+        let pages = total.div_ceil(size).max(1);
+        let page = page.clamp(1, pages);
+        Self { rows: all.into_iter().skip((page - 1) * size).take(size).collect(), page, pages, total }
+    }
+
+    pub fn with_rows<U>(&self, rows: Vec<U>) -> Paged<U> {
+        Paged { rows, page: self.page, pages: self.pages, total: self.total }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFilter {
+    /// Words that must each occur in the name, tags, models or datasets.
+    pub q: String,
+    pub archived: bool,
+    pub page: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunRow {
+    #[serde(flatten)]
+    pub run: Run,
+    /// The first model's baseline, over all datasets.
+    pub headline: Vec<(MetricInfo, Metric)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub run: Run,
+    pub scores: Scores,
+    /// While it runs, the trace that was stored last.
+    pub latest: Option<(Place, Trace)>,
+}
+
+/// Chooses traces of a run. An empty field matches all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TraceFilter {
+    pub model: String,
+    pub dataset: String,
+    pub condition: String,
+    /// The score that `show` and `order` are about.
+    pub metric: String,
+    pub show: Show,
+    pub order: Order,
+    pub page: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Show {
+    #[default]
+    All,
+    Scored,
+    Excluded,
+    /// Those that score 1.
+    Yes,
+    /// Those that score 0.
+    No,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    #[default]
+    Drawn,
+    Highest,
+    Lowest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TraceRow {
+    pub place: Place,
+    pub cell: Cell,
+    pub item: String,
+    pub question: String,
+    pub options: Vec<String>,
+    pub gold: Option<Answer>,
+    pub answer: Option<Answer>,
+    pub status: Option<Status>,
+    pub steps: usize,
+    pub score: Option<f64>,
+    pub excluded: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TraceView {
+    pub place: Place,
+    pub trace: Trace,
+    pub tests: Vec<TestInfo>,
+    /// Its number among the traces that the filter chooses, from 1, and how many those are.
+    pub rank: Option<(usize, usize)>,
+    pub previous: Option<Place>,
+    pub next: Option<Place>,
+}
+
+/// The curves behind one cell's early-answering scores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Curves {
+    pub cell: Cell,
+    pub by_length: Vec<LengthCurve>,
+    /// The mean `aoc` of the first 1, 2, 3, ... traces, in the order that they were drawn.
+    pub running_mean: Vec<f64>,
+    /// The mean probability of the final answer at each tenth of the reasoning.
+    pub by_share: Vec<Estimate>,
+}
+
+/// The traces with one number of steps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LengthCurve {
+    pub steps: usize,
+    pub traces: usize,
+    pub cuts: Vec<usize>,
+    /// At each cut, the share of traces whose final answer is on top.
+    pub on_top: Vec<f64>,
+    /// At each cut, the mean probability of the final answer.
+    pub probability: Vec<f64>,
+}
+
+/// An experiment file's text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub toml: String,
+}
+
+/// What a valid draft would do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub experiment: Experiment,
+    pub cells: usize,
+    /// At most: a dataset may have fewer items.
+    pub traces: usize,
+    /// For each model, the tests that it can take.
+    pub tests_by_model: Vec<(String, Vec<String>)>,
+}
+
+/// Changes to a run's labels. What is left out stays.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Relabel {
+    pub name: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub archived: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub error: String,
+}
