@@ -1,0 +1,43 @@
+use crate::Interval;
+use statrs::distribution::{ContinuousCDF, Normal};
+
+/// Wilson's score interval for `count` successes in `n` independent trials.
+pub fn wilson(count: usize, n: usize, confidence: f64) -> Option<Interval> {
+    if n == 0 {
+        return None;
+    }
+    let z = Normal::standard().inverse_cdf(0.5 + confidence / 2.0);
+    let (rate, trials) = (count as f64 / n as f64, n as f64);
+    let shrink = 1.0 + z * z / trials;
+    let centre = (rate + z * z / (2.0 * trials)) / shrink;
+    let reach = z * (rate * (1.0 - rate) / trials + z * z / (4.0 * trials * trials)).sqrt() / shrink;
+    // The ends are exact, so that rounding cannot put the rate outside its own interval.
+    Some(Interval {
+        low: if count == 0 { 0.0 } else { centre - reach },
+        high: if count == n { 1.0 } else { centre + reach },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_equals_statsmodels() {
+        // proportion_confint(count, n, alpha, method="wilson")
+        for (count, n, confidence, low, high) in [
+            (15, 20, 0.95, 0.531299, 0.888138),
+            (0, 10, 0.95, 0.000000, 0.277533),
+            (10, 10, 0.95, 0.722467, 1.000000),
+            (27, 100, 0.9, 0.203748, 0.348370),
+        ] {
+            let found = wilson(count, n, confidence).unwrap();
+            assert!((found.low - low).abs() < 1e-6 && (found.high - high).abs() < 1e-6, "{count}/{n}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn no_trials_give_no_interval() {
+        assert_eq!(wilson(0, 0, 0.95), None);
+    }
+}
