@@ -1,0 +1,181 @@
+//! One file, from an address to its place on disk.
+
+use domain::{Error, Result, error::Context, run::Download};
+use reqwest::{RequestBuilder, StatusCode, header::RANGE};
+use sha2::Digest;
+use std::{
+    fs::{self, File},
+    io::{self, Seek, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+const ATTEMPTS: usize = 3;
+
+/// Is told of a download's progress.
+pub type Watcher<'a> = &'a (dyn Fn(Download) + Sync);
+
+/// In hex.
+#[derive(Clone, Debug)]
+pub enum Checksum {
+    Sha256(String),
+    /// git's name for a file's contents.
+    GitBlob(String),
+}
+
+impl Checksum {
+    pub fn holds_for(&self, path: &Path) -> io::Result<bool> {
+        let mut file = File::open(path)?;
+        Ok(match self {
+            Self::Sha256(expected) => hash(sha2::Sha256::new(), &mut file)? == *expected,
+            Self::GitBlob(expected) => {
+                hash(sha1::Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len())), &mut file)? == *expected
+            }
+        })
+    }
+}
+
+fn hash(mut hasher: impl Digest + Write, file: &mut File) -> io::Result<String> {
+    io::copy(file, &mut hasher)?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+/// Uses the system's certificates and proxy.
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    token: Option<String>,
+}
+
+impl Client {
+    /// The token is sent to the address that is asked for, and not to another host that it redirects to.
+    pub fn new(token: Option<String>) -> Result<Self> {
+        Ok(Self { http: build(reqwest::redirect::Policy::default())?, token })
+    }
+
+    /// A client that follows redirects only on the same host.
+    pub(crate) fn staying_on_host(&self) -> Result<Self> {
+        let policy = reqwest::redirect::Policy::custom(|attempt| match attempt.previous() {
+            [first, ..] if attempt.previous().len() < 10 && first.origin() == attempt.url().origin() => {
+                attempt.follow()
+            }
+            _ => attempt.stop(),
+        });
+        Ok(Self { http: build(policy)?, token: self.token.clone() })
+    }
+
+    pub(crate) fn request(&self, method: reqwest::Method, url: &str) -> RequestBuilder {
+        let request = self.http.request(method, url);
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
+    }
+
+    /// Downloads to a name of its own, carrying on from what an earlier attempt left, and then renames.
+    pub async fn download(&self, url: &str, target: &Path, checksum: &Checksum, watch: Watcher<'_>) -> Result<()> {
+        let partial = PathBuf::from(format!("{}.partial", target.display()));
+        let unwritable = format!("cannot write {}; free some space or choose another folder", partial.display());
+        let mut file = open_locked(&partial).await.or_failure(&unwritable)?;
+        if target.exists() {
+            // Another process finished it while this one waited.
+            let _ = fs::remove_file(&partial);
+            return Ok(());
+        }
+        for attempt in 1.. {
+            match self.append(url, &mut file, watch).await {
+                Ok(()) => break,
+                Err(Fault::Disk(error)) => return Err(error).or_failure(&unwritable),
+                Err(Fault::Network(error)) if attempt >= ATTEMPTS => {
+                    return Err(Error::Failure(format!(
+                        "cannot download {url} ({}); check the connection and run again, which carries on from here",
+                        root_cause(&error)
+                    )));
+                }
+                Err(Fault::Network(_)) => tokio::time::sleep(Duration::from_millis(300 * attempt as u64)).await,
+            }
+        }
+        let (path, checksum) = (partial.clone(), checksum.clone());
+        let checked = tokio::task::spawn_blocking(move || checksum.holds_for(&path)).await;
+        if !checked.or_failure("cannot check the download")?.or_failure(&unwritable)? {
+            fs::remove_file(&partial).or_failure(&unwritable)?;
+            return Err(Error::Failure(format!(
+                "the download of {url} is damaged (its checksum is wrong) and was discarded; run again to fetch it anew"
+            )));
+        }
+        file.sync_all().and_then(|()| fs::rename(&partial, target)).or_failure(&unwritable)
+    }
+
+    async fn append(&self, url: &str, file: &mut File, watch: Watcher<'_>) -> Result<(), Fault> {
+        let mut bytes = file.seek(io::SeekFrom::End(0))?;
+        let mut request = self.request(reqwest::Method::GET, url);
+        if bytes > 0 {
+            request = request.header(RANGE, format!("bytes={bytes}-"));
+        }
+        let response = request.send().await?;
+        if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
+            // There is nothing more to send. The checksum decides whether what is here is the file.
+            return Ok(());
+        }
+        let mut response = response.error_for_status()?;
+        if response.status() != StatusCode::PARTIAL_CONTENT {
+            file.set_len(0)?;
+            bytes = file.seek(io::SeekFrom::Start(0))?;
+        }
+        let name = url.rsplit('/').next().unwrap_or(url);
+        let total = response.content_length().map(|rest| bytes + rest);
+        while let Some(chunk) = response.chunk().await? {
+            file.write_all(&chunk)?;
+            bytes += chunk.len() as u64;
+            watch(Download { file: name.into(), bytes, total });
+        }
+        Ok(())
+    }
+}
+
+enum Fault {
+    Disk(io::Error),
+    Network(reqwest::Error),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error)
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Network(error)
+    }
+}
+
+async fn open_locked(path: &Path) -> io::Result<File> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    loop {
+        // Opened anew each time: whoever held the lock may have renamed or removed the file.
+        let file = File::options().create(true).write(true).truncate(false).open(path)?;
+        match file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(200)).await,
+            // Some network file systems have no locks. The checksum still guards the result.
+            Ok(()) | Err(fs::TryLockError::Error(_)) => return Ok(file),
+        }
+    }
+}
+
+fn build(redirects: reqwest::redirect::Policy) -> Result<reqwest::Client> {
+    reqwest::Client::builder()
+        .user_agent(concat!("throughline/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirects)
+        .connect_timeout(Duration::from_secs(15))
+        .read_timeout(Duration::from_secs(120))
+        .build()
+        .or_failure("cannot set up downloads; check the system's certificates and proxy")
+}
+
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}

@@ -1,0 +1,139 @@
+//! Downloads from a small hub on loopback, which can be told to misbehave.
+
+use axum::{
+    Router,
+    extract::{Path, State},
+    http::{HeaderMap, Method, StatusCode},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use domain::{Error, Result};
+use sha2::{Digest, Sha256};
+use std::sync::{Arc, Mutex};
+use tempfile::TempDir;
+use throughline_fetch::{Hub, Snapshot};
+
+const COMMIT: &str = "0123456789012345678901234567890123456789";
+const WEIGHTS: &[u8] = b"0123456789abcdefghij";
+/// printf '{}' | git hash-object --stdin
+const BRACES_BLOB: &str = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
+
+#[derive(Default)]
+struct Script {
+    corrupt: bool,
+    /// Sends eight bytes of the weights, then only errors.
+    break_off: bool,
+    down: bool,
+    ranges: Vec<String>,
+}
+
+type Shared = Arc<Mutex<Script>>;
+
+async fn serve(
+    State(script): State<Shared>,
+    method: Method,
+    headers: HeaderMap,
+    Path((model, _, file)): Path<(String, String, String)>,
+) -> Response {
+    let mut script = script.lock().unwrap();
+    let listed = |etag: &str| [("x-repo-commit", COMMIT.to_string()), ("etag", format!("\"{etag}\""))];
+    match (model.as_str(), file.as_str()) {
+        _ if script.down => StatusCode::BAD_GATEWAY.into_response(),
+        ("missing", _) => StatusCode::UNAUTHORIZED.into_response(),
+        ("gated", _) if headers.get("authorization").is_none_or(|value| value != "Bearer secret") => {
+            (StatusCode::UNAUTHORIZED, [("x-error-code", "GatedRepo")]).into_response()
+        }
+        (_, "config.json" | "tokenizer.json") => (listed(BRACES_BLOB), "{}").into_response(),
+        (_, "model.safetensors") => {
+            let listed = listed(&hex::encode(Sha256::digest(WEIGHTS)));
+            let range = headers.get("range").map(|range| range.to_str().unwrap().to_string());
+            script.ranges.extend((method == Method::GET).then(|| range.clone().unwrap_or_default()));
+            match range {
+                Some(_) if script.break_off => StatusCode::BAD_GATEWAY.into_response(),
+                Some(_) => (StatusCode::PARTIAL_CONTENT, &WEIGHTS[8..]).into_response(),
+                None if script.break_off && method == Method::GET => {
+                    let parts = futures::stream::unfold(true, async |first| {
+                        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                        Some((if first { Ok(&WEIGHTS[..8]) } else { Err("broken off") }, false))
+                    });
+                    (listed, axum::body::Body::from_stream(parts)).into_response()
+                }
+                None if script.corrupt => (listed, "not the weights").into_response(),
+                None => (listed, WEIGHTS).into_response(),
+            }
+        }
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+async fn start(script: Script) -> (Hub, Shared, TempDir) {
+    let (script, cache) = (Arc::new(Mutex::new(script)), TempDir::new().unwrap());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    let routes = Router::new().route("/lab/{model}/resolve/{revision}/{file}", get(serve)).with_state(script.clone());
+    tokio::spawn(async { axum::serve(listener, routes).await });
+    (Hub { endpoint, cache: cache.path().into(), token: None, offline: false }, script, cache)
+}
+
+async fn fetch(hub: &Hub, name: &str) -> Result<Snapshot> {
+    hub.snapshot(name, |_| Ok(()), &|_| ()).await
+}
+
+fn weights(snapshot: Result<Snapshot>) -> Vec<u8> {
+    std::fs::read(snapshot.unwrap().folder.join("model.safetensors")).unwrap()
+}
+
+#[tokio::test]
+async fn a_model_is_downloaded_once_with_progress_and_then_serves_offline() {
+    let (hub, script, cache) = start(Script::default()).await;
+    let seen = Mutex::new(None);
+    let snapshot =
+        hub.snapshot("lab/tiny", |_| Ok(()), &|download| *seen.lock().unwrap() = Some(download)).await.unwrap();
+    assert_eq!(snapshot.folder, cache.path().join("models--lab--tiny/snapshots").join(COMMIT));
+    assert_eq!(seen.into_inner().unwrap().map(|download| (download.bytes, download.total)), Some((20, Some(20))));
+
+    assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
+    assert_eq!(weights(fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await), WEIGHTS);
+    script.lock().unwrap().down = true;
+    assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
+    assert_eq!(script.lock().unwrap().ranges.len(), 1);
+}
+
+#[tokio::test]
+async fn half_a_download_is_never_taken_for_a_whole_one_and_is_carried_on() {
+    let (hub, script, _cache) = start(Script { break_off: true, ..Script::default() }).await;
+    assert!(fetch(&hub, "lab/tiny").await.unwrap_err().to_string().contains("check the connection"));
+    let offline = fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await.unwrap_err();
+    assert!(offline.to_string().contains("HF_HUB_OFFLINE"));
+
+    *script.lock().unwrap() = Script::default();
+    assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
+    assert_eq!(script.lock().unwrap().ranges, ["bytes=8-"]);
+}
+
+#[tokio::test]
+async fn a_damaged_download_is_discarded() {
+    let (hub, script, _cache) = start(Script { corrupt: true, ..Script::default() }).await;
+    assert!(fetch(&hub, "lab/tiny").await.unwrap_err().to_string().contains("damaged"));
+    script.lock().unwrap().corrupt = false;
+    assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
+}
+
+#[tokio::test]
+async fn a_missing_or_gated_model_says_what_to_do() {
+    let (hub, _, _cache) = start(Script::default()).await;
+    for (name, advice) in
+        [("lab/missing", "check the spelling"), ("lab/gated", "accept its terms"), ("lab/../x", "owner/model")]
+    {
+        let Err(Error::Input(message)) = fetch(&hub, name).await else { panic!("{name} was not refused") };
+        assert!(message.contains(advice), "{message}");
+    }
+    assert_eq!(weights(fetch(&Hub { token: Some("secret".into()), ..hub }, "lab/gated").await), WEIGHTS);
+}
+
+#[tokio::test]
+async fn a_refused_config_spares_the_weights() {
+    let (hub, script, _cache) = start(Script::default()).await;
+    assert!(hub.snapshot("lab/tiny", |_| Err(Error::Input("unsupported".into())), &|_| ()).await.is_err());
+    assert!(script.lock().unwrap().ranges.is_empty());
+}
