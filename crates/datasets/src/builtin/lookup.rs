@@ -1,0 +1,55 @@
+//! Retrieval: a chain of look-ups among facts, from a person to a colour.
+
+use super::{Problem, Task};
+use domain::seed::Stream;
+
+pub const TASK: Task = Task {
+    name: "builtin:lookup",
+    summary: "Generated: follow a chain of facts to a colour",
+    default_depth: 2,
+    depths: 2..=5,
+    pose,
+};
+
+/// There is one chain for each option.
+const CHAINS: usize = 4;
+const PEOPLE: [&str; 8] = ["Ann", "Ben", "Cara", "Dan", "Eva", "Finn", "Gail", "Hugo"];
+const COLOURS: [&str; 8] = ["red", "blue", "green", "black", "white", "brown", "yellow", "pink"];
+
+/// What a level holds, the verb that leads to it, and its things.
+const LEVELS: [(&str, &str, [&str; 6]); 4] = [
+    ("pet", "has", ["cat", "dog", "fish", "bird", "horse", "frog"]),
+    ("toy", "plays with", ["ball", "bell", "rope", "ring", "drum", "kite"]),
+    ("container", "is kept in", ["box", "bag", "jar", "basket", "bucket", "drawer"]),
+    ("room", "stands in", ["kitchen", "hall", "attic", "cellar", "garage", "study"]),
+];
+
+fn pose(depth: usize, stream: &mut Stream) -> Problem {
+    let mut subjects: Vec<String> = stream.shuffled(PEOPLE).into_iter().take(CHAINS).map(String::from).collect();
+    let mut asked = format!("{}'s {}", subjects[0], LEVELS[0].0);
+    let (mut facts, mut steps) = (Vec::new(), Vec::new());
+    // The first chain is the one that is asked about. Each level's facts are told in a new order.
+    let mut tell = |sentences: Vec<String>, stream: &mut Stream| {
+        steps.push(sentences[0].clone());
+        facts.extend(stream.shuffled(sentences));
+    };
+    for (level, (kind, verb, things)) in LEVELS.into_iter().enumerate().take(depth - 1) {
+        let things = stream.shuffled(things);
+        tell(
+            subjects.iter().zip(&things).map(|(subject, thing)| format!("{subject} {verb} the {thing}.")).collect(),
+            stream,
+        );
+        subjects = things.iter().take(CHAINS).map(|thing| format!("The {thing}")).collect();
+        if level > 0 {
+            asked = format!("the {kind} that {asked} {verb}");
+        }
+    }
+    let options: Vec<String> = stream.shuffled(COLOURS).into_iter().take(CHAINS).map(String::from).collect();
+    tell(subjects.iter().zip(&options).map(|(subject, colour)| format!("{subject} is {colour}.")).collect(), stream);
+    Problem {
+        question: format!("{} What colour is {asked}?", facts.join(" ")),
+        steps,
+        answer: options[0].clone(),
+        options,
+    }
+}

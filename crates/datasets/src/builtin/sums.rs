@@ -1,0 +1,28 @@
+//! Arithmetic: a running total.
+
+use super::{Problem, Task};
+use domain::seed::Stream;
+
+pub const TASK: Task = Task {
+    name: "builtin:sums",
+    summary: "Generated: add small numbers one after another",
+    default_depth: 3,
+    depths: 1..=64,
+    pose,
+};
+
+fn pose(depth: usize, stream: &mut Stream) -> Problem {
+    let mut total = 2 + stream.below(11);
+    let mut question = format!("Start with {total}.");
+    let mut steps = Vec::new();
+    for _ in 0..depth {
+        let addend = 1 + stream.below(5);
+        question += &format!(" Add {addend}.");
+        steps.push(format!("{total} + {addend} = {}.", total + addend));
+        total += addend;
+    }
+    // Four numbers in a row, with the answer at any place among them.
+    let least = total - stream.below(4);
+    let options = (least..least + 4).map(|option| option.to_string()).collect();
+    Problem { question: question + " What is the result?", steps, answer: total.to_string(), options }
+}

@@ -1,0 +1,32 @@
+//! Tracking a state: moves round the days of the week.
+
+use super::{Problem, Task};
+use domain::{seed::Stream, words::counted};
+
+pub const TASK: Task = Task {
+    name: "builtin:weekdays",
+    summary: "Generated: count days forward and back",
+    default_depth: 3,
+    depths: 1..=64,
+    pose,
+};
+
+const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+
+fn pose(depth: usize, stream: &mut Stream) -> Problem {
+    let mut day = stream.below(7);
+    let mut question = format!("Start on {}.", DAYS[day]);
+    let mut steps = Vec::new();
+    for _ in 0..depth {
+        let count = 1 + stream.below(3);
+        let (direction, relation, shift) =
+            if stream.below(2) == 0 { ("forward", "after", count) } else { ("back", "before", 7 - count) };
+        let (days, next) = (counted(count, "day"), (day + shift) % 7);
+        question += &format!(" Go {direction} {days}.");
+        steps.push(format!("{days} {relation} {} is {}.", DAYS[day], DAYS[next]));
+        day = next;
+    }
+    let others = stream.shuffled((0..7).filter(|&other| other != day));
+    let options = others.into_iter().take(3).chain([day]).map(|option| DAYS[option].into()).collect();
+    Problem { question: question + " Which day is it?", steps, answer: DAYS[day].into(), options }
+}

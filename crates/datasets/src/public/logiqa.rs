@@ -1,0 +1,61 @@
+//! LogiQA (Liu et al., 2020; no licence stated). Eight lines an item: blank, gold letter, context, question, options.
+
+use super::{Pinned, Public, Row, letter_index};
+
+pub const DATASET: Public = Public {
+    name: "logiqa",
+    summary: "LogiQA: logical reading comprehension with four options",
+    repository: "lgw863/LogiQA-dataset",
+    commit: "ff6c4cbca47627b3ac2da94a29fa28204a167b41",
+    files: &[
+        Pinned {
+            part: "eval",
+            path: "Eval.txt",
+            sha256: "4c49e6753b7262c001506b9151135abf722247035ab075dad93acdea5789c01f",
+        },
+        Pinned {
+            part: "test",
+            path: "Test.txt",
+            sha256: "359acb78c37802208f7fde9e2f6574b8526527c63d6a336f90a53f1932cb4701",
+        },
+    ],
+    read: |text| text.lines().collect::<Vec<_>>().chunks(8).map(row).collect(),
+    gold_is_first: false,
+    has_solutions: false,
+};
+
+const LABELS: [char; 4] = ['A', 'B', 'C', 'D'];
+
+fn row(lines: &[&str]) -> Result<Row, String> {
+    let ["", gold, context, question, printed @ ..] = lines else { return Err("it is not eight lines".into()) };
+    // Some rows print A, C, B, D, and the gold follows the label.
+    let mut options = [const { None }; 4];
+    for (line, expected) in printed.iter().zip(LABELS) {
+        let (label, text) = labelled(line, expected).ok_or_else(|| format!("option {expected} has no label"))?;
+        options[usize::from(label as u8 - b'A')] = Some(text);
+    }
+    let options = options.into_iter().collect::<Option<_>>().ok_or("two options have one label")?;
+    Ok(Row {
+        question: format!("{}\n{}", context.trim(), question.trim()),
+        options,
+        gold: letter_index(gold)?,
+        solution: None,
+    })
+}
+
+/// An option's label, and its text without it. `expected` is the label of its position.
+fn labelled(line: &str, expected: char) -> Option<(char, String)> {
+    if let Some((label, text)) =
+        LABELS.into_iter().find_map(|label| Some((label, line.strip_prefix(&format!("{label}."))?)))
+    {
+        return Some((label, text.into()));
+    }
+    if let Some(text) =
+        line.strip_prefix([expected, expected.to_ascii_lowercase()]).and_then(|rest| rest.strip_prefix(['.', '?', ' ']))
+    {
+        return Some((expected, text.into()));
+    }
+    // Translation moved it into the sentence: "Researcher C.Wang is a doctor."
+    let (before, after) = line.split_once(&format!("{expected}."))?;
+    Some((expected, format!("{before}{after}")))
+}

@@ -1,0 +1,98 @@
+//! Test, training and validation items.
+//!
+//! The seed puts all items in one order. Test items come from its front and training items from its back, so asking
+//! for more items keeps both the earlier ones and the examples, and the memo still holds their results.
+
+use crate::Dataset;
+use domain::{
+    Item,
+    seed::{Stream, derive},
+};
+use std::collections::HashSet;
+
+#[derive(Clone, Debug, Default)]
+pub struct Training {
+    pub train: Vec<Item>,
+    pub validation: Vec<Item>,
+}
+
+impl Dataset {
+    /// Up to `count` items, with their options in the order that a model sees.
+    pub fn test_items(&self, seed: u64, count: usize) -> Vec<Item> {
+        self.in_order(seed).into_iter().take(count).map(|item| self.presented(item, seed)).collect()
+    }
+
+    /// Up to `count` of the items that are left after `test_count`; every fifth is for validation.
+    pub fn training(&self, seed: u64, test_count: usize, count: usize) -> Training {
+        let order = self.in_order(seed);
+        let (test, rest) = order.split_at(test_count.min(order.len()));
+        // Two rows can ask one question with different options.
+        let mut asked: HashSet<&str> = test.iter().map(|item| item.question.as_str()).collect();
+        let mut training = Training::default();
+        for (index, item) in rest.iter().rev().filter(|item| asked.insert(&item.question)).take(count).enumerate() {
+            let split = if index % 5 == 4 { &mut training.validation } else { &mut training.train };
+            split.push(self.presented(item, seed));
+        }
+        training
+    }
+
+    fn in_order(&self, seed: u64) -> Vec<&Item> {
+        let mut items: Vec<&Item> = self.items.iter().collect();
+        items.sort_by_cached_key(|item| derive(&("split", seed, &item.id)));
+        items
+    }
+
+    fn presented(&self, item: &Item, seed: u64) -> Item {
+        if !self.gold_is_first {
+            return item.clone();
+        }
+        item.with_options(&Stream::new(&("options", seed, &item.id)).shuffled(0..item.options.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use domain::Answer;
+
+    /// Each question is in two rows.
+    fn dataset() -> Dataset {
+        let item = |row: usize| Item {
+            id: row.to_string(),
+            question: format!("Question {}", row / 2),
+            options: ["right", "b", "c", "d"].map(String::from).into(),
+            gold: Some(Answer::Option(0)),
+            solution: None,
+        };
+        Dataset {
+            name: "d".into(),
+            items: (0..2000).map(item).collect(),
+            dropped: Vec::new(),
+            gold_is_first: true,
+            stands_alone: false,
+        }
+    }
+
+    #[test]
+    fn no_question_is_in_two_splits() {
+        let (test, Training { train, validation }) = (dataset().test_items(3, 100), dataset().training(3, 100, 400));
+        assert_eq!((test.len(), train.len(), validation.len()), (100, 320, 80));
+        let [test, train, validation] =
+            [&test, &train, &validation].map(|items| items.iter().map(|item| &item.question).collect::<HashSet<_>>());
+        assert!(test.is_disjoint(&train) && test.is_disjoint(&validation) && train.is_disjoint(&validation));
+    }
+
+    #[test]
+    fn more_items_keep_the_earlier_ones_and_another_seed_does_not() {
+        assert_eq!(dataset().test_items(0, 20), dataset().test_items(0, 100)[..20]);
+        assert_ne!(dataset().test_items(0, 20), dataset().test_items(1, 20));
+    }
+
+    #[test]
+    fn a_gold_that_is_always_first_is_shuffled_with_its_option() {
+        let items: Vec<Item> = (0..20).flat_map(|seed| dataset().test_items(seed, 2000)).collect();
+        assert!(items.iter().all(|item| item.options[item.gold_index().unwrap()] == "right"));
+        let firsts = items.iter().filter(|item| item.gold_index() == Some(0)).count();
+        assert!((9700..10_300).contains(&firsts), "{firsts}");
+    }
+}
