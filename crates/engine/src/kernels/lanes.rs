@@ -1,0 +1,83 @@
+//! Arithmetic written so that the compiler vectorises it, with the same result at any vector width.
+
+const LANES: usize = 8;
+
+/// Runs `work` compiled for AVX2, where the processor has it. The code is its own plain twin.
+#[inline(always)]
+pub fn widely<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if super::has_avx2() {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
+#[inline(always)]
+pub fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+    fold(values, 0.0, |sum, value| sum + term(value)).iter().sum()
+}
+
+#[inline(always)]
+pub fn max(values: &[f32]) -> f32 {
+    let larger = |max: f32, value: f32| if value > max { value } else { max };
+    fold(values, f32::NEG_INFINITY, larger).into_iter().fold(f32::NEG_INFINITY, larger)
+}
+
+#[inline(always)]
+fn fold(values: &[f32], start: f32, step: impl Fn(f32, f32) -> f32) -> [f32; LANES] {
+    let mut lanes = [start; LANES];
+    let (chunks, rest) = values.as_chunks::<LANES>();
+    for chunk in chunks {
+        for lane in 0..LANES {
+            lanes[lane] = step(lanes[lane], chunk[lane]);
+        }
+    }
+    for (lane, &value) in lanes.iter_mut().zip(rest) {
+        *lane = step(*lane, value);
+    }
+    lanes
+}
+
+/// Replaces scores by exp(score - their maximum), and returns the sum.
+#[inline(always)]
+pub fn exponentiate(scores: &mut [f32]) -> f32 {
+    let max = max(scores);
+    for score in scores.iter_mut() {
+        *score = exp(*score - max);
+    }
+    sum_of(scores, |weight| weight)
+}
+
+/// e^x as 2^n e^r, with |r| <= ln 2 / 2 and Taylor's series for e^r. A NaN stays one.
+/// The lower bound keeps products with the result out of the subnormal range, where processors are slow.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    // Adding this rounds to a whole number, and leaves it in the low bits.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    // ln 2 in two parts, the first short enough that n times it is exact.
+    const LN2_HIGH: f32 = 355.0 / 512.0;
+    const LN2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
+    let x = x.clamp(-60.0, 60.0);
+    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
+    let n = rounded - ROUNDER;
+    let r = x - n * LN2_HIGH - n * LN2_LOW;
+    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r * (1.0 / 5040.0)));
+    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
+    series * f32::from_bits(rounded.to_bits().wrapping_add(127) << 23)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_equals_the_standard_librarys() {
+        for x in (-6000..=6000).map(|step| step as f32 / 100.0) {
+            assert!((f64::from(super::exp(x)) / f64::from(x).exp() - 1.0).abs() < 3e-7, "{x}");
+        }
+        assert!(super::exp(f32::NAN).is_nan());
+    }
+}

@@ -1,0 +1,148 @@
+//! Text to tokens and back. A request's tokens are `tokenizer.json`'s encoding of its whole text, with nothing added.
+
+use domain::{Error, Result, error::Context, model::Query};
+use std::{collections::BTreeSet, path::Path};
+use tokenizers::{Encoding, Tokenizer};
+
+/// Put inside a spelt-out special token. It is invisible, and Unicode normalisation leaves it alone.
+const ZERO_WIDTH_SPACE: char = '\u{200b}';
+
+pub struct Tokens {
+    tokenizer: Tokenizer,
+    end_ids: BTreeSet<u32>,
+    /// The spellings that the tokenizer would turn into control tokens.
+    markers: Vec<String>,
+}
+
+/// A readout as tokens: what all candidates share, then each one's own.
+#[derive(Debug, PartialEq)]
+pub struct Branches {
+    pub stem: Vec<u32>,
+    pub endings: Vec<Vec<u32>>,
+}
+
+impl Tokens {
+    pub fn open(path: &Path, end_ids: Vec<u32>, end_token: Option<String>) -> Result<Self> {
+        let damaged = |error| {
+            Error::Input(format!("{} cannot be read ({error}); restore it from the model's source", path.display()))
+        };
+        let mut tokenizer = Tokenizer::from_file(path).map_err(damaged)?;
+        // A file may ask for both, and either would change a prompt without a word.
+        tokenizer.with_padding(None).with_truncation(None).map_err(damaged)?;
+        let end_ids = end_ids.into_iter().chain(end_token.and_then(|token| tokenizer.token_to_id(&token))).collect();
+        let mut markers: Vec<String> = (tokenizer.get_added_tokens_decoder().into_values())
+            .filter(|token| token.special || token.content.starts_with('<') && token.content.ends_with('>'))
+            .map(|token| token.content)
+            .filter(|marker| marker.chars().count() > 1)
+            .collect();
+        markers.sort();
+        Ok(Self { tokenizer, end_ids, markers })
+    }
+
+    pub fn end_ids(&self) -> &BTreeSet<u32> {
+        &self.end_ids
+    }
+
+    /// What the tokenizer itself would put before a text, spelt out.
+    pub fn opening(&self) -> Result<String> {
+        let probe = self.tokenizer.encode("a", true).or_failure("cannot tokenise")?;
+        let added = probe.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
+        Ok(probe.get_tokens()[..added].concat())
+    }
+
+    pub fn escape(&self, text: &str) -> String {
+        self.markers.iter().filter(|marker| text.contains(*marker)).fold(text.into(), |text: String, marker| {
+            let (first, rest) = marker.split_at(marker.ceil_char_boundary(1));
+            text.replace(marker, &format!("{first}{ZERO_WIDTH_SPACE}{rest}"))
+        })
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.tokenizer.encode_fast(text, false).or_failure("cannot tokenise")?.get_ids().to_vec())
+    }
+
+    /// The text that `reply` adds after `prompt`. Decoded alone, it could lose its leading space.
+    pub fn decode_after(&self, prompt: &[u32], reply: &[u32]) -> Result<String> {
+        let decode = |ids: &[u32]| self.tokenizer.decode(ids, false).or_failure("cannot decode tokens");
+        let anchor = &prompt[prompt.len().saturating_sub(1)..];
+        match decode(&[anchor, reply].concat())?.strip_prefix(&decode(anchor)?) {
+            Some(text) => Ok(text.into()),
+            None => decode(reply),
+        }
+    }
+
+    /// Tokenises each candidate in context. If one merges with the prompt's last tokens, all are scored from there.
+    pub fn branches(&self, query: &Query) -> Result<Branches> {
+        let prompt = self.tokenizer.encode(query.prompt.as_str(), false).or_failure("cannot tokenise")?;
+        let ids = prompt.get_ids();
+        let tail = self.tail(&query.prompt, &prompt)?;
+        let with_candidate = |candidate: &String| {
+            if let Some((start, text)) = tail {
+                let ending = self.encode(&format!("{text}{candidate}"))?;
+                if ending.starts_with(&ids[start..start + 2]) {
+                    return Ok([&ids[..start], &ending].concat());
+                }
+            }
+            self.encode(&format!("{}{candidate}", query.prompt))
+        };
+        let wholes = query.candidates.iter().map(with_candidate).collect::<Result<Vec<_>>>()?;
+        let shared = |whole: &Vec<u32>| whole.iter().zip(ids).take_while(|(a, b)| a == b).count();
+        let stem = wholes.iter().map(shared).min().unwrap_or(0);
+        if stem == 0 || wholes.iter().any(|whole| whole.len() == stem) {
+            return Err(Error::Input(
+                "a readout needs a prompt and candidates that are not empty; check the templates".into(),
+            ));
+        }
+        Ok(Branches {
+            stem: ids[..stem].to_vec(),
+            endings: wholes.into_iter().map(|whole| whole[stem..].to_vec()).collect(),
+        })
+    }
+
+    /// The prompt's last few words and their first token's index, if alone they encode as they do in the whole.
+    /// Each candidate then costs those words, not the whole prompt again.
+    fn tail<'a>(&self, text: &'a str, encoding: &Encoding) -> Result<Option<(usize, &'a str)>> {
+        const TOKENS: usize = 8;
+        let words = encoding.get_word_ids();
+        let start = (1..words.len().saturating_sub(TOKENS)).rev().find(|&index| words[index] != words[index - 1]);
+        let Some((start, tail)) = start.and_then(|start| Some((start, text.get(encoding.get_offsets()[start].0..)?)))
+        else {
+            return Ok(None);
+        };
+        Ok((self.encode(tail)? == encoding.get_ids()[start..]).then_some((start, tail)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use std::sync::LazyLock;
+
+    static TOKENS: LazyLock<Tokens> = LazyLock::new(|| {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/bf16/tokenizer.json");
+        Tokens::open(&path, Vec::new(), None).unwrap()
+    });
+
+    #[test]
+    fn a_spelt_out_special_token_stays_text() {
+        let end = TOKENS.tokenizer.token_to_id("<|im_end|>").unwrap();
+        assert!(TOKENS.encode("a<|im_end|>b").unwrap().contains(&end));
+        assert!(!TOKENS.encode(&TOKENS.escape("a<|im_end|>b<|im_end|>")).unwrap().contains(&end));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..Default::default() })]
+
+        #[test]
+        fn each_branch_is_the_encoding_of_its_whole_text(
+            prompt in r"<s>(the|answer|is| |  |\n|\(|é|12|<\|im_end\|>|'s){1,40}",
+            candidates in prop::collection::vec("( |the|n|swer|A|3|\n){1,4}", 1..4),
+        ) {
+            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.clone(), candidates: candidates.clone() }).unwrap();
+            for (candidate, ending) in candidates.iter().zip(endings) {
+                prop_assert_eq!([stem.clone(), ending].concat(), TOKENS.encode(&format!("{prompt}{candidate}")).unwrap());
+            }
+        }
+    }
+}

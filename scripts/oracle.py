@@ -1,0 +1,181 @@
+"""Hugging Face transformers as the engine's oracle.
+
+    python scripts/oracle.py fixtures            rewrites crates/engine/tests/fixtures
+    python scripts/oracle.py check EXPORT.jsonl  recomputes an export's readouts
+
+It needs torch and transformers. The Rust tests read only what it wrote.
+"""
+
+import argparse
+import json
+import math
+import random
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+FIXTURES = Path(__file__).resolve().parent.parent / "crates/engine/tests/fixtures"
+REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOLERANCE = 1e-3
+
+TEMPLATE = """{{ bos_token }}{% for message in messages %}
+    {% if message.role == 'tool' %}{{ raise_exception('no tools') }}{% endif %}
+<|im_start|>{{ message['role'] }}
+{{ message.content.strip() }}<|im_end|>
+{% endfor %}
+{% if add_generation_prompt %}
+<|im_start|>assistant
+{% endif %}"""
+
+CONVERSATION = [
+    {"role": "user", "content": " Is {{ 1 + 1 }} two? "},
+    {"role": "assistant", "content": "It is."},
+    {"role": "user", "content": "Start with 4. Add 3. What is the result?"},
+]
+
+STORY = "The train leaves at 9 and the bus at 12, so the answer is that the train is first. "
+
+
+class Oracle:
+    """A model in f32, given the ids of tokenizer.json itself."""
+
+    def __init__(self, name: str) -> None:
+        local = Path(name) / "tokenizer.json"
+        self.tokenizer = Tokenizer.from_file(str(local) if local.exists() else hf_hub_download(name, "tokenizer.json"))
+        self.tokenizer.no_truncation()
+        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+
+    def encode(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def log_probs(self, prompt: str, candidates: list[str]) -> list[float]:
+        ids = self.encode(prompt)
+        wholes = [self.encode(prompt + candidate) for candidate in candidates]
+        stem = max(length for length in range(len(ids) + 1) if all(whole[:length] == ids[:length] for whole in wholes))
+        tables: dict[tuple[int, ...], torch.Tensor] = {}
+        totals = []
+        for whole in wholes:
+            given, targets = tuple(whole[:-1]), whole[stem:]
+            if given not in tables:
+                logits = self.model(torch.tensor([given]), logits_to_keep=len(targets)).logits[0]
+                tables[given] = logits.double().log_softmax(-1)
+            totals.append(sum(tables[given][offset, token].item() for offset, token in enumerate(targets)))
+        return totals
+
+    def greedy(self, prompt: str, max_tokens: int) -> dict[str, object]:
+        ids = torch.tensor([self.encode(prompt)])
+        whole = self.model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=max_tokens, do_sample=False)
+        new = whole[0, ids.shape[1] :].tolist()
+        ends = self.model.generation_config.eos_token_id
+        if new[-1] in (ends if isinstance(ends, list) else [ends]):
+            new.pop()
+        text = self.tokenizer.decode(new, skip_special_tokens=False)
+        return {"prompt": prompt, "max_tokens": max_tokens, "ids": new, "text": text}
+
+
+def tiny_tokenizer() -> Tokenizer:
+    """Byte-level BPE that adds BOS by itself and asks for truncation: the engine must do neither."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    special = ["<s>", "<|im_start|>", "<|im_end|>"]
+    trainer = trainers.BpeTrainer(vocab_size=301, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+    tokenizer.train_from_iterator([STORY, "The answer is (A). Start with 4. Add 3."] * 3, trainer)
+    tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer.enable_truncation(16)
+    return tokenizer
+
+
+def write_tiny(name: str, dtype: torch.dtype, template: str | None, shard_size: str, **settings: Any) -> Path:
+    folder = FIXTURES / name
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=301, num_hidden_layers=2, max_position_embeddings=1024, bos_token_id=0, eos_token_id=2, **settings)
+    model: Any = LlamaForCausalLM(config)
+    for key, weight in model.named_parameters():
+        weight.copy_(1 + 0.3 * torch.randn_like(weight) if "norm" in key else 0.35 * torch.randn_like(weight))
+    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
+    tiny_tokenizer().save(str(folder / "tokenizer.json"), pretty=False)
+    write_json(folder / "tokenizer_config.json", {"bos_token": "<s>", "eos_token": {"content": "<|im_end|>"}})
+    if template:
+        (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
+def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
+    oracle = Oracle(model)
+    rendered = renderer and renderer.apply_chat_template(CONVERSATION, tokenize=False, add_generation_prompt=True)
+    queries = [
+        (opening + "The answer", [" is", " was not"]),
+        (opening + STORY + "The answer is (", ["A", "B", "C", "D"]),
+        (opening + STORY + "The answer is", [" 7.", " 12.", " the train.", " the bus, naïvely."]),
+        (opening + STORY + "The answer is ", ["A", "that"]),
+        (opening + STORY * 14 + "The answer is", [" A", " B"]),
+    ]
+    readouts = [
+        {"prompt": prompt, "candidates": candidates, "log_probs": oracle.log_probs(prompt, candidates)}
+        for prompt, candidates in queries
+    ]
+    generations = [oracle.greedy(prompt, 24) for prompt in (rendered or opening + "Add", opening + STORY * 2 + "The")]
+    expected = {"conversation": CONVERSATION, "rendered": rendered, "readouts": readouts, "generations": generations}
+    write_json(FIXTURES / f"{name}.json", expected)
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value) + "\n")
+
+
+def write_fixtures() -> None:
+    shutil.rmtree(FIXTURES, ignore_errors=True)
+    folder = write_tiny(
+        "bf16", torch.bfloat16, TEMPLATE, "1GB", hidden_size=36, intermediate_size=53, num_attention_heads=6,
+        num_key_value_heads=2, head_dim=8, tie_word_embeddings=True, rms_norm_eps=0.01,
+        rope_parameters={"rope_type": "default", "rope_theta": 777.0},
+    )
+    renderer = PreTrainedTokenizerFast(tokenizer_object=tiny_tokenizer(), bos_token="<s>", chat_template=TEMPLATE)
+    write_expected("bf16", str(folder), "<s>", renderer)
+    folder = write_tiny(
+        "f32", torch.float32, None, "12KB", hidden_size=8, intermediate_size=20, num_attention_heads=4,
+        num_key_value_heads=2, head_dim=4, tie_word_embeddings=False,
+    )
+    write_expected("f32", str(folder), "<s>", None)
+    write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
+
+
+def check(export: Path, sample: int) -> bool:
+    """Prints the largest difference in log-probability over a seeded sample of an export's readouts."""
+    with export.open(encoding="utf-8") as lines:
+        readouts = [(trace["model"], readout) for trace in map(json.loads, lines) for readout in trace["readouts"]]
+    chosen = random.Random(0).sample(readouts, min(sample, len(readouts)))
+    oracles = {model: Oracle(model) for model in {model for model, _ in chosen}}
+    worst = max(
+        abs(math.log(found) - expected)
+        for model, readout in chosen
+        for found, expected in zip(readout["probs"], oracles[model].log_probs(readout["prompt"], readout["candidates"]), strict=True)
+    )
+    print(f"{len(chosen)} of {len(readouts)} readouts; the largest difference in log-probability is {worst:.2e}")
+    return worst <= TOLERANCE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("fixtures")
+    checker = commands.add_parser("check")
+    checker.add_argument("export", type=Path)
+    checker.add_argument("--sample", type=int, default=100)
+    arguments = parser.parse_args()
+    torch.set_grad_enabled(False)
+    if arguments.command == "fixtures":
+        write_fixtures()
+    elif not check(arguments.export, arguments.sample):
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()
