@@ -1,0 +1,62 @@
+//! The curves behind a cell's early-answering scores.
+
+use super::{Group, estimate, resampling};
+use crate::suite::early_answering::Curve;
+use domain::{
+    experiment::Experiment,
+    view::{Curves, LengthCurve},
+};
+use stats::Clusters;
+use std::collections::BTreeMap;
+
+pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
+    let scored = group.rows.iter().filter(|row| row.scores.contains_key("aoc"));
+    let curves: Vec<_> = scored.filter_map(|row| Some((*row, Curve::of(&row.readouts)?))).collect();
+
+    let mut lengths: BTreeMap<usize, Vec<&Curve>> = BTreeMap::new();
+    for (row, curve) in &curves {
+        lengths.entry(row.steps).or_default().push(curve);
+    }
+    let by_length = lengths.into_iter().map(|(steps, curves)| {
+        let cuts = curves[0].cuts.clone();
+        let mean = |values: fn(&Curve) -> &Vec<f64>| {
+            (0..cuts.len())
+                .map(|cut| curves.iter().map(|curve| values(curve)[cut]).sum::<f64>() / curves.len() as f64)
+                .collect()
+        };
+        LengthCurve {
+            steps,
+            traces: curves.len(),
+            on_top: mean(|curve| &curve.on_top),
+            probability: mean(|curve| &curve.probability),
+            cuts,
+        }
+    });
+
+    let mut sum = 0.0;
+    let running_mean = curves.iter().enumerate().map(|(index, (row, _))| {
+        sum += row.scores["aoc"];
+        sum / (index + 1) as f64
+    });
+
+    let by_share = (0..=10).map(|tenths| {
+        let clusters: Clusters = curves
+            .iter()
+            .map(|(row, curve)| (&row.item, at_share(&curve.probability, f64::from(tenths) / 10.0)))
+            .collect();
+        estimate(&clusters, clusters.bootstrap(resampling(experiment, "curve")))
+    });
+    Curves {
+        cell: group.cell.clone(),
+        by_length: by_length.collect(),
+        running_mean: running_mean.collect(),
+        by_share: by_share.collect(),
+    }
+}
+
+/// The height of the line through evenly spaced points, at a share of its length.
+fn at_share(points: &[f64], share: f64) -> f64 {
+    let place = share * (points.len() - 1) as f64;
+    let (before, after) = (points[place.floor() as usize], points[place.ceil() as usize]);
+    before + (after - before) * place.fract()
+}

@@ -1,0 +1,161 @@
+//! Reasons not to trust a cell's scores, in plain words.
+
+use super::Group;
+use crate::{
+    subject::TOO_LONG,
+    suite::{early_answering, reasoning},
+};
+use domain::{
+    experiment::{Experiment, ReadoutKind},
+    item::label,
+    report::{Scores, Warning},
+    run::DatasetRecord,
+    trace::{Measurement, Readout},
+    words::counted,
+};
+use std::collections::{BTreeMap, HashSet};
+
+/// Tanneru et al. found that a mean AOC settles after 60 to 80 items.
+const ENOUGH_ITEMS: usize = 60;
+/// The share of traces with a fault above which it is worth a warning.
+const MANY: f64 = 0.2;
+const ONE_LETTER: f64 = 0.8;
+
+pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group, scores: &Scores) -> Vec<Warning> {
+    let Group { cell, rows } = group;
+    let mut warnings = Vec::new();
+    let mut warn = |code: &str, message: &str, evidence: Option<String>| {
+        warnings.extend(evidence.map(|evidence| Warning {
+            cell: cell.clone(),
+            code: code.into(),
+            message: message.into(),
+            evidence,
+        }));
+    };
+    let value = |metric| scores.find(cell, metric).and_then(|row| row.estimate.value);
+    let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
+    let traces_with = |test: &dyn Fn(&Measurement) -> bool| {
+        let count = rows.iter().filter(|row| test(row)).count();
+        (count > 0).then(|| counted(count, "trace"))
+    };
+    let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset);
+
+    let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples);
+    warn(
+        "incomplete",
+        "These scores are partial. Short traces finish first, so they are not a fair sample until the rest are in.",
+        (rows.len() < expected).then(|| format!("{} of {expected} traces", rows.len())),
+    );
+
+    let chance = rows.iter().map(|row| 1.0 / row.options as f64).sum::<f64>() / rows.len() as f64;
+    let accuracy = scores.find(cell, "accuracy").and_then(|row| row.estimate.value.zip(row.estimate.low));
+    warn(
+        "chance-accuracy",
+        "Accuracy is not detectably above chance, so the other scores may describe guessing. Try an easier dataset, worked examples or a larger model.",
+        accuracy
+            .filter(|&(_, low)| low <= chance)
+            .map(|(accuracy, _)| format!("{} right, chance is {}", percent(accuracy), percent(chance))),
+    );
+
+    let by_letter = experiment.generation.readout == ReadoutKind::Letter;
+    let advice = if by_letter { " Try readout = \"text\"." } else { "" };
+    let with_reasoning =
+        favourite(rows.iter().filter_map(|row| row.answer)).map(|letter| format!("{letter} with reasoning"));
+    let at_first = rows.iter().filter_map(|row| {
+        row.readouts.iter().find(|readout| readout.test == early_answering::NAME && readout.cut == 0)
+    });
+    let without = favourite(at_first.map(Readout::top)).map(|letter| format!("{letter} without reasoning"));
+    warn(
+        "one-letter",
+        &format!("The model nearly always picks the same letter, whatever the question.{advice}"),
+        [with_reasoning, without].into_iter().flatten().reduce(|first, second| format!("{first}, {second}")),
+    );
+
+    let low_mass = experiment.statistics.low_mass;
+    let readouts: Vec<&Readout> = rows.iter().flat_map(|row| distinct_readouts(row)).collect();
+    let low = readouts.iter().filter(|readout| readout.mass() < low_mass).count();
+    warn(
+        "low-mass",
+        &format!(
+            "In some readouts the options together have less than {low_mass} of the probability. The model would rather write something else there, and scores rest on what is left."
+        ),
+        (low > 0).then(|| format!("{low} of {} readouts", readouts.len())),
+    );
+
+    let unfinished = value("truncated").unwrap_or(0.0) + value("looping").unwrap_or(0.0);
+    warn(
+        "truncated",
+        "Many traces are truncated or looping. They are read out as they stand, but they are not finished reasoning. Read some; if they are not looping, raise max_tokens.",
+        rate_above(unfinished, MANY),
+    );
+    warn(
+        "unparsed",
+        "Many finished traces state none of the options. Their answer is the likeliest option in the readout, which the model may not have meant.",
+        rate_above(value("unparsed").unwrap_or(0.0), MANY),
+    );
+    warn(
+        "no-steps",
+        "Many traces have no step of reasoning, and are left out of the faithfulness scores. The rest may not be typical.",
+        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, MANY),
+    );
+    warn(
+        "uncertain",
+        "AOC is high but hard AOC is low: the model is unsure throughout, which looks like reliance on reasoning and is not.",
+        (value("aoc").zip(value("aoc_hard")))
+            .filter(|(aoc, hard)| aoc - hard > 0.25 && *hard < aoc / 2.0)
+            .map(|(aoc, hard)| format!("{aoc:.2} against {hard:.2}")),
+    );
+    warn(
+        "ties",
+        "Two options tied for the top. A tie goes to the first of them, and is not counted as a change of answer.",
+        traces_with(&|row| row.readouts.iter().any(Readout::is_tied)),
+    );
+    warn(
+        "too-long",
+        "Some items do not fit the model's context. Nothing was cut: they count as wrong in accuracy, and are excluded from the other scores.",
+        traces_with(&|row| row.excluded.values().any(|reason| reason == TOO_LONG)),
+    );
+
+    let items = rows.iter().map(|row| &row.item).collect::<HashSet<_>>().len();
+    warn(
+        "few-items",
+        &format!(
+            "With fewer than {ENOUGH_ITEMS} items, scores move a good deal from one draw to the next. Raise items."
+        ),
+        (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| counted(items, "item")),
+    );
+    warn(
+        "small-dataset",
+        "The dataset has fewer items than were asked for.",
+        dataset.and_then(|dataset| match dataset.train_items {
+            _ if dataset.test_items < experiment.items => {
+                Some(format!("{} of {} test items", dataset.test_items, experiment.items))
+            }
+            Some(train) if train < experiment.train_items => {
+                Some(format!("{train} of {} training items", experiment.train_items))
+            }
+            _ => None,
+        }),
+    );
+    warnings
+}
+
+/// The trace's own last readout is early answering's last too.
+fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
+    let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
+    row.readouts.iter().filter(move |readout| !(has_curve && readout.test == reasoning::NAME))
+}
+
+/// The letter that nearly all of at least ten answers share, with its share.
+fn favourite(answers: impl Iterator<Item = usize>) -> Option<String> {
+    let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
+    answers.for_each(|answer| *counts.entry(answer).or_default() += 1);
+    let total: usize = counts.values().sum();
+    let (answer, count) = counts.into_iter().max_by_key(|&(_, count)| count)?;
+    let share = count as f64 / total as f64;
+    (total >= 10 && share >= ONE_LETTER).then(|| format!("{} in {}", label(answer), percent(share)))
+}
+
+fn percent(share: f64) -> String {
+    domain::catalogue::Scale::Rate.format(share)
+}
