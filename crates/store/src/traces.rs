@@ -1,0 +1,84 @@
+//! Traces, each beside the small measurement that scores are derived from.
+
+use crate::{READING, Store, WRITING, from_json, to_json};
+use domain::{
+    Error, Result,
+    error::Context,
+    trace::{Measurement, Place, Trace},
+};
+
+impl Store {
+    pub async fn put_trace(&self, run: &str, place: Place, trace: Trace) -> Result<()> {
+        let (measurement, trace) = (to_json(&trace.measurement())?, to_json(&shorten(trace))?);
+        let written = async {
+            let mut transaction = self.writer.begin().await?;
+            sqlx::query(
+                "INSERT INTO traces (run, cell, position, measurement, trace) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (run, cell, position) DO UPDATE SET measurement = $4, trace = $5",
+            )
+            .bind(run)
+            .bind(place.cell as i64)
+            .bind(place.position as i64)
+            .bind(measurement)
+            .bind(trace)
+            .execute(&mut *transaction)
+            .await?;
+            sqlx::query("UPDATE runs SET revision = revision + 1 WHERE id = $1")
+                .bind(run)
+                .execute(&mut *transaction)
+                .await?;
+            transaction.commit().await
+        };
+        written.await.or_failure(WRITING)
+    }
+
+    /// In order of place.
+    pub async fn measurements(&self, run: &str) -> Result<Vec<(Place, Measurement)>> {
+        let query =
+            sqlx::query_as("SELECT cell, position, measurement FROM traces WHERE run = $1 ORDER BY cell, position");
+        let rows: Vec<(i64, i64, String)> = query.bind(run).fetch_all(&self.readers).await.or_failure(READING)?;
+        rows.into_iter().map(|(cell, position, json)| Ok((place(cell, position), from_json(&json)?))).collect()
+    }
+
+    /// In order.
+    pub async fn places(&self, run: &str) -> Result<Vec<Place>> {
+        let query = sqlx::query_as("SELECT cell, position FROM traces WHERE run = $1 ORDER BY cell, position");
+        let rows: Vec<(i64, i64)> = query.bind(run).fetch_all(&self.readers).await.or_failure(READING)?;
+        Ok(rows.into_iter().map(|(cell, position)| place(cell, position)).collect())
+    }
+
+    pub async fn trace(&self, run: &str, place: Place) -> Result<Trace> {
+        let query = sqlx::query_scalar("SELECT trace FROM traces WHERE run = $1 AND cell = $2 AND position = $3");
+        let query = query.bind(run).bind(place.cell as i64).bind(place.position as i64);
+        let json: Option<String> = query.fetch_optional(&self.readers).await.or_failure(READING)?;
+        let json = json.ok_or_else(|| {
+            Error::NotFound(format!("the run `{run}` has no such trace yet; choose one from its Items page"))
+        })?;
+        restore(from_json(&json)?).ok_or("a readout's prompt is damaged").or_failure(READING)
+    }
+}
+
+fn place(cell: i64, position: i64) -> Place {
+    Place { cell: cell as usize, position: position as usize }
+}
+
+/// Readouts repeat the trace up to their cut. Each one's prompt is stored as `BYTES:REST`: how much it shares with the
+/// trace's own prompt and text, then the rest.
+fn shorten(mut trace: Trace) -> Trace {
+    let whole = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
+    for readout in &mut trace.findings.readouts {
+        let shared: usize =
+            whole.chars().zip(readout.prompt.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+        readout.prompt = format!("{shared}:{}", &readout.prompt[shared..]);
+    }
+    trace
+}
+
+fn restore(mut trace: Trace) -> Option<Trace> {
+    let whole = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
+    for readout in &mut trace.findings.readouts {
+        let (shared, rest) = readout.prompt.split_once(':')?;
+        readout.prompt = format!("{}{rest}", whole.get(..shared.parse().ok()?)?);
+    }
+    Some(trace)
+}
