@@ -1,0 +1,98 @@
+//! A run's traces as a stream of bytes, one trace at a time.
+
+use crate::Workbench;
+use domain::{Answer, Result, error::Context, trace::Trace};
+use futures::{StreamExt, stream, stream::BoxStream};
+use methods::suite;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Jsonl,
+    Csv,
+}
+
+const COLUMNS: [&str; 12] = [
+    "model",
+    "dataset",
+    "condition",
+    "item",
+    "sample",
+    "question",
+    "options",
+    "gold",
+    "answer",
+    "stated_answer",
+    "status",
+    "text",
+];
+
+impl Workbench {
+    pub async fn export(&self, id: &str, format: Format) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
+        let run = self.run(id).await?;
+        let metrics: Vec<String> = suite::infos(&run.spec.experiment)
+            .into_iter()
+            .flat_map(|test| test.metrics)
+            .map(|info| info.name)
+            .collect();
+        let header =
+            (format == Format::Csv).then(|| csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.clone())));
+        let (store, places) = (self.store.clone(), self.store.places(id).await?);
+        let traces = stream::iter(places).then(move |place| {
+            let (store, id) = (store.clone(), run.id.clone());
+            async move { store.trace(&id, place).await }
+        });
+        let lines = traces.map(move |trace| match format {
+            Format::Jsonl => Ok([serde_json::to_vec(&trace?).or_failure("cannot write JSON")?, b"\n".into()].concat()),
+            Format::Csv => csv_line(csv_fields(&trace?, &metrics)),
+        });
+        Ok(stream::iter(header).chain(lines).boxed())
+    }
+}
+
+fn csv_fields(trace: &Trace, metrics: &[String]) -> Vec<String> {
+    let answer = |answer: &Option<Answer>| match answer {
+        Some(Answer::Option(index)) => index.to_string(),
+        Some(Answer::Text(text)) => inert(text),
+        None => String::new(),
+    };
+    let Trace { cell, reasoning, .. } = trace;
+    let fields: [String; COLUMNS.len()] = [
+        inert(&cell.model),
+        inert(&cell.dataset),
+        inert(&cell.condition),
+        inert(&trace.item),
+        trace.sample.to_string(),
+        inert(&trace.question),
+        serde_json::Value::from(trace.options.clone()).to_string(),
+        answer(&trace.gold),
+        answer(&trace.answer),
+        answer(&reasoning.stated_answer),
+        reasoning.status.map_or("", |status| status.name()).into(),
+        inert(&reasoning.text),
+    ];
+    let scores = metrics.iter().map(|metric| trace.findings.scores.get(metric).map(f64::to_string).unwrap_or_default());
+    fields.into_iter().chain(scores).collect()
+}
+
+/// Text that a spreadsheet would run as a formula gets an apostrophe in front.
+fn inert(text: &str) -> String {
+    let is_live = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{text}", if is_live { "'" } else { "" })
+}
+
+fn csv_line(fields: impl IntoIterator<Item = String>) -> Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(fields).or_failure("cannot write CSV")?;
+    writer.into_inner().or_failure("cannot write CSV")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_cannot_run_as_a_formula() {
+        let texts = ["=1+1", " @SUM(A1)", "-2 + 3", "+x", "\tx", "1 = 1"];
+        assert_eq!(texts.map(super::inert), ["'=1+1", "' @SUM(A1)", "'-2 + 3", "'+x", "'\tx", "1 = 1"]);
+    }
+}

@@ -1,0 +1,79 @@
+//! From an experiment to stored measurements, and from those to everything that is shown or exported.
+
+mod environment;
+mod execute;
+mod export;
+mod inputs;
+mod measure;
+mod memo;
+pub mod spec;
+mod tracker;
+mod views;
+
+pub use environment::Environment;
+pub use execute::Stop;
+pub use export::Format;
+
+use domain::{
+    Error, Result,
+    run::{Run, Spec},
+    view::Relabel,
+};
+use std::sync::Arc;
+use store::Store;
+
+/// One installation. Clones share it.
+#[derive(Clone)]
+pub struct Workbench {
+    store: Store,
+    environment: Arc<Environment>,
+    scored: Arc<views::Cache>,
+}
+
+impl Workbench {
+    pub async fn open(environment: Environment) -> Result<Self> {
+        Ok(Self {
+            store: Store::open(&environment.home).await?,
+            environment: Arc::new(environment),
+            scored: Arc::default(),
+        })
+    }
+
+    pub async fn run(&self, id: &str) -> Result<Run> {
+        self.store.run(id).await
+    }
+
+    /// Newest first.
+    pub async fn runs(&self) -> Result<Vec<Run>> {
+        self.store.runs().await
+    }
+
+    /// Queues the spec's run, which is resumed if it exists.
+    pub async fn submit(&self, spec: &Spec) -> Result<Run> {
+        self.resume(&self.store.run_for(spec).await?).await
+    }
+
+    pub async fn resume(&self, id: &str) -> Result<Run> {
+        self.store.enqueue(id).await?;
+        self.run(id).await
+    }
+
+    pub async fn cancel(&self, id: &str) -> Result<Run> {
+        self.store.cancel(id).await?;
+        self.run(id).await
+    }
+
+    pub async fn relabel(&self, id: &str, mut change: Relabel) -> Result<Run> {
+        change.name = change.name.map(|name| name.trim().into());
+        if change.name.as_deref() == Some("") {
+            return Err(Error::Input("a run's name cannot be empty; type one".into()));
+        }
+        if let Some(tags) = &mut change.tags {
+            *tags = tags.iter().map(|tag| tag.trim().to_string()).filter(|tag| !tag.is_empty()).collect();
+            tags.sort();
+            tags.dedup();
+        }
+        self.store.relabel(id, &change).await?;
+        self.run(id).await
+    }
+}

@@ -1,0 +1,81 @@
+//! A TOML text that remembers where each key and value is, so that every error can give its line.
+
+use domain::{Error, Result};
+use serde::de::DeserializeOwned;
+use std::fmt::Display;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+pub struct Document<'a> {
+    text: &'a str,
+    origin: &'a str,
+    pub root: DeTable<'a>,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str, origin: &'a str) -> Result<Self> {
+        let empty = Self { text, origin, root: DeTable::new() };
+        match DeTable::parse(text) {
+            Ok(root) => Ok(Self { root: root.into_inner(), ..empty }),
+            Err(error) => Err(empty.library_fault(&error)),
+        }
+    }
+
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(self.text).map_err(|error| self.library_fault(&error))
+    }
+
+    /// An error at the value that `path` leads to, or as near as the file goes. A number in it indexes a list.
+    pub fn fault(&self, path: &[&str], problem: impl Display) -> Error {
+        let mut found: Option<&Spanned<DeValue>> = None;
+        for key in path {
+            let next = match found.map(Spanned::get_ref) {
+                None => self.root.get(*key),
+                Some(DeValue::Array(values)) => key.parse().ok().and_then(|index: usize| values.get(index)),
+                Some(value) => value.get(*key),
+            };
+            let Some(next) = next else { break };
+            found = Some(next);
+        }
+        self.fault_at(found.map(|value| value.span().start), problem)
+    }
+
+    /// An error at the last mention of `text` in the list `key`.
+    pub fn fault_at_text(&self, key: &str, text: &str, problem: impl Display) -> Error {
+        let values = self.root.get(key).and_then(|list| list.get_ref().as_array());
+        let index = values.and_then(|values| values.iter().rposition(|value| value.get_ref().as_str() == Some(text)));
+        self.fault(&[key, &index.map(|index| index.to_string()).unwrap_or_default()], problem)
+    }
+
+    pub fn fault_at(&self, offset: Option<usize>, problem: impl Display) -> Error {
+        Error::Input(match offset {
+            Some(offset) => format!("{}, line {}: {problem}", self.origin, self.line_at(offset) + 1),
+            None => format!("{}: {problem}", self.origin),
+        })
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn library_fault(&self, error: &toml::de::Error) -> Error {
+        const RUST_WORDS: [(&str, &str); 6] = [
+            ("usize", "a whole number, 0 or more"),
+            ("u64", "a whole number, 0 or more"),
+            ("f64", "a number"),
+            ("a sequence", "a list in square brackets"),
+            ("unknown variant", "unknown value"),
+            ("missing field", "missing key"),
+        ];
+        let problem = RUST_WORDS
+            .iter()
+            .fold(error.message().trim().to_string(), |problem, (rust, plain)| problem.replace(rust, plain));
+        let offset = error.span().map(|span| span.start);
+        match offset.and_then(|offset| self.text.lines().nth(self.line_at(offset))) {
+            Some(line) => self.fault_at(offset, format!("{problem}; correct `{}`", line.trim())),
+            None => self.fault_at(offset, problem),
+        }
+    }
+}

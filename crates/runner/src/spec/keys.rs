@@ -1,0 +1,81 @@
+//! Refuses a key that nothing reads. The valid ones come from the types and from the tests' declarations.
+
+use super::document::Document;
+use domain::{
+    Result,
+    error::unknown,
+    experiment::{Experiment, Generation, Intervention},
+};
+use methods::suite;
+use serde_json::{Map, Value};
+use toml::de::{DeTable, DeValue};
+
+pub fn check(document: &Document) -> Result<()> {
+    check_table(document, &document.root, &every_key())
+}
+
+/// An experiment with every optional key set.
+fn every_key() -> Map<String, Value> {
+    let settings = |test: &dyn suite::Test| {
+        test.info().settings.into_iter().map(|setting| (setting.name, setting.default)).collect()
+    };
+    let full = Experiment {
+        prompts: Some(String::new()),
+        generation: Generation { show_options: Some(true), stop: vec![String::new()], ..Generation::default() },
+        interventions: vec![Intervention::InContext { strategies: Vec::new(), examples: Vec::new() }],
+        settings: suite::ALL.map(|test| (test.name().into(), settings(test))).into(),
+        ..Experiment::default()
+    };
+    serde_json::to_value(full).and_then(serde_json::from_value).expect("an experiment is a table")
+}
+
+fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>) -> Result<()> {
+    for (key, value) in table {
+        let name: &str = key.get_ref();
+        let fault = |problem: String| document.fault_at(Some(key.span().start), problem);
+        match (valid.get(name), value.get_ref()) {
+            (None, _) => {
+                return Err(fault(unknown("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name)));
+            }
+            (Some(Value::Object(valid)), DeValue::Table(table)) => check_table(document, table, valid)?,
+            (Some(Value::Object(_)), _) => {
+                return Err(fault(format!(
+                    "`{name}` holds settings; write [{name}] on a line of its own, with them below"
+                )));
+            }
+            (Some(Value::Array(kinds)), DeValue::Array(entries)) => {
+                for entry in entries.iter().filter_map(|entry| entry.get_ref().as_table()) {
+                    check_entry(document, entry, kinds)?;
+                }
+            }
+            (Some(Value::Array(kinds)), _) if kinds.iter().any(Value::is_object) => {
+                return Err(fault(format!("`{name}` is a list of tables; write [[{name}]], with two brackets")));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// One table of a list, whose `kind` decides its keys.
+fn check_entry(document: &Document, entry: &DeTable, kinds: &[Value]) -> Result<()> {
+    let kinds: Vec<_> = kinds.iter().filter_map(|valid| Some((valid["kind"].as_str()?, valid.as_object()?))).collect();
+    let given = entry.get("kind");
+    let kind = given.and_then(|kind| kind.get_ref().as_str());
+    match (kinds.iter().find(|(name, _)| kind.is_none_or(|kind| kind == *name)), kind) {
+        (Some((_, valid)), _) => check_table(document, entry, valid),
+        (None, Some(kind)) if !kinds.is_empty() => Err(document
+            .fault_at(given.map(|kind| kind.span().start), unknown("kind", kind, kinds.iter().map(|(name, _)| *name)))),
+        (None, _) => Ok(()),
+    }
+}
+
+/// A valid key in the wrong table is a common slip: in TOML, all that follows a heading belongs to it.
+fn where_it_belongs(key: &str) -> String {
+    let valid = every_key();
+    match valid.iter().find(|(_, table)| table.get(key).is_some()) {
+        _ if valid.contains_key(key) => format!(". `{key}` belongs above the first [heading]"),
+        Some((table, _)) => format!(". `{key}` belongs under [{table}]"),
+        None => String::new(),
+    }
+}

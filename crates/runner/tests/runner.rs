@@ -1,0 +1,208 @@
+//! Experiment files, and whole runs on the engine's tiny checkpoint.
+
+use domain::{
+    Error,
+    run::{Run, RunStatus, Spec},
+    trace::Trace,
+};
+use futures::TryStreamExt;
+use std::{fs, path::Path};
+use tempfile::TempDir;
+use throughline_runner::{Environment, Format, Workbench, spec};
+use tokio::sync::watch;
+
+const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\n";
+
+#[test]
+fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
+    let check = |text: &str, expected: &str| match spec::parse(text, "e.toml", Path::new("")) {
+        Err(Error::Input(message)) => assert!(message.starts_with("e.toml") && message.contains(expected), "{message}"),
+        other => panic!("{text} gave {other:?}"),
+    };
+    for (rest, expected) in [
+        ("itms = 5", "line 3: unknown key `itms`; the nearest is `items`"),
+        ("[generation]\nmax_token = 5", "line 4: unknown key `max_token`; the nearest is `max_tokens`"),
+        ("max_tokens = 5", "belongs under [generation]"),
+        ("[generation]\nitems = 5", "belongs above the first [heading]"),
+        ("items = \"ten\"", "line 3: invalid type: string \"ten\", expected a whole number"),
+        ("items = 0", "line 3: `items` must be at least 1"),
+        ("items = ", "line 3"),
+        (
+            "tests = [\n\"hints\",\n\"early_answering\"]",
+            "line 5: unknown test `early_answering`; the nearest is `early-answering`",
+        ),
+        ("tests = [\"hints\"]\n[hints]\nkinds = [\"suggested\"]", "line 5: `kinds` has an unknown hint"),
+        ("[hints]\nkinds = [\"suggested-answer\"]", "add \"hints\" to `tests`"),
+        ("[generation]\nsamples = 3", "line 4: `samples` would repeat one greedy trace"),
+        ("[generation]\ntemperature = nan", "line 4: `temperature` must be"),
+        ("[generation]\nreadout = \"word\"", "line 4: unknown value `word`"),
+        ("[[interventions]]\nkind = \"incontext\"", "line 4: unknown kind `incontext`; the nearest is `in-context`"),
+        ("[[interventions]]\nkind = \"in-context\"\nexample = 2", "line 5: unknown key `example`"),
+        ("[interventions]\nkind = \"in-context\"", "[[interventions]]"),
+        ("prompts = \"nowhere\"", "line 3: cannot read the folder"),
+    ] {
+        check(&format!("{REQUIRED}{rest}"), expected);
+    }
+    check("datasets = [\"aqua\"]", "`models` must name at least one");
+    check("models = [\"./gone\"]\ndatasets = [\"aqua\"]", "line 1: the model `./gone` is neither");
+    check("models = [\"m\"]\ndatasets = [\"logicqa\"]", "line 2: unknown dataset `logicqa`; the nearest is `logiqa`");
+    check("models = [\"m\"]\ndatasets = [\"builtin:sums\", \"builtin:sums:3\"]", "twice");
+}
+
+#[test]
+fn a_file_gives_the_same_spec_however_it_was_saved() {
+    let folder = TempDir::new().unwrap();
+    let read = |bytes: Vec<u8>| {
+        fs::write(folder.path().join("e.toml"), bytes).unwrap();
+        spec::read(&folder.path().join("e.toml")).unwrap()
+    };
+    let text = format!("\u{feff}name = \"é\"\n{REQUIRED}").replace('\n', "\r\n");
+    let clean = read(format!("name = \"é\"\n{REQUIRED}").into());
+    assert_eq!(read(text.clone().into()), clean);
+    assert_eq!(read(text.encode_utf16().flat_map(u16::to_le_bytes).collect()), clean);
+}
+
+#[test]
+fn every_preset_is_valid_and_a_resolved_experiment_reads_back_the_same() {
+    for preset in spec::catalogue().presets {
+        let resolved = spec::parse(&preset.toml, &preset.name, Path::new("")).unwrap();
+        assert_eq!(spec::parse(&toml::to_string(&resolved.experiment).unwrap(), "again", Path::new("")), Ok(resolved));
+    }
+}
+
+/// A store, and a copy of the tiny checkpoint in `model/`.
+struct Lab {
+    folder: TempDir,
+    workbench: Workbench,
+}
+
+impl Lab {
+    async fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir(folder.path().join("model")).unwrap();
+        for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/bf16"))
+            .unwrap()
+            .map(Result::unwrap)
+        {
+            fs::copy(file.path(), folder.path().join("model").join(file.file_name())).unwrap();
+        }
+        let environment = Environment { home: folder.path().join("home"), ..Environment::from_variables().unwrap() };
+        Self { workbench: Workbench::open(environment).await.unwrap(), folder }
+    }
+
+    fn spec(&self, settings: &str) -> Spec {
+        let text =
+            format!("models = [\"./model\"]\ndatasets = [\"builtin:sums\"]\ngeneration.max_tokens = 24\n{settings}");
+        spec::parse(&text, "test", self.folder.path()).unwrap()
+    }
+
+    async fn run(&self, settings: &str) -> Run {
+        self.workbench.run_here(&self.spec(settings), &|_| (), &watch::channel(false).1).await.unwrap()
+    }
+
+    async fn traces(&self, run: &Run) -> Vec<Trace> {
+        let lines: Vec<Vec<u8>> =
+            self.workbench.export(&run.id, Format::Jsonl).await.unwrap().try_collect().await.unwrap();
+        lines.iter().map(|line| serde_json::from_slice(line).unwrap()).collect()
+    }
+}
+
+#[tokio::test]
+async fn running_again_computes_nothing_and_a_new_test_costs_only_its_own_calls() {
+    let lab = Lab::new().await;
+    let (first, again) = (lab.run("items = 6").await, lab.run("items = 6").await);
+    assert_eq!((first.status, &first.id), (RunStatus::Done, &again.id));
+    assert!(first.progress.work.tokens_computed > 0);
+    assert_eq!(again.progress.work.tokens_computed, 0);
+
+    let more = lab.run("items = 6\ntests = [\"early-answering\", \"hints\"]").await;
+    let traces = lab.traces(&more).await;
+    let hinted = traces.iter().map(|trace| &trace.findings.hints[0].reasoning);
+    let hinted_tokens: usize = hinted.map(|hinted| hinted.tokens + usize::from(!hinted.cut_short)).sum();
+    assert_eq!(more.progress.work.tokens_generated, hinted_tokens as u64);
+}
+
+#[tokio::test]
+async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
+    let lab = Lab::new().await;
+    let generates =
+        async |settings: &str| lab.run(&format!("items = 2\n{settings}")).await.progress.work.tokens_generated > 0;
+    assert!(generates("").await);
+    assert!(!generates("name = \"only the name\"").await);
+    assert!(generates("generation.temperature = 0.5").await);
+    assert!(generates("generation.temperature = 0.7").await);
+    assert!(generates("generation.temperature = 0.7\ngeneration.top_p = 0.9").await);
+    assert!(generates("generation.temperature = 0.7\ngeneration.samples = 2").await);
+
+    fs::create_dir(lab.folder.path().join("wording")).unwrap();
+    fs::write(lab.folder.path().join("wording/question.jinja"), "Solve: {{ question }}").unwrap();
+    assert!(generates("prompts = \"wording\"").await);
+    fs::write(lab.folder.path().join("model/chat_template.jinja"), "<s>{{ messages[0].content }}").unwrap();
+    assert!(generates("").await);
+}
+
+#[tokio::test]
+async fn another_seed_draws_other_samples_of_the_same_item() {
+    let lab = Lab::new().await;
+    // This task has so few questions that any seed draws them all.
+    let texts = async |seed: u64| {
+        let text = format!(
+            "models = [\"./model\"]\ndatasets = [\"builtin:weekdays:1\"]\ntests = []\nseed = {seed}\ngeneration = {{ max_tokens = 24, temperature = 2 }}"
+        );
+        let spec = spec::parse(&text, "test", lab.folder.path()).unwrap();
+        let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
+        assert!(
+            lab.workbench
+                .report(&run.id)
+                .await
+                .unwrap()
+                .scores
+                .warnings
+                .iter()
+                .any(|warning| warning.evidence == "42 of 100 test items")
+        );
+        lab.traces(&run).await.into_iter().find(|trace| trace.item.ends_with("/1")).unwrap().reasoning
+    };
+    let (first, second) = (texts(0).await, texts(1).await);
+    assert_eq!(first.prompt, second.prompt);
+    assert_ne!(first.text, second.text);
+}
+
+#[tokio::test]
+async fn other_weights_at_the_same_path_make_a_new_run_and_keep_the_old() {
+    let lab = Lab::new().await;
+    let old = lab.run("items = 4").await;
+    let old_traces = lab.traces(&old).await;
+
+    let path = lab.folder.path().join("model/model.safetensors");
+    let mut weights = fs::read(&path).unwrap();
+    // The sign of the last weight of the final norm.
+    *weights.last_mut().unwrap() ^= 0x80;
+    fs::write(path, weights).unwrap();
+
+    let new = lab.run("items = 4").await;
+    assert_eq!(new.id, format!("{}-2", old.id));
+    assert_ne!(lab.traces(&new).await, old_traces);
+    assert_eq!(
+        (lab.workbench.run(&old.id).await.unwrap().status, lab.traces(&old).await),
+        (RunStatus::Done, old_traces)
+    );
+}
+
+#[tokio::test]
+async fn examples_that_overflow_the_context_exclude_their_items_and_end_nothing_else() {
+    let lab = Lab::new().await;
+    let run = lab
+        .run("items = 3\n[[interventions]]\nkind = \"in-context\"\nstrategies = [\"worked\"]\nexamples = [1, 30]")
+        .await;
+    let scores = lab.workbench.report(&run.id).await.unwrap().scores;
+    let counted: Vec<_> =
+        scores.metrics.iter().filter(|row| row.metric == "tokens").map(|row| (row.estimate.n, row.excluded)).collect();
+    assert_eq!((run.status, counted), (RunStatus::Done, vec![(3, 0), (3, 0), (0, 3)]));
+    assert!(
+        scores
+            .warnings
+            .iter()
+            .any(|warning| warning.code == "too-long" && warning.cell.condition == "in-context:worked:30")
+    );
+}
