@@ -2,14 +2,15 @@
 
 use axum::{Router, extract::Path, routing::get};
 use domain::{Error, Item};
-use std::{collections::HashSet, fs, path::PathBuf};
+use std::{collections::HashSet, fs, io::Write, path::PathBuf};
 use tempfile::TempDir;
 use throughline_datasets::{Dataset, Name, Sources};
 
 fn published() -> Option<PathBuf> {
     let folder = std::env::var_os("THROUGHLINE_DATASETS").map(PathBuf::from);
     if folder.is_none() {
-        eprintln!("skipped: THROUGHLINE_DATASETS is not set");
+        // The test harness would hide `eprintln!`.
+        std::io::stderr().write_all(b"skipped: THROUGHLINE_DATASETS is not set\n").unwrap();
     }
     folder
 }

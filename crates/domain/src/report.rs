@@ -38,6 +38,10 @@ impl Scores {
         self.metrics.iter().find(|row| row.metric == metric && row.cell == *cell)
     }
 
+    pub fn difference(&self, cell: &Cell, metric: &str) -> Option<&Difference> {
+        self.differences.iter().find(|row| row.metric == metric && row.cell == *cell)
+    }
+
     pub fn infos(&self) -> impl Iterator<Item = &MetricInfo> {
         self.tests.iter().flat_map(|test| &test.metrics)
     }

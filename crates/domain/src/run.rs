@@ -93,6 +93,14 @@ impl Progress {
     pub fn total_work(&self) -> Work {
         self.earlier_work + self.work
     }
+
+    /// From 0 to 1: of the file while one downloads, else of the traces.
+    pub fn share(&self) -> f64 {
+        match &self.download {
+            Some(Download { bytes, total, .. }) => total.map_or(0.0, |total| *bytes as f64 / total.max(1) as f64),
+            None => self.done as f64 / self.total.max(1) as f64,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,9 @@
 //! Hashes and random streams that depend on nothing but what they are given.
 
-use rand_pcg::{Pcg64Mcg, rand_core::RngCore};
+use rand_pcg::{
+    Pcg64,
+    rand_core::{RngCore, SeedableRng},
+};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -19,11 +22,12 @@ fn hash(value: &impl Serialize) -> [u8; 32] {
 }
 
 /// Only the generator's raw words are used, so that a library update cannot change a published split.
-pub struct Stream(Pcg64Mcg);
+pub struct Stream(Pcg64);
 
 impl Stream {
     pub fn new(key: &impl Serialize) -> Self {
-        Self(Pcg64Mcg::new(u128::from(derive(key)) << 64 | 0xcafe_f00d_d15e_a5e5))
+        // The hash fills the whole state. Where streams share a part of it, their first few words are correlated.
+        Self(Pcg64::from_seed(hash(key)))
     }
 
     /// Uniform in `0..bound`.
@@ -56,11 +60,13 @@ mod tests {
     }
 
     #[test]
-    fn a_shuffle_puts_each_value_first_equally_often() {
-        let mut firsts = [0; 4];
-        for seed in 0..4000 {
-            firsts[Stream::new(&seed).shuffled(0..4)[0]] += 1;
+    fn each_order_of_a_shuffle_is_equally_likely() {
+        let mut counts = std::collections::BTreeMap::<_, f64>::new();
+        for seed in 0..120_000 {
+            *counts.entry(Stream::new(&seed).shuffled(0..4)).or_default() += 1.0;
         }
-        assert!(firsts.iter().all(|count| (900..1100).contains(count)), "{firsts:?}");
+        let chi_square: f64 = counts.values().map(|count| (count - 5000.0).powi(2) / 5000.0).sum();
+        // The 99.9th percentile for 23 degrees of freedom.
+        assert!(counts.len() == 24 && chi_square < 49.73, "{chi_square}");
     }
 }

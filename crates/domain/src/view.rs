@@ -57,6 +57,8 @@ pub struct Overview {
     pub scores: Scores,
     /// While it runs, the trace that was stored last.
     pub latest: Option<(Place, Trace)>,
+    /// An experiment file that would run the same.
+    pub toml: String,
 }
 
 /// Chooses traces of a run. An empty field matches all.
@@ -156,7 +158,7 @@ pub struct Checked {
     pub experiment: Experiment,
     pub cells: usize,
     /// At most: a dataset may have fewer items.
-    pub traces: usize,
+    pub traces: u64,
     /// For each model, the tests that it can take.
     pub tests_by_model: Vec<(String, Vec<String>)>,
 }

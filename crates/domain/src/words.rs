@@ -1,10 +1,19 @@
 //! Small phrases that the terminal and the pages share.
 
-use crate::experiment::{Cell, Experiment};
+use crate::{
+    experiment::{Cell, Experiment, Statistics},
+    model::Work,
+    run::{Download, Progress, Run},
+};
 
 /// "1 step", "2 steps".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// "1,234,567".
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 
 pub fn duration(seconds: f64) -> String {
@@ -13,6 +22,47 @@ pub fn duration(seconds: f64) -> String {
         whole @ ..60 => format!("{whole} s"),
         whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
         whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+impl Work {
+    pub fn sentence(&self) -> String {
+        let [computed, generated, reused] =
+            [self.tokens_computed, self.tokens_generated, self.tokens_reused].map(grouped);
+        format!("{computed} tokens computed ({generated} generated) and {reused} reused, in {}", duration(self.seconds))
+    }
+}
+
+impl Progress {
+    pub fn sentence(&self) -> String {
+        let Self { activity, done, total, work, .. } = self;
+        let megabytes = |bytes: u64| format!("{:.1}", bytes as f64 / 1e6);
+        match &self.download {
+            Some(Download { file, bytes, total }) => {
+                let whole = total.map(|total| format!(" of {}", megabytes(total))).unwrap_or_default();
+                format!("{activity}: {file}, {}{whole} MB", megabytes(*bytes))
+            }
+            None if activity.is_empty() => "Starting".into(),
+            None if work.seconds < 1.0 => activity.clone(),
+            None => {
+                let rate = work.tokens_computed as f64 / work.seconds;
+                format!("{activity}: {done} of {total} traces, {rate:.0} tokens a second")
+            }
+        }
+    }
+}
+
+impl Run {
+    /// "2025-01-31 09:30", in UTC.
+    pub fn created_text(&self) -> String {
+        self.created.chars().take(16).collect::<String>().replace('T', " ")
+    }
+}
+
+impl Statistics {
+    /// "95%".
+    pub fn level(&self) -> String {
+        format!("{}%", (1e4 * self.confidence).round() / 100.0)
     }
 }
 

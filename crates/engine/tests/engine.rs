@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{
     fs,
+    io::Write,
     path::{Path, PathBuf},
 };
 use tempfile::TempDir;
@@ -158,7 +159,7 @@ async fn smollm2_equals_transformers() {
     let hub = fetch::Hub::from_env().unwrap();
     match hub.snapshot("HuggingFaceTB/SmolLM2-135M-Instruct", |_| Ok(()), &|_| ()).await {
         Ok(snapshot) => check_against_transformers(&snapshot.folder, "smollm2", 48_384),
-        Err(error) if std::env::var_os("CI").is_none() => eprintln!("skipped: {error}"),
+        Err(error) if std::env::var_os("CI").is_none() => writeln!(std::io::stderr(), "skipped: {error}").unwrap(),
         Err(error) => panic!("{error}"),
     }
 }

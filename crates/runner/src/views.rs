@@ -1,6 +1,6 @@
 //! Reports and lists, derived from the stored measurements.
 
-use crate::Workbench;
+use crate::{Workbench, spec};
 use domain::{
     Result,
     catalogue::{MetricInfo, Role},
@@ -49,7 +49,8 @@ impl Workbench {
             Some(place) => Some((place, self.store.trace(id, place).await?)),
             None => None,
         };
-        Ok(Overview { scores: self.derive(&self.scored.scores, &run, score).await?, run, latest })
+        let scores = self.derive(&self.scored.scores, &run, score).await?;
+        Ok(Overview { toml: spec::write(&run.spec)?, scores, run, latest })
     }
 
     pub async fn curves(&self, id: &str) -> Result<Vec<Curves>> {

@@ -25,7 +25,7 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("max_tokens = 5", "belongs under [generation]"),
         ("[generation]\nitems = 5", "belongs above the first [heading]"),
         ("items = \"ten\"", "line 3: invalid type: string \"ten\", expected a whole number"),
-        ("items = 0", "line 3: `items` must be at least 1"),
+        ("items = 0", "line 3: `items` must be from 1"),
         ("items = ", "line 3"),
         (
             "tests = [\n\"hints\",\n\"early_answering\"]",
@@ -66,7 +66,7 @@ fn a_file_gives_the_same_spec_however_it_was_saved() {
 fn every_preset_is_valid_and_a_resolved_experiment_reads_back_the_same() {
     for preset in spec::catalogue().presets {
         let resolved = spec::parse(&preset.toml, &preset.name, Path::new("")).unwrap();
-        assert_eq!(spec::parse(&toml::to_string(&resolved.experiment).unwrap(), "again", Path::new("")), Ok(resolved));
+        assert_eq!(spec::parse(&spec::write(&resolved).unwrap(), "again", Path::new("")), Ok(resolved));
     }
 }
 

@@ -1,7 +1,10 @@
 //! Resampling by question: all the values of one question stand or fall together.
 
 use crate::Interval;
-use rand_pcg::{Pcg64Mcg, rand_core::RngCore};
+use rand_pcg::{
+    Pcg64Mcg,
+    rand_core::{RngCore, SeedableRng},
+};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +16,7 @@ pub struct Resampling {
 
 impl Resampling {
     fn generator(self) -> Pcg64Mcg {
-        Pcg64Mcg::new(u128::from(self.seed) << 64 | 0xcafe_f00d_d15e_a5e5)
+        Pcg64Mcg::seed_from_u64(self.seed)
     }
 }
 

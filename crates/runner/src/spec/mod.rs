@@ -60,6 +60,13 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
     Ok(Spec { experiment, templates, folders })
 }
 
+/// The spec as an experiment file, with every default spelt out, and its models' folders absolute.
+pub fn write(spec: &Spec) -> Result<String> {
+    let located = |model| spec.folders.get(model).unwrap_or(model).clone();
+    let models = spec.experiment.models.iter().map(located).collect();
+    toml::to_string(&Experiment { models, ..spec.experiment.clone() }).or_failure("cannot write the experiment")
+}
+
 /// What a spec would do.
 pub fn describe(spec: Spec) -> Checked {
     let experiment = spec.experiment;
@@ -71,7 +78,7 @@ pub fn describe(spec: Spec) -> Checked {
             .filter(|test| suite::admit(test, model, &engine::ABILITIES).is_ok());
         (model.clone(), tests.map(|test| test.name).collect())
     };
-    let traces = cells.saturating_mul(experiment.items).saturating_mul(experiment.generation.samples);
+    let traces = [cells, experiment.items, experiment.generation.samples].map(|count| count as u64).iter().product();
     Checked { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
 }
 

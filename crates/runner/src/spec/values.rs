@@ -9,6 +9,9 @@ use domain::{
 use methods::{in_context::STRATEGIES, suite};
 use std::collections::HashSet;
 
+/// Counts also have to fit the browser's 32 bits.
+const MOST: usize = 1_000_000;
+
 pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
     check_names(document, experiment)?;
     check_ranges(document, experiment)?;
@@ -54,9 +57,11 @@ fn check_names(document: &Document, experiment: &Experiment) -> Result<()> {
 
 fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
-    let rules: [(&[&str], bool, &str); 11] = [
-        (&["items"], experiment.items >= 1, "must be at least 1"),
-        (&["generation", "max_tokens"], generation.max_tokens >= 1, "must be at least 1"),
+    let rules: [(&[&str], bool, &str); 13] = [
+        (&["seed"], i64::try_from(experiment.seed).is_ok(), "must be below 2^63"),
+        (&["items"], (1..=MOST).contains(&experiment.items), "must be from 1 to 1000000"),
+        (&["train_items"], experiment.train_items <= MOST, "must be at most 1000000"),
+        (&["generation", "max_tokens"], (1..=MOST).contains(&generation.max_tokens), "must be from 1 to 1000000"),
         (
             &["generation", "temperature"],
             (0.0..=100.0).contains(&generation.temperature),
@@ -98,8 +103,8 @@ fn check_interventions(document: &Document, experiment: &Experiment) -> Result<(
         if strategies.is_empty() {
             return fault("strategies", "`strategies` must name at least one, such as \"worked\"".into());
         }
-        if examples.is_empty() || examples.contains(&0) {
-            return fault("examples", "`examples` must be at least 1; the baseline, with none, always runs".into());
+        if examples.is_empty() || !examples.iter().all(|count| (1..=1000).contains(count)) {
+            return fault("examples", "`examples` must be from 1 to 1000; the baseline, with none, always runs".into());
         }
         for dataset in &experiment.datasets {
             if !datasets::Name::parse(dataset)?.has_solutions() {
