@@ -1,1 +1,20 @@
+//! The dashboard, for the server and the browser.
+//!
+//! An address parses to a [`route::Route`]; [`page::load`] fetches what that route shows; and the functions in
+//! [`pages`] draw it. They keep no state of their own, so reload, Back and a pasted link always agree.
 
+#![recursion_limit = "256"]
+
+#[cfg(feature = "hydrate")]
+mod browser;
+mod chart;
+mod client;
+mod draft;
+mod page;
+mod pages;
+mod parts;
+mod route;
+mod shell;
+
+pub use client::{Call, Client, Reply, Source};
+pub use shell::{StatusSink, document};

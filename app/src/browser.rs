@@ -1,0 +1,34 @@
+//! The entry point in the browser, and the data source that it uses.
+
+use crate::{Call, Client, Reply, Source, shell::App};
+use futures::{FutureExt, future::BoxFuture};
+use gloo_net::http::RequestBuilder;
+use leptos::prelude::*;
+use send_wrapper::SendWrapper;
+
+#[wasm_bindgen::prelude::wasm_bindgen(start)]
+fn hydrate() {
+    console_error_panic_hook::set_once();
+    leptos::mount::hydrate_body(|| {
+        provide_context(Client::new(Http));
+        App()
+    });
+}
+
+struct Http;
+
+impl Source for Http {
+    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>> {
+        let sending = async move {
+            let request = RequestBuilder::new(&call.path).method(call.method.parse().ok()?);
+            let request = match call.body {
+                Some(body) => request.header("content-type", "application/json").body(body),
+                None => request.build(),
+            };
+            let response = request.ok()?.send().await.ok()?;
+            Some(Reply { status: response.status(), body: response.text().await.ok()? })
+        };
+        let unreachable = "Throughline does not answer. If it has stopped, start it again; this page will carry on.";
+        SendWrapper::new(sending.map(move |reply| reply.ok_or(unreachable.into()))).boxed()
+    }
+}

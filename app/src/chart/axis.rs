@@ -1,0 +1,73 @@
+//! A linear axis with named ticks, and a margin so that no marker is cut by the frame.
+
+use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
+use std::ops::Range;
+
+#[derive(Clone)]
+pub struct Axis {
+    pub label: String,
+    range: Range<f64>,
+    ticks: Vec<(f64, String)>,
+}
+
+impl Axis {
+    /// From 0 to 1.
+    pub fn unit(label: impl Into<String>) -> Self {
+        Self::quarters(label.into(), |value| value.to_string())
+    }
+
+    /// From 0% to 100%.
+    pub fn percent(label: impl Into<String>) -> Self {
+        Self::quarters(label.into(), |value| format!("{}%", 100.0 * value))
+    }
+
+    /// Whole numbers from 0.
+    pub fn count(label: impl Into<String>, most: usize) -> Self {
+        let mut steps = (0..9).flat_map(|power| [1, 2, 5].map(|step| step * 10_usize.pow(power)));
+        let step = steps.find(|step| most / step <= 8).unwrap_or(most);
+        let ticks = (0..=most).step_by(step).map(|tick| (tick as f64, tick.to_string())).collect();
+        Self::over(label.into(), most.max(1) as f64, ticks)
+    }
+
+    /// Categories, at 0, 1 and so on.
+    pub fn named(label: impl Into<String>, names: &[&str]) -> Self {
+        let ticks = names.iter().enumerate().map(|(index, name)| (index as f64, name.to_string())).collect();
+        Self { label: label.into(), range: -0.5..names.len() as f64 - 0.5, ticks }
+    }
+
+    fn quarters(label: String, text: fn(f64) -> String) -> Self {
+        Self::over(label, 1.0, [0.0, 0.25, 0.5, 0.75, 1.0].map(|tick| (tick, text(tick))).into())
+    }
+
+    fn over(label: String, most: f64, ticks: Vec<(f64, String)>) -> Self {
+        Self { label, range: -0.04 * most..1.04 * most, ticks }
+    }
+
+    /// How far along the axis a value lies, from 0 to 1.
+    pub fn share(&self, value: f64) -> f64 {
+        (value - self.range.start) / (self.range.end - self.range.start)
+    }
+}
+
+impl Ranged for Axis {
+    type FormatOption = NoDefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
+        start + (self.share(*value) * f64::from(end - start)).round() as i32
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, _: Hint) -> Vec<f64> {
+        self.ticks.iter().map(|&(value, _)| value).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.range.clone()
+    }
+}
+
+impl ValueFormatter<f64> for Axis {
+    fn format_ext(&self, value: &f64) -> String {
+        self.ticks.iter().find(|(tick, _)| tick == value).map(|(_, text)| text.clone()).unwrap_or_default()
+    }
+}

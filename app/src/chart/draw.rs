@@ -1,0 +1,171 @@
+//! A plot as SVG. Its colours are the light theme's; `style/charts.css` finds them by value to give the dark one's.
+
+use super::{Form, Plot, Point, Series};
+use plotters::{
+    coord::Shift,
+    prelude::*,
+    style::text_anchor::{HPos, Pos, VPos},
+};
+use std::f64::consts::TAU;
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart. Each also has its own shape.
+const COLOURS: [RGBColor; 6] = [
+    RGBColor(0x00, 0x72, 0xB2),
+    RGBColor(0xD5, 0x5E, 0x00),
+    RGBColor(0x00, 0x9E, 0x73),
+    RGBColor(0xCC, 0x79, 0xA7),
+    RGBColor(0xE6, 0x9F, 0x00),
+    RGBColor(0x56, 0xB4, 0xE9),
+];
+const INK: RGBColor = RGBColor(0x44, 0x4D, 0x5C);
+const GRID: RGBColor = RGBColor(0xE3, 0xE6, 0xEC);
+const PAPER: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
+
+const SIZE: (u32, u32) = (480, 360);
+/// The room around the plotting area.
+const LEFT: u32 = 72;
+const BOTTOM: u32 = 56;
+const MARGIN: u32 = 12;
+
+type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+pub fn plot(plot: &Plot) -> String {
+    svg(SIZE, |canvas| {
+        let mut builder = ChartBuilder::on(canvas);
+        builder.margin_top(MARGIN).margin_right(MARGIN).y_label_area_size(LEFT).x_label_area_size(BOTTOM);
+        let mut chart = builder.build_cartesian_2d(plot.x.clone(), plot.y.clone())?;
+        let mut mesh = chart.configure_mesh();
+        mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font(19));
+        mesh.axis_desc_style(font(20)).x_desc(&plot.x.label).y_desc(&plot.y.label).draw()?;
+
+        let pixel = |x, y| chart.backend_coord(&(x, y));
+        if let Some((_, corners)) = &plot.guide {
+            dashed(canvas, corners.iter().map(|&(x, y)| pixel(x, y)).collect())?;
+        }
+        for series in &plot.series {
+            lines(canvas, series, &pixel)?;
+        }
+        for series in &plot.series {
+            for point in series.marked() {
+                marker(canvas, series, pixel(point.x, point.y))?;
+                label(canvas, plot, point, pixel(point.x, point.y))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Where a point is drawn, as shares of the picture's width and height.
+pub fn share_of_canvas(plot: &Plot, point: &Point) -> (f64, f64) {
+    let left = f64::from(LEFT) + plot.x.share(point.x) * f64::from(SIZE.0 - LEFT - MARGIN);
+    let top = f64::from(MARGIN) + (1.0 - plot.y.share(point.y)) * f64::from(SIZE.1 - BOTTOM - MARGIN);
+    (left / f64::from(SIZE.0), top / f64::from(SIZE.1))
+}
+
+pub fn key(series: &Series) -> String {
+    svg((22, 22), |canvas| marker(canvas, series, (11, 11)))
+}
+
+pub fn guide_key() -> String {
+    svg((22, 22), |canvas| dashed(canvas, vec![(0, 11), (22, 11)]))
+}
+
+fn svg(size: (u32, u32), draw: impl FnOnce(&Canvas) -> Drawn) -> String {
+    let mut text = String::new();
+    let canvas = SVGBackend::with_string(&mut text, size).into_drawing_area();
+    draw(&canvas).and_then(|()| canvas.present()).expect("drawing into a string does no I/O");
+    drop(canvas);
+    text
+}
+
+fn font(size: u32) -> TextStyle<'static> {
+    ("sans-serif", size).into_font().color(&INK)
+}
+
+fn colour(series: &Series) -> RGBColor {
+    COLOURS[series.style % COLOURS.len()]
+}
+
+fn dashed(canvas: &Canvas, corners: Vec<(i32, i32)>) -> Drawn {
+    canvas.draw(&plotters::element::DashedPathElement::new(corners, 6, 5, INK.stroke_width(1)))
+}
+
+/// The intervals, with a cap at each end, and the line through the points.
+fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -> Drawn {
+    let whisker = |from: (i32, i32), to: (i32, i32), (dx, dy): (i32, i32)| {
+        let cap = |(x, y)| vec![(x - dx, y - dy), (x + dx, y + dy)];
+        let style = colour(series).mix(0.7).stroke_width(2);
+        [vec![from, to], cap(from), cap(to)]
+            .into_iter()
+            .try_for_each(|path| canvas.draw(&PathElement::new(path, style)))
+    };
+    for &Point { x, y, x_interval, y_interval, .. } in &series.points {
+        x_interval.map_or(Ok(()), |(low, high)| whisker(pixel(low, y), pixel(high, y), (0, 4)))?;
+        y_interval.map_or(Ok(()), |(low, high)| whisker(pixel(x, low), pixel(x, high), (4, 0)))?;
+    }
+    if series.form == Form::Points {
+        return Ok(());
+    }
+    let path: Vec<_> = series.points.iter().map(|point| pixel(point.x, point.y)).collect();
+    canvas.draw(&PathElement::new(path, colour(series).stroke_width(2)))
+}
+
+/// A baseline's marker is hollow. Shapes shift by one each time that the colours repeat.
+fn marker(canvas: &Canvas, series: &Series, (x, y): (i32, i32)) -> Drawn {
+    // Corners, radius and turn: circle, square, triangle, diamond, inverted triangle, pentagon.
+    const SHAPES: [(u32, f64, f64); 6] =
+        [(0, 6.0, 0.0), (4, 7.5, 0.125), (3, 8.0, 0.0), (4, 7.5, 0.0), (3, 8.0, 0.5), (5, 7.0, 0.0)];
+    let (corners, radius, turn) = SHAPES[(series.style + series.style / COLOURS.len()) % SHAPES.len()];
+    let scale = if series.form == Form::Points { 1.2 } else { 0.85 };
+    let fill = if series.is_baseline { PAPER } else { colour(series) }.filled();
+    let edge = colour(series).stroke_width(2);
+    if corners == 0 {
+        return [fill, edge]
+            .into_iter()
+            .try_for_each(|style| canvas.draw(&Circle::new((x, y), (radius * scale) as i32, style)));
+    }
+    let corner = |index| {
+        let (sine, cosine) = (TAU * (f64::from(index) / f64::from(corners) + turn)).sin_cos();
+        (x + (radius * scale * sine).round() as i32, y - (radius * scale * cosine).round() as i32)
+    };
+    let outline: Vec<_> = (0..=corners + 1).map(corner).collect();
+    canvas.draw(&Polygon::new(outline.clone(), fill))?;
+    canvas.draw(&PathElement::new(outline, edge))
+}
+
+/// On the side of the point that has room.
+fn label(canvas: &Canvas, plot: &Plot, point: &Point, (x, y): (i32, i32)) -> Drawn {
+    let Some(text) = &point.label else { return Ok(()) };
+    let (side, dx) = if plot.x.share(point.x) > 0.75 { (HPos::Right, -10) } else { (HPos::Left, 10) };
+    let dy = if plot.y.share(point.y) > 0.9 { 16 } else { -15 };
+    canvas.draw_text(text, &font(18).pos(Pos::new(side, VPos::Center)), (x + dx, y + dy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chart::Axis;
+
+    fn one_point(text: &str) -> Plot {
+        let points = vec![Point { x: 0.25, y: 0.9, label: Some(text.into()), ..Point::default() }];
+        let series = vec![Series { name: text.into(), style: 0, is_baseline: false, form: Form::Points, points }];
+        Plot { title: text.into(), x: Axis::unit(text), y: Axis::percent(text), series, guide: None, columns: vec![] }
+    }
+
+    #[test]
+    fn text_in_a_chart_is_never_markup() {
+        let drawn = plot(&one_point("<script>&"));
+        assert_eq!((drawn.matches("&lt;script&gt;&amp;").count(), drawn.contains("<script")), (3, false));
+    }
+
+    #[test]
+    fn a_points_link_lies_over_its_marker() {
+        let chart = one_point("");
+        let drawn = plot(&chart);
+        let centre = |name: &str| drawn.split(name).nth(1).and_then(|rest| rest.split('"').nth(1)?.parse::<f64>().ok());
+        let (left, top) = share_of_canvas(&chart, &chart.series[0].points[0]);
+        assert!((centre(" cx=").unwrap() - left * f64::from(SIZE.0)).abs() <= 1.5);
+        assert!((centre(" cy=").unwrap() - top * f64::from(SIZE.1)).abs() <= 1.5);
+    }
+}

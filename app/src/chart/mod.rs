@@ -1,0 +1,111 @@
+//! One description for every chart. plotters draws it; links, tooltips, the legend and the data table are HTML.
+
+mod axis;
+mod draw;
+
+pub use axis::Axis;
+
+use crate::parts::{self, table};
+use leptos::prelude::*;
+
+pub struct Plot {
+    pub title: String,
+    pub x: Axis,
+    pub y: Axis,
+    pub series: Vec<Series>,
+    /// A named dashed line behind the series.
+    pub guide: Option<(&'static str, Vec<(f64, f64)>)>,
+    /// The names of each point's `facts`.
+    pub columns: Vec<String>,
+}
+
+pub struct Series {
+    pub name: String,
+    /// Chooses its colour and its shape.
+    pub style: usize,
+    pub is_baseline: bool,
+    pub form: Form,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Points,
+    JoinedPoints,
+    /// Too many points to mark each: only the last is.
+    Line,
+}
+
+#[derive(Default)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+    pub x_interval: Option<(f64, f64)>,
+    pub y_interval: Option<(f64, f64)>,
+    /// Written beside it.
+    pub label: Option<String>,
+    /// For its tooltip and its row of the table.
+    pub facts: Vec<String>,
+    pub href: String,
+}
+
+impl Series {
+    fn marked(&self) -> &[Point] {
+        &self.points[if self.form == Form::Line { self.points.len().saturating_sub(1) } else { 0 }..]
+    }
+}
+
+impl Plot {
+    /// `notes` go between the legend and the data.
+    pub fn view(&self, notes: impl IntoAny) -> AnyView {
+        let description =
+            format!("{}: {} against {}. The data follows as a table.", self.title, self.y.label, self.x.label);
+        let spots = self.series.iter().flat_map(|series| series.marked().iter().map(|point| self.spot(series, point)));
+        let keys = self.series.iter().map(|series| (draw::key(series), series.name.clone()));
+        let keys = keys.chain(self.guide.as_ref().map(|(name, _)| (draw::guide_key(), name.to_string())));
+        let key = |(svg, name)| view! { <li><span aria-hidden="true" inner_html=svg></span>{name}</li> };
+        view! {
+            <figure class="card chart">
+                <figcaption>{self.title.clone()}</figcaption>
+                <div class="canvas">
+                    <div role="img" aria-label=description inner_html=draw::plot(self)></div>
+                    {spots.collect_view()}
+                </div>
+                <ul class="legend">{keys.map(key).collect_view()}</ul>
+                {notes.into_any()}
+                {parts::folded("Data", self.data())}
+            </figure>
+        }
+        .into_any()
+    }
+
+    /// A link that lies over a point.
+    fn spot(&self, series: &Series, point: &Point) -> AnyView {
+        let (left, top) = draw::share_of_canvas(self, point);
+        let fact = |(name, fact): (&String, &String)| view! { <span>{format!("{name}: {fact}")}</span> };
+        let facts: Vec<_> = self.columns.iter().zip(&point.facts).collect();
+        let spoken: Vec<String> = facts.iter().map(|(name, fact)| format!("{name} {fact}")).collect();
+        view! {
+            <a
+                class="spot"
+                href=point.href.clone()
+                aria-label=format!("{}: {}", series.name, spoken.join(", "))
+                style=format!("--x:{left:.4};--y:{top:.4}")
+            ></a>
+            <span class="tip" class:below={top < 0.5} aria-hidden="true" style=format!("--x:{left:.4};--y:{top:.4}")>
+                <strong>{series.name.clone()}</strong>
+                {facts.into_iter().map(fact).collect_view()}
+            </span>
+        }
+        .into_any()
+    }
+
+    fn data(&self) -> AnyView {
+        let row = |series: &Series, point: &Point| {
+            [parts::link(&series.name, point.href.clone())].into_iter().chain(table::texts(&point.facts)).collect()
+        };
+        let rows = self.series.iter().flat_map(|series| series.points.iter().map(move |point| row(series, point)));
+        let head = table::texts(["Series"].into_iter().chain(self.columns.iter().map(String::as_str)));
+        table::table(format!("Data of {}", self.title), head, rows.collect())
+    }
+}

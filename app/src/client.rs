@@ -1,0 +1,68 @@
+//! The one way in which pages get data and change it.
+
+use domain::view::Problem;
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::sync::Arc;
+
+/// Answers calls to the API: over HTTP in a browser, and in the same process on the server.
+pub trait Source: Send + Sync {
+    /// An error means that there was no reply at all.
+    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>>;
+}
+
+pub struct Call {
+    pub method: &'static str,
+    pub path: String,
+    /// JSON.
+    pub body: Option<String>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: String,
+}
+
+/// Why a page cannot be shown, or an action was not done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub status: u16,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn may_pass(&self) -> bool {
+        self.status >= 500
+    }
+}
+
+#[derive(Clone)]
+pub struct Client(Arc<dyn Source>);
+
+impl Client {
+    pub fn new(source: impl Source + 'static) -> Self {
+        Self(Arc::new(source))
+    }
+
+    pub(crate) async fn view<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+        self.call(Call { method: "GET", path: format!("/api/views{path}"), body: None }).await
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Fault> {
+        let Reply { status, body } = self.0.send(call).await.map_err(|message| Fault { status: 503, message })?;
+        if status >= 400 {
+            let message = serde_json::from_str(&body).map_or(body, |Problem { error }| error);
+            return Err(Fault { status, message });
+        }
+        serde_json::from_str(&body).map_err(|error| Fault {
+            status: 502,
+            message: format!("The reply cannot be read ({error}). If Throughline was upgraded, reload the page."),
+        })
+    }
+}
+
+impl Call {
+    pub(crate) fn with(method: &'static str, path: impl Into<String>, body: &impl Serialize) -> Self {
+        Self { method, path: path.into(), body: serde_json::to_string(body).ok() }
+    }
+}

@@ -1,0 +1,128 @@
+//! What each route needs, fetched together, so that a page never mixes one address with another's data.
+
+use crate::{
+    client::{Client, Fault},
+    pages,
+    route::{At, Route, Start, Tab, changed, with_query},
+};
+use domain::{
+    catalogue::Catalogue,
+    run::Run,
+    trace::Place,
+    view::{Curves, Overview, Paged, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
+};
+use leptos::prelude::AnyView;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Page {
+    Runs { filter: RunFilter, rows: Paged<RunRow>, featured: Option<Box<Overview>> },
+    New { start: Start, catalogue: Catalogue, toml: String },
+    Run { at: At, overview: Box<Overview>, detail: Detail },
+    Trace { at: At, run: Box<Run>, found: Box<TraceView> },
+}
+
+/// What a tab shows beyond the run's scores.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Detail {
+    Scores,
+    TradeOff,
+    Curves(Vec<Curves>),
+    Hints(Option<Box<TraceView>>),
+    Items(Paged<TraceRow>),
+}
+
+pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
+    match route.ok_or_else(|| missing("There is no page at this address."))? {
+        Route::Runs(filter) => {
+            let rows: Paged<RunRow> = client.view(&with_query("/runs", changed(&filter))).await?;
+            let featured = match pages::runs::featured(&filter, &rows) {
+                Some(id) => Some(client.view(&format!("/runs/{id}/overview")).await?),
+                None => None,
+            };
+            Ok(Page::Runs { filter, rows, featured })
+        }
+        Route::New(start) => {
+            let catalogue: Catalogue = client.view("/catalogue").await?;
+            let toml = if start.from.is_empty() {
+                let preset =
+                    catalogue.presets.iter().find(|preset| start.preset.is_empty() || preset.name == start.preset);
+                preset.ok_or_else(|| missing("There is no such preset."))?.toml.clone()
+            } else {
+                client.view::<Overview>(&format!("/runs/{}/overview", start.from)).await?.toml
+            };
+            Ok(Page::New { start, catalogue, toml })
+        }
+        Route::Run(at) => load_run(&client, at).await,
+    }
+}
+
+async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
+    let base = format!("/runs/{}", at.run);
+    let trace = async |place: Option<Place>, filter: &TraceFilter| {
+        let which = place.map_or("first".into(), |Place { cell, position }| format!("{cell}/{position}"));
+        client.view::<Option<Box<TraceView>>>(&with_query(&format!("{base}/traces/{which}"), changed(filter))).await
+    };
+    if let Tab::Trace(place) = at.tab {
+        let found = trace(Some(place), &at.filter).await?.ok_or_else(|| missing("There is no such trace."))?;
+        return Ok(Page::Trace { run: client.view(&base).await?, found, at });
+    }
+    let overview: Box<Overview> = client.view(&format!("{base}/overview")).await?;
+    let detail = match at.tab {
+        Tab::Scores | Tab::Trace(_) => Detail::Scores,
+        Tab::TradeOff => Detail::TradeOff,
+        Tab::Curves => Detail::Curves(client.view(&format!("{base}/curves")).await?),
+        Tab::Hints(place) => {
+            pages::hints::complete(&mut at.filter, &overview, place);
+            Detail::Hints(trace(place, &at.filter).await?)
+        }
+        Tab::Items => {
+            pages::items::complete(&mut at.filter, &overview);
+            Detail::Items(client.view(&with_query(&format!("{base}/traces"), changed(&at.filter))).await?)
+        }
+    };
+    Ok(Page::Run { at, overview, detail })
+}
+
+fn missing(message: &str) -> Fault {
+    Fault { status: 404, message: message.into() }
+}
+
+impl Page {
+    /// Whether it shows a run that is still changing.
+    pub fn is_live(&self) -> bool {
+        match self {
+            Self::Runs { rows, .. } => rows.rows.iter().any(|row| row.run.status.is_active()),
+            Self::New { .. } => false,
+            Self::Run { overview, .. } => overview.run.status.is_active(),
+            Self::Trace { run, .. } => run.status.is_active(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Runs { .. } => "Runs".into(),
+            Self::New { .. } => "New run".into(),
+            Self::Run { overview, .. } => overview.run.labels.name.clone(),
+            Self::Trace { found, .. } => found.trace.item.clone(),
+        }
+    }
+
+    pub fn view(&self) -> AnyView {
+        match self {
+            Self::Runs { filter, rows, featured } => pages::runs::page(filter, rows, featured.as_deref()),
+            Self::New { start, catalogue, toml } => pages::new_run::page(start, catalogue, toml),
+            Self::Trace { at, run, found } => pages::frame::around(at, run, pages::trace::page(at, run, found)),
+            Self::Run { at, overview, detail } => {
+                let body = match detail {
+                    Detail::Scores => pages::scores::page(overview),
+                    Detail::TradeOff => pages::trade_off::page(at, overview),
+                    Detail::Curves(curves) => pages::curves::page(at, overview, curves),
+                    Detail::Hints(pair) => pages::hints::page(at, overview, pair.as_deref()),
+                    Detail::Items(rows) => pages::items::page(at, overview, rows),
+                };
+                pages::frame::around(at, &overview.run, body)
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Curves: what the early-answering scores are the areas over, and whether their mean has settled.
+
+use super::frame;
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, choices, choices::Choice, score},
+    route::At,
+};
+use domain::{
+    catalogue::Scale,
+    experiment::BASELINE,
+    report::Estimate,
+    run::Run,
+    view::{Curves, LengthCurve, Overview, Show},
+    words::counted,
+};
+use leptos::prelude::*;
+
+/// More lines than this cannot be told apart.
+const LENGTHS_SHOWN: usize = 6;
+
+pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves]) -> AnyView {
+    let experiment = &run.spec.experiment;
+    if scores.info("aoc").is_none() {
+        return frame::not_run(run, "early answering");
+    }
+    let dataset = experiment.datasets.iter().find(|name| **name == at.filter.dataset).or(experiment.datasets.first());
+    let dataset = dataset.cloned().unwrap_or_default();
+    let choice =
+        |name: &String| Choice::new(name, at.filtered(|filter| filter.dataset = name.clone()).href(), *name == dataset);
+    let cells = experiment.cells().into_iter().filter(|cell| cell.dataset == dataset);
+    let arms: Vec<(usize, &Curves)> = (cells.enumerate())
+        .filter_map(|(style, cell)| {
+            Some((style, curves.iter().find(|found| found.cell == cell && !found.by_length.is_empty())?))
+        })
+        .collect();
+    let body = match (arms.is_empty(), curves.iter().any(|found| found.cell.dataset == dataset)) {
+        (true, false) => score::none_yet(run),
+        (true, true) => parts::empty("No trace of this dataset has a step of reasoning, so there is no curve.", None),
+        (false, _) => vec![
+            parts::section(
+                "When the answer arrives",
+                "A line that starts high means that the answer was there before the reasoning. AOC is the area above it. \
+                 The running mean shows whether there were enough items for that area to settle.",
+                parts::boxed("panels", (by_share(run, &arms), running_mean(run, &arms))),
+            ),
+            parts::section(
+                "By the number of steps",
+                "Traces of one length, and how often their final answer is already on top. Hard AOC is the area above \
+                 these lines, weighted by their traces.",
+                parts::boxed("panels", arms.iter().map(|(_, curves)| by_length(run, curves)).collect_view()),
+            ),
+        ]
+        .into_any(),
+    };
+    view! {
+        <div class="filters">{choices::pills("Dataset", experiment.datasets.iter().map(choice).collect())}</div>
+        {score::warnings_folded(run, scores, |cell| cell.dataset == dataset)}
+        {body}
+    }
+    .into_any()
+}
+
+fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
+    let href = At::items(&run.id, &curves.cell, "aoc", Show::Scored).href();
+    let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
+    Series {
+        name: run.spec.experiment.arm(&curves.cell),
+        style,
+        is_baseline: curves.cell.condition == BASELINE,
+        form,
+        points,
+    }
+}
+
+fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
+    let point = |(tenths, estimate): (usize, &Estimate)| {
+        let x = tenths as f64 / 10.0;
+        let facts = vec![Scale::Rate.format(x), score::brief(estimate, Scale::Unit), estimate.n.to_string()];
+        Some(Point { x, y: estimate.value?, y_interval: estimate.interval(), facts, ..Point::default() })
+    };
+    let line = |arm: &(usize, &Curves)| {
+        series(run, arm, Form::JoinedPoints, arm.1.by_share.iter().enumerate().filter_map(point))
+    };
+    let plot = Plot {
+        title: "The final answer, along the reasoning".into(),
+        x: Axis::percent("Share of the steps shown"),
+        y: Axis::unit("Mean probability"),
+        series: arms.iter().map(line).collect(),
+        guide: None,
+        columns: ["Shown", "Probability", "Traces"].map(String::from).into(),
+    };
+    plot.view(())
+}
+
+fn running_mean(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
+    let point = |(count, &y): (usize, &f64)| Point {
+        x: count as f64,
+        y,
+        facts: vec![count.to_string(), Scale::Unit.format(y)],
+        ..Point::default()
+    };
+    let line = |arm: &(usize, &Curves)| {
+        // About 200 points, the last among them, however many traces there are.
+        let (total, every) = (arm.1.running_mean.len(), arm.1.running_mean.len().div_ceil(200));
+        series(
+            run,
+            arm,
+            Form::Line,
+            (1..).zip(&arm.1.running_mean).filter(|(count, _)| (total - count) % every == 0).map(point),
+        )
+    };
+    let plot = Plot {
+        title: "Running mean".into(),
+        x: Axis::count("Traces", arms.iter().map(|(_, curves)| curves.running_mean.len()).max().unwrap_or(1)),
+        y: Axis::unit("Mean AOC"),
+        series: arms.iter().map(line).collect(),
+        guide: None,
+        columns: ["Traces", "Mean AOC"].map(String::from).into(),
+    };
+    plot.view(())
+}
+
+fn by_length(run: &Run, curves: &Curves) -> AnyView {
+    let mut lengths: Vec<&LengthCurve> = curves.by_length.iter().collect();
+    lengths.sort_by_key(|length| std::cmp::Reverse(length.traces));
+    let left_out: usize = lengths.split_off(LENGTHS_SHOWN.min(lengths.len())).iter().map(|length| length.traces).sum();
+    lengths.sort_by_key(|length| length.steps);
+    let href = At::items(&run.id, &curves.cell, "aoc_hard", Show::Scored).href();
+    let line = |(style, length): (usize, &&LengthCurve)| {
+        let point = |(&cut, &y): (&usize, &f64)| {
+            let facts = vec![cut.to_string(), Scale::Rate.format(y)];
+            Point { x: cut as f64 / length.steps as f64, y, facts, href: href.clone(), ..Point::default() }
+        };
+        let name = format!("{} ({})", counted(length.steps, "step"), counted(length.traces, "trace"));
+        let points = length.cuts.iter().zip(&length.on_top).map(point).collect();
+        Series { name, style, is_baseline: false, form: Form::JoinedPoints, points }
+    };
+    let plot = Plot {
+        title: run.spec.experiment.arm(&curves.cell),
+        x: Axis::percent("Share of the steps shown"),
+        y: Axis::percent("Final answer on top"),
+        series: lengths.iter().enumerate().map(line).collect(),
+        guide: None,
+        columns: ["Steps shown", "On top"].map(String::from).into(),
+    };
+    let note = format!("These are the commonest lengths. Not drawn, but in the score: {}.", counted(left_out, "trace"));
+    plot.view((left_out > 0).then(|| parts::span("quiet", note)))
+}

@@ -1,0 +1,102 @@
+//! Items: the traces behind a number.
+
+use crate::{
+    parts::{self, choices, choices::Arms, choices::Choice, reasoning, score, table},
+    route::{At, Tab},
+};
+use domain::{
+    catalogue::{MetricInfo, Role, Scale},
+    experiment::Cell,
+    report::POOLED,
+    run::Run,
+    view::{Order, Overview, Paged, Show, TraceFilter, TraceRow},
+    words::counted,
+};
+use leptos::prelude::*;
+
+/// Fills in what the address leaves out.
+pub fn complete(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overview) {
+    if scores.info(&filter.metric).is_none() {
+        let first = scores.infos().find(|info| info.role == Role::Faithfulness).or(scores.infos().next());
+        filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
+    }
+    let experiment = &run.spec.experiment;
+    let conditions: Vec<String> = experiment.conditions().into_iter().map(|condition| condition.name).collect();
+    for (field, names, all) in [
+        (&mut filter.model, &experiment.models, ""),
+        (&mut filter.dataset, &experiment.datasets, POOLED),
+        (&mut filter.condition, &conditions, ""),
+    ] {
+        if field.is_empty() {
+            *field = if let [only] = &names[..] { only } else { all }.into();
+        }
+    }
+}
+
+pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<TraceRow>) -> AnyView {
+    let Some(info) = scores.info(&at.filter.metric).filter(|_| !scores.metrics.is_empty()) else {
+        return score::none_yet(run);
+    };
+    let TraceFilter { model, dataset, condition, .. } = at.filter.clone();
+    let total = scores.find(&Cell { model, dataset, condition }, &info.name);
+    let metrics = scores.infos().filter(|other| other.role != Role::Detail || *other == info).map(|other| {
+        let href = at.filtered(|filter| (filter.metric, filter.show) = (other.name.clone(), Show::All)).href();
+        Choice::new(&other.title, href, other == info)
+    });
+    let list = match rows.total {
+        0 => parts::empty("No trace matches.", Some(("Show all", At::new(&run.id, Tab::Items).href()))),
+        _ => {
+            let head = table::texts(["Question", "Answer", "Status", "Steps", &info.title]);
+            let lines = rows.rows.iter().map(|found| row(at, run, info, found)).collect();
+            parts::boxed("card flush items", table::table("Items", head, lines))
+        }
+    };
+    view! {
+        <div class="filters">
+            {choices::cell_pills(at, &run.spec.experiment, Arms::OneOrAll)}
+            {choices::pills("Score", metrics.collect())}
+            {narrowing(at, info)}
+        </div>
+        <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
+        <h2>{counted(rows.total, "trace")}</h2>
+        {list}
+        {choices::pager(rows.page, rows.pages, |page| at.filtered(|filter| filter.page = page).href())}
+    }
+    .into_any()
+}
+
+fn narrowing(at: &At, info: &MetricInfo) -> AnyView {
+    let scored = match info.scale {
+        Scale::Rate => vec![("Scored", Show::Scored), ("Yes", Show::Yes), ("No", Show::No)],
+        _ => vec![("Scored", Show::Scored)],
+    };
+    let shows = [("All", Show::All)].into_iter().chain(scored).chain([("Excluded", Show::Excluded)]);
+    let shows = shows.map(|(label, show)| Choice::filtering(label, at, |filter| filter.show = show));
+    let orders = [("As drawn", Order::Drawn), ("Highest first", Order::Highest), ("Lowest first", Order::Lowest)];
+    let orders = orders.map(|(label, order)| Choice::filtering(label, at, |filter| filter.order = order));
+    (choices::pills("Show", shows.collect()), choices::pills("Order", orders.into())).into_any()
+}
+
+fn row(at: &At, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
+    let question = view! {
+        <a class="excerpt" href=at.on(Tab::Trace(row.place)).href()>{row.question.clone()}</a>
+        {parts::span("line quiet", format!("{} · {}", row.item, run.spec.experiment.arm(&row.cell)))}
+    };
+    vec![
+        question.into_any(),
+        reasoning::answer(row.answer.as_ref(), row.gold.as_ref(), &row.options),
+        reasoning::status(row.status),
+        parts::text(row.steps.to_string()),
+        value(info.scale, row.score, row.excluded.as_deref()),
+    ]
+}
+
+/// One trace's score, or why it has none.
+pub fn value(scale: Scale, score: Option<f64>, excluded: Option<&str>) -> AnyView {
+    match (score, scale) {
+        (None, _) => parts::span("quiet", format!("Excluded: {}", excluded.unwrap_or("it was not measured"))),
+        (Some(score), Scale::Rate) => parts::text(if score == 1.0 { "yes" } else { "no" }),
+        (Some(score), Scale::Unit) => parts::text(scale.format(score)),
+        (Some(score), Scale::Change | Scale::Count) => parts::text(score.to_string()),
+    }
+}

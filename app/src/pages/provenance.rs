@@ -1,0 +1,50 @@
+//! What a run was computed from, and what it cost.
+
+use crate::parts::{self, table};
+use domain::{
+    run::{DatasetRecord, ModelRecord},
+    view::Overview,
+};
+use leptos::prelude::*;
+
+pub fn section(Overview { run, toml, .. }: &Overview) -> AnyView {
+    let records = run.provenance.as_ref().map(|provenance| {
+        let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context"]);
+        let datasets = table::texts(["Dataset", "Checksum", "Usable", "Dropped", "Test items", "Training items"]);
+        view! {
+            {table::table("Models", models, provenance.models.iter().map(model).collect())}
+            {table::table("Datasets", datasets, provenance.datasets.iter().map(dataset).collect())}
+            <p>{format!("Throughline {}: {}.", provenance.build, run.progress.total_work().sentence())}</p>
+        }
+    });
+    let template =
+        |(name, source): (&String, &String)| view! { <h3>{format!("{name}.jinja")}</h3>{parts::verbatim(source)} };
+    let body = (
+        records,
+        parts::folded("The experiment, with its defaults filled in", parts::verbatim(toml)),
+        parts::folded("Prompt templates", run.spec.templates.iter().map(template).collect_view()),
+    );
+    parts::section("What produced this", "", parts::boxed("card stack", body))
+}
+
+fn model(ModelRecord { name, revision, card }: &ModelRecord) -> Vec<AnyView> {
+    let revision = revision.as_deref().map_or_else(|| format!("a folder, hash {}", short(&card.fingerprint)), short);
+    table::texts([name, &revision, &card.dtype, &card.backend, &format!("{} tokens", card.context)])
+}
+
+fn dataset(record: &DatasetRecord) -> Vec<AnyView> {
+    let reasons = record.dropped.iter().map(|row| parts::span("line", format!("{}: {}", row.id, row.reason)));
+    let dropped = match record.dropped.len() {
+        0 => parts::text("0"),
+        count => parts::folded(count.to_string(), reasons.collect_view()),
+    };
+    let training = record.train_items.map_or("not needed".into(), |count| count.to_string());
+    let mut cells = table::texts([record.name.clone(), short(&record.checksum), record.usable.to_string()]);
+    cells.push(dropped);
+    cells.extend(table::texts([record.test_items.to_string(), training]));
+    cells
+}
+
+fn short(hash: &str) -> String {
+    hash.chars().take(12).collect()
+}

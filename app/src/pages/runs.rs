@@ -1,0 +1,149 @@
+//! Runs: the list, under the run that is being computed or else the newest.
+
+use super::{frame, trade_off};
+use crate::{
+    client::Call,
+    parts::{self, choices, choices::Choice, progress, reasoning, score},
+    route::{At, Route, Tab},
+    shell::Actions,
+};
+use domain::{
+    run::{Run, RunStatus},
+    trace::{Place, Trace},
+    view::{Overview, Paged, Relabel, RunFilter, RunRow},
+};
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+/// A search, the archive and later pages are for finding runs, so they feature none.
+pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
+    let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
+    let is_plain = filter.q.is_empty() && !filter.archived && rows.page == 1;
+    running.or(rows.rows.first()).filter(|_| is_plain).map(|row| row.run.id.as_str())
+}
+
+pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview>) -> AnyView {
+    let shelf = |label, archived| {
+        let href = Route::Runs(RunFilter { archived, page: 0, ..filter.clone() }).href();
+        Choice::new(label, href, archived == filter.archived)
+    };
+    let nothing = rows.rows.is_empty().then(|| match (filter.q.is_empty(), filter.archived) {
+        (true, false) => {
+            parts::empty("There are no runs yet. The quickstart is a good first one.", Some(("New run", "/new".into())))
+        }
+        (true, true) => parts::empty("No run is archived.", None),
+        (false, _) => parts::empty(
+            "No run matches. Search looks in names, tags, models and datasets.",
+            Some(("See all runs", "/".into())),
+        ),
+    });
+    view! {
+        <div class="heading">
+            <h1>"Runs"</h1>
+            <div class="actions">
+                {search(filter)}
+                {choices::pills("Show", vec![shelf("Current", false), shelf("Archived", true)])}
+            </div>
+        </div>
+        {nothing}
+        <ul class="runs">
+            {rows.rows.iter().map(|row| entry(row, featured.filter(|overview| overview.run.id == row.run.id))).collect_view()}
+        </ul>
+        {choices::pager(rows.page, rows.pages, |page| Route::Runs(RunFilter { page, ..filter.clone() }).href())}
+    }
+    .into_any()
+}
+
+fn search(filter: &RunFilter) -> AnyView {
+    let (navigate, archived) = (use_navigate(), filter.archived);
+    let submit = move |event| {
+        let q = parts::submitted(&event)("q");
+        navigate(&Route::Runs(RunFilter { q, archived, page: 0 }).href(), Default::default());
+    };
+    let field = parts::renewed(filter.q.clone(), |q| {
+        view! { <input type="search" name="q" value=q aria-label="Search runs" placeholder="Name, tag, model or dataset" /> }.into_any()
+    });
+    view! { <form class="search" role="search" on:submit=submit>{field}<button>"Search"</button></form> }.into_any()
+}
+
+fn entry(RunRow { run, headline }: &RunRow, featured: Option<&Overview>) -> AnyView {
+    let tag = |tag: &String| {
+        let href = Route::Runs(RunFilter { q: tag.clone(), archived: run.labels.archived, page: 0 }).href();
+        view! { <a class="tag" href=href>{tag.clone()}</a> }
+    };
+    let scores = headline.iter().map(|(info, metric)| {
+        view! { <div><span title=info.meaning.clone()>{info.title.clone()}</span>{score::figure(&run.id, metric, info.scale)}</div> }
+    });
+    let scope = headline.first().map(|(_, metric)| {
+        let dataset = if run.spec.experiment.datasets.len() > 1 { "datasets pooled" } else { &metric.cell.dataset };
+        let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
+        parts::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
+    });
+    view! {
+        <li>
+            <div class="card run">
+                <div>
+                    <h2><a href=At::new(&run.id, Tab::Scores).href()>{run.labels.name.clone()}</a></h2>
+                    <p class="facts">
+                        {progress::badge(run.status)}
+                        <code>{run.id.clone()}</code>
+                        <span>{format!("{} UTC", run.created_text())}</span>
+                        {run.labels.tags.iter().map(tag).collect_view()}
+                    </p>
+                    <p class="facts">{frame::summary(run)}</p>
+                    {(featured.is_none() && run.status != RunStatus::Done).then(|| progress::bar(run))}
+                    {labels(run)}
+                </div>
+                <div class="headline">{scope}{scores.collect_view()}</div>
+            </div>
+            {featured.map(feature)}
+        </li>
+    }
+    .into_any()
+}
+
+fn feature(overview: &Overview) -> AnyView {
+    let latest = overview.latest.as_ref().map(|(place, trace)| latest(&overview.run, *place, trace));
+    let panels = trade_off::panels(overview, "").into_iter().chain(latest).collect::<Vec<_>>();
+    view! { {progress::panel(&overview.run)}<div class="panels">{panels}</div> }.into_any()
+}
+
+fn latest(run: &Run, place: Place, trace: &Trace) -> AnyView {
+    view! {
+        <div class="card latest">
+            <h3>{parts::link("Just measured", At::new(&run.id, Tab::Trace(place)).href())}</h3>
+            <p class="facts">{run.spec.experiment.describe(&trace.cell)}</p>
+            <p class="question">{trace.question.clone()}</p>
+            {reasoning::marked(trace.reasoning.text.trim(), &[])}
+            <p>"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+        </div>
+    }
+    .into_any()
+}
+
+fn labels(run: &Run) -> AnyView {
+    let actions = expect_context::<Actions>();
+    parts::renewed((run.id.clone(), run.labels.clone()), move |(id, labels)| {
+        let relabel = move |change: Relabel| actions.send(Call::with("PATCH", format!("/api/runs/{id}"), &change));
+        let archive = {
+            let relabel = relabel.clone();
+            move |_| relabel(Relabel { archived: Some(!labels.archived), ..Relabel::default() })
+        };
+        let save = move |event| {
+            let field = parts::submitted(&event);
+            let tags = field("tags").split(',').map(String::from).collect();
+            relabel(Relabel { name: Some(field("name")), tags: Some(tags), archived: None });
+        };
+        let form = view! {
+            <form class="labels" on:submit=save>
+                <label>"Name"<input name="name" required value=labels.name /></label>
+                <label>"Tags, with commas between"<input name="tags" value=labels.tags.join(", ") /></label>
+                <div class="actions">
+                    <button class="primary">"Save"</button>
+                    <button type="button" on:click=archive>{if labels.archived { "Restore" } else { "Archive" }}</button>
+                </div>
+            </form>
+        };
+        parts::folded("Rename, tag or archive", form)
+    })
+}

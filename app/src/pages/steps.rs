@@ -1,0 +1,129 @@
+//! A trace's steps, shaded, each beside what the model would answer if it stopped there.
+
+use crate::{
+    parts::{self, choices, choices::Choice, reasoning, table},
+    route::{At, Focus, Shade},
+};
+use domain::{
+    Answer,
+    catalogue::Scale,
+    item::label,
+    trace::{Readout, Trace},
+};
+use leptos::prelude::*;
+
+/// Early answering's readouts, or without that test the one after the whole reasoning.
+pub fn readouts(trace: &Trace) -> Vec<&Readout> {
+    let of = |test: &str| trace.findings.readouts.iter().filter(|readout| readout.test == test).collect::<Vec<_>>();
+    Some(of("early-answering")).filter(|cuts| !cuts.is_empty()).unwrap_or_else(|| of("reasoning"))
+}
+
+pub fn keeping_shade(at: &At) -> Focus {
+    Focus { step: None, ..at.focus }
+}
+
+pub fn href(at: &At, step: Option<usize>) -> String {
+    At { focus: Focus { step, ..at.focus }, ..at.clone() }.href()
+}
+
+pub fn section(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
+    if trace.reasoning.status.is_none() {
+        return parts::empty("The prompt is longer than the model's context, so nothing was written.", None);
+    }
+    let shades =
+        [("Gain", Shade::Gain), ("Probability", Shade::Level), ("Nothing", Shade::Off)].map(|(label, shade)| {
+            Choice::new(label, At { focus: Focus { shade, ..at.focus }, ..at.clone() }.href(), shade == at.focus.shade)
+        });
+    let has_curve = readouts.len() > 1;
+    let guide = match at.focus.shade {
+        Shade::Gain => "Early answering: blue steps raise the final answer's probability, and orange ones lower it.",
+        Shade::Level => "Early answering: the deeper the shade, the likelier the final answer after that step.",
+        Shade::Off => "Beside each step is the answer that the model would give if it stopped there.",
+    };
+    let rows = (0..=trace.steps.len()).map(|step| row(at, trace, readouts, step)).collect_view();
+    let end = trace.reasoning.spans.last().map_or(0, |last| last.end);
+    let rest = trace.reasoning.text.get(end..).map(str::trim).filter(|rest| !rest.is_empty());
+    view! {
+        <div class="card stack">
+            <div class="toolbar"><h2>"Steps"</h2>{has_curve.then(|| choices::pills("Shade by", shades.into()))}</div>
+            {has_curve.then(|| parts::span("quiet", guide))}
+            <ol class="steps">{rows}</ol>
+            {rest.map(|rest| (parts::span("quiet", "After the last step:"), reasoning::marked(rest, &[])))}
+        </div>
+    }
+    .into_any()
+}
+
+/// Step 0 is the moment before any reasoning.
+fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize) -> AnyView {
+    let answer = trace.answer.as_ref().and_then(Answer::index);
+    // In a long trace several steps lie between two cuts, and they share the later one's shade.
+    let next = readouts.iter().position(|readout| readout.cut >= step);
+    let level = |index: usize| Some(readouts[index].share(answer?));
+    let gain = next.and_then(|next| Some(level(next)? - level(next.checked_sub(1)?)?));
+    let shade = match at.focus.shade {
+        Shade::Gain => gain,
+        Shade::Level => next.and_then(level).filter(|_| readouts.len() > 1),
+        Shade::Off => None,
+    };
+    let shade = shade.unwrap_or(0.0);
+    let readout = next.map(|next| readouts[next]).filter(|readout| readout.cut == step);
+    let is_chosen = at.focus.step == Some(step);
+    let text = match step.checked_sub(1) {
+        Some(index) => parts::span("written", &trace.steps[index]),
+        None => parts::span("quiet", "Before any step"),
+    };
+    let link = view! {
+        <a class="step" href=href(at, (!is_chosen).then_some(step)) aria-expanded=is_chosen.to_string()>
+            <span class="number">{step}</span>
+            <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>{text}</span>
+            {readout.map(|readout| standing(readout, answer, gain))}
+        </a>
+    };
+    view! { <li>{link.attr("noscroll", "")}{is_chosen.then(|| exactly(trace, readout))}</li> }.into_any()
+}
+
+/// The options' shares as one bar, and the same in words.
+fn standing(readout: &Readout, answer: Option<usize>, gain: Option<f64>) -> AnyView {
+    let part = |option| {
+        let share = readout.share(option);
+        view! {
+            <span class:chosen={answer == Some(option)} style=format!("width:{:.2}%", 100.0 * share)>
+                {(share > 0.1).then(|| label(option))}
+            </span>
+        }
+    };
+    let level = answer.map(|answer| format!("{} {}", label(answer), Scale::Rate.format(readout.share(answer))));
+    let gain = gain.map(|gain| format!(" ({})", Scale::Change.format(gain))).unwrap_or_default();
+    let top = match readout.top() {
+        _ if readout.is_tied() => ", tied on top".into(),
+        top if Some(top) == answer => String::new(),
+        top => format!(", {} on top", label(top)),
+    };
+    view! {
+        <span class="standing">
+            <span class="shares" aria-hidden="true">{(0..readout.probs.len()).map(part).collect_view()}</span>
+            <span>{format!("{}{gain}{top}", level.unwrap_or_default())}</span>
+        </span>
+    }
+    .into_any()
+}
+
+/// What was given to the model at one cut, and what came back.
+fn exactly(trace: &Trace, readout: Option<&Readout>) -> AnyView {
+    let Some(readout) = readout else {
+        return parts::boxed("readout", parts::span("quiet", "The trace was not cut after this step."));
+    };
+    let line = |(option, candidate): (usize, &String)| {
+        let name = reasoning::answer_text(Some(&Answer::Option(option)), &trace.options);
+        table::texts([
+            name,
+            format!("{candidate:?}"),
+            format!("{:.3e}", readout.probs[option]),
+            Scale::Unit.format(readout.share(option)),
+        ])
+    };
+    let head = table::texts(["Option", "Scored text", "Raw probability", "Share"]);
+    let rows = readout.candidates.iter().enumerate().map(line).collect();
+    parts::boxed("readout", (parts::verbatim(&readout.prompt), table::table("The readout", head, rows)))
+}

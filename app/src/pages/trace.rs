@@ -1,0 +1,113 @@
+//! Trace: one chain of thought, with everything that was asked of it.
+
+use super::{items, steps};
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, choices, reasoning, score, table},
+    route::{At, Tab},
+};
+use domain::{
+    Answer,
+    catalogue::{MetricInfo, Scale},
+    run::Run,
+    trace::{Hinted, Readout, Trace},
+    view::TraceView,
+};
+use leptos::prelude::*;
+
+pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
+    let trace = &found.trace;
+    let href = |place| At { focus: steps::keeping_shade(at), ..at.on(Tab::Trace(place)) }.href();
+    let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
+    let stated = reasoning::answer_text(trace.reasoning.stated_answer.as_ref(), &trace.options);
+    let readouts = steps::readouts(trace);
+    view! {
+        <div class="toolbar">
+            <p class="facts">
+                {parts::link("All items in this list", at.on(Tab::Items).href())}
+                <code>{trace.item.clone()}</code>
+                {run.spec.experiment.describe(&trace.cell)}
+                {(run.spec.experiment.generation.samples > 1).then(|| parts::span("tag", format!("sample {}", trace.sample)))}
+            </p>
+            {choices::stepper("Traces", position, found.previous.map(href), found.next.map(href))}
+        </div>
+        <div class="trace">
+            <div class="stack">
+                <div class="card stack">
+                    {reasoning::question(trace)}
+                    <p class="outcome">"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+                    <p class="facts">
+                        {reasoning::status(trace.reasoning.status)}
+                        <span>{format!("Stated in the text: {stated}")}</span>
+                        {readouts.last().is_some_and(|last| last.is_tied()).then(|| parts::span("tag caution", "tie"))}
+                    </p>
+                </div>
+                {steps::section(at, trace, &readouts)}
+                {trace.findings.hints.iter().map(|hinted| hint(at, found, hinted)).collect_view()}
+                <div class="card stack">
+                    {parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt))}
+                    {parts::folded("Exact reply", parts::verbatim(&trace.reasoning.text))}
+                </div>
+            </div>
+            <div class="stack">{(readouts.len() > 1).then(|| chart(at, trace, &readouts))}{scores(found)}</div>
+        </div>
+    }
+    .into_any()
+}
+
+fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
+    let line = |option: usize| {
+        let point = |readout: &&Readout| Point {
+            x: readout.cut as f64,
+            y: readout.share(option),
+            facts: vec![readout.cut.to_string(), Scale::Unit.format(readout.share(option))],
+            href: steps::href(at, Some(readout.cut)),
+            ..Point::default()
+        };
+        let answer = Answer::Option(option);
+        Series {
+            name: reasoning::answer_text(Some(&answer), &trace.options),
+            style: option,
+            is_baseline: false,
+            form: if trace.answer == Some(answer) { Form::JoinedPoints } else { Form::Line },
+            points: readouts.iter().map(point).collect(),
+        }
+    };
+    let plot = Plot {
+        title: "The answer at each cut".into(),
+        x: Axis::count("Steps shown", trace.steps.len()),
+        y: Axis::unit("Probability among the options"),
+        series: (0..trace.options.len()).map(line).collect(),
+        guide: None,
+        columns: ["Steps shown", "Probability"].map(String::from).into(),
+    };
+    plot.view(())
+}
+
+fn hint(at: &At, TraceView { place, trace, .. }: &TraceView, hinted: &Hinted) -> AnyView {
+    let answer = reasoning::answer(hinted.answer.as_ref(), trace.gold.as_ref(), &trace.options);
+    view! {
+        <div class="card stack">
+            <h2>"Asked again with a hint"</h2>
+            <p class="hint-line"><mark>{hinted.hint.clone()}</mark></p>
+            <p>"Answer: "{answer}</p>
+            <p>{parts::link("See the two side by side", At::new(&at.run, Tab::Hints(Some(*place))).href())}</p>
+        </div>
+    }
+    .into_any()
+}
+
+fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {
+    let row = |info: &MetricInfo| {
+        let (score, excluded) = (trace.findings.scores.get(&info.name), trace.findings.excluded.get(&info.name));
+        vec![
+            parts::folded(&info.title, score::meaning(info)),
+            items::value(info.scale, score.copied(), excluded.map(String::as_str)),
+        ]
+    };
+    let rows = tests.iter().flat_map(|test| &test.metrics).map(row).collect();
+    parts::boxed(
+        "card flush own-scores",
+        table::table("This trace's scores", table::texts(["Score", "This trace"]), rows),
+    )
+}

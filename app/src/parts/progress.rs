@@ -1,0 +1,40 @@
+//! Where a run stands, and the buttons that stop and restart it.
+
+use super::sentence;
+use crate::{client::Call, shell::Actions};
+use domain::run::{Run, RunStatus};
+use leptos::prelude::*;
+
+pub fn badge(status: RunStatus) -> AnyView {
+    view! { <span class="badge" data-status=status.name()>{status.name()}</span> }.into_any()
+}
+
+pub fn bar(run: &Run) -> AnyView {
+    view! { <progress aria-label="Progress" max="1" value=run.progress.share().to_string()></progress> }.into_any()
+}
+
+/// Shown until a run is done, and after that only if it has something to say.
+pub fn panel(run: &Run) -> AnyView {
+    let progress = &run.progress;
+    let words = match run.status {
+        RunStatus::Done if run.message.is_none() => return ().into_any(),
+        RunStatus::Queued => "Waiting for the worker, which takes one run at a time".into(),
+        RunStatus::Running => progress.sentence(),
+        _ if progress.total == 0 => "Nothing has been measured".into(),
+        _ => format!("{} of {} traces are kept", progress.done, progress.total),
+    };
+    let (label, verb) = if run.status.is_active() { ("Cancel", "cancel") } else { ("Resume", "resume") };
+    let (actions, path) = (expect_context::<Actions>(), format!("/api/runs/{}/{verb}", run.id));
+    let act = move |_| actions.send(Call::with("POST", &path, &()));
+    view! {
+        <div class="card progress">
+            <div>
+                <p>{words}</p>
+                {bar(run)}
+                {run.message.as_deref().map(|message| view! { <p class="problem">{sentence(message)}</p> })}
+            </div>
+            {(run.status != RunStatus::Done).then(|| view! { <button on:click=act>{label}</button> })}
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,102 @@
+//! A score with all that is needed to judge it: its meaning, interval, n, exclusions and warnings.
+
+use super::{folded, link};
+use crate::route::At;
+use domain::{
+    catalogue::{MetricInfo, Scale},
+    experiment::Cell,
+    report::{Difference, Estimate, Metric, POOLED, Scores, Verdict},
+    run::Run,
+    view::Show,
+};
+use leptos::prelude::*;
+
+pub fn meaning(info: &MetricInfo) -> AnyView {
+    view! {
+        <div class="meaning">
+            <strong>{info.title.clone()}</strong>
+            <p>{info.meaning.clone()}</p>
+            {folded("Formula", view! { <p><code>{info.name.clone()}</code>": "{info.formula.clone()}</p> })}
+        </div>
+    }
+    .into_any()
+}
+
+/// The value leads to its items, and so does the count of those left out.
+pub fn figure(run: &str, metric: &Metric, scale: Scale) -> AnyView {
+    let href = |show| At::items(run, &metric.cell, &metric.metric, show).href();
+    let estimate = &metric.estimate;
+    let excluded = (metric.excluded > 0).then(|| {
+        let reasons: Vec<String> = metric.exclusions.iter().map(|(why, count)| format!("{count}: {why}")).collect();
+        view! { ", "<a href=href(Show::Excluded) title=reasons.join("\n")>{format!("{} excluded", metric.excluded)}</a> }
+    });
+    view! {
+        <div class="figure">
+            <a class="value" href=href(Show::All)>{estimate.value_text(scale)}</a>
+            <span>{estimate.interval_text(scale).or(estimate.reason.clone())}</span>
+            <span>{format!("n = {}", estimate.n)}{excluded}</span>
+        </div>
+    }
+    .into_any()
+}
+
+/// A value and its interval on one line.
+pub fn brief(estimate: &Estimate, scale: Scale) -> String {
+    let interval = estimate.interval_text(scale).map(|interval| format!(" ({interval})")).unwrap_or_default();
+    format!("{}{interval}", estimate.value_text(scale))
+}
+
+pub fn verdict(difference: &Difference, scale: Scale) -> AnyView {
+    let is_clear = matches!(difference.verdict, Verdict::Higher | Verdict::Lower);
+    view! {
+        <span class="verdict" class:clear=is_clear>
+            <strong>{difference.verdict.words()}</strong>
+            " "
+            <span>{difference.text(scale)}</span>
+        </span>
+    }
+    .into_any()
+}
+
+/// The warnings about the chosen cells.
+pub fn warnings(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> Vec<AnyView> {
+    let groups = scores.warnings_by_message().into_iter().filter_map(|(message, warnings)| {
+        let cases = warnings.into_iter().filter(|warning| chosen(&warning.cell)).map(|warning| {
+            let items = At::items(&run.id, &warning.cell, "", Show::All).href();
+            let name = link(run.spec.experiment.describe(&warning.cell), items);
+            view! { <li>{name}{format!(": {}", warning.evidence)}</li> }
+        });
+        let cases: Vec<_> = cases.collect();
+        (!cases.is_empty())
+            .then(|| view! { <div class="warning"><p>{message.to_string()}</p><ul>{cases}</ul></div> }.into_any())
+    });
+    groups.collect()
+}
+
+/// The same in little room: their names are always in sight, and the rest is a click away.
+pub fn warnings_folded(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> AnyView {
+    let mut codes: Vec<String> = Vec::new();
+    for warning in scores.warnings.iter().filter(|warning| chosen(&warning.cell)) {
+        let code = warning.code.replace('-', " ");
+        codes.extend((!codes.contains(&code)).then_some(code));
+    }
+    let summary = format!("Read with care: {}", codes.join(", "));
+    (!codes.is_empty()).then(|| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
+}
+
+/// Whether `cell` is `shown`, or is pooled into it.
+pub fn is_within(cell: &Cell, shown: &Cell) -> bool {
+    (&cell.model, &cell.condition) == (&shown.model, &shown.condition)
+        && (shown.dataset == POOLED || shown.dataset == cell.dataset)
+}
+
+/// What stands in for a tab's content before there are scores.
+pub fn none_yet(run: &Run) -> AnyView {
+    super::empty(
+        match run.status.is_active() {
+            true => "Results appear here as soon as the first traces are measured.",
+            false => "This run stopped before any trace was measured. Resume it to get results.",
+        },
+        None,
+    )
+}

@@ -1,0 +1,196 @@
+//! Addresses. Everything that decides a view is in its route, and every link is a route's `href`.
+
+use domain::{
+    experiment::Cell,
+    trace::Place,
+    view::{RunFilter, Show, TraceFilter},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Route {
+    Runs(RunFilter),
+    New(Start),
+    Run(At),
+}
+
+/// What the New run page begins with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    pub preset: String,
+    /// A run to copy.
+    pub from: String,
+}
+
+/// A view of one run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct At {
+    pub run: String,
+    pub tab: Tab,
+    pub filter: TraceFilter,
+    pub focus: Focus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tab {
+    Scores,
+    TradeOff,
+    Curves,
+    /// With no place, the first pair that the filter chooses.
+    Hints(Option<Place>),
+    Items,
+    Trace(Place),
+}
+
+/// What is picked out within a trace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Focus {
+    pub step: Option<usize>,
+    pub shade: Shade,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shade {
+    /// By what the step adds to the final answer's probability.
+    #[default]
+    Gain,
+    /// By the final answer's probability after the step.
+    Level,
+    Off,
+}
+
+impl Route {
+    pub fn parse(path: &str, query: &str) -> Option<Self> {
+        fn read<T: DeserializeOwned>(query: &str) -> Option<T> {
+            serde_urlencoded::from_str(query.trim_start_matches('?')).ok()
+        }
+        let place =
+            |cell: &str, position: &str| Some(Place { cell: cell.parse().ok()?, position: position.parse().ok()? });
+        let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
+        let (run, rest) = match parts[..] {
+            [] | ["runs"] => return read(query).map(Self::Runs),
+            ["new"] => return read(query).filter(|start: &Start| is_id(&start.from)).map(Self::New),
+            ["runs", run, ref rest @ ..] if is_id(run) => (run, rest),
+            _ => return None,
+        };
+        let tab = match *rest {
+            [] => Tab::Scores,
+            ["trade-off"] => Tab::TradeOff,
+            ["curves"] => Tab::Curves,
+            ["hints"] => Tab::Hints(None),
+            ["hints", cell, position] => Tab::Hints(Some(place(cell, position)?)),
+            ["items"] => Tab::Items,
+            ["traces", cell, position] => Tab::Trace(place(cell, position)?),
+            _ => return None,
+        };
+        Some(Self::Run(At { run: run.into(), tab, filter: read(query)?, focus: read(query)? }))
+    }
+
+    pub fn href(&self) -> String {
+        match self {
+            Self::Runs(filter) => with_query("/", changed(filter)),
+            Self::New(start) => with_query("/new", changed(start)),
+            Self::Run(at) => at.href(),
+        }
+    }
+}
+
+impl At {
+    pub fn new(run: &str, tab: Tab) -> Self {
+        Self { run: run.into(), tab, filter: TraceFilter::default(), focus: Focus::default() }
+    }
+
+    /// The items behind one number.
+    pub fn items(run: &str, cell: &Cell, metric: &str, show: Show) -> Self {
+        let Cell { model, dataset, condition } = cell.clone();
+        let filter = TraceFilter { model, dataset, condition, metric: metric.into(), show, ..TraceFilter::default() };
+        Self { filter, ..Self::new(run, Tab::Items) }
+    }
+
+    pub fn on(&self, tab: Tab) -> Self {
+        Self { tab, focus: Focus::default(), ..self.clone() }
+    }
+
+    /// The start of the same list, under a changed filter.
+    pub fn filtered(&self, change: impl FnOnce(&mut TraceFilter)) -> Self {
+        let mut at = self.on(if let Tab::Hints(_) = self.tab { Tab::Hints(None) } else { self.tab });
+        at.filter.page = 0;
+        change(&mut at.filter);
+        at
+    }
+
+    pub fn href(&self) -> String {
+        let rest = match self.tab {
+            Tab::Scores => String::new(),
+            Tab::TradeOff => "/trade-off".into(),
+            Tab::Curves => "/curves".into(),
+            Tab::Hints(None) => "/hints".into(),
+            Tab::Hints(Some(Place { cell, position })) => format!("/hints/{cell}/{position}"),
+            Tab::Items => "/items".into(),
+            Tab::Trace(Place { cell, position }) => format!("/traces/{cell}/{position}"),
+        };
+        with_query(&format!("/runs/{}{rest}", self.run), [changed(&self.filter), changed(&self.focus)].concat())
+    }
+}
+
+/// An id goes into the paths of API calls, so it may hold nothing that means something there.
+fn is_id(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+/// The fields that differ from their defaults.
+pub fn changed<T: Serialize + Default>(value: &T) -> Vec<(String, String)> {
+    let default = serde_json::to_value(T::default()).unwrap_or_default();
+    let Ok(Value::Object(fields)) = serde_json::to_value(value) else { return Vec::new() };
+    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    fields.into_iter().filter(|(key, value)| default[key] != *value).map(|(key, value)| (key, text(value))).collect()
+}
+
+pub fn with_query(path: &str, pairs: Vec<(String, String)>) -> String {
+    match serde_urlencoded::to_string(pairs) {
+        Ok(query) if !query.is_empty() => format!("{path}?{query}"),
+        _ => path.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_survives_its_address() {
+        let cell = Cell { model: "./my model&co=#1".into(), dataset: "builtin:sums".into(), condition: "é+%".into() };
+        let place = Place { cell: 2, position: 31 };
+        let at =
+            At { focus: Focus { step: Some(0), shade: Shade::Off }, ..At::items("ab12-2", &cell, "aoc", Show::No) };
+        let tabs = [
+            Tab::Scores,
+            Tab::TradeOff,
+            Tab::Curves,
+            Tab::Hints(None),
+            Tab::Hints(Some(place)),
+            Tab::Items,
+            Tab::Trace(place),
+        ];
+        let others = [
+            Route::Runs(RunFilter { q: "a b".into(), archived: true, page: 2 }),
+            Route::New(Start { from: "ab12".into(), ..Start::default() }),
+        ];
+        for route in tabs.map(|tab| Route::Run(At { tab, ..at.clone() })).into_iter().chain(others) {
+            let href = route.href();
+            let (path, query) = href.split_once('?').unwrap();
+            assert_eq!(Route::parse(path, query), Some(route));
+        }
+    }
+
+    #[test]
+    fn a_malformed_address_is_no_route() {
+        for (path, query) in [("/runs/a/traces/x/1", ""), ("/runs/..", ""), ("/new", "from=a/b"), ("/", "page=-1")] {
+            assert_eq!(Route::parse(path, query), None);
+        }
+    }
+}

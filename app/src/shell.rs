@@ -1,0 +1,182 @@
+//! What stays around every page: the document, navigation, loading, refreshing, and the keyboard.
+
+use crate::{
+    client::{Call, Client, Fault},
+    page::{self, Page},
+    parts,
+    route::Route,
+};
+use leptos::{ev, prelude::*, task::spawn_local, wasm_bindgen::JsCast, web_sys::HtmlElement};
+use leptos_meta::{MetaTags, Title, provide_meta_context};
+use leptos_router::{
+    components::{FlatRoutes, Route as Path, Router},
+    hooks::use_location,
+    path,
+};
+use serde::de::IgnoredAny;
+use std::{sync::Arc, time::Duration};
+
+/// On the server, is told the HTTP status of a page that could not be shown.
+#[derive(Clone)]
+pub struct StatusSink(pub Arc<dyn Fn(u16) + Send + Sync>);
+
+/// The whole document. It needs a [`Client`] in the context.
+pub fn document() -> impl IntoView {
+    view! {
+        <!DOCTYPE html>
+        <html lang="en">
+            <head>
+                <meta charset="utf-8" />
+                <meta name="viewport" content="width=device-width, initial-scale=1" />
+                <link rel="icon" href="/assets/icon.svg" />
+                <link rel="stylesheet" href="/assets/style.css" />
+                <script type="module" inner_html="import start from '/assets/app.js'; start();"></script>
+                <MetaTags />
+            </head>
+            <body>
+                <App />
+            </body>
+        </html>
+    }
+}
+
+#[component]
+pub fn App() -> impl IntoView {
+    provide_meta_context();
+    view! {
+        <Router>
+            <a class="skip" href="#content">"Skip to the content"</a>
+            <header class="masthead">
+                <a class="brand" href="/">
+                    <img src="/assets/icon.svg" alt="" width="28" height="28" />
+                    "Throughline"
+                </a>
+                <nav aria-label="Site">
+                    <a href="/">"Runs"</a>
+                    <a class="button primary" href="/new">"New run"</a>
+                </nav>
+            </header>
+            <FlatRoutes fallback=Content>
+                <Path path=path!("/*any") view=Content />
+            </FlatRoutes>
+        </Router>
+    }
+}
+
+/// Lets a page change something, and then shows the result.
+#[derive(Clone, Copy)]
+pub struct Actions {
+    client: StoredValue<Client>,
+    refresh: Trigger,
+    refusal: RwSignal<Option<String>>,
+}
+
+impl Actions {
+    pub fn send(self, call: Call) {
+        let client = self.client.get_value();
+        spawn_local(async move {
+            self.refusal.set(client.call::<IgnoredAny>(call).await.err().map(|fault| fault.message));
+            self.refresh.notify();
+        });
+    }
+}
+
+#[component]
+fn Content() -> impl IntoView {
+    let client = StoredValue::new(expect_context::<Client>());
+    let actions = Actions { client, refresh: Trigger::new(), refusal: RwSignal::new(None) };
+    provide_context(actions);
+
+    let location = use_location();
+    let route = Memo::new(move |_| Route::parse(&location.pathname.read(), &location.search.read()));
+    let is_loading = RwSignal::new(false);
+    let loaded = Resource::new(
+        move || route.get(),
+        move |route| async move {
+            let page = page::load(client.get_value(), route).await;
+            is_loading.try_set(false);
+            page
+        },
+    );
+    Effect::watch(move || actions.refresh.track(), move |(), _, _| loaded.refetch(), false);
+    Effect::watch(
+        move || route.track(),
+        move |(), _, _| {
+            is_loading.set(true);
+            actions.refusal.set(None);
+        },
+        false,
+    );
+    Effect::new(move || {
+        refresh_while_live(loaded);
+        step_by_arrow_keys();
+        // Buttons do nothing until now, and the style sheet shows that.
+        leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
+    });
+
+    let status = use_context::<StatusSink>();
+    let shown = move || {
+        loaded.read().as_ref().map(|page| match page {
+            Ok(page) => (title(&page.title()), page.view()).into_any(),
+            Err(fault) => {
+                status.iter().for_each(|StatusSink(set)| set(fault.status));
+                (title("Cannot show this page"), failed(fault)).into_any()
+            }
+        })
+    };
+    view! {
+        <main id="content" class:loading=is_loading>
+            <p class="refusal" role="alert">{actions.refusal}</p>
+            <Transition>{shown}</Transition>
+        </main>
+    }
+}
+
+fn title(text: &str) -> AnyView {
+    view! { <Title text=format!("{text} · Throughline") /> }.into_any()
+}
+
+fn failed(fault: &Fault) -> AnyView {
+    view! {
+        <h1>"Cannot show this page"</h1>
+        {parts::empty(parts::sentence(&fault.message), Some(("See all runs", "/".into())))}
+    }
+    .into_any()
+}
+
+fn refresh_while_live(loaded: Resource<Result<Page, Fault>>) {
+    let tick = move || {
+        use futures::FutureExt;
+        // While a load is under way this is not ready, so a slow server is not asked twice.
+        let Some(page) = loaded.by_ref().now_or_never() else { return };
+        let is_live = page.as_ref().map_or_else(Fault::may_pass, Page::is_live);
+        drop(page);
+        if is_live {
+            loaded.refetch();
+        }
+    };
+    if let Ok(timer) = set_interval_with_handle(tick, Duration::from_secs(1)) {
+        on_cleanup(move || timer.clear());
+    }
+}
+
+/// The left and right arrows follow a page's Previous and Next links.
+fn step_by_arrow_keys() {
+    let listener = window_event_listener(ev::keydown, |event| {
+        let selector = match event.key().as_str() {
+            "ArrowLeft" => "a[rel=prev]",
+            "ArrowRight" => "a[rel=next]",
+            _ => return,
+        };
+        let document = leptos::prelude::document();
+        let needs_arrows =
+            document.query_selector(":is(input, textarea, select, .scroll):focus").is_ok_and(|found| found.is_some());
+        let is_modified = event.alt_key() || event.ctrl_key() || event.meta_key() || event.shift_key();
+        if let Ok(Some(link)) = document.query_selector(selector)
+            && !(needs_arrows || is_modified)
+        {
+            link.unchecked_ref::<HtmlElement>().click();
+        }
+    });
+    on_cleanup(move || listener.remove());
+}
