@@ -1,1 +1,66 @@
-fn main() {}
+//! Builds the dashboard's WebAssembly with a nested cargo, and leaves it compressed for the binary to embed.
+
+use flate2::{Compression, write::GzEncoder};
+use std::{
+    env,
+    error::Error,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+use wasm_bindgen_cli_support::Bindgen;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    for input in ["app", "crates/domain", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed=../{input}");
+    }
+    build().map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn build() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    install_target()?;
+    // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
+    let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"))?;
+    Bindgen::new().input_path(wasm).out_name("app").web(true)?.remove_name_section(true).generate(&out)?;
+    for file in ["app.js", "app_bg.wasm"] {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(&fs::read(out.join(file))?)?;
+        fs::write(out.join(format!("{file}.gz")), encoder.finish()?)?;
+    }
+    Ok(())
+}
+
+fn install_target() -> Result<()> {
+    let library = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    let is_installed = Path::new(String::from_utf8(library.stdout)?.trim()).is_dir();
+    if is_installed || Command::new("rustup").args(["target", "add", TARGET]).status().is_ok_and(|end| end.success()) {
+        return Ok(());
+    }
+    Err(format!("the dashboard needs Rust's WebAssembly target; run `rustup target add {TARGET}`").into())
+}
+
+fn compile(folder: &Path) -> Result<PathBuf> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args(["build", "--package=throughline-app", "--lib", "--features=hydrate", "--profile=wasm"]);
+    cargo.args(["--target", TARGET]).env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
+    // The outer build's flags and its linter are meant for the host.
+    for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
+        cargo.env_remove(variable);
+    }
+    if !cargo.status()?.success() {
+        return Err("the dashboard's WebAssembly did not compile; see the errors above".into());
+    }
+    Ok(folder.join(TARGET).join("wasm/throughline_app.wasm"))
+}

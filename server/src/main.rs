@@ -1,1 +1,24 @@
-fn main() {}
+//! The `throughline` command. Results go to standard output; progress, warnings and errors to standard error.
+
+#![recursion_limit = "256"]
+
+mod commands;
+mod http;
+
+use clap::Parser;
+use domain::Error;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments = commands::Arguments::parse();
+    let ending = tokio::runtime::Runtime::new().map_err(|error| Error::Failure(format!("cannot start: {error}")));
+    let ending = ending.and_then(|runtime| {
+        let ending = runtime.block_on(arguments.execute());
+        // After Ctrl-C a model may still be loading, and nothing needs it.
+        runtime.shutdown_background();
+        ending
+    });
+    let Err(error) = ending else { return ExitCode::SUCCESS };
+    commands::note(format!("error: {error}"));
+    ExitCode::from(if matches!(error, Error::Input(_) | Error::NotFound(_)) { 2 } else { 1 })
+}

@@ -1,0 +1,48 @@
+//! `export`.
+
+use super::{note, open, output};
+use domain::{Result, error::Context, run::RunStatus};
+use futures::TryStreamExt;
+use runner::Format;
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::PathBuf,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The run's id
+    run: String,
+    /// `jsonl` has everything; `csv` has one row of answers and scores for each trace
+    #[arg(long, value_parser = ["jsonl", "csv"], default_value = "jsonl")]
+    format: String,
+    /// The file to write, in place of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+pub async fn execute(options: Options) -> Result<()> {
+    let workbench = open().await?;
+    let run = workbench.run(&options.run).await?;
+    if run.status != RunStatus::Done {
+        let (status, done, total) = (run.status.name(), run.progress.done, run.progress.total);
+        note(format!("warning: the run is {status}, with {done} of {total} traces; the export is partial"));
+    }
+    let format: Format = serde_json::from_value(options.format.into()).or_input("--format")?;
+    let mut lines = workbench.export(&run.id, format).await?;
+    let Some(path) = options.output else {
+        return lines.try_for_each(async |line| output::write(&line)).await;
+    };
+
+    let doing = format!("cannot write {} (choose another path)", path.display());
+    // A file is replaced only by a whole export. Anything else, such as a pipe or a link, is written through.
+    let is_replaceable = fs::symlink_metadata(&path).map_or(true, |found| found.is_file());
+    let partial = is_replaceable.then(|| tempfile::TempPath::try_from_path(path.with_added_extension("partial")));
+    let partial = partial.transpose().or_input(&doing)?;
+    let mut file = File::create(partial.as_deref().unwrap_or(&path)).or_input(&doing)?;
+    while let Some(line) = lines.try_next().await? {
+        file.write_all(&line).or_failure(&doing)?;
+    }
+    partial.map_or(Ok(()), |partial| partial.persist(&path).or_failure(&doing))
+}

@@ -1,0 +1,98 @@
+//! The command line's grammar, and what each command hands its work to.
+
+mod datasets;
+mod export;
+mod output;
+mod progress;
+mod run;
+mod serve;
+mod table;
+
+pub use output::note;
+
+use clap::{Parser, Subcommand};
+use domain::{Result, error::Context};
+use runner::{Environment, Stop, Workbench};
+use std::path::PathBuf;
+use tokio::{signal, sync::watch};
+
+/// Measures whether a language model's written reasoning is what produced its answer.
+///
+/// With no command, serves the dashboard, and starts the quickstart if there are no runs yet.
+#[derive(Parser)]
+#[command(version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the dashboard and the API, and compute the runs that are started there
+    Serve(serve::Options),
+    /// Run an experiment to its end. Run again, it resumes
+    Run {
+        /// The experiment's TOML file
+        experiment: PathBuf,
+        /// Print the scores as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the stored runs, newest first
+    Runs,
+    /// Print a run's scores
+    Report {
+        /// The run's id
+        run: String,
+        /// Print the scores as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write a run's traces
+    Export(export::Options),
+    /// List the datasets, or show one's items
+    #[command(subcommand)]
+    Datasets(datasets::Command),
+}
+
+impl Arguments {
+    pub async fn execute(self) -> Result<()> {
+        match self.command {
+            None => serve::with_quickstart().await,
+            Some(Command::Serve(options)) => serve::execute(options).await,
+            Some(Command::Run { experiment, json }) => run::execute(&experiment, run::Style::json_if(json)).await,
+            Some(Command::Runs) => output::print(table::runs(&open().await?.runs().await?)),
+            Some(Command::Report { run, json }) => run::report(&open().await?, &run, run::Style::json_if(json)).await,
+            Some(Command::Export(options)) => export::execute(options).await,
+            Some(Command::Datasets(command)) => datasets::execute(command).await,
+        }
+    }
+}
+
+async fn open() -> Result<Workbench> {
+    Workbench::open(Environment::from_variables()?).await
+}
+
+/// Becomes true on Ctrl-C, or when a scheduler asks the process to end.
+fn stop_on_signal() -> Result<Stop> {
+    const DOING: &str = "cannot listen for Ctrl-C";
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = (
+        signal::unix::signal(signal::unix::SignalKind::interrupt()).or_failure(DOING)?,
+        signal::unix::signal(signal::unix::SignalKind::terminate()).or_failure(DOING)?,
+    );
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (signal::windows::ctrl_c().or_failure(DOING)?, signal::windows::ctrl_close().or_failure(DOING)?);
+    let (sender, stop) = watch::channel(false);
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            // A second signal does not wait. The store is consistent at every moment.
+            if sender.send_replace(true) {
+                std::process::exit(1);
+            }
+        }
+    });
+    Ok(stop)
+}

@@ -1,0 +1,42 @@
+//! Progress on standard error: a bar on a terminal, and occasional lines in a log.
+
+use super::{note, output::inert};
+use domain::run::Progress;
+use indicatif::{ProgressBar, ProgressStyle};
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+const BETWEEN_LINES: Duration = Duration::from_secs(20);
+
+pub struct Meter {
+    bar: ProgressBar,
+    /// The last line's subject and time.
+    logged: Mutex<(String, Instant)>,
+}
+
+impl Meter {
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:24} {elapsed:>3} {wide_msg}").expect("valid template");
+        Self { bar: ProgressBar::new(1000).with_style(style), logged: Mutex::new((String::new(), Instant::now())) }
+    }
+
+    pub fn show(&self, progress: &Progress) {
+        if !self.bar.is_hidden() {
+            self.bar.set_position((1000.0 * progress.share()) as u64);
+            return self.bar.set_message(inert(&progress.sentence()));
+        }
+        let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if !progress.activity.is_empty() && (logged.0 != progress.activity || logged.1.elapsed() > BETWEEN_LINES) {
+            note(progress.sentence());
+            *logged = (progress.activity.clone(), Instant::now());
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,174 @@
+//! The routes under `/api`. Those under `/api/views` are shaped for the dashboard's pages.
+
+use axum::{
+    Json, Router,
+    body::{Body, to_bytes},
+    extract::{Path, Query, State},
+    http::{StatusCode, header},
+    middleware,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use domain::{
+    Error,
+    report::Report,
+    run::{Run, Spec},
+    trace::Place,
+    view::{
+        Checked, Curves, Draft, Overview, Paged, Problem, Relabel, RunFilter, RunRow, TraceFilter, TraceRow, TraceView,
+    },
+};
+use runner::{Format, Workbench, spec};
+use serde::Deserialize;
+
+pub fn router(workbench: Workbench) -> Router {
+    let views = Router::new()
+        .route("/catalogue", get(async || Json(spec::catalogue())))
+        .route("/check", post(check))
+        .route("/runs", get(run_rows))
+        .route("/runs/{id}", get(run))
+        .route("/runs/{id}/overview", get(overview))
+        .route("/runs/{id}/curves", get(curves))
+        .route("/runs/{id}/traces", get(trace_rows))
+        .route("/runs/{id}/traces/first", get(first_trace))
+        .route("/runs/{id}/traces/{cell}/{position}", get(trace));
+    Router::new()
+        .route("/runs", get(runs).post(submit))
+        .route("/runs/{id}", get(report).patch(relabel))
+        .route("/runs/{id}/cancel", post(cancel))
+        .route("/runs/{id}/resume", post(resume))
+        .route("/runs/{id}/export", get(export))
+        .nest("/views", views)
+        .fallback(async || Refusal(Error::NotFound("there is no such route; GET /api/runs lists the runs".into())))
+        .layer(middleware::map_response(errors_as_json))
+        .with_state(workbench)
+}
+
+type Bench = State<Workbench>;
+type Id = Path<String>;
+type Answer<T> = Result<Json<T>, Refusal>;
+
+async fn runs(State(workbench): Bench) -> Answer<Vec<Run>> {
+    Ok(Json(workbench.runs().await?))
+}
+
+async fn submit(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Run> {
+    Ok(Json(workbench.submit(&parse(&draft)?).await?))
+}
+
+async fn report(State(workbench): Bench, Path(id): Id) -> Answer<Report> {
+    Ok(Json(workbench.report(&id).await?))
+}
+
+async fn relabel(State(workbench): Bench, Path(id): Id, Json(change): Json<Relabel>) -> Answer<Run> {
+    Ok(Json(workbench.relabel(&id, change).await?))
+}
+
+async fn cancel(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
+    Ok(Json(workbench.cancel(&id).await?))
+}
+
+async fn resume(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
+    Ok(Json(workbench.resume(&id).await?))
+}
+
+#[derive(Deserialize)]
+struct Export {
+    format: Format,
+}
+
+async fn export(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(Export { format }): Query<Export>,
+) -> Result<Response, Refusal> {
+    let lines = workbench.export(&id, format).await?;
+    let (media_type, extension) = match format {
+        Format::Jsonl => ("application/x-ndjson", "jsonl"),
+        Format::Csv => ("text/csv; charset=utf-8", "csv"),
+    };
+    // The run exists, so its id is one that the store made.
+    let disposition = format!("attachment; filename=\"{id}.{extension}\"");
+    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, Body::from_stream(lines)).into_response())
+}
+
+/// A draft with a fault is an ordinary answer here: the page asks as the user types.
+async fn check(Json(draft): Json<Draft>) -> Json<Result<Checked, String>> {
+    Json(parse(&draft).map(spec::describe).map_err(|error| error.to_string()))
+}
+
+/// Paths in a draft are relative to the folder that the server was started in.
+fn parse(draft: &Draft) -> domain::Result<Spec> {
+    spec::parse(&draft.toml, "the experiment", std::path::Path::new(""))
+}
+
+async fn run_rows(State(workbench): Bench, Query(filter): Query<RunFilter>) -> Answer<Paged<RunRow>> {
+    Ok(Json(workbench.run_rows(&filter).await?))
+}
+
+async fn run(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
+    Ok(Json(workbench.run(&id).await?))
+}
+
+async fn overview(State(workbench): Bench, Path(id): Id) -> Answer<Overview> {
+    Ok(Json(workbench.overview(&id).await?))
+}
+
+async fn curves(State(workbench): Bench, Path(id): Id) -> Answer<Vec<Curves>> {
+    Ok(Json(workbench.curves(&id).await?))
+}
+
+async fn trace_rows(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Paged<TraceRow>> {
+    Ok(Json(workbench.trace_rows(&id, &filter).await?))
+}
+
+async fn first_trace(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Option<TraceView>> {
+    Ok(Json(workbench.trace_view(&id, None, &filter).await?))
+}
+
+async fn trace(
+    State(workbench): Bench,
+    Path((id, cell, position)): Path<(String, usize, usize)>,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Option<TraceView>> {
+    Ok(Json(workbench.trace_view(&id, Some(Place { cell, position }), &filter).await?))
+}
+
+struct Refusal(Error);
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0 {
+            Error::Input(_) | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
+            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::Failure(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, self.0.to_string()).into_response()
+    }
+}
+
+/// Gives axum's own refusals, of a malformed body or query, the same shape as ours.
+async fn errors_as_json(response: Response) -> Response {
+    let status = response.status();
+    if status.is_success() {
+        return response;
+    }
+    let text = to_bytes(response.into_body(), usize::MAX).await.ok().filter(|text| !text.is_empty());
+    let error = text.map_or(status.to_string(), |text| String::from_utf8_lossy(&text).into());
+    (status, Json(Problem { error })).into_response()
+}

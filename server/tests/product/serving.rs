@@ -1,0 +1,103 @@
+use crate::{Lab, experiment};
+use reqwest::{Client, Method, RequestBuilder};
+use serde_json::{Value, json};
+use std::{
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::{Child, Stdio},
+};
+
+struct Server {
+    process: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(lab: &Lab, arguments: &str) -> Self {
+        let mut process = lab.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { process, address: line.rsplit(' ').next().unwrap().into() }
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        Client::builder().no_proxy().build().unwrap().request(method, format!("{}{path}", self.address))
+    }
+
+    async fn get(&self, path: &str) -> (u16, String) {
+        reply(self.request(Method::GET, path)).await
+    }
+
+    async fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path).await.1).unwrap()
+    }
+
+    fn post(&self, path: &str, body: &Value) -> RequestBuilder {
+        self.request(Method::POST, path).header("content-type", "application/json").body(body.to_string())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+    }
+}
+
+async fn reply(request: RequestBuilder) -> (u16, String) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+#[tokio::test]
+async fn the_api_and_the_pages_give_what_the_command_line_gives() {
+    let lab = Lab::with_experiment("items = 5");
+    let report = &lab.json("run e.toml --json")[0];
+    let id = report["run"].as_str().unwrap();
+    let server = Server::start(&lab, "serve --listen 127.0.0.1:0");
+    assert_eq!(server.json("/api/runs").await[0]["run"], id);
+    assert_eq!(server.json(&format!("/api/runs/{id}")).await, *report);
+    let exported = lab.output(&format!("export {id} --format csv"));
+    assert_eq!(server.get(&format!("/api/runs/{id}/export?format=csv")).await, (200, exported));
+
+    let (status, page) = server.get(&format!("/runs/{id}/trade-off")).await;
+    assert!(status == 200 && page.contains("<svg") && page.contains("class=\"spot\""), "{page}");
+    for missing in ["/runs/nothing", "/nowhere", "/api/runs/nothing", &format!("/runs/{id}/traces/9/9")] {
+        assert_eq!(server.get(missing).await.0, 404, "{missing}");
+    }
+    assert!(
+        server.json(&format!("/api/runs/{id}/export?format=xml")).await["error"].as_str().unwrap().contains("jsonl")
+    );
+}
+
+#[tokio::test]
+async fn a_foreign_host_or_origin_starts_nothing() {
+    let lab = Lab::new();
+    let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
+    let submit = || server.post("/api/runs", &json!({ "toml": experiment("") }));
+    assert_eq!(reply(submit().header("origin", "http://elsewhere.example")).await.0, 403);
+    assert_eq!(reply(submit().header("host", "elsewhere.example")).await.0, 403);
+    assert_eq!(reply(server.request(Method::GET, "/").header("host", "elsewhere.example")).await.0, 403);
+    assert_eq!(server.json("/api/runs").await, json!([]));
+    assert_eq!(reply(submit().header("origin", &server.address)).await.0, 200);
+    assert_eq!(server.json("/api/runs").await[0]["status"], "queued");
+}
+
+#[test]
+fn a_port_in_use_and_an_open_address_are_refused() {
+    let (lab, taken) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    lab.refuses(&format!("serve --listen {}", taken.local_addr().unwrap()), "is in use; stop the program");
+    lab.refuses("serve --listen 0.0.0.0:0", "other machines");
+    lab.refuses("serve --listen 3000", "write it like 127.0.0.1:3000");
+}
+
+#[tokio::test]
+async fn with_no_command_only_an_empty_store_gets_the_quickstart() {
+    let (empty, used) = (Lab::new(), Lab::with_experiment("name = 'Mine'\nitems = 1"));
+    if TcpListener::bind("127.0.0.1:3000").is_err() {
+        return empty.refuses("", "is in use");
+    }
+    used.output("run e.toml");
+    for (lab, name) in [(empty, "Quickstart"), (used, "Mine")] {
+        let runs = Server::start(&lab, "").json("/api/runs").await;
+        assert!(runs.as_array().unwrap().len() == 1 && runs[0]["name"].as_str().unwrap().starts_with(name), "{runs}");
+    }
+}
