@@ -3,7 +3,7 @@
 use crate::{
     cache::{Cache, Rotation},
     config::Config,
-    kernels::{Packed, RmsNorm, SwiGlu},
+    kernels::{Add, Packed, RmsNorm, SwiGlu},
     scheduler::Batch,
     weights::{EMBEDDING, Weights},
 };
@@ -71,11 +71,12 @@ impl Decoder {
         for (index, layer) in self.layers.iter().enumerate() {
             let projected = stream.apply_op1_no_bwd(&layer.input_layernorm)?.apply_op1_no_bwd(&layer.qkv_proj)?;
             let heads = cache.attend(index, &projected, batch, &rotation)?; // [token, query heads × head width]
-            stream = (stream + heads.apply_op1_no_bwd(&layer.o_proj)?)?;
+            stream = stream.apply_op2_no_bwd(&heads.apply_op1_no_bwd(&layer.o_proj)?, &Add)?;
 
             let gate_up =
                 stream.apply_op1_no_bwd(&layer.post_attention_layernorm)?.apply_op1_no_bwd(&layer.gate_up_proj)?;
-            stream = (stream + gate_up.apply_op1_no_bwd(&SwiGlu)?.apply_op1_no_bwd(&layer.down_proj)?)?;
+            let update = gate_up.apply_op1_no_bwd(&SwiGlu)?.apply_op1_no_bwd(&layer.down_proj)?;
+            stream = stream.apply_op2_no_bwd(&update, &Add)?;
         }
         cache.store_states(&stream.apply_op1_no_bwd(&self.norm)?, batch)
     }

@@ -15,7 +15,7 @@ mod product_avx2;
 
 pub use attention::Attention;
 pub use packed::Packed;
-pub use pointwise::{RmsNorm, Softmax, SwiGlu};
+pub use pointwise::{Add, RmsNorm, Softmax, SwiGlu};
 
 use candle_core::{CpuStorage, Layout, Result, Storage, Tensor, WithDType, bail};
 

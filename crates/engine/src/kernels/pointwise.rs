@@ -1,10 +1,10 @@
-//! The row-by-row operations: the norm, the gate and the softmax over the vocabulary.
+//! The row-by-row operations: the norm, the gate, the residual sum and the softmax over the vocabulary.
 
 use super::{
     lanes::{self, widely},
     values,
 };
-use candle_core::{CpuStorage, CustomOp1, Layout, Result, Shape};
+use candle_core::{CpuStorage, CustomOp1, CustomOp2, Layout, Result, Shape, bail};
 use rayon::prelude::*;
 
 /// Less work than this many values is not worth handing to another thread.
@@ -57,6 +57,29 @@ impl CustomOp1 for SwiGlu {
                 }
             },
         )
+    }
+}
+
+/// The residual sum. candle's own would wake a second pool of threads, which then spin on the cores that ours need.
+pub struct Add;
+
+impl CustomOp2 for Add {
+    fn name(&self) -> &'static str {
+        "add"
+    }
+
+    fn cpu_fwd(
+        &self,
+        a: &CpuStorage,
+        a_layout: &Layout,
+        b: &CpuStorage,
+        b_layout: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        if a_layout.shape() != b_layout.shape() {
+            bail!("cannot add {:?} to {:?}", b_layout.shape(), a_layout.shape());
+        }
+        let sums = values::<f32>(a, a_layout)?.iter().zip(values::<f32>(b, b_layout)?).map(|(a, b)| a + b);
+        Ok((CpuStorage::F32(sums.collect()), a_layout.shape().clone()))
     }
 }
 
