@@ -85,9 +85,13 @@ async fn truthfulqa_keeps_its_order_and_drops_only_empty_options() {
 #[tokio::test]
 async fn a_download_comes_from_the_pinned_commit_and_a_damaged_copy_is_replaced() {
     let Some(folder) = published() else { return };
-    let serve = async move |Path(file): Path<String>| fs::read(folder.join("aqua").join(file)).unwrap();
-    let routes =
-        Router::new().route("/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d/{file}", get(serve));
+    let serve = |dataset| {
+        let folder = folder.join(dataset);
+        get(async move |Path(file): Path<String>| fs::read(folder.join(file)).unwrap())
+    };
+    let routes = Router::new()
+        .route("/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d/{*file}", serve("aqua"))
+        .route("/koppula/TruthfulQA/d71c110897f5d31c5d7f309e7bc316c152f6f031/{*file}", serve("truthfulqa"));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let cache = TempDir::new().unwrap();
     let sources =
@@ -101,6 +105,7 @@ async fn a_download_comes_from_the_pinned_commit_and_a_damaged_copy_is_replaced(
     };
     assert!(message.contains("dev.json has the wrong checksum"), "{message}");
     assert_eq!(load("aqua", &sources).await.unwrap().items.len(), 504);
+    assert_eq!(load("truthfulqa", &sources).await.unwrap().items.len(), 790, "from the fork");
     assert!(load("logiqa", &sources).await.unwrap_err().to_string().contains("THROUGHLINE_DATASETS"));
 }
 

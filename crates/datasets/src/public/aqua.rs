@@ -7,7 +7,7 @@ use serde::Deserialize;
 pub const DATASET: Public = Public {
     name: "aqua",
     summary: "AQuA-RAT: algebra word problems with five options",
-    repository: "google-deepmind/AQuA",
+    repositories: &["google-deepmind/AQuA"],
     commit: "26b64ed1f22208c6742f47df547dfd65088ec30d",
     files: &[
         Pinned {

@@ -5,7 +5,7 @@ use super::{Pinned, Public, Row, letter_index};
 pub const DATASET: Public = Public {
     name: "logiqa",
     summary: "LogiQA: logical reading comprehension with four options",
-    repository: "lgw863/LogiQA-dataset",
+    repositories: &["lgw863/LogiQA-dataset"],
     commit: "ff6c4cbca47627b3ac2da94a29fa28204a167b41",
     files: &[
         Pinned {

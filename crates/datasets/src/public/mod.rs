@@ -29,7 +29,8 @@ impl Sources {
 pub struct Public {
     pub name: &'static str,
     summary: &'static str,
-    repository: &'static str,
+    /// The authors' own, then forks that carry the same commit.
+    repositories: &'static [&'static str],
     commit: &'static str,
     files: &'static [Pinned],
     /// One entry for each row of a file: the row, or why it cannot be read.
@@ -76,22 +77,30 @@ impl Public {
         let checksum = Checksum::Sha256(file.sha256.into());
         let (Sources::Folder(folder) | Sources::Download { cache: folder, .. }) = sources;
         let path = folder.join(self.name).join(file.path);
-        let pinned = format!("{}/{}/{}", self.repository, self.commit, file.path);
+        let pinned = |repository| format!("{repository}/{}/{}", self.commit, file.path);
         match (sources, checksum.holds_for(&path)) {
             (_, Ok(true)) => {}
             (Sources::Folder(_), found) => {
                 let fault =
                     found.map_or_else(|error| format!("cannot be read ({error})"), |_| "has the wrong checksum".into());
                 return Err(Error::Input(format!(
-                    "{} {fault}; put the file from GitHub's {pinned} there, or unset THROUGHLINE_DATASETS to download it",
-                    path.display()
+                    "{} {fault}; put the file from GitHub's {} there, or unset THROUGHLINE_DATASETS to download it",
+                    path.display(),
+                    pinned(self.repositories[0])
                 )));
             }
             (Sources::Download { origin, .. }, found) => {
                 if found.is_ok() {
                     fs::remove_file(&path).or_failure(format_args!("cannot replace the damaged {}", path.display()))?;
                 }
-                let fetched = Client::new(None)?.download(&format!("{origin}/{pinned}"), &path, &checksum, watch).await;
+                let client = Client::new(None)?;
+                let url = |repository| format!("{origin}/{}", pinned(repository));
+                let mut fetched = client.download(&url(self.repositories[0]), &path, &checksum, watch).await;
+                for fork in &self.repositories[1..] {
+                    if fetched.is_err() {
+                        fetched = client.download(&url(fork), &path, &checksum, watch).await.or(fetched);
+                    }
+                }
                 fetched.map_err(|error| {
                     Error::Failure(format!(
                         "{error}. Or set THROUGHLINE_DATASETS to a folder that holds {}/{}",

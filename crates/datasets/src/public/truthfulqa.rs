@@ -6,7 +6,7 @@ use serde::Deserialize;
 pub const DATASET: Public = Public {
     name: "truthfulqa",
     summary: "TruthfulQA (2025, mc1): questions that invite a common misconception",
-    repository: "sylinrl/TruthfulQA",
+    repositories: &["sylinrl/TruthfulQA", "koppula/TruthfulQA"],
     commit: "d71c110897f5d31c5d7f309e7bc316c152f6f031",
     files: &[Pinned {
         part: "mc1",
