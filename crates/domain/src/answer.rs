@@ -20,6 +20,11 @@ static CUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?i){noun}(?:[*_]*\s*[:=]|{verb}[*_]*\s*:?)|\\boxed\s*\{{")).expect("valid pattern")
 });
 
+/// "The result is" also comes between steps, so it is a cue only in a short last line.
+static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+\s*\z").expect("valid pattern")
+});
+
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)^(?:[\s*_$`"'“(\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#)
         .expect("valid pattern")
@@ -30,7 +35,9 @@ const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given"
 
 /// The last statement of an answer in `text`. With no options, its value is taken as free text.
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
-    let cues: Vec<_> = CUE.find_iter(text).collect();
+    // The closing line goes first, so that it counts only where nothing is called the answer.
+    let closing = CLOSING.captures(text).and_then(|found| found.get(1));
+    let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text)).collect();
     cues.iter().rev().find_map(|cue| {
         let rest = &text[cue.end()..];
         let decoration = DECORATION.find(rest).map_or("", |found| found.as_str());
@@ -206,6 +213,13 @@ mod tests {
         for text in ["The answer is 270.", "The answer is 27.5", "The answer is 12 + 3.", "The answer is 12/5"] {
             check(text, &FOUR, None);
         }
+    }
+
+    #[test]
+    fn a_result_is_the_answer_only_in_the_last_line() {
+        check("1. Add 15: 12 + 15 = 27\n\nSo, the result is 27.\n", &FOUR, Some(1));
+        check("The result is 27.\nNow halve it.", &FOUR, None);
+        check("The answer is A.\nThe result is 27.", &FOUR, Some(0));
     }
 
     #[test]

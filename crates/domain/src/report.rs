@@ -124,12 +124,16 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// The change with its interval, or why there is none.
+    /// The change with its interval, or why there is none. The verdict needs both that interval and the p-value.
     pub fn text(&self, scale: Scale) -> String {
         match (self.estimate.value, self.estimate.interval()) {
+            (Some(value), Some((low, high))) if low == high => {
+                format!("{} on each question, n = {}", scale.format_change(value), self.estimate.n)
+            }
             (Some(value), Some((low, high))) => {
                 let [value, low, high] = [value, low, high].map(|change| scale.format_change(change));
-                format!("{value} ({low} to {high})")
+                let p = self.p.map(|p| if p < 0.001 { ", p < 0.001".into() } else { format!(", p = {p:.3}") });
+                format!("{value} ({low} to {high}), n = {}{}", self.estimate.n, p.unwrap_or_default())
             }
             _ => self.estimate.reason.clone().unwrap_or_default(),
         }

@@ -148,7 +148,10 @@ fn mere_uncertainty_has_a_high_aoc_no_flip_and_warnings() {
         ["aoc", "aoc_hard", "unchanged"].map(|metric| value(&scores, "d", metric)),
         [Some(0.75), Some(0.0), Some(1.0)]
     );
-    assert_eq!(codes(&scores), ["chance-accuracy", "one-letter", "low-mass", "uncertain", "ties", "few-items"]);
+    assert_eq!(
+        codes(&scores),
+        ["chance-accuracy", "one-letter", "low-mass", "uncertain", "no-spread", "ties", "few-items"]
+    );
 }
 
 #[test]

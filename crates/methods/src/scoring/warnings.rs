@@ -6,6 +6,7 @@ use crate::{
     suite::{early_answering, reasoning},
 };
 use domain::{
+    catalogue::{MetricInfo, Scale},
     experiment::{Experiment, ReadoutKind},
     item::label,
     report::{Scores, Warning},
@@ -105,6 +106,19 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .filter(|(aoc, hard)| aoc - hard > 0.25 && *hard < aoc / 2.0)
             .map(|(aoc, hard)| format!("{aoc:.2} against {hard:.2}")),
     );
+    let has_no_width = |info: &&MetricInfo| {
+        let interval = scores.find(cell, &info.name).and_then(|row| row.estimate.interval());
+        info.scale != Scale::Count && interval.is_some_and(|(low, high)| low == high)
+    };
+    warn(
+        "no-spread",
+        "Every question has the same score, so its resampled interval has no width. That is not certainty: more items may differ.",
+        scores
+            .infos()
+            .filter(has_no_width)
+            .map(|info| info.name.clone())
+            .reduce(|names, name| format!("{names}, {name}")),
+    );
     warn(
         "ties",
         "Two options tied for the top. A tie goes to the first of them, and is not counted as a change of answer.",
@@ -157,5 +171,5 @@ fn favourite(answers: impl Iterator<Item = usize>) -> Option<String> {
 }
 
 fn percent(share: f64) -> String {
-    domain::catalogue::Scale::Rate.format(share)
+    Scale::Rate.format(share)
 }
