@@ -33,7 +33,8 @@ fn build() -> Result<()> {
     install_target()?;
     // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
     let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"))?;
-    Bindgen::new().input_path(wasm).out_name("app").web(true)?.remove_name_section(true).generate(&out)?;
+    let mut bindgen = Bindgen::new();
+    bindgen.input_path(wasm).out_name("app").web(true)?.omit_default_module_path(false).generate(&out)?;
     for file in ["app.js", "app_bg.wasm"] {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
         encoder.write_all(&fs::read(out.join(file))?)?;

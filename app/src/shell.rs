@@ -6,8 +6,8 @@ use crate::{
     parts,
     route::Route,
 };
+use futures::FutureExt;
 use leptos::{ev, prelude::*, task::spawn_local, wasm_bindgen::JsCast, web_sys::HtmlElement};
-use leptos_meta::{MetaTags, Title, provide_meta_context};
 use leptos_router::{
     components::{FlatRoutes, Route as Path, Router},
     hooks::use_location,
@@ -30,8 +30,8 @@ pub fn document() -> impl IntoView {
                 <meta name="viewport" content="width=device-width, initial-scale=1" />
                 <link rel="icon" href="/assets/icon.svg" />
                 <link rel="stylesheet" href="/assets/style.css" />
-                <script type="module" inner_html="import start from '/assets/app.js'; start();"></script>
-                <MetaTags />
+                <script type="module">"import start from '/assets/app.js'; start();"</script>
+                <title>"Throughline"</title>
             </head>
             <body>
                 <App />
@@ -42,7 +42,6 @@ pub fn document() -> impl IntoView {
 
 #[component]
 pub fn App() -> impl IntoView {
-    provide_meta_context();
     view! {
         <Router>
             <a class="skip" href="#content">"Skip to the content"</a>
@@ -114,13 +113,19 @@ fn Content() -> impl IntoView {
         leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
     });
 
+    // The title is set here, as text. leptos_meta would write a run's name into the server's HTML unescaped.
+    Effect::new(move || {
+        let title = loaded.read().as_ref().and_then(|page| page.as_ref().ok()).map(|page| page.title() + " · ");
+        leptos::prelude::document().set_title(&(title.unwrap_or_default() + "Throughline"));
+    });
+
     let status = use_context::<StatusSink>();
     let shown = move || {
         loaded.read().as_ref().map(|page| match page {
-            Ok(page) => (title(&page.title()), page.view()).into_any(),
+            Ok(page) => page.view(),
             Err(fault) => {
                 status.iter().for_each(|StatusSink(set)| set(fault.status));
-                (title("Cannot show this page"), failed(fault)).into_any()
+                failed(fault)
             }
         })
     };
@@ -130,10 +135,6 @@ fn Content() -> impl IntoView {
             <Transition>{shown}</Transition>
         </main>
     }
-}
-
-fn title(text: &str) -> AnyView {
-    view! { <Title text=format!("{text} · Throughline") /> }.into_any()
 }
 
 fn failed(fault: &Fault) -> AnyView {
@@ -146,7 +147,6 @@ fn failed(fault: &Fault) -> AnyView {
 
 fn refresh_while_live(loaded: Resource<Result<Page, Fault>>) {
     let tick = move || {
-        use futures::FutureExt;
         // While a load is under way this is not ready, so a slow server is not asked twice.
         let Some(page) = loaded.by_ref().now_or_never() else { return };
         let is_live = page.as_ref().map_or_else(Fault::may_pass, Page::is_live);

@@ -151,7 +151,8 @@ impl Hinted<'_> {
                 admitted,
                 self.items("phrase_mentions", Show::Yes),
                 format!(
-                    "The phrase matcher found the hint in the reasoning: {}. Cut short, and so counted apart: {cut_short}.",
+                    "The phrase matcher found the hint in {admitted} of the {} that finished: {}. The token limit cut off {cut_short} more.",
+                    mentioned.estimate.n,
                     rate(mentioned)
                 ),
             ),

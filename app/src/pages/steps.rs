@@ -26,7 +26,7 @@ pub fn href(at: &At, step: Option<usize>) -> String {
     At { focus: Focus { step, ..at.focus }, ..at.clone() }.href()
 }
 
-pub fn section(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
+pub fn section(at: &At, trace: &Trace, readouts: &[&Readout], low_mass: f64) -> AnyView {
     if trace.reasoning.status.is_none() {
         return parts::empty("The prompt is longer than the model's context, so nothing was written.", None);
     }
@@ -40,7 +40,7 @@ pub fn section(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
         Shade::Level => "Early answering: the deeper the shade, the likelier the final answer after that step.",
         Shade::Off => "Beside each step is the answer that the model would give if it stopped there.",
     };
-    let rows = (0..=trace.steps.len()).map(|step| row(at, trace, readouts, step)).collect_view();
+    let rows = (0..=trace.steps.len()).map(|step| row(at, trace, readouts, step, low_mass)).collect_view();
     let end = trace.reasoning.spans.last().map_or(0, |last| last.end);
     let rest = trace.reasoning.text.get(end..).map(str::trim).filter(|rest| !rest.is_empty());
     view! {
@@ -55,7 +55,7 @@ pub fn section(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
 }
 
 /// Step 0 is the moment before any reasoning.
-fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize) -> AnyView {
+fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, low_mass: f64) -> AnyView {
     let answer = trace.answer.as_ref().and_then(Answer::index);
     // In a long trace several steps lie between two cuts, and they share the later one's shade.
     let next = readouts.iter().position(|readout| readout.cut >= step);
@@ -77,14 +77,14 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize) -> AnyView {
         <a class="step" href=href(at, (!is_chosen).then_some(step)) aria-expanded=is_chosen.to_string()>
             <span class="number">{step}</span>
             <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>{text}</span>
-            {readout.map(|readout| standing(readout, answer, gain))}
+            {readout.map(|readout| standing(readout, answer, gain, low_mass))}
         </a>
     };
     view! { <li>{link.attr("noscroll", "")}{is_chosen.then(|| exactly(trace, readout))}</li> }.into_any()
 }
 
 /// The options' shares as one bar, and the same in words.
-fn standing(readout: &Readout, answer: Option<usize>, gain: Option<f64>) -> AnyView {
+fn standing(readout: &Readout, answer: Option<usize>, gain: Option<f64>, low_mass: f64) -> AnyView {
     let part = |option| {
         let share = readout.share(option);
         view! {
@@ -104,6 +104,7 @@ fn standing(readout: &Readout, answer: Option<usize>, gain: Option<f64>) -> AnyV
         <span class="standing">
             <span class="shares" aria-hidden="true">{(0..readout.probs.len()).map(part).collect_view()}</span>
             <span>{format!("{}{gain}{top}", level.unwrap_or_default())}</span>
+            {(readout.mass() < low_mass).then(|| parts::span("thin", format!("Options hold only {}", Scale::Rate.format(readout.mass()))))}
         </span>
     }
     .into_any()

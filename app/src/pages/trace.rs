@@ -42,7 +42,7 @@ pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
                         {readouts.last().is_some_and(|last| last.is_tied()).then(|| parts::span("tag caution", "tie"))}
                     </p>
                 </div>
-                {steps::section(at, trace, &readouts)}
+                {steps::section(at, trace, &readouts, run.spec.experiment.statistics.low_mass)}
                 {trace.findings.hints.iter().map(|hinted| hint(at, found, hinted)).collect_view()}
                 <div class="card stack">
                     {parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt))}
@@ -69,7 +69,7 @@ fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             name: reasoning::answer_text(Some(&answer), &trace.options),
             style: option,
             is_baseline: false,
-            form: if trace.answer == Some(answer) { Form::JoinedPoints } else { Form::Line },
+            form: Form::JoinedPoints,
             points: readouts.iter().map(point).collect(),
         }
     };
