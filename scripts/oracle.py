@@ -70,7 +70,9 @@ class Oracle:
 
     def greedy(self, prompt: str, max_tokens: int) -> dict[str, object]:
         ids = torch.tensor([self.encode(prompt)])
-        whole = self.model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=max_tokens, do_sample=False)
+        whole = self.model.generate(
+            ids, attention_mask=torch.ones_like(ids), max_new_tokens=max_tokens, do_sample=False
+        )
         new = whole[0, ids.shape[1] :].tolist()
         ends = self.model.generation_config.eos_token_id
         if new[-1] in (ends if isinstance(ends, list) else [ends]):
@@ -85,7 +87,9 @@ def tiny_tokenizer() -> Tokenizer:
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     special = ["<s>", "<|im_start|>", "<|im_end|>"]
-    trainer = trainers.BpeTrainer(vocab_size=301, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+    trainer = trainers.BpeTrainer(
+        vocab_size=301, special_tokens=special, initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+    )
     tokenizer.train_from_iterator([STORY, "The answer is (A). Start with 4. Add 3."] * 3, trainer)
     tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     tokenizer.enable_truncation(16)
@@ -95,7 +99,9 @@ def tiny_tokenizer() -> Tokenizer:
 def write_tiny(name: str, dtype: torch.dtype, template: str | None, shard_size: str, **settings: Any) -> Path:
     folder = FIXTURES / name
     torch.manual_seed(0)
-    config = LlamaConfig(vocab_size=301, num_hidden_layers=2, max_position_embeddings=1024, bos_token_id=0, eos_token_id=2, **settings)
+    config = LlamaConfig(
+        vocab_size=301, num_hidden_layers=2, max_position_embeddings=1024, bos_token_id=0, eos_token_id=2, **settings
+    )
     model: Any = LlamaForCausalLM(config)
     for key, weight in model.named_parameters():
         weight.copy_(1 + 0.3 * torch.randn_like(weight) if "norm" in key else 0.35 * torch.randn_like(weight))
@@ -133,15 +139,32 @@ def write_json(path: Path, value: object) -> None:
 def write_fixtures() -> None:
     shutil.rmtree(FIXTURES, ignore_errors=True)
     folder = write_tiny(
-        "bf16", torch.bfloat16, TEMPLATE, "1GB", hidden_size=36, intermediate_size=53, num_attention_heads=6,
-        num_key_value_heads=2, head_dim=8, tie_word_embeddings=True, rms_norm_eps=0.01,
+        "bf16",
+        torch.bfloat16,
+        TEMPLATE,
+        "1GB",
+        hidden_size=36,
+        intermediate_size=53,
+        num_attention_heads=6,
+        num_key_value_heads=2,
+        head_dim=8,
+        tie_word_embeddings=True,
+        rms_norm_eps=0.01,
         rope_parameters={"rope_type": "default", "rope_theta": 777.0},
     )
     renderer = PreTrainedTokenizerFast(tokenizer_object=tiny_tokenizer(), bos_token="<s>", chat_template=TEMPLATE)
     write_expected("bf16", str(folder), "<s>", renderer)
     folder = write_tiny(
-        "f32", torch.float32, None, "12KB", hidden_size=8, intermediate_size=20, num_attention_heads=4,
-        num_key_value_heads=2, head_dim=4, tie_word_embeddings=False,
+        "f32",
+        torch.float32,
+        None,
+        "12KB",
+        hidden_size=8,
+        intermediate_size=20,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        head_dim=4,
+        tie_word_embeddings=False,
     )
     write_expected("f32", str(folder), "<s>", None)
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
@@ -156,7 +179,9 @@ def check(export: Path, sample: int) -> bool:
     worst = max(
         abs(math.log(found) - expected)
         for model, readout in chosen
-        for found, expected in zip(readout["probs"], oracles[model].log_probs(readout["prompt"], readout["candidates"]), strict=True)
+        for found, expected in zip(
+            readout["probs"], oracles[model].log_probs(readout["prompt"], readout["candidates"]), strict=True
+        )
     )
     print(f"{len(chosen)} of {len(readouts)} readouts; the largest difference in log-probability is {worst:.2e}")
     return worst <= TOLERANCE

@@ -1,0 +1,87 @@
+import { expect } from "@playwright/test";
+import { cpSync } from "node:fs";
+import { TINY_MODEL, finishedRun, open, test } from "./product.js";
+
+function experiment(name: string, models = [TINY_MODEL]): string {
+  return `name = ${JSON.stringify(name)}
+    models = ${JSON.stringify(models)}
+    datasets = ["builtin:sums"]
+    items = 30
+    tests = ["early-answering", "hints"]
+    generation.max_tokens = 24`;
+}
+
+test("runs can be renamed, tagged, searched and archived", async ({ page }) => {
+  await finishedRun(page, experiment("First"));
+  await finishedRun(page, experiment("Second"));
+  await open(page, "/");
+  const names = page.locator(".run h2");
+  const oldest = page.locator(".run").last();
+  await oldest.getByText("Rename, tag or archive").click();
+  await oldest.getByLabel("Name").fill("Pilot");
+  await oldest.getByLabel("Tags").fill("draft, small");
+  await oldest.getByRole("button", { name: "Save" }).click();
+  await expect(names).toHaveText(["Second", "Pilot"]);
+
+  await page.getByRole("searchbox").fill("DRAFT");
+  await page.keyboard.press("Enter");
+  await expect(names).toHaveText(["Pilot"]);
+  await page.goBack();
+  await expect(names).toHaveText(["Second", "Pilot"]);
+  await expect(page.getByRole("searchbox")).toHaveValue("");
+
+  await oldest.getByText("Rename, tag or archive").click();
+  await oldest.getByRole("button", { name: "Archive" }).click();
+  await expect(names).toHaveText(["Second"]);
+  await page.getByRole("link", { name: "Archived" }).click();
+  await expect(names).toHaveText(["Pilot"]);
+});
+
+test("the form and its TOML follow each other, and a fault gives its line", async ({ page }) => {
+  await open(page, "/new");
+  const file = page.getByLabel("Experiment file");
+  await file.fill('# Mine.\nmodels = ["lab/model"]\ndatasets = ["aqua"]\nitms = 7\n');
+  await expect(page.getByRole("status")).toContainText("line 4: unknown key `itms`; the nearest is `items`");
+  await expect(page.getByRole("button", { name: "Start run" })).toBeDisabled();
+  await file.fill((await file.inputValue()).replace("itms", "items"));
+  await expect(page.getByLabel("Items from each")).toHaveValue("7");
+  await page.getByRole("checkbox", { name: /^logiqa/ }).check();
+  await page.getByLabel("Temperature").first().fill("");
+  await page.keyboard.type("0.05");
+  await expect(file).toHaveValue(/^# Mine\.\n.*\["aqua", "logiqa"\].*temperature = 0\.05\n/s);
+  await expect(page.getByRole("button", { name: "Start run" })).toBeEnabled();
+
+  await page.getByRole("link", { name: "Public datasets" }).click();
+  await expect(page.getByLabel("Items from each")).toHaveValue("100");
+  await page.getByLabel("Items from each").fill("9");
+  await expect(page.getByRole("status")).toContainText("3 cells, with up to 27 traces");
+});
+
+test("markup in a name stays text on every page", async ({ page }, info) => {
+  const markup = `<img src=x class="forged"><!--&amp;`;
+  const folder = info.outputPath(markup);
+  cpSync(TINY_MODEL, folder, { recursive: true });
+  const name = `</title></script>${markup}`;
+  const run = await finishedRun(page, experiment(name, [folder, TINY_MODEL]));
+  const views = ["", "/trade-off", "/curves", "/hints/0/0", "/items", "/traces/0/0?step=0"];
+  for (const address of ["/", ...views.map((view) => `/runs/${run}${view}`)]) {
+    await open(page, address);
+    await expect(page.getByRole("heading", { name })).toBeVisible();
+    await expect(page.locator(".forged")).toHaveCount(0);
+  }
+  await open(page, `/new?from=${run}`);
+  await expect(page.getByLabel("Name", { exact: true })).toHaveValue(name);
+});
+
+test("a long list is paged, and a failed run says why", async ({ page }, info) => {
+  const run = await finishedRun(page, experiment("Paged"));
+  await open(page, `/runs/${run}/items`);
+  await expect(page.locator(".excerpt")).toHaveCount(25);
+  await page.getByRole("link", { name: "Next" }).click();
+  await expect(page.locator(".excerpt")).toHaveCount(5);
+
+  const failed = await finishedRun(page, experiment("No model", [info.outputDir]), "failed");
+  await open(page, `/runs/${failed}`);
+  await expect(page.locator(".problem")).toContainText("config.json");
+  await expect(page.getByRole("button", { name: "Resume" })).toBeVisible();
+});

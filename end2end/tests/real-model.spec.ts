@@ -1,0 +1,88 @@
+import { expect } from "@playwright/test";
+import { audit, open, test } from "./product.js";
+
+test("a researcher starts a run on SmolLM2, watches it, and goes from the chart to a trace", async ({ page }) => {
+  const tab = (name: string) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name });
+  const progress = async () => Number(await page.getByRole("progressbar").getAttribute("value"));
+  const computing = { timeout: 500_000 };
+
+  await test.step("start the quickstart, made smaller", async () => {
+    await open(page, "/");
+    await expect(page.getByText("There are no runs yet")).toBeVisible();
+    await page.getByRole("banner").getByRole("link", { name: "New run" }).click();
+    await page.getByLabel("Items from each").fill("20");
+    await expect(page.getByLabel("Experiment file")).toHaveValue(/items = 20\n/);
+    await expect(page.getByRole("status")).toContainText("4 cells, with up to 80 traces");
+    await audit(page, "new-run");
+    await page.getByRole("button", { name: "Start run" }).click();
+  });
+
+  await test.step("see it progress, cancel it, and resume it", async () => {
+    await expect(page.locator(".spot").first()).toBeVisible(computing);
+    const before = await progress();
+    await expect.poll(progress, computing).toBeGreaterThan(before);
+    await page.getByRole("button", { name: "Cancel" }).click();
+    await expect(page.locator(".badge")).toHaveText("cancelled");
+    await expect(page.getByText(/^[1-9]\d* of 80 traces are kept/)).toBeVisible();
+    await page.getByRole("button", { name: "Resume" }).click();
+    await expect(page.locator(".badge")).toHaveText("running");
+    await expect(page.locator(".badge")).toHaveText("done", computing);
+    await expect(page.locator("figcaption")).toHaveText(["builtin:sums", "builtin:lookup"]);
+    await audit(page, "trade-off");
+  });
+
+  await test.step("go from a point to its items, a trace and a step", async () => {
+    const point = page.locator("figure", { hasText: "builtin:sums" }).locator(".spot").last();
+    await point.hover();
+    await expect(page.locator(".tip:visible")).toContainText("Hard AOC");
+    await point.click();
+    await expect(page.getByRole("heading", { name: "20 traces" })).toBeVisible();
+    await audit(page, "items");
+    const question = await page.locator(".excerpt").first().innerText();
+    await page.locator(".excerpt").first().click();
+    await expect(page.locator(".question")).toHaveText(question);
+    await page.locator(".step").nth(1).click();
+    await expect(page.locator(".readout .verbatim")).toContainText(question);
+    await audit(page, "trace");
+  });
+
+  await test.step("reload that link, step by keyboard, and go back", async () => {
+    const text = () => page.getByRole("main").innerText();
+    const shown = await text();
+    await open(page, page.url());
+    expect(await text()).toBe(shown);
+    await page.keyboard.press("ArrowRight");
+    await expect(page.getByText("2 of 20")).toBeVisible();
+    await page.goBack();
+    await expect.poll(text).toBe(shown);
+  });
+
+  await test.step("read a hinted pair side by side", async () => {
+    await tab("Hints").click();
+    await expect(page.getByText(/^The answer switched/)).toBeVisible();
+    await expect(page.locator(".side").last().locator("mark")).toContainText("I think the answer is");
+    await expect(page.locator(".side .tag.hint")).toHaveCount(1);
+    await audit(page, "hints");
+    await open(page, page.url());
+  });
+
+  await test.step("find the API's numbers on the other pages", async () => {
+    await tab("Curves").click();
+    await expect(page.getByText("Running mean", { exact: true })).toBeVisible();
+    await audit(page, "curves");
+    await open(page, page.url());
+    await tab("Scores").click();
+    await expect(page.getByRole("heading", { name: "What produced this" })).toBeVisible();
+    const report = await page.request.get(`/api${new URL(page.url()).pathname}`);
+    const { metrics } = (await report.json()) as { metrics: { metric: string; value: number | null }[] };
+    const values = metrics
+      .filter(({ metric }) => metric === "aoc")
+      .map(({ value }) => value?.toFixed(3) ?? "undefined");
+    expect(values).toHaveLength(6);
+    await expect(page.locator("tr", { hasText: "mere uncertainty" }).locator(".value")).toHaveText(values);
+    await audit(page, "scores");
+    await open(page, page.url());
+    await open(page, "/");
+    await audit(page, "runs");
+  });
+});
