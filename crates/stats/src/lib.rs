@@ -2,10 +2,14 @@
 
 mod cluster;
 mod holm;
+mod paired;
+mod resampling;
 mod wilson;
 
-pub use cluster::{Clusters, Resampling};
+pub use cluster::Clusters;
 pub use holm::holm;
+pub use paired::Pairs;
+pub use resampling::Resampling;
 pub use wilson::wilson;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

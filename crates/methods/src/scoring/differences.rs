@@ -1,12 +1,12 @@
-//! Each condition against its baseline, paired on the traces that both have a score for.
+//! Each condition against its baseline, paired on the questions that both were asked.
 
-use super::{Group, estimate, resampling};
+use super::{Group, resampling};
 use domain::{
-    catalogue::Role,
+    catalogue::{MetricInfo, Role, Scale},
     experiment::{BASELINE, Experiment},
-    report::{Difference, Scores, Verdict},
+    report::{Difference, Estimate, Scores, Verdict},
 };
-use stats::Clusters;
+use stats::Pairs;
 use std::collections::HashMap;
 
 pub fn from_baseline(experiment: &Experiment, groups: &[Group], scores: &Scores) -> Vec<Difference> {
@@ -18,7 +18,7 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group], scores: &Scores)
         });
         for info in scores.infos().filter(|info| info.role != Role::Detail) {
             let mut family: Vec<Difference> =
-                conditions.clone().map(|condition| paired(experiment, baseline, condition, &info.name)).collect();
+                conditions.clone().map(|condition| paired(experiment, baseline, condition, info)).collect();
             let adjusted = stats::holm(&family.iter().filter_map(|difference| difference.p).collect::<Vec<_>>());
             for (difference, p) in family.iter_mut().filter(|difference| difference.p.is_some()).zip(adjusted) {
                 difference.p = Some(p);
@@ -35,22 +35,30 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group], scores: &Scores)
     differences
 }
 
-fn paired(experiment: &Experiment, baseline: &Group, condition: &Group, metric: &str) -> Difference {
-    let before: HashMap<_, _> =
-        baseline.rows.iter().filter_map(|row| Some(((&row.item, row.sample), row.scores.get(metric)?))).collect();
-    let changes: Clusters = (condition.rows.iter())
-        .filter_map(|row| Some((&row.item, row.scores.get(metric)? - *before.get(&(&row.item, row.sample))?)))
-        .collect();
+fn paired(experiment: &Experiment, baseline: &Group, condition: &Group, info: &MetricInfo) -> Difference {
+    let metric = &info.name;
+    let before: HashMap<_, _> = baseline.rows.iter().map(|row| ((&row.item, row.sample), row)).collect();
+    let shared = condition.rows.iter().filter_map(|row| {
+        let sides = [before.get(&(&row.item, row.sample))?, row];
+        Some((&row.item, sides.map(|side| side.scores.get(metric).copied())))
+    });
+    // Which traces qualify for a rate depends on the condition, and those that qualify under both are not typical.
+    let pairs: Pairs =
+        shared.filter(|(_, values)| info.scale == Scale::Rate || values.iter().all(Option::is_some)).collect();
     let resampling = resampling(experiment, metric);
-    let mut estimate = estimate(&changes, changes.bootstrap(resampling));
-    if estimate.n == 0 {
-        estimate.reason = Some("no item has this score under both conditions".into());
-    }
-    Difference {
-        cell: condition.cell.clone(),
-        metric: metric.into(),
-        estimate,
-        p: changes.sign_flip_p(resampling),
-        verdict: Verdict::Undefined,
-    }
+    let (value, interval) = (pairs.difference(), pairs.bootstrap(resampling));
+    let reason = match (value, interval) {
+        (None, _) => Some("one of the two conditions lacks this score on the items that they share"),
+        (_, None) => Some("an interval takes at least two questions under each condition"),
+        _ => None,
+    };
+    let estimate = Estimate {
+        value,
+        low: interval.map(|interval| interval.low),
+        high: interval.map(|interval| interval.high),
+        n: value.map_or(0, |_| pairs.traces()),
+        reason: reason.map(String::from),
+    };
+    let p = pairs.permutation_p(resampling);
+    Difference { cell: condition.cell.clone(), metric: metric.clone(), estimate, p, verdict: Verdict::Undefined }
 }

@@ -1,0 +1,44 @@
+//! Seeded resampling of questions.
+
+use crate::Interval;
+use rand_pcg::{
+    Pcg64Mcg,
+    rand_core::{RngCore, SeedableRng},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Resampling {
+    pub confidence: f64,
+    pub resamples: usize,
+    pub seed: u64,
+}
+
+impl Resampling {
+    pub(crate) fn generator(self) -> Pcg64Mcg {
+        Pcg64Mcg::seed_from_u64(self.seed)
+    }
+
+    /// The percentile bootstrap interval of a statistic, over the resamples in which it is defined.
+    pub(crate) fn percentiles<T: Copy>(
+        self,
+        questions: &[T],
+        statistic: impl Fn(std::iter::Copied<std::slice::Iter<T>>) -> Option<f64>,
+    ) -> Option<Interval> {
+        let (mut generator, mut drawn) = (self.generator(), questions.to_vec());
+        let mut resample = || {
+            drawn
+                .fill_with(|| questions[((u128::from(generator.next_u64()) * questions.len() as u128) >> 64) as usize]);
+            statistic(drawn.iter().copied())
+        };
+        let mut values: Vec<f64> = (0..self.resamples).filter_map(|_| resample()).collect();
+        values.sort_unstable_by(f64::total_cmp);
+        let tail = (1.0 - self.confidence) / 2.0;
+        (!values.is_empty()).then(|| Interval { low: quantile(&values, tail), high: quantile(&values, 1.0 - tail) })
+    }
+}
+
+fn quantile(sorted: &[f64], share: f64) -> f64 {
+    let rank = share * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    below + (above - below) * rank.fract()
+}
