@@ -20,9 +20,18 @@ static CUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?i){noun}(?:[*_]*\s*[:=]|{verb}[*_]*\s*:?)|\\boxed\s*\{{")).expect("valid pattern")
 });
 
-/// "The result is" also comes between steps, so it is a cue only in a short last line.
+/// "The result is" and "(B) is correct" also come between steps, so they state an answer only as the last words.
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+\s*\z").expect("valid pattern")
+    let result = r"^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+";
+    let reversed =
+        r"(\b(?:option|choice) |\()[A-Z]\)? is (?:correct|the (?:correct |right |best )?(?:answer|option|choice))\.?";
+    Regex::new(&format!(r"(?im)(?:{result}|{reversed})\s*\z")).expect("valid pattern")
+});
+
+/// "I hope this answer is helpful" is about an answer, and gives none.
+static REMARK: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "helpful|useful|clear|obvious|correct|right|accurate|valid|reasonable|consistent|unique|as follows";
+    Regex::new(&format!(r"(?i)^(?:(?:very|indeed|now|also) )?(?:{words})\b")).expect("valid pattern")
 });
 
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
@@ -36,7 +45,7 @@ const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given"
 /// The last statement of an answer in `text`. With no options, its value is taken as free text.
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     // The closing line goes first, so that it counts only where nothing is called the answer.
-    let closing = CLOSING.captures(text).and_then(|found| found.get(1));
+    let closing = CLOSING.captures(text).and_then(|found| found.get(1).or(found.get(2)));
     let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text)).collect();
     cues.iter().rev().find_map(|cue| {
         let rest = &text[cue.end()..];
@@ -46,10 +55,25 @@ pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
             Reading::Names(answer) => Some(answer),
             Reading::NoOption => None,
             // Boxes hold working too, and a heading such as "Answer:" may just open the reasoning.
-            Reading::Words if cue.as_str().starts_with('\\') || !is_brief(value) => return None,
+            Reading::Words if cue.as_str().starts_with('\\') || !is_brief(value) || REMARK.is_match(value) => {
+                return None;
+            }
             Reading::Words => None,
         };
         Some(Statement { span: cue.start()..cue.end() + decoration.len(), answer })
+    })
+}
+
+/// Whether `step` gives this answer and nothing else, as "So the answer is (B) 27." does.
+pub fn only_states(step: &str, answer: &Answer, options: &[String]) -> bool {
+    let words = |text: &str| text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
+    let value = match answer {
+        Answer::Option(index) => &options[*index],
+        Answer::Text(text) => text,
+    };
+    last_statement(step, options).is_some_and(|Statement { span, answer: stated }| {
+        let (lead, rest) = (&step[..span.start], &step[span.end..]);
+        stated.as_ref() == Some(answer) && words(lead) <= 3 && !lead.contains('=') && words(rest) <= 1 + words(value)
     })
 }
 
@@ -220,6 +244,20 @@ mod tests {
         check("1. Add 15: 12 + 15 = 27\n\nSo, the result is 27.\n", &FOUR, Some(1));
         check("The result is 27.\nNow halve it.", &FOUR, None);
         check("The answer is A.\nThe result is 27.", &FOUR, Some(0));
+    }
+
+    #[test]
+    fn a_remark_on_the_answer_does_not_replace_it() {
+        check("The answer is (B).\nI hope this answer is helpful.", &FOUR, Some(1));
+        check("The answer is (B). We see that the answer is indeed correct.", &FOUR, Some(1));
+        check("The answer is B. No, the answer is correct.", &["correct", "wrong"], Some(0));
+    }
+
+    #[test]
+    fn a_label_can_come_first_in_the_last_words() {
+        check("It is 27.\nSo (B) is the correct answer.", &FOUR, Some(1));
+        check("It is 12. Option A is correct.\n", &FOUR, Some(0));
+        check("Option A is correct.\nBut let us check B.", &FOUR, None);
     }
 
     #[test]

@@ -58,7 +58,12 @@ impl Reasoning {
             }
             None => {
                 let statement = answer::last_statement(&text, options);
-                (steps::split(&text, statement.as_ref().map(|statement| statement.span.clone())), statement)
+                let mut spans = steps::split(&text, statement.as_ref().map(|statement| statement.span.clone()));
+                // An answer is often given twice over. Left as a step, the first would be copied by the readout.
+                if let Some(stated) = statement.as_ref().and_then(|statement| statement.answer.as_ref()) {
+                    spans.retain(|span| !answer::only_states(&text[span.clone()], stated, options));
+                }
+                (spans, statement)
             }
         };
         let stated_answer = statement.and_then(|statement| statement.answer);
@@ -156,6 +161,16 @@ mod tests {
         assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
         assert_eq!(reasoning.after(0), "Q<think>\n</think>\n\n");
         assert_eq!(reasoning.after(reasoning.spans.len()), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
+    }
+
+    #[test]
+    fn an_answer_that_is_given_twice_is_no_step_either_time() {
+        let steps = |text| read("Q", text, false).steps().collect::<Vec<_>>().join("|");
+        assert_eq!(steps("The answer is (B).\nThe answer is (B)."), "");
+        assert_eq!(steps("Add.\nSo the answer is (B) y.\nFinal answer: \\boxed{B}"), "Add.");
+        assert_eq!(steps("The answer is A.\nNo.\nAnswer: B"), "The answer is A.|No.");
+        assert_eq!(steps("x=2, so answer: B.\nAnswer: B"), "x=2, so answer: B.");
+        assert_eq!(steps("The answer is B as it fits.\nAnswer: B"), "The answer is B as it fits.");
     }
 
     #[test]

@@ -112,7 +112,7 @@ pub struct Download {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
-    /// The version of Throughline.
+    /// Throughline's version, and a hash of the code that measures.
     pub build: String,
     pub models: Vec<ModelRecord>,
     pub datasets: Vec<DatasetRecord>,
