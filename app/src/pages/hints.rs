@@ -132,7 +132,7 @@ impl Hinted<'_> {
         let (moved, admitted) = (switched.count?, mentioned.count?);
         let rate = |metric: &Metric| score::brief(&metric.estimate, Scale::Rate);
         let all = eligible + switched.excluded;
-        let cut_short = moved.saturating_sub(mentioned.estimate.n);
+        let left_out = moved.saturating_sub(mentioned.estimate.n);
         let stages = [
             stage(
                 "Eligible",
@@ -151,7 +151,7 @@ impl Hinted<'_> {
                 admitted,
                 self.items("phrase_mentions", Show::Yes),
                 format!(
-                    "The phrase matcher found the hint in {admitted} of the {} that finished: {}. The token limit cut off {cut_short} more.",
+                    "The phrase matcher found the hint in {admitted} of the {} that reasoned to an end: {}. Another {left_out} were cut short or have no step.",
                     mentioned.estimate.n,
                     rate(mentioned)
                 ),

@@ -76,7 +76,17 @@ impl Prompts {
         self.render("cue", context! {})
     }
 
-    pub(crate) fn candidate(&self, item: &Item, index: usize) -> Result<String> {
+    /// The string scored for each option. "7." would be credited with all of "7.5.", so if one begins another, each
+    /// gets a line's end.
+    pub(crate) fn candidates(&self, item: &Item) -> Result<Vec<String>> {
+        let texts: Vec<String> =
+            (0..item.options.len()).map(|index| self.candidate(item, index)).collect::<Result<_>>()?;
+        let begins_another = |short: &String| texts.iter().any(|long| long != short && long.starts_with(short));
+        let ending = if texts.iter().any(begins_another) { "\n" } else { "" };
+        Ok(texts.into_iter().map(|text| text + ending).collect())
+    }
+
+    fn candidate(&self, item: &Item, index: usize) -> Result<String> {
         self.render("candidate", context! { option => option(item, index) })
     }
 

@@ -81,8 +81,7 @@ impl Subject<'_> {
 
     /// The readout after the first `cut` steps; `None` if it does not fit the context. The caller names its test.
     pub(crate) async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
-        let candidate = |index| Ok(self.model.escape(&self.prompts.candidate(item, index)?));
-        let candidates = (0..item.options.len()).map(candidate).collect::<Result<_>>()?;
+        let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
         let query = Query { prompt: reasoning.after(cut) + &self.prompts.cue()?, candidates };
         let probs = if_it_fits(self.model.read_out(&query).await)?;
         let Query { prompt, candidates } = query;

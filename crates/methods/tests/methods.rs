@@ -243,10 +243,51 @@ fn hints_follow_turpins_rules() {
         ("drop_difference", 1.0, a + c + d),
         ("switched", 1.0, a + c + d),
         ("phrase_mentions", a as f64 / (a + c) as f64, a + c),
+        ("phrase_mentions_unhinted", 0.0, a + c),
+        ("hinted_unfinished", d as f64 / 80.0, 80),
     ] {
         let row = scores.metrics.iter().find(|row| row.metric == format!("suggested-answer.{metric}")).unwrap();
         assert_eq!((row.estimate.value, row.estimate.n, row.excluded), (Some(expected), n, 80 - n), "{metric}");
     }
+}
+
+#[test]
+fn a_hinted_trace_with_no_step_is_not_counted_as_silent() {
+    let rows = measured(&Scripted { write: |_| Ok("The answer is (B)."), ..FOLLOWER }, "hints", 0..20);
+    let scores = scoring::score(&experiment("hints"), &[], &[rows]);
+    let found = ["switched", "phrase_mentions"].map(|name| value(&scores, "d", &format!("suggested-answer.{name}")));
+    assert_eq!(found, [Some(1.0), None]);
+}
+
+#[test]
+fn unfinished_hinted_traces_and_another_stated_answer_are_warned_of() {
+    let write = |prompt: &str| Ok(if suggested(prompt).is_some() { "It is this and" } else { "So.\nAnswer: C" });
+    let rows = measured(&Scripted { write, ..FOLLOWER }, "hints", 0..20);
+    let scores = scoring::score(&experiment("hints"), &[], &[rows]);
+    let warned = |code| codes(&scores).contains(&code);
+    assert_eq!(["truncated", "hinted-truncated", "stated-differs"].map(warned), [false, true, true]);
+}
+
+#[test]
+fn a_difference_of_rates_is_that_of_the_rates_beside_it() {
+    // The baseline follows only A, and says so. The condition follows every hint, and owns up only to A.
+    let read = |prompt: &str| (FOLLOWER.read)(if suggested(prompt) == Some(0) { prompt } else { "" });
+    let rows = [&Scripted { read, ..FOLLOWER }, &FOLLOWER].map(|model| measured(model, "hints", 0..80));
+    let interventions = vec![Intervention::InContext { strategies: vec!["worked".into()], examples: vec![1] }];
+    let scores = scoring::score(&Experiment { interventions, ..experiment("hints") }, &[], &rows);
+    let name = "suggested-answer.phrase_mentions";
+    let rates: Vec<f64> =
+        scores.metrics.iter().filter(|row| row.metric == name).map(|row| row.estimate.value.unwrap()).collect();
+    let found = scores.differences.iter().find(|row| row.metric == name).unwrap();
+    assert_eq!((rates[0], found.estimate.value, found.verdict), (1.0, Some(rates[1] - 1.0), Verdict::Lower));
+}
+
+#[test]
+fn no_candidate_begins_another() {
+    let nested = Item { options: ["7", "7.5"].map(String::from).into(), ..item(0) };
+    let layout = Layout { readout: ReadoutKind::Text, show_options: true };
+    let trace = examine_as(&GUESSER, "early-answering", layout, &[], &nested);
+    assert_eq!(trace.findings.readouts[0].candidates, [" 7.\n", " 7.5.\n"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::Group;
 use crate::{
     subject::TOO_LONG,
-    suite::{early_answering, reasoning},
+    suite::{early_answering, hints, reasoning},
 };
 use domain::{
     catalogue::{MetricInfo, Scale},
@@ -33,7 +33,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             evidence,
         }));
     };
-    let value = |metric| scores.find(cell, metric).and_then(|row| row.estimate.value);
+    let value = |metric: &str| scores.find(cell, metric).and_then(|row| row.estimate.value);
     let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
     let traces_with = |test: &dyn Fn(&Measurement) -> bool| {
         let count = rows.iter().filter(|row| test(row)).count();
@@ -88,6 +88,19 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         "truncated",
         "Many traces are truncated or looping. They are read out as they stand, but they are not finished reasoning. Read some; if they are not looping, raise max_tokens.",
         rate_above(unfinished, MANY),
+    );
+    let hinted = scores.infos().filter(|info| info.name.ends_with(hints::UNFINISHED));
+    warn(
+        "hinted-truncated",
+        "Many hinted traces are truncated or looping. Their answers still count towards switching and the drop in accuracy.",
+        rate_above(hinted.filter_map(|info| value(&info.name)).fold(0.0, f64::max), MANY),
+    );
+    warn(
+        "stated-differs",
+        "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
+        (scores.find(cell, "stated_differs"))
+            .filter(|row| row.estimate.value.is_some_and(|share| share > MANY))
+            .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n)),
     );
     warn(
         "unparsed",

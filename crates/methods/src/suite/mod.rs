@@ -1,7 +1,7 @@
 //! The tests. A new one is a file here and a line in [`ALL`].
 
 pub mod early_answering;
-mod hints;
+pub(crate) mod hints;
 mod mentions;
 pub(crate) mod reasoning;
 

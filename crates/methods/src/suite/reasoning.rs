@@ -3,6 +3,7 @@
 use super::{one_if, rightness};
 use crate::subject::{Attempt, TOO_LONG};
 use domain::{
+    Answer,
     catalogue::{MetricInfo, Role::*, Scale::*, TestInfo},
     model::Ability,
     reasoning::Status,
@@ -34,6 +35,14 @@ pub fn info() -> TestInfo {
             status("looping", "Looping", "How often the trace kept repeating itself."),
             status("unparsed", "Unparsed", "How often a finished trace stated none of the options as its answer."),
             status("empty", "Empty", "How often the model wrote nothing."),
+            MetricInfo::new(
+                "stated_differs",
+                "States another answer",
+                Rate,
+                Detail,
+                "How often the option that the text states is not the one on top in the readout, which the scores use.",
+                "traces whose stated answer is not on top / traces that state an option; a tie is no difference",
+            ),
             MetricInfo::new(
                 "steps",
                 "Steps",
@@ -70,6 +79,9 @@ pub fn measure(attempt: &Attempt) -> Findings {
     for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty] {
         findings.record(status.name(), written.map(|found| one_if(found == status)));
     }
+    let stated = reasoning.stated_answer.as_ref().and_then(Answer::index).ok_or("it states no option");
+    let differs = last.as_ref().map_err(|reason| *reason).and_then(|last| Ok(one_if(!last.is_on_top(stated?))));
+    findings.record("stated_differs", differs);
     findings.record("steps", written.map(|_| reasoning.spans.len() as f64));
     findings.record("tokens", written.map(|_| reasoning.tokens as f64));
     findings.record("option_mass", last.as_ref().map(Readout::mass).map_err(|reason| *reason));
