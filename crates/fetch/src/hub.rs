@@ -13,8 +13,9 @@ use std::{
 
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
-const OPTIONAL: [&str; 4] =
-    ["tokenizer_config.json", "generation_config.json", "special_tokens_map.json", "chat_template.jinja"];
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const TEMPLATE: &str = "chat_template.jinja";
+const OPTIONAL: [&str; 4] = [TOKENIZER_CONFIG, "generation_config.json", "special_tokens_map.json", TEMPLATE];
 
 #[derive(Clone)]
 pub struct Hub {
@@ -195,8 +196,11 @@ impl Repository<'_> {
     fn cached(&self) -> Option<Snapshot> {
         let snapshot = self.at(fs::read_to_string(self.root.join("refs/main")).ok()?.trim().into());
         let has = |file: &str| snapshot.folder.join(file).exists();
-        // Without this file the chat template would be missed, and prompts would change without a sign.
-        let has_template = has(OPTIONAL[0]) || self.absence(&snapshot, OPTIONAL[0]).exists();
+        // Without these the chat template would be missed, and prompts would change without a sign.
+        let is_settled = |file: &str| has(file) || self.absence(&snapshot, file).exists();
+        let is_inline = fs::read_to_string(snapshot.folder.join(TOKENIZER_CONFIG))
+            .is_ok_and(|config| config.contains("\"chat_template\""));
+        let has_template = is_settled(TOKENIZER_CONFIG) && (is_inline || is_settled(TEMPLATE));
         let has_weights =
             has(WEIGHTS) || shards(&snapshot.folder).is_some_and(|shards| shards.iter().all(|shard| has(shard)));
         (has("config.json") && has("tokenizer.json") && has_template && has_weights).then_some(snapshot)
