@@ -35,7 +35,7 @@ impl Inputs {
         tracker: &Tracker,
     ) -> Result<Self> {
         let provenance =
-            Provenance { build: env!("CARGO_PKG_VERSION").into(), models: Vec::new(), datasets: Vec::new() };
+            Provenance { build: env!("THROUGHLINE_BUILD").into(), models: Vec::new(), datasets: Vec::new() };
         let mut inputs = Self { provenance, checkpoints: Vec::new(), questions: Vec::new() };
         for name in &spec.experiment.datasets {
             tracker.begin(format!("Fetching {name}"));

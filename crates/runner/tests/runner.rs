@@ -137,6 +137,9 @@ async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
     fs::create_dir(lab.folder.path().join("wording")).unwrap();
     fs::write(lab.folder.path().join("wording/question.jinja"), "Solve: {{ question }}").unwrap();
     assert!(generates("prompts = \"wording\"").await);
+    let reworded = lab.spec("prompts = \"wording\"");
+    let copy = spec::parse(&spec::write(&reworded).unwrap(), "copy", Path::new("elsewhere")).unwrap();
+    assert_eq!(copy.templates, reworded.templates);
     fs::write(lab.folder.path().join("model/chat_template.jinja"), "<s>{{ messages[0].content }}").unwrap();
     assert!(generates("").await);
 }

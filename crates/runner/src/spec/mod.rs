@@ -57,10 +57,13 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
         folders.extend(found.map(|found| (model.clone(), found)));
     }
     let templates = templates(&experiment, folder).map_err(|error| document.fault(&["prompts"], error))?;
+    // Absolute, so that a copy of the experiment finds the same folder from anywhere.
+    let absolute = |prompts: &String| Some(folder.join(prompts).canonicalize().ok()?.display().to_string());
+    experiment.prompts = experiment.prompts.as_ref().and_then(absolute);
     Ok(Spec { experiment, templates, folders })
 }
 
-/// The spec as an experiment file, with every default spelt out, and its models' folders absolute.
+/// The spec as an experiment file, with every default spelt out, and its folders absolute.
 pub fn write(spec: &Spec) -> Result<String> {
     let located = |model| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
