@@ -20,10 +20,12 @@ use tokio::{signal, sync::watch};
 ///
 /// With no command, serves the dashboard, and starts the quickstart if there are no runs yet.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    serving: serve::Options,
 }
 
 #[derive(Subcommand)]
@@ -58,7 +60,7 @@ enum Command {
 impl Arguments {
     pub async fn execute(self) -> Result<()> {
         match self.command {
-            None => serve::with_quickstart().await,
+            None => serve::with_quickstart(self.serving).await,
             Some(Command::Serve(options)) => serve::execute(options).await,
             Some(Command::Run { experiment, json }) => run::execute(&experiment, run::Style::json_if(json)).await,
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs().await?)),

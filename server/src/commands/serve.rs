@@ -1,7 +1,7 @@
 //! `serve`: the dashboard, the API and one worker.
 
 use super::{note, open, output, stop_on_signal};
-use domain::{Error, Result, error::Context};
+use domain::{Error, Result, error::Context, run::RunStatus};
 use runner::{Workbench, spec};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
 use tokio::net::{TcpListener, lookup_host};
@@ -23,13 +23,20 @@ pub async fn execute(options: Options) -> Result<()> {
     serve(listener, open().await?, &options).await
 }
 
-pub async fn with_quickstart() -> Result<()> {
-    let options = Options { listen: DEFAULT_ADDRESS.into(), no_worker: false };
+pub async fn with_quickstart(options: Options) -> Result<()> {
     let listener = listen(&options.listen).await?;
     let workbench = open().await?;
-    if workbench.runs().await?.is_empty() {
-        workbench.submit(&spec::parse(spec::QUICKSTART, "the quickstart", Path::new(""))?).await?;
-        note("There are no runs yet, so the quickstart is starting. Open the dashboard to watch it.");
+    let quickstart = spec::parse(spec::QUICKSTART, "the quickstart", Path::new(""))?;
+    let opening = match &workbench.runs().await?[..] {
+        [] => Some("There are no runs yet, so the quickstart is starting."),
+        [only] if only.spec == quickstart && matches!(only.status, RunStatus::Interrupted | RunStatus::Failed) => {
+            Some("The quickstart did not finish, so it is resuming.")
+        }
+        _ => None,
+    };
+    if let Some(opening) = opening {
+        workbench.submit(&quickstart).await?;
+        note(format!("{opening} Open the dashboard to watch it."));
     }
     serve(listener, workbench, &options).await
 }
@@ -48,9 +55,9 @@ async fn listen(text: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| {
         let other = SocketAddr::new(address.ip(), address.port().checked_add(1).unwrap_or(3000));
         Error::Input(match error.kind() {
-            ErrorKind::AddrInUse => format!(
-                "the port of {address} is in use; stop the program that has it, or run `throughline serve --listen {other}`"
-            ),
+            ErrorKind::AddrInUse => {
+                format!("the port of {address} is in use; stop the program that has it, or add `--listen {other}`")
+            }
             _ => format!("cannot listen on {address} ({error}); choose another address with --listen"),
         })
     })

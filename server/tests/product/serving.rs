@@ -92,12 +92,22 @@ fn a_port_in_use_and_an_open_address_are_refused() {
 #[tokio::test]
 async fn with_no_command_only_an_empty_store_gets_the_quickstart() {
     let (empty, used) = (Lab::new(), Lab::with_experiment("name = 'Mine'\nitems = 1"));
-    if TcpListener::bind("127.0.0.1:3000").is_err() {
-        return empty.refuses("", "is in use");
-    }
     used.output("run e.toml");
     for (lab, name) in [(empty, "Quickstart"), (used, "Mine")] {
-        let runs = Server::start(&lab, "").json("/api/runs").await;
+        let runs = Server::start(&lab, "--listen 127.0.0.1:0").json("/api/runs").await;
         assert!(runs.as_array().unwrap().len() == 1 && runs[0]["name"].as_str().unwrap().starts_with(name), "{runs}");
     }
+}
+
+#[tokio::test]
+async fn a_quickstart_that_did_not_finish_is_resumed() {
+    let lab = Lab::new();
+    // The lab is offline, so the download fails.
+    let server = Server::start(&lab, "--listen 127.0.0.1:0");
+    while server.json("/api/runs").await[0]["status"] != "failed" {
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    drop(server);
+    let runs = Server::start(&lab, "--listen 127.0.0.1:0 --no-worker").json("/api/runs").await;
+    assert_eq!((runs.as_array().unwrap().len(), &runs[0]["status"]), (1, &json!("queued")));
 }

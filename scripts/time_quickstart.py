@@ -1,0 +1,73 @@
+"""Times the quickstart on an empty store: its first chart, its end, and its pages while it computes.
+
+python scripts/time_quickstart.py target/release/throughline [NEW_FOLDER_TO_KEEP_THE_STORE_IN]
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from collections import defaultdict
+
+VIEWS = ["", "/trade-off", "/curves", "/hints", "/items", "/traces/0/0"]
+PAUSE_SECONDS = 0.5
+
+
+def get(url: str) -> str:
+    with urllib.request.urlopen(url) as response:
+        return str(response.read().decode())
+
+
+def watch(address: str) -> None:
+    def run() -> dict[str, object]:
+        found = json.loads(get(f"{address}/api/runs"))[0]
+        return {**found, **found["progress"]}
+
+    # The clock starts at the last moment at which the run was seen fetching.
+    started = time.monotonic()
+    while run()["status"] == "queued" or str(run()["activity"]).startswith("Fetching"):
+        started = time.monotonic()
+        time.sleep(0.05)
+    while run()["status"] == "running" and 'class="spot' not in get(f"{address}/"):
+        time.sleep(PAUSE_SECONDS)
+    print(f"first chart: {time.monotonic() - started:.0f} s after the download")
+
+    home = f"/runs/{run()['run']}"
+    waits: dict[str, list[float]] = defaultdict(list)
+    while run()["status"] == "running":
+        for page in ["/", "/new", *(home + view for view in VIEWS)]:
+            asked = time.monotonic()
+            try:
+                get(address + page)
+                waits[page].append(1000 * (time.monotonic() - asked))
+            except urllib.error.HTTPError as error:
+                # The first trace of the first cell may not have ended yet.
+                if error.code != 404:
+                    raise
+            time.sleep(PAUSE_SECONDS)
+    print(f"{run()['status']}: {time.monotonic() - started:.0f} s after the download")
+    for page, times in waits.items():
+        print(
+            f"{page:32} {len(times):3} requests, median {statistics.median(times):4.0f} ms, most {max(times):4.0f} ms"
+        )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home:
+        environment = {**os.environ, "THROUGHLINE_HOME": sys.argv[2] if len(sys.argv) > 2 else home}
+        command = [sys.argv[1], "--listen", "127.0.0.1:0"]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                watch(server.stdout.readline().split()[-1])
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()
