@@ -59,14 +59,14 @@ impl Checkpoint {
         let end_ids = [&config_json, &json(folder, "generation_config.json")?].map(|json| ids(&json["eos_token_id"]));
         let tokens = Tokens::open(&required(folder, "tokenizer.json")?, end_ids.concat(), special("eos_token"))?;
         let source = chat_template(folder, &tokenizer_json)?;
-        let template =
-            Template::new(source.clone(), special("bos_token"), special("eos_token"), tokens.opening()?, today)?;
+        let (bos, eos) = (special("bos_token"), special("eos_token"));
+        let template = Template::new(source.clone(), bos.clone(), eos.clone(), tokens.opening()?, today)?;
 
         let files = [folder.join("config.json"), folder.join("tokenizer.json")].into_iter().chain(shards);
         let hashes = files.map(|file| hash(&file)).collect::<Result<Vec<_>>>()?;
         let backend = kernels::backend();
         let card = Card {
-            fingerprint: domain::seed::digest(&(NUMERICS, backend, hashes, source, tokens.end_ids())),
+            fingerprint: domain::seed::digest(&(NUMERICS, backend, hashes, source, bos, eos, tokens.end_ids())),
             dtype: weights.dtype(EMBEDDING)?.as_str().into(),
             backend: backend.into(),
             context: config.context,

@@ -145,6 +145,14 @@ async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
 }
 
 #[tokio::test]
+async fn another_opening_token_makes_a_new_run() {
+    let lab = Lab::new().await;
+    let old = lab.run("items = 1").await;
+    fs::write(lab.folder.path().join("model/tokenizer_config.json"), r#"{"eos_token": "<|im_end|>"}"#).unwrap();
+    assert_eq!(lab.run("items = 1").await.id, format!("{}-2", old.id));
+}
+
+#[tokio::test]
 async fn another_seed_draws_other_samples_of_the_same_item() {
     let lab = Lab::new().await;
     // This task has so few questions that any seed draws them all.
