@@ -7,16 +7,16 @@ use runner::Format;
 use std::{
     fs::{self, File},
     io::Write,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The run's id
     run: String,
-    /// `jsonl` has everything; `csv` has one row of answers and scores for each trace
-    #[arg(long, value_parser = ["jsonl", "csv"], default_value = "jsonl")]
-    format: String,
+    /// `jsonl` has everything; `csv` has one row of answers and scores for each trace [default: csv for a .csv file, else jsonl]
+    #[arg(long, value_parser = ["jsonl", "csv"])]
+    format: Option<String>,
     /// The file to write, in place of standard output
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -29,7 +29,11 @@ pub async fn execute(options: Options) -> Result<()> {
         let (status, done, total) = (run.status.name(), run.progress.done, run.progress.total);
         note(format!("warning: the run is {status}, with {done} of {total} traces; the export is partial"));
     }
-    let format: Format = serde_json::from_value(options.format.into()).or_input("--format")?;
+    let format: Format = match (options.format, options.output.as_deref().and_then(Path::extension)) {
+        (Some(name), _) => serde_json::from_value(name.into()).or_input("--format")?,
+        (None, Some(extension)) if extension.eq_ignore_ascii_case("csv") => Format::Csv,
+        (None, _) => Format::Jsonl,
+    };
     let mut lines = workbench.export(&run.id, format).await?;
     let Some(path) = options.output else {
         return lines.try_for_each(async |line| output::write(&line)).await;

@@ -40,6 +40,9 @@ fn an_export_is_enough_to_recompute_the_report() {
     assert!(lab.output(&format!("report {id}")).contains(&format!("{mean:.3}")));
     assert!(lab.output("runs").contains(id));
     assert_eq!(lab.output(&format!("export {id} --format csv -o out.csv")), "");
+    lab.output(&format!("export {id} -o implied.csv"));
+    let [told, implied] = ["out.csv", "implied.csv"].map(|name| std::fs::read(lab.0.path().join(name)).unwrap());
+    assert_eq!(told, implied);
     let mut table = csv::Reader::from_path(lab.0.path().join("out.csv")).unwrap();
     let column = table.headers().unwrap().iter().position(|name| name == "aoc").unwrap();
     let cells: Vec<Option<f64>> = table.records().map(|row| row.unwrap()[column].parse().ok()).collect();
