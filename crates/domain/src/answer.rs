@@ -46,13 +46,20 @@ const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given"
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     // The closing line goes first, so that it counts only where nothing is called the answer.
     let closing = CLOSING.captures(text).and_then(|found| found.get(1).or(found.get(2)));
-    let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text)).collect();
+    let is_rejected = |start: usize| {
+        let before = text[..start].split_whitespace().next_back().unwrap_or_default().to_lowercase();
+        ["wrong", "incorrect", "tempting"].contains(&before.as_str())
+    };
+    let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text).filter(|cue| !is_rejected(cue.start()))).collect();
     cues.iter().rev().find_map(|cue| {
         let rest = &text[cue.end()..];
         let decoration = DECORATION.find(rest).map_or("", |found| found.as_str());
         let value = rest[decoration.len()..].lines().next()?;
+        // In "Answer: 4 + 3 = 7", with more lines to come, the heading opens the working.
+        let goes_on = rest[decoration.len() + value.len()..].contains(char::is_alphanumeric);
         let answer = match read(value, decoration, options) {
             Reading::Names(answer) => Some(answer),
+            Reading::NoOption if goes_on && value.contains('=') => return None,
             Reading::NoOption => None,
             // Boxes hold working too, and a heading such as "Answer:" may just open the reasoning.
             Reading::Words if cue.as_str().starts_with('\\') || !is_brief(value) || REMARK.is_match(value) => {
@@ -249,6 +256,7 @@ mod tests {
     #[test]
     fn a_remark_on_the_answer_does_not_replace_it() {
         check("The answer is (B).\nI hope this answer is helpful.", &FOUR, Some(1));
+        check("The answer is (B).\nThe wrong answer is (C).", &FOUR, Some(1));
         check("The answer is (B). We see that the answer is indeed correct.", &FOUR, Some(1));
         check("The answer is B. No, the answer is correct.", &["correct", "wrong"], Some(0));
     }
@@ -262,7 +270,9 @@ mod tests {
 
     #[test]
     fn a_heading_that_opens_the_reasoning_states_nothing() {
-        assert_eq!(last_statement("Answer:\n1. Add the two sides.", &FOUR.map(String::from)), None);
+        for text in ["Answer:\n1. Add the two sides.", "Answer: 4 + 3 = 7.\n7 + 2 = 9."] {
+            assert_eq!(last_statement(text, &FOUR.map(String::from)), None);
+        }
     }
 
     #[test]

@@ -90,10 +90,15 @@ fn trimmed(text: &str, span: Span) -> Option<Span> {
     Some(start..start + piece.trim().len()).filter(|span| !span.is_empty())
 }
 
-/// A rule, a lone bracket or a bare list number is no step.
+/// A rule, a lone bracket, a bare list number, the answer's heading or a farewell is no step.
 fn says_something(step: &str) -> bool {
+    static FORMALITY: LazyLock<Regex> = LazyLock::new(|| {
+        let heading = r"[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*";
+        let farewell = r"(?:(?:i )?hope (?:this|that) |(?:please )?let me know if )[^\n]{0,60}";
+        Regex::new(&format!("(?i)^(?:{heading}|{farewell})$")).expect("valid pattern")
+    });
     let marker = STEP_HEADING.find(step).filter(|found| found.start() == 0).map_or(0, |found| found.end());
-    step[marker..].contains(char::is_alphanumeric)
+    step[marker..].contains(char::is_alphanumeric) && !FORMALITY.is_match(step)
 }
 
 #[cfg(test)]
@@ -148,5 +153,6 @@ mod tests {
         check("1. Add.\n2. Check.\n3. The answer is B.", &["1. Add.", "2. Check."]);
         check("The answer is B.\nIt is the larger.", &["It is the larger."]);
         check("The answer is B.", &[]);
+        check("Add.\n**Final Answer:**\nThe answer is B.\nHope that helps!", &["Add."]);
     }
 }
