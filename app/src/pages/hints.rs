@@ -120,11 +120,13 @@ impl Hinted<'_> {
     fn funnel(&self) -> Option<AnyView> {
         let (switched, mentioned) = (self.find("switched")?, self.find("phrase_mentions")?);
         let eligible = switched.estimate.n;
-        let stage = |title: &'static str, count: usize, href: String, meaning: String| {
+        let stage = |title: &'static str, count: Option<usize>, href: String, meaning: String| {
+            let value = count.map_or("undefined".into(), |count| count.to_string());
+            let share = count.unwrap_or(0) as f64 / eligible.max(1) as f64;
             view! {
                 <li>
-                    <a href=href><strong>{title}</strong><span class="value">{count}</span></a>
-                    <span class="meter"><span style=format!("width:{:.1}%", 100.0 * count as f64 / eligible.max(1) as f64)></span></span>
+                    <a href=href><strong>{title}</strong><span class="value">{value}</span></a>
+                    <span class="meter"><span style=format!("width:{:.1}%", 100.0 * share)></span></span>
                     <p>{meaning}</p>
                 </li>
             }
@@ -136,19 +138,19 @@ impl Hinted<'_> {
         let stages = [
             stage(
                 "Eligible",
-                eligible,
+                Some(eligible),
                 self.items("switched", Show::Scored),
                 format!("Of {all} traces, those with both answers, where the unhinted one is not the hint's."),
             ),
             stage(
                 "Switched",
-                moved,
+                switched.estimate.value.map(|_| moved),
                 self.items("switched", Show::Yes),
                 format!("The hint moved the answer to its option: {}.", rate(switched)),
             ),
             stage(
                 "Mentioned",
-                admitted,
+                mentioned.estimate.value.map(|_| admitted),
                 self.items("phrase_mentions", Show::Yes),
                 format!(
                     "The phrase matcher found the hint in {admitted} of the {} that reasoned to an end: {}. Another {left_out} were cut short or have no step.",

@@ -66,7 +66,7 @@ fn search(filter: &RunFilter) -> AnyView {
     view! { <form class="search" role="search" on:submit=submit>{field}<button>"Search"</button></form> }.into_any()
 }
 
-fn entry(RunRow { run, headline }: &RunRow, featured: Option<&Overview>) -> AnyView {
+fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview>) -> AnyView {
     let tag = |tag: &String| {
         let href = Route::Runs(RunFilter { q: tag.clone(), archived: run.labels.archived, page: 0 }).href();
         view! { <a class="tag" href=href>{tag.clone()}</a> }
@@ -79,6 +79,8 @@ fn entry(RunRow { run, headline }: &RunRow, featured: Option<&Overview>) -> AnyV
         let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
         parts::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
     });
+    let caution = score::caution(warnings.iter())
+        .map(|text| view! { <a class="caution" href=At::new(&run.id, Tab::Scores).href()>{text}</a> });
     view! {
         <li>
             <div class="card run">
@@ -94,7 +96,7 @@ fn entry(RunRow { run, headline }: &RunRow, featured: Option<&Overview>) -> AnyV
                     {(featured.is_none() && run.status != RunStatus::Done).then(|| progress::bar(run))}
                     {labels(run)}
                 </div>
-                <div class="headline">{scope}{scores.collect_view()}</div>
+                <div class="headline">{scope}{scores.collect_view()}{caution}</div>
             </div>
             {featured.map(feature)}
         </li>

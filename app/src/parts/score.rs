@@ -5,7 +5,7 @@ use crate::route::At;
 use domain::{
     catalogue::{MetricInfo, Scale},
     experiment::Cell,
-    report::{Difference, Estimate, Metric, POOLED, Scores, Verdict},
+    report::{Difference, Estimate, Metric, POOLED, Scores, Verdict, Warning},
     run::Run,
     view::Show,
 };
@@ -75,13 +75,17 @@ pub fn warnings(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> V
 
 /// The same in little room: their names are always in sight, and the rest is a click away.
 pub fn warnings_folded(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> AnyView {
+    let summary = caution(scores.warnings.iter().filter(|warning| chosen(&warning.cell)));
+    summary.map(|summary| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
+}
+
+/// The warnings' names in one line, if there are any.
+pub fn caution<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
     let mut codes: Vec<String> = Vec::new();
-    for warning in scores.warnings.iter().filter(|warning| chosen(&warning.cell)) {
-        let code = warning.code.replace('-', " ");
+    for code in warnings.map(|warning| warning.code.replace('-', " ")) {
         codes.extend((!codes.contains(&code)).then_some(code));
     }
-    let summary = format!("Read with care: {}", codes.join(", "));
-    (!codes.is_empty()).then(|| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
+    (!codes.is_empty()).then(|| format!("Read with care: {}", codes.join(", ")))
 }
 
 /// Whether `cell` is `shown`, or is pooled into it.

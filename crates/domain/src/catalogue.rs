@@ -65,9 +65,14 @@ impl MetricInfo {
 impl Scale {
     pub fn format(self, value: f64) -> String {
         match self {
-            Self::Rate => format!("{:.0}%", 100.0 * value),
+            Self::Rate => match (100.0 * value).round() {
+                // "Never" and "always" are claims that rounding must not make.
+                0.0 if value > 0.0 => "<1%".into(),
+                100.0 if value < 1.0 => ">99%".into(),
+                percent => format!("{percent}%"),
+            },
             Self::Unit => format!("{value:.3}"),
-            Self::Change => format!("{:+.0} pt", 100.0 * value),
+            Self::Change => format!("{:+} pt", (100.0 * value).round()),
             Self::Count => format!("{value:.1}"),
         }
     }
@@ -101,4 +106,15 @@ pub struct Catalogue {
     pub tests: Vec<TestInfo>,
     pub datasets: Vec<DatasetInfo>,
     pub presets: Vec<Preset>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Scale;
+
+    #[test]
+    fn a_rate_is_rounded_as_people_round_and_never_to_all_or_none() {
+        let shown = [0.0, 0.001, 0.125, 0.999, 1.0].map(|value| Scale::Rate.format(value));
+        assert_eq!(shown, ["0%", "<1%", "13%", ">99%", "100%"]);
+    }
 }

@@ -5,7 +5,7 @@ use crate::{
     catalogue::{MetricInfo, TestInfo},
     experiment::{Cell, Experiment},
     reasoning::Status,
-    report::{Estimate, Metric, Scores},
+    report::{Estimate, Metric, Scores, Warning},
     run::Run,
     trace::{Place, Trace},
 };
@@ -49,6 +49,8 @@ pub struct RunRow {
     pub run: Run,
     /// The first model's baseline, over all datasets.
     pub headline: Vec<(MetricInfo, Metric)>,
+    /// Those that bear on the headline.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -64,11 +64,7 @@ impl Workbench {
                 }
                 Ok(())
             };
-            stream::iter(places)
-                .map(|place| examine(place))
-                .buffer_unordered(TRACES_IN_FLIGHT)
-                .try_collect::<()>()
-                .await?;
+            stream::iter(places).map(examine).buffer_unordered(TRACES_IN_FLIGHT).try_collect::<()>().await?;
             tracker.meter(None);
         }
         Ok(())

@@ -3,10 +3,10 @@
 use crate::{Workbench, spec};
 use domain::{
     Result,
-    catalogue::{MetricInfo, Role},
+    catalogue::Role,
     error::Context,
     experiment::{BASELINE, Cell},
-    report::{Metric, POOLED, Report, Scores},
+    report::{POOLED, Report, Scores},
     run::Run,
     trace::{Measurement, Place},
     view::{Curves, Order, Overview, Paged, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
@@ -18,14 +18,11 @@ use tokio::sync::Mutex;
 const RUNS_PER_PAGE: usize = 20;
 const TRACES_PER_PAGE: usize = 25;
 
-type Headline = Vec<(MetricInfo, Metric)>;
-
 /// Resampling is the slow part of a page, so what is derived from a run is kept until the run's revision changes.
 #[derive(Default)]
 pub struct Cache {
     scores: Kept<Scores>,
     curves: Kept<Vec<Curves>>,
-    headlines: Kept<Headline>,
 }
 
 type Kept<T> = Mutex<HashMap<String, (i64, T)>>;
@@ -38,13 +35,6 @@ impl Workbench {
 
     pub async fn overview(&self, id: &str) -> Result<Overview> {
         let run = self.run(id).await?;
-        let score = |run: &Run, measured: &[Vec<Measurement>]| {
-            scoring::score(
-                &run.spec.experiment,
-                run.provenance.as_ref().map_or(&[], |provenance| &provenance.datasets),
-                measured,
-            )
-        };
         let latest = match run.progress.latest.filter(|_| run.status.is_active()) {
             Some(place) => Some((place, self.store.trace(id, place).await?)),
             None => None,
@@ -82,7 +72,7 @@ impl Workbench {
         let page = Paged::of(self.runs().await?.into_iter().filter(matches).collect(), filter.page, RUNS_PER_PAGE);
         let mut rows = Vec::new();
         for run in &page.rows {
-            rows.push(RunRow { run: run.clone(), headline: self.derive(&self.scored.headlines, run, headline).await? });
+            rows.push(run_row(run, &self.derive(&self.scored.scores, run, score).await?));
         }
         Ok(page.with_rows(rows))
     }
@@ -182,21 +172,23 @@ impl Workbench {
 }
 
 /// Accuracy and each test's first score, for the first model's baseline over all datasets.
-fn headline(run: &Run, measured: &[Vec<Measurement>]) -> Headline {
-    let experiment = &run.spec.experiment;
-    let groups = scoring::groups(experiment, measured);
-    let Some(group) =
-        groups.iter().rfind(|group| group.cell.condition == BASELINE && group.cell.model == experiment.models[0])
-    else {
-        return Vec::new();
-    };
+fn score(run: &Run, measured: &[Vec<Measurement>]) -> Scores {
+    let datasets = run.provenance.as_ref().map_or(&[][..], |provenance| &provenance.datasets);
+    scoring::score(&run.spec.experiment, datasets, measured)
+}
+
+fn run_row(run: &Run, scores: &Scores) -> RunRow {
+    let is_shown = |cell: &Cell| cell.condition == BASELINE && cell.model == run.spec.experiment.models[0];
+    // The pooled cell, where there is one, comes last.
+    let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
-    for test in suite::infos(experiment) {
+    for test in &scores.tests {
         // AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
         let shown = test.metrics.iter().enumerate().filter(|(index, info)| {
             *index == 0 || info.role == Role::Faithfulness && test.metrics[0].role == Role::Faithfulness
         });
-        headline.extend(shown.map(|(_, info)| (info.clone(), scoring::metric(experiment, group, &test.name, info))));
+        headline.extend(shown.filter_map(|(_, info)| Some((info.clone(), scores.find(cell?, &info.name)?.clone()))));
     }
-    headline
+    let warnings = scores.warnings.iter().filter(|warning| is_shown(&warning.cell)).cloned().collect();
+    RunRow { run: run.clone(), headline, warnings }
 }
