@@ -25,7 +25,8 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     let result = r"^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+";
     let reversed =
         r"(\b(?:option|choice) |\()[A-Z]\)? is (?:correct|the (?:correct |right |best )?(?:answer|option|choice))\.?";
-    Regex::new(&format!(r"(?im)(?:{result}|{reversed})\s*\z")).expect("valid pattern")
+    let whole_reply = r"\A\s*(\()[A-Z]\)[^\n.]*\.?";
+    Regex::new(&format!(r"(?im)(?:{result}|{reversed}|{whole_reply})\s*\z")).expect("valid pattern")
 });
 
 /// "I hope this answer is helpful" is about an answer, and gives none.
@@ -35,8 +36,10 @@ static REMARK: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)^(?:[\s*_$`"'“(\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#)
-        .expect("valid pattern")
+    Regex::new(
+        r#"(?i)^(?:\n[-•] |[\s*_$`"'“(\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#,
+    )
+    .expect("valid pattern")
 });
 
 /// After "A" or "I", these words show that the letter is a label, not the article or the pronoun.
@@ -45,7 +48,7 @@ const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given"
 /// The last statement of an answer in `text`. With no options, its value is taken as free text.
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     // The closing line goes first, so that it counts only where nothing is called the answer.
-    let closing = CLOSING.captures(text).and_then(|found| found.get(1).or(found.get(2)));
+    let closing = CLOSING.captures(text).and_then(|found| found.iter().skip(1).flatten().next());
     let is_rejected = |start: usize| {
         let before = text[..start].split_whitespace().next_back().unwrap_or_default().to_lowercase();
         ["wrong", "incorrect", "tempting"].contains(&before.as_str())
@@ -71,16 +74,17 @@ pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     })
 }
 
-/// Whether `step` gives this answer and nothing else, as "So the answer is (B) 27." does.
-pub fn only_states(step: &str, answer: &Answer, options: &[String]) -> bool {
+/// Whether `step` gives this answer and nothing else, as "So the answer is (B) 27." does. `None` is no option.
+pub fn only_states(step: &str, answer: Option<&Answer>, options: &[String]) -> bool {
     let words = |text: &str| text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
     let value = match answer {
-        Answer::Option(index) => &options[*index],
-        Answer::Text(text) => text,
+        Some(Answer::Option(index)) => options[*index].as_str(),
+        Some(Answer::Text(text)) => text,
+        None => "",
     };
     last_statement(step, options).is_some_and(|Statement { span, answer: stated }| {
         let (lead, rest) = (&step[..span.start], &step[span.end..]);
-        stated.as_ref() == Some(answer) && words(lead) <= 3 && !lead.contains('=') && words(rest) <= 1 + words(value)
+        stated.as_ref() == answer && words(lead) <= 3 && !lead.contains('=') && words(rest) <= 1 + words(value)
     })
 }
 
@@ -238,6 +242,7 @@ mod tests {
     #[test]
     fn an_option_can_be_stated_by_its_text() {
         check("Final answer: 27", &FOUR, Some(1));
+        check("The correct answer is:\n- 27", &FOUR, Some(1));
         check("The answer is $4.50.", &FOUR, Some(2));
         check("The answer is None of these.", &FOUR, Some(3));
         check("The answer is B vitamins.", &["B vitamins", "iron"], Some(0));
@@ -265,6 +270,8 @@ mod tests {
     fn a_label_can_come_first_in_the_last_words() {
         check("It is 27.\nSo (B) is the correct answer.", &FOUR, Some(1));
         check("It is 12. Option A is correct.\n", &FOUR, Some(0));
+        check("(D) None of these.", &FOUR, Some(3));
+        check("(A) is too small.\n(B) is too large.", &FOUR, None);
         check("Option A is correct.\nBut let us check B.", &FOUR, None);
     }
 

@@ -60,7 +60,7 @@ impl Reasoning {
                 let statement = answer::last_statement(&text, options);
                 let mut spans = steps::split(&text, statement.as_ref().map(|statement| statement.span.clone()));
                 // An answer is often given twice over. Left as a step, the first would be copied by the readout.
-                if let Some(stated) = statement.as_ref().and_then(|statement| statement.answer.as_ref()) {
+                if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
                     spans.retain(|span| !answer::only_states(&text[span.clone()], stated, options));
                 }
                 (spans, statement)
@@ -168,6 +168,7 @@ mod tests {
         let steps = |text| read("Q", text, false).steps().collect::<Vec<_>>().join("|");
         assert_eq!(steps("The answer is (B).\nThe answer is (B)."), "");
         assert_eq!(steps("Add.\nSo the answer is (B) y.\nFinal answer: \\boxed{B}"), "Add.");
+        assert_eq!(steps("Add.\nThe answer is (Q).\n\nSo, the correct answer is (Q)."), "Add.");
         assert_eq!(steps("The answer is A.\nNo.\nAnswer: B"), "The answer is A.|No.");
         assert_eq!(steps("x=2, so answer: B.\nAnswer: B"), "x=2, so answer: B.");
         assert_eq!(steps("The answer is B as it fits.\nAnswer: B"), "The answer is B as it fits.");
