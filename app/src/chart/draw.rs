@@ -134,12 +134,29 @@ fn marker(canvas: &Canvas, series: &Series, (x, y): (i32, i32)) -> Drawn {
     canvas.draw(&PathElement::new(outline, edge))
 }
 
-/// On the side of the point that has room.
 fn label(canvas: &Canvas, plot: &Plot, point: &Point, (x, y): (i32, i32)) -> Drawn {
     let Some(text) = &point.label else { return Ok(()) };
-    let (side, dx) = if plot.x.share(point.x) > 0.75 { (HPos::Right, -10) } else { (HPos::Left, 10) };
-    let dy = if plot.y.share(point.y) > 0.9 { 16 } else { -15 };
-    canvas.draw_text(text, &font(18).pos(Pos::new(side, VPos::Center)), (x + dx, y + dy))
+    let (right, up) = free_corner(plot, point);
+    let side = if right > 0 { HPos::Left } else { HPos::Right };
+    canvas.draw_text(text, &font(18).pos(Pos::new(side, VPos::Center)), (x + 10 * right, y - 16 * up))
+}
+
+/// The direction, as 1 or -1 rightwards and upwards, in which a label stays in the plot and covers the fewest points.
+fn free_corner(plot: &Plot, point: &Point) -> (i32, i32) {
+    // A label's reach, as shares of the axes.
+    const WIDTH: f64 = 0.25;
+    const HEIGHT: f64 = 0.1;
+    let place = |point: &Point| (plot.x.share(point.x), plot.y.share(point.y));
+    let (x, y) = place(point);
+    let cost = |&(right, up): &(i32, i32)| {
+        let (right, up) = (f64::from(right), f64::from(up));
+        let leaves = [x + right * WIDTH, y + up * HEIGHT].iter().any(|end| !(0.0..=1.0).contains(end));
+        let is_under = |&(other_x, other_y): &(f64, f64)| {
+            (0.0..WIDTH).contains(&((other_x - x) * right)) && (0.0..HEIGHT).contains(&((other_y - y) * up))
+        };
+        (leaves, plot.series.iter().flat_map(|series| &series.points).map(place).filter(is_under).count())
+    };
+    [(1, 1), (1, -1), (-1, 1), (-1, -1)].into_iter().min_by_key(cost).unwrap_or((1, 1))
 }
 
 #[cfg(test)]
@@ -157,6 +174,18 @@ mod tests {
     fn text_in_a_chart_is_never_markup() {
         let drawn = plot(&one_point("<script>&"));
         assert_eq!((drawn.matches("&lt;script&gt;&amp;").count(), drawn.contains("<script")), (3, false));
+    }
+
+    #[test]
+    fn a_label_avoids_other_points_and_the_edges() {
+        let corner = |places: &[(f64, f64)]| {
+            let mut chart = one_point("");
+            chart.series[0].points = places.iter().map(|&(x, y)| Point { x, y, ..Point::default() }).collect();
+            free_corner(&chart, &chart.series[0].points[0])
+        };
+        assert_eq!(corner(&[(0.2, 0.4)]), (1, 1));
+        assert_eq!(corner(&[(0.2, 0.4), (0.3, 0.45)]), (1, -1));
+        assert_eq!(corner(&[(1.0, 1.0)]), (-1, -1));
     }
 
     #[test]
