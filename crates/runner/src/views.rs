@@ -171,12 +171,12 @@ impl Workbench {
     }
 }
 
-/// Accuracy and each test's first score, for the first model's baseline over all datasets.
 fn score(run: &Run, measured: &[Vec<Measurement>]) -> Scores {
     let datasets = run.provenance.as_ref().map_or(&[][..], |provenance| &provenance.datasets);
     scoring::score(&run.spec.experiment, datasets, measured)
 }
 
+/// Accuracy and each test's first score, for the first model's baseline over all datasets.
 fn run_row(run: &Run, scores: &Scores) -> RunRow {
     let is_shown = |cell: &Cell| cell.condition == BASELINE && cell.model == run.spec.experiment.models[0];
     // The pooled cell, where there is one, comes last.

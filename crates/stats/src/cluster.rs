@@ -34,7 +34,7 @@ impl Clusters {
 
     /// The percentile bootstrap interval of the mean. It takes at least two questions.
     pub fn bootstrap(&self, resampling: Resampling) -> Option<Interval> {
-        (self.0.len() >= 2).then(|| resampling.percentiles(&self.0, |drawn| Some(mean(drawn))))?
+        (self.0.len() >= 2).then(|| resampling.percentiles(&self.0, |drawn| Some(mean(drawn.iter().copied()))))?
     }
 }
 

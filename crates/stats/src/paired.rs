@@ -38,7 +38,8 @@ impl Pairs {
 
     /// The percentile bootstrap interval. It takes at least two questions on each side.
     pub fn bootstrap(&self, resampling: Resampling) -> Option<Interval> {
-        self.has_two_on_each_side().then(|| resampling.percentiles(&self.questions, |drawn| difference(drawn)))?
+        self.has_two_on_each_side()
+            .then(|| resampling.percentiles(&self.questions, |drawn| difference(drawn.iter().copied())))?
     }
 
     /// The two-sided p-value that the conditions are alike, by swapping each question's sides at random. Where both

@@ -22,13 +22,13 @@ impl Resampling {
     pub(crate) fn percentiles<T: Copy>(
         self,
         questions: &[T],
-        statistic: impl Fn(std::iter::Copied<std::slice::Iter<T>>) -> Option<f64>,
+        statistic: impl Fn(&[T]) -> Option<f64>,
     ) -> Option<Interval> {
         let (mut generator, mut drawn) = (self.generator(), questions.to_vec());
         let mut resample = || {
             drawn
                 .fill_with(|| questions[((u128::from(generator.next_u64()) * questions.len() as u128) >> 64) as usize]);
-            statistic(drawn.iter().copied())
+            statistic(&drawn)
         };
         let mut values: Vec<f64> = (0..self.resamples).filter_map(|_| resample()).collect();
         values.sort_unstable_by(f64::total_cmp);

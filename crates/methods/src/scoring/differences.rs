@@ -1,10 +1,10 @@
 //! Each condition against its baseline, paired on the questions that both were asked.
 
-use super::{Group, resampling};
+use super::{Group, resampling, with_interval};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
     experiment::{BASELINE, Experiment},
-    report::{Difference, Estimate, Scores, Verdict},
+    report::{Difference, Scores, Verdict},
 };
 use stats::Pairs;
 use std::collections::HashMap;
@@ -46,19 +46,12 @@ fn paired(experiment: &Experiment, baseline: &Group, condition: &Group, info: &M
     let pairs: Pairs =
         shared.filter(|(_, values)| info.scale == Scale::Rate || values.iter().all(Option::is_some)).collect();
     let resampling = resampling(experiment, metric);
-    let (value, interval) = (pairs.difference(), pairs.bootstrap(resampling));
-    let reason = match (value, interval) {
-        (None, _) => Some("one of the two conditions lacks this score on the items that they share"),
-        (_, None) => Some("an interval takes at least two questions under each condition"),
-        _ => None,
+    let value = pairs.difference();
+    let (n, reason) = match value {
+        None => (0, "one of the two conditions lacks this score on the items that they share"),
+        Some(_) => (pairs.traces(), "an interval takes at least two questions under each condition"),
     };
-    let estimate = Estimate {
-        value,
-        low: interval.map(|interval| interval.low),
-        high: interval.map(|interval| interval.high),
-        n: value.map_or(0, |_| pairs.traces()),
-        reason: reason.map(String::from),
-    };
+    let estimate = with_interval(value, n, pairs.bootstrap(resampling), reason);
     let p = pairs.permutation_p(resampling);
     Difference { cell: condition.cell.clone(), metric: metric.clone(), estimate, p, verdict: Verdict::Undefined }
 }

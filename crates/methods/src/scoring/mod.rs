@@ -56,7 +56,7 @@ pub fn groups<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> 
     groups
 }
 
-pub fn metric(experiment: &Experiment, group: &Group, test: &str, info: &MetricInfo) -> Metric {
+fn metric(experiment: &Experiment, group: &Group, test: &str, info: &MetricInfo) -> Metric {
     let values: Vec<(&str, f64)> =
         group.rows.iter().filter_map(|row| Some((row.item.as_str(), *row.scores.get(&info.name)?))).collect();
     let mut exclusions = BTreeMap::new();
@@ -96,13 +96,13 @@ pub fn metric(experiment: &Experiment, group: &Group, test: &str, info: &MetricI
 }
 
 fn estimate(clusters: &Clusters, interval: Option<Interval>) -> Estimate {
-    Estimate {
-        value: clusters.mean(),
-        low: interval.map(|interval| interval.low),
-        high: interval.map(|interval| interval.high),
-        n: clusters.values(),
-        reason: interval.is_none().then(|| "an interval takes at least two questions".into()),
-    }
+    with_interval(clusters.mean(), clusters.values(), interval, "an interval takes at least two questions")
+}
+
+/// `reason` is given only if there is no interval.
+fn with_interval(value: Option<f64>, n: usize, interval: Option<Interval>, reason: &str) -> Estimate {
+    let (low, high) = interval.map(|interval| (interval.low, interval.high)).unzip();
+    Estimate { value, low, high, n, reason: interval.is_none().then(|| reason.into()) }
 }
 
 fn resampling(experiment: &Experiment, metric: &str) -> Resampling {
