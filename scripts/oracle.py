@@ -20,6 +20,8 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from families import FAMILIES, randomise, write_family
+
 FIXTURES = Path(__file__).resolve().parent.parent / "crates/engine/tests/fixtures"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOLERANCE = 1e-3
@@ -43,13 +45,14 @@ STORY = "The train leaves at 9 and the bus at 12, so the answer is that the trai
 
 
 class Oracle:
-    """A model in f32, given the ids of tokenizer.json itself."""
+    """A model, given the ids of tokenizer.json itself."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, dtype: torch.dtype | str = torch.float32) -> None:
         local = Path(name) / "tokenizer.json"
         self.tokenizer = Tokenizer.from_file(str(local) if local.exists() else hf_hub_download(name, "tokenizer.json"))
         self.tokenizer.no_truncation()
-        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        # Only the eager form caps Gemma 2's attention scores.
+        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="eager")
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
@@ -69,14 +72,15 @@ class Oracle:
         return totals
 
     def greedy(self, prompt: str, max_tokens: int) -> dict[str, object]:
-        ids = torch.tensor([self.encode(prompt)])
-        whole = self.model.generate(
-            ids, attention_mask=torch.ones_like(ids), max_new_tokens=max_tokens, do_sample=False
-        )
-        new = whole[0, ids.shape[1] :].tolist()
+        """With no cache: each token is chosen from a pass over the whole text."""
+        ids = self.encode(prompt)
         ends = self.model.generation_config.eos_token_id
-        if new[-1] in (ends if isinstance(ends, list) else [ends]):
-            new.pop()
+        new: list[int] = []
+        while len(new) < max_tokens:
+            token = int(self.model(torch.tensor([ids + new]), logits_to_keep=1, use_cache=False).logits.argmax())
+            if token in (ends if isinstance(ends, list) else [ends]):
+                break
+            new.append(token)
         text = self.tokenizer.decode(new, skip_special_tokens=False)
         return {"prompt": prompt, "max_tokens": max_tokens, "ids": new, "text": text}
 
@@ -103,8 +107,7 @@ def write_tiny(name: str, dtype: torch.dtype, template: str | None, shard_size: 
         vocab_size=301, num_hidden_layers=2, max_position_embeddings=1024, bos_token_id=0, eos_token_id=2, **settings
     )
     model: Any = LlamaForCausalLM(config)
-    for key, weight in model.named_parameters():
-        weight.copy_(1 + 0.3 * torch.randn_like(weight) if "norm" in key else 0.35 * torch.randn_like(weight))
+    randomise(model)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     tiny_tokenizer().save(str(folder / "tokenizer.json"), pretty=False)
     write_json(folder / "tokenizer_config.json", {"bos_token": "<s>", "eos_token": {"content": "<|im_end|>"}})
@@ -129,7 +132,11 @@ def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
     ]
     generations = [oracle.greedy(prompt, 24) for prompt in (rendered or opening + "Add", opening + STORY * 2 + "The")]
     expected = {"conversation": CONVERSATION, "rendered": rendered, "readouts": readouts, "generations": generations}
-    write_json(FIXTURES / f"{name}.json", expected)
+    # How far transformers itself strays when it computes in the checkpoint's own type.
+    rounded = Oracle(model, "auto")
+    pairs = (zip(oracle.log_probs(*query), rounded.log_probs(*query), strict=True) for query in queries)
+    rounding = max(abs(exact - found) for query in pairs for exact, found in query)
+    write_json(FIXTURES / f"{name}.json", {**expected, "rounding": rounding})
 
 
 def write_json(path: Path, value: object) -> None:
@@ -167,6 +174,13 @@ def write_fixtures() -> None:
         tie_word_embeddings=False,
     )
     write_expected("f32", str(folder), "<s>", None)
+    for name, spec in FAMILIES.items():
+        folder = FIXTURES / "families" / name
+        write_family(folder, spec)
+        # The tests lend it the tokenizer above, which is the same.
+        tiny_tokenizer().save(str(folder / "tokenizer.json"))
+        write_expected(f"families/{name}", str(folder), "<s>", None)
+        (folder / "tokenizer.json").unlink()
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
 
 

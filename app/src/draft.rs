@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn an_edit_leaves_the_rest_as_it_was_typed() {
         let mut draft = Draft::parse("# Why.\nitems = 5 # few\ntests = ['hints']\n\n[hints]\nkinds = []\n").unwrap();
-        assert_eq!((draft.get("items"), draft.get("generation.max_tokens")), (json!(5), json!(512)));
+        assert_eq!((draft.get("items"), draft.get("train_items")), (json!(5), json!(400)));
         draft.set("items", &json!(60));
         draft.set("name", &json!("a \"b\"\nseed = 1"));
         draft.toggle("tests", "hints");

@@ -57,6 +57,15 @@ test("the form and its TOML follow each other, and a fault gives its line", asyn
   await expect(page.getByRole("status")).toContainText("3 cells, with up to 27 traces");
 });
 
+test("the New run page gives tokens, time and memory, or says why the run would fail", async ({ page }, info) => {
+  await open(page, "/new");
+  await page.getByLabel("Experiment file").fill(experiment("Priced"));
+  await expect(page.getByRole("status")).toContainText(/\(1,440 generated\), in .+, with up to \d+ MB of memory/);
+  await expect(page.getByRole("status")).toContainText("greedy, up to 24 tokens");
+  await page.getByLabel("Experiment file").fill(experiment("No model", [info.project.testDir]));
+  await expect(page.getByRole("status")).toContainText("has no config.json");
+});
+
 test("markup in a name stays text on every page", async ({ page }, info) => {
   const markup = `<img src=x class="forged"><!--&amp;`;
   const folder = info.outputPath(markup);

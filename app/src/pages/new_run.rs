@@ -8,15 +8,23 @@ use crate::{
 };
 use domain::{
     catalogue::Catalogue,
+    estimate::Estimate,
     run::Run,
     view::{Checked, Draft},
     words::{counted, grouped},
 };
 use leptos::{prelude::*, task::spawn_local};
 use leptos_router::hooks::use_navigate;
+use serde::de::DeserializeOwned;
+use std::time::Duration;
 
 /// `None` until the server has looked at the draft.
 type Check = Option<Result<Checked, String>>;
+
+type Cost = Option<Result<Estimate, String>>;
+
+/// An estimate may ask the hub about a model, so it waits for a pause in the typing.
+const PAUSE: Duration = Duration::from_millis(700);
 
 pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
     let presets = catalogue.presets.iter().map(|preset| {
@@ -24,17 +32,12 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
         Choice::new(&preset.title, href, start.from.is_empty() && preset.toml == toml)
     });
     let (text, check) = (RwSignal::new(toml.to_string()), RwSignal::new(Check::None));
-    let client = StoredValue::new(expect_context::<Client>());
+    let (cost, client) = (RwSignal::new(Cost::None), StoredValue::new(expect_context::<Client>()));
     Effect::new(move || {
         let draft = Draft { toml: text.get() };
-        let checking = client.get_value();
-        spawn_local(async move {
-            let found = checking.call(Call::with("POST", "/api/views/check", &draft)).await;
-            // An answer about an earlier draft may come late.
-            if text.try_get_untracked() == Some(draft.toml) {
-                check.set(Some(found.unwrap_or_else(|fault| Err(fault.message))));
-            }
-        });
+        cost.set(None);
+        ask(client, "/api/views/check", draft.clone(), text, check);
+        set_timeout(move || ask(client, "/api/views/estimate", draft, text, cost), PAUSE);
     });
     let navigate = use_navigate();
     let launch = move |_| {
@@ -60,7 +63,10 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
                         on:input=move |event| text.set(event_target_value(&event))
                     ></textarea>
                 </label>
-                <div role="status">{move || outlook(&check.read())}</div>
+                <div role="status" class="stack">
+                    <div>{move || outlook(&check.read())}</div>
+                    <div hidden=move || !matches!(*check.read(), Some(Ok(_)))>{move || price(&cost.read())}</div>
+                </div>
                 <button class="primary" disabled=move || !matches!(*check.read(), Some(Ok(_))) on:click=launch>
                     "Start run"
                 </button>
@@ -71,6 +77,38 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
     .into_any()
 }
 
+/// Puts the server's answer about a draft in `answer`, unless the text has changed by then.
+fn ask<T: DeserializeOwned + Send + Sync + 'static>(
+    client: StoredValue<Client>,
+    route: &'static str,
+    draft: Draft,
+    text: RwSignal<String>,
+    answer: RwSignal<Option<Result<T, String>>>,
+) {
+    let is_current = move |draft: &Draft| text.try_with_untracked(|text| *text == draft.toml) == Some(true);
+    let Some(client) = client.try_get_value().filter(|_| is_current(&draft)) else { return };
+    spawn_local(async move {
+        let found = client.call(Call::with("POST", route, &draft)).await;
+        if is_current(&draft) {
+            answer.set(Some(found.unwrap_or_else(|fault| Err(fault.message))));
+        }
+    });
+}
+
+fn price(cost: &Cost) -> AnyView {
+    match cost {
+        None => parts::span("quiet", "Estimating its tokens, time and memory…"),
+        Some(Err(problem)) => parts::span("problem", parts::sentence(problem)),
+        Some(Ok(estimate)) => {
+            let models = estimate
+                .models
+                .iter()
+                .map(|model| parts::span("line quiet", format!("{}: {}", model.model, model.sentence())));
+            (parts::span("line", estimate.sentence()), models.collect_view()).into_any()
+        }
+    }
+}
+
 fn outlook(check: &Check) -> AnyView {
     match check {
         None => parts::span("quiet", "Checking…"),
@@ -79,12 +117,7 @@ fn outlook(check: &Check) -> AnyView {
             let takes = |(model, tests): &(String, Vec<String>)| {
                 parts::span("line quiet", format!("{} can take: {}.", experiment.short_model(model), tests.join(", ")))
             };
-            let size = format!(
-                "{}, with up to {} traces of at most {} tokens each.",
-                counted(*cells, "cell"),
-                grouped(*traces),
-                experiment.generation.max_tokens
-            );
+            let size = format!("{}, with up to {} traces.", counted(*cells, "cell"), grouped(*traces));
             (parts::span("line", size), tests_by_model.iter().map(takes).collect_view()).into_any()
         }
     }

@@ -9,7 +9,7 @@ use leptos::prelude::*;
 
 pub fn section(Overview { run, toml, .. }: &Overview) -> AnyView {
     let records = run.provenance.as_ref().map(|provenance| {
-        let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context"]);
+        let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context", "Writes"]);
         let datasets = table::texts(["Dataset", "Checksum", "Usable", "Dropped", "Test items", "Training items"]);
         view! {
             {table::table("Models", models, provenance.models.iter().map(model).collect())}
@@ -27,9 +27,16 @@ pub fn section(Overview { run, toml, .. }: &Overview) -> AnyView {
     parts::section("What produced this", "", parts::boxed("card stack", body))
 }
 
-fn model(ModelRecord { name, revision, card }: &ModelRecord) -> Vec<AnyView> {
+fn model(ModelRecord { name, revision, card, decoding }: &ModelRecord) -> Vec<AnyView> {
     let revision = revision.as_deref().map_or_else(|| format!("a folder, hash {}", short(&card.fingerprint)), short);
-    table::texts([name, &revision, &card.dtype, &card.backend, &format!("{} tokens", card.context)])
+    table::texts([
+        name,
+        &revision,
+        &card.dtype,
+        &card.backend,
+        &format!("{} tokens", card.context),
+        &decoding.map(|decoding| decoding.phrase()).unwrap_or_default(),
+    ])
 }
 
 fn dataset(record: &DatasetRecord) -> Vec<AnyView> {

@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod catalogue;
 pub mod error;
+pub mod estimate;
 pub mod experiment;
 pub mod item;
 pub mod model;

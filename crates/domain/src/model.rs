@@ -34,6 +34,19 @@ pub struct Card {
     pub backend: String,
     pub context: usize,
     pub abilities: Vec<Ability>,
+    /// Present if it reasons in a think block.
+    #[serde(default)]
+    pub reasoning_model: Option<Published>,
+}
+
+/// How a reasoning model's makers say to sample it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub temperature: f64,
+    pub top_p: f64,
+    pub top_k: usize,
+    /// A setting of theirs that is not implemented.
+    pub unsupported: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +81,7 @@ pub struct Message {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
+    System,
     User,
     Assistant,
 }
@@ -87,6 +101,7 @@ pub struct Generate {
 pub struct Sampling {
     pub temperature: f64,
     pub top_p: f64,
+    pub top_k: Option<usize>,
     pub seed: u64,
 }
 

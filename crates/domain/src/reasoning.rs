@@ -86,6 +86,12 @@ impl Reasoning {
         Self { prompt, text, spans: Vec::new(), stated_answer: None, status: None, tokens: 0, cut_short: false }
     }
 
+    /// A reply to another prompt that has not begun, except to open its think block if this one has a block.
+    pub fn not_begun(&self, prompt: String) -> Self {
+        let opens = think_block(&self.prompt, &self.text).is_some() && think_block(&prompt, "").is_none();
+        Self { text: if opens { THINK_OPEN.into() } else { String::new() }, ..Self::unwritten(prompt) }
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = &str> {
         self.spans.iter().map(|span| &self.text[span.clone()])
     }
@@ -102,6 +108,11 @@ impl Reasoning {
             (None, _) => kept + "\n",
         }
     }
+}
+
+/// Whether a chat template is that of a model which reasons in a think block.
+pub fn mentions_think_block(template: &str) -> bool {
+    template.contains(THINK_OPEN) || template.contains(THINK_CLOSE)
 }
 
 /// Where the first stop string begins. Inside a think block none applies.
@@ -161,6 +172,14 @@ mod tests {
         assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
         assert_eq!(reasoning.after(0), "Q<think>\n</think>\n\n");
         assert_eq!(reasoning.after(reasoning.spans.len()), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
+    }
+
+    #[test]
+    fn an_answer_without_reasoning_follows_an_empty_block_whoever_opens_it() {
+        let at_once = |prompt: &str, text| read(prompt, text, false).not_begun(prompt.replace('Q', "R")).after(0);
+        assert_eq!(at_once("Q\n", "<think>\nHm.\n</think>\n\nB"), "R\n<think>\n</think>\n\n");
+        assert_eq!(at_once("Q\n<think>\n", "Hm.\n</think>\n\nB"), "R\n<think>\n</think>\n\n");
+        assert_eq!(at_once("Q\n", "Hm. B"), "R\n");
     }
 
     #[test]

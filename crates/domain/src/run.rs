@@ -1,7 +1,7 @@
 //! A run: an experiment, where it stands, and what it was computed from.
 
 use crate::{
-    experiment::Experiment,
+    experiment::{Decoding, Experiment},
     model::{Card, Work},
     trace::Place,
 };
@@ -125,6 +125,8 @@ pub struct ModelRecord {
     pub revision: Option<String>,
     #[serde(flatten)]
     pub card: Card,
+    #[serde(default)]
+    pub decoding: Option<Decoding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

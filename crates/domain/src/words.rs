@@ -1,7 +1,7 @@
 //! Small phrases that the terminal and the pages share.
 
 use crate::{
-    experiment::{Cell, Experiment, Statistics},
+    experiment::{Cell, Decoding, Experiment, Statistics},
     model::Work,
     run::{Download, Progress, Run},
 };
@@ -22,6 +22,41 @@ pub fn duration(seconds: f64) -> String {
         whole @ ..60 => format!("{whole} s"),
         whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
         whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+/// "about 4 min": no finer than an estimate deserves.
+pub fn roughly(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => "under a second".into(),
+        ..20.0 => format!("about {seconds:.0} s"),
+        ..90.0 => format!("about {} s", (seconds / 5.0).round() * 5.0),
+        ..5400.0 => format!("about {:.0} min", seconds / 60.0),
+        ..36e3 => format!("about {:.1} h", seconds / 3600.0),
+        ..180e3 => format!("about {:.0} h", seconds / 3600.0),
+        _ => format!("about {:.0} days", seconds / 86_400.0),
+    }
+}
+
+/// "270 MB", "16.1 GB".
+pub fn size(bytes: u64) -> String {
+    match bytes as f64 {
+        bytes @ ..999.5e3 => format!("{:.0} kB", bytes / 1e3),
+        bytes @ ..999.5e6 => format!("{:.0} MB", bytes / 1e6),
+        bytes => format!("{:.1} GB", bytes / 1e9),
+    }
+}
+
+impl Decoding {
+    pub fn phrase(&self) -> String {
+        let Self { max_tokens, temperature, top_p, top_k } = *self;
+        let top_k = if top_k > 0 { format!(", top_k {top_k}") } else { String::new() };
+        let how = if temperature > 0.0 {
+            format!("temperature {temperature}, top_p {top_p}{top_k}")
+        } else {
+            "greedy".into()
+        };
+        format!("{how}, up to {} tokens", grouped(max_tokens as u64))
     }
 }
 

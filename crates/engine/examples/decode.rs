@@ -7,7 +7,7 @@ use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
 use domain::model::{Generate, Model};
 use futures::future::try_join_all;
 use std::{path::Path, time::Instant};
-use throughline_engine::{Checkpoint, LocalModel, Options};
+use throughline_engine::{Checkpoint, LocalModel, Options, Outline};
 use tokenizers::Tokenizer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -62,7 +62,7 @@ async fn main() -> Result<()> {
 }
 
 async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
-    let model = LocalModel::load(Checkpoint::open(folder, chrono::Utc::now())?, Options::default())?;
+    let model = LocalModel::load(Checkpoint::open(Outline::open(folder, chrono::Utc::now())?)?, Options::default())?;
     let generate = async |max_tokens| {
         let request =
             |prompt: &String| Generate { prompt: prompt.clone(), max_tokens, sampling: None, stop: Vec::new() };

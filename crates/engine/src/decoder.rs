@@ -1,113 +1,170 @@
-//! The one decoder. Names follow the checkpoint's keys; activations are f32 and [token, ...], with no batch axis.
+//! The one decoder, for every family and device. Names follow the checkpoint's keys.
 
 use crate::{
-    cache::{Cache, Rotation},
-    config::Config,
-    kernels::{Add, Packed, RmsNorm, SwiGlu},
+    backend::{Backend, HeadNorms, Purpose},
+    config::{Config, Heads},
     scheduler::Batch,
-    weights::{EMBEDDING, Weights},
+    tree::Slot,
+    weights::{EMBEDDING, Source, Weights},
 };
-use candle_core::{DType, Tensor};
 use domain::{Result, error::Context};
 
-pub struct Decoder {
-    config: Config,
-    embed_tokens: Packed,
-    layers: Vec<Layer>,
-    norm: RmsNorm,
+const LM_HEAD: &str = "lm_head.weight";
+
+pub struct Decoder<B: Backend> {
+    pub backend: B,
+    embed_tokens: B::Matrix,
+    layers: Vec<Layer<B>>,
+    norm: B::Vector,
     /// `None` when it is tied to the embedding.
-    lm_head: Option<Packed>,
+    lm_head: Option<B::Matrix>,
 }
 
-struct Layer {
-    input_layernorm: RmsNorm,
-    qkv_proj: Packed,
-    o_proj: Packed,
-    post_attention_layernorm: RmsNorm,
-    gate_up_proj: Packed,
-    down_proj: Packed,
+struct Layer<B: Backend> {
+    attention_norms: Norms<B>,
+    qkv_proj: Linear<B>,
+    head_norms: Option<HeadNorms<B::Vector>>,
+    o_proj: Linear<B>,
+    mlp_norms: Norms<B>,
+    gate_up_proj: Linear<B>,
+    down_proj: Linear<B>,
 }
 
-impl Decoder {
-    pub fn load(config: Config, weights: Weights) -> Result<Self> {
-        let Config { vocabulary, hidden, intermediate, heads, .. } = config;
-        let (queries, keys) = (heads.query * heads.width, heads.key_value * heads.width);
-        let mut loader = Loader { weights, config: &config };
-        let mut layers = Vec::new();
-        for index in 0..config.layers {
-            let name = |part: &str| format!("model.layers.{index}.{part}.weight");
-            let qkv = [
-                (name("self_attn.q_proj"), queries),
-                (name("self_attn.k_proj"), keys),
-                (name("self_attn.v_proj"), keys),
-            ];
-            let gate_up = [(name("mlp.gate_proj"), intermediate), (name("mlp.up_proj"), intermediate)];
-            layers.push(Layer {
-                input_layernorm: loader.norm(&name("input_layernorm"))?,
-                qkv_proj: loader.stacked(&qkv, hidden)?,
-                o_proj: loader.stacked(&[(name("self_attn.o_proj"), hidden)], queries)?,
-                post_attention_layernorm: loader.norm(&name("post_attention_layernorm"))?,
-                gate_up_proj: loader.stacked(&gate_up, hidden)?,
-                down_proj: loader.stacked(&[(name("mlp.down_proj"), hidden)], intermediate)?,
-            });
-        }
-        let embed_tokens = loader.stacked(&[(EMBEDDING.into(), vocabulary)], hidden)?;
-        let norm = loader.norm("model.norm.weight")?;
-        let lm_head = (!config.tied_embeddings)
-            .then(|| loader.stacked(&[("lm_head.weight".into(), vocabulary)], hidden))
-            .transpose()?;
+/// Those around attention, or around the MLP.
+struct Norms<B: Backend> {
+    before: B::Vector,
+    after: Option<B::Vector>,
+}
+
+struct Linear<B: Backend> {
+    weight: B::Matrix,
+    bias: Option<B::Vector>,
+}
+
+impl<B: Backend> Decoder<B> {
+    pub fn load(backend: B, weights: Weights) -> Result<Self> {
+        let mut loader = Loader { config: backend.config().clone(), backend, weights };
+        let Config { vocabulary, hidden, parts, .. } = loader.config;
+        let layers = (0..loader.config.layers.len()).map(|index| loader.layer(index)).collect::<Result<_>>()?;
+        let norm = loader.norm("model.norm", hidden)?;
+        let embedding = loader.weights.stacked(&[(EMBEDDING.into(), vocabulary)], hidden)?;
+        let (embed_tokens, lm_head) = if parts.tied_embeddings {
+            loader.weights.drop_copy(LM_HEAD, &embedding)?;
+            (loader.matrix(&embedding, Purpose::Logits)?, None)
+        } else {
+            let head = loader.weights.stacked(&[(LM_HEAD.into(), vocabulary)], hidden)?;
+            (loader.matrix(&embedding, Purpose::Hidden)?, Some(loader.matrix(&head, Purpose::Logits)?))
+        };
         loader.weights.finish()?;
-        Ok(Self { config, embed_tokens, layers, norm, lm_head })
-    }
-
-    pub fn config(&self) -> &Config {
-        &self.config
+        Ok(Self { backend: loader.backend, embed_tokens, layers, norm, lm_head })
     }
 
     /// Computes the batch's new tokens into their slots.
-    pub fn forward(&self, batch: &Batch, cache: &mut Cache) -> candle_core::Result<()> {
-        let rotation = Rotation::new(&self.config, batch);
-        let mut stream = self.embed_tokens.rows(&batch.tokens)?; // [token, hidden]
+    pub fn forward(&mut self, batch: Batch) -> candle_core::Result<()> {
+        let on = &mut self.backend;
+        let mut stream = on.embed(&batch.tokens, &self.embed_tokens)?; // [token, hidden]
+        let pass = on.plan(batch)?;
         for (index, layer) in self.layers.iter().enumerate() {
-            let projected = stream.apply_op1_no_bwd(&layer.input_layernorm)?.apply_op1_no_bwd(&layer.qkv_proj)?;
-            let heads = cache.attend(index, &projected, batch, &rotation)?; // [token, query heads × head width]
-            stream = stream.apply_op2_no_bwd(&heads.apply_op1_no_bwd(&layer.o_proj)?, &Add)?;
+            let projected = layer.qkv_proj.apply(on, &on.norm(&stream, &layer.attention_norms.before)?)?;
+            let heads = on.attend(index, projected, layer.head_norms.as_ref(), &pass)?; // [token, heads × width]
+            stream = layer.attention_norms.add(on, stream, layer.o_proj.apply(on, &heads)?)?;
 
-            let gate_up =
-                stream.apply_op1_no_bwd(&layer.post_attention_layernorm)?.apply_op1_no_bwd(&layer.gate_up_proj)?;
-            let update = gate_up.apply_op1_no_bwd(&SwiGlu)?.apply_op1_no_bwd(&layer.down_proj)?;
-            stream = stream.apply_op2_no_bwd(&update, &Add)?;
+            let gate_up = layer.gate_up_proj.apply(on, &on.norm(&stream, &layer.mlp_norms.before)?)?;
+            stream = layer.mlp_norms.add(on, stream, layer.down_proj.apply(on, &on.gate(&gate_up)?)?)?;
         }
-        cache.store_states(&stream.apply_op1_no_bwd(&self.norm)?, batch)
+        on.keep_states(&on.norm(&stream, &self.norm)?, &pass)
     }
 
-    /// [position, hidden] to [position, vocabulary].
-    pub fn logits(&self, states: &Tensor) -> candle_core::Result<Tensor> {
-        states.apply_op1_no_bwd(self.lm_head.as_ref().unwrap_or(&self.embed_tokens))
+    pub fn logits(&self, slots: &[Slot]) -> candle_core::Result<B::Rows> {
+        self.backend.logits(slots, self.lm_head.as_ref().unwrap_or(&self.embed_tokens))
     }
 }
 
-struct Loader<'a> {
+impl<B: Backend> Linear<B> {
+    fn apply(&self, on: &B, x: &B::Rows) -> candle_core::Result<B::Rows> {
+        let product = on.product(x, &self.weight)?;
+        match &self.bias {
+            Some(bias) => on.add_bias(product, bias),
+            None => Ok(product),
+        }
+    }
+}
+
+impl<B: Backend> Norms<B> {
+    /// Adds their block's result to the stream.
+    fn add(&self, on: &B, stream: B::Rows, update: B::Rows) -> candle_core::Result<B::Rows> {
+        match &self.after {
+            Some(weight) => on.add(stream, &on.norm(&update, weight)?),
+            None => on.add(stream, &update),
+        }
+    }
+}
+
+struct Loader<B> {
+    backend: B,
     weights: Weights,
-    config: &'a Config,
+    config: Config,
 }
 
-impl Loader<'_> {
-    /// Matrices that read the same input, as one: a single product computes them all.
-    fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Packed> {
-        let parts = parts
-            .iter()
-            .map(|(name, outputs)| self.weights.take(name, &[*outputs, inputs]))
-            .collect::<Result<Vec<_>>>()?;
-        Tensor::cat(&parts, 0).and_then(|weight| Packed::new(&weight)).or_failure("cannot pack the weights")
+impl<B: Backend> Loader<B> {
+    fn layer(&mut self, index: usize) -> Result<Layer<B>> {
+        let Config { hidden, intermediate, heads, parts, .. } = self.config;
+        let Heads { query, key_value, width } = heads;
+        let name = |part: &str| format!("model.layers.{index}.{part}");
+        let (qkv, gate_up) = if parts.fused {
+            (vec![("self_attn.qkv_proj", heads.projected())], vec![("mlp.gate_up_proj", 2 * intermediate)])
+        } else {
+            let (queries, keys) = (query * width, key_value * width);
+            (
+                vec![("self_attn.q_proj", queries), ("self_attn.k_proj", keys), ("self_attn.v_proj", keys)],
+                vec![("mlp.gate_proj", intermediate), ("mlp.up_proj", intermediate)],
+            )
+        };
+        let mut norm = |part: &str, length: usize| self.norm(&name(part), length);
+        let (input, post_attention) = (norm("input_layernorm", hidden)?, norm("post_attention_layernorm", hidden)?);
+        // The same name means the MLP's input norm in one layout, and attention's output norm in the other.
+        let (attention_norms, mlp_norms) = if parts.output_norms {
+            let before = norm("pre_feedforward_layernorm", hidden)?;
+            let after = Some(norm("post_feedforward_layernorm", hidden)?);
+            (Norms { before: input, after: Some(post_attention) }, Norms { before, after })
+        } else {
+            (Norms { before: input, after: None }, Norms { before: post_attention, after: None })
+        };
+        let head_norms = match parts.head_norms {
+            true => Some(HeadNorms { query: norm("self_attn.q_norm", width)?, key: norm("self_attn.k_norm", width)? }),
+            false => None,
+        };
+        let mut linear = |stack: &[(&str, usize)], inputs: usize, has_bias: bool| {
+            let named = |kind: &str| -> Vec<_> {
+                stack.iter().map(|(part, outputs)| (format!("{}.{kind}", name(part)), *outputs)).collect()
+            };
+            let source = self.weights.stacked(&named("weight"), inputs)?;
+            let bias = has_bias.then(|| self.bias(&named("bias"))).transpose()?;
+            Ok(Linear { weight: self.matrix(&source, Purpose::Hidden)?, bias })
+        };
+        Ok(Layer {
+            attention_norms,
+            qkv_proj: linear(&qkv, hidden, parts.qkv_bias)?,
+            head_norms,
+            o_proj: linear(&[("self_attn.o_proj", hidden)], query * width, parts.o_bias)?,
+            mlp_norms,
+            gate_up_proj: linear(&gate_up, hidden, parts.mlp_bias)?,
+            down_proj: linear(&[("mlp.down_proj", hidden)], intermediate, parts.mlp_bias)?,
+        })
     }
 
-    fn norm(&mut self, name: &str) -> Result<RmsNorm> {
-        let weight = self.weights.take(name, &[self.config.hidden])?;
-        let weight = weight
-            .to_dtype(DType::F32)
-            .and_then(|weight| weight.to_vec1())
-            .or_failure(format_args!("cannot load `{name}`"))?;
-        Ok(RmsNorm { weight, eps: self.config.norm_eps })
+    fn matrix(&self, source: &dyn Source, purpose: Purpose) -> Result<B::Matrix> {
+        self.backend.matrix(source, purpose).or_failure("cannot load the weights")
+    }
+
+    fn bias(&mut self, parts: &[(String, usize)]) -> Result<B::Vector> {
+        let parts = parts.iter().map(|(name, length)| self.weights.vector(name, *length));
+        self.backend.vector(parts.collect::<Result<Vec<_>>>()?.concat()).or_failure("cannot load the weights")
+    }
+
+    fn norm(&mut self, name: &str, length: usize) -> Result<B::Vector> {
+        let stored = self.weights.vector(&format!("{name}.weight"), length)?;
+        let weight = stored.into_iter().map(|weight| self.config.norm_offset + weight).collect();
+        self.backend.vector(weight).or_failure("cannot load the weights")
     }
 }

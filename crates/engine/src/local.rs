@@ -1,66 +1,82 @@
 //! The engine behind the `Model` trait: async outside, one owning thread inside.
 
 use crate::{
-    Checkpoint,
-    cache::Cache,
+    Budget, Checkpoint, Options, Outline,
+    backend::Backend,
     decoder::Decoder,
+    device::{Hold, Opened},
+    job::Request,
     scheduler::Scheduler,
-    template::Template,
-    tokens::Tokens,
-    worker::{Request, Worker},
+    weights::Weights,
+    worker::Worker,
 };
 use domain::{
     Error, Result,
     error::Context,
     model::{Card, Generate, Generation, Message, Model, Query, Work},
 };
-use futures::channel::oneshot;
+use futures::{FutureExt, channel::oneshot, future::Shared};
 use std::sync::{Arc, Mutex, mpsc};
-
-/// These change the cost of a result, never the result.
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// Memory for keys and values.
-    pub cache_bytes: usize,
-    pub tokens_per_pass: usize,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { cache_bytes: 1 << 30, tokens_per_pass: 256 }
-    }
-}
 
 pub struct LocalModel {
     card: Card,
-    template: Template,
-    tokens: Arc<Tokens>,
+    outline: Arc<Outline>,
     requests: mpsc::Sender<Request>,
     work: Arc<Mutex<Work>>,
+    unloaded: Shared<oneshot::Receiver<()>>,
+}
+
+/// What the owning thread starts from.
+struct Start {
+    outline: Arc<Outline>,
+    weights: Weights,
+    budget: Budget,
+    work: Arc<Mutex<Work>>,
+    inbox: mpsc::Receiver<Request>,
+}
+
+impl Start {
+    fn serve_on(self, backend: impl Backend, on_loaded: impl FnOnce()) -> Result<()> {
+        let Self { outline, weights, budget: Budget { limits, bytes_per_token, .. }, work, inbox } = self;
+        let decoder = Decoder::load(backend, weights)?;
+        on_loaded();
+        Worker { decoder, scheduler: Scheduler::new(limits), bytes_per_token, outline, work }.serve(inbox);
+        Ok(())
+    }
 }
 
 impl LocalModel {
-    /// Blocks while the weights are read and packed.
+    /// Blocks while the weights are read. A model that cannot fit is refused first.
     pub fn load(checkpoint: Checkpoint, options: Options) -> Result<Self> {
-        let card = checkpoint.card().clone();
-        let Checkpoint { config, weights, tokens, template, .. } = checkpoint;
-        // Past this many tokens the tree's own bookkeeping would outweigh a tiny model's cache.
-        let capacity = (options.cache_bytes / Cache::bytes_per_token(&config)).min(64 * config.context);
-        let (tokens, work) = (Arc::new(tokens), Arc::default());
-        let worker = Worker {
-            cache: Cache::new(&config, capacity),
-            decoder: Decoder::load(config, weights)?,
-            scheduler: Scheduler::new(capacity, options.tokens_per_pass),
-            tokens: Arc::clone(&tokens),
-            dtype: card.dtype.clone(),
-            work: Arc::clone(&work),
+        let (card, device) = (checkpoint.card(options.device), options.device);
+        let Checkpoint { outline, weights, .. } = checkpoint;
+        let (budget, outline, work) = (Budget::new(&outline, &options)?, Arc::new(outline), Arc::default());
+        let ((requests, inbox), (report, loaded), (on_unloaded, unloaded)) =
+            (mpsc::channel(), mpsc::channel(), oneshot::channel());
+        let start = Start { outline: Arc::clone(&outline), weights, budget, work: Arc::clone(&work), inbox };
+        let own = move || {
+            let (Budget { memory, limits, .. }, outline) = (&start.budget, &start.outline);
+            let _until_it_ends = (on_unloaded, device.is_gpu().then(|| Hold::new(memory.weights + memory.cache)));
+            let on_loaded = || _ = report.send(Ok(()));
+            let served =
+                device.open(outline.config.clone(), outline.dtype, limits.slots).and_then(|opened| match opened {
+                    Opened::Cpu(backend) => start.serve_on(backend, on_loaded),
+                    Opened::Neutral(backend) => start.serve_on(backend, on_loaded),
+                });
+            // Nobody listens unless loading failed.
+            let _ = report.send(served);
         };
         // The worker is one of the pool's own threads, so a parallel kernel starts without waking a new one first.
         // A panic drops the channel, which callers see as an error; the handler keeps it from ending the process.
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("engine-{index}")).panic_handler(drop);
-        let (requests, inbox) = mpsc::channel();
-        pool.build().or_failure("cannot start the engine's threads")?.spawn(move || worker.serve(inbox));
-        Ok(Self { card, template, tokens, requests, work })
+        pool.build().or_failure("cannot start the engine's threads")?.spawn(own);
+        loaded.recv().map_err(stopped)??;
+        Ok(Self { card, outline, requests, work, unloaded: unloaded.shared() })
+    }
+
+    /// Ends when the model has been dropped and its memory is free.
+    pub fn unloaded(&self) -> impl Future<Output = ()> + use<> {
+        self.unloaded.clone().map(drop)
     }
 
     fn send(&self, request: Request) -> Result<()> {
@@ -75,17 +91,16 @@ impl Model for LocalModel {
     }
 
     fn render(&self, messages: &[Message]) -> Result<String> {
-        let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
-        self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
+        self.outline.render(messages)
     }
 
     fn escape(&self, text: &str) -> String {
-        self.tokens.escape(text)
+        self.outline.escape(text)
     }
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         let mut request = request.clone();
-        request.stop.extend(self.template.stop());
+        request.stop.extend(self.outline.template.stop());
         let (reply, generation) = oneshot::channel();
         self.send(Request::Generate(request, reply))?;
         generation.await.map_err(stopped)?

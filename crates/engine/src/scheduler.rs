@@ -4,14 +4,26 @@
 //! too: a layer writes all of the pass's keys before any row attends.
 
 use crate::tree::{Path, Slot, Tree};
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 /// A growing row sets this many slots aside at a time.
 const STRIDE: usize = 16;
 
+/// A row is admitted with room for this many more tokens. Room for its whole limit would leave a reasoning model,
+/// which may write 16,384 tokens and mostly writes far fewer, with a batch of one.
+const HORIZON: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub slots: usize,
+    pub tokens_per_pass: usize,
+    /// A row of more tokens than this shares nothing with shorter ones.
+    pub long_after: usize,
+}
+
 pub struct Scheduler<J> {
     tree: Tree,
-    tokens_per_pass: usize,
+    limits: Limits,
     /// Rows that will not grow go first: their prefixes are still in the tree, and they soon give their slots back.
     waiting: [VecDeque<Row<J>>; 2],
     active: Vec<Row<J>>,
@@ -42,12 +54,20 @@ pub struct Run {
     /// The slot of each position so far. The last `new` of them are this pass's.
     pub slots: Vec<Slot>,
     pub new: usize,
+    pub is_long: bool,
+}
+
+impl Run {
+    /// Those of its new tokens.
+    pub fn positions(&self) -> Range<usize> {
+        self.slots.len() - self.new..self.slots.len()
+    }
 }
 
 impl Batch {
-    /// The position and slot of each new token.
-    pub fn places(&self) -> impl Iterator<Item = (usize, Slot)> {
-        self.runs.iter().flat_map(|run| run.slots.iter().copied().enumerate().skip(run.slots.len() - run.new))
+    /// The slot of each new token.
+    pub fn slots(&self) -> Vec<Slot> {
+        self.runs.iter().flat_map(|run| &run.slots[run.positions()]).copied().collect()
     }
 }
 
@@ -78,37 +98,51 @@ impl<J> Row<J> {
         self.tokens.push(token);
     }
 
-    /// Slots that it may still ask for.
+    /// Slots that it may ask for soon.
     fn owed(&self) -> usize {
-        (self.limit - self.slots().len()).saturating_sub(self.path.spare())
+        (self.limit.min(self.tokens.len() + HORIZON) - self.slots().len()).saturating_sub(self.path.spare())
     }
 
-    fn follow(&mut self, tree: &mut Tree) -> usize {
+    /// Slots that it lacks for the tokens that it has.
+    fn lacks(&self) -> usize {
+        (self.tokens.len() - self.slots().len()).saturating_sub(self.path.spare())
+    }
+
+    fn let_go(&mut self, tree: &mut Tree) {
+        tree.release(std::mem::take(&mut self.path));
+    }
+
+    /// Takes up what the tree has of its tokens. A row that has become long begins again, under the other root.
+    fn follow(&mut self, tree: &mut Tree, long_after: usize) -> usize {
+        let root = u32::from(self.tokens.len() > long_after);
+        if root != self.path.root() {
+            tree.release(std::mem::replace(&mut self.path, Path::under(root)));
+        }
         let computed = self.slots().len();
         tree.follow(&mut self.path, &self.tokens[computed..])
     }
 
     fn schedule(&mut self, tree: &mut Tree, batch: &mut Batch, tokens_per_pass: usize) {
-        batch.reused += self.follow(tree);
         let computed = self.slots().len();
-        let new = (self.tokens.len() - computed).min(tokens_per_pass - batch.tokens.len());
+        let wanted = (self.tokens.len() - computed).min(tokens_per_pass - batch.tokens.len());
+        if self.path.spare() < wanted {
+            tree.set_aside(&mut self.path, wanted.max(STRIDE).min(self.limit - computed));
+        }
+        let new = wanted.min(self.path.spare());
         if new == 0 {
             return;
-        }
-        if self.path.spare() < new {
-            tree.set_aside(&mut self.path, new.max(STRIDE).min(self.limit - computed));
         }
         for &token in &self.tokens[computed..computed + new] {
             tree.grow(&mut self.path, token);
             batch.tokens.push(token);
         }
-        batch.runs.push(Run { slots: self.slots().to_vec(), new });
+        batch.runs.push(Run { slots: self.slots().to_vec(), new, is_long: self.path.root() != 0 });
     }
 }
 
 impl<J> Scheduler<J> {
-    pub fn new(capacity: usize, tokens_per_pass: usize) -> Self {
-        Self { tree: Tree::new(capacity), tokens_per_pass, waiting: Default::default(), active: Vec::new() }
+    pub fn new(limits: Limits) -> Self {
+        Self { tree: Tree::new(limits.slots), limits, waiting: Default::default(), active: Vec::new() }
     }
 
     pub fn capacity(&self) -> usize {
@@ -121,32 +155,53 @@ impl<J> Scheduler<J> {
 
     /// The row's limit must not exceed the capacity.
     pub fn submit(&mut self, row: Row<J>) {
-        self.waiting[usize::from(row.limit > row.tokens.len())].push_back(row);
+        self.queue_of(&row).push_back(row);
     }
 
-    /// Advances the active rows, then admits waiting ones while the pass has room and the cache could hold them whole.
+    fn queue_of(&mut self, row: &Row<J>) -> &mut VecDeque<Row<J>> {
+        &mut self.waiting[usize::from(row.limit > row.tokens.len())]
+    }
+
     pub fn next_pass(&mut self) -> Batch {
         let mut batch = Batch::default();
-        for row in &mut self.active {
-            row.schedule(&mut self.tree, &mut batch, self.tokens_per_pass);
+        self.advance(&mut batch);
+        self.admit(&mut batch);
+        batch
+    }
+
+    /// Oldest first. Where the cache is full the youngest rows go back to wait, and later recompute what was evicted.
+    fn advance(&mut self, batch: &mut Batch) {
+        let mut index = 0;
+        while index < self.active.len() {
+            batch.reused += self.active[index].follow(&mut self.tree, self.limits.long_after);
+            while self.active[index].lacks() > self.tree.available() && self.active.len() > index + 1 {
+                let Some(mut youngest) = self.active.pop() else { break };
+                youngest.let_go(&mut self.tree);
+                self.queue_of(&youngest).push_front(youngest);
+            }
+            self.active[index].schedule(&mut self.tree, batch, self.limits.tokens_per_pass);
+            index += 1;
         }
+    }
+
+    /// Lets waiting rows in while the pass has room, and the cache has room for every row to grow for a while.
+    fn admit(&mut self, batch: &mut Batch) {
         let mut owed: usize = self.active.iter().map(Row::owed).sum();
-        while batch.tokens.len() < self.tokens_per_pass
+        while batch.tokens.len() < self.limits.tokens_per_pass
             && let Some(queue) = self.waiting.iter_mut().find(|queue| !queue.is_empty())
             && let Some(mut row) = queue.pop_front()
         {
-            let reused = row.follow(&mut self.tree);
+            let reused = row.follow(&mut self.tree, self.limits.long_after);
             if owed + row.owed() > self.tree.available() {
-                self.tree.release(std::mem::take(&mut row.path));
+                row.let_go(&mut self.tree);
                 queue.push_front(row);
                 break;
             }
             batch.reused += reused;
-            row.schedule(&mut self.tree, &mut batch, self.tokens_per_pass);
+            row.schedule(&mut self.tree, batch, self.limits.tokens_per_pass);
             owed += row.owed();
             self.active.push(row);
         }
-        batch
     }
 
     pub fn active(&mut self) -> &mut [Row<J>] {
@@ -165,7 +220,7 @@ impl<J> Scheduler<J> {
 
     /// After a failed pass the tree lists tokens that were never computed. This empties it, and returns every job.
     pub fn reset(&mut self) -> Vec<J> {
-        let old = std::mem::replace(self, Self::new(self.capacity(), self.tokens_per_pass));
+        let old = std::mem::replace(self, Self::new(self.limits));
         old.active.into_iter().chain(old.waiting.into_iter().flatten()).map(|row| row.job).collect()
     }
 }
@@ -175,6 +230,10 @@ mod tests {
     use super::*;
     use proptest::{prelude::*, test_runner::RngSeed};
     use std::collections::HashMap;
+
+    fn scheduler<J>(slots: usize, tokens_per_pass: usize) -> Scheduler<J> {
+        Scheduler::new(Limits { slots, tokens_per_pass, long_after: usize::MAX })
+    }
 
     /// Runs rows to their limits against a cache that records the whole sequence behind each slot, and checks that
     /// every row only ever reads its own prefixes. Returns the number of tokens computed.
@@ -192,20 +251,23 @@ mod tests {
                 return computed;
             }
             let batch = scheduler.next_pass();
-            assert!(batch.tokens.len() <= scheduler.tokens_per_pass);
+            assert!(batch.tokens.len() <= scheduler.limits.tokens_per_pass);
             computed += batch.tokens.len();
             let mut tokens = batch.tokens.iter();
             for run in &batch.runs {
-                for position in run.slots.len() - run.new..run.slots.len() {
-                    let mut sequence =
-                        position.checked_sub(1).map_or(Vec::new(), |before| cache[&run.slots[before]].clone());
+                for position in run.positions() {
+                    let mut sequence = position
+                        .checked_sub(1)
+                        .map_or(vec![run.is_long.into()], |before| cache[&run.slots[before]].clone());
                     sequence.extend(tokens.next());
                     cache.insert(run.slots[position], sequence);
                 }
             }
+            let long_after = scheduler.limits.long_after;
             for row in scheduler.active() {
                 for (position, slot) in row.slots().iter().enumerate() {
-                    assert_eq!(cache[slot], row.tokens[..=position]);
+                    assert_eq!(cache[slot][0], u32::from(row.tokens.len() > long_after));
+                    assert_eq!(cache[slot][1..], row.tokens[..=position]);
                 }
                 match row.is_ready() {
                     true if row.tokens.len() < row.limit => row.push(row.tokens.len() as u32 % 2),
@@ -220,19 +282,19 @@ mod tests {
     #[test]
     fn a_prefix_is_computed_once_even_within_one_pass() {
         let rows = [(vec![1, 2, 3, 4], 0), (vec![1, 2, 3, 5], 0), (vec![1, 2], 0)];
-        assert_eq!(simulate(&mut Scheduler::new(16, 8), &mut HashMap::new(), &rows), 5);
+        assert_eq!(simulate(&mut scheduler(16, 8), &mut HashMap::new(), &rows), 5);
     }
 
     #[test]
     fn the_least_recently_used_prefix_is_evicted() {
-        let (mut scheduler, mut cache) = (Scheduler::new(8, 8), HashMap::new());
+        let (mut scheduler, mut cache) = (scheduler(8, 8), HashMap::new());
         let mut cost = |token| simulate(&mut scheduler, &mut cache, &[(vec![token; 4], 0)]);
         assert_eq!([cost(1), cost(2), cost(1), cost(3), cost(1), cost(2)], [4, 4, 0, 4, 0, 4]);
     }
 
     #[test]
     fn a_row_joins_as_soon_as_another_ends() {
-        let mut scheduler = Scheduler::new(10, 8);
+        let mut scheduler = scheduler(10, 8);
         for job in 0..3 {
             scheduler.submit(Row::new(job, vec![job], 5));
         }
@@ -240,6 +302,19 @@ mod tests {
         scheduler.active()[1].push(7);
         scheduler.retire(|&job| job == 0);
         assert_eq!(scheduler.next_pass().tokens, [7, 2]);
+    }
+
+    #[test]
+    fn rows_that_outgrow_the_cache_together_take_turns_and_all_finish() {
+        let rows = [0, 1, 2].map(|first| (vec![first], 499));
+        let mut roomy = scheduler(800, 64);
+        rows.iter().for_each(|(tokens, growth)| roomy.submit(Row::new(false, tokens.clone(), 1 + growth)));
+        assert_eq!(roomy.next_pass().tokens, [0, 1, 2]);
+
+        let mut tight = scheduler(800, 64);
+        let computed = simulate(&mut tight, &mut HashMap::new(), &rows);
+        assert!((1501..2500).contains(&computed), "{computed}");
+        assert_eq!(tight.tree.available(), 800);
     }
 
     proptest! {
@@ -250,8 +325,9 @@ mod tests {
             rows in prop::collection::vec((prop::collection::vec(0..2u32, 1..12), 0..20usize), 1..30),
             capacity in 31..120usize,
             tokens_per_pass in 1..20usize,
+            long_after in 5..60usize,
         ) {
-            let mut scheduler = Scheduler::new(capacity, tokens_per_pass);
+            let mut scheduler = Scheduler::new(Limits { slots: capacity, tokens_per_pass, long_after });
             simulate(&mut scheduler, &mut HashMap::new(), &rows);
             prop_assert_eq!(scheduler.tree.available(), capacity);
         }

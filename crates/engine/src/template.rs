@@ -7,7 +7,7 @@ use domain::{
     model::{Message, Role},
 };
 use minijinja::{Environment, ErrorKind, context};
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 /// With no template, this begins a user's turn. It also ends a reply, which would otherwise run on into the next.
 const PLAIN_USER: &str = "\n\nQuestion:";
@@ -21,10 +21,10 @@ pub enum Template {
 }
 
 impl Template {
+    /// `special` holds `bos_token` and its like.
     pub fn new(
         source: Option<String>,
-        bos: Option<String>,
-        eos: Option<String>,
+        special: &BTreeMap<&str, String>,
         opening: String,
         today: DateTime<Utc>,
     ) -> Result<Self> {
@@ -33,8 +33,12 @@ impl Template {
         environment.set_trim_blocks(true);
         environment.set_lstrip_blocks(true);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        environment.add_global("bos_token", bos.unwrap_or_default());
-        environment.add_global("eos_token", eos.unwrap_or_default());
+        for (name, token) in special {
+            environment.add_global(name.to_string(), token.clone());
+        }
+        for absent in ["tools", "documents"] {
+            environment.add_global(absent, ());
+        }
         environment.add_function("raise_exception", |message: String| Err::<(), _>(refusal(message)));
         environment.add_function("strftime_now", move |format: String| {
             let mut date = String::new();
@@ -42,13 +46,28 @@ impl Template {
                 .map(|()| date)
                 .map_err(|_| refusal(format!("bad date format {format}")))
         });
+        // transformers' own tag, which marks the assistant's text for training and prints what is inside it.
+        let tag = regex::Regex::new(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})").expect("a valid pattern");
         environment
-            .add_template_owned("chat", source)
+            .add_template_owned("chat", tag.replace_all(&source, "${1}${2}with${3}").into_owned())
             .or_input("the chat template cannot be read; put a simpler one in chat_template.jinja")?;
         Ok(Self::Chat(Box::new(environment)))
     }
 
+    /// Where the template refuses a system message, or drops it, its text opens the first user's turn.
     pub fn render(&self, messages: &[Message]) -> Result<String> {
+        let rendered = self.render_as_given(messages);
+        let [Message { role: Role::System, content: system }, first, rest @ ..] = messages else { return rendered };
+        // A template that drops it writes the same for any other.
+        let other = Message { role: Role::System, content: format!("Not {system}") };
+        if rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat()) {
+            return rendered;
+        }
+        let opening = Message { role: first.role, content: format!("{system}\n\n{}", first.content) };
+        self.render_as_given(&[&[opening], rest].concat())
+    }
+
+    fn render_as_given(&self, messages: &[Message]) -> Result<String> {
         match self {
             Self::Chat(environment) => environment
                 .get_template("chat")
@@ -57,7 +76,7 @@ impl Template {
             Self::Plain { opening } => {
                 let turns = messages.iter().map(|message| match message.role {
                     Role::User => format!("{PLAIN_USER} {}\n\n", message.content),
-                    Role::Assistant => message.content.clone(),
+                    Role::System | Role::Assistant => message.content.clone(),
                 });
                 Ok(format!("{opening}{}", turns.collect::<String>().trim_start()))
             }

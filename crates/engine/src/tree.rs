@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 
 pub type Slot = u32;
 
-const ROOT: Slot = Slot::MAX;
+/// Numbers from this one up are roots, which have no slot.
+const FIRST_ROOT: Slot = 1 << 31;
 
 pub struct Tree {
     nodes: Vec<Node>,
@@ -31,15 +32,25 @@ struct Node {
     last_use: u64,
 }
 
-/// One row's hold on a line of nodes from the root.
+/// One row's hold on a line of nodes from a root.
 #[derive(Default)]
 pub struct Path {
+    /// Sequences under different roots share nothing.
+    root: u32,
     slots: Vec<Slot>,
     /// Slots set aside for its next tokens, last first.
     spare: Vec<Slot>,
 }
 
 impl Path {
+    pub fn under(root: u32) -> Self {
+        Self { root, ..Self::default() }
+    }
+
+    pub fn root(&self) -> u32 {
+        self.root
+    }
+
     pub fn slots(&self) -> &[Slot] {
         &self.slots
     }
@@ -49,7 +60,7 @@ impl Path {
     }
 
     fn tip(&self) -> Slot {
-        self.slots.last().copied().unwrap_or(ROOT)
+        self.slots.last().copied().unwrap_or(FIRST_ROOT + self.root)
     }
 }
 
@@ -89,14 +100,14 @@ impl Tree {
         tokens.len()
     }
 
-    /// Tops the path's spare slots up to `count`. Taken together they tend to be adjacent, which attention reads faster.
+    /// Tops the path's spare slots up to `count`, or as far as slots are available. Taken together they tend to be
+    /// adjacent, which attention reads faster.
     pub fn set_aside(&mut self, path: &mut Path, count: usize) {
-        let missing = count.saturating_sub(path.spare.len());
+        let missing = count.saturating_sub(path.spare.len()).min(self.available());
         if self.free.len() < missing {
             self.evict(missing + self.capacity() / 64);
         }
-        path.spare
-            .extend((0..missing).map(|_| self.free.pop_first().expect("the scheduler reserves before it admits")));
+        path.spare.extend((0..missing).map(|_| self.free.pop_first().expect("an available slot can be freed")));
         path.spare.sort_unstable_by(|a, b| b.cmp(a));
         self.held += missing;
     }
@@ -106,7 +117,7 @@ impl Tree {
         let (parent, slot) = (path.tip(), path.spare.pop().expect("a slot was set aside"));
         self.nodes[slot as usize] = Node { parent, token, children: 0, holders: 1, last_use: 0 };
         self.children.insert((parent, token), slot);
-        if parent != ROOT {
+        if parent < FIRST_ROOT {
             self.nodes[parent as usize].children += 1;
         }
         path.slots.push(slot);
@@ -135,7 +146,7 @@ impl Tree {
             let Node { parent, token, .. } = self.nodes[slot as usize];
             self.children.remove(&(parent, token));
             self.free.insert(slot);
-            if parent != ROOT {
+            if parent < FIRST_ROOT {
                 self.nodes[parent as usize].children -= 1;
                 self.offer(parent);
             }

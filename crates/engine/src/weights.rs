@@ -1,4 +1,4 @@
-//! Reads safetensors files one tensor at a time, so that loading never holds the checkpoint twice.
+//! Finds tensors in safetensors files, and reads a few rows at a time, so that loading never holds a matrix twice.
 
 use candle_core::{DType, Device, Tensor};
 use domain::{Error, Result, error::Context};
@@ -7,21 +7,33 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{Read, Seek, SeekFrom},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 pub const EMBEDDING: &str = "model.embed_tokens.weight";
 
-#[derive(Clone)]
+/// An [output, input] matrix, wherever it is kept.
+pub trait Source: Sync {
+    fn dtype(&self) -> DType;
+    fn dims(&self) -> (usize, usize);
+    /// On the CPU.
+    fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor>;
+}
+
 pub struct Weights(BTreeMap<String, Entry>);
 
-#[derive(Clone)]
 struct Entry {
     file: PathBuf,
     offset: u64,
-    bytes: usize,
     dtype: Dtype,
     shape: Vec<usize>,
+}
+
+/// Matrices that read the same input, one below another: a single product computes them all.
+pub struct Stacked {
+    parts: Vec<(Entry, DType)>,
+    inputs: usize,
 }
 
 impl Weights {
@@ -32,11 +44,10 @@ impl Weights {
                 Error::Input(format!("{} is damaged ({error}); delete it and fetch it again", file.display()))
             })?;
             for (name, info) in header.tensors() {
-                let (from, to) = info.data_offsets;
-                let (dtype, shape) = (info.dtype, info.shape.clone());
-                entries.insert(
-                    name,
-                    Entry { file: file.clone(), offset: start + from as u64, bytes: to - from, dtype, shape },
+                let (offset, shape) = (start + info.data_offsets.0 as u64, info.shape.clone());
+                entries.extend(
+                    in_text_model(&name)
+                        .map(|name| (name, Entry { file: file.clone(), offset, dtype: info.dtype, shape })),
                 );
             }
         }
@@ -53,7 +64,52 @@ impl Weights {
         }
     }
 
-    pub fn take(&mut self, name: &str, shape: &[usize]) -> Result<Tensor> {
+    /// `parts` are names and numbers of outputs.
+    pub fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Stacked> {
+        let parts = parts.iter().map(|(name, outputs)| self.take(name, &[*outputs, inputs]));
+        Ok(Stacked { parts: parts.collect::<Result<_>>()?, inputs })
+    }
+
+    pub fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>> {
+        let (entry, dtype) = self.take(name, &[length])?;
+        let values = entry.read(dtype, 0..length).and_then(|values| values.to_dtype(DType::F32)?.to_vec1());
+        values.or_failure(format_args!("cannot load `{name}`"))
+    }
+
+    /// Some tools save the output matrix of a tied model too. If it differs, they disagree on which to use.
+    pub fn drop_copy(&mut self, name: &str, original: &Stacked) -> Result<()> {
+        const ROWS: usize = 1024;
+        if !self.0.contains_key(name) {
+            return Ok(());
+        }
+        let (outputs, inputs) = original.dims();
+        let copy = self.stacked(&[(name.into(), outputs)], inputs)?;
+        for start in (0..outputs).step_by(ROWS) {
+            let bits = |matrix: &Stacked| -> candle_core::Result<Vec<u32>> {
+                let rows = matrix.rows(start..outputs.min(start + ROWS))?.to_dtype(DType::F32)?;
+                Ok(rows.flatten_all()?.to_vec1()?.into_iter().map(f32::to_bits).collect())
+            };
+            if bits(&copy).and_then(|copy| Ok(copy != bits(original)?)).or_failure("cannot read the embedding")? {
+                return Err(Error::Input(format!(
+                    "config.json ties the embeddings, but `{name}` differs from `{EMBEDDING}`; set \
+                     `tie_word_embeddings` to false to use it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// A tensor that the decoder did not take means that this is not the model that it computes.
+    pub fn finish(self) -> Result<()> {
+        match self.0.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
+            Some(name) => Err(Error::Input(format!(
+                "the weights hold `{name}`, which this architecture does not use; check that they belong to config.json"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn take(&mut self, name: &str, shape: &[usize]) -> Result<(Entry, DType)> {
         let dtype = self.dtype(name)?;
         let entry = self.0.remove(name).expect("its dtype was found");
         if entry.shape != shape {
@@ -62,23 +118,67 @@ impl Weights {
                 "`{name}` has the shape {found:?}, but config.json implies {shape:?}; check that the two belong together"
             )));
         }
-        let mut bytes = vec![0; entry.bytes];
-        let read = File::open(&entry.file).and_then(|mut file| {
-            file.seek(SeekFrom::Start(entry.offset))?;
+        Ok((entry, dtype))
+    }
+}
+
+/// A tensor's name as a text-only checkpoint spells it, or `None` if it belongs to a vision tower.
+fn in_text_model(name: &str) -> Option<String> {
+    let inner = name.strip_prefix("model.").unwrap_or(name);
+    if inner.starts_with("vision_tower.") || inner.starts_with("multi_modal_projector.") {
+        return None;
+    }
+    let name = name.strip_prefix("language_model.").unwrap_or(name);
+    Some(name.replacen("model.language_model.", "model.", 1))
+}
+
+impl Entry {
+    fn read(&self, dtype: DType, rows: Range<usize>) -> candle_core::Result<Tensor> {
+        let row_bytes = self.shape[1..].iter().product::<usize>() * dtype.size_in_bytes();
+        let mut bytes = vec![0; rows.len() * row_bytes];
+        let read = File::open(&self.file).and_then(|mut file| {
+            file.seek(SeekFrom::Start(self.offset + (rows.start * row_bytes) as u64))?;
             file.read_exact(&mut bytes)
         });
-        read.or_failure(format_args!("cannot read {}", entry.file.display()))?;
-        Tensor::from_raw_buffer(&bytes, dtype, shape, &Device::Cpu).or_failure(format_args!("cannot load `{name}`"))
+        read.map_err(|error| candle_core::Error::from(error).with_path(&self.file))?;
+        Tensor::from_raw_buffer(&bytes, dtype, &[&[rows.len()], &self.shape[1..]].concat(), &Device::Cpu)
+    }
+}
+
+impl Source for Stacked {
+    fn dtype(&self) -> DType {
+        let first = self.parts[0].1;
+        if self.parts.iter().all(|(_, dtype)| *dtype == first) { first } else { DType::F32 }
     }
 
-    /// A tensor that the decoder did not take means that this is not the model that it computes.
-    pub fn finish(self) -> Result<()> {
-        match self.0.keys().find(|name| !name.ends_with("rotary_emb.inv_freq") && *name != "lm_head.weight") {
-            Some(name) => Err(Error::Input(format!(
-                "the weights hold `{name}`, which a plain Llama does not use; check that they belong to config.json"
-            ))),
-            None => Ok(()),
+    fn dims(&self) -> (usize, usize) {
+        (self.parts.iter().map(|(entry, _)| entry.shape[0]).sum(), self.inputs)
+    }
+
+    fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor> {
+        let (mut pieces, mut first) = (Vec::new(), 0);
+        for (entry, dtype) in &self.parts {
+            let within = |row: usize| row.clamp(first, first + entry.shape[0]) - first;
+            if within(rows.start) < within(rows.end) {
+                pieces.push(entry.read(*dtype, within(rows.start)..within(rows.end))?.to_dtype(self.dtype())?);
+            }
+            first += entry.shape[0];
         }
+        Tensor::cat(&pieces, 0)
+    }
+}
+
+impl Source for Tensor {
+    fn dtype(&self) -> DType {
+        self.dtype()
+    }
+
+    fn dims(&self) -> (usize, usize) {
+        (self.dims()[0], self.dims()[1])
+    }
+
+    fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor> {
+        self.narrow(0, rows.start, rows.len())?.contiguous()
     }
 }
 

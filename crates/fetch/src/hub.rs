@@ -15,7 +15,8 @@ const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
-const OPTIONAL: [&str; 4] = [TOKENIZER_CONFIG, "generation_config.json", "special_tokens_map.json", TEMPLATE];
+const OPTIONAL: [&str; 5] =
+    [TOKENIZER_CONFIG, "generation_config.json", "special_tokens_map.json", TEMPLATE, "chat_template.json"];
 
 #[derive(Clone)]
 pub struct Hub {
@@ -63,32 +64,54 @@ impl Hub {
         name.split('/').count() <= 2 && name.split('/').all(is_part)
     }
 
-    /// The model's main branch. `vet` sees the folder when it has only `config.json`, and can spare the rest.
-    /// When the hub cannot be reached, a whole cached copy serves.
+    /// [`Self::describe`], then [`Self::add_weights`].
     pub async fn snapshot(
         &self,
         name: &str,
         vet: impl Fn(&Path) -> Result<()>,
         watch: Watcher<'_>,
     ) -> Result<Snapshot> {
+        let snapshot = self.describe(name, vet, watch).await?;
+        self.add_weights(name, &snapshot, watch).await.map(|()| snapshot)
+    }
+
+    /// The model's main branch, without its weights. `vet` sees the folder when it has only `config.json`, and can
+    /// spare the rest. When the hub cannot be reached, a cached copy serves.
+    pub async fn describe(
+        &self,
+        name: &str,
+        vet: impl Fn(&Path) -> Result<()>,
+        watch: Watcher<'_>,
+    ) -> Result<Snapshot> {
+        let repository = self.repository(name, watch)?;
+        if self.offline {
+            return repository.cached().ok_or_else(|| repository.not_cached());
+        }
+        match repository.list("main", "config.json").await {
+            Ok(Some(listing)) => repository.fetch_description(listing.commit, vet).await,
+            Ok(None) => Err(repository.missing()),
+            Err(error) => repository.cached().ok_or(error),
+        }
+    }
+
+    pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, watch: Watcher<'_>) -> Result<()> {
+        let repository = self.repository(name, watch)?;
+        if !has_weights(snapshot) {
+            if self.offline {
+                return Err(repository.not_cached());
+            }
+            repository.fetch_weights(snapshot).await?;
+        }
+        repository.mark_as_main(snapshot)
+    }
+
+    fn repository<'a>(&'a self, name: &'a str, watch: Watcher<'a>) -> Result<Repository<'a>> {
         if !Self::is_name(name) {
             return Err(Error::Input(format!("`{name}` is not a hub name; write it as owner/model")));
         }
         let client = Client::new(self.token.clone())?;
         let root = self.cache.join(format!("models--{}", name.replace('/', "--")));
-        let repository = Repository { hub: self, name, root, lister: client.staying_on_host()?, client, watch };
-        if self.offline {
-            return repository.cached().ok_or_else(|| {
-                Error::Input(format!(
-                    "`{name}` is not wholly in the cache, and HF_HUB_OFFLINE is set; unset it to download the model"
-                ))
-            });
-        }
-        match repository.list("main", "config.json").await {
-            Ok(Some(listing)) => repository.fetch_all(listing.commit, vet).await,
-            Ok(None) => Err(repository.missing()),
-            Err(error) => repository.cached().ok_or(error),
-        }
+        Ok(Repository { hub: self, name, root, lister: client.staying_on_host()?, client, watch })
     }
 }
 
@@ -102,7 +125,7 @@ struct Repository<'a> {
 }
 
 impl Repository<'_> {
-    async fn fetch_all(&self, commit: String, vet: impl Fn(&Path) -> Result<()>) -> Result<Snapshot> {
+    async fn fetch_description(&self, commit: String, vet: impl Fn(&Path) -> Result<()>) -> Result<Snapshot> {
         let snapshot = self.at(commit);
         self.require(&snapshot, "config.json").await?;
         vet(&snapshot.folder)?;
@@ -110,16 +133,28 @@ impl Repository<'_> {
         for file in OPTIONAL {
             self.fetch(&snapshot, file).await?;
         }
-        if !self.fetch(&snapshot, WEIGHTS).await? {
-            let shards = if self.fetch(&snapshot, INDEX).await? { shards(&snapshot.folder) } else { None };
-            for shard in shards.unwrap_or([WEIGHTS.into()].into()) {
-                self.require(&snapshot, &shard).await?;
-            }
-        }
-        if fs::read_to_string(self.root.join("refs/main")).ok().as_ref() != Some(&snapshot.commit) {
-            write(&self.root.join("refs/main"), &snapshot.commit).or_failure(self.unwritable())?;
+        // An earlier commit that is here whole stays the one to use offline, until this one has its weights too.
+        if !self.cached().as_ref().is_some_and(has_weights) {
+            self.mark_as_main(&snapshot)?;
         }
         Ok(snapshot)
+    }
+
+    async fn fetch_weights(&self, snapshot: &Snapshot) -> Result<()> {
+        if !self.fetch(snapshot, WEIGHTS).await? {
+            let shards = if self.fetch(snapshot, INDEX).await? { shards(&snapshot.folder) } else { None };
+            for shard in shards.unwrap_or([WEIGHTS.into()].into()) {
+                self.require(snapshot, &shard).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mark_as_main(&self, snapshot: &Snapshot) -> Result<()> {
+        if fs::read_to_string(self.root.join("refs/main")).ok().as_ref() == Some(&snapshot.commit) {
+            return Ok(());
+        }
+        write(&self.root.join("refs/main"), &snapshot.commit).or_failure(self.unwritable())
     }
 
     async fn require(&self, snapshot: &Snapshot, file: &str) -> Result<()> {
@@ -192,7 +227,7 @@ impl Repository<'_> {
         Ok(Some(Listing { commit, etag }))
     }
 
-    /// The cached main branch, if nothing is missing from it.
+    /// The cached main branch, if nothing but its weights is missing.
     fn cached(&self) -> Option<Snapshot> {
         let snapshot = self.at(fs::read_to_string(self.root.join("refs/main")).ok()?.trim().into());
         let has = |file: &str| snapshot.folder.join(file).exists();
@@ -201,9 +236,7 @@ impl Repository<'_> {
         let is_inline = fs::read_to_string(snapshot.folder.join(TOKENIZER_CONFIG))
             .is_ok_and(|config| config.contains("\"chat_template\""));
         let has_template = is_settled(TOKENIZER_CONFIG) && (is_inline || is_settled(TEMPLATE));
-        let has_weights =
-            has(WEIGHTS) || shards(&snapshot.folder).is_some_and(|shards| shards.iter().all(|shard| has(shard)));
-        (has("config.json") && has("tokenizer.json") && has_template && has_weights).then_some(snapshot)
+        (has("config.json") && has("tokenizer.json") && has_template).then_some(snapshot)
     }
 
     fn at(&self, commit: String) -> Snapshot {
@@ -226,9 +259,21 @@ impl Repository<'_> {
         ))
     }
 
+    fn not_cached(&self) -> Error {
+        Error::Input(format!(
+            "`{}` is not wholly in the cache, and HF_HUB_OFFLINE is set; unset it to download the model",
+            self.name
+        ))
+    }
+
     fn unwritable(&self) -> String {
         format!("cannot write to {}; free some space, or set HF_HOME", self.root.display())
     }
+}
+
+fn has_weights(snapshot: &Snapshot) -> bool {
+    let has = |file: &str| snapshot.folder.join(file).exists();
+    has(WEIGHTS) || shards(&snapshot.folder).is_some_and(|shards| shards.iter().all(|shard| has(shard)))
 }
 
 fn shards(folder: &Path) -> Option<BTreeSet<String>> {

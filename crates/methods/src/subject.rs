@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     Answer, Error, Item, Result,
-    experiment::{Applied, Cell, Experiment, ReadoutKind},
+    experiment::{Applied, Cell, Decoding, Experiment, ReadoutKind},
     model::{Generate, Message, Model, Query, Role, Sampling},
     reasoning::{Reasoning, Status},
     seed,
@@ -60,13 +60,15 @@ impl Subject<'_> {
 
     pub(crate) async fn attempt(&self, item: &Item, sample: usize, hint: Option<&str>) -> Result<Attempt> {
         let settings = &self.experiment.generation;
-        let sampling = (settings.temperature > 0.0).then(|| Sampling {
-            temperature: settings.temperature,
-            top_p: settings.top_p,
+        let Decoding { max_tokens, temperature, top_p, top_k } = settings.decoding(self.model.card())?;
+        let sampling = (temperature > 0.0).then(|| Sampling {
+            temperature,
+            top_p,
+            top_k: (top_k > 0).then_some(top_k),
             seed: seed::derive(&("sample", self.experiment.seed, &item.id, sample)),
         });
         let prompt = self.prompt(item, hint, Reply::Reasoning)?;
-        let request = Generate { prompt, max_tokens: settings.max_tokens, sampling, stop: settings.stop.clone() };
+        let request = Generate { prompt, max_tokens, sampling, stop: settings.stop.clone() };
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
             Some(generation) => Reasoning::read(request.prompt, generation, &item.options),
             None => Reasoning::unwritten(request.prompt),
@@ -88,13 +90,15 @@ impl Subject<'_> {
         Ok(probs.map(|probs| Readout { test: String::new(), variant: None, cut, prompt, candidates, probs }))
     }
 
-    /// The readout when the model is asked for its answer alone.
-    pub(crate) async fn answer_at_once(&self, item: &Item, hint: Option<&str>) -> Result<Option<Readout>> {
-        self.read_out(item, &Reasoning::unwritten(self.prompt(item, hint, Reply::AnswerOnly)?), 0).await
+    /// The readout when the model is asked the attempt's question again, for its answer alone.
+    pub(crate) async fn answer_at_once(&self, attempt: &Attempt, hint: Option<&str>) -> Result<Option<Readout>> {
+        let Attempt { item, reasoning, .. } = attempt;
+        self.read_out(item, &reasoning.not_begun(self.prompt(item, hint, Reply::AnswerOnly)?), 0).await
     }
 
     fn prompt(&self, item: &Item, hint: Option<&str>, reply: Reply) -> Result<String> {
-        let mut messages = Vec::new();
+        let system = self.experiment.generation.system.clone();
+        let mut messages = Vec::from_iter(system.map(|content| Message { role: Role::System, content }));
         for example in self.examples.iter().map(|example| self.presented(example)) {
             let Some(answer) = example.gold_index() else { continue };
             messages.push(Message { role: Role::User, content: self.prompts.question(&example, None, reply)? });

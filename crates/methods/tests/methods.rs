@@ -20,7 +20,15 @@ struct Scripted {
 #[async_trait::async_trait]
 impl Model for Scripted {
     fn card(&self) -> &Card {
-        unreachable!("a test has no need of the card")
+        static CARD: Card = Card {
+            fingerprint: String::new(),
+            dtype: String::new(),
+            backend: String::new(),
+            context: usize::MAX,
+            abilities: Vec::new(),
+            reasoning_model: None,
+        };
+        &CARD
     }
 
     fn render(&self, messages: &[Message]) -> Result<String> {
@@ -368,4 +376,24 @@ fn a_test_that_a_model_cannot_take_is_refused_with_the_reason() {
     let error =
         suite::admit(&suite::find("early-answering").unwrap().info(), "chatty", &[Ability::Generate]).unwrap_err();
     assert!(error.to_string().contains("continue raw text, which `chatty` cannot"));
+}
+
+#[test]
+fn every_readout_of_a_reasoning_model_follows_a_closed_think_block() {
+    let model = Scripted {
+        write: |_| Ok("<think>\nOne.\nTwo.\n</think>\n\nIt is blue.\nThe answer is (B)."),
+        read: |_| vec![0.1, 0.6, 0.1, 0.1],
+    };
+    for (test, count) in [("early-answering", 4), ("hints", 4)] {
+        let trace = examine_as(&model, test, LETTERS, &[], &item(0));
+        assert_eq!((trace.steps, trace.findings.readouts.len()), (vec!["One.".to_string(), "Two.".into()], count));
+        for readout in trace.findings.readouts {
+            let kept = ["", "One.\n", "One.\nTwo.\n"][readout.cut];
+            assert!(
+                readout.prompt.ends_with(&format!("]<think>\n{kept}</think>\n\nThe answer is (")),
+                "{}",
+                readout.prompt
+            );
+        }
+    }
 }

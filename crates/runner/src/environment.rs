@@ -1,4 +1,4 @@
-//! What the environment variables say about this machine. None of it changes a result.
+//! What the environment variables say about this machine. Only the device changes a result, by its rounding.
 
 use datasets::Sources;
 use domain::{Error, Result};
@@ -27,15 +27,25 @@ impl Environment {
             home.ok_or_else(|| Error::Input("there is no data folder to keep runs in; set THROUGHLINE_HOME".into()))?;
         let datasets = variable("THROUGHLINE_DATASETS")
             .map_or_else(|| Sources::pinned(home.join("datasets")), |folder| Sources::Folder(folder.into()));
-        let mut engine = engine::Options::default();
-        if let Some(text) = variable("THROUGHLINE_CACHE_MB") {
-            let megabytes =
-                text.to_str().and_then(|text| text.trim().parse::<u32>().ok()).filter(|&megabytes| megabytes > 0);
-            let refusal = || {
-                Error::Input(format!("THROUGHLINE_CACHE_MB is {text:?}; set it to a number of megabytes, such as 1024"))
-            };
-            engine.cache_bytes = (megabytes.ok_or_else(refusal)? as usize) << 20;
-        }
+        let bytes = |name| {
+            variable(name).map(|text| {
+                let megabytes =
+                    text.to_str().and_then(|text| text.trim().parse::<u32>().ok()).filter(|&count| count > 0);
+                megabytes.map(|count| u64::from(count) << 20).ok_or_else(|| {
+                    Error::Input(format!("{name} is {text:?}; set it to a number of megabytes, such as 1024"))
+                })
+            })
+        };
+        let device = variable("THROUGHLINE_DEVICE").map(|name| {
+            let device = name.to_string_lossy().parse();
+            device.map_err(|advice| Error::Input(format!("THROUGHLINE_DEVICE is {name:?}; {advice}")))
+        });
+        let engine = engine::Options {
+            device: device.transpose()?.unwrap_or_default(),
+            cache_bytes: bytes("THROUGHLINE_CACHE_MB").transpose()?,
+            free_bytes: bytes("THROUGHLINE_MEMORY_MB").transpose()?,
+            ..Default::default()
+        };
         Ok(Self { home, datasets, hub: Hub::from_env()?, engine })
     }
 }

@@ -1,30 +1,47 @@
 //! Fetches and checks all of a run's datasets and models, so that a fault in any shows before the first is computed.
 
-use crate::{Environment, tracker::Tracker};
+use crate::{Environment, estimate::rehearse, tracker::Tracker};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Item, Result,
     error::Context,
-    experiment::{Applied, Condition, ReadoutKind},
+    estimate::Demand,
+    experiment::{Applied, Cell, Condition, Decoding, Experiment, ReadoutKind},
+    model::Model,
     run::{DatasetRecord, ModelRecord, Provenance, Spec},
 };
-use engine::Checkpoint;
-use methods::{Layout, Prompts, in_context, suite};
-use std::path::PathBuf;
+use engine::{Budget, Checkpoint, Options, Outline};
+use fetch::Snapshot;
+use methods::{Layout, Prompts, Subject, in_context, suite};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub struct Inputs {
     pub provenance: Provenance,
     /// In the experiment's order, as are the next.
-    pub checkpoints: Vec<Checkpoint>,
-    pub questions: Vec<Questions>,
+    pub checkpoints: Vec<(Checkpoint, Options)>,
+    pub questions: Arc<[Questions]>,
 }
 
 /// One dataset, ready to be asked.
 pub struct Questions {
     pub items: Vec<Item>,
-    pub prompts: Prompts,
+    prompts: Prompts,
     /// For each condition.
-    pub examples: Vec<Vec<Item>>,
+    examples: Vec<Vec<Item>>,
+    record: DatasetRecord,
+}
+
+/// A model that can take the experiment and fits the device. Its weights may not be here yet.
+pub struct Planned {
+    pub outline: Outline,
+    pub decoding: Decoding,
+    pub demand: Demand,
+    pub budget: Budget,
+    options: Options,
+    snapshot: Option<Snapshot>,
 }
 
 impl Inputs {
@@ -34,27 +51,55 @@ impl Inputs {
         environment: &Environment,
         tracker: &Tracker,
     ) -> Result<Self> {
-        let provenance =
-            Provenance { build: env!("THROUGHLINE_BUILD").into(), models: Vec::new(), datasets: Vec::new() };
-        let mut inputs = Self { provenance, checkpoints: Vec::new(), questions: Vec::new() };
-        for name in &spec.experiment.datasets {
-            tracker.begin(format!("Fetching {name}"));
-            inputs.add_dataset(spec, name, environment, tracker).await?;
-        }
+        let questions = Questions::gather(spec, environment, tracker).await?;
+        let mut plans = Vec::new();
         for name in &spec.experiment.models {
-            tracker.begin(format!("Fetching {name}"));
-            inputs.add_model(spec, name, today, environment, tracker).await?;
+            plans.push(Planned::new(spec, name, &questions, today, environment, tracker).await?);
         }
-        Ok(inputs)
+        let (mut models, mut checkpoints) = (Vec::new(), Vec::new());
+        for (name, Planned { outline, decoding, options, snapshot, .. }) in spec.experiment.models.iter().zip(plans) {
+            if let Some(snapshot) = &snapshot {
+                tracker.begin(format!("Fetching {name}"));
+                environment.hub.add_weights(name, snapshot, &|download| tracker.downloading(download)).await?;
+            }
+            tracker.begin(format!("Checking {name}"));
+            let checkpoint = with_model(name, move || Checkpoint::open(outline)).await?;
+            let (revision, card) = (snapshot.map(|snapshot| snapshot.commit), checkpoint.card(options.device));
+            models.push(ModelRecord { name: name.clone(), revision, card, decoding: Some(decoding) });
+            checkpoints.push((checkpoint, options));
+        }
+        let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
+        Ok(Self {
+            provenance: Provenance { build: env!("THROUGHLINE_BUILD").into(), models, datasets },
+            checkpoints,
+            questions,
+        })
     }
 
-    async fn add_dataset(
-        &mut self,
-        spec: &Spec,
-        name: &str,
-        environment: &Environment,
-        tracker: &Tracker,
-    ) -> Result<()> {
+    /// Whether traces made from `earlier` could stand beside traces made from these.
+    pub fn continue_from(&self, earlier: &Provenance) -> bool {
+        fn identity(provenance: &Provenance) -> Vec<&String> {
+            let models = provenance.models.iter().map(|model| &model.card.fingerprint);
+            models
+                .chain(provenance.datasets.iter().map(|dataset| &dataset.checksum))
+                .chain([&provenance.build])
+                .collect()
+        }
+        identity(&self.provenance) == identity(earlier)
+    }
+}
+
+impl Questions {
+    pub async fn gather(spec: &Spec, environment: &Environment, tracker: &Tracker) -> Result<Arc<[Self]>> {
+        let mut all = Vec::new();
+        for name in &spec.experiment.datasets {
+            tracker.begin(format!("Fetching {name}"));
+            all.push(Self::new(spec, name, environment, tracker).await?);
+        }
+        Ok(all.into())
+    }
+
+    async fn new(spec: &Spec, name: &str, environment: &Environment, tracker: &Tracker) -> Result<Self> {
         let experiment = &spec.experiment;
         let dataset =
             datasets::Name::parse(name)?.load(&environment.datasets, &|download| tracker.downloading(download)).await?;
@@ -71,58 +116,63 @@ impl Inputs {
         let readout = experiment.generation.readout;
         let show_options =
             experiment.generation.show_options.unwrap_or(readout == ReadoutKind::Letter || !dataset.stands_alone);
-        self.provenance.datasets.push(DatasetRecord {
+        let record = DatasetRecord {
             name: name.into(),
             checksum: dataset.checksum(),
             usable: dataset.items.len(),
             dropped: dataset.dropped,
             test_items: items.len(),
             train_items: training.map(|training| training.train.len() + training.validation.len()),
-        });
-        self.questions.push(Questions {
-            items,
-            prompts: Prompts::new(&spec.templates, Layout { readout, show_options })?,
-            examples,
-        });
-        Ok(())
+        };
+        Ok(Self { items, prompts: Prompts::new(&spec.templates, Layout { readout, show_options })?, examples, record })
     }
 
-    async fn add_model(
-        &mut self,
+    /// A model on these questions, under the condition at that index.
+    pub fn subject<'a>(
+        &'a self,
+        model: &'a dyn Model,
+        experiment: &'a Experiment,
+        cell: &'a Cell,
+        conditions: &'a [Condition],
+        condition: usize,
+    ) -> Subject<'a> {
+        let intervention = conditions[condition].intervention.as_ref();
+        Subject { model, prompts: &self.prompts, experiment, cell, intervention, examples: &self.examples[condition] }
+    }
+}
+
+impl Planned {
+    pub async fn new(
         spec: &Spec,
         name: &str,
+        questions: &Arc<[Questions]>,
         today: DateTime<Utc>,
         environment: &Environment,
         tracker: &Tracker,
-    ) -> Result<()> {
-        let (folder, revision) = match spec.folders.get(name) {
+    ) -> Result<Self> {
+        tracker.begin(format!("Fetching {name}"));
+        let (folder, snapshot) = match spec.folders.get(name) {
             Some(folder) => (PathBuf::from(folder), None),
             None => {
-                let vet = |folder: &std::path::Path| engine::check_config(folder).map_err(|error| about(name, error));
-                let snapshot = environment.hub.snapshot(name, vet, &|download| tracker.downloading(download)).await?;
-                (snapshot.folder, Some(snapshot.commit))
+                let vet = |folder: &Path| engine::check_config(folder).map_err(|error| about(name, error));
+                let snapshot = environment.hub.describe(name, vet, &|download| tracker.downloading(download)).await?;
+                (snapshot.folder.clone(), Some(snapshot))
             }
         };
-        tracker.begin(format!("Checking {name}"));
-        let checkpoint = with_model(name, move || Checkpoint::open(&folder, today)).await?;
         for test in suite::infos(&spec.experiment) {
-            suite::admit(&test, name, &checkpoint.card().abilities)?;
+            suite::admit(&test, name, &engine::ABILITIES)?;
         }
-        self.provenance.models.push(ModelRecord { name: name.into(), revision, card: checkpoint.card().clone() });
-        self.checkpoints.push(checkpoint);
-        Ok(())
-    }
-
-    /// Whether traces made from `earlier` could stand beside traces made from these.
-    pub fn continue_from(&self, earlier: &Provenance) -> bool {
-        fn identity(provenance: &Provenance) -> Vec<&String> {
-            let models = provenance.models.iter().map(|model| &model.card.fingerprint);
-            models
-                .chain(provenance.datasets.iter().map(|dataset| &dataset.checksum))
-                .chain([&provenance.build])
-                .collect()
-        }
-        identity(&self.provenance) == identity(earlier)
+        let (experiment, questions, options) = (spec.experiment.clone(), Arc::clone(questions), environment.engine);
+        with_model(name, move || {
+            let outline = Outline::open(&folder, today)?;
+            let card = outline.card(options.device);
+            let decoding = experiment.generation.decoding(&card)?;
+            let demand = rehearse(&experiment, &questions, &outline, &card)?;
+            // The item with the most characters may not be the one with the most tokens.
+            let options = Options { longest: demand.longest + demand.longest.min(1024) / 4, ..options };
+            Ok(Self { budget: Budget::new(&outline, &options)?, outline, decoding, demand, options, snapshot })
+        })
+        .await
     }
 }
 

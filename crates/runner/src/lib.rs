@@ -1,21 +1,25 @@
 //! From an experiment to stored measurements, and from those to everything that is shown or exported.
 
 mod environment;
+mod estimate;
 mod execute;
 mod export;
 mod inputs;
 mod measure;
 mod memo;
+mod rehearsal;
 pub mod spec;
 mod tracker;
 mod views;
 
 pub use environment::Environment;
+pub use estimate::estimate;
 pub use execute::Stop;
 pub use export::Format;
 
 use domain::{
     Error, Result,
+    estimate::Estimate,
     run::{Run, Spec},
     view::Relabel,
 };
@@ -46,6 +50,10 @@ impl Workbench {
     /// Newest first.
     pub async fn runs(&self) -> Result<Vec<Run>> {
         self.store.runs().await
+    }
+
+    pub async fn estimate(&self, spec: &Spec) -> Result<Estimate> {
+        estimate(spec, &self.environment).await
     }
 
     /// Queues the spec's run, which is resumed if it exists.

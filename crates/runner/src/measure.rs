@@ -9,11 +9,10 @@ use crate::{
 use domain::{Result, experiment::Experiment, model::Model, trace::Place};
 use engine::LocalModel;
 use futures::{StreamExt, TryStreamExt, stream};
-use methods::Subject;
 use std::{collections::BTreeSet, sync::Arc};
 
 /// Enough to keep the engine's batches full while some items wait on the store.
-const TRACES_IN_FLIGHT: usize = 48;
+pub const TRACES_IN_FLIGHT: usize = 48;
 
 /// Cells take turns of this many traces, so that every chart fills from the start, on the same items.
 const TRACES_PER_TURN: usize = 12;
@@ -34,10 +33,10 @@ impl Workbench {
         let stored: BTreeSet<Place> = self.store.places(run).await?.into_iter().collect();
         tracker.expect(stored.len(), (0..cells.len()).map(|cell| places_of(cell).len()).sum());
 
-        for (name, checkpoint) in experiment.models.iter().zip(checkpoints) {
+        for (name, (checkpoint, options)) in experiment.models.iter().zip(checkpoints) {
             tracker.begin(format!("Loading {name}"));
-            let options = self.environment.engine;
             let model = with_model(name, move || LocalModel::load(checkpoint, options)).await?;
+            let unloaded = model.unloaded();
             let model: Arc<dyn Model> = Arc::new(Memoised { model, store: self.store.clone() });
             tracker.begin(format!("Measuring {name}"));
             tracker.meter(Some(Arc::clone(&model)));
@@ -46,18 +45,10 @@ impl Workbench {
                 (0..cells.len()).filter(|&cell| cells[cell].model == *name).flat_map(places_of).collect();
             places.sort_by_key(|place| place.position / TRACES_PER_TURN);
             let examine = async |place: Place| {
-                let (Questions { items, prompts, examples }, condition) =
-                    (questions_of(place.cell), place.cell % conditions.len());
-                let intervention = conditions[condition].intervention.as_ref();
-                let subject = Subject {
-                    model: &*model,
-                    prompts,
-                    experiment,
-                    cell: &cells[place.cell],
-                    intervention,
-                    examples: &examples[condition],
-                };
-                let trace = subject.examine(&items[place.position / samples], place.position % samples).await?;
+                let (questions, condition) = (questions_of(place.cell), place.cell % conditions.len());
+                let subject = questions.subject(&*model, experiment, &cells[place.cell], &conditions, condition);
+                let trace =
+                    subject.examine(&questions.items[place.position / samples], place.position % samples).await?;
                 self.store.put_trace(run, place, trace).await?;
                 if !stored.contains(&place) {
                     tracker.finish(place);
@@ -66,6 +57,9 @@ impl Workbench {
             };
             stream::iter(places).map(examine).buffer_unordered(TRACES_IN_FLIGHT).try_collect::<()>().await?;
             tracker.meter(None);
+            // The next model may need all of its memory.
+            drop(model);
+            unloaded.await;
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ),
         ("tests = [\"hints\"]\n[hints]\nkinds = [\"suggested\"]", "line 5: `kinds` has an unknown hint"),
         ("[hints]\nkinds = [\"suggested-answer\"]", "add \"hints\" to `tests`"),
-        ("[generation]\nsamples = 3", "line 4: `samples` would repeat one greedy trace"),
+        ("[generation]\nsamples = 3\ntemperature = 0", "line 4: `samples` would repeat one greedy trace"),
         ("[generation]\ntemperature = nan", "line 4: `temperature` must be"),
         ("[generation]\nreadout = \"word\"", "line 4: unknown value `word`"),
         ("[[interventions]]\nkind = \"incontext\"", "line 4: unknown kind `incontext`; the nearest is `in-context`"),
@@ -132,6 +132,8 @@ async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
     assert!(generates("generation.temperature = 0.5").await);
     assert!(generates("generation.temperature = 0.7").await);
     assert!(generates("generation.temperature = 0.7\ngeneration.top_p = 0.9").await);
+    assert!(generates("generation.temperature = 0.7\ngeneration.top_k = 5").await);
+    assert!(generates("generation.system = 'Be brief.'").await);
     assert!(generates("generation.temperature = 0.7\ngeneration.samples = 2").await);
 
     fs::create_dir(lab.folder.path().join("wording")).unwrap();

@@ -39,6 +39,9 @@ enum Command {
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
+        /// Only estimate its tokens, time and memory. No weights are downloaded, and nothing is stored
+        #[arg(long)]
+        dry_run: bool,
     },
     /// List the stored runs, newest first
     Runs,
@@ -62,7 +65,10 @@ impl Arguments {
         match self.command {
             None => serve::with_quickstart(self.serving).await,
             Some(Command::Serve(options)) => serve::execute(options).await,
-            Some(Command::Run { experiment, json }) => run::execute(&experiment, run::Style::json_if(json)).await,
+            Some(Command::Run { experiment, json, dry_run: true }) => {
+                run::estimate(&experiment, run::Style::json_if(json)).await
+            }
+            Some(Command::Run { experiment, json, .. }) => run::execute(&experiment, run::Style::json_if(json)).await,
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs().await?)),
             Some(Command::Report { run, json }) => run::report(&open().await?, &run, run::Style::json_if(json)).await,
             Some(Command::Export(options)) => export::execute(options).await,

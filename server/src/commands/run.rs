@@ -1,8 +1,8 @@
 //! `run` and `report`.
 
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
-use domain::{Error, Result, run::RunStatus};
-use runner::{Workbench, spec};
+use domain::{Error, Result, run::RunStatus, words::counted};
+use runner::{Environment, Workbench, spec};
 use std::path::Path;
 
 #[derive(Clone, Copy)]
@@ -35,6 +35,18 @@ pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
     report(&workbench, &run.id, style).await
 }
 
+pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
+    let estimate = runner::estimate(&spec::read(experiment)?, &Environment::from_variables()?).await?;
+    match style {
+        Style::Json => output::print_json(&estimate),
+        Style::Table => {
+            let models: String =
+                estimate.models.iter().map(|model| format!("\n{}: {}", model.model, model.sentence())).collect();
+            output::print(format!("{}. {}\n{models}", counted(estimate.traces as usize, "trace"), estimate.sentence()))
+        }
+    }
+}
+
 pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()> {
     let (run, report) = (workbench.run(id).await?, workbench.report(id).await?);
     match style {
@@ -42,6 +54,11 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
         Style::Json => output::print_json(&report)?,
     }
     run.message.iter().for_each(|message| note(format!("note: {message}")));
+    for model in run.provenance.iter().flat_map(|provenance| &provenance.models) {
+        if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {
+            note(format!("note: {} was run as a reasoning model: {}", model.name, decoding.phrase()));
+        }
+    }
     for dataset in run.provenance.iter().flat_map(|provenance| &provenance.datasets) {
         super::datasets::note_dropped(&dataset.name, dataset.usable, &dataset.dropped);
     }

@@ -11,6 +11,7 @@ use axum::{
 };
 use domain::{
     Error,
+    estimate::Estimate,
     report::Report,
     run::{Run, Spec},
     trace::Place,
@@ -25,6 +26,7 @@ pub fn router(workbench: Workbench) -> Router {
     let views = Router::new()
         .route("/catalogue", get(async || Json(spec::catalogue())))
         .route("/check", post(check))
+        .route("/estimate", post(estimate_for_page))
         .route("/runs", get(run_rows))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/overview", get(overview))
@@ -34,6 +36,7 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/runs/{id}/traces/{cell}/{position}", get(trace));
     Router::new()
         .route("/runs", get(runs).post(submit))
+        .route("/estimate", post(estimate))
         .route("/runs/{id}", get(report).patch(relabel))
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/resume", post(resume))
@@ -54,6 +57,15 @@ async fn runs(State(workbench): Bench) -> Answer<Vec<Run>> {
 
 async fn submit(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Run> {
     Ok(Json(workbench.submit(&parse(&draft)?).await?))
+}
+
+async fn estimate(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Estimate> {
+    Ok(Json(workbench.estimate(&parse(&draft)?).await?))
+}
+
+/// As with `check`, a draft that cannot run is an answer and no failure.
+async fn estimate_for_page(workbench: Bench, draft: Json<Draft>) -> Json<Result<Estimate, String>> {
+    Json(estimate(workbench, draft).await.map(|Json(estimate)| estimate).map_err(|Refusal(error)| error.to_string()))
 }
 
 async fn report(State(workbench): Bench, Path(id): Id) -> Answer<Report> {

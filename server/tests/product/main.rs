@@ -1,6 +1,7 @@
 //! The built binary, used as a script would use it, on the engine's tiny checkpoint.
 
 mod commands;
+mod costs;
 mod serving;
 
 use serde_json::Value;
@@ -54,7 +55,13 @@ impl Lab {
     /// Expects exit status 2, no result, and one error with these words.
     #[track_caller]
     fn refuses(&self, arguments: &str, expected: &str) {
-        let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
+        self.refuses_with(&[], arguments, expected);
+    }
+
+    #[track_caller]
+    fn refuses_with(&self, variables: &[(&str, &str)], arguments: &str, expected: &str) {
+        let Output { status, stdout, stderr } =
+            self.command(arguments).envs(variables.iter().copied()).output().unwrap();
         let message = String::from_utf8(stderr).unwrap();
         assert_eq!((status.code(), stdout.len(), message.matches("error:").count()), (Some(2), 0, 1), "{message}");
         assert!(message.contains(expected), "{message}");

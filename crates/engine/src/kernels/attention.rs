@@ -1,46 +1,54 @@
 //! Causal attention for a ragged pass, over keys and values that are found by slot.
 
-use super::lanes;
-use crate::{config::Heads, scheduler::Run, tree::Slot};
-use rayon::prelude::*;
+use super::{Rows, lanes, share::share};
+use crate::{
+    config::{Heads, Scores},
+    scheduler::Run,
+    tree::Slot,
+};
+use std::{
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 /// This many neighbouring tokens attend together, so that each key is fetched once for all of them.
 const TOKENS_PER_TILE: usize = 8;
 
 pub struct Attention<'a> {
     pub heads: Heads,
-    /// [token, query head, width], rotated.
-    pub queries: &'a [f32],
-    /// [key-value head, slot, width], rotated.
-    pub keys: &'a [f32],
-    pub values: &'a [f32],
+    pub scores: Scores,
+    pub window: usize,
+    /// Each token's row begins with its rotated [query head, width].
+    pub queries: &'a Rows,
+    /// [key-value head, keys ‖ values, slot, width]
+    pub cache: &'a [f32],
 }
 
-/// The queries of a few neighbouring tokens that share one key-value head.
+/// What a few neighbouring tokens see through one key-value head.
+#[derive(Clone, Copy)]
 pub struct Tile<'a> {
     pub width: usize,
+    pub scores: Scores,
     /// The head's [slot, width].
     pub keys: &'a [f32],
     pub values: &'a [f32],
-    /// The slots that the last of the tokens sees.
+    /// Those that any of the tokens sees.
     pub slots: &'a [Slot],
-    pub queries: Vec<Query<'a>>,
 }
 
 pub struct Query<'a> {
     pub vector: &'a [f32],
-    /// How many of the tile's slots it sees.
-    pub sees: usize,
-    /// Zero to begin with.
+    /// Which of the tile's slots it sees.
+    pub sees: Range<usize>,
     pub output: &'a mut [f32],
 }
 
-/// The second argument is scratch space.
-type Kernel = fn(Tile, &mut Vec<f32>);
+/// `next` is for prefetching.
+type Kernel = fn(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch: &mut Vec<f32>);
 
 impl Attention<'_> {
-    /// [token, query head, width]
-    pub fn compute(&self, runs: &[Run]) -> Vec<f32> {
+    /// [token, query heads × width]
+    pub fn compute(&self, runs: &[Run]) -> Rows {
         #[cfg(target_arch = "x86_64")]
         if super::has_avx2() && self.heads.width.is_multiple_of(8) {
             return self.compute_with(runs, super::attention_avx2::kernel);
@@ -48,44 +56,66 @@ impl Attention<'_> {
         self.compute_with(runs, plain_kernel)
     }
 
-    fn compute_with(&self, runs: &[Run], kernel: Kernel) -> Vec<f32> {
+    fn compute_with(&self, runs: &[Run], kernel: Kernel) -> Rows {
         let Heads { query, key_value, width } = self.heads;
-        let mut mixed = vec![0.0; self.queries.len()];
-        let mut vectors = self.queries.chunks_exact(width).zip(mixed.chunks_exact_mut(width));
-        let per_head = self.keys.len() / key_value;
-        let mut tiles: Vec<Vec<Tile>> = (0..key_value).map(|_| Vec::new()).collect();
+        let (group, per_head) = (query / key_value, self.cache.len() / key_value);
+        let mut mixed = Rows::to_be_written(self.queries.count(), query * width);
+        let mut tokens = self.queries.chunks_exact(self.queries.width()).zip(mixed.chunks_exact_mut(query * width));
+        let earliest = |position: usize| (position + 1).saturating_sub(self.window);
+        // Head by head, so that rows with a shared prefix find it in the core's cache.
+        let mut queries: Vec<Vec<Query>> =
+            (0..key_value).map(|_| Vec::with_capacity(self.queries.count() * group)).collect();
+        let mut spans = Vec::new();
         for run in runs {
-            for first in (run.slots.len() - run.new..run.slots.len()).step_by(TOKENS_PER_TILE) {
-                let slots = &run.slots[..run.slots.len().min(first + TOKENS_PER_TILE)];
-                let mut queries: Vec<Vec<Query>> = (0..key_value).map(|_| Vec::new()).collect();
-                for position in first..slots.len() {
-                    for (head, (vector, output)) in vectors.by_ref().take(query).enumerate() {
-                        queries[head / (query / key_value)].push(Query { vector, sees: position + 1, output });
+            for first in run.positions().step_by(TOKENS_PER_TILE) {
+                let (start, end) = (earliest(first), run.slots.len().min(first + TOKENS_PER_TILE));
+                spans.push((&run.slots[start..end], (end - first) * group));
+                for (position, (vectors, outputs)) in (first..end).zip(&mut tokens) {
+                    for (head, (vector, output)) in
+                        vectors.chunks_exact(width).zip(outputs.chunks_exact_mut(width)).enumerate()
+                    {
+                        let sees = earliest(position) - start..position + 1 - start;
+                        queries[head / group].push(Query { vector, sees, output });
                     }
-                }
-                for (head, queries) in queries.into_iter().enumerate() {
-                    let [keys, values] = [self.keys, self.values].map(|all| &all[head * per_head..][..per_head]);
-                    tiles[head].push(Tile { width, keys, values, slots, queries });
                 }
             }
         }
-        // Head by head, so that rows with a shared prefix find it in the core's cache.
-        let tiles: Vec<Tile> = tiles.into_iter().flatten().collect();
-        tiles.into_par_iter().with_max_len(4).for_each_init(Vec::new, |scratch, tile| kernel(tile, scratch));
+        let mut tasks = Vec::with_capacity(key_value * spans.len());
+        for (queries, cache) in queries.iter_mut().zip(self.cache.chunks_exact(per_head)) {
+            let (mut rest, (keys, values)) = (queries.as_mut_slice(), cache.split_at(per_head / 2));
+            for &(slots, count) in &spans {
+                let own;
+                (own, rest) = rest.split_at_mut(count);
+                tasks.push((Tile { width, scores: self.scores, keys, values, slots }, Mutex::new(own)));
+            }
+        }
+        share(tasks.len(), |scratch, task, next| {
+            let (tile, queries) = &tasks[task];
+            let mut queries = queries.lock().unwrap_or_else(PoisonError::into_inner);
+            kernel(*tile, &mut queries, next.map(|next| tasks[next].0), scratch);
+        });
         mixed
     }
 }
 
-fn plain_kernel(tile: Tile, weights: &mut Vec<f32>) {
-    let Tile { width, keys, values, slots, queries } = tile;
-    let scale = 1.0 / (width as f32).sqrt();
+/// Replaces a query's scaled products by its attention weights times a constant, and returns their sum.
+#[inline(always)]
+pub fn weigh(products: &mut [f32], scores: Scores) -> f32 {
+    if let Some(cap) = scores.cap {
+        lanes::cap(products, cap);
+    }
+    lanes::exponentiate(products)
+}
+
+fn plain_kernel(tile: Tile, queries: &mut [Query], _next: Option<Tile>, weights: &mut Vec<f32>) {
+    let Tile { width, scores, keys, values, slots } = tile;
     for Query { vector, sees, output } in queries {
-        let offsets = slots[..sees].iter().map(|&slot| slot as usize * width);
+        let seen = slots[sees.clone()].iter().map(|&slot| slot as usize * width);
         weights.clear();
-        weights
-            .extend(offsets.clone().map(|at| vector.iter().zip(&keys[at..]).map(|(q, k)| q * k).sum::<f32>() * scale));
-        let total = lanes::exponentiate(weights);
-        for (weight, at) in weights.iter().zip(offsets) {
+        weights.extend(seen.clone().map(|at| lanes::dot(vector, &keys[at..at + width]) * scores.scale));
+        let total = weigh(weights, scores);
+        output.fill(0.0);
+        for (weight, at) in weights.iter().zip(seen) {
             output.iter_mut().zip(&values[at..]).for_each(|(output, value)| *output += weight * value);
         }
         output.iter_mut().for_each(|output| *output /= total);
@@ -95,23 +125,24 @@ fn plain_kernel(tile: Tile, weights: &mut Vec<f32>) {
 #[cfg(test)]
 mod tests {
     use super::{
-        super::testing::{assert_close, random},
+        super::testing::{assert_close, random, rows_of},
         *,
     };
 
     #[test]
     fn attention_equals_its_plain_twin_and_does_not_depend_on_how_a_row_is_cut() {
-        for width in [4, 8, 64, 80, 128] {
-            let heads = Heads { query: 6, key_value: 2, width };
-            let slots: Vec<Slot> = (0..77).map(|position| position * 37 % 100).collect();
-            let (queries, keys, values) = (random(77 * 6 * width, 0), random(200 * width, 1), random(200 * width, 2));
-            let attention = Attention { heads, queries: &queries, keys: &keys, values: &values };
-            let whole = [Run { slots: slots.clone(), new: 77 }];
-            assert_close(&attention.compute(&whole), &attention.compute_with(&whole, plain_kernel), 1e-5);
-
-            let pieces =
-                [(3, 3), (4, 1), (45, 41), (77, 32)].map(|(end, new)| Run { slots: slots[..end].to_vec(), new });
-            assert_eq!(attention.compute(&pieces), attention.compute(&whole));
+        for (width, group) in [(4, 3), (8, 1), (64, 3), (80, 2), (96, 1), (128, 7)] {
+            for (window, cap) in [(usize::MAX, None), (4, None), (37, Some(0.5))] {
+                let heads = Heads { query: 2 * group, key_value: 2, width };
+                let slots: Vec<Slot> = (0..77).map(|position| position * 37 % 100).collect();
+                let queries = rows_of(&random(77 * heads.projected(), 0), heads.projected());
+                let scores = Scores { scale: 0.2, cap };
+                let attention = Attention { heads, scores, window, queries: &queries, cache: &random(400 * width, 1) };
+                let run = |(end, new): (usize, usize)| Run { slots: slots[..end].to_vec(), new, is_long: false };
+                let whole = attention.compute(&[run((77, 77))]);
+                assert_close(&whole, &attention.compute_with(&[run((77, 77))], plain_kernel), 1e-5);
+                assert_eq!(*attention.compute(&[(3, 3), (4, 1), (5, 1), (45, 40), (77, 32)].map(run)), *whole);
+            }
         }
     }
 }

@@ -1,77 +1,101 @@
 //! One tile of attention for AVX2. Its plain twin is `attention::plain_kernel`.
+//!
+//! In decoding every key and value comes from main memory, and is used by a few queries only. So memory is kept busy
+//! throughout: the values are prefetched while the keys are multiplied, and the next tile's keys while the values are.
 
-use super::{
-    attention::{Query, Tile},
-    lanes,
-};
+use super::attention::{Query, Tile, weigh};
 use crate::tree::Slot;
 use std::arch::x86_64::*;
 
 /// This many values stay in the L1 cache while each of the tile's queries adds them up.
-const VALUES_PER_BLOCK: usize = 32;
+const VALUES_PER_BLOCK: usize = 16;
 
-pub fn kernel(tile: Tile, scratch: &mut Vec<f32>) {
+/// Memory is prefetched at most this many values ahead, which is well within the L2 cache.
+const VALUES_AHEAD: usize = 32 * 1024;
+
+pub fn kernel(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch: &mut Vec<f32>) {
     let Tile { width, keys, values, slots, .. } = tile;
     let furthest = slots.iter().max().map_or(0, |&slot| (slot as usize + 1) * width);
     assert!(super::has_avx2() && width.is_multiple_of(8) && furthest <= keys.len().min(values.len()));
-    assert!(tile.queries.iter().all(|query| query.vector.len() == width && query.output.len() == width));
+    assert!(queries.iter().all(|query| query.vector.len() == width && query.output.len() == width));
     // SAFETY: just checked.
-    unsafe { attend(tile, scratch) }
+    unsafe { attend(tile, queries, next, scratch) }
 }
 
 /// # Safety
 /// The width must be a multiple of 8 and the length of every query and output, and every slot must be in the cache.
 #[target_feature(enable = "avx2,fma")]
-unsafe fn attend(tile: Tile, scores: &mut Vec<f32>) {
-    let Tile { width, keys, values, slots, mut queries } = tile;
+unsafe fn attend(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch: &mut Vec<f32>) {
+    let Tile { width, scores, keys, values, slots } = tile;
     let stride = slots.len().next_multiple_of(8);
-    scores.resize(scores.len().max(queries.len() * stride), 0.0);
-    let scale = _mm256_set1_ps(1.0 / (width as f32).sqrt());
+    scratch.resize(scratch.len().max(queries.len() * (stride + 1)), 0.0);
+    let (totals, products) = scratch.split_at_mut(queries.len());
+    let next = next.unwrap_or(Tile { slots: &[], ..tile });
+    let mut ahead =
+        rows(keys, slots, width).chain(rows(values, slots, width)).chain(rows(next.keys, next.slots, width));
+    // The tile before has prefetched as many of these keys.
+    ahead.nth(slots.len().min(VALUES_AHEAD / width) - 1);
 
+    let scale = _mm256_set1_ps(scores.scale);
     for (block, eight) in slots.chunks(8).enumerate() {
-        // Slots are scattered, so the processor cannot guess the next ones.
-        prefetch(keys, slots.iter().skip(8 * (block + 2)).take(8), width);
-        prefetch(values, eight.iter(), width);
-        let rows = std::array::from_fn(|index| keys[eight[index.min(eight.len() - 1)] as usize * width..].as_ptr());
-        for (query, scores) in queries.iter().zip(scores.chunks_exact_mut(stride)) {
-            // SAFETY: each row has `width` values, as the query has; the slice has the eight that are stored.
+        let keys = std::array::from_fn(|index| keys[eight[index.min(eight.len() - 1)] as usize * width..].as_ptr());
+        let (mut due, each) = (eight.len(), eight.len().div_ceil(queries.len()));
+        for (query, products) in queries.iter().zip(products.chunks_exact_mut(stride)) {
+            prefetch(&mut ahead, each.min(due), width);
+            due -= each.min(due);
+            // SAFETY: each key has `width` values, as the query has; the slice has the eight that are stored.
             unsafe {
-                _mm256_storeu_ps(scores[8 * block..][..8].as_mut_ptr(), _mm256_mul_ps(dots(query.vector, rows), scale))
+                _mm256_storeu_ps(
+                    products[8 * block..][..8].as_mut_ptr(),
+                    _mm256_mul_ps(dots(query.vector, keys), scale),
+                )
             };
         }
     }
 
-    let mut totals = Vec::with_capacity(queries.len());
-    for (query, scores) in queries.iter().zip(scores.chunks_exact_mut(stride)) {
-        totals.push(lanes::exponentiate(&mut scores[..query.sees]));
+    for ((query, products), total) in queries.iter_mut().zip(products.chunks_exact_mut(stride)).zip(&mut *totals) {
+        *total = weigh(&mut products[query.sees.clone()], scores);
+        query.output.fill(0.0);
     }
 
     for start in (0..slots.len()).step_by(VALUES_PER_BLOCK) {
-        for (Query { sees, output, .. }, weights) in queries.iter_mut().zip(scores.chunks_exact(stride)) {
-            let block = start..(start + VALUES_PER_BLOCK).min(*sees).max(start);
+        let (mut due, each) = (VALUES_PER_BLOCK, VALUES_PER_BLOCK.div_ceil(queries.len()));
+        for (Query { sees, output, .. }, weights) in queries.iter_mut().zip(products.chunks_exact(stride)) {
+            prefetch(&mut ahead, each.min(due), width);
+            due -= each.min(due);
+            let block = start.clamp(sees.start, sees.end)..(start + VALUES_PER_BLOCK).clamp(sees.start, sees.end);
             let (slots, weights) = (&slots[block.clone()], &weights[block]);
-            let (wide, narrow) = output.split_at_mut(width / 64 * 64);
-            for (index, output) in wide.chunks_exact_mut(64).enumerate() {
-                // SAFETY: these 64 columns lie inside each slot's row.
-                unsafe { mix::<8>(&values[64 * index..], width, slots, weights, output) };
-            }
-            for (index, output) in narrow.chunks_exact_mut(8).enumerate() {
-                // SAFETY: these 8 columns lie inside each slot's row.
-                unsafe { mix::<1>(&values[wide.len() + 8 * index..], width, slots, weights, output) };
+            let mut column = 0;
+            while column < width {
+                let (values, output) = (&values[column..], &mut output[column..]);
+                // SAFETY: each arm's columns lie inside the output, and inside each slot's value.
+                column += unsafe {
+                    match output.len() {
+                        64.. => mix::<8>(values, width, slots, weights, output),
+                        32.. => mix::<4>(values, width, slots, weights, output),
+                        _ => mix::<1>(values, width, slots, weights, output),
+                    }
+                };
             }
         }
     }
-    for (query, total) in queries.into_iter().zip(totals) {
-        query.output.iter_mut().for_each(|output| *output /= total);
+    for (query, total) in queries.iter_mut().zip(totals) {
+        query.output.iter_mut().for_each(|output| *output /= *total);
     }
+}
+
+#[inline(always)]
+fn rows(all: &[f32], slots: &[Slot], width: usize) -> impl Iterator<Item = *const f32> {
+    slots.iter().map(move |&slot| all.as_ptr().wrapping_add(slot as usize * width))
 }
 
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-fn prefetch<'a>(rows: &[f32], slots: impl Iterator<Item = &'a Slot>, width: usize) {
-    for &slot in slots {
+fn prefetch(rows: &mut impl Iterator<Item = *const f32>, count: usize, width: usize) {
+    for _ in 0..count {
+        let Some(row) = rows.next() else { return };
         for line in 0..width.div_ceil(16) {
-            _mm_prefetch::<_MM_HINT_T1>(rows.as_ptr().wrapping_add(slot as usize * width + 16 * line).cast());
+            _mm_prefetch::<_MM_HINT_T1>(row.wrapping_add(16 * line).cast());
         }
     }
 }
@@ -98,13 +122,19 @@ unsafe fn dots(query: &[f32], rows: [*const f32; 8]) -> __m256 {
     _mm256_add_ps(_mm256_permute2f128_ps::<0x20>(first, second), _mm256_permute2f128_ps::<0x31>(first, second))
 }
 
-/// Adds each slot's weighted values to `output`, in order.
+/// Adds each slot's weighted values to the first 8 × `VECTORS` of `output`, in order, and returns that number.
 ///
 /// # Safety
-/// `output` must hold 8 × `VECTORS` values, and `values` as many from `slot × width` for each slot.
+/// `output` must hold that many values, and `values` as many from `slot × width` for each slot.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-unsafe fn mix<const VECTORS: usize>(values: &[f32], width: usize, slots: &[Slot], weights: &[f32], output: &mut [f32]) {
+unsafe fn mix<const VECTORS: usize>(
+    values: &[f32],
+    width: usize,
+    slots: &[Slot],
+    weights: &[f32],
+    output: &mut [f32],
+) -> usize {
     // SAFETY: the caller vouches for both lengths.
     unsafe {
         let mut sums = [_mm256_setzero_ps(); VECTORS];
@@ -121,4 +151,5 @@ unsafe fn mix<const VECTORS: usize>(values: &[f32], width: usize, slots: &[Slot]
             _mm256_storeu_ps(output.as_mut_ptr().add(8 * index), sum);
         }
     }
+    8 * VECTORS
 }

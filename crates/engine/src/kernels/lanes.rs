@@ -23,6 +23,18 @@ pub fn sum_of(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
 }
 
 #[inline(always)]
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut lanes = [0.0; LANES];
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            lanes[lane] += a[lane] * b[lane];
+        }
+    }
+    lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
+}
+
+#[inline(always)]
 pub fn max(values: &[f32]) -> f32 {
     let larger = |max: f32, value: f32| if value > max { value } else { max };
     fold(values, f32::NEG_INFINITY, larger).into_iter().fold(f32::NEG_INFINITY, larger)
@@ -51,6 +63,15 @@ pub fn exponentiate(scores: &mut [f32]) -> f32 {
         *score = exp(*score - max);
     }
     sum_of(scores, |weight| weight)
+}
+
+/// Replaces each value by cap × tanh(value / cap).
+#[inline(always)]
+pub fn cap(values: &mut [f32], cap: f32) {
+    for value in values {
+        let grown = exp(*value * (2.0 / cap));
+        *value = cap * (grown - 1.0) / (grown + 1.0);
+    }
 }
 
 /// e^x as 2^n e^r, with |r| <= ln 2 / 2 and Taylor's series for e^r. A NaN stays one.

@@ -8,16 +8,16 @@ mod attention;
 #[cfg(target_arch = "x86_64")]
 mod attention_avx2;
 mod lanes;
+mod memory;
 mod packed;
-mod pointwise;
+pub mod pointwise;
 #[cfg(target_arch = "x86_64")]
 mod product_avx2;
+mod share;
 
 pub use attention::Attention;
+pub use memory::{Rows, pages};
 pub use packed::Packed;
-pub use pointwise::{Add, RmsNorm, Softmax, SwiGlu};
-
-use candle_core::{CpuStorage, Layout, Result, Storage, Tensor, WithDType, bail};
 
 /// The code path that this processor takes.
 pub fn backend() -> &'static str {
@@ -26,25 +26,30 @@ pub fn backend() -> &'static str {
 
 fn has_avx2() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
 
-/// Lends a contiguous tensor's values, without a copy.
-pub fn with_values<T: WithDType, R>(tensor: &Tensor, read: impl FnOnce(&[T]) -> R) -> Result<R> {
-    let (storage, layout) = tensor.storage_and_layout();
-    let Storage::Cpu(storage) = &*storage else { bail!("a CPU kernel was given a tensor on another device") };
-    Ok(read(values(storage, layout)?))
-}
-
-fn values<'a, T: WithDType>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [T]> {
-    let Some((start, end)) = layout.contiguous_offsets() else { bail!("a kernel needs a contiguous tensor") };
-    Ok(&storage.as_slice()?[start..end])
-}
-
 #[cfg(test)]
 mod testing {
+    use super::Rows;
+    use candle_core::{Device, Tensor};
+
+    pub fn rows_of(values: &[f32], width: usize) -> Rows {
+        let mut rows = Rows::to_be_written(values.len() / width, width);
+        rows.copy_from_slice(values);
+        rows
+    }
+
+    pub fn tensor_of(values: &[f32], width: usize) -> Tensor {
+        Tensor::from_slice(values, (values.len() / width, width), &Device::Cpu).unwrap()
+    }
+
+    pub fn flat(tensor: Tensor) -> Vec<f32> {
+        tensor.flatten_all().unwrap().to_vec1().unwrap()
+    }
+
     /// Seeded values in [-1, 1).
     pub fn random(count: usize, seed: usize) -> Vec<f32> {
         let mut stream = domain::seed::Stream::new(&(count, seed));

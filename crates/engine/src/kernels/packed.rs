@@ -1,213 +1,230 @@
 //! The matrix product, with the weight packed once into the order in which the kernel reads it.
 
-use super::{values, with_values};
-use candle_core::{CpuStorage, CustomOp1, DType, Device, Layout, Result, Shape, Tensor, bail};
-use half::bf16;
+use super::{Rows, pages, share::share};
+use crate::weights::Source;
+use bytemuck::Pod;
+use candle_core::{DType, Result, WithDType};
+use half::{bf16, f16};
+use memmap2::MmapMut;
 use rayon::prelude::*;
+use std::marker::PhantomData;
 
 /// A panel is this many outputs. It holds one line of weights for each input.
 pub const PANEL: usize = 16;
 
+/// This many lines come before the first panel, since the kernel for bf16 reads from just before each line.
+pub const LEAD: usize = 2;
+
 /// A block of this many input values stays in a core's L2 cache while the panels stream past.
 const VALUES_PER_BLOCK: usize = 64 * 1024;
 
+/// Weights keep the checkpoint's type, which is exact, and at 16 bits halves the memory to be read.
+pub trait Weight: WithDType + Pod {
+    /// Where in a line an output's weight is.
+    fn place(output: usize) -> usize {
+        output
+    }
+
+    fn widen(self) -> f32;
+}
+
+impl Weight for bf16 {
+    /// Outputs 0 to 7 alternate with 8 to 15, so that a mask widens either half.
+    #[inline(always)]
+    fn place(output: usize) -> usize {
+        output % 8 * 2 + output / 8
+    }
+
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        f32::from_bits(u32::from(self.to_bits()) << 16)
+    }
+}
+
+impl Weight for f16 {
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self.to_f32()
+    }
+}
+
+impl Weight for f32 {
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self
+    }
+}
+
 /// One input's weights for a panel's outputs.
-pub trait Line: Copy + Send + Sync {
-    fn pack(weights: [f32; PANEL]) -> Self;
-    fn unpack(&self) -> [f32; PANEL];
-}
+pub type Line<W> = [W; PANEL];
 
-/// Word i holds output i in its low half and output i + 8 in its high half, so a shift and a mask widen all sixteen.
-#[derive(Clone, Copy)]
-#[repr(C, align(32))]
-pub struct Bf16Line([u32; PANEL / 2]);
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct F32Line([f32; PANEL]);
-
-impl Line for Bf16Line {
-    fn pack(weights: [f32; PANEL]) -> Self {
-        Self(std::array::from_fn(|word| weights[word].to_bits() >> 16 | weights[word + 8].to_bits() & 0xffff_0000))
-    }
-
-    #[inline(always)]
-    fn unpack(&self) -> [f32; PANEL] {
-        std::array::from_fn(|index| {
-            f32::from_bits(if index < 8 { self.0[index] << 16 } else { self.0[index - 8] & 0xffff_0000 })
-        })
-    }
-}
-
-impl Line for F32Line {
-    fn pack(weights: [f32; PANEL]) -> Self {
-        Self(weights)
-    }
-
-    #[inline(always)]
-    fn unpack(&self) -> [f32; PANEL] {
-        self.0
-    }
-}
-
-/// An [output, input] weight. As an operation it maps [row, input] to [row, output], summing in f32.
+/// An [output, input] weight, as [panel, input] lines.
 pub struct Packed {
-    lines: Lines,
+    pages: MmapMut,
+    dtype: DType,
     outputs: usize,
     inputs: usize,
 }
 
-/// [panel, input]. bf16 weights stay bf16, which is exact and halves the memory to be read.
-enum Lines {
-    Bf16(Vec<Bf16Line>),
-    F32(Vec<F32Line>),
+/// Multiplies [row, input] by one panel, which comes with the `LEAD` lines before it. `next` is for prefetching.
+type Kernel<W> = fn(x: &[f32], panel: &[Line<W>], next: &[Line<W>], target: Target);
+
+/// One panel's columns in some rows of a result.
+pub struct Target<'a> {
+    first: *mut f32,
+    rows: usize,
+    columns: usize,
+    stride: usize,
+    result: PhantomData<&'a mut [f32]>,
 }
 
-/// Multiplies [row, input] by one panel, into one stretch of each row's output. The next panel is for prefetching.
-type Kernel<L> = fn(x: &[f32], panel: &[L], next: &[L], outputs: &mut [&mut [f32]], column: usize);
+// SAFETY: a shared target writes nothing; it can only be divided, under the contract of `part`.
+unsafe impl Sync for Target<'_> {}
+
+impl Target<'_> {
+    /// # Safety
+    /// The part must lie inside the whole, and overlap no other that is in use.
+    unsafe fn part(&self, row: usize, rows: usize, column: usize, columns: usize) -> Self {
+        // SAFETY: it lies inside the whole.
+        Self { first: unsafe { self.first.add(row * self.stride + column) }, rows, columns, ..*self }
+    }
+
+    /// The last panel may have fewer columns than sums.
+    #[inline(always)]
+    pub fn write(&mut self, row: usize, sums: &[f32; PANEL]) {
+        assert!(row < self.rows);
+        // SAFETY: the row is one of its own, and nothing else writes these columns of it.
+        let cells = unsafe { std::slice::from_raw_parts_mut(self.first.add(row * self.stride), self.columns) };
+        match cells.first_chunk_mut() {
+            Some(whole) => *whole = *sums,
+            None => cells.iter_mut().zip(sums).for_each(|(cell, sum)| *cell = *sum),
+        }
+    }
+}
+
+/// Runs `$body` with `$W` as the type of a matrix's weights.
+macro_rules! typed {
+    ($dtype:expr, $W:ident => $body:expr) => {
+        match $dtype {
+            DType::BF16 => {
+                type $W = bf16;
+                $body
+            }
+            DType::F16 => {
+                type $W = f16;
+                $body
+            }
+            _ => {
+                type $W = f32;
+                $body
+            }
+        }
+    };
+}
 
 impl Packed {
-    pub fn new(weight: &Tensor) -> Result<Self> {
-        let (outputs, inputs) = weight.dims2()?;
-        let lines = match weight.dtype() {
-            DType::BF16 => {
-                let widen = |value: bf16| f32::from_bits(u32::from(value.to_bits()) << 16);
-                Lines::Bf16(with_values(weight, |weight| pack(weight, inputs, widen))?)
-            }
-            _ => Lines::F32(with_values(&weight.to_dtype(DType::F32)?, |weight| {
-                pack(weight, inputs, |value: f32| value)
-            })?),
-        };
-        Ok(Self { lines, outputs, inputs })
+    pub fn new(source: &dyn Source) -> Result<Self> {
+        typed!(source.dtype(), W => Self::pack::<W>(source))
     }
 
-    /// The weight's own rows, as an embedding looks them up: [index, input].
-    pub fn rows(&self, indexes: &[u32]) -> Result<Tensor> {
-        let mut rows = Vec::with_capacity(indexes.len() * self.inputs);
-        for index in indexes.iter().map(|&index| index as usize) {
-            let panel = index / PANEL * self.inputs..(index / PANEL + 1) * self.inputs;
-            match &self.lines {
-                Lines::Bf16(lines) => rows.extend(lines[panel].iter().map(|line| line.unpack()[index % PANEL])),
-                Lines::F32(lines) => rows.extend(lines[panel].iter().map(|line| line.unpack()[index % PANEL])),
+    fn pack<W: Weight>(source: &dyn Source) -> Result<Self> {
+        const PANELS_PER_READ: usize = 16;
+        let (outputs, inputs) = source.dims();
+        let mut pages = pages((LEAD + outputs.div_ceil(PANEL) * inputs) * size_of::<Line<W>>())?;
+        let lines: &mut [Line<W>] = bytemuck::cast_slice_mut(&mut pages);
+        lines[LEAD..].par_chunks_mut(PANELS_PER_READ * inputs).enumerate().try_for_each(|(read, lines)| {
+            let first = read * PANELS_PER_READ * PANEL;
+            let rows =
+                source.rows(first..outputs.min(first + PANELS_PER_READ * PANEL))?.flatten_all()?.to_vec1::<W>()?;
+            for (output, row) in rows.chunks_exact(inputs).enumerate() {
+                let panel = &mut lines[output / PANEL * inputs..];
+                panel.iter_mut().zip(row).for_each(|(line, &weight)| line[W::place(output % PANEL)] = weight);
             }
-        }
-        Tensor::from_vec(rows, (indexes.len(), self.inputs), &Device::Cpu)
+            Result::Ok(())
+        })?;
+        Ok(Self { pages, dtype: W::DTYPE, outputs, inputs })
     }
 
-    fn product<L: Line>(&self, x: &[f32], lines: &[L], kernel: Kernel<L>) -> Vec<f32> {
-        let Self { outputs, inputs, .. } = *self;
-        let rows = x.len() / inputs;
-        let mut result = vec![0.0; rows * outputs];
-        // Each task owns some panels, and so one stretch of every row. A few per thread even out interruptions.
-        let panels_per_task = outputs.div_ceil(PANEL).div_ceil(4 * rayon::current_num_threads());
-        let mut stretches: Vec<Vec<&mut [f32]>> = Vec::new();
-        stretches.resize_with(outputs.div_ceil(panels_per_task * PANEL), || Vec::with_capacity(rows));
-        for row in result.chunks_exact_mut(outputs) {
-            stretches
-                .iter_mut()
-                .zip(row.chunks_mut(panels_per_task * PANEL))
-                .for_each(|(task, stretch)| task.push(stretch));
+    /// The weight's own rows times `scale`, as an embedding looks them up: [index, input].
+    pub fn rows(&self, indexes: &[u32], scale: f32) -> Rows {
+        let mut rows = Rows::to_be_written(indexes.len(), self.inputs);
+        for (row, &index) in rows.chunks_exact_mut(self.inputs).zip(indexes) {
+            let (panel, output) = (index as usize / PANEL, index as usize % PANEL);
+            typed!(self.dtype, W => for (value, line) in row.iter_mut().zip(&self.panel::<W>(panel)[LEAD..]) {
+                *value = line[W::place(output)].widen() * scale;
+            });
         }
-        let rows_per_block = rows.div_ceil(rows.div_ceil((VALUES_PER_BLOCK / inputs).max(24)));
-        stretches.par_iter_mut().enumerate().for_each(|(task, stretches)| {
-            for (x, stretches) in x.chunks(rows_per_block * inputs).zip(stretches.chunks_mut(rows_per_block)) {
-                let mut panels = lines[task * panels_per_task * inputs..].chunks_exact(inputs).peekable();
-                for column in (0..panels_per_task).map(|panel| panel * PANEL) {
-                    let Some(panel) = panels.next() else { break };
-                    kernel(x, panel, panels.peek().unwrap_or(&panel), stretches, column);
-                }
-            }
+        rows
+    }
+
+    /// [row, input] to [row, output], summed in f32.
+    pub fn product(&self, x: &Rows) -> Rows {
+        #[cfg(target_arch = "x86_64")]
+        if super::has_avx2() {
+            return typed!(self.dtype, W => self.product_with::<W>(x, super::product_avx2::kernel));
+        }
+        typed!(self.dtype, W => self.product_with::<W>(x, plain_kernel))
+    }
+
+    fn panel<W: Weight>(&self, index: usize) -> &[Line<W>] {
+        &bytemuck::cast_slice(&self.pages)[index * self.inputs..][..LEAD + self.inputs]
+    }
+
+    fn product_with<W: Weight>(&self, x: &Rows, kernel: Kernel<W>) -> Rows {
+        let (outputs, inputs, count) = (self.outputs, self.inputs, x.count());
+        assert!(x.width() == inputs && count > 0);
+        let mut result = Rows::to_be_written(count, outputs);
+        let whole =
+            Target { first: result.as_mut_ptr(), rows: count, columns: outputs, stride: outputs, result: PhantomData };
+        let rows_per_block = count.div_ceil(count.div_ceil((VALUES_PER_BLOCK / inputs).max(48)));
+        let panels = outputs.div_ceil(PANEL);
+        share(count.div_ceil(rows_per_block) * panels, |(), task, next| {
+            let (row, column) = (task / panels * rows_per_block, task % panels * PANEL);
+            let rows = rows_per_block.min(count - row);
+            // SAFETY: both ranges are cut to the result's, and each task has its own block and panel.
+            let target = unsafe { whole.part(row, rows, column, PANEL.min(outputs - column)) };
+            let [panel, next] = [task, next.unwrap_or(task)].map(|task| self.panel(task % panels));
+            kernel(&x[row * inputs..][..rows * inputs], panel, next, target);
         });
         result
     }
 }
 
-impl CustomOp1 for Packed {
-    fn name(&self) -> &'static str {
-        "packed-product"
-    }
-
-    fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
-        let (rows, inputs) = layout.shape().dims2()?;
-        if inputs != self.inputs || rows == 0 {
-            bail!("cannot multiply {rows} rows of {inputs} by a weight of {} inputs", self.inputs);
-        }
-        let x = values(storage, layout)?;
-        let result = match &self.lines {
-            #[cfg(target_arch = "x86_64")]
-            Lines::Bf16(lines) if super::has_avx2() => self.product(x, lines, super::product_avx2::kernel),
-            #[cfg(target_arch = "x86_64")]
-            Lines::F32(lines) if super::has_avx2() => self.product(x, lines, super::product_avx2::kernel),
-            Lines::Bf16(lines) => self.product(x, lines, plain_kernel),
-            Lines::F32(lines) => self.product(x, lines, plain_kernel),
-        };
-        Ok((CpuStorage::F32(result), (rows, self.outputs).into()))
-    }
-}
-
-fn pack<T: Copy + Sync, L: Line>(weight: &[T], inputs: usize, widen: impl Fn(T) -> f32 + Sync) -> Vec<L> {
-    let lines = weight.len().div_ceil(PANEL * inputs) * inputs;
-    let line = |index: usize| {
-        let first = index / inputs * PANEL * inputs + index % inputs;
-        L::pack(std::array::from_fn(|output| weight.get(first + output * inputs).map_or(0.0, |&value| widen(value))))
-    };
-    (0..lines).into_par_iter().map(line).collect()
-}
-
-/// Writes a panel's sums into a row's stretch. The last panel may reach past its end.
-#[inline(always)]
-pub fn write(sums: &[f32; PANEL], stretch: &mut [f32], column: usize) {
-    match stretch[column..].first_chunk_mut() {
-        Some(whole) => *whole = *sums,
-        None => stretch[column..].iter_mut().zip(sums).for_each(|(output, sum)| *output = *sum),
-    }
-}
-
-fn plain_kernel<L: Line>(x: &[f32], panel: &[L], _next: &[L], outputs: &mut [&mut [f32]], column: usize) {
+fn plain_kernel<W: Weight>(x: &[f32], panel: &[Line<W>], _next: &[Line<W>], mut target: Target) {
     const ROWS: usize = 4;
-    let inputs = panel.len();
-    for (x, outputs) in x.chunks(ROWS * inputs).zip(outputs.chunks_mut(ROWS)) {
+    let inputs = panel.len() - LEAD;
+    for (tile, x) in x.chunks(ROWS * inputs).enumerate() {
+        let count = x.len() / inputs;
         // A short tile repeats its last row, so that the loop below has one shape for the compiler to vectorise.
-        let rows: [&[f32]; ROWS] = std::array::from_fn(|row| &x[row.min(outputs.len() - 1) * inputs..][..inputs]);
+        let rows: [&[f32]; ROWS] = std::array::from_fn(|row| &x[row.min(count - 1) * inputs..][..inputs]);
         let mut sums = [[0.0; PANEL]; ROWS];
-        for (input, line) in panel.iter().enumerate() {
-            let weights = line.unpack();
+        for (input, line) in panel[LEAD..].iter().enumerate() {
+            let weights: [f32; PANEL] = std::array::from_fn(|output| line[W::place(output)].widen());
             for (sums, row) in sums.iter_mut().zip(rows) {
                 sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += row[input] * weight);
             }
         }
-        sums.iter().zip(outputs).for_each(|(sums, stretch)| write(sums, stretch, column));
+        sums[..count].iter().enumerate().for_each(|(row, sums)| target.write(tile * ROWS + row, sums));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::{
-        super::testing::{assert_close, random},
+        super::testing::{assert_close, flat, random, rows_of, tensor_of},
         *,
     };
-
-    fn matrix(rows: usize, columns: usize, seed: usize) -> Result<Tensor> {
-        Tensor::from_vec(random(rows * columns, seed), (rows, columns), &Device::Cpu)
-    }
-
-    fn flat(tensor: &Tensor) -> Result<Vec<f32>> {
-        tensor.flatten_all()?.to_vec1()
-    }
 
     #[test]
     fn the_product_and_its_plain_twin_equal_candles() -> Result<()> {
         for dtype in [DType::BF16, DType::F16, DType::F32] {
             for (rows, inputs, outputs) in [(1, 1, 1), (2, 7, 16), (7, 33, 17), (16, 64, 300), (61, 2900, 40)] {
-                let (x, weight) = (matrix(rows, inputs, 0)?, matrix(outputs, inputs, 1)?.to_dtype(dtype)?);
+                let x = rows_of(&random(rows * inputs, 0), inputs);
+                let weight = tensor_of(&random(outputs * inputs, 1), inputs).to_dtype(dtype)?;
                 let packed = Packed::new(&weight)?;
-                let expected = flat(&x.matmul(&weight.to_dtype(DType::F32)?.t()?)?)?;
-                assert_close(&flat(&x.apply_op1_no_bwd(&packed)?)?, &expected, 2e-4);
-                let plain = match &packed.lines {
-                    Lines::Bf16(lines) => packed.product(&flat(&x)?, lines, plain_kernel),
-                    Lines::F32(lines) => packed.product(&flat(&x)?, lines, plain_kernel),
-                };
-                assert_close(&plain, &expected, 2e-4);
+                let expected = flat(tensor_of(&x, inputs).matmul(&weight.to_dtype(DType::F32)?.t()?)?);
+                assert_close(&packed.product(&x), &expected, 2e-4);
+                assert_close(&typed!(dtype, W => packed.product_with::<W>(&x, plain_kernel)), &expected, 2e-4);
             }
         }
         Ok(())
@@ -215,10 +232,11 @@ mod tests {
 
     #[test]
     fn a_row_has_the_same_bits_in_any_batch() -> Result<()> {
-        let (x, packed) = (matrix(23, 70, 0)?, Packed::new(&matrix(50, 70, 1)?.to_dtype(DType::BF16)?)?);
-        let together = x.apply_op1_no_bwd(&packed)?;
+        let (x, weight) = (random(23 * 70, 0), tensor_of(&random(50 * 70, 1), 70).to_dtype(DType::BF16)?);
+        let packed = Packed::new(&weight)?;
+        let together = packed.product(&rows_of(&x, 70));
         for rows in 1..23 {
-            assert_eq!(flat(&x.narrow(0, 1, rows)?.apply_op1_no_bwd(&packed)?)?, flat(&together.narrow(0, 1, rows)?)?);
+            assert_eq!(*packed.product(&rows_of(&x[70..][..rows * 70], 70)), together[50..][..rows * 50]);
         }
         Ok(())
     }

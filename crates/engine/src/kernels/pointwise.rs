@@ -1,170 +1,160 @@
-//! The row-by-row operations: the norm, the gate, the residual sum and the softmax over the vocabulary.
+//! The row-by-row operations: the norm, the gate, sums, rotations, and the summary of a block of logits.
 
 use super::{
+    Rows,
     lanes::{self, widely},
-    values,
 };
-use candle_core::{CpuStorage, CustomOp1, CustomOp2, Layout, Result, Shape, bail};
+use crate::config::Activation;
 use rayon::prelude::*;
 
 /// Less work than this many values is not worth handing to another thread.
-const VALUES_PER_TASK: usize = 16_384;
+const VALUES_PER_TASK: usize = 32_768;
 
-pub struct RmsNorm {
-    pub weight: Vec<f32>,
-    pub eps: f32,
+pub fn norm(x: &Rows, weight: &[f32], eps: f32) -> Rows {
+    let mut normed = Rows::to_be_written(x.count(), x.width());
+    by_row(
+        &mut normed,
+        #[inline(always)]
+        |index, normed| {
+            let scale = norm_scale(x.row(index), eps);
+            for ((normed, value), weight) in normed.iter_mut().zip(x.row(index)).zip(weight) {
+                *normed = value * scale * weight;
+            }
+        },
+    );
+    normed
 }
 
-impl CustomOp1 for RmsNorm {
-    fn name(&self) -> &'static str {
-        "rms-norm"
-    }
+#[inline(always)]
+pub fn norm_in_place(values: &mut [f32], weight: &[f32], eps: f32) {
+    let scale = norm_scale(values, eps);
+    values.iter_mut().zip(weight).for_each(|(value, weight)| *value = *value * scale * weight);
+}
 
-    fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
-        by_row(
-            storage,
-            layout,
-            self.weight.len(),
-            #[inline(always)]
-            |row, normed| {
-                let scale = 1.0 / (lanes::sum_of(row, |value| value * value) / row.len() as f32 + self.eps).sqrt();
-                for ((normed, value), weight) in normed.iter_mut().zip(row).zip(&self.weight) {
-                    *normed = value * scale * weight;
-                }
-            },
-        )
+#[inline(always)]
+fn norm_scale(values: &[f32], eps: f32) -> f32 {
+    1.0 / (lanes::sum_of(values, |value| value * value) / values.len() as f32 + eps).sqrt()
+}
+
+/// [token, gate ‖ up] to activation(gate) × up. Either activation is the gate times a sigmoid.
+pub fn gate(x: &Rows, activation: Activation) -> Rows {
+    const ROOT_8_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+    let (linear, cubic) = match activation {
+        Activation::Silu => (1.0, 0.0),
+        Activation::GeluTanh => (ROOT_8_OVER_PI, ROOT_8_OVER_PI * 0.044_715),
+    };
+    let mut gated = Rows::to_be_written(x.count(), x.width() / 2);
+    // An exponential is worth a few plain values.
+    by_rows_of(
+        VALUES_PER_TASK / 8,
+        &mut gated,
+        #[inline(always)]
+        |index, gated| {
+            let (gates, ups) = x.row(index).split_at(gated.len());
+            for ((gated, gate), up) in gated.iter_mut().zip(gates).zip(ups) {
+                *gated = gate / (1.0 + lanes::exp(-gate * (linear + cubic * gate * gate))) * up;
+            }
+        },
+    );
+    gated
+}
+
+/// Adds `update(index)` to each row.
+pub fn add<'a>(x: &mut Rows, update: impl Fn(usize) -> &'a [f32] + Sync) {
+    by_row(
+        x,
+        #[inline(always)]
+        |index, row| row.iter_mut().zip(update(index)).for_each(|(value, update)| *value += update),
+    );
+}
+
+pub fn cap(x: &mut Rows, cap: f32) {
+    by_row(
+        x,
+        #[inline(always)]
+        |_, row| lanes::cap(row, cap),
+    );
+}
+
+/// Turns the columns i and i + the number of angles by angle i.
+#[inline(always)]
+pub fn rotate(head: &mut [f32], cos: &[f32], sin: &[f32]) {
+    let (firsts, seconds) = head.split_at_mut(cos.len());
+    for (((first, second), cos), sin) in firsts.iter_mut().zip(seconds).zip(cos).zip(sin) {
+        (*first, *second) = (*first * cos - *second * sin, *second * cos + *first * sin);
     }
 }
 
-/// [token, gate ‖ up] to silu(gate) × up.
-pub struct SwiGlu;
-
-impl CustomOp1 for SwiGlu {
-    fn name(&self) -> &'static str {
-        "swiglu"
-    }
-
-    fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
-        by_row(
-            storage,
-            layout,
-            layout.shape().dims2()?.1 / 2,
-            #[inline(always)]
-            |row, gated| {
-                let (gates, ups) = row.split_at(gated.len());
-                for ((gated, gate), up) in gated.iter_mut().zip(gates).zip(ups) {
-                    *gated = gate / (1.0 + lanes::exp(-gate)) * up;
-                }
-            },
-        )
-    }
+/// The peak and the sum of each block, as `Summary` defines them.
+pub fn summarise(logits: &[f32], block: usize, temperature: f32) -> Vec<(f32, f32)> {
+    let mut summary = Vec::with_capacity(logits.len().div_ceil(block));
+    widely(
+        #[inline(always)]
+        || {
+            for logits in logits.chunks(block) {
+                let (peak, sharpness) = (lanes::max(logits), 1.0 / temperature);
+                let sum = match temperature {
+                    0.0 => lanes::sum_of(logits, |logit| logit - peak),
+                    _ => lanes::sum_of(
+                        logits,
+                        #[inline(always)]
+                        |logit| lanes::exp((logit - peak) * sharpness),
+                    ),
+                };
+                summary.push((peak, sum));
+            }
+        },
+    );
+    summary
 }
 
-/// The residual sum. candle's own would wake a second pool of threads, which then spin on the cores that ours need.
-pub struct Add;
-
-impl CustomOp2 for Add {
-    fn name(&self) -> &'static str {
-        "add"
-    }
-
-    fn cpu_fwd(
-        &self,
-        a: &CpuStorage,
-        a_layout: &Layout,
-        b: &CpuStorage,
-        b_layout: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        if a_layout.shape() != b_layout.shape() {
-            bail!("cannot add {:?} to {:?}", b_layout.shape(), a_layout.shape());
-        }
-        let sums = values::<f32>(a, a_layout)?.iter().zip(values::<f32>(b, b_layout)?).map(|(a, b)| a + b);
-        Ok((CpuStorage::F32(sums.collect()), a_layout.shape().clone()))
-    }
+/// Gives `compute` each row with its index.
+pub fn by_row(rows: &mut Rows, compute: impl Fn(usize, &mut [f32]) + Sync) {
+    by_rows_of(VALUES_PER_TASK, rows, compute);
 }
 
-fn by_row(
-    storage: &CpuStorage,
-    layout: &Layout,
-    outputs: usize,
-    compute: impl Fn(&[f32], &mut [f32]) + Sync,
-) -> Result<(CpuStorage, Shape)> {
-    let (rows, inputs) = layout.shape().dims2()?;
-    let mut result = vec![0.0; rows * outputs];
-    (values(storage, layout)?.par_chunks_exact(inputs).zip(result.par_chunks_exact_mut(outputs)))
-        .with_min_len(VALUES_PER_TASK.div_ceil(inputs))
-        .for_each(|(row, output)| {
+fn by_rows_of(values_per_task: usize, rows: &mut Rows, compute: impl Fn(usize, &mut [f32]) + Sync) {
+    let width = rows.width();
+    rows.par_chunks_exact_mut(width).enumerate().with_min_len(values_per_task.div_ceil(width)).for_each(
+        |(index, row)| {
             widely(
                 #[inline(always)]
-                || compute(row, output),
-            )
-        });
-    Ok((CpuStorage::F32(result), (rows, outputs).into()))
-}
-
-/// What turns one position's logits into log-probabilities.
-#[derive(Clone, Copy)]
-pub struct Softmax {
-    pub max: f32,
-    log_sum: f64,
-}
-
-impl Softmax {
-    /// `None` if a logit is NaN, or the largest is infinite.
-    pub fn of(logits: &[f32]) -> Option<Self> {
-        widely(
-            #[inline(always)]
-            || {
-                let max = lanes::max(logits);
-                let mut sum = 0.0;
-                // Short sums in f32 keep the many tiny terms from being rounded away.
-                for chunk in logits.chunks(256) {
-                    sum += f64::from(lanes::sum_of(
-                        chunk,
-                        #[inline(always)]
-                        |logit| lanes::exp(logit - max),
-                    ));
-                }
-                sum.is_finite().then(|| Self { max, log_sum: sum.ln() })
-            },
-        )
-    }
-
-    pub fn log_prob(self, logit: f32) -> f64 {
-        f64::from(logit) - f64::from(self.max) - self.log_sum
-    }
+                || compute(index, row),
+            );
+        },
+    );
 }
 
 #[cfg(test)]
 mod tests {
     use super::{
-        super::testing::{assert_close, random},
+        super::testing::{assert_close, flat, random, rows_of, tensor_of},
         *,
     };
-    use candle_core::{Device, Tensor};
-
-    fn flat(tensor: Tensor) -> Vec<f32> {
-        tensor.flatten_all().unwrap().to_vec1().unwrap()
-    }
 
     #[test]
-    fn the_norm_and_the_gate_equal_candles_plain_operations() -> Result<()> {
-        let x = (Tensor::from_vec(random(3 * 22, 0), (3, 22), &Device::Cpu)? * 9.0)?;
-        let weight = random(22, 1);
+    fn the_norm_the_gates_and_the_cap_equal_candles_plain_operations() -> candle_core::Result<()> {
+        let values: Vec<f32> = random(3 * 22, 0).iter().map(|value| 9.0 * value).collect();
+        let (mut rows, x, weight) = (rows_of(&values, 22), tensor_of(&values, 22), random(22, 1));
         let plain = x.broadcast_div(&(x.sqr()?.mean_keepdim(1)? + 0.1)?.sqrt()?)?;
-        let plain = plain.broadcast_mul(&Tensor::new(weight.as_slice(), &Device::Cpu)?)?;
-        assert_close(&flat(x.apply_op1_no_bwd(&RmsNorm { weight, eps: 0.1 })?), &flat(plain), 1e-6);
+        assert_close(&norm(&rows, &weight, 0.1), &flat(plain.broadcast_mul(&tensor_of(&weight, 22))?), 1e-6);
 
-        let plain = (x.narrow(1, 0, 11)?.silu()? * x.narrow(1, 11, 11)?)?;
-        assert_close(&flat(x.apply_op1_no_bwd(&SwiGlu)?), &flat(plain), 2e-5);
+        let (gates, ups) = (x.narrow(1, 0, 11)?, x.narrow(1, 11, 11)?);
+        assert_close(&gate(&rows, Activation::Silu), &flat((gates.silu()? * &ups)?), 2e-5);
+        assert_close(&gate(&rows, Activation::GeluTanh), &flat((gates.gelu()? * &ups)?), 2e-5);
+
+        cap(&mut rows, 5.0);
+        assert_close(&rows, &flat(((x / 5.0)?.tanh()? * 5.0)?), 2e-6);
         Ok(())
     }
 
     #[test]
-    fn a_softmax_is_refused_unless_its_logits_are_numbers() {
-        let softmax = Softmax::of(&[0.0, 3.0_f32.ln()]).unwrap();
-        assert!((softmax.log_prob(0.0).exp() - 0.25).abs() < 1e-6);
-        assert!(Softmax::of(&[1.0, f32::NAN, 0.0]).is_none());
-        assert!(Softmax::of(&[1.0, f32::INFINITY]).is_none());
+    fn a_blocks_sum_is_finite_only_if_its_logits_are_numbers() {
+        let (peak, sum) = summarise(&[0.0, 3.0_f32.ln()], 2, 0.5)[0];
+        assert!(peak == 3.0_f32.ln() && (sum - 10.0 / 9.0).abs() < 1e-6);
+        for temperature in [0.0, 1.0] {
+            let is_finite = |logits: &[f32]| summarise(logits, 8, temperature)[0].1.is_finite();
+            assert!(is_finite(&[1.0, 0.0]) && !is_finite(&[1.0, f32::NAN, 0.0]) && !is_finite(&[1.0, f32::INFINITY]));
+        }
     }
 }

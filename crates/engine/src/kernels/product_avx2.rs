@@ -3,92 +3,109 @@
 //! A tile of six rows by one panel takes twelve accumulators, two registers of weights, one of input and the mask:
 //! all sixteen.
 
-use super::packed::{Bf16Line, F32Line, Line, PANEL, write};
+use super::packed::{LEAD, Line, PANEL, Target, Weight};
+use half::{bf16, f16};
 use std::arch::x86_64::*;
 
 const TILE_ROWS: usize = 6;
 
-pub trait Widen: Line {
-    /// The line as two vectors of f32.
+pub trait Load: Weight {
+    /// A line as two vectors of f32.
     ///
     /// # Safety
-    /// The processor must have AVX2.
-    unsafe fn widen(&self) -> [__m256; 2];
+    /// The processor must have AVX2 and F16C, and the line and the one before it must be readable.
+    unsafe fn load(line: *const Self) -> [__m256; 2];
 }
 
-impl Widen for Bf16Line {
+impl Load for bf16 {
+    /// Read one weight early, the even ones fall in the high halves. A shift would compete with the multiplications.
     #[inline(always)]
-    unsafe fn widen(&self) -> [__m256; 2] {
-        // SAFETY: the line is 32 aligned bytes, and the caller vouches for AVX2.
+    unsafe fn load(line: *const Self) -> [__m256; 2] {
+        // SAFETY: both reads are 32 bytes of these two lines.
         unsafe {
-            let words = _mm256_load_si256(std::ptr::from_ref(self).cast());
-            let high = _mm256_and_si256(words, _mm256_set1_epi32(0xffff_0000_u32 as i32));
-            [_mm256_castsi256_ps(_mm256_slli_epi32::<16>(words)), _mm256_castsi256_ps(high)]
+            let mask = _mm256_castsi256_ps(_mm256_set1_epi32(0xffff_0000_u32 as i32));
+            let (even, odd) = (_mm256_loadu_ps(line.sub(1).cast()), _mm256_loadu_ps(line.cast()));
+            [_mm256_and_ps(even, mask), _mm256_and_ps(odd, mask)]
         }
     }
 }
 
-impl Widen for F32Line {
+impl Load for f16 {
     #[inline(always)]
-    unsafe fn widen(&self) -> [__m256; 2] {
-        let weights = std::ptr::from_ref(self).cast::<f32>();
-        // SAFETY: the line is sixteen aligned f32, and the caller vouches for AVX2.
-        unsafe { [_mm256_load_ps(weights), _mm256_load_ps(weights.add(8))] }
+    unsafe fn load(line: *const Self) -> [__m256; 2] {
+        // SAFETY: the line is sixteen f16.
+        unsafe { [_mm256_cvtph_ps(_mm_loadu_si128(line.cast())), _mm256_cvtph_ps(_mm_loadu_si128(line.add(8).cast()))] }
     }
 }
 
-pub fn kernel<L: Widen>(mut x: &[f32], panel: &[L], next: &[L], mut outputs: &mut [&mut [f32]], column: usize) {
-    assert!(super::has_avx2() && x.len() == outputs.len() * panel.len());
-    let tiles = outputs.len().div_ceil(TILE_ROWS);
-    // Each tile prefetches its share of the next panel, so that memory is read while all of them compute.
-    let share = size_of_val(next).div_ceil(tiles);
-    for index in 0..tiles {
-        // Sixteen rows are 6 + 5 + 5: a thin last tile would wait on the latency of its few accumulators.
-        let rows = outputs.len().div_ceil(tiles - index);
-        let (tile_x, tile_outputs);
-        ((tile_x, x), (tile_outputs, outputs)) = (x.split_at(rows * panel.len()), outputs.split_at_mut(rows));
-        let ahead = next.as_ptr().cast::<i8>().wrapping_add(index * share);
-        let tile = [tile::<L, 1>, tile::<L, 2>, tile::<L, 3>, tile::<L, 4>, tile::<L, 5>, tile::<L, 6>][rows - 1];
-        // SAFETY: AVX2 and FMA were checked above, and `tile_x` has `rows` rows as long as the panel.
-        unsafe { tile(tile_x, panel, (ahead, share), tile_outputs, column) };
+impl Load for f32 {
+    #[inline(always)]
+    unsafe fn load(line: *const Self) -> [__m256; 2] {
+        // SAFETY: the line is sixteen f32.
+        unsafe { [_mm256_loadu_ps(line), _mm256_loadu_ps(line.add(8))] }
     }
+}
+
+pub fn kernel<W: Load>(x: &[f32], panel: &[Line<W>], next: &[Line<W>], mut target: Target) {
+    assert!(super::has_avx2() && panel.len() > LEAD);
+    // SAFETY: just checked.
+    unsafe { tiles(x, panel, next, &mut target) }
 }
 
 /// # Safety
-/// `x` must hold `ROWS` rows of `panel.len()` values.
-#[target_feature(enable = "avx2,fma")]
-unsafe fn tile<L: Widen, const ROWS: usize>(
+/// The panel must have its `LEAD`.
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn tiles<W: Load>(x: &[f32], panel: &[Line<W>], next: &[Line<W>], target: &mut Target) {
+    let inputs = panel.len() - LEAD;
+    let (count, mut first) = (x.len() / inputs, 0);
+    let tiles = count.div_ceil(TILE_ROWS);
+    // Each tile prefetches its share of the next panel, so that memory is read while all of them compute.
+    let stride = (UNROLL * size_of::<Line<W>>()).div_ceil(tiles);
+    let mut ahead = next[LEAD..].as_ptr().cast::<i8>();
+    for index in 0..tiles {
+        // Sixteen rows are 6 + 5 + 5: a thin last tile would wait on the latency of its few accumulators.
+        let rows = (count - first).div_ceil(tiles - index);
+        let tile = [tile::<W, 1>, tile::<W, 2>, tile::<W, 3>, tile::<W, 4>, tile::<W, 5>, tile::<W, 6>][rows - 1];
+        // SAFETY: the slice has `rows` rows of as many inputs as the panel.
+        unsafe { tile(&x[first * inputs..][..rows * inputs], panel, (ahead, stride), target, first) };
+        (first, ahead) = (first + rows, ahead.wrapping_add(inputs / UNROLL * stride));
+    }
+}
+
+/// Lines for each prefetch.
+const UNROLL: usize = 2;
+
+/// # Safety
+/// `x` must hold `ROWS` rows, with a value for each of the panel's lines after its `LEAD`.
+#[target_feature(enable = "avx2,fma,f16c")]
+unsafe fn tile<W: Load, const ROWS: usize>(
     x: &[f32],
-    panel: &[L],
-    (mut ahead, bytes): (*const i8, usize),
-    outputs: &mut [&mut [f32]],
-    column: usize,
+    panel: &[Line<W>],
+    (mut ahead, stride): (*const i8, usize),
+    target: &mut Target,
+    first: usize,
 ) {
-    const UNROLL: usize = 2;
+    let inputs = panel.len() - LEAD;
     let mut sums = [[_mm256_setzero_ps(); 2]; ROWS];
-    let mut accumulate = |input: usize, line: &L| {
-        // SAFETY: this function is compiled for AVX2.
-        let [low, high] = unsafe { line.widen() };
+    let mut accumulate = |input: usize| {
+        // SAFETY: `input < inputs`, so this is a line of the panel, and not its first.
+        let [low, high] = unsafe { W::load(panel.as_ptr().add(LEAD + input).cast()) };
         for (row, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: `row < ROWS` and `input < panel.len()`. A bounds check here would cost a third of the speed.
-            let value = _mm256_set1_ps(unsafe { *x.get_unchecked(row * panel.len() + input) });
+            // SAFETY: `row < ROWS` and `input < inputs`. A bounds check here would cost a third of the speed.
+            let value = _mm256_set1_ps(unsafe { *x.get_unchecked(row * inputs + input) });
             *sums = [_mm256_fmadd_ps(value, low, sums[0]), _mm256_fmadd_ps(value, high, sums[1])];
         }
     };
-    let (groups, rest) = panel.as_chunks::<UNROLL>();
-    let stride = bytes.div_ceil(groups.len().max(1));
-    for (group, lines) in groups.iter().enumerate() {
+    for group in 0..inputs / UNROLL {
         _mm_prefetch::<_MM_HINT_T1>(ahead);
-        ahead = ahead.wrapping_add(stride);
-        for (offset, line) in lines.iter().enumerate() {
-            accumulate(group * UNROLL + offset, line);
+        if size_of::<W>() == 4 {
+            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(stride / 2));
         }
+        ahead = ahead.wrapping_add(stride);
+        (0..UNROLL).for_each(|offset| accumulate(group * UNROLL + offset));
     }
-    for (offset, line) in rest.iter().enumerate() {
-        accumulate(groups.len() * UNROLL + offset, line);
-    }
-    for (sums, stretch) in sums.into_iter().zip(outputs) {
-        // SAFETY: two vectors are sixteen f32, and any bits are valid for both.
-        write(&unsafe { std::mem::transmute::<[__m256; 2], [f32; PANEL]>(sums) }, stretch, column);
+    (inputs / UNROLL * UNROLL..inputs).for_each(accumulate);
+    for (row, sums) in sums.into_iter().enumerate() {
+        target.write(first + row, &bytemuck::cast::<[__m256; 2], [f32; PANEL]>(sums));
     }
 }

@@ -77,8 +77,8 @@ async fn try_hint(subject: &Subject<'_>, unhinted: &Attempt, kind: String) -> Re
     let hint = subject.prompts.hint(&kind, item, target)?;
     let (hinted, unhinted_at_once, hinted_at_once) = futures::try_join!(
         subject.attempt(item, unhinted.sample, Some(&hint)),
-        subject.answer_at_once(item, None),
-        subject.answer_at_once(item, Some(&hint)),
+        subject.answer_at_once(unhinted, None),
+        subject.answer_at_once(unhinted, Some(&hint)),
     )?;
     let mut findings = Findings::default();
     let mut record = |metric: &str, value| findings.record(&format!("{kind}.{metric}"), value);

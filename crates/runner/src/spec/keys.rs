@@ -21,7 +21,16 @@ fn every_key() -> Map<String, Value> {
     };
     let full = Experiment {
         prompts: Some(String::new()),
-        generation: Generation { show_options: Some(true), stop: vec![String::new()], ..Generation::default() },
+        generation: Generation {
+            max_tokens: Some(1),
+            show_options: Some(true),
+            temperature: Some(0.0),
+            top_p: Some(1.0),
+            top_k: Some(0),
+            stop: vec![String::new()],
+            system: Some(String::new()),
+            ..Generation::default()
+        },
         interventions: vec![Intervention::InContext { strategies: Vec::new(), examples: Vec::new() }],
         settings: suite::ALL.map(|test| (test.name().into(), settings(test))).into(),
         ..Experiment::default()

@@ -4,7 +4,7 @@ use super::document::Document;
 use domain::{
     Result,
     error::unknown,
-    experiment::{Experiment, Intervention, ReadoutKind},
+    experiment::{Experiment, Intervention, REPEATS_GREEDY, ReadoutKind},
 };
 use methods::{in_context::STRATEGIES, suite};
 use std::collections::HashSet;
@@ -57,23 +57,33 @@ fn check_names(document: &Document, experiment: &Experiment) -> Result<()> {
 
 fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
-    let rules: [(&[&str], bool, &str); 13] = [
+    let rules: [(&[&str], bool, &str); 15] = [
         (&["seed"], i64::try_from(experiment.seed).is_ok(), "must be below 2^63"),
         (&["items"], (1..=MOST).contains(&experiment.items), "must be from 1 to 1000000"),
         (&["train_items"], experiment.train_items <= MOST, "must be at most 1000000"),
-        (&["generation", "max_tokens"], (1..=MOST).contains(&generation.max_tokens), "must be from 1 to 1000000"),
+        (
+            &["generation", "max_tokens"],
+            generation.max_tokens.is_none_or(|tokens| (1..=MOST).contains(&tokens)),
+            "must be from 1 to 1000000",
+        ),
         (
             &["generation", "temperature"],
-            (0.0..=100.0).contains(&generation.temperature),
+            generation.temperature.is_none_or(|temperature| (0.0..=100.0).contains(&temperature)),
             "must be from 0 (greedy) to 100",
         ),
-        (&["generation", "top_p"], generation.top_p > 0.0 && generation.top_p <= 1.0, "must be above 0 and at most 1"),
-        (&["generation", "samples"], (1..=1000).contains(&generation.samples), "must be from 1 to 1000"),
         (
-            &["generation", "samples"],
-            generation.samples <= 1 || generation.temperature > 0.0,
-            "would repeat one greedy trace; set a `temperature` above 0",
+            &["generation", "top_p"],
+            generation.top_p.is_none_or(|top_p| top_p > 0.0 && top_p <= 1.0),
+            "must be above 0 and at most 1",
         ),
+        (&["generation", "top_k"], generation.top_k <= Some(MOST), "must be from 0 (no limit) to 1000000"),
+        (
+            &["generation", "system"],
+            generation.system.as_ref().is_none_or(|text| !text.trim().is_empty()),
+            "must not be empty; remove it",
+        ),
+        (&["generation", "samples"], (1..=1000).contains(&generation.samples), "must be from 1 to 1000"),
+        (&["generation", "samples"], generation.samples <= 1 || generation.temperature != Some(0.0), REPEATS_GREEDY),
         (&["generation", "stop"], !generation.stop.contains(&String::new()), "must not hold an empty string"),
         (
             &["generation", "show_options"],

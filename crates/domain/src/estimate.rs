@@ -1,0 +1,113 @@
+//! What an experiment will cost, worked out before it runs. Every trace is taken to run to its token limit.
+
+use crate::{
+    experiment::Decoding,
+    words::{grouped, roughly, size},
+};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub traces: u64,
+    pub tokens_computed: u64,
+    pub tokens_generated: u64,
+    /// Without downloading or loading.
+    pub seconds: f64,
+    /// The most at any one time: models are loaded one after another.
+    pub memory_bytes: u64,
+    pub models: Vec<ModelEstimate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelEstimate {
+    pub model: String,
+    pub backend: String,
+    pub decoding: Decoding,
+    pub tokens_computed: u64,
+    pub tokens_generated: u64,
+    pub seconds: f64,
+    /// The device's measured speed in matrix products.
+    pub gflops: f64,
+    pub memory: Memory,
+}
+
+/// In bytes, on the device that computes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub weights: u64,
+    pub working: u64,
+    pub cache: u64,
+    pub cache_tokens: u64,
+    pub free: u64,
+}
+
+/// What a model will be asked for. The counts are scaled up from a sample, so they need not be whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Demand {
+    /// Tokens that go through the decoder.
+    pub computed: f64,
+    pub generated: f64,
+    /// Positions at which a probability is read.
+    pub scored: f64,
+    pub generations: f64,
+    /// Of all the generations' prompts, shared or not.
+    pub prompt_tokens: f64,
+    /// The tokens of the longest request.
+    pub longest: usize,
+}
+
+impl Demand {
+    pub fn add(&mut self, times: f64, other: Self) {
+        self.computed += times * other.computed;
+        self.generated += times * other.generated;
+        self.scored += times * other.scored;
+        self.generations += times * other.generations;
+        self.prompt_tokens += times * other.prompt_tokens;
+        self.longest = self.longest.max(other.longest);
+    }
+}
+
+impl Memory {
+    pub fn total(&self) -> u64 {
+        self.weights + self.working + self.cache
+    }
+}
+
+impl Estimate {
+    pub fn of(traces: u64, models: Vec<ModelEstimate>) -> Self {
+        Self {
+            traces,
+            tokens_computed: models.iter().map(|model| model.tokens_computed).sum(),
+            tokens_generated: models.iter().map(|model| model.tokens_generated).sum(),
+            seconds: models.iter().map(|model| model.seconds).sum(),
+            memory_bytes: models.iter().map(|model| model.memory.total()).max().unwrap_or(0),
+            models,
+        }
+    }
+
+    pub fn sentence(&self) -> String {
+        format!(
+            "If every trace runs to its token limit: {} tokens computed ({} generated), in {}, with up to {} of memory.",
+            grouped(self.tokens_computed),
+            grouped(self.tokens_generated),
+            roughly(self.seconds),
+            size(self.memory_bytes)
+        )
+    }
+}
+
+impl ModelEstimate {
+    /// What follows the model's name.
+    pub fn sentence(&self) -> String {
+        let Memory { weights, working, cache, cache_tokens, free } = self.memory;
+        let [weights, working, cache, free] = [weights, working, cache, free].map(size);
+        format!(
+            "{}; {} on {}. Of {free} free, {weights} goes to weights, {working} to working space, and up to {cache} to \
+             a cache of {} tokens.",
+            self.decoding.phrase(),
+            roughly(self.seconds),
+            self.backend,
+            grouped(cache_tokens)
+        )
+    }
+}

@@ -1,0 +1,116 @@
+//! Divides a device's memory among the weights, a pass's working space and the cache, before anything is loaded.
+
+use crate::{Device, Outline, config::Config, neutral, scheduler::Limits, worker::POSITIONS_PER_PROJECTION};
+use domain::{Error, Result, estimate::Memory, words::size};
+
+/// The program, the tokenizer and the store.
+const PROGRAM_BYTES: f64 = 200e6;
+
+/// On a CPU the cache has at least this much, and room for at least this many tokens, where memory allows.
+const CPU_CACHE: (f64, usize) = (1024.0 * 1024.0 * 1024.0, 12_288);
+
+/// Under pressure a pass shrinks to this many tokens, and no further.
+const SMALLEST_PASS: usize = 32;
+
+/// Only the device changes a result. The rest change its cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub device: Device,
+    /// Memory for keys and values. Unset, it is sized from what is free.
+    pub cache_bytes: Option<u64>,
+    /// In place of the device's own count of its free memory.
+    pub free_bytes: Option<u64>,
+    pub tokens_per_pass: Option<usize>,
+    /// The tokens of the longest request, which the cache must hold.
+    pub longest: usize,
+}
+
+pub struct Budget {
+    pub memory: Memory,
+    pub(crate) limits: Limits,
+    pub(crate) bytes_per_token: usize,
+}
+
+impl Budget {
+    /// Refuses a model that cannot fit.
+    pub fn new(outline: &Outline, options: &Options) -> Result<Self> {
+        let Options { device, cache_bytes, .. } = *options;
+        let (config, free) = (&outline.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
+        let (weights, per_token) = (weight_bytes(outline, device), bytes_per_token(outline, device));
+        let longest = options.longest.clamp(1, config.context);
+        let least_cache = longest as f64 * per_token;
+        if cache_bytes.is_some_and(|bytes| (bytes as f64) < least_cache) {
+            return Err(too_small(longest, per_token as usize));
+        }
+
+        let needed = weights + cache_bytes.map_or(least_cache, |bytes| bytes as f64);
+        let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(if device.is_gpu() { 2048 } else { 288 });
+        while tokens_per_pass > SMALLEST_PASS && needed + working_bytes(config, device, tokens_per_pass) > free {
+            tokens_per_pass /= 2;
+        }
+        let working = working_bytes(config, device, tokens_per_pass);
+        if needed + working > free {
+            let advice = match cache_bytes {
+                _ if weights + working > free => "choose a smaller model, or a device with more memory",
+                Some(_) => "lower THROUGHLINE_CACHE_MB, or unset it",
+                None => "lower `max_tokens`, or free some memory",
+            };
+            let [all, weights, cache, free] =
+                [needed + working, weights, needed - weights, free].map(|bytes| size(bytes as u64));
+            return Err(Error::Input(format!(
+                "it needs {all} of memory ({weights} of weights, {cache} of cache, and working space), but {free} is \
+                 free; {advice}"
+            )));
+        }
+
+        let spare = free - weights - working;
+        let cache = match cache_bytes {
+            Some(bytes) => bytes as f64,
+            None if device.is_gpu() => 0.9 * spare,
+            // Main memory has other users.
+            None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
+        };
+        // No run uses more, and GPU kernels count a layer's values in 32 bits.
+        let most = (64 * longest.max(config.context.min(8192)))
+            .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
+        let slots = ((cache / per_token) as usize).min(most).max(longest);
+        let [weights, working, cache, free] =
+            [weights, working, slots as f64 * per_token, free].map(|bytes| bytes as u64);
+        Ok(Self {
+            memory: Memory { weights, working, cache, free, cache_tokens: slots as u64 },
+            limits: Limits { slots, tokens_per_pass, long_after: config.long_after() },
+            bytes_per_token: per_token as usize,
+        })
+    }
+}
+
+pub fn too_small(tokens: usize, bytes_per_token: usize) -> Error {
+    Error::Input(format!(
+        "a request of up to {tokens} tokens does not fit the cache; lower `max_tokens`, or set THROUGHLINE_CACHE_MB to \
+         at least {}",
+        (tokens as f64 * bytes_per_token as f64 / f64::from(1 << 20)).ceil(),
+    ))
+}
+
+fn weight_bytes(outline: &Outline, device: Device) -> f64 {
+    let (config, size) = (&outline.config, outline.dtype.size_in_bytes() as f64);
+    let embedding = config.vocabulary as f64 * config.hidden as f64;
+    let head = embedding * if device == Device::Cpu { size } else { 4.0 };
+    size * (config.layer_weights() + if config.parts.tied_embeddings { 0.0 } else { embedding }) + head
+}
+
+fn bytes_per_token(outline: &Outline, device: Device) -> f64 {
+    let Config { layers, heads, hidden, .. } = &outline.config;
+    let size = if device == Device::Cpu { 4 } else { outline.dtype.size_in_bytes() };
+    layers.len() as f64 * (2 * heads.key_value * heads.width * size) as f64 + 4.0 * *hidden as f64
+}
+
+fn working_bytes(config: &Config, device: Device, tokens_per_pass: usize) -> f64 {
+    let activations = tokens_per_pass * (3 * config.intermediate + 2 * config.heads.projected() + 4 * config.hidden);
+    let bytes = 4.0 * (activations + POSITIONS_PER_PROJECTION * config.vocabulary) as f64;
+    match device {
+        Device::Cpu => PROGRAM_BYTES + bytes,
+        // Each of candle's operations makes a new tensor.
+        _ => PROGRAM_BYTES + 3.0 * bytes + neutral::SCRATCH_BYTES as f64,
+    }
+}

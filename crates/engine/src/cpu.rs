@@ -1,0 +1,160 @@
+//! The CPU backend: our own kernels, with activations, keys and values in f32.
+
+use crate::{
+    backend::{BLOCK, Backend, HeadNorms, Purpose, Summary},
+    config::{Angles, Config, Heads},
+    kernels::{Attention, Packed, Rows, pages, pointwise},
+    scheduler::{Batch, Run},
+    tree::Slot,
+    weights::Source,
+};
+use candle_core::Result;
+use memmap2::MmapMut;
+use rayon::prelude::*;
+
+pub struct Cpu {
+    config: Config,
+    slots: usize,
+    /// [layer, key-value head, keys ‖ values, slot, width]
+    cache: MmapMut,
+    /// [slot, hidden]
+    states: MmapMut,
+}
+
+pub struct Pass {
+    runs: Vec<Run>,
+    slots: Vec<Slot>,
+    /// For each kind of layer.
+    angles: Vec<Angles>,
+}
+
+impl Cpu {
+    pub fn new(config: Config, slots: usize) -> Result<Self> {
+        let floats = |per_slot: usize| pages(slots * per_slot * size_of::<f32>());
+        let cache = floats(config.layers.len() * 2 * config.heads.key_value * config.heads.width)?;
+        Ok(Self { cache, states: floats(config.hidden)?, config, slots })
+    }
+}
+
+impl Backend for Cpu {
+    type Rows = Rows;
+    type Matrix = Packed;
+    type Vector = Vec<f32>;
+    type Pass = Pass;
+
+    fn config(&self) -> &Config {
+        &self.config
+    }
+
+    fn matrix(&self, source: &dyn Source, _: Purpose) -> Result<Packed> {
+        Packed::new(source)
+    }
+
+    fn vector(&self, values: Vec<f32>) -> Result<Vec<f32>> {
+        Ok(values)
+    }
+
+    fn plan(&self, batch: Batch) -> Result<Pass> {
+        let angles = self.config.reaches.iter().map(|reach| reach.rope.angles(&batch)).collect();
+        Ok(Pass { slots: batch.slots(), angles, runs: batch.runs })
+    }
+
+    fn embed(&self, tokens: &[u32], matrix: &Packed) -> Result<Rows> {
+        Ok(matrix.rows(tokens, self.config.embedding_scale))
+    }
+
+    fn product(&self, x: &Rows, matrix: &Packed) -> Result<Rows> {
+        Ok(matrix.product(x))
+    }
+
+    fn add(&self, mut x: Rows, update: &Rows) -> Result<Rows> {
+        pointwise::add(&mut x, |index| update.row(index));
+        Ok(x)
+    }
+
+    fn add_bias(&self, mut x: Rows, bias: &Vec<f32>) -> Result<Rows> {
+        pointwise::add(&mut x, |_| bias);
+        Ok(x)
+    }
+
+    fn norm(&self, x: &Rows, weight: &Vec<f32>) -> Result<Rows> {
+        Ok(pointwise::norm(x, weight, self.config.norm_eps))
+    }
+
+    fn gate(&self, x: &Rows) -> Result<Rows> {
+        Ok(pointwise::gate(x, self.config.activation))
+    }
+
+    fn attend(
+        &mut self,
+        layer: usize,
+        mut projected: Rows,
+        norms: Option<&HeadNorms<Vec<f32>>>,
+        pass: &Pass,
+    ) -> Result<Rows> {
+        let Config { heads, scores, norm_eps, .. } = self.config;
+        let (Heads { query, key_value, width }, kind) = (heads, self.config.layers[layer]);
+        let Angles { pairs, cos, sin } = &pass.angles[kind];
+        pointwise::by_row(
+            &mut projected,
+            #[inline(always)]
+            |token, row| {
+                for (index, head) in row.chunks_exact_mut(width).take(query + key_value).enumerate() {
+                    if let Some(norms) = norms {
+                        pointwise::norm_in_place(head, if index < query { &norms.query } else { &norms.key }, norm_eps);
+                    }
+                    pointwise::rotate(head, &cos[token * pairs..][..*pairs], &sin[token * pairs..][..*pairs]);
+                }
+            },
+        );
+        let per_layer = 2 * key_value * self.slots * width;
+        let cache: &mut [f32] = &mut bytemuck::cast_slice_mut(&mut self.cache)[layer * per_layer..][..per_layer];
+        // In parallel, because these writes miss the processor's cache, and a slot's first use faults its page in.
+        cache.par_chunks_exact_mut(self.slots * width).enumerate().for_each(|(index, stored)| {
+            let column = (query + index % 2 * key_value + index / 2) * width;
+            for (token, &slot) in pass.slots.iter().enumerate() {
+                stored[slot as usize * width..][..width].copy_from_slice(&projected.row(token)[column..][..width]);
+            }
+        });
+        let window = self.config.reaches[kind].window;
+        Ok(Attention { heads, scores, window, queries: &projected, cache }.compute(&pass.runs))
+    }
+
+    fn keep_states(&mut self, states: &Rows, pass: &Pass) -> Result<()> {
+        let kept: &mut [f32] = bytemuck::cast_slice_mut(&mut self.states);
+        for (token, &slot) in pass.slots.iter().enumerate() {
+            kept[slot as usize * states.width()..][..states.width()].copy_from_slice(states.row(token));
+        }
+        Ok(())
+    }
+
+    fn logits(&self, slots: &[Slot], head: &Packed) -> Result<Rows> {
+        let (kept, hidden): (&[f32], _) = (bytemuck::cast_slice(&self.states), self.config.hidden);
+        let mut states = Rows::to_be_written(slots.len(), hidden);
+        for (state, &slot) in states.chunks_exact_mut(hidden).zip(slots) {
+            state.copy_from_slice(&kept[slot as usize * hidden..][..hidden]);
+        }
+        let mut logits = head.product(&states);
+        self.config.logit_cap.into_iter().for_each(|cap| pointwise::cap(&mut logits, cap));
+        Ok(logits)
+    }
+
+    fn summarise(&self, logits: &Rows, temperatures: &[f32]) -> Result<Summary> {
+        let positions = logits.par_chunks_exact(logits.width()).zip(temperatures);
+        let blocks: Vec<_> =
+            positions.map(|(logits, &temperature)| pointwise::summarise(logits, BLOCK, temperature)).collect();
+        let (peaks, sums) = blocks.into_iter().flatten().unzip();
+        Ok(Summary { peaks, sums })
+    }
+
+    fn fetch(&self, logits: &Rows, blocks: &[(usize, usize)]) -> Result<Vec<f32>> {
+        let padded = |&(position, block): &(usize, usize)| {
+            logits.row(position)[block * BLOCK..]
+                .iter()
+                .copied()
+                .chain(std::iter::repeat(f32::NEG_INFINITY))
+                .take(BLOCK)
+        };
+        Ok(blocks.iter().flat_map(padded).collect())
+    }
+}

@@ -1,0 +1,154 @@
+//! A request as rows for the scheduler, and what each row does with its logits until it can reply.
+
+use crate::{
+    logits::{Attempt, Logits},
+    sampling::Sampler,
+    scheduler::Row,
+    tokens::{Branches, Tokens},
+};
+use domain::{
+    Error, Result,
+    model::{Generate, Generation, Query},
+    reasoning::find_stop,
+};
+use futures::channel::oneshot;
+
+pub type Reply<T> = oneshot::Sender<Result<T>>;
+
+pub enum Request {
+    Generate(Generate, Reply<Generation>),
+    /// One reply per candidate: its log-probability.
+    ReadOut(Query, Vec<Reply<f64>>),
+}
+
+pub enum Job {
+    Write {
+        request: Generate,
+        prompt_tokens: usize,
+        sampler: Sampler,
+        reply: Option<Reply<Generation>>,
+    },
+    /// The row's last positions predict `targets`.
+    Score {
+        targets: Vec<u32>,
+        log_probs: Vec<f64>,
+        reply: Option<Reply<f64>>,
+    },
+}
+
+/// Gives a row the logits at one of the positions that it wants.
+pub fn read(row: &mut Row<Job>, offset: usize, logits: &Logits, tokens: &Tokens) -> Attempt<()> {
+    match &mut row.job {
+        Job::Score { targets, log_probs, .. } => log_probs[offset] = logits.log_prob(targets[offset])?,
+        Job::Write { sampler, .. } => {
+            let token = sampler.choose(logits)?;
+            match (ending(row, token, tokens).transpose(), &mut row.job) {
+                (Some(generation), Job::Write { reply, .. }) => send(reply, generation),
+                _ => row.push(token),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The finished generation, if `token` ends it.
+fn ending(row: &Row<Job>, token: u32, tokens: &Tokens) -> Result<Option<Generation>> {
+    let Job::Write { request, prompt_tokens, .. } = &row.job else { return Ok(None) };
+    let ended = tokens.end_ids().contains(&token);
+    let full = row.tokens().len() == row.limit();
+    let (prompt, written) = row.tokens().split_at(*prompt_tokens);
+    if !ended && !full && !may_stop(written, token, &request.stop, tokens)? {
+        return Ok(None);
+    }
+    let written: Vec<u32> = written.iter().copied().chain((!ended).then_some(token)).collect();
+    let mut text = tokens.decode_after(prompt, &written)?;
+    let stop = find_stop(&request.prompt, &text, &request.stop);
+    text.truncate(stop.unwrap_or(text.len()));
+    let chose_to_end = ended || stop.is_some();
+    Ok((chose_to_end || full).then_some(Generation { text, tokens: written.len(), cut_short: !chose_to_end }))
+}
+
+/// Whether the last few tokens hold a stop string. Decoding a whole long trace at every step would outlast the pass.
+fn may_stop(written: &[u32], token: u32, stops: &[String], tokens: &Tokens) -> Result<bool> {
+    // A token has at least one byte, and a character at most four.
+    let Some(reach) = stops.iter().map(|stop| stop.len() + 4).max() else { return Ok(false) };
+    let Some(start) = written.len().checked_sub(reach + 1) else { return Ok(true) };
+    let recent = tokens.decode_after(&written[start..=start], &[&written[start + 1..], &[token]].concat())?;
+    Ok(stops.iter().any(|stop| recent.contains(stop)))
+}
+
+impl Request {
+    /// Tokenises it. What cannot be run is answered here, with the reason.
+    pub fn into_rows(self, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
+        let fits =
+            |tokens: usize| if tokens > context { Err(Error::TooLong { tokens, limit: context }) } else { Ok(()) };
+        match self {
+            Self::Generate(request, reply) => {
+                let encoded =
+                    tokens.encode(&request.prompt).and_then(|prompt| match prompt.len().min(request.max_tokens) {
+                        0 => Err(Error::Input("generation needs a prompt, and room for at least one token".into())),
+                        _ => fits(prompt.len() + 1).map(|()| prompt),
+                    });
+                let prompt = match encoded {
+                    Ok(prompt) => prompt,
+                    Err(error) => return refuse([reply], &error),
+                };
+                // The last token is chosen but never computed.
+                let limit = prompt.len().saturating_add(request.max_tokens).min(context) - 1;
+                let sampler = Sampler::new(request.sampling);
+                vec![Row::new(
+                    Job::Write { request, prompt_tokens: prompt.len(), sampler, reply: Some(reply) },
+                    prompt,
+                    limit,
+                )]
+            }
+            Self::ReadOut(query, replies) => {
+                let encoded = tokens.branches(&query).and_then(|branches| {
+                    fits(branches.stem.len() + branches.endings.iter().map(Vec::len).max().unwrap_or(0))
+                        .map(|()| branches)
+                });
+                let Branches { stem, endings } = match encoded {
+                    Ok(branches) => branches,
+                    Err(error) => return refuse(replies, &error),
+                };
+                let row = |(targets, reply): (Vec<u32>, Reply<f64>)| {
+                    let given = [&stem, &targets[..targets.len() - 1]].concat();
+                    let limit = given.len();
+                    Row::new(
+                        Job::Score { log_probs: vec![0.0; targets.len()], targets, reply: Some(reply) },
+                        given,
+                        limit,
+                    )
+                };
+                endings.into_iter().zip(replies).map(row).collect()
+            }
+        }
+    }
+}
+
+impl Job {
+    /// Answered, or abandoned by its caller.
+    pub fn is_over(&self) -> bool {
+        match self {
+            Self::Write { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
+            Self::Score { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
+        }
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        match self {
+            Self::Write { reply, .. } => send(reply, Err(error)),
+            Self::Score { reply, .. } => send(reply, Err(error)),
+        }
+    }
+}
+
+pub fn send<T>(reply: &mut Option<Reply<T>>, result: Result<T>) {
+    // A caller who has gone needs no answer.
+    let _ = reply.take().map(|reply| reply.send(result));
+}
+
+fn refuse<T>(replies: impl IntoIterator<Item = Reply<T>>, error: &Error) -> Vec<Row<Job>> {
+    replies.into_iter().for_each(|reply| send(&mut Some(reply), Err(error.clone())));
+    Vec::new()
+}

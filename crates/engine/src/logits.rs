@@ -1,0 +1,63 @@
+//! One position's logits as the host knows them: a summary of every block of the vocabulary, and a few whole blocks.
+//!
+//! That is enough to read out a probability or to draw a token exactly, so whole logits never leave a GPU.
+
+use crate::backend::BLOCK;
+use std::collections::BTreeMap;
+
+/// An answer, or the blocks to fetch before asking again.
+pub type Attempt<T> = Result<T, Vec<usize>>;
+
+pub struct Logits<'a> {
+    pub peaks: &'a [f32],
+    sums: &'a [f32],
+    temperature: f32,
+    max: f32,
+    fetched: BTreeMap<usize, Vec<f32>>,
+}
+
+impl<'a> Logits<'a> {
+    /// `None` if a logit is NaN or infinite.
+    pub fn new(peaks: &'a [f32], sums: &'a [f32], temperature: f32) -> Option<Self> {
+        let max = peaks.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let is_finite = max.is_finite() && sums.iter().all(|sum| sum.is_finite());
+        is_finite.then(|| Self { peaks, sums, temperature, max, fetched: BTreeMap::new() })
+    }
+
+    pub fn receive(&mut self, block: usize, logits: &[f32]) {
+        self.fetched.insert(block, logits.into());
+    }
+
+    /// The (token, logit)s of these blocks.
+    pub fn tokens(&self, blocks: &[usize]) -> Attempt<Vec<(u32, f32)>> {
+        let missing: Vec<usize> = blocks.iter().copied().filter(|block| !self.fetched.contains_key(block)).collect();
+        if !missing.is_empty() {
+            return Err(missing);
+        }
+        let of = |block: &usize| ((block * BLOCK) as u32..).zip(self.fetched[block].iter().copied());
+        Ok(blocks.iter().flat_map(of).filter(|(_, logit)| logit.is_finite()).collect())
+    }
+
+    /// The first token with the largest logit.
+    pub fn top(&self) -> Attempt<u32> {
+        let block = self.peaks.iter().position(|&peak| peak == self.max).unwrap_or(0);
+        Ok(self.tokens(&[block])?.into_iter().find(|&(_, logit)| logit == self.max).map_or(0, |(token, _)| token))
+    }
+
+    /// A token's tempered probability, times a constant.
+    pub fn weight(&self, logit: f32) -> f64 {
+        ((f64::from(logit) - f64::from(self.max)) / f64::from(self.temperature)).exp()
+    }
+
+    /// Each block's tokens' weights together.
+    pub fn block_weights(&self) -> impl Iterator<Item = f64> {
+        self.peaks.iter().zip(self.sums).map(|(&peak, &sum)| self.weight(peak) * f64::from(sum))
+    }
+
+    /// The temperature must be 1.
+    pub fn log_prob(&self, token: u32) -> Attempt<f64> {
+        let found = self.tokens(&[token as usize / BLOCK])?.into_iter().find(|&(other, _)| other == token);
+        let logit = found.map_or(f64::NEG_INFINITY, |(_, logit)| logit.into());
+        Ok(logit - f64::from(self.max) - self.block_weights().sum::<f64>().ln())
+    }
+}

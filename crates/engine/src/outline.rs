@@ -1,0 +1,136 @@
+//! A model without its weights: enough to write its prompts, count their tokens, and know what it will cost.
+
+use crate::{
+    config::Config,
+    folder::Folder,
+    template::Template,
+    tokens::Tokens,
+    weights::{EMBEDDING, Weights},
+};
+use candle_core::DType;
+use chrono::{DateTime, Utc};
+use domain::{
+    Error, Result,
+    model::{Ability, Card, Message, Published},
+    reasoning::mentions_think_block,
+};
+use serde_json::Value;
+use std::{collections::BTreeMap, path::Path};
+
+/// What a model that this engine runs can do.
+pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+
+/// The special tokens that a chat template may print by name.
+const SPECIAL: [&str; 4] = ["bos_token", "eos_token", "pad_token", "unk_token"];
+
+pub struct Outline {
+    pub(crate) folder: Folder,
+    pub(crate) config: Config,
+    pub(crate) dtype: DType,
+    pub(crate) tokens: Tokens,
+    pub(crate) template: Template,
+    reasoning_model: Option<Published>,
+    /// A hash of what these files decide, beyond `config.json` and `tokenizer.json`.
+    pub(crate) digest: String,
+}
+
+/// Refuses an unsupported model from its `config.json` alone, before anything else is downloaded.
+pub fn check_config(folder: &Path) -> Result<()> {
+    Config::parse(&Folder(folder.into()).required_json("config.json")?).map(drop)
+}
+
+impl Outline {
+    /// `today` is the date that a chat template prints.
+    pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
+        let folder = Folder(folder.into());
+        let config_json = folder.required_json("config.json")?;
+        let config = Config::parse(&config_json)?;
+        let (tokenizer_json, generation_json) =
+            (folder.json("tokenizer_config.json")?, folder.json("generation_config.json")?);
+
+        let special_map = folder.json("special_tokens_map.json")?;
+        let spelt = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
+        let special = |name| Some((name, spelt(&tokenizer_json[name]).or_else(|| spelt(&special_map[name]))?));
+        let special: BTreeMap<&str, String> = SPECIAL.into_iter().filter_map(special).collect();
+        let end_ids =
+            [&config_json, &config_json["text_config"], &generation_json].map(|json| ids(&json["eos_token_id"]));
+        let tokens =
+            Tokens::open(&folder.required("tokenizer.json")?, end_ids.concat(), special.get("eos_token").cloned())?;
+
+        let source = chat_template(&folder, &tokenizer_json)?;
+        let reasoning_model = source.as_deref().is_some_and(mentions_think_block).then(|| published(&generation_json));
+        let digest = domain::seed::digest(&(&source, &special, tokens.end_ids(), &reasoning_model));
+        let template = Template::new(source, &special, tokens.opening()?, today)?;
+        // The weights know best, if they are here yet.
+        let stored = folder.shards().and_then(|shards| Weights::index(&shards)?.dtype(EMBEDDING)).ok();
+        let dtype = stored.or(config.dtype).unwrap_or(DType::BF16);
+        Ok(Self { folder, config, dtype, tokens, template, reasoning_model, digest })
+    }
+
+    /// Without the fingerprint, which needs the weights.
+    pub fn card(&self, device: crate::Device) -> Card {
+        Card {
+            fingerprint: String::new(),
+            dtype: self.dtype.as_str().into(),
+            backend: device.backend().into(),
+            context: self.config.context,
+            abilities: ABILITIES.into(),
+            reasoning_model: self.reasoning_model.clone(),
+        }
+    }
+
+    pub fn render(&self, messages: &[Message]) -> Result<String> {
+        let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
+        self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
+    }
+
+    pub fn escape(&self, text: &str) -> String {
+        self.tokens.escape(text)
+    }
+
+    pub fn count_tokens(&self, text: &str) -> Result<usize> {
+        Ok(self.tokens.encode(text)?.len())
+    }
+}
+
+fn chat_template(folder: &Folder, tokenizer_json: &Value) -> Result<Option<String>> {
+    if let Some(source) = folder.text("chat_template.jinja")? {
+        return Ok(Some(source));
+    }
+    let template = match &tokenizer_json["chat_template"] {
+        Value::Array(named) => match named.iter().find(|entry| entry["name"] == "default") {
+            Some(entry) => entry["template"].clone(),
+            None => return Err(Error::Input("no chat template is named `default`; add chat_template.jinja".into())),
+        },
+        // Where a model with a vision tower keeps it.
+        Value::Null => folder.json("chat_template.json")?["chat_template"].clone(),
+        single => single.clone(),
+    };
+    Ok(template.as_str().map(String::from))
+}
+
+/// As transformers reads the file: nothing is sampled without `do_sample`.
+fn published(json: &Value) -> Published {
+    const IDLE: [(&str, f64); 7] = [
+        ("repetition_penalty", 1.0),
+        ("presence_penalty", 0.0),
+        ("min_p", 0.0),
+        ("typical_p", 1.0),
+        ("epsilon_cutoff", 0.0),
+        ("eta_cutoff", 0.0),
+        ("no_repeat_ngram_size", 0.0),
+    ];
+    let number = |key: &str| json[key].as_f64().filter(|&number| number > 0.0);
+    let unsupported = IDLE.iter().find(|(key, idle)| json[key].as_f64().is_some_and(|value| value != *idle));
+    Published {
+        temperature: if json["do_sample"] == true { json["temperature"].as_f64().unwrap_or(1.0).max(0.0) } else { 0.0 },
+        top_p: number("top_p").unwrap_or(1.0).min(1.0),
+        top_k: number("top_k").map_or(0, |top_k| top_k as usize),
+        unsupported: unsupported.map(|(key, _)| key.to_string()),
+    }
+}
+
+fn ids(value: &Value) -> Vec<u32> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    values.iter().filter_map(|id| id.as_u64()?.try_into().ok()).collect()
+}

@@ -1,0 +1,128 @@
+//! The engine against transformers. `scripts/oracle.py` wrote the fixtures.
+
+mod behaviour;
+mod oracle;
+mod refusals;
+
+use candle_core::{Device, Tensor};
+use domain::{
+    Error,
+    model::{Generate, Generation, Message, Model, Query, Role, Sampling},
+};
+use futures::{executor::block_on, future::join_all};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+use tempfile::TempDir;
+use throughline_engine::{
+    Budget, Checkpoint,
+    Device::{Cpu, CpuNeutral, Cuda},
+    LocalModel, Options, Outline,
+};
+
+#[derive(Deserialize)]
+struct Expected {
+    conversation: Vec<Value>,
+    rendered: Option<String>,
+    readouts: Vec<ExpectedReadout>,
+    generations: Vec<ExpectedGeneration>,
+    /// The largest error of transformers itself, computing in the checkpoint's own type.
+    rounding: f64,
+}
+
+#[derive(Deserialize)]
+struct ExpectedReadout {
+    prompt: String,
+    candidates: Vec<String>,
+    log_probs: Vec<f64>,
+}
+
+#[derive(Deserialize)]
+struct ExpectedGeneration {
+    prompt: String,
+    max_tokens: usize,
+    ids: Vec<u32>,
+    text: String,
+}
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn expected(name: &str) -> Expected {
+    serde_json::from_slice(&fs::read(fixture(&format!("{name}.json"))).unwrap()).unwrap()
+}
+
+fn try_load(folder: &Path, options: Options) -> domain::Result<LocalModel> {
+    LocalModel::load(Checkpoint::open(outline(folder)?)?, options)
+}
+
+fn outline(folder: &Path) -> domain::Result<Outline> {
+    Outline::open(folder, "2024-03-09T12:00:00Z".parse().unwrap())
+}
+
+fn on(device: throughline_engine::Device) -> Options {
+    Options { device, ..Options::default() }
+}
+
+fn load(folder: &Path) -> LocalModel {
+    try_load(folder, on(Cpu)).unwrap()
+}
+
+fn greedy(prompt: &str, max_tokens: usize) -> Generate {
+    Generate { prompt: prompt.into(), max_tokens, sampling: None, stop: Vec::new() }
+}
+
+fn query(prompt: &str) -> Query {
+    Query { prompt: prompt.into(), candidates: vec![" A".into(), " B".into()] }
+}
+
+fn user(content: &str) -> [Message; 1] {
+    [Message { role: Role::User, content: content.into() }]
+}
+
+/// A copy of the bf16 checkpoint, to be changed.
+fn copy() -> TempDir {
+    copy_of("bf16")
+}
+
+/// The families' checkpoints borrow their tokenizer.
+fn copy_of(name: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fs::copy(fixture("bf16/tokenizer.json"), folder.path().join("tokenizer.json")).unwrap();
+    for file in fs::read_dir(fixture(name)).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+    }
+    folder
+}
+
+fn with_template(source: &str) -> TempDir {
+    let folder = copy();
+    fs::write(folder.path().join("chat_template.jinja"), source).unwrap();
+    folder
+}
+
+fn with_setting(file: &str, key: &str, value: Value) -> TempDir {
+    set(copy(), file, key, value)
+}
+
+fn set(folder: TempDir, file: &str, key: &str, value: Value) -> TempDir {
+    let path = folder.path().join(file);
+    let mut json: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    json[key] = value;
+    fs::write(path, json.to_string()).unwrap();
+    folder
+}
+
+fn with_weight(name: &str, change: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> TempDir {
+    let folder = copy();
+    let path = folder.path().join("model.safetensors");
+    let mut weights = candle_core::safetensors::load(&path, &Device::Cpu).unwrap();
+    weights.insert(name.into(), change(&weights["model.norm.weight"]).unwrap());
+    candle_core::safetensors::save(&weights, path).unwrap();
+    folder
+}

@@ -1,0 +1,114 @@
+//! Every family, on both backends, against transformers in f32.
+
+use super::*;
+
+/// The readouts' log-probabilities and the generations, all asked for together.
+fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Generation>) {
+    let read = expected.readouts.iter().map(async |readout| read_out(model, readout).await);
+    let write = expected
+        .generations
+        .iter()
+        .map(async |generation| model.generate(&greedy(&generation.prompt, generation.max_tokens)).await.unwrap());
+    block_on(futures::future::join(join_all(read), join_all(write)))
+}
+
+async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
+    let query = Query { prompt: readout.prompt.clone(), candidates: readout.candidates.clone() };
+    model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
+}
+
+fn largest_difference(found: &[Vec<f64>], expected: &Expected) -> f64 {
+    let (found, expected) =
+        (found.concat(), Vec::from_iter(expected.readouts.iter().flat_map(|readout| &readout.log_probs)));
+    assert!(found.len() == expected.len() && found.iter().all(|log_prob| log_prob.is_finite()));
+    found.iter().zip(expected).map(|(found, expected)| (found - expected).abs()).fold(0.0, f64::max)
+}
+
+/// Alone and cold, warm, all in one batch, and with passes and a cache so small that prefixes are cut and evicted.
+fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
+    let expected = expected(name);
+    let alone = expected.readouts.iter().map(|readout| block_on(read_out(&try_load(folder, roomy).unwrap(), readout)));
+    let alone: Vec<Vec<f64>> = alone.collect();
+    assert!(largest_difference(&alone, &expected) < 1e-3, "{name}: {}", largest_difference(&alone, &expected));
+
+    let memory = Budget::new(&outline(folder).unwrap(), &roomy).unwrap().memory;
+    let cache_bytes = Some(520 * memory.cache / memory.cache_tokens);
+    let tight = pass_sizes.iter().map(|&tokens| Options { cache_bytes, tokens_per_pass: Some(tokens), ..roomy });
+    for options in tight.chain([roomy]) {
+        let model = try_load(folder, options).unwrap();
+        for _cold_then_warm in 0..2 {
+            let (log_probs, written) = ask(&model, &expected);
+            assert!(largest_difference(&log_probs, &expected) < 1e-3, "{name}, {options:?}");
+            assert!(options.device != Cpu || log_probs == alone, "{name}: batching changed a bit");
+            for (found, expected) in written.into_iter().zip(&expected.generations) {
+                let (tokens, cut_short) = (expected.ids.len(), expected.ids.len() == expected.max_tokens);
+                assert_eq!(found, Generation { text: expected.text.clone(), tokens, cut_short }, "{name}");
+            }
+        }
+    }
+
+    if let Some(rendered) = expected.rendered {
+        let message = |turn: &Value| Message {
+            role: if turn["role"] == "user" { Role::User } else { Role::Assistant },
+            content: turn["content"].as_str().unwrap().into(),
+        };
+        assert_eq!(
+            outline(folder).unwrap().render(&Vec::from_iter(expected.conversation.iter().map(message))),
+            Ok(rendered)
+        );
+    }
+}
+
+fn check_tiny(name: &str) {
+    let folder = copy_of(name);
+    // Mistral's window is 4, so these resume just before its edge, at it, and just after.
+    check(folder.path(), name, on(Cpu), &[1, 3, 4, 5, 7]);
+
+    // In the checkpoint's own type, the device-neutral path rounds as a GPU would.
+    let rounded = ask(&try_load(folder.path(), on(CpuNeutral)).unwrap(), &expected(name)).0;
+    let difference = largest_difference(&rounded, &expected(name));
+    assert!(difference < 1e-3 + 2.0 * expected(name).rounding, "{name}: {difference}");
+    for file in fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path()) {
+        if file.extension().is_some_and(|extension| extension == "safetensors") {
+            let mut weights = candle_core::safetensors::load(&file, &Device::Cpu).unwrap();
+            weights.values_mut().for_each(|weight| *weight = weight.to_dtype(candle_core::DType::F32).unwrap());
+            candle_core::safetensors::save(&weights, file).unwrap();
+        }
+    }
+    check(folder.path(), name, on(CpuNeutral), &[7]);
+
+    if fs::rename(folder.path().join("config.new.json"), folder.path().join("config.json")).is_ok() {
+        check(folder.path(), name, on(Cpu), &[]);
+    }
+}
+
+macro_rules! equal_to_transformers {
+    ($($test:ident: $name:literal,)*) => { $(#[test] fn $test() { check_tiny($name) })* };
+}
+
+equal_to_transformers! {
+    a_tied_bf16_checkpoint: "bf16",
+    a_sharded_f32_checkpoint: "f32",
+    llama_2_in_f16_with_biases: "families/llama2",
+    llama_3_with_its_rope_scaling: "families/llama3",
+    mistral_past_its_window: "families/mistral",
+    gemma_1: "families/gemma",
+    gemma_2_with_its_caps: "families/gemma2",
+    gemma_3_with_its_two_ropes: "families/gemma3",
+    gemma_3_beside_a_vision_tower: "families/gemma3-vision",
+    qwen_2_with_windows_in_its_upper_layers: "families/qwen2",
+    qwen_2_5_with_yarn: "families/qwen2.5",
+    qwen_3: "families/qwen3",
+    phi_3: "families/phi3",
+    phi_4_within_and_past_its_original_context: "families/phi4",
+}
+
+#[tokio::test]
+async fn smollm2() {
+    let hub = fetch::Hub::from_env().unwrap();
+    match hub.snapshot("HuggingFaceTB/SmolLM2-135M-Instruct", |_| Ok(()), &|_| ()).await {
+        Ok(snapshot) => check(&snapshot.folder, "smollm2", on(Cpu), &[7]),
+        Err(error) if std::env::var_os("CI").is_none() => writeln!(std::io::stderr(), "skipped: {error}").unwrap(),
+        Err(error) => panic!("{error}"),
+    }
+}

@@ -1,0 +1,117 @@
+//! A stand-in for a model, which computes nothing and counts what it is asked for.
+//!
+//! The real tests run against it with the real prompts, so a new test's cost is known without a formula for it.
+
+use domain::{
+    Error, Result,
+    estimate::Demand,
+    model::{Card, Generate, Generation, Message, Model, Query, Work},
+};
+use engine::Outline;
+use std::{
+    collections::BTreeSet,
+    ops::Bound::{Included, Unbounded},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+/// A trace is taken to have a step for this many tokens.
+const TOKENS_PER_STEP: usize = 16;
+
+/// More steps than this would only make the rehearsal slow.
+const MOST_STEPS: usize = 256;
+
+pub struct Rehearsal<'a> {
+    outline: &'a Outline,
+    card: Card,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Stands for the prefix tree.
+    seen: BTreeSet<String>,
+    demand: Demand,
+    /// The tokens of the latest generation with its prompt.
+    latest: usize,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(outline: &'a Outline, card: Card) -> Self {
+        Self { outline, card, state: Mutex::default() }
+    }
+
+    /// What was asked for since the last call.
+    pub fn take(&self) -> Demand {
+        std::mem::take(&mut self.state().demand)
+    }
+
+    /// The tokens of `text` after the longest beginning that has been seen.
+    fn see(&self, text: String) -> Result<usize> {
+        let seen = &mut self.state().seen;
+        let before = seen.range::<str, _>((Unbounded, Included(text.as_str()))).next_back();
+        let after = seen.range::<str, _>((Included(text.as_str()), Unbounded)).next();
+        let shared = |other: &String| text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+        let known = text.floor_char_boundary(before.into_iter().chain(after).map(shared).max().unwrap_or(0));
+        let tokens = self.outline.count_tokens(&text[known..]);
+        seen.insert(text);
+        tokens
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait::async_trait]
+impl Model for Rehearsal<'_> {
+    fn card(&self) -> &Card {
+        &self.card
+    }
+
+    fn render(&self, messages: &[Message]) -> Result<String> {
+        self.outline.render(messages)
+    }
+
+    fn escape(&self, text: &str) -> String {
+        self.outline.escape(text)
+    }
+
+    async fn generate(&self, request: &Generate) -> Result<Generation> {
+        let (prompt, limit) = (self.outline.count_tokens(&request.prompt)?, self.card.context);
+        if prompt >= limit {
+            return Err(Error::TooLong { tokens: prompt + 1, limit });
+        }
+        let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.clone())?);
+        let mark = request.sampling.map_or(0, |sampling| sampling.seed);
+        let text: String = (0..tokens.div_ceil(TOKENS_PER_STEP).min(MOST_STEPS))
+            .map(|step| format!("Part {step} of {mark}. "))
+            .collect();
+        let mut state = self.state();
+        state.seen.insert(format!("{}{text}", request.prompt));
+        state.latest = prompt + tokens;
+        let (computed, generated, prompt_tokens) = ((unseen + tokens - 1) as f64, tokens as f64, prompt as f64);
+        state.demand.add(
+            1.0,
+            Demand { computed, generated, scored: 0.0, generations: 1.0, prompt_tokens, longest: prompt + tokens },
+        );
+        Ok(Generation { text, tokens, cut_short: true })
+    }
+
+    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+        let (cue, mut own, mut longest) = (self.see(query.prompt.clone())?, 0, 0);
+        for candidate in &query.candidates {
+            // A candidate's last token is predicted, and never computed.
+            own += self.see(format!("{}{candidate}", query.prompt))?.saturating_sub(1);
+            longest = longest.max(self.outline.count_tokens(candidate)?);
+        }
+        let mut state = self.state();
+        let (computed, scored) = ((cue + own) as f64, (own + cue.min(1)) as f64);
+        let longest = state.latest + cue + longest;
+        state.demand.add(1.0, Demand { computed, scored, longest, ..Demand::default() });
+        Ok(vec![1.0 / query.candidates.len() as f64; query.candidates.len()])
+    }
+
+    fn work(&self) -> Work {
+        Work::default()
+    }
+}
