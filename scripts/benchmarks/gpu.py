@@ -1,0 +1,160 @@
+"""Checks a GPU build against the CPU, then times it beside transformers on random weights in Llama-3-8B's shape.
+
+    python scripts/benchmarks/gpu.py target/throughline-cuda
+
+It needs PyTorch, transformers, 17 GB of disk and 24 GB of GPU memory, and neither Rust nor a network. The questions
+are AQuA's if THROUGHLINE_DATASETS is set, and generated sums of about the same length otherwise.
+"""
+
+import argparse
+import gc
+import itertools
+import json
+import os
+import re
+import shutil
+import string
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from job import Throughline, print_table
+from safetensors.torch import load_file, save_file
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from with_transformers import Transformers
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "crates/engine/tests/fixtures"
+ITEMS, MAX_TOKENS = 32, 128
+KEYS = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
+SHAPES = {"8b": [128_256, 4096, 14_336, 32, 32], "tiny": [4096, 128, 256, 2, 16]}
+
+TORCH_DEVICES = {"cuda": "cuda", "metal": "mps", "cpu-neutral": "cpu"}
+
+# A word is one token. So is a word that ends a step, so that a random reply has steps.
+PIECE = r" ?[A-Za-z]+(?:\.\n)?|[\s\S]"
+
+
+def experiment(folder: Path, dataset: str, items: int, max_tokens: int) -> Path:
+    path = folder / "experiment.toml"
+    settings = f"items = {items}\ngeneration.max_tokens = {max_tokens}\n"
+    path.write_text(f'models = ["."]\ndatasets = ["{dataset}"]\n{settings}')
+    return path
+
+
+def compare(name: str, binary: Path, path: Path, device: str) -> bool:
+    """The CPU computes in f32. The device may stray from it by 1e-3, plus twice as much as transformers does there.
+
+    Rounding can change a greedy token, so only readouts of the same text are compared. Cut 0 always is one.
+    """
+    run, exact = Throughline(binary, path, device), Throughline(binary, path, "cpu")
+    baseline = Transformers(path.parent, 1, "auto", TORCH_DEVICES[device], "eager")
+
+    def by_prompt(run: Throughline) -> dict[tuple[int, ...], tuple[list[int], torch.Tensor]]:
+        cuts = (cut for question in run.questions(baseline.tokenizer) for cut in question.readouts)
+        pairs = zip(cuts, itertools.chain(*run.result.log_probs), strict=True)
+        return {tuple(cut.prompt): (cut.candidates, torch.tensor(log_probs)) for cut, log_probs in pairs}
+
+    found, errors = by_prompt(run), []
+    for prompt, (candidates, expected) in by_prompt(exact).items():
+        if prompt in found:
+            theirs = torch.tensor(baseline.read_out(list(prompt), candidates))
+            errors.append(torch.stack([found[prompt][1] - expected, theirs - expected]))
+    ours, theirs = torch.cat(errors, 1).abs().amax(1).tolist()
+    print(f"{name}: {len(errors)} readouts differ from the CPU's by {ours:.1e}, and transformers' by {theirs:.1e}")
+    return bool(ours <= 1e-3 + 2 * theirs)
+
+
+def check_families(binary: Path, scratch: Path, device: str) -> dict[str, bool]:
+    """Each in its own type, and in f32, where rounding can hide no fault."""
+    passed = {}
+    for source in sorted(path for path in (FIXTURES / "families").iterdir() if path.is_dir()):
+        folder = Path(shutil.copytree(source, scratch / source.name))
+        shutil.copy(FIXTURES / "bf16/tokenizer.json", folder)
+        path, weights = experiment(folder, "builtin:sums", 8, 24), folder / "model.safetensors"
+        passed[source.name] = compare(source.name, binary, path, device)
+        save_file({key: weight.float() for key, weight in load_file(weights).items()}, weights, {"format": "pt"})
+        passed[f"{source.name} in f32"] = compare(f"{source.name} in f32", binary, path, device)
+    return passed
+
+
+def write_tokenizer(folder: Path, binary: Path, dataset: str, size: int) -> None:
+    shown = subprocess.run([binary.resolve(), "datasets", "show", dataset, "--json"], capture_output=True, check=True)
+    items = [json.loads(line) for line in shown.stdout.splitlines()]
+    texts = [path.read_text() for path in (ROOT / "prompts").iterdir()]
+    texts += [" ".join([item["question"], *item["options"]]) for item in items]
+    known = sorted({*string.printable, *(piece for text in texts for piece in re.findall(PIECE, text))})
+    words = (" Z" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=4))
+    made_up = (word + (".\n" if index % 16 == 0 else "") for index, word in enumerate(words))
+    pieces = itertools.islice(dict.fromkeys(itertools.chain(["<end>", "<unknown>"], known, made_up)), size)
+    tokenizer = Tokenizer(models.WordLevel({piece: index for index, piece in enumerate(pieces)}, "<unknown>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(PIECE), "isolated")
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "chat_template.jinja").write_text("{% for message in messages %}{{ message.content }} Reply:{% endfor %}")
+
+
+def write_weights(folder: Path, shape: list[int], device: str) -> None:
+    sizes = dict(zip(KEYS, shape, strict=True))
+    config = transformers.LlamaConfig(
+        **sizes, num_key_value_heads=8, max_position_embeddings=8192, rope_theta=5e5, bos_token_id=0, eos_token_id=0
+    )
+    torch.manual_seed(0)
+    with torch.device(device):
+        model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    # With the usual small embeddings, a random network repeats one token, and its reply has no steps.
+    model.model.embed_tokens.weight.normal_(std=4.0)
+    model.save_pretrained(folder, max_shard_size="4GB")
+
+
+def release_memory() -> None:
+    """Throughline sizes its cache from what is free."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--device", choices=TORCH_DEVICES, default="cuda")
+    parser.add_argument("--shape", choices=SHAPES, default="8b", help="with cpu-neutral, tiny tries this script")
+    arguments = parser.parse_args()
+    binary, device = arguments.binary, arguments.device
+    torch_device = TORCH_DEVICES[device]
+    torch.set_grad_enabled(False)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    # PyTorch's wheels bring CUDA's libraries, so the machine needs no toolkit.
+    libraries = [str(path) for path in Path(torch.__file__).parents[1].glob("nvidia/*/lib")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *libraries]))
+    dataset = "aqua" if os.environ.get("THROUGHLINE_DATASETS") else "builtin:sums:12"
+
+    with tempfile.TemporaryDirectory() as scratch:
+        passed = check_families(binary, Path(scratch), device)
+        folder, shape = Path(scratch, "random"), SHAPES[arguments.shape]
+        write_weights(folder, shape, torch_device)
+        release_memory()
+        write_tokenizer(folder, binary, dataset, shape[0])
+        passed[arguments.shape] = compare(arguments.shape, binary, experiment(folder, dataset, 4, 8), device)
+        release_memory()
+
+        ours = Throughline(binary, experiment(folder, dataset, ITEMS, MAX_TOKENS), device)
+        baseline = Transformers(folder, MAX_TOKENS, torch.bfloat16, torch_device)
+        questions = ours.questions(baseline.tokenizer)
+        name = torch.cuda.get_device_name() if device == "cuda" else device
+        readouts = sum(len(question.readouts) for question in questions)
+        print(
+            f"\n{name}; {dataset}; {readouts} readouts; {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s"
+        )
+        print_table(ours.result, {"transformers, batched": baseline.batched(questions)})
+    if failed := [name for name, ok in passed.items() if not ok]:
+        sys.exit(f"too far from the CPU: {', '.join(failed)}")
+    print("Every check passed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Runs an experiment in Throughline, and describes the same work for the tools that it is compared with."""
+
+import json
+import math
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+
+@dataclass
+class Readout:
+    prompt: list[int]
+    # This many of its tokens are the question's and the trace's. The rest are the cue.
+    cut: int
+    # One token for each option.
+    candidates: list[int]
+
+    def after(self, written: list[int]) -> list[int]:
+        """Its prompt for a tool whose question and trace are these tokens."""
+        return written[: self.cut] + self.prompt[self.cut :]
+
+
+@dataclass
+class Question:
+    prompt: list[int]
+    readouts: list[Readout]
+
+
+@dataclass
+class Result:
+    """Without the time to load the model."""
+
+    seconds: float
+    texts: list[str]
+    # For each question, readout and option.
+    log_probs: list[list[list[float]]]
+
+    def agreement(self, other: "Result") -> str:
+        """How many texts are the same, and the largest difference in log-probability on those."""
+        same = [index for index, text in enumerate(self.texts) if text == other.texts[index]]
+        ours, theirs = ([p for index in same for cut in each.log_probs[index] for p in cut] for each in (self, other))
+        # A tool that leaves out unlikely tokens gives NaN for them.
+        differences = [abs(a - b) for a, b in zip(ours, theirs, strict=True) if not math.isnan(b)]
+        return f"{len(same)} of {len(self.texts)} | {f'{max(differences):.1e}' if differences else ''}"
+
+
+class Throughline:
+    """One run, on an empty store."""
+
+    def __init__(self, binary: Path, experiment: Path, device: str) -> None:
+        with tempfile.TemporaryDirectory() as home:
+            environment = os.environ | {"THROUGHLINE_HOME": home, "THROUGHLINE_DEVICE": device}
+
+            def call(*arguments: object) -> list[Any]:
+                command = [str(binary.resolve()), *map(str, arguments)]
+                done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+                if done.returncode:
+                    raise SystemExit(done.stderr)
+                return [json.loads(line) for line in done.stdout.split("\n") if line]
+
+            [self.estimate] = call("run", experiment, "--dry-run", "--json")
+            [report] = call("run", experiment, "--json")
+            self.work: dict[str, float] = report["work"]
+            self.traces = call("export", report["run"], "--format", "jsonl")
+        log_probs = [[[math.log(p) for p in cut["probs"]] for cut in cuts(trace)] for trace in self.traces]
+        self.result = Result(self.work["seconds"], [trace["text"] for trace in self.traces], log_probs)
+
+    def questions(self, tokenizer: Tokenizer) -> list[Question]:
+        """Each tool cuts its own trace at these same places, so all do the same work even if rounding changes a text."""
+
+        def encode(text: str) -> list[int]:
+            return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+        def readout(cut: Any, written: list[int]) -> Readout:
+            prompt, wholes = encode(cut["prompt"]), [encode(cut["prompt"] + text) for text in cut["candidates"]]
+            if any(whole[:-1] != prompt for whole in wholes):
+                raise SystemExit("an option is not one token, so the tools would not do the same work")
+            return Readout(prompt, common_length(written, prompt[:-1]), [whole[-1] for whole in wholes])
+
+        def question(trace: Any) -> Question:
+            written = encode(trace["prompt"] + trace["text"])
+            return Question(encode(trace["prompt"]), [readout(cut, written) for cut in cuts(trace)])
+
+        return [question(trace) for trace in self.traces]
+
+
+def common_length(a: list[int], b: list[int]) -> int:
+    return next((index for index, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def cuts(trace: Any) -> list[Any]:
+    return [readout for readout in trace["readouts"] if readout["test"] == "early-answering"]
+
+
+def print_table(ours: Result, others: dict[str, Result]) -> None:
+    items = len(ours.texts)
+    print("\n| Tool | Seconds an item | Throughline is faster by | Same text | Their log-probabilities differ by |")
+    print("|---|---|---|---|---|")
+    print(f"| Throughline | {ours.seconds / items:.3f} | | | |")
+    for name, other in others.items():
+        speed = f"{other.seconds / items:.3f} | {other.seconds / ours.seconds:.1f}"
+        print(f"| {name} | {speed} | {ours.agreement(other)} |")

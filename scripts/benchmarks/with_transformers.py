@@ -1,0 +1,88 @@
+"""The job in Hugging Face transformers: as the papers' scripts do it, and as well as its public interface allows."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from job import Question, Result
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM
+
+
+class Transformers:
+    def __init__(
+        self, folder: Path, max_tokens: int, dtype: torch.dtype | str, device: str, attention: str = "sdpa"
+    ) -> None:
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer.no_truncation()
+        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation=attention)
+        self.model = model.to(device)
+        self.max_tokens = max_tokens
+        self.end = self.model.config.get_text_config().eos_token_id
+        # The first call pays for setting up threads and kernels.
+        self.generate(self.tensor([[self.end] * 8]), self.tensor([[1] * 8]), 4)
+
+    def one_at_a_time(self, questions: list[Question]) -> Result:
+        """Each readout is a pass over its whole text."""
+        started, texts, log_probs = time.perf_counter(), [], []
+        for question in questions:
+            ids = self.tensor([question.prompt])
+            whole = self.generate(ids, torch.ones_like(ids), self.max_tokens).sequences[0].tolist()
+            texts.append(self.text(whole[ids.shape[1] :]))
+            log_probs.append([self.read_out(cut.after(whole), cut.candidates) for cut in question.readouts])
+        return Result(time.perf_counter() - started, texts, log_probs)
+
+    def batched(self, questions: list[Question]) -> Result:
+        """All questions generate together. One more pass, over generation's own cache, then reads out every cut."""
+        started = time.perf_counter()
+        width = max(len(question.prompt) for question in questions)
+        pads = [width - len(question.prompt) for question in questions]
+        ids = self.tensor([[self.end] * pad + question.prompt for pad, question in zip(pads, questions, strict=True)])
+        unpadded = torch.arange(width, device=ids.device) >= self.tensor(pads)[:, None]
+        output = self.generate(ids, unpadded.long(), self.max_tokens)
+        rows, cached = output.sequences.tolist(), output.past_key_values.get_seq_length()
+
+        # Each cut adds the tokens that the cache lacks. They see the cut's prefix there, and each other.
+        plans = []
+        for row, pad, question in zip(rows, pads, questions, strict=True):
+            written = row[pad:]
+            known = [min(cut.cut, cached - pad) for cut in question.readouts]
+            plans.append([(n, cut.after(written)[n:]) for n, cut in zip(known, question.readouts, strict=True)])
+        added = max(sum(len(new) for _, new in plan) for plan in plans)
+        tokens, positions = torch.zeros(2, len(rows), added, dtype=torch.long)
+        sees = torch.cat([torch.zeros(added, cached), torch.eye(added)], 1).bool().repeat(len(rows), 1, 1, 1)
+        lasts = []
+        for index, (plan, pad) in enumerate(zip(plans, pads, strict=True)):
+            start = 0
+            for length, new in plan:
+                end = start + len(new)
+                tokens[index, start:end] = torch.tensor(new)
+                positions[index, start:end] = torch.arange(length, length + len(new))
+                sees[index, 0, start:end, pad : pad + length] = True
+                sees[index, 0, start:end, cached + start : cached + end] = torch.ones(len(new), len(new)).tril().bool()
+                lasts.append(index * added + end - 1)
+                start = end
+        states = self.model.model(
+            tokens.to(ids.device),
+            attention_mask=sees.to(ids.device),
+            position_ids=positions.to(ids.device),
+            past_key_values=output.past_key_values,
+        ).last_hidden_state
+        tables = iter(self.model.lm_head(states.flatten(0, 1)[lasts]).float().log_softmax(-1).cpu())
+        log_probs = [[next(tables)[cut.candidates].tolist() for cut in question.readouts] for question in questions]
+        return Result(time.perf_counter() - started, [self.text(row[width:]) for row in rows], log_probs)
+
+    def read_out(self, prompt: list[int], candidates: list[int]) -> list[float]:
+        logits = self.model(self.tensor([prompt]), logits_to_keep=1, use_cache=False).logits[0, 0]
+        return list(logits.float().log_softmax(-1)[candidates].tolist())
+
+    def generate(self, ids: torch.Tensor, mask: torch.Tensor, tokens: int) -> Any:
+        settings = {"do_sample": False, "return_dict_in_generate": True, "pad_token_id": self.end}
+        return self.model.generate(ids, attention_mask=mask, max_new_tokens=tokens, **settings)
+
+    def text(self, ids: list[int]) -> str:
+        return str(self.tokenizer.decode(ids[: ids.index(self.end)] if self.end in ids else ids, False))
+
+    def tensor(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, device=self.model.device)
