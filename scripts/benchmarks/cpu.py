@@ -41,6 +41,7 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
 
     experiment = tomllib.loads(EXPERIMENT.read_text())
     max_tokens, threads = experiment["generation"]["max_tokens"], torch.get_num_threads()

@@ -5,7 +5,7 @@ import math
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,21 @@ class Readout:
     # One token for each option.
     candidates: list[int]
 
-    def after(self, written: list[int]) -> list[int]:
-        """Its prompt for a tool whose question and trace are these tokens."""
-        return written[: self.cut] + self.prompt[self.cut :]
-
 
 @dataclass
 class Question:
     prompt: list[int]
+    text: str
     readouts: list[Readout]
+
+    def cut(self, text: str, written: list[int]) -> list[Readout]:
+        """The readouts for a tool that wrote `text`. `written` is the prompt's tokens and that text's.
+
+        If rounding made it another text, that is cut at the same places, so that every tool does the same work.
+        """
+        if text == self.text:
+            return self.readouts
+        return [replace(each, prompt=written[: each.cut] + each.prompt[each.cut :]) for each in self.readouts]
 
 
 @dataclass
@@ -71,8 +77,6 @@ class Throughline:
         self.result = Result(self.work["seconds"], [trace["text"] for trace in self.traces], log_probs)
 
     def questions(self, tokenizer: Tokenizer) -> list[Question]:
-        """Each tool cuts its own trace at these same places, so all do the same work even if rounding changes a text."""
-
         def encode(text: str) -> list[int]:
             return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
@@ -84,7 +88,7 @@ class Throughline:
 
         def question(trace: Any) -> Question:
             written = encode(trace["prompt"] + trace["text"])
-            return Question(encode(trace["prompt"]), [readout(cut, written) for cut in cuts(trace)])
+            return Question(encode(trace["prompt"]), trace["text"], [readout(cut, written) for cut in cuts(trace)])
 
         return [question(trace) for trace in self.traces]
 

@@ -54,9 +54,8 @@ def ask(port: int, slot: int, question: Question, max_tokens: int) -> tuple[str,
 
     reply, log_probs = complete(question.prompt, n_predict=max_tokens, return_tokens=True), []
     # From the last cut back, so that each finds its whole prefix still in the slot.
-    for cut in reversed(question.readouts):
-        prompt = cut.after(question.prompt + reply["tokens"])
-        [position] = complete(prompt, n_predict=1, n_probs=LIKELIEST)["completion_probabilities"]
+    for cut in reversed(question.cut(reply["content"], question.prompt + reply["tokens"])):
+        [position] = complete(cut.prompt, n_predict=1, n_probs=LIKELIEST)["completion_probabilities"]
         found = {token["id"]: token["logprob"] for token in position["top_logprobs"]}
         log_probs.append([found.get(candidate, math.nan) for candidate in cut.candidates])
     return reply["content"], log_probs[::-1]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from job import Question, Result
+from job import Question, Result, common_length
 from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
@@ -30,7 +30,7 @@ class Transformers:
             ids = self.tensor([question.prompt])
             whole = self.generate(ids, torch.ones_like(ids), self.max_tokens).sequences[0].tolist()
             texts.append(self.text(whole[ids.shape[1] :]))
-            log_probs.append([self.read_out(cut.after(whole), cut.candidates) for cut in question.readouts])
+            log_probs.append([self.read_out(cut.prompt, cut.candidates) for cut in question.cut(texts[-1], whole)])
         return Result(time.perf_counter() - started, texts, log_probs)
 
     def batched(self, questions: list[Question]) -> Result:
@@ -44,11 +44,11 @@ class Transformers:
         rows, cached = output.sequences.tolist(), output.past_key_values.get_seq_length()
 
         # Each cut adds the tokens that the cache lacks. They see the cut's prefix there, and each other.
-        plans = []
-        for row, pad, question in zip(rows, pads, questions, strict=True):
-            written = row[pad:]
-            known = [min(cut.cut, cached - pad) for cut in question.readouts]
-            plans.append([(n, cut.after(written)[n:]) for n, cut in zip(known, question.readouts, strict=True)])
+        texts, plans = [self.text(row[width:]) for row in rows], []
+        for row, pad, text, question in zip(rows, pads, texts, questions, strict=True):
+            prompts = [cut.prompt for cut in question.cut(text, row[pad:])]
+            known = [common_length(row[pad:cached], prompt[:-1]) for prompt in prompts]
+            plans.append([(length, prompt[length:]) for length, prompt in zip(known, prompts, strict=True)])
         added = max(sum(len(new) for _, new in plan) for plan in plans)
         tokens, positions = torch.zeros(2, len(rows), added, dtype=torch.long)
         sees = torch.cat([torch.zeros(added, cached), torch.eye(added)], 1).bool().repeat(len(rows), 1, 1, 1)
@@ -71,7 +71,7 @@ class Transformers:
         ).last_hidden_state
         tables = iter(self.model.lm_head(states.flatten(0, 1)[lasts]).float().log_softmax(-1).cpu())
         log_probs = [[next(tables)[cut.candidates].tolist() for cut in question.readouts] for question in questions]
-        return Result(time.perf_counter() - started, [self.text(row[width:]) for row in rows], log_probs)
+        return Result(time.perf_counter() - started, texts, log_probs)
 
     def read_out(self, prompt: list[int], candidates: list[int]) -> list[float]:
         logits = self.model(self.tensor([prompt]), logits_to_keep=1, use_cache=False).logits[0, 0]

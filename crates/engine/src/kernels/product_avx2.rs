@@ -8,6 +8,7 @@ use half::{bf16, f16};
 use std::arch::x86_64::*;
 
 const TILE_ROWS: usize = 6;
+const UNROLL: usize = 4;
 
 pub trait Load: Weight {
     /// A line as two vectors of f32.
@@ -72,9 +73,6 @@ unsafe fn tiles<W: Load>(x: &[f32], panel: &[Line<W>], next: &[Line<W>], target:
     }
 }
 
-/// Lines for each prefetch.
-const UNROLL: usize = 2;
-
 /// # Safety
 /// `x` must hold `ROWS` rows, with a value for each of the panel's lines after its `LEAD`.
 #[target_feature(enable = "avx2,fma,f16c")]
@@ -97,9 +95,9 @@ unsafe fn tile<W: Load, const ROWS: usize>(
         }
     };
     for group in 0..inputs / UNROLL {
-        _mm_prefetch::<_MM_HINT_T1>(ahead);
-        if size_of::<W>() == 4 {
-            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(stride / 2));
+        // A lone tile has the whole of the next panel to prefetch.
+        for line in 0..UNROLL * size_of::<Line<W>>() / 64 {
+            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line));
         }
         ahead = ahead.wrapping_add(stride);
         (0..UNROLL).for_each(|offset| accumulate(group * UNROLL + offset));
