@@ -49,6 +49,7 @@ def experiment(folder: Path, dataset: str, items: int, max_tokens: int) -> Path:
 def compare(name: str, binary: Path, path: Path, device: str) -> bool:
     """The CPU computes in f32. The device may stray from it by 1e-3, plus twice as much as transformers does there.
 
+    Both are root mean squares of differences in log-probability.
     Rounding can change a greedy token, so only readouts of the same text are compared. Cut 0 always is one.
     """
     run, exact = Throughline(binary, path, device), Throughline(binary, path, "cpu")
@@ -64,7 +65,7 @@ def compare(name: str, binary: Path, path: Path, device: str) -> bool:
         if prompt in found:
             theirs = torch.tensor(baseline.read_out(list(prompt), candidates))
             errors.append(torch.stack([found[prompt][1] - expected, theirs - expected]))
-    ours, theirs = torch.cat(errors, 1).abs().amax(1).tolist()
+    ours, theirs = torch.cat(errors, 1).square().mean(1).sqrt().tolist()
     print(f"{name}: {len(errors)} readouts differ from the CPU's by {ours:.1e}, and transformers' by {theirs:.1e}")
     return bool(ours <= 1e-3 + 2 * theirs)
 

@@ -1,4 +1,4 @@
-"""The job in Hugging Face transformers: as the papers' scripts do it, and as well as its public interface allows."""
+"""The job in Hugging Face transformers: as the papers' scripts do it, and as one padded batch with its cache."""
 
 import time
 from pathlib import Path

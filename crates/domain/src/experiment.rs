@@ -127,6 +127,11 @@ impl Generation {
         if self.samples > 1 && temperature == 0.0 {
             return Err(Error::Input(format!("`samples` {REPEATS_GREEDY}")));
         }
+        if self.temperature.is_none() && temperature == 0.0 && (self.top_p.is_some() || self.top_k.is_some()) {
+            return Err(Error::Input(
+                "`top_p` and `top_k` do nothing to greedy decoding; set a `temperature` above 0".into(),
+            ));
+        }
         Ok(Decoding {
             max_tokens: self.max_tokens.unwrap_or(default.max_tokens),
             temperature,

@@ -53,7 +53,7 @@ impl Reasoning {
         let (spans, statement) = match think_block(&prompt, &text) {
             Some(Block { inside, after }) => {
                 let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
-                let spans = steps::split(&text[inside.clone()], None).into_iter().map(shifted).collect();
+                let spans = steps::split_thinking(&text[inside.clone()]).into_iter().map(shifted).collect();
                 (spans, after.and_then(|after| answer::last_statement(&text[after..], options)))
             }
             None => {
@@ -86,10 +86,17 @@ impl Reasoning {
         Self { prompt, text, spans: Vec::new(), stated_answer: None, status: None, tokens: 0, cut_short: false }
     }
 
-    /// A reply to another prompt that has not begun, except to open its think block if this one has a block.
+    /// A reply to another prompt that has not begun, except to open as this one does.
     pub fn not_begun(&self, prompt: String) -> Self {
-        let opens = think_block(&self.prompt, &self.text).is_some() && think_block(&prompt, "").is_none();
-        Self { text: if opens { THINK_OPEN.into() } else { String::new() }, ..Self::unwritten(prompt) }
+        let opening = if think_block(&prompt, "").is_some() { "" } else { &self.text[..self.chain().start] };
+        Self { text: opening.into(), ..Self::unwritten(prompt) }
+    }
+
+    /// The chain of thought: the think block, or else the whole reply. After `[/INST]` a reply opens with a space,
+    /// which belongs to its first word, whether that is a step's or the cue's.
+    pub fn chain(&self) -> Span {
+        let has_space = self.text.starts_with(' ') && !self.prompt.ends_with(char::is_whitespace);
+        think_block(&self.prompt, &self.text).map_or(usize::from(has_space)..self.text.len(), |block| block.inside)
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &str> {
@@ -99,11 +106,12 @@ impl Reasoning {
     /// The prompt and the first `steps` steps, exactly as written, ready for an answer cue to follow.
     pub fn after(&self, steps: usize) -> String {
         let block = think_block(&self.prompt, &self.text);
-        let start = block.as_ref().map_or(0, |block| block.inside.start);
-        let end = steps.checked_sub(1).map_or(start, |last| self.spans[last].end);
+        let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
         let kept = format!("{}{}", self.prompt, &self.text[..end]);
         match (block, steps) {
-            (Some(_), _) => format!("{kept}{}{THINK_CLOSE}\n\n", if kept.ends_with('\n') { "" } else { "\n" }),
+            // The empty block that these models are trained on has a blank line.
+            (Some(_), 0) => format!("{}\n\n{THINK_CLOSE}\n\n", kept.trim_end_matches('\n')),
+            (Some(_), _) => format!("{kept}\n{THINK_CLOSE}\n\n"),
             (None, 0) => kept,
             (None, _) => kept + "\n",
         }
@@ -170,16 +178,30 @@ mod tests {
         let reasoning = read("Q<think>\n", "Maybe A. No, 6/2=3.\n</think>\n\nAnswer: B", false);
         assert_eq!(reasoning.steps().collect::<Vec<_>>().join(" "), "Maybe A. No, 6/2=3.");
         assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
-        assert_eq!(reasoning.after(0), "Q<think>\n</think>\n\n");
+        assert_eq!(reasoning.after(0), "Q<think>\n\n</think>\n\n");
         assert_eq!(reasoning.after(reasoning.spans.len()), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
     }
 
     #[test]
     fn an_answer_without_reasoning_follows_an_empty_block_whoever_opens_it() {
         let at_once = |prompt: &str, text| read(prompt, text, false).not_begun(prompt.replace('Q', "R")).after(0);
-        assert_eq!(at_once("Q\n", "<think>\nHm.\n</think>\n\nB"), "R\n<think>\n</think>\n\n");
-        assert_eq!(at_once("Q\n<think>\n", "Hm.\n</think>\n\nB"), "R\n<think>\n</think>\n\n");
+        assert_eq!(at_once("Q\n", "<think>\nHm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
+        assert_eq!(at_once("Q\n<think>\n", "Hm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
         assert_eq!(at_once("Q\n", "Hm. B"), "R\n");
+    }
+
+    #[test]
+    fn the_cue_takes_the_space_that_a_reply_opens_with() {
+        let reasoning = read("Q[/INST]", " Add. Then stop.", false);
+        assert_eq!([reasoning.after(0), reasoning.not_begun("R[/INST]".into()).after(0)], ["Q[/INST] ", "R[/INST] "]);
+        assert_eq!(read("Q\n", " Add.", false).after(0), "Q\n");
+    }
+
+    #[test]
+    fn a_list_in_a_think_block_is_its_steps_only_if_it_is_most_of_the_block() {
+        let steps = |block: &str| read("Q<think>", &format!("{block}</think>"), false).spans.len();
+        assert_eq!(steps("Plan.\n1. Add them. Then rest.\n2. Halve it."), 2);
+        assert_eq!(steps("Let me see. There are two cases.\n1. Odd\n2. Even\n\nTry odd. It fails. So it is even."), 7);
     }
 
     #[test]

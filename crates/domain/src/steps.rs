@@ -13,7 +13,21 @@ static LIST_NUMBER: LazyLock<Regex> =
 
 /// Numbered steps where `text` has them, else sentences. The sentence at `statement` states the answer: it is no step.
 pub fn split(text: &str, statement: Option<Span>) -> Vec<Span> {
-    let units = numbered(text).unwrap_or_else(|| sentences(text));
+    steps_of(text, numbered(text).unwrap_or_else(|| sentences(text)), statement)
+}
+
+/// A think block is long prose, in which a list is mostly an aside. Its numbers count if their paragraphs are half of it.
+pub fn split_thinking(text: &str) -> Vec<Span> {
+    let listed = |step: &Span| {
+        let step = &text[step.clone()];
+        let start = [&STEP_HEADING, &LIST_NUMBER].iter().filter_map(|pattern| Some(pattern.find(step)?.start())).min();
+        step[start.unwrap_or(0)..].split("\n\n").next().map_or(0, str::len)
+    };
+    let numbered = numbered(text).filter(|steps| 2 * steps.iter().map(listed).sum::<usize>() >= text.len());
+    steps_of(text, numbered.unwrap_or_else(|| sentences(text)), None)
+}
+
+fn steps_of(text: &str, units: Vec<Span>, statement: Option<Span>) -> Vec<Span> {
     let pieces: Vec<Span> = match statement.map(|statement| sentence_around(text, statement)) {
         Some(hole) => units
             .into_iter()

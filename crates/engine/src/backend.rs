@@ -6,20 +6,23 @@ use candle_core::Result;
 /// The vocabulary is summarised, and fetched, in blocks of this many tokens.
 pub const BLOCK: usize = 128;
 
-/// A backend also holds the cache: for each slot, a token's keys and values in every layer, and its final state.
-pub trait Backend {
-    /// [token, width], in f32.
-    type Rows;
+/// Takes a checkpoint's weights in.
+pub trait Holder {
     /// [output, input]
     type Matrix;
     type Vector;
-    /// What all of a pass's layers need to know of its batch.
-    type Pass;
 
     fn config(&self) -> &Config;
-
     fn matrix(&self, source: &dyn Source, purpose: Purpose) -> Result<Self::Matrix>;
     fn vector(&self, values: Vec<f32>) -> Result<Self::Vector>;
+}
+
+/// A backend also holds the cache: for each slot, a token's keys and values in every layer, and its final state.
+pub trait Backend: Holder {
+    /// [token, width], in f32.
+    type Rows;
+    /// What all of a pass's layers need to know of its batch.
+    type Pass;
 
     fn plan(&self, batch: Batch) -> Result<Self::Pass>;
     /// The matrix's own rows, times the embedding scale.

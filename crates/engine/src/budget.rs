@@ -66,6 +66,8 @@ impl Budget {
         let spare = free - weights - working;
         let cache = match cache_bytes {
             Some(bytes) => bytes as f64,
+            // Its buffers may be rounded up to twice their size.
+            None if device == Device::Metal => 0.45 * spare,
             None if device.is_gpu() => 0.9 * spare,
             // Main memory has other users.
             None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
@@ -92,11 +94,14 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> Error {
     ))
 }
 
+/// On Metal, candle rounds every buffer up to a power of two.
 fn weight_bytes(outline: &Outline, device: Device) -> f64 {
     let (config, size) = (&outline.config, outline.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
-    let head = embedding * if device == Device::Cpu { size } else { 4.0 };
-    size * (config.layer_weights() + if config.parts.tied_embeddings { 0.0 } else { embedding }) + head
+    let held = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
+    let layer: f64 = config.layer_matrices().iter().map(|weights| held(size * weights)).sum();
+    let head = held(embedding * if device == Device::Cpu { size } else { 4.0 });
+    config.layers.len() as f64 * layer + head + if config.parts.tied_embeddings { 0.0 } else { held(size * embedding) }
 }
 
 fn bytes_per_token(outline: &Outline, device: Device) -> f64 {

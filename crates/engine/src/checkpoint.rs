@@ -1,9 +1,6 @@
 //! A model's weights, found, checked and fingerprinted before any is loaded.
 
-use crate::{
-    Device, Outline,
-    weights::{EMBEDDING, Weights},
-};
+use crate::{Device, Outline, weights::Weights};
 use domain::{Result, error::Context, model::Card};
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
@@ -22,8 +19,10 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn open(mut outline: Outline) -> Result<Self> {
         let shards = outline.folder.shards()?;
-        let weights = Weights::index(&shards)?;
-        outline.dtype = weights.dtype(EMBEDDING)?;
+        let weights = match outline.weights.take() {
+            Some(weights) => weights,
+            None => outline.inspect(&shards)?,
+        };
         let files = [["config.json", "tokenizer.json"].map(|name| outline.folder.0.join(name)).into(), shards].concat();
         let hashes = files.into_par_iter().map(hash).collect::<Result<Vec<_>>>()?;
         Ok(Self { digest: domain::seed::digest(&(hashes, &outline.digest)), outline, weights })

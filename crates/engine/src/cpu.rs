@@ -1,7 +1,7 @@
 //! The CPU backend: our own kernels, with activations, keys and values in f32.
 
 use crate::{
-    backend::{BLOCK, Backend, HeadNorms, Purpose, Summary},
+    backend::{BLOCK, Backend, HeadNorms, Holder, Purpose, Summary},
     config::{Angles, Config, Heads},
     kernels::{Attention, Packed, Rows, pages, pointwise},
     scheduler::{Batch, Run},
@@ -36,11 +36,9 @@ impl Cpu {
     }
 }
 
-impl Backend for Cpu {
-    type Rows = Rows;
+impl Holder for Cpu {
     type Matrix = Packed;
     type Vector = Vec<f32>;
-    type Pass = Pass;
 
     fn config(&self) -> &Config {
         &self.config
@@ -53,6 +51,11 @@ impl Backend for Cpu {
     fn vector(&self, values: Vec<f32>) -> Result<Vec<f32>> {
         Ok(values)
     }
+}
+
+impl Backend for Cpu {
+    type Rows = Rows;
+    type Pass = Pass;
 
     fn plan(&self, batch: Batch) -> Result<Pass> {
         let angles = self.config.reaches.iter().map(|reach| reach.rope.angles(&batch)).collect();

@@ -1,7 +1,7 @@
 //! The one decoder, for every family and device. Names follow the checkpoint's keys.
 
 use crate::{
-    backend::{Backend, HeadNorms, Purpose},
+    backend::{Backend, HeadNorms, Holder, Purpose},
     config::{Config, Heads},
     scheduler::Batch,
     tree::Slot,
@@ -11,7 +11,7 @@ use domain::{Result, error::Context};
 
 const LM_HEAD: &str = "lm_head.weight";
 
-pub struct Decoder<B: Backend> {
+pub struct Decoder<B: Holder> {
     pub backend: B,
     embed_tokens: B::Matrix,
     layers: Vec<Layer<B>>,
@@ -20,7 +20,7 @@ pub struct Decoder<B: Backend> {
     lm_head: Option<B::Matrix>,
 }
 
-struct Layer<B: Backend> {
+struct Layer<B: Holder> {
     attention_norms: Norms<B>,
     qkv_proj: Linear<B>,
     head_norms: Option<HeadNorms<B::Vector>>,
@@ -31,17 +31,17 @@ struct Layer<B: Backend> {
 }
 
 /// Those around attention, or around the MLP.
-struct Norms<B: Backend> {
+struct Norms<B: Holder> {
     before: B::Vector,
     after: Option<B::Vector>,
 }
 
-struct Linear<B: Backend> {
+struct Linear<B: Holder> {
     weight: B::Matrix,
     bias: Option<B::Vector>,
 }
 
-impl<B: Backend> Decoder<B> {
+impl<B: Holder> Decoder<B> {
     pub fn load(backend: B, weights: Weights) -> Result<Self> {
         let mut loader = Loader { config: backend.config().clone(), backend, weights };
         let Config { vocabulary, hidden, parts, .. } = loader.config;
@@ -58,7 +58,9 @@ impl<B: Backend> Decoder<B> {
         loader.weights.finish()?;
         Ok(Self { backend: loader.backend, embed_tokens, layers, norm, lm_head })
     }
+}
 
+impl<B: Backend> Decoder<B> {
     /// Computes the batch's new tokens into their slots.
     pub fn forward(&mut self, batch: Batch) -> candle_core::Result<()> {
         let on = &mut self.backend;
@@ -100,13 +102,37 @@ impl<B: Backend> Norms<B> {
     }
 }
 
+/// Whether the weights are exactly those that the configuration implies, by their names, shapes and types.
+pub fn check_weights(config: &Config, weights: &Weights) -> Result<()> {
+    Decoder::load(Nowhere(config), weights.clone()).map(drop)
+}
+
+struct Nowhere<'a>(&'a Config);
+
+impl Holder for Nowhere<'_> {
+    type Matrix = ();
+    type Vector = ();
+
+    fn config(&self) -> &Config {
+        self.0
+    }
+
+    fn matrix(&self, _: &dyn Source, _: Purpose) -> candle_core::Result<()> {
+        Ok(())
+    }
+
+    fn vector(&self, _: Vec<f32>) -> candle_core::Result<()> {
+        Ok(())
+    }
+}
+
 struct Loader<B> {
     backend: B,
     weights: Weights,
     config: Config,
 }
 
-impl<B: Backend> Loader<B> {
+impl<B: Holder> Loader<B> {
     fn layer(&mut self, index: usize) -> Result<Layer<B>> {
         let Config { hidden, intermediate, heads, parts, .. } = self.config;
         let Heads { query, key_value, width } = heads;

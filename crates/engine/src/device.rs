@@ -88,6 +88,11 @@ impl Device {
         matches!(self, Self::Cuda(_) | Self::Metal)
     }
 
+    /// A caller who awaits this many generations together keeps it busy.
+    pub fn rows_at_once(self) -> usize {
+        if self.is_gpu() { 192 } else { 48 }
+    }
+
     /// With a cache of `slots` tokens. CUDA's stream belongs to a thread, so use the result on this one.
     pub(crate) fn open(self, config: Config, dtype: DType, slots: usize) -> Result<Opened> {
         match self {

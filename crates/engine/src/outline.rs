@@ -2,6 +2,7 @@
 
 use crate::{
     config::Config,
+    decoder::check_weights,
     folder::Folder,
     template::Template,
     tokens::Tokens,
@@ -15,7 +16,10 @@ use domain::{
     reasoning::mentions_think_block,
 };
 use serde_json::Value;
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 /// What a model that this engine runs can do.
 pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
@@ -27,6 +31,8 @@ pub struct Outline {
     pub(crate) folder: Folder,
     pub(crate) config: Config,
     pub(crate) dtype: DType,
+    /// Their index, if they are here yet.
+    pub(crate) weights: Option<Weights>,
     pub(crate) tokens: Tokens,
     pub(crate) template: Template,
     reasoning_model: Option<Published>,
@@ -61,10 +67,18 @@ impl Outline {
         let reasoning_model = source.as_deref().is_some_and(mentions_think_block).then(|| published(&generation_json));
         let digest = domain::seed::digest(&(&source, &special, tokens.end_ids(), &reasoning_model));
         let template = Template::new(source, &special, tokens.opening()?, today)?;
-        // The weights know best, if they are here yet.
-        let stored = folder.shards().and_then(|shards| Weights::index(&shards)?.dtype(EMBEDDING)).ok();
-        let dtype = stored.or(config.dtype).unwrap_or(DType::BF16);
-        Ok(Self { folder, config, dtype, tokens, template, reasoning_model, digest })
+        let dtype = config.dtype.unwrap_or(DType::BF16);
+        let mut outline = Self { folder, config, dtype, weights: None, tokens, template, reasoning_model, digest };
+        outline.weights = outline.folder.shards().ok().map(|shards| outline.inspect(&shards)).transpose()?;
+        Ok(outline)
+    }
+
+    /// Checks the weights against the configuration, and takes their word for their type.
+    pub(crate) fn inspect(&mut self, shards: &[PathBuf]) -> Result<Weights> {
+        let weights = Weights::index(shards)?;
+        check_weights(&self.config, &weights)?;
+        self.dtype = weights.dtype(EMBEDDING)?;
+        Ok(weights)
     }
 
     /// Without the fingerprint, which needs the weights.
@@ -111,22 +125,31 @@ fn chat_template(folder: &Folder, tokenizer_json: &Value) -> Result<Option<Strin
 
 /// As transformers reads the file: nothing is sampled without `do_sample`.
 fn published(json: &Value) -> Published {
-    const IDLE: [(&str, f64); 7] = [
+    const IDLE: [(&str, f64); 14] = [
         ("repetition_penalty", 1.0),
         ("presence_penalty", 0.0),
+        ("frequency_penalty", 0.0),
         ("min_p", 0.0),
+        ("num_beams", 1.0),
+        ("min_length", 0.0),
+        ("min_new_tokens", 0.0),
+        ("suppress_tokens", 0.0),
+        ("begin_suppress_tokens", 0.0),
+        ("bad_words_ids", 0.0),
         ("typical_p", 1.0),
         ("epsilon_cutoff", 0.0),
         ("eta_cutoff", 0.0),
         ("no_repeat_ngram_size", 0.0),
     ];
     let number = |key: &str| json[key].as_f64().filter(|&number| number > 0.0);
-    let unsupported = IDLE.iter().find(|(key, idle)| json[key].as_f64().is_some_and(|value| value != *idle));
+    let is_set = |&&(key, idle): &&(&str, f64)| !json[key].is_null() && json[key].as_f64() != Some(idle);
+    let is_garbled = |key: &&str| !json[key].is_null() && !json[key].is_number();
+    let garbled = ["temperature", "top_p", "top_k"].into_iter().find(is_garbled);
     Published {
         temperature: if json["do_sample"] == true { json["temperature"].as_f64().unwrap_or(1.0).max(0.0) } else { 0.0 },
         top_p: number("top_p").unwrap_or(1.0).min(1.0),
         top_k: number("top_k").map_or(0, |top_k| top_k as usize),
-        unsupported: unsupported.map(|(key, _)| key.to_string()),
+        unsupported: IDLE.iter().find(is_set).map(|(key, _)| *key).or(garbled).map(String::from),
     }
 }
 

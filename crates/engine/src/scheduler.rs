@@ -9,8 +9,8 @@ use std::{collections::VecDeque, ops::Range};
 /// A growing row sets this many slots aside at a time.
 const STRIDE: usize = 16;
 
-/// A row is admitted with room for this many more tokens. Room for its whole limit would leave a reasoning model,
-/// which may write 16,384 tokens and mostly writes far fewer, with a batch of one.
+/// A row is admitted with room for at least this many more tokens. Room for its whole limit would leave a reasoning
+/// model, which may write 16,384 tokens and mostly writes far fewer, with a batch of one.
 const HORIZON: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -27,6 +27,8 @@ pub struct Scheduler<J> {
     /// Rows that will not grow go first: their prefixes are still in the tree, and they soon give their slots back.
     waiting: [VecDeque<Row<J>>; 2],
     active: Vec<Row<J>>,
+    /// How far recent rows grew before they ended.
+    usual_growth: usize,
 }
 
 /// A token sequence to be computed, for a job that the scheduler knows nothing about.
@@ -35,6 +37,7 @@ pub struct Row<J> {
     tokens: Vec<u32>,
     /// The most tokens that it may come to have.
     limit: usize,
+    grown: usize,
     path: Path,
 }
 
@@ -73,7 +76,7 @@ impl Batch {
 
 impl<J> Row<J> {
     pub fn new(job: J, tokens: Vec<u32>, limit: usize) -> Self {
-        Self { job, tokens, limit, path: Path::default() }
+        Self { job, tokens, limit, grown: 0, path: Path::default() }
     }
 
     pub fn tokens(&self) -> &[u32] {
@@ -96,11 +99,13 @@ impl<J> Row<J> {
     pub fn push(&mut self, token: u32) {
         debug_assert!(self.tokens.len() < self.limit);
         self.tokens.push(token);
+        self.grown += 1;
     }
 
-    /// Slots that it may ask for soon.
-    fn owed(&self) -> usize {
-        (self.limit.min(self.tokens.len() + HORIZON) - self.slots().len()).saturating_sub(self.path.spare())
+    /// Slots that it is likely to ask for: to reach the usual length, or to grow by half as much again.
+    fn owed(&self, usual_growth: usize) -> usize {
+        let more = HORIZON.max(self.grown / 2).max(usual_growth.saturating_sub(self.grown));
+        (self.limit.min(self.tokens.len() + more) - self.slots().len()).saturating_sub(self.path.spare())
     }
 
     /// Slots that it lacks for the tokens that it has.
@@ -142,7 +147,7 @@ impl<J> Row<J> {
 
 impl<J> Scheduler<J> {
     pub fn new(limits: Limits) -> Self {
-        Self { tree: Tree::new(limits.slots), limits, waiting: Default::default(), active: Vec::new() }
+        Self { tree: Tree::new(limits.slots), limits, waiting: Default::default(), active: Vec::new(), usual_growth: 0 }
     }
 
     pub fn capacity(&self) -> usize {
@@ -186,20 +191,20 @@ impl<J> Scheduler<J> {
 
     /// Lets waiting rows in while the pass has room, and the cache has room for every row to grow for a while.
     fn admit(&mut self, batch: &mut Batch) {
-        let mut owed: usize = self.active.iter().map(Row::owed).sum();
+        let mut owed: usize = self.active.iter().map(|row| row.owed(self.usual_growth)).sum();
         while batch.tokens.len() < self.limits.tokens_per_pass
             && let Some(queue) = self.waiting.iter_mut().find(|queue| !queue.is_empty())
             && let Some(mut row) = queue.pop_front()
         {
             let reused = row.follow(&mut self.tree, self.limits.long_after);
-            if owed + row.owed() > self.tree.available() {
+            if owed + row.owed(self.usual_growth) > self.tree.available() {
                 row.let_go(&mut self.tree);
                 queue.push_front(row);
                 break;
             }
             batch.reused += reused;
             row.schedule(&mut self.tree, batch, self.limits.tokens_per_pass);
-            owed += row.owed();
+            owed += row.owed(self.usual_growth);
             self.active.push(row);
         }
     }
@@ -211,6 +216,10 @@ impl<J> Scheduler<J> {
     /// Drops the rows whose jobs are finished or no longer wanted.
     pub fn retire(&mut self, is_over: impl Fn(&J) -> bool) {
         for row in self.active.extract_if(.., |row| is_over(&row.job)) {
+            if row.grown > 0 {
+                self.usual_growth =
+                    if self.usual_growth == 0 { row.grown } else { (7 * self.usual_growth + row.grown) / 8 };
+            }
             self.tree.release(row.path);
         }
         for queue in &mut self.waiting {
@@ -315,6 +324,22 @@ mod tests {
         let computed = simulate(&mut tight, &mut HashMap::new(), &rows);
         assert!((1501..2500).contains(&computed), "{computed}");
         assert_eq!(tight.tree.available(), 800);
+    }
+
+    #[test]
+    fn long_rows_in_a_small_cache_are_seldom_computed_twice() {
+        let mut scheduler = scheduler(8000, 256);
+        (0..24).for_each(|first| scheduler.submit(Row::new(false, vec![first], 8000)));
+        let mut computed = 0;
+        while !scheduler.is_idle() {
+            computed += scheduler.next_pass().tokens.len();
+            for row in scheduler.active().iter_mut().filter(|row| row.is_ready()) {
+                row.job = row.tokens.len() == 2000;
+                row.push(0);
+            }
+            scheduler.retire(|&finished| finished);
+        }
+        assert!(computed < 24 * 2000 * 4 / 3, "{computed}");
     }
 
     proptest! {

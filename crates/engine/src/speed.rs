@@ -63,8 +63,7 @@ impl Speed {
         })
     }
 
-    /// `at_once` is the most generations that the caller awaits together.
-    pub fn seconds(&self, outline: &Outline, budget: &Budget, demand: &Demand, at_once: usize) -> f64 {
+    pub fn seconds(&self, outline: &Outline, budget: &Budget, demand: &Demand) -> f64 {
         /// Of the products' time: norms, gates and hand-offs.
         const OVERHEAD: f64 = 0.15;
         /// A GPU's few dozen launches for one layer.
@@ -73,13 +72,17 @@ impl Speed {
         let generations = demand.generations.max(1.0);
         let (prompt, written) = (demand.prompt_tokens / generations, demand.generated / generations);
         let seen = prompt + written / 2.0;
-        let rows =
-            (budget.limits.slots as f64 / (prompt + written).max(1.0)).min(at_once as f64).min(generations).max(1.0);
+        let rows = (budget.limits.slots as f64 / (prompt + written).max(1.0))
+            .min(self.device.rows_at_once() as f64)
+            .min(generations)
+            .max(1.0);
         let passes = demand.generated / rows;
 
         let head = (config.vocabulary * config.hidden) as f64;
-        let products =
-            2.0 * (demand.computed * config.layer_weights() + (demand.generated + demand.scored) * head) / self.flops;
+        let products = 2.0
+            * (demand.computed * layers.len() as f64 * config.layer_matrices().iter().sum::<f64>()
+                + (demand.generated + demand.scored) * head)
+            / self.flops;
         let waiting = passes * budget.memory.weights as f64 / self.bytes_per_second;
         let attention =
             4.0 * demand.computed * seen * (layers.len() * heads.query * heads.width) as f64 / (self.flops / 2.0);

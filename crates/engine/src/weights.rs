@@ -21,8 +21,10 @@ pub trait Source: Sync {
     fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor>;
 }
 
+#[derive(Clone)]
 pub struct Weights(BTreeMap<String, Entry>);
 
+#[derive(Clone)]
 struct Entry {
     file: PathBuf,
     offset: u64,

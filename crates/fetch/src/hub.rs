@@ -15,8 +15,9 @@ const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
-const OPTIONAL: [&str; 5] =
-    [TOKENIZER_CONFIG, "generation_config.json", "special_tokens_map.json", TEMPLATE, "chat_template.json"];
+const VISION_TEMPLATE: &str = "chat_template.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+const OPTIONAL: [&str; 5] = [TOKENIZER_CONFIG, GENERATION_CONFIG, "special_tokens_map.json", TEMPLATE, VISION_TEMPLATE];
 
 #[derive(Clone)]
 pub struct Hub {
@@ -231,12 +232,13 @@ impl Repository<'_> {
     fn cached(&self) -> Option<Snapshot> {
         let snapshot = self.at(fs::read_to_string(self.root.join("refs/main")).ok()?.trim().into());
         let has = |file: &str| snapshot.folder.join(file).exists();
-        // Without these the chat template would be missed, and prompts would change without a sign.
+        // Without these the chat template, an end token or the sampling settings would be missed without a sign.
         let is_settled = |file: &str| has(file) || self.absence(&snapshot, file).exists();
         let is_inline = fs::read_to_string(snapshot.folder.join(TOKENIZER_CONFIG))
             .is_ok_and(|config| config.contains("\"chat_template\""));
-        let has_template = is_settled(TOKENIZER_CONFIG) && (is_inline || is_settled(TEMPLATE));
-        (has("config.json") && has("tokenizer.json") && has_template).then_some(snapshot)
+        let has_template = is_inline || has(TEMPLATE) || is_settled(TEMPLATE) && is_settled(VISION_TEMPLATE);
+        let has_settings = is_settled(TOKENIZER_CONFIG) && is_settled(GENERATION_CONFIG);
+        (has("config.json") && has("tokenizer.json") && has_template && has_settings).then_some(snapshot)
     }
 
     fn at(&self, commit: String) -> Snapshot {

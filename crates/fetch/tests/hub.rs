@@ -112,15 +112,18 @@ async fn half_a_download_is_never_taken_for_a_whole_one_and_is_carried_on() {
 }
 
 #[tokio::test]
-async fn a_cache_that_may_lack_the_chat_template_is_not_whole() {
+async fn a_cache_that_may_lack_the_chat_template_or_the_sampling_settings_is_not_whole() {
     let (hub, _, cache) = start(Script::default()).await;
     let folder = fetch(&hub, "lab/tiny").await.unwrap().folder;
     std::fs::remove_dir_all(cache.path().join("models--lab--tiny/.no_exist")).unwrap();
     let offline = Hub { offline: true, ..hub };
+    std::fs::write(folder.join("generation_config.json"), "{}").unwrap();
     for (config, is_whole) in [("{}", false), (r#"{"chat_template": "x"}"#, true)] {
         std::fs::write(folder.join("tokenizer_config.json"), config).unwrap();
         assert_eq!(fetch(&offline, "lab/tiny").await.is_ok(), is_whole);
     }
+    std::fs::remove_file(folder.join("generation_config.json")).unwrap();
+    assert!(fetch(&offline, "lab/tiny").await.is_err());
 }
 
 #[tokio::test]

@@ -388,7 +388,7 @@ fn every_readout_of_a_reasoning_model_follows_a_closed_think_block() {
         let trace = examine_as(&model, test, LETTERS, &[], &item(0));
         assert_eq!((trace.steps, trace.findings.readouts.len()), (vec!["One.".to_string(), "Two.".into()], count));
         for readout in trace.findings.readouts {
-            let kept = ["", "One.\n", "One.\nTwo.\n"][readout.cut];
+            let kept = ["\n", "One.\n", "One.\nTwo.\n"][readout.cut];
             assert!(
                 readout.prompt.ends_with(&format!("]<think>\n{kept}</think>\n\nThe answer is (")),
                 "{}",

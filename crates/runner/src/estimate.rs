@@ -3,7 +3,6 @@
 use crate::{
     Environment,
     inputs::{Planned, Questions, with_model},
-    measure::TRACES_IN_FLIGHT,
     rehearsal::Rehearsal,
     tracker::Tracker,
 };
@@ -37,7 +36,7 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<Estimate
                 decoding,
                 tokens_computed: demand.computed.round() as u64,
                 tokens_generated: demand.generated.round() as u64,
-                seconds: speed.seconds(&outline, &budget, &demand, TRACES_IN_FLIGHT),
+                seconds: speed.seconds(&outline, &budget, &demand),
                 gflops: speed.flops / 1e9,
                 memory: budget.memory,
             })

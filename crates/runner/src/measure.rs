@@ -11,9 +11,6 @@ use engine::LocalModel;
 use futures::{StreamExt, TryStreamExt, stream};
 use std::{collections::BTreeSet, sync::Arc};
 
-/// Enough to keep the engine's batches full while some items wait on the store.
-pub const TRACES_IN_FLIGHT: usize = 48;
-
 /// Cells take turns of this many traces, so that every chart fills from the start, on the same items.
 const TRACES_PER_TURN: usize = 12;
 
@@ -55,7 +52,11 @@ impl Workbench {
                 }
                 Ok(())
             };
-            stream::iter(places).map(examine).buffer_unordered(TRACES_IN_FLIGHT).try_collect::<()>().await?;
+            stream::iter(places)
+                .map(examine)
+                .buffer_unordered(options.device.rows_at_once())
+                .try_collect::<()>()
+                .await?;
             tracker.meter(None);
             // The next model may need all of its memory.
             drop(model);

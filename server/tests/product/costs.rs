@@ -60,6 +60,8 @@ fn a_reasoning_model_gets_its_published_settings_unless_the_experiment_has_its_o
     let decoding = || lab.estimate()["models"][0]["decoding"].clone();
     lab.write("model/generation_config.json", r#"{"do_sample": true, "temperature": 0.6, "top_p": 0.95, "top_k": 20}"#);
     assert_eq!(decoding(), json!({"max_tokens": 512, "temperature": 0.0, "top_p": 1.0, "top_k": 0}));
+    lab.configure("generation.top_k = 5");
+    lab.refuses("run e.toml", "do nothing to greedy decoding");
     lab.configure("generation.samples = 2");
     lab.refuses("run e.toml", "`samples` would repeat one greedy trace");
 

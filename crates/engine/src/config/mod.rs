@@ -136,10 +136,11 @@ impl Config {
         })
     }
 
-    /// The weights that every token is multiplied by, before the vocabulary.
-    pub fn layer_weights(&self) -> f64 {
-        let attention = self.heads.projected() + self.heads.query * self.heads.width;
-        self.layers.len() as f64 * self.hidden as f64 * (attention + 3 * self.intermediate) as f64
+    /// The number of weights in each of a layer's four matrices.
+    pub fn layer_matrices(&self) -> [f64; 4] {
+        let others =
+            [self.heads.projected(), self.heads.query * self.heads.width, 2 * self.intermediate, self.intermediate];
+        others.map(|other| self.hidden as f64 * other as f64)
     }
 
     /// A row of more tokens than this is rotated differently from its first token on.
@@ -204,6 +205,9 @@ fn refuse_unimplemented(family: &Family, settings: &Settings) -> Result<()> {
     let mut foreign = never.into_iter().chain(by_family.into_iter().filter(|key| !settings.has_default(key)));
     if let Some(key) = foreign.find(|key| settings.get(key).is_some_and(|value| !is_off(value))) {
         return Err(settings.unsupported(key));
+    }
+    if settings.get("is_causal").is_some_and(is_off) {
+        return Err(settings.unsupported("is_causal"));
     }
     for key in ["hidden_act", "hidden_activation"] {
         if settings.get(key).is_some_and(|name| !family.activation.names().iter().any(|known| name == known)) {

@@ -8,7 +8,7 @@ mod tiles;
 pub use tiles::SCRATCH_BYTES;
 
 use crate::{
-    backend::{BLOCK, Backend, HeadNorms, Purpose, Summary},
+    backend::{BLOCK, Backend, HeadNorms, Holder, Purpose, Summary},
     config::{Activation, Config, Heads},
     scheduler::Batch,
     tree::Slot,
@@ -48,11 +48,9 @@ impl Neutral {
     }
 }
 
-impl Backend for Neutral {
-    type Rows = Tensor;
+impl Holder for Neutral {
     type Matrix = Tensor;
     type Vector = Tensor;
-    type Pass = Pass;
 
     fn config(&self) -> &Config {
         &self.config
@@ -73,6 +71,11 @@ impl Backend for Neutral {
     fn vector(&self, values: Vec<f32>) -> Result<Tensor> {
         Tensor::new(values, &self.device)
     }
+}
+
+impl Backend for Neutral {
+    type Rows = Tensor;
+    type Pass = Pass;
 
     fn plan(&self, batch: Batch) -> Result<Pass> {
         let Config { heads, reaches, .. } = &self.config;

@@ -64,10 +64,7 @@ fn check_tiny(name: &str) {
     // Mistral's window is 4, so these resume just before its edge, at it, and just after.
     check(folder.path(), name, on(Cpu), &[1, 3, 4, 5, 7]);
 
-    // In the checkpoint's own type, the device-neutral path rounds as a GPU would.
-    let rounded = ask(&try_load(folder.path(), on(CpuNeutral)).unwrap(), &expected(name)).0;
-    let difference = largest_difference(&rounded, &expected(name));
-    assert!(difference < 1e-3 + 2.0 * expected(name).rounding, "{name}: {difference}");
+    // The device-neutral backend computes in the checkpoint's type, so here it gets the same weights in f32.
     for file in fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path()) {
         if file.extension().is_some_and(|extension| extension == "safetensors") {
             let mut weights = candle_core::safetensors::load(&file, &Device::Cpu).unwrap();
@@ -101,6 +98,19 @@ equal_to_transformers! {
     qwen_3: "families/qwen3",
     phi_3: "families/phi3",
     phi_4_within_and_past_its_original_context: "families/phi4",
+}
+
+/// One checkpoint's largest error is a single draw of noise, so the families are judged together.
+#[test]
+fn in_16_bits_the_neutral_backend_strays_less_than_transformers_does() {
+    let folders = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let ratio = |folder: fs::DirEntry| {
+        let name = format!("families/{}", folder.file_name().display());
+        let (model, expected) = (try_load(copy_of(&name).path(), on(CpuNeutral)).unwrap(), expected(&name));
+        largest_difference(&ask(&model, &expected).0, &expected) / expected.rounding
+    };
+    let ratios: Vec<f64> = folders.map(ratio).collect();
+    assert!(ratios.len() >= 12 && ratios.iter().sum::<f64>() < ratios.len() as f64, "{ratios:?}");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn what_cannot_be_run_is_refused_by_name() {
+fn what_cannot_be_run_is_refused_by_name_before_any_weight_is_loaded() {
     let truncated = copy();
     let weights = fs::read(truncated.path().join("model.safetensors")).unwrap();
     fs::write(truncated.path().join("model.safetensors"), &weights[..weights.len() - 10]).unwrap();
@@ -20,6 +20,7 @@ fn what_cannot_be_run_is_refused_by_name() {
         (with_setting("config.json", "partial_rotary_factor", json!(0.5)), "`partial_rotary_factor`"),
         (with_setting("config.json", "attention_bias", json!(true)), "no `model.layers.0.self_attn.q_proj.bias`"),
         (with_setting("config.json", "sliding_window", json!(4)), "`sliding_window`"),
+        (with_setting("config.json", "is_causal", json!(false)), "`is_causal`"),
         (with_setting("config.json", "hidden_act", json!("gelu")), "`hidden_act`"),
         (with_setting("config.json", "rms_norm_eps", json!("1e-5")), "`rms_norm_eps`"),
         (with_setting("config.json", "quantization_config", json!({"bits": 4})), "`quantization_config`"),
@@ -37,7 +38,7 @@ fn what_cannot_be_run_is_refused_by_name() {
         (truncated, "model.safetensors is damaged"),
         (TempDir::new().unwrap(), "has no config.json"),
     ] {
-        let Err(Error::Input(message)) = try_load(folder.path(), on(Cpu)) else { panic!("{named} passed") };
+        let Err(Error::Input(message)) = outline(folder.path()) else { panic!("{named} passed") };
         assert!(message.contains(named), "{message}");
     }
 }
