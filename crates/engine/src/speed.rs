@@ -29,7 +29,8 @@ pub struct Speed {
 impl Speed {
     /// Takes a few tenths of a second.
     pub fn measure(outline: &Outline, device: Device) -> Result<Self> {
-        static KEPT: Mutex<BTreeMap<(Device, &str), (Instant, Speed)>> = Mutex::new(BTreeMap::new());
+        type DeviceAndDtype = (Device, &'static str);
+        static KEPT: Mutex<BTreeMap<DeviceAndDtype, (Instant, Speed)>> = Mutex::new(BTreeMap::new());
         let (mut kept, key) = (KEPT.lock().unwrap_or_else(PoisonError::into_inner), (device, outline.dtype.as_str()));
         if let Some((_, speed)) = kept.get(&key).filter(|(since, _)| since.elapsed() < KEPT_FOR) {
             return Ok(*speed);
