@@ -49,7 +49,6 @@ impl<B: Holder> Decoder<B> {
         let norm = loader.norm("model.norm", hidden)?;
         let embedding = loader.weights.stacked(&[(EMBEDDING.into(), vocabulary)], hidden)?;
         let (embed_tokens, lm_head) = if parts.tied_embeddings {
-            loader.weights.drop_copy(LM_HEAD, &embedding)?;
             (loader.matrix(&embedding, Purpose::Logits)?, None)
         } else {
             let head = loader.weights.stacked(&[(LM_HEAD.into(), vocabulary)], hidden)?;
@@ -103,7 +102,12 @@ impl<B: Backend> Norms<B> {
 }
 
 /// Whether the weights are exactly those that the configuration implies, by their names, shapes and types.
-pub fn check_weights(config: &Config, weights: &Weights) -> Result<()> {
+/// A tied model's spare copy of its embedding is dropped here, so that loading need not compare the two again.
+pub fn check_weights(config: &Config, weights: &mut Weights) -> Result<()> {
+    if config.parts.tied_embeddings {
+        let embedding = weights.clone().stacked(&[(EMBEDDING.into(), config.vocabulary)], config.hidden)?;
+        weights.drop_copy(LM_HEAD, &embedding)?;
+    }
     Decoder::load(Nowhere(config), weights.clone()).map(drop)
 }
 

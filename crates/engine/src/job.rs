@@ -24,7 +24,6 @@ pub enum Request {
 pub enum Job {
     Write {
         request: Generate,
-        prompt_tokens: usize,
         sampler: Sampler,
         reply: Option<Reply<Generation>>,
     },
@@ -53,10 +52,10 @@ pub fn read(row: &mut Row<Job>, offset: usize, logits: &Logits, tokens: &Tokens)
 
 /// The finished generation, if `token` ends it.
 fn ending(row: &Row<Job>, token: u32, tokens: &Tokens) -> Result<Option<Generation>> {
-    let Job::Write { request, prompt_tokens, .. } = &row.job else { return Ok(None) };
+    let Job::Write { request, .. } = &row.job else { return Ok(None) };
     let ended = tokens.end_ids().contains(&token);
     let full = row.tokens().len() == row.limit();
-    let (prompt, written) = row.tokens().split_at(*prompt_tokens);
+    let (prompt, written) = row.given_and_grown();
     if !ended && !full && !may_stop(written, token, &request.stop, tokens)? {
         return Ok(None);
     }
@@ -96,11 +95,7 @@ impl Request {
                 // The last token is chosen but never computed.
                 let limit = prompt.len().saturating_add(request.max_tokens).min(context) - 1;
                 let sampler = Sampler::new(request.sampling);
-                vec![Row::new(
-                    Job::Write { request, prompt_tokens: prompt.len(), sampler, reply: Some(reply) },
-                    prompt,
-                    limit,
-                )]
+                vec![Row::new(Job::Write { request, sampler, reply: Some(reply) }, prompt, limit)]
             }
             Self::ReadOut(query, replies) => {
                 let encoded = tokens.branches(&query).and_then(|branches| {

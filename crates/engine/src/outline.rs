@@ -75,8 +75,8 @@ impl Outline {
 
     /// Checks the weights against the configuration, and takes their word for their type.
     pub(crate) fn inspect(&mut self, shards: &[PathBuf]) -> Result<Weights> {
-        let weights = Weights::index(shards)?;
-        check_weights(&self.config, &weights)?;
+        let mut weights = Weights::index(shards)?;
+        check_weights(&self.config, &mut weights)?;
         self.dtype = weights.dtype(EMBEDDING)?;
         Ok(weights)
     }

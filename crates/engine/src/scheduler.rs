@@ -83,6 +83,11 @@ impl<J> Row<J> {
         &self.tokens
     }
 
+    /// The tokens that it began with, and those that it has grown by.
+    pub fn given_and_grown(&self) -> (&[u32], &[u32]) {
+        self.tokens.split_at(self.tokens.len() - self.grown)
+    }
+
     pub fn limit(&self) -> usize {
         self.limit
     }

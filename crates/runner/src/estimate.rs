@@ -1,4 +1,4 @@
-//! What an experiment will cost, from a rehearsal of a few items in each cell. No weight is downloaded or read.
+//! What an experiment will cost, from a rehearsal of a few items in each cell. Weights are not downloaded or loaded.
 
 use crate::{
     Environment,

@@ -158,3 +158,14 @@ fn a_system_message_opens_the_first_turn_where_the_template_has_no_place_for_it(
     assert_eq!(render(refusing), "user: Be brief.\n\nWhy?|");
     assert_eq!(render(format!("{{% if m.role == 'user' %}}{turn}{{% endif %}}")), "user: Be brief.\n\nWhy?|");
 }
+
+#[test]
+fn a_tied_model_may_carry_a_copy_of_its_embedding() {
+    let folder = copy();
+    let path = folder.path().join("model.safetensors");
+    let mut weights = candle_core::safetensors::load(&path, &Device::Cpu).unwrap();
+    weights.insert("lm_head.weight".into(), weights["model.embed_tokens.weight"].clone());
+    candle_core::safetensors::save(&weights, path).unwrap();
+    let read = |folder: &Path| block_on(load(folder).read_out(&query("<s>The"))).unwrap();
+    assert_eq!(read(folder.path()), read(&fixture("bf16")));
+}
