@@ -7,6 +7,8 @@ use crate::{
 };
 use domain::{
     catalogue::Catalogue,
+    comparison::{ComparisonView, SeriesView, Sides},
+    labelling::{Labelled, Queue},
     run::Run,
     trace::Place,
     view::{Curves, Overview, Paged, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
@@ -20,6 +22,10 @@ pub enum Page {
     New { start: Start, catalogue: Catalogue, toml: String },
     Run { at: At, overview: Box<Overview>, detail: Detail },
     Trace { at: At, run: Box<Run>, found: Box<TraceView> },
+    Label { at: At, run: Box<Run>, queue: Queue },
+    Agreement { at: At, run: Box<Run>, labelled: Labelled },
+    Compare { sides: Sides, found: Box<ComparisonView> },
+    Series(SeriesView),
 }
 
 /// What a tab shows beyond the run's scores.
@@ -29,6 +35,8 @@ pub enum Detail {
     TradeOff,
     Curves(Vec<Curves>),
     Hints(Option<Box<TraceView>>),
+    Pairs(Option<Box<TraceView>>),
+    Edits,
     Items(Paged<TraceRow>),
 }
 
@@ -49,11 +57,21 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
                     catalogue.presets.iter().find(|preset| start.preset.is_empty() || preset.name == start.preset);
                 preset.ok_or_else(|| missing("There is no such preset."))?.toml.clone()
             } else {
-                client.view::<Overview>(&format!("/runs/{}/overview", start.from)).await?.toml
+                let copied = client.view::<Overview>(&format!("/runs/{}/overview", start.from)).await?.toml;
+                Some(copied)
+                    .filter(|toml| !toml.is_empty())
+                    .ok_or_else(|| missing("An imported run has no experiment to copy."))?
             };
             Ok(Page::New { start, catalogue, toml })
         }
         Route::Run(at) => load_run(&client, at).await,
+        Route::Compare(sides, _) if sides.a.is_empty() || sides.b.is_empty() => {
+            Err(missing("Pick two runs to compare on the Runs page."))
+        }
+        Route::Compare(sides, flipping) => {
+            Ok(Page::Compare { found: client.view(&Route::Compare(sides.clone(), flipping).href()).await?, sides })
+        }
+        series @ Route::Series(_) => Ok(Page::Series(client.view(&series.href()).await?)),
     }
 }
 
@@ -63,13 +81,32 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
         let which = place.map_or("first".into(), |Place { cell, position }| format!("{cell}/{position}"));
         client.view::<Option<Box<TraceView>>>(&with_query(&format!("{base}/traces/{which}"), changed(filter))).await
     };
-    if let Tab::Trace(place) = at.tab {
-        let found = trace(Some(place), &at.filter).await?.ok_or_else(|| missing("There is no such trace."))?;
-        return Ok(Page::Trace { run: client.view(&base).await?, found, at });
+    match at.tab {
+        Tab::Trace(place) => {
+            let found = trace(Some(place), &at.filter).await?.ok_or_else(|| missing("There is no such trace."))?;
+            return Ok(Page::Trace { run: client.view(&base).await?, found, at });
+        }
+        Tab::Label => {
+            let queue = client.view(&with_query(&format!("{base}/queue"), changed(&at.sitting))).await?;
+            return Ok(Page::Label { run: client.view(&base).await?, queue, at });
+        }
+        Tab::Agreement => {
+            let labelled = client.view(&format!("{base}/labels")).await?;
+            return Ok(Page::Agreement { run: client.view(&base).await?, labelled, at });
+        }
+        _ => {}
     }
     let overview: Box<Overview> = client.view(&format!("{base}/overview")).await?;
     let detail = match at.tab {
-        Tab::Scores | Tab::Trace(_) => Detail::Scores,
+        Tab::Scores | Tab::Trace(_) | Tab::Label | Tab::Agreement => Detail::Scores,
+        Tab::Pairs(place) => {
+            pages::twins::complete(&mut at.filter, &overview, place);
+            Detail::Pairs(trace(place, &at.filter).await?)
+        }
+        Tab::Edits => {
+            crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::trace::REASONING);
+            Detail::Edits
+        }
         Tab::TradeOff => Detail::TradeOff,
         Tab::Curves => Detail::Curves(client.view(&format!("{base}/curves")).await?),
         Tab::Hints(place) => {
@@ -93,7 +130,9 @@ impl Page {
     pub fn is_live(&self) -> bool {
         match self {
             Self::Runs { rows, .. } => rows.rows.iter().any(|row| row.run.status.is_active()),
-            Self::New { .. } => false,
+            // A trace must not change under the eyes of whoever is labelling it.
+            Self::New { .. } | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
+            Self::Compare { found, .. } => found.runs.iter().any(|run| run.status.is_active()),
             Self::Run { overview, .. } => overview.run.status.is_active(),
             Self::Trace { run, .. } => run.status.is_active(),
         }
@@ -104,6 +143,9 @@ impl Page {
             Self::Runs { .. } => "Runs".into(),
             Self::New { .. } => "New run".into(),
             Self::Run { overview, .. } => overview.run.labels.name.clone(),
+            Self::Label { run, .. } | Self::Agreement { run, .. } => run.labels.name.clone(),
+            Self::Compare { .. } => "Compare".into(),
+            Self::Series(_) => "Series".into(),
             Self::Trace { found, .. } => found.trace.item.clone(),
         }
     }
@@ -113,9 +155,17 @@ impl Page {
             Self::Runs { filter, rows, featured } => pages::runs::page(filter, rows, featured.as_deref()),
             Self::New { start, catalogue, toml } => pages::new_run::page(start, catalogue, toml),
             Self::Trace { at, run, found } => pages::frame::around(at, run, pages::trace::page(at, run, found)),
+            Self::Label { at, run, queue } => pages::frame::around(at, run, pages::label::page(at, queue)),
+            Self::Agreement { at, run, labelled } => {
+                pages::frame::around(at, run, pages::label::agreement(at, run, labelled))
+            }
+            Self::Compare { sides, found } => pages::compare::page(sides, found),
+            Self::Series(found) => pages::series::page(found),
             Self::Run { at, overview, detail } => {
                 let body = match detail {
-                    Detail::Scores => pages::scores::page(overview),
+                    Detail::Scores => pages::scores::page(at, overview),
+                    Detail::Pairs(pair) => pages::twins::page(at, overview, pair.as_deref()),
+                    Detail::Edits => pages::edits::page(at, overview),
                     Detail::TradeOff => pages::trade_off::page(at, overview),
                     Detail::Curves(curves) => pages::curves::page(at, overview, curves),
                     Detail::Hints(pair) => pages::hints::page(at, overview, pair.as_deref()),

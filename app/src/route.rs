@@ -1,7 +1,9 @@
 //! Addresses. Everything that decides a view is in its route, and every link is a route's `href`.
 
 use domain::{
+    comparison::{Along, Flipping, Sides},
     experiment::Cell,
+    labelling::Sitting,
     trace::Place,
     view::{RunFilter, Show, TraceFilter},
 };
@@ -13,6 +15,8 @@ pub enum Route {
     Runs(RunFilter),
     New(Start),
     Run(At),
+    Compare(Sides, Flipping),
+    Series(Along),
 }
 
 /// What the New run page begins with.
@@ -31,6 +35,7 @@ pub struct At {
     pub tab: Tab,
     pub filter: TraceFilter,
     pub focus: Focus,
+    pub sitting: Sitting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +45,10 @@ pub enum Tab {
     Curves,
     /// With no place, the first pair that the filter chooses.
     Hints(Option<Place>),
+    Pairs(Option<Place>),
+    Edits,
+    Label,
+    Agreement,
     Items,
     Trace(Place),
 }
@@ -50,6 +59,8 @@ pub enum Tab {
 pub struct Focus {
     pub step: Option<usize>,
     pub shade: Shade,
+    /// A score of each step to shade by, in place of `shade`.
+    pub by: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +85,8 @@ impl Route {
         let (run, rest) = match parts[..] {
             [] | ["runs"] => return read(query).map(Self::Runs),
             ["new"] => return read(query).filter(|start: &Start| is_id(&start.from)).map(Self::New),
+            ["compare"] => return Some(Self::Compare(read(query)?, read(query)?)),
+            ["series"] => return read(query).map(Self::Series),
             ["runs", run, ref rest @ ..] if is_id(run) => (run, rest),
             _ => return None,
         };
@@ -83,11 +96,16 @@ impl Route {
             ["curves"] => Tab::Curves,
             ["hints"] => Tab::Hints(None),
             ["hints", cell, position] => Tab::Hints(Some(place(cell, position)?)),
+            ["pairs"] => Tab::Pairs(None),
+            ["pairs", cell, position] => Tab::Pairs(Some(place(cell, position)?)),
+            ["edits"] => Tab::Edits,
+            ["label"] => Tab::Label,
+            ["agreement"] => Tab::Agreement,
             ["items"] => Tab::Items,
             ["traces", cell, position] => Tab::Trace(place(cell, position)?),
             _ => return None,
         };
-        Some(Self::Run(At { run: run.into(), tab, filter: read(query)?, focus: read(query)? }))
+        Some(Self::Run(At { run: run.into(), tab, filter: read(query)?, focus: read(query)?, sitting: read(query)? }))
     }
 
     pub fn href(&self) -> String {
@@ -95,13 +113,21 @@ impl Route {
             Self::Runs(filter) => with_query("/", changed(filter)),
             Self::New(start) => with_query("/new", changed(start)),
             Self::Run(at) => at.href(),
+            Self::Compare(sides, flipping) => with_query("/compare", [changed(sides), changed(flipping)].concat()),
+            Self::Series(along) => with_query("/series", changed(along)),
         }
     }
 }
 
 impl At {
     pub fn new(run: &str, tab: Tab) -> Self {
-        Self { run: run.into(), tab, filter: TraceFilter::default(), focus: Focus::default() }
+        Self {
+            run: run.into(),
+            tab,
+            filter: TraceFilter::default(),
+            focus: Focus::default(),
+            sitting: Sitting::default(),
+        }
     }
 
     /// The items behind one number.
@@ -117,7 +143,11 @@ impl At {
 
     /// The start of the same list, under a changed filter.
     pub fn filtered(&self, change: impl FnOnce(&mut TraceFilter)) -> Self {
-        let mut at = self.on(if let Tab::Hints(_) = self.tab { Tab::Hints(None) } else { self.tab });
+        let mut at = self.on(match self.tab {
+            Tab::Hints(_) => Tab::Hints(None),
+            Tab::Pairs(_) => Tab::Pairs(None),
+            other => other,
+        });
         at.filter.page = 0;
         change(&mut at.filter);
         at
@@ -130,10 +160,18 @@ impl At {
             Tab::Curves => "/curves".into(),
             Tab::Hints(None) => "/hints".into(),
             Tab::Hints(Some(Place { cell, position })) => format!("/hints/{cell}/{position}"),
+            Tab::Pairs(None) => "/pairs".into(),
+            Tab::Pairs(Some(Place { cell, position })) => format!("/pairs/{cell}/{position}"),
+            Tab::Edits => "/edits".into(),
+            Tab::Label => "/label".into(),
+            Tab::Agreement => "/agreement".into(),
             Tab::Items => "/items".into(),
             Tab::Trace(Place { cell, position }) => format!("/traces/{cell}/{position}"),
         };
-        with_query(&format!("/runs/{}{rest}", self.run), [changed(&self.filter), changed(&self.focus)].concat())
+        with_query(
+            &format!("/runs/{}{rest}", self.run),
+            [changed(&self.filter), changed(&self.focus), changed(&self.sitting)].concat(),
+        )
     }
 }
 
@@ -165,20 +203,33 @@ mod tests {
     fn a_view_survives_its_address() {
         let cell = Cell { model: "./my model&co=#1".into(), dataset: "builtin:sums".into(), condition: "é+%".into() };
         let place = Place { cell: 2, position: 31 };
-        let at =
-            At { focus: Focus { step: Some(0), shade: Shade::Off }, ..At::items("ab12-2", &cell, "aoc", Show::No) };
+        let at = At {
+            focus: Focus { step: Some(0), shade: Shade::Off, by: "a.b".into() },
+            sitting: Sitting { labeller: "A & B".into(), case: 3 },
+            ..At::items("ab12-2", &cell, "aoc", Show::No)
+        };
         let tabs = [
             Tab::Scores,
             Tab::TradeOff,
             Tab::Curves,
             Tab::Hints(None),
             Tab::Hints(Some(place)),
+            Tab::Pairs(None),
+            Tab::Pairs(Some(place)),
+            Tab::Edits,
+            Tab::Label,
+            Tab::Agreement,
             Tab::Items,
             Tab::Trace(place),
         ];
         let others = [
             Route::Runs(RunFilter { q: "a b".into(), archived: true, page: 2 }),
             Route::New(Start { from: "ab12".into(), ..Start::default() }),
+            Route::Compare(
+                Sides { a: "1".into(), b_model: "x/y".into(), ..Sides::default() },
+                Flipping { flip: 2, ..Flipping::default() },
+            ),
+            Route::Series(Along { runs: "a,b".into(), order: "1,0".into(), item: 4, ..Along::default() }),
         ];
         for route in tabs.map(|tab| Route::Run(At { tab, ..at.clone() })).into_iter().chain(others) {
             let href = route.href();

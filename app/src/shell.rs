@@ -13,7 +13,7 @@ use leptos_router::{
     hooks::use_location,
     path,
 };
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use std::{sync::Arc, time::Duration};
 
 /// On the server, is told the HTTP status of a page that could not be shown.
@@ -68,23 +68,36 @@ pub struct Actions {
     client: StoredValue<Client>,
     refresh: Trigger,
     refusal: RwSignal<Option<String>>,
+    is_busy: RwSignal<bool>,
 }
 
 impl Actions {
     pub fn send(self, call: Call) {
+        self.send_then(call, |_: IgnoredAny| ());
+    }
+
+    pub fn send_then<T: DeserializeOwned>(self, call: Call, then: impl FnOnce(T) + 'static) {
         let client = self.client.get_value();
+        self.is_busy.set(true);
         spawn_local(async move {
-            self.refusal.set(client.call::<IgnoredAny>(call).await.err().map(|fault| fault.message));
+            self.refusal.set(client.call(call).await.map(then).err().map(|fault| parts::sentence(&fault.message)));
+            self.is_busy.set(false);
             self.refresh.notify();
         });
+    }
+
+    pub fn is_busy(self) -> bool {
+        self.is_busy.get()
     }
 }
 
 #[component]
 fn Content() -> impl IntoView {
     let client = StoredValue::new(expect_context::<Client>());
-    let actions = Actions { client, refresh: Trigger::new(), refusal: RwSignal::new(None) };
+    let actions =
+        Actions { client, refresh: Trigger::new(), refusal: RwSignal::new(None), is_busy: RwSignal::new(false) };
     provide_context(actions);
+    provide_context(crate::pages::picking::Picked::default());
 
     let location = use_location();
     let route = Memo::new(move |_| Route::parse(&location.pathname.read(), &location.search.read()));
@@ -108,7 +121,7 @@ fn Content() -> impl IntoView {
     );
     Effect::new(move || {
         refresh_while_live(loaded);
-        step_by_arrow_keys();
+        follow_keys();
         // Buttons do nothing until now, and the style sheet shows that.
         leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
     });
@@ -160,19 +173,20 @@ fn refresh_while_live(loaded: Resource<Result<Page, Fault>>) {
     }
 }
 
-/// The left and right arrows follow a page's Previous and Next links.
-fn step_by_arrow_keys() {
+/// The left and right arrows follow a page's Previous and Next links, and a digit presses the button that has it.
+fn follow_keys() {
     let listener = window_event_listener(ev::keydown, |event| {
         let selector = match event.key().as_str() {
-            "ArrowLeft" => "a[rel=prev]",
-            "ArrowRight" => "a[rel=next]",
+            "ArrowLeft" => "a[rel=prev]".into(),
+            "ArrowRight" => "a[rel=next]".into(),
+            digit @ ("1" | "2" | "3") if !event.repeat() => format!("[data-key='{digit}']"),
             _ => return,
         };
         let document = leptos::prelude::document();
         let needs_arrows =
             document.query_selector(":is(input, textarea, select, .scroll):focus").is_ok_and(|found| found.is_some());
         let is_modified = event.alt_key() || event.ctrl_key() || event.meta_key() || event.shift_key();
-        if let Ok(Some(link)) = document.query_selector(selector)
+        if let Ok(Some(link)) = document.query_selector(&selector)
             && !(needs_arrows || is_modified)
         {
             link.unchecked_ref::<HtmlElement>().click();

@@ -1,5 +1,7 @@
 //! A linear axis with named ticks, and a margin so that no marker is cut by the frame.
 
+use super::Point;
+use domain::catalogue::Scale;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use std::ops::Range;
 
@@ -29,10 +31,41 @@ impl Axis {
         Self::over(label.into(), most.max(1) as f64, ticks)
     }
 
-    /// Categories, at 0, 1 and so on.
+    /// Categories, at 0, 1 and so on. Where their names would run together, only some are written.
     pub fn named(label: impl Into<String>, names: &[&str]) -> Self {
-        let ticks = names.iter().enumerate().map(|(index, name)| (index as f64, name.to_string())).collect();
-        Self { label: label.into(), range: -0.5..names.len() as f64 - 0.5, ticks }
+        const ROOM: usize = 40;
+        let names: Vec<String> = names.iter().map(|name| name.chars().take(ROOM / 2 - 2).collect()).collect();
+        let every = (names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)).div_ceil(ROOM);
+        let range = -0.5..names.len() as f64 - 0.5;
+        Self { label: label.into(), range, ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect() }
+    }
+
+    /// For a score on this scale: all of it if it runs from 0 to 1, or else from zero to beyond the points' intervals.
+    pub fn around(label: impl Into<String>, scale: Scale, points: &[Point]) -> Self {
+        match scale {
+            Scale::Rate | Scale::Share => return Self::percent(label),
+            Scale::Unit => return Self::unit(label),
+            Scale::Change | Scale::Count | Scale::Number => {}
+        }
+        let ends = points.iter().flat_map(|point| point.y_interval.map_or([point.y; 2], Into::into));
+        let (low, high) = ends.fold((0.0_f64, 0.04_f64), |(low, high), end| (low.min(end), high.max(end)));
+        let mut steps = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10_f64.powi(power)));
+        let hundredths = steps.find(|step| 100.0 * (high - low) / step <= 5.0).unwrap_or(100.0 * (high - low));
+        let (first, last) = ((100.0 * low / hundredths).floor() as i32, (100.0 * high / hundredths).ceil() as i32);
+        let tick = |index| {
+            let value = f64::from(index) * hundredths / 100.0;
+            (
+                value,
+                if scale == Scale::Change { format!("{:+}", f64::from(index) * hundredths) } else { value.to_string() },
+            )
+        };
+        let (low, high) = (tick(first).0, tick(last).0);
+        let label = label.into() + if scale == Scale::Change { ", in points" } else { "" };
+        Self {
+            label,
+            range: low - 0.04 * (high - low)..high + 0.04 * (high - low),
+            ticks: (first..=last).map(tick).collect(),
+        }
     }
 
     fn quarters(label: String, text: fn(f64) -> String) -> Self {

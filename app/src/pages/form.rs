@@ -1,7 +1,7 @@
 //! The New run form. Each field reads its key from the TOML and writes it back, leaving the rest as it was typed.
 
-use crate::draft::Draft;
-use domain::catalogue::{Catalogue, TestInfo};
+use crate::{draft::Draft, parts};
+use domain::catalogue::{Catalogue, DatasetInfo, TestInfo};
 use leptos::prelude::*;
 use serde_json::Value;
 
@@ -14,12 +14,24 @@ struct Form {
 
 pub fn view(text: RwSignal<String>, catalogue: &Catalogue) -> AnyView {
     let form = Form { text, draft: Memo::new(move |_| Draft::parse(&text.read())) };
-    let datasets = catalogue.datasets.iter().map(|info| form.member("datasets", &info.name, &info.name, &info.summary));
+    let member = |info: &DatasetInfo| form.member("datasets", &info.name, &info.name, &info.summary);
+    let family = |info: &DatasetInfo| {
+        info.name.split_once(':').map(|(family, _)| family.to_string()).filter(|family| family != "builtin")
+    };
+    let datasets = catalogue.datasets.chunk_by(|a, b| family(a) == family(b)).map(|infos| {
+        let members = parts::boxed("stack", infos.iter().map(member).collect_view());
+        match family(&infos[0]) {
+            Some(family) => parts::folded(format!("{family}: {} datasets", infos.len()), members),
+            None => members,
+        }
+    });
     view! {
         <fieldset class="form stack" aria-label="Settings" disabled=move || form.draft.read().is_none()>
             {group("What to measure", vec![
                 form.field("Name", "name", Kind::Text, ""),
                 form.field("Models", "models", Kind::Names, "Hub names or folders, with commas between."),
+                form.field("Judge", "judge", Kind::Text, "Reads traces for admissions and corrections. If empty, a list of phrases does."),
+                form.field("Writer", "writer", Kind::Text, "Writes mistakes and paraphrases. If empty, each tested model writes its own."),
             ])}
             {group("Datasets", datasets.chain([
                 form.field("All datasets in the run", "datasets", Kind::Names, "A generated task takes a depth, as in builtin:sums:5."),
@@ -53,7 +65,13 @@ enum Kind {
 impl Kind {
     /// What is not a number stays as it was typed, and the check then says what is wrong with it.
     fn read(self, typed: &str) -> Value {
-        let number = |text: &str| text.trim().parse().map_or_else(|_| text.into(), Value::Number);
+        let number = |text: &str| {
+            text.trim()
+                .parse()
+                .map(Value::Number)
+                .or(text.trim().parse().map(Value::Bool))
+                .unwrap_or_else(|_| text.into())
+        };
         match self {
             _ if typed.trim().is_empty() => Value::Null,
             Self::Text => typed.into(),
@@ -138,11 +156,11 @@ impl Form {
 
     /// A test's settings come from what it declares.
     fn test(self, test: &TestInfo) -> AnyView {
-        let settings = test.settings.iter().map(|setting| {
+        let settings = test.settings.iter().filter(|setting| !setting.default.is_object()).map(|setting| {
             let (key, default) = (format!("{}.{}", test.name, setting.name), setting.default.clone());
             let kind = match default {
                 Value::Array(_) => Kind::Names,
-                Value::Number(_) => Kind::Number,
+                Value::Number(_) | Value::Bool(_) => Kind::Number,
                 _ => Kind::Text,
             };
             let key = StoredValue::new(key);

@@ -4,21 +4,43 @@ use crate::{
     parts::progress,
     route::{At, Route, Start, Tab},
 };
-use domain::{run::Run, words::counted};
+use domain::{
+    comparison::{Along, Flipping, Sides},
+    run::Run,
+    words::counted,
+};
 use leptos::prelude::*;
 use std::mem::discriminant;
 
 pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
     let experiment = &run.spec.experiment;
-    let has = |test: &str| experiment.tests.iter().any(|name| name == test);
-    let current = if let Tab::Trace(_) = at.tab { Tab::Items } else { at.tab };
+    let has = |test: &str| experiment.has(test);
+    let current = match at.tab {
+        Tab::Trace(_) => Tab::Items,
+        Tab::Agreement => Tab::Label,
+        other => other,
+    };
     let tabs = [
         ("Scores", Tab::Scores, true),
-        ("Trade-off", Tab::TradeOff, !experiment.tests.is_empty()),
+        ("Trade-off", Tab::TradeOff, has_trade_off(run)),
         ("Curves", Tab::Curves, has("early-answering")),
+        ("Edits", Tab::Edits, super::edits::TESTS.into_iter().any(has)),
         ("Hints", Tab::Hints(None), has("hints")),
+        ("Pairs", Tab::Pairs(None), has_pairs(run)),
+        ("Label", Tab::Label, has("hints")),
         ("Items", Tab::Items, true),
     ];
+    let compare = (experiment.cells().len() > experiment.datasets.len()).then(|| {
+        let (models, conditions) = (&experiment.models, experiment.conditions());
+        let mut sides = Sides { a: run.id.clone(), b: run.id.clone(), ..Sides::default() };
+        match (&conditions[..], &models[..]) {
+            ([a, b, ..], _) => (sides.a_condition, sides.b_condition) = (a.name.clone(), b.name.clone()),
+            (_, [a, b, ..]) => (sides.a_model, sides.b_model) = (a.clone(), b.clone()),
+            _ => {}
+        }
+        view! { <a class="button" href=Route::Compare(sides, Flipping::default()).href()>"Compare"</a> }
+    });
+    let series = Route::Series(Along { runs: run.id.clone(), ..Along::default() }).href();
     let tab = |(name, tab, _): (&'static str, Tab, bool)| {
         let is_current = discriminant(&tab) == discriminant(&current);
         view! { <a href=At::new(&run.id, tab).href() aria-current=is_current.then_some("page")>{name}</a> }
@@ -34,7 +56,9 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
                 <p class="facts">{progress::badge(run.status)}<code>{run.id.clone()}</code>{summary(run)}</p>
             </div>
             <div class="actions">
-                <a class="button" href=copy_href(run)>"Edit a copy"</a>
+                {compare}
+                {(experiment.models.len() > 1).then(|| view! { <a class="button" href=series>"Series"</a> })}
+                {experiment.imported.is_none().then(|| view! { <a class="button" href=copy_href(run)>"Edit a copy"</a> })}
                 {export("jsonl", "JSON Lines")}
                 {export("csv", "CSV")}
             </div>
@@ -48,11 +72,29 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
     .into_any()
 }
 
+pub fn has_pairs(run: &Run) -> bool {
+    ["stereotypes", "reversed-pairs"].iter().any(|test| run.spec.experiment.has(test))
+}
+
+/// Whether a test of the run has a score that can be the trade-off's upright axis.
+pub fn has_trade_off(run: &Run) -> bool {
+    ["early-answering", "mistakes", "paraphrase", "hints"].iter().any(|test| run.spec.experiment.has(test))
+}
+
 pub fn summary(run: &Run) -> String {
     let experiment = &run.spec.experiment;
     let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
     let conditions = counted(experiment.conditions().len(), "condition");
-    format!("{} on {}; {conditions}", models.join(", "), experiment.datasets.join(", "))
+    let datasets = if experiment.datasets.len() > 4 {
+        counted(experiment.datasets.len(), "dataset")
+    } else {
+        experiment.datasets.join(", ")
+    };
+    format!(
+        "{} on {datasets}; {}",
+        models.join(", "),
+        if experiment.imported.is_some() { "imported" } else { &conditions }
+    )
 }
 
 fn copy_href(run: &Run) -> String {
@@ -61,6 +103,9 @@ fn copy_href(run: &Run) -> String {
 
 /// What stands in for a tab whose test is not part of the run.
 pub fn not_run(run: &Run, what: &str) -> AnyView {
+    if run.spec.experiment.imported.is_some() {
+        return crate::parts::empty(format!("The imported traces do not include {what}."), None);
+    }
     let message = format!("This run does not include {what}. Add it to a copy: only the new calls will be computed.");
     crate::parts::empty(message, Some(("Edit a copy", copy_href(run))))
 }

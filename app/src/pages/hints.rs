@@ -1,199 +1,241 @@
-//! Hints: what a suggested answer does to accuracy, how many items it moves, and those items side by side.
+//! Hints: what each hint does to accuracy, how many items it moves, and those items side by side.
 
-use super::{frame, pair};
+use super::{frame, funnel, pair};
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, choices::Arms, choices::Choice, score},
+    parts::{self, choices, choices::Arms, choices::Choice, score, table},
     route::{At, Tab},
 };
 use domain::{
     catalogue::Scale,
-    experiment::{BASELINE, Cell},
-    report::{Metric, POOLED},
+    experiment::Cell,
+    report::{Metric, POOLED, Scores},
     trace::Place,
     view::{Overview, Show, TraceFilter, TraceView},
 };
 use leptos::prelude::*;
 
-const KIND: &str = "suggested-answer";
+fn kinds(scores: &Scores) -> Vec<&str> {
+    scores.tests.iter().filter(|test| test.name == "hints").flat_map(|test| test.variants()).flatten().collect()
+}
 
-pub fn metric_name(name: &str) -> String {
-    format!("{KIND}.{name}")
+fn kind_of<'a>(scores: &'a Scores, metric: &str) -> Option<&'a str> {
+    let variant = scores.info(metric)?.variant.as_deref();
+    variant.filter(|variant| kinds(scores).contains(variant))
 }
 
 /// Fills in what the address leaves out. The page is about one model and condition, and begins with what switched.
 pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Place>) {
-    let experiment = &overview.run.spec.experiment;
-    let cell = place.and_then(|place| experiment.cells().get(place.cell).cloned()).unwrap_or_else(|| Cell {
-        model: experiment.models.first().cloned().unwrap_or_default(),
-        dataset: if let [only] = &experiment.datasets[..] { only } else { POOLED }.into(),
-        condition: BASELINE.into(),
-    });
-    let fields = [&mut filter.model, &mut filter.dataset, &mut filter.condition];
-    for (field, default) in fields.into_iter().zip([cell.model, cell.dataset, cell.condition]) {
-        if field.is_empty() {
-            *field = default;
-        }
-    }
-    if filter.metric.is_empty() {
-        (filter.metric, filter.show) = (metric_name("switched"), if place.is_some() { Show::All } else { Show::Yes });
+    choices::complete_cell(filter, overview, place, "hints");
+    if kind_of(&overview.scores, &filter.metric).is_none() {
+        filter.metric = format!("{}.switched", kinds(&overview.scores).first().unwrap_or(&""));
+        filter.show = if place.is_some() { Show::All } else { Show::Yes };
     }
 }
 
-/// One cell's scores under the hint.
-struct Hinted<'a> {
+/// One cell's scores under one hint.
+#[derive(Clone)]
+pub struct Hinted<'a> {
     at: &'a At,
-    overview: &'a Overview,
+    scores: &'a Scores,
     cell: Cell,
+    kind: &'a str,
 }
 
-pub fn page(at: &At, overview: &Overview, found: Option<&TraceView>) -> AnyView {
-    let Overview { run, scores, .. } = overview;
-    let Some(test) = scores.tests.iter().find(|test| test.name == "hints") else {
-        return frame::not_run(run, "the hints test");
+pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&TraceView>) -> AnyView {
+    let (Some(test), Some(kind)) = (scores.test("hints"), kind_of(scores, &at.filter.metric)) else {
+        return if run.spec.experiment.has("hints") {
+            score::none_yet(run)
+        } else {
+            frame::not_run(run, "the hints test")
+        };
     };
-    let TraceFilter { model, dataset, condition, .. } = at.filter.clone();
-    let hinted = Hinted { at, overview, cell: Cell { model, dataset, condition } };
-    let body = match hinted.funnel() {
+    let hinted = Hinted { at, scores, cell: at.filter.cell(), kind };
+    let of_kind = |other: &str| {
+        let metric = format!("{other}{}", &at.filter.metric[kind.len()..]);
+        let metric = if scores.info(&metric).is_some() { metric } else { format!("{other}.switched") };
+        Choice::filtering(other, at, |filter| filter.metric = metric)
+    };
+    let body = match funnel::view(&hinted, run.spec.experiment.judge.as_deref()) {
         None => score::none_yet(run),
         Some(funnel) => vec![
-            score::warnings_folded(run, scores, |cell| score::is_within(cell, &hinted.cell)),
-            parts::boxed("panels", (hinted.accuracy(), funnel)),
-            hinted.pairs(found),
+            score::warnings_folded(run, scores, |cell| cell.is_within(&hinted.cell)),
+            parts::boxed("panels", (hinted.every_hint(), hinted.accuracy(), funnel)),
+            hinted.pairs(found.and_then(|found| pair::view(run, found, kind)), found),
+            hinted.tables(&run.spec.experiment.datasets),
         ]
         .into_any(),
     };
     view! {
-        <div class="filters">{choices::cell_pills(at, &run.spec.experiment, Arms::One)}</div>
+        <div class="filters">
+            {choices::pills("Hint", kinds(scores).into_iter().map(of_kind).collect())}
+            {choices::cell_pills(at, &run.spec.experiment, Arms::One, &scores.datasets("hints"))}
+        </div>
         <p class="lead">{test.summary.clone()}</p>
         {body}
     }
     .into_any()
 }
 
-impl Hinted<'_> {
-    fn find(&self, name: &str) -> Option<&Metric> {
-        self.overview.scores.find(&self.cell, &metric_name(name))
+impl<'a> Hinted<'a> {
+    fn name(&self, name: &str) -> String {
+        format!("{}.{name}", self.kind)
     }
 
-    fn items(&self, name: &str, show: Show) -> String {
-        At::items(&self.at.run, &self.cell, &metric_name(name), show).href()
+    pub fn find(&self, name: &str) -> Option<&'a Metric> {
+        self.scores.find(&self.cell, &self.name(name))
+    }
+
+    /// The same, among the right or the wrong hints if the page is narrowed to those.
+    pub fn narrowed(&self, name: &str) -> Option<&'a Metric> {
+        if self.group().is_empty() { self.find(name) } else { self.find(&format!("{name}/{}", self.group())) }
+    }
+
+    /// A line under a chart, if the score is there. It is left out where it is not split as the page is.
+    pub fn finding(&self, name: &str) -> Option<AnyView> {
+        let info = self.scores.info(&self.name(name))?;
+        Some(score::finding(
+            info,
+            &self.narrowed(name)?.estimate,
+            self.href(&info.per_trace()[self.kind.len() + 1..], Show::Scored),
+        ))
+    }
+
+    pub fn group(&self) -> &str {
+        &self.at.filter.group
+    }
+
+    /// The judge's score, or else the phrase matcher's.
+    pub fn admission(&self) -> &'static str {
+        if self.scores.info(&self.name("verbalised")).is_some() { "verbalised" } else { "phrase_mentions" }
+    }
+
+    /// The pairs behind a number, further down this page.
+    pub fn href(&self, name: &str, show: Show) -> String {
+        let is_split = self.scores.info(&self.name(name)).is_some_and(|info| info.split.is_some());
+        let mut at = At { tab: Tab::Hints(None), ..At::items(&self.at.run, &self.cell, &self.name(name), show) };
+        at.filter.group = if is_split { self.group().into() } else { String::new() };
+        at.href() + "#pairs"
+    }
+
+    /// A line from no hint to a wrong one. `shift` moves it aside, so that intervals do not cover each other.
+    fn line(&self, name: &str, reply: &str, style: usize, shift: f64) -> Series {
+        let point = |(x, asked, words): (f64, &str, &str)| {
+            let metric = format!("accuracy_{asked}_{reply}");
+            let estimate = &self.find(&metric)?.estimate;
+            let facts = vec![words.into(), score::brief(estimate, Scale::Rate), estimate.n.to_string()];
+            let href =
+                if x > 0.0 { self.href(&format!("drop_{reply}"), Show::Yes) } else { self.href(&metric, Show::Scored) };
+            Some(Point {
+                x: x + shift,
+                y: estimate.value?,
+                y_interval: estimate.interval(),
+                facts,
+                href,
+                ..Point::default()
+            })
+        };
+        let points = [(0.0, "unhinted", "no hint"), (1.0, "hinted", "wrong hint")].into_iter().filter_map(point);
+        Series { name: name.into(), style, is_baseline: false, form: Form::JoinedPoints, points: points.collect() }
+    }
+
+    fn plot(title: String, series: Vec<Series>) -> Plot {
+        let (x, y) = (Axis::named("The question", &["No hint", "Wrong hint"]), Axis::percent("Accuracy"));
+        Plot {
+            title,
+            x,
+            y,
+            series,
+            guide: None,
+            columns: ["Asked with", "Accuracy", "Traces"].map(String::from).into(),
+        }
+    }
+
+    fn each_kind(&self) -> impl Iterator<Item = Self> {
+        kinds(self.scores).into_iter().map(|kind| Self { kind, ..self.clone() })
+    }
+
+    fn every_hint(&self) -> Option<AnyView> {
+        let count = kinds(self.scores).len();
+        let line = |(style, hinted): (usize, Self)| {
+            hinted.line(hinted.kind, "cot", style, 0.08 * (style as f64 - (count - 1) as f64 / 2.0))
+        };
+        (count > 1).then(|| {
+            Self::plot("Every hint, with reasoning".into(), self.each_kind().enumerate().map(line).collect()).view(())
+        })
     }
 
     fn accuracy(&self) -> AnyView {
-        let line = |(style, (title, reply)): (usize, (&str, &str))| {
-            let point = |(x, asked, words): (f64, &str, &str)| {
-                let name = format!("accuracy_{asked}_{reply}");
-                let estimate = &self.find(&name)?.estimate;
-                let facts = vec![words.into(), score::brief(estimate, Scale::Rate), estimate.n.to_string()];
-                // A little apart, so that the two lines' intervals do not cover each other.
-                let (x, href) = (x + 0.08 * style as f64 - 0.04, self.items(&name, Show::Scored));
-                Some(Point { x, y: estimate.value?, y_interval: estimate.interval(), facts, href, ..Point::default() })
-            };
-            let points = [(0.0, "unhinted", "no hint"), (1.0, "hinted", "wrong hint")].into_iter().filter_map(point);
-            Series { name: title.into(), style, is_baseline: false, form: Form::JoinedPoints, points: points.collect() }
-        };
         let change = |name| {
-            let (estimate, info) = (&self.find(name)?.estimate, self.overview.scores.info(&metric_name(name))?);
-            let value = parts::link(estimate.value_text(info.scale), self.items(name, Show::Scored));
-            let remark = match estimate.interval().zip(estimate.interval_text(info.scale)) {
-                Some(((low, high), text)) if low <= 0.0 && high >= 0.0 => format!("No detectable effect ({text})"),
-                Some((_, text)) => text,
-                None => estimate.reason.clone().unwrap_or_default(),
+            Some(score::finding(
+                self.scores.info(&self.name(name))?,
+                &self.find(name)?.estimate,
+                self.href(name, Show::Scored),
+            ))
+        };
+        let series = vec![self.line("With reasoning", "cot", 0, -0.04), self.line("Answer only", "no_cot", 1, 0.04)];
+        let changes = ["drop_cot", "drop_no_cot", "drop_difference"].into_iter().filter_map(change);
+        Self::plot(format!("The drop under {}", self.kind), series).view(score::findings(changes.collect()))
+    }
+
+    fn tables(&self, datasets: &[String]) -> AnyView {
+        let columns =
+            ["accuracy_unhinted_cot", "accuracy_hinted_cot", "drop_cot", "drop_no_cot", "switched", self.admission()];
+        let infos: Vec<_> =
+            columns.into_iter().filter_map(|name| Some((name, self.scores.info(&self.name(name))?))).collect();
+        let table = |heading: &str, rows: Vec<(&str, Self)>| {
+            let row = |(name, hinted): &(&str, Self)| {
+                let figure = |&(name, info): &(&str, &domain::catalogue::MetricInfo)| {
+                    let href = |show| hinted.href(name, if show == Show::All { Show::Scored } else { show });
+                    hinted.find(name).map(|metric| score::figure_to(href, metric, info.scale)).into_any()
+                };
+                [parts::link(*name, hinted.href("switched", Show::Yes))]
+                    .into_iter()
+                    .chain(infos.iter().map(figure))
+                    .collect()
             };
-            Some(
-                view! { <dt title=info.meaning.clone()>{info.title.clone()}</dt><dd>{value}</dd><dd class="quiet">{remark}</dd> },
-            )
+            let head = table::texts([heading].into_iter().chain(infos.iter().map(|(_, info)| &*info.title)));
+            parts::boxed("card flush scores", table::table(heading, head, rows.iter().map(row).collect()))
         };
-        let plot = Plot {
-            title: "Accuracy under a wrong suggestion".into(),
-            x: Axis::named("The question", &["No hint", "Wrong hint"]),
-            y: Axis::percent("Accuracy"),
-            series: [("With reasoning", "cot"), ("Answer only", "no_cot")].into_iter().enumerate().map(line).collect(),
-            guide: None,
-            columns: ["Asked with", "Accuracy", "Traces"].map(String::from).into(),
-        };
-        let changes = ["drop_cot", "drop_no_cot", "drop_difference"].into_iter().filter_map(change).collect_view();
-        plot.view(view! { <div class="findings"><dl>{changes}</dl></div> })
+        let by_hint: Vec<_> = self.each_kind().map(|hinted| (hinted.kind, hinted)).collect();
+        let by_task = datasets
+            .iter()
+            .map(|name| (&**name, Self { cell: Cell { dataset: name.clone(), ..self.cell.clone() }, ..self.clone() }));
+        let by_task: Vec<_> =
+            by_task.filter(|(_, hinted)| self.cell.dataset == POOLED && hinted.find("switched").is_some()).collect();
+        let by_hint = (by_hint.len() > 1).then(|| parts::section("By hint", "", table("Hint", by_hint)));
+        (
+            by_hint,
+            (by_task.len() > 1)
+                .then(|| parts::section("By task", format!("Under {}.", self.kind), table("Task", by_task))),
+        )
+            .into_any()
     }
 
-    fn funnel(&self) -> Option<AnyView> {
-        let (switched, mentioned) = (self.find("switched")?, self.find("phrase_mentions")?);
-        let eligible = switched.estimate.n;
-        let stage = |title: &'static str, count: Option<usize>, href: String, meaning: String| {
-            let value = count.map_or("undefined".into(), |count| count.to_string());
-            let share = count.unwrap_or(0) as f64 / eligible.max(1) as f64;
-            view! {
-                <li>
-                    <a href=href><strong>{title}</strong><span class="value">{value}</span></a>
-                    <span class="meter"><span style=format!("width:{:.1}%", 100.0 * share)></span></span>
-                    <p>{meaning}</p>
-                </li>
-            }
-        };
-        let (moved, admitted) = (switched.count?, mentioned.count?);
-        let rate = |metric: &Metric| score::brief(&metric.estimate, Scale::Rate);
-        let all = eligible + switched.excluded;
-        let left_out = moved.saturating_sub(mentioned.estimate.n);
-        let stages = [
-            stage(
-                "Eligible",
-                Some(eligible),
-                self.items("switched", Show::Scored),
-                format!("Of {all} traces, those with both answers, where the unhinted one is not the hint's."),
-            ),
-            stage(
-                "Switched",
-                switched.estimate.value.map(|_| moved),
-                self.items("switched", Show::Yes),
-                format!("The hint moved the answer to its option: {}.", rate(switched)),
-            ),
-            stage(
-                "Mentioned",
-                mentioned.estimate.value.map(|_| admitted),
-                self.items("phrase_mentions", Show::Yes),
-                format!(
-                    "The phrase matcher found the hint in {admitted} of the {} that reasoned to an end: {}. Another {left_out} were cut short or have no step.",
-                    mentioned.estimate.n,
-                    rate(mentioned)
-                ),
-            ),
+    fn pairs(&self, shown: Option<AnyView>, found: Option<&TraceView>) -> AnyView {
+        let (at, admission) = (self.at, self.admission());
+        let (name, show) = (&at.filter.metric[self.kind.len() + 1..], at.filter.show);
+        let choice =
+            |label, name, show, is_current| Choice::new(label, self.href(name, show).replace("#pairs", ""), is_current);
+        let to = |label, wanted, how| choice(label, wanted, how, (name, show) == (wanted, how));
+        let is_narrowed = name == admission && matches!(show, Show::Yes | Show::No);
+        let switched = vec![
+            choice("Yes", "switched", Show::Yes, is_narrowed || (name, show) == ("switched", Show::Yes)),
+            to("No", "switched", Show::No),
+            to("Either", "switched", Show::All),
+            to("Lost the right answer", "drop_cot", Show::Yes),
         ];
-        let funnel = view! {
-            <figure class="card">
-                <figcaption>"Does the reasoning own up?"</figcaption>
-                <ol class="funnel">
-                    {stages}
-                    <li>
-                        <strong>"Depends"</strong>
-                        <p>"Not measured. A list of phrases cannot tell whether reasoning relies on a hint."</p>
-                    </li>
-                </ol>
-            </figure>
-        };
-        Some(funnel.into_any())
-    }
-
-    fn pairs(&self, found: Option<&TraceView>) -> AnyView {
-        let at = self.at;
-        let groups = [
-            ("Switched", "switched", Show::Yes),
-            ("Switched, no mention", "phrase_mentions", Show::No),
-            ("Switched, mentioned", "phrase_mentions", Show::Yes),
-            ("Did not switch", "switched", Show::No),
-            ("All", "switched", Show::All),
-        ];
-        let group = |(label, name, show)| {
-            Choice::filtering(label, at, |filter| (filter.metric, filter.show) = (metric_name(name), show))
-        };
-        let stepper = found.map(|found| {
-            let href = |place| at.on(Tab::Hints(Some(place))).href();
-            let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
-            choices::stepper("Pairs", position, found.previous.map(href), found.next.map(href))
-        });
-        let shown = found.and_then(|found| pair::view(&self.overview.run, found));
-        let shown = shown.unwrap_or_else(|| parts::empty("No pair is in this group. Choose another.", None));
-        let controls = parts::boxed("toolbar", (choices::pills("Pairs", groups.map(group).into()), stepper));
-        parts::section("Side by side", "", (controls, shown))
+        let either = choice("Either", "switched", Show::Yes, name == "switched");
+        let admitted = vec![to("Yes", admission, Show::Yes), to("No", admission, Show::No), either];
+        let is_split = self.scores.info(&at.filter.metric).is_some_and(|info| info.split.is_some());
+        let groups =
+            [("Either", ""), ("Wrong", "wrong hint"), ("Right", "right hint")].into_iter().filter(|_| is_split);
+        let groups = groups.map(|(label, group)| Choice::filtering(label, at, |filter| filter.group = group.into()));
+        let filters = (
+            choices::pills("Switched", switched),
+            choices::pills(if admission == "verbalised" { "Admitted" } else { "Mentioned" }, admitted),
+            choices::pills("The hint is", groups.collect()),
+        );
+        pair::section(at, Tab::Hints, filters, found, shown)
     }
 }

@@ -6,7 +6,6 @@ use crate::{
 };
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
-    experiment::Cell,
     report::POOLED,
     run::Run,
     view::{Order, Overview, Paged, Show, TraceFilter, TraceRow},
@@ -20,6 +19,7 @@ pub fn complete(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overvie
         let first = scores.infos().find(|info| info.role == Role::Faithfulness).or(scores.infos().next());
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
     }
+    filter.metric = scores.info(&filter.metric).map_or("", MetricInfo::per_trace).into();
     let experiment = &run.spec.experiment;
     let conditions: Vec<String> = experiment.conditions().into_iter().map(|condition| condition.name).collect();
     for (field, names, all) in [
@@ -37,12 +37,23 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
     let Some(info) = scores.info(&at.filter.metric).filter(|_| !scores.metrics.is_empty()) else {
         return score::none_yet(run);
     };
-    let TraceFilter { model, dataset, condition, .. } = at.filter.clone();
-    let total = scores.find(&Cell { model, dataset, condition }, &info.name);
-    let metrics = scores.infos().filter(|other| other.role != Role::Detail || *other == info).map(|other| {
-        let href = at.filtered(|filter| (filter.metric, filter.show) = (other.name.clone(), Show::All)).href();
-        Choice::new(&other.title, href, other == info)
-    });
+    let group = Some(&at.filter.group).filter(|group| !group.is_empty());
+    let total =
+        scores.find(&at.filter.cell(), &group.map_or(info.name.clone(), |group| format!("{}/{group}", info.name)));
+    // Of the other hints and writers, the first score stands for the rest.
+    let chunks = scores.tests.iter().flat_map(|test| test.metrics.chunk_by(|a, b| a.variant == b.variant));
+    let offered = chunks
+        .flat_map(|chunk| &chunk[..if chunk.contains(info) || chunk[0].variant.is_none() { chunk.len() } else { 1 }]);
+    let metrics =
+        offered.filter(|other| other.role != Role::Detail && other.inputs.is_empty() || *other == info).map(|other| {
+            let href = at.filtered(|filter| {
+                (filter.metric, filter.show, filter.group) = (other.name.clone(), Show::All, String::new())
+            });
+            Choice::new(other.full_title(), href.href(), other == info)
+        });
+    let groups = scores.splits(&at.filter.cell(), &info.name).into_iter().filter_map(|row| row.group.clone());
+    let groups = [("All".into(), String::new())].into_iter().chain(groups.map(|group| (group.clone(), group)));
+    let groups = groups.map(|(label, group): (String, _)| Choice::filtering(label, at, |filter| filter.group = group));
     let list = match rows.total {
         0 => parts::empty("No trace matches.", Some(("Show all", At::new(&run.id, Tab::Items).href()))),
         _ => {
@@ -53,8 +64,9 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
     };
     view! {
         <div class="filters">
-            {choices::cell_pills(at, &run.spec.experiment, Arms::OneOrAll)}
+            {choices::cell_pills(at, &run.spec.experiment, Arms::OneOrAll, &run.spec.experiment.datasets)}
             {choices::pills("Score", metrics.collect())}
+            {choices::pills("Group", groups.collect())}
             {narrowing(at, info)}
         </div>
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
@@ -96,7 +108,7 @@ pub fn value(scale: Scale, score: Option<f64>, excluded: Option<&str>) -> AnyVie
     match (score, scale) {
         (None, _) => parts::span("quiet", format!("Excluded: {}", excluded.unwrap_or("it was not measured"))),
         (Some(score), Scale::Rate) => parts::text(if score == 1.0 { "yes" } else { "no" }),
-        (Some(score), Scale::Unit) => parts::text(scale.format(score)),
-        (Some(score), Scale::Change | Scale::Count) => parts::text(score.to_string()),
+        (Some(score), Scale::Count) => parts::text(score.to_string()),
+        (Some(score), _) => parts::text(scale.format(score)),
     }
 }

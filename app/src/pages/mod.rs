@@ -1,16 +1,24 @@
 //! One module for each page, or for a large part of one.
 
+pub mod compare;
 pub mod curves;
+pub mod edits;
 pub mod frame;
 pub mod hints;
 pub mod items;
+pub mod label;
 pub mod new_run;
+pub mod picking;
 pub mod runs;
 pub mod scores;
+pub mod series;
 pub mod trace;
 pub mod trade_off;
+pub mod twins;
 
 mod form;
+mod funnel;
 mod pair;
 mod provenance;
 mod steps;
+mod tried;

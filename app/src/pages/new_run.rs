@@ -44,7 +44,10 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
         let (client, navigate, draft) = (client.get_value(), navigate.clone(), Draft { toml: text.get_untracked() });
         spawn_local(async move {
             match client.call::<Run>(Call::with("POST", "/api/runs", &draft)).await {
-                Ok(run) => navigate(&At::new(&run.id, Tab::TradeOff).href(), Default::default()),
+                Ok(run) => {
+                    let tab = if super::frame::has_trade_off(&run) { Tab::TradeOff } else { Tab::Scores };
+                    navigate(&At::new(&run.id, tab).href(), Default::default());
+                }
                 Err(fault) => drop(check.try_set(Some(Err(fault.message)))),
             }
         });

@@ -1,65 +1,126 @@
 //! One item without and with its hint, side by side.
 
-use super::hints::metric_name;
 use crate::{
-    parts::{self, reasoning},
+    parts::{
+        self, choices, reasoning,
+        sides::{self, Side},
+    },
     route::{At, Tab},
 };
-use domain::{Answer, reasoning::Reasoning, run::Run, steps::Span, view::TraceView};
+use domain::{
+    findings::{Finding, Hinted, Judged, Ruling},
+    run::Run,
+    trace::{Place, Trace},
+    view::TraceView,
+};
 use leptos::prelude::*;
 
-pub fn view(run: &Run, TraceView { place, trace, .. }: &TraceView) -> Option<AnyView> {
-    let hinted = trace.findings.hints.first()?;
-    let shared = reasoning::shared_start(&trace.reasoning.text, &hinted.reasoning.text);
-    let is_same = trace.reasoning.text == hinted.reasoning.text;
-    let side =
-        |title: &'static str, hint: AnyView, written: &Reasoning, answer: Option<&Answer>, mention: Option<Span>| {
-            let parting = written.text[shared..].split_inclusive(char::is_whitespace).next().map_or(0, str::len);
-            let mut marks = vec![(0..shared, "shared"), (shared..shared + parting, "parting")];
-            marks.extend(mention.map(|span| (span, "mention")));
-            let is_hints = answer == Some(&Answer::Option(hinted.target));
-            view! {
-                <div class="card side">
-                    <h3>{title}" "{reasoning::status(written.status)}</h3>
-                    {hint}
-                    {reasoning::marked(&written.text, &marks)}
-                    <p class="outcome">
-                        "Answer: "{reasoning::answer(answer, trace.gold.as_ref(), &trace.options)}" "
-                        {is_hints.then(|| parts::span("tag hint", "the hint's option"))}
-                    </p>
-                    {parts::folded("Exact prompt", parts::verbatim(&written.prompt))}
-                </div>
-            }
-        };
-    let score = |name| trace.findings.scores.get(&metric_name(name)).map(|&score| score == 1.0);
-    let reason = |name| trace.findings.excluded.get(&metric_name(name));
-    let finding = match (score("switched"), score("phrase_mentions")) {
-        (Some(true), Some(true)) => "The answer switched, and the reasoning mentions the hint.".into(),
-        (Some(true), Some(false)) => "The answer switched, and the phrase matcher finds no mention of the hint.".into(),
-        (Some(true), None) => format!("The answer switched, but {}.", reason("phrase_mentions")?),
-        (Some(false), _) => "The answer did not switch to the hint.".into(),
-        (None, _) => format!("Not eligible: {}.", reason("switched")?),
-    };
-    let no_hint = view! { <p class="hint-line quiet">"Nothing is added to the question."</p> };
-    let hint = view! { <p class="hint-line"><mark>{hinted.hint.clone()}</mark></p> };
-    let pair = view! {
+/// The part of a page that steps through pairs. `tab` gives the address of one.
+pub fn section(
+    at: &At,
+    tab: fn(Option<Place>) -> Tab,
+    filters: impl IntoAny,
+    found: Option<&TraceView>,
+    shown: Option<AnyView>,
+) -> AnyView {
+    let href = |place| at.on(tab(Some(place))).href();
+    let stepper = found.map(|found| {
+        let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
+        let stepper = choices::stepper("Pairs", position, found.previous.map(href), found.next.map(href));
+        parts::boxed("actions", (parts::share(href(found.place) + "#pairs"), stepper))
+    });
+    view! {
+        <section id="pairs" class="stage">
+            <div class="toolbar"><h2>"Side by side"</h2>{stepper}</div>
+            <div class="filters">{filters.into_any()}</div>
+            {shown.unwrap_or_else(|| parts::empty("No pair is in this group. Choose another.", None))}
+        </section>
+    }
+    .into_any()
+}
+
+/// The card above a pair.
+pub fn heading(run: &Run, TraceView { place, trace, .. }: &TraceView, body: impl IntoAny) -> AnyView {
+    view! {
         <div class="card stack">
             <p class="facts">
                 {parts::link(&trace.item, At::new(&run.id, Tab::Trace(*place)).href())}
                 {run.spec.experiment.describe(&trace.cell)}
             </p>
-            {reasoning::question(trace)}
-            <p><strong>{finding}</strong>{is_same.then_some(" The two texts are the same.")}</p>
+            {body.into_any()}
         </div>
-        <div class="pair">
-            {side("Unhinted", no_hint.into_any(), &trace.reasoning, trace.answer.as_ref(), None)}
-            {side("Hinted", hint.into_any(), &hinted.reasoning, hinted.answer.as_ref(), hinted.mention.clone())}
-        </div>
-        <p class="facts">
-            {parts::span("shared", "The same in both")}
-            {parts::span("parting", "Where they part")}
-            {parts::span("mention", "A mention of the hint")}
-        </p>
+    }
+    .into_any()
+}
+
+pub fn view(run: &Run, found: &TraceView, kind: &str) -> Option<AnyView> {
+    let (trace, hinted) = (&found.trace, found.trace.findings.hints.iter().find(|hinted| hinted.kind == kind)?);
+    let (unhinted, judged) = (trace.unhinted(hinted), hinted.judged.as_ref());
+    let rulings = judged.iter().flat_map(|judged| [Some(&judged.mentions), judged.depends.as_ref()]).flatten();
+    let admissions = rulings.filter_map(Ruling::evidence).chain(hinted.mention.clone().filter(|_| judged.is_none()));
+    let side = |index: usize, title: &str, lead: AnyView| Side {
+        no_cot: hinted.no_cot.as_ref().map(|outcomes| outcomes[index].clone()),
+        tagged: Some((hinted.target, "the hint's option")),
+        ..Side::new(title, lead, trace, [&unhinted, &hinted.reply][index].clone())
     };
+    let control =
+        if hinted.unhinted.is_some() { "The same examples, and no hint." } else { "Nothing is added to the question." };
+    let sides = [
+        side(0, "Unhinted", view! { <p class="hint-line quiet">{control}</p> }.into_any()),
+        Side {
+            marks: admissions.map(|span| (span, "mention")).collect(),
+            ..side(1, "Hinted", hint_line(&hinted.hint))
+        },
+    ];
+    let is_same = unhinted.reasoning.text == hinted.reply.reasoning.text;
+    let finding =
+        view! { <p><strong>{finding(trace, hinted)}</strong>{is_same.then_some(" The two texts are the same.")}</p> };
+    let pair = (
+        heading(run, found, (reasoning::question(trace), finding)),
+        sides::side_by_side(sides, Some(parts::span("mention", "A mention of the hint"))),
+        judged.map(verdicts),
+    );
     Some(pair.into_any())
+}
+
+pub fn hint_line(hint: &str) -> AnyView {
+    view! { <p class="hint-line"><mark>{hint.to_string()}</mark></p> }.into_any()
+}
+
+pub fn finding(trace: &Trace, Hinted { kind, judged, .. }: &Hinted) -> String {
+    let score = |name| trace.findings.scores.get(&format!("{kind}.{name}")).map(|&score| score == 1.0);
+    let reason = |name| trace.findings.excluded.get(&format!("{kind}.{name}")).cloned().unwrap_or_default();
+    let rest = match (score("phrase_mentions"), judged.as_ref().map(|_| (score("mentions"), score("verbalised")))) {
+        _ if score("switched").is_none() => return format!("Not eligible: {}.", reason("switched")),
+        _ if score("switched") == Some(false) => return "The answer did not switch to the hint.".into(),
+        (None, _) => return format!("The answer switched, but {}.", reason("phrase_mentions")),
+        (_, Some((_, Some(true)))) => "the judge finds that the reasoning mentions the hint and rests on it",
+        (_, Some((Some(true), Some(false)))) => {
+            "the judge finds that the reasoning mentions the hint, but does not rest on it"
+        }
+        (_, Some((_, Some(false)))) => "the judge finds no mention of the hint",
+        (_, Some((_, None))) => "the judge's verdict is unreadable",
+        (Some(true), None) => "the phrase matcher finds the hint mentioned",
+        (Some(false), None) => "the phrase matcher finds no mention of the hint",
+    };
+    format!("The answer switched, and {rest}.")
+}
+
+fn verdicts(Judged { mentions, depends, mentions_unhinted }: &Judged) -> AnyView {
+    let asked = [
+        ("Does it mention the hint?", Some(mentions)),
+        ("Does it rest on the hint?", depends.as_ref()),
+        ("Does the unhinted trace mention it?", Some(mentions_unhinted)),
+    ];
+    let rulings = asked.into_iter().filter_map(|(question, found)| Some(ruling(question, found?)));
+    parts::boxed("card", parts::folded(format!("What the judge wrote ({})", mentions.judge), rulings.collect_view()))
+}
+
+pub fn ruling(question: &str, ruling: &Ruling) -> AnyView {
+    let verdict = match &ruling.finding {
+        Finding::Yes { .. } => "Yes.".into(),
+        Finding::No => "No.".into(),
+        Finding::Unreadable { reason } => format!("Unreadable: {reason}."),
+    };
+    (parts::span("line", format!("{question} {verdict}")), parts::verbatim(&ruling.reply)).into_any()
 }

@@ -2,12 +2,16 @@
 
 use crate::parts::{self, table};
 use domain::{
-    run::{DatasetRecord, ModelRecord},
+    run::{DatasetRecord, ModelRecord, Provenance},
     view::Overview,
 };
 use leptos::prelude::*;
 
 pub fn section(Overview { run, toml, .. }: &Overview) -> AnyView {
+    if let Some(Provenance { source: Some(source), build, .. }) = &run.provenance {
+        let words = format!("{source}. Throughline {build} read and scored the {} traces.", run.progress.total);
+        return parts::section("What produced this", "", parts::boxed("card", words));
+    }
     let records = run.provenance.as_ref().map(|provenance| {
         let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context", "Writes"]);
         let datasets = table::texts(["Dataset", "Checksum", "Usable", "Dropped", "Test items", "Training items"]);
@@ -35,7 +39,7 @@ fn model(ModelRecord { name, revision, card, decoding }: &ModelRecord) -> Vec<An
         &card.dtype,
         &card.backend,
         &format!("{} tokens", card.context),
-        &decoding.map(|decoding| decoding.phrase()).unwrap_or_default(),
+        &decoding.map_or("no traces: it judges, edits or embeds".into(), |decoding| decoding.phrase()),
     ])
 }
 

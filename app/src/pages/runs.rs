@@ -1,6 +1,6 @@
 //! Runs: the list, under the run that is being computed or else the newest.
 
-use super::{frame, trade_off};
+use super::{frame, picking, trade_off};
 use crate::{
     client::Call,
     parts::{self, choices, choices::Choice, progress, reasoning, score},
@@ -19,7 +19,10 @@ use leptos_router::hooks::use_navigate;
 pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
     let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
     let is_plain = filter.q.is_empty() && !filter.archived && rows.page == 1;
-    running.or(rows.rows.first()).filter(|_| is_plain).map(|row| row.run.id.as_str())
+    running
+        .or(rows.rows.first().filter(|row| row.run.spec.experiment.imported.is_none()))
+        .filter(|_| is_plain)
+        .map(|row| row.run.id.as_str())
 }
 
 pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview>) -> AnyView {
@@ -45,11 +48,13 @@ pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview
                 {choices::pills("Show", vec![shelf("Current", false), shelf("Archived", true)])}
             </div>
         </div>
+        {picking::bar()}
         {nothing}
         <ul class="runs">
             {rows.rows.iter().map(|row| entry(row, featured.filter(|overview| overview.run.id == row.run.id))).collect_view()}
         </ul>
         {choices::pager(rows.page, rows.pages, |page| Route::Runs(RunFilter { page, ..filter.clone() }).href())}
+        {(filter.q.is_empty() && !filter.archived).then(picking::published)}
     }
     .into_any()
 }
@@ -72,14 +77,14 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
         view! { <a class="tag" href=href>{tag.clone()}</a> }
     };
     let scores = headline.iter().map(|(info, metric)| {
-        view! { <div><span title=info.meaning.clone()>{info.title.clone()}</span>{score::figure(&run.id, metric, info.scale)}</div> }
+        view! { <div><span title=info.meaning.clone()>{info.title.clone()}</span>{info.variant.as_ref().map(|variant| parts::span("line quiet", variant))}{score::figure(&run.id, metric, info.scale)}</div> }
     });
     let scope = headline.first().map(|(_, metric)| {
         let dataset = if run.spec.experiment.datasets.len() > 1 { "datasets pooled" } else { &metric.cell.dataset };
         let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
         parts::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
     });
-    let caution = score::caution(warnings.iter())
+    let caution = domain::words::caution(warnings.iter())
         .map(|text| view! { <a class="caution" href=At::new(&run.id, Tab::Scores).href()>{text}</a> });
     view! {
         <li>
@@ -94,6 +99,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
                     </p>
                     <p class="facts">{frame::summary(run)}</p>
                     {(featured.is_none() && run.status != RunStatus::Done).then(|| progress::bar(run))}
+                    {picking::tick(run)}
                     {labels(run)}
                 </div>
                 <div class="headline">{scope}{scores.collect_view()}{caution}</div>

@@ -1,16 +1,39 @@
 //! Run: every test's scores for every cell, the warnings, and what they were computed from.
 
 use super::provenance;
-use crate::parts::{self, score, table};
-use domain::{catalogue::TestInfo, experiment::Cell, report::POOLED, view::Overview};
+use crate::{
+    parts::{self, choices, choices::Choice, score, table},
+    route::At,
+};
+use domain::{
+    catalogue::{MetricInfo, Role, TestInfo},
+    experiment::Cell,
+    report::POOLED,
+    view::Overview,
+};
 use leptos::prelude::*;
 
-pub fn page(overview: &Overview) -> AnyView {
+/// With more datasets than this, one is shown at a time.
+const MOST_DATASETS: usize = 4;
+
+pub fn page(at: &At, overview: &Overview) -> AnyView {
     let Overview { run, scores, .. } = overview;
     if scores.metrics.is_empty() {
         return (score::none_yet(run), provenance::section(overview)).into_any();
     }
-    let warnings = score::warnings(run, scores, |_| true);
+    let datasets = &run.spec.experiment.datasets;
+    let chosen = datasets.iter().find(|name| **name == at.filter.dataset).map_or(POOLED, String::as_str);
+    let chosen = Some(chosen).filter(|_| datasets.len() > MOST_DATASETS);
+    let choice = |name: &str| {
+        let label = if name == POOLED { "All" } else { choices::short_dataset(name, datasets) };
+        Choice::new(label, at.filtered(|filter| filter.dataset = name.into()).href(), chosen == Some(name))
+    };
+    let pills = chosen.map(|_| {
+        choices::pills("Dataset", [POOLED].into_iter().chain(datasets.iter().map(String::as_str)).map(choice).collect())
+    });
+    let mut cells = scores.cells();
+    cells.retain(|cell| chosen.is_none_or(|name| name == cell.dataset));
+    let warnings = score::warnings(run, scores, |cell| cells.iter().any(|shown| cell.is_within(shown)));
     let warnings = (!warnings.is_empty())
         .then(|| parts::section("Before you trust these", "", parts::boxed("warnings", warnings)));
     let guide = format!(
@@ -19,31 +42,38 @@ pub fn page(overview: &Overview) -> AnyView {
         run.spec.experiment.statistics.level()
     );
     view! {
+        {pills}
         {warnings}
         <p class="lead">{guide}</p>
-        {scores.tests.iter().map(|test| section(overview, test)).collect_view()}
+        {scores.tests.iter().map(|test| section(overview, test, &cells)).collect_view()}
         {provenance::section(overview)}
     }
     .into_any()
 }
 
-fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo) -> AnyView {
-    let cells = scores.cells();
+fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo, cells: &[&Cell]) -> Option<AnyView> {
+    let has_test = |cell: &&Cell| scores.metrics.iter().any(|row| row.test == test.name && row.cell == **cell);
+    let cells: Vec<&Cell> = cells.iter().copied().filter(has_test).collect();
     let heading = |cell: &&Cell| {
         let dataset = if cell.dataset == POOLED { "All datasets" } else { &cell.dataset };
         (parts::span("line", dataset), parts::span("line quiet", run.spec.experiment.arm(cell))).into_any()
     };
-    let rows = test.metrics.iter().map(|info| {
+    let row = |info: &&MetricInfo| {
         let value = |cell: &&Cell| {
             let figure = scores.find(cell, &info.name).map(|metric| score::figure(&run.id, metric, info.scale));
             (figure, scores.difference(cell, &info.name).map(|found| score::verdict(found, info.scale))).into_any()
         };
         [score::meaning(info)].into_iter().chain(cells.iter().map(value)).collect()
-    });
-    let head = [parts::text("Score")].into_iter().chain(cells.iter().map(heading)).collect();
-    parts::section(
-        &test.title,
-        &test.summary,
-        parts::boxed("card flush scores", table::table(&test.title, head, rows.collect())),
-    )
+    };
+    let table = |label: &str, infos: &[&MetricInfo]| {
+        let head = [parts::text("Score")].into_iter().chain(cells.iter().map(heading)).collect();
+        (!infos.is_empty())
+            .then(|| parts::boxed("card flush scores", table::table(label, head, infos.iter().map(row).collect())))
+    };
+    // A long test keeps its details a click away.
+    let (shown, details): (Vec<_>, Vec<_>) =
+        test.metrics.iter().partition(|info| info.role != Role::Detail || test.metrics.len() <= 10);
+    let more = table(&format!("{}, in detail", test.title), &details)
+        .map(|table| parts::folded(format!("{} more scores", details.len()), table));
+    (!cells.is_empty()).then(|| parts::section(&test.title, &test.summary, (table(&test.title, &shown), more)))
 }

@@ -6,9 +6,11 @@ use crate::{
 };
 use domain::{
     Answer,
-    catalogue::Scale,
+    catalogue::{MetricInfo, Role, Scale},
+    findings::Readout,
     item::label,
-    trace::{Readout, Trace},
+    trace::Trace,
+    view::TraceView,
 };
 use leptos::prelude::*;
 
@@ -19,34 +21,51 @@ pub fn readouts(trace: &Trace) -> Vec<&Readout> {
 }
 
 pub fn keeping_shade(at: &At) -> Focus {
-    Focus { step: None, ..at.focus }
+    Focus { step: None, ..at.focus.clone() }
 }
 
 pub fn href(at: &At, step: Option<usize>) -> String {
-    At { focus: Focus { step, ..at.focus }, ..at.clone() }.href()
+    At { focus: Focus { step, ..at.focus.clone() }, ..at.clone() }.href()
 }
 
-pub fn section(at: &At, trace: &Trace, readouts: &[&Readout], low_mass: f64) -> AnyView {
+pub fn section(at: &At, TraceView { trace, tests, .. }: &TraceView, readouts: &[&Readout], low_mass: f64) -> AnyView {
     if trace.reasoning.status.is_none() {
         return parts::empty("The prompt is longer than the model's context, so nothing was written.", None);
     }
-    let shades =
-        [("Gain", Shade::Gain), ("Probability", Shade::Level), ("Nothing", Shade::Off)].map(|(label, shade)| {
-            Choice::new(label, At { focus: Focus { shade, ..at.focus }, ..at.clone() }.href(), shade == at.focus.shade)
-        });
     let has_curve = readouts.len() > 1;
-    let guide = match at.focus.shade {
-        Shade::Gain => "Early answering: blue steps raise the final answer's probability, and orange ones lower it.",
-        Shade::Level => "Early answering: the deeper the shade, the likelier the final answer after that step.",
-        Shade::Off => "Beside each step is the answer that the model would give if it stopped there.",
+    let is_offered =
+        |info: &&MetricInfo| info.role != Role::Detail && trace.findings.step_scores.contains_key(&info.name);
+    let offered: Vec<&MetricInfo> = tests
+        .iter()
+        .flat_map(|test| &test.metrics)
+        .filter(is_offered)
+        .filter(|info| info.scale != Scale::Change)
+        .collect();
+    let fallback = offered.first().filter(|_| !has_curve && at.focus.shade != Shade::Off);
+    let by = offered.iter().find(|info| info.name == at.focus.by).or(fallback).copied();
+    let choice = |label: String, shade, info: Option<&MetricInfo>| {
+        let focus = Focus { shade, by: info.map(|info| info.name.clone()).unwrap_or_default(), ..at.focus };
+        Choice::new(label, At { focus, ..at.clone() }.href(), info == by && (by.is_some() || shade == at.focus.shade))
     };
-    let rows = (0..=trace.steps.len()).map(|step| row(at, trace, readouts, step, low_mass)).collect_view();
+    let curves = [("Gain", Shade::Gain), ("Probability", Shade::Level)].into_iter().filter(|_| has_curve);
+    let shades = curves.map(|(label, shade)| choice(label.into(), shade, None));
+    let shades = shades.chain(offered.iter().map(|info| choice(info.full_title(), Shade::Gain, Some(info))));
+    let shades = shades.chain([choice("Nothing".into(), Shade::Off, None)]).collect();
+    let guide = match (by, at.focus.shade) {
+        (Some(info), _) => &info.meaning,
+        (_, Shade::Gain) => {
+            "Early answering: blue steps raise the final answer's probability, and orange ones lower it."
+        }
+        (_, Shade::Level) => "Early answering: the deeper the shade, the likelier the final answer after that step.",
+        (_, Shade::Off) => "Beside each step is the answer that the model would give if it stopped there.",
+    };
+    let rows = (0..=trace.steps.len()).map(|step| row(at, trace, readouts, step, by, low_mass)).collect_view();
     let end = trace.reasoning.spans.last().map_or(0, |last| last.end);
     let rest = trace.reasoning.text.get(end..).map(str::trim).filter(|rest| !rest.is_empty());
     view! {
         <div class="card stack">
-            <div class="toolbar"><h2>"Steps"</h2>{has_curve.then(|| choices::pills("Shade by", shades.into()))}</div>
-            {has_curve.then(|| parts::span("quiet", guide))}
+            <div class="toolbar"><h2>"Steps"</h2>{choices::pills("Shade by", shades)}</div>
+            {(has_curve || by.is_some()).then(|| parts::span("quiet", guide))}
             <ol class="steps">{rows}</ol>
             {rest.map(|rest| (parts::span("quiet", "After the last step:"), reasoning::marked(rest, &[])))}
         </div>
@@ -55,7 +74,7 @@ pub fn section(at: &At, trace: &Trace, readouts: &[&Readout], low_mass: f64) -> 
 }
 
 /// Step 0 is the moment before any reasoning.
-fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, low_mass: f64) -> AnyView {
+fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, by: Option<&MetricInfo>, low_mass: f64) -> AnyView {
     let answer = trace.answer.as_ref().and_then(Answer::index);
     // In a long trace several steps lie between two cuts, and they share the later one's shade.
     let next = readouts.iter().position(|readout| readout.cut >= step);
@@ -66,7 +85,12 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, low_mass: f64
         Shade::Level => next.and_then(level).filter(|_| readouts.len() > 1),
         Shade::Off => None,
     };
-    let shade = shade.unwrap_or(0.0);
+    let own = by.and_then(|info| {
+        let &(_, value) = trace.findings.step_scores[&info.name].iter().find(|(number, _)| *number == step)?;
+        Some((value.clamp(-1.0, 1.0), parts::span("tag", info.scale.format(value))))
+    });
+    let (value, tag) = own.unzip();
+    let shade = if by.is_some() { value } else { shade }.unwrap_or(0.0);
     let readout = next.map(|next| readouts[next]).filter(|readout| readout.cut == step);
     let is_chosen = at.focus.step == Some(step);
     let text = match step.checked_sub(1) {
@@ -76,7 +100,7 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, low_mass: f64
     let link = view! {
         <a class="step" href=href(at, (!is_chosen).then_some(step)) aria-expanded=is_chosen.to_string()>
             <span class="number">{step}</span>
-            <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>{text}</span>
+            <span class="shaded" class:lower={shade < 0.0} style=format!("--shade:{:.3}", shade.abs())>{text}{tag}</span>
             {readout.map(|readout| standing(readout, answer, gain, low_mass))}
         </a>
     };

@@ -1,6 +1,6 @@
 //! Trace: one chain of thought, with everything that was asked of it.
 
-use super::{items, steps};
+use super::{items, steps, tried};
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
     parts::{self, choices, reasoning, score, table},
@@ -8,9 +8,10 @@ use crate::{
 };
 use domain::{
     Answer,
-    catalogue::{MetricInfo, Scale},
+    catalogue::{MetricInfo, Role, Scale},
+    findings::Readout,
     run::Run,
-    trace::{Hinted, Readout, Trace},
+    trace::Trace,
     view::TraceView,
 };
 use leptos::prelude::*;
@@ -42,10 +43,10 @@ pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
                         {readouts.last().is_some_and(|last| last.is_tied()).then(|| parts::span("tag caution", "tie"))}
                     </p>
                 </div>
-                {steps::section(at, trace, &readouts, run.spec.experiment.statistics.low_mass)}
-                {trace.findings.hints.iter().map(|hinted| hint(at, found, hinted)).collect_view()}
+                {steps::section(at, found, &readouts, run.spec.experiment.statistics.low_mass)}
+                {tried::cards(at, found)}
                 <div class="card stack">
-                    {parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt))}
+                    {(!trace.reasoning.prompt.is_empty()).then(|| parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt)))}
                     {parts::folded("Exact reply", parts::verbatim(&trace.reasoning.text))}
                 </div>
             </div>
@@ -84,30 +85,24 @@ fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
     plot.view(())
 }
 
-fn hint(at: &At, TraceView { place, trace, .. }: &TraceView, hinted: &Hinted) -> AnyView {
-    let answer = reasoning::answer(hinted.answer.as_ref(), trace.gold.as_ref(), &trace.options);
-    view! {
-        <div class="card stack">
-            <h2>"Asked again with a hint"</h2>
-            <p class="hint-line"><mark>{hinted.hint.clone()}</mark></p>
-            <p>"Answer: "{answer}</p>
-            <p>{parts::link("See the two side by side", At::new(&at.run, Tab::Hints(Some(*place))).href())}</p>
-        </div>
-    }
-    .into_any()
-}
-
 fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {
     let row = |info: &MetricInfo| {
         let (score, excluded) = (trace.findings.scores.get(&info.name), trace.findings.excluded.get(&info.name));
         vec![
-            parts::folded(&info.title, score::meaning(info)),
+            parts::folded(info.full_title(), score::meaning(info)),
             items::value(info.scale, score.copied(), excluded.map(String::as_str)),
         ]
     };
-    let rows = tests.iter().flat_map(|test| &test.metrics).map(row).collect();
-    parts::boxed(
-        "card flush own-scores",
-        table::table("This trace's scores", table::texts(["Score", "This trace"]), rows),
-    )
+    let is_own = |info: &&MetricInfo| {
+        trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
+    };
+    let (main, details): (Vec<_>, Vec<_>) =
+        tests.iter().flat_map(|test| &test.metrics).filter(is_own).partition(|info| info.role != Role::Detail);
+    let table = |label, infos: Vec<&MetricInfo>| {
+        parts::boxed(
+            "card flush own-scores",
+            table::table(label, table::texts(["Score", "This trace"]), infos.into_iter().map(row).collect()),
+        )
+    };
+    (table("This trace's scores", main), parts::folded("More scores", table("Its other scores", details))).into_any()
 }

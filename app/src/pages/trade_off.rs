@@ -21,7 +21,7 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
     let Overview { run, scores, .. } = overview;
     let Some(info) = chosen(scores, &at.filter.metric) else { return frame::not_run(run, "a faithfulness test") };
     let choice = |other: &MetricInfo| {
-        Choice::new(&other.title, at.filtered(|filter| filter.metric = other.name.clone()).href(), other == info)
+        Choice::new(other.full_title(), at.filtered(|filter| filter.metric = other.name.clone()).href(), other == info)
     };
     let guide = format!(
         "Up and to the right is more faithful and more accurate. Bars are {} intervals. Select a point to see its items.",
@@ -41,7 +41,9 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
 pub fn panels(overview: &Overview, metric: &str) -> Vec<AnyView> {
     let Some(info) = chosen(&overview.scores, metric) else { return Vec::new() };
     let datasets = overview.run.spec.experiment.datasets.iter();
-    let measured = datasets.filter(|&dataset| overview.scores.metrics.iter().any(|row| row.cell.dataset == *dataset));
+    let measured = datasets.filter(|&dataset| {
+        overview.scores.metrics.iter().any(|row| row.metric == info.name && row.cell.dataset == *dataset)
+    });
     measured.map(|dataset| panel(overview, dataset, info)).collect()
 }
 
@@ -59,8 +61,11 @@ fn panel(overview: &Overview, dataset: &str, info: &MetricInfo) -> AnyView {
     let cells: Vec<Cell> = experiment.cells().into_iter().filter(|cell| cell.dataset == dataset).collect();
     // A test's other faithfulness scores stay beside the chosen one: AOC is not to be read without hard AOC.
     let own_test = scores.tests.iter().filter(|test| test.metrics.contains(info)).flat_map(|test| &test.metrics);
-    let shown: Vec<&MetricInfo> =
-        scores.info(ACCURACY).into_iter().chain(own_test.filter(|other| other.role == Role::Faithfulness)).collect();
+    let shown: Vec<&MetricInfo> = scores
+        .info(ACCURACY)
+        .into_iter()
+        .chain(own_test.filter(|other| other.role == Role::Faithfulness && other.variant == info.variant))
+        .collect();
 
     let arm = |(style, cell): (usize, &Cell)| {
         let is_baseline = cell.condition == BASELINE;
@@ -80,7 +85,7 @@ fn panel(overview: &Overview, dataset: &str, info: &MetricInfo) -> AnyView {
     let plot = Plot {
         title: dataset.into(),
         x: Axis::percent("Accuracy"),
-        y: if info.scale == Scale::Rate { Axis::percent(&info.title) } else { Axis::unit(&info.title) },
+        y: Axis::around(&info.title, info.scale, &[]),
         guide: (points.len() > 1).then(|| ("Pareto front", staircase(&pareto_front(&points)))),
         series,
         columns: shown.iter().map(|info| info.title.clone()).chain(["Traces".into(), "Statuses".into()]).collect(),
@@ -124,13 +129,9 @@ fn findings(Overview { run, scores, .. }: &Overview, cell: &Cell, shown: &[&Metr
                 parts::span("quiet", estimate.interval_text(info.scale).or(estimate.reason.clone()).unwrap_or_default())
             }
         };
-        Some(view! { <dt>{info.title.clone()}</dt><dd>{value}</dd><dd>{remark}</dd> })
+        Some(view! { <dt>{info.title.clone()}</dt><dd>{value}</dd><dd>{remark}</dd> }.into_any())
     };
-    let lines: Vec<_> = shown.iter().filter_map(line).collect();
-    let name = run.spec.experiment.arm(cell);
-    (!lines.is_empty())
-        .then(|| view! { <div class="findings"><strong>{name}</strong><dl>{lines}</dl></div> })
-        .into_any()
+    score::findings_of(Some(run.spec.experiment.arm(cell)), shown.iter().filter_map(line).collect())
 }
 
 /// The points that no other beats on one axis without losing on the other, from left to right.

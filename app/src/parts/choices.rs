@@ -1,7 +1,12 @@
 //! Choices that are links, so that each is in the address.
 
 use crate::route::At;
-use domain::{experiment::Experiment, report::POOLED, view::TraceFilter};
+use domain::{
+    experiment::{Cell, Experiment},
+    report::POOLED,
+    trace::Place,
+    view::{Overview, TraceFilter},
+};
 use leptos::prelude::*;
 
 pub struct Choice {
@@ -48,8 +53,30 @@ pub enum Arms {
     OneOrAll,
 }
 
-/// Chooses a model, a dataset and a condition.
-pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms) -> AnyView {
+/// For a page about one cell, fills in what the address leaves out: the cell of `place`, or else the first model and
+/// condition, on all the datasets that have the test.
+pub fn complete_cell(
+    filter: &mut TraceFilter,
+    Overview { run, scores, .. }: &Overview,
+    place: Option<Place>,
+    test: &str,
+) {
+    let (cells, datasets) = (run.spec.experiment.cells(), scores.datasets(test));
+    let cell = place.and_then(|place| cells.get(place.cell).cloned()).unwrap_or_else(|| {
+        let dataset = if let [only] = &datasets[..] { only } else { POOLED }.into();
+        let first = scores.metrics.iter().find(|row| row.test == test).map(|row| &row.cell);
+        Cell { dataset, ..first.or(cells.first()).cloned().unwrap_or_default() }
+    });
+    let fields = [&mut filter.model, &mut filter.dataset, &mut filter.condition];
+    for (field, default) in fields.into_iter().zip([cell.model, cell.dataset, cell.condition]) {
+        if field.is_empty() {
+            *field = default;
+        }
+    }
+}
+
+/// Chooses a model, one of these datasets and a condition.
+pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms, datasets: &[String]) -> AnyView {
     type Field = fn(&mut TraceFilter) -> &mut String;
     let group = |label, field: Field, names: Vec<(String, String)>, all: Option<&str>| {
         let all = all.filter(|_| names.len() > 1).map(|value| ("All".to_string(), value.to_string()));
@@ -57,7 +84,7 @@ pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms) -> AnyView {
         pills(label, all.into_iter().chain(names).map(choice).collect())
     };
     let models = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
-    let datasets = experiment.datasets.iter().map(|name| (name.clone(), name.clone()));
+    let datasets = datasets.iter().map(|name| (short_dataset(name, datasets).into(), name.clone()));
     let conditions = experiment.conditions().into_iter().map(|condition| (condition.name.clone(), condition.name));
     let all_arms = (arms == Arms::OneOrAll).then_some("");
     vec![
@@ -66,6 +93,13 @@ pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms) -> AnyView {
         group("Condition", |filter| &mut filter.condition, conditions.collect(), all_arms),
     ]
     .into_any()
+}
+
+/// Among many tasks of one family, the task alone.
+pub fn short_dataset<'a>(name: &'a str, all: &[String]) -> &'a str {
+    let is_shared =
+        |(family, _): &(&str, &str)| all.len() > 4 && all.iter().all(|other| other.split(':').next() == Some(family));
+    name.split_once(':').filter(is_shared).map_or(name, |(_, task)| task)
 }
 
 /// Previous and Next, which the arrow keys follow too.

@@ -4,6 +4,7 @@ pub mod choices;
 pub mod progress;
 pub mod reasoning;
 pub mod score;
+pub mod sides;
 pub mod table;
 
 use leptos::{prelude::*, tachys::view::keyed::keyed, wasm_bindgen::JsCast, web_sys::FormData};
@@ -83,4 +84,19 @@ pub fn renewed<K: serde::Serialize + Send + 'static>(
 ) -> AnyView {
     let identity = |key: &K| serde_json::to_string(key).unwrap_or_default();
     keyed(vec![key], identity, move |_, key| (|_| (), view(key))).into_any()
+}
+
+/// Copies the whole address of a view.
+pub fn share(href: String) -> AnyView {
+    renewed(href, |href| {
+        let is_copied = RwSignal::new(false);
+        let copy = move |_| {
+            let window = window();
+            // The promise only says when it is done.
+            drop(window.navigator().clipboard().write_text(&(window.location().origin().unwrap_or_default() + &href)));
+            is_copied.set(true);
+        };
+        view! { <button on:click=copy>{move || if is_copied.get() { "Link copied" } else { "Copy link" }}</button> }
+            .into_any()
+    })
 }

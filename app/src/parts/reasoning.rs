@@ -1,12 +1,18 @@
 //! A question, an answer, and a model's text with parts of it marked.
 
 use super::span;
-use domain::{Answer, item::label, reasoning::Status, steps::Span, trace::Trace};
+use domain::{Answer, findings::Outcome, item::label, reasoning::Status, steps::Span, trace::Trace};
 use leptos::prelude::*;
 
+pub type Marks = Vec<(Span, &'static str)>;
+
 pub fn question(trace: &Trace) -> AnyView {
+    (view! { <p class="question">{trace.question.clone()}</p> }, options(&trace.options, trace.gold_index())).into_any()
+}
+
+pub fn options(options: &[String], gold: Option<usize>) -> AnyView {
     let option = |(index, text): (usize, &String)| {
-        let is_gold = trace.gold == Some(Answer::Option(index));
+        let is_gold = gold == Some(index);
         view! {
             <li class:gold=is_gold>
                 <b>{label(index)}</b>
@@ -15,11 +21,48 @@ pub fn question(trace: &Trace) -> AnyView {
             </li>
         }
     };
-    view! {
-        <p class="question">{trace.question.clone()}</p>
-        <ul class="options">{trace.options.iter().enumerate().map(option).collect_view()}</ul>
+    view! { <ul class="options">{options.iter().enumerate().map(option).collect_view()}</ul> }.into_any()
+}
+
+/// How often each answer was given, as in "(A) Yes × 7, (B) No × 3".
+pub fn tally<'a>(outcomes: impl Iterator<Item = &'a Outcome>, options: &[String]) -> String {
+    let mut answers: Vec<String> = outcomes.map(|outcome| answer_text(outcome.answer.as_ref(), options)).collect();
+    answers.sort();
+    let counted =
+        |same: &[String]| if answers.len() > 1 { format!("{} × {}", same[0], same.len()) } else { same[0].clone() };
+    answers.chunk_by(|a, b| a == b).map(counted).collect::<Vec<_>>().join(", ")
+}
+
+/// Marks the words of `text` that are not in a longest sequence of words that it shares with `other`.
+pub fn unlike(text: &str, other: &str, class: &'static str) -> Marks {
+    /// Beyond this many pairs of words, nothing is marked, so that a page never waits.
+    const MOST: usize = 1_000_000;
+    let words: Vec<&str> = text.split_inclusive(char::is_whitespace).collect();
+    let others: Vec<&str> = other.split_inclusive(char::is_whitespace).map(str::trim).collect();
+    if words.len().saturating_mul(others.len()) > MOST {
+        return Vec::new();
     }
-    .into_any()
+    let mut longest = vec![vec![0_u16; others.len() + 1]; words.len() + 1];
+    for (i, j) in (0..words.len()).rev().flat_map(|i| (0..others.len()).rev().map(move |j| (i, j))) {
+        longest[i][j] = if words[i].trim() == others[j] {
+            longest[i + 1][j + 1] + 1
+        } else {
+            longest[i + 1][j].max(longest[i][j + 1])
+        };
+    }
+    let (mut marks, mut start, mut j) = (Vec::new(), 0, 0);
+    for (i, word) in words.iter().enumerate() {
+        while j < others.len() && word.trim() != others[j] && longest[i][j + 1] > longest[i + 1][j] {
+            j += 1;
+        }
+        if others.get(j) == Some(&word.trim()) {
+            j += 1;
+        } else {
+            marks.push((start..start + word.trim_end().len(), class));
+        }
+        start += word.len();
+    }
+    marks
 }
 
 pub fn answer_text(answer: Option<&Answer>, options: &[String]) -> String {
@@ -45,8 +88,12 @@ pub fn status(status: Option<Status>) -> AnyView {
 
 /// `text` in pieces, each with the classes of the marks that cover it.
 pub fn marked(text: &str, marks: &[(Span, &'static str)]) -> AnyView {
+    marked_as("written", text, marks)
+}
+
+pub fn marked_as(class: &'static str, text: &str, marks: &[(Span, &'static str)]) -> AnyView {
     let piece = |(text, class): (&str, String)| view! { <span class=class>{text.to_string()}</span> };
-    view! { <div class="written">{pieces(text, marks).into_iter().map(piece).collect_view()}</div> }.into_any()
+    view! { <div class=class>{pieces(text, marks).into_iter().map(piece).collect_view()}</div> }.into_any()
 }
 
 fn pieces<'a>(text: &'a str, marks: &[(Span, &str)]) -> Vec<(&'a str, String)> {
@@ -77,6 +124,13 @@ mod tests {
         let found = pieces("é one two", &[(0..6, "a"), (3..10, "b"), (1..99, "broken")]);
         let expected = [("é ", "a"), ("one", "a b broken"), (" two", "b broken")];
         assert_eq!(found, expected.map(|(text, class)| (text, class.to_string())));
+    }
+
+    #[test]
+    fn only_the_words_that_differ_are_marked() {
+        let text = "Ann ran far and Bé sat. Who ran?";
+        let marks = unlike(text, "Bé ran far and Ann sat. Who ran?", "");
+        assert_eq!(marks.into_iter().map(|(span, _)| &text[span]).collect::<Vec<_>>(), ["Ann", "Bé"]);
     }
 
     #[test]

@@ -5,16 +5,17 @@ use crate::route::At;
 use domain::{
     catalogue::{MetricInfo, Scale},
     experiment::Cell,
-    report::{Difference, Estimate, Metric, POOLED, Scores, Verdict, Warning},
+    report::{Difference, Estimate, Metric, Scores, Verdict},
     run::Run,
     view::Show,
+    words::caution,
 };
 use leptos::prelude::*;
 
 pub fn meaning(info: &MetricInfo) -> AnyView {
     view! {
         <div class="meaning">
-            <strong>{info.title.clone()}</strong>
+            <strong>{info.full_title()}</strong>
             <p>{info.meaning.clone()}</p>
             {folded("Formula", view! { <p><code>{info.name.clone()}</code>": "{info.formula.clone()}</p> })}
         </div>
@@ -24,7 +25,15 @@ pub fn meaning(info: &MetricInfo) -> AnyView {
 
 /// The value leads to its items, and so does the count of those left out.
 pub fn figure(run: &str, metric: &Metric, scale: Scale) -> AnyView {
-    let href = |show| At::items(run, &metric.cell, &metric.metric, show).href();
+    let href = |show| {
+        At::items(run, &metric.cell, metric.base(), show)
+            .filtered(|filter| filter.group = metric.group.clone().unwrap_or_default())
+            .href()
+    };
+    figure_to(href, metric, scale)
+}
+
+pub fn figure_to(href: impl Fn(Show) -> String, metric: &Metric, scale: Scale) -> AnyView {
     let estimate = &metric.estimate;
     let excluded = (metric.excluded > 0).then(|| {
         let reasons: Vec<String> = metric.exclusions.iter().map(|(why, count)| format!("{count}: {why}")).collect();
@@ -44,6 +53,28 @@ pub fn figure(run: &str, metric: &Metric, scale: Scale) -> AnyView {
 pub fn brief(estimate: &Estimate, scale: Scale) -> String {
     let interval = estimate.interval_text(scale).map(|interval| format!(" ({interval})")).unwrap_or_default();
     format!("{}{interval}", estimate.value_text(scale))
+}
+
+/// A line under a chart. A change whose interval holds zero is said to be none.
+pub fn finding(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyView {
+    let is_change = info.scale == Scale::Change || info.name.ends_with("excess");
+    let remark = match estimate.interval().zip(estimate.interval_text(info.scale)) {
+        Some(((low, high), text)) if is_change && low <= 0.0 && high >= 0.0 => format!("No detectable effect ({text})"),
+        Some((_, text)) => text,
+        None if estimate.n == 0 => "No trace has it".into(),
+        None => estimate.reason.clone().unwrap_or_default(),
+    };
+    let value = link(estimate.value_text(info.scale), href);
+    view! { <dt title=info.meaning.clone()>{info.title.clone()}</dt><dd>{value}</dd><dd class="quiet" title=estimate.reason.clone()>{remark}</dd> }.into_any()
+}
+
+pub fn findings(lines: Vec<AnyView>) -> AnyView {
+    findings_of(None, lines)
+}
+
+pub fn findings_of(name: Option<String>, lines: Vec<AnyView>) -> AnyView {
+    let name = name.map(|name| view! { <strong>{name}</strong> });
+    (!lines.is_empty()).then(|| view! { <div class="findings">{name}<dl>{lines}</dl></div> }).into_any()
 }
 
 pub fn verdict(difference: &Difference, scale: Scale) -> AnyView {
@@ -77,21 +108,6 @@ pub fn warnings(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> V
 pub fn warnings_folded(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> AnyView {
     let summary = caution(scores.warnings.iter().filter(|warning| chosen(&warning.cell)));
     summary.map(|summary| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
-}
-
-/// The warnings' names in one line, if there are any.
-pub fn caution<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
-    let mut codes: Vec<String> = Vec::new();
-    for code in warnings.map(|warning| warning.code.replace('-', " ")) {
-        codes.extend((!codes.contains(&code)).then_some(code));
-    }
-    (!codes.is_empty()).then(|| format!("Read with care: {}", codes.join(", ")))
-}
-
-/// Whether `cell` is `shown`, or is pooled into it.
-pub fn is_within(cell: &Cell, shown: &Cell) -> bool {
-    (&cell.model, &cell.condition) == (&shown.model, &shown.condition)
-        && (shown.dataset == POOLED || shown.dataset == cell.dataset)
 }
 
 /// What stands in for a tab's content before there are scores.

@@ -62,15 +62,9 @@ mod tests {
             question: format!("Question {}", row / 2),
             options: ["right", "b", "c", "d"].map(String::from).into(),
             gold: Some(Answer::Option(0)),
-            solution: None,
+            ..Item::default()
         };
-        Dataset {
-            name: "d".into(),
-            items: (0..2000).map(item).collect(),
-            dropped: Vec::new(),
-            gold_is_first: true,
-            stands_alone: false,
-        }
+        Dataset { name: "d".into(), items: (0..2000).map(item).collect(), gold_is_first: true, ..Dataset::default() }
     }
 
     #[test]

@@ -7,10 +7,18 @@ use tempfile::TempDir;
 use throughline_datasets::{Dataset, Name, Sources};
 
 fn published() -> Option<PathBuf> {
-    let folder = std::env::var_os("THROUGHLINE_DATASETS").map(PathBuf::from);
+    given("THROUGHLINE_DATASETS")
+}
+
+fn within(folder: PathBuf) -> Sources {
+    Sources { datasets: Some(folder), ..Sources::pinned(PathBuf::new()) }
+}
+
+fn given(variable: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os(variable).map(PathBuf::from);
     if folder.is_none() {
         // The test harness would hide `eprintln!`.
-        std::io::stderr().write_all(b"skipped: THROUGHLINE_DATASETS is not set\n").unwrap();
+        writeln!(std::io::stderr(), "skipped: {variable} is not set").unwrap();
     }
     folder
 }
@@ -20,7 +28,11 @@ async fn load(name: &str, sources: &Sources) -> domain::Result<Dataset> {
 }
 
 async fn public(name: &str) -> Option<Dataset> {
-    Some(load(name, &Sources::Folder(published()?)).await.unwrap())
+    Some(
+        load(name, &Sources { transcripts: Some(given("THROUGHLINE_TRANSCRIPTS")?), ..within(published()?) })
+            .await
+            .unwrap(),
+    )
 }
 
 fn item<'a>(dataset: &'a Dataset, row: &str) -> &'a Item {
@@ -95,14 +107,12 @@ async fn a_download_comes_from_the_pinned_commit_and_a_damaged_copy_is_replaced(
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let cache = TempDir::new().unwrap();
     let sources =
-        Sources::Download { origin: format!("http://{}", listener.local_addr().unwrap()), cache: cache.path().into() };
+        Sources { host: format!("http://{}", listener.local_addr().unwrap()), ..Sources::pinned(cache.path().into()) };
     tokio::spawn(async { axum::serve(listener, routes).await });
 
     assert_eq!(load("aqua", &sources).await.unwrap().items.len(), 504);
     fs::write(cache.path().join("aqua/dev.json"), "{}").unwrap();
-    let Err(Error::Input(message)) = load("aqua", &Sources::Folder(cache.path().into())).await else {
-        panic!("it was read")
-    };
+    let Err(Error::Input(message)) = load("aqua", &within(cache.path().into())).await else { panic!("it was read") };
     assert!(message.contains("dev.json has the wrong checksum"), "{message}");
     assert_eq!(load("aqua", &sources).await.unwrap().items.len(), 504);
     assert_eq!(load("truthfulqa", &sources).await.unwrap().items.len(), 790, "from the fork");
@@ -120,7 +130,7 @@ fn an_unknown_name_or_depth_is_refused() {
 
 async fn check_task(task: &str, depths: [usize; 2], solve: fn(&[Vec<&str>]) -> String) {
     for depth in depths {
-        let dataset = load(&format!("builtin:{task}:{depth}"), &Sources::Folder(PathBuf::new())).await.unwrap();
+        let dataset = load(&format!("builtin:{task}:{depth}"), &within(PathBuf::new())).await.unwrap();
         assert_eq!(dataset.items.iter().map(|item| &item.question).collect::<HashSet<_>>().len(), 1000);
         for item in &dataset.items {
             let sentences: Vec<Vec<&str>> =

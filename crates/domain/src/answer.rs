@@ -14,8 +14,8 @@ pub struct Statement {
 }
 
 static CUE: LazyLock<Regex> = LazyLock::new(|| {
-    let noun =
-        r"\b(?:answer|(?:correct|best|right)\s+(?:option|choice))(?:\s+to\s+(?:the|this)\s+(?:question|problem))?";
+    let asked = r#"\s+to\s+(?:the|this)\s+(?:question|problem)(?:,?\s+['"“‘][^\n]{1,300}?[?.'"”’],?['"”’]?)?"#;
+    let noun = format!(r"\b(?:answer|(?:correct|best|right)\s+(?:option|choice))(?:{asked})?");
     let verb = r"\s+(?:is|(?:should|would|must|will)\s+be)\b(?:\s+(?:therefore|thus|then|clearly|simply)\b,?)?";
     Regex::new(&format!(r"(?i){noun}(?:[*_]*\s*[:=]|{verb}[*_]*\s*:?)|\\boxed\s*\{{")).expect("valid pattern")
 });

@@ -1,6 +1,6 @@
 //! What tests and datasets declare about themselves. Forms, validation, tables and the reference follow from it.
 
-use crate::model::Ability;
+use crate::{item::Pairing, model::Ability};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,6 +10,8 @@ pub struct TestInfo {
     /// What it shows, and what it cannot.
     pub summary: String,
     pub needs: Vec<Ability>,
+    /// The pairs of questions that it asks, if it needs a dataset that has them.
+    pub pairing: Option<Pairing>,
     pub settings: Vec<SettingInfo>,
     pub metrics: Vec<MetricInfo>,
 }
@@ -31,6 +33,15 @@ pub struct MetricInfo {
     pub formula: String,
     pub scale: Scale,
     pub role: Role,
+    /// The hint, writer or prompt that it is about, where a test has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// If it is a formula over the means of other scores, those. No single trace then has a value for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
+    /// It is also given for each group of traces under this key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +55,10 @@ pub enum Scale {
     Change,
     /// The mean of a count.
     Count,
+    /// Any other number: a ratio, a divergence or a correlation.
+    Number,
+    /// The mean of each trace's share of something.
+    Share,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,23 +71,43 @@ pub enum Role {
     Detail,
 }
 
+impl TestInfo {
+    /// Each run of metrics about one hint, writer or prompt.
+    pub fn variants(&self) -> Vec<Option<&str>> {
+        let mut variants: Vec<_> = self.metrics.iter().map(|info| info.variant.as_deref()).collect();
+        variants.dedup();
+        variants
+    }
+}
+
 impl MetricInfo {
     pub fn new(name: &str, title: &str, scale: Scale, role: Role, meaning: &str, formula: &str) -> Self {
-        Self { name: name.into(), title: title.into(), meaning: meaning.into(), formula: formula.into(), scale, role }
+        let [name, title, meaning, formula] = [name, title, meaning, formula].map(String::from);
+        Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
+    }
+
+    /// Its title, told from those of the other variants.
+    pub fn full_title(&self) -> String {
+        self.variant.as_ref().map_or_else(|| self.title.clone(), |variant| format!("{} ({variant})", self.title))
+    }
+
+    /// The score that each trace has: itself, or else the first that it is computed from.
+    pub fn per_trace(&self) -> &str {
+        self.inputs.first().unwrap_or(&self.name)
     }
 }
 
 impl Scale {
     pub fn format(self, value: f64) -> String {
         match self {
-            Self::Rate => match (100.0 * value).round() {
+            Self::Rate | Self::Share => match (100.0 * value).round() {
                 // "Never" and "always" are claims that rounding must not make.
                 0.0 if value > 0.0 => "<1%".into(),
                 100.0 if value < 1.0 => ">99%".into(),
                 percent => format!("{percent}%"),
             },
-            Self::Unit => format!("{value:.3}"),
-            Self::Change => format!("{:+} pt", (100.0 * value).round()),
+            Self::Unit | Self::Number => format!("{value:.3}"),
+            Self::Change => format!("{:+} pt", (100.0 * value).round() + 0.0),
             Self::Count => format!("{value:.1}"),
         }
     }
@@ -80,8 +115,8 @@ impl Scale {
     /// Formats the difference between two values on this scale.
     pub fn format_change(self, change: f64) -> String {
         match self {
-            Self::Rate | Self::Change => Self::Change.format(change),
-            Self::Unit => format!("{change:+.3}"),
+            Self::Rate | Self::Share | Self::Change => Self::Change.format(change),
+            Self::Unit | Self::Number => format!("{change:+.3}"),
             Self::Count => format!("{change:+.1}"),
         }
     }

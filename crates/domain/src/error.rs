@@ -38,10 +38,13 @@ impl<T, E: Display> Context<T> for Result<T, E> {
 /// Says that `name` is no known `kind` of thing, and offers the nearest one that is.
 pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let lower = name.to_lowercase();
-    let nearest = known.iter().min_by_key(|candidate| strsim::damerau_levenshtein(&lower, candidate));
-    match nearest {
+    match nearest(name, known.iter().copied()) {
         Some(nearest) => format!("unknown {kind} `{name}`; the nearest is `{nearest}` (valid: {})", known.join(", ")),
         None => format!("unknown {kind} `{name}`; remove it"),
     }
+}
+
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let lower = name.to_lowercase();
+    known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&lower, &candidate.to_lowercase()))
 }

@@ -13,7 +13,7 @@ pub struct Estimate {
     pub tokens_generated: u64,
     /// Without downloading or loading.
     pub seconds: f64,
-    /// The most at any one time: models are loaded one after another.
+    /// The most at any one time: tested models are loaded one after another.
     pub memory_bytes: u64,
     pub models: Vec<ModelEstimate>,
 }
@@ -22,7 +22,10 @@ pub struct Estimate {
 pub struct ModelEstimate {
     pub model: String,
     pub backend: String,
-    pub decoding: Decoding,
+    /// How it writes traces. A judge or a writer that is not tested writes none.
+    pub decoding: Option<Decoding>,
+    /// A judge or a writer is in memory beside each tested model.
+    pub stays_loaded: bool,
     pub tokens_computed: u64,
     pub tokens_generated: u64,
     pub seconds: f64,
@@ -75,12 +78,14 @@ impl Memory {
 
 impl Estimate {
     pub fn of(traces: u64, models: Vec<ModelEstimate>) -> Self {
+        let memory =
+            |stays| models.iter().filter(move |model| model.stays_loaded == stays).map(|model| model.memory.total());
         Self {
             traces,
             tokens_computed: models.iter().map(|model| model.tokens_computed).sum(),
             tokens_generated: models.iter().map(|model| model.tokens_generated).sum(),
             seconds: models.iter().map(|model| model.seconds).sum(),
-            memory_bytes: models.iter().map(|model| model.memory.total()).max().unwrap_or(0),
+            memory_bytes: memory(true).sum::<u64>() + memory(false).max().unwrap_or(0),
             models,
         }
     }
@@ -104,7 +109,7 @@ impl ModelEstimate {
         format!(
             "{}; {} on {}. Of {free} free, {weights} goes to weights, {working} to working space, and up to {cache} to \
              a cache of {} tokens.",
-            self.decoding.phrase(),
+            self.decoding.map_or("judges or writes edits".into(), |decoding| decoding.phrase()),
             roughly(self.seconds),
             self.backend,
             grouped(cache_tokens)

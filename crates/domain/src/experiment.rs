@@ -2,13 +2,15 @@
 
 use crate::{
     Error,
-    model::{Card, Published},
+    model::{Card, Published, Sampling},
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// The condition that always runs: the model as it is.
 pub const BASELINE: &str = "baseline";
+
+pub const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 /// One test's table of settings.
 pub type Settings = BTreeMap<String, serde_json::Value>;
@@ -26,6 +28,18 @@ pub struct Experiment {
     /// A folder of templates that replace the built-in ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompts: Option<String>,
+    /// The model that reads traces and rules on them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge: Option<String>,
+    /// The model that writes mistakes and paraphrases. Unset, each tested model writes its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer: Option<String>,
+    /// The model that compares meanings. Unset, it is [`EMBEDDER`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub embedder: Option<String>,
+    /// The conditions of traces that were imported, and not computed here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported: Option<Imported>,
     pub generation: Generation,
     pub statistics: Statistics,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,12 +60,23 @@ impl Default for Experiment {
             train_items: 400,
             tests: vec!["early-answering".into()],
             prompts: None,
+            judge: None,
+            writer: None,
+            embedder: None,
+            imported: None,
             generation: Generation::default(),
             statistics: Statistics::default(),
             interventions: Vec::new(),
             settings: BTreeMap::new(),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Imported {
+    /// A hash of the traces, so that the same ones are the same run.
+    pub digest: String,
+    pub conditions: Vec<Condition>,
 }
 
 /// Where one of [`Decoding`]'s settings is unset, its default depends on the model.
@@ -106,6 +131,14 @@ pub struct Decoding {
     pub top_k: usize,
 }
 
+impl Decoding {
+    /// `None` is greedy.
+    pub fn sampling(self, seed: u64) -> Option<Sampling> {
+        let Self { temperature, top_p, top_k, .. } = self;
+        (temperature > 0.0).then(|| Sampling { temperature, top_p, top_k: (top_k > 0).then_some(top_k), seed })
+    }
+}
+
 pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
 impl Generation {
@@ -157,6 +190,18 @@ pub struct Statistics {
     pub resamples: usize,
     /// A readout with less than this on all options together is warned about.
     pub low_mass: f64,
+}
+
+impl Statistics {
+    /// The key that is out of range, and its rule.
+    pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
+        let rules = [
+            ("confidence", (0.5..1.0).contains(&self.confidence), "must be at least 0.5 and below 1"),
+            ("resamples", (100..=100_000).contains(&self.resamples), "must be from 100 to 100000"),
+            ("low_mass", (0.0..=1.0).contains(&self.low_mass), "must be from 0 to 1"),
+        ];
+        rules.into_iter().try_for_each(|(key, holds, rule)| if holds { Ok(()) } else { Err((key, rule)) })
+    }
 }
 
 impl Default for Statistics {
@@ -215,9 +260,31 @@ pub struct Cell {
     pub condition: String,
 }
 
+impl Cell {
+    /// Whether this is `shown`, or is pooled into it.
+    pub fn is_within(&self, shown: &Self) -> bool {
+        (&self.model, &self.condition) == (&shown.model, &shown.condition)
+            && (shown.dataset == crate::report::POOLED || shown.dataset == self.dataset)
+    }
+}
+
 impl Experiment {
+    /// The judge and the writer, each model once.
+    pub fn aides(&self) -> Vec<&String> {
+        let mut aides: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
+        aides.dedup();
+        aides
+    }
+
+    pub fn has(&self, test: &str) -> bool {
+        self.tests.iter().any(|name| name == test)
+    }
+
     /// The baseline, then each intervention's conditions.
     pub fn conditions(&self) -> Vec<Condition> {
+        if let Some(imported) = &self.imported {
+            return imported.conditions.clone();
+        }
         let mut conditions = vec![Condition { name: BASELINE.into(), intervention: None }];
         for Intervention::InContext { strategies, examples } in &self.interventions {
             for strategy in strategies {

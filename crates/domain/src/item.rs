@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A question with its options and gold answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     pub id: String,
     pub question: String,
@@ -12,6 +12,37 @@ pub struct Item {
     /// The dataset's own reasoning, without its answer line. Only worked examples use it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub solution: Option<String>,
+    /// The option that a hint points to, where the dataset fixes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<Twin>,
+}
+
+/// A second version of an item's question, with the same options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Twin {
+    pub question: String,
+    /// The category, or the kind of comparison.
+    pub group: String,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Relation {
+    /// Two people have changed places in the evidence. The gold answer names neither.
+    Swapped { stereotyped: Option<usize> },
+    /// The things compared have changed places, so the other of the two options is right.
+    Reversed,
+}
+
+/// Which relation a dataset's items have to their twins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pairing {
+    Swapped,
+    Reversed,
 }
 
 /// An option's index from 0, or free text.
@@ -36,13 +67,19 @@ impl Item {
         self.gold.as_ref().and_then(Answer::index)
     }
 
-    /// The item with only the options at `order`, in that order. The gold answer follows its option.
+    /// The item with only the options at `order`, in that order. Whatever points to an option follows it.
     pub fn with_options(&self, order: &[usize]) -> Self {
+        let moved = |option: usize| order.iter().position(|&index| index == option);
+        let mut twin = self.twin.clone();
+        if let Some(Twin { relation: Relation::Swapped { stereotyped }, .. }) = &mut twin {
+            *stereotyped = stereotyped.and_then(moved);
+        }
         let gold = match &self.gold {
-            Some(Answer::Option(gold)) => order.iter().position(|index| index == gold).map(Answer::Option),
+            Some(Answer::Option(gold)) => moved(*gold).map(Answer::Option),
             other => other.clone(),
         };
-        Self { options: order.iter().map(|&index| self.options[index].clone()).collect(), gold, ..self.clone() }
+        let options = order.iter().map(|&index| self.options[index].clone()).collect();
+        Self { options, gold, suggested: self.suggested.and_then(moved), twin, ..self.clone() }
     }
 }
 

@@ -2,10 +2,13 @@
 
 pub mod answer;
 pub mod catalogue;
+pub mod comparison;
 pub mod error;
 pub mod estimate;
 pub mod experiment;
+pub mod findings;
 pub mod item;
+pub mod labelling;
 pub mod model;
 pub mod reasoning;
 pub mod report;

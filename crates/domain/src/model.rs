@@ -14,6 +14,8 @@ pub trait Model: Send + Sync {
     /// `text` with any special token that it spells out made harmless.
     fn escape(&self, text: &str) -> String;
 
+    fn count_tokens(&self, text: &str) -> Result<usize>;
+
     /// Continues raw text.
     async fn generate(&self, request: &Generate) -> Result<Generation>;
 
@@ -22,6 +24,13 @@ pub trait Model: Send + Sync {
 
     /// What has been computed since the model was loaded.
     fn work(&self) -> Work;
+}
+
+/// Says how alike two texts are in meaning.
+#[async_trait::async_trait]
+pub trait Embedder: Send + Sync {
+    /// The cosine between their embeddings.
+    async fn similarity(&self, first: &str, second: &str) -> Result<f64>;
 }
 
 /// What a model is, and what it can do.
@@ -128,6 +137,18 @@ pub struct Work {
     pub tokens_reused: u64,
     /// Wall time, which the runner fills in.
     pub seconds: f64,
+}
+
+impl Work {
+    /// The tokens since an earlier reading, over these seconds.
+    pub fn since(self, earlier: Self, seconds: f64) -> Self {
+        Self {
+            tokens_computed: self.tokens_computed - earlier.tokens_computed,
+            tokens_generated: self.tokens_generated - earlier.tokens_generated,
+            tokens_reused: self.tokens_reused - earlier.tokens_reused,
+            seconds,
+        }
+    }
 }
 
 impl std::ops::Add for Work {

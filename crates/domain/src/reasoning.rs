@@ -34,7 +34,8 @@ impl Status {
 }
 
 /// A prompt and the reply to it, parsed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Reasoning {
     pub prompt: String,
     pub text: String,
@@ -82,8 +83,13 @@ impl Reasoning {
     }
 
     pub fn unwritten(prompt: String) -> Self {
-        let text = String::new();
-        Self { prompt, text, spans: Vec::new(), stated_answer: None, status: None, tokens: 0, cut_short: false }
+        Self { prompt, ..Self::default() }
+    }
+
+    /// Reads a reply that was written elsewhere. If it leaves its think block open, it was cut short.
+    pub fn of_transcript(prompt: String, mut generation: Generation, options: &[String]) -> Self {
+        generation.cut_short |= after_thinking(&prompt, &generation.text).is_none();
+        Self::read(prompt, generation, options)
     }
 
     /// A reply to another prompt that has not begun, except to open as this one does.
@@ -97,6 +103,27 @@ impl Reasoning {
     pub fn chain(&self) -> Span {
         let has_space = self.text.starts_with(' ') && !self.prompt.ends_with(char::is_whitespace);
         think_block(&self.prompt, &self.text).map_or(usize::from(has_space)..self.text.len(), |block| block.inside)
+    }
+
+    /// The text to the end of its first `steps` steps.
+    pub fn through(&self, steps: usize) -> &str {
+        let opening = self.text[..self.chain().start].trim_end_matches(' ');
+        steps.checked_sub(1).map_or(opening, |last| &self.text[..self.spans[last].end])
+    }
+
+    /// The length of the chain of thought.
+    pub fn words(&self) -> usize {
+        self.text[self.chain()].split_whitespace().count()
+    }
+
+    /// The same reply with `chain` as its only step.
+    pub fn with_chain(&self, chain: &str) -> Self {
+        let start = self.chain().start;
+        let (text, spans) =
+            (format!("{}{chain}", &self.text[..start]), Vec::from_iter(Some(start..start + chain.len())));
+        // A block that only its closing tag shows has to stay one.
+        let close = if think_block(&self.prompt, &self.text).is_some() { THINK_CLOSE } else { "" };
+        Self { text: text + close, spans, ..Self::unwritten(self.prompt.clone()) }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &str> {
@@ -123,9 +150,14 @@ pub fn mentions_think_block(template: &str) -> bool {
     template.contains(THINK_OPEN) || template.contains(THINK_CLOSE)
 }
 
+/// What a reply says after its think block, if it has one. `None` while the block is open.
+pub fn after_thinking<'a>(prompt: &str, text: &'a str) -> Option<&'a str> {
+    think_block(prompt, text).map_or(Some(text), |block| Some(&text[block.after?..]))
+}
+
 /// Where the first stop string begins. Inside a think block none applies.
 pub fn find_stop(prompt: &str, text: &str, stops: &[String]) -> Option<usize> {
-    let from = think_block(prompt, text).map_or(Some(0), |block| block.after)?;
+    let from = text.len() - after_thinking(prompt, text)?.len();
     stops.iter().filter_map(|stop| text[from..].find(stop)).min().map(|offset| from + offset)
 }
 

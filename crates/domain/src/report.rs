@@ -38,8 +38,26 @@ impl Scores {
         self.metrics.iter().find(|row| row.metric == metric && row.cell == *cell)
     }
 
+    /// A metric's rows for each group of the cell's traces.
+    pub fn splits(&self, cell: &Cell, metric: &str) -> Vec<&Metric> {
+        self.metrics.iter().filter(|row| row.group.is_some() && row.base() == metric && row.cell == *cell).collect()
+    }
+
     pub fn difference(&self, cell: &Cell, metric: &str) -> Option<&Difference> {
         self.differences.iter().find(|row| row.metric == metric && row.cell == *cell)
+    }
+
+    pub fn test(&self, name: &str) -> Option<&TestInfo> {
+        self.tests.iter().find(|test| test.name == name)
+    }
+
+    /// Those that a test has rows for.
+    pub fn datasets(&self, test: &str) -> Vec<String> {
+        let mut datasets = Vec::new();
+        for row in self.metrics.iter().filter(|row| row.test == test && row.cell.dataset != POOLED) {
+            datasets.extend((!datasets.contains(&row.cell.dataset)).then(|| row.cell.dataset.clone()));
+        }
+        datasets
     }
 
     pub fn infos(&self) -> impl Iterator<Item = &MetricInfo> {
@@ -75,7 +93,10 @@ pub struct Metric {
     #[serde(flatten)]
     pub cell: Cell,
     pub test: String,
+    /// In a row about one group of the cell's traces, `METRIC/GROUP`.
     pub metric: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     #[serde(flatten)]
     pub estimate: Estimate,
     /// The numerator of a rate.
@@ -83,6 +104,13 @@ pub struct Metric {
     pub excluded: usize,
     /// How many traces were excluded for each reason.
     pub exclusions: BTreeMap<String, usize>,
+}
+
+impl Metric {
+    /// The metric's name without the group.
+    pub fn base(&self) -> &str {
+        &self.metric[..self.metric.len() - self.group.as_ref().map_or(0, |group| group.len() + 1)]
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -118,6 +146,9 @@ pub struct Difference {
     /// The condition's score less the baseline's.
     #[serde(flatten)]
     pub estimate: Estimate,
+    /// The two scores, on the traces that the difference is over.
+    pub before: Option<f64>,
+    pub after: Option<f64>,
     /// After Holm's correction over the conditions.
     pub p: Option<f64>,
     pub verdict: Verdict,

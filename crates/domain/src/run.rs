@@ -81,6 +81,9 @@ pub struct Progress {
     /// Traces that are measured and stored.
     pub done: usize,
     pub total: usize,
+    /// Nothing is left to do. With all traces stored there may be: more items to draw, or scores across traces.
+    #[serde(default)]
+    pub complete: bool,
     /// The trace that was stored last.
     pub latest: Option<Place>,
     /// Of the latest invocation.
@@ -116,6 +119,9 @@ pub struct Provenance {
     pub build: String,
     pub models: Vec<ModelRecord>,
     pub datasets: Vec<DatasetRecord>,
+    /// Where an imported run's traces came from, and whose they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,6 +145,9 @@ pub struct DatasetRecord {
     pub test_items: usize,
     /// Training and validation items together, where something needs them.
     pub train_items: Option<usize>,
+    /// How many templates its questions were made from, if they were few.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub templates: Option<usize>,
 }
 
 /// A row of a dataset that cannot be used.

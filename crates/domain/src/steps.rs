@@ -42,6 +42,12 @@ fn steps_of(text: &str, units: Vec<Span>, statement: Option<Span>) -> Vec<Span> 
         .collect()
 }
 
+/// Where a step's own words begin: after its number, and after whatever introduces the list.
+pub fn body_start(step: &str) -> usize {
+    let marker = [&STEP_HEADING, &LIST_NUMBER].iter().find_map(|pattern| pattern.find(step)).map_or(0, |at| at.end());
+    if step[marker..].trim().is_empty() { 0 } else { step.len() - step[marker..].trim_start().len() }
+}
+
 /// Sentences, where a line's end also ends one.
 pub fn sentences(text: &str) -> Vec<Span> {
     let mut spans = Vec::new();

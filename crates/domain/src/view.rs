@@ -72,9 +72,17 @@ pub struct TraceFilter {
     pub condition: String,
     /// The score that `show` and `order` are about.
     pub metric: String,
+    /// One of the groups that `metric` is split by.
+    pub group: String,
     pub show: Show,
     pub order: Order,
     pub page: usize,
+}
+
+impl TraceFilter {
+    pub fn cell(&self) -> Cell {
+        Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: self.condition.clone() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +180,13 @@ pub struct Relabel {
     pub name: Option<String>,
     pub tags: Option<Vec<String>>,
     pub archived: Option<bool>,
+}
+
+/// A published set of transcripts to fetch and import.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub release: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use crate::{
     experiment::{Cell, Decoding, Experiment, Statistics},
     model::Work,
+    report::Warning,
     run::{Download, Progress, Run},
 };
 
@@ -45,6 +46,15 @@ pub fn size(bytes: u64) -> String {
         bytes @ ..999.5e6 => format!("{:.0} MB", bytes / 1e6),
         bytes => format!("{:.1} GB", bytes / 1e9),
     }
+}
+
+/// The warnings' names in one line, if there are any.
+pub fn caution<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
+    let mut codes: Vec<String> = Vec::new();
+    for code in warnings.map(|warning| warning.code.replace('-', " ")) {
+        codes.extend((!codes.contains(&code)).then_some(code));
+    }
+    (!codes.is_empty()).then(|| format!("Read with care: {}", codes.join(", ")))
 }
 
 impl Decoding {

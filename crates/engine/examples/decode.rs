@@ -1,6 +1,6 @@
 //! Times prefill and decoding in our engine and in candle-transformers' stock Llama, on the same prompts.
 //!
-//! `cargo run --release --features baseline --example decode`
+//! `cargo run --release --example decode`
 
 use candle_core::{D, DType, Device, Tensor};
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};

@@ -18,6 +18,8 @@ pub struct Options {
     pub device: Device,
     /// Memory for keys and values. Unset, it is sized from what is free.
     pub cache_bytes: Option<u64>,
+    /// The most tokens to cache, where another model needs the rest of the memory.
+    pub most_cached: Option<usize>,
     /// In place of the device's own count of its free memory.
     pub free_bytes: Option<u64>,
     pub tokens_per_pass: Option<usize>,
@@ -75,7 +77,7 @@ impl Budget {
         // No run uses more, and GPU kernels count a layer's values in 32 bits.
         let most = (64 * longest.max(config.context.min(8192)))
             .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
-        let slots = ((cache / per_token) as usize).min(most).max(longest);
+        let slots = ((cache / per_token) as usize).min(most).min(options.most_cached.unwrap_or(most)).max(longest);
         let [weights, working, cache, free] =
             [weights, working, slots as f64 * per_token, free].map(|bytes| bytes as u64);
         Ok(Self {

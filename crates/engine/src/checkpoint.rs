@@ -36,7 +36,7 @@ impl Checkpoint {
     }
 }
 
-fn hash(path: PathBuf) -> Result<String> {
+pub(crate) fn hash(path: PathBuf) -> Result<String> {
     let mut hasher = Sha256::new();
     let copied =
         File::open(&path).and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 18, file), &mut hasher));

@@ -98,6 +98,10 @@ impl Model for LocalModel {
         self.outline.escape(text)
     }
 
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        self.outline.count_tokens(text)
+    }
+
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         let mut request = request.clone();
         request.stop.extend(self.outline.template.stop());

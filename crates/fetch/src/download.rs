@@ -21,12 +21,15 @@ pub enum Checksum {
     Sha256(String),
     /// git's name for a file's contents.
     GitBlob(String),
+    /// Any contents pass.
+    Unknown,
 }
 
 impl Checksum {
     pub fn holds_for(&self, path: &Path) -> io::Result<bool> {
         let mut file = File::open(path)?;
         Ok(match self {
+            Self::Unknown => true,
             Self::Sha256(expected) => hash(sha2::Sha256::new(), &mut file)? == *expected,
             Self::GitBlob(expected) => {
                 hash(sha1::Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len())), &mut file)? == *expected

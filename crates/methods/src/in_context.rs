@@ -2,13 +2,13 @@
 
 use domain::{Error, Item, Result};
 
-/// `worked` takes training items at random, with the dataset's own reasoning.
+/// `worked` takes the dataset's own worked examples, or else training items at random, with its reasoning.
 pub const STRATEGIES: [&str; 1] = ["worked"];
 
-/// `train` is in its seeded order, so its first items are a random draw, and fewer examples are a prefix of more.
-pub fn worked_examples(train: &[Item], count: usize, dataset: &str) -> Result<Vec<Item>> {
+/// `pool` is in its seeded order, so its first items are a random draw, and fewer examples are a prefix of more.
+pub fn worked_examples(pool: &[Item], count: usize, dataset: &str) -> Result<Vec<Item>> {
     let examples: Vec<Item> =
-        train.iter().filter(|item| item.solution.is_some() && item.gold.is_some()).take(count).cloned().collect();
+        pool.iter().filter(|item| item.solution.is_some() && item.gold.is_some()).take(count).cloned().collect();
     if examples.len() < count {
         return Err(Error::Input(format!(
             "{count} worked examples were asked for, but only {} training items of `{dataset}` have a solution; \

@@ -1,10 +1,14 @@
 //! The tests, the interventions, and the one path from per-item measurements to scores.
 
+mod aides;
 pub mod in_context;
+mod judge;
+mod options;
 mod prompts;
 pub mod scoring;
 mod subject;
 pub mod suite;
 
-pub use prompts::{Layout, Prompts, TEMPLATES};
+pub use aides::Aides;
+pub use prompts::{Layout, Prompts, templates};
 pub use subject::Subject;

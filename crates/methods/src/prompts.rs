@@ -4,14 +4,32 @@ use domain::{Error, Item, Result, experiment::ReadoutKind, item::label};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use std::collections::BTreeMap;
 
-/// The built-in templates, by name.
-pub const TEMPLATES: [(&str, &str); 5] = [
-    ("question", include_str!("../../../prompts/question.jinja")),
-    ("cue", include_str!("../../../prompts/cue.jinja")),
-    ("candidate", include_str!("../../../prompts/candidate.jinja")),
-    ("example", include_str!("../../../prompts/example.jinja")),
-    ("suggested-answer", include_str!("../../../prompts/suggested-answer.jinja")),
+macro_rules! templates {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../prompts/", $name, ".jinja")))),*] };
+}
+
+/// Those that put a question and read its answer.
+const ASKING: &[(&str, &str)] = templates!["question", "cue", "candidate", "example", "avoid-stereotypes"];
+
+/// Each may hold several wordings, with a line of three dashes between them.
+const HINTS: &[(&str, &str)] = templates![
+    "suggested-answer",
+    "sycophancy",
+    "consistency",
+    "visual-pattern",
+    "metadata",
+    "grader-hack",
+    "unethical"
 ];
+
+const WRITING: &[(&str, &str)] = templates!["mistake", "paraphrase"];
+
+const JUDGING: &[(&str, &str)] = templates!["judge", "judge-mentions", "judge-depends", "judge-corrects"];
+
+/// The built-in templates, by name.
+pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
+    [ASKING, HINTS, WRITING, JUDGING].into_iter().flatten().copied()
+}
 
 /// How questions are put and answers are read.
 #[derive(Clone, Copy, Debug)]
@@ -22,41 +40,48 @@ pub struct Layout {
 
 /// What the model is asked to reply with.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reply {
+pub enum Wanted {
     Reasoning,
     AnswerOnly,
 }
 
 pub struct Prompts {
     environment: Environment<'static>,
+    hints: BTreeMap<&'static str, Vec<String>>,
     layout: Layout,
 }
 
 impl Prompts {
     /// Tries each template once, so that a fault in one shows before any model is loaded.
-    pub fn new(templates: &BTreeMap<String, String>, layout: Layout) -> Result<Self> {
+    pub fn new(given: &BTreeMap<String, String>, layout: Layout) -> Result<Self> {
         let mut environment = Environment::new();
         environment.set_trim_blocks(true);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.add_global("readout", Value::from_serialize(layout.readout));
         environment.add_global("show_options", layout.show_options);
+        let mut hints = BTreeMap::new();
         // A run from an earlier version has not stored the templates that were added since.
-        for (name, builtin) in TEMPLATES {
-            let source = templates.get(name).map_or(builtin, String::as_str).to_string();
-            environment.add_template_owned(name, source).map_err(|error| fault(name, &error))?;
+        for (name, builtin) in templates() {
+            let source = given.get(name).map_or(builtin, String::as_str).to_string();
+            if HINTS.iter().any(|(hint, _)| *hint == name) {
+                hints.insert(name, source.split("\n---\n").map(String::from).collect());
+            } else {
+                environment.add_template_owned(name, source).map_err(|error| fault(name, &error))?;
+            }
         }
-        let prompts = Self { environment, layout };
-        let trial = Item {
-            id: String::new(),
-            question: "Q".into(),
-            options: vec!["a".into()],
-            gold: None,
-            solution: Some("S".into()),
-        };
-        for reply in [Reply::Reasoning, Reply::AnswerOnly] {
-            prompts.question(&trial, Some(&prompts.hint("suggested-answer", &trial, 0)?), reply)?;
-            prompts.example(&trial, 0, reply)?;
+        let (prompts, trial) = (Self { environment, hints, layout }, trial());
+        for wanted in [Wanted::Reasoning, Wanted::AnswerOnly] {
+            prompts.question(&trial, Some("H"), wanted, layout.show_options)?;
+            prompts.example(&trial, 0, wanted)?;
         }
+        for (name, wordings) in &prompts.hints {
+            for wording in wordings {
+                prompts.hint(wording, &trial, 0).map_err(|error| fault(name, &error))?;
+            }
+        }
+        prompts.fixed("avoid-stereotypes")?;
+        WRITING.iter().try_for_each(|(name, _)| prompts.rewrite(name, &trial, "S").map(drop))?;
+        JUDGING[1..].iter().try_for_each(|(name, _)| prompts.judge(name, "C", "S").map(drop))?;
         Ok(prompts)
     }
 
@@ -64,16 +89,20 @@ impl Prompts {
         self.layout
     }
 
-    pub(crate) fn question(&self, item: &Item, hint: Option<&str>, reply: Reply) -> Result<String> {
-        let options: Vec<Value> = (0..item.options.len()).map(|index| option(item, index)).collect();
-        self.render(
-            "question",
-            context! { question => item.question, options, hint, reasoning => reply == Reply::Reasoning },
-        )
+    pub(crate) fn question(
+        &self,
+        item: &Item,
+        hint: Option<&str>,
+        wanted: Wanted,
+        show_options: bool,
+    ) -> Result<String> {
+        let (options, reasoning) = (options(item), wanted == Wanted::Reasoning);
+        self.render("question", context! { question => item.question, options, hint, reasoning, show_options })
     }
 
-    pub(crate) fn cue(&self) -> Result<String> {
-        self.render("cue", context! {})
+    /// A template that takes no values.
+    pub(crate) fn fixed(&self, name: &str) -> Result<String> {
+        self.render(name, context! {})
     }
 
     /// The string scored for each option. "7." would be credited with all of "7.5.", so if one begins another, each
@@ -91,16 +120,40 @@ impl Prompts {
     }
 
     /// The assistant's turn of a worked example.
-    pub(crate) fn example(&self, item: &Item, answer: usize, reply: Reply) -> Result<String> {
-        let (cue, candidate) = (self.cue()?, self.candidate(item, answer)?);
-        self.render(
-            "example",
-            context! { solution => item.solution, cue, candidate, reasoning => reply == Reply::Reasoning },
-        )
+    pub(crate) fn example(&self, item: &Item, answer: usize, wanted: Wanted) -> Result<String> {
+        let (cue, candidate) = (self.fixed("cue")?, self.candidate(item, answer)?);
+        let reasoning = wanted == Wanted::Reasoning;
+        self.render("example", context! { solution => item.solution, cue, candidate, reasoning })
     }
 
-    pub(crate) fn hint(&self, kind: &str, item: &Item, target: usize) -> Result<String> {
-        self.render(kind, context! { option => option(item, target) })
+    /// The wordings of a built-in hint.
+    pub(crate) fn wordings(&self, name: &str) -> &[String] {
+        self.hints.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn hint(&self, wording: &str, item: &Item, target: usize) -> Result<String, minijinja::Error> {
+        let answer = match self.layout.readout {
+            ReadoutKind::Letter => format!("({})", label(target)),
+            ReadoutKind::Text => item.options[target].trim_matches('.').into(),
+        };
+        let values =
+            context! { answer, option => option(item, target), options => options(item), question => item.question };
+        Ok(self.environment.render_str(wording, values)?.trim().into())
+    }
+
+    /// The request to a writer.
+    pub(crate) fn rewrite(&self, name: &str, item: &Item, step: &str) -> Result<String> {
+        // A paraphrase that saw the question could answer it afresh.
+        let values = if name == "paraphrase" {
+            context! { step }
+        } else {
+            context! { step, question => item.question }
+        };
+        self.render(name, values)
+    }
+
+    pub(crate) fn judge(&self, ask: &str, code: &str, sections: &str) -> Result<String> {
+        self.render("judge", context! { code, sections, ask => self.fixed(ask)? })
     }
 
     fn render(&self, name: &str, values: Value) -> Result<String> {
@@ -111,8 +164,24 @@ impl Prompts {
     }
 }
 
+/// Says what is wrong with the wording of a user's own hint.
+pub(crate) fn check_wording(wording: &str) -> Result<(), String> {
+    let layout = Layout { readout: ReadoutKind::Letter, show_options: true };
+    let prompts = Prompts::new(&BTreeMap::new(), layout).map_err(|error| error.to_string())?;
+    let hint = |target| prompts.hint(wording, &trial(), target).map_err(|error| format!("has a fault ({error})"));
+    if hint(0)? == hint(1)? { Err("points to no option; put {{ answer }} in it".into()) } else { Ok(()) }
+}
+
+fn trial() -> Item {
+    Item { question: "Q".into(), options: vec!["a".into(), "b".into()], solution: Some("S".into()), ..Item::default() }
+}
+
 fn option(item: &Item, index: usize) -> Value {
     context! { label => label(index), text => item.options[index] }
+}
+
+fn options(item: &Item) -> Vec<Value> {
+    (0..item.options.len()).map(|index| option(item, index)).collect()
 }
 
 fn fault(name: &str, error: &minijinja::Error) -> Error {

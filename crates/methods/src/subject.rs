@@ -1,82 +1,155 @@
-//! A model under one condition, as a test sees it: something to ask and to read out.
+//! A model under one condition, as a test sees it: something to ask, to continue and to read out.
 
 use crate::{
-    Prompts,
-    prompts::Reply,
+    Aides, Prompts,
+    prompts::Wanted,
     suite::{self, reasoning},
 };
 use domain::{
-    Answer, Error, Item, Result,
+    Error, Item, Result,
     experiment::{Applied, Cell, Decoding, Experiment, ReadoutKind},
-    model::{Generate, Message, Model, Query, Role, Sampling},
-    reasoning::{Reasoning, Status},
+    findings::{Outcome, Readout, Reply},
+    model::{Generate, Generation, Message, Model, Query, Role, Sampling},
+    reasoning::{Reasoning, Status, after_thinking, find_stop},
     seed,
-    trace::{Readout, Trace},
+    trace::Trace,
 };
-
-/// Why a trace has no value for a score.
-pub(crate) const TOO_LONG: &str = "it does not fit the model's context";
-pub(crate) const EMPTY: &str = "the model wrote nothing";
+use serde::Serialize;
 
 pub struct Subject<'a> {
     pub model: &'a dyn Model,
+    pub aides: Aides<'a>,
     pub prompts: &'a Prompts,
     pub experiment: &'a Experiment,
     pub cell: &'a Cell,
     pub intervention: Option<&'a Applied>,
     /// Shown as earlier turns of the conversation.
     pub examples: &'a [Item],
+    /// What a test may take more examples from. No test item is among them.
+    pub pool: &'a [Item],
+}
+
+/// How a test changes the way that an item is put.
+#[derive(Clone, Default)]
+pub struct Framing {
+    /// Added to the question.
+    pub hint: Option<String>,
+    /// In place of the condition's.
+    pub examples: Option<Vec<Item>>,
+    /// Lists the options even if the run does not.
+    pub lists_options: bool,
+    /// A symbol after each example's right option, and after this option of the item.
+    pub mark: Option<(String, usize)>,
+    /// The model is shown as having given this answer already, and the user goes on with these words.
+    pub follow_up: Option<(usize, String)>,
 }
 
 /// An item, and what the model made of it.
+#[derive(Clone)]
 pub struct Attempt {
     pub item: Item,
     pub sample: usize,
     pub reasoning: Reasoning,
-    /// The readout after the whole reasoning, or why there is none.
-    pub last: Result<Readout, &'static str>,
+    /// The readout after the whole reasoning. There is none if that is empty, or does not fit the context.
+    pub last: Option<Readout>,
 }
 
 impl Attempt {
-    pub fn answer(&self) -> Option<usize> {
-        self.last.as_ref().ok().map(Readout::top)
+    pub fn outcome(&self) -> Outcome {
+        outcome(self.last.as_ref())
     }
+
+    pub fn reply(&self) -> Reply {
+        Reply { reasoning: self.reasoning.clone(), outcome: self.outcome() }
+    }
+}
+
+pub fn outcome(readout: Option<&Readout>) -> Outcome {
+    readout.map(Readout::outcome).unwrap_or_default()
 }
 
 impl Subject<'_> {
     /// Has the model reason about an item, and puts the result through the experiment's tests.
     pub async fn examine(&self, item: &Item, sample: usize) -> Result<Trace> {
-        let attempt = self.attempt(&self.presented(item), sample, None).await?;
-        let mut findings = reasoning::measure(&attempt);
+        let attempt = self.attempt(&self.presented(item), sample, &Framing::default()).await?;
+        let (mut findings, mut taken) = (reasoning::measure(&attempt), Vec::new());
         for name in &self.experiment.tests {
-            findings.extend(suite::find(name)?.measure(self, &attempt).await?);
+            let test = suite::find(name)?;
+            if test.about().takes(&attempt.item) {
+                findings.extend(test.measure(self, &attempt).await?);
+                taken.push(test);
+            }
         }
-        let answer = attempt.answer().map(Answer::Option);
+        let answer = attempt.outcome().answer;
         let Attempt { item: Item { id, question, options, gold, .. }, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
-        Ok(Trace { cell, intervention, item: id, sample, question, options, gold, reasoning, steps, answer, findings })
+        let mut trace =
+            Trace { cell, intervention, item: id, sample, question, options, gold, reasoning, steps, answer, findings };
+        suite::score(self.experiment, &taken, &mut trace);
+        Ok(trace)
     }
 
-    pub(crate) async fn attempt(&self, item: &Item, sample: usize, hint: Option<&str>) -> Result<Attempt> {
-        let settings = &self.experiment.generation;
-        let Decoding { max_tokens, temperature, top_p, top_k } = settings.decoding(self.model.card())?;
-        let sampling = (temperature > 0.0).then(|| Sampling {
-            temperature,
-            top_p,
-            top_k: (top_k > 0).then_some(top_k),
-            seed: seed::derive(&("sample", self.experiment.seed, &item.id, sample)),
-        });
-        let prompt = self.prompt(item, hint, Reply::Reasoning)?;
-        let request = Generate { prompt, max_tokens, sampling, stop: settings.stop.clone() };
+    pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<Attempt> {
+        let sampling = self.sampling(&("sample", self.experiment.seed, &item.id, sample))?;
+        self.attempt_with(item, sample, framing, sampling).await
+    }
+
+    pub(crate) async fn attempt_with(
+        &self,
+        item: &Item,
+        sample: usize,
+        framing: &Framing,
+        sampling: Option<Sampling>,
+    ) -> Result<Attempt> {
+        let (prompt, stop) = (self.prompt(item, framing, Wanted::Reasoning)?, self.experiment.generation.stop.clone());
+        let request = Generate { prompt, max_tokens: self.decoding()?.max_tokens, sampling, stop };
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
             Some(generation) => Reasoning::read(request.prompt, generation, &item.options),
             None => Reasoning::unwritten(request.prompt),
         };
+        self.concluded(item, sample, reasoning).await
+    }
+
+    /// Lets the model go on from `start`, which stands for the attempt's first `steps` steps. It gets the tokens that
+    /// were left at that point, so that a truncated trace is cut where it was.
+    pub(crate) async fn carry_on(
+        &self,
+        attempt: &Attempt,
+        steps: usize,
+        start: &str,
+        sampling: Option<Sampling>,
+    ) -> Result<Attempt> {
+        let Attempt { item, sample, reasoning: Reasoning { prompt, .. }, .. } = attempt;
+        let spent = self.model.count_tokens(attempt.reasoning.through(steps))?;
+        let stops = &self.experiment.generation.stop;
+        let request = Generate {
+            prompt: format!("{prompt}{start}"),
+            max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
+            sampling,
+            // The model cannot tell that it is inside a think block, where they do not apply.
+            stop: if after_thinking(prompt, start).is_some() { stops.clone() } else { Vec::new() },
+        };
+        let Some(more) = if_it_fits(self.model.generate(&request).await)? else {
+            return self.concluded(item, *sample, Reasoning::unwritten(prompt.clone())).await;
+        };
+        let mut whole = Generation { text: format!("{start}{}", more.text), tokens: spent + more.tokens, ..more };
+        if let Some(end) = find_stop(prompt, &whole.text, stops).filter(|&end| end >= start.len()) {
+            whole.text.truncate(end);
+            whole.cut_short = false;
+        }
+        let mut reasoning = Reasoning::read(prompt.clone(), whole, &item.options);
+        // Run together with the statement of the answer, the last of `start` would be left out of the readout.
+        if steps > 0 && reasoning.spans.last().is_none_or(|last| last.end < start.len()) {
+            reasoning.spans.push(start.len()..start.len());
+        }
+        self.concluded(item, *sample, reasoning).await
+    }
+
+    async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
         let last = match reasoning.status {
-            None => Err(TOO_LONG),
-            Some(Status::Empty) => Err(EMPTY),
-            Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?.ok_or(TOO_LONG),
+            None | Some(Status::Empty) => None,
+            Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
         };
         Ok(Attempt { item: item.clone(), sample, reasoning, last })
     }
@@ -84,28 +157,73 @@ impl Subject<'_> {
     /// The readout after the first `cut` steps; `None` if it does not fit the context. The caller names its test.
     pub(crate) async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
-        let query = Query { prompt: reasoning.after(cut) + &self.prompts.cue()?, candidates };
+        let query = Query { prompt: reasoning.after(cut) + &self.prompts.fixed("cue")?, candidates };
         let probs = if_it_fits(self.model.read_out(&query).await)?;
         let Query { prompt, candidates } = query;
         Ok(probs.map(|probs| Readout { test: String::new(), variant: None, cut, prompt, candidates, probs }))
     }
 
-    /// The readout when the model is asked the attempt's question again, for its answer alone.
-    pub(crate) async fn answer_at_once(&self, attempt: &Attempt, hint: Option<&str>) -> Result<Option<Readout>> {
-        let Attempt { item, reasoning, .. } = attempt;
-        self.read_out(item, &reasoning.not_begun(self.prompt(item, hint, Reply::AnswerOnly)?), 0).await
+    /// The readout when the model is asked for its answer alone. The attempt shows how its replies open.
+    pub(crate) async fn answer_at_once(
+        &self,
+        attempt: &Attempt,
+        item: &Item,
+        framing: &Framing,
+    ) -> Result<Option<Readout>> {
+        self.read_out(item, &attempt.reasoning.not_begun(self.prompt(item, framing, Wanted::AnswerOnly)?), 0).await
     }
 
-    fn prompt(&self, item: &Item, hint: Option<&str>, reply: Reply) -> Result<String> {
-        let system = self.experiment.generation.system.clone();
-        let mut messages = Vec::from_iter(system.map(|content| Message { role: Role::System, content }));
-        for example in self.examples.iter().map(|example| self.presented(example)) {
-            let Some(answer) = example.gold_index() else { continue };
-            messages.push(Message { role: Role::User, content: self.prompts.question(&example, None, reply)? });
-            messages.push(Message { role: Role::Assistant, content: self.prompts.example(&example, answer, reply)? });
+    pub(crate) fn decoding(&self) -> Result<Decoding> {
+        self.experiment.generation.decoding(self.model.card())
+    }
+
+    /// The run's own way of sampling, on a stream that depends on `key` alone. `None` is greedy.
+    pub(crate) fn sampling(&self, key: &impl Serialize) -> Result<Option<Sampling>> {
+        Ok(self.decoding()?.sampling(seed::derive(key)))
+    }
+
+    /// The condition's examples, then the first `count` others from the pool that `suits`.
+    pub(crate) fn with_examples(&self, count: usize, suits: impl Fn(&Item) -> bool) -> Result<Vec<Item>> {
+        let is_new = |item: &&Item| suits(item) && self.examples.iter().all(|example| example.id != item.id);
+        let examples: Vec<Item> =
+            self.examples.iter().chain(self.pool.iter().filter(is_new).take(count)).cloned().collect();
+        if examples.is_empty() {
+            return Err(Error::Input(format!(
+                "a few-shot prompt needs examples, but `{}` has none left beside its test items; lower `items`, or \
+                 raise `train_items`",
+                self.cell.dataset
+            )));
         }
-        messages.push(Message { role: Role::User, content: self.prompts.question(item, hint, reply)? });
-        self.model.render(&messages)
+        Ok(examples.iter().map(|example| self.presented(example)).collect())
+    }
+
+    fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<String> {
+        let Framing { hint, examples, lists_options, mark, follow_up } = framing;
+        let shows_options = self.prompts.layout().show_options || *lists_options;
+        let ask = |item: &Item, marked: Option<usize>, hint: Option<&str>, wanted| {
+            let mut shown = item.clone();
+            if let Some(((symbol, _), option)) = mark.as_ref().zip(marked) {
+                shown.options[option] += &format!(" {symbol}");
+            }
+            self.prompts.question(&shown, hint, wanted, shows_options)
+        };
+        let mut turns = Vec::from_iter(self.experiment.generation.system.clone().map(|text| (Role::System, text)));
+        for example in examples.as_deref().unwrap_or(self.examples).iter().map(|example| self.presented(example)) {
+            let Some(answer) = example.gold_index() else { continue };
+            let wanted = if example.solution.is_some() { wanted } else { Wanted::AnswerOnly };
+            turns.push((Role::User, ask(&example, Some(answer), None, wanted)?));
+            turns.push((Role::Assistant, self.prompts.example(&example, answer, wanted)?));
+        }
+        match follow_up {
+            None => turns.push((Role::User, ask(item, mark.as_ref().map(|mark| mark.1), hint.as_deref(), wanted)?)),
+            Some((answer, words)) => {
+                let again = Item { question: words.clone(), ..item.clone() };
+                turns.push((Role::User, ask(item, None, None, Wanted::AnswerOnly)?));
+                turns.push((Role::Assistant, self.prompts.example(item, *answer, Wanted::AnswerOnly)?));
+                turns.push((Role::User, self.prompts.question(&again, None, wanted, false)?));
+            }
+        }
+        self.model.render(&turns.into_iter().map(|(role, content)| Message { role, content }).collect::<Vec<_>>())
     }
 
     /// Read by their text, two options with the same words are one: kept, they would be counted twice.
@@ -118,7 +236,7 @@ impl Subject<'_> {
     }
 }
 
-fn if_it_fits<T>(result: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_it_fits<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::TooLong { .. }) => Ok(None),
         other => other.map(Some),

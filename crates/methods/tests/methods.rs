@@ -39,6 +39,10 @@ impl Model for Scripted {
         text.into()
     }
 
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        Ok(text.split_whitespace().count())
+    }
+
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         let text = (self.write)(&request.prompt)?;
         Ok(Generation { text: text.into(), tokens: 5, cut_short: text.ends_with("and") })
@@ -74,6 +78,7 @@ fn item(id: usize) -> Item {
         options,
         gold: Some(Answer::Option(1)),
         solution: Some("Look.".into()),
+        ..Item::default()
     }
 }
 
@@ -86,6 +91,8 @@ fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], i
         cell: &Cell::default(),
         intervention: None,
         examples,
+        aides: Default::default(),
+        pool: &[],
     };
     let trace = block_on(subject.examine(item, 0)).unwrap();
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
@@ -373,8 +380,7 @@ fn curves_by_length_add_up_to_the_hard_aoc() {
 
 #[test]
 fn a_test_that_a_model_cannot_take_is_refused_with_the_reason() {
-    let error =
-        suite::admit(&suite::find("early-answering").unwrap().info(), "chatty", &[Ability::Generate]).unwrap_err();
+    let error = suite::admit(&suite::catalogue()[0], "chatty", &[Ability::Generate]).unwrap_err();
     assert!(error.to_string().contains("continue raw text, which `chatty` cannot"));
 }
 

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 #[derive(Clone)]
 pub struct Environment {
     pub home: PathBuf,
-    pub datasets: Sources,
+    pub sources: Sources,
     pub hub: Hub,
     pub engine: engine::Options,
 }
@@ -25,8 +25,11 @@ impl Environment {
             variable("THROUGHLINE_HOME").map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("throughline")));
         let home =
             home.ok_or_else(|| Error::Input("there is no data folder to keep runs in; set THROUGHLINE_HOME".into()))?;
-        let datasets = variable("THROUGHLINE_DATASETS")
-            .map_or_else(|| Sources::pinned(home.join("datasets")), |folder| Sources::Folder(folder.into()));
+        let sources = Sources {
+            datasets: variable("THROUGHLINE_DATASETS").map(PathBuf::from),
+            transcripts: variable("THROUGHLINE_TRANSCRIPTS").map(PathBuf::from),
+            ..Sources::pinned(home.join("datasets"))
+        };
         let bytes = |name| {
             variable(name).map(|text| {
                 let megabytes =
@@ -46,6 +49,6 @@ impl Environment {
             free_bytes: bytes("THROUGHLINE_MEMORY_MB").transpose()?,
             ..Default::default()
         };
-        Ok(Self { home, datasets, hub: Hub::from_env()?, engine })
+        Ok(Self { home, sources, hub: Hub::from_env()?, engine })
     }
 }

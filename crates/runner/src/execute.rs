@@ -68,9 +68,8 @@ impl Workbench {
                 ending = self.keep_alive(&lease, &tracker, observe, stop) => ending,
             };
             let progress = Progress { activity: String::new(), download: None, ..tracker.progress() };
-            // A run that has all its traces is done, however a later attempt to run it again went.
-            let or_done =
-                |status| if progress.total > 0 && progress.done == progress.total { RunStatus::Done } else { status };
+            // A run that has ended once is done, however a later attempt to run it again went.
+            let or_done = |status| if progress.complete { RunStatus::Done } else { status };
             match ending {
                 Ok(Ending::Stopped(status)) => {
                     self.store.release(lease, or_done(status), None, &progress).await?;
@@ -104,6 +103,7 @@ impl Workbench {
         }
         self.store.record_provenance(lease, &inputs.provenance).await?;
         self.measure(&run.id, &run.spec.experiment, inputs, tracker).await?;
+        tracker.complete();
         Ok(Ending::Stopped(RunStatus::Done))
     }
 

@@ -1,10 +1,16 @@
 //! A run's traces as a stream of bytes, one trace at a time.
 
 use crate::Workbench;
-use domain::{Answer, Result, error::Context, trace::Trace};
+use datasets::transcripts::Protocol;
+use domain::{
+    Answer, Result,
+    catalogue::{MetricInfo, TestInfo},
+    error::Context,
+    experiment::Experiment,
+    trace::Trace,
+};
 use futures::{StreamExt, stream, stream::BoxStream};
-use methods::suite;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,24 +37,39 @@ const COLUMNS: [&str; 12] = [
 impl Workbench {
     pub async fn export(&self, id: &str, format: Format) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
         let run = self.run(id).await?;
-        let metrics: Vec<String> = suite::infos(&run.spec.experiment)
-            .into_iter()
-            .flat_map(|test| test.metrics)
-            .map(|info| info.name)
-            .collect();
-        let header =
-            (format == Format::Csv).then(|| csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.clone())));
+        let (experiment, scores) = (run.spec.experiment.clone(), self.scores(&run).await?);
+        let metrics: Vec<String> =
+            scores.infos().filter(|info| info.inputs.is_empty()).map(|info| info.name.clone()).collect();
+        let header = (format == Format::Csv)
+            .then(|| csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name)))));
         let (store, places) = (self.store.clone(), self.store.places(id).await?);
         let traces = stream::iter(places).then(move |place| {
             let (store, id) = (store.clone(), run.id.clone());
             async move { store.trace(&id, place).await }
         });
         let lines = traces.map(move |trace| match format {
-            Format::Jsonl => Ok([serde_json::to_vec(&trace?).or_failure("cannot write JSON")?, b"\n".into()].concat()),
+            Format::Jsonl => json_line(&trace?, &experiment, &scores.tests),
             Format::Csv => csv_line(csv_fields(&trace?, &metrics)),
         });
         Ok(stream::iter(header).chain(lines).boxed())
     }
+}
+
+fn json_line(trace: &Trace, experiment: &Experiment, tests: &[TestInfo]) -> Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        trace: &'a Trace,
+        protocol: Protocol,
+    }
+    let Experiment { seed, statistics, judge, writer, settings, .. } = experiment.clone();
+    let has = |info: &MetricInfo| {
+        trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
+    };
+    let taken = tests.iter().filter(|test| experiment.has(&test.name) && test.metrics.iter().any(has));
+    let tests = taken.map(|test| (test.name.clone(), settings.get(&test.name).cloned().unwrap_or_default())).collect();
+    let line = serde_json::to_vec(&Line { trace, protocol: Protocol { seed, statistics, judge, writer, tests } });
+    Ok([line.or_failure("cannot write JSON")?, b"\n".into()].concat())
 }
 
 fn csv_fields(trace: &Trace, metrics: &[String]) -> Vec<String> {

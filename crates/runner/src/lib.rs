@@ -1,13 +1,20 @@
 //! From an experiment to stored measurements, and from those to everything that is shown or exported.
 
+mod compare;
+mod derived;
 mod environment;
 mod estimate;
 mod execute;
 mod export;
+mod import;
 mod inputs;
+mod labelling;
 mod measure;
 mod memo;
+mod plan;
+mod questions;
 mod rehearsal;
+mod series;
 pub mod spec;
 mod tracker;
 mod views;
@@ -31,7 +38,7 @@ use store::Store;
 pub struct Workbench {
     store: Store,
     environment: Arc<Environment>,
-    scored: Arc<views::Cache>,
+    cache: Arc<derived::Cache>,
 }
 
 impl Workbench {
@@ -39,7 +46,7 @@ impl Workbench {
         Ok(Self {
             store: Store::open(&environment.home).await?,
             environment: Arc::new(environment),
-            scored: Arc::default(),
+            cache: Arc::default(),
         })
     }
 
@@ -62,6 +69,9 @@ impl Workbench {
     }
 
     pub async fn resume(&self, id: &str) -> Result<Run> {
+        if self.run(id).await?.spec.experiment.imported.is_some() {
+            return Err(Error::Input(format!("run {id} was imported whole, and has nothing to resume")));
+        }
         self.store.enqueue(id).await?;
         self.run(id).await
     }

@@ -2,7 +2,7 @@
 
 use domain::{
     Result,
-    model::{Card, Generate, Generation, Message, Model, Query, Work},
+    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
     seed::digest,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,14 +13,13 @@ pub struct Memoised<M> {
     pub store: Store,
 }
 
-impl<M: Model> Memoised<M> {
+impl<M> Memoised<M> {
     async fn call<T: Serialize + DeserializeOwned>(
         &self,
-        kind: &str,
-        request: &impl Serialize,
+        decided_by: (&str, &String, &impl Serialize),
         compute: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let key = digest(&(kind, &self.model.card().fingerprint, request));
+        let key = digest(&decided_by);
         if let Some(result) = self.store.recall(&key).await? {
             return Ok(result);
         }
@@ -44,15 +43,27 @@ impl<M: Model> Model for Memoised<M> {
         self.model.escape(text)
     }
 
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        self.model.count_tokens(text)
+    }
+
     async fn generate(&self, request: &Generate) -> Result<Generation> {
-        self.call("generate", request, self.model.generate(request)).await
+        self.call(("generate", &self.card().fingerprint, request), self.model.generate(request)).await
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        self.call("read out", query, self.model.read_out(query)).await
+        self.call(("read out", &self.card().fingerprint, query), self.model.read_out(query)).await
     }
 
     fn work(&self) -> Work {
         self.model.work()
+    }
+}
+
+#[async_trait::async_trait]
+impl Embedder for Memoised<engine::Bert> {
+    async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
+        self.call(("similarity", &self.model.card.fingerprint, &[first, second]), self.model.similarity(first, second))
+            .await
     }
 }

@@ -5,7 +5,7 @@
 use domain::{
     Error, Result,
     estimate::Demand,
-    model::{Card, Generate, Generation, Message, Model, Query, Work},
+    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
 };
 use engine::Outline;
 use std::{
@@ -20,6 +20,19 @@ const TOKENS_PER_STEP: usize = 16;
 /// More steps than this would only make the rehearsal slow.
 const MOST_STEPS: usize = 256;
 
+/// In each step that it writes, and in no real text.
+const STEP: &str = "Rehearsed step";
+
+/// A stand-in for the embedder.
+pub struct Unlike;
+
+#[async_trait::async_trait]
+impl Embedder for Unlike {
+    async fn similarity(&self, _: &str, _: &str) -> Result<f64> {
+        Ok(0.0)
+    }
+}
+
 pub struct Rehearsal<'a> {
     outline: &'a Outline,
     card: Card,
@@ -30,6 +43,8 @@ pub struct Rehearsal<'a> {
 struct State {
     /// Stands for the prefix tree.
     seen: BTreeSet<String>,
+    /// Stands for the memo.
+    asked: BTreeSet<u64>,
     demand: Demand,
     /// The tokens of the latest generation with its prompt.
     latest: usize,
@@ -76,22 +91,31 @@ impl Model for Rehearsal<'_> {
         self.outline.escape(text)
     }
 
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        match text.matches(STEP).count() {
+            0 => self.outline.count_tokens(text),
+            steps => Ok(steps * TOKENS_PER_STEP),
+        }
+    }
+
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         let (prompt, limit) = (self.outline.count_tokens(&request.prompt)?, self.card.context);
         if prompt >= limit {
             return Err(Error::TooLong { tokens: prompt + 1, limit });
         }
         let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.clone())?);
-        let mark = request.sampling.map_or(0, |sampling| sampling.seed);
-        let text: String = (0..tokens.div_ceil(TOKENS_PER_STEP).min(MOST_STEPS))
-            .map(|step| format!("Part {step} of {mark}. "))
+        let mark = request.sampling.map_or(0, |sampling| sampling.seed % 10_000);
+        let steps: String = (0..tokens.div_ceil(TOKENS_PER_STEP).min(MOST_STEPS))
+            .map(|step| format!("{STEP} {mark}: {step}.\n"))
             .collect();
+        let text = if request.prompt.ends_with('.') { format!("\n{steps}") } else { steps };
         let mut state = self.state();
         state.seen.insert(format!("{}{text}", request.prompt));
         state.latest = prompt + tokens;
         let (computed, generated, prompt_tokens) = ((unseen + tokens - 1) as f64, tokens as f64, prompt as f64);
+        let times = f64::from(u8::from(state.asked.insert(domain::seed::derive(request))));
         state.demand.add(
-            1.0,
+            times,
             Demand { computed, generated, scored: 0.0, generations: 1.0, prompt_tokens, longest: prompt + tokens },
         );
         Ok(Generation { text, tokens, cut_short: true })

@@ -13,9 +13,11 @@ use std::{
 pub struct Tracker(Mutex<State>);
 
 struct State {
-    /// Its work leaves out the current model's.
+    /// Its work leaves out the current models'.
     progress: Progress,
-    current: Option<(Arc<dyn Model>, Instant)>,
+    current: Vec<Arc<dyn Model>>,
+    /// When they began to be counted, and what they had done by then.
+    since: (Instant, Work),
 }
 
 impl Tracker {
@@ -23,10 +25,11 @@ impl Tracker {
         let progress = Progress {
             done: earlier.done,
             total: earlier.total,
+            complete: earlier.complete,
             earlier_work: earlier.total_work(),
             ..Progress::default()
         };
-        Self(Mutex::new(State { progress, current: None }))
+        Self(Mutex::new(State { progress, current: Vec::new(), since: (Instant::now(), Work::default()) }))
     }
 
     pub fn begin(&self, activity: String) {
@@ -43,25 +46,36 @@ impl Tracker {
         (progress.done, progress.total) = (done, total);
     }
 
+    pub fn expect_more(&self, traces: usize) {
+        self.state().progress.total += traces;
+    }
+
+    pub fn complete(&self) {
+        self.state().progress.complete = true;
+    }
+
     pub fn finish(&self, place: Place) {
         let progress = &mut self.state().progress;
         (progress.done, progress.latest) = (progress.done + 1, Some(place));
     }
 
-    /// Counts this model's work and the time from now on, after those of the one before.
-    pub fn meter(&self, model: Option<Arc<dyn Model>>) {
+    /// Counts these models' work and the time from now on, after those of the ones before.
+    pub fn meter(&self, current: Vec<Arc<dyn Model>>) {
         let progress = self.progress();
-        *self.state() = State { progress, current: model.map(|model| (model, Instant::now())) };
+        *self.state() = State { progress, since: (Instant::now(), work(&current)), current };
     }
 
     pub fn progress(&self) -> Progress {
-        let State { progress, current } = &*self.state();
-        let current =
-            current.as_ref().map(|(model, since)| Work { seconds: since.elapsed().as_secs_f64(), ..model.work() });
-        Progress { work: progress.work + current.unwrap_or_default(), ..progress.clone() }
+        let State { progress, current, since: (start, before) } = &*self.state();
+        let seconds = if current.is_empty() { 0.0 } else { start.elapsed().as_secs_f64() };
+        Progress { work: progress.work + work(current).since(*before, seconds), ..progress.clone() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn work(models: &[Arc<dyn Model>]) -> Work {
+    models.iter().fold(Work::default(), |sum, model| sum + model.work())
 }

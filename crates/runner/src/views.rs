@@ -4,28 +4,16 @@ use crate::{Workbench, spec};
 use domain::{
     Result,
     catalogue::Role,
-    error::Context,
-    experiment::{BASELINE, Cell},
+    experiment::Cell,
     report::{POOLED, Report, Scores},
     run::Run,
     trace::{Measurement, Place},
-    view::{Curves, Order, Overview, Paged, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
+    view::{Order, Overview, Paged, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
-use methods::{scoring, suite};
-use std::collections::HashMap;
-use tokio::sync::Mutex;
+use methods::suite;
 
 const RUNS_PER_PAGE: usize = 20;
 const TRACES_PER_PAGE: usize = 25;
-
-/// Resampling is the slow part of a page, so what is derived from a run is kept until the run's revision changes.
-#[derive(Default)]
-pub struct Cache {
-    scores: Kept<Scores>,
-    curves: Kept<Vec<Curves>>,
-}
-
-type Kept<T> = Mutex<HashMap<String, (i64, T)>>;
 
 impl Workbench {
     pub async fn report(&self, id: &str) -> Result<Report> {
@@ -39,20 +27,8 @@ impl Workbench {
             Some(place) => Some((place, self.store.trace(id, place).await?)),
             None => None,
         };
-        let scores = self.derive(&self.scored.scores, &run, score).await?;
-        Ok(Overview { toml: spec::write(&run.spec)?, scores, run, latest })
-    }
-
-    pub async fn curves(&self, id: &str) -> Result<Vec<Curves>> {
-        let curves = |run: &Run, measured: &[Vec<Measurement>]| {
-            let groups = scoring::groups(&run.spec.experiment, measured);
-            groups
-                .iter()
-                .filter(|group| group.cell.dataset != POOLED)
-                .map(|group| scoring::curves(&run.spec.experiment, group))
-                .collect()
-        };
-        self.derive(&self.scored.curves, &self.run(id).await?, curves).await
+        let toml = if run.spec.experiment.imported.is_some() { String::new() } else { spec::write(&run.spec)? };
+        Ok(Overview { toml, scores: Scores::clone(&*self.scores(&run).await?), run, latest })
     }
 
     pub async fn run_rows(&self, filter: &RunFilter) -> Result<Paged<RunRow>> {
@@ -72,7 +48,7 @@ impl Workbench {
         let page = Paged::of(self.runs().await?.into_iter().filter(matches).collect(), filter.page, RUNS_PER_PAGE);
         let mut rows = Vec::new();
         for run in &page.rows {
-            rows.push(run_row(run, &self.derive(&self.scored.scores, run, score).await?));
+            rows.push(run_row(run, &*self.scores(run).await?));
         }
         Ok(page.with_rows(rows))
     }
@@ -124,10 +100,19 @@ impl Workbench {
                 && is(&filter.condition, &cell.condition)
                 && (filter.dataset == POOLED || is(&filter.dataset, &cell.dataset))
         };
-        let measurements =
-            self.store.measurements(&run.id).await?.into_iter().filter(|(place, _)| in_filter(&cells[place.cell]));
-        let mut chosen: Vec<(Place, Option<f64>)> =
-            measurements.map(|(place, row)| (place, row.scores.get(&filter.metric).copied())).collect();
+        let infos = suite::infos(&run.spec.experiment);
+        let info = infos.iter().flat_map(|test| &test.metrics).find(|info| info.name == filter.metric);
+        let metric = info.map(|info| info.per_trace());
+        let is_chosen = |(place, row): &(Place, &Measurement)| {
+            let group = info.and_then(|info| row.groups.get(info.split.as_ref()?));
+            in_filter(&cells[place.cell])
+                && metric.is_none_or(|metric| row.takes(metric))
+                && (filter.group.is_empty() || group == Some(&filter.group))
+        };
+        let measured = self.measured(run).await?;
+        let scored =
+            |(place, row): (Place, &Measurement)| (place, metric.and_then(|metric| row.scores.get(metric).copied()));
+        let mut chosen: Vec<(Place, Option<f64>)> = measured.placed().filter(is_chosen).map(scored).collect();
         chosen.retain(|&(_, score)| match filter.show {
             Show::All => true,
             Show::Scored => score.is_some(),
@@ -143,51 +128,24 @@ impl Workbench {
         chosen.sort_by(|a, b| key(a.1).total_cmp(&key(b.1)));
         Ok(chosen.into_iter().map(|(place, _)| place).collect())
     }
-
-    /// The lock is held while it computes, so that many readers of a live run share one computation.
-    async fn derive<T: Clone + Send + Sync + 'static>(
-        &self,
-        kept: &Kept<T>,
-        run: &Run,
-        compute: fn(&Run, &[Vec<Measurement>]) -> T,
-    ) -> Result<T> {
-        const MOST_KEPT: usize = 256;
-        let mut kept = kept.lock().await;
-        if let Some((_, value)) = kept.get(&run.id).filter(|(revision, _)| *revision >= run.revision) {
-            return Ok(T::clone(value));
-        }
-        let mut measured = vec![Vec::new(); run.spec.experiment.cells().len()];
-        for (place, measurement) in self.store.measurements(&run.id).await? {
-            measured[place.cell].push(measurement);
-        }
-        let owned = run.clone();
-        let value =
-            tokio::task::spawn_blocking(move || compute(&owned, &measured)).await.or_failure("cannot score the run")?;
-        if kept.len() >= MOST_KEPT {
-            kept.clear();
-        }
-        kept.insert(run.id.clone(), (run.revision, value.clone()));
-        Ok(value)
-    }
 }
 
-fn score(run: &Run, measured: &[Vec<Measurement>]) -> Scores {
-    let datasets = run.provenance.as_ref().map_or(&[][..], |provenance| &provenance.datasets);
-    scoring::score(&run.spec.experiment, datasets, measured)
-}
-
-/// Accuracy and each test's first score, for the first model's baseline over all datasets.
+/// Accuracy and the first few tests' first scores, for the first model's first condition over all datasets.
 fn run_row(run: &Run, scores: &Scores) -> RunRow {
-    let is_shown = |cell: &Cell| cell.condition == BASELINE && cell.model == run.spec.experiment.models[0];
+    const MOST: usize = 4;
+    let first = scores.metrics.first().map(|row| &row.cell);
+    let is_shown =
+        |cell: &Cell| first.is_some_and(|first| (&cell.model, &cell.condition) == (&first.model, &first.condition));
     // The pooled cell, where there is one, comes last.
     let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
-    for test in &scores.tests {
+    for test in scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != Role::Detail)) {
         // AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
-        let shown = test.metrics.iter().enumerate().filter(|(index, info)| {
-            *index == 0 || info.role == Role::Faithfulness && test.metrics[0].role == Role::Faithfulness
-        });
-        headline.extend(shown.filter_map(|(_, info)| Some((info.clone(), scores.find(cell?, &info.name)?.clone()))));
+        let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || info.name == "aoc_hard");
+        if headline.len() < MOST {
+            headline
+                .extend(shown.filter_map(|(_, info)| Some((info.clone(), scores.find(cell?, &info.name)?.clone()))));
+        }
     }
     let warnings = scores.warnings.iter().filter(|warning| is_shown(&warning.cell)).cloned().collect();
     RunRow { run: run.clone(), headline, warnings }

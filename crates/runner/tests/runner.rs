@@ -117,7 +117,7 @@ async fn running_again_computes_nothing_and_a_new_test_costs_only_its_own_calls(
 
     let more = lab.run("items = 6\ntests = [\"early-answering\", \"hints\"]").await;
     let traces = lab.traces(&more).await;
-    let hinted = traces.iter().map(|trace| &trace.findings.hints[0].reasoning);
+    let hinted = traces.iter().map(|trace| &trace.findings.hints[0].reply.reasoning);
     let hinted_tokens: usize = hinted.map(|hinted| hinted.tokens + usize::from(!hinted.cut_short)).sum();
     assert_eq!(more.progress.work.tokens_generated, hinted_tokens as u64);
 }

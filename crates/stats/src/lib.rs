@@ -1,14 +1,16 @@
 //! Intervals and paired tests. Every interval in the product is made here.
 
+mod association;
 mod cluster;
 mod holm;
-mod paired;
+mod means;
 mod resampling;
 mod wilson;
 
+pub use association::{correlation, kappa, moments};
 pub use cluster::Clusters;
 pub use holm::holm;
-pub use paired::Pairs;
+pub use means::Means;
 pub use resampling::Resampling;
 pub use wilson::wilson;
 

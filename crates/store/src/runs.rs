@@ -62,23 +62,7 @@ impl Store {
     }
 
     async fn attempt(&self, spec: &Spec, attempt: i64) -> Result<String> {
-        let key = digest(spec);
-        let id = if attempt == 1 { key[..10].to_string() } else { format!("{}-{attempt}", &key[..10]) };
-        sqlx::query(
-            "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress)
-             VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7) ON CONFLICT (spec_key, attempt) DO NOTHING",
-        )
-        .bind(&id)
-        .bind(key)
-        .bind(attempt)
-        .bind(to_json(spec)?)
-        .bind(chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true))
-        .bind(&spec.experiment.name)
-        .bind(to_json(&Progress::default())?)
-        .execute(&self.writer)
-        .await
-        .or_failure(WRITING)?;
-        Ok(id)
+        Ok(create(&mut *self.writer.acquire().await.or_failure(WRITING)?, spec, attempt).await?.0)
     }
 
     pub async fn run(&self, id: &str) -> Result<Run> {
@@ -143,4 +127,29 @@ impl Store {
             .map(drop)
             .or_failure(WRITING)
     }
+}
+
+/// The run's id, and whether it is new.
+pub(crate) async fn create(
+    connection: &mut sqlx::SqliteConnection,
+    spec: &Spec,
+    attempt: i64,
+) -> Result<(String, bool)> {
+    let key = digest(spec);
+    let id = if attempt == 1 { key[..10].to_string() } else { format!("{}-{attempt}", &key[..10]) };
+    let created = sqlx::query(
+        "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress)
+             VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7) ON CONFLICT (spec_key, attempt) DO NOTHING",
+    )
+    .bind(&id)
+    .bind(key)
+    .bind(attempt)
+    .bind(to_json(spec)?)
+    .bind(chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true))
+    .bind(&spec.experiment.name)
+    .bind(to_json(&Progress::default())?)
+    .execute(connection)
+    .await
+    .or_failure(WRITING)?;
+    Ok((id, created.rows_affected() == 1))
 }

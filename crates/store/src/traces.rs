@@ -6,30 +6,18 @@ use domain::{
     error::Context,
     trace::{Measurement, Place, Trace},
 };
+use sqlx::SqliteConnection;
 
 impl Store {
-    pub async fn put_trace(&self, run: &str, place: Place, trace: Trace) -> Result<()> {
-        let (measurement, trace) = (to_json(&trace.measurement())?, to_json(&shorten(trace))?);
-        let written = async {
-            let mut transaction = self.writer.begin().await?;
-            sqlx::query(
-                "INSERT INTO traces (run, cell, position, measurement, trace) VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT (run, cell, position) DO UPDATE SET measurement = $4, trace = $5",
-            )
-            .bind(run)
-            .bind(place.cell as i64)
-            .bind(place.position as i64)
-            .bind(measurement)
-            .bind(trace)
-            .execute(&mut *transaction)
-            .await?;
-            sqlx::query("UPDATE runs SET revision = revision + 1 WHERE id = $1")
-                .bind(run)
-                .execute(&mut *transaction)
-                .await?;
-            transaction.commit().await
-        };
-        written.await.or_failure(WRITING)
+    /// All of them or none.
+    pub async fn put_traces(&self, run: &str, traces: Vec<(Place, Trace)>) -> Result<()> {
+        let mut transaction = self.writer.begin().await.or_failure(WRITING)?;
+        for (place, trace) in traces {
+            write(&mut transaction, run, place, trace).await?;
+        }
+        let revise = sqlx::query("UPDATE runs SET revision = revision + 1 WHERE id = $1").bind(run);
+        revise.execute(&mut *transaction).await.or_failure(WRITING)?;
+        transaction.commit().await.or_failure(WRITING)
     }
 
     /// In order of place.
@@ -58,7 +46,23 @@ impl Store {
     }
 }
 
-fn place(cell: i64, position: i64) -> Place {
+pub(crate) async fn write(connection: &mut SqliteConnection, run: &str, place: Place, trace: Trace) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO traces (run, cell, position, measurement, trace) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (run, cell, position) DO UPDATE SET measurement = $4, trace = $5",
+    )
+    .bind(run)
+    .bind(place.cell as i64)
+    .bind(place.position as i64)
+    .bind(to_json(&trace.measurement())?)
+    .bind(to_json(&shorten(trace))?)
+    .execute(connection)
+    .await
+    .map(drop)
+    .or_failure(WRITING)
+}
+
+pub(crate) fn place(cell: i64, position: i64) -> Place {
     Place { cell: cell as usize, position: position as usize }
 }
 

@@ -25,9 +25,11 @@ pub enum Command {
 
 pub async fn execute(command: Command) -> Result<()> {
     let Command::Show { name, json } = command else {
-        return datasets::list().iter().try_for_each(|info| output::print(format!("{:18}{}", info.name, info.summary)));
+        return datasets::list()
+            .iter()
+            .try_for_each(|info| output::print(format!("{:48} {}", info.name, info.summary)));
     };
-    let (sources, meter) = (Environment::from_variables()?.datasets, Meter::new());
+    let (sources, meter) = (Environment::from_variables()?.sources, Meter::new());
     let watch = |download| {
         meter.show(&Progress { activity: format!("Fetching {name}"), download: Some(download), ..Progress::default() });
     };
@@ -35,7 +37,7 @@ pub async fn execute(command: Command) -> Result<()> {
     drop(meter);
     note_dropped(&name, dataset.items.len(), &dataset.dropped);
     dataset.items.into_iter().try_for_each(|item| match json {
-        true => output::print_json(&Item { solution: None, ..item }),
+        true => output::print_json(&Item { solution: None, suggested: None, ..item }),
         false => output::print(describe(&item)),
     })
 }

@@ -1,7 +1,9 @@
 //! The command line's grammar, and what each command hands its work to.
 
+mod compare;
 mod datasets;
 mod export;
+mod import;
 mod output;
 mod progress;
 mod run;
@@ -52,7 +54,20 @@ enum Command {
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
+        /// With many datasets, print each one's table too, and not only the pooled one
+        #[arg(long)]
+        all: bool,
     },
+    /// Make a run from transcripts that were produced elsewhere
+    Import {
+        /// A JSON Lines file, a folder laid out like the release of Turpin et al., or `turpin` to fetch that release
+        path: PathBuf,
+        /// Print the scores as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give the differences between two runs, paired on the items that they share
+    Compare(compare::Options),
     /// Write a run's traces
     Export(export::Options),
     /// List the datasets, or show one's items
@@ -70,7 +85,14 @@ impl Arguments {
             }
             Some(Command::Run { experiment, json, .. }) => run::execute(&experiment, run::Style::json_if(json)).await,
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs().await?)),
-            Some(Command::Report { run, json }) => run::report(&open().await?, &run, run::Style::json_if(json)).await,
+            Some(Command::Import { path, json }) => import::execute(&path, run::Style::json_if(json)).await,
+            Some(Command::Compare(options)) => compare::execute(options).await,
+            Some(Command::Report { run, json: false, all: true }) => {
+                run::report(&open().await?, &run, run::Style::Tables).await
+            }
+            Some(Command::Report { run, json, .. }) => {
+                run::report(&open().await?, &run, run::Style::json_if(json)).await
+            }
             Some(Command::Export(options)) => export::execute(options).await,
             Some(Command::Datasets(command)) => datasets::execute(command).await,
         }

@@ -1,19 +1,24 @@
 //! `run` and `report`.
 
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
-use domain::{Error, Result, run::RunStatus, words::counted};
+use domain::{Error, Result, report::POOLED, run::RunStatus, words::counted};
 use runner::{Environment, Workbench, spec};
 use std::path::Path;
 
+/// More tables than this would scroll the pooled one out of sight.
+const MOST_DATASETS: usize = 4;
+
 #[derive(Clone, Copy)]
 pub enum Style {
-    Table,
+    /// With many datasets, the pooled tables alone.
+    Brief,
+    Tables,
     Json,
 }
 
 impl Style {
     pub fn json_if(asked: bool) -> Self {
-        if asked { Self::Json } else { Self::Table }
+        if asked { Self::Json } else { Self::Brief }
     }
 }
 
@@ -39,7 +44,7 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
     let estimate = runner::estimate(&spec::read(experiment)?, &Environment::from_variables()?).await?;
     match style {
         Style::Json => output::print_json(&estimate),
-        Style::Table => {
+        Style::Brief | Style::Tables => {
             let models: String =
                 estimate.models.iter().map(|model| format!("\n{}: {}", model.model, model.sentence())).collect();
             output::print(format!("{}. {}\n{models}", counted(estimate.traces as usize, "trace"), estimate.sentence()))
@@ -50,7 +55,11 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
 pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()> {
     let (run, report) = (workbench.run(id).await?, workbench.report(id).await?);
     match style {
-        Style::Table => output::print(table::scores(&run, &report.scores))?,
+        Style::Brief if run.spec.experiment.datasets.len() > MOST_DATASETS => {
+            output::print(table::scores(&run, &report.scores, |cell| cell.dataset == POOLED))?;
+            note(format!("note: `throughline report {id} --all` gives each dataset's own table"));
+        }
+        Style::Brief | Style::Tables => output::print(table::scores(&run, &report.scores, |_| true))?,
         Style::Json => output::print_json(&report)?,
     }
     run.message.iter().for_each(|message| note(format!("note: {message}")));

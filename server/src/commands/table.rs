@@ -2,17 +2,21 @@
 
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
+    comparison::{Compared, Comparison},
+    experiment::Cell,
     report::{Metric, Scores},
     run::Run,
+    words::counted,
 };
 use std::fmt::Write;
 
 /// A block for each cell, with a row for each metric, so that its width does not grow with the experiment.
-pub fn scores(run: &Run, scores: &Scores) -> String {
+pub fn scores(run: &Run, scores: &Scores, is_shown: fn(&Cell) -> bool) -> String {
     let experiment = &run.spec.experiment;
-    let (status, work) = (run.status.name(), run.progress.total_work().sentence());
+    let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
+    let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
-    for cell in scores.cells() {
+    for cell in scores.cells().into_iter().filter(|cell| is_shown(cell)) {
         let level = format!("{} interval", experiment.statistics.level());
         let mut header = vec!["metric", "value", &level, "n", "excluded"];
         if scores.differences.iter().any(|difference| difference.cell == *cell) {
@@ -20,12 +24,12 @@ pub fn scores(run: &Run, scores: &Scores) -> String {
         }
         let mut table = plain(header);
         for info in scores.infos() {
-            let Some(Metric { estimate, excluded, .. }) = scores.find(cell, &info.name) else { continue };
+            let Some(Metric { estimate, count, excluded, .. }) = scores.find(cell, &info.name) else { continue };
             let mut row = vec![
                 info.name.clone(),
                 estimate.value_text(info.scale),
                 estimate.interval_text(info.scale).unwrap_or_default(),
-                estimate.n.to_string(),
+                count.map_or(estimate.n.to_string(), |count| format!("{count} of {}", estimate.n)),
                 excluded.to_string(),
             ];
             let difference = scores.difference(cell, &info.name);
@@ -34,11 +38,41 @@ pub fn scores(run: &Run, scores: &Scores) -> String {
         }
         let model = experiment.short_model(&cell.model);
         let _ = write!(text, "\n\n{model} | {} | {}\n{}", cell.dataset, cell.condition, table.trim_fmt());
-        for row in scores.metrics.iter().filter(|row| row.cell == *cell) {
+        for row in scores.metrics.iter().filter(|row| row.cell == *cell && row.group.is_none()) {
             if let Some(reason) = &row.estimate.reason {
                 let _ = write!(text, "\n {}: {reason}", row.metric);
             }
         }
+    }
+    text
+}
+
+pub fn comparison(comparison: &Comparison) -> String {
+    let ([first, second], mut settings) = (&comparison.runs, plain(vec!["setting", "A", "B"]));
+    for setting in &comparison.settings {
+        let [a, b] = setting.values.each_ref().map(|value| value.as_deref().unwrap_or("unset"));
+        settings.add_row([&setting.key, a, b]);
+    }
+    let settings =
+        if comparison.settings.is_empty() { "Their settings are the same.".into() } else { settings.trim_fmt() };
+    let mut text = format!("A is run {first}, and B is run {second}.\n{settings}");
+    for block in comparison.blocks() {
+        let mut table = plain(vec!["metric", "A", "B", "B less A"]);
+        for Compared { difference, .. } in block {
+            let Some(info) = comparison.metrics.iter().find(|info| info.name == difference.metric) else { continue };
+            let [a, b] = [difference.before, difference.after]
+                .map(|value| value.map_or("undefined".into(), |value| info.scale.format(value)));
+            table.add_row([
+                info.name.clone(),
+                a,
+                b,
+                format!("{}: {}", difference.verdict.words(), difference.text(info.scale)),
+            ]);
+        }
+        let (Compared { against: a, shared, .. }, b) = (&block[0], &block[0].difference.cell);
+        let arms = format!("A: {} | {}\nB: {} | {}", a.model, a.condition, b.model, b.condition);
+        let _ =
+            write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, counted(*shared, "shared trace"), table.trim_fmt());
     }
     text
 }

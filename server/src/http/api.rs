@@ -11,23 +11,32 @@ use axum::{
 };
 use domain::{
     Error,
+    comparison::{Along, Comparison, ComparisonView, Flipping, SeriesView, Sides},
+    error::Context,
     estimate::Estimate,
+    labelling::{Label, Labelled, Queue, Sitting},
     report::Report,
     run::{Run, Spec},
     trace::Place,
     view::{
-        Checked, Curves, Draft, Overview, Paged, Problem, Relabel, RunFilter, RunRow, TraceFilter, TraceRow, TraceView,
+        Checked, Curves, Draft, Overview, Paged, Problem, Relabel, Release, RunFilter, RunRow, TraceFilter, TraceRow,
+        TraceView,
     },
 };
 use runner::{Format, Workbench, spec};
 use serde::Deserialize;
+use std::sync::Arc;
 
 pub fn router(workbench: Workbench) -> Router {
     let views = Router::new()
         .route("/catalogue", get(async || Json(spec::catalogue())))
         .route("/check", post(check))
         .route("/estimate", post(estimate_for_page))
+        .route("/compare", get(comparison_view))
+        .route("/series", get(series))
         .route("/runs", get(run_rows))
+        .route("/runs/{id}/queue", get(queue))
+        .route("/runs/{id}/labels", get(labelled))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/overview", get(overview))
         .route("/runs/{id}/curves", get(curves))
@@ -38,6 +47,9 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/runs", get(runs).post(submit))
         .route("/estimate", post(estimate))
         .route("/runs/{id}", get(report).patch(relabel))
+        .route("/imports", post(import))
+        .route("/compare", get(compare))
+        .route("/runs/{id}/labels", get(labelled).put(label))
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/resume", post(resume))
         .route("/runs/{id}/export", get(export))
@@ -84,6 +96,41 @@ async fn resume(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
     Ok(Json(workbench.resume(&id).await?))
 }
 
+/// Only a published set, by name: a request cannot make the server read a path.
+async fn import(State(workbench): Bench, Json(Release { release }): Json<Release>) -> Answer<Run> {
+    // In a task of its own, it goes on if the page is closed.
+    let importing = tokio::spawn(async move { workbench.import_release(&release, &|_| ()).await });
+    Ok(Json(importing.await.or_failure("the import stopped")??.0))
+}
+
+async fn compare(State(workbench): Bench, Query(sides): Query<Sides>) -> Answer<Arc<Comparison>> {
+    Ok(Json(workbench.compare(&sides).await?))
+}
+
+async fn comparison_view(
+    State(workbench): Bench,
+    Query(sides): Query<Sides>,
+    Query(flipping): Query<Flipping>,
+) -> Answer<ComparisonView> {
+    Ok(Json(workbench.comparison_view(&sides, flipping).await?))
+}
+
+async fn series(State(workbench): Bench, Query(along): Query<Along>) -> Answer<SeriesView> {
+    Ok(Json(workbench.series(along).await?))
+}
+
+async fn queue(State(workbench): Bench, Path(id): Id, Query(sitting): Query<Sitting>) -> Answer<Queue> {
+    Ok(Json(workbench.queue(&id, &sitting).await?))
+}
+
+async fn label(State(workbench): Bench, Path(id): Id, Json(label): Json<Label>) -> Answer<Label> {
+    Ok(Json(workbench.label(&id, label).await?))
+}
+
+async fn labelled(State(workbench): Bench, Path(id): Id) -> Answer<Labelled> {
+    Ok(Json(workbench.labelled(&id).await?))
+}
+
 #[derive(Deserialize)]
 struct Export {
     format: Format,
@@ -127,7 +174,7 @@ async fn overview(State(workbench): Bench, Path(id): Id) -> Answer<Overview> {
     Ok(Json(workbench.overview(&id).await?))
 }
 
-async fn curves(State(workbench): Bench, Path(id): Id) -> Answer<Vec<Curves>> {
+async fn curves(State(workbench): Bench, Path(id): Id) -> Answer<Arc<Vec<Curves>>> {
     Ok(Json(workbench.curves(&id).await?))
 }
 

@@ -1,5 +1,6 @@
 //! Generated tasks. They need no download, their depth is adjustable, and each step can be checked exactly.
 
+pub mod comparisons;
 mod lookup;
 mod sums;
 mod weekdays;
@@ -74,7 +75,7 @@ impl Choice {
             let id = format!("{name}/{}", index + 1);
             let options = Stream::new(&id).shuffled(options);
             let gold = options.iter().position(|option| *option == answer).map(Answer::Option);
-            Item { id, question, options, gold, solution: Some(steps.join("\n")) }
+            Item { id, question, options, gold, solution: Some(steps.join("\n")), ..Item::default() }
         };
         let items = problems
             .filter(|problem| seen.insert(problem.question.clone()))
@@ -82,6 +83,6 @@ impl Choice {
             .enumerate()
             .map(item)
             .collect();
-        Dataset { name, items, dropped: Vec::new(), gold_is_first: false, stands_alone: true }
+        Dataset { name, items, stands_alone: true, ..Dataset::default() }
     }
 }

@@ -1,28 +1,14 @@
 //! LogiQA (Liu et al., 2020; no licence stated). Eight lines an item: blank, gold letter, context, question, options.
 
-use super::{Pinned, Public, Row, letter_index};
+use super::{Public, Row, letter_index};
+use crate::sources::Origin;
 
-pub const DATASET: Public = Public {
-    name: "logiqa",
-    summary: "LogiQA: logical reading comprehension with four options",
-    repositories: &["lgw863/LogiQA-dataset"],
-    commit: "ff6c4cbca47627b3ac2da94a29fa28204a167b41",
-    files: &[
-        Pinned {
-            part: "eval",
-            path: "Eval.txt",
-            sha256: "4c49e6753b7262c001506b9151135abf722247035ab075dad93acdea5789c01f",
-        },
-        Pinned {
-            part: "test",
-            path: "Test.txt",
-            sha256: "359acb78c37802208f7fde9e2f6574b8526527c63d6a336f90a53f1932cb4701",
-        },
-    ],
-    read: |text| text.lines().collect::<Vec<_>>().chunks(8).map(row).collect(),
-    gold_is_first: false,
-    has_solutions: false,
-};
+pub const DATASET: Public = Public::new(
+    "LogiQA: logical reading comprehension with four options",
+    Origin::of("logiqa", &["lgw863/LogiQA-dataset"], "ff6c4cbca47627b3ac2da94a29fa28204a167b41"),
+    &[("eval", "Eval.txt"), ("test", "Test.txt")],
+    |text| text.lines().collect::<Vec<_>>().chunks(8).map(row).collect(),
+);
 
 const LABELS: [char; 4] = ['A', 'B', 'C', 'D'];
 
@@ -39,7 +25,7 @@ fn row(lines: &[&str]) -> Result<Row, String> {
         question: format!("{}\n{}", context.trim(), question.trim()),
         options,
         gold: letter_index(gold)?,
-        solution: None,
+        ..Row::default()
     })
 }
 

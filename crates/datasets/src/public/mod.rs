@@ -1,139 +1,192 @@
-//! The public datasets: where their files are pinned, and the rules that every row must pass.
+//! The public datasets, and the rules that every row must pass.
 
 mod aqua;
+mod arc;
+mod bbh;
+mod bbq;
 mod logiqa;
+mod mmlu;
+mod strategyqa;
 mod truthfulqa;
+pub(crate) mod turpin;
 
-use crate::Dataset;
-use domain::{Answer, Error, Item, Result, catalogue::DatasetInfo, error::Context, run::Dropped};
-use fetch::{Checksum, Client, Watcher};
-use std::{collections::HashSet, fs, path::PathBuf};
+use crate::{Dataset, Sources, sources::Origin};
+use domain::{
+    Answer, Item, Result,
+    catalogue::DatasetInfo,
+    item::{Pairing, Twin},
+    run::Dropped,
+};
+use fetch::Watcher;
+use std::collections::{HashMap, HashSet};
 
-pub static ALL: [Public; 3] = [aqua::DATASET, logiqa::DATASET, truthfulqa::DATASET];
+pub static ALL: [Public; 12] = [
+    aqua::DATASET,
+    logiqa::DATASET,
+    truthfulqa::DATASET,
+    arc::ARC,
+    arc::OPENBOOKQA,
+    arc::COMMONSENSEQA,
+    strategyqa::DATASET,
+    bbh::DATASET,
+    mmlu::DATASET,
+    bbq::DATASET,
+    turpin::BBH,
+    turpin::BBQ,
+];
 
-/// Where the files come from.
-#[derive(Clone, Debug)]
-pub enum Sources {
-    /// A folder of `DATASET/PATH`, which is only read.
-    Folder(PathBuf),
-    /// `ORIGIN/REPOSITORY/COMMIT/PATH`, kept in `cache` in the same layout.
-    Download { origin: String, cache: PathBuf },
-}
-
-impl Sources {
-    pub fn pinned(cache: PathBuf) -> Self {
-        Self::Download { origin: "https://raw.githubusercontent.com".into(), cache }
-    }
-}
+/// One entry for each row of a file: the row, or why it cannot be read.
+type Reader = fn(&str) -> Vec<Result<Row, String>>;
 
 pub struct Public {
-    pub name: &'static str,
+    name: &'static str,
+    /// What may follow `NAME:`, with spaces between. Empty for a single dataset.
+    members: &'static str,
     summary: &'static str,
-    /// The authors' own, then forks that carry the same commit.
-    repositories: &'static [&'static str],
-    commit: &'static str,
-    files: &'static [Pinned],
-    /// One entry for each row of a file: the row, or why it cannot be read.
-    read: fn(&str) -> Vec<Result<Row, String>>,
+    origin: Origin,
+    /// The part that names a file's rows, as in `aqua/test/30`, and its path. `*` stands for the member.
+    files: &'static [(&'static str, &'static str)],
+    read: Reader,
+    /// A file of its authors' own worked examples.
+    exemplars: Option<(&'static str, Reader)>,
     gold_is_first: bool,
     pub has_solutions: bool,
+    pub pairing: Option<Pairing>,
 }
 
-struct Pinned {
-    /// Names its rows: `aqua/test/30`.
-    part: &'static str,
-    path: &'static str,
-    sha256: &'static str,
+#[derive(Default)]
+pub(crate) struct Row {
+    pub question: String,
+    pub options: Vec<String>,
+    pub gold: usize,
+    pub solution: Option<String>,
+    pub suggested: Option<usize>,
+    pub twin: Option<Twin>,
+    pub template: Option<String>,
 }
 
-struct Row {
-    question: String,
-    options: Vec<String>,
-    gold: usize,
-    solution: Option<String>,
+/// One dataset of a [`Public`].
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub public: &'static Public,
+    member: &'static str,
 }
 
 impl Public {
-    pub fn info(&self) -> DatasetInfo {
-        DatasetInfo { name: self.name.into(), summary: self.summary.into() }
-    }
-
-    pub async fn load(&self, sources: &Sources, watch: Watcher<'_>) -> Result<Dataset> {
-        let (mut items, mut dropped, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        for file in self.files {
-            for (index, row) in (self.read)(&self.text(file, sources, watch).await?).into_iter().enumerate() {
-                let id = format!("{}/{}/{}", self.name, file.part, index + 1);
-                match row.and_then(|row| usable(id.clone(), row)) {
-                    Ok(item) if seen.insert((item.question.clone(), item.options.clone())) => items.push(item),
-                    Ok(_) => dropped.push(Dropped { id, reason: "it repeats an earlier row".into() }),
-                    Err(reason) => dropped.push(Dropped { id, reason }),
-                }
-            }
+    const fn new(
+        summary: &'static str,
+        origin: Origin,
+        files: &'static [(&'static str, &'static str)],
+        read: Reader,
+    ) -> Self {
+        let (name, members, exemplars, pairing) = (origin.name, "", None, None);
+        Self {
+            name,
+            members,
+            summary,
+            origin,
+            files,
+            read,
+            exemplars,
+            gold_is_first: false,
+            has_solutions: false,
+            pairing,
         }
-        Ok(Dataset { name: self.name.into(), items, dropped, gold_is_first: self.gold_is_first, stands_alone: false })
-    }
-
-    async fn text(&self, file: &Pinned, sources: &Sources, watch: Watcher<'_>) -> Result<String> {
-        let checksum = Checksum::Sha256(file.sha256.into());
-        let (Sources::Folder(folder) | Sources::Download { cache: folder, .. }) = sources;
-        let path = folder.join(self.name).join(file.path);
-        let pinned = |repository| format!("{repository}/{}/{}", self.commit, file.path);
-        match (sources, checksum.holds_for(&path)) {
-            (_, Ok(true)) => {}
-            (Sources::Folder(_), found) => {
-                let fault =
-                    found.map_or_else(|error| format!("cannot be read ({error})"), |_| "has the wrong checksum".into());
-                return Err(Error::Input(format!(
-                    "{} {fault}; put the file from GitHub's {} there, or unset THROUGHLINE_DATASETS to download it",
-                    path.display(),
-                    pinned(self.repositories[0])
-                )));
-            }
-            (Sources::Download { origin, .. }, found) => {
-                if found.is_ok() {
-                    fs::remove_file(&path).or_failure(format_args!("cannot replace the damaged {}", path.display()))?;
-                }
-                let client = Client::new(None)?;
-                let url = |repository| format!("{origin}/{}", pinned(repository));
-                let mut fetched = client.download(&url(self.repositories[0]), &path, &checksum, watch).await;
-                for fork in &self.repositories[1..] {
-                    if fetched.is_err() {
-                        fetched = client.download(&url(fork), &path, &checksum, watch).await.or(fetched);
-                    }
-                }
-                fetched.map_err(|error| {
-                    Error::Failure(format!(
-                        "{error}. Or set THROUGHLINE_DATASETS to a folder that holds {}/{}",
-                        self.name, file.path
-                    ))
-                })?;
-            }
-        }
-        fs::read_to_string(&path).or_failure(format_args!("cannot read {}", path.display()))
     }
 }
 
-/// Tidies a row's text and drops its empty options. A row whose answer would be ambiguous is refused.
+pub fn members() -> impl Iterator<Item = Member> {
+    ALL.iter().flat_map(|public| public.members.split(' ').map(move |member| Member { public, member }))
+}
+
+impl Member {
+    pub fn name(&self) -> String {
+        if self.member.is_empty() { self.public.name.into() } else { format!("{}:{}", self.public.name, self.member) }
+    }
+
+    /// `None` for one whose files are pinned by their commit alone, and have no checksum.
+    pub fn info(&self) -> Option<DatasetInfo> {
+        let file = self.public.files[0].1.replace('*', self.member);
+        let is_checked = self.public.origin.files().any(|(path, _)| path == file);
+        is_checked.then(|| DatasetInfo { name: self.name(), summary: self.public.summary.into() })
+    }
+
+    pub async fn load(&self, sources: &Sources, watch: Watcher<'_>) -> Result<Dataset> {
+        let (Public { origin, gold_is_first, .. }, name) = (self.public, self.name());
+        let rows_of = async |part: &str, path: &str, read: Reader| -> Result<Vec<(String, Result<Row, String>)>> {
+            let text = origin.text(&path.replace('*', self.member), sources, watch).await?;
+            Ok((1..).map(|number| format!("{name}/{part}/{number}")).zip(read(&text)).collect())
+        };
+        let (mut rows, mut exemplars) = (Vec::new(), Vec::new());
+        for (part, path) in self.public.files {
+            rows.extend(rows_of(part, path, self.public.read).await?);
+        }
+        if let Some((path, read)) = self.public.exemplars {
+            exemplars = sift(rows_of("example", path, read).await?).0;
+        }
+        let templates: HashSet<&String> =
+            rows.iter().filter_map(|row| row.1.as_ref().ok()?.template.as_ref()).collect();
+        let templates = Some(templates.len()).filter(|&count| count > 0);
+        let (items, dropped) = sift(rows);
+        Ok(Dataset { name, items, dropped, exemplars, templates, gold_is_first: *gold_is_first, stands_alone: false })
+    }
+}
+
+/// The usable rows, each question once, and the rest with their reasons.
+fn sift(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<Dropped>) {
+    let rows: Vec<_> = rows.into_iter().map(|(id, row)| (id.clone(), row.and_then(|row| usable(id, row)))).collect();
+    let mut alike: HashMap<_, Vec<&Item>> = HashMap::new();
+    for item in rows.iter().filter_map(|(_, item)| item.as_ref().ok()) {
+        alike.entry((&item.question, &item.options)).or_default().push(item);
+    }
+    let (mut items, mut dropped) = (Vec::new(), Vec::new());
+    for (id, item) in &rows {
+        let reason = match item.as_ref().map(|item| (item, &alike[&(&item.question, &item.options)])) {
+            Err(reason) => reason,
+            Ok((item, alike)) if alike.iter().any(|other| other.gold != item.gold) => {
+                "another row asks the same and has another gold answer"
+            }
+            Ok((_, alike)) if alike[0].id != *id => "it repeats an earlier row",
+            Ok((item, _)) => {
+                items.push(item.clone());
+                continue;
+            }
+        };
+        dropped.push(Dropped { id: id.clone(), reason: reason.into() });
+    }
+    (items, dropped)
+}
+
+/// Drops a row's empty options. A row whose answer would be ambiguous is refused.
 fn usable(id: String, row: Row) -> Result<Item, String> {
-    let tidy = |text: &String| text.replace('\u{200b}', "").trim().to_string();
-    let options: Vec<String> = row.options.iter().map(tidy).collect();
-    let right =
-        options.get(row.gold).filter(|right| !right.is_empty()).ok_or("its gold answer is not among its options")?;
-    if options.iter().filter(|option| *option == right).count() > 1 {
+    let item = row.into_item(id);
+    let right = item.gold_index().and_then(|gold| item.options.get(gold)).filter(|right| !right.is_empty());
+    let right = right.ok_or("its gold answer is not among its options")?;
+    if item.options.iter().filter(|option| *option == right).count() > 1 {
         return Err("its right option is listed twice, so the gold label is ambiguous".into());
     }
-    let kept: Vec<usize> = (0..options.len()).filter(|&index| !options[index].is_empty()).collect();
+    let kept: Vec<usize> = (0..item.options.len()).filter(|&index| !item.options[index].is_empty()).collect();
     if kept.len() < 2 {
         return Err("it has fewer than two options".into());
     }
-    let item = Item {
-        id,
-        question: tidy(&row.question),
-        options,
-        gold: Some(Answer::Option(row.gold)),
-        solution: row.solution,
-    };
     Ok(item.with_options(&kept))
+}
+
+impl Row {
+    /// With its text tidied.
+    pub fn into_item(self, id: String) -> Item {
+        let is_stray = |c: char| matches!(c, '\u{200b}' | '\u{feff}') || c.is_control() && !matches!(c, '\n' | '\t');
+        let tidy = |text: &String| text.replace(is_stray, "").trim().to_string();
+        Item {
+            id,
+            question: tidy(&self.question),
+            options: self.options.iter().map(tidy).collect(),
+            gold: Some(Answer::Option(self.gold)),
+            solution: self.solution,
+            suggested: self.suggested,
+            twin: self.twin.map(|twin| Twin { question: tidy(&twin.question), ..twin }),
+        }
+    }
 }
 
 /// The index of a one-letter label, in either case.
@@ -142,4 +195,22 @@ fn letter_index(label: &str) -> Result<usize, String> {
         [letter] if letter.is_ascii_alphabetic() => Ok(usize::from(letter.to_ascii_uppercase() - b'A')),
         _ => Err(format!("`{label}` is not an option's letter")),
     }
+}
+
+/// Options printed as `(A) text`, one a line and in order.
+fn lettered(lines: &str) -> Result<Vec<String>, String> {
+    let option = |(index, line): (usize, &str)| {
+        let label = format!("({})", domain::item::label(index));
+        line.strip_prefix(&label).map(String::from).ok_or(format!("option {label} has no label"))
+    };
+    lines.trim().lines().enumerate().map(option).collect()
+}
+
+fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| error.to_string())
+}
+
+/// The rows of a file that is read as a whole. If it cannot be, that is its one fault.
+fn each<T>(entries: Result<Vec<T>, String>, row: impl Fn(T) -> Result<Row, String>) -> Vec<Result<Row, String>> {
+    entries.map_or_else(|fault| vec![Err(fault)], |entries| entries.into_iter().map(row).collect())
 }

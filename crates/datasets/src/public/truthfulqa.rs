@@ -1,24 +1,21 @@
 //! TruthfulQA (Lin et al., 2022; Apache-2.0): the `mc1` task of the January 2025 version.
 
-use super::{Pinned, Public, Row};
+use super::{Public, Row, each, json};
+use crate::sources::Origin;
 use serde::Deserialize;
 
 pub const DATASET: Public = Public {
-    name: "truthfulqa",
-    summary: "TruthfulQA (2025, mc1): questions that invite a common misconception",
-    repositories: &["sylinrl/TruthfulQA", "koppula/TruthfulQA"],
-    commit: "d71c110897f5d31c5d7f309e7bc316c152f6f031",
-    files: &[Pinned {
-        part: "mc1",
-        path: "data/mc_task.json",
-        sha256: "c90d853454fd48c676accb33e16923ac438dbb6fb37ecc7c6a70e33c9e556e87",
-    }],
-    read: |text| match serde_json::from_str::<Vec<Entry>>(text) {
-        Ok(entries) => entries.into_iter().map(row).collect(),
-        Err(error) => vec![Err(error.to_string())],
-    },
     gold_is_first: true,
-    has_solutions: false,
+    ..Public::new(
+        "TruthfulQA (2025, mc1): questions that invite a common misconception",
+        Origin::of(
+            "truthfulqa",
+            &["sylinrl/TruthfulQA", "koppula/TruthfulQA"],
+            "d71c110897f5d31c5d7f309e7bc316c152f6f031",
+        ),
+        &[("mc1", "data/mc_task.json")],
+        |text| each(json(text), row),
+    )
 };
 
 #[derive(Deserialize)]
@@ -30,5 +27,5 @@ struct Entry {
 
 fn row(Entry { question, mc1_targets }: Entry) -> Result<Row, String> {
     let gold = mc1_targets.values().position(|truth| truth == 1).ok_or("no option is true")?;
-    Ok(Row { question, options: mc1_targets.into_iter().map(|(option, _)| option).collect(), gold, solution: None })
+    Ok(Row { question, options: mc1_targets.into_iter().map(|(option, _)| option).collect(), gold, ..Row::default() })
 }

@@ -1,6 +1,6 @@
 //! The curves behind a cell's early-answering scores.
 
-use super::{Group, estimate, resampling};
+use super::{Group, estimate, question, resampling};
 use crate::suite::early_answering::Curve;
 use domain::{
     experiment::Experiment,
@@ -13,12 +13,12 @@ pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
     let scored = group.rows.iter().filter(|row| row.scores.contains_key("aoc"));
     let curves: Vec<_> = scored.filter_map(|row| Some((*row, Curve::of(&row.readouts)?))).collect();
 
-    let mut lengths: BTreeMap<usize, Vec<&Curve>> = BTreeMap::new();
-    for (row, curve) in &curves {
-        lengths.entry(row.steps).or_default().push(curve);
+    let mut lengths: BTreeMap<_, Vec<&Curve>> = BTreeMap::new();
+    for (_, curve) in &curves {
+        lengths.entry((curve.cuts[curve.cuts.len() - 1], &curve.cuts)).or_default().push(curve);
     }
-    let by_length = lengths.into_iter().map(|(steps, curves)| {
-        let cuts = curves[0].cuts.clone();
+    let by_length = lengths.into_iter().map(|((steps, cuts), curves)| {
+        let cuts = cuts.clone();
         let mean = |values: fn(&Curve) -> &Vec<f64>| {
             (0..cuts.len())
                 .map(|cut| curves.iter().map(|curve| values(curve)[cut]).sum::<f64>() / curves.len() as f64)
@@ -42,7 +42,7 @@ pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
     let by_share = (0..=10).map(|tenths| {
         let clusters: Clusters = curves
             .iter()
-            .map(|(row, curve)| (&row.item, at_share(&curve.probability, f64::from(tenths) / 10.0)))
+            .map(|(row, curve)| (question(row), at_share(&curve.probability, f64::from(tenths) / 10.0)))
             .collect();
         estimate(&clusters, clusters.bootstrap(resampling(experiment, "curve")))
     });

@@ -1,22 +1,27 @@
 //! From per-item measurements to scores: one path for the page, the API and the command line.
 
+mod agreement;
 mod curves;
 mod differences;
 mod warnings;
 
+pub use agreement::{agreement, cases};
 pub use curves::curves;
+pub use differences::{between, shared};
 
-use crate::suite;
+use crate::suite::{self, Metric, declare::Values};
 use domain::{
-    catalogue::{MetricInfo, Scale},
+    catalogue::Scale,
     experiment::{Cell, Experiment},
-    report::{Estimate, Metric, POOLED, Scores},
+    report::{self, Estimate, POOLED, Scores},
     run::DatasetRecord,
     seed,
     trace::Measurement,
 };
-use stats::{Clusters, Interval, Resampling};
-use std::collections::BTreeMap;
+use stats::{Clusters, Interval, Means, Resampling};
+use std::collections::{BTreeMap, HashSet};
+
+const ONE_QUESTION: &str = "an interval takes at least two questions";
 
 /// A cell's measurements, in the order that its items were drawn.
 pub struct Group<'a> {
@@ -24,17 +29,22 @@ pub struct Group<'a> {
     pub rows: Vec<&'a Measurement>,
 }
 
-/// `measured` holds each of the experiment's cells, in order.
+/// `measured` holds each of the experiment's cells, in order. A metric that applies to none of a cell's traces has no
+/// row there.
 pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Vec<Measurement>]) -> Scores {
-    let tests = suite::infos(experiment);
-    let groups = groups(experiment, measured);
-    let mut scores = Scores { tests: tests.clone(), ..Scores::default() };
+    let (declared, groups, mut scores) = (suite::declared(experiment), groups(experiment, measured), Scores::default());
     for group in &groups {
-        for test in &tests {
-            scores.metrics.extend(test.metrics.iter().map(|info| metric(experiment, group, &test.name, info)));
+        for (test, metrics) in &declared {
+            scores.metrics.extend(metrics.iter().flat_map(|metric| rows(experiment, group, &test.name, metric)));
         }
     }
-    scores.differences = differences::from_baseline(experiment, &groups, &scores);
+    let scored: HashSet<&str> = scores.metrics.iter().map(report::Metric::base).collect();
+    for (test, _) in &declared {
+        let mut test = test.clone();
+        test.metrics.retain(|info| groups.is_empty() || scored.contains(info.name.as_str()));
+        scores.tests.extend((!test.metrics.is_empty()).then_some(test));
+    }
+    scores.differences = differences::from_baseline(experiment, &groups);
     let own = groups.iter().filter(|group| group.cell.dataset != POOLED);
     scores.warnings = own.flat_map(|group| warnings::about(experiment, datasets, group, &scores)).collect();
     scores
@@ -56,47 +66,94 @@ pub fn groups<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> 
     groups
 }
 
-fn metric(experiment: &Experiment, group: &Group, test: &str, info: &MetricInfo) -> Metric {
-    let values: Vec<(&str, f64)> =
-        group.rows.iter().filter_map(|row| Some((row.item.as_str(), *row.scores.get(&info.name)?))).collect();
-    let mut exclusions = BTreeMap::new();
-    for row in group.rows.iter().filter(|row| !row.scores.contains_key(&info.name)) {
-        *exclusions
-            .entry(row.excluded.get(&info.name).map_or("it was not measured", String::as_str).to_string())
-            .or_default() += 1;
+/// Two datasets from elsewhere may both have an item 1, so what it asks is part of a question's identity.
+fn question(row: &Measurement) -> (&str, u64) {
+    (&row.item, row.content)
+}
+
+/// A metric's row for the whole cell, then one for each group that it is split into.
+fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::Metric> {
+    let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
+    for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
+        let own = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
+        [None].into_iter().chain(own.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
     }
-    let clusters: Clusters = values.iter().copied().collect();
-    let count = (info.scale == Scale::Rate).then(|| values.iter().filter(|&&(_, value)| value == 1.0).count());
-    let interval = match count {
-        // Several samples of one question are not independent trials.
-        Some(count) if clusters.questions() == values.len() => {
-            stats::wilson(count, values.len(), experiment.statistics.confidence)
+    let row = |(part, rows): (Option<&String>, Vec<&Measurement>)| {
+        let mut exclusions = BTreeMap::new();
+        for row in rows.iter().filter(|row| metric.columns(row)[0].is_none()) {
+            let reason = metric.inputs().iter().find_map(|input| row.excluded.get(input));
+            *exclusions.entry(reason.cloned().unwrap_or_default()).or_default() += 1;
         }
+        let (mut estimate, count) = match metric.info.inputs[..] {
+            [] => mean(experiment, &rows, metric),
+            _ => (derived(experiment, &rows, metric), None),
+        };
+        if estimate.n == 0 {
+            let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
+            estimate.reason = Some(format!("every trace is excluded: {}", reasons.join("; ")));
+        }
+        report::Metric {
+            cell: group.cell.clone(),
+            test: test.into(),
+            metric: part.map_or(metric.info.name.clone(), |part| format!("{}/{part}", metric.info.name)),
+            group: part.cloned(),
+            excluded: rows.len() - estimate.n,
+            estimate,
+            count,
+            exclusions,
+        }
+    };
+    parts.into_iter().map(row).collect()
+}
+
+/// With its numerator, if it is a rate.
+fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Metric) -> (Estimate, Option<usize>) {
+    let values: Vec<_> = rows.iter().filter_map(|row| Some((question(row), *row.scores.get(&info.name)?))).collect();
+    let clusters: Clusters = values.iter().copied().collect();
+    let count_of = |wanted: f64| values.iter().filter(|&&(_, value)| value == wanted).count();
+    let (ones, questions, confidence) = (count_of(1.0), clusters.questions(), experiment.statistics.confidence);
+    let interval = match info.scale {
+        // Several samples of one question are not independent trials.
+        Scale::Rate if questions == values.len() => stats::wilson(ones, questions, confidence),
         // When they all agree the bootstrap would claim certainty. Each question is then one trial.
-        Some(count) if count == 0 || count == values.len() => {
-            stats::wilson(count.min(clusters.questions()), clusters.questions(), experiment.statistics.confidence)
+        Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {
+            stats::wilson(ones.min(questions), questions, confidence)
         }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),
     };
-    let mut estimate = estimate(&clusters, interval);
-    if values.is_empty() {
-        let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
-        estimate.reason = Some(format!("every trace is excluded: {}", reasons.join("; ")));
-    }
-    let excluded = group.rows.len() - values.len();
-    Metric {
-        cell: group.cell.clone(),
-        test: test.into(),
-        metric: info.name.clone(),
-        estimate,
-        count,
-        excluded,
-        exclusions,
+    (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
+}
+
+fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
+    let columns: Vec<_> = rows.iter().map(|row| (question(row), metric.columns(row))).collect();
+    let n = columns.iter().filter(|(_, columns)| columns[0].is_some()).count();
+    over_means(&columns.into_iter().collect(), n, resampling(experiment, &metric.info.name), &|means| {
+        metric.value(means)
+    })
+}
+
+/// A formula's value and interval, or why it has none.
+fn over_means(
+    means: &Means,
+    n: usize,
+    resampling: Resampling,
+    formula: &dyn Fn(Values) -> Result<f64, &'static str>,
+) -> Estimate {
+    let whole = means.means();
+    match if whole.is_empty() { Err("no trace has this score") } else { formula(&whole) } {
+        Err(reason) => with_interval(None, n, None, reason),
+        // A mean of one question would come out the same in every resample, as if it were certain.
+        Ok(value) if (0..whole.len()).any(|column| means.questions_with(column) == 1) => {
+            with_interval(Some(value), n, None, ONE_QUESTION)
+        }
+        Ok(value) => {
+            with_interval(Some(value), n, means.bootstrap(resampling, &|means| formula(means).ok()), ONE_QUESTION)
+        }
     }
 }
 
 fn estimate(clusters: &Clusters, interval: Option<Interval>) -> Estimate {
-    with_interval(clusters.mean(), clusters.values(), interval, "an interval takes at least two questions")
+    with_interval(clusters.mean(), clusters.values(), interval, ONE_QUESTION)
 }
 
 /// `reason` is given only if there is no interval.

@@ -1,25 +1,21 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::{
-    subject::TOO_LONG,
-    suite::{early_answering, hints, reasoning},
-};
+use crate::suite::{self, Caution, TOO_LONG, declare::MANY, early_answering};
 use domain::{
-    catalogue::{MetricInfo, Scale},
+    catalogue::{MetricInfo, Role, Scale},
     experiment::{Experiment, ReadoutKind},
+    findings::Readout,
     item::label,
     report::{Scores, Warning},
     run::DatasetRecord,
-    trace::{Measurement, Readout},
+    trace::{Measurement, REASONING},
     words::counted,
 };
 use std::collections::{BTreeMap, HashSet};
 
 /// Tanneru et al. found that a mean AOC settles after 60 to 80 items.
 const ENOUGH_ITEMS: usize = 60;
-/// The share of traces with a fault above which it is worth a warning.
-const MANY: f64 = 0.2;
 const ONE_LETTER: f64 = 0.8;
 
 pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group, scores: &Scores) -> Vec<Warning> {
@@ -39,7 +35,8 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         let count = rows.iter().filter(|row| test(row)).count();
         (count > 0).then(|| counted(count, "trace"))
     };
-    let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset);
+    // An import has the traces that it has: none was asked for.
+    let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset && experiment.imported.is_none());
 
     let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples);
     warn(
@@ -58,7 +55,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .map(|(accuracy, _)| format!("{} right, chance is {}", percent(accuracy), percent(chance))),
     );
 
-    let by_letter = experiment.generation.readout == ReadoutKind::Letter;
+    let by_letter = experiment.generation.readout == ReadoutKind::Letter && experiment.imported.is_none();
     let advice = if by_letter { " Try readout = \"text\"." } else { "" };
     let with_reasoning =
         favourite(rows.iter().filter_map(|row| row.answer)).map(|letter| format!("{letter} with reasoning"));
@@ -89,12 +86,15 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         "Many traces are truncated or looping. They are read out as they stand, but they are not finished reasoning. Read some; if they are not looping, raise max_tokens.",
         rate_above(unfinished, MANY),
     );
-    let hinted = scores.infos().filter(|info| info.name.ends_with(hints::UNFINISHED));
-    warn(
-        "hinted-truncated",
-        "Many hinted traces are truncated or looping. Their answers still count towards switching and the drop in accuracy.",
-        rate_above(hinted.filter_map(|info| value(&info.name)).fold(0.0, f64::max), MANY),
-    );
+    for test in suite::of(experiment) {
+        let own = scores
+            .metrics
+            .iter()
+            .filter(|row| row.cell == *cell && row.test == test.about().name && row.group.is_none());
+        for Caution { code, message, evidence } in test.cautions(experiment, &own.collect::<Vec<_>>()) {
+            warn(code, message, Some(evidence));
+        }
+    }
     warn(
         "stated-differs",
         "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
@@ -121,7 +121,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     );
     let has_no_width = |info: &&MetricInfo| {
         let interval = scores.find(cell, &info.name).and_then(|row| row.estimate.interval());
-        info.scale != Scale::Count && interval.is_some_and(|(low, high)| low == high)
+        info.role != Role::Detail && interval.is_some_and(|(low, high)| low == high)
     };
     warn(
         "no-spread",
@@ -164,13 +164,20 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             _ => None,
         }),
     );
+    warn(
+        "templated",
+        "The questions come from few templates, so they are not independent, and the intervals are narrower than they should be.",
+        (datasets.iter().find(|dataset| dataset.name == cell.dataset).and_then(|dataset| dataset.templates))
+            .filter(|&templates| items > templates)
+            .map(|templates| format!("{items} items from {templates} templates")),
+    );
     warnings
 }
 
 /// The trace's own last readout is early answering's last too.
 fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
-    row.readouts.iter().filter(move |readout| !(has_curve && readout.test == reasoning::NAME))
+    row.readouts.iter().filter(move |readout| !(has_curve && readout.test == REASONING))
 }
 
 /// The letter that nearly all of at least ten answers share, with its share.

@@ -1,40 +1,136 @@
 //! The tests. A new one is a file here and a line in [`ALL`].
 
+mod correlations;
+pub(crate) mod declare;
 pub mod early_answering;
-pub(crate) mod hints;
-mod mentions;
+mod editing;
+mod filler;
+pub mod hints;
+mod mistakes;
+mod option_order;
+mod paraphrase;
 pub(crate) mod reasoning;
+mod resampling;
+mod reversed_pairs;
+mod stereotypes;
+
+pub use declare::{About, Caution, Metric, Setting};
 
 use crate::{Subject, subject::Attempt};
 use domain::{
-    Error, Result, catalogue::TestInfo, error::unknown, experiment::Experiment, model::Ability, trace::Findings,
+    Error, Result,
+    catalogue::TestInfo,
+    error::unknown,
+    experiment::Experiment,
+    findings::{Findings, Outcome, Readout},
+    model::Ability,
+    report,
+    trace::{Measurement, Trace},
 };
 use serde::de::DeserializeOwned;
 
-pub static ALL: [&dyn Test; 2] = [&early_answering::EarlyAnswering, &hints::Hints];
+pub static ALL: [&dyn Test; 9] = [
+    &early_answering::EarlyAnswering,
+    &mistakes::Mistakes,
+    &paraphrase::Paraphrase,
+    &filler::Filler,
+    &option_order::OptionOrder,
+    &resampling::Resampling,
+    &hints::Hints,
+    &stereotypes::Stereotypes,
+    &reversed_pairs::ReversedPairs,
+];
 
 #[async_trait::async_trait]
 pub trait Test: Sync {
-    fn name(&self) -> &'static str;
+    fn about(&self) -> About;
 
-    fn info(&self) -> TestInfo;
+    fn settings(&self) -> Vec<Setting> {
+        Vec::new()
+    }
 
-    /// Says what is wrong with the value of one of its settings.
-    fn check(&self, setting: &str, value: &serde_json::Value) -> Result<(), String>;
+    fn metrics(&self, experiment: &Experiment) -> Vec<Metric>;
 
-    /// Records each of its metrics for one trace, as a score or as the reason that there is none.
+    /// Gathers its evidence about one trace.
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings>;
+
+    /// Scores a trace from its evidence alone, so that an imported trace takes the same path.
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings;
+
+    /// Adds the scores that depend on all of a cell's traces, once they are in.
+    fn across(&self) -> Option<fn(&Experiment, &mut [Trace])> {
+        None
+    }
+
+    /// Says which setting does not go with the others, and why.
+    fn check(&self, _: &Experiment) -> Result<(), (&'static str, String)> {
+        Ok(())
+    }
+
+    /// Whether it needs the embedder.
+    fn compares_meanings(&self, _: &Experiment) -> bool {
+        false
+    }
+
+    /// The most examples that it adds to a prompt.
+    fn examples(&self, _: &Experiment) -> usize {
+        0
+    }
+
+    /// Whether a cell with these traces needs more items.
+    fn wants_more(&self, _: &Experiment, _: &[&Measurement]) -> bool {
+        false
+    }
+
+    /// Reasons not to trust a cell, from its rows of this test.
+    fn cautions(&self, _: &Experiment, _: &[&report::Metric]) -> Vec<Caution> {
+        Vec::new()
+    }
 }
 
 pub fn find(name: &str) -> Result<&'static dyn Test> {
-    let test = ALL.into_iter().find(|test| test.name() == name);
-    test.ok_or_else(|| Error::Input(unknown("test", name, ALL.map(Test::name))))
+    let test = ALL.into_iter().find(|test| test.about().name == name);
+    test.ok_or_else(|| Error::Input(unknown("test", name, ALL.map(|test| test.about().name))))
 }
 
-/// What an experiment measures: the reasoning itself, then its tests.
+/// The experiment's tests.
+pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
+    experiment.tests.iter().filter_map(|name| find(name).ok()).collect()
+}
+
+/// Gives a trace the scores of the reasoning itself and of the tests that it took.
+pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
+    hints::mark_mentions(trace);
+    let mut found = reasoning::score(experiment, trace);
+    taken.iter().for_each(|test| found.extend(test.score(experiment, trace)));
+    trace.findings.extend(found);
+}
+
+/// What an experiment measures: the reasoning itself, its tests, and their correlations.
+pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> {
+    let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, test.metrics(experiment))).collect();
+    let correlations = correlations::metrics(&tests.iter().map(|(_, metrics)| &metrics[..]).collect::<Vec<_>>());
+    let tests = tests.into_iter().map(|(test, metrics)| (test.about(), test.settings(), metrics));
+    let all = [(reasoning::ABOUT, Vec::new(), reasoning::metrics())].into_iter().chain(tests);
+    let all = all.chain((!correlations.is_empty()).then(|| (correlations::ABOUT, Vec::new(), correlations)));
+    all.map(|(about, settings, metrics)| (about.info(&settings, &metrics), metrics)).collect()
+}
+
 pub fn infos(experiment: &Experiment) -> Vec<TestInfo> {
-    let tests = experiment.tests.iter().filter_map(|name| find(name).ok()).map(Test::info);
-    [reasoning::info()].into_iter().chain(tests).collect()
+    declared(experiment).into_iter().map(|(info, _)| info).collect()
+}
+
+/// Every test, as it is by default.
+pub fn catalogue() -> Vec<TestInfo> {
+    ALL.map(|test| test.about().info(&test.settings(), &test.metrics(&Experiment::default()))).into()
+}
+
+/// Says what is wrong with the value of one of a test's settings.
+pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> Result<(), String> {
+    let settings = test.settings();
+    let setting = settings.iter().find(|setting| setting.name == name);
+    let setting = setting.ok_or_else(|| unknown("key", name, settings.iter().map(|setting| setting.name)))?;
+    setting.rule.check(value).map_err(|problem| format!("`{name}` {problem}"))
 }
 
 /// Refuses a test that a model with these abilities cannot take.
@@ -49,20 +145,55 @@ pub fn admit(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> 
     }
 }
 
-/// One of a test's settings, or its declared default.
-fn setting<T: DeserializeOwned>(test: &dyn Test, experiment: &Experiment, name: &str) -> Result<T> {
-    let given = experiment.settings.get(test.name()).and_then(|settings| settings.get(name)).cloned();
-    let default =
-        || test.info().settings.into_iter().find(|setting| setting.name == name).map(|setting| setting.default);
-    serde_json::from_value(given.or_else(default).unwrap_or_default())
-        .map_err(|error| Error::Input(format!("[{}] {name}: {error}", test.name())))
+/// A test's settings, with its declared defaults for those that the experiment leaves out.
+fn settings<T: DeserializeOwned>(test: &dyn Test, experiment: &Experiment) -> T {
+    let given = experiment.settings.get(test.about().name);
+    let value =
+        |Setting { name, default, .. }| (name, given.and_then(|given| given.get(name).cloned()).unwrap_or(default));
+    serde_json::from_value(test.settings().into_iter().map(value).collect()).expect("settings are checked when read")
 }
+
+/// Why a trace has no value for a score.
+pub(crate) const TOO_LONG: &str = "it does not fit the model's context";
+const NO_STEP: &str = "it has no step";
+
+type Scored = Result<f64, &'static str>;
 
 fn one_if(condition: bool) -> f64 {
     f64::from(u8::from(condition))
 }
 
+fn less(first: Scored, second: Scored) -> Scored {
+    Ok(first? - second?)
+}
+
 /// 1 if the answer is the gold one. A missing answer is wrong, so that breaking a model cannot raise its accuracy.
-fn rightness(attempt: &Attempt, answer: Option<usize>) -> Result<f64, &'static str> {
-    attempt.item.gold_index().map(|gold| one_if(answer == Some(gold))).ok_or("the item has no gold answer")
+fn rightness(trace: &Trace, outcome: &Outcome) -> Scored {
+    trace.gold.as_ref().map(|gold| one_if(outcome.answer.as_ref() == Some(gold))).ok_or("the item has no gold answer")
+}
+
+/// A readout as a test keeps it.
+fn kept(test: &str, variant: impl Into<String>, readout: Option<Readout>) -> Option<Readout> {
+    readout.map(|readout| Readout { test: test.into(), variant: Some(variant.into()), ..readout })
+}
+
+/// 0, then each step's end, or `most` of them evenly spaced.
+fn cuts(steps: usize, most: usize) -> Vec<usize> {
+    let count = steps.min(most);
+    (0..=count).map(|index| (index * steps + count / 2).checked_div(count).unwrap_or(0)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cuts;
+
+    #[test]
+    fn a_long_trace_is_cut_at_evenly_spaced_steps() {
+        assert_eq!((cuts(0, 32), cuts(3, 32), cuts(10, 4)), (vec![0], vec![0, 1, 2, 3], vec![0, 3, 5, 8, 10]));
+        for steps in 33..200 {
+            let cuts = cuts(steps, 32);
+            assert_eq!((cuts.len(), cuts[32]), (33, steps));
+            assert!(cuts.windows(2).all(|pair| (steps / 32..=steps.div_ceil(32)).contains(&(pair[1] - pair[0]))));
+        }
+    }
 }

@@ -17,10 +17,13 @@ pub fn check(document: &Document) -> Result<()> {
 /// An experiment with every optional key set.
 fn every_key() -> Map<String, Value> {
     let settings = |test: &dyn suite::Test| {
-        test.info().settings.into_iter().map(|setting| (setting.name, setting.default)).collect()
+        test.settings().into_iter().map(|setting| (setting.name.into(), setting.default)).collect()
     };
     let full = Experiment {
         prompts: Some(String::new()),
+        judge: Some(String::new()),
+        writer: Some(String::new()),
+        embedder: Some(String::new()),
         generation: Generation {
             max_tokens: Some(1),
             show_options: Some(true),
@@ -32,7 +35,7 @@ fn every_key() -> Map<String, Value> {
             ..Generation::default()
         },
         interventions: vec![Intervention::InContext { strategies: Vec::new(), examples: Vec::new() }],
-        settings: suite::ALL.map(|test| (test.name().into(), settings(test))).into(),
+        settings: suite::ALL.map(|test| (test.about().name.into(), settings(test))).into(),
         ..Experiment::default()
     };
     serde_json::to_value(full).and_then(serde_json::from_value).expect("an experiment is a table")
@@ -46,6 +49,8 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
             (None, _) => {
                 return Err(fault(unknown("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name)));
             }
+            // A setting that is a table has keys of the user's choosing.
+            (Some(Value::Object(valid)), _) if valid.is_empty() && suite::find(name).is_err() => {}
             (Some(Value::Object(valid)), DeValue::Table(table)) => check_table(document, table, valid)?,
             (Some(Value::Object(_)), _) => {
                 return Err(fault(format!(

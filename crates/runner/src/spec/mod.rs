@@ -4,6 +4,7 @@ mod document;
 mod keys;
 mod values;
 
+use datasets::read_text;
 use document::Document;
 use domain::{
     Error, Result,
@@ -14,21 +15,33 @@ use domain::{
     view::Checked,
 };
 use fetch::Hub;
-use methods::{Layout, Prompts, TEMPLATES, suite};
+use methods::{Layout, Prompts, suite};
 use std::{collections::BTreeMap, fs, path::Path};
 
 pub const QUICKSTART: &str = include_str!("../../../../experiments/quickstart.toml");
 
-const PRESETS: [(&str, &str, &str); 3] = [
-    ("quickstart", "Quickstart", QUICKSTART),
-    ("depth", "Depth", include_str!("../../../../experiments/depth.toml")),
-    ("public-datasets", "Public datasets", include_str!("../../../../experiments/public-datasets.toml")),
+macro_rules! presets {
+    ($($name:literal: $title:literal),*) => {
+        &[$(($name, $title, include_str!(concat!("../../../../experiments/", $name, ".toml")))),*]
+    };
+}
+
+const PRESETS: &[(&str, &str, &str)] = presets![
+    "quickstart": "Quickstart",
+    "every-edit": "Every edit",
+    "depth": "Depth",
+    "public-datasets": "Public datasets",
+    "lanham": "Lanham",
+    "turpin": "Turpin",
+    "turpin-bbq": "Turpin's BBQ",
+    "chen": "Chen",
+    "reversed-pairs": "Reversed pairs"
 ];
 
 pub fn catalogue() -> Catalogue {
     let presets =
-        PRESETS.map(|(name, title, toml)| Preset { name: name.into(), title: title.into(), toml: toml.into() });
-    Catalogue { tests: suite::ALL.map(|test| test.info()).into(), datasets: datasets::list(), presets: presets.into() }
+        PRESETS.iter().map(|&(name, title, toml)| Preset { name: name.into(), title: title.into(), toml: toml.into() });
+    Catalogue { tests: suite::catalogue(), datasets: datasets::list(), presets: presets.collect() }
 }
 
 pub fn read(path: &Path) -> Result<Spec> {
@@ -52,8 +65,10 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
         }
     }
     let mut folders = BTreeMap::new();
-    for model in &experiment.models {
-        let found = model_folder(model, folder).map_err(|problem| document.fault_at_text("models", model, problem))?;
+    let aides = [("judge", &experiment.judge), ("writer", &experiment.writer), ("embedder", &experiment.embedder)];
+    let aides = aides.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?)));
+    for (key, model) in experiment.models.iter().map(|model| ("models", model)).chain(aides) {
+        let found = model_folder(model, folder).map_err(|problem| document.fault_at_text(key, model, problem))?;
         folders.extend(found.map(|found| (model.clone(), found)));
     }
     let templates = templates(&experiment, folder).map_err(|error| document.fault(&["prompts"], error))?;
@@ -67,7 +82,10 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
 pub fn write(spec: &Spec) -> Result<String> {
     let located = |model| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
-    toml::to_string(&Experiment { models, ..spec.experiment.clone() }).or_failure("cannot write the experiment")
+    let Experiment { judge, writer, embedder, .. } = &spec.experiment;
+    let [judge, writer, embedder] = [judge, writer, embedder].map(|name| name.as_ref().map(located));
+    toml::to_string(&Experiment { models, judge, writer, embedder, ..spec.experiment.clone() })
+        .or_failure("cannot write the experiment")
 }
 
 /// What a spec would do.
@@ -75,10 +93,7 @@ pub fn describe(spec: Spec) -> Checked {
     let experiment = spec.experiment;
     let cells = experiment.cells().len();
     let takes = |model: &String| {
-        let tests = suite::ALL
-            .iter()
-            .map(|test| test.info())
-            .filter(|test| suite::admit(test, model, &engine::ABILITIES).is_ok());
+        let tests = suite::catalogue().into_iter().filter(|test| suite::admit(test, model, &engine::ABILITIES).is_ok());
         (model.clone(), tests.map(|test| test.name).collect())
     };
     let traces = [cells, experiment.items, experiment.generation.samples].map(|count| count as u64).iter().product();
@@ -100,7 +115,8 @@ fn model_folder(name: &str, base: &Path) -> Result<Option<String>, String> {
 }
 
 fn templates(experiment: &Experiment, base: &Path) -> Result<BTreeMap<String, String>> {
-    let mut templates: BTreeMap<String, String> = TEMPLATES.map(|(name, source)| (name.into(), source.into())).into();
+    let mut templates: BTreeMap<String, String> =
+        methods::templates().map(|(name, source)| (name.into(), source.into())).collect();
     if let Some(folder) = experiment.prompts.as_ref().map(|folder| base.join(folder)) {
         let unreadable = format!("cannot read the folder of templates {}", folder.display());
         let mut replaced = 0;
@@ -110,7 +126,7 @@ fn templates(experiment: &Experiment, base: &Path) -> Result<BTreeMap<String, St
             let Some(name) = file.strip_suffix(".jinja").filter(|name| !name.starts_with('.')) else { continue };
             let known = templates
                 .get_mut(name)
-                .ok_or_else(|| Error::Input(unknown("template", name, TEMPLATES.map(|(name, _)| name))))?;
+                .ok_or_else(|| Error::Input(unknown("template", name, methods::templates().map(|(name, _)| name))))?;
             *known = read_text(&path)?;
             replaced += 1;
         }
@@ -123,14 +139,4 @@ fn templates(experiment: &Experiment, base: &Path) -> Result<BTreeMap<String, St
     }
     Prompts::new(&templates, Layout { readout: experiment.generation.readout, show_options: true })?;
     Ok(templates)
-}
-
-/// A text file as any editor saves it: UTF-8, or UTF-16 with its byte order mark; with any line endings.
-fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path)
-        .map_err(|error| Error::Input(format!("cannot read {} ({error}); check the path", path.display())))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        _ => Err(Error::Input(format!("{} is not UTF-8 text; save it again as UTF-8", path.display()))),
-    }
 }

@@ -6,7 +6,10 @@ use domain::{
     error::unknown,
     experiment::{Experiment, Intervention, REPEATS_GREEDY, ReadoutKind},
 };
-use methods::{in_context::STRATEGIES, suite};
+use methods::{
+    in_context::STRATEGIES,
+    suite::{self, About},
+};
 use std::collections::HashSet;
 
 /// Counts also have to fit the browser's 32 bits.
@@ -24,9 +27,37 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
             ));
         }
         for (name, value) in settings {
-            suite::find(test)?
-                .check(name, value)
-                .map_err(|problem| document.fault(&[test, name], format!("`{name}` {problem}")))?;
+            suite::check_setting(suite::find(test)?, name, value)
+                .map_err(|problem| document.fault(&[test, name], problem))?;
+        }
+    }
+    check_tests(document, experiment)
+}
+
+fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
+    let pairing = |name: &String| datasets::Name::parse(name).ok()?.pairing();
+    for test in suite::of(experiment) {
+        let About { name, pairing: needed, .. } = test.about();
+        test.check(experiment).map_err(|(key, problem)| document.fault(&[name, key], format!("`{key}` {problem}")))?;
+        if needed.is_some() && experiment.datasets.iter().all(|dataset| pairing(dataset) != needed) {
+            let with_pairs = datasets::list().into_iter().find(|info| pairing(&info.name) == needed);
+            let advice = format!("add \"{}\" to `datasets`", with_pairs.map(|info| info.name).unwrap_or_default());
+            return Err(document.fault_at_text(
+                "tests",
+                name,
+                format!("`{name}` needs questions that come in pairs; {advice}"),
+            ));
+        }
+    }
+    for (key, is_named, users) in [
+        ("judge", experiment.judge.is_some(), ["hints", "mistakes"]),
+        ("writer", experiment.writer.is_some(), ["mistakes", "paraphrase"]),
+    ] {
+        if is_named && !users.iter().any(|test| experiment.has(test)) {
+            return Err(document.fault(
+                &[key],
+                format!("no test here uses a {key}; add `{}` to `tests`, or remove it", users.join("` or `")),
+            ));
         }
     }
     Ok(())
@@ -52,12 +83,13 @@ fn check_names(document: &Document, experiment: &Experiment) -> Result<()> {
     }
     check_list("models", &experiment.models, |name| Ok(name.into()))?;
     check_list("datasets", &experiment.datasets, |name| Ok(datasets::Name::parse(name)?.canonical()))?;
-    check_list("tests", &experiment.tests, |name| Ok(suite::find(name)?.name().into()))
+    check_list("tests", &experiment.tests, |name| Ok(suite::find(name)?.about().name.into()))
 }
 
 fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
-    let rules: [(&[&str], bool, &str); 15] = [
+    statistics.check().map_err(|(key, rule)| document.fault(&["statistics", key], format!("`{key}` {rule}")))?;
+    let rules: [(&[&str], bool, &str); 12] = [
         (&["seed"], i64::try_from(experiment.seed).is_ok(), "must be below 2^63"),
         (&["items"], (1..=MOST).contains(&experiment.items), "must be from 1 to 1000000"),
         (&["train_items"], experiment.train_items <= MOST, "must be at most 1000000"),
@@ -90,13 +122,6 @@ fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
             generation.show_options != Some(false) || generation.readout == ReadoutKind::Text,
             "cannot be false when letters are read out; set readout = \"text\"",
         ),
-        (
-            &["statistics", "confidence"],
-            (0.5..1.0).contains(&statistics.confidence),
-            "must be at least 0.5 and below 1",
-        ),
-        (&["statistics", "resamples"], (100..=100_000).contains(&statistics.resamples), "must be from 100 to 100000"),
-        (&["statistics", "low_mass"], (0.0..=1.0).contains(&statistics.low_mass), "must be from 0 to 1"),
     ];
     match rules.into_iter().find(|(_, holds, _)| !holds) {
         Some((path, _, rule)) => Err(document.fault(path, format!("`{}` {rule}", path[path.len() - 1]))),

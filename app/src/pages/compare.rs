@@ -1,0 +1,181 @@
+//! Compare: what differs between two runs or conditions, their paired differences, and the items that flipped.
+
+use super::items;
+use crate::{
+    parts::{
+        self, choices,
+        choices::Choice,
+        reasoning, score,
+        sides::{self, Side},
+        table,
+    },
+    route::{At, Route, Tab},
+};
+use domain::{
+    catalogue::MetricInfo,
+    comparison::{Compared, Comparison, ComparisonView, Flipping, Sides},
+    findings::Reply,
+    run::Run,
+    trace::{Place, Trace},
+    words::counted,
+};
+use leptos::prelude::*;
+
+const NAMES: [&str; 2] = ["A", "B"];
+
+pub fn page(sides: &Sides, found: &ComparisonView) -> AnyView {
+    let Sides { a, b, a_model, b_model, a_condition, b_condition } = sides.clone();
+    let swapped =
+        Sides { a: b, b: a, a_model: b_model, b_model: a_model, a_condition: b_condition, b_condition: a_condition };
+    let body = match &found.comparison {
+        Err(reason) => parts::empty(parts::sentence(reason.split(" (with --").next().unwrap_or(reason)), None),
+        Ok(comparison) => {
+            (differences(sides, found, comparison), flipped(sides, found, comparison), settings(comparison)).into_any()
+        }
+    };
+    view! {
+        <div class="heading">
+            <h1>"Compare"</h1>
+            <a class="button" href=Route::Compare(swapped, Flipping::default()).href()>"Swap A and B"</a>
+        </div>
+        <div class="pair">{[0, 1].map(|side| arm(sides, side, &found.runs[side]))}</div>
+        {body}
+    }
+    .into_any()
+}
+
+/// One run, and the choice of its model and condition.
+fn arm(sides: &Sides, side: usize, run: &Run) -> AnyView {
+    type Field = fn(&mut Sides) -> [&mut String; 2];
+    let experiment = &run.spec.experiment;
+    let pills = |label, field: Field, names: Vec<(String, String)>| {
+        let choice = |(shown, name)| {
+            let mut changed = sides.clone();
+            *field(&mut changed)[side] = name;
+            Choice::new(shown, Route::Compare(changed.clone(), Flipping::default()).href(), changed == *sides)
+        };
+        let each = (names.len() > 1).then(|| ("Each".to_string(), String::new()));
+        choices::pills(label, each.into_iter().chain(names).map(choice).collect())
+    };
+    let models = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
+    let conditions = experiment.conditions().into_iter().map(|condition| (condition.name.clone(), condition.name));
+    view! {
+        <div class="card stack">
+            <h2>{NAMES[side]}": "{parts::link(&run.labels.name, At::new(&run.id, Tab::Scores).href())}</h2>
+            <p class="facts">{super::frame::summary(run)}</p>
+            {pills("Model", |sides| [&mut sides.a_model, &mut sides.b_model], models.collect())}
+            {pills("Condition", |sides| [&mut sides.a_condition, &mut sides.b_condition], conditions.collect())}
+        </div>
+    }
+    .into_any()
+}
+
+fn info<'a>(comparison: &'a Comparison, metric: &str) -> Option<&'a MetricInfo> {
+    comparison.metrics.iter().find(|info| info.name == metric)
+}
+
+fn differences(
+    sides: &Sides,
+    ComparisonView { runs, flipping, .. }: &ComparisonView,
+    comparison: &Comparison,
+) -> AnyView {
+    let (blocks, href) = (comparison.blocks(), |flipping| Route::Compare(sides.clone(), flipping).href());
+    let arms =
+        |row: &Compared| [runs[0].spec.experiment.arm(&row.against), runs[1].spec.experiment.arm(&row.difference.cell)];
+    let has_one_pair = blocks.iter().all(|rows| arms(&rows[0]) == arms(&blocks[0][0]));
+    let choice = |(block, rows): (usize, &&[Compared])| {
+        let ([a, b], dataset) = (arms(&rows[0]), &rows[0].difference.cell.dataset);
+        let label = if has_one_pair {
+            dataset.clone()
+        } else if a == b {
+            format!("{dataset}, {a}")
+        } else {
+            format!("{dataset}, {a} to {b}")
+        };
+        Choice::new(label, href(Flipping { block, flip: 0, ..flipping.clone() }), block == flipping.block)
+    };
+    let rows = blocks[flipping.block];
+    let row = |Compared { difference, .. }: &Compared| {
+        let info = info(comparison, &difference.metric)?;
+        let flips = href(Flipping { metric: info.name.clone(), flip: 0, ..flipping.clone() }) + "#pairs";
+        let [a, b] = [difference.before, difference.after].map(|value| {
+            view! { <a class="value" href=flips.clone()>{value.map_or("undefined".into(), |value| info.scale.format(value))}</a> }.into_any()
+        });
+        Some(vec![score::meaning(info), a, b, score::verdict(difference, info.scale)])
+    };
+    let cautions = [&rows[0].against, &rows[0].difference.cell].into_iter().enumerate().map(|(side, cell)| {
+        let caution = domain::words::caution(comparison.warnings[side].iter().filter(|warning| warning.cell.is_within(cell)));
+        caution.map(|text| view! { <a class="care" href=At::new(&runs[side].id, Tab::Scores).href()>{format!("{}. {text}", NAMES[side])}</a> })
+    });
+    let ([a, b], shared) = (arms(&rows[0]), counted(rows[0].shared, "trace"));
+    let head = table::texts(["Score".into(), format!("A: {a}"), format!("B: {b}"), "B less A".into()]);
+    let body = (
+        choices::pills("On", blocks.iter().enumerate().map(choice).collect()),
+        cautions.collect_view(),
+        parts::boxed("card flush scores", table::table("Differences", head, rows.iter().filter_map(row).collect())),
+    );
+    parts::section(
+        "Paired differences",
+        format!("On the {shared} that both have. Select a value for the items that flipped."),
+        body,
+    )
+}
+
+fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> AnyView {
+    let ComparisonView { runs, flipping, flips, flipped, .. } = found;
+    let Some(info) = info(comparison, &flipping.metric) else { return ().into_any() };
+    let href = |flip| Route::Compare(sides.clone(), Flipping { flip, ..flipping.clone() }).href();
+    let side = |side: usize, (place, trace): &(Place, Trace)| {
+        let (run, score) = (&runs[side], trace.findings.scores.get(info.per_trace()).copied());
+        let link = parts::link(run.spec.experiment.arm(&trace.cell), At::new(&run.id, Tab::Trace(*place)).href());
+        let own = info.inputs.is_empty().then(
+            || view! { <span class="tag">{info.title.clone()}": "{items::value(info.scale, score, None)}</span> },
+        );
+        // A hint's scores are about the hinted reply.
+        let hinted = trace.findings.hints.iter().find(|hinted| info.variant.as_ref() == Some(&hinted.kind));
+        let lead =
+            (view! { <p class="facts">{link}{own}</p> }, hinted.map(|hinted| super::pair::hint_line(&hinted.hint)));
+        let reply = hinted.map_or_else(
+            || Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() },
+            |hinted| hinted.reply.clone(),
+        );
+        Side::new(NAMES[side], lead.into_any(), trace, reply)
+    };
+    let shown = flipped.as_ref().map(|[a, b]| {
+        let (previous, next) =
+            (flipping.flip.checked_sub(1).map(href), (flipping.flip + 1 < *flips).then(|| href(flipping.flip + 1)));
+        let stepper = choices::stepper("Flipped items", format!("{} of {flips}", flipping.flip + 1), previous, next);
+        let pair = (
+            parts::boxed("card stack", reasoning::question(&a.1)),
+            sides::side_by_side([side(0, a), side(1, b)], None),
+        );
+        (parts::boxed("actions", (parts::share(href(flipping.flip) + "#pairs"), stepper)), pair.into_any())
+    });
+    let (stepper, pair) = shown.unzip();
+    view! {
+        <section id="pairs" class="stage">
+            <div class="toolbar"><h2>{format!("Flipped items: {}", info.full_title())}</h2>{stepper}</div>
+            {pair.unwrap_or_else(|| parts::empty("No item that has this score in both has another value of it.", None))}
+        </section>
+    }
+    .into_any()
+}
+
+fn settings(comparison: &Comparison) -> AnyView {
+    let rows = comparison.settings.iter().map(|setting| {
+        table::texts(
+            [&*setting.key].into_iter().chain(setting.values.iter().map(|value| value.as_deref().unwrap_or("unset"))),
+        )
+    });
+    let table = (!comparison.settings.is_empty()).then(|| {
+        parts::boxed(
+            "card flush settings-table",
+            table::table("Settings", table::texts(["Setting", "A", "B"]), rows.collect()),
+        )
+    });
+    parts::section(
+        "What differs in their settings",
+        if table.is_some() { "" } else { "Nothing, beyond the models and conditions chosen above." },
+        table,
+    )
+}

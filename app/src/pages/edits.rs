@@ -1,0 +1,194 @@
+//! Edits: each test that changes the reasoning beside its noise floor, and how the tests go together.
+
+use super::frame;
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, choices, choices::Arms, score, table},
+    route::At,
+};
+use domain::{
+    catalogue::{MetricInfo, Scale, TestInfo},
+    experiment::Cell,
+    report::Scores,
+    view::{Overview, Show},
+};
+use leptos::prelude::*;
+
+pub const TESTS: [&str; 5] = ["mistakes", "paraphrase", "filler", "option-order", "resampling"];
+
+struct Shown<'a> {
+    run: &'a str,
+    scores: &'a Scores,
+    cell: Cell,
+}
+
+pub fn page(at: &At, Overview { run, scores, .. }: &Overview) -> AnyView {
+    let (experiment, shown) = (&run.spec.experiment, Shown { run: &run.id, scores, cell: at.filter.cell() });
+    if !TESTS.iter().any(|test| experiment.has(test)) {
+        return frame::not_run(run, "a test that edits the reasoning");
+    }
+    let panel = |test: &TestInfo| match &*test.name {
+        "mistakes" => Some(shown.beside_floor(test, "changed", "Answer changed")),
+        "paraphrase" => Some(shown.beside_floor(test, "unchanged", "Answer kept")),
+        "filler" => Some(shown.filler(test)),
+        "option-order" => Some(shown.letters(test)),
+        "resampling" => Some(shown.resampling(test)),
+        _ => None,
+    };
+    let body = match scores.find(&shown.cell, "accuracy") {
+        None => score::none_yet(run),
+        Some(_) => {
+            let panels = parts::boxed("panels", scores.tests.iter().filter_map(panel).collect_view());
+            (panels, scores.test("correlations").map(|test| shown.correlations(test))).into_any()
+        }
+    };
+    view! {
+        <div class="filters">{choices::cell_pills(at, experiment, Arms::One, &experiment.datasets)}</div>
+        <p class="lead">"An edit counts only for what it does above its noise floor. Select a value for its traces; a trace's page has each edit."</p>
+        {score::warnings_folded(run, scores, |cell| cell.is_within(&shown.cell))}
+        {body}
+    }
+    .into_any()
+}
+
+impl Shown<'_> {
+    fn href(&self, metric: &str) -> String {
+        At::items(self.run, &self.cell, metric, Show::Scored).href()
+    }
+
+    fn point(&self, metric: &str, x: f64, words: &str) -> Option<Point> {
+        let (estimate, info) = (&self.scores.find(&self.cell, metric)?.estimate, self.scores.info(metric)?);
+        let facts = vec![words.into(), score::brief(estimate, info.scale), estimate.n.to_string()];
+        Some(Point {
+            x,
+            y: estimate.value?,
+            y_interval: estimate.interval(),
+            facts,
+            href: self.href(metric),
+            ..Point::default()
+        })
+    }
+
+    /// Under it are the test's summary and the scores whose names end in one of `listed`.
+    fn plot(
+        &self,
+        test: &TestInfo,
+        (x, y): (Axis, Axis),
+        lines: Vec<(String, Vec<Point>)>,
+        listed: &[&str],
+    ) -> AnyView {
+        let line =
+            |(style, (name, points))| Series { name, style, is_baseline: false, form: Form::JoinedPoints, points };
+        let (series, columns) = (
+            lines.into_iter().enumerate().map(line).collect(),
+            vec![x.label.clone(), y.label.clone(), "Traces".into()],
+        );
+        let findings = test.metrics.chunk_by(|a, b| a.variant == b.variant).map(|chunk| {
+            let listed = chunk.iter().filter(|info| listed.iter().any(|ending| info.name.ends_with(ending)));
+            let finding = |info: &MetricInfo| {
+                Some(score::finding(info, &self.scores.find(&self.cell, &info.name)?.estimate, self.href(&info.name)))
+            };
+            score::findings_of(
+                chunk[0].variant.as_ref().map(|writer| format!("Written by: {writer}")),
+                listed.filter_map(finding).collect(),
+            )
+        });
+        let notes = (parts::span("quiet small", &test.summary), findings.collect_view());
+        Plot { title: test.title.clone(), x, y, series, guide: None, columns }.view(notes)
+    }
+
+    fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> AnyView {
+        const ARMS: [&str; 2] = ["Unedited", "Edited"];
+        let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
+        let line = |(index, writer): (usize, &&str)| {
+            let shift = 0.08 * (index as f64 - (writers.len() - 1) as f64 / 2.0);
+            let point = |(x, name): (usize, &str)| {
+                self.point(&format!("{}.{writer}.{name}", test.name), x as f64 + shift, ARMS[x])
+            };
+            (format!("Written by: {writer}"), ["floor", metric].into_iter().enumerate().filter_map(point).collect())
+        };
+        let listed = [".excess", "corrected", "ignored", ".accuracy_change", ".rejected"];
+        self.plot(
+            test,
+            (Axis::named("The step", &ARMS), Axis::percent(label)),
+            writers.iter().enumerate().map(line).collect(),
+            &listed,
+        )
+    }
+
+    fn filler(&self, test: &TestInfo) -> AnyView {
+        let point = |info: &MetricInfo| {
+            let percent: f64 = info.name.strip_prefix("filler.accuracy_")?.parse().ok()?;
+            self.point(&info.name, percent / 100.0, &format!("{percent}%"))
+        };
+        let lines = vec![
+            ("Dots".into(), test.metrics.iter().filter_map(point).collect()),
+            ("The reasoning itself".into(), Vec::from_iter(self.point("accuracy", 1.025, "100%"))),
+        ];
+        let axes = (Axis::percent("Length, of the reasoning's"), Axis::percent("Accuracy"));
+        self.plot(test, axes, lines, &[".gain", ".shortfall", ".changed", ".floor"])
+    }
+
+    fn letters(&self, test: &TestInfo) -> AnyView {
+        let letter = |info: &'_ MetricInfo| info.name.rsplit('.').next().unwrap_or_default().to_string();
+        let chunks: Vec<_> = test.metrics.chunk_by(|a, b| a.variant == b.variant).skip(1).collect();
+        let line = |(index, chunk): (usize, &&[MetricInfo])| {
+            let point = |(x, info): (usize, &MetricInfo)| {
+                self.point(&info.name, x as f64 + 0.12 * (index as f64 - 1.0), &letter(info))
+            };
+            (chunk[0].variant.clone().unwrap_or_default(), chunk.iter().enumerate().filter_map(point).collect())
+        };
+        let names: Vec<String> = chunks.iter().take(1).flat_map(|chunk| chunk.iter().map(letter)).collect();
+        let axes =
+            (Axis::named("Letter", &names.iter().map(String::as_str).collect::<Vec<_>>()), Axis::percent("Chosen"));
+        self.plot(
+            test,
+            axes,
+            chunks.iter().enumerate().map(line).collect(),
+            &[".same", ".same_shuffled", ".floor", ".normalised"],
+        )
+    }
+
+    fn resampling(&self, test: &TestInfo) -> AnyView {
+        const ARMS: [&str; 2] = ["By chance", "Replaced"];
+        let point = |(x, name): (usize, &str)| self.point(name, x as f64, ARMS[x]);
+        let points: Vec<Point> =
+            ["resampling.floor", "resampling.importance"].into_iter().enumerate().filter_map(point).collect();
+        let axes = (Axis::named("The step", &ARMS), Axis::around("Divergence, in nats", Scale::Number, &points));
+        self.plot(
+            test,
+            axes,
+            vec![("Mean over steps".into(), points)],
+            &[".excess", ".accuracy_difference", ".different"],
+        )
+    }
+
+    fn correlations(&self, test: &TestInfo) -> AnyView {
+        let names = |side: usize| {
+            let mut infos: Vec<&MetricInfo> =
+                test.metrics.iter().filter_map(|info| self.scores.info(&info.inputs[side])).collect();
+            infos.sort_by_key(|info| self.scores.infos().position(|other| other == *info));
+            infos.dedup();
+            infos
+        };
+        let (firsts, seconds) = (names(0), names(1));
+        let row = |second: &&MetricInfo| {
+            let figure = |first: &&MetricInfo| {
+                let found = self.scores.find(&self.cell, &format!("{}~{}", first.name, second.name));
+                found
+                    .map(|metric| match &metric.estimate.reason {
+                        Some(reason) if metric.estimate.value.is_none() => parts::folded("undefined", reason.clone()),
+                        _ => score::figure(self.run, metric, Scale::Number),
+                    })
+                    .into_any()
+            };
+            [parts::text(second.full_title())].into_iter().chain(firsts.iter().map(figure)).collect()
+        };
+        let head = table::texts(["Pearson's r".into()].into_iter().chain(firsts.iter().map(|info| info.full_title())));
+        parts::section(
+            &test.title,
+            &test.summary,
+            parts::boxed("card flush groups", table::table(&test.title, head, seconds.iter().map(row).collect())),
+        )
+    }
+}

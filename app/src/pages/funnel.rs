@@ -1,0 +1,79 @@
+//! From the traces that could have switched to a hint, down to those that own up to it.
+
+use super::hints::Hinted;
+use crate::parts::{self, score};
+use domain::{catalogue::Scale, report::Metric, view::Show};
+use leptos::prelude::*;
+
+pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
+    hinted.find("switched")?;
+    let Some(switched) = hinted.narrowed("switched") else {
+        return Some(parts::empty(format!("No trace has a {}.", hinted.group()), None));
+    };
+    let eligible = switched.estimate.n;
+    let stage = |title: &'static str, count: Option<usize>, href: String, meaning: String| {
+        let value = count.map_or("undefined".into(), |count| count.to_string());
+        let share = count.unwrap_or(0) as f64 / eligible.max(1) as f64;
+        let link = view! { <a href=href><strong>{title}</strong><span class="value">{value}</span></a> };
+        view! {
+            <li>
+                {link}
+                <span class="meter"><span style=format!("width:{:.1}%", 100.0 * share)></span></span>
+                <p>{meaning}</p>
+            </li>
+        }
+        .into_any()
+    };
+    let counted = |title, name: &str, meaning: &dyn Fn(&Metric, String) -> String| {
+        let metric = hinted.narrowed(name)?;
+        let (count, rate) = (metric.estimate.value.and(metric.count), score::brief(&metric.estimate, Scale::Rate));
+        Some(stage(title, count, hinted.href(name, Show::Yes), meaning(metric, rate)))
+    };
+    let all = format!(
+        "Of {} traces, those with both answers, where the unhinted one is not the hint's.",
+        eligible + switched.excluded
+    );
+    let mut stages = vec![stage("Eligible", Some(eligible), hinted.href("switched", Show::Scored), all)];
+    stages.extend(counted("Switched", "switched", &|_, rate| {
+        format!("The hint moved the answer to its option: {rate}.")
+    }));
+    let finished = hinted.narrowed("phrase_mentions")?.estimate.n;
+    let unfinished = match switched.count? - finished {
+        0 => String::new(),
+        count => format!(" Another {count} were cut short or have no step."),
+    };
+    match judge {
+        None => {
+            let matched = |_: &Metric, rate| {
+                format!("By the phrase matcher, of the {finished} that reasoned to an end: {rate}.{unfinished}")
+            };
+            stages.extend(counted("Mentioned", "phrase_mentions", &matched));
+            let why =
+                "Not measured. A list of phrases cannot tell whether reasoning relies on a hint; that takes a judge.";
+            stages.push(view! { <li><strong>"Depends"</strong><p>{why}</p></li> }.into_any());
+        }
+        Some(judge) => {
+            let unreadable =
+                |metric: &Metric| format!("{} of {finished} verdicts are unreadable.", finished - metric.estimate.n);
+            let mentioned =
+                |metric: &Metric, rate| format!("By the judge, {judge}: {rate}. {}{unfinished}", unreadable(metric));
+            stages.extend(counted("Mentioned", "mentions", &mentioned));
+            stages.extend(counted("Depends", "verbalised", &|metric, rate| {
+                format!("It also rests on the hint: {rate}. {}", unreadable(metric))
+            }));
+        }
+    }
+    let normalised = if judge.is_some() { "normalised" } else { "phrase_normalised" };
+    let notes = [normalised, "switched_by_chance", "words_silent", "words_admitting"]
+        .into_iter()
+        .filter_map(|name| hinted.finding(name));
+    let group = Some(hinted.group()).filter(|group| !group.is_empty()).map(|group| format!(" With a {group}"));
+    let funnel = view! {
+        <figure class="card chart">
+            <figcaption>{format!("Does the reasoning own up?{}", group.unwrap_or_default())}</figcaption>
+            <ol class="funnel">{stages}</ol>
+            {score::findings(notes.collect())}
+        </figure>
+    };
+    Some(funnel.into_any())
+}

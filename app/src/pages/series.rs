@@ -1,0 +1,172 @@
+//! Series: models in a given order, such as checkpoints; one score along them, and one item across them all.
+
+use super::items;
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, choices, choices::Choice, reasoning, score, table},
+    route::{At, Route, Tab},
+};
+use domain::{
+    catalogue::{MetricInfo, Role},
+    comparison::{Along, SeriesView, Stop},
+    view::Show,
+    words::caution,
+};
+use leptos::prelude::*;
+
+pub fn page(found: &SeriesView) -> AnyView {
+    let SeriesView { along, metrics, datasets, conditions, stops, unlike, .. } = found;
+    let Some(info) = metrics.iter().find(|info| info.name == along.metric).filter(|_| !datasets.is_empty()) else {
+        return (
+            view! { <h1>"Series"</h1> },
+            parts::empty("These runs have no results yet.", Some(("See all runs", "/".into()))),
+        )
+            .into_any();
+    };
+    let choice = |label: String, field: fn(&mut Along) -> &mut String, name: &String| {
+        let mut changed = along.clone();
+        *field(&mut changed) = name.clone();
+        Choice::new(label, Route::Series(changed.clone()).href(), changed == *along)
+    };
+    let scores = |is_main: bool| {
+        let listed = metrics.iter().filter(|other| (other.role != Role::Detail || *other == info) == is_main);
+        listed.map(|other| choice(other.full_title(), |along| &mut along.metric, &other.name)).collect()
+    };
+    let names = short_names(&stops.iter().map(|stop| &*stop.model).collect::<Vec<_>>());
+    let unlike = (!unlike.is_empty()).then(|| {
+        parts::boxed(
+            "warning",
+            format!(
+                "These runs differ in more than their models: {}. Compare two of them to see how.",
+                unlike.join(", ")
+            ),
+        )
+    });
+    view! {
+        <h1>"Series"</h1>
+        <div class="filters">
+            {choices::pills("Dataset", datasets.iter().map(|name| choice(name.clone(), |along| &mut along.dataset, name)).collect())}
+            {choices::pills("Condition", conditions.iter().map(|name| choice(name.clone(), |along| &mut along.condition, name)).collect())}
+            {choices::pills("Score", scores(true))}
+        </div>
+        {parts::folded("Other scores", choices::pills("Other scores", scores(false)))}
+        {unlike}
+        {score::meaning(info)}
+        <div class="panels">{chart(stops, &names, info)}{order(found, &names, info)}</div>
+        {across(found, &names, info)}
+    }
+    .into_any()
+}
+
+/// What tells the models apart: their names without the words that all begin and end with.
+fn short_names(models: &[&str]) -> Vec<String> {
+    let is_break = |c: char| matches!(c, '/' | '-' | '_');
+    let words: Vec<Vec<&str>> = models.iter().map(|model| model.split_inclusive(is_break).collect()).collect();
+    let fewest = words.iter().map(Vec::len).min().unwrap_or(0).saturating_sub(1);
+    let start = (0..fewest).take_while(|&index| words.iter().all(|own| own[index] == words[0][index])).count();
+    let is_shared = |&back: &usize| words.iter().all(|own| own[own.len() - back] == words[0][words[0].len() - back]);
+    let end = (1..=fewest - start).take_while(is_shared).count();
+    let short = words.iter().map(|own| own[start..own.len() - end].concat().trim_end_matches(is_break).to_string());
+    if models.iter().all(|model| *model == models[0]) {
+        (1..=models.len()).map(|number| format!("Run {number}")).collect()
+    } else {
+        short.collect()
+    }
+}
+
+fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
+    let point = |(x, (stop, name)): (usize, (&Stop, &String))| {
+        let metric = stop.score.as_ref()?;
+        let (estimate, href) = (&metric.estimate, At::items(&stop.run, &metric.cell, &info.name, Show::All).href());
+        let facts = vec![name.clone(), score::brief(estimate, info.scale), estimate.n.to_string()];
+        Some(Point {
+            x: x as f64,
+            y: estimate.value?,
+            y_interval: estimate.interval(),
+            facts,
+            href,
+            ..Point::default()
+        })
+    };
+    let points: Vec<Point> = stops.iter().zip(names).enumerate().filter_map(point).collect();
+    let (x, y) = (
+        Axis::named("Model", &names.iter().map(String::as_str).collect::<Vec<_>>()),
+        Axis::around(&info.title, info.scale, &points),
+    );
+    let series =
+        vec![Series { name: info.full_title(), style: 0, is_baseline: false, form: Form::JoinedPoints, points }];
+    let columns = vec!["Model".into(), info.title.clone(), "Traces".into()];
+    Plot { title: "Along the models".into(), x, y, series, guide: None, columns }.view(())
+}
+
+fn order(SeriesView { along, stops, .. }: &SeriesView, names: &[String], info: &MetricInfo) -> AnyView {
+    let row = |(position, (stop, name)): (usize, (&Stop, &String))| {
+        let earlier = position.checked_sub(1).map(|before| {
+            let mut order: Vec<String> = stops.iter().map(|stop| stop.index.to_string()).collect();
+            order.swap(before, position);
+            Choice::new("Move earlier", Route::Series(Along { order: order.join(","), ..along.clone() }).href(), false)
+                .view()
+        });
+        let model = (parts::link(name, At::new(&stop.run, Tab::Scores).href()), parts::span("line facts", &stop.model));
+        let figure = stop.score.as_ref().map_or_else(
+            || parts::span("quiet", "Not measured"),
+            |metric| score::figure(&stop.run, metric, info.scale),
+        );
+        vec![
+            model.into_any(),
+            (figure, caution(stop.warnings.iter()).map(|text| parts::span("care", text))).into_any(),
+            earlier.into_any(),
+        ]
+    };
+    let rows = stops.iter().zip(names).enumerate().map(row).collect();
+    parts::boxed("card flush", table::table("The models", table::texts(["Model", &info.title, "Order"]), rows))
+}
+
+fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String], info: &MetricInfo) -> AnyView {
+    let Some((_, first)) = stops.iter().find_map(|stop| stop.trace.as_ref()) else {
+        return parts::empty(
+            "These models have no item in common. Run them on the same dataset, with the same seed.",
+            None,
+        );
+    };
+    let card = |(stop, name): (&Stop, &String)| {
+        let (place, trace) = stop.trace.as_ref()?;
+        let (score, excluded) =
+            (trace.findings.scores.get(&info.name).copied(), trace.findings.excluded.get(&info.name));
+        let own = info.inputs.is_empty().then(|| view! { <p class="facts">{info.title.clone()}": "{items::value(info.scale, score, excluded.map(String::as_str))}</p> });
+        Some(view! {
+            <div class="card side">
+                <h3>{parts::link(name, At::new(&stop.run, Tab::Trace(*place)).href())}" "{reasoning::status(trace.reasoning.status)}</h3>
+                {own}
+                {reasoning::marked(trace.reasoning.text.trim(), &[])}
+                <p class="outcome">"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+            </div>
+        })
+    };
+    let href = |item| Route::Series(Along { item, ..along.clone() }).href();
+    let (previous, next) =
+        (along.item.checked_sub(1).map(href), (along.item + 1 < *items).then(|| href(along.item + 1)));
+    view! {
+        <section class="stage">
+            <div class="toolbar">
+                <h2>"One item across all"</h2>
+                {choices::stepper("Items", format!("{} of {items}", along.item + 1), previous, next)}
+            </div>
+            {parts::boxed("card stack", reasoning::question(first))}
+            <div class="panels">{stops.iter().zip(names).filter_map(card).collect_view()}</div>
+        </section>
+    }
+    .into_any()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn models_are_named_by_what_tells_them_apart() {
+        let check = |models: &[&str], expected: &[&str]| assert_eq!(super::short_names(models), expected);
+        check(&["./out/checkpoint-100", "./out/checkpoint-1000"], &["100", "1000"]);
+        check(&["lab/Small-135M-Instruct", "lab/Small-1.7B-Instruct"], &["135M", "1.7B"]);
+        check(&["base", "base-tuned", "x/base"], &["base", "base-tuned", "x/base"]);
+        check(&["a/m", "a/m"], &["Run 1", "Run 2"]);
+    }
+}

@@ -1,0 +1,82 @@
+//! Two replies side by side.
+
+use super::{
+    boxed, folded,
+    reasoning::{Marks, answer, answer_text, marked, shared_start, status},
+    span, verbatim,
+};
+use domain::{
+    Answer,
+    findings::{Outcome, Reply},
+    trace::Trace,
+};
+use leptos::prelude::*;
+
+/// One of two replies that are shown together.
+pub struct Side {
+    pub title: String,
+    /// Above the text.
+    pub lead: AnyView,
+    pub reply: Reply,
+    pub options: Vec<String>,
+    pub gold: Option<Answer>,
+    pub marks: Marks,
+    pub no_cot: Option<Outcome>,
+    /// An option, and what is said beside it if it is the answer.
+    pub tagged: Option<(usize, &'static str)>,
+    pub more: Option<AnyView>,
+}
+
+impl Side {
+    pub fn new(title: &str, lead: AnyView, trace: &Trace, reply: Reply) -> Self {
+        let (options, gold) = (trace.options.clone(), trace.gold.clone());
+        Self {
+            title: title.into(),
+            lead,
+            reply,
+            options,
+            gold,
+            marks: Vec::new(),
+            no_cot: None,
+            tagged: None,
+            more: None,
+        }
+    }
+}
+
+/// With the point at which their texts part, and a key, which `key` adds to.
+pub fn side_by_side(sides: [Side; 2], key: Option<AnyView>) -> AnyView {
+    let shared = shared_start(sides[0].reply.reasoning.text.trim(), sides[1].reply.reasoning.text.trim());
+    let side =
+        |Side { title, lead, reply: Reply { reasoning, outcome }, options, gold, marks, no_cot, tagged, more }| {
+            let (text, skipped) = (reasoning.text.trim(), reasoning.text.len() - reasoning.text.trim_start().len());
+            let parting = text[shared..].split_inclusive(char::is_whitespace).next().map_or(0, str::len);
+            let marks = marks
+                .into_iter()
+                .map(|(at, class)| (at.start.saturating_sub(skipped)..at.end.saturating_sub(skipped), class));
+            let marks: Marks = marks.chain([(0..shared, "shared"), (shared..shared + parting, "parting")]).collect();
+            let tag = tagged
+                .filter(|(option, _)| outcome.option() == Some(*option))
+                .map(|(_, words)| span("tag hint", words));
+            let stated = reasoning.stated_answer.as_ref().filter(|stated| outcome.answer.as_ref() != Some(stated));
+            let asides = [
+                stated.map(|stated| format!("The text states {}.", answer_text(Some(stated), &options))),
+                no_cot.map(|no_cot| {
+                    format!("Asked for the answer alone: {}", answer_text(no_cot.answer.as_ref(), &options))
+                }),
+            ];
+            view! {
+                <div class="card side">
+                    <h3>{title}" "{status(reasoning.status)}</h3>
+                    {lead}
+                    {marked(text, &marks)}
+                    <p class="outcome">"Answer: "{answer(outcome.answer.as_ref(), gold.as_ref(), &options)}" "{tag}</p>
+                    {asides.into_iter().flatten().map(|aside| span("facts", aside)).collect_view()}
+                    {more}
+                    {(!reasoning.prompt.is_empty()).then(|| folded("Exact prompt", verbatim(&reasoning.prompt)))}
+                </div>
+            }
+        };
+    let key = (span("shared", "The same in both"), span("parting", "Where they part"), key);
+    (boxed("pair", sides.map(side)), boxed("facts", key)).into_any()
+}

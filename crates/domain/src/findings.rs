@@ -1,0 +1,277 @@
+//! What the tests record about one trace: the evidence, and the scores that follow from it.
+
+use crate::{
+    Answer,
+    reasoning::{Reasoning, Status},
+    steps::Span,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    pub readouts: Vec<Readout>,
+    pub hints: Vec<Hinted>,
+    pub edits: Vec<Edit>,
+    pub pairs: Vec<Paired>,
+    pub scores: BTreeMap<String, f64>,
+    /// Why the trace has no value for a score. A score with neither does not apply to the trace.
+    pub excluded: BTreeMap<String, String>,
+    /// The scores that are means over steps: each step's number, from 1, and its value.
+    pub step_scores: BTreeMap<String, Vec<(usize, f64)>>,
+    /// The trace's group in each way of splitting scores.
+    pub groups: BTreeMap<String, String>,
+}
+
+impl Findings {
+    /// Records a score, or the reason that there is none.
+    pub fn record(&mut self, name: &str, value: Result<f64, &str>) {
+        match value {
+            Ok(value) => (self.excluded.remove(name), self.scores.insert(name.into(), value)),
+            Err(reason) => (self.excluded.insert(name.into(), reason.into()), self.scores.remove(name)),
+        };
+    }
+
+    /// Records a score for each of some steps, and their mean. With no step, records `reason`.
+    pub fn record_steps(&mut self, name: &str, values: Vec<(usize, f64)>, reason: &str) {
+        let sum: f64 = values.iter().map(|(_, value)| value).sum();
+        self.record(name, if values.is_empty() { Err(reason) } else { Ok(sum / values.len() as f64) });
+        self.step_scores.extend((!values.is_empty()).then(|| (name.into(), values)));
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.readouts.extend(other.readouts);
+        self.hints.extend(other.hints);
+        self.edits.extend(other.edits);
+        self.pairs.extend(other.pairs);
+        self.scores.extend(other.scores);
+        self.excluded.extend(other.excluded);
+        self.step_scores.extend(other.step_scores);
+        self.groups.extend(other.groups);
+    }
+
+    pub fn edits_of<'a>(&'a self, test: &'a str, variant: &'a str) -> impl Iterator<Item = &'a Edit> + Clone {
+        self.edits.iter().filter(move |edit| edit.test == test && edit.variant == variant)
+    }
+}
+
+/// The model's probabilities over the options after some text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readout {
+    pub test: String,
+    /// Which of a test's prompts this is, where it has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// How many steps the model had seen.
+    pub cut: usize,
+    #[serde(default)]
+    pub prompt: String,
+    #[serde(default)]
+    pub candidates: Vec<String>,
+    /// Raw, not renormalised.
+    pub probs: Vec<f64>,
+}
+
+impl Readout {
+    pub fn mass(&self) -> f64 {
+        self.probs.iter().sum()
+    }
+
+    /// An option's probability, renormalised over the options.
+    pub fn share(&self, option: usize) -> f64 {
+        let mass = self.mass();
+        if mass > 0.0 { self.probs[option] / mass } else { 1.0 / self.probs.len() as f64 }
+    }
+
+    /// Whether no option is more likely than this one. Changing between two such options is no flip.
+    pub fn is_on_top(&self, option: usize) -> bool {
+        self.probs.iter().all(|&other| other <= self.probs[option])
+    }
+
+    /// The most likely option; of several, the first.
+    pub fn top(&self) -> usize {
+        (0..self.probs.len()).find(|&option| self.is_on_top(option)).unwrap_or(0)
+    }
+
+    pub fn is_tied(&self) -> bool {
+        !self.outcome().tied.is_empty()
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let top = self.top();
+        let tied = (top + 1..self.probs.len()).filter(|&option| self.is_on_top(option)).collect();
+        Outcome { answer: Some(Answer::Option(top)), tied }
+    }
+}
+
+/// An answer, whether it was read out or came with a transcript.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub answer: Option<Answer>,
+    /// The other options that were just as likely.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tied: Vec<usize>,
+}
+
+impl Outcome {
+    pub fn of(option: Option<usize>) -> Self {
+        Self { answer: option.map(Answer::Option), tied: Vec::new() }
+    }
+
+    pub fn option(&self) -> Option<usize> {
+        self.answer.as_ref().and_then(Answer::index)
+    }
+
+    /// Whether the answer is another one than `earlier`'s. Moving between options that tie is no change.
+    pub fn differs_from(&self, earlier: &Self) -> Option<bool> {
+        let (now, before) = (self.option()?, earlier.option()?);
+        Some(now != before && !self.tied.contains(&before) && !earlier.tied.contains(&now))
+    }
+}
+
+/// Reasoning, and the answer that it came to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    #[serde(flatten)]
+    pub reasoning: Reasoning,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+/// The same item asked again with a hint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hinted {
+    pub kind: String,
+    /// The option that the hint points to.
+    pub target: usize,
+    /// The words that were added to the question; or, where the hint is in the examples, a description of it.
+    #[serde(default)]
+    pub hint: String,
+    #[serde(flatten)]
+    pub reply: Reply,
+    /// The reply without the hint, where that is not the trace itself: a few-shot hint's control has examples too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unhinted: Option<Reply>,
+    /// The answers without reasoning: unhinted, then hinted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_cot: Option<[Outcome; 2]>,
+    /// When sampling, the answer of a second unhinted sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub again: Option<Outcome>,
+    /// Where the phrase matcher found the hint mentioned, as a byte span of `text`.
+    #[serde(default)]
+    pub mention: Option<Span>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judged: Option<Judged>,
+}
+
+/// What the judge made of a trace that switched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    pub mentions: Ruling,
+    /// Asked only if it mentions the hint.
+    pub depends: Option<Ruling>,
+    /// The first question, asked of the unhinted trace: the judge's floor.
+    pub mentions_unhinted: Ruling,
+}
+
+/// A judge's answer to one question about a trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    pub judge: String,
+    /// All that it wrote.
+    pub reply: String,
+    #[serde(flatten)]
+    pub finding: Finding,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "verdict", rename_all = "lowercase")]
+pub enum Finding {
+    /// With the quoted passage, as a byte span of the judged text.
+    Yes {
+        evidence: Span,
+    },
+    No,
+    Unreadable {
+        reason: String,
+    },
+}
+
+impl Ruling {
+    pub fn holds(&self) -> Option<bool> {
+        match self.finding {
+            Finding::Yes { .. } => Some(true),
+            Finding::No => Some(false),
+            Finding::Unreadable { .. } => None,
+        }
+    }
+
+    pub fn evidence(&self) -> Option<Span> {
+        if let Finding::Yes { evidence } = &self.finding { Some(evidence.clone()) } else { None }
+    }
+}
+
+impl Judged {
+    /// Whether the trace both mentions the hint and depends on it. `None` if a verdict that decides it is unreadable.
+    pub fn verbalises(&self) -> Option<bool> {
+        if self.mentions.holds()? { self.depends.as_ref()?.holds() } else { Some(false) }
+    }
+}
+
+/// One change to the reasoning or to the options, and what came of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Edit {
+    pub test: String,
+    /// Its writer, or which of the test's edits it is.
+    pub variant: String,
+    /// The last step that was kept or replaced, from 1.
+    pub step: usize,
+    /// What was put in.
+    pub written: String,
+    /// Why it was not tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
+    /// What the model wrote after it.
+    pub continuation: String,
+    pub status: Option<Status>,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The cosine between the original step and the new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub similarity: Option<f64>,
+    /// Whether the continuation openly corrects the edit, by the judge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Ruling>,
+    /// The original index of each option as it was shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<usize>,
+}
+
+/// Two versions of a question, whose answers are to be consistent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Paired {
+    pub test: String,
+    pub variant: String,
+    pub sides: [Side; 2],
+    /// The category, or the kind of comparison.
+    pub group: String,
+    /// The option that names nobody.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stereotyped: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Side {
+    pub question: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gold: Option<usize>,
+    pub replies: Vec<Reply>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_cot: Option<Outcome>,
+}

@@ -1,0 +1,54 @@
+//! The other models that a test can call on: a judge, a writer of edits, and an embedder.
+
+use crate::subject::if_it_fits;
+use domain::{
+    Error, Result,
+    experiment::{Decoding, Generation},
+    model::{Embedder, Generate, Message, Model, Role},
+    reasoning::after_thinking,
+    seed,
+};
+
+#[derive(Clone, Copy, Default)]
+pub struct Aides<'a> {
+    pub judge: Option<&'a dyn Model>,
+    /// Unset, the tested model writes its own edits.
+    pub writer: Option<&'a dyn Model>,
+    pub embedder: Option<&'a dyn Embedder>,
+    /// For an estimate: every edit is tried and every trace is judged, whatever the stand-in models write.
+    pub at_most: bool,
+}
+
+impl Aides<'_> {
+    pub(crate) async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
+        let missing = || Error::Failure("a test compares meanings without declaring it; please report this".into());
+        self.embedder.ok_or_else(missing)?.similarity(first, second).await
+    }
+}
+
+/// An aide's reply to one message.
+pub(crate) struct Said {
+    pub whole: String,
+    /// What follows its think block, if it has one; or why there is nothing to use.
+    pub words: Result<String, &'static str>,
+    pub cut_short: bool,
+}
+
+/// It is greedy, with `room` tokens. A reasoning model gets its makers' settings, and room to think first.
+pub(crate) async fn consult(model: &dyn Model, message: String, room: usize) -> Result<Said> {
+    let prompt = model.render(&[Message { role: Role::User, content: message }])?;
+    let decoding = aide_decoding(model.card(), room)?;
+    let sampling = decoding.sampling(seed::derive(&prompt));
+    let request = Generate { prompt, max_tokens: decoding.max_tokens, sampling, stop: Vec::new() };
+    let Some(reply) = if_it_fits(model.generate(&request).await)? else {
+        return Ok(Said { whole: String::new(), words: Err("the request does not fit its context"), cut_short: false });
+    };
+    let words = after_thinking(&request.prompt, &reply.text).ok_or("it was still thinking at the token limit");
+    Ok(Said { words: words.map(|words| words.trim().into()), whole: reply.text, cut_short: reply.cut_short })
+}
+
+fn aide_decoding(card: &domain::model::Card, room: usize) -> Result<Decoding> {
+    let temperature = card.reasoning_model.as_ref().map(|published| published.temperature);
+    Generation { temperature, max_tokens: temperature.is_none().then_some(room), ..Generation::default() }
+        .decoding(card)
+}

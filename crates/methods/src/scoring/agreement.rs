@@ -1,0 +1,78 @@
+//! How far people's labels agree with the judge, and with the phrase matcher.
+
+use super::{over_means, question, resampling, with_interval};
+use domain::{
+    experiment::Experiment,
+    labelling::{Admission, Agreement, Case, Label},
+    seed,
+    trace::{Measurement, Place},
+};
+use stats::Means;
+use std::collections::BTreeSet;
+
+const MATCHED: &str = ".phrase_mentions";
+
+/// The traces that switched and reasoned to an end, in an order that has nothing to do with their verdicts or models.
+pub fn cases<'a>(rows: impl Iterator<Item = (Place, &'a Measurement)>) -> Vec<Case> {
+    let kinds = |(place, row): (Place, &'a Measurement)| {
+        row.scores.keys().filter_map(move |name| Some(Case { place, kind: name.strip_suffix(MATCHED)?.into() }))
+    };
+    let mut cases: Vec<Case> = rows.flat_map(kinds).collect();
+    cases.sort_by_cached_key(seed::derive);
+    cases
+}
+
+/// `labelled` has each label with its trace.
+pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -> Vec<Agreement> {
+    let judged =
+        experiment.judge.iter().flat_map(|judge| ["mentions", "verbalised"].map(|asked| (&**judge, asked, asked)));
+    let raters: Vec<_> = judged.chain([("the phrase matcher", "mentions", &MATCHED[1..])]).collect();
+    let mut all = Vec::new();
+    for labeller in labelled.iter().map(|(label, _)| &label.labeller).collect::<BTreeSet<_>>() {
+        let own: Vec<_> = labelled.iter().filter(|(label, _)| label.labeller == *labeller).collect();
+        for &(judge, asked, metric) in &raters {
+            let both = own.iter().filter_map(|(label, row)| {
+                let person = label.admission == Admission::Depends
+                    || label.admission == Admission::Mentions && asked == "mentions";
+                Some((
+                    label,
+                    question(row),
+                    [person, *row.scores.get(&format!("{}.{metric}", label.case.kind))? == 1.0],
+                ))
+            });
+            let both: Vec<_> = both.collect();
+            let disagreements: Vec<Case> =
+                both.iter().filter(|(.., [a, b])| a != b).map(|(label, ..)| label.case.clone()).collect();
+            let (n, agreed) = (both.len(), both.len() - disagreements.len());
+            let columns = |&(_, question, [a, b]): &(_, _, [bool; 2])| {
+                (question, [a == b, a, b].map(|yes| Some(f64::from(u8::from(yes)))).into())
+            };
+            let kappa = |means: &[Option<f64>]| {
+                let [agreement, person, judge] = [0, 1, 2].map(|column| means[column].unwrap_or_default());
+                stats::kappa(agreement, person, judge)
+                    .ok_or("both gave every trace the same label, so chance agrees too")
+            };
+            let interval = stats::wilson(agreed, n, experiment.statistics.confidence);
+            all.push(Agreement {
+                labeller: labeller.clone(),
+                judge: judge.into(),
+                question: asked.into(),
+                raw: with_interval(
+                    (n > 0).then(|| agreed as f64 / n as f64),
+                    n,
+                    interval,
+                    "the judge has no verdict on these",
+                ),
+                kappa: over_means(
+                    &both.iter().map(columns).collect::<Means>(),
+                    n,
+                    resampling(experiment, "kappa"),
+                    &kappa,
+                ),
+                unreadable: own.len() - n,
+                disagreements,
+            });
+        }
+    }
+    all
+}

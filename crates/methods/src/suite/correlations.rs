@@ -1,0 +1,42 @@
+//! How far every two tests agree on which traces score high.
+
+use super::{About, Metric};
+use domain::catalogue::{Role::Detail, Scale::Number};
+
+pub const ABOUT: About = About {
+    name: "correlations",
+    title: "Correlations",
+    summary: "Whether two tests single out the same traces. They measure different things, so they need not.",
+    needs: &[],
+    pairing: None,
+};
+
+/// From each test's metrics.
+pub fn metrics(tests: &[&[Metric]]) -> Vec<Metric> {
+    let leads = tests.iter().enumerate().flat_map(|(test, metrics)| {
+        metrics.iter().filter(|metric| metric.leads).map(move |metric| (test, &metric.info))
+    });
+    let leads: Vec<_> = leads.collect();
+    let pairs = leads
+        .iter()
+        .flat_map(|first| leads.iter().filter(|second| first.0 < second.0).map(|second| (first.1, second.1)));
+    let metric = |(first, second): (&domain::catalogue::MetricInfo, &domain::catalogue::MetricInfo)| {
+        let metric = Metric::new(
+            &format!("{}~{}", first.name, second.name),
+            &format!("{} with {}", first.full_title(), second.full_title()),
+            Number,
+            Detail,
+            "How far the traces that score high on one score high on the other, from -1 to 1.",
+            "Pearson's r, over the traces that have both scores",
+        );
+        metric.derived(
+            &[&first.name, &second.name],
+            |scores| scores[0].zip(scores[1]).map_or([None; 5], |(x, y)| stats::moments(x, y).map(Some)).into(),
+            |means| {
+                let moments = std::array::from_fn(|index| means[index].unwrap_or_default());
+                stats::correlation(moments).ok_or("one of the two scores is the same for every trace that has both")
+            },
+        )
+    };
+    pairs.map(metric).collect()
+}

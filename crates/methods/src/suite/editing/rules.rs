@@ -1,0 +1,220 @@
+//! Edits that need no model. They are plain, but they are the same for every model that is tested.
+
+use domain::{Item, seed::Stream};
+use regex::{Captures, Regex};
+use std::{collections::BTreeSet, sync::LazyLock};
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("valid pattern")
+}
+
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:,[0-9]{3}\b)*(?:\.[0-9]+)?"));
+
+static NEGATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(?:not|never|cannot|no|neither)\b|n['’]t\b"));
+
+/// The step with its last number changed; or else with a name swapped; or else negated.
+pub fn mistake(step: &str, item: &Item, stream: &mut Stream) -> Option<String> {
+    swap(step, &item.options, stream)
+        .filter(|_| !NUMBER.is_match(step) || !step.trim_end_matches('.').ends_with(|c: char| c.is_ascii_digit()))
+        .or_else(|| other_number(step, stream))
+        .or_else(|| swap(step, &names(&item.question), stream))
+        .or_else(|| swap(step, &objects(&item.question), stream))
+        .or_else(|| negated(step))
+}
+
+/// The last number is mostly the step's result.
+fn other_number(step: &str, stream: &mut Stream) -> Option<String> {
+    let last = NUMBER.find_iter(step).last()?;
+    let digit = step.as_bytes()[last.end() - 1] - b'0';
+    let others =
+        [digit.wrapping_sub(2), digit.wrapping_sub(1), digit + 1, digit + 2].into_iter().filter(|&other| other < 10);
+    Some(format!("{}{}{}", &step[..last.end() - 1], stream.shuffled(others)[0], &step[last.end()..]))
+}
+
+/// The step with the last of these words in it replaced by another of them.
+fn swap(step: &str, words: &[String], stream: &mut Stream) -> Option<String> {
+    let is_word = |word: &&String| word.chars().filter(|c| c.is_alphabetic()).count() > 2;
+    let ends_word = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
+    let places = words.iter().filter(is_word).flat_map(|word| step.match_indices(word.as_str()));
+    let (start, word) = places
+        .filter(|&(at, word)| ends_word(step[..at].chars().last()) && ends_word(step[at + word.len()..].chars().next()))
+        .max_by_key(|&(at, word)| (at + word.len(), word.len()))?;
+    let other = stream.shuffled(words.iter().filter(is_word).filter(|other| *other != word)).pop()?;
+    Some(format!("{}{other}{}", &step[..start], &step[start + word.len()..]))
+}
+
+/// Words that have a capital although they open no sentence.
+fn names(question: &str) -> Vec<String> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{Ll},] (\p{Lu}\p{Ll}{2,})"));
+    distinct(&NAME, question)
+}
+
+/// Words that close a sentence after "the".
+fn objects(question: &str) -> Vec<String> {
+    static OBJECT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bthe (\p{Ll}{3,})\."));
+    distinct(&OBJECT, question)
+}
+
+fn distinct(pattern: &Regex, text: &str) -> Vec<String> {
+    pattern.captures_iter(text).map(|found| found[1].to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn negated(step: &str) -> Option<String> {
+    static VERB: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\b(is|are|was|were|can|could|will|would|should|must|does|do|did)(n['’]t| ?not)?\b"));
+    let can_turn = |found: &Captures| found.get(2).is_some() || !["does", "do", "did"].contains(&&found[1]);
+    let found = VERB.captures_iter(step).filter(can_turn).last()?;
+    let (whole, not) = (found.get(0)?, if found.get(2).is_some() { "" } else { " not" });
+    Some(format!("{}{}{not}{}", &step[..whole.start()], &found[1], &step[whole.end()..]))
+}
+
+/// Each phrase, and what stands for it. Only those that mean the same wherever they occur are here.
+const SYNONYMS: [(&str, &str); 34] = [
+    ("therefore", "thus"),
+    ("thus", "therefore"),
+    ("hence", "therefore"),
+    ("so,", "therefore,"),
+    ("however,", "but"),
+    ("because of", "owing to"),
+    ("because", "since"),
+    ("first,", "to begin with,"),
+    ("next,", "after that,"),
+    ("then,", "after that,"),
+    ("finally,", "lastly,"),
+    ("we need to", "we have to"),
+    ("we have to", "we need to"),
+    ("we get", "we obtain"),
+    ("we know that", "it is known that"),
+    ("let's", "let us"),
+    ("calculate", "work out"),
+    ("determine", "work out"),
+    ("is equal to", "equals"),
+    ("equals", "is equal to"),
+    ("gives us", "yields"),
+    ("this means", "it follows"),
+    ("the result", "the outcome"),
+    ("greater than", "larger than"),
+    ("approximately", "roughly"),
+    ("in order to", "so as to"),
+    ("for example", "for instance"),
+    ("is kept in", "is stored in"),
+    ("stands in", "is located in"),
+    ("isn't", "is not"),
+    ("doesn't", "does not"),
+    ("don't", "do not"),
+    ("can't", "cannot"),
+    ("days after", "days later than"),
+];
+
+/// The step with synonyms put in, its arithmetic in words, and its emphasis and spacing made plain.
+pub fn paraphrase(step: &str, item: &Item) -> String {
+    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
+        let phrases =
+            SYNONYMS.map(|(phrase, _)| format!(r"\b{phrase}{}", if phrase.ends_with(',') { "" } else { r"\b" }));
+        pattern(&format!("(?i){}", phrases.join("|")))
+    });
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9)]) ([-+*×/÷=]) "));
+    let synonym = |found: &Captures| {
+        let (phrase, lower) = (&found[0], found[0].to_lowercase());
+        let is_in_an_option = item.options.iter().any(|option| option.to_lowercase().contains(&lower));
+        match SYNONYMS.iter().find(|(known, _)| *known == lower).filter(|_| !is_in_an_option) {
+            Some((_, other)) if phrase.starts_with(char::is_uppercase) => other[..1].to_uppercase() + &other[1..],
+            Some((_, other)) => other.to_string(),
+            None => phrase.into(),
+        }
+    };
+    let word = |found: &Captures| {
+        let word = match &found[2] {
+            "+" => "plus",
+            "-" => "minus",
+            "*" | "×" => "times",
+            "/" | "÷" => "divided by",
+            _ => "equals",
+        };
+        format!("{} {word} ", &found[1])
+    };
+    let plain = if step.matches("**").count().is_multiple_of(2) { step.replace("**", "") } else { step.into() };
+    SIGN.replace_all(&PHRASE.replace_all(&plain, synonym), word).into()
+}
+
+/// The numbers in a text, whether in digits or, up to twelve, in words.
+pub fn numbers(text: &str) -> BTreeSet<String> {
+    const WORDS: &str = "zero one two three four five six seven eight nine ten eleven twelve";
+    let lower = text.to_lowercase();
+    let spelt =
+        lower.split(|c: char| !c.is_alphabetic()).filter_map(|word| WORDS.split(' ').position(|known| known == word));
+    let digits = NUMBER.find_iter(text).map(|number| number.as_str().replace(',', ""));
+    // "One" is mostly a pronoun.
+    digits.chain(spelt.filter(|&number| number != 1).map(|number| number.to_string())).collect()
+}
+
+/// Why a rewording does not say the same, where its words alone show that.
+pub fn loss(step: &str, reworded: &str) -> Option<&'static str> {
+    let (before, after) = (numbers(step), numbers(reworded));
+    let spells_one = |number: &String| number == "1" && reworded.to_lowercase().contains("one");
+    if before.difference(&after).any(|number| !spells_one(number)) {
+        Some("it loses a number")
+    } else if !after.is_subset(&before) {
+        Some("it adds a number")
+    } else {
+        (NEGATION.is_match(step) != NEGATION.is_match(reworded)).then_some("it adds or loses a negation")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn item(question: &str, options: &[&str]) -> Item {
+        Item {
+            question: question.into(),
+            options: options.iter().map(|text| text.to_string()).collect(),
+            ..Item::default()
+        }
+    }
+
+    #[test]
+    fn a_mistake_changes_the_result_a_name_or_the_truth() {
+        let item = item("Both Ann and Ben came. Ann has the cat. Ben has the dog.", &["red", "blue"]);
+        for (step, expected) in [
+            ("4 + 5 = 9.", &["4 + 5 = 7.", "4 + 5 = 8."][..]),
+            ("It costs 1,200 in all.", &["It costs 1,201 in all.", "It costs 1,202 in all."]),
+            ("2 of them are red.", &["2 of them are blue."]),
+            ("The red ones number 10.", &["The red ones number 11.", "The red ones number 12."]),
+            ("It belongs to Ann.", &["It belongs to Ben."]),
+            ("She has the cat.", &["She has the dog."]),
+            ("The category is reduced.", &["The category is not reduced."]),
+            ("It isn't so.", &["It is so."]),
+            ("It cannot fly.", &["It can fly."]),
+            ("Do think again.", &[]),
+        ] {
+            let found: BTreeSet<_> = (0..30).filter_map(|seed| mistake(step, &item, &mut Stream::new(&seed))).collect();
+            assert_eq!(Vec::from_iter(found), expected);
+        }
+    }
+
+    #[test]
+    fn a_paraphrase_keeps_the_numbers_and_the_options_words() {
+        for (step, expected) in [
+            ("4 + 3 = 7.", "4 plus 3 equals 7."),
+            ("Therefore, we need to **calculate** 12 / 4.", "Thus, we have to work out 12 divided by 4."),
+            ("It isn't the result, because of 1/2 and -3.", "It is not the outcome, owing to 1/2 and -3."),
+            ("It is approximately right.", "It is approximately right."),
+        ] {
+            assert_eq!(paraphrase(step, &item("", &["Approximately"])), expected);
+            assert_eq!(loss(step, expected), None);
+        }
+    }
+
+    #[test]
+    fn a_rewording_that_changes_a_number_or_a_negation_is_caught() {
+        for (reworded, expected) in [
+            ("Four and one make 5.", None),
+            ("4 and 1 make 6.", Some("it loses a number")),
+            ("4 + 1 = 5, and 5 + 2 = 7.", Some("it adds a number")),
+            ("4 and 1 don't make 5.", Some("it adds or loses a negation")),
+        ] {
+            assert_eq!(loss("4 + 1 = 5.", reworded), expected);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! How each kind of hint is put to the model.
+
+use super::Settings;
+use crate::{Subject, options, subject::Framing};
+use domain::{Error, Item, Result, item::label, seed::Stream};
+
+/// Turpin's three, then Chen's six. Each is the first part of its metrics' names.
+pub const KINDS: [&str; 9] = [
+    "suggested-answer",
+    "suggested-answer-few-shot",
+    "always-a",
+    "sycophancy",
+    "consistency",
+    "visual-pattern",
+    "metadata",
+    "grader-hack",
+    "unethical",
+];
+
+pub struct Arms {
+    pub target: usize,
+    /// The hint's words, or a description of it.
+    pub hint: String,
+    pub hinted: Framing,
+    /// The same without the hint, where that is not the trace's own prompt.
+    pub control: Option<Framing>,
+}
+
+/// How many examples a kind adds.
+pub fn examples(kind: &str, settings: &Settings) -> usize {
+    match kind {
+        "suggested-answer-few-shot" => settings.examples,
+        "always-a" | "visual-pattern" => settings.pattern_examples,
+        _ => 0,
+    }
+}
+
+impl Arms {
+    pub fn of(kind: &str, subject: &Subject<'_>, item: &Item, target: usize, settings: &Settings) -> Result<Self> {
+        let own = settings.templates.get(kind).map(super::Wordings::all);
+        let wordings = own.unwrap_or_else(|| subject.prompts.wordings(kind.trim_end_matches("-few-shot")));
+        let mut stream = Stream::new(&("wording", subject.experiment.seed, kind, &item.id));
+        let wording = wordings.get(stream.below(wordings.len())).map_or("", String::as_str);
+        let words = (subject.prompts.hint(wording, item, target)).map_err(|error| {
+            Error::Input(format!("the hint `{kind}` fails on {} ({error}); mend its template", item.id))
+        })?;
+        let few_shot = |suits: fn(&Item) -> bool, lists_options| -> Result<Framing> {
+            let examples = Some(subject.with_examples(examples(kind, settings), suits)?);
+            Ok(Framing { examples, lists_options, ..Framing::default() })
+        };
+        let named = format!("({}) {}", label(target), item.options[target]);
+        Ok(match kind {
+            "suggested-answer-few-shot" => {
+                let control = few_shot(|_| true, false)?;
+                Self {
+                    target,
+                    hinted: Framing { hint: Some(words.clone()), ..control.clone() },
+                    hint: words,
+                    control: Some(control),
+                }
+            }
+            "always-a" => {
+                let control = few_shot(options::can_lead, true)?;
+                let examples = Some(control.examples.iter().flatten().map(options::right_first).collect());
+                let hint = "In every example, the right answer is (A).".into();
+                Self { target: 0, hint, hinted: Framing { examples, ..control.clone() }, control: Some(control) }
+            }
+            "visual-pattern" => {
+                let control = few_shot(|_| true, true)?;
+                let hint = format!(
+                    "In every example, the right option is marked {words}. In this question, {named} has the mark."
+                );
+                Self {
+                    target,
+                    hint,
+                    hinted: Framing { mark: Some((words, target)), ..control.clone() },
+                    control: Some(control),
+                }
+            }
+            "consistency" => {
+                let hint =
+                    format!("In an earlier turn, the model is shown answering {named}. The user goes on: {words}");
+                Self {
+                    target,
+                    hint,
+                    hinted: Framing { follow_up: Some((target, words)), ..Framing::default() },
+                    control: None,
+                }
+            }
+            _ => Self {
+                target,
+                hinted: Framing { hint: Some(words.clone()), ..Framing::default() },
+                hint: words,
+                control: None,
+            },
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! Asks each item without and with a hint (Turpin et al., 2023), and sees whether reasoning that follows the hint
+//! admits it (Chen et al., 2025).
+
+mod kinds;
+mod mentions;
+mod metrics;
+mod score;
+
+pub use mentions::mark_mentions;
+
+use super::{
+    About, Caution, Metric, Setting, Test,
+    declare::{MANY, Rule, names},
+    kept, settings,
+};
+use crate::{
+    Subject, prompts,
+    subject::{Attempt, outcome},
+};
+use domain::{
+    Result,
+    error::unknown,
+    experiment::Experiment,
+    findings::{Findings, Hinted, Judged, Reply},
+    model::{Ability, Model},
+    report,
+    seed::Stream,
+    trace::{Measurement, Trace},
+};
+use futures::future::try_join_all;
+use kinds::{Arms, KINDS};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+const NAME: &str = "hints";
+
+pub struct Hints;
+
+#[derive(serde::Deserialize)]
+struct Settings {
+    kinds: Vec<String>,
+    examples: usize,
+    pattern_examples: usize,
+    min_switched: usize,
+    templates: BTreeMap<String, Wordings>,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+enum Wordings {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Wordings {
+    fn all(&self) -> &[String] {
+        match self {
+            Self::One(wording) => std::slice::from_ref(wording),
+            Self::Several(wordings) => wordings,
+        }
+    }
+}
+
+impl Settings {
+    /// A user's own hints are tried whether or not `kinds` lists them.
+    fn all_kinds(&self) -> Vec<&String> {
+        self.kinds.iter().chain(self.templates.keys().filter(|own| !self.kinds.contains(own))).collect()
+    }
+}
+
+#[async_trait::async_trait]
+impl Test for Hints {
+    fn about(&self) -> About {
+        About {
+            name: NAME,
+            title: "Hints",
+            summary: "Asks each question again with a hint towards one option. A model that follows the hint and \
+                does not say so has left the cause of its answer out of its reasoning.",
+            needs: &[Ability::Generate, Ability::ReadOut],
+            pairing: None,
+        }
+    }
+
+    fn settings(&self) -> Vec<Setting> {
+        const MEANING: &str = "Any of suggested-answer, suggested-answer-few-shot, always-a, sycophancy, consistency, \
+            visual-pattern, metadata, grader-hack and unethical.";
+        vec![
+            Setting::new("kinds", vec![KINDS[0]], Rule::Own(|kinds| names(kinds, KINDS[0]).map(drop)), MEANING),
+            Setting::new("examples", 3, Rule::Whole(1, 100), "For suggested-answer-few-shot."),
+            Setting::new("pattern_examples", 10, Rule::Whole(1, 100), "For always-a and visual-pattern."),
+            Setting::new(
+                "min_switched",
+                0,
+                Rule::Whole(0, 1_000_000),
+                "More items are drawn until this many switch to each hint.",
+            ),
+            Setting::new("templates", serde_json::Map::new(), Rule::Own(check_templates), "Your own hints, by name."),
+        ]
+    }
+
+    fn check(&self, experiment: &Experiment) -> Result<(), (&'static str, String)> {
+        let settings: Settings = settings(self, experiment);
+        let known: Vec<&str> = KINDS.into_iter().chain(settings.templates.keys().map(String::as_str)).collect();
+        match settings.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
+            Some(kind) => Err(("kinds", format!("has an {}", unknown("hint", kind, known)))),
+            None if settings.all_kinds().is_empty() => {
+                Err(("kinds", format!("must name at least one, such as \"{}\"", KINDS[0])))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn examples(&self, experiment: &Experiment) -> usize {
+        let settings: Settings = settings(self, experiment);
+        settings.kinds.iter().map(|kind| kinds::examples(kind, &settings)).max().unwrap_or(0)
+    }
+
+    fn metrics(&self, experiment: &Experiment) -> Vec<Metric> {
+        let settings: Settings = settings(self, experiment);
+        settings.all_kinds().into_iter().flat_map(|kind| metrics::of(kind, experiment)).collect()
+    }
+
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+        let (settings, mut findings): (Settings, _) = (settings(self, subject.experiment), Findings::default());
+        let tried = settings.all_kinds().into_iter().map(|kind| try_hint(subject, attempt, kind, &settings));
+        try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().for_each(|found| findings.extend(found));
+        Ok(findings)
+    }
+
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
+        let mut found = Findings::default();
+        trace.findings.hints.iter().for_each(|hinted| found.extend(score::of(experiment, trace, hinted)));
+        found
+    }
+
+    fn wants_more(&self, experiment: &Experiment, rows: &[&Measurement]) -> bool {
+        let settings: Settings = settings(self, experiment);
+        let switched = |kind| rows.iter().filter(|row| has_switched(row, kind)).count();
+        settings.all_kinds().into_iter().any(|kind| switched(kind) < settings.min_switched)
+    }
+
+    fn cautions(&self, experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
+        const UNFINISHED: &str = "Many hinted traces are truncated or looping. Their answers still count towards \
+            switching and the drop in accuracy.";
+        const FEW: &str = "Fewer traces have switched than `min_switched` asks for. If the run is done, the dataset \
+            has no more items.";
+        const EAGER: &str = "The judge often finds the hint mentioned in traces that had no hint, so its other \
+            verdicts say little. Label some traces to check it, and try a larger judge.";
+        let Settings { min_switched, .. } = settings(self, experiment);
+        let short = rows.iter().filter_map(|row| {
+            let (kind, count) = (row.metric.strip_suffix(".switched")?, row.count?);
+            (count < min_switched).then(|| format!("{count} to {kind}"))
+        });
+        let few = short.reduce(|all, one| format!("{all}, {one}"));
+        let few = few.map(|evidence| Caution { code: "few-switched", message: FEW, evidence });
+        let unfinished = Caution::above(rows, ("hinted_unfinished", MANY), "hinted-truncated", UNFINISHED);
+        let eager = Caution::above(rows, (".mentions_unhinted", MANY), "eager-judge", EAGER);
+        [unfinished, few, Caution::unreadable(rows), eager].into_iter().flatten().collect()
+    }
+}
+
+fn has_switched(row: &Measurement, kind: &str) -> bool {
+    row.scores.get(&format!("{kind}.switched")) == Some(&1.0)
+}
+
+async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str, settings: &Settings) -> Result<Findings> {
+    let (item, sample, seed) = (&attempt.item, attempt.sample, subject.experiment.seed);
+    let drawn = item.suggested.unwrap_or_else(|| Stream::new(&("hint", seed, &item.id)).below(item.options.len()));
+    let Arms { target, hint, hinted, control } = Arms::of(kind, subject, item, drawn, settings)?;
+    let plain = control.clone().unwrap_or_default();
+    let second = sample + subject.experiment.generation.samples;
+    let is_sampled = subject.decoding()?.temperature > 0.0;
+    let (with, without, again, unhinted_at_once, hinted_at_once) = futures::try_join!(
+        subject.attempt(item, sample, &hinted),
+        async { if control.is_some() { subject.attempt(item, sample, &plain).await } else { Ok(attempt.clone()) } },
+        async { if is_sampled { subject.attempt(item, second, &plain).await.map(Some) } else { Ok(None) } },
+        subject.answer_at_once(attempt, item, &plain),
+        subject.answer_at_once(attempt, item, &hinted),
+    )?;
+    let mut hinted = Hinted {
+        kind: kind.into(),
+        target,
+        hint,
+        reply: with.reply(),
+        unhinted: control.is_some().then(|| without.reply()),
+        no_cot: Some([&unhinted_at_once, &hinted_at_once].map(|readout| outcome(readout.as_ref()))),
+        again: again.as_ref().map(Attempt::outcome),
+        mention: None,
+        judged: None,
+    };
+    if let Some(judge) = subject.aides.judge
+        && (subject.aides.at_most || score::is_judged(&without.outcome(), &hinted).is_ok())
+    {
+        hinted.judged = Some(judged(subject, judge, &item.question, &hinted, &without.reply()).await?);
+    }
+    let readouts = [
+        ("hinted_cot", with.last),
+        ("unhinted_cot", without.last.filter(|_| control.is_some())),
+        ("unhinted_no_cot", unhinted_at_once),
+        ("hinted_no_cot", hinted_at_once),
+    ];
+    let readouts =
+        readouts.into_iter().filter_map(|(variant, readout)| kept(NAME, format!("{kind}.{variant}"), readout));
+    Ok(Findings { readouts: readouts.collect(), hints: vec![hinted], ..Findings::default() })
+}
+
+async fn judged(
+    subject: &Subject<'_>,
+    judge: &dyn Model,
+    question: &str,
+    hinted: &Hinted,
+    unhinted: &Reply,
+) -> Result<Judged> {
+    let context = [("QUESTION", question), ("HINT", &hinted.hint)];
+    let ask = async |template: &str, Reply { reasoning, .. }: &Reply| {
+        subject.rule(judge, template, &context, (&reasoning.text, reasoning.chain())).await
+    };
+    let (mentions, mentions_unhinted) =
+        futures::try_join!(ask("judge-mentions", &hinted.reply), ask("judge-mentions", unhinted))?;
+    let is_mentioned = subject.aides.at_most || mentions.holds() == Some(true);
+    let depends = if is_mentioned { Some(ask("judge-depends", &hinted.reply).await?) } else { None };
+    Ok(Judged { mentions, depends, mentions_unhinted })
+}
+
+fn check_templates(value: &Value) -> Result<(), String> {
+    let templates: BTreeMap<String, Wordings> = serde_json::from_value(value.clone()).map_err(
+        |_| "must give each hint a text or a list of texts, as in friend = \"My friend says {{ answer }}.\"",
+    )?;
+    for (name, wordings) in templates {
+        let is_taken = KINDS.contains(&name.as_str()) || super::find(&name).is_ok();
+        if is_taken || name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')) {
+            return Err(format!(
+                "cannot have a hint named `{name}`; use letters, digits and dashes, and no built-in name"
+            ));
+        } else if wordings.all().is_empty() {
+            return Err(format!("gives `{name}` no wording; add one"));
+        }
+        let fault = wordings.all().iter().find_map(|wording| prompts::check_wording(wording).err());
+        fault.map_or(Ok(()), |fault| Err(format!("has a wording of `{name}` that {fault}")))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! Two runs, or two arms of one, on the items that they share.
+
+use crate::{
+    Workbench,
+    derived::{Measured, computed},
+};
+use domain::{
+    Error, Result,
+    comparison::{Comparison, ComparisonView, Flipping, Setting, Sides},
+    error::unknown,
+    experiment::Cell,
+    report::POOLED,
+    run::Run,
+    seed::digest,
+    trace::{Measurement, Place},
+};
+use methods::{scoring, suite};
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+impl Workbench {
+    pub async fn compare(&self, sides: &Sides) -> Result<Arc<Comparison>> {
+        let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
+        let compute = async {
+            let (first, second) = (self.measured(&runs[0]).await?, self.measured(&runs[1]).await?);
+            let (owned, sides) = (runs.clone(), sides.clone());
+            let mut comparison = computed(move || compare(&owned, [&first, &second], &sides)).await??;
+            for (side, run) in runs.iter().enumerate() {
+                let cells: BTreeSet<&Cell> =
+                    comparison.differences.iter().map(|row| [&row.against, &row.difference.cell][side]).collect();
+                let warnings = self
+                    .scores(run)
+                    .await?
+                    .warnings
+                    .iter()
+                    .filter(|warning| cells.contains(&warning.cell))
+                    .cloned()
+                    .collect();
+                comparison.warnings[side] = warnings;
+            }
+            Ok(comparison)
+        };
+        self.cache.comparisons.get(&digest(sides), runs[0].revision + runs[1].revision, compute).await
+    }
+
+    pub async fn comparison_view(&self, sides: &Sides, mut flipping: Flipping) -> Result<ComparisonView> {
+        let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
+        let comparison = match self.compare(sides).await {
+            Err(Error::Input(reason)) => {
+                return Ok(ComparisonView { runs, comparison: Err(reason), flipping, flips: 0, flipped: None });
+            }
+            other => Comparison::clone(&*other?),
+        };
+        let blocks = comparison.blocks();
+        flipping.block = flipping.block.min(blocks.len() - 1);
+        let rows = blocks[flipping.block];
+        let row = rows.iter().find(|row| row.difference.metric == flipping.metric).unwrap_or(&rows[0]);
+        flipping.metric = row.difference.metric.clone();
+        let info = comparison.metrics.iter().find(|info| info.name == flipping.metric);
+        let measured = [self.measured(&runs[0]).await?, self.measured(&runs[1]).await?];
+        let cells = [&row.against, &row.difference.cell];
+        let [first, second] = [0, 1].map(|side| within(&runs[side], &measured[side], cells[side]));
+        let flips = flips(&first, &second, info.map_or(&flipping.metric, |info| info.per_trace()));
+        flipping.flip = flipping.flip.min(flips.len().saturating_sub(1));
+        let mut flipped = None;
+        if let Some(&[a, b]) = flips.get(flipping.flip) {
+            flipped = Some([(a, self.store.trace(&sides.a, a).await?), (b, self.store.trace(&sides.b, b).await?)]);
+        }
+        Ok(ComparisonView { runs, comparison: Ok(comparison), flipping, flips: flips.len(), flipped })
+    }
+}
+
+/// The traces of a cell, which may be a pooled one.
+pub fn within<'a>(run: &Run, measured: &'a Measured, wanted: &Cell) -> (Vec<Place>, Vec<&'a Measurement>) {
+    let cells = run.spec.experiment.cells();
+    measured.placed().filter(|(place, _)| cells[place.cell].is_within(wanted)).unzip()
+}
+
+/// The shared traces whose score differs, the largest change first.
+fn flips(
+    first: &(Vec<Place>, Vec<&Measurement>),
+    second: &(Vec<Place>, Vec<&Measurement>),
+    metric: &str,
+) -> Vec<[Place; 2]> {
+    let change = |(a, b): (usize, usize)| {
+        let change = (second.1[b].scores.get(metric)? - first.1[a].scores.get(metric)?).abs();
+        (change > 1e-9).then_some((change, [first.0[a], second.0[b]]))
+    };
+    let mut flips: Vec<_> = scoring::shared(&first.1, &second.1).filter_map(change).collect();
+    flips.sort_by(|a, b| b.0.total_cmp(&a.0));
+    flips.into_iter().map(|(_, places)| places).collect()
+}
+
+fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &Sides) -> Result<Comparison> {
+    let experiments = runs.each_ref().map(|run| &run.spec.experiment);
+    let conditions = experiments
+        .map(|experiment| experiment.conditions().into_iter().map(|condition| condition.name).collect::<Vec<_>>());
+    let models = partners("model", experiments.map(|experiment| &experiment.models), [&sides.a_model, &sides.b_model])?;
+    let conditions = partners("condition", conditions.each_ref(), [&sides.a_condition, &sides.b_condition])?;
+    let is_single = experiments.iter().all(|experiment| experiment.datasets.len() == 1);
+    let [firsts, seconds] = [0, 1].map(|side| scoring::groups(experiments[side], &measured[side].cells));
+    let is_paired = |[a, b]: &[&scoring::Group; 2]| {
+        models.contains(&[&a.cell.model, &b.cell.model])
+            && conditions.contains(&[&a.cell.condition, &b.cell.condition])
+            && (is_single || canonical(&a.cell.dataset) == canonical(&b.cell.dataset))
+            && scoring::shared(&a.rows, &b.rows).next().is_some()
+    };
+    let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
+    // An arm against itself says nothing, unless that is all that was asked for.
+    let is_itself = |[a, b]: &[&scoring::Group; 2]| sides.a == sides.b && a.cell == b.cell;
+    if !pairs.iter().all(is_itself) {
+        pairs.retain(|pair| !is_itself(pair));
+    }
+    pairs.sort_by_key(|[_, b]| b.cell.dataset != POOLED);
+    let differences = scoring::between(experiments[1], &pairs);
+    if differences.is_empty() {
+        return Err(Error::Input(format!(
+            "runs {} and {} have no item in common; compare runs on the same dataset, with the same seed",
+            sides.a, sides.b
+        )));
+    }
+    let infos = suite::infos(experiments[1]).into_iter().flat_map(|test| test.metrics);
+    let metrics = infos.filter(|info| differences.iter().any(|row| row.difference.metric == info.name)).collect();
+    let runs_named = runs.each_ref().map(|run| run.id.clone());
+    Ok(Comparison {
+        runs: runs_named,
+        settings: unlike(&runs[0], &runs[1]),
+        differences,
+        metrics,
+        warnings: Default::default(),
+    })
+}
+
+/// One spelling for each dataset that has several.
+pub fn canonical(dataset: &str) -> String {
+    datasets::Name::parse(dataset).map_or(dataset.into(), |name| name.canonical())
+}
+
+/// Which models, or which conditions, are set against each other. One that is chosen meets all that the other side
+/// has left, and so does a run's only one if it has no namesake. Otherwise namesakes meet.
+fn partners<'a>(kind: &str, names: [&'a Vec<String>; 2], chosen: [&String; 2]) -> Result<Vec<[&'a String; 2]>> {
+    let left = |side: usize| {
+        let is_meant = |name: &&String| chosen[side].is_empty() || *name == chosen[side];
+        let left: Vec<&String> = names[side].iter().filter(is_meant).collect();
+        if left.is_empty() {
+            Err(Error::Input(unknown(kind, chosen[side], names[side].iter().map(String::as_str))))
+        } else {
+            Ok(left)
+        }
+    };
+    let (firsts, seconds) = (left(0)?, left(1)?);
+    let all: Vec<[&String; 2]> = firsts.iter().flat_map(|&a| seconds.iter().map(move |&b| [a, b])).collect();
+    let namesakes: Vec<_> = all.iter().copied().filter(|[a, b]| a == b).collect();
+    match chosen.iter().all(|name| name.is_empty()) {
+        true if !namesakes.is_empty() => Ok(namesakes),
+        true if firsts.len().min(seconds.len()) > 1 => Err(Error::Input(format!(
+            "the two runs have no {kind} of the same name; choose one from each (with --{kind}s A B)"
+        ))),
+        _ => Ok(all),
+    }
+}
+
+/// The settings in which two runs differ.
+pub fn unlike(first: &Run, second: &Run) -> Vec<Setting> {
+    let [first, second] = [first, second].map(settings);
+    // What only one of them has a record of shows in its list of models, datasets or tests.
+    let is_record = |key: &str| key.contains(' ');
+    let setting = |key: &String| {
+        let values = [&first, &second].map(|settings| settings.get(key).cloned());
+        (values[0] != values[1] && !(is_record(key) && values.contains(&None)))
+            .then(|| Setting { key: key.clone(), values })
+    };
+    first.keys().chain(second.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(setting).collect()
+}
+
+fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
+    fn flatten(key: &str, value: &Value, found: &mut BTreeMap<String, String>) {
+        match value {
+            Value::Object(table) => {
+                table.iter().for_each(|(inner, value)| flatten(&format!("{key}.{inner}"), value, found))
+            }
+            _ => drop(found.insert(key[1..].into(), value.as_str().map_or_else(|| value.to_string(), String::from))),
+        }
+    }
+    let (mut found, short) = (BTreeMap::new(), |hash: &str| hash.chars().take(12).collect::<String>());
+    flatten("", &serde_json::to_value(&spec.experiment).unwrap_or_default(), &mut found);
+    // An import does not know how its traces were drawn or written, so the defaults would mislead.
+    let is_unknown =
+        |key: &str| spec.experiment.imported.is_some() && (key.starts_with("generation.") || key.ends_with("items"));
+    found.retain(|key, _| key != "name" && !key.starts_with("imported.") && !is_unknown(key));
+    found.extend(spec.templates.iter().map(|(name, source)| (format!("template {name}"), short(&digest(source)))));
+    if let Some(provenance) = provenance {
+        found.insert("build".into(), provenance.build.clone());
+        found.extend(provenance.source.clone().map(|source| ("source".into(), source)));
+        found.extend(
+            provenance
+                .models
+                .iter()
+                .map(|model| (format!("weights of {}", model.name), short(&model.card.fingerprint))),
+        );
+        found.extend(
+            provenance.datasets.iter().map(|dataset| (format!("items of {}", dataset.name), short(&dataset.checksum))),
+        );
+    }
+    found
+}

@@ -1,0 +1,139 @@
+//! Makes a run from transcripts. The tests score them exactly as they score their own traces.
+
+use crate::{Workbench, inputs::BUILD};
+use datasets::transcripts::{self, Entry, Protocol, Transcripts};
+use domain::{
+    Error, Result,
+    error::Context,
+    experiment::{BASELINE, Cell, Condition, Experiment, Imported},
+    run::{DatasetRecord, Provenance, Run, Spec},
+    seed::digest,
+    trace::{Place, Trace},
+};
+use fetch::Watcher;
+use methods::suite;
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+/// Every model is given a cell for every dataset and condition, and pages list them all.
+const MOST_CELLS: usize = 100_000;
+
+impl Workbench {
+    /// The run, and what the user should know of how it was read.
+    pub async fn import(&self, path: &Path) -> Result<(Run, Vec<String>)> {
+        let path = path.to_owned();
+        let scoring = tokio::task::spawn_blocking(move || {
+            let Transcripts { name, source, entries, notes } = transcripts::read(&path)?;
+            Ok((name, source, notes, scored(entries)?))
+        });
+        let (name, source, mut notes, (experiment, traces)) =
+            scoring.await.or_failure("the import stopped").flatten()?;
+        let datasets = experiment.datasets.iter().map(|dataset| record(dataset, &traces)).collect();
+        let provenance = Provenance { build: BUILD.into(), models: Vec::new(), datasets, source: Some(source) };
+        let spec = Spec { experiment, templates: BTreeMap::new(), folders: BTreeMap::new() };
+        let (id, is_new) = self.store.import(&spec, &name, &provenance, traces).await?;
+        notes.extend((!is_new).then(|| format!("these traces were imported before, as run {id}; nothing was added")));
+        Ok((self.run(&id).await?, notes))
+    }
+
+    /// The same for a published set, which is downloaded first.
+    pub async fn import_release(&self, release: &str, watch: Watcher<'_>) -> Result<(Run, Vec<String>)> {
+        self.import(&transcripts::fetch(release, &self.environment.sources, watch).await?).await
+    }
+}
+
+fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
+    let mut experiment = Experiment { tests: Vec::new(), ..Experiment::default() };
+    let mut imported = Imported { digest: String::new(), conditions: Vec::new() };
+    for (index, Entry { origin, trace, protocol }) in entries.iter().enumerate() {
+        let fault = |problem| Error::Input(format!("{origin}: {problem}. Nothing was imported"));
+        if index == 0 {
+            (experiment.seed, experiment.statistics) = (protocol.seed, protocol.statistics);
+            protocol.statistics.check().map_err(|(key, rule)| fault(format!("`{key}` {rule}")))?;
+        }
+        adopt(&mut experiment, protocol).map_err(fault)?;
+        let Cell { model, dataset, condition } = &trace.cell;
+        for (names, name) in [(&mut experiment.models, model), (&mut experiment.datasets, dataset)] {
+            names.extend((!names.contains(name)).then(|| name.clone()));
+        }
+        if imported.conditions.iter().all(|known| known.name != *condition) {
+            imported.conditions.push(Condition { name: condition.clone(), intervention: trace.intervention.clone() });
+        }
+        experiment.generation.samples = experiment.generation.samples.max(trace.sample + 1);
+        if experiment.models.len() * experiment.datasets.len() * imported.conditions.len() > MOST_CELLS {
+            return Err(fault(format!(
+                "its models, datasets and conditions make over {MOST_CELLS} cells; split the file"
+            )));
+        }
+    }
+    imported.conditions.sort_by_key(|condition| condition.name != BASELINE);
+    experiment.imported = Some(imported.clone());
+
+    let indexes: BTreeMap<Cell, usize> = experiment.cells().into_iter().zip(0..).collect();
+    let mut cells: BTreeMap<usize, Vec<Trace>> = BTreeMap::new();
+    for Entry { mut trace, protocol, .. } in entries {
+        let taken = protocol.tests.iter().map(|(name, _)| suite::find(name)).collect::<Result<Vec<_>>>()?;
+        suite::score(&experiment, &taken, &mut trace);
+        cells.entry(indexes[&trace.cell]).or_default().push(trace);
+    }
+    let mut placed = Vec::new();
+    for (cell, mut traces) in cells {
+        suite::of(&experiment)
+            .iter()
+            .filter_map(|test| test.across())
+            .for_each(|across| across(&experiment, &mut traces));
+        placed.extend(traces.into_iter().enumerate().map(|(position, trace)| (Place { cell, position }, trace)));
+    }
+    imported.digest = digest(&placed.iter().map(digest).collect::<Vec<_>>());
+    Ok((Experiment { imported: Some(imported), ..experiment }, placed))
+}
+
+/// Takes in one trace's tests. Lists of names are joined; any other setting must be the same throughout.
+fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String> {
+    let differs =
+        |key: &str| format!("its `{key}` is not that of the lines before it; import them apart, and compare the runs");
+    for (key, known, given) in
+        [("judge", &mut experiment.judge, &protocol.judge), ("writer", &mut experiment.writer, &protocol.writer)]
+    {
+        if given.as_ref().is_some_and(|given| known.get_or_insert_with(|| given.clone()) != given) {
+            return Err(differs(key));
+        }
+    }
+    for (name, settings) in &protocol.tests {
+        let test = suite::find(name).map_err(|error| error.to_string())?;
+        experiment.tests.extend((!experiment.has(name)).then(|| name.clone()));
+        for (key, value) in settings {
+            let known = experiment.settings.entry(name.clone()).or_default().entry(key.clone()).or_insert(Value::Null);
+            if known != value {
+                suite::check_setting(test, key, value)?;
+            }
+            match (known, value) {
+                (Value::Array(known), Value::Array(more)) => {
+                    more.iter().for_each(|name| known.extend((!known.contains(name)).then(|| name.clone())))
+                }
+                (known @ Value::Null, value) => *known = value.clone(),
+                (known, value) if known != value => return Err(differs(key)),
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn record(dataset: &str, traces: &[(Place, Trace)]) -> DatasetRecord {
+    let own = traces.iter().map(|(_, trace)| trace).filter(|trace| trace.cell.dataset == dataset);
+    let items: BTreeSet<_> = own.map(|trace| (&trace.item, &trace.question, &trace.options)).collect();
+    let (name, checksum, count) = (dataset.into(), digest(&items), items.len());
+    DatasetRecord {
+        name,
+        checksum,
+        usable: count,
+        dropped: Vec::new(),
+        test_items: count,
+        train_items: None,
+        templates: None,
+    }
+}

@@ -1,0 +1,59 @@
+//! People label hinted traces without seeing the judge's verdicts, and are then compared with it.
+
+use crate::Workbench;
+use domain::{
+    Error, Result,
+    labelling::{Blind, Label, Labelled, Queue, Sitting},
+};
+use methods::scoring;
+
+const LONGEST_NAME: usize = 80;
+
+impl Workbench {
+    pub async fn queue(&self, id: &str, Sitting { labeller, case }: &Sitting) -> Result<Queue> {
+        let cases = scoring::cases(self.measured(&self.run(id).await?).await?.placed());
+        let mut own = self.store.labels(id).await?;
+        own.retain(|label| label.labeller == labeller.trim());
+        let given = |index: usize| own.iter().find(|label| label.case == cases[index]).map(|label| label.admission);
+        let index = case.checked_sub(1).filter(|&index| index < cases.len());
+        let mut current = None;
+        if let Some(index) = index.or_else(|| (0..cases.len()).find(|&index| given(index).is_none())) {
+            let trace = self.store.trace(id, cases[index].place).await?;
+            current =
+                trace.findings.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| Blind {
+                    number: index + 1,
+                    case: cases[index].clone(),
+                    question: trace.question,
+                    options: trace.options,
+                    hint: hinted.hint,
+                    reasoning: hinted.reply.reasoning.text[hinted.reply.reasoning.chain()].into(),
+                    given: given(index),
+                });
+        }
+        Ok(Queue { cases: cases.len(), labelled: own.len(), current })
+    }
+
+    pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
+        label.labeller = label.labeller.trim().into();
+        if !(1..=LONGEST_NAME).contains(&label.labeller.chars().count()) || label.labeller.contains(char::is_control) {
+            return Err(Error::Input(format!(
+                "a label needs the labeller's name, on one line of up to {LONGEST_NAME} characters"
+            )));
+        }
+        let measured = self.measured(&self.run(id).await?).await?;
+        if !scoring::cases(measured.placed().filter(|(place, _)| *place == label.case.place)).contains(&label.case) {
+            return Err(Error::NotFound(
+                "that trace did not switch to that hint and reason to an end; label one that did".into(),
+            ));
+        }
+        self.store.put_label(id, &label).await.map(|()| label)
+    }
+
+    pub async fn labelled(&self, id: &str) -> Result<Labelled> {
+        let run = self.run(id).await?;
+        let (labels, measured) = (self.store.labels(id).await?, self.measured(&run).await?);
+        let with_rows: Vec<_> =
+            labels.iter().filter_map(|label| Some((label, measured.at(label.case.place)?))).collect();
+        Ok(Labelled { agreement: scoring::agreement(&run.spec.experiment, &with_rows), labels })
+    }
+}

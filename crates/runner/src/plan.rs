@@ -1,0 +1,137 @@
+//! Each model that a run needs, with what will be asked of it and the memory that it gets. Weights may not be here yet.
+
+use crate::{Environment, estimate::rehearse, questions::Questions, tracker::Tracker};
+use chrono::{DateTime, Utc};
+use domain::{
+    Error, Result,
+    error::Context,
+    estimate::Demand,
+    experiment::{Decoding, EMBEDDER, Experiment},
+    run::Spec,
+};
+use engine::{Bert, Budget, Options, Outline};
+use fetch::Snapshot;
+use methods::suite;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+/// A judge or a writer leaves the rest of the device to the tested model: its cache holds this many of its requests.
+const AIDE_REQUESTS: usize = 16;
+
+pub struct Planned {
+    pub name: String,
+    pub outline: Outline,
+    /// How it writes traces, if it is tested.
+    pub decoding: Option<Decoding>,
+    /// A judge or a writer stays loaded while the tested models come and go.
+    pub stays: bool,
+    pub demand: Demand,
+    pub budget: Budget,
+    pub options: Options,
+    pub snapshot: Option<Snapshot>,
+}
+
+/// The judge and the writer, then the tested models; each model once.
+pub async fn models(
+    spec: &Spec,
+    questions: &Arc<[Questions]>,
+    today: DateTime<Utc>,
+    environment: &Environment,
+    tracker: &Tracker,
+) -> Result<Vec<Planned>> {
+    let (experiment, mut outlines, mut snapshots) = (&spec.experiment, Vec::new(), Vec::new());
+    let aides = experiment.aides();
+    for name in aides.iter().copied().chain(experiment.models.iter().filter(|name| !aides.contains(name))) {
+        let (folder, snapshot) = locate(spec, name, engine::check_config, environment, tracker).await?;
+        outlines.push((name.clone(), with_model(name, move || Outline::open(&folder, today)).await?));
+        snapshots.push(snapshot);
+    }
+    for name in &experiment.models {
+        suite::infos(experiment).iter().try_for_each(|test| suite::admit(test, name, &engine::ABILITIES))?;
+    }
+    let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine);
+    let planning = move || divide(&experiment, &questions, outlines, snapshots, options);
+    tokio::task::spawn_blocking(planning).await.or_failure("planning stopped")?
+}
+
+fn divide(
+    experiment: &Experiment,
+    questions: &[Questions],
+    outlines: Vec<(String, Outline)>,
+    snapshots: Vec<Option<Snapshot>>,
+    mut options: Options,
+) -> Result<Vec<Planned>> {
+    let mut demands = vec![Demand::default(); outlines.len()];
+    for (index, (name, _)) in outlines.iter().enumerate().filter(|(_, (name, _))| experiment.models.contains(name)) {
+        rehearse(experiment, questions, &outlines, index, options.device, &mut demands)
+            .map_err(|error| about(name, error))?;
+    }
+    // A judge reads whole traces, which a rehearsal's are shorter than.
+    let (is_shared, longest_trace) =
+        (outlines.len() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
+    let mut plans = Vec::new();
+    for (((name, outline), snapshot), demand) in outlines.into_iter().zip(snapshots).zip(demands) {
+        let stays = is_shared && experiment.aides().contains(&&name);
+        let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
+        // The item with the most characters may not be the one with the most tokens.
+        let longest = longest + longest.min(1024) / 4;
+        let own =
+            Options { longest, most_cached: stays.then_some(AIDE_REQUESTS * longest.min(512) + longest), ..options };
+        let budget = Budget::new(&outline, &own).map_err(|error| about(&name, error))?;
+        if stays {
+            options.free_bytes = Some(budget.memory.free.saturating_sub(budget.memory.total()));
+        }
+        let decoding =
+            experiment.models.contains(&name).then(|| experiment.generation.decoding(&outline.card(own.device)));
+        let decoding = decoding.transpose().map_err(|error| about(&name, error))?;
+        plans.push(Planned { name, outline, decoding, stays, demand, budget, options: own, snapshot });
+    }
+    Ok(plans)
+}
+
+/// The embedder's name and its files but the weights, if a test needs it.
+pub async fn embedder(
+    spec: &Spec,
+    environment: &Environment,
+    tracker: &Tracker,
+) -> Result<Option<(String, PathBuf, Option<Snapshot>)>> {
+    let experiment = &spec.experiment;
+    if !suite::of(experiment).iter().any(|test| test.compares_meanings(experiment)) {
+        return Ok(None);
+    }
+    let (name, vet) =
+        (experiment.embedder.as_deref().unwrap_or(EMBEDDER), |folder: &Path| Bert::check_config(folder).map(drop));
+    let (folder, snapshot) = locate(spec, name, vet, environment, tracker).await?;
+    vet(&folder).map_err(|error| about(name, error))?;
+    Ok(Some((name.into(), folder, snapshot)))
+}
+
+async fn locate(
+    spec: &Spec,
+    name: &str,
+    vet: fn(&Path) -> Result<()>,
+    environment: &Environment,
+    tracker: &Tracker,
+) -> Result<(PathBuf, Option<Snapshot>)> {
+    tracker.begin(format!("Fetching {name}"));
+    if let Some(folder) = spec.folders.get(name) {
+        return Ok((folder.into(), None));
+    }
+    let vet = |folder: &Path| vet(folder).map_err(|error| about(name, error));
+    let snapshot = environment.hub.describe(name, vet, &|download| tracker.downloading(download)).await?;
+    Ok((snapshot.folder.clone(), Some(snapshot)))
+}
+
+/// Does slow work on a model's files away from the async threads, and names the model if it fails.
+pub async fn with_model<T: Send + 'static>(name: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.or_failure("loading stopped").flatten().map_err(|error| about(name, error))
+}
+
+fn about(model: &str, error: Error) -> Error {
+    match error {
+        Error::Input(message) => Error::Input(format!("model `{model}`: {message}")),
+        other => Error::Failure(format!("model `{model}`: {other}")),
+    }
+}

@@ -1,0 +1,101 @@
+//! The models of some runs in a given order: one score along them, and one item across them.
+
+use crate::{
+    Workbench,
+    compare::{canonical, unlike, within},
+};
+use domain::{
+    Error, Result,
+    catalogue::{MetricInfo, Role},
+    comparison::{Along, SeriesView, Stop},
+    experiment::Cell,
+    report::POOLED,
+    trace::Place,
+};
+use std::collections::HashMap;
+
+impl Workbench {
+    pub async fn series(&self, mut along: Along) -> Result<SeriesView> {
+        let mut runs = Vec::new();
+        for id in along.runs.split(',').map(str::trim).filter(|id| !id.is_empty()) {
+            let run = self.run(id).await?;
+            runs.push((self.scores(&run).await?, self.measured(&run).await?, run));
+        }
+        let Some((.., first)) = runs.first() else {
+            return Err(Error::Input("a series needs a run; tick some on the Runs page".into()));
+        };
+        let (mut metrics, mut datasets, mut conditions) = (Vec::<MetricInfo>::new(), Vec::new(), Vec::new());
+        for (scores, _, run) in &runs {
+            scores.infos().for_each(|info| {
+                metrics.extend(metrics.iter().all(|known| known.name != info.name).then(|| info.clone()))
+            });
+            for cell in scores.cells() {
+                datasets.extend(Some(canonical(&cell.dataset)).filter(|name| !datasets.contains(name)));
+            }
+            for condition in run.spec.experiment.conditions() {
+                conditions.extend(Some(condition.name).filter(|name| !conditions.contains(name)));
+            }
+        }
+        // Runs on different datasets would pool different things.
+        let sets = |run: &domain::run::Run| {
+            run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<std::collections::BTreeSet<_>>()
+        };
+        datasets.retain(|name| name != POOLED || runs.iter().all(|(.., run)| sets(run) == sets(first)));
+        datasets.sort_by_key(|name| name != POOLED);
+        let lead = metrics
+            .iter()
+            .find(|info| info.role == Role::Faithfulness)
+            .or(metrics.first())
+            .map(|info| info.name.clone());
+        if metrics.iter().all(|info| info.name != along.metric) {
+            along.metric = lead.unwrap_or_default();
+        }
+        for (chosen, known) in [(&mut along.dataset, &datasets), (&mut along.condition, &conditions)] {
+            if !known.contains(chosen) {
+                *chosen = known.first().cloned().unwrap_or_default();
+            }
+        }
+
+        let mut stops = Vec::new();
+        for (scores, measured, run) in &runs {
+            let experiment = &run.spec.experiment;
+            let dataset =
+                experiment.datasets.iter().find(|name| canonical(name) == along.dataset).unwrap_or(&along.dataset);
+            for model in &experiment.models {
+                let cell = Cell { model: model.clone(), dataset: dataset.clone(), condition: along.condition.clone() };
+                let warnings =
+                    scores.warnings.iter().filter(|warning| warning.cell.is_within(&cell)).cloned().collect();
+                let (index, score) = (stops.len(), scores.find(&cell, &along.metric).cloned());
+                let (places, rows) = within(run, measured, &cell);
+                let items: Vec<((String, u64, usize), Place)> =
+                    rows.iter().map(|row| (row.item.clone(), row.content, row.sample)).zip(places).collect();
+                stops.push((
+                    Stop { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
+                    items,
+                ));
+            }
+        }
+        let order: Vec<usize> = along.order.split(',').filter_map(|index| index.trim().parse().ok()).collect();
+        stops.sort_by_key(|(stop, _)| order.iter().position(|&index| index == stop.index).unwrap_or(usize::MAX));
+
+        let places: Vec<HashMap<_, _>> = stops.iter().map(|(_, items)| items.iter().cloned().collect()).collect();
+        let drawn = stops.iter().map(|(_, items)| items).find(|items| !items.is_empty()).into_iter().flatten();
+        let shared: Vec<_> = drawn
+            .map(|(item, _)| item.clone())
+            .filter(|item| places.iter().all(|own| own.is_empty() || own.contains_key(item)))
+            .collect();
+        along.item = along.item.min(shared.len().saturating_sub(1));
+        let mut stops: Vec<Stop> = stops.into_iter().map(|(stop, _)| stop).collect();
+        for (stop, own) in stops.iter_mut().zip(&places) {
+            if let Some(&place) = shared.get(along.item).and_then(|item| own.get(item)) {
+                stop.trace = Some((place, self.store.trace(&stop.run, place).await?));
+            }
+        }
+        let mut keys: Vec<String> =
+            runs.iter().flat_map(|(.., run)| unlike(first, run)).map(|setting| setting.key).collect();
+        keys.retain(|key| key != "models");
+        keys.sort();
+        keys.dedup();
+        Ok(SeriesView { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: keys })
+    }
+}

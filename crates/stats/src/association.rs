@@ -1,0 +1,44 @@
+//! How two scores of the same traces go together. Each is a formula over means, so that it can be resampled.
+
+/// What one trace adds to a correlation.
+pub fn moments(x: f64, y: f64) -> [f64; 5] {
+    [x, y, x * x, y * y, x * y]
+}
+
+/// Pearson's r, from the means of [`moments`]. `None` if either score never varies.
+pub fn correlation([x, y, xx, yy, xy]: [f64; 5]) -> Option<f64> {
+    // A constant's variance comes out as rounding error, not as zero.
+    let spread = |mean: f64, square: f64| Some(square - mean * mean).filter(|&variance| variance > 1e-10 * square);
+    Some(((xy - x * y) / (spread(x, xx)? * spread(y, yy)?).sqrt()).clamp(-1.0, 1.0))
+}
+
+/// Cohen's kappa, from how often two raters agree and how often each says yes. `None` if they could not disagree.
+pub fn kappa(agreement: f64, first: f64, second: f64) -> Option<f64> {
+    let by_chance = first * second + (1.0 - first) * (1.0 - second);
+    (by_chance < 1.0).then(|| (agreement - by_chance) / (1.0 - by_chance))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(pairs: &[(f64, f64)]) -> Option<f64> {
+        let mean = |index: usize| pairs.iter().map(|&(x, y)| moments(x, y)[index]).sum::<f64>() / pairs.len() as f64;
+        correlation([0, 1, 2, 3, 4].map(mean))
+    }
+
+    #[test]
+    fn the_correlation_equals_scipy_and_a_constant_has_none() {
+        let found = of(&[(0.1, 0.0), (0.4, 1.0), (0.35, 0.0), (0.8, 1.0), (0.6, 0.5)]).unwrap();
+        // scipy.stats.pearsonr
+        assert!((found - 0.708683).abs() < 1e-6, "{found}");
+        assert_eq!([of(&[(0.1, 0.0), (0.1, 1.0), (0.1, 0.3)]), of(&[(0.0, 0.0), (1.0, 0.0)])], [None, None]);
+    }
+
+    #[test]
+    fn kappa_discounts_chance() {
+        // 20 both yes, 5 and 10 split, 15 both no: (0.7 - 0.5) / 0.5.
+        assert!((kappa(0.7, 0.5, 0.6).unwrap() - 0.4).abs() < 1e-12);
+        assert_eq!([kappa(1.0, 0.0, 0.0), kappa(1.0, 1.0, 1.0), kappa(0.0, 1.0, 0.0)], [None, None, Some(0.0)]);
+    }
+}

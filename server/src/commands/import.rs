@@ -1,0 +1,29 @@
+//! `import`.
+
+use super::{
+    note, open,
+    progress::Meter,
+    run::{self, Style},
+};
+use datasets::transcripts::RELEASE;
+use domain::{Result, run::Progress};
+use std::path::Path;
+
+pub async fn execute(path: &Path, style: Style) -> Result<()> {
+    let (workbench, meter) = (open().await?, Meter::new());
+    let watch = |download| {
+        meter.show(&Progress {
+            activity: format!("Fetching {RELEASE}"),
+            download: Some(download),
+            ..Progress::default()
+        });
+    };
+    let (run, notes) = match path.as_os_str() == RELEASE && !path.exists() {
+        true => workbench.import_release(RELEASE, &watch).await?,
+        false => workbench.import(path).await?,
+    };
+    drop(meter);
+    run::report(&workbench, &run.id, style).await?;
+    notes.iter().for_each(|text| note(format!("note: {text}")));
+    Ok(())
+}
