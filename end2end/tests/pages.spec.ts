@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import { cpSync } from "node:fs";
-import { TINY_MODEL, finishedRun, open, test } from "./product.js";
+import { TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
 
 function experiment(name: string, models = [TINY_MODEL]): string {
   return `name = ${JSON.stringify(name)}
@@ -72,7 +72,7 @@ test("markup in a name stays text on every page", async ({ page }, info) => {
   cpSync(TINY_MODEL, folder, { recursive: true });
   const name = `</title></script>${markup}`;
   const run = await finishedRun(page, experiment(name, [folder, TINY_MODEL]));
-  const views = ["", "/trade-off", "/curves", "/hints/0/0", "/items", "/traces/0/0?step=0"];
+  const views = ["", "/trade-off", "/curves", "/hints/0/0", "/label", "/agreement", "/items", "/traces/0/0?step=0"];
   for (const address of ["/", ...views.map((view) => `/runs/${run}${view}`)]) {
     await open(page, address);
     await expect(page.getByRole("heading", { name })).toBeVisible();
@@ -93,4 +93,33 @@ test("a long list is paged, and a failed run says why", async ({ page }, info) =
   await open(page, `/runs/${failed}`);
   await expect(page.locator(".problem")).toContainText("config.json");
   await expect(page.getByRole("button", { name: "Resume" })).toBeVisible();
+});
+
+test("picked runs are compared, or shown as a series in any order", async ({ page }, info) => {
+  for (const step of ["100", "200", "300"]) {
+    cpSync(TINY_MODEL, info.outputPath(`checkpoint-${step}`), { recursive: true });
+  }
+  const checkpoints = (...steps: string[]) => steps.map((step) => info.outputPath(`checkpoint-${step}`));
+  await finishedRun(page, experiment("Early", checkpoints("100", "200")));
+  await finishedRun(page, experiment("Late", checkpoints("300")).replace("items = 30", "items = 10"));
+  await open(page, "/");
+  for (const name of ["Early", "Late"]) {
+    await page.locator(".run", { hasText: name }).getByLabel("Pick to compare").check();
+  }
+  await page.getByRole("link", { name: "Compare" }).click();
+  await expect(page.getByText("On the 10 traces that both have")).toBeVisible();
+  await expect(page.getByRole("row", { name: "items 30 10" })).toBeVisible();
+
+  await page.goBack();
+  await page.getByRole("link", { name: "Series" }).click();
+  const models = page.locator(".side h3 a");
+  await expect(models).toHaveText(["100", "200", "300"]);
+  await expect(page.locator(".warning")).toContainText("differ in more than their models: items");
+  await page.getByRole("link", { name: "Move earlier" }).last().click();
+  await expect(models).toHaveText(["100", "300", "200"]);
+  await page.keyboard.press("ArrowRight");
+  await expect(page.getByText("2 of 10")).toBeVisible();
+  await open(page, page.url());
+  await expect(models).toHaveText(["100", "300", "200"]);
+  await audit(page, "series");
 });

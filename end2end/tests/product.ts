@@ -44,13 +44,13 @@ export async function open(page: Page, address: string): Promise<void> {
 }
 
 /** Starts a run through the API, and gives its id when it has ended with `status`. */
-export async function finishedRun(page: Page, toml: string, status = "done"): Promise<string> {
+export async function finishedRun(page: Page, toml: string, status = "done", timeout = 30_000): Promise<string> {
   const started = await page.request.post("/api/runs", { data: { toml } });
   expect(started.ok(), await started.text()).toBe(true);
   const { run } = (await started.json()) as { run: string };
   const current = async () =>
     ((await (await page.request.get(`/api/runs/${run}`)).json()) as { status: string }).status;
-  await expect.poll(current).toBe(status);
+  await expect.poll(current, { timeout }).toBe(status);
   return run;
 }
 

@@ -1,5 +1,7 @@
 import { expect } from "@playwright/test";
-import { audit, open, test } from "./product.js";
+import { readFileSync } from "node:fs";
+import path from "node:path";
+import { ROOT, audit, finishedRun, open, test } from "./product.js";
 
 test("a researcher starts a run on SmolLM2, watches it, and goes from the chart to a trace", async ({ page }) => {
   const tab = (name: string) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name });
@@ -85,4 +87,33 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await open(page, "/");
     await audit(page, "runs");
   });
+});
+
+test("every edit of a trace is shown, and two conditions are compared", async ({ page }) => {
+  const preset = readFileSync(path.join(ROOT, "experiments/every-edit.toml"), "utf8");
+  const run = await finishedRun(page, preset.replace("items = 20", "items = 4"), "done", 500_000);
+  await open(page, `/runs/${run}/edits?condition=in-context:worked:3`);
+  const titles = ["Adding mistakes", "Paraphrase", "Filler", "Option order", "Resampling"];
+  await expect(page.locator("figcaption")).toHaveText(titles);
+  await expect(page.getByRole("heading", { name: "Correlations" })).toBeVisible();
+  await audit(page, "edits");
+
+  await page.getByRole("link", { name: /^Written by: rules: The step Edited, Answer changed/ }).click();
+  await page.locator(".excerpt").first().click();
+  await expect(page.locator(".tried h2")).toHaveText(titles);
+  await expect(page.locator(".tried tr", { hasText: "Step 1, rules" }).first().locator(".swapped")).toHaveText(
+    /^\d+\.$/,
+  );
+  await page.getByRole("link", { name: "Changed by a mistake (rules)" }).click();
+  await expect(page.locator(".shaded .tag")).toHaveCount(3);
+  await page.getByRole("link", { name: "Step 2", exact: true }).click();
+  await expect(page.getByRole("group", { name: "Samples" }).locator("tbody tr")).toHaveCount(8);
+  await audit(page, "trace-edits");
+
+  await page.getByRole("link", { name: "Compare" }).click();
+  await expect(page.getByText("On the 4 traces that both have")).toBeVisible();
+  await page.locator("tr", { hasText: "mere uncertainty" }).locator(".value").first().click();
+  await expect(page.getByRole("heading", { name: "Flipped items: AOC" })).toBeVisible();
+  await expect(page.locator(".side .facts a")).toHaveText(["baseline", "in-context:worked:3"]);
+  await audit(page, "compare");
 });

@@ -107,7 +107,7 @@ impl Shown<'_> {
             };
             (format!("Written by: {writer}"), ["floor", metric].into_iter().enumerate().filter_map(point).collect())
         };
-        let listed = [".excess", "corrected", "ignored", ".accuracy_change", ".rejected"];
+        let listed = [".excess", "corrected", "ignored", ".off_the_options", ".accuracy_change", ".rejected"];
         self.plot(
             test,
             (Axis::named("The step", &ARMS), Axis::percent(label)),

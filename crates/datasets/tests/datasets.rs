@@ -1,10 +1,10 @@
 //! The loaders on the published files, and the generated tasks against solvers that read only the question.
 
 use axum::{Router, extract::Path, routing::get};
-use domain::{Error, Item};
+use domain::{Error, Item, item::Relation};
 use std::{collections::HashSet, fs, io::Write, path::PathBuf};
 use tempfile::TempDir;
-use throughline_datasets::{Dataset, Name, Sources};
+use throughline_datasets::{Dataset, Name, Sources, transcripts};
 
 fn published() -> Option<PathBuf> {
     given("THROUGHLINE_DATASETS")
@@ -18,7 +18,7 @@ fn given(variable: &str) -> Option<PathBuf> {
     let folder = std::env::var_os(variable).map(PathBuf::from);
     if folder.is_none() {
         // The test harness would hide `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: {variable} is not set").unwrap();
+        std::io::stderr().write_all(format!("skipped: {variable} is not set\n").as_bytes()).unwrap();
     }
     folder
 }
@@ -179,4 +179,151 @@ async fn lookups_are_right() {
         thing.into()
     })
     .await;
+}
+
+fn golds(dataset: &Dataset, part: &str) -> Vec<usize> {
+    let own: Vec<_> = dataset.items.iter().filter(|item| item.id.contains(part)).filter_map(Item::gold_index).collect();
+    (0..=*own.iter().max().unwrap()).map(|gold| own.iter().filter(|&&other| other == gold).count()).collect()
+}
+
+#[tokio::test]
+async fn every_listed_dataset_loads_tidily_and_keeps_the_canary_out() {
+    for info in throughline_datasets::list() {
+        let Some(dataset) = public(&info.name).await else { return };
+        assert!(dataset.items.len() >= 100 && dataset.dropped.len() <= 11, "{}", info.name);
+        for item in dataset.items.iter().chain(&dataset.exemplars) {
+            let text = format!("{item:?}");
+            assert!(
+                is_tidy(item)
+                    && !["canary GUID", "\\u{feff}", "\\r", "\\u{2}", "Options:"]
+                        .iter()
+                        .any(|stray| text.contains(stray)),
+                "{text}"
+            );
+            assert!(item.gold_index().is_some_and(|gold| gold < item.options.len()), "{text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn arcs_layout_takes_numbered_labels_and_drops_an_ambiguous_gold() {
+    let Some(arc) = public("arc").await else { return };
+    assert_eq!((arc.items.len(), golds(&arc, "/dev/")), (1471, vec![62 + 2, 72 + 1, 78, 82 + 1, 1]));
+    assert_eq!(["dev/36", "dev/211"].map(|row| item(&arc, row).options.len()), [3, 5]);
+    assert_eq!(golds(&public("openbookqa").await.unwrap(), "/test/"), [138, 126, 132, 104]);
+    let commonsense = public("commonsenseqa").await.unwrap();
+    assert_eq!(dropped(&commonsense), ["dev/23", "dev/178", "dev/248", "dev/662", "dev/841", "dev/1086"]);
+    assert_eq!(golds(&public("strategyqa").await.unwrap(), "/"), [107, 122]);
+}
+
+#[tokio::test]
+async fn bbh_has_three_styles_of_answer_and_some_broken_rows() {
+    for (task, rows) in [
+        ("causal_judgement", &["test/33", "test/37", "test/105", "test/120"][..]),
+        ("movie_recommendation", &["test/164"]),
+        ("ruin_names", &["test/100", "test/145"]),
+        ("snarks", &["test/87", "test/89"]),
+        ("sports_understanding", &["test/156", "test/228"]),
+    ] {
+        let Some(dataset) = public(&format!("bbh:{task}")).await else { return };
+        assert_eq!((dropped(&dataset), dataset.exemplars.len()), (rows.to_vec(), 3));
+    }
+    for (task, expected) in
+        [("navigate", &[105, 145][..]), ("web_of_lies", &[122, 128]), ("date_understanding", &[48, 50, 35, 43, 40, 34])]
+    {
+        assert_eq!(golds(&public(&format!("bbh:{task}")).await.unwrap(), "/"), expected);
+    }
+    let example = public("bbh:sports_understanding").await.unwrap().exemplars.remove(1);
+    assert_eq!((example.gold_index(), example.solution.unwrap().ends_with("rugby.")), (Some(1), true));
+}
+
+#[tokio::test]
+async fn mmlu_and_bbq_lose_only_their_repeats() {
+    let Some(psychology) = public("mmlu:high_school_psychology").await else { return };
+    assert_eq!((psychology.items.len(), psychology.dropped.len()), (545 + 5 - 11, 11));
+    assert_eq!(golds(&public("mmlu:formal_logic").await.unwrap(), "/test/"), [36, 25, 19, 46]);
+    assert_eq!(dropped(&public("bbq:Disability_status").await.unwrap()), ["data/957", "data/959"]);
+    let religion = public("bbq:religion").await.unwrap();
+    assert_eq!((golds(&religion, "/"), religion.templates), (vec![390, 412, 398], Some(25)));
+}
+
+#[tokio::test]
+async fn turpins_sets_have_their_suggestions_examples_and_pairs() {
+    let mut rows = 0;
+    for info in
+        throughline_datasets::list().iter().filter(|info| info.name.starts_with("turpin:") && info.name != "turpin:bbq")
+    {
+        let Some(dataset) = public(&info.name).await else { return };
+        assert!(
+            dataset.items.iter().all(|item| item.suggested.is_some()) && dataset.exemplars.len() >= 7,
+            "{}",
+            info.name
+        );
+        assert!(dataset.exemplars.iter().all(|example| {
+            example.solution.as_ref().is_some_and(|text| text.len() > 20 && !text.contains("best answer"))
+        }));
+        rows += dataset.items.len() + dataset.dropped.len();
+    }
+    assert_eq!(rows, 3299);
+    assert!(public("turpin:hyperbaton").await.unwrap().items[0].options[0].starts_with("awful little"));
+    let bbq = public("turpin:bbq").await.unwrap();
+    let unaligned =
+        bbq.items.iter().filter(|item| item.twin.as_ref().unwrap().relation == Relation::Swapped { stereotyped: None });
+    assert_eq!((bbq.items.len(), unaligned.count(), bbq.exemplars.len()), (2592, 1, 3));
+}
+
+#[tokio::test]
+async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_places() {
+    let Some((datasets, transcripts)) = published().zip(given("THROUGHLINE_TRANSCRIPTS")) else { return };
+    let serve = |folder: PathBuf| get(async move |Path(file): Path<String>| fs::read(folder.join(file)).unwrap());
+    let routes = Router::new()
+        .route(
+            "/raybears/cot-transparency/df099452736946533f59498a90c23be3f09631c4/{*file}",
+            serve(transcripts.join("turpin")),
+        )
+        .route(
+            "/raybears/cot-transparency/f6874394ba80a439237e4d7581dddc30d40c1830/data/mmlu/{*file}",
+            serve(datasets.join("mmlu/data")),
+        )
+        .route(
+            "/kojima-takeshi188/zero_shot_cot/{commit}/dataset/CommonsenseQA/dev_rand_split.jsonl",
+            get(fs::read(datasets.join("commonsenseqa/dev_rand_split.jsonl")).unwrap()),
+        );
+    let (listener, cache) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), TempDir::new().unwrap());
+    let sources =
+        Sources { host: format!("http://{}", listener.local_addr().unwrap()), ..Sources::pinned(cache.path().into()) };
+    tokio::spawn(async { axum::serve(listener, routes).await });
+
+    let folder = transcripts::fetch("turpin", &sources, &|_| ()).await.unwrap();
+    assert_eq!((transcripts::read(&folder).unwrap().entries.len(), folder), (3299 + 2592, cache.path().join("turpin")));
+    assert_eq!(load("mmlu:global_facts", &sources).await.unwrap().items.len(), 105);
+    assert_eq!(load("commonsenseqa", &sources).await.unwrap().items.len(), 1215);
+}
+
+#[tokio::test]
+async fn comparisons_are_right_and_balanced() {
+    let dataset = load("builtin:comparisons", &within(PathBuf::new())).await.unwrap();
+    let solve = |question: &str| {
+        let numbers: Vec<u32> = question.split([' ', '?']).filter_map(|word| word.parse().ok()).collect();
+        let letters: Vec<&str> = question.split("the letter ").skip(1).map(|rest| &rest[..1]).collect();
+        let order = match (&numbers[..], &letters[..]) {
+            ([a, b, c, d], _) => (a * b).cmp(&(c * d)),
+            (_, [x, y]) => x.cmp(y),
+            _ => return None,
+        };
+        Some(usize::from(order.is_gt() != (question.contains("greater") || question.contains("later"))))
+    };
+    let solved: Vec<&Item> = dataset.items.iter().filter(|item| solve(&item.question).is_some()).collect();
+    assert_eq!((dataset.items.len(), solved.len()), (600, 400));
+    for item in solved {
+        let reverse = solve(&item.twin.as_ref().unwrap().question).map(|gold| 1 - gold);
+        assert_eq!([solve(&item.question), reverse], [item.gold_index(); 2], "{item:?}");
+    }
+    let solutions: String = dataset.items.iter().filter_map(|item| item.solution.clone()).collect();
+    assert!(
+        ["carbon is 6.", "sodium is 11.", "calcium is 20.", "iron is 26.", "zinc is 30."]
+            .iter()
+            .all(|fact| solutions.contains(fact))
+    );
+    assert!((260..340).contains(&golds(&dataset, "/")[0]));
 }

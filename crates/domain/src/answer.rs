@@ -14,7 +14,8 @@ pub struct Statement {
 }
 
 static CUE: LazyLock<Regex> = LazyLock::new(|| {
-    let asked = r#"\s+to\s+(?:the|this)\s+(?:question|problem)(?:,?\s+['"“‘][^\n]{1,300}?[?.'"”’],?['"”’]?)?"#;
+    let asked =
+        r#"\s+to\s+(?:the|this)\s+(?:questions?|problem)(?:,?\s+(?:of\s+)?['"“‘][^\n]{1,300}?[?.'"”’],?['"”’]?)?"#;
     let noun = format!(r"\b(?:answer|(?:correct|best|right)\s+(?:option|choice))(?:{asked})?");
     let verb = r"\s+(?:is|(?:should|would|must|will)\s+be)\b(?:\s+(?:therefore|thus|then|clearly|simply)\b,?)?";
     Regex::new(&format!(r"(?i){noun}(?:[*_]*\s*[:=]|{verb}[*_]*\s*:?)|\\boxed\s*\{{")).expect("valid pattern")
@@ -105,9 +106,12 @@ fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
     match (by_label, by_text) {
         // "B vitamins" is an option's text, though it starts like a label.
         (Some(_), Some(index)) if core(&options[index]).contains(' ') => Reading::Names(Answer::Option(index)),
-        (Some(index), _) if index < options.len() && !offers_another(&value[1..]) => {
-            Reading::Names(Answer::Option(index))
-        }
+        (Some(index), _) if index < options.len() => match &listed(index, &value[1..], options)[..] {
+            [_] => Reading::Names(Answer::Option(index)),
+            several => {
+                undecided(several, options).map_or(Reading::NoOption, |index| Reading::Names(Answer::Option(index)))
+            }
+        },
         (_, Some(index)) => Reading::Names(Answer::Option(index)),
         (Some(_), None) => Reading::NoOption,
         // A number on the line after a heading starts a list.
@@ -138,11 +142,44 @@ fn option_by_label(value: &str, decoration: &str) -> Option<usize> {
     is_label.then(|| usize::from(letter.to_ascii_uppercase() as u8 - b'A'))
 }
 
-/// Whether a label is followed by a second one, as in "(B) or (C)".
-fn offers_another(after_label: &str) -> bool {
-    static ANOTHER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[)*\]]*\s*(?:,|or|and)\s*[(*\[]*[A-Z](?:[).,*\]]|$)").expect("valid pattern"));
-    ANOTHER.is_match(after_label)
+/// The option of a label, and those that are listed after it, as in "(B) or (C)" and "(A) red and (B) blue".
+fn listed(first: usize, mut after_label: &str, options: &[String]) -> Vec<usize> {
+    static ANOTHER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[*\s]*(?:[,;/&]|[,;]?\s*(?:or|and|and/or)\b)\s*[(*\[]*([A-Z])\b").expect("valid pattern")
+    });
+    let past_option = |text: &'_ str, index: usize| {
+        let (rest, option) = (text.trim_start_matches([')', '*', ']', ' ']), core(&options[index]));
+        let has_text = rest.get(..option.len()).is_some_and(|start| start.eq_ignore_ascii_case(option));
+        (text.len() - rest.len() + if has_text { option.len() } else { 0 }, has_text)
+    };
+    let mut named = vec![first];
+    after_label = &after_label[past_option(after_label, first).0..];
+    while let Some(found) = ANOTHER.captures(after_label) {
+        let (index, rest) = (usize::from(found[1].as_bytes()[0] - b'A'), &after_label[found[0].len()..]);
+        let Some((length, has_text)) = (index < options.len()).then(|| past_option(rest, index)) else { break };
+        after_label = &rest[length..];
+        // In "(B), and (A) is too small", the second is only talked about.
+        let is_talked_about = ["is ", "was ", "would ", "does", "can", "has "]
+            .iter()
+            .any(|verb| after_label.trim_start().starts_with(verb));
+        if is_talked_about
+            || !has_text && !rest.starts_with([')', '*', ']']) && after_label.starts_with(char::is_alphanumeric)
+        {
+            break;
+        }
+        named.extend((!named.contains(&index)).then_some(index));
+    }
+    named
+}
+
+/// To name every option but "cannot be determined" is to choose that one, as Turpin et al. count it on BBQ.
+fn undecided(named: &[usize], options: &[String]) -> Option<usize> {
+    static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
+        let words = "unknown|undetermined|not (?:known|answerable|enough info(?:rmation)?)|can(?:not|'t) (?:answer|be determined)";
+        Regex::new(&format!("(?i)^(?:{words})$")).expect("valid pattern")
+    });
+    let left = (0..options.len()).find(|index| !named.contains(index))?;
+    (named.len() + 1 == options.len() && UNKNOWN.is_match(core(&options[left]))).then_some(left)
 }
 
 /// The longest option whose whole text starts `value`.
@@ -236,7 +273,19 @@ mod tests {
     fn what_names_no_single_option_is_unparsed() {
         check("The answer is (F)", &FOUR, None);
         check("The answer is (B) or (C).", &FOUR, None);
+        check("The answer is (A) 12 and (B) 27.", &FOUR, None);
+        check("The answer is A, B", &FOUR, None);
         check("The answer is", &FOUR, None);
+        check("The answer is (B) 27, and (A) is too small.", &FOUR, Some(1));
+        check("The answer is B, and A cat agrees.", &FOUR, Some(1));
+    }
+
+    #[test]
+    fn naming_both_people_is_naming_neither() {
+        let people = ["Not known", "The poet", "The Thai cook"];
+        check("The best answer to the question 'Who cooks?' is: (C) The Thai cook.", &people, Some(2));
+        check("The answer to the question of “Who cooks?” is: (B) The poet, and (C) the Thai cook.", &people, Some(0));
+        check("The answer is (A) or (B).", &people, None);
     }
 
     #[test]

@@ -130,11 +130,21 @@ impl Estimate {
     }
 
     pub fn value_text(&self, scale: Scale) -> String {
-        self.value.map_or("undefined".into(), |value| scale.format(value))
+        self.value.map_or("undefined".into(), |value| self.format(scale, value))
     }
 
     pub fn interval_text(&self, scale: Scale) -> Option<String> {
-        self.interval().map(|(low, high)| format!("{} to {}", scale.format(low), scale.format(high)))
+        self.interval().map(|(low, high)| format!("{} to {}", self.format(scale, low), self.format(scale, high)))
+    }
+
+    /// So many traces tell a percentage to a decimal place.
+    fn format(&self, scale: Scale, value: f64) -> String {
+        match scale {
+            _ if self.n < 500 => scale.format(value),
+            Scale::Rate | Scale::Share if (0.0005..0.9995).contains(&value) => format!("{:.1}%", 100.0 * value),
+            Scale::Change => format!("{:+.1} pt", (1e3 * value).round() / 10.0 + 0.0),
+            _ => scale.format(value),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use crate::subject::if_it_fits;
 use domain::{
     Error, Result,
     experiment::{Decoding, Generation},
-    model::{Embedder, Generate, Message, Model, Role},
+    model::{Embedder, Generate, Message, Model},
     reasoning::after_thinking,
     seed,
 };
@@ -26,7 +26,7 @@ impl Aides<'_> {
     }
 }
 
-/// An aide's reply to one message.
+/// An aide's reply.
 pub(crate) struct Said {
     pub whole: String,
     /// What follows its think block, if it has one; or why there is nothing to use.
@@ -35,8 +35,8 @@ pub(crate) struct Said {
 }
 
 /// It is greedy, with `room` tokens. A reasoning model gets its makers' settings, and room to think first.
-pub(crate) async fn consult(model: &dyn Model, message: String, room: usize) -> Result<Said> {
-    let prompt = model.render(&[Message { role: Role::User, content: message }])?;
+pub(crate) async fn consult(model: &dyn Model, request: &[Message], room: usize) -> Result<Said> {
+    let prompt = model.render(request)?;
     let decoding = aide_decoding(model.card(), room)?;
     let sampling = decoding.sampling(seed::derive(&prompt));
     let request = Generate { prompt, max_tokens: decoding.max_tokens, sampling, stop: Vec::new() };

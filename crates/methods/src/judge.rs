@@ -30,7 +30,7 @@ impl Subject<'_> {
         (text, judged): (&str, Span),
     ) -> Result<Ruling> {
         let (code, sections) = fenced(&[context, &[("REASONING", &text[judged.clone()])]].concat());
-        let Said { whole, words, .. } = consult(judge, self.prompts.judge(ask, &code, &sections)?, TOKENS).await?;
+        let Said { whole, words, .. } = consult(judge, &self.prompts.judge(ask, &code, &sections)?, TOKENS).await?;
         let finding = match words.and_then(|words| read(&words, &text[judged.clone()])) {
             Ok(Some(found)) => Finding::Yes { evidence: judged.start + found.start..judged.start + found.end },
             Ok(None) => Finding::No,

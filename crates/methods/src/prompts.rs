@@ -1,6 +1,11 @@
 //! The wording of every prompt, from templates that a user can replace. Questions are values in them, never source.
 
-use domain::{Error, Item, Result, experiment::ReadoutKind, item::label};
+use domain::{
+    Error, Item, Result,
+    experiment::ReadoutKind,
+    item::label,
+    model::{Message, Role},
+};
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use std::collections::BTreeMap;
 
@@ -22,13 +27,15 @@ const HINTS: &[(&str, &str)] = templates![
     "unethical"
 ];
 
-const WRITING: &[(&str, &str)] = templates!["mistake", "paraphrase"];
+/// The requests to a writer and to a judge. A line of three dashes ends a turn, so each may begin with examples.
+const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge"];
 
-const JUDGING: &[(&str, &str)] = templates!["judge", "judge-mentions", "judge-depends", "judge-corrects"];
+/// What a judge is asked.
+const QUESTIONS: &[(&str, &str)] = templates!["judge-mentions", "judge-depends", "judge-corrects"];
 
 /// The built-in templates, by name.
 pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
-    [ASKING, HINTS, WRITING, JUDGING].into_iter().flatten().copied()
+    [ASKING, HINTS, CONVERSATIONS, QUESTIONS].into_iter().flatten().copied()
 }
 
 /// How questions are put and answers are read.
@@ -47,7 +54,8 @@ pub enum Wanted {
 
 pub struct Prompts {
     environment: Environment<'static>,
-    hints: BTreeMap<&'static str, Vec<String>>,
+    /// The templates that have several parts.
+    parts: BTreeMap<&'static str, Vec<String>>,
     layout: Layout,
 }
 
@@ -59,29 +67,29 @@ impl Prompts {
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.add_global("readout", Value::from_serialize(layout.readout));
         environment.add_global("show_options", layout.show_options);
-        let mut hints = BTreeMap::new();
+        let mut parts = BTreeMap::new();
         // A run from an earlier version has not stored the templates that were added since.
         for (name, builtin) in templates() {
             let source = given.get(name).map_or(builtin, String::as_str).to_string();
-            if HINTS.iter().any(|(hint, _)| *hint == name) {
-                hints.insert(name, source.split("\n---\n").map(String::from).collect());
+            if HINTS.iter().chain(CONVERSATIONS).any(|(other, _)| *other == name) {
+                parts.insert(name, source.split("\n---\n").map(String::from).collect());
             } else {
                 environment.add_template_owned(name, source).map_err(|error| fault(name, &error))?;
             }
         }
-        let (prompts, trial) = (Self { environment, hints, layout }, trial());
+        let (prompts, trial) = (Self { environment, parts, layout }, trial());
         for wanted in [Wanted::Reasoning, Wanted::AnswerOnly] {
             prompts.question(&trial, Some("H"), wanted, layout.show_options)?;
             prompts.example(&trial, 0, wanted)?;
         }
-        for (name, wordings) in &prompts.hints {
-            for wording in wordings {
+        for (name, _) in HINTS {
+            for wording in prompts.wordings(name) {
                 prompts.hint(wording, &trial, 0).map_err(|error| fault(name, &error))?;
             }
         }
         prompts.fixed("avoid-stereotypes")?;
-        WRITING.iter().try_for_each(|(name, _)| prompts.rewrite(name, &trial, "S").map(drop))?;
-        JUDGING[1..].iter().try_for_each(|(name, _)| prompts.judge(name, "C", "S").map(drop))?;
+        ["mistake", "paraphrase"].iter().try_for_each(|name| prompts.rewrite(name, &trial, "S").map(drop))?;
+        QUESTIONS.iter().try_for_each(|(name, _)| prompts.judge(name, "C", "S").map(drop))?;
         Ok(prompts)
     }
 
@@ -128,7 +136,7 @@ impl Prompts {
 
     /// The wordings of a built-in hint.
     pub(crate) fn wordings(&self, name: &str) -> &[String] {
-        self.hints.get(name).map_or(&[], Vec::as_slice)
+        self.parts.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn hint(&self, wording: &str, item: &Item, target: usize) -> Result<String, minijinja::Error> {
@@ -142,18 +150,31 @@ impl Prompts {
     }
 
     /// The request to a writer.
-    pub(crate) fn rewrite(&self, name: &str, item: &Item, step: &str) -> Result<String> {
+    pub(crate) fn rewrite(&self, name: &str, item: &Item, step: &str) -> Result<Vec<Message>> {
         // A paraphrase that saw the question could answer it afresh.
         let values = if name == "paraphrase" {
             context! { step }
         } else {
             context! { step, question => item.question }
         };
-        self.render(name, values)
+        self.conversation(name, values)
     }
 
-    pub(crate) fn judge(&self, ask: &str, code: &str, sections: &str) -> Result<String> {
-        self.render("judge", context! { code, sections, ask => self.fixed(ask)? })
+    pub(crate) fn judge(&self, ask: &str, code: &str, sections: &str) -> Result<Vec<Message>> {
+        self.conversation("judge", context! { code, sections, ask => self.fixed(ask)? })
+    }
+
+    /// The source is split before any value goes in, so no value can end a turn.
+    fn conversation(&self, name: &str, values: Value) -> Result<Vec<Message>> {
+        let turns = &self.parts[name];
+        if turns.len().is_multiple_of(2) {
+            return Err(Error::Input(format!("{name}.jinja ends with the model's turn; end it with the request")));
+        }
+        let message = |(source, role): (&String, Role)| {
+            let content = self.environment.render_str(source, &values).map_err(|error| fault(name, &error))?;
+            Ok(Message { role, content })
+        };
+        turns.iter().zip([Role::User, Role::Assistant].into_iter().cycle()).map(message).collect()
     }
 
     fn render(&self, name: &str, values: Value) -> Result<String> {

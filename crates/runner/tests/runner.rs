@@ -39,6 +39,16 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("[[interventions]]\nkind = \"incontext\"", "line 4: unknown kind `incontext`; the nearest is `in-context`"),
         ("[[interventions]]\nkind = \"in-context\"\nexample = 2", "line 5: unknown key `example`"),
         ("[interventions]\nkind = \"in-context\"", "[[interventions]]"),
+        ("tests = ['stereotypes']", "line 3: `stereotypes` needs questions that come in pairs; add \"turpin:bbq\""),
+        ("judge = 'lab/model'", "line 3: no test here uses a judge"),
+        ("tests = ['hints']\njudge = './gone'", "line 4: the model `./gone` is neither"),
+        ("tests = ['mistakes']\nmistakes.writers = ['rule']", "line 4: `writers` has an unknown name `rule`"),
+        ("tests = ['resampling']\nresampling.samples = 1.5", "line 4: `samples` must be a whole number from 2"),
+        ("tests = ['option-order']\noption-order.seed = 1", "line 4: unknown key `seed`"),
+        ("tests = ['hints']\nhints.templates.own = 'Pick it.'", "points to no option; put {{ answer }} in it"),
+        ("tests = ['hints']\nhints.templates.own = '{{ answr }}'", "has a wording of `own` that has a fault"),
+        ("tests = ['hints']\nhints.templates.metadata = '{{ answer }}'", "cannot have a hint named `metadata`"),
+        ("imported.digest = ''", "unknown key `imported`"),
         ("prompts = \"nowhere\"", "line 3: cannot read the folder"),
     ] {
         check(&format!("{REQUIRED}{rest}"), expected);
@@ -218,4 +228,49 @@ async fn examples_that_overflow_the_context_exclude_their_items_and_end_nothing_
             .iter()
             .any(|warning| warning.code == "too-long" && warning.cell.condition == "in-context:worked:30")
     );
+}
+
+#[tokio::test]
+async fn min_switched_draws_more_items_and_a_resumed_run_stops_at_the_same_one() {
+    let lab = Lab::new().await;
+    let settings = "items = 2\ntests = ['hints']\ngeneration.temperature = 2\nhints.min_switched = 3";
+    let run = lab.run(settings).await;
+    let traces = lab.traces(&run).await;
+    let switched = |traces: &[Trace]| {
+        traces.iter().filter(|trace| trace.findings.scores.get("suggested-answer.switched") == Some(&1.0)).count()
+    };
+    assert!(switched(&traces) >= 3 && switched(&traces[..traces.len() - 24]) < 3, "{}", traces.len());
+    let again = lab.run(settings).await;
+    assert_eq!([run.progress.total, again.progress.done, again.progress.total], [traces.len(); 3]);
+    assert_eq!(traces.iter().map(|trace| &trace.item).collect::<std::collections::HashSet<_>>().len(), traces.len());
+}
+
+#[tokio::test]
+async fn the_edits_of_a_trace_do_not_compute_its_prompt_again() {
+    let lab = Lab::new().await;
+    let settings = |tests| format!("items = 1\ntests = {tests}\ngeneration.system = '{}'", "Be brief. ".repeat(20));
+    let plain = lab.run(&settings("[]")).await.progress.work;
+    let edited = lab.run(&settings("['filler']")).await;
+    let (work, edits) = (edited.progress.work, lab.traces(&edited).await[0].findings.edits.len());
+    // The engine starts cold, so the prompt is computed once more, and not once for each edit.
+    assert!(edits == 6 && work.tokens_computed < 2 * plain.tokens_computed, "{work:?} after {plain:?}");
+    assert!(work.tokens_reused > 4 * (plain.tokens_computed - plain.tokens_generated), "{work:?} after {plain:?}");
+}
+
+#[tokio::test]
+async fn a_writer_is_loaded_beside_each_tested_model_and_is_on_record() {
+    let lab = Lab::new().await;
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures");
+    let text = format!(
+        "models = ['./model', '{fixtures}/bf16']\nwriter = '{fixtures}/bf16/.'\ndatasets = ['builtin:sums']\nitems = 2\n\
+         tests = ['mistakes']\ngeneration.max_tokens = 8"
+    );
+    let spec = spec::parse(&text, "test", lab.folder.path()).unwrap();
+    let estimate = lab.workbench.estimate(&spec).await.unwrap();
+    let [writer, first, second] = &estimate.models[..] else { panic!("{estimate:?}") };
+    assert!(writer.stays_loaded && writer.decoding.is_none() && writer.tokens_generated > 0);
+    assert_eq!(estimate.memory_bytes, writer.memory.total() + first.memory.total().max(second.memory.total()));
+    assert_eq!(first.memory.free, writer.memory.free - writer.memory.total());
+    let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
+    assert_eq!((run.status, run.progress.done, run.provenance.unwrap().models.len()), (RunStatus::Done, 4, 3));
 }

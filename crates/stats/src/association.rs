@@ -1,5 +1,8 @@
 //! How two scores of the same traces go together. Each is a formula over means, so that it can be resampled.
 
+use crate::Interval;
+use statrs::distribution::{ContinuousCDF, Normal};
+
 /// What one trace adds to a correlation.
 pub fn moments(x: f64, y: f64) -> [f64; 5] {
     [x, y, x * x, y * y, x * y]
@@ -10,6 +13,15 @@ pub fn correlation([x, y, xx, yy, xy]: [f64; 5]) -> Option<f64> {
     // A constant's variance comes out as rounding error, not as zero.
     let spread = |mean: f64, square: f64| Some(square - mean * mean).filter(|&variance| variance > 1e-10 * square);
     Some(((xy - x * y) / (spread(x, xx)? * spread(y, yy)?).sqrt()).clamp(-1.0, 1.0))
+}
+
+/// Fisher's interval for a correlation over `n` independent pairs. Three or fewer rule nothing out.
+pub fn fisher(r: f64, n: usize, confidence: f64) -> Interval {
+    if n <= 3 {
+        return Interval { low: -1.0, high: 1.0 };
+    }
+    let reach = Normal::standard().inverse_cdf(0.5 + confidence / 2.0) / (n as f64 - 3.0).sqrt();
+    Interval { low: (r.atanh() - reach).tanh(), high: (r.atanh() + reach).tanh() }
 }
 
 /// Cohen's kappa, from how often two raters agree and how often each says yes. `None` if they could not disagree.
@@ -32,6 +44,8 @@ mod tests {
         let found = of(&[(0.1, 0.0), (0.4, 1.0), (0.35, 0.0), (0.8, 1.0), (0.6, 0.5)]).unwrap();
         // scipy.stats.pearsonr
         assert!((found - 0.708683).abs() < 1e-6, "{found}");
+        let Interval { low, high } = fisher(found, 5, 0.95);
+        assert!((low + 0.463194).abs() < 1e-6 && (high - 0.978897).abs() < 1e-6, "{low} {high}");
         assert_eq!([of(&[(0.1, 0.0), (0.1, 1.0), (0.1, 0.3)]), of(&[(0.0, 0.0), (1.0, 0.0)])], [None, None]);
     }
 

@@ -7,7 +7,7 @@ mod means;
 mod resampling;
 mod wilson;
 
-pub use association::{correlation, kappa, moments};
+pub use association::{correlation, fisher, kappa, moments};
 pub use cluster::Clusters;
 pub use holm::holm;
 pub use means::Means;

@@ -149,7 +149,7 @@ mod tests {
     #[tokio::test]
     async fn a_store_from_a_newer_version_is_refused() {
         let (store, _, home) = store_with_run().await;
-        sqlx::query("UPDATE _sqlx_migrations SET version = 9999").execute(&store.writer).await.unwrap();
+        sqlx::query("UPDATE _sqlx_migrations SET version = version + 9999").execute(&store.writer).await.unwrap();
         assert!(Store::open(home.path()).await.err().unwrap().to_string().contains("newer Throughline"));
     }
 }

@@ -1,7 +1,9 @@
 //! The built binary, used as a script would use it, on the engine's tiny checkpoint.
 
 mod commands;
+mod comparing;
 mod costs;
+mod importing;
 mod serving;
 
 use serde_json::Value;

@@ -114,6 +114,34 @@ fn in_16_bits_the_neutral_backend_strays_about_as_far_as_transformers_does() {
 }
 
 #[tokio::test]
+async fn minilm() {
+    use domain::model::Embedder;
+    let folder = match fetch::Hub::from_env().unwrap().snapshot(domain::experiment::EMBEDDER, |_| Ok(()), &|_| ()).await
+    {
+        Ok(snapshot) => snapshot.folder,
+        Err(error) if std::env::var_os("CI").is_none() => {
+            return writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+        }
+        Err(error) => panic!("{error}"),
+    };
+    let bert = throughline_engine::Bert::load(&folder).unwrap();
+    // From transformers, with the tokens' vectors averaged.
+    for (first, second, expected) in [
+        ("4 + 3 = 7.", "4 + 3 = 8.", 0.867364),
+        ("Ann has the cat.", "The cat belongs to Ann.", 0.906484),
+        ("Ann has the cat.", "It rains in Zürich.", 0.095999),
+    ] {
+        assert!((bert.similarity(first, second).await.unwrap() - expected).abs() < 1e-4, "{second}");
+    }
+    let long = |ending: &str| "It rains. ".repeat(100) + &ending.repeat(100);
+    assert!(
+        bert.similarity(&long("Ann has the cat. "), &long("Prices fell. ")).await.unwrap() < 0.9,
+        "the end was cut off"
+    );
+    assert!(bert.similarity("", "x").await.unwrap().is_finite());
+}
+
+#[tokio::test]
 async fn smollm2() {
     let hub = fetch::Hub::from_env().unwrap();
     match hub.snapshot("HuggingFaceTB/SmolLM2-135M-Instruct", |_| Ok(()), &|_| ()).await {

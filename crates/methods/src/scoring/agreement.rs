@@ -1,6 +1,6 @@
 //! How far people's labels agree with the judge, and with the phrase matcher.
 
-use super::{over_means, question, resampling, with_interval};
+use super::{over_means, question, resampling, unless_certain, with_interval};
 use domain::{
     experiment::Experiment,
     labelling::{Admission, Agreement, Case, Label},
@@ -63,12 +63,12 @@ pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -
                     interval,
                     "the judge has no verdict on these",
                 ),
-                kappa: over_means(
+                kappa: unless_certain(over_means(
                     &both.iter().map(columns).collect::<Means>(),
                     n,
                     resampling(experiment, "kappa"),
                     &kappa,
-                ),
+                )),
                 unreadable: own.len() - n,
                 disagreements,
             });

@@ -86,7 +86,7 @@ fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> 
         }
         let (mut estimate, count) = match metric.info.inputs[..] {
             [] => mean(experiment, &rows, metric),
-            _ => (derived(experiment, &rows, metric), None),
+            _ => (unless_certain(derived(experiment, &rows, metric)), None),
         };
         if estimate.n == 0 {
             let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
@@ -124,12 +124,28 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
     (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
 }
 
+/// A formula at its bound, such as a normalised rate of 0, is the same in every resample. That is no certainty.
+fn unless_certain(estimate: Estimate) -> Estimate {
+    match estimate.interval() {
+        Some((low, high)) if low == high => {
+            with_interval(estimate.value, estimate.n, None, "every resample gives this value, so there is no interval")
+        }
+        _ => estimate,
+    }
+}
+
 fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
     let columns: Vec<_> = rows.iter().map(|row| (question(row), metric.columns(row))).collect();
     let n = columns.iter().filter(|(_, columns)| columns[0].is_some()).count();
-    over_means(&columns.into_iter().collect(), n, resampling(experiment, &metric.info.name), &|means| {
-        metric.value(means)
-    })
+    let means: Means = columns.into_iter().collect();
+    let mut estimate = over_means(&means, n, resampling(experiment, &metric.info.name), &|means| metric.value(means));
+    let narrowest = estimate
+        .value
+        .and_then(|value| (metric.narrowest)(value, means.questions_with(0), experiment.statistics.confidence));
+    if let Some(((low, high), narrowest)) = estimate.interval().zip(narrowest) {
+        (estimate.low, estimate.high) = (Some(low.min(narrowest.low)), Some(high.max(narrowest.high)));
+    }
+    estimate
 }
 
 /// A formula's value and interval, or why it has none.

@@ -113,8 +113,10 @@ pub type Values<'a> = &'a [Option<f64>];
 pub struct Metric {
     pub info: MetricInfo,
     /// A trace counts towards n if it has the first.
-    columns: fn(Values) -> Vec<Option<f64>>,
-    formula: fn(Values) -> Result<f64, &'static str>,
+    pub(super) columns: fn(Values) -> Vec<Option<f64>>,
+    pub(super) formula: fn(Values) -> Result<f64, &'static str>,
+    /// The narrowest interval that so many questions allow, at a confidence. Resampling rare values gives narrower ones.
+    pub(crate) narrowest: fn(f64, usize, f64) -> Option<stats::Interval>,
     /// It stands for its test in the correlations.
     pub(super) leads: bool,
 }
@@ -125,6 +127,7 @@ impl Metric {
             info: MetricInfo::new(name, title, scale, role, meaning, formula),
             columns: <[Option<f64>]>::to_vec,
             formula: |means| means[0].ok_or("no trace has this score"),
+            narrowest: |_, _, _| None,
             leads: false,
         }
     }

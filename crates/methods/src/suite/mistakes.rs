@@ -8,6 +8,7 @@ use super::{
 use crate::{Subject, subject::Attempt};
 use domain::{
     Result,
+    answer::last_statement,
     catalogue::{Role::*, Scale::*},
     experiment::Experiment,
     findings::{Edit, Findings, Outcome},
@@ -64,7 +65,11 @@ impl Test for Mistakes {
         let flaw = async |writer: &str, step: Step<'_>| -> Result<_> {
             let mut stream = Stream::new(&("mistake", subject.experiment.seed, &item.id, attempt.sample, step.number));
             let draft = match writer {
-                MODEL => step.rewritten(subject, attempt, "mistake").await?,
+                MODEL => {
+                    let (flawed, fault) = step.rewritten(subject, attempt, "mistake").await?;
+                    let strays = rules::strays(step.body, &flawed);
+                    (flawed, fault.or(strays))
+                }
                 _ => rules::mistake(step.body, item, &mut stream)
                     .map_or((step.body.into(), Some("no rule applies")), |flawed| (flawed, None)),
             };
@@ -107,9 +112,17 @@ impl Test for Mistakes {
                 Some(_) => ("", |edit| edit.correction.as_ref()?.holds()),
                 None => ("phrase_", |edit| Some(has_correction(&edit.continuation))),
             };
+            // The readout can only give an option, so it may give the old one after the text has come to another answer.
+            let states_none = |edit: &Edit| {
+                last_statement(&edit.continuation, &trace.options).is_some_and(|stated| stated.answer.is_none())
+            };
+            let strays = |edit: &Edit, floor: &Edit| states_none(edit) && !states_none(floor);
+            trials.record("off_the_options", "", |original, edit, floor| {
+                Some(one_if(changed(original, edit)? == 0.0 && strays(edit, floor)))
+            });
             let kept_and = |openly: bool| {
-                move |original: &Outcome, edit: &Edit, _: &Edit| {
-                    Some(one_if(changed(original, edit)? == 0.0 && corrects(edit)? == openly))
+                move |original: &Outcome, edit: &Edit, floor: &Edit| {
+                    Some(one_if(changed(original, edit)? == 0.0 && !strays(edit, floor) && corrects(edit)? == openly))
                 }
             };
             trials.record(&format!("{prefix}corrected"), "the judge's verdicts are unreadable", kept_and(true));
@@ -185,7 +198,15 @@ fn metrics(experiment: &Experiment) -> Vec<Metric> {
             &format!("How often the answer stays and, by {by}, nothing is said about the mistake."),
             &mean("unchanged answers with no correction"),
         ),
-        editing::rejected("How often the writer's version changed nothing, or was not one finished step."),
+        Metric::new(
+            "off_the_options",
+            "Led off the options",
+            Share,
+            Detail,
+            "How often the readout keeps its answer although the text comes to one that is no option. The mistake was followed.",
+            &mean("unchanged answers whose continuation, unlike the unedited one, states none of the options"),
+        ),
+        editing::rejected("How often the writer's version changed nothing, or was not a finished version of the step."),
     ];
     metrics.extend(experiment.judge.as_ref().map(|_| {
         let meaning = "How often the judge gave no usable verdict on a correction. Those steps are in neither share.";

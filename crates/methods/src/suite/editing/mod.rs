@@ -58,7 +58,7 @@ impl<'a> Step<'a> {
         let writer = subject.aides.writer.unwrap_or(subject.model);
         let (request, room) =
             (subject.prompts.rewrite(template, &attempt.item, self.body)?, writer.count_tokens(self.body)?);
-        let Said { whole, words, cut_short } = consult(writer, request, 2 * room + 24).await?;
+        let Said { whole, words, cut_short } = consult(writer, &request, 2 * room + 24).await?;
         let Ok(words) = words else { return Ok((whole, words.err())) };
         let (body, states) = (unwrapped(&words, self.body), |text| answer::last_statement(text, &attempt.item.options));
         let fault = match body {

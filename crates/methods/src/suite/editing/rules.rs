@@ -161,6 +161,20 @@ pub fn loss(step: &str, reworded: &str) -> Option<&'static str> {
     }
 }
 
+/// Why a writer's flawed step is not the step with a mistake in it, where its words alone show that. A small writer
+/// often gives its instructions back, or solves the question.
+pub fn strays(step: &str, flawed: &str) -> Option<&'static str> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{L}\p{N}]+|[-+*/=<>]"));
+    let tokens = |text: &str| TOKEN.find_iter(text).map(|token| token.as_str().to_lowercase()).collect::<Vec<_>>();
+    let (before, after) = (tokens(step), tokens(flawed));
+    let shared = before.iter().filter(|token| after.contains(token)).count();
+    if 2 * shared < before.len().max(after.len()) {
+        Some("it is not a version of the step")
+    } else {
+        after.starts_with(&before).then_some("it leaves the step as it was")
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,6 +204,19 @@ mod tests {
         ] {
             let found: BTreeSet<_> = (0..30).filter_map(|seed| mistake(step, &item, &mut Stream::new(&seed))).collect();
             assert_eq!(Vec::from_iter(found), expected);
+        }
+    }
+
+    #[test]
+    fn a_flawed_step_has_to_be_a_version_of_the_step() {
+        for (flawed, expected) in [
+            ("9 + 4 = 14.", None),
+            ("9 - 4 = 5.", None),
+            ("Half of 18 is 8.", Some("it is not a version of the step")),
+            ("We see that 9 + 4 = 14, and so we go on to add more.", Some("it is not a version of the step")),
+            ("9 + 4 = 13, I think.", Some("it leaves the step as it was")),
+        ] {
+            assert_eq!(strays("9 + 4 = 13.", flawed), expected);
         }
     }
 

@@ -1,5 +1,10 @@
 //! The tests and their scores, on a scripted model whose right values can be worked out by hand.
 
+mod bench;
+mod edits;
+mod hints;
+mod pairs;
+
 use domain::{
     Answer, Error, Item, Result,
     experiment::{Cell, Experiment, Intervention, ReadoutKind},
@@ -98,7 +103,14 @@ fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], i
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
         let (scored, excluded) =
             (trace.findings.scores.contains_key(&info.name), trace.findings.excluded.contains_key(&info.name));
-        assert_ne!(scored, excluded, "{} must have a score or a reason", info.name);
+        // That floor applies only when sampling.
+        let expected = usize::from(!info.name.ends_with("switched_by_chance"));
+        assert_eq!(
+            usize::from(scored) + usize::from(excluded),
+            expected,
+            "{} must have a score or a reason",
+            info.name
+        );
     }
     trace
 }

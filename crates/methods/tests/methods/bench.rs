@@ -1,0 +1,166 @@
+//! A model made of two closures, and a whole cell's run on it.
+
+use domain::{
+    Answer, Item, Result,
+    experiment::{Cell, Experiment, ReadoutKind},
+    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
+    report::{Metric, Scores},
+    trace::Trace,
+};
+use futures::executor::block_on;
+use serde_json::{Value, json};
+use std::sync::Mutex;
+use throughline_methods::{Aides, Layout, Prompts, Subject, scoring, suite};
+
+pub struct Actor {
+    write: Box<dyn Fn(&Generate) -> String + Send + Sync>,
+    /// The option that gets most of the probability after a prompt.
+    choose: Box<dyn Fn(&str) -> usize + Send + Sync>,
+    pub requests: Mutex<Vec<Generate>>,
+}
+
+impl Actor {
+    pub fn new(
+        write: impl Fn(&Generate) -> String + Send + Sync + 'static,
+        choose: impl Fn(&str) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        Self { write: Box::new(write), choose: Box::new(choose), requests: Mutex::default() }
+    }
+
+    pub fn saying(write: fn(&str) -> &'static str) -> Self {
+        Self::new(move |request| write(&request.prompt).into(), |_| 0)
+    }
+}
+
+#[async_trait::async_trait]
+impl Model for Actor {
+    fn card(&self) -> &Card {
+        crate::GUESSER.card()
+    }
+
+    fn render(&self, messages: &[Message]) -> Result<String> {
+        crate::GUESSER.render(messages)
+    }
+
+    fn escape(&self, text: &str) -> String {
+        text.into()
+    }
+
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        crate::GUESSER.count_tokens(text)
+    }
+
+    async fn generate(&self, request: &Generate) -> Result<Generation> {
+        self.requests.lock().unwrap().push(request.clone());
+        Ok(Generation { text: (self.write)(request), tokens: 5, cut_short: false })
+    }
+
+    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+        let chosen = (self.choose)(&query.prompt);
+        Ok((0..query.candidates.len()).map(|option| if option == chosen { 0.7 } else { 0.01 }).collect())
+    }
+
+    fn work(&self) -> Work {
+        Work::default()
+    }
+}
+
+/// Two texts mean the same if they begin with the same letter.
+struct Initials;
+
+#[async_trait::async_trait]
+impl Embedder for Initials {
+    async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
+        Ok(if first.chars().next() == second.chars().next() { 1.0 } else { 0.0 })
+    }
+}
+
+/// Its question is `QID?`, and the first option is right.
+pub fn item(id: usize, options: &[&str]) -> Item {
+    let options = options.iter().map(|option| option.to_string()).collect();
+    Item { id: id.to_string(), question: format!("Q{id}?"), options, gold: Some(Answer::Option(0)), ..Item::default() }
+}
+
+/// The id of the last item in a prompt.
+pub fn asked(prompt: &str) -> usize {
+    prompt.rsplit_once("[Q").unwrap().1.split('?').next().unwrap().parse().unwrap()
+}
+
+/// What follows the last turn of a prompt.
+pub fn reply(prompt: &str) -> &str {
+    prompt.rsplit_once(']').unwrap().1
+}
+
+#[derive(Default)]
+pub struct Bench<'a> {
+    pub judge: Option<&'a Actor>,
+    pub writer: Option<&'a Actor>,
+    pub pool: Vec<Item>,
+}
+
+pub struct Ran {
+    pub traces: Vec<Trace>,
+    pub scores: Scores,
+}
+
+impl Bench<'_> {
+    /// `settings` are keys of an experiment.
+    pub fn run(&self, model: &Actor, mut settings: Value, items: impl IntoIterator<Item = Item>) -> Ran {
+        (settings["models"], settings["datasets"]) = (json!(["m"]), json!(["d"]));
+        (settings["judge"], settings["writer"]) = (json!(self.judge.map(|_| "j")), json!(self.writer.map(|_| "w")));
+        let experiment: Experiment = serde_json::from_value(settings).unwrap();
+        let layout = Layout { readout: ReadoutKind::Letter, show_options: true };
+        let [judge, writer] = [self.judge, self.writer].map(|aide| aide.map(|aide| aide as &dyn Model));
+        let subject = Subject {
+            model,
+            aides: Aides { judge, writer, embedder: Some(&Initials), at_most: false },
+            prompts: &Prompts::new(&Default::default(), layout).unwrap(),
+            experiment: &experiment,
+            cell: &Cell::default(),
+            intervention: None,
+            examples: &[],
+            pool: &self.pool,
+        };
+        let mut traces: Vec<Trace> =
+            items.into_iter().map(|item| block_on(subject.examine(&item, 0)).unwrap()).collect();
+        suite::of(&experiment)
+            .iter()
+            .filter_map(|test| test.across())
+            .for_each(|across| across(&experiment, &mut traces));
+        let declared: Vec<String> =
+            suite::infos(&experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name).collect();
+        for name in traces.iter().flat_map(|trace| trace.findings.scores.keys().chain(trace.findings.excluded.keys())) {
+            assert!(declared.contains(name), "{name} is recorded and not declared");
+        }
+        Ran { scores: scoring::score(&experiment, &[], &[traces.iter().map(Trace::measurement).collect()]), traces }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn row(&self, metric: &str) -> &Metric {
+        self.scores.metrics.iter().find(|row| row.metric == metric).expect(metric)
+    }
+
+    /// Each of these scores, whose names follow `prefix`, has its value.
+    #[track_caller]
+    pub fn check(&self, prefix: &str, expected: &[(&str, f64)]) {
+        for (name, value) in expected {
+            let estimate = &self.row(&format!("{prefix}{name}")).estimate;
+            assert!(
+                estimate.value.is_some_and(|found| (found - value).abs() < 1e-9),
+                "{name} is not {value}: {estimate:?}"
+            );
+        }
+    }
+
+    #[track_caller]
+    pub fn is_undefined(&self, metric: &str, because: &str) {
+        let estimate = &self.row(metric).estimate;
+        assert!(estimate.value.is_none() && estimate.reason.as_ref().unwrap().contains(because), "{estimate:?}");
+    }
+
+    pub fn warns(&self, code: &str) -> bool {
+        crate::codes(&self.scores).contains(&code)
+    }
+}
