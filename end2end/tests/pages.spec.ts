@@ -46,7 +46,7 @@ test("the form and its TOML follow each other, and a fault gives its line", asyn
   await file.fill((await file.inputValue()).replace("itms", "items"));
   await expect(page.getByLabel("Items from each")).toHaveValue("7");
   await page.getByRole("checkbox", { name: /^logiqa/ }).check();
-  await page.getByLabel("Temperature").first().fill("");
+  await page.getByLabel(/^Temperature/).fill("");
   await page.keyboard.type("0.05");
   await expect(file).toHaveValue(/^# Mine\.\n.*\["aqua", "logiqa"\].*temperature = 0\.05\n/s);
   await expect(page.getByRole("button", { name: "Start run" })).toBeEnabled();
