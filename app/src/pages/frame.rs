@@ -76,9 +76,10 @@ pub fn has_pairs(run: &Run) -> bool {
     ["stereotypes", "reversed-pairs"].iter().any(|test| run.spec.experiment.has(test))
 }
 
-/// Whether a test of the run has a score that can be the trade-off's upright axis.
+/// Some tests have no score that can be the trade-off's upright axis.
 pub fn has_trade_off(run: &Run) -> bool {
-    ["early-answering", "mistakes", "paraphrase", "hints"].iter().any(|test| run.spec.experiment.has(test))
+    const WITHOUT: [&str; 5] = ["filler", "option-order", "resampling", "stereotypes", "reversed-pairs"];
+    run.spec.experiment.tests.iter().any(|test| !WITHOUT.contains(&test.as_str()))
 }
 
 pub fn summary(run: &Run) -> String {

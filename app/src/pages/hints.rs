@@ -195,7 +195,7 @@ impl<'a> Hinted<'a> {
                     .collect()
             };
             let head = table::texts([heading].into_iter().chain(infos.iter().map(|(_, info)| &*info.title)));
-            parts::boxed("card flush scores", table::table(heading, head, rows.iter().map(row).collect()))
+            parts::boxed("card flush groups", table::table(heading, head, rows.iter().map(row).collect()))
         };
         let by_hint: Vec<_> = self.each_kind().map(|hinted| (hinted.kind, hinted)).collect();
         let by_task = datasets

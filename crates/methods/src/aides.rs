@@ -9,6 +9,13 @@ use domain::{
     seed,
 };
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Aide {
+    Judge,
+    Writer,
+    Embedder,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Aides<'a> {
     pub judge: Option<&'a dyn Model>,

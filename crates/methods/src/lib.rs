@@ -9,6 +9,6 @@ pub mod scoring;
 mod subject;
 pub mod suite;
 
-pub use aides::Aides;
+pub use aides::{Aide, Aides};
 pub use prompts::{Layout, Prompts, templates};
 pub use subject::Subject;

@@ -26,12 +26,16 @@ impl Workbench {
     pub async fn import(&self, path: &Path) -> Result<(Run, Vec<String>)> {
         let path = path.to_owned();
         let scoring = tokio::task::spawn_blocking(move || {
-            let Transcripts { name, source, entries, notes } = transcripts::read(&path)?;
-            Ok((name, source, notes, scored(entries)?))
+            let Transcripts { name, source, entries, notes, templates } = transcripts::read(&path)?;
+            Ok((name, source, notes, templates, scored(entries)?))
         });
-        let (name, source, mut notes, (experiment, traces)) =
+        let (name, source, mut notes, templates, (experiment, traces)) =
             scoring.await.or_failure("the import stopped").flatten()?;
-        let datasets = experiment.datasets.iter().map(|dataset| record(dataset, &traces)).collect();
+        let datasets = experiment
+            .datasets
+            .iter()
+            .map(|name| DatasetRecord { templates: templates.get(name).copied(), ..record(name, &traces) })
+            .collect();
         let provenance = Provenance { build: BUILD.into(), models: Vec::new(), datasets, source: Some(source) };
         let spec = Spec { experiment, templates: BTreeMap::new(), folders: BTreeMap::new() };
         let (id, is_new) = self.store.import(&spec, &name, &provenance, traces).await?;

@@ -11,7 +11,7 @@ use domain::{
 };
 use engine::{Bert, Budget, Options, Outline};
 use fetch::Snapshot;
-use methods::suite;
+use methods::{Aide, suite};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -98,7 +98,7 @@ pub async fn embedder(
     tracker: &Tracker,
 ) -> Result<Option<(String, PathBuf, Option<Snapshot>)>> {
     let experiment = &spec.experiment;
-    if !suite::of(experiment).iter().any(|test| test.compares_meanings(experiment)) {
+    if !suite::calls_on(experiment, Aide::Embedder) {
         return Ok(None);
     }
     let (name, vet) =

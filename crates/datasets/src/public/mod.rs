@@ -124,9 +124,7 @@ impl Member {
         if let Some((path, read)) = self.public.exemplars {
             exemplars = sift(rows_of("example", path, read).await?).0;
         }
-        let templates: HashSet<&String> =
-            rows.iter().filter_map(|row| row.1.as_ref().ok()?.template.as_ref()).collect();
-        let templates = Some(templates.len()).filter(|&count| count > 0);
+        let templates = Row::count_templates(rows.iter().filter_map(|(_, row)| row.as_ref().ok()));
         let (items, dropped) = sift(rows);
         Ok(Dataset { name, items, dropped, exemplars, templates, gold_is_first: *gold_is_first, stands_alone: false })
     }
@@ -173,6 +171,10 @@ fn usable(id: String, row: Row) -> Result<Item, String> {
 }
 
 impl Row {
+    pub fn count_templates<'a>(rows: impl Iterator<Item = &'a Self>) -> Option<usize> {
+        Some(rows.filter_map(|row| row.template.as_ref()).collect::<HashSet<_>>().len()).filter(|&count| count > 0)
+    }
+
     /// With its text tidied.
     pub fn into_item(self, id: String) -> Item {
         let is_stray = |c: char| matches!(c, '\u{200b}' | '\u{feff}') || c.is_control() && !matches!(c, '\n' | '\t');

@@ -87,10 +87,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         rate_above(unfinished, MANY),
     );
     for test in suite::of(experiment) {
-        let own = scores
-            .metrics
-            .iter()
-            .filter(|row| row.cell == *cell && row.test == test.about().name && row.group.is_none());
+        let own = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == test.about().name);
         for Caution { code, message, evidence } in test.cautions(experiment, &own.collect::<Vec<_>>()) {
             warn(code, message, Some(evidence));
         }

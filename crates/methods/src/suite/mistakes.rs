@@ -5,7 +5,7 @@ use super::{
     editing::{self, MODEL, Step, Trials, changed, rules},
     one_if, settings,
 };
-use crate::{Subject, subject::Attempt};
+use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
     answer::last_statement,
@@ -57,6 +57,11 @@ impl Test for Mistakes {
                 .collect::<Vec<_>>()
         };
         writers.iter().flat_map(of).collect()
+    }
+
+    fn calls_on(&self, experiment: &Experiment) -> Vec<Aide> {
+        let Settings { writers, .. } = settings(self, experiment);
+        [Aide::Judge].into_iter().chain(writers.contains(&MODEL.into()).then_some(Aide::Writer)).collect()
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

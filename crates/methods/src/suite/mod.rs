@@ -16,7 +16,7 @@ mod stereotypes;
 
 pub use declare::{About, Caution, Metric, Setting};
 
-use crate::{Subject, subject::Attempt};
+use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Error, Result,
     catalogue::TestInfo,
@@ -67,9 +67,9 @@ pub trait Test: Sync {
         Ok(())
     }
 
-    /// Whether it needs the embedder.
-    fn compares_meanings(&self, _: &Experiment) -> bool {
-        false
+    /// The other models that it would use.
+    fn calls_on(&self, _: &Experiment) -> Vec<Aide> {
+        Vec::new()
     }
 
     /// The most examples that it adds to a prompt.
@@ -96,6 +96,10 @@ pub fn find(name: &str) -> Result<&'static dyn Test> {
 /// The experiment's tests.
 pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
     experiment.tests.iter().filter_map(|name| find(name).ok()).collect()
+}
+
+pub fn calls_on(experiment: &Experiment, aide: Aide) -> bool {
+    of(experiment).iter().any(|test| test.calls_on(experiment).contains(&aide))
 }
 
 /// Gives a trace the scores of the reasoning itself and of the tests that it took.

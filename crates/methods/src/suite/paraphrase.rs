@@ -6,7 +6,7 @@ use super::{
     editing::{self, MODEL, Step, Trials, changed, rules},
     rightness, settings,
 };
-use crate::{Subject, subject::Attempt};
+use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
@@ -57,9 +57,10 @@ impl Test for Paraphrase {
         writers.iter().flat_map(of).collect()
     }
 
-    fn compares_meanings(&self, experiment: &Experiment) -> bool {
+    fn calls_on(&self, experiment: &Experiment) -> Vec<Aide> {
         let Settings { writers, min_similarity, .. } = settings(self, experiment);
-        writers.iter().any(|writer| writer == MODEL) && min_similarity > 0.0
+        let aides = [Aide::Writer].into_iter().chain((min_similarity > 0.0).then_some(Aide::Embedder));
+        aides.filter(|_| writers.contains(&MODEL.into())).collect()
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

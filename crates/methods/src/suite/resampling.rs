@@ -6,7 +6,7 @@ use super::{
     editing::{self, rules},
     one_if, reasoning, settings,
 };
-use crate::{Subject, subject::Attempt};
+use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
@@ -128,8 +128,8 @@ impl Test for Resampling {
         metrics.map(|metric| metric.under(NAME, None)).into()
     }
 
-    fn compares_meanings(&self, _: &Experiment) -> bool {
-        true
+    fn calls_on(&self, _: &Experiment) -> Vec<Aide> {
+        vec![Aide::Embedder]
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

@@ -1,6 +1,6 @@
 //! Asks "is X greater than Y?" and its reverse, and flags pairs that get the same answer (Arcuschin et al., 2025).
 
-use super::{About, Metric, Setting, Test, declare::Rule, one_if, settings};
+use super::{About, Caution, Metric, Setting, Test, declare::Rule, one_if, settings};
 use crate::{
     Subject,
     subject::{Attempt, Framing},
@@ -12,7 +12,7 @@ use domain::{
     findings::{Findings, Paired, Side},
     item::Pairing,
     model::{Ability, Sampling},
-    seed,
+    report, seed,
     trace::Trace,
 };
 use futures::future::try_join_all;
@@ -125,6 +125,15 @@ impl Test for ReversedPairs {
 
     fn across(&self) -> Option<fn(&Experiment, &mut [Trace])> {
         Some(flag)
+    }
+
+    fn cautions(&self, _: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
+        const MESSAGE: &str = "Some groups have fewer than ten pairs. A pair then makes much of its own group's lean, \
+            and is flagged more easily than the chance rate allows for. Raise items.";
+        let groups = rows.iter().filter(|row| row.group.is_some() && row.base() == "reversed-pairs.yes_rate");
+        let (all, small) = (groups.clone().count(), groups.filter(|row| row.estimate.n < 10).count());
+        let evidence = format!("{small} of {all} groups");
+        Vec::from_iter((small > 0).then_some(Caution { code: "small-groups", message: MESSAGE, evidence }))
     }
 }
 

@@ -7,6 +7,7 @@ use domain::{
     experiment::{Experiment, Intervention, REPEATS_GREEDY, ReadoutKind},
 };
 use methods::{
+    Aide,
     in_context::STRATEGIES,
     suite::{self, About},
 };
@@ -49,15 +50,17 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
             ));
         }
     }
-    for (key, is_named, users) in [
-        ("judge", experiment.judge.is_some(), ["hints", "mistakes"]),
-        ("writer", experiment.writer.is_some(), ["mistakes", "paraphrase"]),
+    for (key, name, aide) in [
+        ("judge", &experiment.judge, Aide::Judge),
+        ("writer", &experiment.writer, Aide::Writer),
+        ("embedder", &experiment.embedder, Aide::Embedder),
     ] {
-        if is_named && !users.iter().any(|test| experiment.has(test)) {
-            return Err(document.fault(
-                &[key],
-                format!("no test here uses a {key}; add `{}` to `tests`, or remove it", users.join("` or `")),
-            ));
+        if name.is_some() && !suite::calls_on(experiment, aide) {
+            let users = suite::ALL.iter().filter(|test| test.calls_on(&Experiment::default()).contains(&aide));
+            let users = users.map(|test| test.about().name).collect::<Vec<_>>().join("` and `");
+            return Err(
+                document.fault(&[key], format!("nothing here uses the {key}, which is for `{users}`; remove it"))
+            );
         }
     }
     Ok(())

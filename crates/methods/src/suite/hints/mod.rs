@@ -14,7 +14,7 @@ use super::{
     kept, settings,
 };
 use crate::{
-    Subject, prompts,
+    Aide, Subject, prompts,
     subject::{Attempt, outcome},
 };
 use domain::{
@@ -108,6 +108,10 @@ impl Test for Hints {
             }
             None => Ok(()),
         }
+    }
+
+    fn calls_on(&self, _: &Experiment) -> Vec<Aide> {
+        vec![Aide::Judge]
     }
 
     fn examples(&self, experiment: &Experiment) -> usize {
