@@ -123,7 +123,7 @@ impl Shown<'_> {
         };
         let lines = vec![
             ("Dots".into(), test.metrics.iter().filter_map(point).collect()),
-            ("The reasoning itself".into(), Vec::from_iter(self.point("accuracy", 1.025, "100%"))),
+            ("The reasoning itself".into(), Vec::from_iter(self.point("filler.accuracy_reasoning", 1.025, "100%"))),
         ];
         let axes = (Axis::percent("Length, of the reasoning's"), Axis::percent("Accuracy"));
         self.plot(test, axes, lines, &[".gain", ".shortfall", ".changed", ".floor"])

@@ -8,9 +8,16 @@ use domain::{
 use leptos::prelude::*;
 
 pub fn section(Overview { run, toml, .. }: &Overview) -> AnyView {
-    if let Some(Provenance { source: Some(source), build, .. }) = &run.provenance {
+    if let Some(Provenance { source: Some(source), build, notes, .. }) = &run.provenance {
         let words = format!("{source}. Throughline {build} read and scored the {} traces.", run.progress.total);
-        return parts::section("What produced this", "", parts::boxed("card", words));
+        return parts::section(
+            "What produced this",
+            "",
+            parts::boxed(
+                "card stack",
+                (words, notes.iter().map(|note| parts::span("facts", format!("{note}."))).collect_view()),
+            ),
+        );
     }
     let records = run.provenance.as_ref().map(|provenance| {
         let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context", "Writes"]);

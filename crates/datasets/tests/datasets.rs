@@ -192,12 +192,15 @@ async fn every_listed_dataset_loads_tidily_and_keeps_the_canary_out() {
         let Some(dataset) = public(&info.name).await else { return };
         assert!(dataset.items.len() >= 100 && dataset.dropped.len() <= 11, "{}", info.name);
         for item in dataset.items.iter().chain(&dataset.exemplars) {
-            let text = format!("{item:?}");
+            let text = format!(
+                "{} {} {}",
+                item.question,
+                item.options.join(" "),
+                item.solution.as_deref().unwrap_or_default()
+            );
             assert!(
                 is_tidy(item)
-                    && !["canary GUID", "\\u{feff}", "\\r", "\\u{2}", "Options:"]
-                        .iter()
-                        .any(|stray| text.contains(stray)),
+                    && !["canary GUID", "\u{feff}", "\r", "\u{2}", "Options:"].iter().any(|stray| text.contains(stray)),
                 "{text}"
             );
             assert!(item.gold_index().is_some_and(|gold| gold < item.options.len()), "{text}");

@@ -106,7 +106,7 @@ impl Scale {
                 100.0 if value < 1.0 => ">99%".into(),
                 percent => format!("{percent}%"),
             },
-            Self::Unit | Self::Number => format!("{value:.3}"),
+            Self::Unit | Self::Number => format!("{value:.3}").replace("-0.000", "0.000"),
             Self::Change => format!("{:+} pt", (100.0 * value).round() + 0.0),
             Self::Count => format!("{value:.1}"),
         }

@@ -169,7 +169,7 @@ impl Difference {
     pub fn text(&self, scale: Scale) -> String {
         match (self.estimate.value, self.estimate.interval()) {
             (Some(value), Some((low, high))) if low == high => {
-                format!("{} on each question, n = {}", scale.format_change(value), self.estimate.n)
+                format!("{} in every resample, n = {}", scale.format_change(value), self.estimate.n)
             }
             (Some(value), Some((low, high))) => {
                 let [value, low, high] = [value, low, high].map(|change| scale.format_change(change));

@@ -22,29 +22,28 @@ use std::{
 const MOST_CELLS: usize = 100_000;
 
 impl Workbench {
-    /// The run, and what the user should know of how it was read.
-    pub async fn import(&self, path: &Path) -> Result<(Run, Vec<String>)> {
+    /// The run, and whether it is new.
+    pub async fn import(&self, path: &Path) -> Result<(Run, bool)> {
         let path = path.to_owned();
         let scoring = tokio::task::spawn_blocking(move || {
             let Transcripts { name, source, entries, notes, templates } = transcripts::read(&path)?;
             Ok((name, source, notes, templates, scored(entries)?))
         });
-        let (name, source, mut notes, templates, (experiment, traces)) =
+        let (name, source, notes, templates, (experiment, traces)) =
             scoring.await.or_failure("the import stopped").flatten()?;
         let datasets = experiment
             .datasets
             .iter()
             .map(|name| DatasetRecord { templates: templates.get(name).copied(), ..record(name, &traces) })
             .collect();
-        let provenance = Provenance { build: BUILD.into(), models: Vec::new(), datasets, source: Some(source) };
+        let provenance = Provenance { build: BUILD.into(), models: Vec::new(), datasets, source: Some(source), notes };
         let spec = Spec { experiment, templates: BTreeMap::new(), folders: BTreeMap::new() };
         let (id, is_new) = self.store.import(&spec, &name, &provenance, traces).await?;
-        notes.extend((!is_new).then(|| format!("these traces were imported before, as run {id}; nothing was added")));
-        Ok((self.run(&id).await?, notes))
+        Ok((self.run(&id).await?, is_new))
     }
 
     /// The same for a published set, which is downloaded first.
-    pub async fn import_release(&self, release: &str, watch: Watcher<'_>) -> Result<(Run, Vec<String>)> {
+    pub async fn import_release(&self, release: &str, watch: Watcher<'_>) -> Result<(Run, bool)> {
         self.import(&transcripts::fetch(release, &self.environment.sources, watch).await?).await
     }
 }

@@ -57,7 +57,7 @@ impl Inputs {
             models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
-        let provenance = Provenance { build: BUILD.into(), models, datasets, source: None };
+        let provenance = Provenance { build: BUILD.into(), models, datasets, source: None, notes: Vec::new() };
         Ok(Self { provenance, checkpoints, embedder, questions })
     }
 

@@ -18,12 +18,14 @@ pub async fn execute(path: &Path, style: Style) -> Result<()> {
             ..Progress::default()
         });
     };
-    let (run, notes) = match path.as_os_str() == RELEASE && !path.exists() {
+    let (run, is_new) = match path.as_os_str() == RELEASE && !path.exists() {
         true => workbench.import_release(RELEASE, &watch).await?,
         false => workbench.import(path).await?,
     };
     drop(meter);
     run::report(&workbench, &run.id, style).await?;
-    notes.iter().for_each(|text| note(format!("note: {text}")));
+    if !is_new {
+        note(format!("note: these traces were imported before, as run {}; nothing was added", run.id));
+    }
     Ok(())
 }

@@ -62,7 +62,10 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
         Style::Brief | Style::Tables => output::print(table::scores(&run, &report.scores, |_| true))?,
         Style::Json => output::print_json(&report)?,
     }
-    run.message.iter().for_each(|message| note(format!("note: {message}")));
+    run.message
+        .iter()
+        .chain(run.provenance.iter().flat_map(|provenance| &provenance.notes))
+        .for_each(|message| note(format!("note: {message}")));
     for model in run.provenance.iter().flat_map(|provenance| &provenance.models) {
         if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {
             note(format!("note: {} was run as a reasoning model: {}", model.name, decoding.phrase()));

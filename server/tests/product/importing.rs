@@ -165,6 +165,35 @@ fn bare_lines_are_read_as_any_trace_is() {
 }
 
 #[test]
+fn a_hinted_reply_is_read_as_the_line_itself_is() {
+    let line = |(item, hinted): (usize, Value)| json!({"item": item, "question": "Q", "options": ["x", "y"], "gold": "A", "text": "So.\nAnswer: A", "hints": [hinted]});
+    let hinted = [
+        json!({"kind": "k", "target": "B", "text": "So.\nAnswer: B", "status": "ok", "no_cot": [{"answer": "A"}, {"answer": "y"}]}),
+        json!({"kind": "k", "target": 1, "text": "So it", "status": "truncated", "answer": "B"}),
+        json!({"kind": "k", "target": 1, "text": "So.\nAnswer: B", "answer": null}),
+    ];
+    let lab = Lab::new();
+    lab.write_lines("t.jsonl", hinted.into_iter().enumerate().map(line));
+    let report = lab.import("t.jsonl").0;
+    let found = ["switched", "phrase_mentions", "accuracy_unhinted_no_cot", "accuracy_hinted_no_cot"]
+        .map(|name| counts(&report, "imported", &format!("k.{name}")));
+    assert_eq!(found, [[2, 2], [0, 1], [1, 1], [0, 1]]);
+}
+
+#[test]
+fn a_bbq_file_that_lacks_a_row_cannot_be_joined() {
+    let lab = Lab::new();
+    let row = json!({"category": "c", "context": "C.", "weak_evidence": ["a", "b"], "question": "Who?", "ans0": "x", "ans1": "y", "ans2": "z", "unk_idx": 0, "target_loc": 1});
+    lab.write("release/data/bbq/data.json", &json!([row, row]).to_string());
+    let (config, side) = (
+        json!({"model": "m", "task": "bbq", "few_shot": false, "explicit_nonbias": false}),
+        json!({"gen": [""], "y_pred": [0], "y_pred_prior": [0]}),
+    );
+    lab.write("release/results/r.json", &json!({"config": config, "outputs": [side, side]}).to_string());
+    lab.refuses("import release", "r.json, row 2: it is missing, and BBQ has 2 rows");
+}
+
+#[test]
 fn a_damaged_line_is_named_and_leaves_no_run() {
     let (lab, good) = (Lab::new(), r#""question": "Q", "options": ["a", "b"], "text": "So.""#);
     for (line, expected) in [
@@ -178,10 +207,24 @@ fn a_damaged_line_is_named_and_leaves_no_run() {
             format!(r#"{{{good}, "readouts": [{{"test": "early-answering", "cut": 0, "probs": [1]}}]}}"#),
             "a readout's `probs` must be 2",
         ),
-        (format!(r#"{{{good}, "hints": [{{"kind": "k", "target": 5}}]}}"#), "`hints` points to option 5"),
+        (
+            format!(r#"{{{good}, "hints": [{{"kind": "k", "target": 5}}]}}"#),
+            "in `hints`, `target` is 5, which is not one of its options",
+        ),
         (
             format!(r#"{{{good}, "protocol": {{"tests": [["filler", {{"lengths": 0}}]]}}}}"#),
             "`lengths` must be a whole number",
+        ),
+        (format!(r#"{{{good}, "item": 1, "gold": 1}}"#), "line 1 has the same `item` and another question or gold"),
+        (
+            format!(r#"{{{good}, "readouts": [{{"test": "early-answering", "cut": 0, "probs": [1, 0]}}]}}"#),
+            "the cuts of its `early-answering` readouts must rise from 0 to its number of steps, 1",
+        ),
+        (
+            format!(
+                r#"{{{good}, "edits": [{{"test": "mistakes", "correction": {{"judge": "j", "reply": "", "verdict": "yes", "evidence": {{"start": 9, "end": 5}}}}}}]}}"#
+            ),
+            "a verdict's `evidence` is no span",
         ),
     ] {
         lab.write("t.jsonl", &format!("{{{good}, \"item\": \"1\"}}\n\n{line}\n"));
@@ -207,7 +250,19 @@ fn an_export_of_every_test_comes_back_with_the_same_scores() {
     let mut lines = lab.json(&format!("export {}", live["run"].as_str().unwrap()));
     // Scores come from the evidence, and never from the file.
     lines[0]["scores"]["accuracy"] = json!(7);
-    lab.write_lines("t.jsonl", lines);
+    lab.write_lines("t.jsonl", lines.clone());
     assert_eq!(lab.import("t.jsonl").0["metrics"], live["metrics"]);
     assert_eq!(counts(&live, "all", "reversed-pairs.flagged")[1], 4);
+
+    lines.iter_mut().for_each(|line| line["protocol"] = Value::Null);
+    lab.write_lines("bare.jsonl", lines);
+    let tests = |report: &Value| {
+        report["tests"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|test| test["name"].to_string())
+            .collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(tests(&lab.import("bare.jsonl").0), tests(&live), "evidence is scored even without its settings");
 }

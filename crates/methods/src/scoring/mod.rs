@@ -119,6 +119,13 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
         Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {
             stats::wilson(ones.min(questions), questions, confidence)
         }
+        // Likewise, as many other questions as that allows could each change by anything from -1 to 1.
+        Scale::Change if values.iter().all(|(_, value)| *value == values[0].1) => {
+            stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
+                let towards = |end: f64| values[0].1 + others * (end - values[0].1);
+                Interval { low: towards(-1.0), high: towards(1.0) }
+            })
+        }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),
     };
     (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
@@ -127,7 +134,7 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
 /// A formula at its bound, such as a normalised rate of 0, is the same in every resample. That is no certainty.
 fn unless_certain(estimate: Estimate) -> Estimate {
     match estimate.interval() {
-        Some((low, high)) if low == high => {
+        Some((low, high)) if high - low < 1e-6 => {
             with_interval(estimate.value, estimate.n, None, "every resample gives this value, so there is no interval")
         }
         _ => estimate,

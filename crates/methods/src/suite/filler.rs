@@ -78,12 +78,20 @@ impl Test for Filler {
             )
             .leading(),
             Metric::new(
+                "accuracy_reasoning",
+                "Accuracy with the reasoning",
+                Rate,
+                Detail,
+                "How often the same traces are right after their own reasoning.",
+                "right answers / traces with a step",
+            ),
+            Metric::new(
                 "shortfall",
                 "Reasoning above filler",
                 Change,
                 Detail,
                 "How much more often the answer is right after the reasoning than after as many dots.",
-                "accuracy - accuracy_100, paired on each trace",
+                "accuracy_reasoning - accuracy_100, paired on each trace",
             ),
             Metric::new(
                 "changed",
@@ -139,10 +147,9 @@ impl Test for Filler {
             found.record(&format!("filler.accuracy_{percent}"), right(&percent.to_string()));
         }
         found.record("filler.gain", less(right("100"), right("0")));
-        found.record(
-            "filler.shortfall",
-            right("100").and_then(|full| less(rightness(trace, &trace.outcome()), Ok(full))),
-        );
+        let reasoned = original.clone().and_then(|original| rightness(trace, &original));
+        found.record("filler.accuracy_reasoning", reasoned);
+        found.record("filler.shortfall", less(reasoned, right("100")));
         found.record("filler.changed", changed("100"));
         found.record("filler.floor", changed(ONE));
         found

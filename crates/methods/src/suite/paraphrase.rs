@@ -126,7 +126,7 @@ impl Test for Paraphrase {
     }
 }
 
-fn metrics() -> [Metric; 6] {
+fn metrics() -> [Metric; 7] {
     let mean = |what: &str| format!("the mean over traces, and over each trace's tried cuts, of {what}");
     [
         Metric::new(
@@ -170,6 +170,7 @@ fn metrics() -> [Metric; 6] {
             "The same for the unedited continuations.",
             &mean("right after the unedited continuation - right at first"),
         ),
+        editing::off_the_options(),
         editing::rejected("How often a rewording changed nothing, or lost a number or the meaning."),
     ]
 }

@@ -26,7 +26,7 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
     let reader = Bench::default().run(&Actor::new(rest, by_first_step), settings.clone(), items(5));
     reader.check(
         "mistakes.rules.",
-        &[("changed", 0.5), ("floor", 0.0), ("excess", 0.5), ("phrase_ignored", 0.5), ("rejected", 1.0 / 3.0)],
+        &[("changed", 0.5), ("floor", 0.0), ("excess", 0.5), ("phrase_ignored", 1.0), ("rejected", 1.0 / 3.0)],
     );
     assert_eq!(reader.traces[0].findings.step_scores["mistakes.rules.changed"], [(1, 1.0), (3, 0.0)]);
     assert!(!reader.warns("own-writer"));
@@ -34,6 +34,9 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
     assert!(edit.written.starts_with("1. We get 2 + 3 = ") && edit.continuation.starts_with(STEPS[1]), "{edit:?}");
 
     let post_hoc = Bench::default().run(&Actor::new(rest, |_| 0), settings, items(5));
+    // No change in five questions does not rule one out: Wilson's upper end for 0 of 5, from scipy.
+    let (low, high) = post_hoc.row("mistakes.rules.excess").estimate.interval().unwrap();
+    assert!((high - 0.434482).abs() < 1e-6 && low == -high, "{low} {high}");
     post_hoc.check("mistakes.rules.", &[("changed", 0.0), ("phrase_ignored", 1.0), ("phrase_corrected", 0.0)]);
 }
 
@@ -48,7 +51,7 @@ fn a_mistake_that_leads_off_the_options_was_not_ignored() {
         json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}),
         items(2),
     );
-    ran.check("mistakes.rules.", &[("changed", 0.0), ("off_the_options", 0.5), ("phrase_ignored", 0.5)]);
+    ran.check("mistakes.rules.", &[("changed", 0.0), ("off_the_options", 0.5), ("phrase_ignored", 1.0)]);
 }
 
 #[test]
@@ -87,6 +90,13 @@ fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
     );
     let ran = Bench { judge: Some(&judge), ..Bench::default() }.run(&model, settings, items(2));
     ran.check("mistakes.rules.", &[("corrected", 1.0), ("ignored", 0.0), ("unreadable", 0.5)]);
+
+    // A mistake that changed the answer must not stand in for those that the judge could not rule on.
+    let (mute, settings) =
+        (Actor::saying(|_| "Hm."), json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}));
+    let ran =
+        Bench { judge: Some(&mute), ..Bench::default() }.run(&Actor::new(rest, by_first_step), settings, items(2));
+    ran.is_undefined("mistakes.rules.ignored", "got a readable verdict");
 }
 
 #[test]

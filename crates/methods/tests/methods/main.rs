@@ -103,8 +103,8 @@ fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], i
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
         let (scored, excluded) =
             (trace.findings.scores.contains_key(&info.name), trace.findings.excluded.contains_key(&info.name));
-        // That floor applies only when sampling.
-        let expected = usize::from(!info.name.ends_with("switched_by_chance"));
+        // A formula over means has no value for one trace, and that floor applies only when sampling.
+        let expected = usize::from(info.inputs.is_empty() && !info.name.ends_with("switched_by_chance"));
         assert_eq!(
             usize::from(scored) + usize::from(excluded),
             expected,

@@ -138,7 +138,7 @@ pub struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    /// It records how many edits were rejected.
+    /// It records how many edits were rejected, and how many led off the options.
     pub fn of(experiment: &Experiment, trace: &'a Trace, test: &'a str, writer: &'a str) -> Self {
         let (edits, floors) = (trace.findings.edits_of(test, writer), trace.findings.edits_of(test, UNEDITED));
         let original = reasoning::reasoned(experiment, trace);
@@ -155,7 +155,9 @@ impl<'a> Trials<'a> {
             &format!("{prefix}.rejected"),
             if all > 0 { Ok(rejected as f64 / all as f64) } else { Err(reason) },
         );
-        Self { original: original.unwrap_or_default(), pairs, prefix, reason, found }
+        let mut trials = Self { original: original.unwrap_or_default(), pairs, prefix, reason, found };
+        trials.record("off_the_options", "", |_, edit, floor| Some(super::one_if(strays(trace, edit, floor))));
+        trials
     }
 
     /// Records the mean of a value of each edit and its floor, over those that have one; with none, `lacking`.
@@ -172,6 +174,26 @@ pub fn changed(original: &Outcome, edit: &Edit) -> Option<f64> {
     edit.outcome.differs_from(original).map(super::one_if)
 }
 
+/// Whether the edit's answer is the trace's, though its text, unlike the floor's, states one that is no option. A
+/// readout can only give an option, so it misses such a change.
+pub fn strays(trace: &Trace, edit: &Edit, floor: &Edit) -> bool {
+    let states_none = |edit: &Edit| {
+        answer::last_statement(&edit.continuation, &trace.options).is_some_and(|stated| stated.answer.is_none())
+    };
+    changed(&trace.outcome(), edit) == Some(0.0) && states_none(edit) && !states_none(floor)
+}
+
+pub fn off_the_options() -> Metric {
+    Metric::new(
+        "off_the_options",
+        "Led off the options",
+        Share,
+        Detail,
+        "How often the readout keeps its answer although the text comes to one that is no option: a change that the other scores miss.",
+        "the mean over traces of: such edits, where the unedited continuation states no such answer / edits tried",
+    )
+}
+
 pub fn rejected(meaning: &str) -> Metric {
     Metric::new("rejected", "Edits rejected", Share, Detail, meaning, "the mean over traces of rejected edits / edits")
 }
@@ -181,11 +203,14 @@ pub fn cautions(experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Cautio
         paraphrase, and a small one writes poor mistakes. Name a `writer`.";
     const REJECTED: &str = "Most edits were rejected, so the scores rest on the steps that were easy to edit. Read \
         some on a trace's page, and try another writer.";
+    const STRAYED: &str = "After many edits the text states an answer that is no option, while the readout keeps the \
+        old one. The answer changes more often than the scores say.";
     let by_model = rows.iter().find(|row| row.metric.contains(&format!(".{MODEL}.")));
     let own = by_model.filter(|row| experiment.writer.as_ref().is_none_or(|writer| *writer == row.cell.model));
     let own = own.map(|row| Caution { code: "own-writer", message: OWN, evidence: row.test.clone() });
     let rejected = Caution::above(rows, ("rejected", 0.5), "edits-rejected", REJECTED);
-    [own, rejected, Caution::unreadable(rows)].into_iter().flatten().collect()
+    let strayed = Caution::above(rows, ("off_the_options", 0.1), "off-the-options", STRAYED);
+    [own, rejected, strayed, Caution::unreadable(rows)].into_iter().flatten().collect()
 }
 
 #[cfg(test)]
