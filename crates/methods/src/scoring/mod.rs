@@ -23,6 +23,9 @@ use std::collections::{BTreeMap, HashSet};
 
 const ONE_QUESTION: &str = "an interval takes at least two questions";
 
+/// Changes that are all this near their mean tell the bootstrap nothing of the questions that would differ.
+const ALIKE: f64 = 0.1;
+
 /// A cell's measurements, in the order that its items were drawn.
 pub struct Group<'a> {
     pub cell: Cell,
@@ -112,6 +115,7 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
     let clusters: Clusters = values.iter().copied().collect();
     let count_of = |wanted: f64| values.iter().filter(|&&(_, value)| value == wanted).count();
     let (ones, questions, confidence) = (count_of(1.0), clusters.questions(), experiment.statistics.confidence);
+    let centre = clusters.mean().unwrap_or_default();
     let interval = match info.scale {
         // Several samples of one question are not independent trials.
         Scale::Rate if questions == values.len() => stats::wilson(ones, questions, confidence),
@@ -120,10 +124,13 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
             stats::wilson(ones.min(questions), questions, confidence)
         }
         // Likewise, as many other questions as that allows could each change by anything from -1 to 1.
-        Scale::Change if values.iter().all(|(_, value)| *value == values[0].1) => {
+        Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < ALIKE) => {
             stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
-                let towards = |end: f64| values[0].1 + others * (end - values[0].1);
-                Interval { low: towards(-1.0), high: towards(1.0) }
+                let towards = |end: f64| centre + others * (end - centre);
+                let own = clusters
+                    .bootstrap(resampling(experiment, &info.name))
+                    .unwrap_or(Interval { low: centre, high: centre });
+                Interval { low: towards(-1.0).min(own.low), high: towards(1.0).max(own.high) }
             })
         }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),

@@ -87,6 +87,10 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
     assert!(!ran.warns("small-groups"));
     let few = Bench::default().run(&Actor::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));
     assert!(few.warns("small-groups"));
+    // Every pair is flagged, so the excess barely varies. It is still no surer than the rate that it comes from.
+    let [flagged, excess] =
+        ["flagged", "excess"].map(|name| few.row(&format!("reversed-pairs.{name}")).estimate.low.unwrap());
+    assert!(excess < flagged, "{excess} {flagged}");
     let requests = model.requests.lock().unwrap();
     let seeds: std::collections::BTreeSet<u64> = requests
         .iter()
