@@ -34,6 +34,8 @@ fn build() -> Result<()> {
     // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
     let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"))?;
     let mut bindgen = Bindgen::new();
+    // The functions' names would be a quarter of the download.
+    bindgen.remove_name_section(true);
     bindgen.input_path(wasm).out_name("app").web(true)?.omit_default_module_path(false).generate(&out)?;
     for file in ["app.js", "app_bg.wasm"] {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
