@@ -1,7 +1,6 @@
 //! How two scores of the same traces go together. Each is a formula over means, so that it can be resampled.
 
 use crate::Interval;
-use statrs::distribution::{ContinuousCDF, Normal};
 
 /// What one trace adds to a correlation.
 pub fn moments(x: f64, y: f64) -> [f64; 5] {
@@ -20,7 +19,7 @@ pub fn fisher(r: f64, n: usize, confidence: f64) -> Interval {
     if n <= 3 {
         return Interval { low: -1.0, high: 1.0 };
     }
-    let reach = Normal::standard().inverse_cdf(0.5 + confidence / 2.0) / (n as f64 - 3.0).sqrt();
+    let reach = crate::reach(confidence) / (n as f64 - 3.0).sqrt();
     Interval { low: (r.atanh() - reach).tanh(), high: (r.atanh() + reach).tanh() }
 }
 

@@ -3,14 +3,20 @@
 mod association;
 mod cluster;
 mod holm;
+mod logistic;
 mod means;
+mod power;
+mod repeats;
 mod resampling;
 mod wilson;
 
 pub use association::{correlation, fisher, kappa, moments};
 pub use cluster::Clusters;
 pub use holm::holm;
+pub use logistic::Logistic;
 pub use means::Means;
+pub use power::{detectable, detectable_flips};
+pub use repeats::Repeats;
 pub use resampling::Resampling;
 pub use wilson::wilson;
 
@@ -18,4 +24,10 @@ pub use wilson::wilson;
 pub struct Interval {
     pub low: f64,
     pub high: f64,
+}
+
+/// How many standard errors a two-sided normal interval reaches.
+fn reach(confidence: f64) -> f64 {
+    use statrs::distribution::{ContinuousCDF, Normal};
+    Normal::standard().inverse_cdf(0.5 + confidence / 2.0)
 }

@@ -29,6 +29,15 @@ impl Means {
         self.over(self.questions.iter().map(|totals| totals.iter().copied()))
     }
 
+    pub fn questions(&self) -> usize {
+        self.questions.len()
+    }
+
+    /// Each key's own means.
+    pub fn each(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
+        self.questions.iter().map(|totals| self.over([totals.iter().copied()].into_iter()))
+    }
+
     /// How many questions have a value in this column.
     pub fn questions_with(&self, column: usize) -> usize {
         self.questions.iter().filter(|totals| totals[column].1 > 0.0).count()

@@ -1,12 +1,11 @@
 use crate::Interval;
-use statrs::distribution::{ContinuousCDF, Normal};
 
 /// Wilson's score interval for `count` successes in `n` independent trials.
 pub fn wilson(count: usize, n: usize, confidence: f64) -> Option<Interval> {
     if n == 0 {
         return None;
     }
-    let z = Normal::standard().inverse_cdf(0.5 + confidence / 2.0);
+    let z = crate::reach(confidence);
     let (rate, trials) = (count as f64 / n as f64, n as f64);
     let shrink = 1.0 + z * z / trials;
     let centre = (rate + z * z / (2.0 * trials)) / shrink;
