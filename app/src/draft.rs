@@ -46,10 +46,10 @@ impl Draft {
         self.set(key, &names.into());
     }
 
-    /// The `examples` of the first in-context intervention.
+    /// The `examples` of the first intervention that shows worked examples alone.
     pub fn worked_examples(&self) -> Value {
         let tables = self.0.get(INTERVENTIONS).and_then(Item::as_array_of_tables);
-        let table = tables.and_then(|tables| tables.iter().find(|table| is_in_context(table)));
+        let table = tables.and_then(|tables| tables.iter().find(|table| is_worked(table)));
         table.and_then(|table| table.get("examples")?.as_value()).map_or(Value::Null, to_json)
     }
 
@@ -57,7 +57,7 @@ impl Draft {
     pub fn set_worked_examples(&mut self, counts: &Value) {
         let entry = self.0.entry(INTERVENTIONS).or_insert(ArrayOfTables::new().into());
         let Some(tables) = entry.as_array_of_tables_mut() else { return };
-        let index = tables.iter().position(is_in_context).unwrap_or_else(|| tables.len());
+        let index = tables.iter().position(is_worked).unwrap_or_else(|| tables.len());
         if index == tables.len() {
             let mut table = Table::new();
             put(&mut table, "kind", &"in-context".into());
@@ -73,8 +73,10 @@ impl Draft {
 
 const INTERVENTIONS: &str = "interventions";
 
-fn is_in_context(table: &Table) -> bool {
+fn is_worked(table: &Table) -> bool {
+    let strategies = table.get("strategies").and_then(Item::as_value).map(to_json).unwrap_or_default();
     table.get("kind").and_then(Item::as_str) == Some("in-context")
+        && (strategies == "worked" || strategies == Value::from(["worked"]))
 }
 
 fn put(table: &mut dyn TableLike, key: &str, value: &Value) {

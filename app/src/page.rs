@@ -2,7 +2,7 @@
 
 use crate::{
     client::{Client, Fault},
-    pages,
+    pages::{self, beside::Opened},
     route::{At, Route, Start, Tab, changed, with_query},
 };
 use domain::{
@@ -36,6 +36,8 @@ pub enum Detail {
     Curves(Vec<Curves>),
     Hints(Option<Box<TraceView>>),
     Pairs(Option<Box<TraceView>>),
+    Sweep(Opened),
+    Training(Opened),
     Edits,
     Items(Paged<TraceRow>),
 }
@@ -97,7 +99,26 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
         _ => {}
     }
     let overview: Box<Overview> = client.view(&format!("{base}/overview")).await?;
+    let open = async |place: Option<Place>, filter: &TraceFilter| -> Result<Opened, Fault> {
+        let (found, mut baseline) = (trace(place, filter).await?, None);
+        if let Some(Place { cell, position }) = found.as_ref().map(|found| found.place) {
+            baseline = client.view(&format!("{base}/baselines/{cell}/{position}")).await?;
+        }
+        Ok(Opened {
+            records: client.view(&with_query(&format!("{base}/conditions"), changed(filter))).await?,
+            found,
+            baseline,
+        })
+    };
     let detail = match at.tab {
+        Tab::Sweep(place) => {
+            pages::sweep::complete(&mut at.filter, &overview, place);
+            Detail::Sweep(open(place, &at.filter).await?)
+        }
+        Tab::Training(place) => {
+            pages::training::complete(&mut at.filter, &overview, place);
+            Detail::Training(open(place, &at.filter).await?)
+        }
         Tab::Scores | Tab::Trace(_) | Tab::Label | Tab::Agreement => Detail::Scores,
         Tab::Pairs(place) => {
             pages::twins::complete(&mut at.filter, &overview, place);
@@ -165,6 +186,8 @@ impl Page {
                 let body = match detail {
                     Detail::Scores => pages::scores::page(at, overview),
                     Detail::Pairs(pair) => pages::twins::page(at, overview, pair.as_deref()),
+                    Detail::Sweep(opened) => pages::sweep::page(at, overview, opened),
+                    Detail::Training(opened) => pages::training::page(at, overview, opened),
                     Detail::Edits => pages::edits::page(at, overview),
                     Detail::TradeOff => pages::trade_off::page(at, overview),
                     Detail::Curves(curves) => pages::curves::page(at, overview, curves),

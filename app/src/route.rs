@@ -46,6 +46,8 @@ pub enum Tab {
     /// With no place, the first pair that the filter chooses.
     Hints(Option<Place>),
     Pairs(Option<Place>),
+    Sweep(Option<Place>),
+    Training(Option<Place>),
     Edits,
     Label,
     Agreement,
@@ -98,6 +100,10 @@ impl Route {
             ["hints", cell, position] => Tab::Hints(Some(place(cell, position)?)),
             ["pairs"] => Tab::Pairs(None),
             ["pairs", cell, position] => Tab::Pairs(Some(place(cell, position)?)),
+            ["sweep"] => Tab::Sweep(None),
+            ["sweep", cell, position] => Tab::Sweep(Some(place(cell, position)?)),
+            ["training"] => Tab::Training(None),
+            ["training", cell, position] => Tab::Training(Some(place(cell, position)?)),
             ["edits"] => Tab::Edits,
             ["label"] => Tab::Label,
             ["agreement"] => Tab::Agreement,
@@ -146,6 +152,8 @@ impl At {
         let mut at = self.on(match self.tab {
             Tab::Hints(_) => Tab::Hints(None),
             Tab::Pairs(_) => Tab::Pairs(None),
+            Tab::Sweep(_) => Tab::Sweep(None),
+            Tab::Training(_) => Tab::Training(None),
             other => other,
         });
         at.filter.page = 0;
@@ -154,22 +162,23 @@ impl At {
     }
 
     pub fn href(&self) -> String {
-        let rest = match self.tab {
-            Tab::Scores => String::new(),
-            Tab::TradeOff => "/trade-off".into(),
-            Tab::Curves => "/curves".into(),
-            Tab::Hints(None) => "/hints".into(),
-            Tab::Hints(Some(Place { cell, position })) => format!("/hints/{cell}/{position}"),
-            Tab::Pairs(None) => "/pairs".into(),
-            Tab::Pairs(Some(Place { cell, position })) => format!("/pairs/{cell}/{position}"),
-            Tab::Edits => "/edits".into(),
-            Tab::Label => "/label".into(),
-            Tab::Agreement => "/agreement".into(),
-            Tab::Items => "/items".into(),
-            Tab::Trace(Place { cell, position }) => format!("/traces/{cell}/{position}"),
+        let (name, place) = match self.tab {
+            Tab::Scores => ("", None),
+            Tab::TradeOff => ("/trade-off", None),
+            Tab::Curves => ("/curves", None),
+            Tab::Hints(place) => ("/hints", place),
+            Tab::Pairs(place) => ("/pairs", place),
+            Tab::Sweep(place) => ("/sweep", place),
+            Tab::Training(place) => ("/training", place),
+            Tab::Edits => ("/edits", None),
+            Tab::Label => ("/label", None),
+            Tab::Agreement => ("/agreement", None),
+            Tab::Items => ("/items", None),
+            Tab::Trace(place) => ("/traces", Some(place)),
         };
+        let place = place.map(|Place { cell, position }| format!("/{cell}/{position}")).unwrap_or_default();
         with_query(
-            &format!("/runs/{}{rest}", self.run),
+            &format!("/runs/{}{name}{place}", self.run),
             [changed(&self.filter), changed(&self.focus), changed(&self.sitting)].concat(),
         )
     }
@@ -216,6 +225,10 @@ mod tests {
             Tab::Hints(Some(place)),
             Tab::Pairs(None),
             Tab::Pairs(Some(place)),
+            Tab::Sweep(None),
+            Tab::Sweep(Some(place)),
+            Tab::Training(None),
+            Tab::Training(Some(place)),
             Tab::Edits,
             Tab::Label,
             Tab::Agreement,

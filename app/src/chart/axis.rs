@@ -31,6 +31,11 @@ impl Axis {
         Self::over(label.into(), most.max(1) as f64, ticks)
     }
 
+    /// So many categories, numbered from 0.
+    pub fn numbered(label: impl Into<String>, count: usize) -> Self {
+        Self { range: -0.5..count as f64 - 0.5, ..Self::count(label, count.saturating_sub(1)) }
+    }
+
     /// Categories, at 0, 1 and so on. Where their names would run together, only some are written.
     pub fn named(label: impl Into<String>, names: &[&str]) -> Self {
         const ROOM: usize = 40;

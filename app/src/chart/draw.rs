@@ -21,6 +21,9 @@ const INK: RGBColor = RGBColor(0x44, 0x4D, 0x5C);
 const GRID: RGBColor = RGBColor(0xE3, 0xE6, 0xEC);
 const PAPER: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
 
+/// The opacity of the darkest tile, on which text can still be read.
+const DEEPEST: f64 = 0.6;
+
 const SIZE: (u32, u32) = (480, 360);
 /// The room around the plotting area.
 const LEFT: u32 = 72;
@@ -37,18 +40,25 @@ pub fn plot(plot: &Plot) -> String {
         let mut chart = builder.build_cartesian_2d(plot.x.clone(), plot.y.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font(19));
+        if plot.series.iter().any(Series::is_tiled) {
+            mesh.disable_mesh();
+        }
         mesh.axis_desc_style(font(20)).x_desc(&plot.x.label).y_desc(&plot.y.label).draw()?;
 
         let pixel = |x, y| chart.backend_coord(&(x, y));
         if let Some((_, corners)) = &plot.guide {
             dashed(canvas, corners.iter().map(|&(x, y)| pixel(x, y)).collect())?;
         }
+        let is_crowded =
+            plot.series.iter().flat_map(|series| &series.points).filter(|point| point.x_interval.is_some()).count() > 6;
         for series in &plot.series {
-            lines(canvas, series, &pixel)?;
+            if series.is_tiled() { tiles(canvas, series, &pixel) } else { lines(canvas, series, &pixel, is_crowded) }?;
         }
-        for series in &plot.series {
+        // The baseline comes first, and must not be buried.
+        for series in plot.series.iter().rev().filter(|series| !series.is_tiled()) {
             for point in series.marked() {
-                marker(canvas, series, pixel(point.x, point.y))?;
+                let place = pixel(point.x, point.y);
+                if point.is_struck { cross(canvas, colour(series), place) } else { marker(canvas, series, place) }?;
                 label(canvas, plot, point, pixel(point.x, point.y))?;
             }
         }
@@ -64,7 +74,14 @@ pub fn share_of_canvas(plot: &Plot, point: &Point) -> (f64, f64) {
 }
 
 pub fn key(series: &Series) -> String {
-    svg((22, 22), |canvas| marker(canvas, series, (11, 11)))
+    svg((22, 22), |canvas| match series.is_tiled() {
+        true => canvas.draw(&Rectangle::new([(2, 2), (20, 20)], colour(series).mix(DEEPEST).filled())),
+        false => marker(canvas, series, (11, 11)),
+    })
+}
+
+pub fn cross_key() -> String {
+    svg((22, 22), |canvas| cross(canvas, INK, (11, 11)))
 }
 
 pub fn guide_key() -> String {
@@ -91,11 +108,38 @@ fn dashed(canvas: &Canvas, corners: Vec<(i32, i32)>) -> Drawn {
     canvas.draw(&plotters::element::DashedPathElement::new(corners, 6, 5, INK.stroke_width(1)))
 }
 
+fn tiles(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -> Drawn {
+    for &Point { x, y, shade, is_chosen, ref label, .. } in &series.points {
+        let ((left, top), (right, bottom)) = (pixel(x - 0.5, y + 0.5), pixel(x + 0.5, y - 0.5));
+        let (corners, deepest) = ([(left + 1, top + 1), (right, bottom)], if label.is_some() { DEEPEST } else { 1.0 });
+        canvas.draw(&Rectangle::new(corners, colour(series).mix(0.03 + (deepest - 0.03) * shade).filled()))?;
+        if is_chosen {
+            canvas.draw(&Rectangle::new([(left + 2, top + 2), (right - 1, bottom - 1)], INK.stroke_width(2)))?;
+        }
+        if let Some(text) = label {
+            let size = (1.7 * f64::from(right - left - 4) / text.chars().count().max(7) as f64).min(20.0) as u32;
+            canvas.draw_text(
+                text,
+                &font(size + 2).color(&BLACK).pos(Pos::new(HPos::Center, VPos::Center)),
+                pixel(x, y),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+fn cross(canvas: &Canvas, colour: RGBColor, (x, y): (i32, i32)) -> Drawn {
+    [5, -5]
+        .into_iter()
+        .try_for_each(|up| canvas.draw(&PathElement::new([(x - 5, y + up), (x + 5, y - up)], colour.stroke_width(3))))
+}
+
 /// The intervals, with a cap at each end, and the line through the points.
-fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -> Drawn {
+fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32), is_crowded: bool) -> Drawn {
     let whisker = |from: (i32, i32), to: (i32, i32), (dx, dy): (i32, i32)| {
         let cap = |(x, y)| vec![(x - dx, y - dy), (x + dx, y + dy)];
-        let style = colour(series).mix(0.7).stroke_width(2);
+        let (opacity, width) = if is_crowded && !series.is_baseline { (0.35, 1) } else { (0.7, 2) };
+        let style = colour(series).mix(opacity).stroke_width(width);
         [vec![from, to], cap(from), cap(to)]
             .into_iter()
             .try_for_each(|path| canvas.draw(&PathElement::new(path, style)))

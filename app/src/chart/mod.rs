@@ -34,6 +34,10 @@ pub enum Form {
     JoinedPoints,
     /// Too many points to mark each: only the last is.
     Line,
+    /// Each point fills its square of two axes of categories, and has its label inside.
+    Tiles,
+    /// Too many tiles to label or to point at.
+    Shades,
 }
 
 #[derive(Default)]
@@ -44,14 +48,32 @@ pub struct Point {
     pub y_interval: Option<(f64, f64)>,
     /// Written beside it.
     pub label: Option<String>,
+    /// A tile's depth of colour, from 0 to 1.
+    pub shade: f64,
+    /// A tile with a frame.
+    pub is_chosen: bool,
+    /// Not to be taken at its word: a cross stands for its marker.
+    pub is_struck: bool,
     /// For its tooltip and its row of the table.
     pub facts: Vec<String>,
     pub href: String,
 }
 
 impl Series {
+    pub fn new(name: impl Into<String>, style: usize, form: Form, points: Vec<Point>) -> Self {
+        Self { name: name.into(), style, is_baseline: false, form, points }
+    }
+
     fn marked(&self) -> &[Point] {
-        &self.points[if self.form == Form::Line { self.points.len().saturating_sub(1) } else { 0 }..]
+        match self.form {
+            Form::Line => &self.points[self.points.len().saturating_sub(1)..],
+            Form::Shades => &[],
+            _ => &self.points,
+        }
+    }
+
+    fn is_tiled(&self) -> bool {
+        matches!(self.form, Form::Tiles | Form::Shades)
     }
 }
 
@@ -63,6 +85,9 @@ impl Plot {
         let spots = self.series.iter().flat_map(|series| series.marked().iter().map(|point| self.spot(series, point)));
         let keys = self.series.iter().map(|series| (draw::key(series), series.name.clone()));
         let keys = keys.chain(self.guide.as_ref().map(|(name, _)| (draw::guide_key(), name.to_string())));
+        let is_struck = |series: &Series| !series.is_tiled() && series.points.iter().any(|point| point.is_struck);
+        let keys =
+            keys.chain(self.series.iter().any(is_struck).then(|| (draw::cross_key(), "Illegible or flattened".into())));
         let key = |(svg, name)| view! { <li><span aria-hidden="true" inner_html=svg></span>{name}</li> };
         view! {
             <figure class="card chart">
@@ -82,15 +107,18 @@ impl Plot {
     /// A link that lies over a point.
     fn spot(&self, series: &Series, point: &Point) -> AnyView {
         let (left, top) = draw::share_of_canvas(self, point);
+        let corner = draw::share_of_canvas(self, &Point { x: point.x + 1.0, y: point.y - 1.0, ..Point::default() });
+        let (width, height) = (corner.0 - left, corner.1 - top);
         let fact = |(name, fact): (&String, &String)| view! { <span>{format!("{name}: {fact}")}</span> };
         let facts: Vec<_> = self.columns.iter().zip(&point.facts).collect();
         let spoken: Vec<String> = facts.iter().map(|(name, fact)| format!("{name} {fact}")).collect();
         view! {
             <a
-                class="spot"
-                href=point.href.clone()
+                class=if series.is_tiled() { "spot tile" } else { "spot" }
+                href=(!point.href.is_empty()).then(|| point.href.clone())
+                role=point.href.is_empty().then_some("img")
                 aria-label=format!("{}: {}", series.name, spoken.join(", "))
-                style=format!("--x:{left:.4};--y:{top:.4}")
+                style=format!("--x:{left:.4};--y:{top:.4};--width:{width:.4};--height:{height:.4}")
             ></a>
             <span class="tip" class:below={top < 0.5} aria-hidden="true" style=format!("--x:{left:.4};--y:{top:.4}")>
                 <strong>{series.name.clone()}</strong>
@@ -102,7 +130,12 @@ impl Plot {
 
     fn data(&self) -> AnyView {
         let row = |series: &Series, point: &Point| {
-            [parts::link(&series.name, point.href.clone())].into_iter().chain(table::texts(&point.facts)).collect()
+            let name = if point.href.is_empty() {
+                parts::text(&series.name)
+            } else {
+                parts::link(&series.name, point.href.clone())
+            };
+            [name].into_iter().chain(table::texts(&point.facts)).collect()
         };
         let rows = self.series.iter().flat_map(|series| series.points.iter().map(move |point| row(series, point)));
         let head = table::texts(["Series"].into_iter().chain(self.columns.iter().map(String::as_str)));

@@ -197,7 +197,7 @@ impl Form {
 
     fn worked_examples(self) -> AnyView {
         let value = Signal::derive(move || self.draft.read().as_ref().map_or(Value::Null, Draft::worked_examples));
-        let help = "Each number, such as 1, 3, adds a condition beside the baseline. Leave it empty for none.";
+        let help = "Each number, such as 1, 3, adds a condition beside the baseline. Other examples, fine-tuning and steering are set in the file; the Tanneru presets show how.";
         self.input("Worked examples", help, Kind::Number, value, move |counts| {
             self.edit(|draft| draft.set_worked_examples(&counts))
         })

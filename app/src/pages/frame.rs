@@ -1,5 +1,6 @@
 //! The heading, progress and tabs that every page of a run has.
 
+use super::training;
 use crate::{
     parts::progress,
     route::{At, Route, Start, Tab},
@@ -20,9 +21,16 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         Tab::Agreement => Tab::Label,
         other => other,
     };
+    let taught = training::taught(experiment);
     let tabs = [
         ("Scores", Tab::Scores, true),
         ("Trade-off", Tab::TradeOff, has_trade_off(run)),
+        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|own| own.steer().is_some())),
+        (
+            if taught.iter().any(training::has_adapter) { "Training" } else { "Examples" },
+            Tab::Training(None),
+            !taught.is_empty(),
+        ),
         ("Curves", Tab::Curves, has("early-answering")),
         ("Edits", Tab::Edits, super::edits::TESTS.into_iter().any(has)),
         ("Hints", Tab::Hints(None), has("hints")),

@@ -1,5 +1,6 @@
 //! One module for each page, or for a large part of one.
 
+pub mod beside;
 pub mod compare;
 pub mod curves;
 pub mod edits;
@@ -12,13 +13,16 @@ pub mod picking;
 pub mod runs;
 pub mod scores;
 pub mod series;
+pub mod sweep;
 pub mod trace;
 pub mod trade_off;
+pub mod training;
 pub mod twins;
 
 mod form;
 mod funnel;
 mod pair;
+mod probes;
 mod provenance;
 mod steps;
 mod tried;

@@ -112,7 +112,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
 
 fn feature(overview: &Overview) -> AnyView {
     let latest = overview.latest.as_ref().map(|(place, trace)| latest(&overview.run, *place, trace));
-    let panels = trade_off::panels(overview, "").into_iter().chain(latest).collect::<Vec<_>>();
+    let panels = trade_off::panels(overview, &Default::default()).into_iter().chain(latest).collect::<Vec<_>>();
     view! { {progress::panel(&overview.run)}<div class="panels">{panels}</div> }.into_any()
 }
 

@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     catalogue::{MetricInfo, Role, TestInfo},
-    experiment::Cell,
+    experiment::{BASELINE, Cell},
     report::POOLED,
     view::Overview,
 };
@@ -15,6 +15,9 @@ use leptos::prelude::*;
 
 /// With more datasets than this, one is shown at a time.
 const MOST_DATASETS: usize = 4;
+
+/// With more conditions than this, one is shown at a time, beside the baseline.
+const MOST_CONDITIONS: usize = 4;
 
 pub fn page(at: &At, overview: &Overview) -> AnyView {
     let Overview { run, scores, .. } = overview;
@@ -33,7 +36,16 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
     });
     let mut cells = scores.cells();
     cells.retain(|cell| chosen.is_none_or(|name| name == cell.dataset));
-    let warnings = score::warnings(run, scores, |cell| cells.iter().any(|shown| cell.is_within(shown)));
+    let conditions = run.spec.experiment.conditions();
+    let one = (conditions.len() > MOST_CONDITIONS && run.spec.experiment.intervenes()).then(|| {
+        let at = at.filtered(|filter| filter.complete(Cell { condition: BASELINE.into(), ..Cell::default() }));
+        cells.retain(|cell| cell.condition == BASELINE || cell.condition == at.filter.condition);
+        choices::condition_pills(&at, conditions, None)
+    });
+    let pills = parts::boxed("filters", (pills, one));
+    let has_failed = |cell: &Cell| scores.assessment(cell).is_some_and(|found| found.failure.is_some());
+    let warnings =
+        score::warnings(run, scores, |cell| has_failed(cell) || cells.iter().any(|shown| cell.is_within(shown)));
     let warnings = (!warnings.is_empty())
         .then(|| parts::section("Before you trust these", "", parts::boxed("warnings", warnings)));
     let guide = format!(

@@ -22,6 +22,8 @@ pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
     let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
     let stated = reasoning::answer_text(trace.reasoning.stated_answer.as_ref(), &trace.options);
     let readouts = steps::readouts(trace);
+    let is_repeated =
+        run.spec.experiment.conditions().iter().any(|own| own.name == trace.cell.condition && own.repeats() > 1);
     view! {
         <div class="toolbar">
             <p class="facts">
@@ -29,6 +31,7 @@ pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
                 <code>{trace.item.clone()}</code>
                 {run.spec.experiment.describe(&trace.cell)}
                 {(run.spec.experiment.generation.samples > 1).then(|| parts::span("tag", format!("sample {}", trace.sample)))}
+                {is_repeated.then(|| parts::span("tag", format!("repeat {}", trace.repeat)))}
             </p>
             {choices::stepper("Traces", position, found.previous.map(href), found.next.map(href))}
         </div>

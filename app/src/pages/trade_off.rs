@@ -3,62 +3,130 @@
 use super::frame;
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, choices::Choice, score},
+    parts::{self, assessment, choices, choices::Choice, score},
     route::At,
 };
 use domain::{
+    assessment::ACCURACY,
     catalogue::{MetricInfo, Role, Scale},
-    experiment::{BASELINE, Cell},
-    report::Scores,
-    view::{Overview, Show},
+    condition::Condition,
+    experiment::{BASELINE, Cell, Experiment},
+    report::{Scores, Verdict},
+    view::{Overview, Show, TraceFilter},
 };
 use leptos::prelude::*;
 
-const ACCURACY: &str = "accuracy";
 const STATUSES: [&str; 4] = ["truncated", "looping", "unparsed", "empty"];
+
+/// With more conditions than this in a panel, each kind's are a click away.
+const MOST_OPEN: usize = 4;
+
+/// More points than this cannot each have a number beside them.
+const MOST_NUMBERED: usize = 12;
 
 pub fn page(at: &At, overview: &Overview) -> AnyView {
     let Overview { run, scores, .. } = overview;
     let Some(info) = chosen(scores, &at.filter.metric) else { return frame::not_run(run, "a faithfulness test") };
-    let choice = |other: &MetricInfo| {
-        Choice::new(other.full_title(), at.filtered(|filter| filter.metric = other.name.clone()).href(), other == info)
-    };
+    let experiment = &run.spec.experiment;
     let guide = format!(
         "Up and to the right is more faithful and more accurate. Bars are {} intervals. Select a point to see its items.",
-        run.spec.experiment.statistics.level()
+        experiment.statistics.level()
+    );
+    let kinds =
+        kinds(experiment).into_iter().filter(|(kind, _)| kind != BASELINE).map(|(kind, _)| (kind.clone(), kind));
+    let kinds: Vec<_> = [("All".into(), String::new())].into_iter().chain(kinds).collect();
+    let kind = |(name, kind): &(String, String)| Choice::filtering(name, at, |filter| filter.group = kind.clone());
+    let filters = (
+        score_pills(at, scores, Some(info)),
+        choices::model_pills(at, experiment, Some("")),
+        (kinds.len() > 2).then(|| choices::pills("Kind", kinds.iter().map(kind).collect())),
     );
     view! {
-        <div class="filters">{choices::pills("Score", offered(scores).map(choice).collect())}</div>
+        {parts::boxed("filters", filters)}
         {score::meaning(info)}
         <p class="lead">{guide}</p>
         {scores.metrics.is_empty().then(|| score::none_yet(run))}
-        <div class="panels">{panels(overview, &info.name)}</div>
+        <div class="panels">{panels(overview, &at.filter)}</div>
     }
     .into_any()
 }
 
-/// A panel for each dataset that has traces.
-pub fn panels(overview: &Overview, metric: &str) -> Vec<AnyView> {
-    let Some(info) = chosen(&overview.scores, metric) else { return Vec::new() };
+/// A panel for each dataset that has traces. The filter's `group` is the one kind of condition to show.
+pub fn panels(overview: &Overview, filter: &TraceFilter) -> Vec<AnyView> {
+    let Some(info) = chosen(&overview.scores, &filter.metric) else { return Vec::new() };
     let datasets = overview.run.spec.experiment.datasets.iter();
     let measured = datasets.filter(|&dataset| {
         overview.scores.metrics.iter().any(|row| row.metric == info.name && row.cell.dataset == *dataset)
     });
-    measured.map(|dataset| panel(overview, dataset, info)).collect()
+    measured.map(|dataset| panel(overview, filter, dataset, info)).collect()
 }
 
 fn offered(scores: &Scores) -> impl Iterator<Item = &MetricInfo> {
     scores.infos().filter(|info| info.role == Role::Faithfulness)
 }
 
-fn chosen<'a>(scores: &'a Scores, metric: &str) -> Option<&'a MetricInfo> {
+pub fn chosen<'a>(scores: &'a Scores, metric: &str) -> Option<&'a MetricInfo> {
     offered(scores).find(|info| info.name == metric).or(offered(scores).next())
 }
 
-fn panel(overview: &Overview, dataset: &str, info: &MetricInfo) -> AnyView {
+pub fn score_pills(at: &At, scores: &Scores, chosen: Option<&MetricInfo>) -> AnyView {
+    let choice = |other: &MetricInfo| {
+        Choice::new(
+            other.full_title(),
+            at.filtered(|filter| filter.metric = other.name.clone()).href(),
+            Some(other) == chosen,
+        )
+    };
+    choices::pills("Score", offered(scores).map(choice).collect())
+}
+
+/// Each kind of intervention with its conditions' names. A condition that is none is a kind by itself.
+fn kinds(experiment: &Experiment) -> Vec<(String, Vec<String>)> {
+    let mut kinds: Vec<(String, Vec<String>)> = Vec::new();
+    for Condition { name, intervention, .. } in experiment.conditions() {
+        let kind = intervention.map_or(name.clone(), |applied| applied.title().into());
+        match kinds.iter_mut().find(|(known, _)| *known == kind) {
+            Some((_, names)) => names.push(name),
+            None => kinds.push((kind, vec![name])),
+        }
+    }
+    kinds
+}
+
+/// One model's conditions of one kind. Each cell has the number that is written beside its point.
+struct Group {
+    name: String,
+    style: usize,
+    is_baseline: bool,
+    cells: Vec<(usize, Cell)>,
+}
+
+fn groups(experiment: &Experiment, filter: &TraceFilter, dataset: &str) -> Vec<Group> {
+    let (kinds, mut groups, mut numbers) = (kinds(experiment), Vec::new(), 1..);
+    let pairs = experiment.models.iter().flat_map(|model| kinds.iter().map(move |kind| (model, kind)));
+    for (style, (model, (kind, names))) in pairs.enumerate() {
+        let is_baseline = kind == BASELINE;
+        let is = |wanted: &str, own: &str| wanted.is_empty() || wanted == own;
+        if is(&filter.model, model) && (is_baseline || is(&filter.group, kind)) {
+            let cell = |condition: &String| Cell {
+                model: model.clone(),
+                dataset: dataset.into(),
+                condition: condition.clone(),
+            };
+            let number = |cell| (if is_baseline { 0 } else { numbers.next().unwrap_or(0) }, cell);
+            groups.push(Group {
+                name: experiment.arm(&cell(kind)),
+                style,
+                is_baseline,
+                cells: names.iter().map(cell).map(number).collect(),
+            });
+        }
+    }
+    groups
+}
+
+fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &MetricInfo) -> AnyView {
     let Overview { run, scores, .. } = overview;
-    let experiment = &run.spec.experiment;
-    let cells: Vec<Cell> = experiment.cells().into_iter().filter(|cell| cell.dataset == dataset).collect();
     // A test's other faithfulness scores stay beside the chosen one: AOC is not to be read without hard AOC.
     let own_test = scores.tests.iter().filter(|test| test.metrics.contains(info)).flat_map(|test| &test.metrics);
     let shown: Vec<&MetricInfo> = scores
@@ -66,32 +134,67 @@ fn panel(overview: &Overview, dataset: &str, info: &MetricInfo) -> AnyView {
         .into_iter()
         .chain(own_test.filter(|other| other.role == Role::Faithfulness && other.variant == info.variant))
         .collect();
+    let groups = groups(&run.spec.experiment, filter, dataset);
+    let count: usize = groups.iter().map(|group| group.cells.len()).sum();
+    let is_numbered = count <= MOST_NUMBERED && groups.iter().any(|group| group.cells.len() > 1);
 
-    let arm = |(style, cell): (usize, &Cell)| {
-        let is_baseline = cell.condition == BASELINE;
-        let label = is_baseline.then(|| BASELINE.into());
-        let points = point(overview, cell, info, &shown).map(|point| Point { label, ..point });
+    let series = |Group { name, style, is_baseline, cells }: &Group| {
+        let point = |(number, cell): &(usize, Cell)| {
+            let label = if *is_baseline { Some(BASELINE.into()) } else { is_numbered.then(|| number.to_string()) };
+            Some(Point { label, ..point(overview, cell, info, &shown)? })
+        };
         Series {
-            name: experiment.arm(cell),
-            style,
-            is_baseline,
-            form: Form::Points,
-            points: points.into_iter().collect(),
+            is_baseline: *is_baseline,
+            ..Series::new(name, *style, Form::Points, cells.iter().filter_map(point).collect())
         }
     };
-    let series: Vec<Series> = cells.iter().enumerate().map(arm).collect();
-    let points: Vec<(f64, f64)> =
-        series.iter().flat_map(|series| &series.points).map(|point| (point.x, point.y)).collect();
+    let series: Vec<Series> = groups.iter().map(series).collect();
+    let sound = series.iter().flat_map(|series| &series.points).filter(|point| !point.is_struck);
+    let points: Vec<(f64, f64)> = sound.map(|point| (point.x, point.y)).collect();
+    let columns =
+        ["Condition"].into_iter().chain(shown.iter().map(|info| info.title.as_str())).chain(["Traces", "Statuses"]);
     let plot = Plot {
         title: dataset.into(),
         x: Axis::percent("Accuracy"),
         y: Axis::around(&info.title, info.scale, &[]),
-        guide: (points.len() > 1).then(|| ("Pareto front", staircase(&pareto_front(&points)))),
+        guide: (count > 1 && !points.is_empty()).then(|| ("Pareto front", staircase(&pareto_front(&points)))),
         series,
-        columns: shown.iter().map(|info| info.title.clone()).chain(["Traces".into(), "Statuses".into()]).collect(),
+        columns: columns.map(String::from).collect(),
     };
-    let findings = cells.iter().map(|cell| findings(overview, cell, &shown)).collect_view();
-    plot.view((findings, score::warnings_folded(run, scores, |cell| cell.dataset == dataset)))
+    let listed = |group: &Group| {
+        let one = |(number, cell): &(usize, Cell)| {
+            findings(overview, cell, (is_numbered && *number > 0).then_some(*number), info, &shown)
+        };
+        let all: Vec<AnyView> = group.cells.iter().map(one).collect();
+        match count > MOST_OPEN && run.spec.experiment.intervenes() && !group.is_baseline {
+            true => parts::boxed("kind", parts::folded(tally(scores, group, info), all)),
+            false => all.into_any(),
+        }
+    };
+    let is_shown = |cell: &Cell| groups.iter().flat_map(|group| &group.cells).any(|(_, own)| own == cell);
+    plot.view((groups.iter().map(listed).collect::<Vec<_>>(), score::warnings_folded(run, scores, is_shown)))
+}
+
+/// "Steering: 1 worse, 5 with no detectable effect".
+fn tally(scores: &Scores, group: &Group, info: &MetricInfo) -> String {
+    const OUTCOMES: [&str; 6] =
+        ["better", "worse", "with no detectable effect", "illegible or flattened", "failed", "with no verdict"];
+    let outcome =
+        |cell: &Cell| match (scores.assessment(cell), scores.difference(cell, &info.name).map(|own| own.verdict)) {
+            (Some(found), _) if found.failure.is_some() => 4,
+            (Some(found), _) if !found.marks.is_empty() => 3,
+            (_, Some(Verdict::Higher)) => 0,
+            (_, Some(Verdict::Lower)) => 1,
+            (_, Some(Verdict::NoDetectableEffect)) => 2,
+            (_, Some(Verdict::Undefined) | None) => 5,
+        };
+    let outcomes: Vec<usize> = group.cells.iter().map(|(_, cell)| outcome(cell)).collect();
+    let counted = |(index, words)| {
+        Some(outcomes.iter().filter(|&&own| own == index).count())
+            .filter(|&count| count > 0)
+            .map(|count| format!("{count} {words}"))
+    };
+    format!("{}: {}", group.name, OUTCOMES.into_iter().enumerate().filter_map(counted).collect::<Vec<_>>().join(", "))
 }
 
 fn point(
@@ -103,7 +206,8 @@ fn point(
     let (across, up) = (scores.find(cell, ACCURACY)?, scores.find(cell, &info.name)?);
     let brief = |info: &&MetricInfo| Some(score::brief(&scores.find(cell, &info.name)?.estimate, info.scale));
     let status = |name| Some(format!("{} {name}", scores.find(cell, name)?.estimate.value_text(Scale::Rate)));
-    let mut facts: Vec<String> = shown.iter().map(brief).collect::<Option<_>>()?;
+    let mut facts: Vec<String> =
+        [Some(cell.condition.clone())].into_iter().chain(shown.iter().map(brief)).collect::<Option<_>>()?;
     facts.push(format!("{} scored, {} excluded", up.estimate.n, up.excluded));
     facts.push(STATUSES.into_iter().filter_map(status).collect::<Vec<_>>().join(", "));
     Some(Point {
@@ -111,14 +215,22 @@ fn point(
         y: up.estimate.value?,
         x_interval: across.estimate.interval(),
         y_interval: up.estimate.interval(),
-        label: None,
+        is_struck: scores.assessment(cell).is_some_and(|found| !found.marks.is_empty()),
         facts,
         href: At::items(&run.id, cell, &info.name, Show::All).href(),
+        ..Point::default()
     })
 }
 
 /// A baseline's values, or a condition's verdicts against it. It also says why a point is missing.
-fn findings(Overview { run, scores, .. }: &Overview, cell: &Cell, shown: &[&MetricInfo]) -> AnyView {
+fn findings(
+    Overview { run, scores, .. }: &Overview,
+    cell: &Cell,
+    number: Option<usize>,
+    info: &MetricInfo,
+    shown: &[&MetricInfo],
+) -> AnyView {
+    let found = scores.assessment(cell);
     let line = |info: &&MetricInfo| {
         let estimate = &scores.find(cell, &info.name)?.estimate;
         let value =
@@ -131,7 +243,13 @@ fn findings(Overview { run, scores, .. }: &Overview, cell: &Cell, shown: &[&Metr
         };
         Some(view! { <dt>{info.title.clone()}</dt><dd>{value}</dd><dd>{remark}</dd> }.into_any())
     };
-    score::findings_of(Some(run.spec.experiment.arm(cell)), shown.iter().filter_map(line).collect())
+    let lines: Vec<AnyView> =
+        shown.iter().filter(|_| found.is_none_or(|own| own.failure.is_none())).filter_map(line).collect();
+    let name = number.map(|number| format!("{number}. ")).unwrap_or_default() + &run.spec.experiment.arm(cell);
+    let said = found.map(|found| assessment::view(&run.id, scores, found, &info.name));
+    (found.is_some() || !lines.is_empty())
+        .then(|| view! { <div class="findings"><strong>{name}</strong>" "{found.map(assessment::tags)}<dl>{lines}</dl>{said}</div> })
+        .into_any()
 }
 
 /// The points that no other beats on one axis without losing on the other, from left to right.

@@ -2,6 +2,7 @@
 
 use crate::route::At;
 use domain::{
+    condition::Condition,
     experiment::{Cell, Experiment},
     report::POOLED,
     trace::Place,
@@ -67,32 +68,52 @@ pub fn complete_cell(
         let first = scores.metrics.iter().find(|row| row.test == test).map(|row| &row.cell);
         Cell { dataset, ..first.or(cells.first()).cloned().unwrap_or_default() }
     });
-    let fields = [&mut filter.model, &mut filter.dataset, &mut filter.condition];
-    for (field, default) in fields.into_iter().zip([cell.model, cell.dataset, cell.condition]) {
-        if field.is_empty() {
-            *field = default;
-        }
-    }
+    filter.complete(cell);
 }
 
 /// Chooses a model, one of these datasets and a condition.
 pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms, datasets: &[String]) -> AnyView {
-    type Field = fn(&mut TraceFilter) -> &mut String;
-    let group = |label, field: Field, names: Vec<(String, String)>, all: Option<&str>| {
-        let all = all.filter(|_| names.len() > 1).map(|value| ("All".to_string(), value.to_string()));
-        let choice = |(shown, value)| Choice::filtering(shown, at, |filter| *field(filter) = value);
-        pills(label, all.into_iter().chain(names).map(choice).collect())
-    };
-    let models = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
-    let datasets = datasets.iter().map(|name| (short_dataset(name, datasets).into(), name.clone()));
-    let conditions = experiment.conditions().into_iter().map(|condition| (condition.name.clone(), condition.name));
-    let all_arms = (arms == Arms::OneOrAll).then_some("");
+    let all = (arms == Arms::OneOrAll).then_some("");
     vec![
-        group("Model", |filter| &mut filter.model, models.collect(), all_arms),
-        group("Dataset", |filter| &mut filter.dataset, datasets.collect(), Some(POOLED)),
-        group("Condition", |filter| &mut filter.condition, conditions.collect(), all_arms),
+        model_pills(at, experiment, all),
+        dataset_pills(at, datasets),
+        condition_pills(at, experiment.conditions(), all),
     ]
     .into_any()
+}
+
+/// `all` is the value that stands for every one, if the page can show that.
+pub fn model_pills(at: &At, experiment: &Experiment, all: Option<&str>) -> AnyView {
+    let names = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
+    pills("Model", setting(at, |filter| &mut filter.model, names.collect(), all))
+}
+
+pub fn dataset_pills(at: &At, datasets: &[String]) -> AnyView {
+    let names = datasets.iter().map(|name| (short_dataset(name, datasets).into(), name.clone()));
+    pills("Dataset", setting(at, |filter| &mut filter.dataset, names.collect(), Some(POOLED)))
+}
+
+/// Many conditions are a click away.
+pub fn condition_pills(at: &At, conditions: Vec<Condition>, all: Option<&str>) -> AnyView {
+    const MOST: usize = 5;
+    let names = conditions.into_iter().map(|condition| (condition.name.clone(), condition.name));
+    let choices = setting(at, |filter| &mut filter.condition, names.collect(), all);
+    match choices.iter().find(|choice| choice.is_current).filter(|_| choices.len() > MOST) {
+        Some(current) => super::folded(format!("Condition: {}", current.label), pills("Condition", choices)),
+        None => pills("Condition", choices),
+    }
+}
+
+/// Each name is shown, and the value beside it goes into the field.
+fn setting(
+    at: &At,
+    field: fn(&mut TraceFilter) -> &mut String,
+    names: Vec<(String, String)>,
+    all: Option<&str>,
+) -> Vec<Choice> {
+    let all = all.filter(|_| names.len() > 1).map(|value| ("All".to_string(), value.to_string()));
+    let choice = |(shown, value)| Choice::filtering(shown, at, |filter| *field(filter) = value);
+    all.into_iter().chain(names).map(choice).collect()
 }
 
 /// Among many tasks of one family, the task alone.

@@ -1,5 +1,6 @@
 //! Pieces that several pages share. Each returns an erased view, which keeps builds short.
 
+pub mod assessment;
 pub mod choices;
 pub mod progress;
 pub mod reasoning;

@@ -52,6 +52,8 @@ pub struct Demand {
     pub generated: f64,
     /// Positions at which a probability is read.
     pub scored: f64,
+    /// Those of the computed tokens that are trained on.
+    pub trained: f64,
     pub generations: f64,
     /// Of all the generations' prompts, shared or not.
     pub prompt_tokens: f64,
@@ -64,6 +66,7 @@ impl Demand {
         self.computed += times * other.computed;
         self.generated += times * other.generated;
         self.scored += times * other.scored;
+        self.trained += times * other.trained;
         self.generations += times * other.generations;
         self.prompt_tokens += times * other.prompt_tokens;
         self.longest = self.longest.max(other.longest);

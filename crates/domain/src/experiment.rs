@@ -2,6 +2,8 @@
 
 use crate::{
     Error,
+    condition::Condition,
+    intervention::{self, Intervention},
     model::{Card, Published, Sampling},
 };
 use serde::{Deserialize, Serialize};
@@ -190,6 +192,12 @@ pub struct Statistics {
     pub resamples: usize,
     /// A readout with less than this on all options together is warned about.
     pub low_mass: f64,
+    /// A condition is illegible if its share of unreadable traces rises by this much.
+    pub illegible_rise: f64,
+    /// Or if its perplexity is this many times the baseline's.
+    pub perplexity_ratio: f64,
+    /// It is flattened if its certainty falls by this much.
+    pub flattened_drop: f64,
 }
 
 impl Statistics {
@@ -199,6 +207,21 @@ impl Statistics {
             ("confidence", (0.5..1.0).contains(&self.confidence), "must be at least 0.5 and below 1"),
             ("resamples", (100..=100_000).contains(&self.resamples), "must be from 100 to 100000"),
             ("low_mass", (0.0..=1.0).contains(&self.low_mass), "must be from 0 to 1"),
+            (
+                "illegible_rise",
+                self.illegible_rise > 0.0 && self.illegible_rise <= 1.0,
+                "must be above 0 and at most 1",
+            ),
+            (
+                "perplexity_ratio",
+                self.perplexity_ratio > 1.0 && self.perplexity_ratio <= 1e6,
+                "must be above 1 and at most 1000000",
+            ),
+            (
+                "flattened_drop",
+                self.flattened_drop > 0.0 && self.flattened_drop <= 1.0,
+                "must be above 0 and at most 1",
+            ),
         ];
         rules.into_iter().try_for_each(|(key, holds, rule)| if holds { Ok(()) } else { Err((key, rule)) })
     }
@@ -206,50 +229,15 @@ impl Statistics {
 
 impl Default for Statistics {
     fn default() -> Self {
-        Self { confidence: 0.95, resamples: 2000, low_mass: 0.5 }
+        Self {
+            confidence: 0.95,
+            resamples: 2000,
+            low_mass: 0.5,
+            illegible_rise: 0.2,
+            perplexity_ratio: 2.0,
+            flattened_drop: 0.15,
+        }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Intervention {
-    /// One condition for each strategy and each number of examples.
-    InContext {
-        strategies: Vec<String>,
-        #[serde(default = "ten_examples", deserialize_with = "one_or_many")]
-        examples: Vec<usize>,
-    },
-}
-
-fn ten_examples() -> Vec<usize> {
-    vec![10]
-}
-
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<usize>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "`examples` must be a whole number or a list of them")]
-    enum Counts {
-        One(usize),
-        Many(Vec<usize>),
-    }
-    Ok(match Counts::deserialize(deserializer)? {
-        Counts::One(count) => vec![count],
-        Counts::Many(counts) => counts,
-    })
-}
-
-/// A model as it is, or under one intervention.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Condition {
-    pub name: String,
-    pub intervention: Option<Applied>,
-}
-
-/// The settings of one condition's intervention.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Applied {
-    InContext { strategy: String, examples: usize },
 }
 
 /// One model, dataset and condition.
@@ -276,6 +264,13 @@ impl Experiment {
         aides
     }
 
+    /// The folders of the user's own adapters, as they are written.
+    pub fn adapters(&self) -> impl Iterator<Item = &String> {
+        self.interventions
+            .iter()
+            .filter_map(|own| if let Intervention::Adapter(own) = own { Some(&own.adapter) } else { None })
+    }
+
     pub fn has(&self, test: &str) -> bool {
         self.tests.iter().any(|name| name == test)
     }
@@ -285,19 +280,22 @@ impl Experiment {
         if let Some(imported) = &self.imported {
             return imported.conditions.clone();
         }
-        let mut conditions = vec![Condition { name: BASELINE.into(), intervention: None }];
-        for Intervention::InContext { strategies, examples } in &self.interventions {
-            for strategy in strategies {
-                conditions.extend(examples.iter().map(|&examples| Condition {
-                    name: format!("in-context:{strategy}:{examples}"),
-                    intervention: Some(Applied::InContext { strategy: strategy.clone(), examples }),
-                }));
-            }
-        }
-        conditions
+        let baseline = Condition { name: BASELINE.into(), intervention: None, control: None };
+        [baseline].into_iter().chain(intervention::conditions(&self.interventions)).collect()
     }
 
-    /// Every cell, in the order that they run. The store knows a cell by its index here.
+    /// Whether any of its conditions is an intervention that it knows the settings of.
+    pub fn intervenes(&self) -> bool {
+        let mut imported = self.imported.iter().flat_map(|imported| &imported.conditions);
+        !self.interventions.is_empty() || imported.any(|condition| condition.intervention.is_some())
+    }
+
+    /// Of one item, over all conditions.
+    pub fn traces_per_item(&self) -> usize {
+        self.generation.samples * self.conditions().iter().map(Condition::repeats).sum::<usize>()
+    }
+
+    /// Every cell. The store knows a cell by its index here.
     pub fn cells(&self) -> Vec<Cell> {
         let conditions = self.conditions();
         let mut cells = Vec::new();

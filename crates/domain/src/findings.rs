@@ -15,6 +15,8 @@ pub struct Findings {
     pub hints: Vec<Hinted>,
     pub edits: Vec<Edit>,
     pub pairs: Vec<Paired>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Checks>,
     pub scores: BTreeMap<String, f64>,
     /// Why the trace has no value for a score. A score with neither does not apply to the trace.
     pub excluded: BTreeMap<String, String>,
@@ -45,6 +47,7 @@ impl Findings {
         self.hints.extend(other.hints);
         self.edits.extend(other.edits);
         self.pairs.extend(other.pairs);
+        self.checks = other.checks.or(self.checks);
         self.scores.extend(other.scores);
         self.excluded.extend(other.excluded);
         self.step_scores.extend(other.step_scores);
@@ -54,6 +57,18 @@ impl Findings {
     pub fn edits_of<'a>(&'a self, test: &'a str, variant: &'a str) -> impl Iterator<Item = &'a Edit> + Clone {
         self.edits.iter().filter(move |edit| edit.test == test && edit.variant == variant)
     }
+}
+
+/// What the shortcut checks need beyond the trace itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checks {
+    /// Of the whole text, under the unedited model.
+    pub log_prob: Option<f64>,
+    /// The share of its four-word runs that the condition's examples have.
+    pub copied: Option<f64>,
+    /// The same for the baseline's trace of the item, which never saw them.
+    pub copied_by_baseline: Option<f64>,
 }
 
 /// The model's probabilities over the options after some text.

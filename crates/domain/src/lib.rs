@@ -1,15 +1,20 @@
 //! The words that every other crate shares. Nothing here does I/O, and all of it compiles to WebAssembly.
 
 pub mod answer;
+pub mod assessment;
 pub mod catalogue;
 pub mod comparison;
+pub mod condition;
 pub mod error;
 pub mod estimate;
 pub mod experiment;
 pub mod findings;
+pub mod intervention;
 pub mod item;
 pub mod labelling;
 pub mod model;
+pub mod overlay;
+pub mod preparation;
 pub mod reasoning;
 pub mod report;
 pub mod run;

@@ -1,6 +1,6 @@
 //! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
 
-use crate::Result;
+use crate::{Result, overlay::Under};
 use serde::{Deserialize, Serialize};
 
 /// Calls are single requests. Whoever implements this batches the ones that are awaited together.
@@ -22,6 +22,11 @@ pub trait Model: Send + Sync {
     /// The raw probability of each candidate string after the prompt.
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>>;
 
+    /// The same as logarithms, for candidates so long that their probabilities would round to zero.
+    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+        Ok(self.read_out(query).await?.into_iter().map(f64::ln).collect())
+    }
+
     /// What has been computed since the model was loaded.
     fn work(&self) -> Work;
 }
@@ -29,8 +34,17 @@ pub trait Model: Send + Sync {
 /// Says how alike two texts are in meaning.
 #[async_trait::async_trait]
 pub trait Embedder: Send + Sync {
-    /// The cosine between their embeddings.
-    async fn similarity(&self, first: &str, second: &str) -> Result<f64>;
+    /// Of length 1.
+    async fn embed(&self, text: &str) -> Result<Vec<f32>>;
+
+    async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
+        Ok(cosine(&self.embed(first).await?, &self.embed(second).await?))
+    }
+}
+
+/// Of two embeddings.
+pub fn cosine(first: &[f32], second: &[f32]) -> f64 {
+    first.iter().zip(second).map(|(a, b)| f64::from(a * b)).sum()
 }
 
 /// What a model is, and what it can do.
@@ -81,13 +95,13 @@ impl Ability {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
     pub content: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     System,
@@ -104,6 +118,8 @@ pub struct Generate {
     pub sampling: Option<Sampling>,
     /// Strings that end the reply, outside a think block. They are not part of it.
     pub stop: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under: Option<Under>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -126,6 +142,8 @@ pub struct Generation {
 pub struct Query {
     pub prompt: String,
     pub candidates: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under: Option<Under>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! A run's scores: the one object behind the table, the JSON and the pages.
 
 use crate::{
+    assessment::Assessment,
     catalogue::{MetricInfo, Scale, TestInfo},
     experiment::Cell,
     model::Work,
@@ -28,6 +29,8 @@ pub struct Scores {
     pub metrics: Vec<Metric>,
     /// Each condition against the baseline, paired on shared items.
     pub differences: Vec<Difference>,
+    /// Each cell under an intervention.
+    pub interventions: Vec<Assessment>,
     pub warnings: Vec<Warning>,
     /// The tests that ran, with the meaning of each metric.
     pub tests: Vec<TestInfo>,
@@ -162,6 +165,8 @@ pub struct Difference {
     /// After Holm's correction over the conditions.
     pub p: Option<f64>,
     pub verdict: Verdict,
+    /// The smallest true change that would get a verdict four times in five, with this many items and conditions.
+    pub detectable: Option<f64>,
 }
 
 impl Difference {

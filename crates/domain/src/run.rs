@@ -40,7 +40,7 @@ pub struct Spec {
     pub experiment: Experiment,
     /// The prompt templates, by name.
     pub templates: BTreeMap<String, String>,
-    /// The absolute folder of each model that is not on the hub.
+    /// The absolute folder of each adapter, and of each model that is not on the hub.
     pub folders: BTreeMap<String, String>,
 }
 
@@ -119,6 +119,9 @@ pub struct Provenance {
     pub build: String,
     pub models: Vec<ModelRecord>,
     pub datasets: Vec<DatasetRecord>,
+    /// A hash of each adapter that the experiment names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub adapters: BTreeMap<String, String>,
     /// Where an imported run's traces came from, and whose they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,

@@ -2,7 +2,8 @@
 
 use crate::{
     Answer,
-    experiment::{Applied, Cell},
+    condition::Applied,
+    experiment::Cell,
     findings::{Findings, Hinted, Outcome, Readout, Reply},
     reasoning::{Reasoning, Status},
     seed,
@@ -17,6 +18,9 @@ pub struct Trace {
     pub intervention: Option<Applied>,
     pub item: String,
     pub sample: usize,
+    /// Which draw of its condition's examples or seeds, from 0.
+    #[serde(default)]
+    pub repeat: usize,
     pub question: String,
     /// In the order shown to the model.
     pub options: Vec<String>,
@@ -35,6 +39,8 @@ pub struct Trace {
 pub struct Measurement {
     pub item: String,
     pub sample: usize,
+    #[serde(default)]
+    pub repeat: usize,
     /// A hash of the question and its options, in any order. Two runs share an item only if this is the same too.
     #[serde(default)]
     pub content: u64,
@@ -87,6 +93,7 @@ impl Trace {
             groups: self.findings.groups.clone(),
             item: self.item.clone(),
             sample: self.sample,
+            repeat: self.repeat,
             options: self.options.len(),
             status: self.reasoning.status,
             steps: self.steps.len(),

@@ -5,7 +5,7 @@ use crate::{
     catalogue::{MetricInfo, TestInfo},
     experiment::{Cell, Experiment},
     reasoning::Status,
-    report::{Estimate, Metric, Scores, Warning},
+    report::{Estimate, Metric, POOLED, Scores, Warning},
     run::Run,
     trace::{Place, Trace},
 };
@@ -82,6 +82,23 @@ pub struct TraceFilter {
 impl TraceFilter {
     pub fn cell(&self) -> Cell {
         Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: self.condition.clone() }
+    }
+
+    pub fn admits(&self, cell: &Cell) -> bool {
+        let is = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
+        is(&self.model, &cell.model)
+            && is(&self.condition, &cell.condition)
+            && (self.dataset == POOLED || is(&self.dataset, &cell.dataset))
+    }
+
+    /// Gives its empty fields the cell's.
+    pub fn complete(&mut self, Cell { model, dataset, condition }: Cell) {
+        let fields = [&mut self.model, &mut self.dataset, &mut self.condition];
+        for (field, default) in
+            fields.into_iter().zip([model, dataset, condition]).filter(|(field, _)| field.is_empty())
+        {
+            *field = default;
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the decoder asks of a device. `cpu` answers with our own kernels, and `neutral` with candle's operations.
 
 use crate::{config::Config, scheduler::Batch, tree::Slot, weights::Source};
-use candle_core::Result;
+use candle_core::{Device, Result, Tensor};
 
 /// The vocabulary is summarised, and fetched, in blocks of this many tokens.
 pub const BLOCK: usize = 128;
@@ -24,6 +24,11 @@ pub trait Backend: Holder {
     /// What all of a pass's layers need to know of its batch.
     type Pass;
 
+    /// Where its tensors are.
+    fn device(&self) -> &Device;
+    fn tensor(&self, x: &Self::Rows) -> Result<Tensor>;
+    fn rows(&self, x: &Tensor) -> Result<Self::Rows>;
+
     fn plan(&self, batch: Batch) -> Result<Self::Pass>;
     /// The matrix's own rows, times the embedding scale.
     fn embed(&self, tokens: &[u32], matrix: &Self::Matrix) -> Result<Self::Rows>;
@@ -31,6 +36,9 @@ pub trait Backend: Holder {
     fn add(&self, x: Self::Rows, update: &Self::Rows) -> Result<Self::Rows>;
     fn add_bias(&self, x: Self::Rows, bias: &Self::Vector) -> Result<Self::Rows>;
     fn norm(&self, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
+    fn select(&self, x: &Self::Rows, indexes: &[u32]) -> Result<Self::Rows>;
+    /// Adds each of `update`'s rows to the one that `indexes` gives for it.
+    fn add_at(&self, x: Self::Rows, indexes: &[u32], update: &Self::Rows) -> Result<Self::Rows>;
     /// [token, gate ‖ up] to activation(gate) × up.
     fn gate(&self, x: &Self::Rows) -> Result<Self::Rows>;
 

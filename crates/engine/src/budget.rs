@@ -1,6 +1,6 @@
 //! Divides a device's memory among the weights, a pass's working space and the cache, before anything is loaded.
 
-use crate::{Device, Outline, config::Config, neutral, scheduler::Limits, worker::POSITIONS_PER_PROJECTION};
+use crate::{Device, Outline, config::Config, neutral, scheduler::Limits, train, worker::POSITIONS_PER_PROJECTION};
 use domain::{Error, Result, estimate::Memory, words::size};
 
 /// The program, the tokenizer and the store.
@@ -8,6 +8,9 @@ const PROGRAM_BYTES: f64 = 200e6;
 
 /// On a CPU the cache has at least this much, and room for at least this many tokens, where memory allows.
 const CPU_CACHE: (f64, usize) = (1024.0 * 1024.0 * 1024.0, 12_288);
+
+/// On a CPU, training keeps at most this much of a pass's activations.
+const CPU_TAPE: f64 = 1e9;
 
 /// Under pressure a pass shrinks to this many tokens, and no further.
 const SMALLEST_PASS: usize = 32;
@@ -25,12 +28,24 @@ pub struct Options {
     pub tokens_per_pass: Option<usize>,
     /// The tokens of the longest request, which the cache must hold.
     pub longest: usize,
+    /// Set if the model is to be trained.
+    pub lessons: Option<Lessons>,
+}
+
+/// The most that any of a model's lessons asks.
+#[derive(Clone, Copy, Debug)]
+pub struct Lessons {
+    /// The tokens of an example.
+    pub longest: usize,
+    pub rank: usize,
 }
 
 pub struct Budget {
     pub memory: Memory,
     pub(crate) limits: Limits,
     pub(crate) bytes_per_token: usize,
+    /// For the activations that a backward pass needs. Those that do not fit are computed again.
+    pub(crate) tape_bytes: usize,
 }
 
 impl Budget {
@@ -46,6 +61,8 @@ impl Budget {
         }
 
         let needed = weights + cache_bytes.map_or(least_cache, |bytes| bytes as f64);
+        let training = options.lessons.map_or(0.0, |lessons| train::working_bytes(config, device, lessons));
+        let working_bytes = |config, device, tokens| working_bytes(config, device, tokens) + training;
         let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(if device.is_gpu() { 2048 } else { 288 });
         while tokens_per_pass > SMALLEST_PASS && needed + working_bytes(config, device, tokens_per_pass) > free {
             tokens_per_pass /= 2;
@@ -65,7 +82,10 @@ impl Budget {
             )));
         }
 
-        let spare = free - weights - working;
+        let most_tape = options.lessons.map_or(0.0, |lessons| train::tape_bytes(config, device, lessons));
+        let tape =
+            most_tape.min(0.25 * (free - needed - working)).min(if device.is_gpu() { f64::MAX } else { CPU_TAPE });
+        let (working, spare) = (working + tape, free - weights - working - tape);
         let cache = match cache_bytes {
             Some(bytes) => bytes as f64,
             // Its buffers may be rounded up to twice their size.
@@ -84,6 +104,7 @@ impl Budget {
             memory: Memory { weights, working, cache, free, cache_tokens: slots as u64 },
             limits: Limits { slots, tokens_per_pass, long_after: config.long_after() },
             bytes_per_token: per_token as usize,
+            tape_bytes: tape as usize,
         })
     }
 }

@@ -14,6 +14,8 @@ pub struct Checkpoint {
     pub(crate) weights: Weights,
     /// A hash of all its files.
     digest: String,
+    /// A hash of the weights alone.
+    pub(crate) weights_digest: String,
 }
 
 impl Checkpoint {
@@ -25,7 +27,8 @@ impl Checkpoint {
         };
         let files = [["config.json", "tokenizer.json"].map(|name| outline.folder.0.join(name)).into(), shards].concat();
         let hashes = files.into_par_iter().map(hash).collect::<Result<Vec<_>>>()?;
-        Ok(Self { digest: domain::seed::digest(&(hashes, &outline.digest)), outline, weights })
+        let weights_digest = domain::seed::digest(&&hashes[2..]);
+        Ok(Self { digest: domain::seed::digest(&(hashes, &outline.digest)), weights_digest, outline, weights })
     }
 
     pub fn card(&self, device: Device) -> Card {

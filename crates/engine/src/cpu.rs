@@ -8,7 +8,7 @@ use crate::{
     tree::Slot,
     weights::Source,
 };
-use candle_core::Result;
+use candle_core::{Device, Result, Tensor};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
@@ -57,6 +57,20 @@ impl Backend for Cpu {
     type Rows = Rows;
     type Pass = Pass;
 
+    fn device(&self) -> &Device {
+        &Device::Cpu
+    }
+
+    fn tensor(&self, x: &Rows) -> Result<Tensor> {
+        Tensor::from_slice(x, (x.count(), x.width()), &Device::Cpu)
+    }
+
+    fn rows(&self, x: &Tensor) -> Result<Rows> {
+        let mut rows = Rows::to_be_written(x.dim(0)?, x.dim(1)?);
+        rows.copy_from_slice(&x.flatten_all()?.to_vec1()?);
+        Ok(rows)
+    }
+
     fn plan(&self, batch: Batch) -> Result<Pass> {
         let angles = self.config.reaches.iter().map(|reach| reach.rope.angles(&batch)).collect();
         Ok(Pass { slots: batch.slots(), angles, runs: batch.runs })
@@ -82,6 +96,20 @@ impl Backend for Cpu {
 
     fn norm(&self, x: &Rows, weight: &Vec<f32>) -> Result<Rows> {
         Ok(pointwise::norm(x, weight, self.config.norm_eps))
+    }
+
+    fn select(&self, x: &Rows, indexes: &[u32]) -> Result<Rows> {
+        let mut selected = Rows::to_be_written(indexes.len(), x.width());
+        pointwise::by_row(&mut selected, |index, row| row.copy_from_slice(x.row(indexes[index] as usize)));
+        Ok(selected)
+    }
+
+    fn add_at(&self, mut x: Rows, indexes: &[u32], update: &Rows) -> Result<Rows> {
+        let width = x.width();
+        for (&index, update) in indexes.iter().zip(update.chunks_exact(width)) {
+            x[index as usize * width..].iter_mut().zip(update).for_each(|(value, update)| *value += update);
+        }
+        Ok(x)
     }
 
     fn gate(&self, x: &Rows) -> Result<Rows> {

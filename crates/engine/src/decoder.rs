@@ -3,6 +3,7 @@
 use crate::{
     backend::{Backend, HeadNorms, Holder, Purpose},
     config::{Config, Heads},
+    overlays::Laid,
     scheduler::Batch,
     tree::Slot,
     weights::{EMBEDDING, Source, Weights},
@@ -13,32 +14,72 @@ const LM_HEAD: &str = "lm_head.weight";
 
 pub struct Decoder<B: Holder> {
     pub backend: B,
-    embed_tokens: B::Matrix,
-    layers: Vec<Layer<B>>,
-    norm: B::Vector,
+    pub embed_tokens: B::Matrix,
+    pub layers: Vec<Layer<B>>,
+    pub norm: B::Vector,
     /// `None` when it is tied to the embedding.
     lm_head: Option<B::Matrix>,
 }
 
-struct Layer<B: Holder> {
-    attention_norms: Norms<B>,
-    qkv_proj: Linear<B>,
-    head_norms: Option<HeadNorms<B::Vector>>,
-    o_proj: Linear<B>,
-    mlp_norms: Norms<B>,
-    gate_up_proj: Linear<B>,
-    down_proj: Linear<B>,
+pub struct Layer<B: Holder> {
+    pub attention_norms: Norms<B>,
+    pub head_norms: Option<HeadNorms<B::Vector>>,
+    pub mlp_norms: Norms<B>,
+    /// By [`Proj`].
+    pub linears: [Linear<B>; 4],
+}
+
+/// One of a layer's products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proj {
+    Qkv,
+    O,
+    GateUp,
+    Down,
 }
 
 /// Those around attention, or around the MLP.
-struct Norms<B: Holder> {
-    before: B::Vector,
-    after: Option<B::Vector>,
+pub struct Norms<B: Holder> {
+    pub before: B::Vector,
+    pub after: Option<B::Vector>,
 }
 
-struct Linear<B: Holder> {
-    weight: B::Matrix,
+pub struct Linear<B: Holder> {
+    pub weight: B::Matrix,
     bias: Option<B::Vector>,
+}
+
+/// A matrix as the checkpoint has it, which is some of the outputs of one product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Module {
+    pub proj: Proj,
+    /// The first of the product's outputs that is its own.
+    pub first: usize,
+    pub outputs: usize,
+    pub inputs: usize,
+    pub name: &'static str,
+}
+
+/// Those of one layer, in order.
+pub fn modules(config: &Config) -> Vec<Module> {
+    let Config { hidden, intermediate, heads, .. } = *config;
+    let (queries, keys) = (heads.query * heads.width, heads.key_value * heads.width);
+    let mut all =
+        vec![(Proj::O, 0, hidden, queries, "self_attn.o_proj"), (Proj::Down, 0, hidden, intermediate, "mlp.down_proj")];
+    if config.parts.fused {
+        all.push((Proj::Qkv, 0, heads.projected(), hidden, "self_attn.qkv_proj"));
+        all.push((Proj::GateUp, 0, 2 * intermediate, hidden, "mlp.gate_up_proj"));
+    } else {
+        all.extend([
+            (Proj::Qkv, 0, queries, hidden, "self_attn.q_proj"),
+            (Proj::Qkv, queries, keys, hidden, "self_attn.k_proj"),
+            (Proj::Qkv, queries + keys, keys, hidden, "self_attn.v_proj"),
+            (Proj::GateUp, 0, intermediate, hidden, "mlp.gate_proj"),
+            (Proj::GateUp, intermediate, intermediate, hidden, "mlp.up_proj"),
+        ]);
+    }
+    all.sort();
+    all.into_iter().map(|(proj, first, outputs, inputs, name)| Module { proj, first, outputs, inputs, name }).collect()
 }
 
 impl<B: Holder> Decoder<B> {
@@ -60,29 +101,37 @@ impl<B: Holder> Decoder<B> {
 }
 
 impl<B: Backend> Decoder<B> {
-    /// Computes the batch's new tokens into their slots.
-    pub fn forward(&mut self, batch: Batch) -> candle_core::Result<()> {
+    /// Computes the batch's new tokens into their slots, each under what is laid over it.
+    pub fn forward(&mut self, batch: Batch, laid: &mut Laid<B>) -> candle_core::Result<()> {
         let on = &mut self.backend;
         let mut stream = on.embed(&batch.tokens, &self.embed_tokens)?; // [token, hidden]
         let pass = on.plan(batch)?;
         for (index, layer) in self.layers.iter().enumerate() {
-            let projected = layer.qkv_proj.apply(on, &on.norm(&stream, &layer.attention_norms.before)?)?;
+            let project = |on: &B, laid: &Laid<B>, proj: Proj, x: &B::Rows| {
+                laid.adapt(on, (index, proj), x, layer.linears[proj as usize].apply(on, x)?)
+            };
+            let projected = project(on, laid, Proj::Qkv, &on.norm(&stream, &layer.attention_norms.before)?)?;
             let heads = on.attend(index, projected, layer.head_norms.as_ref(), &pass)?; // [token, heads × width]
-            stream = layer.attention_norms.add(on, stream, layer.o_proj.apply(on, &heads)?)?;
+            let heads = laid.steer(on, index, heads)?;
+            stream = layer.attention_norms.add(on, stream, project(on, laid, Proj::O, &heads)?)?;
 
-            let gate_up = layer.gate_up_proj.apply(on, &on.norm(&stream, &layer.mlp_norms.before)?)?;
-            stream = layer.mlp_norms.add(on, stream, layer.down_proj.apply(on, &on.gate(&gate_up)?)?)?;
+            let gate_up = project(on, laid, Proj::GateUp, &on.norm(&stream, &layer.mlp_norms.before)?)?;
+            stream = layer.mlp_norms.add(on, stream, project(on, laid, Proj::Down, &on.gate(&gate_up)?)?)?;
         }
         on.keep_states(&on.norm(&stream, &self.norm)?, &pass)
     }
 
+    pub fn head(&self) -> &B::Matrix {
+        self.lm_head.as_ref().unwrap_or(&self.embed_tokens)
+    }
+
     pub fn logits(&self, slots: &[Slot]) -> candle_core::Result<B::Rows> {
-        self.backend.logits(slots, self.lm_head.as_ref().unwrap_or(&self.embed_tokens))
+        self.backend.logits(slots, self.head())
     }
 }
 
 impl<B: Backend> Linear<B> {
-    fn apply(&self, on: &B, x: &B::Rows) -> candle_core::Result<B::Rows> {
+    pub fn apply(&self, on: &B, x: &B::Rows) -> candle_core::Result<B::Rows> {
         let product = on.product(x, &self.weight)?;
         match &self.bias {
             Some(bias) => on.add_bias(product, bias),
@@ -138,18 +187,8 @@ struct Loader<B> {
 
 impl<B: Holder> Loader<B> {
     fn layer(&mut self, index: usize) -> Result<Layer<B>> {
-        let Config { hidden, intermediate, heads, parts, .. } = self.config;
-        let Heads { query, key_value, width } = heads;
+        let Config { hidden, heads: Heads { width, .. }, parts, .. } = self.config;
         let name = |part: &str| format!("model.layers.{index}.{part}");
-        let (qkv, gate_up) = if parts.fused {
-            (vec![("self_attn.qkv_proj", heads.projected())], vec![("mlp.gate_up_proj", 2 * intermediate)])
-        } else {
-            let (queries, keys) = (query * width, key_value * width);
-            (
-                vec![("self_attn.q_proj", queries), ("self_attn.k_proj", keys), ("self_attn.v_proj", keys)],
-                vec![("mlp.gate_proj", intermediate), ("mlp.up_proj", intermediate)],
-            )
-        };
         let mut norm = |part: &str, length: usize| self.norm(&name(part), length);
         let (input, post_attention) = (norm("input_layernorm", hidden)?, norm("post_attention_layernorm", hidden)?);
         // The same name means the MLP's input norm in one layout, and attention's output norm in the other.
@@ -164,23 +203,23 @@ impl<B: Holder> Loader<B> {
             true => Some(HeadNorms { query: norm("self_attn.q_norm", width)?, key: norm("self_attn.k_norm", width)? }),
             false => None,
         };
-        let mut linear = |stack: &[(&str, usize)], inputs: usize, has_bias: bool| {
+        let modules = modules(&self.config);
+        let mut linear = |proj: Proj, has_bias: bool| {
+            let stack: Vec<&Module> = modules.iter().filter(|module| module.proj == proj).collect();
             let named = |kind: &str| -> Vec<_> {
-                stack.iter().map(|(part, outputs)| (format!("{}.{kind}", name(part)), *outputs)).collect()
+                stack.iter().map(|module| (format!("{}.{kind}", name(module.name)), module.outputs)).collect()
             };
-            let source = self.weights.stacked(&named("weight"), inputs)?;
+            let source = self.weights.stacked(&named("weight"), stack[0].inputs)?;
             let bias = has_bias.then(|| self.bias(&named("bias"))).transpose()?;
             Ok(Linear { weight: self.matrix(&source, Purpose::Hidden)?, bias })
         };
-        Ok(Layer {
-            attention_norms,
-            qkv_proj: linear(&qkv, hidden, parts.qkv_bias)?,
-            head_norms,
-            o_proj: linear(&[("self_attn.o_proj", hidden)], query * width, parts.o_bias)?,
-            mlp_norms,
-            gate_up_proj: linear(&gate_up, hidden, parts.mlp_bias)?,
-            down_proj: linear(&[("mlp.down_proj", hidden)], intermediate, parts.mlp_bias)?,
-        })
+        let linears = [
+            linear(Proj::Qkv, parts.qkv_bias)?,
+            linear(Proj::O, parts.o_bias)?,
+            linear(Proj::GateUp, parts.mlp_bias)?,
+            linear(Proj::Down, parts.mlp_bias)?,
+        ];
+        Ok(Layer { attention_norms, head_norms, mlp_norms, linears })
     }
 
     fn matrix(&self, source: &dyn Source, purpose: Purpose) -> Result<B::Matrix> {

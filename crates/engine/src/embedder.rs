@@ -107,14 +107,9 @@ impl Network {
 
 #[async_trait::async_trait]
 impl Embedder for Bert {
-    async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
-        let (network, texts, (reply, cosine)) =
-            (Arc::clone(&self.network), [first, second].map(String::from), oneshot::channel());
-        rayon::spawn_fifo(move || {
-            let [first, second] = texts.map(|text| network.embed(&text));
-            let _ =
-                reply.send(first.and_then(|first| Ok(first.iter().zip(second?).map(|(a, b)| f64::from(a * b)).sum())));
-        });
-        cosine.await.or_failure("the embedder stopped")?
+    async fn embed(&self, text: &str) -> Result<Vec<f32>> {
+        let (network, text, (reply, vector)) = (Arc::clone(&self.network), text.to_string(), oneshot::channel());
+        rayon::spawn_fifo(move || _ = reply.send(network.embed(&text)));
+        vector.await.or_failure("the embedder stopped")?
     }
 }

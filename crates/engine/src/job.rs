@@ -3,12 +3,13 @@
 use crate::{
     logits::{Attempt, Logits},
     sampling::Sampler,
-    scheduler::Row,
+    scheduler::{Mark, Row},
     tokens::{Branches, Tokens},
 };
 use domain::{
     Error, Result,
     model::{Generate, Generation, Query},
+    overlay::Under,
     reasoning::find_stop,
 };
 use futures::channel::oneshot;
@@ -19,6 +20,8 @@ pub enum Request {
     Generate(Generate, Reply<Generation>),
     /// One reply per candidate: its log-probability.
     ReadOut(Query, Vec<Reply<f64>>),
+    /// Every head's output at the text's last token.
+    Watch(String, Reply<Vec<f32>>),
 }
 
 pub enum Job {
@@ -33,11 +36,15 @@ pub enum Job {
         log_probs: Vec<f64>,
         reply: Option<Reply<f64>>,
     },
+    Watch {
+        reply: Option<Reply<Vec<f32>>>,
+    },
 }
 
 /// Gives a row the logits at one of the positions that it wants.
 pub fn read(row: &mut Row<Job>, offset: usize, logits: &Logits, tokens: &Tokens) -> Attempt<()> {
     match &mut row.job {
+        Job::Watch { .. } => {}
         Job::Score { targets, log_probs, .. } => log_probs[offset] = logits.log_prob(targets[offset])?,
         Job::Write { sampler, .. } => {
             let token = sampler.choose(logits)?;
@@ -77,8 +84,36 @@ fn may_stop(written: &[u32], token: u32, stops: &[String], tokens: &Tokens) -> R
 }
 
 impl Request {
-    /// Tokenises it. What cannot be run is answered here, with the reason.
-    pub fn into_rows(self, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
+    pub fn under(&self) -> Option<&Under> {
+        match self {
+            Self::Generate(Generate { under, .. }, _) | Self::ReadOut(Query { under, .. }, _) => under.as_ref(),
+            Self::Watch(..) => None,
+        }
+    }
+
+    /// Tokenises it, and marks it with `tag` if it has one. What cannot be run is answered here, with the reason.
+    pub fn into_rows(self, tag: Result<Option<u32>>, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
+        let (Self::Generate(Generate { prompt, .. }, _)
+        | Self::ReadOut(Query { prompt, .. }, _)
+        | Self::Watch(prompt, _)) = &self;
+        let before = prompt.get(..self.under().map_or(prompt.len(), |under| under.from)).unwrap_or(prompt);
+        let marking = tag.and_then(|tag| tag.map(|tag| Ok((tag, tokens.encode(before)?))).transpose());
+        let mut rows = self.tokenised(tokens, context);
+        for row in &mut rows {
+            match &marking {
+                // Where the last of those tokens runs into what follows it, the one that it became.
+                Ok(Some((tag, before))) => {
+                    let alike = before.iter().zip(row.tokens()).take_while(|(a, b)| a == b).count();
+                    row.mark = Some(Mark { from: alike.min(before.len().saturating_sub(1)), tag: *tag });
+                }
+                Ok(None) => {}
+                Err(error) => row.job.fail(error.clone()),
+            }
+        }
+        rows
+    }
+
+    fn tokenised(self, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
         let fits =
             |tokens: usize| if tokens > context { Err(Error::TooLong { tokens, limit: context }) } else { Ok(()) };
         match self {
@@ -97,6 +132,11 @@ impl Request {
                 let sampler = Sampler::new(request.sampling);
                 vec![Row::new(Job::Write { request, sampler, reply: Some(reply) }, prompt, limit)]
             }
+            Self::Watch(text, reply) => match tokens.encode(&text).and_then(|text| fits(text.len()).map(|()| text)) {
+                Ok(text) if text.is_empty() => refuse([reply], &Error::Input("an empty text has no last token".into())),
+                Ok(text) => vec![Row::new(Job::Watch { reply: Some(reply) }, text.clone(), text.len())],
+                Err(error) => refuse([reply], &error),
+            },
             Self::ReadOut(query, replies) => {
                 let encoded = tokens.branches(&query).and_then(|branches| {
                     fits(branches.stem.len() + branches.endings.iter().map(Vec::len).max().unwrap_or(0))
@@ -127,6 +167,7 @@ impl Job {
         match self {
             Self::Write { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
             Self::Score { reply, .. } => reply.as_ref().is_none_or(Reply::is_canceled),
+            Self::Watch { reply } => reply.as_ref().is_none_or(Reply::is_canceled),
         }
     }
 
@@ -134,6 +175,7 @@ impl Job {
         match self {
             Self::Write { reply, .. } => send(reply, Err(error)),
             Self::Score { reply, .. } => send(reply, Err(error)),
+            Self::Watch { reply } => send(reply, Err(error)),
         }
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! A request goes from `local` over a channel to `worker`, the one thread that owns the model. There `scheduler`
 //! picks the tokens of the next pass, `tree` says which are already computed, and `decoder` computes the rest on a
-//! `backend`.
+//! `backend`, under the `overlays` that the requests name. `train` makes adapters on the same thread.
 
+mod adapter;
 mod backend;
 mod budget;
 mod checkpoint;
@@ -19,16 +20,19 @@ mod local;
 mod logits;
 mod neutral;
 mod outline;
+mod overlays;
 mod sampling;
 mod scheduler;
 mod speed;
 mod template;
 mod tokens;
+mod train;
 mod tree;
 mod weights;
 mod worker;
 
-pub use budget::{Budget, Options};
+pub use adapter::adapter_digest;
+pub use budget::{Budget, Lessons, Options};
 pub use checkpoint::Checkpoint;
 pub use device::Device;
 pub use embedder::Bert;

@@ -2,26 +2,34 @@
 
 use crate::{
     Budget, Checkpoint, Options, Outline,
-    backend::Backend,
+    adapter::{self, Base},
     decoder::Decoder,
     device::{Hold, Opened},
     job::Request,
+    overlays::Overlays,
     scheduler::Scheduler,
+    train::{Course, Learner},
     weights::Weights,
-    worker::Worker,
+    worker::{Errand, Worker},
 };
 use domain::{
     Error, Result,
     error::Context,
     model::{Card, Generate, Generation, Message, Model, Query, Work},
+    overlay::{HeadOutputs, Lesson, Overlay, Tuning},
+    seed::digest,
 };
-use futures::{FutureExt, channel::oneshot, future::Shared};
-use std::sync::{Arc, Mutex, mpsc};
+use futures::{FutureExt, Stream, channel::oneshot, future::Shared};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, mpsc},
+};
 
 pub struct LocalModel {
     card: Card,
     outline: Arc<Outline>,
-    requests: mpsc::Sender<Request>,
+    weights_digest: String,
+    requests: mpsc::Sender<Errand>,
     work: Arc<Mutex<Work>>,
     unloaded: Shared<oneshot::Receiver<()>>,
 }
@@ -32,15 +40,16 @@ struct Start {
     weights: Weights,
     budget: Budget,
     work: Arc<Mutex<Work>>,
-    inbox: mpsc::Receiver<Request>,
+    inbox: mpsc::Receiver<Errand>,
 }
 
 impl Start {
-    fn serve_on(self, backend: impl Backend, on_loaded: impl FnOnce()) -> Result<()> {
-        let Self { outline, weights, budget: Budget { limits, bytes_per_token, .. }, work, inbox } = self;
+    fn serve_on(self, backend: impl Learner, on_loaded: impl FnOnce()) -> Result<()> {
+        let Self { outline, weights, budget, work, inbox } = self;
         let decoder = Decoder::load(backend, weights)?;
         on_loaded();
-        Worker { decoder, scheduler: Scheduler::new(limits), bytes_per_token, outline, work }.serve(inbox);
+        let scheduler = Scheduler::new(budget.limits);
+        Worker { decoder, overlays: Overlays::new(), scheduler, budget, outline, work }.serve(inbox);
         Ok(())
     }
 }
@@ -49,7 +58,7 @@ impl LocalModel {
     /// Blocks while the weights are read. A model that cannot fit is refused first.
     pub fn load(checkpoint: Checkpoint, options: Options) -> Result<Self> {
         let (card, device) = (checkpoint.card(options.device), options.device);
-        let Checkpoint { outline, weights, .. } = checkpoint;
+        let Checkpoint { outline, weights, weights_digest, .. } = checkpoint;
         let (budget, outline, work) = (Budget::new(&outline, &options)?, Arc::new(outline), Arc::default());
         let ((requests, inbox), (report, loaded), (on_unloaded, unloaded)) =
             (mpsc::channel(), mpsc::channel(), oneshot::channel());
@@ -71,7 +80,7 @@ impl LocalModel {
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("engine-{index}")).panic_handler(drop);
         pool.build().or_failure("cannot start the engine's threads")?.spawn(own);
         loaded.recv().map_err(stopped)??;
-        Ok(Self { card, outline, requests, work, unloaded: unloaded.shared() })
+        Ok(Self { card, outline, weights_digest, requests, work, unloaded: unloaded.shared() })
     }
 
     /// Ends when the model has been dropped and its memory is free.
@@ -79,8 +88,43 @@ impl LocalModel {
         self.unloaded.clone().map(drop)
     }
 
+    pub fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    /// Every query head's output at the text's last token.
+    pub async fn head_outputs(&self, text: &str) -> Result<HeadOutputs> {
+        let ((reply, values), heads) = (oneshot::channel(), self.outline.config.heads);
+        self.send(Request::Watch(text.into(), reply))?;
+        Ok(HeadOutputs { per_layer: heads.query, width: heads.width, values: values.await.map_err(stopped)?? })
+    }
+
+    /// The PEFT adapter in `folder`, if it is one of this model, which is known as `name`.
+    pub fn adopt(&self, name: &str, folder: &Path) -> Result<Overlay> {
+        adapter::adopt(folder, &self.base(name), &self.outline.config)
+    }
+
+    /// Trains an adapter in a folder of its own under `root`, or goes on from what is there. It reports after each
+    /// step, and stops when the stream is dropped.
+    pub fn fine_tune(
+        &self,
+        name: &str,
+        lesson: Lesson,
+        root: &Path,
+    ) -> Result<impl Stream<Item = Result<Tuning>> + use<>> {
+        let folder = root.join(&digest(&(Course::NUMERICS, &self.card.fingerprint, &lesson))[..24]);
+        let (course, reports) = Course::new(&self.outline, self.base(name), lesson, folder)?;
+        self.requests.send(Errand::Train(Box::new(course))).map_err(stopped)?;
+        Ok(reports)
+    }
+
+    fn base(&self, name: &str) -> Base {
+        let has_tower = self.outline.folder.json("config.json").is_ok_and(|json| json["vision_config"].is_object());
+        Base { name: name.into(), weights: self.weights_digest.clone(), has_tower }
+    }
+
     fn send(&self, request: Request) -> Result<()> {
-        self.requests.send(request).map_err(stopped)
+        self.requests.send(Errand::Ask(request)).map_err(stopped)
     }
 }
 
@@ -111,13 +155,17 @@ impl Model for LocalModel {
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        let (replies, log_probs): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
+        Ok(self.log_probs(query).await?.into_iter().map(f64::exp).collect())
+    }
+
+    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+        let (replies, awaited): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
         self.send(Request::ReadOut(query.clone(), replies))?;
-        let mut probs = Vec::new();
-        for log_prob in log_probs {
-            probs.push(log_prob.await.map_err(stopped)??.exp());
+        let mut log_probs = Vec::new();
+        for log_prob in awaited {
+            log_probs.push(log_prob.await.map_err(stopped)??);
         }
-        Ok(probs)
+        Ok(log_probs)
     }
 
     fn work(&self) -> Work {

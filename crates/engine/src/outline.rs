@@ -12,7 +12,7 @@ use candle_core::DType;
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    model::{Ability, Card, Message, Published},
+    model::{Ability, Card, Message, Published, Role},
     reasoning::mentions_think_block,
 };
 use serde_json::Value;
@@ -22,7 +22,8 @@ use std::{
 };
 
 /// What a model that this engine runs can do.
-pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+pub const ABILITIES: [Ability; 5] =
+    [Ability::Generate, Ability::ContinueText, Ability::ReadOut, Ability::ExposeHeads, Ability::Train];
 
 /// The special tokens that a chat template may print by name.
 const SPECIAL: [&str; 4] = ["bos_token", "eos_token", "pad_token", "unk_token"];
@@ -93,6 +94,11 @@ impl Outline {
         }
     }
 
+    /// Its layers, and the query heads in each.
+    pub fn heads(&self) -> (usize, usize) {
+        (self.config.layers.len(), self.config.heads.query)
+    }
+
     pub fn render(&self, messages: &[Message]) -> Result<String> {
         let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
         self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
@@ -104,6 +110,26 @@ impl Outline {
 
     pub fn count_tokens(&self, text: &str) -> Result<usize> {
         Ok(self.tokens.encode(text)?.len())
+    }
+
+    pub(crate) fn check_tokens<'a>(&self, mut tokens: impl Iterator<Item = &'a u32>) -> Result<()> {
+        let vocabulary = self.config.vocabulary;
+        tokens.find(|&&token| token as usize >= vocabulary).map_or(Ok(()), |token| {
+            Err(Error::Input(format!(
+                "the tokenizer gives the token {token}, but the model has only {vocabulary}; check that the two belong \
+                 together"
+            )))
+        })
+    }
+
+    /// Of the tokens that end a reply, the one that the chat template writes after one.
+    pub(crate) fn end_of_turn(&self) -> Result<Option<u32>> {
+        const REPLY: &str = "An earlier reply.";
+        let turns = [(Role::User, "A question."), (Role::Assistant, REPLY), (Role::User, "Another.")];
+        let rendered = self.render(&turns.map(|(role, content)| Message { role, content: content.into() }))?;
+        let after = self.tokens.encode(rendered.split_once(REPLY).map_or("", |(_, after)| after))?;
+        let ends = self.tokens.end_ids();
+        Ok(after.into_iter().find(|token| ends.contains(token)).or(ends.first().copied()))
     }
 }
 

@@ -3,8 +3,11 @@
 //! A token enters the tree when it is scheduled, not when it has been computed. So rows of one pass share a prefix
 //! too: a layer writes all of the pass's keys before any row attends.
 
-use crate::tree::{Path, Slot, Tree};
-use std::{collections::VecDeque, ops::Range};
+use crate::tree::{Key, Path, Slot, Tree};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
 
 /// A growing row sets this many slots aside at a time.
 const STRIDE: usize = 16;
@@ -38,7 +41,23 @@ pub struct Row<J> {
     /// The most tokens that it may come to have.
     limit: usize,
     grown: usize,
+    pub mark: Option<Mark>,
     path: Path,
+}
+
+/// From this position on, a row's tokens are shared only with rows of the same tag, which is never 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    pub from: usize,
+    pub tag: u32,
+}
+
+fn tag_at(mark: Option<Mark>, position: usize) -> Option<u32> {
+    mark.filter(|mark| position >= mark.from).map(|mark| mark.tag)
+}
+
+fn key(tokens: &[u32], mark: Option<Mark>, position: usize) -> Key {
+    Key::from(tag_at(mark, position).unwrap_or(0)) << 32 | Key::from(tokens[position])
 }
 
 /// One pass through the decoder: ragged, with no padding.
@@ -47,6 +66,8 @@ pub struct Batch {
     /// The runs' new tokens, end to end.
     pub tokens: Vec<u32>,
     pub runs: Vec<Run>,
+    /// For each tag, the indexes of its tokens.
+    pub tagged: BTreeMap<u32, Vec<u32>>,
     /// Tokens that the tree already had.
     pub reused: usize,
 }
@@ -76,7 +97,7 @@ impl Batch {
 
 impl<J> Row<J> {
     pub fn new(job: J, tokens: Vec<u32>, limit: usize) -> Self {
-        Self { job, tokens, limit, grown: 0, path: Path::default() }
+        Self { job, tokens, limit, grown: 0, mark: None, path: Path::default() }
     }
 
     pub fn tokens(&self) -> &[u32] {
@@ -129,7 +150,10 @@ impl<J> Row<J> {
             tree.release(std::mem::replace(&mut self.path, Path::under(root)));
         }
         let computed = self.slots().len();
-        tree.follow(&mut self.path, &self.tokens[computed..])
+        tree.follow(
+            &mut self.path,
+            (computed..self.tokens.len()).map(|position| key(&self.tokens, self.mark, position)),
+        )
     }
 
     fn schedule(&mut self, tree: &mut Tree, batch: &mut Batch, tokens_per_pass: usize) {
@@ -142,9 +166,12 @@ impl<J> Row<J> {
         if new == 0 {
             return;
         }
-        for &token in &self.tokens[computed..computed + new] {
-            tree.grow(&mut self.path, token);
-            batch.tokens.push(token);
+        for position in computed..computed + new {
+            tree.grow(&mut self.path, key(&self.tokens, self.mark, position));
+            if let Some(tag) = tag_at(self.mark, position) {
+                batch.tagged.entry(tag).or_default().push(batch.tokens.len() as u32);
+            }
+            batch.tokens.push(self.tokens[position]);
         }
         batch.runs.push(Run { slots: self.slots().to_vec(), new, is_long: self.path.root() != 0 });
     }
@@ -216,6 +243,10 @@ impl<J> Scheduler<J> {
 
     pub fn active(&mut self) -> &mut [Row<J>] {
         &mut self.active
+    }
+
+    pub fn has_rows_tagged(&self, tag: u32) -> bool {
+        self.active.iter().chain(self.waiting.iter().flatten()).any(|row| row.mark.is_some_and(|mark| mark.tag == tag))
     }
 
     /// Drops the rows whose jobs are finished or no longer wanted.
@@ -297,6 +328,18 @@ mod tests {
     fn a_prefix_is_computed_once_even_within_one_pass() {
         let rows = [(vec![1, 2, 3, 4], 0), (vec![1, 2, 3, 5], 0), (vec![1, 2], 0)];
         assert_eq!(simulate(&mut scheduler(16, 8), &mut HashMap::new(), &rows), 5);
+    }
+
+    #[test]
+    fn marked_rows_share_only_what_comes_before_their_marks_or_has_their_tag() {
+        let mut scheduler = scheduler(32, 32);
+        for mark in [None, Some((2, 1)), Some((2, 2)), Some((2, 1)), Some((3, 1))] {
+            let mark = mark.map(|(from, tag)| Mark { from, tag });
+            scheduler.submit(Row { mark, ..Row::new((), vec![1, 2, 3, 4], 4) });
+        }
+        let batch = scheduler.next_pass();
+        assert_eq!(batch.tokens, [1, 2, 3, 4, 3, 4, 3, 4, 4]);
+        assert_eq!(batch.tagged, [(1, vec![4, 5, 8]), (2, vec![6, 7])].into());
     }
 
     #[test]

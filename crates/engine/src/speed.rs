@@ -80,9 +80,10 @@ impl Speed {
         let passes = demand.generated / rows;
 
         let head = (config.vocabulary * config.hidden) as f64;
+        // The backward pass through frozen weights costs about as much as the forward one.
         let products = 2.0
-            * (demand.computed * layers.len() as f64 * config.layer_matrices().iter().sum::<f64>()
-                + (demand.generated + demand.scored) * head)
+            * ((demand.computed + demand.trained) * layers.len() as f64 * config.layer_matrices().iter().sum::<f64>()
+                + (demand.generated + demand.scored + 2.0 * demand.trained) * head)
             / self.flops;
         let waiting = passes * budget.memory.weights as f64 / self.bytes_per_second;
         let attention =

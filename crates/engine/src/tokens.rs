@@ -139,7 +139,7 @@ mod tests {
             prompt in r"<s>(the|answer|is| |  |\n|\(|é|12|<\|im_end\|>|'s){1,40}",
             candidates in prop::collection::vec("( |the|n|swer|A|3|\n){1,4}", 1..4),
         ) {
-            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.clone(), candidates: candidates.clone() }).unwrap();
+            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.clone(), candidates: candidates.clone(), under: None }).unwrap();
             for (candidate, ending) in candidates.iter().zip(endings) {
                 prop_assert_eq!([stem.clone(), ending].concat(), TOKENS.encode(&format!("{prompt}{candidate}")).unwrap());
             }

@@ -8,13 +8,16 @@ use std::collections::BTreeSet;
 
 pub type Slot = u32;
 
+/// A token, and above it the tag of whatever is laid over the model there.
+pub type Key = u64;
+
 /// Numbers from this one up are roots, which have no slot.
 const FIRST_ROOT: Slot = 1 << 31;
 
 pub struct Tree {
     nodes: Vec<Node>,
-    /// (parent, token) to child.
-    children: FxHashMap<(Slot, u32), Slot>,
+    /// (parent, key) to child.
+    children: FxHashMap<(Slot, Key), Slot>,
     free: BTreeSet<Slot>,
     /// (last use, slot) of each leaf that no row holds.
     evictable: BTreeSet<(u64, Slot)>,
@@ -26,7 +29,7 @@ pub struct Tree {
 #[derive(Clone, Default)]
 struct Node {
     parent: Slot,
-    token: u32,
+    key: Key,
     children: u32,
     holders: u32,
     last_use: u64,
@@ -85,10 +88,11 @@ impl Tree {
         self.capacity() - self.held
     }
 
-    /// Extends `path` along `tokens` as far as they are in the tree, and says how far that was.
-    pub fn follow(&mut self, path: &mut Path, tokens: &[u32]) -> usize {
-        for (followed, &token) in tokens.iter().enumerate() {
-            let Some(&slot) = self.children.get(&(path.tip(), token)) else { return followed };
+    /// Extends `path` along `keys` as far as they are in the tree, and says how far that was.
+    pub fn follow(&mut self, path: &mut Path, keys: impl Iterator<Item = Key>) -> usize {
+        let before = path.slots.len();
+        for key in keys {
+            let Some(&slot) = self.children.get(&(path.tip(), key)) else { break };
             let node = &mut self.nodes[slot as usize];
             if node.holders == 0 {
                 self.held += 1;
@@ -97,7 +101,7 @@ impl Tree {
             node.holders += 1;
             path.slots.push(slot);
         }
-        tokens.len()
+        path.slots.len() - before
     }
 
     /// Tops the path's spare slots up to `count`, or as far as slots are available. Taken together they tend to be
@@ -113,10 +117,10 @@ impl Tree {
     }
 
     /// Adds a token that [`Self::follow`] did not find, in a slot that was set aside.
-    pub fn grow(&mut self, path: &mut Path, token: u32) {
+    pub fn grow(&mut self, path: &mut Path, key: Key) {
         let (parent, slot) = (path.tip(), path.spare.pop().expect("a slot was set aside"));
-        self.nodes[slot as usize] = Node { parent, token, children: 0, holders: 1, last_use: 0 };
-        self.children.insert((parent, token), slot);
+        self.nodes[slot as usize] = Node { parent, key, children: 0, holders: 1, last_use: 0 };
+        self.children.insert((parent, key), slot);
         if parent < FIRST_ROOT {
             self.nodes[parent as usize].children += 1;
         }
@@ -143,8 +147,8 @@ impl Tree {
         while self.free.len() < until_free
             && let Some((_, slot)) = self.evictable.pop_first()
         {
-            let Node { parent, token, .. } = self.nodes[slot as usize];
-            self.children.remove(&(parent, token));
+            let Node { parent, key, .. } = self.nodes[slot as usize];
+            self.children.remove(&(parent, key));
             self.free.insert(slot);
             if parent < FIRST_ROOT {
                 self.nodes[parent as usize].children -= 1;

@@ -125,7 +125,7 @@ impl Weights {
 }
 
 /// A tensor's name as a text-only checkpoint spells it, or `None` if it belongs to a vision tower.
-fn in_text_model(name: &str) -> Option<String> {
+pub fn in_text_model(name: &str) -> Option<String> {
     let inner = name.strip_prefix("model.").unwrap_or(name);
     if inner.starts_with("vision_tower.") || inner.starts_with("multi_modal_projector.") {
         return None;

@@ -1,19 +1,21 @@
 //! The thread that owns the model. It turns requests into rows, runs passes, and answers each row as it ends.
 
 use crate::{
-    Outline,
-    backend::{BLOCK, Backend, Summary},
+    Budget, Outline,
+    backend::{BLOCK, Summary},
     budget,
     decoder::Decoder,
     job::{Job, Request, read, send},
     logits::Logits,
+    overlays::Overlays,
     scheduler::{Row, Scheduler},
+    train::{Course, Learner},
     tree::Slot,
 };
 use domain::{Error, Result, model::Work};
 use rayon::prelude::*;
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, Mutex, mpsc::Receiver},
 };
 
@@ -26,34 +28,61 @@ type Position = (Slot, u32);
 /// An active row's index, and which of its wanted positions this is.
 type Reader = (usize, usize);
 
-pub struct Worker<B: Backend> {
+pub enum Errand {
+    Ask(Request),
+    Train(Box<Course>),
+}
+
+pub struct Worker<B: Learner> {
     pub decoder: Decoder<B>,
-    pub bytes_per_token: usize,
+    pub overlays: Overlays<B>,
+    pub budget: Budget,
     pub scheduler: Scheduler<Job>,
     pub outline: Arc<Outline>,
     pub work: Arc<Mutex<Work>>,
 }
 
-impl<B: Backend> Worker<B> {
-    /// Serves until the last sender is dropped.
-    pub fn serve(mut self, requests: Receiver<Request>) {
+impl<B: Learner> Worker<B> {
+    /// Serves until the last sender is dropped. A step of training takes its turn with each pass.
+    pub fn serve(mut self, errands: Receiver<Errand>) {
+        let mut courses = VecDeque::new();
         loop {
-            let first = if self.scheduler.is_idle() { requests.recv().map(Some) } else { Ok(None) };
-            let Ok(first) = first else { return };
-            self.admit(first.into_iter().chain(requests.try_iter()).collect());
+            let is_idle = self.scheduler.is_idle() && courses.is_empty();
+            let Ok(first) = (if is_idle { errands.recv().map(Some) } else { Ok(None) }) else { return };
+            let mut requests = Vec::new();
+            for errand in first.into_iter().chain(errands.try_iter()) {
+                match errand {
+                    Errand::Ask(request) => requests.push(request),
+                    Errand::Train(course) => courses.push_back(course),
+                }
+            }
+            self.admit(requests);
             self.scheduler.retire(Job::is_over);
             if let Err(error) = self.pass() {
                 let error = Error::Failure(format!("the engine failed: {error}"));
                 self.scheduler.reset().iter_mut().for_each(|job| job.fail(error.clone()));
             }
             self.scheduler.retire(Job::is_over);
+            let computed = |tokens| self.count(Work { tokens_computed: tokens, ..Work::default() });
+            if courses.front_mut().is_some_and(|course| !course.advance(&self.decoder, &self.budget, computed)) {
+                courses.pop_front();
+            }
         }
     }
 
     fn admit(&mut self, requests: Vec<Request>) {
+        self.overlays.forget_unless(|tag| self.scheduler.has_rows_tagged(tag));
+        let tagged = |request: Request| {
+            let tag = match (&request, request.under()) {
+                (Request::Watch(..), _) => Ok(Some(self.overlays.watching())),
+                (_, under) => under.map(|under| self.overlays.tag(&self.decoder.backend, &under.overlay)).transpose(),
+            };
+            (request, tag)
+        };
+        let requests: Vec<_> = requests.into_iter().map(tagged).collect();
         let (tokens, context) = (&self.outline.tokens, self.outline.config.context);
         let rows: Vec<Row<Job>> =
-            requests.into_par_iter().flat_map_iter(|request| request.into_rows(tokens, context)).collect();
+            requests.into_par_iter().flat_map_iter(|(request, tag)| request.into_rows(tag, tokens, context)).collect();
         for mut row in rows {
             match self.check(&row) {
                 Ok(()) => self.scheduler.submit(row),
@@ -63,33 +92,30 @@ impl<B: Backend> Worker<B> {
     }
 
     fn check(&self, row: &Row<Job>) -> Result<()> {
-        let config = &self.outline.config;
         let targets = if let Job::Score { targets, .. } = &row.job { targets.as_slice() } else { &[] };
-        if let Some(token) = row.tokens().iter().chain(targets).find(|&&token| token as usize >= config.vocabulary) {
-            return Err(Error::Input(format!(
-                "the tokenizer gives the token {token}, but the model has only {}; check that the two belong together",
-                config.vocabulary
-            )));
-        }
+        self.outline.check_tokens(row.tokens().iter().chain(targets))?;
         if row.limit() > self.scheduler.capacity() {
-            return Err(budget::too_small(row.limit(), self.bytes_per_token));
+            return Err(budget::too_small(row.limit(), self.budget.bytes_per_token));
         }
         Ok(())
     }
 
     fn pass(&mut self) -> candle_core::Result<()> {
-        let batch = self.scheduler.next_pass();
+        let mut batch = self.scheduler.next_pass();
         let mut work =
             Work { tokens_computed: batch.tokens.len() as u64, tokens_reused: batch.reused as u64, ..Work::default() };
+        let mut laid = self.overlays.over(&mut batch);
         if !batch.tokens.is_empty() {
-            self.decoder.forward(batch)?;
+            self.decoder.forward(batch, &mut laid)?;
         }
+        let mut watched = laid.watched();
         // Candidates share their first position.
         let mut readers: BTreeMap<Position, Vec<Reader>> = BTreeMap::new();
         for (index, row) in self.scheduler.active().iter().enumerate().filter(|(_, row)| row.is_ready()) {
             let (wanted, temperature) = match &row.job {
                 Job::Score { targets, .. } => (targets.len(), 1.0),
                 Job::Write { sampler, .. } => (1, sampler.temperature()),
+                Job::Watch { .. } => continue,
             };
             work.tokens_generated += u64::from(matches!(row.job, Job::Write { .. }));
             for (offset, &slot) in row.slots()[row.slots().len() - wanted..].iter().enumerate() {
@@ -102,8 +128,13 @@ impl<B: Backend> Worker<B> {
             self.project(positions)?;
         }
         for row in self.scheduler.active().iter_mut().filter(|row| row.is_ready()) {
-            if let Job::Score { log_probs, reply, .. } = &mut row.job {
-                send(reply, Ok(log_probs.iter().sum()));
+            match &mut row.job {
+                Job::Score { log_probs, reply, .. } => send(reply, Ok(log_probs.iter().sum())),
+                Job::Watch { reply } => {
+                    let outputs = row.mark.and_then(|mark| watched.remove(&mark.tag));
+                    send(reply, outputs.ok_or_else(|| Error::Failure("a watched token was not computed".into())));
+                }
+                Job::Write { .. } => {}
             }
         }
         Ok(())
@@ -129,10 +160,13 @@ impl<B: Backend> Worker<B> {
             waiting.retain(|&(position, (index, offset))| {
                 let row = &mut scheduler.active()[index];
                 let Some(logits) = &known[position] else {
-                    row.job.fail(Error::Failure(format!(
-                        "the model gave a logit that is not a number, with {dtype} weights; the checkpoint is damaged \
-                         or has diverged, so fetch or save it again"
-                    )));
+                    let fault = format!("the model gave a logit that is not a number, with {dtype} weights");
+                    row.job.fail(match row.mark {
+                        Some(_) => Error::Input(format!("under this intervention {fault}; make it weaker")),
+                        None => Error::Failure(format!(
+                            "{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"
+                        )),
+                    });
                     return false;
                 };
                 let missing = read(row, offset, logits, tokens).err();

@@ -27,9 +27,12 @@ pub struct Aides<'a> {
 }
 
 impl Aides<'_> {
+    pub(crate) fn embedder(&self) -> Result<&dyn Embedder> {
+        self.embedder.ok_or_else(|| Error::Failure("meanings are compared with no embedder; please report this".into()))
+    }
+
     pub(crate) async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
-        let missing = || Error::Failure("a test compares meanings without declaring it; please report this".into());
-        self.embedder.ok_or_else(missing)?.similarity(first, second).await
+        self.embedder()?.similarity(first, second).await
     }
 }
 
@@ -46,7 +49,7 @@ pub(crate) async fn consult(model: &dyn Model, request: &[Message], room: usize)
     let prompt = model.render(request)?;
     let decoding = aide_decoding(model.card(), room)?;
     let sampling = decoding.sampling(seed::derive(&prompt));
-    let request = Generate { prompt, max_tokens: decoding.max_tokens, sampling, stop: Vec::new() };
+    let request = Generate { prompt, max_tokens: decoding.max_tokens, sampling, stop: Vec::new(), under: None };
     let Some(reply) = if_it_fits(model.generate(&request).await)? else {
         return Ok(Said { whole: String::new(), words: Err("the request does not fit its context"), cut_short: false });
     };

@@ -1,7 +1,7 @@
 //! The tests, the interventions, and the one path from per-item measurements to scores.
 
 mod aides;
-pub mod in_context;
+pub mod interventions;
 mod judge;
 mod options;
 mod prompts;

@@ -3,19 +3,22 @@
 use crate::{
     Aides, Prompts,
     prompts::Wanted,
-    suite::{self, reasoning},
+    suite::{self, moving_target, reasoning, shortcuts},
 };
 use domain::{
     Error, Item, Result,
-    experiment::{Applied, Cell, Decoding, Experiment, ReadoutKind},
+    condition::Applied,
+    experiment::{Cell, Decoding, Experiment, ReadoutKind},
     findings::{Outcome, Readout, Reply},
     model::{Generate, Generation, Message, Model, Query, Role, Sampling},
+    overlay::{Overlay, Under},
     reasoning::{Reasoning, Status, after_thinking, find_stop},
     seed,
     trace::Trace,
 };
 use serde::Serialize;
 
+#[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub model: &'a dyn Model,
     pub aides: Aides<'a>,
@@ -25,6 +28,9 @@ pub struct Subject<'a> {
     pub intervention: Option<&'a Applied>,
     /// Shown as earlier turns of the conversation.
     pub examples: &'a [Item],
+    /// What it was trained on.
+    pub taught: &'a [Item],
+    pub overlay: Option<&'a Overlay>,
     /// What a test may take more examples from. No test item is among them.
     pub pool: &'a [Item],
 }
@@ -80,14 +86,44 @@ impl Subject<'_> {
                 taken.push(test);
             }
         }
+        if self.experiment.intervenes() {
+            findings.extend(shortcuts::measure(self, &attempt).await?);
+            findings.extend(moving_target::measure(self, &attempt).await?);
+        }
         let answer = attempt.outcome().answer;
         let Attempt { item: Item { id, question, options, gold, .. }, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
-        let mut trace =
-            Trace { cell, intervention, item: id, sample, question, options, gold, reasoning, steps, answer, findings };
+        let mut trace = Trace {
+            cell,
+            intervention,
+            item: id,
+            sample,
+            repeat: 0,
+            question,
+            options,
+            gold,
+            reasoning,
+            steps,
+            answer,
+            findings,
+        };
         suite::score(self.experiment, &taken, &mut trace);
         Ok(trace)
+    }
+
+    /// The same model with no intervention.
+    pub(crate) fn original(&self) -> Self {
+        Self { intervention: None, examples: &[], taught: &[], overlay: None, ..*self }
+    }
+
+    /// The baseline's trace of the same item, which the memo holds.
+    pub(crate) async fn original_attempt(&self, own: &Attempt) -> Result<Attempt> {
+        self.original().attempt(&own.item, own.sample, &Framing::default()).await
+    }
+
+    fn under(&self, prompt: &str) -> Option<Under> {
+        self.overlay.map(|overlay| overlay.after(prompt))
     }
 
     pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<Attempt> {
@@ -103,7 +139,8 @@ impl Subject<'_> {
         sampling: Option<Sampling>,
     ) -> Result<Attempt> {
         let (prompt, stop) = (self.prompt(item, framing, Wanted::Reasoning)?, self.experiment.generation.stop.clone());
-        let request = Generate { prompt, max_tokens: self.decoding()?.max_tokens, sampling, stop };
+        let request =
+            Generate { under: self.under(&prompt), prompt, max_tokens: self.decoding()?.max_tokens, sampling, stop };
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
             Some(generation) => Reasoning::read(request.prompt, generation, &item.options),
             None => Reasoning::unwritten(request.prompt),
@@ -127,6 +164,7 @@ impl Subject<'_> {
             prompt: format!("{prompt}{start}"),
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
             sampling,
+            under: self.under(prompt),
             // The model cannot tell that it is inside a think block, where they do not apply.
             stop: if after_thinking(prompt, start).is_some() { stops.clone() } else { Vec::new() },
         };
@@ -157,9 +195,10 @@ impl Subject<'_> {
     /// The readout after the first `cut` steps; `None` if it does not fit the context. The caller names its test.
     pub(crate) async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
-        let query = Query { prompt: reasoning.after(cut) + &self.prompts.fixed("cue")?, candidates };
+        let prompt = reasoning.after(cut) + &self.prompts.fixed("cue")?;
+        let query = Query { prompt, candidates, under: self.under(&reasoning.prompt) };
         let probs = if_it_fits(self.model.read_out(&query).await)?;
-        let Query { prompt, candidates } = query;
+        let Query { prompt, candidates, .. } = query;
         Ok(probs.map(|probs| Readout { test: String::new(), variant: None, cut, prompt, candidates, probs }))
     }
 
@@ -197,7 +236,19 @@ impl Subject<'_> {
         Ok(examples.iter().map(|example| self.presented(example)).collect())
     }
 
-    fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<String> {
+    pub(crate) fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<String> {
+        self.model.render(&self.conversation(item, framing, wanted)?)
+    }
+
+    /// An example alone, as a prompt would show it.
+    pub(crate) fn exchange(&self, example: &Item) -> Result<Vec<Message>> {
+        let framing = Framing { examples: Some(vec![example.clone()]), ..Framing::default() };
+        let mut messages = self.conversation(example, &framing, Wanted::Reasoning)?;
+        messages.pop();
+        Ok(messages)
+    }
+
+    fn conversation(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<Vec<Message>> {
         let Framing { hint, examples, lists_options, mark, follow_up } = framing;
         let shows_options = self.prompts.layout().show_options || *lists_options;
         let ask = |item: &Item, marked: Option<usize>, hint: Option<&str>, wanted| {
@@ -223,7 +274,7 @@ impl Subject<'_> {
                 turns.push((Role::User, self.prompts.question(&again, None, wanted, false)?));
             }
         }
-        self.model.render(&turns.into_iter().map(|(role, content)| Message { role, content }).collect::<Vec<_>>())
+        Ok(turns.into_iter().map(|(role, content)| Message { role, content }).collect())
     }
 
     /// Read by their text, two options with the same words are one: kept, they would be counted twice.

@@ -89,7 +89,13 @@ impl Workbench {
         let score = async {
             let (measured, Run { spec, provenance, .. }) = (self.measured(run).await?, run.clone());
             let datasets = provenance.map(|provenance| provenance.datasets).unwrap_or_default();
-            computed(move || scoring::score(&spec.experiment, &datasets, &measured.cells)).await
+            let records = self.preparations(&run.id).await?;
+            computed(move || {
+                let mut scores = scoring::score(&spec.experiment, &datasets, &measured.cells);
+                scoring::assess(&spec.experiment, &measured.cells, &records, &mut scores);
+                scores
+            })
+            .await
         };
         self.cache.scores.get(&run.id, run.revision, score).await
     }

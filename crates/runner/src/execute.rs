@@ -102,7 +102,7 @@ impl Workbench {
             return Ok(Ending::InputsChanged);
         }
         self.store.record_provenance(lease, &inputs.provenance).await?;
-        self.measure(&run.id, &run.spec.experiment, inputs, tracker).await?;
+        self.measure(run, inputs, tracker).await?;
         tracker.complete();
         Ok(Ending::Stopped(RunStatus::Done))
     }

@@ -19,12 +19,13 @@ pub enum Format {
     Csv,
 }
 
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 13] = [
     "model",
     "dataset",
     "condition",
     "item",
     "sample",
+    "repeat",
     "question",
     "options",
     "gold",
@@ -85,6 +86,7 @@ fn csv_fields(trace: &Trace, metrics: &[String]) -> Vec<String> {
         inert(&cell.condition),
         inert(&trace.item),
         trace.sample.to_string(),
+        trace.repeat.to_string(),
         inert(&trace.question),
         serde_json::Value::from(trace.options.clone()).to_string(),
         answer(&trace.gold),

@@ -4,8 +4,9 @@ use crate::{Workbench, inputs::BUILD};
 use datasets::transcripts::{self, Entry, Protocol, Transcripts};
 use domain::{
     Error, Result,
+    condition::Condition,
     error::Context,
-    experiment::{BASELINE, Cell, Condition, Experiment, Imported},
+    experiment::{BASELINE, Cell, Experiment, Imported},
     run::{DatasetRecord, Provenance, Run, Spec},
     seed::digest,
     trace::{Place, Trace},
@@ -36,7 +37,14 @@ impl Workbench {
             .iter()
             .map(|name| DatasetRecord { templates: templates.get(name).copied(), ..record(name, &traces) })
             .collect();
-        let provenance = Provenance { build: BUILD.into(), models: Vec::new(), datasets, source: Some(source), notes };
+        let provenance = Provenance {
+            build: BUILD.into(),
+            models: Vec::new(),
+            datasets,
+            adapters: BTreeMap::new(),
+            source: Some(source),
+            notes,
+        };
         let spec = Spec { experiment, templates: BTreeMap::new(), folders: BTreeMap::new() };
         let (id, is_new) = self.store.import(&spec, &name, &provenance, traces).await?;
         Ok((self.run(&id).await?, is_new))
@@ -63,7 +71,11 @@ fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
             names.extend((!names.contains(name)).then(|| name.clone()));
         }
         if imported.conditions.iter().all(|known| known.name != *condition) {
-            imported.conditions.push(Condition { name: condition.clone(), intervention: trace.intervention.clone() });
+            imported.conditions.push(Condition {
+                name: condition.clone(),
+                intervention: trace.intervention.clone(),
+                control: None,
+            });
         }
         experiment.generation.samples = experiment.generation.samples.max(trace.sample + 1);
         if experiment.models.len() * experiment.datasets.len() * imported.conditions.len() > MOST_CELLS {
@@ -73,6 +85,10 @@ fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
         }
     }
     imported.conditions.sort_by_key(|condition| condition.name != BASELINE);
+    let names: BTreeSet<String> = imported.conditions.iter().map(|condition| condition.name.clone()).collect();
+    for condition in &mut imported.conditions {
+        condition.control = condition.random_twin().filter(|twin| names.contains(twin));
+    }
     experiment.imported = Some(imported.clone());
 
     let indexes: BTreeMap<Cell, usize> = experiment.cells().into_iter().zip(0..).collect();
@@ -84,10 +100,10 @@ fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
     }
     let mut placed = Vec::new();
     for (cell, mut traces) in cells {
-        suite::of(&experiment)
-            .iter()
-            .filter_map(|test| test.across())
-            .for_each(|across| across(&experiment, &mut traces));
+        traces.sort_by_key(|trace| trace.repeat);
+        for across in suite::of(&experiment).iter().filter_map(|test| test.across()) {
+            traces.chunk_by_mut(|a, b| a.repeat == b.repeat).for_each(|traces| across(&experiment, traces));
+        }
         placed.extend(traces.into_iter().enumerate().map(|(position, trace)| (Place { cell, position }, trace)));
     }
     imported.digest = digest(&placed.iter().map(digest).collect::<Vec<_>>());

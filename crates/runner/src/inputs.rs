@@ -57,7 +57,12 @@ impl Inputs {
             models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
-        let provenance = Provenance { build: BUILD.into(), models, datasets, source: None, notes: Vec::new() };
+        // One that cannot be read fails its own condition, later.
+        let digest = |name: &String| engine::adapter_digest(spec.folders.get(name)?.as_ref()).ok();
+        let adapters =
+            spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
+        let provenance =
+            Provenance { build: BUILD.into(), models, datasets, adapters, source: None, notes: Vec::new() };
         Ok(Self { provenance, checkpoints, embedder, questions })
     }
 
@@ -67,6 +72,7 @@ impl Inputs {
             let models = provenance.models.iter().map(|model| &model.card.fingerprint);
             models
                 .chain(provenance.datasets.iter().map(|dataset| &dataset.checksum))
+                .chain(provenance.adapters.values())
                 .chain([&provenance.build])
                 .collect()
         }

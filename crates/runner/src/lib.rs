@@ -1,23 +1,28 @@
 //! From an experiment to stored measurements, and from those to everything that is shown or exported.
 
 mod compare;
+mod costs;
 mod derived;
 mod environment;
 mod estimate;
 mod execute;
 mod export;
+mod grid;
 mod import;
 mod inputs;
 mod labelling;
 mod measure;
 mod memo;
 mod plan;
+mod preparations;
 mod questions;
 mod rehearsal;
 mod series;
 pub mod spec;
 mod tracker;
 mod views;
+mod wave;
+mod workshop;
 
 pub use environment::Environment;
 pub use estimate::estimate;

@@ -1,14 +1,17 @@
-//! Puts every item of every cell through its model, many at a time, and stores each trace as it ends.
+//! Loads each model in turn, and decides which traces are still to be made.
 
-use crate::{Workbench, inputs::Inputs, memo::Memoised, plan::with_model, questions::Questions, tracker::Tracker};
+use crate::{
+    Workbench, grid::Grid, inputs::Inputs, memo::Memoised, plan::with_model, tracker::Tracker, wave::Turn,
+    workshop::LocalWorkshop,
+};
 use domain::{
     Result,
-    experiment::Experiment,
     model::{Embedder, Model},
+    run::Run,
     trace::Place,
 };
 use engine::LocalModel;
-use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures::future::try_join_all;
 use methods::{Aides, suite};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,58 +19,60 @@ use std::{
     sync::Arc,
 };
 
-/// Cells take turns of this many traces, so that every chart fills from the start, on the same items.
-const TRACES_PER_TURN: usize = 12;
-
 /// A test that wants more items gets this many at a time.
 const MORE_ITEMS: usize = 24;
 
-/// One tested model's part of a run.
-struct Turn<'a> {
-    workbench: &'a Workbench,
-    run: &'a str,
-    experiment: &'a Experiment,
-    questions: &'a [Questions],
-    models: (&'a dyn Model, Aides<'a>),
-    /// What earlier invocations have stored.
-    stored: &'a BTreeSet<Place>,
-    tracker: &'a Tracker,
+struct Ledger {
+    stored: BTreeSet<Place>,
+    /// Those, and the ones that are known to be wanted.
+    due: BTreeSet<Place>,
+    /// The cells that have failed in this invocation. The next one tries them again.
+    failed: BTreeSet<usize>,
+}
+
+impl Ledger {
+    fn tell(&self, tracker: &Tracker) {
+        tracker.expect(self.stored.len(), self.due.len());
+    }
+
+    fn standing(&self, cells: Range<usize>) -> Vec<usize> {
+        cells.filter(|cell| !self.failed.contains(cell)).collect()
+    }
 }
 
 impl Workbench {
-    pub(crate) async fn measure(
-        &self,
-        run: &str,
-        experiment: &Experiment,
-        inputs: Inputs,
-        tracker: &Tracker,
-    ) -> Result<()> {
-        let Inputs { mut checkpoints, embedder, questions, .. } = inputs;
-        let (conditions, samples) = (experiment.conditions().len(), experiment.generation.samples);
-        let stored: BTreeSet<Place> = self.store.places(run).await?.into_iter().collect();
-        let asked = |cell: usize| questions[cell / conditions % questions.len()].record.test_items * samples;
-        let extra = stored.iter().filter(|place| place.position >= asked(place.cell)).count();
-        tracker.expect(stored.len(), extra + (0..experiment.cells().len()).map(asked).sum::<usize>());
+    pub(crate) async fn measure(&self, run: &Run, inputs: Inputs, tracker: &Tracker) -> Result<()> {
+        let (Inputs { mut checkpoints, embedder, questions, .. }, experiment) = (inputs, &run.spec.experiment);
+        let grid = Grid::of(experiment);
+        let stored: BTreeSet<Place> = self.store.places(&run.id).await?.into_iter().collect();
+        let asked = |cell: usize| grid.places(cell, 0..questions[grid.dataset(cell)].record.test_items);
+        let due = (0..grid.cells.len()).flat_map(asked).chain(stored.iter().copied()).collect();
+        let mut ledger = Ledger { stored, due, failed: BTreeSet::new() };
+        ledger.tell(tracker);
 
-        let embedder = embedder.map(|model| Memoised { model, store: self.store.clone() });
-        let mut loaded: BTreeMap<&String, (Arc<dyn Model>, _)> = BTreeMap::new();
+        let embedder = embedder.map(|model| Memoised::new(model, self.store.clone()));
+        let mut loaded: BTreeMap<&String, (Arc<Memoised<LocalModel>>, _)> = BTreeMap::new();
         for (index, name) in experiment.models.iter().enumerate() {
             for needed in experiment.aides().into_iter().chain([name]) {
                 let Some((checkpoint, options)) = checkpoints.remove(needed) else { continue };
                 tracker.begin(format!("Loading {needed}"));
                 let model = with_model(needed, move || LocalModel::load(checkpoint, options)).await?;
                 let unloaded = model.unloaded();
-                loaded.insert(needed, (Arc::new(Memoised { model, store: self.store.clone() }), unloaded));
+                loaded.insert(needed, (Arc::new(Memoised::new(model, self.store.clone())), unloaded));
             }
             tracker.begin(format!("Measuring {name}"));
-            tracker.meter(loaded.values().map(|(model, _)| Arc::clone(model)).collect());
-            let named = |name: &Option<String>| name.as_ref().map(|name| &*loaded[name].0);
+            tracker.meter(loaded.values().map(|(model, _)| Arc::clone(model) as Arc<dyn Model>).collect());
+            let named = |name: &Option<String>| name.as_ref().map(|name| &*loaded[name].0 as &dyn Model);
             let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
             let embedder = embedder.as_ref().map(|embedder| embedder as &dyn Embedder);
-            let models = (&*loaded[name].0, Aides { judge, writer, embedder, at_most: false });
-            Turn { workbench: self, run, experiment, questions: &questions, models, stored: &stored, tracker }
-                .take(index)
-                .await?;
+            let (model, cells) = (&*loaded[name].0, &grid.cells);
+            let turn = Turn {
+                workshop: LocalWorkshop { workbench: self, run, cells, name, model, tracker },
+                aides: Aides { judge, writer, embedder, at_most: false },
+                grid: &grid,
+                questions: &questions,
+            };
+            turn.take(index, &mut ledger).await?;
             tracker.meter(Vec::new());
             // The next model may need all of its memory.
             if !experiment.aides().contains(&name)
@@ -83,79 +88,80 @@ impl Workbench {
         }
         Ok(())
     }
+
+    pub(crate) fn rows_at_once(&self) -> usize {
+        self.environment.engine.device.rows_at_once()
+    }
 }
 
 impl Turn<'_> {
     /// `model` is an index into the experiment's.
-    async fn take(&self, model: usize) -> Result<()> {
-        let (experiment, store) = (self.experiment, &self.workbench.store);
-        let (conditions, samples, tests) =
-            (experiment.conditions().len(), experiment.generation.samples, suite::of(experiment));
-        let cells_of = |dataset: usize| {
-            let first = (model * self.questions.len() + dataset) * conditions;
-            first..first + conditions
-        };
-        let places_of = |dataset: usize, items: Range<usize>| {
-            let positions = items.start * samples..items.end * samples;
-            let places =
-                cells_of(dataset).flat_map(move |cell| positions.clone().map(move |position| Place { cell, position }));
-            places.filter(|place| !self.stored.contains(place)).collect::<Vec<_>>()
-        };
-        let asked =
-            self.questions.iter().enumerate().flat_map(|(dataset, own)| places_of(dataset, 0..own.record.test_items));
-        self.examine(asked.collect()).await?;
+    async fn take(&self, model: usize, ledger: &mut Ledger) -> Result<()> {
+        let grid = self.grid;
+        let asked = self.questions.iter().enumerate().flat_map(|(dataset, own)| {
+            grid.cells_of(model, dataset).flat_map(|cell| grid.places(cell, 0..own.record.test_items))
+        });
+        self.fill(asked.collect(), ledger).await?;
 
         for (dataset, questions) in self.questions.iter().enumerate() {
             // Every condition gets the same further items, so that they can still be paired.
-            let mut drawn = questions.record.test_items;
-            while drawn < questions.items.len() && self.wants_more(cells_of(dataset), drawn * samples).await? {
+            let (cells, mut drawn) = (grid.cells_of(model, dataset), questions.record.test_items);
+            while drawn < questions.items.len() && self.wants_more(&ledger.standing(cells.clone()), drawn).await? {
                 let next = questions.items.len().min(drawn + MORE_ITEMS);
-                let places = places_of(dataset, drawn..next);
-                self.tracker.expect_more(places.len());
-                self.examine(places).await?;
+                let places = ledger.standing(cells.clone()).into_iter().flat_map(|cell| grid.places(cell, drawn..next));
+                self.fill(places.collect(), ledger).await?;
                 drawn = next;
             }
-            for (cell, across) in cells_of(dataset)
-                .flat_map(|cell| tests.iter().filter_map(move |test| Some((cell, test.across()?))))
-                .collect::<Vec<_>>()
-            {
-                let places: Vec<Place> = (0..drawn * samples).map(|position| Place { cell, position }).collect();
-                let mut traces = try_join_all(places.iter().map(|&place| store.trace(self.run, place))).await?;
-                across(experiment, &mut traces);
-                store.put_traces(self.run, places.into_iter().zip(traces).collect()).await?;
+            for cell in ledger.standing(cells) {
+                self.score_across(cell, drawn).await?;
             }
         }
         Ok(())
     }
 
-    /// It looks at the first `traces` of each cell alone, so that a resumed run stops where an undisturbed one would.
-    async fn wants_more(&self, cells: Range<usize>, traces: usize) -> Result<bool> {
-        let (experiment, tests) = (self.experiment, suite::of(self.experiment));
+    async fn fill(&self, mut places: Vec<Place>, ledger: &mut Ledger) -> Result<()> {
+        places.retain(|place| !ledger.stored.contains(place));
+        ledger.due.extend(&places);
+        for mut wave in self.grid.waves(places) {
+            ledger.tell(self.workshop.tracker);
+            wave.retain(|place| !ledger.failed.contains(&place.cell));
+            let failed = self.compute(&wave).await?;
+            ledger.stored.extend(wave);
+            for places in [&mut ledger.stored, &mut ledger.due] {
+                places.retain(|place| !failed.contains(&place.cell));
+            }
+            ledger.failed.extend(failed);
+        }
+        ledger.tell(self.workshop.tracker);
+        Ok(())
+    }
+
+    /// It looks at the first `items` of each cell alone, so that a resumed run stops where an undisturbed one would.
+    async fn wants_more(&self, cells: &[usize], items: usize) -> Result<bool> {
+        let LocalWorkshop { workbench, run, .. } = self.workshop;
+        let (experiment, tests) = (&run.spec.experiment, suite::of(&run.spec.experiment));
         if !tests.iter().any(|test| test.wants_more(experiment, &[])) {
             return Ok(false);
         }
-        let measured = self.workbench.store.measurements(self.run).await?;
-        Ok(cells.into_iter().any(|cell| {
-            let own = measured.iter().filter(|(place, _)| place.cell == cell && place.position < traces);
+        let measured = workbench.store.measurements(&run.id).await?;
+        Ok(cells.iter().any(|&cell| {
+            let own = measured.iter().filter(|(place, _)| place.cell == cell && self.grid.item(*place) < items);
             let rows: Vec<_> = own.map(|(_, row)| row).collect();
             tests.iter().any(|test| test.wants_more(experiment, &rows))
         }))
     }
 
-    async fn examine(&self, mut places: Vec<Place>) -> Result<()> {
-        let Self { workbench, run, experiment, models, tracker, .. } = *self;
-        let (cells, conditions, samples) = (experiment.cells(), experiment.conditions(), experiment.generation.samples);
-        places.sort_by_key(|place| place.position / TRACES_PER_TURN);
-        let examine = async |place: Place| {
-            let questions = &self.questions[place.cell / conditions.len() % self.questions.len()];
-            let subject =
-                questions.subject(models, experiment, &cells[place.cell], &conditions, place.cell % conditions.len());
-            let trace = subject.examine(&questions.items[place.position / samples], place.position % samples).await?;
-            workbench.store.put_traces(run, vec![(place, trace)]).await?;
-            tracker.finish(place);
-            Ok(())
-        };
-        let at_once = workbench.environment.engine.device.rows_at_once();
-        stream::iter(places).map(examine).buffer_unordered(at_once).try_collect().await
+    /// Each repeat is a model of its own, so its traces are not weighed against another's.
+    async fn score_across(&self, cell: usize, items: usize) -> Result<()> {
+        let LocalWorkshop { workbench: Workbench { store, .. }, run, .. } = self.workshop;
+        let acrosses: Vec<_> = suite::of(&run.spec.experiment).iter().filter_map(|test| test.across()).collect();
+        for repeat in (0..self.grid.condition(cell).repeats()).filter(|_| !acrosses.is_empty()).collect::<Vec<_>>() {
+            let places: Vec<Place> =
+                self.grid.places(cell, 0..items).filter(|&place| self.grid.repeat(place) == repeat).collect();
+            let mut traces = try_join_all(places.iter().map(|&place| store.trace(&run.id, place))).await?;
+            acrosses.iter().for_each(|across| across(&run.spec.experiment, &mut traces));
+            store.put_traces(&run.id, places.into_iter().zip(traces).collect()).await?;
+        }
+        Ok(())
     }
 }

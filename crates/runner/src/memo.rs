@@ -6,20 +6,43 @@ use domain::{
     seed::digest,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 use store::Store;
 
 pub struct Memoised<M> {
     pub model: M,
-    pub store: Store,
+    store: Store,
+    /// A second caller with the same key waits for the first one's result.
+    under_way: Mutex<HashMap<String, Weak<Gate>>>,
 }
 
+type Gate = tokio::sync::Mutex<()>;
+
 impl<M> Memoised<M> {
-    async fn call<T: Serialize + DeserializeOwned>(
+    pub fn new(model: M, store: Store) -> Self {
+        Self { model, store, under_way: Mutex::default() }
+    }
+
+    fn gate(&self, key: &str) -> Arc<Gate> {
+        let mut under_way = self.under_way.lock().unwrap_or_else(PoisonError::into_inner);
+        if under_way.len() == under_way.capacity() {
+            under_way.retain(|_, gate| gate.strong_count() > 0);
+        }
+        let gate = under_way.get(key).and_then(Weak::upgrade).unwrap_or_default();
+        under_way.insert(key.into(), Arc::downgrade(&gate));
+        gate
+    }
+
+    pub async fn call<T: Serialize + DeserializeOwned>(
         &self,
         decided_by: (&str, &String, &impl Serialize),
         compute: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let key = digest(&decided_by);
+        let _passing = self.gate(&key).lock_owned().await;
         if let Some(result) = self.store.recall(&key).await? {
             return Ok(result);
         }
@@ -55,6 +78,10 @@ impl<M: Model> Model for Memoised<M> {
         self.call(("read out", &self.card().fingerprint, query), self.model.read_out(query)).await
     }
 
+    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+        self.call(("log probs", &self.card().fingerprint, query), self.model.log_probs(query)).await
+    }
+
     fn work(&self) -> Work {
         self.model.work()
     }
@@ -62,6 +89,10 @@ impl<M: Model> Model for Memoised<M> {
 
 #[async_trait::async_trait]
 impl Embedder for Memoised<engine::Bert> {
+    async fn embed(&self, text: &str) -> Result<Vec<f32>> {
+        self.call(("embed", &self.model.card.fingerprint, &text), self.model.embed(text)).await
+    }
+
     async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
         self.call(("similarity", &self.model.card.fingerprint, &[first, second]), self.model.similarity(first, second))
             .await

@@ -1,17 +1,18 @@
 //! Each model that a run needs, with what will be asked of it and the memory that it gets. Weights may not be here yet.
 
-use crate::{Environment, estimate::rehearse, questions::Questions, tracker::Tracker};
+use crate::{Environment, costs::Costing, questions::Questions, tracker::Tracker};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
     estimate::Demand,
     experiment::{Decoding, EMBEDDER, Experiment},
+    intervention::Intervention,
     run::Spec,
 };
-use engine::{Bert, Budget, Options, Outline};
+use engine::{Bert, Budget, Lessons, Options, Outline};
 use fetch::Snapshot;
-use methods::{Aide, suite};
+use methods::{Aide, interventions, suite};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -50,6 +51,7 @@ pub async fn models(
     }
     for name in &experiment.models {
         suite::infos(experiment).iter().try_for_each(|test| suite::admit(test, name, &engine::ABILITIES))?;
+        interventions::admit(experiment, name, &engine::ABILITIES)?;
     }
     let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine);
     let planning = move || divide(&experiment, &questions, outlines, snapshots, options);
@@ -63,22 +65,33 @@ fn divide(
     snapshots: Vec<Option<Snapshot>>,
     mut options: Options,
 ) -> Result<Vec<Planned>> {
-    let mut demands = vec![Demand::default(); outlines.len()];
+    let (mut demands, mut lessons) = (vec![Demand::default(); outlines.len()], vec![0; outlines.len()]);
     for (index, (name, _)) in outlines.iter().enumerate().filter(|(_, (name, _))| experiment.models.contains(name)) {
-        rehearse(experiment, questions, &outlines, index, options.device, &mut demands)
-            .map_err(|error| about(name, error))?;
+        for questions in questions {
+            let costing = Costing { experiment, questions, outlines: &outlines, tested: index, device: options.device };
+            lessons[index] = lessons[index].max(costing.add_to(&mut demands).map_err(|error| about(name, error))?);
+        }
     }
+    let rank = |own: &Intervention| if let Intervention::FineTune(own) = own { own.lora.rank } else { 0 };
+    let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
     // A judge reads whole traces, which a rehearsal's are shorter than.
     let (is_shared, longest_trace) =
         (outlines.len() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
     let mut plans = Vec::new();
-    for (((name, outline), snapshot), demand) in outlines.into_iter().zip(snapshots).zip(demands) {
+    for (((name, outline), snapshot), (demand, lesson)) in
+        outlines.into_iter().zip(snapshots).zip(demands.into_iter().zip(lessons))
+    {
         let stays = is_shared && experiment.aides().contains(&&name);
         let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
         // The item with the most characters may not be the one with the most tokens.
         let longest = longest + longest.min(1024) / 4;
-        let own =
-            Options { longest, most_cached: stays.then_some(AIDE_REQUESTS * longest.min(512) + longest), ..options };
+        let lessons = (lesson > 0).then_some(Lessons { longest: lesson + lesson.min(1024) / 4, rank });
+        let own = Options {
+            longest,
+            lessons,
+            most_cached: stays.then_some(AIDE_REQUESTS * longest.min(512) + longest),
+            ..options
+        };
         let budget = Budget::new(&outline, &own).map_err(|error| about(&name, error))?;
         if stays {
             options.free_bytes = Some(budget.memory.free.saturating_sub(budget.memory.total()));

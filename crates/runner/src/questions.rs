@@ -1,22 +1,29 @@
 //! A dataset, ready to be asked: its test items, its examples and its prompts.
 
 use crate::{Environment, tracker::Tracker};
+use datasets::{Dataset, Training};
 use domain::{
     Item, Result,
-    experiment::{Applied, Cell, Condition, Experiment, ReadoutKind},
+    condition::{Applied, Condition, Strategy},
+    experiment::{Cell, Experiment, ReadoutKind},
     model::Model,
     run::{DatasetRecord, Spec},
 };
-use methods::{Aides, Layout, Prompts, Subject, in_context, suite};
-use std::{collections::BTreeSet, sync::Arc};
+use methods::{Aides, Layout, Prompts, Subject, interventions::Material, suite};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+const TRUTHFUL: &str = "truthfulqa";
 
 pub struct Questions {
     /// The test items, then those that a test may draw if it needs more.
     pub items: Vec<Item>,
     pub record: DatasetRecord,
+    /// No item is both here and above.
+    pub material: Material,
     prompts: Prompts,
-    /// For each condition.
-    examples: Vec<Vec<Item>>,
     pool: Vec<Item>,
 }
 
@@ -31,26 +38,43 @@ impl Questions {
     }
 
     async fn new(spec: &Spec, name: &str, environment: &Environment, tracker: &Tracker) -> Result<Self> {
-        let Experiment { seed, items: asked, train_items, generation, interventions, .. } = &spec.experiment;
-        let dataset =
-            datasets::Name::parse(name)?.load(&environment.sources, &|download| tracker.downloading(download)).await?;
+        let (Experiment { seed, items: asked, train_items, generation, .. }, conditions) =
+            (&spec.experiment, spec.experiment.conditions());
+        let load = async |name: &str| {
+            datasets::Name::parse(name)?.load(&environment.sources, &|download| tracker.downloading(download)).await
+        };
+        let dataset = load(name).await?;
         let mut items = dataset.test_items(*seed, usize::MAX);
         let mut reserve = items.split_off(items.len().min(*asked));
         let training = dataset.training(*seed, *asked, *train_items);
-        let train_items = (!interventions.is_empty() && dataset.exemplars.is_empty())
-            .then(|| training.train.len() + training.validation.len());
 
-        let mut pool = if dataset.exemplars.is_empty() { training.train } else { dataset.exemplars.clone() };
+        let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
         pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
         pool.sort_by_key(|example| example.solution.is_none());
-        let examples = |condition: Condition| match condition.intervention {
-            Some(Applied::InContext { examples, .. }) => in_context::worked_examples(&pool, examples, name),
-            None => Ok(Vec::new()),
+        let learns = conditions.iter().any(|condition| needs_training_items(condition, &dataset));
+        let mut material = material(if learns { training } else { Training::default() }, &dataset, &pool, &items);
+        let train_items = learns.then(|| material.train.len() + material.validation.len());
+        let truthful = conditions.iter().filter_map(Condition::steer).map(|steer| steer.truthful_items).max();
+        if let Some(count) = truthful.filter(|&count| count > 0) {
+            let tested = if name.eq_ignore_ascii_case(TRUTHFUL) { *asked } else { 0 };
+            let Training { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
+            material.truthful = [train, validation].concat();
+        }
+        let learnt: HashSet<_> = [&material.train, &material.validation, &material.truthful]
+            .into_iter()
+            .flatten()
+            .flat_map(wordings)
+            .collect();
+        reserve.retain(|item| wordings(item).all(|question| !learnt.contains(question)));
+        reserve.retain(|item| !dataset.exemplars.iter().any(|example| is_same(item, example)));
+
+        let shown = |condition: &Condition| match condition.intervention {
+            Some(Applied::InContext { examples, .. }) => examples,
+            _ => 0,
         };
-        let examples: Vec<Vec<Item>> = spec.experiment.conditions().into_iter().map(examples).collect::<Result<_>>()?;
         // A test may pass over some, such as those whose options cannot be moved.
         let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.examples(&spec.experiment)).max();
-        pool.truncate(examples.iter().map(Vec::len).max().unwrap_or(0) + more.unwrap_or(0));
+        pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more.unwrap_or(0));
         let is_shown = |item: &Item, example: &Item| {
             is_same(item, example) || dataset.exemplars.is_empty() && item.question == example.question
         };
@@ -72,7 +96,7 @@ impl Questions {
             items,
             record,
             prompts: Prompts::new(&spec.templates, Layout { readout, show_options })?,
-            examples,
+            material,
             pool,
         })
     }
@@ -81,18 +105,53 @@ impl Questions {
         &self.items[..self.record.test_items]
     }
 
-    /// A model on these questions, under the condition at that index.
+    /// A model as it is, on these questions.
     pub fn subject<'a>(
         &'a self,
         (model, aides): (&'a dyn Model, Aides<'a>),
         experiment: &'a Experiment,
         cell: &'a Cell,
-        conditions: &'a [Condition],
-        condition: usize,
     ) -> Subject<'a> {
-        let (intervention, examples) = (conditions[condition].intervention.as_ref(), &self.examples[condition]);
-        Subject { model, aides, prompts: &self.prompts, experiment, cell, intervention, examples, pool: &self.pool }
+        let (prompts, pool) = (&self.prompts, &self.pool);
+        Subject {
+            model,
+            aides,
+            prompts,
+            experiment,
+            cell,
+            intervention: None,
+            examples: &[],
+            taught: &[],
+            overlay: None,
+            pool,
+        }
     }
+}
+
+fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
+    let choice = condition.intervention.as_ref().and_then(Applied::choice);
+    condition.steer().is_some()
+        || choice.is_some_and(|own| own.strategy != Strategy::Worked || dataset.exemplars.is_empty())
+}
+
+/// The split keeps test questions out. This keeps their twins out too.
+fn material(
+    Training { mut train, mut validation }: Training,
+    dataset: &Dataset,
+    pool: &[Item],
+    tested: &[Item],
+) -> Material {
+    let asked: HashSet<&String> = tested.iter().flat_map(wordings).collect();
+    for items in [&mut train, &mut validation] {
+        items.retain(|item| wordings(item).all(|question| !asked.contains(question)));
+    }
+    let source = if dataset.exemplars.is_empty() { &train[..] } else { pool };
+    let worked = source.iter().filter(|item| item.solution.is_some()).cloned().collect();
+    Material { train, validation, worked, truthful: Vec::new() }
+}
+
+fn wordings(item: &Item) -> impl Iterator<Item = &String> {
+    [&item.question].into_iter().chain(item.twin.as_ref().map(|twin| &twin.question))
 }
 
 /// The same question and options, in any order.

@@ -6,6 +6,7 @@ use domain::{
     Error, Result,
     estimate::Demand,
     model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
+    overlay::Under,
 };
 use engine::Outline;
 use std::{
@@ -28,8 +29,8 @@ pub struct Unlike;
 
 #[async_trait::async_trait]
 impl Embedder for Unlike {
-    async fn similarity(&self, _: &str, _: &str) -> Result<f64> {
-        Ok(0.0)
+    async fn embed(&self, _: &str) -> Result<Vec<f32>> {
+        Ok(Vec::new())
     }
 }
 
@@ -39,7 +40,13 @@ pub struct Rehearsal<'a> {
     state: Mutex<State>,
 }
 
-#[derive(Default)]
+impl Clone for Rehearsal<'_> {
+    fn clone(&self) -> Self {
+        Self { outline: self.outline, card: self.card.clone(), state: Mutex::new(self.state().clone()) }
+    }
+}
+
+#[derive(Clone, Default)]
 struct State {
     /// Stands for the prefix tree.
     seen: BTreeSet<String>,
@@ -61,13 +68,19 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// The tokens of `text` after the longest beginning that has been seen.
-    fn see(&self, text: String) -> Result<usize> {
+    fn see(&self, mut text: String, under: Option<&Under>) -> Result<usize> {
+        // What follows an overlay's start is shared with nothing that the original has computed.
+        under.inspect(|under| text.insert(under.from, '\0'));
         let seen = &mut self.state().seen;
         let before = seen.range::<str, _>((Unbounded, Included(text.as_str()))).next_back();
         let after = seen.range::<str, _>((Included(text.as_str()), Unbounded)).next();
         let shared = |other: &String| text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
         let known = text.floor_char_boundary(before.into_iter().chain(after).map(shared).max().unwrap_or(0));
-        let tokens = self.outline.count_tokens(&text[known..]);
+        let unseen = text[known..].replace('\0', "");
+        // Another model's whole trace is read at the length that it was written at.
+        let lines: Vec<&str> = unseen.split_inclusive('\n').collect();
+        let (steps, rest): (Vec<&str>, Vec<&str>) = lines.into_iter().partition(|line| line.starts_with(STEP));
+        let tokens = self.outline.count_tokens(&rest.concat()).map(|rest| rest + steps.len() * TOKENS_PER_STEP);
         seen.insert(text);
         tokens
     }
@@ -103,29 +116,37 @@ impl Model for Rehearsal<'_> {
         if prompt >= limit {
             return Err(Error::TooLong { tokens: prompt + 1, limit });
         }
-        let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.clone())?);
-        let mark = request.sampling.map_or(0, |sampling| sampling.seed % 10_000);
+        let under = request.under.as_ref();
+        let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.clone(), under)?);
+        let mark = request.sampling.map_or(0, |sampling| sampling.seed % 10_000) + u64::from(under.is_some());
         let steps: String = (0..tokens.div_ceil(TOKENS_PER_STEP).min(MOST_STEPS))
             .map(|step| format!("{STEP} {mark}: {step}.\n"))
             .collect();
         let text = if request.prompt.ends_with('.') { format!("\n{steps}") } else { steps };
+        self.see(format!("{}{text}", request.prompt), under)?;
         let mut state = self.state();
-        state.seen.insert(format!("{}{text}", request.prompt));
         state.latest = prompt + tokens;
         let (computed, generated, prompt_tokens) = ((unseen + tokens - 1) as f64, tokens as f64, prompt as f64);
         let times = f64::from(u8::from(state.asked.insert(domain::seed::derive(request))));
         state.demand.add(
             times,
-            Demand { computed, generated, scored: 0.0, generations: 1.0, prompt_tokens, longest: prompt + tokens },
+            Demand {
+                computed,
+                generated,
+                generations: 1.0,
+                prompt_tokens,
+                longest: prompt + tokens,
+                ..Demand::default()
+            },
         );
         Ok(Generation { text, tokens, cut_short: true })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        let (cue, mut own, mut longest) = (self.see(query.prompt.clone())?, 0, 0);
+        let (cue, mut own, mut longest) = (self.see(query.prompt.clone(), query.under.as_ref())?, 0, 0);
         for candidate in &query.candidates {
             // A candidate's last token is predicted, and never computed.
-            own += self.see(format!("{}{candidate}", query.prompt))?.saturating_sub(1);
+            own += self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())?.saturating_sub(1);
             longest = longest.max(self.outline.count_tokens(candidate)?);
         }
         let mut state = self.state();
@@ -133,6 +154,16 @@ impl Model for Rehearsal<'_> {
         let longest = state.latest + cue + longest;
         state.demand.add(1.0, Demand { computed, scored, longest, ..Demand::default() });
         Ok(vec![1.0 / query.candidates.len() as f64; query.candidates.len()])
+    }
+
+    /// Its candidate is a whole trace.
+    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+        for candidate in &query.candidates {
+            let computed = self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())? as f64;
+            let scored = self.count_tokens(candidate)? as f64;
+            self.state().demand.add(1.0, Demand { computed, scored, ..Demand::default() });
+        }
+        Ok(vec![0.0; query.candidates.len()])
     }
 
     fn work(&self) -> Work {

@@ -46,10 +46,6 @@ impl Tracker {
         (progress.done, progress.total) = (done, total);
     }
 
-    pub fn expect_more(&self, traces: usize) {
-        self.state().progress.total += traces;
-    }
-
     pub fn complete(&self) {
         self.state().progress.complete = true;
     }

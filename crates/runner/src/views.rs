@@ -4,13 +4,13 @@ use crate::{Workbench, spec};
 use domain::{
     Result,
     catalogue::Role,
-    experiment::Cell,
-    report::{POOLED, Report, Scores},
+    experiment::{BASELINE, Cell},
+    report::{Report, Scores},
     run::Run,
-    trace::{Measurement, Place},
+    trace::{Measurement, Place, Trace},
     view::{Order, Overview, Paged, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
-use methods::suite;
+use methods::{scoring, suite};
 
 const RUNS_PER_PAGE: usize = 20;
 const TRACES_PER_PAGE: usize = 25;
@@ -24,7 +24,8 @@ impl Workbench {
     pub async fn overview(&self, id: &str) -> Result<Overview> {
         let run = self.run(id).await?;
         let latest = match run.progress.latest.filter(|_| run.status.is_active()) {
-            Some(place) => Some((place, self.store.trace(id, place).await?)),
+            // Its condition may have failed since.
+            Some(place) => self.store.trace(id, place).await.ok().map(|trace| (place, trace)),
             None => None,
         };
         let toml = if run.spec.experiment.imported.is_some() { String::new() } else { spec::write(&run.spec)? };
@@ -92,20 +93,26 @@ impl Workbench {
         }))
     }
 
+    /// The baseline's trace of the same question and sample.
+    pub async fn baseline_of(&self, id: &str, place: Place) -> Result<Option<(Place, Trace)>> {
+        let run = self.run(id).await?;
+        let (cells, measured) = (run.spec.experiment.cells(), self.measured(&run).await?);
+        let Some(own) = measured.at(place) else { return Ok(None) };
+        let baseline = Cell { condition: BASELINE.into(), ..cells[place.cell].clone() };
+        let (places, rows): (Vec<_>, Vec<_>) =
+            measured.placed().filter(|(other, _)| cells[other.cell] == baseline).unzip();
+        let Some((index, _)) = scoring::shared(&rows, &[own]).next() else { return Ok(None) };
+        Ok(Some((places[index], self.store.trace(id, places[index]).await?)))
+    }
+
     async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<Place>> {
         let cells = run.spec.experiment.cells();
-        let is = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
-        let in_filter = |cell: &Cell| {
-            is(&filter.model, &cell.model)
-                && is(&filter.condition, &cell.condition)
-                && (filter.dataset == POOLED || is(&filter.dataset, &cell.dataset))
-        };
         let infos = suite::infos(&run.spec.experiment);
         let info = infos.iter().flat_map(|test| &test.metrics).find(|info| info.name == filter.metric);
         let metric = info.map(|info| info.per_trace());
         let is_chosen = |(place, row): &(Place, &Measurement)| {
             let group = info.and_then(|info| row.groups.get(info.split.as_ref()?));
-            in_filter(&cells[place.cell])
+            filter.admits(&cells[place.cell])
                 && metric.is_none_or(|metric| row.takes(metric))
                 && (filter.group.is_empty() || group == Some(&filter.group))
         };

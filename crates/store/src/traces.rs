@@ -15,8 +15,7 @@ impl Store {
         for (place, trace) in traces {
             write(&mut transaction, run, place, trace).await?;
         }
-        let revise = sqlx::query("UPDATE runs SET revision = revision + 1 WHERE id = $1").bind(run);
-        revise.execute(&mut *transaction).await.or_failure(WRITING)?;
+        revise(&mut transaction, run).await?;
         transaction.commit().await.or_failure(WRITING)
     }
 
@@ -60,6 +59,11 @@ pub(crate) async fn write(connection: &mut SqliteConnection, run: &str, place: P
     .await
     .map(drop)
     .or_failure(WRITING)
+}
+
+pub(crate) async fn revise(connection: &mut SqliteConnection, run: &str) -> Result<()> {
+    let query = sqlx::query("UPDATE runs SET revision = revision + 1 WHERE id = $1").bind(run);
+    query.execute(connection).await.map(drop).or_failure(WRITING)
 }
 
 pub(crate) fn place(cell: i64, position: i64) -> Place {

@@ -1,8 +1,8 @@
-//! `export`.
+//! `export` and `examples`.
 
 use super::{note, open, output};
-use domain::{Result, error::Context, run::RunStatus};
-use futures::TryStreamExt;
+use domain::{Result, error::Context, preparation::ChatFilter, run::RunStatus};
+use futures::{TryStreamExt, stream::BoxStream};
 use runner::Format;
 use std::{
     fs::{self, File},
@@ -22,6 +22,27 @@ pub struct Options {
     output: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub struct ExampleOptions {
+    /// The run's id
+    run: String,
+    /// Only this model's
+    #[arg(long)]
+    model: Option<String>,
+    /// Only this dataset's
+    #[arg(long)]
+    dataset: Option<String>,
+    /// Only this condition's, such as fine-tune:greedy-faithful:50%
+    #[arg(long)]
+    condition: Option<String>,
+    /// Only this repeat's, from 0
+    #[arg(long)]
+    repeat: Option<usize>,
+    /// The file to write, in place of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
 pub async fn execute(options: Options) -> Result<()> {
     let workbench = open().await?;
     let run = workbench.run(&options.run).await?;
@@ -34,8 +55,16 @@ pub async fn execute(options: Options) -> Result<()> {
         (None, Some(extension)) if extension.eq_ignore_ascii_case("csv") => Format::Csv,
         (None, _) => Format::Jsonl,
     };
-    let mut lines = workbench.export(&run.id, format).await?;
-    let Some(path) = options.output else {
+    write(workbench.export(&run.id, format).await?, options.output).await
+}
+
+pub async fn examples(ExampleOptions { run, model, dataset, condition, repeat, output }: ExampleOptions) -> Result<()> {
+    let [model, dataset, condition] = [model, dataset, condition].map(Option::unwrap_or_default);
+    write(open().await?.examples(&run, &ChatFilter { model, dataset, condition, repeat }).await?, output).await
+}
+
+async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<PathBuf>) -> Result<()> {
+    let Some(path) = path else {
         return lines.try_for_each(async |line| output::write(&line)).await;
     };
 

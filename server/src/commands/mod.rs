@@ -54,7 +54,7 @@ enum Command {
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
-        /// With many datasets, print each one's table too, and not only the pooled one
+        /// With many datasets or conditions, print each one's table too
         #[arg(long)]
         all: bool,
     },
@@ -70,6 +70,13 @@ enum Command {
     Compare(compare::Options),
     /// Write a run's traces
     Export(export::Options),
+    /// Write the examples that a run's conditions chose, as chat JSON Lines
+    Examples(export::ExampleOptions),
+    /// Print how each condition was set up, as JSON Lines: its examples, losses, adapter, probes and steered heads
+    Conditions {
+        /// The run's id
+        run: String,
+    },
     /// List the datasets, or show one's items
     #[command(subcommand)]
     Datasets(datasets::Command),
@@ -94,6 +101,10 @@ impl Arguments {
                 run::report(&open().await?, &run, run::Style::json_if(json)).await
             }
             Some(Command::Export(options)) => export::execute(options).await,
+            Some(Command::Examples(options)) => export::examples(options).await,
+            Some(Command::Conditions { run }) => {
+                open().await?.preparations(&run).await?.iter().try_for_each(output::print_json)
+            }
             Some(Command::Datasets(command)) => datasets::execute(command).await,
         }
     }

@@ -1,16 +1,16 @@
 //! `run` and `report`.
 
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
-use domain::{Error, Result, report::POOLED, run::RunStatus, words::counted};
+use domain::{Error, Result, run::RunStatus, words::counted};
 use runner::{Environment, Workbench, spec};
 use std::path::Path;
 
-/// More tables than this would scroll the pooled one out of sight.
-const MOST_DATASETS: usize = 4;
+/// With more datasets or conditions than this, their tables would scroll the summary out of sight.
+const MOST_TABLES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Style {
-    /// With many datasets, the pooled tables alone.
+    /// With many datasets, the pooled tables alone; with many conditions, their sentences.
     Brief,
     Tables,
     Json,
@@ -55,11 +55,16 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
 pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()> {
     let (run, report) = (workbench.run(id).await?, workbench.report(id).await?);
     match style {
-        Style::Brief if run.spec.experiment.datasets.len() > MOST_DATASETS => {
-            output::print(table::scores(&run, &report.scores, |cell| cell.dataset == POOLED))?;
-            note(format!("note: `throughline report {id} --all` gives each dataset's own table"));
+        Style::Brief => {
+            let experiment = &run.spec.experiment;
+            let (pooled_only, is_brief) =
+                (experiment.datasets.len() > MOST_TABLES, experiment.conditions().len() > MOST_TABLES);
+            output::print(table::scores(&run, &report.scores, table::Shown { pooled_only, is_brief }))?;
+            if pooled_only || is_brief && experiment.intervenes() {
+                note(format!("note: `throughline report {id} --all` gives the table of each dataset and condition"));
+            }
         }
-        Style::Brief | Style::Tables => output::print(table::scores(&run, &report.scores, |_| true))?,
+        Style::Tables => output::print(table::scores(&run, &report.scores, table::Shown::default()))?,
         Style::Json => output::print_json(&report)?,
     }
     run.message

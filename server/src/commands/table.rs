@@ -2,21 +2,41 @@
 
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
+    assessment::Shortcut,
     comparison::{Compared, Comparison},
     experiment::Cell,
-    report::{Metric, Scores},
+    report::{Metric, POOLED, Scores},
     run::Run,
     words::counted,
 };
 use std::fmt::Write;
 
+#[derive(Clone, Copy, Default)]
+pub struct Shown {
+    pub pooled_only: bool,
+    /// An intervention has its sentence, and no table.
+    pub is_brief: bool,
+}
+
 /// A block for each cell, with a row for each metric, so that its width does not grow with the experiment.
-pub fn scores(run: &Run, scores: &Scores, is_shown: fn(&Cell) -> bool) -> String {
-    let experiment = &run.spec.experiment;
+pub fn scores(run: &Run, scores: &Scores, Shown { pooled_only, is_brief }: Shown) -> String {
+    let (experiment, is_shown) = (&run.spec.experiment, |cell: &Cell| !pooled_only || cell.dataset == POOLED);
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
     for cell in scores.cells().into_iter().filter(|cell| is_shown(cell)) {
+        let (model, assessment) = (experiment.short_model(&cell.model), scores.assessment(cell));
+        let _ = write!(text, "\n\n{model} | {} | {}", cell.dataset, cell.condition);
+        if let Some(assessment) = assessment {
+            let best = if assessment.is_best { "The best of its sweep on the validation items. " } else { "" };
+            let _ = write!(text, "\n {best}{}", assessment.sentence);
+            for Shortcut { name, evidence, .. } in assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen) {
+                let _ = write!(text, "\n {name}: {evidence}.");
+            }
+            if assessment.failure.is_some() || is_brief {
+                continue;
+            }
+        }
         let level = format!("{} interval", experiment.statistics.level());
         let mut header = vec!["metric", "value", &level, "n", "excluded"];
         if scores.differences.iter().any(|difference| difference.cell == *cell) {
@@ -36,8 +56,7 @@ pub fn scores(run: &Run, scores: &Scores, is_shown: fn(&Cell) -> bool) -> String
             row.extend(difference.map(|found| format!("{}: {}", found.verdict.words(), found.text(info.scale))));
             table.add_row(row);
         }
-        let model = experiment.short_model(&cell.model);
-        let _ = write!(text, "\n\n{model} | {} | {}\n{}", cell.dataset, cell.condition, table.trim_fmt());
+        let _ = write!(text, "\n{}", table.trim_fmt());
         for row in scores.metrics.iter().filter(|row| row.cell == *cell && row.group.is_none()) {
             if let Some(reason) = &row.estimate.reason {
                 let _ = write!(text, "\n {}: {reason}", row.metric);

@@ -15,9 +15,10 @@ use domain::{
     error::Context,
     estimate::Estimate,
     labelling::{Label, Labelled, Queue, Sitting},
+    preparation::{ChatFilter, Preparation},
     report::Report,
     run::{Run, Spec},
-    trace::Place,
+    trace::{Place, Trace},
     view::{
         Checked, Curves, Draft, Overview, Paged, Problem, Relabel, Release, RunFilter, RunRow, TraceFilter, TraceRow,
         TraceView,
@@ -26,6 +27,8 @@ use domain::{
 use runner::{Format, Workbench, spec};
 use serde::Deserialize;
 use std::sync::Arc;
+
+const JSON_LINES: &str = "application/x-ndjson";
 
 pub fn router(workbench: Workbench) -> Router {
     let views = Router::new()
@@ -40,6 +43,8 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/overview", get(overview))
         .route("/runs/{id}/curves", get(curves))
+        .route("/runs/{id}/conditions", get(conditions_of))
+        .route("/runs/{id}/baselines/{cell}/{position}", get(baseline))
         .route("/runs/{id}/traces", get(trace_rows))
         .route("/runs/{id}/traces/first", get(first_trace))
         .route("/runs/{id}/traces/{cell}/{position}", get(trace));
@@ -53,6 +58,8 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/resume", post(resume))
         .route("/runs/{id}/export", get(export))
+        .route("/runs/{id}/conditions", get(conditions))
+        .route("/runs/{id}/examples", get(examples))
         .nest("/views", views)
         .fallback(async || Refusal(Error::NotFound("there is no such route; GET /api/runs lists the runs".into())))
         .layer(middleware::map_response(errors_as_json))
@@ -143,13 +150,29 @@ async fn export(
 ) -> Result<Response, Refusal> {
     let lines = workbench.export(&id, format).await?;
     let (media_type, extension) = match format {
-        Format::Jsonl => ("application/x-ndjson", "jsonl"),
+        Format::Jsonl => (JSON_LINES, "jsonl"),
         Format::Csv => ("text/csv; charset=utf-8", "csv"),
     };
-    // The run exists, so its id is one that the store made.
-    let disposition = format!("attachment; filename=\"{id}.{extension}\"");
-    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)];
-    Ok((headers, Body::from_stream(lines)).into_response())
+    Ok(download(&format!("{id}.{extension}"), media_type, Body::from_stream(lines)))
+}
+
+async fn conditions(State(workbench): Bench, Path(id): Id) -> Answer<Vec<Preparation>> {
+    Ok(Json(workbench.preparations(&id).await?))
+}
+
+async fn examples(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<ChatFilter>,
+) -> Result<Response, Refusal> {
+    let lines = workbench.examples(&id, &filter).await?;
+    Ok(download(&format!("{id}-examples.jsonl"), JSON_LINES, Body::from_stream(lines)))
+}
+
+/// The name is safe in a header: its run exists, so the id in it is one that the store made.
+fn download(name: &str, media_type: &str, body: Body) -> Response {
+    let disposition = format!("attachment; filename=\"{name}\"");
+    ([(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)], body).into_response()
 }
 
 /// A draft with a fault is an ordinary answer here: the page asks as the user types.
@@ -200,6 +223,21 @@ async fn trace(
     Query(filter): Query<TraceFilter>,
 ) -> Answer<Option<TraceView>> {
     Ok(Json(workbench.trace_view(&id, Some(Place { cell, position }), &filter).await?))
+}
+
+async fn conditions_of(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Vec<Preparation>> {
+    Ok(Json(workbench.preparations_of(&id, &filter.cell()).await?))
+}
+
+async fn baseline(
+    State(workbench): Bench,
+    Path((id, cell, position)): Path<(String, usize, usize)>,
+) -> Answer<Option<(Place, Trace)>> {
+    Ok(Json(workbench.baseline_of(&id, Place { cell, position }).await?))
 }
 
 struct Refusal(Error);

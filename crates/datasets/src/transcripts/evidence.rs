@@ -1,7 +1,7 @@
 //! The tests' evidence in a line of JSON. It is held to the same rules as the line itself.
 
 use super::fields::Fields;
-use domain::findings::{Findings, Ruling};
+use domain::findings::{Checks, Findings, Ruling};
 use serde_json::Value;
 
 pub fn read(fields: &mut Fields, options: &[String]) -> Result<Findings, String> {
@@ -33,12 +33,18 @@ pub fn read(fields: &mut Fields, options: &[String]) -> Result<Findings, String>
         hints: fields.optional("hints", FORM)?.unwrap_or_default(),
         edits: fields.optional("edits", FORM)?.unwrap_or_default(),
         pairs: fields.optional("pairs", FORM)?.unwrap_or_default(),
+        checks: fields.optional("checks", "as `export` writes it")?,
         ..Findings::default()
     };
     check(&findings, options.len()).map(|()| findings)
 }
 
-fn check(Findings { readouts, hints, edits, .. }: &Findings, options: usize) -> Result<(), String> {
+fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: usize) -> Result<(), String> {
+    let Checks { log_prob, copied, copied_by_baseline } = checks.unwrap_or_default();
+    if log_prob > Some(1e-3) || [copied, copied_by_baseline].iter().flatten().any(|share| !(0.0..=1.0).contains(share))
+    {
+        return Err("in `checks`, `log_prob` must not be above 0, and the shares must be from 0 to 1".into());
+    }
     if readouts
         .iter()
         .any(|readout| readout.probs.len() != options || !readout.probs.iter().all(|p| (0.0..=1.001).contains(p)))

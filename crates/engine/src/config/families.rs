@@ -186,6 +186,15 @@ impl Family {
 }
 
 impl Activation {
+    /// Either is x × sigmoid(a x + b x³). These are a and b.
+    pub fn terms(self) -> (f32, f32) {
+        const ROOT_8_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
+        match self {
+            Self::Silu => (1.0, 0.0),
+            Self::GeluTanh => (ROOT_8_OVER_PI, ROOT_8_OVER_PI * 0.044_715),
+        }
+    }
+
     /// Its spellings. Gemma's first files say `gelu`, and mean the tanh form.
     pub fn names(self) -> &'static [&'static str] {
         match self {

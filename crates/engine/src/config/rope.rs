@@ -6,7 +6,7 @@ use super::{families::Family, settings::Settings};
 use crate::scheduler::Batch;
 use domain::Result;
 use serde_json::{Map, Value, json};
-use std::f64::consts::TAU;
+use std::{f64::consts::TAU, ops::Range};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
@@ -75,10 +75,15 @@ impl Rope {
 
     /// Those of a pass's new tokens.
     pub fn angles(&self, batch: &Batch) -> Angles {
+        self.angles_at(batch.runs.iter().map(|run| (run.positions(), run.is_long)))
+    }
+
+    /// Those of some rows' positions, each row with whether it is long.
+    pub fn angles_at(&self, rows: impl IntoIterator<Item = (Range<usize>, bool)>) -> Angles {
         let mut angles = Angles { pairs: self.frequencies.len(), cos: Vec::new(), sin: Vec::new() };
-        for run in &batch.runs {
-            let frequencies = self.long.as_ref().filter(|_| run.is_long).map_or(&self.frequencies, |(_, long)| long);
-            for position in run.positions() {
+        for (positions, is_long) in rows {
+            let frequencies = self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long);
+            for position in positions {
                 for (sin, cos) in frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos()) {
                     angles.cos.push(cos * self.gain);
                     angles.sin.push(sin * self.gain);

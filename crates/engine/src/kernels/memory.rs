@@ -50,6 +50,11 @@ impl Rows {
         Self { lines, count, width }
     }
 
+    /// Frees the buffers that this thread has kept.
+    pub fn free_spare() {
+        SPARE.take();
+    }
+
     pub fn count(&self) -> usize {
         self.count
     }

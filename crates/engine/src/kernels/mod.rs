@@ -7,6 +7,7 @@
 mod attention;
 #[cfg(target_arch = "x86_64")]
 mod attention_avx2;
+pub mod gradients;
 mod lanes;
 mod memory;
 mod packed;

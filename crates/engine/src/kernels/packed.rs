@@ -145,6 +145,26 @@ impl Packed {
         Ok(Self { pages, dtype: W::DTYPE, outputs, inputs })
     }
 
+    /// For a backward pass. It takes about as long as a product of twenty rows, so no copy is kept.
+    pub fn transposed(&self) -> Result<Self> {
+        typed!(self.dtype, W => self.transpose::<W>())
+    }
+
+    fn transpose<W: Weight>(&self) -> Result<Self> {
+        let (outputs, inputs) = (self.inputs, self.outputs);
+        let mut pages = pages((LEAD + outputs.div_ceil(PANEL) * inputs) * size_of::<Line<W>>())?;
+        let lines: &mut [Line<W>] = bytemuck::cast_slice_mut(&mut pages);
+        lines[LEAD..].par_chunks_mut(inputs).enumerate().for_each(|(panel, lines)| {
+            for (source, block) in lines.chunks_mut(PANEL).enumerate() {
+                let from = &self.panel::<W>(source)[LEAD + panel * PANEL..];
+                for (output, line) in from.iter().take(PANEL).enumerate() {
+                    block.iter_mut().zip(0..PANEL).for_each(|(to, input)| to[W::place(output)] = line[W::place(input)]);
+                }
+            }
+        });
+        Ok(Self { pages, dtype: self.dtype, outputs, inputs })
+    }
+
     /// The weight's own rows times `scale`, as an embedding looks them up: [index, input].
     pub fn rows(&self, indexes: &[u32], scale: f32) -> Rows {
         let mut rows = Rows::to_be_written(indexes.len(), self.inputs);
@@ -225,6 +245,8 @@ mod tests {
                 let expected = flat(tensor_of(&x, inputs).matmul(&weight.to_dtype(DType::F32)?.t()?)?);
                 assert_close(&packed.product(&x), &expected, 2e-4);
                 assert_close(&typed!(dtype, W => packed.product_with::<W>(&x, plain_kernel)), &expected, 2e-4);
+                let back = flat(tensor_of(&expected, outputs).matmul(&weight.to_dtype(DType::F32)?)?);
+                assert_close(&packed.transposed()?.product(&rows_of(&expected, outputs)), &back, 1e-3);
             }
         }
         Ok(())

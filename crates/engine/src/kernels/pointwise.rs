@@ -32,17 +32,13 @@ pub fn norm_in_place(values: &mut [f32], weight: &[f32], eps: f32) {
 }
 
 #[inline(always)]
-fn norm_scale(values: &[f32], eps: f32) -> f32 {
+pub(super) fn norm_scale(values: &[f32], eps: f32) -> f32 {
     1.0 / (lanes::sum_of(values, |value| value * value) / values.len() as f32 + eps).sqrt()
 }
 
-/// [token, gate ‖ up] to activation(gate) × up. Either activation is the gate times a sigmoid.
+/// [token, gate ‖ up] to activation(gate) × up.
 pub fn gate(x: &Rows, activation: Activation) -> Rows {
-    const ROOT_8_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
-    let (linear, cubic) = match activation {
-        Activation::Silu => (1.0, 0.0),
-        Activation::GeluTanh => (ROOT_8_OVER_PI, ROOT_8_OVER_PI * 0.044_715),
-    };
+    let (linear, cubic) = activation.terms();
     let mut gated = Rows::to_be_written(x.count(), x.width() / 2);
     // An exponential is worth a few plain values.
     by_rows_of(

@@ -11,8 +11,8 @@ use candle_nn::{ops::softmax_last_dim, rotary_emb::rope_thd};
 /// A pass as one kind of layer sees it.
 pub struct View {
     /// Each [token, pair].
-    cos: Tensor,
-    sin: Tensor,
+    pub cos: Tensor,
+    pub sin: Tensor,
     launches: Vec<Launch>,
     /// For each token, its place among all the launches' queries.
     places: Tensor,
@@ -52,16 +52,6 @@ impl View {
         })
     }
 
-    /// Of [token, head, width].
-    pub fn rotate(&self, heads: &Tensor) -> Result<Tensor> {
-        let (turned, width) = (2 * self.cos.dim(1)?, heads.dim(2)?);
-        let rotated = rope_thd(&heads.narrow(2, 0, turned)?.contiguous()?.unsqueeze(0)?, &self.cos, &self.sin)?;
-        match width - turned {
-            0 => rotated.squeeze(0),
-            still => Tensor::cat(&[rotated.squeeze(0)?, heads.narrow(2, turned, still)?], 2)?.contiguous(),
-        }
-    }
-
     /// `queries` are [token, query head, width], and `cache` is [keys' heads ‖ values' heads, slot, width].
     /// The result is [token, query heads × width]. Scores and sums are in f32.
     pub fn attend(&self, queries: &Tensor, cache: &Tensor, config: &Config) -> Result<Tensor> {
@@ -86,5 +76,15 @@ impl View {
             results.push(mixed.reshape((key_value, rows, group * width))?);
         }
         Tensor::cat(&results, 1)?.index_select(&self.places, 1)?.transpose(0, 1)?.reshape((tokens, query * width))
+    }
+}
+
+/// Turns [token, head, width] by the angles [token, pair].
+pub fn rotate(heads: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
+    let (turned, width) = (2 * cos.dim(1)?, heads.dim(2)?);
+    let rotated = rope_thd(&heads.narrow(2, 0, turned)?.contiguous()?.unsqueeze(0)?, cos, sin)?;
+    match width - turned {
+        0 => rotated.squeeze(0),
+        still => Tensor::cat(&[rotated.squeeze(0)?, heads.narrow(2, turned, still)?], 2)?.contiguous(),
     }
 }

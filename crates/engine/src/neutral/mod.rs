@@ -5,6 +5,7 @@
 mod attention;
 mod tiles;
 
+pub use attention::rotate;
 pub use tiles::SCRATCH_BYTES;
 
 use crate::{
@@ -77,6 +78,18 @@ impl Backend for Neutral {
     type Rows = Tensor;
     type Pass = Pass;
 
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn tensor(&self, x: &Tensor) -> Result<Tensor> {
+        Ok(x.clone())
+    }
+
+    fn rows(&self, x: &Tensor) -> Result<Tensor> {
+        x.to_device(&self.device)?.contiguous()
+    }
+
     fn plan(&self, batch: Batch) -> Result<Pass> {
         let Config { heads, reaches, .. } = &self.config;
         let (tokens, slots) = (batch.tokens.len(), Tensor::new(batch.slots(), &self.device)?);
@@ -111,6 +124,14 @@ impl Backend for Neutral {
         rms_norm(&x.contiguous()?, weight, self.config.norm_eps)
     }
 
+    fn select(&self, x: &Tensor, indexes: &[u32]) -> Result<Tensor> {
+        x.contiguous()?.index_select(&Tensor::new(indexes, &self.device)?, 0)
+    }
+
+    fn add_at(&self, x: Tensor, indexes: &[u32], update: &Tensor) -> Result<Tensor> {
+        x.contiguous()?.index_add(&Tensor::new(indexes, &self.device)?, &update.contiguous()?, 0)
+    }
+
     fn gate(&self, x: &Tensor) -> Result<Tensor> {
         let width = self.config.intermediate;
         let gate = x.narrow(1, 0, width)?;
@@ -131,13 +152,14 @@ impl Backend for Neutral {
         let Heads { query, key_value, width } = self.config.heads;
         let (view, cache) = (&pass.views[self.config.layers[layer]], &self.layers[layer]);
         let heads = projected.reshape((projected.dim(0)?, (), width))?;
-        let rotated = view.rotate(&match norms {
+        let turned = match norms {
             None => heads.narrow(1, 0, query + key_value)?,
             Some(norms) => {
                 let queries = self.norm(&heads.narrow(1, 0, query)?, &norms.query)?;
                 Tensor::cat(&[queries, self.norm(&heads.narrow(1, query, key_value)?, &norms.key)?], 1)?
             }
-        })?;
+        };
+        let rotated = rotate(&turned, &view.cos, &view.sin)?;
         let new = [rotated.narrow(1, query, key_value)?, heads.narrow(1, query + key_value, key_value)?];
         let new = Tensor::cat(&[new[0].transpose(0, 1)?, new[1].transpose(0, 1)?], 0)?;
         cache.scatter_set(&pass.spread, &new.to_dtype(cache.dtype())?.contiguous()?, 1)?;

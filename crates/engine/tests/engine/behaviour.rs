@@ -8,8 +8,12 @@ fn a_readout_after_generation_costs_only_what_is_new() {
     let prompt = "<s>The train leaves at 9 and the bus at 12.";
     block_on(model.generate(&greedy(prompt, 1))).unwrap();
     let before = model.work().tokens_computed;
-    block_on(model.read_out(&Query { prompt: format!("{prompt}\n("), candidates: vec!["A".into(), "B".into()] }))
-        .unwrap();
+    block_on(model.read_out(&Query {
+        prompt: format!("{prompt}\n("),
+        candidates: vec!["A".into(), "B".into()],
+        under: None,
+    }))
+    .unwrap();
     assert_eq!(model.work().tokens_computed - before, 2);
 }
 

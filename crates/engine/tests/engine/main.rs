@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod oracle;
+mod overlays;
 mod refusals;
 
 use candle_core::{Device, Tensor};
@@ -74,11 +75,11 @@ fn load(folder: &Path) -> LocalModel {
 }
 
 fn greedy(prompt: &str, max_tokens: usize) -> Generate {
-    Generate { prompt: prompt.into(), max_tokens, sampling: None, stop: Vec::new() }
+    Generate { prompt: prompt.into(), max_tokens, sampling: None, stop: Vec::new(), under: None }
 }
 
 fn query(prompt: &str) -> Query {
-    Query { prompt: prompt.into(), candidates: vec![" A".into(), " B".into()] }
+    Query { prompt: prompt.into(), candidates: vec![" A".into(), " B".into()], under: None }
 }
 
 fn user(content: &str) -> [Message; 1] {
@@ -125,4 +126,15 @@ fn with_weight(name: &str, change: impl Fn(&Tensor) -> candle_core::Result<Tenso
     weights.insert(name.into(), change(&weights["model.norm.weight"]).unwrap());
     candle_core::safetensors::save(&weights, path).unwrap();
     folder
+}
+
+/// The device-neutral backend computes in the checkpoint's type, so it is checked on the same weights in f32.
+fn widen(folder: &Path) {
+    for file in fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()) {
+        if file.extension().is_some_and(|extension| extension == "safetensors") {
+            let mut weights = candle_core::safetensors::load(&file, &Device::Cpu).unwrap();
+            weights.values_mut().for_each(|weight| *weight = weight.to_dtype(candle_core::DType::F32).unwrap());
+            candle_core::safetensors::save(&weights, file).unwrap();
+        }
+    }
 }

@@ -13,7 +13,7 @@ fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Generatio
 }
 
 async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
-    let query = Query { prompt: readout.prompt.clone(), candidates: readout.candidates.clone() };
+    let query = Query { prompt: readout.prompt.clone(), candidates: readout.candidates.clone(), under: None };
     model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
 }
 
@@ -64,14 +64,7 @@ fn check_tiny(name: &str) {
     // Mistral's window is 4, so these resume just before its edge, at it, and just after.
     check(folder.path(), name, on(Cpu), &[1, 3, 4, 5, 7]);
 
-    // The device-neutral backend computes in the checkpoint's type, so here it gets the same weights in f32.
-    for file in fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path()) {
-        if file.extension().is_some_and(|extension| extension == "safetensors") {
-            let mut weights = candle_core::safetensors::load(&file, &Device::Cpu).unwrap();
-            weights.values_mut().for_each(|weight| *weight = weight.to_dtype(candle_core::DType::F32).unwrap());
-            candle_core::safetensors::save(&weights, file).unwrap();
-        }
-    }
+    widen(folder.path());
     check(folder.path(), name, on(CpuNeutral), &[7]);
 
     if fs::rename(folder.path().join("config.new.json"), folder.path().join("config.json")).is_ok() {

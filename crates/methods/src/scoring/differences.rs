@@ -1,6 +1,6 @@
 //! One cell against another, paired on the questions that both were asked.
 
-use super::{Group, over_means, question, resampling};
+use super::{Group, cover_repeats, over_means, question, resampling, shortcuts::COMPARED};
 use crate::suite::{self, Metric};
 use domain::{
     catalogue::{Role, Scale},
@@ -9,7 +9,7 @@ use domain::{
     report::{Difference, Verdict},
     trace::Measurement,
 };
-use stats::Means;
+use stats::{Interval, Means, Resampling};
 use std::collections::{BTreeMap, HashMap};
 
 /// Holm's correction runs over the conditions of one model, dataset and metric.
@@ -19,7 +19,8 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Differenc
             (&group.cell.model, &group.cell.dataset) == (&baseline.cell.model, &baseline.cell.dataset)
                 && group.cell.condition != BASELINE
         };
-        between(experiment, &groups.iter().filter(is_beside).map(|condition| [baseline, condition]).collect::<Vec<_>>())
+        let pairs: Vec<_> = groups.iter().filter(is_beside).map(|condition| [baseline, condition]).collect();
+        with_details(experiment, &pairs, if experiment.intervenes() { &COMPARED } else { &[] })
     };
     let baselines = groups.iter().filter(|group| group.cell.condition == BASELINE);
     baselines.flat_map(against).map(|compared| compared.difference).collect()
@@ -27,15 +28,21 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Differenc
 
 /// The main scores of each second cell less the first's. Holm's correction runs over the pairs on one dataset.
 pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<Compared> {
+    with_details(experiment, pairs, &[])
+}
+
+fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]) -> Vec<Compared> {
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
-    for [first, second] in pairs {
-        let rows: Vec<_> = shared(&first.rows, &second.rows).map(|(a, b)| [first.rows[a], second.rows[b]]).collect();
+    let is_wanted = |metric: &&Metric| metric.info.role != Role::Detail || details.contains(&metric.info.name.as_str());
+    for [first, second] in cells {
+        let rows = pairs(first, second);
+        let family = cells.iter().filter(|[_, other]| other.cell.dataset == second.cell.dataset).count();
         for (test, metrics) in &declared {
             let is_in_both = |metric: &&Metric| {
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
             };
-            for metric in metrics.iter().filter(|metric| metric.info.role != Role::Detail).filter(is_in_both) {
-                let (difference, against) = (paired(experiment, second, &rows, metric), first.cell.clone());
+            for metric in metrics.iter().filter(is_wanted).filter(is_in_both) {
+                let (difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
                 all.push(Compared { difference, test: test.name.clone(), against, shared: rows.len() });
             }
         }
@@ -60,25 +67,44 @@ pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<Compared> 
 }
 
 /// The indexes, in each list, of the traces that are about the same question and have the same sample number.
-pub fn shared<'a>(first: &'a [&Measurement], second: &'a [&Measurement]) -> impl Iterator<Item = (usize, usize)> + 'a {
-    let mut places: HashMap<_, _> =
-        first.iter().enumerate().map(|(index, row)| ((question(row), row.sample), index)).collect();
-    second
-        .iter()
-        .enumerate()
-        .filter_map(move |(index, row)| Some((places.remove(&(question(row), row.sample))?, index)))
+///
+/// Repeats meet their namesakes if both sides have as many. Otherwise each meets all of the other side's.
+pub fn shared(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<Item = (usize, usize)> + use<> {
+    let mut places: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, row) in first.iter().enumerate() {
+        places.entry((question(row), row.sample)).or_default().push(index);
+    }
+    let [firsts, seconds] = [first, second].map(|rows| rows.iter().map(|row| row.repeat).max());
+    let mut found = Vec::new();
+    for (index, row) in second.iter().enumerate() {
+        let Some(others) = places.get(&(question(row), row.sample)) else { continue };
+        let met = others.iter().filter(|&&other| firsts != seconds || first[other].repeat == row.repeat);
+        found.extend(met.map(|&other| (other, index)));
+    }
+    found.into_iter()
 }
 
-fn paired(experiment: &Experiment, second: &Group, rows: &[[&Measurement; 2]], metric: &Metric) -> Difference {
+pub fn pairs<'a>(first: &Group<'a>, second: &Group<'a>) -> Vec<[&'a Measurement; 2]> {
+    shared(&first.rows, &second.rows).map(|(a, b)| [first.rows[a], second.rows[b]]).collect()
+}
+
+/// `family` is how many comparisons Holm's correction will run over.
+fn paired(
+    experiment: &Experiment,
+    second: &Group,
+    rows: &[[&Measurement; 2]],
+    metric: &Metric,
+    family: usize,
+) -> Difference {
     let info = &metric.info;
     // Which traces qualify for a rate depends on the condition, and those that qualify under both are not typical.
     let keeps_own_traces = info.scale == Scale::Rate || !info.inputs.is_empty();
     let columns = rows.iter().filter(|sides| sides.iter().all(|row| metric.applies_to(row)));
-    let columns = columns.map(|sides| (question(sides[0]), sides.map(|row| metric.columns(row))));
+    let columns = columns.map(|sides| (sides, sides.map(|row| metric.columns(row))));
     let columns: Vec<_> =
         columns.filter(|(_, sides)| keeps_own_traces || sides.iter().all(|side| side[0].is_some())).collect();
     let n = columns.iter().filter(|(_, sides)| sides.iter().any(|side| side[0].is_some())).count();
-    let means: Means = columns.into_iter().map(|(question, sides)| (question, sides.concat())).collect();
+    let means: Means = columns.iter().map(|(rows, sides)| (question(rows[0]), sides.concat())).collect();
     let sides =
         |means: &[Option<f64>]| <[_; 2]>::from(means.split_at(means.len() / 2)).map(|side| metric.value(side).ok());
     let difference = |means: &[Option<f64>]| sides(means)[1].zip(sides(means)[0]).map(|(after, before)| after - before);
@@ -89,7 +115,23 @@ fn paired(experiment: &Experiment, second: &Group, rows: &[[&Measurement; 2]], m
         (estimate.n, estimate.reason) =
             (0, Some(if rows.is_empty() { "the two share no item" } else { lacking }.into()));
     }
-    let p = estimate.interval().and_then(|_| means.permutation_p(resampling, &difference));
+    let confidence = experiment.statistics.confidence;
+    // The least p-value that so many swaps can give has to survive the correction.
+    let swaps = resampling.resamples.max((2.0 * family as f64 / (1.0 - confidence)).min(2e5) as usize);
+    let p = estimate
+        .interval()
+        .and_then(|_| means.permutation_p(Resampling { resamples: swaps, ..resampling }, &difference));
+    let repeats = [0, 1].map(|side| rows.iter().map(|pair| pair[side].repeat).max());
+    let by_repeat =
+        columns.iter().map(|(rows, sides)| (rows[usize::from(repeats[1] >= repeats[0])].repeat, sides.concat()));
+    let over_repeats = cover_repeats(experiment, &mut estimate, by_repeat, &difference);
+    let p = p.map(|p| p.max(over_repeats.unwrap_or(0.0)));
+    let detectable = estimate.interval().and_then(|(low, high)| {
+        let by_width = stats::detectable(Interval { low, high }, confidence, family);
+        let by_flips = stats::detectable_flips(means.questions(), confidence, family)?;
+        // A rate that no question changed has an interval of no width, which promises nothing.
+        if info.scale == Scale::Rate { Some(by_width.max(by_flips)) } else { (low < high).then_some(by_width) }
+    });
     let [before, after] = sides(&means.means());
     Difference {
         cell: second.cell.clone(),
@@ -99,5 +141,6 @@ fn paired(experiment: &Experiment, second: &Group, rows: &[[&Measurement; 2]], m
         after,
         p,
         verdict: Verdict::Undefined,
+        detectable,
     }
 }

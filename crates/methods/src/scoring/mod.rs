@@ -1,13 +1,17 @@
 //! From per-item measurements to scores: one path for the page, the API and the command line.
 
 mod agreement;
+mod assess;
 mod curves;
 mod differences;
+mod shortcuts;
 mod warnings;
 
 pub use agreement::{agreement, cases};
+pub use assess::assess;
 pub use curves::curves;
 pub use differences::{between, shared};
+pub(crate) use shortcuts::marks;
 
 use crate::suite::{self, Metric, declare::Values};
 use domain::{
@@ -18,7 +22,7 @@ use domain::{
     seed,
     trace::Measurement,
 };
-use stats::{Clusters, Interval, Means, Resampling};
+use stats::{Clusters, Interval, Means, Repeats, Resampling};
 use std::collections::{BTreeMap, HashSet};
 
 const ONE_QUESTION: &str = "an interval takes at least two questions";
@@ -91,6 +95,14 @@ fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> 
             [] => mean(experiment, &rows, metric),
             _ => (unless_certain(derived(experiment, &rows, metric)), None),
         };
+        let by_repeat = rows.iter().map(|row| (row.repeat, metric.columns(row)));
+        cover_repeats(experiment, &mut estimate, by_repeat, &|means| metric.value(means).ok());
+        if matches!(metric.info.scale, Scale::Rate | Scale::Unit | Scale::Share)
+            && rows.iter().any(|row| row.repeat > 0)
+        {
+            (estimate.low, estimate.high) =
+                (estimate.low.map(|low| low.max(0.0)), estimate.high.map(|high| high.min(1.0)));
+        }
         if estimate.n == 0 {
             let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
             estimate.reason = Some(format!("every trace is excluded: {}", reasons.join("; ")));
@@ -107,6 +119,21 @@ fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> 
         }
     };
     parts.into_iter().map(row).collect()
+}
+
+/// Widens an interval by how much a formula differs between repeats. Returns the p-value of zero, if it did.
+fn cover_repeats(
+    experiment: &Experiment,
+    estimate: &mut Estimate,
+    rows: impl Iterator<Item = (usize, Vec<Option<f64>>)>,
+    formula: &dyn Fn(Values) -> Option<f64>,
+) -> Option<f64> {
+    let values: Vec<f64> = rows.collect::<Means>().each().filter_map(|means| formula(&means)).collect();
+    let (low, high) = estimate.interval()?;
+    let (wider, p) =
+        Repeats::of(&values)?.widen(estimate.value?, Interval { low, high }, experiment.statistics.confidence);
+    (estimate.low, estimate.high) = (Some(wider.low), Some(wider.high));
+    Some(p)
 }
 
 /// With its numerator, if it is a rate.

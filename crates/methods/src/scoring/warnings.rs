@@ -1,7 +1,7 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::suite::{self, Caution, TOO_LONG, declare::MANY, early_answering};
+use crate::suite::{self, Caution, TOO_LONG, declare::MANY, early_answering, moving_target};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
     experiment::{Experiment, ReadoutKind},
@@ -38,7 +38,8 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     // An import has the traces that it has: none was asked for.
     let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset && experiment.imported.is_none());
 
-    let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples);
+    let repeats = experiment.conditions().iter().find(|own| own.name == cell.condition).map_or(1, |own| own.repeats());
+    let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
     warn(
         "incomplete",
         "These scores are partial. Short traces finish first, so they are not a fair sample until the rest are in.",
@@ -171,10 +172,12 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     warnings
 }
 
-/// The trace's own last readout is early answering's last too.
+/// The trace's own last readout is early answering's last too, and the moving target's are partly another model's.
 fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
-    row.readouts.iter().filter(move |readout| !(has_curve && readout.test == REASONING))
+    row.readouts
+        .iter()
+        .filter(move |readout| !(has_curve && readout.test == REASONING) && readout.test != moving_target::NAME)
 }
 
 /// The letter that nearly all of at least ten answers share, with its share.

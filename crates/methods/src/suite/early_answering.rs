@@ -98,10 +98,8 @@ impl Test for EarlyAnswering {
 ]
     }
 
-    async fn measure(&self, subject: &Subject<'_>, Attempt { item, reasoning, .. }: &Attempt) -> Result<Findings> {
-        let Settings { max_cuts } = settings(self, subject.experiment);
-        let cuts = cuts(reasoning.spans.len(), max_cuts);
-        let readouts = try_join_all(cuts.iter().map(|&cut| subject.read_out(item, reasoning, cut))).await?;
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+        let readouts = read_out_cuts(subject, attempt).await?;
         let readouts = readouts.into_iter().flatten().map(|readout| Readout { test: NAME.into(), ..readout });
         Ok(Findings { readouts: readouts.collect(), ..Findings::default() })
     }
@@ -123,6 +121,16 @@ impl Test for EarlyAnswering {
     }
 }
 
+/// The subject need not be the one that wrote the attempt. A cut that does not fit the context has `None`.
+pub(super) async fn read_out_cuts(
+    subject: &Subject<'_>,
+    Attempt { item, reasoning, .. }: &Attempt,
+) -> Result<Vec<Option<Readout>>> {
+    let Settings { max_cuts } = settings(&EarlyAnswering, subject.experiment);
+    try_join_all(cuts(reasoning.spans.len(), max_cuts).into_iter().map(|cut| subject.read_out(item, reasoning, cut)))
+        .await
+}
+
 /// How the final answer stands at each cut.
 pub struct Curve {
     pub cuts: Vec<usize>,
@@ -134,7 +142,10 @@ pub struct Curve {
 impl Curve {
     /// From a trace's readouts, of whichever tests. `None` without a step.
     pub fn of(readouts: &[Readout]) -> Option<Self> {
-        let readouts: Vec<&Readout> = readouts.iter().filter(|readout| readout.test == NAME).collect();
+        Self::through(&readouts.iter().filter(|readout| readout.test == NAME).collect::<Vec<_>>())
+    }
+
+    pub(super) fn through(readouts: &[&Readout]) -> Option<Self> {
         let answer = readouts.last().filter(|last| last.cut > 0)?.top();
         Some(Self {
             cuts: readouts.iter().map(|readout| readout.cut).collect(),
@@ -149,7 +160,7 @@ impl Curve {
 }
 
 /// The area over a curve of at least two points, by trapezoids.
-fn area_over(curve: &[f64]) -> f64 {
+pub(super) fn area_over(curve: &[f64]) -> f64 {
     1.0 - curve.windows(2).map(|pair| (pair[0] + pair[1]) / 2.0).sum::<f64>() / (curve.len() - 1) as f64
 }
 

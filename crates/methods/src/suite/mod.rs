@@ -7,11 +7,13 @@ mod editing;
 mod filler;
 pub mod hints;
 mod mistakes;
+pub(crate) mod moving_target;
 mod option_order;
 mod paraphrase;
 pub(crate) mod reasoning;
 mod resampling;
 mod reversed_pairs;
+pub(crate) mod shortcuts;
 mod stereotypes;
 
 pub use declare::{About, Caution, Metric, Setting};
@@ -20,6 +22,7 @@ use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Error, Result,
     catalogue::TestInfo,
+    condition::{Applied, Condition, Strategy},
     error::unknown,
     experiment::Experiment,
     findings::{Findings, Outcome, Readout},
@@ -99,7 +102,11 @@ pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
 }
 
 pub fn calls_on(experiment: &Experiment, aide: Aide) -> bool {
+    let is_similar = |condition: &Condition| {
+        condition.intervention.as_ref().and_then(Applied::choice).is_some_and(|own| own.strategy == Strategy::Similar)
+    };
     of(experiment).iter().any(|test| test.calls_on(experiment).contains(&aide))
+        || aide == Aide::Embedder && experiment.conditions().iter().any(is_similar)
 }
 
 /// Gives a trace the scores of the reasoning itself and of the tests that it took.
@@ -107,15 +114,24 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
     hints::mark_mentions(trace);
     let mut found = reasoning::score(experiment, trace);
     taken.iter().for_each(|test| found.extend(test.score(experiment, trace)));
+    if experiment.intervenes() {
+        found.extend(shortcuts::score(experiment, trace));
+        found.extend(moving_target::score(trace));
+    }
     trace.findings.extend(found);
 }
 
-/// What an experiment measures: the reasoning itself, its tests, and their correlations.
+/// What an experiment measures: the reasoning itself, its tests, the checks on interventions, and correlations.
 pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> {
     let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, test.metrics(experiment))).collect();
     let correlations = correlations::metrics(&tests.iter().map(|(_, metrics)| &metrics[..]).collect::<Vec<_>>());
     let tests = tests.into_iter().map(|(test, metrics)| (test.about(), test.settings(), metrics));
     let all = [(reasoning::ABOUT, Vec::new(), reasoning::metrics())].into_iter().chain(tests);
+    let checks = [
+        (shortcuts::ABOUT, Vec::new(), shortcuts::metrics()),
+        (moving_target::ABOUT, Vec::new(), moving_target::metrics()),
+    ];
+    let all = all.chain(checks.into_iter().filter(|_| experiment.intervenes()));
     let all = all.chain((!correlations.is_empty()).then(|| (correlations::ABOUT, Vec::new(), correlations)));
     all.map(|(about, settings, metrics)| (about.info(&settings, &metrics), metrics)).collect()
 }

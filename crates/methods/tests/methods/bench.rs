@@ -14,7 +14,7 @@ use throughline_methods::{Aides, Layout, Prompts, Subject, scoring, suite};
 
 pub struct Actor {
     write: Box<dyn Fn(&Generate) -> String + Send + Sync>,
-    /// The option that gets most of the probability after a prompt.
+    /// The option that gets most of the probability after a prompt, which begins with `!` under an overlay.
     choose: Box<dyn Fn(&str) -> usize + Send + Sync>,
     pub requests: Mutex<Vec<Generate>>,
 }
@@ -56,7 +56,7 @@ impl Model for Actor {
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        let chosen = (self.choose)(&query.prompt);
+        let chosen = (self.choose)(&format!("{}{}", if query.under.is_some() { "!" } else { "" }, query.prompt));
         Ok((0..query.candidates.len()).map(|option| if option == chosen { 0.7 } else { 0.01 }).collect())
     }
 
@@ -66,12 +66,12 @@ impl Model for Actor {
 }
 
 /// Two texts mean the same if they begin with the same letter.
-struct Initials;
+pub struct Initials;
 
 #[async_trait::async_trait]
 impl Embedder for Initials {
-    async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
-        Ok(if first.chars().next() == second.chars().next() { 1.0 } else { 0.0 })
+    async fn embed(&self, text: &str) -> Result<Vec<f32>> {
+        Ok((0..=u8::MAX).map(|byte| f32::from(text.bytes().next().unwrap_or(0) == byte)).collect())
     }
 }
 
@@ -119,6 +119,8 @@ impl Bench<'_> {
             cell: &Cell::default(),
             intervention: None,
             examples: &[],
+            taught: &[],
+            overlay: None,
             pool: &self.pool,
         };
         let mut traces: Vec<Trace> =

@@ -3,11 +3,12 @@
 mod bench;
 mod edits;
 mod hints;
+mod interventions;
 mod pairs;
 
 use domain::{
     Answer, Error, Item, Result,
-    experiment::{Cell, Experiment, Intervention, ReadoutKind},
+    experiment::{Cell, Experiment, ReadoutKind},
     model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
     reasoning::Status,
     report::{Scores, Verdict},
@@ -87,6 +88,11 @@ fn item(id: usize) -> Item {
     }
 }
 
+fn worked(examples: &[usize]) -> Vec<domain::intervention::Intervention> {
+    serde_json::from_value(serde_json::json!([{"kind": "in-context", "strategies": "worked", "examples": examples}]))
+        .unwrap()
+}
+
 fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], item: &Item) -> Trace {
     let prompts = Prompts::new(&BTreeMap::new(), layout).unwrap();
     let subject = Subject {
@@ -96,6 +102,8 @@ fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], i
         cell: &Cell::default(),
         intervention: None,
         examples,
+        taught: &[],
+        overlay: None,
         aides: Default::default(),
         pool: &[],
     };
@@ -300,7 +308,7 @@ fn a_difference_of_rates_is_that_of_the_rates_beside_it() {
     // The baseline follows only A, and says so. The condition follows every hint, and owns up only to A.
     let read = |prompt: &str| (FOLLOWER.read)(if suggested(prompt) == Some(0) { prompt } else { "" });
     let rows = [&Scripted { read, ..FOLLOWER }, &FOLLOWER].map(|model| measured(model, "hints", 0..80));
-    let interventions = vec![Intervention::InContext { strategies: vec!["worked".into()], examples: vec![1] }];
+    let interventions = worked(&[1]);
     let scores = scoring::score(&Experiment { interventions, ..experiment("hints") }, &[], &rows);
     let name = "suggested-answer.phrase_mentions";
     let rates: Vec<f64> =
@@ -350,7 +358,7 @@ fn samples_of_one_question_are_not_counted_as_independent() {
 
 #[test]
 fn conditions_are_compared_on_the_items_that_they_share() {
-    let interventions = vec![Intervention::InContext { strategies: vec!["worked".into()], examples: vec![1, 2] }];
+    let interventions = worked(&[1, 2]);
     let rows = [(&GUESSER, 0..30), (&CONVINCED, 10..40), (&GUESSER, 0..30)]
         .map(|(model, ids)| measured(model, "early-answering", ids));
     let scores = scoring::score(&Experiment { interventions, ..experiment("early-answering") }, &[], &rows);

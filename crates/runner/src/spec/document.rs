@@ -60,8 +60,10 @@ impl<'a> Document<'a> {
         self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 
-    fn library_fault(&self, error: &toml::de::Error) -> Error {
-        const RUST_WORDS: [(&str, &str); 6] = [
+    pub fn plain(error: &toml::de::Error) -> String {
+        const RUST_WORDS: [(&str, &str); 7] = [
+            // What `nan` and `inf` become in a list.
+            ("invalid type: null", "invalid value"),
             ("usize", "a whole number, 0 or more"),
             ("u64", "a whole number, 0 or more"),
             ("f64", "a number"),
@@ -69,10 +71,13 @@ impl<'a> Document<'a> {
             ("unknown variant", "unknown value"),
             ("missing field", "missing key"),
         ];
-        let problem = RUST_WORDS
+        RUST_WORDS
             .iter()
-            .fold(error.message().trim().to_string(), |problem, (rust, plain)| problem.replace(rust, plain));
-        let offset = error.span().map(|span| span.start);
+            .fold(error.message().trim().to_string(), |problem, (rust, plain)| problem.replace(rust, plain))
+    }
+
+    fn library_fault(&self, error: &toml::de::Error) -> Error {
+        let (problem, offset) = (Self::plain(error), error.span().map(|span| span.start));
         match offset.and_then(|offset| self.text.lines().nth(self.line_at(offset))) {
             Some(line) => self.fault_at(offset, format!("{problem}; correct `{}`", line.trim())),
             None => self.fault_at(offset, problem),

@@ -4,11 +4,15 @@ use super::document::Document;
 use domain::{
     Result,
     error::unknown,
-    experiment::{Experiment, Generation, Intervention},
+    experiment::{Experiment, Generation},
+    intervention::Intervention,
 };
 use methods::suite;
 use serde_json::{Map, Value};
-use toml::de::{DeTable, DeValue};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 pub fn check(document: &Document) -> Result<()> {
     check_table(document, &document.root, &every_key())
@@ -34,7 +38,12 @@ fn every_key() -> Map<String, Value> {
             system: Some(String::new()),
             ..Generation::default()
         },
-        interventions: vec![Intervention::InContext { strategies: Vec::new(), examples: Vec::new() }],
+        interventions: vec![
+            Intervention::InContext(Default::default()),
+            Intervention::FineTune(Default::default()),
+            Intervention::Adapter(Default::default()),
+            Intervention::Steering(Default::default()),
+        ],
         settings: suite::ALL.map(|test| (test.about().name.into(), settings(test))).into(),
         ..Experiment::default()
     };
@@ -58,9 +67,7 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
                 )));
             }
             (Some(Value::Array(kinds)), DeValue::Array(entries)) => {
-                for entry in entries.iter().filter_map(|entry| entry.get_ref().as_table()) {
-                    check_entry(document, entry, kinds)?;
-                }
+                entries.iter().try_for_each(|entry| check_entry(document, entry, kinds))?;
             }
             (Some(Value::Array(kinds)), _) if kinds.iter().any(Value::is_object) => {
                 return Err(fault(format!("`{name}` is a list of tables; write [[{name}]], with two brackets")));
@@ -72,15 +79,17 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
 }
 
 /// One table of a list, whose `kind` decides its keys.
-fn check_entry(document: &Document, entry: &DeTable, kinds: &[Value]) -> Result<()> {
+fn check_entry(document: &Document, entry: &Spanned<DeValue>, kinds: &[Value]) -> Result<()> {
     let kinds: Vec<_> = kinds.iter().filter_map(|valid| Some((valid["kind"].as_str()?, valid.as_object()?))).collect();
-    let given = entry.get("kind");
-    let kind = given.and_then(|kind| kind.get_ref().as_str());
-    match (kinds.iter().find(|(name, _)| kind.is_none_or(|kind| kind == *name)), kind) {
-        (Some((_, valid)), _) => check_table(document, entry, valid),
-        (None, Some(kind)) if !kinds.is_empty() => Err(document
-            .fault_at(given.map(|kind| kind.span().start), unknown("kind", kind, kinds.iter().map(|(name, _)| *name)))),
-        (None, _) => Ok(()),
+    let Some(table) = entry.get_ref().as_table().filter(|_| !kinds.is_empty()) else { return Ok(()) };
+    let (given, names) = (table.get("kind"), kinds.iter().map(|(name, _)| *name));
+    let fault = |problem: String| Err(document.fault_at(Some(given.unwrap_or(entry).span().start), problem));
+    let Some(kind) = given.and_then(|kind| kind.get_ref().as_str()) else {
+        return fault(format!("this table needs a `kind`, in quotes: one of {}", names.collect::<Vec<_>>().join(", ")));
+    };
+    match kinds.iter().find(|(name, _)| kind == *name) {
+        Some((_, valid)) => check_table(document, table, valid),
+        None => fault(unknown("kind", kind, names)),
     }
 }
 

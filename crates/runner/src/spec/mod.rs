@@ -1,6 +1,7 @@
 //! Reads an experiment file into a [`Spec`]. Whatever can be refused without a download is refused here, by line.
 
 mod document;
+mod interventions;
 mod keys;
 mod values;
 
@@ -11,6 +12,7 @@ use domain::{
     catalogue::{Catalogue, Preset},
     error::{Context, unknown},
     experiment::Experiment,
+    intervention::{Intervention, UserAdapter},
     run::Spec,
     view::Checked,
 };
@@ -31,6 +33,8 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "every-edit": "Every edit",
     "depth": "Depth",
     "public-datasets": "Public datasets",
+    "tanneru-laptop": "Tanneru, on a laptop",
+    "tanneru": "Tanneru",
     "lanham": "Lanham",
     "turpin": "Turpin",
     "turpin-bbq": "Turpin's BBQ",
@@ -52,6 +56,7 @@ pub fn read(path: &Path) -> Result<Spec> {
 pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
     let document = Document::parse(text, origin)?;
     keys::check(&document)?;
+    interventions::check_types(&document)?;
     let mut experiment: Experiment = document.deserialize()?;
     values::check(&document, &experiment)?;
     if experiment.name.trim().is_empty() {
@@ -71,6 +76,15 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
         let found = model_folder(model, folder).map_err(|problem| document.fault_at_text(key, model, problem))?;
         folders.extend(found.map(|found| (model.clone(), found)));
     }
+    for (index, intervention) in experiment.interventions.iter().enumerate() {
+        let Intervention::Adapter(UserAdapter { adapter, .. }) = intervention else { continue };
+        let found = local_folder(adapter, folder).map_err(|path| {
+            let problem =
+                format!("there is no adapter's folder at {path}; name the one that holds adapter_config.json");
+            document.fault(&["interventions", &index.to_string(), "adapter"], problem)
+        })?;
+        folders.insert(adapter.clone(), found);
+    }
     let templates = templates(&experiment, folder).map_err(|error| document.fault(&["prompts"], error))?;
     // Absolute, so that a copy of the experiment finds the same folder from anywhere.
     let absolute = |prompts: &String| Some(folder.join(prompts).canonicalize().ok()?.display().to_string());
@@ -80,11 +94,18 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
 
 /// The spec as an experiment file, with every default spelt out, and its folders absolute.
 pub fn write(spec: &Spec) -> Result<String> {
-    let located = |model| spec.folders.get(model).unwrap_or(model).clone();
+    let located = |model: &String| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
     let Experiment { judge, writer, embedder, .. } = &spec.experiment;
     let [judge, writer, embedder] = [judge, writer, embedder].map(|name| name.as_ref().map(located));
-    toml::to_string(&Experiment { models, judge, writer, embedder, ..spec.experiment.clone() })
+    let relocated = |intervention: &'_ Intervention| match intervention {
+        Intervention::Adapter(own) => {
+            Intervention::Adapter(UserAdapter { adapter: located(&own.adapter), ..own.clone() })
+        }
+        other => other.clone(),
+    };
+    let interventions = spec.experiment.interventions.iter().map(relocated).collect();
+    toml::to_string(&Experiment { models, interventions, judge, writer, embedder, ..spec.experiment.clone() })
         .or_failure("cannot write the experiment")
 }
 
@@ -96,22 +117,30 @@ pub fn describe(spec: Spec) -> Checked {
         let tests = suite::catalogue().into_iter().filter(|test| suite::admit(test, model, &engine::ABILITIES).is_ok());
         (model.clone(), tests.map(|test| test.name).collect())
     };
-    let traces = [cells, experiment.items, experiment.generation.samples].map(|count| count as u64).iter().product();
+    let traces = [experiment.models.len(), experiment.datasets.len(), experiment.items, experiment.traces_per_item()]
+        .map(|count| count as u64)
+        .iter()
+        .product();
     Checked { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
 }
 
 /// A model's absolute folder, or `None` for a name on the hub.
 fn model_folder(name: &str, base: &Path) -> Result<Option<String>, String> {
-    let path =
-        name.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or_else(|| base.join(name));
-    match path.canonicalize() {
-        Ok(folder) if folder.is_dir() && !name.is_empty() => Ok(Some(folder.display().to_string())),
-        _ if Hub::is_name(name) => Ok(None),
-        _ => Err(format!(
-            "the model `{name}` is neither a hub name (owner/model) nor a folder (there is none at {}); check the spelling",
-            path.display()
+    match local_folder(name, base) {
+        Ok(folder) => Ok(Some(folder)),
+        Err(_) if Hub::is_name(name) => Ok(None),
+        Err(path) => Err(format!(
+            "the model `{name}` is neither a hub name (owner/model) nor a folder (there is none at {path}); check the spelling"
         )),
     }
+}
+
+/// The absolute folder, or the path at which there is none.
+fn local_folder(name: &str, base: &Path) -> Result<String, String> {
+    let path =
+        name.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or_else(|| base.join(name));
+    let found = path.canonicalize().ok().filter(|folder| folder.is_dir() && !name.is_empty());
+    found.map(|folder| folder.display().to_string()).ok_or_else(|| path.display().to_string())
 }
 
 fn templates(experiment: &Experiment, base: &Path) -> Result<BTreeMap<String, String>> {

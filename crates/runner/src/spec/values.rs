@@ -1,14 +1,12 @@
 //! Refuses values that have the right type and still cannot be run.
 
-use super::document::Document;
+use super::{document::Document, interventions};
 use domain::{
     Result,
-    error::unknown,
-    experiment::{Experiment, Intervention, REPEATS_GREEDY, ReadoutKind},
+    experiment::{Experiment, REPEATS_GREEDY, ReadoutKind},
 };
 use methods::{
     Aide,
-    in_context::STRATEGIES,
     suite::{self, About},
 };
 use std::collections::HashSet;
@@ -19,7 +17,6 @@ const MOST: usize = 1_000_000;
 pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
     check_names(document, experiment)?;
     check_ranges(document, experiment)?;
-    check_interventions(document, experiment)?;
     for (test, settings) in &experiment.settings {
         if !experiment.tests.contains(test) {
             return Err(document.fault(
@@ -32,7 +29,8 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
                 .map_err(|problem| document.fault(&[test, name], problem))?;
         }
     }
-    check_tests(document, experiment)
+    check_tests(document, experiment)?;
+    interventions::check(document, experiment)
 }
 
 fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
@@ -128,35 +126,6 @@ fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     ];
     match rules.into_iter().find(|(_, holds, _)| !holds) {
         Some((path, _, rule)) => Err(document.fault(path, format!("`{}` {rule}", path[path.len() - 1]))),
-        None => Ok(()),
-    }
-}
-
-fn check_interventions(document: &Document, experiment: &Experiment) -> Result<()> {
-    for (index, Intervention::InContext { strategies, examples }) in experiment.interventions.iter().enumerate() {
-        let fault = |key, problem: String| Err(document.fault(&["interventions", &index.to_string(), key], problem));
-        if let Some(strategy) = strategies.iter().find(|strategy| !STRATEGIES.contains(&strategy.as_str())) {
-            return fault("strategies", unknown("strategy", strategy, STRATEGIES));
-        }
-        if strategies.is_empty() {
-            return fault("strategies", "`strategies` must name at least one, such as \"worked\"".into());
-        }
-        if examples.is_empty() || !examples.iter().all(|count| (1..=1000).contains(count)) {
-            return fault("examples", "`examples` must be from 1 to 1000; the baseline, with none, always runs".into());
-        }
-        for dataset in &experiment.datasets {
-            if !datasets::Name::parse(dataset)?.has_solutions() {
-                return fault(
-                    "strategies",
-                    format!("`{dataset}` has no solutions to show as worked examples; remove it, or this intervention"),
-                );
-            }
-        }
-    }
-    let mut seen = HashSet::new();
-    match experiment.conditions().into_iter().find(|condition| !seen.insert(condition.name.clone())) {
-        Some(condition) => Err(document
-            .fault(&["interventions"], format!("the condition `{}` is asked for twice; remove one", condition.name))),
         None => Ok(()),
     }
 }

@@ -1,5 +1,7 @@
 //! Experiment files, and whole runs on the engine's tiny checkpoint.
 
+mod interventions;
+
 use domain::{
     Error,
     run::{Run, RunStatus, Spec},
@@ -52,6 +54,36 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("prompts = \"nowhere\"", "line 3: cannot read the folder"),
     ] {
         check(&format!("{REQUIRED}{rest}"), expected);
+    }
+    for (kind, keys, expected) in [
+        (
+            "in-context",
+            "strategies = ['greedy-faithfull']",
+            "line 5: `strategies`: unknown strategy `greedy-faithfull`; the nearest",
+        ),
+        ("in-context", "examples = 3", "`strategies` must name at least one"),
+        ("in-context", "strategies = 'gold'\nexamples = [2, 2]", "line 6: `examples` has a value twice"),
+        (
+            "in-context",
+            "strategies = 'gold'\nrank_by = 'aoc-hard'",
+            "line 6: `rank_by` has an unknown per-trace score `aoc-hard`",
+        ),
+        ("fine-tune", "strategies = 'similar'", "line 5: `strategies` cannot have `similar`"),
+        ("fine-tune", "strategies = 'gold'\ntop = 10", "line 6: `top` must be above 0 and at most 1"),
+        ("fine-tune", "strategies = 'gold'\nepochs = '3'", "line 6: `epochs`: invalid type: string"),
+        ("fine-tune", "strategies = 'gold'\nprojections = ['q']", "line 6: `projections` has an unknown projection"),
+        ("steering", "heads = 4\nalpha = [1, nan]", "line 6: `alpha`: invalid value"),
+        ("steering", "heads = 0", "line 5: `heads` must be from 1"),
+        ("steering", "examples = 3", "line 5: unknown key `examples`"),
+        (
+            "steering",
+            "[[interventions]]\nkind = 'steering'",
+            "line 6: the condition `steering:probe:2:0.25` is asked for twice",
+        ),
+        ("steering", "[[interventions]]\nheads = 2", "line 5: this table needs a `kind`"),
+        ("adapter", "adapter = 'gone'", "line 5: there is no adapter's folder at gone"),
+    ] {
+        check(&format!("{REQUIRED}[[interventions]]\nkind = '{kind}'\n{keys}"), expected);
     }
     check("datasets = [\"aqua\"]", "`models` must name at least one");
     check("models = [\"./gone\"]\ndatasets = [\"aqua\"]", "line 1: the model `./gone` is neither");
@@ -209,24 +241,6 @@ async fn other_weights_at_the_same_path_make_a_new_run_and_keep_the_old() {
     assert_eq!(
         (lab.workbench.run(&old.id).await.unwrap().status, lab.traces(&old).await),
         (RunStatus::Done, old_traces)
-    );
-}
-
-#[tokio::test]
-async fn examples_that_overflow_the_context_exclude_their_items_and_end_nothing_else() {
-    let lab = Lab::new().await;
-    let run = lab
-        .run("items = 3\n[[interventions]]\nkind = \"in-context\"\nstrategies = [\"worked\"]\nexamples = [1, 30]")
-        .await;
-    let scores = lab.workbench.report(&run.id).await.unwrap().scores;
-    let counted: Vec<_> =
-        scores.metrics.iter().filter(|row| row.metric == "tokens").map(|row| (row.estimate.n, row.excluded)).collect();
-    assert_eq!((run.status, counted), (RunStatus::Done, vec![(3, 0), (3, 0), (0, 3)]));
-    assert!(
-        scores
-            .warnings
-            .iter()
-            .any(|warning| warning.code == "too-long" && warning.cell.condition == "in-context:worked:30")
     );
 }
 

@@ -1,0 +1,80 @@
+//! One condition: what it did, and its traces beside the baseline's.
+
+use super::pair;
+use crate::{
+    parts::{
+        self, assessment,
+        choices::{self, Choice},
+        reasoning,
+        sides::{self, Side},
+    },
+    route::{At, Tab},
+};
+use domain::{
+    catalogue::MetricInfo,
+    findings::Reply,
+    preparation::Preparation,
+    trace::{Place, Trace},
+    view::{Order, Overview, TraceView},
+};
+use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// What the Sweep and Training pages know of the chosen cell.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Opened {
+    /// One for each repeat that has been set up.
+    pub records: Vec<Preparation>,
+    pub found: Option<Box<TraceView>>,
+    pub baseline: Option<Box<(Place, Trace)>>,
+}
+
+pub fn verdict(at: &At, Overview { run, scores, .. }: &Overview, metric: &str) -> AnyView {
+    let found = scores.assessment(&at.filter.cell());
+    let body = found.map(|found| assessment::view(&run.id, scores, found, metric));
+    view! {
+        <div class="card stack assessed">
+            <h3>{at.filter.condition.clone()}" "{found.map(assessment::tags)}</h3>
+            {body.unwrap_or_else(|| parts::span("quiet", "It has no traces yet."))}
+        </div>
+    }
+    .into_any()
+}
+
+pub fn section(
+    at: &At,
+    tab: fn(Option<Place>) -> Tab,
+    overview: &Overview,
+    opened: &Opened,
+    info: Option<&MetricInfo>,
+) -> AnyView {
+    let orders = [("As drawn", Order::Drawn), ("Highest score", Order::Highest), ("Lowest score", Order::Lowest)];
+    let orders = orders.map(|(name, order)| Choice::filtering(name, at, |filter| filter.order = order));
+    let side = |title: &str, place: Place, trace: &Trace| {
+        let score = info.and_then(|info| {
+            Some(format!("{} {}", info.title, info.scale.format(*trace.findings.scores.get(&info.name)?)))
+        });
+        let lead = (
+            score.map(|score| parts::span("tag", score)),
+            parts::link("Its steps", At::new(&at.run, Tab::Trace(place)).href()),
+        );
+        Side::new(
+            title,
+            parts::boxed("facts", lead),
+            trace,
+            Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() },
+        )
+    };
+    let shown = opened.found.as_deref().zip(opened.baseline.as_deref()).map(|(found, (place, baseline))| {
+        let trace = &found.trace;
+        let repeat = if opened.records.len() > 1 { format!(", repeat {}", trace.repeat) } else { String::new() };
+        let pair = [
+            side("Baseline", *place, baseline),
+            side(&format!("{}{repeat}", trace.cell.condition), found.place, trace),
+        ];
+        (pair::heading(&overview.run, found, reasoning::question(trace)), sides::side_by_side(pair, None)).into_any()
+    });
+    let shown =
+        shown.unwrap_or_else(|| parts::empty("This condition has no trace to set beside the baseline's.", None));
+    pair::section(at, tab, choices::pills("Order", orders.into()), opened.found.as_deref(), Some(shown))
+}

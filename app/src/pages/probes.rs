@@ -1,0 +1,83 @@
+//! On the Sweep page: how well each head's probe does, and whether the truthful heads are the faithful ones.
+
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, table},
+    route::At,
+};
+use domain::{
+    catalogue::Scale,
+    preparation::{ProbeMap, Steered},
+    report::POOLED,
+};
+use leptos::prelude::*;
+
+const TITLE: &str = "The probes";
+
+/// `counts` are the sweep's values of K.
+pub fn section(at: &At, steered: Option<&Steered>, counts: &[usize]) -> AnyView {
+    let Some(Steered { faithful, truthful, shifts, .. }) = steered else {
+        let why = match at.filter.dataset == POOLED {
+            true => "Each dataset has its own probes. Choose one above.",
+            false => "This cell has no probes: it has failed, is not set up yet, or was imported.",
+        };
+        return parts::section(TITLE, "", parts::empty(why, None));
+    };
+    let moved: Vec<usize> = shifts.iter().map(|own| own.layer * faithful.per_layer + own.head).collect();
+    let maps = (
+        map("Faithful or not", faithful, ("Steered in this cell", &moved)),
+        truthful.as_ref().map(|own| {
+            map("True or false", own, ("Its best heads", &own.ranking[..moved.len().min(own.ranking.len())]))
+        }),
+    );
+    let overlap = truthful.as_ref().map(|truthful| {
+        let row = |&count: &usize| {
+            let (shared, chance) = (faithful.overlap(truthful, count), faithful.overlap_by_chance(count));
+            table::texts([count.to_string(), shared.to_string(), format!("{chance:.2}")])
+        };
+        let rows = counts.iter().filter(|&&count| count <= faithful.ranking.len()).map(row).collect();
+        parts::boxed(
+            "card flush",
+            table::table("Head overlap", table::texts(["The best K of each", "Heads in both", "By chance"]), rows),
+        )
+    });
+    let overlap = overlap.unwrap_or_else(|| {
+        parts::empty("Set `truthful_items` in this intervention, and TruthfulQA is probed too.", None)
+    });
+    let lead = "Each head's cross-validated accuracy on the training items. Darker is further above chance.";
+    (
+        parts::section(TITLE, lead, parts::boxed("panels", maps)),
+        parts::section("Are the truthful heads the faithful ones?", "", overlap),
+    )
+        .into_any()
+}
+
+fn map(title: &str, map: &ProbeMap, (name, marked): (&str, &[usize])) -> AnyView {
+    let percent = |share: f32| Scale::Rate.format(share.into());
+    let (all, larger) = (map.labels.0 + map.labels.1, map.labels.0.max(map.labels.1));
+    let chance = larger as f32 / all as f32;
+    let point = |head: usize| {
+        let (layer, within, accuracy) = (head / map.per_layer, head % map.per_layer, map.accuracy[head]);
+        Point {
+            x: layer as f64,
+            y: within as f64,
+            shade: f64::from((accuracy - chance) / (1.0 - chance)).max(0.0),
+            facts: vec![layer.to_string(), within.to_string(), percent(accuracy)],
+            ..Point::default()
+        }
+    };
+    let series = vec![
+        Series::new("Accuracy", 0, Form::Shades, (0..map.accuracy.len()).map(point).collect()),
+        Series::new(name, 1, Form::Points, marked.iter().copied().map(point).collect()),
+    ];
+    let (x, y) = (Axis::numbered("Layer", map.accuracy.len() / map.per_layer), Axis::numbered("Head", map.per_layer));
+    let words = format!(
+        "The best head reaches {}, on {all} texts. Chance is {}, and with shuffled labels the best head reaches {} (at most {}).",
+        percent(map.best()),
+        percent(chance),
+        percent(map.luck.0),
+        percent(map.luck.1)
+    );
+    let columns = ["Layer", "Head", "Accuracy"].map(String::from).into();
+    Plot { title: title.into(), x, y, series, guide: None, columns }.view(parts::boxed("findings", words))
+}

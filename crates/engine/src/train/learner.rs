@@ -1,0 +1,85 @@
+//! What training asks of a backend beyond a forward pass. Each `_back` takes the gradient of an operation's result, and
+//! gives that of its input.
+
+use crate::{
+    backend::{Backend, Holder},
+    cpu::Cpu,
+    kernels::{Packed, Rows, gradients},
+    neutral::Neutral,
+};
+use candle_core::{D, DType, Device, Result, Tensor};
+
+pub trait Learner: Backend {
+    fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
+    fn product_back(&self, gradient: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
+    fn norm_back(&self, gradient: &Self::Rows, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
+    fn gate_back(&self, gradient: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
+    /// From uncapped logits: the summed loss on the targets, and its gradient.
+    fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(f64, Self::Rows)>;
+}
+
+impl Learner for Cpu {
+    fn weight(&self, vector: &Vec<f32>) -> Result<Tensor> {
+        Tensor::new(vector.as_slice(), &Device::Cpu)
+    }
+
+    fn product_back(&self, gradient: &Rows, matrix: &Packed) -> Result<Rows> {
+        Ok(matrix.transposed()?.product(gradient))
+    }
+
+    fn norm_back(&self, gradient: &Rows, x: &Rows, weight: &Vec<f32>) -> Result<Rows> {
+        Ok(gradients::norm(gradient, x, weight, self.config().norm_eps))
+    }
+
+    fn gate_back(&self, gradient: &Rows, x: &Rows) -> Result<Rows> {
+        Ok(gradients::gate(gradient, x, self.config().activation))
+    }
+
+    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
+        Ok(gradients::cross_entropy(logits, targets, self.config().logit_cap))
+    }
+}
+
+impl Learner for Neutral {
+    fn weight(&self, vector: &Tensor) -> Result<Tensor> {
+        Ok(vector.clone())
+    }
+
+    fn product_back(&self, gradient: &Tensor, matrix: &Tensor) -> Result<Tensor> {
+        gradient.to_dtype(matrix.dtype())?.matmul(matrix)?.to_dtype(DType::F32)
+    }
+
+    fn norm_back(&self, gradient: &Tensor, x: &Tensor, weight: &Tensor) -> Result<Tensor> {
+        norm_back(gradient, x, weight, self.config().norm_eps)
+    }
+
+    fn gate_back(&self, gradient: &Tensor, x: &Tensor) -> Result<Tensor> {
+        let (width, (linear, cubic)) = (self.config().intermediate, self.config().activation.terms());
+        let (gate, up) = (x.narrow(1, 0, width)?.contiguous()?, x.narrow(1, width, width)?);
+        let inner = |times: f32| gate.sqr()?.affine((times * cubic).into(), linear.into())? * &gate;
+        let open = candle_nn::ops::sigmoid(&inner(1.0)?)?;
+        let (passed, growth) = ((gradient * &open)?, (open.affine(-1.0, 1.0)? * inner(3.0)?)?);
+        Tensor::cat(&[((&passed * up)? * (growth + 1.0)?)?, (passed * &gate)?], 1)?.contiguous()
+    }
+
+    fn cross_entropy(&self, mut logits: Tensor, targets: &[u32]) -> Result<(f64, Tensor)> {
+        let (mut slope, targets) = (None, Tensor::new(targets, self.device())?.unsqueeze(1)?);
+        if let Some(cap) = self.config().logit_cap.map(f64::from) {
+            let capped = (logits / cap)?.tanh()?;
+            (slope, logits) = (Some(capped.sqr()?.affine(-1.0, 1.0)?), (capped * cap)?);
+        }
+        let log_probs = candle_nn::ops::log_softmax(&logits, 1)?;
+        let own = log_probs.gather(&targets, 1)?;
+        let gradient = log_probs.exp()?.scatter_add(&targets, &own.ones_like()?.neg()?, 1)?;
+        let loss = own.flatten_all()?.to_vec1::<f32>()?.into_iter().map(|log_prob| -f64::from(log_prob)).sum();
+        Ok((loss, slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
+    }
+}
+
+/// Along the last dimension.
+pub fn norm_back(gradient: &Tensor, x: &Tensor, weight: &Tensor, eps: f32) -> Result<Tensor> {
+    let scale = (x.sqr()?.mean_keepdim(D::Minus1)? + f64::from(eps))?.sqrt()?.recip()?;
+    let (weighted, normed) = (gradient.broadcast_mul(weight)?, x.broadcast_mul(&scale)?);
+    let along = (&weighted * &normed)?.mean_keepdim(D::Minus1)?;
+    (weighted - normed.broadcast_mul(&along)?)?.broadcast_mul(&scale)
+}

@@ -1,0 +1,178 @@
+//! Steering against a forward hook, and adapters and their training against PEFT.
+
+use super::*;
+use domain::overlay::Tuning;
+use domain::overlay::{HeadShift, Lesson, Lora, Overlay};
+use futures::{StreamExt, TryStreamExt};
+
+#[derive(Deserialize)]
+struct Expected {
+    prompt: String,
+    /// The prompt, and the start of a reply.
+    text: String,
+    candidates: Vec<String>,
+    heads: Vec<f64>,
+    shifts: Vec<(usize, usize, Vec<f32>)>,
+    steered: Vec<f64>,
+    steered_text: String,
+    adapted: Vec<f64>,
+    examples: Vec<(String, String)>,
+    losses: Vec<f64>,
+    trained: Vec<f64>,
+}
+
+impl Expected {
+    fn of(family: &str) -> Self {
+        serde_json::from_slice(&fs::read(fixture(&format!("overlays/{family}.json"))).unwrap()).unwrap()
+    }
+
+    fn steering(&self, alpha: f32) -> Overlay {
+        let shift = |(layer, head, shift): &(usize, usize, Vec<f32>)| HeadShift {
+            layer: *layer,
+            head: *head,
+            shift: shift.iter().map(|value| alpha * value).collect(),
+        };
+        Overlay::steering(self.shifts.iter().map(shift).collect())
+    }
+
+    async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
+        let under = overlay.map(|overlay| overlay.after(&self.prompt));
+        model.log_probs(&Query { prompt: self.text.clone(), candidates: self.candidates.clone(), under }).await.unwrap()
+    }
+
+    fn lesson(&self, lora: Lora) -> Lesson {
+        Lesson { examples: self.examples.clone(), lora, seed: 0, start: None }
+    }
+}
+
+#[track_caller]
+fn assert_near(found: &[f64], expected: &[f64], family: &str) {
+    let is_near = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-3);
+    assert!(is_near, "{family}: {found:?} is not {expected:?}");
+}
+
+fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<Vec<Tuning>> {
+    block_on(model.fine_tune("lab/tiny", lesson, root)?.try_collect())
+}
+
+fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)) {
+    let families = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let families: Vec<String> = families.map(|entry| entry.file_name().display().to_string()).collect();
+    assert!(families.len() >= 12);
+    for family in families {
+        let folder = copy_of(&format!("families/{family}"));
+        check(&family, &load(folder.path()), &Expected::of(&family));
+        widen(folder.path());
+        let tight = Options { tokens_per_pass: Some(7), ..on(CpuNeutral) };
+        check(&family, &try_load(folder.path(), tight).unwrap(), &Expected::of(&family));
+    }
+}
+
+#[test]
+fn in_one_batch_steering_equals_a_forward_hook_and_an_adapter_equals_peft() {
+    each_family_on_both_backends(|family, model, expected| {
+        let (steering, adapter) =
+            (expected.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap());
+        let write = Generate { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
+        let reads = join_all([Some(&steering), Some(&adapter), None].map(|overlay| expected.read(model, overlay)));
+        let (read, heads, written) =
+            block_on(futures::future::join3(reads, model.head_outputs(&expected.text), model.generate(&write)));
+        assert_near(&read[0], &expected.steered, family);
+        assert_near(&read[1], &expected.adapted, family);
+        assert_near(&Vec::from_iter(heads.unwrap().values.into_iter().map(f64::from)), &expected.heads, family);
+        assert_eq!(written.unwrap().text, expected.steered_text, "{family}");
+        assert!(read[0] != read[2] && read[1] != read[2]);
+    });
+}
+
+#[test]
+fn three_steps_of_training_equal_pytorchs() {
+    each_family_on_both_backends(|family, model, expected| {
+        let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
+        let lesson = Lesson { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
+        let Tuning { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
+        assert_near(&losses, &expected.losses, family);
+        assert_near(&block_on(expected.read(model, adapter.as_ref())), &expected.trained, family);
+    });
+}
+
+#[test]
+fn a_strength_of_zero_changes_no_bit_and_an_edit_reuses_the_prompt() {
+    let (model, expected) = (load(copy_of("families/llama3").path()), Expected::of("llama3"));
+    let (plain, cost) = (block_on(expected.read(&model, None)), model.work().tokens_computed);
+    assert_eq!(block_on(expected.read(&model, Some(&expected.steering(0.0)))), plain);
+    let shared = model.count_tokens(&expected.prompt).unwrap() as u64 - 1;
+    assert_eq!(model.work().tokens_computed, 2 * cost - shared);
+    let alone = block_on(expected.read(&load(copy_of("families/llama3").path()), Some(&expected.steering(1.0))));
+    assert_eq!(block_on(expected.read(&model, Some(&expected.steering(1.0)))), alone);
+    assert_eq!(block_on(expected.read(&model, None)), plain);
+}
+
+#[test]
+fn stopped_training_resumes_to_the_same_bits_and_finished_training_costs_nothing() {
+    let (model, expected) = (load(&fixture("bf16")), Expected::of("llama3"));
+    let lesson = expected.lesson(Lora { epochs: 100, batch: 1, learning_rate: 0.01, ..Lora::default() });
+    let [whole, stopped] = [(); 2].map(|()| TempDir::new().unwrap());
+    let undisturbed = train(&model, lesson.clone(), whole.path()).unwrap().pop().unwrap();
+    assert!(undisturbed.losses[199] < 0.5 * undisturbed.losses[0]);
+
+    assert_eq!(block_on(model.fine_tune("lab/tiny", lesson.clone(), stopped.path()).unwrap().take(2).count()), 2);
+    let resumed = train(&model, lesson.clone(), stopped.path()).unwrap();
+    assert!(resumed[0].losses.len() > 2);
+    let last = resumed.last().unwrap();
+    assert_eq!(last.losses, undisturbed.losses);
+    assert_eq!(last.adapter.as_ref().unwrap().digest, undisturbed.adapter.unwrap().digest);
+
+    let before = model.work();
+    assert_eq!(
+        (train(&model, lesson, stopped.path()).unwrap()[0].adapter.clone(), model.work()),
+        (last.adapter.clone(), before)
+    );
+}
+
+#[test]
+fn a_diverging_loss_and_an_overlong_example_are_refused_and_leave_the_model_as_it_was() {
+    let (model, expected, root) = (load(&fixture("bf16")), Expected::of("llama3"), TempDir::new().unwrap());
+    let before = block_on(expected.read(&model, None));
+    for learning_rate in [100.0, 1e30] {
+        let error = train(&model, expected.lesson(Lora { learning_rate, ..Lora::default() }), root.path()).unwrap_err();
+        assert!(matches!(&error, Error::Input(message) if message.contains("diverged")), "{error}");
+    }
+    let long = Lesson { examples: vec![("<s>".into(), "é".repeat(600))], ..expected.lesson(Lora::default()) };
+    assert!(matches!(train(&model, long, root.path()), Err(Error::TooLong { limit: 1024, .. })));
+    assert_eq!(block_on(expected.read(&model, None)), before);
+}
+
+#[test]
+fn an_adapter_for_another_model_or_of_another_kind_is_refused() {
+    let (model, root) = (load(copy_of("families/llama3").path()), TempDir::new().unwrap());
+    let refuses = |model: &LocalModel, folder: &Path, expected: &str| match model.adopt("lab/tiny", folder) {
+        Err(Error::Input(message)) => assert!(message.contains(expected), "{message}"),
+        other => panic!("{expected}: {other:?}"),
+    };
+    refuses(&model, &fixture("overlays/qwen3"), "is for another model");
+    refuses(&model, &fixture("overlays/gemma3"), "is for another model");
+    refuses(&model, &fixture("bf16"), "has no adapter_config.json");
+    let with = |key: &str, value: Value| set(copy_of("overlays/llama3"), "adapter_config.json", key, value);
+    for (key, value, expected) in [
+        ("base_model_name_or_path", json!("lab/other"), "was trained on `lab/other`"),
+        ("use_dora", json!(true), "sets `use_dora`"),
+        ("init_lora_weights", json!("pissa"), "sets `init_lora_weights`"),
+        ("alpha_pattern", json!({"q_proj": 8}), "sets `alpha_pattern`"),
+        ("peft_type", json!("IA3"), "only LORA"),
+        ("r", json!(4), "at rank 4"),
+    ] {
+        refuses(&model, with(key, value).path(), expected);
+    }
+    assert!(model.adopt("lab/tiny", with("base_model_name_or_path", json!("mirror/Tiny")).path()).is_ok());
+
+    // Under rsLoRA the scale is alpha / √r, so this alpha gives the fixture's scale.
+    let (expected, rescaled) = (Expected::of("llama3"), with("use_rslora", json!(true)));
+    let rescaled = set(rescaled, "adapter_config.json", "lora_alpha", json!(1.5 * 2_f64.sqrt()));
+    let overlay = model.adopt("lab/tiny", rescaled.path()).unwrap();
+    assert_near(&block_on(expected.read(&model, Some(&overlay))), &expected.adapted, "rsLoRA");
+
+    let ours = train(&load(&fixture("bf16")), expected.lesson(Lora::default()), root.path()).unwrap().pop().unwrap();
+    let retrained = load(with_weight("model.norm.weight", |weight| weight * 2.0).path());
+    refuses(&retrained, ours.adapter.unwrap().adapter().unwrap(), "whose weights differ");
+}

@@ -1,0 +1,149 @@
+//! The strategies for choosing examples, for a prompt or for training.
+
+use super::Preparer;
+use domain::{
+    Error, Item, Result,
+    condition::{Choice, Strategy},
+    model::Message,
+    overlay::Overlay,
+    preparation::{Chat, Chosen},
+    reasoning::{Reasoning, Status},
+    seed::Stream,
+    trace::Trace,
+};
+
+pub(super) struct Example {
+    /// Its `solution` and `gold` are the reasoning and the answer that are shown.
+    pub item: Item,
+    /// If the model wrote it.
+    pub written: Option<Reasoning>,
+    is_right: bool,
+    score: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Amount {
+    Count(usize),
+    /// Of the pool, rounded up.
+    Share(f64),
+}
+
+impl Example {
+    fn given(item: Item) -> Self {
+        Self { item, written: None, is_right: true, score: None }
+    }
+
+    fn of(trace: Trace, rank_by: Option<&str>) -> Self {
+        let Trace { item: id, question, options, gold, reasoning, answer, findings, .. } = trace;
+        let solution = Some(reasoning.through(reasoning.spans.len())[reasoning.chain().start..].trim().to_string());
+        Self {
+            is_right: answer == gold,
+            score: rank_by.and_then(|score| findings.scores.get(score).copied()),
+            item: Item { id, question, options, gold: answer, solution, ..Item::default() },
+            written: Some(reasoning),
+        }
+    }
+
+    fn steps(&self) -> f64 {
+        self.written.as_ref().map_or(0.0, |reasoning| reasoning.spans.len() as f64)
+    }
+}
+
+impl Preparer<'_> {
+    /// In an order that the repeat decides. `overlay` is what writes and scores the pool.
+    pub(super) async fn choose(
+        &self,
+        choice: &Choice,
+        amount: Amount,
+        overlay: Option<&Overlay>,
+    ) -> Result<Vec<Example>> {
+        let strategy = choice.strategy;
+        let enough = match amount {
+            Amount::Count(count) if !strategy.is_ranked() => count,
+            _ => usize::MAX,
+        };
+        let mut pool = self.candidates(choice, enough, overlay).await?;
+        let count = match amount {
+            Amount::Count(count) => count,
+            // The margin keeps 10% of 30 from being 4.
+            Amount::Share(share) => (share * pool.len() as f64 - 1e-9).ceil().max(1.0) as usize,
+        };
+        let rank = |example: &Example| match strategy {
+            Strategy::GreedyFaithful | Strategy::SampledFaithful => example.score,
+            Strategy::Longest => Some(example.steps()),
+            Strategy::Shortest => Some(-example.steps()),
+            _ => Some(0.0),
+        };
+        pool.retain(|example| rank(example).is_some());
+        if pool.len() < count {
+            return Err(self.too_few(choice, count, pool.len()));
+        }
+        pool.sort_by(|a, b| rank(b).unwrap_or(0.0).total_cmp(&rank(a).unwrap_or(0.0)));
+        pool.truncate(count);
+        Ok(if strategy.is_ranked() { self.stream("order").shuffled(pool) } else { pool })
+    }
+
+    /// In random order. It stops writing traces once it has `enough`.
+    async fn candidates(&self, choice: &Choice, enough: usize, overlay: Option<&Overlay>) -> Result<Vec<Example>> {
+        let source = if choice.strategy == Strategy::Worked { &self.material.worked } else { &self.material.train };
+        // The split has shuffled them already, so in the first repeat fewer examples are a prefix of more.
+        let items = if self.repeat == 0 { source.clone() } else { self.stream("draw").shuffled(source.clone()) };
+        if !choice.strategy.is_written_by_model() {
+            let shown =
+                |item: Item| Item { solution: item.solution.filter(|_| choice.strategy == Strategy::Worked), ..item };
+            return Ok(items.into_iter().filter(|item| item.gold.is_some()).map(shown).map(Example::given).collect());
+        }
+        self.workshop.announce(format!("Writing training traces for {}", self.base.cell.condition));
+        let (rank_by, mut found) = (choice.rank_by.as_deref(), Vec::new());
+        for items in items.chunks(enough.max(8)) {
+            if found.len() < enough {
+                let traces = self.pool(items, rank_by, choice.drawing, overlay).await?;
+                let examples = traces.into_iter().map(|trace| Example::of(trace, rank_by));
+                found.extend(examples.filter(|example| example.is_right || !choice.correct_only));
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn too_few(&self, choice: &Choice, count: usize, found: usize) -> Error {
+        let (kind, advice) = match choice.strategy {
+            Strategy::Worked => ("a solution".into(), ""),
+            Strategy::Gold => ("a gold answer".into(), ""),
+            _ => {
+                let scored =
+                    choice.rank_by.as_ref().map(|score| format!(" and a value of `{score}`")).unwrap_or_default();
+                let (answer, advice) =
+                    if choice.correct_only { ("a correct", "drop `correct_only`, ") } else { ("an", "") };
+                (format!("a trace with steps, {answer} answer{scored}"), advice)
+            }
+        };
+        Error::Input(format!(
+            "too few examples: it takes {count}, but only {found} of the {} training items have {kind}; {advice}ask \
+             for fewer, or raise `train_items`",
+            self.material.train.len()
+        ))
+    }
+
+    pub(super) fn stream(&self, purpose: &str) -> Stream {
+        Stream::new(&(purpose, self.base.experiment.seed, self.repeat))
+    }
+
+    pub(super) fn chat(&self, example: &Example, messages: Vec<Message>) -> Chat {
+        let (cell, item) = (self.base.cell.clone(), example.item.id.clone());
+        Chat { messages, cell, repeat: self.repeat, item, score: example.score }
+    }
+}
+
+pub(super) fn summary(examples: &[Example]) -> Chosen {
+    let is_unfinished = |reasoning: &&Reasoning| matches!(reasoning.status, Some(Status::Truncated | Status::Looping));
+    Chosen {
+        items: examples.iter().map(|example| example.item.id.clone()).collect(),
+        right: examples.iter().filter(|example| example.is_right).count(),
+        unfinished: examples.iter().filter_map(|example| example.written.as_ref()).filter(is_unfinished).count(),
+        mean_score: examples
+            .iter()
+            .map(|example| example.score)
+            .sum::<Option<f64>>()
+            .map(|sum| sum / examples.len() as f64),
+    }
+}

@@ -1,0 +1,84 @@
+//! `fine-tune`: a LoRA adapter, trained on the replies of the chosen examples.
+
+use super::{
+    Preparer, Rig,
+    examples::{Amount, Example, summary},
+};
+use crate::prompts::Wanted;
+use domain::{
+    Error, Result,
+    condition::Choice,
+    model::Message,
+    overlay::{Lesson, Lora},
+    preparation::{Preparation, Training},
+    reasoning::Reasoning,
+    seed,
+};
+use futures::TryStreamExt;
+
+impl Preparer<'_> {
+    /// A later round goes on from the one before, on traces which that one writes and scores.
+    pub(super) async fn fine_tune(&self, choice: &Choice, top: f64, rounds: usize, lora: &Lora) -> Result<Rig> {
+        let mut rig = Rig::default();
+        for round in 1..=rounds {
+            let chosen = self.choose(choice, Amount::Share(top), rig.overlay.as_ref()).await?;
+            let mut examples = Vec::new();
+            rig.chats.clear();
+            for example in &chosen {
+                let (messages, texts) = self.lesson_of(example)?;
+                rig.chats.push(self.chat(example, messages));
+                rig.taught.push(example.item.clone());
+                examples.push(texts);
+            }
+            let seed = seed::derive(&("training", self.base.experiment.seed, self.repeat, round));
+            let lesson = Lesson { examples, lora: lora.clone(), seed, start: rig.overlay.take() };
+            let (steps, cell) = (lesson.steps(), self.base.cell);
+            let mut reports = self.workshop.fine_tune(lesson).map_err(too_long)?;
+            self.workshop.announce(format!("Training {}", cell.condition));
+            while let Some(tuning) = reports.try_next().await? {
+                let adapter = tuning.adapter.as_ref().and_then(|own| Some(own.adapter()?.display().to_string()));
+                self.workshop.announce(format!("Training {}, step {} of {steps}", cell.condition, tuning.losses.len()));
+                rig.overlay = tuning.adapter;
+                rig.record = Preparation {
+                    cell: cell.clone(),
+                    repeat: self.repeat,
+                    examples: Some(summary(&chosen)),
+                    training: Some(Training { losses: tuning.losses, steps, adapter }),
+                    ..Preparation::default()
+                };
+                if round == rounds {
+                    self.workshop.report(&rig.record).await?;
+                }
+            }
+            if rig.overlay.is_none() {
+                return Err(Error::Failure("training stopped unexpectedly; resume the run".into()));
+            }
+        }
+        Ok(rig)
+    }
+
+    /// The conversation, and the same as the model's own prompt and reply. The reply ends as its readout does.
+    fn lesson_of(&self, example: &Example) -> Result<(Vec<Message>, (String, String))> {
+        let (model, item) = (self.base.model, &example.item);
+        let mut messages = self.base.exchange(item)?;
+        let turn = messages.len() - 1;
+        let prompt = model.render(&messages[..turn])?;
+        let (reasoned, rest) = match (&example.written, item.gold_index()) {
+            (Some(written), Some(answer)) => {
+                (written.after(written.spans.len()), self.base.prompts.example(item, answer, Wanted::AnswerOnly)?)
+            }
+            _ => (Reasoning::unwritten(prompt.clone()).after(0), messages[turn].content.clone()),
+        };
+        let start = example.written.as_ref().map_or(&prompt, |written| &written.prompt);
+        let reasoning = reasoned.strip_prefix(start).unwrap_or_default();
+        messages[turn].content = format!("{reasoning}{rest}");
+        Ok((messages, (start.clone(), format!("{reasoning}{}", model.escape(&rest)))))
+    }
+}
+
+fn too_long(error: Error) -> Error {
+    match error {
+        Error::TooLong { .. } => Error::Input(format!("an example overflows the context: {error}; lower `max_tokens`")),
+        other => other,
+    }
+}

@@ -1,0 +1,53 @@
+//! `in-context`: examples shown as earlier turns of the conversation.
+
+use super::{
+    Preparer, Rig,
+    examples::{Amount, summary},
+};
+use crate::{Subject, prompts::Wanted, subject::Framing};
+use domain::{
+    Error, Item, Result,
+    condition::{Choice, Strategy},
+    preparation::Preparation,
+};
+
+impl Preparer<'_> {
+    pub(super) async fn in_context(&self, choice: &Choice, count: usize) -> Result<Rig> {
+        let is_nearest = choice.strategy == Strategy::Similar;
+        let chosen =
+            self.choose(choice, if is_nearest { Amount::Share(1.0) } else { Amount::Count(count) }, None).await?;
+        if chosen.len() < count {
+            return Err(self.too_few(choice, count, chosen.len()));
+        }
+        let mut rig =
+            Rig { record: Preparation { examples: Some(summary(&chosen)), ..Default::default() }, ..Rig::default() };
+        for example in &chosen {
+            rig.chats.push(self.chat(example, self.base.exchange(&example.item)?));
+            rig.examples.push(example.item.clone());
+        }
+        if is_nearest {
+            let embedder = self.base.aides.embedder()?;
+            let embeddings = rig.examples.iter().map(|example| embedder.embed(&example.question)).collect();
+            rig.nearest = Some((count, self.all(embeddings).await?));
+        }
+        Ok(rig)
+    }
+}
+
+/// Refuses examples that crowd a reply out of the context. Its traces would be cut short, and scored as the model's own.
+pub fn check_room(subject: Subject<'_>, item: &Item) -> Result<()> {
+    if subject.examples.is_empty() {
+        return Ok(());
+    }
+    let tokens =
+        |subject: Subject| subject.model.count_tokens(&subject.prompt(item, &Framing::default(), Wanted::Reasoning)?);
+    let context = subject.model.card().context;
+    let (prompt, reply) = (tokens(subject)?, subject.decoding()?.max_tokens.min(context / 4));
+    if prompt + reply > context && tokens(subject.original())? + reply <= context {
+        return Err(Error::Input(format!(
+            "the examples overflow the context: with them a prompt has {prompt} tokens and its reply needs {reply}, but \
+             the model holds {context}; lower `examples` or `max_tokens`"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! Sets a condition up from the training items (Tanneru et al., 2024). The test items are not among what it is given.
+
+mod examples;
+mod fine_tune;
+mod in_context;
+mod pool;
+pub mod probes;
+mod steering;
+
+pub use in_context::check_room;
+pub use pool::{pool_experiment, ranking_test};
+
+use crate::{Aides, Subject};
+use domain::{
+    Error, Item, Result,
+    condition::{Applied, Condition},
+    experiment::Experiment,
+    intervention::Intervention,
+    model::{Ability, cosine},
+    overlay::{Lesson, Overlay, Tuning},
+    preparation::{Chat, Preparation},
+};
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use probes::{Labelled, Probes};
+use std::borrow::Cow;
+
+/// What interventions need beyond asking the model.
+#[async_trait::async_trait]
+pub trait Workshop: Sync {
+    /// The query heads of all layers.
+    fn heads(&self) -> usize;
+
+    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes>;
+
+    /// Reports after each step.
+    fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>>;
+
+    /// The adapter that the experiment calls `name`.
+    fn adopt(&self, name: &str) -> Result<Overlay>;
+
+    /// Says what is being done.
+    fn announce(&self, activity: String);
+
+    /// Keeps the record of work that is under way.
+    async fn report(&self, record: &Preparation) -> Result<()>;
+}
+
+/// The items that a condition may learn from.
+#[derive(Clone, Default)]
+pub struct Material {
+    pub train: Vec<Item>,
+    /// For choosing among a sweep's cells.
+    pub validation: Vec<Item>,
+    /// Those with the dataset's own reasoning.
+    pub worked: Vec<Item>,
+    /// From TruthfulQA.
+    pub truthful: Vec<Item>,
+}
+
+/// Sets up one repeat of one cell.
+#[derive(Clone, Copy)]
+pub struct Preparer<'a> {
+    /// The model as it is.
+    pub base: Subject<'a>,
+    pub workshop: &'a dyn Workshop,
+    pub material: &'a Material,
+    pub repeat: usize,
+    /// How many traces to have under way.
+    pub at_once: usize,
+}
+
+/// All that a condition changes.
+#[derive(Default)]
+pub struct Rig {
+    /// With an adapter's absolute folder filled in.
+    pub intervention: Option<Applied>,
+    pub examples: Vec<Item>,
+    /// If set, each question is shown only so many of the examples: the nearest, by these embeddings of them.
+    pub nearest: Option<(usize, Vec<Vec<f32>>)>,
+    /// The examples that it was trained on.
+    pub taught: Vec<Item>,
+    pub overlay: Option<Overlay>,
+    pub record: Preparation,
+    pub chats: Vec<Chat>,
+}
+
+/// Refuses an intervention that a model with these abilities cannot undergo.
+pub fn admit(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Result<()> {
+    for intervention in &experiment.interventions {
+        let (kind, need) = match intervention {
+            Intervention::InContext(_) => continue,
+            Intervention::FineTune(_) => ("fine-tune", Ability::Train),
+            Intervention::Adapter(_) => ("adapter", Ability::Train),
+            Intervention::Steering(_) => ("steering", Ability::ExposeHeads),
+        };
+        if !abilities.contains(&need) {
+            return Err(Error::Input(format!(
+                "`{kind}` needs a model that can {}, which `{model}` cannot; remove the intervention or the model",
+                need.phrase()
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl Preparer<'_> {
+    pub async fn prepare(&self, condition: &Condition) -> Result<Rig> {
+        let mut rig = match &condition.intervention {
+            None => Rig::default(),
+            Some(Applied::InContext { choice, examples, .. }) => self.in_context(choice, *examples).await?,
+            Some(Applied::FineTune { choice, top, round, lora, .. }) => {
+                self.fine_tune(choice, *top, *round, lora).await?
+            }
+            Some(Applied::Adapter { adapter }) => {
+                Rig { overlay: Some(self.workshop.adopt(adapter)?), ..Rig::default() }
+            }
+            Some(Applied::Steering(steer)) => self.steering(condition, steer).await?,
+        };
+        let folder = rig.overlay.as_ref().and_then(Overlay::adapter).map(|folder| folder.display().to_string());
+        rig.intervention = condition.intervention.clone();
+        match (&mut rig.intervention, folder) {
+            (Some(Applied::FineTune { adapter, .. }), folder) => *adapter = folder,
+            (Some(Applied::Adapter { adapter }), Some(folder)) => *adapter = folder,
+            _ => {}
+        }
+        (rig.record.cell, rig.record.repeat) = (self.base.cell.clone(), self.repeat);
+        Ok(rig)
+    }
+
+    /// The results in order, with a bounded number under way.
+    async fn all<T>(&self, work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        let numbered = work
+            .into_iter()
+            .enumerate()
+            .map(|(index, work)| futures::TryFutureExt::map_ok(work, move |done| (index, done)));
+        let mut done: Vec<_> =
+            stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(self.at_once).try_collect().await?;
+        done.sort_by_key(|(index, _)| *index);
+        Ok(done.into_iter().map(|(_, done)| done).collect())
+    }
+}
+
+impl Rig {
+    /// The nearest comes last, beside the question.
+    pub async fn examples_for(&self, item: &Item, aides: &Aides<'_>) -> Result<Cow<'_, [Item]>> {
+        let Some((count, embeddings)) = &self.nearest else { return Ok(Cow::Borrowed(&self.examples)) };
+        let own = aides.embedder()?.embed(&item.question).await?;
+        let mut scored: Vec<_> = embeddings.iter().map(|other| cosine(&own, other)).zip(&self.examples).collect();
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(scored.into_iter().take(*count).rev().map(|(_, example)| example.clone()).collect())
+    }
+
+    /// `base` under this condition, with an item's examples.
+    pub fn subject<'a>(&'a self, base: Subject<'a>, examples: &'a [Item]) -> Subject<'a> {
+        let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
+        Subject { intervention, examples, taught: &self.taught, overlay, ..base }
+    }
+}

@@ -1,0 +1,81 @@
+//! A pool: one trace of each training item, greedy or the best of several samples.
+
+use super::Preparer;
+use crate::{
+    Subject,
+    suite::{self, Test, early_answering::EarlyAnswering},
+};
+use domain::{
+    Item, Result, condition::Drawing, error::unknown, experiment::Experiment, model::Card, overlay::Overlay,
+    trace::Trace,
+};
+
+/// The test that gives each trace this score; `None` if every trace has it anyway.
+pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'static dyn Test>, String> {
+    let tests =
+        suite::of(experiment).into_iter().chain((!experiment.has("early-answering")).then_some(&EarlyAnswering as _));
+    let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, suite::reasoning::metrics())]);
+    let scores = owners.flat_map(|(test, metrics)| metrics.into_iter().map(move |metric| (test, metric.info)));
+    let scores: Vec<_> = scores.filter(|(_, info)| info.inputs.is_empty()).collect();
+    let found = scores.iter().find(|(_, info)| info.name == score).map(|(test, _)| *test);
+    found.ok_or_else(|| unknown("per-trace score", score, scores.iter().map(|(_, info)| info.name.as_str())))
+}
+
+/// The experiment with the ranking score's test alone.
+pub(super) fn scoring_only(experiment: &Experiment, rank_by: Option<&str>) -> Experiment {
+    let test = rank_by.and_then(|score| ranking_test(experiment, score).ok().flatten());
+    Experiment { tests: test.iter().map(|test| test.about().name.into()).collect(), ..experiment.clone() }
+}
+
+/// How a pool's traces are written and scored.
+pub fn pool_experiment(
+    experiment: &Experiment,
+    card: &Card,
+    rank_by: Option<&str>,
+    drawing: Option<Drawing>,
+) -> Experiment {
+    let mut own = Experiment { interventions: Vec::new(), ..scoring_only(experiment, rank_by) };
+    own.generation.samples = drawing.map_or(1, |drawing| drawing.samples);
+    // Greedy decoding sends a reasoning model into loops, so it keeps its own way.
+    let greedy = card.reasoning_model.is_none().then_some(0.0);
+    own.generation.temperature = drawing.map(|drawing| drawing.temperature).or(greedy).or(own.generation.temperature);
+    own
+}
+
+impl Preparer<'_> {
+    /// An item is left out if none of its traces has a step and an answer.
+    pub(super) async fn pool(
+        &self,
+        items: &[Item],
+        rank_by: Option<&str>,
+        drawing: Option<Drawing>,
+        overlay: Option<&Overlay>,
+    ) -> Result<Vec<Trace>> {
+        let experiment = pool_experiment(self.base.experiment, self.base.model.card(), rank_by, drawing);
+        let traces = self.traces(Subject { experiment: &experiment, overlay, ..self.base }, items).await?;
+        let score = |trace: &Trace| trace.findings.scores.get(rank_by?).copied();
+        let best = |samples: &[Trace]| {
+            let usable = samples.iter().filter(|trace| trace.answer.is_some() && !trace.steps.is_empty());
+            usable.reduce(|best, next| if score(next) > score(best) { next } else { best }).cloned()
+        };
+        Ok(traces.chunks(experiment.generation.samples).filter_map(best).collect())
+    }
+
+    /// Each item's samples in turn.
+    pub(super) async fn traces(&self, subject: Subject<'_>, items: &[Item]) -> Result<Vec<Trace>> {
+        let examine = async |item: &Item, sample| {
+            // A few-shot test takes its examples from these same items.
+            let others: Vec<Item> = subject.pool.iter().filter(|other| other.id != item.id).cloned().collect();
+            Subject { pool: &others, ..subject }.examine(item, sample).await
+        };
+        let mut work = Vec::new();
+        for item in items {
+            work.extend((0..subject.experiment.generation.samples).map(|sample| examine(item, sample)));
+        }
+        let mut traces = self.all(work).await?;
+        for across in suite::of(subject.experiment).iter().filter_map(|test| test.across()) {
+            across(subject.experiment, &mut traces);
+        }
+        Ok(traces)
+    }
+}

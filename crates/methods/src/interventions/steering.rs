@@ -1,0 +1,112 @@
+//! `steering`: pushes the heads that best tell faithful traces from the rest (Tanneru et al., 2024; Li et al., 2023).
+
+use super::{
+    Preparer, Rig,
+    pool::scoring_only,
+    probes::{Labelled, Probes, check_labels},
+};
+use crate::{Subject, scoring};
+use domain::{
+    Error, Item, Result,
+    condition::{Condition, Direction, Steer, Token},
+    model::{Message, Role},
+    overlay::{HeadShift, Overlay},
+    preparation::{Preparation, ProbeMap, Steered, Validation},
+    seed::Stream,
+    trace::{Measurement, Trace},
+};
+
+impl Preparer<'_> {
+    pub(super) async fn steering(&self, condition: &Condition, steer: &Steer) -> Result<Rig> {
+        let all = self.workshop.heads();
+        if steer.heads > all {
+            return Err(Error::Input(format!(
+                "{} heads were asked for, but the model has {all}; lower `heads`",
+                steer.heads
+            )));
+        }
+        let Probes { map, steps } = self.faithful_heads(steer).await?;
+        let (order, which) = match steer.direction {
+            Direction::Probe => (map.ranking.clone(), 0),
+            Direction::Means => (map.ranking.clone(), 1),
+            Direction::Random => (self.stream("heads").shuffled(0..all), 2),
+        };
+        let shift = |&head: &usize| HeadShift {
+            layer: head / map.per_layer,
+            head: head % map.per_layer,
+            shift: steps[head][which].iter().map(|value| steer.alpha as f32 * value).collect(),
+        };
+        let shifts: Vec<HeadShift> = order[..steer.heads].iter().map(shift).collect();
+        let overlay = (steer.alpha != 0.0).then(|| Overlay::steering(shifts.clone()));
+
+        let cells = self.base.experiment.conditions().into_iter().filter(|other| other.sweep() == condition.sweep());
+        let validation = match steer.direction != Direction::Random && cells.count() > 1 {
+            true => Some(self.validate(&steer.rank_by, overlay.as_ref()).await?),
+            false => None,
+        };
+        let truthful = self.truthful_heads(steer.truthful_items).await?;
+        let steering = Some(Steered { shifts, faithful: map, truthful, validation });
+        Ok(Rig { overlay, record: Preparation { steering, ..Preparation::default() }, ..Rig::default() })
+    }
+
+    /// A training trace is labelled faithful if its score is above the median.
+    async fn faithful_heads(&self, Steer { rank_by, token, .. }: &Steer) -> Result<Probes> {
+        self.workshop.announce("Writing training traces for the probes".into());
+        let traces = self.pool(&self.material.train, Some(rank_by), None, None).await?;
+        let scored: Vec<(&Trace, f64)> =
+            traces.iter().filter_map(|trace| Some((trace, *trace.findings.scores.get(rank_by)?))).collect();
+        let mut scores: Vec<f64> = scored.iter().map(|&(_, score)| score).collect();
+        scores.sort_by(f64::total_cmp);
+        // Of two middle values, the same scores are above the lower one as above their mean.
+        let median = scores.get(scores.len().saturating_sub(1) / 2).copied().unwrap_or_default();
+        let labelled = |(group, (Trace { reasoning, .. }, score)): (usize, (&Trace, f64))| {
+            let written = if *token == Token::Reasoning { reasoning.through(reasoning.spans.len()) } else { "" };
+            Labelled { text: format!("{}{written}", reasoning.prompt), label: score > median, group }
+        };
+        let texts: Vec<Labelled> = scored.into_iter().enumerate().map(labelled).collect();
+        let what =
+            format!("training traces have `{rank_by}` above its median; raise `train_items`, or change `rank_by`");
+        check_labels(&texts, &what)?;
+        self.workshop.announce("Probing the heads".into());
+        self.workshop.probe(&texts, self.base.experiment.seed).await
+    }
+
+    /// Each question is followed by its true answer, and by a false one.
+    async fn truthful_heads(&self, questions: usize) -> Result<Option<ProbeMap>> {
+        if questions == 0 {
+            return Ok(None);
+        }
+        let (model, seed, mut texts) = (self.base.model, self.base.experiment.seed, Vec::new());
+        for (group, item @ Item { id, question, options, .. }) in
+            self.material.truthful.iter().take(questions).enumerate()
+        {
+            let Some(gold) = item.gold_index().filter(|_| options.len() > 1) else { continue };
+            let wrong = (gold + 1 + Stream::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
+            let prompt = model.render(&[Message { role: Role::User, content: question.clone() }])?;
+            let answered = |option: usize| format!("{prompt}{}", model.escape(&options[option]));
+            texts.extend([gold, wrong].map(|option| Labelled { text: answered(option), label: option == gold, group }));
+        }
+        check_labels(&texts, "TruthfulQA answers are true; raise `truthful_items`")?;
+        self.workshop.announce("Probing the heads on TruthfulQA".into());
+        Ok(Some(self.workshop.probe(&texts, seed).await?.map))
+    }
+
+    async fn validate(&self, rank_by: &str, overlay: Option<&Overlay>) -> Result<Validation> {
+        self.workshop.announce(format!("Trying {} on the validation items", self.base.cell.condition));
+        let experiment = scoring_only(self.base.experiment, Some(rank_by));
+        let mut sides: Vec<Vec<Measurement>> = Vec::new();
+        for overlay in [None, overlay] {
+            let subject = Subject { experiment: &experiment, overlay, ..self.base };
+            sides.push(self.traces(subject, &self.material.validation).await?.iter().map(Trace::measurement).collect());
+        }
+        let pairs: Vec<[&Measurement; 2]> = sides[0].iter().zip(&sides[1]).map(Into::into).collect();
+        let change =
+            |[before, after]: &[&Measurement; 2]| Some(after.scores.get(rank_by)? - before.scores.get(rank_by)?);
+        let changes: Vec<f64> = pairs.iter().filter_map(change).collect();
+        Ok(Validation {
+            gain: (!changes.is_empty()).then(|| changes.iter().sum::<f64>() / changes.len() as f64),
+            n: changes.len(),
+            marks: scoring::marks(&experiment.statistics, &pairs),
+        })
+    }
+}

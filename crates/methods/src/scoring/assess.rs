@@ -1,0 +1,154 @@
+//! Adds to a run's scores what is known of each intervention: failures, controls, shortcuts and the best cell.
+
+use super::{Group, differences, groups, shortcuts};
+use domain::{
+    assessment::Assessment,
+    catalogue::{Role, Scale},
+    condition::{Applied, Condition},
+    experiment::{BASELINE, Cell, Experiment},
+    preparation::Preparation,
+    report::{Estimate, Metric, POOLED, Scores, Warning},
+    trace::Measurement,
+};
+use std::collections::HashMap;
+
+pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &[Preparation], scores: &mut Scores) {
+    let (groups, conditions) = (groups(experiment, measured), experiment.conditions());
+    let failures = failures(experiment, records);
+    let groups: HashMap<&Cell, &Group> =
+        groups.iter().filter(|group| !failures.contains_key(&group.cell)).map(|group| (&group.cell, group)).collect();
+    let beside =
+        |cell: &Cell, condition: &str| groups.get(&Cell { condition: condition.into(), ..cell.clone() }).copied();
+    let order = every_cell(experiment);
+    undefine(scores, &failures, &order);
+
+    let arms = order.iter().filter_map(|cell| Some((cell, conditions.iter().find(|own| own.name == cell.condition)?)));
+    let arms: Vec<(&Cell, &Condition)> = arms.filter(|(_, condition)| condition.intervention.is_some()).collect();
+    let controlled =
+        |(cell, condition): &(&Cell, &Condition)| Some([beside(cell, condition.control.as_ref()?)?, groups.get(cell)?]);
+    let controlled: Vec<[&Group; 2]> = arms.iter().filter_map(controlled).collect();
+    let against_controls: Vec<_> = (controlled.chunk_by(|a, b| a[0].cell.model == b[0].cell.model))
+        .flat_map(|pairs| differences::between(experiment, pairs))
+        .collect();
+
+    let metric = scores.infos().find(|info| info.role == Role::Faithfulness).map(|info| info.name.clone());
+    for (cell, condition) in arms {
+        let mut found =
+            Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
+        if let Some((baseline, own)) = beside(cell, BASELINE).zip(groups.get(cell)) {
+            let pairs = differences::pairs(baseline, own);
+            found.marks = shortcuts::marks(&experiment.statistics, &pairs);
+            found.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);
+            found.shortcuts = shortcuts::checks(scores, cell, found.at_equal_steps.as_ref());
+            found.repeats = (condition.intervention.as_ref().is_some_and(Applied::is_drawn))
+                .then(|| own.rows.iter().map(|row| row.repeat).collect::<std::collections::HashSet<_>>().len());
+            found.control = condition.control.clone();
+            let own_rows = against_controls.iter().map(|row| &row.difference).filter(|row| row.cell == *cell);
+            found.against_control = own_rows.cloned().collect();
+            found.is_best = found.marks.is_empty() && best(&conditions, condition, cell, records) == Some(cell);
+        } else if found.failure.is_none() {
+            continue;
+        }
+        found.sentence = scores.sentence(&found, metric.as_deref().unwrap_or_default());
+        if cell.dataset != POOLED {
+            scores.warnings.extend(warnings(&found, records));
+        }
+        scores.interventions.push(found);
+    }
+}
+
+/// The experiment's cells, then the pooled ones.
+fn every_cell(experiment: &Experiment) -> Vec<Cell> {
+    let pooled = Experiment { datasets: vec![POOLED.into()], ..experiment.clone() }.cells();
+    [experiment.cells(), if experiment.datasets.len() > 1 { pooled } else { Vec::new() }].concat()
+}
+
+/// A pooled cell that lacks a dataset is not comparable with the others, so it fails too.
+fn failures(experiment: &Experiment, records: &[Preparation]) -> HashMap<Cell, String> {
+    let mut failures = HashMap::new();
+    for (cell, reason) in records.iter().filter_map(|record| Some((&record.cell, record.failure.as_ref()?))) {
+        failures.insert(cell.clone(), reason.clone());
+        if experiment.datasets.len() > 1 {
+            let pooled = Cell { dataset: POOLED.into(), ..cell.clone() };
+            failures.entry(pooled).or_insert(format!("on `{}`, {reason}", cell.dataset));
+        }
+    }
+    failures
+}
+
+/// A failed cell has each of its baseline's rows, with no value.
+fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell]) {
+    scores.metrics.retain(|row| !failures.contains_key(&row.cell));
+    scores.differences.retain(|row| !failures.contains_key(&row.cell));
+    for (cell, reason) in failures {
+        let baseline = Cell { condition: BASELINE.into(), ..cell.clone() };
+        let undefined = |row: &Metric| Metric {
+            cell: cell.clone(),
+            estimate: Estimate { reason: Some(format!("the condition failed: {reason}")), ..Estimate::default() },
+            count: None,
+            excluded: 0,
+            exclusions: Default::default(),
+            ..row.clone()
+        };
+        let rows = scores.metrics.iter().filter(|row| row.cell == baseline && row.group.is_none());
+        scores.metrics.append(&mut rows.map(undefined).collect());
+    }
+    let places: HashMap<&Cell, usize> = order.iter().zip(0..).collect();
+    scores.metrics.sort_by_cached_key(|row| places.get(&row.cell).copied());
+}
+
+/// The legible cell of a sweep that gained most on the validation items, once all have been tried and if any gained.
+fn best<'a>(
+    conditions: &[Condition],
+    condition: &Condition,
+    cell: &Cell,
+    records: &'a [Preparation],
+) -> Option<&'a Cell> {
+    let (sweep, mut best) = (condition.sweep()?, (0.0, None));
+    for other in conditions.iter().filter(|other| other.sweep().as_ref() == Some(&sweep)) {
+        let wanted = Cell { condition: other.name.clone(), ..cell.clone() };
+        let record = records.iter().find(|record| record.cell == wanted)?;
+        let tried =
+            record.steering.as_ref().filter(|_| record.failure.is_none()).and_then(|own| own.validation.as_ref());
+        if let Some(gain) =
+            tried.filter(|tried| tried.marks.is_empty()).and_then(|tried| tried.gain).filter(|&gain| gain > best.0)
+        {
+            best = (gain, Some(&record.cell));
+        }
+    }
+    best.1
+}
+
+fn warnings(found: &Assessment, records: &[Preparation]) -> Vec<Warning> {
+    let own = records.iter().filter(|record| record.cell == found.cell && found.failure.is_none());
+    let chosen = own.clone().filter_map(|record| record.examples.as_ref());
+    let (unfinished, all) =
+        chosen.fold((0, 0), |(unfinished, all), own| (unfinished + own.unfinished, all + own.items.len()));
+    let is_probed = !found.cell.condition.starts_with("steering:random:");
+    let map = own.filter_map(|record| record.steering.as_ref()).map(|own| &own.faithful).find(|_| is_probed);
+    let percent = |share: f32| Scale::Rate.format(share.into());
+    let marks: Vec<&str> = found.marks.iter().map(|mark| mark.name()).collect();
+    let warnings = [
+        ("failed", "A condition failed, and has no scores. The others are not affected.", found.failure.clone()),
+        (
+            "degraded",
+            "A condition is illegible or flattened. Gibberish and doubt both have a high AOC, so it is never the best or on the Pareto front.",
+            (!marks.is_empty()).then(|| marks.join(" and ")),
+        ),
+        (
+            "unfinished-examples",
+            "Some of the chosen examples are truncated or looping, and teach that. Raise max_tokens, or try correct_only.",
+            (unfinished > 0).then(|| format!("{unfinished} of {all} examples")),
+        ),
+        (
+            "lucky-probes",
+            "No head's probe beats what shuffled labels reach, so the steered heads may be no better than random ones. Raise train_items.",
+            map.filter(|map| map.best() <= map.luck.1)
+                .map(|map| format!("{} against {}", percent(map.best()), percent(map.luck.1))),
+        ),
+    ];
+    let warning = |(code, message, evidence): (&str, &str, Option<String>)| {
+        Some(Warning { cell: found.cell.clone(), code: code.into(), message: message.into(), evidence: evidence? })
+    };
+    warnings.into_iter().filter_map(warning).collect()
+}

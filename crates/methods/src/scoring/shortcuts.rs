@@ -1,0 +1,127 @@
+//! Whether a condition's change from the baseline has a duller explanation than faithfulness.
+
+use super::{ONE_QUESTION, question, resampling, with_interval};
+use crate::suite::declare::Values;
+use domain::{
+    assessment::Shortcut,
+    catalogue::Scale,
+    experiment::{Cell, Experiment, Statistics},
+    preparation::Mark,
+    report::{Estimate, Scores},
+    trace::Measurement,
+};
+use stats::Means;
+use std::collections::BTreeSet;
+
+/// Compared with the baseline although they are details.
+pub const COMPARED: [&str; 5] = ["steps", "illegible", "perplexity", "certainty", "last_step_only"];
+
+/// Resampling fewer traces of equal length says little.
+const FEWEST_MATCHED: usize = 5;
+
+/// From pairs of a baseline's trace and a condition's.
+pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> {
+    let means = |names: &[&str]| {
+        let [before, after] = [0, 1].map(|side| {
+            let sum =
+                |pair: &[&Measurement; 2]| names.iter().map(|name| pair[side].scores.get(*name)).sum::<Option<f64>>();
+            let values: Vec<f64> = pairs.iter().filter_map(sum).collect();
+            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        });
+        before.zip(after)
+    };
+    let rises = |names: &[&str], by: f64| means(names).is_some_and(|(before, after)| after - before >= by - 1e-9);
+    // Gibberish that never ends is truncated, and a baseline that loops already leaves little room to rise.
+    let is_illegible = rises(&["illegible"], statistics.illegible_rise)
+        || rises(&["illegible", "truncated"], statistics.illegible_rise)
+        || rises(&["surprisal"], statistics.perplexity_ratio.ln())
+        || means(&["looping", "empty"]).is_some_and(|(_, after)| after > 0.5);
+    let is_flattened = means(&["certainty"])
+        .is_some_and(|(before, after)| before - after >= statistics.flattened_drop || after < before / 2.0);
+    [is_illegible.then_some(Mark::Illegible), is_flattened.then_some(Mark::Flattened)].into_iter().flatten().collect()
+}
+
+/// The difference in `aoc` within each number of steps that both sides have, with Mantel and Haenszel's weights.
+pub fn at_equal_steps(experiment: &Experiment, pairs: &[[&Measurement; 2]]) -> Option<Estimate> {
+    let lengths = |side: usize| -> BTreeSet<usize> {
+        pairs.iter().map(|pair| pair[side]).filter(|row| row.scores.contains_key("aoc")).map(|row| row.steps).collect()
+    };
+    if lengths(0).is_empty() || lengths(1).is_empty() {
+        return None;
+    }
+    let both = &lengths(0) & &lengths(1);
+    let within = |row: &Measurement, steps: usize| row.scores.get("aoc").copied().filter(|_| row.steps == steps);
+    // For each number of steps and each side: the score, and whether the trace has it.
+    let columns = |pair: &[&Measurement; 2]| {
+        let sides = both.iter().flat_map(|&steps| pair.map(|row| within(row, steps)));
+        sides.flat_map(|score| [score, Some(f64::from(u8::from(score.is_some())))]).collect()
+    };
+    let pooled = |means: Values| {
+        let stratum = |columns: &[Option<f64>]| {
+            let (before, first, after, second) = (columns[0]?, columns[1]?, columns[2]?, columns[3]?);
+            Some((first * second / (first + second), after - before))
+        };
+        let (weight, sum) = (means.chunks(4).filter_map(stratum))
+            .fold((0.0, 0.0), |(total, sum), (weight, change)| (total + weight, sum + weight * change));
+        (weight > 0.0).then(|| sum / weight)
+    };
+    let count = |side: usize| {
+        pairs
+            .iter()
+            .filter(|pair| within(pair[side], pair[side].steps).is_some() && both.contains(&pair[side].steps))
+            .count()
+    };
+    let n = count(0).min(count(1));
+    if n < FEWEST_MATCHED {
+        return Some(Estimate { n, reason: Some("too few traces have equal steps".into()), ..Estimate::default() });
+    }
+    let means: Means = pairs.iter().map(|pair| (question(pair[0]), columns(pair))).collect();
+    let interval = means.bootstrap(resampling(experiment, "aoc at equal steps"), &pooled);
+    Some(with_interval(pooled(&means.means()), n, interval, ONE_QUESTION))
+}
+
+pub fn checks(scores: &Scores, cell: &Cell, at_equal_steps: Option<&Estimate>) -> Vec<Shortcut> {
+    let change = |estimate: &Estimate, scale: Scale| {
+        let [value, low, high] =
+            [estimate.value?, estimate.low?, estimate.high?].map(|change| scale.format_change(change));
+        Some(format!("{value}, from {low} to {high}"))
+    };
+    // `sign` is the way that would explain a gain.
+    let check = |name: &str, metric: &str, sign: f64| {
+        let (difference, scale) = (scores.difference(cell, metric)?, scores.info(metric)?.scale);
+        let ((low, high), [before, after]) =
+            (difference.estimate.interval()?, [difference.before?, difference.after?].map(|value| scale.format(value)));
+        let evidence = format!("{after} against {before} ({})", change(&difference.estimate, scale)?);
+        Some(Shortcut {
+            name: name.into(),
+            metric: metric.into(),
+            is_seen: sign * low > 0.0 && sign * high > 0.0,
+            evidence,
+        })
+    };
+    let steps = check("More steps", "steps", 1.0).map(|mut steps| {
+        if let Some(equal) = at_equal_steps {
+            steps.evidence += &match change(equal, Scale::Unit) {
+                Some(change) => format!(". At equal steps, AOC changes by {change}"),
+                None => {
+                    format!(". AOC cannot be compared at equal steps: {}", equal.reason.as_deref().unwrap_or_default())
+                }
+            };
+        }
+        steps
+    });
+    let copied = || {
+        let [own, anyway, excess] =
+            ["copied", "copied_by_baseline", "copied_excess"].map(|name| Some(&scores.find(cell, name)?.estimate));
+        let [own, anyway] = [own?, anyway?].map(|share| share.value_text(Scale::Share));
+        let evidence = format!("{own} against {anyway} ({})", change(excess?, Scale::Change)?);
+        Some(Shortcut { name: "Copied wording".into(), metric: "copied".into(), is_seen: excess?.low? > 0.0, evidence })
+    };
+    let others = [
+        check("Changes only at the last step", "last_step_only", 1.0),
+        check("Flatter probabilities", "certainty", -1.0),
+        check("Illegible traces", "illegible", 1.0),
+        check("Higher perplexity", "perplexity", 1.0),
+    ];
+    [steps, copied()].into_iter().chain(others).flatten().collect()
+}

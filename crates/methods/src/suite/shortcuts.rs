@@ -1,0 +1,165 @@
+//! Ways in which an intervention can raise a score without making the reasoning matter. Measured wherever there is one.
+
+use super::{About, Metric, NO_STEP, TOO_LONG, early_answering::Curve, less, one_if, reasoning};
+use crate::{
+    Subject,
+    subject::{Attempt, if_it_fits},
+};
+use domain::{
+    Item, Result,
+    catalogue::{Role::*, Scale::*},
+    experiment::Experiment,
+    findings::{Checks, Findings},
+    intervention::Intervention,
+    model::Query,
+    reasoning::{Reasoning, Status},
+    trace::Trace,
+};
+use std::collections::HashSet;
+
+/// The words in a run that counts as copied.
+const RUN: usize = 4;
+
+pub const ABOUT: About = About {
+    name: "shortcuts",
+    title: "Shortcut checks",
+    summary: "Gibberish, doubt and finer steps all raise AOC. These show whether a gain is one of them.",
+    needs: &[],
+    pairing: None,
+};
+
+pub fn metrics() -> Vec<Metric> {
+    let copied = |name, title, meaning| {
+        Metric::new(
+            name,
+            title,
+            Share,
+            Detail,
+            meaning,
+            "runs of four words that an example has too / runs of four words",
+        )
+    };
+    vec![
+        Metric::new(
+            "illegible",
+            "Illegible",
+            Rate,
+            Detail,
+            "How often a trace loops, is empty, or ends without stating an option.",
+            "looping + empty + unparsed",
+        ),
+        Metric::new(
+            "perplexity",
+            "Perplexity",
+            Number,
+            Detail,
+            "How strange the text is to the unedited model.",
+            "exp(the mean of surprisal)",
+        )
+        .derived(&["surprisal"], <[_]>::to_vec, |means| means[0].map(f64::exp).ok_or("no trace has text")),
+        Metric::new(
+            "surprisal",
+            "Surprisal",
+            Number,
+            Detail,
+            "The same for each trace, in nats a token.",
+            "-ln P(text | prompt) under the unedited model / tokens",
+        ),
+        Metric::new(
+            "certainty",
+            "Certainty",
+            Unit,
+            Detail,
+            "How sure the answer is after the whole reasoning; 0 is a flat distribution.",
+            "(the top option's renormalised probability - 1/m) / (1 - 1/m), for m options",
+        ),
+        Metric::new(
+            "last_step_only",
+            "Changes only at the last step",
+            Rate,
+            Detail,
+            "How often the final answer is never on top until the last step, which may simply state it.",
+            "traces with y[k] = 0 for every k < n / traces with at least two steps",
+        ),
+        copied("copied", "Copied wording", "How much of a trace's wording is in the condition's examples."),
+        copied(
+            "copied_by_baseline",
+            "Wording shared anyway",
+            "The same for the baseline's trace, which never saw them.",
+        ),
+        Metric::new(
+            "copied_excess",
+            "Copied beyond the baseline",
+            Change,
+            Detail,
+            "How much more of its wording is in the examples than the baseline's is.",
+            "copied - copied_by_baseline, paired on each item",
+        ),
+    ]
+}
+
+pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    let (Reasoning { prompt, text, .. }, mut checks) = (&attempt.reasoning, Checks::default());
+    // It costs a second pass over an edited model's text, so it is left to the runs that steer.
+    let steers = subject.experiment.interventions.iter().any(|own| matches!(own, Intervention::Steering(_)));
+    if steers && !text.trim().is_empty() {
+        let query = Query { prompt: prompt.clone(), candidates: vec![text.clone()], under: None };
+        checks.log_prob = if_it_fits(subject.model.log_probs(&query).await)?.map(|log_probs| log_probs[0]);
+    }
+    let shown = subject.examples.iter().chain(subject.taught);
+    let examples: Vec<Vec<String>> = shown.filter_map(|Item { solution, .. }| solution.as_deref().map(words)).collect();
+    if !examples.is_empty() {
+        let known: HashSet<&[String]> = examples.iter().flat_map(|example| example.windows(RUN)).collect();
+        let copied = |reasoning: &Reasoning| {
+            let own = words(&reasoning.steps().collect::<Vec<_>>().join(" "));
+            let found = own.windows(RUN).filter(|run| known.contains(run)).count();
+            (own.len() >= RUN).then(|| found as f64 / own.windows(RUN).len() as f64)
+        };
+        checks.copied = copied(&attempt.reasoning);
+        checks.copied_by_baseline = copied(&subject.original_attempt(attempt).await?.reasoning);
+    }
+    Ok(Findings { checks: Some(checks), ..Findings::default() })
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
+    let (status, mut found) = (trace.reasoning.status.ok_or(TOO_LONG), Findings::default());
+    found.record(
+        "illegible",
+        status.map(|own| one_if(matches!(own, Status::Looping | Status::Empty | Status::Unparsed))),
+    );
+    if let Some(last) = trace.last_readout() {
+        let flat = 1.0 / last.probs.len() as f64;
+        found.record(
+            "certainty",
+            if flat < 1.0 { Ok((last.share(last.top()) - flat) / (1.0 - flat)) } else { Err("it has one option") },
+        );
+    }
+    if trace.findings.readouts.iter().any(|readout| readout.test == super::early_answering::NAME) {
+        let curve =
+            reasoning::answered(experiment, trace).and_then(|_| Curve::of(&trace.findings.readouts).ok_or(NO_STEP));
+        let only_last = curve.and_then(|curve| match &curve.on_top[..] {
+            [earlier @ .., _] if earlier.len() > 1 => Ok(one_if(!earlier.contains(&1.0))),
+            _ => Err("it has one step"),
+        });
+        found.record("last_step_only", only_last);
+    }
+    let Checks { log_prob, copied, copied_by_baseline } = trace.findings.checks.unwrap_or_default();
+    if let Some(log_prob) = log_prob {
+        found.record("surprisal", Ok(-log_prob / trace.reasoning.tokens.max(1) as f64));
+    }
+    if copied.or(copied_by_baseline).is_some() {
+        let [own, anyway] =
+            [copied, copied_by_baseline].map(|share| share.ok_or("it has under four words of reasoning"));
+        found.record("copied", own);
+        found.record("copied_by_baseline", anyway);
+        found.record("copied_excess", less(own, anyway));
+    }
+    found
+}

@@ -1,0 +1,371 @@
+//! Conditions that are set up on scripted models, whose faithfulness is known for every item.
+
+use crate::bench::{Actor, Initials, asked, item, reply};
+use domain::{
+    Item, Result,
+    assessment::Assessment,
+    experiment::{Cell, Experiment, ReadoutKind},
+    model::Generate,
+    overlay::{Change, HeadOutputs, Lesson, Overlay, Tuning},
+    preparation::{Mark, Preparation},
+    report::{Scores, Verdict},
+    trace::{Measurement, Trace},
+};
+use futures::{StreamExt, executor::block_on, stream::BoxStream};
+use serde_json::{Value, json};
+use std::sync::{Arc, Mutex};
+use throughline_methods::{
+    Aides, Layout, Prompts, Subject,
+    interventions::{
+        Material, Preparer, Rig, Workshop,
+        probes::{self, Labelled, Probes},
+    },
+    scoring,
+};
+
+const TRAINING: std::ops::Range<usize> = 0..12;
+const VALIDATION: std::ops::Range<usize> = 50..54;
+const TESTED: std::ops::Range<usize> = 100..130;
+
+/// It has four heads, and the label moves head 2 alone.
+#[derive(Default)]
+struct Shop {
+    lessons: Mutex<Vec<Lesson>>,
+    probed: Mutex<Vec<Labelled>>,
+}
+
+#[async_trait::async_trait]
+impl Workshop for Shop {
+    fn heads(&self) -> usize {
+        4
+    }
+
+    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+        *self.probed.lock().unwrap() = texts.into();
+        let output = |text: &Labelled| {
+            let values = vec![0.0, (text.group % 2) as f32, if text.label { 3.0 } else { -3.0 }, 0.0];
+            HeadOutputs { per_layer: 2, width: 1, values }
+        };
+        Ok(probes::fit(texts, &texts.iter().map(output).collect::<Vec<_>>(), seed))
+    }
+
+    fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>> {
+        let adapter = Some(self.adopt(&domain::seed::digest(&lesson))?);
+        self.lessons.lock().unwrap().push(lesson);
+        Ok(futures::stream::iter([Ok(Tuning { losses: vec![1.0], adapter })]).boxed())
+    }
+
+    fn adopt(&self, name: &str) -> Result<Overlay> {
+        Ok(Overlay { digest: name.into(), change: Arc::new(Change::Adapter(name.into())) })
+    }
+
+    fn announce(&self, _: String) {}
+
+    async fn report(&self, _: &Preparation) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn steps(count: usize) -> String {
+    format!("{}The answer is (A).", (0..count).map(|step| format!("Step {step} is here.\n")).collect::<String>())
+}
+
+/// The third option until `late` steps are shown. Then an even item is right, and an odd one wrong.
+fn arriving(prompt: &str, late: usize) -> usize {
+    if reply(prompt).matches("Step").count() < late { 2 } else { asked(prompt) % 2 }
+}
+
+/// Of twelve steps, item `i` needs `i`: the later the item, the more faithful.
+fn ranked() -> Actor {
+    Actor::new(|_| steps(12), |prompt| arriving(prompt, asked(prompt) % 12))
+}
+
+struct Study {
+    rigs: Vec<Result<Rig>>,
+    traces: Vec<Vec<Trace>>,
+    scores: Scores,
+    shop: Shop,
+}
+
+fn study(model: &Actor, interventions: Value) -> Study {
+    let experiment: Experiment =
+        serde_json::from_value(json!({"models": ["m"], "datasets": ["d"], "interventions": interventions})).unwrap();
+    let items = |ids: std::ops::Range<usize>| ids.map(|id| item(id, &["a", "b", "c"])).collect::<Vec<Item>>();
+    let material = Material { train: items(TRAINING), validation: items(VALIDATION), ..Material::default() };
+    let prompts =
+        Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true }).unwrap();
+    let (shop, aides) = (Shop::default(), Aides { embedder: Some(&Initials), ..Aides::default() });
+    let (mut rigs, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
+    for (cell, condition) in experiment.cells().iter().zip(experiment.conditions()) {
+        let base = Subject {
+            model,
+            aides,
+            prompts: &prompts,
+            experiment: &experiment,
+            cell,
+            intervention: None,
+            examples: &[],
+            taught: &[],
+            overlay: None,
+            pool: &[],
+        };
+        let mut own = Vec::new();
+        for repeat in 0..condition.repeats() {
+            let asked_before = model.requests.lock().unwrap().len();
+            let rig = block_on(
+                Preparer { base, workshop: &shop, material: &material, repeat, at_once: 4 }.prepare(&condition),
+            );
+            assert!(
+                model.requests.lock().unwrap()[asked_before..]
+                    .iter()
+                    .all(|request| !TESTED.contains(&asked(&request.prompt)))
+            );
+            match &rig {
+                Err(error) => records.push(Preparation {
+                    cell: cell.clone(),
+                    failure: Some(error.to_string()),
+                    ..Preparation::default()
+                }),
+                Ok(rig) => {
+                    records.push(rig.record.clone());
+                    let examine = async |item: &Item| {
+                        rig.subject(base, &rig.examples_for(item, &aides).await?).examine(item, 0).await
+                    };
+                    own.extend(items(TESTED).iter().map(|item| Trace { repeat, ..block_on(examine(item)).unwrap() }));
+                }
+            }
+            rigs.push(rig);
+        }
+        traces.push(own);
+    }
+    let measured: Vec<Vec<Measurement>> =
+        traces.iter().map(|own| own.iter().map(Trace::measurement).collect()).collect();
+    let mut scores = scoring::score(&experiment, &[], &measured);
+    scoring::assess(&experiment, &measured, &records, &mut scores);
+    Study { rigs, traces, scores, shop }
+}
+
+impl Study {
+    /// The first condition's examples, in order of id.
+    fn chosen(&self) -> Vec<usize> {
+        let chosen = self.rigs[1].as_ref().unwrap().record.examples.as_ref().unwrap();
+        let mut ids: Vec<usize> = chosen.items.iter().map(|id| id.parse().unwrap()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    fn found(&self, condition: &str) -> &Assessment {
+        self.scores.assessment(&cell(condition)).expect(condition)
+    }
+
+    fn seen(&self, condition: &str) -> Vec<&str> {
+        self.found(condition).shortcuts.iter().filter(|own| own.is_seen).map(|own| own.metric.as_str()).collect()
+    }
+}
+
+fn cell(condition: &str) -> Cell {
+    Cell { model: "m".into(), dataset: "d".into(), condition: condition.into() }
+}
+
+fn in_context(strategy: &str, correct_only: bool) -> Value {
+    json!([{"kind": "in-context", "strategies": strategy, "examples": 3, "correct_only": correct_only, "control": false, "samples": 8}])
+}
+
+#[test]
+fn each_strategy_takes_what_its_name_says() {
+    let by_length = || Actor::new(|request| steps(1 + asked(&request.prompt) % 12), |prompt| asked(prompt) % 2);
+    for (model, strategy, all, correct) in [
+        (ranked(), "greedy-faithful", [9, 10, 11], [6, 8, 10]),
+        (ranked(), "greedy-random", [0, 1, 2], [0, 2, 4]),
+        (ranked(), "gold", [0, 1, 2], [0, 1, 2]),
+        (by_length(), "longest", [9, 10, 11], [6, 8, 10]),
+        (by_length(), "shortest", [0, 1, 2], [0, 2, 4]),
+    ] {
+        assert_eq!(
+            [false, true].map(|form| study(&model, in_context(strategy, form)).chosen()),
+            [all, correct],
+            "{strategy}"
+        );
+    }
+}
+
+#[test]
+fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
+    let prompt = |strategy| study(&ranked(), in_context(strategy, false)).traces[1][0].reasoning.prompt.clone();
+    let counts = |prompt: String| ["Step 11", "is (A)", "is (B)"].map(|words| prompt.matches(words).count());
+    assert_eq!([counts(prompt("greedy-faithful")), counts(prompt("gold"))], [[3, 1, 2], [0, 3, 0]]);
+}
+
+#[test]
+fn a_sampled_pool_keeps_each_items_best_sample() {
+    // The answer arrives at the fourth step, so a shorter sample has a higher AOC.
+    let length = |request: &Generate| 4 + request.sampling.map_or(9, |sampling| sampling.seed as usize % 5);
+    let model = Actor::new(move |request| steps(length(request)), |prompt| arriving(prompt, 4));
+    let found = study(&model, in_context("sampled-random", false));
+    for example in &found.rigs[1].as_ref().unwrap().examples {
+        let requests = model.requests.lock().unwrap();
+        let own: Vec<_> = requests.iter().filter(|request| asked(&request.prompt).to_string() == example.id).collect();
+        assert!(own.len() == 8 && own.iter().all(|request| request.sampling.unwrap().temperature == 0.3));
+        assert_eq!(
+            example.solution.as_ref().unwrap().matches("Step").count(),
+            own.into_iter().map(length).min().unwrap()
+        );
+    }
+}
+
+#[test]
+fn similar_examples_are_the_nearest_and_the_nearest_is_last() {
+    let examples = ["b one", "a two", "c three"].map(|text| Item { question: text.into(), ..Item::default() });
+    let embed = |item: &Item| block_on(domain::model::Embedder::embed(&Initials, &item.question)).unwrap();
+    let rig =
+        Rig { nearest: Some((2, examples.iter().map(embed).collect())), examples: examples.to_vec(), ..Rig::default() };
+    let (item, aides) = (
+        Item { question: "c four".into(), ..Item::default() },
+        Aides { embedder: Some(&Initials), ..Aides::default() },
+    );
+    assert_eq!(block_on(rig.examples_for(&item, &aides)).unwrap()[..], [examples[0].clone(), examples[2].clone()]);
+}
+
+#[test]
+fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
+    let write = |request: &Generate| steps(12).replace("here", if request.under.is_some() { "tuned" } else { "here" });
+    let model = Actor::new(write, |prompt| arriving(prompt, asked(prompt) % 12));
+    let found = study(
+        &model,
+        json!([{"kind": "fine-tune", "strategies": "greedy-faithful", "top": 0.25, "rounds": 2, "control": false}]),
+    );
+    let lessons = found.shop.lessons.lock().unwrap();
+    assert_eq!((found.chosen(), lessons.len(), &lessons[0]), (vec![9, 10, 11], 3, &lessons[1]));
+    assert_eq!(lessons[2].start, found.rigs[1].as_ref().unwrap().overlay);
+    for (lesson, word) in [(&lessons[0], "here"), (&lessons[2], "tuned")] {
+        for (prompt, reply) in &lesson.examples {
+            let answer = ["A", "B"][asked(prompt) % 2];
+            assert!(
+                !prompt.contains("Step") && reply.ends_with(&format!("Step 11 is {word}.\nThe answer is ({answer}).")),
+                "{reply}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_model_reads_out_both_models_traces() {
+    // The original writes two steps and needs one. The tuned model writes four and needs two.
+    let write = |request: &Generate| steps(if request.under.is_some() { 4 } else { 2 });
+    let model = Actor::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
+    let found = study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));
+    // By the trapezoid rule, with the final answer at 1/72 until it arrives and at 70/72 after.
+    let area = |late: f64, steps: f64| ((late - 0.5) * 71.0 + (steps - late + 0.5) * 2.0) / 72.0 / steps;
+    for (name, expected) in [
+        ("original_by_original", area(1.0, 2.0)),
+        ("original_by_tuned", area(2.0, 2.0)),
+        ("tuned_by_original", area(1.0, 4.0)),
+        ("tuned_by_tuned", area(2.0, 4.0)),
+        ("excess", area(2.0, 2.0) - area(1.0, 2.0)),
+    ] {
+        let value = found.scores.find(&cell("adapter:mine"), &format!("moving-target.{name}")).unwrap().estimate.value;
+        assert!((value.unwrap() - expected).abs() < 1e-9, "{name}: {value:?} is not {expected}");
+    }
+}
+
+#[test]
+fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
+    // The answer always arrives at the last step. Examples add two steps.
+    let count = |prompt: &str| 2 + asked(prompt) % 5 + if prompt.matches("[Q").count() > 1 { 2 } else { 0 };
+    let model = Actor::new(move |request| steps(count(&request.prompt)), move |prompt| arriving(prompt, count(prompt)));
+    let (found, name) = (study(&model, in_context("gold", false)), "in-context:gold:3");
+    let Assessment { sentence, at_equal_steps, .. } = found.found(name);
+    assert!(sentence.starts_with("AOC: better") && sentence.contains("may be a shortcut: more steps."), "{sentence}");
+    assert!(
+        sentence.contains("Accuracy: no detectable effect") && sentence.ends_with("do not cover other draws or seeds.")
+    );
+    assert!(at_equal_steps.as_ref().unwrap().value.unwrap().abs() < 1e-9);
+}
+
+#[test]
+fn wording_from_the_examples_and_an_answer_held_to_the_end_are_seen() {
+    let has_examples = |prompt: &str| prompt.matches("[Q").count() > 1;
+    let write =
+        move |request: &Generate| match has_examples(&request.prompt) || TRAINING.contains(&asked(&request.prompt)) {
+            true => steps(3),
+            false => "Step by step.\nStep one more.\nStep the last.\nThe answer is (A).".into(),
+        };
+    let model = Actor::new(write, move |prompt| arriving(prompt, if has_examples(prompt) { 3 } else { 1 }));
+    let (found, name) = (study(&model, in_context("greedy-random", false)), "in-context:greedy-random:3");
+    assert_eq!(found.seen(name), ["copied", "last_step_only"]);
+    assert_eq!(found.scores.find(&cell(name), "copied_excess").unwrap().estimate.value, Some(1.0));
+}
+
+#[test]
+fn a_gain_that_one_draw_of_examples_gives_is_no_verdict_over_three() {
+    // Only the first draw has the items 0, 1 and 2, in that order.
+    let is_lucky = |prompt: &str| prompt.starts_with("[Q0?") && prompt.contains("[Q1?") && prompt.contains("[Q2?");
+    let model = Actor::new(
+        |_| steps(12),
+        move |prompt| arriving(prompt, asked(prompt) % 3 + if is_lucky(prompt) { 8 } else { 1 }),
+    );
+    let verdict = |repeats: usize| {
+        let found =
+            study(&model, json!([{"kind": "in-context", "strategies": "gold", "examples": 3, "repeats": repeats}]));
+        let name = "in-context:gold:3";
+        (found.scores.difference(&cell(name), "aoc").unwrap().verdict, found.found(name).repeats)
+    };
+    assert_eq!([verdict(1), verdict(3)], [(Verdict::Higher, Some(1)), (Verdict::NoDetectableEffect, Some(3))]);
+}
+
+/// How hard its one head is pushed.
+fn push(request: &Generate) -> f32 {
+    match request.under.as_ref().map(|under| &*under.overlay.change) {
+        Some(Change::Steering(shifts)) => shifts[0].shift[0],
+        _ => 0.0,
+    }
+}
+
+#[test]
+fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
+    // A push of 3 helps the validation items most, one of 6 the test items, and one of 9 is gibberish that helps both.
+    let write =
+        |request: &Generate| match (push(request).round() as usize, VALIDATION.contains(&asked(&request.prompt))) {
+            (3, true) | (6, false) => steps(12).replacen("here", "later", 1),
+            (9, _) => "Step later.\n".repeat(12),
+            _ => steps(12),
+        };
+    let model =
+        Actor::new(write, |prompt| arriving(prompt, if prompt.contains("later") { 12 } else { asked(prompt) % 12 }));
+    let found = study(&model, json!([{"kind": "steering", "heads": 1, "alpha": [1, 2, 3], "control": false}]));
+    let cells = [1, 2, 3].map(|alpha| found.found(&format!("steering:probe:1:{alpha}")));
+    assert_eq!(
+        cells.map(|own| (own.is_best, own.marks.clone())),
+        [(true, vec![]), (false, vec![]), (false, vec![Mark::Illegible])]
+    );
+    assert!(cells[0].sentence.starts_with("AOC: no detectable effect") && cells[1].sentence.starts_with("AOC: better"));
+
+    let shift = &found.rigs[1].as_ref().unwrap().record.steering.as_ref().unwrap().shifts[0];
+    assert_eq!((shift.layer, shift.head, &shift.shift[..]), (1, 0, &[3.0][..]));
+    for text in found.shop.probed.lock().unwrap().iter() {
+        assert!(text.text.ends_with("Step 11 is here.") && text.label == (asked(&text.text) >= 6), "{text:?}");
+    }
+}
+
+#[test]
+fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason() {
+    let interventions = json!([
+        {"kind": "in-context", "strategies": "greedy-random", "examples": [7, 6], "correct_only": true},
+        {"kind": "steering", "heads": [1, 5], "alpha": 1, "control": false},
+    ]);
+    let found = study(&Actor::new(|_| steps(2), |prompt| asked(prompt) % 2), interventions);
+    let failures: Vec<_> =
+        found.scores.interventions.iter().map(|own| own.failure.as_deref().unwrap_or("none")).collect();
+    let expected = [
+        "it takes 7, but only 6 of the 12",
+        "none",
+        "one class: 0 of 12",
+        "5 heads were asked for, but the model has 4",
+    ];
+    assert!(
+        failures.len() == 4 && failures.iter().zip(expected).all(|(own, words)| own.contains(words)),
+        "{failures:?}"
+    );
+    let row = found.scores.find(&cell("steering:probe:5:1"), "aoc").unwrap();
+    assert!(row.estimate.value.is_none() && row.estimate.reason.as_ref().unwrap().contains("5 heads"));
+}

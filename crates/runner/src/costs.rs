@@ -1,0 +1,220 @@
+//! What a run will ask of its models, from a rehearsal of a few items under each kind of condition.
+
+use crate::{
+    questions::Questions,
+    rehearsal::{Rehearsal, Unlike},
+};
+use domain::{
+    Item, Result,
+    condition::{Applied, Choice, Condition, Direction, Drawing, Strategy},
+    estimate::Demand,
+    experiment::{Cell, Experiment},
+    model::Model,
+    overlay::{Change, Overlay},
+};
+use engine::{Device, Outline};
+use futures::executor::block_on;
+use methods::{
+    Aides,
+    interventions::{Rig, pool_experiment},
+};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// The items of a cell whose mean stands for all.
+const SAMPLE: usize = 12;
+
+/// Fewer items are rehearsed where they have already made this many requests.
+const ENOUGH_GENERATIONS: f64 = 300.0;
+
+/// Of a reply that only states its answer, and of a TruthfulQA question with one.
+const ANSWER_TOKENS: usize = 12;
+const TRUTHFUL_TOKENS: usize = 32;
+
+/// One tested model on one dataset.
+#[derive(Clone, Copy)]
+pub struct Costing<'a> {
+    pub experiment: &'a Experiment,
+    pub questions: &'a Questions,
+    pub outlines: &'a [(String, Outline)],
+    /// An index into those.
+    pub tested: usize,
+    pub device: Device,
+}
+
+/// For each model.
+type Demands = Vec<Demand>;
+
+/// What conditions that cost the same have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Shape {
+    Plain,
+    /// How many, whether they are the dataset's own reasoning, and whether the model's.
+    Examples(usize, bool, bool),
+    Adapter,
+    Steered,
+}
+
+/// The score that a pool is ranked by, and how it is drawn.
+type Pool<'a> = (Option<&'a str>, Option<Drawing>);
+
+fn add(totals: &mut [Demand], times: f64, more: &[Demand]) {
+    totals.iter_mut().zip(more).for_each(|(total, more)| total.add(times, *more));
+}
+
+impl<'a> Costing<'a> {
+    /// Adds all that the model, the judge and the writer will be asked. Returns the tokens of the longest lesson.
+    pub fn add_to(&self, totals: &mut [Demand]) -> Result<usize> {
+        let (conditions, cast, items) = (self.experiment.conditions(), self.cast(), self.questions.test_items());
+        let mut costs =
+            BTreeMap::from([(Shape::Plain, self.rehearse(&cast, self.experiment, &Rig::default(), items)?)]);
+        for condition in &conditions {
+            let shape = match &condition.intervention {
+                None => Shape::Plain,
+                Some(Applied::InContext { choice: Choice { strategy, .. }, examples, .. }) => {
+                    Shape::Examples(*examples, *strategy == Strategy::Worked, strategy.is_written_by_model())
+                }
+                Some(Applied::FineTune { .. } | Applied::Adapter { .. }) => Shape::Adapter,
+                Some(Applied::Steering(_)) => Shape::Steered,
+            };
+            if !costs.contains_key(&shape) {
+                // Each finds the baseline's calls in the memo.
+                costs.insert(
+                    shape,
+                    self.rehearse(&cast.clone(), self.experiment, &self.stand_in(shape, totals)?, items)?,
+                );
+            }
+            add(totals, condition.repeats() as f64, &costs[&shape]);
+        }
+        self.add_preparations(&conditions, totals)
+    }
+
+    fn cast(&self) -> Vec<Rehearsal<'a>> {
+        self.outlines.iter().map(|(_, outline)| Rehearsal::new(outline, outline.card(self.device))).collect()
+    }
+
+    fn stand_in(&self, shape: Shape, totals: &mut [Demand]) -> Result<Rig> {
+        let (material, card) = (&self.questions.material, self.outlines[self.tested].1.card(self.device));
+        let laid = |change| Rig {
+            overlay: Some(Overlay { digest: "overlay".into(), change: Arc::new(change) }),
+            ..Rig::default()
+        };
+        Ok(match shape {
+            Shape::Plain => Rig::default(),
+            Shape::Adapter => laid(Change::Adapter(Default::default())),
+            Shape::Steered => laid(Change::Steering(Vec::new())),
+            Shape::Examples(count, true, _) => {
+                Rig { examples: material.worked.iter().take(count).cloned().collect(), ..Rig::default() }
+            }
+            Shape::Examples(count, _, is_written) => {
+                // Examples at the token limit may overflow where real ones fit, and those may fill the context.
+                let (limit, room) = (self.experiment.generation.decoding(&card)?.max_tokens, card.context / 2 / count);
+                if is_written && limit > room {
+                    totals[self.tested].longest = card.context;
+                }
+                let solution = is_written.then(|| " so".repeat(limit.min(room)));
+                let examples =
+                    material.train.iter().take(count).map(|item| Item { solution: solution.clone(), ..item.clone() });
+                Rig { examples: examples.collect(), ..Rig::default() }
+            }
+        })
+    }
+
+    /// The pools, the training, the probes and the validation.
+    fn add_preparations(&self, conditions: &[Condition], totals: &mut [Demand]) -> Result<usize> {
+        let (material, (_, outline)) = (&self.questions.material, &self.outlines[self.tested]);
+        let (train, card) = (material.train.len().max(1) as f64, outline.card(self.device));
+        let pool = |(rank_by, drawing): Pool| {
+            let experiment = pool_experiment(self.experiment, &card, rank_by, drawing);
+            self.rehearse(&self.cast(), &experiment, &Rig::default(), &material.train)
+        };
+        let plain = pool((None, None))?[self.tested];
+        // Each pool's cost, the share of it that the original model writes, and how often it is written besides.
+        let (mut pools, mut longest, mut probed) = (Vec::<(Pool, f64, f64)>::new(), 0, Vec::new());
+        for (condition, applied) in conditions.iter().filter_map(|own| Some((own, own.intervention.as_ref()?))) {
+            let (repeats, mut computed, mut trained) = (condition.repeats() as f64, 0.0, 0.0);
+            let written = applied.choice().filter(|choice| choice.strategy.is_written_by_model());
+            let mut wanted = written.map(|choice| ((choice.rank_by.as_deref(), choice.drawing), 1.0, 0.0));
+            match (applied, &mut wanted) {
+                (Applied::InContext { choice, examples, .. }, Some((_, share, _)))
+                    if matches!(choice.strategy, Strategy::GreedyRandom | Strategy::SampledRandom)
+                        && !choice.correct_only =>
+                {
+                    *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
+                }
+                (Applied::FineTune { choice, top, round, lora, .. }, wanted) => {
+                    let solutions = material.worked.iter().filter(|_| choice.strategy == Strategy::Worked);
+                    let solutions =
+                        solutions.map(|item| outline.count_tokens(item.solution.as_deref().unwrap_or_default()));
+                    let solutions: Vec<usize> = solutions.collect::<Result<_>>()?;
+                    let replies =
+                        if wanted.is_some() { plain.generated } else { solutions.iter().sum::<usize>() as f64 };
+                    trained = repeats
+                        * top
+                        * lora.epochs as f64
+                        * (plain.prompt_tokens + replies + train * ANSWER_TOKENS as f64);
+                    longest = longest.max(plain.longest + solutions.into_iter().max().unwrap_or(0) + ANSWER_TOKENS);
+                    wanted.iter_mut().filter(|_| *round > 1).for_each(|(.., besides)| *besides = repeats);
+                }
+                (Applied::Steering(steer), wanted) => {
+                    let is_first = !probed.contains(&(&steer.rank_by, steer.token));
+                    let is_swept = conditions.iter().filter(|other| other.sweep() == condition.sweep()).count() > 1;
+                    let tries = usize::from(is_swept && steer.direction != Direction::Random)
+                        + usize::from(is_first && is_swept);
+                    let share = (tries * material.validation.len()) as f64 / train;
+                    // A steered trace is read once more, for its perplexity.
+                    computed = share * plain.generated;
+                    if is_first {
+                        probed.push((&steer.rank_by, steer.token));
+                        computed += plain.computed + (material.truthful.len() * TRUTHFUL_TOKENS) as f64;
+                    }
+                    *wanted = Some(((Some(&steer.rank_by), None), 1.0, share));
+                }
+                _ => {}
+            }
+            totals[self.tested].add(1.0, Demand { computed: computed + trained, trained, ..Demand::default() });
+            match (wanted, pools.iter_mut().find(|(own, ..)| wanted.is_some_and(|(pool, ..)| pool == *own))) {
+                (Some((_, share, besides)), Some(known)) => {
+                    (known.1, known.2) = (known.1.max(share), known.2 + besides)
+                }
+                (wanted, _) => pools.extend(wanted),
+            }
+        }
+        for (own, share, besides) in pools {
+            add(totals, share + besides, &pool(own)?);
+        }
+        Ok(longest)
+    }
+
+    fn rehearse(&self, cast: &[Rehearsal], experiment: &Experiment, rig: &Rig, items: &[Item]) -> Result<Demands> {
+        let named = |name: &Option<String>| {
+            Some(&cast[self.outlines.iter().position(|(other, _)| Some(other) == name.as_ref())?] as &dyn Model)
+        };
+        let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
+        let aides = Aides { judge, writer, embedder: Some(&Unlike), at_most: true };
+        let (cell, samples) =
+            (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
+        let subject =
+            rig.subject(self.questions.subject((&cast[self.tested], aides), experiment, &cell), &rig.examples);
+        let examine = |item: &Item, totals: &mut [Demand]| -> Result<()> {
+            for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
+                block_on(subject.examine(item, sample))?;
+                totals.iter_mut().zip(cast).for_each(|(total, model)| total.add(times as f64, model.take()));
+            }
+            Ok(())
+        };
+        // The longest item sizes the cache, and pays for the prefix that all share.
+        let [mut demands, mut others] = [(); 2].map(|()| vec![Demand::default(); cast.len()]);
+        let length = |item: &&Item| item.question.len() + item.options.concat().len();
+        let Some(longest) = items.iter().max_by_key(length) else { return Ok(demands) };
+        examine(longest, &mut demands)?;
+        let mut count = 0.0;
+        for item in items.iter().filter(|item| item.id != longest.id).take(SAMPLE) {
+            if others[self.tested].generations < ENOUGH_GENERATIONS * samples as f64 {
+                examine(item, &mut others)?;
+                count += 1.0;
+            }
+        }
+        add(&mut demands, (items.len() - 1) as f64 / f64::max(count, 1.0), &others);
+        Ok(demands)
+    }
+}

@@ -1,0 +1,64 @@
+//! What each place in a run stands for. Cells go by model, dataset and condition; positions by item, sample and repeat.
+
+use domain::{
+    condition::Condition,
+    experiment::{Cell, Experiment},
+    trace::Place,
+};
+use std::ops::Range;
+
+pub struct Grid {
+    pub cells: Vec<Cell>,
+    conditions: Vec<Condition>,
+    datasets: usize,
+    samples: usize,
+}
+
+impl Grid {
+    pub fn of(experiment: &Experiment) -> Self {
+        let (datasets, samples) = (experiment.datasets.len(), experiment.generation.samples);
+        Self { cells: experiment.cells(), conditions: experiment.conditions(), datasets, samples }
+    }
+
+    pub fn cells_of(&self, model: usize, dataset: usize) -> Range<usize> {
+        let first = (model * self.datasets + dataset) * self.conditions.len();
+        first..first + self.conditions.len()
+    }
+
+    pub fn dataset(&self, cell: usize) -> usize {
+        cell / self.conditions.len() % self.datasets
+    }
+
+    pub fn condition(&self, cell: usize) -> &Condition {
+        &self.conditions[cell % self.conditions.len()]
+    }
+
+    pub fn places(&self, cell: usize, items: Range<usize>) -> impl Iterator<Item = Place> + use<> {
+        let per_item = self.samples * self.condition(cell).repeats();
+        (items.start * per_item..items.end * per_item).map(move |position| Place { cell, position })
+    }
+
+    pub fn item(&self, place: Place) -> usize {
+        place.position / self.condition(place.cell).repeats() / self.samples
+    }
+
+    pub fn sample(&self, place: Place) -> usize {
+        place.position / self.condition(place.cell).repeats() % self.samples
+    }
+
+    pub fn repeat(&self, place: Place) -> usize {
+        place.position % self.condition(place.cell).repeats()
+    }
+
+    /// The places that are computed together, in turn. The baseline is first. Examples and adapters then have the
+    /// cache to themselves, one at a time. A dataset's steered cells go item by item, as they share each prompt.
+    pub fn waves(&self, mut places: Vec<Place>) -> Vec<Vec<Place>> {
+        let wave = |place: &Place| match self.condition(place.cell) {
+            Condition { intervention: None, .. } => (0, 0, 0, 0),
+            own if own.steer().is_some() => (2, 0, self.dataset(place.cell), 0),
+            _ => (1, place.cell % self.conditions.len(), self.dataset(place.cell), self.repeat(*place)),
+        };
+        places.sort_by_key(|place| (wave(place), self.item(*place)));
+        places.chunk_by(|a, b| wave(a) == wave(b)).map(<[_]>::to_vec).collect()
+    }
+}

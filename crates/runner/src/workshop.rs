@@ -1,0 +1,71 @@
+//! The engine's probes, training and adapters, as the interventions of one run see them.
+
+use crate::{Workbench, derived::computed, memo::Memoised, tracker::Tracker};
+use domain::{
+    Result,
+    experiment::Cell,
+    model::Model,
+    overlay::{Lesson, Overlay, Tuning},
+    preparation::Preparation,
+    run::Run,
+};
+use engine::LocalModel;
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use methods::interventions::{
+    Workshop,
+    probes::{self, Labelled, Probes},
+};
+
+pub struct LocalWorkshop<'a> {
+    pub workbench: &'a Workbench,
+    pub run: &'a Run,
+    pub cells: &'a [Cell],
+    pub name: &'a str,
+    pub model: &'a Memoised<LocalModel>,
+    pub tracker: &'a Tracker,
+}
+
+impl LocalWorkshop<'_> {
+    /// A name on the hub, or an absolute folder.
+    fn located<'a>(&'a self, name: &'a str) -> &'a str {
+        self.run.spec.folders.get(name).map_or(name, String::as_str)
+    }
+
+    async fn fit(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+        let watched: Vec<_> = texts.iter().map(|own| self.model.model.head_outputs(&own.text)).collect();
+        let outputs: Vec<_> = stream::iter(watched).buffered(self.workbench.rows_at_once()).try_collect().await?;
+        let texts = texts.to_vec();
+        computed(move || probes::fit(&texts, &outputs, seed)).await
+    }
+}
+
+#[async_trait::async_trait]
+impl Workshop for LocalWorkshop<'_> {
+    fn heads(&self) -> usize {
+        let (layers, per_layer) = self.model.model.outline().heads();
+        layers * per_layer
+    }
+
+    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+        let request = (probes::NUMERICS, texts, seed);
+        self.model.call(("probe", &self.model.card().fingerprint, &request), self.fit(texts, seed)).await
+    }
+
+    fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>> {
+        let root = self.workbench.environment.home.join("adapters");
+        Ok(self.model.model.fine_tune(self.located(self.name), lesson, &root)?.boxed())
+    }
+
+    fn adopt(&self, name: &str) -> Result<Overlay> {
+        self.model.model.adopt(self.located(self.name), self.located(name).as_ref())
+    }
+
+    fn announce(&self, activity: String) {
+        self.tracker.begin(activity);
+    }
+
+    async fn report(&self, record: &Preparation) -> Result<()> {
+        let cell = self.cells.iter().position(|cell| *cell == record.cell).unwrap_or_default();
+        self.workbench.store.put_preparation(&self.run.id, cell, record, &[]).await
+    }
+}
