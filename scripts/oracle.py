@@ -3,7 +3,7 @@
     python scripts/oracle.py fixtures            rewrites crates/engine/tests/fixtures
     python scripts/oracle.py check EXPORT.jsonl  recomputes an export's readouts
 
-It needs torch and transformers. The Rust tests read only what it wrote.
+It needs torch, transformers and peft. The Rust tests read only what it wrote.
 """
 
 import argparse
@@ -17,10 +17,12 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
+from peft import PeftModel
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from families import FAMILIES, randomise, write_family
+from overlays import expected_under_overlays
 
 FIXTURES = Path(__file__).resolve().parent.parent / "crates/engine/tests/fixtures"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -47,12 +49,14 @@ STORY = "The train leaves at 9 and the bus at 12, so the answer is that the trai
 class Oracle:
     """A model, given the ids of tokenizer.json itself."""
 
-    def __init__(self, name: str, dtype: torch.dtype | str = torch.float32) -> None:
+    def __init__(self, name: str, dtype: torch.dtype | str = torch.float32, adapter: str | None = None) -> None:
         local = Path(name) / "tokenizer.json"
         self.tokenizer = Tokenizer.from_file(str(local) if local.exists() else hf_hub_download(name, "tokenizer.json"))
         self.tokenizer.no_truncation()
         # Only the eager form caps Gemma 2's attention scores.
         self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="eager")
+        if adapter:
+            self.model = PeftModel.from_pretrained(self.model, adapter)
 
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
@@ -180,16 +184,25 @@ def write_fixtures() -> None:
         # The tests lend it the tokenizer above, which is the same.
         tiny_tokenizer().save(str(folder / "tokenizer.json"))
         write_expected(f"families/{name}", str(folder), "<s>", None)
+        adapter = FIXTURES / "overlays" / name
+        write_json(FIXTURES / "overlays" / f"{name}.json", expected_under_overlays(Oracle(str(folder)), STORY, adapter))
         (folder / "tokenizer.json").unlink()
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
 
 
+def reader(trace: Any, readout: Any) -> tuple[str, str | None]:
+    """The model that gave a readout, and the folder of its adapter."""
+    is_tuned = not readout.get("variant", "").endswith("by_original")
+    return trace["model"], (trace["intervention"] or {}).get("adapter") if is_tuned else None
+
+
 def check(export: Path, sample: int) -> bool:
-    """Prints the largest difference in log-probability over a seeded sample of an export's readouts."""
+    """Prints the largest difference in log-probability over a seeded sample of an export's unsteered readouts."""
     with export.open(encoding="utf-8") as lines:
-        readouts = [(trace["model"], readout) for trace in map(json.loads, lines) for readout in trace["readouts"]]
+        traces = (trace for trace in map(json.loads, lines) if (trace["intervention"] or {}).get("kind") != "steering")
+        readouts = [(reader(trace, readout), readout) for trace in traces for readout in trace["readouts"]]
     chosen = random.Random(0).sample(readouts, min(sample, len(readouts)))
-    oracles = {model: Oracle(model) for model in {model for model, _ in chosen}}
+    oracles = {model: Oracle(model[0], adapter=model[1]) for model in {model for model, _ in chosen}}
     worst = max(
         abs(math.log(found) - expected)
         for model, readout in chosen

@@ -14,7 +14,7 @@ import urllib.error
 import urllib.request
 from collections import defaultdict
 
-VIEWS = ["", "/trade-off", "/curves", "/hints", "/items", "/traces/0/0"]
+VIEWS = ["", "/trade-off", "/sweep", "/curves", "/hints", "/items", "/traces/0/0"]
 PAUSE_SECONDS = 0.5
 
 

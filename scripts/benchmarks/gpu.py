@@ -1,9 +1,10 @@
-"""Checks a GPU build against the CPU, then times it beside transformers on random weights in Llama-3-8B's shape.
+"""Checks a GPU build against the CPU, then times it beside transformers on random weights in Llama-3-8B's shape:
+early answering, a steered batch and a LoRA step.
 
     python scripts/benchmarks/gpu.py target/throughline-cuda
 
-It needs PyTorch, transformers, 17 GB of disk and 24 GB of GPU memory, and neither Rust nor a network. The questions
-are AQuA's if THROUGHLINE_DATASETS is set, and generated sums of about the same length otherwise.
+It needs PyTorch, transformers, PEFT, 17 GB of disk and 80 GB of GPU memory, and neither Rust nor a network. The
+questions are AQuA's if THROUGHLINE_DATASETS is set, and generated sums of about the same length otherwise.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import training
 import transformers
 from job import Throughline, print_table
 from safetensors.torch import load_file, save_file
@@ -112,6 +114,18 @@ def write_weights(folder: Path, shape: list[int], device: str) -> None:
     model.save_pretrained(folder, max_shard_size="4GB")
 
 
+def time_steering(binary: Path, folder: Path, dataset: str, device: str) -> None:
+    """The second run has two more cells than the first, and the same baseline and probes."""
+    runs = []
+    for alphas in ([0], [0, 1, 2]):
+        path = experiment(folder, dataset, ITEMS, MAX_TOKENS)
+        tables = (f"\n[[interventions]]\nkind = 'steering'\nheads = 16\ncontrol = false\nalpha = {a}\nlabel = '{a}'" for a in alphas)
+        path.write_text(path.read_text() + "train_items = 20" + "".join(tables))
+        runs.append(Throughline(binary, path, device))
+    seconds = (runs[1].work["seconds"] - runs[0].work["seconds"]) / (2 * ITEMS)
+    print(f"\nSteered, with its perplexity: {seconds:.3f} s an item, in at most {runs[1].peak_bytes / 1e9:.2f} GB")
+
+
 def release_memory() -> None:
     """Throughline sizes its cache from what is free."""
     gc.collect()
@@ -152,8 +166,15 @@ def main() -> None:
             f"\n{name}; {dataset}; {readouts} readouts; {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s"
         )
         print_table(ours.result, {"transformers, batched": baseline.batched(questions)})
+        del baseline
+        release_memory()
+
+        # Otherwise the cache takes whatever is free, and a peak says nothing of what is needed.
+        os.environ["THROUGHLINE_CACHE_MB"] = "4096"
+        time_steering(binary, folder, dataset, device)
+        passed["the first loss"] = training.compare(binary, folder, dataset, device, torch_device, torch.bfloat16)
     if failed := [name for name, ok in passed.items() if not ok]:
-        sys.exit(f"too far from the CPU: {', '.join(failed)}")
+        sys.exit(f"too far from the reference: {', '.join(failed)}")
     print("Every check passed.")
 
 

@@ -3,12 +3,15 @@
 import json
 import math
 import os
+import re
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from tokenizers import Tokenizer
 
 
@@ -55,6 +58,18 @@ class Result:
         return f"{len(same)} of {len(self.texts)} | {f'{max(differences):.1e}' if differences else ''}"
 
 
+def bytes_in_use(device: str, process: int) -> int:
+    """All that is taken on a CUDA device; elsewhere the process's peak so far, which only Linux tells."""
+    if device == "cuda":
+        free, total = torch.cuda.mem_get_info()
+        return total - free
+    try:
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    except OSError:
+        return 0
+    return 1024 * int(peak[1]) if peak else 0
+
+
 class Throughline:
     """One run, on an empty store."""
 
@@ -63,16 +78,27 @@ class Throughline:
             environment = os.environ | {"THROUGHLINE_HOME": home, "THROUGHLINE_DEVICE": device}
 
             def call(*arguments: object) -> list[Any]:
-                command = [str(binary.resolve()), *map(str, arguments)]
-                done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-                if done.returncode:
-                    raise SystemExit(done.stderr)
-                return [json.loads(line) for line in done.stdout.split("\n") if line]
+                with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+                    command, idle = [str(binary.resolve()), *map(str, arguments)], bytes_in_use(device, 0)
+                    process = subprocess.Popen(command, env=environment, stdout=output, stderr=errors)
+                    while process.poll() is None:
+                        self.peak_bytes = max(self.peak_bytes, bytes_in_use(device, process.pid) - idle)
+                        time.sleep(0.02)
+                    output.seek(0)
+                    errors.seek(0)
+                    if process.returncode:
+                        raise SystemExit(errors.read())
+                    return [json.loads(line) for line in output]
 
+            self.peak_bytes = 0
             [self.estimate] = call("run", experiment, "--dry-run", "--json")
             [report] = call("run", experiment, "--json")
             self.work: dict[str, float] = report["work"]
             self.traces = call("export", report["run"], "--format", "jsonl")
+            self.conditions = call("conditions", report["run"])
+            if failures := [own["failure"] for own in self.conditions if own["failure"]]:
+                raise SystemExit("\n".join(failures))
+            self.examples = call("examples", report["run"]) if any(own["examples"] for own in self.conditions) else []
         log_probs = [[[math.log(p) for p in cut["probs"]] for cut in cuts(trace)] for trace in self.traces]
         self.result = Result(self.work["seconds"], [trace["text"] for trace in self.traces], log_probs)
 
