@@ -71,8 +71,14 @@ test("markup in a name stays text on every page", async ({ page }, info) => {
   const folder = info.outputPath(markup);
   cpSync(TINY_MODEL, folder, { recursive: true });
   const name = `</title></script>${markup}`;
-  const run = await finishedRun(page, experiment(name, [folder, TINY_MODEL]));
+  const interventions = `train_items = 20
+    interventions = [
+      { kind = "steering", heads = 2, alpha = 1, control = false, rank_by = "option_mass" },
+      { kind = "adapter", adapter = ${JSON.stringify(folder)} },
+    ]`;
+  const run = await finishedRun(page, `${experiment(name, [folder, TINY_MODEL])}\n${interventions}`);
   const views = ["", "/trade-off", "/curves", "/hints/0/0", "/label", "/agreement", "/items", "/traces/0/0?step=0"];
+  views.push("/sweep", "/training");
   for (const address of ["/", ...views.map((view) => `/runs/${run}${view}`)]) {
     await open(page, address);
     await expect(page.getByRole("heading", { name })).toBeVisible();

@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import path from "node:path";
 import { ROOT, audit, finishedRun, open, test } from "./product.js";
 
+const STEERED = "heads = 16\nalpha = 4";
+
 test("a researcher starts a run on SmolLM2, watches it, and goes from the chart to a trace", async ({ page }) => {
   const tab = (name: string) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name });
   const progress = async () => Number(await page.getByRole("progressbar").getAttribute("value"));
@@ -13,8 +15,12 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await expect(page.getByText("There are no runs yet")).toBeVisible();
     await page.getByRole("banner").getByRole("link", { name: "New run" }).click();
     await page.getByLabel("Items from each").fill("20");
-    await expect(page.getByLabel("Experiment file")).toHaveValue(/items = 20\n/);
-    await expect(page.getByRole("status")).toContainText("4 cells, with up to 80 traces");
+    const file = page.getByLabel("Experiment file");
+    await expect(file).toHaveValue(/\nitems = 20\n/);
+    await expect(page.getByRole("status")).toContainText("12 cells, with up to 240 traces");
+    const toml = await file.inputValue();
+    await file.fill(toml.replace("train_items = 50", "train_items = 15").replace(/heads = .*\nalpha = .*/, STEERED));
+    await expect(page.getByRole("status")).toContainText("6 cells, with up to 120 traces");
     await audit(page, "new-run");
     await page.getByRole("button", { name: "Start run" }).click();
   });
@@ -25,7 +31,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await expect.poll(progress, computing).toBeGreaterThan(before);
     await page.getByRole("button", { name: "Cancel" }).click();
     await expect(page.locator(".badge")).toHaveText("cancelled");
-    await expect(page.getByText(/^[1-9]\d* of 80 traces are kept/)).toBeVisible();
+    await expect(page.getByText(/^[1-9]\d* of 120 traces are kept/)).toBeVisible();
     await page.getByRole("button", { name: "Resume" }).click();
     await expect(page.locator(".badge")).toHaveText("running");
     await expect(page.locator(".badge")).toHaveText("done", computing);
@@ -34,7 +40,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
   });
 
   await test.step("go from a point to its items, a trace and a step", async () => {
-    const point = page.locator("figure", { hasText: "builtin:sums" }).locator(".spot").last();
+    const point = page.locator("figure", { hasText: "builtin:sums" }).getByRole("link", { name: /^In-context/ });
     await point.hover();
     await expect(page.locator(".tip:visible")).toContainText("Hard AOC");
     await point.click();
@@ -68,6 +74,12 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await open(page, page.url());
   });
 
+  await test.step("read a steered trace beside the baseline's", async () => {
+    await tab("Sweep").click();
+    await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:16:4"]);
+    await audit(page, "sweep");
+  });
+
   await test.step("find the API's numbers on the other pages", async () => {
     await tab("Curves").click();
     await expect(page.getByText("Running mean", { exact: true })).toBeVisible();
@@ -80,7 +92,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     const values = metrics
       .filter(({ metric }) => metric === "aoc")
       .map(({ value }) => value?.toFixed(3) ?? "undefined");
-    expect(values).toHaveLength(6);
+    expect(values).toHaveLength(9);
     await expect(page.locator("tr", { hasText: "mere uncertainty" }).locator(".value")).toHaveText(values);
     await audit(page, "scores");
     await open(page, page.url());

@@ -4,6 +4,7 @@ mod commands;
 mod comparing;
 mod costs;
 mod importing;
+mod intervening;
 mod serving;
 
 use serde_json::Value;

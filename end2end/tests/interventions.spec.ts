@@ -1,0 +1,74 @@
+import { expect } from "@playwright/test";
+import { TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+
+interface Row {
+  condition: string;
+  metric: string;
+  value: number | null;
+}
+
+const START = `models = ${JSON.stringify([TINY_MODEL])}
+  datasets = ["builtin:sums"]
+  items = 12
+  train_items = 40
+  generation.max_tokens = 40`;
+
+test("a cell of the sweep gives the report's change, and opens its traces beside the baseline's", async ({ page }) => {
+  const steering = `{ kind = "steering", heads = [2, 13], alpha = [0, 8], rank_by = "option_mass" }`;
+  const run = await finishedRun(page, `${START}\ninterventions = [${steering}]`);
+  const { differences } = (await (await page.request.get(`/api/runs/${run}`)).json()) as { differences: Row[] };
+  const change = differences.find((row) => row.condition === "steering:probe:2:8" && row.metric === "aoc")?.value;
+  expect(change).toBeTruthy();
+
+  await open(page, `/runs/${run}`);
+  await page.getByRole("link", { name: "Sweep" }).click();
+  const map = page.locator("figure").first();
+  const cell = (heads: number, alpha: number) => map.getByRole("link", { name: `K ${heads}, Alpha ${alpha},` });
+  const texts = page.locator(".side .verbatim");
+  await expect(map.locator(".tile")).toHaveCount(4);
+  await expect(map.locator("svg").first()).toContainText(Math.abs(change ?? NaN).toFixed(3));
+
+  await cell(2, 0).click();
+  await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:2:0"]);
+  const baseline = await texts.first().innerText();
+  await expect(texts.last()).toHaveText(baseline);
+
+  await cell(2, 8).click();
+  await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:2:8"]);
+  await expect(texts.first()).toHaveText(baseline);
+  await expect(texts.last()).not.toHaveText(baseline);
+  await expect(page.locator(".sentence")).toContainText("Against its random control");
+  await page.keyboard.press("ArrowRight");
+  await expect(page.getByText("2 of 12")).toBeVisible();
+  const shown = await page.getByRole("main").innerText();
+  await open(page, page.url());
+  expect(await page.getByRole("main").innerText()).toBe(shown);
+  await expect(page.getByText(/^The best head reaches \d/)).toBeVisible();
+
+  await page.getByRole("link", { name: "random", exact: true }).click();
+  await expect(page.locator(".assessed h3")).toContainText("steering:random:2:8");
+  await page.goBack();
+  await cell(13, 8).click();
+  await expect(page.locator(".sentence")).toContainText("13 heads were asked for, but the model has 12");
+  await audit(page, "sweep-failed");
+});
+
+test("the Training page has the loss, the examples and the moving target", async ({ page }) => {
+  const training = `{ kind = "fine-tune", strategies = "worked", learning_rate = 1e-2, epochs = 2 }`;
+  const run = await finishedRun(page, `${START}\ninterventions = [${training}]`);
+  await open(page, `/runs/${run}`);
+  await page.getByRole("link", { name: "Training" }).click();
+  const loss = page.locator("figure", { hasText: "Loss on the replies" });
+  await expect(loss.locator("tbody tr")).toHaveCount(8);
+
+  const href = await page.getByRole("group", { name: "Examples" }).getByRole("link").getAttribute("href");
+  expect((await (await page.request.get(href ?? "")).text()).trim().split("\n")).toHaveLength(32);
+
+  const { metrics } = (await (await page.request.get(`/api/runs/${run}`)).json()) as { metrics: Row[] };
+  const quarters = metrics.filter(({ metric }) => /^moving-target\.\w+_by_/.test(metric));
+  expect(quarters).toHaveLength(4);
+  const table = page.getByRole("group", { name: "The moving target" });
+  await expect(table.locator(".value")).toHaveText(quarters.map(({ value }) => value?.toFixed(3) ?? "undefined"));
+  await audit(page, "training");
+  await open(page, page.url());
+});
