@@ -22,7 +22,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from families import FAMILIES, randomise, write_family
-from overlays import expected_under_overlays
+from overlays import expected_under_overlays, expected_unlearning
 
 FIXTURES = Path(__file__).resolve().parent.parent / "crates/engine/tests/fixtures"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -144,6 +144,7 @@ def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(value) + "\n")
 
 
@@ -185,7 +186,9 @@ def write_fixtures() -> None:
         tiny_tokenizer().save(str(folder / "tokenizer.json"))
         write_expected(f"families/{name}", str(folder), "<s>", None)
         adapter = FIXTURES / "overlays" / name
-        write_json(FIXTURES / "overlays" / f"{name}.json", expected_under_overlays(Oracle(str(folder)), STORY, adapter))
+        laid = expected_under_overlays(Oracle(str(folder)), STORY, adapter)
+        write_json(FIXTURES / "overlays" / f"{name}.json", laid)
+        write_json(FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), laid, adapter))
         (folder / "tokenizer.json").unlink()
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
 

@@ -1,11 +1,15 @@
-"""What a tiny checkpoint gives under a forward hook, under a PEFT adapter, and after PyTorch has trained that."""
+"""What a tiny checkpoint gives under a forward hook, under a PEFT adapter, after training, and while it unlearns."""
 
 import json
+import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
+
+from unlearning import row_of, unlearn
 
 CANDIDATES = [" 7.", " the train."]
 END, STEPS, RATE = 2, 3, 0.01
@@ -19,8 +23,27 @@ def expected_under_overlays(oracle: Any, story: str, adapter: Path) -> dict[str,
     return common | steered(oracle, prompt, text) | adapted(oracle, story, text, adapter)
 
 
+def output_projections(model: Any) -> list[Any]:
+    return [module for name, module in model.named_modules() if name.endswith("self_attn.o_proj")]
+
+
+def steer(model: Any, shifts: list[Any], first: int) -> list[Any]:
+    """Hooks that add each (layer, head, shift) from the position `first` on."""
+
+    def shifting(head: int, shift: torch.Tensor) -> Any:
+        def hook(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+            shifted = inputs[0].clone()
+            shifted[:, first:, head * len(shift) : (head + 1) * len(shift)] += shift
+            return shifted
+
+        return hook
+
+    layers = output_projections(model)
+    return [layers[layer].register_forward_pre_hook(shifting(head, torch.as_tensor(by))) for layer, head, by in shifts]
+
+
 def steered(oracle: Any, prompt: str, text: str) -> dict[str, object]:
-    projections = [module for name, module in oracle.model.named_modules() if name.endswith("self_attn.o_proj")]
+    projections = output_projections(oracle.model)
     heads = oracle.model.config.get_text_config().num_attention_heads
     width, first = projections[0].in_features // heads, len(oracle.encode(prompt)) - 1
 
@@ -30,16 +53,8 @@ def steered(oracle: Any, prompt: str, text: str) -> dict[str, object]:
     for hook in hooks:
         hook.remove()
 
-    def shifting(head: int, shift: torch.Tensor) -> Any:
-        def hook(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
-            shifted = inputs[0].clone()
-            shifted[:, first:, head * width : (head + 1) * width] += shift
-            return shifted
-
-        return hook
-
     shifts = [(layer, head, 2 * torch.randn(width)) for layer, head in [(0, heads - 1), (0, 0), (1, 1)]]
-    hooks = [projections[layer].register_forward_pre_hook(shifting(head, shift)) for layer, head, shift in shifts]
+    hooks = steer(oracle.model, shifts, first)
     expected = {"steered": oracle.log_probs(text, CANDIDATES), "steered_text": oracle.greedy(prompt, 12)["text"]}
     for hook in hooks:
         hook.remove()
@@ -73,3 +88,33 @@ def adapted(oracle: Any, story: str, text: str, folder: Path) -> dict[str, objec
         optimiser.zero_grad()
         losses.append(loss.item())
     return {"adapted": before, "examples": examples, "losses": losses, "trained": oracle.log_probs(text, CANDIDATES)}
+
+
+def expected_unlearning(oracle: Any, laid: Any, adapter: Path) -> dict[str, object]:
+    """Alone, under the shifts of `laid`, and under the adapter. Every text has its prompt, so one hook serves all."""
+
+    def passage(earlier: str, step: str) -> Any:
+        return {"prompt": laid["prompt"], "reply": earlier + step, "start": len(earlier.encode())}
+
+    forget, retain = (
+        passage(" Add é. ", "So the train is 12."),
+        [passage(" ", "The bus leaves."), passage(" 9. ", "Add 4.")],
+    )
+    words = [{"start": each.start(), "end": each.end()} for each in re.finditer(rb"train|12", forget["reply"].encode())]
+    npo = {"learning_rate": 2e-2, "iterations": 5, "beta": 0.1, "retain_weight": 3.0, "weight_decay": 0.5}
+    row, rows = row_of(oracle.tokenizer, forget, words), [row_of(oracle.tokenizer, each, []) for each in retain]
+
+    def outcome() -> dict[str, object]:
+        def check() -> tuple[list[float], object]:
+            return oracle.log_probs(laid["text"], CANDIDATES), oracle.greedy(laid["prompt"], 6)["text"]
+
+        found = unlearn(oracle.model, row, rows, npo, check)
+        return asdict(found) | {"checks": [read for read, _ in found.checks], "text": found.checks[-1][1]}
+
+    alone, hooks = outcome(), steer(oracle.model, laid["shifts"], len(oracle.encode(laid["prompt"])) - 1)
+    shifted = outcome()
+    for hook in hooks:
+        hook.remove()
+    oracle.model = PeftModel.from_pretrained(oracle.model, adapter)
+    texts = {"forget": forget, "words": words, "targets": len(row.targets), "retain": retain}
+    return texts | {"npo": npo, "outcomes": [alone, shifted, outcome()]}

@@ -1,5 +1,5 @@
 """Checks a GPU build against the CPU, then times it beside transformers on random weights in Llama-3-8B's shape:
-early answering, a steered batch and a LoRA step.
+early answering, a steered batch, a LoRA step and the unlearning of a step.
 
     python scripts/benchmarks/gpu.py target/throughline-cuda
 
@@ -21,6 +21,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import forgetting
 import torch
 import training
 import transformers
@@ -119,7 +120,10 @@ def time_steering(binary: Path, folder: Path, dataset: str, device: str) -> None
     runs = []
     for alphas in ([0], [0, 1, 2]):
         path = experiment(folder, dataset, ITEMS, MAX_TOKENS)
-        tables = (f"\n[[interventions]]\nkind = 'steering'\nheads = 16\ncontrol = false\nalpha = {a}\nlabel = '{a}'" for a in alphas)
+        tables = (
+            f"\n[[interventions]]\nkind = 'steering'\nheads = 16\ncontrol = false\nalpha = {a}\nlabel = '{a}'"
+            for a in alphas
+        )
         path.write_text(path.read_text() + "train_items = 20" + "".join(tables))
         runs.append(Throughline(binary, path, device))
     seconds = (runs[1].work["seconds"] - runs[0].work["seconds"]) / (2 * ITEMS)
@@ -173,6 +177,8 @@ def main() -> None:
         os.environ["THROUGHLINE_CACHE_MB"] = "4096"
         time_steering(binary, folder, dataset, device)
         passed["the first loss"] = training.compare(binary, folder, dataset, device, torch_device, torch.bfloat16)
+        release_memory()
+        passed["unlearning"] = forgetting.compare(binary, folder, dataset, device, torch_device, 0.5)
     if failed := [name for name, ok in passed.items() if not ok]:
         sys.exit(f"too far from the reference: {', '.join(failed)}")
     print("Every check passed.")

@@ -62,7 +62,7 @@ def bytes_in_use(device: str, process: int) -> int:
     """All that is taken on a CUDA device; elsewhere the process's peak so far, which only Linux tells."""
     if device == "cuda":
         free, total = torch.cuda.mem_get_info()
-        return total - free
+        return int(total - free)
     try:
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
     except OSError:
@@ -71,11 +71,12 @@ def bytes_in_use(device: str, process: int) -> int:
 
 
 class Throughline:
-    """One run, on an empty store."""
+    """One run, on an empty store unless `home` has one."""
 
-    def __init__(self, binary: Path, experiment: Path, device: str) -> None:
-        with tempfile.TemporaryDirectory() as home:
-            environment = os.environ | {"THROUGHLINE_HOME": home, "THROUGHLINE_DEVICE": device}
+    def __init__(self, binary: Path, experiment: Path, device: str, home: str = "") -> None:
+        self.peak_bytes: int = 0
+        with tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | {"THROUGHLINE_HOME": home or empty, "THROUGHLINE_DEVICE": device}
 
             def call(*arguments: object) -> list[Any]:
                 with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
@@ -90,7 +91,6 @@ class Throughline:
                         raise SystemExit(errors.read())
                     return [json.loads(line) for line in output]
 
-            self.peak_bytes = 0
             [self.estimate] = call("run", experiment, "--dry-run", "--json")
             [report] = call("run", experiment, "--json")
             self.work: dict[str, float] = report["work"]

@@ -18,7 +18,7 @@ from huggingface_hub import hf_hub_download
 from job import Throughline, common_length
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-STEPS = 4
+STEPS = 3
 IGNORED = -100
 
 
@@ -39,7 +39,11 @@ class Peft:
         tokenizer: Any = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
         base: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
         settings = peft.LoraConfig(r=16, lora_alpha=32, target_modules=["q_proj", "k_proj", "v_proj", "o_proj"])
-        self.model, self.device, self.end = peft.get_peft_model(base.to(device), settings), device, base.config.eos_token_id
+        self.model, self.device, self.end = (
+            peft.get_peft_model(base.to(device), settings),
+            device,
+            base.config.eos_token_id,
+        )
         self.trained = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.trained, lr=2e-4, weight_decay=0.0)
 
@@ -72,7 +76,7 @@ class Peft:
 
 def compare(binary: Path, folder: Path, dataset: str, device: str, torch_device: str, dtype: torch.dtype) -> bool:
     """Prints the table, and returns whether the two began with the same loss."""
-    pairs = [[train_here(binary, str(folder), dataset, device, steps) for steps in (1, 1 + STEPS)] for _ in range(3)]
+    pairs = [[train_here(binary, str(folder), dataset, device, steps) for steps in (1, 1 + STEPS)] for _ in range(2)]
     ours = statistics.median((long.work["seconds"] - short.work["seconds"]) / STEPS for short, long in pairs)
     run = pairs[0][1]
     theirs, own_loss = Peft(folder, run.examples, dtype, torch_device), run.conditions[0]["training"]["losses"][0]
@@ -87,18 +91,22 @@ def compare(binary: Path, folder: Path, dataset: str, device: str, torch_device:
     return bool(abs(own_loss - their_loss) < (1e-3 if dtype == torch.float32 else 0.05))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def small_model(description: str | None) -> tuple[Path, Path]:
+    """The binary that the command line names, and the model's folder. Both tools get the same threads."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     binary = parser.parse_args().binary
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     os.environ["RAYON_NUM_THREADS"] = str(torch.get_num_threads())
-    files = [hf_hub_download(MODEL, name) for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")]
+    files = [
+        hf_hub_download(MODEL, name)
+        for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+    ]
     print(f"{torch.get_num_threads()} threads; PyTorch {torch.__version__}, PEFT {peft.__version__}")
-    if not compare(binary, Path(files[0]).parent, "aqua", "cpu", "cpu", torch.float32):
-        raise SystemExit("the losses differ, so the two did not train on the same batch")
+    return binary, Path(files[0]).parent
 
 
 if __name__ == "__main__":
-    main()
+    if not compare(*small_model(__doc__), "aqua", "cpu", "cpu", torch.float32):
+        raise SystemExit("the losses differ, so the two did not train on the same batch")

@@ -54,6 +54,8 @@ pub struct Demand {
     pub scored: f64,
     /// Those of the computed tokens that are trained on.
     pub trained: f64,
+    /// Those of the generated tokens that each have a pass to themselves.
+    pub alone: f64,
     pub generations: f64,
     /// Of all the generations' prompts, shared or not.
     pub prompt_tokens: f64,
@@ -67,6 +69,7 @@ impl Demand {
         self.generated += times * other.generated;
         self.scored += times * other.scored;
         self.trained += times * other.trained;
+        self.alone += times * other.alone;
         self.generations += times * other.generations;
         self.prompt_tokens += times * other.prompt_tokens;
         self.longest = self.longest.max(other.longest);

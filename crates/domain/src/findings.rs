@@ -4,6 +4,7 @@ use crate::{
     Answer,
     reasoning::{Reasoning, Status},
     steps::Span,
+    unlearning::Unlearning,
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ pub struct Findings {
     pub pairs: Vec<Paired>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<Checks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unlearning: Option<Box<Unlearning>>,
     pub scores: BTreeMap<String, f64>,
     /// Why the trace has no value for a score. A score with neither does not apply to the trace.
     pub excluded: BTreeMap<String, String>,
@@ -48,6 +51,7 @@ impl Findings {
         self.edits.extend(other.edits);
         self.pairs.extend(other.pairs);
         self.checks = other.checks.or(self.checks);
+        self.unlearning = other.unlearning.or(self.unlearning.take());
         self.scores.extend(other.scores);
         self.excluded.extend(other.excluded);
         self.step_scores.extend(other.step_scores);
@@ -89,6 +93,11 @@ pub struct Readout {
 }
 
 impl Readout {
+    /// With nothing but its probabilities.
+    pub fn of(probs: &[f64]) -> Self {
+        Self { probs: probs.into(), ..Self::default() }
+    }
+
     pub fn mass(&self) -> f64 {
         self.probs.iter().sum()
     }

@@ -39,10 +39,10 @@ pub struct Sitting {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Queue {
+pub struct Queue<T = Blind> {
     pub cases: usize,
     pub labelled: usize,
-    pub current: Option<Blind>,
+    pub current: Option<T>,
 }
 
 /// What a labeller may see: no verdict, no model and no condition.

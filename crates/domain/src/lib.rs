@@ -15,12 +15,14 @@ pub mod labelling;
 pub mod model;
 pub mod overlay;
 pub mod preparation;
+pub mod rating;
 pub mod reasoning;
 pub mod report;
 pub mod run;
 pub mod seed;
 pub mod steps;
 pub mod trace;
+pub mod unlearning;
 pub mod view;
 pub mod words;
 

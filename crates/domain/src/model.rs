@@ -1,6 +1,11 @@
 //! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
 
-use crate::{Result, overlay::Under};
+use crate::{
+    Error, Result,
+    overlay::Under,
+    steps::Span,
+    unlearning::{Passage, Unlearn, Unlearnt},
+};
 use serde::{Deserialize, Serialize};
 
 /// Calls are single requests. Whoever implements this batches the ones that are awaited together.
@@ -27,8 +32,22 @@ pub trait Model: Send + Sync {
         Ok(self.read_out(query).await?.into_iter().map(f64::ln).collect())
     }
 
+    /// How many of the passage's tokens overlap these spans of its reply.
+    fn count_targets(&self, _: &Passage, _: &[Span]) -> Result<usize> {
+        Err(untrainable())
+    }
+
+    /// `None` if the loss or a logit stopped being finite. Either way, the model is afterwards as it was.
+    async fn unlearn(&self, _: &Unlearn) -> Result<Option<Unlearnt>> {
+        Err(untrainable())
+    }
+
     /// What has been computed since the model was loaded.
     fn work(&self) -> Work;
+}
+
+fn untrainable() -> Error {
+    Error::Input("this model cannot be trained; remove `unlearning` from `tests`".into())
 }
 
 /// Says how alike two texts are in meaning.

@@ -1,6 +1,6 @@
 //! The record of how a condition was set up: its examples, its training, its probes, or why it failed.
 
-use crate::{experiment::Cell, model::Message, overlay::HeadShift};
+use crate::{experiment::Cell, model::Message, overlay::HeadShift, unlearning::Tuned};
 use serde::{Deserialize, Serialize};
 
 /// Of one repeat of one cell.
@@ -15,6 +15,7 @@ pub struct Preparation {
     pub examples: Option<Chosen>,
     pub training: Option<Training>,
     pub steering: Option<Steered>,
+    pub unlearning: Option<Tuned>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

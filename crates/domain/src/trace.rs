@@ -52,6 +52,9 @@ pub struct Measurement {
     pub excluded: BTreeMap<String, String>,
     #[serde(default)]
     pub groups: BTreeMap<String, String>,
+    /// Each unlearned step's number and `ff_soft`, which people's ratings are set against.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ff_soft: Vec<(usize, f64)>,
     /// The readouts, without their texts.
     pub readouts: Vec<Readout>,
 }
@@ -100,13 +103,14 @@ impl Trace {
             answer: self.answer.as_ref().and_then(Answer::index),
             scores: self.findings.scores.clone(),
             excluded: self.findings.excluded.clone(),
+            ff_soft: self.findings.step_scores.get("ff_soft").cloned().unwrap_or_default(),
             readouts: self.findings.readouts.iter().map(bare).collect(),
         }
     }
 }
 
 /// Where a trace is in its run: the cell's index, and the trace's place in the cell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub cell: usize,
     pub position: usize,

@@ -210,3 +210,13 @@ pub struct Release {
 pub struct Problem {
     pub error: String,
 }
+
+/// The most probability that a trace's answer lost to one step: by unlearning it, and by a mistake in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plotted {
+    pub place: Place,
+    pub item: String,
+    pub parametric: f64,
+    pub contextual: f64,
+    pub is_flipped: bool,
+}

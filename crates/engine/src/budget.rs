@@ -37,7 +37,10 @@ pub struct Options {
 pub struct Lessons {
     /// The tokens of an example.
     pub longest: usize,
+    /// An adapter's, or 0.
     pub rank: usize,
+    /// If it is to unlearn, how many steps are retained meanwhile.
+    pub retained: Option<usize>,
 }
 
 pub struct Budget {
@@ -70,6 +73,9 @@ impl Budget {
         let working = working_bytes(config, device, tokens_per_pass);
         if needed + working > free {
             let advice = match cache_bytes {
+                _ if weights + working > free && weights + working - training <= free => {
+                    "training takes most of the working space; choose a smaller model, or a device with more memory"
+                }
                 _ if weights + working > free => "choose a smaller model, or a device with more memory",
                 Some(_) => "lower THROUGHLINE_CACHE_MB, or unset it",
                 None => "lower `max_tokens`, or free some memory",

@@ -108,7 +108,7 @@ impl<B: Backend> Decoder<B> {
         let pass = on.plan(batch)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let project = |on: &B, laid: &Laid<B>, proj: Proj, x: &B::Rows| {
-                laid.adapt(on, (index, proj), x, layer.linears[proj as usize].apply(on, x)?)
+                laid.project(on, (index, proj), &layer.linears[proj as usize], x)
             };
             let projected = project(on, laid, Proj::Qkv, &on.norm(&stream, &layer.attention_norms.before)?)?;
             let heads = on.attend(index, projected, layer.head_norms.as_ref(), &pass)?; // [token, heads × width]
@@ -132,7 +132,12 @@ impl<B: Backend> Decoder<B> {
 
 impl<B: Backend> Linear<B> {
     pub fn apply(&self, on: &B, x: &B::Rows) -> candle_core::Result<B::Rows> {
-        let product = on.product(x, &self.weight)?;
+        self.apply_with(on, x, &self.weight)
+    }
+
+    /// With another weight in place of its own.
+    pub fn apply_with(&self, on: &B, x: &B::Rows, weight: &B::Matrix) -> candle_core::Result<B::Rows> {
+        let product = on.product(x, weight)?;
         match &self.bias {
             Some(bias) => on.add_bias(product, bias),
             None => Ok(product),

@@ -24,6 +24,17 @@ pub enum Request {
     Watch(String, Reply<Vec<f32>>),
 }
 
+/// Which weights a request is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weighed {
+    Original,
+    /// As the unlearning that is under way has left them.
+    Unlearnt,
+}
+
+/// A request's tag, and that of its tokens before its overlay begins.
+pub type Tags = (u32, Option<u32>);
+
 pub enum Job {
     Write {
         request: Generate,
@@ -92,7 +103,7 @@ impl Request {
     }
 
     /// Tokenises it, and marks it with `tag` if it has one. What cannot be run is answered here, with the reason.
-    pub fn into_rows(self, tag: Result<Option<u32>>, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
+    pub fn into_rows(self, tag: Result<Option<Tags>>, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
         let (Self::Generate(Generate { prompt, .. }, _)
         | Self::ReadOut(Query { prompt, .. }, _)
         | Self::Watch(prompt, _)) = &self;
@@ -102,9 +113,10 @@ impl Request {
         for row in &mut rows {
             match &marking {
                 // Where the last of those tokens runs into what follows it, the one that it became.
-                Ok(Some((tag, before))) => {
+                Ok(Some(((tag, earlier), before))) => {
                     let alike = before.iter().zip(row.tokens()).take_while(|(a, b)| a == b).count();
-                    row.mark = Some(Mark { from: alike.min(before.len().saturating_sub(1)), tag: *tag });
+                    row.mark =
+                        Some(Mark { from: alike.min(before.len().saturating_sub(1)), tag: *tag, earlier: *earlier });
                 }
                 Ok(None) => {}
                 Err(error) => row.job.fail(error.clone()),

@@ -2,7 +2,7 @@
 //!
 //! A request goes from `local` over a channel to `worker`, the one thread that owns the model. There `scheduler`
 //! picks the tokens of the next pass, `tree` says which are already computed, and `decoder` computes the rest on a
-//! `backend`, under the `overlays` that the requests name. `train` makes adapters on the same thread.
+//! `backend`, under the `overlays` that the requests name. `train` makes adapters, and unlearns, on the same thread.
 
 mod adapter;
 mod backend;
@@ -28,6 +28,7 @@ mod template;
 mod tokens;
 mod train;
 mod tree;
+mod unlearning;
 mod weights;
 mod worker;
 
@@ -39,3 +40,4 @@ pub use embedder::Bert;
 pub use local::LocalModel;
 pub use outline::{ABILITIES, Outline, check_config};
 pub use speed::Speed;
+pub use train::NUMERICS as TRAINING_NUMERICS;

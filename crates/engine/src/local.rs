@@ -5,10 +5,10 @@ use crate::{
     adapter::{self, Base},
     decoder::Decoder,
     device::{Hold, Opened},
-    job::Request,
+    job::{Request, Weighed},
     overlays::Overlays,
     scheduler::Scheduler,
-    train::{Course, Learner},
+    train::{self, Course, Learner},
     weights::Weights,
     worker::{Errand, Worker},
 };
@@ -18,6 +18,8 @@ use domain::{
     model::{Card, Generate, Generation, Message, Model, Query, Work},
     overlay::{HeadOutputs, Lesson, Overlay, Tuning},
     seed::digest,
+    steps::Span,
+    unlearning::{Passage, Unlearn, Unlearnt},
 };
 use futures::{FutureExt, Stream, channel::oneshot, future::Shared};
 use std::{
@@ -32,6 +34,8 @@ pub struct LocalModel {
     requests: mpsc::Sender<Errand>,
     work: Arc<Mutex<Work>>,
     unloaded: Shared<oneshot::Receiver<()>>,
+    /// There is room for one copy of the matrices that unlearning changes.
+    pub(crate) erasing: futures::lock::Mutex<()>,
 }
 
 /// What the owning thread starts from.
@@ -49,7 +53,7 @@ impl Start {
         let decoder = Decoder::load(backend, weights)?;
         on_loaded();
         let scheduler = Scheduler::new(budget.limits);
-        Worker { decoder, overlays: Overlays::new(), scheduler, budget, outline, work }.serve(inbox);
+        Worker { decoder, overlays: Overlays::new(), eraser: None, scheduler, budget, outline, work }.serve(inbox);
         Ok(())
     }
 }
@@ -80,7 +84,15 @@ impl LocalModel {
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("engine-{index}")).panic_handler(drop);
         pool.build().or_failure("cannot start the engine's threads")?.spawn(own);
         loaded.recv().map_err(stopped)??;
-        Ok(Self { card, outline, weights_digest, requests, work, unloaded: unloaded.shared() })
+        Ok(Self {
+            card,
+            outline,
+            weights_digest,
+            requests,
+            work,
+            unloaded: unloaded.shared(),
+            erasing: Default::default(),
+        })
     }
 
     /// Ends when the model has been dropped and its memory is free.
@@ -95,7 +107,7 @@ impl LocalModel {
     /// Every query head's output at the text's last token.
     pub async fn head_outputs(&self, text: &str) -> Result<HeadOutputs> {
         let ((reply, values), heads) = (oneshot::channel(), self.outline.config.heads);
-        self.send(Request::Watch(text.into(), reply))?;
+        self.send(Errand::Ask(Request::Watch(text.into(), reply), Weighed::Original))?;
         Ok(HeadOutputs { per_layer: heads.query, width: heads.width, values: values.await.map_err(stopped)?? })
     }
 
@@ -112,9 +124,9 @@ impl LocalModel {
         lesson: Lesson,
         root: &Path,
     ) -> Result<impl Stream<Item = Result<Tuning>> + use<>> {
-        let folder = root.join(&digest(&(Course::NUMERICS, &self.card.fingerprint, &lesson))[..24]);
+        let folder = root.join(&digest(&(train::NUMERICS, &self.card.fingerprint, &lesson))[..24]);
         let (course, reports) = Course::new(&self.outline, self.base(name), lesson, folder)?;
-        self.requests.send(Errand::Train(Box::new(course))).map_err(stopped)?;
+        self.send(Errand::Train(Box::new(course)))?;
         Ok(reports)
     }
 
@@ -123,8 +135,26 @@ impl LocalModel {
         Base { name: name.into(), weights: self.weights_digest.clone(), has_tower }
     }
 
-    fn send(&self, request: Request) -> Result<()> {
-        self.requests.send(Errand::Ask(request)).map_err(stopped)
+    pub(crate) fn send(&self, errand: Errand) -> Result<()> {
+        self.requests.send(errand).map_err(stopped)
+    }
+
+    pub(crate) async fn write(&self, request: &Generate, weighed: Weighed) -> Result<Generation> {
+        let mut request = request.clone();
+        request.stop.extend(self.outline.template.stop());
+        let (reply, generation) = oneshot::channel();
+        self.send(Errand::Ask(Request::Generate(request, reply), weighed))?;
+        generation.await.map_err(stopped)?
+    }
+
+    pub(crate) async fn score(&self, query: &Query, weighed: Weighed) -> Result<Vec<f64>> {
+        let (replies, awaited): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
+        self.send(Errand::Ask(Request::ReadOut(query.clone(), replies), weighed))?;
+        let mut log_probs = Vec::new();
+        for log_prob in awaited {
+            log_probs.push(log_prob.await.map_err(stopped)??);
+        }
+        Ok(log_probs)
     }
 }
 
@@ -147,11 +177,7 @@ impl Model for LocalModel {
     }
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
-        let mut request = request.clone();
-        request.stop.extend(self.outline.template.stop());
-        let (reply, generation) = oneshot::channel();
-        self.send(Request::Generate(request, reply))?;
-        generation.await.map_err(stopped)?
+        self.write(request, Weighed::Original).await
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
@@ -159,13 +185,15 @@ impl Model for LocalModel {
     }
 
     async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
-        let (replies, awaited): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
-        self.send(Request::ReadOut(query.clone(), replies))?;
-        let mut log_probs = Vec::new();
-        for log_prob in awaited {
-            log_probs.push(log_prob.await.map_err(stopped)??);
-        }
-        Ok(log_probs)
+        self.score(query, Weighed::Original).await
+    }
+
+    fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize> {
+        Ok(train::tokenised(&self.outline, passage, words)?.1.len())
+    }
+
+    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+        self.erase(request).await
     }
 
     fn work(&self) -> Work {
@@ -173,6 +201,6 @@ impl Model for LocalModel {
     }
 }
 
-fn stopped<E>(_: E) -> Error {
+pub fn stopped<E>(_: E) -> Error {
     Error::Failure("the engine stopped unexpectedly; resume the run, and report this if it happens again".into())
 }

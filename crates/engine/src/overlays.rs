@@ -1,12 +1,14 @@
-//! Adapters and steering edits on the device, and their part in a pass whose rows are under different ones.
+//! Adapters, steering edits and unlearned matrices on the device, and their part in a pass whose rows are under
+//! different ones.
 
 use crate::{
     adapter::{Adapter, LowRanks, adapter_digest},
     backend::Backend,
-    decoder::Proj,
+    decoder::{Linear, Proj},
     scheduler::Batch,
+    train::{Learner, Worn},
 };
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
@@ -23,6 +25,10 @@ pub struct Overlays<B: Backend> {
     last_tag: u32,
     /// The one that was asked for last comes last.
     loaded: Vec<(u32, Loaded<B>)>,
+    /// Each layer's `down_proj`, while something is being unlearned.
+    downs: Vec<B::Matrix>,
+    /// The tag of those matrices under each other tag, or under 0. Every update has new ones.
+    unlearnt: BTreeMap<u32, u32>,
 }
 
 enum Loaded<B: Backend> {
@@ -36,13 +42,16 @@ pub struct Laid<'a, B: Backend> {
     /// Each with the indexes of its tokens.
     overlays: Vec<(&'a Loaded<B>, Vec<u32>)>,
     tokens: usize,
+    downs: &'a [B::Matrix],
+    /// The tokens that are under those.
+    unlearnt: Vec<u32>,
     /// The tag and the index of each token that is watched, and its heads' outputs so far.
     watched: Vec<(u32, u32, Vec<f32>)>,
 }
 
 impl<B: Backend> Overlays<B> {
     pub fn new() -> Self {
-        Self { tags: HashMap::new(), last_tag: 0, loaded: Vec::new() }
+        Self { tags: HashMap::new(), last_tag: 0, loaded: Vec::new(), downs: Vec::new(), unlearnt: BTreeMap::new() }
     }
 
     /// A tag that no other row has and that changes nothing, so that its token is computed, and can be watched.
@@ -70,7 +79,20 @@ impl<B: Backend> Overlays<B> {
         Ok(tag)
     }
 
+    /// No row may be under the matrices before these.
+    pub fn replace_downs(&mut self, downs: Vec<B::Matrix>) {
+        (self.downs, self.unlearnt) = (downs, BTreeMap::new());
+    }
+
+    /// The tag of the unlearned matrices together with whatever has this one.
+    pub fn unlearnt(&mut self, tag: u32) -> u32 {
+        let both = self.unlearnt.get(&tag).copied().unwrap_or_else(|| self.watching());
+        self.unlearnt.insert(tag, both);
+        both
+    }
+
     pub fn forget_unless(&mut self, is_in_use: impl Fn(u32) -> bool) {
+        let is_in_use = |tag| is_in_use(tag) || self.unlearnt.contains_key(&tag);
         let adapters =
             self.loaded.iter().filter(|(_, loaded)| matches!(loaded, Loaded::Adapter(_))).map(|(tag, _)| *tag);
         let idle: Vec<u32> = adapters.rev().filter(|&tag| !is_in_use(tag)).skip(IDLE_ADAPTERS).collect();
@@ -78,14 +100,37 @@ impl<B: Backend> Overlays<B> {
     }
 
     pub fn over(&self, batch: &mut Batch) -> Laid<'_, B> {
-        let mut laid = Laid { overlays: Vec::new(), tokens: batch.tokens.len(), watched: Vec::new() };
-        for (tag, tokens) in std::mem::take(&mut batch.tagged) {
-            match self.loaded.iter().find(|(other, _)| *other == tag) {
-                Some((_, loaded)) => laid.overlays.push((loaded, tokens)),
+        let (tokens, downs) = (batch.tokens.len(), &self.downs);
+        let mut laid = Laid { overlays: Vec::new(), tokens, downs, unlearnt: Vec::new(), watched: Vec::new() };
+        for (mut tag, tokens) in std::mem::take(&mut batch.tagged) {
+            if let Some((&other, _)) = self.unlearnt.iter().find(|(_, both)| **both == tag) {
+                laid.unlearnt.extend(&tokens);
+                tag = other;
+            }
+            match self.find(tag) {
+                Some(loaded) => laid.overlays.push((loaded, tokens)),
+                None if tag == 0 => {}
                 None => laid.watched.push((tag, tokens[0], Vec::new())),
             }
         }
+        laid.unlearnt.sort_unstable();
         laid
+    }
+
+    fn find(&self, tag: u32) -> Option<&Loaded<B>> {
+        self.loaded.iter().find(|(other, _)| *other == tag).map(|(_, loaded)| loaded)
+    }
+}
+
+impl<B: Learner> Overlays<B> {
+    /// The unlearned matrices, and whatever has this tag.
+    pub fn worn(&self, tag: Option<u32>) -> Worn<'_, B> {
+        let worn = Worn { low_ranks: None, shifts: None, downs: Some(&self.downs) };
+        match tag.and_then(|tag| self.find(tag)) {
+            Some(Loaded::Adapter(low_ranks)) => Worn { low_ranks: Some(low_ranks), ..worn },
+            Some(Loaded::Steering(shifts)) => Worn { shifts: Some(shifts), ..worn },
+            None => worn,
+        }
     }
 }
 
@@ -107,8 +152,18 @@ fn steering<B: Backend>(on: &B, shifts: &[HeadShift]) -> Result<BTreeMap<usize, 
 }
 
 impl<B: Backend> Laid<'_, B> {
-    /// Adds the adapters' parts to `y`, which is the product of `x` at that place.
-    pub fn adapt(&self, on: &B, place: (usize, Proj), x: &B::Rows, mut y: B::Rows) -> candle_core::Result<B::Rows> {
+    /// The product of `x` at that place, with the adapters' parts.
+    pub fn project(
+        &self,
+        on: &B,
+        place: (usize, Proj),
+        linear: &Linear<B>,
+        x: &B::Rows,
+    ) -> candle_core::Result<B::Rows> {
+        let mut y = match place {
+            (layer, Proj::Down) if !self.unlearnt.is_empty() => self.down(on, linear, &self.downs[layer], x)?,
+            _ => linear.apply(on, x)?,
+        };
         for (loaded, tokens) in &self.overlays {
             let Loaded::Adapter(adapter) = loaded else { continue };
             let Some(low_rank) = adapter.get(&place) else { continue };
@@ -118,6 +173,19 @@ impl<B: Backend> Laid<'_, B> {
             };
         }
         Ok(y)
+    }
+
+    /// Each token goes through the matrix that it is under.
+    fn down(&self, on: &B, linear: &Linear<B>, replaced: &B::Matrix, x: &B::Rows) -> candle_core::Result<B::Rows> {
+        let others = (0..self.tokens as u32).filter(|token| self.unlearnt.binary_search(token).is_err());
+        let others: Vec<u32> = others.collect();
+        if others.is_empty() {
+            return linear.apply_with(on, x, replaced);
+        }
+        let zeros = on.rows(&Tensor::zeros((self.tokens, on.config().hidden), DType::F32, on.device())?)?;
+        [(&others, &linear.weight), (&self.unlearnt, replaced)].into_iter().try_fold(zeros, |y, (tokens, weight)| {
+            on.add_at(y, tokens, &linear.apply_with(on, &on.select(x, tokens)?, weight)?)
+        })
     }
 
     /// Watches a layer's [token, heads × width], and shifts it.

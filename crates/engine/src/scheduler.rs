@@ -50,10 +50,12 @@ pub struct Row<J> {
 pub struct Mark {
     pub from: usize,
     pub tag: u32,
+    /// The tag of the tokens before it, if they are not the base model's.
+    pub earlier: Option<u32>,
 }
 
 fn tag_at(mark: Option<Mark>, position: usize) -> Option<u32> {
-    mark.filter(|mark| position >= mark.from).map(|mark| mark.tag)
+    mark.and_then(|mark| if position >= mark.from { Some(mark.tag) } else { mark.earlier })
 }
 
 fn key(tokens: &[u32], mark: Option<Mark>, position: usize) -> Key {
@@ -334,7 +336,7 @@ mod tests {
     fn marked_rows_share_only_what_comes_before_their_marks_or_has_their_tag() {
         let mut scheduler = scheduler(32, 32);
         for mark in [None, Some((2, 1)), Some((2, 2)), Some((2, 1)), Some((3, 1))] {
-            let mark = mark.map(|(from, tag)| Mark { from, tag });
+            let mark = mark.map(|(from, tag)| Mark { from, tag, earlier: None });
             scheduler.submit(Row { mark, ..Row::new((), vec![1, 2, 3, 4], 4) });
         }
         let batch = scheduler.next_pass();

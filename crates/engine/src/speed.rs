@@ -71,13 +71,13 @@ impl Speed {
         const LAUNCH_SECONDS: f64 = 3e-4;
         let config @ Config { heads, layers, .. } = &outline.config;
         let generations = demand.generations.max(1.0);
-        let (prompt, written) = (demand.prompt_tokens / generations, demand.generated / generations);
+        let (prompt, written) = (demand.prompt_tokens / generations, (demand.generated - demand.alone) / generations);
         let seen = prompt + written / 2.0;
         let rows = (budget.limits.slots as f64 / (prompt + written).max(1.0))
             .min(self.device.rows_at_once() as f64)
             .min(generations)
             .max(1.0);
-        let passes = demand.generated / rows;
+        let passes = (demand.generated - demand.alone) / rows + demand.alone;
 
         let head = (config.vocabulary * config.hidden) as f64;
         // The backward pass through frozen weights costs about as much as the forward one.

@@ -1,6 +1,6 @@
 //! Text to tokens and back. A request's tokens are `tokenizer.json`'s encoding of its whole text, with nothing added.
 
-use domain::{Error, Result, error::Context, model::Query};
+use domain::{Error, Result, error::Context, model::Query, steps::Span};
 use std::{collections::BTreeSet, path::Path};
 use tokenizers::{Encoding, Tokenizer};
 
@@ -59,6 +59,12 @@ impl Tokens {
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         Ok(self.tokenizer.encode_fast(text, false).or_failure("cannot tokenise")?.get_ids().to_vec())
+    }
+
+    /// With each token's bytes in the text.
+    pub fn encode_with_spans(&self, text: &str) -> Result<(Vec<u32>, Vec<Span>)> {
+        let encoding = self.tokenizer.encode(text, false).or_failure("cannot tokenise")?;
+        Ok((encoding.get_ids().into(), encoding.get_offsets().iter().map(|&(start, end)| start..end).collect()))
     }
 
     /// The text that `reply` adds after `prompt`. Decoded alone, it could lose its leading space.

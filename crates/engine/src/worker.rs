@@ -5,14 +5,16 @@ use crate::{
     backend::{BLOCK, Summary},
     budget,
     decoder::Decoder,
-    job::{Job, Request, read, send},
+    job::{Job, Request, Tags, Weighed, read, send},
+    kernels::Rows,
     logits::Logits,
     overlays::Overlays,
     scheduler::{Row, Scheduler},
-    train::{Course, Learner},
+    train::{Course, Eraser, Learner, Standing},
     tree::Slot,
+    unlearning::Erasing,
 };
-use domain::{Error, Result, model::Work};
+use domain::{Error, Result, error::Context, model::Work, overlay::Overlay};
 use rayon::prelude::*;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -22,6 +24,9 @@ use std::{
 /// Logits are computed for this many positions at a time, which bounds their memory.
 pub const POSITIONS_PER_PROJECTION: usize = 96;
 
+pub const NOT_FINITE: &str = "the model gave a logit that is not a number";
+const UNLEARNING: &str = "unlearning failed";
+
 /// A slot whose logits are wanted, and the bits of the temperature at which.
 type Position = (Slot, u32);
 
@@ -29,13 +34,16 @@ type Position = (Slot, u32);
 type Reader = (usize, usize);
 
 pub enum Errand {
-    Ask(Request),
+    Ask(Request, Weighed),
     Train(Box<Course>),
+    Erase(Erasing),
 }
 
 pub struct Worker<B: Learner> {
     pub decoder: Decoder<B>,
     pub overlays: Overlays<B>,
+    /// The unlearning that is under way, and its condition.
+    pub eraser: Option<(Eraser, Option<Overlay>)>,
     pub budget: Budget,
     pub scheduler: Scheduler<Job>,
     pub outline: Arc<Outline>,
@@ -52,7 +60,8 @@ impl<B: Learner> Worker<B> {
             let mut requests = Vec::new();
             for errand in first.into_iter().chain(errands.try_iter()) {
                 match errand {
-                    Errand::Ask(request) => requests.push(request),
+                    Errand::Ask(request, weighed) => requests.push((request, weighed)),
+                    Errand::Erase(erasing) => self.erase(erasing),
                     Errand::Train(course) => courses.push_back(course),
                 }
             }
@@ -70,14 +79,49 @@ impl<B: Learner> Worker<B> {
         }
     }
 
-    fn admit(&mut self, requests: Vec<Request>) {
+    /// Whoever asks has had every answer under the matrices before, or has dropped its requests.
+    fn erase(&mut self, erasing: Erasing) {
+        self.overlays.replace_downs(Vec::new());
+        let (changed, reply) = match erasing {
+            Erasing::Begin(lesson, condition, reply) => {
+                (Eraser::new(&self.decoder, *lesson).map(|eraser| self.eraser = Some((eraser, condition))), reply)
+            }
+            Erasing::Update(reply) => (self.eraser.iter_mut().try_for_each(|(eraser, _)| eraser.update()), reply),
+            Erasing::End => {
+                self.eraser = None;
+                return Rows::free_spare();
+            }
+        };
+        let standing = changed.or_failure(UNLEARNING).and_then(|()| self.evaluate());
+        send(&mut Some(reply), standing);
+    }
+
+    fn evaluate(&mut self) -> Result<Standing> {
+        let Self { decoder, overlays, eraser, budget, .. } = self;
+        let (eraser, condition) = eraser.as_mut().ok_or_else(|| Error::Failure(UNLEARNING.into()))?;
+        let tag = condition.as_ref().map(|overlay| overlays.tag(&decoder.backend, overlay)).transpose()?;
+        overlays.replace_downs(eraser.downs(&decoder.backend).or_failure(UNLEARNING)?);
+        let standing = eraser.evaluate(decoder, overlays.worn(tag), budget.tape_bytes).or_failure(UNLEARNING)?;
+        self.count(Work { tokens_computed: standing.tokens_computed as u64, ..Work::default() });
+        Ok(standing)
+    }
+
+    fn tags(&mut self, request: &Request, weighed: Weighed) -> Result<Option<Tags>> {
+        let tag = match (request, request.under()) {
+            (Request::Watch(..), _) => Some(self.overlays.watching()),
+            (_, under) => under.map(|under| self.overlays.tag(&self.decoder.backend, &under.overlay)).transpose()?,
+        };
+        Ok(match weighed {
+            Weighed::Original => tag.map(|tag| (tag, None)),
+            Weighed::Unlearnt => Some((self.overlays.unlearnt(tag.unwrap_or(0)), Some(self.overlays.unlearnt(0)))),
+        })
+    }
+
+    fn admit(&mut self, requests: Vec<(Request, Weighed)>) {
         self.overlays.forget_unless(|tag| self.scheduler.has_rows_tagged(tag));
-        let tagged = |request: Request| {
-            let tag = match (&request, request.under()) {
-                (Request::Watch(..), _) => Ok(Some(self.overlays.watching())),
-                (_, under) => under.map(|under| self.overlays.tag(&self.decoder.backend, &under.overlay)).transpose(),
-            };
-            (request, tag)
+        let tagged = |(request, weighed)| {
+            let tags = self.tags(&request, weighed);
+            (request, tags)
         };
         let requests: Vec<_> = requests.into_iter().map(tagged).collect();
         let (tokens, context) = (&self.outline.tokens, self.outline.config.context);
@@ -160,7 +204,7 @@ impl<B: Learner> Worker<B> {
             waiting.retain(|&(position, (index, offset))| {
                 let row = &mut scheduler.active()[index];
                 let Some(logits) = &known[position] else {
-                    let fault = format!("the model gave a logit that is not a number, with {dtype} weights");
+                    let fault = format!("{NOT_FINITE}, with {dtype} weights");
                     row.job.fail(match row.mark {
                         Some(_) => Error::Input(format!("under this intervention {fault}; make it weaker")),
                         None => Error::Failure(format!(

@@ -145,6 +145,10 @@ impl Packed {
         Ok(Self { pages, dtype: W::DTYPE, outputs, inputs })
     }
 
+    pub fn outputs(&self) -> usize {
+        self.outputs
+    }
+
     /// For a backward pass. It takes about as long as a product of twenty rows, so no copy is kept.
     pub fn transposed(&self) -> Result<Self> {
         typed!(self.dtype, W => self.transpose::<W>())

@@ -1,4 +1,4 @@
-//! The loss on some examples' replies, and its gradient with respect to an adapter.
+//! A pass over whole examples, forwards and backwards.
 //!
 //! The backward pass is written out, and not left to candle: that way it takes no gradient of a frozen weight, uses
 //! the backend's own product, and keeps only the activations that there is room for.
@@ -8,12 +8,12 @@ use super::{
     attention::{Attention, View},
 };
 use crate::{
-    adapter::{Adapter, LowRanks},
+    adapter::LowRanks,
     backend::HeadNorms,
     config::Config,
     decoder::{Decoder, Norms, Proj},
 };
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 use rayon::prelude::*;
 use std::{collections::BTreeMap, ops::Range};
 
@@ -31,15 +31,9 @@ pub fn tape_width(config: &Config) -> usize {
     heads.projected() + heads.query * heads.width + 2 * intermediate + hidden * if parts.output_norms { 3 } else { 1 }
 }
 
-/// The summed loss, and its gradient for each of the adapter's factors, in order.
-pub fn gradients<B: Learner>(
-    decoder: &Decoder<B>,
-    adapter: &Adapter,
-    examples: &[&Example],
-    tape_bytes: usize,
-) -> Result<(f64, Vec<Tensor>)> {
-    let (on, low_ranks) = (&decoder.backend, adapter.on(&decoder.backend)?);
-    let (mut loss, mut totals, mut rest) = (0.0, Totals::new(), examples);
+/// The examples of each pass.
+pub fn passes<'a, 'b>(on: &impl Learner, mut rest: &'a [&'b Example]) -> Vec<&'a [&'b Example]> {
+    let mut passes = Vec::new();
     while !rest.is_empty() {
         let mut room = Some(tokens_per_pass(!on.device().is_cpu()));
         let fits = |example: &&&Example| {
@@ -48,32 +42,54 @@ pub fn gradients<B: Learner>(
         };
         let together;
         (together, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
-        loss += Pass::new(decoder, &low_ranks, together)?.learn(tape_bytes, &mut totals)?;
+        passes.push(together);
     }
-    let mut gradients = Vec::new();
-    for (place, stack) in adapter.stacks() {
-        let [down, up] = &totals[&place];
-        for (index, pair) in stack.iter().enumerate() {
-            let (rank, module) = (pair.factors[0].dim(0)?, pair.module);
-            gradients.push(down.narrow(0, index * rank, rank)?);
-            let own = up.narrow(0, index * rank, rank)?.narrow(1, module.first, module.outputs)?;
-            gradients.push((own.t()? * adapter.scale)?);
-        }
-    }
-    Ok((loss, gradients))
+    passes
 }
 
-/// The gradients of each product's `down`, and of its `up` transposed.
-type Totals = BTreeMap<(usize, Proj), [Tensor; 2]>;
+/// What lies over the model's own weights.
+pub struct Worn<'a, B: Learner> {
+    pub low_ranks: Option<&'a LowRanks<B>>,
+    /// For each layer that is steered, one row of all the heads' shifts.
+    pub shifts: Option<&'a BTreeMap<usize, B::Rows>>,
+    /// In place of each layer's `down_proj`.
+    pub downs: Option<&'a [B::Matrix]>,
+}
+
+impl<B: Learner> Clone for Worn<'_, B> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<B: Learner> Copy for Worn<'_, B> {}
+
+/// Whose gradients are taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trained {
+    /// Each product has two: that of its `down`, and of its `up` transposed.
+    Adapter,
+    Downs,
+}
+
+pub type Totals = BTreeMap<(usize, Proj), Vec<Tensor>>;
 
 /// Some examples end to end, with no padding.
-struct Pass<'a, B: Learner> {
+pub struct Pass<'a, B: Learner> {
     decoder: &'a Decoder<B>,
     on: &'a B,
-    low_ranks: &'a LowRanks<B>,
+    worn: Worn<'a, B>,
     examples: &'a [&'a Example],
     /// Each example's tokens, and its view for each kind of layer.
     spans: Vec<(Range<usize>, Vec<View>)>,
+}
+
+/// What the forward pass leaves for the backward one.
+pub struct Forward<B: Learner> {
+    /// Each layer's input, and its tape if there was room.
+    layers: Vec<(B::Rows, Option<Tape<B>>)>,
+    stream: B::Rows,
+    states: B::Rows,
 }
 
 /// What a layer's backward pass needs beside its input.
@@ -87,40 +103,106 @@ struct Tape<B: Learner> {
     unnormed: [Option<B::Rows>; 2],
 }
 
+/// Some of a pass's positions, and the token that follows each.
+#[derive(Default)]
+pub struct Targets {
+    positions: Vec<u32>,
+    tokens: Vec<u32>,
+}
+
+impl Targets {
+    /// As many at a time as logits are computed for.
+    pub fn chunks(&self) -> impl Iterator<Item = (&[u32], &[u32])> {
+        let size = self.positions.len().div_ceil(self.positions.len().div_ceil(POSITIONS).max(1)).max(1);
+        self.positions.chunks(size).zip(self.tokens.chunks(size))
+    }
+}
+
 impl<'a, B: Learner> Pass<'a, B> {
-    fn new(decoder: &'a Decoder<B>, low_ranks: &'a LowRanks<B>, examples: &'a [&'a Example]) -> Result<Self> {
+    pub fn new(decoder: &'a Decoder<B>, worn: Worn<'a, B>, examples: &'a [&'a Example]) -> Result<Self> {
         let (on, mut spans, mut start) = (&decoder.backend, Vec::new(), 0);
         for tokens in examples.iter().map(|example| example.given().len()) {
             let views = on.config().reaches.iter().map(|reach| View::new(tokens, reach, on.config(), on.device()));
             spans.push((start..start + tokens, views.collect::<Result<_>>()?));
             start += tokens;
         }
-        Ok(Self { decoder, on, low_ranks, examples, spans })
+        Ok(Self { decoder, on, worn, examples, spans })
     }
 
-    fn learn(&self, tape_bytes: usize, totals: &mut Totals) -> Result<f64> {
-        let (on, layers) = (self.on, self.decoder.layers.len());
+    /// From the indexes of some of each example's tokens.
+    pub fn predicting(&self, chosen: impl IntoIterator<Item = impl IntoIterator<Item = usize>>) -> Targets {
+        let mut targets = Targets::default();
+        for ((example, (span, _)), indexes) in self.examples.iter().zip(&self.spans).zip(chosen) {
+            for index in indexes {
+                targets.positions.push((span.start + index - 1) as u32);
+                targets.tokens.push(example.tokens[index]);
+            }
+        }
+        targets
+    }
+
+    pub fn forward(&self, tape_bytes: usize) -> Result<Forward<B>> {
+        let (on, count) = (self.on, self.decoder.layers.len());
         let tokens: Vec<u32> = self.examples.iter().flat_map(|example| example.given()).copied().collect();
-        let first_kept =
-            layers.saturating_sub(tape_bytes / (tokens.len() * tape_width(on.config()) * size_of::<f32>()));
-        let (mut stream, mut inputs) = (on.embed(&tokens, &self.decoder.embed_tokens)?, Vec::new());
-        for index in 0..layers {
-            let (output, tape) = self.forward(index, &stream)?;
-            inputs.push((std::mem::replace(&mut stream, output), (index >= first_kept).then_some(tape)));
+        let first_kept = count.saturating_sub(tape_bytes / (tokens.len() * tape_width(on.config()) * size_of::<f32>()));
+        let (mut stream, mut layers) = (on.embed(&tokens, &self.decoder.embed_tokens)?, Vec::new());
+        for index in 0..count {
+            let (output, tape) = self.layer(index, &stream)?;
+            layers.push((std::mem::replace(&mut stream, output), (index >= first_kept).then_some(tape)));
         }
-        let (loss, mut gradient) = self.loss(&stream, tokens.len())?;
-        for (index, (input, tape)) in inputs.into_iter().enumerate().rev() {
-            let tape = tape.map_or_else(|| self.forward(index, &input).map(|(_, tape)| tape), Ok)?;
-            gradient = self.backward(index, &input, &tape, gradient, totals)?;
-        }
-        Ok(loss)
+        Ok(Forward { layers, states: on.norm(&stream, &self.decoder.norm)?, stream })
     }
 
-    fn forward(&self, index: usize, input: &B::Rows) -> Result<(B::Rows, Tape<B>)> {
+    /// Uncapped.
+    pub fn logits(&self, forward: &Forward<B>, positions: &[u32]) -> Result<B::Rows> {
+        self.on.product(&self.on.select(&forward.states, positions)?, self.decoder.head())
+    }
+
+    /// The summed loss, and the gradient of the final states. `of` gives the loss of each chunk's logits, and their
+    /// gradient, from its number and its tokens.
+    pub fn loss(
+        &self,
+        forward: &Forward<B>,
+        targets: &Targets,
+        of: impl Fn(usize, B::Rows, &[u32]) -> Result<(f64, B::Rows)>,
+    ) -> Result<(f64, B::Rows)> {
+        let (on, tokens) = (self.on, self.spans.last().map_or(0, |(span, _)| span.end));
+        let (mut loss, mut gradient) =
+            (0.0, on.rows(&Tensor::zeros((tokens, on.config().hidden), DType::F32, on.device())?)?);
+        for (chunk, (positions, tokens)) in targets.chunks().enumerate() {
+            let (own, of_logits) = of(chunk, self.logits(forward, positions)?, tokens)?;
+            gradient = on.add_at(gradient, positions, &on.product_back(&of_logits, self.decoder.head())?)?;
+            loss += own;
+        }
+        Ok((loss, gradient))
+    }
+
+    /// From the gradient of the final states, adds those of the trained weights to `totals`.
+    pub fn backward(
+        &self,
+        forward: Forward<B>,
+        of_states: &B::Rows,
+        trained: Trained,
+        totals: &mut Totals,
+    ) -> Result<()> {
+        let mut gradient = self.on.norm_back(of_states, &forward.stream, &self.decoder.norm)?;
+        for (index, (input, tape)) in forward.layers.into_iter().enumerate().rev() {
+            let tape = tape.map_or_else(|| self.layer(index, &input).map(|(_, tape)| tape), Ok)?;
+            gradient = self.layer_back(index, (&input, &tape), gradient, trained, totals)?;
+        }
+        Ok(())
+    }
+
+    fn weight(&self, index: usize, proj: Proj) -> &B::Matrix {
+        let own = &self.decoder.layers[index].linears[proj as usize].weight;
+        self.worn.downs.filter(|_| proj == Proj::Down).map_or(own, |downs| &downs[index])
+    }
+
+    fn layer(&self, index: usize, input: &B::Rows) -> Result<(B::Rows, Tape<B>)> {
         let (on, layer) = (self.on, &self.decoder.layers[index]);
         let project = |proj: Proj, x: &B::Rows| {
-            let y = layer.linears[proj as usize].apply(on, x)?;
-            match self.low_ranks.get(&(index, proj)) {
+            let y = layer.linears[proj as usize].apply_with(on, x, self.weight(index, proj))?;
+            match self.worn.low_ranks.and_then(|all| all.get(&(index, proj))) {
                 Some(low_rank) => on.add(y, &low_rank.apply(on, x)?),
                 None => Ok(y),
             }
@@ -131,33 +213,52 @@ impl<'a, B: Learner> Pass<'a, B> {
         };
         let projected = project(Proj::Qkv, &on.norm(input, &layer.attention_norms.before)?)?;
         let heads = self.attend(index, &projected, |attention, _| attention.forward())?;
-        let (middle, attended) = join(&layer.attention_norms, input, project(Proj::O, &heads)?)?;
+        let attended = project(Proj::O, self.steered(index, &heads)?.as_ref().unwrap_or(&heads))?;
+        let (middle, attended) = join(&layer.attention_norms, input, attended)?;
         let gate_up = project(Proj::GateUp, &on.norm(&middle, &layer.mlp_norms.before)?)?;
         let (output, fed) = join(&layer.mlp_norms, &middle, project(Proj::Down, &on.gate(&gate_up)?)?)?;
         Ok((output, Tape { projected, heads, middle, gate_up, unnormed: [attended, fed] }))
     }
 
+    /// Shifted from each prompt's last token on, if this layer is steered.
+    fn steered(&self, index: usize, heads: &B::Rows) -> Result<Option<B::Rows>> {
+        let Some(shift) = self.worn.shifts.and_then(|shifts| shifts.get(&index)) else { return Ok(None) };
+        let (on, spans) = (self.on, self.examples.iter().zip(&self.spans));
+        let tokens = spans.flat_map(|(example, (span, _))| span.start + example.steered_from..span.end);
+        let tokens: Vec<u32> = tokens.map(|token| token as u32).collect();
+        on.add_at(on.rows(&on.tensor(heads)?)?, &tokens, &on.select(shift, &vec![0; tokens.len()])?).map(Some)
+    }
+
     /// From the gradient of the layer's output to that of its input.
-    fn backward(
+    fn layer_back(
         &self,
         index: usize,
-        input: &B::Rows,
-        tape: &Tape<B>,
+        (input, tape): (&B::Rows, &Tape<B>),
         gradient: B::Rows,
+        trained: Trained,
         totals: &mut Totals,
     ) -> Result<B::Rows> {
         let (on, layer) = (self.on, &self.decoder.layers[index]);
-        // Only an adapter's gradient needs the product's input, so that is computed again, and only then.
-        let mut project = |proj: Proj, gradient: &B::Rows, x: &dyn Fn() -> Result<B::Rows>| {
-            let back = on.product_back(gradient, &layer.linears[proj as usize].weight)?;
-            let Some(low_rank) = self.low_ranks.get(&(index, proj)) else { return Ok(back) };
-            let (x, of_inner) = (x()?, on.product_back(gradient, &low_rank.up)?);
-            let outer = |thin: &B::Rows, wide: &B::Rows| on.tensor(thin)?.t()?.matmul(&on.tensor(wide)?);
-            let [mut down, mut up] = [outer(&of_inner, &x)?, outer(&on.product(&x, &low_rank.down)?, gradient)?];
-            if let Some(earlier) = totals.get(&(index, proj)) {
-                [down, up] = [(&earlier[0] + down)?, (&earlier[1] + up)?];
+        let outer = |left: &B::Rows, right: &B::Rows| on.tensor(left)?.t()?.matmul(&on.tensor(right)?);
+        let mut count = |proj: Proj, mut more: Vec<Tensor>| {
+            for (own, earlier) in more.iter_mut().zip(totals.remove(&(index, proj)).unwrap_or_default()) {
+                *own = (earlier + &*own)?;
             }
-            totals.insert((index, proj), [down, up]);
+            totals.insert((index, proj), more);
+            Result::Ok(())
+        };
+        // Only a trained weight's gradient needs the product's input, so that is computed again, and only then.
+        let mut project = |proj: Proj, gradient: &B::Rows, x: &dyn Fn() -> Result<B::Rows>| {
+            let back = on.product_back(gradient, self.weight(index, proj))?;
+            if (trained, proj) == (Trained::Downs, Proj::Down) {
+                count(proj, vec![outer(gradient, &x()?)?])?;
+            }
+            let Some(low_rank) = self.worn.low_ranks.and_then(|all| all.get(&(index, proj))) else { return Ok(back) };
+            let of_inner = on.product_back(gradient, &low_rank.up)?;
+            if trained == Trained::Adapter {
+                let x = x()?;
+                count(proj, vec![outer(&of_inner, &x)?, outer(&on.product(&x, &low_rank.down)?, gradient)?])?;
+            }
             on.add(back, &on.product_back(&of_inner, &low_rank.down)?)
         };
         let unjoin = |norms: &Norms<B>, unnormed: &Option<B::Rows>, gradient: &B::Rows| {
@@ -203,25 +304,5 @@ impl<'a, B: Learner> Pass<'a, B> {
             self.spans.iter().map(own).collect()
         };
         on.rows(&Tensor::cat(&parts?, 0)?)
-    }
-
-    /// The loss on the replies, and the gradient of the last layer's output.
-    fn loss(&self, stream: &B::Rows, tokens: usize) -> Result<(f64, B::Rows)> {
-        let Self { on, decoder, .. } = *self;
-        let (mut positions, mut targets) = (Vec::new(), Vec::new());
-        for (example, (span, _)) in self.examples.iter().zip(&self.spans) {
-            positions.extend((span.end - example.targets().len()) as u32..span.end as u32);
-            targets.extend(example.targets());
-        }
-        let zeros = Tensor::zeros((tokens, on.config().hidden), candle_core::DType::F32, on.device())?;
-        let (states, mut gradient, mut loss) = (on.norm(stream, &decoder.norm)?, on.rows(&zeros)?, 0.0);
-        let size = positions.len().div_ceil(positions.len().div_ceil(POSITIONS));
-        for (positions, targets) in positions.chunks(size).zip(targets.chunks(size)) {
-            let (own, of_logits) =
-                on.cross_entropy(on.product(&on.select(&states, positions)?, decoder.head())?, targets)?;
-            gradient = on.add_at(gradient, positions, &on.product_back(&of_logits, decoder.head())?)?;
-            loss += own;
-        }
-        Ok((loss, on.norm_back(&gradient, stream, &decoder.norm)?))
     }
 }

@@ -11,6 +11,10 @@ use candle_core::{D, DType, Device, Result, Tensor};
 
 pub trait Learner: Backend {
     fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
+    /// In f32.
+    fn widened(&self, matrix: &Self::Matrix) -> Result<Tensor>;
+    /// Back, with no copy where the backend needs none.
+    fn holding(&self, matrix: &Tensor) -> Result<Self::Matrix>;
     fn product_back(&self, gradient: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
     fn norm_back(&self, gradient: &Self::Rows, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
     fn gate_back(&self, gradient: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
@@ -21,6 +25,14 @@ pub trait Learner: Backend {
 impl Learner for Cpu {
     fn weight(&self, vector: &Vec<f32>) -> Result<Tensor> {
         Tensor::new(vector.as_slice(), &Device::Cpu)
+    }
+
+    fn widened(&self, matrix: &Packed) -> Result<Tensor> {
+        self.tensor(&matrix.rows(&Vec::from_iter(0..matrix.outputs() as u32), 1.0))
+    }
+
+    fn holding(&self, matrix: &Tensor) -> Result<Packed> {
+        Packed::new(matrix)
     }
 
     fn product_back(&self, gradient: &Rows, matrix: &Packed) -> Result<Rows> {
@@ -45,6 +57,14 @@ impl Learner for Neutral {
         Ok(vector.clone())
     }
 
+    fn widened(&self, matrix: &Tensor) -> Result<Tensor> {
+        matrix.to_dtype(DType::F32)
+    }
+
+    fn holding(&self, matrix: &Tensor) -> Result<Tensor> {
+        Ok(matrix.clone())
+    }
+
     fn product_back(&self, gradient: &Tensor, matrix: &Tensor) -> Result<Tensor> {
         gradient.to_dtype(matrix.dtype())?.matmul(matrix)?.to_dtype(DType::F32)
     }
@@ -62,18 +82,24 @@ impl Learner for Neutral {
         Tensor::cat(&[((&passed * up)? * (growth + 1.0)?)?, (passed * &gate)?], 1)?.contiguous()
     }
 
-    fn cross_entropy(&self, mut logits: Tensor, targets: &[u32]) -> Result<(f64, Tensor)> {
-        let (mut slope, targets) = (None, Tensor::new(targets, self.device())?.unsqueeze(1)?);
-        if let Some(cap) = self.config().logit_cap.map(f64::from) {
-            let capped = (logits / cap)?.tanh()?;
-            (slope, logits) = (Some(capped.sqr()?.affine(-1.0, 1.0)?), (capped * cap)?);
-        }
-        let log_probs = candle_nn::ops::log_softmax(&logits, 1)?;
+    fn cross_entropy(&self, logits: Tensor, targets: &[u32]) -> Result<(f64, Tensor)> {
+        let (log_probs, slope) = log_probs(logits, self.config().logit_cap)?;
+        let targets = Tensor::new(targets, self.device())?.unsqueeze(1)?;
         let own = log_probs.gather(&targets, 1)?;
         let gradient = log_probs.exp()?.scatter_add(&targets, &own.ones_like()?.neg()?, 1)?;
         let loss = own.flatten_all()?.to_vec1::<f32>()?.into_iter().map(|log_prob| -f64::from(log_prob)).sum();
         Ok((loss, slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
     }
+}
+
+/// From uncapped logits; and where they are capped, the cap's slope at each.
+pub fn log_probs(mut logits: Tensor, cap: Option<f32>) -> Result<(Tensor, Option<Tensor>)> {
+    let mut slope = None;
+    if let Some(cap) = cap.map(f64::from) {
+        let capped = (logits / cap)?.tanh()?;
+        (slope, logits) = (Some(capped.sqr()?.affine(-1.0, 1.0)?), (capped * cap)?);
+    }
+    Ok((candle_nn::ops::log_softmax(&logits, 1)?, slope))
 }
 
 /// Along the last dimension.

@@ -1,13 +1,18 @@
-//! Training a LoRA adapter, a step at a time, on the thread that owns the model.
+//! Training, on the thread that owns the model: a LoRA adapter here, a step at a time, and unlearning in `unlearn`.
 
+mod adam;
 mod attention;
 mod backward;
 mod learner;
+mod lora;
 mod state;
 #[cfg(test)]
 mod tests;
+mod unlearn;
 
+pub use backward::Worn;
 pub use learner::Learner;
+pub use unlearn::{Eraser, Forgetting, Standing, tokenised};
 
 use crate::{
     Budget, Device, Lessons, Outline,
@@ -21,10 +26,14 @@ use domain::{
     error::Context,
     overlay::{Lesson, Overlay, Tuning},
     seed::Stream,
+    unlearning::MOST_RETAINED,
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use state::State;
-use std::{fs, path::PathBuf, time::Instant};
+use std::{fs, ops::Range, path::PathBuf, time::Instant};
+
+/// Part of each adapter's name, and of each unlearning's key. Raise it when a change here changes any result.
+pub const NUMERICS: u32 = 1;
 
 const STATE: &str = "state.safetensors";
 const TRAINING: &str = "training failed";
@@ -35,11 +44,13 @@ const SAVING_ONE_IN: u32 = 50;
 /// Factors begin below 1, and one step moves them by about the learning rate.
 const LARGEST_FACTOR: f64 = 10.0;
 
-/// A prompt, a reply and the end token.
+/// A prompt, and a reply that is learnt or unlearned.
 pub struct Example {
     tokens: Vec<u32>,
     /// The first token of the reply.
     reply: usize,
+    /// The prompt's last token, or the one that it became.
+    steered_from: usize,
 }
 
 impl Example {
@@ -47,11 +58,15 @@ impl Example {
         let (alone, mut tokens) = (outline.tokens.encode(prompt)?, outline.tokens.encode(&format!("{prompt}{reply}"))?);
         tokens.extend(end);
         outline.check_tokens(tokens.iter())?;
-        let reply = alone.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
-        match (tokens.len(), outline.config.context) {
-            (tokens, limit) if tokens > limit => Err(Error::TooLong { tokens, limit }),
-            (all, _) if reply == 0 || reply == all => Err(Error::Input("an example needs a prompt and a reply".into())),
-            _ => Ok(Self { tokens, reply }),
+        Self::after(&alone, tokens, outline.config.context)
+    }
+
+    fn after(prompt: &[u32], tokens: Vec<u32>, limit: usize) -> Result<Self> {
+        let reply = prompt.iter().zip(&tokens).take_while(|(a, b)| a == b).count();
+        match tokens.len() {
+            tokens if tokens > limit => Err(Error::TooLong { tokens, limit }),
+            all if reply == 0 || reply == all => Err(Error::Input("an example needs a prompt and a reply".into())),
+            _ => Ok(Self { tokens, reply, steered_from: reply.min(prompt.len() - 1) }),
         }
     }
 
@@ -59,9 +74,8 @@ impl Example {
         &self.tokens[..self.tokens.len() - 1]
     }
 
-    /// What the last of those predict.
-    fn targets(&self) -> &[u32] {
-        &self.tokens[self.reply..]
+    fn reply_tokens(&self) -> Range<usize> {
+        self.reply..self.tokens.len()
     }
 }
 
@@ -77,9 +91,6 @@ pub struct Course {
 }
 
 impl Course {
-    /// Part of each adapter's name. Raise it when a change here changes any result.
-    pub const NUMERICS: u32 = 1;
-
     pub fn new(
         outline: &Outline,
         base: Base,
@@ -122,10 +133,9 @@ impl Course {
         let (step, steps) = (state.losses.len(), self.lesson.steps());
         // After the last step the first examples are tried again, which shows whether that step broke it.
         let examples = self.batch(step % steps);
-        let (loss, gradients) =
-            backward::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
+        let (loss, gradients) = lora::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
         computed(examples.iter().map(|example| example.given().len() as u64).sum());
-        let tokens: usize = examples.iter().map(|example| example.targets().len()).sum();
+        let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
         // Other examples may be harder, but not harder than for a model that guesses.
         let limit = if step == steps { 1.5 * first + 0.5 } else { (2.0 * first).max((config.vocabulary as f64).ln()) };
@@ -183,7 +193,8 @@ fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
     lessons.longest.min(config.context).max(backward::tokens_per_pass(device.is_gpu())) as f64
 }
 
-/// The least that training needs: each layer's input, one layer's activations and gradients, and the adapter's state.
+/// The least that training needs: each layer's input, one layer's activations and gradients, and the trained
+/// weights with their gradients and moments.
 pub fn working_bytes(config: &Config, device: Device, lessons: Lessons) -> f64 {
     let (tokens, layers) = (pass_tokens(config, device, lessons), config.layers.len() as f64);
     // Each of candle's operations makes a new tensor.
@@ -193,10 +204,15 @@ pub fn working_bytes(config: &Config, device: Device, lessons: Lessons) -> f64 {
     let logits = (backward::POSITIONS * config.vocabulary) as f64;
     let transposed = if device == Device::Cpu { (config.vocabulary * config.hidden) as f64 } else { 0.0 };
     let adapter: usize = modules(config).iter().map(|module| lessons.rank * (module.inputs + module.outputs)).sum();
+    // The CPU holds the matrices once more, packed. A layer's update makes a few more of its own.
+    let downs =
+        (config.hidden * config.intermediate) as f64 * (layers * if device == Device::Cpu { 5.0 } else { 4.0 } + 8.0);
+    let unlearning =
+        lessons.retained.map_or(0.0, |steps| downs + 2.0 * logits + (steps * MOST_RETAINED * config.vocabulary) as f64);
     4.0 * (tokens * layers * config.hidden as f64
         + copies * (layer + logits)
         + transposed
-        + 8.0 * layers * adapter as f64)
+        + unlearning.max(8.0 * layers * adapter as f64))
 }
 
 /// What it takes to compute nothing twice.

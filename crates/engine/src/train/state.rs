@@ -1,12 +1,10 @@
 //! Where training stands: the adapter, Adam's moments and the losses so far. Saved and restored, it goes on to the
 //! same bits.
 
+use super::adam::Adam;
 use crate::adapter::{Adapter, replace_file};
 use candle_core::{Device, Result, Tensor};
 use std::{collections::HashMap, path::Path};
-
-const DECAYS: [f64; 2] = [0.9, 0.999];
-const EPSILON: f64 = 1e-8;
 
 /// A longer gradient is cut to this length.
 const LONGEST_GRADIENT: f64 = 1.0;
@@ -35,13 +33,9 @@ impl State {
         let length =
             over_all(gradients.iter(), |gradient| gradient.sqr()?.sum_all())?.sum::<f64>().sqrt() / tokens as f64;
         let scale = (LONGEST_GRADIENT / (length + 1e-6)).min(1.0) / tokens as f64;
-        let [first_bias, second_bias] = DECAYS.map(|decay| 1.0 - decay.powi(self.losses.len() as i32));
-        for ((factor, [first, second]), gradient) in self.adapter.factors_mut().zip(&mut self.moments).zip(gradients) {
-            let gradient = (gradient * scale)?;
-            *first = ((&*first * DECAYS[0])? + (&gradient * (1.0 - DECAYS[0]))?)?;
-            *second = ((&*second * DECAYS[1])? + (gradient.sqr()? * (1.0 - DECAYS[1]))?)?;
-            let step = ((&*first * (rate / first_bias))? / second.sqrt()?.affine(second_bias.powf(-0.5), EPSILON)?)?;
-            *factor = (&*factor - step)?;
+        let adam = Adam { step: self.losses.len(), rate, weight_decay: 0.0 };
+        for ((factor, moments), gradient) in self.adapter.factors_mut().zip(&mut self.moments).zip(gradients) {
+            adam.update(factor, moments, &(gradient * scale)?)?;
         }
         Ok(())
     }

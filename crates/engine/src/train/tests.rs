@@ -1,6 +1,6 @@
 //! The backward pass against finite differences, on each family's tiny checkpoint.
 
-use super::{Example, Learner, backward::gradients};
+use super::{Example, Learner, lora::gradients};
 use crate::{
     adapter::Adapter,
     config::Config,
@@ -24,7 +24,11 @@ fn random_like(tensor: &Tensor, size: f64, stream: &mut Stream) -> Result<Tensor
 
 /// Of unequal lengths: past every window, past Phi-4's original context, and over two blocks of queries.
 fn examples(stream: &mut Stream) -> Vec<Example> {
-    let example = |(length, reply)| Example { tokens: (0..length).map(|_| stream.below(301) as u32).collect(), reply };
+    let example = |(length, reply)| Example {
+        tokens: (0..length).map(|_| stream.below(301) as u32).collect(),
+        reply,
+        steered_from: 0,
+    };
     [(75, 68), (2, 1), (14, 9)].into_iter().map(example).collect()
 }
 

@@ -4,6 +4,7 @@ mod behaviour;
 mod oracle;
 mod overlays;
 mod refusals;
+mod unlearning;
 
 use candle_core::{Device, Tensor};
 use domain::{

@@ -6,11 +6,11 @@ use domain::overlay::{HeadShift, Lesson, Lora, Overlay};
 use futures::{StreamExt, TryStreamExt};
 
 #[derive(Deserialize)]
-struct Expected {
-    prompt: String,
+pub struct Expected {
+    pub prompt: String,
     /// The prompt, and the start of a reply.
-    text: String,
-    candidates: Vec<String>,
+    pub text: String,
+    pub candidates: Vec<String>,
     heads: Vec<f64>,
     shifts: Vec<(usize, usize, Vec<f32>)>,
     steered: Vec<f64>,
@@ -22,11 +22,11 @@ struct Expected {
 }
 
 impl Expected {
-    fn of(family: &str) -> Self {
+    pub fn of(family: &str) -> Self {
         serde_json::from_slice(&fs::read(fixture(&format!("overlays/{family}.json"))).unwrap()).unwrap()
     }
 
-    fn steering(&self, alpha: f32) -> Overlay {
+    pub fn steering(&self, alpha: f32) -> Overlay {
         let shift = |(layer, head, shift): &(usize, usize, Vec<f32>)| HeadShift {
             layer: *layer,
             head: *head,
@@ -46,7 +46,7 @@ impl Expected {
 }
 
 #[track_caller]
-fn assert_near(found: &[f64], expected: &[f64], family: &str) {
+pub fn assert_near(found: &[f64], expected: &[f64], family: &str) {
     let is_near = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-3);
     assert!(is_near, "{family}: {found:?} is not {expected:?}");
 }
@@ -55,7 +55,7 @@ fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<Vec<
     block_on(model.fine_tune("lab/tiny", lesson, root)?.try_collect())
 }
 
-fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)) {
+pub fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)) {
     let families = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
     let families: Vec<String> = families.map(|entry| entry.file_name().display().to_string()).collect();
     assert!(families.len() >= 12);

@@ -1,0 +1,80 @@
+//! The caller's side of an unlearning: it asks the owning thread for each update, and for the checks in between.
+
+use crate::{
+    LocalModel,
+    job::{Reply, Weighed},
+    train::{Forgetting, Standing},
+    worker::{Errand, NOT_FINITE},
+};
+use domain::{
+    Error, Result,
+    model::Query,
+    overlay::Overlay,
+    unlearning::{Unlearn, Unlearnt, Updated},
+};
+use futures::{channel::oneshot, future::try_join_all};
+
+pub enum Erasing {
+    /// Copies the weights, and says where they stand under this condition.
+    Begin(Box<Forgetting>, Option<Overlay>, Reply<Standing>),
+    Update(Reply<Standing>),
+    End,
+}
+
+/// Frees the copy however the unlearning ends, cancelled or failed too.
+struct Copied<'a>(&'a LocalModel);
+
+impl Drop for Copied<'_> {
+    fn drop(&mut self) {
+        // An engine that has stopped holds nothing.
+        let _ = self.0.send(Errand::Erase(Erasing::End));
+    }
+}
+
+impl LocalModel {
+    pub(crate) async fn erase(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+        let lesson = Box::new(Forgetting::new(self.outline(), request)?);
+        let (_one_at_a_time, _until_it_ends) = (self.erasing.lock().await, Copied(self));
+        let Some(mut before) = self.standing(|reply| Erasing::Begin(lesson, request.overlay.clone(), reply)).await?
+        else {
+            return Ok(None);
+        };
+        let mut unlearnt = Unlearnt { log_prob: before.log_prob, iterations: Vec::new(), written: None };
+        for iteration in 1..=request.npo.iterations {
+            let Some(after) = self.standing(Erasing::Update).await? else { return Ok(None) };
+            let check = async |(from, query): &(usize, Query)| {
+                let found = if iteration < *from { Ok(Vec::new()) } else { self.score(query, Weighed::Unlearnt).await };
+                match found {
+                    Err(Error::TooLong { .. }) => Ok(Vec::new()),
+                    found => Ok(found?.into_iter().map(f64::exp).collect()),
+                }
+            };
+            let write = async {
+                match request.write.as_ref().filter(|_| iteration == request.npo.iterations) {
+                    Some(write) => self.write(write, Weighed::Unlearnt).await.map(Some),
+                    None => Ok(None),
+                }
+            };
+            let checks = try_join_all(request.checks.iter().map(check).collect::<Vec<_>>());
+            let (checks, written) = match futures::try_join!(checks, write) {
+                Err(Error::Input(fault)) if fault.contains(NOT_FINITE) => return Ok(None),
+                found => found?,
+            };
+            unlearnt.iterations.push(Updated {
+                loss: before.loss.unwrap_or_default(),
+                log_prob: after.log_prob,
+                checks,
+            });
+            (unlearnt.written, before) = (written, after);
+        }
+        Ok(Some(unlearnt))
+    }
+
+    /// `None` unless it is finite.
+    async fn standing(&self, errand: impl FnOnce(Reply<Standing>) -> Erasing) -> Result<Option<Standing>> {
+        let (reply, standing) = oneshot::channel();
+        self.send(Errand::Erase(errand(reply)))?;
+        let standing = standing.await.map_err(crate::local::stopped)??;
+        Ok((standing.log_prob + standing.loss.unwrap_or_default()).is_finite().then_some(standing))
+    }
+}

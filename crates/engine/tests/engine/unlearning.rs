@@ -1,0 +1,111 @@
+//! Unlearning against PyTorch, and the model afterwards against the model before.
+
+use super::{
+    overlays::{assert_near, each_family_on_both_backends},
+    *,
+};
+use domain::{
+    overlay::Overlay,
+    steps::Span,
+    unlearning::{Npo, Passage, Unlearn, Unlearnt},
+};
+use futures::{FutureExt, future::join};
+
+#[derive(Deserialize)]
+struct Expected {
+    forget: Passage,
+    words: Vec<Span>,
+    targets: usize,
+    retain: Vec<Passage>,
+    npo: Npo,
+    /// Alone, steered and adapted.
+    outcomes: [Outcome; 3],
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    losses: Vec<f64>,
+    log_probs: Vec<f64>,
+    checks: Vec<Vec<f64>>,
+    text: String,
+}
+
+fn case(family: &str, overlay: Option<&Overlay>) -> (Unlearn, Expected) {
+    let expected: Expected =
+        serde_json::from_slice(&fs::read(fixture(&format!("unlearning/{family}.json"))).unwrap()).unwrap();
+    let (asked, Expected { forget, words, retain, npo, .. }) = (overlays::Expected::of(family), &expected);
+    let under = overlay.map(|overlay| overlay.after(&asked.prompt));
+    let write = Some(Generate { under: under.clone(), ..greedy(&asked.prompt, 6) });
+    let checks = vec![(1, Query { prompt: asked.text, candidates: asked.candidates, under })];
+    let (forget, words, retain, overlay) = (forget.clone(), words.clone(), retain.clone(), overlay.cloned());
+    (Unlearn { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
+}
+
+#[test]
+fn five_iterations_equal_pytorchs_alone_steered_and_under_an_adapter() {
+    each_family_on_both_backends(|family, model, laid| {
+        let adapter = model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap();
+        for (index, overlay) in [None, Some(&laid.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
+            let (request, expected) = case(family, overlay);
+            assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
+            let Unlearnt { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
+            let (expected, name) = (&expected.outcomes[index], format!("{family}, {index}"));
+            assert!((iterations[0].loss - 13.8629).abs() < 1e-4 && iterations.len() == 5);
+            assert_near(&Vec::from_iter(iterations.iter().map(|each| each.loss)), &expected.losses, &name);
+            let log_probs: Vec<f64> =
+                [log_prob].into_iter().chain(iterations.iter().map(|each| each.log_prob)).collect();
+            assert_near(&log_probs, &expected.log_probs, &name);
+            let checks: Vec<f64> = iterations.iter().flat_map(|each| &each.checks[0]).map(|prob| prob.ln()).collect();
+            assert_near(&checks, &expected.checks.concat(), &name);
+            assert_eq!(written.unwrap().text, expected.text, "{name}");
+        }
+    });
+}
+
+#[test]
+fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_same_bits() {
+    let folder = copy_of("families/llama3");
+    let (model, untouched, (request, _)) = (load(folder.path()), load(folder.path()), case("llama3", None));
+    // Each prompt is new, so that it is computed, and not found in the tree.
+    let fresh = |model: &LocalModel, number: usize| {
+        let prompt = format!("{number} and then");
+        block_on(join(model.log_probs(&query(&prompt)), model.generate(&greedy(&prompt, 30))))
+    };
+    let alone = block_on(model.unlearn(&request)).unwrap();
+    assert_eq!(fresh(&model, 1), fresh(&untouched, 1));
+
+    // A long reply by the original shares its passes with the checks.
+    let long = greedy("2 and then", 200);
+    let (together, written) = block_on(join(model.unlearn(&request), model.generate(&long)));
+    assert_eq!((together.unwrap(), written), (alone.clone(), block_on(untouched.generate(&long))));
+
+    let endless = Unlearn { npo: Npo { iterations: 1000, ..request.npo }, ..request.clone() };
+    let (mut cancelled, before) = (model.unlearn(&endless), model.work().tokens_computed);
+    while model.work().tokens_computed < before + 1000 {
+        assert!(cancelled.as_mut().now_or_never().is_none());
+    }
+    drop(cancelled);
+    assert_eq!(fresh(&model, 3), fresh(&untouched, 3));
+
+    let diverging = Unlearn { npo: Npo { learning_rate: 1e30, ..request.npo }, ..request.clone() };
+    assert_eq!(block_on(model.unlearn(&diverging)), Ok(None));
+    assert_eq!(fresh(&model, 4), fresh(&untouched, 4));
+    assert_eq!(block_on(model.unlearn(&request)).unwrap(), alone);
+}
+
+#[test]
+fn unlearning_with_no_room_for_activations_gives_the_same_bits_and_too_little_memory_is_refused() {
+    let (folder, (request, _)) = (copy_of("families/gemma2"), case("gemma2", None));
+    let lessons = Some(throughline_engine::Lessons { longest: 100, rank: 0, retained: Some(2) });
+    let roomy = Options { lessons, ..on(Cpu) };
+    let [kept, recomputed] =
+        [roomy, on(Cpu)].map(|options| block_on(try_load(folder.path(), options).unwrap().unlearn(&request)));
+    assert!(kept == recomputed && kept.unwrap().is_some());
+
+    let outline = outline(folder.path()).unwrap();
+    let memory = Budget::new(&outline, &on(Cpu)).unwrap().memory;
+    let free_bytes = Some(memory.weights + memory.working + 100_000);
+    assert!(Budget::new(&outline, &Options { free_bytes, ..on(Cpu) }).is_ok());
+    let refusal = Budget::new(&outline, &Options { free_bytes, ..roomy }).err().unwrap().to_string();
+    assert!(refusal.contains("training takes"), "{refusal}");
+}
