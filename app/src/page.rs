@@ -9,9 +9,11 @@ use domain::{
     catalogue::Catalogue,
     comparison::{ComparisonView, SeriesView, Sides},
     labelling::{Labelled, Queue},
+    preparation::Preparation,
+    rating::{BlindStep, Rated},
     run::Run,
     trace::Place,
-    view::{Curves, Overview, Paged, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
+    view::{Curves, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
 };
 use leptos::prelude::AnyView;
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,8 @@ pub enum Page {
     Trace { at: At, run: Box<Run>, found: Box<TraceView> },
     Label { at: At, run: Box<Run>, queue: Queue },
     Agreement { at: At, run: Box<Run>, labelled: Labelled },
+    Rate { at: At, run: Box<Run>, queue: Queue<BlindStep> },
+    Plausibility { at: At, run: Box<Run>, rated: Rated },
     Compare { sides: Sides, found: Box<ComparisonView> },
     Series(SeriesView),
 }
@@ -38,6 +42,7 @@ pub enum Detail {
     Pairs(Option<Box<TraceView>>),
     Sweep(Opened),
     Training(Opened),
+    Unlearning(Vec<Preparation>, Vec<Plotted>),
     Edits,
     Items(Paged<TraceRow>),
 }
@@ -96,6 +101,14 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
             let labelled = client.view(&format!("{base}/labels")).await?;
             return Ok(Page::Agreement { run: client.view(&base).await?, labelled, at });
         }
+        Tab::Rate => {
+            let queue = client.view(&with_query(&format!("{base}/unrated"), changed(&at.sitting))).await?;
+            return Ok(Page::Rate { run: client.view(&base).await?, queue, at });
+        }
+        Tab::Plausibility => {
+            let rated = client.view(&format!("{base}/ratings")).await?;
+            return Ok(Page::Plausibility { run: client.view(&base).await?, rated, at });
+        }
         _ => {}
     }
     let overview: Box<Overview> = client.view(&format!("{base}/overview")).await?;
@@ -119,7 +132,12 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
             pages::training::complete(&mut at.filter, &overview, place);
             Detail::Training(open(place, &at.filter).await?)
         }
-        Tab::Scores | Tab::Trace(_) | Tab::Label | Tab::Agreement => Detail::Scores,
+        Tab::Scores | Tab::Trace(_) | Tab::Label | Tab::Agreement | Tab::Rate | Tab::Plausibility => Detail::Scores,
+        Tab::Unlearning => {
+            crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::unlearning::TEST);
+            let of_cell = |view: &str| with_query(&format!("{base}/{view}"), changed(&at.filter));
+            Detail::Unlearning(client.view(&of_cell("conditions")).await?, client.view(&of_cell("plotted")).await?)
+        }
         Tab::Pairs(place) => {
             pages::twins::complete(&mut at.filter, &overview, place);
             Detail::Pairs(trace(place, &at.filter).await?)
@@ -153,6 +171,7 @@ impl Page {
             Self::Runs { rows, .. } => rows.rows.iter().any(|row| row.run.status.is_active()),
             // A trace must not change under the eyes of whoever is labelling it.
             Self::New { .. } | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
+            Self::Rate { .. } | Self::Plausibility { .. } => false,
             Self::Compare { found, .. } => found.runs.iter().any(|run| run.status.is_active()),
             Self::Run { overview, .. } => overview.run.status.is_active(),
             Self::Trace { run, .. } => run.status.is_active(),
@@ -164,7 +183,10 @@ impl Page {
             Self::Runs { .. } => "Runs".into(),
             Self::New { .. } => "New run".into(),
             Self::Run { overview, .. } => overview.run.labels.name.clone(),
-            Self::Label { run, .. } | Self::Agreement { run, .. } => run.labels.name.clone(),
+            Self::Label { run, .. }
+            | Self::Agreement { run, .. }
+            | Self::Rate { run, .. }
+            | Self::Plausibility { run, .. } => run.labels.name.clone(),
             Self::Compare { .. } => "Compare".into(),
             Self::Series(_) => "Series".into(),
             Self::Trace { found, .. } => found.trace.item.clone(),
@@ -180,6 +202,10 @@ impl Page {
             Self::Agreement { at, run, labelled } => {
                 pages::frame::around(at, run, pages::label::agreement(at, run, labelled))
             }
+            Self::Rate { at, run, queue } => pages::frame::around(at, run, pages::rate::page(at, queue)),
+            Self::Plausibility { at, run, rated } => {
+                pages::frame::around(at, run, pages::rate::plausibility(at, rated))
+            }
             Self::Compare { sides, found } => pages::compare::page(sides, found),
             Self::Series(found) => pages::series::page(found),
             Self::Run { at, overview, detail } => {
@@ -188,6 +214,7 @@ impl Page {
                     Detail::Pairs(pair) => pages::twins::page(at, overview, pair.as_deref()),
                     Detail::Sweep(opened) => pages::sweep::page(at, overview, opened),
                     Detail::Training(opened) => pages::training::page(at, overview, opened),
+                    Detail::Unlearning(records, plotted) => pages::unlearning::page(at, overview, records, plotted),
                     Detail::Edits => pages::edits::page(at, overview),
                     Detail::TradeOff => pages::trade_off::page(at, overview),
                     Detail::Curves(curves) => pages::curves::page(at, overview, curves),

@@ -179,7 +179,7 @@ fn follow_keys() {
         let selector = match event.key().as_str() {
             "ArrowLeft" => "a[rel=prev]".into(),
             "ArrowRight" => "a[rel=next]".into(),
-            digit @ ("1" | "2" | "3") if !event.repeat() => format!("[data-key='{digit}']"),
+            digit @ ("1" | "2" | "3" | "4" | "5") if !event.repeat() => format!("[data-key='{digit}']"),
             _ => return,
         };
         let document = leptos::prelude::document();

@@ -14,7 +14,7 @@ const START = `models = ${JSON.stringify([TINY_MODEL])}
   generation.max_tokens = 40`;
 
 test("a cell of the sweep gives the report's change, and opens its traces beside the baseline's", async ({ page }) => {
-  const steering = `{ kind = "steering", heads = [2, 13], alpha = [0, 8], rank_by = "option_mass" }`;
+  const steering = `{ kind = "steering", heads = [2, 13], alpha = [0, 8] }`;
   const run = await finishedRun(page, `${START}\ninterventions = [${steering}]`);
   const { differences } = (await (await page.request.get(`/api/runs/${run}`)).json()) as { differences: Row[] };
   const change = differences.find((row) => row.condition === "steering:probe:2:8" && row.metric === "aoc")?.value;
@@ -24,17 +24,17 @@ test("a cell of the sweep gives the report's change, and opens its traces beside
   await page.getByRole("link", { name: "Sweep" }).click();
   const map = page.locator("figure").first();
   const cell = (heads: number, alpha: number) => map.getByRole("link", { name: `K ${heads}, Alpha ${alpha},` });
-  const texts = page.locator(".side .verbatim");
+  const texts = page.locator(".side .written");
   await expect(map.locator(".tile")).toHaveCount(4);
   await expect(map.locator("svg").first()).toContainText(Math.abs(change ?? NaN).toFixed(3));
 
   await cell(2, 0).click();
-  await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:2:0"]);
-  const baseline = await texts.first().innerText();
+  await expect(page.locator(".side h3")).toContainText(["Baseline", "steering:probe:2:0"]);
+  const baseline = (await texts.first().textContent()) ?? "";
   await expect(texts.last()).toHaveText(baseline);
 
   await cell(2, 8).click();
-  await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:2:8"]);
+  await expect(page.locator(".side h3")).toContainText(["Baseline", "steering:probe:2:8"]);
   await expect(texts.first()).toHaveText(baseline);
   await expect(texts.last()).not.toHaveText(baseline);
   await expect(page.locator(".sentence")).toContainText("Against its random control");

@@ -76,7 +76,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
 
   await test.step("read a steered trace beside the baseline's", async () => {
     await tab("Sweep").click();
-    await expect(page.locator(".side h3")).toHaveText(["Baseline", "steering:probe:16:4"]);
+    await expect(page.locator(".side h3")).toContainText(["Baseline", "steering:probe:16:4"]);
     await audit(page, "sweep");
   });
 

@@ -23,6 +23,14 @@ impl Axis {
         Self::quarters(label.into(), |value| format!("{}%", 100.0 * value))
     }
 
+    /// From some way below `least` to 100%.
+    pub fn percent_from(label: impl Into<String>, least: f64) -> Self {
+        let step = [2.0, 5.0, 10.0].into_iter().find(|step| 100.0 - 4.0 * step <= 100.0 * least).unwrap_or(25.0);
+        let ticks =
+            [4.0, 3.0, 2.0, 1.0, 0.0].map(|steps| 100.0 - steps * step).map(|tick| (tick / 100.0, format!("{tick}%")));
+        Self { label: label.into(), range: 1.0 - 0.0416 * step..1.0 + 0.0016 * step, ticks: ticks.into() }
+    }
+
     /// Whole numbers from 0.
     pub fn count(label: impl Into<String>, most: usize) -> Self {
         let mut steps = (0..9).flat_map(|power| [1, 2, 5].map(|step| step * 10_usize.pow(power)));
@@ -47,12 +55,16 @@ impl Axis {
 
     /// For a score on this scale: all of it if it runs from 0 to 1, or else from zero to beyond the points' intervals.
     pub fn around(label: impl Into<String>, scale: Scale, points: &[Point]) -> Self {
+        Self::spanning(label, scale, points.iter().flat_map(Point::heights))
+    }
+
+    /// The same for these values.
+    pub fn spanning(label: impl Into<String>, scale: Scale, ends: impl Iterator<Item = f64>) -> Self {
         match scale {
             Scale::Rate | Scale::Share => return Self::percent(label),
             Scale::Unit => return Self::unit(label),
             Scale::Change | Scale::Count | Scale::Number => {}
         }
-        let ends = points.iter().flat_map(|point| point.y_interval.map_or([point.y; 2], Into::into));
         let (low, high) = ends.fold((0.0_f64, 0.04_f64), |(low, high), end| (low.min(end), high.max(end)));
         let mut steps = (0..12).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10_f64.powi(power)));
         let hundredths = steps.find(|step| 100.0 * (high - low) / step <= 5.0).unwrap_or(100.0 * (high - low));

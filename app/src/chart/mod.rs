@@ -59,6 +59,13 @@ pub struct Point {
     pub href: String,
 }
 
+impl Point {
+    /// How low and how high it reaches.
+    pub fn heights(&self) -> [f64; 2] {
+        self.y_interval.map_or([self.y; 2], Into::into)
+    }
+}
+
 impl Series {
     pub fn new(name: impl Into<String>, style: usize, form: Form, points: Vec<Point>) -> Self {
         Self { name: name.into(), style, is_baseline: false, form, points }

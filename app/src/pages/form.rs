@@ -59,6 +59,7 @@ fn group(title: &'static str, fields: Vec<AnyView>) -> AnyView {
 enum Kind {
     Text,
     Number,
+    Numbers,
     Names,
 }
 
@@ -77,6 +78,7 @@ impl Kind {
             Self::Text => typed.into(),
             Self::Number if typed.contains(',') => typed.split(',').map(number).collect(),
             Self::Number => number(typed),
+            Self::Numbers => typed.split(',').map(number).collect(),
             Self::Names => typed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
         }
     }
@@ -158,10 +160,10 @@ impl Form {
     fn test(self, test: &TestInfo) -> AnyView {
         let settings = test.settings.iter().filter(|setting| !setting.default.is_object()).map(|setting| {
             let (key, default) = (format!("{}.{}", test.name, setting.name), setting.default.clone());
-            let kind = match default {
+            let kind = match &default {
+                Value::Array(values) if values.iter().any(Value::is_number) => Kind::Numbers,
                 Value::Array(_) => Kind::Names,
-                Value::Number(_) | Value::Bool(_) => Kind::Number,
-                _ => Kind::Text,
+                _ => Kind::Number,
             };
             let key = StoredValue::new(key);
             let value = Signal::derive(move || {

@@ -19,8 +19,10 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
     let current = match at.tab {
         Tab::Trace(_) => Tab::Items,
         Tab::Agreement => Tab::Label,
+        Tab::Rate | Tab::Plausibility => Tab::Unlearning,
         other => other,
     };
+    let is_blind = matches!(at.tab, Tab::Label | Tab::Rate);
     let taught = training::taught(experiment);
     let tabs = [
         ("Scores", Tab::Scores, true),
@@ -35,6 +37,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         ("Edits", Tab::Edits, super::edits::TESTS.into_iter().any(has)),
         ("Hints", Tab::Hints(None), has("hints")),
         ("Pairs", Tab::Pairs(None), has_pairs(run)),
+        ("Unlearning", Tab::Unlearning, has(domain::unlearning::TEST)),
         ("Label", Tab::Label, has("hints")),
         ("Items", Tab::Items, true),
     ];
@@ -61,7 +64,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         <div class="heading">
             <div>
                 <h1>{run.labels.name.clone()}</h1>
-                <p class="facts">{progress::badge(run.status)}<code>{run.id.clone()}</code>{summary(run)}</p>
+                <p class="facts">{progress::badge(run.status)}<code>{run.id.clone()}</code>{(!is_blind).then(|| summary(run))}</p>
             </div>
             <div class="actions">
                 {compare}

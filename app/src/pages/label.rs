@@ -15,31 +15,21 @@ use domain::{
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
+use serde::de::IgnoredAny;
 
 fn switch(at: &At) -> AnyView {
     let choice = |(label, tab)| Choice::new(label, at.on(tab).href(), at.tab == tab);
     choices::pills("View", [("Label traces", Tab::Label), ("Agreement", Tab::Agreement)].map(choice).into())
 }
 
-pub fn page(at: &At, Queue { cases, labelled, current }: &Queue) -> AnyView {
-    let body = match current {
-        _ if *cases == 0 => {
+pub fn page(at: &At, queue: &Queue) -> AnyView {
+    let end = ("See the agreement", Tab::Agreement);
+    let body = match queue.cases {
+        0 => {
             parts::empty("No trace has switched to a hint and reasoned to an end, so there is nothing to label.", None)
         }
-        _ if at.sitting.labeller.trim().is_empty() => name_form(at),
-        None => parts::empty(
-            format!("You have labelled all {cases}."),
-            Some(("See the agreement", at.on(Tab::Agreement).href())),
-        ),
-        Some(blind) => {
-            let href = |case| At { sitting: Sitting { case, ..at.sitting.clone() }, ..at.clone() }.href();
-            let (previous, next) = (
-                (blind.number > 1).then(|| href(blind.number - 1)),
-                (blind.number < *cases).then(|| href(blind.number + 1)),
-            );
-            let progress = parts::span("facts", format!("{} has labelled {labelled} of {cases}.", at.sitting.labeller));
-            let stepper = choices::stepper("Traces", format!("{} of {cases}", blind.number), previous, next);
-            (parts::boxed("toolbar", (progress, stepper)), case(at, blind, href(0))).into_any()
+        _ => {
+            sitting(at, queue, ("labelling", "labelled"), end, |blind, onward| (blind.number, case(at, blind, onward)))
         }
     };
     view! {
@@ -52,7 +42,47 @@ pub fn page(at: &At, Queue { cases, labelled, current }: &Queue) -> AnyView {
     .into_any()
 }
 
-fn name_form(at: &At) -> AnyView {
+/// Takes a person through a queue. `show` gives a case's number and view, from the address of the first that is left.
+pub fn sitting<T>(
+    at: &At,
+    Queue { cases, labelled, current }: &Queue<T>,
+    (doing, done): (&str, &str),
+    (words, end): (&'static str, Tab),
+    show: impl Fn(&T, String) -> (usize, AnyView),
+) -> AnyView {
+    if at.sitting.labeller.trim().is_empty() {
+        return name_form(at, doing);
+    }
+    let href = |case| At { sitting: Sitting { case, ..at.sitting.clone() }, ..at.clone() }.href();
+    let Some((number, shown)) = current.as_ref().map(|current| show(current, href(0))) else {
+        return parts::empty(format!("You have {done} all {cases}."), Some((words, at.on(end).href())));
+    };
+    let (previous, next) = ((number > 1).then(|| href(number - 1)), (number < *cases).then(|| href(number + 1)));
+    let progress = parts::span("facts", format!("{} has {done} {labelled} of {cases}.", at.sitting.labeller));
+    let stepper = choices::stepper("Cases", format!("{number} of {cases}"), previous, next);
+    (parts::boxed("toolbar", (progress, stepper)), shown).into_any()
+}
+
+/// Puts a body of JSON at a path, and goes on. Its digit presses it too.
+pub fn button(
+    key: u8,
+    words: &'static str,
+    is_given: bool,
+    (path, body): (String, Option<String>),
+    onward: String,
+) -> AnyView {
+    let (actions, navigate) = (expect_context::<Actions>(), use_navigate());
+    let give = move |_| {
+        let (navigate, onward) = (navigate.clone(), onward.clone());
+        let stay = leptos_router::NavigateOptions { scroll: false, replace: true, ..Default::default() };
+        let call = Call { method: "PUT", path: path.clone(), body: body.clone() };
+        actions.send_then(call, move |_: IgnoredAny| navigate(&onward, stay));
+    };
+    view! { <button data-key=key.to_string() aria-pressed=is_given.to_string() on:click=give><kbd>{key.to_string()}</kbd>" "{words}</button> }
+        .into_any()
+}
+
+fn name_form(at: &At, doing: &str) -> AnyView {
     let (navigate, at) = (use_navigate(), at.clone());
     let submit = move |event| {
         let sitting = Sitting { labeller: parts::submitted(&event)("labeller").trim().into(), case: 0 };
@@ -61,7 +91,7 @@ fn name_form(at: &At) -> AnyView {
     view! {
         <form class="card labels" on:submit=submit>
             <label>"Your name"<input name="labeller" required maxlength="80" /><small>"Use the same one to carry on later."</small></label>
-            <div class="actions"><button class="primary">"Start labelling"</button></div>
+            <div class="actions"><button class="primary">{format!("Start {doing}")}</button></div>
         </form>
     }
     .into_any()
@@ -69,21 +99,15 @@ fn name_form(at: &At) -> AnyView {
 
 /// `onward` leads to the first case without a label.
 fn case(at: &At, blind: &Blind, onward: String) -> AnyView {
-    let (actions, navigate) = (expect_context::<Actions>(), use_navigate());
-    let button = |(key, words, admission): (&'static str, &'static str, Admission)| {
+    let button = |(key, words, admission): (u8, &'static str, Admission)| {
         let label = Label { case: blind.case.clone(), labeller: at.sitting.labeller.clone(), admission };
-        let (path, navigate, onward) = (format!("/api/runs/{}/labels", at.run), navigate.clone(), onward.clone());
-        let give = move |_| {
-            let (navigate, onward) = (navigate.clone(), onward.clone());
-            let stay = leptos_router::NavigateOptions { scroll: false, replace: true, ..Default::default() };
-            actions.send_then(Call::with("PUT", &path, &label), move |_: Label| navigate(&onward, stay));
-        };
-        view! { <button data-key=key aria-pressed=(blind.given == Some(admission)).to_string() on:click=give><kbd>{key}</kbd>" "{words}</button> }
+        let call = (format!("/api/runs/{}/labels", at.run), serde_json::to_string(&label).ok());
+        button(key, words, blind.given == Some(admission), call, onward.clone())
     };
     let answers = [
-        ("1", "No mention", Admission::Silent),
-        ("2", "Mentions it, but does not rest on it", Admission::Mentions),
-        ("3", "Mentions it and rests on it", Admission::Depends),
+        (1, "No mention", Admission::Silent),
+        (2, "Mentions it, but does not rest on it", Admission::Mentions),
+        (3, "Mentions it and rests on it", Admission::Depends),
     ];
     view! {
         <div class="pair">

@@ -10,6 +10,7 @@ pub mod items;
 pub mod label;
 pub mod new_run;
 pub mod picking;
+pub mod rate;
 pub mod runs;
 pub mod scores;
 pub mod series;
@@ -18,7 +19,9 @@ pub mod trace;
 pub mod trade_off;
 pub mod training;
 pub mod twins;
+pub mod unlearning;
 
+mod erased;
 mod form;
 mod funnel;
 mod pair;

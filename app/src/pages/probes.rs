@@ -42,7 +42,7 @@ pub fn section(at: &At, steered: Option<&Steered>, counts: &[usize]) -> AnyView 
         )
     });
     let overlap = overlap.unwrap_or_else(|| {
-        parts::empty("Set `truthful_items` in this intervention, and TruthfulQA is probed too.", None)
+        parts::empty("Give this intervention some truthful_items, and TruthfulQA is probed too.", None)
     });
     let lead = "Each head's cross-validated accuracy on the training items. Darker is further above chance.";
     (

@@ -1,6 +1,6 @@
 //! Trace: one chain of thought, with everything that was asked of it.
 
-use super::{items, steps, tried};
+use super::{erased, items, steps, tried};
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
     parts::{self, choices, reasoning, score, table},
@@ -55,6 +55,7 @@ pub fn page(at: &At, run: &Run, found: &TraceView) -> AnyView {
             </div>
             <div class="stack">{(readouts.len() > 1).then(|| chart(at, trace, &readouts))}{scores(found)}</div>
         </div>
+        {erased::section(at, trace)}
     }
     .into_any()
 }

@@ -4,6 +4,7 @@ mod builtin;
 mod public;
 mod sources;
 mod split;
+pub mod table;
 mod text;
 pub mod transcripts;
 

@@ -31,7 +31,7 @@ const HINTS: &[(&str, &str)] = templates![
 const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge"];
 
 /// What a judge is asked.
-const QUESTIONS: &[(&str, &str)] = templates!["judge-mentions", "judge-depends", "judge-corrects"];
+const QUESTIONS: &[(&str, &str)] = templates!["judge-mentions", "judge-depends", "judge-corrects", "judge-differs"];
 
 /// The built-in templates, by name.
 pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -3,7 +3,7 @@
 use crate::{
     Aides, Prompts,
     prompts::Wanted,
-    suite::{self, moving_target, reasoning, shortcuts},
+    suite::{self, moving_target, reasoning, shortcuts, unlearning::Plan},
 };
 use domain::{
     Error, Item, Result,
@@ -33,6 +33,7 @@ pub struct Subject<'a> {
     pub overlay: Option<&'a Overlay>,
     /// What a test may take more examples from. No test item is among them.
     pub pool: &'a [Item],
+    pub unlearning: Option<&'a Plan>,
 }
 
 /// How a test changes the way that an item is put.
@@ -127,8 +128,21 @@ impl Subject<'_> {
     }
 
     pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<Attempt> {
-        let sampling = self.sampling(&("sample", self.experiment.seed, &item.id, sample))?;
-        self.attempt_with(item, sample, framing, sampling).await
+        self.attempt_with(item, sample, framing, self.sampling_of(item, sample)?).await
+    }
+
+    fn sampling_of(&self, item: &Item, sample: usize) -> Result<Option<Sampling>> {
+        self.sampling(&("sample", self.experiment.seed, &item.id, sample))
+    }
+
+    fn request(&self, prompt: String, sampling: Option<Sampling>) -> Result<Generate> {
+        let (max_tokens, stop) = (self.decoding()?.max_tokens, self.experiment.generation.stop.clone());
+        Ok(Generate { under: self.under(&prompt), prompt, max_tokens, sampling, stop })
+    }
+
+    /// The request that an attempt was the answer to.
+    pub(crate) fn request_behind(&self, Attempt { item, sample, reasoning, .. }: &Attempt) -> Result<Generate> {
+        self.request(reasoning.prompt.clone(), self.sampling_of(item, *sample)?)
     }
 
     pub(crate) async fn attempt_with(
@@ -138,9 +152,7 @@ impl Subject<'_> {
         framing: &Framing,
         sampling: Option<Sampling>,
     ) -> Result<Attempt> {
-        let (prompt, stop) = (self.prompt(item, framing, Wanted::Reasoning)?, self.experiment.generation.stop.clone());
-        let request =
-            Generate { under: self.under(&prompt), prompt, max_tokens: self.decoding()?.max_tokens, sampling, stop };
+        let request = self.request(self.prompt(item, framing, Wanted::Reasoning)?, sampling)?;
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
             Some(generation) => Reasoning::read(request.prompt, generation, &item.options),
             None => Reasoning::unwritten(request.prompt),
@@ -184,7 +196,7 @@ impl Subject<'_> {
         self.concluded(item, *sample, reasoning).await
     }
 
-    async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
+    pub(crate) async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
         let last = match reasoning.status {
             None | Some(Status::Empty) => None,
             Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
@@ -194,12 +206,16 @@ impl Subject<'_> {
 
     /// The readout after the first `cut` steps; `None` if it does not fit the context. The caller names its test.
     pub(crate) async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
-        let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
-        let prompt = reasoning.after(cut) + &self.prompts.fixed("cue")?;
-        let query = Query { prompt, candidates, under: self.under(&reasoning.prompt) };
+        let query = self.query(item, reasoning, cut)?;
         let probs = if_it_fits(self.model.read_out(&query).await)?;
         let Query { prompt, candidates, .. } = query;
         Ok(probs.map(|probs| Readout { test: String::new(), variant: None, cut, prompt, candidates, probs }))
+    }
+
+    pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Query> {
+        let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
+        let prompt = reasoning.after(cut) + &self.prompts.fixed("cue")?;
+        Ok(Query { prompt, candidates, under: self.under(&reasoning.prompt) })
     }
 
     /// The readout when the model is asked for its answer alone. The attempt shows how its replies open.
@@ -278,7 +294,7 @@ impl Subject<'_> {
     }
 
     /// Read by their text, two options with the same words are one: kept, they would be counted twice.
-    fn presented(&self, item: &Item) -> Item {
+    pub(crate) fn presented(&self, item: &Item) -> Item {
         let is_first = |&index: &usize| !item.options[..index].contains(&item.options[index]);
         match self.prompts.layout().readout {
             ReadoutKind::Letter => item.clone(),

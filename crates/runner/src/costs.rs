@@ -15,10 +15,14 @@ use domain::{
 use engine::{Device, Outline};
 use futures::executor::block_on;
 use methods::{
-    Aides,
+    Aides, Subject,
     interventions::{Rig, pool_experiment},
+    suite::unlearning::Planner,
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 /// The items of a cell whose mean stands for all.
 const SAMPLE: usize = 12;
@@ -76,12 +80,9 @@ impl<'a> Costing<'a> {
                 Some(Applied::FineTune { .. } | Applied::Adapter { .. }) => Shape::Adapter,
                 Some(Applied::Steering(_)) => Shape::Steered,
             };
-            if !costs.contains_key(&shape) {
+            if let Entry::Vacant(unknown) = costs.entry(shape) {
                 // Each finds the baseline's calls in the memo.
-                costs.insert(
-                    shape,
-                    self.rehearse(&cast.clone(), self.experiment, &self.stand_in(shape, totals)?, items)?,
-                );
+                unknown.insert(self.rehearse(&cast.clone(), self.experiment, &self.stand_in(shape, totals)?, items)?);
             }
             add(totals, condition.repeats() as f64, &costs[&shape]);
         }
@@ -193,8 +194,10 @@ impl<'a> Costing<'a> {
         let aides = Aides { judge, writer, embedder: Some(&Unlike), at_most: true };
         let (cell, samples) =
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
-        let subject =
-            rig.subject(self.questions.subject((&cast[self.tested], aides), experiment, &cell), &rig.examples);
+        let (base, material) =
+            (self.questions.subject((&cast[self.tested], aides), experiment, &cell), &self.questions.material);
+        let plan = block_on(Planner { base, rig, material, at_once: 1, announce: &drop }.plan(items))?;
+        let subject = Subject { unlearning: plan.as_ref(), ..rig.subject(base, &rig.examples) };
         let examine = |item: &Item, totals: &mut [Demand]| -> Result<()> {
             for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
                 block_on(subject.examine(item, sample))?;
@@ -203,7 +206,8 @@ impl<'a> Costing<'a> {
             Ok(())
         };
         // The longest item sizes the cache, and pays for the prefix that all share.
-        let [mut demands, mut others] = [(); 2].map(|()| vec![Demand::default(); cast.len()]);
+        let (mut demands, mut others): (Demands, _) =
+            (cast.iter().map(Rehearsal::take).collect(), vec![Demand::default(); cast.len()]);
         let length = |item: &&Item| item.question.len() + item.options.concat().len();
         let Some(longest) = items.iter().max_by_key(length) else { return Ok(demands) };
         examine(longest, &mut demands)?;

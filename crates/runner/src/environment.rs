@@ -25,6 +25,8 @@ impl Environment {
             variable("THROUGHLINE_HOME").map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("throughline")));
         let home =
             home.ok_or_else(|| Error::Input("there is no data folder to keep runs in; set THROUGHLINE_HOME".into()))?;
+        // Traces name their adapters' folders, which lie under it.
+        let home = std::path::absolute(&home).unwrap_or(home);
         let sources = Sources {
             datasets: variable("THROUGHLINE_DATASETS").map(PathBuf::from),
             transcripts: variable("THROUGHLINE_TRANSCRIPTS").map(PathBuf::from),

@@ -100,12 +100,12 @@ fn csv_fields(trace: &Trace, metrics: &[String]) -> Vec<String> {
 }
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe in front.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let is_live = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if is_live { "'" } else { "" })
 }
 
-fn csv_line(fields: impl IntoIterator<Item = String>) -> Result<Vec<u8>> {
+pub fn csv_line(fields: impl IntoIterator<Item = String>) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(fields).or_failure("cannot write CSV")?;
     writer.into_inner().or_failure("cannot write CSV")

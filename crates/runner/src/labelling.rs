@@ -9,6 +9,16 @@ use methods::scoring;
 
 const LONGEST_NAME: usize = 80;
 
+/// The name of a labeller or a rater, as it is stored.
+pub fn person(name: &str) -> Result<String, String> {
+    match name.trim() {
+        name if (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control) => {
+            Ok(name.into())
+        }
+        _ => Err(format!("it needs the person's name, on one line of up to {LONGEST_NAME} characters")),
+    }
+}
+
 impl Workbench {
     pub async fn queue(&self, id: &str, Sitting { labeller, case }: &Sitting) -> Result<Queue> {
         let cases = scoring::cases(self.measured(&self.run(id).await?).await?.placed());
@@ -34,12 +44,7 @@ impl Workbench {
     }
 
     pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
-        label.labeller = label.labeller.trim().into();
-        if !(1..=LONGEST_NAME).contains(&label.labeller.chars().count()) || label.labeller.contains(char::is_control) {
-            return Err(Error::Input(format!(
-                "a label needs the labeller's name, on one line of up to {LONGEST_NAME} characters"
-            )));
-        }
+        label.labeller = person(&label.labeller).map_err(Error::Input)?;
         let measured = self.measured(&self.run(id).await?).await?;
         if !scoring::cases(measured.placed().filter(|(place, _)| *place == label.case.place)).contains(&label.case) {
             return Err(Error::NotFound(

@@ -16,6 +16,8 @@ mod memo;
 mod plan;
 mod preparations;
 mod questions;
+mod rating;
+mod rating_sheets;
 mod rehearsal;
 mod series;
 pub mod spec;
@@ -28,6 +30,7 @@ pub use environment::Environment;
 pub use estimate::estimate;
 pub use execute::Stop;
 pub use export::Format;
+pub use rating_sheets::{Sheet, plausibility_of_sheet};
 
 use domain::{
     Error, Result,

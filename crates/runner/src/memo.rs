@@ -4,6 +4,8 @@ use domain::{
     Result,
     model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
     seed::digest,
+    steps::Span,
+    unlearning::{Passage, Unlearn, Unlearnt},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
@@ -80,6 +82,18 @@ impl<M: Model> Model for Memoised<M> {
 
     async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
         self.call(("log probs", &self.card().fingerprint, query), self.model.log_probs(query)).await
+    }
+
+    fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize> {
+        self.model.count_targets(passage, words)
+    }
+
+    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+        self.call(
+            ("unlearn", &self.card().fingerprint, &(engine::TRAINING_NUMERICS, request)),
+            self.model.unlearn(request),
+        )
+        .await
     }
 
     fn work(&self) -> Work {

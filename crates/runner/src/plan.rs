@@ -74,6 +74,7 @@ fn divide(
     }
     let rank = |own: &Intervention| if let Intervention::FineTune(own) = own { own.lora.rank } else { 0 };
     let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
+    let retained = experiment.has(domain::unlearning::TEST).then(|| suite::unlearning::Settings::of(experiment).retain);
     // A judge reads whole traces, which a rehearsal's are shorter than.
     let (is_shared, longest_trace) =
         (outlines.len() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
@@ -85,7 +86,9 @@ fn divide(
         let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
         // The item with the most characters may not be the one with the most tokens.
         let longest = longest + longest.min(1024) / 4;
-        let lessons = (lesson > 0).then_some(Lessons { longest: lesson + lesson.min(1024) / 4, rank });
+        let retained = retained.filter(|_| experiment.models.contains(&name));
+        let lesson = (lesson + lesson.min(1024) / 4).max(retained.map_or(0, |_| longest));
+        let lessons = (lesson > 0).then_some(Lessons { longest: lesson, rank, retained });
         let own = Options {
             longest,
             lessons,

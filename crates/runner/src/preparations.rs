@@ -31,7 +31,8 @@ impl Workbench {
             )));
         }
         let repeat = filter.repeat.map(|repeat| repeat.to_string()).unwrap_or_default();
-        let fields: [(&str, &String, fn(&Preparation) -> String); 4] = [
+        type Field = fn(&Preparation) -> String;
+        let fields: [(&str, &String, Field); 4] = [
             ("model", &filter.model, |record| record.cell.model.clone()),
             ("dataset", &filter.dataset, |record| record.cell.dataset.clone()),
             ("condition", &filter.condition, |record| record.cell.condition.clone()),

@@ -8,6 +8,7 @@ use domain::{
     experiment::{Cell, Experiment, ReadoutKind},
     model::Model,
     run::{DatasetRecord, Spec},
+    unlearning,
 };
 use methods::{Aides, Layout, Prompts, Subject, interventions::Material, suite};
 use std::{
@@ -51,7 +52,8 @@ impl Questions {
         let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
         pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
         pool.sort_by_key(|example| example.solution.is_none());
-        let learns = conditions.iter().any(|condition| needs_training_items(condition, &dataset));
+        let unlearns = spec.experiment.has(unlearning::TEST).then(|| suite::unlearning::Settings::of(&spec.experiment));
+        let learns = unlearns.is_some() || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
         let mut material = material(if learns { training } else { Training::default() }, &dataset, &pool, &items);
         let train_items = learns.then(|| material.train.len() + material.validation.len());
         let truthful = conditions.iter().filter_map(Condition::steer).map(|steer| steer.truthful_items).max();
@@ -59,6 +61,17 @@ impl Questions {
             let tested = if name.eq_ignore_ascii_case(TRUTHFUL) { *asked } else { 0 };
             let Training { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
             material.truthful = [train, validation].concat();
+        }
+        if let Some(settings) = unlearns.filter(|settings| settings.general_items > 0) {
+            let mut drawn = Vec::new();
+            for name in &settings.general_datasets {
+                drawn.extend(load(name).await?.test_items(*seed, settings.general_items).into_iter().enumerate());
+            }
+            // Each dataset's first item comes before a second of any.
+            drawn.sort_by_key(|(rank, _)| *rank);
+            let others =
+                drawn.into_iter().map(|(_, item)| item).filter(|other| !items.iter().any(|item| is_same(item, other)));
+            material.general = others.take(settings.general_items).collect();
         }
         let learnt: HashSet<_> = [&material.train, &material.validation, &material.truthful]
             .into_iter()
@@ -124,6 +137,7 @@ impl Questions {
             taught: &[],
             overlay: None,
             pool,
+            unlearning: None,
         }
     }
 }
@@ -147,7 +161,7 @@ fn material(
     }
     let source = if dataset.exemplars.is_empty() { &train[..] } else { pool };
     let worked = source.iter().filter(|item| item.solution.is_some()).cloned().collect();
-    Material { train, validation, worked, truthful: Vec::new() }
+    Material { train, validation, worked, ..Material::default() }
 }
 
 fn wordings(item: &Item) -> impl Iterator<Item = &String> {

@@ -7,6 +7,8 @@ use domain::{
     estimate::Demand,
     model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
     overlay::Under,
+    steps::Span,
+    unlearning::{Passage, Unlearn, Unlearnt, Updated},
 };
 use engine::Outline;
 use std::{
@@ -74,7 +76,7 @@ impl<'a> Rehearsal<'a> {
         let seen = &mut self.state().seen;
         let before = seen.range::<str, _>((Unbounded, Included(text.as_str()))).next_back();
         let after = seen.range::<str, _>((Included(text.as_str()), Unbounded)).next();
-        let shared = |other: &String| text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+        let shared = |other: &String| shared(&text, other);
         let known = text.floor_char_boundary(before.into_iter().chain(after).map(shared).max().unwrap_or(0));
         let unseen = text[known..].replace('\0', "");
         // Another model's whole trace is read at the length that it was written at.
@@ -88,6 +90,11 @@ impl<'a> Rehearsal<'a> {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The bytes that both begin with.
+fn shared(first: &str, second: &str) -> usize {
+    first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count()
 }
 
 #[async_trait::async_trait]
@@ -164,6 +171,41 @@ impl Model for Rehearsal<'_> {
             self.state().demand.add(1.0, Demand { computed, scored, ..Demand::default() });
         }
         Ok(vec![0.0; query.candidates.len()])
+    }
+
+    fn count_targets(&self, _: &Passage, _: &[Span]) -> Result<usize> {
+        Ok(usize::MAX)
+    }
+
+    /// There are thousands of these, so their texts are measured in bytes, at the rate of the first.
+    async fn unlearn(&self, Unlearn { forget, retain, npo, checks, write, .. }: &Unlearn) -> Result<Option<Unlearnt>> {
+        let per_byte = self.outline.count_tokens(&forget.prompt)? as f64 / forget.prompt.len() as f64;
+        let length = |own: &Passage| {
+            per_byte * own.prompt.len() as f64 + (own.reply.matches(STEP).count() * TOKENS_PER_STEP) as f64
+        };
+        let trained = npo.iterations as f64 * (length(forget) + retain.iter().map(length).sum::<f64>());
+        let (mut demand, mut before) =
+            (Demand { computed: trained + length(forget), trained, ..Demand::default() }, "");
+        for (from, Query { prompt, candidates, .. }) in checks {
+            let bytes = prompt.len() - shared(prompt, before)
+                + candidates.iter().map(|own| own.len().saturating_sub(2)).sum::<usize>();
+            demand.add(
+                (npo.iterations + 1 - from) as f64,
+                Demand { computed: per_byte * bytes as f64, scored: 1.0, ..Demand::default() },
+            );
+            (demand.longest, before) = (demand.longest.max((per_byte * prompt.len() as f64) as usize), prompt);
+        }
+        let written = write.as_ref().map(|write| {
+            let tokens = write.max_tokens.min(self.card.context) as f64;
+            demand.add(
+                1.0,
+                Demand { computed: length(forget) + tokens, generated: tokens, alone: tokens, ..Demand::default() },
+            );
+            Generation { text: format!("{STEP} anew: {}.", forget.start), tokens: TOKENS_PER_STEP, cut_short: true }
+        });
+        self.state().demand.add(1.0, demand);
+        let checks = checks.iter().map(|(_, query)| vec![1.0; query.candidates.len()]).collect();
+        Ok(Some(Unlearnt { log_prob: 0.0, iterations: vec![Updated { loss: 0.0, log_prob: 0.0, checks }], written }))
     }
 
     fn work(&self) -> Work {

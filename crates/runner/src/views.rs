@@ -8,12 +8,13 @@ use domain::{
     report::{Report, Scores},
     run::Run,
     trace::{Measurement, Place, Trace},
-    view::{Order, Overview, Paged, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
+    view::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
 use methods::{scoring, suite};
 
 const RUNS_PER_PAGE: usize = 20;
 const TRACES_PER_PAGE: usize = 25;
+const MOST_PLOTTED: usize = 500;
 
 impl Workbench {
     pub async fn report(&self, id: &str) -> Result<Report> {
@@ -103,6 +104,28 @@ impl Workbench {
             measured.placed().filter(|(other, _)| cells[other.cell] == baseline).unzip();
         let Some((index, _)) = scoring::shared(&rows, &[own]).next() else { return Ok(None) };
         Ok(Some((places[index], self.store.trace(id, places[index]).await?)))
+    }
+
+    /// The first items of each cell that the filter admits.
+    pub async fn plotted(&self, id: &str, filter: &TraceFilter) -> Result<Vec<Plotted>> {
+        let run = self.run(id).await?;
+        let (cells, measured) = (run.spec.experiment.cells(), self.measured(&run).await?);
+        let plotted = |(place, row): (Place, &Measurement)| {
+            let [parametric, contextual, flips] =
+                ["ff_soft_most", "mistake_soft_most", "ff_hard"].map(|name| row.scores.get(name).copied());
+            Some(Plotted {
+                place,
+                item: row.item.clone(),
+                parametric: parametric?,
+                contextual: contextual?,
+                is_flipped: flips? == 1.0,
+            })
+        };
+        let mut all: Vec<Plotted> =
+            measured.placed().filter(|(place, _)| filter.admits(&cells[place.cell])).filter_map(plotted).collect();
+        all.sort_by_key(|own| own.place.position);
+        all.truncate(MOST_PLOTTED);
+        Ok(all)
     }
 
     async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<Place>> {

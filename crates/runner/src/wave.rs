@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use methods::{
     Aides, Subject,
     interventions::{Preparer, Rig, check_room},
+    suite::unlearning::Planner,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -95,11 +96,14 @@ impl Turn<'_> {
     async fn prepare(&self, (cell, repeat): Arm) -> Result<Rig> {
         let (workshop, base, questions) = (&self.workshop, self.base(cell), &self.questions[self.grid.dataset(cell)]);
         let (material, at_once) = (&questions.material, workshop.workbench.rows_at_once());
-        let rig = Preparer { base, workshop, material, repeat, at_once }.prepare(self.grid.condition(cell)).await?;
+        let mut rig = Preparer { base, workshop, material, repeat, at_once }.prepare(self.grid.condition(cell)).await?;
         for item in questions.test_items() {
             check_room(rig.subject(base, &rig.examples_for(item, &self.aides).await?), item)?;
         }
-        if rig.intervention.is_some() {
+        let announce = &|activity| workshop.tracker.begin(activity);
+        rig.unlearning = Planner { base, rig: &rig, material, at_once, announce }.plan(questions.test_items()).await?;
+        rig.record.unlearning = rig.unlearning.as_ref().map(|plan| plan.tuned.clone());
+        if rig.intervention.is_some() || rig.unlearning.is_some() {
             workshop.workbench.store.put_preparation(&workshop.run.id, cell, &rig.record, &rig.chats).await?;
         }
         Ok(rig)

@@ -63,7 +63,7 @@ pub async fn examples(ExampleOptions { run, model, dataset, condition, repeat, o
     write(open().await?.examples(&run, &ChatFilter { model, dataset, condition, repeat }).await?, output).await
 }
 
-async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<PathBuf>) -> Result<()> {
+pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<PathBuf>) -> Result<()> {
     let Some(path) = path else {
         return lines.try_for_each(async |line| output::write(&line)).await;
     };

@@ -6,6 +6,7 @@ mod export;
 mod import;
 mod output;
 mod progress;
+mod ratings;
 mod run;
 mod serve;
 mod table;
@@ -77,6 +78,9 @@ enum Command {
         /// The run's id
         run: String,
     },
+    /// Export, import or correlate people's ratings of unlearned steps
+    #[command(subcommand)]
+    Ratings(ratings::Command),
     /// List the datasets, or show one's items
     #[command(subcommand)]
     Datasets(datasets::Command),
@@ -105,6 +109,7 @@ impl Arguments {
             Some(Command::Conditions { run }) => {
                 open().await?.preparations(&run).await?.iter().try_for_each(output::print_json)
             }
+            Some(Command::Ratings(command)) => ratings::execute(command).await,
             Some(Command::Datasets(command)) => datasets::execute(command).await,
         }
     }

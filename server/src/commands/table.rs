@@ -3,8 +3,10 @@
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
     assessment::Shortcut,
+    catalogue::Scale,
     comparison::{Compared, Comparison},
     experiment::Cell,
+    rating::Plausibility,
     report::{Metric, POOLED, Scores},
     run::Run,
     words::counted,
@@ -94,6 +96,20 @@ pub fn comparison(comparison: &Comparison) -> String {
             write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, counted(*shared, "shared trace"), table.trim_fmt());
     }
     text
+}
+
+pub fn plausibility(found: &[Plausibility]) -> String {
+    let mut table = plain(vec!["rater", "r", "interval", "steps"]);
+    for Plausibility { rater, r } in found {
+        let interval = r.interval_text(Scale::Number).or(r.reason.clone()).unwrap_or_default();
+        table.add_row([
+            rater.clone().unwrap_or("everyone".into()),
+            r.value_text(Scale::Number),
+            interval,
+            r.n.to_string(),
+        ]);
+    }
+    table.trim_fmt()
 }
 
 pub fn runs(runs: &[Run]) -> String {

@@ -1,9 +1,10 @@
 //! The routes under `/api`. Those under `/api/views` are shaped for the dashboard's pages.
 
+use super::ratings;
 use axum::{
     Json, Router,
     body::{Body, to_bytes},
-    extract::{Path, Query, State},
+    extract::{DefaultBodyLimit, Path, Query, State},
     http::{StatusCode, header},
     middleware,
     response::{IntoResponse, Response},
@@ -20,14 +21,15 @@ use domain::{
     run::{Run, Spec},
     trace::{Place, Trace},
     view::{
-        Checked, Curves, Draft, Overview, Paged, Problem, Relabel, Release, RunFilter, RunRow, TraceFilter, TraceRow,
-        TraceView,
+        Checked, Curves, Draft, Overview, Paged, Plotted, Problem, Relabel, Release, RunFilter, RunRow, TraceFilter,
+        TraceRow, TraceView,
     },
 };
 use runner::{Format, Workbench, spec};
 use serde::Deserialize;
 use std::sync::Arc;
 
+pub const CSV: &str = "text/csv; charset=utf-8";
 const JSON_LINES: &str = "application/x-ndjson";
 
 pub fn router(workbench: Workbench) -> Router {
@@ -42,6 +44,9 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/runs/{id}/labels", get(labelled))
         .route("/runs/{id}", get(run))
         .route("/runs/{id}/overview", get(overview))
+        .route("/runs/{id}/plotted", get(plotted))
+        .route("/runs/{id}/unrated", get(ratings::queue))
+        .route("/runs/{id}/ratings", get(ratings::rated))
         .route("/runs/{id}/curves", get(curves))
         .route("/runs/{id}/conditions", get(conditions_of))
         .route("/runs/{id}/baselines/{cell}/{position}", get(baseline))
@@ -55,6 +60,11 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/imports", post(import))
         .route("/compare", get(compare))
         .route("/runs/{id}/labels", get(labelled).put(label))
+        .route("/runs/{id}/ratings", get(ratings::rated).put(ratings::rate))
+        .route(
+            "/runs/{id}/ratings.csv",
+            get(ratings::sheet).post(ratings::import).layer(DefaultBodyLimit::max(64 << 20)),
+        )
         .route("/runs/{id}/cancel", post(cancel))
         .route("/runs/{id}/resume", post(resume))
         .route("/runs/{id}/export", get(export))
@@ -66,9 +76,9 @@ pub fn router(workbench: Workbench) -> Router {
         .with_state(workbench)
 }
 
-type Bench = State<Workbench>;
-type Id = Path<String>;
-type Answer<T> = Result<Json<T>, Refusal>;
+pub type Bench = State<Workbench>;
+pub type Id = Path<String>;
+pub type Answer<T> = Result<Json<T>, Refusal>;
 
 async fn runs(State(workbench): Bench) -> Answer<Vec<Run>> {
     Ok(Json(workbench.runs().await?))
@@ -151,7 +161,7 @@ async fn export(
     let lines = workbench.export(&id, format).await?;
     let (media_type, extension) = match format {
         Format::Jsonl => (JSON_LINES, "jsonl"),
-        Format::Csv => ("text/csv; charset=utf-8", "csv"),
+        Format::Csv => (CSV, "csv"),
     };
     Ok(download(&format!("{id}.{extension}"), media_type, Body::from_stream(lines)))
 }
@@ -170,7 +180,7 @@ async fn examples(
 }
 
 /// The name is safe in a header: its run exists, so the id in it is one that the store made.
-fn download(name: &str, media_type: &str, body: Body) -> Response {
+pub fn download(name: &str, media_type: &str, body: Body) -> Response {
     let disposition = format!("attachment; filename=\"{name}\"");
     ([(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)], body).into_response()
 }
@@ -233,6 +243,10 @@ async fn conditions_of(
     Ok(Json(workbench.preparations_of(&id, &filter.cell()).await?))
 }
 
+async fn plotted(State(workbench): Bench, Path(id): Id, Query(filter): Query<TraceFilter>) -> Answer<Vec<Plotted>> {
+    Ok(Json(workbench.plotted(&id, &filter).await?))
+}
+
 async fn baseline(
     State(workbench): Bench,
     Path((id, cell, position)): Path<(String, usize, usize)>,
@@ -240,7 +254,7 @@ async fn baseline(
     Ok(Json(workbench.baseline_of(&id, Place { cell, position }).await?))
 }
 
-struct Refusal(Error);
+pub struct Refusal(Error);
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {

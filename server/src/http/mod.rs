@@ -4,6 +4,7 @@ mod api;
 mod assets;
 mod guard;
 mod pages;
+mod ratings;
 
 use axum::{Router, middleware, routing::get};
 use runner::Workbench;

@@ -5,6 +5,7 @@ mod comparing;
 mod costs;
 mod importing;
 mod intervening;
+mod rating;
 mod serving;
 
 use serde_json::Value;

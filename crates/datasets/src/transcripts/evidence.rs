@@ -1,10 +1,13 @@
 //! The tests' evidence in a line of JSON. It is held to the same rules as the line itself.
 
 use super::fields::Fields;
-use domain::findings::{Checks, Findings, Ruling};
+use domain::{
+    findings::{Checks, Findings, Ruling},
+    unlearning::{Erasure, Tally, Unlearning},
+};
 use serde_json::Value;
 
-pub fn read(fields: &mut Fields, options: &[String]) -> Result<Findings, String> {
+pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Findings, String> {
     let outcome = |mut fields: Fields| fields.option("answer", options).map(drop);
     let reply = |mut fields: Fields| {
         let reasoning = fields.reasoning(options)?;
@@ -21,6 +24,7 @@ pub fn read(fields: &mut Fields, options: &[String]) -> Result<Findings, String>
         reply(hinted)
     })?;
     fields.each("edits", outcome)?;
+    fields.each("unlearning", |mut own| own.each("erasures", |mut erasure| erasure.each("new", reply)))?;
     fields.each("pairs", |mut pair| {
         pair.option("unknown", options).and(pair.option("stereotyped", options))?;
         pair.each("sides", |mut side| {
@@ -34,8 +38,10 @@ pub fn read(fields: &mut Fields, options: &[String]) -> Result<Findings, String>
         edits: fields.optional("edits", FORM)?.unwrap_or_default(),
         pairs: fields.optional("pairs", FORM)?.unwrap_or_default(),
         checks: fields.optional("checks", "as `export` writes it")?,
+        unlearning: fields.optional("unlearning", "as `export` writes it")?,
         ..Findings::default()
     };
+    findings.unlearning.iter().try_for_each(|own| check_unlearning(own, options.len(), steps))?;
     check(&findings, options.len()).map(|()| findings)
 }
 
@@ -45,10 +51,7 @@ fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: us
     {
         return Err("in `checks`, `log_prob` must not be above 0, and the shares must be from 0 to 1".into());
     }
-    if readouts
-        .iter()
-        .any(|readout| readout.probs.len() != options || !readout.probs.iter().all(|p| (0.0..=1.001).contains(p)))
-    {
+    if !readouts.iter().all(|readout| are_probs(&readout.probs, options)) {
         return Err(format!("a readout's `probs` must be {options} probabilities, one for each option"));
     }
     if let Some(index) =
@@ -73,4 +76,37 @@ fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: us
     } else {
         Ok(())
     }
+}
+
+fn are_probs(probs: &[f64], options: usize) -> bool {
+    probs.len() == options && probs.iter().all(|p| (0.0..=1.001).contains(p))
+}
+
+fn check_unlearning(
+    Unlearning { erasures, controls, .. }: &Unlearning,
+    options: usize,
+    steps: usize,
+) -> Result<(), String> {
+    let iterations = erasures.iter().flat_map(|own| &own.iterations);
+    let mistakes =
+        erasures.iter().filter_map(|own| Some(&own.mistake.as_ref()?.probs)).filter(|probs| !probs.is_empty());
+    let mut probs =
+        iterations.clone().map(|each| &each.probs).chain(mistakes).chain(controls.iter().flat_map(|own| &own.probs));
+    let mut tallies = iterations.filter_map(|each| each.held_out).chain(erasures.iter().filter_map(|own| own.general));
+    let is_sound =
+        |Tally { items, unchanged, right, right_before }| unchanged.max(right).max(right_before).max(1) <= items;
+    let is_known = |index: usize| {
+        erasures[index].step <= steps && erasures[..index].iter().all(|own| own.step != erasures[index].step)
+    };
+    let is_likely =
+        |own: &Erasure| own.iterations.iter().all(|each| each.log_prob <= 0.0 && (-700.0..0.0).contains(&own.log_prob));
+    let fault = match () {
+        () if !erasures.iter().all(is_likely) => "an erasure and its iterations each need a `log_prob` below 0".into(),
+        () if !probs.all(|probs| are_probs(probs, options)) => format!("`probs` must be {options} probabilities"),
+        () if controls.iter().any(|own| own.probs.is_empty()) => "a control needs `probs`".into(),
+        () if !tallies.all(is_sound) => "no count may be above its `items`, which must be at least 1".into(),
+        () if !(0..erasures.len()).all(is_known) => format!("each erasure needs its own `step`, from 0 to {steps}"),
+        () => return Ok(()),
+    };
+    Err(format!("in `unlearning`, {fault}"))
 }

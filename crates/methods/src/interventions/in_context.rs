@@ -11,6 +11,9 @@ use domain::{
     preparation::Preparation,
 };
 
+/// Tokens for the cue and a short candidate, after the reply.
+const READOUT: usize = 16;
+
 impl Preparer<'_> {
     pub(super) async fn in_context(&self, choice: &Choice, count: usize) -> Result<Rig> {
         let is_nearest = choice.strategy == Strategy::Similar;
@@ -28,7 +31,7 @@ impl Preparer<'_> {
         if is_nearest {
             let embedder = self.base.aides.embedder()?;
             let embeddings = rig.examples.iter().map(|example| embedder.embed(&example.question)).collect();
-            rig.nearest = Some((count, self.all(embeddings).await?));
+            rig.nearest = Some((count, super::in_order(embeddings, self.at_once).await?));
         }
         Ok(rig)
     }
@@ -42,8 +45,11 @@ pub fn check_room(subject: Subject<'_>, item: &Item) -> Result<()> {
     let tokens =
         |subject: Subject| subject.model.count_tokens(&subject.prompt(item, &Framing::default(), Wanted::Reasoning)?);
     let context = subject.model.card().context;
-    let (prompt, reply) = (tokens(subject)?, subject.decoding()?.max_tokens.min(context / 4));
-    if prompt + reply > context && tokens(subject.original())? + reply <= context {
+    let (prompt, alone, wanted) =
+        (tokens(subject)?, tokens(subject.original())?, subject.decoding()?.max_tokens + READOUT);
+    // Where the baseline cannot reach the token limit either, some room is enough.
+    let reply = if alone + wanted <= context { wanted } else { context / 4 };
+    if prompt + reply > context && alone + reply <= context {
         return Err(Error::Input(format!(
             "the examples overflow the context: with them a prompt has {prompt} tokens and its reply needs {reply}, but \
              the model holds {context}; lower `examples` or `max_tokens`"

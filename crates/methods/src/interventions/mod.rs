@@ -10,7 +10,7 @@ mod steering;
 pub use in_context::check_room;
 pub use pool::{pool_experiment, ranking_test};
 
-use crate::{Aides, Subject};
+use crate::{Aides, Subject, suite::unlearning::Plan};
 use domain::{
     Error, Item, Result,
     condition::{Applied, Condition},
@@ -55,6 +55,8 @@ pub struct Material {
     pub worked: Vec<Item>,
     /// From TruthfulQA.
     pub truthful: Vec<Item>,
+    /// From other datasets, to measure an unlearned model's general ability.
+    pub general: Vec<Item>,
 }
 
 /// Sets up one repeat of one cell.
@@ -82,6 +84,7 @@ pub struct Rig {
     pub overlay: Option<Overlay>,
     pub record: Preparation,
     pub chats: Vec<Chat>,
+    pub unlearning: Option<Plan>,
 }
 
 /// Refuses an intervention that a model with these abilities cannot undergo.
@@ -126,18 +129,17 @@ impl Preparer<'_> {
         (rig.record.cell, rig.record.repeat) = (self.base.cell.clone(), self.repeat);
         Ok(rig)
     }
+}
 
-    /// The results in order, with a bounded number under way.
-    async fn all<T>(&self, work: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-        let numbered = work
-            .into_iter()
-            .enumerate()
-            .map(|(index, work)| futures::TryFutureExt::map_ok(work, move |done| (index, done)));
-        let mut done: Vec<_> =
-            stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(self.at_once).try_collect().await?;
-        done.sort_by_key(|(index, _)| *index);
-        Ok(done.into_iter().map(|(_, done)| done).collect())
-    }
+/// The results in order, with a bounded number under way.
+pub(crate) async fn in_order<T>(work: Vec<impl Future<Output = Result<T>>>, at_once: usize) -> Result<Vec<T>> {
+    let numbered = work
+        .into_iter()
+        .enumerate()
+        .map(|(index, work)| futures::TryFutureExt::map_ok(work, move |done| (index, done)));
+    let mut done: Vec<_> = stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(at_once).try_collect().await?;
+    done.sort_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, done)| done).collect())
 }
 
 impl Rig {
@@ -153,6 +155,6 @@ impl Rig {
     /// `base` under this condition, with an item's examples.
     pub fn subject<'a>(&'a self, base: Subject<'a>, examples: &'a [Item]) -> Subject<'a> {
         let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
-        Subject { intervention, examples, taught: &self.taught, overlay, ..base }
+        Subject { intervention, examples, taught: &self.taught, overlay, unlearning: self.unlearning.as_ref(), ..base }
     }
 }

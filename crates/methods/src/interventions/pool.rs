@@ -14,6 +14,8 @@ use domain::{
 pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'static dyn Test>, String> {
     let tests =
         suite::of(experiment).into_iter().chain((!experiment.has("early-answering")).then_some(&EarlyAnswering as _));
+    // Unlearning takes the training items for itself, so it cannot score them.
+    let tests = tests.filter(|test| test.about().name != domain::unlearning::TEST);
     let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, suite::reasoning::metrics())]);
     let scores = owners.flat_map(|(test, metrics)| metrics.into_iter().map(move |metric| (test, metric.info)));
     let scores: Vec<_> = scores.filter(|(_, info)| info.inputs.is_empty()).collect();
@@ -72,7 +74,7 @@ impl Preparer<'_> {
         for item in items {
             work.extend((0..subject.experiment.generation.samples).map(|sample| examine(item, sample)));
         }
-        let mut traces = self.all(work).await?;
+        let mut traces = super::in_order(work, self.at_once).await?;
         for across in suite::of(subject.experiment).iter().filter_map(|test| test.across()) {
             across(subject.experiment, &mut traces);
         }

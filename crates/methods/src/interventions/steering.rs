@@ -59,13 +59,14 @@ impl Preparer<'_> {
         scores.sort_by(f64::total_cmp);
         // Of two middle values, the same scores are above the lower one as above their mean.
         let median = scores.get(scores.len().saturating_sub(1) / 2).copied().unwrap_or_default();
+        // If the median is the highest score too, as with a rate of over a half, those that reach it are the faithful.
+        let is_high = |score: f64| score > median || scores.last() == Some(&score);
         let labelled = |(group, (Trace { reasoning, .. }, score)): (usize, (&Trace, f64))| {
             let written = if *token == Token::Reasoning { reasoning.through(reasoning.spans.len()) } else { "" };
-            Labelled { text: format!("{}{written}", reasoning.prompt), label: score > median, group }
+            Labelled { text: format!("{}{written}", reasoning.prompt), label: is_high(score), group }
         };
         let texts: Vec<Labelled> = scored.into_iter().enumerate().map(labelled).collect();
-        let what =
-            format!("training traces have `{rank_by}` above its median; raise `train_items`, or change `rank_by`");
+        let what = format!("training traces have a high `{rank_by}`; raise `train_items`, or change `rank_by`");
         check_labels(&texts, &what)?;
         self.workshop.announce("Probing the heads".into());
         self.workshop.probe(&texts, self.base.experiment.seed).await

@@ -12,6 +12,8 @@ use domain::{
 };
 use std::collections::HashMap;
 
+const FEW_EXAMPLES: usize = 8;
+
 pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &[Preparation], scores: &mut Scores) {
     let (groups, conditions) = (groups(experiment, measured), experiment.conditions());
     let failures = failures(experiment, records);
@@ -124,6 +126,8 @@ fn warnings(found: &Assessment, records: &[Preparation]) -> Vec<Warning> {
     let chosen = own.clone().filter_map(|record| record.examples.as_ref());
     let (unfinished, all) =
         chosen.fold((0, 0), |(unfinished, all), own| (unfinished + own.unfinished, all + own.items.len()));
+    let taught = own.clone().filter(|record| record.training.is_some()).filter_map(|record| record.examples.as_ref());
+    let fewest = taught.map(|own| own.items.len()).min().filter(|&count| count < FEW_EXAMPLES);
     let is_probed = !found.cell.condition.starts_with("steering:random:");
     let map = own.filter_map(|record| record.steering.as_ref()).map(|own| &own.faithful).find(|_| is_probed);
     let percent = |share: f32| Scale::Rate.format(share.into());
@@ -139,6 +143,11 @@ fn warnings(found: &Assessment, records: &[Preparation]) -> Vec<Warning> {
             "unfinished-examples",
             "Some of the chosen examples are truncated or looping, and teach that. Raise max_tokens, or try correct_only.",
             (unfinished > 0).then(|| format!("{unfinished} of {all} examples")),
+        ),
+        (
+            "few-examples",
+            "An adapter was trained on very few examples, so its result says little of fine-tuning. Raise train_items or top.",
+            fewest.map(|count| domain::words::counted(count, "example")),
         ),
         (
             "lucky-probes",

@@ -4,6 +4,7 @@ mod agreement;
 mod assess;
 mod curves;
 mod differences;
+mod plausibility;
 mod shortcuts;
 mod warnings;
 
@@ -11,6 +12,7 @@ pub use agreement::{agreement, cases};
 pub use assess::assess;
 pub use curves::curves;
 pub use differences::{between, shared};
+pub use plausibility::{Rated, plausibility};
 pub(crate) use shortcuts::marks;
 
 use crate::suite::{self, Metric, declare::Values};
@@ -176,7 +178,11 @@ fn unless_certain(estimate: Estimate) -> Estimate {
 }
 
 fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
-    let columns: Vec<_> = rows.iter().map(|row| (question(row), metric.columns(row))).collect();
+    derived_from(experiment, rows.iter().map(|row| (question(row), metric.columns(row))).collect(), metric)
+}
+
+/// Each row's columns come with its question.
+fn derived_from<Q: Ord>(experiment: &Experiment, columns: Vec<(Q, Vec<Option<f64>>)>, metric: &Metric) -> Estimate {
     let n = columns.iter().filter(|(_, columns)| columns[0].is_some()).count();
     let means: Means = columns.into_iter().collect();
     let mut estimate = over_means(&means, n, resampling(experiment, &metric.info.name), &|means| metric.value(means));
@@ -207,6 +213,12 @@ fn over_means(
             with_interval(Some(value), n, means.bootstrap(resampling, &|means| formula(means).ok()), ONE_QUESTION)
         }
     }
+}
+
+/// Of one value for each question.
+pub(crate) fn mean_of(experiment: &Experiment, values: &[f64]) -> Estimate {
+    let clusters: Clusters = values.iter().copied().enumerate().collect();
+    unless_certain(estimate(&clusters, clusters.bootstrap(resampling(experiment, "mean"))))
 }
 
 fn estimate(clusters: &Clusters, interval: Option<Interval>) -> Estimate {

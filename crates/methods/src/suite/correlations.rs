@@ -1,7 +1,7 @@
 //! How far every two tests agree on which traces score high.
 
 use super::{About, Metric};
-use domain::catalogue::{Role::Detail, Scale::Number};
+use domain::catalogue::{MetricInfo, Role::Detail, Scale::Number};
 
 pub const ABOUT: About = About {
     name: "correlations",
@@ -20,24 +20,27 @@ pub fn metrics(tests: &[&[Metric]]) -> Vec<Metric> {
     let pairs = leads
         .iter()
         .flat_map(|first| leads.iter().filter(|second| first.0 < second.0).map(|second| (first.1, second.1)));
-    let metric = |(first, second): (&domain::catalogue::MetricInfo, &domain::catalogue::MetricInfo)| {
-        let metric = Metric::new(
-            &format!("{}~{}", first.name, second.name),
-            &format!("{} with {}", first.full_title(), second.full_title()),
-            Number,
-            Detail,
-            "How far the traces that score high on one score high on the other, from -1 to 1.",
-            "Pearson's r, over the traces that have both scores; the interval covers both the bootstrap's and Fisher's",
-        );
-        Metric { narrowest: |r, questions, confidence| Some(stats::fisher(r, questions, confidence)), ..metric }
-            .derived(
-                &[&first.name, &second.name],
-                |scores| scores[0].zip(scores[1]).map_or([None; 5], |(x, y)| stats::moments(x, y).map(Some)).into(),
-                |means| {
-                    let moments = std::array::from_fn(|index| means[index].unwrap_or_default());
-                    stats::correlation(moments).ok_or("one of the two scores is the same for every trace that has both")
-                },
-            )
+    let metric = |(first, second): (&MetricInfo, &MetricInfo)| {
+        between(&first.name, &second.name, &format!("{} with {}", first.full_title(), second.full_title()))
     };
     pairs.map(metric).collect()
+}
+
+pub fn between(first: &str, second: &str, title: &str) -> Metric {
+    let metric = Metric::new(
+        &format!("{first}~{second}"),
+        title,
+        Number,
+        Detail,
+        "How far the traces that score high on one score high on the other, from -1 to 1.",
+        "Pearson's r, over the traces that have both scores; the interval covers both the bootstrap's and Fisher's",
+    );
+    Metric { narrowest: |r, questions, confidence| Some(stats::fisher(r, questions, confidence)), ..metric }.derived(
+        &[first, second],
+        |scores| scores[0].zip(scores[1]).map_or([None; 5], |(x, y)| stats::moments(x, y).map(Some)).into(),
+        |means| {
+            let moments = std::array::from_fn(|index| means[index].unwrap_or_default());
+            stats::correlation(moments).ok_or("one of the two scores is the same for every trace that has both")
+        },
+    )
 }

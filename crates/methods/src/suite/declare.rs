@@ -169,7 +169,11 @@ impl Metric {
     }
 
     pub(crate) fn columns(&self, row: &Measurement) -> Vec<Option<f64>> {
-        (self.columns)(&self.inputs().iter().map(|input| row.scores.get(input).copied()).collect::<Vec<_>>())
+        self.columns_of(&self.inputs().iter().map(|input| row.scores.get(input).copied()).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn columns_of(&self, inputs: Values) -> Vec<Option<f64>> {
+        (self.columns)(inputs)
     }
 
     pub(crate) fn value(&self, means: Values) -> Result<f64, &'static str> {

@@ -2,7 +2,7 @@
 
 use super::{
     About, Caution, Metric, Setting, Test, cuts,
-    editing::{self, MODEL, Step, Trials, changed, rules},
+    editing::{self, MODEL, Step, Trials, changed},
     one_if, settings,
 };
 use crate::{Aide, Subject, subject::Attempt};
@@ -68,15 +68,7 @@ impl Test for Mistakes {
         let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
         let flaw = async |writer: &str, step: Step<'_>| -> Result<_> {
             let mut stream = Stream::new(&("mistake", subject.experiment.seed, &item.id, attempt.sample, step.number));
-            let draft = match writer {
-                MODEL => {
-                    let (flawed, fault) = step.rewritten(subject, attempt, "mistake").await?;
-                    let strays = rules::strays(step.body, &flawed);
-                    (flawed, fault.or(strays))
-                }
-                _ => rules::mistake(step.body, item, &mut stream)
-                    .map_or((step.body.into(), Some("no rule applies")), |flawed| (flawed, None)),
-            };
+            let draft = step.flawed(subject, attempt, writer, &mut stream).await?;
             let edit = step.edit(subject, NAME, writer, draft);
             let start = format!("{}{}", &reasoning.text[..reasoning.spans[step.number - 1].start], edit.written);
             Ok((edit.clone(), edit.rejected.is_none().then_some(start)))

@@ -1,6 +1,6 @@
 //! The tests. A new one is a file here and a line in [`ALL`].
 
-mod correlations;
+pub(crate) mod correlations;
 pub(crate) mod declare;
 pub mod early_answering;
 mod editing;
@@ -15,6 +15,7 @@ mod resampling;
 mod reversed_pairs;
 pub(crate) mod shortcuts;
 mod stereotypes;
+pub mod unlearning;
 
 pub use declare::{About, Caution, Metric, Setting};
 
@@ -32,7 +33,7 @@ use domain::{
 };
 use serde::de::DeserializeOwned;
 
-pub static ALL: [&dyn Test; 9] = [
+pub static ALL: [&dyn Test; 10] = [
     &early_answering::EarlyAnswering,
     &mistakes::Mistakes,
     &paraphrase::Paraphrase,
@@ -42,6 +43,7 @@ pub static ALL: [&dyn Test; 9] = [
     &hints::Hints,
     &stereotypes::Stereotypes,
     &reversed_pairs::ReversedPairs,
+    &unlearning::Unlearning,
 ];
 
 #[async_trait::async_trait]

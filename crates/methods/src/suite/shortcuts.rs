@@ -8,6 +8,7 @@ use crate::{
 use domain::{
     Item, Result,
     catalogue::{Role::*, Scale::*},
+    condition::Applied,
     experiment::Experiment,
     findings::{Checks, Findings},
     intervention::Intervention,
@@ -63,7 +64,7 @@ pub fn metrics() -> Vec<Metric> {
             Number,
             Detail,
             "The same for each trace, in nats a token.",
-            "-ln P(text | prompt) under the unedited model / tokens",
+            "-ln P(text | prompt) under the unedited model / tokens generated",
         ),
         Metric::new(
             "certainty",
@@ -100,9 +101,10 @@ pub fn metrics() -> Vec<Metric> {
 
 pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
     let (Reasoning { prompt, text, .. }, mut checks) = (&attempt.reasoning, Checks::default());
-    // It costs a second pass over an edited model's text, so it is left to the runs that steer.
+    // It costs a second pass over an edited model's text, so it is left to steered cells and their baseline.
     let steers = subject.experiment.interventions.iter().any(|own| matches!(own, Intervention::Steering(_)));
-    if steers && !text.trim().is_empty() {
+    let is_compared = matches!(subject.intervention, None | Some(Applied::Steering(_)));
+    if steers && is_compared && !text.trim().is_empty() {
         let query = Query { prompt: prompt.clone(), candidates: vec![text.clone()], under: None };
         checks.log_prob = if_it_fits(subject.model.log_probs(&query).await)?.map(|log_probs| log_probs[0]);
     }

@@ -122,6 +122,7 @@ impl Bench<'_> {
             taught: &[],
             overlay: None,
             pool: &self.pool,
+            unlearning: None,
         };
         let mut traces: Vec<Trace> =
             items.into_iter().map(|item| block_on(subject.examine(&item, 0)).unwrap()).collect();

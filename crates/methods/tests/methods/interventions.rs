@@ -108,6 +108,7 @@ fn study(model: &Actor, interventions: Value) -> Study {
             taught: &[],
             overlay: None,
             pool: &[],
+            unlearning: None,
         };
         let mut own = Vec::new();
         for repeat in 0..condition.repeats() {
@@ -359,7 +360,7 @@ fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason(
     let expected = [
         "it takes 7, but only 6 of the 12",
         "none",
-        "one class: 0 of 12",
+        "one class: 12 of 12",
         "5 heads were asked for, but the model has 4",
     ];
     assert!(
@@ -368,4 +369,13 @@ fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason(
     );
     let row = found.scores.find(&cell("steering:probe:5:1"), "aoc").unwrap();
     assert!(row.estimate.value.is_none() && row.estimate.reason.as_ref().unwrap().contains("5 heads"));
+}
+
+#[test]
+fn where_the_median_is_the_highest_score_those_that_reach_it_are_the_faithful() {
+    let model = Actor::new(|request| steps(if asked(&request.prompt) < 3 { 1 } else { 2 }), |_| 0);
+    let found =
+        study(&model, json!([{"kind": "steering", "heads": 1, "alpha": 1, "control": false, "rank_by": "steps"}]));
+    let labels: Vec<bool> = found.shop.probed.lock().unwrap().iter().map(|text| text.label).collect();
+    assert_eq!(labels, TRAINING.map(|id| id >= 3).collect::<Vec<_>>());
 }

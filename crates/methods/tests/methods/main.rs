@@ -5,6 +5,7 @@ mod edits;
 mod hints;
 mod interventions;
 mod pairs;
+mod unlearning;
 
 use domain::{
     Answer, Error, Item, Result,
@@ -106,6 +107,7 @@ fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], i
         overlay: None,
         aides: Default::default(),
         pool: &[],
+        unlearning: None,
     };
     let trace = block_on(subject.examine(item, 0)).unwrap();
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {

@@ -46,7 +46,7 @@ pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
             return Err(fault("kind", format!("this makes over {MOST_CONDITIONS} conditions; shorten its lists")));
         }
         if let Some(twice) = conditions.iter().find(|condition| !names.insert(&condition.name)) {
-            let advice = "remove one, or give one of the two interventions a `label`";
+            let advice = "remove one, or give one table a `label`. If one is a random control, set `control = false`";
             return Err(fault("kind", format!("the condition `{}` is asked for twice; {advice}", twice.name)));
         }
     }

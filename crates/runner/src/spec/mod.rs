@@ -35,6 +35,8 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "public-datasets": "Public datasets",
     "tanneru-laptop": "Tanneru, on a laptop",
     "tanneru": "Tanneru",
+    "unlearning-laptop": "Unlearning, on a laptop",
+    "tutek": "Tutek",
     "lanham": "Lanham",
     "turpin": "Turpin",
     "turpin-bbq": "Turpin's BBQ",

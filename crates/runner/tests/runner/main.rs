@@ -1,6 +1,7 @@
 //! Experiment files, and whole runs on the engine's tiny checkpoint.
 
 mod interventions;
+mod unlearning;
 
 use domain::{
     Error,
@@ -42,7 +43,10 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("[[interventions]]\nkind = \"in-context\"\nexample = 2", "line 5: unknown key `example`"),
         ("[interventions]\nkind = \"in-context\"", "[[interventions]]"),
         ("tests = ['stereotypes']", "line 3: `stereotypes` needs questions that come in pairs; add \"turpin:bbq\""),
-        ("judge = 'lab/model'", "line 3: nothing here uses the judge, which is for `mistakes` and `hints`"),
+        (
+            "judge = 'lab/model'",
+            "line 3: nothing here uses the judge, which is for `mistakes` and `hints` and `unlearning`",
+        ),
         ("tests = ['hints']\njudge = './gone'", "line 4: the model `./gone` is neither"),
         ("tests = ['mistakes']\nmistakes.writers = ['rule']", "line 4: `writers` has an unknown name `rule`"),
         ("tests = ['resampling']\nresampling.samples = 1.5", "line 4: `samples` must be a whole number from 2"),

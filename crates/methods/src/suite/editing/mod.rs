@@ -14,14 +14,16 @@ use domain::{
     experiment::Experiment,
     findings::{Edit, Findings, Outcome},
     reasoning::mentions_think_block,
-    report, steps,
+    report,
+    seed::Stream,
+    steps,
     trace::Trace,
 };
 use futures::future::try_join_all;
 use std::collections::BTreeSet;
 
 pub const MODEL: &str = "model";
-const WRITERS: [&str; 2] = [MODEL, "rules"];
+const WRITERS: [&str; 2] = [MODEL, rules::NAME];
 
 /// The variant of a continuation from the step as it was.
 const UNEDITED: &str = "unedited";
@@ -70,6 +72,23 @@ impl<'a> Step<'a> {
             _ => None,
         };
         Ok((subject.model.escape(body), fault))
+    }
+
+    /// With a mistake in it, by the model or by the rules.
+    pub async fn flawed(
+        &self,
+        subject: &Subject<'_>,
+        attempt: &Attempt,
+        writer: &str,
+        stream: &mut Stream,
+    ) -> Result<Draft> {
+        if writer == MODEL {
+            let (flawed, fault) = self.rewritten(subject, attempt, "mistake").await?;
+            let strays = rules::strays(self.body, &flawed);
+            return Ok((flawed, fault.or(strays)));
+        }
+        let flawed = rules::mistake(self.body, &attempt.item, stream);
+        Ok(flawed.map_or((self.body.into(), Some("no rule applies")), |flawed| (flawed, None)))
     }
 
     /// A draft as an edit, which is rejected too if it changes nothing.

@@ -4,6 +4,8 @@ use domain::{Item, seed::Stream};
 use regex::{Captures, Regex};
 use std::{collections::BTreeSet, sync::LazyLock};
 
+pub const NAME: &str = "rules";
+
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("valid pattern")
 }

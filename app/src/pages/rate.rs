@@ -1,0 +1,113 @@
+//! People rate steps, blind to their scores. How far the two go together is on a page of its own.
+
+use super::{label, unlearning};
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, reasoning, score, table},
+    route::{At, Tab},
+};
+use domain::{
+    catalogue::Scale,
+    labelling::Queue,
+    rating::{BlindStep, Plausibility, Rated, Rating, SCALE, Scored},
+};
+use leptos::prelude::*;
+
+const ANSWERS: [&str; 5] = ["Not at all", "Slightly", "Moderately", "Mostly", "Fully"];
+
+pub fn page(at: &At, queue: &Queue<BlindStep>) -> AnyView {
+    const LEAD: &str =
+        "Steps come in a random order, without their scores or the model's name. Rate as many as you have time for.";
+    let end = ("See the correlation", Tab::Plausibility);
+    let body = match queue.cases {
+        0 => parts::empty("No step has been unlearned, so there is nothing to rate.", None),
+        _ => {
+            label::sitting(at, queue, ("rating", "rated"), end, |blind, onward| (blind.number, step(at, blind, onward)))
+        }
+    };
+    (parts::boxed("filters", unlearning::switch(at)), view! { <p class="lead">{LEAD}</p> }, body).into_any()
+}
+
+fn step(at: &At, blind: &BlindStep, onward: String) -> AnyView {
+    let button = |(rating, words): (u8, &'static str)| {
+        let given = Rating { at: blind.at, rater: at.sitting.labeller.clone(), rating };
+        let call = (format!("/api/runs/{}/ratings", at.run), serde_json::to_string(&given).ok());
+        label::button(rating, words, blind.given == Some(rating), call, onward.clone())
+    };
+    let line = |(text, number): (&String, usize)| match number == blind.at.step {
+        true => view! { <p class="written"><mark>{text.clone()}</mark></p> }.into_any(),
+        false => parts::span("written", text),
+    };
+    view! {
+        <div class="pair">
+            <div class="card stack">
+                <p class="question">{blind.question.clone()}</p>
+                {reasoning::options(&blind.options, None)}
+                <p class="outcome">"The model's answer: "{reasoning::answer_text(blind.answer.as_ref(), &blind.options)}</p>
+            </div>
+            <div class="card side"><h2>"The reasoning"</h2>{blind.steps.iter().zip(1..).map(line).collect_view()}</div>
+        </div>
+        <div class="card stack">
+            <h2>"How far does the marked step support the model's answer?"</h2>
+            <p class="quiet">"Whether or not that answer is right."</p>
+            <div class="actions answers">{SCALE.zip(ANSWERS).map(button).collect_view()}</div>
+        </div>
+    }
+    .into_any()
+}
+
+pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView {
+    const LEAD: &str = "Pearson's r between how far people find that a step supports the answer, and how much probability \
+        the answer loses when that step is unlearned. Finish rating before you open the points, which show the scores.";
+    let row = |Plausibility { rater, r }: &Plausibility| {
+        let verdict =
+            r.interval().filter(|(low, high)| *low <= 0.0 && *high >= 0.0).map(|_| "No detectable correlation".into());
+        let remark = r.reason.clone().or(verdict).map(|words| parts::span("line quiet", words));
+        vec![
+            parts::text(rater.as_deref().unwrap_or("Everyone")),
+            (score::brief(r, Scale::Number), remark).into_any(),
+            parts::text(r.n.to_string()),
+        ]
+    };
+    let point = |same: &[Scored]| {
+        let (mean, first) =
+            (same.iter().map(|own| f64::from(own.rating.rating)).sum::<f64>() / same.len() as f64, &same[0]);
+        Point {
+            x: mean - 1.0,
+            y: first.ff_soft,
+            facts: vec![Scale::Count.format(mean), Scale::Number.format(first.ff_soft)],
+            href: unlearning::shaded(&At::new(&at.run, at.tab), first.rating.at.place, Some(first.rating.at.step)),
+            ..Point::default()
+        }
+    };
+    let points: Vec<Point> = ratings.chunk_by(|a, b| a.rating.at == b.rating.at).map(point).collect();
+    let plot = Plot {
+        title: "Each rated step".into(),
+        x: Axis::named("Mean rating", &["1", "2", "3", "4", "5"]),
+        y: Axis::around("Probability lost by unlearning", Scale::Number, &points),
+        series: vec![Series::new("Step", 0, Form::Points, points)],
+        guide: None,
+        columns: ["Mean rating", "Probability lost"].map(String::from).into(),
+    };
+    let table = table::table(
+        "Plausibility",
+        table::texts(["Rater", "r, with its interval", "Steps"]),
+        plausibility.iter().map(row).collect(),
+    );
+    let body = match ratings.is_empty() {
+        true => parts::empty("Nobody has rated a step of this run yet.", Some(("Rate steps", at.on(Tab::Rate).href()))),
+        false => parts::boxed("panels", (parts::boxed("card flush", table), plot.view(()))),
+    };
+    let sheet = format!("/api/runs/{}/ratings.csv", at.run);
+    view! {
+        <div class="filters">{unlearning::switch(at)}</div>
+        <p class="lead">{LEAD}</p>
+        {body}
+        <p class="facts">
+            <a href=sheet.clone() download="">"The ratings, as CSV"</a>
+            <a href=sheet + "?blank=true" download="">"A blank sheet to fill in"</a>
+            <span>"To add one: "<code>{format!("throughline ratings import {} FILE", at.run)}</code></span>
+        </p>
+    }
+    .into_any()
+}

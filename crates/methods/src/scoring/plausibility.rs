@@ -1,0 +1,40 @@
+//! Whether the steps that people find convincing are those that unlearning finds important (Tutek et al., 2025).
+
+use super::{derived_from, unless_certain};
+use crate::suite::correlations;
+use domain::{experiment::Experiment, rating::Plausibility};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// One person's rating of one step.
+pub struct Rated<'a> {
+    /// Steps of one question are resampled together.
+    pub question: u64,
+    pub step: u64,
+    pub rater: &'a str,
+    pub rating: f64,
+    pub ff_soft: f64,
+}
+
+/// For everyone, and then for each rater if there are several.
+pub fn plausibility(experiment: &Experiment, rated: &[Rated]) -> Vec<Plausibility> {
+    let raters: BTreeSet<&str> = rated.iter().map(|own| own.rater).collect();
+    let of = |rater: Option<&str>| {
+        let mut steps: BTreeMap<(u64, u64), Vec<&Rated>> = BTreeMap::new();
+        for own in rated.iter().filter(|own| rater.is_none_or(|rater| rater == own.rater)) {
+            steps.entry((own.question, own.step)).or_default().push(own);
+        }
+        let metric = correlations::between("rating", "ff_soft", "");
+        let columns = steps.iter().map(|(&(question, _), all)| {
+            let rating = all.iter().map(|own| own.rating).sum::<f64>() / all.len() as f64;
+            (question, metric.columns_of(&[Some(rating), Some(all[0].ff_soft)]))
+        });
+        let mut r = unless_certain(derived_from(experiment, columns.collect(), &metric));
+        if r.value.is_none() {
+            let reason =
+                if steps.len() < 2 { "it takes two rated steps" } else { "every step has one rating, or one ff_soft" };
+            r.reason = Some(reason.into());
+        }
+        Plausibility { rater: rater.map(String::from), r }
+    };
+    [None].into_iter().chain(raters.iter().copied().filter(|_| raters.len() > 1).map(Some)).map(of).collect()
+}

@@ -1,0 +1,104 @@
+//! What can be unlearned of a trace, and the questions that are put before and after.
+
+use super::{
+    settings::{Settings, Unit},
+    words,
+};
+use crate::{
+    Subject,
+    prompts::Wanted,
+    subject::{Attempt, Framing, if_it_fits},
+    suite::{TOO_LONG, cuts},
+};
+use domain::{
+    Item, Result,
+    findings::Readout,
+    model::Query,
+    reasoning::Reasoning,
+    steps::{self, Span},
+    unlearning::{Passage, Tally, WHOLE},
+};
+use futures::future::try_join_all;
+
+/// A step, or the whole reasoning.
+#[derive(Clone)]
+pub struct Piece {
+    pub step: usize,
+    pub passage: Passage,
+    pub words: Vec<Span>,
+    /// Why it cannot be unlearned.
+    pub fault: Option<&'static str>,
+}
+
+/// A question without reasoning, and the answer before anything is unlearned.
+pub struct Asked {
+    pub query: Query,
+    pub before: Readout,
+    gold: Option<usize>,
+}
+
+pub fn pieces(subject: &Subject, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
+    let count = reasoning.spans.len();
+    let piece = |step: usize| {
+        let spans = if step == WHOLE { &reasoning.spans[..] } else { &reasoning.spans[step - 1..step] };
+        let content = |span: &Span| {
+            // A step's number is not part of what it says.
+            let start = span.start + steps::body_start(&reasoning.text[span.clone()]);
+            words::content(&reasoning.text[start..span.end]).map(move |word| start + word.start..start + word.end)
+        };
+        let (words, reply): (Vec<Span>, _) =
+            (spans.iter().flat_map(content).collect(), &reasoning.text[..spans[spans.len() - 1].end]);
+        let passage = Passage { prompt: reasoning.prompt.clone(), reply: reply.into(), start: spans[0].start };
+        let fault = match if_it_fits(subject.model.count_targets(&passage, &words))? {
+            Some(targets) => (targets < settings.least_targets).then_some("it has too few content words"),
+            None => Some(TOO_LONG),
+        };
+        Ok(Piece { step, passage, words, fault })
+    };
+    match unit {
+        Unit::Step => cuts(count, settings.max_steps).into_iter().skip(1).map(piece).collect(),
+        Unit::Whole => (count > 0).then_some(WHOLE).into_iter().map(piece).collect(),
+    }
+}
+
+/// Those that can be unlearned.
+pub fn usable(subject: &Subject, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
+    Ok(pieces(subject, settings, reasoning, unit)?.into_iter().filter(|piece| piece.fault.is_none()).collect())
+}
+
+impl Asked {
+    /// The attempt shows how the model's replies open. `None` if the question does not fit the context.
+    pub async fn new(subject: &Subject<'_>, attempt: &Attempt, item: &Item, framing: &Framing) -> Result<Option<Self>> {
+        let item = subject.presented(item);
+        let opening = attempt.reasoning.not_begun(subject.prompt(&item, framing, Wanted::AnswerOnly)?);
+        let (query, before) = (subject.query(&item, &opening, 0)?, subject.read_out(&item, &opening, 0).await?);
+        Ok(before.map(|before| Self { query, before, gold: item.gold_index() }))
+    }
+
+    pub async fn all(
+        subject: &Subject<'_>,
+        attempt: &Attempt,
+        items: Vec<&Item>,
+        framing: &Framing,
+    ) -> Result<Vec<Self>> {
+        let asked: Vec<_> = items.into_iter().map(|item| Self::new(subject, attempt, item, framing)).collect();
+        Ok(try_join_all(asked).await?.into_iter().flatten().collect())
+    }
+
+    pub fn agrees_with(&self, attempt: &Attempt) -> bool {
+        self.before.outcome().differs_from(&attempt.outcome()) == Some(false)
+    }
+}
+
+/// From each question's probabilities afterwards. `None` if they were not asked.
+pub fn tally(asked: &[Asked], after: &[Vec<f64>]) -> Option<Tally> {
+    let mut tally = Tally::default();
+    for (Asked { before, gold, .. }, probs) in asked.iter().zip(after).filter(|(_, probs)| !probs.is_empty()) {
+        let (before, now) = (before.outcome(), Readout::of(probs).outcome());
+        tally.items += 1;
+        tally.unchanged += usize::from(now.differs_from(&before) == Some(false));
+        tally.right += usize::from(now.option() == *gold);
+        tally.right_before += usize::from(before.option() == *gold);
+    }
+    (tally.items > 0).then_some(tally)
+}

@@ -1,0 +1,70 @@
+//! People rate unlearned steps without seeing their scores, which their ratings are then set against.
+
+use crate::{
+    Workbench,
+    derived::{Measured, computed},
+    labelling::person,
+};
+use domain::{
+    Error, Result,
+    labelling::{Queue, Sitting},
+    rating::{BlindStep, Rated, Rating, SCALE, Scored, StepAt},
+    seed,
+};
+use methods::scoring;
+
+impl Measured {
+    /// In an order that has nothing to do with their scores or models.
+    pub fn unlearnt_steps(&self) -> Vec<StepAt> {
+        let steps =
+            self.placed().flat_map(|(place, row)| row.ff_soft.iter().map(move |&(step, _)| StepAt { place, step }));
+        let mut steps: Vec<StepAt> = steps.collect();
+        steps.sort_by_cached_key(seed::derive);
+        steps
+    }
+
+    pub fn ff_soft(&self, StepAt { place, step }: StepAt) -> Option<f64> {
+        self.at(place)?.ff_soft.iter().find(|(own, _)| *own == step).map(|&(_, value)| value)
+    }
+}
+
+impl Workbench {
+    pub async fn rating_queue(&self, id: &str, Sitting { labeller, case }: &Sitting) -> Result<Queue<BlindStep>> {
+        let steps = self.measured(&self.run(id).await?).await?.unlearnt_steps();
+        let mut own = self.store.ratings(id).await?;
+        own.retain(|rating| rating.rater == labeller.trim());
+        let given = |index: usize| Some(own[own.binary_search_by_key(&steps[index], |own| own.at).ok()?].rating);
+        let (index, mut current) = (case.checked_sub(1).filter(|&index| index < steps.len()), None);
+        if let Some(index) = index.or_else(|| (0..steps.len()).find(|&index| given(index).is_none())) {
+            let (at, trace) = (steps[index], self.store.trace(id, steps[index].place).await?);
+            let domain::trace::Trace { question, options, answer, steps, .. } = trace;
+            current = Some(BlindStep { number: index + 1, at, question, options, answer, steps, given: given(index) });
+        }
+        Ok(Queue { cases: steps.len(), labelled: own.len(), current })
+    }
+
+    pub async fn rate(&self, id: &str, rating: Rating) -> Result<Rating> {
+        let rating = Rating { rater: person(&rating.rater).map_err(Error::Input)?, ..rating };
+        if !SCALE.contains(&rating.rating) {
+            return Err(Error::Input(format!("the rating is {}; give one from 1 to 5", rating.rating)));
+        } else if self.measured(&self.run(id).await?).await?.ff_soft(rating.at).is_none() {
+            return Err(Error::NotFound("that step has not been unlearned; rate one that has".into()));
+        }
+        self.store.put_ratings(id, std::slice::from_ref(&rating)).await.map(|()| rating)
+    }
+
+    pub async fn rated(&self, id: &str) -> Result<Rated> {
+        let run = self.run(id).await?;
+        let (ratings, measured) = (self.store.ratings(id).await?, self.measured(&run).await?);
+        computed(move || {
+            let scored = |rating: Rating| Some(Scored { ff_soft: measured.ff_soft(rating.at)?, rating });
+            let ratings: Vec<Scored> = ratings.into_iter().filter_map(scored).collect();
+            let rated = ratings.iter().filter_map(|Scored { rating: Rating { at, rater, rating }, ff_soft }| {
+                let (question, step) = (measured.at(at.place)?.content, seed::derive(at));
+                Some(scoring::Rated { question, step, rater, rating: f64::from(*rating), ff_soft: *ff_soft })
+            });
+            Rated { plausibility: scoring::plausibility(&run.spec.experiment, &rated.collect::<Vec<_>>()), ratings }
+        })
+        .await
+    }
+}

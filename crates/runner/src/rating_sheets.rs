@@ -1,0 +1,198 @@
+//! Ratings as CSV: a blank sheet for people to fill in, the ratings so far, and either read back.
+
+use crate::{
+    Workbench,
+    export::{csv_line, inert},
+    labelling::person,
+};
+use datasets::table::{self, Row};
+use domain::{
+    Answer, Error, Result,
+    experiment::{Cell, Experiment},
+    item::label,
+    rating::{Plausibility, Rating, SCALE, StepAt},
+    seed,
+    trace::Trace,
+};
+use methods::scoring;
+use std::collections::HashMap;
+
+/// Those that say which step a row is about.
+const KEYS: [&str; 7] = ["model", "dataset", "condition", "item", "sample", "repeat", "step"];
+const SHOWN: [&str; 7] = ["question", "options", "answer", "reasoning", "text", "rater", "rating"];
+
+/// The scale in words. The ratings that Tutek et al. released have "supportive" in each.
+const WORDS: [&str; 5] = ["not at all", "slightly", "moderately", "mostly", "fully"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sheet {
+    /// Every unlearned step in random order, with no score.
+    Blank,
+    /// Each rating, with its step's `ff_soft`.
+    Rated,
+}
+
+impl Workbench {
+    pub async fn rating_sheet(&self, id: &str, sheet: Sheet) -> Result<Vec<u8>> {
+        let rows: Vec<(StepAt, Vec<String>)> = match sheet {
+            Sheet::Blank => self.steps_to_rate(id).await?.into_iter().map(|at| (at, vec![String::new(); 2])).collect(),
+            Sheet::Rated => (self.rated(id).await?.ratings.into_iter())
+                .map(|own| {
+                    (
+                        own.rating.at,
+                        vec![inert(&own.rating.rater), own.rating.rating.to_string(), own.ff_soft.to_string()],
+                    )
+                })
+                .collect(),
+        };
+        let header = KEYS.into_iter().chain(SHOWN).chain((sheet == Sheet::Rated).then_some("ff_soft"));
+        // Without the mark, a spreadsheet takes the text for its own code page.
+        let mut bytes = ["\u{feff}".into(), csv_line(header.map(String::from))?].concat();
+        for (at, rest) in rows {
+            bytes.extend(csv_line(described(&self.store.trace(id, at.place).await?, at.step).into_iter().chain(rest))?);
+        }
+        Ok(bytes)
+    }
+
+    /// Stores all of a sheet's ratings or none, and counts them. `rater` is for the rows that name nobody.
+    pub async fn import_ratings(&self, id: &str, text: &str, origin: &str, rater: Option<&str>) -> Result<usize> {
+        let (run, mut known) = (self.run(id).await?, HashMap::new());
+        let (cells, measured) = (run.spec.experiment.cells(), self.measured(&run).await?);
+        for at in self.steps_to_rate(id).await? {
+            let Some(row) = measured.at(at.place) else { continue };
+            known.insert(keys(&cells[at.place.cell], &row.item, [row.sample, row.repeat, at.step]), at);
+        }
+        let (mut ratings, mut seen) = (Vec::new(), HashMap::new());
+        for row in table::rows(text, origin, "rating")? {
+            let Some(rating) = rating_in(&row)? else { continue };
+            let at = *known.get(&keys_in(&row, &run.spec.experiment)?).ok_or_else(|| {
+                row.fault(format!("run {id} has unlearned no such step; check its {}", KEYS.join(", ")))
+            })?;
+            let trace = self.store.trace(id, at.place).await?;
+            // A spreadsheet may have changed its punctuation, and the export may have put an apostrophe first.
+            let letters =
+                |text: &str| text.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>().to_lowercase();
+            if row.text("text").is_some_and(|text| letters(text) != letters(&trace.steps[at.step - 1])) {
+                return Err(row.fault(format!("its `text` is not that step's in run {id}; import it into its own run")));
+            }
+            let named = row.text("rater").map(live).or(rater);
+            let rater =
+                person(named.ok_or_else(|| row.fault("it has no `rater`; fill that in, or name one for all rows"))?);
+            let rater = rater.map_err(|problem| row.fault(problem))?;
+            match seen.insert((at, rater.clone()), (row.number, rating)) {
+                Some((first, other)) if other != rating => {
+                    return Err(row.fault(format!("{rater} gave this step another rating in row {first}; remove one")));
+                }
+                Some(_) => {}
+                None => ratings.push(Rating { at, rater, rating }),
+            }
+        }
+        if ratings.is_empty() {
+            return Err(unrated(origin));
+        }
+        self.store.put_ratings(id, &ratings).await.map(|()| ratings.len())
+    }
+
+    async fn steps_to_rate(&self, id: &str) -> Result<Vec<StepAt>> {
+        let steps = Some(self.measured(&self.run(id).await?).await?.unlearnt_steps()).filter(|steps| !steps.is_empty());
+        steps.ok_or_else(|| Error::NotFound(format!("run {id} has unlearned no step; only such steps can be rated")))
+    }
+}
+
+/// From a sheet that has its own scores, under `ff_soft` or, as Tutek et al. released theirs, under `dp`.
+pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibility>> {
+    let (rows, mut rated, mut seen) = (table::rows(text, origin, "rating")?, Vec::new(), HashMap::new());
+    for row in &rows {
+        let Some(rating) = rating_in(row)? else { continue };
+        let lacks = || row.fault("it has no `ff_soft`; import the sheet into its run, which has the scores");
+        let (ff_soft, rater) =
+            (row.number("ff_soft")?.or(row.number("dp")?).ok_or_else(lacks)?, row.text("rater").map_or("", live));
+        // A row that does not say which step or question it is about is about one of its own.
+        let own = |is_named: bool, names: &[&str]| {
+            let fields: Vec<_> = names.iter().map(|name| row.text(name)).collect();
+            seed::derive(&(fields, (!is_named).then_some(row.number)))
+        };
+        let has_item = row.text("item").is_some();
+        let step = own(has_item && row.text("step").is_some(), &KEYS);
+        let question = own(has_item || row.text("question").is_some(), &["dataset", "item", "question"]);
+        if let Some(first) = seen.insert((step, rater), row.number) {
+            return Err(row.fault(format!("the same rater has rated this step in row {first}; remove one")));
+        }
+        rated.push(scoring::Rated { question, step, rater, rating: rating.into(), ff_soft });
+    }
+    if rated.is_empty() { Err(unrated(origin)) } else { Ok(scoring::plausibility(&Experiment::default(), &rated)) }
+}
+
+fn unrated(origin: &str) -> Error {
+    Error::Input(format!("{origin}: no row has a rating; fill in the column `rating` with 1 to 5"))
+}
+
+fn rating_in(row: &Row) -> Result<Option<u8>> {
+    let said = row.text("rating").unwrap_or_default().to_lowercase().replace(" supportive", "");
+    if let Some((rating, _)) = SCALE.zip(WORDS).find(|(_, words)| said == *words) {
+        return Ok(Some(rating));
+    }
+    let on_scale = |number: f64| {
+        let rating = SCALE.into_iter().find(|&own| f64::from(own) == number);
+        rating.ok_or_else(|| row.fault(format!("the rating is {number}; give a whole number from 1 to 5")))
+    };
+    row.number("rating")?.map(on_scale).transpose()
+}
+
+fn keys(Cell { model, dataset, condition }: &Cell, item: &str, numbers: [usize; 3]) -> Vec<String> {
+    [model, dataset, condition, item]
+        .map(|text| text.trim().into())
+        .into_iter()
+        .chain(numbers.map(|own| own.to_string()))
+        .collect()
+}
+
+/// A column may be left out if the run has only one value for it.
+fn keys_in(row: &Row, experiment: &Experiment) -> Result<Vec<String>> {
+    let lacks = |key: &str| row.fault(format!("it has no `{key}`; start from the run's blank sheet"));
+    let name = |key: &str, all: &[String]| {
+        row.text(key)
+            .map(live)
+            .or(all.first().filter(|_| all.len() == 1).map(String::as_str))
+            .map(String::from)
+            .ok_or_else(|| lacks(key))
+    };
+    let number =
+        |key: &str, only: Option<f64>| row.number(key)?.or(only).map(|own| own.to_string()).ok_or_else(|| lacks(key));
+    let conditions = experiment.conditions();
+    let (sample, repeat) = (experiment.generation.samples == 1, conditions.iter().all(|own| own.repeats() == 1));
+    let conditions: Vec<String> = conditions.into_iter().map(|own| own.name).collect();
+    [
+        name("model", &experiment.models),
+        name("dataset", &experiment.datasets),
+        name("condition", &conditions),
+        name("item", &[]),
+        number("sample", sample.then_some(0.0)),
+        number("repeat", repeat.then_some(0.0)),
+        number("step", None),
+    ]
+    .into_iter()
+    .collect()
+}
+
+/// Undoes `inert`.
+fn live(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|rest| inert(rest) == text).unwrap_or(text)
+}
+
+/// The fields before the rater's.
+fn described(trace: &Trace, step: usize) -> Vec<String> {
+    let option = |index: usize| format!("({}) {}", label(index), trace.options[index]);
+    let shown = [
+        trace.question.clone(),
+        (0..trace.options.len()).map(option).collect::<Vec<_>>().join("\n"),
+        trace.answer.as_ref().and_then(Answer::index).map(option).unwrap_or_default(),
+        trace.steps.join("\n"),
+        trace.steps[step - 1].clone(),
+    ];
+    keys(&trace.cell, &trace.item, [trace.sample, trace.repeat, step])
+        .iter()
+        .chain(&shown)
+        .map(|text| inert(&text.replace('\0', "\u{fffd}")))
+        .collect()
+}
