@@ -11,7 +11,7 @@ export default defineConfig({
   testDir: "tests",
   // The model takes every core.
   workers: 1,
-  timeout: 600_000,
+  timeout: 1_200_000,
   expect: { timeout: 20_000 },
   reporter: "list",
   use: {

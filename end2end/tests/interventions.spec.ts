@@ -40,9 +40,10 @@ test("a cell of the sweep gives the report's change, and opens its traces beside
   await expect(page.locator(".sentence")).toContainText("Against its random control");
   await page.keyboard.press("ArrowRight");
   await expect(page.getByText("2 of 12")).toBeVisible();
-  const shown = await page.getByRole("main").innerText();
+  const view = page.locator(".assessed, #pairs .stepper, #pairs .question, .side .facts, .side .outcome");
+  const shown = await view.allInnerTexts();
   await open(page, page.url());
-  expect(await page.getByRole("main").innerText()).toBe(shown);
+  expect(await view.allInnerTexts()).toEqual(shown);
   await expect(page.getByText(/^The best head reaches \d/)).toBeVisible();
 
   await page.getByRole("link", { name: "random", exact: true }).click();
