@@ -49,6 +49,7 @@ test("a cell of the sweep gives the report's change, and opens its traces beside
   await page.getByRole("link", { name: "random", exact: true }).click();
   await expect(page.locator(".assessed h3")).toContainText("steering:random:2:8");
   await page.goBack();
+  await expect(page.locator(".assessed h3")).toContainText("steering:probe:2:8");
   await cell(13, 8).click();
   await expect(page.locator(".sentence")).toContainText("13 heads were asked for, but the model has 12");
   await audit(page, "sweep-failed");
