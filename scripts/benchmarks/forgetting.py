@@ -21,7 +21,7 @@ from training import small_model
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 from unlearning import log_probs_at, row_of, unlearn
 
-RATES = [1e-5, 2e-5, 3e-5, 4e-5]
+RATES = [1e-5, 3e-5, 1e-4]
 
 
 def unlearn_here(binary: Path, folder: Path, dataset: str, device: str) -> list[Throughline]:
