@@ -91,6 +91,28 @@ pub fn reply(prompt: &str) -> &str {
     prompt.rsplit_once(']').unwrap().1
 }
 
+/// A model as it is, with no aides and no examples.
+pub fn plain<'a>(
+    model: &'a dyn Model,
+    prompts: &'a Prompts,
+    experiment: &'a Experiment,
+    cell: &'a Cell,
+) -> Subject<'a> {
+    Subject {
+        model,
+        aides: Aides::default(),
+        prompts,
+        experiment,
+        cell,
+        intervention: None,
+        examples: &[],
+        taught: &[],
+        overlay: None,
+        pool: &[],
+        unlearning: None,
+    }
+}
+
 #[derive(Default)]
 pub struct Bench<'a> {
     pub judge: Option<&'a Actor>,
@@ -111,35 +133,30 @@ impl Bench<'_> {
         let experiment: Experiment = serde_json::from_value(settings).unwrap();
         let layout = Layout { readout: ReadoutKind::Letter, show_options: true };
         let [judge, writer] = [self.judge, self.writer].map(|aide| aide.map(|aide| aide as &dyn Model));
-        let subject = Subject {
-            model,
-            aides: Aides { judge, writer, embedder: Some(&Initials), at_most: false },
-            prompts: &Prompts::new(&Default::default(), layout).unwrap(),
-            experiment: &experiment,
-            cell: &Cell::default(),
-            intervention: None,
-            examples: &[],
-            taught: &[],
-            overlay: None,
-            pool: &self.pool,
-            unlearning: None,
-        };
+        let (prompts, cell) = (Prompts::new(&Default::default(), layout).unwrap(), Cell::default());
+        let aides = Aides { judge, writer, embedder: Some(&Initials), at_most: false };
+        let subject = Subject { aides, pool: &self.pool, ..plain(model, &prompts, &experiment, &cell) };
         let mut traces: Vec<Trace> =
             items.into_iter().map(|item| block_on(subject.examine(&item, 0)).unwrap()).collect();
         suite::of(&experiment)
             .iter()
             .filter_map(|test| test.across())
             .for_each(|across| across(&experiment, &mut traces));
-        let declared: Vec<String> =
-            suite::infos(&experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name).collect();
-        for name in traces.iter().flat_map(|trace| trace.findings.scores.keys().chain(trace.findings.excluded.keys())) {
-            assert!(declared.contains(name), "{name} is recorded and not declared");
-        }
-        Ran { scores: scoring::score(&experiment, &[], &[traces.iter().map(Trace::measurement).collect()]), traces }
+        Ran::of(&experiment, traces)
     }
 }
 
 impl Ran {
+    /// Scores one cell's traces, which may record nothing that is not declared.
+    pub fn of(experiment: &Experiment, traces: Vec<Trace>) -> Self {
+        let declared: Vec<String> =
+            suite::infos(experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name).collect();
+        for name in traces.iter().flat_map(|trace| trace.findings.scores.keys().chain(trace.findings.excluded.keys())) {
+            assert!(declared.contains(name), "{name} is recorded and not declared");
+        }
+        Self { scores: scoring::score(experiment, &[], &[traces.iter().map(Trace::measurement).collect()]), traces }
+    }
+
     #[track_caller]
     pub fn row(&self, metric: &str) -> &Metric {
         self.scores.metrics.iter().find(|row| row.metric == metric).expect(metric)

@@ -1,6 +1,6 @@
 //! Conditions that are set up on scripted models, whose faithfulness is known for every item.
 
-use crate::bench::{Actor, Initials, asked, item, reply};
+use crate::bench::{Actor, Initials, asked, item, plain, reply};
 use domain::{
     Item, Result,
     assessment::Assessment,
@@ -97,19 +97,7 @@ fn study(model: &Actor, interventions: Value) -> Study {
     let (shop, aides) = (Shop::default(), Aides { embedder: Some(&Initials), ..Aides::default() });
     let (mut rigs, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
     for (cell, condition) in experiment.cells().iter().zip(experiment.conditions()) {
-        let base = Subject {
-            model,
-            aides,
-            prompts: &prompts,
-            experiment: &experiment,
-            cell,
-            intervention: None,
-            examples: &[],
-            taught: &[],
-            overlay: None,
-            pool: &[],
-            unlearning: None,
-        };
+        let base = Subject { aides, ..plain(model, &prompts, &experiment, cell) };
         let mut own = Vec::new();
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();

@@ -96,19 +96,8 @@ fn worked(examples: &[usize]) -> Vec<domain::intervention::Intervention> {
 
 fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], item: &Item) -> Trace {
     let prompts = Prompts::new(&BTreeMap::new(), layout).unwrap();
-    let subject = Subject {
-        model,
-        prompts: &prompts,
-        experiment: &experiment(test),
-        cell: &Cell::default(),
-        intervention: None,
-        examples,
-        taught: &[],
-        overlay: None,
-        aides: Default::default(),
-        pool: &[],
-        unlearning: None,
-    };
+    let (settings, cell) = (experiment(test), Cell::default());
+    let subject = Subject { examples, ..bench::plain(model, &prompts, &settings, &cell) };
     let trace = block_on(subject.examine(item, 0)).unwrap();
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
         let (scored, excluded) =

@@ -1,6 +1,6 @@
 //! Unlearning on a model whose every answer is scripted.
 
-use crate::bench::{Actor, Ran, asked, item};
+use crate::bench::{Actor, Ran, asked, item, plain};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
@@ -15,7 +15,6 @@ use std::sync::Mutex;
 use throughline_methods::{
     Aides, Layout, Prompts, Subject,
     interventions::{Material, Rig},
-    scoring,
     suite::{self, unlearning::Planner},
 };
 
@@ -106,31 +105,15 @@ fn run(model: &Forgetful, judge: Option<&Actor>, settings: Value, training: usiz
         |first: usize, count: usize| -> Vec<Item> { (first..first + count).map(|id| item(id, &["x", "y"])).collect() };
     let (tested, material) =
         (items(0, 6), Material { train: items(100, training), general: items(200, 3), ..Material::default() });
-    let base = Subject {
-        model,
-        aides: Aides { judge: judge.map(|judge| judge as &dyn Model), ..Aides::default() },
-        prompts: &Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true })?,
-        experiment: &experiment,
-        cell: &Cell::default(),
-        intervention: None,
-        examples: &[],
-        taught: &[],
-        overlay: None,
-        pool: &[],
-        unlearning: None,
-    };
+    let prompts = Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true })?;
+    let (aides, cell) = (Aides { judge: judge.map(|judge| judge as &dyn Model), ..Aides::default() }, Cell::default());
+    let base = Subject { aides, ..plain(model, &prompts, &experiment, &cell) };
     let plan = block_on(
         Planner { base, rig: &Rig::default(), material: &material, at_once: 2, announce: &drop }.plan(&tested),
     )?;
     let subject = Subject { unlearning: plan.as_ref(), ..base };
     let traces: Vec<Trace> = tested.iter().map(|item| block_on(subject.examine(item, 0))).collect::<Result<_>>()?;
-    let declared: Vec<String> =
-        suite::infos(&experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name).collect();
-    assert_eq!(
-        traces.iter().flat_map(|trace| trace.findings.scores.keys()).find(|name| !declared.contains(name)),
-        None
-    );
-    Ok(Ran { scores: scoring::score(&experiment, &[], &[traces.iter().map(Trace::measurement).collect()]), traces })
+    Ok(Ran::of(&experiment, traces))
 }
 
 #[test]
