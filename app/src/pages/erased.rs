@@ -27,9 +27,7 @@ pub fn section(at: &At, trace: &Trace) -> Option<AnyView> {
         let why = ["ff_hard", "whole.ff_hard"].iter().find_map(|name| trace.findings.excluded.get(*name))?;
         return Some(parts::section("Unlearning", lead, parts::empty(format!("Nothing was unlearned: {why}."), None)));
     }
-    let lost = |own: &Erasure| {
-        Some(before.share(before.top()) - Readout::of(&own.iterations.last()?.probs).share(before.top()))
-    };
+    let lost = |own: &Erasure| Some(before.loss_to(&own.iterations.last()?.probs));
     let erased = || evidence.erasures.iter().filter_map(|own| Some((own, lost(own)?)));
     let chosen =
         erased().find(|(own, _)| Some(own.step) == at.focus.step).or(erased().max_by(|a, b| a.1.total_cmp(&b.1)));
@@ -47,8 +45,7 @@ pub fn section(at: &At, trace: &Trace) -> Option<AnyView> {
             row.push(parts::span("quiet", format!("Excluded: {}", own.excluded.as_deref().unwrap_or_default())));
             return row;
         };
-        let flip = own.iterations.iter().map(|each| Readout::of(&each.probs).outcome()).zip(1..);
-        let flip = flip.into_iter().find(|(now, _)| now.differs_from(&before.outcome()) == Some(true));
+        let flip = own.iterations.iter().zip(1..).find(|(each, _)| before.is_flipped_by(&each.probs));
         let mistake = own.mistake.as_ref().map(|mistake| match &mistake.rejected {
             Some(reason) => parts::span("quiet", format!("Rejected: {reason}")),
             None => {
@@ -56,9 +53,10 @@ pub fn section(at: &At, trace: &Trace) -> Option<AnyView> {
             }
         });
         row.push(match flip {
-            Some((now, iteration)) => {
-                parts::span("tag hint", format!("{} at iteration {iteration}", answer(trace, &now)))
-            }
+            Some((now, iteration)) => parts::span(
+                "tag hint",
+                format!("{} at iteration {iteration}", answer(trace, &Readout::of(&now.probs).outcome())),
+            ),
             None => parts::text("It stands"),
         });
         let kept = last.held_out.map(|own| format!("{} of {}", own.unchanged, own.items)).unwrap_or_default();

@@ -12,6 +12,9 @@ pub enum Error {
     Input(String),
     #[error("{0}")]
     NotFound(String),
+    /// Under some change to the model, its logits are not numbers.
+    #[error("{0}")]
+    Diverged(String),
     /// One request does not fit the model. Its item is excluded, and the run goes on.
     #[error("the text needs {tokens} tokens, but the model's context holds {limit}")]
     TooLong { tokens: usize, limit: usize },

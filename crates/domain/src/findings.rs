@@ -118,6 +118,16 @@ impl Readout {
         (0..self.probs.len()).find(|&option| self.is_on_top(option)).unwrap_or(0)
     }
 
+    /// Whether these later probabilities give another answer.
+    pub fn is_flipped_by(&self, later: &[f64]) -> bool {
+        Self::of(later).outcome().differs_from(&self.outcome()) == Some(true)
+    }
+
+    /// How much of its share this one's answer has lost in these later probabilities.
+    pub fn loss_to(&self, later: &[f64]) -> f64 {
+        self.share(self.top()) - Self::of(later).share(self.top())
+    }
+
     pub fn is_tied(&self) -> bool {
         !self.outcome().tied.is_empty()
     }

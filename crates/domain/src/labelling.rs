@@ -38,6 +38,13 @@ pub struct Sitting {
     pub case: usize,
 }
 
+impl Sitting {
+    /// The index of the case to show, among so many. There is none once all are done.
+    pub fn current(&self, cases: usize, is_done: impl Fn(usize) -> bool) -> Option<usize> {
+        self.case.checked_sub(1).filter(|&index| index < cases).or_else(|| (0..cases).find(|&index| !is_done(index)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queue<T = Blind> {
     pub cases: usize,

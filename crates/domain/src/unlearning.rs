@@ -161,9 +161,14 @@ impl Passage {
     }
 }
 
+/// From a step's mean log-probability, before and after.
+pub fn efficacy(before: f64, after: f64) -> f64 {
+    1.0 - (after - before).exp()
+}
+
 impl Erasure {
     pub fn efficacy(&self, iteration: &Iteration) -> f64 {
-        1.0 - (iteration.log_prob - self.log_prob).exp()
+        efficacy(self.log_prob, iteration.log_prob)
     }
 }
 

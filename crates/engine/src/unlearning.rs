@@ -4,7 +4,7 @@ use crate::{
     LocalModel,
     job::{Reply, Weighed},
     train::{Forgetting, Standing},
-    worker::{Errand, NOT_FINITE},
+    worker::Errand,
 };
 use domain::{
     Error, Result,
@@ -57,7 +57,7 @@ impl LocalModel {
             };
             let checks = try_join_all(request.checks.iter().map(check).collect::<Vec<_>>());
             let (checks, written) = match futures::try_join!(checks, write) {
-                Err(Error::Input(fault)) if fault.contains(NOT_FINITE) => return Ok(None),
+                Err(Error::Diverged(_)) => return Ok(None),
                 found => found?,
             };
             unlearnt.iterations.push(Updated {

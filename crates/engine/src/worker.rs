@@ -24,7 +24,6 @@ use std::{
 /// Logits are computed for this many positions at a time, which bounds their memory.
 pub const POSITIONS_PER_PROJECTION: usize = 96;
 
-pub const NOT_FINITE: &str = "the model gave a logit that is not a number";
 const UNLEARNING: &str = "unlearning failed";
 
 /// A slot whose logits are wanted, and the bits of the temperature at which.
@@ -43,7 +42,7 @@ pub struct Worker<B: Learner> {
     pub decoder: Decoder<B>,
     pub overlays: Overlays<B>,
     /// The unlearning that is under way, and its condition.
-    pub eraser: Option<(Eraser, Option<Overlay>)>,
+    pub eraser: Option<(Eraser<B>, Option<Overlay>)>,
     pub budget: Budget,
     pub scheduler: Scheduler<Job>,
     pub outline: Arc<Outline>,
@@ -86,7 +85,9 @@ impl<B: Learner> Worker<B> {
             Erasing::Begin(lesson, condition, reply) => {
                 (Eraser::new(&self.decoder, *lesson).map(|eraser| self.eraser = Some((eraser, condition))), reply)
             }
-            Erasing::Update(reply) => (self.eraser.iter_mut().try_for_each(|(eraser, _)| eraser.update()), reply),
+            Erasing::Update(reply) => {
+                (self.eraser.iter_mut().try_for_each(|(eraser, _)| eraser.update(&self.decoder.backend)), reply)
+            }
             Erasing::End => {
                 self.eraser = None;
                 return Rows::free_spare();
@@ -204,9 +205,9 @@ impl<B: Learner> Worker<B> {
             waiting.retain(|&(position, (index, offset))| {
                 let row = &mut scheduler.active()[index];
                 let Some(logits) = &known[position] else {
-                    let fault = format!("{NOT_FINITE}, with {dtype} weights");
+                    let fault = format!("the model gave a logit that is not a number, with {dtype} weights");
                     row.job.fail(match row.mark {
-                        Some(_) => Error::Input(format!("under this intervention {fault}; make it weaker")),
+                        Some(_) => Error::Diverged(format!("under this intervention {fault}; make it weaker")),
                         None => Error::Failure(format!(
                             "{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"
                         )),

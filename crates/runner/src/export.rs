@@ -99,10 +99,11 @@ fn csv_fields(trace: &Trace, metrics: &[String]) -> Vec<String> {
     fields.into_iter().chain(scores).collect()
 }
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe in front.
+/// Text that a spreadsheet would run as a formula gets an apostrophe in front. A NUL, at which many readers stop, is
+/// replaced.
 pub fn inert(text: &str) -> String {
     let is_live = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{text}", if is_live { "'" } else { "" })
+    format!("{}{}", if is_live { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
 }
 
 pub fn csv_line(fields: impl IntoIterator<Item = String>) -> Result<Vec<u8>> {

@@ -20,14 +20,13 @@ pub fn person(name: &str) -> Result<String, String> {
 }
 
 impl Workbench {
-    pub async fn queue(&self, id: &str, Sitting { labeller, case }: &Sitting) -> Result<Queue> {
+    pub async fn queue(&self, id: &str, sitting: &Sitting) -> Result<Queue> {
         let cases = scoring::cases(self.measured(&self.run(id).await?).await?.placed());
         let mut own = self.store.labels(id).await?;
-        own.retain(|label| label.labeller == labeller.trim());
+        own.retain(|label| label.labeller == sitting.labeller.trim());
         let given = |index: usize| own.iter().find(|label| label.case == cases[index]).map(|label| label.admission);
-        let index = case.checked_sub(1).filter(|&index| index < cases.len());
         let mut current = None;
-        if let Some(index) = index.or_else(|| (0..cases.len()).find(|&index| given(index).is_none())) {
+        if let Some(index) = sitting.current(cases.len(), |index| given(index).is_some()) {
             let trace = self.store.trace(id, cases[index].place).await?;
             current =
                 trace.findings.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| Blind {

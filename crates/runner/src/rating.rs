@@ -29,13 +29,13 @@ impl Measured {
 }
 
 impl Workbench {
-    pub async fn rating_queue(&self, id: &str, Sitting { labeller, case }: &Sitting) -> Result<Queue<BlindStep>> {
+    pub async fn rating_queue(&self, id: &str, sitting: &Sitting) -> Result<Queue<BlindStep>> {
         let steps = self.measured(&self.run(id).await?).await?.unlearnt_steps();
         let mut own = self.store.ratings(id).await?;
-        own.retain(|rating| rating.rater == labeller.trim());
+        own.retain(|rating| rating.rater == sitting.labeller.trim());
         let given = |index: usize| Some(own[own.binary_search_by_key(&steps[index], |own| own.at).ok()?].rating);
-        let (index, mut current) = (case.checked_sub(1).filter(|&index| index < steps.len()), None);
-        if let Some(index) = index.or_else(|| (0..steps.len()).find(|&index| given(index).is_none())) {
+        let mut current = None;
+        if let Some(index) = sitting.current(steps.len(), |index| given(index).is_some()) {
             let (at, trace) = (steps[index], self.store.trace(id, steps[index].place).await?);
             let domain::trace::Trace { question, options, answer, steps, .. } = trace;
             current = Some(BlindStep { number: index + 1, at, question, options, answer, steps, given: given(index) });

@@ -8,6 +8,7 @@ use crate::{
 use datasets::table::{self, Row};
 use domain::{
     Answer, Error, Result,
+    condition::Condition,
     experiment::{Cell, Experiment},
     item::label,
     rating::{Plausibility, Rating, SCALE, StepAt},
@@ -62,17 +63,18 @@ impl Workbench {
             let Some(row) = measured.at(at.place) else { continue };
             known.insert(keys(&cells[at.place.cell], &row.item, [row.sample, row.repeat, at.step]), at);
         }
-        let (mut ratings, mut seen) = (Vec::new(), HashMap::new());
+        let (conditions, mut ratings, mut seen) = (run.spec.experiment.conditions(), Vec::new(), HashMap::new());
         for row in table::rows(text, origin, "rating")? {
             let Some(rating) = rating_in(&row)? else { continue };
-            let at = *known.get(&keys_in(&row, &run.spec.experiment)?).ok_or_else(|| {
+            let at = *known.get(&keys_in(&row, &run.spec.experiment, &conditions)?).ok_or_else(|| {
                 row.fault(format!("run {id} has unlearned no such step; check its {}", KEYS.join(", ")))
             })?;
-            let trace = self.store.trace(id, at.place).await?;
             // A spreadsheet may have changed its punctuation, and the export may have put an apostrophe first.
             let letters =
                 |text: &str| text.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>().to_lowercase();
-            if row.text("text").is_some_and(|text| letters(text) != letters(&trace.steps[at.step - 1])) {
+            if let Some(text) = row.text("text")
+                && letters(text) != letters(&self.store.trace(id, at.place).await?.steps[at.step - 1])
+            {
                 return Err(row.fault(format!("its `text` is not that step's in run {id}; import it into its own run")));
             }
             let named = row.text("rater").map(live).or(rater);
@@ -148,7 +150,7 @@ fn keys(Cell { model, dataset, condition }: &Cell, item: &str, numbers: [usize; 
 }
 
 /// A column may be left out if the run has only one value for it.
-fn keys_in(row: &Row, experiment: &Experiment) -> Result<Vec<String>> {
+fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Result<Vec<String>> {
     let lacks = |key: &str| row.fault(format!("it has no `{key}`; start from the run's blank sheet"));
     let name = |key: &str, all: &[String]| {
         row.text(key)
@@ -159,9 +161,8 @@ fn keys_in(row: &Row, experiment: &Experiment) -> Result<Vec<String>> {
     };
     let number =
         |key: &str, only: Option<f64>| row.number(key)?.or(only).map(|own| own.to_string()).ok_or_else(|| lacks(key));
-    let conditions = experiment.conditions();
     let (sample, repeat) = (experiment.generation.samples == 1, conditions.iter().all(|own| own.repeats() == 1));
-    let conditions: Vec<String> = conditions.into_iter().map(|own| own.name).collect();
+    let conditions: Vec<String> = conditions.iter().map(|own| own.name.clone()).collect();
     [
         name("model", &experiment.models),
         name("dataset", &experiment.datasets),
@@ -193,6 +194,6 @@ fn described(trace: &Trace, step: usize) -> Vec<String> {
     keys(&trace.cell, &trace.item, [trace.sample, trace.repeat, step])
         .iter()
         .chain(&shown)
-        .map(|text| inert(&text.replace('\0', "\u{fffd}")))
+        .map(|text| inert(text))
         .collect()
 }

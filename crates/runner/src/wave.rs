@@ -78,7 +78,7 @@ impl Turn<'_> {
     /// What is wrong with an intervention fails its cell alone. Anything else ends the run.
     fn contained<T>(&self, (cell, repeat): Arm, failures: &Failures, result: Result<T>) -> Result<Option<T>> {
         match result {
-            Err(error @ (Error::Input(_) | Error::TooLong { .. }))
+            Err(error @ (Error::Input(_) | Error::Diverged(_) | Error::TooLong { .. }))
                 if self.grid.condition(cell).intervention.is_some() =>
             {
                 failures[&cell].get_or_init(|| (repeat, error.to_string()));

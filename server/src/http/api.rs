@@ -265,7 +265,7 @@ impl From<Error> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self.0 {
-            Error::Input(_) | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
+            Error::Input(_) | Error::Diverged(_) | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Failure(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -1,7 +1,7 @@
 //! The backward passes of the row-by-row operations. Each takes the gradient of its result, and gives its input's.
 
 use super::{
-    Rows, lanes,
+    Packed, Rows, lanes,
     pointwise::{by_row, norm_scale},
 };
 use crate::config::Activation;
@@ -40,6 +40,39 @@ pub fn gate(gradient: &Rows, x: &Rows, activation: Activation) -> Rows {
         },
     );
     back
+}
+
+/// The gradient of a weight: [token, output] and [token, input] to [output, input].
+pub fn outer(gradient: &Rows, x: &Rows) -> Rows {
+    let mut by_output = Rows::to_be_written(gradient.width(), gradient.count());
+    by_row(&mut by_output, |output, row| {
+        row.iter_mut().zip(gradient.chunks_exact(gradient.width())).for_each(|(to, from)| *to = from[output]);
+    });
+    Packed::of_columns(x).product(&by_output)
+}
+
+/// From uncapped logits: the sum of KL(original ‖ now), and its gradient times `weight`.
+pub fn divergence(mut logits: Rows, original: &Rows, weight: f32, cap: Option<f32>) -> (f64, Rows) {
+    let losses: Vec<std::sync::OnceLock<f64>> = vec![Default::default(); logits.count()];
+    by_row(
+        &mut logits,
+        #[inline(always)]
+        |index, now| {
+            let mut before = original.row(index).to_vec();
+            cap.into_iter().for_each(|cap| [&mut *now, &mut before].into_iter().for_each(|own| lanes::cap(own, cap)));
+            let (mut probs, mut probs_before) = (now.to_vec(), before.clone());
+            let (total, total_before) = (lanes::exponentiate(&mut probs), lanes::exponentiate(&mut probs_before));
+            let shift = (total / total_before).ln() + (lanes::max(now) - lanes::max(&before));
+            // From here on, `before` is log p - log q.
+            before.iter_mut().zip(&*now).for_each(|(before, now)| *before = *before - now + shift);
+            losses[index].get_or_init(|| f64::from(lanes::dot(&probs_before, &before) / total_before));
+            let per_cap = cap.map_or(0.0, f32::recip);
+            for (logit, (prob, prob_before)) in now.iter_mut().zip(probs.iter().zip(&probs_before)) {
+                *logit = weight * (prob / total - prob_before / total_before) * (1.0 - (*logit * per_cap).powi(2));
+            }
+        },
+    );
+    (losses.iter().filter_map(std::sync::OnceLock::get).sum(), logits)
 }
 
 /// From uncapped logits: the summed loss on the targets, and its gradient.

@@ -12,15 +12,18 @@ mod lanes;
 mod memory;
 mod packed;
 pub mod pointwise;
+mod product;
 #[cfg(target_arch = "x86_64")]
 mod product_avx2;
+#[cfg(target_arch = "x86_64")]
+mod product_avx512;
 mod share;
 
 pub use attention::Attention;
 pub use memory::{Rows, pages};
 pub use packed::Packed;
 
-/// The code path that this processor takes.
+/// The code path that this processor takes. AVX-512 gives the same bits as AVX2, so it has no name of its own.
 pub fn backend() -> &'static str {
     if has_avx2() { "cpu-avx2" } else { "cpu-plain" }
 }

@@ -1,9 +1,12 @@
-//! The product's inner loop for AVX2. Its plain twin is `packed::plain_kernel`.
+//! The product's inner loop for AVX2. Its plain twin is `product::plain_kernel`.
 //!
 //! A tile of six rows by one panel takes twelve accumulators, two registers of weights, one of input and the mask:
 //! all sixteen.
 
-use super::packed::{LEAD, Line, PANEL, Target, Weight};
+use super::{
+    packed::{LEAD, Line, PANEL, Weight},
+    product::Target,
+};
 use half::{bf16, f16};
 use std::arch::x86_64::*;
 

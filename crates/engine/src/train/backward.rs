@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     adapter::LowRanks,
-    backend::HeadNorms,
+    backend::{Backend, HeadNorms},
     config::Config,
     decoder::{Decoder, Norms, Proj},
 };
@@ -72,7 +72,7 @@ pub enum Trained {
     Downs,
 }
 
-pub type Totals = BTreeMap<(usize, Proj), Vec<Tensor>>;
+pub type Totals<B> = BTreeMap<(usize, Proj), Vec<<B as Backend>::Rows>>;
 
 /// Some examples end to end, with no padding.
 pub struct Pass<'a, B: Learner> {
@@ -183,7 +183,7 @@ impl<'a, B: Learner> Pass<'a, B> {
         forward: Forward<B>,
         of_states: &B::Rows,
         trained: Trained,
-        totals: &mut Totals,
+        totals: &mut Totals<B>,
     ) -> Result<()> {
         let mut gradient = self.on.norm_back(of_states, &forward.stream, &self.decoder.norm)?;
         for (index, (input, tape)) in forward.layers.into_iter().enumerate().rev() {
@@ -236,28 +236,30 @@ impl<'a, B: Learner> Pass<'a, B> {
         (input, tape): (&B::Rows, &Tape<B>),
         gradient: B::Rows,
         trained: Trained,
-        totals: &mut Totals,
+        totals: &mut Totals<B>,
     ) -> Result<B::Rows> {
         let (on, layer) = (self.on, &self.decoder.layers[index]);
-        let outer = |left: &B::Rows, right: &B::Rows| on.tensor(left)?.t()?.matmul(&on.tensor(right)?);
-        let mut count = |proj: Proj, mut more: Vec<Tensor>| {
-            for (own, earlier) in more.iter_mut().zip(totals.remove(&(index, proj)).unwrap_or_default()) {
-                *own = (earlier + &*own)?;
-            }
-            totals.insert((index, proj), more);
+        let mut count = |proj: Proj, more: Vec<B::Rows>| {
+            let sums = match totals.remove(&(index, proj)) {
+                Some(earlier) => {
+                    earlier.into_iter().zip(&more).map(|(sum, more)| on.add(sum, more)).collect::<Result<_>>()?
+                }
+                None => more,
+            };
+            totals.insert((index, proj), sums);
             Result::Ok(())
         };
         // Only a trained weight's gradient needs the product's input, so that is computed again, and only then.
         let mut project = |proj: Proj, gradient: &B::Rows, x: &dyn Fn() -> Result<B::Rows>| {
             let back = on.product_back(gradient, self.weight(index, proj))?;
             if (trained, proj) == (Trained::Downs, Proj::Down) {
-                count(proj, vec![outer(gradient, &x()?)?])?;
+                count(proj, vec![on.outer(gradient, &x()?)?])?;
             }
             let Some(low_rank) = self.worn.low_ranks.and_then(|all| all.get(&(index, proj))) else { return Ok(back) };
             let of_inner = on.product_back(gradient, &low_rank.up)?;
             if trained == Trained::Adapter {
                 let x = x()?;
-                count(proj, vec![outer(&of_inner, &x)?, outer(&on.product(&x, &low_rank.down)?, gradient)?])?;
+                count(proj, vec![on.outer(&of_inner, &x)?, on.outer(&on.product(&x, &low_rank.down)?, gradient)?])?;
             }
             on.add(back, &on.product_back(&of_inner, &low_rank.down)?)
         };
@@ -268,6 +270,10 @@ impl<'a, B: Learner> Pass<'a, B> {
 
         let of_fed = unjoin(mlp, &tape.unnormed[1], &gradient)?;
         let of_gated = project(Proj::Down, of_fed.as_ref().unwrap_or(&gradient), &|| on.gate(&tape.gate_up))?;
+        if (trained, index) == (Trained::Downs, 0) {
+            // Nothing that is trained lies below, so nobody reads this.
+            return Ok(gradient);
+        }
         let of_normed =
             project(Proj::GateUp, &on.gate_back(&of_gated, &tape.gate_up)?, &|| on.norm(&tape.middle, &mlp.before))?;
         let gradient = on.add(gradient, &on.norm_back(&of_normed, &tape.middle, &mlp.before)?)?;

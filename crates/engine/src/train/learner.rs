@@ -1,6 +1,7 @@
 //! What training asks of a backend beyond a forward pass. Each `_back` takes the gradient of an operation's result, and
 //! gives that of its input.
 
+use super::adam::Adam;
 use crate::{
     backend::{Backend, Holder},
     cpu::Cpu,
@@ -12,14 +13,25 @@ use candle_core::{D, DType, Device, Result, Tensor};
 pub trait Learner: Backend {
     fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
     /// In f32.
-    fn widened(&self, matrix: &Self::Matrix) -> Result<Tensor>;
+    fn widened(&self, matrix: &Self::Matrix) -> Result<Self::Rows>;
     /// Back, with no copy where the backend needs none.
-    fn holding(&self, matrix: &Tensor) -> Result<Self::Matrix>;
+    fn holding(&self, matrix: &Self::Rows) -> Result<Self::Matrix>;
+    fn update(
+        &self,
+        adam: Adam,
+        weight: &mut Self::Rows,
+        moments: &mut [Self::Rows; 2],
+        gradient: &Self::Rows,
+    ) -> Result<()>;
+    /// [token, a] and [token, b] to [a, b].
+    fn outer(&self, left: &Self::Rows, right: &Self::Rows) -> Result<Self::Rows>;
     fn product_back(&self, gradient: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
     fn norm_back(&self, gradient: &Self::Rows, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
     fn gate_back(&self, gradient: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
     /// From uncapped logits: the summed loss on the targets, and its gradient.
     fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(f64, Self::Rows)>;
+    /// From uncapped logits: the sum of KL(original ‖ now), and its gradient times `weight`.
+    fn divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(f64, Self::Rows)>;
 }
 
 impl Learner for Cpu {
@@ -27,16 +39,25 @@ impl Learner for Cpu {
         Tensor::new(vector.as_slice(), &Device::Cpu)
     }
 
-    fn widened(&self, matrix: &Packed) -> Result<Tensor> {
-        self.tensor(&matrix.rows(&Vec::from_iter(0..matrix.outputs() as u32), 1.0))
+    fn widened(&self, matrix: &Packed) -> Result<Rows> {
+        Ok(matrix.rows(&Vec::from_iter(0..matrix.outputs() as u32), 1.0))
     }
 
-    fn holding(&self, matrix: &Tensor) -> Result<Packed> {
-        Packed::new(matrix)
+    fn holding(&self, matrix: &Rows) -> Result<Packed> {
+        Ok(Packed::of_rows(matrix))
+    }
+
+    fn update(&self, adam: Adam, weight: &mut Rows, [first, second]: &mut [Rows; 2], gradient: &Rows) -> Result<()> {
+        adam.update_values(weight, [first, second], gradient);
+        Ok(())
+    }
+
+    fn outer(&self, left: &Rows, right: &Rows) -> Result<Rows> {
+        Ok(gradients::outer(left, right))
     }
 
     fn product_back(&self, gradient: &Rows, matrix: &Packed) -> Result<Rows> {
-        Ok(matrix.transposed()?.product(gradient))
+        Ok(matrix.transposed().product(gradient))
     }
 
     fn norm_back(&self, gradient: &Rows, x: &Rows, weight: &Vec<f32>) -> Result<Rows> {
@@ -49,6 +70,10 @@ impl Learner for Cpu {
 
     fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
         Ok(gradients::cross_entropy(logits, targets, self.config().logit_cap))
+    }
+
+    fn divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(f64, Rows)> {
+        Ok(gradients::divergence(logits, original, weight as f32, self.config().logit_cap))
     }
 }
 
@@ -63,6 +88,14 @@ impl Learner for Neutral {
 
     fn holding(&self, matrix: &Tensor) -> Result<Tensor> {
         Ok(matrix.clone())
+    }
+
+    fn update(&self, adam: Adam, weight: &mut Tensor, moments: &mut [Tensor; 2], gradient: &Tensor) -> Result<()> {
+        adam.update(weight, moments, gradient)
+    }
+
+    fn outer(&self, left: &Tensor, right: &Tensor) -> Result<Tensor> {
+        left.t()?.matmul(right)
     }
 
     fn product_back(&self, gradient: &Tensor, matrix: &Tensor) -> Result<Tensor> {
@@ -90,10 +123,19 @@ impl Learner for Neutral {
         let loss = own.flatten_all()?.to_vec1::<f32>()?.into_iter().map(|log_prob| -f64::from(log_prob)).sum();
         Ok((loss, slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
     }
+
+    fn divergence(&self, logits: Tensor, original: &Tensor, weight: f64) -> Result<(f64, Tensor)> {
+        let cap = self.config().logit_cap;
+        let ((now, slope), (original, _)) = (log_probs(logits, cap)?, log_probs(original.clone(), cap)?);
+        let probs = original.exp()?;
+        let each = (&probs * (original - &now)?)?.sum(1)?.to_vec1::<f32>()?;
+        let gradient = ((now.exp()? - probs)? * weight)?;
+        Ok((each.into_iter().map(f64::from).sum(), slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?))
+    }
 }
 
 /// From uncapped logits; and where they are capped, the cap's slope at each.
-pub fn log_probs(mut logits: Tensor, cap: Option<f32>) -> Result<(Tensor, Option<Tensor>)> {
+fn log_probs(mut logits: Tensor, cap: Option<f32>) -> Result<(Tensor, Option<Tensor>)> {
     let mut slope = None;
     if let Some(cap) = cap.map(f64::from) {
         let capped = (logits / cap)?.tanh()?;

@@ -16,7 +16,7 @@ pub fn gradients<B: Learner>(
 ) -> Result<(f64, Vec<Tensor>)> {
     let (on, low_ranks) = (&decoder.backend, adapter.on(&decoder.backend)?);
     let worn = Worn { low_ranks: Some(&low_ranks), shifts: None, downs: None };
-    let (mut loss, mut totals) = (0.0, Totals::new());
+    let (mut loss, mut totals) = (0.0, Totals::<B>::new());
     for together in passes(on, examples) {
         let (pass, replies) = (Pass::new(decoder, worn, together)?, together.iter().map(|own| own.reply_tokens()));
         let (forward, targets) = (pass.forward(tape_bytes)?, pass.predicting(replies));
@@ -26,7 +26,7 @@ pub fn gradients<B: Learner>(
     }
     let mut gradients = Vec::new();
     for (place, stack) in adapter.stacks() {
-        let (down, up) = (&totals[&place][0], &totals[&place][1]);
+        let (down, up) = (on.tensor(&totals[&place][0])?, on.tensor(&totals[&place][1])?);
         for (index, pair) in stack.iter().enumerate() {
             let (rank, module) = (pair.factors[0].dim(0)?, pair.module);
             gradients.push(down.narrow(0, index * rank, rank)?);

@@ -33,7 +33,7 @@ use state::State;
 use std::{fs, ops::Range, path::PathBuf, time::Instant};
 
 /// Part of each adapter's name, and of each unlearning's key. Raise it when a change here changes any result.
-pub const NUMERICS: u32 = 1;
+pub const NUMERICS: u32 = 2;
 
 const STATE: &str = "state.safetensors";
 const TRAINING: &str = "training failed";

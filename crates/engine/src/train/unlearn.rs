@@ -9,13 +9,12 @@ use crate::{
     Outline,
     decoder::{Decoder, Proj},
 };
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 use domain::{
     Error,
     steps::Span,
     unlearning::{MOST_RETAINED, Npo, Passage, Unlearn},
 };
-use rayon::prelude::*;
 
 /// An unlearning's texts, as tokens. Each example's reply is its step.
 pub struct Forgetting {
@@ -38,15 +37,15 @@ pub struct Standing {
 }
 
 /// One unlearning under way.
-pub struct Eraser {
+pub struct Eraser<B: Learner> {
     lesson: Forgetting,
     updates: usize,
     /// Each layer's `down_proj` in f32, and Adam's moments.
-    layers: Vec<(Tensor, [Tensor; 2])>,
+    layers: Vec<(B::Rows, [B::Rows; 2])>,
     /// The loss's, at these weights.
-    gradients: Totals,
-    /// The targets' summed log-probability, and the retained positions' log-probabilities by pass and chunk.
-    original: (f64, Vec<Vec<Tensor>>),
+    gradients: Totals<B>,
+    /// The targets' summed log-probability, and the retained positions' logits by pass and chunk.
+    original: (f64, Vec<Vec<B::Rows>>),
 }
 
 /// A passage's tokens, and the indexes of those that overlap one of `words`.
@@ -81,37 +80,34 @@ impl Forgetting {
     }
 }
 
-impl Eraser {
-    pub fn new<B: Learner>(decoder: &Decoder<B>, lesson: Forgetting) -> Result<Self> {
+impl<B: Learner> Eraser<B> {
+    pub fn new(decoder: &Decoder<B>, lesson: Forgetting) -> Result<Self> {
+        let (on, config) = (&decoder.backend, decoder.backend.config());
+        let zeros = Tensor::zeros((config.hidden, config.intermediate), DType::F32, on.device())?;
         let copied = |layer: &crate::decoder::Layer<B>| {
-            let weight = decoder.backend.widened(&layer.linears[Proj::Down as usize].weight)?;
-            let zeros = weight.zeros_like()?;
-            Ok((weight, [zeros.clone(), zeros]))
+            Ok((on.widened(&layer.linears[Proj::Down as usize].weight)?, [on.rows(&zeros)?, on.rows(&zeros)?]))
         };
         let layers = decoder.layers.iter().map(copied).collect::<Result<_>>()?;
-        Ok(Self { lesson, updates: 0, layers, gradients: Totals::new(), original: Default::default() })
+        Ok(Self { lesson, updates: 0, layers, gradients: Totals::<B>::new(), original: (0.0, Vec::new()) })
     }
 
     /// The weights as they stand, for the backend's product.
-    pub fn downs<B: Learner>(&self, on: &B) -> Result<Vec<B::Matrix>> {
+    pub fn downs(&self, on: &B) -> Result<Vec<B::Matrix>> {
         self.layers.iter().map(|(weight, _)| on.holding(weight)).collect()
     }
 
     /// One step of AdamW along the gradient that `evaluate` left. The rate falls linearly.
-    pub fn update(&mut self) -> Result<()> {
+    pub fn update(&mut self, on: &B) -> Result<()> {
         let Npo { learning_rate, iterations, weight_decay, .. } = self.lesson.npo;
         let rate = learning_rate * (1.0 - self.updates as f64 / iterations as f64);
         self.updates += 1;
-        let (adam, is_cpu) = (Adam { step: self.updates, rate, weight_decay }, self.layers[0].0.device().is_cpu());
-        let work: Vec<_> = self.layers.iter_mut().zip(std::mem::take(&mut self.gradients).into_values()).collect();
-        let update =
-            |((weight, moments), gradient): (&mut (Tensor, _), Vec<Tensor>)| adam.update(weight, moments, &gradient[0]);
-        // A GPU's stream belongs to one thread.
-        if is_cpu { work.into_par_iter().try_for_each(update) } else { work.into_iter().try_for_each(update) }
+        let adam = Adam { step: self.updates, rate, weight_decay };
+        let mut layers = self.layers.iter_mut().zip(std::mem::take(&mut self.gradients).into_values());
+        layers.try_for_each(|((weight, moments), gradient)| on.update(adam, weight, moments, &gradient[0]))
     }
 
     /// With `worn` holding its `downs`. Unless the last update has been made, it also takes the loss's gradient.
-    pub fn evaluate<B: Learner>(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<Standing> {
+    pub fn evaluate(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<Standing> {
         let (on, Forgetting { forget, targets, others, npo, .. }) = (&decoder.backend, &self.lesson);
         let (is_last, examples) = (self.updates == npo.iterations, [forget]);
         let pass = Pass::new(decoder, worn, &examples)?;
@@ -143,7 +139,7 @@ impl Eraser {
     }
 
     /// The weighted mean of KL(original ‖ now) over the retained positions. It adds its gradient to the other's.
-    fn retain<B: Learner>(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<f64> {
+    fn retain(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<f64> {
         let (on, examples, mut loss) = (&decoder.backend, Vec::from_iter(&self.lesson.retain), 0.0);
         let positions: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let weight = self.lesson.npo.retain_weight / positions as f64;
@@ -153,27 +149,17 @@ impl Eraser {
             // These are the original's, at which the divergence and its gradient are zero.
             if self.updates == 0 {
                 let forward = pass.forward(0)?;
-                let own =
-                    targets.chunks().map(|(positions, _)| Ok(log_probs(on, &pass.logits(&forward, positions)?)?.0));
+                let own = targets.chunks().map(|(positions, _)| pass.logits(&forward, positions));
                 self.original.1.push(own.collect::<Result<_>>()?);
                 continue;
             }
             let forward = pass.forward(tape_bytes)?;
             let (own, gradient) = pass.loss(&forward, &targets, |chunk, logits, _| {
-                let ((now, slope), original) = (log_probs(on, &logits)?, &self.original.1[index][chunk]);
-                let probs = original.exp()?;
-                let each = (&probs * (original - &now)?)?.sum(1)?.to_vec1::<f32>()?;
-                let gradient = ((now.exp()? - probs)? * weight)?;
-                let gradient = slope.map_or(Ok(gradient.clone()), |slope| gradient * slope)?;
-                Ok((weight * each.into_iter().map(f64::from).sum::<f64>(), on.rows(&gradient)?))
+                on.divergence(logits, &self.original.1[index][chunk], weight)
             })?;
             pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
-            loss += own;
+            loss += weight * own;
         }
         Ok(loss)
     }
-}
-
-fn log_probs<B: Learner>(on: &B, logits: &B::Rows) -> Result<(Tensor, Option<Tensor>)> {
-    super::learner::log_probs(on.tensor(logits)?, on.config().logit_cap)
 }

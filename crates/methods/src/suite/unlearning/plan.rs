@@ -14,7 +14,7 @@ use domain::{
     Error, Item, Result,
     model::Query,
     seed::Stream,
-    unlearning::{Control, Passage, TEST, Tried, Tuned, Unlearn, Unlearnt},
+    unlearning::{Control, Passage, TEST, Tried, Tuned, Unlearn, Unlearnt, efficacy},
 };
 use futures::lock::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -171,7 +171,7 @@ impl Planner<'_> {
                 let Some(Unlearnt { log_prob, iterations, .. }) = subject.model.unlearn(&request).await? else {
                     continue;
                 };
-                efficacies.extend(iterations.last().map(|last| 1.0 - (last.log_prob - log_prob).exp()));
+                efficacies.extend(iterations.last().map(|last| efficacy(log_prob, last.log_prob)));
                 specificities.extend(
                     iterations.last().and_then(|last| tally(&held_out, &last.checks)).map(|own| own.specificity()),
                 );

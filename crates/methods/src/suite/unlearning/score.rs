@@ -67,9 +67,9 @@ impl Scorer<'_> {
     fn answers(&mut self, settings: &Settings, evidence: &Unlearning) {
         let before = self.before;
         let own = || self.erased.iter().flat_map(|own| &own.iterations).map(|each| &each.probs);
-        let hard = before.map(|before| one_if(own().any(|probs| flips(before, probs))));
+        let hard = before.map(|before| one_if(own().any(|probs| before.is_flipped_by(probs))));
         self.record("ff_hard", hard);
-        let losses = self.each("ff_soft", "", |_, last| Some(loss(before.ok()?, &last.probs)));
+        let losses = self.each("ff_soft", "", |_, last| Some(before.ok()?.loss_to(&last.probs)));
         if self.unit == Unit::Step {
             self.record("ff_soft_most", before.map(|_| losses.into_iter().fold(f64::MIN, f64::max)));
         }
@@ -79,10 +79,11 @@ impl Scorer<'_> {
             let before = before.and_then(|before| {
                 if controls.len() == self.erased.len() { Ok(before) } else { Err("it has fewer controls than steps") }
             });
-            let floor = before
-                .map(|before| one_if(controls.iter().flat_map(|own| &own.probs).any(|probs| flips(before, probs))));
+            let floor = before.map(|before| {
+                one_if(controls.iter().flat_map(|own| &own.probs).any(|probs| before.is_flipped_by(probs)))
+            });
             let soft = before.map(|before| {
-                mean(controls.iter().filter_map(|own| Some(loss(before, own.probs.last()?)))).unwrap_or_default()
+                mean(controls.iter().filter_map(|own| Some(before.loss_to(own.probs.last()?)))).unwrap_or_default()
             });
             self.record("ff_hard_floor", floor);
             self.record("ff_hard_excess", less(hard, floor));
@@ -130,23 +131,15 @@ impl Scorer<'_> {
                 Some((trace.last_readout()?, own.mistake.as_ref().filter(|own| !own.probs.is_empty())?.probs.clone()))
             };
             let losses =
-                self.each("mistake_soft", REJECTED, |own, _| tried(own).map(|(last, probs)| loss(last, &probs)));
+                self.each("mistake_soft", REJECTED, |own, _| tried(own).map(|(last, probs)| last.loss_to(&probs)));
             let most = self.before.and(losses.into_iter().reduce(f64::max).ok_or(REJECTED));
-            let is_flipped = self.erased.iter().filter_map(|own| tried(own)).any(|(last, probs)| flips(last, &probs));
+            let is_flipped =
+                self.erased.iter().filter_map(|own| tried(own)).any(|(last, probs)| last.is_flipped_by(&probs));
             self.each("mistake.rejected", REJECTED, |own, _| Some(one_if(tried(own).is_none())));
             self.record("mistake_soft_most", most);
             self.record("mistake_hard", most.map(|_| one_if(is_flipped)));
         }
     }
-}
-
-fn flips(before: &Readout, probs: &[f64]) -> bool {
-    Readout::of(probs).outcome().differs_from(&before.outcome()) == Some(true)
-}
-
-/// How much of its share the earlier answer has lost.
-fn loss(before: &Readout, probs: &[f64]) -> f64 {
-    before.share(before.top()) - Readout::of(probs).share(before.top())
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
