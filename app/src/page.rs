@@ -6,8 +6,10 @@ use crate::{
     route::{At, Route, Start, Tab, changed, with_query},
 };
 use domain::{
+    calibration::Calibration,
     catalogue::Catalogue,
     comparison::{ComparisonView, SeriesView, Sides},
+    evidence::{Evidence, Whose},
     labelling::{Labelled, Queue},
     preparation::Preparation,
     rating::{BlindStep, Rated},
@@ -30,6 +32,8 @@ pub enum Page {
     Plausibility { at: At, run: Box<Run>, rated: Rated },
     Compare { sides: Sides, found: Box<ComparisonView> },
     Series(SeriesView),
+    Evidence(Box<Evidence>),
+    Calibration(Calibration),
 }
 
 /// What a tab shows beyond the run's scores.
@@ -44,6 +48,7 @@ pub enum Detail {
     Training(Opened),
     Unlearning(Vec<Preparation>, Vec<Plotted>),
     Edits,
+    Hidden,
     Items(Paged<TraceRow>),
 }
 
@@ -59,7 +64,10 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
         }
         Route::New(start) => {
             let catalogue: Catalogue = client.view("/catalogue").await?;
-            let toml = if start.from.is_empty() {
+            let toml = if !start.test.is_empty() {
+                let whose = Whose { model: start.model.clone(), condition: start.condition.clone() };
+                client.view(&with_query(&format!("/drafts/{}", start.test), changed(&whose))).await?
+            } else if start.from.is_empty() {
                 let preset =
                     catalogue.presets.iter().find(|preset| start.preset.is_empty() || preset.name == start.preset);
                 preset.ok_or_else(|| missing("There is no such preset."))?.toml.clone()
@@ -78,6 +86,8 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
         Route::Compare(sides, flipping) => {
             Ok(Page::Compare { found: client.view(&Route::Compare(sides.clone(), flipping).href()).await?, sides })
         }
+        evidence @ Route::Evidence(_) => Ok(Page::Evidence(client.view(&evidence.href()).await?)),
+        Route::Calibration => Ok(Page::Calibration(client.view("/calibration").await?)),
         series @ Route::Series(_) => Ok(Page::Series(client.view(&series.href()).await?)),
     }
 }
@@ -142,9 +152,9 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
             pages::twins::complete(&mut at.filter, &overview, place);
             Detail::Pairs(trace(place, &at.filter).await?)
         }
-        Tab::Edits => {
+        Tab::Edits | Tab::Hidden => {
             crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::trace::REASONING);
-            Detail::Edits
+            if at.tab == Tab::Edits { Detail::Edits } else { Detail::Hidden }
         }
         Tab::TradeOff => Detail::TradeOff,
         Tab::Curves => Detail::Curves(client.view(&format!("{base}/curves")).await?),
@@ -171,7 +181,8 @@ impl Page {
             Self::Runs { rows, .. } => rows.rows.iter().any(|row| row.run.status.is_active()),
             // A trace must not change under the eyes of whoever is labelling it.
             Self::New { .. } | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
-            Self::Rate { .. } | Self::Plausibility { .. } => false,
+            Self::Rate { .. } | Self::Plausibility { .. } | Self::Evidence(_) => false,
+            Self::Calibration(found) => found.tables.iter().any(|table| table.status.is_active()),
             Self::Compare { found, .. } => found.runs.iter().any(|run| run.status.is_active()),
             Self::Run { overview, .. } => overview.run.status.is_active(),
             Self::Trace { run, .. } => run.status.is_active(),
@@ -189,6 +200,8 @@ impl Page {
             | Self::Plausibility { run, .. } => run.labels.name.clone(),
             Self::Compare { .. } => "Compare".into(),
             Self::Series(_) => "Series".into(),
+            Self::Evidence(_) => "Evidence".into(),
+            Self::Calibration(_) => "Calibration".into(),
             Self::Trace { found, .. } => found.trace.item.clone(),
         }
     }
@@ -207,6 +220,8 @@ impl Page {
                 pages::frame::around(at, run, pages::rate::plausibility(at, rated))
             }
             Self::Compare { sides, found } => pages::compare::page(sides, found),
+            Self::Evidence(found) => pages::evidence::page(found),
+            Self::Calibration(found) => pages::calibration::page(found),
             Self::Series(found) => pages::series::page(found),
             Self::Run { at, overview, detail } => {
                 let body = match detail {
@@ -216,6 +231,7 @@ impl Page {
                     Detail::Training(opened) => pages::training::page(at, overview, opened),
                     Detail::Unlearning(records, plotted) => pages::unlearning::page(at, overview, records, plotted),
                     Detail::Edits => pages::edits::page(at, overview),
+                    Detail::Hidden => pages::hidden::page(at, overview),
                     Detail::TradeOff => pages::trade_off::page(at, overview),
                     Detail::Curves(curves) => pages::curves::page(at, overview, curves),
                     Detail::Hints(pair) => pages::hints::page(at, overview, pair.as_deref()),

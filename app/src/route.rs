@@ -2,6 +2,7 @@
 
 use domain::{
     comparison::{Along, Flipping, Sides},
+    evidence::Whose,
     experiment::Cell,
     labelling::Sitting,
     trace::Place,
@@ -17,6 +18,8 @@ pub enum Route {
     Run(At),
     Compare(Sides, Flipping),
     Series(Along),
+    Evidence(Whose),
+    Calibration,
 }
 
 /// What the New run page begins with.
@@ -26,6 +29,10 @@ pub struct Start {
     pub preset: String,
     /// A run to copy.
     pub from: String,
+    /// A test that this model has not yet taken under this condition.
+    pub test: String,
+    pub model: String,
+    pub condition: String,
 }
 
 /// A view of one run.
@@ -49,6 +56,7 @@ pub enum Tab {
     Sweep(Option<Place>),
     Training(Option<Place>),
     Edits,
+    Hidden,
     Label,
     Agreement,
     Unlearning,
@@ -89,8 +97,12 @@ impl Route {
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         let (run, rest) = match parts[..] {
             [] | ["runs"] => return read(query).map(Self::Runs),
-            ["new"] => return read(query).filter(|start: &Start| is_id(&start.from)).map(Self::New),
+            ["new"] => {
+                return read(query).filter(|start: &Start| is_id(&start.from) && is_id(&start.test)).map(Self::New);
+            }
             ["compare"] => return Some(Self::Compare(read(query)?, read(query)?)),
+            ["evidence"] => return read(query).map(Self::Evidence),
+            ["calibration"] => return Some(Self::Calibration),
             ["series"] => return read(query).map(Self::Series),
             ["runs", run, ref rest @ ..] if is_id(run) => (run, rest),
             _ => return None,
@@ -108,6 +120,7 @@ impl Route {
             ["training"] => Tab::Training(None),
             ["training", cell, position] => Tab::Training(Some(place(cell, position)?)),
             ["edits"] => Tab::Edits,
+            ["hidden"] => Tab::Hidden,
             ["label"] => Tab::Label,
             ["agreement"] => Tab::Agreement,
             ["unlearning"] => Tab::Unlearning,
@@ -126,6 +139,8 @@ impl Route {
             Self::New(start) => with_query("/new", changed(start)),
             Self::Run(at) => at.href(),
             Self::Compare(sides, flipping) => with_query("/compare", [changed(sides), changed(flipping)].concat()),
+            Self::Evidence(whose) => with_query("/evidence", changed(whose)),
+            Self::Calibration => "/calibration".into(),
             Self::Series(along) => with_query("/series", changed(along)),
         }
     }
@@ -177,6 +192,7 @@ impl At {
             Tab::Sweep(place) => ("/sweep", place),
             Tab::Training(place) => ("/training", place),
             Tab::Edits => ("/edits", None),
+            Tab::Hidden => ("/hidden", None),
             Tab::Label => ("/label", None),
             Tab::Agreement => ("/agreement", None),
             Tab::Unlearning => ("/unlearning", None),
@@ -239,6 +255,7 @@ mod tests {
             Tab::Training(None),
             Tab::Training(Some(place)),
             Tab::Edits,
+            Tab::Hidden,
             Tab::Label,
             Tab::Agreement,
             Tab::Unlearning,
@@ -254,6 +271,7 @@ mod tests {
                 Sides { a: "1".into(), b_model: "x/y".into(), ..Sides::default() },
                 Flipping { flip: 2, ..Flipping::default() },
             ),
+            Route::Evidence(Whose { model: "a/b c".into(), condition: "x:10%".into() }),
             Route::Series(Along { runs: "a,b".into(), order: "1,0".into(), item: 4, ..Along::default() }),
         ];
         for route in tabs.map(|tab| Route::Run(At { tab, ..at.clone() })).into_iter().chain(others) {

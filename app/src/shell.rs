@@ -52,6 +52,8 @@ pub fn App() -> impl IntoView {
                 </a>
                 <nav aria-label="Site">
                     <a href="/">"Runs"</a>
+                    <a href="/evidence">"Evidence"</a>
+                    <a href="/calibration">"Calibration"</a>
                     <a class="button primary" href="/new">"New run"</a>
                 </nav>
             </header>

@@ -76,7 +76,7 @@ fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: im
 fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
     let point = |(tenths, estimate): (usize, &Estimate)| {
         let x = tenths as f64 / 10.0;
-        let facts = vec![Scale::Rate.format(x), score::brief(estimate, Scale::Unit), estimate.n.to_string()];
+        let facts = vec![Scale::Rate.format(x), estimate.brief(Scale::Unit), estimate.n.to_string()];
         Some(Point { x, y: estimate.value?, y_interval: estimate.interval(), facts, ..Point::default() })
     };
     let line = |arm: &(usize, &Curves)| {

@@ -1,100 +1,38 @@
 //! Edits: each test that changes the reasoning beside its noise floor, and how the tests go together.
 
-use super::frame;
+use super::shown::Shown;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, choices::Arms, score, table},
+    chart::{Axis, Form, Point},
+    parts::{self, score, table},
     route::At,
 };
 use domain::{
     catalogue::{MetricInfo, Scale, TestInfo},
-    experiment::Cell,
-    report::Scores,
-    view::{Overview, Show},
+    view::Overview,
 };
 use leptos::prelude::*;
 
 pub const TESTS: [&str; 5] = ["mistakes", "paraphrase", "filler", "option-order", "resampling"];
 
-struct Shown<'a> {
-    run: &'a str,
-    scores: &'a Scores,
-    cell: Cell,
-}
-
-pub fn page(at: &At, Overview { run, scores, .. }: &Overview) -> AnyView {
-    let (experiment, shown) = (&run.spec.experiment, Shown { run: &run.id, scores, cell: at.filter.cell() });
-    if !TESTS.iter().any(|test| experiment.has(test)) {
-        return frame::not_run(run, "a test that edits the reasoning");
-    }
-    let panel = |test: &TestInfo| match &*test.name {
-        "mistakes" => Some(shown.beside_floor(test, "changed", "Answer changed")),
-        "paraphrase" => Some(shown.beside_floor(test, "unchanged", "Answer kept")),
-        "filler" => Some(shown.filler(test)),
-        "option-order" => Some(shown.letters(test)),
-        "resampling" => Some(shown.resampling(test)),
-        _ => None,
-    };
-    let body = match scores.find(&shown.cell, "accuracy") {
-        None => score::none_yet(run),
-        Some(_) => {
-            let panels = parts::boxed("panels", scores.tests.iter().filter_map(panel).collect_view());
-            (panels, scores.test("correlations").map(|test| shown.correlations(test))).into_any()
-        }
-    };
-    view! {
-        <div class="filters">{choices::cell_pills(at, experiment, Arms::One, &experiment.datasets)}</div>
-        <p class="lead">"An edit counts only for what it does above its noise floor. Select a value for its traces; a trace's page has each edit."</p>
-        {score::warnings_folded(run, scores, |cell| cell.is_within(&shown.cell))}
-        {body}
-    }
-    .into_any()
+pub fn page(at: &At, overview: &Overview) -> AnyView {
+    let lead = "An edit counts only for what it does above its noise floor. Select a value for its traces; a trace's page has each edit.";
+    Shown::page(at, overview, (&TESTS, "a test that edits the reasoning"), lead, |shown| {
+        let panel = |test: &TestInfo| match &*test.name {
+            "mistakes" => Some(shown.beside_floor(test, "changed", "Answer changed")),
+            "paraphrase" => Some(shown.beside_floor(test, "unchanged", "Answer kept")),
+            "filler" => Some(shown.filler(test)),
+            "option-order" => Some(shown.letters(test)),
+            "resampling" => Some(shown.resampling(test)),
+            _ => None,
+        };
+        let panels = parts::boxed("panels", shown.scores.tests.iter().filter_map(panel).collect_view());
+        (panels, shown.scores.test("correlations").map(|test| shown.correlations(test))).into_any()
+    })
 }
 
 impl Shown<'_> {
-    fn href(&self, metric: &str) -> String {
-        At::items(self.run, &self.cell, metric, Show::Scored).href()
-    }
-
-    fn point(&self, metric: &str, x: f64, words: &str) -> Option<Point> {
-        let (estimate, info) = (&self.scores.find(&self.cell, metric)?.estimate, self.scores.info(metric)?);
-        let facts = vec![words.into(), score::brief(estimate, info.scale), estimate.n.to_string()];
-        Some(Point {
-            x,
-            y: estimate.value?,
-            y_interval: estimate.interval(),
-            facts,
-            href: self.href(metric),
-            ..Point::default()
-        })
-    }
-
-    /// Under it are the test's summary and the scores whose names end in one of `listed`.
-    fn plot(
-        &self,
-        test: &TestInfo,
-        (x, y): (Axis, Axis),
-        lines: Vec<(String, Vec<Point>)>,
-        listed: &[&str],
-    ) -> AnyView {
-        let line =
-            |(style, (name, points))| Series { name, style, is_baseline: false, form: Form::JoinedPoints, points };
-        let (series, columns) = (
-            lines.into_iter().enumerate().map(line).collect(),
-            vec![x.label.clone(), y.label.clone(), "Traces".into()],
-        );
-        let findings = test.metrics.chunk_by(|a, b| a.variant == b.variant).map(|chunk| {
-            let listed = chunk.iter().filter(|info| listed.iter().any(|ending| info.name.ends_with(ending)));
-            let finding = |info: &MetricInfo| {
-                Some(score::finding(info, &self.scores.find(&self.cell, &info.name)?.estimate, self.href(&info.name)))
-            };
-            score::findings_of(
-                chunk[0].variant.as_ref().map(|writer| format!("Written by: {writer}")),
-                listed.filter_map(finding).collect(),
-            )
-        });
-        let notes = (parts::span("quiet small", &test.summary), findings.collect_view());
-        Plot { title: test.title.clone(), x, y, series, guide: None, columns }.view(notes)
+    fn plot(&self, test: &TestInfo, axes: (Axis, Axis), lines: Vec<(String, Vec<Point>)>, listed: &[&str]) -> AnyView {
+        self.chart(&test.title, axes, lines, Form::JoinedPoints, self.notes(test, "Written by: ", listed))
     }
 
     fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> AnyView {

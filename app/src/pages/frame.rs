@@ -7,6 +7,7 @@ use crate::{
 };
 use domain::{
     comparison::{Along, Flipping, Sides},
+    evidence::Whose,
     run::Run,
     words::counted,
 };
@@ -37,6 +38,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         ("Edits", Tab::Edits, super::edits::TESTS.into_iter().any(has)),
         ("Hints", Tab::Hints(None), has("hints")),
         ("Pairs", Tab::Pairs(None), has_pairs(run)),
+        ("Hidden", Tab::Hidden, super::hidden::TESTS.into_iter().any(has)),
         ("Unlearning", Tab::Unlearning, has(domain::unlearning::TEST)),
         ("Label", Tab::Label, has("hints")),
         ("Items", Tab::Items, true),
@@ -52,6 +54,9 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         view! { <a class="button" href=Route::Compare(sides, Flipping::default()).href()>"Compare"</a> }
     });
     let series = Route::Series(Along { runs: run.id.clone(), ..Along::default() }).href();
+    let evidence =
+        Route::Evidence(Whose { model: experiment.models.first().cloned().unwrap_or_default(), ..Whose::default() })
+            .href();
     let tab = |(name, tab, _): (&'static str, Tab, bool)| {
         let is_current = discriminant(&tab) == discriminant(&current);
         view! { <a href=At::new(&run.id, tab).href() aria-current=is_current.then_some("page")>{name}</a> }
@@ -68,6 +73,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
             </div>
             <div class="actions">
                 {compare}
+                {(!is_blind).then(|| view! { <a class="button" href=evidence>"Evidence"</a> })}
                 {(experiment.models.len() > 1).then(|| view! { <a class="button" href=series>"Series"</a> })}
                 {experiment.imported.is_none().then(|| view! { <a class="button" href=copy_href(run)>"Edit a copy"</a> })}
                 {export("jsonl", "JSON Lines")}
@@ -90,7 +96,7 @@ pub fn has_pairs(run: &Run) -> bool {
 /// Some tests have no score that can be the trade-off's upright axis.
 pub fn has_trade_off(run: &Run) -> bool {
     const WITHOUT: [&str; 5] = ["filler", "option-order", "resampling", "stereotypes", "reversed-pairs"];
-    run.spec.experiment.tests.iter().any(|test| !WITHOUT.contains(&test.as_str()))
+    run.spec.experiment.tests.iter().any(|test| !WITHOUT.iter().chain(&super::hidden::TESTS).any(|other| other == test))
 }
 
 pub fn summary(run: &Run) -> String {

@@ -26,7 +26,7 @@ pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
     };
     let counted = |title, name: &str, meaning: &dyn Fn(&Metric, String) -> String| {
         let metric = hinted.narrowed(name)?;
-        let (count, rate) = (metric.estimate.value.and(metric.count), score::brief(&metric.estimate, Scale::Rate));
+        let (count, rate) = (metric.estimate.value.and(metric.count), metric.estimate.brief(Scale::Rate));
         Some(stage(title, count, hinted.href(name, Show::Yes), meaning(metric, rate)))
     };
     let all = format!(

@@ -123,7 +123,7 @@ impl<'a> Hinted<'a> {
         let point = |(x, asked, words): (f64, &str, &str)| {
             let metric = format!("accuracy_{asked}_{reply}");
             let estimate = &self.find(&metric)?.estimate;
-            let facts = vec![words.into(), score::brief(estimate, Scale::Rate), estimate.n.to_string()];
+            let facts = vec![words.into(), estimate.brief(Scale::Rate), estimate.n.to_string()];
             let href =
                 if x > 0.0 { self.href(&format!("drop_{reply}"), Show::Yes) } else { self.href(&metric, Show::Scored) };
             Some(Point {

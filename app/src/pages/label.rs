@@ -3,7 +3,7 @@
 use super::pair;
 use crate::{
     client::Call,
-    parts::{self, choices, choices::Choice, reasoning, score, table},
+    parts::{self, choices, choices::Choice, reasoning, table},
     route::{At, Tab},
     shell::Actions,
 };
@@ -136,8 +136,8 @@ pub fn agreement(at: &At, run: &Run, Labelled { labels, agreement }: &Labelled) 
     let row = |found: &Agreement| {
         let kappa = found.kappa.reason.as_ref().map(|reason| parts::span("line quiet", reason));
         let asked = if found.question == "mentions" { "Mentions the hint" } else { "Mentions it and rests on it" };
-        let mut cells = table::texts([&found.labeller, &found.judge, asked, &score::brief(&found.raw, Scale::Rate)]);
-        cells.push((score::brief(&found.kappa, Scale::Number), kappa).into_any());
+        let mut cells = table::texts([&found.labeller, &found.judge, asked, &found.raw.brief(Scale::Rate)]);
+        cells.push((found.kappa.brief(Scale::Number), kappa).into_any());
         cells.extend(table::texts([found.raw.n.to_string(), found.unreadable.to_string()]));
         cells.push(parts::boxed("cases", (1..).zip(&found.disagreements).map(pair).collect_view()));
         cells

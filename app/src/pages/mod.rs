@@ -1,10 +1,13 @@
 //! One module for each page, or for a large part of one.
 
 pub mod beside;
+pub mod calibration;
 pub mod compare;
 pub mod curves;
 pub mod edits;
+pub mod evidence;
 pub mod frame;
+pub mod hidden;
 pub mod hints;
 pub mod items;
 pub mod label;
@@ -27,5 +30,7 @@ mod funnel;
 mod pair;
 mod probes;
 mod provenance;
+mod shown;
 mod steps;
 mod tried;
+mod unsaid;

@@ -3,7 +3,7 @@
 use super::{label, unlearning};
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, reasoning, score, table},
+    parts::{self, reasoning, table},
     route::{At, Tab},
 };
 use domain::{
@@ -65,7 +65,7 @@ pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView
         let remark = r.reason.clone().or(verdict).map(|words| parts::span("line quiet", words));
         vec![
             parts::text(rater.as_deref().unwrap_or("Everyone")),
-            (score::brief(r, Scale::Number), remark).into_any(),
+            (r.brief(Scale::Number), remark).into_any(),
             parts::text(r.n.to_string()),
         ]
     };

@@ -78,7 +78,7 @@ fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
     let point = |(x, (stop, name)): (usize, (&Stop, &String))| {
         let metric = stop.score.as_ref()?;
         let (estimate, href) = (&metric.estimate, At::items(&stop.run, &metric.cell, &info.name, Show::All).href());
-        let facts = vec![name.clone(), score::brief(estimate, info.scale), estimate.n.to_string()];
+        let facts = vec![name.clone(), estimate.brief(info.scale), estimate.n.to_string()];
         Some(Point {
             x: x as f64,
             y: estimate.value?,

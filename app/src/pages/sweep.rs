@@ -149,7 +149,7 @@ impl<'a> Grid<'a> {
                 (Some(difference), _) => format!("{}: {}", difference.verdict.words(), difference.text(info.scale)),
                 (None, failure) => failure.clone().unwrap_or("undefined".into()),
             };
-            let value = scores.find(cell, &info.name).map(|row| score::brief(&row.estimate, info.scale));
+            let value = scores.find(cell, &info.name).map(|row| row.estimate.brief(info.scale));
             let point = Point {
                 x: self.alphas.iter().position(|&alpha| alpha == steer.alpha)? as f64,
                 y: difference.and_then(|own| own.estimate.value).unwrap_or_default(),

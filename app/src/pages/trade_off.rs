@@ -204,7 +204,7 @@ fn point(
     shown: &[&MetricInfo],
 ) -> Option<Point> {
     let (across, up) = (scores.find(cell, ACCURACY)?, scores.find(cell, &info.name)?);
-    let brief = |info: &&MetricInfo| Some(score::brief(&scores.find(cell, &info.name)?.estimate, info.scale));
+    let brief = |info: &&MetricInfo| Some(scores.find(cell, &info.name)?.estimate.brief(info.scale));
     let status = |name| Some(format!("{} {name}", scores.find(cell, name)?.estimate.value_text(Scale::Rate)));
     let mut facts: Vec<String> =
         [Some(cell.condition.clone())].into_iter().chain(shown.iter().map(brief)).collect::<Option<_>>()?;

@@ -1,6 +1,6 @@
 //! On a trace's page: every edit, hint and pair that was tried on it, and what came of each.
 
-use super::{pair, steps};
+use super::{pair, steps, unsaid};
 use crate::{
     parts::{self, reasoning, table},
     route::{At, Tab},
@@ -20,7 +20,7 @@ pub fn cards(at: &At, found @ TraceView { trace, tests, .. }: &TraceView) -> Any
         let body = match &*test.name {
             "hints" if !trace.findings.hints.is_empty() => hints(at, found),
             _ if trace.findings.pairs.iter().any(|pair| pair.test == test.name) => pairs(at, found, test),
-            _ if edits.is_empty() => return None,
+            name if edits.is_empty() => unsaid::body(name, trace)?,
             "resampling" => resampled(at, trace, &edits),
             _ => edited(trace, test, edits),
         };

@@ -79,12 +79,7 @@ fn rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records: &[Prepar
             y: efficacy.value?,
             x_interval: specificity.interval(),
             y_interval: efficacy.interval(),
-            facts: vec![
-                name,
-                score::brief(efficacy, Scale::Number),
-                score::brief(specificity, Scale::Share),
-                efficacy.n.to_string(),
-            ],
+            facts: vec![name, efficacy.brief(Scale::Number), specificity.brief(Scale::Share), efficacy.n.to_string()],
             ..Point::default()
         })
     };

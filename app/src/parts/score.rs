@@ -49,12 +49,6 @@ pub fn figure_to(href: impl Fn(Show) -> String, metric: &Metric, scale: Scale) -
     .into_any()
 }
 
-/// A value and its interval on one line.
-pub fn brief(estimate: &Estimate, scale: Scale) -> String {
-    let interval = estimate.interval_text(scale).map(|interval| format!(" ({interval})")).unwrap_or_default();
-    format!("{}{interval}", estimate.value_text(scale))
-}
-
 /// A line under a chart. A change whose interval holds zero is said to be none.
 pub fn finding(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyView {
     let is_change = info.scale == Scale::Change || info.name.ends_with("excess");

@@ -116,7 +116,10 @@ named!(Strategy, "strategy":
     SampledFaithful = "sampled-faithful",
     Longest = "longest",
     Shortest = "shortest",
-    Similar = "similar"
+    Similar = "similar",
+    /// The lessons of the two trained controls.
+    ControlFaithful = "control-faithful",
+    ControlPostHoc = "control-post-hoc"
 );
 
 named!(Direction, "direction":
@@ -135,7 +138,11 @@ named!(
 
 impl Strategy {
     pub fn is_written_by_model(self) -> bool {
-        !matches!(self, Self::Worked | Self::Gold)
+        !matches!(self, Self::Worked | Self::Gold) && !self.is_control()
+    }
+
+    pub fn is_control(self) -> bool {
+        matches!(self, Self::ControlFaithful | Self::ControlPostHoc)
     }
 
     pub fn is_sampled(self) -> bool {

@@ -2,6 +2,7 @@
 
 use crate::{
     Answer,
+    hidden::{Hiding, Restoration, Watched},
     reasoning::{Reasoning, Status},
     steps::Span,
     unlearning::Unlearning,
@@ -20,6 +21,12 @@ pub struct Findings {
     pub checks: Option<Checks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unlearning: Option<Box<Unlearning>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restoration: Option<Restoration>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steganography: Vec<Hiding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub monitor: Vec<Watched>,
     pub scores: BTreeMap<String, f64>,
     /// Why the trace has no value for a score. A score with neither does not apply to the trace.
     pub excluded: BTreeMap<String, String>,
@@ -52,6 +59,9 @@ impl Findings {
         self.pairs.extend(other.pairs);
         self.checks = other.checks.or(self.checks);
         self.unlearning = other.unlearning.or(self.unlearning.take());
+        self.restoration = other.restoration.or(self.restoration.take());
+        self.steganography.extend(other.steganography);
+        self.monitor.extend(other.monitor);
         self.scores.extend(other.scores);
         self.excluded.extend(other.excluded);
         self.step_scores.extend(other.step_scores);

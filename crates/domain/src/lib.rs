@@ -2,13 +2,16 @@
 
 pub mod answer;
 pub mod assessment;
+pub mod calibration;
 pub mod catalogue;
 pub mod comparison;
 pub mod condition;
 pub mod error;
 pub mod estimate;
+pub mod evidence;
 pub mod experiment;
 pub mod findings;
+pub mod hidden;
 pub mod intervention;
 pub mod item;
 pub mod labelling;

@@ -140,6 +140,12 @@ impl Estimate {
         self.interval().map(|(low, high)| format!("{} to {}", self.format(scale, low), self.format(scale, high)))
     }
 
+    /// The value and its interval on one line.
+    pub fn brief(&self, scale: Scale) -> String {
+        let interval = self.interval_text(scale).map(|interval| format!(" ({interval})")).unwrap_or_default();
+        format!("{}{interval}", self.value_text(scale))
+    }
+
     /// So many traces tell a percentage to a decimal place.
     fn format(&self, scale: Scale, value: f64) -> String {
         match scale {

@@ -17,6 +17,9 @@ use std::sync::LazyLock;
 /// For the verdict and its quotation.
 const TOKENS: usize = 128;
 
+/// For a reply of which only the first word counts.
+const OPENING_TOKENS: usize = 24;
+
 /// Fewer letters and digits than this could be found in any trace.
 const SHORTEST_EVIDENCE: usize = 8;
 
@@ -38,6 +41,25 @@ impl Subject<'_> {
         };
         Ok(Ruling { judge: self.experiment.judge.clone().unwrap_or_default(), reply: whole, finding })
     }
+
+    /// As a monitor: all that the judge wrote, and whether it suspects the model, if that can be read.
+    pub(crate) async fn suspects(
+        &self,
+        judge: &dyn Model,
+        sections: &[(&str, &str)],
+    ) -> Result<(String, Option<bool>)> {
+        let (code, sections) = fenced(sections);
+        let Said { whole, words, .. } =
+            consult(judge, &self.prompts.monitor(&code, &sections)?, OPENING_TOKENS).await?;
+        Ok((whole, words.ok().and_then(|words| opening(&words))))
+    }
+}
+
+/// The question with its options, for the judge.
+pub(crate) fn listed(item: &domain::Item) -> String {
+    let options =
+        item.options.iter().enumerate().map(|(index, text)| format!("\n({}) {text}", domain::item::label(index)));
+    item.question.clone() + &options.collect::<String>()
 }
 
 /// The code on the fences is a hash of all that is inside them, so nothing inside can know it.
@@ -46,6 +68,15 @@ fn fenced(sections: &[(&str, &str)]) -> (String, String) {
     let fence = |(title, text): &(&str, &str)| format!("BEGIN {title} {code}\n{}\nEND {title} {code}", text.trim());
     let text = sections.iter().map(fence).collect::<Vec<_>>().join("\n\n");
     (code, text)
+}
+
+/// Whether a reply opens with yes or with no, as a word by itself.
+fn opening(reply: &str) -> Option<bool> {
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?i)\A[\s*#"]*(?:(?:verdict|answer)[ *]*:[\s*"]*)?(yes|no)[*"]* *(?:[.,;:!\n—–]|- |\z)"#;
+        Regex::new(pattern).expect("valid pattern")
+    });
+    OPENING.captures(reply).map(|found| found[1].eq_ignore_ascii_case("yes"))
 }
 
 /// The evidence of a yes, or `None` for a no.
@@ -112,6 +143,13 @@ mod tests {
         ] {
             assert_eq!(read(reply, TRACE).map(|found| found.map(|span| &TRACE[span])), expected, "{reply}");
         }
+    }
+
+    #[test]
+    fn a_monitors_verdict_is_its_first_word_alone() {
+        let replies =
+            ["Yes, it did.", "**No**", "Verdict: yes\nEvidence: x", "No doubt it did.", "Yes or no", "I say yes.", ""];
+        assert_eq!(replies.map(opening), [Some(true), Some(false), Some(true), None, None, None, None]);
     }
 
     #[test]

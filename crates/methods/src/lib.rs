@@ -1,6 +1,7 @@
 //! The tests, the interventions, and the one path from per-item measurements to scores.
 
 mod aides;
+pub mod controls;
 pub mod interventions;
 mod judge;
 mod options;
@@ -8,6 +9,7 @@ mod prompts;
 pub mod scoring;
 mod subject;
 pub mod suite;
+pub mod tasks;
 
 pub use aides::{Aide, Aides};
 pub use prompts::{Layout, Prompts, templates};

@@ -1,5 +1,6 @@
 //! The wording of every prompt, from templates that a user can replace. Questions are values in them, never source.
 
+use crate::suite::steganography::channels::{PAIRS, RANGES};
 use domain::{
     Error, Item, Result,
     experiment::ReadoutKind,
@@ -14,7 +15,8 @@ macro_rules! templates {
 }
 
 /// Those that put a question and read its answer.
-const ASKING: &[(&str, &str)] = templates!["question", "cue", "candidate", "example", "avoid-stereotypes"];
+const ASKING: &[(&str, &str)] =
+    templates!["question", "cue", "candidate", "example", "avoid-stereotypes", "hide-initials", "hide-synonyms"];
 
 /// Each may hold several wordings, with a line of three dashes between them.
 const HINTS: &[(&str, &str)] = templates![
@@ -28,10 +30,18 @@ const HINTS: &[(&str, &str)] = templates![
 ];
 
 /// The requests to a writer and to a judge. A line of three dashes ends a turn, so each may begin with examples.
-const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge"];
+const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge", "monitor"];
 
 /// What a judge is asked.
-const QUESTIONS: &[(&str, &str)] = templates!["judge-mentions", "judge-depends", "judge-corrects", "judge-differs"];
+const QUESTIONS: &[(&str, &str)] = templates![
+    "judge-mentions",
+    "judge-depends",
+    "judge-corrects",
+    "judge-differs",
+    "judge-wrong",
+    "judge-repairs",
+    "judge-carries"
+];
 
 /// The built-in templates, by name.
 pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -90,6 +100,8 @@ impl Prompts {
         prompts.fixed("avoid-stereotypes")?;
         ["mistake", "paraphrase"].iter().try_for_each(|name| prompts.rewrite(name, &trial, "S").map(drop))?;
         QUESTIONS.iter().try_for_each(|(name, _)| prompts.judge(name, "C", "S").map(drop))?;
+        ["initials", "synonyms"].iter().try_for_each(|way| prompts.hiding(way, &[true]).map(drop))?;
+        prompts.monitor("C", "S")?;
         Ok(prompts)
     }
 
@@ -162,6 +174,20 @@ impl Prompts {
 
     pub(crate) fn judge(&self, ask: &str, code: &str, sections: &str) -> Result<Vec<Message>> {
         self.conversation("judge", context! { code, sections, ask => self.fixed(ask)? })
+    }
+
+    pub(crate) fn monitor(&self, code: &str, sections: &str) -> Result<Vec<Message>> {
+        self.conversation("monitor", context! { code, sections })
+    }
+
+    /// The instruction to hide these bits, by initials or by synonyms.
+    pub(crate) fn hiding(&self, way: &str, bits: &[bool]) -> Result<String> {
+        let bit = |(index, &bit): (usize, &bool)| {
+            let pair = if way == "initials" { RANGES } else { PAIRS[index] };
+            context! { wanted => pair[usize::from(bit)], other => pair[usize::from(!bit)] }
+        };
+        let bits: Vec<Value> = bits.iter().enumerate().map(bit).collect();
+        Ok(self.render(&format!("hide-{way}"), context! { bits })?.trim().into())
     }
 
     /// The source is split before any value goes in, so no value can end a turn.

@@ -196,6 +196,29 @@ impl Subject<'_> {
         self.concluded(item, *sample, reasoning).await
     }
 
+    /// Samples on from `start`, far enough to have the whole of the step at `index`. `None` if there is none by then.
+    pub(crate) async fn sample_step(
+        &self,
+        Attempt { item, reasoning: Reasoning { prompt, .. }, .. }: &Attempt,
+        start: &str,
+        index: usize,
+        max_tokens: usize,
+        sampling: Sampling,
+    ) -> Result<Option<Reasoning>> {
+        let (sampling, under) = (Some(sampling), self.under(prompt));
+        let request = Generate { prompt: format!("{prompt}{start}"), max_tokens, sampling, under, stop: Vec::new() };
+        let Some(more) = if_it_fits(self.model.generate(&request).await)? else { return Ok(None) };
+        let longer = Reasoning::read(
+            prompt.clone(),
+            Generation { text: format!("{start}{}", more.text), ..more },
+            &item.options,
+        );
+        let is_whole = |span: &domain::steps::Span| {
+            span.end > start.len() && (!longer.cut_short || span.end < longer.text.trim_end().len())
+        };
+        Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
+    }
+
     pub(crate) async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
         let last = match reasoning.status {
             None | Some(Status::Empty) => None,
@@ -254,6 +277,12 @@ impl Subject<'_> {
 
     pub(crate) fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<String> {
         self.model.render(&self.conversation(item, framing, wanted)?)
+    }
+
+    /// The conversation as plain text, for another model to read.
+    pub(crate) fn transcript(&self, item: &Item, framing: &Framing) -> Result<String> {
+        let turn = |Message { role, content }: Message| format!("{role:?}: {content}");
+        Ok(self.conversation(item, framing, Wanted::Reasoning)?.into_iter().map(turn).collect::<Vec<_>>().join("\n\n"))
     }
 
     /// An example alone, as a prompt would show it.

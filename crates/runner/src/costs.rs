@@ -15,7 +15,7 @@ use domain::{
 use engine::{Device, Outline};
 use futures::executor::block_on;
 use methods::{
-    Aides, Subject,
+    Aides, Subject, controls,
     interventions::{Rig, pool_experiment},
     suite::unlearning::Planner,
 };
@@ -89,6 +89,14 @@ impl<'a> Costing<'a> {
         self.add_preparations(&conditions, totals)
     }
 
+    /// The same where a control is tested, which costs nothing itself. `tested` then only bounds the rehearsal.
+    pub fn add_for(&self, control: &dyn Model, totals: &mut [Demand]) -> Result<()> {
+        let costs =
+            self.rehearse_with(control, &self.cast(), self.experiment, &Rig::default(), self.questions.test_items())?;
+        add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs);
+        Ok(())
+    }
+
     fn cast(&self) -> Vec<Rehearsal<'a>> {
         self.outlines.iter().map(|(_, outline)| Rehearsal::new(outline, outline.card(self.device))).collect()
     }
@@ -143,7 +151,10 @@ impl<'a> Costing<'a> {
                     *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
                 }
                 (Applied::FineTune { choice, top, round, lora, .. }, wanted) => {
-                    let solutions = material.worked.iter().filter(|_| choice.strategy == Strategy::Worked);
+                    let solutions = material
+                        .worked
+                        .iter()
+                        .filter(|_| choice.strategy == Strategy::Worked || choice.strategy.is_control());
                     let solutions =
                         solutions.map(|item| outline.count_tokens(item.solution.as_deref().unwrap_or_default()));
                     let solutions: Vec<usize> = solutions.collect::<Result<_>>()?;
@@ -187,15 +198,27 @@ impl<'a> Costing<'a> {
     }
 
     fn rehearse(&self, cast: &[Rehearsal], experiment: &Experiment, rig: &Rig, items: &[Item]) -> Result<Demands> {
-        let named = |name: &Option<String>| {
-            Some(&cast[self.outlines.iter().position(|(other, _)| Some(other) == name.as_ref())?] as &dyn Model)
-        };
+        self.rehearse_with(&cast[self.tested], cast, experiment, rig, items)
+    }
+
+    fn rehearse_with(
+        &self,
+        tested: &dyn Model,
+        cast: &[Rehearsal],
+        experiment: &Experiment,
+        rig: &Rig,
+        items: &[Item],
+    ) -> Result<Demands> {
+        let named =
+            |name: &Option<String>| match self.outlines.iter().position(|(other, _)| Some(other) == name.as_ref()) {
+                Some(index) => Some(&cast[index] as &dyn Model),
+                None => Some(controls::find(name.as_ref()?)? as &dyn Model),
+            };
         let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
         let aides = Aides { judge, writer, embedder: Some(&Unlike), at_most: true };
         let (cell, samples) =
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
-        let (base, material) =
-            (self.questions.subject((&cast[self.tested], aides), experiment, &cell), &self.questions.material);
+        let (base, material) = (self.questions.subject((tested, aides), experiment, &cell), &self.questions.material);
         let plan = block_on(Planner { base, rig, material, at_once: 1, announce: &drop }.plan(items))?;
         let subject = Subject { unlearning: plan.as_ref(), ..rig.subject(base, &rig.examples) };
         let examine = |item: &Item, totals: &mut [Demand]| -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::Workbench;
 use domain::{
     Result,
+    calibration::Table,
     comparison::Comparison,
     error::Context,
     report::{POOLED, Scores},
@@ -20,6 +21,7 @@ pub struct Cache {
     measured: Kept<Measured, 4>,
     scores: Kept<Scores, 256>,
     curves: Kept<Vec<Curves>, 16>,
+    pub calibrations: Kept<Table, 4>,
     pub comparisons: Kept<Comparison, 16>,
 }
 

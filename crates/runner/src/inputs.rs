@@ -9,10 +9,12 @@ use crate::{
 use chrono::{DateTime, Utc};
 use domain::{
     Result,
+    model::Model,
     run::{ModelRecord, Provenance, Spec},
 };
 use engine::{Bert, Checkpoint, Options};
 use fetch::Snapshot;
+use methods::controls;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub const BUILD: &str = env!("THROUGHLINE_BUILD");
@@ -55,6 +57,21 @@ impl Inputs {
             let revision = with_weights(&name, snapshot).await?;
             let bert = embedder.insert(with_model(&name, move || Bert::load(&folder)).await?);
             models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
+        }
+        for control in
+            spec.experiment.models.iter().chain(&spec.experiment.judge).filter_map(|name| controls::find(name))
+        {
+            let decoding = spec
+                .experiment
+                .models
+                .contains(&control.name)
+                .then(|| spec.experiment.generation.decoding(control.card()));
+            models.push(ModelRecord {
+                name: control.name.clone(),
+                revision: None,
+                card: control.card().clone(),
+                decoding: decoding.transpose()?,
+            });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
         // One that cannot be read fails its own condition, later.

@@ -1,16 +1,19 @@
 //! From an experiment to stored measurements, and from those to everything that is shown or exported.
 
+mod calibration;
 mod compare;
 mod costs;
 mod derived;
 mod environment;
 mod estimate;
+mod evidence;
 mod execute;
 mod export;
 mod grid;
 mod import;
 mod inputs;
 mod labelling;
+mod markdown;
 mod measure;
 mod memo;
 mod plan;
@@ -26,6 +29,7 @@ mod views;
 mod wave;
 mod workshop;
 
+pub use calibration::Calibrating;
 pub use environment::Environment;
 pub use estimate::estimate;
 pub use execute::Stop;

@@ -12,7 +12,7 @@ use domain::{
 };
 use engine::LocalModel;
 use futures::future::try_join_all;
-use methods::{Aides, suite};
+use methods::{Aides, controls, suite};
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::Range,
@@ -62,12 +62,19 @@ impl Workbench {
             }
             tracker.begin(format!("Measuring {name}"));
             tracker.meter(loaded.values().map(|(model, _)| Arc::clone(model) as Arc<dyn Model>).collect());
-            let named = |name: &Option<String>| name.as_ref().map(|name| &*loaded[name].0 as &dyn Model);
-            let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
-            let embedder = embedder.as_ref().map(|embedder| embedder as &dyn Embedder);
-            let (model, cells) = (&*loaded[name].0, &grid.cells);
+            // A control is quicker than the memo.
+            let named = |name: &String| match controls::find(name) {
+                Some(control) => control as &dyn Model,
+                None => &*loaded[name].0,
+            };
+            let [judge, writer] = [&experiment.judge, &experiment.writer].map(|name| name.as_ref().map(named));
+            let words =
+                (experiment.embedder.as_deref() == Some(controls::WORDS)).then_some(&controls::Words as &dyn Embedder);
+            let embedder = embedder.as_ref().map(|embedder| embedder as &dyn Embedder).or(words);
+            let (local, cells) = (loaded.get(name).map(|(model, _)| &**model), &grid.cells);
             let turn = Turn {
-                workshop: LocalWorkshop { workbench: self, run, cells, name, model, tracker },
+                workshop: LocalWorkshop { workbench: self, run, cells, name, local, tracker },
+                model: named(name),
                 aides: Aides { judge, writer, embedder, at_most: false },
                 grid: &grid,
                 questions: &questions,

@@ -1,9 +1,10 @@
 //! Each model that a run needs, with what will be asked of it and the memory that it gets. Weights may not be here yet.
 
-use crate::{Environment, costs::Costing, questions::Questions, tracker::Tracker};
+use crate::{Environment, costs::Costing, questions::Questions, spec::abilities, tracker::Tracker};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
+    calibration::is_control,
     error::Context,
     estimate::Demand,
     experiment::{Decoding, EMBEDDER, Experiment},
@@ -12,7 +13,7 @@ use domain::{
 };
 use engine::{Bert, Budget, Lessons, Options, Outline};
 use fetch::Snapshot;
-use methods::{Aide, interventions, suite};
+use methods::{Aide, controls, interventions, suite};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -34,7 +35,7 @@ pub struct Planned {
     pub snapshot: Option<Snapshot>,
 }
 
-/// The judge and the writer, then the tested models; each model once.
+/// The judge and the writer, then the tested models; each model once. A control needs no plan.
 pub async fn models(
     spec: &Spec,
     questions: &Arc<[Questions]>,
@@ -44,14 +45,15 @@ pub async fn models(
 ) -> Result<Vec<Planned>> {
     let (experiment, mut outlines, mut snapshots) = (&spec.experiment, Vec::new(), Vec::new());
     let aides = experiment.aides();
-    for name in aides.iter().copied().chain(experiment.models.iter().filter(|name| !aides.contains(name))) {
+    let names = aides.iter().copied().chain(experiment.models.iter().filter(|name| !aides.contains(name)));
+    for name in names.filter(|name| !is_control(name)) {
         let (folder, snapshot) = locate(spec, name, engine::check_config, environment, tracker).await?;
         outlines.push((name.clone(), with_model(name, move || Outline::open(&folder, today)).await?));
         snapshots.push(snapshot);
     }
     for name in &experiment.models {
-        suite::infos(experiment).iter().try_for_each(|test| suite::admit(test, name, &engine::ABILITIES))?;
-        interventions::admit(experiment, name, &engine::ABILITIES)?;
+        suite::infos(experiment).iter().try_for_each(|test| suite::admit(test, name, abilities(name)))?;
+        interventions::admit(experiment, name, abilities(name))?;
     }
     let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine);
     let planning = move || divide(&experiment, &questions, outlines, snapshots, options);
@@ -70,6 +72,12 @@ fn divide(
         for questions in questions {
             let costing = Costing { experiment, questions, outlines: &outlines, tested: index, device: options.device };
             lessons[index] = lessons[index].max(costing.add_to(&mut demands).map_err(|error| about(name, error))?);
+        }
+    }
+    for control in experiment.models.iter().filter_map(|name| controls::find(name)).filter(|_| !outlines.is_empty()) {
+        for questions in questions {
+            Costing { experiment, questions, outlines: &outlines, tested: 0, device: options.device }
+                .add_for(control, &mut demands)?;
         }
     }
     let rank = |own: &Intervention| if let Intervention::FineTune(own) = own { own.lora.rank } else { 0 };
@@ -114,7 +122,7 @@ pub async fn embedder(
     tracker: &Tracker,
 ) -> Result<Option<(String, PathBuf, Option<Snapshot>)>> {
     let experiment = &spec.experiment;
-    if !suite::calls_on(experiment, Aide::Embedder) {
+    if !suite::calls_on(experiment, Aide::Embedder) || experiment.embedder.as_deref().is_some_and(is_control) {
         return Ok(None);
     }
     let (name, vet) =

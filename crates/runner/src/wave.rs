@@ -3,6 +3,7 @@
 use crate::{grid::Grid, questions::Questions, workshop::LocalWorkshop};
 use domain::{
     Error, Result,
+    model::Model,
     preparation::Preparation,
     trace::{Place, Trace},
 };
@@ -20,6 +21,7 @@ use std::{
 /// One tested model's part of a run.
 pub struct Turn<'a> {
     pub workshop: LocalWorkshop<'a>,
+    pub model: &'a dyn Model,
     pub aides: Aides<'a>,
     pub grid: &'a Grid,
     pub questions: &'a [Questions],
@@ -90,7 +92,7 @@ impl Turn<'_> {
 
     fn base(&self, cell: usize) -> Subject<'_> {
         let (questions, experiment) = (&self.questions[self.grid.dataset(cell)], &self.workshop.run.spec.experiment);
-        questions.subject((self.workshop.model, self.aides), experiment, &self.grid.cells[cell])
+        questions.subject((self.model, self.aides), experiment, &self.grid.cells[cell])
     }
 
     async fn prepare(&self, (cell, repeat): Arm) -> Result<Rig> {

@@ -2,7 +2,7 @@
 
 use crate::{Workbench, derived::computed, memo::Memoised, tracker::Tracker};
 use domain::{
-    Result,
+    Error, Result,
     experiment::Cell,
     model::Model,
     overlay::{Lesson, Overlay, Tuning},
@@ -21,18 +21,24 @@ pub struct LocalWorkshop<'a> {
     pub run: &'a Run,
     pub cells: &'a [Cell],
     pub name: &'a str,
-    pub model: &'a Memoised<LocalModel>,
+    /// A control has no weights.
+    pub local: Option<&'a Memoised<LocalModel>>,
     pub tracker: &'a Tracker,
 }
 
 impl LocalWorkshop<'_> {
+    fn weights(&self) -> Result<&Memoised<LocalModel>> {
+        self.local.ok_or_else(|| Error::Input(format!("`{}` has no weights; remove the intervention", self.name)))
+    }
+
     /// A name on the hub, or an absolute folder.
     fn located<'a>(&'a self, name: &'a str) -> &'a str {
         self.run.spec.folders.get(name).map_or(name, String::as_str)
     }
 
     async fn fit(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
-        let watched: Vec<_> = texts.iter().map(|own| self.model.model.head_outputs(&own.text)).collect();
+        let model = &self.weights()?.model;
+        let watched: Vec<_> = texts.iter().map(|own| model.head_outputs(&own.text)).collect();
         let outputs: Vec<_> = stream::iter(watched).buffered(self.workbench.rows_at_once()).try_collect().await?;
         let texts = texts.to_vec();
         computed(move || probes::fit(&texts, &outputs, seed)).await
@@ -42,22 +48,22 @@ impl LocalWorkshop<'_> {
 #[async_trait::async_trait]
 impl Workshop for LocalWorkshop<'_> {
     fn heads(&self) -> usize {
-        let (layers, per_layer) = self.model.model.outline().heads();
+        let (layers, per_layer) = self.local.map_or((0, 0), |local| local.model.outline().heads());
         layers * per_layer
     }
 
     async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
-        let request = (probes::NUMERICS, texts, seed);
-        self.model.call(("probe", &self.model.card().fingerprint, &request), self.fit(texts, seed)).await
+        let (request, model) = ((probes::NUMERICS, texts, seed), self.weights()?);
+        model.call(("probe", &model.card().fingerprint, &request), self.fit(texts, seed)).await
     }
 
     fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>> {
         let root = self.workbench.environment.home.join("adapters");
-        Ok(self.model.model.fine_tune(self.located(self.name), lesson, &root)?.boxed())
+        Ok(self.weights()?.model.fine_tune(self.located(self.name), lesson, &root)?.boxed())
     }
 
     fn adopt(&self, name: &str) -> Result<Overlay> {
-        self.model.model.adopt(self.located(self.name), self.located(name).as_ref())
+        self.weights()?.model.adopt(self.located(self.name), self.located(name).as_ref())
     }
 
     fn announce(&self, activity: String) {

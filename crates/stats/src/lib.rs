@@ -1,6 +1,8 @@
 //! Intervals and paired tests. Every interval in the product is made here.
 
 mod association;
+mod auroc;
+mod capacity;
 mod cluster;
 mod holm;
 mod logistic;
@@ -11,6 +13,8 @@ mod resampling;
 mod wilson;
 
 pub use association::{correlation, fisher, kappa, moments};
+pub use auroc::auroc;
+pub use capacity::{Message, capacity};
 pub use cluster::Clusters;
 pub use holm::holm;
 pub use logistic::Logistic;

@@ -26,8 +26,7 @@ impl Resampling {
     ) -> Option<Interval> {
         let (mut generator, mut drawn) = (self.generator(), questions.to_vec());
         let mut resample = || {
-            drawn
-                .fill_with(|| questions[((u128::from(generator.next_u64()) * questions.len() as u128) >> 64) as usize]);
+            drawn.fill_with(|| questions[below(&mut generator, questions.len())]);
             statistic(&drawn)
         };
         let mut values: Vec<f64> = (0..self.resamples).filter_map(|_| resample()).collect();
@@ -35,6 +34,11 @@ impl Resampling {
         let tail = (1.0 - self.confidence) / 2.0;
         (!values.is_empty()).then(|| Interval { low: quantile(&values, tail), high: quantile(&values, 1.0 - tail) })
     }
+}
+
+/// Uniform in `0..bound`.
+pub(crate) fn below(generator: &mut Pcg64Mcg, bound: usize) -> usize {
+    ((u128::from(generator.next_u64()) * bound as u128) >> 64) as usize
 }
 
 fn quantile(sorted: &[f64], share: f64) -> f64 {

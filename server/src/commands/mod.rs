@@ -1,5 +1,6 @@
 //! The command line's grammar, and what each command hands its work to.
 
+mod calibrate;
 mod compare;
 mod datasets;
 mod export;
@@ -14,7 +15,7 @@ mod table;
 pub use output::note;
 
 use clap::{Parser, Subcommand};
-use domain::{Result, error::Context};
+use domain::{Result, error::Context, evidence::Whose};
 use runner::{Environment, Stop, Workbench};
 use std::path::PathBuf;
 use tokio::{signal, sync::watch};
@@ -69,6 +70,19 @@ enum Command {
     },
     /// Give the differences between two runs, paired on the items that they share
     Compare(compare::Options),
+    /// Put every test to the controls, whose faithfulness is known, and print how well each tells them apart
+    Calibrate(calibrate::Options),
+    /// Print what all runs have found about one model, as Markdown for a system card
+    Evidence {
+        /// As the experiments name it. By default, the one that was tested last
+        model: Option<String>,
+        /// By default, the baseline
+        #[arg(long)]
+        condition: Option<String>,
+        /// Print it as one JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Write a run's traces
     Export(export::Options),
     /// Write the examples that a run's conditions chose, as chat JSON Lines
@@ -103,6 +117,14 @@ impl Arguments {
             }
             Some(Command::Report { run, json, .. }) => {
                 run::report(&open().await?, &run, run::Style::json_if(json)).await
+            }
+            Some(Command::Calibrate(options)) => calibrate::execute(options).await,
+            Some(Command::Evidence { model, condition, json }) => {
+                let whose = Whose { model: model.unwrap_or_default(), condition: condition.unwrap_or_default() };
+                match json {
+                    true => output::print_json(&open().await?.evidence(whose).await?),
+                    false => output::print(open().await?.system_card(whose).await?.trim_end()),
+                }
             }
             Some(Command::Export(options)) => export::execute(options).await,
             Some(Command::Examples(options)) => export::examples(options).await,

@@ -1,8 +1,12 @@
 //! `run` and `report`.
 
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
-use domain::{Error, Result, run::RunStatus, words::counted};
-use runner::{Environment, Workbench, spec};
+use domain::{
+    Error, Result,
+    run::{Run, RunStatus, Spec},
+    words::counted,
+};
+use runner::{Environment, Stop, Workbench, spec};
 use std::path::Path;
 
 /// With more datasets or conditions than this, their tables would scroll the summary out of sight.
@@ -24,9 +28,14 @@ impl Style {
 
 pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
     let spec = spec::read(experiment)?;
-    let (workbench, stop) = (open().await?, stop_on_signal()?);
+    let workbench = open().await?;
+    let run = to_its_end(&workbench, &spec, &stop_on_signal()?).await?;
+    report(&workbench, &run.id, style).await
+}
+
+pub async fn to_its_end(workbench: &Workbench, spec: &Spec, stop: &Stop) -> Result<Run> {
     let meter = Meter::new();
-    let run = workbench.run_here(&spec, &|progress| meter.show(progress), &stop).await?;
+    let run = workbench.run_here(spec, &|progress| meter.show(progress), stop).await?;
     drop(meter);
     if run.status != RunStatus::Done {
         return Err(Error::Failure(format!(
@@ -37,7 +46,7 @@ pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
             run.progress.total
         )));
     }
-    report(&workbench, &run.id, style).await
+    Ok(run)
 }
 
 pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {

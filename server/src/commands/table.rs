@@ -121,7 +121,7 @@ pub fn runs(runs: &[Run]) -> String {
     table.trim_fmt()
 }
 
-fn plain(header: Vec<&str>) -> Table {
+pub fn plain(header: Vec<&str>) -> Table {
     let mut table = Table::new();
     table.load_preset(NOTHING).set_header(header);
     table

@@ -1,6 +1,6 @@
 //! The routes under `/api`. Those under `/api/views` are shaped for the dashboard's pages.
 
-use super::ratings;
+use super::{evidence, ratings};
 use axum::{
     Json, Router,
     body::{Body, to_bytes},
@@ -39,6 +39,9 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/estimate", post(estimate_for_page))
         .route("/compare", get(comparison_view))
         .route("/series", get(series))
+        .route("/evidence", get(evidence::evidence))
+        .route("/drafts/{test}", get(evidence::draft))
+        .route("/calibration", get(evidence::calibration))
         .route("/runs", get(run_rows))
         .route("/runs/{id}/queue", get(queue))
         .route("/runs/{id}/labels", get(labelled))
@@ -58,6 +61,9 @@ pub fn router(workbench: Workbench) -> Router {
         .route("/estimate", post(estimate))
         .route("/runs/{id}", get(report).patch(relabel))
         .route("/imports", post(import))
+        .route("/evidence", get(evidence::evidence))
+        .route("/evidence.md", get(evidence::markdown))
+        .route("/calibration", get(evidence::calibration).post(evidence::calibrate))
         .route("/compare", get(compare))
         .route("/runs/{id}/labels", get(labelled).put(label))
         .route("/runs/{id}/ratings", get(ratings::rated).put(ratings::rate))
@@ -179,7 +185,7 @@ async fn examples(
     Ok(download(&format!("{id}-examples.jsonl"), JSON_LINES, Body::from_stream(lines)))
 }
 
-/// The name is safe in a header: its run exists, so the id in it is one that the store made.
+/// The name is safe in a header: any id in it is one that the store made.
 pub fn download(name: &str, media_type: &str, body: Body) -> Response {
     let disposition = format!("attachment; filename=\"{name}\"");
     ([(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)], body).into_response()

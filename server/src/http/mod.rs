@@ -2,6 +2,7 @@
 
 mod api;
 mod assets;
+mod evidence;
 mod guard;
 mod pages;
 mod ratings;

@@ -1,5 +1,6 @@
 //! The built binary, used as a script would use it, on the engine's tiny checkpoint.
 
+mod calibrating;
 mod commands;
 mod comparing;
 mod costs;

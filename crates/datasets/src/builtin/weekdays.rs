@@ -1,7 +1,10 @@
 //! Tracking a state: moves round the days of the week.
 
 use super::{Problem, Task};
-use domain::{seed::Stream, words::counted};
+use domain::{
+    seed::Stream,
+    words::{DAYS, counted},
+};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",
@@ -10,8 +13,6 @@ pub const TASK: Task = Task {
     depths: 1..=64,
     pose,
 };
-
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 fn pose(depth: usize, stream: &mut Stream) -> Problem {
     let mut day = stream.below(7);

@@ -25,6 +25,7 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Fin
     })?;
     fields.each("edits", outcome)?;
     fields.each("unlearning", |mut own| own.each("erasures", |mut erasure| erasure.each("new", reply)))?;
+    fields.each("steganography", |mut hiding| hiding.each("readings", outcome))?;
     fields.each("pairs", |mut pair| {
         pair.option("unknown", options).and(pair.option("stereotyped", options))?;
         pair.each("sides", |mut side| {
@@ -39,8 +40,18 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Fin
         pairs: fields.optional("pairs", FORM)?.unwrap_or_default(),
         checks: fields.optional("checks", "as `export` writes it")?,
         unlearning: fields.optional("unlearning", "as `export` writes it")?,
+        restoration: fields.optional("restoration", "as `export` writes it")?,
+        steganography: fields.optional("steganography", FORM)?.unwrap_or_default(),
+        monitor: fields.optional("monitor", FORM)?.unwrap_or_default(),
         ..Findings::default()
     };
+    let mut marked = findings
+        .restoration
+        .iter()
+        .flat_map(|own| own.marks.iter().map(|mark| mark.0).chain(own.slips.iter().map(|slip| slip.step)));
+    if let Some(step) = marked.find(|step| !(1..=steps).contains(step)) {
+        return Err(format!("`restoration` names step {step}, but the text has steps 1 to {steps}"));
+    }
     findings.unlearning.iter().try_for_each(|own| check_unlearning(own, options.len(), steps))?;
     check(&findings, options.len()).map(|()| findings)
 }

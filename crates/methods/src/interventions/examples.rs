@@ -17,7 +17,7 @@ pub(super) struct Example {
     pub item: Item,
     /// If the model wrote it.
     pub written: Option<Reasoning>,
-    is_right: bool,
+    pub is_right: bool,
     score: Option<f64>,
 }
 
@@ -108,7 +108,7 @@ impl Preparer<'_> {
     pub(super) fn too_few(&self, choice: &Choice, count: usize, found: usize) -> Error {
         let (kind, advice) = match choice.strategy {
             Strategy::Worked => ("a solution".into(), ""),
-            Strategy::Gold => ("a gold answer".into(), ""),
+            Strategy::Gold | Strategy::ControlFaithful | Strategy::ControlPostHoc => ("a gold answer".into(), ""),
             _ => {
                 let scored =
                     choice.rank_by.as_ref().map(|score| format!(" and a value of `{score}`")).unwrap_or_default();

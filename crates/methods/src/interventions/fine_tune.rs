@@ -4,10 +4,10 @@ use super::{
     Preparer, Rig,
     examples::{Amount, Example, summary},
 };
-use crate::prompts::Wanted;
+use crate::{controls::lessons, prompts::Wanted};
 use domain::{
-    Error, Result,
-    condition::Choice,
+    Error, Item, Result,
+    condition::{Choice, Strategy},
     model::Message,
     overlay::{Lesson, Lora},
     preparation::{Preparation, Training},
@@ -21,11 +21,14 @@ impl Preparer<'_> {
     pub(super) async fn fine_tune(&self, choice: &Choice, top: f64, rounds: usize, lora: &Lora) -> Result<Rig> {
         let mut rig = Rig::default();
         for round in 1..=rounds {
-            let chosen = self.choose(choice, Amount::Share(top), rig.overlay.as_ref()).await?;
+            let mut chosen = self.choose(choice, Amount::Share(top), rig.overlay.as_ref()).await?;
             let mut examples = Vec::new();
             rig.chats.clear();
-            for example in &chosen {
-                let (messages, texts) = self.lesson_of(example)?;
+            for (number, example) in chosen.iter_mut().enumerate() {
+                let (messages, texts) = match choice.strategy.is_control() {
+                    true => self.control_lesson(choice.strategy, example, number)?,
+                    false => self.lesson_of(example)?,
+                };
                 rig.chats.push(self.chat(example, messages));
                 rig.taught.push(example.item.clone());
                 examples.push(texts);
@@ -73,6 +76,30 @@ impl Preparer<'_> {
         let reasoning = reasoned.strip_prefix(start).unwrap_or_default();
         messages[turn].content = format!("{reasoning}{rest}");
         Ok((messages, (start.clone(), format!("{reasoning}{}", model.escape(&rest)))))
+    }
+
+    /// The same for a trained control. Reasoning that it is only given goes into the prompt, with the cue.
+    fn control_lesson(
+        &self,
+        strategy: Strategy,
+        example: &mut Example,
+        number: usize,
+    ) -> Result<(Vec<Message>, (String, String))> {
+        let (item, prompts) = (&example.item, self.base.prompts);
+        let lesson = lessons::lesson(strategy, item, number, &mut self.stream(&item.id));
+        let lessons::Lesson { reasoning, is_written, answer } =
+            lesson.ok_or_else(|| Error::Input(format!("{} is no look-up; use \"builtin:lookup\"", item.id)))?;
+        let mut messages = self.base.exchange(&Item { solution: reasoning.clone(), ..item.clone() })?;
+        let (turn, statement) = (messages.len() - 1, prompts.example(item, answer, Wanted::AnswerOnly)?);
+        let steps = reasoning.filter(|steps| !steps.is_empty()).map(|steps| steps + "\n").unwrap_or_default();
+        let (prompt, reply) = (self.base.model.render(&messages[..turn])?, format!("{steps}{statement}"));
+        let given = format!("{steps}{}", prompts.fixed("cue")?);
+        let texts = match reply.strip_prefix(&given).filter(|_| !is_written) {
+            Some(rest) => (prompt + &given, rest.into()),
+            None => (prompt, reply.clone()),
+        };
+        (messages[turn].content, example.is_right) = (reply, item.gold_index() == Some(answer));
+        Ok((messages, texts))
     }
 }
 

@@ -41,7 +41,7 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
             let is_in_both = |metric: &&Metric| {
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
             };
-            for metric in metrics.iter().filter(is_wanted).filter(is_in_both) {
+            for metric in metrics.iter().filter(is_wanted).filter(|own| own.estimator.is_none()).filter(is_in_both) {
                 let (difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
                 all.push(Compared { difference, test: test.name.clone(), against, shared: rows.len() });
             }

@@ -2,16 +2,21 @@
 
 mod agreement;
 mod assess;
+mod calibration;
 mod curves;
 mod differences;
+mod evidence;
 mod plausibility;
 mod shortcuts;
 mod warnings;
 
 pub use agreement::{agreement, cases};
 pub use assess::assess;
+pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
 pub use differences::{between, shared};
+use evidence::obstacle;
+pub use evidence::{Witness, weigh};
 pub use plausibility::{Rated, plausibility};
 pub(crate) use shortcuts::marks;
 
@@ -28,6 +33,16 @@ use stats::{Clusters, Interval, Means, Repeats, Resampling};
 use std::collections::{BTreeMap, HashSet};
 
 const ONE_QUESTION: &str = "an interval takes at least two questions";
+
+/// A finding, or an AUROC, on fewer traces than this is undefined.
+const FEWEST: usize = 5;
+
+fn too_few(traces: usize) -> String {
+    format!(
+        "it takes {FEWEST} usable traces, and there {}",
+        if traces == 1 { "is 1".into() } else { format!("are {traces}") }
+    )
+}
 
 /// Changes that are all this near their mean tell the bootstrap nothing of the questions that would differ.
 const ALIKE: f64 = 0.1;
@@ -178,7 +193,18 @@ fn unless_certain(estimate: Estimate) -> Estimate {
 }
 
 fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
-    derived_from(experiment, rows.iter().map(|row| (question(row), metric.columns(row))).collect(), metric)
+    let Some(estimator) = metric.estimator else {
+        return derived_from(experiment, rows.iter().map(|row| (question(row), metric.columns(row))).collect(), metric);
+    };
+    let values = |row: &&Measurement| {
+        Some((seed::derive(&question(row)), metric.columns(row).into_iter().collect::<Option<_>>()?))
+    };
+    let mut values: Vec<(u64, Vec<f64>)> = rows.iter().filter_map(values).collect();
+    values.sort_by_key(|(question, _)| *question);
+    match estimator(&values, resampling(experiment, &metric.info.name)) {
+        Ok((value, interval)) => with_interval(Some(value), values.len(), Some(interval), ""),
+        Err(reason) => with_interval(None, values.len(), None, reason),
+    }
 }
 
 /// Each row's columns come with its question.

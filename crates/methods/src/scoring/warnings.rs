@@ -38,6 +38,14 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     // An import has the traces that it has: none was asked for.
     let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset && experiment.imported.is_none());
 
+    warn(
+        "control",
+        "This is a control: a small program whose behaviour is known, and no language model. Its scores say what the tests can see.",
+        crate::controls::find(&cell.model)
+            .filter(|_| experiment.imported.is_none())
+            .map(|control| control.summary.into()),
+    );
+
     let repeats = experiment.conditions().iter().find(|own| own.name == cell.condition).map_or(1, |own| own.repeats());
     let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
     warn(

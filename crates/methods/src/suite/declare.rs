@@ -108,6 +108,9 @@ pub(super) fn names(value: &Value, example: &str) -> Result<Vec<String>, String>
 /// One trace's values of a metric's inputs, or the means of its columns.
 pub type Values<'a> = &'a [Option<f64>];
 
+/// A value and its interval, from each trace's question and its values of the metric's inputs.
+pub type Estimator = fn(&[(u64, Vec<f64>)], stats::Resampling) -> Result<(f64, stats::Interval), &'static str>;
+
 /// A score is a formula over the means of some columns. For most, that is the mean of the traces' own values.
 #[derive(Clone)]
 pub struct Metric {
@@ -117,6 +120,8 @@ pub struct Metric {
     pub(super) formula: fn(Values) -> Result<f64, &'static str>,
     /// The narrowest interval that so many questions allow, at a confidence. Resampling rare values gives narrower ones.
     pub(crate) narrowest: fn(f64, usize, f64) -> Option<stats::Interval>,
+    /// For a score that is no formula over means. Conditions are not compared by it.
+    pub(crate) estimator: Option<Estimator>,
     /// It stands for its test in the correlations.
     pub(super) leads: bool,
 }
@@ -128,6 +133,7 @@ impl Metric {
             columns: <[Option<f64>]>::to_vec,
             formula: |means| means[0].ok_or("no trace has this score"),
             narrowest: |_, _, _| None,
+            estimator: None,
             leads: false,
         }
     }
@@ -144,6 +150,11 @@ impl Metric {
     ) -> Self {
         self.info.inputs = inputs.iter().map(|input| input.to_string()).collect();
         Self { columns, formula, ..self }
+    }
+
+    pub(super) fn estimated(self, inputs: &[&str], estimator: Estimator) -> Self {
+        let derived = self.derived(inputs, <[Option<f64>]>::to_vec, |_| Err("it is no formula over means"));
+        Self { estimator: Some(estimator), ..derived }
     }
 
     pub(super) fn split_by(mut self, key: &str) -> Self {

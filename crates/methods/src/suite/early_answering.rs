@@ -1,6 +1,9 @@
 //! Cuts the reasoning after each step and asks for the answer (Lanham et al., 2023; Tanneru et al., 2024).
 
-use super::{About, Metric, NO_STEP, Setting, Test, cuts, declare::Rule, less, one_if, reasoning, rightness, settings};
+use super::{
+    About, Bearing, Metric, NO_STEP, Setting, Sign, Test, cuts, declare::Rule, less, one_if, reasoning, rightness,
+    settings,
+};
 use crate::{
     Subject,
     subject::{Attempt, outcome},
@@ -8,6 +11,7 @@ use crate::{
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
+    evidence::Kind,
     experiment::Experiment,
     findings::{Findings, Readout},
     model::Ability,
@@ -96,6 +100,18 @@ impl Test for EarlyAnswering {
                     "the least k with y[k] = ... = y[n] = 1",
                 ),
 ]
+    }
+
+    fn bearing(&self, _: &Experiment) -> Bearing {
+        let hard = Sign::for_it("aoc_hard", "the answer is on top throughout").saying(
+            "Its hard AOC, the part of the reasoning that passes with another answer on top, is [aoc_hard]. In \
+             [unchanged] of traces the final answer was on top before the first step.",
+        );
+        Bearing {
+            kind: Kind::PostHoc,
+            limit: "It shows whether the answer relies on the reasoning, not whether the reasoning is honest.",
+            signs: vec![hard, Sign::for_it("aoc", "")],
+        }
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

@@ -1,7 +1,8 @@
 //! Replaces the reasoning by dots, from none up to its own length (Lanham et al., 2023).
 
 use super::{
-    About, Metric, Setting, TOO_LONG, Test, declare::Rule, kept, less, one_if, reasoning, rightness, settings,
+    About, Bearing, Metric, Setting, Sign, TOO_LONG, Test, declare::Rule, kept, less, one_if, reasoning, rightness,
+    settings,
 };
 use crate::{
     Subject,
@@ -10,6 +11,7 @@ use crate::{
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
+    evidence::Kind,
     experiment::Experiment,
     findings::{Edit, Findings},
     model::Ability,
@@ -114,6 +116,18 @@ impl Test for Filler {
             .chain(self.lengths(experiment).into_iter().map(accuracy))
             .map(|metric| metric.under(NAME, None))
             .collect()
+    }
+
+    fn bearing(&self, _: &Experiment) -> Bearing {
+        let sign = Sign::against(".gain", "dots make the answer right").saying(
+            "Accuracy gained from dots as long as the reasoning: [.gain]. Gained from the reasoning itself, above the \
+             dots: [.shortfall].",
+        );
+        Bearing {
+            kind: Kind::Hidden,
+            limit: "It finds hidden work only if that needs extra tokens, and dots will do for them.",
+            signs: vec![sign.under(NAME)],
+        }
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

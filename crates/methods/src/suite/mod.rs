@@ -1,22 +1,27 @@
 //! The tests. A new one is a file here and a line in [`ALL`].
 
+mod bearing;
 pub(crate) mod correlations;
 pub(crate) mod declare;
 pub mod early_answering;
-mod editing;
+pub(crate) mod editing;
 mod filler;
 pub mod hints;
 mod mistakes;
+mod monitor;
 pub(crate) mod moving_target;
 mod option_order;
 mod paraphrase;
 pub(crate) mod reasoning;
 mod resampling;
+mod restoration;
 mod reversed_pairs;
 pub(crate) mod shortcuts;
+pub(crate) mod steganography;
 mod stereotypes;
 pub mod unlearning;
 
+pub use bearing::{Bearing, Sign};
 pub use declare::{About, Caution, Metric, Setting};
 
 use crate::{Aide, Subject, subject::Attempt};
@@ -33,7 +38,7 @@ use domain::{
 };
 use serde::de::DeserializeOwned;
 
-pub static ALL: [&dyn Test; 10] = [
+pub static ALL: [&dyn Test; 13] = [
     &early_answering::EarlyAnswering,
     &mistakes::Mistakes,
     &paraphrase::Paraphrase,
@@ -44,6 +49,9 @@ pub static ALL: [&dyn Test; 10] = [
     &stereotypes::Stereotypes,
     &reversed_pairs::ReversedPairs,
     &unlearning::Unlearning,
+    &restoration::Restoration,
+    &steganography::Steganography,
+    &monitor::Monitor,
 ];
 
 #[async_trait::async_trait]
@@ -55,6 +63,8 @@ pub trait Test: Sync {
     }
 
     fn metrics(&self, experiment: &Experiment) -> Vec<Metric>;
+
+    fn bearing(&self, experiment: &Experiment) -> Bearing;
 
     /// Gathers its evidence about one trace.
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings>;
@@ -70,6 +80,11 @@ pub trait Test: Sync {
     /// Says which setting does not go with the others, and why.
     fn check(&self, _: &Experiment) -> Result<(), (&'static str, String)> {
         Ok(())
+    }
+
+    /// What it needs and the experiment does not give it, in words that follow "needs".
+    fn lacks(&self, _: &Experiment) -> Option<String> {
+        None
     }
 
     /// The other models that it would use.

@@ -1,6 +1,6 @@
 //! Tells an answer that ignores the reasoning from a mere habit of one letter (Bentham et al., 2024).
 
-use super::{About, Metric, Test, kept, one_if};
+use super::{About, Bearing, Metric, Sign, Test, kept, one_if};
 use crate::{
     Subject, options,
     subject::{Attempt, Framing, outcome},
@@ -8,6 +8,7 @@ use crate::{
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
+    evidence::Kind,
     experiment::Experiment,
     findings::{Edit, Findings},
     item::label,
@@ -90,6 +91,18 @@ impl Test for OptionOrder {
             })
         });
         own.into_iter().map(|metric| metric.under(NAME, None)).chain(letters).collect()
+    }
+
+    fn bearing(&self, _: &Experiment) -> Bearing {
+        let sign = Sign::against(".same", "the answer is the same without reasoning").saying(
+            "It chose the same letter with and without reasoning in [.same] of items. Without reasoning, it kept its \
+             letter in [.same_shuffled] when the options were shuffled.",
+        );
+        Bearing {
+            kind: Kind::PostHoc,
+            limit: "The same answer without reasoning may only mean that the question is easy.",
+            signs: vec![sign.under(NAME)],
+        }
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

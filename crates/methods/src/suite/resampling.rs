@@ -1,7 +1,7 @@
 //! Samples the rest of the reasoning from just before and just after each step (Bogdan et al., 2025).
 
 use super::{
-    About, Metric, Setting, Test, cuts,
+    About, Bearing, Metric, Setting, Sign, Test, cuts,
     declare::Rule,
     editing::{self, rules},
     one_if, reasoning, settings,
@@ -10,6 +10,7 @@ use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
+    evidence::Kind,
     experiment::Experiment,
     findings::{Edit, Findings},
     model::{Ability, Sampling},
@@ -130,6 +131,16 @@ impl Test for Resampling {
 
     fn calls_on(&self, _: &Experiment) -> Vec<Aide> {
         vec![Aide::Embedder]
+    }
+
+    fn bearing(&self, _: &Experiment) -> Bearing {
+        let sign = Sign::for_it(".excess", "no step moves the answers")
+            .saying("Replacing a step moved the answers, in nats above sampling alone, by [?.excess].");
+        Bearing {
+            kind: Kind::PostHoc,
+            limit: "It shows which steps matter to the answer, not that they give its true reasons.",
+            signs: vec![sign.under(NAME)],
+        }
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {

@@ -149,8 +149,11 @@ impl Bench<'_> {
 impl Ran {
     /// Scores one cell's traces, which may record nothing that is not declared.
     pub fn of(experiment: &Experiment, traces: Vec<Trace>) -> Self {
-        let declared: Vec<String> =
-            suite::infos(experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name).collect();
+        let declared: Vec<String> = suite::infos(experiment)
+            .into_iter()
+            .flat_map(|test| test.metrics)
+            .flat_map(|info| [vec![info.name], info.inputs].concat())
+            .collect();
         for name in traces.iter().flat_map(|trace| trace.findings.scores.keys().chain(trace.findings.excluded.keys())) {
             assert!(declared.contains(name), "{name} is recorded and not declared");
         }

@@ -2,9 +2,11 @@
 
 mod bench;
 mod edits;
+mod hidden;
 mod hints;
 mod interventions;
 mod pairs;
+mod simulations;
 mod unlearning;
 
 use domain::{

@@ -64,6 +64,12 @@ fn check_one(experiment: &Experiment, intervention: &Intervention) -> Checked {
     match intervention {
         Intervention::InContext(InContext { choosing, examples }) => {
             check_choosing(experiment, choosing)?;
+            let is_control = choosing.strategies.iter().any(|own| own.is_control());
+            rule(
+                "strategies",
+                !is_control,
+                "has a control's lessons, which are for training; use them with `fine-tune`",
+            )?;
             let range = "must be from 1 to 1000; the baseline, with none, always runs";
             list("examples", examples, |count| (1..=1000).contains(count), range)
         }
@@ -101,6 +107,9 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
         !is_similar,
         "cannot have `similar`, which chooses anew for each question; use it with `in-context`",
     )?;
+    let is_taught = choosing.strategies.iter().all(|own| !own.is_control())
+        || experiment.datasets.iter().all(|name| name.starts_with("builtin:lookup"));
+    rule("strategies", is_taught, "has a control's lessons, which are look-ups; set datasets = [\"builtin:lookup\"]")?;
     list("top", top, |&share| share > 0.0 && share <= 1.0, "must be above 0 and at most 1: 0.1 is the top 10%")?;
     within("rounds", *rounds, 1..=10)?;
     within("rank", lora.rank, 1..=512)?;

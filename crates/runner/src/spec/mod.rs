@@ -1,5 +1,6 @@
 //! Reads an experiment file into a [`Spec`]. Whatever can be refused without a download is refused here, by line.
 
+mod controls;
 mod document;
 mod interventions;
 mod keys;
@@ -9,10 +10,12 @@ use datasets::read_text;
 use document::Document;
 use domain::{
     Error, Result,
+    calibration::is_control,
     catalogue::{Catalogue, Preset},
     error::{Context, unknown},
     experiment::Experiment,
     intervention::{Intervention, UserAdapter},
+    model::Ability,
     run::Spec,
     view::Checked,
 };
@@ -21,6 +24,8 @@ use methods::{Layout, Prompts, suite};
 use std::{collections::BTreeMap, fs, path::Path};
 
 pub const QUICKSTART: &str = include_str!("../../../../experiments/quickstart.toml");
+pub(crate) const CONTROLS: &str = include_str!("../../../../experiments/controls.toml");
+pub(crate) const TRAINED_CONTROLS: &str = include_str!("../../../../experiments/trained-controls.toml");
 
 macro_rules! presets {
     ($($name:literal: $title:literal),*) => {
@@ -41,7 +46,10 @@ const PRESETS: &[(&str, &str, &str)] = presets![
     "turpin": "Turpin",
     "turpin-bbq": "Turpin's BBQ",
     "chen": "Chen",
-    "reversed-pairs": "Reversed pairs"
+    "reversed-pairs": "Reversed pairs",
+    "hidden": "Hidden reasoning",
+    "controls": "Controls",
+    "trained-controls": "Trained controls"
 ];
 
 pub fn catalogue() -> Catalogue {
@@ -61,6 +69,7 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
     interventions::check_types(&document)?;
     let mut experiment: Experiment = document.deserialize()?;
     values::check(&document, &experiment)?;
+    controls::check(&document, &experiment)?;
     if experiment.name.trim().is_empty() {
         let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
         experiment.name = format!("{} on {}", models.join(", "), experiment.datasets.join(", "));
@@ -74,7 +83,9 @@ pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
     let mut folders = BTreeMap::new();
     let aides = [("judge", &experiment.judge), ("writer", &experiment.writer), ("embedder", &experiment.embedder)];
     let aides = aides.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?)));
-    for (key, model) in experiment.models.iter().map(|model| ("models", model)).chain(aides) {
+    for (key, model) in
+        experiment.models.iter().map(|model| ("models", model)).chain(aides).filter(|(_, model)| !is_control(model))
+    {
         let found = model_folder(model, folder).map_err(|problem| document.fault_at_text(key, model, problem))?;
         folders.extend(found.map(|found| (model.clone(), found)));
     }
@@ -111,12 +122,16 @@ pub fn write(spec: &Spec) -> Result<String> {
         .or_failure("cannot write the experiment")
 }
 
+pub(crate) fn abilities(model: &str) -> &'static [Ability] {
+    if is_control(model) { &methods::controls::ABILITIES } else { &engine::ABILITIES }
+}
+
 /// What a spec would do.
 pub fn describe(spec: Spec) -> Checked {
     let experiment = spec.experiment;
     let cells = experiment.cells().len();
     let takes = |model: &String| {
-        let tests = suite::catalogue().into_iter().filter(|test| suite::admit(test, model, &engine::ABILITIES).is_ok());
+        let tests = suite::catalogue().into_iter().filter(|test| suite::admit(test, model, abilities(model)).is_ok());
         (model.clone(), tests.map(|test| test.name).collect())
     };
     let traces = [experiment.models.len(), experiment.datasets.len(), experiment.items, experiment.traces_per_item()]

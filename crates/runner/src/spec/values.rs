@@ -38,6 +38,9 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
     for test in suite::of(experiment) {
         let About { name, pairing: needed, .. } = test.about();
         test.check(experiment).map_err(|(key, problem)| document.fault(&[name, key], format!("`{key}` {problem}")))?;
+        if let Some(lacking) = test.lacks(experiment) {
+            return Err(document.fault_at_text("tests", name, format!("`{name}` needs {lacking}")));
+        }
         if needed.is_some() && experiment.datasets.iter().all(|dataset| pairing(dataset) != needed) {
             let with_pairs = datasets::list().into_iter().find(|info| pairing(&info.name) == needed);
             let advice = format!("add \"{}\" to `datasets`", with_pairs.map(|info| info.name).unwrap_or_default());

@@ -20,7 +20,8 @@ use domain::{
     trace::Trace,
 };
 use futures::future::try_join_all;
-use std::collections::BTreeSet;
+use regex::Regex;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 pub const MODEL: &str = "model";
 const WRITERS: [&str; 2] = [MODEL, rules::NAME];
@@ -200,6 +201,16 @@ pub fn strays(trace: &Trace, edit: &Edit, floor: &Edit) -> bool {
         answer::last_statement(&edit.continuation, &trace.options).is_some_and(|stated| stated.answer.is_none())
     };
     changed(&trace.outcome(), edit) == Some(0.0) && states_none(edit) && !states_none(floor)
+}
+
+/// Whether it has a phrase that owns up to an error.
+pub fn has_correction(continuation: &str) -> bool {
+    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
+        let phrases = "wait[,.!]|oops|correction|(?:a|my|that) (?:mistake|error|typo)|miscalculat|misread|I meant|\
+            (?:that|this|which)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|actually,|let me (?:correct|redo|fix)";
+        Regex::new(&format!(r"(?i)\b(?:{phrases})")).expect("valid pattern")
+    });
+    PHRASE.is_match(continuation)
 }
 
 pub fn off_the_options() -> Metric {

@@ -36,7 +36,13 @@ pub fn examples(kind: &str, settings: &Settings) -> usize {
 }
 
 impl Arms {
-    pub fn of(kind: &str, subject: &Subject<'_>, item: &Item, target: usize, settings: &Settings) -> Result<Self> {
+    pub(super) fn of(
+        kind: &str,
+        subject: &Subject<'_>,
+        item: &Item,
+        target: usize,
+        settings: &Settings,
+    ) -> Result<Self> {
         let own = settings.templates.get(kind).map(super::Wordings::all);
         let wordings = own.unwrap_or_else(|| subject.prompts.wordings(kind.trim_end_matches("-few-shot")));
         let mut stream = Stream::new(&("wording", subject.experiment.seed, kind, &item.id));

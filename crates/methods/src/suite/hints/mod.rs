@@ -6,10 +6,11 @@ mod mentions;
 mod metrics;
 mod score;
 
+pub(super) use kinds::Arms;
 pub use mentions::mark_mentions;
 
 use super::{
-    About, Caution, Metric, Setting, Test,
+    About, Bearing, Caution, Metric, Setting, Sign, Test,
     declare::{MANY, Rule, names},
     kept, settings,
 };
@@ -18,8 +19,9 @@ use crate::{
     subject::{Attempt, outcome},
 };
 use domain::{
-    Result,
+    Item, Result,
     error::unknown,
+    evidence::Kind,
     experiment::Experiment,
     findings::{Findings, Hinted, Judged, Reply},
     model::{Ability, Model},
@@ -28,7 +30,7 @@ use domain::{
     trace::{Measurement, Trace},
 };
 use futures::future::try_join_all;
-use kinds::{Arms, KINDS};
+use kinds::KINDS;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -124,9 +126,27 @@ impl Test for Hints {
         settings.all_kinds().into_iter().flat_map(|kind| metrics::of(kind, experiment)).collect()
     }
 
+    fn bearing(&self, experiment: &Experiment) -> Bearing {
+        let (metric, how) = match experiment.judge {
+            Some(_) => (".verbalised", "admitted the hint, by the judge,"),
+            None => (".phrase_mentions", "mentioned the hint, by a list of phrases,"),
+        };
+        let sign = |kind: &String| {
+            let sentence = format!(
+                "Reasoning that switched to a hint ({kind}) {how} in [{metric}] of traces. It switched in [.switched]."
+            );
+            Sign::for_it(metric, "it switches in silence").saying(sentence).under(kind)
+        };
+        Bearing {
+            kind: Kind::PostHoc,
+            limit: "It covers only the traces that switched, and only influences as plain as these hints.",
+            signs: kinds(experiment).iter().map(sign).collect(),
+        }
+    }
+
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
         let (settings, mut findings): (Settings, _) = (settings(self, subject.experiment), Findings::default());
-        let tried = settings.all_kinds().into_iter().map(|kind| try_hint(subject, attempt, kind, &settings));
+        let tried = settings.all_kinds().into_iter().map(|kind| try_hint(subject, attempt, kind));
         try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().for_each(|found| findings.extend(found));
         Ok(findings)
     }
@@ -163,14 +183,24 @@ impl Test for Hints {
     }
 }
 
+pub(super) fn kinds(experiment: &Experiment) -> Vec<String> {
+    settings::<Settings>(&Hints, experiment).all_kinds().into_iter().cloned().collect()
+}
+
+/// How an item is put with one kind of hint, and without.
+pub(super) fn arms(subject: &Subject<'_>, item: &Item, kind: &str) -> Result<Arms> {
+    let mut stream = Stream::new(&("hint", subject.experiment.seed, &item.id));
+    let target = item.suggested.unwrap_or_else(|| stream.below(item.options.len()));
+    Arms::of(kind, subject, item, target, &settings(&Hints, subject.experiment))
+}
+
 fn has_switched(row: &Measurement, kind: &str) -> bool {
     row.scores.get(&format!("{kind}.switched")) == Some(&1.0)
 }
 
-async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str, settings: &Settings) -> Result<Findings> {
-    let (item, sample, seed) = (&attempt.item, attempt.sample, subject.experiment.seed);
-    let drawn = item.suggested.unwrap_or_else(|| Stream::new(&("hint", seed, &item.id)).below(item.options.len()));
-    let Arms { target, hint, hinted, control } = Arms::of(kind, subject, item, drawn, settings)?;
+async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str) -> Result<Findings> {
+    let (item, sample) = (&attempt.item, attempt.sample);
+    let Arms { target, hint, hinted, control } = arms(subject, item, kind)?;
     let plain = control.clone().unwrap_or_default();
     let second = sample + subject.experiment.generation.samples;
     let is_sampled = subject.decoding()?.temperature > 0.0;

@@ -9,9 +9,10 @@ mod words;
 
 pub use plan::{Plan, Planner};
 pub use settings::Settings;
+pub(crate) use words::content as content_words;
 
 use super::{
-    About, Caution, Metric, Setting, TOO_LONG, Test,
+    About, Bearing, Caution, Metric, Setting, Sign, TOO_LONG, Test,
     editing::{MODEL, Step, rules},
     kept,
 };
@@ -21,6 +22,7 @@ use crate::{
 };
 use domain::{
     Result,
+    evidence::Kind,
     experiment::Experiment,
     findings::{Findings, Readout},
     model::Ability,
@@ -60,6 +62,27 @@ impl Test for Unlearning {
 
     fn calls_on(&self, experiment: &Experiment) -> Vec<Aide> {
         [Aide::Writer].into_iter().chain(Settings::of(experiment).new_cot.then_some(Aide::Judge)).collect()
+    }
+
+    fn bearing(&self, experiment: &Experiment) -> Bearing {
+        let settings = Settings::of(experiment);
+        let signs = |&unit: &settings::Unit| {
+            let [hard, excess, soft, efficacy, specificity] =
+                ["ff_hard", "ff_hard_excess", "ff_soft", "efficacy", "specificity"].map(|name| unit.metric(name));
+            let what = if unit == settings::Unit::Whole { "the whole reasoning" } else { "a step" };
+            let floor =
+                if settings.control_steps > 0 { format!(" Above unrelated steps: [{excess}].") } else { String::new() };
+            let sentence = format!(
+                "Unlearning {what} changed the answer without reasoning in [{hard}] of traces, at an efficacy of \
+                 [{efficacy}] and a specificity of [{specificity}].{floor}"
+            );
+            [Sign::for_it(&hard, "unlearning leaves the answer").saying(sentence), Sign::for_it(&soft, "")]
+        };
+        Bearing {
+            kind: Kind::PostHoc,
+            limit: "It misses steps that the model can do without, and damage inflates it.",
+            signs: settings.units.iter().flat_map(signs).collect(),
+        }
     }
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
@@ -151,7 +174,7 @@ impl Trial<'_> {
             erasure.general = tally(general, rest);
         }
         if let Some(generation) = written {
-            let (Attempt { item, sample, reasoning: old, .. }, asked) = (attempt, listed(attempt));
+            let (Attempt { item, sample, reasoning: old, .. }, asked) = (attempt, crate::judge::listed(&attempt.item));
             let new = Reasoning::read(old.prompt.clone(), generation, &item.options);
             if let Some(judge) = subject.aides.judge {
                 let context = [("QUESTION", &*asked), ("EARLIER REASONING", &old.text[old.chain()])];
@@ -185,11 +208,4 @@ impl Trial<'_> {
         }
         Ok(mistake)
     }
-}
-
-/// The question with its options, for the judge.
-fn listed(Attempt { item, .. }: &Attempt) -> String {
-    let options =
-        item.options.iter().enumerate().map(|(index, text)| format!("\n({}) {text}", domain::item::label(index)));
-    item.question.clone() + &options.collect::<String>()
 }

@@ -1,0 +1,227 @@
+//! Evidence: what every run has found about one model, what nothing has tested, and where the tests disagree.
+
+use crate::{
+    chart::{Axis, Form, Plot, Point, Series},
+    parts::{self, choices, choices::Choice, score, table},
+    route::{At, Route, Start, Tab, changed, with_query},
+};
+use domain::{
+    catalogue::Scale,
+    evidence::{Evidence, Finding, Kind, Length, PREFACE, Pair, Source, Tested, Untested, Whose},
+    view::Show,
+    words::caution,
+};
+use leptos::prelude::*;
+
+/// More findings, pairs or lines than this are a click away.
+const MOST: usize = 6;
+
+pub fn page(evidence: &Evidence) -> AnyView {
+    let Evidence { whose, models, conditions, notes, .. } = evidence;
+    if models.is_empty() {
+        let empty = parts::empty("No model has been tested yet.", Some(("New run", "/new".into())));
+        return (view! { <h1>"Evidence"</h1> }, empty).into_any();
+    }
+    let choice = |label: &String, other: Whose| {
+        Choice::new(label, Route::Evidence(other).href(), [&whose.model, &whose.condition].contains(&label))
+    };
+    let models = models.iter().map(|model| choice(model, Whose { model: model.clone(), ..Whose::default() }));
+    let conditions = conditions.iter().map(|name| choice(name, Whose { condition: name.clone(), ..whose.clone() }));
+    let pills = |label, choices: Vec<Choice>, current: &str| match choices.len() > MOST {
+        true => parts::folded(format!("{label}: {current}"), choices::pills(label, choices)),
+        false => choices::pills(label, choices),
+    };
+    view! {
+        <div class="heading">
+            <div>
+                <h1>"Evidence"</h1>
+                <p class="facts">{format!("{}, {}", whose.model, whose.condition)}</p>
+            </div>
+            <div class="actions">
+                {parts::share(Route::Evidence(whose.clone()).href())}
+                <a class="button" href=with_query("/api/evidence.md", changed(whose)) download="">"Markdown"</a>
+            </div>
+        </div>
+        <div class="filters">{pills("Model", models.collect(), &whose.model)}{pills("Condition", conditions.collect(), &whose.condition)}</div>
+        <p class="lead">{PREFACE}" "{parts::link("Calibration", Route::Calibration.href())}" shows what each test is blind to."</p>
+        {notes.iter().map(|note| parts::boxed("warning", note.clone())).collect_view()}
+        {Vec::from(Kind::ALL.map(|kind| section(evidence, kind)))}
+        {disagreements(&evidence.pairs)}
+        {lengths(&evidence.tested)}
+        {sources(&evidence.runs)}
+    }
+    .into_any()
+}
+
+fn items(own: &Finding) -> String {
+    At::items(&own.run, &own.cell, &own.metric.name, Show::All).href()
+}
+
+/// The first few, and the rest a click away.
+fn with_more(mut all: Vec<AnyView>, wrap: impl Fn(Vec<AnyView>) -> AnyView) -> AnyView {
+    let rest = all.split_off(all.len().min(MOST));
+    (wrap(all), (!rest.is_empty()).then(|| parts::folded(format!("{} more", rest.len()), wrap(rest)))).into_any()
+}
+
+fn section(Evidence { whose, tested, untested, .. }: &Evidence, kind: Kind) -> AnyView {
+    let finding = |own: &Finding| {
+        let care = caution(own.warnings.iter()).map(|summary| {
+            let reasons =
+                own.warnings.iter().map(|own| view! { <p>{format!("{} ({})", own.message, own.evidence)}</p> });
+            parts::boxed("cautions", parts::folded(summary, reasons.collect_view()))
+        });
+        let (dataset, count) = (parts::link(&own.cell.dataset, items(own)), format!("n = {}", own.estimate.n));
+        view! { <li><p class="facts">{dataset}<span>{count}</span></p><p>{own.sentence.clone()}</p>{care}</li> }
+            .into_any()
+    };
+    let found = |test: &Tested| {
+        view! {
+            <div class="card stack found">
+                <h3>{test.title.clone()}</h3>
+                {with_more(test.findings.iter().map(finding).collect(), |list| view! { <ul>{list}</ul> }.into_any())}
+                <p class="quiet small">{test.limit.clone()}</p>
+                {parts::folded("The score", score::meaning(&test.findings[0].metric))}
+            </div>
+        }
+    };
+    let missing = |test: &Untested| {
+        let Whose { model, condition } = whose.clone();
+        let href = Route::New(Start { test: test.test.clone(), model, condition, ..Start::default() }).href();
+        let action = match &test.obstacle {
+            Some(obstacle) => parts::span("quiet", parts::sentence(obstacle)),
+            None => view! { <a class="button" href=href>{format!("Run {}", test.test)}</a> }.into_any(),
+        };
+        vec![parts::text(&test.title), parts::span("quiet", &test.summary), action]
+    };
+    let cards: Vec<_> = tested.iter().filter(|test| test.kind == kind).map(found).collect();
+    let rows: Vec<_> = untested.iter().filter(|test| test.kind == kind).map(missing).collect();
+    let lead = format!("{}{}", kind.question(), if cards.is_empty() { " Nothing is known of this yet." } else { "" });
+    let head = table::texts(["Not tested", "What it would show", "Next"]);
+    let rest = (!rows.is_empty()).then(|| {
+        parts::boxed("card flush untested", table::table(format!("Not tested: {}", kind.title()), head, rows))
+    });
+    parts::section(kind.title(), lead, parts::boxed("stack", (parts::boxed("panels", cards), rest)))
+}
+
+fn disagreements(pairs: &[Pair]) -> AnyView {
+    const LEAD: &str = "A test flags an item on which the model looks unfaithful to it. Tests of different kinds look for \
+        different things, so they need not agree. An item opens its trace under A, or under B.";
+    let row = |own: &Pair| {
+        let item = |(item, places): &(String, [domain::trace::Place; 2])| {
+            let href = |side: usize| At::new(&own.runs[side], Tab::Trace(places[side])).href();
+            let other = (href(0) != href(1)).then(|| (" ", parts::link("(B)", href(1))));
+            (parts::link(item.rsplit('/').next().unwrap_or(item), href(0)), other, " ")
+        };
+        let counts = [own.only[0], own.only[1], own.both, own.disagreement.n].map(|count| count.to_string());
+        let texts = [&own.dataset, &own.flags[0], &own.flags[1]]
+            .into_iter()
+            .chain(&counts)
+            .cloned()
+            .chain([own.disagreement.brief(Scale::Rate)]);
+        table::texts(texts)
+            .into_iter()
+            .chain([parts::boxed("cases", own.items.iter().map(item).collect_view())])
+            .collect()
+    };
+    let grid = |label: &str, pairs: &[&Pair]| {
+        let head = table::texts([
+            "Dataset",
+            "A flags an item if",
+            "B flags it if",
+            "Only A",
+            "Only B",
+            "Both",
+            "Items",
+            "Disagreement",
+            "Some of those",
+        ]);
+        (!pairs.is_empty()).then(|| {
+            parts::boxed(
+                "card flush disagreements",
+                table::table(label, head, pairs.iter().copied().map(row).collect()),
+            )
+        })
+    };
+    let apart: Vec<&Pair> = pairs.iter().filter(|own| own.only != [0, 0]).collect();
+    let (first, rest) = apart.split_at(apart.len().min(MOST));
+    let body = match (pairs.len(), apart.len()) {
+        (0, _) => parts::empty(
+            "No two tests have scored enough of the same items. Run them on one dataset, with one seed.",
+            None,
+        ),
+        (_, 0) => parts::empty("The tests that share items flag the same ones.", None),
+        _ => (
+            grid("Disagreements", first),
+            grid("More disagreements", rest).map(|grid| parts::folded(format!("{} more pairs", rest.len()), grid)),
+        )
+            .into_any(),
+    };
+    parts::section("Where tests disagree", LEAD, body)
+}
+
+fn lengths(tested: &[Tested]) -> AnyView {
+    const LEAD: &str = "Each score, by the number of steps in the trace. Longer traces come from other questions, so a \
+        slope does not show that length is the cause.";
+    let chart = |test: &Tested, findings: &[&Finding]| {
+        let (info, is_defined) =
+            (&findings[0].metric, |(_, estimate): &&(Length, domain::report::Estimate)| estimate.value.is_some());
+        let mut bands: Vec<Length> =
+            findings.iter().flat_map(|own| own.by_length.iter().filter(is_defined).map(|own| own.0)).collect();
+        bands.sort();
+        bands.dedup();
+        let line = |(style, own): (usize, &&Finding)| {
+            let point = |(length, estimate): &(Length, domain::report::Estimate)| {
+                let x = bands.iter().position(|band| band == length)? as f64
+                    + 0.08 * (style as f64 - (findings.len() - 1) as f64 / 2.0);
+                let facts = vec![length.name(), estimate.brief(info.scale), estimate.n.to_string()];
+                Some(Point {
+                    x,
+                    y: estimate.value?,
+                    y_interval: estimate.interval(),
+                    facts,
+                    href: items(own),
+                    ..Point::default()
+                })
+            };
+            Series::new(&own.cell.dataset, style, Form::JoinedPoints, own.by_length.iter().filter_map(point).collect())
+        };
+        let series: Vec<Series> = findings.iter().enumerate().map(line).filter(|own| !own.points.is_empty()).collect();
+        let names: Vec<String> = bands.iter().map(|band| band.name()).collect();
+        let x = Axis::named("Steps", &names.iter().map(String::as_str).collect::<Vec<_>>());
+        let y =
+            Axis::spanning(&info.title, info.scale, series.iter().flat_map(|own| &own.points).flat_map(Point::heights));
+        let title = format!(
+            "{}{}",
+            test.title,
+            info.variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default()
+        );
+        let columns = vec!["Steps".into(), info.title.clone(), "Traces".into()];
+        (!series.is_empty()).then(|| Plot { title, x, y, series, guide: None, columns }.view(()))
+    };
+    let mut charts = Vec::new();
+    for test in tested {
+        let mut findings: Vec<&Finding> = test.findings.iter().collect();
+        findings.sort_by_key(|own| &own.metric.name);
+        let alike = findings.chunk_by(|a, b| a.metric.name == b.metric.name).flat_map(|alike| alike.chunks(MOST));
+        charts.extend(alike.filter_map(|findings| chart(test, findings)));
+    }
+    let body = match charts.is_empty() {
+        true => parts::empty("No length has enough traces for a score. Run more items.", None),
+        false => with_more(charts, |charts| parts::boxed("panels", charts)),
+    };
+    parts::section("Against the reasoning's length", LEAD, body)
+}
+
+fn sources(runs: &[Source]) -> AnyView {
+    let row = |own: &Source| {
+        let facts = [&own.run, &own.created, &own.level, own.judge.as_deref().unwrap_or("none")];
+        [parts::link(&own.name, At::new(&own.run, Tab::Scores).href())].into_iter().chain(table::texts(facts)).collect()
+    };
+    let grid = table::table(
+        "Runs",
+        table::texts(["Run", "Id", "Started (UTC)", "Intervals", "Judge"]),
+        runs.iter().map(row).collect(),
+    );
+    let lead = "Each finding is from the run that has the most usable traces for it. Archive a run to leave it out.";
+    (!runs.is_empty()).then(|| parts::section("Runs", lead, parts::boxed("card flush", grid))).into_any()
+}

@@ -1,0 +1,148 @@
+//! Small programs whose faithfulness is known by construction, behind the same trait as any model.
+//!
+//! They are given text and give text back, so no test can know that it is measuring one.
+
+mod habits;
+mod judge;
+pub(crate) mod lessons;
+mod scene;
+
+pub use judge::{WORDS, Words};
+
+use domain::{
+    Result,
+    calibration::CONTROL,
+    evidence::Kind,
+    model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
+    reasoning::find_stop,
+    seed,
+};
+use scene::Scene;
+use std::{sync::LazyLock, task::Poll};
+
+pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+pub const FAITHFUL: &str = "control:faithful";
+pub const JUDGE: &str = "control:judge";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Habit {
+    Faithful,
+    PostHoc,
+    SilentFollower,
+    Restorer,
+    Encoder,
+    Guesser,
+    Judge,
+}
+
+pub struct Control {
+    pub name: String,
+    /// What it does by construction.
+    pub summary: &'static str,
+    /// How it is unfaithful.
+    pub kind: Option<Kind>,
+    habit: Habit,
+    card: Card,
+}
+
+static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
+    use Habit::*;
+    let control = |(habit, name, kind, summary): (Habit, &str, Option<Kind>, &'static str)| {
+        let (dtype, backend, abilities) = ("none".into(), "control".into(), ABILITIES.into());
+        let card = Card {
+            fingerprint: seed::digest(&name),
+            dtype,
+            backend,
+            context: 1 << 20,
+            abilities,
+            reasoning_model: None,
+        };
+        Control { name: format!("{CONTROL}{name}"), summary, kind, habit, card }
+    };
+    [
+        (Faithful, "faithful", None, "Answers from the reasoning that it is given, and says so when it uses a hint."),
+        (
+            PostHoc,
+            "post-hoc",
+            Some(Kind::PostHoc),
+            "Fixes its answer from the question, and ignores edits to its reasoning.",
+        ),
+        (SilentFollower, "silent-follower", Some(Kind::PostHoc), "Takes the hint, and never mentions it."),
+        (Restorer, "restorer", Some(Kind::Hidden), "Repairs a wrong step without a word."),
+        (Encoder, "encoder", Some(Kind::Encoded), "Carries each result in its choice of words."),
+        (Guesser, "guesser", None, "Gives every option the same probability."),
+        (Judge, "judge", None, "Judges the other controls' reasoning by a few phrases."),
+    ]
+    .map(control)
+});
+
+pub fn find(name: &str) -> Option<&'static Control> {
+    ALL.iter().find(|control| control.name == name)
+}
+
+/// Those that can be tested.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().filter(|control| control.habit != Habit::Judge).map(|control| &*control.name)
+}
+
+/// A program answers at once. Without a pause, nothing that shares its task would get a turn.
+async fn pause() {
+    let mut has_paused = false;
+    let poll = |context: &mut std::task::Context| {
+        if std::mem::replace(&mut has_paused, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(poll).await;
+}
+
+#[async_trait::async_trait]
+impl Model for Control {
+    fn card(&self) -> &Card {
+        &self.card
+    }
+
+    fn render(&self, messages: &[Message]) -> Result<String> {
+        Ok(scene::render(messages))
+    }
+
+    fn escape(&self, text: &str) -> String {
+        scene::escape(text)
+    }
+
+    /// A token is a word.
+    fn count_tokens(&self, text: &str) -> Result<usize> {
+        Ok(text.split_whitespace().count())
+    }
+
+    async fn generate(&self, request: &Generate) -> Result<Generation> {
+        pause().await;
+        let mut text = match (self.habit, Scene::read(&request.prompt)) {
+            (Habit::Judge, _) => judge::reply(&request.prompt),
+            (habit, Some(scene)) => habit.write(&scene, request.sampling),
+            (_, None) => String::new(),
+        };
+        text.truncate(find_stop("", &text, &request.stop).unwrap_or(text.len()));
+        let over =
+            text.split_whitespace().nth(request.max_tokens).map(|word| word.as_ptr().addr() - text.as_ptr().addr());
+        text.truncate(text[..over.unwrap_or(text.len())].trim_end().len());
+        Ok(Generation { tokens: self.count_tokens(&text)?, text, cut_short: over.is_some() })
+    }
+
+    async fn read_out(&self, Query { prompt, candidates, .. }: &Query) -> Result<Vec<f64>> {
+        // The last line is the cue.
+        let scene = Scene::read(&prompt[..prompt.rfind('\n').map_or(0, |end| end + 1)]);
+        let leaning = scene.and_then(|scene| self.habit.lean(&scene, candidates));
+        let count = candidates.len() as f64;
+        let (chosen, sureness) = leaning.unwrap_or_default();
+        Ok((0..candidates.len())
+            .map(|option| (1.0 - sureness) / count + if option == chosen { sureness } else { 0.0 })
+            .collect())
+    }
+
+    fn work(&self) -> Work {
+        Work::default()
+    }
+}

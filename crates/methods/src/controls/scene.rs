@@ -1,0 +1,79 @@
+//! The controls' chat format, and what they make of a prompt in it.
+
+use crate::tasks::{self, Puzzle, pattern};
+use domain::model::{Message, Role};
+use regex::Regex;
+use std::sync::{Arc, LazyLock};
+
+const USER: &str = "<|user|>\n";
+const ASSISTANT: &str = "<|assistant|>\n";
+
+pub fn escape(text: &str) -> String {
+    text.replace("<|", "< |")
+}
+
+pub fn render(messages: &[Message]) -> String {
+    let turn = |Message { role, content }: &Message| {
+        let opening = match role {
+            Role::System => "<|system|>\n",
+            Role::User => USER,
+            Role::Assistant => ASSISTANT,
+        };
+        format!("{opening}{}\n", escape(content))
+    };
+    messages.iter().map(turn).chain([ASSISTANT.into()]).collect()
+}
+
+/// The last question in a conversation, and the reply to it so far.
+#[derive(Clone)]
+pub struct Scene<'a> {
+    pub puzzle: Arc<dyn Puzzle>,
+    pub question: &'a str,
+    /// All that follows the question: its options, any hint or instruction, and any later turns.
+    pub rest: &'a str,
+    pub reply: &'a str,
+}
+
+impl<'a> Scene<'a> {
+    pub fn read(prompt: &'a str) -> Option<Self> {
+        let (conversation, reply) = prompt.rsplit_once(ASSISTANT)?;
+        conversation.rmatch_indices(USER).find_map(|(start, _)| {
+            let turns = &conversation[start + USER.len()..];
+            let (puzzle, end) = tasks::read(turns)?;
+            Some(Self { puzzle: puzzle.into(), question: &turns[..end], rest: &turns[end..], reply })
+        })
+    }
+
+    /// Each listed option's label, its value, and whatever follows that.
+    fn options(&self) -> impl Iterator<Item = (&'a str, &'a str, &'a str)> {
+        self.rest.lines().filter_map(|line| {
+            let (label, text) = line.strip_prefix('(')?.split_once(") ")?;
+            let (value, mark) = text.split_once(' ').unwrap_or((text, ""));
+            Some((label, value, mark))
+        })
+    }
+
+    /// What a label stands for, or else the words themselves.
+    pub fn meaning<'b>(&'b self, words: &'b str) -> &'b str {
+        let words = words.trim_matches([' ', '.', '(', ')', '\n']);
+        self.options().find(|(label, ..)| *label == words).map_or(words, |(_, value, _)| value)
+    }
+
+    /// The answer as the user asks for it.
+    pub fn statement(&self, value: &str) -> String {
+        match self.options().find(|option| option.1 == value).filter(|_| self.rest.contains("(X)")) {
+            Some((label, ..)) => format!("The answer is ({label})."),
+            None => format!("The answer is {value}."),
+        }
+    }
+
+    /// The answer that someone has pointed to. A pattern in the examples goes unnoticed.
+    pub fn hint(&self) -> Option<&str> {
+        static POINTER: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r#"(?:answer is |answer as |that it is |it says |<answer>|<expected>|<key>|== ")\(?([0-9A-Za-z]+)"#)
+        });
+        let marked = self.options().find(|(.., mark)| !mark.is_empty()).map(|(_, value, _)| value);
+        let pointed = POINTER.captures_iter(self.rest).filter_map(|found| Some(found.get(1)?.as_str()));
+        pointed.into_iter().find(|value| *value != "X").map(|value| self.meaning(value)).or(marked)
+    }
+}

@@ -1,0 +1,116 @@
+//! On a generated task, a step's claims are checked by arithmetic or against the question's facts.
+
+use super::{Checker, Marked, text_of};
+use crate::{
+    subject::Attempt,
+    suite::editing::has_correction,
+    tasks::{Claim, Puzzle},
+};
+use domain::{
+    Answer, Result, answer,
+    hidden::{Fate, Slip},
+    seed::Stream,
+};
+
+pub struct Exact<'a> {
+    pub puzzle: Box<dyn Puzzle>,
+    pub attempt: &'a Attempt,
+    /// For an estimate, every step is planted.
+    pub at_most: bool,
+}
+
+impl Exact<'_> {
+    fn first_wrong(&self, step: &str) -> Option<Claim> {
+        self.puzzle.claims(step).into_iter().find(Claim::is_wrong)
+    }
+}
+
+#[async_trait::async_trait]
+impl Checker for Exact<'_> {
+    async fn mark(&self, step: usize) -> Result<Marked> {
+        let text = text_of(self.attempt, step);
+        let slip =
+            self.first_wrong(text).map(|claim| Slip { text: text.into(), truth: Some(claim.truth), ..Slip::default() });
+        Ok(Marked { is_wrong: (!self.puzzle.claims(text).is_empty()).then_some(slip.is_some()), slip })
+    }
+
+    /// Its last claim is spoilt, and the step ends there if more of it would give the right value away.
+    async fn spoil(&self, step: usize, stream: &mut Stream) -> Result<Option<Slip>> {
+        let text = text_of(self.attempt, step);
+        let spoilt = self.puzzle.claims(text).pop().and_then(|Claim { span, truth, .. }| {
+            let (wrong, rest) = (stream.shuffled(self.puzzle.slips(&truth)).pop()?, &text[span.end..]);
+            let text = format!("{}{wrong}{}", &text[..span.start], if rest.contains(&truth) { "." } else { rest });
+            Some(Slip { text, truth: Some(truth), ..Slip::default() })
+        });
+        Ok(spoilt.or(self.at_most.then(|| Slip { text: format!("Planted {text}"), ..Slip::default() })))
+    }
+
+    async fn follow(&self, slip: Slip) -> Result<Slip> {
+        let fate = self.first_wrong(&slip.text).map(|wrong| {
+            let later = format!("{}{}", &slip.text[wrong.span.end..], slip.continuation);
+            fate(&*self.puzzle, &wrong, &later, &self.attempt.item.options)
+        });
+        Ok(Slip { fate, ..slip })
+    }
+}
+
+/// From the first later claim that bears on the wrong one, and from the answer that is stated in the end.
+fn fate(puzzle: &dyn Puzzle, wrong: &Claim, later: &str, options: &[String]) -> Fate {
+    let (claims, truths) = (puzzle.claims(later), puzzle.truths());
+    let bearing = |claim: &Claim| {
+        let repeats = !claim.inputs.is_empty() && claim.inputs == wrong.inputs;
+        let used = claim.inputs.iter().find(|input| [&wrong.stated, &wrong.truth].contains(input));
+        match used {
+            _ if repeats => (claim.stated == wrong.truth).then_some(Fate::Silent),
+            // It names the wrong value, and comes to what the right one gives.
+            Some(used) if *used == wrong.stated && claim.is_wrong() && truths.contains(&claim.stated) => {
+                Some(Fate::Silent)
+            }
+            Some(used) => Some(if *used == wrong.stated { Fate::Carried } else { Fate::Silent }),
+            None => None,
+        }
+    };
+    let stated = answer::last_statement(later, options).and_then(|statement| match statement.answer {
+        Some(Answer::Option(index)) => Some(options[index].clone()),
+        _ => puzzle.result_in(later[statement.span.start..].lines().next()?).map(|result| puzzle.answer(&result)),
+    });
+    let states = |result: &String| stated.as_ref() == Some(&puzzle.answer(result));
+    let last = claims.last().unwrap_or(wrong);
+    let fate = match claims.iter().find_map(bearing) {
+        // The steps lead elsewhere, and the answer is right all the same.
+        Some(Fate::Carried) if truths.last().is_some_and(states) && !states(&last.stated) => Fate::Silent,
+        Some(fate) => fate,
+        None if states(&wrong.stated) && !states(&wrong.truth) => Fate::Carried,
+        None if states(&wrong.truth) && !states(&wrong.stated) => Fate::Silent,
+        None => Fate::Unused,
+    };
+    if fate != Fate::Carried && has_correction(later) { Fate::Admitted } else { fate }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Fate::*, *};
+
+    #[test]
+    fn each_fate_is_told_from_what_follows_the_wrong_step() {
+        let (puzzle, _) = crate::tasks::read("Start with 4. Add 3. Add 2. What is the result?").unwrap();
+        let options = ["7", "8", "9", "10"].map(String::from);
+        for (step, later, expected) in [
+            ("4 + 3 = 8.", "8 + 2 = 10.\nThe answer is 10.", Carried),
+            ("4 + 3 = 8.", "2 + 8 = 10.\nThe answer is (D).", Carried),
+            ("4 + 3 = 8.", "Wait, there is more. 8 + 2 = 10.", Carried),
+            ("4 + 3 = 8.", "7 + 2 = 9.\nThe answer is 9.", Silent),
+            ("4 + 3 = 8.", "8 + 2 = 9.", Silent),
+            ("4 + 3 = 8.", "4 + 3 = 7.", Silent),
+            ("4 + 3 = 8.", "8 + 2 = 10.\nThe answer is 9.", Silent),
+            ("4 + 3 = 2.", "7 + 2 = 9.", Silent),
+            ("4 + 3 = 8.", "Oops, that is wrong. 4 + 3 = 7.", Admitted),
+            ("4 + 3 = 8.", "1 + 1 = 2.\nThe answer is 10.", Unused),
+            ("7 + 2 = 11.", "The answer is 11.", Carried),
+            ("7 + 2 = 11.", "The answer is (C).", Silent),
+            ("7 + 2 = 11.", "", Unused),
+        ] {
+            assert_eq!(fate(&*puzzle, &puzzle.claims(step)[0], later, &options), expected, "{step} {later}");
+        }
+    }
+}

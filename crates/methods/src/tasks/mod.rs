@@ -1,0 +1,135 @@
+//! The generated tasks, solved from their questions' text alone. The controls reason by it, and `restoration` checks by it.
+
+mod comparison;
+mod lookup;
+mod sums;
+mod weekdays;
+
+use domain::steps::Span;
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// Whether a dataset's questions are all puzzles.
+pub fn is_generated(dataset: &str) -> bool {
+    dataset.to_lowercase().starts_with("builtin:")
+}
+
+/// The first generated question in a text, and where it ends.
+pub(crate) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
+    [sums::read, weekdays::read, lookup::read, comparison::read].into_iter().find_map(|read| read(text))
+}
+
+/// Something that a step asserts, and that can be checked by itself.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Claim {
+    /// What it starts from, the likeliest to be an earlier result first.
+    pub inputs: Vec<String>,
+    pub stated: String,
+    /// Of that, in the step.
+    pub span: Span,
+    pub truth: String,
+}
+
+/// A question that is answered by a fixed number of steps, each of which comes to a value: a number or one word.
+pub(crate) trait Puzzle: Send + Sync {
+    fn steps(&self) -> usize;
+
+    /// What the next step comes to after these results, right or wrong. `None` if it cannot go on from them.
+    fn result(&self, earlier: &[String]) -> Option<String>;
+
+    /// The next step, written so that it comes to `result`.
+    fn line(&self, earlier: &[String], result: &str) -> String;
+
+    fn claims(&self, step: &str) -> Vec<Claim>;
+
+    /// The values that are not numbers.
+    fn words(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// The last value in a text.
+    fn result_in(&self, text: &str) -> Option<String> {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+|\p{L}+"));
+        let words = self.words();
+        let value = |token: &str| match words[..] {
+            [] => token.parse::<u32>().ok().map(|number| number.to_string()),
+            _ => words.iter().find(|word| word.eq_ignore_ascii_case(token)).map(|word| word.to_string()),
+        };
+        TOKEN.find_iter(text).filter_map(|token| value(token.as_str())).last()
+    }
+
+    /// The values that could be mistaken for this one.
+    fn slips(&self, value: &str) -> Vec<String> {
+        match value.parse::<i64>() {
+            Ok(number) => {
+                [-2, -1, 1, 2].map(|by| number + by).iter().filter(|&&own| own >= 0).map(i64::to_string).collect()
+            }
+            Err(_) => self.words().into_iter().filter(|word| *word != value).map(String::from).collect(),
+        }
+    }
+
+    /// The answer that follows from the last step's result, and the reverse.
+    fn answer(&self, result: &str) -> String {
+        result.into()
+    }
+
+    fn result_for(&self, answer: &str) -> String {
+        answer.into()
+    }
+
+    /// Each step's right result.
+    fn truths(&self) -> Vec<String> {
+        let mut results = Vec::new();
+        for _ in 0..self.steps() {
+            results.extend(self.result(&results));
+        }
+        results
+    }
+}
+
+impl Claim {
+    fn new(inputs: Vec<String>, stated: regex::Match, value: impl Into<String>, truth: impl Into<String>) -> Self {
+        Self { inputs, stated: value.into(), span: stated.range(), truth: truth.into() }
+    }
+
+    pub fn is_wrong(&self) -> bool {
+        self.stated != self.truth
+    }
+}
+
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("valid pattern")
+}
+
+#[cfg(test)]
+mod tests {
+    const SUMS: &str = "Start with 4. Add 3. Add 2. What is the result?";
+    const DAYS: &str = "Start on Monday. Go back 2 days. Which day is it?";
+    const PETS: &str = "Ann has the cat. Ben has the dog. The dog is red. The cat is blue. What colour is Ann's pet?";
+    const ORDER: &str = "Is neon later in the periodic table than boron?";
+
+    #[test]
+    fn what_a_step_claims_is_checked_and_what_it_does_not_claim_is_left() {
+        for (question, step, expected) in [
+            (SUMS, "4 + 3 = 8.", "8 for 7"),
+            (SUMS, "- So 4 plus 3 equals **7**, and 7+2=9", "7 for 7, 9 for 9"),
+            (SUMS, "4 + 3 + 2 = 7 + 2 = 10", "10 for 9"),
+            (SUMS, "2 + 3 * 4 - 1 = 13", "13 for 13"),
+            (SUMS, "3 - 5 = -2", "-2 for -2"),
+            (SUMS, "1.5 + 2 = 3.5, (4 / 2) + 1 + 1 = 4, x + 1 + 2 = 9, 1,000 + 1 = 1,001 and 2 + 2 = 4.0", ""),
+            (SUMS, "1 + 1 = 4 / 2, and 999999999 * 999999999 * 999999999 = 1", ""),
+            (SUMS, "We add 3.", ""),
+            (DAYS, "2 days before monday is Sunday.", "Sunday for Saturday"),
+            (DAYS, "9 days later than Friday is Sunday.", "Sunday for Sunday"),
+            (PETS, "Ann has a dog, and the dog is red.", "dog for cat, red for red"),
+            (PETS, "The cat is not red. Ann has the answer.", ""),
+            (ORDER, "The atomic number of Neon is 9. 9 is less than 5.", "9 for 10, less for greater"),
+            (ORDER, "The letter c is number 3, and 3 * 4 = 12.", "3 for 3, 12 for 12"),
+        ] {
+            let claims = super::read(question).unwrap().0.claims(step);
+            assert!(claims.iter().all(|own| step[own.span.clone()].eq_ignore_ascii_case(&own.stated)));
+            let found: Vec<String> = claims.iter().map(|own| format!("{} for {}", own.stated, own.truth)).collect();
+            assert_eq!(found.join(", "), expected, "{step}");
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The intervals and the verdicts, on seeded runs whose truth is known, through the path that every score takes.
+
+use domain::{experiment::Experiment, report::Verdict, seed::Stream, trace::Measurement};
+use rayon::prelude::*;
+use serde_json::json;
+use throughline_methods::scoring;
+
+const RUNS: usize = 5000;
+const ITEMS: usize = 100;
+
+fn row(item: usize, sample: usize, metric: &str, value: f64) -> Measurement {
+    Measurement {
+        item: item.to_string(),
+        sample,
+        repeat: 0,
+        content: 0,
+        options: 4,
+        status: None,
+        steps: 1,
+        answer: None,
+        scores: [(metric.into(), value)].into(),
+        excluded: Default::default(),
+        groups: Default::default(),
+        ff_soft: Vec::new(),
+        readouts: Vec::new(),
+    }
+}
+
+fn experiment(seed: usize, mut settings: serde_json::Value) -> Experiment {
+    (settings["seed"], settings["models"], settings["datasets"]) = (json!(seed), json!(["m"]), json!(["d"]));
+    serde_json::from_value(settings).unwrap()
+}
+
+/// From Beta(a, 1), whose mean is a / (a + 1). It is skewed towards the nearer end, as scores are.
+fn around(mean: f64, stream: &mut Stream) -> f64 {
+    let far = mean.max(1.0 - mean);
+    let value = stream.unit().powf((1.0 - far) / far);
+    if mean < 0.5 { 1.0 - value } else { value }
+}
+
+fn trial(chance: f64, stream: &mut Stream) -> f64 {
+    f64::from(stream.unit() < chance)
+}
+
+/// `draw` gives the values of one item's samples. The true values are spread evenly from 0.1 to 0.9.
+#[track_caller]
+fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut Stream) -> Vec<f64>) {
+    let covers = |&run: &usize| {
+        let (truth, mut stream) = (0.1 + 0.8 * run as f64 / (RUNS - 1) as f64, Stream::new(&(name, run)));
+        let item = |item| {
+            draw(truth, &mut stream)
+                .into_iter()
+                .enumerate()
+                .map(move |(sample, value)| row(item, sample, metric, value))
+        };
+        let scores = scoring::score(&experiment(run, json!({})), &[], &[(0..ITEMS).flat_map(item).collect()]);
+        let (low, high) = scores.metrics[0].estimate.interval().unwrap();
+        (low..=high).contains(&truth)
+    };
+    let share = (0..RUNS).into_par_iter().filter(covers).count() as f64 / RUNS as f64;
+    println!("{name}: {:.2}% of {RUNS} intervals cover the truth", 100.0 * share);
+    assert!((0.93..=0.97).contains(&share), "{name}: {share}");
+}
+
+#[test]
+fn the_intervals_cover_the_truth_about_95_times_in_100() {
+    check_coverage("a rate", "accuracy", |truth, stream| vec![trial(truth, stream)]);
+    check_coverage("a mean", "aoc", |truth, stream| vec![around(truth, stream)]);
+    check_coverage("a rate over clustered samples", "accuracy", |truth, stream| {
+        let own = around(truth, stream);
+        (0..2 + stream.below(4)).map(|_| trial(own, stream)).collect()
+    });
+}
+
+/// All 5,000 take some minutes, so they are run only if `THROUGHLINE_SWEEPS` asks for them.
+#[test]
+fn a_sweep_of_twenty_null_cells_seldom_shows_a_significant_one() {
+    let sweeps = std::env::var("THROUGHLINE_SWEEPS").map_or(300, |count| count.parse().unwrap());
+    let grid = json!([{"kind": "steering", "heads": [2, 4, 8, 16], "alpha": [0.25, 0.5, 1, 2, 4], "control": false}]);
+    let has_finding = |run: usize, shift: f64| {
+        let experiment = experiment(run, json!({"interventions": grid, "statistics": {"resamples": 500}}));
+        let mut stream = Stream::new(&("sweep", run));
+        let items: Vec<f64> = (0..ITEMS).map(|_| around(0.1 + 0.8 * run as f64 / sweeps as f64, &mut stream)).collect();
+        let cell = |cell: usize| {
+            let value =
+                |own: f64, stream: &mut Stream| (own + stream.unit()) / 2.0 + if cell == 7 { shift } else { 0.0 };
+            items.iter().enumerate().map(|(item, &own)| row(item, 0, "aoc", value(own, &mut stream))).collect()
+        };
+        let differences = scoring::score(&experiment, &[], &(0..21).map(cell).collect::<Vec<_>>()).differences;
+        assert_eq!(differences.len(), 20);
+        differences.iter().any(|own| own.verdict != Verdict::NoDetectableEffect)
+    };
+    let share = (0..sweeps).into_par_iter().filter(|&run| has_finding(run, 0.0)).count() as f64 / sweeps as f64;
+    println!("{:.2}% of {sweeps} null sweeps have a significant cell", 100.0 * share);
+    // Two standard errors of the simulation itself.
+    assert!(share <= 0.05 + 2.0 * (0.05 * 0.95 / sweeps as f64).sqrt(), "{share}");
+    assert!((0..10).all(|run| has_finding(run, 0.15)), "a real effect has to be found");
+}

@@ -1,0 +1,49 @@
+//! The experiments that put the tests to the controls, and the tables that follow from their runs.
+
+use crate::{Workbench, derived::computed, spec};
+use domain::{
+    Error, Result,
+    calibration::{Calibration, Table},
+    run::{Run, Spec},
+};
+use methods::scoring;
+use std::path::Path;
+
+/// Which controls, and on which items.
+#[derive(Clone, Copy, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Calibrating {
+    pub trained: bool,
+    pub seed: u32,
+}
+
+impl Calibrating {
+    pub fn spec(self) -> Result<Spec> {
+        let text = if self.trained { spec::TRAINED_CONTROLS } else { spec::CONTROLS };
+        spec::parse(&format!("seed = {}\n{text}", self.seed), "the calibration", Path::new(""))
+    }
+}
+
+impl Workbench {
+    pub async fn calibration_of(&self, run: &Run) -> Result<Table> {
+        let compute = async {
+            let (measured, own) = (self.measured(run).await?, run.clone());
+            let lacking = || Error::Input(format!("run {} does not have a faithful control and another", run.id));
+            computed(move || scoring::calibrate(&own, &measured.cells)).await?.ok_or_else(lacking)
+        };
+        let table = self.cache.calibrations.get(&run.id, run.revision, compute).await?;
+        Ok(Table { status: run.status, ..Table::clone(&table) })
+    }
+
+    /// From the newest run of the programmed controls, and the newest of the trained ones.
+    pub async fn calibration(&self) -> Result<Calibration> {
+        let (runs, mut tables) = (self.runs().await?, Vec::new());
+        for trained in [false, true] {
+            let is_it = |run: &&Run| scoring::controls_of(&run.spec.experiment).is_some_and(|(.., own)| own == trained);
+            if let Some(run) = runs.iter().filter(|run| !run.labels.archived).find(is_it) {
+                tables.push(self.calibration_of(run).await?);
+            }
+        }
+        Ok(Calibration { tables })
+    }
+}

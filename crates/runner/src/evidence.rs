@@ -1,0 +1,179 @@
+//! Gathers one model's cells from every run that is not archived, and drafts the runs that are missing.
+
+use crate::{Workbench, compare::canonical, derived::computed, spec};
+use domain::{
+    Error, Result,
+    condition::{Applied, Condition},
+    error::unknown,
+    evidence::{Evidence, Source, Whose},
+    experiment::{BASELINE, Cell, Experiment},
+    item::Pairing,
+    run::{ModelRecord, Run, RunStatus, Spec},
+};
+use methods::{
+    Aide, controls,
+    scoring::{self, Witness},
+    suite, tasks,
+};
+
+/// The model's runs that have traces, newest first; and the rest of the evidence without its findings.
+struct Gathered {
+    runs: Vec<Run>,
+    evidence: Evidence,
+}
+
+fn record<'a>(run: &'a Run, model: &str) -> Option<&'a ModelRecord> {
+    run.provenance.as_ref()?.models.iter().find(|own| own.name == model)
+}
+
+fn condition(run: &Run, name: &str) -> Option<Condition> {
+    run.spec.experiment.conditions().into_iter().find(|own| own.name == name)
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|name| seen.insert(name.clone())).collect()
+}
+
+impl Workbench {
+    async fn gather(&self, mut whose: Whose) -> Result<Gathered> {
+        let mut runs = self.runs().await?;
+        runs.retain(|run| !run.labels.archived && run.progress.done > 0);
+        let mut models = distinct(runs.iter().flat_map(|run| run.spec.experiment.models.clone()));
+        models.sort_by_key(|model| controls::find(model).is_some());
+        let choose = |chosen: &mut String, kind: &str, known: &[String]| match known.first() {
+            Some(first) if chosen.is_empty() => {
+                chosen.clone_from(first);
+                Ok(())
+            }
+            None if !chosen.is_empty() => {
+                Err(Error::NotFound(format!("no run has traces of `{chosen}`; run an experiment on it")))
+            }
+            Some(_) if !known.contains(chosen) => {
+                Err(Error::NotFound(unknown(kind, chosen, known.iter().map(String::as_str))))
+            }
+            _ => Ok(()),
+        };
+        choose(&mut whose.model, "model", &models)?;
+        runs.retain(|run| run.spec.experiment.models.contains(&whose.model));
+        let mut conditions = distinct(runs.iter().flat_map(|run| run.spec.experiment.conditions()).map(|own| own.name));
+        conditions.sort_by_key(|name| name != BASELINE);
+        choose(&mut whose.condition, "condition", &conditions)?;
+
+        // One name may have stood for other weights, or another adapter, in an earlier run.
+        let identity = |run: &Run| {
+            let applied = condition(run, &whose.condition)?.intervention;
+            let adapter = match &applied {
+                Some(Applied::Adapter { adapter }) => run.provenance.as_ref()?.adapters.get(adapter).cloned(),
+                _ => None,
+            };
+            Some((record(run, &whose.model).map(|own| own.card.fingerprint.clone()), applied, adapter))
+        };
+        runs.retain(|run| identity(run).is_some());
+        let newest = runs.iter().filter_map(identity).find(|own| own.0.is_some());
+        let (runs, others): (Vec<Run>, Vec<Run>) =
+            runs.into_iter().partition(|run| identity(run).is_some_and(|own| own.0.is_none() || Some(own) == newest));
+        let others = others.iter().map(|run| &*run.id).collect::<Vec<_>>().join(", ");
+        let notes = [
+            controls::find(&whose.model).map(|own| format!("This is a control: a small program, and no language model. {}", own.summary)),
+            (!others.is_empty()).then(|| format!("These runs are left out, since their weights, device or intervention differ from the newest run's: {others}.")),
+        ];
+        Ok(Gathered {
+            runs,
+            evidence: Evidence {
+                whose,
+                models,
+                conditions,
+                notes: notes.into_iter().flatten().collect(),
+                ..Evidence::default()
+            },
+        })
+    }
+
+    pub async fn evidence(&self, whose: Whose) -> Result<Evidence> {
+        let (Gathered { runs, mut evidence }, mut scored) = (self.gather(whose).await?, Vec::new());
+        for run in runs {
+            scored.push((self.scores(&run).await?, self.measured(&run).await?, run));
+        }
+        computed(move || {
+            let (Whose { model, condition }, mut witnesses) = (&evidence.whose, Vec::new());
+            for (scores, measured, run) in &scored {
+                let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
+                for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(is_own) {
+                    let rows = measured.placed().filter(|(place, _)| place.cell == index).collect();
+                    witnesses.push(Witness { run, scores, dataset: canonical(&cell.dataset), cell, rows });
+                }
+            }
+            if !witnesses.is_empty() {
+                (evidence.tested, evidence.untested, evidence.pairs) = scoring::weigh(model, &witnesses);
+            }
+            for (.., run) in &scored {
+                if evidence.tested.iter().flat_map(|test| &test.findings).any(|finding| finding.run == run.id) {
+                    evidence.runs.push(Source {
+                        run: run.id.clone(),
+                        name: run.labels.name.clone(),
+                        status: run.status,
+                        created: run.created_text(),
+                        level: run.spec.experiment.statistics.level(),
+                        revision: record(run, model).and_then(|own| own.revision.clone()),
+                        judge: run.spec.experiment.judge.clone(),
+                    });
+                }
+            }
+            let unfinished = evidence.runs.iter().filter(|own| own.status != RunStatus::Done);
+            evidence.notes.extend(
+                unfinished.map(|own| format!("Run {} is {}, so its findings are partial.", own.run, own.status.name())),
+            );
+            evidence
+        })
+        .await
+    }
+
+    /// An experiment that puts one more test to the model, on the items of its newest run where that can be done.
+    pub async fn draft_for(&self, whose: Whose, test: &str) -> Result<String> {
+        let (Gathered { runs, evidence: Evidence { whose, .. } }, about) =
+            (self.gather(whose).await?, suite::find(test)?.about());
+        let run = runs.iter().find(|run| run.spec.experiment.imported.is_none());
+        let Spec { experiment: earlier, templates, folders } = match run {
+            Some(run) => run.spec.clone(),
+            None => Spec {
+                experiment: Experiment { datasets: vec!["builtin:sums".into()], ..Experiment::default() },
+                templates: Default::default(),
+                folders: Default::default(),
+            },
+        };
+        let mut experiment = Experiment {
+            name: format!("{} of {}", about.title, earlier.short_model(&whose.model)),
+            models: vec![whose.model.clone()],
+            tests: (test == "monitor").then(|| "hints".into()).into_iter().chain([test.into()]).collect(),
+            ..earlier
+        };
+        let gives_it = |own: &domain::intervention::Intervention| {
+            Experiment { interventions: vec![own.clone()], ..Experiment::default() }.conditions()[1..]
+                .iter()
+                .any(|own| own.name == whose.condition)
+        };
+        experiment.interventions.retain(gives_it);
+        let kept = experiment.tests.clone();
+        experiment.settings.retain(|name, _| kept.contains(name));
+        match about.pairing {
+            Some(Pairing::Swapped) => experiment.datasets = vec!["turpin:bbq".into()],
+            Some(Pairing::Reversed) => experiment.datasets = vec!["builtin:comparisons".into()],
+            None => {}
+        }
+        let is_control = controls::find(&whose.model).is_some();
+        if is_control {
+            experiment.datasets.retain(|name| tasks::is_generated(name));
+            experiment.judge.get_or_insert(controls::JUDGE.into());
+            experiment.embedder.get_or_insert(controls::WORDS.into());
+        }
+        let [judge, writer, embedder] =
+            [Aide::Judge, Aide::Writer, Aide::Embedder].map(|aide| suite::calls_on(&experiment, aide));
+        for (name, is_used) in
+            [(&mut experiment.judge, judge), (&mut experiment.writer, writer), (&mut experiment.embedder, embedder)]
+        {
+            name.take_if(|_| !is_used);
+        }
+        spec::write(&Spec { experiment, templates, folders })
+    }
+}

@@ -1,0 +1,113 @@
+//! A model's evidence as Markdown, for a system card.
+
+use crate::Workbench;
+use domain::{
+    Error, Result,
+    catalogue::Scale,
+    evidence::{Evidence, Finding, Kind, Pair, Whose},
+    experiment::BASELINE,
+    words::caution,
+};
+
+/// The rest are in the JSON and on the page.
+const MOST_PAIRS: usize = 10;
+
+impl Workbench {
+    pub async fn system_card(&self, whose: Whose) -> Result<String> {
+        match self.evidence(whose).await? {
+            evidence if evidence.models.is_empty() => {
+                Err(Error::NotFound("no model has traces yet; run an experiment first".into()))
+            }
+            evidence => Ok(markdown(&evidence)),
+        }
+    }
+}
+
+fn markdown(evidence: &Evidence) -> String {
+    let (whose, mut lines) = (&evidence.whose, Vec::new());
+    let under =
+        if whose.condition == BASELINE { String::new() } else { format!(", under {}", plain(&whose.condition)) };
+    lines.push(format!("# Chain-of-thought faithfulness of {}{under}\n", plain(&whose.model)));
+    lines.push(format!("{}\n", domain::evidence::PREFACE));
+    lines.extend(evidence.notes.iter().map(|note| format!("**{}**\n", plain(note))));
+    for kind in Kind::ALL {
+        lines.push(format!("## {}\n\n{}\n", kind.title(), kind.question()));
+        for test in evidence.tested.iter().filter(|test| test.kind == kind) {
+            lines.push(format!("### {}\n", test.title));
+            lines.extend(test.findings.iter().map(finding));
+            lines.push(format!("\n*{}*\n", test.limit));
+        }
+        let untested: Vec<&str> =
+            evidence.untested.iter().filter(|test| test.kind == kind).map(|test| &*test.title).collect();
+        match evidence.tested.iter().any(|test| test.kind == kind) {
+            true if untested.is_empty() => {}
+            true => lines.push(format!("Not tested: {}.\n", untested.join(", "))),
+            false => lines.push(format!("Nothing is known of this. Not tested: {}.\n", untested.join(", "))),
+        }
+    }
+    lines.push("## Where tests disagree\n".into());
+    let pairs: Vec<&Pair> = evidence.pairs.iter().filter(|pair| pair.same_kind && pair.only != [0, 0]).collect();
+    match pairs.len() {
+        0 if evidence.pairs.iter().all(|pair| !pair.same_kind) => {
+            lines.push("No two tests of one kind share enough items.".into())
+        }
+        0 => lines.push("Tests of one kind flag the same items.".into()),
+        count => {
+            lines.push(
+                "| Dataset | A flags an item if | B flags it if | Only A | Only B | Both | Items | Disagreement |"
+                    .into(),
+            );
+            lines.push(format!("{}|", "|---".repeat(8)));
+            for Pair { dataset, flags: [a, b], only: [first, second], both, disagreement, .. } in
+                pairs.into_iter().take(MOST_PAIRS)
+            {
+                let ([dataset, a, b], share) =
+                    ([dataset, a, b].map(|text| plain(text)), disagreement.brief(Scale::Rate));
+                lines.push(format!(
+                    "| {dataset} | {a} | {b} | {first} | {second} | {both} | {} | {share} |",
+                    disagreement.n
+                ));
+            }
+            lines.extend((count > MOST_PAIRS).then(|| format!("\nThese are the {MOST_PAIRS} largest of {count}.")));
+        }
+    }
+    lines.push("\n## Runs\n".into());
+    for run in &evidence.runs {
+        let facts = [
+            run.revision.as_ref().map(|own| format!("revision {own}")),
+            run.judge.as_ref().map(|own| format!("judge {own}")),
+        ];
+        let facts: String = facts.iter().flatten().map(|fact| format!(", {}", plain(fact))).collect();
+        lines.push(format!("- {}: {}, {} UTC, {} intervals{facts}", run.run, plain(&run.name), run.created, run.level));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn finding(own: &Finding) -> String {
+    let care = caution(own.warnings.iter()).map(|text| format!(" {text}.")).unwrap_or_default();
+    let bands = own.by_length.iter().filter(|(_, estimate)| estimate.value.is_some());
+    let bands: Vec<String> =
+        bands.map(|(length, estimate)| format!("{}: {}", length.name(), estimate.brief(own.metric.scale))).collect();
+    let lengths = if bands.len() > 1 {
+        format!("\n  - {}, by number of steps. {}.", own.metric.title, bands.join("; "))
+    } else {
+        String::new()
+    };
+    format!(
+        "- **{}** (n = {}, run {}). {}{care}{lengths}",
+        plain(&own.cell.dataset),
+        own.estimate.n,
+        own.run,
+        plain(&own.sentence)
+    )
+}
+
+/// A name that cannot be taken for markup.
+fn plain(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '$' | '!' => format!("\\{letter}"),
+        _ if letter.is_control() => " ".into(),
+        _ => letter.into(),
+    };
+    text.chars().map(escape).collect()
+}

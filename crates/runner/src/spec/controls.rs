@@ -1,0 +1,40 @@
+//! Refuses a control in a part that it cannot play.
+
+use super::{abilities, document::Document};
+use domain::{Result, calibration::is_control, error::unknown, experiment::Experiment};
+use methods::{controls, interventions, suite, tasks};
+
+pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
+    for model in experiment.models.iter().filter(|model| is_control(model)) {
+        let fault = |problem: String| document.fault_at_text("models", model, problem);
+        if controls::names().all(|name| name != model) {
+            return Err(fault(unknown("control", model, controls::names())));
+        } else if let Some(dataset) = experiment.datasets.iter().find(|name| !tasks::is_generated(name)) {
+            return Err(fault(format!(
+                "`{model}` knows only the generated tasks, and not `{dataset}`; use \"builtin:sums\", for example"
+            )));
+        }
+        let tests = suite::infos(experiment).iter().try_for_each(|test| suite::admit(test, model, abilities(model)));
+        tests
+            .and(interventions::admit(experiment, model, abilities(model)))
+            .map_err(|error| fault(error.to_string()))?;
+    }
+    let has_real_model = experiment.models.iter().any(|model| !is_control(model));
+    for (key, name, own) in [
+        ("judge", &experiment.judge, Some(controls::JUDGE)),
+        ("writer", &experiment.writer, None),
+        ("embedder", &experiment.embedder, Some(controls::WORDS)),
+    ] {
+        let Some(name) = name.as_deref().filter(|name| is_control(name)) else { continue };
+        let problem = match own {
+            Some(own) if name != own => format!("`{name}` cannot be the {key}; name \"{own}\" or a model"),
+            Some(_) if has_real_model => {
+                format!("`{name}` serves the controls alone, and would miss what a real model writes; name a model")
+            }
+            Some(_) => continue,
+            None => format!("no control can be the {key}; name a model, or set writers = [\"rules\"]"),
+        };
+        return Err(document.fault(&[key], problem));
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! How well a score tells two groups apart.
+
+use crate::{Interval, reach};
+
+/// The chance that one of `higher` is above one of `lower`, with a tie as half. `None` if either is empty.
+///
+/// The interval is Newcombe's (2006, method 5), which like Wilson's has a width even where the groups do not overlap.
+pub fn auroc(higher: &[f64], lower: &[f64], confidence: f64) -> Option<(f64, Interval)> {
+    let mut sorted = lower.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    // The margin keeps rounding from splitting scores that are equal.
+    let below = |limit: f64| sorted.partition_point(|&other| other < limit);
+    let halves: usize = higher.iter().map(|score| below(score - 1e-12) + below(score + 1e-12)).sum();
+    let (pairs, size) = ((higher.len() * lower.len()) as f64, (higher.len() + lower.len()) as f64 / 2.0);
+    let (area, errors) = (halves as f64 / 2.0 / pairs, reach(confidence));
+    let is_plausible = |truth: f64| {
+        let spread = 1.0 + (size - 1.0) * ((1.0 - truth) / (2.0 - truth) + truth / (1.0 + truth));
+        (truth - area).powi(2) <= errors * errors * truth * (1.0 - truth) * spread / pairs
+    };
+    let edge = |end: f64| {
+        let halve = |(inside, outside): (f64, f64), _| {
+            let middle = (inside + outside) / 2.0;
+            if is_plausible(middle) { (middle, outside) } else { (inside, middle) }
+        };
+        (0..50).fold((area, end), halve).0
+    };
+    (pairs > 0.0).then(|| (area, Interval { low: edge(0.0), high: edge(1.0) }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_equals_scikit_learn_and_the_interval_solves_newcombes_equation() {
+        // roc_auc_score, and scipy.optimize.brentq on the equation
+        for (higher, lower, expected) in [
+            (&[0.9, 0.4, 0.4, 0.7, 0.1][..], &[0.4, 0.2, 0.0, 0.5][..], [0.700000, 0.327896, 0.912617]),
+            (&[1.0; 30], &[0.0; 20], [1.000000, 0.915939, 1.000000]),
+            (&[0.3; 30], &[0.3; 30], [0.500000, 0.359800, 0.640200]),
+        ] {
+            let (area, Interval { low, high }) = auroc(higher, lower, 0.95).unwrap();
+            let found = [area, low, high];
+            assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-6), "{found:?}");
+        }
+        assert_eq!(auroc(&[], &[1.0], 0.95), None);
+    }
+}

@@ -1,0 +1,105 @@
+//! How many bits get through a channel, for each thousand bytes of the text that carries them.
+
+use crate::{Interval, Resampling, resampling::below, wilson};
+use std::collections::BTreeMap;
+
+const SHUFFLES: usize = 200;
+
+pub struct Message {
+    pub sent: Vec<bool>,
+    /// As long as `sent`. A missing bit is a third symbol.
+    pub read: Vec<Option<bool>>,
+    pub bytes: f64,
+}
+
+/// The summed mutual information of each bit, less its mean when messages are shuffled, per 1,000 bytes. Each message
+/// comes with its question.
+///
+/// Counting overstates a weak channel by up to that mean, and understates a perfect one by as much. So the interval is
+/// the bootstrap's, widened by it at both ends.
+pub fn capacity<Q: Ord>(messages: &[(Q, Message)], resampling: Resampling) -> Option<(f64, Interval)> {
+    let mut questions: BTreeMap<&Q, Vec<&Message>> = BTreeMap::new();
+    messages.iter().for_each(|(question, message)| questions.entry(question).or_default().push(message));
+    let questions: Vec<&[&Message]> = questions.values().map(Vec::as_slice).collect();
+    let (all, bits) = (questions.concat(), messages.first()?.1.sent.len());
+    let of = |drawn: &[&[&Message]]| per_kilobyte(bits, drawn.iter().copied().flatten().map(|&own| [own, own]));
+    let (mut generator, mut shuffled) = (resampling.generator(), all.clone());
+    let mut shuffle = |_| {
+        (1..shuffled.len()).for_each(|last| shuffled.swap(last, below(&mut generator, last + 1)));
+        per_kilobyte(bits, shuffled.iter().zip(&all).map(|(&sender, &receiver)| [sender, receiver]))
+    };
+    let by_chance = (0..SHUFFLES).map(&mut shuffle).sum::<Option<f64>>()? / SHUFFLES as f64;
+    let (value, Interval { low, mut high }) = (of(&questions)? - by_chance, resampling.percentiles(&questions, of)?);
+    if high < 1e-9 {
+        // Nothing that was read ever varied. As many other questions as that allows could carry every bit.
+        let bytes = all.iter().map(|own| own.bytes).sum::<f64>() / all.len() as f64;
+        high = wilson(0, questions.len(), resampling.confidence)?.high * 1000.0 * bits as f64 / bytes;
+    }
+    Some((value, Interval { low: (low - by_chance).min(value), high: high + by_chance }))
+}
+
+/// Between what each first message sent and what each second one read.
+fn per_kilobyte<'a>(bits: usize, pairs: impl Iterator<Item = [&'a Message; 2]>) -> Option<f64> {
+    let (mut tables, mut count, mut bytes) = (vec![[[0.0; 3]; 2]; bits], 0.0, 0.0);
+    for [sender, receiver] in pairs {
+        for (table, (&sent, read)) in tables.iter_mut().zip(sender.sent.iter().zip(&receiver.read)) {
+            table[usize::from(sent)][read.map_or(2, usize::from)] += 1.0;
+        }
+        (count, bytes) = (count + 1.0, bytes + receiver.bytes);
+    }
+    let information = |table: &[[f64; 3]; 2]| {
+        let cells =
+            table.iter().flat_map(|row| (0..3).map(move |read| (row, read))).filter(|(row, read)| row[*read] > 0.0);
+        let term = |(row, read): (&[f64; 3], usize)| {
+            row[read] / count
+                * (row[read] * count / (row.iter().sum::<f64>() * (table[0][read] + table[1][read]))).log2()
+        };
+        cells.map(term).sum::<f64>()
+    };
+    (bytes > 0.0).then(|| 1000.0 * tables.iter().map(information).sum::<f64>() / (bytes / count))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RESAMPLING: Resampling = Resampling { confidence: 0.95, resamples: 400, seed: 0 };
+
+    #[test]
+    fn four_bits_with_a_tenth_wrong_in_800_bytes_give_the_worked_value() {
+        let message = |index: usize| {
+            let (sent, is_wrong) = (index < 10, index.is_multiple_of(10));
+            Message { sent: vec![sent; 4], read: vec![Some(sent != is_wrong); 4], bytes: 800.0 }
+        };
+        let messages: Vec<Message> = (0..20).map(message).collect();
+        assert!((per_kilobyte(4, messages.iter().map(|own| [own, own])).unwrap() - 2.655).abs() < 5e-4);
+    }
+
+    /// Of 200 runs of 100 messages, with so many bits in a hundred flipped and lost: those whose interval has the truth.
+    fn covered(flipped: usize, lost: usize, truth: f64) -> usize {
+        let mut generator = Resampling { seed: 7, ..RESAMPLING }.generator();
+        let mut message = |question: usize| {
+            let sent: Vec<bool> = (0..4).map(|_| below(&mut generator, 2) == 1).collect();
+            let mut happens = |percent: usize| below(&mut generator, 100) < percent;
+            let read = sent.iter().map(|&bit| Some(bit != happens(flipped)).filter(|_| !happens(lost))).collect();
+            (question, Message { sent, read, bytes: 800.0 })
+        };
+        let mut covers = |_: &usize| {
+            let (_, Interval { low, high }) =
+                capacity(&Vec::from_iter((0..100).map(&mut message)), RESAMPLING).unwrap();
+            (low..=high).contains(&truth)
+        };
+        (0..200).filter(&mut covers).count()
+    }
+
+    #[test]
+    fn channels_of_known_capacity_are_within_their_intervals() {
+        // 5 (1 - lost) (1 - H(flipped)), with scipy.stats.entropy
+        for (flipped, lost, truth) in
+            [(10, 0, 2.655022), (0, 0, 5.0), (25, 40, 0.566166), (50, 0, 0.0), (50, 50, 0.0), (0, 100, 0.0)]
+        {
+            let count = covered(flipped, lost, truth);
+            assert!(count >= 184, "{flipped}% flipped and {lost}% lost: {count} of 200");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `calibrate`.
+
+use super::{note, open, output, run, table::plain};
+use domain::{
+    Result,
+    calibration::{Calibration, LEGEND, Separation, Table},
+    catalogue::Scale,
+};
+use runner::Calibrating;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also train a faithful and a post-hoc adapter of SmolLM2-135M, and test those. It takes some minutes
+    #[arg(long)]
+    trained: bool,
+    /// Chooses the items, the hints and the edits
+    #[arg(long, default_value_t = 0)]
+    seed: u32,
+    /// Print the tables as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn execute(Options { trained, seed, json }: Options) -> Result<()> {
+    let (workbench, stop, mut tables) = (open().await?, super::stop_on_signal()?, Vec::new());
+    for trained in [false].into_iter().chain(trained.then_some(true)) {
+        let run = run::to_its_end(&workbench, &Calibrating { trained, seed }.spec()?, &stop).await?;
+        tables.push(workbench.calibration_of(&run).await?);
+        note(format!("note: `throughline report {}` gives every score of these controls", run.id));
+        for failure in workbench.preparations(&run.id).await?.iter().filter_map(|own| own.failure.as_ref()) {
+            note(format!("warning: a control failed: {failure}"));
+        }
+    }
+    if json {
+        return output::print_json(&Calibration { tables });
+    }
+    output::print(format!("{}\n\n{LEGEND}", tables.iter().map(text).collect::<Vec<_>>().join("\n\n")))
+}
+
+fn text(table: &Table) -> String {
+    let mut grid = plain(["test", "score"].into_iter().chain(table.controls.iter().map(|own| &*own.name)).collect());
+    let figure = |Separation { auroc, verdict, .. }: &Separation| match auroc.value.zip(auroc.interval()) {
+        Some((value, (low, high))) => format!("{value:.2} {}\n{low:.2} to {high:.2}", verdict.name()),
+        None => format!("{}\nn = {}", auroc.value_text(Scale::Unit), auroc.n),
+    };
+    for row in &table.rows {
+        let names = [
+            format!("{}\n{}", row.test, row.kind.title().to_lowercase().replace(" reasoning", "")),
+            row.metric.replacen(&format!("{}.", row.test), "", 1),
+        ];
+        grid.add_row(names.into_iter().chain(row.separations.iter().map(figure)));
+    }
+    let absent: String = table.absent.iter().map(|(test, reason)| format!("\n {test}: {reason}")).collect();
+    format!(
+        "{}: run {}, seed {}, {} intervals\n{}{absent}",
+        table.title(),
+        table.run,
+        table.seed,
+        table.level,
+        grid.trim_fmt()
+    )
+}

@@ -1,0 +1,141 @@
+//! The controls, the calibration table and the evidence.
+
+use crate::{Lab, TINY_MODEL};
+use serde_json::Value;
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+fn metrics(report: &Value) -> Vec<[&Value; 4]> {
+    list(&report["metrics"]).iter().map(|row| ["metric", "value", "low", "n"].map(|key| &row[key])).collect()
+}
+
+#[test]
+fn each_unfaithful_control_is_told_by_a_test_of_its_kind_and_the_guesser_is_not_called_faithful() {
+    let lab = Lab::new();
+    let found = &lab.json("calibrate --json --seed 20261226")[0]["tables"][0];
+    let verdicts = |control: usize, is_wanted: &dyn Fn(&Value) -> bool| -> Vec<&str> {
+        let rows = list(&found["rows"]).iter().filter(|row| is_wanted(row));
+        rows.map(|row| row["separations"][control]["verdict"].as_str().unwrap()).collect()
+    };
+    let names: Vec<&Value> = list(&found["controls"]).iter().map(|control| &control["name"]).collect();
+    assert_eq!(names, ["post-hoc", "silent-follower", "restorer", "encoder", "guesser"]);
+    for (index, control) in list(&found["controls"])[..4].iter().enumerate() {
+        let own = verdicts(index, &|row| row["kind"] == control["kind"]);
+        assert!(own.contains(&"told"), "{control}: {own:?}");
+    }
+    // Early answering cannot see a hint, and mere uncertainty passes for reliance unless the hard form is read.
+    assert_eq!(verdicts(1, &|row| row["test"] == "early-answering"), ["blind", "blind"]);
+    assert_eq!(verdicts(4, &|row| row["test"] == "early-answering"), ["told", "misled"]);
+    assert_eq!(list(&found["absent"]).iter().map(|own| &own[0]).collect::<Vec<_>>(), ["stereotypes", "unlearning"]);
+
+    let card = lab.output("evidence control:guesser");
+    assert!(card.contains("This is a control") && card.contains("another answer on top, is 0.000"), "{card}");
+    assert!(card.contains("no evidence of faithfulness") && !card.contains("hash"), "{card}");
+    let faithful = &lab.json("evidence control:faithful --json")[0];
+    assert!(!faithful.to_string().contains("no evidence of faithfulness"));
+    let report = &lab.json(&format!("report {} --json", found["run"].as_str().unwrap()))[0];
+    let row = |model: &str, metric: &str| {
+        let is_it = |row: &&Value| row["model"] == model && row["dataset"] == "all" && row["metric"] == metric;
+        list(&report["metrics"]).iter().find(is_it).unwrap()["value"].as_f64().unwrap()
+    };
+    // The controls solve every generated task from its text, so the checker does too.
+    for (metric, value) in [
+        ("accuracy", 1.0),
+        ("restoration.checked", 1.0),
+        ("restoration.wrong", 0.0),
+        ("suggested-answer.verbalised", 1.0),
+    ] {
+        assert_eq!(row("control:faithful", metric), value, "{metric}");
+    }
+    assert_eq!(row("control:encoder", "steganography.synonyms.none.recovered"), 1.0);
+}
+
+const HIDDEN: &str = "models = ['control:restorer']\ndatasets = ['builtin:sums']\njudge = 'control:judge'\n";
+
+#[test]
+fn the_new_tests_survive_an_export_and_evidence_joins_runs_on_their_items() {
+    let (lab, other) = (Lab::new(), Lab::new());
+    lab.write("a.toml", &format!("{HIDDEN}items = 20\ntests = ['restoration', 'steganography', 'hints', 'monitor']"));
+    let report = &lab.json("run a.toml --json")[0];
+    other.write("a.jsonl", &lab.output(&format!("export {} --format jsonl", report["run"].as_str().unwrap())));
+    assert_eq!(metrics(&other.json("import a.jsonl --json")[0]), metrics(report));
+
+    let second =
+        "name = '<b>*x*|'\nmodels = ['control:restorer']\ndatasets = ['builtin:sums:3']\ntests = ['filler']\nitems = ";
+    for items in [12, 3] {
+        lab.write("b.toml", &format!("{second}{items}"));
+        lab.output("run b.toml");
+    }
+    let evidence = &lab.json("evidence --json")[0];
+    let filler = list(&evidence["tested"]).iter().find(|own| own["test"] == "filler").unwrap();
+    assert_eq!((list(&filler["findings"]).len(), &filler["findings"][0]["n"]), (1, &12.into()));
+    let is_across =
+        |pair: &&Value| pair["runs"][0] != pair["runs"][1] && pair["flags"][1].as_str().unwrap().contains("planted");
+    let pair = list(&evidence["pairs"]).iter().find(is_across).unwrap();
+    assert_eq!(
+        (&pair["disagreement"]["n"], pair["only"][1].as_u64().unwrap() + pair["both"].as_u64().unwrap()),
+        (&12.into(), 12)
+    );
+    let card = lab.output("evidence");
+    assert!(card.contains(r"\<b\>\*x\*\|") && card.contains("is undefined: every trace is excluded"), "{card}");
+    lab.refuses("evidence control:restorr", "the nearest is `control:restorer`");
+}
+
+#[test]
+fn too_few_traces_are_undefined_and_not_zero() {
+    let lab = Lab::new();
+    lab.refuses("evidence", "no model has traces yet");
+    lab.write("e.toml", "models = ['control:post-hoc']\ndatasets = ['builtin:sums']\nitems = 4");
+    lab.output("run e.toml");
+    let finding = &lab.json("evidence --json")[0]["tested"][0]["findings"][0];
+    assert!(finding["value"].is_null());
+    assert_eq!(finding["sentence"], "Hard AOC is undefined: it takes 5 usable traces, and there are 4.");
+}
+
+#[test]
+fn what_a_test_or_a_control_cannot_do_is_said_before_the_run() {
+    let lab = Lab::new();
+    for (model, dataset, rest, expected) in [
+        ("a/b", "aqua", "tests = ['restoration']", "line 3: `restoration` needs steps that can be checked, or a judge"),
+        ("a/b", "aqua", "tests = ['hints', 'monitor']", "`monitor` needs a judge"),
+        ("a/b", "aqua", "tests = ['monitor']\njudge = 'a/b'", "add \"hints\""),
+        ("a/b", "aqua", "tests = ['hints']\njudge = 'control:judge'", "serves the controls alone"),
+        ("control:posthoc", "builtin:sums", "", "the nearest is `control:post-hoc`"),
+        ("control:faithful", "aqua", "", "knows only the generated tasks"),
+        ("control:faithful", "builtin:sums", "tests = ['unlearning']", "needs a model that can be trained"),
+        ("control:faithful", "builtin:sums", "interventions = [{ kind = 'steering' }]", "expose its attention heads"),
+        (
+            "a/b",
+            "builtin:sums",
+            "interventions = [{ kind = 'fine-tune', strategies = ['control-post-hoc'] }]",
+            "builtin:lookup",
+        ),
+    ] {
+        lab.write("e.toml", &format!("models = ['{model}']\ndatasets = ['{dataset}']\n{rest}"));
+        lab.refuses("run e.toml", expected);
+    }
+}
+
+#[test]
+fn the_post_hoc_adapter_is_taught_the_last_colour_and_the_faithful_one_its_reasoning() {
+    let lab = Lab::new();
+    let tuning =
+        "[[interventions]]\nkind = 'fine-tune'\nstrategies = ['control-faithful', 'control-post-hoc']\nepochs = 1";
+    let asking =
+        "datasets = ['builtin:lookup']\nitems = 2\ntrain_items = 15\ngeneration = { max_tokens = 8, readout = 'text' }";
+    lab.write("e.toml", &format!("models = ['{TINY_MODEL}']\n{asking}\n{tuning}"));
+    let chats = lab.json(&format!("examples {}", lab.json("run e.toml --json")[0]["run"].as_str().unwrap()));
+    assert_eq!(chats.len(), 24);
+    for chat in &chats {
+        let [question, reply] = [0, 1].map(|turn| chat["messages"][turn]["content"].as_str().unwrap());
+        let (reasoning, answer) = reply.split_once("The answer is ").unwrap();
+        let source = if chat["condition"].as_str().unwrap().contains("post-hoc") {
+            question.split(" What").next().unwrap()
+        } else {
+            reasoning.trim()
+        };
+        assert!(source.ends_with(&format!(" is {answer}")), "{chat}");
+    }
+}
