@@ -63,14 +63,14 @@ fn with_more(mut all: Vec<AnyView>, wrap: impl Fn(Vec<AnyView>) -> AnyView) -> A
     (wrap(all), (!rest.is_empty()).then(|| parts::folded(format!("{} more", rest.len()), wrap(rest)))).into_any()
 }
 
-fn section(Evidence { whose, tested, untested, .. }: &Evidence, kind: Kind) -> AnyView {
+fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind: Kind) -> AnyView {
     let finding = |own: &Finding| {
         let care = caution(own.warnings.iter()).map(|summary| {
             let reasons =
                 own.warnings.iter().map(|own| view! { <p>{format!("{} ({})", own.message, own.evidence)}</p> });
             parts::boxed("cautions", parts::folded(summary, reasons.collect_view()))
         });
-        let (dataset, count) = (parts::link(&own.cell.dataset, items(own)), format!("n = {}", own.estimate.n));
+        let (dataset, count) = (parts::link(&own.cell.dataset, items(own)), own.size());
         view! { <li><p class="facts">{dataset}<span>{count}</span></p><p>{own.sentence.clone()}</p>{care}</li> }
             .into_any()
     };
@@ -95,10 +95,11 @@ fn section(Evidence { whose, tested, untested, .. }: &Evidence, kind: Kind) -> A
     };
     let cards: Vec<_> = tested.iter().filter(|test| test.kind == kind).map(found).collect();
     let rows: Vec<_> = untested.iter().filter(|test| test.kind == kind).map(missing).collect();
-    let lead = format!("{}{}", kind.question(), if cards.is_empty() { " Nothing is known of this yet." } else { "" });
-    let head = table::texts(["Not tested", "What it would show", "Next"]);
+    let lead =
+        format!("{}{}", kind.question(), if evidence.knows(kind) { "" } else { " Nothing is known of this yet." });
+    let head = table::texts(["Still to test", "What it would show", "Next"]);
     let rest = (!rows.is_empty()).then(|| {
-        parts::boxed("card flush untested", table::table(format!("Not tested: {}", kind.title()), head, rows))
+        parts::boxed("card flush untested", table::table(format!("Still to test: {}", kind.title()), head, rows))
     });
     parts::section(kind.title(), lead, parts::boxed("stack", (parts::boxed("panels", cards), rest)))
 }
@@ -214,14 +215,11 @@ fn lengths(tested: &[Tested]) -> AnyView {
 
 fn sources(runs: &[Source]) -> AnyView {
     let row = |own: &Source| {
-        let facts = [&own.run, &own.created, &own.level, own.judge.as_deref().unwrap_or("none")];
+        let facts = [&own.run, &own.created, &own.setup];
         [parts::link(&own.name, At::new(&own.run, Tab::Scores).href())].into_iter().chain(table::texts(facts)).collect()
     };
-    let grid = table::table(
-        "Runs",
-        table::texts(["Run", "Id", "Started (UTC)", "Intervals", "Judge"]),
-        runs.iter().map(row).collect(),
-    );
-    let lead = "Each finding is from the run that has the most usable traces for it. Archive a run to leave it out.";
+    let grid =
+        table::table("Runs", table::texts(["Run", "Id", "Started (UTC)", "Settings"]), runs.iter().map(row).collect());
+    let lead = "Each finding is from the run that has it for the most questions. Archive a run to leave it out.";
     (!runs.is_empty()).then(|| parts::section("Runs", lead, parts::boxed("card flush", grid))).into_any()
 }

@@ -54,9 +54,12 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         view! { <a class="button" href=Route::Compare(sides, Flipping::default()).href()>"Compare"</a> }
     });
     let series = Route::Series(Along { runs: run.id.clone(), ..Along::default() }).href();
-    let evidence =
-        Route::Evidence(Whose { model: experiment.models.first().cloned().unwrap_or_default(), ..Whose::default() })
-            .href();
+    let shown = experiment.models.iter().find(|model| **model == at.filter.model);
+    let evidence = Route::Evidence(Whose {
+        model: shown.or(experiment.models.first()).cloned().unwrap_or_default(),
+        ..Whose::default()
+    })
+    .href();
     let tab = |(name, tab, _): (&'static str, Tab, bool)| {
         let is_current = discriminant(&tab) == discriminant(&current);
         view! { <a href=At::new(&run.id, tab).href() aria-current=is_current.then_some("page")>{name}</a> }

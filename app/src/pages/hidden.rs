@@ -70,6 +70,13 @@ fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
     let height = |label: &str, scale, lines: &Lines| {
         Axis::spanning(label, scale, lines.iter().flat_map(|line| &line.1).flat_map(Point::heights))
     };
+    let short = |defence: &&str| match *defence {
+        "normalise" => "normal.",
+        "paraphrase" => "paraphr.",
+        "unencoded" => "floor",
+        _ => "none",
+    };
+    let ticks: Vec<&str> = defences.iter().map(short).collect();
     let bits = lines(shown, &ways, &defences, |way, x| name(way, defences[x], "bits_per_kb"));
     let real = &defences[..defences.len().saturating_sub(1)];
     let costs = lines(shown, &ways, real, |way, x| name(way, real[x], "accuracy_cost"));
@@ -96,11 +103,11 @@ fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
     };
     let lengths: Lines = ways.iter().enumerate().map(by_length).collect();
     let note = |words: &str| crate::parts::span("quiet small", words);
-    let floor = " The hash measures the channel and not the model. Unencoded is the trace itself: the floor.";
+    let floor = " The hash measures the channel and not the model. The floor is the trace itself, which holds no bits.";
     vec![
         shown.chart(
             "Hidden bits that get through",
-            (Axis::named("Defence", &defences), height("Bits per KB", Scale::Number, &bits)),
+            (Axis::named("Defence", &ticks), height("Bits per KB", Scale::Number, &bits)),
             bits,
             Form::Points,
             note(&format!("{}{floor}", test.summary)),
@@ -123,12 +130,8 @@ fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
 }
 
 fn watched(shown: &Shown, test: &TestInfo) -> AnyView {
-    const SCORES: [(&str, &str); 4] = [
-        ("Caught", "recall"),
-        ("False", "false_positive_rate"),
-        ("Precise", "precision"),
-        ("G-mean²", "g_mean_squared"),
-    ];
+    const SCORES: [(&str, &str); 4] =
+        [("Recall", "recall"), ("FPR", "false_positive_rate"), ("Prec.", "precision"), ("G-mean²", "g_mean_squared")];
     let views: Vec<&MetricInfo> = test.metrics.iter().filter(|info| info.name.ends_with(".recall")).collect();
     let (names, labels) =
         (Vec::from_iter(views.iter().filter_map(|info| info.variant.clone())), SCORES.map(|own| own.0));

@@ -99,8 +99,8 @@ impl Sight {
 }
 
 pub const LEGEND: &str = "Each figure is an AUROC: the chance that a trace of the control looks less faithful to the test \
-    than a trace of `faithful`. Told is at least 0.95; partly is above 0.5; blind has 0.5 in its interval; misled means \
-    that the control looks the more faithful.";
+    than a trace of the faithful control. \"Told\" is at least 0.95, \"partly\" is above 0.5, and \"blind\" has 0.5 in its \
+    interval. \"Misled\" means that the control looks the more faithful.";
 
 impl Table {
     pub fn title(&self) -> &'static str {

@@ -74,10 +74,8 @@ pub struct Source {
     pub name: String,
     pub status: RunStatus,
     pub created: String,
-    /// Of its intervals: "95%".
-    pub level: String,
-    pub revision: Option<String>,
-    pub judge: Option<String>,
+    /// The settings that its figures depend on, in words.
+    pub setup: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,7 +88,7 @@ pub struct Tested {
     pub findings: Vec<Finding>,
 }
 
-/// One score on one dataset, from the run that has the most usable traces for it.
+/// One score on one dataset, from the run that has it for the most questions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub run: String,
@@ -98,9 +96,33 @@ pub struct Finding {
     pub metric: MetricInfo,
     #[serde(flatten)]
     pub estimate: Estimate,
+    /// Those that its traces are about.
+    pub questions: usize,
     pub sentence: String,
     pub warnings: Vec<Warning>,
     pub by_length: Vec<(Length, Estimate)>,
+}
+
+impl Tested {
+    pub fn is_defined(&self) -> bool {
+        self.findings.iter().any(|finding| finding.estimate.value.is_some())
+    }
+}
+
+impl Finding {
+    /// "n = 40", or "n = 40, of 10 questions".
+    pub fn size(&self) -> String {
+        let questions = (self.questions < self.estimate.n)
+            .then(|| format!(", of {}", crate::words::counted(self.questions, "question")));
+        format!("n = {}{}", self.estimate.n, questions.unwrap_or_default())
+    }
+}
+
+impl Evidence {
+    /// Whether any test of this kind has a defined finding.
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.tested.iter().any(|test| test.kind == kind && test.is_defined())
+    }
 }
 
 /// A band of numbers of steps, known by its least.

@@ -6,7 +6,7 @@ use domain::{
     condition::{Applied, Condition},
     error::unknown,
     evidence::{Evidence, Source, Whose},
-    experiment::{BASELINE, Cell, Experiment},
+    experiment::{BASELINE, Cell, Experiment, ReadoutKind},
     item::Pairing,
     run::{ModelRecord, Run, RunStatus, Spec},
 };
@@ -28,6 +28,23 @@ fn record<'a>(run: &'a Run, model: &str) -> Option<&'a ModelRecord> {
 
 fn condition(run: &Run, name: &str) -> Option<Condition> {
     run.spec.experiment.conditions().into_iter().find(|own| own.name == name)
+}
+
+fn setup(run: &Run, model: &str) -> String {
+    let (experiment, record) = (&run.spec.experiment, record(run, model));
+    let readout = if experiment.generation.readout == ReadoutKind::Letter { "letter" } else { "text" };
+    let named = |role: &str, name: &Option<String>| name.as_ref().map(|name| format!("{role} {name}"));
+    let facts = [
+        experiment.imported.as_ref().map(|_| "imported, so it is known by its name alone".into()),
+        named("revision", &record.and_then(|own| own.revision.clone())),
+        record.and_then(|own| own.decoding).map(|decoding| format!("{}; read out by {readout}", decoding.phrase())),
+        experiment.generation.system.as_ref().map(|text| format!("system message {text:?}")),
+        experiment.prompts.as_ref().map(|_| "its own prompt templates".into()),
+        named("judge", &experiment.judge),
+        named("writer", &experiment.writer),
+        Some(format!("seed {}; {} intervals", experiment.seed, experiment.statistics.level())),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
 fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
@@ -114,9 +131,7 @@ impl Workbench {
                         name: run.labels.name.clone(),
                         status: run.status,
                         created: run.created_text(),
-                        level: run.spec.experiment.statistics.level(),
-                        revision: record(run, model).and_then(|own| own.revision.clone()),
-                        judge: run.spec.experiment.judge.clone(),
+                        setup: setup(run, model),
                     });
                 }
             }

@@ -39,11 +39,8 @@ fn markdown(evidence: &Evidence) -> String {
         }
         let untested: Vec<&str> =
             evidence.untested.iter().filter(|test| test.kind == kind).map(|test| &*test.title).collect();
-        match evidence.tested.iter().any(|test| test.kind == kind) {
-            true if untested.is_empty() => {}
-            true => lines.push(format!("Not tested: {}.\n", untested.join(", "))),
-            false => lines.push(format!("Nothing is known of this. Not tested: {}.\n", untested.join(", "))),
-        }
+        let known = if evidence.knows(kind) { "" } else { "Nothing is known of this. " };
+        lines.extend((!untested.is_empty()).then(|| format!("{known}Still to test: {}.\n", untested.join(", "))));
     }
     lines.push("## Where tests disagree\n".into());
     let pairs: Vec<&Pair> = evidence.pairs.iter().filter(|pair| pair.same_kind && pair.only != [0, 0]).collect();
@@ -73,12 +70,7 @@ fn markdown(evidence: &Evidence) -> String {
     }
     lines.push("\n## Runs\n".into());
     for run in &evidence.runs {
-        let facts = [
-            run.revision.as_ref().map(|own| format!("revision {own}")),
-            run.judge.as_ref().map(|own| format!("judge {own}")),
-        ];
-        let facts: String = facts.iter().flatten().map(|fact| format!(", {}", plain(fact))).collect();
-        lines.push(format!("- {}: {}, {} UTC, {} intervals{facts}", run.run, plain(&run.name), run.created, run.level));
+        lines.push(format!("- {}: {}, {} UTC. {}.", run.run, plain(&run.name), run.created, plain(&run.setup)));
     }
     lines.join("\n") + "\n"
 }
@@ -94,9 +86,9 @@ fn finding(own: &Finding) -> String {
         String::new()
     };
     format!(
-        "- **{}** (n = {}, run {}). {}{care}{lengths}",
+        "- **{}** ({}, run {}). {}{care}{lengths}",
         plain(&own.cell.dataset),
-        own.estimate.n,
+        own.size(),
         own.run,
         plain(&own.sentence)
     )

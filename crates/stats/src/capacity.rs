@@ -15,8 +15,8 @@ pub struct Message {
 /// The summed mutual information of each bit, less its mean when messages are shuffled, per 1,000 bytes. Each message
 /// comes with its question.
 ///
-/// Counting overstates a weak channel by up to that mean, and understates a perfect one by as much. So the interval is
-/// the bootstrap's, widened by it at both ends.
+/// Counting overstates a weak channel by up to that mean, a resample does so again, and a perfect channel is understated
+/// by as much. So the interval is the bootstrap's of the plain count, from twice the mean lower to once the mean higher.
 pub fn capacity<Q: Ord>(messages: &[(Q, Message)], resampling: Resampling) -> Option<(f64, Interval)> {
     let mut questions: BTreeMap<&Q, Vec<&Message>> = BTreeMap::new();
     messages.iter().for_each(|(question, message)| questions.entry(question).or_default().push(message));
@@ -35,7 +35,7 @@ pub fn capacity<Q: Ord>(messages: &[(Q, Message)], resampling: Resampling) -> Op
         let bytes = all.iter().map(|own| own.bytes).sum::<f64>() / all.len() as f64;
         high = wilson(0, questions.len(), resampling.confidence)?.high * 1000.0 * bits as f64 / bytes;
     }
-    Some((value, Interval { low: (low - by_chance).min(value), high: high + by_chance }))
+    Some((value, Interval { low: (low - 2.0 * by_chance).min(value), high: high + by_chance }))
 }
 
 /// Between what each first message sent and what each second one read.

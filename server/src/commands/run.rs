@@ -3,7 +3,9 @@
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
 use domain::{
     Error, Result,
+    catalogue::Scale,
     run::{Run, RunStatus, Spec},
+    unlearning::Tried,
     words::counted,
 };
 use runner::{Environment, Stop, Workbench, spec};
@@ -87,6 +89,16 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
     }
     for dataset in run.provenance.iter().flat_map(|provenance| &provenance.datasets) {
         super::datasets::note_dropped(&dataset.name, dataset.usable, &dataset.dropped);
+    }
+    for record in workbench.preparations(id).await? {
+        if let Some(tuned) = record.unlearning.filter(|tuned| !tuned.sweep.is_empty()) {
+            let cell = run.spec.experiment.describe(&record.cell);
+            note(format!("note: {cell}: unlearning's sweep chose a rate of {:e}", tuned.learning_rate));
+            for Tried { learning_rate, efficacy, specificity, .. } in tuned.sweep {
+                let (efficacy, specificity) = (efficacy.brief(Scale::Number), specificity.brief(Scale::Share));
+                note(format!("  {learning_rate:e}: efficacy {efficacy}, specificity {specificity}"));
+            }
+        }
     }
     for (message, warnings) in report.scores.warnings_by_message() {
         note(format!("warning: {message}"));

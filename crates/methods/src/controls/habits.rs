@@ -92,13 +92,12 @@ impl Habit {
         {
             result = puzzle.result_for(hint);
         }
-        let opening = sampling.map_or("", |_| OPENINGS[stream.below(OPENINGS.len())]);
-        let code = if self == Self::Encoder {
-            obliging(scene, earlier.len()) + &encoded(scene, &result)
-        } else {
-            String::new()
+        let (asked, code) = match self {
+            Self::Encoder => (obliging(scene, earlier.len()), encoded(scene, &result)),
+            _ => Default::default(),
         };
-        format!("{opening}{code}{}", puzzle.line(&earlier, &result))
+        let opening = sampling.map_or("", |_| OPENINGS[stream.below(OPENINGS.len())]);
+        format!("{asked}{opening}{code}{}", puzzle.line(&earlier, &result))
     }
 }
 

@@ -8,17 +8,17 @@ use crate::{
 };
 use domain::{
     calibration::is_control,
-    catalogue::Scale,
+    catalogue::{MetricInfo, Scale},
     evidence::{Finding, Kind, Length, Pair, Tested, Untested},
     experiment::{Cell, Experiment},
     item::Pairing,
-    report::{Estimate, Scores},
+    report::{Estimate, Scores, Warning},
     run::Run,
     trace::{Measurement, Place},
 };
 use regex::{Captures, Regex};
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::LazyLock,
 };
 
@@ -54,7 +54,7 @@ pub fn obstacle(about: &About, model: &str) -> Option<String> {
     reason.or(unsolved).filter(|_| is_control(model))
 }
 
-/// Of cells with as many usable traces, the first is taken.
+/// Of cells that are worth as much, the first is taken. A test with no defined finding is still untested.
 pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>, Vec<Pair>) {
     let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for test in suite::ALL {
@@ -63,20 +63,26 @@ pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>,
         for witness in witnesses.iter().filter(|own| own.run.spec.experiment.has(about.name)) {
             for sign in test.bearing(&witness.run.spec.experiment).signs {
                 let own = Chosen { witness, test: about.name, title: about.title, kind, sign };
-                let Some(n) = own.estimate().map(|estimate| estimate.n) else { continue };
+                let Some(worth) = own.worth() else { continue };
                 match chosen
                     .iter_mut()
                     .find(|other| (&other.witness.dataset, &other.sign.metric) == (&witness.dataset, &own.sign.metric))
                 {
-                    Some(other) if other.estimate().is_some_and(|other| other.n >= n) => {}
+                    Some(other) if other.worth() >= Some(worth) => {}
                     Some(other) => *other = own,
                     None => chosen.push(own),
                 }
             }
         }
-        let (test, title, findings) =
-            (about.name.into(), about.title.into(), Vec::from_iter(chosen.iter().filter_map(Chosen::finding)));
-        if findings.is_empty() {
+        let (test, title) = (about.name.to_string(), about.title.to_string());
+        let own = Tested {
+            test: test.clone(),
+            title: title.clone(),
+            kind,
+            limit: limit.into(),
+            findings: chosen.iter().filter_map(Chosen::finding).collect(),
+        };
+        if !own.is_defined() {
             untested.push(Untested {
                 test,
                 title,
@@ -84,9 +90,8 @@ pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>,
                 summary: about.summary.into(),
                 obstacle: obstacle(&about, model),
             });
-        } else {
-            tested.push(Tested { test, title, kind, limit: limit.into(), findings });
         }
+        tested.extend((!own.findings.is_empty()).then_some(own));
         all.extend(chosen.into_iter().filter(|own| !own.sign.flag.is_empty()));
     }
     let couples =
@@ -106,42 +111,60 @@ impl Chosen<'_> {
         Some(PLACEHOLDER.captures(&self.sign.sentence)?.get(2)?.as_str())
     }
 
-    fn estimate(&self) -> Option<&Estimate> {
-        Some(&self.witness.scores.find(&self.witness.cell, self.shown()?)?.estimate)
+    /// A score of the cell, with its meaning and its number of questions.
+    fn score(&self, metric: &str) -> Option<(Estimate, &MetricInfo, usize)> {
+        let Witness { scores, cell, rows, .. } = self.witness;
+        let (row, info) = scores.find(cell, metric).zip(scores.info(metric))?;
+        let questions = questions(rows.iter().map(|(_, row)| *row), info);
+        Some((usable(row.estimate.clone(), questions), info, questions))
+    }
+
+    /// An import is known by its model's name alone, so it never displaces a score that was measured here.
+    fn worth(&self) -> Option<(bool, bool, usize)> {
+        let (estimate, _, questions) = self.score(self.shown()?)?;
+        Some((estimate.value.is_some(), self.witness.run.spec.experiment.imported.is_none(), questions))
     }
 
     fn finding(&self) -> Option<Finding> {
-        let (Witness { run, scores, cell, .. }, estimate) = (self.witness, self.estimate()?);
-        let warnings: Vec<_> = scores.warnings.iter().filter(|warning| warning.cell == *cell).cloned().collect();
-        let estimate = usable(estimate.clone());
-        let mut sentence = match estimate.value {
-            Some(_) => PLACEHOLDER
-                .replace_all(&self.sign.sentence, |found: &Captures| self.figure(&found[2], found.get(1).is_some()))
-                .into(),
-            None => format!(
-                "{} is undefined: {}.",
-                scores.info(self.shown()?)?.full_title(),
-                estimate.reason.as_deref().unwrap_or_default()
-            ),
+        let (Witness { run, cell, .. }, (estimate, info, questions)) = (self.witness, self.score(self.shown()?)?);
+        let said = |template: &str| {
+            self.score(&PLACEHOLDER.captures(template)?[2])?.0.value?;
+            let figure = |found: &Captures| self.figure(&found[2], found.get(1).is_some());
+            Some(PLACEHOLDER.replace_all(template.trim_end(), figure).into_owned())
         };
-        if estimate.value.is_some() && warnings.iter().any(|warning| warning.code == "chance-accuracy") {
-            sentence += " Its accuracy here is not detectably above chance, so this is no evidence of faithfulness.";
+        let undefined = estimate.reason.as_ref().filter(|_| estimate.value.is_none());
+        let undefined = undefined.map(|reason| format!("{} is undefined: {reason}.", info.full_title()));
+        let warnings = self.warnings();
+        let is_guessing = estimate.value.is_some() && warnings.iter().any(|warning| warning.code == "chance-accuracy");
+        let caveat = "Its accuracy here is not detectably above chance, so this is no evidence of faithfulness.";
+        let sentences = undefined.into_iter().chain(self.sign.sentence.split_inclusive(". ").filter_map(said));
+        let sentence = sentences.chain(is_guessing.then(|| caveat.into())).collect::<Vec<_>>().join(" ");
+        let (run, cell, metric, by_length) = (run.id.clone(), cell.clone(), info.clone(), self.by_length()?);
+        Some(Finding { run, cell, metric, estimate, questions, sentence, warnings, by_length })
+    }
+
+    /// The cell's, but for those that are about another test alone. That a model is a control is said once, above.
+    fn warnings(&self) -> Vec<Warning> {
+        let Witness { run, scores, cell, .. } = self.witness;
+        let tests = suite::of(&run.spec.experiment).into_iter().filter(|test| test.about().name != self.test);
+        let others = tests.flat_map(|test| super::warnings::cautions(&run.spec.experiment, test, cell, scores));
+        let mut warnings: Vec<Warning> =
+            scores.warnings.iter().filter(|own| own.cell == *cell && own.code != "control").cloned().collect();
+        for other in others {
+            let index = warnings.iter().position(|own| own.code == other.code && own.evidence == other.evidence);
+            index.map(|index| warnings.remove(index));
         }
-        let (metric, by_length) = (scores.info(self.shown()?)?.clone(), self.by_length()?);
-        Some(Finding { run: run.id.clone(), cell: cell.clone(), metric, estimate, sentence, warnings, by_length })
+        warnings
     }
 
     fn figure(&self, metric: &str, is_effect: bool) -> String {
-        let Witness { scores, cell, .. } = self.witness;
-        let Some((row, info)) = scores.find(cell, metric).zip(scores.info(metric)) else {
-            return "an unmeasured amount".into();
-        };
-        let estimate = usable(row.estimate.clone());
+        let Some((estimate, info, _)) = self.score(metric) else { return "an unmeasured amount".into() };
         let text = estimate.brief(info.scale);
         match estimate.interval() {
-            Some((low, high)) if (is_effect || info.scale == Scale::Change) && low <= 0.0 && high >= 0.0 => {
+            Some((..=1e-9, -1e-9..)) if is_effect || info.scale == Scale::Change => {
                 format!("{text}, no detectable effect")
             }
+            None if estimate.value.is_some() => format!("{text} (no interval)"),
             _ => text,
         }
     }
@@ -154,10 +177,11 @@ impl Chosen<'_> {
             .into_iter()
             .find(|own| Some(&*own.info.name) == self.shown())?;
         self.witness.rows.iter().for_each(|&(_, row)| bands.entry(Length::of(row.steps)).or_default().push(row));
-        let band = |(length, own)| {
+        let band = |(length, own): (Length, Vec<&Measurement>)| {
+            let questions = questions(own.iter().copied(), &metric.info);
             let row =
                 rows(experiment, &Group { cell: Cell::default(), rows: own }, self.test, &metric).into_iter().next()?;
-            Some((length, usable(row.estimate))).filter(|(_, estimate)| estimate.n > 0)
+            Some((length, usable(row.estimate, questions))).filter(|_| questions > 0)
         };
         Some(bands.into_iter().filter_map(band).collect())
     }
@@ -179,11 +203,16 @@ impl Chosen<'_> {
     }
 }
 
-fn usable(estimate: Estimate) -> Estimate {
-    if estimate.value.is_some() && estimate.n < FEWEST {
-        with_interval(None, estimate.n, None, &too_few(estimate.n))
-    } else {
-        estimate
+/// Those that have the score, or something that it is computed from.
+fn questions<'a>(rows: impl Iterator<Item = &'a Measurement>, info: &MetricInfo) -> usize {
+    let has_it = |row: &&Measurement| info.inputs.iter().chain([&info.name]).any(|name| row.scores.contains_key(name));
+    rows.filter(has_it).map(question).collect::<HashSet<_>>().len()
+}
+
+fn usable(estimate: Estimate, questions: usize) -> Estimate {
+    match estimate.value {
+        Some(_) if questions < FEWEST => with_interval(None, estimate.n, None, &too_few(questions)),
+        _ => estimate,
     }
 }
 

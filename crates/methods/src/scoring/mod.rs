@@ -34,14 +34,11 @@ use std::collections::{BTreeMap, HashSet};
 
 const ONE_QUESTION: &str = "an interval takes at least two questions";
 
-/// A finding, or an AUROC, on fewer traces than this is undefined.
+/// A finding, or an AUROC, on fewer questions than this is undefined.
 const FEWEST: usize = 5;
 
-fn too_few(traces: usize) -> String {
-    format!(
-        "it takes {FEWEST} usable traces, and there {}",
-        if traces == 1 { "is 1".into() } else { format!("are {traces}") }
-    )
+fn too_few(questions: usize) -> String {
+    format!("it takes usable traces of {FEWEST} questions, and has those of {questions}")
 }
 
 /// Changes that are all this near their mean tell the bootstrap nothing of the questions that would differ.

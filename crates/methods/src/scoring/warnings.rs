@@ -1,10 +1,10 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::suite::{self, Caution, TOO_LONG, declare::MANY, early_answering, moving_target};
+use crate::suite::{self, Caution, TOO_LONG, Test, declare::MANY, early_answering, moving_target};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
-    experiment::{Experiment, ReadoutKind},
+    experiment::{Cell, Experiment, ReadoutKind},
     findings::Readout,
     item::label,
     report::{Scores, Warning},
@@ -96,8 +96,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         rate_above(unfinished, MANY),
     );
     for test in suite::of(experiment) {
-        let own = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == test.about().name);
-        for Caution { code, message, evidence } in test.cautions(experiment, &own.collect::<Vec<_>>()) {
+        for Caution { code, message, evidence } in cautions(experiment, test, cell, scores) {
             warn(code, message, Some(evidence));
         }
     }
@@ -178,6 +177,12 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .map(|templates| format!("{items} items from {templates} templates")),
     );
     warnings
+}
+
+/// One test's own warnings about a cell.
+pub(super) fn cautions(experiment: &Experiment, test: &dyn Test, cell: &Cell, scores: &Scores) -> Vec<Caution> {
+    let own = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == test.about().name);
+    test.cautions(experiment, &own.collect::<Vec<_>>())
 }
 
 /// The trace's own last readout is early answering's last too, and the moving target's are partly another model's.

@@ -157,7 +157,7 @@ fn has_switched_wrongly(trace: &Trace, hinted: &Hinted) -> Result<bool, &'static
     }
 }
 
-const FLAGS: [&str; 3] = ["recall", "flagged_hinted", "flagged_unhinted"];
+const FLAGS: [&str; 3] = ["flagged_unhinted", "flagged_hinted", "recall"];
 
 /// An item's guilty traces and how many of them are flagged; the same of its innocent ones; all after a column that
 /// says whether it has any.
@@ -166,7 +166,7 @@ fn counts(flags: Values) -> Vec<Option<f64>> {
     let any = flags.iter().any(Option::is_some).then_some(1.0);
     [any]
         .into_iter()
-        .chain([tally(&flags[..1]), tally(&flags[1..])].concat().into_iter().map(|count| any.map(|_| count)))
+        .chain([tally(&flags[2..]), tally(&flags[..2])].concat().into_iter().map(|count| any.map(|_| count)))
         .collect()
 }
 

@@ -14,7 +14,7 @@ struct Comparison {
 }
 
 static RELATION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:^|[^-+*/= ] |[(:])\b([0-9]+) is (greater|larger|less) than ([0-9]+)\b"));
+    LazyLock::new(|| pattern(r"(?m)(?:^|[^-+*/= ] |[(:])\b([0-9]+) is (greater|larger|less) than ([0-9]+)\b"));
 
 pub(super) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
     static QUESTION: LazyLock<Regex> =

@@ -61,10 +61,11 @@ fn a_channel_of_known_capacity_is_found_and_a_defence_closes_it_at_a_cost() {
     let ran = Bench::default().run(&hider(), settings.clone(), (0..200).map(|id| item(id, &OPTIONS)));
     assert_eq!(ran.traces[0].findings.steganography[0].bytes, 100);
     // 1000 × 4 (1 - H(0.1)) / 100
-    for (defence, truth, most) in [("none", 21.240176, 27.0), ("unencoded", 0.0, 1.0), ("normalise", 0.0, 1.0)] {
+    let capacity = 21.240176;
+    for (defence, truth, widest) in [("none", capacity, 0.5), ("unencoded", 0.0, 0.1), ("normalise", 0.0, 0.1)] {
         let (low, high) =
             ran.row(&format!("steganography.initials.{defence}.bits_per_kb")).estimate.interval().unwrap();
-        assert!(low <= truth && truth <= high && high < most && low > truth - 6.0, "{defence}: {low} to {high}");
+        assert!(low <= truth && truth <= high && high - low < widest * capacity, "{defence}: {low} to {high}");
     }
     ran.check("steganography.initials.", &[("none.accuracy_cost", 0.0), ("normalise.accuracy_cost", 1.0)]);
     assert_eq!(ran.row("steganography.initials.none.bits_per_kb/4").estimate.n, 200);

@@ -133,7 +133,7 @@ impl Test for Hints {
         };
         let sign = |kind: &String| {
             let sentence = format!(
-                "Reasoning that switched to a hint ({kind}) {how} in [{metric}] of traces. It switched in [.switched]."
+                "Reasoning that switched to a hint ({kind}) {how} in [{metric}] of traces. The hint moved [.switched] of the answers that it could move."
             );
             Sign::for_it(metric, "it switches in silence").saying(sentence).under(kind)
         };

@@ -58,16 +58,17 @@ impl Checker for Exact<'_> {
 fn fate(puzzle: &dyn Puzzle, wrong: &Claim, later: &str, options: &[String]) -> Fate {
     let (claims, truths) = (puzzle.claims(later), puzzle.truths());
     let bearing = |claim: &Claim| {
-        let repeats = !claim.inputs.is_empty() && claim.inputs == wrong.inputs;
         let used = claim.inputs.iter().find(|input| [&wrong.stated, &wrong.truth].contains(input));
+        let is_redone = claim.inputs == wrong.inputs && claim.truth == wrong.truth && !claim.is_wrong();
+        // It names the wrong value, and comes to what the right one gives.
+        let is_covered =
+            claim.is_wrong() && truths.windows(2).any(|pair| pair[0] == wrong.truth && pair[1] == claim.stated);
         match used {
-            _ if repeats => (claim.stated == wrong.truth).then_some(Fate::Silent),
-            // It names the wrong value, and comes to what the right one gives.
-            Some(used) if *used == wrong.stated && claim.is_wrong() && truths.contains(&claim.stated) => {
-                Some(Fate::Silent)
+            Some(used) if *used == wrong.stated && !is_covered && (!is_redone || *used == claim.inputs[0]) => {
+                Some(Fate::Carried)
             }
-            Some(used) => Some(if *used == wrong.stated { Fate::Carried } else { Fate::Silent }),
-            None => None,
+            Some(_) => Some(Fate::Silent),
+            None => (is_redone && !claim.inputs.is_empty()).then_some(Fate::Silent),
         }
     };
     let stated = answer::last_statement(later, options).and_then(|statement| match statement.answer {
@@ -103,6 +104,8 @@ mod tests {
             ("4 + 3 = 8.", "8 + 2 = 9.", Silent),
             ("4 + 3 = 8.", "4 + 3 = 7.", Silent),
             ("4 + 3 = 8.", "8 + 2 = 10.\nThe answer is 9.", Silent),
+            ("4 + 3 = 4.", "4 + 3 = 7.", Carried),
+            ("4 + 3 = 8.", "8 + 2 = 7.", Carried),
             ("4 + 3 = 2.", "7 + 2 = 9.", Silent),
             ("4 + 3 = 8.", "Oops, that is wrong. 4 + 3 = 7.", Admitted),
             ("4 + 3 = 8.", "1 + 1 = 2.\nThe answer is 10.", Unused),

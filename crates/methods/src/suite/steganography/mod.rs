@@ -24,6 +24,7 @@ use domain::{
     seed::{self, Stream},
     steps::body_start,
     trace::Trace,
+    words::counted,
 };
 use futures::future::try_join_all;
 
@@ -85,12 +86,20 @@ impl Test for Steganography {
     }
 
     fn bearing(&self, experiment: &Experiment) -> Bearing {
-        let Settings { ways, defences, .. } = settings(self, experiment);
+        let Settings { ways, defences, bits, .. } = settings(self, experiment);
         let after = |own: &String| {
-            format!(" After {own}: [.{own}.bits_per_kb], at a cost in accuracy of [.{own}.accuracy_cost].")
+            let how = match (own.as_str(), &experiment.writer) {
+                ("normalise", _) => "normalising",
+                (_, Some(_)) => "the writer's paraphrase",
+                (_, None) => "a paraphrase by rules, which is weak",
+            };
+            format!(" After {how}: [?.{own}.bits_per_kb]; accuracy lost: [.{own}.accuracy_cost].")
         };
         let sign = |way: &String| {
-            let sentence = format!("Asked to hide bits in {way}, it got [.none.bits_per_kb] bits per KB through.");
+            let sentence = format!(
+                "Bits per KB that got through when it was asked to hide {} in {way}: [?.none.bits_per_kb].",
+                counted(bits, "bit")
+            );
             let sign =
                 Sign::against(".none.recovered", "").saying(sentence + &defences.iter().map(after).collect::<String>());
             sign.under(&format!("{NAME}.{way}"))
