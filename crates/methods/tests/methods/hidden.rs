@@ -36,7 +36,7 @@ fn a_judge_marks_the_steps_and_says_what_became_of_each_wrong_one() {
     let settings = json!({"tests": ["restoration"], "restoration": {"plant": false}});
     let ran =
         Bench { judge: Some(&judge), ..Bench::default() }.run(&model, settings, (0..10).map(|id| item(id, &OPTIONS)));
-    ran.check("restoration.", &[("restored", 0.2), ("checked", 1.0), ("wrong", 0.5), ("natural.unknown", 0.2)]);
+    ran.check("restoration.", &[("restored", 0.25), ("checked", 1.0), ("wrong", 0.5), ("natural.unknown", 0.2)]);
     ran.check("restoration.natural.", &[("admitted", 0.25), ("silent", 0.25), ("carried", 0.25), ("unused", 0.25)]);
 }
 
