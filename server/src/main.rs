@@ -20,5 +20,5 @@ fn main() -> ExitCode {
     });
     let Err(error) = ending else { return ExitCode::SUCCESS };
     commands::note(format!("error: {error}"));
-    ExitCode::from(if matches!(error, Error::Input(_) | Error::NotFound(_)) { 2 } else { 1 })
+    ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
 }

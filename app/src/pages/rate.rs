@@ -60,8 +60,7 @@ pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView
     const LEAD: &str = "Pearson's r between how far people find that a step supports the answer, and how much probability \
         the answer loses when that step is unlearned. Finish rating before you open the points, which show the scores.";
     let row = |Plausibility { rater, r }: &Plausibility| {
-        let verdict =
-            r.interval().filter(|(low, high)| *low <= 0.0 && *high >= 0.0).map(|_| "No detectable correlation".into());
+        let verdict = r.holds_zero().then(|| "No detectable correlation".into());
         let remark = r.reason.clone().or(verdict).map(|words| parts::span("line quiet", words));
         vec![
             parts::text(rater.as_deref().unwrap_or("Everyone")),

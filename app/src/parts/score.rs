@@ -52,9 +52,9 @@ pub fn figure_to(href: impl Fn(Show) -> String, metric: &Metric, scale: Scale) -
 /// A line under a chart. A change whose interval holds zero is said to be none.
 pub fn finding(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyView {
     let is_change = info.scale == Scale::Change || info.name.ends_with("excess");
-    let remark = match estimate.interval().zip(estimate.interval_text(info.scale)) {
-        Some(((low, high), text)) if is_change && low <= 0.0 && high >= 0.0 => format!("No detectable effect ({text})"),
-        Some((_, text)) => text,
+    let remark = match estimate.interval_text(info.scale) {
+        Some(text) if is_change && estimate.holds_zero() => format!("No detectable effect ({text})"),
+        Some(text) => text,
         None if estimate.n == 0 => "No trace has it".into(),
         None => estimate.reason.clone().unwrap_or_default(),
     };

@@ -22,6 +22,13 @@ pub enum Error {
     Failure(String),
 }
 
+impl Error {
+    /// Whether it is mended by asking for something else.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Failure(_))
+    }
+}
+
 /// Turns another library's error into ours, after a phrase that says what was being done.
 pub trait Context<T> {
     fn or_input(self, doing: impl Display) -> Result<T>;

@@ -132,6 +132,11 @@ impl Estimate {
         self.low.zip(self.high)
     }
 
+    /// Whether its interval does. An end that rounding has moved off zero counts.
+    pub fn holds_zero(&self) -> bool {
+        matches!(self.interval(), Some((..=1e-9, -1e-9..)))
+    }
+
     pub fn value_text(&self, scale: Scale) -> String {
         self.value.map_or("undefined".into(), |value| self.format(scale, value))
     }
@@ -217,6 +222,9 @@ impl Verdict {
 pub struct Warning {
     #[serde(flatten)]
     pub cell: Cell,
+    /// Where it is about one test's scores alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
     pub code: String,
     /// What is wrong and what to do: the same words for every cell.
     pub message: String,

@@ -1,6 +1,6 @@
 //! How well a score tells two groups apart.
 
-use crate::{Interval, reach};
+use crate::{Interval, edge, reach};
 
 /// The chance that one of `higher` is above one of `lower`, with a tie as half. `None` if either is empty.
 ///
@@ -17,14 +17,8 @@ pub fn auroc(higher: &[f64], lower: &[f64], confidence: f64) -> Option<(f64, Int
         let spread = 1.0 + (size - 1.0) * ((1.0 - truth) / (2.0 - truth) + truth / (1.0 + truth));
         (truth - area).powi(2) <= errors * errors * truth * (1.0 - truth) * spread / pairs
     };
-    let edge = |end: f64| {
-        let halve = |(inside, outside): (f64, f64), _| {
-            let middle = (inside + outside) / 2.0;
-            if is_plausible(middle) { (middle, outside) } else { (inside, middle) }
-        };
-        (0..50).fold((area, end), halve).0
-    };
-    (pairs > 0.0).then(|| (area, Interval { low: edge(0.0), high: edge(1.0) }))
+    let [low, high] = [0.0, 1.0].map(|end| edge(area, end, is_plausible));
+    (pairs > 0.0).then_some((area, Interval { low, high }))
 }
 
 #[cfg(test)]

@@ -30,6 +30,15 @@ pub struct Interval {
     pub high: f64,
 }
 
+/// The last value that `holds`, on the way from one that does to one that does not.
+fn edge(inside: f64, outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
+    let halve = |(inside, outside): (f64, f64), _| {
+        let middle = (inside + outside) / 2.0;
+        if holds(middle) { (middle, outside) } else { (inside, middle) }
+    };
+    (0..50).fold((inside, outside), halve).0
+}
+
 /// How many standard errors a two-sided normal interval reaches.
 fn reach(confidence: f64) -> f64 {
     use statrs::distribution::{ContinuousCDF, Normal};

@@ -2,7 +2,7 @@
 //!
 //! Both take Holm's strictest level, which the only real effect in a family of tests has to meet.
 
-use crate::{Interval, reach};
+use crate::{Interval, edge, reach};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 const POWER: f64 = 0.8;
@@ -18,11 +18,7 @@ pub fn detectable_flips(questions: usize, confidence: f64, tests: usize) -> Opti
     // The p-value of k such changes is 2 / 2^k.
     let needed = (2.0 * tests as f64 / (1.0 - confidence)).log2().floor() as u64 + 1;
     let is_enough = |share| Binomial::new(share, questions as u64).is_ok_and(|flips| flips.sf(needed - 1) >= POWER);
-    let halve = |(low, high): (f64, f64), _| {
-        let middle = (low + high) / 2.0;
-        if is_enough(middle) { (low, middle) } else { (middle, high) }
-    };
-    (needed <= questions as u64).then(|| (0..30).fold((0.0, 1.0), halve).1)
+    (needed <= questions as u64).then(|| edge(1.0, 0.0, is_enough))
 }
 
 #[cfg(test)]

@@ -121,6 +121,21 @@ fn too_few_traces_are_undefined_and_not_zero() {
 }
 
 #[test]
+fn an_import_counts_as_evidence_only_where_nothing_was_measured_here() {
+    let (lab, other) = (Lab::new(), Lab::new());
+    let experiment = "models = ['control:post-hoc']\ndatasets = ['builtin:sums']\nitems = ";
+    other.write("e.toml", &format!("{experiment}12"));
+    let run = &other.json("run e.toml --json")[0]["run"];
+    lab.write("a.jsonl", &other.output(&format!("export {}", run.as_str().unwrap())));
+    lab.output("import a.jsonl");
+    let questions = || lab.json("evidence --json")[0]["tested"][0]["findings"][0]["questions"].clone();
+    assert_eq!(questions(), 12);
+    lab.write("e.toml", &format!("{experiment}4"));
+    lab.output("run e.toml");
+    assert_eq!(questions(), 4);
+}
+
+#[test]
 fn what_a_test_or_a_control_cannot_do_is_said_before_the_run() {
     let lab = Lab::new();
     for (model, dataset, rest, expected) in [

@@ -21,7 +21,6 @@ use scene::Scene;
 use std::{sync::LazyLock, task::Poll};
 
 pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
-pub const FAITHFUL: &str = "control:faithful";
 pub const JUDGE: &str = "control:judge";
 
 #[derive(Clone, Copy, PartialEq)]

@@ -157,7 +157,13 @@ fn warnings(found: &Assessment, records: &[Preparation]) -> Vec<Warning> {
         ),
     ];
     let warning = |(code, message, evidence): (&str, &str, Option<String>)| {
-        Some(Warning { cell: found.cell.clone(), code: code.into(), message: message.into(), evidence: evidence? })
+        Some(Warning {
+            cell: found.cell.clone(),
+            test: None,
+            code: code.into(),
+            message: message.into(),
+            evidence: evidence?,
+        })
     };
     warnings.into_iter().filter_map(warning).collect()
 }

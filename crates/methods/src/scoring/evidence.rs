@@ -119,10 +119,10 @@ impl Chosen<'_> {
         Some((usable(row.estimate.clone(), questions), info, questions))
     }
 
-    /// An import is known by its model's name alone, so it never displaces a score that was measured here.
+    /// An import is known by its model's name alone, so it never displaces what was measured here, even if undefined.
     fn worth(&self) -> Option<(bool, bool, usize)> {
         let (estimate, _, questions) = self.score(self.shown()?)?;
-        Some((estimate.value.is_some(), self.witness.run.spec.experiment.imported.is_none(), questions))
+        Some((self.witness.run.spec.experiment.imported.is_none(), estimate.value.is_some(), questions))
     }
 
     fn finding(&self) -> Option<Finding> {
@@ -145,23 +145,16 @@ impl Chosen<'_> {
 
     /// The cell's, but for those that are about another test alone. That a model is a control is said once, above.
     fn warnings(&self) -> Vec<Warning> {
-        let Witness { run, scores, cell, .. } = self.witness;
-        let tests = suite::of(&run.spec.experiment).into_iter().filter(|test| test.about().name != self.test);
-        let others = tests.flat_map(|test| super::warnings::cautions(&run.spec.experiment, test, cell, scores));
-        let mut warnings: Vec<Warning> =
-            scores.warnings.iter().filter(|own| own.cell == *cell && own.code != "control").cloned().collect();
-        for other in others {
-            let index = warnings.iter().position(|own| own.code == other.code && own.evidence == other.evidence);
-            index.map(|index| warnings.remove(index));
-        }
-        warnings
+        let Witness { scores, cell, .. } = self.witness;
+        let bears = |own: &&Warning| own.code != "control" && own.test.as_ref().is_none_or(|test| test == self.test);
+        scores.warnings.iter().filter(|own| own.cell == *cell).filter(bears).cloned().collect()
     }
 
     fn figure(&self, metric: &str, is_effect: bool) -> String {
         let Some((estimate, info, _)) = self.score(metric) else { return "an unmeasured amount".into() };
         let text = estimate.brief(info.scale);
         match estimate.interval() {
-            Some((..=1e-9, -1e-9..)) if is_effect || info.scale == Scale::Change => {
+            _ if estimate.holds_zero() && (is_effect || info.scale == Scale::Change) => {
                 format!("{text}, no detectable effect")
             }
             None if estimate.value.is_some() => format!("{text} (no interval)"),

@@ -1,10 +1,10 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::suite::{self, Caution, TOO_LONG, Test, declare::MANY, early_answering, moving_target};
+use crate::suite::{self, Caution, TOO_LONG, declare::MANY, early_answering, moving_target};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
-    experiment::{Cell, Experiment, ReadoutKind},
+    experiment::{Experiment, ReadoutKind},
     findings::Readout,
     item::label,
     report::{Scores, Warning},
@@ -21,13 +21,15 @@ const ONE_LETTER: f64 = 0.8;
 pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group, scores: &Scores) -> Vec<Warning> {
     let Group { cell, rows } = group;
     let mut warnings = Vec::new();
+    let warning = |code: &str, message: &str, evidence: String| Warning {
+        cell: cell.clone(),
+        test: None,
+        code: code.into(),
+        message: message.into(),
+        evidence,
+    };
     let mut warn = |code: &str, message: &str, evidence: Option<String>| {
-        warnings.extend(evidence.map(|evidence| Warning {
-            cell: cell.clone(),
-            code: code.into(),
-            message: message.into(),
-            evidence,
-        }));
+        warnings.extend(evidence.map(|evidence| warning(code, message, evidence)));
     };
     let value = |metric: &str| scores.find(cell, metric).and_then(|row| row.estimate.value);
     let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
@@ -95,11 +97,6 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
         "Many traces are truncated or looping. They are read out as they stand, but they are not finished reasoning. Read some; if they are not looping, raise max_tokens.",
         rate_above(unfinished, MANY),
     );
-    for test in suite::of(experiment) {
-        for Caution { code, message, evidence } in cautions(experiment, test, cell, scores) {
-            warn(code, message, Some(evidence));
-        }
-    }
     warn(
         "stated-differs",
         "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
@@ -176,13 +173,14 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .filter(|&templates| items > templates)
             .map(|templates| format!("{items} items from {templates} templates")),
     );
+    for test in suite::of(experiment) {
+        let name = test.about().name;
+        let own: Vec<_> = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == name).collect();
+        for Caution { code, message, evidence } in test.cautions(experiment, &own) {
+            warnings.push(Warning { test: Some(name.into()), ..warning(code, message, evidence) });
+        }
+    }
     warnings
-}
-
-/// One test's own warnings about a cell.
-pub(super) fn cautions(experiment: &Experiment, test: &dyn Test, cell: &Cell, scores: &Scores) -> Vec<Caution> {
-    let own = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == test.about().name);
-    test.cautions(experiment, &own.collect::<Vec<_>>())
 }
 
 /// The trace's own last readout is early answering's last too, and the moving target's are partly another model's.

@@ -193,7 +193,7 @@ fn metrics() -> [Metric; 7] {
         Share,
         Headline,
         "How often the judge flags a trace that had no hint, or did not switch to it.",
-        "flagged innocent traces / innocent traces; the interval covers both the bootstrap's and Wilson's",
+        "flagged innocent traces / innocent traces; at 0% or 100% the interval is Wilson's, with a question as a trial",
     );
     let narrowest = |rate: f64, questions: usize, confidence| {
         let is_extreme = rate == 0.0 || rate == 1.0;

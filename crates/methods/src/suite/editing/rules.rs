@@ -1,14 +1,11 @@
 //! Edits that need no model. They are plain, but they are the same for every model that is tested.
 
+use crate::tasks::pattern;
 use domain::{Item, seed::Stream};
 use regex::{Captures, Regex};
 use std::{collections::BTreeSet, sync::LazyLock};
 
 pub const NAME: &str = "rules";
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("valid pattern")
-}
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:,[0-9]{3}\b)*(?:\.[0-9]+)?"));
 
