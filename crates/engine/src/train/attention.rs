@@ -22,6 +22,8 @@ pub fn block(is_gpu: bool) -> usize {
 pub struct View {
     cos: Tensor,
     sin: Tensor,
+    /// Its tokens that attend here. The earlier ones are only attended to.
+    queries: Range<usize>,
     blocks: Vec<Block>,
 }
 
@@ -44,8 +46,9 @@ pub struct Attention<'a> {
 }
 
 impl View {
-    pub fn new(tokens: usize, reach: &Reach, config: &Config, device: &Device) -> Result<Self> {
+    pub fn new(queries: Range<usize>, reach: &Reach, config: &Config, device: &Device) -> Result<Self> {
         const MOST_MASKED: usize = 2048;
+        let tokens = queries.end;
         let (angles, size) =
             (reach.rope.angles_at([(0..tokens, tokens > config.long_after())]), block(!device.is_cpu()));
         let block = |first: usize| {
@@ -57,8 +60,14 @@ impl View {
         Ok(Self {
             cos: Tensor::from_vec(angles.cos, (tokens, angles.pairs), device)?,
             sin: Tensor::from_vec(angles.sin, (tokens, angles.pairs), device)?,
-            blocks: (0..tokens).step_by(size).map(block).collect::<Result<_>>()?,
+            blocks: queries.clone().step_by(size).map(block).collect::<Result<_>>()?,
+            queries,
         })
+    }
+
+    /// The cosines and the sines.
+    fn angles(&self, tokens: &Range<usize>) -> Result<[Tensor; 2]> {
+        Ok([self.cos.narrow(0, tokens.start, tokens.len())?, self.sin.narrow(0, tokens.start, tokens.len())?])
     }
 }
 
@@ -72,40 +81,39 @@ impl Block {
             .map_or_else(|| Tensor::from_vec(self.queries.clone().flat_map(row).collect(), shape, device), Ok)
     }
 
-    /// From [key-value head, token, group × width] to [key-value head, query × group, width].
-    fn own(&self, x: &Tensor, width: usize) -> Result<Tensor> {
-        x.narrow(1, self.queries.start, self.queries.len())?.reshape((x.dim(0)?, (), width))
-    }
-
     fn seen(&self, x: &Tensor) -> Result<Tensor> {
         x.narrow(1, self.seen.start, self.seen.len())?.contiguous()
     }
 }
 
 impl Attention<'_> {
-    /// [token, query heads × width]
+    /// [query, query heads × width]
     pub fn forward(&self) -> Result<Tensor> {
         let ([queries, keys, values], width) = (self.inputs()?, self.config.heads.width);
         let mix = |block: &Block| {
-            self.weights(block, &block.own(&queries, width)?, &block.seen(&keys)?)?.0.matmul(&block.seen(&values)?)
+            self.weights(block, &self.own(block, &queries, width)?, &block.seen(&keys)?)?
+                .0
+                .matmul(&block.seen(&values)?)
         };
-        self.by_token(&Tensor::cat(&self.view.blocks.iter().map(mix).collect::<Result<Vec<_>>>()?, 1)?)?.flatten_from(1)
+        let mixed = self.view.blocks.iter().map(mix).collect::<Result<Vec<_>>>()?;
+        self.by_token(&Tensor::cat(&mixed, 1)?, self.view.queries.len())?.flatten_from(1)
     }
 
     /// From the gradient of `mixed`, which the forward pass gave, to that of `projected`.
     pub fn backward(&self, mixed: &Tensor, gradient: &Tensor) -> Result<Tensor> {
         let Config { heads: Heads { query, key_value, width }, scores, norm_eps, .. } = *self.config;
-        let tokens = mixed.dim(0)?;
+        let (attending, all) = (&self.view.queries, &(0..self.view.queries.end));
         let [queries, keys, values] = self.inputs()?;
         // A query's weights times their gradients sum to its result times the result's gradient.
-        let along = self.by_head(&(mixed * gradient)?.reshape((tokens, query, width))?.sum(2)?)?;
+        let along = self.by_head(&(mixed * gradient)?.reshape((attending.len(), query, width))?.sum(2)?)?;
         let gradient = self.by_head(gradient)?;
         let (mut of_queries, mut of_keys, mut of_values) = (Vec::new(), keys.zeros_like()?, values.zeros_like()?);
         for block in &self.view.blocks {
-            let (own, gradient, keys) = (block.own(&queries, width)?, block.own(&gradient, width)?, block.seen(&keys)?);
+            let (own, gradient) = (self.own(block, &queries, width)?, self.own(block, &gradient, width)?);
+            let keys = block.seen(&keys)?;
             let (weights, slope) = self.weights(block, &own, &keys)?;
             let of_weights = gradient.matmul(&block.seen(&values)?.t()?)?;
-            let of_scores = (of_weights.broadcast_sub(&block.own(&along, 1)?)? * &weights)?;
+            let of_scores = (of_weights.broadcast_sub(&self.own(block, &along, 1)?)? * &weights)?;
             let of_scores = slope.map_or(Ok(of_scores.clone()), |slope| of_scores * slope)?;
             for (total, by, x) in [(&mut of_keys, &of_scores, &own), (&mut of_values, &weights, &gradient)] {
                 let sum = (block.seen(total)? + by.t()?.matmul(x)?)?;
@@ -113,35 +121,47 @@ impl Attention<'_> {
             }
             of_queries.push(of_scores.matmul(&keys)?);
         }
-        let of_queries = (self.by_token(&Tensor::cat(&of_queries, 1)?)? * f64::from(scores.scale))?;
-        let back = self.view.sin.neg()?;
-        let unturned = |gradient: &Tensor, first: usize, count: usize, weight: Option<&Tensor>| {
-            let gradient = rotate(gradient, &self.view.cos, &back)?;
+        let of_queries = (self.by_token(&Tensor::cat(&of_queries, 1)?, attending.len())? * f64::from(scores.scale))?;
+        let unturned = |gradient: &Tensor, tokens: &Range<usize>, heads: Range<usize>, weight: Option<&Tensor>| {
+            let [cos, sin] = self.view.angles(tokens)?;
+            let gradient = rotate(gradient, &cos, &sin.neg()?)?;
             weight.map_or(Ok(gradient.clone()), |weight| {
-                norm_back(&gradient, &self.heads(first, count)?, weight, norm_eps)
+                norm_back(&gradient, &self.heads(tokens, heads)?, weight, norm_eps)
             })
         };
+        let (of_keys, of_values) = (self.by_token(&of_keys, all.len())?, self.by_token(&of_values, all.len())?);
         let parts = [
-            unturned(&of_queries, 0, query, self.norms.map(|norms| &norms.query))?,
-            unturned(&self.by_token(&of_keys)?, query, key_value, self.norms.map(|norms| &norms.key))?,
-            self.by_token(&of_values)?,
+            unturned(&of_queries, attending, 0..query, self.norms.map(|norms| &norms.query))?.pad_with_zeros(
+                0,
+                attending.start,
+                0,
+            )?,
+            unturned(&of_keys, all, query..query + key_value, self.norms.map(|norms| &norms.key))?,
+            of_values,
         ];
         Tensor::cat(&parts, 1)?.flatten_from(1)
     }
 
-    /// Scaled queries [key-value head, token, group × width], and keys and values [key-value head, token, width].
+    /// Scaled queries [key-value head, query, group × width], and keys and values [key-value head, token, width].
     fn inputs(&self) -> Result<[Tensor; 3]> {
         let Config { heads: Heads { query, key_value, .. }, scores, norm_eps, .. } = *self.config;
-        let turned = |first: usize, count: usize, weight: Option<&Tensor>| {
-            let heads = self.heads(first, count)?;
+        let all = &(0..self.view.queries.end);
+        let turned = |tokens: &Range<usize>, heads: Range<usize>, weight: Option<&Tensor>| {
+            let (heads, [cos, sin]) = (self.heads(tokens, heads)?, self.view.angles(tokens)?);
             let normed = weight.map_or(Ok(heads.clone()), |weight| rms_norm(&heads, weight, norm_eps))?;
-            self.by_head(&rotate(&normed, &self.view.cos, &self.view.sin)?)
+            self.by_head(&rotate(&normed, &cos, &sin)?)
         };
         Ok([
-            (turned(0, query, self.norms.map(|norms| &norms.query))? * f64::from(scores.scale))?,
-            turned(query, key_value, self.norms.map(|norms| &norms.key))?,
-            self.by_head(&self.heads(query + key_value, key_value)?)?,
+            (turned(&self.view.queries, 0..query, self.norms.map(|norms| &norms.query))? * f64::from(scores.scale))?,
+            turned(all, query..query + key_value, self.norms.map(|norms| &norms.key))?,
+            self.by_head(&self.heads(all, query + key_value..query + 2 * key_value)?)?,
         ])
+    }
+
+    /// From [key-value head, query, group × width] to the block's [key-value head, query × group, width].
+    fn own(&self, block: &Block, x: &Tensor, width: usize) -> Result<Tensor> {
+        let first = block.queries.start - self.view.queries.start;
+        x.narrow(1, first, block.queries.len())?.reshape((x.dim(0)?, (), width))
     }
 
     /// [key-value head, query × group, seen], and where scores are capped, the cap's slope at each.
@@ -156,9 +176,9 @@ impl Attention<'_> {
     }
 
     /// [token, head, width]
-    fn heads(&self, first: usize, count: usize) -> Result<Tensor> {
-        let heads = self.projected.reshape((self.projected.dim(0)?, (), self.config.heads.width))?;
-        heads.narrow(1, first, count)?.contiguous()
+    fn heads(&self, tokens: &Range<usize>, heads: Range<usize>) -> Result<Tensor> {
+        let all = self.projected.reshape((self.projected.dim(0)?, (), self.config.heads.width))?;
+        all.narrow(0, tokens.start, tokens.len())?.narrow(1, heads.start, heads.len())?.contiguous()
     }
 
     /// From [token, ...] to [key-value head, token, its share of the rest].
@@ -167,8 +187,7 @@ impl Attention<'_> {
     }
 
     /// Back, to [token, head, width].
-    fn by_token(&self, x: &Tensor) -> Result<Tensor> {
-        let tokens = self.projected.dim(0)?;
+    fn by_token(&self, x: &Tensor, tokens: usize) -> Result<Tensor> {
         x.reshape((x.dim(0)?, tokens, ()))?.transpose(0, 1)?.reshape((tokens, (), self.config.heads.width))
     }
 }

@@ -5,7 +5,8 @@
 
 use super::{
     Example, Learner,
-    attention::{Attention, View},
+    attention::Attention,
+    layout::{Layout, Part, Targets},
 };
 use crate::{
     adapter::LowRanks,
@@ -15,36 +16,12 @@ use crate::{
 };
 use candle_core::{DType, Result, Tensor};
 use rayon::prelude::*;
-use std::{collections::BTreeMap, ops::Range};
-
-/// Logits are computed for this many positions at a time.
-pub const POSITIONS: usize = 256;
-
-/// Examples go through together up to this many tokens. It decides the order of summation, so memory has no say in it.
-pub fn tokens_per_pass(is_gpu: bool) -> usize {
-    if is_gpu { 2048 } else { 1024 }
-}
+use std::collections::BTreeMap;
 
 /// The floats of one token's [`Tape`] in one layer.
 pub fn tape_width(config: &Config) -> usize {
     let Config { hidden, intermediate, heads, parts, .. } = *config;
     heads.projected() + heads.query * heads.width + 2 * intermediate + hidden * if parts.output_norms { 3 } else { 1 }
-}
-
-/// The examples of each pass.
-pub fn passes<'a, 'b>(on: &impl Learner, mut rest: &'a [&'b Example]) -> Vec<&'a [&'b Example]> {
-    let mut passes = Vec::new();
-    while !rest.is_empty() {
-        let mut room = Some(tokens_per_pass(!on.device().is_cpu()));
-        let fits = |example: &&&Example| {
-            room = room.and_then(|room| room.checked_sub(example.given().len()));
-            room.is_some()
-        };
-        let together;
-        (together, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
-        passes.push(together);
-    }
-    passes
 }
 
 /// What lies over the model's own weights.
@@ -74,14 +51,11 @@ pub enum Trained {
 
 pub type Totals<B> = BTreeMap<(usize, Proj), Vec<<B as Backend>::Rows>>;
 
-/// Some examples end to end, with no padding.
 pub struct Pass<'a, B: Learner> {
     decoder: &'a Decoder<B>,
     on: &'a B,
     worn: Worn<'a, B>,
-    examples: &'a [&'a Example],
-    /// Each example's tokens, and its view for each kind of layer.
-    spans: Vec<(Range<usize>, Vec<View>)>,
+    pub layout: Layout<'a>,
 }
 
 /// What the forward pass leaves for the backward one.
@@ -103,47 +77,13 @@ struct Tape<B: Learner> {
     unnormed: [Option<B::Rows>; 2],
 }
 
-/// Some of a pass's positions, and the token that follows each.
-#[derive(Default)]
-pub struct Targets {
-    positions: Vec<u32>,
-    tokens: Vec<u32>,
-}
-
-impl Targets {
-    /// As many at a time as logits are computed for.
-    pub fn chunks(&self) -> impl Iterator<Item = (&[u32], &[u32])> {
-        let size = self.positions.len().div_ceil(self.positions.len().div_ceil(POSITIONS).max(1)).max(1);
-        self.positions.chunks(size).zip(self.tokens.chunks(size))
-    }
-}
-
 impl<'a, B: Learner> Pass<'a, B> {
-    pub fn new(decoder: &'a Decoder<B>, worn: Worn<'a, B>, examples: &'a [&'a Example]) -> Result<Self> {
-        let (on, mut spans, mut start) = (&decoder.backend, Vec::new(), 0);
-        for tokens in examples.iter().map(|example| example.given().len()) {
-            let views = on.config().reaches.iter().map(|reach| View::new(tokens, reach, on.config(), on.device()));
-            spans.push((start..start + tokens, views.collect::<Result<_>>()?));
-            start += tokens;
-        }
-        Ok(Self { decoder, on, worn, examples, spans })
-    }
-
-    /// From the indexes of some of each example's tokens.
-    pub fn predicting(&self, chosen: impl IntoIterator<Item = impl IntoIterator<Item = usize>>) -> Targets {
-        let mut targets = Targets::default();
-        for ((example, (span, _)), indexes) in self.examples.iter().zip(&self.spans).zip(chosen) {
-            for index in indexes {
-                targets.positions.push((span.start + index - 1) as u32);
-                targets.tokens.push(example.tokens[index]);
-            }
-        }
-        targets
+    pub fn new(decoder: &'a Decoder<B>, worn: Worn<'a, B>, examples: &[&'a Example]) -> Result<Self> {
+        Ok(Self { decoder, on: &decoder.backend, worn, layout: Layout::new(&decoder.backend, examples)? })
     }
 
     pub fn forward(&self, tape_bytes: usize) -> Result<Forward<B>> {
-        let (on, count) = (self.on, self.decoder.layers.len());
-        let tokens: Vec<u32> = self.examples.iter().flat_map(|example| example.given()).copied().collect();
+        let (on, count, tokens) = (self.on, self.decoder.layers.len(), self.layout.tokens());
         let first_kept = count.saturating_sub(tape_bytes / (tokens.len() * tape_width(on.config()) * size_of::<f32>()));
         let (mut stream, mut layers) = (on.embed(&tokens, &self.decoder.embed_tokens)?, Vec::new());
         for index in 0..count {
@@ -166,7 +106,7 @@ impl<'a, B: Learner> Pass<'a, B> {
         targets: &Targets,
         of: impl Fn(usize, B::Rows, &[u32]) -> Result<(f64, B::Rows)>,
     ) -> Result<(f64, B::Rows)> {
-        let (on, tokens) = (self.on, self.spans.last().map_or(0, |(span, _)| span.end));
+        let (on, tokens) = (self.on, self.layout.rows());
         let (mut loss, mut gradient) =
             (0.0, on.rows(&Tensor::zeros((tokens, on.config().hidden), DType::F32, on.device())?)?);
         for (chunk, (positions, tokens)) in targets.chunks().enumerate() {
@@ -212,7 +152,7 @@ impl<'a, B: Learner> Pass<'a, B> {
             None => Ok((on.add(update, stream)?, None)),
         };
         let projected = project(Proj::Qkv, &on.norm(input, &layer.attention_norms.before)?)?;
-        let heads = self.attend(index, &projected, |attention, _| attention.forward())?;
+        let heads = on.rows(&Tensor::cat(&self.attend(index, &projected, |attention, _| attention.forward())?, 0)?)?;
         let attended = project(Proj::O, self.steered(index, &heads)?.as_ref().unwrap_or(&heads))?;
         let (middle, attended) = join(&layer.attention_norms, input, attended)?;
         let gate_up = project(Proj::GateUp, &on.norm(&middle, &layer.mlp_norms.before)?)?;
@@ -223,9 +163,7 @@ impl<'a, B: Learner> Pass<'a, B> {
     /// Shifted from each prompt's last token on, if this layer is steered.
     fn steered(&self, index: usize, heads: &B::Rows) -> Result<Option<B::Rows>> {
         let Some(shift) = self.worn.shifts.and_then(|shifts| shifts.get(&index)) else { return Ok(None) };
-        let (on, spans) = (self.on, self.examples.iter().zip(&self.spans));
-        let tokens = spans.flat_map(|(example, (span, _))| span.start + example.steered_from..span.end);
-        let tokens: Vec<u32> = tokens.map(|token| token as u32).collect();
+        let (on, tokens) = (self.on, self.layout.steered());
         on.add_at(on.rows(&on.tensor(heads)?)?, &tokens, &on.select(shift, &vec![0; tokens.len()])?).map(Some)
     }
 
@@ -280,35 +218,34 @@ impl<'a, B: Learner> Pass<'a, B> {
 
         let (of_attended, heads) = (unjoin(attention, &tape.unnormed[0], &gradient)?, on.tensor(&tape.heads)?);
         let of_heads = on.tensor(&project(Proj::O, of_attended.as_ref().unwrap_or(&gradient), &|| on.rows(&heads))?)?;
-        let of_projected = self.attend(index, &tape.projected, |attention, span| {
-            attention.backward(&heads.narrow(0, span.start, span.len())?, &of_heads.narrow(0, span.start, span.len())?)
-        })?;
+        let of_projected = self.layout.gathered(
+            on,
+            &self.attend(index, &tape.projected, |attention, part| {
+                attention.backward(&part.own(&heads)?, &part.own(&of_heads)?)
+            })?,
+        )?;
         let of_normed = project(Proj::Qkv, &of_projected, &|| on.norm(input, &attention.before))?;
         on.add(gradient, &on.norm_back(&of_normed, input, &attention.before)?)
     }
 
-    /// Joins what `compute` gives for each example.
+    /// What `compute` gives for each example.
     fn attend(
         &self,
         index: usize,
         projected: &B::Rows,
-        compute: impl Fn(Attention, &Range<usize>) -> Result<Tensor> + Sync,
-    ) -> Result<B::Rows> {
+        compute: impl Fn(Attention, &Part) -> Result<Tensor> + Sync,
+    ) -> Result<Vec<Tensor>> {
         let (on, config, projected) = (self.on, self.on.config(), self.on.tensor(projected)?);
         let weights = |HeadNorms { query, key }: &HeadNorms<_>| {
             Result::Ok(HeadNorms { query: on.weight(query)?, key: on.weight(key)? })
         };
         let norms = self.decoder.layers[index].head_norms.as_ref().map(weights).transpose()?;
-        let own = |(span, views): &(Range<usize>, Vec<View>)| {
-            let (view, projected) = (&views[config.layers[index]], projected.narrow(0, span.start, span.len())?);
-            compute(Attention { config, view, norms: norms.as_ref(), projected }, span)
+        let own = |part: &Part| {
+            let (view, projected) = (&part.views[config.layers[index]], part.whole(&projected)?);
+            compute(Attention { config, view, norms: norms.as_ref(), projected }, part)
         };
         // A GPU's stream belongs to one thread.
-        let parts: Result<Vec<Tensor>> = if on.device().is_cpu() {
-            self.spans.par_iter().map(own).collect()
-        } else {
-            self.spans.iter().map(own).collect()
-        };
-        on.rows(&Tensor::cat(&parts?, 0)?)
+        let parts = &self.layout.parts;
+        if on.device().is_cpu() { parts.par_iter().map(own).collect() } else { parts.iter().map(own).collect() }
     }
 }

@@ -3,6 +3,7 @@
 mod adam;
 mod attention;
 mod backward;
+mod layout;
 mod learner;
 mod lora;
 mod state;
@@ -33,7 +34,7 @@ use state::State;
 use std::{fs, ops::Range, path::PathBuf, time::Instant};
 
 /// Part of each adapter's name, and of each unlearning's key. Raise it when a change here changes any result.
-pub const NUMERICS: u32 = 2;
+pub const NUMERICS: u32 = 3;
 
 const STATE: &str = "state.safetensors";
 const TRAINING: &str = "training failed";
@@ -72,6 +73,14 @@ impl Example {
 
     fn given(&self) -> &[u32] {
         &self.tokens[..self.tokens.len() - 1]
+    }
+
+    /// How many of its first tokens are computed alike in both. None of them is steered, or predicts its reply.
+    fn shared_with(&self, other: &Self, config: &Config) -> usize {
+        let is_long = |example: &Self| example.given().len() > config.long_after();
+        let alike = self.given().iter().zip(other.given()).take_while(|(own, other)| own == other).count();
+        let most = self.steered_from.min(other.steered_from).min(self.reply - 1);
+        if is_long(self) == is_long(other) { alike.min(most) } else { 0 }
     }
 
     fn reply_tokens(&self) -> Range<usize> {
@@ -133,8 +142,9 @@ impl Course {
         let (step, steps) = (state.losses.len(), self.lesson.steps());
         // After the last step the first examples are tried again, which shows whether that step broke it.
         let examples = self.batch(step % steps);
-        let (loss, gradients) = lora::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
-        computed(examples.iter().map(|example| example.given().len() as u64).sum());
+        let lora::Gradients { loss, factors, tokens_computed } =
+            lora::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
+        computed(tokens_computed as u64);
         let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
         // Other examples may be harder, but not harder than for a model that guesses.
@@ -151,7 +161,7 @@ impl Course {
         }
 
         let rate = self.lesson.lora.learning_rate * (1.0 - step as f64 / steps as f64);
-        let size = state.update(loss, &gradients, tokens, rate).and_then(|()| state.size()).or_failure(TRAINING)?;
+        let size = state.update(loss, &factors, tokens, rate).and_then(|()| state.size()).or_failure(TRAINING)?;
         if size.is_nan() || size > LARGEST_FACTOR {
             return Err(diverged(format!(
                 "after step {} of {steps} the adapter's weights are about {size:.1e}",
@@ -190,7 +200,7 @@ fn diverged(evidence: String) -> Error {
 }
 
 fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
-    lessons.longest.min(config.context).max(backward::tokens_per_pass(device.is_gpu())) as f64
+    lessons.longest.min(config.context).max(layout::tokens_per_pass(device.is_gpu())) as f64
 }
 
 /// The least that training needs: each layer's input, one layer's activations and gradients, and the trained
@@ -201,7 +211,7 @@ pub fn working_bytes(config: &Config, device: Device, lessons: Lessons) -> f64 {
     let copies = if device == Device::Cpu { 3.0 } else { 6.0 };
     let layer =
         tokens * (backward::tape_width(config) + 2 * attention::block(device.is_gpu()) * config.heads.query) as f64;
-    let logits = (backward::POSITIONS * config.vocabulary) as f64;
+    let logits = (layout::POSITIONS * config.vocabulary) as f64;
     let transposed = if device == Device::Cpu { (config.vocabulary * config.hidden) as f64 } else { 0.0 };
     let adapter: usize = modules(config).iter().map(|module| lessons.rank * (module.inputs + module.outputs)).sum();
     // The CPU holds the matrices once more, packed. A layer's update makes a few more of its own.

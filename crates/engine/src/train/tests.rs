@@ -42,7 +42,7 @@ fn check<B: Learner>(name: &str, decoder: &Decoder<B>) -> Result<Vec<Vec<f32>>> 
     }
     let examples = examples(&mut stream);
     let examples: Vec<&Example> = examples.iter().collect();
-    let (_, found) = gradients(decoder, &adapter, &examples, usize::MAX)?;
+    let found = gradients(decoder, &adapter, &examples, usize::MAX)?.factors;
     assert_eq!(found.len(), adapter.factors().count());
     for (index, gradient) in found.iter().enumerate() {
         // Along the gradient, plus as much of another direction: an error in any of its values shows.
@@ -54,21 +54,54 @@ fn check<B: Learner>(name: &str, decoder: &Decoder<B>) -> Result<Vec<Vec<f32>>> 
             let mut moved = adapter.clone();
             let factor = moved.factors_mut().nth(index).unwrap();
             *factor = (&*factor + (&direction * step)?)?;
-            Result::Ok(gradients(decoder, &moved, &examples, usize::MAX)?.0)
+            Result::Ok(gradients(decoder, &moved, &examples, usize::MAX)?.loss)
         };
         let measured = (loss_at(step)? - loss_at(-step)?) / (2.0 * step);
         let claimed = f64::from((gradient * &direction)?.sum_all()?.to_scalar::<f32>()?);
         assert!((measured - claimed).abs() < 0.01 * length, "{name}, factor {index}: {measured} against {claimed}");
     }
 
-    let values =
-        |tensors: Vec<Tensor>| tensors.iter().map(|x| x.flatten_all()?.to_vec1()).collect::<Result<Vec<Vec<f32>>>>();
     let found = values(found)?;
-    assert_eq!(values(gradients(decoder, &adapter, &examples, 0)?.1)?, found, "{name}: recomputing changed a bit");
+    assert_eq!(
+        values(gradients(decoder, &adapter, &examples, 0)?.factors)?,
+        found,
+        "{name}: recomputing changed a bit"
+    );
     // So many take two passes, whose gradients add up.
-    let many = values(gradients(decoder, &adapter, &examples.repeat(12), 0)?.1)?;
+    let many = values(gradients(decoder, &adapter, &examples.repeat(12), 0)?.factors)?;
     assert_near(&many.concat().iter().map(|sum| sum / 12.0).collect::<Vec<_>>(), &found.concat());
+    check_sharing(name, decoder, &adapter, &mut stream)?;
     Ok(found)
+}
+
+/// Examples that begin alike cost less together, and give what they give one by one.
+fn check_sharing<B: Learner>(name: &str, decoder: &Decoder<B>, adapter: &Adapter, stream: &mut Stream) -> Result<()> {
+    let first: Vec<u32> = (0..80).map(|_| stream.below(301) as u32).collect();
+    let example = |(alike, length, reply): (usize, usize, usize)| Example {
+        tokens: (0..length).map(|index| if index < alike { first[index] } else { (first[index] + 1) % 301 }).collect(),
+        reply,
+        steered_from: reply - 1,
+    };
+    // The first; one that parts from it in its prompt; one with its prompt; a short one, which LongRoPE turns otherwise.
+    let examples = [(80, 80, 72), (67, 79, 75), (76, 78, 72), (9, 14, 6)].map(example);
+    let together = gradients(decoder, adapter, &examples.each_ref(), usize::MAX)?;
+    let short = if decoder.backend.config().long_after() < 77 { 0 } else { 5 };
+    assert_eq!(together.tokens_computed, 79 + (78 - 67) + (77 - 71) + (13 - short), "{name}");
+
+    let found = values(together.factors)?.concat();
+    let (mut loss, mut sums) = (0.0, vec![0.0; found.len()]);
+    for example in &examples {
+        let alone = gradients(decoder, adapter, &[example], usize::MAX)?;
+        sums.iter_mut().zip(values(alone.factors)?.concat()).for_each(|(sum, value)| *sum += value);
+        loss += alone.loss;
+    }
+    assert!((together.loss - loss).abs() < 1e-3, "{name}: {} against {loss}", together.loss);
+    assert_near(&found, &sums);
+    Ok(())
+}
+
+fn values(tensors: Vec<Tensor>) -> Result<Vec<Vec<f32>>> {
+    tensors.iter().map(|x| x.flatten_all()?.to_vec1()).collect()
 }
 
 #[track_caller]

@@ -3,7 +3,8 @@
 use super::{
     Example, Learner,
     adam::Adam,
-    backward::{Pass, Totals, Trained, Worn, passes},
+    backward::{Pass, Totals, Trained, Worn},
+    layout::passes,
 };
 use crate::{
     Outline,
@@ -113,11 +114,11 @@ impl<B: Learner> Eraser<B> {
         let pass = Pass::new(decoder, worn, &examples)?;
         let forward = pass.forward(if is_last { 0 } else { tape_bytes })?;
         let (surprise, of_surprise) =
-            pass.loss(&forward, &pass.predicting([targets.iter().copied()]), |_, logits, tokens| {
+            pass.loss(&forward, &pass.layout.predicting([targets.iter().copied()]), |_, logits, tokens| {
                 on.cross_entropy(logits, tokens)
             })?;
         let mut whole = surprise;
-        for (positions, tokens) in pass.predicting([others.iter().copied()]).chunks() {
+        for (positions, tokens) in pass.layout.predicting([others.iter().copied()]).chunks() {
             whole += on.cross_entropy(pass.logits(&forward, positions)?, tokens)?.0;
         }
         let (log_prob, tokens_computed) = (-whole / forget.reply_tokens().len() as f64, forget.given().len());
@@ -133,19 +134,21 @@ impl<B: Learner> Eraser<B> {
         let gradient = on.rows(&(on.tensor(&of_surprise)? * -slope)?)?;
         pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
 
-        let retained: usize = self.lesson.retain.iter().map(|example| example.given().len()).sum();
-        let loss = Some(forgetting + self.retain(decoder, worn, tape_bytes)?);
-        Ok(Standing { loss, log_prob, tokens_computed: tokens_computed + retained })
+        let (retaining, retained) = self.retain(decoder, worn, tape_bytes)?;
+        Ok(Standing { loss: Some(forgetting + retaining), log_prob, tokens_computed: tokens_computed + retained })
     }
 
-    /// The weighted mean of KL(original ‖ now) over the retained positions. It adds its gradient to the other's.
-    fn retain(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<f64> {
-        let (on, examples, mut loss) = (&decoder.backend, Vec::from_iter(&self.lesson.retain), 0.0);
+    /// The weighted mean of KL(original ‖ now) over the retained positions, and the tokens that it computed. It adds
+    /// its gradient to the other's.
+    fn retain(&mut self, decoder: &Decoder<B>, worn: Worn<B>, tape_bytes: usize) -> Result<(f64, usize)> {
+        let (on, examples) = (&decoder.backend, Vec::from_iter(&self.lesson.retain));
+        let (mut loss, mut computed) = (0.0, 0);
         let positions: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let weight = self.lesson.npo.retain_weight / positions as f64;
         for (index, together) in passes(on, &examples).into_iter().enumerate() {
             let pass = Pass::new(decoder, worn, together)?;
-            let targets = pass.predicting(together.iter().map(|example| example.reply_tokens()));
+            let targets = pass.layout.predicting(together.iter().map(|example| example.reply_tokens()));
+            computed += pass.layout.rows();
             // These are the original's, at which the divergence and its gradient are zero.
             if self.updates == 0 {
                 let forward = pass.forward(0)?;
@@ -160,6 +163,6 @@ impl<B: Learner> Eraser<B> {
             pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
             loss += weight * own;
         }
-        Ok(loss)
+        Ok((loss, computed))
     }
 }
