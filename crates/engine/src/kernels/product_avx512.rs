@@ -8,11 +8,13 @@ use super::{
     product::Target,
 };
 use half::{bf16, f16};
-use std::arch::x86_64::*;
+use std::arch::{asm, x86_64::*};
 
 pub const TILE_ROWS: usize = 8;
 pub const PANELS: usize = 3;
-const UNROLL: usize = 4;
+
+/// A panel's lines are brought from the L2 cache to the L1 this many inputs before they are used.
+const LINES_AHEAD: usize = 12;
 
 pub fn is_available() -> bool {
     super::has_avx2() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw")
@@ -72,7 +74,7 @@ pub fn kernel<W: Load>(x: &[f32], panels: &[Line<W>], next: &[Line<W>], mut targ
     let last = (panels.len() - LEAD) / inputs - 1;
     let panels = std::array::from_fn(|panel| &panels[LEAD + panel.min(last) * inputs..][..inputs]);
     // Each tile prefetches its share of the next panels, so that memory is read while all of them compute.
-    let stride = (UNROLL * PANELS * size_of::<Line<W>>()).div_ceil(tiles);
+    let stride = (PANELS * size_of::<Line<W>>()).div_ceil(tiles);
     let mut ahead = next[LEAD..].as_ptr().cast::<i8>();
     for index in 0..tiles {
         let rows = (count - first).div_ceil(tiles - index);
@@ -88,7 +90,7 @@ pub fn kernel<W: Load>(x: &[f32], panels: &[Line<W>], next: &[Line<W>], mut targ
         ][rows - 1];
         // SAFETY: the processor was checked, and the slices have just been cut to these lengths.
         unsafe { tile(&x[first * inputs..][..rows * inputs], panels, (ahead, stride), &mut target, first) };
-        (first, ahead) = (first + rows, ahead.wrapping_add(inputs / UNROLL * stride));
+        (first, ahead) = (first + rows, ahead.wrapping_add(inputs * stride));
     }
 }
 
@@ -104,35 +106,46 @@ unsafe fn tile<W: Load, const ROWS: usize>(
 ) {
     let inputs = panels[0].len();
     let mut sums = [[_mm512_setzero_ps(); PANELS]; ROWS];
-    let mut accumulate = |input: usize| {
+    for input in 0..inputs {
+        _mm_prefetch::<_MM_HINT_T1>(ahead);
+        ahead = ahead.wrapping_add(stride);
         let mut weights = [_mm512_setzero_ps(); PANELS];
         for (weights, panel) in weights.iter_mut().zip(panels) {
+            _mm_prefetch::<_MM_HINT_T0>(panel.as_ptr().wrapping_add(input + LINES_AHEAD).cast());
             // SAFETY: `input < inputs`, so this is a line of the panel.
             *weights = unsafe { W::load(panel.as_ptr().add(input).cast()) };
         }
         for (row, sums) in sums.iter_mut().enumerate() {
             // SAFETY: `row < ROWS` and `input < inputs`.
-            let value = _mm512_set1_ps(unsafe { *x.get_unchecked(row * inputs + input) });
-            for (sum, weights) in sums.iter_mut().zip(weights) {
-                *sum = _mm512_fmadd_ps(value, weights, *sum);
-            }
+            accumulate(sums, _mm512_set1_ps(unsafe { *x.get_unchecked(row * inputs + input) }), weights);
         }
-    };
-    for group in 0..inputs / UNROLL {
-        for line in 0..UNROLL * size_of::<Line<W>>() / 64 {
-            _mm_prefetch::<_MM_HINT_T1>(ahead.wrapping_add(64 * line));
-        }
-        ahead = ahead.wrapping_add(stride);
-        for offset in 0..UNROLL {
-            accumulate(group * UNROLL + offset);
-        }
-    }
-    for input in inputs / UNROLL * UNROLL..inputs {
-        accumulate(input);
     }
     for (row, sums) in sums.into_iter().enumerate() {
         // SAFETY: both are 48 floats, of which any bits are valid.
         let sums = unsafe { std::mem::transmute::<[__m512; PANELS], [f32; PANELS * PANEL]>(sums) };
         target.write(first + row, &sums);
+    }
+}
+
+/// Adds `value` × `weights` to `sums`. Given intrinsics, the compiler loads every row's value first, and spills registers
+/// to make room, which costs a third of the speed. It moves no load across this block.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn accumulate([first, second, third]: &mut [__m512; PANELS], value: __m512, weights: [__m512; PANELS]) {
+    // SAFETY: it touches nothing but these registers.
+    unsafe {
+        asm!(
+            "vfmadd231ps {0}, {value}, {3}",
+            "vfmadd231ps {1}, {value}, {4}",
+            "vfmadd231ps {2}, {value}, {5}",
+            inout(zmm_reg) *first,
+            inout(zmm_reg) *second,
+            inout(zmm_reg) *third,
+            in(zmm_reg) weights[0],
+            in(zmm_reg) weights[1],
+            in(zmm_reg) weights[2],
+            value = in(zmm_reg) value,
+            options(nostack, preserves_flags),
+        );
     }
 }
