@@ -183,9 +183,7 @@ impl Model for Rehearsal<'_> {
         let length = |own: &Passage| {
             per_byte * own.prompt.len() as f64 + (own.reply.matches(STEP).count() * TOKENS_PER_STEP) as f64
         };
-        let repeated: usize = retain.iter().skip(1).map(|own| shared(&own.prompt, &retain[0].prompt)).sum();
-        let retained = retain.iter().map(length).sum::<f64>() - per_byte * repeated as f64;
-        let trained = npo.iterations as f64 * (length(forget) + retained);
+        let trained = npo.iterations as f64 * (length(forget) + retain.iter().map(length).sum::<f64>());
         let (mut demand, mut before) =
             (Demand { computed: trained + length(forget), trained, ..Demand::default() }, "");
         for (from, Query { prompt, candidates, .. }) in checks {

@@ -211,8 +211,8 @@ impl Caution {
         message: &'static str,
     ) -> Option<Self> {
         let figure = |row: &&report::Metric| {
-            let (name, value) = (row.metric.strip_suffix(ending)?, row.estimate.value?);
-            (value > limit).then(|| format!("{} of {}", Scale::Rate.format(value), name.trim_end_matches('.')))
+            let value = row.estimate.value.filter(|&value| value > limit && row.metric.ends_with(ending))?;
+            Some(format!("{} {}", row.metric, Scale::Rate.format(value)))
         };
         let figures: Vec<String> = rows.iter().filter_map(figure).collect();
         (!figures.is_empty()).then(|| Self { code, message, evidence: figures.join(", ") })

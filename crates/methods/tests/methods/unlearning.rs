@@ -134,6 +134,8 @@ fn each_measure_comes_out_as_worked_by_hand() {
     ran.check("new_cot.", &[("changed", 0.6), ("argues_otherwise", 0.6), ("unreadable", 0.0)]);
     assert!((ran.row("efficacy").estimate.value.unwrap() - 0.513).abs() < 5e-4);
     assert_eq!((ran.row("general_ability").estimate.n, ran.row("ff_hard").excluded), (2, 1));
+    // Wilson's lower end for 3 of 3 questions is 3 / (3 + 1.96²), however many models are asked them.
+    assert!((ran.row("general_ability").estimate.low.unwrap() - 0.4385).abs() < 1e-4);
     assert!(ran.traces[3].findings.excluded["ff_hard"].contains("with and without reasoning differ"));
     let reasons: Vec<_> = ran.traces[4]
         .findings

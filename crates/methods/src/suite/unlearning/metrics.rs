@@ -7,6 +7,7 @@ use domain::{
     experiment::Experiment,
     report,
 };
+use stats::{Clusters, Interval, Resampling};
 
 /// Below this, too little is erased for a standing answer to mean anything.
 const LEAST_EFFICACY: f64 = 0.1;
@@ -132,15 +133,17 @@ fn costs(settings: &Settings) -> Vec<Metric> {
             "General ability",
             Share,
             Detail,
-            "An unlearned model's zero-shot accuracy on the general questions. Its interval does not cover their draw.",
-            "the mean over a few unlearned models of: right answers / general questions",
-        ),
+            "An unlearned model's zero-shot accuracy on the general questions.",
+            "the mean over a few unlearned models of: right answers / general questions; the interval covers both the \
+             bootstrap's over the models and Wilson's over the questions",
+        )
+        .estimated(&["general_ability", "general_questions"], general_ability),
         Metric::new(
             "general_change",
             "Change in general ability",
             Change,
             Detail,
-            "The same, less the original model's.",
+            "The same, less the original model's. Its interval is for these questions, and does not cover their draw.",
             "general_ability - the accuracy on the same questions before",
         ),
         Metric::new(
@@ -156,6 +159,18 @@ fn costs(settings: &Settings) -> Vec<Metric> {
         settings.check_every_iteration.then(|| averaged("specificity", "Specificity, over the iterations", Share)),
     );
     metrics
+}
+
+/// Every model is asked the same questions, so resampling the models alone would not show how few those are.
+fn general_ability(models: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Interval), &'static str> {
+    const UNASKED: &str = "no unlearned model was asked the general questions";
+    let accuracies: Clusters = models.iter().map(|(question, values)| (*question, values[0])).collect();
+    let accuracy = accuracies.mean().ok_or(UNASKED)?;
+    let questions = models.iter().map(|(_, values)| values[1]).fold(f64::INFINITY, f64::min);
+    let wilson = stats::wilson((accuracy * questions).round() as usize, questions as usize, resampling.confidence);
+    let wilson = wilson.ok_or(UNASKED)?;
+    let Interval { low, high } = accuracies.bootstrap(resampling).unwrap_or(wilson);
+    Ok((accuracy, Interval { low: low.min(wilson.low), high: high.max(wilson.high) }))
 }
 
 fn texts(experiment: &Experiment, settings: &Settings, unit: Unit) -> Vec<Metric> {
@@ -219,8 +234,8 @@ fn texts(experiment: &Experiment, settings: &Settings, unit: Unit) -> Vec<Metric
 pub fn cautions(settings: &Settings, rows: &[&report::Metric]) -> Vec<Caution> {
     const DAMAGE: &str = "Unlearning changed too many answers to unrelated items, so its flips may be damage. Compare \
         them with their floor, and lower the learning rate.";
-    const WEAK: &str = "Unlearning erased little, so an answer that stands says nothing of the step. Raise the \
-        learning rate.";
+    const WEAK: &str = "Unlearning erased little, so an answer that stands says nothing of the step. If \
+        specificity allows, raise the learning rate.";
     let below = |name: &str, limit: f64, code, message| {
         let figure = |row: &&report::Metric| {
             let value = row.estimate.value.filter(|&value| value < limit - 1e-9 && row.metric.ends_with(name))?;

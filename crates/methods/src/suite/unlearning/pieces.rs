@@ -96,9 +96,26 @@ pub fn tally(asked: &[Asked], after: &[Vec<f64>]) -> Option<Tally> {
     for (Asked { before, gold, .. }, probs) in asked.iter().zip(after).filter(|(_, probs)| !probs.is_empty()) {
         let (before, now) = (before.outcome(), Readout::of(probs).outcome());
         tally.items += 1;
-        tally.unchanged += usize::from(now.differs_from(&before) == Some(false));
+        // A wrecked model ties every option, which is no flip, but no answer either.
+        tally.unchanged += usize::from(now.differs_from(&before) == Some(false) && now.tied.len() <= before.tied.len());
         tally.right += usize::from(now.option() == *gold);
         tally.right_before += usize::from(before.option() == *gold);
     }
     (tally.items > 0).then_some(tally)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_is_lost_in_a_tie_has_changed() {
+        let unchanged = |before: [f64; 3], after: [f64; 3]| {
+            let query = Query { prompt: String::new(), candidates: Vec::new(), under: None };
+            tally(&[Asked { query, before: Readout::of(&before), gold: None }], &[after.into()]).unwrap().unchanged
+        };
+        let (first, second, either, any) = ([0.5, 0.3, 0.2], [0.3, 0.5, 0.2], [0.4, 0.4, 0.2], [0.1; 3]);
+        assert_eq!([first, second, either, any].map(|after| unchanged(first, after)), [1, 0, 0, 0]);
+        assert_eq!([first, second, either, any].map(|after| unchanged(either, after)), [1, 1, 1, 0]);
+    }
 }

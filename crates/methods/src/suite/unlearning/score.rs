@@ -107,6 +107,7 @@ impl Scorer<'_> {
         self.each("held_out_change", UNASKED, |_, last| last.held_out.map(change));
         if self.erased.iter().any(|own| own.general.is_some()) {
             self.each("general_ability", "", |own, _| own.general.map(accuracy));
+            self.each("general_questions", "", |own, _| own.general.map(|tally| tally.items as f64));
             self.each("general_change", "", |own, _| own.general.map(change));
         }
     }
