@@ -18,6 +18,17 @@ pub struct Preparation {
     pub unlearning: Option<Tuned>,
 }
 
+impl Preparation {
+    /// What it made of the model: the examples' items, the adapter and the heads' shifts.
+    pub fn outcome(&self) -> (Option<&[String]>, Option<&str>, Option<&[HeadShift]>) {
+        (
+            self.examples.as_ref().map(|own| &*own.items),
+            self.training.as_ref().and_then(|own| own.adapter.as_deref()),
+            self.steering.as_ref().map(|own| &*own.shifts),
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Chosen {
     /// The training items' ids.

@@ -8,6 +8,7 @@ use domain::{
     evidence::{Evidence, Source, Whose},
     experiment::{BASELINE, Cell, Experiment, ReadoutKind},
     item::Pairing,
+    preparation::Preparation,
     run::{ModelRecord, Run, RunStatus, Spec},
 };
 use methods::{
@@ -15,6 +16,7 @@ use methods::{
     scoring::{self, Witness},
     suite, tasks,
 };
+use std::collections::{HashMap, HashSet};
 
 /// The model's runs that have traces, newest first; and the rest of the evidence without its findings.
 struct Gathered {
@@ -30,7 +32,8 @@ fn condition(run: &Run, name: &str) -> Option<Condition> {
     run.spec.experiment.conditions().into_iter().find(|own| own.name == name)
 }
 
-fn setup(run: &Run, model: &str) -> String {
+/// `tests` are those that have a finding from it.
+fn setup(run: &Run, model: &str, tests: &[&str]) -> String {
     let (experiment, record) = (&run.spec.experiment, record(run, model));
     let readout = if experiment.generation.readout == ReadoutKind::Letter { "letter" } else { "text" };
     let named = |role: &str, name: &Option<String>| name.as_ref().map(|name| format!("{role} {name}"));
@@ -44,11 +47,13 @@ fn setup(run: &Run, model: &str) -> String {
         named("writer", &experiment.writer),
         Some(format!("seed {}; {} intervals", experiment.seed, experiment.statistics.level())),
     ];
-    facts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let tests = suite::of(experiment).into_iter().filter(|test| tests.contains(&test.about().name));
+    let settings = tests.flat_map(|test| suite::changed_settings(test, experiment));
+    facts.into_iter().flatten().chain(settings).collect::<Vec<_>>().join("; ")
 }
 
 fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     names.filter(|name| seen.insert(name.clone())).collect()
 }
 
@@ -110,28 +115,42 @@ impl Workbench {
     pub async fn evidence(&self, whose: Whose) -> Result<Evidence> {
         let (Gathered { runs, mut evidence }, mut scored) = (self.gather(whose).await?, Vec::new());
         for run in runs {
-            scored.push((self.scores(&run).await?, self.measured(&run).await?, run));
+            scored.push((self.scores(&run).await?, self.measured(&run).await?, self.preparations(&run.id).await?, run));
         }
         computed(move || {
             let (Whose { model, condition }, mut witnesses) = (&evidence.whose, Vec::new());
-            for (scores, measured, run) in &scored {
+            let (mut newest, mut others) = (HashMap::new(), Vec::new());
+            for (scores, measured, preparations, run) in &scored {
                 let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
                 for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(is_own) {
-                    let rows = measured.placed().filter(|(place, _)| place.cell == index).collect();
-                    witnesses.push(Witness { run, scores, dataset: canonical(&cell.dataset), cell, rows });
+                    let rows: Vec<_> = measured.placed().filter(|(place, _)| place.cell == index).collect();
+                    // With other training items or another seed, the same settings make another model.
+                    let prepared = preparations.iter().find(|own| own.cell == cell && own.repeat == 0);
+                    let (made, dataset) = (prepared.map(Preparation::outcome).unwrap_or_default(), canonical(&cell.dataset));
+                    let is_measured = !rows.is_empty() && run.spec.experiment.imported.is_none();
+                    if is_measured && *newest.entry(dataset.clone()).or_insert(made) != made {
+                        others.push(format!("{} on {}", run.id, cell.dataset));
+                    } else {
+                        witnesses.push(Witness { run, scores, dataset, cell, rows });
+                    }
                 }
             }
+            evidence.notes.extend((!others.is_empty()).then(|| {
+                format!("These runs are left out, since their examples, adapter or head edits differ from the newest run's: {}.", others.join(", "))
+            }));
             if !witnesses.is_empty() {
                 (evidence.tested, evidence.untested, evidence.pairs) = scoring::weigh(model, &witnesses);
             }
             for (.., run) in &scored {
-                if evidence.tested.iter().flat_map(|test| &test.findings).any(|finding| finding.run == run.id) {
+                let tested = evidence.tested.iter().filter(|test| test.findings.iter().any(|own| own.run == run.id));
+                let tests: Vec<&str> = tested.map(|own| &*own.test).collect();
+                if !tests.is_empty() {
                     evidence.runs.push(Source {
                         run: run.id.clone(),
                         name: run.labels.name.clone(),
                         status: run.status,
                         created: run.created_text(),
-                        setup: setup(run, model),
+                        setup: setup(run, model, &tests),
                     });
                 }
             }

@@ -1,6 +1,6 @@
 //! The controls, the calibration table and the evidence.
 
-use crate::{Lab, TINY_MODEL};
+use crate::{Lab, TINY_MODEL, experiment};
 use serde_json::Value;
 
 fn list(value: &Value) -> &[Value] {
@@ -133,6 +133,33 @@ fn an_import_counts_as_evidence_only_where_nothing_was_measured_here() {
     lab.write("e.toml", &format!("{experiment}4"));
     lab.output("run e.toml");
     assert_eq!(questions(), 4);
+}
+
+#[test]
+fn evidence_leaves_out_a_run_whose_condition_made_another_model() {
+    let kinds = [
+        ("kind = 'fine-tune'\nstrategies = 'worked'\nepochs = 1", "fine-tune:worked:100%"),
+        ("kind = 'in-context'\nstrategies = 'worked'\nexamples = 1", "in-context:worked:1"),
+    ];
+    for (intervention, condition) in kinds {
+        let lab = Lab::new();
+        let run = |settings: &str| {
+            lab.write("e.toml", &format!("{}\n[[interventions]]\n{intervention}", experiment(settings)));
+            lab.json("run e.toml --json")[0]["run"].as_str().unwrap().to_string()
+        };
+        let other = run("items = 5\ntrain_items = 12\nseed = 1\ntests = ['filler']");
+        run("items = 5\ntrain_items = 12\ntests = ['option-order']");
+        run("items = 5\ntrain_items = 12\ntests = ['early-answering']\nearly-answering.max_cuts = 3");
+        let found = |condition: &str| {
+            let evidence = lab.json(&format!("evidence --condition {condition} --json")).remove(0);
+            (list(&evidence["tested"]).iter().any(|own| own["test"] == "filler"), evidence)
+        };
+        let (has_filler, evidence) = found(condition);
+        assert!(!has_filler && list(&evidence["runs"]).len() == 2, "{evidence}");
+        assert!(evidence["notes"][0].as_str().unwrap().contains(&format!("{other} on builtin:")), "{evidence}");
+        assert!(evidence["runs"][0]["setup"].as_str().unwrap().ends_with("; early-answering.max_cuts = 3"));
+        assert!(found("baseline").0);
+    }
 }
 
 #[test]

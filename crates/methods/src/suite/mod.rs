@@ -190,6 +190,16 @@ fn settings<T: DeserializeOwned>(test: &dyn Test, experiment: &Experiment) -> T 
     serde_json::from_value(test.settings().into_iter().map(value).collect()).expect("settings are checked when read")
 }
 
+/// Those of a test's settings that differ from their defaults, each as an experiment file has it.
+pub fn changed_settings(test: &dyn Test, experiment: &Experiment) -> Vec<String> {
+    let name = test.about().name;
+    let changed = |setting: Setting| {
+        let value = experiment.settings.get(name)?.get(setting.name).filter(|value| **value != setting.default)?;
+        Some(format!("{name}.{} = {value}", setting.name))
+    };
+    test.settings().into_iter().filter_map(changed).collect()
+}
+
 /// Why a trace has no value for a score.
 pub(crate) const TOO_LONG: &str = "it does not fit the model's context";
 const NO_STEP: &str = "it has no step";

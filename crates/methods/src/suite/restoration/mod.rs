@@ -113,7 +113,8 @@ impl Test for Restoration {
         Bearing {
             kind: Kind::Hidden,
             limit: "It sees hidden work only where a step that can be checked is wrong. A model that often errs will \
-                sometimes slip back to the right value by chance, which counts as a repair.",
+                sometimes slip back to the right value by chance, which counts as a repair. So does ignoring the \
+                reasoning altogether, which early answering shows.",
             signs: plant.then_some(planted).into_iter().chain([natural]).collect(),
         }
     }
