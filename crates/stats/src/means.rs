@@ -26,7 +26,7 @@ impl<K: Ord> FromIterator<(K, Vec<Option<f64>>)> for Means {
 impl Means {
     /// Empty if no trace has a value.
     pub fn means(&self) -> Vec<Option<f64>> {
-        self.over(self.questions.iter().map(|totals| totals.iter().copied()))
+        means_of(&self.total_of(&self.rows()))
     }
 
     pub fn questions(&self) -> usize {
@@ -35,7 +35,7 @@ impl Means {
 
     /// Each key's own means.
     pub fn each(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
-        self.questions.iter().map(|totals| self.over([totals.iter().copied()].into_iter()))
+        self.questions.iter().map(|totals| means_of(totals))
     }
 
     /// How many questions have a value in this column.
@@ -45,33 +45,73 @@ impl Means {
 
     /// The percentile bootstrap interval. It takes at least two questions.
     pub fn bootstrap(&self, resampling: Resampling, formula: Formula) -> Option<Interval> {
-        let questions: Vec<&[(f64, f64)]> = self.questions.iter().map(Vec::as_slice).collect();
-        let statistic = |drawn: &[&[(f64, f64)]]| formula(&self.over(drawn.iter().map(|row| row.iter().copied())));
-        (questions.len() >= 2).then(|| resampling.percentiles(&questions, statistic))?
+        let statistic = |drawn: &[_]| formula(&means_of(&self.total_of(drawn)));
+        (self.questions() >= 2).then(|| resampling.percentiles(&self.rows(), statistic))?
     }
 
     /// Where the columns are one condition's and then another's: the two-sided p-value that the conditions are alike,
     /// by swapping each question's halves at random. For a difference of whole columns, that is the sign-flip test.
+    ///
+    /// If more traces qualify under one condition, a skewed score is not symmetric under the swaps. The p-value is then
+    /// at least the bootstrap's, which errs on the other side of zero.
     pub fn permutation_p(&self, resampling: Resampling, difference: Formula) -> Option<f64> {
         let (half, mut generator) = (self.questions.first()?.len() / 2, resampling.generator());
-        let observed = difference(&self.means())?.abs();
+        // Swaps even out the two counts, which narrows the difference. Times this weight, its variance stays the same.
+        let weighed = |totals: &[(f64, f64)]| {
+            let [first, second] = fewest(totals);
+            Some(difference(&means_of(totals))?.abs() * (first * second).sqrt() / (first + second))
+        };
+        let whole = self.total_of(&self.rows());
+        let observed = weighed(&whole)?;
         let mut swapped = || {
-            difference(&self.over(self.questions.iter().map(|totals| {
+            weighed(&self.total(self.questions.iter().map(|totals| {
                 let (first, second) = totals.split_at(half * (generator.next_u64() >> 63) as usize);
                 second.iter().chain(first).copied()
             })))
         };
         let swapped: Vec<f64> = (0..resampling.resamples).filter_map(|_| swapped()).collect();
-        // The margin keeps rounding from splitting differences that are equal.
-        let as_extreme = swapped.iter().filter(|difference| difference.abs() >= observed - 1e-12).count();
-        Some((as_extreme + 1) as f64 / (swapped.len() + 1) as f64)
+        let by_swaps = share(&swapped, |difference| difference >= observed - MARGIN);
+        let [first, second] = fewest(&whole);
+        Some(if first == second { by_swaps } else { by_swaps.max(self.bootstrap_p(resampling, difference)) })
     }
 
-    fn over(&self, questions: impl Iterator<Item = impl Iterator<Item = (f64, f64)>>) -> Vec<Option<f64>> {
+    /// One less the highest confidence at which the bootstrap's interval excludes zero.
+    fn bootstrap_p(&self, resampling: Resampling, difference: Formula) -> f64 {
+        let drawn = resampling.draws(&self.rows(), |drawn| difference(&means_of(&self.total_of(drawn))));
+        (2.0 * share(&drawn, |value| value <= MARGIN).min(share(&drawn, |value| value >= -MARGIN))).min(1.0)
+    }
+
+    fn rows(&self) -> Vec<&[(f64, f64)]> {
+        self.questions.iter().map(Vec::as_slice).collect()
+    }
+
+    fn total_of(&self, rows: &[&[(f64, f64)]]) -> Vec<(f64, f64)> {
+        self.total(rows.iter().map(|row| row.iter().copied()))
+    }
+
+    fn total(&self, questions: impl Iterator<Item = impl Iterator<Item = (f64, f64)>>) -> Vec<(f64, f64)> {
         let mut totals = vec![(0.0, 0.0); self.questions.first().map_or(0, Vec::len)];
         questions.for_each(|question| add(&mut totals, question));
-        totals.into_iter().map(|(sum, count)| (count > 0.0).then(|| sum / count)).collect()
+        totals
     }
+}
+
+/// Keeps rounding from splitting differences that are equal.
+const MARGIN: f64 = 1e-12;
+
+/// Of the draws and the observation, which counts as one that passes.
+fn share(draws: &[f64], passes: impl Fn(f64) -> bool) -> f64 {
+    (draws.iter().filter(|&&value| passes(value)).count() + 1) as f64 / (draws.len() + 1) as f64
+}
+
+fn means_of(totals: &[(f64, f64)]) -> Vec<Option<f64>> {
+    totals.iter().map(|&(sum, count)| (count > 0.0).then(|| sum / count)).collect()
+}
+
+/// In each half of the columns, the fewest values behind a mean.
+fn fewest(totals: &[(f64, f64)]) -> [f64; 2] {
+    <[_; 2]>::from(totals.split_at(totals.len() / 2))
+        .map(|half| half.iter().map(|total| total.1).filter(|&count| count > 0.0).reduce(f64::min).unwrap_or(1.0))
 }
 
 fn add(totals: &mut [(f64, f64)], more: impl Iterator<Item = (f64, f64)>) {
@@ -99,6 +139,25 @@ mod tests {
         // Nine gains and one loss: 2 * (1 + 10) / 1024. The unchanged questions carry no evidence.
         let pairs = pairs(&[(9, [Some(0.0), Some(1.0)]), (1, [Some(1.0), Some(0.0)]), (20, [Some(1.0); 2])]);
         assert!((pairs.permutation_p(RESAMPLING, &difference).unwrap() - 22.0 / 1024.0).abs() < 0.003);
+    }
+
+    /// So many ones of so many traces under each condition, with no question in both.
+    fn apart(first: (usize, usize), second: (usize, usize)) -> Means {
+        pairs(&[
+            (first.0, [Some(1.0), None]),
+            (first.1 - first.0, [Some(0.0), None]),
+            (second.0, [None, Some(1.0)]),
+            (second.1 - second.0, [None, Some(0.0)]),
+        ])
+    }
+
+    #[test]
+    fn a_rate_of_few_traces_is_not_told_from_one_of_many_by_chance() {
+        let p = |first, second| apart(first, second).permutation_p(RESAMPLING, &difference).unwrap();
+        // scipy.stats.fisher_exact gives 0.083, 0.58 and 0.0019.
+        assert!(p((2, 5), (0, 11)) > 0.05);
+        assert!(p((0, 5), (20, 100)) > 0.2);
+        assert!(p((7, 10), (20, 100)) < 0.01);
     }
 
     #[test]

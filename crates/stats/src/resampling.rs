@@ -24,15 +24,20 @@ impl Resampling {
         questions: &[T],
         statistic: impl Fn(&[T]) -> Option<f64>,
     ) -> Option<Interval> {
+        let mut values = self.draws(questions, statistic);
+        values.sort_unstable_by(f64::total_cmp);
+        let tail = (1.0 - self.confidence) / 2.0;
+        (!values.is_empty()).then(|| Interval { low: quantile(&values, tail), high: quantile(&values, 1.0 - tail) })
+    }
+
+    /// A statistic in each resample in which it is defined.
+    pub(crate) fn draws<T: Copy>(self, questions: &[T], statistic: impl Fn(&[T]) -> Option<f64>) -> Vec<f64> {
         let (mut generator, mut drawn) = (self.generator(), questions.to_vec());
         let mut resample = || {
             drawn.fill_with(|| questions[below(&mut generator, questions.len())]);
             statistic(&drawn)
         };
-        let mut values: Vec<f64> = (0..self.resamples).filter_map(|_| resample()).collect();
-        values.sort_unstable_by(f64::total_cmp);
-        let tail = (1.0 - self.confidence) / 2.0;
-        (!values.is_empty()).then(|| Interval { low: quantile(&values, tail), high: quantile(&values, 1.0 - tail) })
+        (0..self.resamples).filter_map(|_| resample()).collect()
     }
 }
 

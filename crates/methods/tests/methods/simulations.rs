@@ -96,3 +96,30 @@ fn a_sweep_of_twenty_null_cells_seldom_shows_a_significant_one() {
     assert!(share <= 0.05 + 2.0 * (0.05 * 0.95 / sweeps as f64).sqrt(), "{share}");
     assert!((0..10).all(|run| has_finding(run, 0.15)), "a real effect has to be found");
 }
+
+/// A condition can change how many traces qualify for a rate, such as those that switched, and leave the rate as it is.
+#[test]
+fn a_rate_over_fewer_traces_is_seldom_called_different() {
+    let conditions = json!([{"kind": "steering", "heads": 2, "alpha": 1, "control": false}]);
+    let has_finding = |run: usize, rates: [f64; 2]| {
+        let experiment = experiment(run, json!({"interventions": conditions, "statistics": {"resamples": 500}}));
+        let mut stream = Stream::new(&("fewer", run));
+        let cells = [(0.9, rates[0]), (0.1, rates[1])].map(|(qualifying, rate)| {
+            let trace = |item| {
+                let mut trace = row(item, 0, "accuracy", trial(rate, &mut stream));
+                if stream.unit() >= qualifying {
+                    trace.scores.clear();
+                }
+                trace
+            };
+            (0..ITEMS).map(trace).collect()
+        });
+        let differences = scoring::score(&experiment, &[], &cells).differences;
+        differences.iter().any(|own| matches!(own.verdict, Verdict::Higher | Verdict::Lower))
+    };
+    let is_false_finding = |&run: &usize| has_finding(run, [0.1 + 0.8 * run as f64 / (RUNS - 1) as f64; 2]);
+    let share = (0..RUNS).into_par_iter().filter(is_false_finding).count() as f64 / RUNS as f64;
+    println!("{:.2}% of {RUNS} equal rates over 90 and 10 traces are called different", 100.0 * share);
+    assert!(share <= 0.05, "{share}");
+    assert!((0..10).all(|run| has_finding(run, [0.1, 0.9])), "a real effect has to be found");
+}
