@@ -109,12 +109,14 @@ fn a_rate_over_fewer_traces_is_seldom_called_different() {
                 let mut trace = row(item, 0, "accuracy", trial(rate, &mut stream));
                 if stream.unit() >= qualifying {
                     trace.scores.clear();
+                    trace.excluded.insert("accuracy".into(), "it does not qualify".into());
                 }
                 trace
             };
             (0..ITEMS).map(trace).collect()
         });
         let differences = scoring::score(&experiment, &[], &cells).differences;
+        assert!(differences[0].estimate.n > ITEMS / 2, "each rate keeps its own traces");
         differences.iter().any(|own| matches!(own.verdict, Verdict::Higher | Verdict::Lower))
     };
     let is_false_finding = |&run: &usize| has_finding(run, [0.1 + 0.8 * run as f64 / (RUNS - 1) as f64; 2]);
