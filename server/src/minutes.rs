@@ -6,14 +6,13 @@ use runner::markdown_text as plain;
 /// More rows than this are for the review's own page.
 const MOST_ROWS: usize = 60;
 
-pub fn markdown(Review { heading, pins, comments }: &Review) -> String {
-    let number = |comment: &Comment| pins.iter().position(|pin| Some(&pin.id) == comment.remark.pin.as_ref());
+pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String {
     let decision = |comment: &Comment| {
-        said(comment, &number(comment).map(|index| format!(", on pin {}", index + 1)).unwrap_or_default())
+        said(comment, &review.pin_of(comment).map(|index| format!(", on pin {}", index + 1)).unwrap_or_default())
     };
     let decisions: Vec<String> = comments.iter().filter(|own| own.remark.is_decision).map(decision).collect();
     let about = |pin: Option<usize>| {
-        comments.iter().filter(move |own| !own.remark.is_decision && number(own) == pin).map(|own| said(own, ""))
+        comments.iter().filter(move |own| !own.remark.is_decision && review.pin_of(own) == pin).map(|own| said(own, ""))
     };
     let mut blocks = vec![
         format!("# {}", plain(&heading.title)),

@@ -2,7 +2,7 @@
 
 use crate::parts::{self, table};
 use domain::{
-    endpoint::{Probed, UNKNOWN_CONTEXT},
+    endpoint::UNKNOWN_CONTEXT,
     run::{DatasetRecord, ModelRecord, Provenance},
     view::Overview,
 };
@@ -23,13 +23,8 @@ pub fn section(Overview { run, toml, usage, .. }: &Overview) -> AnyView {
     let records = run.provenance.as_ref().map(|provenance| {
         let models = table::texts(["Model", "Revision", "Weights", "Computed by", "Context", "Writes"]);
         let datasets = table::texts(["Dataset", "Checksum", "Usable", "Dropped", "Test items", "Training items"]);
-        let server = |model: &ModelRecord| {
-            let used =
-                usage.get(&model.name).map(|usage| format!(" So far: {}.", usage.sentence())).unwrap_or_default();
-            Some(Probed { model: model.name.clone(), served: model.card.served.clone()? }.sentence() + &used)
-        };
-        let notes =
-            provenance.models.iter().filter_map(server).chain(provenance.notes.iter().map(|note| format!("{note}.")));
+        let servers = provenance.models.iter().filter_map(|model| model.server_note(usage));
+        let notes = servers.chain(provenance.notes.iter().map(|note| format!("{note}.")));
         view! {
             {table::table("Models", models, provenance.models.iter().map(model).collect())}
             {table::table("Datasets", datasets, provenance.datasets.iter().map(dataset).collect())}

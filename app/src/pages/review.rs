@@ -10,7 +10,7 @@ use crate::{
 };
 use domain::{
     people::{Rights, Subject},
-    review::{Comment, Pin, Remark, Reordering, Review, Rewording, minute},
+    review::{Pin, Remark, Reordering, Review, Rewording, minute},
 };
 use leptos::prelude::*;
 
@@ -20,11 +20,6 @@ fn subject(review: &Review) -> Subject {
 
 fn slide(review: &Review, slide: usize) -> String {
     Route::Review(review.heading.id.clone(), Slide { slide }).href()
-}
-
-/// The index of the pin that a comment is on.
-fn pin_of(review: &Review, comment: &Comment) -> Option<usize> {
-    review.pins.iter().position(|pin| Some(&pin.id) == comment.remark.pin.as_ref())
 }
 
 pub fn page(review: &Review) -> AnyView {
@@ -94,7 +89,7 @@ fn fill_screen(is_wanted: bool) {
 }
 
 fn body(review: &Review, index: usize) -> AnyView {
-    let (pin, own) = (&review.pins[index], review.comments.iter().filter(|own| pin_of(review, own) == Some(index)));
+    let (pin, own) = (&review.pins[index], review.comments.iter().filter(|own| review.pin_of(own) == Some(index)));
     let about = Remark { pin: Some(pin.id.clone()), ..Remark::default() };
     let source = Actions::get().may(Rights::Viewer).then(|| parts::link("The page as it is now", pin.address.clone()));
     view! {
@@ -112,14 +107,14 @@ fn body(review: &Review, index: usize) -> AnyView {
 
 fn conclusion(review: &Review) -> AnyView {
     let on_pins = review.comments.iter().filter(|own| own.remark.is_decision).filter_map(|own| {
-        let index = pin_of(review, own)?;
+        let index = review.pin_of(own)?;
         Some(comments::one(
             &subject(review),
             own,
             Some(parts::link(format!("on pin {}", index + 1), slide(review, index + 1))),
         ))
     });
-    let general = review.comments.iter().filter(|own| pin_of(review, own).is_none());
+    let general = review.comments.iter().filter(|own| review.pin_of(own).is_none());
     parts::boxed(
         "card stack",
         (

@@ -1,6 +1,7 @@
 //! The browser's address, and copying one.
 
 use leptos::prelude::*;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// The path, query and fragment on screen.
 pub fn here() -> String {
@@ -14,9 +15,7 @@ pub fn absolute(href: &str) -> String {
 
 /// As one part of a path.
 pub fn encoded(text: &str) -> String {
-    text.bytes()
-        .map(|byte| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") })
-        .collect()
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 pub fn copier(label: &'static str, done: &'static str, text: impl Fn() -> String + Send + 'static) -> AnyView {

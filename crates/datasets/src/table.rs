@@ -18,7 +18,7 @@ pub struct Row<'a> {
 
 /// The rows below the first that has the heading `key` among others. `origin` names the text in errors.
 pub fn rows<'a>(text: &str, origin: &'a str, key: &str) -> Result<Vec<Row<'a>>> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = crate::text::with_newlines(text.trim_start_matches('\u{feff}'));
     let heading = |text: &Cow<str>| text.to_lowercase().replace([' ', '-'], "_");
     let fault = |row: usize, problem: &str| Error::Input(format!("{origin}, row {row}: {problem}"));
     let split = |separator| {

@@ -60,10 +60,7 @@ impl From<Readout> for Written {
 
 impl From<Written> for Readout {
     fn from(Written { test, variant, cut, prompt, candidates, probs, cutoff, said }: Written) -> Self {
-        let below: Vec<usize> = (0..probs.len()).filter(|&option| probs[option].is_none()).collect();
-        let cutoff = (!below.is_empty()).then(|| Cutoff { below, at_most: cutoff.unwrap_or(1.0) });
-        let probs = probs.into_iter().map(Option::unwrap_or_default).collect();
-        Self { test, variant, cut, prompt, candidates, probs, cutoff, said }
+        Self { test, variant, cut, prompt, candidates, said, ..Self::with_gaps(&probs, cutoff.unwrap_or(1.0)) }
     }
 }
 
@@ -71,6 +68,13 @@ impl Readout {
     /// With nothing but its probabilities.
     pub fn of(probs: &[f64]) -> Self {
         Self { probs: probs.into(), ..Self::default() }
+    }
+
+    /// The same where some were not measured, and are `at_most` so likely.
+    pub fn with_gaps(probs: &[Option<f64>], at_most: f64) -> Self {
+        let below: Vec<usize> = (0..probs.len()).filter(|&option| probs[option].is_none()).collect();
+        let cutoff = (!below.is_empty()).then_some(Cutoff { below, at_most });
+        Self { probs: probs.iter().map(|prob| prob.unwrap_or(0.0)).collect(), cutoff, ..Self::default() }
     }
 
     pub fn is_free(&self) -> bool {

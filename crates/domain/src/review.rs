@@ -75,6 +75,13 @@ pub struct Review {
     pub comments: Vec<Comment>,
 }
 
+impl Review {
+    /// The index of the pin that a comment is on.
+    pub fn pin_of(&self, comment: &Comment) -> Option<usize> {
+        self.pins.iter().position(|pin| Some(&pin.id) == comment.remark.pin.as_ref())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
     pub id: String,

@@ -1,7 +1,7 @@
 //! A run: an experiment, where it stands, and what it was computed from.
 
 use crate::{
-    endpoint::{Endpoint, Manners},
+    endpoint::{Endpoint, Manners, Probed, Usage},
     experiment::{Decoding, Experiment},
     model::{Card, Work},
     reading::Source,
@@ -170,6 +170,15 @@ pub struct ModelRecord {
     pub card: Card,
     #[serde(default)]
     pub decoding: Option<Decoding>,
+}
+
+impl ModelRecord {
+    /// If it is behind a server: how that is asked, and how much it has been. `usage` is by model.
+    pub fn server_note(&self, usage: &BTreeMap<String, Usage>) -> Option<String> {
+        let probed = Probed { model: self.name.clone(), served: self.card.served.clone()? };
+        let used = usage.get(&self.name).map(|usage| format!(" So far: {}.", usage.sentence()));
+        Some(probed.sentence() + &used.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

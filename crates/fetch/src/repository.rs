@@ -8,6 +8,7 @@ use crate::{
     download::{Checksum, Client, Watcher, root_cause},
 };
 use domain::{Error, Result, error::Context};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, Response, StatusCode};
 use std::{
     fs,
@@ -180,8 +181,8 @@ pub fn is_hash(text: &str) -> bool {
 
 /// As one part of an address.
 pub fn escaped(part: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte);
-    part.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(part, RESERVED).to_string()
 }
 
 /// Writes a small file whole or not at all.

@@ -7,7 +7,7 @@ use crate::{
 use domain::{
     Error, Result, answer,
     model::{Query, Role},
-    readout::{Cutoff, Readout},
+    readout::Readout,
     reasoning::{THINK_CLOSE, THINK_OPEN},
 };
 
@@ -54,9 +54,7 @@ impl Chat {
             spellings.map(|listed| listed.log_prob.exp()).reduce(|sum, prob| (sum + prob).min(1.0))
         };
         let probs: Vec<Option<f64>> = candidates.iter().map(prob).collect();
-        let below: Vec<usize> = (0..probs.len()).filter(|&option| probs[option].is_none()).collect();
-        let cutoff = (!below.is_empty()).then(|| Cutoff { below, at_most: position.map_or(1.0, Position::cutoff) });
-        Ok(Readout { probs: probs.into_iter().map(Option::unwrap_or_default).collect(), cutoff, ..Readout::default() })
+        Ok(Readout::with_gaps(&probs, position.map_or(1.0, Position::cutoff)))
     }
 }
 

@@ -1,11 +1,7 @@
 //! The exact protocol: the template is applied here, and the server gets the very tokens that our engine would.
 
 use crate::server::{Call, Dialect, Input, Position, Reply, Server};
-use domain::{
-    Error, Result,
-    model::Query,
-    readout::{Cutoff, Readout},
-};
+use domain::{Error, Result, model::Query, readout::Readout};
 use futures::future::try_join_all;
 use tokenizer::{Branches, Tokens};
 
@@ -66,14 +62,8 @@ impl Raw<'_> {
             known => Ok::<_, Error>(known),
         };
         let weights = try_join_all(weights.into_iter().zip(&endings).map(score).collect::<Vec<_>>()).await?;
-        let below = (0..weights.len()).filter(|&option| weights[option].is_err()).collect();
-        let cutoff =
-            weights.iter().filter_map(|weight| weight.err()).reduce(f64::max).map(|at_most| Cutoff { below, at_most });
-        Ok(Readout {
-            probs: weights.iter().map(|weight| weight.unwrap_or(0.0)).collect(),
-            cutoff,
-            ..Readout::default()
-        })
+        let at_most = weights.iter().filter_map(|weight| weight.err()).fold(0.0, f64::max);
+        Ok(Readout::with_gaps(&weights.into_iter().map(Result::ok).collect::<Vec<_>>(), at_most))
     }
 
     /// The likeliest tokens after `ids`. A server may list none where the likeliest ends the reply.

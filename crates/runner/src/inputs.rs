@@ -56,7 +56,7 @@ impl Inputs {
             let connected = workbench.connect(&run.id, &name, endpoint, voice, tracker).await?;
             let (card, revision) = (connected.remote.card.clone(), endpoint.revision.clone());
             let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));
-            let decoding = decoding.transpose().map_err(|error| error.about(format!("model `{name}`")))?;
+            let decoding = decoding.transpose().map_err(|error| plan::about(&name, error))?;
             models.push(ModelRecord { name: name.clone(), revision, card, decoding });
             remotes.insert(name, connected);
         }

@@ -170,6 +170,6 @@ pub async fn with_model<T: Send + 'static>(name: &str, work: impl FnOnce() -> Re
     tokio::task::spawn_blocking(work).await.or_failure("loading stopped").flatten().map_err(|error| about(name, error))
 }
 
-fn about(model: &str, error: Error) -> Error {
+pub fn about(model: &str, error: Error) -> Error {
     error.about(format!("model `{model}`"))
 }

@@ -1,6 +1,10 @@
 //! A run's models behind servers: connecting to them, and making sure that stored results are these weights' own.
 
-use crate::{Environment, Workbench, plan::with_model, tracker::Tracker};
+use crate::{
+    Environment, Workbench,
+    plan::{about, with_model},
+    tracker::Tracker,
+};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
@@ -43,9 +47,7 @@ pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<Probed>
             voice(name, endpoint, Utc::now(), environment, &tracker).await?,
             Pace::new(endpoint.manners.clone(), Usage::default()),
         );
-        let (remote, _) = Remote::connect(endpoint, voice, Arc::new(pace))
-            .await
-            .map_err(|error| error.about(format!("model `{name}`")))?;
+        let (remote, _) = Remote::connect(endpoint, voice, Arc::new(pace)).await.map_err(|error| about(name, error))?;
         found.extend(remote.card.served.map(|served| Probed { model: name.clone(), served }));
     }
     Ok(found)
@@ -71,8 +73,7 @@ impl Workbench {
         let used = self.store.usage(run).await?.remove(name).unwrap_or_default();
         let pace = Arc::new(Pace::new(endpoint.manners.clone(), used));
         tracker.follow(name, Arc::clone(&pace));
-        let (mut remote, now) =
-            Remote::connect(endpoint, voice, pace).await.map_err(|error| error.about(format!("model `{name}`")))?;
+        let (mut remote, now) = Remote::connect(endpoint, voice, pace).await.map_err(|error| about(name, error))?;
         let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(run);
         for slot in 0_usize.. {
             let key = digest(&("signature", &remote.card.fingerprint, scope, slot));

@@ -16,8 +16,9 @@ const RUNS_PER_PAGE: usize = 20;
 
 impl Workbench {
     pub async fn report(&self, id: &str) -> Result<Report> {
-        let Overview { run: Run { id, labels, status, message, progress, provenance, .. }, scores, usage, .. } =
-            self.overview(id).await?;
+        let run = self.run(id).await?;
+        let (usage, scores) = (self.store.usage(id).await?, Scores::clone(&*self.scores(&run).await?));
+        let Run { id, labels, status, message, progress, provenance, .. } = run;
         let protocols = provenance.map(|provenance| provenance.protocols).unwrap_or_default();
         Ok(Report { run: id, name: labels.name, status, work: progress.work, message, protocols, usage, scores })
     }

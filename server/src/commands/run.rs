@@ -4,7 +4,6 @@ use super::{note, open, output, progress::Meter, stop_on_signal, table};
 use domain::{
     Error, Result,
     catalogue::Scale,
-    endpoint::Probed,
     run::{Run, RunStatus, Spec},
     unlearning::Tried,
     words::counted,
@@ -88,13 +87,8 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
         .chain(run.provenance.iter().flat_map(|provenance| &provenance.notes))
         .for_each(|message| note(format!("note: {message}")));
     for model in run.provenance.iter().flat_map(|provenance| &provenance.models) {
-        if let Some(served) = model.card.served.clone() {
-            let used = report
-                .usage
-                .get(&model.name)
-                .map(|usage| format!(" So far: {}.", usage.sentence()))
-                .unwrap_or_default();
-            note(format!("note: {}{used}", Probed { model: model.name.clone(), served }.sentence()));
+        if let Some(server) = model.server_note(&report.usage) {
+            note(format!("note: {server}"));
         }
         if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {
             note(format!("note: {} was run as a reasoning model: {}", model.name, decoding.phrase()));

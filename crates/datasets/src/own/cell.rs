@@ -1,7 +1,7 @@
 //! One value of a file, whatever its format.
 
 use super::{literal, names::key};
-use crate::public::tidy;
+use crate::{public::tidy, text::with_newlines};
 use std::borrow::Cow;
 
 /// Numbers and booleans are text too, so that a file means the same in a format that has no types.
@@ -21,7 +21,7 @@ pub enum Cell {
 
 impl Cell {
     pub fn of(text: &str) -> Self {
-        let text = if text.contains('\r') { tidy(&text.replace("\r\n", "\n").replace('\r', "\n")) } else { tidy(text) };
+        let text = tidy(&with_newlines(text));
         if text.is_empty() { Self::Empty } else { Self::Text(text.into()) }
     }
 

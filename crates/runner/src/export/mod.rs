@@ -60,19 +60,23 @@ pub type Bytes = BoxStream<'static, Result<Vec<u8>>>;
 impl Workbench {
     pub async fn export(&self, id: &str, format: Format) -> Result<Bytes> {
         let run = self.run(id).await?;
-        let scores = self.scores(&run).await?;
-        let metrics: Vec<String> =
-            scores.infos().filter(|info| info.inputs.is_empty()).map(|info| info.name.clone()).collect();
-        let lines = self.lines(run.clone(), self.store.places(id).await?.into_iter().map(Place::id).collect()).await?;
+        let lines =
+            async || self.lines(run.clone(), self.store.places(id).await?.into_iter().map(Place::id).collect()).await;
+        let metrics = async || -> Result<Vec<String>> {
+            let scores = self.scores(&run).await?;
+            Ok(scores.infos().filter(|info| info.inputs.is_empty()).map(|info| info.name.clone()).collect())
+        };
         Ok(match format {
-            Format::Bundle => self.bundle(run).await?,
-            Format::Jsonl => lines.map(|line| json_line(&line?)).boxed(),
+            Format::Bundle => self.bundle(run.clone()).await?,
+            Format::Jsonl => lines().await?.map(|line| json_line(&line?)).boxed(),
             Format::Csv => {
+                let (metrics, lines) = (metrics().await?, lines().await?);
                 let header =
                     csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name))));
                 stream::iter([header]).chain(lines.map(move |line| csv_line(csv_fields(&line?, &metrics)))).boxed()
             }
             Format::Parquet => {
+                let (metrics, lines) = (metrics().await?, lines().await?);
                 let rows = lines.map(|line| {
                     let line = line?;
                     Ok(columns::Row {
