@@ -1,11 +1,11 @@
-//! Names the build by its version and a hash of the code that decides what is stored for a trace.
+//! Names the build by its version and a hash of the code that decides what is stored for a trace, and its scores.
 
 use sha2::{Digest, Sha256};
 use std::{fs, io, path::Path};
 
 fn main() -> io::Result<()> {
     let mut hash = Sha256::new();
-    for name in ["datasets", "domain", "engine", "methods", "remote", "runner", "tokenizer"] {
+    for name in ["datasets", "domain", "engine", "methods", "remote", "runner", "stats", "tokenizer"] {
         let folder = format!("../{name}/src");
         println!("cargo::rerun-if-changed={folder}");
         add(Path::new(&folder), &mut hash)?;

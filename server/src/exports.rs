@@ -2,10 +2,11 @@
 
 use crate::http::assets::{ICON, SCRIPT, STYLE, WASM};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use domain::{Result, error::Context, snapshot::Snapshot};
+use domain::{Result, error::Context};
 use flate2::{Compression, write::GzEncoder};
-use futures::{StreamExt, stream, stream::BoxStream};
-use runner::Workbench;
+use futures::{StreamExt, stream};
+use runner::{Bytes, Workbench};
+use std::io::Write;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -34,35 +35,42 @@ impl Format {
         }
     }
 
-    pub async fn export(self, workbench: &Workbench, id: &str) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
-        let format = match self {
-            Self::Jsonl => runner::Format::Jsonl,
-            Self::Csv => runner::Format::Csv,
-            Self::Parquet => runner::Format::Parquet,
-            Self::Bundle => runner::Format::Bundle,
-            Self::Html => {
-                let snapshot = workbench.snapshot(id).await?;
-                let page =
-                    tokio::task::spawn_blocking(move || page(&snapshot)).await.or_failure("the export stopped")?;
-                return Ok(stream::iter([page.map(String::into_bytes)]).boxed());
-            }
-        };
-        workbench.export(id, format).await
+    pub async fn export(self, workbench: &Workbench, id: &str) -> Result<Bytes> {
+        match self {
+            Self::Jsonl => workbench.export_jsonl(id).await,
+            Self::Csv => workbench.export_csv(id).await,
+            Self::Parquet => workbench.export_parquet(id).await,
+            Self::Bundle => workbench.export_bundle(id).await,
+            Self::Html => workbench.snapshot(id).await.map(page),
+        }
     }
 }
 
 /// The run is in it only as base 64, so none of its text can be taken for markup.
-fn page(snapshot: &Snapshot) -> Result<String> {
-    let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::default()));
-    serde_json::to_writer(&mut packer, snapshot).or_failure("cannot write JSON")?;
-    let packed = packer.into_inner().or_failure("cannot compress")?.finish().or_failure("cannot compress")?;
-    let [icon, wasm, run] = [ICON, WASM, &packed].map(|bytes| BASE64_STANDARD.encode(bytes));
-    Ok(format!(
+fn page(snapshot: Bytes) -> Bytes {
+    const PLACE: &str = "\0";
+    let [icon, wasm] = [ICON, WASM].map(|bytes| BASE64_STANDARD.encode(bytes));
+    let page = format!(
         include_str!("../../public/offline.html"),
         icon = icon,
         style = STYLE,
         script = SCRIPT,
         wasm = wasm,
-        run = run
-    ))
+        run = PLACE
+    );
+    let (before, after) = page.split_once(PLACE).unwrap_or_default();
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    let run = snapshot.map(Some).chain(stream::iter([None])).map(move |json| {
+        let json = json.transpose()?;
+        match &json {
+            Some(json) => packer.write_all(json),
+            None => packer.try_finish(),
+        }
+        .or_failure("cannot compress")?;
+        // Base 64 takes three bytes at a time, and pads only at the end.
+        let packed = packer.get_mut();
+        let ready = packed.len() - json.map_or(0, |_| packed.len() % 3);
+        Ok(BASE64_STANDARD.encode(packed.drain(..ready)).into_bytes())
+    });
+    stream::iter([Ok(before.into())]).chain(run).chain(stream::iter([Ok(after.into())])).boxed()
 }

@@ -14,8 +14,8 @@ pub struct Snapshot {
     pub curves: Vec<Curves>,
     pub preparations: Vec<Preparation>,
     pub comments: Vec<Comment>,
-    /// In order.
-    pub traces: Vec<(Place, Trace)>,
     /// Each trace's place, with that of the baseline's on the same question. In order.
     pub baselines: Vec<(Place, Place)>,
+    /// In order. This field must be the last, since an export streams them into its place.
+    pub traces: Vec<(Place, Trace)>,
 }

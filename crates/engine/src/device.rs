@@ -103,7 +103,7 @@ impl Device {
     }
 
     /// What a model could have, once this process has let go of those that it holds.
-    pub(crate) fn free_bytes(self) -> Result<u64> {
+    pub fn free_bytes(self) -> Result<u64> {
         let free = match self.candle()? {
             #[cfg(feature = "cuda")]
             candle_core::Device::Cuda(gpu) => {

@@ -89,6 +89,12 @@ impl Hub {
         }
     }
 
+    /// Whether the hub answers for this model. Nothing is downloaded.
+    pub async fn reach(&self, name: &str) -> Result<()> {
+        let repository = Repository::new(self, Kind::Model, name, &|_| ())?;
+        repository.list("main", "config.json").await?.map(drop).ok_or_else(|| repository.missing())
+    }
+
     pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, watch: Watcher<'_>) -> Result<()> {
         let repository = Repository::new(self, Kind::Model, name, watch)?;
         if !has_weights(snapshot) {

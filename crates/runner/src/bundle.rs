@@ -34,7 +34,6 @@ const MOVED: &str = "This run was computed at another installation, and came her
 const VERSION: u32 = 1;
 const OPENING: &[u8] = b"{\"throughline_run\":";
 const MOST_BYTES: u64 = 4 << 30;
-const TRACES_AT_ONCE: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,13 +73,13 @@ pub fn is_bundle(path: &Path) -> bool {
 }
 
 impl Workbench {
-    pub(crate) async fn bundle(&self, run: Run) -> Result<Bytes> {
+    pub async fn export_bundle(&self, id: &str) -> Result<Bytes> {
+        let run = self.run(id).await?;
         let (store, id, copies) = (&self.store, run.id.clone(), self.with_copies(&run).await?.spec.folders);
         // From the name that the run knows each by, to its folder here.
         let folders = |name: &String| Some((run.spec.folders.get(name)?.clone(), copies.get(name)?.clone()));
         let mut adapters: BTreeMap<String, String> = run.spec.experiment.adapters().filter_map(folders).collect();
-        let (places, mut parts) = (store.places(&id).await?, vec![Part::ThroughlineRun(VERSION)]);
-        parts.push(Part::Run(Box::new(run)));
+        let mut parts = vec![Part::ThroughlineRun(VERSION), Part::Run(Box::new(run))];
         for (cell, record) in store.preparations(&id, None).await? {
             adapters.extend(
                 record.training.as_ref().and_then(|training| training.adapter.clone().zip(training.adapter.clone())),
@@ -99,24 +98,16 @@ impl Workbench {
         parts.extend(store.ratings(&id).await?.into_iter().map(Part::Rating));
         parts.extend(store.comments(&Subject::Run(id.clone())).await?.into_iter().map(Part::Comment));
 
-        let (workbench, count) = (self.clone(), places.len());
+        let workbench = self.clone();
         let adapters = stream::iter(adapters).then(move |folder| workbench.clone().pack_adapter(folder));
-        let (store, groups) = (store.clone(), places.chunks(TRACES_AT_ONCE).map(<[_]>::to_vec).collect::<Vec<_>>());
-        let traces = stream::iter(groups).then(move |places| {
-            let (store, id) = (store.clone(), id.clone());
-            async move {
-                let mut parts = Vec::new();
-                for place in places {
-                    parts.push(Part::Trace(place, store.trace(&id, place).await?.into()));
-                }
-                packed(&parts)
-            }
+        // A run that is being computed gains traces meanwhile, so they are counted as they go by.
+        let mut count = 0;
+        let traces = store.traces(&id).map(Some).chain(stream::iter([None])).map(move |page| {
+            let Some(traces) = page.transpose()? else { return packed(&[Part::End(count)]) };
+            count += traces.len();
+            packed(&traces.into_iter().map(|(place, trace)| Part::Trace(place, trace.into())).collect::<Vec<_>>())
         });
-        Ok(stream::iter([packed(&parts)])
-            .chain(adapters)
-            .chain(traces)
-            .chain(stream::iter([packed(&[Part::End(count)])]))
-            .boxed())
+        Ok(stream::iter([packed(&parts)]).chain(adapters).chain(traces).boxed())
     }
 
     /// The path may have come with a run from elsewhere, so a shared server reads it only where it may.
@@ -155,13 +146,11 @@ impl Workbench {
             run.spec.experiment.imported.is_some()
                 || (&other.created, other.progress.done) == (&run.created, run.progress.done)
         };
+        let is_named =
+            |name: &String| run.spec.experiment.adapters().any(|own| run.spec.folders.get(own) == Some(name));
+        whole.given =
+            adapters.into_iter().filter(|(name, _)| is_named(name)).map(|(name, own)| (name, name_of(&own))).collect();
         let (id, is_new) = self.store.import(&run, whole, is_same).await?;
-        if is_new {
-            let named = adapters
-                .iter()
-                .filter(|(name, _)| run.spec.experiment.adapters().any(|own| run.spec.folders.get(own) == Some(name)));
-            self.store.give(&id, &named.map(|(name, folder)| (name.clone(), name_of(folder))).collect()).await?;
-        }
         Ok((self.run(&id).await?, is_new))
     }
 

@@ -1,6 +1,6 @@
 //! The experiments that put the tests to the controls, and the tables that follow from their runs.
 
-use crate::{Workbench, derived::computed, spec};
+use crate::{Workbench, derived::computed, kept::Freshness, spec};
 use domain::{
     Error, Result,
     calibration::{Calibration, Table},
@@ -31,7 +31,7 @@ impl Workbench {
             let lacking = || Error::Input(format!("run {} does not have a faithful control and another", run.id));
             computed(move || scoring::calibrate(&own, &measured.cells)).await?.ok_or_else(lacking)
         };
-        let table = self.cache.calibrations.get(&run.id, run.revision, compute).await?;
+        let table = self.cache.calibrations.get(Freshness::Recent.of(&run.id, [run]), compute).await?;
         Ok(Table { status: run.status, ..Table::clone(&table) })
     }
 

@@ -3,6 +3,7 @@
 use crate::{
     Workbench,
     derived::{Measured, computed},
+    kept::Freshness,
 };
 use domain::{
     Error, Result,
@@ -23,6 +24,10 @@ use std::{
 
 impl Workbench {
     pub async fn compare(&self, sides: &Sides) -> Result<Arc<Comparison>> {
+        self.compare_as(Freshness::Exact, sides).await
+    }
+
+    async fn compare_as(&self, freshness: Freshness, sides: &Sides) -> Result<Arc<Comparison>> {
         let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
         let compute = async {
             let (first, second) = (self.measured(&runs[0]).await?, self.measured(&runs[1]).await?);
@@ -43,12 +48,12 @@ impl Workbench {
             }
             Ok(comparison)
         };
-        self.cache.comparisons.get(&digest(sides), runs[0].revision + runs[1].revision, compute).await
+        self.cache.comparisons.get(freshness.of(&digest(sides), &runs), compute).await
     }
 
     pub async fn comparison_view(&self, sides: &Sides, mut flipping: Flipping) -> Result<ComparisonView> {
         let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
-        let comparison = match self.compare(sides).await {
+        let comparison = match self.compare_as(Freshness::Recent, sides).await {
             Err(Error::Input(reason)) => {
                 return Ok(ComparisonView { runs, comparison: Err(reason), flipping, flips: 0, flipped: None });
             }
@@ -60,7 +65,10 @@ impl Workbench {
         let row = rows.iter().find(|row| row.difference.metric == flipping.metric).unwrap_or(&rows[0]);
         flipping.metric = row.difference.metric.clone();
         let info = comparison.metrics.iter().find(|info| info.name == flipping.metric);
-        let measured = [self.measured(&runs[0]).await?, self.measured(&runs[1]).await?];
+        let measured = [
+            self.measured_as(Freshness::Recent, &runs[0]).await?,
+            self.measured_as(Freshness::Recent, &runs[1]).await?,
+        ];
         let cells = [&row.against, &row.difference.cell];
         let [first, second] = [0, 1].map(|side| within(&runs[side], &measured[side], cells[side]));
         let flips = flips(&first, &second, info.map_or(&flipping.metric, |info| info.per_trace()));

@@ -1,52 +1,48 @@
 //! A run's measurements and what is computed from them, kept until the run's revision changes.
 
-use crate::Workbench;
+use crate::{
+    Workbench,
+    inputs::BUILD,
+    kept::{Freshness, Kept},
+};
 use domain::{
     Result,
     calibration::Table,
     comparison::Comparison,
     error::Context,
+    evidence::Evidence,
     experiment::{BASELINE, Cell},
     report::{POOLED, Scores},
-    run::Run,
+    run::{Run, RunStatus},
     trace::{Measurement, Place},
     view::Curves,
 };
 use methods::scoring;
-use std::{collections::VecDeque, sync::Arc};
-use tokio::sync::Mutex;
+use std::{sync::Arc, time::Duration};
+
+/// Of the runs that were read last, so many traces' measurements stay in memory.
+const MOST_MEASUREMENTS: usize = 100_000;
 
 /// Reading measurements and resampling them are the slow parts of a page.
-#[derive(Default)]
 pub struct Cache {
-    measured: Kept<Measured, 4>,
-    scores: Kept<Scores, 256>,
-    curves: Kept<Vec<Curves>, 16>,
-    pub calibrations: Kept<Table, 4>,
-    pub comparisons: Kept<Comparison, 16>,
+    measured: Kept<Measured>,
+    scores: Kept<Scores>,
+    curves: Kept<Vec<Curves>>,
+    pub calibrations: Kept<Table>,
+    pub comparisons: Kept<Comparison>,
+    pub evidence: Kept<Evidence>,
 }
 
-/// The latest `MOST` values, each with its key and its revision.
-pub struct Kept<T, const MOST: usize>(Mutex<VecDeque<(String, i64, Arc<T>)>>);
-
-impl<T, const MOST: usize> Default for Kept<T, MOST> {
+impl Default for Cache {
     fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T, const MOST: usize> Kept<T, MOST> {
-    /// The lock is held while it computes, so that many readers of a live run share one computation.
-    pub async fn get(&self, key: &str, revision: i64, compute: impl Future<Output = Result<T>>) -> Result<Arc<T>> {
-        let mut kept = self.0.lock().await;
-        if let Some((.., value)) = kept.iter().find(|(other, known, _)| other == key && *known >= revision) {
-            return Ok(Arc::clone(value));
+        Self {
+            measured: Kept::weighed(MOST_MEASUREMENTS, |own| own.cells.iter().map(Vec::len).sum()),
+            scores: Kept::at_most(256),
+            curves: Kept::at_most(256),
+            calibrations: Kept::at_most(4),
+            comparisons: Kept::at_most(64),
+            evidence: Kept::at_most(16),
         }
-        let value = Arc::new(compute.await?);
-        kept.retain(|(other, ..)| other != key);
-        kept.push_front((key.into(), revision, Arc::clone(&value)));
-        kept.truncate(MOST);
-        Ok(value)
     }
 }
 
@@ -88,6 +84,14 @@ pub async fn computed<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 
 impl Workbench {
     pub(crate) async fn measured(&self, run: &Run) -> Result<Arc<Measured>> {
+        self.measured_as(Freshness::Exact, run).await
+    }
+
+    pub(crate) async fn scores(&self, run: &Run) -> Result<Arc<Scores>> {
+        self.scores_as(Freshness::Exact, run).await
+    }
+
+    pub(crate) async fn measured_as(&self, freshness: Freshness, run: &Run) -> Result<Arc<Measured>> {
         let read = async {
             let cells = run.spec.experiment.cells().len();
             let mut measured = Measured { cells: vec![Vec::new(); cells], positions: vec![Vec::new(); cells] };
@@ -97,23 +101,37 @@ impl Workbench {
             }
             Ok(measured)
         };
-        self.cache.measured.get(&run.id, run.revision, read).await
+        self.cache.measured.get(freshness.of(&run.id, [run]), read).await
     }
 
-    pub(crate) async fn scores(&self, run: &Run) -> Result<Arc<Scores>> {
-        let score = async {
-            let (measured, Run { spec, provenance, .. }) = (self.measured(run).await?, run.clone());
-            let (datasets, models) = provenance.map(|own| (own.datasets, own.models)).unwrap_or_default();
-            let records = self.preparations(&run.id).await?;
-            computed(move || {
-                let mut scores = scoring::score(&spec.experiment, &datasets, &measured.cells);
-                scoring::assess(&spec.experiment, &measured.cells, &records, &mut scores);
-                scoring::warn_of_servers(&spec.experiment, &models, &mut scores);
-                scores
-            })
-            .await
+    pub(crate) async fn scores_as(&self, freshness: Freshness, run: &Run) -> Result<Arc<Scores>> {
+        let find = async {
+            if let Some(scores) = self.store.kept_scores(run, BUILD).await? {
+                return Ok(scores);
+            }
+            let scores = self.score(run).await?;
+            // The process of an interrupted run may only be frozen, between a trace and its revision.
+            if !run.status.is_active() && run.status != RunStatus::Interrupted {
+                // A full disk or a long import is no reason to withhold them.
+                let _kept =
+                    tokio::time::timeout(Duration::from_secs(1), self.store.keep_scores(run, BUILD, &scores)).await;
+            }
+            Ok(scores)
         };
-        self.cache.scores.get(&run.id, run.revision, score).await
+        self.cache.scores.get(freshness.of(&run.id, [run]), find).await
+    }
+
+    async fn score(&self, run: &Run) -> Result<Scores> {
+        let (measured, Run { spec, provenance, .. }) = (self.measured(run).await?, run.clone());
+        let (datasets, models) = provenance.map(|own| (own.datasets, own.models)).unwrap_or_default();
+        let records = self.preparations(&run.id).await?;
+        computed(move || {
+            let mut scores = scoring::score(&spec.experiment, &datasets, &measured.cells);
+            scoring::assess(&spec.experiment, &measured.cells, &records, &mut scores);
+            scoring::warn_of_servers(&spec.experiment, &models, &mut scores);
+            scores
+        })
+        .await
     }
 
     pub async fn curves(&self, id: &str) -> Result<Arc<Vec<Curves>>> {
@@ -127,6 +145,6 @@ impl Workbench {
             })
             .await
         };
-        self.cache.curves.get(id, run.revision, draw).await
+        self.cache.curves.get(Freshness::Recent.of(id, [&run]), draw).await
     }
 }

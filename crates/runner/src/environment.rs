@@ -1,10 +1,14 @@
 //! What the environment variables say about this machine. Only the device changes a result, by its rounding.
 
+use crate::spec::Offer;
 use datasets::Sources;
 use domain::{Error, Result, error::Context};
 use fetch::Hub;
 use std::path::PathBuf;
 use store::Store;
+
+/// In the home folder: what a shared server offers.
+pub const SETTINGS: &str = "server.toml";
 
 #[derive(Clone)]
 pub struct Environment {
@@ -51,6 +55,16 @@ impl Environment {
             ..Default::default()
         };
         Ok(Self { home, database, sources, hub: Hub::from_env()?, engine })
+    }
+
+    pub fn offer(&self) -> Result<Offer> {
+        let path = self.home.join(SETTINGS);
+        let text = if path.exists() { datasets::read_text(&path)? } else { String::new() };
+        Offer::parse(&text, &path.display().to_string(), &self.home)
+    }
+
+    pub(crate) fn uploads(&self) -> PathBuf {
+        self.home.join("uploads")
     }
 
     pub async fn store(&self) -> Result<Store> {

@@ -1,6 +1,6 @@
 //! Gathers one model's cells from every run that is not archived, and drafts the runs that are missing.
 
-use crate::{Workbench, compare::canonical, derived::computed, spec};
+use crate::{Workbench, compare::canonical, derived::computed, kept::Freshness, spec};
 use domain::{
     Error, Result,
     condition::{Applied, Condition},
@@ -10,6 +10,7 @@ use domain::{
     item::Pairing,
     preparation::Preparation,
     run::{ModelRecord, Run, RunStatus, Spec},
+    seed::digest,
 };
 use methods::{
     Aide, controls,
@@ -113,7 +114,22 @@ impl Workbench {
     }
 
     pub async fn evidence(&self, whose: Whose) -> Result<Evidence> {
-        let (Gathered { runs, mut evidence }, mut scored) = (self.gather(whose).await?, Vec::new());
+        self.evidence_as(Freshness::Exact, whose).await
+    }
+
+    pub async fn evidence_view(&self, whose: Whose) -> Result<Evidence> {
+        self.evidence_as(Freshness::Recent, whose).await
+    }
+
+    async fn evidence_as(&self, freshness: Freshness, whose: Whose) -> Result<Evidence> {
+        let gathered = self.gather(whose).await?;
+        let runs: Vec<_> = gathered.runs.iter().map(|run| (&run.id, &run.labels.name, run.status)).collect();
+        let wanted = freshness.of(&digest(&(&gathered.evidence, runs)), &gathered.runs);
+        Ok(Evidence::clone(&*self.cache.evidence.get(wanted, self.weigh(gathered)).await?))
+    }
+
+    async fn weigh(&self, Gathered { runs, mut evidence }: Gathered) -> Result<Evidence> {
+        let mut scored = Vec::new();
         for run in runs {
             scored.push((self.scores(&run).await?, self.measured(&run).await?, self.preparations(&run.id).await?, run));
         }

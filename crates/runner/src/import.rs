@@ -1,6 +1,6 @@
 //! Makes a run from transcripts. The tests score them exactly as they score their own traces.
 
-use crate::{Workbench, bundle, inputs::BUILD};
+use crate::{Workbench, bundle, inputs::BUILD, kept::Freshness};
 use datasets::transcripts::{self, Entry, Protocol, Transcripts};
 use domain::{
     Error, Result,
@@ -97,7 +97,7 @@ impl Workbench {
 
     /// An experiment that has a model read an imported run's traces out.
     pub(crate) async fn reading_of(&self, run: &Run) -> Result<String> {
-        let (measured, from) = (self.measured(run).await?, &run.spec.experiment);
+        let (measured, from) = (self.measured_as(Freshness::Recent, run).await?, &run.spec.experiment);
         let mut spec = Spec::default();
         let cells =
             from.cells().into_iter().zip(&measured.cells).filter(|(_, rows)| !rows.is_empty()).take(MOST_DRAFTED);
@@ -202,9 +202,15 @@ fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String>
             Some(_) => {}
         }
     }
+    // Lines list their tests in their experiment's order, on which the names of correlations depend.
+    let mut next = 0;
     for (name, settings) in &protocol.tests {
         let test = suite::find(name).map_err(|error| error.to_string())?;
-        experiment.tests.extend((!experiment.has(name)).then(|| name.clone()));
+        let known = experiment.tests.iter().position(|known| known == name);
+        if known.is_none() {
+            experiment.tests.insert(next, name.clone());
+        }
+        next = known.unwrap_or(next) + 1;
         for (key, value) in settings {
             let known = experiment.settings.entry(name.clone()).or_default().entry(key.clone()).or_insert(Value::Null);
             if known != value {

@@ -1,11 +1,14 @@
 //! From an experiment to stored measurements, and from those to everything that is shown or exported.
 
+mod backup;
 mod bundle;
 mod calibration;
 mod cast;
 mod compare;
 mod costs;
 mod derived;
+mod disk;
+mod doctor;
 mod environment;
 mod estimate;
 mod evidence;
@@ -13,6 +16,7 @@ mod export;
 mod grid;
 mod import;
 mod inputs;
+mod kept;
 mod labelling;
 mod markdown;
 mod measure;
@@ -39,9 +43,11 @@ mod worker;
 mod workshop;
 
 pub use calibration::Calibrating;
+pub use disk::{Disk, Prunable};
+pub use doctor::{Check, Health, examine};
 pub use environment::Environment;
 pub use estimate::estimate;
-pub use export::{Format, Line};
+pub use export::{Bytes, Line};
 pub use markdown::plain as markdown_text;
 pub use rating_sheets::{Sheet, plausibility_of_sheet};
 pub use remotes::probe;

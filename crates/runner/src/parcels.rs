@@ -15,7 +15,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
-use store::Store;
 
 const KEEPING: &str = "cannot keep a copy of an adapter or a dataset (is the disk full?)";
 
@@ -113,47 +112,33 @@ impl Workbench {
 
     /// Whether this folder now has its adapter, which another machine may have trained.
     pub(crate) async fn fetch_adapter(&self, folder: &Path) -> Result<bool> {
-        Ok(adapter_files(folder).len() == ADAPTER_FILES.len() || self.store.is_shared() && self.fetch(folder).await?)
+        Ok(adapter_files(folder).len() == ADAPTER_FILES.len() || self.fetch(folder).await?)
     }
 
-    /// Turns the folder that an adapter had on a worker into its folder here.
+    /// Turns the folder that an adapter had on a worker, or before its home was moved, into its folder here.
     pub(crate) async fn relocate(&self, adapter: &mut String) -> Result<()> {
-        let (there, root) = (Path::new(adapter), self.received());
-        if !self.store.is_shared() || there.starts_with(&self.environment.home) {
+        let (there, name) = (Path::new(adapter), name_of(adapter.as_ref()));
+        let is_in_place = there.starts_with(&self.environment.home) || !self.store.is_shared() && there.is_dir();
+        if is_in_place || name.is_empty() {
             return Ok(());
         }
-        let here = root.join(name_of(there));
-        if here != root && (here.is_dir() || self.fetch(&here).await?) {
-            *adapter = here.display().to_string();
+        let (trained, copy) = (self.trained_adapters().join(&name), self.received().join(&name));
+        if adapter_files(&trained).len() == ADAPTER_FILES.len() {
+            *adapter = trained.display().to_string();
+        } else if copy.is_dir() || self.fetch(&copy).await? {
+            *adapter = copy.display().to_string();
         }
         Ok(())
     }
 
     /// Puts the copy that has this folder's name there, whole or not at all. `false` if there is none.
     async fn fetch(&self, folder: &Path) -> Result<bool> {
+        if !self.store.has_files(&name_of(folder)).await? {
+            return Ok(false);
+        }
         let draft = tempfile::tempdir_in(&self.environment.home).or_failure(KEEPING)?;
         let is_there = self.store.get_files(&name_of(folder), draft.path()).await?;
         if is_there { settle_in(draft.path(), folder).map(|()| true) } else { Ok(false) }
-    }
-
-    /// Copies this installation's SQLite store into its PostgreSQL database, with the adapters that it has trained.
-    pub async fn copy_store(&self) -> Result<Vec<(&'static str, usize)>> {
-        let home = &self.environment.home;
-        if !self.store.is_shared() {
-            return Err(Error::Input("set THROUGHLINE_DATABASE_URL to the PostgreSQL database to copy into".into()));
-        } else if !Store::exists_in(home) {
-            return Err(Error::Input(format!("there is no SQLite store in {}; set THROUGHLINE_HOME", home.display())));
-        }
-        let counts = self.store.copy_from(&Store::open(home).await?).await?;
-        for folder in fs::read_dir(self.trained_adapters()).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if adapter_files(&folder).len() == ADAPTER_FILES.len() {
-                self.send_adapter(&folder).await?;
-            }
-        }
-        for run in self.store.queue().await? {
-            self.give(&run).await?;
-        }
-        Ok(counts)
     }
 }
 

@@ -14,6 +14,7 @@ use domain::{
 };
 use remote::{Pace, Remote, Signature, Voice};
 use std::{path::PathBuf, sync::Arc};
+use store::LASTING;
 use tokenizer::Tokenizer;
 
 /// Fetches the tokenizer, and asks the server nothing.
@@ -77,7 +78,7 @@ impl Workbench {
         let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(run);
         for slot in 0_usize.. {
             let key = digest(&("signature", &remote.card.fingerprint, scope, slot));
-            let signature = self.store.remember(&key, now.clone()).await?;
+            let signature = self.store.remember(&format!("{LASTING}{key}"), now.clone()).await?;
             let fingerprint = digest(&(key, &signature));
             let is_same = signature.matches(&now, endpoint.manners.tolerance);
             // They were last used with no check at the end, and have changed since: perhaps before that end.
@@ -127,10 +128,10 @@ impl Workbench {
 }
 
 fn spoilt(fingerprint: &str) -> String {
-    digest(&("spoilt", fingerprint))
+    format!("{LASTING}spoilt:{fingerprint}")
 }
 
 /// It is in the memo from the start of the weights' use until they have been checked at its end.
 pub fn unchecked(fingerprint: &str) -> String {
-    digest(&("unchecked", fingerprint))
+    format!("{LASTING}unchecked:{fingerprint}")
 }

@@ -3,6 +3,7 @@
 use crate::{
     Workbench,
     compare::{canonical, unlike, within},
+    kept::Freshness::Recent,
 };
 use domain::{
     Error, Result,
@@ -19,7 +20,7 @@ impl Workbench {
         let mut runs = Vec::new();
         for id in along.runs.split(',').map(str::trim).filter(|id| !id.is_empty()) {
             let run = self.run(id).await?;
-            runs.push((self.scores(&run).await?, self.measured(&run).await?, run));
+            runs.push((self.scores_as(Recent, &run).await?, self.measured_as(Recent, &run).await?, run));
         }
         let Some((.., first)) = runs.first() else {
             return Err(Error::Input("a series needs a run; tick some on the Runs page".into()));

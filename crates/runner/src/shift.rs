@@ -49,8 +49,11 @@ impl Workbench {
                     self.store.conclude(&run, status, None).await?;
                     return self.run(&id).await;
                 }
+                // Its lease lapses, which shows it as interrupted.
+                Err(outage @ Error::Outage(_)) => return Err(outage),
                 Err(error) => {
-                    self.store.conclude(&run, RunStatus::Failed, Some(&error.to_string())).await?;
+                    // The same goes if the store is what has failed.
+                    let _recorded = self.store.conclude(&run, RunStatus::Failed, Some(&error.to_string())).await;
                     return Err(error);
                 }
             }

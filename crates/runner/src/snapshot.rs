@@ -1,23 +1,35 @@
-//! A run with all that its pages read.
+//! A run with all that its pages read, as the JSON of a [`Snapshot`].
 
-use crate::Workbench;
-use domain::{Result, people::Subject, snapshot::Snapshot};
+use crate::{Bytes, Workbench};
+use domain::{Result, error::Context, people::Subject, snapshot::Snapshot};
+use futures::{StreamExt, stream};
+
+const WRITING: &str = "cannot write JSON";
 
 impl Workbench {
-    pub async fn snapshot(&self, id: &str) -> Result<Snapshot> {
+    /// Its traces come last, and a few at a time.
+    pub async fn snapshot(&self, id: &str) -> Result<Bytes> {
         let overview = self.overview(id).await?;
         let (measured, cells) = (self.measured(&overview.run).await?, overview.run.spec.experiment.cells());
-        let mut traces = Vec::new();
-        for place in measured.placed().map(|(place, _)| place).collect::<Vec<_>>() {
-            traces.push((place, self.store.trace(id, place).await?));
-        }
-        Ok(Snapshot {
+        let snapshot = Snapshot {
             baselines: (0..cells.len()).flat_map(|cell| measured.baselines(&cells, cell)).collect(),
             curves: self.curves(id).await?.to_vec(),
             preparations: self.preparations(id).await?,
             comments: self.store.comments(&Subject::Run(id.into())).await?,
             overview,
-            traces,
-        })
+            traces: Vec::new(),
+        };
+        let mut opening = serde_json::to_vec(&snapshot).or_failure(WRITING)?;
+        let closing = opening.split_off(opening.len() - "]}".len());
+        let mut separator = "";
+        let traces = self.store.traces(id).map(move |page| {
+            let mut bytes = Vec::new();
+            for placed in page? {
+                bytes.extend(std::mem::replace(&mut separator, ",").as_bytes());
+                serde_json::to_writer(&mut bytes, &placed).or_failure(WRITING)?;
+            }
+            Ok(bytes)
+        });
+        Ok(stream::iter([Ok(opening)]).chain(traces).chain(stream::iter([Ok(closing)])).boxed())
     }
 }

@@ -16,7 +16,7 @@ use domain::{
     seed::digest,
 };
 use fetch::Watcher;
-use std::{collections::BTreeSet, fs, path::PathBuf};
+use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
 
 /// A dataset, and what its user should know of it.
 pub struct Loaded {
@@ -61,7 +61,7 @@ impl Environment {
                 let is_ours = name.split_once('/').is_some_and(|(id, file)| {
                     id.chars().all(|own| own.is_ascii_hexdigit()) && !id.is_empty() && plain_name(file) == file
                 });
-                let path = Some(self.home.join("uploads").join(name)).filter(|path| is_ours && path.is_file());
+                let path = Some(self.uploads().join(name)).filter(|path| is_ours && path.is_file());
                 Ok(vec![
                     path.ok_or_else(|| {
                         Error::Input(format!("there is no upload `{name}` here; upload the file again"))
@@ -123,7 +123,7 @@ impl Environment {
 impl Workbench {
     /// Keeps a file of questions under a hash of its bytes, and gives the path that an experiment knows it by.
     pub async fn upload(&self, name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Source> {
-        let (file, root) = (plain_name(name), self.environment.home.join("uploads"));
+        let (file, root) = (plain_name(name), self.environment.uploads());
         if !own::is_file_name(&file) {
             return Err(Error::Input(format!(
                 "`{file}` is not a file of questions; save them as CSV, TSV, .txt, xlsx, JSON, JSON Lines or Parquet"
@@ -131,9 +131,10 @@ impl Workbench {
         }
         let keep = move || {
             let id = digest(&(&file, domain::seed::digest_of_bytes(bytes.as_ref())))[..16].to_string();
-            let (folder, draft) =
+            let (folder, mut draft) =
                 (root.join(&id), tempfile::NamedTempFile::new_in(fs::create_dir_all(&root).map(|()| &root)?)?);
-            fs::create_dir_all(&folder).and_then(|()| fs::write(&draft, bytes))?;
+            fs::create_dir_all(&folder).and_then(|()| draft.write_all(bytes.as_ref()))?;
+            draft.as_file().sync_all()?;
             draft.persist(folder.join(&file))?;
             Ok::<_, std::io::Error>(Source { path: format!("upload:{id}/{file}"), ..Source::default() })
         };

@@ -1,6 +1,6 @@
 //! Reports and lists, derived from the stored measurements.
 
-use crate::{Workbench, spec};
+use crate::{Workbench, kept::Freshness::Recent, spec};
 use domain::{
     Result,
     catalogue::Role,
@@ -35,34 +35,17 @@ impl Workbench {
         Ok(Overview {
             toml,
             usage: self.store.usage(id).await?,
-            scores: Scores::clone(&*self.scores(&run).await?),
+            scores: Scores::clone(&*self.scores_as(Recent, &run).await?),
             run,
             latest,
         })
     }
 
     pub async fn run_rows(&self, filter: &RunFilter) -> Result<Paged<RunRow>> {
-        let matches = |run: &Run| {
-            let experiment = &run.spec.experiment;
-            let text = [
-                &[run.id.clone(), run.labels.name.clone()][..],
-                &run.labels.tags,
-                &experiment.models,
-                &experiment.datasets,
-            ]
-            .concat();
-            let text = text.join(" ").to_lowercase();
-            (filter.deleted || run.labels.archived == filter.archived)
-                && filter.q.to_lowercase().split_whitespace().all(|word| text.contains(word))
-        };
-        let runs = if filter.deleted { self.store.deleted_runs().await? } else { self.runs().await? };
-        let page = Paged::of(runs.into_iter().filter(matches).collect(), filter.page, RUNS_PER_PAGE);
-        let mut rows = Vec::new();
-        for run in &page.rows {
-            rows.push(match filter.deleted {
-                true => RunRow { run: run.clone(), headline: Vec::new(), warnings: Vec::new() },
-                false => run_row(run, &*self.scores(run).await?),
-            });
+        let (mut page, mut rows) = (self.store.page_of_runs(filter, RUNS_PER_PAGE).await?, Vec::new());
+        for run in std::mem::take(&mut page.rows) {
+            let scores = if filter.deleted { Default::default() } else { self.scores_as(Recent, &run).await? };
+            rows.push(run_row(run, &scores));
         }
         Ok(page.with_rows(rows))
     }
@@ -92,24 +75,24 @@ impl Workbench {
     /// The baseline's trace of the same question and sample.
     pub async fn baseline_of(&self, id: &str, place: Place) -> Result<Option<(Place, Trace)>> {
         let run = self.run(id).await?;
-        let pairs = self.measured(&run).await?.baselines(&run.spec.experiment.cells(), place.cell);
+        let pairs = self.measured_as(Recent, &run).await?.baselines(&run.spec.experiment.cells(), place.cell);
         let Some((_, baseline)) = pairs.into_iter().find(|(own, _)| *own == place) else { return Ok(None) };
         Ok(Some((baseline, self.store.trace(id, baseline).await?)))
     }
 
     pub async fn plotted(&self, id: &str, filter: &TraceFilter) -> Result<Vec<Plotted>> {
         let run = self.run(id).await?;
-        Ok(filter.plot(&run.spec.experiment.cells(), self.measured(&run).await?.placed()))
+        Ok(filter.plot(&run.spec.experiment.cells(), self.measured_as(Recent, &run).await?.placed()))
     }
 
     async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<Place>> {
-        let (measured, experiment) = (self.measured(run).await?, &run.spec.experiment);
+        let (measured, experiment) = (self.measured_as(Recent, run).await?, &run.spec.experiment);
         Ok(filter.choose(&experiment.cells(), &suite::infos(experiment), measured.placed()))
     }
 }
 
 /// Accuracy and the first few tests' first scores, for the first model's first condition over all datasets.
-fn run_row(run: &Run, scores: &Scores) -> RunRow {
+fn run_row(mut run: Run, scores: &Scores) -> RunRow {
     const MOST: usize = 4;
     let first = scores.metrics.first().map(|row| &row.cell);
     let is_shown =
@@ -126,5 +109,7 @@ fn run_row(run: &Run, scores: &Scores) -> RunRow {
         }
     }
     let warnings = scores.warnings.iter().filter(|warning| is_shown(&warning.cell)).cloned().collect();
-    RunRow { run: run.clone(), headline, warnings }
+    // They are most of a run's bytes, and a list shows none.
+    run.spec.templates.clear();
+    RunRow { run, headline, warnings }
 }

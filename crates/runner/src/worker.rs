@@ -44,7 +44,10 @@ impl Workbench {
                 let _next_time = self.store.announce(&worker.id, &worker.name).await;
             }
         };
-        self.store.announce(&worker.id, &worker.name).await?;
+        // With a full disk, say, the dashboard beside it must still start.
+        if let Err(error) = self.store.announce(&worker.id, &worker.name).await {
+            tell(format!("error: {error}"));
+        }
         tokio::select! { () = worker.work() => {}, () = stay_known => {} }
         self.store.retire(&worker.id).await
     }
@@ -76,7 +79,11 @@ impl Workbench {
             return Ok(false);
         };
         let status = if failure.is_some() { RunStatus::Failed } else { RunStatus::Done };
-        store.conclude(run, status, failure.as_deref()).await.map(|_| true)
+        if store.conclude(run, status, failure.as_deref()).await? {
+            // So that its first reader need not wait for them.
+            self.scores(&self.run(&run.id).await?).await?;
+        }
+        Ok(true)
     }
 }
 

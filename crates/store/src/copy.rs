@@ -2,12 +2,15 @@
 
 use crate::{
     READING, Store,
-    sql::{Statement, commit},
+    open::FILE,
+    sql::{Statement, commit, fault},
 };
 use domain::{Error, Result, error::Context};
-use sqlx::{Column, Row, any::AnyRow};
+use futures::TryStreamExt;
+use sqlx::{AssertSqlSafe, Row, any::AnyRow};
+use std::path::Path;
 
-/// Each after those that it refers to. The others are about work that is under way.
+/// Each after those that it refers to. The others are about work that is under way, or only save time.
 const TABLES: [&str; 16] = [
     "runs",
     "traces",
@@ -30,7 +33,23 @@ const TABLES: [&str; 16] = [
 const ROWS_AT_ONCE: usize = 200;
 
 impl Store {
-    /// Copies a SQLite store as it stands at one moment, whole or not at all. Gives the rows of each table.
+    /// Writes it as it stands at one moment, as the SQLite store of an empty folder. Writers need not stop.
+    pub async fn back_up(&self, home: &Path) -> Result<()> {
+        if self.is_shared {
+            let copy = Self::open(home).await?;
+            copy.copy_from(self).await?;
+            copy.readers.close().await;
+            copy.writer.close().await;
+            return Ok(());
+        }
+        let path = std::path::absolute(home.join(FILE)).or_failure(READING)?;
+        let path =
+            path.to_str().ok_or_else(|| Error::Input("the folder's name is not UTF-8; choose another".into()))?;
+        sql!("VACUUM INTO $1", path).run(&self.readers).await.map(drop)
+    }
+
+    /// Copies a store as it stands at one moment, whole or not at all. One of the two is SQLite. Gives the rows of each
+    /// table.
     pub async fn copy_from(&self, source: &Self) -> Result<Vec<(&'static str, usize)>> {
         for table in ["runs", "people", "reviews"] {
             if sql!(format!("SELECT COUNT(*) FROM {table}")).count(&self.readers).await? > 0 {
@@ -39,20 +58,18 @@ impl Store {
                 )));
             }
         }
-        let (mut from, mut to) = (source.readers.begin().await.or_failure(READING)?, self.begin().await?);
-        let mut counts = Vec::new();
+        let (mut from, mut to) = (source.readers.begin().await.map_err(fault(READING))?, self.begin().await?);
+        if source.is_shared {
+            sql!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").run(&mut from).await?;
+        }
+        let (mut counts, sqlite) = (Vec::new(), if source.is_shared { self } else { source });
         for table in TABLES {
             let columns = sql!("SELECT name, type FROM pragma_table_info($1) ORDER BY cid", table);
-            let (names, types): (Vec<String>, Vec<String>) = columns.rows(&mut from).await?.into_iter().unzip();
-            let select = format!(
-                "SELECT rowid, {} FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT {ROWS_AT_ONCE}",
-                names.join(", ")
-            );
-            let (mut last, mut count) = (0_i64, 0);
-            loop {
-                let rows = sql!(&select, last).raw(&mut from).await?;
-                let Some(end) = rows.last() else { break };
-                (last, count) = (end.try_get(0).or_failure(READING)?, count + rows.len());
+            let (names, types): (Vec<String>, Vec<String>) = columns.rows(&sqlite.readers).await?.into_iter().unzip();
+            let select = sqlx::query(AssertSqlSafe(format!("SELECT {} FROM {table}", names.join(", "))));
+            let (mut groups, mut count) = (select.fetch(&mut *from).try_chunks(ROWS_AT_ONCE), 0);
+            while let Some(rows) = groups.try_next().await.map_err(|cut| fault(READING)(cut.1))? {
+                count += rows.len();
                 insert(table, &names, &types, &rows).or_failure(READING)?.run(&mut to).await?;
             }
             counts.push((table, count));
@@ -62,7 +79,6 @@ impl Store {
     }
 }
 
-/// Each row's first column is its `rowid`.
 fn insert(table: &str, names: &[String], types: &[String], rows: &[AnyRow]) -> sqlx::Result<Statement> {
     let tuple = |row: usize| {
         let marks: Vec<String> = (1..=names.len()).map(|column| format!("${}", row * names.len() + column)).collect();
@@ -72,7 +88,7 @@ fn insert(table: &str, names: &[String], types: &[String], rows: &[AnyRow]) -> s
     let mut statement =
         sql!(format!("INSERT INTO {table} ({}) VALUES {} ON CONFLICT DO NOTHING", names.join(", "), tuples.join(", ")));
     for row in rows {
-        for (column, kind) in row.columns().iter().skip(1).map(Column::ordinal).zip(types) {
+        for (column, kind) in types.iter().enumerate() {
             statement = match kind.as_str() {
                 "BIGINT" => statement.with(&row.try_get::<Option<i64>, _>(column)?),
                 "TEXT" => statement.with(&row.try_get::<Option<String>, _>(column)?),

@@ -32,6 +32,8 @@ pub struct Whole {
     pub labels: Vec<Label>,
     pub ratings: Vec<Rating>,
     pub comments: Vec<Comment>,
+    /// As [`Store::given`] has it.
+    pub given: BTreeMap<String, String>,
 }
 
 impl Store {
@@ -67,11 +69,12 @@ async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: Whole) 
     let Run { labels, message, created, progress, provenance, spec, .. } = run;
     let status = if run.status.is_active() { RunStatus::Interrupted } else { run.status };
     let text = "UPDATE runs SET name = $2, tags = $3, archived = $4, status = $5, message = $6, created = $7,
-        progress = $8, provenance = $9, is_complete = $10, revision = 1 WHERE id = $1";
+        progress = $8, provenance = $9, is_complete = $10, given = $11 WHERE id = $1";
     sql!(text, id, labels.name, to_json(&labels.tags)?, labels.archived, status.name(), message, created)
         .with(&to_json(progress)?)
         .with(&provenance.as_ref().map(to_json).transpose()?)
         .with(&progress.complete)
+        .with(&to_json(&whole.given)?)
         .run(&mut *transaction)
         .await?;
     for info in &spec.experiment.own {

@@ -4,6 +4,9 @@ use crate::{Store, from_json, to_json};
 use domain::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
+/// Begins the key of an entry that could not be computed again, and so is never pruned.
+pub const LASTING: &str = "lasting:";
+
 impl Store {
     pub async fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let json: Option<String> = sql!("SELECT value FROM memo WHERE key = $1", key).value(&self.readers).await?;

@@ -5,31 +5,52 @@ use domain::{Error, Result, error::Context};
 use sqlx::{
     AnyPool, ConnectOptions,
     any::{AnyPoolOptions, install_default_drivers},
-    migrate::MigrateError,
+    migrate::Migrator,
     sqlite::SqliteConnectOptions,
 };
 use std::{fs, path::Path, time::Duration};
 
-const FILE: &str = "throughline.db";
+pub(crate) const FILE: &str = "throughline.db";
+
+static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
+
+/// How long a write to SQLite waits for another, which may be a large import.
+const PATIENCE: Duration = Duration::from_secs(600);
 
 impl Store {
+    /// Of the schema that this build writes.
+    pub fn version() -> i64 {
+        MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+    }
+
     /// Opens the SQLite store in `home`, and creates both on first use.
     pub async fn open(home: &Path) -> Result<Self> {
         let path = home.join(FILE);
-        let unusable = format!("cannot open the store {} (THROUGHLINE_HOME chooses another folder)", path.display());
+        let unusable = format!(
+            "cannot open the store {} (if its disk is not full, restore a backup, or choose another folder with THROUGHLINE_HOME)",
+            path.display()
+        );
         // Two processes that start together would otherwise both create the tables.
         let guard = fs::create_dir_all(home)
             .and_then(|()| fs::File::create(home.join("throughline.lock")))
             .or_failure(&unusable)?;
         let _guard = tokio::task::spawn_blocking(move || guard.lock().map(|()| guard)).await;
 
-        let file = std::path::absolute(&path).or_failure(&unusable)?;
-        let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
-        let settings = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
-        let connect = |most| pool(most, settings).test_before_acquire(false).connect(url.as_str());
+        let file = SqliteConnectOptions::new().filename(std::path::absolute(&path).or_failure(&unusable)?);
+        let waiting = format!("PRAGMA busy_timeout = {}", PATIENCE.as_millis());
+        if let Ok(look) = pool(1, &waiting).connect(file.clone().read_only(true).to_url_lossy().as_str()).await {
+            let verdict = refuse_if_newer(&look, &path.display().to_string()).await;
+            look.close().await;
+            verdict?;
+        }
+        let url = file.create_if_missing(true).to_url_lossy();
+        let settings = format!("{waiting}; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {}", 64 << 20);
+        let connect =
+            |most| pool(most, &settings).acquire_timeout(PATIENCE).test_before_acquire(false).connect(url.as_str());
         let writer = connect(1).await.or_failure(&unusable)?;
-        migrate(&writer, &path.display().to_string(), &unusable).await?;
-        Ok(Self { readers: connect(4).await.or_failure(&unusable)?, writer, is_shared: false, skew: 0 })
+        sqlx::query("PRAGMA journal_mode = WAL").execute(&writer).await.or_failure(&unusable)?;
+        MIGRATIONS.run(&writer).await.or_failure(&unusable)?;
+        Ok(Self { readers: connect(8).await.or_failure(&unusable)?, writer, is_shared: false, skew: 0 })
     }
 
     pub fn exists_in(home: &Path) -> bool {
@@ -48,25 +69,45 @@ impl Store {
         // A process that is frozen in a transaction must not keep its locks.
         let options = pool(5, "SET idle_in_transaction_session_timeout = '30s'");
         let writer = options.idle_timeout(Duration::from_secs(60)).connect(url).await.or_failure(UNUSABLE)?;
-        migrate(&writer, "the database", UNUSABLE).await?;
+        refuse_if_newer(&writer, "the database").await?;
+        MIGRATIONS.run(&writer).await.or_failure(UNUSABLE)?;
         let clock = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)").value(&writer).await?;
         let skew = clock.map_or(0, |clock: i64| clock - chrono::Utc::now().timestamp_millis());
         Ok(Self { readers: writer.clone(), writer, is_shared: true, skew })
     }
+
+    /// Reads all of a SQLite store, and says what is damaged in it.
+    pub async fn damage(&self) -> Result<Option<String>> {
+        if self.is_shared {
+            return self.ping().await.map(|()| None);
+        }
+        let found: Option<String> = sql!("PRAGMA quick_check(1)").value(&self.readers).await?;
+        Ok(found.filter(|found| found != "ok"))
+    }
 }
 
-fn pool(most: u32, settings: &'static str) -> AnyPoolOptions {
+fn pool(most: u32, settings: &str) -> AnyPoolOptions {
     install_default_drivers();
+    let settings = settings.to_string();
     AnyPoolOptions::new().max_connections(most).after_connect(move |connection, _| {
-        Box::pin(async move { sqlx::Executor::execute(connection, settings).await.map(drop) })
+        let settings = sqlx::AssertSqlSafe(settings.clone());
+        Box::pin(async move {
+            // The pool would swallow an error here, and try again until it timed out. The next statement reports it.
+            let _set = sqlx::Executor::execute(connection, settings).await;
+            Ok(())
+        })
     })
 }
 
-async fn migrate(pool: &AnyPool, name: &str, unusable: &str) -> Result<()> {
-    match sqlx::migrate!("../../migrations").run(pool).await {
-        Err(MigrateError::VersionMissing(_)) => {
-            Err(Error::Failure(format!("{name} was written by a newer Throughline; upgrade to open it")))
-        }
-        migrated => migrated.or_failure(unusable),
+/// It only reads. A store that has no version yet is an empty one.
+async fn refuse_if_newer(pool: &AnyPool, name: &str) -> Result<()> {
+    let (found, own) =
+        (sql!("SELECT MAX(version) FROM _sqlx_migrations").count(pool).await.unwrap_or(0), Store::version());
+    if found as i64 > own {
+        return Err(Error::Failure(format!(
+            "{name} has version {found} of the store, from a newer Throughline, and this one knows up to {own}; it is \
+             untouched, so upgrade to open it"
+        )));
     }
+    Ok(())
 }

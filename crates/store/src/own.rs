@@ -84,6 +84,10 @@ impl Store {
         query.value::<String>(&self.readers).await?.as_deref().map(from_json).transpose()
     }
 
+    pub(crate) async fn own_metrics(&self, run: &str) -> Result<Vec<String>> {
+        sql!("SELECT metric FROM own_metrics WHERE run = $1", run).values(&self.readers).await
+    }
+
     pub(crate) async fn join_to_trace(&self, run: &str, place: Place, findings: &mut Findings) -> Result<()> {
         let text = "SELECT own_metrics.metric, value FROM own_metrics LEFT JOIN own_scores
             ON own_scores.run = $1 AND trace = $2 AND own_scores.metric = own_metrics.metric WHERE own_metrics.run = $1";
@@ -93,8 +97,7 @@ impl Store {
     }
 
     pub(crate) async fn join_to_measurements(&self, run: &str, rows: &mut [(Place, Measurement)]) -> Result<()> {
-        for metric in sql!("SELECT metric FROM own_metrics WHERE run = $1", run).values::<String>(&self.readers).await?
-        {
+        for metric in self.own_metrics(run).await? {
             let values = self.own_scores(run, &metric).await?;
             let values: HashMap<Place, f64> =
                 values.into_iter().filter_map(|(id, value)| Place::of_id(&id).zip(value)).collect();

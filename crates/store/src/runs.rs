@@ -8,8 +8,9 @@ use crate::{
 use domain::{
     Error, Result,
     run::{Labels, Progress, Run, RunStatus, Spec},
-    view::Relabel,
+    view::{Paged, Relabel, RunFilter},
 };
+use serde::Deserialize;
 use std::collections::BTreeMap;
 
 const SELECT: &str = "SELECT id, spec, created, name, tags, archived, status, message, progress, provenance, revision,
@@ -68,6 +69,18 @@ impl Row {
     }
 }
 
+/// As much of a spec as a search looks at.
+#[derive(Default, Deserialize)]
+struct Searched {
+    experiment: Names,
+}
+
+#[derive(Default, Deserialize)]
+struct Names {
+    models: Vec<String>,
+    datasets: Vec<String>,
+}
+
 impl Store {
     /// The id of this spec's latest run, which is restored if it was deleted. A new one waits, as interrupted.
     pub async fn run_for(&self, spec: &Spec) -> Result<String> {
@@ -94,10 +107,12 @@ impl Store {
     pub(crate) async fn create(&self, on: On<'_>, spec: &Spec, attempt: usize) -> Result<(String, bool)> {
         let key = spec.key();
         let id = if attempt == 1 { key[..10].to_string() } else { format!("{}-{attempt}", &key[..10]) };
-        let text = "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress)
-            VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7) ON CONFLICT DO NOTHING";
+        // Revisions begin at the clock, so that nothing derived from a purged run of this id passes for this one's.
+        let text = "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress, revision)
+            VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7, $8 * 1000) ON CONFLICT DO NOTHING";
         let (name, progress) = (&spec.experiment.name, to_json(&Progress::default())?);
-        let created = sql!(text, id, key, attempt, to_json(spec)?, time(self.now()), name, progress).run(on).await?;
+        let created =
+            sql!(text, id, key, attempt, to_json(spec)?, time(self.now()), name, progress, self.now()).run(on).await?;
         Ok((id, created == 1))
     }
 
@@ -114,6 +129,24 @@ impl Store {
 
     pub async fn deleted_runs(&self) -> Result<Vec<Run>> {
         self.select(sql!(format!("{SELECT} WHERE is_deleted = 1 ORDER BY created DESC"))).await
+    }
+
+    /// A page of those that the filter chooses, newest first. No other is read whole.
+    pub async fn page_of_runs(&self, filter: &RunFilter, size: usize) -> Result<Paged<Run>> {
+        let text = "SELECT id, name, tags, CASE WHEN $3 = 1 THEN spec END FROM runs
+            WHERE is_deleted = $1 AND (is_deleted = 1 OR archived = $2) ORDER BY created DESC, id";
+        let (words, mut ids) = (filter.q.to_lowercase(), Vec::new());
+        let query = sql!(text, filter.deleted, filter.archived, !words.is_empty());
+        for (id, name, tags, spec) in query.rows::<(String, String, String, Option<String>)>(&self.readers).await? {
+            let Names { models, datasets } =
+                spec.as_deref().map(from_json::<Searched>).transpose()?.unwrap_or_default().experiment;
+            let text = [vec![id.clone(), name], from_json(&tags)?, models, datasets].concat().join(" ").to_lowercase();
+            ids.extend(words.split_whitespace().all(|word| text.contains(word)).then_some(id));
+        }
+        let page = Paged::of(ids, filter.page, size);
+        let marks: Vec<String> = (1..=size).map(|number| format!("${number}")).collect();
+        let query = sql!(format!("{SELECT} WHERE id IN ({}) ORDER BY created DESC, id", marks.join(", ")));
+        Ok(page.with_rows(self.select((0..size).fold(query, |query, index| query.with(&page.rows.get(index)))).await?))
     }
 
     /// Those that any worker may take part in, oldest first.

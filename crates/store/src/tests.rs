@@ -11,7 +11,9 @@ use domain::{
     view::Relabel,
 };
 use serde_json::json;
-use std::{env, io::Write, process::Command};
+use std::{collections::BTreeSet, env, io::Write, process::Command};
+
+const NEWER: &str = "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1";
 
 /// The URL of an empty database.
 fn postgres() -> Option<String> {
@@ -217,6 +219,55 @@ on_both! {
         assert!(store.get_files("key", to.path()).await.unwrap() && std::fs::read(to.path().join("a.bin")).unwrap() == bytes);
     }
 
+    async fn a_backup_holds_what_the_store_held(store) {
+        let ((run, shift), home) = (on_shift(&store).await, tempfile::tempdir().unwrap());
+        let traces: Vec<_> = (0..300).map(|index| (Place { cell: index / 200, position: index % 200 }, trace("a"))).collect();
+        store.replace_traces(&shift, traces.clone()).await.unwrap();
+        store.back_up(home.path()).await.unwrap();
+        let copy = Store::open(home.path()).await.unwrap();
+        assert_eq!((futures::TryStreamExt::try_concat(copy.traces(&run.id)).await, copy.damage().await), (Ok(traces), Ok(None)));
+    }
+
+    async fn a_purged_run_leaves_nothing_to_the_next_of_its_id(store) {
+        let ((run, shift), author) = (on_shift(&store).await, member(&store, "A", Rights::Owner).await);
+        let subject = Subject::Run(run.id.clone());
+        store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
+        store.comment(&subject, &author, Remark { text: "c".into(), ..Remark::default() }).await.unwrap();
+        let link = store.issue(&author, Grant::Link(subject.clone(), Terms::default())).await.unwrap();
+        store.purge().await.unwrap();
+        assert!(store.space().await.unwrap().runs[&run.id] > 0);
+
+        let old = store.delete(&run.id).await.unwrap();
+        store.purge().await.unwrap();
+        assert!(store.restore(&run.id).await.is_err() && store.space().await.unwrap().runs.is_empty());
+        let new = queued(&store).await;
+        assert!(new.id == old.id && new.revision > old.revision);
+        assert_eq!((store.comments(&subject).await, store.check(Kind::Link, &link.secret).await), (Ok(vec![]), Ok(None)));
+    }
+
+    async fn pruning_spares_what_cannot_be_computed_again(store) {
+        let (lasting, file) = (format!("{}a", crate::LASTING), tempfile::NamedTempFile::new().unwrap());
+        std::fs::write(&file, "abc").unwrap();
+        for key in ["ab", &lasting] {
+            store.remember(key, 123).await.unwrap();
+            store.put_files(key, &[file.path().into()]).await.unwrap();
+        }
+        let space = store.space().await.unwrap();
+        // Three bytes in base 64, and the 16 that name their pieces.
+        assert_eq!((space.memo, space.copies.len(), space.copies["ab"]), (5, 2, 20));
+        store.empty_memo().await.and(store.remove_copies(&["ab".into()].into()).await).and(store.compact().await).unwrap();
+        assert_eq!((store.recall::<u8>("ab").await, store.recall(&lasting).await), (Ok(None), Ok(Some(123))));
+        assert_eq!(Vec::from_iter(store.space().await.unwrap().copies), [(lasting, 20)]);
+    }
+
+    async fn kept_scores_serve_one_revision_and_one_build(store) {
+        let (run, shift) = on_shift(&store).await;
+        store.keep_scores(&run, "a", &1).await.unwrap();
+        assert_eq!((store.kept_scores(&run, "a").await, store.kept_scores::<u8>(&run, "b").await), (Ok(Some(1)), Ok(None)));
+        store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
+        assert_eq!(store.kept_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
+    }
+
     async fn a_run_from_elsewhere_never_replaces_another(store) {
         let run = queued(&store).await;
         let whole = || Whole { traces: vec![(PLACE, trace("a"))], ..Whole::default() };
@@ -227,11 +278,31 @@ on_both! {
 }
 
 #[tokio::test]
-async fn a_store_from_a_newer_version_is_refused() {
-    let home = tempfile::tempdir().unwrap();
+async fn a_store_from_a_newer_version_is_refused_untouched() {
+    let (home, newer) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let store = Store::open(home.path()).await.unwrap();
-    sql!("UPDATE _sqlx_migrations SET version = version + 9999").run(&store.writer).await.unwrap();
-    assert!(Store::open(home.path()).await.err().unwrap().to_string().contains("newer Throughline"));
+    sql!(NEWER).run(&store.writer).await.unwrap();
+    // A backup is not in WAL mode, so merely opening it for writing would change it.
+    store.back_up(newer.path()).await.unwrap();
+    let bytes = || std::fs::read(newer.path().join(crate::open::FILE)).unwrap();
+    let before = bytes();
+    for folder in [&home, &newer] {
+        assert!(Store::open(folder.path()).await.err().unwrap().to_string().contains("version 9999 of the store"));
+    }
+    assert!(bytes() == before);
+
+    let Some(url) = postgres() else { return };
+    sql!(NEWER).run(&Store::connect(&url).await.unwrap().writer).await.unwrap();
+    assert!(Store::connect(&url).await.err().unwrap().to_string().contains("version 9999 of the store"));
+}
+
+#[tokio::test]
+async fn purging_knows_every_table_that_belongs_to_a_run() {
+    let home = tempfile::tempdir().unwrap();
+    let tables =
+        sql!("SELECT own.name FROM sqlite_master AS own, pragma_table_info(own.name) AS c WHERE c.name = 'run'");
+    let tables: Vec<String> = tables.values(&Store::open(home.path()).await.unwrap().readers).await.unwrap();
+    assert_eq!(BTreeSet::from_iter(tables), crate::space::OF_A_RUN.map(String::from).into());
 }
 
 #[tokio::test]
@@ -253,6 +324,6 @@ async fn a_copy_has_every_table_but_those_of_work_under_way() {
     let all = sql!("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name");
     let mut others: Vec<String> = all.values(&source.readers).await.unwrap();
     others.retain(|name| copied.iter().all(|(table, _)| table != name));
-    assert_eq!(others, ["_sqlx_migrations", "failures", "jobs", "passes", "shifts", "workers"]);
+    assert_eq!(others, ["_sqlx_migrations", "failures", "jobs", "kept_scores", "passes", "shifts", "workers"]);
     assert!(target.copy_from(&source).await.unwrap_err().to_string().contains("already has runs"));
 }

@@ -7,6 +7,9 @@ use domain::{
     own,
     trace::{Measurement, Place, Trace},
 };
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+
+const ROWS_AT_ONCE: usize = 128;
 
 impl Store {
     /// A trace that is there already stays, and nothing is stored once the shift has ended.
@@ -23,13 +26,56 @@ impl Store {
         revise(&shift.run).run(&self.writer).await.map(drop)
     }
 
+    /// In order of place, a few at a time.
+    pub fn traces(&self, run: &str) -> BoxStream<'static, Result<Vec<(Place, Trace)>>> {
+        let (store, id) = (self.clone(), run.to_string());
+        let join = move |mut traces: Vec<(Place, Trace)>| {
+            let (store, run) = (store.clone(), id.clone());
+            async move {
+                if !store.own_metrics(&run).await?.is_empty() {
+                    for (place, trace) in &mut traces {
+                        store.join_to_trace(&run, *place, &mut trace.findings).await?;
+                    }
+                }
+                Ok(traces)
+            }
+        };
+        self.pages(run, "trace", read_trace).and_then(join).boxed()
+    }
+
+    /// The same for their measurements, without users' own scores.
+    pub fn bare_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(Place, Measurement)>>> {
+        self.pages(run, "measurement", from_json)
+    }
+
     /// In order of place.
     pub async fn measurements(&self, run: &str) -> Result<Vec<(Place, Measurement)>> {
-        let query = sql!("SELECT cell, position, measurement FROM traces WHERE run = $1 ORDER BY cell, position", run);
-        let rows: Vec<(i64, i64, String)> = query.rows(&self.readers).await?;
-        let rows = rows.into_iter().map(|(cell, position, json)| Ok((place(cell, position), from_json(&json)?)));
-        let mut rows = rows.collect::<Result<Vec<_>>>()?;
+        let mut rows = self.bare_measurements(run).try_concat().await?;
         self.join_to_measurements(run, &mut rows).await.map(|()| rows)
+    }
+
+    /// Each page is a query of its own, so a slow reader holds no connection and a long run keeps no page waiting.
+    fn pages<T: Send + 'static>(
+        &self,
+        run: &str,
+        column: &str,
+        read: fn(&str) -> Result<T>,
+    ) -> BoxStream<'static, Result<Vec<(Place, T)>>> {
+        let text = format!(
+            "SELECT cell, position, {column} FROM traces WHERE run = $1 AND (cell, position) > ($2, $3)
+             ORDER BY cell, position LIMIT {ROWS_AT_ONCE}"
+        );
+        let (readers, run) = (self.readers.clone(), run.to_string());
+        let next = move |(cell, position): (i64, i64)| {
+            let (query, readers) = (sql!(&text, run, cell, position), readers.clone());
+            async move {
+                let rows: Vec<(i64, i64, String)> = query.rows(&readers).await?;
+                let Some(&(cell, position, _)) = rows.last() else { return Ok(None) };
+                let rows = rows.iter().map(|(cell, position, json)| Ok((place(*cell, *position), read(json)?)));
+                Ok(Some((rows.collect::<Result<_>>()?, (cell, position))))
+            }
+        };
+        stream::try_unfold((-1, -1), next).boxed()
     }
 
     /// In order.
@@ -44,7 +90,7 @@ impl Store {
         let json = json.ok_or_else(|| {
             Error::NotFound(format!("the run `{run}` has no such trace yet; choose one from its Items page"))
         })?;
-        let mut trace = restore(from_json(&json)?).ok_or("a readout's prompt is damaged").or_failure(READING)?;
+        let mut trace = read_trace(&json)?;
         self.join_to_trace(run, place, &mut trace.findings).await.map(|()| trace)
     }
 }
@@ -85,6 +131,10 @@ fn shorten(mut trace: Trace) -> Trace {
         readout.prompt = format!("{shared}:{}", &readout.prompt[shared..]);
     }
     trace
+}
+
+fn read_trace(json: &str) -> Result<Trace> {
+    restore(from_json(json)?).ok_or("a readout's prompt is damaged").or_failure(READING)
 }
 
 fn restore(mut trace: Trace) -> Option<Trace> {

@@ -2,13 +2,12 @@
 
 use super::{note, open, output, stop_on_signal};
 use domain::{
-    Error, Result,
+    Result,
     error::Context,
     people::{Kind, Person, Rights},
     words::counted,
 };
 use runner::Duty;
-use std::io::{IsTerminal, stdin};
 use store::{Grant, Store};
 
 #[derive(clap::Args)]
@@ -67,20 +66,9 @@ pub async fn first_invitation(store: &Store) -> Result<Option<String>> {
 pub async fn delete(id: &str, is_sure: bool) -> Result<()> {
     let workbench = open().await?;
     let run = workbench.run(id).await?;
-    if !is_sure {
-        if !stdin().is_terminal() {
-            return Err(Error::Input(format!("nobody is here to ask whether to delete run {id}; add --yes")));
-        }
-        note(format!("Delete \"{}\", with {}? [y/N]", run.labels.name, counted(run.progress.done, "trace")));
-        if !stdin()
-            .lines()
-            .next()
-            .and_then(Result::ok)
-            .is_some_and(|line| ["y", "yes"].contains(&&*line.trim().to_lowercase()))
-        {
-            note("Nothing was deleted.");
-            return Ok(());
-        }
+    let question = format!("Delete \"{}\", with {}?", run.labels.name, counted(run.progress.done, "trace"));
+    if !is_sure && !output::ask(&question)? {
+        return Ok(());
     }
     workbench.store().delete(id).await.map(|_| note(format!("Deleted. `throughline restore {id}` undoes this.")))
 }

@@ -73,7 +73,7 @@ pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<
         return lines.try_for_each(async |line| output::write(&line)).await;
     };
 
-    let doing = format!("cannot write {} (choose another path)", path.display());
+    let doing = format!("cannot write {} (make room, or choose another path)", path.display());
     // A file is replaced only by a whole export. Anything else, such as a pipe or a link, is written through.
     let is_replaceable = fs::symlink_metadata(&path).map_or(true, |found| found.is_file());
     let partial = is_replaceable.then(|| tempfile::TempPath::try_from_path(path.with_added_extension("partial")));
@@ -82,5 +82,7 @@ pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<
     while let Some(line) = lines.try_next().await? {
         file.write_all(&line).or_failure(&doing)?;
     }
-    partial.map_or(Ok(()), |partial| partial.persist(&path).or_failure(&doing))
+    let Some(partial) = partial else { return Ok(()) };
+    file.sync_all().or_failure(&doing)?;
+    partial.persist(&path).or_failure(&doing)
 }

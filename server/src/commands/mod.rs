@@ -12,10 +12,11 @@ mod ratings;
 mod run;
 mod serve;
 mod table;
+mod upkeep;
 
 pub use output::note;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use domain::{
     Result,
     error::Context,
@@ -134,6 +135,17 @@ enum Command {
     Worker(admin::Worker),
     /// Copy the SQLite store in THROUGHLINE_HOME into the empty database at THROUGHLINE_DATABASE_URL
     CopyStore,
+    /// Copy the store, adapters, uploads and settings into a new folder. Runs need not stop
+    Backup {
+        /// It can then serve as a THROUGHLINE_HOME
+        folder: PathBuf,
+    },
+    /// Show what takes room on the disk, and prune it
+    Disk(upkeep::DiskOptions),
+    /// Check the device, memory, store, hub and servers
+    Doctor(upkeep::DoctorOptions),
+    /// Print a shell's completions of these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Arguments {
@@ -187,6 +199,14 @@ impl Arguments {
             Some(Command::Invite(options)) => admin::invite(options).await,
             Some(Command::Worker(options)) => admin::work(options).await,
             Some(Command::CopyStore) => admin::copy_store().await,
+            Some(Command::Backup { folder }) => upkeep::back_up(&folder).await,
+            Some(Command::Disk(options)) => upkeep::disk(options).await,
+            Some(Command::Doctor(options)) => upkeep::doctor(options).await,
+            Some(Command::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "throughline", &mut script);
+                output::write(&script)
+            }
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Standard output and standard error, without the panics of `println!`.
 
-use domain::{Result, error::Context};
+use domain::{Error, Result, error::Context};
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
 };
 
 pub fn write(bytes: &[u8]) -> Result<()> {
@@ -27,6 +27,20 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 /// Progress, a warning or an error.
 pub fn note(text: impl Display) {
     let _nowhere_to_report = writeln!(io::stderr(), "{}", inert(&text.to_string()));
+}
+
+/// Whether the person at the terminal says yes.
+pub fn ask(question: &str) -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Err(Error::Input(format!("nobody is here to ask, so add --yes. {question}")));
+    }
+    note(format!("{question} [y/N]"));
+    let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    let is_yes = ["y", "yes"].contains(&&*answer.trim().to_lowercase());
+    if !is_yes {
+        note("Nothing was changed.");
+    }
+    Ok(is_yes)
 }
 
 /// Control characters in a name or a question would be commands to the terminal.

@@ -2,15 +2,11 @@
 
 use super::{admin, note, open, output, stop_on_signal};
 use domain::{Error, Result, error::Context, run::RunStatus};
-use runner::{
-    Duty, Workbench,
-    spec::{self, Offer},
-};
+use runner::{Duty, Workbench, spec};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
 use tokio::net::{TcpListener, lookup_host};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:3000";
-const SETTINGS: &str = "server.toml";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -80,7 +76,7 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
     let stop = stop_on_signal()?;
     let address = listener.local_addr().or_failure("cannot read the address")?;
     let is_shared = options.auth || options.public_url.is_some() || !address.ip().is_loopback();
-    let served = if is_shared { workbench.confined(offer(&workbench.environment().home)?) } else { workbench.clone() };
+    let served = if is_shared { workbench.confined(workbench.environment().offer()?) } else { workbench.clone() };
     output::print(format!("Throughline is at http://{address}"))?;
     if is_shared && let Some(path) = admin::first_invitation(workbench.store()).await? {
         let own =
@@ -112,10 +108,4 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
         served = serving => served.or_failure("the server stopped")?.or_failure("the server stopped"),
         worked = working => worked,
     }
-}
-
-fn offer(home: &Path) -> Result<Offer> {
-    let path = home.join(SETTINGS);
-    let text = if path.exists() { datasets::read_text(&path)? } else { String::new() };
-    Offer::parse(&text, &path.display().to_string(), home)
 }

@@ -24,7 +24,11 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-pub async fn evidence(State(workbench): Bench, Query(whose): Query<Whose>) -> Answer<Evidence> {
+pub async fn for_page(State(workbench): Bench, Query(whose): Query<Whose>) -> Answer<Evidence> {
+    Ok(Json(workbench.evidence_view(whose).await?))
+}
+
+async fn evidence(State(workbench): Bench, Query(whose): Query<Whose>) -> Answer<Evidence> {
     Ok(Json(workbench.evidence(whose).await?))
 }
 

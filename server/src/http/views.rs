@@ -37,7 +37,7 @@ pub fn routes() -> Vec<Route> {
         view("GET /api/views/compare", comparison_view).open_to(Access::LinkedIn(&["a", "b"])),
         view("GET /api/views/series", series).open_to(Access::LinkedIn(&["runs"])),
         view("POST /api/views/figures/{format}", figure).open_to(Access::Guest),
-        view("GET /api/views/evidence", evidence::evidence),
+        view("GET /api/views/evidence", evidence::for_page),
         view("GET /api/views/drafts/{test}", evidence::draft),
         view("GET /api/views/calibration", evidence::calibration),
         view("GET /api/views/runs", run_rows),

@@ -7,6 +7,7 @@ mod comparing;
 mod costs;
 mod importing;
 mod intervening;
+mod lasting;
 mod llama_server;
 mod manners;
 mod moving;
@@ -17,6 +18,7 @@ mod scripted;
 mod server;
 mod serving;
 mod sharing;
+mod upkeep;
 mod workers;
 
 use serde_json::Value;

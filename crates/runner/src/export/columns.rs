@@ -38,6 +38,7 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
     }
     let fixed = [
         ("id", Text(|row| Some(&row.id))),
+        ("format_version", Whole(|_| Some(datasets::transcripts::FORMAT_VERSION as usize))),
         ("model", Text(|row| Some(&row.trace.cell.model))),
         ("dataset", Text(|row| Some(&row.trace.cell.dataset))),
         ("condition", Text(|row| Some(&row.trace.cell.condition))),

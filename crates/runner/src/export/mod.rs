@@ -1,9 +1,9 @@
-//! A run's traces as a stream of bytes, one trace at a time.
+//! A run's traces as a stream of bytes, a few traces at a time.
 
 mod columns;
 
 use crate::{Workbench, parcels::adapter_of};
-use datasets::transcripts::Protocol;
+use datasets::transcripts::{FORMAT_VERSION, Protocol};
 use domain::{
     Answer, Result,
     catalogue::{MetricInfo, TestInfo},
@@ -13,22 +13,13 @@ use domain::{
     table::inert,
     trace::{Place, Trace},
 };
-use futures::{StreamExt, stream, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use methods::suite;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use serde::Serialize;
+use std::{collections::HashSet, sync::Arc};
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Jsonl,
-    Csv,
-    Parquet,
-    /// The whole run, for another installation.
-    Bundle,
-}
-
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "model",
     "dataset",
     "condition",
@@ -43,6 +34,7 @@ const COLUMNS: [&str; 14] = [
     "status",
     "text",
     "id",
+    "format_version",
 ];
 
 /// One trace, with all that it takes to score it again.
@@ -53,74 +45,106 @@ pub struct Line {
     #[serde(flatten)]
     trace: Trace,
     protocol: Protocol,
+    /// It rises only if a field comes to mean something else.
+    format_version: u32,
 }
 
 pub type Bytes = BoxStream<'static, Result<Vec<u8>>>;
 
 impl Workbench {
-    pub async fn export(&self, id: &str, format: Format) -> Result<Bytes> {
+    pub async fn export_jsonl(&self, id: &str) -> Result<Bytes> {
+        Ok(self
+            .lines(self.run(id).await?)
+            .map(|lines| lines?.iter().map(json_line).collect::<Result<Vec<_>>>().map(|own| own.concat()))
+            .boxed())
+    }
+
+    pub async fn export_csv(&self, id: &str) -> Result<Bytes> {
         let run = self.run(id).await?;
-        let lines =
-            async || self.lines(run.clone(), self.store.places(id).await?.into_iter().map(Place::id).collect()).await;
-        let metrics = async || -> Result<Vec<String>> {
-            let scores = self.scores(&run).await?;
-            Ok(scores.infos().filter(|info| info.inputs.is_empty()).map(|info| info.name.clone()).collect())
+        let metrics = self.taken_metrics(&run).await?;
+        let header = csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name))));
+        let rows = move |lines: Result<Vec<Line>>| {
+            Ok(lines?.iter().map(|line| csv_line(csv_fields(line, &metrics))).collect::<Result<Vec<_>>>()?.concat())
         };
-        Ok(match format {
-            Format::Bundle => self.bundle(run.clone()).await?,
-            Format::Jsonl => lines().await?.map(|line| json_line(&line?)).boxed(),
-            Format::Csv => {
-                let (metrics, lines) = (metrics().await?, lines().await?);
-                let header =
-                    csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name))));
-                stream::iter([header]).chain(lines.map(move |line| csv_line(csv_fields(&line?, &metrics)))).boxed()
-            }
-            Format::Parquet => {
-                let (metrics, lines) = (metrics().await?, lines().await?);
-                let rows = lines.map(|line| {
-                    let line = line?;
-                    Ok(columns::Row {
-                        json: serde_json::to_string(&line).or_failure("cannot write JSON")?,
-                        id: line.id,
-                        trace: line.trace,
-                    })
-                });
-                let start = Some((columns::Writer::new(&metrics)?, rows.chunks(columns::ROWS_IN_GROUP)));
-                let parts = stream::try_unfold(start, |state| async move {
-                    let Some((mut writer, mut groups)) = state else { return Ok(None) };
-                    Ok(Some(match groups.next().await {
-                        Some(rows) => {
-                            (writer.add(&rows.into_iter().collect::<Result<Vec<_>>>()?)?, Some((writer, groups)))
-                        }
-                        None => (writer.finish()?, None),
-                    }))
-                });
-                parts.boxed()
-            }
-        })
+        Ok(stream::iter([header]).chain(self.lines(run).map(rows)).boxed())
+    }
+
+    pub async fn export_parquet(&self, id: &str) -> Result<Bytes> {
+        let run = self.run(id).await?;
+        let writer = columns::Writer::new(&self.taken_metrics(&run).await?)?;
+        let row = |line: Line| {
+            let json = serde_json::to_string(&line).or_failure("cannot write JSON")?;
+            Ok(columns::Row { json, id: line.id, trace: line.trace })
+        };
+        let rows = self.lines(run).map_ok(move |lines| stream::iter(lines).map(row)).try_flatten();
+        let start = Some((writer, rows.chunks(columns::ROWS_IN_GROUP)));
+        let parts = stream::try_unfold(start, |state| async move {
+            let Some((mut writer, mut groups)) = state else { return Ok(None) };
+            Ok(Some(match groups.next().await {
+                Some(rows) => (writer.add(&rows.into_iter().collect::<Result<Vec<_>>>()?)?, Some((writer, groups))),
+                None => (writer.finish()?, None),
+            }))
+        });
+        Ok(parts.boxed())
     }
 
     /// As JSON Lines, the training traces that the run is paused for, until a user's score of them is sent.
     pub async fn wanted(&self, id: &str, name: &str) -> Result<Bytes> {
-        let (run, ids) =
-            (self.run(id).await?, self.store.unscored(id, &format!("{}.{name}", domain::own::TEST)).await?);
-        Ok(self.lines(run, ids).await?.map(|line| json_line(&line?)).boxed())
-    }
-
-    async fn lines(&self, run: Run, ids: Vec<String>) -> Result<BoxStream<'static, Result<Line>>> {
-        let shared = Arc::new((self.clone(), self.scores(&run).await?, run));
+        let ids = self.store.unscored(id, &format!("{}.{name}", domain::own::TEST)).await?;
+        let writer = LineWriter::of(self, self.run(id).await?);
         let line = move |id: String| {
-            let shared = Arc::clone(&shared);
+            let writer = Arc::clone(&writer);
             async move {
-                let (workbench, scores, run) = &*shared;
-                let mut trace = workbench.trace_by_id(&run.id, &id).await?;
-                if let Some(adapter) = adapter_of(&mut trace) {
-                    workbench.relocate(adapter).await?;
-                }
-                Ok(Line { protocol: protocol(&trace, run, &scores.tests), id, trace })
+                let trace = writer.workbench.trace_by_id(&writer.run.id, &id).await?;
+                json_line(&writer.line(id, trace).await?)
             }
         };
         Ok(stream::iter(ids).then(line).boxed())
+    }
+
+    fn lines(&self, run: Run) -> BoxStream<'static, Result<Vec<Line>>> {
+        let (traces, writer) = (self.store.traces(&run.id), LineWriter::of(self, run));
+        let lines = move |traces: Vec<(Place, Trace)>| {
+            let writer = Arc::clone(&writer);
+            async move {
+                let mut lines = Vec::new();
+                for (place, trace) in traces {
+                    lines.push(writer.line(place.id(), trace).await?);
+                }
+                Ok(lines)
+            }
+        };
+        traces.and_then(lines).boxed()
+    }
+
+    /// The scores that some trace has, or has a reason for lacking, in the report's order. With no trace, all.
+    async fn taken_metrics(&self, run: &Run) -> Result<Vec<String>> {
+        let (mut taken, mut pages) = (HashSet::new(), self.store.bare_measurements(&run.id));
+        while let Some(rows) = pages.try_next().await? {
+            taken.extend(rows.into_iter().flat_map(|(_, row)| row.scores.into_keys().chain(row.excluded.into_keys())));
+        }
+        let is_taken = |name: &String| taken.is_empty() || taken.contains(name) || domain::own::name_of(name).is_some();
+        let infos = suite::infos(&run.spec.experiment).into_iter().flat_map(|test| test.metrics);
+        Ok(infos.filter(|info| info.inputs.is_empty()).map(|info| info.name).filter(is_taken).collect())
+    }
+}
+
+struct LineWriter {
+    workbench: Workbench,
+    run: Run,
+    tests: Vec<TestInfo>,
+}
+
+impl LineWriter {
+    fn of(workbench: &Workbench, run: Run) -> Arc<Self> {
+        Arc::new(Self { workbench: workbench.clone(), tests: suite::infos(&run.spec.experiment), run })
+    }
+
+    async fn line(&self, id: String, mut trace: Trace) -> Result<Line> {
+        if let Some(adapter) = adapter_of(&mut trace) {
+            self.workbench.relocate(adapter).await?;
+        }
+        Ok(Line { protocol: protocol(&trace, &self.run, &self.tests), id, trace, format_version: FORMAT_VERSION })
     }
 }
 
@@ -133,14 +157,15 @@ fn protocol(
     Run { spec: Spec { experiment, .. }, provenance, .. }: &Run,
     tests: &[TestInfo],
 ) -> Protocol {
-    let Experiment { seed, statistics, judge, writer, settings, own, .. } = experiment.clone();
+    let Experiment { seed, statistics, judge, writer, settings, own, .. } = experiment;
     let has = |info: &MetricInfo| {
         trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
     };
     let taken = tests.iter().filter(|test| experiment.has(&test.name) && test.metrics.iter().any(has));
     let tests = taken.map(|test| (test.name.clone(), settings.get(&test.name).cloned().unwrap_or_default())).collect();
     let answers = provenance.as_ref().and_then(|provenance| provenance.protocols.get(&trace.cell.model).cloned());
-    Protocol { seed, statistics, judge, writer, answers, tests, own }
+    let (judge, writer, own) = (judge.clone(), writer.clone(), own.clone());
+    Protocol { seed: *seed, statistics: *statistics, judge, writer, answers, tests, own }
 }
 
 fn csv_fields(Line { id, trace, .. }: &Line, metrics: &[String]) -> Vec<String> {
@@ -166,6 +191,7 @@ fn csv_fields(Line { id, trace, .. }: &Line, metrics: &[String]) -> Vec<String> 
         reasoning.status.map_or("", |status| status.name()).into(),
         inert(&reasoning.text),
         id.clone(),
+        FORMAT_VERSION.to_string(),
     ];
     let scores = metrics.iter().map(|metric| trace.findings.scores.get(metric).map(f64::to_string).unwrap_or_default());
     fields.into_iter().chain(scores).collect()

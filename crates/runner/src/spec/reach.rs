@@ -31,7 +31,7 @@ pub struct Offer {
     hub_datasets: Vec<String>,
     /// Each as it was written, and with its links resolved.
     folders: Vec<[PathBuf; 2]>,
-    pub(super) endpoints: BTreeMap<String, Endpoint>,
+    pub(crate) endpoints: BTreeMap<String, Endpoint>,
 }
 
 #[derive(Deserialize)]

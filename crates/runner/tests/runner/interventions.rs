@@ -9,7 +9,6 @@ use domain::{
 };
 use futures::TryStreamExt;
 use std::{collections::HashSet, fs};
-use throughline_runner::Format;
 use tokio::sync::watch;
 
 const OTHER_MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/overlays/llama3");
@@ -169,7 +168,7 @@ async fn repeats_and_controls_survive_an_export_and_an_import() {
     assert_eq!((run.progress.done, prompts.len()), (6 * (1 + 3 + 3 + 2 + 1 + 2), 18));
 
     let path = lab.folder.path().join("traces.jsonl");
-    fs::write(&path, lab.workbench.export(&run.id, Format::Jsonl).await.unwrap().try_concat().await.unwrap()).unwrap();
+    fs::write(&path, lab.workbench.export_jsonl(&run.id).await.unwrap().try_concat().await.unwrap()).unwrap();
     let (imported, _) = lab.workbench.import(&path).await.unwrap();
     let (before, after) =
         (lab.workbench.report(&run.id).await.unwrap().scores, lab.workbench.report(&imported.id).await.unwrap().scores);

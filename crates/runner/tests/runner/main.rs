@@ -11,7 +11,7 @@ use domain::{
 use futures::TryStreamExt;
 use std::{fs, path::Path};
 use tempfile::TempDir;
-use throughline_runner::{Environment, Format, Workbench, spec};
+use throughline_runner::{Environment, Workbench, spec};
 use tokio::sync::watch;
 
 const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\n";
@@ -147,9 +147,8 @@ impl Lab {
     }
 
     async fn traces(&self, run: &Run) -> Vec<Trace> {
-        let lines: Vec<Vec<u8>> =
-            self.workbench.export(&run.id, Format::Jsonl).await.unwrap().try_collect().await.unwrap();
-        lines.iter().map(|line| serde_json::from_slice(line).unwrap()).collect()
+        let lines = self.workbench.export_jsonl(&run.id).await.unwrap().try_concat().await.unwrap();
+        serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
     }
 }
 

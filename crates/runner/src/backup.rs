@@ -1,0 +1,70 @@
+//! Copies of a whole installation: into a folder, or into PostgreSQL.
+
+use crate::{Workbench, derived::computed, environment::SETTINGS, parcels::adapter_files};
+use domain::{Error, Result, error::Context};
+use engine::ADAPTER_FILES;
+use std::{fs, io, path::Path};
+use store::Store;
+use walkdir::WalkDir;
+
+impl Workbench {
+    /// Makes a folder that can serve as a `THROUGHLINE_HOME`, whole or not at all. Downloads are left out.
+    pub async fn back_up(&self, folder: &Path) -> Result<()> {
+        let doing = format!("cannot write a backup to {} (make room, or choose another folder)", folder.display());
+        let (folder, home) = (std::path::absolute(folder).or_input(&doing)?, &self.environment.home);
+        let parts = [self.trained_adapters(), self.received(), self.environment.uploads(), home.join(SETTINGS)];
+        if folder.exists() && !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none()) {
+            return Err(Error::Input(format!("{} is there already; name a new or an empty folder", folder.display())));
+        }
+        let beside = folder.parent().unwrap_or(&folder);
+        let beside = fs::create_dir_all(beside).and_then(|()| beside.canonicalize()).or_input(&doing)?;
+        if parts.iter().any(|part| part.canonicalize().is_ok_and(|part| beside.starts_with(part))) {
+            return Err(Error::Input(format!("{} is among what is to be copied; choose another", folder.display())));
+        }
+        let draft = tempfile::Builder::new().suffix(".partial").tempdir_in(beside).or_input(&doing)?;
+        // The store comes first: whatever it names was whole before then.
+        self.store.back_up(draft.path()).await.map_err(|error| error.about(&doing))?;
+        let finish = move || {
+            parts.iter().try_for_each(|part| copy_into(draft.path(), part))?;
+            for entry in WalkDir::new(&draft).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+                fs::File::open(entry.path())?.sync_all()?;
+            }
+            fs::rename(draft.path(), folder)
+        };
+        computed(finish).await?.or_failure(doing)
+    }
+
+    /// Copies this installation's SQLite store into its PostgreSQL database, with the adapters that it has trained.
+    pub async fn copy_store(&self) -> Result<Vec<(&'static str, usize)>> {
+        let home = &self.environment.home;
+        if !self.store.is_shared() {
+            return Err(Error::Input("set THROUGHLINE_DATABASE_URL to the PostgreSQL database to copy into".into()));
+        } else if !Store::exists_in(home) {
+            return Err(Error::Input(format!("there is no SQLite store in {}; set THROUGHLINE_HOME", home.display())));
+        }
+        let counts = self.store.copy_from(&Store::open(home).await?).await?;
+        for folder in fs::read_dir(self.trained_adapters()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if adapter_files(&folder).len() == ADAPTER_FILES.len() {
+                self.send_adapter(&folder).await?;
+            }
+        }
+        for run in self.store.queue().await? {
+            self.give(&run).await?;
+        }
+        Ok(counts)
+    }
+}
+
+/// A file, or a folder with all in it.
+fn copy_into(target: &Path, source: &Path) -> io::Result<()> {
+    for entry in WalkDir::new(source) {
+        let copied = entry.map_err(io::Error::from).and_then(|entry| {
+            let to =
+                target.join(entry.path().strip_prefix(source.parent().unwrap_or(source)).map_err(io::Error::other)?);
+            if entry.path().is_dir() { fs::create_dir_all(to) } else { fs::copy(entry.path(), to).map(drop) }
+        });
+        // There may be none yet, and a training's checkpoint may go meanwhile.
+        copied.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
+}

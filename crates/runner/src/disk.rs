@@ -1,0 +1,206 @@
+//! What an installation takes on the disk, and removing what is not needed.
+
+use crate::{
+    Workbench,
+    environment::SETTINGS,
+    parcels::{adapter_files, name_of},
+};
+use domain::{
+    Error, Result,
+    error::Context,
+    run::{Run, RunStatus},
+};
+use engine::ADAPTER_FILES;
+use serde::Serialize;
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use walkdir::WalkDir;
+
+/// An upload may be waiting for its experiment, and a draft may still be being written.
+const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+/// The folders that Throughline makes are named by hashes of at least so many digits.
+const SHORTEST_HASH: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Prunable {
+    Deleted,
+    Unused,
+    Memo,
+    Downloads,
+}
+
+impl Prunable {
+    pub const ALL: [Self; 4] = [Self::Deleted, Self::Unused, Self::Memo, Self::Downloads];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deleted => "deleted",
+            Self::Unused => "unused",
+            Self::Memo => "memo",
+            Self::Downloads => "downloads",
+        }
+    }
+
+    /// What it is, and what its removal costs.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Deleted => "Deleted runs and reviews, which can then no longer be restored",
+            Self::Unused => "Adapters, uploads and drafts that no run names",
+            Self::Memo => "Results of model calls, which new and unfinished runs would compute again",
+            Self::Downloads => "Public datasets, which would be downloaded again",
+        }
+    }
+}
+
+/// In bytes.
+#[derive(Serialize)]
+pub struct Disk {
+    pub home: PathBuf,
+    /// All in `home`.
+    pub used: u64,
+    pub free: Option<u64>,
+    /// The database, wherever it is.
+    pub store: u64,
+    /// With uploads and copies.
+    pub adapters: u64,
+    /// Hugging Face's cache, which other programs share.
+    pub models: u64,
+    /// Largest first.
+    pub runs: Vec<RunSize>,
+    pub prunable: Vec<Share>,
+}
+
+#[derive(Serialize)]
+pub struct RunSize {
+    pub run: String,
+    pub name: String,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Share {
+    pub kind: Prunable,
+    pub bytes: u64,
+}
+
+struct Unused {
+    paths: Vec<PathBuf>,
+    /// Keys of copies in the database.
+    copies: HashSet<String>,
+}
+
+impl Workbench {
+    pub async fn disk(&self) -> Result<Disk> {
+        let (space, environment) = (self.store.space().await?, &self.environment);
+        let Unused { paths, copies } = self.unused(space.copies.keys()).await?;
+        let of_run = |run: &Run| space.runs.get(&run.id).copied().unwrap_or(0);
+        let sized = |run: Run| RunSize { bytes: of_run(&run), run: run.id, name: run.labels.name };
+        let mut runs: Vec<RunSize> = self.runs().await?.into_iter().map(sized).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.bytes));
+        let deleted = self.store.deleted_runs().await?.iter().map(of_run).sum();
+        let bytes = |kind| match kind {
+            Prunable::Deleted => deleted,
+            Prunable::Unused => paths.iter().map(size).chain(copies.iter().map(|key| space.copies[key])).sum(),
+            Prunable::Memo => space.memo,
+            Prunable::Downloads => environment.sources.downloaded().iter().map(size).sum(),
+        };
+        Ok(Disk {
+            home: environment.home.clone(),
+            used: size(&environment.home),
+            free: fs4::available_space(&environment.home).ok(),
+            store: space.whole,
+            adapters: [self.trained_adapters(), self.received(), environment.uploads()].iter().map(size).sum(),
+            models: size(&environment.hub.cache),
+            prunable: Prunable::ALL.map(|kind| Share { kind, bytes: bytes(kind) }).into(),
+            runs,
+        })
+    }
+
+    /// No score of a run that is left changes.
+    pub async fn prune(&self, kinds: &[Prunable]) -> Result<()> {
+        if let Some(run) = self.runs().await?.iter().find(|run| run.status == RunStatus::Running) {
+            return Err(Error::Input(format!(
+                "run {} is being computed; prune when it has ended, or cancel it",
+                run.id
+            )));
+        }
+        // Files come first, since on a full disk the store needs room to remove anything.
+        if kinds.contains(&Prunable::Downloads) {
+            self.environment.sources.downloaded().iter().try_for_each(|path| remove(path))?;
+        }
+        if kinds.contains(&Prunable::Deleted) {
+            self.store.purge().await?;
+        }
+        if kinds.contains(&Prunable::Unused) {
+            let Unused { paths, copies } = self.unused(self.store.space().await?.copies.keys()).await?;
+            paths.iter().try_for_each(|path| remove(path))?;
+            self.store.remove_copies(&copies).await?;
+        }
+        if kinds.contains(&Prunable::Memo) {
+            self.store.empty_memo().await?;
+        }
+        let stuck = "it is pruned, and new runs will use the room, but the store's file cannot shrink";
+        self.store.compact().await.map_err(|error| error.about(stuck))
+    }
+
+    async fn unused(&self, copies: impl Iterator<Item = &String>) -> Result<Unused> {
+        let (mut named, home) = (HashSet::new(), &self.environment.home);
+        let mut read = |text: &str| {
+            let hashes = text.split(|letter: char| !letter.is_ascii_hexdigit());
+            named.extend(hashes.filter(|hash| hash.len() >= SHORTEST_HASH).map(String::from));
+        };
+        read(&fs::read_to_string(home.join(SETTINGS)).unwrap_or_default());
+        self.store.read_mentions(read).await?;
+        // A run names its adapter only when the training has ended.
+        let is_unfinished = |run: &Run| run.status != RunStatus::Done && run.spec.experiment.intervenes();
+        let may_resume = [self.runs().await?, self.store.deleted_runs().await?].concat().iter().any(is_unfinished);
+        let is_spare = |path: &PathBuf| {
+            let name = name_of(path);
+            name.len() >= SHORTEST_HASH
+                && name.chars().all(|letter| letter.is_ascii_hexdigit())
+                && !named.contains(&name)
+        };
+        let (trained, uploads) = (self.trained_adapters(), self.environment.uploads());
+        let is_draft = |path: &PathBuf| {
+            let name = name_of(path);
+            name.strip_prefix(".tmp").is_some_and(|rest| rest.len() == 6)
+                || name.ends_with(".partial") && path.starts_with(&trained)
+        };
+        let (spare, used): (Vec<_>, Vec<_>) = entries(&trained).partition(|path| is_spare(path) && !may_resume);
+        let finished = used.into_iter().filter(|folder| adapter_files(folder).len() == ADAPTER_FILES.len());
+        let drafts = [home.clone(), uploads.clone()].into_iter().chain(finished).flat_map(|folder| entries(&folder));
+        let waiting = entries(&uploads).filter(is_spare).chain(drafts.filter(is_draft)).filter(|path| is_old(path));
+        Ok(Unused {
+            paths: spare.into_iter().chain(entries(&self.received()).filter(is_spare)).chain(waiting).collect(),
+            copies: copies.filter(|key| !named.contains(*key) && !may_resume).cloned().collect(),
+        })
+    }
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_old(path: &Path) -> bool {
+    let changed = fs::symlink_metadata(path).and_then(|found| found.modified());
+    changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
+}
+
+/// Of a file, or of all in a folder. Links within it are not followed.
+fn size(path: impl AsRef<Path>) -> u64 {
+    let found = WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    found.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
+}
+
+/// A link is removed, and not what it points to.
+fn remove(path: &Path) -> Result<()> {
+    let Ok(found) = fs::symlink_metadata(path) else { return Ok(()) };
+    let removed = if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+    removed.or_failure(format!("cannot remove {} (check who owns it)", path.display()))
+}

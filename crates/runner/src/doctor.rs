@@ -1,0 +1,150 @@
+//! Looks at all that a run depends on, and says what is wrong and what to do.
+
+use crate::{Environment, inputs::BUILD, probe};
+use domain::{
+    Error, Result,
+    endpoint::Endpoint,
+    error::Context,
+    run::Spec,
+    words::{counted, size},
+};
+use serde::Serialize;
+use store::Store;
+
+const QUICKSTART_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+/// What the quickstart needs, with some to spare.
+const LEAST_MEMORY: u64 = 2_000_000_000;
+const LEAST_DISK: u64 = 1_000_000_000;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub check: String,
+    pub health: Health,
+    pub message: String,
+}
+
+type Found = Result<(Health, String)>;
+
+/// The servers are those of `server.toml` and of the experiment. Each check is told as it ends.
+pub async fn examine(experiment: Option<&Spec>, mut tell: impl FnMut(Check) -> Result<()>) -> Result<()> {
+    let mut say = |check: &str, found: Found| {
+        let (health, message) = found.unwrap_or_else(|error| (Health::Failed, error.to_string()));
+        tell(Check { check: check.into(), health, message })
+    };
+    say("build", Ok((Health::Ok, format!("{BUILD} for {} on {}", std::env::consts::OS, std::env::consts::ARCH))))?;
+    let environment = match Environment::from_variables() {
+        Ok(environment) => environment,
+        Err(error) => return say("variables", Err(error)),
+    };
+    say("device", device(&environment))?;
+    say("memory", memory(&environment))?;
+    say("home", home(&environment))?;
+    say("store", store(&environment).await)?;
+    say("hub", hub(&environment).await)?;
+    let sources = &environment.sources;
+    for (variable, folder) in
+        [("THROUGHLINE_DATASETS", &sources.datasets), ("THROUGHLINE_TRANSCRIPTS", &sources.transcripts)]
+    {
+        let Some(folder) = folder else { continue };
+        let found = std::fs::read_dir(folder)
+            .or_input(format!("{variable} is {}; correct it, or unset it to download", folder.display()));
+        say("datasets", found.map(|_| (Health::Ok, format!("{variable} is {}", folder.display()))))?;
+    }
+    let mut endpoints = experiment.map(|spec| spec.endpoints.clone()).unwrap_or_default();
+    match environment.offer() {
+        Ok(offer) => endpoints.extend(offer.endpoints),
+        Err(error) => say("server.toml", Err(error))?,
+    }
+    if endpoints.is_empty() {
+        say(
+            "endpoints",
+            Ok((Health::Ok, "none in server.toml; name an experiment to have its servers probed".into())),
+        )?;
+    }
+    for (name, endpoint) in endpoints {
+        say("endpoint", server(name, endpoint, &environment).await)?;
+    }
+    Ok(())
+}
+
+fn device(environment: &Environment) -> Found {
+    let device = environment.engine.device;
+    device.free_bytes()?;
+    let cores = counted(std::thread::available_parallelism().map_or(1, usize::from), "core");
+    Ok(match device.backend() {
+        backend if device.is_gpu() => (Health::Ok, format!("{backend}, beside {cores}")),
+        backend if backend.contains("avx") => (Health::Ok, format!("{backend} on {cores}")),
+        backend => {
+            (Health::Warning, format!("{backend} on {cores}, without the fast kernels; for long runs, use a server"))
+        }
+    })
+}
+
+fn memory(environment: &Environment) -> Found {
+    let free = environment.engine.free_bytes.map_or_else(|| environment.engine.device.free_bytes(), Ok)?;
+    Ok(match free {
+        ..LEAST_MEMORY => {
+            (Health::Warning, format!("only {} for models; close other programs, or use a server", size(free)))
+        }
+        _ => (Health::Ok, format!("{} for models; `run --dry-run` says what one needs", size(free))),
+    })
+}
+
+fn home(Environment { home, .. }: &Environment) -> Found {
+    let doing = format!("cannot write in {} (THROUGHLINE_HOME chooses another folder)", home.display());
+    let nearest = home.ancestors().find(|folder| folder.exists()).unwrap_or(home);
+    tempfile::tempfile_in(nearest).or_failure(&doing)?;
+    let (free, home) = (fs4::available_space(nearest).or_failure(doing)?, home.display());
+    Ok(match free {
+        ..LEAST_DISK => {
+            (Health::Warning, format!("{home} has only {} free; `throughline disk` shows what can go", size(free)))
+        }
+        _ => (Health::Ok, format!("{home}, with {} free", size(free))),
+    })
+}
+
+async fn store(environment: &Environment) -> Found {
+    if environment.database.is_none() && !Store::exists_in(&environment.home) {
+        return Ok((Health::Ok, "none yet; the first run makes it".into()));
+    }
+    let store = environment.store().await?;
+    let damaged = |what| Error::Failure(format!("it is damaged ({what}); keep a copy of it, and restore a backup"));
+    if let Some(damage) = store.damage().await.unwrap_or_else(|error| Some(error.to_string())) {
+        return Err(damaged(damage));
+    }
+    let (runs, workers) = (counted(store.runs().await?.len(), "run"), store.workers().await?.len());
+    let (kind, queued) = (if store.is_shared() { "PostgreSQL" } else { "SQLite" }, store.queue().await?.len());
+    let facts = format!("{kind}, version {}, with {runs} and {}", Store::version(), counted(workers, "worker"));
+    Ok(match (queued, workers) {
+        (1.., 0) => {
+            (Health::Warning, format!("{facts}; {queued} queued will wait for `throughline serve` or `worker`"))
+        }
+        _ => (Health::Ok, facts),
+    })
+}
+
+async fn hub(Environment { hub, .. }: &Environment) -> Found {
+    let cache = hub.cache.display();
+    if hub.offline {
+        return Ok((Health::Warning, format!("HF_HUB_OFFLINE is set, so only the models in {cache} can be used")));
+    }
+    hub.reach(QUICKSTART_MODEL).await?;
+    let token = if hub.token.is_some() { "with a token" } else { "with no token, which gated models need" };
+    Ok((Health::Ok, format!("it answers, {token}; models are kept in {cache}")))
+}
+
+async fn server(name: String, mut endpoint: Endpoint, environment: &Environment) -> Found {
+    // A run would be patient. Here the first failure is the answer.
+    endpoint.manners.retries = 0;
+    let found = probe(&Spec { endpoints: [(name, endpoint)].into(), ..Spec::default() }, environment).await?;
+    Ok((Health::Ok, found.iter().map(|own| own.sentence()).collect()))
+}

@@ -1,0 +1,120 @@
+//! What the store's room is taken by, and giving it back.
+
+use crate::{LASTING, Store, sql::commit};
+use domain::Result;
+use futures::TryStreamExt;
+use sqlx::Row;
+use std::collections::{HashMap, HashSet};
+
+/// Every table with a column `run`.
+pub(crate) const OF_A_RUN: [&str; 13] = [
+    "traces",
+    "labels",
+    "preparations",
+    "ratings",
+    "own_metrics",
+    "own_scores",
+    "pool_traces",
+    "usage",
+    "shifts",
+    "jobs",
+    "passes",
+    "failures",
+    "kept_scores",
+];
+
+/// In bytes. But for `whole`, they are of the text that is stored, before any compression.
+pub struct Space {
+    pub whole: u64,
+    /// By id.
+    pub runs: HashMap<String, u64>,
+    pub memo: u64,
+    /// The copies of files, by key.
+    pub copies: HashMap<String, u64>,
+}
+
+impl Store {
+    pub async fn space(&self) -> Result<Space> {
+        let whole = match self.is_shared {
+            true => "SELECT pg_database_size(current_database())",
+            false => "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()",
+        };
+        let runs = "SELECT run, CAST(SUM(bytes) AS BIGINT) FROM (
+            SELECT run, octet_length(measurement) + octet_length(trace) AS bytes FROM traces
+            UNION ALL SELECT run, octet_length(preparation) + octet_length(chats) FROM preparations
+            UNION ALL SELECT run, octet_length(trace) FROM pool_traces
+            UNION ALL SELECT run, octet_length(scores) FROM kept_scores) AS parts GROUP BY run";
+        let memo = "SELECT CAST(COALESCE(SUM(octet_length(key) + octet_length(value)), 0) AS BIGINT) FROM memo
+            WHERE key NOT LIKE $1";
+        // Pieces lie under a name of their own, which the row of a whole copy holds.
+        let copies = "SELECT COALESCE(whole.key, files.key), CAST(SUM(octet_length(files.bytes)) AS BIGINT) FROM files
+            LEFT JOIN (SELECT key, bytes FROM files WHERE name = '') AS whole ON whole.bytes = files.key GROUP BY 1";
+        let by_name = async |text| -> Result<HashMap<String, u64>> {
+            let rows: Vec<(String, i64)> = sql!(text).rows(&self.readers).await?;
+            Ok(rows.into_iter().map(|(name, bytes)| (name, bytes as u64)).collect())
+        };
+        Ok(Space {
+            whole: sql!(whole).count(&self.readers).await? as u64,
+            runs: by_name(runs).await?,
+            memo: sql!(memo, format!("{LASTING}%")).count(&self.readers).await? as u64,
+            copies: by_name(copies).await?,
+        })
+    }
+
+    /// Gives `read` each text in which a run, deleted or not, can name an adapter, an upload or a copy.
+    pub async fn read_mentions(&self, mut read: impl FnMut(&str)) -> Result<()> {
+        let text =
+            "SELECT spec FROM runs UNION ALL SELECT given FROM runs UNION ALL SELECT preparation FROM preparations";
+        let mut rows = sqlx::query(text).fetch(&self.readers);
+        while let Some(row) = rows.try_next().await.map_err(crate::sql::fault(crate::READING))? {
+            read(row.try_get(0).map_err(crate::sql::fault(crate::READING))?);
+        }
+        Ok(())
+    }
+
+    /// Removes deleted runs and reviews for good, with their comments and links.
+    pub async fn purge(&self) -> Result<()> {
+        const SUBJECTS: &str = "SELECT 'run:' || id FROM runs WHERE is_deleted = 1
+            UNION ALL SELECT 'review:' || id FROM reviews WHERE is_deleted = 1";
+        let mut transaction = self.begin().await?;
+        // Locks them first, so that none is restored half way.
+        let mut texts = Vec::from(
+            ["runs", "reviews"].map(|table| format!("UPDATE {table} SET is_deleted = 1 WHERE is_deleted = 1")),
+        );
+        texts.extend(
+            OF_A_RUN
+                .map(|table| format!("DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE is_deleted = 1)")),
+        );
+        texts.extend(
+            ["comments", "credentials"].map(|table| format!("DELETE FROM {table} WHERE subject IN ({SUBJECTS})")),
+        );
+        texts.push("DELETE FROM pins WHERE review IN (SELECT id FROM reviews WHERE is_deleted = 1)".into());
+        texts.extend(["runs", "reviews"].map(|table| format!("DELETE FROM {table} WHERE is_deleted = 1")));
+        for text in texts {
+            sql!(text).run(&mut transaction).await?;
+        }
+        commit(transaction).await
+    }
+
+    pub async fn empty_memo(&self) -> Result<()> {
+        sql!("DELETE FROM memo WHERE key NOT LIKE $1", format!("{LASTING}%")).run(&self.writer).await.map(drop)
+    }
+
+    pub async fn remove_copies(&self, keys: &HashSet<String>) -> Result<()> {
+        for key in keys {
+            let text =
+                "DELETE FROM files WHERE key = $1 OR key IN (SELECT bytes FROM files WHERE key = $1 AND name = '')";
+            sql!(text, key).run(&self.writer).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives SQLite's free pages back to the disk. PostgreSQL reuses its own.
+    pub async fn compact(&self) -> Result<()> {
+        if !self.is_shared {
+            sql!("VACUUM").run(&self.writer).await?;
+            sql!("PRAGMA wal_checkpoint(TRUNCATE)").run(&self.writer).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! `backup`, `disk` and `doctor`.
+
+use super::{note, output, table::plain};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use domain::{
+    Error, Result,
+    words::{counted, size},
+};
+use runner::{Check, Disk, Environment, Health, Prunable, Workbench, spec};
+use std::path::{Path, PathBuf};
+use store::Store;
+
+const LARGEST_RUNS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct DiskOptions {
+    /// Remove these for good, after asking. Put commas between them
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = prunable())]
+    prune: Vec<Prunable>,
+    /// Do not ask
+    #[arg(long, requires = "prune")]
+    yes: bool,
+    /// Print one JSON object, in bytes and with every run
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct DoctorOptions {
+    /// An experiment whose servers are to be probed too
+    experiment: Option<PathBuf>,
+    /// Print one JSON object for each check
+    #[arg(long)]
+    json: bool,
+}
+
+fn prunable() -> impl TypedValueParser<Value = Prunable> {
+    PossibleValuesParser::new(Prunable::ALL.map(|kind| PossibleValue::new(kind.name()).help(kind.meaning())))
+        .try_map(|name| Prunable::ALL.into_iter().find(|kind| kind.name() == name).ok_or("there is no such kind"))
+}
+
+/// A mistyped `THROUGHLINE_HOME` must not give an empty backup that looks like a good one.
+async fn open_existing() -> Result<Workbench> {
+    let environment = Environment::from_variables()?;
+    if environment.database.is_none() && !Store::exists_in(&environment.home) {
+        let home = environment.home.display();
+        return Err(Error::Input(format!(
+            "there is no store in {home}; set THROUGHLINE_HOME to the folder that has one"
+        )));
+    }
+    Workbench::open(environment).await
+}
+
+pub async fn back_up(folder: &Path) -> Result<()> {
+    let workbench = open_existing().await?;
+    workbench.back_up(folder).await?;
+    let runs = counted(workbench.runs().await?.len(), "run");
+    note(format!("Backed up {runs} to {}. To restore it, set THROUGHLINE_HOME to a copy of that.", folder.display()));
+    Ok(())
+}
+
+pub async fn disk(DiskOptions { prune, yes, json }: DiskOptions) -> Result<()> {
+    let workbench = open_existing().await?;
+    let mut disk = workbench.disk().await?;
+    if !prune.is_empty() {
+        let chosen = disk.prunable.iter().filter(|share| prune.contains(&share.kind));
+        let lines: String =
+            chosen.map(|share| format!("\n  {} ({})", share.kind.meaning(), size(share.bytes))).collect();
+        if !yes && !output::ask(&format!("These would be removed for good:{lines}\nRemove them?"))? {
+            return Ok(());
+        }
+        workbench.prune(&prune).await?;
+        let before = std::mem::replace(&mut disk, workbench.disk().await?).used;
+        note(format!("Pruned. The home folder is {} smaller.", size(before.saturating_sub(disk.used))));
+    }
+    if json { output::print_json(&disk) } else { output::print(tables(&disk)) }
+}
+
+fn tables(disk: &Disk) -> String {
+    let free = disk.free.map(|free| format!(", and its disk has {} free", size(free))).unwrap_or_default();
+    let (mut parts, mut runs) = (plain(vec!["part", "size"]), plain(vec!["largest runs", "size", "name"]));
+    parts.add_row(["the store", &size(disk.store)]);
+    parts.add_row(["adapters and uploads", &size(disk.adapters)]);
+    parts.add_row(["models, in Hugging Face's shared cache", &size(disk.models)]);
+    for run in disk.runs.iter().take(LARGEST_RUNS) {
+        runs.add_row([&run.run, &size(run.bytes), &run.name]);
+    }
+    let mut prunable = plain(vec!["--prune", "size", "removes"]);
+    for share in &disk.prunable {
+        prunable.add_row([share.kind.name(), &size(share.bytes), share.kind.meaning()]);
+    }
+    let tables = [parts, runs, prunable].into_iter().filter(|table| !table.is_empty());
+    let tables: String = tables.map(|table| format!("\n\n{}", table.trim_fmt())).collect();
+    format!("{} takes {}{free}.{tables}", disk.home.display(), size(disk.used))
+}
+
+pub async fn doctor(DoctorOptions { experiment, json }: DoctorOptions) -> Result<()> {
+    let (spec, mut failures) = (experiment.as_deref().map(spec::read).transpose()?, 0);
+    let tell = |found: Check| {
+        failures += usize::from(found.health == Health::Failed);
+        let verdict = match found.health {
+            Health::Ok => "ok",
+            Health::Warning => "warning",
+            Health::Failed => "FAILED",
+        };
+        match json {
+            true => output::print_json(&found),
+            false => output::print(format!("{verdict:<8} {:<10} {}", found.check, found.message)),
+        }
+    };
+    runner::examine(spec.as_ref(), tell).await?;
+    if failures == 0 { Ok(()) } else { Err(Error::Failure(format!("{} failed", counted(failures, "check")))) }
+}
