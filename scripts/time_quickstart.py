@@ -50,6 +50,8 @@ def watch(address: str) -> None:
                 if error.code != 404:
                     raise
             time.sleep(PAUSE_SECONDS)
+    if run()["status"] != "done":
+        raise SystemExit(f"the quickstart is {run()['status']}: {run()['message']}")
     print(f"{run()['status']}: {time.monotonic() - started:.0f} s after the download")
     for page, times in waits.items():
         print(
