@@ -77,7 +77,8 @@ impl Workbench {
             revision: 0,
             round: 0,
         };
-        let (id, is_new) = self.store.import(&run, Whole { traces, own, ..Whole::default() }, |_| true).await?;
+        let (id, is_new) =
+            self.store.import(&run, Whole { own, ..Whole::default() }, traces.into_iter().map(Ok), |_| true).await?;
         Ok((self.run(&id).await?, is_new))
     }
 

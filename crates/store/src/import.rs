@@ -18,10 +18,9 @@ use domain::{
 };
 use std::collections::BTreeMap;
 
-/// All that is stored of a run, beside the run itself.
+/// All that is stored of a run, beside the run itself and its traces.
 #[derive(Default)]
 pub struct Whole {
-    pub traces: Vec<(Place, Trace)>,
     /// Each with its cell.
     pub preparations: Vec<(usize, Preparation, Vec<Chat>)>,
     /// By metric.
@@ -39,7 +38,13 @@ pub struct Whole {
 impl Store {
     /// The id that it has here, and whether it is new. Where `is_same` finds it among its spec's runs, that one gains
     /// only the labels, ratings and comments that it lacks.
-    pub async fn import(&self, run: &Run, whole: Whole, is_same: impl Fn(&Run) -> bool) -> Result<(String, bool)> {
+    pub async fn import(
+        &self,
+        run: &Run,
+        whole: Whole,
+        traces: impl Iterator<Item = Result<(Place, Trace)>>,
+        is_same: impl Fn(&Run) -> bool,
+    ) -> Result<(String, bool)> {
         let known = self.attempts(&run.spec).await?;
         let wanted = run.id.split_once('-').and_then(|(_, attempt)| attempt.parse::<u16>().ok()).map_or(1, usize::from);
         let attempt = wanted.max(self.latest_attempt(&run.spec).await? + 1);
@@ -60,6 +65,10 @@ impl Store {
         }
         if is_new {
             fill(&mut transaction, &id, run, whole).await?;
+            for placed in traces {
+                let (place, trace) = placed?;
+                traces::insert(&id, place, trace, None, "NOTHING")?.run(&mut transaction).await?;
+            }
         }
         commit(transaction).await.map(|()| (id, is_new))
     }
@@ -91,9 +100,6 @@ async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: Whole) 
     }
     for (model, used) in &whole.usage {
         usage::add(id, model, *used).run(&mut *transaction).await?;
-    }
-    for (place, trace) in whole.traces {
-        traces::insert(id, place, trace, None, "NOTHING")?.run(&mut *transaction).await?;
     }
     Ok(())
 }

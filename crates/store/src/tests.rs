@@ -270,9 +270,12 @@ on_both! {
 
     async fn a_run_from_elsewhere_never_replaces_another(store) {
         let run = queued(&store).await;
-        let whole = || Whole { traces: vec![(PLACE, trace("a"))], ..Whole::default() };
-        assert_eq!(store.import(&run, whole(), |_| false).await, Ok((format!("{}-2", run.id), true)));
-        assert_eq!(store.import(&run, whole(), |other| other.id != run.id).await, Ok((format!("{}-2", run.id), false)));
+        let traces = || [Ok((PLACE, trace("a")))].into_iter();
+        let damaged = traces().chain([Err(Error::Input("damaged".into()))]);
+        assert!(store.import(&run, Whole::default(), damaged, |_| false).await.is_err());
+        assert_eq!(store.import(&run, Whole::default(), traces(), |_| false).await, Ok((format!("{}-2", run.id), true)));
+        let again = store.import(&run, Whole::default(), traces(), |other| other.id != run.id).await;
+        assert_eq!(again, Ok((format!("{}-2", run.id), false)));
         assert_eq!(store.places(&run.id).await, Ok(vec![]));
     }
 }

@@ -1,0 +1,73 @@
+//! Writing a bundle, a few traces at a time.
+
+use super::{Part, VERSION};
+use crate::{Workbench, export::Bytes, parcels::adapter_files};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use domain::{Result, error::Context, people::Subject};
+use flate2::{Compression, write::GzEncoder};
+use futures::{StreamExt, stream};
+use std::{collections::BTreeMap, fs, io::Write, path::Path};
+
+impl Workbench {
+    pub async fn export_bundle(&self, id: &str) -> Result<Bytes> {
+        let run = self.run(id).await?;
+        let (store, id, copies) = (&self.store, run.id.clone(), self.with_copies(&run).await?.spec.folders);
+        // From the name that the run knows each by, to its folder here.
+        let folders = |name: &String| Some((run.spec.folders.get(name)?.clone(), copies.get(name)?.clone()));
+        let mut adapters: BTreeMap<String, String> = run.spec.experiment.adapters().filter_map(folders).collect();
+        let mut parts = vec![Part::ThroughlineRun(VERSION), Part::Run(Box::new(run))];
+        for (cell, record) in store.preparations(&id, None).await? {
+            adapters.extend(
+                record.training.as_ref().and_then(|training| training.adapter.clone().zip(training.adapter.clone())),
+            );
+            let chats = store.chats(&id, cell, record.repeat).await?;
+            parts.push(Part::Preparation(cell, Box::new(record), chats));
+        }
+        for metric in store.own_names(&id).await? {
+            parts.push(Part::Scores(metric.clone(), store.own_scores(&id, &metric).await?));
+        }
+        parts.extend(
+            store.pool(&id).await?.into_iter().map(|(metric, name, trace)| Part::Pooled(metric, name, trace.into())),
+        );
+        parts.extend(store.usage(&id).await?.into_iter().map(|(model, usage)| Part::Usage(model, usage)));
+        parts.extend(store.labels(&id).await?.into_iter().map(Part::Label));
+        parts.extend(store.ratings(&id).await?.into_iter().map(Part::Rating));
+        parts.extend(store.comments(&Subject::Run(id.clone())).await?.into_iter().map(Part::Comment));
+
+        let workbench = self.clone();
+        let adapters = stream::iter(adapters).then(move |folder| workbench.clone().pack_adapter(folder));
+        // A run that is being computed gains traces meanwhile, so they are counted as they go by.
+        let mut count = 0;
+        let traces = store.traces(&id).map(Some).chain(stream::iter([None])).map(move |page| {
+            let Some(traces) = page.transpose()? else { return packed(&[Part::End(count)]) };
+            count += traces.len();
+            packed(&traces.into_iter().map(|(place, trace)| Part::Trace(place, trace.into())).collect::<Vec<_>>())
+        });
+        Ok(stream::iter([packed(&parts)]).chain(adapters).chain(traces).boxed())
+    }
+
+    /// The path may have come with a run from elsewhere, so a shared server reads it only where it may.
+    async fn pack_adapter(self, (name, mut folder): (String, String)) -> Result<Vec<u8>> {
+        self.relocate(&mut folder).await?;
+        let is_ours =
+            Path::new(&folder).parent().is_some_and(|root| root == self.trained_adapters() || root == self.received());
+        let mut files = BTreeMap::new();
+        for path in
+            adapter_files(folder.as_ref()).into_iter().filter(|_| is_ours || self.reach().find(&folder).is_some())
+        {
+            let bytes = fs::read(&path).or_failure(format!("cannot read {}", path.display()))?;
+            files.insert(path.file_name().unwrap_or_default().to_string_lossy().into(), BASE64_STANDARD.encode(bytes));
+        }
+        packed(&Vec::from_iter((!files.is_empty()).then_some(Part::Adapter(name, files))))
+    }
+}
+
+/// One member of the gzip file, which may have any number.
+fn packed(parts: &[Part]) -> Result<Vec<u8>> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    for part in parts {
+        let line = serde_json::to_string(part).or_failure("cannot write JSON")? + "\n";
+        packer.write_all(line.as_bytes()).or_failure("cannot compress")?;
+    }
+    packer.finish().or_failure("cannot compress")
+}

@@ -1,0 +1,174 @@
+//! Reading a bundle. It is read twice: for all but its traces, and then for those, which go straight to the store.
+
+use super::{Part, VERSION};
+use crate::{
+    Workbench,
+    derived::computed,
+    parcels::{adapter_files, adapter_of, key_of, name_of, settle_in},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use domain::{
+    Error, Result,
+    error::Context,
+    experiment::Cell,
+    run::Run,
+    trace::{Place, Trace},
+};
+use flate2::read::MultiGzDecoder;
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+use store::Whole;
+
+const MOVED: &str = "This run was computed at another installation, and came here in a bundle.";
+const DAMAGED: &str = "it is damaged or cut short, and nothing was imported; export it again";
+
+const OPENING: &[u8] = b"{\"throughline_run\":";
+const TRACE: &str = "{\"trace\":";
+const MOST_BYTES: u64 = 4 << 30;
+
+/// The folder here of each adapter that it brought, by the one that its traces name.
+type Adapters = BTreeMap<String, PathBuf>;
+
+pub fn is_bundle(path: &Path) -> bool {
+    let mut opening = [0; OPENING.len()];
+    path.is_file()
+        && File::open(path).and_then(|file| MultiGzDecoder::new(file).read_exact(&mut opening)).is_ok()
+        && opening == OPENING
+}
+
+impl Workbench {
+    /// The run, and whether it is new. One that is here already gains the comments, labels and ratings that it lacks.
+    pub(crate) async fn unbundle(&self, path: &Path) -> Result<(Run, bool)> {
+        let (workbench, own) = (self.clone(), path.to_owned());
+        let about = |error: Error| error.about(path.display());
+        let (mut run, mut whole, adapters) = computed(move || workbench.unpack(&own)).await?.map_err(about)?;
+        run.provenance
+            .iter_mut()
+            .for_each(|own| own.notes.extend((!own.notes.iter().any(|note| note == MOVED)).then(|| MOVED.into())));
+        // On a shared server anybody could have written these names.
+        for comment in whole.comments.iter_mut().filter(|_| self.offer.is_some()) {
+            (comment.author, comment.person) =
+                (format!("{} (imported)", comment.author.trim_end_matches(" (imported)")), String::new());
+        }
+        for folder in adapters.values() {
+            self.send_adapter(folder).await?;
+        }
+        let is_same = |other: &Run| {
+            run.spec.experiment.imported.is_some()
+                || (&other.created, other.progress.done) == (&run.created, run.progress.done)
+        };
+        let is_named =
+            |name: &String| run.spec.experiment.adapters().any(|own| run.spec.folders.get(own) == Some(name));
+        let named = adapters.iter().filter(|(name, _)| is_named(name));
+        whole.given = named.map(|(name, own)| (name.clone(), name_of(own))).collect();
+        let traces = traces(path, &run, adapters)?.map(|placed| placed.map_err(about));
+        let (id, is_new) = self.store.import(&run, whole, traces, is_same).await?;
+        Ok((self.run(&id).await?, is_new))
+    }
+
+    fn unpack(&self, path: &Path) -> Result<(Run, Whole, Adapters)> {
+        let (mut run, mut whole, mut adapters, mut traces, mut end) =
+            (None, Whole::default(), Adapters::new(), 0, None);
+        // Up to the file's end, where the last checksum is.
+        for line in lines(path)? {
+            let line = line?;
+            if line.starts_with(TRACE) {
+                traces += 1;
+                continue;
+            }
+            match serde_json::from_str(&line).or_input(DAMAGED)? {
+                Part::ThroughlineRun(VERSION) => {}
+                Part::ThroughlineRun(_) => {
+                    return Err(Error::Input("a newer Throughline wrote it; upgrade to import it".into()));
+                }
+                Part::Run(own) => run = Some(*own),
+                Part::Preparation(cell, record, chats) => whole.preparations.push((cell, *record, chats)),
+                Part::Scores(metric, values) => drop(whole.own.insert(metric, values)),
+                Part::Pooled(metric, name, trace) => whole.pool.push((metric, name, *trace)),
+                Part::Usage(model, usage) => drop(whole.usage.insert(model, usage)),
+                Part::Label(label) => whole.labels.push(label),
+                Part::Rating(rating) => whole.ratings.push(rating),
+                Part::Comment(comment) => whole.comments.push(comment),
+                Part::Adapter(name, files) => drop(adapters.insert(name, self.keep_adapter(files)?)),
+                Part::Trace(..) => return Err(Error::Input(DAMAGED.into())),
+                Part::End(count) => end = Some(count),
+            }
+        }
+        let mut run =
+            run.filter(|run| end == Some(traces) && is_sound(run, &whole)).ok_or(Error::Input(DAMAGED.into()))?;
+        run.progress.done = traces;
+        let trained =
+            whole.preparations.iter_mut().filter_map(|(_, record, _)| record.training.as_mut()?.adapter.as_mut());
+        trained.for_each(|folder| rehouse(folder, &adapters));
+        Ok((run, whole, adapters))
+    }
+
+    /// Under a hash of its contents, so that it can never pass for one that was trained here.
+    fn keep_adapter(&self, files: BTreeMap<String, String>) -> Result<PathBuf> {
+        const KEEPING: &str = "cannot keep its adapter (is the disk full?)";
+        let draft = tempfile::tempdir_in(&self.environment.home).or_failure(KEEPING)?;
+        for (name, text) in files.iter().filter(|(name, _)| engine::ADAPTER_FILES.contains(&name.as_str())) {
+            fs::write(draft.path().join(name), BASE64_STANDARD.decode(text).or_input("its adapter is damaged")?)
+                .or_failure(KEEPING)?;
+        }
+        let folder = self.received().join(key_of(&adapter_files(draft.path()))?);
+        settle_in(draft.path(), &folder).map(|()| folder)
+    }
+}
+
+fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    let mut reader = BufReader::new(MultiGzDecoder::new(File::open(path).or_input("cannot read it")?).take(MOST_BYTES));
+    let mut next = move || {
+        let mut line = String::new();
+        reader.read_line(&mut line).or_input(DAMAGED)?;
+        if reader.get_ref().limit() == 0 {
+            return Err(Error::Input(format!("it unpacks to over {} GiB; use `backup` for so much", MOST_BYTES >> 30)));
+        }
+        Ok((!line.is_empty()).then_some(line))
+    };
+    Ok(std::iter::from_fn(move || next().transpose()))
+}
+
+/// As many as the run has. They come in order, so none is there twice.
+fn traces(path: &Path, run: &Run, adapters: Adapters) -> Result<impl Iterator<Item = Result<(Place, Trace)>> + use<>> {
+    let mut lines = lines(path)?.filter(|line| line.as_ref().map_or(true, |line| line.starts_with(TRACE)));
+    let (cells, mut last) = (run.spec.experiment.cells(), None);
+    Ok((0..run.progress.done).map(move |_| {
+        match serde_json::from_str(&lines.next().transpose()?.unwrap_or_default()).or_input(DAMAGED)? {
+            Part::Trace(place, mut trace)
+                if last.replace(place) < Some(place) && is_whole(&trace, cells.get(place.cell)) =>
+            {
+                adapter_of(&mut trace).into_iter().for_each(|folder| rehouse(folder, &adapters));
+                Ok((place, *trace))
+            }
+            _ => Err(Error::Input(DAMAGED.into())),
+        }
+    }))
+}
+
+fn rehouse(folder: &mut String, adapters: &Adapters) {
+    // A copy keeps its key from one installation to the next.
+    let name = name_of(folder.as_ref());
+    if let Some(kept) = adapters.get(folder).or(adapters.values().find(|own| name_of(own) == name)) {
+        *folder = kept.display().to_string();
+    }
+}
+
+/// Whether all that pages and scores look up by index is there.
+fn is_whole(Trace { cell, reasoning, steps, .. }: &Trace, expected: Option<&Cell>) -> bool {
+    expected == Some(cell)
+        && reasoning.spans.len() == steps.len()
+        && reasoning.spans.iter().all(|span| reasoning.text.get(span.start..span.end).is_some())
+}
+
+fn is_sound(run: &Run, whole: &Whole) -> bool {
+    let cells = run.spec.experiment.cells();
+    whole.comments.iter().all(|own| own.remark.text.len() + own.author.len() <= 100_000)
+        && run.created.parse::<chrono::DateTime<chrono::Utc>>().is_ok()
+        && run.spec.experiment.statistics.check().is_ok()
+        && whole.preparations.iter().all(|(cell, record, _)| cells.get(*cell) == Some(&record.cell))
+}
