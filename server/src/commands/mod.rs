@@ -71,7 +71,7 @@ enum Command {
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
-        /// With many datasets or conditions, print each one's table too
+        /// Print every score of every dataset and condition, not only the main ones
         #[arg(long)]
         all: bool,
         /// Print them as a table: `csv` has every score in full, `latex` the main ones, rounded

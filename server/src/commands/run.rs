@@ -11,12 +11,8 @@ use domain::{
 use runner::{Environment, Stop, Workbench, spec};
 use std::path::Path;
 
-/// With more datasets or conditions than this, their tables would scroll the summary out of sight.
-const MOST_TABLES: usize = 4;
-
 #[derive(Clone, Copy)]
 pub enum Style {
-    /// With many datasets, the pooled tables alone; with many conditions, their sentences.
     Brief,
     Tables,
     Json,
@@ -71,15 +67,10 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
     let (run, report) = (workbench.run(id).await?, workbench.report(id).await?);
     match style {
         Style::Brief => {
-            let experiment = &run.spec.experiment;
-            let (pooled_only, is_brief) =
-                (experiment.datasets.len() > MOST_TABLES, experiment.conditions().len() > MOST_TABLES);
-            output::print(table::scores(&run, &report.scores, table::Shown { pooled_only, is_brief }))?;
-            if pooled_only || is_brief && experiment.intervenes() {
-                note(format!("note: `throughline report {id} --all` gives the table of each dataset and condition"));
-            }
+            output::print(table::scores(&run, &report.scores, table::Shown::Main))?;
+            note(format!("note: `throughline report {id} --all` gives every score of every dataset and condition"));
         }
-        Style::Tables => output::print(table::scores(&run, &report.scores, table::Shown::default()))?,
+        Style::Tables => output::print(table::scores(&run, &report.scores, table::Shown::All))?,
         Style::Json => output::print_json(&report)?,
     }
     run.message

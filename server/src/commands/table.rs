@@ -3,7 +3,7 @@
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
     assessment::Shortcut,
-    catalogue::Scale,
+    catalogue::{Role, Scale},
     comparison::{Compared, Comparison},
     experiment::Cell,
     rating::Plausibility,
@@ -13,16 +13,22 @@ use domain::{
 };
 use std::fmt::Write;
 
-#[derive(Clone, Copy, Default)]
-pub struct Shown {
-    pub pooled_only: bool,
-    /// An intervention has its sentence, and no table.
-    pub is_brief: bool,
+/// With more datasets or conditions than this, their tables would scroll the summary out of sight.
+const MOST_TABLES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    /// The main scores. With many datasets, the pooled tables alone; with many conditions, their sentences.
+    Main,
+    All,
 }
 
 /// A block for each cell, with a row for each metric, so that its width does not grow with the experiment.
-pub fn scores(run: &Run, scores: &Scores, Shown { pooled_only, is_brief }: Shown) -> String {
-    let (experiment, is_shown) = (&run.spec.experiment, |cell: &Cell| !pooled_only || cell.dataset == POOLED);
+pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
+    let (experiment, is_many) = (&run.spec.experiment, |count: usize| shown == Shown::Main && count > MOST_TABLES);
+    let is_shown = |cell: &Cell| !is_many(experiment.datasets.len()) || cell.dataset == POOLED;
+    let is_brief = is_many(experiment.conditions().len());
+    let infos: Vec<_> = scores.infos().filter(|info| shown == Shown::All || info.role != Role::Detail).collect();
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
@@ -45,7 +51,7 @@ pub fn scores(run: &Run, scores: &Scores, Shown { pooled_only, is_brief }: Shown
             header.push("against the baseline");
         }
         let mut table = plain(header);
-        for info in scores.infos() {
+        for info in &infos {
             let Some(Metric { estimate, count, excluded, .. }) = scores.find(cell, &info.name) else { continue };
             let mut row = vec![
                 info.name.clone(),
@@ -59,7 +65,7 @@ pub fn scores(run: &Run, scores: &Scores, Shown { pooled_only, is_brief }: Shown
             table.add_row(row);
         }
         let _ = write!(text, "\n{}", table.trim_fmt());
-        for row in scores.metrics.iter().filter(|row| row.cell == *cell && row.group.is_none()) {
+        for row in infos.iter().filter_map(|info| scores.find(cell, &info.name)) {
             if let Some(reason) = &row.estimate.reason {
                 let _ = write!(text, "\n {}: {reason}", row.metric);
             }
