@@ -10,6 +10,7 @@ mod intervening;
 mod lasting;
 mod llama_server;
 mod manners;
+mod manual;
 mod moving;
 mod own_tests;
 mod rating;
