@@ -72,7 +72,7 @@ impl Raw<'_> {
         Ok(reply.listed()?.positions.into_iter().next())
     }
 
-    pub async fn by_echo(&self, stem: &[u32], ending: &[u32]) -> Result<Option<f64>> {
+    async fn by_echo(&self, stem: &[u32], ending: &[u32]) -> Result<Option<f64>> {
         let ids = [stem, ending].concat();
         // SGLang echoes only if it has a token to write.
         let reply = self.complete(&ids, Call { listed: 1, echo: true, ..Call::greedy(Input::Tokens(&ids), 1) }).await?;

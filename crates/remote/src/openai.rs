@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 const REFUSABLE: [&str; 5] = ["temperature", "top_p", "frequency_penalty", "presence_penalty", "seed"];
 
 /// Stands for all the settings that OpenAI does not have.
-pub const EXTRAS: &str = "top_k";
+const EXTRAS: &str = "top_k";
 
 /// Stands for the two that tell vLLM and SGLang to go on from a reply's beginning.
 pub const CONTINUING: &str = "continue_final_message";

@@ -3,17 +3,15 @@
 use crate::{
     chat::Chat,
     exact::{Exact, FEW, Raw},
-    link::{Fault, Refusal, Request},
-    ollama,
+    link::{Fault, Refusal},
     openai::{CONTINUING, Habits},
-    server::{Call, Dialect, Input, Reply, Server, count},
+    server::{Call, Dialect, Input, Reply, Server},
 };
 use domain::{
     Error, Result,
     model::{Message, Role, Sampling},
     reasoning::THINK_OPEN,
 };
-use serde_json::{Value, json};
 use tokenizer::Tokens;
 
 /// No two tokenizers are likely to cut it into as many pieces.
@@ -22,17 +20,6 @@ const AWKWARD: &str =
 
 /// Where a server lists any number of the likeliest tokens, this many reach down to a probability of 0.001 or less.
 const MANY: usize = 1000;
-
-/// What a server says of itself.
-#[derive(Default)]
-pub struct Claims {
-    /// All of it that could change a result.
-    pub version: Value,
-    /// It gives a hash of the weights.
-    pub has_digest: bool,
-    pub context: Option<usize>,
-    pub models: Vec<String>,
-}
 
 /// What a chat showed.
 pub struct Chatting {
@@ -48,46 +35,6 @@ pub struct Chatting {
 pub type Found<T> = Result<Result<T, String>>;
 
 impl Server {
-    /// It also finds out whether this is Ollama.
-    pub async fn claims(&mut self) -> Result<Claims> {
-        let listing = self.get(format!("{}/models", self.url)).await?;
-        let all = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
-        let is_it = |id: &Value| [self.name.clone(), format!("{}:latest", self.name)].iter().any(|name| id == name);
-        // llama-server answers to any name.
-        let own = all
-            .iter()
-            .find(|model| is_it(&model["id"]))
-            .or(all.first().filter(|_| all.len() == 1))
-            .unwrap_or(&Value::Null);
-        let at_root = async |route: &str| self.get(format!("{}/{route}", self.root())).await;
-        let pick = |json: &Value, keys: &[&str]| keys.iter().map(|key| json[key].clone()).collect::<Value>();
-        let mut claims = Claims { context: count(&own["max_model_len"]), ..Claims::default() };
-        claims.models = all.iter().filter_map(|model| Some(model["id"].as_str()?.into())).collect();
-        let more = match own["owned_by"].as_str() {
-            Some("vllm") => at_root("version").await?["version"].clone(),
-            Some("sglang") => pick(&at_root("get_model_info").await?, &["model_path", "weight_version"]),
-            Some("llamacpp") => {
-                let props = at_root("props").await?;
-                claims.context = count(&props["default_generation_settings"]["n_ctx"]);
-                pick(&props, &["build_info", "model_path", "chat_template"])
-            }
-            Some("openai" | "openai-internal" | "system") | None => Value::Null,
-            Some(_) => {
-                let version = at_root("api/version").await?["version"].clone();
-                let tags = if version.is_string() { at_root("api/tags").await? } else { Value::Null };
-                let tag = tags["models"].as_array().into_iter().flatten().find(|model| is_it(&model["name"]));
-                let digest = tag.and_then(|tag| tag["digest"].as_str()).filter(|digest| !digest.is_empty());
-                claims.has_digest = digest.is_some();
-                json!([version, digest])
-            }
-        };
-        claims.version = json!([pick(own, &["id", "root", "parent"]), pick(&own["meta"], &["n_params", "size"]), more]);
-        if claims.has_digest {
-            (self.dialect, claims.context) = (Dialect::Ollama, Some(ollama::CONTEXT));
-        }
-        Ok(claims)
-    }
-
     pub async fn probe_exact(&mut self, tokens: &Tokens) -> Found<Exact> {
         let (plain, mut exact) = (tokens.encode(AWKWARD)?, Exact::default());
         let opening = tokens.encode(&tokens.opening()?)?;
@@ -237,15 +184,6 @@ impl Server {
         match self.call(call).await {
             Err(Fault::Refused(refusal)) if refusal.status >= 400 && refusal.status != 401 => Ok(Err(refusal)),
             other => Ok(Ok(other?)),
-        }
-    }
-
-    /// Null where it has no such route.
-    async fn get(&self, url: String) -> Result<Value> {
-        let request = Request { url, body: None, tokens: 0, retries: self.link.pace.manners.retries };
-        match self.link.send(request, |json| Ok((json, [0, 0]))).await {
-            Err(Fault::Refused(_)) => Ok(Value::Null),
-            other => Ok(other?),
         }
     }
 }

@@ -1,0 +1,74 @@
+//! What is known of a server before it is asked.
+
+use crate::turns;
+use domain::{
+    Result,
+    endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
+    model::{Ability, Card, Message},
+};
+use std::sync::Arc;
+use tokenizer::Tokenizer;
+
+pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+
+const SAMPLES: usize = 10;
+
+/// How text is put to a server. It needs no connection, so an estimate can use it.
+#[derive(Clone)]
+pub struct Voice {
+    pub tokenizer: Option<Arc<Tokenizer>>,
+    pub protocol: Protocol,
+}
+
+impl Voice {
+    /// With the best protocol that the endpoint's own settings allow.
+    pub fn of(endpoint: &Endpoint, tokenizer: Option<Arc<Tokenizer>>) -> Self {
+        let best = if tokenizer.is_some() { Protocol::Exact } else { Protocol::Chat };
+        Self { protocol: endpoint.protocol.unwrap_or(best), tokenizer }
+    }
+
+    /// As far as it is known before the server is asked.
+    pub fn card(&self, endpoint: &Endpoint) -> Card {
+        let served = Served {
+            url: endpoint.url.clone(),
+            protocol: self.protocol,
+            reason: None,
+            continues: true,
+            samples: endpoint.samples.unwrap_or(SAMPLES),
+            hides_reasoning: false,
+            identified_by: Vec::new(),
+            refused: Vec::new(),
+        };
+        Card {
+            fingerprint: String::new(),
+            dtype: "unknown".into(),
+            backend: "remote".into(),
+            context: endpoint.context.unwrap_or(UNKNOWN_CONTEXT),
+            abilities: ABILITIES.into(),
+            reasoning_model: self.tokenizer.as_ref().and_then(|tokenizer| tokenizer.reasoning_model.clone()),
+            served: Some(served),
+        }
+    }
+
+    pub fn render(&self, messages: &[Message]) -> Result<String> {
+        let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
+        self.template().map_or_else(
+            || Ok(turns::render(&messages.iter().map(escaped).collect::<Vec<_>>())),
+            |own| own.render(messages),
+        )
+    }
+
+    pub fn escape(&self, text: &str) -> String {
+        let text = self.tokenizer.as_ref().map_or_else(|| turns::without_special_tokens(text), |own| own.escape(text));
+        if self.template().is_some() { text } else { turns::within_turn(&text) }
+    }
+
+    /// With no tokenizer, a token is taken to be four bytes.
+    pub fn count_tokens(&self, text: &str) -> Result<usize> {
+        self.tokenizer.as_ref().map_or(Ok(text.len().div_ceil(4)), |own| own.count_tokens(text))
+    }
+
+    pub(crate) fn template(&self) -> Option<&Tokenizer> {
+        self.tokenizer.as_deref().filter(|_| self.protocol == Protocol::Exact)
+    }
+}
