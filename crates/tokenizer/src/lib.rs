@@ -5,7 +5,7 @@ mod template;
 mod tokens;
 
 pub use folder::Folder;
-pub use tokens::{Branches, Tokens};
+pub use tokens::{Branches, Tokens, shared_start};
 
 use chrono::{DateTime, Utc};
 use domain::{

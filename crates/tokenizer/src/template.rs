@@ -12,6 +12,10 @@ use std::{collections::BTreeMap, fmt::Write};
 /// With no template, this begins a user's turn. It also ends a reply, which would otherwise run on into the next.
 const PLAIN_USER: &str = "\n\nQuestion:";
 
+/// A template is a program. Real ones take a few hundred instructions for each turn, and hardly nest.
+const MOST_INSTRUCTIONS: u64 = 10_000_000;
+const DEEPEST: usize = 100;
+
 pub enum Template {
     Chat(Box<Environment<'static>>),
     /// `opening` is what the tokenizer would put before a text: BOS, or nothing.
@@ -30,6 +34,8 @@ impl Template {
     ) -> Result<Self> {
         let Some(source) = source else { return Ok(Self::Plain { opening }) };
         let mut environment = Environment::new();
+        environment.set_fuel(Some(MOST_INSTRUCTIONS));
+        environment.set_recursion_limit(DEEPEST);
         environment.set_trim_blocks(true);
         environment.set_lstrip_blocks(true);
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);

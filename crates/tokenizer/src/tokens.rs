@@ -73,11 +73,10 @@ impl Tokens {
 
     /// The text that `reply` adds after `prompt`. Decoded alone, it could lose its leading space.
     pub fn decode_after(&self, prompt: &[u32], reply: &[u32]) -> Result<String> {
-        let decode = |ids: &[u32]| self.decode(ids);
         let anchor = &prompt[prompt.len().saturating_sub(1)..];
-        match decode(&[anchor, reply].concat())?.strip_prefix(&decode(anchor)?) {
+        match self.decode(&[anchor, reply].concat())?.strip_prefix(&self.decode(anchor)?) {
             Some(text) => Ok(text.into()),
-            None => decode(reply),
+            None => self.decode(reply),
         }
     }
 
@@ -96,8 +95,7 @@ impl Tokens {
             self.encode(&format!("{}{candidate}", query.prompt))
         };
         let wholes = query.candidates.iter().map(with_candidate).collect::<Result<Vec<_>>>()?;
-        let shared = |whole: &Vec<u32>| whole.iter().zip(ids).take_while(|(a, b)| a == b).count();
-        let stem = wholes.iter().map(shared).min().unwrap_or(0);
+        let stem = wholes.iter().map(|whole| shared_start(whole, ids)).min().unwrap_or(0);
         if stem == 0 || wholes.iter().any(|whole| whole.len() == stem) {
             return Err(Error::Input(
                 "a readout needs a prompt and candidates that are not empty; check the templates".into(),
@@ -121,6 +119,11 @@ impl Tokens {
         };
         Ok((self.encode(tail)? == encoding.get_ids()[start..]).then_some((start, tail)))
     }
+}
+
+/// How many tokens the two begin with alike.
+pub fn shared_start(first: &[u32], second: &[u32]) -> usize {
+    first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]
