@@ -1,10 +1,13 @@
 //! A model's weights, found, checked and fingerprinted before any is loaded.
 
-use crate::{Device, Outline, weights::Weights};
-use domain::{Result, error::Context, model::Card};
+use crate::{
+    Device, Outline,
+    files::{Stamp, hash},
+    outline::HASHED,
+    weights::Weights,
+};
+use domain::{Result, model::Card};
 use rayon::prelude::*;
-use sha2::{Digest, Sha256};
-use std::{fs::File, io::BufReader, path::PathBuf};
 
 /// Part of every fingerprint. Raise it when a change to the engine changes any result, so that no memo is replayed.
 const NUMERICS: u32 = 2;
@@ -25,9 +28,11 @@ impl Checkpoint {
             Some(weights) => weights,
             None => outline.inspect(&shards)?,
         };
-        let files = [["config.json", "tokenizer.json"].map(|name| outline.folder.0.join(name)).into(), shards].concat();
+        let files = [HASHED.map(|name| outline.folder.0.join(name)).into(), shards].concat();
         let hashes = files.into_par_iter().map(hash).collect::<Result<Vec<_>>>()?;
-        let weights_digest = domain::seed::digest(&&hashes[2..]);
+        outline.stamps.iter().try_for_each(Stamp::check)?;
+        weights.check_unchanged()?;
+        let weights_digest = domain::seed::digest(&&hashes[HASHED.len()..]);
         Ok(Self {
             digest: domain::seed::digest(&(hashes, &outline.tokenizer.digest)),
             weights_digest,
@@ -42,12 +47,4 @@ impl Checkpoint {
             ..self.outline.card(device)
         }
     }
-}
-
-pub(crate) fn hash(path: PathBuf) -> Result<String> {
-    let mut hasher = Sha256::new();
-    let copied =
-        File::open(&path).and_then(|file| std::io::copy(&mut BufReader::with_capacity(1 << 18, file), &mut hasher));
-    copied.or_failure(format_args!("cannot read {}", path.display()))?;
-    Ok(hex::encode(hasher.finalize()))
 }

@@ -1,6 +1,9 @@
 //! Sentence embeddings, from a BERT model whose token vectors are averaged, as the MiniLM models' are. On the CPU.
 
-use crate::checkpoint::hash;
+use crate::{
+    fault::{contained, unanswered},
+    files::hash,
+};
 use candle_core::{DType, Device, Tensor};
 use candle_transformers::models::bert::{BertModel, Config};
 use domain::{
@@ -111,7 +114,8 @@ impl Network {
 impl Embedder for Bert {
     async fn embed(&self, text: &str) -> Result<Vec<f32>> {
         let (network, text, (reply, vector)) = (Arc::clone(&self.network), text.to_string(), oneshot::channel());
-        rayon::spawn_fifo(move || _ = reply.send(network.embed(&text)));
-        vector.await.or_failure("the embedder stopped")?
+        // A panic in rayon's global pool would end the process.
+        rayon::spawn_fifo(move || _ = reply.send(contained(|| network.embed(&text))));
+        vector.await.map_err(unanswered)?
     }
 }

@@ -1,6 +1,7 @@
 //! A request as rows for the scheduler, and what each row does with its logits until it can reply.
 
 use crate::{
+    fault::contained,
     logits::{Attempt, Logits},
     sampling::Sampler,
     scheduler::{Mark, Row},
@@ -12,7 +13,7 @@ use domain::{
     reasoning::find_stop,
 };
 use futures::channel::oneshot;
-use tokenizer::{Branches, Tokens};
+use tokenizer::{Branches, Tokens, shared_start};
 
 pub type Reply<T> = oneshot::Sender<Result<T>>;
 
@@ -59,7 +60,8 @@ pub fn read(row: &mut Row<Job>, offset: usize, logits: &Logits, tokens: &Tokens)
         Job::Score { targets, log_probs, .. } => log_probs[offset] = logits.log_prob(targets[offset])?,
         Job::Write { sampler, .. } => {
             let token = sampler.choose(logits)?;
-            match (ending(row, token, tokens).transpose(), &mut row.job) {
+            // The draw is spent, so a fault from here on must end the row: tried again, it would draw another token.
+            match (contained(|| ending(row, token, tokens)).transpose(), &mut row.job) {
                 (Some(generation), Job::Write { reply, .. }) => send(reply, generation),
                 _ => row.push(token),
             }
@@ -114,7 +116,7 @@ impl Request {
             match &marking {
                 // Where the last of those tokens runs into what follows it, the one that it became.
                 Ok(Some(((tag, earlier), before))) => {
-                    let alike = before.iter().zip(row.tokens()).take_while(|(a, b)| a == b).count();
+                    let alike = shared_start(before, row.tokens());
                     row.mark =
                         Some(Mark { from: alike.min(before.len().saturating_sub(1)), tag: *tag, earlier: *earlier });
                 }

@@ -13,6 +13,8 @@ mod cpu;
 mod decoder;
 mod device;
 mod embedder;
+mod fault;
+mod files;
 mod job;
 mod kernels;
 mod local;

@@ -5,15 +5,14 @@ use crate::{
     adapter::{self, Base},
     decoder::Decoder,
     device::{Hold, Opened},
+    fault::{contained, unanswered},
     job::{Request, Weighed},
-    overlays::Overlays,
-    scheduler::Scheduler,
     train::{self, Course, Learner},
     weights::Weights,
     worker::{Errand, Worker},
 };
 use domain::{
-    Error, Result,
+    Result,
     error::Context,
     model::{Card, Generate, Generation, Message, Model, Query, Work},
     overlay::{HeadOutputs, Lesson, Overlay, Tuning},
@@ -23,8 +22,8 @@ use domain::{
 };
 use futures::{FutureExt, Stream, channel::oneshot, future::Shared};
 use std::{
-    path::Path,
-    sync::{Arc, Mutex, mpsc},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError, mpsc},
 };
 
 pub struct LocalModel {
@@ -50,10 +49,11 @@ struct Start {
 impl Start {
     fn serve_on(self, backend: impl Learner, on_loaded: impl FnOnce()) -> Result<()> {
         let Self { outline, weights, budget, work, inbox } = self;
-        let decoder = Decoder::load(backend, weights)?;
+        let decoder = Decoder::load(backend, weights.clone());
+        // A change is also the likeliest reason for a failure to load.
+        let decoder = weights.check_unchanged().and(decoder)?;
         on_loaded();
-        let scheduler = Scheduler::new(budget.limits);
-        Worker { decoder, overlays: Overlays::new(), eraser: None, scheduler, budget, outline, work }.serve(inbox);
+        Worker::new(decoder, budget, outline, work).serve(inbox);
         Ok(())
     }
 }
@@ -71,19 +71,19 @@ impl LocalModel {
             let (Budget { memory, limits, .. }, outline) = (&start.budget, &start.outline);
             let _until_it_ends = (on_unloaded, device.is_gpu().then(|| Hold::new(memory.weights + memory.cache)));
             let on_loaded = || _ = report.send(Ok(()));
-            let served =
-                device.open(outline.config.clone(), outline.dtype, limits.slots).and_then(|opened| match opened {
-                    Opened::Cpu(backend) => start.serve_on(backend, on_loaded),
-                    Opened::Neutral(backend) => start.serve_on(backend, on_loaded),
-                });
+            let opened = contained(|| device.open(outline.config.clone(), outline.dtype, limits.slots));
+            let served = contained(|| match opened? {
+                Opened::Cpu(backend) => start.serve_on(backend, on_loaded),
+                Opened::Neutral(backend) => start.serve_on(backend, on_loaded),
+            });
             // Nobody listens unless loading failed.
             let _ = report.send(served);
         };
         // The worker is one of the pool's own threads, so a parallel kernel starts without waking a new one first.
-        // A panic drops the channel, which callers see as an error; the handler keeps it from ending the process.
+        // With no handler, a panic that escaped would end the process.
         let pool = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("engine-{index}")).panic_handler(drop);
         pool.build().or_failure("cannot start the engine's threads")?.spawn(own);
-        loaded.recv().map_err(stopped)??;
+        loaded.recv().map_err(unanswered)??;
         Ok(Self {
             card,
             outline,
@@ -108,7 +108,7 @@ impl LocalModel {
     pub async fn head_outputs(&self, text: &str) -> Result<HeadOutputs> {
         let ((reply, values), heads) = (oneshot::channel(), self.outline.config.heads);
         self.send(Errand::Ask(Request::Watch(text.into(), reply), Weighed::Original))?;
-        Ok(HeadOutputs { per_layer: heads.query, width: heads.width, values: values.await.map_err(stopped)?? })
+        Ok(HeadOutputs { per_layer: heads.query, width: heads.width, values: values.await.map_err(unanswered)?? })
     }
 
     /// The PEFT adapter in `folder`, if it is one of this model, which is known as `name`.
@@ -131,7 +131,7 @@ impl LocalModel {
     }
 
     /// Where the adapter that it learns from this lesson is kept.
-    pub fn folder_for(&self, lesson: &Lesson, root: &Path) -> std::path::PathBuf {
+    pub fn folder_for(&self, lesson: &Lesson, root: &Path) -> PathBuf {
         root.join(&digest(&(train::NUMERICS, &self.card.fingerprint, lesson))[..24])
     }
 
@@ -141,7 +141,7 @@ impl LocalModel {
     }
 
     pub(crate) fn send(&self, errand: Errand) -> Result<()> {
-        self.requests.send(errand).map_err(stopped)
+        self.requests.send(errand).map_err(unanswered)
     }
 
     pub(crate) async fn write(&self, request: &Generate, weighed: Weighed) -> Result<Generation> {
@@ -149,7 +149,7 @@ impl LocalModel {
         request.stop.extend(self.outline.tokenizer.stop());
         let (reply, generation) = oneshot::channel();
         self.send(Errand::Ask(Request::Generate(request, reply), weighed))?;
-        generation.await.map_err(stopped)?
+        generation.await.map_err(unanswered)?
     }
 
     pub(crate) async fn score(&self, query: &Query, weighed: Weighed) -> Result<Vec<f64>> {
@@ -157,7 +157,7 @@ impl LocalModel {
         self.send(Errand::Ask(Request::ReadOut(query.clone(), replies), weighed))?;
         let mut log_probs = Vec::new();
         for log_prob in awaited {
-            log_probs.push(log_prob.await.map_err(stopped)??);
+            log_probs.push(log_prob.await.map_err(unanswered)??);
         }
         Ok(log_probs)
     }
@@ -202,10 +202,6 @@ impl Model for LocalModel {
     }
 
     fn work(&self) -> Work {
-        self.work.lock().map(|work| *work).unwrap_or_default()
+        *self.work.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub fn stopped<E>(_: E) -> Error {
-    Error::Failure("the engine stopped unexpectedly; resume the run, and report this if it happens again".into())
 }

@@ -3,6 +3,7 @@
 use crate::{
     config::Config,
     decoder::check_weights,
+    files::Stamp,
     weights::{EMBEDDING, Weights},
 };
 use candle_core::DType;
@@ -21,8 +22,12 @@ use tokenizer::{Folder, Tokenizer};
 pub const ABILITIES: [Ability; 5] =
     [Ability::Generate, Ability::ContinueText, Ability::ReadOut, Ability::ExposeHeads, Ability::Train];
 
+/// The files beside the weights that a fingerprint covers whole.
+pub const HASHED: [&str; 2] = ["config.json", "tokenizer.json"];
+
 pub struct Outline {
     pub(crate) folder: Folder,
+    pub(crate) stamps: [Stamp; HASHED.len()],
     pub(crate) config: Config,
     pub(crate) dtype: DType,
     /// Their index, if they are here yet.
@@ -38,11 +43,11 @@ pub fn check_config(folder: &Path) -> Result<()> {
 impl Outline {
     /// `today` is the date that a chat template prints.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
-        let folder = Folder(folder.into());
+        let (stamps, folder) = (HASHED.map(|name| Stamp::of(&folder.join(name))), Folder(folder.into()));
         let config = Config::parse(&folder.required_json("config.json")?)?;
         let tokenizer = Arc::new(Tokenizer::open(&folder.0, today)?);
         let dtype = config.dtype.unwrap_or(DType::BF16);
-        let mut outline = Self { folder, config, dtype, weights: None, tokenizer };
+        let mut outline = Self { folder, stamps, config, dtype, weights: None, tokenizer };
         outline.weights = outline.folder.shards().ok().map(|shards| outline.inspect(&shards)).transpose()?;
         Ok(outline)
     }

@@ -5,6 +5,7 @@ use crate::{
     adapter::{Adapter, LowRanks, adapter_digest},
     backend::Backend,
     decoder::{Linear, Proj},
+    files,
     scheduler::Batch,
     train::{Learner, Worn},
 };
@@ -70,7 +71,7 @@ impl<B: Backend> Overlays<B> {
             (None, Change::Adapter(folder)) => {
                 let adapter = Adapter::read(folder, on.config())?;
                 if adapter_digest(folder)? != overlay.digest {
-                    return Err(Error::Input(format!("{} changed during the run; run it again", folder.display())));
+                    return Err(files::changed(folder));
                 }
                 Loaded::Adapter(adapter.on(on).or_failure("cannot load the adapter")?)
             }

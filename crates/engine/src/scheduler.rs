@@ -16,6 +16,9 @@ const STRIDE: usize = 16;
 /// model, which may write 16,384 tokens and mostly writes far fewer, with a batch of one.
 const HORIZON: usize = 256;
 
+/// The queue of the rows that were in a pass which failed.
+const SUSPECTS: usize = 2;
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub slots: usize,
@@ -28,8 +31,11 @@ pub struct Scheduler<J> {
     tree: Tree,
     limits: Limits,
     /// Rows that will not grow go first: their prefixes are still in the tree, and they soon give their slots back.
-    waiting: [VecDeque<Row<J>>; 2],
+    /// Then come those that will. The third queue is [`SUSPECTS`].
+    waiting: [VecDeque<Row<J>>; 3],
     active: Vec<Row<J>>,
+    /// While a suspect runs alone, the tokens that it came with.
+    trial: Option<usize>,
     /// How far recent rows grew before they ended.
     usual_growth: usize,
 }
@@ -181,7 +187,8 @@ impl<J> Row<J> {
 
 impl<J> Scheduler<J> {
     pub fn new(limits: Limits) -> Self {
-        Self { tree: Tree::new(limits.slots), limits, waiting: Default::default(), active: Vec::new(), usual_growth: 0 }
+        let (tree, waiting) = (Tree::new(limits.slots), Default::default());
+        Self { tree, limits, waiting, active: Vec::new(), trial: None, usual_growth: 0 }
     }
 
     pub fn capacity(&self) -> usize {
@@ -203,9 +210,32 @@ impl<J> Scheduler<J> {
 
     pub fn next_pass(&mut self) -> Batch {
         let mut batch = Batch::default();
+        self.try_suspects();
         self.advance(&mut batch);
-        self.admit(&mut batch);
+        if self.trial.is_none() {
+            self.admit(&mut batch);
+        }
         batch
+    }
+
+    /// Each runs alone until it has ended or grown by a token, and is then an ordinary row again.
+    fn try_suspects(&mut self) {
+        if let Some(tokens) = self.trial {
+            if self.active.iter().any(|row| row.tokens.len() == tokens) {
+                return;
+            }
+            self.put_back_youngest();
+        }
+        let next = self.waiting[SUSPECTS].pop_front();
+        self.trial = next.as_ref().map(|row| row.tokens.len());
+        self.active.extend(next);
+    }
+
+    fn put_back_youngest(&mut self) {
+        if let Some(mut youngest) = self.active.pop() {
+            youngest.let_go(&mut self.tree);
+            self.queue_of(&youngest).push_front(youngest);
+        }
     }
 
     /// Oldest first. Where the cache is full the youngest rows go back to wait, and later recompute what was evicted.
@@ -214,9 +244,7 @@ impl<J> Scheduler<J> {
         while index < self.active.len() {
             batch.reused += self.active[index].follow(&mut self.tree, self.limits.long_after);
             while self.active[index].lacks() > self.tree.available() && self.active.len() > index + 1 {
-                let Some(mut youngest) = self.active.pop() else { break };
-                youngest.let_go(&mut self.tree);
-                self.queue_of(&youngest).push_front(youngest);
+                self.put_back_youngest();
             }
             self.active[index].schedule(&mut self.tree, batch, self.limits.tokens_per_pass);
             index += 1;
@@ -265,10 +293,13 @@ impl<J> Scheduler<J> {
         }
     }
 
-    /// After a failed pass the tree lists tokens that were never computed. This empties it, and returns every job.
-    pub fn reset(&mut self) -> Vec<J> {
-        let old = std::mem::replace(self, Self::new(self.limits));
-        old.active.into_iter().chain(old.waiting.into_iter().flatten()).map(|row| row.job).collect()
+    /// After a failed pass the tree lists tokens that were never computed, or computed wrongly, so this empties it.
+    /// The pass's rows become suspects. If it was a suspect's own pass, that one's job is returned instead.
+    pub fn recover(&mut self) -> Option<J> {
+        self.tree = Tree::new(self.limits.slots);
+        let guilty = self.trial.take().and_then(|_| self.active.pop());
+        self.waiting[SUSPECTS].extend(self.active.drain(..).map(|row| Row { path: Path::default(), ..row }));
+        guilty.map(|row| row.job)
     }
 }
 
@@ -361,6 +392,20 @@ mod tests {
         scheduler.active()[1].push(7);
         scheduler.retire(|&job| job == 0);
         assert_eq!(scheduler.next_pass().tokens, [7, 2]);
+    }
+
+    #[test]
+    fn after_a_failed_pass_each_row_is_tried_alone_and_the_sound_ones_are_batched_again() {
+        let mut scheduler = scheduler(100, 8);
+        (0..3).for_each(|job| scheduler.submit(Row::new(job, vec![job], 5)));
+        assert_eq!((scheduler.next_pass().tokens, scheduler.recover()), (vec![0, 1, 2], None));
+        scheduler.submit(Row::new(3, vec![3], 5));
+        assert_eq!((scheduler.next_pass().tokens, scheduler.recover()), (vec![0], Some(0)));
+        for job in [1, 2] {
+            assert_eq!(scheduler.next_pass().tokens, [job]);
+            scheduler.active()[0].push(10 + job);
+        }
+        assert_eq!(scheduler.next_pass().tokens, [12, 11, 3]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use crate::{
     LocalModel,
+    fault::unanswered,
     job::{Reply, Weighed},
     train::{Forgetting, Standing},
     worker::Errand,
@@ -74,7 +75,7 @@ impl LocalModel {
     async fn standing(&self, errand: impl FnOnce(Reply<Standing>) -> Erasing) -> Result<Option<Standing>> {
         let (reply, standing) = oneshot::channel();
         self.send(Errand::Erase(errand(reply)))?;
-        let standing = standing.await.map_err(crate::local::stopped)??;
+        let standing = standing.await.map_err(unanswered)??;
         Ok((standing.log_prob + standing.loss.unwrap_or_default()).is_finite().then_some(standing))
     }
 }

@@ -1,5 +1,6 @@
 //! Finds tensors in safetensors files, and reads a few rows at a time, so that loading never holds a matrix twice.
 
+use crate::files::Stamp;
 use candle_core::{DType, Device, Tensor};
 use domain::{Error, Result, error::Context};
 use safetensors::{Dtype, tensor::Metadata};
@@ -22,7 +23,10 @@ pub trait Source: Sync {
 }
 
 #[derive(Clone)]
-pub struct Weights(BTreeMap<String, Entry>);
+pub struct Weights {
+    entries: BTreeMap<String, Entry>,
+    stamps: Vec<Stamp>,
+}
 
 #[derive(Clone)]
 struct Entry {
@@ -40,7 +44,7 @@ pub struct Stacked {
 
 impl Weights {
     pub fn index(files: &[PathBuf]) -> Result<Self> {
-        let mut entries = BTreeMap::new();
+        let (mut entries, stamps) = (BTreeMap::new(), files.iter().map(|file| Stamp::of(file)).collect());
         for file in files {
             let (start, header) = read_header(file).map_err(|error| {
                 Error::Input(format!("{} is damaged ({error}); delete it and fetch it again", file.display()))
@@ -53,11 +57,16 @@ impl Weights {
                 );
             }
         }
-        Ok(Self(entries))
+        Ok(Self { entries, stamps })
+    }
+
+    /// Refuses files that have been written to since they were indexed.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.stamps.iter().try_for_each(Stamp::check)
     }
 
     pub fn dtype(&self, name: &str) -> Result<DType> {
-        match self.0.get(name).map(|entry| entry.dtype) {
+        match self.entries.get(name).map(|entry| entry.dtype) {
             Some(Dtype::BF16) => Ok(DType::BF16),
             Some(Dtype::F16) => Ok(DType::F16),
             Some(Dtype::F32) => Ok(DType::F32),
@@ -81,7 +90,7 @@ impl Weights {
     /// Some tools save the output matrix of a tied model too. If it differs, they disagree on which to use.
     pub fn drop_copy(&mut self, name: &str, original: &Stacked) -> Result<()> {
         const ROWS: usize = 1024;
-        if !self.0.contains_key(name) {
+        if !self.entries.contains_key(name) {
             return Ok(());
         }
         let (outputs, inputs) = original.dims();
@@ -103,7 +112,7 @@ impl Weights {
 
     /// A tensor that the decoder did not take means that this is not the model that it computes.
     pub fn finish(self) -> Result<()> {
-        match self.0.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
+        match self.entries.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
             Some(name) => Err(Error::Input(format!(
                 "the weights hold `{name}`, which this architecture does not use; check that they belong to config.json"
             ))),
@@ -113,7 +122,7 @@ impl Weights {
 
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<(Entry, DType)> {
         let dtype = self.dtype(name)?;
-        let entry = self.0.remove(name).expect("its dtype was found");
+        let entry = self.entries.remove(name).expect("its dtype was found");
         if entry.shape != shape {
             let found = entry.shape;
             return Err(Error::Input(format!(

@@ -1,10 +1,14 @@
 //! The thread that owns the model. It turns requests into rows, runs passes, and answers each row as it ends.
+//!
+//! A fault fails only the request that has it. Where a pass fails, the scheduler tries its rows again one by one. That
+//! goes for a NaN too, since in `neutral` it spreads through the mask to the rows that share its tile.
 
 use crate::{
     Budget, Outline,
     backend::{BLOCK, Summary},
     budget,
     decoder::Decoder,
+    fault::{contained, failed},
     job::{Job, Request, Tags, Weighed, read, send},
     kernels::Rows,
     logits::Logits,
@@ -18,7 +22,7 @@ use domain::{Error, Result, error::Context, model::Work, overlay::Overlay};
 use rayon::prelude::*;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::{Arc, Mutex, mpsc::Receiver},
+    sync::{Arc, Mutex, PoisonError, mpsc::Receiver},
 };
 
 /// Logits are computed for this many positions at a time, which bounds their memory.
@@ -39,17 +43,22 @@ pub enum Errand {
 }
 
 pub struct Worker<B: Learner> {
-    pub decoder: Decoder<B>,
-    pub overlays: Overlays<B>,
+    decoder: Decoder<B>,
+    overlays: Overlays<B>,
     /// The unlearning that is under way, and its condition.
-    pub eraser: Option<(Eraser<B>, Option<Overlay>)>,
-    pub budget: Budget,
-    pub scheduler: Scheduler<Job>,
-    pub outline: Arc<Outline>,
-    pub work: Arc<Mutex<Work>>,
+    eraser: Option<(Eraser<B>, Option<Overlay>)>,
+    budget: Budget,
+    scheduler: Scheduler<Job>,
+    outline: Arc<Outline>,
+    work: Arc<Mutex<Work>>,
 }
 
 impl<B: Learner> Worker<B> {
+    pub fn new(decoder: Decoder<B>, budget: Budget, outline: Arc<Outline>, work: Arc<Mutex<Work>>) -> Self {
+        let scheduler = Scheduler::new(budget.limits);
+        Self { decoder, overlays: Overlays::new(), eraser: None, budget, scheduler, outline, work }
+    }
+
     /// Serves until the last sender is dropped. A step of training takes its turn with each pass.
     pub fn serve(mut self, errands: Receiver<Errand>) {
         let mut courses = VecDeque::new();
@@ -66,9 +75,10 @@ impl<B: Learner> Worker<B> {
             }
             self.admit(requests);
             self.scheduler.retire(Job::is_over);
-            if let Err(error) = self.pass() {
-                let error = Error::Failure(format!("the engine failed: {error}"));
-                self.scheduler.reset().iter_mut().for_each(|job| job.fail(error.clone()));
+            if let Err(error) = contained(|| self.pass())
+                && let Some(mut guilty) = self.scheduler.recover()
+            {
+                guilty.fail(error);
             }
             self.scheduler.retire(Job::is_over);
             let computed = |tokens| self.count(Work { tokens_computed: tokens, ..Work::default() });
@@ -81,19 +91,22 @@ impl<B: Learner> Worker<B> {
     /// Whoever asks has had every answer under the matrices before, or has dropped its requests.
     fn erase(&mut self, erasing: Erasing) {
         self.overlays.replace_downs(Vec::new());
-        let (changed, reply) = match erasing {
-            Erasing::Begin(lesson, condition, reply) => {
-                (Eraser::new(&self.decoder, *lesson).map(|eraser| self.eraser = Some((eraser, condition))), reply)
-            }
-            Erasing::Update(reply) => {
-                (self.eraser.iter_mut().try_for_each(|(eraser, _)| eraser.update(&self.decoder.backend)), reply)
-            }
+        let (start, reply) = match erasing {
+            Erasing::Begin(lesson, condition, reply) => (Some((*lesson, condition)), reply),
+            Erasing::Update(reply) => (None, reply),
             Erasing::End => {
                 self.eraser = None;
                 return Rows::free_spare();
             }
         };
-        let standing = changed.or_failure(UNLEARNING).and_then(|()| self.evaluate());
+        let standing = contained(|| {
+            let Self { decoder, eraser, .. } = self;
+            let changed = match start {
+                Some((lesson, condition)) => Eraser::new(decoder, lesson).map(|new| *eraser = Some((new, condition))),
+                None => eraser.iter_mut().try_for_each(|(eraser, _)| eraser.update(&decoder.backend)),
+            };
+            changed.or_failure(UNLEARNING).and_then(|()| self.evaluate())
+        });
         send(&mut Some(reply), standing);
     }
 
@@ -121,13 +134,16 @@ impl<B: Learner> Worker<B> {
     fn admit(&mut self, requests: Vec<(Request, Weighed)>) {
         self.overlays.forget_unless(|tag| self.scheduler.has_rows_tagged(tag));
         let tagged = |(request, weighed)| {
-            let tags = self.tags(&request, weighed);
+            let tags = contained(|| self.tags(&request, weighed));
             (request, tags)
         };
         let requests: Vec<_> = requests.into_iter().map(tagged).collect();
         let (tokens, context) = (&self.outline.tokenizer.tokens, self.outline.config.context);
-        let rows: Vec<Row<Job>> =
-            requests.into_par_iter().flat_map_iter(|(request, tag)| request.into_rows(tag, tokens, context)).collect();
+        // A request that makes the tokenizer panic is dropped, which its caller sees as an error.
+        let into_rows = |(request, tag): (Request, _)| {
+            contained(|| Ok(request.into_rows(tag, tokens, context))).unwrap_or_default()
+        };
+        let rows: Vec<Row<Job>> = requests.into_par_iter().flat_map_iter(into_rows).collect();
         for mut row in rows {
             match self.check(&row) {
                 Ok(()) => self.scheduler.submit(row),
@@ -146,15 +162,18 @@ impl<B: Learner> Worker<B> {
         Ok(())
     }
 
-    fn pass(&mut self) -> candle_core::Result<()> {
+    fn pass(&mut self) -> Result<()> {
         let mut batch = self.scheduler.next_pass();
         let mut work =
             Work { tokens_computed: batch.tokens.len() as u64, tokens_reused: batch.reused as u64, ..Work::default() };
         let mut laid = self.overlays.over(&mut batch);
         if !batch.tokens.is_empty() {
-            self.decoder.forward(batch, &mut laid)?;
+            self.decoder.forward(batch, &mut laid).map_err(failed)?;
         }
         let mut watched = laid.watched();
+        if watched.values().flatten().any(|value| !value.is_finite()) {
+            return Err(not_a_number("a head's output", false, &self.outline));
+        }
         // Candidates share their first position.
         let mut readers: BTreeMap<Position, Vec<Reader>> = BTreeMap::new();
         for (index, row) in self.scheduler.active().iter().enumerate().filter(|(_, row)| row.is_ready()) {
@@ -187,35 +206,26 @@ impl<B: Learner> Worker<B> {
     }
 
     /// Computes logits at these positions alone. Their readers ask for blocks of them, in rounds, until all are served.
-    fn project(&mut self, positions: &[(Position, Vec<Reader>)]) -> candle_core::Result<()> {
+    fn project(&mut self, positions: &[(Position, Vec<Reader>)]) -> Result<()> {
         let Self { decoder, scheduler, outline, .. } = self;
-        let (tokens, dtype) = (&outline.tokenizer.tokens, outline.dtype.as_str());
+        let tokens = &outline.tokenizer.tokens;
         let (slots, temperatures): (Vec<Slot>, Vec<f32>) =
             positions.iter().map(|&((slot, temperature), _)| (slot, f32::from_bits(temperature))).unzip();
-        let on_device = decoder.logits(&slots)?;
-        let Summary { peaks, sums } = decoder.backend.summarise(&on_device, &temperatures)?;
+        let on_device = decoder.logits(&slots).map_err(failed)?;
+        let Summary { peaks, sums } = decoder.backend.summarise(&on_device, &temperatures).map_err(failed)?;
         let blocks = peaks.len() / positions.len();
         let summaries = peaks.chunks_exact(blocks).zip(sums.chunks_exact(blocks)).zip(temperatures);
-        let mut known: Vec<_> =
-            summaries.map(|((peaks, sums), temperature)| Logits::new(peaks, sums, temperature)).collect();
+        let known = summaries.map(|((peaks, sums), temperature)| Logits::new(peaks, sums, temperature));
+        let Some(mut known) = known.collect::<Option<Vec<_>>>() else {
+            return Err(not_a_number("a logit", scheduler.active().iter().any(|row| row.mark.is_some()), outline));
+        };
         let mut waiting: Vec<(usize, Reader)> = (positions.iter().enumerate())
             .flat_map(|(position, (_, readers))| readers.iter().map(move |&reader| (position, reader)))
             .collect();
         loop {
             let mut wanted = BTreeSet::new();
             waiting.retain(|&(position, (index, offset))| {
-                let row = &mut scheduler.active()[index];
-                let Some(logits) = &known[position] else {
-                    let fault = format!("the model gave a logit that is not a number, with {dtype} weights");
-                    row.job.fail(match row.mark {
-                        Some(_) => Error::Diverged(format!("under this intervention {fault}; make it weaker")),
-                        None => Error::Failure(format!(
-                            "{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"
-                        )),
-                    });
-                    return false;
-                };
-                let missing = read(row, offset, logits, tokens).err();
+                let missing = read(&mut scheduler.active()[index], offset, &known[position], tokens).err();
                 wanted.extend(missing.iter().flatten().map(|&block| (position, block)));
                 missing.is_some()
             });
@@ -223,17 +233,72 @@ impl<B: Learner> Worker<B> {
                 return Ok(());
             }
             let wanted: Vec<(usize, usize)> = wanted.into_iter().collect();
-            for (&(position, block), values) in
-                wanted.iter().zip(decoder.backend.fetch(&on_device, &wanted)?.chunks(BLOCK))
-            {
-                known[position].iter_mut().for_each(|logits| logits.receive(block, values));
+            let fetched = decoder.backend.fetch(&on_device, &wanted).map_err(failed)?;
+            for (&(position, block), values) in wanted.iter().zip(fetched.chunks(BLOCK)) {
+                known[position].receive(block, values);
             }
         }
     }
 
     fn count(&self, more: Work) {
-        if let Ok(mut work) = self.work.lock() {
-            *work = *work + more;
+        let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
+        *work = *work + more;
+    }
+}
+
+fn not_a_number(what: &str, is_under_an_overlay: bool, outline: &Outline) -> Error {
+    let fault = format!("the model gave {what} that is not a number, with {} weights", outline.dtype.as_str());
+    match is_under_an_overlay {
+        true => Error::Diverged(format!("under this intervention {fault}; make it weaker")),
+        false => {
+            Error::Failure(format!("{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Checkpoint, Device, Options, device::Opened};
+    use domain::model::{Generate, Generation};
+    use futures::{channel::oneshot, executor::block_on};
+    use std::{path::Path, sync::mpsc};
+
+    /// All in one batch, on a backend whose cache has this many slots, whatever the scheduler believes.
+    fn write(device: Device, slots: usize, prompts: &[&str]) -> Vec<Result<Generation>> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/f32");
+        let Checkpoint { outline, weights, .. } =
+            Checkpoint::open(Outline::open(&folder, Default::default()).unwrap()).unwrap();
+        let budget = Budget::new(&outline, &Options { device, ..Options::default() }).unwrap();
+        let (errands, inbox) = mpsc::channel();
+        let ask = move |prompt: &&str| {
+            let request =
+                Generate { prompt: (*prompt).into(), max_tokens: 4, sampling: None, stop: Vec::new(), under: None };
+            let (reply, answer) = oneshot::channel();
+            errands.send(Errand::Ask(Request::Generate(request, reply), Weighed::Original)).unwrap();
+            answer
+        };
+        let (answers, outline): (Vec<_>, _) = (prompts.iter().map(ask).collect(), Arc::new(outline));
+        match device.open(outline.config.clone(), outline.dtype, slots).unwrap() {
+            Opened::Cpu(on) => {
+                Worker::new(Decoder::load(on, weights).unwrap(), budget, outline, Arc::default()).serve(inbox)
+            }
+            Opened::Neutral(on) => {
+                Worker::new(Decoder::load(on, weights).unwrap(), budget, outline, Arc::default()).serve(inbox)
+            }
+        }
+        answers.into_iter().map(|answer| block_on(answer).unwrap()).collect()
+    }
+
+    /// Past the end of its cache, the first backend panics in a parallel kernel, and the second reports an error.
+    #[test]
+    fn a_panic_or_a_device_error_fails_only_the_request_that_has_it() {
+        let (long, sound) = ("<s>".repeat(100), ["<s>The", "<s>A"]);
+        for device in [Device::Cpu, Device::CpuNeutral] {
+            let mut found = write(device, 64, &[sound[0], &long, sound[1]]);
+            let error = found.remove(1).unwrap_err().to_string();
+            assert!(error.starts_with("the engine failed (") && !error.contains("dropped"), "{error}");
+            assert!(found.iter().all(Result::is_ok) && found == write(device, 64, &sound), "{found:?}");
         }
     }
 }

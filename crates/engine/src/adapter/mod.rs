@@ -2,7 +2,7 @@
 
 mod peft;
 
-pub use peft::{ADAPTER_FILES, Base, adapter_digest, adopt, replace_file};
+pub use peft::{ADAPTER_FILES, Base, adapter_digest, adopt};
 
 use crate::{
     backend::{Backend, Purpose},

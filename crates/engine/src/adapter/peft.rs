@@ -1,7 +1,12 @@
 //! An adapter as the folder that PEFT saves and loads.
 
 use super::{Adapter, Pair};
-use crate::{checkpoint::hash, config::Config, decoder::modules, weights::in_text_model};
+use crate::{
+    config::Config,
+    decoder::modules,
+    files::{hash, replace},
+    weights::in_text_model,
+};
 use candle_core::{DType, Device, Tensor};
 use domain::{
     Error, Result,
@@ -11,7 +16,6 @@ use domain::{
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fs,
     path::Path,
     sync::Arc,
 };
@@ -20,7 +24,7 @@ use tokenizer::Folder;
 const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
 
-/// Ours, beside those two: the hash of the weights that it was trained on, and each step's loss.
+/// Ours, beside those two: the hash of the weights that it was trained on, each step's loss, and a checksum.
 const RECORD: &str = "training.json";
 
 const PREFIX: &str = "base_model.model.";
@@ -115,7 +119,7 @@ impl Adapter {
         }
     }
 
-    /// The configuration is written last, so a folder that has one is whole.
+    /// The record is written last, so a folder that has one is whole.
     pub fn save(&self, folder: &Path, base: &Base, losses: &[f64]) -> Result<()> {
         let layers = if base.has_tower { "model.language_model.layers" } else { "model.layers" };
         let mut tensors = HashMap::new();
@@ -134,18 +138,24 @@ impl Adapter {
             "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": base.name, "inference_mode": true,
             "r": rank, "lora_alpha": self.scale * rank as f64, "lora_dropout": 0.0, "bias": "none", "target_modules": targets,
         });
-        replace_file(&folder.join(WEIGHTS), |path| candle_core::safetensors::save(&tensors, path))?;
-        for (name, json) in [(RECORD, json!({ "base_weights": base.weights, "losses": losses })), (CONFIG, settings)] {
-            replace_file(&folder.join(name), |path| Ok(fs::write(path, format!("{json:#}\n"))?))?;
-        }
-        Ok(())
+        replace(folder, WEIGHTS, &safetensors::serialize(tensors, None).or_failure("cannot save the adapter")?)?;
+        replace(folder, CONFIG, format!("{settings:#}\n").as_bytes())?;
+        let mut record = json!({ "base_weights": base.weights, "losses": losses });
+        record["checksum"] = checksum(folder, &record)?.into();
+        replace(folder, RECORD, format!("{record:#}\n").as_bytes())
     }
 
-    /// Those of the whole adapter that `save` left in the folder, if it did.
+    /// Those of the adapter that `save` left in the folder, if it is whole and as it was. Early records have no checksum.
     pub fn saved_losses(folder: &Path, config: &Config) -> Option<Vec<f64>> {
-        Self::read(folder, config).ok()?;
-        serde_json::from_value(Folder(folder.into()).json(RECORD).ok()?["losses"].take()).ok()
+        let record = Folder(folder.into()).json(RECORD).ok()?;
+        let losses = serde_json::from_value(record["losses"].clone()).ok()?;
+        let is_sound = record["checksum"].is_null() || record["checksum"] == checksum(folder, &record).ok()?;
+        (is_sound && Self::read(folder, config).is_ok()).then_some(losses)
     }
+}
+
+fn checksum(folder: &Path, record: &Value) -> Result<String> {
+    Ok(domain::seed::digest(&(adapter_digest(folder)?, &record["base_weights"], &record["losses"])))
 }
 
 /// Ignoring any other form of LoRA would give wrong numbers without a sign.
@@ -181,17 +191,4 @@ fn rank_and_scale(settings: &Value) -> Result<(usize, f64), String> {
         Value::Bool(false) | Value::Null => Ok((rank as usize, alpha / rank as f64)),
         _ => Err(format!("`use_rslora` in {CONFIG} must be true or false")),
     }
-}
-
-/// Writes beside the file and then renames, so that nobody ever reads half of it.
-pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> candle_core::Result<()>) -> Result<()> {
-    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let written = (|| {
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        write(&partial)?;
-        candle_core::Result::Ok(fs::rename(&partial, path)?)
-    })();
-    // After a failure, what is left of it only takes room.
-    let _ = fs::remove_file(&partial);
-    written.or_failure(format_args!("cannot write {} (is the disk full?)", path.display()))
 }

@@ -1,4 +1,4 @@
-//! What sets each family apart. A new one is an entry in [`FAMILIES`], and a tiny checkpoint in `scripts/oracle.py`.
+//! What sets each family apart. A new one is an entry in [`FAMILIES`], and a tiny checkpoint in `scripts/families.py`.
 
 use super::settings::Settings;
 use domain::{Error, Result};

@@ -152,7 +152,12 @@ impl Config {
 /// Each layer's kind, and the kinds: the whole text, then the sliding window if any layer has one.
 fn reaches(family: &Family, settings: &Settings, width: usize, context: usize) -> Result<(Vec<usize>, Vec<Reach>)> {
     const KINDS: [&str; 2] = ["full_attention", "sliding_attention"];
+    /// Memory is taken for each before the weights can contradict their number.
+    const MOST_LAYERS: usize = 1024;
     let count = settings.size("num_hidden_layers")?;
+    if count > MOST_LAYERS {
+        return Err(settings.unsupported("num_hidden_layers"));
+    }
     let is_off = family.windows == Windows::Upper && !settings.flag("use_sliding_window")?;
     let window = if is_off { None } else { settings.optional_size("sliding_window")? };
     let layers: Vec<usize> = match (settings.get("layer_types"), family.windows) {

@@ -2,9 +2,15 @@
 //! same bits.
 
 use super::adam::Adam;
-use crate::adapter::{Adapter, replace_file};
+use crate::{adapter::Adapter, files};
 use candle_core::{Device, Result, Tensor};
-use std::{collections::HashMap, path::Path};
+use domain::error::Context;
+use sha2::{Digest, Sha256};
+use std::{collections::BTreeMap, fs, path::Path};
+
+const FILE: &str = "state.safetensors";
+const LOSSES: &str = "losses";
+const CHECKSUM: &str = "checksum";
 
 /// A longer gradient is cut to this length.
 const LONGEST_GRADIENT: f64 = 1.0;
@@ -46,19 +52,26 @@ impl State {
         Ok(squares.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0).sqrt())
     }
 
-    pub fn save(&mut self, path: &Path) -> domain::Result<()> {
-        replace_file(path, |path| {
-            let losses = ("losses".into(), Tensor::new(self.losses.as_slice(), &Device::Cpu)?);
-            let tensors = self.tensors().map(|(name, tensor)| (name, tensor.clone()));
-            candle_core::safetensors::save(&tensors.chain([losses]).collect::<HashMap<_, _>>(), path)
-        })
+    pub fn save(&mut self, folder: &Path) -> domain::Result<()> {
+        files::replace(folder, FILE, &self.bytes().or_failure("cannot save the training")?)
     }
 
-    /// Changes nothing unless the file is whole, and is of a state like this one.
-    pub fn restore(&mut self, path: &Path) -> Result<()> {
-        let Ok(saved) = candle_core::safetensors::load(path, &Device::Cpu) else { return Ok(()) };
+    fn bytes(&mut self) -> Result<Vec<u8>> {
+        let mut all = BTreeMap::from([(LOSSES.into(), Tensor::new(self.losses.as_slice(), &Device::Cpu)?)]);
+        for (name, tensor) in self.tensors() {
+            all.insert(name, tensor.to_device(&Device::Cpu)?);
+        }
+        all.insert(CHECKSUM.into(), Tensor::new(checksum(&all), &Device::Cpu)?);
+        Ok(safetensors::serialize(all, None)?)
+    }
+
+    /// Changes nothing unless the file is as it was saved, and is of a state like this one.
+    pub fn restore(&mut self, folder: &Path) -> Result<()> {
+        let Ok(saved) = candle_core::safetensors::load(folder.join(FILE), &Device::Cpu) else { return Ok(()) };
+        let mut saved = BTreeMap::from_iter(saved);
+        let is_sound = saved.remove(CHECKSUM).and_then(|own| own.to_vec1::<u8>().ok()) == Some(checksum(&saved));
         let fits = self.tensors().all(|(name, tensor)| saved.get(&name).is_some_and(|own| own.dims() == tensor.dims()));
-        if let Some(losses) = saved.get("losses").filter(|_| fits) {
+        if let Some(losses) = saved.get(LOSSES).filter(|_| is_sound && fits) {
             self.losses = losses.to_vec1()?;
             for (name, tensor) in self.tensors() {
                 *tensor = saved[&name].to_device(tensor.device())?;
@@ -67,11 +80,24 @@ impl State {
         Ok(())
     }
 
+    pub fn discard(folder: &Path) {
+        // Where it stays, it only takes room.
+        let _ = fs::remove_file(folder.join(FILE));
+    }
+
     fn tensors(&mut self) -> impl Iterator<Item = (String, &mut Tensor)> {
         (0..)
             .map(|index: usize| index.to_string())
             .zip(self.adapter.factors_mut().chain(self.moments.iter_mut().flatten()))
     }
+}
+
+/// The format has none of its own, so damaged values would pass for weights.
+fn checksum(tensors: &BTreeMap<String, Tensor>) -> Vec<u8> {
+    let add = |hasher: Sha256, (name, tensor): (&String, &Tensor)| {
+        hasher.chain_update(name).chain_update(tensor.dtype().as_str()).chain_update(safetensors::View::data(tensor))
+    };
+    tensors.iter().fold(Sha256::new(), add).finalize().to_vec()
 }
 
 /// One number for each tensor, fetched from the device together.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Outline,
-    decoder::{Decoder, Proj},
+    decoder::{Decoder, Layer, Proj},
 };
 use candle_core::{DType, Result, Tensor};
 use domain::{
@@ -86,7 +86,7 @@ impl<B: Learner> Eraser<B> {
     pub fn new(decoder: &Decoder<B>, lesson: Forgetting) -> Result<Self> {
         let (on, config) = (&decoder.backend, decoder.backend.config());
         let zeros = Tensor::zeros((config.hidden, config.intermediate), DType::F32, on.device())?;
-        let copied = |layer: &crate::decoder::Layer<B>| {
+        let copied = |layer: &Layer<B>| {
             Ok((on.widened(&layer.linears[Proj::Down as usize].weight)?, [on.rows(&zeros)?, on.rows(&zeros)?]))
         };
         let layers = decoder.layers.iter().map(copied).collect::<Result<_>>()?;

@@ -1,6 +1,7 @@
 //! Prompts, endings, sampling and fingerprints.
 
 use super::*;
+use domain::overlay::{Lesson, Lora};
 
 #[test]
 fn a_readout_after_generation_costs_only_what_is_new() {
@@ -23,9 +24,14 @@ fn bos_is_written_once_with_or_without_a_template() {
         let prompt = load(&fixture(name)).render(&user("Why <s>?")).unwrap();
         assert!(prompt.starts_with("<s>") && prompt.matches("<s>").count() == 1, "{prompt}");
     }
-    let model = load(&fixture("bf16"));
-    block_on(model.generate(&greedy("<s>A", 1))).unwrap();
-    assert_eq!(model.work().tokens_computed, 2);
+    let [writer, reader, learner] = [(); 3].map(|()| load(&fixture("bf16")));
+    block_on(writer.generate(&greedy("<s>A", 1))).unwrap();
+    block_on(reader.read_out(&Query { candidates: vec!["B".into()], ..query("<s>A") })).unwrap();
+    let (examples, root) = (vec![("<s>".into(), "A".into())], TempDir::new().unwrap());
+    let lesson = Lesson { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
+    overlays::train(&learner, lesson, root.path()).unwrap();
+    // Training goes through its example once to learn, and once to check.
+    assert_eq!([writer, reader, learner].map(|model| model.work().tokens_computed), [2, 2, 4]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! The engine against transformers. `scripts/oracle.py` wrote the fixtures.
 
 mod behaviour;
+mod faults;
 mod oracle;
 mod overlays;
 mod refusals;
+mod resuming;
 mod unlearning;
 
 use candle_core::{Device, Tensor};

@@ -1,9 +1,8 @@
 //! Steering against a forward hook, and adapters and their training against PEFT.
 
 use super::*;
-use domain::overlay::Tuning;
-use domain::overlay::{HeadShift, Lesson, Lora, Overlay};
-use futures::{StreamExt, TryStreamExt};
+use domain::overlay::{HeadShift, Lesson, Lora, Overlay, Tuning};
+use futures::TryStreamExt;
 
 #[derive(Deserialize)]
 pub struct Expected {
@@ -40,7 +39,7 @@ impl Expected {
         model.log_probs(&Query { prompt: self.text.clone(), candidates: self.candidates.clone(), under }).await.unwrap()
     }
 
-    fn lesson(&self, lora: Lora) -> Lesson {
+    pub fn lesson(&self, lora: Lora) -> Lesson {
         Lesson { examples: self.examples.clone(), lora, seed: 0, start: None }
     }
 }
@@ -51,7 +50,7 @@ pub fn assert_near(found: &[f64], expected: &[f64], family: &str) {
     assert!(is_near, "{family}: {found:?} is not {expected:?}");
 }
 
-fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<Vec<Tuning>> {
+pub fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<Vec<Tuning>> {
     block_on(model.fine_tune("lab/tiny", lesson, root)?.try_collect())
 }
 
@@ -109,25 +108,68 @@ fn a_strength_of_zero_changes_no_bit_and_an_edit_reuses_the_prompt() {
 }
 
 #[test]
-fn stopped_training_resumes_to_the_same_bits_and_finished_training_costs_nothing() {
-    let (model, expected) = (load(&fixture("bf16")), Expected::of("llama3"));
-    let lesson = expected.lesson(Lora { epochs: 100, batch: 1, learning_rate: 0.01, ..Lora::default() });
-    let [whole, stopped] = [(); 2].map(|()| TempDir::new().unwrap());
-    let undisturbed = train(&model, lesson.clone(), whole.path()).unwrap().pop().unwrap();
-    assert!(undisturbed.losses[199] < 0.5 * undisturbed.losses[0]);
+fn prompts_of_3_and_11_tokens_give_the_same_alone_and_batched_with_and_without_steering() {
+    let steering = edit_of(3);
+    let asked = |prompt: &str| [None, Some(steering.after(prompt))].map(|under| Query { under, ..query(prompt) });
+    let queries = [asked("<s>The train"), asked("<s>The train is at 9 at 12 is the answer")].concat();
+    for device in [Cpu, CpuNeutral] {
+        let fresh = || try_load(&fixture("f32"), on(device)).unwrap();
+        let model = fresh();
+        assert_eq!([0, 2].map(|index| model.count_tokens(&queries[index].prompt).unwrap()), [3, 11]);
+        let together = block_on(join_all(queries.iter().map(|query| model.log_probs(query))));
+        assert!(together[0] != together[1] && together[2] != together[3]);
+        for (together, query) in together.into_iter().zip(&queries) {
+            let alone = block_on(fresh().log_probs(query)).unwrap();
+            assert!(together.unwrap().iter().zip(alone).all(|(a, b)| (a - b).abs() < 1e-4), "{query:?}");
+        }
+    }
+}
 
-    assert_eq!(block_on(model.fine_tune("lab/tiny", lesson.clone(), stopped.path()).unwrap().take(2).count()), 2);
-    let resumed = train(&model, lesson.clone(), stopped.path()).unwrap();
-    assert!(resumed[0].losses.len() > 2);
-    let last = resumed.last().unwrap();
-    assert_eq!(last.losses, undisturbed.losses);
-    assert_eq!(last.adapter.as_ref().unwrap().digest, undisturbed.adapter.unwrap().digest);
+/// Of a head in the first layer of the f32 checkpoint, which has a hidden size of 8, and 4 heads of width 4.
+fn edit_of(head: usize) -> Overlay {
+    Overlay::steering(vec![HeadShift { layer: 0, head, shift: vec![1.0, -2.0, 3.0, -4.0] }])
+}
 
-    let before = model.work();
-    assert_eq!(
-        (train(&model, lesson, stopped.path()).unwrap()[0].adapter.clone(), model.work()),
-        (last.adapter.clone(), before)
-    );
+#[test]
+fn an_edit_of_head_3_reaches_columns_12_to_15_of_o_proj_and_no_other() {
+    const NAME: &str = "model.layers.0.self_attn.o_proj.weight";
+    let reaches = |column: usize, device| {
+        let folder = copy_of("f32");
+        let index: Value =
+            serde_json::from_slice(&fs::read(fixture("f32/model.safetensors.index.json")).unwrap()).unwrap();
+        let shard = folder.path().join(index["weight_map"][NAME].as_str().unwrap());
+        let mut weights = candle_core::safetensors::load(&shard, &Device::Cpu).unwrap();
+        let alone = weights[NAME].narrow(1, column, 1).unwrap().pad_with_zeros(1, column, 15 - column).unwrap();
+        weights.insert(NAME.into(), alone);
+        candle_core::safetensors::save(&weights, shard).unwrap();
+        let model = try_load(folder.path(), on(device)).unwrap();
+        let read = |under| block_on(model.log_probs(&Query { under, ..query("<s>The") })).unwrap();
+        read(None).iter().zip(read(Some(edit_of(3).after("<s>The")))).any(|(a, b)| (a - b).abs() > 1e-4)
+    };
+    for device in [Cpu, CpuNeutral] {
+        assert_eq!(Vec::from_iter((0..16).filter(|&column| reaches(column, device))), [12, 13, 14, 15]);
+    }
+}
+
+#[test]
+fn other_heads_another_strength_and_an_adapter_retrained_in_place_each_miss_the_memo_and_the_tree() {
+    let (model, expected) = (load(copy_of("families/llama3").path()), Expected::of("llama3"));
+    let (fewer, folder) =
+        (Expected { shifts: expected.shifts[1..].into(), ..Expected::of("llama3") }, copy_of("overlays/llama3"));
+    let mut seen = Vec::new();
+    let mut check = |overlay: Overlay| {
+        let key = domain::seed::digest(&Query { under: Some(overlay.after("<s>")), ..query("<s>") });
+        let read = block_on(expected.read(&model, Some(&overlay)));
+        assert!(seen.iter().all(|(other_key, other)| *other_key != key && *other != read), "{}", seen.len());
+        seen.push((key, read));
+    };
+    [expected.steering(1.0), expected.steering(0.5), fewer.steering(1.0)].into_iter().for_each(&mut check);
+    check(model.adopt("m", folder.path()).unwrap());
+    let path = folder.path().join("adapter_model.safetensors");
+    let mut weights = candle_core::safetensors::load(&path, &Device::Cpu).unwrap();
+    weights.values_mut().for_each(|weight| *weight = (&*weight * 2.0).unwrap());
+    candle_core::safetensors::save(&weights, path).unwrap();
+    check(model.adopt("m", folder.path()).unwrap());
 }
 
 #[test]
