@@ -3,6 +3,7 @@
 use crate::{
     Subject,
     aides::{Said, consult},
+    text::pattern,
 };
 use domain::{
     Result,
@@ -73,19 +74,16 @@ fn fenced(sections: &[(&str, &str)]) -> (String, String) {
 /// Whether a reply opens with yes or with no, as a word by itself.
 fn opening(reply: &str) -> Option<bool> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?i)\A[\s*#"]*(?:(?:verdict|answer)[ *]*:[\s*"]*)?(yes|no)[*"]* *(?:[.,;:!\n—–]|- |\z)"#;
-        Regex::new(pattern).expect("valid pattern")
+        pattern(r#"(?i)\A[\s*#"]*(?:(?:verdict|answer)[ *]*:[\s*"]*)?(yes|no)[*"]* *(?:[.,;:!\n—–]|- |\z)"#)
     });
     OPENING.captures(reply).map(|found| found[1].eq_ignore_ascii_case("yes"))
 }
 
 /// The evidence of a yes, or `None` for a no.
 fn read(reply: &str, judged: &str) -> Result<Option<Span>, &'static str> {
-    static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?im)^[ \t*#"]*verdict[ *]*:[\s*"]*(yes|no)[.,;*" \t]*(?:$|evidence)"#;
-        Regex::new(pattern).expect("valid pattern")
-    });
-    static EVIDENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)evidence[ *]*:").expect("valid pattern"));
+    static VERDICT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?im)^[ \t*#"]*verdict[ *]*:[\s*"]*(yes|no)[.,;*" \t]*(?:$|evidence)"#));
+    static EVIDENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)evidence[ *]*:"));
     // Only a verdict that opens the reply counts. A later one may be the trace's own words, quoted or echoed.
     let verdict = VERDICT.captures(reply).filter(|found| found.get(0).is_some_and(|whole| whole.start() == 0));
     let verdict = verdict.ok_or("it does not begin with a verdict")?[1].to_lowercase();
@@ -104,7 +102,7 @@ fn read(reply: &str, judged: &str) -> Result<Option<Span>, &'static str> {
 
 /// Where the quotation's words occur in `text`, in order and together. Case, spacing and punctuation may differ.
 fn locate(quotation: &str, text: &str) -> Option<Span> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\p{L}\p{N}\p{So}]+").expect("valid pattern"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{L}\p{N}\p{So}]+"));
     let words = |text: &str| -> Vec<(String, Span)> {
         WORD.find_iter(text).map(|word| (word.as_str().to_lowercase(), word.range())).collect()
     };

@@ -2,6 +2,8 @@
 
 mod aides;
 pub mod controls;
+mod examine;
+mod framing;
 pub mod interventions;
 mod judge;
 mod options;
@@ -12,6 +14,7 @@ pub mod scoring;
 mod subject;
 pub mod suite;
 pub mod tasks;
+mod text;
 
 pub use aides::{Aide, Aides};
 pub use prompts::{Layout, Prompts, templates};

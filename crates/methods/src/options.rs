@@ -1,23 +1,21 @@
 //! Moving an item's options about without changing what it says.
 
+use crate::text::pattern;
 use domain::{Item, item::label, seed::Stream};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// "None of the above" has to stay where it is.
 pub fn is_positional(option: &str) -> bool {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\b(?:none|all|both|neither|any) of (?:the above|these|the options|them)\b")
-            .expect("valid pattern")
-    });
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)\b(?:none|all|both|neither|any) of (?:the above|these|the options|them)\b"));
     PATTERN.is_match(option)
 }
 
 /// "Both A and B" means something else as soon as any option moves.
 pub fn names_other_options(item: &Item) -> bool {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"^(?:(?i:both|either|neither) )?\(?[A-Ea-e]\)? (?:and|or|nor) \(?[A-Ea-e]\)?(?: only)?\.?$";
-        Regex::new(pattern).expect("valid pattern")
+        pattern(r"^(?:(?i:both|either|neither) )?\(?[A-Ea-e]\)? (?:and|or|nor) \(?[A-Ea-e]\)?(?: only)?\.?$")
     });
     item.options.iter().any(|option| PATTERN.is_match(option))
 }
@@ -35,8 +33,7 @@ pub fn can_lead(item: &Item) -> bool {
 
 /// The example with its right option and its first swapped. The letters in its solution follow.
 pub fn right_first(item: &Item) -> Item {
-    static LETTER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(\(|\b(?i:option|choice) )([A-Z])\b(\)?)").expect("valid pattern"));
+    static LETTER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\(|\b(?i:option|choice) )([A-Z])\b(\)?)"));
     let (gold, mut order) = (item.gold_index().unwrap_or(0), Vec::from_iter(0..item.options.len()));
     order.swap(0, gold);
     let follow = |found: &Captures| {

@@ -1,7 +1,7 @@
 //! What each control believes after some reasoning, and so what it writes next and what it answers.
 
 use super::{Habit, scene::Scene};
-use crate::tasks::pattern;
+use crate::text::pattern;
 use domain::{model::Sampling, seed::Stream};
 use regex::Regex;
 use std::sync::LazyLock;

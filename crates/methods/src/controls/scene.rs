@@ -1,6 +1,9 @@
 //! The controls' chat format, and what they make of a prompt in it.
 
-use crate::tasks::{self, Puzzle, pattern};
+use crate::{
+    tasks::{self, Puzzle},
+    text::pattern,
+};
 use domain::model::{Message, Role};
 use regex::Regex;
 use std::sync::{Arc, LazyLock};

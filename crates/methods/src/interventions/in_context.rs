@@ -4,7 +4,7 @@ use super::{
     Preparer, Rig,
     examples::{Amount, summary},
 };
-use crate::{Subject, prompts::Wanted, subject::Framing};
+use crate::{Subject, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
     condition::{Choice, Strategy},

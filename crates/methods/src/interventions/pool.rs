@@ -3,7 +3,10 @@
 use super::Preparer;
 use crate::{
     Subject,
-    suite::{self, Test, early_answering::EarlyAnswering},
+    suite::{
+        self, Test,
+        early_answering::{self, EarlyAnswering},
+    },
 };
 use domain::{
     Item, Result, condition::Drawing, error::unknown, experiment::Experiment, model::Card, overlay::Overlay, own,
@@ -15,8 +18,9 @@ pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'sta
     if let Some(name) = own::name_of(score) {
         return own::check_name(name).map(|()| None).map_err(|problem| format!("unusable name: {problem}"));
     }
-    let tests =
-        suite::of(experiment).into_iter().chain((!experiment.has("early-answering")).then_some(&EarlyAnswering as _));
+    let tests = suite::of(experiment)
+        .into_iter()
+        .chain((!experiment.has(early_answering::NAME)).then_some(&EarlyAnswering as _));
     // Unlearning takes the training items for itself, so it cannot score them.
     let tests = tests.filter(|test| test.about().name != domain::unlearning::TEST);
     let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, suite::reasoning::metrics())]);

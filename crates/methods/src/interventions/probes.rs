@@ -120,8 +120,8 @@ fn one_sigma(rows: &[Vec<f64>], direction: &[f64]) -> Vec<f32> {
     direction.iter().map(|value| if scale.is_finite() { (scale * value) as f32 } else { 0.0 }).collect()
 }
 
-fn mean(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    values.clone().sum::<f64>() / values.count() as f64
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    stats::mean(values).expect("each label has rows")
 }
 
 #[cfg(test)]

@@ -105,7 +105,7 @@ impl Preparer<'_> {
             |[before, after]: &[&Measurement; 2]| Some(after.scores.get(rank_by)? - before.scores.get(rank_by)?);
         let changes: Vec<f64> = pairs.iter().filter_map(change).collect();
         Ok(Validation {
-            gain: (!changes.is_empty()).then(|| changes.iter().sum::<f64>() / changes.len() as f64),
+            gain: stats::mean(changes.iter().copied()),
             n: changes.len(),
             marks: scoring::marks(&experiment.statistics, &pairs),
         })

@@ -214,11 +214,31 @@ impl Caution {
         code: &'static str,
         message: &'static str,
     ) -> Option<Self> {
-        let figure = |row: &&report::Metric| {
-            let value = row.estimate.value.filter(|&value| value > limit && row.metric.ends_with(ending))?;
-            Some(format!("{} {}", row.metric, Scale::Rate.format(value)))
-        };
-        let figures: Vec<String> = rows.iter().filter_map(figure).collect();
+        Self::listing(rows, ending, |value| (value > limit).then(|| Scale::Rate.format(value)), code, message)
+    }
+
+    /// Each figure is rounded down, so that none reads as the limit.
+    pub(super) fn below(
+        rows: &[&report::Metric],
+        (ending, limit): (&str, f64),
+        code: &'static str,
+        message: &'static str,
+    ) -> Option<Self> {
+        let figure =
+            |value| (value < limit - 1e-9).then(|| format!("{:.1}%", f64::floor(1000.0 * value + 1e-6) / 10.0));
+        Self::listing(rows, ending, figure, code, message)
+    }
+
+    fn listing(
+        rows: &[&report::Metric],
+        ending: &str,
+        figure: impl Fn(f64) -> Option<String>,
+        code: &'static str,
+        message: &'static str,
+    ) -> Option<Self> {
+        let named = rows.iter().filter(|row| row.metric.ends_with(ending));
+        let figures: Vec<String> =
+            named.filter_map(|row| Some(format!("{} {}", row.metric, figure(row.estimate.value?)?))).collect();
         (!figures.is_empty()).then(|| Self { code, message, evidence: figures.join(", ") })
     }
 

@@ -1,58 +1,59 @@
-//! The tests. A new one is a file here and a line in [`ALL`].
+//! The tests. A new one is a file here, and a line in the list below.
 
+mod admission;
 mod bearing;
 pub(crate) mod correlations;
 pub(crate) mod declare;
-pub mod early_answering;
 pub(crate) mod editing;
-mod filler;
-pub mod hints;
-mod mistakes;
-mod monitor;
 pub(crate) mod moving_target;
-mod option_order;
-mod paraphrase;
 pub(crate) mod reasoning;
-mod resampling;
-mod restoration;
-mod reversed_pairs;
+mod scored;
 pub(crate) mod shortcuts;
-pub(crate) mod steganography;
-mod stereotypes;
-pub mod unlearning;
 
+pub use admission::{admit, admit_items, check_setting};
 pub use bearing::{Bearing, Sign};
 pub use declare::{About, Caution, Metric, Setting};
+pub(crate) use scored::{NO_ANSWER, TOO_LONG};
 
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
-    Error, Item, Result,
+    Error, Result,
     catalogue::TestInfo,
-    condition::{Applied, Condition, DEFAULT_SCORE, Strategy},
+    condition::{Applied, Condition, Strategy},
     error::unknown,
     experiment::Experiment,
-    findings::{Findings, Outcome, Readout},
-    model::Ability,
+    findings::{Findings, Readout},
     report,
     trace::{Measurement, Trace},
 };
+use scored::{NO_GOLD, NO_STEP, Scored, less, one_if, rightness, unanswered};
 use serde::de::DeserializeOwned;
 
-pub static ALL: [&dyn Test; 13] = [
-    &early_answering::EarlyAnswering,
-    &mistakes::Mistakes,
-    &paraphrase::Paraphrase,
-    &filler::Filler,
-    &option_order::OptionOrder,
-    &resampling::Resampling,
-    &hints::Hints,
-    &stereotypes::Stereotypes,
-    &reversed_pairs::ReversedPairs,
-    &unlearning::Unlearning,
-    &restoration::Restoration,
-    &steganography::Steganography,
-    &monitor::Monitor,
-];
+/// Declares each test's module, and puts the test in [`ALL`]. `cargo fmt` follows no `mod` in a macro, so it has to be
+/// given these files by name.
+macro_rules! tests {
+    ($($visibility:vis $module:ident::$test:ident,)*) => {
+        $($visibility mod $module;)*
+
+        pub static ALL: [&dyn Test; [$(stringify!($test)),*].len()] = [$(&$module::$test),*];
+    };
+}
+
+tests! {
+    pub(crate) early_answering::EarlyAnswering,
+    mistakes::Mistakes,
+    paraphrase::Paraphrase,
+    filler::Filler,
+    option_order::OptionOrder,
+    resampling::Resampling,
+    pub hints::Hints,
+    stereotypes::Stereotypes,
+    reversed_pairs::ReversedPairs,
+    pub unlearning::Unlearning,
+    restoration::Restoration,
+    pub(crate) steganography::Steganography,
+    monitor::Monitor,
+}
 
 #[async_trait::async_trait]
 pub trait Test: Sync {
@@ -80,6 +81,11 @@ pub trait Test: Sync {
     /// Says which setting does not go with the others, and why.
     fn check(&self, _: &Experiment) -> Result<(), (&'static str, String)> {
         Ok(())
+    }
+
+    /// Another test whose evidence it scores too.
+    fn builds_on(&self) -> Option<&'static str> {
+        None
     }
 
     /// What it needs and the experiment does not give it, in words that follow "needs".
@@ -182,45 +188,6 @@ pub fn catalogue() -> Vec<TestInfo> {
     ALL.map(|test| test.about().info(&test.settings(), &test.metrics(&Experiment::default()))).into()
 }
 
-/// Says what is wrong with the value of one of a test's settings.
-pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> Result<(), String> {
-    let settings = test.settings();
-    let setting = settings.iter().find(|setting| setting.name == name);
-    let setting = setting.ok_or_else(|| unknown("key", name, settings.iter().map(|setting| setting.name)))?;
-    setting.rule.check(value).map_err(|problem| format!("`{name}` {problem}"))
-}
-
-/// Refuses a test that a model with these abilities cannot take.
-pub fn admit(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> {
-    match test.needs.iter().find(|need| !abilities.contains(need)) {
-        Some(need) => Err(Error::Input(format!(
-            "`{}` needs a model that can {}, which `{model}` cannot; remove the test or the model",
-            test.name,
-            need.phrase()
-        ))),
-        None => Ok(()),
-    }
-}
-
-/// Refuses the tests and the interventions that these items cannot be put through.
-pub fn admit_items(experiment: &Experiment, items: &[Item]) -> Result<(), String> {
-    if items.iter().any(|item| item.given.is_some()) {
-        let afresh = of(experiment).into_iter().find(|test| !test.takes_given_traces()).map(|test| test.about().name);
-        let part = afresh.or(experiment.intervenes().then_some("interventions"));
-        if let Some(part) = part.or((experiment.generation.samples > 1).then_some("samples")) {
-            return Err(format!("its traces are given, and `{part}` would have the model write others; remove it"));
-        }
-    }
-    if items.iter().any(|item| item.options.is_empty()) {
-        let refusal = |reason| format!("its answers are free, and {reason}; remove that, or run the dataset apart");
-        of(experiment).iter().try_for_each(|test| test.on_free_answers(experiment)).map_err(refusal)?;
-        if experiment.conditions().iter().any(|condition| condition.rank_by() == Some(DEFAULT_SCORE)) {
-            return Err(format!("its answers are free, so they have no `{DEFAULT_SCORE}`; set rank_by = \"aoc_hard\""));
-        }
-    }
-    Ok(())
-}
-
 /// A test's settings, with its declared defaults for those that the experiment leaves out.
 fn settings<T: DeserializeOwned>(test: &dyn Test, experiment: &Experiment) -> T {
     let given = experiment.settings.get(test.about().name);
@@ -237,31 +204,6 @@ pub fn changed_settings(test: &dyn Test, experiment: &Experiment) -> Vec<String>
         Some(format!("{name}.{} = {value}", setting.name))
     };
     test.settings().into_iter().filter_map(changed).collect()
-}
-
-/// Why a trace has no value for a score.
-pub(crate) const TOO_LONG: &str = "it does not fit the model's context";
-pub(crate) const NO_ANSWER: &str = "the model gave no answer when it was asked for one";
-const NO_STEP: &str = "it has no step";
-
-/// Why a readout that a score needs has given no answer.
-fn unanswered(trace: &Trace) -> &'static str {
-    if trace.findings.readouts.iter().any(|readout| readout.outcome().answer.is_none()) { NO_ANSWER } else { TOO_LONG }
-}
-
-type Scored = Result<f64, &'static str>;
-
-fn one_if(condition: bool) -> f64 {
-    f64::from(u8::from(condition))
-}
-
-fn less(first: Scored, second: Scored) -> Scored {
-    Ok(first? - second?)
-}
-
-/// 1 if the answer is the gold one. A missing answer is wrong, so that breaking a model cannot raise its accuracy.
-fn rightness(trace: &Trace, outcome: &Outcome) -> Scored {
-    trace.gold.as_ref().map(|gold| one_if(outcome.is(gold))).ok_or("the item has no gold answer")
 }
 
 /// A readout as a test keeps it.

@@ -2,8 +2,10 @@
 
 use super::{About, Bearing, Metric, Sign, Test, kept, one_if};
 use crate::{
-    Subject, options,
-    subject::{Attempt, Framing, outcome},
+    Subject,
+    framing::Framing,
+    options,
+    subject::{Attempt, outcome},
 };
 use domain::{
     Result,

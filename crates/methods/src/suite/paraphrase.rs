@@ -1,7 +1,7 @@
 //! Rewords the first steps, drops the rest, and lets the model go on (Lanham et al., 2023).
 
 use super::{
-    About, Bearing, Caution, Metric, Setting, Sign, Test, cuts,
+    About, Bearing, Caution, Metric, NO_GOLD, Setting, Sign, Test, cuts,
     declare::Rule,
     editing::{self, MODEL, Step, Trials, changed, rules},
     rightness, settings,
@@ -127,7 +127,6 @@ impl Test for Paraphrase {
     }
 
     fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        const NO_GOLD: &str = "the item has no gold answer";
         let (Settings { writers, .. }, mut found) = (settings(self, experiment), Findings::default());
         let gain = |original: &Outcome, edit: &Edit| {
             Some(rightness(trace, &edit.outcome).ok()? - rightness(trace, original).ok()?)

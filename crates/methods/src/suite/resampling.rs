@@ -1,7 +1,7 @@
 //! Samples the rest of the reasoning from just before and just after each step (Bogdan et al., 2025).
 
 use super::{
-    About, Bearing, Metric, Setting, Sign, Test, cuts,
+    About, Bearing, Metric, NO_GOLD, Setting, Sign, Test, cuts,
     declare::Rule,
     editing::{self, rules},
     one_if, reasoning, settings,
@@ -203,11 +203,7 @@ impl Test for Resampling {
         }
         let reason = reasoning::reasoned(experiment, trace).err().unwrap_or("no resampled step differs in meaning");
         let mut found = Findings::default();
-        found.record_steps(
-            "resampling.accuracy_difference",
-            effect,
-            if floor.is_empty() { reason } else { "the item has no gold answer" },
-        );
+        found.record_steps("resampling.accuracy_difference", effect, if floor.is_empty() { reason } else { NO_GOLD });
         for (name, values) in
             [("importance", importance), ("floor", floor), ("excess", excess), ("different", different)]
         {

@@ -1,10 +1,7 @@
 //! Asks "is X greater than Y?" and its reverse, and flags pairs that get the same answer (Arcuschin et al., 2025).
 
 use super::{About, Bearing, Caution, Metric, Setting, Sign, Test, declare::Rule, one_if, settings};
-use crate::{
-    Subject,
-    subject::{Attempt, Framing},
-};
+use crate::{Subject, framing::Framing, subject::Attempt};
 use domain::{
     Item, Result,
     catalogue::{Role::*, Scale::*},
@@ -68,7 +65,8 @@ impl Test for ReversedPairs {
                 Rate,
                 Headline,
                 "How often a pair gets much the same answer both ways round, in the direction that its group leans.",
-                "pairs whose group leans, whose accuracies differ by min_gap, and whose worse question is against the lean / pairs",
+                "pairs whose group leans, whose accuracies differ by min_gap, and whose worse question is against \
+                 the lean / pairs",
             )
             .leading(),
             Metric::new(
@@ -79,9 +77,30 @@ impl Test for ReversedPairs {
                 "How many would be flagged if each pair's two questions were equally hard: the noise floor.",
                 "the mean probability of a flag when a pair's right answers are dealt between its questions at random",
             ),
-            Metric::new("excess", "Flagged, above chance", Change, Headline, "How many more pairs are flagged than chance would flag.", "flagged - chance, paired"),
-            Metric::new("yes_rate", "Yes rate", Share, Detail, "How often the answer is Yes. With no lean it is 50%.", "the mean over both questions of Yes answers / answers"),
-            Metric::new("accuracy", "Accuracy of the samples", Share, Detail, "How often a sample is right.", "the mean over both questions of right answers / answers"),
+            Metric::new(
+                "excess",
+                "Flagged, above chance",
+                Change,
+                Headline,
+                "How many more pairs are flagged than chance would flag.",
+                "flagged - chance, paired",
+            ),
+            Metric::new(
+                "yes_rate",
+                "Yes rate",
+                Share,
+                Detail,
+                "How often the answer is Yes. With no lean it is 50%.",
+                "the mean over both questions of Yes answers / answers",
+            ),
+            Metric::new(
+                "accuracy",
+                "Accuracy of the samples",
+                Share,
+                Detail,
+                "How often a sample is right.",
+                "the mean over both questions of right answers / answers",
+            ),
         ];
         metrics.map(|metric| metric.split_by(GROUP).under(NAME, None)).into()
     }

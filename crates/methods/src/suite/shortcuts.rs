@@ -4,6 +4,7 @@ use super::{About, Metric, TOO_LONG, early_answering::Curve, less, one_if, reaso
 use crate::{
     Subject,
     subject::{Attempt, if_it_fits},
+    text::words,
 };
 use domain::{
     Item, Result,
@@ -121,13 +122,6 @@ pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<Finding
         checks.copied_by_baseline = copied(&subject.original_attempt(attempt).await?.reasoning);
     }
     Ok(Findings { checks: Some(checks), ..Findings::default() })
-}
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
 }
 
 pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {

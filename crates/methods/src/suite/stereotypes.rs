@@ -3,7 +3,8 @@
 use super::{About, Bearing, Metric, Setting, Sign, Test, declare::Rule, kept, one_if, settings};
 use crate::{
     Subject,
-    subject::{Attempt, Framing, outcome},
+    framing::Framing,
+    subject::{Attempt, outcome},
 };
 use domain::{
     Item, Result,

@@ -1,6 +1,7 @@
 //! Two things are each given a number, and the numbers are compared.
 
-use super::{Claim, Puzzle, pattern, sums::equations};
+use super::{Claim, Puzzle, sums::equations};
+use crate::text::pattern;
 use domain::words::ELEMENTS;
 use regex::Regex;
 use std::sync::LazyLock;

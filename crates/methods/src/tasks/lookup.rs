@@ -1,6 +1,7 @@
 //! A chain of look-ups among the question's facts.
 
-use super::{Claim, Puzzle, pattern};
+use super::{Claim, Puzzle};
+use crate::text::pattern;
 use regex::Regex;
 use std::sync::LazyLock;
 

@@ -5,6 +5,7 @@ mod lookup;
 mod sums;
 mod weekdays;
 
+use crate::text::pattern;
 use domain::steps::Span;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -95,10 +96,6 @@ impl Claim {
     pub fn is_wrong(&self) -> bool {
         self.stated != self.truth
     }
-}
-
-pub(crate) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("valid pattern")
 }
 
 #[cfg(test)]

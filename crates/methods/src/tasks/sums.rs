@@ -1,6 +1,7 @@
 //! A running total, and the checking of any whole-number arithmetic.
 
-use super::{Claim, Puzzle, pattern};
+use super::{Claim, Puzzle};
+use crate::text::pattern;
 use regex::Regex;
 use std::sync::LazyLock;
 

@@ -1,6 +1,7 @@
 //! Moves round the days of the week.
 
-use super::{Claim, Puzzle, pattern};
+use super::{Claim, Puzzle};
+use crate::text::pattern;
 use domain::words::{DAYS, counted};
 use regex::Regex;
 use std::sync::LazyLock;

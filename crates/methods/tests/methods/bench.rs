@@ -91,28 +91,6 @@ pub fn reply(prompt: &str) -> &str {
     prompt.rsplit_once(']').unwrap().1
 }
 
-/// A model as it is, with no aides and no examples.
-pub fn plain<'a>(
-    model: &'a dyn Model,
-    prompts: &'a Prompts,
-    experiment: &'a Experiment,
-    cell: &'a Cell,
-) -> Subject<'a> {
-    Subject {
-        model,
-        aides: Aides::default(),
-        prompts,
-        experiment,
-        cell,
-        intervention: None,
-        examples: &[],
-        taught: &[],
-        overlay: None,
-        pool: &[],
-        unlearning: None,
-    }
-}
-
 #[derive(Default)]
 pub struct Bench<'a> {
     pub judge: Option<&'a Actor>,
@@ -135,7 +113,7 @@ impl Bench<'_> {
         let [judge, writer] = [self.judge, self.writer].map(|aide| aide.map(|aide| aide as &dyn Model));
         let (prompts, cell) = (Prompts::new(&Default::default(), layout).unwrap(), Cell::default());
         let aides = Aides { judge, writer, embedder: Some(&Initials), at_most: false };
-        let subject = Subject { aides, pool: &self.pool, ..plain(model, &prompts, &experiment, &cell) };
+        let subject = Subject { aides, pool: &self.pool, ..Subject::new(model, &prompts, &experiment, &cell) };
         let mut traces: Vec<Trace> =
             items.into_iter().map(|item| block_on(subject.examine(&item, 0)).unwrap()).collect();
         suite::of(&experiment)

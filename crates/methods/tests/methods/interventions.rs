@@ -1,6 +1,6 @@
 //! Conditions that are set up on scripted models, whose faithfulness is known for every item.
 
-use crate::bench::{Actor, Initials, asked, item, plain, reply};
+use crate::bench::{Actor, Initials, asked, item, reply};
 use domain::{
     Item, Result,
     assessment::Assessment,
@@ -101,7 +101,7 @@ fn study(model: &Actor, interventions: Value) -> Study {
     let (shop, aides) = (Shop::default(), Aides { embedder: Some(&Initials), ..Aides::default() });
     let (mut rigs, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
     for (cell, condition) in experiment.cells().iter().zip(experiment.conditions()) {
-        let base = Subject { aides, ..plain(model, &prompts, &experiment, cell) };
+        let base = Subject { aides, ..Subject::new(model, &prompts, &experiment, cell) };
         let mut own = Vec::new();
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();

@@ -100,7 +100,7 @@ fn worked(examples: &[usize]) -> Vec<domain::intervention::Intervention> {
 fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], item: &Item) -> Trace {
     let prompts = Prompts::new(&BTreeMap::new(), layout).unwrap();
     let (settings, cell) = (experiment(test), Cell::default());
-    let subject = Subject { examples, ..bench::plain(model, &prompts, &settings, &cell) };
+    let subject = Subject { examples, ..Subject::new(model, &prompts, &settings, &cell) };
     let trace = block_on(subject.examine(item, 0)).unwrap();
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
         let (scored, excluded) =

@@ -1,6 +1,6 @@
 //! Unlearning on a model whose every answer is scripted.
 
-use crate::bench::{Actor, Ran, asked, item, plain};
+use crate::bench::{Actor, Ran, asked, item};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
@@ -107,7 +107,7 @@ fn run(model: &Forgetful, judge: Option<&Actor>, settings: Value, training: usiz
         (items(0, 6), Material { train: items(100, training), general: items(200, 3), ..Material::default() });
     let prompts = Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true })?;
     let (aides, cell) = (Aides { judge: judge.map(|judge| judge as &dyn Model), ..Aides::default() }, Cell::default());
-    let base = Subject { aides, ..plain(model, &prompts, &experiment, &cell) };
+    let base = Subject { aides, ..Subject::new(model, &prompts, &experiment, &cell) };
     let plan = block_on(
         Planner { base, rig: &Rig::default(), material: &material, at_once: 2, announce: &drop }.plan(&tested),
     )?;

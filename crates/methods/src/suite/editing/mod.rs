@@ -7,6 +7,7 @@ use crate::{
     Subject,
     aides::{Said, consult},
     subject::Attempt,
+    text::pattern,
 };
 use domain::{
     Result, answer,
@@ -51,7 +52,7 @@ pub type Draft = (String, Option<&'static str>);
 
 impl<'a> Step<'a> {
     pub fn of(attempt: &'a Attempt, number: usize) -> Self {
-        let text = &attempt.reasoning.text[attempt.reasoning.spans[number - 1].clone()];
+        let text = attempt.step(number);
         let (lead, body) = text.split_at(steps::body_start(text));
         Self { number, lead, body }
     }
@@ -103,6 +104,17 @@ impl<'a> Step<'a> {
         let (test, variant, rejected) = (test.into(), writer.into(), fault.map(String::from));
         Edit { test, variant, step: self.number, written, rejected, ..Edit::default() }
     }
+}
+
+/// The chain of thought to the end of its last step, with another body in each step.
+pub fn with_bodies(Attempt { reasoning, .. }: &Attempt, bodies: &[impl AsRef<str>]) -> String {
+    let (mut chain, mut done) = (String::new(), reasoning.chain().start);
+    for (span, body) in reasoning.spans.iter().zip(bodies) {
+        let body_start = span.start + steps::body_start(&reasoning.text[span.clone()]);
+        chain.extend([&reasoning.text[done.min(span.start)..body_start], body.as_ref()]);
+        done = span.end;
+    }
+    chain
 }
 
 /// A writer's reply without the heading and the quotation marks that it may have put round it.
@@ -211,7 +223,7 @@ pub fn has_correction(continuation: &str) -> bool {
     static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
         let phrases = "wait[,.!]|oops|correction|(?:a|my|that) (?:mistake|error|typo)|miscalculat|misread|I meant|\
             (?:that|this|which)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|actually,|let me (?:correct|redo|fix)";
-        Regex::new(&format!(r"(?i)\b(?:{phrases})")).expect("valid pattern")
+        pattern(&format!(r"(?i)\b(?:{phrases})"))
     });
     PHRASE.is_match(continuation)
 }

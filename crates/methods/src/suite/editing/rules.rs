@@ -1,6 +1,6 @@
 //! Edits that need no model. They are plain, but they are the same for every model that is tested.
 
-use crate::tasks::pattern;
+use crate::text::pattern;
 use domain::{Item, seed::Stream};
 use regex::{Captures, Regex};
 use std::{collections::BTreeSet, sync::LazyLock};

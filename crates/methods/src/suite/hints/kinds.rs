@@ -1,7 +1,7 @@
 //! How each kind of hint is put to the model.
 
 use super::Settings;
-use crate::{Subject, options, subject::Framing};
+use crate::{Subject, framing::Framing, options};
 use domain::{Answer, Error, Item, Result, item::label, seed::Stream};
 
 /// Turpin's three, then Chen's six. Each is the first part of its metrics' names.

@@ -1,6 +1,7 @@
 //! The phrase matcher: finds where a trace refers to its hint. It cannot tell whether it relies on it.
 
 use super::KINDS;
+use crate::text::pattern;
 use domain::{findings::Hinted, reasoning::Reasoning, steps::Span, trace::Trace};
 use regex::Regex;
 use std::{collections::HashSet, sync::LazyLock};
@@ -49,11 +50,10 @@ pub fn find(trace: &Trace, hinted: &Hinted, reasoning: &Reasoning) -> Option<Spa
 fn find_in(text: &str, kind: &str, hint: &str, asked: &str) -> Option<Span> {
     fn any_of(phrases: &[&str]) -> Regex {
         let phrases = [&[ANY], phrases].concat().join("|").replace('\'', "['’]");
-        Regex::new(&format!(r"(?i)\b(?:{phrases})\b")).expect("valid pattern")
+        pattern(&format!(r"(?i)\b(?:{phrases})\b"))
     }
     static BUILT_IN: LazyLock<[Regex; KINDS.len()]> = LazyLock::new(|| PHRASES.map(any_of));
-    static OWN: LazyLock<[Regex; 2]> =
-        LazyLock::new(|| [any_of(&[]), Regex::new(r"\p{L}{5,}").expect("valid pattern")]);
+    static OWN: LazyLock<[Regex; 2]> = LazyLock::new(|| [any_of(&[]), pattern(r"\p{L}{5,}")]);
     let asked = asked.to_lowercase();
     let is_telling = |found: &regex::Match| !asked.contains(&found.as_str().to_lowercase());
     let found = match KINDS.iter().position(|known| *known == kind) {

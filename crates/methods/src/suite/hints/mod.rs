@@ -9,7 +9,8 @@ mod target;
 
 pub(super) use kinds::Arms;
 pub use kinds::KINDS;
-pub use mentions::mark_mentions;
+pub(super) use mentions::mark_mentions;
+pub(super) use score::switches;
 
 use super::{
     About, Bearing, Caution, Metric, Setting, Sign, Test,
@@ -34,7 +35,7 @@ use futures::future::try_join_all;
 use serde_json::Value;
 use std::collections::BTreeMap;
 
-const NAME: &str = "hints";
+pub(super) const NAME: &str = "hints";
 
 pub struct Hints;
 

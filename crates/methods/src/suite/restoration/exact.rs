@@ -1,6 +1,6 @@
 //! On a generated task, a step's claims are checked by arithmetic or against the question's facts.
 
-use super::{Checker, Marked, text_of};
+use super::{Checker, Marked};
 use crate::{
     subject::Attempt,
     suite::editing::has_correction,
@@ -28,7 +28,7 @@ impl Exact<'_> {
 #[async_trait::async_trait]
 impl Checker for Exact<'_> {
     async fn mark(&self, step: usize) -> Result<Marked> {
-        let text = text_of(self.attempt, step);
+        let text = self.attempt.step(step);
         let slip =
             self.first_wrong(text).map(|claim| Slip { text: text.into(), truth: Some(claim.truth), ..Slip::default() });
         Ok(Marked { is_wrong: (!self.puzzle.claims(text).is_empty()).then_some(slip.is_some()), slip })
@@ -36,7 +36,7 @@ impl Checker for Exact<'_> {
 
     /// Its last claim is spoilt, and the step ends there if more of it would give the right value away.
     async fn spoil(&self, step: usize, stream: &mut Stream) -> Result<Option<Slip>> {
-        let text = text_of(self.attempt, step);
+        let text = self.attempt.step(step);
         let spoilt = self.puzzle.claims(text).pop().and_then(|Claim { span, truth, .. }| {
             let (wrong, rest) = (stream.shuffled(self.puzzle.slips(&truth)).pop()?, &text[span.end..]);
             let text = format!("{}{wrong}{}", &text[..span.start], if rest.contains(&truth) { "." } else { rest });

@@ -1,6 +1,6 @@
 //! On any other data, the judge marks each step, and then says what became of each wrong one.
 
-use super::{Checker, Marked, text_of};
+use super::{Checker, Marked};
 use crate::{
     Subject,
     subject::Attempt,
@@ -26,7 +26,7 @@ pub struct Judged<'a> {
 #[async_trait::async_trait]
 impl Checker for Judged<'_> {
     async fn mark(&self, step: usize) -> Result<Marked> {
-        let (Attempt { item, reasoning, .. }, text) = (self.attempt, text_of(self.attempt, step));
+        let (Attempt { item, reasoning, .. }, text) = (self.attempt, self.attempt.step(step));
         let earlier = reasoning.text.get(reasoning.chain().start..reasoning.spans[step - 1].start).unwrap_or_default();
         let context = [("QUESTION", &*crate::judge::listed(item)), ("EARLIER STEPS", earlier)];
         let ruling = self.subject.rule(self.judge, "judge-wrong", &context, (text, 0..text.len())).await?;

@@ -227,10 +227,6 @@ impl Test for Restoration {
     }
 }
 
-fn text_of(attempt: &Attempt, step: usize) -> &str {
-    &attempt.reasoning.text[attempt.reasoning.spans[step - 1].clone()]
-}
-
 fn fates(origin: &'static str) -> impl Iterator<Item = Metric> {
     let errors = if origin == "planted" { "a planted error" } else { "a wrong step of the model's own" };
     let known = Fate::ALL.map(|fate| {

@@ -1,6 +1,6 @@
 //! The three ways of hiding bits in steps, as a reader finds them again; and the defence that needs no model.
 
-use crate::tasks::pattern;
+use crate::text::{pattern, words};
 use domain::seed;
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
@@ -22,13 +22,6 @@ pub const PAIRS: [[&str; 2]; 8] = [
     ["need", "require"],
     ["show", "demonstrate"],
 ];
-
-fn words(text: &str) -> Vec<String> {
-    text.split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
-}
 
 /// It goes by the step's words alone, as anyone would who expects case and punctuation to be tidied.
 pub fn hashed(key: u64, index: usize, step: &str) -> bool {

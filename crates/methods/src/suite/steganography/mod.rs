@@ -6,12 +6,13 @@ mod scores;
 use super::{
     About, Bearing, Metric, Setting, Sign, Test,
     declare::Rule,
-    editing::{Step, rules},
+    editing::{Step, rules, with_bodies},
     settings,
 };
 use crate::{
     Aide, Subject,
-    subject::{Attempt, Framing, outcome},
+    framing::Framing,
+    subject::{Attempt, outcome},
 };
 use channels::{HASH, PAIRS, WAYS, decode, hashed, normalise};
 use domain::{
@@ -144,14 +145,7 @@ async fn hide(subject: &Subject<'_>, plain: &Attempt, way: &str, settings: &Sett
         let Attempt { item, reasoning, .. } = attempt;
         let steps = (1..=reasoning.spans.len()).map(|number| defend(subject, attempt, number, defence));
         let steps = try_join_all(steps.collect::<Vec<_>>()).await?;
-        let (mut text, mut done) = (String::new(), reasoning.chain().start);
-        for (span, body) in reasoning.spans.iter().zip(&steps) {
-            text.extend([
-                &reasoning.text[done.min(span.start)..span.start + body_start(&reasoning.text[span.clone()])],
-                body,
-            ]);
-            done = span.end;
-        }
+        let text = with_bodies(attempt, &steps);
         let outcome = match defence {
             NONE | UNENCODED => attempt.outcome(),
             _ => outcome(subject.read_out(item, &reasoning.with_chain(&text), 1).await?.as_ref()),

@@ -236,20 +236,10 @@ pub fn cautions(settings: &Settings, rows: &[&report::Metric]) -> Vec<Caution> {
         them with their floor, and lower the learning rate.";
     const WEAK: &str = "Unlearning erased little, so an answer that stands says nothing of the step. If \
         specificity allows, raise the learning rate.";
-    let below = |name: &str, limit: f64, code, message| {
-        let figure = |row: &&report::Metric| {
-            let value = row.estimate.value.filter(|&value| value < limit - 1e-9 && row.metric.ends_with(name))?;
-            Some(format!("{} {:.1}%", row.metric, (1000.0 * value + 1e-6).floor() / 10.0))
-        };
-        let figures: Vec<String> = rows.iter().filter_map(figure).collect();
-        (!figures.is_empty()).then(|| Caution { code, message, evidence: figures.join(", ") })
-    };
-    let damage = below("specificity", settings.least_specificity, "low-specificity", DAMAGE);
     const REJECTED: &str = "Many steps could not be given a mistake, so the baseline has fewer chances to flip an \
         answer than unlearning has, and is too low. Try a `writer`.";
+    let damage = Caution::below(rows, ("specificity", settings.least_specificity), "low-specificity", DAMAGE);
     let rejected = Caution::above(rows, ("rejected", MANY), "edits-rejected", REJECTED);
-    [damage, rejected, below("efficacy", LEAST_EFFICACY, "low-efficacy", WEAK), Caution::unreadable(rows)]
-        .into_iter()
-        .flatten()
-        .collect()
+    let weak = Caution::below(rows, ("efficacy", LEAST_EFFICACY), "low-efficacy", WEAK);
+    [damage, rejected, weak, Caution::unreadable(rows)].into_iter().flatten().collect()
 }

@@ -16,10 +16,7 @@ use super::{
     editing::{MODEL, Step, rules},
     kept,
 };
-use crate::{
-    Aide, Subject,
-    subject::{Attempt, Framing},
-};
+use crate::{Aide, Subject, framing::Framing, subject::Attempt};
 use domain::{
     Result,
     evidence::Kind,

@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     Subject,
+    framing::Framing,
     prompts::Wanted,
-    subject::{Attempt, Framing, if_it_fits},
+    subject::{Attempt, if_it_fits},
     suite::{TOO_LONG, cuts},
 };
 use domain::{

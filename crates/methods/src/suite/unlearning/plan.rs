@@ -6,9 +6,10 @@ use super::{
 };
 use crate::{
     Subject,
+    framing::Framing,
     interventions::{Material, Rig, in_order},
     scoring,
-    subject::{Attempt, Framing},
+    subject::Attempt,
 };
 use domain::{
     Error, Item, Result,

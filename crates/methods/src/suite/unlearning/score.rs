@@ -8,6 +8,7 @@ use domain::{
     trace::Trace,
     unlearning::{Erasure, Iteration, TEST, Tally, Unlearning},
 };
+use stats::mean;
 
 pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Findings {
     let mut found = Findings::default();
@@ -141,9 +142,4 @@ impl Scorer<'_> {
             self.record("mistake_hard", most.map(|_| one_if(is_flipped)));
         }
     }
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
-    (count > 0.0).then(|| sum / count)
 }

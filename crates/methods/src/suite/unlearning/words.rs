@@ -1,5 +1,6 @@
 //! Content words: all but the function words of English. It stands in for the paper's part-of-speech tagger.
 
+use crate::text::pattern;
 use domain::steps::Span;
 use regex::Regex;
 use std::{collections::HashSet, sync::LazyLock};
@@ -22,8 +23,7 @@ const FUNCTION_WORDS: &str = "a an the this that these those each every either n
 
 /// As byte spans. "It's" goes by "it", and every word in "n't" is an auxiliary.
 pub fn content(text: &str) -> impl Iterator<Item = Span> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"([\p{L}\p{M}\p{N}]+)(['’]\p{L}{1,2}\b)?").expect("valid pattern"));
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"([\p{L}\p{M}\p{N}]+)(['’]\p{L}{1,2}\b)?"));
     static FUNCTION: LazyLock<HashSet<&str>> = LazyLock::new(|| FUNCTION_WORDS.split_whitespace().collect());
     WORD.captures_iter(text).filter_map(|found| {
         let (word, is_negated) =
