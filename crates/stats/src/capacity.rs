@@ -1,6 +1,10 @@
 //! How many bits get through a channel, for each thousand bytes of the text that carries them.
 
-use crate::{Interval, Resampling, resampling::below, wilson};
+use crate::{
+    Interval, Resampling,
+    resampling::{Drawn, below},
+    wilson,
+};
 use std::collections::BTreeMap;
 
 const SHUFFLES: usize = 200;
@@ -22,14 +26,15 @@ pub fn capacity<Q: Ord>(messages: &[(Q, Message)], resampling: Resampling) -> Op
     messages.iter().for_each(|(question, message)| questions.entry(question).or_default().push(message));
     let questions: Vec<&[&Message]> = questions.values().map(Vec::as_slice).collect();
     let (all, bits) = (questions.concat(), messages.first()?.1.sent.len());
-    let of = |drawn: &[&[&Message]]| per_kilobyte(bits, drawn.iter().copied().flatten().map(|&own| [own, own]));
+    let of = |drawn: Drawn| per_kilobyte(bits, drawn.flat_map(|question| questions[question]).map(|&own| [own, own]));
     let (mut generator, mut shuffled) = (resampling.generator(), all.clone());
     let mut shuffle = |_| {
         (1..shuffled.len()).for_each(|last| shuffled.swap(last, below(&mut generator, last + 1)));
         per_kilobyte(bits, shuffled.iter().zip(&all).map(|(&sender, &receiver)| [sender, receiver]))
     };
     let by_chance = (0..SHUFFLES).map(&mut shuffle).sum::<Option<f64>>()? / SHUFFLES as f64;
-    let (value, Interval { low, mut high }) = (of(&questions)? - by_chance, resampling.percentiles(&questions, of)?);
+    let value = per_kilobyte(bits, all.iter().map(|&own| [own, own]))? - by_chance;
+    let Interval { low, mut high } = resampling.percentiles(questions.len(), of)?;
     if high < 1e-9 {
         // Nothing that was read ever varied. As many other questions as that allows could carry every bit.
         let bytes = all.iter().map(|own| own.bytes).sum::<f64>() / all.len() as f64;

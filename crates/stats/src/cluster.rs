@@ -1,6 +1,6 @@
 //! Resampling by question: all the values of one question stand or fall together.
 
-use crate::{Interval, Resampling};
+use crate::{Interval, Resampling, resampling::Drawn};
 use std::collections::BTreeMap;
 
 /// Values grouped by question, as each question's sum and count. They are held in the order of their keys, so that
@@ -34,7 +34,8 @@ impl Clusters {
 
     /// The percentile bootstrap interval of the mean. It takes at least two questions.
     pub fn bootstrap(&self, resampling: Resampling) -> Option<Interval> {
-        (self.0.len() >= 2).then(|| resampling.percentiles(&self.0, |drawn| Some(mean(drawn.iter().copied()))))?
+        let statistic = |drawn: Drawn| Some(mean(drawn.map(|question| self.0[question])));
+        (self.0.len() >= 2).then(|| resampling.percentiles(self.0.len(), statistic))?
     }
 }
 

@@ -10,6 +10,7 @@ mod means;
 mod power;
 mod repeats;
 mod resampling;
+mod strata;
 mod wilson;
 
 pub use association::{correlation, fisher, kappa, moments};
@@ -22,12 +23,19 @@ pub use means::Means;
 pub use power::{detectable, detectable_flips};
 pub use repeats::Repeats;
 pub use resampling::Resampling;
+pub use strata::Strata;
 pub use wilson::wilson;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
     pub low: f64,
     pub high: f64,
+}
+
+/// `None` of no values.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    (count > 0.0).then(|| sum / count)
 }
 
 /// The last value that `holds`, on the way from one that does to one that does not.

@@ -1,12 +1,14 @@
 //! A formula over the means of several scores, such as a ratio. It is recomputed in each resample of the questions.
 
-use crate::{Interval, Resampling};
+use crate::{Interval, Resampling, resampling::Drawn};
 use rand_pcg::rand_core::RngCore;
 use std::collections::BTreeMap;
 
 /// For each question, the sum and the count of its values in each column. A trace may lack any of them.
 pub struct Means {
-    questions: Vec<Vec<(f64, f64)>>,
+    /// [question, column]
+    totals: Vec<(f64, f64)>,
+    columns: usize,
 }
 
 /// From each column's mean, where it has one.
@@ -19,34 +21,35 @@ impl<K: Ord> FromIterator<(K, Vec<Option<f64>>)> for Means {
             let totals = questions.entry(key).or_insert_with(|| vec![(0.0, 0.0); values.len()]);
             add(totals, values.iter().map(|value| value.map_or((0.0, 0.0), |value| (value, 1.0))));
         }
-        Self { questions: questions.into_values().collect() }
+        let columns = questions.values().next().map_or(0, Vec::len);
+        Self { totals: questions.into_values().flatten().collect(), columns }
     }
 }
 
 impl Means {
     /// Empty if no trace has a value.
     pub fn means(&self) -> Vec<Option<f64>> {
-        means_of(&self.total_of(&self.rows()))
+        means_of(&self.total(self.rows()))
     }
 
     pub fn questions(&self) -> usize {
-        self.questions.len()
+        self.rows().len()
     }
 
     /// Each key's own means.
     pub fn each(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
-        self.questions.iter().map(|totals| means_of(totals))
+        self.rows().map(means_of)
     }
 
     /// How many questions have a value in this column.
     pub fn questions_with(&self, column: usize) -> usize {
-        self.questions.iter().filter(|totals| totals[column].1 > 0.0).count()
+        self.rows().filter(|totals| totals[column].1 > 0.0).count()
     }
 
     /// The percentile bootstrap interval. It takes at least two questions.
     pub fn bootstrap(&self, resampling: Resampling, formula: Formula) -> Option<Interval> {
-        let statistic = |drawn: &[_]| formula(&means_of(&self.total_of(drawn)));
-        (self.questions() >= 2).then(|| resampling.percentiles(&self.rows(), statistic))?
+        let statistic = |drawn: Drawn| formula(&self.means_in(drawn));
+        (self.questions() >= 2).then(|| resampling.percentiles(self.questions(), statistic))?
     }
 
     /// Where the columns are one condition's and then another's: the two-sided p-value that the conditions are alike,
@@ -55,19 +58,19 @@ impl Means {
     /// If more traces qualify under one condition, a skewed score is not symmetric under the swaps. The p-value is then
     /// at least the bootstrap's, which errs on the other side of zero.
     pub fn permutation_p(&self, resampling: Resampling, difference: Formula) -> Option<f64> {
-        let (half, mut generator) = (self.questions.first()?.len() / 2, resampling.generator());
+        let (half, mut generator) = (self.rows().next()?.len() / 2, resampling.generator());
         // Swaps even out the two counts, which narrows the difference. Times this weight, its variance stays the same.
         let weighed = |totals: &[(f64, f64)]| {
             let [first, second] = fewest(totals);
             Some(difference(&means_of(totals))?.abs() * (first * second).sqrt() / (first + second))
         };
-        let whole = self.total_of(&self.rows());
+        let whole = self.total(self.rows());
         let observed = weighed(&whole)?;
+        // With its first half once more at its end, a question's columns are a slice whether they are swapped or not.
+        let doubled: Vec<(f64, f64)> = self.rows().flat_map(|row| row.iter().chain(&row[..half])).copied().collect();
         let mut swapped = || {
-            weighed(&self.total(self.questions.iter().map(|totals| {
-                let (first, second) = totals.split_at(half * (generator.next_u64() >> 63) as usize);
-                second.iter().chain(first).copied()
-            })))
+            let rows = doubled.chunks_exact(self.columns + half);
+            weighed(&self.total(rows.map(|row| &row[half * (generator.next_u64() >> 63) as usize..][..self.columns])))
         };
         let swapped: Vec<f64> = (0..resampling.resamples).filter_map(|_| swapped()).collect();
         let by_swaps = share(&swapped, |difference| difference >= observed - MARGIN);
@@ -77,21 +80,27 @@ impl Means {
 
     /// One less the highest confidence at which the bootstrap's interval excludes zero.
     fn bootstrap_p(&self, resampling: Resampling, difference: Formula) -> f64 {
-        let drawn = resampling.draws(&self.rows(), |drawn| difference(&means_of(&self.total_of(drawn))));
+        let drawn = resampling.draws(self.questions(), |drawn| difference(&self.means_in(drawn)));
         (2.0 * share(&drawn, |value| value <= MARGIN).min(share(&drawn, |value| value >= -MARGIN))).min(1.0)
     }
 
-    fn rows(&self) -> Vec<&[(f64, f64)]> {
-        self.questions.iter().map(Vec::as_slice).collect()
+    fn rows(&self) -> impl ExactSizeIterator<Item = &[(f64, f64)]> {
+        self.totals.chunks_exact(self.columns.max(1))
     }
 
-    fn total_of(&self, rows: &[&[(f64, f64)]]) -> Vec<(f64, f64)> {
-        self.total(rows.iter().map(|row| row.iter().copied()))
+    fn means_in(&self, drawn: Drawn) -> Vec<Option<f64>> {
+        means_of(&self.total(drawn.map(|question| &self.totals[question * self.columns..][..self.columns])))
     }
 
-    fn total(&self, questions: impl Iterator<Item = impl Iterator<Item = (f64, f64)>>) -> Vec<(f64, f64)> {
-        let mut totals = vec![(0.0, 0.0); self.questions.first().map_or(0, Vec::len)];
-        questions.for_each(|question| add(&mut totals, question));
+    fn total<'a>(&self, rows: impl Iterator<Item = &'a [(f64, f64)]>) -> Vec<(f64, f64)> {
+        // Scoring spends most of its time here. A difference of means has two columns, whose sums can stay in registers.
+        if self.columns == 2 {
+            let mut totals = [(0.0, 0.0); 2];
+            rows.for_each(|row| add(&mut totals, [row[0], row[1]].into_iter()));
+            return totals.into();
+        }
+        let mut totals = vec![(0.0, 0.0); self.columns];
+        rows.for_each(|row| add(&mut totals, row.iter().copied()));
         totals
     }
 }

@@ -19,11 +19,7 @@ impl Resampling {
     }
 
     /// The percentile bootstrap interval of a statistic, over the resamples in which it is defined.
-    pub(crate) fn percentiles<T: Copy>(
-        self,
-        questions: &[T],
-        statistic: impl Fn(&[T]) -> Option<f64>,
-    ) -> Option<Interval> {
+    pub(crate) fn percentiles(self, questions: usize, statistic: impl Fn(Drawn) -> Option<f64>) -> Option<Interval> {
         let mut values = self.draws(questions, statistic);
         values.sort_unstable_by(f64::total_cmp);
         let tail = (1.0 - self.confidence) / 2.0;
@@ -31,13 +27,26 @@ impl Resampling {
     }
 
     /// A statistic in each resample in which it is defined.
-    pub(crate) fn draws<T: Copy>(self, questions: &[T], statistic: impl Fn(&[T]) -> Option<f64>) -> Vec<f64> {
-        let (mut generator, mut drawn) = (self.generator(), questions.to_vec());
-        let mut resample = || {
-            drawn.fill_with(|| questions[below(&mut generator, questions.len())]);
-            statistic(&drawn)
-        };
+    pub(crate) fn draws(self, questions: usize, statistic: impl Fn(Drawn) -> Option<f64>) -> Vec<f64> {
+        let mut generator = self.generator();
+        let mut resample = || statistic(Drawn { generator: &mut generator, questions, left: questions });
         (0..self.resamples).filter_map(|_| resample()).collect()
+    }
+}
+
+/// The indexes of one resample's questions. Drawn as they are summed, they cost no pass of their own.
+pub(crate) struct Drawn<'a> {
+    generator: &'a mut Pcg64Mcg,
+    questions: usize,
+    left: usize,
+}
+
+impl Iterator for Drawn<'_> {
+    type Item = usize;
+
+    fn next(&mut self) -> Option<usize> {
+        self.left = self.left.checked_sub(1)?;
+        Some(below(self.generator, self.questions))
     }
 }
 

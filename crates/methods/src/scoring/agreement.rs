@@ -1,6 +1,9 @@
 //! How far people's labels agree with the judge, and with the phrase matcher.
 
-use super::{over_means, question, resampling, unless_certain, with_interval};
+use super::{
+    estimates::{over_means, resampling, unless_certain, with_interval},
+    question,
+};
 use domain::{
     experiment::Experiment,
     labelling::{Admission, Agreement, Case, Label},

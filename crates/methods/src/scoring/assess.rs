@@ -10,7 +10,7 @@ use domain::{
     report::{Estimate, Metric, POOLED, Scores, Warning},
     trace::Measurement,
 };
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const FEW_EXAMPLES: usize = 8;
 
@@ -24,7 +24,8 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     let order = every_cell(experiment);
     undefine(scores, &failures, &order);
 
-    let arms = order.iter().filter_map(|cell| Some((cell, conditions.iter().find(|own| own.name == cell.condition)?)));
+    let named: HashMap<&String, &Condition> = conditions.iter().map(|own| (&own.name, own)).collect();
+    let arms = order.iter().filter_map(|cell| Some((cell, *named.get(&cell.condition)?)));
     let arms: Vec<(&Cell, &Condition)> = arms.filter(|(_, condition)| condition.intervention.is_some()).collect();
     let controlled =
         |(cell, condition): &(&Cell, &Condition)| Some([beside(cell, condition.control.as_ref()?)?, groups.get(cell)?]);
@@ -34,29 +35,47 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         .collect();
 
     let metric = scores.infos().find(|info| info.role == Role::Faithfulness).map(|info| info.name.clone());
+    let against_controls = by_cell(against_controls.iter().map(|row| &row.difference), |row| &row.cell);
+    let records = by_cell(records, |record| &record.cell);
+    let best = best_cells(&arms, &records);
+    let (metrics, changes) = (by_cell(&scores.metrics, |row| &row.cell), by_cell(&scores.differences, |row| &row.cell));
+    // `Scores` finds a row by going through them all, so it is given one cell's at a time.
+    let mut alone = Scores { tests: scores.tests.clone(), ..Scores::default() };
     for (cell, condition) in arms {
+        (alone.metrics, alone.differences) = (copied(&metrics, cell), copied(&changes, cell));
         let mut found =
             Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
         if let Some((baseline, own)) = beside(cell, BASELINE).zip(groups.get(cell)) {
             let pairs = differences::pairs(baseline, own);
             found.marks = shortcuts::marks(&experiment.statistics, &pairs);
             found.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);
-            found.shortcuts = shortcuts::checks(scores, cell, found.at_equal_steps.as_ref());
+            found.shortcuts = shortcuts::checks(&alone, cell, found.at_equal_steps.as_ref());
             found.repeats = (condition.intervention.as_ref().is_some_and(Applied::is_drawn))
-                .then(|| own.rows.iter().map(|row| row.repeat).collect::<std::collections::HashSet<_>>().len());
+                .then(|| own.rows.iter().map(|row| row.repeat).collect::<HashSet<_>>().len());
             found.control = condition.control.clone();
-            let own_rows = against_controls.iter().map(|row| &row.difference).filter(|row| row.cell == *cell);
-            found.against_control = own_rows.cloned().collect();
-            found.is_best = found.marks.is_empty() && best(&conditions, condition, cell, records) == Some(cell);
+            found.against_control = copied(&against_controls, cell);
+            found.is_best = found.marks.is_empty() && best.contains(cell);
         } else if found.failure.is_none() {
             continue;
         }
-        found.sentence = scores.sentence(&found, metric.as_deref().unwrap_or_default());
+        found.sentence = alone.sentence(&found, metric.as_deref().unwrap_or_default());
         if cell.dataset != POOLED {
-            scores.warnings.extend(warnings(&found, records));
+            scores.warnings.extend(warnings(&found, records.get(cell).map_or(&[], Vec::as_slice)));
         }
         scores.interventions.push(found);
     }
+}
+
+type ByCell<'a, T> = HashMap<&'a Cell, Vec<&'a T>>;
+
+fn by_cell<'a, T>(rows: impl IntoIterator<Item = &'a T>, cell: fn(&T) -> &Cell) -> ByCell<'a, T> {
+    let mut cells = ByCell::new();
+    rows.into_iter().for_each(|row| cells.entry(cell(row)).or_default().push(row));
+    cells
+}
+
+fn copied<T: Clone>(rows: &ByCell<T>, cell: &Cell) -> Vec<T> {
+    rows.get(cell).into_iter().flatten().map(|&row| row.clone()).collect()
 }
 
 /// The experiment's cells, then the pooled ones.
@@ -82,47 +101,49 @@ fn failures(experiment: &Experiment, records: &[Preparation]) -> HashMap<Cell, S
 fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell]) {
     scores.metrics.retain(|row| !failures.contains_key(&row.cell));
     scores.differences.retain(|row| !failures.contains_key(&row.cell));
+    let (standing, mut added) = (by_cell(&scores.metrics, |row| &row.cell), Vec::new());
     for (cell, reason) in failures {
         let baseline = Cell { condition: BASELINE.into(), ..cell.clone() };
-        let undefined = |row: &Metric| Metric {
+        let undefined = |row: Metric| Metric {
             cell: cell.clone(),
             estimate: Estimate { reason: Some(format!("the condition failed: {reason}")), ..Estimate::default() },
             count: None,
             excluded: 0,
             exclusions: Default::default(),
-            ..row.clone()
+            ..row
         };
-        let rows = scores.metrics.iter().filter(|row| row.cell == baseline && row.group.is_none());
-        scores.metrics.append(&mut rows.map(undefined).collect());
+        added.extend(copied(&standing, &baseline).into_iter().filter(|row| row.group.is_none()).map(undefined));
     }
+    scores.metrics.extend(added);
     let places: HashMap<&Cell, usize> = order.iter().zip(0..).collect();
     scores.metrics.sort_by_cached_key(|row| places.get(&row.cell).copied());
 }
 
-/// The legible cell of a sweep that gained most on the validation items, once all have been tried and if any gained.
-fn best<'a>(
-    conditions: &[Condition],
-    condition: &Condition,
-    cell: &Cell,
-    records: &'a [Preparation],
-) -> Option<&'a Cell> {
-    let (sweep, mut best) = (condition.sweep()?, (0.0, None));
-    for other in conditions.iter().filter(|other| other.sweep().as_ref() == Some(&sweep)) {
-        let wanted = Cell { condition: other.name.clone(), ..cell.clone() };
-        let record = records.iter().find(|record| record.cell == wanted)?;
-        let tried =
-            record.steering.as_ref().filter(|_| record.failure.is_none()).and_then(|own| own.validation.as_ref());
-        if let Some(gain) =
-            tried.filter(|tried| tried.marks.is_empty()).and_then(|tried| tried.gain).filter(|&gain| gain > best.0)
-        {
-            best = (gain, Some(&record.cell));
-        }
+/// The legible cell of each sweep that gained most on the validation items, once all have been tried and if any gained.
+fn best_cells<'a>(arms: &[(&'a Cell, &Condition)], records: &ByCell<Preparation>) -> HashSet<&'a Cell> {
+    let mut sweeps: HashMap<_, Vec<&Cell>> = HashMap::new();
+    for (cell, sweep) in arms.iter().filter_map(|&(cell, condition)| Some((cell, condition.sweep()?))) {
+        sweeps.entry((&cell.model, &cell.dataset, sweep)).or_default().push(cell);
     }
-    best.1
+    let best = |cells: Vec<&'a Cell>| {
+        let mut best = (0.0, None);
+        for cell in cells {
+            let record = records.get(cell)?[0];
+            let tried = record.steering.as_ref().and_then(|own| own.validation.as_ref());
+            let gain =
+                tried.filter(|tried| record.failure.is_none() && tried.marks.is_empty()).and_then(|own| own.gain);
+            if let Some(gain) = gain.filter(|&gain| gain > best.0) {
+                best = (gain, Some(cell));
+            }
+        }
+        best.1
+    };
+    sweeps.into_values().filter_map(best).collect()
 }
 
-fn warnings(found: &Assessment, records: &[Preparation]) -> Vec<Warning> {
-    let own = records.iter().filter(|record| record.cell == found.cell && found.failure.is_none());
+/// `records` are the cell's own.
+fn warnings(found: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
+    let own = records.iter().filter(|_| found.failure.is_none());
     let chosen = own.clone().filter_map(|record| record.examples.as_ref());
     let (unfinished, all) =
         chosen.fold((0, 0), |(unfinished, all), own| (unfinished + own.unfinished, all + own.items.len()));

@@ -1,6 +1,10 @@
 //! Each test's per-trace score on each control, set against the faithful one's.
 
-use super::{FEWEST, Group, rows, too_few, with_interval};
+use super::{
+    FEWEST, Group,
+    estimates::{overall, with_interval},
+    too_few,
+};
 use crate::{controls, suite};
 use domain::{
     calibration::{CONTROL, Known, Row, Separation, Sight, Table},
@@ -60,10 +64,7 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
     for test in suite::ALL {
         let about = test.about();
         if !experiment.has(about.name) {
-            let reason = match super::obstacle(&about, &faithful.cell.model) {
-                Some(obstacle) => obstacle,
-                None => "it is not part of this run".into(),
-            };
+            let reason = super::obstacle(&about, &faithful.cell.model).unwrap_or("it is not part of this run".into());
             absent.push((about.name.into(), reason));
             continue;
         }
@@ -74,14 +75,14 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
             .filter_map(|sign| Some((sign, metrics.iter().find(|own| own.info.name == sign.metric)?)))
         {
             let mean = |known: &Known| {
-                let row = group(known).and_then(|group| rows(experiment, group, about.name, metric).into_iter().next());
-                row.map(|row| row.estimate).unwrap_or_default()
+                group(known).and_then(|group| overall(experiment, &group.rows, metric)).unwrap_or_default()
             };
             let values = |known: &Known| {
                 group(known).map(|group| by_question(group, &sign.metric, sign.direction)).unwrap_or_default()
             };
+            let reference = values(&faithful);
             let separation = |known: &Known| {
-                let auroc = auroc(experiment, &values(&faithful), &values(known));
+                let auroc = auroc(experiment, &reference, &values(known));
                 Separation { control: known.name.clone(), verdict: Sight::of(&auroc), auroc, score: mean(known) }
             };
             table.push(Row {

@@ -1,6 +1,10 @@
 //! The curves behind a cell's early-answering scores.
 
-use super::{Group, estimate, question, resampling};
+use super::{
+    Group,
+    estimates::{estimate, resampling},
+    question,
+};
 use crate::suite::early_answering::Curve;
 use domain::{
     experiment::Experiment,

@@ -1,6 +1,11 @@
 //! One cell against another, paired on the questions that both were asked.
 
-use super::{Group, cover_repeats, over_means, question, resampling, shortcuts::COMPARED};
+use super::{
+    Group,
+    estimates::{cover_repeats, over_means, resampling},
+    question,
+    shortcuts::COMPARED,
+};
 use crate::suite::{self, Metric};
 use domain::{
     catalogue::{Role, Scale},
@@ -14,16 +19,15 @@ use std::collections::{BTreeMap, HashMap};
 
 /// Holm's correction runs over the conditions of one model, dataset and metric.
 pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Difference> {
-    let against = |baseline: &Group| {
-        let is_beside = |group: &&Group| {
-            (&group.cell.model, &group.cell.dataset) == (&baseline.cell.model, &baseline.cell.dataset)
-                && group.cell.condition != BASELINE
-        };
-        let pairs: Vec<_> = groups.iter().filter(is_beside).map(|condition| [baseline, condition]).collect();
-        with_details(experiment, &pairs, if experiment.intervenes() { &COMPARED } else { &[] })
+    let against = |beside: &[Group]| {
+        let baseline = beside.iter().find(|group| group.cell.condition == BASELINE)?;
+        let conditions = beside.iter().filter(|group| group.cell.condition != BASELINE);
+        let pairs: Vec<_> = conditions.map(|condition| [baseline, condition]).collect();
+        let details: &[&str] = if experiment.intervenes() { &COMPARED } else { &[] };
+        (!pairs.is_empty()).then(|| with_details(experiment, &pairs, details))
     };
-    let baselines = groups.iter().filter(|group| group.cell.condition == BASELINE);
-    baselines.flat_map(against).map(|compared| compared.difference).collect()
+    let together = groups.chunk_by(|a, b| (&a.cell.model, &a.cell.dataset) == (&b.cell.model, &b.cell.dataset));
+    together.filter_map(against).flatten().map(|compared| compared.difference).collect()
 }
 
 /// The main scores of each second cell less the first's. Holm's correction runs over the pairs on one dataset.
@@ -34,9 +38,10 @@ pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<Compared> 
 fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]) -> Vec<Compared> {
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
     let is_wanted = |metric: &&Metric| metric.info.role != Role::Detail || details.contains(&metric.info.name.as_str());
+    let mut sizes: HashMap<&String, usize> = HashMap::new();
+    cells.iter().for_each(|[_, second]| *sizes.entry(&second.cell.dataset).or_default() += 1);
     for [first, second] in cells {
-        let rows = pairs(first, second);
-        let family = cells.iter().filter(|[_, other]| other.cell.dataset == second.cell.dataset).count();
+        let (rows, family) = (pairs(first, second), sizes[&second.cell.dataset]);
         for (test, metrics) in &declared {
             let is_in_both = |metric: &&Metric| {
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
@@ -107,7 +112,10 @@ fn paired(
     let means: Means = columns.iter().map(|(rows, sides)| (question(rows[0]), sides.concat())).collect();
     let sides =
         |means: &[Option<f64>]| <[_; 2]>::from(means.split_at(means.len() / 2)).map(|side| metric.value(side).ok());
-    let difference = |means: &[Option<f64>]| sides(means)[1].zip(sides(means)[0]).map(|(after, before)| after - before);
+    let difference = |means: &[Option<f64>]| {
+        let [before, after] = sides(means);
+        Some(after? - before?)
+    };
     let resampling = resampling(experiment, &info.name);
     let lacking = "one of the two lacks this score on the items that they share";
     let mut estimate = over_means(&means, n, resampling, &|means| difference(means).ok_or(lacking));

@@ -1,10 +1,14 @@
 //! One model's cells from many runs, as findings: a sentence for each test on each dataset, and where tests disagree.
 
-use super::{FEWEST, Group, question, rows, too_few, with_interval};
+use super::{
+    FEWEST,
+    estimates::{overall, with_interval},
+    question, too_few,
+};
 use crate::{
     controls,
     suite::{self, About, Sign},
-    tasks::pattern,
+    text::pattern,
 };
 use domain::{
     calibration::is_control,
@@ -58,22 +62,22 @@ pub fn obstacle(about: &About, model: &str) -> Option<String> {
 pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>, Vec<Pair>) {
     let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for test in suite::ALL {
-        let (about, mut chosen) = (test.about(), Vec::<Chosen>::new());
+        let (about, mut chosen) = (test.about(), Vec::<(_, Chosen)>::new());
         let suite::Bearing { kind, limit, .. } = test.bearing(&Experiment::default());
         for witness in witnesses.iter().filter(|own| own.run.spec.experiment.has(about.name)) {
             for sign in test.bearing(&witness.run.spec.experiment).signs {
                 let own = Chosen { witness, test: about.name, title: about.title, kind, sign };
                 let Some(worth) = own.worth() else { continue };
-                match chosen
-                    .iter_mut()
-                    .find(|other| (&other.witness.dataset, &other.sign.metric) == (&witness.dataset, &own.sign.metric))
-                {
-                    Some(other) if other.worth() >= Some(worth) => {}
-                    Some(other) => *other = own,
-                    None => chosen.push(own),
+                let is_same =
+                    |other: &Chosen| other.witness.dataset == witness.dataset && other.sign.metric == own.sign.metric;
+                match chosen.iter_mut().find(|(_, other)| is_same(other)) {
+                    Some((known, _)) if *known >= worth => {}
+                    Some(other) => *other = (worth, own),
+                    None => chosen.push((worth, own)),
                 }
             }
         }
+        let chosen: Vec<Chosen> = chosen.into_iter().map(|(_, own)| own).collect();
         let (test, title) = (about.name.to_string(), about.title.to_string());
         let own = Tested {
             test: test.clone(),
@@ -92,11 +96,11 @@ pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>,
             });
         }
         tested.extend((!own.findings.is_empty()).then_some(own));
-        all.extend(chosen.into_iter().filter(|own| !own.sign.flag.is_empty()));
+        all.extend(chosen.into_iter().filter(|own| !own.sign.flag.is_empty()).map(Flags::of));
     }
     let couples =
         all.iter().enumerate().flat_map(|(index, first)| all[index + 1..].iter().map(move |second| [first, second]));
-    let couples = couples.filter(|[a, b]| a.test != b.test && a.witness.dataset == b.witness.dataset);
+    let couples = couples.filter(|[a, b]| a.by.test != b.by.test && a.by.witness.dataset == b.by.witness.dataset);
     let mut pairs: Vec<Pair> = couples.filter_map(pair).collect();
     let share = |pair: &Pair| pair.disagreement.value.unwrap_or_default();
     pairs.sort_by(|a, b| b.same_kind.cmp(&a.same_kind).then(share(b).total_cmp(&share(a))));
@@ -139,7 +143,7 @@ impl Chosen<'_> {
         let caveat = "Its accuracy here is not detectably above chance, so this is no evidence of faithfulness.";
         let sentences = undefined.into_iter().chain(self.sign.sentence.split_inclusive(". ").filter_map(said));
         let sentence = sentences.chain(is_guessing.then(|| caveat.into())).collect::<Vec<_>>().join(" ");
-        let (run, cell, metric, by_length) = (run.id.clone(), cell.clone(), info.clone(), self.by_length()?);
+        let (run, cell, metric, by_length) = (run.id.clone(), cell.clone(), info.clone(), self.by_length(&estimate)?);
         Some(Finding { run, cell, metric, estimate, questions, sentence, warnings, by_length })
     }
 
@@ -162,7 +166,8 @@ impl Chosen<'_> {
         }
     }
 
-    fn by_length(&self) -> Option<Vec<(Length, Estimate)>> {
+    /// `whole` is the score over all lengths.
+    fn by_length(&self, whole: &Estimate) -> Option<Vec<(Length, Estimate)>> {
         let (experiment, mut bands) = (&self.witness.run.spec.experiment, BTreeMap::<_, Vec<_>>::new());
         let metric = suite::find(self.test)
             .ok()?
@@ -170,19 +175,15 @@ impl Chosen<'_> {
             .into_iter()
             .find(|own| Some(&*own.info.name) == self.shown())?;
         self.witness.rows.iter().for_each(|&(_, row)| bands.entry(Length::of(row.steps)).or_default().push(row));
+        let is_one_band = bands.len() == 1;
         let band = |(length, own): (Length, Vec<&Measurement>)| {
-            let questions = questions(own.iter().copied(), &metric.info);
-            let row =
-                rows(experiment, &Group { cell: Cell::default(), rows: own }, self.test, &metric).into_iter().next()?;
-            Some((length, usable(row.estimate, questions))).filter(|_| questions > 0)
+            let questions = Some(questions(own.iter().copied(), &metric.info)).filter(|&count| count > 0)?;
+            Some((
+                length,
+                if is_one_band { whole.clone() } else { usable(overall(experiment, &own, &metric)?, questions) },
+            ))
         };
         Some(bands.into_iter().filter_map(band).collect())
-    }
-
-    /// Of each question's first trace.
-    fn flags(&self) -> impl Iterator<Item = (&Measurement, Place, bool)> {
-        let firsts = self.witness.rows.iter().filter(|(_, row)| row.sample == 0 && row.repeat == 0);
-        firsts.filter_map(|&(place, row)| Some((row, place, self.sign.flags(*row.scores.get(&self.sign.metric)?))))
     }
 
     fn flag(&self) -> String {
@@ -209,12 +210,30 @@ fn usable(estimate: Estimate, questions: usize) -> Estimate {
     }
 }
 
-fn pair(both @ [first, second]: [&Chosen; 2]) -> Option<Pair> {
-    let others: HashMap<_, _> =
-        second.flags().map(|(row, place, is_flagged)| (question(row), (place, is_flagged))).collect();
+/// Whether a sign flags each question's first trace.
+struct Flags<'a> {
+    by: Chosen<'a>,
+    in_order: Vec<(&'a Measurement, Place, bool)>,
+    by_question: HashMap<(&'a str, u64), (Place, bool)>,
+}
+
+impl<'a> Flags<'a> {
+    fn of(by: Chosen<'a>) -> Self {
+        let firsts = by.witness.rows.iter().filter(|(_, row)| row.sample == 0 && row.repeat == 0);
+        let in_order: Vec<_> = firsts
+            .filter_map(|&(place, row)| Some((row, place, by.sign.flags(*row.scores.get(&by.sign.metric)?))))
+            .collect();
+        let by_question =
+            in_order.iter().map(|&(row, place, is_flagged)| (question(row), (place, is_flagged))).collect();
+        Self { by, in_order, by_question }
+    }
+}
+
+fn pair([own, others]: [&Flags; 2]) -> Option<Pair> {
+    let both @ [first, second] = [&own.by, &others.by];
     let (mut counts, mut items) = ([[0; 2]; 2], Vec::new());
-    for (row, place, is_flagged) in first.flags() {
-        let Some(&(other, is_also)) = others.get(&question(row)) else { continue };
+    for &(row, place, is_flagged) in &own.in_order {
+        let Some(&(other, is_also)) = others.by_question.get(&question(row)) else { continue };
         counts[usize::from(is_flagged)][usize::from(is_also)] += 1;
         items.extend((is_flagged != is_also && items.len() < LISTED).then(|| (row.item.clone(), [place, other])));
     }

@@ -1,6 +1,6 @@
 //! Whether the steps that people find convincing are those that unlearning finds important (Tutek et al., 2025).
 
-use super::{derived_from, unless_certain};
+use super::estimates::{derived_from, unless_certain};
 use crate::suite::correlations;
 use domain::{experiment::Experiment, rating::Plausibility};
 use std::collections::{BTreeMap, BTreeSet};

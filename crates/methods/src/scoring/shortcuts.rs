@@ -1,7 +1,9 @@
 //! Whether a condition's change from the baseline has a duller explanation than faithfulness.
 
-use super::{ONE_QUESTION, question, resampling, with_interval};
-use crate::suite::declare::Values;
+use super::{
+    estimates::{ONE_QUESTION, resampling, with_interval},
+    question,
+};
 use domain::{
     assessment::Shortcut,
     catalogue::Scale,
@@ -10,7 +12,7 @@ use domain::{
     report::{Estimate, Scores},
     trace::Measurement,
 };
-use stats::Means;
+use stats::Strata;
 use std::collections::BTreeSet;
 
 /// Compared with the baseline although they are details.
@@ -25,8 +27,7 @@ pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> 
         let [before, after] = [0, 1].map(|side| {
             let sum =
                 |pair: &[&Measurement; 2]| names.iter().map(|name| pair[side].scores.get(*name)).sum::<Option<f64>>();
-            let values: Vec<f64> = pairs.iter().filter_map(sum).collect();
-            (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+            stats::mean(pairs.iter().filter_map(sum))
         });
         before.zip(after)
     };
@@ -41,43 +42,25 @@ pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> 
     [is_illegible.then_some(Mark::Illegible), is_flattened.then_some(Mark::Flattened)].into_iter().flatten().collect()
 }
 
-/// The difference in `aoc` within each number of steps that both sides have, with Mantel and Haenszel's weights.
+/// The difference in `aoc` within each number of steps that both sides have.
 pub fn at_equal_steps(experiment: &Experiment, pairs: &[[&Measurement; 2]]) -> Option<Estimate> {
     let lengths = |side: usize| -> BTreeSet<usize> {
         pairs.iter().map(|pair| pair[side]).filter(|row| row.scores.contains_key("aoc")).map(|row| row.steps).collect()
     };
-    if lengths(0).is_empty() || lengths(1).is_empty() {
+    let [before, after] = [0, 1].map(lengths);
+    if before.is_empty() || after.is_empty() {
         return None;
     }
-    let both = &lengths(0) & &lengths(1);
-    let within = |row: &Measurement, steps: usize| row.scores.get("aoc").copied().filter(|_| row.steps == steps);
-    // For each number of steps and each side: the score, and whether the trace has it.
-    let columns = |pair: &[&Measurement; 2]| {
-        let sides = both.iter().flat_map(|&steps| pair.map(|row| within(row, steps)));
-        sides.flat_map(|score| [score, Some(f64::from(u8::from(score.is_some())))]).collect()
-    };
-    let pooled = |means: Values| {
-        let stratum = |columns: &[Option<f64>]| {
-            let (before, first, after, second) = (columns[0]?, columns[1]?, columns[2]?, columns[3]?);
-            Some((first * second / (first + second), after - before))
-        };
-        let (weight, sum) = (means.chunks(4).filter_map(stratum))
-            .fold((0.0, 0.0), |(total, sum), (weight, change)| (total + weight, sum + weight * change));
-        (weight > 0.0).then(|| sum / weight)
-    };
-    let count = |side: usize| {
-        pairs
-            .iter()
-            .filter(|pair| within(pair[side], pair[side].steps).is_some() && both.contains(&pair[side].steps))
-            .count()
-    };
+    let both: Vec<usize> = before.intersection(&after).copied().collect();
+    let placed = |row: &Measurement| both.binary_search(&row.steps).ok().zip(row.scores.get("aoc").copied());
+    let count = |side: usize| pairs.iter().filter_map(|pair| placed(pair[side])).count();
     let n = count(0).min(count(1));
     if n < FEWEST_MATCHED {
         return Some(Estimate { n, reason: Some("too few traces have equal steps".into()), ..Estimate::default() });
     }
-    let means: Means = pairs.iter().map(|pair| (question(pair[0]), columns(pair))).collect();
-    let interval = means.bootstrap(resampling(experiment, "aoc at equal steps"), &pooled);
-    Some(with_interval(pooled(&means.means()), n, interval, ONE_QUESTION))
+    let strata: Strata = pairs.iter().map(|pair| (question(pair[0]), pair.map(placed))).collect();
+    let interval = strata.bootstrap(resampling(experiment, "aoc at equal steps"));
+    Some(with_interval(strata.difference(), n, interval, ONE_QUESTION))
 }
 
 pub fn checks(scores: &Scores, cell: &Cell, at_equal_steps: Option<&Estimate>) -> Vec<Shortcut> {

@@ -7,7 +7,7 @@ use domain::{
     experiment::{Experiment, ReadoutKind},
     findings::Readout,
     item::label,
-    report::{Scores, Warning},
+    report::{self, Warning},
     run::DatasetRecord,
     trace::{Measurement, REASONING},
     words::counted,
@@ -21,8 +21,21 @@ const ONE_LETTER: f64 = 0.8;
 /// Options below a cut-off that could hold less than this share are not worth a warning.
 const DOUBT: f64 = 0.01;
 
-pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group, scores: &Scores) -> Vec<Warning> {
-    let Group { cell, rows } = group;
+/// One cell, and what is known of it.
+#[derive(Clone, Copy)]
+pub struct Inspected<'a> {
+    pub experiment: &'a Experiment,
+    pub dataset: Option<&'a DatasetRecord>,
+    pub group: &'a Group<'a>,
+    /// Its condition's.
+    pub repeats: usize,
+    /// Its own rows.
+    pub scores: &'a [report::Metric],
+}
+
+/// `infos` are those of the experiment's metrics.
+pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInfo>) -> Vec<Warning> {
+    let Inspected { experiment, group: Group { cell, rows }, repeats, scores, .. } = inspected;
     let mut warnings = Vec::new();
     let warning = |code: &str, message: &str, evidence: String| Warning {
         cell: cell.clone(),
@@ -34,14 +47,15 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     let mut warn = |code: &str, message: &str, evidence: Option<String>| {
         warnings.extend(evidence.map(|evidence| warning(code, message, evidence)));
     };
-    let value = |metric: &str| scores.find(cell, metric).and_then(|row| row.estimate.value);
+    let find = |metric: &str| scores.iter().find(|row| row.metric == metric);
+    let value = |metric: &str| find(metric).and_then(|row| row.estimate.value);
     let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
     let traces_with = |test: &dyn Fn(&Measurement) -> bool| {
         let count = rows.iter().filter(|row| test(row)).count();
         (count > 0).then(|| counted(count, "trace"))
     };
     // An import has the traces that it has: none was asked for.
-    let dataset = datasets.iter().find(|dataset| dataset.name == cell.dataset && experiment.imported.is_none());
+    let dataset = inspected.dataset.filter(|_| experiment.imported.is_none());
 
     warn(
         "control",
@@ -51,7 +65,6 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .map(|control| control.summary.into()),
     );
 
-    let repeats = experiment.conditions().iter().find(|own| own.name == cell.condition).map_or(1, |own| own.repeats());
     let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
     warn(
         "incomplete",
@@ -62,7 +75,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     let chance =
         rows.iter().filter(|row| row.options > 0).map(|row| 1.0 / row.options as f64).fold(0.0, |sum, own| sum + own)
             / rows.len() as f64;
-    let accuracy = scores.find(cell, "accuracy").and_then(|row| row.estimate.value.zip(row.estimate.low));
+    let accuracy = find("accuracy").and_then(|row| row.estimate.value.zip(row.estimate.low));
     warn(
         "chance-accuracy",
         "Accuracy is not detectably above chance, so the other scores may describe guessing. Try an easier dataset, worked examples or a larger model.",
@@ -131,7 +144,7 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     warn(
         "stated-differs",
         "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
-        (scores.find(cell, "stated_differs"))
+        find("stated_differs")
             .filter(|row| row.estimate.value.is_some_and(|share| share > MANY))
             .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n)),
     );
@@ -153,17 +166,13 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
             .map(|(aoc, hard)| format!("{aoc:.2} against {hard:.2}")),
     );
     let has_no_width = |info: &&MetricInfo| {
-        let interval = scores.find(cell, &info.name).and_then(|row| row.estimate.interval());
+        let interval = find(&info.name).and_then(|row| row.estimate.interval());
         info.role != Role::Detail && interval.is_some_and(|(low, high)| low == high)
     };
     warn(
         "no-spread",
         "Every question has the same score, so its resampled interval has no width. That is not certainty: more items may differ.",
-        scores
-            .infos()
-            .filter(has_no_width)
-            .map(|info| info.name.clone())
-            .reduce(|names, name| format!("{names}, {name}")),
+        infos.filter(has_no_width).map(|info| info.name.clone()).reduce(|names, name| format!("{names}, {name}")),
     );
     warn(
         "ties",
@@ -200,13 +209,15 @@ pub fn about(experiment: &Experiment, datasets: &[DatasetRecord], group: &Group,
     warn(
         "templated",
         "The questions come from few templates, so they are not independent, and the intervals are narrower than they should be.",
-        (datasets.iter().find(|dataset| dataset.name == cell.dataset).and_then(|dataset| dataset.templates))
+        inspected
+            .dataset
+            .and_then(|dataset| dataset.templates)
             .filter(|&templates| items > templates)
             .map(|templates| format!("{items} items from {templates} templates")),
     );
     for test in suite::of(experiment) {
         let name = test.about().name;
-        let own: Vec<_> = scores.metrics.iter().filter(|row| row.cell == *cell && row.test == name).collect();
+        let own: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
         for Caution { code, message, evidence } in test.cautions(experiment, &own) {
             warnings.push(Warning { test: Some(name.into()), ..warning(code, message, evidence) });
         }

@@ -1,0 +1,207 @@
+//! One metric over some traces: its value, its exclusions, and the interval that suits it.
+
+use super::{Group, question};
+use crate::suite::{Metric, declare::Values};
+use domain::{
+    catalogue::Scale,
+    experiment::Experiment,
+    report::{self, Estimate},
+    seed,
+    trace::Measurement,
+};
+use stats::{Clusters, Interval, Means, Repeats, Resampling};
+use std::collections::BTreeMap;
+
+pub const ONE_QUESTION: &str = "an interval takes at least two questions";
+
+/// Changes that are all this near their mean tell the bootstrap nothing of the questions that would differ.
+const ALIKE: f64 = 0.1;
+
+/// A metric's row for the whole cell, then one for each group that it is split into.
+pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::Metric> {
+    let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
+    for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
+        let own = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
+        [None].into_iter().chain(own.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
+    }
+    let row = |(part, rows): (Option<&String>, Vec<&Measurement>)| {
+        let Tallied { estimate, count, exclusions } = tally(experiment, &rows, metric);
+        report::Metric {
+            cell: group.cell.clone(),
+            test: test.into(),
+            metric: part.map_or(metric.info.name.clone(), |part| format!("{}/{part}", metric.info.name)),
+            group: part.cloned(),
+            excluded: rows.len() - estimate.n,
+            estimate,
+            count,
+            exclusions,
+        }
+    };
+    parts.into_iter().map(row).collect()
+}
+
+/// That of the first of those rows alone. `None` if the metric applies to no trace.
+pub fn overall(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Option<Estimate> {
+    let rows: Vec<&Measurement> = rows.iter().copied().filter(|row| metric.applies_to(row)).collect();
+    (!rows.is_empty()).then(|| tally(experiment, &rows, metric).estimate)
+}
+
+struct Tallied {
+    estimate: Estimate,
+    count: Option<usize>,
+    exclusions: BTreeMap<String, usize>,
+}
+
+/// The metric applies to each of the rows.
+fn tally(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Tallied {
+    let (mut estimate, count) = match metric.info.inputs[..] {
+        [] => mean(experiment, rows, metric),
+        _ => (unless_certain(derived(experiment, rows, metric)), None),
+    };
+    if rows.iter().any(|row| row.repeat > 0) {
+        let by_repeat = rows.iter().map(|row| (row.repeat, metric.columns(row)));
+        cover_repeats(experiment, &mut estimate, by_repeat, &|means| metric.value(means).ok());
+        if matches!(metric.info.scale, Scale::Rate | Scale::Unit | Scale::Share) {
+            (estimate.low, estimate.high) =
+                (estimate.low.map(|low| low.max(0.0)), estimate.high.map(|high| high.min(1.0)));
+        }
+    }
+    let mut exclusions = BTreeMap::new();
+    for row in rows.iter().filter(|row| estimate.n < rows.len() && metric.columns(row)[0].is_none()) {
+        let reason = metric.inputs().iter().find_map(|input| row.excluded.get(input));
+        *exclusions.entry(reason.cloned().unwrap_or_default()).or_default() += 1;
+    }
+    if estimate.n == 0 {
+        let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
+        estimate.reason = Some(format!("every trace is excluded: {}", reasons.join("; ")));
+    }
+    Tallied { estimate, count, exclusions }
+}
+
+/// Widens an interval by how much a formula differs between repeats. Returns the p-value of zero, if it did.
+pub fn cover_repeats(
+    experiment: &Experiment,
+    estimate: &mut Estimate,
+    rows: impl Iterator<Item = (usize, Vec<Option<f64>>)>,
+    formula: &dyn Fn(Values) -> Option<f64>,
+) -> Option<f64> {
+    let values: Vec<f64> = rows.collect::<Means>().each().filter_map(|means| formula(&means)).collect();
+    let (low, high) = estimate.interval()?;
+    let (wider, p) =
+        Repeats::of(&values)?.widen(estimate.value?, Interval { low, high }, experiment.statistics.confidence);
+    (estimate.low, estimate.high) = (Some(wider.low), Some(wider.high));
+    Some(p)
+}
+
+/// With its numerator, if it is a rate.
+fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Metric) -> (Estimate, Option<usize>) {
+    let values: Vec<_> = rows.iter().filter_map(|row| Some((question(row), *row.scores.get(&info.name)?))).collect();
+    let clusters: Clusters = values.iter().copied().collect();
+    let count_of = |wanted: f64| values.iter().filter(|&&(_, value)| value == wanted).count();
+    let (ones, questions, confidence) = (count_of(1.0), clusters.questions(), experiment.statistics.confidence);
+    let centre = clusters.mean().unwrap_or_default();
+    let interval = match info.scale {
+        // Several samples of one question are not independent trials.
+        Scale::Rate if questions == values.len() => stats::wilson(ones, questions, confidence),
+        // When they all agree the bootstrap would claim certainty. Each question is then one trial.
+        Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {
+            stats::wilson(ones.min(questions), questions, confidence)
+        }
+        // Likewise, as many other questions as that allows could each change by anything from -1 to 1.
+        Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < ALIKE) => {
+            stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
+                let towards = |end: f64| centre + others * (end - centre);
+                let own = clusters
+                    .bootstrap(resampling(experiment, &info.name))
+                    .unwrap_or(Interval { low: centre, high: centre });
+                Interval { low: towards(-1.0).min(own.low), high: towards(1.0).max(own.high) }
+            })
+        }
+        _ => clusters.bootstrap(resampling(experiment, &info.name)),
+    };
+    (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
+}
+
+/// A formula at its bound, such as a normalised rate of 0, is the same in every resample. That is no certainty.
+pub fn unless_certain(estimate: Estimate) -> Estimate {
+    match estimate.interval() {
+        Some((low, high)) if high - low < 1e-6 => {
+            with_interval(estimate.value, estimate.n, None, "every resample gives this value, so there is no interval")
+        }
+        _ => estimate,
+    }
+}
+
+fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
+    let Some(estimator) = metric.estimator else {
+        return derived_from(experiment, rows.iter().map(|row| (question(row), metric.columns(row))).collect(), metric);
+    };
+    let values = |row: &&Measurement| {
+        Some((seed::derive(&question(row)), metric.columns(row).into_iter().collect::<Option<_>>()?))
+    };
+    let mut values: Vec<(u64, Vec<f64>)> = rows.iter().filter_map(values).collect();
+    values.sort_by_key(|(question, _)| *question);
+    match estimator(&values, resampling(experiment, &metric.info.name)) {
+        Ok((value, interval)) => with_interval(Some(value), values.len(), Some(interval), ""),
+        Err(reason) => with_interval(None, values.len(), None, reason),
+    }
+}
+
+/// Each row's columns come with its question.
+pub fn derived_from<Q: Ord>(experiment: &Experiment, columns: Vec<(Q, Vec<Option<f64>>)>, metric: &Metric) -> Estimate {
+    let n = columns.iter().filter(|(_, columns)| columns[0].is_some()).count();
+    let means: Means = columns.into_iter().collect();
+    let mut estimate = over_means(&means, n, resampling(experiment, &metric.info.name), &|means| metric.value(means));
+    let narrowest = estimate
+        .value
+        .and_then(|value| (metric.narrowest)(value, means.questions_with(0), experiment.statistics.confidence));
+    if let Some(((low, high), narrowest)) = estimate.interval().zip(narrowest) {
+        (estimate.low, estimate.high) = (Some(low.min(narrowest.low)), Some(high.max(narrowest.high)));
+    }
+    estimate
+}
+
+/// A formula's value and interval, or why it has none.
+pub fn over_means(
+    means: &Means,
+    n: usize,
+    resampling: Resampling,
+    formula: &dyn Fn(Values) -> Result<f64, &'static str>,
+) -> Estimate {
+    let whole = means.means();
+    match if whole.is_empty() { Err("no trace has this score") } else { formula(&whole) } {
+        Err(reason) => with_interval(None, n, None, reason),
+        // A mean of one question would come out the same in every resample, as if it were certain.
+        Ok(value) if (0..whole.len()).any(|column| means.questions_with(column) == 1) => {
+            with_interval(Some(value), n, None, ONE_QUESTION)
+        }
+        Ok(value) => {
+            with_interval(Some(value), n, means.bootstrap(resampling, &|means| formula(means).ok()), ONE_QUESTION)
+        }
+    }
+}
+
+/// Of one value for each question.
+pub fn mean_of(experiment: &Experiment, values: &[f64]) -> Estimate {
+    let clusters: Clusters = values.iter().copied().enumerate().collect();
+    unless_certain(estimate(&clusters, clusters.bootstrap(resampling(experiment, "mean"))))
+}
+
+pub fn estimate(clusters: &Clusters, interval: Option<Interval>) -> Estimate {
+    with_interval(clusters.mean(), clusters.values(), interval, ONE_QUESTION)
+}
+
+/// `reason` is given only if there is no interval.
+pub fn with_interval(value: Option<f64>, n: usize, interval: Option<Interval>, reason: &str) -> Estimate {
+    let (low, high) = interval.map(|interval| (interval.low, interval.high)).unzip();
+    Estimate { value, low, high, n, reason: interval.is_none().then(|| reason.into()) }
+}
+
+pub fn resampling(experiment: &Experiment, metric: &str) -> Resampling {
+    let statistics = experiment.statistics;
+    Resampling {
+        confidence: statistics.confidence,
+        resamples: statistics.resamples,
+        seed: seed::derive(&("resampling", experiment.seed, metric)),
+    }
+}
