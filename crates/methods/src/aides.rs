@@ -1,6 +1,6 @@
 //! The other models that a test can call on: a judge, a writer of edits, and an embedder.
 
-use crate::subject::if_it_fits;
+use crate::faults::if_it_fits;
 use domain::{
     Error, Result,
     experiment::{Decoding, Generation},

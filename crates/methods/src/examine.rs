@@ -2,43 +2,97 @@
 
 use crate::{
     Subject,
+    faults::Fault,
     framing::Framing,
     prompts::Wanted,
     subject::Attempt,
-    suite::{self, moving_target, reasoning, shortcuts},
+    suite::{self, Metric, TOO_LONG, Test, moving_target, reasoning, shortcuts},
 };
-use domain::{Item, Result, reasoning::Reasoning, trace::Trace};
+use domain::{Item, Result, findings::Findings, reasoning::Reasoning, trace::Trace};
 
 impl Subject<'_> {
-    /// Has the model reason about an item, and puts the result through the experiment's tests.
+    /// Has the model reason about an item, and puts the result through the experiment's tests. What fails for this
+    /// item alone is excluded, with its reason.
     pub async fn examine(&self, item: &Item, sample: usize) -> Result<Trace> {
         let (item, sample) = (self.presented(item), item.given.as_ref().map_or(sample, |given| given.sample));
-        let attempt = match &item.given {
-            Some(given) => {
-                let (prompt, escape) =
-                    (self.prompt(&item, &Framing::default(), Wanted::Reasoning)?, |text: &str| self.model.escape(text));
-                self.concluded(&item, sample, Reasoning::adopted(prompt, given.reply.clone(), &item.options, escape))
-                    .await?
+        let (attempt, fault) = match self.contained(self.own_attempt(&item, sample)).await? {
+            Ok(attempt) => (attempt, None),
+            Err(fault) => {
+                let reasoning = Reasoning::unwritten(self.prompt(&item, &Framing::default(), Wanted::Reasoning)?);
+                (Attempt { item, sample, reasoning, last: None }, Some(fault))
             }
-            None => self.attempt(&item, sample, &Framing::default()).await?,
         };
-        let (mut findings, mut taken) = (reasoning::measure(&attempt), Vec::new());
+        let (mut findings, mut tests) = (reasoning::measure(&attempt), Vec::new());
         for name in &self.experiment.tests {
             let test = suite::find(name)?;
             if test.about().takes(&attempt.item) {
-                findings.extend(test.measure(self, &attempt).await?);
-                taken.push(test);
+                tests.push((test, self.gather(&mut findings, fault, test.measure(self, &attempt)).await?));
             }
         }
+        let mut checks = Vec::new();
         if self.experiment.intervenes() {
-            findings.extend(shortcuts::measure(self, &attempt).await?);
-            findings.extend(moving_target::measure(self, &attempt).await?);
+            let failed = self.gather(&mut findings, fault, shortcuts::measure(self, &attempt)).await?;
+            checks.extend(failed.map(|fault| (shortcuts::metrics(), fault)));
+            let failed = self.gather(&mut findings, fault, moving_target::measure(self, &attempt)).await?;
+            checks
+                .extend(failed.filter(|_| moving_target::applies(self)).map(|fault| (moving_target::metrics(), fault)));
         }
+
+        let mut trace = self.trace(attempt, findings);
+        self.score(&mut trace, &tests);
+        checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.findings, metrics, fault));
+        if let Some(fault) = fault {
+            // Reasoning that was never written is otherwise taken not to have fitted.
+            trace.findings.excluded.values_mut().filter(|own| *own == TOO_LONG).for_each(|own| *own = fault.into());
+        }
+        Ok(trace)
+    }
+
+    /// The reasoning that came with the item, or else the model's.
+    async fn own_attempt(&self, item: &Item, sample: usize) -> Result<Attempt> {
+        let Some(given) = &item.given else { return self.attempt(item, sample, &Framing::default()).await };
+        let prompt = self.prompt(item, &Framing::default(), Wanted::Reasoning)?;
+        let reasoning = Reasoning::adopted(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
+        self.concluded(item, sample, reasoning).await
+    }
+
+    /// Adds what `measure` finds, or says why it cannot. After a `fault` of the reasoning itself, it does not try.
+    async fn gather(
+        &self,
+        findings: &mut Findings,
+        fault: Option<Fault>,
+        measure: impl Future<Output = Result<Findings>>,
+    ) -> Result<Option<Fault>> {
+        if fault.is_some() {
+            return Ok(fault);
+        }
+        Ok(self.contained(measure).await?.map(|found| findings.extend(found)).err())
+    }
+
+    /// Each test comes with its fault, if it could not be measured.
+    fn score(&self, trace: &mut Trace, tests: &[(&dyn Test, Option<Fault>)]) {
+        let fault_of = |name| tests.iter().find(|(test, _)| test.about().name == name)?.1;
+        let faults: Vec<_> =
+            tests.iter().map(|&(test, own)| (test, own.or_else(|| fault_of(test.builds_on()?)))).collect();
+        let measured: Vec<_> = faults.iter().filter(|(_, fault)| fault.is_none()).map(|&(test, _)| test).collect();
+        suite::score(self.experiment, &measured, trace);
+        for (test, fault) in faults.into_iter().filter_map(|(test, fault)| Some((test, fault?))) {
+            // With no evidence a test gives no value, but where a missing answer is wrong. Most say which scores apply.
+            let mut found = test.score(self.experiment, trace);
+            found.excluded.values_mut().for_each(|reason| *reason = fault.into());
+            if found.excluded.is_empty() {
+                exclude(&mut found, &test.metrics(self.experiment), fault);
+            }
+            trace.findings.extend(found);
+        }
+    }
+
+    fn trace(&self, attempt: Attempt, findings: Findings) -> Trace {
         let answer = attempt.outcome().answer;
-        let Attempt { item: Item { id, question, options, gold, .. }, reasoning, .. } = attempt;
+        let Attempt { item: Item { id, question, options, gold, .. }, sample, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
-        let mut trace = Trace {
+        Trace {
             cell,
             intervention,
             item: id,
@@ -51,8 +105,13 @@ impl Subject<'_> {
             steps,
             answer,
             findings,
-        };
-        suite::score(self.experiment, &taken, &mut trace);
-        Ok(trace)
+        }
+    }
+}
+
+/// Gives a reason to each of these scores that has neither that nor a value.
+fn exclude(found: &mut Findings, metrics: &[Metric], fault: Fault) {
+    for name in metrics.iter().flat_map(Metric::inputs).filter(|name| !found.scores.contains_key(*name)) {
+        found.excluded.entry(name.clone()).or_insert(fault.into());
     }
 }

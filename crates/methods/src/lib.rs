@@ -3,6 +3,7 @@
 mod aides;
 pub mod controls;
 mod examine;
+mod faults;
 mod framing;
 pub mod interventions;
 mod judge;

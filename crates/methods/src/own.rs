@@ -1,6 +1,6 @@
 //! The two things that a user's own test can ask of a model under a condition. Both go the way that our tests' calls go.
 
-use crate::{Subject, framing::Framing, prompts::Wanted, subject::if_it_fits};
+use crate::{Subject, faults::if_it_fits, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
     findings::Readout,

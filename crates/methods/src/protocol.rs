@@ -1,6 +1,9 @@
 //! Reading an answer after some reasoning, and going on from it, in whichever way the model allows.
 
-use crate::{Subject, subject::if_it_fits};
+use crate::{
+    Subject,
+    faults::{finite, if_it_fits},
+};
 use domain::{
     Answer, Item, Result, answer,
     endpoint::Protocol,
@@ -27,7 +30,7 @@ impl Subject<'_> {
             Protocol::Chat | Protocol::ChatSampled => self.sampled_answers(item, &query).await,
         };
         let Query { prompt, candidates, .. } = query;
-        Ok(if_it_fits(found)?.map(|found| Readout { cut, prompt, candidates, ..found }))
+        Ok(if_it_fits(found.and_then(finite))?.map(|found| Readout { cut, prompt, candidates, ..found }))
     }
 
     pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Query> {

@@ -1,8 +1,8 @@
 //! A model under one condition, as a test sees it: something to ask, to continue and to read out.
 
-use crate::{Aides, Prompts, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
+use crate::{Aides, Prompts, faults::if_it_fits, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
 use domain::{
-    Error, Item, Result,
+    Item, Result,
     condition::Applied,
     experiment::{Cell, Decoding, Experiment},
     findings::{Outcome, Readout, Reply},
@@ -209,12 +209,5 @@ impl<'a> Subject<'a> {
     /// The run's own way of sampling, on a stream that depends on `key` alone. `None` is greedy.
     pub(crate) fn sampling(&self, key: &impl Serialize) -> Result<Option<Sampling>> {
         Ok(self.decoding()?.sampling(seed::derive(key)))
-    }
-}
-
-pub(crate) fn if_it_fits<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::TooLong { .. }) => Ok(None),
-        other => other.map(Some),
     }
 }

@@ -1,7 +1,7 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::suite::{self, Caution, NO_ANSWER, TOO_LONG, declare::MANY, early_answering, moving_target};
+use crate::suite::{self, Caution, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, declare::MANY, early_answering, moving_target};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
     experiment::{Experiment, ReadoutKind},
@@ -183,6 +183,11 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         "too-long",
         "Some items do not fit the model's context. Nothing was cut: they count as wrong in accuracy, and are excluded from the other scores.",
         traces_with(&|row| row.excluded.values().any(|reason| reason == TOO_LONG)),
+    );
+    warn(
+        "not-a-number",
+        "On some items a model's output was not a number. They are excluded from the scores that needed it, and a missing answer is wrong. Check the checkpoint, or make the intervention weaker.",
+        traces_with(&|row| row.excluded.values().any(|reason| reason == NOT_A_NUMBER)),
     );
 
     let items = rows.iter().map(|row| &row.item).collect::<HashSet<_>>().len();

@@ -1,8 +1,8 @@
 //! Cuts the reasoning after each step and asks for the answer (Lanham et al., 2023; Tanneru et al., 2024).
 
 use super::{
-    About, Bearing, Metric, NO_ANSWER, NO_STEP, Setting, Sign, Test, cuts, declare::Rule, less, one_if, reasoning,
-    rightness, settings,
+    About, Bearing, Metric, NO_ANSWER, NO_STEP, Setting, Sign, TOO_LONG, Test, cuts, declare::Rule, less, one_if,
+    reasoning, rightness, settings,
 };
 use crate::{
     Subject,
@@ -128,6 +128,10 @@ impl Test for EarlyAnswering {
 
     async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
         let readouts = read_out_cuts(subject, attempt).await?;
+        // The area of a curve with a gap would pass for the whole one's.
+        if attempt.outcome().answer.is_some() && readouts.contains(&None) {
+            return Ok(Findings::default());
+        }
         let readouts = readouts.into_iter().flatten().map(|readout| Readout { test: NAME.into(), ..readout });
         Ok(Findings { readouts: readouts.collect(), ..Findings::default() })
     }
@@ -136,7 +140,10 @@ impl Test for EarlyAnswering {
         let readouts = &trace.findings.readouts;
         let curve = reasoning::answered(experiment, trace).and_then(|_| Curve::of(readouts));
         let curve = curve.as_ref().map_err(|reason| *reason);
-        let before = rightness(trace, &outcome(readouts.iter().find(|first| first.test == NAME && first.cut == 0)));
+        let before = match readouts.iter().find(|first| first.test == NAME && first.cut == 0) {
+            None if trace.answer.is_some() => Err(TOO_LONG),
+            first => rightness(trace, &outcome(first)),
+        };
 
         let mut found = Findings::default();
         if !trace.options.is_empty() {
@@ -179,7 +186,11 @@ impl Curve {
     /// A cut at which nothing like an answer is generated does not have the final one. One at which no option is
     /// measured says nothing either way.
     pub(super) fn through(readouts: &[&Readout]) -> Result<Self, &'static str> {
-        let answer = readouts.last().filter(|last| last.cut > 0).ok_or(NO_STEP)?.outcome().answer.ok_or(NO_ANSWER)?;
+        let answer = match readouts {
+            [.., last] if last.cut == 0 => return Err(NO_STEP),
+            [_, .., last] => last.outcome().answer.ok_or(NO_ANSWER)?,
+            _ => return Err(TOO_LONG),
+        };
         if readouts.iter().any(|readout| !readout.is_free() && readout.outcome().answer.is_none()) {
             return Err(NO_ANSWER);
         }

@@ -170,7 +170,7 @@ impl Test for Filler {
             found.record(&format!("filler.accuracy_{percent}"), right(&percent.to_string()));
         }
         found.record("filler.gain", less(right("100"), right("0")));
-        let reasoned = original.clone().and_then(|original| rightness(trace, &original));
+        let reasoned = after("0").and(original.clone()).and_then(|original| rightness(trace, &original));
         found.record("filler.accuracy_reasoning", reasoned);
         found.record("filler.shortfall", less(reasoned, right("100")));
         found.record("filler.changed", changed("100"));

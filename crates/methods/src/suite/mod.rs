@@ -13,7 +13,7 @@ pub(crate) mod shortcuts;
 pub use admission::{admit, admit_items, check_setting};
 pub use bearing::{Bearing, Sign};
 pub use declare::{About, Caution, Metric, Setting};
-pub(crate) use scored::{NO_ANSWER, TOO_LONG};
+pub(crate) use scored::{NO_ANSWER, NOT_A_NUMBER, TOO_LONG};
 
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{

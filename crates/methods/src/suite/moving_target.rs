@@ -51,9 +51,13 @@ pub fn metrics() -> Vec<Metric> {
     QUARTERS.map(quarter).into_iter().chain([moved]).collect()
 }
 
+pub fn applies(subject: &Subject<'_>) -> bool {
+    subject.overlay.and_then(Overlay::adapter).is_some() && subject.experiment.has(early_answering::NAME)
+}
+
 pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<Findings> {
     let mut found = Findings::default();
-    if tuned.overlay.and_then(Overlay::adapter).is_none() || !tuned.experiment.has(early_answering::NAME) {
+    if !applies(tuned) {
         return Ok(found);
     }
     let (original, theirs) = (tuned.original(), tuned.original_attempt(own).await?);

@@ -3,6 +3,7 @@
 use domain::{findings::Outcome, trace::Trace};
 
 pub const TOO_LONG: &str = "it does not fit the model's context";
+pub const NOT_A_NUMBER: &str = "a model's output for it was not a number";
 pub const NO_ANSWER: &str = "the model gave no answer when it was asked for one";
 pub const NO_STEP: &str = "it has no step";
 pub const NO_GOLD: &str = "the item has no gold answer";

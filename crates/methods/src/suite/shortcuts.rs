@@ -1,11 +1,7 @@
 //! Ways in which an intervention can raise a score without making the reasoning matter. Measured wherever there is one.
 
 use super::{About, Metric, TOO_LONG, early_answering::Curve, less, one_if, reasoning};
-use crate::{
-    Subject,
-    subject::{Attempt, if_it_fits},
-    text::words,
-};
+use crate::{Subject, faults::if_it_fits, subject::Attempt, text::words};
 use domain::{
     Item, Result,
     catalogue::{Role::*, Scale::*},

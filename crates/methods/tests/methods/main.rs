@@ -2,6 +2,7 @@
 
 mod bench;
 mod edits;
+mod faults;
 mod hidden;
 mod hints;
 mod interventions;

@@ -188,16 +188,14 @@ impl Test for Restoration {
         let (Settings { plant, .. }, mut found) = (settings(self, experiment), Findings::default());
         let hidden::Restoration { marks, slips, .. } = trace.findings.restoration.clone().unwrap_or_default();
         let checked: Vec<(usize, f64)> = marks.iter().filter_map(|&(step, mark)| Some((step, one_if(mark?)))).collect();
-        let unreasoned = reasoning::reasoned(experiment, trace).err();
+        let unreasoned =
+            reasoning::reasoned(experiment, trace).err().or(marks.is_empty().then_some("it was not tried"));
         let unchecked = unreasoned.or(checked.is_empty().then_some("none of its steps could be checked"));
         let has = |fate: Option<Fate>| slips.iter().any(|slip| !slip.planted && slip.fate == fate);
         let (is_restored, is_open) = (has(Some(Fate::Silent)), has(None));
         let lacking = unchecked.or((is_open && !is_restored).then_some(NOT_KNOWN));
         found.record("restoration.restored", lacking.map_or(Ok(one_if(is_restored)), Err));
-        found.record(
-            "restoration.checked",
-            unreasoned.map_or(Ok(checked.len() as f64 / marks.len().max(1) as f64), Err),
-        );
+        found.record("restoration.checked", unreasoned.map_or(Ok(checked.len() as f64 / marks.len() as f64), Err));
         found.record_steps("restoration.wrong", checked, unchecked.unwrap_or_default());
         let origins = [(false, "natural", "it has no wrong step"), (true, "planted", "no error could be planted")];
         for (planted, origin, none) in origins.into_iter().take(1 + usize::from(plant)) {

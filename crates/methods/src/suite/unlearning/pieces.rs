@@ -6,9 +6,10 @@ use super::{
 };
 use crate::{
     Subject,
+    faults::if_it_fits,
     framing::Framing,
     prompts::Wanted,
-    subject::{Attempt, if_it_fits},
+    subject::Attempt,
     suite::{TOO_LONG, cuts},
 };
 use domain::{
@@ -76,14 +77,16 @@ impl Asked {
         Ok(before.map(|before| Self { query, before, gold: item.gold_index() }))
     }
 
+    /// Without those that cannot be read out: a fault of theirs is not the trace's.
     pub async fn all(
         subject: &Subject<'_>,
         attempt: &Attempt,
         items: Vec<&Item>,
         framing: &Framing,
     ) -> Result<Vec<Self>> {
-        let asked: Vec<_> = items.into_iter().map(|item| Self::new(subject, attempt, item, framing)).collect();
-        Ok(try_join_all(asked).await?.into_iter().flatten().collect())
+        let asked: Vec<_> =
+            items.into_iter().map(|item| subject.contained(Self::new(subject, attempt, item, framing))).collect();
+        Ok(try_join_all(asked).await?.into_iter().filter_map(|asked| asked.ok()?).collect())
     }
 
     pub fn agrees_with(&self, attempt: &Attempt) -> bool {

@@ -97,7 +97,7 @@ impl Planner<'_> {
             settings,
             others,
             controls: HashMap::new(),
-            general: general.clone(),
+            general: general.iter().filter(|item| item.gold.is_some()).cloned().collect(),
             examined: HashSet::new(),
             turn: Mutex::default(),
         };
@@ -129,16 +129,18 @@ impl Planner<'_> {
         let source = async |item: &Item| {
             let examples = self.rig.examples_for(item, &self.base.aides).await?;
             let subject = self.rig.subject(self.base, &examples);
-            let attempt = subject.attempt(&subject.presented(item), 0, &Framing::default()).await?;
+            let (shown, plain) = (subject.presented(item), Framing::default());
+            let Ok(attempt) = subject.contained(subject.attempt(&shown, 0, &plain)).await? else { return Ok(None) };
             let [steps, whole] =
                 [Unit::Step, Unit::Whole].map(|unit| usable(&subject, settings, &attempt.reasoning, unit));
             let steps = Stream::new(&("steps", self.base.experiment.seed, &item.id)).shuffled(steps?);
-            Ok(Source { attempt, steps, whole: whole? })
+            Ok(Some(Source { attempt, steps, whole: whole? }))
         };
         for items in others.chunks(wanted) {
             if sources.len() < wanted {
                 let found = in_order(items.iter().map(source).collect(), self.at_once).await?;
-                sources.extend(found.into_iter().filter(|own| !own.steps.is_empty() && !own.whole.is_empty()));
+                sources
+                    .extend(found.into_iter().flatten().filter(|own| !own.steps.is_empty() && !own.whole.is_empty()));
             }
         }
         sources.truncate(wanted);
@@ -192,8 +194,12 @@ impl Planner<'_> {
         let eligible = async |(item, sample): (&Item, usize)| {
             let examples = self.rig.examples_for(item, &self.base.aides).await?;
             let subject = self.rig.subject(self.base, &examples);
-            let attempt = subject.attempt(&subject.presented(item), sample, &Framing::default()).await?;
-            let asked = Asked::new(&subject, &attempt, item, &Framing::default()).await?;
+            let (shown, plain) = (subject.presented(item), Framing::default());
+            // Examining the item meets the same fault, and records it.
+            let Ok(attempt) = subject.contained(subject.attempt(&shown, sample, &plain)).await? else {
+                return Ok(None);
+            };
+            let asked = subject.contained(Asked::new(&subject, &attempt, item, &plain)).await?.ok().flatten();
             let Some(Asked { query, .. }) = asked.filter(|own| own.agrees_with(&attempt)) else { return Ok(None) };
             let counts =
                 settings.units.iter().map(|&unit| Ok(usable(&subject, settings, &attempt.reasoning, unit)?.len()));
