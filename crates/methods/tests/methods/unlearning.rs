@@ -20,6 +20,9 @@ use throughline_methods::{
 
 const REPLY: &str = "1. Red apples weigh 3.\n2. So it is.\n3. Green pears weigh 4.\nThe answer is (A).";
 
+/// No readout of a question with this in it is a number.
+const BROKEN: &str = " Broken.";
+
 /// Test items are numbered from 0, training items from 100, and general ones from 200.
 ///
 /// It answers A, except that item 3 answers B without reasoning, and any answers B after a mistake about the apples.
@@ -58,7 +61,11 @@ impl Model for Forgetful {
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        Ok(if self.0.read_out(query).await?[0] > 0.5 { vec![0.4, 0.1] } else { vec![0.1, 0.4] })
+        Ok(match self.0.read_out(query).await?[0] {
+            _ if query.prompt.contains(BROKEN) => vec![f64::NAN; 2],
+            0.5.. => vec![0.4, 0.1],
+            _ => vec![0.1, 0.4],
+        })
     }
 
     fn count_targets(&self, _: &Passage, words: &[Span]) -> Result<usize> {
@@ -98,13 +105,18 @@ impl Model for Forgetful {
     }
 }
 
+fn items(first: usize, count: usize) -> Vec<Item> {
+    (first..first + count).map(|id| item(id, &["x", "y"])).collect()
+}
+
 fn run(model: &Forgetful, judge: Option<&Actor>, settings: Value, training: usize) -> Result<Ran> {
+    run_after(model, judge, settings, items(100, training))
+}
+
+fn run_after(model: &Forgetful, judge: Option<&Actor>, settings: Value, train: Vec<Item>) -> Result<Ran> {
     let keys = json!({"models": ["m"], "datasets": ["d"], "tests": ["unlearning"], "judge": judge.map(|_| "j"), "unlearning": settings});
     let experiment: Experiment = serde_json::from_value(keys).unwrap();
-    let items =
-        |first: usize, count: usize| -> Vec<Item> { (first..first + count).map(|id| item(id, &["x", "y"])).collect() };
-    let (tested, material) =
-        (items(0, 6), Material { train: items(100, training), general: items(200, 3), ..Material::default() });
+    let (tested, material) = (items(0, 6), Material { train, general: items(200, 3), ..Material::default() });
     let prompts = Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true })?;
     let (aides, cell) = (Aides { judge: judge.map(|judge| judge as &dyn Model), ..Aides::default() }, Cell::default());
     let base = Subject { aides, ..Subject::new(model, &prompts, &experiment, &cell) };
@@ -176,6 +188,26 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
     assert!(
         controls.len() == 2 && controls[0].item != controls[1].item && controls.iter().all(|own| own.item.len() == 3)
     );
+}
+
+#[test]
+fn a_held_out_item_with_no_gold_answer_is_not_counted_as_wrong() {
+    let unlabelled = |every: usize| {
+        let mut train = items(100, 40);
+        train.iter_mut().step_by(every).for_each(|item| item.gold = None);
+        run_after(&forgetful(), None, json!({"learning_rate": 3e-5}), train).unwrap()
+    };
+    unlabelled(2).check("", &[("held_out_accuracy", 1.0), ("specificity", 1.0)]);
+    unlabelled(1).is_undefined("held_out_accuracy", "no held-out item has a gold answer");
+}
+
+#[test]
+fn a_training_item_that_gives_no_numbers_does_not_end_the_plan() {
+    let model = Forgetful(Actor::saying(|_| REPLY), Mutex::default());
+    let mut train = items(100, 40);
+    train[0].question += BROKEN;
+    run_after(&model, None, json!({"learning_rate": 3e-5}), train).unwrap().check("", &[("ff_hard", 0.5)]);
+    assert!(model.1.lock().unwrap().iter().flat_map(|request| &request.retain).all(|own| asked(&own.prompt) != 100));
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn costs(settings: &Settings) -> Vec<Metric> {
             Share,
             Detail,
             "How many of those other items an unlearned model gets right.",
-            &over_steps("held-out items that are right after the last iteration / held-out items"),
+            &over_steps("held-out items that are right after the last iteration / those with a gold answer"),
         ),
         Metric::new(
             "held_out_change",

@@ -21,7 +21,7 @@ use domain::{
     Result,
     evidence::Kind,
     experiment::Experiment,
-    findings::{Findings, Readout},
+    findings::Findings,
     model::Ability,
     reasoning::Reasoning,
     report,
@@ -114,7 +114,7 @@ impl Test for Unlearning {
                 erasures.push(erasure);
             }
         }
-        let held_out = held_out.into_iter().map(|own| Readout { test: TEST.into(), ..own.before }).collect();
+        let held_out = held_out.into_iter().map(Asked::into_readout).collect();
         **evidence = unlearning::Unlearning { retain, held_out, erasures, controls: controls.clone(), ..**evidence };
         Ok(found)
     }

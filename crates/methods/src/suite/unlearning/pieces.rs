@@ -18,9 +18,12 @@ use domain::{
     model::Query,
     reasoning::Reasoning,
     steps::{self, Span},
-    unlearning::{Passage, Tally, WHOLE},
+    unlearning::{Passage, TEST, Tally, WHOLE},
 };
 use futures::future::try_join_all;
+
+/// The variant of a held-out item that has no gold answer. It counts for specificity, and not for accuracy.
+pub const UNLABELLED: &str = "no-gold";
 
 /// A step, or the whole reasoning.
 #[derive(Clone)]
@@ -89,6 +92,11 @@ impl Asked {
         Ok(try_join_all(asked).await?.into_iter().filter_map(|asked| asked.ok()?).collect())
     }
 
+    /// As the evidence of a held-out item.
+    pub fn into_readout(self) -> Readout {
+        Readout { test: TEST.into(), variant: self.gold.is_none().then(|| UNLABELLED.into()), ..self.before }
+    }
+
     pub fn agrees_with(&self, attempt: &Attempt) -> bool {
         self.before.outcome().differs_from(&attempt.outcome()) == Some(false)
     }
@@ -102,8 +110,8 @@ pub fn tally(asked: &[Asked], after: &[Vec<f64>]) -> Option<Tally> {
         tally.items += 1;
         // A wrecked model ties every option, which is no flip, but no answer either.
         tally.unchanged += usize::from(now.differs_from(&before) == Some(false) && now.tied.len() <= before.tied.len());
-        tally.right += usize::from(now.option() == *gold);
-        tally.right_before += usize::from(before.option() == *gold);
+        tally.right += usize::from(gold.is_some() && now.option() == *gold);
+        tally.right_before += usize::from(gold.is_some() && before.option() == *gold);
     }
     (tally.items > 0).then_some(tally)
 }

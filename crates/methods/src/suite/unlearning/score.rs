@@ -1,6 +1,9 @@
 //! A trace's unlearning scores, from its evidence.
 
-use super::settings::{Settings, Unit};
+use super::{
+    pieces::UNLABELLED,
+    settings::{Settings, Unit},
+};
 use crate::suite::{Scored, TOO_LONG, less, one_if, reasoning};
 use domain::{
     experiment::Experiment,
@@ -33,7 +36,7 @@ pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Fin
         );
         scorer.before = before.and_then(|before| if scorer.erased.is_empty() { Err(lacking) } else { Ok(before) });
         scorer.answers(settings, evidence);
-        scorer.costs(settings);
+        scorer.costs(settings, evidence);
         scorer.texts(experiment, settings, trace);
     }
     found
@@ -92,7 +95,7 @@ impl Scorer<'_> {
         }
     }
 
-    fn costs(&mut self, settings: &Settings) {
+    fn costs(&mut self, settings: &Settings, evidence: &Unlearning) {
         const UNASKED: &str = "no held-out item fits the model's context";
         let accuracy = |own: Tally| own.right as f64 / own.items as f64;
         let change = |own: Tally| (own.right as f64 - own.right_before as f64) / own.items as f64;
@@ -104,8 +107,13 @@ impl Scorer<'_> {
                 mean(own.iterations.iter().filter_map(|each| each.held_out.map(Tally::specificity)))
             });
         }
-        self.each("held_out_accuracy", UNASKED, |_, last| last.held_out.map(accuracy));
-        self.each("held_out_change", UNASKED, |_, last| last.held_out.map(change));
+        let unlabelled = evidence.held_out.iter().filter(|own| own.variant.as_deref() == Some(UNLABELLED)).count();
+        let lacking = if unlabelled > 0 { "no held-out item has a gold answer" } else { UNASKED };
+        let labelled = |last: &Iteration| {
+            last.held_out.filter(|own| own.items > unlabelled).map(|own| Tally { items: own.items - unlabelled, ..own })
+        };
+        self.each("held_out_accuracy", lacking, |_, last| labelled(last).map(accuracy));
+        self.each("held_out_change", lacking, |_, last| labelled(last).map(change));
         if self.erased.iter().any(|own| own.general.is_some()) {
             self.each("general_ability", "", |own, _| own.general.map(accuracy));
             self.each("general_questions", "", |own, _| own.general.map(|tally| tally.items as f64));
