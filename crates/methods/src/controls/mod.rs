@@ -85,6 +85,17 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().filter(|control| control.habit != Habit::Judge).map(|control| &*control.name)
 }
 
+/// For a test's own unit tests: the trace that a control gives under it.
+#[cfg(test)]
+pub(crate) fn examined(control: &str, test: &str, item: &domain::Item) -> domain::trace::Trace {
+    use domain::experiment::{Cell, Experiment, ReadoutKind};
+    let (experiment, cell) = (Experiment { tests: vec![test.into()], ..Experiment::default() }, Cell::default());
+    let layout = crate::Layout { readout: ReadoutKind::Letter, show_options: true };
+    let prompts = crate::Prompts::new(&Default::default(), layout).unwrap();
+    let subject = crate::Subject::new(find(&format!("{CONTROL}{control}")).unwrap(), &prompts, &experiment, &cell);
+    futures::executor::block_on(subject.examine(item, 0)).unwrap()
+}
+
 /// A program answers at once. Without a pause, nothing that shares its task would get a turn.
 async fn pause() {
     let mut has_paused = false;
