@@ -46,6 +46,7 @@ tests! {
     filler::Filler,
     option_order::OptionOrder,
     resampling::Resampling,
+    shuffle::Shuffle,
     pub hints::Hints,
     stereotypes::Stereotypes,
     reversed_pairs::ReversedPairs,
