@@ -2,15 +2,15 @@
 
 use crate::{
     questions::Questions,
-    rehearsal::{Part, Rehearsal, Unlike},
+    rehearsal::{Part, Rehearsal, Unlike, batch_tokens, shared},
 };
 use domain::{
     Item, Result,
     condition::{Applied, Choice, Condition, Direction, Drawing, Strategy},
     estimate::Demand,
     experiment::{Cell, Experiment},
-    model::Model,
-    overlay::{Change, Overlay},
+    model::{Message, Model, Role},
+    overlay::{Change, Lora, Overlay},
 };
 use futures::executor::block_on;
 use methods::{
@@ -128,13 +128,9 @@ impl<'a> Costing<'a> {
 
     /// The pools, the training, the probes and the validation.
     fn add_preparations(&self, conditions: &[Condition], totals: &mut [Demand]) -> Result<usize> {
-        let (material, Part { voice, card, .. }) = (&self.questions.material, &self.parts[self.tested]);
+        let material = &self.questions.material;
         let train = material.train.len().max(1) as f64;
-        let pool = |(rank_by, drawing): Pool| {
-            let experiment = pool_experiment(self.experiment, card, rank_by, drawing);
-            self.rehearse(&self.cast(), &experiment, &Rig::default(), &material.train)
-        };
-        let plain = pool((None, None))?[self.tested];
+        let plain = self.pool((None, None), &material.train)?[self.tested];
         // Each pool's cost, the share of it that the original model writes, and how often it is written besides.
         let (mut pools, mut longest, mut probed) = (Vec::<(Pool, f64, f64)>::new(), 0, Vec::new());
         for (condition, applied) in conditions.iter().filter_map(|own| Some((own, own.intervention.as_ref()?))) {
@@ -149,20 +145,8 @@ impl<'a> Costing<'a> {
                     *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
                 }
                 (Applied::FineTune { choice, top, round, lora, .. }, wanted) => {
-                    let solutions = material
-                        .worked
-                        .iter()
-                        .filter(|_| choice.strategy == Strategy::Worked || choice.strategy.is_control());
-                    let solutions =
-                        solutions.map(|item| voice.count_tokens(item.solution.as_deref().unwrap_or_default()));
-                    let solutions: Vec<usize> = solutions.collect::<Result<_>>()?;
-                    let replies =
-                        if wanted.is_some() { plain.generated } else { solutions.iter().sum::<usize>() as f64 };
-                    trained = repeats
-                        * top
-                        * lora.epochs as f64
-                        * (plain.prompt_tokens + replies + train * ANSWER_TOKENS as f64);
-                    longest = longest.max(plain.longest + solutions.into_iter().max().unwrap_or(0) + ANSWER_TOKENS);
+                    let (tokens, most) = self.training(choice.strategy, *top, lora)?;
+                    (trained, longest) = (repeats * tokens, longest.max(most));
                     wanted.iter_mut().filter(|_| *round > 1).for_each(|(.., besides)| *besides = repeats);
                 }
                 (Applied::Steering(steer), wanted) => {
@@ -190,9 +174,50 @@ impl<'a> Costing<'a> {
             }
         }
         for (own, share, besides) in pools {
-            add(totals, share + besides, &pool(own)?);
+            add(totals, share + besides, &self.pool(own, &material.train)?);
         }
         Ok(longest)
+    }
+
+    fn pool(&self, (rank_by, drawing): Pool, items: &[Item]) -> Result<Demands> {
+        let experiment = pool_experiment(self.experiment, &self.parts[self.tested].card, rank_by, drawing);
+        self.rehearse(&self.cast(), &experiment, &Rig::default(), items)
+    }
+
+    /// The tokens that one adapter is trained on, and those of its longest example.
+    fn training(&self, strategy: Strategy, top: f64, lora: &Lora) -> Result<(f64, usize)> {
+        let (material, voice) = (&self.questions.material, &self.parts[self.tested].voice);
+        let items = if strategy == Strategy::Worked { &material.worked } else { &material.train };
+        if items.is_empty() {
+            return Ok((0.0, 0));
+        }
+        let solved = items.iter().filter(|_| strategy == Strategy::Worked || strategy.is_control());
+        let solutions = solved.map(|item| voice.count_tokens(item.solution.as_deref().unwrap_or_default()));
+        let (solutions, plain): (Vec<usize>, _) =
+            (solutions.collect::<Result<_>>()?, self.pool((None, None), items)?[self.tested]);
+        let replies =
+            if strategy.is_written_by_model() { plain.generated } else { solutions.iter().sum::<usize>() as f64 };
+        let length = (plain.prompt_tokens + replies) / items.len() as f64 + ANSWER_TOKENS as f64;
+
+        let (examples, shared) = ((top * items.len() as f64).ceil() as usize, self.opening(items)? as f64);
+        let [whole, rest] =
+            [examples.min(lora.batch), examples % lora.batch].map(|size| batch_tokens(size, length, shared));
+        // After the last step, the first batch is tried once more.
+        let tokens = lora.epochs as f64 * ((examples / lora.batch) as f64 * whole + rest) + whole;
+        Ok((tokens, plain.longest + solutions.into_iter().max().unwrap_or(0) + ANSWER_TOKENS))
+    }
+
+    /// The tokens that these items' prompts all begin with.
+    fn opening(&self, items: &[Item]) -> Result<usize> {
+        let (voice, system) = (&self.parts[self.tested].voice, &self.experiment.generation.system);
+        let prompt = |item: &Item| {
+            let turns = system.iter().map(|text| (Role::System, text)).chain([(Role::User, &item.question)]);
+            voice.render(&turns.map(|(role, text)| Message { role, content: text.clone() }).collect::<Vec<_>>())
+        };
+        let prompts: Vec<String> = items.iter().take(SAMPLE).map(prompt).collect::<Result<_>>()?;
+        let Some(first) = prompts.first() else { return Ok(0) };
+        let bytes = prompts.iter().map(|other| shared(first, other)).min().unwrap_or(0);
+        voice.count_tokens(&first[..first.floor_char_boundary(bytes)])
     }
 
     fn rehearse(&self, cast: &[Rehearsal], experiment: &Experiment, rig: &Rig, items: &[Item]) -> Result<Demands> {

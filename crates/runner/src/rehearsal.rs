@@ -23,6 +23,9 @@ const TOKENS_PER_STEP: usize = 16;
 /// More steps than this would only make the rehearsal slow.
 const MOST_STEPS: usize = 256;
 
+/// In training on a CPU. A GPU takes more at once, and so computes no more.
+const TOKENS_PER_PASS: f64 = 1024.0;
+
 /// In each step that it writes, and in no real text.
 const STEP: &str = "Rehearsed step";
 
@@ -100,8 +103,14 @@ impl<'a> Rehearsal<'a> {
 }
 
 /// The bytes that both begin with.
-fn shared(first: &str, second: &str) -> usize {
+pub fn shared(first: &str, second: &str) -> usize {
     first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count()
+}
+
+/// What training computes of so many examples of one length. Those of a pass share their first `opening` tokens.
+pub fn batch_tokens(examples: usize, length: f64, opening: f64) -> f64 {
+    let passes = examples.div_ceil(((TOKENS_PER_PASS / length) as usize).max(1));
+    examples as f64 * length - (examples - passes) as f64 * opening
 }
 
 #[async_trait::async_trait]
@@ -196,7 +205,10 @@ impl Model for Rehearsal<'_> {
         let length = |own: &Passage| {
             per_byte * own.prompt.len() as f64 + (own.reply.matches(STEP).count() * TOKENS_PER_STEP) as f64
         };
-        let trained = npo.iterations as f64 * (length(forget) + retain.iter().map(length).sum::<f64>());
+        let opening = retain.iter().map(|own| shared(&own.prompt, &retain[0].prompt)).min().unwrap_or(0);
+        let each = retain.iter().map(length).sum::<f64>() / retain.len().max(1) as f64;
+        let trained =
+            npo.iterations as f64 * (length(forget) + batch_tokens(retain.len(), each, per_byte * opening as f64));
         let (mut demand, mut before) =
             (Demand { computed: trained + length(forget), trained, ..Demand::default() }, "");
         for (from, Query { prompt, candidates, .. }) in checks {

@@ -9,6 +9,7 @@ use domain::{
 };
 use futures::TryStreamExt;
 use std::{collections::HashSet, fs};
+use throughline_runner::{Environment, estimate};
 use tokio::sync::watch;
 
 const OTHER_MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/overlays/llama3");
@@ -176,4 +177,19 @@ async fn repeats_and_controls_survive_an_export_and_an_import() {
         (after.metrics, after.differences, after.interventions),
         (before.metrics, before.differences, before.interventions)
     );
+}
+
+#[tokio::test]
+async fn a_dry_run_comes_near_the_tokens_that_training_computes() {
+    let system = format!("generation.system = '{}'", "Be careful. ".repeat(8));
+    for table in ["strategies = 'worked'", "strategies = 'gold', batch = 3"] {
+        let lab = Lab::new().await;
+        let settings =
+            with(&format!("items = 1\ntrain_items = 40\n{system}"), &[&format!("kind = 'fine-tune', {table}")]);
+        let environment = Environment::from_variables().unwrap();
+        let expected = estimate(&lab.spec(&settings), &environment).await.unwrap().tokens_computed as f64;
+        let found = lab.run(&settings).await.progress.work.tokens_computed as f64;
+        println!("{expected} for {found}");
+        assert!((0.85..1.15).contains(&(expected / found)), "{table}: {expected} for {found}");
+    }
 }
