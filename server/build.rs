@@ -13,6 +13,9 @@ use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
+/// Of a release's gzipped WebAssembly, which every reader downloads and every HTML export carries.
+const MOST_BYTES: u64 = 1_000_000;
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
@@ -31,18 +34,33 @@ fn main() -> ExitCode {
 fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     install_target()?;
+    let is_release = env::var("PROFILE")? == "release";
+    let profile = if is_release { "wasm-release" } else { "wasm" };
     // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
-    let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"))?;
+    let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"), profile)?;
     let mut bindgen = Bindgen::new();
     // The functions' names would be a quarter of the download.
     bindgen.remove_name_section(true);
-    bindgen.input_path(wasm).out_name("app").web(true)?.omit_default_module_path(false).generate(&out)?;
+    bindgen.input_path(&wasm).out_name("app").web(true)?.omit_default_module_path(false).generate(&out)?;
     for file in ["app.js", "app_bg.wasm"] {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        let mut encoder =
+            GzEncoder::new(Vec::new(), if is_release { Compression::best() } else { Compression::default() });
         encoder.write_all(&fs::read(out.join(file))?)?;
         fs::write(out.join(format!("{file}.gz")), encoder.finish()?)?;
     }
-    Ok(())
+    if is_release { check_size(&out.join("app_bg.wasm.gz"), &wasm) } else { Ok(()) }
+}
+
+fn check_size(packed: &Path, wasm: &Path) -> Result<()> {
+    match fs::metadata(packed)?.len() {
+        ..MOST_BYTES => Ok(()),
+        bytes => Err(format!(
+            "the dashboard's WebAssembly is {bytes} bytes gzipped, and must be under {MOST_BYTES}; `twiggy top {}` \
+             shows what is large, and the limit is in server/build.rs",
+            wasm.display()
+        )
+        .into()),
+    }
 }
 
 fn install_target() -> Result<()> {
@@ -54,10 +72,12 @@ fn install_target() -> Result<()> {
     Err(format!("the dashboard needs Rust's WebAssembly target; run `rustup target add {TARGET}`").into())
 }
 
-fn compile(folder: &Path) -> Result<PathBuf> {
+fn compile(folder: &Path, profile: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--package=throughline-app", "--lib", "--features=hydrate", "--profile=wasm"]);
-    cargo.args(["--target", TARGET]).env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
+    // The crate type is given here, because cargo does not optimise across crates for one that is also an rlib.
+    cargo.args(["rustc", "--package=throughline-app", "--lib", "--crate-type=cdylib", "--features=hydrate"]);
+    cargo.args(["--profile", profile, "--target", TARGET]);
+    cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
     // The outer build's flags and its linter are meant for the host.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
@@ -65,5 +85,5 @@ fn compile(folder: &Path) -> Result<PathBuf> {
     if !cargo.status()?.success() {
         return Err("the dashboard's WebAssembly did not compile; see the errors above".into());
     }
-    Ok(folder.join(TARGET).join("wasm/throughline_app.wasm"))
+    Ok(folder.join(TARGET).join(profile).join("throughline_app.wasm"))
 }

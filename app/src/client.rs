@@ -40,6 +40,11 @@ impl Fault {
     }
 }
 
+/// From bytes, as an exported page reads its run. Reading from text too would put every type's reader in the download twice.
+pub fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_slice(text.as_bytes())
+}
+
 #[derive(Clone)]
 pub struct Client(Arc<dyn Source>);
 
@@ -57,7 +62,7 @@ impl Client {
     }
 
     pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Fault> {
-        serde_json::from_str(&self.text(call).await?).map_err(|error| Fault {
+        from_json(&self.text(call).await?).map_err(|error| Fault {
             status: 502,
             message: format!("The reply cannot be read ({error}). If Throughline was upgraded, reload the page."),
         })
@@ -66,7 +71,7 @@ impl Client {
     async fn text(&self, call: Call) -> Result<String, Fault> {
         match self.0.send(call).await.map_err(|message| Fault { status: 503, message })? {
             Reply { status: status @ 400.., body } => {
-                Err(Fault { status, message: serde_json::from_str(&body).map_or(body, |Problem { error }| error) })
+                Err(Fault { status, message: from_json(&body).map_or(body, |Problem { error }| error) })
             }
             Reply { body, .. } => Ok(body),
         }

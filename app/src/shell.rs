@@ -2,7 +2,7 @@
 
 use crate::{
     actions::Actions,
-    client::Fault,
+    client::{Fault, from_json},
     dialogs,
     page::{self, Page},
     parts,
@@ -10,13 +10,14 @@ use crate::{
 };
 use domain::people::{Rights, Subject, Who};
 use futures::FutureExt;
-use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::HtmlElement};
+use leptos::{ev, prelude::*, server::codee::string::FromToStringCodec, wasm_bindgen::JsCast, web_sys::HtmlElement};
 use leptos_router::{
     components::{FlatRoutes, Route as Path, Router},
     hooks::use_location,
     path,
 };
-use std::{sync::Arc, time::Duration};
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 /// On the server, is told the HTTP status of a page that could not be shown.
 #[derive(Clone)]
@@ -69,7 +70,26 @@ fn masthead(who: &Who) -> AnyView {
     .into_any()
 }
 
-type Loaded = (Who, Result<Page, Fault>);
+/// What the server hands to the browser with a page, as JSON.
+#[derive(Clone, Serialize, Deserialize)]
+struct Loaded {
+    who: Who,
+    page: Result<Page, Fault>,
+}
+
+impl fmt::Display for Loaded {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl FromStr for Loaded {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> serde_json::Result<Self> {
+        from_json(text)
+    }
+}
 
 /// All of the body, for whatever gives the route.
 pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + Send + 'static) -> AnyView {
@@ -77,13 +97,13 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + 
     provide_context(crate::pages::picking::Picked::default());
 
     let arrived = RwSignal::new(route.get_untracked());
-    let loaded: Resource<Loaded> = Resource::new(
+    let loaded = Resource::new_str(
         move || route.get(),
         move |route| async move {
             let client = actions.client.get_value();
             let (who, page) = futures::join!(client.get("/api/me"), page::load(client.clone(), route.clone()));
             arrived.try_set(route);
-            (who.unwrap_or_default(), page)
+            Loaded { who: who.unwrap_or_default(), page }
         },
     );
     Effect::watch(move || actions.refresh.track(), move |(), _, _| loaded.refetch(), false);
@@ -101,13 +121,13 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + 
 
     // The title is set here, as text. leptos_meta would write a run's name into the server's HTML unescaped.
     Effect::new(move || {
-        let title = loaded.read().as_ref().and_then(|(_, page)| page.as_ref().ok()).map(|page| page.title() + " · ");
+        let title = loaded.read().as_ref().and_then(|own| own.page.as_ref().ok()).map(|page| page.title() + " · ");
         leptos::prelude::document().set_title(&(title.unwrap_or_default() + "Throughline"));
     });
 
     let status = use_context::<StatusSink>();
     let shown = move || {
-        loaded.read().as_ref().map(|(who, page)| {
+        loaded.read().as_ref().map(|Loaded { who, page }| {
             actions.who.set_value(who.clone());
             page.as_ref().map(Page::view).unwrap_or_else(|fault| {
                 status.iter().for_each(|StatusSink(set)| set(fault.status));
@@ -115,7 +135,7 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + 
             })
         })
     };
-    let heading = move || loaded.read().as_ref().map(|(who, _)| masthead(who));
+    let heading = move || loaded.read().as_ref().map(|own| masthead(&own.who));
     view! {
         <a class="skip" href="#content">"Skip to the content"</a>
         <header class="masthead"><Transition>{heading}</Transition></header>
@@ -141,12 +161,12 @@ fn failed(fault: &Fault, who: &Who) -> AnyView {
     .into_any()
 }
 
-fn refresh_while_live(loaded: Resource<Loaded>) {
+fn refresh_while_live(loaded: Resource<Loaded, FromToStringCodec>) {
     let tick = move || {
         // While a load is under way this is not ready, so a slow server is not asked twice.
-        let Some(page) = loaded.by_ref().now_or_never() else { return };
-        let is_live = page.1.as_ref().map_or_else(Fault::may_pass, Page::is_live);
-        drop(page);
+        let Some(shown) = loaded.by_ref().now_or_never() else { return };
+        let is_live = shown.page.as_ref().map_or_else(Fault::may_pass, Page::is_live);
+        drop(shown);
         if is_live {
             loaded.refetch();
         }
