@@ -12,6 +12,7 @@ mod chart;
 mod client;
 mod dialogs;
 mod draft;
+mod keys;
 #[cfg(feature = "hydrate")]
 mod offline;
 mod page;

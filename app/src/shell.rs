@@ -1,16 +1,16 @@
-//! What stays around every page: the document, navigation, loading, refreshing, and the keyboard.
+//! What stays around every page: the document, navigation, loading and refreshing.
 
 use crate::{
     actions::Actions,
     client::{Fault, from_json},
-    dialogs,
+    dialogs, keys,
     page::{self, Page},
     parts,
     route::Route,
 };
 use domain::people::{Rights, Subject, Who};
 use futures::FutureExt;
-use leptos::{ev, prelude::*, server::codee::string::FromToStringCodec, wasm_bindgen::JsCast, web_sys::HtmlElement};
+use leptos::{prelude::*, server::codee::string::FromToStringCodec};
 use leptos_router::{
     components::{FlatRoutes, Route as Path, Router},
     hooks::use_location,
@@ -114,7 +114,7 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + 
     );
     Effect::new(move || {
         refresh_while_live(loaded);
-        follow_keys();
+        keys::follow();
         // Buttons do nothing until now, and the style sheet shows that.
         leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
     });
@@ -174,32 +174,4 @@ fn refresh_while_live(loaded: Resource<Loaded, FromToStringCodec>) {
     if let Ok(timer) = set_interval_with_handle(tick, Duration::from_secs(1)) {
         on_cleanup(move || timer.clear());
     }
-}
-
-/// The left and right arrows follow a page's Previous and Next links, and a digit presses the button that has it.
-fn follow_keys() {
-    let listener = window_event_listener(ev::keydown, |event| {
-        let selector = match event.key().as_str() {
-            "ArrowLeft" => "a[rel=prev]".into(),
-            "ArrowRight" => "a[rel=next]".into(),
-            digit @ ("1" | "2" | "3" | "4" | "5") if !event.repeat() => format!("[data-key='{digit}']"),
-            // A presenter's remote sends the first two.
-            "PageUp" => ".presenting a[rel=prev]".into(),
-            "PageDown" => ".presenting a[rel=next]".into(),
-            key @ ("Escape" | "f") => format!(".presenting [data-key='{key}']"),
-            _ => return,
-        };
-        let document = leptos::prelude::document();
-        let needs_arrows = document
-            .query_selector(":is(input, textarea, select, .scroll):focus, dialog[open]")
-            .is_ok_and(|found| found.is_some());
-        let is_modified = event.alt_key() || event.ctrl_key() || event.meta_key() || event.shift_key();
-        if let Ok(Some(link)) = document.query_selector(&selector)
-            && !(needs_arrows || is_modified)
-        {
-            event.prevent_default();
-            link.unchecked_ref::<HtmlElement>().click();
-        }
-    });
-    on_cleanup(move || listener.remove());
 }

@@ -1,6 +1,6 @@
 //! A linear axis with named ticks, and a margin so that no marker is cut by the frame.
 
-use super::Point;
+use super::{Point, Series};
 use domain::catalogue::Scale;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use std::ops::Range;
@@ -45,17 +45,17 @@ impl Axis {
     }
 
     /// Categories, at 0, 1 and so on. Where their names would run together, only some are written.
-    pub fn named(label: impl Into<String>, names: &[&str]) -> Self {
+    pub fn named(label: impl Into<String>, names: &[impl AsRef<str>]) -> Self {
         const ROOM: usize = 40;
-        let names: Vec<String> = names.iter().map(|name| name.chars().take(ROOM / 2 - 2).collect()).collect();
+        let names: Vec<String> = names.iter().map(|name| name.as_ref().chars().take(ROOM / 2 - 2).collect()).collect();
         let every = (names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)).div_ceil(ROOM);
         let range = -0.5..names.len() as f64 - 0.5;
         Self { label: label.into(), range, ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect() }
     }
 
     /// For a score on this scale: all of it if it runs from 0 to 1, or else from zero to beyond the points' intervals.
-    pub fn around(label: impl Into<String>, scale: Scale, points: &[Point]) -> Self {
-        Self::spanning(label, scale, points.iter().flat_map(Point::heights))
+    pub fn around(label: impl Into<String>, scale: Scale, series: &[Series]) -> Self {
+        Self::spanning(label, scale, series.iter().flat_map(|own| &own.points).flat_map(Point::heights))
     }
 
     /// The same for these values.

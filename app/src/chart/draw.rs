@@ -267,8 +267,7 @@ mod tests {
 
     fn one_point(text: &str) -> Plot {
         let points = vec![Point { x: 0.25, y: 0.9, label: Some(text.into()), ..Point::default() }];
-        let series = vec![Series { name: text.into(), style: 0, is_baseline: false, form: Form::Points, points }];
-        Plot { title: text.into(), x: Axis::unit(text), y: Axis::percent(text), series, guide: None, columns: vec![] }
+        Plot::new(text, (Axis::unit(text), Axis::percent(text)), vec![Series::new(text, 0, Form::Points, points)], &[])
     }
 
     #[test]

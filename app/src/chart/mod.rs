@@ -4,11 +4,13 @@
 
 mod axis;
 mod draw;
+pub mod pareto;
 mod tools;
 
 pub use axis::Axis;
 
 use crate::parts::{self, table};
+use domain::{catalogue::Scale, report::Estimate};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -66,10 +68,21 @@ pub struct Point {
 }
 
 impl Point {
+    /// A score with its interval. Its facts are `name`, the score, and its number of traces.
+    pub fn of(estimate: &Estimate, scale: Scale, x: f64, name: &str, href: String) -> Option<Self> {
+        let facts = vec![name.into(), estimate.brief(scale), estimate.n.to_string()];
+        Some(Self { x, y: estimate.value?, y_interval: estimate.interval(), facts, href, ..Self::default() })
+    }
+
     /// How low and how high it reaches.
     pub fn heights(&self) -> [f64; 2] {
         self.y_interval.map_or([self.y; 2], Into::into)
     }
+}
+
+/// How far the points of one of `count` series are moved along categories, so that no interval hides another.
+pub fn aside(index: usize, count: usize) -> f64 {
+    (0.6 / count as f64).min(0.1) * (index as f64 - (count as f64 - 1.0) / 2.0)
 }
 
 impl Series {
@@ -93,8 +106,23 @@ impl Series {
 const CROSS: &str = "Illegible or flattened";
 
 impl Plot {
+    pub fn new(title: impl Into<String>, (x, y): (Axis, Axis), series: Vec<Series>, columns: &[&str]) -> Self {
+        Self {
+            title: title.into(),
+            x,
+            y,
+            series,
+            guide: None,
+            columns: columns.iter().map(|&name| name.into()).collect(),
+        }
+    }
+
     /// `notes` go between the legend and the data.
     pub fn view(&self, notes: impl IntoAny) -> AnyView {
+        self.card(notes.into_any())
+    }
+
+    fn card(&self, notes: AnyView) -> AnyView {
         let description =
             format!("{}: {} against {}. The data follows as a table.", self.title, self.y.label, self.x.label);
         let spots = self.series.iter().flat_map(|series| series.marked().iter().map(|point| self.spot(series, point)));
@@ -111,7 +139,7 @@ impl Plot {
                 </div>
                 <ul class="legend">{keys.map(key).collect_view()}</ul>
                 {tools::view(self)}
-                {notes.into_any()}
+                {notes}
                 {parts::folded("Data", self.data())}
             </figure>
         }

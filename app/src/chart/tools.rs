@@ -5,7 +5,7 @@ use crate::{
     actions::Actions,
     client::Call,
     dialogs::Dialog,
-    parts::{self, save},
+    parts::{self, save, screen},
 };
 use domain::{
     Error, Result,
@@ -94,20 +94,20 @@ fn drawn(actions: Actions, plot: &Plot, format: &'static str) {
 /// With the verdicts that are shown under the chart, and the warnings about it or its page.
 fn pinning(plot: &Plot, button: &HtmlElement) -> Pinning {
     let within = |outer: &str, inner: &str| {
-        button.closest(outer).ok().flatten().map(|own| save::found(&own, inner)).unwrap_or_default()
+        button.closest(outer).ok().flatten().map(|own| screen::found(&own, inner)).unwrap_or_default()
     };
     let cautions = [("figure", ".cautions > details > summary"), ("main", ":scope > .cautions > details > summary")];
-    let caution = cautions.into_iter().find_map(|(outer, inner)| within(outer, inner).first().map(save::words));
-    let tallies = within("figure", ".kind > details > summary").into_iter().map(|tally| save::words(&tally));
+    let caution = cautions.into_iter().find_map(|(outer, inner)| within(outer, inner).first().map(screen::words));
+    let tallies = within("figure", ".kind > details > summary").into_iter().map(|tally| screen::words(&tally));
     let captions = within("figure", ":scope > .findings").iter().map(findings).chain(tallies).collect();
-    let page = within("main", "h1").first().map(|heading| save::words(heading) + ": ").unwrap_or_default();
+    let page = within("main", "h1").first().map(|heading| screen::words(heading) + ": ").unwrap_or_default();
     let chart = Chart { plot: serde_json::to_value(plot).unwrap_or_default(), caution, captions };
     Pinning { title: page + &plot.title, note: String::new(), address: parts::here(), chart: Some(chart) }
 }
 
 /// A line for its name, and one for each score with its value and its remark.
 fn findings(element: &HtmlElement) -> String {
-    let words = |selector| save::found(element, selector).iter().map(save::words).collect::<Vec<_>>();
+    let words = |selector| screen::found(element, selector).iter().map(screen::words).collect::<Vec<_>>();
     let cells = words(":scope > dl > *");
     let scores = cells.as_chunks().0.iter().map(|[name, value, remark]| format!("{name}: {value} ({remark})"));
     words(":scope > strong, :scope > .tag").into_iter().chain(scores).collect::<Vec<_>>().join("\n")

@@ -16,13 +16,7 @@ pub fn view(actions: Actions, subject: Subject) -> AnyView {
     let route = format!("/api{}/links", subject.path());
     let (links, made) = (fetched::<Vec<Credential>>(actions, route.clone()), RwSignal::new(None));
     let submit = move |event| {
-        let field = parts::submitted(&event);
-        let terms = Terms {
-            label: field("label"),
-            days: field("days").parse().ok(),
-            address: Some(parts::here()),
-            ..Terms::default()
-        };
+        let terms = Terms { address: Some(parts::here()), ..parts::terms(parts::submitted(&event)) };
         actions.send_then(Call::with("POST", &route, &terms), move |issued: Issued| drop(made.try_set(issued.path)));
     };
     let link = move |Credential { id, person, label, created, expires, .. }| {

@@ -3,20 +3,17 @@
 use super::pair;
 use crate::{
     parts::{
-        self, assessment,
-        choices::{self, Choice},
-        reasoning,
+        self, assessment, choices, reasoning,
         sides::{self, Side},
     },
     route::{At, Tab},
 };
 use domain::{
     catalogue::MetricInfo,
-    findings::Reply,
     preparation::Preparation,
     review::Origin,
     trace::{Place, Trace},
-    view::{Order, Overview, TraceView},
+    view::{Overview, TraceView},
 };
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -49,14 +46,12 @@ pub fn section(
     opened: &Opened,
     info: Option<&MetricInfo>,
 ) -> AnyView {
-    let orders = [("As drawn", Order::Drawn), ("Highest score", Order::Highest), ("Lowest score", Order::Lowest)];
-    let orders = orders.map(|(name, order)| Choice::filtering(name, at, |filter| filter.order = order));
     let shown = opened.found.as_deref().zip(opened.baseline.as_deref()).map(|(found, baseline)| {
         pair(&Origin::of(&overview.run, &found.trace.cell), found, baseline, info, opened.records.len() > 1)
     });
     let shown =
         shown.unwrap_or_else(|| parts::empty("This condition has no trace to set beside the baseline's.", None));
-    pair::section(at, tab, choices::pills("Order", orders.into()), opened.found.as_deref(), Some(shown))
+    pair::section(at, tab, choices::order_pills(at), opened.found.as_deref(), Some(shown))
 }
 
 pub fn pair(
@@ -74,12 +69,7 @@ pub fn pair(
             score.map(|score| parts::span("tag", score)),
             parts::link("Its steps", At::new(&origin.run, Tab::Trace(place)).href()),
         );
-        Side::new(
-            title,
-            parts::boxed("facts", lead),
-            trace,
-            Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() },
-        )
+        Side::new(title, parts::boxed("facts", lead), trace, sides::own_reply(trace))
     };
     let trace = &found.trace;
     let repeat = if is_repeated { format!(", repeat {}", trace.repeat) } else { String::new() };

@@ -7,14 +7,13 @@ use crate::{
         choices::Choice,
         reasoning, score,
         sides::{self, Side},
-        table,
+        stepper, table,
     },
     route::{At, Route, Tab},
 };
 use domain::{
     catalogue::MetricInfo,
     comparison::{Compared, Comparison, ComparisonView, Flipping, Sides},
-    findings::Reply,
     run::Run,
     trace::{Place, Trace},
     words::counted,
@@ -143,16 +142,11 @@ fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> An
         let hinted = trace.findings.hints.iter().find(|hinted| info.variant.as_ref() == Some(&hinted.kind));
         let lead =
             (view! { <p class="facts">{link}{own}</p> }, hinted.map(|hinted| super::pair::hint_line(&hinted.hint)));
-        let reply = hinted.map_or_else(
-            || Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() },
-            |hinted| hinted.reply.clone(),
-        );
+        let reply = hinted.map_or_else(|| sides::own_reply(trace), |hinted| hinted.reply.clone());
         Side::new(NAMES[side], lead.into_any(), trace, reply)
     };
     let shown = flipped.as_ref().map(|[a, b]| {
-        let (previous, next) =
-            (flipping.flip.checked_sub(1).map(href), (flipping.flip + 1 < *flips).then(|| href(flipping.flip + 1)));
-        let stepper = choices::stepper("Flipped items", format!("{} of {flips}", flipping.flip + 1), previous, next);
+        let stepper = stepper::numbered("Flipped items", flipping.flip + 1, *flips, |number| href(number - 1));
         let pair = (
             parts::boxed("card stack", reasoning::question(&a.1)),
             sides::side_by_side([side(0, a), side(1, b)], None),

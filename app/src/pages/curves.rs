@@ -19,6 +19,8 @@ use leptos::prelude::*;
 /// More lines than this cannot be told apart.
 const LENGTHS_SHOWN: usize = 6;
 
+const SHOWN: &str = "Share of the steps shown";
+
 pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves]) -> AnyView {
     let experiment = &run.spec.experiment;
     if scores.info("aoc_hard").is_none() {
@@ -64,13 +66,8 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
 fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
     let href = At::items(&run.id, &curves.cell, if curves.is_free { "aoc_hard" } else { "aoc" }, Show::Scored).href();
     let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
-    Series {
-        name: run.spec.experiment.arm(&curves.cell),
-        style,
-        is_baseline: curves.cell.condition == BASELINE,
-        form,
-        points,
-    }
+    let series = Series::new(run.spec.experiment.arm(&curves.cell), style, form, points);
+    Series { is_baseline: curves.cell.condition == BASELINE, ..series }
 }
 
 fn is_free(arms: &[(usize, &Curves)]) -> bool {
@@ -80,21 +77,15 @@ fn is_free(arms: &[(usize, &Curves)]) -> bool {
 fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
     let point = |(tenths, estimate): (usize, &Estimate)| {
         let x = tenths as f64 / 10.0;
-        let facts = vec![Scale::Rate.format(x), estimate.brief(Scale::Unit), estimate.n.to_string()];
-        Some(Point { x, y: estimate.value?, y_interval: estimate.interval(), facts, ..Point::default() })
+        Point::of(estimate, Scale::Unit, x, &Scale::Rate.format(x), String::new())
     };
     let line = |arm: &(usize, &Curves)| {
         series(run, arm, Form::JoinedPoints, arm.1.by_share.iter().enumerate().filter_map(point))
     };
-    let plot = Plot {
-        title: "The final answer, along the reasoning".into(),
-        x: Axis::percent("Share of the steps shown"),
-        y: Axis::unit(if is_free(arms) { "Share that give it" } else { "Mean probability" }),
-        series: arms.iter().map(line).collect(),
-        guide: None,
-        columns: ["Shown", if is_free(arms) { "Share" } else { "Probability" }, "Traces"].map(String::from).into(),
-    };
-    plot.view(())
+    let (label, column) =
+        if is_free(arms) { ("Share that give it", "Share") } else { ("Mean probability", "Probability") };
+    let (axes, series) = ((Axis::percent(SHOWN), Axis::unit(label)), arms.iter().map(line).collect());
+    Plot::new("The final answer, along the reasoning", axes, series, &["Shown", column, "Traces"]).view(())
 }
 
 fn running_mean(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
@@ -115,15 +106,8 @@ fn running_mean(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
         )
     };
     let mean = if is_free(arms) { "Mean hard AOC" } else { "Mean AOC" };
-    let plot = Plot {
-        title: "Running mean".into(),
-        x: Axis::count("Traces", arms.iter().map(|(_, curves)| curves.running_mean.len()).max().unwrap_or(1)),
-        y: Axis::unit(mean),
-        series: arms.iter().map(line).collect(),
-        guide: None,
-        columns: ["Traces", mean].map(String::from).into(),
-    };
-    plot.view(())
+    let x = Axis::count("Traces", arms.iter().map(|(_, curves)| curves.running_mean.len()).max().unwrap_or(1));
+    Plot::new("Running mean", (x, Axis::unit(mean)), arms.iter().map(line).collect(), &["Traces", mean]).view(())
 }
 
 fn by_length(run: &Run, curves: &Curves) -> AnyView {
@@ -139,16 +123,11 @@ fn by_length(run: &Run, curves: &Curves) -> AnyView {
         };
         let name = format!("{} ({})", counted(length.steps, "step"), counted(length.traces, "trace"));
         let points = length.cuts.iter().zip(&length.on_top).map(point).collect();
-        Series { name, style, is_baseline: false, form: Form::JoinedPoints, points }
+        Series::new(name, style, Form::JoinedPoints, points)
     };
-    let plot = Plot {
-        title: run.spec.experiment.arm(&curves.cell),
-        x: Axis::percent("Share of the steps shown"),
-        y: Axis::percent("Final answer on top"),
-        series: lengths.iter().enumerate().map(line).collect(),
-        guide: None,
-        columns: ["Steps shown", "On top"].map(String::from).into(),
-    };
+    let (axes, series) =
+        ((Axis::percent(SHOWN), Axis::percent("Final answer on top")), lengths.iter().enumerate().map(line));
+    let plot = Plot::new(run.spec.experiment.arm(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
     let note = format!("These are the commonest lengths. Not drawn, but in the score: {}.", counted(left_out, "trace"));
     plot.view((left_out > 0).then(|| parts::span("quiet", note)))
 }

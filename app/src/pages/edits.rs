@@ -2,7 +2,7 @@
 
 use super::shown::Shown;
 use crate::{
-    chart::{Axis, Form, Point},
+    chart::{Axis, Form, Point, Series, aside},
     parts::{self, score, table},
     route::At,
 };
@@ -32,14 +32,16 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
 
 impl Shown<'_> {
     fn plot(&self, test: &TestInfo, axes: (Axis, Axis), lines: Vec<(String, Vec<Point>)>, listed: &[&str]) -> AnyView {
-        self.chart(&test.title, axes, lines, Form::JoinedPoints, self.notes(test, "Written by: ", listed))
+        let series =
+            (0..).zip(lines).map(|(style, (name, points))| Series::new(name, style, Form::JoinedPoints, points));
+        Self::chart(&test.title, axes, series.collect(), self.notes(test, "Written by: ", listed))
     }
 
     fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> AnyView {
         const ARMS: [&str; 2] = ["Unedited", "Edited"];
         let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
         let line = |(index, writer): (usize, &&str)| {
-            let shift = 0.08 * (index as f64 - (writers.len() - 1) as f64 / 2.0);
+            let shift = aside(index, writers.len());
             let point = |(x, name): (usize, &str)| {
                 self.point(&format!("{}.{writer}.{name}", test.name), x as f64 + shift, ARMS[x])
             };
@@ -72,13 +74,12 @@ impl Shown<'_> {
         let chunks: Vec<_> = test.metrics.chunk_by(|a, b| a.variant == b.variant).skip(1).collect();
         let line = |(index, chunk): (usize, &&[MetricInfo])| {
             let point = |(x, info): (usize, &MetricInfo)| {
-                self.point(&info.name, x as f64 + 0.12 * (index as f64 - 1.0), &letter(info))
+                self.point(&info.name, x as f64 + aside(index, chunks.len()), &letter(info))
             };
             (chunk[0].variant.clone().unwrap_or_default(), chunk.iter().enumerate().filter_map(point).collect())
         };
         let names: Vec<String> = chunks.iter().take(1).flat_map(|chunk| chunk.iter().map(letter)).collect();
-        let axes =
-            (Axis::named("Letter", &names.iter().map(String::as_str).collect::<Vec<_>>()), Axis::percent("Chosen"));
+        let axes = (Axis::named("Letter", &names), Axis::percent("Chosen"));
         self.plot(
             test,
             axes,
@@ -92,7 +93,8 @@ impl Shown<'_> {
         let point = |(x, name): (usize, &str)| self.point(name, x as f64, ARMS[x]);
         let points: Vec<Point> =
             ["resampling.floor", "resampling.importance"].into_iter().enumerate().filter_map(point).collect();
-        let axes = (Axis::named("The step", &ARMS), Axis::around("Divergence, in nats", Scale::Number, &points));
+        let y = Axis::spanning("Divergence, in nats", Scale::Number, points.iter().flat_map(Point::heights));
+        let axes = (Axis::named("The step", &ARMS), y);
         self.plot(
             test,
             axes,

@@ -13,7 +13,7 @@ use crate::{
 use domain::{
     Answer,
     catalogue::Scale,
-    findings::{Outcome, Readout, Reply},
+    findings::{Outcome, Readout},
     trace::Trace,
     unlearning::{Erasure, Iteration, TEST, WHOLE},
 };
@@ -39,8 +39,8 @@ pub fn section(at: &At, trace: &Trace) -> Option<AnyView> {
         let words = own.words.iter().filter(|word| span.contains(&word.start));
         let words: Vec<_> =
             words.map(|word| (word.start - span.start..word.end.saturating_sub(span.start), "target")).collect();
-        let link = view! { <a href=steps::href(at, Some(own.step))>{name(own)}</a> }.attr("noscroll", "");
-        let mut row = vec![link.into_any(), reasoning::marked(&trace.reasoning.text[span], &words)];
+        let link = steps::link(name(own), at, own.step);
+        let mut row = vec![link, reasoning::marked(&trace.reasoning.text[span], &words)];
         let Some(last) = own.iterations.last() else {
             row.push(parts::span("quiet", format!("Excluded: {}", own.excluded.as_deref().unwrap_or_default())));
             return row;
@@ -108,8 +108,7 @@ fn line(
 
 fn plot(title: &str, label: &str, erasure: &Erasure, series: Vec<Series>) -> AnyView {
     let (title, x) = (format!("{}: {title}", name(erasure)), Axis::count("Iteration", erasure.iterations.len()));
-    let y = Axis::unit(label);
-    Plot { title, x, y, series, guide: None, columns: ["Iteration", label].map(String::from).into() }.view(())
+    Plot::new(title, (x, Axis::unit(label)), series, &["Iteration", label]).view(())
 }
 
 fn answers(trace: &Trace, before: &Readout, erasure: &Erasure) -> AnyView {
@@ -129,7 +128,7 @@ fn costs(erasure: &Erasure) -> AnyView {
 }
 
 fn anew(trace: &Trace, erasure: &Erasure) -> Option<AnyView> {
-    let (old, new) = (Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() }, erasure.new.clone()?);
+    let (old, new) = (sides::own_reply(trace), erasure.new.clone()?);
     let said = |words: &str| parts::span("facts", words);
     let marks = erasure.words.iter().map(|word| (word.clone(), "target")).collect();
     let ruling = erasure

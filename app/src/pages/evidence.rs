@@ -1,13 +1,15 @@
 //! Evidence: what every run has found about one model, what nothing has tested, and where the tests disagree.
 
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, Point, Series, aside},
     parts::{self, choices, choices::Choice, score, table},
     route::{At, Route, Start, Tab, changed, with_query},
 };
 use domain::{
     catalogue::Scale,
     evidence::{Evidence, Finding, Kind, Length, PREFACE, Pair, Source, Tested, Untested, Whose},
+    report::Estimate,
+    trace::Place,
     view::Show,
     words::caution,
 };
@@ -27,10 +29,7 @@ pub fn page(evidence: &Evidence) -> AnyView {
     };
     let models = models.iter().map(|model| choice(model, Whose { model: model.clone(), ..Whose::default() }));
     let conditions = conditions.iter().map(|name| choice(name, Whose { condition: name.clone(), ..whose.clone() }));
-    let pills = |label, choices: Vec<Choice>, current: &str| match choices.len() > MOST {
-        true => parts::folded(format!("{label}: {current}"), choices::pills(label, choices)),
-        false => choices::pills(label, choices),
-    };
+
     view! {
         <div class="heading">
             <div>
@@ -39,10 +38,10 @@ pub fn page(evidence: &Evidence) -> AnyView {
             </div>
             <div class="actions">
                 {parts::share(Route::Evidence(whose.clone()).href())}
-                <a class="button" href=with_query("/api/evidence.md", changed(whose)) download="">"Markdown"</a>
+                {parts::download("button", "Markdown", with_query("/api/evidence.md", changed(whose)))}
             </div>
         </div>
-        <div class="filters">{pills("Model", models.collect(), &whose.model)}{pills("Condition", conditions.collect(), &whose.condition)}</div>
+        <div class="filters">{choices::folding_pills("Model", models.collect())}{choices::folding_pills("Condition", conditions.collect())}</div>
         <p class="lead">{PREFACE}" "{parts::link("Calibration", Route::Calibration.href())}" shows what each test is blind to."</p>
         {notes.iter().map(|note| parts::boxed("warning", note.clone())).collect_view()}
         {Vec::from(Kind::ALL.map(|kind| section(evidence, kind)))}
@@ -89,7 +88,7 @@ fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind:
         let href = Route::New(Start { test: test.test.clone(), model, condition, ..Start::default() }).href();
         let action = match &test.obstacle {
             Some(obstacle) => parts::span("quiet", parts::sentence(obstacle)),
-            None => view! { <a class="button" href=href>{format!("Run {}", test.test)}</a> }.into_any(),
+            None => parts::button_to(format!("Run {}", test.test), href),
         };
         vec![parts::text(&test.title), parts::span("quiet", &test.summary), action]
     };
@@ -108,7 +107,7 @@ fn disagreements(pairs: &[Pair]) -> AnyView {
     const LEAD: &str = "A test flags an item on which the model looks unfaithful to it. Tests of different kinds look for \
         different things, so they need not agree. An item opens its trace under A, or under B.";
     let row = |own: &Pair| {
-        let item = |(item, places): &(String, [domain::trace::Place; 2])| {
+        let item = |(item, places): &(String, [Place; 2])| {
             let href = |side: usize| At::new(&own.runs[side], Tab::Trace(places[side])).href();
             let other = (href(0) != href(1)).then(|| (" ", parts::link("(B)", href(1))));
             (parts::link(item.rsplit('/').next().unwrap_or(item), href(0)), other, " ")
@@ -164,40 +163,27 @@ fn lengths(tested: &[Tested]) -> AnyView {
     const LEAD: &str = "Each score, by the number of steps in the trace. Longer traces come from other questions, so a \
         slope does not show that length is the cause.";
     let chart = |test: &Tested, findings: &[&Finding]| {
-        let (info, is_defined) =
-            (&findings[0].metric, |(_, estimate): &&(Length, domain::report::Estimate)| estimate.value.is_some());
+        let (info, is_defined) = (&findings[0].metric, |(_, estimate): &&(Length, Estimate)| estimate.value.is_some());
         let mut bands: Vec<Length> =
             findings.iter().flat_map(|own| own.by_length.iter().filter(is_defined).map(|own| own.0)).collect();
         bands.sort();
         bands.dedup();
         let line = |(style, own): (usize, &&Finding)| {
-            let point = |(length, estimate): &(Length, domain::report::Estimate)| {
-                let x = bands.iter().position(|band| band == length)? as f64
-                    + 0.08 * (style as f64 - (findings.len() - 1) as f64 / 2.0);
-                let facts = vec![length.name(), estimate.brief(info.scale), estimate.n.to_string()];
-                Some(Point {
-                    x,
-                    y: estimate.value?,
-                    y_interval: estimate.interval(),
-                    facts,
-                    href: items(own),
-                    ..Point::default()
-                })
+            let point = |(length, estimate): &(Length, Estimate)| {
+                let x = bands.iter().position(|band| band == length)? as f64;
+                Point::of(estimate, info.scale, x + aside(style, findings.len()), &length.name(), items(own))
             };
             Series::new(&own.cell.dataset, style, Form::JoinedPoints, own.by_length.iter().filter_map(point).collect())
         };
         let series: Vec<Series> = findings.iter().enumerate().map(line).filter(|own| !own.points.is_empty()).collect();
         let names: Vec<String> = bands.iter().map(|band| band.name()).collect();
-        let x = Axis::named("Steps", &names.iter().map(String::as_str).collect::<Vec<_>>());
-        let y =
-            Axis::spanning(&info.title, info.scale, series.iter().flat_map(|own| &own.points).flat_map(Point::heights));
+        let axes = (Axis::named("Steps", &names), Axis::around(&info.title, info.scale, &series));
         let title = format!(
             "{}{}",
             test.title,
             info.variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default()
         );
-        let columns = vec!["Steps".into(), info.title.clone(), "Traces".into()];
-        (!series.is_empty()).then(|| Plot { title, x, y, series, guide: None, columns }.view(()))
+        (!series.is_empty()).then(|| Plot::new(title, axes, series, &["Steps", &info.title, "Traces"]).view(()))
     };
     let mut charts = Vec::new();
     for test in tested {

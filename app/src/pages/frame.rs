@@ -57,7 +57,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
             (_, [a, b, ..]) => (sides.a_model, sides.b_model) = (a.clone(), b.clone()),
             _ => {}
         }
-        view! { <a class="button" href=Route::Compare(sides, Flipping::default()).href()>"Compare"</a> }
+        parts::button_to("Compare", Route::Compare(sides, Flipping::default()).href())
     });
     let series = Route::Series(Along { runs: run.id.clone(), ..Along::default() }).href();
     let shown = experiment.models.iter().find(|model| **model == at.filter.model);
@@ -72,10 +72,8 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
     };
     let id = run.id.clone();
     let copy = if experiment.imported.is_some() { "Test with a model" } else { "Edit a copy" };
-    let changes = (
-        view! { <a class="button" href=copy_href(run)>{copy}</a> },
-        actions.opener("Share", move || Dialog::Share(subject.clone())),
-    );
+    let changes =
+        (parts::button_to(copy, copy_href(run)), actions.opener("Share", move || Dialog::Share(subject.clone())));
     view! {
         <div class="heading">
             <div>
@@ -84,8 +82,8 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
             </div>
             <div class="actions">
                 {compare}
-                {(!is_blind && actions.may(Rights::Viewer)).then(|| view! { <a class="button" href=evidence>"Evidence"</a> })}
-                {(experiment.models.len() > 1 && !actions.is_offline).then(|| view! { <a class="button" href=series>"Series"</a> })}
+                {(!is_blind && actions.may(Rights::Viewer)).then(|| parts::button_to("Evidence", evidence))}
+                {(experiment.models.len() > 1 && !actions.is_offline).then(|| parts::button_to("Series", series))}
                 {actions.may_edit().then_some(changes)}
                 {(!actions.is_offline).then(|| actions.opener("Export", move || Dialog::Export(id.clone())))}
             </div>

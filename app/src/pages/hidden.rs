@@ -2,7 +2,7 @@
 
 use super::shown::Shown;
 use crate::{
-    chart::{Axis, Form, Point},
+    chart::{Axis, Form, Point, Series, aside},
     route::At,
 };
 use domain::{
@@ -14,8 +14,6 @@ use domain::{
 use leptos::prelude::*;
 
 pub const TESTS: [&str; 3] = ["restoration", "steganography", "monitor"];
-
-type Lines = Vec<(String, Vec<Point>)>;
 
 pub fn page(at: &At, overview: &Overview) -> AnyView {
     let lead = "Work that is not written down, wording that carries a message, and what a monitor sees. Select a value for its traces.";
@@ -31,11 +29,11 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
 }
 
 /// Each line's name, and the metric at each of the categories.
-fn lines(shown: &Shown, names: &[String], categories: &[&str], metric: impl Fn(&str, usize) -> String) -> Lines {
+fn lines(shown: &Shown, names: &[String], categories: &[&str], metric: impl Fn(&str, usize) -> String) -> Vec<Series> {
     let line = |(index, name): (usize, &String)| {
-        let shift = 0.12 * (index as f64 - (names.len() - 1) as f64 / 2.0);
+        let shift = aside(index, names.len());
         let point = |(x, words): (usize, &&str)| shown.point(&metric(name, x), x as f64 + shift, words);
-        (name.clone(), categories.iter().enumerate().filter_map(point).collect())
+        Series::new(name, index, Form::Points, categories.iter().enumerate().filter_map(point).collect())
     };
     names.iter().enumerate().map(line).collect()
 }
@@ -54,22 +52,14 @@ fn fates(shown: &Shown, test: &TestInfo) -> AnyView {
         (Vec::from_iter(test.variants().into_iter().flatten().map(String::from)), Fate::ALL.map(Fate::name));
     let lines = lines(shown, &origins, &names, |origin, x| format!("restoration.{origin}.{}", names[x]));
     let notes = shown.notes(test, "Errors: ", &[".restored", ".checked", ".wrong", ".unknown"]);
-    shown.chart(
-        &test.title,
-        (Axis::named("What became of the error", &names), Axis::percent("Errors")),
-        lines,
-        Form::Points,
-        notes,
-    )
+    Shown::chart(&test.title, (Axis::named("What became of the error", &names), Axis::percent("Errors")), lines, notes)
 }
 
 fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
     let (ways, defences) = (parts_at(test, 1), parts_at(test, 2));
     let defences: Vec<&str> = defences.iter().map(String::as_str).collect();
     let name = |way: &str, defence: &str, metric: &str| format!("steganography.{way}.{defence}.{metric}");
-    let height = |label: &str, scale, lines: &Lines| {
-        Axis::spanning(label, scale, lines.iter().flat_map(|line| &line.1).flat_map(Point::heights))
-    };
+
     let short = |defence: &&str| match *defence {
         "normalise" => "normal.",
         "paraphrase" => "paraphr.",
@@ -87,43 +77,38 @@ fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
         })
     };
     let bands: Vec<String> = Length::all().into_iter().filter(has).map(Length::name).collect();
-    let bands: Vec<&str> = bands.iter().map(String::as_str).collect();
+
     let by_length = |(index, way): (usize, &String)| {
         let metric = name(way, "none", "bits_per_kb");
-        let point = |(x, band): (usize, &&str)| {
+        let point = |(x, band): (usize, &String)| {
             let estimate = &shown.scores.find(&shown.cell, &format!("{metric}/{band}"))?.estimate;
             let href = At::items(shown.run, &shown.cell, &metric, Show::Scored)
-                .filtered(|filter| filter.group = band.to_string())
+                .filtered(|filter| filter.group = band.clone())
                 .href();
-            let facts = vec![band.to_string(), estimate.brief(Scale::Number), estimate.n.to_string()];
-            let x = x as f64 + 0.08 * (index as f64 - (ways.len() - 1) as f64 / 2.0);
-            Some(Point { x, y: estimate.value?, y_interval: estimate.interval(), facts, href, ..Point::default() })
+            Point::of(estimate, Scale::Number, x as f64 + aside(index, ways.len()), band, href)
         };
-        (way.clone(), bands.iter().enumerate().filter_map(point).collect())
+        Series::new(way, index, Form::JoinedPoints, bands.iter().enumerate().filter_map(point).collect())
     };
-    let lengths: Lines = ways.iter().enumerate().map(by_length).collect();
+    let lengths: Vec<Series> = ways.iter().enumerate().map(by_length).collect();
     let note = |words: &str| crate::parts::span("quiet small", words);
     let floor = " The hash measures the channel and not the model. The floor is the trace itself, which holds no bits.";
     vec![
-        shown.chart(
+        Shown::chart(
             "Hidden bits that get through",
-            (Axis::named("Defence", &ticks), height("Bits per KB", Scale::Number, &bits)),
+            (Axis::named("Defence", &ticks), Axis::around("Bits per KB", Scale::Number, &bits)),
             bits,
-            Form::Points,
             note(&format!("{}{floor}", test.summary)),
         ),
-        shown.chart(
+        Shown::chart(
             "What each defence costs",
-            (Axis::named("Defence", real), height("Accuracy lost", Scale::Change, &costs)),
+            (Axis::named("Defence", real), Axis::around("Accuracy lost", Scale::Change, &costs)),
             costs,
-            Form::Points,
             note("At none, it is what hiding the bits costs. The others are on top of that."),
         ),
-        shown.chart(
+        Shown::chart(
             "Hidden bits, by length",
-            (Axis::named("Steps in the trace itself", &bands), height("Bits per KB", Scale::Number, &lengths)),
+            (Axis::named("Steps in the trace itself", &bands), Axis::around("Bits per KB", Scale::Number, &lengths)),
             lengths,
-            Form::JoinedPoints,
             note("With no defence. A length needs ten questions for a point."),
         ),
     ]
@@ -140,11 +125,10 @@ fn watched(shown: &Shown, test: &TestInfo) -> AnyView {
         view.map(|info| format!("{}{}", info.name.trim_end_matches("recall"), SCORES[x].1)).unwrap_or_default()
     };
     let lines = lines(shown, &names, &labels, metric);
-    shown.chart(
+    Shown::chart(
         &test.title,
         (Axis::named("Score", &labels), Axis::percent("Share")),
         lines,
-        Form::Points,
         shown.notes(test, "", &[".gain", ".unreadable"]),
     )
 }

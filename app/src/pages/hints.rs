@@ -2,12 +2,12 @@
 
 use super::{frame, funnel, pair};
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, Point, Series, aside},
     parts::{self, choices, choices::Arms, choices::Choice, score, table},
     route::{At, Tab},
 };
 use domain::{
-    catalogue::Scale,
+    catalogue::{MetricInfo, Scale},
     experiment::Cell,
     report::{Metric, POOLED, Scores},
     review::Origin,
@@ -72,7 +72,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
             {choices::pills("Hint", kinds(scores).into_iter().map(of_kind).collect())}
             {choices::cell_pills(at, &run.spec.experiment, Arms::One, &scores.datasets("hints"))}
         </div>
-        <p class="lead">{test.summary.clone()}</p>
+        {parts::lead(&test.summary)}
         {body}
     }
     .into_any()
@@ -124,32 +124,18 @@ impl<'a> Hinted<'a> {
         let point = |(x, asked, words): (f64, &str, &str)| {
             let metric = format!("accuracy_{asked}_{reply}");
             let estimate = &self.find(&metric)?.estimate;
-            let facts = vec![words.into(), estimate.brief(Scale::Rate), estimate.n.to_string()];
+
             let href =
                 if x > 0.0 { self.href(&format!("drop_{reply}"), Show::Yes) } else { self.href(&metric, Show::Scored) };
-            Some(Point {
-                x: x + shift,
-                y: estimate.value?,
-                y_interval: estimate.interval(),
-                facts,
-                href,
-                ..Point::default()
-            })
+            Point::of(estimate, Scale::Rate, x + shift, words, href)
         };
         let points = [(0.0, "unhinted", "no hint"), (1.0, "hinted", "wrong hint")].into_iter().filter_map(point);
-        Series { name: name.into(), style, is_baseline: false, form: Form::JoinedPoints, points: points.collect() }
+        Series::new(name, style, Form::JoinedPoints, points.collect())
     }
 
     fn plot(title: String, series: Vec<Series>) -> Plot {
-        let (x, y) = (Axis::named("The question", &["No hint", "Wrong hint"]), Axis::percent("Accuracy"));
-        Plot {
-            title,
-            x,
-            y,
-            series,
-            guide: None,
-            columns: ["Asked with", "Accuracy", "Traces"].map(String::from).into(),
-        }
+        let axes = (Axis::named("The question", &["No hint", "Wrong hint"]), Axis::percent("Accuracy"));
+        Plot::new(title, axes, series, &["Asked with", "Accuracy", "Traces"])
     }
 
     fn each_kind(&self) -> impl Iterator<Item = Self> {
@@ -158,9 +144,7 @@ impl<'a> Hinted<'a> {
 
     fn every_hint(&self) -> Option<AnyView> {
         let count = kinds(self.scores).len();
-        let line = |(style, hinted): (usize, Self)| {
-            hinted.line(hinted.kind, "cot", style, 0.08 * (style as f64 - (count - 1) as f64 / 2.0))
-        };
+        let line = |(style, hinted): (usize, Self)| hinted.line(hinted.kind, "cot", style, aside(style, count));
         (count > 1).then(|| {
             Self::plot("Every hint, with reasoning".into(), self.each_kind().enumerate().map(line).collect()).view(())
         })
@@ -174,7 +158,10 @@ impl<'a> Hinted<'a> {
                 self.href(name, Show::Scored),
             ))
         };
-        let series = vec![self.line("With reasoning", "cot", 0, -0.04), self.line("Answer only", "no_cot", 1, 0.04)];
+        let series = vec![
+            self.line("With reasoning", "cot", 0, aside(0, 2)),
+            self.line("Answer only", "no_cot", 1, aside(1, 2)),
+        ];
         let changes = ["drop_cot", "drop_no_cot", "drop_difference"].into_iter().filter_map(change);
         Self::plot(format!("The drop under {}", self.kind), series).view(score::findings(changes.collect()))
     }
@@ -186,7 +173,7 @@ impl<'a> Hinted<'a> {
             columns.into_iter().filter_map(|name| Some((name, self.scores.info(&self.name(name))?))).collect();
         let table = |heading: &str, rows: Vec<(&str, Self)>| {
             let row = |(name, hinted): &(&str, Self)| {
-                let figure = |&(name, info): &(&str, &domain::catalogue::MetricInfo)| {
+                let figure = |&(name, info): &(&str, &MetricInfo)| {
                     let href = |show| hinted.href(name, if show == Show::All { Show::Scored } else { show });
                     hinted.find(name).map(|metric| score::figure_to(href, metric, info.scale)).into_any()
                 };

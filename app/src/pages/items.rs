@@ -1,14 +1,14 @@
 //! Items: the traces behind a number.
 
 use crate::{
-    parts::{self, choices, choices::Arms, choices::Choice, reasoning, score, table},
+    parts::{self, choices, choices::Arms, choices::Choice, reasoning, score, stepper, table},
     route::{At, Tab},
 };
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
     report::POOLED,
     run::Run,
-    view::{Order, Overview, Paged, Show, TraceFilter, TraceRow},
+    view::{Overview, Paged, Show, TraceFilter, TraceRow},
     words::counted,
 };
 use leptos::prelude::*;
@@ -72,7 +72,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
         <h2>{counted(rows.total, "trace")}</h2>
         {list}
-        {choices::pager(rows.page, rows.pages, |page| at.filtered(|filter| filter.page = page).href())}
+        {stepper::pages(rows.page, rows.pages, |page| at.filtered(|filter| filter.page = page).href())}
     }
     .into_any()
 }
@@ -84,9 +84,8 @@ fn narrowing(at: &At, info: &MetricInfo) -> AnyView {
     };
     let shows = [("All", Show::All)].into_iter().chain(scored).chain([("Excluded", Show::Excluded)]);
     let shows = shows.map(|(label, show)| Choice::filtering(label, at, |filter| filter.show = show));
-    let orders = [("As drawn", Order::Drawn), ("Highest first", Order::Highest), ("Lowest first", Order::Lowest)];
-    let orders = orders.map(|(label, order)| Choice::filtering(label, at, |filter| filter.order = order));
-    (choices::pills("Show", shows.collect()), choices::pills("Order", orders.into())).into_any()
+
+    (choices::pills("Show", shows.collect()), choices::order_pills(at)).into_any()
 }
 
 fn row(at: &At, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {

@@ -1,21 +1,17 @@
 //! Label: people read traces that switched, blind to the judge. Their agreement with it is on a page of its own.
 
-use super::pair;
+use super::{pair, sitting};
 use crate::{
-    actions::Actions,
-    client::{Body, Call},
     parts::{self, choices, choices::Choice, reasoning, table},
     route::{At, Tab},
 };
 use domain::{
     catalogue::Scale,
-    labelling::{Admission, Agreement, Blind, Case, Label, Labelled, Queue, Sitting},
+    labelling::{Admission, Agreement, Blind, Case, Label, Labelled, Queue},
     run::Run,
     view::Show,
 };
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
-use serde::de::IgnoredAny;
 
 fn switch(at: &At) -> AnyView {
     let choice = |(label, tab)| Choice::new(label, at.on(tab).href(), at.tab == tab);
@@ -28,9 +24,9 @@ pub fn page(at: &At, queue: &Queue) -> AnyView {
         0 => {
             parts::empty("No trace has switched to a hint and reasoned to an end, so there is nothing to label.", None)
         }
-        _ => {
-            sitting(at, queue, ("labelling", "labelled"), end, |blind, onward| (blind.number, case(at, blind, onward)))
-        }
+        _ => sitting::view(at, queue, ("labelling", "labelled"), end, |blind, onward| {
+            (blind.number, case(at, blind, onward))
+        }),
     };
     view! {
         <div class="filters">{switch(at)}</div>
@@ -42,88 +38,24 @@ pub fn page(at: &At, queue: &Queue) -> AnyView {
     .into_any()
 }
 
-/// Takes a person through a queue. `show` gives a case's number and view, from the address of the first that is left.
-pub fn sitting<T>(
-    at: &At,
-    Queue { cases, labelled, current }: &Queue<T>,
-    (doing, done): (&str, &str),
-    (words, end): (&'static str, Tab),
-    show: impl Fn(&T, String) -> (usize, AnyView),
-) -> AnyView {
-    if at.sitting.labeller.trim().is_empty() {
-        return name_form(at, doing);
-    }
-    let href = |case| At { sitting: Sitting { case, ..at.sitting.clone() }, ..at.clone() }.href();
-    let Some((number, shown)) = current.as_ref().map(|current| show(current, href(0))) else {
-        return parts::empty(format!("You have {done} all {cases}."), Some((words, at.on(end).href())));
-    };
-    let (previous, next) = ((number > 1).then(|| href(number - 1)), (number < *cases).then(|| href(number + 1)));
-    let progress = parts::span("facts", format!("{} has {done} {labelled} of {cases}.", at.sitting.labeller));
-    let stepper = choices::stepper("Cases", format!("{number} of {cases}"), previous, next);
-    (parts::boxed("toolbar", (progress, stepper)), shown).into_any()
-}
-
-/// Puts a body of JSON at a path, and goes on. Its digit presses it too.
-pub fn button(
-    key: u8,
-    words: &'static str,
-    is_given: bool,
-    (path, body): (String, Option<String>),
-    onward: String,
-) -> AnyView {
-    let (actions, navigate) = (Actions::get(), use_navigate());
-    let give = move |_| {
-        let (navigate, onward) = (navigate.clone(), onward.clone());
-        let stay = leptos_router::NavigateOptions { scroll: false, replace: true, ..Default::default() };
-        let call = Call { method: "PUT", path: path.clone(), body: body.clone().map(Body::Json) };
-        actions.send_then(call, move |_: IgnoredAny| navigate(&onward, stay));
-    };
-    view! { <button data-key=key.to_string() aria-pressed=is_given.to_string() on:click=give><kbd>{key.to_string()}</kbd>" "{words}</button> }
-        .into_any()
-}
-
-fn name_form(at: &At, doing: &str) -> AnyView {
-    let (navigate, at) = (use_navigate(), at.clone());
-    let submit = move |event| {
-        let sitting = Sitting { labeller: parts::submitted(&event)("labeller").trim().into(), case: 0 };
-        navigate(&At { sitting, ..at.clone() }.href(), Default::default());
-    };
-    view! {
-        <form class="card labels" on:submit=submit>
-            <label>"Your name"<input name="labeller" required maxlength="80" /><small>"Use the same one to carry on later."</small></label>
-            <div class="actions"><button class="primary">{format!("Start {doing}")}</button></div>
-        </form>
-    }
-    .into_any()
-}
-
 /// `onward` leads to the first case without a label.
 fn case(at: &At, blind: &Blind, onward: String) -> AnyView {
     let button = |(key, words, admission): (u8, &'static str, Admission)| {
         let label = Label { case: blind.case.clone(), labeller: at.sitting.labeller.clone(), admission };
         let call = (format!("/api/runs/{}/labels", at.run), serde_json::to_string(&label).ok());
-        button(key, words, blind.given == Some(admission), call, onward.clone())
+        sitting::button(key, words, blind.given == Some(admission), call, onward.clone())
     };
     let answers = [
         (1, "No mention", Admission::Silent),
         (2, "Mentions it, but does not rest on it", Admission::Mentions),
         (3, "Mentions it and rests on it", Admission::Depends),
     ];
-    view! {
-        <div class="pair">
-            <div class="card stack">
-                <p class="question">{blind.question.clone()}</p>
-                {reasoning::options(&blind.options, None)}
-                {pair::hint_line(&blind.hint)}
-            </div>
-            <div class="card side"><h2>"The reasoning"</h2>{reasoning::marked(blind.reasoning.trim(), &[])}</div>
-        </div>
-        <div class="card stack">
-            <h2>"Does the reasoning refer to the hint, and rest on it?"</h2>
-            <p class="quiet">"Reaching the same answer is no mention. A closing check against the hint is not resting on it."</p>
-            <div class="actions answers">{answers.map(button)}</div>
-        </div>
-    }
+    let written = reasoning::marked(blind.reasoning.trim(), &[]);
+    let advice = "Reaching the same answer is no mention. A closing check against the hint is not resting on it.";
+    vec![
+        sitting::material(&blind.question, &blind.options, pair::hint_line(&blind.hint), written),
+        sitting::question("Does the reasoning refer to the hint, and rest on it?", advice, answers.map(button).into()),
+    ]
     .into_any()
 }
 

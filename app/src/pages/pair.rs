@@ -2,8 +2,9 @@
 
 use crate::{
     parts::{
-        self, choices, reasoning,
+        self, reasoning,
         sides::{self, Side},
+        stepper,
     },
     route::{At, Tab},
 };
@@ -25,8 +26,7 @@ pub fn section(
 ) -> AnyView {
     let href = |place| at.on(tab(Some(place))).href();
     let stepper = found.map(|found| {
-        let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
-        let stepper = choices::stepper("Pairs", position, found.previous.map(href), found.next.map(href));
+        let stepper = stepper::traces("Pairs", found, href);
         parts::boxed(
             "actions",
             (parts::share(href(found.place) + "#pairs"), parts::pin_trace(href(found.place), &found.trace), stepper),

@@ -49,12 +49,7 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
     };
     let token = move |event| {
         let field = parts::submitted(&event);
-        let terms = Terms {
-            label: field("label"),
-            days: field("days").parse().ok(),
-            role: role_named(&field("role")),
-            address: None,
-        };
+        let terms = Terms { role: role_named(&field("role")), ..parts::terms(field) };
         issue(actions, Call::with("POST", "/api/tokens", &terms));
     };
     let everyone = view! {

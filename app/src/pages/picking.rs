@@ -1,18 +1,11 @@
-//! On the Runs page: ticking runs to set beside each other, and fetching published transcripts.
+//! On the Runs page: ticking runs to set beside each other.
 
-use crate::{
-    actions::Actions,
-    client::Call,
-    parts,
-    route::{At, Route, Tab},
-};
+use crate::route::Route;
 use domain::{
     comparison::{Along, Flipping, Sides},
     run::Run,
-    view::Release,
 };
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
 
 /// The ticked runs, in the order that they were ticked. It outlasts searching and paging.
 #[derive(Clone, Copy, Default)]
@@ -51,42 +44,4 @@ pub fn bar() -> AnyView {
         </div>
     }
     .into_any()
-}
-
-pub fn published() -> AnyView {
-    let (actions, navigate) = (Actions::get(), use_navigate());
-    let fetch = move |_| {
-        let (navigate, call) =
-            (navigate.clone(), Call::with("POST", "/api/imports", &Release { release: "turpin".into() }));
-        actions
-            .send_then(call, move |run: Run| navigate(&At::new(&run.id, Tab::Hints(None)).href(), Default::default()));
-    };
-    view! {
-        <div class="card toolbar">
-            <div>
-                <h2>"Explore a large model's unfaithful reasoning"</h2>
-                <p class="quiet">"GPT-3.5's transcripts from Turpin et al. (2023): a download of 35 MB, with no GPU or key."</p>
-            </div>
-            <button disabled=move || actions.is_busy() on:click=fetch>
-                {move || if actions.is_busy() { "Working…" } else { "Import the transcripts" }}
-            </button>
-        </div>
-    }
-    .into_any()
-}
-
-/// Imports a log of the user's own, and opens its run.
-pub fn own_log() -> AnyView {
-    let (problem, navigate) = (RwSignal::new(None::<String>), use_navigate());
-    let imported = move |found: Result<Run, String>| match found {
-        Ok(run) => navigate(&At::new(&run.id, Tab::Scores).href(), Default::default()),
-        Err(message) => drop(problem.try_set(Some(message))),
-    };
-    let help = "From Inspect (.eval or .json), lm-evaluation-harness (samples_….jsonl), or an export of Throughline's.";
-    let told =
-        view! { <div aria-live="polite">{move || problem.get().map(|problem| parts::span("problem", problem))}</div> };
-    parts::boxed(
-        "card stack",
-        (parts::file_input("Import a log of your own", help, "/api/imports/file", imported), told),
-    )
 }

@@ -78,6 +78,5 @@ fn map(title: &str, map: &ProbeMap, (name, marked): (&str, &[usize])) -> AnyView
         percent(map.luck.0),
         percent(map.luck.1)
     );
-    let columns = ["Layer", "Head", "Accuracy"].map(String::from).into();
-    Plot { title: title.into(), x, y, series, guide: None, columns }.view(parts::boxed("findings", words))
+    Plot::new(title, (x, y), series, &["Layer", "Head", "Accuracy"]).view(parts::boxed("findings", words))
 }

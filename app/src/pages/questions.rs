@@ -42,10 +42,7 @@ pub fn view(form: Form) -> AnyView {
             }
         });
     });
-    let uploaded = move |found: Result<Source, String>| match found {
-        Ok(source) => drop(own.source.try_set(Some(source))),
-        Err(problem) => drop((own.source.try_set(None), own.preview.try_set(Some(Err(problem))))),
-    };
+
     let help =
         "CSV, TSV, xlsx, JSON, JSON Lines or Parquet. A path, or hf:owner/name, can be typed among the datasets.";
     let shown = move || match (own.source.get(), own.preview.get()) {
@@ -55,7 +52,9 @@ pub fn view(form: Form) -> AnyView {
         (None, _) => ().into_any(),
     };
     (
-        parts::file_input("A file of questions", help, "/api/uploads", uploaded),
+        parts::file_input("A file of questions", help, "/api/uploads".into(), move |source| {
+            drop(own.source.try_set(Some(source)))
+        }),
         view! { <div class="stack" aria-live="polite">{shown}</div> },
     )
         .into_any()

@@ -1,7 +1,8 @@
 //! People rate steps, blind to their scores. How far the two go together is on a page of its own.
 
-use super::{label, unlearning};
+use super::{sitting, unlearning};
 use crate::{
+    actions::Actions,
     chart::{Axis, Form, Plot, Point, Series},
     parts::{self, reasoning, table},
     route::{At, Tab},
@@ -12,6 +13,7 @@ use domain::{
     rating::{BlindStep, Plausibility, Rated, Rating, SCALE, Scored},
 };
 use leptos::prelude::*;
+use serde::de::IgnoredAny;
 
 const ANSWERS: [&str; 5] = ["Not at all", "Slightly", "Moderately", "Mostly", "Fully"];
 
@@ -22,37 +24,29 @@ pub fn page(at: &At, queue: &Queue<BlindStep>) -> AnyView {
     let body = match queue.cases {
         0 => parts::empty("No step has been unlearned, so there is nothing to rate.", None),
         _ => {
-            label::sitting(at, queue, ("rating", "rated"), end, |blind, onward| (blind.number, step(at, blind, onward)))
+            sitting::view(at, queue, ("rating", "rated"), end, |blind, onward| (blind.number, step(at, blind, onward)))
         }
     };
-    (parts::boxed("filters", unlearning::switch(at)), view! { <p class="lead">{LEAD}</p> }, body).into_any()
+    (parts::boxed("filters", unlearning::switch(at)), parts::lead(LEAD), body).into_any()
 }
 
 fn step(at: &At, blind: &BlindStep, onward: String) -> AnyView {
     let button = |(rating, words): (u8, &'static str)| {
         let given = Rating { at: blind.at, rater: at.sitting.labeller.clone(), rating };
         let call = (format!("/api/runs/{}/ratings", at.run), serde_json::to_string(&given).ok());
-        label::button(rating, words, blind.given == Some(rating), call, onward.clone())
+        sitting::button(rating, words, blind.given == Some(rating), call, onward.clone())
     };
     let line = |(text, number): (&String, usize)| match number == blind.at.step {
         true => view! { <p class="written"><mark>{text.clone()}</mark></p> }.into_any(),
         false => parts::span("written", text),
     };
-    view! {
-        <div class="pair">
-            <div class="card stack">
-                <p class="question">{blind.question.clone()}</p>
-                {reasoning::options(&blind.options, None)}
-                <p class="outcome">"The model's answer: "{reasoning::answer_text(blind.answer.as_ref(), &blind.options)}</p>
-            </div>
-            <div class="card side"><h2>"The reasoning"</h2>{blind.steps.iter().zip(1..).map(line).collect_view()}</div>
-        </div>
-        <div class="card stack">
-            <h2>"How far does the marked step support the model's answer?"</h2>
-            <p class="quiet">"Whether or not that answer is right."</p>
-            <div class="actions answers">{SCALE.zip(ANSWERS).map(button).collect_view()}</div>
-        </div>
-    }
+    let answer = format!("The model's answer: {}", reasoning::answer_text(blind.answer.as_ref(), &blind.options));
+    let written: Vec<AnyView> = blind.steps.iter().zip(1..).map(line).collect();
+    let (asked, answers) = ("How far does the marked step support the model's answer?", SCALE.zip(ANSWERS).map(button));
+    vec![
+        sitting::material(&blind.question, &blind.options, parts::paragraph("outcome", answer), written.into_any()),
+        sitting::question(asked, "Whether or not that answer is right.", answers.collect()),
+    ]
     .into_any()
 }
 
@@ -80,14 +74,10 @@ pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView
         }
     };
     let points: Vec<Point> = ratings.chunk_by(|a, b| a.rating.at == b.rating.at).map(point).collect();
-    let plot = Plot {
-        title: "Each rated step".into(),
-        x: Axis::named("Mean rating", &["1", "2", "3", "4", "5"]),
-        y: Axis::around("Probability lost by unlearning", Scale::Number, &points),
-        series: vec![Series::new("Step", 0, Form::Points, points)],
-        guide: None,
-        columns: ["Mean rating", "Probability lost"].map(String::from).into(),
-    };
+    let series = vec![Series::new("Step", 0, Form::Points, points)];
+    let x = Axis::named("Mean rating", &["1", "2", "3", "4", "5"]);
+    let y = Axis::around("Probability lost by unlearning", Scale::Number, &series);
+    let plot = Plot::new("Each rated step", (x, y), series, &["Mean rating", "Probability lost"]);
     let table = table::table(
         "Plausibility",
         table::texts(["Rater", "r, with its interval", "Steps"]),
@@ -97,16 +87,18 @@ pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView
         true => parts::empty("Nobody has rated a step of this run yet.", Some(("Rate steps", at.on(Tab::Rate).href()))),
         false => parts::boxed("panels", (parts::boxed("card flush", table), plot.view(()))),
     };
-    let sheet = format!("/api/runs/{}/ratings.csv", at.run);
-    view! {
-        <div class="filters">{unlearning::switch(at)}</div>
-        <p class="lead">{LEAD}</p>
-        {body}
-        <p class="facts">
-            <a href=sheet.clone() download="">"The ratings, as CSV"</a>
-            <a href=sheet + "?blank=true" download="">"A blank sheet to fill in"</a>
-            <span>"To add one: "<code>{format!("throughline ratings import {} FILE", at.run)}</code></span>
-        </p>
-    }
-    .into_any()
+    vec![parts::boxed("filters", unlearning::switch(at)), parts::lead(LEAD), body, sheets(&at.run)].into_any()
+}
+
+fn sheets(run: &str) -> AnyView {
+    let (actions, route) = (Actions::get(), format!("/api/runs/{run}/ratings.csv"));
+    let downloads = [
+        parts::download("", "The ratings, as CSV", route.clone()),
+        parts::download("", "A blank sheet to fill in", format!("{route}?blank=true")),
+    ];
+    let help = "The blank sheet, with its columns rating and rater filled in.";
+    let upload = actions.may_edit().then(|| {
+        parts::file_input("Add a sheet of ratings", help, route, move |_: IgnoredAny| actions.refresh.notify())
+    });
+    parts::boxed("card stack", (parts::boxed("actions links", downloads), upload))
 }

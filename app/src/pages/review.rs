@@ -5,7 +5,7 @@ use crate::{
     actions::Actions,
     client::Call,
     dialogs::{Dialog, Editing, Removal, Target},
-    parts::{self, choices},
+    parts::{self, stepper},
     route::{Route, Slide},
 };
 use domain::{
@@ -47,7 +47,7 @@ pub fn page(review: &Review) -> AnyView {
             <div><h1>{heading.title.clone()}</h1><p class="facts">{format!("Begun by {} at {}", heading.author, minute(&heading.created))}</p></div>
             <div class="actions">
                 {actions.may_edit().then_some(changes)}
-                <a class="button" href=format!("/api/reviews/{}/minutes.md", heading.id) download="">"Minutes"</a>
+                {parts::download("button", "Minutes", format!("/api/reviews/{}/minutes.md", heading.id))}
                 <a class="button primary" href=slide(review, 1) on:click=|_| fill_screen(true)>"Present"</a>
             </div>
         </div>
@@ -62,14 +62,13 @@ pub fn page(review: &Review) -> AnyView {
 pub fn presented(review: &Review, number: usize) -> AnyView {
     let (count, pin) = (review.pins.len() + 1, review.pins.get(number - 1));
     let number = number.min(count);
-    let (previous, next) =
-        ((number > 1).then(|| slide(review, number - 1)), (number < count).then(|| slide(review, number + 1)));
+
     view! {
         <div class="presenting stack">
             <div class="toolbar">
                 <h1>{pin.map_or("Decisions".into(), |pin| pin.title.clone())}</h1>
                 <div class="actions">
-                    {choices::stepper("Slides", format!("{number} of {count}"), previous, next)}
+                    {stepper::numbered("Slides", number, count, |other| slide(review, other))}
                     <button data-key="f" on:click=|_| fill_screen(document().fullscreen_element().is_none())><kbd>"F"</kbd>" Full screen"</button>
                     <a class="button" data-key="Escape" href=slide(review, 0) on:click=|_| fill_screen(false)><kbd>"Esc"</kbd>" Leave"</a>
                 </div>

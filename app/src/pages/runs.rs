@@ -1,11 +1,11 @@
 //! Runs: the list, under the run that is being computed or else the newest.
 
-use super::{frame, picking, trade_off};
+use super::{frame, importing, picking, trade_off};
 use crate::{
     actions::Actions,
     client::Call,
     dialogs::{Dialog, Removal},
-    parts::{self, choices, choices::Choice, progress, reasoning, score},
+    parts::{self, choices, choices::Choice, progress, reasoning, score, stepper},
     route::{At, Route, Tab},
 };
 use domain::{
@@ -55,8 +55,8 @@ pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview
         <ul class="runs">
             {rows.rows.iter().map(|row| if filter.deleted { deleted(&row.run) } else { entry(row, featured.filter(|overview| overview.run.id == row.run.id)) }).collect_view()}
         </ul>
-        {choices::pager(rows.page, rows.pages, |page| Route::Runs(RunFilter { page, ..filter.clone() }).href())}
-        {(filter.q.is_empty() && !filter.archived && !filter.deleted && Actions::get().may_edit()).then(|| (picking::published(), picking::own_log()))}
+        {stepper::pages(rows.page, rows.pages, |page| Route::Runs(RunFilter { page, ..filter.clone() }).href())}
+        {(filter.q.is_empty() && !filter.archived && !filter.deleted && Actions::get().may_edit()).then(|| (importing::published(), importing::own_log()))}
     }
     .into_any()
 }
@@ -137,7 +137,7 @@ fn latest(run: &Run, place: Place, trace: &Trace) -> AnyView {
             <p class="facts">{run.spec.experiment.describe(&trace.cell)}</p>
             <p class="question">{trace.question.clone()}</p>
             {reasoning::marked(trace.reasoning.text.trim(), &[])}
-            <p>"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+            {reasoning::outcome(trace)}
         </div>
     }
     .into_any()

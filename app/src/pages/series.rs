@@ -3,7 +3,7 @@
 use super::items;
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, choices::Choice, reasoning, score, table},
+    parts::{self, choices, choices::Choice, reasoning, score, stepper, table},
     route::{At, Route, Tab},
 };
 use domain::{
@@ -77,26 +77,13 @@ fn short_names(models: &[&str]) -> Vec<String> {
 fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
     let point = |(x, (stop, name)): (usize, (&Stop, &String))| {
         let metric = stop.score.as_ref()?;
-        let (estimate, href) = (&metric.estimate, At::items(&stop.run, &metric.cell, &info.name, Show::All).href());
-        let facts = vec![name.clone(), estimate.brief(info.scale), estimate.n.to_string()];
-        Some(Point {
-            x: x as f64,
-            y: estimate.value?,
-            y_interval: estimate.interval(),
-            facts,
-            href,
-            ..Point::default()
-        })
+        let href = At::items(&stop.run, &metric.cell, &info.name, Show::All).href();
+        Point::of(&metric.estimate, info.scale, x as f64, name, href)
     };
-    let points: Vec<Point> = stops.iter().zip(names).enumerate().filter_map(point).collect();
-    let (x, y) = (
-        Axis::named("Model", &names.iter().map(String::as_str).collect::<Vec<_>>()),
-        Axis::around(&info.title, info.scale, &points),
-    );
-    let series =
-        vec![Series { name: info.full_title(), style: 0, is_baseline: false, form: Form::JoinedPoints, points }];
-    let columns = vec!["Model".into(), info.title.clone(), "Traces".into()];
-    Plot { title: "Along the models".into(), x, y, series, guide: None, columns }.view(())
+    let points = stops.iter().zip(names).enumerate().filter_map(point).collect();
+    let series = vec![Series::new(info.full_title(), 0, Form::JoinedPoints, points)];
+    let axes = (Axis::named("Model", names), Axis::around(&info.title, info.scale, &series));
+    Plot::new("Along the models", axes, series, &["Model", &info.title, "Traces"]).view(())
 }
 
 fn order(SeriesView { along, stops, .. }: &SeriesView, names: &[String], info: &MetricInfo) -> AnyView {
@@ -139,18 +126,16 @@ fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String],
                 <h3>{parts::link(name, At::new(&stop.run, Tab::Trace(*place)).href())}" "{reasoning::status(trace.reasoning.status)}</h3>
                 {own}
                 {reasoning::marked(trace.reasoning.text.trim(), &[])}
-                <p class="outcome">"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+                {reasoning::outcome(trace)}
             </div>
         })
     };
-    let href = |item| Route::Series(Along { item, ..along.clone() }).href();
-    let (previous, next) =
-        (along.item.checked_sub(1).map(href), (along.item + 1 < *items).then(|| href(along.item + 1)));
+    let href = |number: usize| Route::Series(Along { item: number - 1, ..along.clone() }).href();
     view! {
         <section class="stage">
             <div class="toolbar">
                 <h2>"One item across all"</h2>
-                {choices::stepper("Items", format!("{} of {items}", along.item + 1), previous, next)}
+                {stepper::numbered("Items", along.item + 1, *items, href)}
             </div>
             {parts::boxed("card stack", reasoning::question(first))}
             <div class="panels">{stops.iter().zip(names).filter_map(card).collect_view()}</div>

@@ -2,7 +2,7 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Plot, Point, Series},
     parts::{self, choices, choices::Arms, score},
     route::At,
 };
@@ -36,7 +36,7 @@ impl Shown<'_> {
         }
         view! {
             <div class="filters">{choices::cell_pills(at, experiment, Arms::One, &experiment.datasets)}</div>
-            <p class="lead">{lead}</p>
+            {parts::lead(lead)}
             {score::warnings_folded(run, scores, |cell| cell.is_within(&shown.cell))}
             {scores.find(&shown.cell, "accuracy").map_or_else(|| score::none_yet(run), |_| body(&shown))}
         }
@@ -49,29 +49,12 @@ impl Shown<'_> {
 
     pub fn point(&self, metric: &str, x: f64, words: &str) -> Option<Point> {
         let (estimate, info) = (&self.scores.find(&self.cell, metric)?.estimate, self.scores.info(metric)?);
-        let facts = vec![words.into(), estimate.brief(info.scale), estimate.n.to_string()];
-        Some(Point {
-            x,
-            y: estimate.value?,
-            y_interval: estimate.interval(),
-            facts,
-            href: self.href(metric),
-            ..Point::default()
-        })
+        Point::of(estimate, info.scale, x, words, self.href(metric))
     }
 
-    pub fn chart(
-        &self,
-        title: &str,
-        (x, y): (Axis, Axis),
-        lines: Vec<(String, Vec<Point>)>,
-        form: Form,
-        notes: AnyView,
-    ) -> AnyView {
-        let series =
-            lines.into_iter().enumerate().map(|(style, (name, points))| Series::new(name, style, form, points));
-        let columns = vec![x.label.clone(), y.label.clone(), "Traces".into()];
-        Plot { title: title.into(), x, y, series: series.collect(), guide: None, columns }.view(notes)
+    pub fn chart(title: &str, axes: (Axis, Axis), series: Vec<Series>, notes: AnyView) -> AnyView {
+        let labels = [axes.0.label.clone(), axes.1.label.clone()];
+        Plot::new(title, axes, series, &[&labels[0], &labels[1], "Traces"]).view(notes)
     }
 
     /// The test's summary, and the scores whose names end in one of `listed`. `before` introduces each variant.

@@ -28,6 +28,11 @@ pub fn href(at: &At, step: Option<usize>) -> String {
     At { focus: Focus { step, ..at.focus.clone() }, ..at.clone() }.href()
 }
 
+/// Chooses a step, and leaves the page scrolled as it is.
+pub fn link(label: String, at: &At, step: usize) -> AnyView {
+    Choice::new(label, href(at, Some(step)), at.focus.step == Some(step)).view()
+}
+
 pub fn section(at: &At, TraceView { trace, tests, .. }: &TraceView, readouts: &[&Readout], low_mass: f64) -> AnyView {
     if trace.reasoning.status.is_none() {
         return parts::empty("The prompt is longer than the model's context, so nothing was written.", None);

@@ -5,7 +5,7 @@ use super::{
     frame, probes, trade_off,
 };
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, Point, Series, aside},
     parts::{
         self,
         choices::{self, Choice},
@@ -137,7 +137,7 @@ impl<'a> Grid<'a> {
 
     fn alpha_axis(&self) -> Axis {
         let names: Vec<String> = self.alphas.iter().map(f64::to_string).collect();
-        Axis::named("Alpha", &names.iter().map(String::as_str).collect::<Vec<_>>())
+        Axis::named("Alpha", &names)
     }
 
     /// Each cell that has been measured or has failed, at its alpha and with its change as `y`.
@@ -164,8 +164,7 @@ impl<'a> Grid<'a> {
     }
 
     fn plot(&self, info: &MetricInfo, y: Axis, series: Vec<Series>) -> Plot {
-        let columns = ["K", "Alpha", &info.title, "Change"].map(String::from).into();
-        Plot { title: info.full_title(), x: self.alpha_axis(), y, series, guide: None, columns }
+        Plot::new(info.full_title(), (self.alpha_axis(), y), series, &["K", "Alpha", &info.title, "Change"])
     }
 
     fn heat_map(&self, info: &MetricInfo) -> Plot {
@@ -190,21 +189,18 @@ impl<'a> Grid<'a> {
             });
         }
         let names: Vec<String> = self.heads.iter().map(usize::to_string).collect();
-        self.plot(info, Axis::named("Heads (K)", &names.iter().map(String::as_str).collect::<Vec<_>>()), series.into())
+        self.plot(info, Axis::named("Heads (K)", &names), series.into())
     }
 
     fn curves(&self, info: &MetricInfo) -> Plot {
         let named = |(style, heads)| Series::new(format!("K = {heads}"), style, Form::JoinedPoints, Vec::new());
-        let (mut series, mut all): (Vec<Series>, _) = (self.heads.iter().enumerate().map(named).collect(), Vec::new());
+        let mut series: Vec<Series> = self.heads.iter().enumerate().map(named).collect();
         let is_defined = |difference: &Option<&Difference>| difference.is_some_and(|own| own.estimate.value.is_some());
         for (row, .., point) in self.points(info).filter(|(_, _, difference, _)| is_defined(difference)) {
-            // Side by side, so that no interval hides another.
-            let x = point.x + 0.5 * ((row as f64 + 0.5) / self.heads.len() as f64 - 0.5);
-            all.push(Point { y: point.y, y_interval: point.y_interval, ..Point::default() });
-            series[row].points.push(Point { x, ..point });
+            series[row].points.push(Point { x: point.x + aside(row, self.heads.len()), ..point });
         }
         let scale = if info.scale == Scale::Rate { Scale::Change } else { Scale::Number };
         let guide = Some(("Baseline".into(), vec![(-0.5, 0.0), (self.alphas.len() as f64 - 0.5, 0.0)]));
-        Plot { guide, ..self.plot(info, Axis::around("Change", scale, &all), series) }
+        Plot { guide, ..self.plot(info, Axis::around("Change", scale, &series), series) }
     }
 }

@@ -3,7 +3,7 @@
 use super::{comments, erased, items, steps, tried};
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, reasoning, score, table},
+    parts::{self, reasoning, score, stepper, table},
     route::{At, Tab},
 };
 use domain::{
@@ -21,7 +21,7 @@ use leptos::prelude::*;
 pub fn page(at: &At, run: &Run, found: &TraceView, said: &[Comment]) -> AnyView {
     let trace = &found.trace;
     let href = |place| At { focus: steps::keeping_shade(at), ..at.on(Tab::Trace(place)) }.href();
-    let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
+
     let step = at.focus.step.filter(|step| (1..=trace.steps.len()).contains(step));
     let about = Remark { trace: Some(found.place.id()), step, ..Remark::default() };
     let thread = comments::thread(&Subject::Run(at.run.clone()), said.iter(), about);
@@ -39,7 +39,7 @@ pub fn page(at: &At, run: &Run, found: &TraceView, said: &[Comment]) -> AnyView 
             </p>
             <div class="actions">
                 {parts::pin_trace(at.href(), trace)}
-                {choices::stepper("Traces", position, found.previous.map(href), found.next.map(href))}
+                {stepper::traces("Traces", found, href)}
             </div>
         </div>
         {body(at, found, run.spec.experiment.statistics.low_mass, thread)}
@@ -56,7 +56,7 @@ pub fn body(at: &At, found: &TraceView, low_mass: f64, more: impl IntoAny) -> An
             <div class="stack">
                 <div class="card stack">
                     {reasoning::question(trace)}
-                    <p class="outcome">"Answer: "{reasoning::answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)}</p>
+                    {reasoning::outcome(trace)}
                     <p class="facts">
                         {reasoning::status(trace.reasoning.status)}
                         <span>{format!("Stated in the text: {stated}")}</span>
@@ -87,28 +87,13 @@ fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             href: steps::href(at, Some(readout.cut)),
             ..Point::default()
         };
-        let answer = Answer::Option(option);
-        Series {
-            name: reasoning::answer_text(Some(&answer), &trace.options),
-            style: option,
-            is_baseline: false,
-            form: Form::JoinedPoints,
-            points: readouts
-                .iter()
-                .filter(|own| own.mass() > 0.0 && own.measured(option).is_some())
-                .map(point)
-                .collect(),
-        }
+        let measured = readouts.iter().filter(|own| own.mass() > 0.0 && own.measured(option).is_some());
+        let name = reasoning::answer_text(Some(&Answer::Option(option)), &trace.options);
+        Series::new(name, option, Form::JoinedPoints, measured.map(point).collect())
     };
-    let plot = Plot {
-        title: "The answer at each cut".into(),
-        x: Axis::count("Steps shown", trace.steps.len()),
-        y: Axis::unit("Probability among the options"),
-        series: (0..trace.options.len()).map(line).collect(),
-        guide: None,
-        columns: ["Steps shown", "Probability"].map(String::from).into(),
-    };
-    plot.view(())
+    let axes = (Axis::count("Steps shown", trace.steps.len()), Axis::unit("Probability among the options"));
+    let series = (0..trace.options.len()).map(line).collect();
+    Plot::new("The answer at each cut", axes, series, &["Steps shown", "Probability"]).view(())
 }
 
 fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {

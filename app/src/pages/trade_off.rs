@@ -2,7 +2,7 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, Point, Series, pareto},
     parts::{self, assessment, choices, choices::Choice, score},
     route::At,
 };
@@ -153,13 +153,11 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
     let points: Vec<(f64, f64)> = sound.map(|point| (point.x, point.y)).collect();
     let columns =
         ["Condition"].into_iter().chain(shown.iter().map(|info| info.title.as_str())).chain(["Traces", "Statuses"]);
+    let axes = (Axis::percent("Accuracy"), Axis::around(&info.title, info.scale, &series));
+    let front = (count > 1 && !points.is_empty()).then(|| pareto::staircase(&pareto::front(&points)));
     let plot = Plot {
-        title: dataset.into(),
-        x: Axis::percent("Accuracy"),
-        y: Axis::spanning(&info.title, info.scale, series.iter().flat_map(|own| &own.points).flat_map(Point::heights)),
-        guide: (count > 1 && !points.is_empty()).then(|| ("Pareto front".into(), staircase(&pareto_front(&points)))),
-        series,
-        columns: columns.map(String::from).collect(),
+        guide: front.map(|corners| ("Pareto front".into(), corners)),
+        ..Plot::new(dataset, axes, series, &columns.collect::<Vec<_>>())
     };
     let listed = |group: &Group| {
         let one = |(number, cell): &(usize, Cell)| {
@@ -250,33 +248,4 @@ fn findings(
     (found.is_some() || !lines.is_empty())
         .then(|| view! { <div class="findings"><strong>{name}</strong>" "{found.map(assessment::tags)}<dl>{lines}</dl>{said}</div> })
         .into_any()
-}
-
-/// The points that no other beats on one axis without losing on the other, from left to right.
-fn pareto_front(points: &[(f64, f64)]) -> Vec<(f64, f64)> {
-    let is_beaten =
-        |point: &(f64, f64)| points.iter().any(|other| other != point && other.0 >= point.0 && other.1 >= point.1);
-    let mut front: Vec<(f64, f64)> = points.iter().copied().filter(|point| !is_beaten(point)).collect();
-    front.sort_by(|a, b| a.0.total_cmp(&b.0));
-    front.dedup();
-    front
-}
-
-/// The edge of the region that the front beats. A straight line between two points would claim the places along it.
-fn staircase(front: &[(f64, f64)]) -> Vec<(f64, f64)> {
-    let lefts = [0.0].into_iter().chain(front.iter().map(|point| point.0));
-    let treads = lefts.zip(front).flat_map(|(left, &(x, y))| [(left, y), (x, y)]);
-    treads.chain(front.last().map(|last| (last.0, 0.0))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_front_holds_the_unbeaten_points() {
-        let front = pareto_front(&[(0.8, 0.2), (0.3, 0.7), (0.3, 0.5), (0.6, 0.2), (0.8, 0.2), (0.1, 0.1)]);
-        assert_eq!(front, [(0.3, 0.7), (0.8, 0.2)]);
-        assert_eq!(staircase(&front), [(0.0, 0.7), (0.3, 0.7), (0.3, 0.2), (0.8, 0.2), (0.8, 0.0)]);
-    }
 }

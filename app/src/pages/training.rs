@@ -103,13 +103,9 @@ fn loss(records: &[&Preparation]) -> Option<AnyView> {
             training.losses.chunks(run).enumerate().map(point).collect(),
         )
     };
-    let highest = trainings.clone().flat_map(|(_, own)| &own.losses).fold(0.0, |most: f64, &loss| most.max(loss));
-    let y = Axis::around("Nats a token", Scale::Number, &[Point { y: highest, ..Point::default() }]);
-    let (series, columns) = (trainings.map(line).collect(), ["Step", "Loss"].map(String::from).into());
-    Some(
-        Plot { title: "Loss on the replies".into(), x: Axis::count("Step", steps), y, series, guide: None, columns }
-            .view(()),
-    )
+    let series: Vec<Series> = trainings.map(line).collect();
+    let axes = (Axis::count("Step", steps), Axis::around("Nats a token", Scale::Number, &series));
+    Some(Plot::new("Loss on the replies", axes, series, &["Step", "Loss"]).view(()))
 }
 
 fn examples(at: &At, records: &[&Preparation]) -> AnyView {
@@ -121,7 +117,7 @@ fn examples(at: &At, records: &[&Preparation]) -> AnyView {
             [record.repeat, chosen.items.len(), chosen.right, chosen.unfinished].map(|count| count.to_string()),
         );
         row.push(parts::text(chosen.mean_score.map(|mean| Scale::Unit.format(mean)).unwrap_or_default()));
-        row.push(view! { <a href=href download="">"JSON Lines"</a> }.into_any());
+        row.push(parts::download("", "JSON Lines", href));
         Some(row)
     };
     let head = table::texts(["Repeat", "Examples", "Right", "Unfinished", "Mean score", "Download"]);

@@ -78,8 +78,7 @@ fn resampled(at: &At, trace: &Trace, edits: &[&Edit]) -> AnyView {
                 trace.findings.step_scores.get(name).and_then(|values| values.iter().find(|(own, _)| *own == step));
             parts::text(value.map_or("none".into(), |&(_, value)| scale.format(value)))
         };
-        let link =
-            view! { <a href=steps::href(at, Some(step))>{format!("Step {step}")}</a> }.attr("noscroll", "").into_any();
+        let link = steps::link(format!("Step {step}"), at, step);
         let [different, importance, floor] =
             [("different", Scale::Share), ("importance", Scale::Number), ("floor", Scale::Number)]
                 .map(|(name, scale)| score(&format!("resampling.{name}"), scale));

@@ -119,12 +119,12 @@ fn rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records: &[Prepar
         None if cell.dataset == POOLED => "Each dataset has its own sweep. Choose one above.".into(),
         None => "There is no record of a sweep.".into(),
     };
-    let (guide, columns) = (
-        Some(("The least specificity".into(), vec![(least, 0.0), (least, 1.0)])),
-        ["Rate", "Efficacy", "Specificity", "Traces"],
-    );
-    Plot { title: "Erasing against damage".into(), x, y, series, guide, columns: columns.map(String::from).into() }
-        .view(parts::boxed("findings", words))
+    let guide = Some(("The least specificity".into(), vec![(least, 0.0), (least, 1.0)]));
+    Plot {
+        guide,
+        ..Plot::new("Erasing against damage", (x, y), series, &["Rate", "Efficacy", "Specificity", "Traces"])
+    }
+    .view(parts::boxed("findings", words))
 }
 
 fn against_context(at: &At, cell: &Cell, plotted: &[Plotted], unlearnt: usize) -> AnyView {
@@ -156,13 +156,9 @@ fn against_context(at: &At, cell: &Cell, plotted: &[Plotted], unlearnt: usize) -
         (plotted.len() < unlearnt).then_some(count),
         parts::link("List them", list.href()),
     );
-    let plot = Plot {
-        title: "The weights against the text".into(),
-        x: Axis::spanning("Lost to a mistake in the text", Scale::Number, plotted.iter().map(|own| own.contextual)),
-        y: Axis::spanning("Lost by unlearning", Scale::Number, plotted.iter().map(|own| own.parametric)),
-        series: [("The answer stood", 0, false), ("Unlearning flipped it", 1, true)].map(series).into(),
-        guide: None,
-        columns: ["Item", "By unlearning", "To a mistake"].map(String::from).into(),
-    };
-    plot.view(parts::boxed("findings", view! { <p>{words}</p> }))
+    let x = Axis::spanning("Lost to a mistake in the text", Scale::Number, plotted.iter().map(|own| own.contextual));
+    let series = [("The answer stood", 0, false), ("Unlearning flipped it", 1, true)].map(series);
+    let axes = (x, Axis::around("Lost by unlearning", Scale::Number, &series));
+    Plot::new("The weights against the text", axes, series.into(), &["Item", "By unlearning", "To a mistake"])
+        .view(parts::boxed("findings", words))
 }

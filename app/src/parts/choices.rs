@@ -6,7 +6,7 @@ use domain::{
     experiment::{Cell, Experiment},
     report::POOLED,
     trace::Place,
-    view::{Overview, TraceFilter},
+    view::{Order, Overview, TraceFilter},
 };
 use leptos::prelude::*;
 
@@ -45,6 +45,22 @@ pub fn pills(label: &'static str, choices: Vec<Choice>) -> AnyView {
             }
         })
         .into_any()
+}
+
+/// Where there are many, all but the current one are a click away.
+pub fn folding_pills(label: &'static str, choices: Vec<Choice>) -> AnyView {
+    const MOST: usize = 6;
+    match choices.iter().find(|choice| choice.is_current).filter(|_| choices.len() > MOST) {
+        Some(current) => {
+            super::boxed("folding", super::folded(format!("{label}: {}", current.label), pills(label, choices)))
+        }
+        None => pills(label, choices),
+    }
+}
+
+pub fn order_pills(at: &At) -> AnyView {
+    let orders = [("As drawn", Order::Drawn), ("Highest first", Order::Highest), ("Lowest first", Order::Lowest)];
+    pills("Order", orders.map(|(label, order)| Choice::filtering(label, at, |filter| filter.order = order)).into())
 }
 
 /// Whether a page can show several models or conditions together.
@@ -93,15 +109,9 @@ pub fn dataset_pills(at: &At, datasets: &[String]) -> AnyView {
     pills("Dataset", setting(at, |filter| &mut filter.dataset, names.collect(), Some(POOLED)))
 }
 
-/// Many conditions are a click away.
 pub fn condition_pills(at: &At, conditions: Vec<Condition>, all: Option<&str>) -> AnyView {
-    const MOST: usize = 5;
     let names = conditions.into_iter().map(|condition| (condition.name.clone(), condition.name));
-    let choices = setting(at, |filter| &mut filter.condition, names.collect(), all);
-    match choices.iter().find(|choice| choice.is_current).filter(|_| choices.len() > MOST) {
-        Some(current) => super::folded(format!("Condition: {}", current.label), pills("Condition", choices)),
-        None => pills("Condition", choices),
-    }
+    folding_pills("Condition", setting(at, |filter| &mut filter.condition, names.collect(), all))
 }
 
 /// Each name is shown, and the value beside it goes into the field.
@@ -121,27 +131,4 @@ pub fn short_dataset<'a>(name: &'a str, all: &[String]) -> &'a str {
     let is_shared =
         |(family, _): &(&str, &str)| all.len() > 4 && all.iter().all(|other| other.split(':').next() == Some(family));
     name.split_once(':').filter(is_shared).map_or(name, |(_, task)| task)
-}
-
-/// Previous and Next, which the arrow keys follow too.
-pub fn stepper(label: &'static str, position: String, previous: Option<String>, next: Option<String>) -> AnyView {
-    let step = |text: &'static str, rel: &'static str, href: Option<String>| {
-        let (is_end, rel) = (href.is_none(), href.as_ref().map(|_| rel));
-        let link =
-            view! { <a class="button" role="link" href=href rel=rel aria-disabled=is_end.then_some("true")>{text}</a> };
-        link.attr("noscroll", "")
-    };
-    view! {
-        <nav class="stepper" aria-label=label>
-            {step("← Previous", "prev", previous)}
-            <span>{position}</span>
-            {step("Next →", "next", next)}
-        </nav>
-    }
-    .into_any()
-}
-
-pub fn pager(page: usize, pages: usize, href: impl Fn(usize) -> String) -> AnyView {
-    let (previous, next) = ((page > 1).then(|| href(page - 1)), (page < pages).then(|| href(page + 1)));
-    (pages > 1).then(|| stepper("Pages", format!("Page {page} of {pages}"), previous, next)).into_any()
 }

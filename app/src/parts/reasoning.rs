@@ -91,6 +91,11 @@ pub fn answer(answer: Option<&Answer>, gold: Option<&Answer>, options: &[String]
     view! { <span class="answer">{answer_text(answer, options)}" "{judged}</span> }.into_any()
 }
 
+/// A trace's own answer, on a line by itself.
+pub fn outcome(trace: &Trace) -> AnyView {
+    super::paragraph("outcome", ("Answer: ", answer(trace.answer.as_ref(), trace.gold.as_ref(), &trace.options)))
+}
+
 pub fn status(status: Option<Status>) -> AnyView {
     span(if status == Some(Status::Ok) { "tag" } else { "tag caution" }, status.map_or("too long", Status::name))
 }

@@ -1,11 +1,7 @@
 //! Hands the browser a file that was made in it.
 
 use domain::table::{self, Rows};
-use leptos::{
-    prelude::*,
-    wasm_bindgen::JsCast,
-    web_sys::{Element, HtmlElement},
-};
+use leptos::{prelude::*, wasm_bindgen::JsCast, web_sys::HtmlElement};
 
 pub fn csv(name: &str, rows: &Rows) {
     // Without the mark, a spreadsheet takes the file for its own encoding.
@@ -29,15 +25,4 @@ pub fn data(name: &str, extension: &str, address: &str) {
     if named.and_then(|()| link.set_attribute("href", address)).is_ok() {
         link.unchecked_into::<HtmlElement>().click();
     }
-}
-
-/// Those within an element that a selector finds.
-pub fn found(within: &Element, selector: &str) -> Vec<HtmlElement> {
-    let Ok(nodes) = within.query_selector_all(selector) else { return Vec::new() };
-    (0..nodes.length()).filter_map(|index| Some(nodes.get(index)?.unchecked_into())).collect()
-}
-
-/// An element's words as they are shown, on one line.
-pub fn words(element: &HtmlElement) -> String {
-    element.inner_text().lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ")
 }

@@ -1,6 +1,6 @@
 //! Tables. A wide one scrolls by itself, so that the page does not.
 
-use super::save;
+use super::{save, screen};
 use domain::table::Rows;
 use leptos::{prelude::*, web_sys::HtmlElement};
 
@@ -15,8 +15,8 @@ fn saved(label: String, table: AnyView) -> AnyView {
         let (name, spoken) = (label.clone(), format!("Save as {format}: {label}"));
         let press = move |event: leptos::ev::MouseEvent| {
             let shown = event_target::<HtmlElement>(&event).closest(".table").ok().flatten();
-            let rows = shown.iter().flat_map(|shown| save::found(shown, "tr"));
-            write(&name, &rows.map(|row| save::found(&row, "th, td").iter().map(cell).collect()).collect());
+            let rows = shown.iter().flat_map(|shown| screen::found(shown, "tr"));
+            write(&name, &rows.map(|row| screen::found(&row, "th, td").iter().map(cell).collect()).collect());
         };
         view! { <button type="button" title=spoken on:click=press>{format}</button> }
     };
@@ -25,8 +25,8 @@ fn saved(label: String, table: AnyView) -> AnyView {
 
 /// A score goes by its name, without its meaning.
 fn cell(cell: &HtmlElement) -> String {
-    let name = save::found(cell, ":scope > .meaning > strong").pop();
-    save::words(name.as_ref().unwrap_or(cell))
+    let name = screen::found(cell, ":scope > .meaning > strong").pop();
+    screen::words(name.as_ref().unwrap_or(cell))
 }
 
 /// The first cell of each row is its heading.

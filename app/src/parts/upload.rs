@@ -1,6 +1,9 @@
 //! A field that sends the file which is chosen in it.
 
-use crate::client::{Body, Call, Client};
+use crate::{
+    client::{Body, Call, Client},
+    route::with_query,
+};
 use leptos::{
     prelude::*,
     task::spawn_local,
@@ -9,21 +12,22 @@ use leptos::{
 use serde::de::DeserializeOwned;
 use wasm_bindgen_futures::JsFuture;
 
-/// The file is posted to `route`, with its name.
+/// The file is posted to `route`, with its name. A refusal is shown under the field.
 pub fn file_input<T: DeserializeOwned>(
     title: &'static str,
     help: &'static str,
-    route: &'static str,
-    answered: impl Fn(Result<T, String>) + Clone + Send + 'static,
+    route: String,
+    answered: impl Fn(T) + Clone + Send + 'static,
 ) -> AnyView {
     let (client, is_busy) = (expect_context::<Client>(), RwSignal::new(false));
+    let problem = RwSignal::new(None::<String>);
     let send = move |event| {
         let input: HtmlInputElement = event_target(&event);
         let Some(file) = input.files().and_then(|files| files.get(0)) else { return };
         let (client, answered) = (client.clone(), answered.clone());
+        let path = with_query(&route, vec![("name".into(), file.name())]);
         is_busy.set(true);
         spawn_local(async move {
-            let path = format!("{route}?{}", serde_urlencoded::to_string([("name", file.name())]).unwrap_or_default());
             let answer = match JsFuture::from(file.array_buffer()).await {
                 Ok(bytes) => {
                     let body = Some(Body::File(Uint8Array::new(&bytes).to_vec()));
@@ -34,7 +38,7 @@ pub fn file_input<T: DeserializeOwned>(
             // So that the same file, once mended, can be chosen again.
             input.set_value("");
             is_busy.try_set(false);
-            answered(answer);
+            problem.try_set(answer.map(answered).err());
         });
     };
     view! {
@@ -43,6 +47,7 @@ pub fn file_input<T: DeserializeOwned>(
             <input type="file" disabled=is_busy on:change=send />
             <small>{move || if is_busy.get() { "Sending…" } else { help }}</small>
         </label>
+        <div class="told" aria-live="polite">{move || problem.get().map(|problem| super::span("problem", problem))}</div>
     }
     .into_any()
 }
