@@ -5,6 +5,9 @@ use domain::catalogue::Scale;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use std::ops::Range;
 
+/// How many letters fit along an axis.
+const ROOM: usize = 40;
+
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Axis {
     pub label: String,
@@ -46,11 +49,15 @@ impl Axis {
 
     /// Categories, at 0, 1 and so on. Where their names would run together, only some are written.
     pub fn named(label: impl Into<String>, names: &[impl AsRef<str>]) -> Self {
-        const ROOM: usize = 40;
         let names: Vec<String> = names.iter().map(|name| name.as_ref().chars().take(ROOM / 2 - 2).collect()).collect();
-        let every = (names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)).div_ceil(ROOM);
+        let every = letters(&names).div_ceil(ROOM);
         let range = -0.5..names.len() as f64 - 0.5;
         Self { label: label.into(), range, ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect() }
+    }
+
+    /// Whether [`Self::named`] writes all of these in full.
+    pub fn has_room(names: &[String]) -> bool {
+        letters(names) <= ROOM
     }
 
     /// For a score on this scale: all of it if it runs from 0 to 1, or else from zero to beyond the points' intervals.
@@ -97,6 +104,11 @@ impl Axis {
     pub fn share(&self, value: f64) -> f64 {
         (value - self.range.start) / (self.range.end - self.range.start)
     }
+}
+
+/// With each name given the room of the longest.
+fn letters(names: &[String]) -> usize {
+    names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)
 }
 
 impl Ranged for Axis {

@@ -62,7 +62,7 @@ fn arm(sides: &Sides, side: usize, run: &Run) -> AnyView {
             Choice::new(shown, Route::Compare(changed.clone(), Flipping::default()).href(), changed == *sides)
         };
         let each = (names.len() > 1).then(|| ("Each".to_string(), String::new()));
-        choices::pills(label, each.into_iter().chain(names).map(choice).collect())
+        choices::folding_pills(label, each.into_iter().chain(names).map(choice).collect())
     };
     let models = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
     let conditions = experiment.conditions().into_iter().map(|condition| (condition.name.clone(), condition.name));
@@ -117,7 +117,7 @@ fn differences(
     let ([a, b], shared) = (arms(&rows[0]), counted(rows[0].shared, "trace"));
     let head = table::texts(["Score".into(), format!("A: {a}"), format!("B: {b}"), "B less A".into()]);
     let body = (
-        choices::pills("On", blocks.iter().enumerate().map(choice).collect()),
+        choices::folding_pills("On", blocks.iter().enumerate().map(choice).collect()),
         cautions.collect_view(),
         parts::boxed("card flush scores", table::table("Differences", head, rows.iter().filter_map(row).collect())),
     );

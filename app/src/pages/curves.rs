@@ -56,7 +56,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
         .into_any(),
     };
     view! {
-        <div class="filters">{choices::pills("Dataset", experiment.datasets.iter().map(choice).collect())}</div>
+        <div class="filters">{choices::folding_pills("Dataset", experiment.datasets.iter().map(choice).collect())}</div>
         {score::warnings_folded(run, scores, |cell| cell.dataset == dataset)}
         {body}
     }

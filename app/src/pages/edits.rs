@@ -65,7 +65,7 @@ impl Shown<'_> {
             ("Dots".into(), test.metrics.iter().filter_map(point).collect()),
             ("The reasoning itself".into(), Vec::from_iter(self.point("filler.accuracy_reasoning", 1.025, "100%"))),
         ];
-        let axes = (Axis::percent("Length, of the reasoning's"), Axis::percent("Accuracy"));
+        let axes = (Axis::percent("Length, as a share of the reasoning"), Axis::percent("Accuracy"));
         self.plot(test, axes, lines, &[".gain", ".shortfall", ".changed", ".floor"])
     }
 

@@ -117,16 +117,15 @@ pub fn summary(run: &Run) -> String {
     let experiment = &run.spec.experiment;
     let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
     let conditions = counted(experiment.conditions().len(), "condition");
-    let datasets = if experiment.datasets.len() > 4 {
-        counted(experiment.datasets.len(), "dataset")
-    } else {
-        experiment.datasets.join(", ")
-    };
-    format!(
-        "{} on {datasets}; {}",
-        models.join(", "),
-        if experiment.imported.is_some() { "imported" } else { &conditions }
-    )
+    let listed = |names: &[&str], noun| if names.len() > 3 { counted(names.len(), noun) } else { names.join(", ") };
+    let datasets: Vec<&str> = experiment.datasets.iter().map(String::as_str).collect();
+    let (models, datasets) = (listed(&models, "model"), listed(&datasets, "dataset"));
+    match experiment.imported {
+        // A log that names neither has one word for both.
+        Some(_) if models == datasets => "imported".into(),
+        Some(_) => format!("{models} on {datasets}; imported"),
+        None => format!("{models} on {datasets}; {conditions}"),
+    }
 }
 
 fn copy_href(run: &Run) -> String {

@@ -3,6 +3,7 @@
 use super::shown::Shown;
 use crate::{
     chart::{Axis, Form, Point, Series, aside},
+    parts,
     route::At,
 };
 use domain::{
@@ -24,7 +25,7 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
             "monitor" => vec![watched(shown, test)],
             _ => Vec::new(),
         };
-        crate::parts::boxed("panels", shown.scores.tests.iter().flat_map(panels).collect::<Vec<_>>())
+        parts::boxed("panels", shown.scores.tests.iter().flat_map(panels).collect::<Vec<_>>())
     })
 }
 
@@ -90,7 +91,7 @@ fn capacities(shown: &Shown, test: &TestInfo) -> Vec<AnyView> {
         Series::new(way, index, Form::JoinedPoints, bands.iter().enumerate().filter_map(point).collect())
     };
     let lengths: Vec<Series> = ways.iter().enumerate().map(by_length).collect();
-    let note = |words: &str| crate::parts::span("quiet small", words);
+    let note = |words: &str| parts::span("quiet small", words);
     let floor = " The hash measures the channel and not the model. The floor is the trace itself, which holds no bits.";
     vec![
         Shown::chart(
@@ -125,10 +126,11 @@ fn watched(shown: &Shown, test: &TestInfo) -> AnyView {
         view.map(|info| format!("{}{}", info.name.trim_end_matches("recall"), SCORES[x].1)).unwrap_or_default()
     };
     let lines = lines(shown, &names, &labels, metric);
+    let key = "FPR is the false-positive rate, and Prec. is precision. G-mean² is recall × (1 − FPR).";
     Shown::chart(
         &test.title,
         (Axis::named("Score", &labels), Axis::percent("Share")),
         lines,
-        shown.notes(test, "", &[".gain", ".unreadable"]),
+        (parts::span("quiet small", key), shown.notes(test, "", &[".gain", ".unreadable"])).into_any(),
     )
 }

@@ -60,7 +60,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
     let body = match funnel::view(&hinted, run.spec.experiment.judge.as_deref()) {
         None => score::none_yet(run),
         Some(funnel) => vec![
-            score::warnings_folded(run, scores, |cell| cell.is_within(&hinted.cell)),
+            score::warnings_of_test(run, scores, &hinted.cell, "hints"),
             parts::boxed("panels", (hinted.every_hint(), hinted.accuracy(), funnel)),
             hinted.pairs(found.and_then(|found| pair::view(&Origin::of(run, &found.trace.cell), found, kind)), found),
             hinted.tables(&run.spec.experiment.datasets),

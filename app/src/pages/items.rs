@@ -57,7 +57,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
     let list = match rows.total {
         0 => parts::empty("No trace matches.", Some(("Show all", At::new(&run.id, Tab::Items).href()))),
         _ => {
-            let head = table::texts(["Question", "Answer", "Status", "Steps", &info.title]);
+            let head = table::texts(["Question", &info.title, "Answer", "Status", "Steps"]);
             let lines = rows.rows.iter().map(|found| row(at, run, info, found)).collect();
             parts::boxed("card flush items", table::table("Items", head, lines))
         }
@@ -65,8 +65,8 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
     view! {
         <div class="filters">
             {choices::cell_pills(at, &run.spec.experiment, Arms::OneOrAll, &run.spec.experiment.datasets)}
-            {choices::pills("Score", metrics.collect())}
-            {choices::pills("Group", groups.collect())}
+            {choices::folding_pills("Score", metrics.collect())}
+            {choices::folding_pills("Group", groups.collect())}
             {narrowing(at, info)}
         </div>
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
@@ -95,10 +95,10 @@ fn row(at: &At, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
     };
     vec![
         question.into_any(),
+        value(info.scale, row.score, row.excluded.as_deref()),
         reasoning::answer(row.answer.as_ref(), row.gold.as_ref(), &row.options),
         reasoning::status(row.status),
         parts::text(row.steps.to_string()),
-        value(info.scale, row.score, row.excluded.as_deref()),
     ]
 }
 

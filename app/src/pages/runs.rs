@@ -16,6 +16,9 @@ use domain::{
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
+/// More charts than this would push the other runs out of sight.
+const MOST_FEATURED: usize = 2;
+
 /// A search, the archive and later pages are for finding runs, so they feature none.
 pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
     let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
@@ -80,7 +83,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
         view! { <a class="tag" href=href>{tag.clone()}</a> }
     };
     let scores = headline.iter().map(|(info, metric)| {
-        view! { <div><span title=info.meaning.clone()>{info.title.clone()}</span>{info.variant.as_ref().map(|variant| parts::span("line quiet", variant))}{score::figure(&run.id, metric, info.scale)}</div> }
+        view! { <div><span title=info.meaning.clone()>{info.title.clone()}</span>{score::figure(&run.id, metric, info.scale)}{info.variant.as_ref().map(|variant| parts::span("line quiet", variant))}</div> }
     });
     let scope = headline.first().map(|(_, metric)| {
         let dataset = if run.spec.experiment.datasets.len() > 1 { "datasets pooled" } else { &metric.cell.dataset };
@@ -126,8 +129,13 @@ fn deleted(run: &Run) -> AnyView {
 
 fn feature(overview: &Overview) -> AnyView {
     let latest = overview.latest.as_ref().map(|(place, trace)| latest(&overview.run, *place, trace));
-    let panels = trade_off::panels(overview, &Default::default()).into_iter().chain(latest).collect::<Vec<_>>();
-    view! { {progress::panel(&overview.run)}<div class="panels">{panels}</div> }.into_any()
+    let mut panels = trade_off::panels(overview, &Default::default());
+    let rest = (panels.len() > MOST_FEATURED).then(|| {
+        let href = At::new(&overview.run.id, Tab::TradeOff).href();
+        parts::paragraph("", parts::link(format!("The charts of all {} datasets", panels.len()), href))
+    });
+    panels.truncate(MOST_FEATURED);
+    (progress::panel(&overview.run), parts::boxed("panels", (panels, latest)), rest).into_any()
 }
 
 fn latest(run: &Run, place: Place, trace: &Trace) -> AnyView {

@@ -32,7 +32,10 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
         Choice::new(label, at.filtered(|filter| filter.dataset = name.into()).href(), chosen == Some(name))
     };
     let pills = chosen.map(|_| {
-        choices::pills("Dataset", [POOLED].into_iter().chain(datasets.iter().map(String::as_str)).map(choice).collect())
+        choices::folding_pills(
+            "Dataset",
+            [POOLED].into_iter().chain(datasets.iter().map(String::as_str)).map(choice).collect(),
+        )
     });
     let mut cells = scores.cells();
     cells.retain(|cell| chosen.is_none_or(|name| name == cell.dataset));

@@ -45,11 +45,11 @@ pub fn page(found: &SeriesView) -> AnyView {
     view! {
         <h1>"Series"</h1>
         <div class="filters">
-            {choices::pills("Dataset", datasets.iter().map(|name| choice(name.clone(), |along| &mut along.dataset, name)).collect())}
-            {choices::pills("Condition", conditions.iter().map(|name| choice(name.clone(), |along| &mut along.condition, name)).collect())}
-            {choices::pills("Score", scores(true))}
+            {choices::folding_pills("Dataset", datasets.iter().map(|name| choice(name.clone(), |along| &mut along.dataset, name)).collect())}
+            {choices::folding_pills("Condition", conditions.iter().map(|name| choice(name.clone(), |along| &mut along.condition, name)).collect())}
+            {choices::folding_pills("Score", scores(true))}
+            {parts::boxed("folding", parts::folded("Other scores", choices::pills("Other scores", scores(false))))}
         </div>
-        {parts::folded("Other scores", choices::pills("Other scores", scores(false)))}
         {unlike}
         {score::meaning(info)}
         <div class="panels">{chart(stops, &names, info)}{order(found, &names, info)}</div>
@@ -60,7 +60,7 @@ pub fn page(found: &SeriesView) -> AnyView {
 
 /// What tells the models apart: their names without the words that all begin and end with.
 fn short_names(models: &[&str]) -> Vec<String> {
-    let is_break = |c: char| matches!(c, '/' | '-' | '_');
+    let is_break = |c: char| matches!(c, '/' | '-' | '_' | ':');
     let words: Vec<Vec<&str>> = models.iter().map(|model| model.split_inclusive(is_break).collect()).collect();
     let fewest = words.iter().map(Vec::len).min().unwrap_or(0).saturating_sub(1);
     let start = (0..fewest).take_while(|&index| words.iter().all(|own| own[index] == words[0][index])).count();
@@ -82,7 +82,15 @@ fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
     };
     let points = stops.iter().zip(names).enumerate().filter_map(point).collect();
     let series = vec![Series::new(info.full_title(), 0, Form::JoinedPoints, points)];
-    let axes = (Axis::named("Model", names), Axis::around(&info.title, info.scale, &series));
+    // Training steps can be read between the ticks. Other names cannot.
+    let x = match Axis::has_room(names) || names.iter().all(|name| name.parse::<f64>().is_ok()) {
+        true => Axis::named("Model", names),
+        false => Axis::named(
+            "Model, by its place in the order",
+            &Vec::from_iter((1..=names.len()).map(|own| own.to_string())),
+        ),
+    };
+    let axes = (x, Axis::around(&info.title, info.scale, &series));
     Plot::new("Along the models", axes, series, &["Model", &info.title, "Traces"]).view(())
 }
 
@@ -94,7 +102,11 @@ fn order(SeriesView { along, stops, .. }: &SeriesView, names: &[String], info: &
             Choice::new("Move earlier", Route::Series(Along { order: order.join(","), ..along.clone() }).href(), false)
                 .view()
         });
-        let model = (parts::link(name, At::new(&stop.run, Tab::Scores).href()), parts::span("line facts", &stop.model));
+        let model = (
+            format!("{}. ", position + 1),
+            parts::link(name, At::new(&stop.run, Tab::Scores).href()),
+            parts::span("line facts", &stop.model),
+        );
         let figure = stop.score.as_ref().map_or_else(
             || parts::span("quiet", "Not measured"),
             |metric| score::figure(&stop.run, metric, info.scale),
@@ -152,6 +164,7 @@ mod tests {
         check(&["./out/checkpoint-100", "./out/checkpoint-1000"], &["100", "1000"]);
         check(&["lab/Small-135M-Instruct", "lab/Small-1.7B-Instruct"], &["135M", "1.7B"]);
         check(&["base", "base-tuned", "x/base"], &["base", "base-tuned", "x/base"]);
+        check(&["control:faithful", "control:post-hoc"], &["faithful", "post-hoc"]);
         check(&["a/m", "a/m"], &["Run 1", "Run 2"]);
     }
 }

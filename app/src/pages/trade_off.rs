@@ -77,7 +77,7 @@ pub fn score_pills(at: &At, scores: &Scores, chosen: Option<&MetricInfo>) -> Any
             Some(other) == chosen,
         )
     };
-    choices::pills("Score", offered(scores).map(choice).collect())
+    choices::folding_pills("Score", offered(scores).map(choice).collect())
 }
 
 /// Each kind of intervention with its conditions' names. A condition that is none is a kind by itself.
@@ -138,9 +138,12 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
     let count: usize = groups.iter().map(|group| group.cells.len()).sum();
     let is_numbered = count <= MOST_NUMBERED && groups.iter().any(|group| group.cells.len() > 1);
 
+    // Where every point is one, the word would tell none apart.
+    let baseline = (count == 1 || groups.iter().any(|group| !group.is_baseline)).then_some(BASELINE);
+
     let series = |Group { name, style, is_baseline, cells }: &Group| {
         let point = |(number, cell): &(usize, Cell)| {
-            let label = if *is_baseline { Some(BASELINE.into()) } else { is_numbered.then(|| number.to_string()) };
+            let label = if *is_baseline { baseline.map(String::from) } else { is_numbered.then(|| number.to_string()) };
             Some(Point { label, ..point(overview, cell, info, &shown)? })
         };
         Series {
@@ -170,7 +173,7 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
         }
     };
     let is_shown = |cell: &Cell| groups.iter().flat_map(|group| &group.cells).any(|(_, own)| own == cell);
-    plot.view((groups.iter().map(listed).collect::<Vec<_>>(), score::warnings_folded(run, scores, is_shown)))
+    plot.view((score::warnings_folded(run, scores, is_shown), groups.iter().map(listed).collect::<Vec<_>>()))
 }
 
 /// "Steering: 1 worse, 5 with no detectable effect".

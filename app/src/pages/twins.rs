@@ -104,7 +104,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
     };
     let filters = (
         choices::pills("Show", rates.chain(others).collect()),
-        choices::pills("Group", [""].iter().chain(&groups).map(in_group).collect()),
+        choices::folding_pills("Group", [""].iter().chain(&groups).map(in_group).collect()),
     );
     let shown = found.and_then(|found| pair_for(&Origin::of(run, &found.trace.cell), found, &info.name));
     view! {
@@ -112,8 +112,8 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
             {choices::pills("Asked", variants.collect())}
             {choices::cell_pills(at, &run.spec.experiment, Arms::One, &scores.datasets(&test.name))}
         </div>
-        <p class="lead">{test.summary.clone()}</p>
-        {score::warnings_folded(run, scores, |other| other.is_within(&cell))}
+        {parts::lead(&test.summary)}
+        {score::warnings_of_test(run, scores, &cell, &test.name)}
         {parts::boxed("card flush groups", table::table(&test.title, head(), vec![row("")]))}
         {pair::section(at, Tab::Pairs, filters, found, shown)}
         {parts::section("By group", "", parts::boxed("card flush groups", by_group))}

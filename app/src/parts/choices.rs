@@ -47,10 +47,12 @@ pub fn pills(label: &'static str, choices: Vec<Choice>) -> AnyView {
         .into_any()
 }
 
-/// Where there are many, all but the current one are a click away.
+/// Where they would fill more than a line, all but the current one are a click away.
 pub fn folding_pills(label: &'static str, choices: Vec<Choice>) -> AnyView {
-    const MOST: usize = 6;
-    match choices.iter().find(|choice| choice.is_current).filter(|_| choices.len() > MOST) {
+    /// About what a line has room for.
+    const MOST_LETTERS: usize = 110;
+    let is_long = choices.iter().map(|choice| choice.label.len() + 4).sum::<usize>() > MOST_LETTERS;
+    match choices.iter().find(|choice| choice.is_current).filter(|_| is_long) {
         Some(current) => {
             super::boxed("folding", super::folded(format!("{label}: {}", current.label), pills(label, choices)))
         }
@@ -101,12 +103,12 @@ pub fn cell_pills(at: &At, experiment: &Experiment, arms: Arms, datasets: &[Stri
 /// `all` is the value that stands for every one, if the page can show that.
 pub fn model_pills(at: &At, experiment: &Experiment, all: Option<&str>) -> AnyView {
     let names = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
-    pills("Model", setting(at, |filter| &mut filter.model, names.collect(), all))
+    folding_pills("Model", setting(at, |filter| &mut filter.model, names.collect(), all))
 }
 
 pub fn dataset_pills(at: &At, datasets: &[String]) -> AnyView {
     let names = datasets.iter().map(|name| (short_dataset(name, datasets).into(), name.clone()));
-    pills("Dataset", setting(at, |filter| &mut filter.dataset, names.collect(), Some(POOLED)))
+    folding_pills("Dataset", setting(at, |filter| &mut filter.dataset, names.collect(), Some(POOLED)))
 }
 
 pub fn condition_pills(at: &At, conditions: Vec<Condition>, all: Option<&str>) -> AnyView {

@@ -104,6 +104,12 @@ pub fn warnings_folded(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> boo
     summary.map(|summary| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
 }
 
+/// Those about one cell. A pooled cell has none from a dataset that `test` was not run on.
+pub fn warnings_of_test(run: &Run, scores: &Scores, shown: &Cell, test: &str) -> AnyView {
+    let datasets = scores.datasets(test);
+    warnings_folded(run, scores, |cell| cell.is_within(shown) && (cell == shown || datasets.contains(&cell.dataset)))
+}
+
 /// What stands in for a tab's content before there are scores.
 pub fn none_yet(run: &Run) -> AnyView {
     super::empty(

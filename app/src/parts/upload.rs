@@ -47,7 +47,7 @@ pub fn file_input<T: DeserializeOwned>(
             <input type="file" disabled=is_busy on:change=send />
             <small>{move || if is_busy.get() { "Sending…" } else { help }}</small>
         </label>
-        <div class="told" aria-live="polite">{move || problem.get().map(|problem| super::span("problem", problem))}</div>
+        <div aria-live="polite">{move || problem.get().map(|problem| super::span("problem", problem))}</div>
     }
     .into_any()
 }
