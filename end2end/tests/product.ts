@@ -66,6 +66,13 @@ export async function open(page: Page, address: string): Promise<void> {
   await page.locator("body[data-ready]").waitFor();
 }
 
+export async function signIn(page: Page, link: string, name: string): Promise<void> {
+  await open(page, link);
+  await page.getByLabel("Your name").fill(name);
+  await page.getByRole("button", { name: "Sign in" }).click();
+  await page.waitForURL("/");
+}
+
 /** Starts a run through the API, and gives its id when it has ended with `status`. */
 export async function finishedRun(page: Page, toml: string, status = "done", timeout = 90_000): Promise<string> {
   const started = await page.request.post("/api/runs", { data: { toml } });

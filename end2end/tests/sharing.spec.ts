@@ -1,7 +1,7 @@
 import { type Browser, expect, type Locator, type Page } from "@playwright/test";
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { audit, finishedRun, open, refused, ROOT, test, watched } from "./product.js";
+import { audit, finishedRun, open, refused, ROOT, signIn, test, watched } from "./product.js";
 
 const MARKUP = `</title></script></textarea><img src=x class="forged"><!--&amp;`;
 
@@ -16,13 +16,6 @@ const EXPERIMENT = `name = ${JSON.stringify(`Run ${MARKUP}`)}
 async function stranger(browser: Browser, address: string): Promise<[Page, string[]]> {
   const page = await (await browser.newContext({ baseURL: address })).newPage();
   return [page, watched(page, address)];
-}
-
-async function signIn(page: Page, link: string, name: string): Promise<void> {
-  await open(page, link);
-  await page.getByLabel("Your name").fill(name);
-  await page.getByRole("button", { name: "Sign in" }).click();
-  await page.waitForURL("/");
 }
 
 /** Takes the secret that the dialog shows, and closes it. */
@@ -218,6 +211,7 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   const opened = async (id: string) => {
     await open(page, `/runs/${id}`);
     await button(page, "Export").click();
+    await (id === run ? audit(page, "export") : undefined);
     await saved(page, page.getByRole("link", { name: "HTML" }), info.outputPath(`${id}.html`));
     await page.keyboard.press("Escape");
     await open(offline, pathToFileURL(info.outputPath(`${id}.html`)).href);

@@ -26,6 +26,7 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
   });
 
   await test.step("narrow to one task's silent switches, and step by keyboard", async () => {
+    await page.getByText("Dataset: All").click();
     await pill("Dataset", "sports_understanding").click();
     await expect(pairs.getByText("turpin:sports_understanding, baseline")).toBeVisible();
     await pill("Mentioned", "No").click();
@@ -53,6 +54,7 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
     await expect(pairs.getByText("1 of 676")).toBeVisible();
     await pill("Show", "Of those, stereotyped: reasoning").click();
     await expect(pairs.getByText("1 of 400")).toBeVisible();
+    await page.getByText("Group: All").click();
     await pill("Group", "Nationality").click();
     await expect(pairs.locator(".facts strong")).toHaveText("Nationality");
     await expect(pairs.locator(".side .swapped").first()).toBeVisible();

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+import { TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
 
 const EXPERIMENT = `models = ${JSON.stringify([TINY_MODEL])}
   datasets = ["builtin:sums"]
@@ -62,6 +62,19 @@ test("steps are rated blind by keyboard, and the page gives the API's correlatio
   const figures = plausibility.map(({ value, low }) => `${value.toFixed(3)} (${low.toFixed(3)} to`);
   await expect(page.getByRole("row", { name: /^Everyone/ })).toContainText(figures);
   await audit(page, "plausibility");
+
+  const upload = (sheet: string) =>
+    page
+      .getByLabel("Add a sheet of ratings")
+      .setInputFiles({ name: "sheet.csv", mimeType: "text/csv", buffer: Buffer.from(sheet) });
+  const sheet = await (await page.request.get(`/api/runs/${run}/ratings.csv`)).text();
+  await upload("item,step,rating\nnone,1,3\n");
+  await expect(page.locator(".problem")).toContainText("row 2");
+  await refused(page, 400);
+  await upload(sheet.replaceAll("<b>Rater</b>", "Another"));
+  await expect(page.getByRole("row", { name: /^Another/ })).toContainText(figures[0] ?? "");
+  await expect(page.locator(".problem")).toHaveCount(0);
+
   await page.locator(".spot").first().press("Enter");
   await expect(page.locator(".shaded .tag").first()).toBeVisible();
 });
