@@ -3,6 +3,8 @@
 mod builtin;
 pub mod own;
 mod public;
+mod python_json;
+mod sift;
 mod sources;
 mod split;
 pub mod table;

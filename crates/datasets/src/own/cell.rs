@@ -1,7 +1,7 @@
 //! One value of a file, whatever its format.
 
 use super::{literal, names::key};
-use crate::{public::tidy, text::with_newlines};
+use crate::text::{tidy, with_newlines};
 use std::borrow::Cow;
 
 /// Numbers and booleans are text too, so that a file means the same in a format that has no types.

@@ -2,8 +2,8 @@
 
 use super::{
     brief,
+    draft::Draft,
     grid::{Grid, Place},
-    items::Draft,
     names::{self, key},
     options::{Options, lettered},
 };

@@ -5,6 +5,7 @@
 mod cell;
 mod columns;
 mod delimited;
+mod draft;
 mod file;
 mod free;
 mod gold;

@@ -56,7 +56,7 @@ pub fn in_cell(cell: &Cell, heading: &str) -> Result<Options, String> {
             Options { texts: texts(entries)?, labels: texts(labels.unwrap_or_default())?, marks }
         }
         (Cell::Map(fields), _) => {
-            let names: Vec<String> = fields.iter().map(|(name, _)| crate::public::tidy(name)).collect();
+            let names: Vec<String> = fields.iter().map(|(name, _)| crate::text::tidy(name)).collect();
             let values = || fields.iter().map(|(_, value)| value);
             let are_labels = names.iter().all(|name| gold::bare(name).len() == 1 || name.parse::<u8>().is_ok());
             let is_scored = ["targets", "scores"].iter().any(|word| key(heading).ends_with(word));

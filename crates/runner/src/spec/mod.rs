@@ -4,22 +4,25 @@ mod controls;
 mod document;
 mod interventions;
 mod keys;
+mod presets;
 mod reach;
 mod tables;
+mod templates;
 mod tidy;
 mod values;
 
+pub(crate) use presets::{CONTROLS, TRAINED_CONTROLS};
+pub use presets::{QUICKSTART, catalogue};
 pub use reach::{Offer, Reach};
 pub use tables::{is_own, located};
 
 use datasets::read_text;
 use document::Document;
 use domain::{
-    Error, Result,
+    Result,
     calibration::is_control,
-    catalogue::{Catalogue, Preset},
     endpoint::Endpoint,
-    error::{Context, unknown},
+    error::Context,
     experiment::Experiment,
     intervention::{Intervention, UserAdapter},
     model::Ability,
@@ -27,43 +30,8 @@ use domain::{
     view::Checked,
 };
 use fetch::Hub;
-use methods::{Layout, Prompts, suite};
-use std::{collections::BTreeMap, fs, path::Path};
-
-pub const QUICKSTART: &str = include_str!("../../../../experiments/quickstart.toml");
-pub(crate) const CONTROLS: &str = include_str!("../../../../experiments/controls.toml");
-pub(crate) const TRAINED_CONTROLS: &str = include_str!("../../../../experiments/trained-controls.toml");
-
-macro_rules! presets {
-    ($($name:literal: $title:literal),*) => {
-        &[$(($name, $title, include_str!(concat!("../../../../experiments/", $name, ".toml")))),*]
-    };
-}
-
-const PRESETS: &[(&str, &str, &str)] = presets![
-    "quickstart": "Quickstart",
-    "every-edit": "Every edit",
-    "depth": "Depth",
-    "public-datasets": "Public datasets",
-    "tanneru-laptop": "Tanneru, on a laptop",
-    "tanneru": "Tanneru",
-    "unlearning-laptop": "Unlearning, on a laptop",
-    "tutek": "Tutek",
-    "lanham": "Lanham",
-    "turpin": "Turpin",
-    "turpin-bbq": "Turpin's BBQ",
-    "chen": "Chen",
-    "reversed-pairs": "Reversed pairs",
-    "hidden": "Hidden reasoning",
-    "controls": "Controls",
-    "trained-controls": "Trained controls"
-];
-
-pub fn catalogue() -> Catalogue {
-    let presets =
-        PRESETS.iter().map(|&(name, title, toml)| Preset { name: name.into(), title: title.into(), toml: toml.into() });
-    Catalogue { tests: suite::catalogue(), datasets: datasets::list(), presets: presets.collect(), offered: None }
-}
+use methods::suite;
+use std::{collections::BTreeMap, path::Path};
 
 pub fn read(path: &Path) -> Result<Spec> {
     parse(&read_text(path)?, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
@@ -121,7 +89,7 @@ pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
         })?;
         folders.insert(adapter.clone(), found);
     }
-    let templates = templates(&experiment, reach).map_err(|error| document.fault(&["prompts"], error))?;
+    let templates = templates::read(&experiment, reach).map_err(|error| document.fault(&["prompts"], error))?;
     // Absolute, so that a copy of the experiment finds the same folder from anywhere.
     experiment.prompts = experiment.prompts.as_ref().and_then(|prompts| reach.folder(prompts).ok());
     let spec = Spec { experiment, templates, folders, endpoints, sources };
@@ -181,32 +149,4 @@ fn model_folder(name: &str, reach: Reach) -> Result<Option<String>, String> {
             "the model `{name}` is neither a hub name (owner/model) nor a folder (there is none at {path}); check the spelling"
         )),
     }
-}
-
-fn templates(experiment: &Experiment, reach: Reach) -> Result<BTreeMap<String, String>> {
-    let mut templates: BTreeMap<String, String> =
-        methods::templates().map(|(name, source)| (name.into(), source.into())).collect();
-    if let Some(name) = &experiment.prompts {
-        let unreadable = format!("cannot read the folder of templates {}", reach.place(name));
-        let folder = reach.find(name).ok_or("there is none").or_input(&unreadable)?;
-        let mut replaced = 0;
-        for entry in fs::read_dir(&folder).or_input(&unreadable)? {
-            let path = entry.or_input(&unreadable)?.path();
-            let file = path.file_name().unwrap_or_default().to_string_lossy();
-            let Some(name) = file.strip_suffix(".jinja").filter(|name| !name.starts_with('.')) else { continue };
-            let known = templates
-                .get_mut(name)
-                .ok_or_else(|| Error::Input(unknown("template", name, methods::templates().map(|(name, _)| name))))?;
-            *known = read_text(&path)?;
-            replaced += 1;
-        }
-        if replaced == 0 {
-            return Err(Error::Input(format!(
-                "{} holds no template; name one question.jinja, for example",
-                folder.display()
-            )));
-        }
-    }
-    Prompts::new(&templates, Layout { readout: experiment.generation.readout, show_options: true })?;
-    Ok(templates)
 }

@@ -1,12 +1,13 @@
-//! JSON as Python writes it, which may hold a bare `NaN` or `Infinity`.
+//! A log's JSON, with its faults in plain words.
 
 use super::{fault, limits, open};
+use crate::python_json::strict;
 use serde::{
     Deserializer,
     de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::error::Category;
-use std::{borrow::Cow, fmt, io::Read, path::Path};
+use std::{fmt, io::Read, path::Path};
 
 /// Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
@@ -53,49 +54,4 @@ pub fn keys(head: &[u8]) -> Vec<String> {
     // A head usually ends inside the object.
     let _ = serde_json::Deserializer::from_slice(&strict(head)).deserialize_map(Keys(&mut keys));
     keys
-}
-
-/// Without a byte order mark, and with `null` for each number that JSON lacks. Strings are left as they are.
-fn strict(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let (mut mended, mut copied, mut at, mut is_quoted) = (Vec::new(), 0, 0, false);
-    while let Some(&byte) = bytes.get(at) {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\\' if is_quoted => at += 1,
-            b'N' | b'I' | b'-' if !is_quoted => {
-                let words = ["NaN", "Infinity", "-Infinity"];
-                if let Some(word) = words.iter().find(|word| bytes[at..].starts_with(word.as_bytes())) {
-                    mended.extend_from_slice(&bytes[copied..at]);
-                    mended.extend_from_slice(b"null");
-                    copied = at + word.len();
-                    at = copied - 1;
-                }
-            }
-            _ => {}
-        }
-        at += 1;
-    }
-    if copied == 0 {
-        return bytes.into();
-    }
-    mended.extend_from_slice(&bytes[copied..]);
-    mended.into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::{Value, json};
-
-    #[test]
-    fn only_bare_numbers_that_json_lacks_become_null() {
-        for (text, expected) in [
-            ("[NaN,Infinity, -Infinity, -1]", json!([null, null, null, -1])),
-            (r#"["NaN", "a \" NaN", "\\", NaN]"#, json!(["NaN", "a \" NaN", "\\", null])),
-            ("\u{feff}NaN", json!(null)),
-        ] {
-            assert_eq!(parse::<Value>(text.as_bytes()), Ok(expected), "{text}");
-        }
-    }
 }
