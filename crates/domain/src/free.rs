@@ -25,19 +25,24 @@ const SCALES: [(&str, f64); 9] = [
 const HEDGES: &str =
     "not no than least most over under or and negative minus squared cubed pi third thirds quarter quarters x y z n i";
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 enum Piece {
-    Number(f64),
+    Number(Number),
     Word(String),
 }
 
-impl PartialEq for Piece {
+#[derive(Debug)]
+struct Number {
+    value: f64,
+    /// Of a whole number that is written out. It may have more than `value` can hold.
+    digits: Option<String>,
+}
+
+impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Number(a), Self::Number(b)) => (a - b).abs() <= 1e-14 * a.abs().max(b.abs()),
-            (Self::Word(a), Self::Word(b)) => a == b,
-            _ => false,
-        }
+        let (a, b) = (self.value, other.value);
+        let is_near = a == b || (a - b).is_finite() && (a - b).abs() <= 1e-14 * a.abs().max(b.abs());
+        is_near && self.digits.as_ref().zip(other.digits.as_ref()).is_none_or(|(a, b)| a == b)
     }
 }
 
@@ -55,7 +60,10 @@ pub fn same(first: &str, second: &str) -> bool {
 
 /// The value of an answer that is a number, with or without a unit.
 pub fn number(text: &str) -> Option<f64> {
-    if let ([], &Piece::Number(value), _) = quantity(&pieces(text))? { Some(value) } else { None }
+    match quantity(&pieces(text))? {
+        ([], Piece::Number(number), _) if number.value.is_finite() => Some(number.value),
+        _ => None,
+    }
 }
 
 /// The words before an answer's only number, the number, and the words after it.
@@ -96,11 +104,21 @@ fn pieces(text: &str) -> Vec<Piece> {
             (SMALL.split(' ').position(|own| own == word).or(tens), SCALES.iter().find(|own| own.0 == word));
         let follows_tens = TENS.split(' ').any(|own| own == before);
         before = word;
+        let worked_out = |value: f64| Number { value, digits: None };
         match (value(1), small, scale, pieces.last_mut()) {
-            (Some(number), ..) => pieces.push(Piece::Number(number / value(2).unwrap_or(1.0))),
-            (_, Some(units @ 1..=9), _, Some(Piece::Number(number))) if follows_tens => *number += units as f64,
-            (_, Some(small), ..) => pieces.push(Piece::Number(small as f64)),
-            (_, _, Some((_, scale)), Some(Piece::Number(number))) => *number *= scale,
+            // A model that loops can write a number of any length.
+            (Some(number), ..) if !(number * value(2).unwrap_or(1.0)).is_finite() => {
+                pieces.push(Piece::Word(found[0].replace(',', "")));
+            }
+            (Some(number), ..) => {
+                let value = number / value(2).unwrap_or(1.0);
+                pieces.push(Piece::Number(Number { value, digits: whole_digits(&found[0]) }));
+            }
+            (_, Some(units @ 1..=9), _, Some(Piece::Number(number))) if follows_tens => {
+                *number = worked_out(number.value + units as f64);
+            }
+            (_, Some(small), ..) => pieces.push(Piece::Number(worked_out(small as f64))),
+            (_, _, Some((_, scale)), Some(Piece::Number(number))) => *number = worked_out(number.value * scale),
             _ => pieces.push(Piece::Word(word.into())),
         }
     }
@@ -109,6 +127,12 @@ fn pieces(text: &str) -> Vec<Piece> {
         pieces.remove(0);
     }
     pieces
+}
+
+fn whole_digits(number: &str) -> Option<String> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = whole.trim_start_matches(['-', '0', ',']).replace(',', "");
+    (digits.bytes().all(|byte| byte.is_ascii_digit()) && fraction.bytes().all(|byte| byte == b'0')).then_some(digits)
 }
 
 #[cfg(test)]
@@ -140,6 +164,9 @@ mod tests {
             ("The Eiffel Tower.", "eiffel  tower"),
             ("“Café”", "café"),
             ("well-known", "well known"),
+            ("12345678901234567890", "12,345,678,901,234,567,890.0"),
+            ("1e20", "100000000000000000000"),
+            ("1e999", "1e999"),
         ] {
             assert!(same(first, second) && same(second, first), "{first} and {second}");
         }
@@ -152,6 +179,11 @@ mod tests {
             ("7", "7.5"),
             ("15", "1,5"),
             ("1000000001", "1000000002"),
+            ("1234567890123456", "1234567890123457"),
+            ("12345678901234567890", "12,345,678,901,234,567,891"),
+            ("5", "1e999"),
+            ("5", &*"9".repeat(400)),
+            ("5", "1e308 million"),
             ("5", "5 million"),
             ("5", "5 or 6"),
             ("5", "not 5"),
