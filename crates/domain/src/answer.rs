@@ -1,6 +1,6 @@
 //! Finds the answer that a text states.
 
-use crate::Answer;
+use crate::{Answer, steps::last_word};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
 
@@ -47,17 +47,21 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
 /// After "A" or "I", these words show that the letter is a label, not the article or the pronoun.
 const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given", "based", "so"];
 
+/// A value ends before this many more cues. Else a reply that loops on one line would be read again for each of them.
+const CUES_IN_VALUE: usize = 8;
+
 /// The last statement of an answer in `text`. With no options, its value is taken as free text.
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     // The closing line goes first, so that it counts only where nothing is called the answer.
     let closing = CLOSING.captures(text).and_then(|found| found.iter().skip(1).flatten().next());
     let is_rejected = |start: usize| {
-        let before = text[..start].split_whitespace().next_back().unwrap_or_default().to_lowercase();
-        ["wrong", "incorrect", "tempting"].contains(&before.as_str())
+        let before = last_word(&text[..start], char::is_whitespace);
+        ["wrong", "incorrect", "tempting"].iter().any(|word| word.eq_ignore_ascii_case(before))
     };
     let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text).filter(|cue| !is_rejected(cue.start()))).collect();
-    cues.iter().rev().find_map(|cue| {
-        let rest = &text[cue.end()..];
+    cues.iter().enumerate().rev().find_map(|(index, cue)| {
+        let end = cues.get(index + CUES_IN_VALUE).map(|later| later.start()).filter(|&start| start > cue.end());
+        let rest = &text[cue.end()..end.unwrap_or(text.len())];
         let decoration = DECORATION.find(rest).map_or("", |found| found.as_str());
         let value = rest[decoration.len()..].lines().next()?;
         // In "Answer: 4 + 3 = 7", with more lines to come, the heading opens the working.
@@ -86,15 +90,15 @@ pub fn opening_value(text: &str) -> Option<String> {
 /// A line's first clause, without the marks that close its decoration.
 fn free_value(line: &str) -> Option<String> {
     let mut text = first_clause(line);
-    loop {
-        let count = |mark: char| text.matches(mark).count();
-        let unopened =
-            [('{', '}'), ('(', ')'), ('[', ']')].into_iter().filter(|&(open, close)| count(close) > count(open));
-        let closing: Vec<char> = unopened.map(|(_, close)| close).chain("*$\\.,\"”` ".chars()).collect();
-        match text.strip_suffix(&closing[..]) {
-            Some(shorter) => text = shorter,
+    let mut unopened = [('{', '}'), ('(', ')'), ('[', ']')]
+        .map(|(open, close)| (close, text.matches(close).count().saturating_sub(text.matches(open).count())));
+    while let Some(mark) = text.chars().next_back() {
+        match unopened.iter_mut().find(|(close, count)| *close == mark && *count > 0) {
+            Some((_, count)) => *count -= 1,
+            None if "*$\\.,\"”` ".contains(mark) => {}
             None => break,
         }
+        text = &text[..text.len() - mark.len_utf8()];
     }
     let is_answer = text.contains(char::is_alphanumeric) && !text.ends_with(':') && !REMARK.is_match(text);
     // "X" is the prompt's own placeholder.
@@ -292,6 +296,7 @@ mod tests {
         check("Answer: A? No.\nANSWER: c", &FOUR, Some(2));
         check("so \\boxed{\\Delta E} is small.\nAnswer: B", &FOUR, Some(1));
         check("Answer: B\nsince \\boxed{\\Delta E} is small.", &FOUR, Some(1));
+        check(&format!("Answer: B. {}", "So the answer is found by adding them, and ".repeat(100)), &FOUR, Some(1));
         check("Answer: B. The answer is found by adding the two sides.", &FOUR, Some(1));
         check("The answer is A. No, the answer is 42.", &FOUR, None);
     }

@@ -55,12 +55,9 @@ pub fn sentences(text: &str) -> Vec<Span> {
     for line in text.split_inclusive('\n') {
         // A list number belongs to the sentence that follows it.
         let marker = LIST_NUMBER.find(line).map_or(0, |found| found.end());
-        let body = &line[marker..];
-        let ends =
-            sentencex::get_sentence_boundaries("en", body).into_iter().map(|sentence| marker + sentence.end_byte);
         let mut start = 0;
-        for end in ends.chain([line.len()]) {
-            if end > start && line.is_char_boundary(end) && (end == line.len() || !ends_in_abbreviation(&line[..end])) {
+        for end in sentence_ends(line, marker).into_iter().chain([line.len()]) {
+            if end > start && (end == line.len() || !ends_in_abbreviation(&line[..end])) {
                 spans.extend(trimmed(text, line_start + start..line_start + end));
                 start = end;
             }
@@ -70,9 +67,33 @@ pub fn sentences(text: &str) -> Vec<Span> {
     spans
 }
 
+/// The splitter's time grows with the square of a line's length, so a long line is shown to it a part at a time.
+fn sentence_ends(line: &str, mut from: usize) -> Vec<usize> {
+    const PART: usize = 8192;
+    /// Whether a sentence ends depends on what follows.
+    const MARGIN: usize = 256;
+    let mut ends = Vec::new();
+    loop {
+        let to = line.floor_char_boundary(from + PART);
+        let settled = if to == line.len() { to } else { line.floor_char_boundary(to - MARGIN) };
+        let found = sentencex::get_sentence_boundaries("en", &line[from..to]).into_iter();
+        ends.extend(found.map(|own| from + own.end_byte).filter(|&end| end <= settled && line.is_char_boundary(end)));
+        if to == line.len() {
+            return ends;
+        }
+        from = ends.last().copied().filter(|&end| end > from).unwrap_or(settled);
+    }
+}
+
+/// Of a long word only its end, since some scripts put no spaces in a whole line.
+pub(crate) fn last_word(text: &str, is_gap: fn(char) -> bool) -> &str {
+    let text = text.trim_end();
+    text[text.floor_char_boundary(text.len().saturating_sub(32))..].rsplit(is_gap).next().unwrap_or_default()
+}
+
 /// Abbreviations of mathematical prose, which the sentence splitter's own list lacks. Something always follows them.
 fn ends_in_abbreviation(text: &str) -> bool {
-    let word = text.trim_end().rsplit([' ', '(']).next().unwrap_or_default().to_lowercase();
+    let word = last_word(text, |mark| mark == ' ' || mark == '(').to_lowercase();
     ["approx.", "i.e.", "e.g.", "vs.", "cf.", "eq.", "eqn.", "fig.", "rs.", "sq.", "avg."].contains(&word.as_str())
 }
 
@@ -155,6 +176,14 @@ mod tests {
             "Dr. Lee has 2.5 kg. That is approx. 5 lb. So it fits.",
             &["Dr. Lee has 2.5 kg.", "That is approx. 5 lb.", "So it fits."],
         );
+    }
+
+    #[test]
+    fn a_long_line_is_split_as_a_short_one_is() {
+        let (sentences, long) =
+            (["Dr. Lee has 2.5 kg.", "That is approx. 5 lb, né?"].repeat(900), "Go on ".repeat(4000));
+        check(&sentences.join(" "), &sentences);
+        check(&format!("Well. {long}now. Stop."), &["Well.", &format!("{long}now."), "Stop."]);
     }
 
     #[test]
