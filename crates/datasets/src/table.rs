@@ -1,7 +1,12 @@
 //! A table of delimited text, as a spreadsheet saves it: any separator, a title above the header, empty rows.
 
 use domain::{Error, Result};
-use std::{borrow::Cow, collections::BTreeMap, fmt::Display};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    fmt::Display,
+    sync::Arc,
+};
 
 pub(crate) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 pub(crate) const TOO_LONG: &str = "it has more fields than the header; quote any text that holds the separator";
@@ -13,7 +18,8 @@ pub struct Row<'a> {
     /// As a spreadsheet numbers it.
     pub number: usize,
     /// By heading, in lower case and with `_` for a space.
-    fields: BTreeMap<String, String>,
+    columns: Arc<HashMap<String, usize>>,
+    fields: Vec<String>,
 }
 
 /// The rows below the first that has the heading `key` among others. `origin` names the text in errors.
@@ -34,19 +40,25 @@ pub fn rows<'a>(text: &str, origin: &'a str, key: &str) -> Result<Vec<Row<'a>>> 
     let (first, header, records) =
         SEPARATORS.into_iter().filter_map(split).min_by_key(|(first, ..)| *first).ok_or_else(missing)?;
     distinct(&header).map_err(|problem| fault(first, &problem))?;
+    let (width, columns) = (header.len(), Arc::new(header.into_iter().zip(0..).collect()));
     let row = |(number, fields): Record| {
         let fields = fields.map_err(|problem| fault(number, problem))?;
-        if fields.iter().skip(header.len()).any(|field| !field.is_empty()) {
+        if fields.iter().skip(width).any(|field| !field.is_empty()) {
             return Err(fault(number, TOO_LONG));
         }
-        Ok(Row { origin, number, fields: header.iter().cloned().zip(fields.into_iter().map(String::from)).collect() })
+        Ok(Row {
+            origin,
+            number,
+            columns: Arc::clone(&columns),
+            fields: fields.into_iter().map(String::from).collect(),
+        })
     };
     records.map(row).collect()
 }
 
 /// Refuses a heading that is there twice, in any case.
 pub(crate) fn distinct(headings: &[String]) -> Result<(), String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let twice = headings.iter().find(|heading| !heading.is_empty() && !seen.insert(heading.to_lowercase()));
     twice.map_or(Ok(()), |twice| Err(format!("two columns are called `{twice}`; remove or rename one")))
 }
@@ -107,7 +119,7 @@ fn field(text: &str, separator: char) -> Result<(Cow<'_, str>, &str), &'static s
 impl Row<'_> {
     /// `None` if it is empty, or there is no such column.
     pub fn text(&self, heading: &str) -> Option<&str> {
-        self.fields.get(heading).map(String::as_str).filter(|text| !text.is_empty())
+        self.fields.get(*self.columns.get(heading)?).map(String::as_str).filter(|text| !text.is_empty())
     }
 
     /// With a decimal point or a decimal comma.

@@ -531,6 +531,14 @@ fn what_is_past_a_limit_is_refused() {
     });
     assert_says(&refusal(used_often), &["limit of 8 MB"]);
 
+    let line = |text: &str| format!("{}\n", json!({"question": "Q", "options": [], "text": text}));
+    for (lines, problem) in [
+        (line(&"x".repeat((8 << 20) + 1)), "line 1: its prompt or reply is over the limit of 8 MB"),
+        (line("").repeat(65_537), "line 65537: an item has more than 65536 samples"),
+    ] {
+        assert_says(&refusal(folder_with("own.jsonl", lines).path().join("own.jsonl")), &[problem]);
+    }
+
     let nested = |key: &str| {
         let rows = fs::read_to_string(file_of("arc", "samples")).unwrap();
         let deep = format!(r#"{key}"deep": {}{}, "#, "[".repeat(100_000), "]".repeat(100_000));

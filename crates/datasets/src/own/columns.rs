@@ -1,6 +1,7 @@
 //! Which column plays which part. Where the headings could be read in two ways, the user is asked.
 
 use super::{
+    brief,
     cell::Cell,
     grid::Grid,
     listed,
@@ -63,7 +64,8 @@ pub fn no_question(headings: &[String], reading: &Reading) -> String {
 }
 
 fn no_column(setting: &str, name: &str, headings: &[String]) -> String {
-    let nearest = nearest(name, headings.iter().map(String::as_str)).unwrap_or_default();
+    let short: Vec<String> = headings.iter().map(|heading| brief(heading)).collect();
+    let nearest = nearest(&brief(name), short.iter().map(String::as_str)).unwrap_or_default();
     format!(
         "`{setting}` names `{name}`, but there is no such column; the nearest is `{nearest}` (it has {})",
         listed(headings)

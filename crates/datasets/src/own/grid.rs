@@ -133,7 +133,11 @@ impl Grid {
     /// Counts a cell towards the limits.
     pub fn count(&mut self, cell: &Cell) -> Result<()> {
         let (cells, bytes) = cell.size();
-        (self.cells, self.bytes) = (self.cells + cells, self.bytes + bytes);
+        self.count_more(cells, bytes)
+    }
+
+    pub fn count_more(&mut self, cells: usize, bytes: usize) -> Result<()> {
+        (self.cells, self.bytes) = (self.cells + cells, self.bytes.saturating_add(bytes));
         if self.cells > MOST_CELLS {
             Err(self.file_error(limits::passed(MOST_CELLS, "values")))
         } else if self.bytes as u64 > MOST_UNPACKED {

@@ -59,7 +59,7 @@ pub fn dataset(mut grid: Grid, reading: &Reading, found: &mut Preview) -> Result
             .error(format!("{} applies only to a gold that names one of the options; remove it", gold::setting(way))));
     }
     if columns.options.is_empty() {
-        answer_freely(&mut drafts, &mut grid, &columns, reading, found);
+        answer_freely(&mut drafts, &mut grid, &columns, reading, found)?;
     } else if !is_marked {
         match_golds(&mut drafts, &mut grid, &columns, reading, found)?;
     }
@@ -117,7 +117,13 @@ fn match_golds(
 }
 
 /// Classes, or yes and no, become the options, unless the user has said that there are none.
-fn answer_freely(drafts: &mut [Draft], grid: &mut Grid, columns: &Columns, reading: &Reading, found: &mut Preview) {
+fn answer_freely(
+    drafts: &mut [Draft],
+    grid: &mut Grid,
+    columns: &Columns,
+    reading: &Reading,
+    found: &mut Preview,
+) -> Result<()> {
     let (classes, is_free) = (classes(grid, columns), reading.options.as_ref().is_some_and(Vec::is_empty));
     let mut golds = drafts.iter().map(|draft| &draft.gold).filter(|gold| !gold.is_empty()).peekable();
     let is_polar = golds.peek().is_some() && golds.all(|gold| free::yes_or_no(gold).is_some());
@@ -127,6 +133,9 @@ fn answer_freely(drafts: &mut [Draft], grid: &mut Grid, columns: &Columns, readi
         Some(options) => found.notes.push(format!("The answers imply the options {}.", listed(options))),
         None => found.reading.options = Some(Vec::new()),
     }
+    // Each row gets its own copy of them.
+    let bytes: usize = implied.iter().flatten().map(String::len).sum();
+    grid.count_more(drafts.len() * implied.as_ref().map_or(0, Vec::len), drafts.len().saturating_mul(bytes))?;
     for draft in drafts {
         draft.options.texts = implied.clone().unwrap_or_default();
         let answer = match &classes {
@@ -147,6 +156,7 @@ fn answer_freely(drafts: &mut [Draft], grid: &mut Grid, columns: &Columns, readi
             Err(problem) => grid.faults.add(draft.place, problem),
         }
     }
+    Ok(())
 }
 
 fn note_gaps(drafts: &[Draft], grid: &Grid, columns: &Columns, found: &mut Preview) {

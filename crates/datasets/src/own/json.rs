@@ -1,10 +1,19 @@
 //! JSON and JSON Lines, which are told apart by what they hold: many a `.json` has an object on each line.
 
-use super::{cell::Cell, grid::Grid, listed, literal::Parser, names};
+use super::{brief, cell::Cell, grid::Grid, listed, literal::Parser, names};
 use domain::{Result, reading::Reading};
 use std::collections::HashMap;
 
 type Fields = Box<[(Box<str>, Cell)]>;
+
+/// Each with the index of its column.
+type Placed = Vec<(usize, Cell)>;
+
+enum Rows {
+    Objects(Vec<Cell>),
+    /// The headings are there once. Copied into each row, a long one would fill the memory.
+    Headed(Vec<Box<str>>, Vec<Placed>),
+}
 
 pub fn read(text: &str, reading: &Reading, grid: &mut Grid) -> Result<()> {
     let mut parser = Parser::new(text);
@@ -24,8 +33,14 @@ pub fn read(text: &str, reading: &Reading, grid: &mut Grid) -> Result<()> {
         grid.count_in_lines();
         grid.row_error(grid.place(line_at(parser.rest)), problem)
     })?;
-    let rows = rows(document, reading).map_err(|problem| grid.file_error(problem))?;
-    (1..).zip(rows).try_for_each(|(number, row)| push(number, row, grid))
+    match rows(document, reading).map_err(|problem| grid.file_error(problem))? {
+        Rows::Objects(rows) => (1..).zip(rows).try_for_each(|(number, row)| push(number, row, grid)),
+        Rows::Headed(headings, rows) => {
+            let columns = headings.iter().map(|heading| grid.column(heading)).collect::<Result<Vec<_>>>()?;
+            let placed = |row: Placed| row.into_iter().map(|(index, cell)| (columns[index], cell)).collect();
+            (1..).zip(rows).try_for_each(|(number, row)| place(number, placed(row), grid))
+        }
+    }
 }
 
 fn lines(text: &str, grid: &mut Grid) -> Result<()> {
@@ -56,26 +71,29 @@ fn push(number: usize, row: Cell, grid: &mut Grid) -> Result<()> {
         _ => return grid.refuse(number, "it is not an object; write each question as {\"question\": …}"),
     };
     let placed = fields.into_iter().map(|(name, cell)| Ok((grid.column(&name)?, cell)));
-    let mut placed = placed.collect::<Result<Vec<_>>>()?;
+    place(number, placed.collect::<Result<_>>()?, grid)
+}
+
+fn place(number: usize, mut placed: Placed, grid: &mut Grid) -> Result<()> {
     placed.sort_by_key(|(column, _)| *column);
-    match placed.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| grid.headings[pair[0].0].clone()) {
+    match placed.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| brief(&grid.headings[pair[0].0])) {
         Some(twice) => grid.refuse(number, format!("two fields are called `{twice}`; remove or rename one")),
         None => grid.push(number, placed),
     }
 }
 
 /// The questions of a document: a list; an object around one; or a table as pandas writes it, in any orientation.
-fn rows(document: Cell, reading: &Reading) -> Result<Vec<Cell>, String> {
+fn rows(document: Cell, reading: &Reading) -> Result<Rows, String> {
     if let (Some(Cell::List(headings)), Some(Cell::List(rows))) =
         (document.field(&["columns"]), document.field(&["data"]))
         && let Some(Cell::List(_)) = rows.first()
     {
-        return rows.iter().map(|row| headed(headings, row)).collect();
+        return headed(headings, rows);
     }
     let fields = match document {
-        Cell::List(rows) => return Ok(rows.into()),
+        Cell::List(rows) => return Ok(Rows::Objects(rows.into())),
         Cell::Map(fields) => fields,
-        other => return Ok(vec![other]),
+        other => return Ok(Rows::Objects(vec![other])),
     };
     let is_question = |(name, _): &(Box<str>, Cell)| names::is_question(name, reading);
     let is_row = |cell: &Cell| matches!(cell, Cell::Map(fields) if fields.iter().any(is_question));
@@ -100,25 +118,24 @@ fn rows(document: Cell, reading: &Reading) -> Result<Vec<Cell>, String> {
             Err(format!("it holds several lists ({lists}); save the one that you want as a file of its own"))
         }
         _ if has_question && (all(&is_list) || fields.len() > 1 && all(&is_map)) => transposed(fields),
-        _ if !has_question && all(&is_row) => Ok(fields.into_iter().map(|(_, row)| row).collect()),
-        _ => Ok(vec![Cell::Map(fields)]),
+        _ if !has_question && all(&is_row) => Ok(Rows::Objects(fields.into_iter().map(|(_, row)| row).collect())),
+        _ => Ok(Rows::Objects(vec![Cell::Map(fields)])),
     }
 }
 
-fn headed(headings: &[Cell], row: &Cell) -> Result<Cell, String> {
-    let field = |(heading, cell): (&Cell, &Cell)| (heading.text().unwrap_or_default().into(), cell.clone());
-    match row {
-        Cell::List(cells) if cells.len() == headings.len() => {
-            Ok(Cell::Map(headings.iter().zip(cells).map(field).collect()))
-        }
-        _ => Err("a row of `data` does not have one value for each of `columns`; mend it".into()),
-    }
+fn headed(headings: &[Cell], rows: &[Cell]) -> Result<Rows, String> {
+    let placed = |row: &Cell| match row {
+        Cell::List(cells) if cells.len() == headings.len() => Ok(cells.iter().cloned().enumerate().collect()),
+        _ => Err("a row of `data` does not have one value for each of `columns`; mend it"),
+    };
+    let rows = rows.iter().map(placed).collect::<Result<_, _>>()?;
+    Ok(Rows::Headed(headings.iter().map(|heading| heading.text().unwrap_or_default().into()).collect(), rows))
 }
 
 /// Rows, from columns that are lists, or objects with a field for each row.
-fn transposed(columns: Fields) -> Result<Vec<Cell>, String> {
+fn transposed(columns: Fields) -> Result<Rows, String> {
     let (mut rows, mut indexes) = (Vec::<Vec<_>>::new(), HashMap::new());
-    let mut length = None;
+    let (mut headings, mut length) = (Vec::new(), None);
     for (heading, column) in columns {
         let cells: Vec<(Box<str>, Cell)> = match column {
             Cell::List(cells) => {
@@ -133,8 +150,9 @@ fn transposed(columns: Fields) -> Result<Vec<Cell>, String> {
         for (name, cell) in cells {
             let row = *indexes.entry(name).or_insert(rows.len());
             rows.resize_with(rows.len().max(row + 1), Vec::new);
-            rows[row].push((heading.clone(), cell));
+            rows[row].push((headings.len(), cell));
         }
+        headings.push(heading);
     }
-    Ok(rows.into_iter().map(|fields| Cell::Map(fields.into())).collect())
+    Ok(Rows::Headed(headings, rows))
 }

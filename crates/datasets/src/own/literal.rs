@@ -106,7 +106,9 @@ impl<'a> Parser<'a> {
         if let Some(inside) = after.strip_prefix('(').filter(|_| word == "array" || word.starts_with("np.")) {
             self.rest = inside;
             let cell = self.nested(depth + 1)?;
-            self.rest = self.rest.split_once(')').ok_or_else(|| self.expected("`)`"))?.1;
+            // Only a `dtype` or a `shape` is left, so a missing bracket is not sought to the end of the file.
+            let close = self.rest.bytes().take(200).position(|byte| byte == b')');
+            self.rest = &self.rest[close.ok_or_else(|| self.expected("`)`"))? + 1..];
             return Ok(cell);
         }
         // `[1,000, 2,000]` is not a list of four.

@@ -9,6 +9,7 @@ use super::{
 use crate::table;
 use domain::Result;
 use parquet::{
+    column::reader::ColumnReader,
     file::{
         metadata::{ColumnChunkMetaData, ParquetMetaData},
         reader::{FileReader, SerializedFileReader},
@@ -24,6 +25,9 @@ pub fn read(path: &Path, grid: &mut Grid) -> Result<()> {
     let reader = SerializedFileReader::new(file).map_err(|error| damaged(&name, error))?;
     let about = reader.metadata();
     check_size(about).map_err(|problem| grid.file_error(problem))?;
+    if listed_bytes(&reader).map_err(|error| damaged(&name, error))? > MOST_UNPACKED {
+        return Err(grid.file_error(limits::too_large_unpacked()));
+    }
     let fields = about.file_metadata().schema().get_fields();
     let headings: Vec<String> = fields.iter().map(|field| field.name().trim().into()).collect();
     let columns = headings.iter().map(|heading| grid.column(heading)).collect::<Result<Vec<_>>>()?;
@@ -66,6 +70,23 @@ fn check_size(about: &ParquetMetaData) -> Result<(), String> {
     } else {
         Ok(())
     }
+}
+
+/// The text in its lists. The library builds a whole row at once, with a copy of a repeated text for each member.
+fn listed_bytes(reader: &impl FileReader) -> parquet::errors::Result<u64> {
+    let mut bytes = 0;
+    for group in 0..reader.num_row_groups() {
+        let group = reader.get_row_group(group)?;
+        let chunks = group.metadata().columns().iter().enumerate();
+        for (index, _) in chunks.filter(|(_, chunk)| chunk.column_descr().max_rep_level() > 0) {
+            let ColumnReader::ByteArrayColumnReader(mut column) = group.get_column_reader(index)? else { continue };
+            let mut texts = Vec::new();
+            while column.read_records(1024, Some(&mut Vec::new()), Some(&mut Vec::new()), &mut texts)?.2 > 0 {
+                bytes += texts.drain(..).map(|text| text.len() as u64).sum::<u64>();
+            }
+        }
+    }
+    Ok(bytes)
 }
 
 fn features(about: &ParquetMetaData) -> Option<Value> {

@@ -30,6 +30,8 @@ struct Workbook {
     uncomputed: HashSet<(u32, u32)>,
     has_dates: bool,
     has_strays: bool,
+    /// The bytes of text that have been visited. A shared string counts in each cell that shows it.
+    visited: u64,
 }
 
 pub fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview) -> Result<()> {
@@ -39,10 +41,11 @@ pub fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview
         return Err(grid.file_error(limits::too_large_unpacked()));
     }
     let book = Xlsx::new(open()?).map_err(|error| damaged(&name, error))?;
-    let mut workbook = Workbook { book, name, uncomputed: HashSet::new(), has_dates: false, has_strays: false };
+    let mut workbook =
+        Workbook { book, name, uncomputed: HashSet::new(), has_dates: false, has_strays: false, visited: 0 };
     let (sheet, header) = workbook.choose(reading, grid, found)?;
     workbook.find_uncomputed(&sheet).map_err(|error| workbook.damaged(error))?;
-    (workbook.has_dates, workbook.has_strays) = (false, false);
+    (workbook.has_dates, workbook.has_strays, workbook.visited) = (false, false, 0);
     let (first, start, mut has_strays) = (header.number, grid.rows.len(), false);
     let body = header.begin(grid, found)?;
     workbook.each_row(&sheet, |(number, mut cells)| {
@@ -139,6 +142,10 @@ impl Workbook {
                 ),
                 value => cell(value, format.map_or("General", |format| &format.format_code)),
             };
+            self.visited += cell.size().1 as u64;
+            if self.visited > MOST_UNPACKED {
+                return Err(Error::Input(format!("{}: {}", self.name, limits::too_large_unpacked())));
+            }
             self.has_dates |= matches!(own.get_value(), DataRef::DateTime(_));
             let (number, column) = (own.get_position().0 as usize + 1, own.get_position().1 as usize);
             if cell.is_empty() || column > MOST_COLUMNS {

@@ -1,5 +1,6 @@
 //! The fields of one JSON object, taken one at a time so that an error can name the field.
 
+use super::limits;
 use domain::{
     Answer,
     item::label,
@@ -57,6 +58,7 @@ impl Fields<'_> {
     pub fn reasoning(&mut self, options: &[String]) -> Result<Reasoning, String> {
         let (text, status): (String, _) = (self.required("text", "text")?, self.0.remove("status"));
         let prompt: String = self.optional("prompt", "text")?.unwrap_or_default();
+        limits::check_size("its prompt or reply", text.len().max(prompt.len()) as u64, limits::TEXT)?;
         let tokens = self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize;
         let is_truncated = status == Some(Status::Truncated.name().into());
         let cut_short = self.optional("cut_short", "true or false")?.unwrap_or(false) || is_truncated;

@@ -4,13 +4,12 @@ mod collection;
 mod inspect;
 mod inspect_sample;
 mod json;
-mod limits;
 mod lm_eval;
 mod lm_eval_row;
 mod log;
 mod options;
 
-use super::Transcripts;
+use super::{Transcripts, limits};
 use collection::Collection;
 use domain::{Error, Result, error::Context};
 use log::Log;
