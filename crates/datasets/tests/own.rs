@@ -293,6 +293,18 @@ fn repeats_are_dropped_with_their_reasons() {
 }
 
 #[test]
+fn a_total_is_no_question() {
+    assert_read(&[
+        ("question,answer\nQ,7\nR,8\nTotal:,15", "", "Q = 7; R = 8"),
+        ("id,question,A,B,answer\n1,Q,x,y,A\n,Grand total,,,", "", "Q: *x|y"),
+        ("question,answer\nQ,7\nMean,Average", "", "Q = 7; Mean = Average"),
+        ("context,question,answer\nP,Q,7\n3 and 4,Sum,7", "", "P\n\nQ = 7; 3 and 4\n\nSum = 7"),
+    ]);
+    let notes = read("question,answer\nQ,7\nTOTAL,7", "").unwrap().1;
+    assert_eq!(notes, ["A total is no question: 1 row passed over, of which the first is row 3."]);
+}
+
+#[test]
 fn a_workbook_reads_as_a_spreadsheet_shows_it() {
     assert_eq!(
         shown(read_fixture("cells.xlsx", "")),

@@ -7,7 +7,7 @@ use super::{
     draft::{Draft, drafts},
     free,
     gold::{self, Gold},
-    grid::Grid,
+    grid::{Grid, Row},
     limits::MOST_OPTIONS,
     listed,
     names::key,
@@ -22,6 +22,7 @@ use domain::{
     reading::{GoldAs, Preview, Reading},
     run::Dropped,
     seed,
+    words::counted,
 };
 use std::mem::take;
 
@@ -36,6 +37,7 @@ pub fn dataset(mut grid: Grid, reading: &Reading, found: &mut Preview) -> Result
     columns::unnest(&mut grid, reading)?;
     found.headings.clone_from(&grid.headings);
     let mut columns = Columns::find(&grid, reading, &mut found.reading).map_err(|problem| grid.error(problem))?;
+    pass_over_totals(&mut grid, &columns, found);
     let has_options = |cell: &Cell| !matches!(&*cell.unfolded(), Cell::List(cells) if cells.is_empty());
     if !columns.options.iter().any(|&column| grid.filled(column).any(has_options)) {
         columns.options.clear();
@@ -76,6 +78,23 @@ pub fn dataset(mut grid: Grid, reading: &Reading, found: &mut Preview) -> Result
         found.notes.push("The first option is always right, and the options are shown in that order.".into());
     }
     Ok(Dataset { name: grid.origin, items, dropped, gold_is_first, ..Dataset::default() })
+}
+
+/// A spreadsheet often ends in a total, which would pass for a question with a number as its answer.
+fn pass_over_totals(grid: &mut Grid, columns: &Columns, found: &mut Preview) {
+    const WORDS: [&str; 7] = ["total", "totals", "subtotal", "grandtotal", "sum", "average", "mean"];
+    let is_total = |row: &Row| {
+        let is_figure = |gold: &str| gold.is_empty() || domain::free::number(gold).is_some();
+        row.cell(columns.question).text().is_ok_and(|text| text.len() < 20 && WORDS.contains(&&*key(text)))
+            && columns.options.iter().chain(&columns.context).all(|&column| row.cell(column).is_empty())
+            && columns.gold.is_none_or(|gold| row.cell(gold).text().is_ok_and(is_figure))
+    };
+    let totals: Vec<_> = grid.rows.iter().filter(|row| is_total(row)).map(|row| row.place).collect();
+    if let Some(&first) = totals.first().filter(|_| totals.len() < grid.rows.len()) {
+        let (count, first) = (counted(totals.len(), "row"), grid.at(first));
+        found.notes.push(format!("A total is no question: {count} passed over, of which the first is {first}."));
+        grid.rows.retain(|row| !is_total(row));
+    }
 }
 
 fn classes(grid: &Grid, columns: &Columns) -> Option<Vec<String>> {
