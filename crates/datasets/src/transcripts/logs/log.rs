@@ -104,7 +104,7 @@ impl Log {
         limits::check_samples(number + 1)?;
         let reasoning = Reasoning::of_transcript(prompt, generation, &item.options);
         let stated = reasoning.stated_answer.as_ref();
-        self.differing += usize::from(extracted.as_ref().is_some_and(|own| !stated.is_some_and(|its| agree(own, its))));
+        self.differing += usize::from(extracted.as_ref().is_some_and(|own| !stated.is_some_and(|its| own.is(its))));
         self.unextracted += usize::from(extracted.is_none() && stated.is_some());
         let trace = Trace {
             cell: Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: BASELINE.into() },
@@ -157,14 +157,5 @@ pub fn joined(turns: &[(&str, String)]) -> String {
     match turns {
         [("user", text)] => text.clone(),
         _ => turns.iter().map(|(role, text)| format!("{role}: {text}")).collect::<Vec<_>>().join("\n\n"),
-    }
-}
-
-/// Harnesses drop a number's marks as they extract it, and that is no other reading.
-fn agree(first: &Answer, second: &Answer) -> bool {
-    let bare = |text: &str| text.trim_end_matches('.').replace([',', '$'], "").to_lowercase();
-    match (first, second) {
-        (Answer::Text(first), Answer::Text(second)) => bare(first) == bare(second),
-        _ => first == second,
     }
 }
