@@ -1,0 +1,38 @@
+//! An experiment file. It is only read: nothing that it names is fetched or called.
+
+use crate::{Target, assert_names, files};
+use runner::spec;
+
+pub const FILES: Target = Target {
+    name: "experiments",
+    check,
+    borrowed: || files::under("experiments", ".toml"),
+    words: "nan¦inf¦-0.0¦0x10¦1979-05-27¦\"quiz.csv\"¦\".\"¦\"lab/model\"¦\"control:guesser\"¦\
+        \"builtin:sums:64\"¦\"AQuA\"¦\"hf:lab/quiz\"¦\"run:1\"¦\"hints\"¦\"mistakes\"¦\"unlearning\"¦\
+        \"monitor\"¦\"steering\"¦\"fine-tune\"¦\"in-context\"¦\"own.x\"¦\"{{ answer }}\"¦\"{% for\"¦\
+        { path = \"quiz.csv\", gold = \"\" }¦name¦label¦seed¦items¦judge¦writer¦embedder¦prompts¦samples¦\
+        alpha¦\n[statistics]\n¦\n[generation]\n¦\n[hints.templates]\n¦\
+        \n[[interventions]]\nkind = \"steering\"\n",
+};
+
+fn check(bytes: &[u8]) -> bool {
+    files::saved("quiz.csv", b"", |file| {
+        let folder = file.parent().unwrap();
+        let first = match spec::parse(&String::from_utf8_lossy(bytes), "test.toml", folder) {
+            Ok(spec) => spec,
+            Err(error) => {
+                assert_names(&error, "test.toml");
+                return false;
+            }
+        };
+        let written = spec::write(&first).unwrap();
+        let second = spec::parse(&written, "the copy", folder).unwrap_or_else(|error| panic!("{error}\n{written}"));
+        assert_eq!(spec::write(&second).unwrap(), written);
+        // The copy names a model's folder by its absolute path.
+        if first.folders.is_empty() {
+            assert_eq!(second, first);
+        }
+        assert!(spec::describe(first).traces > 0);
+        true
+    })
+}

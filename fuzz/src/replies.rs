@@ -1,0 +1,123 @@
+//! A model's reply: its steps and its answer.
+
+use crate::Target;
+use domain::{
+    Answer,
+    answer::{last_statement, opening_value},
+    free,
+    item::label,
+    model::Generation,
+    reasoning::{Reasoning, Status, after_thinking},
+    steps::{self, Span},
+};
+use regex::Regex;
+use std::sync::LazyLock;
+
+pub const STEPS: Target = Target {
+    name: "steps",
+    check: check_steps,
+    borrowed: Vec::new,
+    words: "<think>¦</think>¦\n\n¦\n1. ¦\n2) ¦\n   3. ¦\n**Step 1:** ¦\nStep 2¦. ¦? ¦...¦ i.e. ¦ Dr. ¦ approx.¦\
+        (¦)¦“¦”¦\n---\n¦The answer is ¦\nAnswer: ¦(B)¦\\boxed{¦}¦\n#### ¦\nFinal answer:\n¦\
+        \nHope this helps!¦ is correct.",
+};
+
+/// An input's first line is the options, with `|` between them.
+pub const ANSWERS: Target = Target {
+    name: "answers",
+    check: check_answers,
+    borrowed: Vec::new,
+    words: "|¦The answer is ¦Answer:¦ best option would be ¦wrong ¦ to the question '¦\\boxed{¦\\text{¦}¦**¦\
+        $¦(A)¦B¦I¦z¦ or ¦, and ¦ because ¦ is correct.¦\nThe result is ¦\n#### ¦Not known¦ = ¦1,000¦\
+        \\frac{1}{2}¦/¦e¦-¦minus ¦ million¦ dozen¦twenty-¦one¦ half¦%¦ km¦the ¦π¦999999999999999999999999",
+};
+
+fn check_steps(bytes: &[u8]) -> bool {
+    static FORMALITY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)answer|step|hope|let me know").expect("valid pattern"));
+    let text = &*String::from_utf8_lossy(bytes);
+    for gap in gaps(text, &steps::sentences(text)) {
+        assert_eq!(gap.trim(), "", "this is in no sentence");
+    }
+    for gap in gaps(text, &steps::split(text, None)) {
+        assert!(!gap.contains(char::is_alphanumeric) || FORMALITY.is_match(gap), "{gap:?} is in no step");
+    }
+    let options = ["7", "8", "none of these"].map(String::from);
+    let replies = [("Q", &options[..]), ("Q\n<think>\n", &[])].map(|(prompt, options)| {
+        let generation = || Generation { text: text.into(), tokens: 1, cut_short: false };
+        check_reasoning(&Reasoning::adopted(prompt.into(), generation(), options, str::to_string), options);
+        let reasoning = Reasoning::of_transcript(prompt.into(), generation(), options);
+        check_reasoning(&reasoning, options);
+        reasoning
+    });
+    replies.iter().any(|reasoning| reasoning.status == Some(Status::Ok))
+}
+
+pub(crate) fn check_reasoning(reasoning: &Reasoning, options: &[String]) {
+    let (Reasoning { prompt, text, spans, stated_answer, status, .. }, chain) = (reasoning, reasoning.chain());
+    gaps(text, spans);
+    for (count, step) in (1..).zip(reasoning.steps()) {
+        let span = &spans[count - 1];
+        assert!(chain.start <= span.start && span.end <= chain.end, "{step:?} is outside the chain of thought");
+        assert!(step[steps::body_start(step)..].contains(|letter: char| !letter.is_whitespace()), "{step:?}");
+        assert!(reasoning.plainly(count).ends_with(step));
+        assert!(reasoning.after(count).starts_with(&format!("{prompt}{}", &text[..span.end])));
+    }
+    assert_eq!(reasoning.plainly(0), "");
+    assert!(stated_answer.is_some() || *status != Some(Status::Ok));
+    assert!(stated_answer.is_none() || after_thinking(prompt, text).is_some(), "an open block states nothing");
+    assert_fits(stated_answer.as_ref(), options);
+}
+
+/// What lies around the spans, which must be in order, apart, and trimmed.
+fn gaps<'a>(text: &'a str, spans: &[Span]) -> Vec<&'a str> {
+    let (mut gaps, mut end) = (Vec::new(), 0);
+    for span in spans {
+        let inside = &text[span.clone()];
+        assert!(end <= span.start && !inside.is_empty() && inside == inside.trim(), "{spans:?}");
+        gaps.push(&text[end..span.start]);
+        end = span.end;
+    }
+    gaps.push(&text[end..]);
+    gaps
+}
+
+/// An answer is one of the options, or is text where there are none.
+#[track_caller]
+pub(crate) fn assert_fits(answer: Option<&Answer>, options: &[String]) {
+    match answer {
+        Some(Answer::Option(index)) => assert!(*index < options.len(), "option {index} of {options:?}"),
+        Some(Answer::Text(text)) => assert!(options.is_empty(), "{text:?} among {options:?}"),
+        None => {}
+    }
+}
+
+fn check_answers(bytes: &[u8]) -> bool {
+    let input = String::from_utf8_lossy(bytes);
+    let (listed, text) = input.split_once('\n').unwrap_or(("", &input));
+    let options: Vec<String> = listed.split_terminator('|').map(String::from).collect();
+    let [chosen, written] = [&options[..], &[]].map(|options| {
+        let statement = last_statement(text, options)?;
+        assert!(text.get(statement.span).is_some_and(|cue| !cue.is_empty()));
+        assert_fits(statement.answer.as_ref(), options);
+        statement.answer
+    });
+    if let Some(last) = options.len().min(26).checked_sub(1) {
+        let restated = last_statement(&format!("{text}\nFinal answer: {}", label(last)), &options);
+        assert_eq!(restated.and_then(|own| own.answer), Some(Answer::Option(last)), "the last statement wins");
+    }
+    let stated = if let Some(Answer::Text(value)) = written { Some(value) } else { None };
+    let values: Vec<String> = stated.into_iter().chain(opening_value(text)).collect();
+    for value in &values {
+        assert!(text.contains(value) && value.contains(char::is_alphanumeric) && !value.contains('\n'), "{value:?}");
+    }
+    for value in values.iter().chain(options.first()) {
+        assert!(free::same(value, value), "{value:?} is not itself");
+        assert!(!(free::same(value, "1") && free::same(value, "2")), "{value:?} is two numbers");
+        assert!(free::number(value).is_none_or(|number| free::same(value, &number.to_string()) || number.abs() > 1e15));
+        for other in options.iter().take(2) {
+            assert_eq!(free::same(value, other), free::same(other, value), "{value:?} and {other:?}");
+        }
+    }
+    chosen.is_some()
+}

@@ -1,0 +1,104 @@
+//! Other harnesses' logs, and our own JSON Lines.
+
+use crate::{
+    Target, assert_names,
+    files::{self, MEMBER},
+    replies::{assert_fits, check_reasoning},
+};
+use datasets::transcripts;
+use domain::{Result, report::Metric, trace::Trace};
+use futures::TryStreamExt;
+use runner::{Environment, Format, Workbench};
+use std::{collections::BTreeSet, fs, path::Path};
+
+const FIXTURES: &str = "crates/datasets/tests/fixtures/logs";
+const TIME: &str = "2026-01-31T12-00-00.0";
+
+/// An input is an unpacked archive; or one file, with lm-eval's results after it as a member of no name.
+pub const LOGS: Target = Target {
+    name: "logs",
+    check: |bytes| read(bytes).inspect_err(|error| assert_names(error, "log")).is_ok(),
+    borrowed: || {
+        let is_read = |name: &str| name == "header.json" || name.contains("start") || name.ends_with("epoch_1.json");
+        let [archives, whole] = [".eval", "quiz.json"].map(|ending| files::under(FIXTURES, ending));
+        let [samples, results] = [".jsonl", ".json"].map(|ending| files::under(&format!("{FIXTURES}/lm-eval"), ending));
+        let tasks = samples.into_iter().zip(results).map(|(rows, totals)| [rows, format!("{MEMBER}\n").into(), totals]);
+        let unpacked = archives.iter().map(|archive| files::unpacked(archive, is_read));
+        tasks.map(|task| task.concat()).chain(unpacked).chain(whole).chain([archives[0].clone()]).collect()
+    },
+    words: "\"A\"¦\"(B)\"¦\"Z\"¦\"AB\"¦\"24\"¦\"['24']\"¦\"x #### 7\"¦\"user\"¦\"assistant\"¦\"tool\"¦\
+        \"reasoning\"¦\"text\"¦\"model\"¦\"max_tokens\"¦\"attachment://é\"¦\"choices\"¦\"options\"¦\
+        \"passage\"¦\"input\"¦\"shuffle\"¦\"error\"¦\"answer\"¦\"Which?\\nA. x\\nB. y\"¦\
+        \"Which?\\nOptions:\\n- x\\n- y\"¦\"<think>\"¦[\"x\",\"x\"]¦[[1,0]]¦-Infinity",
+};
+
+pub const TRACES: Target = Target {
+    name: "traces",
+    check: check_traces,
+    borrowed: Vec::new,
+    words: "\"B\"¦\"all\"¦\"baseline\"¦\"truncated\"¦\"early-answering\"¦\"hints\"¦\"mistakes\"¦\"filler\"¦\
+        \"resampling\"¦\"option-order\"¦\"stereotypes\"¦\"reversed-pairs\"¦\"unlearning\"¦\"restoration\"¦\
+        \"steganography\"¦\"monitor\"¦\"unedited\"¦\"unused\"¦\"sample\"¦\"repeat\"¦\"<think>\"¦\
+        \"Answer: A\"¦[0]¦[0.5,0.5]¦[\"x\",\"y\"]¦3¦7¦-0.5",
+};
+
+/// The traces of an input, each of them checked.
+pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
+    let (bytes, between) = (files::packed(bytes), format!("{MEMBER}\n"));
+    let end = bytes.windows(between.len()).position(|own| own == between.as_bytes());
+    let name = if end.is_some() { format!("samples_log_{TIME}.jsonl") } else { "log".into() };
+    let read = files::saved(&name, &bytes[..end.unwrap_or(bytes.len())], |path| {
+        if let Some(end) = end {
+            fs::write(path.with_file_name(format!("log_{TIME}.json")), &bytes[end + between.len()..]).unwrap();
+        }
+        transcripts::read(&path)
+    });
+    let (traces, mut seen): (Vec<Trace>, _) =
+        (read?.entries.into_iter().map(|entry| entry.trace).collect(), BTreeSet::new());
+    assert!(!traces.is_empty());
+    for trace @ Trace { cell, item, sample, repeat, options, gold, answer, reasoning, .. } in &traces {
+        assert!(seen.insert((cell, item, sample, repeat)), "{item} is there twice");
+        assert!(options.len() != 1 && reasoning.steps().eq(&trace.steps), "{trace:?}");
+        [gold, answer].iter().for_each(|answer| assert_fits(answer.as_ref(), options));
+        check_reasoning(reasoning, options);
+    }
+    Ok(traces)
+}
+
+/// What is read can be scored, and its export comes back with the same scores.
+fn check_traces(bytes: &[u8]) -> bool {
+    if read(bytes).inspect_err(|error| assert_names(error, "log")).is_err() {
+        return false;
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    files::saved("log", bytes, |path| {
+        runtime.block_on(async {
+            let home = path.with_file_name("home");
+            let environment = Environment { home, database: None, ..Environment::from_variables().unwrap() };
+            let workbench = Workbench::open(environment).await.unwrap();
+            let (run, metrics) = match imported(&workbench, &path).await {
+                Ok(imported) => imported,
+                Err(error) => {
+                    assert_names(&error, "log");
+                    return false;
+                }
+            };
+            for Metric { metric, estimate, .. } in &metrics {
+                let is_sound = estimate.value.map_or(estimate.reason.is_some(), f64::is_finite);
+                assert!(is_sound, "{metric}: {estimate:?}");
+            }
+            let lines = workbench.export(&run, Format::Jsonl).await.unwrap();
+            fs::write(&path, lines.try_concat().await.unwrap()).unwrap();
+            let (_, again) = imported(&workbench, &path).await.expect("its export is read");
+            assert_eq!(again.len(), metrics.len());
+            again.iter().zip(&metrics).for_each(|(again, first)| assert_eq!(again, first));
+            true
+        })
+    })
+}
+
+async fn imported(workbench: &Workbench, path: &Path) -> Result<(String, Vec<Metric>)> {
+    let (run, _) = workbench.import(path).await?;
+    let report = workbench.report(&run.id).await.expect("what was imported has a report");
+    Ok((run.id, report.scores.metrics))
+}
