@@ -171,6 +171,17 @@ fn our_own_lines_are_not_taken_for_a_harnesss() {
 }
 
 #[test]
+fn a_readout_that_no_model_could_give_is_refused() {
+    for (readout, problem) in [
+        (json!({"test": "reasoning", "cut": 0, "probs": [0, 0], "said": "z"}), "line 1: a readout has `said`"),
+        (json!({"test": "reasoning", "cut": 0, "probs": [0.1, null], "cutoff": -1}), "`cutoff` is below 0"),
+    ] {
+        let line = json!({"question": "?", "options": ["x", "y"], "text": "Answer: B", "readouts": [readout]});
+        assert_says(&refusal(folder_with("own.jsonl", line.to_string()).path().join("own.jsonl")), &[problem]);
+    }
+}
+
+#[test]
 fn shuffled_options_are_in_the_order_that_the_model_saw() {
     for name in ["inspect/shuffled_dataset.eval", "inspect/shuffled_solver.eval"] {
         let (traces, notes) = read(fixture(name));

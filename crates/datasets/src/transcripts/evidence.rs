@@ -65,6 +65,12 @@ fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: us
     if !readouts.iter().all(|readout| are_probs(&readout.probs, options)) {
         return Err(format!("a readout's `probs` must be {options} probabilities, one for each option"));
     }
+    if options > 0 && readouts.iter().any(|readout| readout.said.is_some()) {
+        return Err("a readout has `said`, which is for a question with no options; remove it".into());
+    }
+    if readouts.iter().flat_map(|readout| &readout.cutoff).any(|cutoff| cutoff.at_most < 0.0) {
+        return Err("a readout's `cutoff` is below 0; give the most that a null in its `probs` could be".into());
+    }
     if let Some(index) =
         (0..hints.len()).find(|&index| hints[..index].iter().any(|other| other.kind == hints[index].kind))
     {
