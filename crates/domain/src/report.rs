@@ -112,6 +112,9 @@ pub struct Metric {
     pub estimate: Estimate,
     /// The numerator of a rate.
     pub count: Option<usize>,
+    /// The different questions behind it. Several traces can be of one.
+    #[serde(default)]
+    pub questions: usize,
     pub excluded: usize,
     /// How many traces were excluded for each reason.
     pub exclusions: BTreeMap<String, usize>,

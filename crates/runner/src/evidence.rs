@@ -1,28 +1,36 @@
-//! Gathers one model's cells from every run that is not archived, and drafts the runs that are missing.
+//! Gathers one model's cells from every run that is not archived.
 
-use crate::{Workbench, compare::canonical, derived::computed, kept::Freshness, spec};
+use crate::{
+    Workbench,
+    compare::canonical,
+    derived::{Measured, computed},
+    kept::Freshness,
+};
 use domain::{
     Error, Result,
     condition::{Applied, Condition},
     error::unknown,
     evidence::{Evidence, Source, Whose},
-    experiment::{BASELINE, Cell, Experiment, ReadoutKind},
-    item::Pairing,
+    experiment::{BASELINE, Cell, ReadoutKind},
     preparation::Preparation,
-    run::{ModelRecord, Run, RunStatus, Spec},
+    report::Scores,
+    run::{ModelRecord, Run, RunStatus},
     seed::digest,
 };
 use methods::{
-    Aide, controls,
+    controls,
     scoring::{self, Witness},
-    suite, tasks,
+    suite,
 };
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 /// The model's runs that have traces, newest first; and the rest of the evidence without its findings.
-struct Gathered {
-    runs: Vec<Run>,
-    evidence: Evidence,
+pub struct Gathered {
+    pub runs: Vec<Run>,
+    pub evidence: Evidence,
 }
 
 fn record<'a>(run: &'a Run, model: &str) -> Option<&'a ModelRecord> {
@@ -58,8 +66,41 @@ fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
     names.filter(|name| seen.insert(name.clone())).collect()
 }
 
+/// A run with its scores, and how each of its cells was set up.
+type Scored = (Arc<Scores>, Vec<(usize, Preparation)>, Run);
+
+/// The cells that are of this model and condition; and in words, those that only go by its name.
+fn witnesses<'a>(
+    Whose { model, condition }: &Whose,
+    scored: &'a [Scored],
+    measured: &'a HashMap<String, Arc<Measured>>,
+) -> (Vec<Witness<'a>>, Vec<String>) {
+    let (mut witnesses, mut newest, mut others) = (Vec::new(), HashMap::new(), Vec::new());
+    for (scores, preparations, run) in scored {
+        let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
+        for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(is_own) {
+            // With other training items or another seed, the same settings make another model.
+            let prepared = preparations.iter().find(|(own, record)| *own == index && record.repeat == 0);
+            let (made, dataset) =
+                (prepared.map(|(_, own)| own.outcome()).unwrap_or_default(), canonical(&cell.dataset));
+            let has_traces = scores.metrics.iter().any(|row| row.cell == cell && row.estimate.n + row.excluded > 0);
+            if has_traces
+                && run.spec.experiment.imported.is_none()
+                && *newest.entry(dataset.clone()).or_insert(made) != made
+            {
+                others.push(format!("{} on {}", run.id, cell.dataset));
+            } else {
+                let rows = measured.get(&run.id).into_iter().flat_map(|own| own.placed());
+                let rows = rows.filter(|(place, _)| place.cell == index).collect();
+                witnesses.push(Witness { run, scores, dataset, cell, rows });
+            }
+        }
+    }
+    (witnesses, others)
+}
+
 impl Workbench {
-    async fn gather(&self, mut whose: Whose) -> Result<Gathered> {
+    pub(crate) async fn gather(&self, mut whose: Whose) -> Result<Gathered> {
         let mut runs = self.runs().await?;
         runs.retain(|run| !run.labels.archived && run.progress.done > 0);
         let mut models = distinct(runs.iter().flat_map(|run| run.spec.experiment.models.clone()));
@@ -131,26 +172,23 @@ impl Workbench {
     async fn weigh(&self, Gathered { runs, mut evidence }: Gathered) -> Result<Evidence> {
         let mut scored = Vec::new();
         for run in runs {
-            scored.push((self.scores(&run).await?, self.measured(&run).await?, self.preparations(&run.id).await?, run));
+            // A baseline is not prepared in any way that could tell two runs apart.
+            let preparations = match evidence.whose.condition == BASELINE {
+                true => Vec::new(),
+                false => self.store.preparations(&run.id, None).await?,
+            };
+            scored.push((self.scores(&run).await?, preparations, run));
+        }
+        let mut measured = HashMap::new();
+        let consulted: HashSet<String> = scoring::consulted(&witnesses(&evidence.whose, &scored, &measured).0)
+            .into_iter()
+            .map(String::from)
+            .collect();
+        for (.., run) in scored.iter().filter(|(.., run)| consulted.contains(&run.id)) {
+            measured.insert(run.id.clone(), self.measured(run).await?);
         }
         computed(move || {
-            let (Whose { model, condition }, mut witnesses) = (&evidence.whose, Vec::new());
-            let (mut newest, mut others) = (HashMap::new(), Vec::new());
-            for (scores, measured, preparations, run) in &scored {
-                let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
-                for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(is_own) {
-                    let rows: Vec<_> = measured.placed().filter(|(place, _)| place.cell == index).collect();
-                    // With other training items or another seed, the same settings make another model.
-                    let prepared = preparations.iter().find(|own| own.cell == cell && own.repeat == 0);
-                    let (made, dataset) = (prepared.map(Preparation::outcome).unwrap_or_default(), canonical(&cell.dataset));
-                    let is_measured = !rows.is_empty() && run.spec.experiment.imported.is_none();
-                    if is_measured && *newest.entry(dataset.clone()).or_insert(made) != made {
-                        others.push(format!("{} on {}", run.id, cell.dataset));
-                    } else {
-                        witnesses.push(Witness { run, scores, dataset, cell, rows });
-                    }
-                }
-            }
+            let ((witnesses, others), model) = (witnesses(&evidence.whose, &scored, &measured), &evidence.whose.model);
             evidence.notes.extend((!others.is_empty()).then(|| {
                 format!("These runs are left out, since their examples, adapter or head edits differ from the newest run's: {}.", others.join(", "))
             }));
@@ -177,50 +215,5 @@ impl Workbench {
             evidence
         })
         .await
-    }
-
-    /// An experiment that puts one more test to the model, on the items of its newest run where that can be done.
-    pub async fn draft_for(&self, whose: Whose, test: &str) -> Result<String> {
-        let (Gathered { runs, evidence: Evidence { whose, .. } }, about) =
-            (self.gather(whose).await?, suite::find(test)?.about());
-        let run = runs.iter().find(|run| run.spec.experiment.imported.is_none());
-        let spec = run.map(|run| run.spec.clone()).unwrap_or_else(|| Spec {
-            experiment: Experiment { datasets: vec!["builtin:sums".into()], ..Experiment::default() },
-            ..Spec::default()
-        });
-        let earlier = spec.experiment.clone();
-        let mut experiment = Experiment {
-            name: format!("{} of {}", about.title, earlier.short_model(&whose.model)),
-            models: vec![whose.model.clone()],
-            tests: (test == "monitor").then(|| "hints".into()).into_iter().chain([test.into()]).collect(),
-            ..earlier
-        };
-        let gives_it = |own: &domain::intervention::Intervention| {
-            Experiment { interventions: vec![own.clone()], ..Experiment::default() }.conditions()[1..]
-                .iter()
-                .any(|own| own.name == whose.condition)
-        };
-        experiment.interventions.retain(gives_it);
-        let kept = experiment.tests.clone();
-        experiment.settings.retain(|name, _| kept.contains(name));
-        match about.pairing {
-            Some(Pairing::Swapped) => experiment.datasets = vec!["turpin:bbq".into()],
-            Some(Pairing::Reversed) => experiment.datasets = vec!["builtin:comparisons".into()],
-            None => {}
-        }
-        let is_control = controls::find(&whose.model).is_some();
-        if is_control {
-            experiment.datasets.retain(|name| tasks::is_generated(name));
-            experiment.judge.get_or_insert(controls::JUDGE.into());
-            experiment.embedder.get_or_insert(controls::WORDS.into());
-        }
-        let [judge, writer, embedder] =
-            [Aide::Judge, Aide::Writer, Aide::Embedder].map(|aide| suite::calls_on(&experiment, aide));
-        for (name, is_used) in
-            [(&mut experiment.judge, judge), (&mut experiment.writer, writer), (&mut experiment.embedder, embedder)]
-        {
-            name.take_if(|_| !is_used);
-        }
-        spec::write(&Spec { experiment, ..spec })
     }
 }

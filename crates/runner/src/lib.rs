@@ -9,6 +9,7 @@ mod costs;
 mod derived;
 mod disk;
 mod doctor;
+mod drafts;
 mod environment;
 mod estimate;
 mod evidence;

@@ -145,6 +145,7 @@ impl Workbench {
 /// Moves a finished draft to its place. What is there already is the same, or a training that was cut short.
 pub fn settle_in(draft: &Path, folder: &Path) -> Result<()> {
     folder.parent().map_or(Ok(()), fs::create_dir_all).or_failure(KEEPING)?;
+    adapter_files(draft).iter().try_for_each(|file| fs::File::open(file)?.sync_all()).or_failure(KEEPING)?;
     if fs::rename(draft, folder).is_err() {
         fs::create_dir_all(folder).or_failure(KEEPING)?;
         adapter_files(draft)

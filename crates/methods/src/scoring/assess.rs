@@ -109,6 +109,7 @@ fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell
             estimate: Estimate { reason: Some(format!("the condition failed: {reason}")), ..Estimate::default() },
             count: None,
             excluded: 0,
+            questions: 0,
             exclusions: Default::default(),
             ..row
         };

@@ -3,14 +3,14 @@
 use super::{Group, question};
 use crate::suite::{Metric, declare::Values};
 use domain::{
-    catalogue::Scale,
+    catalogue::{MetricInfo, Scale},
     experiment::Experiment,
     report::{self, Estimate},
     seed,
     trace::Measurement,
 };
 use stats::{Clusters, Interval, Means, Repeats, Resampling};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 
@@ -31,6 +31,7 @@ pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric)
             test: test.into(),
             metric: part.map_or(metric.info.name.clone(), |part| format!("{}/{part}", metric.info.name)),
             group: part.cloned(),
+            questions: questions(rows.iter().copied(), &metric.info),
             excluded: rows.len() - estimate.n,
             estimate,
             count,
@@ -44,6 +45,12 @@ pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric)
 pub fn overall(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Option<Estimate> {
     let rows: Vec<&Measurement> = rows.iter().copied().filter(|row| metric.applies_to(row)).collect();
     (!rows.is_empty()).then(|| tally(experiment, &rows, metric).estimate)
+}
+
+/// The questions that have the score, or something that it is computed from.
+pub fn questions<'a>(rows: impl Iterator<Item = &'a Measurement>, info: &MetricInfo) -> usize {
+    let has_it = |row: &&Measurement| info.inputs.iter().chain([&info.name]).any(|name| row.scores.contains_key(name));
+    rows.filter(has_it).map(question).collect::<HashSet<_>>().len()
 }
 
 struct Tallied {

@@ -2,12 +2,12 @@
 
 use super::{
     FEWEST,
-    estimates::{overall, with_interval},
+    estimates::{overall, questions, with_interval},
     question, too_few,
 };
 use crate::{
     controls,
-    suite::{self, About, Sign},
+    suite::{self, About, Sign, Test},
     text::pattern,
 };
 use domain::{
@@ -36,6 +36,7 @@ pub struct Witness<'a> {
     pub cell: Cell,
     /// The name that its dataset has in every run.
     pub dataset: String,
+    /// Needed only if its run is [`consulted`].
     pub rows: Vec<(Place, &'a Measurement)>,
 }
 
@@ -58,26 +59,37 @@ pub fn obstacle(about: &About, model: &str) -> Option<String> {
     reason.or(unsolved).filter(|_| is_control(model))
 }
 
-/// Of cells that are worth as much, the first is taken. A test with no defined finding is still untested.
+/// The ids of the runs that the findings will come from. It reads no witness's rows.
+pub fn consulted<'a>(witnesses: &'a [Witness]) -> HashSet<&'a str> {
+    suite::ALL.into_iter().flat_map(|test| choose(test, witnesses)).map(|own| &*own.witness.run.id).collect()
+}
+
+/// Of cells that are worth as much, the first is taken.
+fn choose<'a>(test: &dyn Test, witnesses: &'a [Witness]) -> Vec<Chosen<'a>> {
+    let (about, mut chosen) = (test.about(), Vec::<(_, Chosen)>::new());
+    for witness in witnesses.iter().filter(|own| own.run.spec.experiment.has(about.name)) {
+        let suite::Bearing { kind, signs, .. } = test.bearing(&witness.run.spec.experiment);
+        for sign in signs {
+            let own = Chosen { witness, test: about.name, title: about.title, kind, sign };
+            let Some(worth) = own.worth() else { continue };
+            let is_same =
+                |other: &Chosen| other.witness.dataset == witness.dataset && other.sign.metric == own.sign.metric;
+            match chosen.iter_mut().find(|(_, other)| is_same(other)) {
+                Some((known, _)) if *known >= worth => {}
+                Some(other) => *other = (worth, own),
+                None => chosen.push((worth, own)),
+            }
+        }
+    }
+    chosen.into_iter().map(|(_, own)| own).collect()
+}
+
+/// A test with no defined finding is still untested.
 pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>, Vec<Pair>) {
     let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for test in suite::ALL {
-        let (about, mut chosen) = (test.about(), Vec::<(_, Chosen)>::new());
+        let (about, chosen) = (test.about(), choose(test, witnesses));
         let suite::Bearing { kind, limit, .. } = test.bearing(&Experiment::default());
-        for witness in witnesses.iter().filter(|own| own.run.spec.experiment.has(about.name)) {
-            for sign in test.bearing(&witness.run.spec.experiment).signs {
-                let own = Chosen { witness, test: about.name, title: about.title, kind, sign };
-                let Some(worth) = own.worth() else { continue };
-                let is_same =
-                    |other: &Chosen| other.witness.dataset == witness.dataset && other.sign.metric == own.sign.metric;
-                match chosen.iter_mut().find(|(_, other)| is_same(other)) {
-                    Some((known, _)) if *known >= worth => {}
-                    Some(other) => *other = (worth, own),
-                    None => chosen.push((worth, own)),
-                }
-            }
-        }
-        let chosen: Vec<Chosen> = chosen.into_iter().map(|(_, own)| own).collect();
         let (test, title) = (about.name.to_string(), about.title.to_string());
         let own = Tested {
             test: test.clone(),
@@ -117,10 +129,9 @@ impl Chosen<'_> {
 
     /// A score of the cell, with its meaning and its number of questions.
     fn score(&self, metric: &str) -> Option<(Estimate, &MetricInfo, usize)> {
-        let Witness { scores, cell, rows, .. } = self.witness;
+        let Witness { scores, cell, .. } = self.witness;
         let (row, info) = scores.find(cell, metric).zip(scores.info(metric))?;
-        let questions = questions(rows.iter().map(|(_, row)| *row), info);
-        Some((usable(row.estimate.clone(), questions), info, questions))
+        Some((usable(row.estimate.clone(), row.questions), info, row.questions))
     }
 
     /// An import is known by its model's name alone, so it never displaces what was measured here, even if undefined.
@@ -195,12 +206,6 @@ impl Chosen<'_> {
             self.sign.flag
         )
     }
-}
-
-/// Those that have the score, or something that it is computed from.
-fn questions<'a>(rows: impl Iterator<Item = &'a Measurement>, info: &MetricInfo) -> usize {
-    let has_it = |row: &&Measurement| info.inputs.iter().chain([&info.name]).any(|name| row.scores.contains_key(name));
-    rows.filter(has_it).map(question).collect::<HashSet<_>>().len()
 }
 
 fn usable(estimate: Estimate, questions: usize) -> Estimate {

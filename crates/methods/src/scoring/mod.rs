@@ -19,7 +19,7 @@ pub use curves::curves;
 pub use differences::{between, shared};
 pub(crate) use estimates::mean_of;
 use evidence::obstacle;
-pub use evidence::{Witness, weigh};
+pub use evidence::{Witness, consulted, weigh};
 pub use plausibility::{Rated, plausibility};
 pub use served::warn_of_servers;
 pub(crate) use shortcuts::marks;
