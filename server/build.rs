@@ -1,5 +1,6 @@
 //! Builds the dashboard's WebAssembly with a nested cargo, and leaves it compressed for the binary to embed.
 
+use brotli::{BrotliCompress, enc::BrotliEncoderParams};
 use flate2::{Compression, write::GzEncoder};
 use std::{
     env,
@@ -9,11 +10,12 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
+use walrus::{FunctionKind, Module, ModuleConfig};
 use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-/// Of a release's gzipped WebAssembly, which every reader downloads and every HTML export carries.
+/// Of a release's WebAssembly in Brotli, which is what a browser downloads over HTTPS or from its own machine.
 const MOST_BYTES: u64 = 1_000_000;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -39,23 +41,44 @@ fn build() -> Result<()> {
     // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
     let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"), profile)?;
     let mut bindgen = Bindgen::new();
-    // The functions' names would be a quarter of the download.
-    bindgen.remove_name_section(true);
-    bindgen.input_path(&wasm).out_name("app").web(true)?.omit_default_module_path(false).generate(&out)?;
+    bindgen.input_module("app", trimmed(&wasm)?).web(true)?.omit_default_module_path(false).generate(&out)?;
     for file in ["app.js", "app_bg.wasm"] {
-        let mut encoder =
-            GzEncoder::new(Vec::new(), if is_release { Compression::best() } else { Compression::default() });
-        encoder.write_all(&fs::read(out.join(file))?)?;
+        let (bytes, (gzip, brotli)) = (fs::read(out.join(file))?, if is_release { (9, 11) } else { (6, 1) });
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(gzip));
+        encoder.write_all(&bytes)?;
         fs::write(out.join(format!("{file}.gz")), encoder.finish()?)?;
+        let (settings, mut packed) = (BrotliEncoderParams { quality: brotli, ..Default::default() }, Vec::new());
+        BrotliCompress(&mut bytes.as_slice(), &mut packed, &settings)?;
+        fs::write(out.join(format!("{file}.br")), packed)?;
     }
-    if is_release { check_size(&out.join("app_bg.wasm.gz"), &wasm) } else { Ok(()) }
+    if is_release { check_size(&out.join("app_bg.wasm.br"), &wasm) } else { Ok(()) }
+}
+
+/// Without the functions' names, and without Leptos's asynchronous hydration.
+///
+/// That is a sixth of the code. Only `hydrate_lazy` runs it, which the dashboard does not call, but each erased view
+/// holds a pointer to it, so the linker keeps it.
+fn trimmed(wasm: &Path) -> Result<Module> {
+    const UNUSED: &str = " as tachys::view::any_view::IntoAny>::into_any::hydrate_async";
+    let mut module = ModuleConfig::new().strict_validate(false).generate_name_section(false).parse_file(wasm)?;
+    for function in module.funcs.iter_mut() {
+        // The name begins with `<T` or `<_`, by the compiler's version.
+        let is_unused =
+            function.name.as_ref().and_then(|name| name.get(2..)).is_some_and(|rest| rest.starts_with(UNUSED));
+        if let (true, FunctionKind::Local(code)) = (is_unused, &mut function.kind) {
+            let mut body = code.builder_mut().func_body();
+            body.instrs_mut().clear();
+            body.unreachable();
+        }
+    }
+    Ok(module)
 }
 
 fn check_size(packed: &Path, wasm: &Path) -> Result<()> {
     match fs::metadata(packed)?.len() {
         ..MOST_BYTES => Ok(()),
         bytes => Err(format!(
-            "the dashboard's WebAssembly is {bytes} bytes gzipped, and must be under {MOST_BYTES}; `twiggy top {}` \
+            "the dashboard's WebAssembly is {bytes} bytes in Brotli, and must be under {MOST_BYTES}; `twiggy top {}` \
              shows what is large, and the limit is in server/build.rs",
             wasm.display()
         )

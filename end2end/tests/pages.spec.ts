@@ -129,3 +129,14 @@ test("picked runs are compared, or shown as a series in any order", async ({ pag
   await expect(models).toHaveText(["100", "300", "200"]);
   await audit(page, "series");
 });
+
+test("the WebAssembly comes in Brotli to a browser that takes it, and in gzip to one that does not", async ({
+  page,
+}) => {
+  const fetched = (accepted: string) =>
+    page.request.get("/assets/app_bg.wasm", { headers: { "accept-encoding": accepted } });
+  const replies = [await fetched("gzip, deflate, br"), await fetched("gzip, deflate")] as const;
+  expect(replies.map((reply) => reply.headers()["content-encoding"])).toEqual(["br", "gzip"]);
+  const [first, second] = [await replies[0].body(), await replies[1].body()];
+  expect([first.toString("latin1", 0, 4), first.equals(second)]).toEqual(["\0asm", true]);
+});

@@ -13,8 +13,17 @@ use std::{
 struct Asset {
     name: &'static str,
     media_type: &'static str,
-    encoding: Option<&'static str>,
-    bytes: &'static [u8],
+    content: Content,
+}
+
+#[derive(Hash)]
+enum Content {
+    Plain(&'static [u8]),
+    /// Every browser that runs WebAssembly takes gzip. They take Brotli over HTTPS, or from their own machine.
+    Packed {
+        gzip: &'static [u8],
+        brotli: &'static [u8],
+    },
 }
 
 pub const STYLE: &str = concat!(
@@ -35,23 +44,28 @@ pub static WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.g
 const START: &[u8] = b"import start, { hydrate } from './app.js'; await start(); hydrate();";
 
 static ASSETS: [Asset; 5] = [
-    Asset { name: "start.js", media_type: "text/javascript", encoding: None, bytes: START },
-    Asset { name: "style.css", media_type: "text/css", encoding: None, bytes: STYLE.as_bytes() },
-    Asset { name: "icon.svg", media_type: "image/svg+xml", encoding: None, bytes: ICON },
-    // Every browser that runs WebAssembly takes gzip.
+    Asset { name: "start.js", media_type: "text/javascript", content: Content::Plain(START) },
+    Asset { name: "style.css", media_type: "text/css", content: Content::Plain(STYLE.as_bytes()) },
+    Asset { name: "icon.svg", media_type: "image/svg+xml", content: Content::Plain(ICON) },
     Asset {
         name: "app.js",
         media_type: "text/javascript",
-        encoding: Some("gzip"),
-        bytes: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.gz")),
+        content: Content::Packed {
+            gzip: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.gz")),
+            brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.br")),
+        },
     },
-    Asset { name: "app_bg.wasm", media_type: "application/wasm", encoding: Some("gzip"), bytes: WASM },
+    Asset {
+        name: "app_bg.wasm",
+        media_type: "application/wasm",
+        content: Content::Packed { gzip: WASM, brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.br")) },
+    },
 ];
 
 /// One tag for all, checked on every load, so that a page never runs with the files of another build.
 static TAG: LazyLock<String> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
-    ASSETS.iter().for_each(|asset| asset.bytes.hash(&mut hasher));
+    ASSETS.iter().for_each(|asset| asset.content.hash(&mut hasher));
     format!("\"{:x}\"", hasher.finish())
 });
 
@@ -59,10 +73,22 @@ pub async fn serve(Path(name): Path<String>, request: HeaderMap) -> Response {
     let Some(asset) = ASSETS.iter().find(|asset| asset.name == name) else {
         return StatusCode::NOT_FOUND.into_response();
     };
-    let caching = [(header::ETAG, TAG.as_str()), (header::CACHE_CONTROL, "no-cache")];
+    let caching =
+        [(header::ETAG, TAG.as_str()), (header::CACHE_CONTROL, "no-cache"), (header::VARY, "accept-encoding")];
     if request.get(header::IF_NONE_MATCH).is_some_and(|held| *held == *TAG) {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }
-    let encoding = asset.encoding.map(|encoding| [(header::CONTENT_ENCODING, encoding)]);
-    (caching, [(header::CONTENT_TYPE, asset.media_type)], encoding, asset.bytes).into_response()
+    let (encoding, bytes) = match asset.content {
+        Content::Plain(bytes) => (None, bytes),
+        Content::Packed { brotli, .. } if takes_brotli(&request) => (Some("br"), brotli),
+        Content::Packed { gzip, .. } => (Some("gzip"), gzip),
+    };
+    let encoding = encoding.map(|encoding| [(header::CONTENT_ENCODING, encoding)]);
+    (caching, [(header::CONTENT_TYPE, asset.media_type)], encoding, bytes).into_response()
+}
+
+/// Browsers give it no weight. A client that does gets gzip.
+fn takes_brotli(request: &HeaderMap) -> bool {
+    let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    accepted.split(',').any(|encoding| encoding.trim() == "br")
 }
