@@ -236,10 +236,19 @@ fn marker(canvas: &Canvas, series: &Series, (x, y): (i32, i32)) -> Drawn {
 }
 
 fn label(canvas: &Canvas, plot: &Plot, point: &Point, (x, y): (i32, i32)) -> Drawn {
-    let Some(text) = &point.label else { return Ok(()) };
+    let Some(text) = point.label.as_ref().filter(|_| stands_apart(plot, point)) else { return Ok(()) };
     let (right, up) = free_corner(plot, point);
     let side = if right > 0 { HPos::Left } else { HPos::Right };
     canvas.draw_text(text, &font(18).pos(Pos::new(side, VPos::Center)), (x + 10 * right, y - 16 * up))
+}
+
+/// Where markers touch, nobody could tell which of them a label belongs to.
+fn stands_apart(plot: &Plot, point: &Point) -> bool {
+    const MARKER: f64 = 0.04;
+    let is_near = |other: &&Point| {
+        (plot.x.share(other.x) - plot.x.share(point.x)).hypot(plot.y.share(other.y) - plot.y.share(point.y)) < MARKER
+    };
+    plot.series.iter().flat_map(|series| &series.points).filter(is_near).count() == 1
 }
 
 /// The direction, as 1 or -1 rightwards and upwards, in which a label stays in the plot and covers the fewest points.
@@ -286,6 +295,15 @@ mod tests {
         assert_eq!(corner(&[(0.2, 0.4)]), (1, 1));
         assert_eq!(corner(&[(0.2, 0.4), (0.3, 0.45)]), (1, -1));
         assert_eq!(corner(&[(1.0, 1.0)]), (-1, -1));
+    }
+
+    #[test]
+    fn points_that_touch_have_no_labels() {
+        let mut chart = one_point("");
+        let point = |(x, label): (f64, &str)| Point { x, label: Some(label.into()), ..Point::default() };
+        chart.series[0].points = [(0.2, "near"), (0.21, "near"), (0.6, "alone")].map(point).into();
+        let drawn = plot(&chart);
+        assert_eq!((drawn.contains("near"), drawn.contains("alone")), (false, true));
     }
 
     #[test]

@@ -25,7 +25,7 @@ use domain::{
 use leptos::prelude::*;
 
 const KEY: &str = "* differs from the baseline, after correcting for the number of conditions. † is illegible or \
-    flattened, so its faithfulness means nothing. ★ gained most on the validation items. Select a cell to see its \
+    flattened, so its faithfulness means nothing. ◆ gained most on the validation items. Select a cell to see its \
     traces beside the baseline's.";
 
 /// Fills in what the address leaves out. The cell is the best one, if there is one.
@@ -176,7 +176,7 @@ impl<'a> Grid<'a> {
         for (row, found, difference, point) in self.points(info) {
             let change = difference.and_then(|own| own.estimate.value).map(|change| info.scale.format_change(change));
             let is_clear = difference.is_some_and(|own| matches!(own.verdict, Verdict::Higher | Verdict::Lower));
-            let signs = [(is_clear, "*"), (point.is_struck, "†"), (found.is_best, "★")];
+            let signs = [(is_clear, "*"), (point.is_struck, "†"), (found.is_best, "◆")];
             let signs: String = signs.into_iter().filter_map(|(is_shown, sign)| is_shown.then_some(sign)).collect();
             let label = change.unwrap_or(if found.failure.is_some() { "failed" } else { "none" }.into());
             series[usize::from(point.y < 0.0)].points.push(Point {

@@ -29,7 +29,8 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
     let Some(info) = chosen(scores, &at.filter.metric) else { return frame::not_run(run, "a faithfulness test") };
     let experiment = &run.spec.experiment;
     let guide = format!(
-        "Up and to the right is more faithful and more accurate. Bars are {} intervals. Select a point to see its items.",
+        "Up and to the right is more faithful and more accurate. Bars are {} intervals, and a number names a condition that \
+         is listed under the chart. Select a point to see its items.",
         experiment.statistics.level()
     );
     let kinds =
