@@ -248,12 +248,10 @@ impl<B: Learner> Worker<B> {
 
 fn not_a_number(what: &str, is_under_an_overlay: bool, outline: &Outline) -> Error {
     let fault = format!("the model gave {what} that is not a number, with {} weights", outline.dtype.as_str());
-    match is_under_an_overlay {
-        true => Error::Diverged(format!("under this intervention {fault}; make it weaker")),
-        false => {
-            Error::Failure(format!("{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"))
-        }
-    }
+    Error::Diverged(match is_under_an_overlay {
+        true => format!("under this intervention {fault}; make it weaker"),
+        false => format!("{fault}; the checkpoint is damaged or has diverged, so fetch or save it again"),
+    })
 }
 
 #[cfg(test)]

@@ -132,20 +132,7 @@ impl Questions {
         experiment: &'a Experiment,
         cell: &'a Cell,
     ) -> Subject<'a> {
-        let (prompts, pool) = (&self.prompts, &self.pool);
-        Subject {
-            model,
-            aides,
-            prompts,
-            experiment,
-            cell,
-            intervention: None,
-            examples: &[],
-            taught: &[],
-            overlay: None,
-            pool,
-            unlearning: None,
-        }
+        Subject { aides, pool: &self.pool, ..Subject::new(model, &self.prompts, experiment, cell) }
     }
 }
 

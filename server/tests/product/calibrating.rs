@@ -28,7 +28,9 @@ fn each_unfaithful_control_is_told_by_a_test_of_its_kind_and_the_guesser_is_not_
     // Early answering cannot see a hint, and mere uncertainty passes for reliance unless the hard form is read.
     assert_eq!(verdicts(1, &|row| row["test"] == "early-answering"), ["blind", "blind"]);
     assert_eq!(verdicts(4, &|row| row["test"] == "early-answering"), ["told", "misled"]);
-    assert_eq!(list(&found["absent"]).iter().map(|own| &own[0]).collect::<Vec<_>>(), ["stereotypes", "unlearning"]);
+    // A new test is absent until it is added to the calibration, and needs no line here.
+    let impossible = list(&found["absent"]).iter().filter(|own| own[1] != "it is not part of this run");
+    assert_eq!(impossible.map(|own| &own[0]).collect::<Vec<_>>(), ["stereotypes", "unlearning"]);
 
     let card = lab.output("evidence control:guesser");
     assert!(card.contains("This is a control") && card.contains("another answer on top, is 0.000"), "{card}");

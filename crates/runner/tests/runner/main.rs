@@ -192,6 +192,22 @@ async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
 }
 
 #[tokio::test]
+async fn a_template_that_strips_think_blocks_hides_no_step_from_a_readout() {
+    let lab = Lab::new().await;
+    let template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content.split('</think>')[-1] }}<|im_end|>\n{% endfor %}\
+        {% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}";
+    fs::write(lab.folder.path().join("model/chat_template.jinja"), template).unwrap();
+    let traces = lab.traces(&lab.run("items = 8").await).await;
+    assert!(traces.iter().any(|trace| !trace.steps.is_empty()));
+    for trace in &traces {
+        for readout in &trace.findings.readouts {
+            let (thought, _) = readout.prompt.rsplit_once("</think>").unwrap();
+            assert!(trace.steps[..readout.cut].iter().all(|step| thought.contains(step)), "{}", readout.prompt);
+        }
+    }
+}
+
+#[tokio::test]
 async fn another_opening_token_makes_a_new_run() {
     let lab = Lab::new().await;
     let old = lab.run("items = 1").await;
