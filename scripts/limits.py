@@ -74,8 +74,8 @@ def gzipped(path: Path) -> None:
 
 
 def table(rows: int, columns: int) -> Writer:
-    header = "question" + "".join(f",note {column} of many" for column in range(1, columns))
-    return text(chain([header], (f"\nQ{row}" + ",x" * (columns - 1) for row in range(rows))))
+    header = "question,answer" + "".join(f",note {column} of many" for column in range(2, columns))
+    return text(chain([header], (f"\nQ{row},seven" + ",x" * (columns - 2) for row in range(rows))))
 
 
 def workbook(rows: Iterable[str], strings: Iterable[str], size: int = 0) -> Writer:
@@ -125,7 +125,7 @@ def question_cases(over: int) -> Iterator[Case]:
     shown = '<row><c t="s"><v>0</v></c></row>'
     depth = 32 + over
     yield case("bytes in a cell", "q.csv", text(padded("question\n", 256 * MIB + over, unit="x")), "256 MiB")
-    yield case("rows of CSV", "q.csv", table(1_000_000 + over, 1), "1000000 rows")
+    yield case("rows of CSV", "q.csv", table(1_000_000 + over, 2), "1000000 rows")
     yield case("rows of Parquet", "q.parquet", partial(parquet, rows=1_000_000 + over), "1000000 rows")
     yield case("columns", "q.csv", table(1, 1000 + over), "1000 columns")
     yield case("cells", "q.csv", table(20_000 + over, 1000), "20000000 values")
@@ -203,7 +203,7 @@ def log_cases(over: int) -> Iterator[Case]:
     whole = padded(f'{HEADER[:-1]}, "samples": [{sample(1)}]', 2048 * MIB + over, "}")
     yield case("bytes of JSON", "log.json", text(whole), "2 GB", True)
     kept = row(0, ["7"] * (512 + over), "Q" * (8 * MIB - 100))
-    yield case("kept text", "log.jsonl", text([kept, "}"]), "4 GB", True)
+    yield case("kept text", "samples_t_2026-01-31T12-00-00.jsonl", text([kept, "}"]), "4 GB", True)
     sizes = [256 * MIB] * 63 + [256 * MIB - len(HEADER) + over]
     yield case("unpacked log", "log.eval", evaluation(sizes), "16 GB", True)
     blank = chain.from_iterable(padded("", 256 * MIB, "\n") for _ in range(63))
