@@ -62,9 +62,9 @@ fn trimmed(wasm: &Path) -> Result<Module> {
     const UNUSED: &str = " as tachys::view::any_view::IntoAny>::into_any::hydrate_async";
     let mut module = ModuleConfig::new().strict_validate(false).generate_name_section(false).parse_file(wasm)?;
     for function in module.funcs.iter_mut() {
-        // The name begins with `<T` or `<_`, by the compiler's version.
-        let is_unused =
-            function.name.as_ref().and_then(|name| name.get(2..)).is_some_and(|rest| rest.starts_with(UNUSED));
+        let name = rustc_demangle::demangle(function.name.as_deref().unwrap_or_default()).to_string();
+        // It begins with `<T` or `<_`, by the compiler's version.
+        let is_unused = name.get(2..).is_some_and(|rest| rest.starts_with(UNUSED));
         if let (true, FunctionKind::Local(code)) = (is_unused, &mut function.kind) {
             let mut body = code.builder_mut().func_body();
             body.instrs_mut().clear();
