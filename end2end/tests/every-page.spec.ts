@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { TINY_MODEL, audit, finishedRun, open, refused, signIn, test } from "./product.js";
+import { TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
 
 const ON_CONTROLS = `models = ["control:silent-follower", "control:restorer"]
   datasets = ["builtin:sums", "builtin:comparisons"]
@@ -20,7 +20,7 @@ const ON_WEIGHTS = `models = ${JSON.stringify([TINY_MODEL])}
 
 const OF_A_RUN = `agreement comments curves edits hidden hints items label pairs plausibility rate runs sweep trade-off
   traces training unlearning`;
-const OTHERS = "calibration compare evidence home new people review reviews series";
+const OTHERS = "calibration compare evidence home new review reviews series";
 
 /** Addresses that differ only in their ids and queries are one page. */
 function nameOf(address: string): string {
@@ -28,12 +28,8 @@ function nameOf(address: string): string {
   return tab ?? (first === "reviews" && id ? "review" : first || "home");
 }
 
-test.use({ hasSignIn: true });
-
-test("every page that a link leads to passes axe in both themes, and fits 400 px", async ({ page, served }) => {
-  await open(page, served.invitation);
-  await audit(page, "every/join");
-  await signIn(page, served.invitation, "The owner");
+// The pages that need sign-in are audited in sharing.spec.ts.
+test("every page that a link leads to passes axe in both themes, and fits 400 px", async ({ page }) => {
   await open(page, "/no-link");
   await refused(page, 404);
   await audit(page, "every/no-link");

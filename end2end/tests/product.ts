@@ -66,13 +66,6 @@ export async function open(page: Page, address: string): Promise<void> {
   await page.locator("body[data-ready]").waitFor();
 }
 
-export async function signIn(page: Page, link: string, name: string): Promise<void> {
-  await open(page, link);
-  await page.getByLabel("Your name").fill(name);
-  await page.getByRole("button", { name: "Sign in" }).click();
-  await page.waitForURL("/");
-}
-
 /** Starts a run through the API, and gives its id when it has ended with `status`. */
 export async function finishedRun(page: Page, toml: string, status = "done", timeout = 90_000): Promise<string> {
   const started = await page.request.post("/api/runs", { data: { toml } });
@@ -94,7 +87,9 @@ export async function audit(page: Page, name: string): Promise<void> {
     await page.setViewportSize({ width, height: 900 });
     await page.screenshot({ path: path.join(ROOT, `end2end/screenshots/${name}-${colorScheme}.png`), fullPage: true });
     expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBeLessThanOrEqual(width);
-    const { violations } = await new AxeBuilder({ page }).analyze();
+    // Every rule runs. These save describing what passed, and opening a second tab for frames that no page has.
+    const axe = new AxeBuilder({ page }).options({ resultTypes: ["violations"] }).setLegacyMode();
+    const { violations } = await axe.analyze();
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
     const found = serious.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
     expect.soft(found, `${name}, ${colorScheme}`).toEqual([]);

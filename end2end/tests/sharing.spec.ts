@@ -1,7 +1,7 @@
 import { type Browser, expect, type Locator, type Page } from "@playwright/test";
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { audit, finishedRun, open, refused, ROOT, signIn, test, watched } from "./product.js";
+import { audit, finishedRun, open, refused, ROOT, test, watched } from "./product.js";
 
 const MARKUP = `</title></script></textarea><img src=x class="forged"><!--&amp;`;
 
@@ -16,6 +16,13 @@ const EXPERIMENT = `name = ${JSON.stringify(`Run ${MARKUP}`)}
 async function stranger(browser: Browser, address: string): Promise<[Page, string[]]> {
   const page = await (await browser.newContext({ baseURL: address })).newPage();
   return [page, watched(page, address)];
+}
+
+async function signIn(page: Page, link: string, name: string): Promise<void> {
+  await open(page, link);
+  await page.getByLabel("Your name").fill(name);
+  await page.getByRole("button", { name: "Sign in" }).click();
+  await page.waitForURL("/");
 }
 
 /** Takes the secret that the dialog shows, and closes it. */
@@ -49,6 +56,8 @@ test.describe("with sign-in", () => {
       await stranger(browser, served.address),
       await stranger(browser, served.address),
     ];
+    await open(page, served.invitation);
+    await audit(page, "join");
     await signIn(page, served.invitation, "The owner");
     const run = await finishedRun(page, EXPERIMENT);
 
