@@ -8,7 +8,7 @@ use crate::{
 use datasets::transcripts;
 use domain::{Result, report::Metric, trace::Trace};
 use futures::TryStreamExt;
-use runner::{Environment, Format, Workbench};
+use runner::{Environment, Workbench};
 use std::{collections::BTreeSet, fs, path::Path};
 
 const FIXTURES: &str = "crates/datasets/tests/fixtures/logs";
@@ -87,7 +87,7 @@ fn check_traces(bytes: &[u8]) -> bool {
                 let is_sound = estimate.value.map_or(estimate.reason.is_some(), f64::is_finite);
                 assert!(is_sound, "{metric}: {estimate:?}");
             }
-            let lines = workbench.export(&run, Format::Jsonl).await.unwrap();
+            let lines = workbench.export_jsonl(&run).await.unwrap();
             fs::write(&path, lines.try_concat().await.unwrap()).unwrap();
             let (_, again) = imported(&workbench, &path).await.expect("its export is read");
             assert_eq!(again.len(), metrics.len());
