@@ -1,7 +1,7 @@
 """Kills the product at random moments, fills its disk, stops its database, and runs two commands on one store.
 
-After each mishap the store must be sound and have all that it had. Resuming must give the undisturbed scores, and running
-once more must compute nothing. The database is stopped only under scripts/with-postgres.
+After each mishap the store must be sound and have all that it had. Resuming must give the undisturbed scores, and
+running once more must compute nothing. The database is stopped only under scripts/with-postgres.
 """
 
 import argparse
