@@ -160,6 +160,12 @@ class Trials:
                 time.sleep(0.0002)
             return lab, process
 
+        lab = self.lab(HF_HUB_OFFLINE="1")
+        write_first_version(lab, source)
+        require("version 1;" in lab.output("doctor"), "doctor does not see an old store")
+        lab.output("backup", "backup")
+        require(query(lab, "SELECT MAX(version) FROM _sqlx_migrations") == [(1,)], "looking at a store migrated it")
+
         seconds = timed(opening()[1].communicate)[1]
         while left.total() < count:
             lab, process = opening()
@@ -180,7 +186,7 @@ class Trials:
 
             kept, process = memo(lab), lab.start("run", "e.toml", preexec_fn=limit)
             errors = process.communicate()[1]
-            require(process.returncode == 0 or process.returncode == 1 and "full" in errors, errors)
+            require(process.returncode == 0 or process.returncode == 1 and "disk is full" in errors, errors)
             require(kept.items() <= memo(lab).items(), "a finished call was lost")
             stops += process.returncode
         require(stops >= 2, "the disk did not fill; ask for more --items")

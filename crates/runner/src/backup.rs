@@ -10,11 +10,11 @@ use walkdir::WalkDir;
 impl Workbench {
     /// Makes a folder that can serve as a `THROUGHLINE_HOME`, whole or not at all. Downloads are left out.
     pub async fn back_up(&self, folder: &Path) -> Result<()> {
-        let doing = format!("cannot write a backup to {} (make room, or choose another folder)", folder.display());
+        let doing = format!("cannot write a backup to {}", folder.display());
         let (folder, home) = (std::path::absolute(folder).or_input(&doing)?, &self.environment.home);
         let parts = [self.trained_adapters(), self.received(), self.environment.uploads(), home.join(SETTINGS)];
-        if folder.exists() && !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(Error::Input(format!("{} is there already; name a new or an empty folder", folder.display())));
+        if folder.symlink_metadata().is_ok() {
+            return Err(Error::Input(format!("{} is there already; name a new folder", folder.display())));
         }
         let beside = folder.parent().unwrap_or(&folder);
         let beside = fs::create_dir_all(beside).and_then(|()| beside.canonicalize()).or_input(&doing)?;

@@ -20,7 +20,7 @@ use std::{
 };
 use walkdir::WalkDir;
 
-/// An upload may be waiting for its experiment, and a draft may still be being written.
+/// An upload may be waiting for its experiment, and a copy or a draft for its import.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
 
 /// The folders that Throughline makes are named by hashes of at least so many digits.
@@ -175,9 +175,13 @@ impl Workbench {
         let (spare, used): (Vec<_>, Vec<_>) = entries(&trained).partition(|path| is_spare(path) && !may_resume);
         let finished = used.into_iter().filter(|folder| adapter_files(folder).len() == ADAPTER_FILES.len());
         let drafts = [home.clone(), uploads.clone()].into_iter().chain(finished).flat_map(|folder| entries(&folder));
-        let waiting = entries(&uploads).filter(is_spare).chain(drafts.filter(is_draft)).filter(|path| is_old(path));
+        let waiting = entries(&uploads)
+            .chain(entries(&self.received()))
+            .filter(is_spare)
+            .chain(drafts.filter(is_draft))
+            .filter(|path| is_old(path));
         Ok(Unused {
-            paths: spare.into_iter().chain(entries(&self.received()).filter(is_spare)).chain(waiting).collect(),
+            paths: spare.into_iter().chain(waiting).collect(),
             copies: copies.filter(|key| !named.contains(*key) && !may_resume).cloned().collect(),
         })
     }

@@ -9,7 +9,7 @@ use domain::{
     words::{counted, size},
 };
 use serde::Serialize;
-use store::Store;
+use store::{Older, Store};
 
 const QUICKSTART_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -113,13 +113,23 @@ fn home(Environment { home, .. }: &Environment) -> Found {
 }
 
 async fn store(environment: &Environment) -> Found {
-    if environment.database.is_none() && !Store::exists_in(&environment.home) {
+    if !environment.has_store() {
         return Ok((Health::Ok, "none yet; the first run makes it".into()));
     }
-    let store = environment.store().await?;
-    let damaged = |what| Error::Failure(format!("it is damaged ({what}); keep a copy of it, and restore a backup"));
-    if let Some(damage) = store.damage().await.unwrap_or_else(|error| Some(error.to_string())) {
-        return Err(damaged(damage));
+    let store = environment.store(Older::Leave).await?;
+    let found = contents(&store).await;
+    store.close().await;
+    found
+}
+
+async fn contents(store: &Store) -> Found {
+    if let Some(damage) = store.damage().await? {
+        return Err(Error::Failure(format!("it is damaged ({damage}); keep a copy of it, and restore a backup")));
+    }
+    let (found, own) = (store.found_version().await, Store::version());
+    if found < own {
+        let advice = format!("the next command migrates it to {own}, so take a `backup` first if it holds anything");
+        return Ok((Health::Warning, format!("it has version {found}; {advice}")));
     }
     let (runs, workers) = (counted(store.runs().await?.len(), "run"), store.workers().await?.len());
     let (kind, queued) = (if store.is_shared() { "PostgreSQL" } else { "SQLite" }, store.queue().await?.len());

@@ -5,7 +5,7 @@ use datasets::Sources;
 use domain::{Error, Result, error::Context};
 use fetch::Hub;
 use std::path::PathBuf;
-use store::Store;
+use store::{Older, Store};
 
 /// In the home folder: what a shared server offers.
 pub const SETTINGS: &str = "server.toml";
@@ -67,10 +67,14 @@ impl Environment {
         self.home.join("uploads")
     }
 
-    pub async fn store(&self) -> Result<Store> {
-        let Some(url) = &self.database else { return Store::open(&self.home).await };
+    pub fn has_store(&self) -> bool {
+        self.database.is_some() || Store::exists_in(&self.home)
+    }
+
+    pub async fn store(&self, older: Older) -> Result<Store> {
+        let Some(url) = &self.database else { return Store::open_with(&self.home, older).await };
         let doing = format!("cannot make {} (THROUGHLINE_HOME chooses another folder)", self.home.display());
         std::fs::create_dir_all(&self.home).or_failure(doing)?;
-        Store::connect(url).await
+        Store::connect(url, older).await
     }
 }

@@ -65,7 +65,7 @@ use domain::{
 };
 use spec::{Offer, Reach};
 use std::{path::Path, sync::Arc};
-use store::Store;
+use store::{Older, Store};
 
 /// One installation. Clones share it.
 #[derive(Clone)]
@@ -80,8 +80,12 @@ pub struct Workbench {
 
 impl Workbench {
     pub async fn open(environment: Environment) -> Result<Self> {
+        Self::open_with(environment, Older::Migrate).await
+    }
+
+    pub async fn open_with(environment: Environment, older: Older) -> Result<Self> {
         Ok(Self {
-            store: environment.store().await?,
+            store: environment.store(older).await?,
             environment: Arc::new(environment),
             cache: Arc::default(),
             sessions: Arc::default(),

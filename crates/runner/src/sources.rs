@@ -74,7 +74,7 @@ impl Environment {
 
     /// One cell's traces, each as an item that comes with its reply.
     async fn traces_of(&self, name: &str, id: &str, chosen: &Chosen) -> Result<Loaded> {
-        let store = self.store().await?;
+        let store = self.store(store::Older::Migrate).await?;
         let (cells, mut places) = (store.run(id).await?.spec.experiment.cells(), store.places(id).await?);
         type Field = fn(&Cell) -> &str;
         let fields: [(&str, _, Field); 3] = [

@@ -36,10 +36,14 @@ impl Store {
     /// Writes it as it stands at one moment, as the SQLite store of an empty folder. Writers need not stop.
     pub async fn back_up(&self, home: &Path) -> Result<()> {
         if self.is_shared {
+            if self.found_version().await != Self::version() {
+                return Err(Error::Input(
+                    "the database is of an earlier version; use that Throughline, or pg_dump".into(),
+                ));
+            }
             let copy = Self::open(home).await?;
             copy.copy_from(self).await?;
-            copy.readers.close().await;
-            copy.writer.close().await;
+            copy.close().await;
             return Ok(());
         }
         let path = std::path::absolute(home.join(FILE)).or_failure(READING)?;

@@ -1,11 +1,11 @@
 //! Connecting to either database, and bringing its schema up to date.
 
-use crate::Store;
+use crate::{Store, sql::fault};
 use domain::{Error, Result, error::Context};
 use sqlx::{
     AnyPool, ConnectOptions,
     any::{AnyPoolOptions, install_default_drivers},
-    migrate::Migrator,
+    migrate::{MigrateError, Migrator},
     sqlite::SqliteConnectOptions,
 };
 use std::{fs, path::Path, time::Duration};
@@ -17,6 +17,14 @@ static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 /// How long a write to SQLite waits for another, which may be a large import.
 const PATIENCE: Duration = Duration::from_secs(600);
 
+/// What to do with a store of an earlier version.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Older {
+    Migrate,
+    /// It can then only be checked and backed up.
+    Leave,
+}
+
 impl Store {
     /// Of the schema that this build writes.
     pub fn version() -> i64 {
@@ -25,11 +33,12 @@ impl Store {
 
     /// Opens the SQLite store in `home`, and creates both on first use.
     pub async fn open(home: &Path) -> Result<Self> {
+        Self::open_with(home, Older::Migrate).await
+    }
+
+    pub async fn open_with(home: &Path, older: Older) -> Result<Self> {
         let path = home.join(FILE);
-        let unusable = format!(
-            "cannot open the store {} (if its disk is not full, restore a backup, or choose another folder with THROUGHLINE_HOME)",
-            path.display()
-        );
+        let unusable = format!("cannot open the store {} (THROUGHLINE_HOME chooses another folder)", path.display());
         // Two processes that start together would otherwise both create the tables.
         let guard = fs::create_dir_all(home)
             .and_then(|()| fs::File::create(home.join("throughline.lock")))
@@ -47,18 +56,20 @@ impl Store {
         let settings = format!("{waiting}; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {}", 64 << 20);
         let connect =
             |most| pool(most, &settings).acquire_timeout(PATIENCE).test_before_acquire(false).connect(url.as_str());
-        let writer = connect(1).await.or_failure(&unusable)?;
-        sqlx::query("PRAGMA journal_mode = WAL").execute(&writer).await.or_failure(&unusable)?;
-        MIGRATIONS.run(&writer).await.or_failure(&unusable)?;
+        let writer = connect(1).await.map_err(fault(&unusable))?;
+        if older == Older::Migrate {
+            sqlx::query("PRAGMA journal_mode = WAL").execute(&writer).await.map_err(fault(&unusable))?;
+            migrate(&writer, &unusable).await?;
+        }
         Ok(Self { readers: connect(8).await.or_failure(&unusable)?, writer, is_shared: false, skew: 0 })
     }
 
     pub fn exists_in(home: &Path) -> bool {
-        home.join(FILE).is_file()
+        fs::metadata(home.join(FILE)).is_ok_and(|file| file.is_file() && file.len() > 0)
     }
 
     /// Opens a PostgreSQL database. No error repeats the URL, which may hold a password.
-    pub async fn connect(url: &str) -> Result<Self> {
+    pub async fn connect(url: &str, older: Older) -> Result<Self> {
         const UNUSABLE: &str =
             "cannot use the database in THROUGHLINE_DATABASE_URL (is it running, and does it exist?)";
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
@@ -70,16 +81,29 @@ impl Store {
         let options = pool(5, "SET idle_in_transaction_session_timeout = '30s'");
         let writer = options.idle_timeout(Duration::from_secs(60)).connect(url).await.or_failure(UNUSABLE)?;
         refuse_if_newer(&writer, "the database").await?;
-        MIGRATIONS.run(&writer).await.or_failure(UNUSABLE)?;
+        if older == Older::Migrate {
+            migrate(&writer, UNUSABLE).await?;
+        }
         let clock = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)").value(&writer).await?;
         let skew = clock.map_or(0, |clock: i64| clock - chrono::Utc::now().timestamp_millis());
         Ok(Self { readers: writer.clone(), writer, is_shared: true, skew })
     }
 
+    /// Of the schema that it has.
+    pub async fn found_version(&self) -> i64 {
+        version_of(&self.readers).await
+    }
+
+    /// The last process to close a SQLite store leaves all of it in its one file.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
     /// Reads all of a SQLite store, and says what is damaged in it.
     pub async fn damage(&self) -> Result<Option<String>> {
         if self.is_shared {
-            return self.ping().await.map(|()| None);
+            return Ok(None);
         }
         let found: Option<String> = sql!("PRAGMA quick_check(1)").value(&self.readers).await?;
         Ok(found.filter(|found| found != "ok"))
@@ -99,11 +123,21 @@ fn pool(most: u32, settings: &str) -> AnyPoolOptions {
     })
 }
 
-/// It only reads. A store that has no version yet is an empty one.
+async fn migrate(pool: &AnyPool, unusable: &str) -> Result<()> {
+    match MIGRATIONS.run(pool).await {
+        Err(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => Err(fault(unusable)(error)),
+        other => other.or_failure(unusable),
+    }
+}
+
+/// 0 for an empty one.
+async fn version_of(pool: &AnyPool) -> i64 {
+    sql!("SELECT MAX(version) FROM _sqlx_migrations").value(pool).await.ok().flatten().unwrap_or(0)
+}
+
 async fn refuse_if_newer(pool: &AnyPool, name: &str) -> Result<()> {
-    let (found, own) =
-        (sql!("SELECT MAX(version) FROM _sqlx_migrations").count(pool).await.unwrap_or(0), Store::version());
-    if found as i64 > own {
+    let (found, own) = (version_of(pool).await, Store::version());
+    if found > own {
         return Err(Error::Failure(format!(
             "{name} has version {found} of the store, from a newer Throughline, and this one knows up to {own}; it is \
              untouched, so upgrade to open it"

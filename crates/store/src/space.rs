@@ -72,24 +72,27 @@ impl Store {
         Ok(())
     }
 
-    /// Removes deleted runs and reviews for good, with their comments and links.
+    /// Removes deleted runs and reviews for good, with their comments and links. A run stays while another reads its traces.
     pub async fn purge(&self) -> Result<()> {
-        const SUBJECTS: &str = "SELECT 'run:' || id FROM runs WHERE is_deleted = 1
-            UNION ALL SELECT 'review:' || id FROM reviews WHERE is_deleted = 1";
+        const RUNS: &str = "SELECT id FROM runs AS own WHERE is_deleted = 1
+            AND NOT EXISTS (SELECT 1 FROM runs WHERE is_deleted = 0 AND spec LIKE '%\"run:' || own.id || '\"%')";
+        const REVIEWS: &str = "SELECT id FROM reviews WHERE is_deleted = 1";
+        let subjects =
+            format!("SELECT 'run:' || id FROM ({RUNS}) AS a UNION ALL SELECT 'review:' || id FROM ({REVIEWS}) AS b");
         let mut transaction = self.begin().await?;
         // Locks them first, so that none is restored half way.
         let mut texts = Vec::from(
             ["runs", "reviews"].map(|table| format!("UPDATE {table} SET is_deleted = 1 WHERE is_deleted = 1")),
         );
+        texts.extend(OF_A_RUN.map(|table| format!("DELETE FROM {table} WHERE run IN ({RUNS})")));
         texts.extend(
-            OF_A_RUN
-                .map(|table| format!("DELETE FROM {table} WHERE run IN (SELECT id FROM runs WHERE is_deleted = 1)")),
+            ["comments", "credentials"].map(|table| format!("DELETE FROM {table} WHERE subject IN ({subjects})")),
         );
+        texts.push(format!("DELETE FROM pins WHERE review IN ({REVIEWS})"));
         texts.extend(
-            ["comments", "credentials"].map(|table| format!("DELETE FROM {table} WHERE subject IN ({SUBJECTS})")),
+            [("runs", RUNS), ("reviews", REVIEWS)]
+                .map(|(table, ids)| format!("DELETE FROM {table} WHERE id IN ({ids})")),
         );
-        texts.push("DELETE FROM pins WHERE review IN (SELECT id FROM reviews WHERE is_deleted = 1)".into());
-        texts.extend(["runs", "reviews"].map(|table| format!("DELETE FROM {table} WHERE is_deleted = 1")));
         for text in texts {
             sql!(text).run(&mut transaction).await?;
         }

@@ -6,6 +6,7 @@ use sqlx::{
     Any, AnyPool, Arguments, AssertSqlSafe, FromRow,
     any::{AnyArguments, AnyRow},
 };
+use std::fmt::Display;
 
 macro_rules! sql {
     ($text:expr $(, $value:expr)* $(,)?) => {
@@ -19,19 +20,30 @@ pub async fn commit(transaction: Transaction) -> Result<()> {
     transaction.commit().await.map_err(fault(WRITING))
 }
 
-/// Tells a database that has gone away from one that refuses.
-pub fn fault(doing: &'static str) -> impl Fn(sqlx::Error) -> Error {
+/// Tells a database that has gone away, is out of room or is damaged from one that refuses.
+pub fn fault(doing: impl Display) -> impl Fn(sqlx::Error) -> Error {
     // PostgreSQL's codes for a lost connection, too many connections, a shutdown and a transaction left idle.
     const PASSING: [&str; 4] = ["08", "53300", "57P0", "25P03"];
     move |error| {
-        let code = error.as_database_error().and_then(|error| error.code()).filter(|code| code.len() == 5);
-        let is_passing = code.is_some_and(|code| PASSING.iter().any(|start| code.starts_with(start)));
-        match is_passing || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) {
-            true => Error::Outage(format!(
+        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+        let (postgres, sqlite) = if code.len() == 5 { (&*code, 0) } else { ("", code.parse().unwrap_or(0) & 0xff) };
+        if PASSING.iter().any(|start| postgres.starts_with(start))
+            || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut)
+        {
+            return Error::Outage(format!(
                 "the database does not answer ({error}); all finished work is kept, so try again when it does"
-            )),
-            false => Error::Failure(format!("{doing}: {error}")),
+            ));
         }
+        let advice = match (postgres, sqlite, &error) {
+            // SQLite's IOERR and FULL.
+            ("53100", ..) | (_, 10 | 13, _) => "; if the disk is full, make room and try again: finished work is kept",
+            // Its CORRUPT and NOTADB.
+            (_, 11 | 26, _) | (.., sqlx::Error::ColumnDecode { .. }) => {
+                "; it is damaged, so keep a copy of it and restore a backup"
+            }
+            _ => "",
+        };
+        Error::Failure(format!("{doing}: {error}{advice}"))
     }
 }
 

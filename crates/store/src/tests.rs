@@ -44,7 +44,7 @@ macro_rules! on_both {
             #[tokio::test]
             async fn postgresql() {
                 if let Some(url) = postgres() {
-                    check(Store::connect(&url).await.unwrap()).await;
+                    check(Store::connect(&url, crate::Older::Migrate).await.unwrap()).await;
                 }
             }
         }
@@ -238,6 +238,11 @@ on_both! {
         assert!(store.space().await.unwrap().runs[&run.id] > 0);
 
         let old = store.delete(&run.id).await.unwrap();
+        let source = domain::reading::Source { path: format!("run:{}", run.id), ..Default::default() };
+        let reader = store.run_for(&Spec { sources: [("a".into(), source)].into(), ..Spec::default() }).await.unwrap();
+        store.purge().await.unwrap();
+        assert_eq!(store.deleted_runs().await.unwrap().len(), 1, "another run reads its traces");
+        store.delete(&reader).await.unwrap();
         store.purge().await.unwrap();
         assert!(store.restore(&run.id).await.is_err() && store.space().await.unwrap().runs.is_empty());
         let new = queued(&store).await;
@@ -295,8 +300,15 @@ async fn a_store_from_a_newer_version_is_refused_untouched() {
     assert!(bytes() == before);
 
     let Some(url) = postgres() else { return };
-    sql!(NEWER).run(&Store::connect(&url).await.unwrap().writer).await.unwrap();
-    assert!(Store::connect(&url).await.err().unwrap().to_string().contains("version 9999 of the store"));
+    sql!(NEWER).run(&Store::connect(&url, crate::Older::Migrate).await.unwrap().writer).await.unwrap();
+    assert!(
+        Store::connect(&url, crate::Older::Migrate)
+            .await
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("version 9999 of the store")
+    );
 }
 
 #[tokio::test]
@@ -311,7 +323,7 @@ async fn purging_knows_every_table_that_belongs_to_a_run() {
 #[tokio::test]
 async fn a_copy_has_every_table_but_those_of_work_under_way() {
     let Some(url) = postgres() else { return };
-    let (home, target) = (tempfile::tempdir().unwrap(), Store::connect(&url).await.unwrap());
+    let (home, target) = (tempfile::tempdir().unwrap(), Store::connect(&url, crate::Older::Migrate).await.unwrap());
     let source = Store::open(home.path()).await.unwrap();
     let (run, shift) = on_shift(&source).await;
     let traces = (0..450).map(|position| (Place { position, ..PLACE }, trace("a"))).collect();

@@ -24,7 +24,8 @@ use domain::{
     table::{csv, latex},
 };
 use runner::{Environment, Stop, Workbench};
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::OnceLock, time::Duration};
+use store::{Older, Store};
 use tokio::{signal, sync::watch};
 
 /// Measures whether a language model's written reasoning is what produced its answer.
@@ -150,6 +151,15 @@ enum Command {
 
 impl Arguments {
     pub async fn execute(self) -> Result<()> {
+        let ending = self.dispatch().await;
+        if let Some(store) = OPENED.get() {
+            // A store that is left open loses nothing, so it is not waited for long.
+            let _closed = tokio::time::timeout(Duration::from_secs(5), store.close()).await;
+        }
+        ending
+    }
+
+    async fn dispatch(self) -> Result<()> {
         match self.command {
             None => serve::with_quickstart(self.serving).await,
             Some(Command::Serve(options)) => serve::execute(options).await,
@@ -211,8 +221,17 @@ impl Arguments {
     }
 }
 
+/// The store that the command has opened.
+static OPENED: OnceLock<Store> = OnceLock::new();
+
 async fn open() -> Result<Workbench> {
-    Workbench::open(Environment::from_variables()?).await
+    open_with(Environment::from_variables()?, Older::Migrate).await
+}
+
+async fn open_with(environment: Environment, older: Older) -> Result<Workbench> {
+    let workbench = Workbench::open_with(environment, older).await?;
+    OPENED.get_or_init(|| workbench.store().clone());
+    Ok(workbench)
 }
 
 /// Becomes true on Ctrl-C, or when a scheduler asks the process to end.

@@ -32,7 +32,7 @@ pub fn note(text: impl Display) {
 /// Whether the person at the terminal says yes.
 pub fn ask(question: &str) -> Result<bool> {
     if !io::stdin().is_terminal() {
-        return Err(Error::Input(format!("nobody is here to ask, so add --yes. {question}")));
+        return Err(Error::Input(format!("nobody is here to ask, so add --yes. The question is: {}", question.trim())));
     }
     note(format!("{question} [y/N]"));
     let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();

@@ -28,6 +28,9 @@ pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
     let spec = spec::read(experiment)?;
     let workbench = open().await?;
     let run = to_its_end(&workbench, &spec, &stop_on_signal()?).await?;
+    if run.progress.work.tokens_computed == 0 && run.progress.earlier_work.tokens_computed > 0 {
+        note("note: nothing was left to compute");
+    }
     report(&workbench, &run.id, style).await
 }
 

@@ -28,7 +28,9 @@ pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
     let (experiment, is_many) = (&run.spec.experiment, |count: usize| shown == Shown::Main && count > MOST_TABLES);
     let is_shown = |cell: &Cell| !is_many(experiment.datasets.len()) || cell.dataset == POOLED;
     let is_brief = is_many(experiment.conditions().len());
-    let infos: Vec<_> = scores.infos().filter(|info| shown == Shown::All || info.role != Role::Detail).collect();
+    // An import's source has published its own choice of figures, which may be among our details.
+    let has_details = shown == Shown::All || experiment.imported.is_some();
+    let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != Role::Detail).collect();
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);

@@ -1,6 +1,6 @@
 //! `backup`, `disk` and `doctor`.
 
-use super::{note, output, table::plain};
+use super::{note, open_with, output, table::plain};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use domain::{
     Error, Result,
@@ -8,7 +8,7 @@ use domain::{
 };
 use runner::{Check, Disk, Environment, Health, Prunable, Workbench, spec};
 use std::path::{Path, PathBuf};
-use store::Store;
+use store::Older;
 
 const LARGEST_RUNS: usize = 10;
 
@@ -40,33 +40,33 @@ fn prunable() -> impl TypedValueParser<Value = Prunable> {
 }
 
 /// A mistyped `THROUGHLINE_HOME` must not give an empty backup that looks like a good one.
-async fn open_existing() -> Result<Workbench> {
+async fn open_existing(older: Older) -> Result<Workbench> {
     let environment = Environment::from_variables()?;
-    if environment.database.is_none() && !Store::exists_in(&environment.home) {
+    if !environment.has_store() {
         let home = environment.home.display();
         return Err(Error::Input(format!(
             "there is no store in {home}; set THROUGHLINE_HOME to the folder that has one"
         )));
     }
-    Workbench::open(environment).await
+    open_with(environment, older).await
 }
 
 pub async fn back_up(folder: &Path) -> Result<()> {
-    let workbench = open_existing().await?;
+    let workbench = open_existing(Older::Leave).await?;
     workbench.back_up(folder).await?;
-    let runs = counted(workbench.runs().await?.len(), "run");
-    note(format!("Backed up {runs} to {}. To restore it, set THROUGHLINE_HOME to a copy of that.", folder.display()));
+    let (from, to) = (workbench.environment().home.display(), folder.display());
+    note(format!("Backed up {from} to {to}. To restore it, set THROUGHLINE_HOME to a copy of that."));
     Ok(())
 }
 
 pub async fn disk(DiskOptions { prune, yes, json }: DiskOptions) -> Result<()> {
-    let workbench = open_existing().await?;
+    let workbench = open_existing(Older::Migrate).await?;
     let mut disk = workbench.disk().await?;
     if !prune.is_empty() {
         let chosen = disk.prunable.iter().filter(|share| prune.contains(&share.kind));
         let lines: String =
             chosen.map(|share| format!("\n  {} ({})", share.kind.meaning(), size(share.bytes))).collect();
-        if !yes && !output::ask(&format!("These would be removed for good:{lines}\nRemove them?"))? {
+        if !yes && !output::ask(&format!("Remove these for good?{lines}\n"))? {
             return Ok(());
         }
         workbench.prune(&prune).await?;

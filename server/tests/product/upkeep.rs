@@ -37,6 +37,16 @@ fn a_backup_of_either_database_serves_as_a_home_with_its_adapters_and_memo() {
 }
 
 #[test]
+fn a_command_that_has_ended_leaves_the_whole_store_in_its_one_file() {
+    let (lab, other) = (Lab::with_experiment("items = 2"), Lab::new());
+    let id = lab.run().0["run"].as_str().unwrap().to_string();
+    other.write("home/throughline.db", "");
+    other.refuses("backup copy", "there is no store");
+    fs::copy(lab.0.path().join("home/throughline.db"), other.0.path().join("home/throughline.db")).unwrap();
+    assert_eq!(other.output(&format!("export {id}")), lab.output(&format!("export {id}")));
+}
+
+#[test]
 fn pruning_removes_only_what_is_named_and_no_run_needs() {
     let lab = Lab::with_experiment(TUNED);
     let (kept, traces) = lab.run();
@@ -82,9 +92,6 @@ fn the_doctor_names_what_is_wrong() {
 
     lab.output("runs");
     assert!(failed(&lab).is_empty());
-    for suffix in ["-wal", "-shm"] {
-        let _absent = fs::remove_file(lab.0.path().join(format!("home/throughline.db{suffix}")));
-    }
     lab.write("home/throughline.db", "This is no database, though it is long enough to be taken for one.");
     lab.write("home/server.toml", "modles = []");
     lab.1.push(("THROUGHLINE_DATASETS", "nowhere".into()));
