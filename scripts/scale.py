@@ -70,10 +70,12 @@ def read(server: Server, runs: list[str], live: str, options: argparse.Namespace
 
 
 def load(lab: Lab, options: argparse.Namespace) -> None:
-    runs = [lab.run(experiment(size, seed))["run"] for seed, size in enumerate(SIZES)]
+    for seed, size in enumerate([] if lab.home.exists() else SIZES):
+        lab.run(experiment(size, seed))
     # The server is new, and has read no run yet.
     with lab.serving("serve") as server:
-        stored = server.json("/api/runs")
+        stored = sorted(server.json("/api/runs"), key=lambda run: -run["progress"]["done"])
+        runs = [run["run"] for run in stored]
         print(f"{len(stored)} runs, {sum(run['progress']['done'] for run in stored)} traces")
         live = server.json("/api/runs", {"toml": experiment(100_000, time.time_ns() % 2**31, options.writer)})["run"]
         try:
