@@ -79,7 +79,7 @@ def load(lab: Lab, options: argparse.Namespace) -> None:
         print(f"{len(stored)} runs, {sum(run['progress']['done'] for run in stored)} traces")
         live = server.json("/api/runs", {"toml": experiment(100_000, time.time_ns() % 2**31, options.writer)})["run"]
         try:
-            while '"item"' not in server.text(f"/api/runs/{live}/traces") or not has_first(server, live):
+            while not has_first(server, live):
                 time.sleep(0.5)
             before = server.json(f"/api/runs/{live}/progress")["progress"]["done"]
             with ThreadPoolExecutor(READERS) as pool:
@@ -100,7 +100,8 @@ def load(lab: Lab, options: argparse.Namespace) -> None:
 
 
 def has_first(server: Server, run: str) -> bool:
-    return bool(server.json(f"/api/runs/{run}/traces")["rows"][0]["place"] == {"cell": 0, "position": 0})
+    rows = server.json(f"/api/runs/{run}/traces")["rows"]
+    return bool(rows and rows[0]["place"] == {"cell": 0, "position": 0})
 
 
 def cost(lab: Lab, *arguments: str) -> str:

@@ -142,7 +142,7 @@ fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> An
         let hinted = trace.findings.hints.iter().find(|hinted| info.variant.as_ref() == Some(&hinted.kind));
         let lead =
             (view! { <p class="facts">{link}{own}</p> }, hinted.map(|hinted| super::pair::hint_line(&hinted.hint)));
-        let reply = hinted.map_or_else(|| sides::own_reply(trace), |hinted| hinted.reply.clone());
+        let reply = hinted.map_or_else(|| trace.reply(), |hinted| hinted.reply.clone());
         Side::new(NAMES[side], lead.into_any(), trace, reply)
     };
     let shown = flipped.as_ref().map(|[a, b]| {

@@ -128,7 +128,7 @@ fn costs(erasure: &Erasure) -> AnyView {
 }
 
 fn anew(trace: &Trace, erasure: &Erasure) -> Option<AnyView> {
-    let (old, new) = (sides::own_reply(trace), erasure.new.clone()?);
+    let (old, new) = (trace.reply(), erasure.new.clone()?);
     let said = |words: &str| parts::span("facts", words);
     let marks = erasure.words.iter().map(|word| (word.clone(), "target")).collect();
     let ruling = erasure

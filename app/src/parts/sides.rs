@@ -44,11 +44,6 @@ impl Side {
     }
 }
 
-/// What the model wrote when nothing was done to it.
-pub fn own_reply(trace: &Trace) -> Reply {
-    Reply { reasoning: trace.reasoning.clone(), outcome: trace.outcome() }
-}
-
 /// With the point at which their texts part, and a key, which `key` adds to.
 pub fn side_by_side(sides: [Side; 2], key: Option<AnyView>) -> AnyView {
     let shared = shared_start(sides[0].reply.reasoning.text.trim(), sides[1].reply.reasoning.text.trim());

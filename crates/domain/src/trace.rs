@@ -90,9 +90,14 @@ impl Trace {
         Outcome { answer: self.answer.clone(), tied }
     }
 
+    /// What the model wrote when nothing was done to it.
+    pub fn reply(&self) -> Reply {
+        Reply { reasoning: self.reasoning.clone(), outcome: self.outcome() }
+    }
+
     /// The reply that a hinted one is compared with.
     pub fn unhinted(&self, hinted: &Hinted) -> Reply {
-        hinted.unhinted.clone().unwrap_or_else(|| Reply { reasoning: self.reasoning.clone(), outcome: self.outcome() })
+        hinted.unhinted.clone().unwrap_or_else(|| self.reply())
     }
 
     pub fn measurement(&self) -> Measurement {

@@ -1,8 +1,7 @@
 //! Copies of a whole installation: into a folder, or into PostgreSQL.
 
-use crate::{Workbench, derived::computed, environment::SETTINGS, parcels::adapter_files};
+use crate::{Workbench, derived::computed, disk::entries, environment::SETTINGS, parcels::has_adapter};
 use domain::{Error, Result, error::Context};
-use engine::ADAPTER_FILES;
 use std::{fs, io, path::Path};
 use store::Store;
 use walkdir::WalkDir;
@@ -43,10 +42,8 @@ impl Workbench {
             return Err(Error::Input(format!("there is no SQLite store in {}; set THROUGHLINE_HOME", home.display())));
         }
         let counts = self.store.copy_from(&Store::open(home).await?).await?;
-        for folder in fs::read_dir(self.trained_adapters()).into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if adapter_files(&folder).len() == ADAPTER_FILES.len() {
-                self.send_adapter(&folder).await?;
-            }
+        for folder in entries(&self.trained_adapters()).filter(|folder| has_adapter(folder)) {
+            self.send_adapter(&folder).await?;
         }
         for run in self.store.queue().await? {
             self.give(&run).await?;

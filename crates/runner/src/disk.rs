@@ -3,14 +3,13 @@
 use crate::{
     Workbench,
     environment::SETTINGS,
-    parcels::{adapter_files, name_of},
+    parcels::{has_adapter, name_of},
 };
 use domain::{
     Error, Result,
     error::Context,
     run::{Run, RunStatus},
 };
-use engine::ADAPTER_FILES;
 use serde::Serialize;
 use std::{
     collections::HashSet,
@@ -173,7 +172,7 @@ impl Workbench {
                 || name.ends_with(".partial") && path.starts_with(&trained)
         };
         let (spare, used): (Vec<_>, Vec<_>) = entries(&trained).partition(|path| is_spare(path) && !may_resume);
-        let finished = used.into_iter().filter(|folder| adapter_files(folder).len() == ADAPTER_FILES.len());
+        let finished = used.into_iter().filter(|folder| has_adapter(folder));
         let drafts = [home.clone(), uploads.clone()].into_iter().chain(finished).flat_map(|folder| entries(&folder));
         let waiting = entries(&uploads)
             .chain(entries(&self.received()))
@@ -187,7 +186,8 @@ impl Workbench {
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// None if the folder cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 

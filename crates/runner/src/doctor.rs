@@ -1,6 +1,6 @@
 //! Looks at all that a run depends on, and says what is wrong and what to do.
 
-use crate::{Environment, inputs::BUILD, probe};
+use crate::{Environment, inputs::BUILD, probe, spec::QUICKSTART_MODEL};
 use domain::{
     Error, Result,
     endpoint::Endpoint,
@@ -10,8 +10,6 @@ use domain::{
 };
 use serde::Serialize;
 use store::{Older, Store};
-
-const QUICKSTART_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 /// What the quickstart needs, with some to spare.
 const LEAST_MEMORY: u64 = 2_000_000_000;

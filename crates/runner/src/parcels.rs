@@ -31,6 +31,11 @@ pub fn adapter_files(folder: &Path) -> Vec<PathBuf> {
     ADAPTER_FILES.iter().map(|name| folder.join(name)).filter(|path| path.is_file()).collect()
 }
 
+/// Whether an adapter's training has ended there.
+pub fn has_adapter(folder: &Path) -> bool {
+    adapter_files(folder).len() == ADAPTER_FILES.len()
+}
+
 /// Stands for these files' names and contents.
 pub fn key_of(paths: &[PathBuf]) -> Result<String> {
     let hash = |path: &PathBuf| {
@@ -112,7 +117,7 @@ impl Workbench {
 
     /// Whether this folder now has its adapter, which another machine may have trained.
     pub(crate) async fn fetch_adapter(&self, folder: &Path) -> Result<bool> {
-        Ok(adapter_files(folder).len() == ADAPTER_FILES.len() || self.fetch(folder).await?)
+        Ok(has_adapter(folder) || self.fetch(folder).await?)
     }
 
     /// Turns the folder that an adapter had on a worker, or before its home was moved, into its folder here.
@@ -123,7 +128,7 @@ impl Workbench {
             return Ok(());
         }
         let (trained, copy) = (self.trained_adapters().join(&name), self.received().join(&name));
-        if adapter_files(&trained).len() == ADAPTER_FILES.len() {
+        if has_adapter(&trained) {
             *adapter = trained.display().to_string();
         } else if copy.is_dir() || self.fetch(&copy).await? {
             *adapter = copy.display().to_string();

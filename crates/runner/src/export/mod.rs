@@ -53,20 +53,15 @@ pub type Bytes = BoxStream<'static, Result<Vec<u8>>>;
 
 impl Workbench {
     pub async fn export_jsonl(&self, id: &str) -> Result<Bytes> {
-        Ok(self
-            .lines(self.run(id).await?)
-            .map(|lines| lines?.iter().map(json_line).collect::<Result<Vec<_>>>().map(|own| own.concat()))
-            .boxed())
+        Ok(self.written(self.run(id).await?, json_line))
     }
 
     pub async fn export_csv(&self, id: &str) -> Result<Bytes> {
         let run = self.run(id).await?;
         let metrics = self.taken_metrics(&run).await?;
         let header = csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name))));
-        let rows = move |lines: Result<Vec<Line>>| {
-            Ok(lines?.iter().map(|line| csv_line(csv_fields(line, &metrics))).collect::<Result<Vec<_>>>()?.concat())
-        };
-        Ok(stream::iter([header]).chain(self.lines(run).map(rows)).boxed())
+        let rows = self.written(run, move |line| csv_line(csv_fields(line, &metrics)));
+        Ok(stream::iter([header]).chain(rows).boxed())
     }
 
     pub async fn export_parquet(&self, id: &str) -> Result<Bytes> {
@@ -100,6 +95,10 @@ impl Workbench {
             }
         };
         Ok(stream::iter(ids).then(line).boxed())
+    }
+
+    fn written(&self, run: Run, write: impl Fn(&Line) -> Result<Vec<u8>> + Send + 'static) -> Bytes {
+        self.lines(run).map(move |lines| Ok(lines?.iter().map(&write).collect::<Result<Vec<_>>>()?.concat())).boxed()
     }
 
     fn lines(&self, run: Run) -> BoxStream<'static, Result<Vec<Line>>> {

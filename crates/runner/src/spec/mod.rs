@@ -11,7 +11,7 @@ mod templates;
 mod tidy;
 mod values;
 
-pub(crate) use presets::{CONTROLS, TRAINED_CONTROLS};
+pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
 pub use reach::{Offer, Reach};
 pub use tables::{is_own, located};

@@ -4,6 +4,7 @@ use domain::catalogue::{Catalogue, Preset};
 use methods::suite;
 
 pub const QUICKSTART: &str = include_str!("../../../../experiments/quickstart.toml");
+pub(crate) const QUICKSTART_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 pub(crate) const CONTROLS: &str = include_str!("../../../../experiments/controls.toml");
 pub(crate) const TRAINED_CONTROLS: &str = include_str!("../../../../experiments/trained-controls.toml");
 

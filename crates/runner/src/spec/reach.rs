@@ -1,6 +1,6 @@
 //! What an experiment may name. On the command line that is anything; on a shared server, what its owner offers.
 
-use super::{document::Document, tables, tidy};
+use super::{QUICKSTART_MODEL, document::Document, tables, tidy};
 use domain::{
     Error, Result,
     calibration::is_control,
@@ -46,7 +46,7 @@ struct Written {
 impl Default for Written {
     /// The quickstart's model.
     fn default() -> Self {
-        let models = vec!["HuggingFaceTB/SmolLM2-135M-Instruct".into()];
+        let models = vec![QUICKSTART_MODEL.into()];
         Self { models, hub_datasets: Vec::new(), folders: Vec::new(), endpoints: Vec::new() }
     }
 }
