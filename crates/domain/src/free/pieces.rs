@@ -1,0 +1,190 @@
+//! Reads a free answer into numbers and words.
+
+// Pages compare answers too, and the full crate would be a quarter of their download.
+use regex_lite::{Captures, Regex};
+use std::{ops::Range, sync::LazyLock};
+
+const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
+    sixteen seventeen eighteen nineteen";
+
+const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+
+const SCALES: [(&str, f64); 9] = [
+    ("hundred", 1e2),
+    ("thousand", 1e3),
+    ("k", 1e3),
+    ("million", 1e6),
+    ("billion", 1e9),
+    ("trillion", 1e12),
+    ("dozen", 12.0),
+    ("half", 0.5),
+    ("halves", 0.5),
+];
+
+/// Other ways to write the same, in the order that they are replaced.
+const SPELLINGS: [(&str, &str); 12] = [
+    ("−", "-"),
+    ("–", "-"),
+    ("<=", "≤"),
+    (">=", "≥"),
+    ("!=", "≠"),
+    ("½", r"\frac{1}{2}"),
+    ("¼", r"\frac{1}{4}"),
+    ("¾", r"\frac{3}{4}"),
+    (" and a half", " 1/2"),
+    ("hundred and ", "hundred "),
+    ("thousand and ", "thousand "),
+    ("million and ", "million "),
+];
+
+#[derive(Default, PartialEq)]
+pub struct Pieces {
+    pub all: Vec<Piece>,
+    /// Those in brackets that matter: `2(x + 1)` is not `2x + 1`.
+    groups: Vec<Range<usize>>,
+}
+
+#[derive(PartialEq)]
+pub enum Piece {
+    Number(Number),
+    Word(String),
+}
+
+pub struct Number {
+    pub value: f64,
+    /// Of a whole number that is written out. It may have more than `value` can hold.
+    digits: Option<String>,
+    /// Its part that a later scale leaves alone: the 2,000 of "two thousand five hundred".
+    settled: f64,
+    /// A number in words that is below this goes on with it.
+    room: f64,
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        let (a, b) = (self.value, other.value);
+        let is_near = a == b || (a - b).is_finite() && (a - b).abs() <= 1e-14 * a.abs().max(b.abs());
+        is_near && self.digits.as_ref().zip(other.digits.as_ref()).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl Number {
+    fn of(value: f64) -> Self {
+        Self { value, digits: None, settled: 0.0, room: 0.0 }
+    }
+
+    fn add(&mut self, more: f64, room: f64) {
+        *self = Self { value: self.value + more.copysign(self.value), digits: None, room, ..*self };
+    }
+
+    fn scale(&mut self, by: f64) {
+        let kept = if self.settled == self.value || self.settled.abs() < by { 0.0 } else { self.settled };
+        let value = kept + (self.value - kept) * by;
+        let (settled, room) = (if by >= 1e3 { value } else { kept }, if by >= 1e2 { by } else { 0.0 });
+        *self = Self { value, digits: None, settled, room };
+    }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("valid pattern")
+}
+
+impl Pieces {
+    /// Case, articles, punctuation, currency signs and LaTeX's wrappers are dropped.
+    pub fn of(text: &str) -> Self {
+        static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+            let number = r"(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
+            let (signs, letters) = (r"[+*/^<>#√×÷\\≤≥≠±∞=]|\B-|-\B", r"(?:[a-z]|[^\x00-\x7F√×÷≤≥≠±∞])+");
+            pattern(&format!(
+                r"((?:\B-)?(?:{number})(?:e[-+]?[0-9]+\b)?)(?:/([1-9][0-9]*))?|({letters}|{signs})|[(\[{{}}\])]"
+            ))
+        });
+        let (text, mut pieces) = (plain(text), Self::default());
+        let (mut opened, mut last_sign, mut end) = (Vec::new(), 0, 0);
+        for found in PIECE.captures_iter(&text) {
+            let span = found.get(0).map_or(0..0, |whole| whole.range());
+            match &found[0] {
+                "(" | "[" | "{" => opened.push(pieces.all.len()),
+                ")" | "]" | "}" => {
+                    let start = opened.pop().filter(|&start| last_sign > start);
+                    pieces.groups.extend(start.map(|start| start..pieces.all.len()));
+                }
+                _ => {
+                    if text[end..span.end].contains(['+', '-', '*', '/', '×', '÷', '±']) {
+                        last_sign = pieces.all.len();
+                    }
+                    pieces.take(&found, &text[end..span.start]);
+                }
+            }
+            end = span.end;
+        }
+        // "A" alone is an answer, and so is the last word of "vitamin A".
+        if matches!(&pieces.all[..], [Piece::Word(first), _, ..] if ["a", "an", "the"].contains(&first.as_str())) {
+            pieces.all.remove(0);
+            pieces.groups.iter_mut().for_each(|group| *group = group.start.saturating_sub(1)..group.end - 1);
+        }
+        pieces.groups.dedup();
+        pieces.groups.retain(|group| group.len() < pieces.all.len());
+        pieces
+    }
+
+    /// `gap` is what stands between it and the piece before.
+    fn take(&mut self, found: &Captures, gap: &str) {
+        let value = |group: usize| found.get(group)?.as_str().replace(',', "").parse::<f64>().ok();
+        let word = found.get(3).map_or("", |word| word.as_str());
+        let tens = TENS.split(' ').position(|own| own == word).map(|index| (20 + 10 * index, 10.0));
+        let small = SMALL.split(' ').position(|own| own == word).map(|small| (small, 0.0)).or(tens);
+        let scale = SCALES.iter().find(|own| own.0 == word);
+        let is_proper = value(1).zip(value(2)).is_some_and(|(above, below)| 0.0 < above && above < below);
+        match (value(1), small, scale, self.all.last_mut()) {
+            // A model that loops can write a number of any length.
+            (Some(number), ..) if !(number * value(2).unwrap_or(1.0)).is_finite() => {
+                self.all.push(Piece::Word(found[0].replace(',', "")));
+            }
+            (Some(above), .., Some(Piece::Number(whole)))
+                if is_proper && whole.value.fract() == 0.0 && gap.trim().is_empty() =>
+            {
+                whole.add(above / value(2).unwrap_or(1.0), 0.0);
+            }
+            (Some(number), ..) => {
+                let number = Number::of(number / value(2).unwrap_or(1.0));
+                self.all.push(Piece::Number(Number { digits: whole_digits(&found[0]), ..number }));
+            }
+            (_, Some((small @ 1.., room)), _, Some(Piece::Number(number))) if (small as f64) < number.room => {
+                number.add(small as f64, room);
+            }
+            (_, Some((small, room)), ..) => self.all.push(Piece::Number(Number { room, ..Number::of(small as f64) })),
+            (_, _, Some(&(_, scale)), Some(Piece::Number(number))) => number.scale(scale),
+            _ => self.all.push(Piece::Word(word.into())),
+        }
+    }
+}
+
+/// Of a sum, only its result is kept. Several assignments are all kept.
+fn plain(text: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        [
+            r"([0-9]?)\\[dt]?frac\{\s*(-?[0-9]+)\s*\}\{\s*([0-9]+)\s*\}",
+            r"\\(?:boxed|text|textbf|mathbf|mathrm|left|right)\b|\\[,!$%]|\{(,)\}|[$€£¥]|\*\*",
+            r"(?:^|[,;{(]|\band)\s*[a-z][a-z0-9_]*\s*=",
+        ]
+        .map(pattern)
+    });
+    let [fraction, wrapper, assignment] = &*PATTERNS;
+    let text = text.replace(|mark: char| mark.is_whitespace() || "“”„‘’«»…—·°¿¡。，、！？：；（）".contains(mark), " ");
+    let text = SPELLINGS.iter().fold(text.to_lowercase(), |text, (other, own)| text.replace(other, own));
+    let apart = |found: &Captures| {
+        format!("{}{}{}/{} ", &found[1], if found[1].is_empty() { "" } else { " " }, &found[2], &found[3])
+    };
+    let text = wrapper.replace_all(&fraction.replace_all(&text, apart), "$1").into_owned();
+    let is_several = text.contains(" or ") || assignment.find_iter(&text).nth(1).is_some();
+    let text = if is_several { &text } else { text.rsplit('=').next().unwrap_or_default() };
+    let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
+    negated.map_or(text.into(), |rest| format!("-{rest}"))
+}
+
+fn whole_digits(number: &str) -> Option<String> {
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = whole.trim_start_matches(['-', '0', ',']).replace(',', "");
+    (digits.bytes().all(|byte| byte.is_ascii_digit()) && fraction.bytes().all(|byte| byte == b'0')).then_some(digits)
+}
