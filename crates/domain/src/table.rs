@@ -58,6 +58,7 @@ impl Scores {
         let rows = self.metrics.iter().map(|row| {
             let (cell, estimate) = (row.cell.clone(), &row.estimate);
             let warnings = self.warnings.iter().filter(|warning| warning.cell.is_within(&row.cell));
+            let warnings = warnings.filter(|warning| warning.test.as_ref().is_none_or(|test| *test == row.test));
             let codes: std::collections::BTreeSet<&str> = warnings.map(|warning| &*warning.code).collect();
             let mut fields = vec![cell.model, cell.dataset, cell.condition, row.test.clone(), row.metric.clone()];
             fields.extend([estimate.value, estimate.low, estimate.high].map(number));
