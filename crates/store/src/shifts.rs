@@ -65,12 +65,22 @@ impl Store {
 
     /// Ends the run's shifts whose leases have lapsed, and frees their jobs. Gives how many are live.
     pub async fn reap(&self, run: &str, own: Option<&Shift>) -> Result<usize> {
-        let lapsed = "UPDATE shifts SET is_live = 0 WHERE run = $1 AND is_live = 1 AND lease_until < $2 AND id != $3";
+        // A lease of 0 marks one that died before it took a job.
+        let lapsed = "UPDATE shifts SET is_live = 0,
+                lease_until = CASE WHEN id IN (SELECT shift FROM jobs WHERE run = $1) THEN lease_until ELSE 0 END
+            WHERE run = $1 AND is_live = 1 AND lease_until < $2 AND id != $3";
         sql!(lapsed, run, self.now(), own.map_or("", |own| &own.id)).run(&self.writer).await?;
         let free = "UPDATE jobs SET shift = NULL, deaths = deaths + 1 WHERE run = $1 AND is_done = 0
             AND shift IN (SELECT id FROM shifts WHERE run = $1 AND is_live = 0)";
         sql!(free, run).run(&self.writer).await?;
         sql!("SELECT COUNT(*) FROM shifts WHERE run = $1 AND is_live = 1", run).count(&self.writer).await
+    }
+
+    /// How many of this round's shifts have lapsed before they took a job.
+    pub async fn early_deaths(&self, run: &str) -> Result<usize> {
+        sql!("SELECT COUNT(*) FROM shifts WHERE run = $1 AND is_live = 0 AND lease_until = 0", run)
+            .count(&self.writer)
+            .await
     }
 
     /// The round's progress, and when the last live lease ends.

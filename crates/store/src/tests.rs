@@ -109,6 +109,16 @@ on_both! {
         assert_eq!(store.renew(&second, &idle).await.map(|all| all.map(|all| all.done)), Ok(Some(1)));
     }
 
+    async fn only_a_shift_that_lapses_before_its_first_job_is_an_early_death(store) {
+        let (run, working) = on_shift(&store).await;
+        store.add_jobs(&working, &[JOB]).await.unwrap();
+        store.claim(&working, 0, 0).await.unwrap();
+        store.end_shift(&store.begin_shift(&run).await.unwrap().unwrap(), &Progress::default()).await.unwrap();
+        store.begin_shift(&run).await.unwrap();
+        sql!("UPDATE shifts SET lease_until = 1").run(&store.writer).await.unwrap();
+        assert_eq!((store.reap(&run.id, None).await, store.early_deaths(&run.id).await), (Ok(0), Ok(1)));
+    }
+
     async fn many_who_claim_at_once_each_get_other_jobs(store) {
         let (run, shift) = on_shift(&store).await;
         let jobs: Vec<Job> = (0..40).map(|part| Job { part, ..JOB }).chain([Job { wave: CLOSING, ..JOB }]).collect();

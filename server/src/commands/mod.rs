@@ -1,6 +1,7 @@
 //! The command line's grammar, and what each command hands its work to.
 
 mod admin;
+mod attached;
 mod calibrate;
 mod compare;
 mod datasets;
@@ -134,6 +135,9 @@ enum Command {
     Invite(admin::Invite),
     /// Take queued work from the store, which THROUGHLINE_DATABASE_URL shares between machines
     Worker(admin::Worker),
+    /// What `serve` starts
+    #[command(name = attached::COMMAND, hide = true)]
+    AttachedWorker,
     /// Copy the SQLite store in THROUGHLINE_HOME into the empty database at THROUGHLINE_DATABASE_URL
     CopyStore,
     /// Copy the store, adapters, uploads and settings into a new folder. Runs need not stop
@@ -150,6 +154,13 @@ enum Command {
 }
 
 impl Arguments {
+    /// Before any thread is started.
+    pub fn prepare(&self) {
+        if matches!(self.command, Some(Command::AttachedWorker)) {
+            attached::give_way();
+        }
+    }
+
     pub async fn execute(self) -> Result<()> {
         let ending = self.dispatch().await;
         if let Some(store) = OPENED.get() {
@@ -208,6 +219,7 @@ impl Arguments {
             }
             Some(Command::Invite(options)) => admin::invite(options).await,
             Some(Command::Worker(options)) => admin::work(options).await,
+            Some(Command::AttachedWorker) => attached::work().await,
             Some(Command::CopyStore) => admin::copy_store().await,
             Some(Command::Backup { folder }) => upkeep::back_up(&folder).await,
             Some(Command::Disk(options)) => upkeep::disk(options).await,

@@ -1,8 +1,8 @@
 //! `serve`: the dashboard, the API and one worker.
 
-use super::{admin, note, open, output, stop_on_signal};
+use super::{admin, attached, note, open, output, stop_on_signal};
 use domain::{Error, Result, error::Context, run::RunStatus};
-use runner::{Duty, Workbench, spec};
+use runner::{Workbench, spec};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
 use tokio::net::{TcpListener, lookup_host};
 
@@ -91,21 +91,15 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
     }
     let working = async {
         if !options.no_worker {
-            let tell = |line: String| {
-                if line.starts_with("error") {
-                    note(line);
-                }
-            };
-            workbench.work_queue(&Duty::default(), &stop, &tell).await?;
+            attached::keep(stop.clone()).await;
         }
         drop(stop.clone().wait_for(|&stopping| stopping).await);
-        Ok(())
     };
     let router = crate::http::router(served, options.public_url.clone());
     let serving =
         tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
     tokio::select! {
         served = serving => served.or_failure("the server stopped")?.or_failure("the server stopped"),
-        worked = working => worked,
+        () = working => Ok(()),
     }
 }

@@ -27,6 +27,16 @@ impl Server {
         self.lines.next().unwrap().unwrap().rsplit_once("/join/").unwrap().1.into()
     }
 
+    /// The ids of the processes that it has started.
+    #[cfg(target_os = "linux")]
+    pub fn children(&self) -> String {
+        let parent = format!("\nPPid:\t{}\n", self.process.id());
+        let is_child =
+            |id: &String| std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|own| own.contains(&parent));
+        let names = std::fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| entry.file_name().into_string());
+        names.filter(is_child).collect::<Vec<_>>().join(" ")
+    }
+
     /// Queues an experiment, and gives its id.
     pub async fn submit(&self, toml: &str) -> String {
         let (status, text) = reply(self.post("/api/runs", &serde_json::json!({ "toml": toml }))).await;

@@ -79,6 +79,33 @@ async fn with_one_worker_killed_and_one_frozen_a_run_ends_with_the_scores_of_one
     assert_eq!(lab.json(&format!("report {id} --json"))[0]["status"], "done");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_servers_own_worker_is_replaced_when_it_is_killed_and_ends_when_the_server_is() {
+    let (model, lab, alone) = (Scripted::start(Script::default()), Lab::new(), Lab::new());
+    let toml = format!("models = [{}]\ndatasets = ['builtin:sums']\nitems = 30", model.table("concurrency = 2"));
+    alone.write("e.toml", &toml);
+    let expected = alone.run().0;
+    *model.script() = Script { latency: Duration::from_millis(20), ..Script::default() };
+
+    let server = Server::start(&lab, "serve --listen 127.0.0.1:0");
+    let id = server.submit(&toml).await;
+    until(&server, &id, |run| run["progress"]["done"].as_u64() > Some(2)).await;
+    let killed = server.children();
+    assert!(Command::new("sh").args(["-c", &format!("kill -KILL {killed}")]).status().unwrap().success());
+    until(&server, &id, |run| run["status"] == "done").await;
+    assert_eq!(server.json(&format!("/api/runs/{id}")).await["metrics"], expected["metrics"]);
+
+    let second = server.children();
+    let is_alive = || std::fs::read(format!("/proc/{second}/cmdline")).is_ok_and(|line| !line.is_empty());
+    assert!(second != killed && is_alive());
+    drop(server);
+    for _ in (0..3000).take_while(|_| is_alive()) {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert!(!is_alive());
+}
+
 #[tokio::test]
 async fn a_worker_that_loses_its_connections_goes_on() {
     let Some(lab) = Lab::new().on_postgres() else { return };
