@@ -6,13 +6,11 @@ use std::{
     fs::{self, File},
     io::{self, BufReader, Write},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
+/// What a kill leaves under such a name, `disk --prune unused` removes.
 const PARTIAL: &str = ".partial";
-
-/// A younger partial file may be one that another process is still writing.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// A file's size and time when it was first read. A model is hashed long before it is loaded, and a training job may
 /// save over it meanwhile.
@@ -59,15 +57,4 @@ pub fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
         Ok(())
     };
     write().or_failure(format_args!("cannot write {} (is the disk full?)", path.display()))
-}
-
-/// Removes what killed processes left of the files that they were replacing.
-pub fn sweep(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|own| own.modified()).ok().and_then(|time| time.elapsed().ok());
-        if entry.file_name().to_string_lossy().ends_with(PARTIAL) && age > Some(ABANDONED_AFTER) {
-            // It only takes room.
-            let _ = fs::remove_file(entry.path());
-        }
-    }
 }

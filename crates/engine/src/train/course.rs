@@ -7,7 +7,6 @@ use crate::{
     config::Config,
     decoder::Decoder,
     fault::contained,
-    files,
     kernels::Rows,
 };
 use domain::{
@@ -116,7 +115,6 @@ impl Course {
     /// Once the adapter is saved.
     fn finished(&self, losses: Vec<f64>, config: &Config) -> Result<Tuning> {
         State::discard(&self.folder);
-        files::sweep(&self.folder);
         Ok(Tuning { losses, adapter: Some(adopt(&self.folder, &self.base, config)?) })
     }
 

@@ -6,7 +6,6 @@ use super::{
 };
 use domain::overlay::{Lesson, Lora, Tuning};
 use futures::StreamExt;
-use std::time::SystemTime;
 use throughline_engine::ADAPTER_FILES;
 
 const STATE: &str = "state.safetensors";
@@ -81,7 +80,7 @@ fn a_save_that_fails_leaves_no_partial_file_and_only_a_sound_state_is_gone_on_fr
 }
 
 #[test]
-fn a_damaged_adapter_is_trained_again_and_what_a_kill_left_is_cleared() {
+fn a_damaged_adapter_is_trained_again() {
     let (model, root) = (load(&fixture("bf16")), TempDir::new().unwrap());
     let (folder, run) = (model.folder_for(&lesson(2), root.path()), || train(&model, lesson(2), root.path()).unwrap());
     let undisturbed = outcome(&run());
@@ -97,9 +96,5 @@ fn a_damaged_adapter_is_trained_again_and_what_a_kill_left_is_cleared() {
     let mut record: Value = serde_json::from_slice(&fs::read(folder.join("training.json")).unwrap()).unwrap();
     record.as_object_mut().unwrap().remove("checksum").unwrap();
     fs::write(folder.join("training.json"), record.to_string()).unwrap();
-    let [old, new] = ["old", "new"].map(|name| folder.join(format!("{STATE}.{name}.partial")));
-    fs::File::create(&old).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-    fs::File::create(&new).unwrap();
     assert_eq!(run().len(), 1, "a record with no checksum is still read");
-    assert!(!old.exists() && new.exists());
 }
