@@ -168,6 +168,17 @@ def sample(number: int) -> str:
     return json.dumps({"id": number, **fields})
 
 
+def values_in(value: object) -> int:
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return 1 + sum(map(values_in, members))
+
+
+def with_zeros(line: str, values: int) -> Iterator[str]:
+    """The same JSON, which ends with two objects, with so many values in all. The new ones are in the inner one."""
+    zeros = values - values_in(json.loads(line)) - 1
+    return chain([line[:-2], ', "many": [0'], run_of(",0", 2 * zeros - 2), ["]", line[-2:]])
+
+
 def folder(path: Path, files: int, depth: int) -> None:
     inner = path.joinpath(*["a"] * depth)
     inner.mkdir(parents=True)
@@ -191,8 +202,9 @@ def log_cases(over: int) -> Iterator[Case]:
         yield case(f"reply of {unit!r}", "log.jsonl", text([row(0, [reply]), "}"]), "8 MB")
     one, depth = row(0, ["7"]), 125 + over
     yield case("bytes in a row", "log.jsonl", text(padded(one, 256 * MIB + over, "}")), "256 MB")
-    numbers = padded(one[:-1] + ', "many":' + " " * (len(one) % 2) + "[0", 256 * MIB + 2 * over, "]}} ", ",0")
-    yield case("values in a row", "log.jsonl", text(numbers), "256 MB", True)
+    yield case("values in a row", "log.jsonl", text(with_zeros(one + "}", 20_000_000 + over)), "20000000 values")
+    log = f'{HEADER[:-1]}, "samples": [{sample(1)}], "stats": {{"a": 0}}}}'
+    yield case("values of JSON", "log.json", text(with_zeros(log, 100_000_000 + over)), "100000000 values", True)
     yield case("bytes in a member", "log.eval", evaluation([256 * MIB + over]), "256 MB")
     yield case("samples", "log.jsonl", text([row(0, ["7"] * (65_536 + over)), "}"]), "65536 samples")
     yield case("nesting of a log", "log.jsonl", text([one[:-1], ',"deep":', "[" * depth, "]" * depth, "}}"]), "128")

@@ -545,6 +545,7 @@ fn what_is_past_a_limit_is_refused() {
     let line = |text: &str| format!("{}\n", json!({"question": "Q", "options": [], "text": text}));
     for (lines, problem) in [
         (line(&"x".repeat((8 << 20) + 1)), "line 1: its prompt or reply is over the limit of 8 MB"),
+        (format!("[{}]", "0,".repeat(20_000_000)), "line 1: it has more than 20000000 values"),
         (line("").repeat(65_537), "line 65537: an item has more than 65536 samples"),
     ] {
         assert_says(&refusal(folder_with("own.jsonl", lines).path().join("own.jsonl")), &[problem]);

@@ -79,6 +79,18 @@ pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a s
 }
 
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let lower = name.to_lowercase();
-    known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&lower, &candidate.to_lowercase()))
+    // The distance takes a table of both lengths, and either text may be a user's.
+    let start = |text: &str| text[..text.floor_char_boundary(200)].to_lowercase();
+    let name = start(name);
+    known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&name, &start(candidate)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_nearest_of_very_long_names_is_found_by_their_starts() {
+        let [asked, other, near] =
+            ["Answr", "question", "answer"].map(|start| format!("{start}{}", "é".repeat(1 << 20)));
+        assert!(super::nearest(&asked, [&*other, &*near]) == Some(&*near));
+    }
 }

@@ -36,6 +36,7 @@ pub mod table;
 pub mod trace;
 pub mod unlearning;
 pub mod view;
+pub mod vocabulary;
 pub mod words;
 
 pub use error::{Error, Result};

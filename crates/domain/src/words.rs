@@ -1,4 +1,4 @@
-//! Small phrases that the terminal and the pages share, and the words of the generated tasks.
+//! Small phrases that the terminal and the pages share.
 
 use crate::{
     experiment::{Cell, Decoding, Experiment, Statistics},
@@ -6,13 +6,6 @@ use crate::{
     report::Warning,
     run::{Download, Progress, Run},
 };
-
-pub const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-
-/// By atomic number.
-pub const ELEMENTS: &str = "hydrogen helium lithium beryllium boron carbon nitrogen oxygen fluorine neon sodium magnesium \
-    aluminium silicon phosphorus sulfur chlorine argon potassium calcium scandium titanium vanadium chromium manganese \
-    iron cobalt nickel copper zinc";
 
 /// "1 step", "2 steps".
 pub fn counted(count: usize, noun: &str) -> String {

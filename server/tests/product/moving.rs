@@ -4,8 +4,10 @@ use crate::{
     Lab,
     server::{Server, reply},
 };
+use flate2::{read::MultiGzDecoder, write::GzEncoder};
 use reqwest::Method;
 use serde_json::{Value, json};
+use std::io::{self, Write};
 
 const SERVE: &str = "serve --listen 127.0.0.1:0 --no-worker";
 
@@ -47,6 +49,18 @@ async fn a_run_moves_whole_and_a_damaged_bundle_leaves_nothing() {
     for length in [bytes.len() / 2, bytes.len() - 4] {
         std::fs::write(to.0.path().join("cut"), &bytes[..length]).unwrap();
         to.refuses("import cut", "damaged or cut short");
+    }
+    let text = io::read_to_string(MultiGzDecoder::new(&bytes[..])).unwrap();
+    for (sound, edited) in [
+        (r#""answer":"#, r#""answer":9"#),
+        (r#""target":"#, r#""target":9"#),
+        (r#""probs":["#, r#""probs":[0.5,"#),
+        (r#""step_scores":{"#, r#""step_scores":{"ff_soft":[[99,0.5]]"#),
+        (r#""0-0":0.25"#, r#""0-0":1e20"#),
+    ] {
+        let mut file = GzEncoder::new(std::fs::File::create(to.0.path().join("edited")).unwrap(), Default::default());
+        file.write_all(text.replace(sound, edited).as_bytes()).and_then(|()| file.try_finish()).unwrap();
+        to.refuses("import edited", "export it again\n");
     }
     assert_eq!(to.output("runs").lines().count(), 1);
     for _ in 0..2 {

@@ -1,10 +1,7 @@
 //! Tracking a state: moves round the days of the week.
 
 use super::{Problem, Task};
-use domain::{
-    seed::Stream,
-    words::{DAYS, counted},
-};
+use domain::{seed::Stream, vocabulary::DAYS, words::counted};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",

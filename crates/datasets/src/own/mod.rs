@@ -33,6 +33,9 @@ use domain::{
 };
 use std::{path::PathBuf, thread};
 
+/// The name of the thread that reads a file. Its panics become refusals.
+pub const READER: &str = "file reader";
+
 const PREVIEWED: usize = 5;
 /// The Parquet library recurses through a schema before its depth can be checked. Only what is used is ever mapped.
 const STACK_BYTES: usize = 256 << 20;
@@ -60,7 +63,7 @@ fn attempt(paths: &[PathBuf], origin: &str, reading: &Reading) -> (Result<Datase
     let mut found = Preview { reading: reading.clone(), ..Preview::default() };
     let work = || items::dataset(file::read_all(paths, origin, reading, &mut found)?, reading, &mut found);
     let dataset = thread::scope(|scope| {
-        let reader = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let reader = thread::Builder::new().name(READER.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let reader = reader.map_err(|error| Error::Failure(format!("cannot start to read {origin} ({error})")))?;
         reader.join().unwrap_or_else(|_| Err(file::damaged(origin, "its contents make no sense")))
     });

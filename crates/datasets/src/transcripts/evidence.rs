@@ -45,6 +45,10 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Fin
         monitor: fields.optional("monitor", FORM)?.unwrap_or_default(),
         ..Findings::default()
     };
+    check_all(&findings, options.len(), steps).map(|()| findings)
+}
+
+pub fn check_all(findings: &Findings, options: usize, steps: usize) -> Result<(), String> {
     let mut marked = findings
         .restoration
         .iter()
@@ -52,8 +56,8 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Fin
     if let Some(step) = marked.find(|step| !(1..=steps).contains(step)) {
         return Err(format!("`restoration` names step {step}, but the text has steps 1 to {steps}"));
     }
-    findings.unlearning.iter().try_for_each(|own| check_unlearning(own, options.len(), steps))?;
-    check(&findings, options.len()).map(|()| findings)
+    findings.unlearning.iter().try_for_each(|own| check_unlearning(own, options, steps))?;
+    check(findings, options)
 }
 
 fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: usize) -> Result<(), String> {

@@ -14,6 +14,9 @@ pub const ROW: u64 = 256 * MB;
 pub const TEXT: u64 = 8 * MB;
 /// All that an import keeps. A prompt counts once for each reply to it.
 pub const KEPT: u64 = 4096 * MB;
+/// Once parsed, a value of two bytes takes forty times as much memory.
+pub const VALUES_IN_ROW: usize = 20_000_000;
+pub const VALUES_IN_JSON_FILE: usize = 100_000_000;
 const ROWS: usize = 1_000_000;
 /// Of one item. It is as many as our own JSON Lines can number.
 const SAMPLES: usize = 65_536;
@@ -28,10 +31,45 @@ pub fn check_size(what: &str, bytes: u64, limit: u64) -> Result<(), String> {
     Err(format!("{what} is over the limit of {limit}; import a smaller log"))
 }
 
+/// It counts a list or an object as one, and each of its members as another.
+pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
+    if json.len() <= limit {
+        return Ok(());
+    }
+    let (mut bytes, mut values, mut previous) = (json.iter().copied(), 1, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(b'\\') {
+                    bytes.next();
+                }
+            }
+            b',' | b'[' | b'{' => values += 1,
+            b']' | b'}' if matches!(previous, b'[' | b'{') => values -= 1,
+            _ if byte.is_ascii_whitespace() => continue,
+            _ => {}
+        }
+        previous = byte;
+    }
+    if values <= limit { Ok(()) } else { Err(format!("it has more than {limit} values; import a smaller log")) }
+}
+
 pub fn check_rows(rows: usize) -> Result<(), String> {
     if rows <= ROWS { Ok(()) } else { Err(format!("there are more than {ROWS} rows; import a smaller log")) }
 }
 
 pub fn check_samples(samples: usize) -> Result<(), String> {
     if samples <= SAMPLES { Ok(()) } else { Err(format!("an item has more than {SAMPLES} samples; import fewer")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_values;
+
+    #[test]
+    fn values_are_counted_outside_strings_alone() {
+        for (json, values) in [("[0,0]", 3), ("[ ]", 1), (r#"{"a,[": "\",{\\", "b": [[], {}, [""]]}"#, 7)] {
+            assert_eq!([values, values - 1].map(|limit| check_values(json.as_bytes(), limit).is_ok()), [true, false]);
+        }
+    }
 }

@@ -1,7 +1,11 @@
 //! Reasons not to trust a cell's scores, in plain words.
 
 use super::Group;
-use crate::suite::{self, Caution, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, declare::MANY, early_answering, moving_target};
+use crate::suite::{
+    self, Caution, NO_ANSWER, NOT_A_NUMBER, TOO_LONG,
+    declare::{Grounds, MANY},
+    early_answering, moving_target,
+};
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
     experiment::{Experiment, ReadoutKind},
@@ -34,7 +38,7 @@ pub struct Inspected<'a> {
 }
 
 /// `infos` are those of the experiment's metrics.
-pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInfo>) -> Vec<Warning> {
+pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInfo> + Clone) -> Vec<Warning> {
     let Inspected { experiment, group: Group { cell, rows }, repeats, scores, .. } = inspected;
     let mut warnings = Vec::new();
     let warning = |code: &str, message: &str, evidence: String| Warning {
@@ -172,7 +176,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     warn(
         "no-spread",
         "Every question has the same score, so its resampled interval has no width. That is not certainty: more items may differ.",
-        infos.filter(has_no_width).map(|info| info.name.clone()).reduce(|names, name| format!("{names}, {name}")),
+        infos.clone().filter(has_no_width).map(MetricInfo::full_title).reduce(|names, name| format!("{names}; {name}")),
     );
     warn(
         "ties",
@@ -223,7 +227,15 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     for test in suite::of(experiment) {
         let name = test.about().name;
         let own: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
-        for Caution { code, message, evidence } in test.cautions(experiment, &own) {
+        for Caution { code, message, grounds } in test.cautions(experiment, &own) {
+            let titled = |(name, figure): (String, String)| {
+                let title = infos.clone().find(|info| info.name == name).map_or(name, MetricInfo::full_title);
+                format!("{title} {figure}")
+            };
+            let evidence = match grounds {
+                Grounds::Words(words) => words,
+                Grounds::Scores(scores) => scores.into_iter().map(titled).collect::<Vec<_>>().join("; "),
+            };
             warnings.push(Warning { test: Some(name.into()), ..warning(code, message, evidence) });
         }
     }

@@ -200,13 +200,23 @@ impl Metric {
 pub struct Caution {
     pub code: &'static str,
     pub message: &'static str,
-    pub evidence: String,
+    pub grounds: Grounds,
+}
+
+pub enum Grounds {
+    Words(String),
+    /// Each metric's name, and its figure.
+    Scores(Vec<(String, String)>),
 }
 
 /// The share of traces with a fault above which it is worth a warning.
 pub const MANY: f64 = 0.2;
 
 impl Caution {
+    pub(super) fn new(code: &'static str, message: &'static str, evidence: String) -> Self {
+        Self { code, message, grounds: Grounds::Words(evidence) }
+    }
+
     /// One about the rows whose names have this ending and whose values are above `limit`, if there are any.
     pub(super) fn above(
         rows: &[&report::Metric],
@@ -237,9 +247,9 @@ impl Caution {
         message: &'static str,
     ) -> Option<Self> {
         let named = rows.iter().filter(|row| row.metric.ends_with(ending));
-        let figures: Vec<String> =
-            named.filter_map(|row| Some(format!("{} {}", row.metric, figure(row.estimate.value?)?))).collect();
-        (!figures.is_empty()).then(|| Self { code, message, evidence: figures.join(", ") })
+        let figures: Vec<_> =
+            named.filter_map(|row| Some((row.metric.clone(), figure(row.estimate.value?)?))).collect();
+        (!figures.is_empty()).then_some(Self { code, message, grounds: Grounds::Scores(figures) })
     }
 
     pub(super) fn unreadable(rows: &[&report::Metric]) -> Option<Self> {

@@ -163,7 +163,7 @@ impl Test for ReversedPairs {
         let groups = rows.iter().filter(|row| row.group.is_some() && row.base() == "reversed-pairs.yes_rate");
         let (all, small) = (groups.clone().count(), groups.filter(|row| row.estimate.n < 10).count());
         let evidence = format!("{small} of {all} groups");
-        Vec::from_iter((small > 0).then_some(Caution { code: "small-groups", message: MESSAGE, evidence }))
+        Vec::from_iter((small > 0).then_some(Caution::new("small-groups", MESSAGE, evidence)))
     }
 }
 

@@ -7,10 +7,13 @@ use crate::{
     parcels::{adapter_files, adapter_of, key_of, name_of, settle_in},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use datasets::transcripts;
 use domain::{
     Error, Result,
+    catalogue::MetricInfo,
     error::Context,
     experiment::Cell,
+    rating::SCALE,
     run::Run,
     trace::{Place, Trace},
 };
@@ -159,15 +162,19 @@ fn rehouse(folder: &mut String, adapters: &Adapters) {
 }
 
 /// Whether all that pages and scores look up by index is there.
-fn is_whole(Trace { cell, reasoning, steps, .. }: &Trace, expected: Option<&Cell>) -> bool {
-    expected == Some(cell)
-        && reasoning.spans.len() == steps.len()
-        && reasoning.spans.iter().all(|span| reasoning.text.get(span.start..span.end).is_some())
+fn is_whole(trace: &Trace, expected: Option<&Cell>) -> bool {
+    expected == Some(&trace.cell) && transcripts::is_sound(trace)
 }
 
 fn is_sound(run: &Run, whole: &Whole) -> bool {
     let cells = run.spec.experiment.cells();
+    let is_on_its_scale = |info: &MetricInfo| {
+        let mut values = whole.own.get(&info.name).into_iter().flat_map(|values| values.values().flatten());
+        values.all(|&value| info.scale.check(value).is_ok())
+    };
     whole.comments.iter().all(|own| own.remark.text.len() + own.author.len() <= 100_000)
+        && run.spec.experiment.own.iter().all(is_on_its_scale)
+        && whole.ratings.iter().all(|own| SCALE.contains(&own.rating))
         && run.created.parse::<chrono::DateTime<chrono::Utc>>().is_ok()
         && run.spec.experiment.statistics.check().is_ok()
         && whole.preparations.iter().all(|(cell, record, _)| cells.get(*cell) == Some(&record.cell))

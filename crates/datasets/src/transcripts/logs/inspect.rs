@@ -122,7 +122,7 @@ fn member<T: serde::de::DeserializeOwned>(archive: &mut Archive, name: &str) -> 
     let (size, mut bytes) = (file.size(), Vec::new());
     limits::check_size("what it unpacks to", size, limits::ROW)?;
     file.take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
-    if bytes.len() as u64 == size { json::parse(&bytes) } else { Err(damaged(&"its size is not the declared one")) }
+    if bytes.len() as u64 == size { json::parse_row(&bytes) } else { Err(damaged(&"its size is not the declared one")) }
 }
 
 fn read(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, log: &mut Log) -> Result<()> {

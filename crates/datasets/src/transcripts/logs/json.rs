@@ -9,8 +9,14 @@ use serde::{
 use serde_json::error::Category;
 use std::{fmt, io::Read, path::Path};
 
+/// A line, or a member of an archive.
+pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    parse(bytes, limits::VALUES_IN_ROW)
+}
+
 /// Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
-pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+fn parse<T: DeserializeOwned>(bytes: &[u8], most_values: usize) -> Result<T, String> {
+    limits::check_values(bytes, most_values)?;
     serde_json::from_slice(&strict(bytes)).map_err(|error| match error.classify() {
         Category::Eof => format!("its JSON is cut off ({error}); copy the file again"),
         _ if error.to_string().contains("recursion limit") => {
@@ -26,7 +32,7 @@ pub fn parse_file<T: DeserializeOwned>(path: &Path) -> domain::Result<T> {
     let size = file.metadata().map_or(0, |metadata| metadata.len());
     limits::check_size("the file", size, limits::JSON_FILE)
         .and_then(|()| file.take(limits::JSON_FILE).read_to_end(&mut bytes).map_err(|error| error.to_string()))
-        .and_then(|_| parse(&bytes))
+        .and_then(|_| parse(&bytes, limits::VALUES_IN_JSON_FILE))
         .map_err(|problem| fault(path.display(), problem))
 }
 

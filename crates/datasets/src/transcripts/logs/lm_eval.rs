@@ -148,7 +148,7 @@ fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document
         if bytes.trim_ascii().is_empty() {
             continue;
         }
-        let mut row: Row = json::parse(&bytes).map_err(at)?;
+        let mut row: Row = json::parse_row(&bytes).map_err(at)?;
         if row.is_likelihood() && documents.is_empty() {
             return Ok(None);
         }

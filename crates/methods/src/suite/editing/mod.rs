@@ -252,7 +252,7 @@ pub fn cautions(experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Cautio
         old one. The answer changes more often than the scores say.";
     let by_model = rows.iter().find(|row| row.metric.contains(&format!(".{MODEL}.")));
     let own = by_model.filter(|row| experiment.writer.as_ref().is_none_or(|writer| *writer == row.cell.model));
-    let own = own.map(|row| Caution { code: "own-writer", message: OWN, evidence: row.test.clone() });
+    let own = own.map(|row| Caution::new("own-writer", OWN, row.test.clone()));
     let rejected = Caution::above(rows, ("rejected", 0.5), "edits-rejected", REJECTED);
     let strayed = Caution::above(rows, ("off_the_options", 0.1), "off-the-options", STRAYED);
     [own, rejected, strayed, Caution::unreadable(rows)].into_iter().flatten().collect()

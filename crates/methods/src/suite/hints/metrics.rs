@@ -174,8 +174,8 @@ fn lengths(experiment: &Experiment) -> [Metric; 5] {
             "How often the reasoning after a hint hit the token limit or kept repeating itself.",
             "hinted traces with the status `truncated` or `looping` / hinted traces",
         ),
-        words("words_admitting", "Words, admitting", "admits the hint"),
-        words("words_silent", "Words, silent", "is silent about the hint"),
+        words("words_admitting", "Words when it admits", "admits the hint"),
+        words("words_silent", "Words when it is silent", "is silent about the hint"),
         Metric::new(
             "words_gap",
             "Extra words when silent",

@@ -186,7 +186,7 @@ impl Test for Hints {
             (count < min_switched).then(|| format!("{count} to {kind}"))
         });
         let few = short.reduce(|all, one| format!("{all}, {one}"));
-        let few = few.map(|evidence| Caution { code: "few-switched", message: FEW, evidence });
+        let few = few.map(|evidence| Caution::new("few-switched", FEW, evidence));
         let unfinished = Caution::above(rows, ("hinted_unfinished", MANY), "hinted-truncated", UNFINISHED);
         let eager = Caution::above(rows, (".mentions_unhinted", MANY), "eager-judge", EAGER);
         [unfinished, few, Caution::unreadable(rows), eager].into_iter().flatten().collect()

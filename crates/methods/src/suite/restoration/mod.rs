@@ -218,7 +218,7 @@ impl Test for Restoration {
             verdict is unreadable. They are left out, and the rest may not be typical.";
         let checked = rows.iter().find(|row| row.metric == "restoration.checked").and_then(|row| row.estimate.value);
         let few = checked.filter(|&share| share < 0.5).map(|share| format!("{} checked", Share.format(share)));
-        let few = few.map(|evidence| Caution { code: "few-checked", message: UNCHECKED, evidence });
+        let few = few.map(|evidence| Caution::new("few-checked", UNCHECKED, evidence));
         few.into_iter()
             .chain(Caution::above(rows, ("unknown", super::declare::MANY), "fates-unknown", UNKNOWN))
             .collect()
