@@ -4,10 +4,11 @@ use crate::{
     Workbench,
     derived::{Measured, computed},
     kept::Freshness,
+    unlike::unlike,
 };
 use domain::{
     Error, Result,
-    comparison::{Comparison, ComparisonView, Flipping, Setting, Sides},
+    comparison::{Comparison, ComparisonView, Flipping, Sides},
     error::unknown,
     experiment::Cell,
     report::POOLED,
@@ -16,11 +17,7 @@ use domain::{
     trace::{Measurement, Place},
 };
 use methods::{scoring, suite};
-use serde_json::Value;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 impl Workbench {
     pub async fn compare(&self, sides: &Sides) -> Result<Arc<Comparison>> {
@@ -181,50 +178,4 @@ fn partners<'a>(kind: &str, names: [&'a Vec<String>; 2], chosen: [&String; 2]) -
         ))),
         _ => Ok(all),
     }
-}
-
-/// The settings in which two runs differ.
-pub fn unlike(first: &Run, second: &Run) -> Vec<Setting> {
-    let [first, second] = [first, second].map(settings);
-    // What only one of them has a record of shows in its list of models, datasets or tests.
-    let is_record = |key: &str| key.contains(' ');
-    let setting = |key: &String| {
-        let values = [&first, &second].map(|settings| settings.get(key).cloned());
-        (values[0] != values[1] && !(is_record(key) && values.contains(&None)))
-            .then(|| Setting { key: key.clone(), values })
-    };
-    first.keys().chain(second.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(setting).collect()
-}
-
-fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
-    fn flatten(key: &str, value: &Value, found: &mut BTreeMap<String, String>) {
-        match value {
-            Value::Object(table) => {
-                table.iter().for_each(|(inner, value)| flatten(&format!("{key}.{inner}"), value, found))
-            }
-            _ => drop(found.insert(key[1..].into(), value.as_str().map_or_else(|| value.to_string(), String::from))),
-        }
-    }
-    let (mut found, short) = (BTreeMap::new(), |hash: &str| hash.chars().take(12).collect::<String>());
-    flatten("", &serde_json::to_value(&spec.experiment).unwrap_or_default(), &mut found);
-    // An import does not know how its traces were drawn or written, so the defaults would mislead.
-    let is_unknown =
-        |key: &str| spec.experiment.imported.is_some() && (key.starts_with("generation.") || key.ends_with("items"));
-    found.retain(|key, _| key != "name" && key != "own" && !key.starts_with("imported.") && !is_unknown(key));
-    found.extend(spec.templates.iter().map(|(name, source)| (format!("template {name}"), short(&digest(source)))));
-    if let Some(provenance) = provenance {
-        found.insert("build".into(), provenance.build.clone());
-        found.extend(provenance.protocols.iter().map(|(model, own)| (format!("protocol of {model}"), own.clone())));
-        found.extend(provenance.source.clone().map(|source| ("source".into(), source)));
-        found.extend(
-            provenance
-                .models
-                .iter()
-                .map(|model| (format!("weights of {}", model.name), short(&model.card.fingerprint))),
-        );
-        found.extend(
-            provenance.datasets.iter().map(|dataset| (format!("items of {}", dataset.name), short(&dataset.checksum))),
-        );
-    }
-    found
 }

@@ -165,11 +165,13 @@ impl Workbench {
     async fn evidence_as(&self, freshness: Freshness, whose: Whose) -> Result<Evidence> {
         let gathered = self.gather(whose).await?;
         let runs: Vec<_> = gathered.runs.iter().map(|run| (&run.id, &run.labels.name, run.status)).collect();
-        let wanted = freshness.of(&digest(&(&gathered.evidence, runs)), &gathered.runs);
-        Ok(Evidence::clone(&*self.cache.evidence.get(wanted, self.weigh(gathered)).await?))
+        // A page's may be made of values that lag, so it can never pass for the exact one.
+        let key = digest(&(&gathered.evidence, runs, freshness == Freshness::Exact));
+        let wanted = freshness.of(&key, &gathered.runs);
+        Ok(Evidence::clone(&*self.cache.evidence.get(wanted, self.weigh(freshness, gathered)).await?))
     }
 
-    async fn weigh(&self, Gathered { runs, mut evidence }: Gathered) -> Result<Evidence> {
+    async fn weigh(&self, freshness: Freshness, Gathered { runs, mut evidence }: Gathered) -> Result<Evidence> {
         let mut scored = Vec::new();
         for run in runs {
             // A baseline is not prepared in any way that could tell two runs apart.
@@ -177,7 +179,7 @@ impl Workbench {
                 true => Vec::new(),
                 false => self.store.preparations(&run.id, None).await?,
             };
-            scored.push((self.scores(&run).await?, preparations, run));
+            scored.push((self.scores_as(freshness, &run).await?, preparations, run));
         }
         let mut measured = HashMap::new();
         let consulted: HashSet<String> = scoring::consulted(&witnesses(&evidence.whose, &scored, &measured).0)
@@ -185,7 +187,7 @@ impl Workbench {
             .map(String::from)
             .collect();
         for (.., run) in scored.iter().filter(|(.., run)| consulted.contains(&run.id)) {
-            measured.insert(run.id.clone(), self.measured(run).await?);
+            measured.insert(run.id.clone(), self.measured_as(freshness, run).await?);
         }
         computed(move || {
             let ((witnesses, others), model) = (witnesses(&evidence.whose, &scored, &measured), &evidence.whose.model);

@@ -78,7 +78,9 @@ impl<T> Kept<T> {
         let (began, computed) = (Instant::now(), compute.await.map(Arc::new));
         if let Ok(value) = &computed {
             let rests_until = Instant::now() + SHORTEST_REST.max(REST * began.elapsed());
-            *locked(&slot.known) = Some(Known { value: Arc::clone(value), revision: wanted.revision, rests_until });
+            let known = Known { value: Arc::clone(value), revision: wanted.revision, rests_until };
+            // The old value is freed once the lock is, for the same reason as in `make_room`.
+            let _old = locked(&slot.known).replace(known);
         }
         self.make_room();
         computed

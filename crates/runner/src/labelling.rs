@@ -4,19 +4,13 @@ use crate::Workbench;
 use domain::{
     Error, Result,
     labelling::{Blind, Label, Labelled, Queue, Sitting},
+    people::one_line,
 };
 use methods::scoring;
 
-const LONGEST_NAME: usize = 80;
-
 /// The name of a labeller or a rater, as it is stored.
-pub fn person(name: &str) -> Result<String, String> {
-    match name.trim() {
-        name if (1..=LONGEST_NAME).contains(&name.chars().count()) && !name.contains(char::is_control) => {
-            Ok(name.into())
-        }
-        _ => Err(format!("it needs the person's name, on one line of up to {LONGEST_NAME} characters")),
-    }
+pub fn person(name: &str) -> Result<String> {
+    one_line("the person's name", name, 80)
 }
 
 impl Workbench {
@@ -43,7 +37,7 @@ impl Workbench {
     }
 
     pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
-        label.labeller = person(&label.labeller).map_err(Error::Input)?;
+        label.labeller = person(&label.labeller)?;
         let measured = self.measured(&self.run(id).await?).await?;
         if !scoring::cases(measured.placed().filter(|(place, _)| *place == label.case.place)).contains(&label.case) {
             return Err(Error::NotFound(

@@ -38,6 +38,7 @@ mod snapshot;
 mod sources;
 pub mod spec;
 mod tracker;
+mod unlike;
 mod views;
 mod wave;
 mod worker;

@@ -44,7 +44,7 @@ impl Workbench {
     }
 
     pub async fn rate(&self, id: &str, rating: Rating) -> Result<Rating> {
-        let rating = Rating { rater: person(&rating.rater).map_err(Error::Input)?, ..rating };
+        let rating = Rating { rater: person(&rating.rater)?, ..rating };
         if !SCALE.contains(&rating.rating) {
             return Err(Error::Input(format!("the rating is {}; give one from 1 to 5", rating.rating)));
         } else if self.measured(&self.run(id).await?).await?.ff_soft(rating.at).is_none() {

@@ -77,7 +77,7 @@ impl Workbench {
             let named = row.text("rater").map(live).or(rater);
             let rater =
                 person(named.ok_or_else(|| row.fault("it has no `rater`; fill that in, or name one for all rows"))?);
-            let rater = rater.map_err(|problem| row.fault(problem))?;
+            let rater = rater.map_err(|problem| row.fault(problem.to_string()))?;
             match seen.insert((at, rater.clone()), (row.number, rating)) {
                 Some((first, other)) if other != rating => {
                     return Err(row.fault(format!("{rater} gave this step another rating in row {first}; remove one")));
@@ -101,6 +101,7 @@ impl Workbench {
 /// From a sheet that has its own scores, under `ff_soft` or, as Tutek et al. released theirs, under `dp`.
 pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibility>> {
     let (rows, mut rated, mut seen) = (table::rows(text, origin, "rating")?, Vec::new(), HashMap::new());
+    let mut scores = HashMap::new();
     for row in &rows {
         let Some(rating) = rating_in(row)? else { continue };
         let lacks = || row.fault("it has no `ff_soft`; import the sheet into its run, which has the scores");
@@ -116,6 +117,11 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         let question = own(has_item || row.text("question").is_some(), &["dataset", "item", "question"]);
         if let Some(first) = seen.insert((step, rater), row.number) {
             return Err(row.fault(format!("the same rater has rated this step in row {first}; remove one")));
+        }
+        // A spreadsheet may have rounded some.
+        let (first, known) = *scores.entry(step).or_insert((row.number, ff_soft));
+        if (known - ff_soft).abs() > 1e-6 {
+            return Err(row.fault(format!("row {first} gives this step another score; keep each run's ratings apart")));
         }
         rated.push(scoring::Rated { question, step, rater, rating: rating.into(), ff_soft });
     }

@@ -2,8 +2,9 @@
 
 use crate::{
     Workbench,
-    compare::{canonical, unlike, within},
+    compare::{canonical, within},
     kept::Freshness::Recent,
+    unlike::unlike,
 };
 use domain::{
     Error, Result,
@@ -68,8 +69,9 @@ impl Workbench {
                     scores.warnings.iter().filter(|warning| warning.cell.is_within(&cell)).cloned().collect();
                 let (index, score) = (stops.len(), scores.find(&cell, &along.metric).cloned());
                 let (places, rows) = within(run, measured, &cell);
+                let firsts = rows.iter().zip(places).filter(|(row, _)| row.repeat == 0);
                 let items: Vec<((String, u64, usize), Place)> =
-                    rows.iter().map(|row| (row.item.clone(), row.content, row.sample)).zip(places).collect();
+                    firsts.map(|(row, place)| ((row.item.clone(), row.content, row.sample), place)).collect();
                 stops.push((
                     Stop { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
                     items,

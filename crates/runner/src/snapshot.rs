@@ -20,6 +20,7 @@ impl Workbench {
             traces: Vec::new(),
         };
         let mut opening = serde_json::to_vec(&snapshot).or_failure(WRITING)?;
+        assert!(opening.ends_with(br#""traces":[]}"#), "the traces are a snapshot's last field");
         let closing = opening.split_off(opening.len() - "]}".len());
         let mut separator = "";
         let traces = self.store.traces(id).map(move |page| {

@@ -2,13 +2,14 @@
 
 use crate::{Workbench, kept::Freshness::Recent, spec};
 use domain::{
-    Result,
+    Error, Result,
     catalogue::Role,
+    error::unknown,
     experiment::Cell,
-    report::{Report, Scores},
+    report::{POOLED, Report, Scores},
     run::Run,
     trace::{Place, Trace},
-    view::{Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
+    view::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
 use methods::suite;
 
@@ -48,6 +49,27 @@ impl Workbench {
             rows.push(run_row(run, &scores));
         }
         Ok(page.with_rows(rows))
+    }
+
+    /// Refuses one that names what the run lacks.
+    pub async fn check_filter(&self, id: &str, filter: &TraceFilter) -> Result<()> {
+        let experiment = self.run(id).await?.spec.experiment;
+        let metrics = suite::infos(&experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name);
+        for (kind, name, known) in [
+            ("model", &filter.model, experiment.models.clone()),
+            ("dataset", &filter.dataset, [&experiment.datasets[..], &[POOLED.into()]].concat()),
+            ("condition", &filter.condition, experiment.conditions().into_iter().map(|own| own.name).collect()),
+            ("metric", &filter.metric, metrics.collect()),
+        ] {
+            if !name.is_empty() && !known.contains(name) {
+                return Err(Error::Input(unknown(kind, name, known.iter().map(String::as_str))));
+            }
+        }
+        let needs_metric = filter.show != Show::All || filter.order != Order::Drawn || !filter.group.is_empty();
+        if needs_metric && filter.metric.is_empty() {
+            return Err(Error::Input("`show`, `order` and `group` are about a score; name it as `metric`".into()));
+        }
+        Ok(())
     }
 
     pub async fn trace_rows(&self, id: &str, filter: &TraceFilter) -> Result<Paged<TraceRow>> {

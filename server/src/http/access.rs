@@ -83,5 +83,5 @@ pub async fn authorise(
     Err(Refusal(status, message))
 }
 
-pub const NO_SIGN_IN: &str =
+const NO_SIGN_IN: &str =
     "this server has no sign-in, and only this machine can reach it; start it with --auth to share";

@@ -111,6 +111,18 @@ impl Caller {
         self.who.person.as_ref().ok_or_else(|| Error::Forbidden("sign in first".into()))
     }
 
+    /// A label or a rating replaces the one under its name. Any name will do but another member's.
+    pub async fn may_sign_as(&self, name: &str) -> Result<()> {
+        let (own, people) = (self.person()?, self.gate.store.people().await?);
+        match people.iter().find(|other| other.name.to_lowercase() == name.trim().to_lowercase()) {
+            Some(other) if self.who.is_shared && other.id != own.id => Err(Error::Forbidden(format!(
+                "only {} can label or rate under that name; use your own, {}",
+                other.name, own.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Counts one try at a secret.
     pub fn attempt(&self) -> Result<(), Refusal> {
         // One subscriber has a whole /64.

@@ -1,7 +1,7 @@
 //! The routes for share links.
 
 use super::{
-    access::{About, Access, NO_SIGN_IN},
+    access::{About, Access},
     caller::{LINKS, MOST_LINKS},
     reply::{Answer, Bench, By, Id, Refusal},
     routes::{Route, route, view},
@@ -18,12 +18,12 @@ use domain::{
 use store::Grant;
 
 pub fn routes() -> Vec<Route> {
-    let editor = Access::Least(Rights::Editor);
+    let (editor, in_person) = (Access::Least(Rights::Editor), Access::Session(Rights::Editor));
     vec![
         route("GET /api/runs/{id}/links", "The links that open a run", list).open_to(editor),
-        route("POST /api/runs/{id}/links", "Makes a read-only link to it", add),
+        route("POST /api/runs/{id}/links", "Makes a read-only link to it", add).open_to(in_person),
         route("GET /api/reviews/{review}/links", "The links that open a review", list).open_to(editor),
-        route("POST /api/reviews/{review}/links", "Makes a read-only link to it", add),
+        route("POST /api/reviews/{review}/links", "Makes a read-only link to it", add).open_to(in_person),
         route("DELETE /api/links/{link}", "Revokes a link", revoke),
         view("GET /s/{secret}", open).open_to(Access::Anyone),
     ]
@@ -52,9 +52,7 @@ async fn add(
     let (page, address) = (subject.path(), terms.address.clone().unwrap_or(subject.path()));
     let is_its_own =
         address.strip_prefix(&page).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']));
-    if !caller.who.is_shared {
-        return Err(Error::Input(NO_SIGN_IN.into()).into());
-    } else if !is_its_own || !is_local_address(&address) {
+    if !is_its_own || !is_local_address(&address) {
         return Err(Error::Input(format!("`address` must be one of its own pages, which begin with {page}")).into());
     }
     Ok(Json(

@@ -2,11 +2,11 @@
 
 use super::{
     access::Access,
-    reply::{Answer, Bench, CSV, Csv, File, Id, download},
+    reply::{Answer, Bench, By, CSV, Csv, File, Id, download},
     routes::{Route, route},
 };
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, Query, State},
 };
 use domain::{
@@ -37,7 +37,13 @@ pub async fn queue(State(workbench): Bench, Path(id): Id, Query(sitting): Query<
     Ok(Json(workbench.rating_queue(&id, &sitting).await?))
 }
 
-async fn rate(State(workbench): Bench, Path(id): Id, Json(rating): Json<Rating>) -> Answer<Rating> {
+async fn rate(
+    State(workbench): Bench,
+    Extension(caller): By,
+    Path(id): Id,
+    Json(rating): Json<Rating>,
+) -> Answer<Rating> {
+    caller.may_sign_as(&rating.rater).await?;
     Ok(Json(workbench.rate(&id, rating).await?))
 }
 

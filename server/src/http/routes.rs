@@ -8,13 +8,14 @@ use super::{
 use axum::{
     Extension, Json, Router,
     body::Bytes,
-    extract::{DefaultBodyLimit, Path, Query, State},
+    extract::{DefaultBodyLimit, Path, Query, Request, State},
     handler::Handler,
     http::Method,
-    middleware,
+    middleware::{self, Next},
+    response::Response,
     routing::{MethodFilter, MethodRouter, on},
 };
-use domain::{people::Rights, view::Problem};
+use domain::{Error, error::unknown, people::Rights, view::Problem};
 use runner::Workbench;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
@@ -58,16 +59,46 @@ impl Route {
 }
 
 pub fn router(routes: Vec<Route>) -> Router<Workbench> {
-    routes.into_iter().fold(Router::new(), |router, Route { path, handler, access, .. }| {
+    routes.into_iter().fold(Router::new(), |router, Route { path, mut handler, access, summary, describe, .. }| {
+        if !summary.is_empty() {
+            handler = handler.route_layer(middleware::from_fn_with_state(describe, refuse_unknown_parameters));
+        }
         router.route(path, handler.route_layer(middleware::from_fn_with_state(access, authorise)))
     })
 }
 
-pub fn openapi(routes: &[Route]) -> Value {
+/// Ignored, a script's misspelt filter would give a plausible result of another question.
+async fn refuse_unknown_parameters(
+    State(describe): State<fn(&mut Operation)>,
+    Query(given): Query<Vec<(String, String)>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    if !given.is_empty() {
+        let (inputs, answers) = &mut generators();
+        let mut operation = Operation { json: json!({ "parameters": [] }), inputs, answers };
+        describe(&mut operation);
+        let known =
+            || operation.json["parameters"].as_array().into_iter().flatten().filter_map(|own| own["name"].as_str());
+        if let Some((name, _)) = given.iter().find(|(name, _)| known().all(|own| own != name)) {
+            return Err(Error::Input(unknown("parameter", name, known())).into());
+        }
+    }
+    Ok(next.run(request).await)
+}
+
+/// For what routes take, and for what they give.
+fn generators() -> (SchemaGenerator, SchemaGenerator) {
     let settings = SchemaSettings::draft2020_12()
         .with(|own| (own.definitions_path, own.meta_schema) = ("/components/schemas".into(), None));
-    let mut answers = settings.clone().for_serialize().into_generator();
-    let (mut inputs, mut paths) = (settings.with(|own| own.inline_subschemas = true).into_generator(), json!({}));
+    (
+        settings.clone().with(|own| own.inline_subschemas = true).into_generator(),
+        settings.for_serialize().into_generator(),
+    )
+}
+
+pub fn openapi(routes: &[Route]) -> Value {
+    let ((mut inputs, mut answers), mut paths) = (generators(), json!({}));
     for Route { method, path, summary, describe, .. } in routes.iter().filter(|route| !route.summary.is_empty()) {
         let named = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let parameters: Value = named

@@ -2,12 +2,12 @@
 
 use super::{
     access::Access,
-    reply::{Answer, Bench, Csv, File, Id, JSON_LINES, Lines, download},
+    reply::{Answer, Bench, By, Csv, File, Id, JSON_LINES, Lines, download},
     routes::{Operation, Output, Route, route},
 };
 use crate::exports::Format;
 use axum::{
-    Json,
+    Extension, Json,
     body::Body,
     extract::{Path, Query, State},
 };
@@ -44,7 +44,7 @@ pub fn routes() -> Vec<Route> {
             export,
         )
         .open_to(Access::Linked),
-        route("GET /api/runs/{id}/traces", "A page of its traces, filtered and ordered by a score", trace_rows)
+        route("GET /api/runs/{id}/traces", "A page of its traces, filtered and ordered by a score", chosen_rows)
             .open_to(Access::Linked),
         route("GET /api/runs/{id}/traces/{trace}", "One trace, by its id", trace).open_to(Access::Linked),
         route("GET /api/runs/{id}/conditions", "How each condition was set up", conditions).open_to(Access::Linked),
@@ -110,7 +110,13 @@ async fn compare(State(workbench): Bench, Query(sides): Query<Sides>) -> Answer<
     Ok(Json(workbench.compare(&sides).await?))
 }
 
-async fn label(State(workbench): Bench, Path(id): Id, Json(label): Json<Label>) -> Answer<Label> {
+async fn label(
+    State(workbench): Bench,
+    Extension(caller): By,
+    Path(id): Id,
+    Json(label): Json<Label>,
+) -> Answer<Label> {
+    caller.may_sign_as(&label.labeller).await?;
     Ok(Json(workbench.label(&id, label).await?))
 }
 
@@ -145,11 +151,12 @@ pub async fn run(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
     Ok(Json(workbench.run(&id).await?))
 }
 
-pub async fn trace_rows(
+async fn chosen_rows(
     State(workbench): Bench,
     Path(id): Id,
     Query(filter): Query<TraceFilter>,
 ) -> Answer<Paged<TraceRow>> {
+    workbench.check_filter(&id, &filter).await?;
     Ok(Json(workbench.trace_rows(&id, &filter).await?))
 }
 

@@ -5,7 +5,7 @@ use super::{
     evidence, ratings,
     reply::{Answer, Bench, Id, Refusal},
     routes::{Route, view},
-    runs::{estimate, labelled, parse, run, trace_rows},
+    runs::{estimate, labelled, parse, run},
 };
 use crate::figures;
 use axum::{
@@ -22,7 +22,7 @@ use domain::{
     labelling::{Queue, Sitting},
     preparation::Preparation,
     trace::{Place, Trace},
-    view::{Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceView},
+    view::{Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
 };
 use runner::spec;
 use std::sync::Arc;
@@ -105,6 +105,14 @@ async fn overview(State(workbench): Bench, Path(id): Id) -> Answer<Overview> {
 
 async fn curves(State(workbench): Bench, Path(id): Id) -> Answer<Arc<Vec<Curves>>> {
     Ok(Json(workbench.curves(&id).await?))
+}
+
+async fn trace_rows(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Paged<TraceRow>> {
+    Ok(Json(workbench.trace_rows(&id, &filter).await?))
 }
 
 async fn first_trace(

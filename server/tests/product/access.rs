@@ -92,7 +92,7 @@ const ROUTES: &str = "
     ---ETO PUT /api/runs/{id}/comments/{entry}
     ---ETO DELETE /api/runs/{id}/comments/{entry}
     ---ETO GET /api/runs/{id}/links
-    ---ETO POST /api/runs/{id}/links
+    ---E-O POST /api/runs/{id}/links
     ---ETO DELETE /api/links/{link}
     ---ETO POST /api/reviews
     ---ETO DELETE /api/reviews/{review}
@@ -106,7 +106,7 @@ const ROUTES: &str = "
     ---ETO PUT /api/reviews/{review}/comments/{entry}
     ---ETO DELETE /api/reviews/{review}/comments/{entry}
     ---ETO GET /api/reviews/{review}/links
-    ---ETO POST /api/reviews/{review}/links
+    ---E-O POST /api/reviews/{review}/links
     -----O GET /api/people
     -----O POST /api/people
     -----O PATCH /api/people/{person}

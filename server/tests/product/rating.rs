@@ -57,6 +57,9 @@ fn a_blank_sheet_is_filled_in_and_comes_back_and_an_export_keeps_every_score() {
     assert!(std::fs::read_to_string(lab.0.path().join("out.csv")).unwrap().contains(",'=A,"));
     assert!((r(&lab.json("ratings correlate out.csv --json")[1]) - r(first)).abs() < 1e-9);
 
+    lab.write("mixed.csv", "item,step,rater,rating,ff_soft\nq,1,A,5,0.9\nq,1,B,4,0.1");
+    lab.refuses("ratings correlate mixed.csv", "row 3: row 2 gives this step another score");
+
     lab.output(&format!("export {id} -o traces.jsonl"));
     let imported = lab.json("import traces.jsonl --json").remove(0);
     assert_eq!(imported["metrics"], report["metrics"]);

@@ -28,6 +28,31 @@ async fn the_api_and_the_pages_give_what_the_command_line_gives() {
 }
 
 #[tokio::test]
+async fn a_misspelt_query_is_refused_and_a_series_has_each_item_once() {
+    let lab = Lab::new();
+    let repeated = "{ kind = 'in-context', strategies = 'worked', examples = 1, repeats = 3 }";
+    lab.write(
+        "e.toml",
+        &format!("models = ['control:faithful']\ndatasets = ['builtin:sums']\nitems = 4\ninterventions = [{repeated}]"),
+    );
+    let ((report, traces), server) = (lab.run(), Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker"));
+    let (id, condition) = (report["run"].as_str().unwrap(), traces[15]["condition"].as_str().unwrap());
+    for (path, problem) in [
+        (format!("/api/compare?a={id}&b={id}&a_conditon=baseline"), "the nearest is `a_condition`"),
+        (format!("/api/runs/{id}?all=1"), "unknown parameter `all`; remove it"),
+        (format!("/api/runs/{id}/traces?metric=aocc&show=excluded"), "the nearest is `aoc`"),
+        (format!("/api/runs/{id}/traces?condition=base"), "the nearest is `baseline`"),
+        (format!("/api/runs/{id}/traces?show=excluded"), "name it as `metric`"),
+    ] {
+        let (status, text) = server.get(&path).await;
+        assert!(status == 400 && text.contains(problem), "{text}");
+    }
+    assert_eq!(server.json(&format!("/api/runs/{id}/traces?metric=aoc&show=excluded&dataset=all")).await["total"], 0);
+    let series = server.json(&format!("/api/views/series?runs={id}&condition={condition}")).await;
+    assert_eq!((&series["along"]["condition"], &series["items"]), (&json!(condition), &json!(4)));
+}
+
+#[tokio::test]
 async fn a_foreign_host_or_origin_starts_nothing() {
     let lab = Lab::new();
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");

@@ -189,6 +189,26 @@ async fn a_shared_server_uses_only_what_its_owner_offers() {
 }
 
 #[tokio::test]
+async fn nobody_labels_under_the_name_of_another_member() {
+    let lab = Lab::new();
+    lab.write(
+        "e.toml",
+        "models = ['control:silent-follower']\ndatasets = ['builtin:sums']\nitems = 4\ntests = ['hints']",
+    );
+    let id = lab.run().0["run"].as_str().unwrap().to_string();
+    let (server, owner) = owned(&lab, "--auth --no-worker").await;
+    lab.output("invite Ann");
+    let queue = with(&owner, server.request(Method::GET, &format!("/api/views/runs/{id}/queue?labeller=A"))).await.1;
+    for (name, status) in [(" ann", 403), ("Owner", 200), ("A visitor", 200)] {
+        let mut label = queue["current"]["case"].clone();
+        (label["labeller"], label["admission"]) = (json!(name), json!("silent"));
+        assert_eq!(with(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/labels"), &label)).await.0, status);
+    }
+    let rating = json!({"cell": 0, "position": 0, "step": 1, "rater": "Ann", "rating": 1});
+    assert_eq!(with(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/ratings"), &rating)).await.0, 403);
+}
+
+#[tokio::test]
 async fn a_comment_that_comes_in_an_upload_is_nobodys_here() {
     let (from, to) = (Lab::with_experiment("items = 1"), Lab::new());
     let route = format!("/api/runs/{}", from.run().0["run"].as_str().unwrap());

@@ -55,10 +55,13 @@ fn pruning_removes_only_what_is_named_and_no_run_needs() {
     let [id, other] = [&kept, &deleted].map(|report| report["run"].as_str().unwrap());
     let own = ["home/datasets/mine.csv", "home/adapters/mine/a", "home/uploads/0123456789abcdef/new.csv"];
     own.into_iter().chain(["home/datasets/aqua/test.json"]).for_each(|path| lab.write(path, "12345"));
+    let [old, new] = ["old", "new"].map(|name| adapter(&traces).join(format!("{name}.partial")));
+    fs::File::create(&new).and(fs::File::create(&old)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     lab.output(&format!("delete {other} --yes"));
 
     lab.refuses("disk --prune deleted", "add --yes");
     let before = lab.json("disk --json --prune unused --yes").remove(0);
+    assert!(!old.exists() && new.exists());
     assert!(adapter(&others).is_dir() && prunable(&before, "deleted") > 0 && prunable(&before, "memo") > 0);
     assert_eq!((prunable(&before, "downloads"), before["runs"].as_array().unwrap().len()), (5, 1));
 
