@@ -191,6 +191,8 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
       `${ROOT}/end2end/screenshots/figure.${format.toLowerCase()}`,
     );
   expect(String(await file("SVG"))).toMatch(/^<svg width="3.25in".*Pareto front/s);
+  const [download] = await Promise.all([page.waitForEvent("download"), file("PDF")]);
+  expect(download.suggestedFilename()).toMatch(/^builtin-.*aoc.*\.pdf$/);
   expect((await file("PNG")).readUInt32BE(16)).toBe(3.25 * 600);
   expect(String(await file("PDF"))).toMatch(/^%PDF.*\/MediaBox \[0 0 234 /s);
   const { metrics } = (await (await page.request.get(`/api/runs/${run}`)).json()) as {
@@ -243,6 +245,9 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   await both(follow("control:silent-follower"), ".side");
   await both((each) => each.keyboard.press("ArrowRight"), ".side");
   await audit(offline, "offline");
+  await offline.setViewportSize({ width: 1400, height: 400 });
+  await offline.locator(".funnel a").first().click();
+  await expect.poll(async () => Math.abs((await offline.locator("#pairs").boundingBox())?.y ?? 999)).toBeLessThan(100);
   await both(follow("Items"), ".excerpt");
   await both(follow("Highest first"), ".excerpt");
   await both((each) => each.locator(".excerpt").nth(3).click(), ".steps");

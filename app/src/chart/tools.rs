@@ -39,6 +39,11 @@ impl Plot {
         draw::figure(self)
     }
 
+    /// One panel is drawn for many scores, whose files must not take each other's place.
+    fn file_name(&self) -> String {
+        format!("{} {}", self.title, self.y.label)
+    }
+
     /// As its table on the page.
     pub fn rows(&self) -> Rows {
         let rows = self.series.iter().flat_map(|series| {
@@ -69,12 +74,12 @@ pub fn view(plot: &Plot) -> AnyView {
         let plot = Arc::clone(&plot);
         parts::button(label, move || press(actions, &plot))
     };
-    let svg = button("SVG", |_, plot| save::text(&plot.title, "svg", "image/svg+xml", &plot.figure()));
+    let svg = button("SVG", |_, plot| save::text(&plot.file_name(), "svg", "image/svg+xml", &plot.figure()));
     let drawn = (
         button("PNG", |actions, plot| drawn(actions, plot, "png")),
         button("PDF", |actions, plot| drawn(actions, plot, "pdf")),
     );
-    let csv = button("CSV", |_, plot| save::csv(&plot.title, &plot.exact_rows()));
+    let csv = button("CSV", |_, plot| save::csv(&plot.file_name(), &plot.exact_rows()));
     let pin = move |event: leptos::ev::MouseEvent| actions.open(Dialog::Pin(pinning(&plot, &event_target(&event))));
     view! {
         <div class="tools">
@@ -87,7 +92,7 @@ pub fn view(plot: &Plot) -> AnyView {
 
 /// By the server, which has the font.
 fn drawn(actions: Actions, plot: &Plot, format: &'static str) {
-    let (name, call) = (plot.title.clone(), Call::with("POST", format!("/api/views/figures/{format}"), plot));
+    let (name, call) = (plot.file_name(), Call::with("POST", format!("/api/views/figures/{format}"), plot));
     actions.send_then(call, move |address: String| save::data(&name, format, &address));
 }
 

@@ -64,9 +64,9 @@ pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
         }
     }
     let normalised = if judge.is_some() { "normalised" } else { "phrase_normalised" };
-    let notes = [normalised, "switched_by_chance", "words_silent", "words_admitting"]
-        .into_iter()
-        .filter_map(|name| hinted.finding(name));
+    let is_had = |name: &&str| hinted.narrowed(name).is_some_and(|row| row.estimate.n > 0);
+    let lengths = ["words_silent", "words_admitting"].into_iter().filter(is_had);
+    let notes = [normalised, "switched_by_chance"].into_iter().chain(lengths).filter_map(|name| hinted.finding(name));
     let group = Some(hinted.group()).filter(|group| !group.is_empty()).map(|group| format!(" With a {group}"));
     let funnel = view! {
         <figure class="card chart">

@@ -4,7 +4,7 @@ use crate::{
     actions::Actions,
     client::Call,
     dialogs::{Dialog, Removal},
-    parts::{self, table},
+    parts,
 };
 use domain::{
     people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms},
@@ -55,13 +55,13 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
     let everyone = view! {
         <div class="card">{people.iter().map(|own| person(actions, own)).collect_view()}</div>
         <form class="card inline" on:submit=invite>
-            {parts::field("Name", "name", "")}
+            {parts::field("Name of somebody to invite", "name", "")}
             <label>"Role"<select name="role">{roles(Rights::Owner, Rights::Editor)}</select></label>
             <button class="primary">"Invite"</button>
         </form>
     };
     let secrets = view! {
-        <div class="card flush">{secrets(actions, credentials)}</div>
+        <div class="card">{credentials.iter().map(|own| secret(actions, own)).collect_view()}</div>
         <form class="card inline" on:submit=token>
             {parts::field("What the token is for", "label", "")}
             <label>"Its role"<select name="role">{roles(me.role.min(Rights::Editor), Rights::Viewer)}</select></label>
@@ -131,15 +131,20 @@ fn person(actions: Actions, Person { id, name, role, has_joined }: &Person) -> A
     .into_any()
 }
 
-fn secrets(actions: Actions, credentials: &[Credential]) -> AnyView {
-    let row = |Credential { id, kind, person, label, role, address, created, expires, .. }: &Credential| {
-        let what = if *kind == Kind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
-        let (path, until) = (format!("/api/credentials/{id}"), expires.as_deref().map_or("never".into(), minute));
-        let mut cells = vec![address.clone().map_or_else(|| parts::text(&what), |href| parts::link(&what, href))];
-        cells.extend(table::texts([&person.name, label, &minute(created), &until]));
-        cells.push(parts::button("Revoke", move || actions.send(Call::with("DELETE", &path, &()))));
-        cells
-    };
-    let head = table::texts(["Kind", "Whose", "For", "Made", "Expires", "End it"]);
-    table::plain("Sessions, tokens and links", head, credentials.iter().map(row).collect())
+fn secret(actions: Actions, credential: &Credential) -> AnyView {
+    let Credential { id, kind, person, label, role, address, created, expires, .. } = credential;
+    let what = if *kind == Kind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
+    let what = address.clone().map_or_else(|| parts::text(&what), |href| parts::link(&what, href));
+    let until = expires.as_deref().map_or("never expires".into(), |time| format!("expires {}", minute(time)));
+    let path = format!("/api/credentials/{id}");
+    view! {
+        <div class="toolbar entry">
+            <div>
+                <strong>{person.name.clone()}</strong>": "{what}{(!label.is_empty()).then(|| format!(", for {label}"))}
+                <p class="facts">{format!("Made {}; {until}", minute(created))}</p>
+            </div>
+            {parts::button("Revoke", move || actions.send(Call::with("DELETE", &path, &())))}
+        </div>
+    }
+    .into_any()
 }

@@ -81,9 +81,11 @@ fn name_form(at: &At, doing: &str) -> AnyView {
         let sitting = Sitting { labeller: parts::submitted(&event)("labeller").trim().into(), case: 0 };
         navigate(&At { sitting, ..at.clone() }.href(), Default::default());
     };
+    let who = Actions::get().who.get_value();
+    let name = who.person.filter(|_| who.is_shared).map(|person| person.name);
     view! {
         <form class="card labels" on:submit=submit>
-            <label>"Your name"<input name="labeller" required maxlength="80" /><small>"Use the same one to carry on later."</small></label>
+            <label>"Your name"<input name="labeller" value=name required maxlength="80" /><small>"Use the same one to carry on later."</small></label>
             <div class="actions"><button class="primary">{format!("Start {doing}")}</button></div>
         </form>
     }

@@ -19,7 +19,7 @@ pub fn text(name: &str, extension: &str, media_type: &str, text: &str) {
 /// `address` begins with `data:`.
 pub fn data(name: &str, extension: &str, address: &str) {
     let words: Vec<&str> =
-        name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).take(12).collect();
+        name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).take(20).collect();
     let Ok(link) = document().create_element("a") else { return };
     let named = link.set_attribute("download", &format!("{}.{extension}", words.join("-").to_lowercase()));
     if named.and_then(|()| link.set_attribute("href", address)).is_ok() {
