@@ -19,6 +19,13 @@ use runner::Sheet;
 struct Options {
     #[serde(default)]
     blank: bool,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Upload {
+    /// The file's, for errors to point to.
+    name: Option<String>,
+    /// For the rows that name nobody.
     rater: Option<String>,
 }
 
@@ -57,7 +64,8 @@ async fn sheet(State(workbench): Bench, Path(id): Id, Query(options): Query<Opti
     download(&format!("{id}-{name}.csv"), CSV, bytes.into())
 }
 
-async fn import(State(workbench): Bench, Path(id): Id, Query(options): Query<Options>, text: String) -> Answer<Rated> {
-    workbench.import_ratings(&id, &text, "the sheet", options.rater.as_deref()).await?;
+async fn import(State(workbench): Bench, Path(id): Id, Query(upload): Query<Upload>, text: String) -> Answer<Rated> {
+    let origin = upload.name.as_deref().unwrap_or("the sheet");
+    workbench.import_ratings(&id, &text, origin, upload.rater.as_deref()).await?;
     Ok(Json(workbench.rated(&id).await?))
 }
