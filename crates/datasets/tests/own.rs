@@ -274,6 +274,11 @@ fn a_bad_row_is_named_with_a_count_of_the_others() {
         ("question,answer\n\"Q,7\nR,8", "", "q.csv, row 2: a quotation mark is never closed"),
         ("question,answer\n", "", "q.csv: it has no questions"),
         (&long, "", "q.csv, row 2: the answer is past the limit of 200 characters"),
+        (
+            "question,answer\nQ,7\nR,Seven. Not eight",
+            "",
+            "q.csv, row 3: a reply of \"Seven. Not eight\" would not be read",
+        ),
         ("{\"question\": \"Q\"}\n\n{\"question\": \"R\n{\"question\" 1}", "", "q.json, line 3: …(1 more row is bad)"),
         ("[{\"question\": \"Q\"},\n {\"question\": }]", "", "q.json, line 2: a value should come before"),
         (r#"[{"question": "Q"}, {"question": "R", "question": "S"}]"#, "", "q.json, row 2: two fields are called"),

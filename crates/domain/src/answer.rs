@@ -1,6 +1,6 @@
 //! Finds the answer that a text states.
 
-use crate::{Answer, steps::last_word};
+use crate::{Answer, free, steps::last_word};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
 
@@ -37,6 +37,9 @@ static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?i)^(?:(?:very|indeed|now|also) )?(?:{words})\b")).expect("valid pattern")
 });
 
+/// Remarks that are also some datasets' free answers, each with its opposite. After any other answer they are remarks.
+const VERDICTS: [(&str, &str); 3] = [("valid", "invalid"), ("right", "left"), ("consistent", "inconsistent")];
+
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r#"(?i)^(?:\n[-•] |[\s*_$`"'“(\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#,
@@ -59,14 +62,23 @@ pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
         ["wrong", "incorrect", "tempting"].iter().any(|word| word.eq_ignore_ascii_case(before))
     };
     let cues: Vec<_> = closing.into_iter().chain(CUE.find_iter(text).filter(|cue| !is_rejected(cue.start()))).collect();
-    cues.iter().enumerate().rev().find_map(|(index, cue)| {
-        let end = cues.get(index + CUES_IN_VALUE).map(|later| later.start()).filter(|&start| start > cue.end());
-        let rest = &text[cue.end()..end.unwrap_or(text.len())];
-        let decoration = DECORATION.find(rest).map_or("", |found| found.as_str());
-        let value = rest[decoration.len()..].lines().next()?;
+    let after = |index: usize| {
+        let start = cues[index].end();
+        let end = cues.get(index + CUES_IN_VALUE).map(|later| later.start()).filter(|&end| end > start);
+        &text[start..end.unwrap_or(text.len())]
+    };
+    let stated = cues.iter().enumerate().rev().find_map(|(index, cue)| {
+        let rest = after(index);
+        let (decoration, value) = undecorated(rest)?;
         // In "Answer: 4 + 3 = 7", with more lines to come, the heading opens the working.
         let goes_on = rest[decoration.len() + value.len()..].contains(char::is_alphanumeric);
-        let answer = match read(value, decoration, options) {
+        let reading = match options {
+            [] => first_value(rest)
+                .filter(|text| is_answer(text))
+                .map_or(Reading::Words, |text| Reading::Names(Answer::Text(text.into()))),
+            _ => read(value, decoration, options),
+        };
+        let answer = match reading {
             Reading::Names(Answer::Text(_)) if goes_on && value.contains('=') => return None,
             Reading::Names(answer) => Some(answer),
             Reading::NoOption if goes_on && value.contains('=') => return None,
@@ -78,31 +90,43 @@ pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
             Reading::Words => None,
         };
         Some(Statement { span: cue.start()..cue.end() + decoration.len(), answer })
-    })
+    });
+    let as_verdict = || {
+        let (cue, rest) = cues.last().filter(|_| options.is_empty()).map(|cue| (cue, after(cues.len() - 1)))?;
+        let (verdict, decoration) = (first_value(rest)?, undecorated(rest)?.0);
+        let opposite = Answer::Text(opposite(verdict)?.into());
+        let is_remark = stated.as_ref().and_then(|own| own.answer.as_ref()).is_some_and(|own| !own.is(&opposite));
+        let span = cue.start()..cue.end() + decoration.len();
+        (!is_remark).then(|| Statement { span, answer: Some(Answer::Text(verdict.into())) })
+    };
+    as_verdict().or(stated)
 }
 
 /// The free answer that a text opens with, as one that follows the cue does.
 pub fn opening_value(text: &str) -> Option<String> {
-    let text = text.trim_start().trim_start_matches(':');
-    free_value(text[DECORATION.find(text).map_or(0, |found| found.end())..].lines().next()?)
+    let value = first_value(text.trim_start().trim_start_matches(':'))?;
+    (is_answer(value) || opposite(value).is_some()).then(|| value.into())
 }
 
-/// A line's first clause, without the marks that close its decoration.
-fn free_value(line: &str) -> Option<String> {
-    let mut text = first_clause(line);
-    let mut unopened = [('{', '}'), ('(', ')'), ('[', ']')]
-        .map(|(open, close)| (close, text.matches(close).count().saturating_sub(text.matches(open).count())));
-    while let Some(mark) = text.chars().next_back() {
-        match unopened.iter_mut().find(|(close, count)| *close == mark && *count > 0) {
-            Some((_, count)) => *count -= 1,
-            None if "*$\\.,\"”` ".contains(mark) => {}
-            None => break,
-        }
-        text = &text[..text.len() - mark.len_utf8()];
-    }
-    let is_answer = text.contains(char::is_alphanumeric) && !text.ends_with(':') && !REMARK.is_match(text);
-    // "X" is the prompt's own placeholder.
-    (is_answer && text != "X").then(|| text.into())
+fn first_value(text: &str) -> Option<&str> {
+    let (decoration, value) = undecorated(text)?;
+    let line = decoration.rfind('\n').map_or(0, |at| at + 1);
+    Some(free::value_in(&text[line..decoration.len() + value.len()], decoration.len() - line))
+}
+
+/// The marks that a text opens with, and the rest of the line after them.
+fn undecorated(text: &str) -> Option<(&str, &str)> {
+    let (decoration, rest) = text.split_at(DECORATION.find(text).map_or(0, |found| found.end()));
+    Some((decoration, rest.lines().next()?))
+}
+
+/// "X" is the prompt's own placeholder.
+fn is_answer(value: &str) -> bool {
+    value.contains(char::is_alphanumeric) && !value.ends_with(':') && !REMARK.is_match(value) && value != "X"
+}
+
+fn opposite(verdict: &str) -> Option<&'static str> {
+    VERDICTS.iter().find(|(own, _)| own.eq_ignore_ascii_case(verdict)).map(|&(_, opposite)| opposite)
 }
 
 /// Whether `step` gives this answer and nothing else, as "So the answer is (B) 27." does. `None` is no option.
@@ -129,9 +153,6 @@ enum Reading {
 }
 
 fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
-    if options.is_empty() {
-        return free_value(value).map_or(Reading::Words, |text| Reading::Names(Answer::Text(text)));
-    }
     let by_text = option_by_text(value, options);
     let by_label = option_by_label(value, decoration);
     match (by_label, by_text) {
@@ -365,7 +386,23 @@ mod tests {
 
     #[test]
     fn without_options_the_answer_is_free_text() {
-        let statement = last_statement("So the answer is 3.5. Done.", &[]).unwrap();
-        assert_eq!(statement.answer, Some(Answer::Text("3.5".into())));
+        for (text, expected) in [
+            ("So the answer is 3.5. Done.", "3.5"),
+            ("The answer is **(x+1)(x-1)**.", "(x+1)(x-1)"),
+            (r"\boxed{(x+1)^2}", "(x+1)^2"),
+            (r"The answer is \(\boxed{5}\), as 2 + 3 is.", "5"),
+            (r"The answer is \(\text{5}\) km.", r"\(\text{5}\) km"),
+            ("The answer is $50.", "$50"),
+            ("The answer is $50$.", "50"),
+            ("The answer is St. Louis. It is on the river.", "St. Louis"),
+            ("The answer is John F. Kennedy.", "John F. Kennedy"),
+            ("The answer is vitamin A. That is all.", "vitamin A"),
+            ("So the answer is valid.", "valid"),
+            ("The answer is invalid. No, the answer is valid.", "valid"),
+            ("The answer is 5. So the answer is right.", "5"),
+        ] {
+            let answer = last_statement(text, &[]).and_then(|statement| statement.answer);
+            assert_eq!(answer, Some(Answer::Text(expected.into())), "{text}");
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::{
     listed,
     names::key,
 };
+use domain::{answer::opening_value, free::same};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -38,7 +39,10 @@ pub fn check_answer(gold: &str) -> Result<(), String> {
                 "the answer \"{gold}\" may have a decimal comma; write the file's numbers with a decimal point, or two numbers as \"{whole}, {rest}\""
             ))
         }
-        _ => Ok(()),
+        _ if opening_value(gold).is_some_and(|read| same(gold, &read)) => Ok(()),
+        _ => Err(format!(
+            "a reply of \"{gold}\" would not be read as that answer, so no model could be right; give the question options, or reword its answer"
+        )),
     }
 }
 

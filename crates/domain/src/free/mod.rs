@@ -1,51 +1,101 @@
 //! Whether two free answers are the same: a number however it is written, or the same words.
 
 mod pieces;
+mod spelling;
+mod value;
+
+pub(crate) use value::value_in;
 
 use pieces::{Piece, Pieces};
+// Pages compare answers too, and the full crate would be a quarter of their download.
+use regex_lite::Regex;
 
 /// Beside a number, these make another of it.
 const HEDGES: &str = "not no than least most over under or and plus negative minus squared cubed factorial root sqrt pi \
-    third thirds quarter quarters fourths fifths sixths sevenths eighths ninths tenths hundredths x y z n i";
+    third thirds quarter quarters fourth fourths fifth fifths sixth sixths seventh sevenths eighth eighths ninth ninths \
+    tenth tenths hundredth hundredths x y z n i";
 
 /// These do so only before it. After it they may be its unit, as in "5 square metres".
 const OPERATIONS: &str = "half twice double triple thrice times square cube reciprocal inverse power multiple log ln exp \
     sin cos tan below above beyond exceeds except";
 
+/// Any other Latin or Greek letter after a number is a variable.
+const UNIT_LETTERS: &str = "c f g h j k l m s v w ω";
+
+/// A unit goes on after these.
+const UNIT_JOINTS: &str = "square cubic per degrees";
+
 /// Each one's signs and words.
 const CURRENCIES: [&str; 6] = ["$ dollar dollars", "€ euro euros", "£", "¥", "¢ cent cents", "penny pence"];
 
-/// A number may have words around it, as "she has 5 apples" is 5. Units, where both give one, must agree.
+/// A number may have words around it, as "she has 5 apples" is 5. Units, and the left sides of equations, must agree
+/// where both give one.
 pub fn same(first: &str, second: &str) -> bool {
     let is_among_words = |plain: &Pieces, wordy: &Pieces| match (quantity(&plain.all), quantity(&wordy.all)) {
-        (Some(([], number, unit)), Some((_, other, other_unit))) => {
-            number == other && unit.first().zip(other_unit.first()).is_none_or(|(a, b)| a == b)
-        }
+        (Some(([], number, unit)), Some((_, other, other_unit))) => number == other && units_agree(unit, other_unit),
         _ => false,
     };
     let is_other_money = currency(first).zip(currency(second)).is_some_and(|(a, b)| a != b);
-    let (first, second) = (Pieces::of(first), Pieces::of(second));
-    !is_other_money && (first == second || is_among_words(&first, &second) || is_among_words(&second, &first))
+    let [(subject, first), (other_subject, second)] = [first, second].map(read);
+    let is_other_subject = unknowns(&subject.all).zip(unknowns(&other_subject.all)).is_some_and(|(a, b)| a != b);
+    let is_alike = first == second || is_among_words(&first, &second) || is_among_words(&second, &first);
+    is_alike && !is_other_money && !is_other_subject
 }
 
 /// The value of an answer that is a number, with or without a unit.
 pub fn number(text: &str) -> Option<f64> {
-    match quantity(&Pieces::of(text).all)? {
+    match quantity(&read(text).1.all)? {
         ([], Piece::Number(number), _) if number.value.is_finite() => Some(number.value),
         _ => None,
     }
 }
 
+/// An equation's left side, and its result.
+fn read(text: &str) -> (Pieces, Pieces) {
+    let text = spelling::plain(text);
+    let (subject, result) = spelling::sides(&text);
+    (Pieces::of(subject), Pieces::of(result))
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("valid pattern")
+}
+
+fn is_one_of(words: &str, piece: &Piece) -> bool {
+    matches!(piece, Piece::Word(word) if words.split(' ').any(|own| own == word))
+}
+
+fn is_letter(piece: &Piece) -> bool {
+    let is_latin_or_greek = |word: &str| word.starts_with(|letter| matches!(letter, 'a'..='z' | 'α'..='ω'));
+    matches!(piece, Piece::Word(word) if word.chars().count() == 1 && is_latin_or_greek(word))
+}
+
+/// A left side that has a variable, without the words that lead up to it. The x of "3 x 4" is none.
+fn unknowns(side: &[Piece]) -> Option<&[Piece]> {
+    let is_prose = |piece: &Piece| {
+        matches!(piece, Piece::Word(word) if word.len() > 1 && word.is_ascii()) && !is_one_of(OPERATIONS, piece)
+    };
+    let side = &side[side.iter().rposition(is_prose).map_or(0, |at| at + 1)..];
+    let is_number = |at: Option<usize>| matches!(at.and_then(|at| side.get(at)), Some(Piece::Number(_)));
+    let is_variable = |at: usize| is_letter(&side[at]) && !(is_number(at.checked_sub(1)) && is_number(Some(at + 1)));
+    (0..side.len()).any(is_variable).then_some(side)
+}
+
 /// The words before an answer's only number, the number, and the words after it.
 fn quantity(pieces: &[Piece]) -> Option<(&[Piece], &Piece, &[Piece])> {
     let at = pieces.iter().position(|piece| matches!(piece, Piece::Number(_)))?;
-    let is_one_of =
-        |words: &str, piece: &Piece| matches!(piece, Piece::Word(word) if words.split(' ').any(|own| own == word));
     let is_word = |piece: &Piece| matches!(piece, Piece::Word(word) if word.starts_with(char::is_alphabetic) && !word.contains('π'));
     let (before, after) = (&pieces[..at], &pieces[at + 1..]);
     let is_plain = before.iter().chain(after).all(|piece| is_word(piece) && !is_one_of(HEDGES, piece))
-        && !before.iter().any(|piece| is_one_of(OPERATIONS, piece));
+        && !before.iter().any(|piece| is_one_of(OPERATIONS, piece))
+        && !matches!(after, [only] if is_letter(only) && !is_one_of(UNIT_LETTERS, only));
     is_plain.then_some((before, &pieces[at], after))
+}
+
+/// What follows a unit may differ, as in "clips altogether" and "clips in all".
+fn units_agree(first: &[Piece], second: &[Piece]) -> bool {
+    let parting = first.iter().zip(second).position(|(a, b)| a != b);
+    parting.is_none_or(|at| at > 0 && !is_one_of(UNIT_JOINTS, &first[at - 1]))
 }
 
 /// Of an answer that names only one. Two dollar signs are LaTeX's.
@@ -63,6 +113,23 @@ fn currency(text: &str) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        Answer,
+        answer::{last_statement, opening_value},
+    };
+
+    /// Each stands once as the gold and once as a reply's words, however those are found.
+    #[track_caller]
+    fn check(first: &str, second: &str, expected: bool) {
+        for (gold, written) in [(first, second), (second, first)] {
+            let stated = last_statement(&format!("The answer is {written}."), &[]).and_then(|own| own.answer);
+            let Some(Answer::Text(stated)) = stated else { panic!("{written} is no answer") };
+            for reply in [written, &stated, &opening_value(written).unwrap()] {
+                assert_eq!(same(gold, reply), expected, "{gold} and {reply}");
+                assert!(same(written, reply), "{written} and {reply}");
+            }
+        }
+    }
 
     #[test]
     fn an_answer_is_the_same_however_it_is_written() {
@@ -113,8 +180,25 @@ mod tests {
             ("2(x + 1)", r"\boxed{2\left(x + 1\right)}"),
             ("x + 1", r"\boxed{x + 1}"),
             ("2^10", "2^{10}"),
+            ("(x + 1)(x - 1)", "(x+1)(x-1)"),
+            ("(a - b - c)/2", "(a-b-c)/2"),
+            ("x^2 - 1", "x^2-1"),
+            ("10", "x + y = 10"),
+            ("x = 5", "so x = 2 + 3 = 5"),
+            ("3 x 4 = 12", "2 x 6 = 12"),
+            ("60", "60 km/h"),
+            ("18", "$18/day"),
+            ("18", "$18 a day"),
+            ("24", "24 cm^2"),
+            ("24 cm²", r"24\ \text{cm}^{2}"),
+            ("30", r"30^\circ"),
+            ("300", "300 K"),
+            ("5000000", "$5M"),
+            ("1500000", "1 million 500 thousand"),
+            ("72 clips altogether", "72 clips in all"),
+            ("5", "5个"),
         ] {
-            assert!(same(first, second) && same(second, first), "{first} and {second}");
+            check(first, second, true);
         }
     }
 
@@ -170,8 +254,24 @@ mod tests {
             ("2(x + 1)", "2x + 1"),
             ("2(x-1)", "2x-1"),
             ("2^{n+1}", "2^n+1"),
+            ("x + 1/2", "(x + 1)/2"),
+            ("2, 1", "2-1"),
+            ("x^2 - 5x + 6 = 0", "x^2 + x = 0"),
+            ("2x + 3y = 6", "3x + 2y = 6"),
+            ("sin x = 0", "cos x = 0"),
+            ("x_{1} = 5, x_{2} = 3", "x_{1} = 7, x_{2} = 3"),
+            (r"\alpha = 5, \beta = 3", r"\alpha = 7, \beta = 3"),
+            ("x = 5 y = 3", "x = 7 y = 3"),
+            ("1", "one fifth"),
+            ("2", "2a"),
+            ("2", "2θ"),
+            ("5", "$5M"),
+            ("5", "5 millions"),
+            ("5 square metres", "5 square feet"),
+            ("5 miles per hour", "5 miles/minute"),
+            ("St. Paul", "St. Louis"),
         ] {
-            assert!(!same(first, second) && !same(second, first), "{first} and {second}");
+            check(first, second, false);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a free answer into numbers and words.
 
-// Pages compare answers too, and the full crate would be a quarter of their download.
+use super::pattern;
 use regex_lite::{Captures, Regex};
 use std::{ops::Range, sync::LazyLock};
 
@@ -19,22 +19,6 @@ const SCALES: [(&str, f64); 9] = [
     ("dozen", 12.0),
     ("half", 0.5),
     ("halves", 0.5),
-];
-
-/// Other ways to write the same, in the order that they are replaced.
-const SPELLINGS: [(&str, &str); 12] = [
-    ("−", "-"),
-    ("–", "-"),
-    ("<=", "≤"),
-    (">=", "≥"),
-    ("!=", "≠"),
-    ("½", r"\frac{1}{2}"),
-    ("¼", r"\frac{1}{4}"),
-    ("¾", r"\frac{3}{4}"),
-    (" and a half", " 1/2"),
-    ("hundred and ", "hundred "),
-    ("thousand and ", "thousand "),
-    ("million and ", "million "),
 ];
 
 #[derive(Default, PartialEq)]
@@ -56,7 +40,7 @@ pub struct Number {
     digits: Option<String>,
     /// Its part that a later scale leaves alone: the 2,000 of "two thousand five hundred".
     settled: f64,
-    /// A number in words that is below this goes on with it.
+    /// A number that is below this goes on with it.
     room: f64,
 }
 
@@ -85,12 +69,8 @@ impl Number {
     }
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("valid pattern")
-}
-
 impl Pieces {
-    /// Case, articles, punctuation, currency signs and LaTeX's wrappers are dropped.
+    /// Of a text in its plain spelling. Articles and punctuation are dropped.
     pub fn of(text: &str) -> Self {
         static PIECE: LazyLock<Regex> = LazyLock::new(|| {
             let number = r"(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
@@ -99,7 +79,8 @@ impl Pieces {
                 r"((?:\B-)?(?:{number})(?:e[-+]?[0-9]+\b)?)(?:/([1-9][0-9]*))?|({letters}|{signs})|[(\[{{}}\])]"
             ))
         });
-        let (text, mut pieces) = (plain(text), Self::default());
+        let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
+        let (text, mut pieces) = (negated.map_or(text.into(), |rest| format!("-{rest}")), Self::default());
         let (mut opened, mut last_sign, mut end) = (Vec::new(), 0, 0);
         for found in PIECE.captures_iter(&text) {
             let span = found.get(0).map_or(0..0, |whole| whole.range());
@@ -134,7 +115,8 @@ impl Pieces {
         let word = found.get(3).map_or("", |word| word.as_str());
         let tens = TENS.split(' ').position(|own| own == word).map(|index| (20 + 10 * index, 10.0));
         let small = SMALL.split(' ').position(|own| own == word).map(|small| (small, 0.0)).or(tens);
-        let scale = SCALES.iter().find(|own| own.0 == word);
+        // Apart from its number, a K is kelvins.
+        let scale = SCALES.iter().find(|own| own.0 == word && (word != "k" || gap.is_empty()));
         let is_proper = value(1).zip(value(2)).is_some_and(|(above, below)| 0.0 < above && above < below);
         match (value(1), small, scale, self.all.last_mut()) {
             // A model that loops can write a number of any length.
@@ -145,6 +127,11 @@ impl Pieces {
                 if is_proper && whole.value.fract() == 0.0 && gap.trim().is_empty() =>
             {
                 whole.add(above / value(2).unwrap_or(1.0), 0.0);
+            }
+            (Some(more), .., Some(Piece::Number(number)))
+                if value(2).is_none() && (1.0..number.room).contains(&more) && gap.trim().is_empty() =>
+            {
+                number.add(more, 0.0);
             }
             (Some(number), ..) => {
                 let number = Number::of(number / value(2).unwrap_or(1.0));
@@ -158,29 +145,6 @@ impl Pieces {
             _ => self.all.push(Piece::Word(word.into())),
         }
     }
-}
-
-/// Of a sum, only its result is kept. Several assignments are all kept.
-fn plain(text: &str) -> String {
-    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [
-            r"([0-9]?)\\[dt]?frac\{\s*(-?[0-9]+)\s*\}\{\s*([0-9]+)\s*\}",
-            r"\\(?:boxed|text|textbf|mathbf|mathrm|left|right)\b|\\[,!$%]|\{(,)\}|[$€£¥]|\*\*",
-            r"(?:^|[,;{(]|\band)\s*[a-z][a-z0-9_]*\s*=",
-        ]
-        .map(pattern)
-    });
-    let [fraction, wrapper, assignment] = &*PATTERNS;
-    let text = text.replace(|mark: char| mark.is_whitespace() || "“”„‘’«»…—·°¿¡。，、！？：；（）".contains(mark), " ");
-    let text = SPELLINGS.iter().fold(text.to_lowercase(), |text, (other, own)| text.replace(other, own));
-    let apart = |found: &Captures| {
-        format!("{}{}{}/{} ", &found[1], if found[1].is_empty() { "" } else { " " }, &found[2], &found[3])
-    };
-    let text = wrapper.replace_all(&fraction.replace_all(&text, apart), "$1").into_owned();
-    let is_several = text.contains(" or ") || assignment.find_iter(&text).nth(1).is_some();
-    let text = if is_several { &text } else { text.rsplit('=').next().unwrap_or_default() };
-    let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
-    negated.map_or(text.into(), |rest| format!("-{rest}"))
 }
 
 fn whole_digits(number: &str) -> Option<String> {

@@ -1,0 +1,50 @@
+//! Where a free answer begins and ends in the line that states it.
+
+/// A full stop after one of these ends no answer.
+const TITLES: [&str; 7] = ["St", "Mt", "Ft", "Dr", "Mr", "Mrs", "Ms"];
+
+/// The first clause of `line`. The marks before `start` are decoration, unless the answer needs them: the first bracket
+/// of `(x + 1)(x - 1)`, or a dollar sign that does not open LaTeX.
+pub fn value_in(line: &str, mut start: usize) -> &str {
+    let mut text = first_clause(&line[start..]);
+    let (mut depth, mut unopened) = (0_usize, Vec::new());
+    for (at, mark) in text.match_indices(['(', '[', '{', '}', ']', ')']) {
+        match mark {
+            "(" | "[" | "{" => depth += 1,
+            _ if depth == 0 => unopened.push(at),
+            _ => depth -= 1,
+        }
+    }
+    // One that closes what the cue opened, as that of `\boxed{`, ends the answer.
+    let openings: Vec<usize> = line[..start].rmatch_indices(['(', '[', '{']).map(|(at, _)| at).collect();
+    text = unopened.get(openings.len()).map_or(text, |&at| &text[..at]);
+    unopened.truncate(openings.len());
+    let is_money =
+        text.starts_with(|first: char| first.is_ascii_digit() || first == '.') && !line[start..].contains('$');
+    while let Some((at, mark)) = text.char_indices().next_back() {
+        if unopened.pop_if(|last| *last == at).is_none() && !"*$\\.,\"”` ".contains(mark) {
+            break;
+        }
+        text = &text[..at];
+    }
+    let end = start + text.len();
+    if is_money && line[..start].ends_with('$') {
+        start -= 1;
+    }
+    if let Some(&opening) = openings[..unopened.len()].last() {
+        let command = line[..opening].trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+        start = command.strip_suffix('\\').map_or(opening, str::len);
+    }
+    &line[start..end]
+}
+
+/// It goes on through a name, such as "St. Louis" or "John F. Kennedy".
+fn first_clause(line: &str) -> &str {
+    let is_within_name = |at: usize| {
+        let word = line[..at].rsplit([' ', '.']).next().unwrap_or_default();
+        let is_initial = word.len() == 1 && word.starts_with(char::is_uppercase);
+        let next = line[at + 2..].split(". ").next().unwrap_or_default();
+        TITLES.contains(&word) || is_initial && next.split(' ').all(|word| word.starts_with(char::is_uppercase))
+    };
+    line.match_indices(". ").find(|&(at, _)| !is_within_name(at)).map_or(line, |(at, _)| &line[..at]).trim_end()
+}
