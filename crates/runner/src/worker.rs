@@ -70,7 +70,7 @@ impl Workbench {
         let failure = if open.is_empty() {
             None
         } else if waves.iter().any(|wave| wave.deaths >= MOST_DEATHS)
-            || is_idle && store.early_deaths(&run.id).await? >= MOST_DEATHS
+            || store.early_deaths(&run.id).await? >= MOST_DEATHS
         {
             Some(format!(
                 "{MOST_DEATHS} workers have died on one part of it; see whether they ran out of memory, and resume it"

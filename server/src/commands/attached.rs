@@ -11,7 +11,11 @@ use std::{
     thread,
     time::Duration,
 };
-use tokio::{process::Command, sync::watch, time::sleep};
+use tokio::{
+    process::Command,
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 pub const COMMAND: &str = "attached-worker";
 
@@ -44,6 +48,10 @@ async fn run(stop: &mut Stop) -> Result<ExitStatus> {
     let leash = worker.stdin.take();
     tokio::select! { _ = worker.wait() => {}, _ = stop.wait_for(|&stopping| stopping) => {} }
     drop(leash);
+    // One that is frozen cannot end itself.
+    if timeout(2 * GRACE, worker.wait()).await.is_err() {
+        worker.kill().await.or_failure("cannot end the worker")?;
+    }
     worker.wait().await.or_failure("cannot wait for the worker")
 }
 

@@ -106,6 +106,29 @@ async fn the_servers_own_worker_is_replaced_when_it_is_killed_and_ends_when_the_
     assert!(!is_alive());
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_run_whose_workers_all_die_before_their_first_job_fails() {
+    let (model, lab) = (Scripted::start(Script { latency: Duration::from_secs(600), ..Script::default() }), Lab::new());
+    let server = Server::start(&lab, "serve --listen 127.0.0.1:0");
+    let id = server.submit(&format!("models = [{}]\ndatasets = ['builtin:sums']\nitems = 1", model.table(""))).await;
+    let (mut kills, mut seen) = (0, 0);
+    let run = loop {
+        let run = server.json(&format!("/api/runs/{id}/progress")).await;
+        if run["status"] == "failed" || kills > 12 {
+            break run;
+        }
+        // Each worker begins by probing the model.
+        let requests = model.script().log.len();
+        if requests > std::mem::replace(&mut seen, requests) {
+            let kill = format!("kill -KILL {}", server.children());
+            kills += usize::from(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    };
+    assert!(run["message"].as_str().is_some_and(|message| message.contains("4 workers have died")), "{run}");
+}
+
 #[tokio::test]
 async fn a_worker_that_loses_its_connections_goes_on() {
     let Some(lab) = Lab::new().on_postgres() else { return };
