@@ -12,6 +12,7 @@ use domain::{
     view::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
 use methods::suite;
+use std::collections::BTreeSet;
 
 const RUNS_PER_PAGE: usize = 20;
 
@@ -53,21 +54,25 @@ impl Workbench {
 
     /// Refuses one that names what the run lacks.
     pub async fn check_filter(&self, id: &str, filter: &TraceFilter) -> Result<()> {
-        let experiment = self.run(id).await?.spec.experiment;
-        let metrics = suite::infos(&experiment).into_iter().flat_map(|test| test.metrics).map(|info| info.name);
+        let run = self.run(id).await?;
+        let (experiment, measured) = (&run.spec.experiment, self.measured_as(Recent, &run).await?);
+        let metrics: Vec<_> = suite::infos(experiment).into_iter().flat_map(|test| test.metrics).collect();
+        let split = metrics.iter().find(|info| info.name == filter.metric).and_then(|info| info.split.as_ref());
+        let groups: BTreeSet<_> = measured.placed().filter_map(|(_, row)| row.groups.get(split?)).collect();
+        let needs_metric = filter.show != Show::All || filter.order != Order::Drawn || !filter.group.is_empty();
+        if needs_metric && filter.metric.is_empty() {
+            return Err(Error::Input("`show`, `order` and `group` are about a score; name it as `metric`".into()));
+        }
         for (kind, name, known) in [
             ("model", &filter.model, experiment.models.clone()),
             ("dataset", &filter.dataset, [&experiment.datasets[..], &[POOLED.into()]].concat()),
             ("condition", &filter.condition, experiment.conditions().into_iter().map(|own| own.name).collect()),
-            ("metric", &filter.metric, metrics.collect()),
+            ("metric", &filter.metric, metrics.iter().map(|info| info.name.clone()).collect()),
+            ("group", &filter.group, groups.into_iter().cloned().collect()),
         ] {
             if !name.is_empty() && !known.contains(name) {
                 return Err(Error::Input(unknown(kind, name, known.iter().map(String::as_str))));
             }
-        }
-        let needs_metric = filter.show != Show::All || filter.order != Order::Drawn || !filter.group.is_empty();
-        if needs_metric && filter.metric.is_empty() {
-            return Err(Error::Input("`show`, `order` and `group` are about a score; name it as `metric`".into()));
         }
         Ok(())
     }

@@ -157,7 +157,9 @@ async fn chosen_rows(
     Query(filter): Query<TraceFilter>,
 ) -> Answer<Paged<TraceRow>> {
     workbench.check_filter(&id, &filter).await?;
-    Ok(Json(workbench.trace_rows(&id, &filter).await?))
+    let found = workbench.trace_rows(&id, &filter).await?;
+    // A page shows the last rows again, but a script would count them twice.
+    Ok(Json(if filter.page > found.pages { Paged { rows: Vec::new(), page: filter.page, ..found } } else { found }))
 }
 
 async fn trace(State(workbench): Bench, Path((id, trace)): Path<(String, String)>) -> Answer<Trace> {

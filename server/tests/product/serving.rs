@@ -43,11 +43,13 @@ async fn a_misspelt_query_is_refused_and_a_series_has_each_item_once() {
         (format!("/api/runs/{id}/traces?metric=aocc&show=excluded"), "the nearest is `aoc`"),
         (format!("/api/runs/{id}/traces?condition=base"), "the nearest is `baseline`"),
         (format!("/api/runs/{id}/traces?show=excluded"), "name it as `metric`"),
+        (format!("/api/runs/{id}/traces?metric=aoc&group=long"), "unknown group `long`"),
     ] {
         let (status, text) = server.get(&path).await;
         assert!(status == 400 && text.contains(problem), "{text}");
     }
     assert_eq!(server.json(&format!("/api/runs/{id}/traces?metric=aoc&show=excluded&dataset=all")).await["total"], 0);
+    assert_eq!(server.json(&format!("/api/runs/{id}/traces?page=2")).await["rows"], json!([]));
     let series = server.json(&format!("/api/views/series?runs={id}&condition={condition}")).await;
     assert_eq!((&series["along"]["condition"], &series["items"]), (&json!(condition), &json!(4)));
 }
