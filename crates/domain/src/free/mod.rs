@@ -11,9 +11,9 @@ use pieces::{Piece, Pieces};
 use regex_lite::Regex;
 
 /// Beside a number, these make another of it.
-const HEDGES: &str = "not no than least most over under or and plus negative minus squared cubed factorial root sqrt pi \
-    third thirds quarter quarters fourth fourths fifth fifths sixth sixths seventh sevenths eighth eighths ninth ninths \
-    tenth tenths hundredth hundredths x y z n i";
+const HEDGES: &str = "not no never cannot than least most over under or and plus negative minus squared cubed \
+    factorial root sqrt pi third thirds quarter quarters fourth fourths fifth fifths sixth sixths seventh sevenths \
+    eighth eighths ninth ninths tenth tenths hundredth hundredths x y z n i";
 
 /// These do so only before it. After it they may be its unit, as in "5 square metres".
 const OPERATIONS: &str = "half twice double triple thrice times square cube reciprocal inverse power multiple log ln exp \
@@ -197,6 +197,8 @@ mod tests {
             ("1500000", "1 million 500 thousand"),
             ("72 clips altogether", "72 clips in all"),
             ("5", "5个"),
+            ("100", "a hundred"),
+            ("1/2/2020", "01/02/2020"),
         ] {
             check(first, second, true);
         }
@@ -263,6 +265,9 @@ mod tests {
             (r"\alpha = 5, \beta = 3", r"\alpha = 7, \beta = 3"),
             ("x = 5 y = 3", "x = 7 y = 3"),
             ("1", "one fifth"),
+            ("1/2/2020", "2/4/2020"),
+            ("5", "never 5"),
+            ("1000000", "half a million"),
             ("2", "2a"),
             ("2", "2θ"),
             ("5", "$5M"),

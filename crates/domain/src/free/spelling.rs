@@ -26,7 +26,7 @@ const SPELLINGS: [(&str, &str); 14] = [
 const MINUS: (&str, &str) = (r"(\b[a-z]|[0-9][a-df-z]?|[)}\]²³])\s*-\s*([0-9(\\]|[a-z]\b)", "$1 − $2");
 
 /// Patterns and their replacements, in order. A minus takes the next one's left side, so it needs two passes.
-const REWRITES: [(&str, &str); 10] = [
+const REWRITES: [(&str, &str); 12] = [
     (r"([$€£][0-9][0-9.,]*) ?m\b", "$1 million"),
     (r"([$€£][0-9][0-9.,]*) ?bn?\b", "$1 billion"),
     (r"\\(?:boxed|text|textbf|mathbf|mathrm|left|right)\b|\\[,!$%()\[\]]|\{(,)\}|[$€£¥]|\*\*", "$1"),
@@ -34,6 +34,9 @@ const REWRITES: [(&str, &str); 10] = [
     (r"\b([cmk]?m|in|ft|units?)(\}?)\^(?:2\b|\{2\})", "$1²$2"),
     (r"\b([cmk]?m|in|ft|units?)(\}?)\^(?:3\b|\{3\})", "$1³$2"),
     (r"(\b(?:m|[a-z]{2,}))/(h|hr|s|kg|lb)\b|/(hour|sec|second|min|minute|day|week|month|year)\b", "$1 per $2$3"),
+    // A date is no fraction.
+    (r"([0-9]+)/([0-9]+)/([0-9]+)", "$1 / $2 / $3"),
+    (r"\ba (hundred|thousand|million|billion|dozen)\b", "one $1"),
     MINUS,
     MINUS,
     ("−", "-"),
