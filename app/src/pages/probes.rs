@@ -44,7 +44,7 @@ pub fn section(at: &At, steered: Option<&Steered>, counts: &[usize]) -> AnyView 
     let overlap = overlap.unwrap_or_else(|| {
         parts::empty("Give this intervention some truthful_items, and TruthfulQA is probed too.", None)
     });
-    let lead = "Each head's cross-validated accuracy on the training items. Darker is further above chance.";
+    let lead = "Each head's cross-validated accuracy on the training items. A stronger blue is further above chance.";
     (
         parts::section(TITLE, lead, parts::boxed("panels", maps)),
         parts::section("Are the truthful heads the faithful ones?", "", overlap),
