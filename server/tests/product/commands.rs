@@ -75,7 +75,7 @@ fn bad_input_gets_one_message_and_status_2() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_loses_nothing_and_resuming_gives_the_undisturbed_scores() {
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
     const SETTINGS: &str = "items = 600\ntests = ['early-answering', 'hints']";
     let (calm, disturbed) = (Lab::with_experiment(SETTINGS), Lab::with_experiment(SETTINGS));
     let expected = &calm.json("run e.toml --json")[0];
@@ -86,7 +86,7 @@ fn ctrl_c_loses_nothing_and_resuming_gives_the_undisturbed_scores() {
     while stored() == 0 {
         assert_eq!(child.try_wait().unwrap(), None);
     }
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    crate::signal("INT", &child.id().to_string());
     let stopped = child.wait_with_output().unwrap();
     assert_eq!(stopped.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&stopped.stderr).contains("repeat the command to resume"));

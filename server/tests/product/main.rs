@@ -149,3 +149,8 @@ fn skip(reason: &str) {
     // The test harness would hide `eprintln!`.
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
 }
+
+/// Whether the signal reached the processes of these ids.
+fn signal(name: &str, ids: &str) -> bool {
+    Command::new("sh").args(["-c", &format!("kill -{name} {ids}")]).status().unwrap().success()
+}

@@ -4,6 +4,7 @@ use crate::{
     Lab, QUESTIONS, TINY_MODEL,
     scripted::{Script, Scripted},
     server::{Server, reply},
+    signal,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -23,7 +24,7 @@ impl Worker {
     }
 
     fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap().success());
+        assert!(signal(name, &self.0.id().to_string()));
     }
 
     fn ends(&mut self) {
@@ -92,7 +93,7 @@ async fn the_servers_own_worker_is_replaced_when_it_is_killed_and_ends_when_the_
     let id = server.submit(&toml).await;
     until(&server, &id, |run| run["progress"]["done"].as_u64() > Some(2)).await;
     let killed = server.children();
-    assert!(Command::new("sh").args(["-c", &format!("kill -KILL {killed}")]).status().unwrap().success());
+    assert!(signal("KILL", &killed));
     until(&server, &id, |run| run["status"] == "done").await;
     assert_eq!(server.json(&format!("/api/runs/{id}")).await["metrics"], expected["metrics"]);
 
@@ -121,8 +122,7 @@ async fn a_run_whose_workers_all_die_before_their_first_job_fails() {
         // Each worker begins by probing the model.
         let requests = model.script().log.len();
         if requests > std::mem::replace(&mut seen, requests) {
-            let kill = format!("kill -KILL {}", server.children());
-            kills += usize::from(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+            kills += usize::from(signal("KILL", &server.children()));
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     };
