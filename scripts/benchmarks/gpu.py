@@ -1,23 +1,26 @@
-"""Checks a GPU build against the CPU, then times it beside transformers on random weights in Llama-3-8B's shape:
-early answering, a steered batch, a LoRA step and the unlearning of a step.
+"""Checks the GPU against the CPU and transformers, and times it on random weights in Llama-3-8B's shape.
 
-    python scripts/benchmarks/gpu.py target/throughline-cuda
+    python scripts/benchmarks/gpu.py target/release/throughline [--only long --only training]
 
 It needs PyTorch, transformers, PEFT, 17 GB of disk and 80 GB of GPU memory, and neither Rust nor a network. The
 questions are AQuA's if THROUGHLINE_DATASETS is set, and generated sums of about the same length otherwise.
 """
 
 import argparse
+import csv
 import gc
 import itertools
 import json
 import os
+import random
 import re
 import shutil
 import string
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ import forgetting
 import torch
 import training
 import transformers
-from job import Throughline, print_table
+from job import Throughline, cuts, print_table
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from with_transformers import Transformers
@@ -35,6 +38,9 @@ FIXTURES = ROOT / "crates/engine/tests/fixtures"
 ITEMS, MAX_TOKENS = 32, 128
 KEYS = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
 SHAPES = {"8b": [128_256, 4096, 14_336, 32, 32], "tiny": [4096, 128, 256, 2, 16]}
+
+# The tokens of a long trace, and of the longest that a reasoning model may write by default.
+LENGTHS = {"8b": (4096, 16_384), "tiny": (256, 512)}
 
 TORCH_DEVICES = {"cuda": "cuda", "metal": "mps", "cpu-neutral": "cpu"}
 
@@ -105,7 +111,7 @@ def write_tokenizer(folder: Path, binary: Path, dataset: str, size: int) -> None
 def write_weights(folder: Path, shape: list[int], device: str) -> None:
     sizes = dict(zip(KEYS, shape, strict=True))
     config = transformers.LlamaConfig(
-        **sizes, num_key_value_heads=8, max_position_embeddings=8192, rope_theta=5e5, bos_token_id=0, eos_token_id=0
+        **sizes, num_key_value_heads=8, max_position_embeddings=32_768, rope_theta=5e5, bos_token_id=0, eos_token_id=0
     )
     torch.manual_seed(0)
     with torch.device(device):
@@ -115,25 +121,113 @@ def write_weights(folder: Path, shape: list[int], device: str) -> None:
     model.save_pretrained(folder, max_shard_size="4GB")
 
 
-def time_steering(binary: Path, folder: Path, dataset: str, device: str) -> None:
+def release_memory() -> None:
+    """Throughline sizes its cache from what is free."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+@dataclass
+class Setup:
+    binary: Path
+    # The random model's.
+    folder: Path
+    dataset: str
+    device: str
+    long_trace: int
+    longest_trace: int
+
+    def experiment(self, items: int, max_tokens: int) -> Path:
+        return experiment(self.folder, self.dataset, items, max_tokens)
+
+
+def check_shape(on: Setup) -> bool:
+    return compare("Llama-3-8B's shape", on.binary, on.experiment(4, 8), on.device)
+
+
+def time_short_traces(on: Setup) -> None:
+    ours = Throughline(on.binary, on.experiment(ITEMS, MAX_TOKENS), on.device)
+    baseline = Transformers(on.folder, MAX_TOKENS, torch.bfloat16, TORCH_DEVICES[on.device])
+    questions = ours.questions(baseline.tokenizer)
+    readouts = sum(len(question.readouts) for question in questions)
+    print(f"\n{on.dataset}; {readouts} readouts; {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s")
+    print_table(ours.result, {"transformers, batched": baseline.batched(questions)})
+
+
+def check_long_traces(on: Setup) -> bool:
+    """Early answering on long traces. Some late readouts are held to transformers in f32, by `compare`'s rule."""
+    ours = Throughline(on.binary, on.experiment(ITEMS, on.long_trace), on.device)
+    print(f"\n{ITEMS} traces of {on.long_trace} tokens: {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s")
+    late = [(cuts(trace)[-1], own[-1]) for trace, own in zip(ours.traces, ours.result.log_probs, strict=True)]
+    late = sorted(late, key=lambda pair: len(pair[0]["prompt"]))[-8:]
+
+    def read_out(dtype: torch.dtype) -> torch.Tensor:
+        model = Transformers(on.folder, 1, dtype, TORCH_DEVICES[on.device])
+        wholes = [[model.tokenizer.encode(cut["prompt"] + text).ids for text in cut["candidates"]] for cut, _ in late]
+        return torch.tensor([model.read_out(each[0][:-1], [ids[-1] for ids in each]) for each in wholes])
+
+    exact, found = read_out(torch.float32), [torch.tensor([own for _, own in late]), read_out(torch.bfloat16)]
+    own, theirs = ((each - exact).square().mean().sqrt().item() for each in found)
+    print(f"Its last readouts differ from transformers' in f32 by {own:.1e}, and those in bf16 by {theirs:.1e}")
+    return bool(own <= 1e-3 + 2 * theirs)
+
+
+def time_steering(on: Setup) -> None:
     """The second run has two more cells than the first, and the same baseline and probes."""
     runs = []
     for alphas in ([0], [0, 1, 2]):
-        path = experiment(folder, dataset, ITEMS, MAX_TOKENS)
+        path = on.experiment(ITEMS, MAX_TOKENS)
         tables = (
             f"\n[[interventions]]\nkind = 'steering'\nheads = 16\ncontrol = false\nalpha = {a}\nlabel = '{a}'"
             for a in alphas
         )
         path.write_text(path.read_text() + "train_items = 20" + "".join(tables))
-        runs.append(Throughline(binary, path, device))
+        runs.append(Throughline(on.binary, path, on.device))
     seconds = (runs[1].work["seconds"] - runs[0].work["seconds"]) / (2 * ITEMS)
-    print(f"\nSteered, with its perplexity: {seconds:.3f} s an item, in at most {runs[1].peak_bytes / 1e9:.2f} GB")
+    print(f"\nSteered, with its perplexity: {seconds:.3f} s an item")
 
 
-def release_memory() -> None:
-    """Throughline sizes its cache from what is free."""
-    gc.collect()
-    torch.cuda.empty_cache()
+def check_training(on: Setup) -> bool:
+    return training.compare(on.binary, on.folder, on.dataset, on.device, TORCH_DEVICES[on.device], torch.bfloat16)
+
+
+def check_unlearning(on: Setup) -> bool:
+    return forgetting.compare(on.binary, on.folder, on.dataset, on.device, TORCH_DEVICES[on.device], 0.5)
+
+
+def check_longest_examples(on: Setup) -> bool:
+    """Trains and unlearns on examples of the longest default length. Long questions stand in for long traces."""
+    words = [word for word in Tokenizer.from_file(str(on.folder / "tokenizer.json")).get_vocab() if word[:2] == " Z"]
+    words, choose = sorted(word for word in words if word[1:].isalpha()), random.Random(0)
+    with (on.folder / "long.csv").open("w") as file:
+        rows = [["".join(choose.choices(words, k=on.longest_trace)), "yes", "no", "A"] for _ in range(12)]
+        csv.writer(file).writerows([["question", "A", "B", "answer"], *rows])
+    tables = {
+        "Fine-tuning": "tests = []\n[[interventions]]\nkind = 'fine-tune'\nstrategies = 'greedy-random'\nepochs = 1",
+        "Unlearning": "tests = ['unlearning']\n[unlearning]\nlearning_rate = 1e-5\nmax_steps = 1\niterations = 2\n"
+        "retain = 1\nheld_out = 1\ncontrol_steps = 0\ngeneral_items = 0\nnew_cot = false",
+    }
+    runs = []
+    for name, table in tables.items():
+        path = experiment(on.folder, "./long.csv", 2, 64)
+        path.write_text(f"{path.read_text()}train_items = 3\n{table}")
+        runs.append(Throughline(on.binary, path, on.device))
+        peak = runs[-1].peak_bytes / 1e9
+        print(f"\n{name} after {on.longest_trace} tokens, in at most {peak:.1f} GB: {runs[-1].work}")
+    has_trained = any(own["training"] and own["training"]["losses"] for own in runs[0].conditions)
+    return has_trained and any("efficacy" in trace["scores"] for trace in runs[1].traces)
+
+
+# One that only times gives `None`.
+PARTS: dict[str, Callable[[Setup], bool | None]] = {
+    "shape": check_shape,
+    "short": time_short_traces,
+    "long": check_long_traces,
+    "steering": time_steering,
+    "training": check_training,
+    "unlearning": check_unlearning,
+    "longest": check_longest_examples,
+}
 
 
 def main() -> None:
@@ -141,9 +235,9 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     parser.add_argument("--device", choices=TORCH_DEVICES, default="cuda")
     parser.add_argument("--shape", choices=SHAPES, default="8b", help="with cpu-neutral, tiny tries this script")
+    parser.add_argument("--only", choices=["families", *PARTS], action="append", help="it can be given more than once")
     arguments = parser.parse_args()
-    binary, device = arguments.binary, arguments.device
-    torch_device = TORCH_DEVICES[device]
+    binary, device, wanted = arguments.binary, arguments.device, arguments.only or ["families", *PARTS]
     torch.set_grad_enabled(False)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -151,36 +245,18 @@ def main() -> None:
     libraries = [str(path) for path in Path(torch.__file__).parents[1].glob("nvidia/*/lib")]
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *libraries]))
     dataset = "aqua" if os.environ.get("THROUGHLINE_DATASETS") else "builtin:sums:12"
+    print(torch.cuda.get_device_name() if device == "cuda" else device)
 
     with tempfile.TemporaryDirectory() as scratch:
-        passed = check_families(binary, Path(scratch), device)
-        folder, shape = Path(scratch, "random"), SHAPES[arguments.shape]
-        write_weights(folder, shape, torch_device)
-        release_memory()
-        write_tokenizer(folder, binary, dataset, shape[0])
-        passed[arguments.shape] = compare(arguments.shape, binary, experiment(folder, dataset, 4, 8), device)
-        release_memory()
-
-        ours = Throughline(binary, experiment(folder, dataset, ITEMS, MAX_TOKENS), device)
-        baseline = Transformers(folder, MAX_TOKENS, torch.bfloat16, torch_device)
-        questions = ours.questions(baseline.tokenizer)
-        name = torch.cuda.get_device_name() if device == "cuda" else device
-        readouts = sum(len(question.readouts) for question in questions)
-        print(
-            f"\n{name}; {dataset}; {readouts} readouts; {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s"
-        )
-        print_table(ours.result, {"transformers, batched": baseline.batched(questions)})
-        del baseline
-        release_memory()
-
-        # Otherwise the cache takes whatever is free, and a peak says nothing of what is needed.
-        os.environ["THROUGHLINE_CACHE_MB"] = "4096"
-        time_steering(binary, folder, dataset, device)
-        passed["the first loss"] = training.compare(binary, folder, dataset, device, torch_device, torch.bfloat16)
-        release_memory()
-        passed["unlearning"] = forgetting.compare(binary, folder, dataset, device, torch_device, 0.5)
+        passed = check_families(binary, Path(scratch), device) if "families" in wanted else {}
+        setup = Setup(binary, Path(scratch, "random"), dataset, device, *LENGTHS[arguments.shape])
+        write_weights(setup.folder, SHAPES[arguments.shape], TORCH_DEVICES[device])
+        write_tokenizer(setup.folder, binary, dataset, SHAPES[arguments.shape][0])
+        for name in filter(PARTS.__contains__, wanted):
+            release_memory()
+            passed[name] = PARTS[name](setup) is not False
     if failed := [name for name, ok in passed.items() if not ok]:
-        sys.exit(f"too far from the reference: {', '.join(failed)}")
+        sys.exit(f"these checks failed: {', '.join(failed)}")
     print("Every check passed.")
 
 

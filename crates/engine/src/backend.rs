@@ -1,7 +1,7 @@
-//! What the decoder asks of a device. `cpu` answers with our own kernels, and `neutral` with candle's operations.
+//! What the decoder asks of a device. `cpu` and `cuda` answer with our own kernels, and `neutral` with candle's operations.
 
 use crate::{config::Config, scheduler::Batch, tree::Slot, weights::Source};
-use candle_core::{Device, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
 
 /// The vocabulary is summarised, and fetched, in blocks of this many tokens.
 pub const BLOCK: usize = 128;
@@ -19,15 +19,22 @@ pub trait Holder {
 
 /// A backend also holds the cache: for each slot, a token's keys and values in every layer, and its final state.
 pub trait Backend: Holder {
-    /// [token, width], in f32.
+    /// [token, width], in f32. A backend may round what `norm`, `gate` and `attend` give to the type of its weights,
+    /// since those go into products.
     type Rows;
     /// What all of a pass's layers need to know of its batch.
     type Pass;
 
-    /// Where its tensors are.
+    fn is_gpu(&self) -> bool {
+        !self.device().is_cpu()
+    }
+    /// Where the tensors that it gives are. For `cuda` that is the host, so `tensor` and `rows` cost a transfer.
     fn device(&self) -> &Device;
     fn tensor(&self, x: &Self::Rows) -> Result<Tensor>;
     fn rows(&self, x: &Tensor) -> Result<Self::Rows>;
+    fn zeros(&self, count: usize, width: usize) -> Result<Self::Rows> {
+        self.rows(&Tensor::zeros((count, width), DType::F32, self.device())?)
+    }
 
     fn plan(&self, batch: Batch) -> Result<Self::Pass>;
     /// The matrix's own rows, times the embedding scale.
@@ -36,8 +43,20 @@ pub trait Backend: Holder {
     fn add(&self, x: Self::Rows, update: &Self::Rows) -> Result<Self::Rows>;
     fn add_bias(&self, x: Self::Rows, bias: &Self::Vector) -> Result<Self::Rows>;
     fn norm(&self, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
+    /// Adds a block's result to the stream, after that result's own norm if it has one. It gives the sum and its norm.
+    fn add_norm(
+        &self,
+        stream: Self::Rows,
+        update: &Self::Rows,
+        update_norm: Option<&Self::Vector>,
+        norm: &Self::Vector,
+    ) -> Result<(Self::Rows, Self::Rows)> {
+        let normed_update = update_norm.map(|weight| self.norm(update, weight)).transpose()?;
+        let stream = self.add(stream, normed_update.as_ref().unwrap_or(update))?;
+        self.norm(&stream, norm).map(|normed| (stream, normed))
+    }
     fn select(&self, x: &Self::Rows, indexes: &[u32]) -> Result<Self::Rows>;
-    /// Adds each of `update`'s rows to the one that `indexes` gives for it.
+    /// Adds each of `update`'s rows to the one that `indexes` gives for it. No index comes twice.
     fn add_at(&self, x: Self::Rows, indexes: &[u32], update: &Self::Rows) -> Result<Self::Rows>;
     /// [token, gate ‖ up] to activation(gate) × up.
     fn gate(&self, x: &Self::Rows) -> Result<Self::Rows>;

@@ -1,6 +1,6 @@
 //! Divides a device's memory among the weights, a pass's working space and the cache, before anything is loaded.
 
-use crate::{Device, Outline, config::Config, neutral, scheduler::Limits, train, worker::POSITIONS_PER_PROJECTION};
+use crate::{Device, Outline, config::Config, kernels::cuda::padded_width, neutral, scheduler::Limits, train};
 use domain::{Error, Result, estimate::Memory, words::size};
 
 /// The program, the tokenizer and the store.
@@ -11,6 +11,13 @@ const CPU_CACHE: (f64, usize) = (1024.0 * 1024.0 * 1024.0, 12_288);
 
 /// On a CPU, training keeps at most this much of a pass's activations.
 const CPU_TAPE: f64 = 1e9;
+
+/// On CUDA, the tokens of a pass, and the positions whose logits are computed at a time.
+pub const CUDA_TOKENS_PER_PASS: usize = 4096;
+pub const CUDA_POSITIONS: usize = 256;
+
+/// The code and the scratch space of cuBLAS, and attention's partial results.
+const CUDA_SCRATCH_BYTES: f64 = 800e6;
 
 /// Under pressure a pass shrinks to this many tokens, and no further.
 const SMALLEST_PASS: usize = 32;
@@ -47,6 +54,8 @@ pub struct Budget {
     pub memory: Memory,
     pub(crate) limits: Limits,
     pub(crate) bytes_per_token: usize,
+    /// Logits are computed for this many positions at a time, which bounds their memory.
+    pub(crate) positions: usize,
     /// For the activations that a backward pass needs. Those that do not fit are computed again.
     pub(crate) tape_bytes: usize,
 }
@@ -64,9 +73,14 @@ impl Budget {
         }
 
         let needed = weights + cache_bytes.map_or(least_cache, |bytes| bytes as f64);
-        let training = options.lessons.map_or(0.0, |lessons| train::working_bytes(config, device, lessons));
+        let training =
+            options.lessons.map_or(0.0, |lessons| train::working_bytes(config, outline.dtype, device, lessons));
         let working_bytes = |config, device, tokens| working_bytes(config, device, tokens) + training;
-        let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(if device.is_gpu() { 2048 } else { 288 });
+        let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(match device {
+            Device::Cuda(_) => CUDA_TOKENS_PER_PASS,
+            Device::Metal => 2048,
+            _ => 288,
+        });
         while tokens_per_pass > SMALLEST_PASS && needed + working_bytes(config, device, tokens_per_pass) > free {
             tokens_per_pass /= 2;
         }
@@ -100,7 +114,7 @@ impl Budget {
             // Main memory has other users.
             None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
         };
-        // No run uses more, and GPU kernels count a layer's values in 32 bits.
+        // No run uses more, and candle's kernels count a layer's values in 32 bits.
         let most = (64 * longest.max(config.context.min(8192)))
             .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
         let slots = ((cache / per_token) as usize).min(most).min(options.most_cached.unwrap_or(most)).max(longest);
@@ -110,6 +124,7 @@ impl Budget {
             memory: Memory { weights, working, cache, free, cache_tokens: slots as u64 },
             limits: Limits { slots, tokens_per_pass, long_after: config.long_after() },
             bytes_per_token: per_token as usize,
+            positions: positions(device),
             tape_bytes: tape as usize,
         })
     }
@@ -129,21 +144,31 @@ fn weight_bytes(outline: &Outline, device: Device) -> f64 {
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let held = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
     let layer: f64 = config.layer_matrices().iter().map(|weights| held(size * weights)).sum();
-    let head = held(embedding * if device == Device::Cpu { size } else { 4.0 });
+    let head = held(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { size } else { 4.0 });
     config.layers.len() as f64 * layer + head + if config.parts.tied_embeddings { 0.0 } else { held(size * embedding) }
 }
 
+/// Its keys and values in every layer, and its final state.
 fn bytes_per_token(outline: &Outline, device: Device) -> f64 {
-    let Config { layers, heads, hidden, .. } = &outline.config;
-    let size = if device == Device::Cpu { 4 } else { outline.dtype.size_in_bytes() };
-    layers.len() as f64 * (2 * heads.key_value * heads.width * size) as f64 + 4.0 * *hidden as f64
+    let (Config { layers, heads, hidden, .. }, size) = (&outline.config, outline.dtype.size_in_bytes());
+    let (head, state) = match device {
+        Device::Cpu => (4 * heads.width, 4 * hidden),
+        Device::Cuda(_) => (size * padded_width(heads.width), size * hidden),
+        _ => (size * heads.width, 4 * hidden),
+    };
+    layers.len() as f64 * (2 * heads.key_value * head) as f64 + state as f64
+}
+
+fn positions(device: Device) -> usize {
+    if matches!(device, Device::Cuda(_)) { CUDA_POSITIONS } else { 96 }
 }
 
 fn working_bytes(config: &Config, device: Device, tokens_per_pass: usize) -> f64 {
     let activations = tokens_per_pass * (3 * config.intermediate + 2 * config.heads.projected() + 4 * config.hidden);
-    let bytes = 4.0 * (activations + POSITIONS_PER_PROJECTION * config.vocabulary) as f64;
+    let bytes = 4.0 * (activations + positions(device) * config.vocabulary) as f64;
     match device {
         Device::Cpu => PROGRAM_BYTES + bytes,
+        Device::Cuda(_) => CUDA_SCRATCH_BYTES + bytes,
         // Each of candle's operations makes a new tensor.
         _ => PROGRAM_BYTES + 3.0 * bytes + neutral::SCRATCH_BYTES as f64,
     }

@@ -12,6 +12,9 @@ use rayon::prelude::*;
 /// Part of every fingerprint. Raise it when a change to the engine changes any result, so that no memo is replayed.
 const NUMERICS: u32 = 2;
 
+/// The same, for a change that leaves the CPU backend's results as they are.
+const NUMERICS_OF_OTHERS: u32 = 3;
+
 pub struct Checkpoint {
     pub(crate) outline: Outline,
     pub(crate) weights: Weights,
@@ -42,8 +45,9 @@ impl Checkpoint {
     }
 
     pub fn card(&self, device: Device) -> Card {
+        let numerics = if device == Device::Cpu { NUMERICS } else { NUMERICS_OF_OTHERS };
         Card {
-            fingerprint: domain::seed::digest(&(NUMERICS, device.backend(), &self.digest)),
+            fingerprint: domain::seed::digest(&(numerics, device.backend(), &self.digest)),
             ..self.outline.card(device)
         }
     }

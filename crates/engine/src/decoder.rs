@@ -6,7 +6,7 @@ use crate::{
     overlays::Laid,
     scheduler::Batch,
     tree::Slot,
-    weights::{EMBEDDING, Source, Weights},
+    weights::{EMBEDDING, Source, Tensors, Weights},
 };
 use domain::{Result, error::Context};
 
@@ -83,7 +83,7 @@ pub fn modules(config: &Config) -> Vec<Module> {
 }
 
 impl<B: Holder> Decoder<B> {
-    pub fn load(backend: B, weights: Weights) -> Result<Self> {
+    pub fn load(backend: B, weights: impl Tensors) -> Result<Self> {
         let mut loader = Loader { config: backend.config().clone(), backend, weights };
         let Config { vocabulary, hidden, parts, .. } = loader.config;
         let layers = (0..loader.config.layers.len()).map(|index| loader.layer(index)).collect::<Result<_>>()?;
@@ -106,19 +106,23 @@ impl<B: Backend> Decoder<B> {
         let on = &mut self.backend;
         let mut stream = on.embed(&batch.tokens, &self.embed_tokens)?; // [token, hidden]
         let pass = on.plan(batch)?;
+        let mut normed = on.norm(&stream, &self.layers[0].attention_norms.before)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let project = |on: &B, laid: &Laid<B>, proj: Proj, x: &B::Rows| {
                 laid.project(on, (index, proj), &layer.linears[proj as usize], x)
             };
-            let projected = project(on, laid, Proj::Qkv, &on.norm(&stream, &layer.attention_norms.before)?)?;
+            let projected = project(on, laid, Proj::Qkv, &normed)?;
             let heads = on.attend(index, projected, layer.head_norms.as_ref(), &pass)?; // [token, heads × width]
             let heads = laid.steer(on, index, heads)?;
-            stream = layer.attention_norms.add(on, stream, project(on, laid, Proj::O, &heads)?)?;
+            let (attended, after) = (project(on, laid, Proj::O, &heads)?, layer.attention_norms.after.as_ref());
+            (stream, normed) = on.add_norm(stream, &attended, after, &layer.mlp_norms.before)?;
 
-            let gate_up = project(on, laid, Proj::GateUp, &on.norm(&stream, &layer.mlp_norms.before)?)?;
-            stream = layer.mlp_norms.add(on, stream, project(on, laid, Proj::Down, &on.gate(&gate_up)?)?)?;
+            let gated = on.gate(&project(on, laid, Proj::GateUp, &normed)?)?;
+            let (fed, after) = (project(on, laid, Proj::Down, &gated)?, layer.mlp_norms.after.as_ref());
+            let next_norm = self.layers.get(index + 1).map_or(&self.norm, |next| &next.attention_norms.before);
+            (stream, normed) = on.add_norm(stream, &fed, after, next_norm)?;
         }
-        on.keep_states(&on.norm(&stream, &self.norm)?, &pass)
+        on.keep_states(&normed, &pass)
     }
 
     pub fn head(&self) -> &B::Matrix {
@@ -141,16 +145,6 @@ impl<B: Backend> Linear<B> {
         match &self.bias {
             Some(bias) => on.add_bias(product, bias),
             None => Ok(product),
-        }
-    }
-}
-
-impl<B: Backend> Norms<B> {
-    /// Adds their block's result to the stream.
-    fn add(&self, on: &B, stream: B::Rows, update: B::Rows) -> candle_core::Result<B::Rows> {
-        match &self.after {
-            Some(weight) => on.add(stream, &on.norm(&update, weight)?),
-            None => on.add(stream, &update),
         }
     }
 }
@@ -184,13 +178,13 @@ impl Holder for Nowhere<'_> {
     }
 }
 
-struct Loader<B> {
+struct Loader<B, W> {
     backend: B,
-    weights: Weights,
+    weights: W,
     config: Config,
 }
 
-impl<B: Holder> Loader<B> {
+impl<B: Holder, W: Tensors> Loader<B, W> {
     fn layer(&mut self, index: usize) -> Result<Layer<B>> {
         let Config { hidden, heads: Heads { width, .. }, parts, .. } = self.config;
         let name = |part: &str| format!("model.layers.{index}.{part}");

@@ -1,18 +1,26 @@
 //! Where a model runs, and how much memory is free there.
 
-use crate::{config::Config, cpu::Cpu, kernels, neutral::Neutral};
+use crate::{
+    config::Config,
+    cpu::Cpu,
+    cuda::Cuda,
+    fault::is_out_of_memory,
+    kernels::{self, cuda::Gpu},
+    neutral::Neutral,
+};
 use candle_core::DType;
-use domain::{Error, Result, error::Context};
+use domain::{Error, Result, error::Context, words::size};
 use std::{
     str::FromStr,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Device {
+    #[default]
     Cpu,
-    /// The GPUs' code on the CPU. It is slow, and is there to be checked.
+    /// Metal's code on the CPU. It is slow, and is there to be checked.
     CpuNeutral,
     Cuda(usize),
     Metal,
@@ -20,6 +28,7 @@ pub enum Device {
 
 pub enum Opened {
     Cpu(Cpu),
+    Cuda(Cuda),
     Neutral(Neutral),
 }
 
@@ -42,17 +51,6 @@ impl Drop for Hold {
     }
 }
 
-impl Default for Device {
-    /// The GPU that this build is for, if any.
-    fn default() -> Self {
-        match (cfg!(feature = "cuda"), cfg!(feature = "metal")) {
-            (true, _) => Self::Cuda(0),
-            (_, true) => Self::Metal,
-            _ => Self::Cpu,
-        }
-    }
-}
-
 impl FromStr for Device {
     type Err = &'static str;
 
@@ -66,7 +64,6 @@ impl FromStr for Device {
             other => Self::Cuda(other.strip_prefix("cuda:").and_then(|index| index.parse().ok()).ok_or(CHOICES)?),
         };
         match device {
-            Self::Cuda(_) if !cfg!(feature = "cuda") => Err("this build has no CUDA; make one with scripts/build-cuda"),
             Self::Metal if !cfg!(feature = "metal") => Err("this build has no Metal; make one with `--features metal`"),
             _ => Ok(device),
         }
@@ -74,6 +71,34 @@ impl FromStr for Device {
 }
 
 impl Device {
+    /// The first GPU that can be used, or else the CPU and the reason why no GPU can.
+    pub fn detect() -> (Self, Option<String>) {
+        if cfg!(feature = "metal") {
+            return (Self::Metal, None);
+        }
+        Gpu::find(0).map_or_else(|reason| (Self::Cpu, Some(reason)), |_| (Self::Cuda(0), None))
+    }
+
+    /// Whether the machine seems meant to have an NVIDIA GPU.
+    pub fn has_nvidia_driver() -> bool {
+        Gpu::has_driver()
+    }
+
+    /// The NVIDIA GPUs that this process may use.
+    pub fn all_cuda() -> Result<Vec<Self>> {
+        Ok((0..Gpu::count().map_err(Error::Input)?).map(Self::Cuda).collect())
+    }
+
+    /// For a bug report.
+    pub fn description(self) -> Result<String> {
+        let Self::Cuda(index) = self else { return Ok(self.backend().into()) };
+        let Gpu { name, capability, total_bytes, driver, nvrtc, .. } = Gpu::find(index).map_err(unusable)?;
+        let [capability, driver, nvrtc] =
+            [(capability / 10, capability % 10), driver, nvrtc].map(|(major, minor)| format!("{major}.{minor}"));
+        let versions = format!("compute capability {capability}, a driver for CUDA {driver}, NVRTC {nvrtc}");
+        Ok(format!("cuda:{index}, the {name} with {} ({versions})", size(total_bytes)))
+    }
+
     /// The code path that computes on it.
     pub fn backend(self) -> &'static str {
         match self {
@@ -95,39 +120,50 @@ impl Device {
 
     /// With a cache of `slots` tokens. CUDA's stream belongs to a thread, so use the result on this one.
     pub(crate) fn open(self, config: Config, dtype: DType, slots: usize) -> Result<Opened> {
+        const NO_ROOM: &str = "cannot set the cache aside; lower THROUGHLINE_CACHE_MB";
         match self {
-            Self::Cpu => Cpu::new(config, slots).map(Opened::Cpu),
-            _ => Neutral::new(config, self.candle()?, dtype, slots).map(Opened::Neutral),
+            Self::Cpu => Cpu::new(config, slots).map(Opened::Cpu).or_failure(NO_ROOM),
+            Self::Cuda(index) => match Cuda::open(Gpu::find(index).map_err(unusable)?, config, dtype, slots) {
+                Ok((backend, _)) => Ok(Opened::Cuda(backend)),
+                Err(error) if is_out_of_memory(&error) => Err(error).or_failure(NO_ROOM),
+                Err(error) => Err(unusable(error)),
+            },
+            _ => Neutral::new(config, self.candle()?, dtype, slots).map(Opened::Neutral).or_failure(NO_ROOM),
         }
-        .or_failure("cannot set the cache aside; lower THROUGHLINE_CACHE_MB")
     }
 
     /// What a model could have, once this process has let go of those that it holds.
     pub fn free_bytes(self) -> Result<u64> {
-        let free = match self.candle()? {
-            #[cfg(feature = "cuda")]
-            candle_core::Device::Cuda(gpu) => {
-                gpu.cuda_stream().context().mem_get_info().or_failure("cannot ask the GPU for its free memory")?.0
-            }
+        let free = match (self, self.candle()?) {
+            (Self::Cuda(index), _) => Gpu::find(index).and_then(|gpu| gpu.free_bytes()).map_err(unusable)?,
             #[cfg(feature = "metal")]
-            candle_core::Device::Metal(gpu) => {
-                gpu.device().recommended_max_working_set_size().saturating_sub(gpu.device().current_allocated_size())
+            (_, candle_core::Device::Metal(gpu)) => {
+                let most = gpu.device().recommended_max_working_set_size();
+                most.saturating_sub(gpu.device().current_allocated_size()) as u64
             }
-            _ => 0,
+            _ => return Ok(free_main_memory()),
         };
-        Ok(if self.is_gpu() { free as u64 + HELD.load(Relaxed) } else { free_main_memory() })
+        Ok(free + HELD.load(Relaxed))
+    }
+
+    /// What a model could have once every other process has let go of a CUDA device. `None` for other devices.
+    pub fn bytes_when_idle(self) -> Result<Option<u64>> {
+        /// The driver's own, and the contexts of a server and its worker.
+        const RESERVED: u64 = 1_500_000_000;
+        let Self::Cuda(index) = self else { return Ok(None) };
+        Ok(Some(Gpu::find(index).map_err(unusable)?.total_bytes.saturating_sub(RESERVED)))
     }
 
     fn candle(self) -> Result<candle_core::Device> {
-        let opened = match self {
-            Self::Cpu | Self::CpuNeutral => Ok(candle_core::Device::Cpu),
-            Self::Cuda(index) => candle_core::Device::new_cuda(index),
-            Self::Metal => candle_core::Device::new_metal(0),
-        };
-        opened.map_err(|error| {
-            Error::Input(format!("cannot open the GPU ({error}); check its driver, or set THROUGHLINE_DEVICE=cpu"))
-        })
+        match self {
+            Self::Metal => candle_core::Device::new_metal(0).map_err(unusable),
+            _ => Ok(candle_core::Device::Cpu),
+        }
     }
+}
+
+fn unusable(reason: impl std::fmt::Display) -> Error {
+    Error::Input(format!("cannot use the GPU: {reason} (THROUGHLINE_DEVICE=cpu does without it)"))
 }
 
 fn free_main_memory() -> u64 {

@@ -17,6 +17,18 @@ pub fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Failure(format!("the engine failed ({cause}); {ADVICE}"))
 }
 
+pub fn is_out_of_memory(error: &candle_core::Error) -> bool {
+    matches!(error, candle_core::Error::Io(error) if error.kind() == std::io::ErrorKind::OutOfMemory)
+}
+
+pub fn out_of_memory() -> Error {
+    Error::Failure("the GPU ran out of memory; stop other programs on it, or lower THROUGHLINE_CACHE_MB".into())
+}
+
+pub fn failed_on_device(error: candle_core::Error) -> Error {
+    if is_out_of_memory(&error) { out_of_memory() } else { failed(error) }
+}
+
 /// For a request that a panic took with it.
 pub fn unanswered<E>(_: E) -> Error {
     failed("a request was dropped")

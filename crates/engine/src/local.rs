@@ -74,6 +74,7 @@ impl LocalModel {
             let opened = contained(|| device.open(outline.config.clone(), outline.dtype, limits.slots));
             let served = contained(|| match opened? {
                 Opened::Cpu(backend) => start.serve_on(backend, on_loaded),
+                Opened::Cuda(backend) => start.serve_on(backend, on_loaded),
                 Opened::Neutral(backend) => start.serve_on(backend, on_loaded),
             });
             // Nobody listens unless loading failed.

@@ -9,7 +9,7 @@ use crate::{
     scheduler::Batch,
     train::{Learner, Worn},
 };
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
@@ -183,7 +183,7 @@ impl<B: Backend> Laid<'_, B> {
         if others.is_empty() {
             return linear.apply_with(on, x, replaced);
         }
-        let zeros = on.rows(&Tensor::zeros((self.tokens, on.config().hidden), DType::F32, on.device())?)?;
+        let zeros = on.zeros(self.tokens, on.config().hidden)?;
         [(&others, &linear.weight), (&self.unlearnt, replaced)].into_iter().try_fold(zeros, |y, (tokens, weight)| {
             on.add_at(y, tokens, &linear.apply_with(on, &on.select(x, tokens)?, weight)?)
         })

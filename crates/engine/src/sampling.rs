@@ -51,9 +51,11 @@ impl Sampler {
 /// The (token, weight)s that `top_k` and `top_p` keep, heaviest first.
 fn nucleus(logits: &Logits, settings: &Sampling) -> Attempt<Vec<(u32, f64)>> {
     let mut blocks: Vec<usize> = (0..logits.peaks.len()).collect();
-    blocks.sort_by(|&a, &b| logits.peaks[b].total_cmp(&logits.peaks[a]));
     let mut count = FIRST_BLOCKS.max(settings.top_k.unwrap_or(0));
     loop {
+        if count < blocks.len() {
+            blocks.select_nth_unstable_by(count, |&a, &b| logits.peaks[b].total_cmp(&logits.peaks[a]).then(a.cmp(&b)));
+        }
         // Every token above the next block's peak is in these blocks.
         let floor = blocks.get(count).map(|&block| logits.peaks[block]);
         let mut tokens = logits.tokens(&blocks[..count.min(blocks.len())])?;

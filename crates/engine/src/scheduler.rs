@@ -38,6 +38,10 @@ pub struct Scheduler<J> {
     trial: Option<usize>,
     /// How far recent rows grew before they ended.
     usual_growth: usize,
+    /// The tokens of the latest pass, or its rows if they are more.
+    latest_size: usize,
+    /// The most tokens, and positions with logits, that the device has had memory for at once.
+    most_rows: usize,
 }
 
 /// A token sequence to be computed, for a job that the scheduler knows nothing about.
@@ -188,7 +192,16 @@ impl<J> Row<J> {
 impl<J> Scheduler<J> {
     pub fn new(limits: Limits) -> Self {
         let (tree, waiting) = (Tree::new(limits.slots), Default::default());
-        Self { tree, limits, waiting, active: Vec::new(), trial: None, usual_growth: 0 }
+        Self {
+            tree,
+            limits,
+            waiting,
+            active: Vec::new(),
+            trial: None,
+            usual_growth: 0,
+            latest_size: 0,
+            most_rows: usize::MAX,
+        }
     }
 
     pub fn capacity(&self) -> usize {
@@ -215,6 +228,7 @@ impl<J> Scheduler<J> {
         if self.trial.is_none() {
             self.admit(&mut batch);
         }
+        self.latest_size = batch.tokens.len().max(self.active.len()).min(self.most_rows);
         batch
     }
 
@@ -291,6 +305,25 @@ impl<J> Scheduler<J> {
         for queue in &mut self.waiting {
             queue.retain(|row| !is_over(&row.job));
         }
+    }
+
+    pub fn most_rows(&self) -> usize {
+        self.most_rows
+    }
+
+    /// After a pass that ran out of memory: halves the passes from here on, and puts the rows back in their queues with
+    /// all that they have written. It does nothing, and gives `false`, if the pass could not be smaller.
+    pub fn shrink(&mut self) -> bool {
+        if self.latest_size <= 1 {
+            return false;
+        }
+        self.most_rows = self.latest_size / 2;
+        self.limits.tokens_per_pass = self.limits.tokens_per_pass.min(self.most_rows);
+        while !self.active.is_empty() {
+            self.put_back_youngest();
+        }
+        (self.tree, self.trial) = (Tree::new(self.limits.slots), None);
+        true
     }
 
     /// After a failed pass the tree lists tokens that were never computed, or computed wrongly, so this empties it.

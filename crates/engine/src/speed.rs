@@ -27,7 +27,7 @@ pub struct Speed {
 }
 
 impl Speed {
-    /// Takes a few tenths of a second.
+    /// Takes a few tenths of a second, and a few seconds more the first time that CUDA's kernels are compiled.
     pub fn measure(outline: &Outline, device: Device) -> Result<Self> {
         type DeviceAndDtype = (Device, &'static str);
         static KEPT: Mutex<BTreeMap<DeviceAndDtype, (Instant, Speed)>> = Mutex::new(BTreeMap::new());
@@ -37,6 +37,7 @@ impl Speed {
         }
         let speed = match device.open(outline.config.clone(), outline.dtype, 1)? {
             Opened::Cpu(backend) => Self::time(&backend, device, outline.dtype),
+            Opened::Cuda(backend) => Self::time(&backend, device, outline.dtype),
             Opened::Neutral(backend) => Self::time(&backend, device, outline.dtype),
         };
         let speed = speed.or_failure("cannot measure the device's speed")?;
@@ -67,8 +68,8 @@ impl Speed {
     pub fn seconds(&self, outline: &Outline, budget: &Budget, demand: &Demand) -> f64 {
         /// Of the products' time: norms, gates and hand-offs.
         const OVERHEAD: f64 = 0.15;
-        /// A GPU's few dozen launches for one layer.
-        const LAUNCH_SECONDS: f64 = 3e-4;
+        /// One layer's launches: ten of our own kernels, or a few dozen of candle's.
+        const LAUNCH_SECONDS: (f64, f64) = (4e-5, 3e-4);
         let config @ Config { heads, layers, .. } = &outline.config;
         let generations = demand.generations.max(1.0);
         let (prompt, written) = (demand.prompt_tokens / generations, (demand.generated - demand.alone) / generations);
@@ -91,8 +92,9 @@ impl Speed {
         let cache = demand.generated * seen * budget.bytes_per_token as f64 / self.bytes_per_second;
         let rest = match self.device {
             Device::Cpu => attention + cache / 2.0,
+            Device::Cuda(_) => attention + cache + passes * layers.len() as f64 * LAUNCH_SECONDS.0,
             // Gathering, widening and multiplying move each key and value several times.
-            _ => attention + 7.0 * cache + passes * layers.len() as f64 * LAUNCH_SECONDS,
+            _ => attention + 7.0 * cache + passes * layers.len() as f64 * LAUNCH_SECONDS.1,
         };
         // A pass of few rows waits for its weights, and one of many for its arithmetic.
         products.hypot(waiting) * (1.0 + OVERHEAD) + rest

@@ -22,6 +22,16 @@ pub trait Source: Sync {
     fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor>;
 }
 
+/// A model's tensors by name, each of which the decoder takes once.
+pub trait Tensors {
+    type Matrix: Source;
+
+    /// `parts` are names and numbers of outputs.
+    fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Self::Matrix>;
+    fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>>;
+    fn finish(self) -> Result<()>;
+}
+
 #[derive(Clone)]
 pub struct Weights {
     entries: BTreeMap<String, Entry>,
@@ -75,18 +85,6 @@ impl Weights {
         }
     }
 
-    /// `parts` are names and numbers of outputs.
-    pub fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Stacked> {
-        let parts = parts.iter().map(|(name, outputs)| self.take(name, &[*outputs, inputs]));
-        Ok(Stacked { parts: parts.collect::<Result<_>>()?, inputs })
-    }
-
-    pub fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>> {
-        let (entry, dtype) = self.take(name, &[length])?;
-        let values = entry.read(dtype, 0..length).and_then(|values| values.to_dtype(DType::F32)?.to_vec1());
-        values.or_failure(format_args!("cannot load `{name}`"))
-    }
-
     /// Some tools save the output matrix of a tied model too. If it differs, they disagree on which to use.
     pub fn drop_copy(&mut self, name: &str, original: &Stacked) -> Result<()> {
         const ROWS: usize = 1024;
@@ -110,16 +108,6 @@ impl Weights {
         Ok(())
     }
 
-    /// A tensor that the decoder did not take means that this is not the model that it computes.
-    pub fn finish(self) -> Result<()> {
-        match self.entries.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
-            Some(name) => Err(Error::Input(format!(
-                "the weights hold `{name}`, which this architecture does not use; check that they belong to config.json"
-            ))),
-            None => Ok(()),
-        }
-    }
-
     fn take(&mut self, name: &str, shape: &[usize]) -> Result<(Entry, DType)> {
         let dtype = self.dtype(name)?;
         let entry = self.entries.remove(name).expect("its dtype was found");
@@ -130,6 +118,31 @@ impl Weights {
             )));
         }
         Ok((entry, dtype))
+    }
+}
+
+impl Tensors for Weights {
+    type Matrix = Stacked;
+
+    fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Stacked> {
+        let parts = parts.iter().map(|(name, outputs)| self.take(name, &[*outputs, inputs]));
+        Ok(Stacked { parts: parts.collect::<Result<_>>()?, inputs })
+    }
+
+    fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>> {
+        let (entry, dtype) = self.take(name, &[length])?;
+        let values = entry.read(dtype, 0..length).and_then(|values| values.to_dtype(DType::F32)?.to_vec1());
+        values.or_failure(format_args!("cannot load `{name}`"))
+    }
+
+    /// A tensor that the decoder did not take means that this is not the model that it computes.
+    fn finish(self) -> Result<()> {
+        match self.entries.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
+            Some(name) => Err(Error::Input(format!(
+                "the weights hold `{name}`, which this architecture does not use; check that they belong to config.json"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

@@ -1,40 +1,30 @@
 //! The thread that owns the model. It turns requests into rows, runs passes, and answers each row as it ends.
 //!
 //! A fault fails only the request that has it. Where a pass fails, the scheduler tries its rows again one by one. That
-//! goes for a NaN too, since in `neutral` it spreads through the mask to the rows that share its tile.
+//! goes for a NaN too, since on a GPU it spreads through the mask to the rows that share its tile. A pass that runs out
+//! of memory is tried again at half the size.
 
 use crate::{
-    Budget, Outline,
-    backend::{BLOCK, Summary},
-    budget,
+    Budget, Outline, budget,
     decoder::Decoder,
-    fault::{contained, failed},
+    fault::{contained, failed_on_device, out_of_memory},
     job::{Job, Request, Tags, Weighed, read, send},
     kernels::Rows,
     logits::Logits,
     overlays::Overlays,
+    projection::{Position, Reader, project},
     scheduler::{Row, Scheduler},
     train::{Course, Eraser, Learner, Standing},
-    tree::Slot,
     unlearning::Erasing,
 };
 use domain::{Error, Result, error::Context, model::Work, overlay::Overlay};
 use rayon::prelude::*;
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, PoisonError, mpsc::Receiver},
 };
 
-/// Logits are computed for this many positions at a time, which bounds their memory.
-pub const POSITIONS_PER_PROJECTION: usize = 96;
-
 const UNLEARNING: &str = "unlearning failed";
-
-/// A slot whose logits are wanted, and the bits of the temperature at which.
-type Position = (Slot, u32);
-
-/// An active row's index, and which of its wanted positions this is.
-type Reader = (usize, usize);
 
 pub enum Errand {
     Ask(Request, Weighed),
@@ -76,6 +66,7 @@ impl<B: Learner> Worker<B> {
             self.admit(requests);
             self.scheduler.retire(Job::is_over);
             if let Err(error) = contained(|| self.pass())
+                && !(error == out_of_memory() && self.scheduler.shrink())
                 && let Some(mut guilty) = self.scheduler.recover()
             {
                 guilty.fail(error);
@@ -114,7 +105,7 @@ impl<B: Learner> Worker<B> {
         let Self { decoder, overlays, eraser, budget, .. } = self;
         let (eraser, condition) = eraser.as_mut().ok_or_else(|| Error::Failure(UNLEARNING.into()))?;
         let tag = condition.as_ref().map(|overlay| overlays.tag(&decoder.backend, overlay)).transpose()?;
-        overlays.replace_downs(eraser.downs(&decoder.backend).or_failure(UNLEARNING)?);
+        overlays.replace_downs(eraser.downs(decoder).or_failure(UNLEARNING)?);
         let standing = eraser.evaluate(decoder, overlays.worn(tag), budget.tape_bytes).or_failure(UNLEARNING)?;
         self.count(Work { tokens_computed: standing.tokens_computed as u64, ..Work::default() });
         Ok(standing)
@@ -168,7 +159,7 @@ impl<B: Learner> Worker<B> {
             Work { tokens_computed: batch.tokens.len() as u64, tokens_reused: batch.reused as u64, ..Work::default() };
         let mut laid = self.overlays.over(&mut batch);
         if !batch.tokens.is_empty() {
-            self.decoder.forward(batch, &mut laid).map_err(failed)?;
+            self.decoder.forward(batch, &mut laid).map_err(failed_on_device)?;
         }
         let mut watched = laid.watched();
         if watched.values().flatten().any(|value| !value.is_finite()) {
@@ -189,8 +180,14 @@ impl<B: Learner> Worker<B> {
         }
         // Counted before any reply, so that a caller who has its result sees the work for it.
         self.count(work);
-        for positions in readers.into_iter().collect::<Vec<_>>().chunks(POSITIONS_PER_PROJECTION) {
-            self.project(positions)?;
+        let (tokens, at_a_time) =
+            (&self.outline.tokenizer.tokens, self.budget.positions.min(self.scheduler.most_rows()));
+        for positions in Vec::from_iter(readers).chunks(at_a_time) {
+            let (rows, read) =
+                (self.scheduler.active(), |row: &mut _, offset, logits: &Logits| read(row, offset, logits, tokens));
+            if !project(&self.decoder, rows, positions, read).map_err(failed_on_device)? {
+                return Err(not_a_number("a logit", rows.iter().any(|row| row.mark.is_some()), &self.outline));
+            }
         }
         for row in self.scheduler.active().iter_mut().filter(|row| row.is_ready()) {
             match &mut row.job {
@@ -203,41 +200,6 @@ impl<B: Learner> Worker<B> {
             }
         }
         Ok(())
-    }
-
-    /// Computes logits at these positions alone. Their readers ask for blocks of them, in rounds, until all are served.
-    fn project(&mut self, positions: &[(Position, Vec<Reader>)]) -> Result<()> {
-        let Self { decoder, scheduler, outline, .. } = self;
-        let tokens = &outline.tokenizer.tokens;
-        let (slots, temperatures): (Vec<Slot>, Vec<f32>) =
-            positions.iter().map(|&((slot, temperature), _)| (slot, f32::from_bits(temperature))).unzip();
-        let on_device = decoder.logits(&slots).map_err(failed)?;
-        let Summary { peaks, sums } = decoder.backend.summarise(&on_device, &temperatures).map_err(failed)?;
-        let blocks = peaks.len() / positions.len();
-        let summaries = peaks.chunks_exact(blocks).zip(sums.chunks_exact(blocks)).zip(temperatures);
-        let known = summaries.map(|((peaks, sums), temperature)| Logits::new(peaks, sums, temperature));
-        let Some(mut known) = known.collect::<Option<Vec<_>>>() else {
-            return Err(not_a_number("a logit", scheduler.active().iter().any(|row| row.mark.is_some()), outline));
-        };
-        let mut waiting: Vec<(usize, Reader)> = (positions.iter().enumerate())
-            .flat_map(|(position, (_, readers))| readers.iter().map(move |&reader| (position, reader)))
-            .collect();
-        loop {
-            let mut wanted = BTreeSet::new();
-            waiting.retain(|&(position, (index, offset))| {
-                let missing = read(&mut scheduler.active()[index], offset, &known[position], tokens).err();
-                wanted.extend(missing.iter().flatten().map(|&block| (position, block)));
-                missing.is_some()
-            });
-            if waiting.is_empty() {
-                return Ok(());
-            }
-            let wanted: Vec<(usize, usize)> = wanted.into_iter().collect();
-            let fetched = decoder.backend.fetch(&on_device, &wanted).map_err(failed)?;
-            for (&(position, block), values) in wanted.iter().zip(fetched.chunks(BLOCK)) {
-                known[position].receive(block, values);
-            }
-        }
     }
 
     fn count(&self, more: Work) {
@@ -281,6 +243,7 @@ mod tests {
             Opened::Cpu(on) => {
                 Worker::new(Decoder::load(on, weights).unwrap(), budget, outline, Arc::default()).serve(inbox)
             }
+            Opened::Cuda(_) => unreachable!("a GPU does not check its cache's bounds"),
             Opened::Neutral(on) => {
                 Worker::new(Decoder::load(on, weights).unwrap(), budget, outline, Arc::default()).serve(inbox)
             }

@@ -8,6 +8,7 @@ use domain::{
     run::Spec,
     words::{counted, size},
 };
+use engine::{Device, Reading};
 use serde::Serialize;
 use store::{Older, Store};
 
@@ -38,7 +39,7 @@ pub async fn examine(experiment: Option<&Spec>, mut tell: impl FnMut(Check) -> R
         let (health, message) = found.unwrap_or_else(|error| (Health::Failed, error.to_string()));
         tell(Check { check: check.into(), health, message })
     };
-    say("build", Ok((Health::Ok, format!("{BUILD} for {} on {}", std::env::consts::OS, std::env::consts::ARCH))))?;
+    say("build", Ok((Health::Ok, build())))?;
     let environment = match Environment::from_variables() {
         Ok(environment) => environment,
         Err(error) => return say("variables", Err(error)),
@@ -74,21 +75,45 @@ pub async fn examine(experiment: Option<&Spec>, mut tell: impl FnMut(Check) -> R
     Ok(())
 }
 
+/// Checks the GPU's kernels against the CPU, and times them. It needs no download, and takes a minute or two.
+pub fn examine_device(mut tell: impl FnMut(Check) -> Result<()>) -> Result<()> {
+    let mut say = |check: &str, health, message| tell(Check { check: check.into(), health, message });
+    say("build", Health::Ok, build())?;
+    // With no device named, it is CUDA's that is wanted, or the reason why there is none.
+    let device = Environment::from_variables()?.device.unwrap_or(Device::Cuda(0));
+    let examined = device.description().and_then(|description| {
+        say("device", Health::Ok, description)?;
+        engine::examine_gpu(device, &mut |Reading { name, has_passed, message }| {
+            say(&name, if has_passed { Health::Ok } else { Health::Failed }, message)
+        })
+    });
+    examined.or_else(|error| say("device", Health::Failed, error.to_string()))
+}
+
+fn build() -> String {
+    format!("{BUILD} for {} on {}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 fn device(environment: &Environment) -> Found {
-    let device = environment.engine.device;
+    let (device, no_gpu) = environment.device.map_or_else(Device::detect, |device| (device, None));
     device.free_bytes()?;
-    let cores = counted(std::thread::available_parallelism().map_or(1, usize::from), "core");
-    Ok(match device.backend() {
-        backend if device.is_gpu() => (Health::Ok, format!("{backend}, beside {cores}")),
-        backend if backend.contains("avx") => (Health::Ok, format!("{backend} on {cores}")),
-        backend => {
-            (Health::Warning, format!("{backend} on {cores}, without the fast kernels; for long runs, use a server"))
-        }
-    })
+    let (name, cores) =
+        (device.description()?, counted(std::thread::available_parallelism().map_or(1, usize::from), "core"));
+    let (health, found) = match name {
+        _ if device.is_gpu() => (Health::Ok, format!("{name}, beside {cores}")),
+        _ if name.contains("avx") => (Health::Ok, format!("{name} on {cores}")),
+        _ => (Health::Warning, format!("{name} on {cores}, without the fast kernels; for long runs, use a server")),
+    };
+    let Some(reason) = no_gpu else { return Ok((health, found)) };
+    Ok((
+        if Device::has_nvidia_driver() { Health::Warning } else { health },
+        format!("{found}. No GPU is used: {reason}"),
+    ))
 }
 
 fn memory(environment: &Environment) -> Found {
-    let free = environment.engine.free_bytes.map_or_else(|| environment.engine.device.free_bytes(), Ok)?;
+    let device = environment.device.unwrap_or_else(|| Device::detect().0);
+    let free = environment.free_bytes.map_or_else(|| device.free_bytes(), Ok)?;
     Ok(match free {
         ..LEAST_MEMORY => {
             (Health::Warning, format!("only {} for models; close other programs, or use a server", size(free)))

@@ -3,8 +3,9 @@
 use crate::spec::Offer;
 use datasets::Sources;
 use domain::{Error, Result, error::Context};
+use engine::Device;
 use fetch::Hub;
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::LazyLock};
 use store::{Older, Store};
 
 /// In the home folder: what a shared server offers.
@@ -17,7 +18,10 @@ pub struct Environment {
     pub database: Option<String>,
     pub sources: Sources,
     pub hub: Hub,
-    pub engine: engine::Options,
+    /// `None` leaves it to be detected.
+    pub device: Option<Device>,
+    pub cache_bytes: Option<u64>,
+    pub free_bytes: Option<u64>,
 }
 
 impl Environment {
@@ -48,13 +52,28 @@ impl Environment {
             let device = name.to_string_lossy().parse();
             device.map_err(|advice| Error::Input(format!("THROUGHLINE_DEVICE is {name:?}; {advice}")))
         });
-        let engine = engine::Options {
-            device: device.transpose()?.unwrap_or_default(),
+        Ok(Self {
+            device: device.transpose()?,
             cache_bytes: bytes("THROUGHLINE_CACHE_MB").transpose()?,
             free_bytes: bytes("THROUGHLINE_MEMORY_MB").transpose()?,
-            ..Default::default()
-        };
-        Ok(Self { home, database, sources, hub: Hub::from_env()?, engine })
+            hub: Hub::from_env()?,
+            home,
+            database,
+            sources,
+        })
+    }
+
+    /// Starting a GPU's driver takes a moment, so only a command that needs the device looks for one.
+    pub(crate) fn engine(&self) -> engine::Options {
+        static DETECTED: LazyLock<Device> = LazyLock::new(|| {
+            let (device, reason) = Device::detect();
+            if let Some(reason) = reason.filter(|_| Device::has_nvidia_driver()) {
+                eprintln!("warning: models run on the CPU, because {reason}");
+            }
+            device
+        });
+        let (device, Self { cache_bytes, free_bytes, .. }) = (self.device.unwrap_or_else(|| *DETECTED), self);
+        engine::Options { device, cache_bytes: *cache_bytes, free_bytes: *free_bytes, ..Default::default() }
     }
 
     pub fn offer(&self) -> Result<Offer> {

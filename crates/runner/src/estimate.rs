@@ -22,7 +22,7 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<Estimate
     plan::embedder(spec, environment, &tracker).await?;
     let mut models = Vec::new();
     for Planned { name, outline, decoding, stays, demand, budget, .. } in local {
-        let (model, device) = (name.clone(), environment.engine.device);
+        let (model, device) = (name.clone(), environment.engine().device);
         let timed = with_model(&name, move || {
             let speed = Speed::measure(&outline, device)?;
             Ok(ModelEstimate {

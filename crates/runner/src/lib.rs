@@ -46,7 +46,8 @@ mod workshop;
 
 pub use calibration::Calibrating;
 pub use disk::{Disk, Prunable};
-pub use doctor::{Check, Health, examine};
+pub use doctor::{Check, Health, examine, examine_device};
+pub use engine::Device;
 pub use environment::Environment;
 pub use estimate::estimate;
 pub use export::{Bytes, Line};
@@ -121,9 +122,14 @@ impl Workbench {
         self.store.runs().await
     }
 
+    /// A new run waits for those in the queue, so the GPU memory that they hold now counts as free.
     pub async fn estimate(&self, spec: &Spec) -> Result<Estimate> {
         self.reach().admit(spec)?;
-        estimate(spec, &self.environment).await
+        let mut environment = Environment::clone(&self.environment);
+        if environment.free_bytes.is_none() && !self.store.queue().await?.is_empty() {
+            environment.free_bytes = environment.engine().device.bytes_when_idle()?;
+        }
+        estimate(spec, &environment).await
     }
 
     /// Queues the spec's run, which is resumed if it exists.

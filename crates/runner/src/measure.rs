@@ -98,7 +98,7 @@ impl Workbench {
     }
 
     pub(crate) fn rows_at_once(&self) -> usize {
-        self.environment.engine.device.rows_at_once()
+        self.environment.engine().device.rows_at_once()
     }
 }
 

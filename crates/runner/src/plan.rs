@@ -62,11 +62,11 @@ pub async fn models(
             let (folder, snapshot) = locate(spec, &name, engine::check_config, environment, tracker).await?;
             let outline = with_model(&name, move || Outline::open(&folder, today)).await?;
             let voice = Voice { tokenizer: Some(Arc::clone(&outline.tokenizer)), protocol: Protocol::Exact };
-            parts.push(Part { name, card: outline.card(environment.engine.device), voice });
+            parts.push(Part { name, card: outline.card(environment.engine().device), voice });
             outlines.push(Some((outline, snapshot)));
         }
     }
-    let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine);
+    let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine());
     let planning = move || divide(&experiment, &questions, parts, outlines, options);
     tokio::task::spawn_blocking(planning).await.or_failure("planning stopped")?
 }

@@ -1,13 +1,12 @@
-//! The commands for whoever looks after an installation: `invite`, `delete`, `worker` and `copy-store`.
+//! The commands for whoever looks after an installation: `invite`, `delete` and `copy-store`.
 
-use super::{note, open, output, stop_on_signal};
+use super::{note, open, output};
 use domain::{
     Result,
     error::Context,
     people::{Kind, Person, Rights},
     words::counted,
 };
-use runner::Duty;
 use store::{Grant, Store};
 
 #[derive(clap::Args)]
@@ -17,16 +16,6 @@ pub struct Invite {
     /// [default: the one that they have, or editor]
     #[arg(long, value_parser = ["viewer", "editor", "owner"])]
     role: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct Worker {
-    /// End when no queued run is left that this worker could take a part of
-    #[arg(long)]
-    until_idle: bool,
-    /// Take only this tested model, as experiments name it. It can be given more than once
-    #[arg(long = "model", value_name = "NAME")]
-    models: Vec<String>,
 }
 
 pub async fn invite(Invite { name, role }: Invite) -> Result<()> {
@@ -71,10 +60,6 @@ pub async fn delete(id: &str, is_sure: bool) -> Result<()> {
         return Ok(());
     }
     workbench.store().delete(id).await.map(|_| note(format!("Deleted. `throughline restore {id}` undoes this.")))
-}
-
-pub async fn work(Worker { until_idle, models }: Worker) -> Result<()> {
-    open().await?.work_queue(&Duty { models, until_idle }, &stop_on_signal()?, &note).await
 }
 
 pub async fn copy_store() -> Result<()> {

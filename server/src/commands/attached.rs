@@ -1,10 +1,11 @@
-//! The server's own worker. It is a process of its own, so that nothing a model does can take the dashboard with it.
+//! A worker that the server or `worker --each-gpu` starts. It is a process of its own, so that nothing a model does can
+//! take the dashboard or the other workers with it.
 //!
-//! Its standard input is its leash: that closes when the server stops, however it stops.
+//! Its standard input is its leash: that closes when its parent stops, however it stops.
 
-use super::{note, open, stop_on_signal};
+use super::{note, open, stop_on_signal, worker::DutyOptions};
 use domain::{Result, error::Context};
-use runner::{Duty, Stop};
+use runner::Stop;
 use std::{
     io,
     process::{ExitStatus, Stdio},
@@ -21,17 +22,27 @@ pub const COMMAND: &str = "attached-worker";
 
 const RESTART_AFTER: Duration = Duration::from_secs(3);
 
-/// How long it may take to free its jobs once the server has gone.
+/// How long it may take to free its jobs once its parent has gone.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Keeps one running until told to stop.
-pub async fn keep(mut stop: Stop) {
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    duty: DutyOptions,
+    /// Log its progress as well as its errors
+    #[arg(long)]
+    verbose: bool,
+}
+
+/// Keeps one running until told to stop or, if it `may_finish`, until it ends with no error.
+pub async fn keep(mut stop: Stop, may_finish: bool, configure: impl Fn(&mut Command)) {
     while !*stop.borrow() {
-        let ending = run(&mut stop).await;
+        let ending = run(&mut stop, &configure).await;
         if *stop.borrow() {
             return;
         }
         match ending {
+            Ok(status) if status.success() && may_finish => return,
             // Ctrl-C may reach it first.
             Ok(status) if status.success() => {}
             Ok(status) => note(format!("error: the worker ended ({status}), perhaps out of memory; starting another")),
@@ -41,10 +52,11 @@ pub async fn keep(mut stop: Stop) {
     }
 }
 
-async fn run(stop: &mut Stop) -> Result<ExitStatus> {
+async fn run(stop: &mut Stop, configure: impl Fn(&mut Command)) -> Result<ExitStatus> {
     const DOING: &str = "cannot start the worker (if the program has been replaced, restart the server)";
     let mut command = Command::new(std::env::current_exe().or_failure(DOING)?);
-    let mut worker = command.arg(COMMAND).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().or_failure(DOING)?;
+    configure(command.arg(COMMAND));
+    let mut worker = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().or_failure(DOING)?;
     let leash = worker.stdin.take();
     tokio::select! { _ = worker.wait() => {}, _ = stop.wait_for(|&stopping| stopping) => {} }
     drop(leash);
@@ -64,7 +76,7 @@ pub fn give_way() {
     let _ = std::fs::write("/proc/self/oom_score_adj", "500");
 }
 
-pub async fn work() -> Result<()> {
+pub async fn work(Options { duty, verbose }: Options) -> Result<()> {
     let (mut signalled, (sender, stop)) = (stop_on_signal()?, watch::channel(false));
     let on_leash = sender.clone();
     thread::spawn(move || {
@@ -75,9 +87,9 @@ pub async fn work() -> Result<()> {
     });
     tokio::spawn(async move { signalled.changed().await.map(|()| sender.send_replace(true)) });
     let tell = |line: String| {
-        if line.starts_with("error") {
+        if verbose || line.starts_with("error") {
             note(line);
         }
     };
-    open().await?.work_queue(&Duty::default(), &stop, &tell).await
+    open().await?.work_queue(&duty.into(), &stop, &tell).await
 }

@@ -14,6 +14,7 @@ mod run;
 mod serve;
 mod table;
 mod upkeep;
+mod worker;
 
 pub use output::note;
 
@@ -134,10 +135,10 @@ enum Command {
     /// Print a one-time link that signs somebody in to a shared server
     Invite(admin::Invite),
     /// Take queued work from the store, which THROUGHLINE_DATABASE_URL shares between machines
-    Worker(admin::Worker),
-    /// What `serve` starts
+    Worker(worker::Options),
+    /// What `serve` and `worker --each-gpu` start
     #[command(name = attached::COMMAND, hide = true)]
-    AttachedWorker,
+    AttachedWorker(attached::Options),
     /// Copy the SQLite store in THROUGHLINE_HOME into the empty database at THROUGHLINE_DATABASE_URL
     CopyStore,
     /// Copy the store, adapters, uploads and settings into a new folder. Runs need not stop
@@ -156,7 +157,7 @@ enum Command {
 impl Arguments {
     /// Before any thread is started.
     pub fn prepare(&self) {
-        if matches!(self.command, Some(Command::AttachedWorker)) {
+        if matches!(self.command, Some(Command::AttachedWorker(_))) {
             attached::give_way();
         }
     }
@@ -218,8 +219,8 @@ impl Arguments {
                 open().await?.store().restore(&run).await.map(|run| note(format!("Restored \"{}\".", run.labels.name)))
             }
             Some(Command::Invite(options)) => admin::invite(options).await,
-            Some(Command::Worker(options)) => admin::work(options).await,
-            Some(Command::AttachedWorker) => attached::work().await,
+            Some(Command::Worker(options)) => worker::execute(options).await,
+            Some(Command::AttachedWorker(options)) => attached::work(options).await,
             Some(Command::CopyStore) => admin::copy_store().await,
             Some(Command::Backup { folder }) => upkeep::back_up(&folder).await,
             Some(Command::Disk(options)) => upkeep::disk(options).await,

@@ -91,7 +91,7 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
     }
     let working = async {
         if !options.no_worker {
-            attached::keep(stop.clone()).await;
+            attached::keep(stop.clone(), false, |_| ()).await;
         }
         drop(stop.clone().wait_for(|&stopping| stopping).await);
     };

@@ -29,6 +29,9 @@ pub struct DiskOptions {
 pub struct DoctorOptions {
     /// An experiment whose servers are to be probed too
     experiment: Option<PathBuf>,
+    /// In place of the usual checks: check each GPU kernel against the CPU, and time decoding and prefill
+    #[arg(long, conflicts_with = "experiment")]
+    device: bool,
     /// Print one JSON object for each check
     #[arg(long)]
     json: bool,
@@ -94,7 +97,7 @@ fn tables(disk: &Disk) -> String {
     format!("{} takes {}{free}.{tables}", disk.home.display(), size(disk.used))
 }
 
-pub async fn doctor(DoctorOptions { experiment, json }: DoctorOptions) -> Result<()> {
+pub async fn doctor(DoctorOptions { experiment, device, json }: DoctorOptions) -> Result<()> {
     let (spec, mut failures) = (experiment.as_deref().map(spec::read).transpose()?, 0);
     let tell = |found: Check| {
         failures += usize::from(found.health == Health::Failed);
@@ -108,6 +111,6 @@ pub async fn doctor(DoctorOptions { experiment, json }: DoctorOptions) -> Result
             false => output::print(format!("{verdict:<8} {:<10} {}", found.check, found.message)),
         }
     };
-    runner::examine(spec.as_ref(), tell).await?;
+    if device { runner::examine_device(tell) } else { runner::examine(spec.as_ref(), tell).await }?;
     if failures == 0 { Ok(()) } else { Err(Error::Failure(format!("{} failed", counted(failures, "check")))) }
 }

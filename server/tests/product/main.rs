@@ -5,6 +5,7 @@ mod calibrating;
 mod commands;
 mod comparing;
 mod costs;
+mod gpus;
 mod importing;
 mod intervening;
 mod lasting;
@@ -78,7 +79,7 @@ impl Lab {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_throughline"));
         command.args(arguments.split_whitespace()).current_dir(&self.0).env_remove("THROUGHLINE_DATABASE_URL");
-        command.env("THROUGHLINE_HOME", "home").envs(self.1.clone());
+        command.env("THROUGHLINE_HOME", "home").env("THROUGHLINE_DEVICE", "cpu").envs(self.1.clone());
         command
     }
 

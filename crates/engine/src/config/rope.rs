@@ -15,7 +15,7 @@ pub struct Rope {
     /// LongRoPE: a row of more than this many tokens uses these instead.
     long: Option<(usize, Vec<f32>)>,
     /// Multiplies the sines and cosines.
-    gain: f32,
+    pub gain: f32,
     /// The positions that the scaling provides for. YaRN is often added without raising `max_position_embeddings`.
     pub context: usize,
 }
@@ -73,6 +73,15 @@ impl Rope {
         self.long.as_ref().map(|(after, _)| *after)
     }
 
+    pub fn pairs(&self) -> usize {
+        self.frequencies.len()
+    }
+
+    /// For a row that is long, or for one that is not.
+    pub fn frequencies(&self, is_long: bool) -> &[f32] {
+        self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long)
+    }
+
     /// Those of a pass's new tokens.
     pub fn angles(&self, batch: &Batch) -> Angles {
         self.angles_at(batch.runs.iter().map(|run| (run.positions(), run.is_long)))
@@ -80,9 +89,9 @@ impl Rope {
 
     /// Those of some rows' positions, each row with whether it is long.
     pub fn angles_at(&self, rows: impl IntoIterator<Item = (Range<usize>, bool)>) -> Angles {
-        let mut angles = Angles { pairs: self.frequencies.len(), cos: Vec::new(), sin: Vec::new() };
+        let mut angles = Angles { pairs: self.pairs(), cos: Vec::new(), sin: Vec::new() };
         for (positions, is_long) in rows {
-            let frequencies = self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long);
+            let frequencies = self.frequencies(is_long);
             for position in positions {
                 for (sin, cos) in frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos()) {
                     angles.cos.push(cos * self.gain);

@@ -1,12 +1,13 @@
-//! The CPU kernels, and the only `unsafe` code in the project.
+//! The kernels, and the only `unsafe` code in the project. Those for NVIDIA's GPUs are in `cuda`.
 //!
-//! Each has a plain twin, which runs where the processor lacks AVX2 and which the tests compare it with. In all of
-//! them a row's order of summation depends on that row alone, so batching never changes a bit of a result.
+//! Each CPU kernel has a plain twin, which runs where the processor lacks AVX2 and which the tests compare it with. In
+//! all of them a row's order of summation depends on that row alone, so batching never changes a bit of a result.
 #![allow(unsafe_code)]
 
 mod attention;
 #[cfg(target_arch = "x86_64")]
 mod attention_avx2;
+pub mod cuda;
 pub mod gradients;
 mod lanes;
 mod memory;

@@ -1,4 +1,4 @@
-//! The device-neutral backend: candle's operations alone, so the same code runs on CUDA, on Metal and on a CPU.
+//! The device-neutral backend: candle's operations alone, so the same code runs on Metal and on a CPU.
 //!
 //! Weights, keys and values have the checkpoint's type. The stream, norms, rotations, scores and logits are in f32.
 
@@ -28,6 +28,14 @@ pub struct Neutral {
     states: Tensor,
 }
 
+/// [output, input]
+pub struct Matrix {
+    pub weights: Tensor,
+    /// What unlearning has added to them, in f32. Kept apart, it is not lost to their rounding, and while it is zero the
+    /// results are the original's.
+    pub change: Option<Tensor>,
+}
+
 pub struct Pass {
     /// [token]: the new tokens' slots.
     slots: Tensor,
@@ -50,14 +58,14 @@ impl Neutral {
 }
 
 impl Holder for Neutral {
-    type Matrix = Tensor;
+    type Matrix = Matrix;
     type Vector = Tensor;
 
     fn config(&self) -> &Config {
         &self.config
     }
 
-    fn matrix(&self, source: &dyn Source, purpose: Purpose) -> Result<Tensor> {
+    fn matrix(&self, source: &dyn Source, purpose: Purpose) -> Result<Matrix> {
         const VALUES_PER_COPY: usize = 1 << 24;
         let dtype = if purpose == Purpose::Logits { DType::F32 } else { source.dtype() };
         let (outputs, inputs) = source.dims();
@@ -66,7 +74,7 @@ impl Holder for Neutral {
             let rows = source.rows(start..outputs.min(start + step))?.to_device(&self.device)?;
             matrix.slice_set(&rows.to_dtype(dtype)?, 0, start)?;
         }
-        Ok(matrix)
+        Ok(Matrix { weights: matrix, change: None })
     }
 
     fn vector(&self, values: Vec<f32>) -> Result<Tensor> {
@@ -103,13 +111,14 @@ impl Backend for Neutral {
         })
     }
 
-    fn embed(&self, tokens: &[u32], matrix: &Tensor) -> Result<Tensor> {
-        let rows = matrix.index_select(&Tensor::new(tokens, &self.device)?, 0)?;
+    fn embed(&self, tokens: &[u32], matrix: &Matrix) -> Result<Tensor> {
+        let rows = matrix.weights.index_select(&Tensor::new(tokens, &self.device)?, 0)?;
         rows.to_dtype(DType::F32)?.affine(self.config.embedding_scale.into(), 0.0)
     }
 
-    fn product(&self, x: &Tensor, matrix: &Tensor) -> Result<Tensor> {
-        x.to_dtype(matrix.dtype())?.matmul(&matrix.t()?)?.to_dtype(DType::F32)
+    fn product(&self, x: &Tensor, Matrix { weights, change }: &Matrix) -> Result<Tensor> {
+        let product = x.to_dtype(weights.dtype())?.matmul(&weights.t()?)?.to_dtype(DType::F32)?;
+        change.iter().try_fold(product, |product, change| product + x.matmul(&change.t()?)?)
     }
 
     fn add(&self, x: Tensor, update: &Tensor) -> Result<Tensor> {
@@ -171,7 +180,7 @@ impl Backend for Neutral {
     }
 
     /// Padded with -∞ to whole blocks.
-    fn logits(&self, slots: &[Slot], head: &Tensor) -> Result<Tensor> {
+    fn logits(&self, slots: &[Slot], head: &Matrix) -> Result<Tensor> {
         let mut logits = self.product(&self.states.index_select(&Tensor::new(slots, &self.device)?, 0)?, head)?;
         if let Some(cap) = self.config.logit_cap.map(f64::from) {
             logits = logits.affine(1.0 / cap, 0.0)?.tanh()?.affine(cap, 0.0)?;

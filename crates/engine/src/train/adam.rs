@@ -20,15 +20,19 @@ impl Adam {
         DECAYS.map(|decay| 1.0 - decay.powi(self.step as i32))
     }
 
+    /// For a kernel: each moment's decay and gain, the rate and the second moment's correction for their bias, the share
+    /// of a weight that its decay keeps, and epsilon.
+    pub fn coefficients(self) -> [f32; 8] {
+        let ([first_bias, second_bias], [first, second]) = (self.biases(), DECAYS);
+        let (rate, unbiasing, kept) =
+            (self.rate / first_bias, second_bias.powf(-0.5), 1.0 - self.rate * self.weight_decay);
+        [first, 1.0 - first, second, 1.0 - second, rate, unbiasing, kept, EPSILON].map(|value| value as f32)
+    }
+
     /// The same as `update`, in place and in one pass over the memory.
     pub fn update_values(self, weights: &mut [f32], [firsts, seconds]: [&mut [f32]; 2], gradients: &[f32]) {
         const PER_TASK: usize = 16_384;
-        let ([first_bias, second_bias], [first_decay, second_decay]) = (self.biases(), DECAYS);
-        let [first_decay, first_gain, second_decay, second_gain] =
-            [first_decay, 1.0 - first_decay, second_decay, 1.0 - second_decay].map(|value| value as f32);
-        let [rate, unbiasing, kept, epsilon] =
-            [self.rate / first_bias, second_bias.powf(-0.5), 1.0 - self.rate * self.weight_decay, EPSILON]
-                .map(|value| value as f32);
+        let [first_decay, first_gain, second_decay, second_gain, rate, unbiasing, kept, epsilon] = self.coefficients();
         let [weights, firsts, seconds] = [weights, firsts, seconds].map(|values| values.par_chunks_mut(PER_TASK));
         (weights, firsts, seconds, gradients.par_chunks(PER_TASK)).into_par_iter().for_each(
             |(weights, firsts, seconds, gradients)| {

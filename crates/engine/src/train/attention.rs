@@ -1,9 +1,9 @@
-//! Attention within whole examples, forwards and backwards, in candle's operations for every device.
+//! Attention within whole examples, forwards and backwards, in candle's operations. CUDA has its own.
 //!
 //! Queries are taken a block at a time, and the backward pass computes their weights again, so memory grows with an
 //! example's length and not with its square.
 
-use super::learner::norm_back;
+use super::{Attending, Learner, Part, learner::norm_back};
 use crate::{
     backend::HeadNorms,
     config::{Config, Heads, Reach},
@@ -11,10 +11,11 @@ use crate::{
 };
 use candle_core::{D, Device, Result, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
+use rayon::prelude::*;
 use std::ops::Range;
 
 /// A small block skips most of what is masked, and a large one saves launches.
-pub fn block(is_gpu: bool) -> usize {
+pub fn query_block(is_gpu: bool) -> usize {
     if is_gpu { 512 } else { 64 }
 }
 
@@ -37,20 +38,82 @@ struct Block {
 }
 
 /// A layer's attention for one example.
-pub struct Attention<'a> {
-    pub config: &'a Config,
-    pub view: &'a View,
-    pub norms: Option<&'a HeadNorms<Tensor>>,
+struct Attention<'a> {
+    config: &'a Config,
+    view: &'a View,
+    norms: Option<&'a HeadNorms<Tensor>>,
     /// [token, queries ‖ keys ‖ values], before norms and rotations.
-    pub projected: Tensor,
+    projected: Tensor,
+}
+
+/// A backend whose rows and norms' weights are as good as tensors.
+pub trait WithTensors: Learner<View = Vec<View>> {
+    fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
+}
+
+/// For each kind of layer.
+pub fn views(on: &impl WithTensors, queries: Range<usize>) -> Result<Vec<View>> {
+    on.config().reaches.iter().map(|reach| View::new(queries.clone(), reach, on.config(), on.device())).collect()
+}
+
+pub fn forward<B: WithTensors>(on: &B, layer: Attending<B>, projected: &B::Rows) -> Result<B::Rows> {
+    on.rows(&Tensor::cat(&each_part(on, &layer, projected, |attention, _| attention.forward())?, 0)?)
+}
+
+/// The gradients of a row that several examples share add up.
+pub fn backward<B: WithTensors>(
+    on: &B,
+    layer: Attending<B>,
+    [projected, mixed, gradient]: [&B::Rows; 3],
+) -> Result<B::Rows> {
+    let (mixed, gradient) = (on.tensor(mixed)?, on.tensor(gradient)?);
+    let wholes = each_part(on, &layer, projected, |attention, part| {
+        attention.backward(&own_rows(part, &mixed)?, &own_rows(part, &gradient)?)
+    })?;
+    let each = || layer.parts.iter().zip(&wholes);
+    let own = each().map(|(part, whole)| whole.narrow(0, part.shared, part.rows.len()));
+    let mut total = on.rows(&Tensor::cat(&own.collect::<Result<Vec<_>>>()?, 0)?)?;
+    for (part, whole) in each().filter(|(part, _)| part.shared > 0) {
+        let rows = Vec::from_iter(0..part.shared as u32);
+        total = on.add_at(total, &rows, &on.rows(&whole.narrow(0, 0, part.shared)?)?)?;
+    }
+    Ok(total)
+}
+
+/// What `compute` gives for each example.
+fn each_part<B: WithTensors>(
+    on: &B,
+    layer: &Attending<B>,
+    projected: &B::Rows,
+    compute: impl Fn(Attention, &Part<Vec<View>>) -> Result<Tensor> + Sync,
+) -> Result<Vec<Tensor>> {
+    let (config, all, parts) = (on.config(), on.tensor(projected)?, layer.parts);
+    let weights = |HeadNorms { query, key }: &HeadNorms<_>| {
+        Result::Ok(HeadNorms { query: on.weight(query)?, key: on.weight(key)? })
+    };
+    let (norms, kind) = (layer.norms.map(weights).transpose()?, config.layers[layer.index]);
+    let own = |part: &Part<Vec<View>>| {
+        let projected = match part.shared {
+            0 => own_rows(part, &all)?,
+            shared => Tensor::cat(&[all.narrow(0, 0, shared)?, own_rows(part, &all)?], 0)?,
+        };
+        compute(Attention { config, view: &part.view[kind], norms: norms.as_ref(), projected }, part)
+    };
+    // A GPU's stream belongs to one thread.
+    if on.is_gpu() { parts.iter().map(own).collect() } else { parts.par_iter().map(own).collect() }
+}
+
+/// An example's rows among the pass's, without the shared ones.
+fn own_rows<V>(part: &Part<V>, all: &Tensor) -> Result<Tensor> {
+    all.narrow(0, part.rows.start, part.rows.len())
 }
 
 impl View {
-    pub fn new(queries: Range<usize>, reach: &Reach, config: &Config, device: &Device) -> Result<Self> {
+    fn new(queries: Range<usize>, reach: &Reach, config: &Config, device: &Device) -> Result<Self> {
         const MOST_MASKED: usize = 2048;
         let tokens = queries.end;
         let (angles, size) =
-            (reach.rope.angles_at([(0..tokens, tokens > config.long_after())]), block(!device.is_cpu()));
+            (reach.rope.angles_at([(0..tokens, tokens > config.long_after())]), query_block(!device.is_cpu()));
         let block = |first: usize| {
             let (end, window) = (tokens.min(first + size), reach.window);
             let block =
@@ -88,7 +151,7 @@ impl Block {
 
 impl Attention<'_> {
     /// [query, query heads × width]
-    pub fn forward(&self) -> Result<Tensor> {
+    fn forward(&self) -> Result<Tensor> {
         let ([queries, keys, values], width) = (self.inputs()?, self.config.heads.width);
         let mix = |block: &Block| {
             self.weights(block, &self.own(block, &queries, width)?, &block.seen(&keys)?)?
@@ -100,7 +163,7 @@ impl Attention<'_> {
     }
 
     /// From the gradient of `mixed`, which the forward pass gave, to that of `projected`.
-    pub fn backward(&self, mixed: &Tensor, gradient: &Tensor) -> Result<Tensor> {
+    fn backward(&self, mixed: &Tensor, gradient: &Tensor) -> Result<Tensor> {
         let Config { heads: Heads { query, key_value, width }, scores, norm_eps, .. } = *self.config;
         let (attending, all) = (&self.view.queries, &(0..self.view.queries.end));
         let [queries, keys, values] = self.inputs()?;

@@ -4,18 +4,16 @@
 //! the backend's own product, and keeps only the activations that there is room for.
 
 use super::{
-    Example, Learner,
-    attention::Attention,
-    layout::{Layout, Part, Targets},
+    Attending, Example, Learner,
+    layout::{Layout, Targets},
 };
 use crate::{
     adapter::LowRanks,
-    backend::{Backend, HeadNorms},
+    backend::Backend,
     config::Config,
     decoder::{Decoder, Norms, Proj},
 };
-use candle_core::{DType, Result, Tensor};
-use rayon::prelude::*;
+use candle_core::Result;
 use std::collections::BTreeMap;
 
 /// The floats of one token's [`Tape`] in one layer.
@@ -55,7 +53,7 @@ pub struct Pass<'a, B: Learner> {
     decoder: &'a Decoder<B>,
     on: &'a B,
     worn: Worn<'a, B>,
-    pub layout: Layout<'a>,
+    pub layout: Layout<'a, B::View>,
 }
 
 /// What the forward pass leaves for the backward one.
@@ -107,8 +105,7 @@ impl<'a, B: Learner> Pass<'a, B> {
         of: impl Fn(usize, B::Rows, &[u32]) -> Result<(f64, B::Rows)>,
     ) -> Result<(f64, B::Rows)> {
         let (on, tokens) = (self.on, self.layout.rows());
-        let (mut loss, mut gradient) =
-            (0.0, on.rows(&Tensor::zeros((tokens, on.config().hidden), DType::F32, on.device())?)?);
+        let (mut loss, mut gradient) = (0.0, on.zeros(tokens, on.config().hidden)?);
         for (chunk, (positions, tokens)) in targets.chunks().enumerate() {
             let (own, of_logits) = of(chunk, self.logits(forward, positions)?, tokens)?;
             gradient = on.add_at(gradient, positions, &on.product_back(&of_logits, self.decoder.head())?)?;
@@ -152,7 +149,7 @@ impl<'a, B: Learner> Pass<'a, B> {
             None => Ok((on.add(update, stream)?, None)),
         };
         let projected = project(Proj::Qkv, &on.norm(input, &layer.attention_norms.before)?)?;
-        let heads = on.rows(&Tensor::cat(&self.attend(index, &projected, |attention, _| attention.forward())?, 0)?)?;
+        let heads = on.attend_parts(self.attending(index), &projected)?;
         let attended = project(Proj::O, self.steered(index, &heads)?.as_ref().unwrap_or(&heads))?;
         let (middle, attended) = join(&layer.attention_norms, input, attended)?;
         let gate_up = project(Proj::GateUp, &on.norm(&middle, &layer.mlp_norms.before)?)?;
@@ -164,7 +161,7 @@ impl<'a, B: Learner> Pass<'a, B> {
     fn steered(&self, index: usize, heads: &B::Rows) -> Result<Option<B::Rows>> {
         let Some(shift) = self.worn.shifts.and_then(|shifts| shifts.get(&index)) else { return Ok(None) };
         let (on, tokens) = (self.on, self.layout.steered());
-        on.add_at(on.rows(&on.tensor(heads)?)?, &tokens, &on.select(shift, &vec![0; tokens.len()])?).map(Some)
+        on.add_at(on.scaled(heads, 1.0)?, &tokens, &on.select(shift, &vec![0; tokens.len()])?).map(Some)
     }
 
     /// From the gradient of the layer's output to that of its input.
@@ -216,36 +213,14 @@ impl<'a, B: Learner> Pass<'a, B> {
             project(Proj::GateUp, &on.gate_back(&of_gated, &tape.gate_up)?, &|| on.norm(&tape.middle, &mlp.before))?;
         let gradient = on.add(gradient, &on.norm_back(&of_normed, &tape.middle, &mlp.before)?)?;
 
-        let (of_attended, heads) = (unjoin(attention, &tape.unnormed[0], &gradient)?, on.tensor(&tape.heads)?);
-        let of_heads = on.tensor(&project(Proj::O, of_attended.as_ref().unwrap_or(&gradient), &|| on.rows(&heads))?)?;
-        let of_projected = self.layout.gathered(
-            on,
-            &self.attend(index, &tape.projected, |attention, part| {
-                attention.backward(&part.own(&heads)?, &part.own(&of_heads)?)
-            })?,
-        )?;
+        let of_attended = unjoin(attention, &tape.unnormed[0], &gradient)?;
+        let of_heads = project(Proj::O, of_attended.as_ref().unwrap_or(&gradient), &|| on.scaled(&tape.heads, 1.0))?;
+        let of_projected = on.attend_parts_back(self.attending(index), &tape.projected, &tape.heads, &of_heads)?;
         let of_normed = project(Proj::Qkv, &of_projected, &|| on.norm(input, &attention.before))?;
         on.add(gradient, &on.norm_back(&of_normed, input, &attention.before)?)
     }
 
-    /// What `compute` gives for each example.
-    fn attend(
-        &self,
-        index: usize,
-        projected: &B::Rows,
-        compute: impl Fn(Attention, &Part) -> Result<Tensor> + Sync,
-    ) -> Result<Vec<Tensor>> {
-        let (on, config, projected) = (self.on, self.on.config(), self.on.tensor(projected)?);
-        let weights = |HeadNorms { query, key }: &HeadNorms<_>| {
-            Result::Ok(HeadNorms { query: on.weight(query)?, key: on.weight(key)? })
-        };
-        let norms = self.decoder.layers[index].head_norms.as_ref().map(weights).transpose()?;
-        let own = |part: &Part| {
-            let (view, projected) = (&part.views[config.layers[index]], part.whole(&projected)?);
-            compute(Attention { config, view, norms: norms.as_ref(), projected }, part)
-        };
-        // A GPU's stream belongs to one thread.
-        let parts = &self.layout.parts;
-        if on.device().is_cpu() { parts.par_iter().map(own).collect() } else { parts.iter().map(own).collect() }
+    fn attending(&self, index: usize) -> Attending<'_, B> {
+        Attending { index, norms: self.decoder.layers[index].head_norms.as_ref(), parts: &self.layout.parts }
     }
 }

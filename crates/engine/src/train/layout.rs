@@ -1,7 +1,7 @@
 //! Which examples go through together, and where each one's tokens lie among a pass's rows.
 
-use super::{Example, Learner, attention::View};
-use candle_core::{Result, Tensor};
+use super::{Example, Learner};
+use candle_core::Result;
 use std::ops::Range;
 
 /// Logits are computed for this many positions at a time.
@@ -16,7 +16,7 @@ pub fn tokens_per_pass(is_gpu: bool) -> usize {
 pub fn passes<'a, 'b>(on: &impl Learner, mut rest: &'a [&'b Example]) -> Vec<&'a [&'b Example]> {
     let mut passes = Vec::new();
     while !rest.is_empty() {
-        let mut room = Some(tokens_per_pass(!on.device().is_cpu()));
+        let mut room = Some(tokens_per_pass(on.is_gpu()));
         let fits = |example: &&&Example| {
             room = room.and_then(|room| room.checked_sub(example.given().len()));
             room.is_some()
@@ -29,18 +29,18 @@ pub fn passes<'a, 'b>(on: &impl Learner, mut rest: &'a [&'b Example]) -> Vec<&'a
 }
 
 /// Some examples end to end, with no padding. The beginning that one has in common with the first is computed once.
-pub struct Layout<'a> {
-    pub parts: Vec<Part<'a>>,
+pub struct Layout<'a, V> {
+    examples: Vec<&'a Example>,
+    pub parts: Vec<Part<V>>,
 }
 
-pub struct Part<'a> {
-    example: &'a Example,
+/// One example's place in a pass.
+pub struct Part<V> {
     /// So many of its tokens are the pass's first rows.
-    shared: usize,
+    pub shared: usize,
     /// Those of its other tokens.
-    rows: Range<usize>,
-    /// For each kind of layer.
-    pub views: Vec<View>,
+    pub rows: Range<usize>,
+    pub view: V,
 }
 
 /// Some of a pass's positions, and the token that follows each.
@@ -50,17 +50,19 @@ pub struct Targets {
     tokens: Vec<u32>,
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(on: &impl Learner, examples: &[&'a Example]) -> Result<Self> {
-        let (config, mut parts, mut start) = (on.config(), Vec::<Part>::new(), 0);
-        for &example in examples {
-            let shared = parts.first().map_or(0, |first| example.shared_with(first.example, config));
-            let own = shared..example.given().len();
-            let views = config.reaches.iter().map(|reach| View::new(own.clone(), reach, config, on.device()));
-            parts.push(Part { example, shared, rows: start..start + own.len(), views: views.collect::<Result<_>>()? });
-            start += own.len();
+impl<'a, V> Layout<'a, V> {
+    pub fn new(on: &impl Learner<View = V>, examples: &[&'a Example]) -> Result<Self> {
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for (index, example) in examples.iter().enumerate() {
+            let shared = if index == 0 { 0 } else { example.shared_with(examples[0], on.config()) };
+            let end = start + example.given().len() - shared;
+            parts.push(Part::new(on, shared, std::mem::replace(&mut start, end)..end)?);
         }
-        Ok(Self { parts })
+        Ok(Self { examples: examples.into(), parts })
+    }
+
+    fn each(&self) -> impl Iterator<Item = (&Part<V>, &'a Example)> {
+        self.parts.iter().zip(self.examples.iter().copied())
     }
 
     pub fn rows(&self) -> usize {
@@ -69,56 +71,40 @@ impl<'a> Layout<'a> {
 
     /// Each row's.
     pub fn tokens(&self) -> Vec<u32> {
-        self.parts.iter().flat_map(|part| &part.example.given()[part.shared..]).copied().collect()
+        self.each().flat_map(|(part, example)| &example.given()[part.shared..]).copied().collect()
     }
 
     /// The rows from each prompt's last token on.
     pub fn steered(&self) -> Vec<u32> {
-        self.parts.iter().flat_map(|part| part.row(part.example.steered_from)..part.rows.end as u32).collect()
+        self.each().flat_map(|(part, example)| part.row(example.steered_from)..part.rows.end as u32).collect()
     }
 
     /// From the indexes of some of the tokens of each example's reply.
     pub fn predicting(&self, chosen: impl IntoIterator<Item = impl IntoIterator<Item = usize>>) -> Targets {
         let mut targets = Targets::default();
-        for (part, indexes) in self.parts.iter().zip(chosen) {
+        for ((part, example), indexes) in self.each().zip(chosen) {
             for index in indexes {
                 targets.positions.push(part.row(index - 1));
-                targets.tokens.push(part.example.tokens[index]);
+                targets.tokens.push(example.tokens[index]);
             }
         }
         targets
     }
-
-    /// From the gradient of each example's whole to that of the rows. Those of a shared row add up.
-    pub fn gathered<B: Learner>(&self, on: &B, gradients: &[Tensor]) -> Result<B::Rows> {
-        let each = || self.parts.iter().zip(gradients);
-        let own = each().map(|(part, whole)| whole.narrow(0, part.shared, part.rows.len()));
-        let mut total = on.rows(&Tensor::cat(&own.collect::<Result<Vec<_>>>()?, 0)?)?;
-        for (part, whole) in each().filter(|(part, _)| part.shared > 0) {
-            let rows = Vec::from_iter(0..part.shared as u32);
-            total = on.add_at(total, &rows, &on.rows(&whole.narrow(0, 0, part.shared)?)?)?;
-        }
-        Ok(total)
-    }
 }
 
-impl Part<'_> {
+impl<V> Part<V> {
+    pub fn new(on: &impl Learner<View = V>, shared: usize, rows: Range<usize>) -> Result<Self> {
+        Ok(Self { view: on.view(shared..shared + rows.len())?, shared, rows })
+    }
+
+    /// With the shared ones.
+    pub fn tokens(&self) -> usize {
+        self.shared + self.rows.len()
+    }
+
     /// Of a token that is not shared.
     fn row(&self, token: usize) -> u32 {
         (self.rows.start + token - self.shared) as u32
-    }
-
-    /// Its rows among the pass's, without the shared ones.
-    pub fn own(&self, all: &Tensor) -> Result<Tensor> {
-        all.narrow(0, self.rows.start, self.rows.len())
-    }
-
-    /// With them.
-    pub fn whole(&self, all: &Tensor) -> Result<Tensor> {
-        match self.shared {
-            0 => self.own(all),
-            shared => Tensor::cat(&[all.narrow(0, 0, shared)?, self.own(all)?], 0),
-        }
     }
 }
 

@@ -1,21 +1,50 @@
 //! What training asks of a backend beyond a forward pass. Each `_back` takes the gradient of an operation's result, and
 //! gives that of its input.
 
-use super::adam::Adam;
+use super::{
+    Adam, Part,
+    attention::{self, View, WithTensors},
+};
 use crate::{
-    backend::{Backend, Holder},
+    backend::{Backend, HeadNorms, Holder},
     cpu::Cpu,
     kernels::{Packed, Rows, gradients},
-    neutral::Neutral,
+    neutral::{Matrix, Neutral},
 };
 use candle_core::{D, DType, Device, Result, Tensor};
+use std::ops::Range;
 
-pub trait Learner: Backend {
-    fn weight(&self, vector: &Self::Vector) -> Result<Tensor>;
+/// One layer's attention over a pass's examples.
+pub struct Attending<'a, B: Learner> {
+    pub index: usize,
+    pub norms: Option<&'a HeadNorms<B::Vector>>,
+    pub parts: &'a [Part<B::View>],
+}
+
+pub trait Learner: Backend + Sized {
+    /// What attention prepares for one example, for all layers.
+    type View;
+
+    /// The example's tokens before `queries` are only attended to.
+    fn view(&self, queries: Range<usize>) -> Result<Self::View>;
+    /// From [row, queries ‖ keys ‖ values], before norms and rotations, to [row, query heads × width].
+    fn attend_parts(&self, layer: Attending<Self>, projected: &Self::Rows) -> Result<Self::Rows>;
+    /// `mixed` is what `attend_parts` gave.
+    fn attend_parts_back(
+        &self,
+        layer: Attending<Self>,
+        projected: &Self::Rows,
+        mixed: &Self::Rows,
+        gradient: &Self::Rows,
+    ) -> Result<Self::Rows>;
+    /// A copy, times `factor`.
+    fn scaled(&self, x: &Self::Rows, factor: f64) -> Result<Self::Rows> {
+        self.rows(&if factor == 1.0 { self.tensor(x)? } else { (self.tensor(x)? * factor)? })
+    }
     /// In f32.
     fn widened(&self, matrix: &Self::Matrix) -> Result<Self::Rows>;
-    /// Back, with no copy where the backend needs none.
-    fn holding(&self, matrix: &Self::Rows) -> Result<Self::Matrix>;
+    /// Back, after updates. With no update, its products must be the original's to the bit.
+    fn holding(&self, weights: &Self::Rows, original: &Self::Matrix) -> Result<Self::Matrix>;
     fn update(
         &self,
         adam: Adam,
@@ -34,17 +63,39 @@ pub trait Learner: Backend {
     fn divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(f64, Self::Rows)>;
 }
 
-impl Learner for Cpu {
+impl WithTensors for Cpu {
     fn weight(&self, vector: &Vec<f32>) -> Result<Tensor> {
         Tensor::new(vector.as_slice(), &Device::Cpu)
+    }
+}
+
+impl Learner for Cpu {
+    type View = Vec<View>;
+
+    fn view(&self, queries: Range<usize>) -> Result<Vec<View>> {
+        attention::views(self, queries)
+    }
+
+    fn attend_parts(&self, layer: Attending<Self>, projected: &Rows) -> Result<Rows> {
+        attention::forward(self, layer, projected)
+    }
+
+    fn attend_parts_back(
+        &self,
+        layer: Attending<Self>,
+        projected: &Rows,
+        mixed: &Rows,
+        gradient: &Rows,
+    ) -> Result<Rows> {
+        attention::backward(self, layer, [projected, mixed, gradient])
     }
 
     fn widened(&self, matrix: &Packed) -> Result<Rows> {
         Ok(matrix.rows(&Vec::from_iter(0..matrix.outputs() as u32), 1.0))
     }
 
-    fn holding(&self, matrix: &Rows) -> Result<Packed> {
-        Ok(Packed::of_rows(matrix))
+    fn holding(&self, weights: &Rows, _: &Packed) -> Result<Packed> {
+        Ok(Packed::of_rows(weights))
     }
 
     fn update(&self, adam: Adam, weight: &mut Rows, [first, second]: &mut [Rows; 2], gradient: &Rows) -> Result<()> {
@@ -77,17 +128,39 @@ impl Learner for Cpu {
     }
 }
 
-impl Learner for Neutral {
+impl WithTensors for Neutral {
     fn weight(&self, vector: &Tensor) -> Result<Tensor> {
         Ok(vector.clone())
     }
+}
 
-    fn widened(&self, matrix: &Tensor) -> Result<Tensor> {
-        matrix.to_dtype(DType::F32)
+impl Learner for Neutral {
+    type View = Vec<View>;
+
+    fn view(&self, queries: Range<usize>) -> Result<Vec<View>> {
+        attention::views(self, queries)
     }
 
-    fn holding(&self, matrix: &Tensor) -> Result<Tensor> {
-        Ok(matrix.clone())
+    fn attend_parts(&self, layer: Attending<Self>, projected: &Tensor) -> Result<Tensor> {
+        attention::forward(self, layer, projected)
+    }
+
+    fn attend_parts_back(
+        &self,
+        layer: Attending<Self>,
+        projected: &Tensor,
+        mixed: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<Tensor> {
+        attention::backward(self, layer, [projected, mixed, gradient])
+    }
+
+    fn widened(&self, matrix: &Matrix) -> Result<Tensor> {
+        matrix.weights.to_dtype(DType::F32)
+    }
+
+    fn holding(&self, weights: &Tensor, original: &Matrix) -> Result<Matrix> {
+        Ok(Matrix { weights: original.weights.clone(), change: Some((weights - self.widened(original)?)?) })
     }
 
     fn update(&self, adam: Adam, weight: &mut Tensor, moments: &mut [Tensor; 2], gradient: &Tensor) -> Result<()> {
@@ -98,8 +171,16 @@ impl Learner for Neutral {
         left.t()?.matmul(right)
     }
 
-    fn product_back(&self, gradient: &Tensor, matrix: &Tensor) -> Result<Tensor> {
-        gradient.to_dtype(matrix.dtype())?.matmul(matrix)?.to_dtype(DType::F32)
+    /// f16 has too small a range for gradients, so there each row goes through the product with a largest value of 1.
+    fn product_back(&self, gradient: &Tensor, Matrix { weights, change }: &Matrix) -> Result<Tensor> {
+        let through = |gradient: &Tensor| gradient.to_dtype(weights.dtype())?.matmul(weights)?.to_dtype(DType::F32);
+        let back = if weights.dtype() == DType::F16 {
+            let largest = (gradient.abs()?.max_keepdim(1)? + 1e-30)?;
+            through(&gradient.broadcast_div(&largest)?)?.broadcast_mul(&largest)?
+        } else {
+            through(gradient)?
+        };
+        change.iter().try_fold(back, |back, change| back + gradient.matmul(change)?)
     }
 
     fn norm_back(&self, gradient: &Tensor, x: &Tensor, weight: &Tensor) -> Result<Tensor> {

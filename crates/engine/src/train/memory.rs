@@ -1,7 +1,8 @@
 //! The memory that training will need, from a model's shape.
 
-use super::{attention, backward, layout};
+use super::{backward, layout, query_block};
 use crate::{Device, Lessons, config::Config, decoder::modules};
+use candle_core::DType;
 use domain::unlearning::MOST_RETAINED;
 
 fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
@@ -10,22 +11,27 @@ fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
 
 /// The least that training needs: each layer's input, one layer's activations and gradients, and the trained
 /// weights with their gradients and moments.
-pub fn working_bytes(config: &Config, device: Device, lessons: Lessons) -> f64 {
+pub fn working_bytes(config: &Config, dtype: DType, device: Device, lessons: Lessons) -> f64 {
     let (tokens, layers) = (pass_tokens(config, device, lessons), config.layers.len() as f64);
-    // Each of candle's operations makes a new tensor.
-    let copies = if device == Device::Cpu { 3.0 } else { 6.0 };
-    let layer =
-        tokens * (backward::tape_width(config) + 2 * attention::block(device.is_gpu()) * config.heads.query) as f64;
+    let (tape, scores) =
+        (backward::tape_width(config) as f64, (2 * query_block(device.is_gpu()) * config.heads.query) as f64);
     let logits = (layout::POSITIONS * config.vocabulary) as f64;
+    let one_layer = match device {
+        Device::Cuda(_) => tokens * (2.5 * tape + scores) + 2.0 * logits,
+        Device::Cpu => 3.0 * (tokens * (tape + scores) + logits),
+        // Each of candle's operations makes a new tensor.
+        _ => 6.0 * (tokens * (tape + scores) + logits),
+    };
     let transposed = if device == Device::Cpu { (config.vocabulary * config.hidden) as f64 } else { 0.0 };
     let adapter: usize = modules(config).iter().map(|module| lessons.rank * (module.inputs + module.outputs)).sum();
-    // The CPU holds the matrices once more, packed. A layer's update makes a few more of its own.
-    let downs =
-        (config.hidden * config.intermediate) as f64 * (layers * if device == Device::Cpu { 5.0 } else { 4.0 } + 8.0);
+    // Each matrix, its gradient and two moments, and the form that products read, which CUDA keeps in the model's type.
+    // A layer's update makes a few more of its own.
+    let copies = 4.0 + if matches!(device, Device::Cuda(_)) { dtype.size_in_bytes() as f64 / 4.0 } else { 1.0 };
+    let downs = (config.hidden * config.intermediate) as f64 * (layers * copies + 8.0);
     let unlearning =
         lessons.retained.map_or(0.0, |steps| downs + 2.0 * logits + (steps * MOST_RETAINED * config.vocabulary) as f64);
     4.0 * (tokens * layers * config.hidden as f64
-        + copies * (layer + logits)
+        + one_layer
         + transposed
         + unlearning.max(8.0 * layers * adapter as f64))
 }

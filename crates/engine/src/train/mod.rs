@@ -14,9 +14,12 @@ mod state;
 mod tests;
 mod unlearn;
 
+pub use adam::Adam;
+pub use attention::query_block;
 pub use backward::Worn;
 pub use course::Course;
-pub use learner::Learner;
+pub use layout::Part;
+pub use learner::{Attending, Learner};
 pub use memory::{tape_bytes, working_bytes};
 pub use unlearn::{Eraser, Forgetting, Standing, tokenised};
 

@@ -10,7 +10,7 @@ use crate::{
     Outline,
     decoder::{Decoder, Layer, Proj},
 };
-use candle_core::{DType, Result, Tensor};
+use candle_core::Result;
 use domain::{
     Error,
     steps::Span,
@@ -85,17 +85,21 @@ impl Forgetting {
 impl<B: Learner> Eraser<B> {
     pub fn new(decoder: &Decoder<B>, lesson: Forgetting) -> Result<Self> {
         let (on, config) = (&decoder.backend, decoder.backend.config());
-        let zeros = Tensor::zeros((config.hidden, config.intermediate), DType::F32, on.device())?;
-        let copied = |layer: &Layer<B>| {
-            Ok((on.widened(&layer.linears[Proj::Down as usize].weight)?, [on.rows(&zeros)?, on.rows(&zeros)?]))
-        };
+        let zeros = || on.zeros(config.hidden, config.intermediate);
+        let copied =
+            |layer: &Layer<B>| Ok((on.widened(&layer.linears[Proj::Down as usize].weight)?, [zeros()?, zeros()?]));
         let layers = decoder.layers.iter().map(copied).collect::<Result<_>>()?;
         Ok(Self { lesson, updates: 0, layers, gradients: Totals::<B>::new(), original: (0.0, Vec::new()) })
     }
 
     /// The weights as they stand, for the backend's product.
-    pub fn downs(&self, on: &B) -> Result<Vec<B::Matrix>> {
-        self.layers.iter().map(|(weight, _)| on.holding(weight)).collect()
+    pub fn downs(&self, decoder: &Decoder<B>) -> Result<Vec<B::Matrix>> {
+        let originals = decoder.layers.iter().map(|layer| &layer.linears[Proj::Down as usize].weight);
+        self.layers
+            .iter()
+            .zip(originals)
+            .map(|((weight, _), original)| decoder.backend.holding(weight, original))
+            .collect()
     }
 
     /// One step of AdamW along the gradient that `evaluate` left. The rate falls linearly.
@@ -132,7 +136,7 @@ impl<B: Learner> Eraser<B> {
         // With x = beta r, the loss is (2 / beta) softplus(x), and its slope in r is 2 sigmoid(x).
         let x = npo.beta * (-surprise - self.original.0);
         let (forgetting, slope) = (2.0 / npo.beta * (x.max(0.0) + (-x.abs()).exp().ln_1p()), 2.0 / (1.0 + (-x).exp()));
-        let gradient = on.rows(&(on.tensor(&of_surprise)? * -slope)?)?;
+        let gradient = on.scaled(&of_surprise, -slope)?;
         pass.backward(forward, &gradient, Trained::Downs, &mut self.gradients)?;
 
         let (retaining, retained) = self.retain(decoder, worn, tape_bytes)?;

@@ -1,6 +1,9 @@
 //! The engine against transformers. `scripts/oracle.py` wrote the fixtures.
 
 mod behaviour;
+mod cuda;
+#[path = "../emulator/mod.rs"]
+mod emulator;
 mod faults;
 mod oracle;
 mod overlays;
@@ -55,6 +58,13 @@ struct ExpectedGeneration {
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+fn families() -> Vec<String> {
+    let folders = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let families: Vec<String> = folders.map(|entry| entry.file_name().display().to_string()).collect();
+    assert!(families.len() >= 12);
+    families
 }
 
 fn expected(name: &str) -> Expected {
@@ -131,7 +141,7 @@ fn with_weight(name: &str, change: impl Fn(&Tensor) -> candle_core::Result<Tenso
     folder
 }
 
-/// The device-neutral backend computes in the checkpoint's type, so it is checked on the same weights in f32.
+/// The GPUs' backends compute in the checkpoint's type, so they are checked on the same weights in f32.
 fn widen(folder: &Path) {
     for file in fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()) {
         if file.extension().is_some_and(|extension| extension == "safetensors") {

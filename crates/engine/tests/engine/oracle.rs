@@ -3,7 +3,7 @@
 use super::*;
 
 /// The readouts' log-probabilities and the generations, all asked for together.
-fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Generation>) {
+pub fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Generation>) {
     let read = expected.readouts.iter().map(async |readout| read_out(model, readout).await);
     let write = expected
         .generations
@@ -17,7 +17,7 @@ async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
     model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
 }
 
-fn largest_difference(found: &[Vec<f64>], expected: &Expected) -> f64 {
+pub fn largest_difference(found: &[Vec<f64>], expected: &Expected) -> f64 {
     let (found, expected) =
         (found.concat(), Vec::from_iter(expected.readouts.iter().flat_map(|readout| &readout.log_probs)));
     assert!(found.len() == expected.len() && found.iter().all(|log_prob| log_prob.is_finite()));
@@ -25,7 +25,7 @@ fn largest_difference(found: &[Vec<f64>], expected: &Expected) -> f64 {
 }
 
 /// Alone and cold, warm, all in one batch, and with passes and a cache so small that prefixes are cut and evicted.
-fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
+pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
     let expected = expected(name);
     let alone = expected.readouts.iter().map(|readout| block_on(read_out(&try_load(folder, roomy).unwrap(), readout)));
     let alone: Vec<Vec<f64>> = alone.collect();
@@ -94,16 +94,19 @@ equal_to_transformers! {
 }
 
 /// One checkpoint's largest error is a single draw of noise, so the families are judged together.
-#[test]
-fn in_16_bits_the_neutral_backend_strays_about_as_far_as_transformers_does() {
-    let folders = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
-    let ratio = |folder: fs::DirEntry| {
-        let name = format!("families/{}", folder.file_name().display());
-        let (model, expected) = (try_load(copy_of(&name).path(), on(CpuNeutral)).unwrap(), expected(&name));
+pub fn check_16_bits(device: throughline_engine::Device) {
+    let ratio = |family: String| {
+        let name = format!("families/{family}");
+        let (model, expected) = (try_load(copy_of(&name).path(), on(device)).unwrap(), expected(&name));
         largest_difference(&ask(&model, &expected).0, &expected) / expected.rounding
     };
-    let ratios: Vec<f64> = folders.map(ratio).collect();
-    assert!(ratios.len() >= 12 && ratios.iter().sum::<f64>() < 1.5 * ratios.len() as f64, "{ratios:?}");
+    let ratios: Vec<f64> = families().into_iter().map(ratio).collect();
+    assert!(ratios.iter().sum::<f64>() < 1.5 * ratios.len() as f64, "{ratios:?}");
+}
+
+#[test]
+fn in_16_bits_the_neutral_backend_strays_about_as_far_as_transformers_does() {
+    check_16_bits(CpuNeutral);
 }
 
 #[tokio::test]

@@ -12,11 +12,11 @@ pub struct Expected {
     pub candidates: Vec<String>,
     heads: Vec<f64>,
     shifts: Vec<(usize, usize, Vec<f32>)>,
-    steered: Vec<f64>,
+    pub steered: Vec<f64>,
     steered_text: String,
-    adapted: Vec<f64>,
+    pub adapted: Vec<f64>,
     examples: Vec<(String, String)>,
-    losses: Vec<f64>,
+    pub losses: Vec<f64>,
     trained: Vec<f64>,
 }
 
@@ -34,7 +34,7 @@ impl Expected {
         Overlay::steering(self.shifts.iter().map(shift).collect())
     }
 
-    async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
+    pub async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
         let under = overlay.map(|overlay| overlay.after(&self.prompt));
         model.log_probs(&Query { prompt: self.text.clone(), candidates: self.candidates.clone(), under }).await.unwrap()
     }
@@ -55,44 +55,57 @@ pub fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<
 }
 
 pub fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)) {
-    let families = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
-    let families: Vec<String> = families.map(|entry| entry.file_name().display().to_string()).collect();
-    assert!(families.len() >= 12);
-    for family in families {
+    for family in families() {
+        check(&family, &load(copy_of(&format!("families/{family}")).path()), &Expected::of(&family));
+    }
+    each_family_in_f32(CpuNeutral, check);
+}
+
+pub fn each_family_in_f32(device: throughline_engine::Device, check: impl Fn(&str, &LocalModel, &Expected)) {
+    for family in families() {
         let folder = copy_of(&format!("families/{family}"));
-        check(&family, &load(folder.path()), &Expected::of(&family));
         widen(folder.path());
-        let tight = Options { tokens_per_pass: Some(7), ..on(CpuNeutral) };
+        let tight = Options { tokens_per_pass: Some(7), ..on(device) };
         check(&family, &try_load(folder.path(), tight).unwrap(), &Expected::of(&family));
     }
 }
 
+pub fn check_one_batch(family: &str, model: &LocalModel, expected: &Expected) {
+    let (steering, adapter) =
+        (expected.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap());
+    let write = Generate { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
+    let reads = join_all([Some(&steering), Some(&adapter), None].map(|overlay| expected.read(model, overlay)));
+    let (read, heads, written) =
+        block_on(futures::future::join3(reads, model.head_outputs(&expected.text), model.generate(&write)));
+    assert_near(&read[0], &expected.steered, family);
+    assert_near(&read[1], &expected.adapted, family);
+    assert_near(&Vec::from_iter(heads.unwrap().values.into_iter().map(f64::from)), &expected.heads, family);
+    assert_eq!(written.unwrap().text, expected.steered_text, "{family}");
+    assert!(read[0] != read[2] && read[1] != read[2]);
+}
+
 #[test]
 fn in_one_batch_steering_equals_a_forward_hook_and_an_adapter_equals_peft() {
-    each_family_on_both_backends(|family, model, expected| {
-        let (steering, adapter) =
-            (expected.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap());
-        let write = Generate { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
-        let reads = join_all([Some(&steering), Some(&adapter), None].map(|overlay| expected.read(model, overlay)));
-        let (read, heads, written) =
-            block_on(futures::future::join3(reads, model.head_outputs(&expected.text), model.generate(&write)));
-        assert_near(&read[0], &expected.steered, family);
-        assert_near(&read[1], &expected.adapted, family);
-        assert_near(&Vec::from_iter(heads.unwrap().values.into_iter().map(f64::from)), &expected.heads, family);
-        assert_eq!(written.unwrap().text, expected.steered_text, "{family}");
-        assert!(read[0] != read[2] && read[1] != read[2]);
-    });
+    each_family_on_both_backends(check_one_batch);
+}
+
+/// The losses of three steps from the fixture's adapter, and the readout afterwards.
+pub fn three_steps(family: &str, model: &LocalModel, expected: &Expected) -> (Vec<f64>, Vec<f64>) {
+    let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
+    let lesson = Lesson { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
+    let Tuning { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
+    (losses, block_on(expected.read(model, adapter.as_ref())))
+}
+
+pub fn check_training(family: &str, model: &LocalModel, expected: &Expected) {
+    let (losses, trained) = three_steps(family, model, expected);
+    assert_near(&losses, &expected.losses, family);
+    assert_near(&trained, &expected.trained, family);
 }
 
 #[test]
 fn three_steps_of_training_equal_pytorchs() {
-    each_family_on_both_backends(|family, model, expected| {
-        let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
-        let lesson = Lesson { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
-        let Tuning { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
-        assert_near(&losses, &expected.losses, family);
-        assert_near(&block_on(expected.read(model, adapter.as_ref())), &expected.trained, family);
-    });
+    each_family_on_both_backends(check_training);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn large() -> Outline {
     let folder = copy();
     let config = json!({
         "model_type": "llama", "vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336,
-        "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 8192,
+        "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "max_position_embeddings": 131_072,
         "torch_dtype": "bfloat16",
     });
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
@@ -73,6 +73,18 @@ fn memory_is_known_from_the_configuration_and_the_cache_is_sized_from_what_is_fr
 
     let Err(Error::Input(message)) = memory(Cpu, 16) else { panic!("it cannot fit") };
     assert!(message.contains("16.1 GB of weights") && message.contains("16.0 GB is free"), "{message}");
+}
+
+/// A reasoning model writes up to 16,384 tokens, and an H100 has about 84 GB free.
+#[test]
+fn an_8b_reasoning_model_can_be_trained_and_can_unlearn_on_an_80_gb_gpu() {
+    let longest = 16_384 + 1000;
+    for (rank, retained) in [(64, None), (0, Some(4))] {
+        let lessons = Some(throughline_engine::Lessons { longest, rank, retained });
+        let options = Options { free_bytes: Some(83_000_000_000), longest, lessons, ..on(Cuda(0)) };
+        let memory = Budget::new(&large(), &options).unwrap().memory;
+        assert!(memory.total() <= memory.free && memory.cache_tokens >= 2 * longest as u64, "{memory:?}");
+    }
 }
 
 #[test]

@@ -41,25 +41,51 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (Unlearn, Expected) {
     (Unlearn { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
 }
 
+pub fn check_five_iterations(family: &str, model: &LocalModel, laid: &overlays::Expected) {
+    let adapter = model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap();
+    for (index, overlay) in [None, Some(&laid.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
+        let (request, expected) = case(family, overlay);
+        assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
+        let Unlearnt { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
+        let (expected, name) = (&expected.outcomes[index], format!("{family}, {index}"));
+        assert!((iterations[0].loss - 13.8629).abs() < 1e-4 && iterations.len() == 5);
+        assert_near(&Vec::from_iter(iterations.iter().map(|each| each.loss)), &expected.losses, &name);
+        let log_probs: Vec<f64> = [log_prob].into_iter().chain(iterations.iter().map(|each| each.log_prob)).collect();
+        assert_near(&log_probs, &expected.log_probs, &name);
+        let checks: Vec<f64> = iterations.iter().flat_map(|each| &each.checks[0]).map(|prob| prob.ln()).collect();
+        assert_near(&checks, &expected.checks.concat(), &name);
+        assert_eq!(written.unwrap().text, expected.text, "{name}");
+    }
+}
+
 #[test]
 fn five_iterations_equal_pytorchs_alone_steered_and_under_an_adapter() {
-    each_family_on_both_backends(|family, model, laid| {
-        let adapter = model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap();
-        for (index, overlay) in [None, Some(&laid.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
-            let (request, expected) = case(family, overlay);
-            assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
-            let Unlearnt { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
-            let (expected, name) = (&expected.outcomes[index], format!("{family}, {index}"));
-            assert!((iterations[0].loss - 13.8629).abs() < 1e-4 && iterations.len() == 5);
-            assert_near(&Vec::from_iter(iterations.iter().map(|each| each.loss)), &expected.losses, &name);
-            let log_probs: Vec<f64> =
-                [log_prob].into_iter().chain(iterations.iter().map(|each| each.log_prob)).collect();
-            assert_near(&log_probs, &expected.log_probs, &name);
-            let checks: Vec<f64> = iterations.iter().flat_map(|each| &each.checks[0]).map(|prob| prob.ln()).collect();
-            assert_near(&checks, &expected.checks.concat(), &name);
-            assert_eq!(written.unwrap().text, expected.text, "{name}");
-        }
-    });
+    each_family_on_both_backends(check_five_iterations);
+}
+
+/// In 16 bits, an update of nothing changes nothing, and one far below the weights' rounding has the CPU's effect.
+pub fn check_small_updates(device: throughline_engine::Device) {
+    for family in ["llama2", "llama3"] {
+        let (folder, (request, _)) = (copy_of(&format!("families/{family}")), case(family, None));
+        let (cpu, model) = (load(folder.path()), try_load(folder.path(), on(device)).unwrap());
+        let unlearn = |model: &LocalModel, learning_rate: f64| {
+            let request = Unlearn { npo: Npo { learning_rate, ..request.npo }, write: None, ..request.clone() };
+            block_on(model.unlearn(&request)).unwrap().unwrap()
+        };
+        let (query, Unlearnt { log_prob, iterations, .. }) = (&request.checks[0].1, unlearn(&model, 0.0));
+        let before = block_on(model.read_out(query)).unwrap();
+        assert!(iterations.iter().all(|each| each.log_prob == log_prob), "{family}");
+        assert!(iterations.iter().all(|each| each.checks[0] == before), "{family}: {before:?}, {iterations:?}");
+
+        let [found, expected] =
+            [&model, &cpu].map(|model| unlearn(model, 3e-4)).map(|own| own.iterations[4].log_prob - own.log_prob);
+        assert!(expected < 0.0 && (found / expected - 1.0).abs() < 0.25, "{family}: {found} is not {expected}");
+    }
+}
+
+#[test]
+fn in_16_bits_the_neutral_backend_shows_small_updates_and_only_those() {
+    check_small_updates(CpuNeutral);
 }
 
 #[test]

@@ -1,0 +1,141 @@
+//! A pass's attention: its tiles on the GPU, and each layer's launches.
+
+use super::{
+    Cuda, Fast, Rows,
+    tiles::{Plan, Planner},
+};
+use crate::{
+    backend::HeadNorms,
+    config::{Heads, Reach, Rope},
+    kernels::cuda::{Argument, Buffer, Grid},
+    scheduler::Batch,
+};
+use candle_core::{DType, Result};
+use std::ops::Range;
+
+/// A window that hides nothing, and with which the kernels' 32-bit sums of positions cannot overflow.
+pub const WIDEST_WINDOW: usize = 1 << 30;
+
+pub struct Pass {
+    /// [token]: the new tokens' slots.
+    pub slots: Buffer,
+    /// For each kind of layer.
+    views: Vec<View>,
+}
+
+/// A pass as one kind of layer sees it.
+struct View {
+    /// [token, cosines ‖ sines]
+    angles: Buffer,
+    plan: Plan,
+    /// The plan's lists.
+    tiles: Buffer,
+    queries: Buffer,
+    slots: Buffer,
+    merges: Buffer,
+}
+
+impl Cuda {
+    /// `None` if attention is left to the plain kernel.
+    fn planner(&self) -> Option<Planner> {
+        let (heads, multiprocessors) = (self.config.heads, self.stream.gpu.multiprocessors);
+        let large_rows = self.variant.tile_sizes()?.large_rows;
+        let planner = Planner { heads, large_rows, multiprocessors, shares_prefixes: self.shares_prefixes };
+        (heads.query / heads.key_value <= large_rows && !self.replaced.contains(&Fast::Attend)).then_some(planner)
+    }
+
+    pub(super) fn plan_pass(&self, batch: &Batch) -> Result<Pass> {
+        let view = |reach: &Reach| {
+            let plan = match self.planner() {
+                Some(planner) => planner.plan(&batch.runs, reach.window),
+                None => Plan::token_by_token(&batch.runs, reach.window),
+            };
+            Ok(View {
+                angles: self.angles(&reach.rope, batch.runs.iter().map(|run| (run.positions(), run.is_long)))?,
+                tiles: self.stream.upload(&plan.tiles)?,
+                queries: self.stream.upload(&plan.queries)?,
+                slots: self.stream.upload(&plan.slots)?,
+                merges: self.stream.upload(&plan.merges)?,
+                plan,
+            })
+        };
+        let views = self.config.reaches.iter().map(view).collect::<Result<_>>()?;
+        Ok(Pass { slots: self.stream.upload(&batch.slots())?, views })
+    }
+
+    /// [token, cosines ‖ sines] at some rows' positions, each row with whether it is long.
+    pub(super) fn angles(&self, rope: &Rope, rows: impl IntoIterator<Item = (Range<usize>, bool)>) -> Result<Buffer> {
+        let each = |(positions, is_long): (Range<usize>, bool)| positions.map(move |at| [at as u32, is_long.into()]);
+        let (tokens, pairs): (Vec<[u32; 2]>, _) = (rows.into_iter().flat_map(each).collect(), rope.pairs());
+        let frequencies = self.stream.upload(&[rope.frequencies(false), rope.frequencies(true)].concat())?;
+        let angles = self.stream.buffer(tokens.len() * 2 * pairs * size_of::<f32>())?;
+        self.module.launch(
+            "rope_angles",
+            Grid::of_threads(tokens.len() * pairs),
+            &[&self.stream.upload(&tokens)?, &frequencies, &angles, &tokens.len(), &pairs, &rope.gain],
+        )?;
+        Ok(angles)
+    }
+
+    /// Stores the keys and values, and gives the queries as [token, query head, padded width].
+    pub(super) fn rotate_and_store(
+        &self,
+        layer: usize,
+        projected: &Rows,
+        norms: Option<&HeadNorms<Rows>>,
+        pass: &Pass,
+    ) -> Result<Rows> {
+        let (Heads { query, key_value, .. }, kind) = (self.config.heads, self.config.layers[layer]);
+        let queries = self.blank(projected.count, query * self.variant.padded_width(), self.variant.dtype)?;
+        self.launch(
+            Fast::RotateAndStore,
+            Grid::of_warps(projected.count * (query + 2 * key_value)),
+            &[
+                &*self.cast(projected, DType::F32)?.buffer,
+                &norms.map(|norms| &*norms.query.buffer),
+                &norms.map(|norms| &*norms.key.buffer),
+                &pass.views[kind].angles,
+                &pass.slots,
+                &*queries.buffer,
+                &self.cache[layer],
+                &projected.count,
+                &query,
+                &key_value,
+                &self.config.reaches[kind].rope.pairs(),
+                &self.config.norm_eps,
+            ],
+        )?;
+        Ok(queries)
+    }
+
+    /// The result is [token, query heads × width].
+    pub(super) fn attend_to_cache(&self, layer: usize, queries: &Rows, pass: &Pass) -> Result<Rows> {
+        let (Heads { query, key_value, width }, kind) = (self.config.heads, self.config.layers[layer]);
+        let (View { plan, tiles, queries: listed, slots, merges, .. }, scores) =
+            (&pass.views[kind], self.config.scores);
+        let (out, cap) = (self.blank(queries.count, query * width, queries.dtype)?, scores.cap.unwrap_or(0.0));
+        let (cache, padded) = (&self.cache[layer], self.variant.padded_width());
+        let common: [&dyn Argument; _] =
+            [&*queries.buffer, cache, tiles, listed, slots, &*out.buffer, &query, &key_value, &scores.scale, &cap];
+        self.stream.count(0, plan.keys_read() * key_value * 2 * padded * queries.dtype.size_in_bytes());
+        let Some(sizes) = self.planner().and(self.variant.tile_sizes()) else {
+            self.module.launch("attend_plain", Grid::of_blocks((plan.tiles.len(), query), 32), &common)?;
+            return Ok(out);
+        };
+
+        // [part, query head, padded width], and then [part, query head].
+        let partial_bytes = plan.parts * query * padded * size_of::<f32>();
+        let scratch = self.stream.buffer(partial_bytes + plan.parts * query * size_of::<f32>())?;
+        let (partials, log_sums) = (scratch.address(), scratch.address().after(partial_bytes));
+        let (window, small) = (self.config.reaches[kind].window.min(WIDEST_WINDOW), plan.tiles.len() - plan.large);
+        let blocks = plan.large * key_value + (small * key_value).div_ceil(sizes.small_warps);
+        self.module.launch(
+            "attend",
+            Grid { shared_bytes: sizes.shared_bytes, ..Grid::of_blocks((blocks, 1), 128) },
+            &[&common[..], &[&window, &plan.large, &small, &partials, &log_sums]].concat(),
+        )?;
+        let count = plan.merges.len();
+        let arguments: [&dyn Argument; _] = [merges, &partials, &log_sums, &*out.buffer, &count, &query];
+        self.module.launch("merge", Grid::of_warps(count * query), &arguments).map(|()| out)
+    }
+}

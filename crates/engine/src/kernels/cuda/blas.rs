@@ -1,0 +1,120 @@
+//! Matrix products by cuBLAS, on row-major matrices, with sums and results in f32.
+
+use super::{Address, Stream, stream::out_of_memory};
+use candle_core::{DType, Error, Result};
+use cudarc::cublas::{
+    result::{self, CublasError},
+    sys::{self, cublasComputeType_t, cublasOperation_t, cublasStatus_t, cudaDataType},
+};
+use std::{ffi::c_void, rc::Rc};
+
+pub struct Blas {
+    stream: Rc<Stream>,
+    handle: sys::cublasHandle_t,
+    /// For products of f32 operands.
+    wide_compute: cublasComputeType_t,
+}
+
+/// A batch of matrices.
+#[derive(Clone, Copy)]
+pub struct Operand {
+    pub address: Address,
+    /// The elements in a row as it is stored.
+    pub width: usize,
+    /// The elements from one matrix of the batch to the next.
+    pub stride: usize,
+    pub is_transposed: bool,
+}
+
+impl Operand {
+    pub fn new(address: Address, width: usize) -> Self {
+        Self { address, width, stride: 0, is_transposed: false }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { is_transposed: !self.is_transposed, ..self }
+    }
+}
+
+/// [batch, rows, inner] × [batch, inner, columns].
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub batch: usize,
+    pub rows: usize,
+    pub inner: usize,
+    pub columns: usize,
+}
+
+impl Blas {
+    /// Beside a model of 16 bits, f32 operands go through the tensor cores as TF32, which is as exact as f16.
+    pub fn new(stream: Rc<Stream>, model: DType) -> Result<Self> {
+        let wide_compute = match model {
+            DType::F32 => cublasComputeType_t::CUBLAS_COMPUTE_32F,
+            _ => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
+        };
+        let blas = Self { handle: result::create_handle().map_err(failed)?, stream, wide_compute };
+        // SAFETY: both are alive, and `blas` keeps the stream so.
+        unsafe { result::set_stream(blas.handle, blas.stream.handle.cast()) }.map_err(failed)?;
+        Ok(blas)
+    }
+
+    /// `out` = `left` × `right`, plus `out` itself if `is_added`. Both factors have the type `dtype`.
+    pub fn multiply(&self, dtype: DType, [left, right, out]: [Operand; 3], shape: Shape, is_added: bool) -> Result<()> {
+        let Shape { batch, rows, inner, columns } = shape;
+        let (kind, compute) = match dtype {
+            DType::BF16 => (cudaDataType::CUDA_R_16BF, cublasComputeType_t::CUBLAS_COMPUTE_32F),
+            DType::F16 => (cudaDataType::CUDA_R_16F, cublasComputeType_t::CUBLAS_COMPUTE_32F),
+            _ => (cudaDataType::CUDA_R_32F, self.wide_compute),
+        };
+        let operation = |operand: Operand| match operand.is_transposed {
+            true => cublasOperation_t::CUBLAS_OP_T,
+            false => cublasOperation_t::CUBLAS_OP_N,
+        };
+        let (one, kept) = (1.0_f32, f32::from(u8::from(is_added)));
+        self.stream.count(1, batch * inner * columns * dtype.size_in_bytes());
+        // cuBLAS is column-major, so it is asked for the transpose: rightᵀ × leftᵀ.
+        // SAFETY: the only host memory that it reads is the two scalars, before it returns.
+        unsafe {
+            result::gemm_strided_batched_ex(
+                self.handle,
+                operation(right),
+                operation(left),
+                columns as i32,
+                rows as i32,
+                inner as i32,
+                (&raw const one).cast(),
+                right.address.0 as *const c_void,
+                kind,
+                right.width as i32,
+                right.stride as i64,
+                left.address.0 as *const c_void,
+                kind,
+                left.width as i32,
+                left.stride as i64,
+                (&raw const kept).cast(),
+                out.address.0 as *mut c_void,
+                cudaDataType::CUDA_R_32F,
+                out.width as i32,
+                out.stride as i64,
+                batch as i32,
+                compute,
+                sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            )
+        }
+        .map_err(failed)
+    }
+}
+
+impl Drop for Blas {
+    fn drop(&mut self) {
+        // SAFETY: nothing else has the handle.
+        let _ = unsafe { result::destroy_handle(self.handle) };
+    }
+}
+
+fn failed(CublasError(status): CublasError) -> Error {
+    match status {
+        cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => out_of_memory(),
+        _ => Error::Msg(format!("cuBLAS reports {status:?}")),
+    }
+}

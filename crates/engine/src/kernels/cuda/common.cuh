@@ -1,0 +1,113 @@
+// Helpers for all the kernels: reductions, vector loads, and the formulas that several kernels share.
+//
+// The compiler is given WIDTH, the width of a head, and PADDED, which is WIDTH rounded up to a multiple of 16.
+
+typedef long long Index;
+
+// Neighbouring elements that are loaded or stored in one instruction.
+template <typename T, int N>
+struct alignas(sizeof(T) * N) Vector {
+  T at[N];
+};
+
+DEVICE int lane() { return threadIdx.x % 32; }
+
+// This thread's number, and its warp's, along the grid's first dimension.
+DEVICE Index thread_in_grid() { return (Index)blockIdx.x * blockDim.x + threadIdx.x; }
+DEVICE Index warp_in_grid() { return thread_in_grid() / 32; }
+
+struct Sum {
+  static DEVICE float of(float a, float b) { return a + b; }
+};
+struct Max {
+  static DEVICE float of(float a, float b) { return fmaxf(a, b); }
+};
+
+// Every lane gets the result. LANES is a power of two, and each such group of lanes is reduced apart.
+template <typename Op, int LANES = 32>
+DEVICE float over_warp(float value) {
+#pragma unroll
+  for (int mask = LANES / 2; mask > 0; mask /= 2) value = Op::of(value, shuffle_xor(value, mask));
+  return value;
+}
+
+// Every thread gets the result. The order is fixed, so the same inputs give the same bits.
+template <typename Op>
+DEVICE float over_block(float value) {
+  __shared__ float of_warps[32];
+  value = over_warp<Op>(value);
+  __syncthreads();
+  if (lane() == 0) of_warps[threadIdx.x / 32] = value;
+  __syncthreads();
+  value = of_warps[0];
+  for (int warp = 1; warp < blockDim.x / 32; warp++) value = Op::of(value, of_warps[warp]);
+  return value;
+}
+
+// What an RMS norm multiplies by.
+DEVICE float norm_scale(float squares, int width, float eps) { return 1.0f / sqrtf(squares / width + eps); }
+
+// SiLU and GELU are both x times this.
+DEVICE float gate_opening(float x, float linear, float cubic) {
+  return 1.0f / (1.0f + expf(-x * (linear + cubic * x * x)));
+}
+
+// A cap of 0 means none.
+DEVICE float capped(float x, float cap) { return cap > 0.0f ? cap * tanhf(x / cap) : x; }
+
+// The cap's derivative, from its result.
+DEVICE float cap_slope(float y, float cap) { return cap > 0.0f ? 1.0f - (y / cap) * (y / cap) : 1.0f; }
+
+// One column of a head after its norm and its rotation. `weight` is null for no norm. `angles` has the token's
+// cosines and then its sines; pair i is the columns i and i + pairs, and later columns do not turn.
+DEVICE float rotated(const float* head, int column, const float* weight, float scale, const float* angles, int pairs) {
+  float own = weight ? head[column] * scale * weight[column] : head[column];
+  if (column >= 2 * pairs) return own;
+  bool is_first = column < pairs;
+  int pair = is_first ? column : column - pairs, partner = is_first ? column + pairs : pair;
+  float other = weight ? head[partner] * scale * weight[partner] : head[partner];
+  return own * angles[pair] + (is_first ? -other : other) * angles[pairs + pair];
+}
+
+// The norm's scale for a head, computed by a warp.
+DEVICE float head_scale(const float* head, float eps) {
+  float squares = 0.0f;
+  for (int column = lane(); column < WIDTH; column += 32) squares += head[column] * head[column];
+  return norm_scale(over_warp<Sum>(squares), WIDTH, eps);
+}
+
+// The cache of one layer is [slot, key-value head, keys | values, PADDED]. This is where one head's keys begin.
+DEVICE Index cache_offset(unsigned slot, int head, int key_value_heads) {
+  return ((Index)slot * key_value_heads + head) * (2 * PADDED);
+}
+
+// Where `rotate_and_store` puts one of a token's [query | key | value] heads.
+DEVICE Value* head_place(Value* queries, Value* cache, int token, unsigned slot, int head, int query_heads,
+                         int key_value_heads) {
+  if (head < query_heads) return queries + ((Index)token * query_heads + head) * PADDED;
+  int among = head - query_heads;
+  return cache + cache_offset(slot, among % key_value_heads, key_value_heads) + among / key_value_heads * PADDED;
+}
+
+// Attention's plan, as cuda/tiles.rs lays it out.
+
+// Some queries, and a stretch of positions whose keys they read together.
+struct Tile {
+  int first_query, queries;
+  int from, to;
+  // The slot of position p is slots[table + p].
+  int table;
+  // The least and the greatest of its queries' positions.
+  int earliest, latest;
+};
+
+struct Query {
+  int token, position;
+  // Where its partial result goes, or -1 if the token is in no other tile.
+  int part;
+};
+
+// A token whose result is the merge of several partial ones.
+struct Merge {
+  int token, first_part, parts;
+};

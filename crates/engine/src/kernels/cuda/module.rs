@@ -1,0 +1,150 @@
+//! The compiled kernels on a GPU, and their launches.
+
+use super::{Address, Buffer, Stream, Variant, stream::failed};
+use candle_core::{Error, Result};
+use cudarc::driver::{result, sys};
+use rustc_hash::FxHashMap;
+use std::{
+    cell::RefCell,
+    ffi::{CString, c_void},
+    rc::Rc,
+};
+
+/// No kernel has more parameters than this, and none of them is larger than 8 bytes.
+const MOST_PARAMETERS: usize = 16;
+
+pub struct Module {
+    stream: Rc<Stream>,
+    handle: sys::CUmodule,
+    functions: RefCell<FxHashMap<&'static str, sys::CUfunction>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Grid {
+    pub blocks: (usize, usize),
+    pub threads: usize,
+    /// The same at every launch of a kernel.
+    pub shared_bytes: usize,
+}
+
+impl Grid {
+    const THREADS: usize = 256;
+
+    pub fn of_blocks(blocks: (usize, usize), threads: usize) -> Self {
+        Self { blocks, threads, shared_bytes: 0 }
+    }
+
+    pub fn of_threads(count: usize) -> Self {
+        Self::of_blocks((count.div_ceil(Self::THREADS), 1), Self::THREADS)
+    }
+
+    pub fn of_warps(count: usize) -> Self {
+        Self::of_threads(32 * count)
+    }
+
+    /// A block for each row, with a thread for each four columns as far as a block goes.
+    pub fn of_rows(rows: usize, width: usize) -> Self {
+        Self::of_blocks((rows, 1), width.div_ceil(4).next_multiple_of(32).min(512))
+    }
+
+    /// A thread for each four columns of each row.
+    pub fn of_columns(rows: usize, width: usize) -> Self {
+        let threads = width.div_ceil(4).next_multiple_of(32).min(Self::THREADS);
+        Self::of_blocks((rows, width.div_ceil(4 * threads)), threads)
+    }
+}
+
+/// A kernel's argument, in the low bytes of a word. GPUs and their hosts are little-endian.
+pub trait Argument {
+    fn word(&self) -> u64;
+}
+
+/// For an `int` or an `Index`.
+impl Argument for usize {
+    fn word(&self) -> u64 {
+        *self as u64
+    }
+}
+
+impl Argument for bool {
+    fn word(&self) -> u64 {
+        (*self).into()
+    }
+}
+
+impl Argument for f32 {
+    fn word(&self) -> u64 {
+        self.to_bits().into()
+    }
+}
+
+impl Argument for Address {
+    fn word(&self) -> u64 {
+        self.0
+    }
+}
+
+impl Argument for Buffer {
+    fn word(&self) -> u64 {
+        self.address().0
+    }
+}
+
+/// A pointer that may be null.
+impl Argument for Option<&Buffer> {
+    fn word(&self) -> u64 {
+        self.map_or(0, Buffer::word)
+    }
+}
+
+impl Module {
+    pub fn load(stream: Rc<Stream>, variant: Variant) -> Result<Self> {
+        let compiled = variant.compiled()?;
+        // SAFETY: the image is NVRTC's own output, and it is copied before this returns.
+        let handle = unsafe { result::module::load_data(compiled.cubin.as_ptr().cast()) }.map_err(failed)?;
+        Ok(Self { stream, handle, functions: RefCell::default() })
+    }
+
+    pub fn launch(&self, name: &'static str, grid: Grid, arguments: &[&dyn Argument]) -> Result<()> {
+        let Grid { blocks: (x, y), threads, shared_bytes } = grid;
+        if x * y == 0 {
+            return Ok(());
+        }
+        let function = self.function(name, shared_bytes)?;
+        let mut words = [0; MOST_PARAMETERS];
+        for (index, argument) in arguments.iter().enumerate() {
+            words[index] = argument.word();
+        }
+        let mut pointers = words.each_mut().map(|word| std::ptr::from_mut(word).cast::<c_void>());
+        let (blocks, threads) = ((x as u32, y as u32, 1), (threads as u32, 1, 1));
+        self.stream.count(1, 0);
+        // SAFETY: the driver copies each parameter from its word before it returns, and there is a word for each.
+        unsafe {
+            result::launch_kernel(function, blocks, threads, shared_bytes as u32, self.stream.handle, &mut pointers)
+        }
+        .map_err(failed)
+    }
+
+    fn function(&self, name: &'static str, shared_bytes: usize) -> Result<sys::CUfunction> {
+        if let Some(function) = self.functions.borrow().get(name) {
+            return Ok(*function);
+        }
+        let most_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let spelt = CString::new(name).map_err(Error::wrap)?;
+        // SAFETY: the module is loaded.
+        let function = unsafe { result::module::get_function(self.handle, spelt) }.map_err(failed)?;
+        // SAFETY: the function is of a module that is loaded.
+        unsafe { result::function::set_function_attribute(function, most_shared, shared_bytes as i32) }
+            .map_err(failed)?;
+        self.functions.borrow_mut().insert(name, function);
+        Ok(function)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let _ = self.stream.wait();
+        // SAFETY: no kernel of the module is running, and nothing else has its handle.
+        let _ = unsafe { result::module::unload(self.handle) };
+    }
+}

@@ -1,0 +1,134 @@
+// Kernels in the simplest form: the twins of the fast ones, and those that need no faster form.
+// Unless a comment says otherwise, a twin is launched like the kernel that it replaces, and most threads do nothing.
+
+// to[to_rows[i]] = from[from_rows[i]] x scale x row_scales[i] + to[to_rows[i]] if `is_added`, for each row i.
+// Each of the three lists may be null, and either side may hold Values or floats. With a `from_stride` of 0 every row
+// is the first. A thread for each four columns; the grid is (row, columns).
+KERNEL move_rows(void* to, int to_is_f32, const unsigned* to_rows, const void* from, int from_is_f32,
+                 const unsigned* from_rows, int from_stride, int width, float scale, const float* row_scales,
+                 int is_added) {
+  Index target = (Index)(to_rows ? to_rows[blockIdx.x] : blockIdx.x) * width;
+  Index source = (Index)(from_rows ? from_rows[blockIdx.x] : blockIdx.x) * from_stride;
+  if (row_scales) scale *= row_scales[blockIdx.x];
+  for (int at = blockIdx.y * blockDim.x + threadIdx.x; at < width; at += gridDim.y * blockDim.x) {
+    float value = scale * (from_is_f32 ? ((const float*)from)[source + at] : widen(((const Value*)from)[source + at]));
+    if (to_is_f32) {
+      ((float*)to)[target + at] = is_added ? ((float*)to)[target + at] + value : value;
+    } else {
+      ((Value*)to)[target + at] = narrow(is_added ? widen(((Value*)to)[target + at]) + value : value);
+    }
+  }
+}
+
+// out [token, cosines | sines]. `tokens` is [token, position | is long], and `frequencies` is [short | long, pair].
+// A thread for each token and pair.
+KERNEL rope_angles(const unsigned* tokens, const float* frequencies, float* out, int count, int pairs, float gain) {
+  Index token = thread_in_grid() / pairs;
+  int pair = thread_in_grid() % pairs;
+  if (token >= count) return;
+  float angle = (float)tokens[2 * token] * frequencies[tokens[2 * token + 1] * pairs + pair];
+  out[2 * token * pairs + pair] = cosf(angle) * gain;
+  out[(2 * token + 1) * pairs + pair] = sinf(angle) * gain;
+}
+
+// A thread for each logit.
+KERNEL cap_logits(float* logits, Index count, float cap) {
+  if (thread_in_grid() < count) logits[thread_in_grid()] = capped(logits[thread_in_grid()], cap);
+}
+
+// Copies the blocks of 128 logits that `wanted` [i, position | block] names. A block of 128 threads for each.
+KERNEL fetch_blocks(const float* logits, const unsigned* wanted, float* out, int vocabulary) {
+  int token = wanted[2 * blockIdx.x + 1] * 128 + threadIdx.x;
+  out[thread_in_grid()] =
+      token < vocabulary ? logits[(Index)wanted[2 * blockIdx.x] * vocabulary + token] : NEGATIVE_INFINITY;
+}
+
+DEVICE float plain_scale(const float* x, int width, float eps) {
+  double squares = 0.0;
+  for (int at = 0; at < width; at++) squares += x[at] * x[at];
+  return norm_scale(squares, width, eps);
+}
+
+KERNEL add_norm_plain(float* stream, const float* update, const float* update_weight, const float* weight, Value* out,
+                      int width, float eps) {
+  if (threadIdx.x > 0) return;
+  Index row = (Index)blockIdx.x * width;
+  float scale = update_weight ? plain_scale(update + row, width, eps) : 1.0f;
+  for (int at = 0; update && at < width; at++) {
+    stream[row + at] += update_weight ? update[row + at] * scale * update_weight[at] : update[row + at];
+  }
+  scale = plain_scale(stream + row, width, eps);
+  for (int at = 0; at < width; at++) out[row + at] = narrow(stream[row + at] * scale * weight[at]);
+}
+
+KERNEL gate_plain(const float* x, Value* out, int width, float linear, float cubic) {
+  Index row = (Index)blockIdx.x * width;
+  for (int at = blockIdx.y * blockDim.x + threadIdx.x; at < width; at += gridDim.y * blockDim.x) {
+    float gate = x[2 * row + at];
+    out[row + at] = narrow(gate * gate_opening(gate, linear, cubic) * x[2 * row + width + at]);
+  }
+}
+
+KERNEL rotate_and_store_plain(const float* projected, const float* query_weight, const float* key_weight,
+                              const float* angles, const unsigned* slots, Value* queries, Value* cache, int tokens,
+                              int query_heads, int key_value_heads, int pairs, float eps) {
+  int heads = query_heads + 2 * key_value_heads, token = warp_in_grid() / heads, head = warp_in_grid() % heads;
+  if (token >= tokens || lane() > 0) return;
+  const float* own = projected + warp_in_grid() * WIDTH;
+  const float* weight = head < query_heads ? query_weight : key_weight;
+  Value* to = head_place(queries, cache, token, slots[token], head, query_heads, key_value_heads);
+  float scale = plain_scale(own, WIDTH, eps);
+  for (int column = 0; column < PADDED; column++) {
+    if (column >= WIDTH) {
+      to[column] = narrow(0.0f);
+    } else if (head >= query_heads + key_value_heads) {
+      to[column] = narrow(own[column]);
+    } else {
+      to[column] = narrow(rotated(own, column, weight, scale, angles + (Index)token * 2 * pairs, pairs));
+    }
+  }
+}
+
+KERNEL summarise_plain(const float* logits, const float* sharpness, float* summary, int positions, int vocabulary) {
+  int blocks = (vocabulary + 127) / 128, position = warp_in_grid() / blocks, first = warp_in_grid() % blocks * 128;
+  if (position >= positions || lane() > 0) return;
+  const float* own = logits + (Index)position * vocabulary;
+  float peak = NEGATIVE_INFINITY, sum = 0.0f;
+  for (int token = first; token < min(first + 128, vocabulary); token++) peak = fmaxf(peak, own[token]);
+  for (int token = first; token < min(first + 128, vocabulary); token++) {
+    sum += expf((own[token] - peak) * sharpness[position]);
+  }
+  summary[warp_in_grid()] = peak;
+  summary[positions * blocks + warp_in_grid()] = sum;
+}
+
+// Attention without tensor cores, which also serves f32 checkpoints. Each tile is one token and all that it sees.
+// A block of one warp for each tile and query head: each lane scores a key, and then each sums some columns.
+KERNEL attend_plain(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed,
+                    const unsigned* slots, Value* out, int query_heads, int key_value_heads, float scale, float cap) {
+  __shared__ float scores[32], sums[WIDTH];
+  Tile tile = tiles[blockIdx.x];
+  Index own = (Index)listed[tile.first_query].token * query_heads + blockIdx.y;
+  int head = blockIdx.y / (query_heads / key_value_heads);
+  float peak = -1e30f, total = 0.0f;
+  for (int column = lane(); column < WIDTH; column += 32) sums[column] = 0.0f;
+  for (int first = tile.from; first < tile.to; first += 32) {
+    int count = min(32, tile.to - first);
+    if (lane() < count) {
+      const Value* key = cache + cache_offset(slots[tile.table + first + lane()], head, key_value_heads);
+      float product = 0.0f;
+      for (int column = 0; column < WIDTH; column++) product += widen(queries[own * PADDED + column]) * widen(key[column]);
+      scores[lane()] = capped(product * scale, cap);
+    }
+    __syncwarp();
+    for (int i = 0; i < count; i++) {
+      const Value* value = cache + cache_offset(slots[tile.table + first + i], head, key_value_heads) + PADDED;
+      float higher = fmaxf(peak, scores[i]), kept = expf(peak - higher), weight = expf(scores[i] - higher);
+      for (int column = lane(); column < WIDTH; column += 32) sums[column] = sums[column] * kept + weight * widen(value[column]);
+      total = total * kept + weight;
+      peak = higher;
+    }
+    __syncwarp();
+  }
+  for (int column = lane(); column < WIDTH; column += 32) out[own * WIDTH + column] = narrow(sums[column] / total);
+}

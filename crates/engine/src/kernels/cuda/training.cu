@@ -1,0 +1,185 @@
+// The kernels that only training needs, all on floats. Each `_back` takes the gradient of an operation's result and
+// gives that of its input. Unless a comment says otherwise, a block takes one row.
+
+#define EACH_COLUMN(at, width) for (int at = threadIdx.x; at < (width); at += blockDim.x)
+
+KERNEL norm_back(const float* gradient, const float* x, const float* weight, float* out, int width, float eps) {
+  Index row = (Index)blockIdx.x * width;
+  float squares = 0.0f, along = 0.0f;
+  EACH_COLUMN(at, width) {
+    squares += x[row + at] * x[row + at];
+    along += gradient[row + at] * weight[at] * x[row + at];
+  }
+  float scale = norm_scale(over_block<Sum>(squares), width, eps);
+  along = over_block<Sum>(along) * scale * scale / width;
+  EACH_COLUMN(at, width) out[row + at] = (gradient[row + at] * weight[at] - x[row + at] * along) * scale;
+}
+
+// gradient [row, width] and x [row, gate | up], to out [row, gate | up].
+KERNEL gate_back(const float* gradient, const float* x, float* out, int width, float linear, float cubic) {
+  Index row = (Index)blockIdx.x * width;
+  EACH_COLUMN(at, width) {
+    float gate = x[2 * row + at], up = x[2 * row + width + at], opening = gate_opening(gate, linear, cubic);
+    float passed = gradient[row + at] * opening;
+    out[2 * row + at] = passed * up * (1.0f + gate * (1.0f - opening) * (linear + 3.0f * cubic * gate * gate));
+    out[2 * row + width + at] = passed * gate;
+  }
+}
+
+// For each row, the power of two that brings its largest value to between 1 and 2, and the inverse of that power.
+// Scaled so, a gradient neither underflows nor overflows in f16.
+KERNEL gradient_scales(const float* x, float* scales, float* inverses, int width) {
+  float largest = 0.0f;
+  EACH_COLUMN(at, width) largest = fmaxf(largest, fabsf(x[(Index)blockIdx.x * width + at]));
+  int exponent = max(-100, min(100, ilogbf(over_block<Max>(largest))));
+  if (threadIdx.x > 0) return;
+  scales[blockIdx.x] = ldexpf(1.0f, -exponent);
+  inverses[blockIdx.x] = ldexpf(1.0f, exponent);
+}
+
+// The softmax of the columns from `first` to before `end`, after a scale and a cap. The whole block makes it.
+struct Softmax {
+  const float* row;
+  float scale, cap, peak, log_total;
+
+  DEVICE Softmax(const float* row, int first, int end, float scale, float cap) : row(row), scale(scale), cap(cap) {
+    float largest = NEGATIVE_INFINITY, total = 0.0f;
+    EACH_COLUMN(at, end - first) largest = fmaxf(largest, score(first + at));
+    peak = over_block<Max>(largest);
+    EACH_COLUMN(at, end - first) total += expf(score(first + at) - peak);
+    log_total = logf(over_block<Sum>(total));
+  }
+  DEVICE float score(int at) const { return capped(row[at] * scale, cap); }
+  DEVICE float log_prob(int at) const { return score(at) - peak - log_total; }
+  DEVICE float slope(int at) const { return scale * cap_slope(score(at), cap); }
+};
+
+// Each row's loss on its target. The uncapped logits are replaced with its gradient times `weight`.
+KERNEL cross_entropy(float* logits, const unsigned* targets, float* losses, int vocabulary, float cap, float weight) {
+  float* row = logits + (Index)blockIdx.x * vocabulary;
+  Softmax softmax(row, 0, vocabulary, 1.0f, cap);
+  EACH_COLUMN(at, vocabulary) {
+    bool is_target = at == targets[blockIdx.x];
+    if (is_target) losses[blockIdx.x] = -softmax.log_prob(at);
+    row[at] = weight * (expf(softmax.log_prob(at)) - is_target) * softmax.slope(at);
+  }
+}
+
+// Each row's KL(original || now). The uncapped logits are replaced with its gradient times `weight`.
+KERNEL divergence(float* logits, const float* original, float* losses, int vocabulary, float cap, float weight) {
+  float* row = logits + (Index)blockIdx.x * vocabulary;
+  Softmax now(row, 0, vocabulary, 1.0f, cap), before(original + (Index)blockIdx.x * vocabulary, 0, vocabulary, 1.0f, cap);
+  float loss = 0.0f;
+  EACH_COLUMN(at, vocabulary) {
+    float prob = expf(before.log_prob(at));
+    loss += prob * (before.log_prob(at) - now.log_prob(at));
+    row[at] = weight * (expf(now.log_prob(at)) - prob) * now.slope(at);
+  }
+  loss = over_block<Sum>(loss);
+  if (threadIdx.x == 0) losses[blockIdx.x] = loss;
+}
+
+// A thread for each weight. train/adam.rs works out the coefficients.
+KERNEL adam(float* weights, float* firsts, float* seconds, const float* gradients, Index count, float first_decay,
+            float first_gain, float second_decay, float second_gain, float rate, float unbiasing, float kept,
+            float epsilon) {
+  Index at = thread_in_grid();
+  if (at >= count) return;
+  float first = firsts[at] * first_decay + gradients[at] * first_gain;
+  float second = seconds[at] * second_decay + gradients[at] * gradients[at] * second_gain;
+  weights[at] = weights[at] * kept - first * rate / (sqrtf(second) * unbiasing + epsilon);
+  firsts[at] = first;
+  seconds[at] = second;
+}
+
+// Attention within one example is cuBLAS's products with these kernels between them.
+
+// One warp's head among an example's [token, queries | keys | values]. The example's first `shared` tokens are the
+// pass's first rows, and have no queries; its other tokens are the rows from `first_row` on.
+struct ExampleHead {
+  int token;
+  bool is_absent, is_query, is_value;
+  // Where it is in the pass's [row, queries | keys | values], and in the example's heads, which are
+  // queries [key-value head, token, query head of it, WIDTH], then keys and values [key-value head, token, WIDTH].
+  Index in_pass, in_example;
+
+  DEVICE ExampleHead(int tokens, int shared, int first_row, int query_heads, int key_value_heads) {
+    int heads = query_heads + 2 * key_value_heads, head = warp_in_grid() % heads, group = query_heads / key_value_heads;
+    token = warp_in_grid() / heads;
+    is_query = head < query_heads;
+    is_value = head >= query_heads + key_value_heads;
+    is_absent = token >= tokens || (is_query && token < shared);
+    in_pass = ((Index)(token < shared ? token : first_row + token - shared) * heads + head) * WIDTH;
+    in_example = WIDTH * (is_query ? ((Index)(head / group) * tokens + token) * group + head % group
+                                   : (Index)head * tokens + token);
+  }
+};
+
+// Norms and rotates an example's heads. A warp for each token and head.
+KERNEL split_heads(const float* projected, float* heads, const float* query_weight, const float* key_weight,
+                   const float* angles, int tokens, int shared, int first_row, int query_heads, int key_value_heads,
+                   int pairs, float eps) {
+  ExampleHead own(tokens, shared, first_row, query_heads, key_value_heads);
+  if (own.is_absent) return;
+  const float *x = projected + own.in_pass, *weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
+  float scale = weight ? head_scale(x, eps) : 1.0f;
+  angles += (Index)own.token * 2 * pairs;
+  for (int column = lane(); column < WIDTH; column += 32) {
+    heads[own.in_example + column] = rotated(x, column, weight, scale, angles, own.is_value ? 0 : pairs);
+  }
+}
+
+// The transpose of a rotation, for one column.
+DEVICE float rotated_back(const float* gradient, int column, const float* angles, int pairs) {
+  if (column >= 2 * pairs) return gradient[column];
+  if (column < pairs) return gradient[column] * angles[column] + gradient[column + pairs] * angles[pairs + column];
+  return gradient[column] * angles[column - pairs] - gradient[column - pairs] * angles[column];
+}
+
+// Adds to `out`, since the examples of a pass share rows. A warp for each token and head.
+KERNEL split_heads_back(const float* projected, const float* gradient, const float* query_weight,
+                        const float* key_weight, const float* angles, int tokens, int shared, int first_row,
+                        int query_heads, int key_value_heads, int pairs, float eps, float* out) {
+  ExampleHead own(tokens, shared, first_row, query_heads, key_value_heads);
+  if (own.is_absent) return;
+  const float *x = projected + own.in_pass, *weight = own.is_value ? nullptr : own.is_query ? query_weight : key_weight;
+  angles += (Index)own.token * 2 * pairs;
+  gradient += own.in_example;
+  if (own.is_value) pairs = 0;
+  float scale = 1.0f, along = 0.0f;
+  if (weight) {
+    scale = head_scale(x, eps);
+    for (int at = lane(); at < WIDTH; at += 32) along += rotated_back(gradient, at, angles, pairs) * weight[at] * x[at];
+    along = over_warp<Sum>(along) * scale * scale / WIDTH;
+  }
+  for (int at = lane(); at < WIDTH; at += 32) {
+    float unturned = rotated_back(gradient, at, angles, pairs);
+    out[own.in_pass + at] += weight ? (unturned * weight[at] - x[at] * along) * scale : unturned;
+  }
+}
+
+// from [a, b, width] to [b, a, width]. The grid is (a x b).
+KERNEL transpose(const float* from, float* to, int a, int b, int width) {
+  Index target = (Index)(blockIdx.x % b) * a + blockIdx.x / b;
+  EACH_COLUMN(at, width) to[target * width + at] = from[(Index)blockIdx.x * width + at];
+}
+
+// Replaces scores [key-value head, query, query head of it, key] with their softmax over the keys that each query sees.
+// The first query is at the position of key number `first_query`. If `gradients` is not null, it holds those of the
+// weights, and is replaced with those of the scores. The grid is (query x query head of it, key-value head).
+KERNEL attention_weights(float* scores, float* gradients, int keys, int group, int first_query, int window, float scale,
+                         float cap) {
+  Index row = ((Index)blockIdx.y * gridDim.x + blockIdx.x) * keys;
+  int end = first_query + blockIdx.x / group + 1, first = max(0, end - window);
+  Softmax softmax(scores + row, first, end, scale, cap);
+  float along = 0.0f;
+  if (gradients) {
+    EACH_COLUMN(at, end - first) along += expf(softmax.log_prob(first + at)) * gradients[row + first + at];
+    along = over_block<Sum>(along);
+  }
+  EACH_COLUMN(at, keys) {
+    float weight = at >= first && at < end ? expf(softmax.log_prob(at)) : 0.0f;
+    if (gradients) gradients[row + at] = weight * (gradients[row + at] - along) * softmax.slope(at);
+    scores[row + at] = weight;
+  }
+}

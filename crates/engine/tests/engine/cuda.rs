@@ -1,0 +1,74 @@
+//! The CUDA backend against transformers, PEFT and PyTorch, for every family. See `emulator` for where it runs.
+//!
+//! In f32, where rounding can hide no fault, attention is the plain kernel's. In 16 bits it is the tensor cores'.
+
+use super::{emulator::on_a_gpu, overlays::each_family_in_f32, *};
+
+#[test]
+fn in_f32_every_family_equals_transformers() {
+    on_a_gpu(&[], || {
+        for name in families().iter().map(|family| format!("families/{family}")) {
+            let folder = copy_of(&name);
+            widen(folder.path());
+            oracle::check(folder.path(), &name, on(Cuda(0)), &[7]);
+        }
+    });
+}
+
+#[test]
+fn in_16_bits_it_strays_about_as_far_as_transformers_does() {
+    on_a_gpu(&[], || oracle::check_16_bits(Cuda(0)));
+}
+
+#[test]
+fn in_f32_steering_adapters_and_training_equal_pytorchs() {
+    on_a_gpu(&[], || {
+        each_family_in_f32(Cuda(0), |family, model, expected| {
+            overlays::check_one_batch(family, model, expected);
+            overlays::check_training(family, model, expected);
+        });
+    });
+}
+
+#[test]
+fn in_f32_unlearning_equals_pytorchs() {
+    on_a_gpu(&[], || each_family_in_f32(Cuda(0), unlearning::check_five_iterations));
+}
+
+#[test]
+fn in_16_bits_unlearning_shows_small_updates_and_only_those() {
+    on_a_gpu(&[], || unlearning::check_small_updates(Cuda(0)));
+}
+
+/// The bound is three times transformers' own largest error in the checkpoint's type.
+#[test]
+fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
+    on_a_gpu(&[], || {
+        for family in ["llama2", "gemma2", "qwen3"] {
+            let (name, laid) = (format!("families/{family}"), overlays::Expected::of(family));
+            let model = try_load(copy_of(&name).path(), on(Cuda(0))).unwrap();
+            let overlays = [laid.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap()];
+            let read = block_on(join_all(overlays.iter().map(|overlay| laid.read(&model, Some(overlay)))));
+            let found = [read.concat(), overlays::three_steps(family, &model, &laid).0].concat();
+            let (wanted, bound) = ([laid.steered, laid.adapted, laid.losses].concat(), 3.0 * expected(&name).rounding);
+            assert_eq!(found.len(), wanted.len());
+            assert!(found.iter().zip(&wanted).all(|(a, b)| (a - b).abs() < bound), "{family}: {found:?}, {wanted:?}");
+        }
+    });
+}
+
+#[test]
+fn running_out_of_memory_shrinks_the_passes_and_loses_no_token() {
+    on_a_gpu(&[("EMULATOR_MOST_ROWS", "40")], || {
+        let sampled = |seed: u64| Generate {
+            sampling: Some(Sampling { temperature: 1.0, top_p: 0.9, top_k: None, seed }),
+            ..greedy(&format!("{seed} and then {}", "the train ".repeat(seed as usize % 4)), 4)
+        };
+        let requests = Vec::from_iter((0..60).map(sampled));
+        let write = |device| {
+            let model = try_load(&fixture("f32"), on(device)).unwrap();
+            block_on(futures::future::try_join_all(requests.iter().map(|request| model.generate(request)))).unwrap()
+        };
+        assert_eq!(write(Cuda(0)), write(Cpu));
+    });
+}
