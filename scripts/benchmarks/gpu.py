@@ -205,12 +205,12 @@ def check_longest_examples(on: Setup) -> bool:
     tables = {
         "Fine-tuning": "tests = []\n[[interventions]]\nkind = 'fine-tune'\nstrategies = 'greedy-random'\nepochs = 1",
         "Unlearning": "tests = ['unlearning']\n[unlearning]\nlearning_rate = 1e-5\nmax_steps = 1\niterations = 2\n"
-        "retain = 1\nheld_out = 1\ncontrol_steps = 0\ngeneral_items = 0\nnew_cot = false",
+        "retain = 1\nheld_out = 1\ncontrol_steps = 0\ngeneral_items = 0\nnew_cot = false\nleast_targets = 1",
     }
     runs = []
     for name, table in tables.items():
         path = experiment(on.folder, "./long.csv", 2, 64)
-        path.write_text(f"{path.read_text()}train_items = 3\n{table}")
+        path.write_text(f"{path.read_text()}train_items = 5\n{table}")
         runs.append(Throughline(on.binary, path, on.device))
         peak = runs[-1].peak_bytes / 1e9
         print(f"\n{name} after {on.longest_trace} tokens, in at most {peak:.1f} GB: {runs[-1].work}")
