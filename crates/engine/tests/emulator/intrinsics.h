@@ -91,7 +91,8 @@ inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, 
   for (unsigned i = 0; i < 4; i++) {
     unsigned row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
     for (unsigned k = 0; k < 16; k += 2) {
-      unsigned left = held[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], right = held[column * 4 + k % 8 / 2][4 + k / 8];
+      unsigned left = held[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2],
+               right = held[column * 4 + k % 8 / 2][4 + k / 8];
       sums[i] += widen(left) * widen(right) + widen(left >> 16) * widen(right >> 16);
     }
   }

@@ -60,7 +60,8 @@ std::string host_source(std::string source, bool has_tensor_cores) {
 }
 
 // As [row, column], from a column-major matrix that may be transposed.
-std::vector<float> matrix(const void* from, int type, int is_transposed, long rows, long columns, long leading, long first) {
+std::vector<float> matrix(const void* from, int type, int is_transposed, long rows, long columns, long leading,
+                          long first) {
   std::vector<float> values(rows * columns);
   for (long row = 0; row < rows; row++) {
     for (long column = 0; column < columns; column++) {

@@ -1,7 +1,8 @@
 // Attention over the cache, in place and by slot, on the tensor cores, with an online softmax (Dao, 2023).
 //
 // The work is a list of tiles. A tile's rows are its queries times the query heads that share one key-value head.
-// - A large tile takes a block of four warps. It is part of a prompt, or many sequences reading a prefix that they share.
+// - A large tile takes a block of four warps. It is part of a prompt, or many sequences reading a prefix that they
+// share.
 // - A small tile has at most 16 rows and takes one warp. It is usually one decoded token, and is bound by memory.
 // A token that is in several tiles gets a partial result from each, and `merge` weighs them by their log-sum-exp.
 //
@@ -112,7 +113,8 @@ struct TileAttention {
   }
 
   DEVICE void score(float (&scores)[GROUPS][KEYS / 8][4], SharedAddress keys) const {
-    SharedAddress query_row = shared + STAGES * STAGE_BYTES + (first_row() + lane() % 16) * ROW_BYTES + lane() / 16 * 16;
+    SharedAddress query_row =
+        shared + STAGES * STAGE_BYTES + (first_row() + lane() % 16) * ROW_BYTES + lane() / 16 * 16;
     SharedAddress key_row = keys + (lane() % 8 + lane() / 16 * 8) * ROW_BYTES + lane() / 8 % 2 * 16;
 #pragma unroll
     for (int k = 0; k < PADDED / 16; k++) {
@@ -192,7 +194,7 @@ struct TileAttention {
       unsigned packed[GROUPS][4];
 #pragma unroll
       for (int i = 0; i < 4 * GROUPS; i++) {
-        const float(&own)[4] = weights[i / 4][2 * k + i % 4 / 2];
+        const float (&own)[4] = weights[i / 4][2 * k + i % 4 / 2];
         packed[i / 4][i % 4] = pack(own[i % 2 * 2], own[i % 2 * 2 + 1]);
       }
 #pragma unroll
@@ -243,7 +245,8 @@ struct TileAttention {
 #pragma unroll
       for (int i = 0; i < PADDED / 4; i++) sums[own / 2][i / 2][own % 2 * 2 + i % 2] = 0.0f;
     }
-    for (int first = tile.from, stage = 0; first < tile.to; first += KEYS, stage = stage == STAGES - 1 ? 0 : stage + 1) {
+    for (int first = tile.from, stage = 0; first < tile.to;
+         first += KEYS, stage = stage == STAGES - 1 ? 0 : stage + 1) {
       // After this barrier the step's keys have arrived, and no thread still reads the stage before.
       wait_for_copies<STAGES - 2>();
       if constexpr (WARPS == 1) {
@@ -265,10 +268,10 @@ struct TileAttention {
 
 // `tiles` has the large ones and then the small ones. The first blocks take a large tile and a key-value head each.
 // In the other blocks, each of SMALL_WARPS warps takes a small tile and a key-value head.
-KERNEL __launch_bounds__(128) attend(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed,
-                                     const unsigned* slots, Value* out, int query_heads, int key_value_heads,
-                                     float scale, float cap, int window, int large_tiles, int small_tiles,
-                                     float* partials, float* log_sums) {
+KERNEL __launch_bounds__(128)
+    attend(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed, const unsigned* slots,
+           Value* out, int query_heads, int key_value_heads, float scale, float cap, int window, int large_tiles,
+           int small_tiles, float* partials, float* log_sums) {
   const Attention all = {queries,  cache,       listed,          slots,  out,   partials,
                          log_sums, query_heads, key_value_heads, window, scale, cap};
   int block = blockIdx.x, large_blocks = large_tiles * key_value_heads, warp = threadIdx.x / 32;

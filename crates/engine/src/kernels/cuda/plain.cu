@@ -117,14 +117,16 @@ KERNEL attend_plain(const Value* queries, const Value* cache, const Tile* tiles,
     if (lane() < count) {
       const Value* key = cache + cache_offset(slots[tile.table + first + lane()], head, key_value_heads);
       float product = 0.0f;
-      for (int column = 0; column < WIDTH; column++) product += widen(queries[own * PADDED + column]) * widen(key[column]);
+      for (int column = 0; column < WIDTH; column++)
+        product += widen(queries[own * PADDED + column]) * widen(key[column]);
       scores[lane()] = capped(product * scale, cap);
     }
     __syncwarp();
     for (int i = 0; i < count; i++) {
       const Value* value = cache + cache_offset(slots[tile.table + first + i], head, key_value_heads) + PADDED;
       float higher = fmaxf(peak, scores[i]), kept = expf(peak - higher), weight = expf(scores[i] - higher);
-      for (int column = lane(); column < WIDTH; column += 32) sums[column] = sums[column] * kept + weight * widen(value[column]);
+      for (int column = lane(); column < WIDTH; column += 32)
+        sums[column] = sums[column] * kept + weight * widen(value[column]);
       total = total * kept + weight;
       peak = higher;
     }

@@ -63,7 +63,8 @@ KERNEL gate(const float* x, Value* out, int width, float linear, float cubic) {
   if (width % 4 == 0 && first < width) {
     gate_values<4>(x + first, x + width + first, out + first, linear, cubic);
   } else {
-    for (int at = first; at < min(first + 4, width); at++) gate_values<1>(x + at, x + width + at, out + at, linear, cubic);
+    for (int at = first; at < min(first + 4, width); at++)
+      gate_values<1>(x + at, x + width + at, out + at, linear, cubic);
   }
 }
 

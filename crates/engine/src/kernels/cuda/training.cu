@@ -68,7 +68,8 @@ KERNEL cross_entropy(float* logits, const unsigned* targets, float* losses, int 
 // Each row's KL(original || now). The uncapped logits are replaced with its gradient times `weight`.
 KERNEL divergence(float* logits, const float* original, float* losses, int vocabulary, float cap, float weight) {
   float* row = logits + (Index)blockIdx.x * vocabulary;
-  Softmax now(row, 0, vocabulary, 1.0f, cap), before(original + (Index)blockIdx.x * vocabulary, 0, vocabulary, 1.0f, cap);
+  Softmax now(row, 0, vocabulary, 1.0f, cap),
+      before(original + (Index)blockIdx.x * vocabulary, 0, vocabulary, 1.0f, cap);
   float loss = 0.0f;
   EACH_COLUMN(at, vocabulary) {
     float prob = expf(before.log_prob(at));
