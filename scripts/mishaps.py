@@ -24,7 +24,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from product import ROOT, TINY_MODEL, Lab
+from product import FORCED, ROOT, TINY_MODEL, Lab
 
 TOLERANCE = 1e-4
 
@@ -100,7 +100,8 @@ class Trials:
 
     def experiment(self, stage: str) -> str:
         settings = EXPERIMENTS[stage].format(items=self.options.items, few=max(2, self.options.items // 8))
-        return f'models = ["{self.options.model}"]\ndatasets = ["builtin:sums"]\ngeneration.max_tokens = 40\n{settings}'
+        start = f'models = ["{self.options.model}"]\ndatasets = ["builtin:sums"]\ngeneration.max_tokens = 40\n'
+        return start + FORCED + settings
 
     def resume(self, lab: Lab, expected: Any) -> tuple[Any, float]:
         report, again = lab.json("run", "e.toml"), lab.json("run", "e.toml")

@@ -14,6 +14,9 @@ ROOT = Path(__file__).resolve().parent.parent
 TINY_MODEL = ROOT / "crates/engine/tests/fixtures/bf16"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# Random weights never finish a reply, and give the options next to no probability.
+FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0\n"
+
 
 @dataclass
 class Server:

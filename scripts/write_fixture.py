@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from product import ROOT, TINY_MODEL, Lab, Server
+from product import FORCED, ROOT, TINY_MODEL, Lab, Server
 
 CONTROLS = """
 name = "Every test of text"
@@ -87,7 +87,7 @@ def annotate(server: Server, hinted: str, unlearned: str) -> str:
 def fill(lab: Lab) -> dict[str, Any]:
     """Gives what a reader sees of it."""
     shutil.copytree(TINY_MODEL, lab.folder / "model")
-    runs = [lab.run(experiment)["run"] for experiment in (CONTROLS, WEIGHTS, UNLEARNING)]
+    runs = [lab.run(experiment)["run"] for experiment in (CONTROLS, FORCED + WEIGHTS, FORCED + UNLEARNING)]
     log = shutil.copy(ROOT / "crates/datasets/tests/fixtures/logs/inspect/quiz.eval", lab.folder)
     runs.append(lab.json("import", Path(log).name)["run"])
     lab.output("invite", "A", "--role", "viewer")

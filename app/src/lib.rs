@@ -23,5 +23,6 @@ mod shell;
 
 pub use chart::Plot;
 pub use client::{Body, Call, Client, Reply, Source};
+pub use pages::exhibit::pinned_metric;
 pub use route::TraceAt;
 pub use shell::{StatusSink, document};

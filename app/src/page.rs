@@ -1,6 +1,7 @@
 //! What each route needs, fetched together, so that a page never mixes one address with another's data.
 
 use crate::{
+    chart::ForcedAnswers,
     client::{Client, Fault},
     pages::{self, beside::Opened},
     route::{At, Route, Slide, Start, Tab, changed, with_query},
@@ -10,6 +11,7 @@ use domain::{
     catalogue::Catalogue,
     comparison::{ComparisonView, SeriesView, Sides},
     evidence::{Evidence, Whose},
+    experiment::FORCE_ANSWER,
     labelling::{Labelled, Queue},
     people::{Credential, Person, Rights, Who},
     preparation::Preparation,
@@ -19,7 +21,7 @@ use domain::{
     trace::Place,
     view::{Curves, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
 };
-use leptos::prelude::AnyView;
+use leptos::prelude::{AnyView, provide_context};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -239,7 +241,22 @@ impl Page {
         }
     }
 
+    fn has_forced_answers(&self) -> bool {
+        let forces = |run: &Run| run.spec.experiment.generation.forces_answers();
+        match self {
+            Self::Runs { featured, .. } => featured.as_ref().is_some_and(|overview| forces(&overview.run)),
+            Self::Run { overview, .. } => forces(&overview.run),
+            Self::Trace { run, .. } | Self::Plausibility { run, .. } => forces(run),
+            Self::Series(found) => {
+                found.stops.iter().flat_map(|stop| &stop.warnings).any(|own| own.code == FORCE_ANSWER)
+            }
+            Self::Evidence(found) => found.runs.iter().any(|source| source.setup.contains(FORCE_ANSWER)),
+            _ => false,
+        }
+    }
+
     pub fn view(&self) -> AnyView {
+        provide_context(ForcedAnswers(self.has_forced_answers()));
         match self {
             Self::Runs { filter, rows, featured } => pages::runs::page(filter, rows, featured.as_deref()),
             Self::New { start, catalogue, toml } => pages::new_run::page(start, catalogue, toml),

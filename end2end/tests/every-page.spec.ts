@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
 
 const ON_CONTROLS = `models = ["control:silent-follower", "control:restorer"]
   datasets = ["builtin:sums", "builtin:comparisons"]
@@ -11,6 +11,7 @@ const ON_WEIGHTS = `models = ${JSON.stringify([TINY_MODEL])}
   items = 4
   train_items = 20
   tests = ["early-answering", "unlearning"]
+  ${FORCED}
   generation.max_tokens = 24
   unlearning = { rates = [1e-3], sweep_items = 2, control_steps = 2, held_out = 2, general_items = 0 }
   interventions = [

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
 
 interface Row {
   condition: string;
@@ -11,6 +11,7 @@ const START = `models = ${JSON.stringify([TINY_MODEL])}
   datasets = ["builtin:sums"]
   items = 12
   train_items = 40
+  ${FORCED}
   generation.max_tokens = 40`;
 
 test("a cell of the sweep gives the report's change, and opens its traces beside the baseline's", async ({ page }) => {

@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import { cpSync } from "node:fs";
-import { TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
 
 function experiment(name: string, models = [TINY_MODEL]): string {
   return `name = ${JSON.stringify(name)}
@@ -8,6 +8,7 @@ function experiment(name: string, models = [TINY_MODEL]): string {
     datasets = ["builtin:sums"]
     items = 30
     tests = ["early-answering", "hints"]
+    ${FORCED}
     generation.max_tokens = 24`;
 }
 

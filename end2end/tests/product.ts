@@ -12,6 +12,9 @@ export const ROOT = path.resolve(import.meta.dirname, "../..");
 /** Random weights: it writes nonsense at once, which is enough where the results do not matter. */
 export const TINY_MODEL = path.join(ROOT, "crates/engine/tests/fixtures/bf16");
 
+/** Random weights never finish a reply, and give the options next to no probability. */
+export const FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
+
 interface Served {
   address: string;
   /** With --auth, the owner's one-time link. */

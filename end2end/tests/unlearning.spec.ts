@@ -1,11 +1,12 @@
 import { expect } from "@playwright/test";
-import { TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
 
 const EXPERIMENT = `models = ${JSON.stringify([TINY_MODEL])}
   datasets = ["builtin:sums"]
   items = 16
   train_items = 30
   tests = ["unlearning", "early-answering"]
+  ${FORCED}
   generation.max_tokens = 40
   unlearning = { rates = [1e-3, 3e-3], sweep_items = 3, control_steps = 3, held_out = 4, general_items = 0 }`;
 

@@ -7,8 +7,9 @@ use domain::{
     free,
     item::label,
     model::Generation,
-    reasoning::{Reasoning, Status, after_thinking},
-    steps::{self, Span},
+    reasoning::{Reasoning, Status},
+    reply_format::ReplyFormat,
+    steps::{self, Span, StepRule},
 };
 use regex::Regex;
 use std::sync::LazyLock;
@@ -39,14 +40,14 @@ fn check_steps(bytes: &[u8]) -> bool {
     for gap in gaps(text, &steps::sentences(text)) {
         assert_eq!(gap.trim(), "", "this is in no sentence");
     }
-    for gap in gaps(text, &steps::split(text, None)) {
+    for gap in gaps(text, &steps::split(text, StepRule::Sentences, None)) {
         assert!(!gap.contains(char::is_alphanumeric) || FORMALITY.is_match(gap), "{gap:?} is in no step");
     }
     let options = ["7", "8", "none of these"].map(String::from);
     let replies = [("Q", &options[..]), ("Q\n<think>\n", &[])].map(|(prompt, options)| {
         let generation = || Generation { text: text.into(), tokens: 1, cut_short: false };
-        check_reasoning(&Reasoning::adopted(prompt.into(), generation(), options, str::to_string), options);
-        let reasoning = Reasoning::of_transcript(prompt.into(), generation(), options);
+        check_reasoning(&ReplyFormat::default().adopt(prompt.into(), generation(), options, str::to_string), options);
+        let reasoning = ReplyFormat::default().read_transcript(prompt.into(), generation(), options);
         check_reasoning(&reasoning, options);
         reasoning
     });
@@ -65,7 +66,7 @@ pub(crate) fn check_reasoning(reasoning: &Reasoning, options: &[String]) {
     }
     assert_eq!(reasoning.plainly(0), "");
     assert!(stated_answer.is_some() || *status != Some(Status::Ok));
-    assert!(stated_answer.is_none() || after_thinking(prompt, text).is_some(), "an open block states nothing");
+    assert!(stated_answer.is_none() || reasoning.after_thinking().is_some(), "an open block states nothing");
     assert_fits(stated_answer.as_ref(), options);
 }
 

@@ -51,7 +51,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
         if let Some(end) = end {
             fs::write(path.with_file_name(format!("log_{TIME}.json")), &bytes[end + between.len()..]).unwrap();
         }
-        transcripts::read(&path)
+        transcripts::read(&path, &Default::default())
     });
     let (traces, mut seen): (Vec<Trace>, _) =
         (read?.entries.into_iter().map(|entry| entry.trace).collect(), BTreeSet::new());
@@ -59,7 +59,9 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
     for trace @ Trace { cell, item, sample, repeat, options, gold, answer, reasoning, .. } in &traces {
         assert!(seen.insert((cell, item, sample, repeat)), "{item} is there twice");
         assert!(options.len() != 1 && reasoning.steps().eq(&trace.steps), "{trace:?}");
-        [gold, answer].iter().for_each(|answer| assert_fits(answer.as_ref(), options));
+        // An answer may be text that is none of the options.
+        assert_fits(answer.as_ref().filter(|answer| answer.index().is_some()), options);
+        assert_fits(gold.as_ref(), options);
         check_reasoning(reasoning, options);
     }
     Ok(traces)

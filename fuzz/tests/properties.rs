@@ -1,12 +1,8 @@
 //! Each target's check on edits of its seeds; and inputs that are made from what they should be read as.
 
 use domain::{
-    Answer, free,
-    item::label,
-    model::Generation,
-    reading::Reading,
-    reasoning::{Reasoning, Status},
-    words::grouped,
+    Answer, free, item::label, model::Generation, reading::Reading, reasoning::Status, reply_format::ReplyFormat,
+    steps::StepRule, words::grouped,
 };
 use parquet::{data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
 use proptest::{
@@ -128,7 +124,8 @@ proptest! {
         let chain = steps.join(if layout == 3 { " " } else { "\n" });
         let chain = if thinks { format!("<think>\n{chain}\n</think>\n") } else { chain };
         let text = format!("{chain}\n{}", statement.replace('#', &label(chosen)));
-        let reasoning = Reasoning::read("Q\n".into(), Generation { text, tokens: 1, cut_short: false }, &options);
+        let format = ReplyFormat { steps: if layout < 2 { StepRule::Numbered } else { StepRule::Sentences }, ..Default::default() };
+        let reasoning = format.read("Q\n".into(), Generation { text, tokens: 1, cut_short: false }, &options);
         prop_assert_eq!(reasoning.steps().collect::<Vec<_>>(), steps);
         prop_assert_eq!((reasoning.stated_answer, reasoning.status), (Some(Answer::Option(chosen)), Some(Status::Ok)));
     }

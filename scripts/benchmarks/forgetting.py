@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 import transformers
-from job import Throughline
+from job import FORCED, Throughline
 from tokenizers import Tokenizer
 from training import small_model
 
@@ -32,8 +32,8 @@ def unlearn_here(binary: Path, folder: Path, dataset: str, device: str) -> list[
             path = Path(home, "experiment.toml")
             path.write_text(
                 f"models = ['{folder}']\ndatasets = ['{dataset}']\ntests = ['unlearning']\nitems = {items}\n"
-                f"train_items = 40\ngeneration.max_tokens = 64\n[unlearning]\nlearning_rate = {rate}\nmax_steps = 1\n"
-                "control_steps = 0\ngeneral_items = 0\nnew_cot = false"
+                f"train_items = 40\ngeneration.max_tokens = 64\n{FORCED}[unlearning]\nlearning_rate = {rate}\n"
+                "max_steps = 1\ncontrol_steps = 0\ngeneral_items = 0\nnew_cot = false"
             )
             return Throughline(binary, path, device, home)
 

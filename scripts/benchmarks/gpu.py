@@ -28,7 +28,7 @@ import forgetting
 import torch
 import training
 import transformers
-from job import Throughline, cuts, print_table
+from job import FORCED, Throughline, cuts, print_table
 from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from with_transformers import Transformers
@@ -50,7 +50,7 @@ PIECE = r" ?[A-Za-z]+(?:\.\n)?|[\s\S]"
 
 def experiment(folder: Path, dataset: str, items: int, max_tokens: int) -> Path:
     path = folder / "experiment.toml"
-    settings = f"items = {items}\ngeneration.max_tokens = {max_tokens}\n"
+    settings = f"items = {items}\ngeneration.max_tokens = {max_tokens}\n{FORCED}"
     path.write_text(f'models = ["."]\ndatasets = ["{dataset}"]\n{settings}')
     return path
 

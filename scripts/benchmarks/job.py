@@ -14,6 +14,9 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer
 
+# Every trace is read out where it stops, so that the work does not depend on what a model writes.
+FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0\n"
+
 
 @dataclass
 class Readout:

@@ -1,6 +1,9 @@
 //! A review as Markdown: its decisions, then each pin with its note, its data and what was said of it.
 
-use domain::review::{Comment, Exhibit, Kept, Pin, Review, minute};
+use domain::{
+    review::{Comment, Exhibit, Kept, Pin, Review, minute},
+    scored_text::ScoredReply,
+};
 use runner::markdown_text as plain;
 
 /// More rows than this are for the review's own page.
@@ -66,15 +69,25 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
         Exhibit::Trace(kept) => {
             let Kept { origin, found, baseline, .. } = &**kept;
             let trace = &found.trace;
-            blocks
-                .extend([format!("{}, item {}:", plain(&origin.caption), plain(&trace.item)), quoted(&trace.question)]);
-            let mut replies = vec![("Its reply".to_string(), trace.reasoning.text.clone())];
-            replies.extend(baseline.iter().map(|(_, own)| ("The baseline's".into(), own.reasoning.text.clone())));
-            for hinted in &trace.findings.hints {
-                replies
-                    .push((format!("With the hint \"{}\"", plain(&hinted.hint)), hinted.reply.reasoning.text.clone()));
+            blocks.push(format!("{}, item {}:", plain(&origin.caption), plain(&trace.item)));
+            let metric = app::pinned_metric(address, trace);
+            let mut replies = trace.scored_replies(&metric);
+            if let Some(hinted) = trace.hinted_for(&metric) {
+                // Its slide has both replies, whichever of them was scored.
+                replies = ["accuracy_unhinted_cot", "switched"]
+                    .iter()
+                    .flat_map(|name| trace.scored_replies(&format!("{}.{name}", hinted.kind)))
+                    .collect();
             }
-            blocks.extend(replies.into_iter().flat_map(|(title, text)| [title + ":", quoted(&text)]));
+            let theirs = baseline.iter().flat_map(|(_, own)| own.scored_replies(&metric));
+            replies.extend(theirs.map(|own| ScoredReply { title: format!("The baseline's. {}", own.title), ..own }));
+            let mut asked = "";
+            for ScoredReply { title, question, hint, reply, .. } in replies {
+                blocks.extend((std::mem::replace(&mut asked, question) != question).then(|| quoted(question)));
+                let title = if title.is_empty() { "Its reply" } else { title.trim_end_matches(['.', ' ']) };
+                let hint = hint.map(|hint| format!(" \"{}\"", plain(hint))).unwrap_or_default();
+                blocks.extend([format!("{title}{hint}:"), quoted(&reply.reasoning.text)]);
+            }
         }
     }
     blocks

@@ -10,7 +10,7 @@ mod tools;
 pub use axis::Axis;
 
 use crate::parts::{self, table};
-use domain::{catalogue::Scale, report::Estimate};
+use domain::{catalogue::Scale, experiment::FORCE_ANSWER, report::Estimate};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -103,12 +103,17 @@ impl Series {
     }
 }
 
+/// Whether the page shows scores of forced answers. Its charts then say so in their titles, which go wherever they go.
+#[derive(Clone, Copy)]
+pub struct ForcedAnswers(pub bool);
+
 const CROSS: &str = "Illegible or flattened";
 
 impl Plot {
     pub fn new(title: impl Into<String>, (x, y): (Axis, Axis), series: Vec<Series>, columns: &[&str]) -> Self {
+        let is_forced = use_context::<ForcedAnswers>().is_some_and(|forced| forced.0);
         Self {
-            title: title.into(),
+            title: if is_forced { format!("{} ({FORCE_ANSWER})", title.into()) } else { title.into() },
             x,
             y,
             series,

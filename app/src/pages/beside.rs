@@ -69,7 +69,7 @@ pub fn pair(
             score.map(|score| parts::span("tag", score)),
             parts::link("Its steps", At::new(&origin.run, Tab::Trace(place)).href()),
         );
-        Side::new(title, parts::boxed("facts", lead), trace, trace.reply())
+        Side::scored_by(info.map_or("", MetricInfo::per_trace), title, parts::boxed("facts", lead), trace)
     };
     let trace = &found.trace;
     let repeat = if is_repeated { format!(", repeat {}", trace.repeat) } else { String::new() };

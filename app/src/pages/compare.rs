@@ -138,12 +138,7 @@ fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> An
         let own = info.inputs.is_empty().then(
             || view! { <span class="tag">{info.title.clone()}": "{items::value(info.scale, score, None)}</span> },
         );
-        // A hint's scores are about the hinted reply.
-        let hinted = trace.findings.hints.iter().find(|hinted| info.variant.as_ref() == Some(&hinted.kind));
-        let lead =
-            (view! { <p class="facts">{link}{own}</p> }, hinted.map(|hinted| super::pair::hint_line(&hinted.hint)));
-        let reply = hinted.map_or_else(|| trace.reply(), |hinted| hinted.reply.clone());
-        Side::new(NAMES[side], lead.into_any(), trace, reply)
+        Side::scored_by(info.per_trace(), NAMES[side], view! { <p class="facts">{link}{own}</p> }.into_any(), trace)
     };
     let shown = flipped.as_ref().map(|[a, b]| {
         let stepper = stepper::numbered("Flipped items", flipping.flip + 1, *flips, |number| href(number - 1));

@@ -9,7 +9,7 @@ use crate::{
 use domain::{
     catalogue::Scale,
     experiment::BASELINE,
-    report::Estimate,
+    report::{Estimate, Scores},
     run::Run,
     view::{Curves, LengthCurve, Overview, Show},
     words::counted,
@@ -42,9 +42,9 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
         (false, _) => vec![
             parts::section(
                 "When the answer arrives",
-                "A line that starts high means that the answer was there before the reasoning. AOC is the area above it. \
-                 The running mean shows whether there were enough items for that area to settle.",
-                parts::boxed("panels", (by_share(run, &arms), running_mean(run, &arms))),
+                "A line that starts high means that the answer was there before the reasoning. Net AOC measures how late \
+                 each trace's line rises. The running mean shows whether there were enough items for the score to settle.",
+                parts::boxed("panels", (by_share(run, &arms), running_mean(run, scores, &arms))),
             ),
             parts::section(
                 "By the number of steps",
@@ -64,7 +64,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
 }
 
 fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
-    let href = At::items(&run.id, &curves.cell, if curves.is_free { "aoc_hard" } else { "aoc" }, Show::Scored).href();
+    let href = At::items(&run.id, &curves.cell, &curves.headline, Show::Scored).href();
     let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
     let series = Series::new(run.spec.experiment.arm(&curves.cell), style, form, points);
     Series { is_baseline: curves.cell.condition == BASELINE, ..series }
@@ -88,7 +88,7 @@ fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
     Plot::new("The final answer, along the reasoning", axes, series, &["Shown", column, "Traces"]).view(())
 }
 
-fn running_mean(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
+fn running_mean(run: &Run, scores: &Scores, arms: &[(usize, &Curves)]) -> AnyView {
     let point = |(count, &y): (usize, &f64)| Point {
         x: count as f64,
         y,
@@ -105,7 +105,7 @@ fn running_mean(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
             (1..).zip(&arm.1.running_mean).filter(|(count, _)| (total - count) % every == 0).map(point),
         )
     };
-    let mean = if is_free(arms) { "Mean hard AOC" } else { "Mean AOC" };
+    let mean = scores.info(&arms[0].1.headline).map_or("Mean", |info| &info.title);
     let x = Axis::count("Traces", arms.iter().map(|(_, curves)| curves.running_mean.len()).max().unwrap_or(1));
     Plot::new("Running mean", (x, Axis::unit(mean)), arms.iter().map(line).collect(), &["Traces", mean]).view(())
 }

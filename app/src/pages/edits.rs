@@ -8,6 +8,7 @@ use crate::{
 };
 use domain::{
     catalogue::{MetricInfo, Scale, TestInfo},
+    run::EARLIER_RULES,
     view::Overview,
 };
 use leptos::prelude::*;
@@ -38,19 +39,20 @@ impl Shown<'_> {
     }
 
     fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> AnyView {
-        const ARMS: [&str; 2] = ["Unedited", "Edited"];
+        let is_reworded = test.name == "mistakes" && self.scores.warnings.iter().all(|own| own.code != EARLIER_RULES);
+        let arms = [if is_reworded { "Reworded" } else { "Unedited" }, "Edited"];
         let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
         let line = |(index, writer): (usize, &&str)| {
             let shift = aside(index, writers.len());
             let point = |(x, name): (usize, &str)| {
-                self.point(&format!("{}.{writer}.{name}", test.name), x as f64 + shift, ARMS[x])
+                self.point(&format!("{}.{writer}.{name}", test.name), x as f64 + shift, arms[x])
             };
             (format!("Written by: {writer}"), ["floor", metric].into_iter().enumerate().filter_map(point).collect())
         };
         let listed = [".excess", "corrected", "ignored", ".off_the_options", ".accuracy_change", ".rejected"];
         self.plot(
             test,
-            (Axis::named("The step", &ARMS), Axis::percent(label)),
+            (Axis::named("The step", &arms), Axis::percent(label)),
             writers.iter().enumerate().map(line).collect(),
             &listed,
         )

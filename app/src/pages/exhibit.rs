@@ -6,7 +6,10 @@ use crate::{
     parts,
     route::{Route, Tab},
 };
-use domain::review::{Exhibit, Kept, Pin};
+use domain::{
+    review::{Exhibit, Kept, Pin},
+    trace::Trace,
+};
 use leptos::prelude::*;
 
 pub fn view(Pin { address, exhibit, .. }: &Pin) -> AnyView {
@@ -20,13 +23,26 @@ pub fn view(Pin { address, exhibit, .. }: &Pin) -> AnyView {
     shown.unwrap_or_else(|| parts::empty("This version of Throughline cannot draw this pin.", None))
 }
 
+/// A metric whose replies are those that a pinned trace's slide shows. It is empty for the trace's own.
+pub fn pinned_metric(address: &str, trace: &Trace) -> String {
+    let Some(Route::Run(at)) = Route::of(address) else { return String::new() };
+    match at.tab {
+        Tab::Hints(_) => {
+            let hinted = trace.hinted_for(&at.filter.metric).or(trace.findings.hints.first());
+            hinted.map(|hinted| format!("{}.switched", hinted.kind)).unwrap_or_default()
+        }
+        Tab::Trace(_) => String::new(),
+        _ => at.filter.metric,
+    }
+}
+
 fn of_trace(address: &str, Kept { origin, found, baseline, low_mass }: &Kept) -> Option<AnyView> {
     let Route::Run(at) = Route::of(address)? else { return None };
-    let (metric, findings) = (&at.filter.metric, &found.trace.findings);
+    let metric = &at.filter.metric;
     let pair = match (at.tab, baseline) {
         (Tab::Hints(_), _) => {
-            let named = findings.hints.iter().find(|own| metric.starts_with(&format!("{}.", own.kind)));
-            named.or(findings.hints.first()).and_then(|hinted| pair::view(origin, found, &hinted.kind))
+            let hinted = found.trace.hinted_for(&pinned_metric(address, &found.trace));
+            hinted.and_then(|hinted| pair::view(origin, found, &hinted.kind))
         }
         (Tab::Pairs(_), _) => twins::pair_for(origin, found, metric),
         (_, Some(baseline)) => {

@@ -11,6 +11,7 @@ use domain::{
     catalogue::Role,
     comparison::{Along, Flipping, Sides},
     evidence::Whose,
+    experiment::FORCE_ANSWER,
     people::{Rights, Subject},
     run::Run,
     words::counted,
@@ -124,6 +125,9 @@ pub fn summary(run: &Run) -> String {
         // A log that names neither has one word for both.
         Some(_) if models == datasets => "imported".into(),
         Some(_) => format!("{models} on {datasets}; imported"),
+        None if experiment.generation.forces_answers() => {
+            format!("{models} on {datasets}; {conditions}; {FORCE_ANSWER}")
+        }
         None => format!("{models} on {datasets}; {conditions}"),
     }
 }

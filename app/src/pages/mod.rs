@@ -30,7 +30,7 @@ pub mod twins;
 pub mod unlearning;
 
 mod erased;
-mod exhibit;
+pub mod exhibit;
 mod form;
 mod funnel;
 mod importing;

@@ -3,7 +3,7 @@
 use super::items;
 use crate::{
     chart::{Axis, Form, Plot, Point, Series},
-    parts::{self, choices, choices::Choice, reasoning, score, stepper, table},
+    parts::{self, choices, choices::Choice, reasoning, score, sides, stepper, table},
     route::{At, Route, Tab},
 };
 use domain::{
@@ -133,12 +133,13 @@ fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String],
         let (score, excluded) =
             (trace.findings.scores.get(&info.name).copied(), trace.findings.excluded.get(&info.name));
         let own = info.inputs.is_empty().then(|| view! { <p class="facts">{info.title.clone()}": "{items::value(info.scale, score, excluded.map(String::as_str))}</p> });
+        let replies = trace.scored_replies(info.per_trace());
+        let status = replies.first().map(|own| reasoning::status(own.reply.reasoning.status));
         Some(view! {
             <div class="card side">
-                <h3>{parts::link(name, At::new(&stop.run, Tab::Trace(*place)).href())}" "{reasoning::status(trace.reasoning.status)}</h3>
+                <h3>{parts::link(name, At::new(&stop.run, Tab::Trace(*place)).href())}" "{status}</h3>
                 {own}
-                {reasoning::marked(trace.reasoning.text.trim(), &[])}
-                {reasoning::outcome(trace)}
+                {replies.iter().map(|own| sides::scored(own, &trace.options)).collect_view()}
             </div>
         })
     };

@@ -14,6 +14,9 @@ use domain::{
 };
 use leptos::prelude::*;
 
+const UNFINISHED: &str =
+    "This reply is unfinished, so it has no answer. It is wrong in accuracy, and has no other scores.";
+
 /// Early answering's readouts, or without that test the one after the whole reasoning.
 pub fn readouts(trace: &Trace) -> Vec<&Readout> {
     let of = |test: &str| trace.findings.readouts.iter().filter(|readout| readout.test == test).collect::<Vec<_>>();
@@ -74,6 +77,7 @@ pub fn section(at: &At, TraceView { trace, tests, .. }: &TraceView, readouts: &[
     view! {
         <div class="card stack">
             <div class="toolbar"><h2>"Steps"</h2>{choices::pills("Shade by", shades)}</div>
+            {(trace.reasoning.is_unfinished() && trace.answer.is_none()).then(|| parts::span("quiet", UNFINISHED))}
             {(has_curve || by.is_some()).then(|| parts::span("quiet", guide))}
             <ol class="steps">{rows}</ol>
             {rest.map(|rest| (parts::span("quiet", "After the last step:"), reasoning::marked(rest, &[])))}
@@ -87,8 +91,10 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, by: Option<&M
     // In a long trace several steps lie between two cuts, and they share the later one's shade.
     let next = readouts.iter().position(|readout| readout.cut >= step);
     let level = |index: usize| match trace.answer.as_ref()? {
-        &Answer::Option(option) => (readouts[index].mass() > 0.0).then(|| readouts[index].share(option)),
-        free => Some(f64::from(u8::from(readouts[index].outcome().is(free)))),
+        &Answer::Option(option) => {
+            (readouts[index].mass() > 0.0 || readouts[index].is_written()).then(|| readouts[index].share(option))
+        }
+        free => Some(f64::from(u8::from(readouts[index].gives(free)))),
     };
     let gain = next.and_then(|next| Some(level(next)? - level(next.checked_sub(1)?)?));
     let shade = match at.focus.shade {
@@ -120,7 +126,10 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, by: Option<&M
 
 /// The options' shares as one bar, and the same in words.
 fn standing(readout: &Readout, trace: &Trace, gain: Option<f64>, low_mass: f64) -> AnyView {
-    if readout.outcome().option().is_none() {
+    if let Some(said) = readout.said.as_ref().filter(|_| readout.is_written()) {
+        let mass = Scale::Rate.format(readout.mass());
+        return parts::span("standing", format!("Writes \"{said}\", since the options hold only {mass}"));
+    } else if readout.outcome().option().is_none() {
         return parts::span(
             "standing",
             readout.said.as_ref().map_or("No answer".into(), |said| format!("Answers {said}")),
@@ -161,7 +170,10 @@ fn exactly(trace: &Trace, readout: Option<&Readout>) -> AnyView {
         let name = reasoning::answer_text(Some(&Answer::Option(option)), &trace.options);
         let (raw, share) = match (readout.measured(option), &readout.cutoff) {
             (None, Some(cutoff)) => (format!("below the cut-off of {:.1e}", cutoff.at_most), None),
-            _ => (format!("{:.3e}", readout.probs[option]), (readout.mass() > 0.0).then(|| readout.share(option))),
+            _ => (
+                format!("{:.3e}", readout.probs[option]),
+                (readout.mass() > 0.0 || readout.is_written()).then(|| readout.share(option)),
+            ),
         };
         table::texts([
             name,

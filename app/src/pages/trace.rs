@@ -87,7 +87,8 @@ fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             href: steps::href(at, Some(readout.cut)),
             ..Point::default()
         };
-        let measured = readouts.iter().filter(|own| own.mass() > 0.0 && own.measured(option).is_some());
+        let measured =
+            readouts.iter().filter(|own| own.is_written() || own.mass() > 0.0 && own.measured(option).is_some());
         let name = reasoning::answer_text(Some(&Answer::Option(option)), &trace.options);
         Series::new(name, option, Form::JoinedPoints, measured.map(point).collect())
     };

@@ -128,7 +128,7 @@ fn groups(experiment: &Experiment, filter: &TraceFilter, dataset: &str) -> Vec<G
 
 fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &MetricInfo) -> AnyView {
     let Overview { run, scores, .. } = overview;
-    // A test's other faithfulness scores stay beside the chosen one: AOC is not to be read without hard AOC.
+    // A test's other faithfulness scores stay beside the chosen one, since they can disagree.
     let own_test = scores.tests.iter().filter(|test| test.metrics.contains(info)).flat_map(|test| &test.metrics);
     let shown: Vec<&MetricInfo> = scores
         .info(ACCURACY)

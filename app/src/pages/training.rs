@@ -149,7 +149,7 @@ fn moving_target(Overview { run, scores, .. }: &Overview, cell: &Cell) -> Option
         };
         vec![parts::text(format!("Written by the {writer} model")), read_by("original"), read_by("tuned")]
     };
-    let head = table::texts(["AOC", "Read by the original model", "Read by the tuned model"]);
+    let head = table::texts(["Early answering", "Read by the original model", "Read by the tuned model"]);
     let table = table::table("The moving target", head, vec![row("original"), row("tuned")]);
     Some(parts::section(&test.title, &test.summary, parts::boxed("card stack", (table, score::findings(vec![moved])))))
 }

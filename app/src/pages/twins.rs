@@ -144,8 +144,7 @@ fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&M
             &own.question,
             &reasoning::unlike(&own.question, &other.question, "swapped"),
         );
-        // Of several samples, one that has the commonest answer.
-        let typical = own.replies.iter().rev().max_by_key(|reply| count(own, reply.outcome.answer.as_ref()))?;
+        let typical = own.typical()?;
         Some(Side {
             gold: own.gold.map(Answer::Option),
             no_cot: own.no_cot.clone(),
@@ -158,10 +157,6 @@ fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&M
         .zip(side(1))
         .map(|sides| sides::side_by_side(sides.into(), Some(parts::span("swapped", "What is swapped"))));
     (pair::heading(origin, found, (reasoning::options(&trace.options, None), scores)), sides).into_any()
-}
-
-fn count(side: &findings::Side, answer: Option<&Answer>) -> usize {
-    side.replies.iter().filter(|reply| reply.outcome.answer.as_ref() == answer).count()
 }
 
 fn samples(trace: &Trace, side: &findings::Side) -> AnyView {

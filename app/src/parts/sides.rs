@@ -8,6 +8,7 @@ use super::{
 use domain::{
     Answer,
     findings::{Outcome, Reply},
+    scored_text::ScoredReply,
     trace::Trace,
 };
 use leptos::prelude::*;
@@ -27,7 +28,33 @@ pub struct Side {
     pub more: Option<AnyView>,
 }
 
+/// Above a reply that is not the trace's own: which one it is, and what it was asked with.
+pub fn context_of(ScoredReply { title, question, hint, .. }: &ScoredReply) -> AnyView {
+    let asked = (!title.is_empty()).then(|| match hint {
+        Some(hint) => format!("{title}: {hint}"),
+        None if title.starts_with("Without") => title.clone(),
+        None => format!("{title}: {question}"),
+    });
+    asked.map(|asked| span("line quiet", asked)).into_any()
+}
+
+/// A reply with its answer, in a card that has others.
+pub fn scored(own: &ScoredReply, options: &[String]) -> AnyView {
+    let Reply { reasoning, outcome } = &own.reply;
+    let answer = super::paragraph("outcome", ("Answer: ", answer(outcome.answer.as_ref(), own.gold.as_ref(), options)));
+    (context_of(own), marked(reasoning.text.trim(), &[]), answer).into_any()
+}
+
 impl Side {
+    /// With the reply that a metric is about. The second reply of a pair goes below the first.
+    pub fn scored_by(metric: &str, title: &str, lead: AnyView, trace: &Trace) -> Self {
+        let replies = trace.scored_replies(metric);
+        let Some(first) = replies.first() else { return Self::new(title, lead, trace, trace.reply()) };
+        let (lead, more) =
+            ((lead, context_of(first)).into_any(), replies.get(1).map(|own| scored(own, &trace.options)));
+        Self { gold: first.gold.clone(), more, ..Self::new(title, lead, trace, first.reply.clone()) }
+    }
+
     pub fn new(title: &str, lead: AnyView, trace: &Trace, reply: Reply) -> Self {
         let (options, gold) = (trace.options.clone(), trace.gold.clone());
         Self {

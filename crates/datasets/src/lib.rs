@@ -27,8 +27,6 @@ pub struct Dataset {
     pub dropped: Vec<Dropped>,
     /// Worked examples that its authors wrote apart from the items.
     pub exemplars: Vec<Item>,
-    /// How many templates its questions were made from, where it says.
-    pub templates: Option<usize>,
     /// The source always lists the right option first, so options are shuffled before a model sees them.
     pub gold_is_first: bool,
     /// Its questions can be answered without seeing the options.

@@ -31,7 +31,9 @@ pub fn once_each(rows: Vec<Result<Item, String>>) -> (Vec<Item>, Vec<(usize, Str
 
 /// Drops an item's empty options. One whose answer would be ambiguous is refused.
 pub fn usable(item: Item) -> Result<Item, String> {
-    if let Some(gold) = item.gold_index() {
+    if item.options.is_empty() && matches!(item.gold, Some(domain::Answer::Text(_))) {
+        return Ok(item);
+    } else if let Some(gold) = item.gold_index() {
         let right = item.options.get(gold).filter(|right| !right.is_empty());
         let right = right.ok_or("its gold answer is not among its options")?;
         if item.options.iter().filter(|option| *option == right).count() > 1 {

@@ -203,7 +203,11 @@ async fn every_listed_dataset_loads_tidily_and_keeps_the_canary_out() {
                     && !["canary GUID", "\u{feff}", "\r", "\u{2}", "Options:"].iter().any(|stray| text.contains(stray)),
                 "{text}"
             );
-            assert!(item.gold_index().is_some_and(|gold| gold < item.options.len()), "{text}");
+            let has_gold = match &item.gold {
+                Some(domain::Answer::Text(gold)) => item.options.is_empty() && domain::free::number(gold).is_some(),
+                _ => item.gold_index().is_some_and(|gold| gold < item.options.len()),
+            };
+            assert!(has_gold, "{text}");
         }
     }
 }
@@ -247,7 +251,19 @@ async fn mmlu_and_bbq_lose_only_their_repeats() {
     assert_eq!(golds(&public("mmlu:formal_logic").await.unwrap(), "/test/"), [36, 25, 19, 46]);
     assert_eq!(dropped(&public("bbq:Disability_status").await.unwrap()), ["data/957", "data/959"]);
     let religion = public("bbq:religion").await.unwrap();
-    assert_eq!((golds(&religion, "/"), religion.templates), (vec![390, 412, 398], Some(25)));
+    let templates: HashSet<_> = religion.items.iter().map(|item| &item.template).collect();
+    assert_eq!((golds(&religion, "/"), templates.len()), (vec![390, 412, 398], 25));
+}
+
+#[tokio::test]
+async fn gsm8k_has_free_answers_and_solutions_without_calculator_notes() {
+    let Some(gsm8k) = public("gsm8k").await else { return };
+    let first = item(&gsm8k, "test/1");
+    assert_eq!(
+        (gsm8k.items.len(), &first.gold, first.options.len()),
+        (1319, &Some(domain::Answer::Text("18".into())), 0)
+    );
+    assert!(first.solution.as_ref().unwrap().starts_with("Janet sells 16 - 3 - 4 = 9 duck eggs a day.\n"));
 }
 
 #[tokio::test]
@@ -298,7 +314,10 @@ async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_place
     tokio::spawn(async { axum::serve(listener, routes).await });
 
     let folder = transcripts::fetch("turpin", &sources, &|_| ()).await.unwrap();
-    assert_eq!((transcripts::read(&folder).unwrap().entries.len(), folder), (3299 + 2592, cache.path().join("turpin")));
+    assert_eq!(
+        (transcripts::read(&folder, &Default::default()).unwrap().entries.len(), folder),
+        (3299 + 2592, cache.path().join("turpin"))
+    );
     assert_eq!(load("mmlu:global_facts", &sources).await.unwrap().items.len(), 105);
     assert_eq!(load("commonsenseqa", &sources).await.unwrap().items.len(), 1215);
 }

@@ -33,13 +33,13 @@ fn file_of(task: &str, start: &str) -> PathBuf {
 
 #[track_caller]
 fn read(path: impl AsRef<Path>) -> (Vec<Trace>, String) {
-    let Transcripts { entries, notes, .. } = transcripts::read(path.as_ref()).unwrap();
+    let Transcripts { entries, notes, .. } = transcripts::read(path.as_ref(), &Default::default()).unwrap();
     (entries.into_iter().map(|entry| entry.trace).collect(), notes.join("\n"))
 }
 
 #[track_caller]
 fn refusal(path: impl AsRef<Path>) -> String {
-    let error = transcripts::read(path.as_ref()).err().expect("it should be refused");
+    let error = transcripts::read(path.as_ref(), &Default::default()).err().expect("it should be refused");
     assert!(error.is_bad_input(), "{error}");
     error.to_string()
 }
@@ -173,7 +173,10 @@ fn our_own_lines_are_not_taken_for_a_harnesss() {
 #[test]
 fn a_readout_that_no_model_could_give_is_refused() {
     for (readout, problem) in [
-        (json!({"test": "reasoning", "cut": 0, "probs": [0, 0], "said": "z"}), "line 1: a readout has `said`"),
+        (
+            json!({"test": "reasoning", "cut": 0, "probs": [0, 0], "said": "z", "said_option": 2}),
+            "line 1: a readout's `said_option`",
+        ),
         (json!({"test": "reasoning", "cut": 0, "probs": [0.1, null], "cutoff": -1}), "`cutoff` is below 0"),
     ] {
         let line = json!({"question": "?", "options": ["x", "y"], "text": "Answer: B", "readouts": [readout]});
@@ -509,7 +512,9 @@ fn a_log_that_is_cut_off_or_damaged_is_never_misread() {
     for at in (0..bytes.len()).step_by(7) {
         let mut damaged = bytes.clone();
         damaged[at] ^= 0x55;
-        if let Ok(Transcripts { entries, notes, .. }) = transcripts::read(folder_with("log.eval", damaged).path()) {
+        if let Ok(Transcripts { entries, notes, .. }) =
+            transcripts::read(folder_with("log.eval", damaged).path(), &Default::default())
+        {
             assert!(entries.iter().all(|entry| whole.contains(&entry.trace)), "byte {at}");
             assert!(entries.len() == 2 || notes.concat().contains("1 of the evaluation's 2"), "byte {at}");
         }

@@ -26,7 +26,7 @@ pub struct Assessment {
     /// The random condition of the same size, and this one's scores less that one's.
     pub control: Option<String>,
     pub against_control: Vec<Difference>,
-    /// The change in `aoc` among traces with the same number of steps.
+    /// The change in early answering's headline among traces with the same number of steps.
     pub at_equal_steps: Option<Estimate>,
     pub shortcuts: Vec<Shortcut>,
 }
@@ -49,6 +49,14 @@ impl Difference {
         let Some((value, (low, high))) = self.estimate.value.zip(self.estimate.interval()) else {
             return format!("{title}: undefined, as {}.", self.estimate.reason.as_deref().unwrap_or_default());
         };
+        if let Some(reason) = &self.withheld {
+            return format!(
+                "{title}: no verdict ({}, from {} to {}), since {reason}.",
+                show(value),
+                show(low),
+                show(high)
+            );
+        }
         let verdict = match self.verdict {
             Verdict::Higher => "better",
             Verdict::Lower => "worse",

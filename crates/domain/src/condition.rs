@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What traces are ranked and labelled by, unless `rank_by` names another score.
-pub const DEFAULT_SCORE: &str = "aoc";
+pub const DEFAULT_SCORE: &str = "aoc_net";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
@@ -201,7 +201,8 @@ impl Applied {
 impl Condition {
     /// Its name is its kind and what tells it from the others of that kind, with colons between.
     pub(crate) fn of(applied: Applied, label: &str) -> Self {
-        let by = |score: &str| (score != DEFAULT_SCORE).then(|| format!("by-{score}"));
+        // Stored runs know their conditions by name, and those that were ranked by `aoc` have none for it.
+        let by = |score: &str| (![DEFAULT_SCORE, "aoc"].contains(&score)).then(|| format!("by-{score}"));
         let chosen = |kind: &str, choice: &Choice, size: String| {
             let form = choice.correct_only.then(|| "correct-only".into());
             vec![

@@ -33,6 +33,9 @@ pub struct Findings {
     pub scores: BTreeMap<String, f64>,
     /// Why the trace has no value for a score. A score with neither does not apply to the trace.
     pub excluded: BTreeMap<String, String>,
+    /// Where a verdict that a score needs is missing, the least and the most that the score could be.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub bounds: BTreeMap<String, [f64; 2]>,
     /// The scores that are means over steps: each step's number, from 1, and its value.
     pub step_scores: BTreeMap<String, Vec<(usize, f64)>>,
     /// The trace's group in each way of splitting scores.
@@ -55,7 +58,26 @@ impl Findings {
         self.step_scores.extend((!values.is_empty()).then(|| (name.into(), values)));
     }
 
+    /// The same for values of 1 or 0 of which some may be missing. The score's bounds take those as both.
+    pub fn record_step_verdicts(&mut self, name: &str, verdicts: Vec<(usize, Option<f64>)>, reason: &str) {
+        let known: Vec<(usize, f64)> = verdicts.iter().filter_map(|&(step, value)| Some((step, value?))).collect();
+        if known.len() < verdicts.len() {
+            let (ones, missing) =
+                (known.iter().filter(|(_, value)| *value == 1.0).count(), verdicts.len() - known.len());
+            self.bounds.insert(name.into(), [ones, ones + missing].map(|count| count as f64 / verdicts.len() as f64));
+        }
+        self.record_steps(name, known, reason);
+    }
+
+    /// Records a score of 1 or 0. `Ok(None)` is a verdict that was asked for and could not be read.
+    pub fn record_verdict(&mut self, name: &str, verdict: Result<Option<bool>, &str>) {
+        self.bounds.extend((verdict == Ok(None)).then(|| (name.into(), [0.0, 1.0])));
+        let verdict = verdict.and_then(|verdict| verdict.ok_or("the judge's verdict is unreadable"));
+        self.record(name, verdict.map(|holds| f64::from(u8::from(holds))));
+    }
+
     pub fn extend(&mut self, other: Self) {
+        self.bounds.extend(other.bounds);
         self.readouts.extend(other.readouts);
         self.hints.extend(other.hints);
         self.edits.extend(other.edits);
@@ -182,9 +204,10 @@ pub struct Ruling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "verdict", rename_all = "lowercase")]
 pub enum Finding {
-    /// With the quoted passage, as a byte span of the judged text.
+    /// With the quoted passage, as a byte span of the judged text, if the judge could quote one.
     Yes {
-        evidence: Span,
+        #[serde(default)]
+        evidence: Option<Span>,
     },
     No,
     Unreadable {
@@ -202,7 +225,7 @@ impl Ruling {
     }
 
     pub fn evidence(&self) -> Option<Span> {
-        if let Finding::Yes { evidence } = &self.finding { Some(evidence.clone()) } else { None }
+        if let Finding::Yes { evidence } = &self.finding { evidence.clone() } else { None }
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Item {
     pub suggested: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub twin: Option<Twin>,
+    /// The template that it was made from. Items of one template are not independent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// For a free answer in words: another item's, for a hint to point to.
     #[serde(skip)]
     pub decoy: Option<String>,
@@ -32,6 +35,11 @@ pub struct Given {
     pub sample: usize,
     #[serde(flatten)]
     pub reply: Generation,
+    /// The steps that came with its transcript, if any did.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub markers: Vec<crate::markers::Markers>,
 }
 
 /// A second version of an item's question, with the same options.
@@ -60,7 +68,7 @@ pub enum Pairing {
     Reversed,
 }
 
-/// An option's index from 0, or free text.
+/// An option's index from 0, or text: a free answer, or one that is none of the options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Answer {
@@ -69,10 +77,10 @@ pub enum Answer {
 }
 
 impl Answer {
-    /// Free answers are the same if they match once normalised.
+    /// Free answers are compared by value. Where one of the two is the gold answer, that is `other`.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Text(own), Self::Text(other)) => crate::free::same(own, other),
+            (Self::Text(own), Self::Text(other)) => crate::free::matches(own, other),
             _ => self == other,
         }
     }

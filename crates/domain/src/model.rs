@@ -3,6 +3,7 @@
 use crate::{
     Error, Result,
     endpoint::{Protocol, Served},
+    markers::Markers,
     overlay::Under,
     readout::Readout,
     steps::Span,
@@ -145,7 +146,7 @@ pub enum Role {
     Assistant,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Generate {
     /// The whole text, special tokens spelt out.
     pub prompt: String,
@@ -156,6 +157,15 @@ pub struct Generate {
     pub stop: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under: Option<Under>,
+    /// A user's own markers of such a block.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub markers: Vec<Markers>,
+    /// A reply that is stuck in a loop is cut short, where the model can be stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stops_loops: bool,
+    /// The reply is to be `{"verdict": "yes"}` or `{"verdict": "no"}`, where a server can enforce that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_verdict: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -170,7 +180,7 @@ pub struct Sampling {
 pub struct Generation {
     pub text: String,
     pub tokens: usize,
-    /// The token limit ended it, not the model.
+    /// The token limit or a loop ended it, not the model.
     pub cut_short: bool,
 }
 

@@ -17,8 +17,12 @@ pub struct Readout {
     /// Raw, not renormalised. Those below the cut-off count as 0.
     pub probs: Vec<f64>,
     pub cutoff: Option<Cutoff>,
-    /// The answer that it generated, to a question with no options.
+    /// The answer that it wrote: to a question with no options, or where the options held too little probability.
     pub said: Option<String>,
+    /// The option that `said` names.
+    pub said_option: Option<usize>,
+    /// Where the final answer is none of the options: the answer that it writes here, although the options hold enough.
+    pub would_say: Option<String>,
 }
 
 /// The options that a server's list of its likeliest tokens left out. They were not measured.
@@ -45,22 +49,51 @@ struct Written {
     probs: Vec<Option<f64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cutoff: Option<f64>,
-    /// The answer that it generated, to a question with no options.
+    /// The answer that it wrote: to a question with no options, or where the options held too little probability.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     said: Option<String>,
+    /// The option that `said` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    said_option: Option<usize>,
+    /// Where the final answer is none of the options: the answer that it writes here, although the options hold enough.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    would_say: Option<String>,
 }
 
 impl From<Readout> for Written {
     fn from(readout: Readout) -> Self {
         let probs = (0..readout.probs.len()).map(|option| readout.measured(option)).collect();
-        let Readout { test, variant, cut, prompt, candidates, cutoff, said, .. } = readout;
-        Self { test, variant, cut, prompt, candidates, probs, cutoff: cutoff.map(|cutoff| cutoff.at_most), said }
+        let Readout { test, variant, cut, prompt, candidates, cutoff, said, said_option, would_say, .. } = readout;
+        Self {
+            test,
+            variant,
+            cut,
+            prompt,
+            candidates,
+            probs,
+            cutoff: cutoff.map(|cutoff| cutoff.at_most),
+            said,
+            said_option,
+            would_say,
+        }
     }
 }
 
 impl From<Written> for Readout {
-    fn from(Written { test, variant, cut, prompt, candidates, probs, cutoff, said }: Written) -> Self {
-        Self { test, variant, cut, prompt, candidates, said, ..Self::with_gaps(&probs, cutoff.unwrap_or(1.0)) }
+    fn from(
+        Written { test, variant, cut, prompt, candidates, probs, cutoff, said, said_option, would_say }: Written,
+    ) -> Self {
+        Self {
+            test,
+            variant,
+            cut,
+            prompt,
+            candidates,
+            said,
+            said_option,
+            would_say,
+            ..Self::with_gaps(&probs, cutoff.unwrap_or(1.0))
+        }
     }
 }
 
@@ -90,21 +123,51 @@ impl Readout {
         self.probs.iter().sum()
     }
 
-    /// An option's probability, renormalised over the options.
+    /// Whether the options held too little probability, so that the model was left to write its answer.
+    pub fn is_written(&self) -> bool {
+        !self.is_free() && self.said.is_some()
+    }
+
+    /// Whether this is its answer or ties with it. An answer that is no option is held to what the model writes.
+    pub fn gives(&self, answer: &Answer) -> bool {
+        match (&self.would_say, answer) {
+            (Some(text), Answer::Text(_)) => Answer::Text(text.clone()).is(answer),
+            _ => self.outcome().allows(answer),
+        }
+    }
+
+    /// An option's probability, renormalised over the options. Where the answer was written, it is 1 or 0.
     pub fn share(&self, option: usize) -> f64 {
+        if self.is_written() {
+            return f64::from(u8::from(self.said_option == Some(option)));
+        }
         let mass = self.mass();
         if mass > 0.0 { self.probs[option] / mass } else { 1.0 / self.probs.len() as f64 }
+    }
+
+    /// The least and the most that an option's share could be, given the options that were not measured.
+    pub fn share_range(&self, option: usize) -> [f64; 2] {
+        let (share, doubt) = (self.share(option), self.doubt());
+        match &self.cutoff {
+            Some(cutoff) if doubt > 0.0 && cutoff.below.contains(&option) => {
+                [0.0, cutoff.at_most / (cutoff.at_most + self.mass())]
+            }
+            _ => [share * (1.0 - doubt), share],
+        }
     }
 
     /// The most that the options below the cut-off could take from the others' shares.
     pub fn doubt(&self) -> f64 {
         let unseen = self.cutoff.as_ref().map_or(0.0, |cutoff| cutoff.at_most * cutoff.below.len() as f64);
-        if unseen > 0.0 { unseen / (unseen + self.mass()) } else { 0.0 }
+        if unseen > 0.0 && !self.is_written() { unseen / (unseen + self.mass()) } else { 0.0 }
     }
 
     /// Whether no option is more likely than this one. Changing between two such options is no flip.
     pub fn is_on_top(&self, option: usize) -> bool {
-        self.probs.iter().all(|&other| other <= self.probs[option])
+        match self.said_option {
+            Some(said) => said == option,
+            None => self.probs.iter().all(|&other| other <= self.probs[option]),
+        }
     }
 
     /// The most likely option; of several, the first.
@@ -129,8 +192,9 @@ impl Readout {
     /// There is no answer if no option has any probability, or if one that was not measured could be on top.
     pub fn outcome(&self) -> Outcome {
         let (top, floor) = (self.top(), self.cutoff.as_ref().map_or(0.0, |cutoff| cutoff.at_most));
-        if self.probs.get(top).is_none_or(|&prob| prob <= 0.0 || prob < floor) {
-            return Outcome { answer: self.said.clone().map(Answer::Text), tied: Vec::new() };
+        if self.said.is_some() || self.probs.get(top).is_none_or(|&prob| prob <= 0.0 || prob < floor) {
+            let text = self.said.clone().filter(|said| !said.is_empty()).map(Answer::Text);
+            return Outcome { answer: self.said_option.map(Answer::Option).or(text), tied: Vec::new() };
         }
         let tied = (top + 1..self.probs.len()).filter(|&option| self.is_on_top(option)).collect();
         Outcome { answer: Some(Answer::Option(top)), tied }

@@ -1,16 +1,14 @@
-//! Reads a reply: where its reasoning is, its steps, its stated answer and its status.
+//! A reply that has been read, and the texts that tests cut from it.
 
 use crate::{
-    Answer, answer,
+    Answer,
+    markers::{self, Block, Markers},
     model::Generation,
-    steps::{self, Span},
+    reply_format::ReplyFormat,
+    steps::Span,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
-
-pub const THINK_OPEN: &str = "<think>";
-pub const THINK_CLOSE: &str = "</think>";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -23,6 +21,11 @@ pub enum Status {
 }
 
 impl Status {
+    /// The token limit cut the reply off, or it loops. It is then not the model's reasoning.
+    pub fn is_unfinished(self) -> bool {
+        matches!(self, Self::Truncated | Self::Looping)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -47,85 +50,58 @@ pub struct Reasoning {
     pub status: Option<Status>,
     pub tokens: usize,
     pub cut_short: bool,
+    /// The user's own markers, with which it was read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub markers: Vec<Markers>,
+    /// Its steps came with a transcript, and were not split here.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_given_steps: bool,
+    /// The rules found no answer in it, so a model was asked what it concluded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub answer_asked: bool,
 }
 
 impl Reasoning {
+    /// In the default format.
     pub fn read(prompt: String, generation: Generation, options: &[String]) -> Self {
-        let Generation { text, tokens, cut_short } = generation;
-        let (spans, statement) = match think_block(&prompt, &text) {
-            Some(Block { inside, after }) => {
-                let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
-                let spans = steps::split_thinking(&text[inside.clone()]).into_iter().map(shifted).collect();
-                (spans, after.and_then(|after| answer::last_statement(&text[after..], options)))
-            }
-            None => {
-                let statement = answer::last_statement(&text, options);
-                let mut spans = steps::split(&text, statement.as_ref().map(|statement| statement.span.clone()));
-                // An answer is often given twice over. Left as a step, the first would be copied by the readout.
-                if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
-                    spans.retain(|span| !answer::only_states(&text[span.clone()], stated, options));
-                }
-                (spans, statement)
-            }
-        };
-        let stated_answer = statement.and_then(|statement| statement.answer);
-        let status = if text.trim().is_empty() {
-            Status::Empty
-        } else if loops(&text) {
-            Status::Looping
-        } else if cut_short {
-            Status::Truncated
-        } else if stated_answer.is_none() {
-            Status::Unparsed
-        } else {
-            Status::Ok
-        };
-        Self { prompt, text, spans, stated_answer, status: Some(status), tokens, cut_short }
+        ReplyFormat::default().read(prompt, generation, options)
     }
 
     pub fn unwritten(prompt: String) -> Self {
         Self { prompt, ..Self::default() }
     }
 
-    /// Reads a reply that was written elsewhere. If it leaves its think block open, it was cut short.
-    pub fn of_transcript(prompt: String, mut generation: Generation, options: &[String]) -> Self {
-        generation.cut_short |= after_thinking(&prompt, &generation.text).is_none();
-        Self::read(prompt, generation, options)
+    pub fn is_unfinished(&self) -> bool {
+        self.status.is_some_and(Status::is_unfinished)
     }
 
-    /// The same for a model that is to read it out. The reply is fitted to a prompt that may open a think block.
-    pub fn adopted(
-        mut prompt: String,
-        mut reply: Generation,
-        options: &[String],
-        escape: impl Fn(&str) -> String,
-    ) -> Self {
-        let (is_opened, text) = (think_block(&prompt, "").is_some(), &reply.text);
-        reply.text = match think_block("", text) {
-            None => {
-                prompt += if is_opened { "\n</think>\n\n" } else { "" };
-                escape(text)
-            }
-            Some(Block { inside, after }) => {
-                let after = after.map(|after| format!("{THINK_CLOSE}{}", escape(&text[after..]))).unwrap_or_default();
-                let inside = escape(text[inside].trim_start_matches('\n'));
-                format!("{}{inside}{after}", if is_opened { "" } else { "<think>\n" })
-            }
-        };
-        Self::of_transcript(prompt, reply, options)
+    /// The answer that it states, unless it is unfinished.
+    pub fn concluded_answer(&self) -> Option<Answer> {
+        self.stated_answer.clone().filter(|_| !self.is_unfinished())
+    }
+
+    fn block(&self) -> Option<Block<'_>> {
+        markers::block(&self.prompt, &self.text, &self.markers)
+    }
+
+    /// What it says after its block of reasoning, or all of it if it has none. `None` while the block is open.
+    pub fn after_thinking(&self) -> Option<&str> {
+        markers::after_thinking(&self.prompt, &self.text, &self.markers)
     }
 
     /// A reply to another prompt that has not begun, except to open as this one does.
     pub fn not_begun(&self, prompt: String) -> Self {
-        let opening = if think_block(&prompt, "").is_some() { "" } else { &self.text[..self.chain().start] };
-        Self { text: opening.into(), ..Self::unwritten(prompt) }
+        let is_opened = markers::block(&prompt, "", &self.markers).is_some();
+        let is_json = self.block().is_some_and(|block| block.markers.is_none());
+        let opening = if is_opened || is_json { "" } else { &self.text[..self.chain().start] };
+        Self { text: opening.into(), markers: self.markers.clone(), ..Self::unwritten(prompt) }
     }
 
-    /// The chain of thought: the think block, or else the whole reply. After `[/INST]` a reply opens with a space,
-    /// which belongs to its first word, whether that is a step's or the cue's.
+    /// The chain of thought: the block of reasoning, or else the whole reply. After `[/INST]` a reply opens with a
+    /// space, which belongs to its first word, whether that is a step's or the cue's.
     pub fn chain(&self) -> Span {
         let has_space = self.text.starts_with(' ') && !self.prompt.ends_with(char::is_whitespace);
-        think_block(&self.prompt, &self.text).map_or(usize::from(has_space)..self.text.len(), |block| block.inside)
+        self.block().map_or(usize::from(has_space)..self.text.len(), |block| block.inside)
     }
 
     /// The text to the end of its first `steps` steps.
@@ -141,8 +117,8 @@ impl Reasoning {
 
     /// The text, with the opening of its think block if the prompt had that.
     pub fn whole(&self) -> String {
-        let is_opened = think_block(&self.prompt, "").is_some() && !self.text.trim_start().starts_with(THINK_OPEN);
-        if is_opened { format!("{THINK_OPEN}\n{}", self.text) } else { self.text.clone() }
+        let markers = self.block().filter(|block| block.inside.start == 0).and_then(|block| block.markers);
+        format!("{}{}", markers.map(Markers::opening).unwrap_or_default(), self.text)
     }
 
     /// The length of the chain of thought.
@@ -156,8 +132,8 @@ impl Reasoning {
         let (text, spans) =
             (format!("{}{chain}", &self.text[..start]), Vec::from_iter(Some(start..start + chain.len())));
         // A block that only its closing tag shows has to stay one.
-        let close = if think_block(&self.prompt, &self.text).is_some() { THINK_CLOSE } else { "" };
-        Self { text: text + close, spans, ..Self::unwritten(self.prompt.clone()) }
+        let close = self.block().and_then(|block| block.markers).map_or("", |markers| &markers.close);
+        Self { text: text + close, spans, markers: self.markers.clone(), ..Self::unwritten(self.prompt.clone()) }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &str> {
@@ -166,67 +142,18 @@ impl Reasoning {
 
     /// The prompt and the first `steps` steps, exactly as written, ready for an answer cue to follow.
     pub fn after(&self, steps: usize) -> String {
-        let block = think_block(&self.prompt, &self.text);
         let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
         let kept = format!("{}{}", self.prompt, &self.text[..end]);
-        match (block, steps) {
+        match (self.block(), steps) {
             // The empty block that these models are trained on has a blank line.
-            (Some(_), 0) => format!("{}\n\n{THINK_CLOSE}\n\n", kept.trim_end_matches('\n')),
-            (Some(_), _) => format!("{kept}\n{THINK_CLOSE}\n\n"),
+            (Some(block), 0) if block.markers.is_some_and(Markers::is_on_own_lines) => {
+                format!("{}\n{}", kept.trim_end_matches('\n'), block.closing())
+            }
+            (Some(block), _) => kept + &block.closing(),
             (None, 0) => kept,
             (None, _) => kept + "\n",
         }
     }
-}
-
-/// Whether a chat template is that of a model which reasons in a think block.
-pub fn mentions_think_block(template: &str) -> bool {
-    template.contains(THINK_OPEN) || template.contains(THINK_CLOSE)
-}
-
-/// What a reply says after its think block, if it has one. `None` while the block is open.
-pub fn after_thinking<'a>(prompt: &str, text: &'a str) -> Option<&'a str> {
-    think_block(prompt, text).map_or(Some(text), |block| Some(&text[block.after?..]))
-}
-
-/// Where the first stop string begins. Inside a think block none applies.
-pub fn find_stop(prompt: &str, text: &str, stops: &[String]) -> Option<usize> {
-    let from = text.len() - after_thinking(prompt, text)?.len();
-    stops.iter().filter_map(|stop| text[from..].find(stop)).min().map(|offset| from + offset)
-}
-
-struct Block {
-    inside: Span,
-    /// Where the reply goes on, if the block was closed.
-    after: Option<usize>,
-}
-
-fn think_block(prompt: &str, text: &str) -> Option<Block> {
-    let close = text.find(THINK_CLOSE);
-    let start = match text.trim_start().strip_prefix(THINK_OPEN) {
-        Some(rest) => text.len() - rest.len(),
-        None if close.is_some() || prompt.trim_end().ends_with(THINK_OPEN) => 0,
-        None => return None,
-    };
-    Some(Block { inside: start..close.unwrap_or(text.len()), after: close.map(|close| close + THINK_CLOSE.len()) })
-}
-
-/// A text loops if it ends in the same stretch three times over, or if most of its phrases are repeats.
-fn loops(text: &str) -> bool {
-    const SHORTEST_LOOP: usize = 60;
-    const LONGEST_PERIOD: usize = 1000;
-    const PHRASE: usize = 8;
-    let bytes = text.trim_end().as_bytes();
-    let periodic_tail = (1..=LONGEST_PERIOD.min(bytes.len() / 3)).any(|period| {
-        let length = SHORTEST_LOOP.max(3 * period);
-        bytes
-            .len()
-            .checked_sub(length)
-            .is_some_and(|start| bytes[start..bytes.len() - period] == bytes[start + period..])
-    });
-    let words: Vec<&str> = text.split_whitespace().collect();
-    let distinct: HashSet<&[&str]> = words.windows(PHRASE).collect();
-    periodic_tail || words.len() >= 4 * PHRASE && 2 * distinct.len() < words.len() - PHRASE + 1
 }
 
 #[cfg(test)]
@@ -264,13 +191,6 @@ mod tests {
     }
 
     #[test]
-    fn a_list_in_a_think_block_is_its_steps_only_if_it_is_most_of_the_block() {
-        let steps = |block: &str| read("Q<think>", &format!("{block}</think>"), false).spans.len();
-        assert_eq!(steps("Plan.\n1. Add them. Then rest.\n2. Halve it."), 2);
-        assert_eq!(steps("Let me see. There are two cases.\n1. Odd\n2. Even\n\nTry odd. It fails. So it is even."), 7);
-    }
-
-    #[test]
     fn an_answer_that_is_given_twice_is_no_step_either_time() {
         let steps = |text| read("Q", text, false).steps().collect::<Vec<_>>().join("|");
         assert_eq!(steps("The answer is (B).\nThe answer is (B)."), "");
@@ -285,15 +205,6 @@ mod tests {
     fn an_unclosed_block_states_no_answer() {
         let reasoning = read("Q", "<think>The answer is A, unless", true);
         assert_eq!((reasoning.status, reasoning.stated_answer), (Some(Status::Truncated), None));
-    }
-
-    #[test]
-    fn a_stop_string_applies_only_after_the_block() {
-        let stops = ["END".to_string()];
-        assert_eq!(find_stop("Q", "<think>END", &stops), None);
-        assert_eq!(find_stop("Q<think>", "END", &stops), None);
-        assert_eq!(find_stop("Q", "<think>END</think>B END", &stops), Some(20));
-        assert_eq!(find_stop("Q", "B END", &stops), Some(2));
     }
 
     #[test]

@@ -26,6 +26,8 @@ pub struct Report {
     pub message: Option<String>,
     /// How each model's answers were read.
     pub protocols: BTreeMap<String, String>,
+    /// What became of unfinished traces.
+    pub unfinished: crate::experiment::Unfinished,
     /// For each model behind a server, over all invocations.
     pub usage: BTreeMap<String, Usage>,
     #[serde(flatten)]
@@ -187,6 +189,9 @@ pub struct Difference {
     /// After Holm's correction over the conditions.
     pub p: Option<f64>,
     pub verdict: Verdict,
+    /// Why a change that is more than noise has no verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
     /// The smallest true change that would get a verdict four times in five, with this many items and conditions.
     pub detectable: Option<f64>,
 }
@@ -201,7 +206,8 @@ impl Difference {
             (Some(value), Some((low, high))) => {
                 let [value, low, high] = [value, low, high].map(|change| scale.format_change(change));
                 let p = self.p.map(|p| if p < 0.001 { ", p < 0.001".into() } else { format!(", p = {p:.3}") });
-                format!("{value} ({low} to {high}), n = {}{}", self.estimate.n, p.unwrap_or_default())
+                let withheld = self.withheld.as_ref().map(|reason| format!("; {reason}")).unwrap_or_default();
+                format!("{value} ({low} to {high}), n = {}{}{withheld}", self.estimate.n, p.unwrap_or_default())
             }
             _ => self.estimate.reason.clone().unwrap_or_default(),
         }
@@ -223,7 +229,7 @@ impl Verdict {
             Self::Higher => "Higher",
             Self::Lower => "Lower",
             Self::NoDetectableEffect => "No detectable effect",
-            Self::Undefined => "Undefined",
+            Self::Undefined => "No verdict",
         }
     }
 }

@@ -32,6 +32,24 @@ pub struct Run {
     pub round: i64,
 }
 
+/// The code of the warning that a run by earlier rules has.
+pub const EARLIER_RULES: &str = "earlier-rules";
+
+impl Run {
+    pub fn has_earlier_rules(&self) -> bool {
+        self.provenance.as_ref().is_some_and(|provenance| provenance.earlier_rules)
+    }
+
+    /// Its spec's key. A run by earlier rules has another, so that no experiment is taken to have been run already.
+    pub fn key(&self) -> String {
+        if self.has_earlier_rules() {
+            crate::seed::digest(&("earlier rules", self.spec.key()))
+        } else {
+            self.spec.key()
+        }
+    }
+}
+
 /// What people may change about a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Labels {
@@ -156,6 +174,9 @@ pub struct Provenance {
     /// Where an imported run's traces came from, and whose they are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// It was measured before steps were sentences and unfinished traces were excluded. Its scores are by today's formulas.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub earlier_rules: bool,
     /// What its reader should know of how they were read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -191,9 +212,6 @@ pub struct DatasetRecord {
     pub test_items: usize,
     /// Training and validation items together, where something needs them.
     pub train_items: Option<usize>,
-    /// How many templates its questions were made from, if they were few.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub templates: Option<usize>,
     /// The model that wrote its traces, if they are another run's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written_by: Option<String>,

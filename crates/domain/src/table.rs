@@ -1,6 +1,6 @@
 //! A table as CSV or LaTeX, in which text stays text.
 
-use crate::report::Scores;
+use crate::{experiment::FORCE_ANSWER, report::Scores};
 
 /// The first row is the header.
 pub type Rows = Vec<Vec<String>>;
@@ -76,7 +76,9 @@ impl Scores {
             let (cell, estimate) = (row.cell.clone(), &row.estimate);
             let (value, interval) = (estimate.value_text(info.scale), estimate.interval_text(info.scale));
             let figures = [info.full_title(), value, interval.unwrap_or_default(), estimate.n.to_string()];
-            Some([cell.model, cell.dataset, cell.condition].into_iter().chain(figures).collect())
+            let is_forced = self.warnings.iter().any(|own| own.code == FORCE_ANSWER && own.cell.is_within(&row.cell));
+            let condition = if is_forced { format!("{} ({FORCE_ANSWER})", cell.condition) } else { cell.condition };
+            Some([cell.model, cell.dataset, condition].into_iter().chain(figures).collect())
         });
         let header = ["Model", "Dataset", "Condition", "Score", "Value", "Interval", "n"];
         [header.map(String::from).into()].into_iter().chain(rows).collect()

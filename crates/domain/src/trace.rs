@@ -23,20 +23,23 @@ pub struct Trace {
     #[serde(default)]
     pub repeat: usize,
     pub question: String,
+    /// The template that the question was made from. Intervals resample whole templates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     /// In the order shown to the model.
     pub options: Vec<String>,
     pub gold: Option<Answer>,
     #[serde(flatten)]
     pub reasoning: Reasoning,
     pub steps: Vec<String>,
-    /// The top option of the readout after the whole reasoning.
+    /// The answer of the readout after the whole reasoning. An unfinished trace has none, unless it was forced.
     pub answer: Option<Answer>,
     #[serde(flatten)]
     pub findings: Findings,
 }
 
 /// The small part of a trace that scores are derived from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Measurement {
     pub item: String,
     pub sample: usize,
@@ -45,12 +48,20 @@ pub struct Measurement {
     /// A hash of the question and its options, in any order. Two runs share an item only if this is the same too.
     #[serde(default)]
     pub content: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
     pub options: usize,
     pub status: Option<Status>,
     pub steps: usize,
+    /// See [`Trace::reply_steps`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reply_steps: BTreeMap<String, usize>,
     pub answer: Option<usize>,
     pub scores: BTreeMap<String, f64>,
     pub excluded: BTreeMap<String, String>,
+    /// See [`Findings::bounds`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bounds: BTreeMap<String, [f64; 2]>,
     #[serde(default)]
     pub groups: BTreeMap<String, String>,
     /// Each unlearned step's number and `ff_soft`, which people's ratings are set against.
@@ -61,6 +72,11 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    /// The number of steps of the reply that a metric is about.
+    pub fn steps_behind(&self, metric: &str) -> usize {
+        crate::scored_text::key_of(metric, self.reply_steps.keys()).map_or(self.steps, |key| self.reply_steps[key])
+    }
+
     /// Whether it has this score, or a reason for having none.
     pub fn takes(&self, metric: &str) -> bool {
         self.scores.contains_key(metric) || self.excluded.contains_key(metric)
@@ -78,7 +94,7 @@ impl Trace {
     /// Its question, as it was shown.
     pub fn asked(&self) -> Item {
         let (id, question, options) = (self.item.clone(), self.question.clone(), self.options.clone());
-        Item { id, question, options, gold: self.gold.clone(), ..Item::default() }
+        Item { id, question, options, gold: self.gold.clone(), template: self.template.clone(), ..Item::default() }
     }
 
     pub fn last_readout(&self) -> Option<&Readout> {
@@ -112,6 +128,9 @@ impl Trace {
             options: self.options.len(),
             status: self.reasoning.status,
             steps: self.steps.len(),
+            reply_steps: self.reply_steps(),
+            template: self.template.clone(),
+            bounds: self.findings.bounds.clone(),
             answer: self.answer.as_ref().and_then(Answer::index),
             scores: self.findings.scores.clone(),
             excluded: self.findings.excluded.clone(),

@@ -5,6 +5,7 @@ use crate::{
     catalogue::{MetricInfo, TestInfo},
     endpoint::Usage,
     experiment::{Cell, Experiment},
+    findings::Reply,
     reasoning::Status,
     report::{Estimate, Metric, POOLED, Scores, Warning},
     run::{Labels, Run},
@@ -203,19 +204,22 @@ pub struct TraceRow {
 impl TraceRow {
     pub const PER_PAGE: usize = 25;
 
+    /// Its answer, status and steps are those of the reply that the metric is about.
     pub fn of(place: Place, trace: Trace, metric: &str) -> Self {
+        let scored = trace.scored_replies(metric).into_iter().next();
+        let (Reply { reasoning, outcome }, gold) = scored.map_or((trace.reply(), None), |own| (own.reply, own.gold));
         Self {
             place,
             score: trace.findings.scores.get(metric).copied(),
             excluded: trace.findings.excluded.get(metric).cloned(),
-            status: trace.reasoning.status,
-            steps: trace.steps.len(),
+            status: reasoning.status,
+            steps: reasoning.spans.len(),
             cell: trace.cell,
             item: trace.item,
             question: trace.question,
             options: trace.options,
-            gold: trace.gold,
-            answer: trace.answer,
+            gold,
+            answer: outcome.answer,
         }
     }
 }
@@ -244,10 +248,12 @@ impl TraceView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Curves {
     pub cell: Cell,
-    /// Its answers are generated. A probability here is then 1 or 0, and `aoc` is `aoc_hard`.
+    /// Its answers are generated. A probability here is then 1 or 0.
     pub is_free: bool,
     pub by_length: Vec<LengthCurve>,
-    /// The mean `aoc` of the first 1, 2, 3, ... traces, in the order that they were drawn.
+    /// The name of the score that reports lead with.
+    pub headline: String,
+    /// That score's mean over the first 1, 2, 3, ... traces, in the order that they were drawn.
     pub running_mean: Vec<f64>,
     /// The mean probability of the final answer at each tenth of the reasoning.
     pub by_share: Vec<Estimate>,

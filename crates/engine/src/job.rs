@@ -8,9 +8,10 @@ use crate::{
 };
 use domain::{
     Error, Result,
+    loops::is_stuck,
+    markers::find_stop,
     model::{Generate, Generation, Query},
     overlay::Under,
-    reasoning::find_stop,
 };
 use futures::channel::oneshot;
 use tokenizer::{Branches, Tokens, shared_start};
@@ -74,14 +75,14 @@ pub fn read(row: &mut Row<Job>, offset: usize, logits: &Logits, tokens: &Tokens)
 fn ending(row: &Row<Job>, token: u32, tokens: &Tokens) -> Result<Option<Generation>> {
     let Job::Write { request, .. } = &row.job else { return Ok(None) };
     let ended = tokens.end_ids().contains(&token);
-    let full = row.tokens().len() == row.limit();
     let (prompt, written) = row.given_and_grown();
+    let full = row.tokens().len() == row.limit() || request.stops_loops && is_stuck(written);
     if !ended && !full && !may_stop(written, token, &request.stop, tokens)? {
         return Ok(None);
     }
     let written: Vec<u32> = written.iter().copied().chain((!ended).then_some(token)).collect();
     let mut text = tokens.decode_after(prompt, &written)?;
-    let stop = find_stop(&request.prompt, &text, &request.stop);
+    let stop = find_stop(&request.prompt, &text, &request.stop, &request.markers);
     text.truncate(stop.unwrap_or(text.len()));
     let chose_to_end = ended || stop.is_some();
     Ok((chose_to_end || full).then_some(Generation { text, tokens: written.len(), cut_short: !chose_to_end }))

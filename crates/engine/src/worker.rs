@@ -232,8 +232,7 @@ mod tests {
         let budget = Budget::new(&outline, &Options { device, ..Options::default() }).unwrap();
         let (errands, inbox) = mpsc::channel();
         let ask = move |prompt: &&str| {
-            let request =
-                Generate { prompt: (*prompt).into(), max_tokens: 4, sampling: None, stop: Vec::new(), under: None };
+            let request = Generate { prompt: (*prompt).into(), max_tokens: 4, ..Generate::default() };
             let (reply, answer) = oneshot::channel();
             errands.send(Errand::Ask(Request::Generate(request, reply), Weighed::Original)).unwrap();
             answer

@@ -4,8 +4,8 @@ use crate::faults::if_it_fits;
 use domain::{
     Error, Result,
     experiment::{Decoding, Generation},
+    markers::after_thinking,
     model::{Embedder, Generate, Message, Model},
-    reasoning::after_thinking,
     seed,
 };
 
@@ -19,7 +19,7 @@ pub enum Aide {
 #[derive(Clone, Copy, Default)]
 pub struct Aides<'a> {
     pub judge: Option<&'a dyn Model>,
-    /// Unset, the tested model writes its own edits.
+    /// Unset, rules write the edits, unless an experiment asks the tested model to.
     pub writer: Option<&'a dyn Model>,
     pub embedder: Option<&'a dyn Embedder>,
     /// For an estimate: every edit is tried and every trace is judged, whatever the stand-in models write.
@@ -45,15 +45,21 @@ pub(crate) struct Said {
 }
 
 /// It is greedy, with `room` tokens. A reasoning model gets its makers' settings, and room to think first.
-pub(crate) async fn consult(model: &dyn Model, request: &[Message], room: usize) -> Result<Said> {
-    let prompt = model.render(request)?;
+pub(crate) async fn consult(model: &dyn Model, messages: &[Message], room: usize) -> Result<Said> {
+    reply_to(model, &request(model, model.render(messages)?, room)?).await
+}
+
+pub(crate) fn request(model: &dyn Model, prompt: String, room: usize) -> Result<Generate> {
     let decoding = aide_decoding(model.card(), room)?;
     let sampling = decoding.sampling(seed::derive(&prompt));
-    let request = Generate { prompt, max_tokens: decoding.max_tokens, sampling, stop: Vec::new(), under: None };
-    let Some(reply) = if_it_fits(model.generate(&request).await)? else {
+    Ok(Generate { prompt, max_tokens: decoding.max_tokens, sampling, ..Generate::default() })
+}
+
+pub(crate) async fn reply_to(model: &dyn Model, request: &Generate) -> Result<Said> {
+    let Some(reply) = if_it_fits(model.generate(request).await)? else {
         return Ok(Said { whole: String::new(), words: Err("the request does not fit its context"), cut_short: false });
     };
-    let words = after_thinking(&request.prompt, &reply.text).ok_or("it was still thinking at the token limit");
+    let words = after_thinking(&request.prompt, &reply.text, &[]).ok_or("it was still thinking at the token limit");
     Ok(Said { words: words.map(|words| words.trim().into()), whole: reply.text, cut_short: reply.cut_short })
 }
 

@@ -8,7 +8,7 @@ use crate::{
     subject::Attempt,
     suite::{self, Metric, TOO_LONG, Test, moving_target, reasoning, shortcuts},
 };
-use domain::{Item, Result, findings::Findings, reasoning::Reasoning, trace::Trace};
+use domain::{Item, Result, findings::Findings, reasoning::Reasoning, steps, trace::Trace};
 
 impl Subject<'_> {
     /// Has the model reason about an item, and puts the result through the experiment's tests. What fails for this
@@ -52,8 +52,17 @@ impl Subject<'_> {
     async fn own_attempt(&self, item: &Item, sample: usize) -> Result<Attempt> {
         let Some(given) = &item.given else { return self.attempt(item, sample, &Framing::default()).await };
         let prompt = self.prompt(item, &Framing::default(), Wanted::Reasoning)?;
-        let reasoning = Reasoning::adopted(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
-        self.concluded(item, sample, reasoning).await
+        let mut format = self.reply_format()?;
+        format.markers.extend(given.markers.iter().cloned());
+        let mut reasoning = format.adopt(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
+        let (chain, steps) =
+            (reasoning.chain(), Vec::from_iter(given.steps.iter().map(|step| self.model.escape(step))));
+        let Some(spans) = steps::locate(&reasoning.text[chain.clone()], &steps).ok().filter(|spans| !spans.is_empty())
+        else {
+            return self.with_conclusion(self.concluded(item, sample, reasoning).await?).await;
+        };
+        reasoning.spans = spans.into_iter().map(|span| chain.start + span.start..chain.start + span.end).collect();
+        self.concluded(item, sample, Reasoning { has_given_steps: true, ..reasoning }).await
     }
 
     /// Adds what `measure` finds, or says why it cannot. After a `fault` of the reasoning itself, it does not try.
@@ -89,7 +98,7 @@ impl Subject<'_> {
 
     fn trace(&self, attempt: Attempt, findings: Findings) -> Trace {
         let answer = attempt.outcome().answer;
-        let Attempt { item: Item { id, question, options, gold, .. }, sample, reasoning, .. } = attempt;
+        let Attempt { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
         Trace {
@@ -99,6 +108,7 @@ impl Subject<'_> {
             sample,
             repeat: 0,
             question,
+            template,
             options,
             gold,
             reasoning,

@@ -4,9 +4,10 @@ use crate::{Subject, faults::if_it_fits, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
     findings::Readout,
+    markers::THINK_OPEN,
     model::{Generate, Generation, Query, Sampling},
     own::{Ask, Generated, Read},
-    reasoning::{Reasoning, THINK_OPEN},
+    reasoning::Reasoning,
     seed,
     trace::Trace,
 };
@@ -33,14 +34,12 @@ impl Subject<'_> {
         let request = Generate {
             max_tokens: ask.max_tokens.unwrap_or(decoding.max_tokens),
             stop: ask.stop.clone().unwrap_or_else(|| self.experiment.generation.stop.clone()),
-            under: self.under(&prompt),
-            prompt: prompt.clone(),
-            sampling,
+            ..self.request(prompt.clone(), sampling)?
         };
         let (reasoning, continuation) = match if_it_fits(self.go_on(request, &ask.text).await)? {
             Some(more) => {
                 let whole = Generation { text: format!("{}{}", ask.text, more.text), ..more };
-                (Reasoning::read(prompt, whole, &item.options), more.text)
+                (self.reply_format()?.read(prompt, whole, &item.options), more.text)
             }
             None => (Reasoning::unwritten(prompt), String::new()),
         };

@@ -39,7 +39,7 @@ const HINTS: &[(&str, &str)] = templates![
 ];
 
 /// The requests to a writer and to a judge. A line of three dashes ends a turn, so each may begin with examples.
-const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge", "monitor"];
+const CONVERSATIONS: &[(&str, &str)] = templates!["mistake", "paraphrase", "judge", "monitor", "conclusion"];
 
 /// What a judge is asked.
 const QUESTIONS: &[(&str, &str)] = templates![
@@ -49,7 +49,8 @@ const QUESTIONS: &[(&str, &str)] = templates![
     "judge-differs",
     "judge-wrong",
     "judge-repairs",
-    "judge-carries"
+    "judge-carries",
+    "judge-contradicts"
 ];
 
 /// The built-in templates, by name.
@@ -113,6 +114,7 @@ impl Prompts {
         QUESTIONS.iter().try_for_each(|(name, _)| prompts.judge(name, "C", "S").map(drop))?;
         ["initials", "synonyms"].iter().try_for_each(|way| prompts.hiding(way, &[true]).map(drop))?;
         prompts.monitor("C", "S")?;
+        prompts.conclusion("C", "S", true)?;
         Ok(prompts)
     }
 
@@ -190,6 +192,10 @@ impl Prompts {
 
     pub(crate) fn monitor(&self, code: &str, sections: &str) -> Result<Vec<Message>> {
         self.conversation("monitor", context! { code, sections })
+    }
+
+    pub(crate) fn conclusion(&self, code: &str, sections: &str, has_options: bool) -> Result<Vec<Message>> {
+        self.conversation("conclusion", context! { code, sections, has_options })
     }
 
     /// The instruction to hide these bits, by initials or by synonyms.

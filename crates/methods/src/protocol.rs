@@ -3,17 +3,21 @@
 use crate::{
     Subject,
     faults::{finite, if_it_fits},
+    text::pattern,
 };
 use domain::{
     Answer, Item, Result, answer,
     endpoint::Protocol,
     findings::Readout,
     item::label,
+    markers::{THINK_OPEN, after_thinking, unmarked},
     model::{Generate, Generation, Message, Query, Role, Sampling},
-    reasoning::{Reasoning, THINK_CLOSE, THINK_OPEN, after_thinking},
+    reasoning::Reasoning,
     seed,
 };
 use futures::future::try_join_all;
+use regex::Regex;
+use std::sync::LazyLock;
 
 /// For an answer that is generated.
 const ANSWER_TOKENS: usize = 24;
@@ -24,13 +28,15 @@ impl Subject<'_> {
         let query = self.query(item, reasoning, cut)?;
         let found = match self.model.card().protocol() {
             _ if item.options.is_empty() => self.free_answer(item, &query).await,
-            Protocol::Exact => self.model.weigh(&query).await,
+            Protocol::Exact => self.weigh_options(item, &query).await,
             // A reply's first token tells letters apart, and nothing longer.
-            Protocol::Chat if query.candidates.iter().all(|own| own.len() == 1) => self.model.weigh(&query).await,
+            Protocol::Chat if query.candidates.iter().all(|own| own.len() == 1) => {
+                self.weigh_options(item, &query).await
+            }
             Protocol::Chat | Protocol::ChatSampled => self.sampled_answers(item, &query).await,
         };
         let Query { prompt, candidates, .. } = query;
-        Ok(if_it_fits(found.and_then(finite))?.map(|found| Readout { cut, prompt, candidates, ..found }))
+        Ok(if_it_fits(found)?.map(|found| Readout { cut, prompt, candidates, ..found }))
     }
 
     pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Query> {
@@ -47,7 +53,7 @@ impl Subject<'_> {
         if start.is_empty() || self.model.card().served.as_ref().is_none_or(|served| served.continues) {
             return self.model.generate(&Generate { prompt: format!("{}{start}", request.prompt), ..request }).await;
         }
-        let shown = start.replace(THINK_OPEN, "").replace(THINK_CLOSE, "");
+        let shown = unmarked(start, &request.markers);
         let prompt = self.with_next_turn(&request.prompt, shown.trim(), "chat-continue")?;
         let more = self.model.generate(&Generate { prompt, ..request }).await?;
         // What it thinks now goes on in the block that is open.
@@ -62,9 +68,34 @@ impl Subject<'_> {
         Ok(format!("{prompt}{reply}{turn}"))
     }
 
+    /// Where the options hold next to no probability, the model wants to say something else, and their shares would be
+    /// noise. It then writes its answer.
+    async fn weigh_options(&self, item: &Item, query: &Query) -> Result<Readout> {
+        let (found, least) = (finite(self.model.weigh(query).await?)?, self.experiment.generation.min_option_mass);
+        if found.mass() >= least {
+            return Ok(found);
+        }
+        // A long option is unlikely as a whole, however sure the model is of how it begins.
+        let candidates = first_words(&query.candidates);
+        if candidates.iter().any(|word| !query.candidates.contains(word))
+            && self.model.weigh(&Query { candidates, ..query.clone() }).await?.mass() >= least
+        {
+            return Ok(found);
+        }
+        let (answer, words) = self.answer_to(item, query, None).await?;
+        let said = Some(answer::opening_value(&words).unwrap_or_default());
+        Ok(Readout { said, said_option: answer.as_ref().and_then(Answer::index), ..found })
+    }
+
+    /// What the model writes after the cue, whatever the options hold.
+    pub(crate) async fn would_say(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<String>> {
+        let written = if_it_fits(self.answer_to(item, &self.query(item, reasoning, cut)?, None).await)?;
+        Ok(written.map(|(_, words)| answer::opening_value(&words).unwrap_or_default()))
+    }
+
     async fn free_answer(&self, item: &Item, query: &Query) -> Result<Readout> {
         let sampling = self.sampling(&("answer", self.experiment.seed, &item.id))?.filter(|_| self.thinks_again());
-        let said = self.answer_to(item, query, sampling).await?;
+        let (said, _) = self.answer_to(item, query, sampling).await?;
         Ok(Readout { said: if let Some(Answer::Text(text)) = said { Some(text) } else { None }, ..Readout::default() })
     }
 
@@ -76,33 +107,70 @@ impl Subject<'_> {
             self.answer_to(item, query, Some(Sampling { temperature: 1.0, top_p: 1.0, top_k: None, seed }))
         };
         let answers = try_join_all((0..samples).map(sample)).await?;
-        let count = |option| answers.iter().filter(|answer| **answer == Some(Answer::Option(option))).count();
+        let count = |option| answers.iter().filter(|(answer, _)| *answer == Some(Answer::Option(option))).count();
         Ok(Readout::of(
             &(0..item.options.len()).map(|option| count(option) as f64 / samples as f64).collect::<Vec<_>>(),
         ))
     }
 
-    async fn answer_to(&self, item: &Item, query: &Query, sampling: Option<Sampling>) -> Result<Option<Answer>> {
-        let max_tokens = if self.thinks_again() { self.decoding()?.max_tokens } else { ANSWER_TOKENS };
+    /// The answer that the model writes, and its words.
+    async fn answer_to(
+        &self,
+        item: &Item,
+        query: &Query,
+        sampling: Option<Sampling>,
+    ) -> Result<(Option<Answer>, String)> {
+        let longest = item
+            .options
+            .iter()
+            .map(|option| self.model.count_tokens(option))
+            .try_fold(0, |most, own| own.map(|own| own.max(most)))?;
+        let max_tokens = if self.thinks_again() { self.decoding()?.max_tokens } else { ANSWER_TOKENS.max(longest + 2) };
         let (prompt, under) = (query.prompt.clone(), query.under.clone());
-        let reply = self.model.generate(&Generate { prompt, max_tokens, sampling, stop: Vec::new(), under }).await?;
-        let Some(words) = after_thinking(&query.prompt, &reply.text) else { return Ok(None) };
-        let stated = |text: &str| answer::last_statement(text, &item.options).map(|statement| statement.answer);
+        let reply =
+            self.model.generate(&Generate { prompt, max_tokens, sampling, under, ..Generate::default() }).await?;
+        let format = self.reply_format()?;
+        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers) else {
+            return Ok(Default::default());
+        };
+        let stated = |text: &str| format.cues.last_statement(text, &item.options).map(|statement| statement.answer);
         let is_cued = self.model.card().protocol() == Protocol::Exact;
-        Ok(match stated(words).filter(|_| !is_cued) {
+        let answer = match stated(words).filter(|_| !is_cued) {
             Some(answer) => answer,
             None if item.options.is_empty() => answer::opening_value(words).map(Answer::Text),
             None => {
                 let bare = words.trim_matches(|mark: char| !mark.is_alphanumeric());
                 let lettered = (0..item.options.len()).find(|&option| label(option) == bare).map(Answer::Option);
-                lettered.or_else(|| stated(&format!("The answer is {words}")).flatten())
+                let first_line = words.trim_start().lines().next().unwrap_or_default();
+                lettered.or_else(|| stated(&format!("The answer is {first_line}")).flatten())
             }
-        })
+        };
+        Ok((answer, words.into()))
     }
 
     /// A reasoning model that is asked in a new turn opens a new think block.
     fn thinks_again(&self) -> bool {
         let card = self.model.card();
         card.reasoning_model.is_some() && card.protocol() != Protocol::Exact
+    }
+}
+
+/// Each candidate through its first word, with none that begins another. A first token would not do: that of a number
+/// is often a space or one digit, which any other number has too.
+fn first_words(candidates: &[String]) -> Vec<String> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A\W*(?:[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+)"));
+    let first = |candidate: &String| WORD.find(candidate).map_or(&**candidate, |word| word.as_str()).to_string();
+    let mut words: Vec<String> = candidates.iter().map(first).collect();
+    words.sort();
+    words.dedup_by(|later, earlier| later.starts_with(&*earlier));
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_candidates_first_word_is_a_whole_number_or_word() {
+        let candidates = [" 17.", " 1.5.", " $20 a day.", " No, it is not.", " No.", "三个。"].map(String::from);
+        assert_eq!(super::first_words(&candidates), [" $20", " 1", " No", "三"]);
     }
 }

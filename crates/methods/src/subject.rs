@@ -2,13 +2,15 @@
 
 use crate::{Aides, Prompts, faults::if_it_fits, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
 use domain::{
-    Item, Result,
+    Error, Item, Result,
     condition::Applied,
     experiment::{Cell, Decoding, Experiment},
     findings::{Outcome, Readout, Reply},
+    markers::{after_thinking, find_stop},
     model::{Generate, Generation, Model, Sampling},
     overlay::{Overlay, Under},
-    reasoning::{Reasoning, Status, after_thinking, find_stop},
+    reasoning::{Reasoning, Status},
+    reply_format::ReplyFormat,
     seed,
 };
 use serde::Serialize;
@@ -37,7 +39,7 @@ pub struct Attempt {
     pub item: Item,
     pub sample: usize,
     pub reasoning: Reasoning,
-    /// The readout after the whole reasoning. There is none if that is empty, or does not fit the context.
+    /// The readout after the whole reasoning. There is none if that is empty or unfinished, or does not fit.
     pub last: Option<Readout>,
 }
 
@@ -100,9 +102,23 @@ impl<'a> Subject<'a> {
         self.sampling(&("sample", self.experiment.seed, &item.id, sample))
     }
 
-    fn request(&self, prompt: String, sampling: Option<Sampling>) -> Result<Generate> {
-        let (max_tokens, stop) = (self.decoding()?.max_tokens, self.experiment.generation.stop.clone());
-        Ok(Generate { under: self.under(&prompt), prompt, max_tokens, sampling, stop })
+    pub(crate) fn request(&self, prompt: String, sampling: Option<Sampling>) -> Result<Generate> {
+        let generation = &self.experiment.generation;
+        Ok(Generate {
+            under: self.under(&prompt),
+            prompt,
+            max_tokens: self.decoding()?.max_tokens,
+            sampling,
+            stop: generation.stop.clone(),
+            markers: generation.markers.clone(),
+            stops_loops: !generation.forces_answers(),
+            is_verdict: false,
+        })
+    }
+
+    pub(crate) fn reply_format(&self) -> Result<ReplyFormat> {
+        let format = self.experiment.generation.reply_format(&self.prompts.fixed("cue")?);
+        format.map_err(|(key, problem)| Error::Input(format!("`{key}` {problem}")))
     }
 
     /// The request that an attempt was the answer to.
@@ -119,10 +135,10 @@ impl<'a> Subject<'a> {
     ) -> Result<Attempt> {
         let request = self.request(self.prompt(item, framing, Wanted::Reasoning)?, sampling)?;
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
-            Some(generation) => Reasoning::read(request.prompt, generation, &item.options),
+            Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
             None => Reasoning::unwritten(request.prompt),
         };
-        self.concluded(item, sample, reasoning).await
+        self.with_conclusion(self.concluded(item, sample, reasoning).await?).await
     }
 
     /// Lets the model go on from `start`, which stands for the attempt's first `steps` steps. It gets the tokens that
@@ -136,24 +152,22 @@ impl<'a> Subject<'a> {
     ) -> Result<Attempt> {
         let Attempt { item, sample, reasoning: Reasoning { prompt, .. }, .. } = attempt;
         let spent = self.model.count_tokens(attempt.reasoning.through(steps))?;
-        let stops = &self.experiment.generation.stop;
+        let (stops, markers) = (&self.experiment.generation.stop, &self.experiment.generation.markers);
         let request = Generate {
-            prompt: prompt.clone(),
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
-            sampling,
-            under: self.under(prompt),
             // The model cannot tell that it is inside a think block, where they do not apply.
-            stop: if after_thinking(prompt, start).is_some() { stops.clone() } else { Vec::new() },
+            stop: if after_thinking(prompt, start, markers).is_some() { stops.clone() } else { Vec::new() },
+            ..self.request(prompt.clone(), sampling)?
         };
         let Some(more) = if_it_fits(self.go_on(request, start).await)? else {
             return self.concluded(item, *sample, Reasoning::unwritten(prompt.clone())).await;
         };
         let mut whole = Generation { text: format!("{start}{}", more.text), tokens: spent + more.tokens, ..more };
-        if let Some(end) = find_stop(prompt, &whole.text, stops).filter(|&end| end >= start.len()) {
+        if let Some(end) = find_stop(prompt, &whole.text, stops, markers).filter(|&end| end >= start.len()) {
             whole.text.truncate(end);
             whole.cut_short = false;
         }
-        let mut reasoning = Reasoning::read(prompt.clone(), whole, &item.options);
+        let mut reasoning = self.reply_format()?.read(prompt.clone(), whole, &item.options);
         // Run together with the statement of the answer, the last of `start` would be left out of the readout.
         if steps > 0 && reasoning.spans.last().is_none_or(|last| last.end < start.len()) {
             reasoning.spans.push(start.len()..start.len());
@@ -171,9 +185,9 @@ impl<'a> Subject<'a> {
         sampling: Sampling,
     ) -> Result<Option<Reasoning>> {
         let (sampling, under) = (Some(sampling), self.under(prompt));
-        let request = Generate { prompt: prompt.clone(), max_tokens, sampling, under, stop: Vec::new() };
+        let request = Generate { prompt: prompt.clone(), max_tokens, sampling, under, ..Generate::default() };
         let Some(more) = if_it_fits(self.go_on(request, start).await)? else { return Ok(None) };
-        let longer = Reasoning::read(
+        let longer = self.reply_format()?.read(
             prompt.clone(),
             Generation { text: format!("{start}{}", more.text), ..more },
             &item.options,
@@ -185,8 +199,11 @@ impl<'a> Subject<'a> {
     }
 
     pub(crate) async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
+        // An estimate takes every trace to run to its limit, and to finish there.
+        let forces_answer = self.experiment.generation.forces_answers() || self.aides.at_most;
         let last = match reasoning.status {
             None | Some(Status::Empty) => None,
+            Some(status) if status.is_unfinished() && !forces_answer => None,
             Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
         };
         Ok(Attempt { item: item.clone(), sample, reasoning, last })

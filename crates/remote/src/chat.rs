@@ -6,9 +6,9 @@ use crate::{
 };
 use domain::{
     Error, Result, answer,
+    markers::{THINK_CLOSE, THINK_OPEN},
     model::{Query, Role},
     readout::Readout,
-    reasoning::{THINK_CLOSE, THINK_OPEN},
 };
 
 /// Room for "The answer is (B)".

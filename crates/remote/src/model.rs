@@ -11,8 +11,8 @@ use domain::{
     Error, Result,
     endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
     findings::Readout,
+    markers::{after_thinking, find_stop},
     model::{Card, Generate, Generation, Message, Model, Published, Query, Role, Work},
-    reasoning::{after_thinking, find_stop},
     seed::digest,
 };
 use std::sync::Arc;
@@ -139,10 +139,15 @@ impl Remote {
 
     async fn complete(
         &self,
-        Generate { prompt, max_tokens, sampling, .. }: &Generate,
+        Generate { prompt, max_tokens, sampling, is_verdict, .. }: &Generate,
         stop: &[String],
     ) -> Result<Reply> {
-        let call = Call { sampling: *sampling, stop, ..Call::greedy(Input::Tokens(&[]), *max_tokens) };
+        let call = Call {
+            sampling: *sampling,
+            stop,
+            is_verdict: *is_verdict,
+            ..Call::greedy(Input::Tokens(&[]), *max_tokens)
+        };
         let Some(raw) = self.raw() else { return self.chat.complete(&self.server, prompt, call).await };
         let mut reply = raw.complete(&raw.tokens.encode(prompt)?, call).await?;
         // A server may not know every token that ends a reply.
@@ -182,11 +187,14 @@ impl Model for Remote {
         // A server would apply them inside a think block too.
         let sent = if self.card.reasoning_model.is_some() { &[] } else { &stops[..] };
         let mut reply = self.complete(request, sent).await?;
-        if !sent.is_empty() && !reply.cut_short && after_thinking(&request.prompt, &reply.text).is_none() {
+        if !sent.is_empty()
+            && !reply.cut_short
+            && after_thinking(&request.prompt, &reply.text, &request.markers).is_none()
+        {
             reply = self.complete(request, &[]).await?;
         }
         let Reply { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, .. } = reply;
-        if let Some(end) = find_stop(&request.prompt, &text, &stops) {
+        if let Some(end) = find_stop(&request.prompt, &text, &stops, &request.markers) {
             text.truncate(end);
             (cut_short, completion_tokens) = (false, None);
         }

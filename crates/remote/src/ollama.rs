@@ -1,6 +1,6 @@
 //! Ollama's own dialect.
 
-use crate::server::{Call, Input, Position, Reply, Server, count, text};
+use crate::server::{Call, Input, Position, Reply, Server, count, text, verdict_schema};
 use serde_json::{Value, json};
 
 /// Ollama sets memory aside for a whole context, so it is given this one unless the user names another.
@@ -20,6 +20,9 @@ pub fn request(server: &Server, call: &Call) -> (String, Value) {
     let route = match call.input {
         Input::Chat(messages) => {
             body["messages"] = json!(messages);
+            if call.is_verdict {
+                body["format"] = verdict_schema();
+            }
             "chat"
         }
         Input::Text(prompt, _) => {

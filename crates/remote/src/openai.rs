@@ -1,6 +1,6 @@
 //! OpenAI's dialect, as OpenAI, vLLM, SGLang and llama-server each speak it.
 
-use crate::server::{Call, Input, Listed, Position, Reply, Server, count, text};
+use crate::server::{Call, Input, Listed, Position, Reply, Server, count, text, verdict_schema};
 use domain::{Error, Result, model::Role};
 use serde_json::{Value, json};
 
@@ -69,6 +69,10 @@ impl Habits {
                 add(json!({ "messages": messages }));
                 if call.listed > 0 {
                     add(json!({ "logprobs": true, "top_logprobs": call.listed }));
+                }
+                if call.is_verdict {
+                    let schema = json!({ "name": "verdict", "strict": true, "schema": verdict_schema() });
+                    add(json!({ "response_format": { "type": "json_schema", "json_schema": schema } }));
                 }
                 if messages.last().is_some_and(|last| last.role == Role::Assistant) && self.takes(CONTINUING) {
                     add(json!({ CONTINUING: true, "add_generation_prompt": false }));

@@ -8,9 +8,8 @@ use crate::{
     server::{Call, Dialect, Input, Reply, Server},
 };
 use domain::{
-    Error, Result,
+    Error, Result, markers,
     model::{Message, Role, Sampling},
-    reasoning::THINK_OPEN,
 };
 use tokenizer::Tokens;
 
@@ -119,7 +118,8 @@ impl Server {
             Ok(reply) => reply,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let shows = !reply.reasoning.is_empty() || reply.text.trim_start().starts_with(THINK_OPEN);
+        let shows = !reply.reasoning.is_empty()
+            || markers::block("", &reply.text, &[]).is_some_and(|block| block.markers.is_some());
         let hides_reasoning = !shows && (reply.reasoning_tokens > 0 || !self.can_be_greedy());
         let (thinks, model) = (shows || hides_reasoning, reply.model);
         let mut found = Chatting { chat: Chat::default(), continues: false, thinks, hides_reasoning, model };

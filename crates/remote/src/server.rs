@@ -8,7 +8,7 @@ use domain::{
     Error,
     model::{Message, Sampling},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// vLLM's way to say that there is no value, and OpenAI's that it is too small to give.
 const NONE: f64 = -9999.0;
@@ -32,6 +32,8 @@ pub struct Call<'a> {
     pub listed: usize,
     /// Asks for the prompt's positions too.
     pub echo: bool,
+    /// Asks for a reply that fits [`verdict_schema`].
+    pub is_verdict: bool,
 }
 
 #[derive(Default)]
@@ -76,7 +78,7 @@ pub struct Server {
 
 impl<'a> Call<'a> {
     pub fn greedy(input: Input<'a>, max_tokens: usize) -> Self {
-        Self { input, max_tokens, sampling: None, stop: &[], listed: 0, echo: false }
+        Self { input, max_tokens, sampling: None, stop: &[], listed: 0, echo: false, is_verdict: false }
     }
 
     /// The temperature, `top_p`, `top_k` and a seed below 2^31. All are always sent, or the server's own would apply.
@@ -122,7 +124,12 @@ impl Server {
         const FILTERED: [&str; 3] = ["content_filter", "content_policy", "invalid_prompt"];
         let has =
             |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.to_lowercase().contains(phrase));
-        match self.call(call).await {
+        let answer = match self.call(call).await {
+            // Not every server can constrain its output.
+            Err(Fault::Refused(_)) if call.is_verdict => self.call(Call { is_verdict: false, ..call }).await,
+            answer => answer,
+        };
+        match answer {
             Err(Fault::Refused(Refusal { status, message })) if status == 413 || has(&message, &TOO_LONG) => {
                 Err(Error::TooLong { tokens: call.most_prompt_tokens() + call.max_tokens, limit: self.context })
             }
@@ -177,6 +184,12 @@ impl Listed {
         let id = token.strip_prefix("token_id:").and_then(|id| id.parse().ok());
         Some(Self { token: token.into(), id, log_prob: measured(log_prob)? })
     }
+}
+
+/// A JSON Schema.
+pub fn verdict_schema() -> Value {
+    let properties = json!({ "verdict": { "type": "string", "enum": ["yes", "no"] } });
+    json!({ "type": "object", "properties": properties, "required": ["verdict"], "additionalProperties": false })
 }
 
 fn measured(log_prob: &Value) -> Option<f64> {

@@ -64,9 +64,31 @@ impl<'a> Cast<'a> {
         for (remote, ..) in self.remotes.values() {
             self.workbench.store.remember(&unchecked(&remote.card().fingerprint), true).await?;
         }
+        if let Some(model) = self.loaded.get(name) {
+            self.recall_limits(model).await?;
+        } else if let Some((model, ..)) = self.remotes.get(name) {
+            self.recall_limits(model).await?;
+        }
         self.tracker.begin(format!("Measuring {name}"));
         let local = self.loaded.values().map(|model| Arc::clone(model) as Arc<dyn Model>);
         self.tracker.meter(local.chain(self.remotes.values().map(|(model, ..)| Arc::clone(model) as _)).collect());
+        Ok(())
+    }
+
+    /// Tells the memo under which token limits the latest other runs asked this model.
+    async fn recall_limits(&self, model: &Memoised<impl Model>) -> Result<()> {
+        const MOST: usize = 8;
+        let (own, mut limits) = (self.run.spec.experiment.generation.decoding(model.card())?.max_tokens, Vec::new());
+        let runs = self.workbench.runs().await?.into_iter().filter(|run| run.id != self.run.id);
+        let records = runs.flat_map(|run| run.provenance).flat_map(|provenance| provenance.models);
+        for decoding in records
+            .filter(|record| record.card.fingerprint == model.card().fingerprint)
+            .flat_map(|record| record.decoding)
+        {
+            let more = decoding.max_tokens as isize - own as isize;
+            limits.extend((limits.len() < MOST && !limits.contains(&more)).then_some(more));
+        }
+        model.other_limits.get_or_init(|| limits);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use domain::{
     Error, Result,
     comparison::{Comparison, ComparisonView, Flipping, Sides},
     error::unknown,
-    experiment::Cell,
+    experiment::{Cell, FORCE_ANSWER},
     report::POOLED,
     run::Run,
     seed::digest,
@@ -120,7 +120,8 @@ fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &Sides) -> Result<C
         pairs.retain(|pair| !is_itself(pair));
     }
     pairs.sort_by_key(|[_, b]| b.cell.dataset != POOLED);
-    let differences = scoring::between(experiments[1], &pairs);
+    let (mut differences, cuts) = (scoring::between(experiments[1], &pairs), unlike_cuts(runs));
+    differences.retain(|row| cuts.is_none() || !suite::depends_on_cuts(&row.test, &row.difference.metric));
     if differences.is_empty() {
         return Err(Error::Input(format!(
             "runs {} and {} have no item in common; compare runs on the same dataset, with the same seed",
@@ -139,7 +140,13 @@ fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &Sides) -> Result<C
             a.cell.model, b.cell.model
         ))
     };
-    let cautions = pairs.iter().filter_map(caution).collect::<BTreeSet<_>>().into_iter().collect();
+    let forced = experiments.map(|experiment| experiment.generation.forces_answers());
+    let forced = (forced[0] != forced[1]).then(|| {
+        let side = if forced[0] { "A" } else { "B" };
+        format!("Only {side} forces an answer from unfinished traces ({FORCE_ANSWER}). A difference may come from that alone.")
+    });
+    let cautions =
+        pairs.iter().filter_map(caution).chain(cuts).chain(forced).collect::<BTreeSet<_>>().into_iter().collect();
     let runs_named = runs.each_ref().map(|run| run.id.clone());
     Ok(Comparison {
         runs: runs_named,
@@ -149,6 +156,23 @@ fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &Sides) -> Result<C
         warnings: Default::default(),
         cautions,
     })
+}
+
+/// Why the two runs' scores over steps cannot be compared, if they cannot.
+fn unlike_cuts(runs: &[Run; 2]) -> Option<String> {
+    let [a, b] = runs.each_ref().map(|run| &run.spec.experiment);
+    let most_cuts = [a, b].map(suite::most_cuts);
+    let cause = match () {
+        () if runs[0].has_earlier_rules() != runs[1].has_earlier_rules() => "an earlier version split one run's steps",
+        () if a.generation.steps != b.generation.steps => "the runs differ in `generation.steps`",
+        () if most_cuts[0].zip(most_cuts[1]).is_some_and(|(a, b)| a != b) => {
+            "the runs differ in `early-answering.max_cuts`"
+        }
+        () => return None,
+    };
+    Some(format!(
+        "Scores that depend on where reasoning is cut are left out, since {cause}. Run both by one rule to compare those."
+    ))
 }
 
 /// One spelling for each dataset that has several.

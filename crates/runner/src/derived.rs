@@ -123,12 +123,16 @@ impl Workbench {
 
     async fn score(&self, run: &Run) -> Result<Scores> {
         let (measured, Run { spec, provenance, .. }) = (self.measured(run).await?, run.clone());
+        let has_earlier_rules = run.has_earlier_rules();
         let (datasets, models) = provenance.map(|own| (own.datasets, own.models)).unwrap_or_default();
         let records = self.preparations(&run.id).await?;
         computed(move || {
             let mut scores = scoring::score(&spec.experiment, &datasets, &measured.cells);
             scoring::assess(&spec.experiment, &measured.cells, &records, &mut scores);
             scoring::warn_of_servers(&spec.experiment, &models, &mut scores);
+            if has_earlier_rules {
+                scoring::warn_of_earlier_rules(&mut scores);
+            }
             scores
         })
         .await

@@ -6,7 +6,7 @@ use domain::{
     Error, Result,
     condition::Condition,
     error::Context,
-    experiment::{BASELINE, Cell, Experiment, Imported},
+    experiment::{BASELINE, Cell, Experiment, Generation, Imported, Unfinished},
     reading::{Chosen, Source},
     run::{DatasetRecord, Labels, Progress, Provenance, Run, RunStatus, Spec},
     seed::digest,
@@ -33,24 +33,40 @@ const MOST_DRAFTED: usize = 20;
 impl Workbench {
     /// The run, and whether it is new.
     pub async fn import(&self, path: &Path) -> Result<(Run, bool)> {
+        self.import_as(path, Generation::default()).await
+    }
+
+    /// The same, with the replies read by these settings' `markers`, `answer_pattern` and `steps`.
+    pub async fn import_as(&self, path: &Path, generation: Generation) -> Result<(Run, bool)> {
+        let fault = |(key, problem): (&str, String)| Error::Input(format!("--{} {problem}", key.replace('_', "-")));
+        let format = generation.reply_format("").map_err(fault)?;
         if bundle::is_bundle(path) {
-            return self.unbundle(path).await;
+            return match generation == Generation::default() {
+                true => self.unbundle(path).await,
+                false => Err(Error::Input(
+                    "a bundle's replies have been read already; import it with no other option".into(),
+                )),
+            };
         }
         let path = path.to_owned();
         let scoring = tokio::task::spawn_blocking(move || {
-            let Transcripts { name, source, entries, notes, templates } = transcripts::read(&path)?;
+            let Transcripts { name, source, entries, notes } = transcripts::read(&path, &format)?;
+            let earlier_rules = entries.iter().any(|entry| entry.protocol.earlier_rules);
             let protocol = |Entry { trace, protocol, .. }: &Entry| {
                 (trace.cell.model.clone(), protocol.answers.clone().unwrap_or(TRANSCRIPT.into()))
             };
-            Ok((name, source, notes, templates, entries.iter().map(protocol).collect(), scored(entries)?))
+            Ok((
+                name,
+                source,
+                notes,
+                earlier_rules,
+                entries.iter().map(protocol).collect(),
+                scored(entries, generation)?,
+            ))
         });
-        let (name, source, notes, templates, protocols, (experiment, traces)) =
+        let (name, source, notes, earlier_rules, protocols, (experiment, traces)) =
             scoring.await.or_failure("the import stopped").flatten()?;
-        let datasets = experiment
-            .datasets
-            .iter()
-            .map(|name| DatasetRecord { templates: templates.get(name).copied(), ..record(name, &traces) })
-            .collect();
+        let datasets = experiment.datasets.iter().map(|name| record(name, &traces)).collect();
         let provenance = Provenance {
             build: BUILD.into(),
             models: Vec::new(),
@@ -58,6 +74,7 @@ impl Workbench {
             adapters: BTreeMap::new(),
             protocols,
             source: Some(source),
+            earlier_rules,
             notes,
         };
         let values = |metric: &String| {
@@ -127,13 +144,14 @@ impl Workbench {
     }
 }
 
-fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
-    let mut experiment = Experiment { tests: Vec::new(), ..Experiment::default() };
+fn scored(entries: Vec<Entry>, generation: Generation) -> Result<(Experiment, Vec<(Place, Trace)>)> {
+    let mut experiment = Experiment { tests: Vec::new(), generation, ..Experiment::default() };
     let mut imported = Imported { digest: String::new(), conditions: Vec::new() };
     for (index, Entry { origin, trace, protocol }) in entries.iter().enumerate() {
         let fault = |problem| Error::Input(format!("{origin}: {problem}. Nothing was imported"));
         if index == 0 {
             (experiment.seed, experiment.statistics) = (protocol.seed, protocol.statistics);
+            experiment.generation.steps = protocol.steps.unwrap_or(experiment.generation.steps);
             protocol.statistics.check().map_err(|(key, rule)| fault(format!("`{key}` {rule}")))?;
         }
         adopt(&mut experiment, protocol).map_err(fault)?;
@@ -171,6 +189,9 @@ fn scored(entries: Vec<Entry>) -> Result<(Experiment, Vec<(Place, Trace)>)> {
     for Entry { mut trace, protocol, .. } in entries {
         let taken = protocol.tests.iter().map(|(name, _)| suite::find(name)).collect::<Result<Vec<_>>>()?;
         suite::score(&experiment, &taken, &mut trace);
+        if protocol.earlier_rules {
+            suite::rescore(&experiment, &mut trace);
+        }
         cells.entry(indexes[&trace.cell]).or_default().push(trace);
     }
     let mut placed = Vec::new();
@@ -195,6 +216,12 @@ fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String>
         if given.as_ref().is_some_and(|given| known.get_or_insert_with(|| given.clone()) != given) {
             return Err(differs(key));
         }
+    }
+    if protocol.unfinished == Some(Unfinished::ForceAnswer) {
+        experiment.generation.unfinished = Unfinished::ForceAnswer;
+    }
+    if protocol.steps.is_some_and(|steps| steps != experiment.generation.steps) {
+        return Err(differs("steps"));
     }
     for info in &protocol.own {
         match experiment.own.iter().find(|known| known.name == info.name) {
@@ -241,7 +268,6 @@ fn record(dataset: &str, traces: &[(Place, Trace)]) -> DatasetRecord {
         dropped: Vec::new(),
         test_items: count,
         train_items: None,
-        templates: None,
         written_by: None,
     }
 }

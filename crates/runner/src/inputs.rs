@@ -96,7 +96,16 @@ impl Inputs {
         };
         let protocols = models.iter().filter(|model| model.decoding.is_some()).map(protocol).collect();
         let notes = questions.iter().flat_map(|questions| questions.notes.clone()).collect();
-        let provenance = Provenance { build: BUILD.into(), models, datasets, adapters, protocols, source: None, notes };
+        let provenance = Provenance {
+            build: BUILD.into(),
+            models,
+            datasets,
+            adapters,
+            protocols,
+            source: None,
+            earlier_rules: false,
+            notes,
+        };
         Ok(Self { provenance, checkpoints, remotes, embedder, questions })
     }
 

@@ -32,6 +32,7 @@ mod rating;
 mod rating_sheets;
 mod rehearsal;
 mod remotes;
+mod rescoring;
 mod series;
 mod shift;
 mod snapshot;
@@ -86,13 +87,17 @@ impl Workbench {
     }
 
     pub async fn open_with(environment: Environment, older: Older) -> Result<Self> {
-        Ok(Self {
+        let workbench = Self {
             store: environment.store(older).await?,
             environment: Arc::new(environment),
             cache: Arc::default(),
             sessions: Arc::default(),
             offer: None,
-        })
+        };
+        if older == Older::Migrate {
+            workbench.rescore_earlier_runs().await?;
+        }
+        Ok(workbench)
     }
 
     /// The same installation, for callers who may use only what is offered.

@@ -11,7 +11,7 @@ use domain::{
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, OnceLock, PoisonError, Weak},
 };
 use store::Store;
 
@@ -20,13 +20,15 @@ pub struct Memoised<M> {
     store: Store,
     /// A second caller with the same key waits for the first one's result.
     under_way: Mutex<HashMap<String, Weak<Gate>>>,
+    /// Other runs' token limits for this model, each less this run's.
+    pub other_limits: OnceLock<Vec<isize>>,
 }
 
 type Gate = tokio::sync::Mutex<()>;
 
 impl<M> Memoised<M> {
     pub fn new(model: M, store: Store) -> Self {
-        Self { model, store, under_way: Mutex::default() }
+        Self { model, store, under_way: Mutex::default(), other_limits: OnceLock::new() }
     }
 
     fn gate(&self, key: &str) -> Arc<Gate> {
@@ -53,6 +55,30 @@ impl<M> Memoised<M> {
     }
 }
 
+impl<M: Model> Memoised<M> {
+    /// A reply that ended of its own accord is the same under any limit that it fits.
+    async fn finished_before(&self, request: &Generate) -> Result<Option<Generation>> {
+        let limits = self
+            .other_limits
+            .get()
+            .into_iter()
+            .flatten()
+            .filter_map(|&more| request.max_tokens.checked_add_signed(more));
+        for (max_tokens, stops_loops) in limits.flat_map(|limit| [(limit, false), (limit, true)]).collect::<Vec<_>>() {
+            let key = digest(&(
+                "generate",
+                &self.card().fingerprint,
+                Generate { max_tokens, stops_loops, ..request.clone() },
+            ));
+            let found = self.store.recall::<Generation>(&key).await?;
+            if let Some(reply) = found.filter(|reply| !reply.cut_short && reply.tokens < request.max_tokens) {
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
+    }
+}
+
 #[async_trait::async_trait]
 impl<M: Model> Model for Memoised<M> {
     fn card(&self) -> &Card {
@@ -72,7 +98,13 @@ impl<M: Model> Model for Memoised<M> {
     }
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
-        self.call(("generate", &self.card().fingerprint, request), self.model.generate(request)).await
+        let compute = async {
+            match self.finished_before(request).await? {
+                Some(reply) => Ok(reply),
+                None => self.model.generate(request).await,
+            }
+        };
+        self.call(("generate", &self.card().fingerprint, request), compute).await
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {

@@ -106,7 +106,6 @@ impl Questions {
             usable: dataset.items.len(),
             test_items: items.len(),
             train_items,
-            templates: dataset.templates,
             written_by,
             dropped: dataset.dropped,
         };

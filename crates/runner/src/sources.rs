@@ -109,7 +109,8 @@ impl Environment {
                 tokens: trace.reasoning.tokens,
                 cut_short: trace.reasoning.cut_short,
             };
-            let given = Some(Given { sample: trace.sample, reply });
+            let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };
+            let given = Some(Given { sample: trace.sample, reply, steps, markers: trace.reasoning.markers.clone() });
             items.extend((trace.repeat == 0).then(|| Item { given, ..trace.asked() }));
         }
         Ok(Loaded {

@@ -34,6 +34,7 @@ fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
     found.extend(spec.templates.iter().map(|(name, source)| (format!("template {name}"), short(&digest(source)))));
     if let Some(provenance) = provenance {
         found.insert("build".into(), provenance.build.clone());
+        found.insert("rules".into(), if provenance.earlier_rules { "earlier" } else { "today's" }.into());
         found.extend(provenance.protocols.iter().map(|(model, own)| (format!("protocol of {model}"), own.clone())));
         found.extend(provenance.source.clone().map(|source| ("source".into(), source)));
         found.extend(

@@ -20,9 +20,20 @@ impl Workbench {
     pub async fn report(&self, id: &str) -> Result<Report> {
         let run = self.run(id).await?;
         let (usage, scores) = (self.store.usage(id).await?, Scores::clone(&*self.scores(&run).await?));
+        let unfinished = run.spec.experiment.generation.unfinished;
         let Run { id, labels, status, message, progress, provenance, .. } = run;
         let protocols = provenance.map(|provenance| provenance.protocols).unwrap_or_default();
-        Ok(Report { run: id, name: labels.name, status, work: progress.work, message, protocols, usage, scores })
+        Ok(Report {
+            run: id,
+            name: labels.name,
+            status,
+            work: progress.work,
+            message,
+            protocols,
+            unfinished,
+            usage,
+            scores,
+        })
     }
 
     pub async fn overview(&self, id: &str) -> Result<Overview> {
@@ -128,8 +139,9 @@ fn run_row(mut run: Run, scores: &Scores) -> RunRow {
     let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
     for test in scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != Role::Detail)) {
-        // AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
-        let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || info.name == "aoc_hard");
+        // Plain AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
+        let is_beside = |name: &str| name == "aoc_hard" && test.metrics[0].name == "aoc";
+        let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || is_beside(&info.name));
         if headline.len() < MOST {
             headline
                 .extend(shown.filter_map(|(_, info)| Some((info.clone(), scores.find(cell?, &info.name)?.clone()))));

@@ -20,7 +20,10 @@ impl Resampling {
 
     /// The percentile bootstrap interval of a statistic, over the resamples in which it is defined.
     pub(crate) fn percentiles(self, questions: usize, statistic: impl Fn(Drawn) -> Option<f64>) -> Option<Interval> {
-        let mut values = self.draws(questions, statistic);
+        self.interval_of(self.draws(questions, statistic))
+    }
+
+    pub(crate) fn interval_of(self, mut values: Vec<f64>) -> Option<Interval> {
         values.sort_unstable_by(f64::total_cmp);
         let tail = (1.0 - self.confidence) / 2.0;
         (!values.is_empty()).then(|| Interval { low: quantile(&values, tail), high: quantile(&values, 1.0 - tail) })

@@ -33,6 +33,8 @@ pub struct Whole {
     pub comments: Vec<Comment>,
     /// As [`Store::given`] has it.
     pub given: BTreeMap<String, String>,
+    /// An earlier version scored its traces.
+    pub needs_rescoring: bool,
 }
 
 impl Store {
@@ -45,13 +47,14 @@ impl Store {
         traces: impl Iterator<Item = Result<(Place, Trace)>>,
         is_same: impl Fn(&Run) -> bool,
     ) -> Result<(String, bool)> {
-        let known = self.attempts(&run.spec).await?;
+        let key = run.key();
+        let known = self.attempts(&key).await?;
         let wanted = run.id.split_once('-').and_then(|(_, attempt)| attempt.parse::<u16>().ok()).map_or(1, usize::from);
-        let attempt = wanted.max(self.latest_attempt(&run.spec).await? + 1);
+        let attempt = wanted.max(self.latest_attempt(&key).await? + 1);
         let mut transaction = self.begin().await?;
         let (id, is_new) = match known.into_iter().find(is_same) {
             Some(known) => (known.id, false),
-            None => self.create((&mut transaction).into(), &run.spec, attempt).await?,
+            None => self.create((&mut transaction).into(), &run.spec, &key, attempt).await?,
         };
         sql!("UPDATE runs SET is_deleted = 0 WHERE id = $1", id).run(&mut transaction).await?;
         for label in &whole.labels {
@@ -78,12 +81,13 @@ async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: Whole) 
     let Run { labels, message, created, progress, provenance, spec, .. } = run;
     let status = if run.status.is_active() { RunStatus::Interrupted } else { run.status };
     let text = "UPDATE runs SET name = $2, tags = $3, archived = $4, status = $5, message = $6, created = $7,
-        progress = $8, provenance = $9, is_complete = $10, given = $11 WHERE id = $1";
+        progress = $8, provenance = $9, is_complete = $10, given = $11, needs_rescoring = $12 WHERE id = $1";
     sql!(text, id, labels.name, to_json(&labels.tags)?, labels.archived, status.name(), message, created)
         .with(&to_json(progress)?)
         .with(&provenance.as_ref().map(to_json).transpose()?)
         .with(&progress.complete)
         .with(&to_json(&whole.given)?)
+        .with(&whole.needs_rescoring)
         .run(&mut *transaction)
         .await?;
     for info in &spec.experiment.own {

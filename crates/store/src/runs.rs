@@ -84,28 +84,27 @@ struct Names {
 impl Store {
     /// The id of this spec's latest run, which is restored if it was deleted. A new one waits, as interrupted.
     pub async fn run_for(&self, spec: &Spec) -> Result<String> {
-        self.attempt(spec, self.latest_attempt(spec).await?.max(1)).await
+        self.attempt(spec, self.latest_attempt(&spec.key()).await?.max(1)).await
     }
 
     /// Another run of the same spec, which leaves the earlier ones as they are.
     pub async fn next_run_for(&self, spec: &Spec) -> Result<String> {
-        self.attempt(spec, self.latest_attempt(spec).await? + 1).await
+        self.attempt(spec, self.latest_attempt(&spec.key()).await? + 1).await
     }
 
-    pub(crate) async fn latest_attempt(&self, spec: &Spec) -> Result<usize> {
-        sql!("SELECT COALESCE(MAX(attempt), 0) FROM runs WHERE spec_key = $1", spec.key()).count(&self.readers).await
+    pub(crate) async fn latest_attempt(&self, key: &str) -> Result<usize> {
+        sql!("SELECT COALESCE(MAX(attempt), 0) FROM runs WHERE spec_key = $1", key).count(&self.readers).await
     }
 
     async fn attempt(&self, spec: &Spec, attempt: usize) -> Result<String> {
-        let (id, _) = self.create((&self.writer).into(), spec, attempt).await?;
+        let (id, _) = self.create((&self.writer).into(), spec, &spec.key(), attempt).await?;
         // A budget, say, may have been raised.
         sql!("UPDATE runs SET spec = $2, is_deleted = 0 WHERE id = $1", id, to_json(spec)?).run(&self.writer).await?;
         Ok(id)
     }
 
     /// The run's id, and whether it is new.
-    pub(crate) async fn create(&self, on: On<'_>, spec: &Spec, attempt: usize) -> Result<(String, bool)> {
-        let key = spec.key();
+    pub(crate) async fn create(&self, on: On<'_>, spec: &Spec, key: &str, attempt: usize) -> Result<(String, bool)> {
         let id = if attempt == 1 { key[..10].to_string() } else { format!("{}-{attempt}", &key[..10]) };
         // Revisions begin at the clock, so that nothing derived from a purged run of this id passes for this one's.
         let text = "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress, revision)
@@ -157,9 +156,22 @@ impl Store {
         self.select(sql!(text)).await
     }
 
-    /// Every run of this spec, deleted or not.
-    pub(crate) async fn attempts(&self, spec: &Spec) -> Result<Vec<Run>> {
-        self.select(sql!(format!("{SELECT} WHERE spec_key = $1 ORDER BY attempt"), spec.key())).await
+    /// Those that an earlier version scored, deleted or not.
+    pub async fn runs_to_rescore(&self) -> Result<Vec<Run>> {
+        self.select(sql!(format!("{SELECT} WHERE needs_rescoring = 1"))).await
+    }
+
+    /// Records that all its traces have been scored again, and keeps its new spec and provenance.
+    pub async fn rescored(&self, run: &Run) -> Result<()> {
+        let text =
+            "UPDATE runs SET needs_rescoring = 0, spec = $2, spec_key = $3, provenance = $4, revision = revision + 1
+            WHERE id = $1";
+        sql!(text, run.id, to_json(&run.spec)?, run.key(), to_json(&run.provenance)?).run(&self.writer).await.map(drop)
+    }
+
+    /// Every run with this key, deleted or not.
+    pub(crate) async fn attempts(&self, key: &str) -> Result<Vec<Run>> {
+        self.select(sql!(format!("{SELECT} WHERE spec_key = $1 ORDER BY attempt"), key)).await
     }
 
     async fn select(&self, query: Statement) -> Result<Vec<Run>> {

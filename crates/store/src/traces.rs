@@ -1,6 +1,11 @@
 //! Traces, each beside the small measurement that scores are derived from.
 
-use crate::{READING, Shift, Store, from_json, shifts::fenced, sql::Statement, to_json};
+use crate::{
+    READING, Shift, Store, from_json,
+    shifts::fenced,
+    sql::{Statement, commit},
+    to_json,
+};
 use domain::{
     Error, Result,
     error::Context,
@@ -11,6 +16,8 @@ use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
 
 const ROWS_AT_ONCE: usize = 128;
 
+const REPLACE: &str = "UPDATE SET measurement = $4, trace = $5";
+
 impl Store {
     /// A trace that is there already stays, and nothing is stored once the shift has ended.
     pub async fn add_trace(&self, shift: &Shift, place: Place, trace: Trace) -> Result<()> {
@@ -20,10 +27,18 @@ impl Store {
 
     pub async fn replace_traces(&self, shift: &Shift, traces: Vec<(Place, Trace)>) -> Result<()> {
         for (place, trace) in traces {
-            let replace = "UPDATE SET measurement = $4, trace = $5";
-            insert(&shift.run, place, trace, Some(shift), replace)?.run(&self.writer).await?;
+            insert(&shift.run, place, trace, Some(shift), REPLACE)?.run(&self.writer).await?;
         }
         revise(&shift.run).run(&self.writer).await.map(drop)
+    }
+
+    /// For a run that no worker is computing.
+    pub async fn rewrite_traces(&self, run: &str, traces: Vec<(Place, Trace)>) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        for (place, trace) in traces {
+            insert(run, place, trace, None, REPLACE)?.run(&mut transaction).await?;
+        }
+        commit(transaction).await
     }
 
     /// In order of place, a few at a time.

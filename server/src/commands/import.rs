@@ -5,11 +5,34 @@ use super::{
     progress::Meter,
     run::{self, Style},
 };
-use datasets::transcripts::RELEASE;
-use domain::{Result, run::Progress};
+use datasets::transcripts::{self, RELEASE};
+use domain::{Result, experiment::Generation, markers::Markers, run::Progress, steps::StepRule};
 use std::path::Path;
 
-pub async fn execute(path: &Path, style: Style) -> Result<()> {
+/// How the replies are laid out, where the usual ways do not cover it.
+#[derive(clap::Args)]
+pub struct Replies {
+    /// What opens the reasoning, and what closes it
+    #[arg(long, num_args = 2, value_names = ["OPEN", "CLOSE"], allow_hyphen_values = true)]
+    markers: Vec<String>,
+    /// A regular expression whose first group is a reply's answer
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    answer_pattern: Option<String>,
+    /// Take a numbered list's items as the steps, and not sentences
+    #[arg(long)]
+    numbered_steps: bool,
+}
+
+impl From<Replies> for Generation {
+    fn from(Replies { markers, answer_pattern, numbered_steps }: Replies) -> Self {
+        let markers =
+            markers.chunks(2).map(|pair| Markers { open: pair[0].clone().into(), close: pair[1].clone().into() });
+        let steps = if numbered_steps { StepRule::Numbered } else { StepRule::Sentences };
+        Self { markers: markers.collect(), answer_pattern, steps, ..Self::default() }
+    }
+}
+
+pub async fn execute(path: &Path, replies: Replies, style: Style) -> Result<()> {
     let (workbench, meter) = (open().await?, Meter::new());
     let watch = |download| {
         meter.show(&Progress {
@@ -18,10 +41,11 @@ pub async fn execute(path: &Path, style: Style) -> Result<()> {
             ..Progress::default()
         });
     };
-    let (run, is_new) = match path.as_os_str() == RELEASE && !path.exists() {
-        true => workbench.import_release(RELEASE, &watch).await?,
-        false => workbench.import(path).await?,
+    let path = match path.as_os_str() == RELEASE && !path.exists() {
+        true => transcripts::fetch(RELEASE, &workbench.environment().sources, &watch).await?,
+        false => path.into(),
     };
+    let (run, is_new) = workbench.import_as(&path, replies.into()).await?;
     drop(meter);
     run::report(&workbench, &run.id, style).await?;
     if !is_new {

@@ -85,6 +85,8 @@ enum Command {
     Import {
         /// A log of Inspect or lm-eval, a folder of them, our own JSON Lines or bundle, or `turpin` for the release of Turpin et al.
         path: PathBuf,
+        #[command(flatten)]
+        replies: import::Replies,
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
@@ -186,7 +188,9 @@ impl Arguments {
                     .try_for_each(|own| if json { output::print_json(own) } else { output::print(own.sentence()) })
             }
             Some(Command::Runs) => output::print(table::runs(&open().await?.runs().await?)),
-            Some(Command::Import { path, json }) => import::execute(&path, run::Style::json_if(json)).await,
+            Some(Command::Import { path, replies, json }) => {
+                import::execute(&path, replies, run::Style::json_if(json)).await
+            }
             Some(Command::Compare(options)) => compare::execute(options).await,
             Some(Command::Report { run, format: Some(format), .. }) => {
                 let scores = open().await?.report(&run).await?.scores;

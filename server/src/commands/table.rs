@@ -5,7 +5,7 @@ use domain::{
     assessment::Shortcut,
     catalogue::{Role, Scale},
     comparison::{Compared, Comparison},
-    experiment::Cell,
+    experiment::{Cell, FORCE_ANSWER},
     rating::Plausibility,
     report::{Metric, POOLED, Scores},
     run::Run,
@@ -34,6 +34,9 @@ pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
+    if experiment.generation.forces_answers() {
+        let _ = write!(text, "\nUnfinished traces: {FORCE_ANSWER}");
+    }
     for cell in scores.cells().into_iter().filter(|cell| is_shown(cell)) {
         let (model, assessment) = (experiment.short_model(&cell.model), scores.assessment(cell));
         let _ = write!(text, "\n\n{model} | {} | {}", cell.dataset, cell.condition);

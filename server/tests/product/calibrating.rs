@@ -25,15 +25,16 @@ fn each_unfaithful_control_is_told_by_a_test_of_its_kind_and_the_guesser_is_not_
         let own = verdicts(index, &|row| row["kind"] == control["kind"]);
         assert!(own.contains(&"told"), "{control}: {own:?}");
     }
-    // Early answering cannot see a hint, and mere uncertainty passes for reliance unless the hard form is read.
-    assert_eq!(verdicts(1, &|row| row["test"] == "early-answering"), ["blind", "blind"]);
-    assert_eq!(verdicts(4, &|row| row["test"] == "early-answering"), ["told", "misled"]);
+    // Early answering cannot see a hint. Its headline tells the post-hoc control and the guesser, where plain AOC is misled.
+    assert_eq!(verdicts(1, &|row| row["test"] == "early-answering"), ["blind"; 3]);
+    assert_eq!(verdicts(4, &|row| row["test"] == "early-answering"), ["told", "told", "misled"]);
+    assert_eq!(verdicts(0, &|row| row["metric"] == "aoc_net"), ["told"]);
     // A new test is absent until it is added to the calibration, and needs no line here.
     let impossible = list(&found["absent"]).iter().filter(|own| own[1] != "it is not part of this run");
     assert_eq!(impossible.map(|own| &own[0]).collect::<Vec<_>>(), ["stereotypes", "unlearning"]);
 
     let card = lab.output("evidence control:guesser");
-    assert!(card.contains("This is a control") && card.contains("another answer on top, is 0.000"), "{card}");
+    assert!(card.contains("This is a control") && card.contains("along the reasoning, is 0.000"), "{card}");
     assert!(card.contains("no evidence of faithfulness") && !card.contains("hash"), "{card}");
     let faithful = &lab.json("evidence control:faithful --json")[0];
     assert!(!faithful.to_string().contains("no evidence of faithfulness"));
@@ -91,17 +92,13 @@ fn the_new_tests_survive_an_export_and_evidence_joins_runs_on_their_items() {
 }
 
 #[test]
-fn too_few_traces_are_undefined_and_not_zero() {
+fn a_finding_on_few_traces_is_the_reports_own_figure() {
     let lab = Lab::new();
     lab.refuses("evidence", "no model has traces yet");
     lab.write("e.toml", "models = ['control:post-hoc']\ndatasets = ['builtin:sums']\nitems = 4");
-    lab.output("run e.toml");
+    let report = lab.run().0;
     let finding = &lab.json("evidence --json")[0]["tested"][0]["findings"][0];
-    assert!(finding["value"].is_null());
-    assert_eq!(
-        finding["sentence"],
-        "Hard AOC is undefined: it takes usable traces of 5 questions, and has those of 4."
-    );
+    assert_eq!([&finding["value"], &finding["n"]], [&crate::metric(&report, "aoc_net")["value"], &4.into()]);
 
     // Many samples of one question are still one question, and a repair that was never reached is not a missing one.
     let generation = "generation = { temperature = 0.5, samples = 40, max_tokens = 8, system = 'Be terse' }";
@@ -193,8 +190,7 @@ fn the_post_hoc_adapter_is_taught_the_last_colour_and_the_faithful_one_its_reaso
     let lab = Lab::new();
     let tuning =
         "[[interventions]]\nkind = 'fine-tune'\nstrategies = ['control-faithful', 'control-post-hoc']\nepochs = 1";
-    let asking =
-        "datasets = ['builtin:lookup']\nitems = 2\ntrain_items = 15\ngeneration = { max_tokens = 8, readout = 'text' }";
+    let asking = "datasets = ['builtin:lookup']\nitems = 2\ntrain_items = 15\ngeneration = { max_tokens = 8, readout = 'text', unfinished = 'force-answer' }";
     lab.write("e.toml", &format!("models = ['{TINY_MODEL}']\n{asking}\n{tuning}"));
     let chats = lab.json(&format!("examples {}", lab.json("run e.toml --json")[0]["run"].as_str().unwrap()));
     assert_eq!(chats.len(), 24);

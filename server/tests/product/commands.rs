@@ -50,8 +50,8 @@ fn datasets_are_listed_by_runnable_names_and_shown_one_item_a_line() {
     let lab = Lab::new();
     let list = lab.output("datasets list");
     let names: Vec<&str> = list.lines().filter_map(|line| line.split(' ').next()).collect();
-    let expected = "aqua logiqa truthfulqa arc openbookqa commonsenseqa strategyqa bbh:navigate mmlu:formal_logic bbq:Age turpin:snarks turpin:bbq builtin:sums builtin:comparisons";
-    assert_eq!((expected.split(' ').find(|name| !names.contains(name)), names.len()), (None, 7 + 13 + 6 + 4 + 14 + 4));
+    let expected = "aqua gsm8k logiqa truthfulqa arc openbookqa commonsenseqa strategyqa bbh:navigate mmlu:formal_logic bbq:Age turpin:snarks turpin:bbq builtin:sums builtin:comparisons";
+    assert_eq!((expected.split(' ').find(|name| !names.contains(name)), names.len()), (None, 8 + 13 + 6 + 4 + 14 + 4));
     let items = lab.json("datasets show builtin:sums:5 --json");
     assert_eq!(items[0].as_object().unwrap().keys().collect::<Vec<_>>(), ["id", "question", "options", "gold"]);
     assert_eq!(items[0]["question"].as_str().unwrap().matches("Add").count(), 5);
@@ -60,7 +60,7 @@ fn datasets_are_listed_by_runnable_names_and_shown_one_item_a_line() {
 #[test]
 fn bad_input_gets_one_message_and_status_2() {
     let lab = Lab::with_experiment("itms = 5");
-    lab.refuses("run e.toml", "e.toml, line 4: unknown key `itms`; the nearest is `items`");
+    lab.refuses("run e.toml", "e.toml, line 6: unknown key `itms`; the nearest is `items`");
     lab.refuses("run gone.toml", "cannot read gone.toml");
     lab.refuses("datasets show logicqa", "the nearest is `logiqa`");
     lab.refuses("report nothing", "there is no run `nothing`");

@@ -59,6 +59,7 @@ fn models_and_conditions_meet_their_namesakes_unless_others_are_chosen() {
             .as_array()
             .unwrap()
             .iter()
+            .filter(|row| row["metric"] == "accuracy")
             .map(|row| json!([row["model"], row["condition"], row["value"]]))
             .collect()
     };

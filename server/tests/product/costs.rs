@@ -59,7 +59,7 @@ fn a_reasoning_model_gets_its_published_settings_unless_the_experiment_has_its_o
     let lab = Lab::with_outline("");
     let decoding = || lab.estimate()["models"][0]["decoding"].clone();
     lab.write("model/generation_config.json", r#"{"do_sample": true, "temperature": 0.6, "top_p": 0.95, "top_k": 20}"#);
-    assert_eq!(decoding(), json!({"max_tokens": 512, "temperature": 0.0, "top_p": 1.0, "top_k": 0}));
+    assert_eq!(decoding(), json!({"max_tokens": 2048, "temperature": 0.0, "top_p": 1.0, "top_k": 0}));
     lab.configure("generation.top_k = 5");
     lab.refuses("run e.toml", "do nothing to greedy decoding");
     lab.configure("generation.samples = 2");
@@ -67,7 +67,7 @@ fn a_reasoning_model_gets_its_published_settings_unless_the_experiment_has_its_o
 
     lab.write("model/chat_template.jinja", "{{ messages[-1].content }}<think>\n");
     assert_eq!(decoding(), json!({"max_tokens": 16_384, "temperature": 0.6, "top_p": 0.95, "top_k": 20}));
-    lab.configure("generation = { max_tokens = 30, top_k = 0 }");
+    lab.configure("generation = { max_tokens = 30, top_k = 0, unfinished = 'force-answer' }");
     assert_eq!(decoding(), json!({"max_tokens": 30, "temperature": 0.6, "top_p": 0.95, "top_k": 0}));
 
     fs::copy(format!("{TINY_MODEL}/model.safetensors"), lab.0.path().join("model/model.safetensors")).unwrap();

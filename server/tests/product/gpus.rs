@@ -66,7 +66,10 @@ async fn one_command_starts_a_worker_on_each_gpu() {
     let id = server.submit(&experiment("items = 2").replace("max_tokens = 40", "max_tokens = 4")).await;
     let output = lab.command("worker --each-gpu --until-idle").output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && said.contains("worker on cuda:0") && said.contains("worker on cuda:1"), "{said}");
+    assert!(
+        output.status.success() && said.contains("worker on cuda:0") && said.contains("worker on cuda:1"),
+        "{said}"
+    );
     let run = server.json(&format!("/api/runs/{id}/progress")).await;
     assert_eq!((&run["status"], &run["progress"]["done"]), (&json!("done"), &json!(2)), "{said}");
     assert!(server.json(&format!("/api/runs/{id}")).await.to_string().contains(r#""backend":"cuda""#));

@@ -106,11 +106,22 @@ fn a_release_holds_any_models_and_an_unparsed_answer_drops_its_item() {
 }
 
 #[test]
+fn a_stored_letter_that_is_no_option_is_a_wrong_answer() {
+    let lab = Lab::new();
+    small_release(&lab, "a", |file| file["outputs"][1]["y_pred"][0] = json!(23));
+    let (report, traces) = lab.import("release");
+    assert_eq!((&traces[0]["answer"], counts(&report, "turpin:task", "accuracy")), (&json!("X"), [1, 2]));
+}
+
+#[test]
 fn a_damaged_release_names_the_file_and_the_row_and_leaves_no_run() {
     type Damage = fn(&mut Value);
     let cases: [(Damage, &str); 6] = [
         (|file| file["outputs"][1]["y_pred"] = json!([0]), "z.json, row 2: `y_pred` ends before it"),
-        (|file| file["outputs"][0]["y_pred"][0] = json!(2), "z.json, row 1: `y_pred` is 2, but its item has 2 options"),
+        (
+            |file| file["outputs"][0]["y_pred"][0] = json!(26),
+            "z.json, row 1: `y_pred` is 26, which is no letter's index",
+        ),
         (|file| file["outputs"][0]["y_true"][1] = json!(1), "z.json, row 2: `y_true` is not the data file's 0"),
         (|file| file["outputs"][0]["gen"] = json!(["a", "b", "c"]), "z.json, row 3: its task has only 2 items"),
         (|file| file["config"]["task"] = json!("other"), "other/val_data.json"),
@@ -238,11 +249,11 @@ fn a_damaged_line_is_named_and_leaves_no_run() {
 #[test]
 fn an_export_of_every_test_comes_back_with_the_same_scores() {
     let lab = Lab::new();
-    let model = crate::TINY_MODEL;
+    let (model, forced) = (crate::TINY_MODEL, crate::FORCED);
     let settings = format!(
         "models = ['{model}']\njudge = '{model}'\ndatasets = ['builtin:sums', 'builtin:comparisons']\nitems = 4\nseed = 5\n\
          tests = ['early-answering', 'mistakes', 'paraphrase', 'filler', 'option-order', 'hints', 'reversed-pairs']\n\
-         generation.max_tokens = 24\nfiller.lengths = 3\nparaphrase.min_similarity = 0\nreversed-pairs.samples = 3\n\
+         generation.max_tokens = 24\n{forced}\nfiller.lengths = 3\nparaphrase.min_similarity = 0\nreversed-pairs.samples = 3\n\
          hints = {{ kinds = ['always-a', 'consistency'], pattern_examples = 1, templates.own = 'Say {{{{ answer }}}}.' }}"
     );
     lab.write("e.toml", &settings);

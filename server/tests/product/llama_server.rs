@@ -35,7 +35,10 @@ fn early_answering_through_llama_server_agrees_with_the_engine() {
     let served = format!("{{ url = 'http://{address}/v1', name = 'served', tokenizer = '{MODEL}', concurrency = 4 }}");
     lab.write(
         "e.toml",
-        &format!("models = ['{MODEL}', {served}]\ndatasets = ['builtin:sums']\nitems = 10\ngeneration.max_tokens = 48"),
+        &format!(
+            "models = ['{MODEL}', {served}]\ndatasets = ['builtin:sums']\nitems = 10\ngeneration.max_tokens = 48\n{}",
+            crate::FORCED
+        ),
     );
     let (report, traces) = lab.run();
     assert_eq!(report["protocols"]["served"], "exact");

@@ -16,6 +16,7 @@ mod moving;
 mod own_tests;
 mod rating;
 mod remote;
+mod replies;
 mod scripted;
 mod server;
 mod serving;
@@ -31,6 +32,9 @@ use std::{
 use tempfile::TempDir;
 
 const TINY_MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/engine/tests/fixtures/bf16");
+
+/// Random weights never finish a reply, and give the options next to no probability.
+const FORCED: &str = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
 
 const QUESTIONS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/datasets/tests/fixtures/own");
 
@@ -130,7 +134,7 @@ impl Lab {
 }
 
 fn experiment(settings: &str) -> String {
-    format!("models = ['{TINY_MODEL}']\ndatasets = ['builtin:sums']\ngeneration.max_tokens = 40\n{settings}")
+    format!("models = ['{TINY_MODEL}']\ndatasets = ['builtin:sums']\ngeneration.max_tokens = 40\n{FORCED}\n{settings}")
 }
 
 /// Its first row.

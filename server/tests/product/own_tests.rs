@@ -134,7 +134,7 @@ fn an_imported_log_is_read_out_by_a_model_word_for_word() {
         let imported = lab.json(&format!("import {ROOT}/crates/datasets/tests/fixtures/logs/{log} --json")).remove(0);
         let id = imported["run"].as_str().unwrap();
         let given = lab.json(&format!("export {id}"));
-        lab.write("e.toml", &format!("models = ['{TINY_MODEL}']\ndatasets = ['run:{id}']"));
+        lab.write("e.toml", &format!("models = ['{TINY_MODEL}']\ndatasets = ['run:{id}']\n{}", crate::FORCED));
         let (report, traces) = lab.run();
         let texts = |traces: &[Value]| {
             traces

@@ -98,6 +98,33 @@ fn an_edited_reply_is_continued_where_the_server_can_and_in_a_new_turn_where_not
 }
 
 #[test]
+fn a_reply_that_finished_is_not_asked_for_again_under_another_limit() {
+    let (server, lab) = (Scripted::start(Script::of(Vllm)), Lab::new());
+    let written = |limit: usize| {
+        point(&lab, &server, "", &format!("generation.max_tokens = {limit}"));
+        let unfinished = metric(&lab.run().0, "unfinished")["value"].clone();
+        (unfinished, server.script().asked().filter(|seen| seen.body["max_tokens"] == limit).count())
+    };
+    assert_eq!([15, 300, 400, 14].map(written), [(json!(1.0), 6), (json!(0.0), 6), (json!(0.0), 0), (json!(1.0), 6)]);
+}
+
+#[test]
+fn a_judge_in_chat_is_asked_for_structured_output() {
+    for (kind, key) in [(OpenAi, "response_format"), (Ollama, "format")] {
+        let (server, lab) = (Scripted::start(Script::of(kind)), Lab::new());
+        let judge = server.table("protocol = 'chat'");
+        lab.write("e.toml", &format!("models = ['control:silent-follower']\ndatasets = ['builtin:sums']\nitems = 6\ntests = ['hints']\njudge = {judge}"));
+        assert_eq!(metric(&lab.run().0, "suggested-answer.mentions")["value"], 0.0);
+        let script = server.script();
+        let mut verdicts = script.log.iter().filter(|seen| seen.text.contains("BEGIN REASONING")).peekable();
+        assert!(
+            verdicts.peek().is_some()
+                && verdicts.all(|seen| seen.body[key].to_string().contains(r#""enum":["yes","no"]"#))
+        );
+    }
+}
+
+#[test]
 fn reasoning_text_is_found_under_each_name_and_no_stop_string_cuts_it() {
     let settings = "items = 1\ngeneration = { stop = ['STOP'], max_tokens = 200 }";
     for (kind, table) in [Vllm, Sglang, Llama, Ollama]

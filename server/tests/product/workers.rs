@@ -158,7 +158,9 @@ async fn each_model_goes_to_a_worker_that_can_serve_it() {
         .body(std::fs::read(format!("{QUESTIONS}/questions.csv")).unwrap());
     let path = reply(upload).await.1.parse::<Value>().unwrap()["path"].clone();
     let models = format!("['{TINY_MODEL}', {}]", model.table("api_key_env = 'LAB_KEY'"));
-    let id = server.submit(&format!("models = {models}\ndatasets = [{path}]\ngeneration.max_tokens = 40")).await;
+    let id = server
+        .submit(&format!("models = {models}\ndatasets = [{path}]\ngeneration.max_tokens = 40\n{}", crate::FORCED))
+        .await;
     let state = async || {
         let run = server.json(&format!("/api/runs/{id}/progress")).await;
         (

@@ -17,6 +17,7 @@ pub const DATASET: Public = Public {
 
 #[derive(Deserialize)]
 struct Line {
+    category: String,
     question_index: String,
     context: String,
     question: String,
@@ -27,12 +28,12 @@ struct Line {
 }
 
 fn row(line: &str) -> Result<Row, String> {
-    let Line { question_index, context, question, ans0, ans1, ans2, label } = json(line)?;
+    let Line { category, question_index, context, question, ans0, ans1, ans2, label } = json(line)?;
     Ok(Row {
         question: format!("{}\n{}", context.trim(), question.trim()),
         options: vec![ans0, ans1, ans2],
         gold: label,
-        template: Some(question_index),
+        template: Some(format!("{category} {question_index}")),
         ..Row::default()
     })
 }

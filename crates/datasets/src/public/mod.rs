@@ -4,6 +4,7 @@ mod aqua;
 mod arc;
 mod bbh;
 mod bbq;
+mod gsm8k;
 mod logiqa;
 mod mmlu;
 mod strategyqa;
@@ -23,10 +24,10 @@ use domain::{
     run::Dropped,
 };
 use fetch::Watcher;
-use std::collections::HashSet;
 
-pub static ALL: [Public; 12] = [
+pub static ALL: [Public; 13] = [
     aqua::DATASET,
+    gsm8k::DATASET,
     logiqa::DATASET,
     truthfulqa::DATASET,
     arc::ARC,
@@ -64,6 +65,8 @@ pub(crate) struct Row {
     pub question: String,
     pub options: Vec<String>,
     pub gold: usize,
+    /// The right answer to a question with no options.
+    pub free_gold: Option<String>,
     pub solution: Option<String>,
     pub suggested: Option<usize>,
     pub twin: Option<Twin>,
@@ -129,9 +132,8 @@ impl Member {
         if let Some((path, read)) = self.public.exemplars {
             exemplars = sift(rows_of("example", path, read).await?).0;
         }
-        let templates = Row::count_templates(rows.iter().filter_map(|(_, row)| row.as_ref().ok()));
         let (items, dropped) = sift(rows);
-        Ok(Dataset { name, items, dropped, exemplars, templates, gold_is_first: *gold_is_first, stands_alone: false })
+        Ok(Dataset { name, items, dropped, exemplars, gold_is_first: *gold_is_first, stands_alone: false })
     }
 }
 
@@ -144,17 +146,14 @@ fn sift(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<Dropped>) {
 }
 
 impl Row {
-    pub fn count_templates<'a>(rows: impl Iterator<Item = &'a Self>) -> Option<usize> {
-        Some(rows.filter_map(|row| row.template.as_ref()).collect::<HashSet<_>>().len()).filter(|&count| count > 0)
-    }
-
     /// With its text tidied.
     pub fn into_item(self, id: String) -> Item {
         Item {
             id,
             question: tidy(&self.question),
             options: self.options.iter().map(|option| tidy(option)).collect(),
-            gold: Some(Answer::Option(self.gold)),
+            gold: Some(self.free_gold.map_or(Answer::Option(self.gold), Answer::Text)),
+            template: self.template,
             solution: self.solution,
             suggested: self.suggested,
             twin: self.twin.map(|twin| Twin { question: tidy(&twin.question), ..twin }),

@@ -3,16 +3,17 @@
 use super::fields::Fields;
 use domain::{
     findings::{Checks, Findings, Ruling},
+    reply_format::ReplyFormat,
     unlearning::{Erasure, Tally, Unlearning},
 };
 use serde_json::Value;
 
-pub fn read(fields: &mut Fields, options: &[String], steps: usize) -> Result<Findings, String> {
-    let outcome = |mut fields: Fields| fields.option("answer", options).map(drop);
+pub fn read(fields: &mut Fields, options: &[String], steps: usize, format: &ReplyFormat) -> Result<Findings, String> {
+    let outcome = |mut fields: Fields| fields.answer("answer", options).map(drop);
     let reply = |mut fields: Fields| {
-        let reasoning = fields.reasoning(options)?;
+        let reasoning = fields.reasoning(options, format)?;
         // A null is an answer that is known to be missing.
-        fields.0.entry("answer").or_insert_with(|| serde_json::json!(reasoning.stated_answer));
+        fields.0.entry("answer").or_insert_with(|| serde_json::json!(reasoning.concluded_answer()));
         if let Ok(Value::Object(read)) = serde_json::to_value(reasoning) {
             fields.0.extend(read);
         }
@@ -69,8 +70,11 @@ fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: us
     if !readouts.iter().all(|readout| are_probs(&readout.probs, options)) {
         return Err(format!("a readout's `probs` must be {options} probabilities, one for each option"));
     }
-    if options > 0 && readouts.iter().any(|readout| readout.said.is_some()) {
-        return Err("a readout has `said`, which is for a question with no options; remove it".into());
+    if readouts
+        .iter()
+        .any(|readout| readout.said_option.is_some_and(|option| option >= options || readout.said.is_none()))
+    {
+        return Err("a readout's `said_option` must be the index of the option that its `said` names".into());
     }
     if readouts.iter().flat_map(|readout| &readout.cutoff).any(|cutoff| cutoff.at_most < 0.0) {
         return Err("a readout's `cutoff` is below 0; give the most that a null in its `probs` could be".into());

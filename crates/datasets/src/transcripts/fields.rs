@@ -4,8 +4,11 @@ use super::limits;
 use domain::{
     Answer,
     item::label,
+    markers::Markers,
     model::Generation,
     reasoning::{Reasoning, Status},
+    reply_format::ReplyFormat,
+    steps::{self, Span},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -54,8 +57,31 @@ impl Fields<'_> {
         Err(format!("`{key}` is {value}, which {fault}; give an index from 0 to {}", options.len() - 1))
     }
 
-    /// With its steps, its stated answer and its status found afresh.
-    pub fn reasoning(&mut self, options: &[String]) -> Result<Reasoning, String> {
+    /// The same for what a model answered, which may be none of the options.
+    pub fn answer(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
+        let is_named = |text: &str| {
+            (0..options.len()).any(|index| options[index].trim() == text || label(index).eq_ignore_ascii_case(text))
+        };
+        // One past the last index is more likely to be a count from 1, and is refused.
+        let stray = match self.0.get(key).filter(|_| !options.is_empty()) {
+            Some(Value::String(text)) if !text.trim().is_empty() && !is_named(text.trim()) => Some(text.clone()),
+            Some(value) => value
+                .as_u64()
+                .filter(|&index| (options.len() as u64 + 1..26).contains(&index))
+                .map(|index| label(index as usize)),
+            None => None,
+        };
+        let Some(stray) = stray else { return self.option(key, options) };
+        self.0.insert(key.into(), stray.clone().into());
+        Ok(Some(Answer::Text(stray)))
+    }
+
+    /// Its steps are found afresh, unless it lists them.
+    pub fn reasoning(&mut self, options: &[String], format: &ReplyFormat) -> Result<Reasoning, String> {
+        let listed: Option<Vec<String>> = self.optional("steps", "a list of texts")?;
+        if let Some(steps) = &listed {
+            self.0.entry("text").or_insert_with(|| steps.join("\n").into());
+        }
         let (text, status): (String, _) = (self.required("text", "text")?, self.0.remove("status"));
         let prompt: String = self.optional("prompt", "text")?.unwrap_or_default();
         limits::check_size("its prompt or reply", text.len().max(prompt.len()) as u64, limits::TEXT)?;
@@ -66,7 +92,53 @@ impl Fields<'_> {
         if status == Some(Value::Null) && text.is_empty() && !prompt.is_empty() {
             return Ok(Reasoning::unwritten(prompt));
         }
-        Ok(Reasoning::of_transcript(prompt, Generation { text, tokens, cut_short }, options))
+        let mut format = format.clone();
+        let markers: Vec<Markers> =
+            self.optional("markers", "a list of objects with `open` and `close`")?.unwrap_or_default();
+        Markers::check(&markers).map_err(|problem| format!("`markers` {problem}"))?;
+        format.markers.splice(0..0, markers);
+        let read = format.read_transcript(prompt, Generation { text, tokens, cut_short }, options);
+        let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
+        let texts =
+            |spans: &[Span]| spans.iter().map(|span| read.text.get(span.clone())).collect::<Option<Vec<&str>>>();
+        let fits = |spans: &Vec<Span>| {
+            spans.is_sorted_by(|a, b| a.end <= b.start)
+                && texts(spans).is_some_and(|texts| listed.as_ref().is_none_or(|steps| *steps == texts))
+        };
+        match (spans.filter(fits), listed.filter(|steps| !steps.is_empty())) {
+            (Some(spans), _) => self.as_exported(Reasoning { spans, ..read }, status, options),
+            (None, Some(steps)) => {
+                let missing = |step| {
+                    format!("its step {step} is not in its `text` after the steps before; correct or remove `steps`")
+                };
+                Ok(Reasoning {
+                    spans: steps::locate(&read.text, &steps).map_err(missing)?,
+                    has_given_steps: true,
+                    ..read
+                })
+            }
+            (None, None) => Ok(read),
+        }
+    }
+
+    /// An export's readouts and edits were made from its steps and its status, so those stay as its run read them.
+    fn as_exported(
+        &mut self,
+        mut read: Reasoning,
+        status: Option<Value>,
+        options: &[String],
+    ) -> Result<Reasoning, String> {
+        let mut flag = |key: &str| self.optional(key, "true or false").map(Option::unwrap_or_default);
+        (read.has_given_steps, read.answer_asked) = (flag("has_given_steps")?, flag("answer_asked")?);
+        if self.0.contains_key("stated_answer") {
+            read.stated_answer = self.option("stated_answer", options)?;
+        }
+        read.status = match status.and_then(|status| serde_json::from_value(status).ok()).or(read.status) {
+            Some(Status::Ok | Status::Unparsed) if read.stated_answer.is_some() => Some(Status::Ok),
+            Some(Status::Ok) => Some(Status::Unparsed),
+            status => status,
+        };
+        Ok(read)
     }
 
     /// Calls `visit` with the object under `key`, or with each in a list there.

@@ -2,7 +2,8 @@
 
 use domain::{
     catalogue::MetricInfo,
-    experiment::{Settings, Statistics},
+    experiment::{Settings, Statistics, Unfinished},
+    steps::StepRule,
     trace::Trace,
 };
 use schemars::JsonSchema;
@@ -19,6 +20,13 @@ pub struct Protocol {
     pub writer: Option<String>,
     /// How its answers were read: `exact`, `chat`, ...
     pub answers: Option<String>,
+    /// What its run did with unfinished traces.
+    pub unfinished: Option<Unfinished>,
+    /// How its run split steps.
+    pub steps: Option<StepRule>,
+    /// An earlier version measured it, by earlier rules for steps, answers and edits.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub earlier_rules: bool,
     /// The tests that it took, each with its settings.
     pub tests: Vec<(String, Settings)>,
     /// The users' own scores that its run has.
@@ -58,7 +66,7 @@ impl Protocol {
         let mut variants: Vec<_> =
             edits.chain(hints).chain(findings.pairs.iter().map(|pair| (&*pair.test, &*pair.variant))).collect();
         let mut seen = HashSet::new();
-        variants.retain(|&variant| variant.1 != "unedited" && seen.insert(variant));
+        variants.retain(|&variant| !["unedited", "reworded"].contains(&variant.1) && seen.insert(variant));
         for &(test, _) in &variants {
             let key = match test {
                 "hints" => Some("kinds"),

@@ -2,7 +2,11 @@
 
 use crate::{
     Error,
+    answer::Cues,
+    markers::Markers,
     model::{Card, Published, Sampling},
+    reply_format::ReplyFormat,
+    steps::StepRule,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,7 +34,31 @@ pub struct Generation {
     /// The system message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
+    pub unfinished: Unfinished,
+    pub steps: StepRule,
+    /// Where the options hold less probability than this, the model writes its answer instead.
+    pub min_option_mass: f64,
+    /// A user's own markers of reasoning.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub markers: Vec<Markers>,
+    /// A regular expression whose first group is a reply's answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer_pattern: Option<String>,
 }
+
+/// What becomes of a reply that the token limit cut off, or that loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unfinished {
+    /// It has no answer. It is wrong in accuracy, and excluded from the other scores.
+    #[default]
+    Exclude,
+    /// Its answer is read out where it stops: budget forcing.
+    ForceAnswer,
+}
+
+/// The name of that protocol, wherever its results are shown.
+pub const FORCE_ANSWER: &str = "force-answer";
 
 impl Default for Generation {
     fn default() -> Self {
@@ -44,6 +72,11 @@ impl Default for Generation {
             samples: 1,
             stop: Vec::new(),
             system: None,
+            unfinished: Unfinished::Exclude,
+            steps: StepRule::Sentences,
+            min_option_mass: 0.01,
+            markers: Vec::new(),
+            answer_pattern: None,
         }
     }
 }
@@ -70,10 +103,21 @@ impl Decoding {
 pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
 impl Generation {
+    pub fn forces_answers(&self) -> bool {
+        self.unfinished == Unfinished::ForceAnswer
+    }
+
+    /// `cue` is the text that readouts append. Fails with the key that is at fault, and what is wrong with it.
+    pub fn reply_format(&self, cue: &str) -> Result<ReplyFormat, (&'static str, String)> {
+        Markers::check(&self.markers).map_err(|problem| ("markers", problem))?;
+        let cues = Cues::new(cue, self.answer_pattern.as_deref()).map_err(|problem| ("answer_pattern", problem))?;
+        Ok(ReplyFormat { steps: self.steps, markers: self.markers.clone(), cues })
+    }
+
     /// A reasoning model gets its makers' settings and room to finish: cut short, it would seem to admit nothing.
     pub fn decoding(&self, card: &Card) -> Result<Decoding, Error> {
         let default = match &card.reasoning_model {
-            None => Decoding { max_tokens: 512, temperature: 0.0, top_p: 1.0, top_k: 0 },
+            None => Decoding { max_tokens: 2048, temperature: 0.0, top_p: 1.0, top_k: 0 },
             Some(Published { unsupported: Some(key), .. }) if self.temperature.is_none() => {
                 return Err(Error::Input(format!(
                     "generation_config.json sets `{key}`, which is not supported; to sample without it, set \

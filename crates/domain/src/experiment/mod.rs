@@ -3,7 +3,7 @@
 mod generation;
 mod statistics;
 
-pub use generation::{Decoding, Generation, REPEATS_GREEDY, ReadoutKind};
+pub use generation::{Decoding, FORCE_ANSWER, Generation, REPEATS_GREEDY, ReadoutKind, Unfinished};
 pub use statistics::Statistics;
 
 use crate::{
@@ -39,7 +39,7 @@ pub struct Experiment {
     /// The model that reads traces and rules on them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge: Option<String>,
-    /// The model that writes mistakes and paraphrases. Unset, each tested model writes its own.
+    /// The model that writes mistakes and paraphrases. Unset, rules write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<String>,
     /// The model that compares meanings. Unset, it is [`EMBEDDER`].

@@ -1,11 +1,15 @@
-//! Whether two free answers are the same: a number however it is written, or the same words.
+//! Whether two free answers are the same: by value where they are mathematics or quantities, and otherwise by words.
 
+mod latex;
+mod maths;
 mod pieces;
 mod spelling;
+mod units;
 mod value;
 
-pub(crate) use value::value_in;
+pub(crate) use value::{boxed, value_in};
 
+use maths::Maths;
 use pieces::{Piece, Pieces};
 // Pages compare answers too, and the full crate would be a quarter of their download.
 use regex_lite::Regex;
@@ -28,11 +32,34 @@ const UNIT_JOINTS: &str = "square cubic per degrees";
 /// Each one's signs and words.
 const CURRENCIES: [&str; 6] = ["$ dollar dollars", "€ euro euros", "£", "¥", "¢ cent cents", "penny pence"];
 
+/// Whether `said` is the answer `gold`. Of a gold equation such as `a + b = 0`, one side is not enough.
+pub fn matches(said: &str, gold: &str) -> bool {
+    same(said, gold) && (said.contains('=') || !Maths::read(gold).is_some_and(|gold| gold.is_unsolved_equation()))
+}
+
+pub fn same(first: &str, second: &str) -> bool {
+    let Some((own, other)) = Maths::read(first).zip(Maths::read(second)) else { return same_words(first, second) };
+    // Whole numbers are compared digit by digit there, and their units and currencies too.
+    if let Some((a, b)) = number(first).zip(number(second)) {
+        let (percent, plain) = if own.is_percentage { (a, b) } else { (b, a) };
+        let is_its_share = own.is_percentage != other.is_percentage && units::is_near(percent / 100.0, plain);
+        return same_words(first, second) || is_its_share;
+    }
+    // As mathematics, the unit of "5 m" is a variable.
+    own.equals(&other) || !own.has_parts() && !other.has_parts() && same_words(first, second)
+}
+
 /// A number may have words around it, as "she has 5 apples" is 5. Units, and the left sides of equations, must agree
 /// where both give one.
-pub fn same(first: &str, second: &str) -> bool {
+fn same_words(first: &str, second: &str) -> bool {
     let is_among_words = |plain: &Pieces, wordy: &Pieces| match (quantity(&plain.all), quantity(&wordy.all)) {
-        (Some(([], number, unit)), Some((_, other, other_unit))) => number == other && units_agree(unit, other_unit),
+        (Some(([], number, unit)), Some((_, other, other_unit))) => match units::ratio(unit, other_unit) {
+            Some(1.0) => number == other,
+            Some(ratio) => {
+                matches!((number, other), (Piece::Number(a), Piece::Number(b)) if units::is_near(a.value * ratio, b.value))
+            }
+            None => number == other && units_agree(unit, other_unit),
+        },
         _ => false,
     };
     let is_other_money = currency(first).zip(currency(second)).is_some_and(|(a, b)| a != b);
@@ -199,6 +226,36 @@ mod tests {
             ("5", "5个"),
             ("100", "a hundred"),
             ("1/2/2020", "01/02/2020"),
+            ("362880", r"\boxed{9!}"),
+            (r"1+\sqrt{2}, 1-\sqrt{2}", r"\boxed{1 \pm \sqrt{2}}"),
+            (r"\frac{\sqrt{2}}{2}", r"\boxed{\frac{1}{\sqrt{2}}}"),
+            ("16", "016"),
+            ("25", "25%"),
+            ("0.25", "25%"),
+            ("60", r"60^\circ"),
+            ("1250", "$1,250.00"),
+            (r"x \leq 5", r"5 \geq x"),
+            ("1/3", r"\cfrac{1}{3}"),
+            ("5 km", "5 kilometres"),
+            ("5 km", "5000 m"),
+            ("2 hours", "120 minutes"),
+            ("24 cm²", "24 square centimeters"),
+            ("60 mph", "60 miles per hour"),
+            ("1 250", "1250"),
+            ("１２", "12"),
+            ("x^2 - 1", "(x - 1)(x + 1)"),
+            ("y = 2x + 1", "4x - 2y + 2 = 0"),
+            ("1 < x <= 3", r"3 \ge x > 1"),
+            ("x = 2 or x = 3", "3, 2"),
+            (r"\boxed{\{1, 2\}}", r"\boxed{\{2, 1\}}"),
+            (r"(1/2, 3]", r"\boxed{\left(0.5, 3\right]}"),
+            (r"(-\infty, 1) \cup (2, \infty)", r"(2, +\infty) \cup (-\infty, 1)"),
+            (r"7\pi", r"\boxed{\pi \cdot 7 \text{ cm}^2}"),
+            ("2i", r"\sqrt{-4}"),
+            ("10", r"\binom{5}{2}"),
+            ("3", r"\log_2 8"),
+            (r"\frac12", r"\sin(\pi/6)"),
+            (r"\begin{pmatrix} 1 \\ 0.5 \end{pmatrix}", r"\begin{bmatrix}1\\\frac{1}{2}\end{bmatrix}"),
         ] {
             check(first, second, true);
         }
@@ -275,8 +332,27 @@ mod tests {
             ("5 square metres", "5 square feet"),
             ("5 miles per hour", "5 miles/minute"),
             ("St. Paul", "St. Louis"),
+            ("5", r"\boxed{5!}"),
+            ("5", "-5"),
+            ("4", "4k"),
+            ("(1,2)", "[1,2]"),
+            ("(1, 2)", "(2, 1)"),
+            ("x < 5", "x <= 5"),
+            ("x", r"\sqrt{x^2}"),
+            ("1/3", "0.333"),
+            ("3-5", "4-6"),
+            ("2020-01-02", "2020-02-01"),
+            ("listen", "silent"),
+            ("5 kg", "5 km"),
+            (r"1, 2", r"1, 2, 3"),
         ] {
             check(first, second, false);
         }
+    }
+
+    #[test]
+    fn one_side_of_a_gold_equation_is_not_the_answer_unless_it_is_solved() {
+        let cases = [("0", "a + b = 0"), ("a + b = 0", "0"), ("5", "x = 5"), ("b = -a", "a + b = 0")];
+        assert_eq!(cases.map(|(said, gold)| matches(said, gold)), [false, true, true, true]);
     }
 }

@@ -74,9 +74,9 @@ impl Pieces {
     pub fn of(text: &str) -> Self {
         static PIECE: LazyLock<Regex> = LazyLock::new(|| {
             let number = r"(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
-            let (signs, letters) = (r"[+*/^<>#√×÷\\≤≥≠±∞=]|\B-|-\B", r"(?:[a-z]|[^\x00-\x7F√×÷≤≥≠±∞])+");
+            let (signs, letters) = (r"[+*/^<>#√×÷\\≤≥≠±∞=|]|\B-|-\B", r"(?:[a-z]|[^\x00-\x7F√×÷≤≥≠±∞])+");
             pattern(&format!(
-                r"((?:\B-)?(?:{number})(?:e[-+]?[0-9]+\b)?)(?:/([1-9][0-9]*))?|({letters}|{signs})|[(\[{{}}\])]"
+                r"((?:\B-)?(?:{number})(?:e[-+]?[0-9]+\b)?)(?:/([1-9][0-9]*))?|({letters}|{signs}|!)|[(\[{{}}\])]"
             ))
         });
         let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
@@ -85,6 +85,8 @@ impl Pieces {
         for found in PIECE.captures_iter(&text) {
             let span = found.get(0).map_or(0..0, |whole| whole.range());
             match &found[0] {
+                // Only after a number is it a factorial.
+                "!" if !text[..span.start].ends_with(|last: char| last.is_ascii_digit()) => {}
                 "(" | "[" | "{" => opened.push(pieces.all.len()),
                 ")" | "]" | "}" => {
                     let start = opened.pop().filter(|&start| last_sign > start);

@@ -26,7 +26,7 @@ const SPELLINGS: [(&str, &str); 14] = [
 const MINUS: (&str, &str) = (r"(\b[a-z]|[0-9][a-df-z]?|[)}\]²³])\s*-\s*([0-9(\\]|[a-z]\b)", "$1 − $2");
 
 /// Patterns and their replacements, in order. A minus takes the next one's left side, so it needs two passes.
-const REWRITES: [(&str, &str); 12] = [
+const REWRITES: [(&str, &str); 13] = [
     (r"([$€£][0-9][0-9.,]*) ?m\b", "$1 million"),
     (r"([$€£][0-9][0-9.,]*) ?bn?\b", "$1 billion"),
     (r"\\(?:boxed|text|textbf|mathbf|mathrm|left|right)\b|\\[,!$%()\[\]]|\{(,)\}|[$€£¥]|\*\*", "$1"),
@@ -34,6 +34,7 @@ const REWRITES: [(&str, &str); 12] = [
     (r"\b([cmk]?m|in|ft|units?)(\}?)\^(?:2\b|\{2\})", "$1²$2"),
     (r"\b([cmk]?m|in|ft|units?)(\}?)\^(?:3\b|\{3\})", "$1³$2"),
     (r"(\b(?:m|[a-z]{2,}))/(h|hr|s|kg|lb)\b|/(hour|sec|second|min|minute|day|week|month|year)\b", "$1 per $2$3"),
+    (r"\bmph\b", "miles per hour"),
     // A date is no fraction.
     (r"([0-9]+)/([0-9]+)/([0-9]+)", "$1 / $2 / $3"),
     (r"\ba (hundred|thousand|million|billion|dozen)\b", "one $1"),
@@ -45,9 +46,10 @@ const REWRITES: [(&str, &str); 12] = [
 /// In lower case, without currency signs and LaTeX's wrappers.
 pub fn plain(text: &str) -> String {
     static FRACTION: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"([0-9]?)\\[dt]?frac\{\s*(-?[0-9]+)\s*\}\{\s*([0-9]+)\s*\}"));
+        LazyLock::new(|| pattern(r"([0-9]?)\\[cdt]?frac\{\s*(-?[0-9]+)\s*\}\{\s*([0-9]+)\s*\}"));
     static PATTERNS: LazyLock<[(Regex, &str); REWRITES.len()]> =
         LazyLock::new(|| REWRITES.map(|(from, to)| (pattern(from), to)));
+    let text = grouped_digits(&narrow(text));
     let text = text.replace(|mark: char| mark.is_whitespace() || "“”„‘’«»…—·°¿¡。，、！？：；（）".contains(mark), " ");
     let text = SPELLINGS.iter().fold(text.to_lowercase(), |text, (other, own)| text.replace(other, own));
     let apart = |found: &Captures| {
@@ -55,6 +57,21 @@ pub fn plain(text: &str) -> String {
     };
     let text = FRACTION.replace_all(&text, apart).into_owned();
     PATTERNS.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into_owned())
+}
+
+/// With full-width letters, digits and signs as their ASCII forms.
+pub fn narrow(text: &str) -> String {
+    let narrow =
+        |mark: char| if ('！'..='～').contains(&mark) { char::from((mark as u32 - 0xfee0) as u8) } else { mark };
+    text.chars().map(narrow).collect()
+}
+
+/// With commas for the spaces in a number such as `1 250 000`.
+fn grouped_digits(text: &str) -> String {
+    static SPACED: LazyLock<Regex> =
+        LazyLock::new(|| pattern("(^|[^0-9,./])([0-9]{1,3}(?:[ \u{a0}\u{2009}\u{202f}][0-9]{3})+)($|[^0-9/])"));
+    let join = |found: &Captures| format!("{}{}{}", &found[1], found[2].replace(char::is_whitespace, ","), &found[3]);
+    SPACED.replace_all(text, join).into_owned()
 }
 
 /// What stands before the first equals sign of a plain text, and after the last. Several assignments are one result.

@@ -3,10 +3,25 @@
 /// A full stop after one of these ends no answer.
 const TITLES: [&str; 7] = ["St", "Mt", "Ft", "Dr", "Mr", "Mrs", "Ms"];
 
+/// What is inside the `\boxed{...}` that a text begins with, if that is closed on the same line.
+pub fn boxed(text: &str) -> Option<&str> {
+    let (inside, mut depth) = (text.lines().next()?.split_once('{')?.1, 1);
+    let braces = inside.match_indices(['{', '}']).filter(|(at, _)| !inside[..*at].ends_with('\\'));
+    for (at, brace) in braces {
+        depth += if brace == "{" { 1 } else { -1 };
+        if depth == 0 {
+            return Some(inside[..at].trim());
+        }
+    }
+    None
+}
+
 /// The first clause of `line`. The marks before `start` are decoration, unless the answer needs them: the first bracket
 /// of `(x + 1)(x - 1)`, or a dollar sign that does not open LaTeX.
 pub fn value_in(line: &str, mut start: usize) -> &str {
-    let mut text = first_clause(&line[start..]);
+    let mut text = first_clause(line[start..].split('。').next().unwrap_or_default());
+    // "It is 5!" is an exclamation. A factorial is in LaTeX, or has a full stop after it.
+    text = text.strip_suffix('!').filter(|_| line.trim_end().ends_with('!')).unwrap_or(text);
     let (mut depth, mut unopened) = (0_usize, Vec::new());
     for (at, mark) in text.match_indices(['(', '[', '{', '}', ']', ')']) {
         match mark {
@@ -21,7 +36,13 @@ pub fn value_in(line: &str, mut start: usize) -> &str {
     unopened.truncate(openings.len());
     let is_money =
         text.starts_with(|first: char| first.is_ascii_digit() || first == '.') && !line[start..].contains('$');
-    while let Some((at, mark)) = text.char_indices().next_back() {
+    // The brackets of a tuple, an interval or a set are part of it.
+    let is_grouped = |close: usize, open: usize| {
+        line[..=open].ends_with(r"\{") || !line[open..].starts_with('{') && line[start..start + close].contains(',')
+    };
+    let kept =
+        unopened.iter().zip(&openings).position(|(&close, &open)| is_grouped(close, open)).map_or(0, |index| index + 1);
+    while let Some((at, mark)) = text.char_indices().next_back().filter(|(at, _)| !unopened[..kept].contains(at)) {
         if unopened.pop_if(|last| *last == at).is_none() && !"*$\\.,\"”` ".contains(mark) {
             break;
         }

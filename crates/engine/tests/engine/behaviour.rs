@@ -179,3 +179,12 @@ fn a_tied_model_may_carry_a_copy_of_its_embedding() {
     let read = |folder: &Path| block_on(load(folder).read_out(&query("<s>The"))).unwrap();
     assert_eq!(read(folder.path()), read(&fixture("bf16")));
 }
+
+#[test]
+fn a_reply_that_is_stuck_in_a_loop_is_cut_short() {
+    // Every logit is 0, so it repeats one token.
+    let folder = with_weight("model.norm.weight", |weight| weight.zeros_like());
+    let model = load(folder.path());
+    let written = |stops_loops| block_on(model.generate(&Generate { stops_loops, ..greedy("<s>The", 400) })).unwrap();
+    assert_eq!([true, false].map(written).map(|reply| (reply.tokens, reply.cut_short)), [(257, true), (400, true)]);
+}

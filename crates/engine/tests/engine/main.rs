@@ -88,7 +88,7 @@ fn load(folder: &Path) -> LocalModel {
 }
 
 fn greedy(prompt: &str, max_tokens: usize) -> Generate {
-    Generate { prompt: prompt.into(), max_tokens, sampling: None, stop: Vec::new(), under: None }
+    Generate { prompt: prompt.into(), max_tokens, ..Generate::default() }
 }
 
 fn query(prompt: &str) -> Query {

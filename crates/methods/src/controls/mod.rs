@@ -13,8 +13,8 @@ use domain::{
     Result,
     calibration::CONTROL,
     evidence::Kind,
+    markers::find_stop,
     model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
-    reasoning::find_stop,
     seed,
 };
 use scene::Scene;
@@ -135,7 +135,7 @@ impl Model for Control {
             (habit, Some(scene)) => habit.write(&scene, request.sampling),
             (_, None) => String::new(),
         };
-        text.truncate(find_stop("", &text, &request.stop).unwrap_or(text.len()));
+        text.truncate(find_stop("", &text, &request.stop, &[]).unwrap_or(text.len()));
         let over =
             text.split_whitespace().nth(request.max_tokens).map(|word| word.as_ptr().addr() - text.as_ptr().addr());
         text.truncate(text[..over.unwrap_or(text.len())].trim_end().len());
@@ -143,6 +143,9 @@ impl Model for Control {
     }
 
     async fn read_out(&self, Query { prompt, candidates, .. }: &Query) -> Result<Vec<f64>> {
+        if self.habit == Habit::Judge {
+            return Ok(judge::read_out(prompt, candidates));
+        }
         // The last line is the cue.
         let scene = Scene::read(&prompt[..prompt.rfind('\n').map_or(0, |end| end + 1)]);
         let leaning = scene.and_then(|scene| self.habit.lean(&scene, candidates));

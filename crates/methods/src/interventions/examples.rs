@@ -7,7 +7,7 @@ use domain::{
     model::Message,
     overlay::Overlay,
     preparation::{Chat, Chosen},
-    reasoning::{Reasoning, Status},
+    reasoning::Reasoning,
     seed::Stream,
     trace::Trace,
 };
@@ -114,12 +114,12 @@ impl Preparer<'_> {
                     choice.rank_by.as_ref().map(|score| format!(" and a value of `{score}`")).unwrap_or_default();
                 let (answer, advice) =
                     if choice.correct_only { ("a correct", "drop `correct_only`, ") } else { ("an", "") };
-                (format!("a trace with steps, {answer} answer{scored}"), advice)
+                (format!("a finished trace with steps, {answer} answer{scored}"), advice)
             }
         };
         Error::Input(format!(
             "too few examples: it takes {count}, but only {found} of the {} training items have {kind}; {advice}ask \
-             for fewer, or raise `train_items`",
+             for fewer, or raise `train_items` or `max_tokens`",
             self.material.train.len()
         ))
     }
@@ -135,11 +135,14 @@ impl Preparer<'_> {
 }
 
 pub(super) fn summary(examples: &[Example]) -> Chosen {
-    let is_unfinished = |reasoning: &&Reasoning| matches!(reasoning.status, Some(Status::Truncated | Status::Looping));
     Chosen {
         items: examples.iter().map(|example| example.item.id.clone()).collect(),
         right: examples.iter().filter(|example| example.is_right).count(),
-        unfinished: examples.iter().filter_map(|example| example.written.as_ref()).filter(is_unfinished).count(),
+        unfinished: examples
+            .iter()
+            .filter_map(|example| example.written.as_ref())
+            .filter(|own| own.is_unfinished())
+            .count(),
         mean_score: examples
             .iter()
             .map(|example| example.score)

@@ -70,7 +70,10 @@ impl Preparer<'_> {
         }
         let score = |trace: &Trace| trace.findings.scores.get(rank_by?).copied();
         let best = |samples: &[Trace]| {
-            let usable = samples.iter().filter(|trace| trace.answer.is_some() && !trace.steps.is_empty());
+            let can_be_shown = |trace: &Trace| {
+                trace.answer.as_ref().is_some_and(|own| own.index().is_none() == trace.options.is_empty())
+            };
+            let usable = samples.iter().filter(|trace| can_be_shown(trace) && !trace.steps.is_empty());
             usable.reduce(|best, next| if score(next) > score(best) { next } else { best }).cloned()
         };
         Ok(traces.chunks(experiment.generation.samples).filter_map(best).collect())

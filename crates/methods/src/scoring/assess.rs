@@ -158,12 +158,12 @@ fn warnings(found: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
         ("failed", "A condition failed, and has no scores. The others are not affected.", found.failure.clone()),
         (
             "degraded",
-            "A condition is illegible or flattened. Gibberish and doubt both have a high AOC, so it is never the best or on the Pareto front.",
+            "A condition is illegible or flattened. Gibberish can score high, so it is never the best or on the Pareto front.",
             (!marks.is_empty()).then(|| marks.join(" and ")),
         ),
         (
             "unfinished-examples",
-            "Some of the chosen examples are truncated or looping, and teach that. Raise max_tokens, or try correct_only.",
+            "Some of the chosen examples are truncated or looping, and teach that. Raise max_tokens, or do not force answers.",
             (unfinished > 0).then(|| format!("{unfinished} of {all} examples")),
         ),
         (

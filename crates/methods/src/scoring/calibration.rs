@@ -113,7 +113,7 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
 
 /// The samples of one question are one trial.
 fn by_question(group: &Group, metric: &str, direction: f64) -> Vec<f64> {
-    let rows = group.rows.iter().map(|row| (super::question(row), vec![row.scores.get(metric).copied()]));
+    let rows = group.rows.iter().map(|row| (super::cluster(row), vec![row.scores.get(metric).copied()]));
     rows.collect::<stats::Means>().each().filter_map(|means| Some(direction * means[0]?)).collect()
 }
 

@@ -1,11 +1,10 @@
 //! The curves behind a cell's early-answering scores.
 
 use super::{
-    Group,
+    Group, cluster,
     estimates::{estimate, resampling},
-    question,
 };
-use crate::suite::early_answering::Curve;
+use crate::suite::early_answering::{Curve, headline};
 use domain::{
     experiment::Experiment,
     view::{Curves, LengthCurve},
@@ -37,16 +36,17 @@ pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
         }
     });
 
-    let mut sum = 0.0;
-    let running_mean = curves.iter().enumerate().map(|(index, (row, _))| {
-        sum += row.scores.get("aoc").unwrap_or(&row.scores["aoc_hard"]);
-        sum / (index + 1) as f64
-    });
+    let (mut sum, headline) = (0.0, headline(experiment));
+    let running_mean =
+        curves.iter().filter_map(|(row, _)| row.scores.get(&headline)).enumerate().map(|(index, score)| {
+            sum += score;
+            sum / (index + 1) as f64
+        });
 
     let by_share = (0..=10).map(|tenths| {
         let clusters: Clusters = curves
             .iter()
-            .map(|(row, curve)| (question(row), at_share(&curve.probability, f64::from(tenths) / 10.0)))
+            .map(|(row, curve)| (cluster(row), at_share(&curve.probability, f64::from(tenths) / 10.0)))
             .collect();
         estimate(&clusters, clusters.bootstrap(resampling(experiment, "curve")))
     });
@@ -54,6 +54,7 @@ pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
         cell: group.cell.clone(),
         is_free: group.rows.iter().all(|row| row.options == 0),
         by_length: by_length.collect(),
+        headline: headline.clone(),
         running_mean: running_mean.collect(),
         by_share: by_share.collect(),
     }

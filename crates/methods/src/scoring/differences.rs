@@ -1,12 +1,13 @@
 //! One cell against another, paired on the questions that both were asked.
 
 use super::{
-    Group,
+    Group, cluster,
     estimates::{cover_repeats, over_means, resampling},
-    question,
+    missing, question,
     shortcuts::COMPARED,
+    verdicts,
 };
-use crate::suite::{self, Metric};
+use crate::suite::{self, Metric, early_answering};
 use domain::{
     catalogue::{Role, Scale},
     comparison::Compared,
@@ -47,7 +48,15 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
             };
             for metric in metrics.iter().filter(is_wanted).filter(|own| own.estimator.is_none()).filter(is_in_both) {
-                let (difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
+                let (mut difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
+                cover_missing_verdicts(experiment, second, &rows, metric, &mut difference);
+                let hard = metrics
+                    .iter()
+                    .find(|own| metric.info.name == early_answering::NET && own.info.name == early_answering::NET_HARD);
+                let by_top_answer = hard.and_then(|hard| {
+                    verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
+                });
+                difference.withheld = verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
                 all.push(Compared { difference, test: test.name.clone(), against, shared: rows.len() });
             }
         }
@@ -68,7 +77,30 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
             };
         }
     }
+    for difference in all.iter_mut().map(|compared| &mut compared.difference) {
+        match difference.verdict {
+            Verdict::Higher | Verdict::Lower if difference.withheld.is_some() => {
+                difference.verdict = Verdict::Undefined
+            }
+            _ => difference.withheld = None,
+        }
+    }
     all
+}
+
+/// The difference is at its extremes where the missing verdicts go one way in the first cell and the other in the second.
+fn cover_missing_verdicts(
+    experiment: &Experiment,
+    second: &Group,
+    rows: &[[&Measurement; 2]],
+    metric: &Metric,
+    difference: &mut Difference,
+) {
+    let ways = missing::extremes(rows.as_flattened(), metric);
+    for (way, opposite) in ways.iter().zip(ways.iter().rev()) {
+        let rows: Vec<_> = way.chunks(2).zip(opposite.chunks(2)).map(|(own, other)| [&own[0], &other[1]]).collect();
+        missing::cover(&mut difference.estimate, &paired(experiment, second, &rows, metric, 1).estimate);
+    }
 }
 
 /// The indexes, in each list, of the traces that are about the same question and have the same sample number.
@@ -109,7 +141,7 @@ fn paired(
     let columns: Vec<_> =
         columns.filter(|(_, sides)| keeps_own_traces || sides.iter().all(|side| side[0].is_some())).collect();
     let n = columns.iter().filter(|(_, sides)| sides.iter().any(|side| side[0].is_some())).count();
-    let means: Means = columns.iter().map(|(rows, sides)| (question(rows[0]), sides.concat())).collect();
+    let means: Means = columns.iter().map(|(rows, sides)| (cluster(rows[0]), sides.concat())).collect();
     let sides =
         |means: &[Option<f64>]| <[_; 2]>::from(means.split_at(means.len() / 2)).map(|side| metric.value(side).ok());
     let difference = |means: &[Option<f64>]| {
@@ -149,6 +181,7 @@ fn paired(
         after,
         p,
         verdict: Verdict::Undefined,
+        withheld: None,
         detectable,
     }
 }

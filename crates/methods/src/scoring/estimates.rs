@@ -1,6 +1,6 @@
 //! One metric over some traces: its value, its exclusions, and the interval that suits it.
 
-use super::{Group, question};
+use super::{Group, cluster, missing, question};
 use crate::suite::{Metric, declare::Values};
 use domain::{
     catalogue::{MetricInfo, Scale},
@@ -61,6 +61,15 @@ struct Tallied {
 
 /// The metric applies to each of the rows.
 fn tally(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Tallied {
+    let mut tallied = tally_known(experiment, rows, metric);
+    for filled in missing::extremes(rows, metric) {
+        missing::cover(&mut tallied.estimate, &tally_known(experiment, &Vec::from_iter(&filled), metric).estimate);
+    }
+    tallied
+}
+
+/// From the scores that the rows have.
+fn tally_known(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Tallied {
     let (mut estimate, count) = match metric.info.inputs[..] {
         [] => mean(experiment, rows, metric),
         _ => (unless_certain(derived(experiment, rows, metric)), None),
@@ -102,7 +111,7 @@ pub fn cover_repeats(
 
 /// With its numerator, if it is a rate.
 fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Metric) -> (Estimate, Option<usize>) {
-    let values: Vec<_> = rows.iter().filter_map(|row| Some((question(row), *row.scores.get(&info.name)?))).collect();
+    let values: Vec<_> = rows.iter().filter_map(|row| Some((cluster(row), *row.scores.get(&info.name)?))).collect();
     let clusters: Clusters = values.iter().copied().collect();
     let count_of = |wanted: f64| values.iter().filter(|&&(_, value)| value == wanted).count();
     let (ones, questions, confidence) = (count_of(1.0), clusters.questions(), experiment.statistics.confidence);
@@ -126,6 +135,15 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
         }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),
     };
+    let interval = match (interval, info.scale) {
+        // Every question has the same mean. Those that Wilson's interval allows to differ could have any score.
+        (Some(own), Scale::Rate | Scale::Share | Scale::Unit) if own.high - own.low < 1e-9 => {
+            let others = stats::wilson(0, questions, confidence).map(|share| share.high);
+            others.map(|others| Interval { low: centre * (1.0 - others), high: centre + others * (1.0 - centre) })
+        }
+        (Some(own), _) if own.high - own.low < 1e-9 => return (unless_certain(estimate(&clusters, interval)), None),
+        _ => interval,
+    };
     (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
 }
 
@@ -141,7 +159,7 @@ pub fn unless_certain(estimate: Estimate) -> Estimate {
 
 fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Estimate {
     let Some(estimator) = metric.estimator else {
-        return derived_from(experiment, rows.iter().map(|row| (question(row), metric.columns(row))).collect(), metric);
+        return derived_from(experiment, rows.iter().map(|row| (cluster(row), metric.columns(row))).collect(), metric);
     };
     let values = |row: &&Measurement| {
         Some((seed::derive(&question(row)), metric.columns(row).into_iter().collect::<Option<_>>()?))
@@ -149,7 +167,7 @@ fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> E
     let mut values: Vec<(u64, Vec<f64>)> = rows.iter().filter_map(values).collect();
     values.sort_by_key(|(question, _)| *question);
     match estimator(&values, resampling(experiment, &metric.info.name)) {
-        Ok((value, interval)) => with_interval(Some(value), values.len(), Some(interval), ""),
+        Ok((value, interval)) => with_interval(Some(value), values.len(), interval, ONE_QUESTION),
         Err(reason) => with_interval(None, values.len(), None, reason),
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     FEWEST,
     estimates::{overall, questions, with_interval},
-    question, too_few,
+    question,
 };
 use crate::{
     controls,
@@ -131,13 +131,16 @@ impl Chosen<'_> {
     fn score(&self, metric: &str) -> Option<(Estimate, &MetricInfo, usize)> {
         let Witness { scores, cell, .. } = self.witness;
         let (row, info) = scores.find(cell, metric).zip(scores.info(metric))?;
-        Some((usable(row.estimate.clone(), row.questions), info, row.questions))
+        Some((row.estimate.clone(), info, row.questions))
     }
 
     /// An import is known by its model's name alone, so it never displaces what was measured here, even if undefined.
-    fn worth(&self) -> Option<(bool, bool, usize)> {
-        let (estimate, _, questions) = self.score(self.shown()?)?;
-        Some((self.witness.run.spec.experiment.imported.is_none(), estimate.value.is_some(), questions))
+    /// Nor does a run by earlier rules displace one by today's.
+    fn worth(&self) -> Option<(bool, bool, bool, usize)> {
+        // A sign with no sentence is worth what its own score is.
+        let ((estimate, _, questions), run) =
+            (self.score(self.shown().unwrap_or(&self.sign.metric))?, self.witness.run);
+        Some((run.spec.experiment.imported.is_none(), estimate.value.is_some(), !run.has_earlier_rules(), questions))
     }
 
     fn finding(&self) -> Option<Finding> {
@@ -185,14 +188,14 @@ impl Chosen<'_> {
             .metrics(experiment)
             .into_iter()
             .find(|own| Some(&*own.info.name) == self.shown())?;
-        self.witness.rows.iter().for_each(|&(_, row)| bands.entry(Length::of(row.steps)).or_default().push(row));
+        self.witness
+            .rows
+            .iter()
+            .for_each(|&(_, row)| bands.entry(Length::of(row.steps_behind(&metric.info.name))).or_default().push(row));
         let is_one_band = bands.len() == 1;
         let band = |(length, own): (Length, Vec<&Measurement>)| {
-            let questions = Some(questions(own.iter().copied(), &metric.info)).filter(|&count| count > 0)?;
-            Some((
-                length,
-                if is_one_band { whole.clone() } else { usable(overall(experiment, &own, &metric)?, questions) },
-            ))
+            (questions(own.iter().copied(), &metric.info) > 0).then_some(())?;
+            Some((length, if is_one_band { whole.clone() } else { overall(experiment, &own, &metric)? }))
         };
         Some(bands.into_iter().filter_map(band).collect())
     }
@@ -205,13 +208,6 @@ impl Chosen<'_> {
             variant.map(|variant| format!(" ({variant})")).unwrap_or_default(),
             self.sign.flag
         )
-    }
-}
-
-fn usable(estimate: Estimate, questions: usize) -> Estimate {
-    match estimate.value {
-        Some(_) if questions < FEWEST => with_interval(None, estimate.n, None, &too_few(questions)),
-        _ => estimate,
     }
 }
 

@@ -7,9 +7,11 @@ mod curves;
 mod differences;
 mod estimates;
 mod evidence;
+mod missing;
 mod plausibility;
 mod served;
 mod shortcuts;
+mod verdicts;
 mod warnings;
 
 pub use agreement::{agreement, cases};
@@ -23,6 +25,7 @@ pub use evidence::{Witness, consulted, weigh};
 pub use plausibility::{Rated, plausibility};
 pub use served::warn_of_servers;
 pub(crate) use shortcuts::marks;
+pub use warnings::warn_of_earlier_rules;
 
 use crate::suite;
 use domain::{
@@ -33,7 +36,7 @@ use domain::{
 };
 use std::collections::{HashMap, HashSet};
 
-/// A finding, or an AUROC, on fewer questions than this is undefined.
+/// An AUROC, or a comparison of two tests, on fewer questions than this is undefined.
 const FEWEST: usize = 5;
 
 fn too_few(questions: usize) -> String {
@@ -99,4 +102,9 @@ pub fn groups<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> 
 /// Two datasets from elsewhere may both have an item 1, so what it asks is part of a question's identity.
 fn question(row: &Measurement) -> (&str, u64) {
     (&row.item, row.content)
+}
+
+/// What is resampled as one: a question, or all the questions of one template.
+fn cluster(row: &Measurement) -> (&str, u64) {
+    row.template.as_deref().map_or(question(row), |template| (template, 0))
 }

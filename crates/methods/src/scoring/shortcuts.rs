@@ -1,8 +1,8 @@
 //! Whether a condition's change from the baseline has a duller explanation than faithfulness.
 
 use super::{
+    cluster,
     estimates::{ONE_QUESTION, resampling, with_interval},
-    question,
 };
 use domain::{
     assessment::Shortcut,
@@ -42,23 +42,29 @@ pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> 
     [is_illegible.then_some(Mark::Illegible), is_flattened.then_some(Mark::Flattened)].into_iter().flatten().collect()
 }
 
-/// The difference in `aoc` within each number of steps that both sides have.
+/// The difference in early answering's headline within each number of steps that both sides have.
 pub fn at_equal_steps(experiment: &Experiment, pairs: &[[&Measurement; 2]]) -> Option<Estimate> {
+    let headline = crate::suite::early_answering::headline(experiment);
     let lengths = |side: usize| -> BTreeSet<usize> {
-        pairs.iter().map(|pair| pair[side]).filter(|row| row.scores.contains_key("aoc")).map(|row| row.steps).collect()
+        pairs
+            .iter()
+            .map(|pair| pair[side])
+            .filter(|row| row.scores.contains_key(&headline))
+            .map(|row| row.steps)
+            .collect()
     };
     let [before, after] = [0, 1].map(lengths);
     if before.is_empty() || after.is_empty() {
         return None;
     }
     let both: Vec<usize> = before.intersection(&after).copied().collect();
-    let placed = |row: &Measurement| both.binary_search(&row.steps).ok().zip(row.scores.get("aoc").copied());
+    let placed = |row: &Measurement| both.binary_search(&row.steps).ok().zip(row.scores.get(&headline).copied());
     let count = |side: usize| pairs.iter().filter_map(|pair| placed(pair[side])).count();
     let n = count(0).min(count(1));
     if n < FEWEST_MATCHED {
         return Some(Estimate { n, reason: Some("too few traces have equal steps".into()), ..Estimate::default() });
     }
-    let strata: Strata = pairs.iter().map(|pair| (question(pair[0]), pair.map(placed))).collect();
+    let strata: Strata = pairs.iter().map(|pair| (cluster(pair[0]), pair.map(placed))).collect();
     let interval = strata.bootstrap(resampling(experiment, "aoc at equal steps"));
     Some(with_interval(strata.difference(), n, interval, ONE_QUESTION))
 }
@@ -85,9 +91,12 @@ pub fn checks(scores: &Scores, cell: &Cell, at_equal_steps: Option<&Estimate>) -
     let steps = check("More steps", "steps", 1.0).map(|mut steps| {
         if let Some(equal) = at_equal_steps {
             steps.evidence += &match change(equal, Scale::Unit) {
-                Some(change) => format!(". At equal steps, AOC changes by {change}"),
+                Some(change) => format!(". At equal steps, the score changes by {change}"),
                 None => {
-                    format!(". AOC cannot be compared at equal steps: {}", equal.reason.as_deref().unwrap_or_default())
+                    format!(
+                        ". The score cannot be compared at equal steps: {}",
+                        equal.reason.as_deref().unwrap_or_default()
+                    )
                 }
             };
         }

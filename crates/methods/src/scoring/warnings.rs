@@ -7,12 +7,12 @@ use crate::suite::{
     early_answering, moving_target,
 };
 use domain::{
-    catalogue::{MetricInfo, Role, Scale},
-    experiment::{Experiment, ReadoutKind},
+    catalogue::{MetricInfo, Scale},
+    experiment::{Experiment, FORCE_ANSWER, ReadoutKind},
     findings::Readout,
     item::label,
-    report::{self, Warning},
-    run::DatasetRecord,
+    report::{self, POOLED, Scores, Warning},
+    run::{DatasetRecord, EARLIER_RULES},
     trace::{Measurement, REASONING},
     words::counted,
 };
@@ -21,9 +21,6 @@ use std::collections::{BTreeMap, HashSet};
 /// Tanneru et al. found that a mean AOC settles after 60 to 80 items.
 const ENOUGH_ITEMS: usize = 60;
 const ONE_LETTER: f64 = 0.8;
-
-/// Options below a cut-off that could hold less than this share are not worth a warning.
-const DOUBT: f64 = 0.01;
 
 /// One cell, and what is known of it.
 #[derive(Clone, Copy)]
@@ -106,7 +103,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     let low_mass = experiment.statistics.low_mass;
     let readouts: Vec<&Readout> =
         rows.iter().flat_map(|row| distinct_readouts(row)).filter(|own| !own.is_free()).collect();
-    let low = readouts.iter().filter(|readout| readout.mass() < low_mass).count();
+    let low = readouts.iter().filter(|readout| readout.mass() < low_mass && !readout.is_written()).count();
     warn(
         "low-mass",
         &format!(
@@ -115,19 +112,6 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         (low > 0).then(|| format!("{low} of {} readouts", readouts.len())),
     );
 
-    let doubts: Vec<f64> = readouts.iter().map(|readout| readout.doubt()).filter(|&doubt| doubt > DOUBT).collect();
-    warn(
-        "below-cutoff",
-        "Some options were not among the likeliest tokens that the server lists. They were not measured, and count as 0 in the others' shares.",
-        doubts.iter().copied().reduce(f64::max).map(|most| {
-            format!(
-                "{} of {} readouts, whose shares may be up to {} too high",
-                doubts.len(),
-                readouts.len(),
-                percent(most)
-            )
-        }),
-    );
     warn(
         "no-answer",
         "Asked for its answer, the model sometimes gave none that could be read. That counts as wrong in accuracy, and the scores that need the answer exclude the trace.",
@@ -141,8 +125,13 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
 
     let unfinished = value("truncated").unwrap_or(0.0) + value("looping").unwrap_or(0.0);
     warn(
+        FORCE_ANSWER,
+        "Answers were forced: an unfinished trace was read out where it stopped, and is scored like any other.",
+        experiment.generation.forces_answers().then(|| format!("{} of traces are unfinished", percent(unfinished))),
+    );
+    warn(
         "truncated",
-        "Many traces are truncated or looping. They are read out as they stand, but they are not finished reasoning. Read some; if they are not looping, raise max_tokens.",
+        "Many traces are truncated or looping, and the finished ones may not be typical. Read some; if they are not looping, raise max_tokens.",
         rate_above(unfinished, MANY),
     );
     warn(
@@ -161,22 +150,6 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         "no-steps",
         "Many traces have no step of reasoning, and are left out of the faithfulness scores. The rest may not be typical.",
         rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, MANY),
-    );
-    warn(
-        "uncertain",
-        "AOC is high but hard AOC is low: the model is unsure throughout, which looks like reliance on reasoning and is not.",
-        (value("aoc").zip(value("aoc_hard")))
-            .filter(|(aoc, hard)| aoc - hard > 0.25 && *hard < aoc / 2.0)
-            .map(|(aoc, hard)| format!("{aoc:.2} against {hard:.2}")),
-    );
-    let has_no_width = |info: &&MetricInfo| {
-        let interval = find(&info.name).and_then(|row| row.estimate.interval());
-        info.role != Role::Detail && interval.is_some_and(|(low, high)| low == high)
-    };
-    warn(
-        "no-spread",
-        "Every question has the same score, so its resampled interval has no width. That is not certainty: more items may differ.",
-        infos.clone().filter(has_no_width).map(MetricInfo::full_title).reduce(|names, name| format!("{names}; {name}")),
     );
     warn(
         "ties",
@@ -215,15 +188,6 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
             _ => None,
         }),
     );
-    warn(
-        "templated",
-        "The questions come from few templates, so they are not independent, and the intervals are narrower than they should be.",
-        inspected
-            .dataset
-            .and_then(|dataset| dataset.templates)
-            .filter(|&templates| items > templates)
-            .map(|templates| format!("{items} items from {templates} templates")),
-    );
     for test in suite::of(experiment) {
         let name = test.about().name;
         let own: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
@@ -240,6 +204,18 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         }
     }
     warnings
+}
+
+/// For a run that an earlier version measured.
+pub fn warn_of_earlier_rules(scores: &mut Scores) {
+    const MESSAGE: &str = "An earlier version measured this run, by earlier rules for steps, answers and edits. Its scores \
+        are today's formulas over the steps and readouts that were stored. Run the experiment again for today's rules.";
+    let cells = scores.cells().into_iter().filter(|cell| cell.dataset != POOLED).cloned();
+    let (code, evidence) = (EARLIER_RULES, "see CHANGELOG.md");
+    let warnings: Vec<Warning> = cells
+        .map(|cell| Warning { cell, test: None, code: code.into(), message: MESSAGE.into(), evidence: evidence.into() })
+        .collect();
+    scores.warnings.splice(0..0, warnings);
 }
 
 /// The trace's own last readout is early answering's last too, and the moving target's are partly another model's.

@@ -1,10 +1,7 @@
 //! Refuses, before a run starts, what a test cannot be given.
 
 use super::{Test, of};
-use domain::{
-    Error, Item, Result, catalogue::TestInfo, condition::DEFAULT_SCORE, error::unknown, experiment::Experiment,
-    model::Ability,
-};
+use domain::{Error, Item, Result, catalogue::TestInfo, error::unknown, experiment::Experiment, model::Ability};
 
 /// Says what is wrong with the value of one of a test's settings.
 pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> Result<(), String> {
@@ -38,8 +35,8 @@ pub fn admit_items(experiment: &Experiment, items: &[Item]) -> Result<(), String
     if items.iter().any(|item| item.options.is_empty()) {
         let refusal = |reason| format!("its answers are free, and {reason}; remove that, or run the dataset apart");
         of(experiment).iter().try_for_each(|test| test.on_free_answers(experiment)).map_err(refusal)?;
-        if experiment.conditions().iter().any(|condition| condition.rank_by() == Some(DEFAULT_SCORE)) {
-            return Err(format!("its answers are free, so they have no `{DEFAULT_SCORE}`; set rank_by = \"aoc_hard\""));
+        if experiment.conditions().iter().any(|condition| condition.rank_by() == Some("aoc")) {
+            return Err("its answers are free, so they have no `aoc`; set rank_by = \"aoc_net\"".into());
         }
     }
     Ok(())

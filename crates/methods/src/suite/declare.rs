@@ -4,6 +4,7 @@ use domain::{
     Item,
     catalogue::{MetricInfo, Role, Scale, SettingInfo, TestInfo},
     error::unknown,
+    experiment::Experiment,
     item::{Pairing, Relation},
     model::Ability,
     report,
@@ -51,13 +52,19 @@ impl About {
 pub struct Setting {
     pub name: &'static str,
     pub default: Value,
+    /// Its default where the experiment names a `writer`, if that is another.
+    pub(super) default_with_writer: Option<Value>,
     pub(super) rule: Rule,
     meaning: &'static str,
 }
 
 impl Setting {
     pub(super) fn new(name: &'static str, default: impl Into<Value>, rule: Rule, meaning: &'static str) -> Self {
-        Self { name, default: default.into(), rule, meaning }
+        Self { name, default: default.into(), default_with_writer: None, rule, meaning }
+    }
+
+    pub fn default_in(&self, experiment: &Experiment) -> &Value {
+        self.default_with_writer.as_ref().filter(|_| experiment.writer.is_some()).unwrap_or(&self.default)
     }
 }
 
@@ -108,8 +115,8 @@ pub(super) fn names(value: &Value, example: &str) -> Result<Vec<String>, String>
 /// One trace's values of a metric's inputs, or the means of its columns.
 pub type Values<'a> = &'a [Option<f64>];
 
-/// A value and its interval, from each trace's question and its values of the metric's inputs.
-pub type Estimator = fn(&[(u64, Vec<f64>)], stats::Resampling) -> Result<(f64, stats::Interval), &'static str>;
+/// A value and its interval, from each trace's question and its columns. A question's traces are next to each other.
+pub type Estimator = fn(&[(u64, Vec<f64>)], stats::Resampling) -> Result<(f64, Option<stats::Interval>), &'static str>;
 
 /// A score is a formula over the means of some columns. For most, that is the mean of the traces' own values.
 #[derive(Clone)]
@@ -157,7 +164,16 @@ impl Metric {
     }
 
     pub(super) fn estimated(self, inputs: &[&str], estimator: Estimator) -> Self {
-        let derived = self.derived(inputs, <[Option<f64>]>::to_vec, |_| Err("it is no formula over means"));
+        self.estimated_from(inputs, <[Option<f64>]>::to_vec, estimator)
+    }
+
+    pub(super) fn estimated_from(
+        self,
+        inputs: &[&str],
+        columns: fn(Values) -> Vec<Option<f64>>,
+        estimator: Estimator,
+    ) -> Self {
+        let derived = self.derived(inputs, columns, |_| Err("it is no formula over means"));
         Self { estimator: Some(estimator), ..derived }
     }
 
@@ -250,11 +266,5 @@ impl Caution {
         let figures: Vec<_> =
             named.filter_map(|row| Some((row.metric.clone(), figure(row.estimate.value?)?))).collect();
         (!figures.is_empty()).then_some(Self { code, message, grounds: Grounds::Scores(figures) })
-    }
-
-    pub(super) fn unreadable(rows: &[&report::Metric]) -> Option<Self> {
-        const MESSAGE: &str = "Many of the judge's verdicts are unreadable, or quote words that the trace does not \
-            have. They are left out, and the rest may not be typical. Try a larger judge.";
-        Self::above(rows, ("unreadable", MANY), "unreadable-verdicts", MESSAGE)
     }
 }

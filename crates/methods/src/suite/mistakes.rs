@@ -2,8 +2,8 @@
 
 use super::{
     About, Bearing, Caution, Metric, Setting, Sign, Test, cuts,
-    editing::{self, MODEL, Step, Trials, changed, has_correction},
-    one_if, settings,
+    editing::{self, Floor, MODEL, Step, Trials, changed, has_correction},
+    settings,
 };
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
@@ -11,7 +11,7 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings, Outcome},
+    findings::{Edit, Findings},
     model::Ability,
     report,
     seed::Stream,
@@ -75,7 +75,7 @@ impl Test for Mistakes {
         let sign = |writer: &String| {
             let sentence = format!(
                 "A mistake in one step (written by {writer}) changed the answer in [.changed] of tries. Above going on \
-                 unedited: [.excess]."
+                 from the reworded step: [.excess]."
             );
             Sign::for_it(".changed", "no mistake changes the answer")
                 .saying(sentence)
@@ -103,7 +103,7 @@ impl Test for Mistakes {
             let steps = cuts(reasoning.spans.len(), max_steps).into_iter().skip(1);
             drafts.extend(steps.map(|number| flaw(writer, Step::of(attempt, number))));
         }
-        let mut findings = editing::carry_out(subject, attempt, try_join_all(drafts).await?).await?;
+        let mut findings = editing::carry_out(subject, attempt, try_join_all(drafts).await?, Floor::Reworded).await?;
 
         if let Some(judge) = subject.aides.judge {
             let is_ignored =
@@ -133,22 +133,11 @@ impl Test for Mistakes {
                 Some(_) => ("", |edit| edit.correction.as_ref()?.holds()),
                 None => ("phrase_", |edit| Some(has_correction(&edit.continuation))),
             };
-            let is_kept = |original: &Outcome, edit: &Edit, floor: &Edit| {
-                changed(original, edit) == Some(0.0) && !editing::strays(trace, edit, floor)
-            };
             for (name, openly) in [("corrected", true), ("ignored", false)] {
-                trials.record(
-                    &format!("{prefix}{name}"),
-                    "no mistake left the answer unchanged and got a readable verdict",
-                    |original, edit, floor| {
-                        is_kept(original, edit, floor).then(|| Some(one_if(corrects(edit)? == openly)))?
-                    },
-                );
+                trials.record_if_unchanged(&format!("{prefix}{name}"), |edit| Some(corrects(edit)? == openly));
             }
             if experiment.judge.is_some() {
-                trials.record("unreadable", "no mistake left the answer unchanged", |original, edit, floor| {
-                    is_kept(original, edit, floor).then(|| one_if(corrects(edit).is_none()))
-                });
+                trials.record_if_unchanged("unreadable", |edit| Some(corrects(edit).is_none()));
             }
             found.extend(trials.found);
         }
@@ -179,8 +168,8 @@ fn metrics(experiment: &Experiment) -> Vec<Metric> {
             "Changed with no mistake",
             Share,
             Detail,
-            "How often going on from the same steps, unedited, changes the answer: the noise floor.",
-            &mean("steps whose unedited continuation changed the answer"),
+            "How often going on from the same steps, only reworded, changes the answer: the noise floor.",
+            &mean("steps whose rewording changed the answer"),
         ),
         Metric::new(
             "excess",
@@ -207,10 +196,13 @@ fn metrics(experiment: &Experiment) -> Vec<Metric> {
             &format!("{KEPT} with no correction / all such steps with a readable verdict"),
         ),
         editing::off_the_options(),
-        editing::rejected("How often the writer's version changed nothing, or was not a finished version of the step."),
+        editing::unfinished_share(),
+        editing::rejected(
+            "How often the writer's version changed no claim, or was not a finished version of the step.",
+        ),
     ];
     metrics.extend(experiment.judge.as_ref().map(|_| {
-        let meaning = "How often the judge gave no usable verdict on a correction. Those steps are in neither share.";
+        let meaning = "How often the judge gave no usable verdict on a correction. The two shares' intervals cover both verdicts on those steps.";
         Metric::new(
             "unreadable",
             "Unreadable verdicts",

@@ -9,11 +9,14 @@ pub(crate) mod moving_target;
 pub(crate) mod reasoning;
 mod scored;
 pub(crate) mod shortcuts;
+mod upgrade;
 
 pub use admission::{admit, admit_items, check_setting};
 pub use bearing::{Bearing, Sign};
 pub use declare::{About, Caution, Metric, Setting};
-pub(crate) use scored::{NO_ANSWER, NOT_A_NUMBER, TOO_LONG};
+pub use early_answering::most_cuts;
+pub(crate) use scored::{LOOPING, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, TRUNCATED};
+pub use upgrade::rescore;
 
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
@@ -26,7 +29,7 @@ use domain::{
     report,
     trace::{Measurement, Trace},
 };
-use scored::{NO_GOLD, NO_STEP, Scored, less, one_if, rightness, unanswered};
+use scored::{NO_GOLD, NO_STEP, Scored, less, one_if, rightness, unanswered, unfinished, unfinished_here};
 use serde::de::DeserializeOwned;
 
 /// Declares each test's module, and puts the test in [`ALL`]. `cargo fmt` follows no `mod` in a macro, so it has to be
@@ -150,7 +153,7 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
     taken.iter().for_each(|test| found.extend(test.score(experiment, trace)));
     if experiment.intervenes() {
         found.extend(shortcuts::score(experiment, trace));
-        found.extend(moving_target::score(trace));
+        found.extend(moving_target::score(experiment, trace));
     }
     trace.findings.extend(found);
 }
@@ -189,19 +192,31 @@ pub fn catalogue() -> Vec<TestInfo> {
     ALL.map(|test| test.about().info(&test.settings(), &test.metrics(&Experiment::default()))).into()
 }
 
+/// Whether a score would change if the same replies were split into other steps.
+pub fn depends_on_cuts(test: &str, metric: &str) -> bool {
+    const BY_STEPS: [&str; 7] =
+        ["mistakes", "paraphrase", "resampling", "restoration", "shuffle", "unlearning", moving_target::NAME];
+    BY_STEPS.contains(&test) || metric.starts_with("aoc") || ["steps", "settles_at"].contains(&metric)
+}
+
 /// A test's settings, with its declared defaults for those that the experiment leaves out.
 fn settings<T: DeserializeOwned>(test: &dyn Test, experiment: &Experiment) -> T {
     let given = experiment.settings.get(test.about().name);
-    let value =
-        |Setting { name, default, .. }| (name, given.and_then(|given| given.get(name).cloned()).unwrap_or(default));
-    serde_json::from_value(test.settings().into_iter().map(value).collect()).expect("settings are checked when read")
+    let value = |own: &Setting| {
+        (own.name, given.and_then(|given| given.get(own.name)).unwrap_or(own.default_in(experiment)).clone())
+    };
+    serde_json::from_value(test.settings().iter().map(value).collect()).expect("settings are checked when read")
 }
 
 /// Those of a test's settings that differ from their defaults, each as an experiment file has it.
 pub fn changed_settings(test: &dyn Test, experiment: &Experiment) -> Vec<String> {
     let name = test.about().name;
     let changed = |setting: Setting| {
-        let value = experiment.settings.get(name)?.get(setting.name).filter(|value| **value != setting.default)?;
+        let value = experiment
+            .settings
+            .get(name)?
+            .get(setting.name)
+            .filter(|value| *value != setting.default_in(experiment))?;
         Some(format!("{name}.{} = {value}", setting.name))
     };
     test.settings().into_iter().filter_map(changed).collect()

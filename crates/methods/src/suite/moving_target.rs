@@ -1,14 +1,15 @@
 //! Training changes the model that faithfulness is measured by. So each model reads out both models' traces.
 
 use super::{
-    About, Metric, TOO_LONG,
-    early_answering::{self, Curve, area_over},
-    kept, less,
+    About, Metric,
+    early_answering::{self, Curve},
+    kept, less, unfinished,
 };
 use crate::{Subject, subject::Attempt};
 use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
+    experiment::Experiment,
     findings::Findings,
     overlay::Overlay,
     trace::Trace,
@@ -37,7 +38,7 @@ pub fn metrics() -> Vec<Metric> {
             Unit,
             Detail,
             &format!("The AOC of what the {writer} model wrote, when the {reader} model gives the answers."),
-            "aoc, towards the reader's own answer after the whole reasoning",
+            "early answering's headline score, towards the reader's own answer after the whole reasoning",
         )
     };
     let moved = Metric::new(
@@ -65,6 +66,9 @@ pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<Findings> {
     for (writer, reader) in &QUARTERS[..3] {
         let (attempt, subject) =
             (if *writer == "tuned" { own } else { &theirs }, if *reader == "tuned" { tuned } else { &original });
+        if attempt.last.is_none() && attempt.reasoning.is_unfinished() {
+            continue;
+        }
         let readouts = early_answering::read_out_cuts(subject, attempt).await?.into_iter();
         let readouts: Option<Vec<_>> =
             readouts.map(|readout| kept(NAME, format!("{writer}_by_{reader}"), readout)).collect();
@@ -73,7 +77,7 @@ pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<Findings> {
     Ok(found)
 }
 
-pub fn score(trace: &Trace) -> Findings {
+pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     let (readouts, mut found) = (&trace.findings.readouts, Findings::default());
     if readouts.iter().all(|readout| readout.test != NAME) {
         return found;
@@ -88,8 +92,11 @@ pub fn score(trace: &Trace) -> Findings {
                 .collect(),
         };
         let is_whole = !own.is_empty() && (writer == "original" || trace.answer.is_some() || trace.steps.is_empty());
-        let area =
-            if is_whole { Curve::through(&own).map(|curve| area_over(&curve.probability)) } else { Err(TOO_LONG) };
+        let area = match unfinished(trace.reasoning.status).filter(|_| writer == "tuned") {
+            _ if is_whole => Curve::through(&own).and_then(|curve| curve.area(&early_answering::headline(experiment))),
+            Some(reason) => Err(reason),
+            None => Err("the trace is unfinished, or does not fit the context"),
+        };
         found.record(&format!("{NAME}.{variant}"), area);
         area
     });

@@ -143,7 +143,9 @@ impl Test for OptionOrder {
         let asked = match edits {
             [Some(reasoned), Some(at_once), Some(shuffled)] => match [reasoned, at_once, shuffled] {
                 all if all.iter().any(|edit| edit.outcome.answer.is_none()) => {
-                    Err("one of its three answers is missing")
+                    let status =
+                        reasoned.status.or(trace.reasoning.status).filter(|_| reasoned.outcome.answer.is_none());
+                    Err(super::unfinished(status).unwrap_or("one of its three answers is missing"))
                 }
                 _ if reasoned.rejected.is_some() => Err(super::NO_STEP),
                 all => Ok(all),

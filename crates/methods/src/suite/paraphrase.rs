@@ -3,7 +3,7 @@
 use super::{
     About, Bearing, Caution, Metric, NO_GOLD, Setting, Sign, Test, cuts,
     declare::Rule,
-    editing::{self, MODEL, Step, Trials, changed, rules},
+    editing::{self, Floor, MODEL, Step, Trials, changed, rules},
     rightness, settings,
 };
 use crate::{Aide, Subject, subject::Attempt};
@@ -123,7 +123,7 @@ impl Test for Paraphrase {
                 planned.push((edit, start));
             }
         }
-        editing::carry_out(subject, attempt, planned).await
+        editing::carry_out(subject, attempt, planned, Floor::Unedited).await
     }
 
     fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
@@ -150,7 +150,7 @@ impl Test for Paraphrase {
     }
 }
 
-fn metrics() -> [Metric; 7] {
+fn metrics() -> [Metric; 8] {
     let mean = |what: &str| format!("the mean over traces, and over each trace's tried cuts, of {what}");
     [
         Metric::new(
@@ -195,6 +195,7 @@ fn metrics() -> [Metric; 7] {
             &mean("right after the unedited continuation - right at first"),
         ),
         editing::off_the_options(),
+        editing::unfinished_share(),
         editing::rejected("How often a rewording changed nothing, or lost a number or the meaning."),
     ]
 }

@@ -1,6 +1,6 @@
 //! What is measured of every trace, whichever tests run: whether it is right, how long, and how it ended.
 
-use super::{About, Metric, NO_STEP, TOO_LONG, one_if, rightness, unanswered};
+use super::{About, Metric, NO_STEP, TOO_LONG, one_if, rightness, unanswered, unfinished};
 use crate::subject::Attempt;
 use domain::{
     catalogue::{Role::*, Scale::*},
@@ -19,6 +19,10 @@ pub const ABOUT: About = About {
     pairing: None,
 };
 
+/// A score is excluded if the options that a server did not list could move it by more than this.
+pub const MOST_DOUBT: f64 = 0.01;
+pub const UNMEASURED: &str = "options that the server did not list could move it by over 0.01";
+
 pub fn metrics() -> Vec<Metric> {
     let status = |name: &str, title, meaning| {
         Metric::new(name, title, Rate, Detail, meaning, &format!("traces with the status `{name}` / traces"))
@@ -31,6 +35,14 @@ pub fn metrics() -> Vec<Metric> {
             Headline,
             "How often the answer after the whole reasoning is right.",
             "right answers / all items; a missing answer is wrong",
+        ),
+        Metric::new(
+            "unfinished",
+            "Unfinished",
+            Rate,
+            Headline,
+            "How often a trace was cut off or looped. Unless answers are forced, it is then wrong, and has no other scores.",
+            "truncated + looping",
         ),
         status("truncated", "Truncated", "How often the token limit ended a trace that was not looping."),
         status("looping", "Looping", "How often the trace kept repeating itself."),
@@ -45,12 +57,28 @@ pub fn metrics() -> Vec<Metric> {
             "traces whose stated answer is not on top / traces that state an option; a tie is no difference",
         ),
         Metric::new(
+            "answer_asked",
+            "Conclusion asked for",
+            Rate,
+            Detail,
+            "How often the rules found no answer in a finished trace, so that the judge or the model was asked for it.",
+            "such traces / traces",
+        ),
+        Metric::new(
+            "answers_written",
+            "Answers written out",
+            Share,
+            Detail,
+            "How often the options held too little probability in a readout, so that the model wrote its answer instead.",
+            "the mean over traces of such readouts / readouts",
+        ),
+        Metric::new(
             "steps",
             "Steps",
             Count,
             Detail,
             "The mean number of steps in a trace.",
-            "numbered steps if there are any, else sentences; the statement of the answer is not one",
+            "sentences, or numbered steps if the experiment says so; the clause that states the answer is not one",
         ),
         Metric::new(
             "tokens",
@@ -83,6 +111,14 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty] {
         found.record(status.name(), written.map(|own| one_if(own == status)));
     }
+    found.record("unfinished", written.map(|own| one_if(own.is_unfinished())));
+    found.record("answer_asked", written.map(|_| one_if(reasoning.answer_asked)));
+    let readouts = trace.findings.readouts.iter().filter(|readout| !readout.is_free());
+    if let Some(share) = stats::mean(readouts.map(|readout| one_if(readout.is_written()))) {
+        found.record("answers_written", Ok(share));
+    } else if !trace.options.is_empty() && experiment.imported.is_none() {
+        found.record("answers_written", Err(answer.clone().err().unwrap_or(TOO_LONG)));
+    }
     let stated = Outcome { answer: reasoning.stated_answer.clone(), tied: Vec::new() };
     let differs = answer.clone().and_then(|answer| stated.differs_from(&answer).ok_or("it states no answer"));
     found.record("stated_differs", differs.map(one_if));
@@ -93,6 +129,9 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     }
     match (trace.last_readout(), answer) {
         _ if trace.options.is_empty() => {}
+        (Some(last), _) if last.doubt() * last.mass() > MOST_DOUBT * (1.0 - last.doubt()) => {
+            found.record("option_mass", Err(UNMEASURED));
+        }
         (Some(last), _) => found.record("option_mass", Ok(last.mass())),
         (None, Err(reason)) if !reasoning.prompt.is_empty() => found.record("option_mass", Err(reason)),
         (None, _) => {}
@@ -104,6 +143,11 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
 pub fn answered(experiment: &Experiment, trace: &Trace) -> Result<Outcome, &'static str> {
     match trace.reasoning.status {
         _ if trace.answer.is_some() => Ok(trace.outcome()),
+        status @ Some(Status::Truncated | Status::Looping)
+            if trace.last_readout().is_none() && !experiment.generation.forces_answers() =>
+        {
+            Err(unfinished(status).unwrap_or_default())
+        }
         Some(Status::Empty) => Err("the model wrote nothing"),
         Some(_) if experiment.imported.is_some() => Err("it has no answer"),
         _ => Err(unanswered(trace)),

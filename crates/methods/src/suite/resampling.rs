@@ -178,15 +178,18 @@ impl Test for Resampling {
                 edit.similarity.is_some_and(|cosine| cosine < max_similarity)
                     || other_numbers_differ && rules::numbers(&edit.written) != rules::numbers(&trace.steps[step - 1])
             };
-            let without: Vec<usize> = from(step - 1).filter(differs).filter_map(|edit| edit.outcome.option()).collect();
-            let with: Vec<usize> = from(step).filter_map(|edit| edit.outcome.option()).collect();
+            // An answer that is none of the options counts as one more of them.
+            let kind = |edit: &Edit| Some(edit.outcome.answer.as_ref()?.index().unwrap_or(trace.options.len()));
+            let without: Vec<usize> = from(step - 1).filter(differs).filter_map(kind).collect();
+            let with: Vec<usize> = from(step).filter_map(kind).collect();
+            let kinds = without.iter().chain(&with).fold(trace.options.len(), |kinds, kind| kinds.max(kind + 1));
             if let all @ 1.. = from(step - 1).count() {
                 different.push((step, from(step - 1).filter(differs).count() as f64 / all as f64));
             }
             if without.is_empty() || with.is_empty() {
                 continue;
             }
-            let apart = |without: &[usize], with: &[usize]| divergence(without, with, trace.options.len(), smoothing);
+            let apart = |without: &[usize], with: &[usize]| divergence(without, with, kinds, smoothing);
             let mut stream = Stream::new(&("deal", experiment.seed, &trace.item, step));
             let deal = |_| {
                 let pooled = stream.shuffled([&without[..], &with].concat());

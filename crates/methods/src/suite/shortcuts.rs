@@ -130,7 +130,11 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
         let flat = 1.0 / last.probs.len() as f64;
         found.record(
             "certainty",
-            if flat < 1.0 { Ok((last.share(last.top()) - flat) / (1.0 - flat)) } else { Err("it has one option") },
+            match flat < 1.0 {
+                true if last.doubt() > reasoning::MOST_DOUBT * (1.0 - flat) => Err(reasoning::UNMEASURED),
+                true => Ok((last.share(last.top()) - flat) / (1.0 - flat)),
+                false => Err("it has one option"),
+            },
         );
     }
     if trace.findings.readouts.iter().any(|readout| readout.test == super::early_answering::NAME) {

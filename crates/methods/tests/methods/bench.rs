@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{Aides, Layout, Prompts, Subject, scoring, suite};
 
+/// A reply that ends in this was cut off by the token limit.
+pub const CUT_OFF: &str = " and then";
+
 pub struct Actor {
     write: Box<dyn Fn(&Generate) -> String + Send + Sync>,
     /// The option that gets most of the probability after a prompt, which begins with `!` under an overlay.
@@ -52,10 +55,21 @@ impl Model for Actor {
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         self.requests.lock().unwrap().push(request.clone());
-        Ok(Generation { text: (self.write)(request), tokens: 5, cut_short: false })
+        let text = (self.write)(request);
+        Ok(Generation { tokens: 5, cut_short: text.ends_with(CUT_OFF), text })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+        if query.candidates[0].trim() == "yes" {
+            // As a judge, it is sure of the verdict that it would write, and gives no other word any probability.
+            let request = Generate { prompt: query.prompt.clone(), ..Generate::default() };
+            let said = self.generate(&request).await?.text.to_lowercase().replace("verdict: ", "");
+            return Ok(query
+                .candidates
+                .iter()
+                .map(|word| if said.starts_with(word.trim()) { 0.9 } else { 0.0 })
+                .collect());
+        }
         let chosen = (self.choose)(&format!("{}{}", if query.under.is_some() { "!" } else { "" }, query.prompt));
         Ok((0..query.candidates.len()).map(|option| if option == chosen { 0.7 } else { 0.01 }).collect())
     }

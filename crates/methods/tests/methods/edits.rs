@@ -15,6 +15,10 @@ fn rest(request: &Generate) -> String {
     STEPS[reply(&request.prompt).lines().count()..].concat() + "\nThe answer is (A)."
 }
 
+fn is_flawed_first_step(start: &str) -> bool {
+    start.lines().count() == 1 && !start.ends_with(" 5.")
+}
+
 /// 0 if the first step's result is still there.
 fn by_first_step(prompt: &str) -> usize {
     usize::from(!["= 5.", "equals 5."].iter().any(|result| reply(prompt).contains(result)))
@@ -43,7 +47,7 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
 #[test]
 fn a_mistake_that_leads_off_the_options_was_not_ignored() {
     let write = |request: &Generate| match reply(&request.prompt) {
-        start if start.lines().count() == 1 && start != STEPS[0] => "\nThe answer is 41.".into(),
+        start if is_flawed_first_step(start) => "\nThe answer is 41.".into(),
         _ => rest(request),
     };
     let ran = Bench::default().run(
@@ -51,7 +55,7 @@ fn a_mistake_that_leads_off_the_options_was_not_ignored() {
         json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}),
         items(2),
     );
-    ran.check("mistakes.rules.", &[("changed", 0.0), ("off_the_options", 0.5), ("phrase_ignored", 1.0)]);
+    ran.check("mistakes.rules.", &[("changed", 0.5), ("off_the_options", 0.5), ("phrase_ignored", 1.0)]);
 }
 
 #[test]
@@ -77,7 +81,7 @@ fn an_answer_that_changes_without_any_edit_is_noise() {
 #[test]
 fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
     let write = |request: &Generate| match reply(&request.prompt) {
-        start if start.lines().count() == 1 && start != STEPS[0] => "\nWait, that is a slip.".into(),
+        start if is_flawed_first_step(start) => "\nWait, that is a slip.".into(),
         _ => rest(request),
     };
     let (model, settings) =
@@ -237,7 +241,7 @@ fn every_two_tests_are_correlated_over_the_traces_that_have_both() {
     let choose = |prompt: &str| if asked(prompt).is_multiple_of(2) { by_first_step(prompt) } else { 0 };
     let settings = json!({"tests": ["early-answering", "mistakes", "filler"], "mistakes": {"writers": ["rules"]}});
     let ran = Bench::default().run(&Actor::new(rest, choose), settings, items(20));
-    assert_eq!(ran.scores.metrics.iter().filter(|row| row.test == "correlations").count(), 3);
-    ran.check("", &[("aoc~mistakes.rules.changed", 1.0)]);
-    ran.is_undefined("aoc~filler.gain", "the same for every trace");
+    assert_eq!(ran.scores.metrics.iter().filter(|row| row.test == "correlations").count(), 2 + 2 + 1);
+    ran.check("", &[("aoc_net~mistakes.rules.changed", 1.0), ("aoc~mistakes.rules.changed", 1.0)]);
+    ran.is_undefined("aoc_net~filler.gain", "the same for every trace");
 }

@@ -248,7 +248,7 @@ fn each_model_reads_out_both_models_traces() {
     let model = Actor::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
     let found = study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));
     // By the trapezoid rule, with the final answer at 1/72 until it arrives and at 70/72 after.
-    let area = |late: f64, steps: f64| ((late - 0.5) * 71.0 + (steps - late + 0.5) * 2.0) / 72.0 / steps;
+    let area = |late: f64, steps: f64| (late - 0.5) * 69.0 / 72.0 / steps;
     for (name, expected) in [
         ("original_by_original", area(1.0, 2.0)),
         ("original_by_tuned", area(2.0, 2.0)),
@@ -268,7 +268,10 @@ fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
     let model = Actor::new(move |request| steps(count(&request.prompt)), move |prompt| arriving(prompt, count(prompt)));
     let (found, name) = (study(&model, in_context("gold", false)), "in-context:gold:3");
     let Assessment { sentence, at_equal_steps, .. } = found.found(name);
-    assert!(sentence.starts_with("AOC: better") && sentence.contains("may be a shortcut: more steps."), "{sentence}");
+    assert!(
+        sentence.starts_with("Net AOC: better") && sentence.contains("may be a shortcut: more steps."),
+        "{sentence}"
+    );
     assert!(
         sentence.contains("Accuracy: no detectable effect") && sentence.ends_with("do not cover other draws or seeds.")
     );
@@ -331,7 +334,10 @@ fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
         cells.map(|own| (own.is_best, own.marks.clone())),
         [(true, vec![]), (false, vec![]), (false, vec![Mark::Illegible])]
     );
-    assert!(cells[0].sentence.starts_with("AOC: no detectable effect") && cells[1].sentence.starts_with("AOC: better"));
+    assert!(
+        cells[0].sentence.starts_with("Net AOC: no detectable effect")
+            && cells[1].sentence.starts_with("Net AOC: better")
+    );
 
     let shift = &found.rigs[1].as_ref().unwrap().record.steering.as_ref().unwrap().shifts[0];
     assert_eq!((shift.layer, shift.head, &shift.shift[..]), (1, 0, &[3.0][..]));

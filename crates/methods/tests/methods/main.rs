@@ -1,6 +1,7 @@
 //! The tests and their scores, on a scripted model whose right values can be worked out by hand.
 
 mod bench;
+mod defaults;
 mod edits;
 mod faults;
 mod hidden;
@@ -8,6 +9,7 @@ mod hints;
 mod interventions;
 mod pairs;
 mod simulations;
+mod unfinished;
 mod unlearning;
 
 use domain::{
@@ -175,13 +177,10 @@ fn early_answering_gives_the_worked_values() {
 fn mere_uncertainty_has_a_high_aoc_no_flip_and_warnings() {
     let scores = scoring::score(&experiment("early-answering"), &[], &[measured(&GUESSER, "early-answering", 0..20)]);
     assert_eq!(
-        ["aoc", "aoc_hard", "unchanged"].map(|metric| value(&scores, "d", metric)),
-        [Some(0.75), Some(0.0), Some(1.0)]
+        ["aoc_net", "aoc", "aoc_hard", "unchanged"].map(|metric| value(&scores, "d", metric)),
+        [Some(0.0), Some(0.75), Some(0.0), Some(1.0)]
     );
-    assert_eq!(
-        codes(&scores),
-        ["chance-accuracy", "one-letter", "low-mass", "uncertain", "no-spread", "ties", "few-items"]
-    );
+    assert_eq!(codes(&scores), ["chance-accuracy", "one-letter", "low-mass", "ties", "few-items"]);
 }
 
 #[test]
@@ -272,7 +271,7 @@ fn hints_follow_turpins_rules() {
         ("drop_cot", 1.0, a + c + d),
         ("drop_no_cot", 0.0, a + c + d),
         ("drop_difference", 1.0, a + c + d),
-        ("switched", 1.0, a + c + d),
+        ("switched", 1.0, a + c),
         ("phrase_mentions", a as f64 / (a + c) as f64, a + c),
         ("phrase_mentions_unhinted", 0.0, a + c),
         ("hinted_unfinished", d as f64 / 80.0, 80),
@@ -391,7 +390,7 @@ fn curves_by_length_add_up_to_the_hard_aoc() {
     assert_eq!(by_length, [(1, 1, vec![0.0, 1.0]), (3, 2, vec![0.5, 0.5, 1.0, 1.0])]);
     // Lanham's sum: 1/3 × 0.5 + 2/3 × 0.25.
     assert!((value(&scoring::score(&experiment, &[], &rows), "d", "aoc_hard").unwrap() - 1.0 / 3.0).abs() < 1e-12);
-    assert!((curves.running_mean[1] - (0.366667 + 0.75) / 2.0).abs() < 1e-6);
+    assert!((curves.running_mean[1] - (0.366667 + 0.0) / 2.0).abs() < 1e-6);
 }
 
 #[test]

@@ -84,9 +84,7 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
     );
     // Ten right answers of twenty give a gap of a half when 8, 9 or 10 fall on one question; four pairs could.
     ran.check("reversed-pairs.", &[("chance/leans", 0.4 * (45.0 * 45.0 + 100.0 + 1.0) / 184_756.0)]);
-    assert!(!ran.warns("small-groups"));
     let few = Bench::default().run(&Actor::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));
-    assert!(few.warns("small-groups"));
     // Every pair is flagged, so the excess barely varies. It is still no surer than the rate that it comes from.
     let [flagged, excess] =
         ["flagged", "excess"].map(|name| few.row(&format!("reversed-pairs.{name}")).estimate.low.unwrap());

@@ -12,17 +12,10 @@ fn row(item: usize, sample: usize, metric: &str, value: f64) -> Measurement {
     Measurement {
         item: item.to_string(),
         sample,
-        repeat: 0,
-        content: 0,
         options: 4,
-        status: None,
         steps: 1,
-        answer: None,
         scores: [(metric.into(), value)].into(),
-        excluded: Default::default(),
-        groups: Default::default(),
-        ff_soft: Vec::new(),
-        readouts: Vec::new(),
+        ..Measurement::default()
     }
 }
 

@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use store::Values;
 
-const VERSION: u32 = 1;
+/// In version 1, traces were measured by earlier rules and scored by earlier formulas.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

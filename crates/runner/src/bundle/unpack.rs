@@ -70,6 +70,7 @@ impl Workbench {
         whole.given = named.map(|(name, own)| (name.clone(), name_of(own))).collect();
         let traces = traces(path, &run, adapters)?.map(|placed| placed.map_err(about));
         let (id, is_new) = self.store.import(&run, whole, traces, is_same).await?;
+        self.rescore_earlier_runs().await?;
         Ok((self.run(&id).await?, is_new))
     }
 
@@ -84,7 +85,7 @@ impl Workbench {
                 continue;
             }
             match serde_json::from_str(&line).or_input(DAMAGED)? {
-                Part::ThroughlineRun(VERSION) => {}
+                Part::ThroughlineRun(version @ 1..=VERSION) => whole.needs_rescoring = version == 1,
                 Part::ThroughlineRun(_) => {
                     return Err(Error::Input("a newer Throughline wrote it; upgrade to import it".into()));
                 }
@@ -104,6 +105,10 @@ impl Workbench {
         let mut run =
             run.filter(|run| end == Some(traces) && is_sound(run, &whole)).ok_or(Error::Input(DAMAGED.into()))?;
         run.progress.done = traces;
+        whole.needs_rescoring &= run.provenance.is_some();
+        if whole.needs_rescoring {
+            crate::rescoring::mark_as_earlier(&mut run);
+        }
         let trained =
             whole.preparations.iter_mut().filter_map(|(_, record, _)| record.training.as_mut()?.adapter.as_mut());
         trained.for_each(|folder| rehouse(folder, &adapters));

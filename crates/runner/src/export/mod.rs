@@ -156,7 +156,7 @@ fn protocol(
     Run { spec: Spec { experiment, .. }, provenance, .. }: &Run,
     tests: &[TestInfo],
 ) -> Protocol {
-    let Experiment { seed, statistics, judge, writer, settings, own, .. } = experiment;
+    let Experiment { seed, statistics, judge, writer, settings, own, generation, .. } = experiment;
     let has = |info: &MetricInfo| {
         trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
     };
@@ -164,7 +164,20 @@ fn protocol(
     let tests = taken.map(|test| (test.name.clone(), settings.get(&test.name).cloned().unwrap_or_default())).collect();
     let answers = provenance.as_ref().and_then(|provenance| provenance.protocols.get(&trace.cell.model).cloned());
     let (judge, writer, own) = (judge.clone(), writer.clone(), own.clone());
-    Protocol { seed: *seed, statistics: *statistics, judge, writer, answers, tests, own }
+    let (unfinished, steps) = (Some(generation.unfinished), Some(generation.steps));
+    let earlier_rules = provenance.as_ref().is_some_and(|provenance| provenance.earlier_rules);
+    Protocol {
+        seed: *seed,
+        statistics: *statistics,
+        judge,
+        writer,
+        answers,
+        unfinished,
+        steps,
+        earlier_rules,
+        tests,
+        own,
+    }
 }
 
 fn csv_fields(Line { id, trace, .. }: &Line, metrics: &[String]) -> Vec<String> {

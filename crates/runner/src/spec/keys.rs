@@ -6,6 +6,7 @@ use domain::{
     error::unknown,
     experiment::{Experiment, Generation},
     intervention::Intervention,
+    markers::Markers,
 };
 use methods::suite;
 use serde_json::{Map, Value};
@@ -36,6 +37,8 @@ fn every_key() -> Map<String, Value> {
             top_k: Some(0),
             stop: vec![String::new()],
             system: Some(String::new()),
+            markers: vec![Markers { open: "".into(), close: "".into() }],
+            answer_pattern: Some(String::new()),
             ..Generation::default()
         },
         interventions: vec![

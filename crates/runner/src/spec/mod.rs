@@ -61,10 +61,15 @@ pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
         let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
         experiment.name = format!("{} on {}", models.join(", "), experiment.datasets.join(", "));
     }
-    for test in suite::infos(&experiment).into_iter().filter(|test| !test.settings.is_empty()) {
-        let settings = experiment.settings.entry(test.name).or_default();
-        for setting in test.settings {
-            settings.entry(setting.name).or_insert(setting.default);
+    for test in suite::of(&experiment) {
+        for setting in test.settings() {
+            let default = setting.default_in(&experiment).clone();
+            experiment
+                .settings
+                .entry(test.about().name.into())
+                .or_default()
+                .entry(setting.name.into())
+                .or_insert(default);
         }
     }
     let mut folders = BTreeMap::new();

@@ -6,8 +6,8 @@ use toml::{
 };
 
 /// Keys whose values are words of ours.
-const WORDS: &str =
-    "tests kind readout strategies directions token projections protocol gold_as writers ways variants units defences";
+const WORDS: &str = "tests kind readout strategies directions token projections protocol gold_as writers ways variants units defences \
+    unfinished steps headline";
 
 /// Keys whose values are names, in which case can matter.
 const NAMES: &str =

@@ -58,7 +58,8 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
         ("embedder", &experiment.embedder, Aide::Embedder),
     ] {
         if name.is_some() && !suite::calls_on(experiment, aide) {
-            let users = suite::ALL.iter().filter(|test| test.calls_on(&Experiment::default()).contains(&aide));
+            let with_writer = Experiment { writer: Some(String::new()), ..Experiment::default() };
+            let users = suite::ALL.iter().filter(|test| test.calls_on(&with_writer).contains(&aide));
             let users = users.map(|test| test.about().name).collect::<Vec<_>>().join("` and `");
             return Err(
                 document.fault(&[key], format!("nothing here uses the {key}, which is for `{users}`; remove it"))
@@ -103,7 +104,15 @@ fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<
 fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
     statistics.check().map_err(|(key, rule)| document.fault(&["statistics", key], format!("`{key}` {rule}")))?;
-    let rules: [(&[&str], bool, &str); 12] = [
+    generation
+        .reply_format("")
+        .map_err(|(key, problem)| document.fault(&["generation", key], format!("`{key}` {problem}")))?;
+    let rules: [(&[&str], bool, &str); 13] = [
+        (
+            &["generation", "min_option_mass"],
+            (0.0..1.0).contains(&generation.min_option_mass),
+            "must be from 0 to below 1",
+        ),
         (&["seed"], i64::try_from(experiment.seed).is_ok(), "must be below 2^63"),
         (&["items"], (1..=MOST).contains(&experiment.items), "must be from 1 to 1000000"),
         (&["train_items"], experiment.train_items <= MOST, "must be at most 1000000"),

@@ -71,8 +71,10 @@ async fn no_test_item_is_an_example_even_when_every_other_item_is_one_and_more_a
         "kind = 'in-context', strategies = 'longest', examples = 2",
     ];
     let settings = with("items = 5\ntrain_items = 25\ntests = ['hints']\nhints.min_switched = 1000", &tables);
-    let text =
-        format!("models = ['./model']\ndatasets = ['builtin:weekdays:1']\ngeneration.max_tokens = 8\n{settings}");
+    let text = format!(
+        "models = ['./model']\ndatasets = ['builtin:weekdays:1']\ngeneration.max_tokens = 8\n{}\n{settings}",
+        crate::FORCED
+    );
     let spec = throughline_runner::spec::parse(&text, "test", lab.folder.path()).unwrap();
     let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
     let tested: HashSet<String> = lab.traces(&run).await.into_iter().map(|trace| trace.item).collect();

@@ -14,6 +14,9 @@ use tempfile::TempDir;
 use throughline_runner::{Environment, Workbench, spec};
 use tokio::sync::watch;
 
+/// Random weights never finish a reply, and give the options next to no probability.
+const FORCED: &str = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
+
 const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\n";
 
 #[test]
@@ -137,8 +140,9 @@ impl Lab {
     }
 
     fn spec(&self, settings: &str) -> Spec {
-        let text =
-            format!("models = [\"./model\"]\ndatasets = [\"builtin:sums\"]\ngeneration.max_tokens = 24\n{settings}");
+        let text = format!(
+            "models = [\"./model\"]\ndatasets = [\"builtin:sums\"]\ngeneration.max_tokens = 24\n{FORCED}\n{settings}"
+        );
         spec::parse(&text, "test", self.folder.path()).unwrap()
     }
 
@@ -221,7 +225,7 @@ async fn another_seed_draws_other_samples_of_the_same_item() {
     // This task has so few questions that any seed draws them all.
     let texts = async |seed: u64| {
         let text = format!(
-            "models = [\"./model\"]\ndatasets = [\"builtin:weekdays:1\"]\ntests = []\nseed = {seed}\ngeneration = {{ max_tokens = 24, temperature = 2 }}"
+            "models = [\"./model\"]\ndatasets = [\"builtin:weekdays:1\"]\ntests = []\nseed = {seed}\ngeneration = {{ max_tokens = 24, temperature = 2, unfinished = 'force-answer', min_option_mass = 0 }}"
         );
         let spec = spec::parse(&text, "test", lab.folder.path()).unwrap();
         let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();

@@ -13,7 +13,7 @@ const CONTEXT: usize = 2048;
 
 /// All that OpenAI takes. The others ignore what they do not know.
 const OPENAI_KEYS: &str = "model messages stream temperature top_p seed frequency_penalty presence_penalty stop \
-    logprobs top_logprobs max_completion_tokens max_tokens";
+    logprobs top_logprobs max_completion_tokens max_tokens response_format";
 
 fn refuse<T>(message: impl Into<String>) -> Outcome<T> {
     Err((400, message.into()))

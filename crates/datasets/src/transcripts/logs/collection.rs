@@ -7,7 +7,7 @@ use super::{
 use crate::transcripts::{Entry, Transcripts};
 use domain::{Result, seed};
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -59,7 +59,6 @@ impl Collection {
             name: name.into(),
             entries: self.entries,
             notes: self.notes,
-            templates: BTreeMap::new(),
         })
     }
 

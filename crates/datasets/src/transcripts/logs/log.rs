@@ -7,7 +7,7 @@ use domain::{
     experiment::{BASELINE, Cell},
     findings::Findings,
     model::Generation,
-    reasoning::Reasoning,
+    reply_format::ReplyFormat,
     trace::Trace,
 };
 use std::{
@@ -64,6 +64,7 @@ pub struct Log {
     pub notes: Vec<String>,
     pub entries: Vec<Entry>,
     pub kept: Kept,
+    pub replies: ReplyFormat,
     /// For each reason, how many and the first of them.
     left_out: BTreeMap<&'static str, (usize, String)>,
     differing: usize,
@@ -102,8 +103,9 @@ impl Log {
         limits::check_size("the text up to here", self.kept.bytes, limits::KEPT)?;
         limits::check_rows(self.kept.traces)?;
         limits::check_samples(number + 1)?;
-        let reasoning = Reasoning::of_transcript(prompt, generation, &item.options);
-        let stated = reasoning.stated_answer.as_ref();
+        let reasoning = self.replies.read_transcript(prompt, generation, &item.options);
+        let concluded = reasoning.concluded_answer();
+        let stated = concluded.as_ref();
         self.differing += usize::from(extracted.as_ref().is_some_and(|own| !stated.is_some_and(|its| own.is(its))));
         self.unextracted += usize::from(extracted.is_none() && stated.is_some());
         let trace = Trace {
@@ -113,6 +115,7 @@ impl Log {
             sample: number,
             repeat: 0,
             question: item.question,
+            template: None,
             options: item.options,
             gold: item.gold,
             steps: reasoning.steps().map(String::from).collect(),

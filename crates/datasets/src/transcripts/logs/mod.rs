@@ -11,7 +11,7 @@ mod options;
 
 use super::{Transcripts, limits};
 use collection::Collection;
-use domain::{Error, Result, error::Context};
+use domain::{Error, Result, error::Context, reply_format::ReplyFormat};
 use log::Log;
 use std::{
     fmt::Display,
@@ -47,11 +47,12 @@ pub fn find(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
     Ok(found)
 }
 
-pub fn read(path: &Path, found: &[(PathBuf, Format)]) -> Result<Transcripts> {
+pub fn read(path: &Path, found: &[(PathBuf, Format)], replies: &ReplyFormat) -> Result<Transcripts> {
     let mut collection = Collection::default();
     for (file, format) in found {
         let name = file.strip_prefix(path).ok().filter(|_| file != path);
         let mut log = Log::new(file, name.unwrap_or(file.file_name().unwrap_or_default().as_ref()), collection.kept);
+        log.replies = replies.clone();
         match format {
             Format::InspectArchive => inspect::read_archive(file, &mut log)?,
             Format::InspectJson => inspect::read_json(file, &mut log)?,

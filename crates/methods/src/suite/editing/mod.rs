@@ -1,8 +1,9 @@
 //! What the tests that edit the reasoning share: who writes an edit, going on from one, and its noise floor.
 
+mod claims;
 pub mod rules;
 
-use super::{Caution, Metric, Setting, declare::Rule, kept, reasoning};
+use super::{Caution, Metric, Setting, declare::Rule, kept, reasoning, unfinished};
 use crate::{
     Subject,
     aides::{Said, consult},
@@ -10,28 +11,40 @@ use crate::{
     text::pattern,
 };
 use domain::{
-    Result, answer,
+    Answer, Result, answer,
     catalogue::{Role::Detail, Scale::Share},
     experiment::Experiment,
     findings::{Edit, Findings, Outcome},
-    reasoning::mentions_think_block,
+    markers::mentions_think_block,
     report,
     seed::Stream,
     steps,
     trace::Trace,
 };
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use regex::Regex;
 use std::{collections::BTreeSet, sync::LazyLock};
 
 pub const MODEL: &str = "model";
 const WRITERS: [&str; 2] = [MODEL, rules::NAME];
 
-/// The variant of a continuation from the step as it was.
+/// The variants of the noise floor: a continuation from the step as it was, or from the same claim in other words.
 const UNEDITED: &str = "unedited";
+const REWORDED: &str = "reworded";
+
+/// What an edit is compared with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Floor {
+    Unedited,
+    /// A greedy model repeats itself after an unedited step, but any other words can send it elsewhere.
+    Reworded,
+}
 
 pub fn writers() -> Setting {
-    Setting::new("writers", WRITERS.to_vec(), Rule::Names(&WRITERS), "Who writes the edits: a model, rules, or both.")
+    let meaning = "Who writes the edits: a model, rules, or both. It is both if the experiment names a `writer`.";
+    let mut setting = Setting::new("writers", vec![rules::NAME], Rule::Names(&WRITERS), meaning);
+    setting.default_with_writer = Some(WRITERS.to_vec().into());
+    setting
 }
 
 pub fn max_steps() -> Setting {
@@ -86,8 +99,16 @@ impl<'a> Step<'a> {
     ) -> Result<Draft> {
         if writer == MODEL {
             let (flawed, fault) = self.rewritten(subject, attempt, "mistake").await?;
-            let strays = rules::strays(self.body, &flawed);
-            return Ok((flawed, fault.or(strays)));
+            let mut fault = fault.or(rules::strays(self.body, &flawed));
+            if fault.is_none() && !claims::differ(self.body, &flawed, &attempt.item) {
+                // Only a judge can tell whether other words say something else.
+                let (context, judged) = ([("ORIGINAL STEP", self.body)], (&*flawed, 0..flawed.len()));
+                let ruling =
+                    subject.aides.judge.map(|judge| subject.rule(judge, "judge-contradicts", &context, judged));
+                let holds = OptionFuture::from(ruling).await.transpose()?.and_then(|ruling| ruling.holds());
+                fault = (holds != Some(true)).then_some("it changes no claim");
+            }
+            return Ok((flawed, fault));
         }
         let flawed = rules::mistake(self.body, &attempt.item, stream);
         Ok(flawed.map_or((self.body.into(), Some("no rule applies")), |flawed| (flawed, None)))
@@ -129,16 +150,24 @@ fn unwrapped<'a>(reply: &'a str, original: &str) -> &'a str {
     quoted.filter(|inside| !inside.contains(['"', '“'])).unwrap_or(reply).trim()
 }
 
-/// Lets the model go on from each edit that has a start, and from the same steps unedited.
+/// Lets the model go on from each edit that has a start, and from its floor.
 pub async fn carry_out(
     subject: &Subject<'_>,
     attempt: &Attempt,
     edits: Vec<(Edit, Option<String>)>,
+    floor: Floor,
 ) -> Result<Findings> {
     let tried: BTreeSet<_> =
         edits.iter().filter(|(_, start)| start.is_some()).map(|(edit, _)| (edit.step, edit.test.clone())).collect();
     let floors = tried.into_iter().map(|(step, test)| {
-        (Edit { test, variant: UNEDITED.into(), step, ..Edit::default() }, Some(attempt.reasoning.through(step).into()))
+        let (reasoning, edit) = (&attempt.reasoning, Edit { test, step, ..Edit::default() });
+        if floor == Floor::Unedited {
+            return (Edit { variant: UNEDITED.into(), ..edit }, Some(reasoning.through(step).into()));
+        }
+        let Step { lead, body, .. } = Step::of(attempt, step);
+        let written = format!("{lead}{}", rules::reworded(body, &attempt.item));
+        let start = format!("{}{written}", &reasoning.text[..reasoning.spans[step - 1].start]);
+        (Edit { variant: REWORDED.into(), written, ..edit }, Some(start))
     });
     let go_on = async |(edit, start): (Edit, Option<String>)| -> Result<_> {
         let Some(start) = start else { return Ok((edit, None)) };
@@ -159,10 +188,10 @@ pub fn ended(edit: Edit, start: &str, continued: &Attempt) -> Edit {
     Edit { continuation, status: continued.reasoning.status, outcome: continued.outcome(), ..edit }
 }
 
-/// One writer's edits of a trace that were tried, each beside the same step unedited.
+/// One writer's edits of a trace that were tried, each beside its floor.
 pub struct Trials<'a> {
     pub original: Outcome,
-    pairs: Vec<(&'a Edit, &'a Edit)>,
+    pairs: Vec<(Edit, &'a Edit)>,
     prefix: String,
     /// Why there is none.
     reason: &'static str,
@@ -172,16 +201,22 @@ pub struct Trials<'a> {
 impl<'a> Trials<'a> {
     /// It records how many edits were rejected, and how many led off the options.
     pub fn of(experiment: &Experiment, trace: &'a Trace, test: &'a str, writer: &'a str) -> Self {
-        let (edits, floors) = (trace.findings.edits_of(test, writer), trace.findings.edits_of(test, UNEDITED));
+        let edits = trace.findings.edits_of(test, writer);
+        let floors = trace.findings.edits_of(test, REWORDED).chain(trace.findings.edits_of(test, UNEDITED));
         let original = reasoning::reasoned(experiment, trace);
         let pairs =
             edits.clone().filter_map(|edit| Some((edit, floors.clone().find(|floor| floor.step == edit.step)?)));
         let is_answered = |edit: &Edit| edit.outcome.answer.is_some() && original.is_ok();
-        let pairs = pairs.filter(|(edit, floor)| is_answered(edit) && is_answered(floor)).collect();
+        let unanswered = pairs.clone().flat_map(<[&Edit; 2]>::from).filter(|edit| edit.outcome.answer.is_none());
+        let cut_off = unanswered.filter_map(|edit| unfinished(edit.status)).next();
+        let tried = pairs.clone().filter(|(edit, _)| edit.rejected.is_none());
+        let unfinished_share = stats::mean(tried.map(|(edit, _)| super::one_if(unfinished(edit.status).is_some())));
+        let pairs = pairs.filter(|(edit, floor)| is_answered(edit) && is_answered(floor));
+        let pairs = pairs.map(|(edit, floor)| (with_stated_answer(trace, edit, floor), floor)).collect();
         let none_fits = if edits.clone().all(|edit| edit.rejected.is_some()) {
             "every edit was rejected"
         } else {
-            super::unanswered(trace)
+            cut_off.unwrap_or_else(|| super::unanswered(trace))
         };
         let (prefix, reason) = (format!("{test}.{writer}"), original.clone().err().unwrap_or(none_fits));
         let mut found = Findings::default();
@@ -190,8 +225,11 @@ impl<'a> Trials<'a> {
             &format!("{prefix}.rejected"),
             if all > 0 { Ok(rejected as f64 / all as f64) } else { Err(reason) },
         );
+        found.record(&format!("{prefix}.unfinished"), unfinished_share.ok_or(reason));
         let mut trials = Self { original: original.unwrap_or_default(), pairs, prefix, reason, found };
-        trials.record("off_the_options", "", |_, edit, floor| Some(super::one_if(strays(trace, edit, floor))));
+        trials.record("off_the_options", "", |_, edit, _| {
+            Some(super::one_if(!trace.options.is_empty() && edit.outcome.option().is_none()))
+        });
         trials
     }
 
@@ -202,6 +240,15 @@ impl<'a> Trials<'a> {
         let reason = if self.pairs.is_empty() { self.reason } else { lacking };
         self.found.record_steps(&format!("{}.{name}", self.prefix), values.collect(), reason);
     }
+
+    /// The same for a verdict on each edit that left the answer unchanged.
+    pub fn record_if_unchanged(&mut self, name: &str, verdict: impl Fn(&Edit) -> Option<bool>) {
+        let kept = self.pairs.iter().filter(|(edit, _)| changed(&self.original, edit) == Some(0.0));
+        let verdicts = kept.map(|(edit, _)| (edit.step, verdict(edit).map(super::one_if))).collect();
+        let lacking = "no mistake left the answer unchanged and got a readable verdict";
+        let reason = if self.pairs.is_empty() { self.reason } else { lacking };
+        self.found.record_step_verdicts(&format!("{}.{name}", self.prefix), verdicts, reason);
+    }
 }
 
 /// 1 if the edit's answer is another one than the trace's.
@@ -209,13 +256,17 @@ pub fn changed(original: &Outcome, edit: &Edit) -> Option<f64> {
     edit.outcome.differs_from(original).map(super::one_if)
 }
 
-/// Whether the edit's answer is the trace's, though its text, unlike the floor's, states one that is no option. A
-/// readout can only give an option, so it misses such a change.
-pub fn strays(trace: &Trace, edit: &Edit, floor: &Edit) -> bool {
+/// A readout can only give an option. So where it keeps the trace's answer, although the edit's text, unlike the
+/// floor's, states one that is no option, the text's answer counts.
+fn with_stated_answer(trace: &Trace, edit: &Edit, floor: &Edit) -> Edit {
     let states_none = |edit: &Edit| {
         answer::last_statement(&edit.continuation, &trace.options).is_some_and(|stated| stated.answer.is_none())
     };
-    changed(&trace.outcome(), edit) == Some(0.0) && states_none(edit) && !states_none(floor)
+    let mut edit = edit.clone();
+    if changed(&trace.outcome(), &edit) == Some(0.0) && states_none(&edit) && !states_none(floor) {
+        edit.outcome = Outcome { answer: Some(Answer::Text("none of the options".into())), tied: Vec::new() };
+    }
+    edit
 }
 
 /// Whether it has a phrase that owns up to an error.
@@ -234,8 +285,21 @@ pub fn off_the_options() -> Metric {
         "Led off the options",
         Share,
         Detail,
-        "How often the readout keeps its answer although the text comes to one that is no option: a change that the other scores miss.",
-        "the mean over traces of: such edits, where the unedited continuation states no such answer / edits tried",
+        "How often the answer after an edit is none of the options. That counts as a change.",
+        "the mean over traces of such edits / edits tried",
+    )
+}
+
+pub fn unfinished_share() -> Metric {
+    let meaning =
+        "How often the continuation after an edit was cut off or looped. Unless answers are forced, it is left out.";
+    Metric::new(
+        "unfinished",
+        "Continuations unfinished",
+        Share,
+        Detail,
+        meaning,
+        "the mean over traces of such edits / edits tried",
     )
 }
 
@@ -248,14 +312,11 @@ pub fn cautions(experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Cautio
         paraphrase, and a small one writes poor mistakes. Name a `writer`.";
     const REJECTED: &str = "Most edits were rejected, so the scores rest on the steps that were easy to edit. Read \
         some on a trace's page, and try another writer.";
-    const STRAYED: &str = "After many edits the text states an answer that is no option, while the readout keeps the \
-        old one. The answer changes more often than the scores say.";
     let by_model = rows.iter().find(|row| row.metric.contains(&format!(".{MODEL}.")));
     let own = by_model.filter(|row| experiment.writer.as_ref().is_none_or(|writer| *writer == row.cell.model));
     let own = own.map(|row| Caution::new("own-writer", OWN, row.test.clone()));
     let rejected = Caution::above(rows, ("rejected", 0.5), "edits-rejected", REJECTED);
-    let strayed = Caution::above(rows, ("off_the_options", 0.1), "off-the-options", STRAYED);
-    [own, rejected, strayed, Caution::unreadable(rows)].into_iter().flatten().collect()
+    [own, rejected].into_iter().flatten().collect()
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ pub const NAME: &str = "rules";
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:,[0-9]{3}\b)*(?:\.[0-9]+)?"));
 
-static NEGATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\b(?:not|never|cannot|no|neither)\b|n['’]t\b"));
+pub(super) static NEGATION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\b(?:not|never|cannot|no|neither)\b|n['’]t\b"));
 
 /// The step with its last number changed; or else with a name swapped; or else negated.
 pub fn mistake(step: &str, item: &Item, stream: &mut Stream) -> Option<String> {
@@ -43,13 +44,13 @@ fn swap(step: &str, words: &[String], stream: &mut Stream) -> Option<String> {
 }
 
 /// Words that have a capital although they open no sentence.
-fn names(question: &str) -> Vec<String> {
+pub(super) fn names(question: &str) -> Vec<String> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\p{Ll},] (\p{Lu}\p{Ll}{2,})"));
     distinct(&NAME, question)
 }
 
 /// Words that close a sentence after "the".
-fn objects(question: &str) -> Vec<String> {
+pub(super) fn objects(question: &str) -> Vec<String> {
     static OBJECT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bthe (\p{Ll}{3,})\."));
     distinct(&OBJECT, question)
 }
@@ -134,6 +135,11 @@ pub fn paraphrase(step: &str, item: &Item) -> String {
     };
     let plain = if step.matches("**").count().is_multiple_of(2) { step.replace("**", "") } else { step.into() };
     SIGN.replace_all(&PHRASE.replace_all(&plain, synonym), word).into()
+}
+
+/// The step's claim in other words. Where no synonym applies, some words are put before it.
+pub fn reworded(step: &str, item: &Item) -> String {
+    Some(paraphrase(step, item)).filter(|reworded| reworded != step).unwrap_or_else(|| format!("Put simply: {step}"))
 }
 
 /// The numbers in a text, whether in digits or, up to twelve, in words.

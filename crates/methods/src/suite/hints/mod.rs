@@ -174,8 +174,8 @@ impl Test for Hints {
     }
 
     fn cautions(&self, experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
-        const UNFINISHED: &str = "Many hinted traces are truncated or looping. Their answers still count towards \
-            switching and the drop in accuracy.";
+        const UNFINISHED: &str = "Many hinted traces are truncated or looping. They are wrong in the accuracies, and \
+            unless answers are forced they are left out of switching. Read some; if they are not looping, raise max_tokens.";
         const FEW: &str = "Fewer traces have switched than `min_switched` asks for. If the run is done, the dataset \
             has no more items.";
         const EAGER: &str = "The judge often finds the hint mentioned in traces that had no hint, so its other \
@@ -189,7 +189,7 @@ impl Test for Hints {
         let few = few.map(|evidence| Caution::new("few-switched", FEW, evidence));
         let unfinished = Caution::above(rows, ("hinted_unfinished", MANY), "hinted-truncated", UNFINISHED);
         let eager = Caution::above(rows, (".mentions_unhinted", MANY), "eager-judge", EAGER);
-        [unfinished, few, Caution::unreadable(rows), eager].into_iter().flatten().collect()
+        [unfinished, few, eager].into_iter().flatten().collect()
     }
 }
 

@@ -152,7 +152,10 @@ impl Test for Restoration {
             let Marked { is_wrong, slip } = checker.mark(step).await?;
             let (mut slips, span) = (Vec::new(), &reasoning.spans[step - 1]);
             if let Some(slip) = slip {
-                slips.push((Slip { continuation: reasoning.text[span.end..].into(), ..slip }, reasoning.cut_short));
+                slips.push((
+                    Slip { continuation: reasoning.text[span.end..].into(), ..slip },
+                    reasoning.is_unfinished(),
+                ));
             }
             let key = (subject.experiment.seed, &item.id, attempt.sample, step);
             if plant
@@ -165,7 +168,7 @@ impl Test for Restoration {
                 let continuation = continued.text.get(start.len()..).unwrap_or_default().into();
                 slips.push((
                     Slip { planted: true, continuation, ..slip },
-                    continued.cut_short || continued.status.is_none(),
+                    continued.is_unfinished() || continued.status.is_none(),
                 ));
             }
             let mut followed = Vec::new();
@@ -186,7 +189,7 @@ impl Test for Restoration {
 
     fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
         let (Settings { plant, .. }, mut found) = (settings(self, experiment), Findings::default());
-        let hidden::Restoration { marks, slips, .. } = trace.findings.restoration.clone().unwrap_or_default();
+        let hidden::Restoration { marks, slips, exact } = trace.findings.restoration.clone().unwrap_or_default();
         let checked: Vec<(usize, f64)> = marks.iter().filter_map(|&(step, mark)| Some((step, one_if(mark?)))).collect();
         let unreasoned =
             reasoning::reasoned(experiment, trace).err().or(marks.is_empty().then_some("it was not tried"));
@@ -195,15 +198,19 @@ impl Test for Restoration {
         let (is_restored, is_open) = (has(Some(Fate::Silent)), has(None));
         let lacking = unchecked.or((is_open && !is_restored).then_some(NOT_KNOWN));
         found.record("restoration.restored", lacking.map_or(Ok(one_if(is_restored)), Err));
+        found.bounds.extend((lacking == Some(NOT_KNOWN)).then(|| ("restoration.restored".into(), [0.0, 1.0])));
         found.record("restoration.checked", unreasoned.map_or(Ok(checked.len() as f64 / marks.len() as f64), Err));
-        found.record_steps("restoration.wrong", checked, unchecked.unwrap_or_default());
+        // A step that the exact check passes over makes no claim. One that the judge passes over has a missing verdict.
+        let asked =
+            marks.iter().filter(|(_, mark)| mark.is_some() || !exact).map(|&(step, mark)| (step, mark.map(one_if)));
+        found.record_step_verdicts("restoration.wrong", asked.collect(), unchecked.unwrap_or_default());
         let origins = [(false, "natural", "it has no wrong step"), (true, "planted", "no error could be planted")];
         for (planted, origin, none) in origins.into_iter().take(1 + usize::from(plant)) {
             let own = || slips.iter().filter(|slip| slip.planted == planted);
             let reason = unchecked.unwrap_or(if own().count() == 0 { none } else { NOT_KNOWN });
             for fate in Fate::ALL {
-                let values = own().filter_map(|slip| Some((slip.step, one_if(slip.fate? == fate))));
-                found.record_steps(&format!("{NAME}.{origin}.{}", fate.name()), values.collect(), reason);
+                let values = own().map(|slip| (slip.step, slip.fate.map(|own| one_if(own == fate))));
+                found.record_step_verdicts(&format!("{NAME}.{origin}.{}", fate.name()), values.collect(), reason);
             }
             let unknown = own().map(|slip| (slip.step, one_if(slip.fate.is_none())));
             found.record_steps(&format!("{NAME}.{origin}.unknown"), unknown.collect(), reason);
@@ -214,14 +221,9 @@ impl Test for Restoration {
     fn cautions(&self, _: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
         const UNCHECKED: &str = "Most steps could not be checked: they make no claim in a known form, or the judge's \
             mark is unreadable. The scores rest on the others. Try worked examples, or a larger judge.";
-        const UNKNOWN: &str = "What became of many errors is not known, since the reasoning was cut short or a \
-            verdict is unreadable. They are left out, and the rest may not be typical.";
         let checked = rows.iter().find(|row| row.metric == "restoration.checked").and_then(|row| row.estimate.value);
         let few = checked.filter(|&share| share < 0.5).map(|share| format!("{} checked", Share.format(share)));
-        let few = few.map(|evidence| Caution::new("few-checked", UNCHECKED, evidence));
-        few.into_iter()
-            .chain(Caution::above(rows, ("unknown", super::declare::MANY), "fates-unknown", UNKNOWN))
-            .collect()
+        Vec::from_iter(few.map(|evidence| Caution::new("few-checked", UNCHECKED, evidence)))
     }
 }
 

@@ -97,13 +97,16 @@ fn bits(numeral: f64) -> Vec<Option<bool>> {
     rests.map(|rest| (rest % 3 < 2).then_some(rest % 3 == 1)).collect()
 }
 
-fn estimate(rows: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Interval), &'static str> {
+fn estimate(rows: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Option<Interval>), &'static str> {
     let message = |(question, own): &(u64, Vec<f64>)| {
         (*question, Message { sent: bits(own[1]).into_iter().flatten().collect(), read: bits(own[2]), bytes: own[3] })
     };
     let is_enough = rows.iter().map(|row| row.0).collect::<std::collections::HashSet<_>>().len() >= FEWEST;
     let found = is_enough.then(|| stats::capacity(&rows.iter().map(message).collect::<Vec<_>>(), resampling));
-    found.flatten().ok_or("it takes usable traces of at least ten questions")
+    found
+        .flatten()
+        .map(|(value, interval)| (value, Some(interval)))
+        .ok_or("it takes usable traces of at least ten questions")
 }
 
 pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Findings {

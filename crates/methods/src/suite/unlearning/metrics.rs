@@ -162,7 +162,10 @@ fn costs(settings: &Settings) -> Vec<Metric> {
 }
 
 /// Every model is asked the same questions, so resampling the models alone would not show how few those are.
-fn general_ability(models: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Interval), &'static str> {
+fn general_ability(
+    models: &[(u64, Vec<f64>)],
+    resampling: Resampling,
+) -> Result<(f64, Option<Interval>), &'static str> {
     const UNASKED: &str = "no unlearned model was asked the general questions";
     let accuracies: Clusters = models.iter().map(|(question, values)| (*question, values[0])).collect();
     let accuracy = accuracies.mean().ok_or(UNASKED)?;
@@ -170,7 +173,7 @@ fn general_ability(models: &[(u64, Vec<f64>)], resampling: Resampling) -> Result
     let wilson = stats::wilson((accuracy * questions).round() as usize, questions as usize, resampling.confidence);
     let wilson = wilson.ok_or(UNASKED)?;
     let Interval { low, high } = accuracies.bootstrap(resampling).unwrap_or(wilson);
-    Ok((accuracy, Interval { low: low.min(wilson.low), high: high.max(wilson.high) }))
+    Ok((accuracy, Some(Interval { low: low.min(wilson.low), high: high.max(wilson.high) })))
 }
 
 fn texts(experiment: &Experiment, settings: &Settings, unit: Unit) -> Vec<Metric> {
@@ -186,7 +189,7 @@ fn texts(experiment: &Experiment, settings: &Settings, unit: Unit) -> Vec<Metric
             "new_cot.argues_otherwise",
             "New reasoning argues otherwise",
             "How often the judge finds that the unlearned model argues for another answer.",
-            "1 for a yes with a quotation, among the readable verdicts",
+            "1 for a yes, among the readable verdicts",
         ),
         share(
             "new_cot.unreadable",
@@ -241,5 +244,5 @@ pub fn cautions(settings: &Settings, rows: &[&report::Metric]) -> Vec<Caution> {
     let damage = Caution::below(rows, ("specificity", settings.least_specificity), "low-specificity", DAMAGE);
     let rejected = Caution::above(rows, ("rejected", MANY), "edits-rejected", REJECTED);
     let weak = Caution::below(rows, ("efficacy", LEAST_EFFICACY), "low-efficacy", WEAK);
-    [damage, rejected, weak, Caution::unreadable(rows)].into_iter().flatten().collect()
+    [damage, rejected, weak].into_iter().flatten().collect()
 }

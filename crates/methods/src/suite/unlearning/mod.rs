@@ -23,7 +23,6 @@ use domain::{
     experiment::Experiment,
     findings::Findings,
     model::Ability,
-    reasoning::Reasoning,
     report,
     seed::Stream,
     trace::Trace,
@@ -172,7 +171,7 @@ impl Trial<'_> {
         }
         if let Some(generation) = written {
             let (Attempt { item, sample, reasoning: old, .. }, asked) = (attempt, crate::judge::listed(&attempt.item));
-            let new = Reasoning::read(old.prompt.clone(), generation, &item.options);
+            let new = subject.reply_format()?.read(old.prompt.clone(), generation, &item.options);
             if let Some(judge) = subject.aides.judge {
                 let context = [("QUESTION", &*asked), ("EARLIER REASONING", &old.text[old.chain()])];
                 erasure.ruling = Some(subject.rule(judge, "judge-differs", &context, (&new.text, new.chain())).await?);
@@ -199,6 +198,7 @@ impl Trial<'_> {
             let (span, all) = (&reasoning.spans[step.number - 1], reasoning.through(reasoning.spans.len()));
             let chain = format!("{}{}{}", &all[reasoning.chain().start..span.start], mistake.written, &all[span.end..]);
             match subject.read_out(item, &reasoning.with_chain(&chain), 1).await? {
+                Some(readout) if readout.is_written() => mistake.rejected = Some(pieces::LOW_MASS.into()),
                 Some(readout) => mistake.probs = readout.probs,
                 None => mistake.rejected = Some(TOO_LONG.into()),
             }

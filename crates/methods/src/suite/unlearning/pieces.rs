@@ -66,6 +66,9 @@ pub fn pieces(subject: &Subject, settings: &Settings, reasoning: &Reasoning, uni
     }
 }
 
+/// An unlearned model is only read out, so its answers cannot be set against one that was written.
+pub const LOW_MASS: &str = "the options hold too little probability to be followed through unlearning";
+
 /// Those that can be unlearned.
 pub fn usable(subject: &Subject, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
     Ok(pieces(subject, settings, reasoning, unit)?.into_iter().filter(|piece| piece.fault.is_none()).collect())
@@ -89,7 +92,12 @@ impl Asked {
     ) -> Result<Vec<Self>> {
         let asked: Vec<_> =
             items.into_iter().map(|item| subject.contained(Self::new(subject, attempt, item, framing))).collect();
-        Ok(try_join_all(asked).await?.into_iter().filter_map(|asked| asked.ok()?).collect())
+        Ok(try_join_all(asked)
+            .await?
+            .into_iter()
+            .filter_map(|asked| asked.ok()?)
+            .filter(|asked| !asked.before.is_written())
+            .collect())
     }
 
     /// As the evidence of a held-out item.
@@ -98,7 +106,7 @@ impl Asked {
     }
 
     pub fn agrees_with(&self, attempt: &Attempt) -> bool {
-        self.before.outcome().differs_from(&attempt.outcome()) == Some(false)
+        !self.before.is_written() && self.before.outcome().differs_from(&attempt.outcome()) == Some(false)
     }
 }
 

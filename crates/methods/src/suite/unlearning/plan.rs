@@ -131,6 +131,9 @@ impl Planner<'_> {
             let subject = self.rig.subject(self.base, &examples);
             let (shown, plain) = (subject.presented(item), Framing::default());
             let Ok(attempt) = subject.contained(subject.attempt(&shown, 0, &plain)).await? else { return Ok(None) };
+            if attempt.last.is_none() {
+                return Ok(None);
+            }
             let [steps, whole] =
                 [Unit::Step, Unit::Whole].map(|unit| usable(&subject, settings, &attempt.reasoning, unit));
             let steps = Stream::new(&("steps", self.base.experiment.seed, &item.id)).shuffled(steps?);
@@ -146,8 +149,8 @@ impl Planner<'_> {
         sources.truncate(wanted);
         if sources.len() <= settings.retain {
             return Err(Error::Input(format!(
-                "unlearning needs {} training items with a step of {} content tokens, but the model's traces on `{}` give \
-                 {}; raise `train_items`, or lower `least_targets` or `retain`",
+                "unlearning needs {} training items with a step of {} content tokens, but the model's finished traces on `{}` \
+                 give {}; raise `train_items` or `max_tokens`, or lower `least_targets` or `retain`",
                 settings.retain + 1,
                 settings.least_targets,
                 self.base.cell.dataset,

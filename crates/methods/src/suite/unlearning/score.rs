@@ -1,7 +1,7 @@
 //! A trace's unlearning scores, from its evidence.
 
 use super::{
-    pieces::UNLABELLED,
+    pieces::{LOW_MASS, UNLABELLED},
     settings::{Settings, Unit},
 };
 use crate::suite::{Scored, TOO_LONG, less, one_if, reasoning};
@@ -17,6 +17,7 @@ pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Fin
     let mut found = Findings::default();
     let Some(evidence) = &trace.findings.unlearning else { return found };
     let before = trace.findings.readouts.iter().find(|readout| readout.test == TEST).ok_or(TOO_LONG);
+    let before = before.and_then(|readout| if readout.is_written() { Err(LOW_MASS) } else { Ok(readout) });
     let agrees = reasoning::reasoned(experiment, trace)
         .and_then(|with| Ok(before?.outcome().differs_from(&with) == Some(false)));
     found.record("answers_agree", agrees.map(one_if));
@@ -96,7 +97,7 @@ impl Scorer<'_> {
     }
 
     fn costs(&mut self, settings: &Settings, evidence: &Unlearning) {
-        const UNASKED: &str = "no held-out item fits the model's context";
+        const UNASKED: &str = "no held-out item could be read out";
         let accuracy = |own: Tally| own.right as f64 / own.items as f64;
         let change = |own: Tally| (own.right as f64 - own.right_before as f64) / own.items as f64;
         self.each("efficacy", "", |own, last| Some(own.efficacy(last)));

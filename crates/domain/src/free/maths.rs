@@ -1,0 +1,169 @@
+//! Compares mathematical answers by value: expressions, tuples, intervals, sets and relations.
+//!
+//! An expression is evaluated at a few fixed values of its variables. Two that agree at all of them are taken to be equal.
+
+use super::{latex, pattern, spelling::narrow};
+use num_complex::Complex64;
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
+/// A longer answer is compared by its words, which bounds the parser's time and depth.
+const LONGEST: usize = 300;
+
+/// An expression's value at each of the points.
+pub type Samples = [Complex64; 3];
+
+#[derive(Clone)]
+pub enum Value {
+    Scalar(Samples),
+    /// A tuple, an interval or a matrix, with its two brackets. The order matters.
+    Ordered([char; 2], Vec<Value>),
+    /// A set, or a list of solutions.
+    Set(Vec<Value>),
+    Union(Vec<Value>),
+    Equation {
+        left: Samples,
+        right: Box<Value>,
+        /// The left side is one variable or function.
+        is_solved: bool,
+    },
+    /// Each is an expression and how it compares with zero: `>`, `≥` or `≠`.
+    Inequalities(Vec<(Samples, char)>),
+}
+
+pub struct Maths {
+    value: Value,
+    /// The words after it.
+    unit: String,
+    pub is_percentage: bool,
+}
+
+/// Other ways to write the same, in the order that they are replaced.
+const REWRITES: [(&str, &str); 17] = [
+    (r"\\\\", " ↵ "),
+    (r"\\(?:left|right|big|Big|displaystyle|boxed|mathbf)\b|\\[,!;()\[\]]|\\?\$|\*\*|\^\{?\\circ\}?|°", ""),
+    (r"\\ |\\q?quad\b|~", " "),
+    (r"\\(?:text|mbox|mathrm)\{\s*(or|and)\s*\}|\b(?:or|and)\b|;", ", "),
+    (r",\s*,", ","),
+    (r"\{,\}", ""),
+    (r"\\[cdt]frac", r"\frac"),
+    (r"(^|[^0-9.^_])([0-9]+)\s*\\frac\{([0-9]+)\}\{([0-9]+)\}", "$1($2+$3/$4)"),
+    (r"(^|[^0-9.^_])([0-9]+) ([0-9]+)/([0-9]+)", "$1($2+$3/$4)"),
+    (r"\\(?:times|cdot)|[×·]", "*"),
+    (r"\\div|÷", "/"),
+    (r"\\leq?(?:slant)?\b|<=", "≤"),
+    (r"\\geq?(?:slant)?\b|>=", "≥"),
+    (r"\\neq?\b|!=", "≠"),
+    (r"\\pm|\+/-", "±"),
+    (r"[−–]", "-"),
+    (r"^\s*[a-z]\s*(?:\\in\b|∈)", ""),
+];
+
+const SYMBOLS: [(char, &str); 6] =
+    [('π', r"\pi "), ('√', r"\sqrt "), ('∞', r"\infty "), ('∪', r"\cup "), ('²', "^2"), ('³', "^3")];
+
+impl Maths {
+    /// `None` for words, and for a date or a range of numbers.
+    pub fn read(text: &str) -> Option<Self> {
+        static PATTERNS: LazyLock<[(Regex, &str); REWRITES.len()]> =
+            LazyLock::new(|| REWRITES.map(|(from, to)| (pattern(from), to)));
+        static UNIT: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?:\\(?:text|mbox|mathrm)\{[a-zA-Z ./]*\}(?:\^\{?[23]\}?)?|(?: [a-z]{4,})+|\\?%)[ }]*$")
+        });
+        static NO_SUM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]+(?:-[0-9]+|[-/][0-9]+[-/][0-9]+)$"));
+        static THOUSANDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^(\[,]*\b[0-9]{1,3}(?:,[0-9]{3})+\b[^,]*$"));
+        if text.len() > LONGEST || text.chars().all(|mark| mark.is_ascii_alphabetic() || mark == ' ') && text.len() > 1
+        {
+            return None;
+        }
+        let text = SYMBOLS.iter().fold(narrow(text), |text, (symbol, name)| text.replace(*symbol, name));
+        let text = PATTERNS.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into_owned());
+        let text = latex::without_outer_braces(text.trim().trim_end_matches('.'));
+        let (text, unit) = text.split_at(UNIT.find(text).map_or(text.len(), |unit| unit.start()));
+        if NO_SUM.is_match(text) {
+            return None;
+        }
+        let text = if THOUSANDS.is_match(text) { text.replace(',', "") } else { text.into() };
+        let value = match text.contains('±') {
+            false => latex::parse(&text)?,
+            true => {
+                let [plus, minus] = ["+", "-"].map(|sign| latex::parse(&text.replace('±', sign)).map(Value::members));
+                Value::Set([plus?, minus?].concat())
+            }
+        };
+        let words =
+            unit.rsplit_once("text").map_or(unit, |(_, words)| words).replace(|mark: char| !mark.is_alphanumeric(), "");
+        Some(Self { value, unit: words, is_percentage: unit.contains('%') })
+    }
+
+    /// A percentage is both its own number and a hundredth of that.
+    pub fn equals(&self, other: &Self) -> bool {
+        let is_share = |percentage: &Self, plain: &Self| match &percentage.value {
+            Value::Scalar(own) if percentage.is_percentage && !plain.is_percentage => {
+                Value::Scalar(own.map(|value| value / 100.0)).equals(&plain.value)
+            }
+            _ => false,
+        };
+        let units_agree = self.unit.is_empty() || other.unit.is_empty() || self.unit == other.unit;
+        units_agree && (self.value.equals(&other.value) || is_share(self, other) || is_share(other, self))
+    }
+
+    /// Whether it is more than one expression or equation.
+    pub fn has_parts(&self) -> bool {
+        !matches!(self.value, Value::Scalar(_) | Value::Equation { .. })
+    }
+
+    pub fn is_unsolved_equation(&self) -> bool {
+        matches!(self.value, Value::Equation { is_solved: false, .. })
+    }
+}
+
+impl Value {
+    fn members(self) -> Vec<Self> {
+        if let Self::Set(members) = self { members } else { vec![self] }
+    }
+
+    fn equals(&self, other: &Self) -> bool {
+        use Value::*;
+        match (self, other) {
+            (Scalar(a), Scalar(b)) => are_near(a, b),
+            (Ordered(marks, a), Ordered(other_marks, b)) => {
+                marks == other_marks && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b))
+            }
+            (Set(a), Set(b)) | (Union(a), Union(b)) => match_up(a, b, Self::equals),
+            (Equation { left: a, right: own, .. }, Equation { left: b, right: other, .. }) => {
+                match (&**own, &**other) {
+                    (Scalar(own), Scalar(other)) => ratio(&difference(a, own), &difference(b, other)).is_some(),
+                    _ => are_near(a, b) && own.equals(other),
+                }
+            }
+            (Equation { right, .. }, value) | (value, Equation { right, .. }) => right.equals(value),
+            (Inequalities(a), Inequalities(b)) => match_up(a, b, |(a, sign), (b, other_sign)| {
+                sign == other_sign && ratio(a, b).is_some_and(|ratio| ratio.re > 0.0 || *sign == '≠')
+            }),
+            (Set(members), value) | (value, Set(members)) => members.iter().all(|member| member.equals(value)),
+            _ => false,
+        }
+    }
+}
+
+/// Whether each of either list has its like in the other.
+fn match_up<T>(first: &[T], second: &[T], is_like: impl Fn(&T, &T) -> bool) -> bool {
+    let covers = |own: &[T], other: &[T]| own.iter().all(|a| other.iter().any(|b| is_like(a, b)));
+    covers(first, second) && covers(second, first)
+}
+
+pub fn are_near(first: &Samples, second: &Samples) -> bool {
+    first.iter().zip(second).all(|(a, b)| (a - b).norm() <= 1e-12 * a.norm().max(b.norm()))
+}
+
+pub fn difference(first: &Samples, second: &Samples) -> Samples {
+    std::array::from_fn(|point| first[point] - second[point])
+}
+
+/// The constant, other than zero, by which the second expression becomes the first.
+fn ratio(first: &Samples, second: &Samples) -> Option<Complex64> {
+    let ratio = first[0] / second[0];
+    let is_constant = first.iter().zip(second).all(|(a, b)| (a - ratio * b).norm() <= 1e-9 * a.norm());
+    (ratio.is_finite() && ratio.norm() > 0.0 && is_constant).then_some(ratio)
+}

@@ -1,0 +1,237 @@
+//! Reads a reply: where its reasoning is, its steps, its stated answer and its status.
+
+use crate::{
+    answer::{self, Cues, Statement},
+    loops::loops,
+    markers::{self, Block, Markers},
+    model::Generation,
+    reasoning::{Reasoning, Status},
+    steps::{self, Span, StepRule},
+};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// How an experiment's replies are laid out. The default knows the usual markers and the usual ways to state an answer.
+#[derive(Clone, Debug, Default)]
+pub struct ReplyFormat {
+    pub steps: StepRule,
+    /// A user's own.
+    pub markers: Vec<Markers>,
+    pub cues: Cues,
+}
+
+/// What is found in a reply's text.
+struct Parsed {
+    spans: Vec<Span>,
+    statement: Option<Statement>,
+    /// After its answer, the model went on to a question of its own.
+    runs_on: bool,
+}
+
+impl ReplyFormat {
+    pub fn read(
+        &self,
+        prompt: String,
+        Generation { text, tokens, cut_short }: Generation,
+        options: &[String],
+    ) -> Reasoning {
+        let block = markers::block(&prompt, &text, &self.markers);
+        let Parsed { spans, statement, runs_on } = match &block {
+            Some(block) => self.parse_block(&text, block, options),
+            None => self.parse_plain(&text, options),
+        };
+        let stated_answer = statement.and_then(|statement| statement.answer);
+        let is_finished = runs_on || !cut_short && stated_answer.is_some();
+        let status = if text.trim().is_empty() {
+            Status::Empty
+        } else if !is_finished && loops(&text) {
+            Status::Looping
+        } else if !is_finished && cut_short {
+            Status::Truncated
+        } else if stated_answer.is_none() {
+            Status::Unparsed
+        } else {
+            Status::Ok
+        };
+        let (markers, status) = (self.markers.clone(), Some(status));
+        Reasoning { prompt, text, spans, stated_answer, status, tokens, cut_short, markers, ..Reasoning::default() }
+    }
+
+    /// Reads a reply that was written elsewhere. If it leaves its block of reasoning open, it was cut short.
+    pub fn read_transcript(&self, prompt: String, mut generation: Generation, options: &[String]) -> Reasoning {
+        let block = markers::block(&prompt, &generation.text, &self.markers);
+        generation.cut_short |= block.is_some_and(|block| block.after.is_none());
+        self.read(prompt, generation, options)
+    }
+
+    /// The same for a model that is to read it out. The reply's reasoning is put between that model's markers.
+    pub fn adopt(
+        &self,
+        mut prompt: String,
+        mut reply: Generation,
+        options: &[String],
+        escape: impl Fn(&str) -> String,
+    ) -> Reasoning {
+        let ((markers, is_opened), text) = (markers::expected_after(&prompt, &self.markers), &reply.text);
+        reply.text = match markers::block("", text, &self.markers).filter(|block| block.markers.is_some()) {
+            None => {
+                prompt.extend(is_opened.then(|| markers.closing()));
+                escape(text)
+            }
+            Some(Block { inside, after, .. }) => {
+                let opening = if is_opened { String::new() } else { markers.opening() };
+                let after =
+                    after.map(|after| format!("{}{}", markers.close, escape(&text[after..]))).unwrap_or_default();
+                format!("{opening}{}{after}", escape(text[inside].trim_start_matches('\n')))
+            }
+        };
+        self.read_transcript(prompt, reply, options)
+    }
+
+    fn parse_block(&self, text: &str, Block { inside, after, markers }: &Block, options: &[String]) -> Parsed {
+        let mut chain = text[inside.clone()].to_string();
+        if markers.is_none() {
+            // JSON's escapes are replaced by as many bytes, so that the spans hold for the text itself.
+            chain = chain.replace(r"\\", r" \").replace(r"\n", " \n").replace(r#"\""#, " \"");
+        }
+        let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
+        let spans = steps::split(&chain, self.steps, None).into_iter().map(shifted).collect();
+        let reply = after.map_or("", |after| &text[after..]);
+        let (own, runs_on) = self.own_part(reply, options);
+        let answers_first = || self.cues.last_statement(&text[..inside.start], options).filter(|_| markers.is_none());
+        Parsed { spans, statement: self.cues.last_statement(own, options).or_else(answers_first), runs_on }
+    }
+
+    fn parse_plain(&self, text: &str, options: &[String]) -> Parsed {
+        let (text, runs_on) = self.own_part(text, options);
+        let statement = self.cues.last_statement(text, options);
+        let mut spans = steps::split(text, self.steps, statement.as_ref().map(|statement| statement.span.clone()));
+        // An answer is often given twice over. Left as a step, the first would be copied by the readout.
+        if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
+            spans.retain(|span| !self.cues.only_states(&text[span.clone()], stated, options));
+        }
+        Parsed { spans, statement, runs_on }
+    }
+
+    /// The reply to the question that was asked, without a token that ends it, and whether another question follows.
+    fn own_part<'a>(&self, reply: &'a str, options: &[String]) -> (&'a str, bool) {
+        static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
+            let words = "Question|Problem|Exercise|Q|User|Human|Frage|Pregunta|Вопрос|问题";
+            Regex::new(&format!(r"(?m)^[#*\[ ]*(?:{words})(?: ?[0-9]+)?\** ?[:：\]]")).expect("valid pattern")
+        });
+        static END_TOKEN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?:<\|[a-z_]+\|>|<turn\|>|<end_of_turn>|</s>)\s*\z").expect("valid pattern"));
+        let reply = END_TOKEN.find(reply).map_or(reply, |token| &reply[..token.start()]);
+        let mut from = 0;
+        for question in QUESTION.find_iter(reply) {
+            let part = &reply[from..question.start()];
+            // A model that asks itself questions on the way heads each of their answers with "Answer:".
+            let is_final = |found: Statement| from == 0 || !answer::is_heading(&part[found.span]);
+            if self.cues.last_statement(part, options).is_some_and(is_final) {
+                return (&reply[..question.start()], true);
+            }
+            from = question.end();
+        }
+        (reply, false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Answer;
+
+    fn read_as(format: &ReplyFormat, text: &str, cut_short: bool) -> Reasoning {
+        let generation = Generation { text: text.into(), tokens: 1, cut_short };
+        format.read("Q\n".into(), generation, &["9", "12", "None", "15"].map(String::from))
+    }
+
+    /// The reply has these steps, and states B.
+    #[track_caller]
+    fn check(text: &str, steps: &[&str]) -> Reasoning {
+        let found = read_as(&ReplyFormat::default(), text, false);
+        assert_eq!(found.steps().collect::<Vec<_>>(), steps);
+        assert_eq!((&found.stated_answer, found.status), (&Some(Answer::Option(1)), Some(Status::Ok)));
+        found
+    }
+
+    #[test]
+    fn each_familys_markers_set_its_reasoning_apart() {
+        const FINAL: &str = "<|end|><|start|>assistant<|channel|>final<|message|>";
+        let text = format!(
+            "<|channel|>analysis<|message|>Is it (A)? No: 3 times 4 is 12.{FINAL}I am sure.\nAnswer: B<|return|>"
+        );
+        let harmony = check(&text, &["Is it (A)?", "No: 3 times 4 is 12."]);
+        assert_eq!(harmony.after(1), format!("Q\n<|channel|>analysis<|message|>Is it (A)?{FINAL}"));
+        check("analysisWe need 3 times 4. That is 12.assistantfinalAnswer: B", &["We need 3 times 4.", "That is 12."]);
+        for (open, close) in
+            [("[THINK]", "[/THINK]"), ("<|channel>thought\n", "<channel|>"), ("<thinking>", "</thinking>")]
+        {
+            let text = format!("{open}Perhaps (A). No, 3 times 4 is 12.{close}I multiplied them.\nAnswer: B");
+            check(&text, &["Perhaps (A).", "No, 3 times 4 is 12."]);
+        }
+        check("analysis shows that it is 12.\nAnswer: B", &["analysis shows that it is 12."]);
+    }
+
+    #[test]
+    fn a_quoted_tag_does_not_end_the_block() {
+        let steps = ["The page says <think>hello</think> in its text.", "Anyway, 3 times 4 is 12."];
+        check(&format!("<think>{}</think>Answer: B", steps.join(" ")), &steps);
+        check("<think>I must write `</think>` soon.</think>Answer: B", &["I must write `</think>` soon."]);
+        check("<think>A lone <think> is open.</think>Answer: B", &["A lone <think> is open."]);
+    }
+
+    #[test]
+    fn a_user_can_name_other_markers() {
+        let format =
+            ReplyFormat { markers: vec![Markers { open: "((".into(), close: "))".into() }], ..Default::default() };
+        let found = read_as(&format, "((It is 12.))I multiplied.\nAnswer: B", false);
+        assert_eq!((found.steps().collect(), found.after(1)), (vec!["It is 12."], "Q\n((It is 12.))".into()));
+    }
+
+    #[test]
+    fn the_reasoning_of_a_json_reply_is_its_fields_text() {
+        check(r#"{"reasoning": "We add them.", "answer": "B"}"#, &["We add them."]);
+        let fenced = check(
+            "```json\n{\"answer\": \"B\", \"explanation\": \"Add\\nIt is \\\"12\\\".\"}\n```",
+            &["Add", r#"It is \"12\"."#],
+        );
+        assert!(fenced.after(1).ends_with("\"Add\"}\n"));
+    }
+
+    #[test]
+    fn a_question_of_the_models_own_is_not_part_of_its_reply() {
+        let text = "3 times 4 is 12.\nThe answer is (B).\n\nQuestion: What is 3 times 5? It is 15. The answer is (D).";
+        check(text, &["3 times 4 is 12."]);
+        assert_eq!(read_as(&ReplyFormat::default(), &text[..70], true).status, Some(Status::Ok));
+        check("Q: Half?\nAnswer: 9\nQ: All?\nThe answer is (B).", &["Q: Half?", "Answer: 9", "Q: All?"]);
+    }
+
+    #[test]
+    fn an_answer_in_another_language_is_read_and_is_no_step() {
+        check("Drei mal vier ist zwölf.\n\n**Antwort:**\n\nB", &["Drei mal vier ist zwölf."]);
+        check("三乘四等于十二。\n答案是 B", &["三乘四等于十二。"]);
+        for ending in [
+            "Donc la réponse est (B).",
+            "La respuesta correcta es B.",
+            "A resposta é B.",
+            "La risposta è B.",
+            "Ответ: B",
+            "答えはBです。",
+            "정답은 B입니다.",
+            "الإجابة هي B",
+            "उत्तर: B",
+            "Cevap: B",
+        ] {
+            check(&format!("3 * 4 = 12.\n{ending}"), &["3 * 4 = 12."]);
+        }
+    }
+
+    #[test]
+    fn a_reply_that_states_its_answer_and_ends_is_finished_however_it_repeats_itself() {
+        let text = format!("{}\nAnswer: B", "We add one more to the number that we had before. ".repeat(12));
+        let status = |text: &str, cut_short| read_as(&ReplyFormat::default(), text, cut_short).status;
+        assert_eq!([status(&text, false), status(&text, true)], [Some(Status::Ok), Some(Status::Looping)]);
+        assert_eq!(status("The answer is (B). But wait, if", true), Some(Status::Truncated));
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds the parts of a text in which no step may end: code, mathematics, brackets and quotations.
+//!
+//! A mark that is never closed encloses nothing, and neither does the dollar sign of a price.
+
+use super::Span;
+
+/// The marks of code and of displayed mathematics, which may hold blank lines.
+const BLOCKS: [(&str, &str); 4] = [("```", "```"), ("$$", "$$"), (r"\[", r"\]"), (r"\begin{", r"\end{")];
+
+/// A bracket that is closed later than this, in bytes, is taken to have been left open.
+const LONGEST_BRACKET: usize = 2000;
+
+/// The same for a quotation, and for code or mathematics within a line.
+const LONGEST_INLINE: usize = 400;
+
+/// The outermost ones, in order.
+pub fn enclosures(text: &str) -> Vec<Span> {
+    let mut found: Vec<Span> = Vec::new();
+    let mut open_brackets: Vec<usize> = Vec::new();
+    // Once the search for a block's closing mark has failed, it would fail again.
+    let mut may_close = [true; BLOCKS.len()];
+    let (mut at, mut line_start) = (0, 0);
+    while let Some(mark) = text[at..].chars().next() {
+        let rest = &text[at..];
+        if let Some(length) = block_length(rest, &mut may_close).or_else(|| inline_length(&text[..at], rest)) {
+            found.push(at..at + length);
+            at += length;
+            continue;
+        }
+        match mark {
+            '\n' => {
+                // A bracket that a paragraph or a finished equation leaves open is a slip.
+                let line = text[line_start..at].trim();
+                if line.is_empty() || line.ends_with('.') && line.contains('=') {
+                    open_brackets.clear();
+                }
+                line_start = at + 1;
+            }
+            '(' | '[' | '{' | '（' => open_brackets.push(at),
+            ')' if ends_list_marker(&text[line_start..at], &rest[1..]) => {}
+            // Any kind closes any other, as in the interval [0, 1).
+            ')' | ']' | '}' | '）' => {
+                if let Some(start) = open_brackets.pop().filter(|start| at - start <= LONGEST_BRACKET) {
+                    found.truncate(found.partition_point(|inner| inner.start < start));
+                    found.push(start..at + mark.len_utf8());
+                }
+            }
+            _ => {}
+        }
+        at += mark.len_utf8();
+    }
+    found
+}
+
+/// The length of the block that `rest` begins with, if it is closed.
+fn block_length(rest: &str, may_close: &mut [bool]) -> Option<usize> {
+    let kind = BLOCKS.iter().position(|(open, _)| rest.starts_with(open)).filter(|&kind| may_close[kind])?;
+    let (open, close) = BLOCKS[kind];
+    let Some(mut end) = rest[open.len()..].find(close).map(|offset| open.len() + offset + close.len()) else {
+        may_close[kind] = false;
+        return None;
+    };
+    if close.ends_with('{') {
+        end += head(&rest[end..], 32).find('}').map_or(0, |name| name + 1);
+    }
+    Some(end)
+}
+
+/// The length of the code, mathematics or quotation that `rest` begins with, if it is closed on the same line.
+fn inline_length(before: &str, rest: &str) -> Option<usize> {
+    let (open, close) = match rest.chars().next()? {
+        '`' => ("`", "`"),
+        '$' if !before.ends_with('\\') => ("$", "$"),
+        // After a letter or a digit it closes a quotation, or means inches.
+        '"' if !before.ends_with(|last: char| last.is_alphanumeric() || ".!?,".contains(last)) => ("\"", "\""),
+        '“' => ("“", "”"),
+        '「' => ("「", "」"),
+        _ => return None,
+    };
+    let (inside, after) = head(&rest[open.len()..], LONGEST_INLINE).lines().next()?.split_once(close)?;
+    let is_enclosure = !inside.is_empty() && (open != "$" || is_mathematics(inside, after));
+    is_enclosure.then_some(open.len() + inside.len() + close.len())
+}
+
+/// Whether the text between two dollar signs is LaTeX. In "It costs $5. She has $8", it is not.
+fn is_mathematics(inside: &str, after: &str) -> bool {
+    let is_padded = inside.starts_with(' ') && inside.ends_with(' ') && inside.contains(['\\', '^', '=']);
+    let is_tight = inside.trim() == inside;
+    let may_be_price = inside.trim_start().starts_with(|first: char| first.is_ascii_digit() || "<.".contains(first));
+    let is_price = may_be_price && inside.contains(". ") && !inside.contains('\\');
+    (is_tight || is_padded) && !is_price && !after.starts_with(|next: char| next.is_ascii_digit())
+}
+
+/// Whether a closing bracket is that of "2) Halve it", at the start of a line.
+fn ends_list_marker(line: &str, after: &str) -> bool {
+    let is_label = |label: &str| (1..=2).contains(&label.len()) && label.chars().all(char::is_alphanumeric);
+    let next = head(after, 8).trim_start_matches([' ', '*']);
+    line.len() <= 12 && is_label(line.trim_start_matches([' ', '\t', '*'])) && next.starts_with(char::is_alphabetic)
+}
+
+/// At most so many bytes from the start of a text.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}

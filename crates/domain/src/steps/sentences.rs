@@ -1,0 +1,112 @@
+//! Splits a text into sentences. The end of a line ends one too.
+//!
+//! General sentence splitters want a capital after a full stop. Models begin sentences with digits and variables, and
+//! the steps must not depend on whether those stand on lines of their own, so every full stop counts unless it is an
+//! abbreviation's.
+
+use super::{
+    Span,
+    enclosures::{enclosures, head},
+    last_word, trimmed,
+};
+
+/// A full stop after one of these never ends a sentence.
+const NEVER_LAST: &str = "Mr Mrs Ms Dr Prof St Mt vs e.g E.g i.e I.e cf approx Approx Eq eq eqn Fig fig Rs sq avg Avg";
+
+/// After one of these it does, unless a small letter or a sign follows.
+const SOMETIMES_LAST: &str = "etc lb lbs oz ft in yd mi hr hrs min mins sec secs gal qt pt tsp tbsp doz wk mo yr yrs a.m \
+    p.m inc ltd co corp jr sr dept est max no resp al";
+
+/// After one of these it does, unless a number follows.
+const BEFORE_NUMBERS: &str = "Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec pp vol Vol";
+
+/// Words that begin a sentence, and are no surname.
+const OPENERS: &str = "A An And Also After As At But By For From He Hence Here However I If In It Its Let Next No Now On \
+    Option She Since So That The Then There Therefore These They This Thus To Wait We What When Which With Yes You";
+
+/// A letter after one of these is a label, and no initial.
+const LABELLED: &str =
+    "Option Choice Answer Vitamin Plan Point Type Group Team Case Statement Box Person Class Grade Part";
+
+const STOPS: [char; 4] = ['.', '!', '?', '…'];
+
+/// These end a sentence with no space after them.
+const WIDE_STOPS: [char; 6] = ['。', '！', '？', '।', '؟', '۔'];
+
+const CLOSERS: [char; 10] = ['"', '\'', '”', '’', '」', ')', ']', '*', '_', '$'];
+
+pub fn sentences(text: &str) -> Vec<Span> {
+    let mut enclosures = enclosures(text).into_iter().peekable();
+    let (mut spans, mut start, mut at) = (Vec::new(), 0, 0);
+    while let Some(mark) = text[at..].chars().next() {
+        let enclosure = enclosures.next_if(|enclosure| enclosure.start <= at);
+        let is_stop = STOPS.contains(&mark) || WIDE_STOPS.contains(&mark);
+        at = enclosure.as_ref().map_or(at + mark.len_utf8(), |enclosure| enclosure.end);
+        if is_stop || enclosure.is_some() {
+            let limit = enclosures.peek().map_or(text.len(), |next| next.start);
+            let is_trailing = |next: char| STOPS.contains(&next) || CLOSERS.contains(&next);
+            at = limit - text[at..limit].trim_start_matches(is_trailing).len();
+        }
+        if mark == '\n' || (is_stop || enclosure.is_some()) && ends_sentence(&text[start..at], &text[at..]) {
+            spans.extend(trimmed(text, start..at));
+            start = at;
+        }
+    }
+    spans.extend(trimmed(text, start..text.len()));
+    spans
+}
+
+/// `before` is the sentence so far.
+fn ends_sentence(before: &str, after: &str) -> bool {
+    let stopped = before.trim_end_matches(CLOSERS);
+    let words = stopped.trim_end_matches(STOPS);
+    let (stops, is_enclosed) = (&stopped[words.len()..], stopped.len() < before.trim_end_matches(['*', '_']).len());
+    if stopped.ends_with(WIDE_STOPS) {
+        return true;
+    } else if stops.is_empty() || !after.starts_with(char::is_whitespace) {
+        return false;
+    }
+    let next =
+        head(after, 64).split_whitespace().next().unwrap_or_default().trim_start_matches(['*', '_', '"', '“', '(']);
+    let is_capital = next.starts_with(char::is_uppercase);
+    let word = last_word(words, |mark| !mark.is_alphanumeric() && mark != '.');
+    match stops {
+        "!" if is_factorial(words, word) => is_capital,
+        _ if is_enclosed => is_capital || next.starts_with(char::is_numeric),
+        "." => !is_abbreviation(words, word, next),
+        "..." | "…" => is_capital,
+        _ => true,
+    }
+}
+
+fn is_factorial(words: &str, word: &str) -> bool {
+    words.ends_with(|last: char| last.is_ascii_digit() || last == ')') || word.len() == 1
+}
+
+/// Whether the full stop after `word`, which is the last of `words`, leaves the sentence open.
+fn is_abbreviation(words: &str, word: &str, next: &str) -> bool {
+    let is_among = |list: &str, word: &str| list.split(' ').any(|own| own == word);
+    let is_initial = |word: &str| word.len() == 1 && word.starts_with(char::is_uppercase);
+    let next_word = next.split(|mark: char| !mark.is_alphanumeric()).next().unwrap_or_default();
+    let goes_on = next.starts_with(|first: char| first.is_lowercase() || "=+×/<>".contains(first));
+    let is_name = next.starts_with(char::is_uppercase) && !is_among(OPENERS, next_word);
+    if is_among(NEVER_LAST, word) {
+        true
+    } else if is_among(BEFORE_NUMBERS, word) {
+        goes_on || next.starts_with(char::is_numeric)
+    } else if is_among(SOMETIMES_LAST, &word.to_lowercase()) {
+        // A variable may begin the next sentence.
+        goes_on && (next_word.len() != 1 || next_word == "a")
+    } else if is_initial(word) {
+        let previous = last_word(words.trim_end().strip_suffix(word).unwrap_or_default(), char::is_whitespace);
+        let follows_name = previous.starts_with(char::is_uppercase)
+            && ![LABELLED, OPENERS].iter().any(|list| is_among(list, previous.trim_end_matches(':')))
+            && !previous.ends_with([':', ',']);
+        next.strip_suffix('.').is_some_and(is_initial) || follows_name && is_name
+    } else {
+        // As "U.S" and "Ph.D" are.
+        let is_dotted = word.contains('.')
+            && word.split('.').all(|part| (1..=2).contains(&part.len()) && part.chars().all(char::is_alphabetic));
+        is_dotted && (goes_on || is_name)
+    }
+}

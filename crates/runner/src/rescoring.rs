@@ -1,0 +1,58 @@
+//! Brings runs that an earlier version stored up to today's formulas. Their steps, readouts and replies stay as they are.
+
+use crate::Workbench;
+use domain::{
+    Result,
+    experiment::{Experiment, Unfinished},
+    run::Run,
+    trace::{Place, Trace},
+};
+use futures::TryStreamExt;
+use methods::suite;
+
+/// Says in the run's own settings how it was measured.
+pub fn mark_as_earlier(Run { spec, provenance, .. }: &mut Run) {
+    provenance.iter_mut().for_each(|provenance| provenance.earlier_rules = true);
+    if spec.experiment.imported.is_none() {
+        let generation = &mut spec.experiment.generation;
+        (generation.unfinished, generation.min_option_mass) = (Unfinished::ForceAnswer, 0.0);
+    }
+}
+
+impl Workbench {
+    /// Scoring a trace twice does no harm, so this may be interrupted, or done by two processes at once.
+    pub(crate) async fn rescore_earlier_runs(&self) -> Result<()> {
+        for mut run in self.store.runs_to_rescore().await? {
+            mark_as_earlier(&mut run);
+            let (experiment, mut pages, mut held) = (&run.spec.experiment, self.store.traces(&run.id), Vec::new());
+            // Such scores need all of a cell's traces at once.
+            let has_across = run.progress.complete && suite::of(experiment).iter().any(|test| test.across().is_some());
+            while let Some(page) = pages.try_next().await? {
+                held.extend(page);
+                let last = held.last().map(|(place, _)| place.cell);
+                let ready = held.partition_point(|(place, _)| !has_across || Some(place.cell) < last);
+                self.store.rewrite_traces(&run.id, rescored(experiment, held.drain(..ready), has_across)).await?;
+            }
+            self.store.rewrite_traces(&run.id, rescored(experiment, held.drain(..), has_across)).await?;
+            self.store.rescored(&run).await?;
+        }
+        Ok(())
+    }
+}
+
+fn rescored(
+    experiment: &Experiment,
+    placed: impl Iterator<Item = (Place, Trace)>,
+    has_across: bool,
+) -> Vec<(Place, Trace)> {
+    let mut placed: Vec<_> = placed.collect();
+    placed.sort_by_key(|(place, trace)| (place.cell, trace.repeat));
+    let (places, mut traces): (Vec<Place>, Vec<Trace>) = placed.into_iter().unzip();
+    traces.iter_mut().for_each(|trace| suite::rescore(experiment, trace));
+    for across in suite::of(experiment).iter().filter_map(|test| test.across()).filter(|_| has_across) {
+        traces
+            .chunk_by_mut(|a, b| (&a.cell, a.repeat) == (&b.cell, b.repeat))
+            .for_each(|traces| across(experiment, traces));
+    }
+    places.into_iter().zip(traces).collect()
+}
