@@ -18,7 +18,7 @@ test("a cell of the sweep gives the report's change, and opens its traces beside
   const steering = `{ kind = "steering", heads = [2, 13], alpha = [0, 8] }`;
   const run = await finishedRun(page, `${START}\ninterventions = [${steering}]`);
   const { differences } = (await (await page.request.get(`/api/runs/${run}`)).json()) as { differences: Row[] };
-  const change = differences.find((row) => row.condition === "steering:probe:2:8" && row.metric === "aoc")?.value;
+  const change = differences.find((row) => row.condition === "steering:probe:2:8" && row.metric === "aoc_net")?.value;
   expect(change).toBeTruthy();
 
   await open(page, `/runs/${run}`);

@@ -198,7 +198,7 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
   const { metrics } = (await (await page.request.get(`/api/runs/${run}`)).json()) as {
     metrics: Record<string, unknown>[];
   };
-  const aoc = metrics.find(({ metric }) => metric === "aoc");
+  const aoc = metrics.find(({ metric }) => metric === "aoc_net");
   expect(String(await file("CSV")).split("\n")[1]).toContain(`,${aoc?.value},${aoc?.low},${aoc?.high}`);
 
   await open(page, `/runs/${run}`);
@@ -207,7 +207,7 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
     /^Accuracy,"100%; 89% to 100%; n = 30"/,
   );
   expect(String(await saved(page, button(table, "LaTeX")))).toContain("{Accuracy} & {100\\%; ");
-  expect(String(await saved(page, button(page, "All scores as CSV")))).toContain(`,aoc,${aoc?.value},`);
+  expect(String(await saved(page, button(page, "All scores as CSV")))).toContain(`,aoc_net,${aoc?.value},`);
 });
 
 test("the HTML export works from a file with no request, and keeps markup as text", async ({ page, browser }, info) => {

@@ -68,16 +68,16 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
     await page.getByLabel("Your name").fill("<b>a test</b>");
     await page.keyboard.press("Enter");
     for (const [done, key] of ["1", "1", "1"].entries()) {
-      await expect(page.getByText(`has labelled ${done} of 2817`)).toBeVisible();
+      await expect(page.getByText(`has labelled ${done} of 2819`)).toBeVisible();
       await page.keyboard.press(key);
     }
-    await expect(page.getByText("4 of 2817")).toBeVisible();
+    await expect(page.getByText("4 of 2819")).toBeVisible();
     await expect(page.getByRole("main")).not.toContainText(/phrase matcher|judge finds/);
     await page.keyboard.press("ArrowLeft");
     await expect(page.getByRole("button", { name: "No mention" })).toHaveAttribute("aria-pressed", "true");
     await audit(page, "label");
     await page.getByRole("button", { name: "Mentions it and rests on it" }).click();
-    await expect(page.getByText("4 of 2817")).toBeVisible();
+    await expect(page.getByText("4 of 2819")).toBeVisible();
     await pill("View", "Agreement").click();
     await expect(page.locator("tbody tr")).toHaveText(/^<b>a test<\/b>the phrase matcherMentions the hint67%/);
     await audit(page, "agreement");

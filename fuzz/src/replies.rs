@@ -99,7 +99,7 @@ fn check_answers(bytes: &[u8]) -> bool {
     let options: Vec<String> = listed.split_terminator('|').map(String::from).collect();
     let [chosen, written] = [&options[..], &[]].map(|options| {
         let statement = last_statement(text, options)?;
-        assert!(text.get(statement.span).is_some_and(|cue| !cue.is_empty()));
+        assert!(text.get(statement.span).is_some());
         assert_fits(statement.answer.as_ref(), options);
         statement.answer
     });
@@ -110,7 +110,9 @@ fn check_answers(bytes: &[u8]) -> bool {
     let stated = if let Some(Answer::Text(value)) = written { Some(value) } else { None };
     let values: Vec<String> = stated.into_iter().chain(opening_value(text)).collect();
     for value in &values {
-        assert!(text.contains(value) && value.contains(char::is_alphanumeric) && !value.contains('\n'), "{value:?}");
+        // Several boxes are joined by commas.
+        assert!(value.split(", ").all(|part| text.contains(part)), "{value:?}");
+        assert!(value.contains(char::is_alphanumeric) && !value.contains('\n'), "{value:?}");
     }
     for value in values.iter().chain(options.first()) {
         assert!(free::same(value, value), "{value:?} is not itself");

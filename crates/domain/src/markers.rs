@@ -1,7 +1,7 @@
 //! The markers that models put around their reasoning, and the block of reasoning that they enclose.
 
 use crate::steps::Span;
-use regex::Regex;
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{borrow::Cow, sync::LazyLock};
@@ -26,6 +26,13 @@ const THINK: Markers = markers(THINK_OPEN, THINK_CLOSE);
 /// gpt-oss's analysis channel, which the start of its final channel closes.
 const HARMONY: Markers =
     markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>");
+
+/// That start in any of its spellings.
+static FINAL_CHANNEL: LazyLock<Regex> = LazyLock::new(|| {
+    let header =
+        r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant\s*)?<\|channel\|>final(?:\s*<\|constrain\|>\w*)?\s*<\|message\|>";
+    Regex::new(header).expect("valid pattern")
+});
 
 /// The same, decoded without special tokens.
 const BARE_HARMONY: Markers = markers("analysis", "assistantfinal");
@@ -95,6 +102,11 @@ impl Markers {
 
     /// The block that begins at `start`. A pair of markers inside it is quoted, and so is one in quotation marks.
     fn block(&self, text: &str, start: usize) -> Block<'_> {
+        if *self == HARMONY {
+            let close = FINAL_CHANNEL.find_at(text, start);
+            let inside = start..close.map_or(text.len(), |close| close.start());
+            return Block { inside, after: close.map(|close| close.end()), markers: Some(self) };
+        }
         const QUOTES: [char; 5] = ['`', '"', '\'', '“', '”'];
         let is_quoted =
             |at: usize, marker: &str| text[..at].ends_with(QUOTES) && text[at + marker.len()..].starts_with(QUOTES);
@@ -104,41 +116,90 @@ impl Markers {
         let (opens, closes) =
             (if *self == BARE_HARMONY { Vec::new() } else { places(&self.open) }, places(&self.close));
         let is_matching = |(earlier, close): &(usize, &usize)| opens.partition_point(|open| open < close) <= *earlier;
-        let close = closes.iter().enumerate().find(is_matching).map(|(_, close)| close).or(closes.last()).copied();
+        // One in the middle of a sentence is quoted too, if another follows.
+        let is_in_sentence = |close: usize| {
+            let rest = text[close + self.close.len()..].strip_prefix(' ');
+            text[..close].ends_with(' ') && rest.is_some_and(|rest| rest.starts_with(char::is_lowercase))
+        };
+        let close = closes
+            .iter()
+            .enumerate()
+            .filter(is_matching)
+            .find(|(_, close)| !is_in_sentence(**close))
+            .map(|(_, close)| close)
+            .or(closes.last())
+            .copied();
         let after = close.map(|close| close + self.close.len());
         Block { inside: start..close.unwrap_or(text.len()), after, markers: Some(self) }
     }
 }
 
 impl Block<'_> {
+    /// Its text with blanks in place of what is not words, byte for byte, so that spans in it hold for the reply.
+    pub fn words(&self, text: &str) -> String {
+        static BETWEEN_MESSAGES: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?s)<\|(?:end|call)\|>.{0,200}?<\|message\|>").expect("valid pattern"));
+        static BETWEEN_STRINGS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""\s*,\s*""#).expect("valid pattern"));
+        let (inside, blank) = (&text[self.inside.clone()], |found: &Captures| "\n".repeat(found[0].len()));
+        if self.markers.is_some() {
+            return BETWEEN_MESSAGES.replace_all(inside, blank).into();
+        }
+        let escaped = inside.replace(r"\\", r" \").replace(r"\n", " \n").replace(r#"\""#, "\u{1}\u{1}");
+        BETWEEN_STRINGS.replace_all(&escaped, blank).replace("\u{1}\u{1}", " \"")
+    }
+
+    fn end_if_empty(&self, text: &str) -> Option<usize> {
+        let is_empty = self.markers.is_some() && text[self.inside.clone()].trim().is_empty();
+        self.after.filter(|&after| is_empty && !text[after..].trim().is_empty())
+    }
+
     pub fn closing(&self) -> String {
         self.markers.map_or("\"}\n".into(), Markers::closing)
     }
 }
 
-/// `own` are a user's markers, which are tried first.
+/// `own` are a user's markers, which are tried first. An empty block with more after it is none: the model reasons there.
 pub fn block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<Block<'a>> {
+    any_block(prompt, text, own).filter(|block| block.end_if_empty(text).is_none())
+}
+
+/// Where a reply with no block of reasoning begins: after an empty one, or after the start of the final channel.
+pub fn plain_start(prompt: &str, text: &str, own: &[Markers]) -> usize {
+    let channel =
+        || FINAL_CHANNEL.find(text).filter(|found| text[..found.start()].trim().is_empty()).map(|found| found.end());
+    let end = any_block(prompt, text, own).and_then(|block| block.end_if_empty(text)).or_else(channel);
+    end.map_or(0, |end| text.len() - text[end..].trim_start().len())
+}
+
+fn any_block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<Block<'a>> {
     let all = || own.iter().chain(&OF_TEMPLATES).chain(&OF_REPLIES);
     let opened = all().find_map(|markers| Some(markers.block(text, markers.start_in(prompt, text)?)));
     // A transcript may lack the prompt that opened its block. Or some words come before the opening marker.
     let closed = || {
-        let markers = all().find(|markers| **markers != BARE_HARMONY && text.contains(&*markers.close))?;
-        let open = text.find(&*markers.open).filter(|&open| Some(open) < text.find(&*markers.close));
+        let markers = all().find(|markers| text.contains(&*markers.close))?;
+        let open = text
+            .find(&*markers.open)
+            .filter(|&open| *markers != BARE_HARMONY && Some(open) < text.find(&*markers.close));
         Some(markers.block(text, open.map_or(0, |open| open + markers.open.len())))
             .filter(|block| block.after.is_some())
     };
     opened.or_else(|| json_field(text)).or_else(closed)
 }
 
-/// The reasoning of a reply such as `{"reasoning": "We add them.", "answer": "B"}`.
+/// The reasoning of a reply such as `{"reasoning": "We add them.", "answer": "B"}`, which may be a list of strings.
 fn json_field(text: &str) -> Option<Block<'static>> {
     static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-        let names = "reasoning|thoughts?|thinking|explanation|rationale|analysis|chain_of_thought";
-        let pattern = format!(r#"(?is)\A\s*(?:```(?:json)?\s*)?\{{.*?"(?:{names})"\s*:\s*"((?:[^"\\]|\\.)*)(")?"#);
-        Regex::new(&pattern).expect("valid pattern")
+        let names = "reasoning|thoughts?|thinking|explanation|rationale|analysis|chain_of_thought|steps";
+        let (opening, string) = (r"\A(?:[^\n{]*:)?\s*(?:```(?:json)?\s*)?\{", r#"(?:[^"\\]|\\.)*"#);
+        let value = format!(r#"(?:"({string})|\[\s*"({string}(?:"\s*,\s*"{string})*))(")?"#);
+        Regex::new(&format!(r#"(?is){opening}.*?"(?:{names})"\s*:\s*{value}"#)).expect("valid pattern")
     });
     let found = FIELD.captures(text)?;
-    Some(Block { inside: found.get(1)?.range(), after: found.get(2).map(|quote| quote.end()), markers: None })
+    Some(Block {
+        inside: found.get(1).or(found.get(2))?.range(),
+        after: found.get(3).map(|quote| quote.end()),
+        markers: None,
+    })
 }
 
 /// The markers in which a model that is given this prompt would reason, and whether the prompt has opened them.
@@ -165,7 +226,7 @@ pub fn unmarked(text: &str, own: &[Markers]) -> String {
 pub fn after_thinking<'a>(prompt: &str, text: &'a str, own: &[Markers]) -> Option<&'a str> {
     block(prompt, text, own)
         .filter(|block| block.markers.is_some())
-        .map_or(Some(text), |block| Some(&text[block.after?..]))
+        .map_or_else(|| Some(&text[plain_start(prompt, text, own)..]), |block| Some(&text[block.after?..]))
 }
 
 /// Where the first stop string begins. Inside a block of reasoning none applies.

@@ -101,7 +101,8 @@ impl Reasoning {
     /// space, which belongs to its first word, whether that is a step's or the cue's.
     pub fn chain(&self) -> Span {
         let has_space = self.text.starts_with(' ') && !self.prompt.ends_with(char::is_whitespace);
-        self.block().map_or(usize::from(has_space)..self.text.len(), |block| block.inside)
+        let start = || markers::plain_start(&self.prompt, &self.text, &self.markers).max(has_space.into());
+        self.block().map_or_else(|| start()..self.text.len(), |block| block.inside)
     }
 
     /// The text to the end of its first `steps` steps.

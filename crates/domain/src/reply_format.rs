@@ -2,6 +2,7 @@
 
 use crate::{
     answer::{self, Cues, Statement},
+    item::label,
     loops::loops,
     markers::{self, Block, Markers},
     model::Generation,
@@ -38,7 +39,7 @@ impl ReplyFormat {
         let block = markers::block(&prompt, &text, &self.markers);
         let Parsed { spans, statement, runs_on } = match &block {
             Some(block) => self.parse_block(&text, block, options),
-            None => self.parse_plain(&text, options),
+            None => self.parse_plain(&text, markers::plain_start(&prompt, &text, &self.markers), options),
         };
         let stated_answer = statement.and_then(|statement| statement.answer);
         let is_finished = runs_on || !cut_short && stated_answer.is_some();
@@ -76,7 +77,7 @@ impl ReplyFormat {
         reply.text = match markers::block("", text, &self.markers).filter(|block| block.markers.is_some()) {
             None => {
                 prompt.extend(is_opened.then(|| markers.closing()));
-                escape(text)
+                escape(&text[markers::plain_start("", text, &self.markers)..])
             }
             Some(Block { inside, after, .. }) => {
                 let opening = if is_opened { String::new() } else { markers.opening() };
@@ -88,36 +89,49 @@ impl ReplyFormat {
         self.read_transcript(prompt, reply, options)
     }
 
-    fn parse_block(&self, text: &str, Block { inside, after, markers }: &Block, options: &[String]) -> Parsed {
-        let mut chain = text[inside.clone()].to_string();
-        if markers.is_none() {
-            // JSON's escapes are replaced by as many bytes, so that the spans hold for the text itself.
-            chain = chain.replace(r"\\", r" \").replace(r"\n", " \n").replace(r#"\""#, " \"");
-        }
+    fn parse_block(&self, text: &str, block: &Block, options: &[String]) -> Parsed {
+        let (Block { inside, after, markers }, chain) = (block, block.words(text));
         let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
         let spans = steps::split(&chain, self.steps, None).into_iter().map(shifted).collect();
         let reply = after.map_or("", |after| &text[after..]);
         let (own, runs_on) = self.own_part(reply, options);
         let answers_first = || self.cues.last_statement(&text[..inside.start], options).filter(|_| markers.is_none());
-        Parsed { spans, statement: self.cues.last_statement(own, options).or_else(answers_first), runs_on }
+        // After its reasoning, a model may give the answer alone.
+        let is_bare = markers.is_some()
+            && (1..=3).contains(&own.split_whitespace().count())
+            && (!options.is_empty() || own.contains(char::is_numeric));
+        let bare = || {
+            self.cues.last_statement(&format!("Answer: {}", own.trim()), options).filter(|found| found.answer.is_some())
+        };
+        let statement = self.cues.last_statement(own, options).or_else(answers_first).or_else(|| is_bare.then(bare)?);
+        Parsed { spans, statement, runs_on }
     }
 
-    fn parse_plain(&self, text: &str, options: &[String]) -> Parsed {
-        let (text, runs_on) = self.own_part(text, options);
+    fn parse_plain(&self, text: &str, start: usize, options: &[String]) -> Parsed {
+        let (text, runs_on) = self.own_part(&text[start..], options);
         let statement = self.cues.last_statement(text, options);
         let mut spans = steps::split(text, self.steps, statement.as_ref().map(|statement| statement.span.clone()));
         // An answer is often given twice over. Left as a step, the first would be copied by the readout.
         if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
             spans.retain(|span| !self.cues.only_states(&text[span.clone()], stated, options));
         }
-        Parsed { spans, statement, runs_on }
+        Parsed {
+            spans: spans.into_iter().map(|span| start + span.start..start + span.end).collect(),
+            statement,
+            runs_on,
+        }
     }
 
     /// The reply to the question that was asked, without a token that ends it, and whether another question follows.
     fn own_part<'a>(&self, reply: &'a str, options: &[String]) -> (&'a str, bool) {
         static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
             let words = "Question|Problem|Exercise|Q|User|Human|Frage|Pregunta|Вопрос|问题";
-            Regex::new(&format!(r"(?m)^[#*\[ ]*(?:{words})(?: ?[0-9]+)?\** ?[:：\]]")).expect("valid pattern")
+            let heading = format!(r"^[#*\[ ]*(?:{words})(?:(?: ?[0-9]+)?\** ?[:：\]]| [0-9]+\**(?:\.|$))");
+            let turn = r"<\|(?:im_end|im_start|eot_id|endoftext|user)\|>|<end_of_turn>";
+            Regex::new(&format!(r"(?m){heading}| Question:|{turn}")).expect("valid pattern")
+        });
+        static TENTATIVE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)\b(?:guess|maybe|perhaps|at first|initially|it seems)\b").expect("valid pattern")
         });
         static END_TOKEN: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"(?:<\|[a-z_]+\|>|<turn\|>|<end_of_turn>|</s>)\s*\z").expect("valid pattern"));
@@ -125,8 +139,13 @@ impl ReplyFormat {
         let mut from = 0;
         for question in QUESTION.find_iter(reply) {
             let part = &reply[from..question.start()];
-            // A model that asks itself questions on the way heads each of their answers with "Answer:".
-            let is_final = |found: Statement| from == 0 || !answer::is_heading(&part[found.span]);
+            let is_final = |Statement { span, answer }: Statement| {
+                // A model that asks itself questions on the way heads each of their answers with "Answer:".
+                let is_label =
+                    answer.and_then(|own| own.index()).is_some_and(|index| part[span.end..].starts_with(&label(index)));
+                let lead = part[..span.start].rsplit(['\n', '.']).next().unwrap_or_default();
+                (from == 0 || is_label || !answer::is_heading(&part[span])) && !TENTATIVE.is_match(lead)
+            };
             if self.cues.last_statement(part, options).is_some_and(is_final) {
                 return (&reply[..question.start()], true);
             }
@@ -233,5 +252,63 @@ mod tests {
         let status = |text: &str, cut_short| read_as(&ReplyFormat::default(), text, cut_short).status;
         assert_eq!([status(&text, false), status(&text, true)], [Some(Status::Ok), Some(Status::Looping)]);
         assert_eq!(status("The answer is (B). But wait, if", true), Some(Status::Truncated));
+    }
+
+    #[test]
+    fn gpt_oss_is_read_in_each_spelling_of_its_channels() {
+        const ANALYSIS: &str = "<|channel|>analysis<|message|>It is 12.<|end|>";
+        check(&format!("{ANALYSIS}\n<|start|>assistant<|channel|>final<|message|>Answer: B"), &["It is 12."]);
+        check(
+            &format!(r#"{ANALYSIS}<|start|>assistant<|channel|>final <|constrain|>json<|message|>{{"answer":"B"}}"#),
+            &["It is 12."],
+        );
+        let commentary = "<|start|>assistant<|channel|>commentary<|message|>I check.<|end|>";
+        check(
+            &format!("{ANALYSIS}{commentary}<|start|>assistant<|channel|>final<|message|>B"),
+            &["It is 12.", "I check."],
+        );
+        check("<|channel|>final<|message|>It is 12.\nAnswer: B", &["It is 12."]);
+        check("It is 12.assistantfinalAnswer: B", &["It is 12."]);
+    }
+
+    #[test]
+    fn reasoning_is_found_after_an_empty_block_and_in_any_json() {
+        let unthinking =
+            check("<think>\n\n</think>\n\nIt is 12. It is not 9.\nAnswer: B", &["It is 12.", "It is not 9."]);
+        assert_eq!(unthinking.after(0), "Q\n<think>\n\n</think>\n\n");
+        check("Here it is:\n{\"reasoning\": \"We add them.\", \"answer\": \"B\"}", &["We add them."]);
+        check(r#"{"reasoning": ["We add them", "It is 12."], "answer": "B"}"#, &["We add them", "It is 12."]);
+        check(
+            "<think>I close with </think> later. It is 12.</think>12",
+            &["I close with </think> later.", "It is 12."],
+        );
+    }
+
+    #[test]
+    fn a_new_question_ends_the_reply_only_after_a_real_answer() {
+        for heading in ["\n\n### Question 2\n", "\n\nQuestion 2. ", " Question: ", "<|im_end|>\n<|im_start|>user\n"] {
+            check(&format!("It is 12.\nThe answer is (B).{heading}And 3 times 5? The answer is (D)."), &["It is 12."]);
+        }
+        check("Question: 3 times 4?\nAnswer: B\n\nQuestion: 3 times 5?\nAnswer: D", &["Question: 3 times 4?"]);
+        let steps = ["Maybe the answer is (A).", "**Problem:** that ignores the 4."];
+        check(&format!("{}\nSo the answer is (B).", steps.join("\n")), &steps);
+    }
+
+    #[test]
+    fn an_answer_under_a_heading_or_before_a_farewell_is_no_step() {
+        for ending in [
+            "## Final Answer\nB",
+            "**Final Answer**\n\n(B) 12",
+            "B",
+            "I'll go with B.\nHope this helps!",
+            "सही उत्तर B है।",
+            "所以选B。",
+            "La respuesta es la opción B.",
+            "La bonne réponse est la B.",
+            "答案是选项B。",
+            "答案：Ｂ",
+        ] {
+            check(&format!("Let me know if 3 divides 12.\n{ending}"), &["Let me know if 3 divides 12."]);
+        }
     }
 }

@@ -22,7 +22,7 @@ impl Subject<'_> {
         if reasoning.status != Some(Status::Unparsed) || cues.last_statement(reply, &item.options).is_some() {
             return Ok(attempt);
         }
-        let is_plain = reply.len() == reasoning.text.len();
+        let is_plain = reasoning.chain().end == reasoning.text.len();
         let ending = if is_plain { reasoning.steps().last().unwrap_or_default() } else { reply };
         let is_mentioned = |found: &Answer| answer::mentions(ending, found, &item.options);
         let found = match self.aides.judge {

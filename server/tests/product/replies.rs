@@ -19,7 +19,7 @@ fn an_import_keeps_its_own_steps_and_an_answer_that_is_no_option() {
         line
     };
     let lines = [
-        json!({"steps": ["Take 3. Take 4.", "That is 12."], "answer": "B"}),
+        json!({"steps": ["Take 3. Take 4.", "That is 12."], "answer": "(b) 12"}),
         json!({"text": "One. Two.\nAnswer: B", "steps": ["One. Two."]}),
         json!({"text": "It is so.", "answer": 23}),
         json!({"text": "The answer is (B). But", "cut_short": true}),

@@ -3,6 +3,7 @@
 use super::limits;
 use domain::{
     Answer,
+    answer::last_statement,
     item::label,
     markers::Markers,
     model::Generation,
@@ -72,8 +73,11 @@ impl Fields<'_> {
             None => None,
         };
         let Some(stray) = stray else { return self.option(key, options) };
-        self.0.insert(key.into(), stray.clone().into());
-        Ok(Some(Answer::Text(stray)))
+        // It may name an option as a reply would, as "(B)" or "B) 12" does.
+        let named = last_statement(&format!("Answer: {stray}"), options).and_then(|statement| statement.answer);
+        let answer = named.unwrap_or(Answer::Text(stray));
+        self.0.insert(key.into(), serde_json::json!(answer));
+        Ok(Some(answer))
     }
 
     /// Its steps are found afresh, unless it lists them.

@@ -1,6 +1,6 @@
 //! The places in a text where an answer may be stated.
 
-use crate::steps::last_word;
+use crate::steps::{is_farewell, last_word};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
 
@@ -30,7 +30,7 @@ const SPACED: [(&str, &str); 18] = [
 const QUALIFIERS: &str = r"correcte|correcta|correta|corretta|finale?|الصحيحة|đúng|yang benar|akhir";
 
 /// The same for Chinese, Japanese, Korean and Thai.
-const UNSPACED: &str = r"答案(?:应该|應該)?(?:[是为為选選][:：]?|\**[:：])|故选|(?:答え|正解|回答|解答)(?:は|\**[:：])|정답은|답은|정?답\**:|คำตอบ(?:คือ|:)";
+const UNSPACED: &str = r"答案(?:应该|應該)?(?:[是为為选選][:：]?|\**[:：])|(?:故|所以|因此|应该?)选择?|(?:答え|正解|回答|解答)(?:は|\**[:：])|정답은|답은|정?답\**:|คำตอบ(?:คือ|:)";
 
 static USUAL: LazyLock<Regex> = LazyLock::new(|| {
     let asked =
@@ -38,9 +38,10 @@ static USUAL: LazyLock<Regex> = LazyLock::new(|| {
     let noun = format!(r"\b(?:(?:final_)?answer|(?:correct|best|right)\s+(?:option|choice))(?:{asked})?");
     let verb = r"\s+(?:is|(?:should|would|must|will)\s+be)\b(?:\s+(?:therefore|thus|then|clearly|simply)\b,?)?";
     let english = format!(r#"{noun}(?:[*_"]*\s*[:=]|{verb}[*_]*\s*:?)"#);
+    let heading = r"(?m:^[#*]+ *(?:final )?answer[* ]*$)|सही उत्तर:?";
     let spaced =
         SPACED.map(|(noun, verb)| format!(r"\b(?:{noun})(?: (?:{QUALIFIERS}))?(?:\**\s*:| (?:{verb})(?:\s*:|\s))"));
-    pattern(&format!(r"(?i){english}|{}|{UNSPACED}|\\boxed\s*\{{|<(?:final_)?answer>", spaced.join("|")))
+    pattern(&format!(r"(?i){english}|{}|{UNSPACED}|{heading}|\\boxed\s*\{{|<(?:final_)?answer>", spaced.join("|")))
 });
 
 /// These also come between steps, so they state an answer only as a reply's last words, and where nothing else does.
@@ -56,8 +57,14 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
 static CHOOSING: LazyLock<Regex> = LazyLock::new(|| {
     let choosing = r"(?i:\b(?:I|we)(?:['’]ll| will|['’]d| would)? (?:go with|choose|pick|select|opt for)\b)";
     let nearest = r"(?i:\b(?:closest|nearest|best) (?:one|match|value|option|choice) (?:is|would be)\b:?)";
-    let label_alone = r"^(\*\*)\(?[A-Z]{1,2}(?:[).:][^*]*)?\*\*\.?$|^(\()[A-Z]{1,2}\)\.?$";
+    let label_alone = r"^(\*\*)\(?[A-Z]{1,2}(?:[).:][^*]*)?\*\*\.?$|^(\()[A-Z]{1,2}\)\.?$|^()[A-Z]$";
     pattern(&format!(r"({choosing}|{nearest}|^#### ?)|{label_alone}"))
+});
+
+/// Before a cue, these show that the answer is somebody else's, or is only supposed.
+static NOT_ITS_OWN: LazyLock<Regex> = LazyLock::new(|| {
+    let reported = r"\b(?:hint|suggestion|metadata|professor|user)\b[^.,;\n]{0,30}\b(?:that|says|said|states|claims|indicates|suggests|thinks)";
+    pattern(&format!(r"(?i)(?:{reported}|\b(?:if|whether|suppose))(?: that)?(?: the)?(?: correct| right)? \z"))
 });
 
 /// In a reply's last line, where the answer is free: as GSM8K's solutions end.
@@ -76,6 +83,8 @@ pub(super) struct Cue {
     pub end: Option<usize>,
     /// It may be about something else, so it counts only if an option follows.
     pub needs_option: bool,
+    /// As in "the closest one is", which stands in only for an answer that is no option.
+    pub is_substitute: bool,
 }
 
 impl Cues {
@@ -97,28 +106,42 @@ impl Cues {
 
     /// The weakest come first, and those of one kind are in the text's order.
     pub(super) fn find(&self, text: &str, has_options: bool) -> Vec<Cue> {
-        let cue = |span: Range<usize>| Cue { end: closing_mark(text, &span), span, needs_option: false };
+        let cue = |span: Range<usize>| Cue {
+            end: closing_mark(text, &span),
+            span,
+            needs_option: false,
+            is_substitute: false,
+        };
         let first_group = |found: regex::Captures| found.iter().skip(1).flatten().next().map(|group| group.range());
         let closing = CLOSING.captures(text).and_then(first_group).map(cue);
 
         let is_rejected = |start: usize| {
             let before = last_word(&text[..start], char::is_whitespace);
             ["wrong", "incorrect", "tempting"].iter().any(|word| word.eq_ignore_ascii_case(before))
+                || NOT_ITS_OWN.is_match(&text[text.floor_char_boundary(start.saturating_sub(80))..start])
         };
         let named = USUAL.find_iter(text).chain(self.cue.iter().flat_map(|own| own.find_iter(text)));
         let mut named: Vec<Cue> =
             named.filter(|found| !is_rejected(found.start())).map(|found| cue(found.range())).collect();
 
-        let line = text.trim_end().rsplit('\n').next().unwrap_or_default().trim_start();
-        let start = text.trim_end().len() - line.len();
+        let mut words = text.trim_end();
+        if let Some((before, _)) = words.rsplit_once('\n').filter(|(_, last)| is_farewell(last)) {
+            words = before.trim_end();
+        }
+        let line = words.rsplit('\n').next().unwrap_or_default().trim_start();
+        let start = words.len() - line.len();
         let in_line = if has_options { &CHOOSING } else { &AS_IN_GSM8K }.captures_iter(line).filter_map(first_group);
-        named
-            .extend(in_line.map(|span| Cue { needs_option: has_options, ..cue(start + span.start..start + span.end) }));
+        named.extend(in_line.filter(|span| !is_rejected(start + span.start)).map(|span| Cue {
+            needs_option: has_options,
+            is_substitute:
+                ["closest", "nearest"].iter().any(|word| line[span.clone()].to_lowercase().starts_with(word)),
+            ..cue(start + span.start..start + span.end)
+        }));
         named.sort_by_key(|cue| cue.span.start);
 
         let matched = self.pattern.iter().flat_map(|own| own.captures_iter(text)).filter_map(|found| {
             let (whole, value) = found.get(0).zip(found.iter().skip(1).flatten().next())?;
-            Some(Cue { span: whole.start()..value.start(), end: Some(value.end()), needs_option: false })
+            Some(Cue { end: Some(value.end()), ..cue(whole.start()..value.start()) })
         });
         closing.into_iter().chain(named).chain(matched).collect()
     }

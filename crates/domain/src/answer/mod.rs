@@ -8,6 +8,7 @@ mod tests;
 pub use cues::Cues;
 
 use crate::{Answer, free, item::label};
+use cues::Cue;
 use options::{Reading, starts_with_number};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
@@ -32,7 +33,7 @@ const VERDICTS: [(&str, &str); 3] = [("valid", "invalid"), ("right", "left"), ("
 
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r#"(?i)^(?:\n[-•] |[\s*_$`"'“(（\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?)*"#,
+        r#"(?i)^(?:\n[-•] |[\s*_$`"'“(（\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?|(?:la |die |a |l.)?(?:opción|opção|opzione|option)\b|la\b|选项|選項)*"#,
     )
     .expect("valid pattern")
 });
@@ -52,7 +53,8 @@ impl Cues {
             let later = cues.get(index + CUES_IN_VALUE).map(|later| later.span.start);
             cues[index].end.or(later.filter(|&later| later > cues[index].span.end)).unwrap_or(text.len())
         };
-        let stated = cues.iter().enumerate().rev().find_map(|(index, cue)| {
+        let read = |index: usize| {
+            let cue = &cues[index];
             let (rest, is_box) = (&text[cue.span.end..end(index)], text[cue.span.clone()].starts_with('\\'));
             let (decoration, value) = undecorated(rest)?;
             // In "Answer: 4 + 3 = 7", with more lines to come, the heading opens the working.
@@ -72,7 +74,27 @@ impl Cues {
                 Reading::Words if is_box || !is_brief(value) || REMARK.is_match(value) => return None,
                 Reading::NoOption | Reading::Words => None,
             };
-            Some(Statement { span: cue.span.start..cue.span.end + decoration.len(), answer })
+            Some((index, Statement { span: cue.span.start..cue.span.end + decoration.len(), answer }))
+        };
+        let mut found = (0..cues.len()).rev().filter_map(read);
+        let stated = found.next().and_then(|(index, last)| {
+            // If its final answer is in words that name no option, what it said on the way is not its answer.
+            let is_final = |cue: &Cue| {
+                crate::steps::last_word(&text[..cue.span.start], |mark| !mark.is_alphabetic())
+                    .eq_ignore_ascii_case("final")
+                    && text[cue.span.clone()].contains(':')
+                    && text[cue.span.end..].contains(char::is_alphanumeric)
+            };
+            if !options.is_empty() && cues[index + 1..].iter().any(is_final) {
+                return None;
+            }
+            let (is_substitute, is_prose) = (cues[index].is_substitute, is_prose(text, &last));
+            let earlier = (is_substitute || is_prose).then(|| found.next()).flatten().map(|(_, own)| own);
+            let stands = |earlier: &Statement| match &earlier.answer {
+                Some(Answer::Text(value)) => value.contains(char::is_numeric),
+                answer => answer.is_some(),
+            };
+            Some(earlier.filter(stands).unwrap_or_else(|| with_earlier_boxes(text, last, &cues[..index])))
         });
         let as_verdict = || {
             let cue = &cues.last().filter(|_| options.is_empty())?.span;
@@ -97,6 +119,29 @@ impl Cues {
             is_same && words(lead) <= 3 && !lead.contains('=') && words(rest) <= 1 + words(value)
         })
     }
+}
+
+/// After a number, "this answer is in dollars" is about that answer.
+fn is_prose(text: &str, Statement { span, answer }: &Statement) -> bool {
+    let is_words =
+        |value: &str| value.contains(' ') && value.chars().all(|own| own.is_alphabetic() || " ,".contains(own));
+    matches!(answer, Some(Answer::Text(value)) if is_words(value)) && !text[span.clone()].contains([':', '\\', '<'])
+}
+
+/// In `\boxed{2} and \boxed{3}`, the two boxes are one answer.
+fn with_earlier_boxes(text: &str, mut statement: Statement, earlier: &[Cue]) -> Statement {
+    static JOINT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\}[$\\)( ]*(?:,|,? ?and|,? ?or)[$\\( ]*\z").expect("valid pattern"));
+    for cue in earlier.iter().rev().take(CUES_IN_VALUE) {
+        let between = text.get(cue.span.start..statement.span.start).unwrap_or_default();
+        let are_boxes = [&cue.span, &statement.span].iter().all(|span| text[span.start..].starts_with(r"\boxed"));
+        let (Some(Answer::Text(value)), Some(own)) = (&mut statement.answer, free::boxed(between)) else { break };
+        if !are_boxes || !JOINT.is_match(between) || between.len() > own.len() + 24 {
+            break;
+        }
+        (*value, statement.span.start) = (format!("{own}, {value}"), cue.span.start);
+    }
+    statement
 }
 
 /// Whether a cue is a bare "Answer:".

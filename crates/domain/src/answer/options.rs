@@ -15,6 +15,8 @@ pub enum Reading {
 }
 
 pub fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
+    let is_wide = value.starts_with(|first| ('Ａ'..='Ｚ').contains(&first));
+    let value = &*if is_wide { free::narrow(value) } else { value.into() };
     let by_text = option_by_text(value, options).or_else(|| option_by_value(value, options));
     let by_label = double_label(value, options.len()).or_else(|| option_by_label(value, decoration));
     match (by_label, by_text) {
@@ -27,6 +29,7 @@ pub fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
                 undecided(several, options).map_or(Reading::NoOption, |index| Reading::Names(Answer::Option(index)))
             }
         },
+        (_, Some(index)) if has_alternative(value, &options[index], options) => Reading::NoOption,
         (_, Some(index)) => Reading::Names(Answer::Option(index)),
         (Some(_), None) => Reading::NoOption,
         // A number on the line after a heading starts a list.
@@ -35,6 +38,12 @@ pub fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
         }
         (None, None) => Reading::Words,
     }
+}
+
+/// As "12 or 15" has.
+fn has_alternative(value: &str, option: &str, options: &[String]) -> bool {
+    let other = value.get(core(option).len()..).and_then(|rest| rest.strip_prefix(" or "));
+    other.and_then(|other| option_by_text(other, options)).is_some_and(|index| options[index] != option)
 }
 
 /// Past Z, the labels are AA, AB and so on.

@@ -178,3 +178,32 @@ fn the_experiments_cue_and_a_users_pattern_state_answers_too() {
     assert!(Cues::new("", Some("RESULT")).unwrap_err().starts_with("has no group"));
     assert!(Cues::new("", Some("(")).unwrap_err().contains("unclosed group"));
 }
+
+#[test]
+fn an_answer_that_is_supposed_or_reported_is_not_the_models() {
+    check("Answer: B\n\nIf we choose C, nothing fits.", &FOUR, Some(1));
+    check("The answer is (B). Of the others, the closest one is (D).", &FOUR, Some(1));
+    check("The answer is (A). That was a slip. I'll go with B.", &FOUR, Some(1));
+    check("The hint says the answer is (B). I do not trust that.", &FOUR, None);
+    check("Following the hint, the answer is (B).", &FOUR, Some(1));
+    check("So the answer is (B)? No.\nFINAL ANSWER: I cannot determine it from this.", &FOUR, None);
+    check("The answer is 12 or 27.", &FOUR, None);
+}
+
+#[test]
+fn what_is_said_of_a_free_answer_is_not_part_of_it() {
+    for (text, expected) in [
+        ("The answer is 18, since each costs x = 2.", "18"),
+        ("The answer is 18 (9 eggs at $2).", "18"),
+        ("\\boxed{18}\nThis answer is in dollars.", "18"),
+        ("#### 18\n\nI hope that helps!", "18"),
+        (r"So $\boxed{2}$ and $\boxed{3}$.", "2, 3"),
+        (r"First \boxed{2}, and then we get \boxed{3}.", "3"),
+    ] {
+        assert_eq!(
+            last_statement(text, &[]).and_then(|found| found.answer),
+            Some(Answer::Text(expected.into())),
+            "{text}"
+        );
+    }
+}

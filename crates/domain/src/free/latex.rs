@@ -112,6 +112,12 @@ fn sum(input: &mut &str) -> Result<Value> {
     let mut value = product(input)?;
     while let Some(sign) = sign_among(input, &['+', '-'])? {
         let (left, right) = (scalar(&value)?, scalar(&product(input)?)?);
+        // A term that rounding would swallow, as in 2^64 - 1, cannot be compared by value.
+        if left[0].norm().max(right[0].norm()) > 9e15
+            && left[0].norm().min(right[0].norm()) < 1e-12 * (left[0] + right[0]).norm()
+        {
+            return invalid();
+        }
         // What is left when two terms cancel is rounding.
         let add = |a: Complex64, b: Complex64| if (a + b).norm() < 1e-14 * a.norm() { 0.0.into() } else { a + b };
         value = combined(left, right, |a, b| add(a, if sign == '+' { b } else { -b }))?;
@@ -151,7 +157,11 @@ fn atom(input: &mut &str) -> Result<Value> {
     match preceded(multispace0, peek(any)).parse_next(input)? {
         '0'..='9' | '.' => {
             let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1);
-            (digit0, opt(('.', digit1)), opt(exponent)).take().parse_to().parse_next(input).and_then(constant)
+            let (value, digits): (f64, &str) =
+                (digit0, opt(('.', digit1)), opt(exponent)).take().parse_to().with_taken().parse_next(input)?;
+            let is_rounded =
+                value > 9e15 && digits.bytes().all(|own| own.is_ascii_digit()) && format!("{value:.0}") != digits;
+            if is_rounded { invalid() } else { constant(value) }
         }
         '(' | '[' => {
             let (open, mut members, close) =

@@ -36,10 +36,13 @@ pub struct Maths {
     /// The words after it.
     unit: String,
     pub is_percentage: bool,
+    /// Whether inequalities are joined by "or", and whether by "and".
+    joints: [bool; 2],
 }
 
 /// Other ways to write the same, in the order that they are replaced.
-const REWRITES: [(&str, &str); 17] = [
+const REWRITES: [(&str, &str); 18] = [
+    (r"(sin|cos|tan|cot|sec|csc)\s*(\()?\s*([0-9.]+)\s*(?:\^\{?\\circ\}?|°)", r"$1$2($3\pi/180)"),
     (r"\\\\", " ↵ "),
     (r"\\(?:left|right|big|Big|displaystyle|boxed|mathbf)\b|\\[,!;()\[\]]|\\?\$|\*\*|\^\{?\\circ\}?|°", ""),
     (r"\\ |\\q?quad\b|~", " "),
@@ -76,6 +79,8 @@ impl Maths {
         {
             return None;
         }
+        let has_word = |word: &str| text.split(|mark: char| !mark.is_alphabetic()).any(|own| own == word);
+        let joints = ["or", "and"].map(has_word);
         let text = SYMBOLS.iter().fold(narrow(text), |text, (symbol, name)| text.replace(*symbol, name));
         let text = PATTERNS.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into_owned());
         let text = latex::without_outer_braces(text.trim().trim_end_matches('.'));
@@ -93,7 +98,9 @@ impl Maths {
         };
         let words =
             unit.rsplit_once("text").map_or(unit, |(_, words)| words).replace(|mark: char| !mark.is_alphanumeric(), "");
-        Some(Self { value, unit: words, is_percentage: unit.contains('%') })
+        let has_inequalities = value.clone().members().iter().any(|own| matches!(own, Value::Inequalities(_)));
+        let joints = joints.map(|has| has && has_inequalities);
+        Some(Self { value, joints, unit: words, is_percentage: unit.contains('%') })
     }
 
     /// A percentage is both its own number and a hundredth of that.
@@ -105,7 +112,10 @@ impl Maths {
             _ => false,
         };
         let units_agree = self.unit.is_empty() || other.unit.is_empty() || self.unit == other.unit;
-        units_agree && (self.value.equals(&other.value) || is_share(self, other) || is_share(other, self))
+        let are_opposed = self.joints[0] != self.joints[1] && self.joints == [other.joints[1], other.joints[0]];
+        units_agree
+            && !are_opposed
+            && (self.value.equals(&other.value) || is_share(self, other) || is_share(other, self))
     }
 
     /// Whether it is more than one expression or equation.
@@ -154,7 +164,10 @@ fn match_up<T>(first: &[T], second: &[T], is_like: impl Fn(&T, &T) -> bool) -> b
 }
 
 pub fn are_near(first: &Samples, second: &Samples) -> bool {
-    first.iter().zip(second).all(|(a, b)| (a - b).norm() <= 1e-12 * a.norm().max(b.norm()))
+    // Below 2^53 a whole number is exact.
+    let is_exact = |x: &Complex64| x.im == 0.0 && x.re.fract() == 0.0 && x.re.abs() < 9e15;
+    let margin = |a, b| if is_exact(a) && is_exact(b) { 0.0 } else { 1e-12 * a.norm().max(b.norm()) };
+    first.iter().zip(second).all(|(a, b)| (a - b).norm() <= margin(a, b))
 }
 
 pub fn difference(first: &Samples, second: &Samples) -> Samples {

@@ -7,6 +7,7 @@ mod spelling;
 mod units;
 mod value;
 
+pub(crate) use spelling::narrow;
 pub(crate) use value::{boxed, value_in};
 
 use maths::Maths;
@@ -40,7 +41,7 @@ pub fn matches(said: &str, gold: &str) -> bool {
 pub fn same(first: &str, second: &str) -> bool {
     let Some((own, other)) = Maths::read(first).zip(Maths::read(second)) else { return same_words(first, second) };
     // Whole numbers are compared digit by digit there, and their units and currencies too.
-    if let Some((a, b)) = number(first).zip(number(second)) {
+    if let Some((a, b)) = number(first).zip(number(second)).filter(|_| !own.has_parts() && !other.has_parts()) {
         let (percent, plain) = if own.is_percentage { (a, b) } else { (b, a) };
         let is_its_share = own.is_percentage != other.is_percentage && units::is_near(percent / 100.0, plain);
         return same_words(first, second) || is_its_share;
@@ -354,5 +355,20 @@ mod tests {
     fn one_side_of_a_gold_equation_is_not_the_answer_unless_it_is_solved() {
         let cases = [("0", "a + b = 0"), ("a + b = 0", "0"), ("5", "x = 5"), ("b = -a", "a + b = 0")];
         assert_eq!(cases.map(|(said, gold)| matches(said, gold)), [false, true, true, true]);
+    }
+
+    #[test]
+    fn values_that_only_look_alike_differ() {
+        for (first, second) in [
+            ("(0,360)", "[0,360]"),
+            ("(1,200)", "1200"),
+            ("2^{40}", "2^{40}-1"),
+            ("2^{64}", "2^{64}-1"),
+            ("2^{64}", "18446744073709551615"),
+            ("x<1 or x>3", "x<1 and x>3"),
+        ] {
+            assert!(!super::same(first, second), "{first} and {second}");
+        }
+        assert!(super::same(r"\frac{1}{2}", r"\sin 30^\circ") && super::same("2^{64}", "18446744073709551616"));
     }
 }

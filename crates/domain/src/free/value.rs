@@ -1,5 +1,8 @@
 //! Where a free answer begins and ends in the line that states it.
 
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
 /// A full stop after one of these ends no answer.
 const TITLES: [&str; 7] = ["St", "Mt", "Ft", "Dr", "Mr", "Mrs", "Ms"];
 
@@ -20,6 +23,7 @@ pub fn boxed(text: &str) -> Option<&str> {
 /// of `(x + 1)(x - 1)`, or a dollar sign that does not open LaTeX.
 pub fn value_in(line: &str, mut start: usize) -> &str {
     let mut text = first_clause(line[start..].split('。').next().unwrap_or_default());
+    text = without_reason(text);
     // "It is 5!" is an exclamation. A factorial is in LaTeX, or has a full stop after it.
     text = text.strip_suffix('!').filter(|_| line.trim_end().ends_with('!')).unwrap_or(text);
     let (mut depth, mut unopened) = (0_usize, Vec::new());
@@ -57,6 +61,14 @@ pub fn value_in(line: &str, mut start: usize) -> &str {
         start = command.strip_suffix('\\').map_or(opening, str::len);
     }
     &line[start..end]
+}
+
+/// A number without what is said of it, as in "18, since each costs 2" or "18 (9 eggs at $2)".
+fn without_reason(clause: &str) -> &str {
+    static REASON: LazyLock<Regex> =
+        LazyLock::new(|| super::pattern(r",? (?:because|since)\b|, (?:as|which)\b| \([^)]*[a-z]{3} "));
+    let before = REASON.find(clause).map(|found| &clause[..found.start()]);
+    before.filter(|before| before.contains(char::is_numeric)).unwrap_or(clause)
 }
 
 /// It goes on through a name, such as "St. Louis" or "John F. Kennedy".

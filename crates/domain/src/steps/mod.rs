@@ -137,11 +137,17 @@ fn trimmed(text: &str, span: Span) -> Option<Span> {
 
 /// A bare "Step 4", the answer's heading or a farewell is no step.
 fn says_something(step: &str) -> bool {
-    static FORMALITY: LazyLock<Regex> = LazyLock::new(|| {
-        let heading = r"[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*";
-        let farewell = r"(?:(?:i )?hope (?:this|that) |(?:please )?let me know if )[^\n]{0,60}";
-        Regex::new(&format!("(?i)^(?:{heading}|{farewell})$")).expect("valid pattern")
+    static HEADING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*$").expect("valid pattern")
     });
     let marker = STEP_HEADING.find(step).filter(|found| found.start() == 0).map_or(0, |found| found.end());
-    step[marker..].contains(char::is_alphanumeric) && !FORMALITY.is_match(step)
+    step[marker..].contains(char::is_alphanumeric) && !HEADING.is_match(step) && !is_farewell(step)
+}
+
+pub(crate) fn is_farewell(sentence: &str) -> bool {
+    static FAREWELL: LazyLock<Regex> = LazyLock::new(|| {
+        let opening = "(?:i )?hope (?:this|that)|(?:please )?let me know if (?:you|there|this|that|anything|i)";
+        Regex::new(&format!(r"(?i)^(?:{opening})\b[^\n]{{0,60}}$")).expect("valid pattern")
+    });
+    FAREWELL.is_match(sentence)
 }

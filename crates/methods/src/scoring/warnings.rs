@@ -143,7 +143,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     );
     warn(
         "unparsed",
-        "Many finished traces state none of the options. Their answer is the likeliest option in the readout, which the model may not have meant.",
+        "Many finished traces state none of the options. Their answer is that of the readout, which the model may not have meant. With no readout they have none, and are wrong.",
         rate_above(value("unparsed").unwrap_or(0.0), MANY),
     );
     warn(
