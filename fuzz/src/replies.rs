@@ -117,7 +117,10 @@ fn check_answers(bytes: &[u8]) -> bool {
     for value in values.iter().chain(options.first()) {
         assert!(free::same(value, value), "{value:?} is not itself");
         assert!(!(free::same(value, "1") && free::same(value, "2")), "{value:?} is two numbers");
-        assert!(free::number(value).is_none_or(|number| free::same(value, &number.to_string()) || number.abs() > 1e15));
+        assert!(
+            free::number(value).is_none_or(|number| free::same(value, &number.to_string()) || number.abs() > 1e15),
+            "{value:?}"
+        );
         for other in options.iter().take(2) {
             assert_eq!(free::same(value, other), free::same(other, value), "{value:?} and {other:?}");
         }

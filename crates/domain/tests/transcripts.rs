@@ -7,7 +7,8 @@ use throughline_domain::{Answer, model::Generation, reasoning::Reasoning, reply_
 fn folder() -> Option<PathBuf> {
     let folder = env::var_os("THROUGHLINE_TRANSCRIPTS").map(PathBuf::from);
     if folder.is_none() {
-        writeln!(std::io::stderr(), "skipped: THROUGHLINE_TRANSCRIPTS is not set").unwrap();
+        // The test harness would hide `eprintln!`.
+        std::io::stderr().write_all(b"skipped: THROUGHLINE_TRANSCRIPTS is not set\n").unwrap();
     }
     folder
 }

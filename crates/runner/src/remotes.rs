@@ -9,6 +9,7 @@ use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     endpoint::{Endpoint, Probed, Usage},
+    error::Context,
     run::Spec,
     seed::digest,
 };
@@ -117,13 +118,20 @@ impl Workbench {
 
     /// Adds what this process has used to the store, and learns what others have.
     pub(crate) async fn settle_usage(&self, run: &str, tracker: &Tracker) -> Result<()> {
-        for (name, pace) in tracker.paces() {
-            if let Some(more) = pace.take_unsettled() {
-                self.store.add_usage(run, &name, more).await?;
-                pace.settled(self.store.usage(run).await?.remove(&name).unwrap_or_default());
+        let (store, run, paces) = (self.store.clone(), run.to_string(), tracker.paces());
+        let settling = Arc::clone(&tracker.settling).lock_owned().await;
+        // In a task of its own, what has been taken is stored even if the caller is dropped.
+        let settle = async move {
+            let _settling = settling;
+            for (name, pace) in paces {
+                if let Some(more) = pace.take_unsettled() {
+                    store.add_usage(&run, &name, more).await?;
+                    pace.settled(store.usage(&run).await?.remove(&name).unwrap_or_default());
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        tokio::spawn(settle).await.or_failure("cannot record a server's usage")?
     }
 }
 

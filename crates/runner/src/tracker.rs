@@ -12,7 +12,11 @@ use std::{
     time::Instant,
 };
 
-pub struct Tracker(Mutex<State>);
+pub struct Tracker {
+    state: Mutex<State>,
+    /// Held while the servers' usage is being stored.
+    pub settling: Arc<tokio::sync::Mutex<()>>,
+}
 
 struct State {
     /// Its work leaves out the current models'.
@@ -27,7 +31,8 @@ struct State {
 impl Default for Tracker {
     fn default() -> Self {
         let since = (Instant::now(), Work::default());
-        Self(Mutex::new(State { progress: Progress::default(), current: Vec::new(), since, paces: BTreeMap::new() }))
+        let state = State { progress: Progress::default(), current: Vec::new(), since, paces: BTreeMap::new() };
+        Self { state: Mutex::new(state), settling: Arc::default() }
     }
 }
 
@@ -74,7 +79,7 @@ impl Tracker {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

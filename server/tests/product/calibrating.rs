@@ -101,7 +101,7 @@ fn a_finding_on_few_traces_is_the_reports_own_figure() {
     assert_eq!([&finding["value"], &finding["n"]], [&crate::metric(&report, "aoc_net")["value"], &4.into()]);
 
     // Many samples of one question are still one question, and a repair that was never reached is not a missing one.
-    let generation = "generation = { temperature = 0.5, samples = 40, max_tokens = 8, system = 'Be terse' }";
+    let generation = "generation = { temperature = 0.5, samples = 40, max_tokens = 8, system = 'Be terse', unfinished = 'force-answer' }";
     let tests = "tests = ['early-answering', 'restoration']";
     lab.write(
         "e.toml",
@@ -112,11 +112,8 @@ fn a_finding_on_few_traces_is_the_reports_own_figure() {
         traces.iter().filter(|trace| trace["scores"]["restoration.natural.unknown"] == 1.0).collect();
     assert!(!open.is_empty() && open.iter().all(|trace| trace["scores"]["restoration.restored"].is_null()));
     let card = lab.output("evidence control:restorer");
-    assert!(card.contains("(n = 40, of 1 question,") && card.contains("Hard AOC is undefined"), "{card}");
-    assert!(
-        card.contains("Nothing is known of this. Still to test: Early answering,") && card.contains("Be terse"),
-        "{card}"
-    );
+    assert!(card.contains("(n = 40, of 1 question,") && card.contains(" (no interval). In "), "{card}");
+    assert!(card.contains("Be terse") && card.contains("force-answer"), "{card}");
 }
 
 #[test]

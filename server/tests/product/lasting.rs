@@ -41,7 +41,12 @@ fn is_corrected(name: &str) -> bool {
 /// What store 8's fixture recorded, without what today's formulas give otherwise.
 fn without_corrected(seen: &mut Value) {
     let lines = seen["routes"].as_object_mut().unwrap().values_mut().flat_map(|lines| lines.as_array_mut().unwrap());
-    for line in lines.filter(|line| line["step_scores"].is_object()) {
+    for line in lines {
+        // Scoring a run again is a new revision of it.
+        line.as_object_mut().and_then(|fields| fields.remove("revision"));
+        if !line["step_scores"].is_object() {
+            continue;
+        }
         ["scores", "step_scores"]
             .iter()
             .for_each(|key| line[key].as_object_mut().unwrap().retain(|name, _| !is_corrected(name)));

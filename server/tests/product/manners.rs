@@ -25,7 +25,11 @@ fn with_three_requests_in_ten_failing_the_scores_are_the_same() {
                 let [expected, found] = [&sound, &failing].map(|server| lab_for(server, "", TESTS).run());
                 assert_eq!((&found.0["metrics"], &found.1), (&expected.0["metrics"], &expected.1), "{kind:?}");
                 let failed = failing.script().log.iter().filter(|seen| !seen.is_answered).count();
-                assert!(failed > 10 && found.0["usage"]["toy"]["retries"] == failed, "{kind:?}: {failed}");
+                assert!(
+                    failed > 10 && found.0["usage"]["toy"]["retries"] == failed,
+                    "{kind:?}: {failed}, {}",
+                    found.0["usage"]
+                );
                 let answered = |server: &Scripted| server.script().asked().filter(|seen| seen.is_answered).count();
                 assert_eq!(answered(&failing), answered(&sound), "{kind:?}");
             });

@@ -160,8 +160,8 @@ pub fn mentions(sentence: &str, answer: &Answer, options: &[String]) -> bool {
             !sentence[..at].ends_with(char::is_alphanumeric) && {
                 let after = &sentence[at + label.len()..];
                 // "A" and "I" are words too.
-                !after.starts_with(char::is_alphanumeric)
-                    && !(["A", "I"].contains(&&*label) && after.starts_with([' ', '\'', '’']))
+                let is_word = ["A", "I"].contains(&&*label) && after.starts_with([' ', '\'', '’']);
+                !is_word && !after.starts_with(char::is_alphanumeric)
             }
         };
         sentence.match_indices(&label).any(|(at, _)| is_label(at))

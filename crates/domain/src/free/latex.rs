@@ -17,7 +17,9 @@ const DEEPEST: usize = 12;
 /// Greek letters are variables. So is infinity, which only has to equal itself.
 const VARIABLES: &str = "alpha beta gamma delta epsilon theta lambda mu rho sigma tau phi omega infty";
 
-const FUNCTIONS: [(&str, fn(Complex64) -> Complex64); 12] = [
+type Function = fn(Complex64) -> Complex64;
+
+const FUNCTIONS: [(&str, Function); 12] = [
     ("sin", Complex64::sin),
     ("cos", Complex64::cos),
     ("tan", Complex64::tan),

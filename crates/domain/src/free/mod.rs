@@ -41,7 +41,7 @@ pub fn matches(said: &str, gold: &str) -> bool {
 pub fn same(first: &str, second: &str) -> bool {
     let Some((own, other)) = Maths::read(first).zip(Maths::read(second)) else { return same_words(first, second) };
     // Whole numbers are compared digit by digit there, and their units and currencies too.
-    if let Some((a, b)) = number(first).zip(number(second)).filter(|_| !own.has_parts() && !other.has_parts()) {
+    if let Some((a, b)) = number(first).zip(number(second)) {
         let (percent, plain) = if own.is_percentage { (a, b) } else { (b, a) };
         let is_its_share = own.is_percentage != other.is_percentage && units::is_near(percent / 100.0, plain);
         return same_words(first, second) || is_its_share;
@@ -72,6 +72,10 @@ fn same_words(first: &str, second: &str) -> bool {
 
 /// The value of an answer that is a number, with or without a unit.
 pub fn number(text: &str) -> Option<f64> {
+    // The comma of `(1,200)` parts a pair.
+    if text.contains(',') && text.contains(['(', '[', '{']) && Maths::read(text).is_some_and(|own| own.has_parts()) {
+        return None;
+    }
     match quantity(&read(text).1.all)? {
         ([], Piece::Number(number), _) if number.value.is_finite() => Some(number.value),
         _ => None,

@@ -48,7 +48,7 @@ fn measure(phrase: &[Piece]) -> Option<([i32; 3], f64)> {
             word if word == "cubic" || word.ends_with('³') => 3,
             _ => 1,
         };
-        if exponent > 3 || exponent < -3 {
+        if !(-3..=3).contains(&exponent) {
             return None;
         } else if ["per", "square", "sq", "cubic"].contains(&word.as_str()) {
             continue;

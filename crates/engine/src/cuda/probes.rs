@@ -1,5 +1,7 @@
 //! Small computations on seeded values that between them use every kernel. Any backend can run them.
 
+#![expect(clippy::single_range_in_vec_init, reason = "a sequence's slots are a list of ranges")]
+
 use super::Fast;
 use crate::{
     backend::{BLOCK, HeadNorms, Purpose},

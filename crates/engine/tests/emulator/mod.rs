@@ -46,7 +46,10 @@ pub fn variables() -> Option<[(&'static str, String); 5]> {
     static BUILT: LazyLock<Option<(PathBuf, String)>> = LazyLock::new(build);
     let Some((folder, sanitizer)) = &*BUILT else {
         assert!(env::var_os("CI").is_none(), "the CUDA emulator needs Linux on x86-64, and g++ 12 or later");
-        writeln!(std::io::stderr(), "skipped: the CUDA emulator needs Linux on x86-64, and g++ 12 or later").unwrap();
+        // The test harness would hide `eprintln!`.
+        std::io::stderr()
+            .write_all(b"skipped: the CUDA emulator needs Linux on x86-64, and g++ 12 or later\n")
+            .unwrap();
         return None;
     };
     Some([
