@@ -132,6 +132,12 @@ impl Device {
         }
     }
 
+    /// For timing products alone, which needs no check of the kernels.
+    pub(crate) fn open_for_timing(self, config: Config, dtype: DType) -> Result<Opened> {
+        let Self::Cuda(index) = self else { return self.open(config, dtype, 1) };
+        Cuda::unchecked(Gpu::find(index).map_err(unusable)?, config, dtype).map(Opened::Cuda).map_err(unusable)
+    }
+
     /// What a model could have, once this process has let go of those that it holds.
     pub fn free_bytes(self) -> Result<u64> {
         let free = match (self, self.candle()?) {

@@ -35,7 +35,7 @@ impl Speed {
         if let Some((_, speed)) = kept.get(&key).filter(|(since, _)| since.elapsed() < KEPT_FOR) {
             return Ok(*speed);
         }
-        let speed = match device.open(outline.config.clone(), outline.dtype, 1)? {
+        let speed = match device.open_for_timing(outline.config.clone(), outline.dtype)? {
             Opened::Cpu(backend) => Self::time(&backend, device, outline.dtype),
             Opened::Cuda(backend) => Self::time(&backend, device, outline.dtype),
             Opened::Neutral(backend) => Self::time(&backend, device, outline.dtype),

@@ -77,7 +77,7 @@ async fn one_command_starts_a_worker_on_each_gpu() {
 
 #[tokio::test]
 async fn memory_that_a_queued_run_holds_counts_as_free_in_an_estimate() {
-    let Some(lab) = lab_with(&[("EMULATOR_FREE_MB", "100")]) else { return };
+    let Some(lab) = lab_with(&[("EMULATOR_FREE_MB", "100"), ("EMULATOR_DRY", "1")]) else { return };
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
     let estimate = async || reply(server.post("/api/estimate", &json!({ "toml": experiment("items = 2") }))).await;
     let (status, message) = estimate().await;

@@ -80,8 +80,8 @@ impl Cuda {
         Ok((Self { replaced, ..unchecked.with_cache(unchecked.config.clone(), slots)? }, findings))
     }
 
-    /// With no cache.
-    fn unchecked(gpu: Gpu, config: Config, dtype: DType) -> Result<Self> {
+    /// With no cache. No result may come from it.
+    pub(crate) fn unchecked(gpu: Gpu, config: Config, dtype: DType) -> Result<Self> {
         let Gpu { capability, shared_bytes, .. } = gpu;
         let (variant, stream) =
             (Variant { dtype, head_width: config.heads.width, capability, shared_bytes }, Stream::new(gpu)?);
