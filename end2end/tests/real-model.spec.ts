@@ -19,7 +19,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await expect(file).toHaveValue(/\nitems = 20\n/);
     await expect(page.getByRole("status")).toContainText("12 cells, with up to 240 traces");
     const toml = await file.inputValue();
-    await file.fill(toml.replace("train_items = 40", "train_items = 15").replace(/heads = .*\nalpha = .*/, STEERED));
+    await file.fill(toml.replace(/heads = .*\nalpha = .*/, STEERED));
     await expect(page.getByRole("status")).toContainText("6 cells, with up to 120 traces");
     await audit(page, "new-run");
     await page.getByRole("button", { name: "Start run" }).click();
