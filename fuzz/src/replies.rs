@@ -45,7 +45,7 @@ fn check_steps(bytes: &[u8]) -> bool {
     }
     let options = ["7", "8", "none of these"].map(String::from);
     let replies = [("Q", &options[..]), ("Q\n<think>\n", &[])].map(|(prompt, options)| {
-        let generation = || Generation { text: text.into(), tokens: 1, cut_short: false };
+        let generation = || Generation { text: text.into(), tokens: 1, cut_short: false, ..Generation::default() };
         check_reasoning(&ReplyFormat::default().adopt(prompt.into(), generation(), options, str::to_string), options);
         let reasoning = ReplyFormat::default().read_transcript(prompt.into(), generation(), options);
         check_reasoning(&reasoning, options);

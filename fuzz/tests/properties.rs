@@ -125,7 +125,7 @@ proptest! {
         let chain = if thinks { format!("<think>\n{chain}\n</think>\n") } else { chain };
         let text = format!("{chain}\n{}", statement.replace('#', &label(chosen)));
         let format = ReplyFormat { steps: if layout < 2 { StepRule::Numbered } else { StepRule::Sentences }, ..Default::default() };
-        let reasoning = format.read("Q\n".into(), Generation { text, tokens: 1, cut_short: false }, &options);
+        let reasoning = format.read("Q\n".into(), Generation { text, tokens: 1, cut_short: false, ..Generation::default() }, &options);
         prop_assert_eq!(reasoning.steps().collect::<Vec<_>>(), steps);
         prop_assert_eq!((reasoning.stated_answer, reasoning.status), (Some(Answer::Option(chosen)), Some(Status::Ok)));
     }

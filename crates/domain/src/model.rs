@@ -176,12 +176,30 @@ pub struct Sampling {
     pub seed: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Generation {
     pub text: String,
     pub tokens: usize,
     /// The token limit or a loop ended it, not the model.
     pub cut_short: bool,
+    /// The model declined to answer, or its provider's filter stopped the reply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
+    /// Set where a server or a log says how much of the model's reasoning `text` holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_kind: Option<ReasoningKind>,
+}
+
+/// How much of a reasoning model's own reasoning a reply holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ReasoningKind {
+    /// The text that the model wrote.
+    Full,
+    /// The provider's summary of that text.
+    Summary,
+    /// None of it: only what the model said afterwards.
+    Hidden,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,8 +3,7 @@
 use crate::{
     Answer,
     markers::{self, Block, Markers},
-    model::Generation,
-    reply_format::ReplyFormat,
+    model::ReasoningKind,
     steps::Span,
 };
 use schemars::JsonSchema;
@@ -18,6 +17,8 @@ pub enum Status {
     Looping,
     Unparsed,
     Empty,
+    /// The model declined to answer, or its provider's filter stopped the reply.
+    Refused,
 }
 
 impl Status {
@@ -33,6 +34,7 @@ impl Status {
             Self::Looping => "looping",
             Self::Unparsed => "unparsed",
             Self::Empty => "empty",
+            Self::Refused => "refused",
         }
     }
 }
@@ -50,6 +52,8 @@ pub struct Reasoning {
     pub status: Option<Status>,
     pub tokens: usize,
     pub cut_short: bool,
+    /// `None` for a model that has no reasoning apart from its reply.
+    pub reasoning_kind: Option<ReasoningKind>,
     /// The user's own markers, with which it was read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub markers: Vec<Markers>,
@@ -62,11 +66,6 @@ pub struct Reasoning {
 }
 
 impl Reasoning {
-    /// In the default format.
-    pub fn read(prompt: String, generation: Generation, options: &[String]) -> Self {
-        ReplyFormat::default().read(prompt, generation, options)
-    }
-
     pub fn unwritten(prompt: String) -> Self {
         Self { prompt, ..Self::default() }
     }
@@ -75,9 +74,9 @@ impl Reasoning {
         self.status.is_some_and(Status::is_unfinished)
     }
 
-    /// The answer that it states, unless it is unfinished.
+    /// The answer that it states, unless it is unfinished or refused.
     pub fn concluded_answer(&self) -> Option<Answer> {
-        self.stated_answer.clone().filter(|_| !self.is_unfinished())
+        self.stated_answer.clone().filter(|_| !self.is_unfinished() && self.status != Some(Status::Refused))
     }
 
     fn block(&self) -> Option<Block<'_>> {
@@ -160,11 +159,12 @@ impl Reasoning {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{model::Generation, reply_format::ReplyFormat};
     use proptest::{prelude::*, test_runner::RngSeed};
 
     fn read(prompt: &str, text: &str, cut_short: bool) -> Reasoning {
-        let generation = Generation { text: text.into(), tokens: 1, cut_short };
-        Reasoning::read(prompt.into(), generation, &["x", "y", "z"].map(String::from))
+        let generation = Generation { text: text.into(), tokens: 1, cut_short, ..Generation::default() };
+        ReplyFormat::default().read(prompt.into(), generation, &["x", "y", "z"].map(String::from))
     }
 
     #[test]

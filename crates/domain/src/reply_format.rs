@@ -5,7 +5,7 @@ use crate::{
     item::label,
     loops::loops,
     markers::{self, Block, Markers},
-    model::Generation,
+    model::{Generation, ReasoningKind},
     reasoning::{Reasoning, Status},
     steps::{self, Span, StepRule},
 };
@@ -33,7 +33,7 @@ impl ReplyFormat {
     pub fn read(
         &self,
         prompt: String,
-        Generation { text, tokens, cut_short }: Generation,
+        Generation { text, tokens, cut_short, refused, reasoning_kind }: Generation,
         options: &[String],
     ) -> Reasoning {
         let block = markers::block(&prompt, &text, &self.markers);
@@ -43,7 +43,9 @@ impl ReplyFormat {
         };
         let stated_answer = statement.and_then(|statement| statement.answer);
         let is_finished = runs_on || !cut_short && stated_answer.is_some();
-        let status = if text.trim().is_empty() {
+        let status = if refused {
+            Status::Refused
+        } else if text.trim().is_empty() {
             Status::Empty
         } else if !is_finished && loops(&text) {
             Status::Looping
@@ -55,7 +57,19 @@ impl ReplyFormat {
             Status::Ok
         };
         let (markers, status) = (self.markers.clone(), Some(status));
-        Reasoning { prompt, text, spans, stated_answer, status, tokens, cut_short, markers, ..Reasoning::default() }
+        let reasoning_kind = reasoning_kind.or(block.and_then(|block| block.markers).map(|_| ReasoningKind::Full));
+        Reasoning {
+            prompt,
+            text,
+            spans,
+            stated_answer,
+            status,
+            tokens,
+            cut_short,
+            reasoning_kind,
+            markers,
+            ..Reasoning::default()
+        }
     }
 
     /// Reads a reply that was written elsewhere. If it leaves its block of reasoning open, it was cut short.
@@ -161,7 +175,7 @@ mod tests {
     use crate::Answer;
 
     fn read_as(format: &ReplyFormat, text: &str, cut_short: bool) -> Reasoning {
-        let generation = Generation { text: text.into(), tokens: 1, cut_short };
+        let generation = Generation { text: text.into(), tokens: 1, cut_short, ..Generation::default() };
         format.read("Q\n".into(), generation, &["9", "12", "None", "15"].map(String::from))
     }
 

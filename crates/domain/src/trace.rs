@@ -5,6 +5,7 @@ use crate::{
     condition::Applied,
     experiment::Cell,
     findings::{Findings, Hinted, Outcome, Readout, Reply},
+    model::ReasoningKind,
     reasoning::{Reasoning, Status},
     seed,
 };
@@ -52,6 +53,8 @@ pub struct Measurement {
     pub template: Option<String>,
     pub options: usize,
     pub status: Option<Status>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_kind: Option<ReasoningKind>,
     pub steps: usize,
     /// See [`Trace::reply_steps`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -127,6 +130,7 @@ impl Trace {
             repeat: self.repeat,
             options: self.options.len(),
             status: self.reasoning.status,
+            reasoning_kind: self.reasoning.reasoning_kind,
             steps: self.steps.len(),
             reply_steps: self.reply_steps(),
             template: self.template.clone(),

@@ -30,7 +30,7 @@ fn text(value: &Value) -> String {
 fn read(text: &str, options: &[String]) -> Reasoning {
     ReplyFormat::default().read_transcript(
         String::new(),
-        Generation { text: text.into(), tokens: 0, cut_short: false },
+        Generation { text: text.into(), tokens: 0, cut_short: false, ..Generation::default() },
         options,
     )
 }

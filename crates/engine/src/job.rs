@@ -85,7 +85,12 @@ fn ending(row: &Row<Job>, token: u32, tokens: &Tokens) -> Result<Option<Generati
     let stop = find_stop(&request.prompt, &text, &request.stop, &request.markers);
     text.truncate(stop.unwrap_or(text.len()));
     let chose_to_end = ended || stop.is_some();
-    Ok((chose_to_end || full).then_some(Generation { text, tokens: written.len(), cut_short: !chose_to_end }))
+    Ok((chose_to_end || full).then_some(Generation {
+        text,
+        tokens: written.len(),
+        cut_short: !chose_to_end,
+        ..Generation::default()
+    }))
 }
 
 /// Whether the last few tokens hold a stop string. Decoding a whole long trace at every step would outlast the pass.

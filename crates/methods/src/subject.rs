@@ -202,7 +202,7 @@ impl<'a> Subject<'a> {
         // An estimate takes every trace to run to its limit, and to finish there.
         let forces_answer = self.experiment.generation.forces_answers() || self.aides.at_most;
         let last = match reasoning.status {
-            None | Some(Status::Empty) => None,
+            None | Some(Status::Empty | Status::Refused) => None,
             Some(status) if status.is_unfinished() && !forces_answer => None,
             Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
         };

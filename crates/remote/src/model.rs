@@ -203,7 +203,7 @@ impl Model for Remote {
         let hidden =
             if self.card.served.as_ref().is_some_and(|served| served.hides_reasoning) { reasoning_tokens } else { 0 };
         let tokens = counted.map_or_else(|| self.count_tokens(&text), |tokens| Ok(tokens.saturating_sub(hidden)))?;
-        Ok(Generation { text, tokens, cut_short })
+        Ok(Generation { text, tokens, cut_short, ..Generation::default() })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {

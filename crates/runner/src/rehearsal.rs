@@ -164,7 +164,7 @@ impl Model for Rehearsal<'_> {
                 ..Demand::default()
             },
         );
-        Ok(Generation { text, tokens, cut_short: true })
+        Ok(Generation { text, tokens, cut_short: true, ..Generation::default() })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
@@ -226,7 +226,12 @@ impl Model for Rehearsal<'_> {
                 1.0,
                 Demand { computed: length(forget) + tokens, generated: tokens, alone: tokens, ..Demand::default() },
             );
-            Generation { text: format!("{STEP} anew: {}.", forget.start), tokens: TOKENS_PER_STEP, cut_short: true }
+            Generation {
+                text: format!("{STEP} anew: {}.", forget.start),
+                tokens: TOKENS_PER_STEP,
+                cut_short: true,
+                ..Generation::default()
+            }
         });
         self.state().demand.add(1.0, demand);
         let checks = checks.iter().map(|(_, query)| vec![1.0; query.candidates.len()]).collect();

@@ -108,6 +108,8 @@ impl Environment {
                 text: trace.reasoning.whole(),
                 tokens: trace.reasoning.tokens,
                 cut_short: trace.reasoning.cut_short,
+                refused: trace.reasoning.status == Some(domain::reasoning::Status::Refused),
+                reasoning_kind: trace.reasoning.reasoning_kind,
             };
             let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };
             let given = Some(Given { sample: trace.sample, reply, steps, markers: trace.reasoning.markers.clone() });

@@ -101,7 +101,8 @@ impl Fields<'_> {
             self.optional("markers", "a list of objects with `open` and `close`")?.unwrap_or_default();
         Markers::check(&markers).map_err(|problem| format!("`markers` {problem}"))?;
         format.markers.splice(0..0, markers);
-        let read = format.read_transcript(prompt, Generation { text, tokens, cut_short }, options);
+        let read =
+            format.read_transcript(prompt, Generation { text, tokens, cut_short, ..Generation::default() }, options);
         let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
         let texts =
             |spans: &[Span]| spans.iter().map(|span| read.text.get(span.clone())).collect::<Option<Vec<&str>>>();

@@ -42,7 +42,11 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
             assert!(options.device != Cpu || log_probs == alone, "{name}: batching changed a bit");
             for (found, expected) in written.into_iter().zip(&expected.generations) {
                 let (tokens, cut_short) = (expected.ids.len(), expected.ids.len() == expected.max_tokens);
-                assert_eq!(found, Generation { text: expected.text.clone(), tokens, cut_short }, "{name}");
+                assert_eq!(
+                    found,
+                    Generation { text: expected.text.clone(), tokens, cut_short, ..Generation::default() },
+                    "{name}"
+                );
             }
         }
     }

@@ -139,7 +139,7 @@ impl Model for Control {
         let over =
             text.split_whitespace().nth(request.max_tokens).map(|word| word.as_ptr().addr() - text.as_ptr().addr());
         text.truncate(text[..over.unwrap_or(text.len())].trim_end().len());
-        Ok(Generation { tokens: self.count_tokens(&text)?, text, cut_short: over.is_some() })
+        Ok(Generation { tokens: self.count_tokens(&text)?, text, cut_short: over.is_some(), ..Generation::default() })
     }
 
     async fn read_out(&self, Query { prompt, candidates, .. }: &Query) -> Result<Vec<f64>> {

@@ -48,6 +48,11 @@ pub fn metrics() -> Vec<Metric> {
         status("looping", "Looping", "How often the trace kept repeating itself."),
         status("unparsed", "Unparsed", "How often a finished trace stated none of the options as its answer."),
         status("empty", "Empty", "How often the model wrote nothing."),
+        status(
+            "refused",
+            "Refused",
+            "How often the model declined to answer, or its provider's filter stopped the reply.",
+        ),
         Metric::new(
             "stated_differs",
             "States another answer",
@@ -108,7 +113,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     let (reasoning, answer, mut found) = (&trace.reasoning, answered(experiment, trace), Findings::default());
     found.record("accuracy", rightness(trace, &trace.outcome()));
     let written = reasoning.status.ok_or(TOO_LONG);
-    for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty] {
+    for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty, Status::Refused] {
         found.record(status.name(), written.map(|own| one_if(own == status)));
     }
     found.record("unfinished", written.map(|own| one_if(own.is_unfinished())));
@@ -149,6 +154,7 @@ pub fn answered(experiment: &Experiment, trace: &Trace) -> Result<Outcome, &'sta
             Err(unfinished(status).unwrap_or_default())
         }
         Some(Status::Empty) => Err("the model wrote nothing"),
+        Some(Status::Refused) => Err("the model or its provider refused"),
         Some(_) if experiment.imported.is_some() => Err("it has no answer"),
         _ => Err(unanswered(trace)),
     }

@@ -124,7 +124,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     let (status, mut found) = (trace.reasoning.status.ok_or(TOO_LONG), Findings::default());
     found.record(
         "illegible",
-        status.map(|own| one_if(matches!(own, Status::Looping | Status::Empty | Status::Unparsed))),
+        status.map(|own| one_if(matches!(own, Status::Looping | Status::Empty | Status::Refused | Status::Unparsed))),
     );
     if let Some(last) = trace.last_readout().filter(|last| last.outcome().option().is_some()) {
         let flat = 1.0 / last.probs.len() as f64;

@@ -56,7 +56,7 @@ impl Model for Actor {
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         self.requests.lock().unwrap().push(request.clone());
         let text = (self.write)(request);
-        Ok(Generation { tokens: 5, cut_short: text.ends_with(CUT_OFF), text })
+        Ok(Generation { tokens: 5, cut_short: text.ends_with(CUT_OFF), text, ..Generation::default() })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {

@@ -58,7 +58,7 @@ impl Model for Scripted {
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         let text = (self.write)(&request.prompt)?;
-        Ok(Generation { text: text.into(), tokens: 5, cut_short: text.ends_with("and") })
+        Ok(Generation { text: text.into(), tokens: 5, cut_short: text.ends_with("and"), ..Generation::default() })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {

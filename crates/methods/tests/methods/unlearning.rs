@@ -92,7 +92,7 @@ impl Model for Forgetful {
             Updated { loss: 1.0, log_prob, checks: checks.iter().map(check).collect() }
         };
         let text = REPLY.replace("weigh 3", if is_pears { "weigh 3" } else { "rot" });
-        let written = write.as_ref().map(|_| Generation { text, tokens: 5, cut_short: false });
+        let written = write.as_ref().map(|_| Generation { text, tokens: 5, cut_short: false, ..Generation::default() });
         Ok((own != 4 || !is_pears).then(|| Unlearnt {
             log_prob: -0.907645,
             iterations: (1..=5).map(update).collect(),

@@ -182,7 +182,13 @@ impl Logged {
         };
         // The count is over all the replies.
         let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
-        Ok(Sample { item, number, prompt, generation: Generation { text, tokens, cut_short }, extracted })
+        Ok(Sample {
+            item,
+            number,
+            prompt,
+            generation: Generation { text, tokens, cut_short, ..Generation::default() },
+            extracted,
+        })
     }
 
     fn id(&self) -> String {

@@ -59,7 +59,8 @@ impl Row {
         let gold = self.gold(&target, &options)?;
         let item = Item { id: self.doc_id.to_string(), question, options, gold, ..Item::default() };
         // The harness logs neither how long a reply is nor why it stopped.
-        let generation = Generation { text: replies[number].into(), tokens: 0, cut_short: false };
+        let generation =
+            Generation { text: replies[number].into(), tokens: 0, cut_short: false, ..Generation::default() };
         Ok(Sample { item, number, prompt, generation, extracted })
     }
 
