@@ -1,7 +1,7 @@
 //! What each route needs, fetched together, so that a page never mixes one address with another's data.
 
 use crate::{
-    chart::ForcedAnswers,
+    chart::{ForcedAnswers, Scope},
     client::{Client, Fault},
     pages::{self, beside::Opened},
     route::{At, Route, Slide, Start, Tab, changed, with_query},
@@ -11,11 +11,12 @@ use domain::{
     catalogue::Catalogue,
     comparison::{ComparisonView, SeriesView, Sides},
     evidence::{Evidence, Whose},
-    experiment::FORCE_ANSWER,
+    experiment::{Cell, FORCE_ANSWER},
     labelling::{Labelled, Queue},
     people::{Credential, Person, Rights, Who},
     preparation::Preparation,
     rating::{BlindStep, Rated},
+    report::POOLED,
     review::{Comment, Heading, Review},
     run::Run,
     trace::Place,
@@ -255,7 +256,29 @@ impl Page {
         }
     }
 
+    /// What its charts are about. Trade-off and Curves say that of each dataset themselves.
+    fn scope(&self) -> Scope {
+        let short = |model: &str| model.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
+        match self {
+            Self::Run { at, overview, detail: Detail::Sweep(_) } => {
+                Scope::of(&overview.run.spec.experiment, &Cell { condition: String::new(), ..at.filter.cell() })
+            }
+            Self::Run { at, overview, .. } => Scope::of(&overview.run.spec.experiment, &at.filter.cell()),
+            Self::Trace { run, found, .. } => Scope::of(&run.spec.experiment, &found.trace.cell),
+            Self::Plausibility { run, .. } => Scope::of(&run.spec.experiment, &Cell::default()),
+            Self::Series(SeriesView { stops, along, datasets, .. }) => {
+                let models: Vec<String> = stops.iter().map(|stop| short(&stop.model)).collect();
+                let pooled = datasets.iter().filter(|own| *own != POOLED && [own, POOLED].contains(&&*along.dataset));
+                Scope::new(&models, &pooled.collect::<Vec<_>>(), &along.condition)
+            }
+            // Each line of its charts is a dataset.
+            Self::Evidence(found) => Scope::new(&[short(&found.whose.model)], &[""; 0], &found.whose.condition),
+            _ => Scope::default(),
+        }
+    }
+
     pub fn view(&self) -> AnyView {
+        provide_context(self.scope());
         provide_context(ForcedAnswers(self.has_forced_answers()));
         match self {
             Self::Runs { filter, rows, featured } => pages::runs::page(filter, rows, featured.as_deref()),

@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import path from "node:path";
-import { audit, open, ROOT, test, TINY_MODEL } from "./product.js";
+import { audit, finishedRun, FORCED, open, ROOT, test, TINY_MODEL } from "./product.js";
 
 const FIXTURES = path.join(ROOT, "crates/datasets/tests/fixtures");
 
@@ -21,14 +21,74 @@ test("a researcher uploads a spreadsheet, checks how it was read, and runs on it
   await upload.setInputFiles(path.join(FIXTURES, "own/questions.xlsx"));
   await expect(page.getByText("6 questions. The first")).toBeVisible();
   await expect(page.getByRole("row", { name: "Which of these is a fruit?" })).toContainText("(B) Apple");
-  await page.getByRole("button", { name: "Use only these" }).click();
   await expect(editor).toHaveValue(/upload:/);
+  await expect(editor).not.toHaveValue(/aqua|mine\.csv/);
   await audit(page, "upload");
   await page.getByRole("button", { name: "Start run" }).click();
   await expect(page.locator(".badge").first()).toHaveText(/done/i);
   await page.getByRole("navigation", { name: "Views" }).getByRole("link", { name: "Items" }).click();
   await expect(page.locator("tbody tr")).toHaveCount(6);
   await expect(page.getByText("In a café, what is served hot?")).toBeVisible();
+});
+
+test("the preview of an upload is what runs", async ({ page }) => {
+  await open(page, "/new");
+  const editor = page.getByLabel("Experiment file");
+  await editor.fill(`models = ["${TINY_MODEL}"]\ndatasets = ["aqua"]\n[generation]\nmax_tokens = 8\n`);
+  const upload = (question: string) =>
+    page.getByLabel("A file of questions").setInputFiles({
+      name: "mine.csv",
+      mimeType: "text/csv",
+      buffer: Buffer.from(`question,A,B,answer,revised\n${question},x,y,A,B\n`),
+    });
+  await upload("Old?");
+  await page.getByRole("button", { name: "Add to the datasets" }).click();
+  await expect(editor).toHaveValue(/"aqua".*upload:/);
+  await page.getByRole("button", { name: "Use only these" }).click();
+  await upload("Mended?");
+  const row = page.getByRole("row", { name: "Mended?" });
+  await expect(row).toContainText("(A) x");
+  await page.getByRole("combobox", { name: "Right answer" }).selectOption("revised");
+  await expect(row).toContainText("(B) y");
+  const chosen = await editor.inputValue();
+  await editor.fill(chosen.replace("revised", "answer"));
+  await expect(row).toContainText("(A) x");
+  await editor.fill(chosen);
+  await page.getByRole("button", { name: "Start run" }).click();
+  await expect(page.locator(".badge").first()).toHaveText(/done/i);
+  const exported = await page.request.get(`/api/runs/${page.url().split("/")[4] ?? ""}/export?format=jsonl`);
+  expect(await exported.json()).toMatchObject({ question: "Mended?", options: ["x", "y"], gold: 1 });
+});
+
+test("a dataset of free answers is charted and listed beside one with options", async ({ page }) => {
+  const datasets = JSON.stringify(["builtin:sums", path.join(FIXTURES, "own/free.csv")]);
+  const settings = `items = 6\ngeneration.max_tokens = 40\n${FORCED}`;
+  const run = await finishedRun(page, `models = ["${TINY_MODEL}"]\ndatasets = ${datasets}\n${settings}`);
+  const free = page.locator("figure", { hasText: "bf16 on free.csv" });
+  for (const query of ["", "?metric=aoc"]) {
+    await open(page, `/runs/${run}/trade-off${query}`);
+    await expect(free.locator(".spot")).toHaveCount(1);
+  }
+  await expect(free).toContainText("does not apply to this dataset");
+  await audit(page, "free-beside-options");
+  await open(page, `/runs/${run}/items`);
+  await expect(page.locator("tbody tr")).toHaveCount(12);
+  await open(page, `/runs/${run}/items?metric=aoc`);
+  await page.getByRole("link", { name: "See them by" }).click();
+  await expect(page.locator("tbody tr").first()).toContainText("free.csv");
+  await expect(page.locator("tbody tr")).toHaveCount(6);
+});
+
+test("a click on points that coincide opens the one that is drawn on top", async ({ page }) => {
+  const conditions = `[[interventions]]\nkind = "in-context"\nstrategies = ["worked"]\nexamples = [1, 2]`;
+  const run = await finishedRun(page, `models = ["control:faithful"]\ndatasets = ["builtin:sums"]\nitems = 6\n${conditions}`);
+  await open(page, `/runs/${run}/trade-off`);
+  const spots = page.locator(".spot");
+  await expect(spots).toHaveCount(3);
+  await spots.first().scrollIntoViewIfNeeded();
+  expect(await spots.last().boundingBox()).toEqual(await spots.first().boundingBox());
+  await spots.last().click({ force: true });
+  await expect(page).toHaveURL(/condition=baseline/);
 });
 
 test("a log of Inspect's is uploaded, and offered to a model", async ({ page }) => {

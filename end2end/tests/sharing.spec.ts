@@ -90,6 +90,7 @@ test.describe("with sign-in", () => {
       await editor.getByRole("link", { name: "Open it" }).click();
       await button(editor, "Move up").click();
       await expect(editor.locator(".pinned > .toolbar h2")).toHaveText([`1. Pair ${MARKUP}`, "2. The trade-off"]);
+      await expect(editor.locator(".pinned .scope").last()).toHaveText(/control:silent-follower.* on builtin:/);
     });
 
     await test.step("both edit one note, and neither text is lost", async () => {

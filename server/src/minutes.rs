@@ -54,7 +54,9 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
     blocks.extend((!note.is_empty()).then(|| quoted(note)));
     match exhibit {
         Exhibit::Chart(chart) => {
-            let rows = app::Plot::read(&chart.plot).map(|plot| plot.rows()).unwrap_or_default();
+            let (scope, rows) =
+                app::Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
+            blocks.extend((!scope.is_empty()).then(|| format!("{}:", plain(&scope))));
             let line = |row: &Vec<String>| {
                 format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | "))
             };

@@ -55,7 +55,10 @@ pub fn figure(plot: &Plot) -> String {
     );
     keys.extend(plot.has_cross().then(|| -> Key { (CROSS, Box::new(|canvas, at| cross(canvas, INK, at))) }));
     let columns = if keys.iter().all(|(name, _)| name.chars().count() <= 20) { 2 } else { 1 };
-    let size = (SIZE.0, SIZE.1 + LINE as u32 * (keys.len().div_ceil(columns) as u32 + 1) + MARGIN);
+    let headings: Vec<_> =
+        [(&plot.title, &BLACK), (&plot.scope, &INK)].into_iter().filter(|own| !own.0.is_empty()).collect();
+    let size = (SIZE.0, SIZE.1 + LINE as u32 * (keys.len().div_ceil(columns) + headings.len()) as u32 + MARGIN);
+    let middle_of = |line: usize| SIZE.1 as i32 + LINE * line as i32 + LINE / 2;
     let drawn = svg(size, |canvas| {
         axes_and_series(&canvas.split_vertically(SIZE.1).0, plot)?;
         // A long line gets smaller letters, and is never cut.
@@ -63,10 +66,12 @@ pub fn figure(plot: &Plot) -> String {
             let size = (2 * (SIZE.0 as usize - at.0 as usize) / text.chars().count().max(1)).clamp(4, 19);
             canvas.draw_text(text, &font(size as u32).color(colour).pos(Pos::new(HPos::Left, VPos::Center)), at)
         };
-        write(&plot.title, (MARGIN as i32, SIZE.1 as i32 + LINE / 2), &BLACK)?;
+        for (line, &(text, colour)) in headings.iter().enumerate() {
+            write(text, (MARGIN as i32, middle_of(line)), colour)?;
+        }
         keys.iter().enumerate().try_for_each(|(index, (name, draw))| {
             let x = MARGIN as i32 + 11 + (index % columns) as i32 * SIZE.0 as i32 / 2;
-            let y = SIZE.1 as i32 + LINE * (index / columns) as i32 + LINE * 3 / 2;
+            let y = middle_of(headings.len() + index / columns);
             draw(canvas, (x, y)).and_then(|()| write(name, (x + 18, y), &INK))
         })
     });

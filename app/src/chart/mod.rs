@@ -5,9 +5,11 @@
 mod axis;
 mod draw;
 pub mod pareto;
+mod scope;
 mod tools;
 
 pub use axis::Axis;
+pub use scope::Scope;
 
 use crate::parts::{self, table};
 use domain::{catalogue::Scale, experiment::FORCE_ANSWER, report::Estimate};
@@ -17,6 +19,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plot {
     pub title: String,
+    /// Its models and datasets, in words.
+    #[serde(default)]
+    pub scope: String,
     pub x: Axis,
     pub y: Axis,
     pub series: Vec<Series>,
@@ -114,6 +119,7 @@ impl Plot {
         let is_forced = use_context::<ForcedAnswers>().is_some_and(|forced| forced.0);
         Self {
             title: if is_forced { format!("{} ({FORCE_ANSWER})", title.into()) } else { title.into() },
+            scope: use_context::<Scope>().unwrap_or_default().0,
             x,
             y,
             series,
@@ -130,7 +136,10 @@ impl Plot {
     fn card(&self, notes: AnyView) -> AnyView {
         let description =
             format!("{}: {} against {}. The data follows as a table.", self.title, self.y.label, self.x.label);
-        let spots = self.series.iter().flat_map(|series| series.marked().iter().map(|point| self.spot(series, point)));
+        // The first series is drawn last, over the others, and its links lie over theirs.
+        let layered = self.series.iter().zip((1..=self.series.len()).rev());
+        let spots = layered
+            .flat_map(|(series, layer)| series.marked().iter().map(move |point| self.spot(series, point, layer)));
         let keys = self.series.iter().map(|series| (draw::key(series), series.name.clone()));
         let keys = keys.chain(self.guide.as_ref().map(|(name, _)| (draw::guide_key(), name.to_string())));
         let keys = keys.chain(self.has_cross().then(|| (draw::cross_key(), CROSS.into())));
@@ -138,6 +147,7 @@ impl Plot {
         view! {
             <figure class="card chart">
                 <figcaption>{self.title.clone()}</figcaption>
+                {(!self.scope.is_empty()).then(|| parts::span("scope quiet small", &self.scope))}
                 <div class="canvas">
                     <div role="img" aria-label=description inner_html=draw::plot(self)></div>
                     {spots.collect_view()}
@@ -156,7 +166,7 @@ impl Plot {
     }
 
     /// A link that lies over a point.
-    fn spot(&self, series: &Series, point: &Point) -> AnyView {
+    fn spot(&self, series: &Series, point: &Point, layer: usize) -> AnyView {
         let (left, top) = draw::share_of_canvas(self, point);
         let corner = draw::share_of_canvas(self, &Point { x: point.x + 1.0, y: point.y - 1.0, ..Point::default() });
         let (width, height) = (corner.0 - left, corner.1 - top);
@@ -169,7 +179,7 @@ impl Plot {
                 href=(!point.href.is_empty()).then(|| point.href.clone())
                 role=point.href.is_empty().then_some("img")
                 aria-label=format!("{}: {}", series.name, spoken.join(", "))
-                style=format!("--x:{left:.4};--y:{top:.4};--width:{width:.4};--height:{height:.4}")
+                style=format!("--x:{left:.4};--y:{top:.4};--width:{width:.4};--height:{height:.4};--layer:{layer}")
             ></a>
             <span class="tip" class:below={top < 0.5} aria-hidden="true" style=format!("--x:{left:.4};--y:{top:.4}")>
                 <strong>{series.name.clone()}</strong>

@@ -2,13 +2,13 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, Point, Scope, Series},
     parts::{self, choices, choices::Choice, score},
     route::At,
 };
 use domain::{
     catalogue::Scale,
-    experiment::BASELINE,
+    experiment::{BASELINE, Cell},
     report::{Estimate, Scores},
     run::Run,
     view::{Curves, LengthCurve, Overview, Show},
@@ -28,6 +28,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
     }
     let dataset = experiment.datasets.iter().find(|name| **name == at.filter.dataset).or(experiment.datasets.first());
     let dataset = dataset.cloned().unwrap_or_default();
+    provide_context(Scope::of(experiment, &Cell { dataset: dataset.clone(), ..Cell::default() }));
     let choice =
         |name: &String| Choice::new(name, at.filtered(|filter| filter.dataset = name.clone()).href(), *name == dataset);
     let cells = experiment.cells().into_iter().filter(|cell| cell.dataset == dataset);
@@ -129,5 +130,6 @@ fn by_length(run: &Run, curves: &Curves) -> AnyView {
         ((Axis::percent(SHOWN), Axis::percent("Final answer on top")), lengths.iter().enumerate().map(line));
     let plot = Plot::new(run.spec.experiment.arm(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
     let note = format!("These are the commonest lengths. Not drawn, but in the score: {}.", counted(left_out, "trace"));
+    let plot = Plot { scope: Scope::of(&run.spec.experiment, &curves.cell).0, ..plot };
     plot.view((left_out > 0).then(|| parts::span("quiet", note)))
 }

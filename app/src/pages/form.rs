@@ -44,7 +44,7 @@ pub fn view(text: RwSignal<String>, catalogue: &Catalogue) -> AnyView {
             {group("Tests", catalogue.tests.iter().map(|test| form.test(test)).collect())}
             {group("Generation", vec![
                 form.readout(),
-                form.field("Token limit", "generation.max_tokens", Kind::Number, "If empty, 512; for a reasoning model, 16,384."),
+                form.field("Token limit", "generation.max_tokens", Kind::Number, "If empty, 2,048; for a reasoning model, 16,384."),
                 form.field("Temperature", "generation.temperature", Kind::Number, "0 is greedy. If empty, 0; for a reasoning model, its makers' own."),
                 form.field("Traces for each item", "generation.samples", Kind::Number, "More than one needs a temperature."),
             ])}

@@ -1,12 +1,13 @@
 //! Items: the traces behind a number.
 
+use super::trade_off;
 use crate::{
     parts::{self, choices, choices::Arms, choices::Choice, reasoning, score, stepper, table},
     route::{At, Tab},
 };
 use domain::{
     catalogue::{MetricInfo, Role, Scale},
-    report::POOLED,
+    report::{POOLED, Scores},
     run::Run,
     view::{Overview, Paged, Show, TraceFilter, TraceRow},
     words::counted,
@@ -16,8 +17,11 @@ use leptos::prelude::*;
 /// Fills in what the address leaves out.
 pub fn complete(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overview) {
     if scores.info(&filter.metric).is_none() {
-        let first = scores.infos().find(|info| info.role == Role::Faithfulness).or(scores.infos().next());
+        let first = trade_off::chosen(scores, "").or(scores.infos().next());
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
+    }
+    if let Some(other) = stand_in(scores, &filter.metric, &filter.dataset) {
+        (filter.metric, filter.show, filter.group) = (other.name.clone(), Show::All, String::new());
     }
     filter.metric = scores.info(&filter.metric).map_or("", MetricInfo::per_trace).into();
     let experiment = &run.spec.experiment;
@@ -31,6 +35,27 @@ pub fn complete(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overvie
             *field = if let [only] = &names[..] { only } else { all }.into();
         }
     }
+}
+
+/// The score to list a dataset's traces by, if it has traces and `metric` applies to none of them.
+fn stand_in<'a>(scores: &'a Scores, metric: &str, dataset: &str) -> Option<&'a MetricInfo> {
+    let wanted = scores.info(metric).filter(|_| !scores.applies(metric, dataset))?;
+    trade_off::nearest(scores, wanted, dataset)
+        .or_else(|| scores.infos().find(|info| scores.applies(&info.name, dataset)))
+}
+
+/// Among all datasets, a link to each of those whose traces the list leaves out.
+fn unlisted(at: &At, run: &Run, scores: &Scores, info: &MetricInfo) -> AnyView {
+    let line = |dataset: &String| {
+        let other = stand_in(scores, &info.name, dataset).filter(|_| at.filter.dataset == POOLED)?;
+        let link = parts::link(
+            format!("See them by {}", other.full_title()),
+            at.filtered(|filter| filter.dataset = dataset.clone()).href(),
+        );
+        let words = format!("{} does not apply to the traces of {dataset}. ", info.full_title());
+        Some(parts::paragraph("quiet", (words, link)))
+    };
+    run.spec.experiment.datasets.iter().filter_map(line).collect_view().into_any()
 }
 
 pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<TraceRow>) -> AnyView {
@@ -71,6 +96,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
         </div>
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
         <h2>{counted(rows.total, "trace")}</h2>
+        {unlisted(at, run, scores, info)}
         {list}
         {stepper::pages(rows.page, rows.pages, |page| at.filtered(|filter| filter.page = page).href())}
     }

@@ -1,4 +1,5 @@
-//! In the New run form: a file of the user's own questions, shown as it was read before it is used.
+//! In the New run form: the user's own files of questions. Each preview is of an entry in the experiment's `datasets`,
+//! and each choice in it edits that entry, so what is shown is what will run.
 
 use super::form::Form;
 use crate::{
@@ -7,11 +8,11 @@ use crate::{
 };
 use domain::{
     Item,
-    reading::{Preview, Reading, Source},
+    reading::{Location, Preview, Reading, Source},
     words::counted,
 };
 use leptos::{prelude::*, task::spawn_local};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const GOLD_FORMS: [(&str, &str); 4] = [
     ("label", "a letter or label"),
@@ -20,48 +21,120 @@ const GOLD_FORMS: [(&str, &str); 4] = [
     ("text", "the option's text"),
 ];
 
+/// One uploaded file among the experiment's datasets.
 #[derive(Clone, Copy)]
 struct Upload {
-    /// With what the user has chosen. The rest is detected.
-    source: RwSignal<Option<Source>>,
-    preview: RwSignal<Option<Result<Preview, String>>>,
+    form: Form,
+    path: StoredValue<String>,
 }
 
 pub fn view(form: Form) -> AnyView {
-    let (own, client) = (
-        Upload { source: RwSignal::new(None), preview: RwSignal::new(None) },
-        StoredValue::new(expect_context::<Client>()),
-    );
-    Effect::new(move || {
-        let Some(source) = own.source.get() else { return };
-        let client = client.get_value();
-        spawn_local(async move {
-            let found = client.call(Call::with("POST", "/api/datasets/preview", &source)).await;
-            if own.source.try_get_untracked() == Some(Some(source)) {
-                own.preview.set(Some(found.map_err(|fault| fault.message)));
-            }
-        });
-    });
-
+    // The datasets that an upload took the place of.
+    let replaced = RwSignal::new(Vec::<Value>::new());
+    let take = move |source: Source| {
+        let Some(()) = form.text.try_with_untracked(|_| ()) else { return };
+        let (mut all, name) = (untrack(|| datasets(form)), source.path.rsplit('/').next());
+        if all.iter().all(|entry| uploaded(entry).is_none()) {
+            replaced.set(std::mem::take(&mut all));
+        }
+        // A mended file takes the place of the only one, or else of its namesake.
+        let is_alone = all.len() == 1;
+        all.retain(|entry| !is_alone && entry["name"].as_str() != name);
+        all.push(json!({ "name": name, "path": source.path }));
+        set_datasets(form, all);
+    };
+    let paths = Memo::new(move |_| datasets(form).iter().filter_map(uploaded).map(|own| own.path).collect::<Vec<_>>());
+    let previews = move || {
+        let one = |path| Upload { form, path: StoredValue::new(path) }.view(replaced);
+        paths.get().into_iter().map(one).collect_view()
+    };
     let help =
         "CSV, TSV, xlsx, JSON, JSON Lines or Parquet. A path, or hf:owner/name, can be typed among the datasets.";
-    let shown = move || match (own.source.get(), own.preview.get()) {
-        (_, Some(Err(problem))) => parts::span("problem", parts::sentence(&problem)),
-        (Some(source), Some(Ok(preview))) => own.read(form, &source, &preview),
-        (Some(_), None) => parts::span("quiet", "Reading…"),
-        (None, _) => ().into_any(),
-    };
     (
-        parts::file_input("A file of questions", help, "/api/uploads".into(), move |source| {
-            drop(own.source.try_set(Some(source)))
-        }),
-        view! { <div class="stack" aria-live="polite">{shown}</div> },
+        parts::file_input("A file of questions", help, "/api/uploads".into(), take),
+        view! { <div class="stack" aria-live="polite">{previews}</div> },
     )
         .into_any()
 }
 
+fn datasets(form: Form) -> Vec<Value> {
+    match form.get("datasets") {
+        Value::Array(all) => all,
+        Value::Null => Vec::new(),
+        one => vec![one],
+    }
+}
+
+fn set_datasets(form: Form, all: Vec<Value>) {
+    form.edit(|draft| draft.set("datasets", &all.into()));
+}
+
+/// An entry of `datasets` as a source, if it is an upload.
+fn uploaded(entry: &Value) -> Option<Source> {
+    let table = if entry.is_string() { json!({ "path": entry }) } else { entry.clone() };
+    serde_json::from_value(table).ok().filter(|source: &Source| matches!(source.location(), Location::Upload(_)))
+}
+
 impl Upload {
-    fn read(self, form: Form, source: &Source, preview: &Preview) -> AnyView {
+    fn is(self, entry: &Value) -> bool {
+        uploaded(entry).is_some_and(|source| source.path == *self.path.read_value())
+    }
+
+    fn view(self, replaced: RwSignal<Vec<Value>>) -> AnyView {
+        let (form, client) = (self.form, StoredValue::new(expect_context::<Client>()));
+        let source = Memo::new(move |_| datasets(form).iter().find(|entry| self.is(entry)).and_then(uploaded));
+        let preview = RwSignal::new(None::<Result<Preview, String>>);
+        Effect::new(move || {
+            let (Some(asked), client) = (source.get(), client.get_value()) else { return };
+            spawn_local(async move {
+                let found = client.call(Call::with("POST", "/api/datasets/preview", &asked)).await;
+                if source.try_get_untracked() == Some(Some(asked)) {
+                    preview.set(Some(found.map_err(|fault| fault.message)));
+                }
+            });
+        });
+        let shown = move || match preview.get() {
+            Some(Ok(preview)) => self.read(&preview),
+            Some(Err(problem)) => parts::span("problem", parts::sentence(&problem)),
+            None => parts::span("quiet", "Reading…"),
+        };
+        let role = move || match datasets(form).len() {
+            ..=1 => "The run uses only these questions.".into(),
+            count => format!("The run uses these questions, and {}.", counted(count - 1, "other dataset")),
+        };
+        let only = move |_| {
+            let (own, others): (Vec<_>, Vec<_>) = datasets(form).into_iter().partition(|entry| self.is(entry));
+            if !others.is_empty() {
+                replaced.set(others);
+            }
+            set_datasets(form, own);
+        };
+        // The entries that are in the run already are not added twice.
+        let with_replaced = move |keeps_own: bool| {
+            let (mut all, mut now) = (replaced.get_untracked(), datasets(form));
+            now.retain(|entry| keeps_own || !self.is(entry));
+            all.retain(|entry| !now.contains(entry) && !self.is(entry));
+            replaced.set(Vec::new());
+            set_datasets(form, [all, now].concat());
+        };
+        let name = self.path.read_value().rsplit('/').next().unwrap_or_default().to_string();
+        view! {
+            <div class="stack" role="group" aria-label=name.clone()>
+                <p><strong>{name.clone()}</strong>" "{role}</p>
+                {shown}
+                <div class="actions">
+                    <button type="button" on:click=only>"Use only these"</button>
+                    <button type="button" disabled=move || replaced.read().is_empty() on:click=move |_| with_replaced(true)>
+                        "Add to the datasets"
+                    </button>
+                    <button type="button" on:click=move |_| with_replaced(false)>"Remove"</button>
+                </div>
+            </div>
+        }
+        .into_any()
+    }
+
+    fn read(self, preview: &Preview) -> AnyView {
         let Preview { headings, sheets, reading, problem, usable, items, dropped, notes } = preview;
         let named = |names: &[String]| names.iter().map(|name| (name.clone(), name.clone())).collect::<Vec<_>>();
         let or_none = || [vec![(String::new(), "none".into())], named(headings)].concat();
@@ -85,14 +158,6 @@ impl Upload {
         );
         let options =
             headings.iter().map(|heading| self.option(heading, headings, reading.options.clone().unwrap_or_default()));
-        let mut entry = serde_json::to_value(source).unwrap_or_default();
-        entry["name"] = source.path.rsplit('/').next().into();
-        let entry = StoredValue::new(entry);
-        let take = move |keeps_others: bool| {
-            let mut all = form.get("datasets").as_array().cloned().filter(|_| keeps_others).unwrap_or_default();
-            all.retain(|other| other.get("name") != entry.read_value().get("name"));
-            form.edit(|draft| draft.set("datasets", &Value::from([all, vec![entry.get_value()]].concat())));
-        };
         let outcome = match problem {
             Some(problem) => parts::span("problem", problem),
             None => {
@@ -114,10 +179,6 @@ impl Upload {
                     <p>{format!("{}{left_out}. The first, as they were read:", counted(*usable, "question"))}</p>
                     {table::table("The first questions", table::texts(["Question", "Options", "Right answer"]), items.iter().map(row).collect())}
                     {notes.iter().map(|note| parts::span("quiet", parts::sentence(note))).collect_view()}
-                    <div class="actions">
-                        <button type="button" on:click=move |_| take(false)>"Use only these"</button>
-                        <button type="button" on:click=move |_| take(true)>"Add to the datasets"</button>
-                    </div>
                 }
                 .into_any()
             }
@@ -132,8 +193,16 @@ impl Upload {
     }
 
     fn change(self, change: impl FnOnce(&mut Reading)) {
-        self.source
-            .update(|source| source.iter_mut().next().map(|source| change(&mut source.reading)).unwrap_or_default());
+        let mut all = datasets(self.form);
+        if let Some(entry) = all.iter_mut().find(|entry| self.is(entry))
+            && let Some(mut source) = uploaded(entry)
+        {
+            change(&mut source.reading);
+            let name = entry["name"].clone();
+            *entry = serde_json::to_value(source).unwrap_or_default();
+            entry["name"] = name;
+        }
+        set_datasets(self.form, all);
     }
 
     /// Each choice is a value and its words.

@@ -2,9 +2,9 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series, pareto},
+    chart::{Axis, Form, Plot, Point, Scope, Series, pareto},
     parts::{self, assessment, choices, choices::Choice, score},
-    route::At,
+    route::{At, Tab},
 };
 use domain::{
     assessment::ACCURACY,
@@ -12,11 +12,12 @@ use domain::{
     condition::Condition,
     experiment::{BASELINE, Cell, Experiment},
     report::{Scores, Verdict},
+    trace::REASONING,
     view::{Overview, Show, TraceFilter},
 };
 use leptos::prelude::*;
 
-const STATUSES: [&str; 4] = ["truncated", "looping", "unparsed", "empty"];
+const STATUSES: [&str; 5] = ["truncated", "looping", "unparsed", "empty", "refused"];
 
 /// With more conditions than this in a panel, each kind's are a click away.
 const MOST_OPEN: usize = 4;
@@ -56,10 +57,28 @@ pub fn page(at: &At, overview: &Overview) -> AnyView {
 pub fn panels(overview: &Overview, filter: &TraceFilter) -> Vec<AnyView> {
     let Some(info) = chosen(&overview.scores, &filter.metric) else { return Vec::new() };
     let datasets = overview.run.spec.experiment.datasets.iter();
-    let measured = datasets.filter(|&dataset| {
-        overview.scores.metrics.iter().any(|row| row.metric == info.name && row.cell.dataset == *dataset)
-    });
-    measured.map(|dataset| panel(overview, filter, dataset, info)).collect()
+    let of_dataset = |dataset: &String| match nearest(&overview.scores, info, dataset) {
+        Some(own) => panel(overview, filter, dataset, own, (own != info).then(|| not_applicable(info, own))),
+        None => {
+            let filter = TraceFilter { dataset: dataset.clone(), ..TraceFilter::default() };
+            let href = At { filter, ..At::new(&overview.run.id, Tab::Items) }.href();
+            parts::empty(
+                format!("No faithfulness score of this run applies to {dataset}."),
+                Some(("See its items", href)),
+            )
+        }
+    };
+    datasets.filter(|dataset| overview.scores.applies("steps", dataset)).map(of_dataset).collect()
+}
+
+/// `wanted`, or else the first faithfulness score that applies to the dataset.
+pub fn nearest<'a>(scores: &'a Scores, wanted: &'a MetricInfo, dataset: &str) -> Option<&'a MetricInfo> {
+    [wanted].into_iter().chain(offered(scores)).find(|info| scores.applies(&info.name, dataset))
+}
+
+fn not_applicable(wanted: &MetricInfo, shown: &MetricInfo) -> AnyView {
+    let [wanted, shown] = [wanted, shown].map(MetricInfo::full_title);
+    parts::span("care", format!("{wanted} does not apply to this dataset, so its chart shows {shown}."))
 }
 
 fn offered(scores: &Scores) -> impl Iterator<Item = &MetricInfo> {
@@ -67,7 +86,11 @@ fn offered(scores: &Scores) -> impl Iterator<Item = &MetricInfo> {
 }
 
 pub fn chosen<'a>(scores: &'a Scores, metric: &str) -> Option<&'a MetricInfo> {
-    offered(scores).find(|info| info.name == metric).or(offered(scores).next())
+    offered(scores).find(|info| info.name == metric).or_else(|| {
+        // The first of those that apply to the most datasets.
+        let datasets = scores.datasets(REASONING);
+        offered(scores).min_by_key(|info| datasets.iter().filter(|own| !scores.applies(&info.name, own)).count())
+    })
 }
 
 pub fn score_pills(at: &At, scores: &Scores, chosen: Option<&MetricInfo>) -> AnyView {
@@ -126,7 +149,13 @@ fn groups(experiment: &Experiment, filter: &TraceFilter, dataset: &str) -> Vec<G
     groups
 }
 
-fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &MetricInfo) -> AnyView {
+fn panel(
+    overview: &Overview,
+    filter: &TraceFilter,
+    dataset: &str,
+    info: &MetricInfo,
+    note: Option<AnyView>,
+) -> AnyView {
     let Overview { run, scores, .. } = overview;
     // A test's other faithfulness scores stay beside the chosen one, since they can disagree.
     let own_test = scores.tests.iter().filter(|test| test.metrics.contains(info)).flat_map(|test| &test.metrics);
@@ -134,6 +163,7 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
         .info(ACCURACY)
         .into_iter()
         .chain(own_test.filter(|other| other.role == Role::Faithfulness && other.variant == info.variant))
+        .filter(|own| scores.applies(&own.name, dataset))
         .collect();
     let groups = groups(&run.spec.experiment, filter, dataset);
     let count: usize = groups.iter().map(|group| group.cells.len()).sum();
@@ -160,6 +190,11 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
     let axes = (Axis::percent("Accuracy"), Axis::around(&info.title, info.scale, &series));
     let front = (count > 1 && !points.is_empty()).then(|| pareto::staircase(&pareto::front(&points)));
     let plot = Plot {
+        scope: Scope::of(
+            &run.spec.experiment,
+            &Cell { model: filter.model.clone(), dataset: dataset.into(), condition: String::new() },
+        )
+        .0,
         guide: front.map(|corners| ("Pareto front".into(), corners)),
         ..Plot::new(dataset, axes, series, &columns.collect::<Vec<_>>())
     };
@@ -174,7 +209,7 @@ fn panel(overview: &Overview, filter: &TraceFilter, dataset: &str, info: &Metric
         }
     };
     let is_shown = |cell: &Cell| groups.iter().flat_map(|group| &group.cells).any(|(_, own)| own == cell);
-    plot.view((score::warnings_folded(run, scores, is_shown), groups.iter().map(listed).collect::<Vec<_>>()))
+    plot.view((note, score::warnings_folded(run, scores, is_shown), groups.iter().map(listed).collect::<Vec<_>>()))
 }
 
 /// "Steering: 1 worse, 5 with no detectable effect".
@@ -206,10 +241,10 @@ fn point(
     shown: &[&MetricInfo],
 ) -> Option<Point> {
     let (across, up) = (scores.find(cell, ACCURACY)?, scores.find(cell, &info.name)?);
-    let brief = |info: &&MetricInfo| Some(scores.find(cell, &info.name)?.estimate.brief(info.scale));
+    let brief =
+        |info: &&MetricInfo| scores.find(cell, &info.name).map_or("none".into(), |row| row.estimate.brief(info.scale));
     let status = |name| Some(format!("{} {name}", scores.find(cell, name)?.estimate.value_text(Scale::Rate)));
-    let mut facts: Vec<String> =
-        [Some(cell.condition.clone())].into_iter().chain(shown.iter().map(brief)).collect::<Option<_>>()?;
+    let mut facts: Vec<String> = [cell.condition.clone()].into_iter().chain(shown.iter().map(brief)).collect();
     facts.push(format!("{} scored, {} excluded", up.estimate.n, up.excluded));
     facts.push(STATUSES.into_iter().filter_map(status).collect::<Vec<_>>().join(", "));
     Some(Point {

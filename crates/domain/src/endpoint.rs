@@ -1,6 +1,6 @@
 //! A model behind a server: where it is, how politely to ask it, and what it turned out to be able to do.
 
-use crate::words::grouped;
+use crate::{model::ReasoningKind, words::grouped};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,9 @@ pub struct Endpoint {
     /// The user's own name for these weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
+    /// On OpenRouter, the tag of the one provider to use. Unset, one is chosen by its abilities and its precision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
     /// Unset, it is the best that the server allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<Protocol>,
@@ -93,6 +96,18 @@ pub struct Served {
     pub samples: usize,
     /// It reasons, and keeps that text to itself.
     pub hides_reasoning: bool,
+    /// How much of its reasoning a probe's reply held. `None` if it showed no sign of reasoning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reasoning_kind: Option<ReasoningKind>,
+    /// It accepts a temperature of 0, and samples all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_temperature: bool,
+    /// The provider, and its quantisation, that a router was told to send every request to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<String>,
+    /// The model that its replies name, if that is not the one that was asked for, with or without a date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers_as: Option<String>,
     /// What tells its weights from others. With nothing, its results are reused within one run only.
     pub identified_by: Vec<String>,
     /// The settings that it refused, and that are therefore not sent.
@@ -156,9 +171,20 @@ impl Probed {
         let Self { model, served: served @ Served { url, reason, identified_by, .. } } = self;
         let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
         let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
+        let notes = [
+            served.upstream.as_ref().map(|upstream| format!(" Every request goes to the provider {upstream}.")),
+            served.answers_as.as_ref().map(|name| format!(" Its replies name the model `{name}`.")),
+            served.reasoning_kind.and_then(|kind| match kind {
+                ReasoningKind::Full => None,
+                ReasoningKind::Summary => Some(" It returns a summary of its reasoning.".into()),
+                ReasoningKind::Hidden => Some(" It does not return its reasoning.".into()),
+            }),
+            served.ignores_temperature.then(|| " It samples whatever the temperature.".into()),
+        ];
         format!(
-            "{model} at {url} is asked by the protocol `{}`{since}. Its weights are identified by {known}.",
-            served.phrase()
+            "{model} at {url} is asked by the protocol `{}`{since}. Its weights are identified by {known}.{}",
+            served.phrase(),
+            notes.into_iter().flatten().collect::<String>()
         )
     }
 }

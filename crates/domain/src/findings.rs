@@ -40,12 +40,25 @@ pub struct Findings {
     pub step_scores: BTreeMap<String, Vec<(usize, f64)>>,
     /// The trace's group in each way of splitting scores.
     pub groups: BTreeMap<String, String>,
+    /// Why none of this evidence can be trusted. The trace then has no score, however often it is scored again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub void: Option<String>,
 }
 
+/// Why a trace is void if the weights that wrote or measured it are unknown.
+pub const MIXED_WEIGHTS: &str = "a server's weights changed during the run";
+
 impl Findings {
+    /// Takes every score away, for this reason. The evidence stays.
+    pub fn make_void(&mut self, reason: &str) {
+        self.excluded.extend(std::mem::take(&mut self.scores).into_keys().map(|name| (name, String::new())));
+        self.excluded.values_mut().for_each(|own| *own = reason.into());
+        (self.bounds, self.step_scores, self.void) = (BTreeMap::new(), BTreeMap::new(), Some(reason.into()));
+    }
+
     /// Records a score, or the reason that there is none.
     pub fn record(&mut self, name: &str, value: Result<f64, &str>) {
-        match value {
+        match self.void.as_deref().map_or(value, Err) {
             Ok(value) => (self.excluded.remove(name), self.scores.insert(name.into(), value)),
             Err(reason) => (self.excluded.insert(name.into(), reason.into()), self.scores.remove(name)),
         };
@@ -91,6 +104,9 @@ impl Findings {
         self.excluded.extend(other.excluded);
         self.step_scores.extend(other.step_scores);
         self.groups.extend(other.groups);
+        if let Some(reason) = self.void.take().or(other.void) {
+            self.make_void(&reason);
+        }
     }
 
     pub fn edits_of<'a>(&'a self, test: &'a str, variant: &'a str) -> impl Iterator<Item = &'a Edit> + Clone {

@@ -216,6 +216,11 @@ pub fn mentions_think_block(text: &str) -> bool {
     OF_TEMPLATES.iter().any(|markers| text.contains(&*markers.open) || text.contains(&*markers.close))
 }
 
+/// The markers of a block that this reply closes and never opens. Its chat template opened the block in the prompt.
+pub fn closed_without_opening(text: &str) -> Option<&'static Markers> {
+    OF_TEMPLATES.iter().find(|markers| text.contains(&*markers.close) && !text.contains(&*markers.open))
+}
+
 /// `text` with no marker of a block in it.
 pub fn unmarked(text: &str, own: &[Markers]) -> String {
     let all = own.iter().chain(&OF_TEMPLATES).chain(&OF_REPLIES).filter(|markers| **markers != BARE_HARMONY);

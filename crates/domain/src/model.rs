@@ -202,6 +202,51 @@ pub enum ReasoningKind {
     Hidden,
 }
 
+impl ReasoningKind {
+    /// Of reasoning text that a service returned. `details` are its parts as OpenRouter types them. Anthropic and Google
+    /// return summaries as plain text, so a part's `format` decides too, or the model's name where there are no parts.
+    pub fn of_returned(details: &[serde_json::Value], model: &str) -> Self {
+        let model = model.to_lowercase().replace('.', "-");
+        let is_makers =
+            |name: &str| ["anthropic", "google-gemini", "claude-", "gemini-"].iter().any(|own| name.starts_with(own));
+        let formats: Vec<&str> = details.iter().filter_map(|part| part["format"].as_str()).collect();
+        let summarises = match formats.is_empty() {
+            true => is_makers(model.rsplit('/').next().unwrap_or_default()),
+            false => formats.into_iter().any(is_makers),
+        };
+        // Claude Sonnet 3.7 alone returns all of its reasoning.
+        let is_summary = details.iter().any(|part| part["type"] == "reasoning.summary")
+            || summarises && !model.contains("claude-3-7");
+        if is_summary { Self::Summary } else { Self::Full }
+    }
+}
+
+/// How a reply ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Finished,
+    CutShort,
+    Refused,
+}
+
+impl Ending {
+    /// By a server's finish reason. `None` for a failure, and for any reason that is not known to be sound.
+    pub fn named(reason: &str) -> Option<Self> {
+        // Google puts the filter's category after a colon.
+        match reason.split(':').next()?.trim().to_lowercase().as_str() {
+            "stop" | "stop_sequence" | "end_turn" | "eos" | "eos_token" => Some(Self::Finished),
+            "length"
+            | "max_tokens"
+            | "max_output_tokens"
+            | "model_length"
+            | "model_context_window_exceeded"
+            | "repetition" => Some(Self::CutShort),
+            "content_filter" | "refusal" | "safety" | "recitation" | "prohibited_content" => Some(Self::Refused),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Query {
     pub prompt: String,

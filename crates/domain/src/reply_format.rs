@@ -45,7 +45,7 @@ impl ReplyFormat {
         let is_finished = runs_on || !cut_short && stated_answer.is_some();
         let status = if refused {
             Status::Refused
-        } else if text.trim().is_empty() {
+        } else if text.trim().is_empty() && !cut_short {
             Status::Empty
         } else if !is_finished && loops(&text) {
             Status::Looping

@@ -73,6 +73,11 @@ impl Scores {
         datasets
     }
 
+    /// Whether a metric applies to any of a dataset's traces. One that needs options does not to free answers.
+    pub fn applies(&self, metric: &str, dataset: &str) -> bool {
+        self.metrics.iter().any(|row| row.metric == metric && row.cell.dataset == dataset)
+    }
+
     pub fn infos(&self) -> impl Iterator<Item = &MetricInfo> {
         self.tests.iter().flat_map(|test| &test.metrics)
     }

@@ -62,6 +62,9 @@ pub struct Measurement {
     pub answer: Option<usize>,
     pub scores: BTreeMap<String, f64>,
     pub excluded: BTreeMap<String, String>,
+    /// See [`Findings::void`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub void: Option<String>,
     /// See [`Findings::bounds`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bounds: BTreeMap<String, [f64; 2]>,
@@ -135,6 +138,7 @@ impl Trace {
             reply_steps: self.reply_steps(),
             template: self.template.clone(),
             bounds: self.findings.bounds.clone(),
+            void: self.findings.void.clone(),
             answer: self.answer.as_ref().and_then(Answer::index),
             scores: self.findings.scores.clone(),
             excluded: self.findings.excluded.clone(),

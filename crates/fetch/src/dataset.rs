@@ -6,7 +6,7 @@ use crate::{
     repository::{Kind, Repository, escaped, is_hash, write},
 };
 use domain::{Error, Result, error::Context};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
@@ -28,22 +28,25 @@ impl Hub {
         choose: impl Fn(&Contents) -> Result<Vec<String>>,
         watch: Watcher<'_>,
     ) -> Result<Vec<PathBuf>> {
-        let repository = Repository::new(self, Kind::Dataset, name, watch)?;
+        let mut repository = Repository::new(self, Kind::Dataset, name, watch)?;
         if !stays_inside(revision) {
             return Err(Error::Input(format!("`{revision}` is not a revision; give a branch, a tag or a commit")));
         }
+        let known = repository.cached_contents(revision);
         let cached = |otherwise: Error| {
-            let (snapshot, contents) = repository.cached_contents(revision).ok_or_else(|| otherwise.clone())?;
-            let paths: Vec<PathBuf> = choose(&contents)?.iter().map(|file| snapshot.folder.join(file)).collect();
+            let (snapshot, contents) = known.as_ref().ok_or_else(|| otherwise.clone())?;
+            let paths: Vec<PathBuf> = choose(contents)?.iter().map(|file| snapshot.folder.join(file)).collect();
             if paths.iter().all(|path| path.exists()) { Ok(paths) } else { Err(otherwise) }
         };
         if self.offline {
             return cached(repository.not_cached());
         }
+        repository.is_patient = cached(repository.not_cached()).is_err();
         let (snapshot, info) = match repository.info(revision).await {
             Err(error @ Error::Failure(_)) => return cached(error),
             answer => answer?,
         };
+        repository.is_patient = true;
         let mut paths = Vec::new();
         for file in choose(&contents(&info))? {
             if !repository.fetch(&snapshot, &file).await? {
@@ -62,7 +65,8 @@ impl Hub {
 impl Repository<'_> {
     async fn info(&self, revision: &str) -> Result<(Snapshot, Value)> {
         let url = format!("{}/api/datasets/{}/revision/{}?blobs=true", self.hub.endpoint, self.name, escaped(revision));
-        let response = self.ask(Method::GET, &url).await?.ok_or_else(|| match revision {
+        let response = Some(self.ask(Method::GET, &url).await?).filter(|own| own.status() != StatusCode::NOT_FOUND);
+        let response = response.ok_or_else(|| match revision {
             "main" => self.missing(),
             _ => Error::Input(format!("the hub has no `{}` at `revision = \"{revision}\"`; check both", self.name)),
         })?;

@@ -1,5 +1,6 @@
 //! One file, from an address to its place on disk.
 
+use crate::retry::send_patiently;
 use domain::{Error, Result, error::Context, run::Download};
 use reqwest::{RequestBuilder, StatusCode, header::RANGE};
 use sha2::Digest;
@@ -89,7 +90,8 @@ impl Client {
             match self.append(url, &mut file, watch).await {
                 Ok(()) => break,
                 Err(Fault::Disk(error)) => return Err(error).or_failure(&unwritable),
-                Err(Fault::Network(error)) if attempt >= ATTEMPTS => {
+                // A bad status has been waited out already.
+                Err(Fault::Network(error)) if attempt >= ATTEMPTS || error.is_status() => {
                     return Err(Error::Failure(format!(
                         "cannot download {url} ({}); check the connection and run again, which carries on from here",
                         root_cause(&error)
@@ -111,11 +113,10 @@ impl Client {
 
     async fn append(&self, url: &str, file: &mut File, watch: Watcher<'_>) -> Result<(), Fault> {
         let mut bytes = file.seek(io::SeekFrom::End(0))?;
-        let mut request = self.request(reqwest::Method::GET, url);
-        if bytes > 0 {
-            request = request.header(RANGE, format!("bytes={bytes}-"));
-        }
-        let response = request.send().await?;
+        let whole = || self.request(reqwest::Method::GET, url);
+        let response =
+            send_patiently(|| if bytes > 0 { whole().header(RANGE, format!("bytes={bytes}-")) } else { whole() })
+                .await?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
             // There is nothing more to send. The checksum decides whether what is here is the file.
             return Ok(());

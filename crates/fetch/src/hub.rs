@@ -36,16 +36,25 @@ pub struct Snapshot {
 
 impl Hub {
     pub fn from_env() -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let caches = variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(dirs::home_dir()?.join(".cache")));
-        let home = variable("HF_HOME").map(PathBuf::from).or_else(|| Some(caches?.join("huggingface")));
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    /// Reads the variables that Hugging Face's own clients do, in their order, with `~` and `$NAME` expanded in paths.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let first = |names: &[&str]| names.iter().find_map(|name| variable(name).filter(|value| !value.is_empty()));
+        let user = || dirs::home_dir()?.into_os_string().into_string().ok();
+        let expanded = |path: String| PathBuf::from(&*shellexpand::full_with_context_no_errors(&path, user, &variable));
+        let path = |names: &[&str]| first(names).map(expanded);
+        let caches = path(&["XDG_CACHE_HOME"]).or_else(|| Some(dirs::home_dir()?.join(".cache")));
+        let home = path(&["HF_HOME"]).or_else(|| Some(caches?.join("huggingface")));
         let home = home.ok_or_else(|| Error::Input("there is no home folder to keep models in; set HF_HOME".into()))?;
-        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        let saved = || fs::read_to_string(path(&["HF_TOKEN_PATH"]).unwrap_or(home.join("token"))).ok();
+        let token = first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]).or_else(saved);
         Ok(Self {
-            endpoint: variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()).trim_end_matches('/').into(),
-            cache: variable("HF_HUB_CACHE").map_or(home.join("hub"), PathBuf::from),
+            endpoint: first(&["HF_ENDPOINT"]).unwrap_or("https://huggingface.co".into()).trim_end_matches('/').into(),
+            cache: path(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]).unwrap_or(home.join("hub")),
             token: token.map(|token| token.trim().to_string()).filter(|token| !token.is_empty()),
-            offline: variable("HF_HUB_OFFLINE")
+            offline: first(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
                 .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str())),
         })
     }
@@ -78,11 +87,14 @@ impl Hub {
         vet: impl Fn(&Path) -> Result<()>,
         watch: Watcher<'_>,
     ) -> Result<Snapshot> {
-        let repository = Repository::new(self, Kind::Model, name, watch)?;
+        let mut repository = Repository::new(self, Kind::Model, name, watch)?;
         if self.offline {
             return repository.cached().ok_or_else(|| repository.not_cached());
         }
-        match repository.list("main", "config.json").await {
+        repository.is_patient = repository.cached().is_none();
+        let listed = repository.list("main", "config.json").await;
+        repository.is_patient = true;
+        match listed {
             Ok(Some(listing)) => repository.fetch_description(listing.commit, vet).await,
             Ok(None) => Err(repository.missing()),
             Err(error) => repository.cached().ok_or(error),
@@ -91,7 +103,8 @@ impl Hub {
 
     /// Whether the hub answers for this model. Nothing is downloaded.
     pub async fn reach(&self, name: &str) -> Result<()> {
-        let repository = Repository::new(self, Kind::Model, name, &|_| ())?;
+        let mut repository = Repository::new(self, Kind::Model, name, &|_| ())?;
+        repository.is_patient = false;
         repository.list("main", "config.json").await?.map(drop).ok_or_else(|| repository.missing())
     }
 
@@ -147,7 +160,7 @@ impl Repository<'_> {
         let snapshot = self.marked("main")?;
         let has = |file: &str| snapshot.folder.join(file).exists();
         // Without these the chat template, an end token or the sampling settings would be missed without a sign.
-        let is_settled = |file: &str| has(file) || self.absence(&snapshot, file).exists();
+        let is_settled = |file: &str| has(file) || self.absence_notes(&snapshot, file).iter().any(|note| note.exists());
         let is_inline = fs::read_to_string(snapshot.folder.join(TOKENIZER_CONFIG))
             .is_ok_and(|config| config.contains("\"chat_template\""));
         let has_template = is_inline || has(TEMPLATE) || is_settled(TEMPLATE) && is_settled(VISION_TEMPLATE);

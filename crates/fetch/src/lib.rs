@@ -4,7 +4,9 @@ mod dataset;
 mod download;
 mod hub;
 mod repository;
+mod retry;
 
 pub use dataset::Contents;
 pub use download::{Checksum, Client, Watcher, root_cause};
 pub use hub::{Hub, Snapshot};
+pub use retry::asked_wait;

@@ -6,6 +6,7 @@
 use crate::{
     Hub, Snapshot,
     download::{Checksum, Client, Watcher, root_cause},
+    retry::send_patiently,
 };
 use domain::{Error, Result, error::Context};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -31,6 +32,8 @@ pub struct Repository<'a> {
     pub hub: &'a Hub,
     pub name: &'a str,
     pub root: PathBuf,
+    /// Whether to wait out a busy hub. There is no need where a cached copy can serve.
+    pub is_patient: bool,
     kind: Kind,
     client: Client,
     lister: Client,
@@ -50,20 +53,31 @@ impl<'a> Repository<'a> {
         }
         let client = Client::new(hub.token.clone())?;
         let root = hub.cache.join(format!("{}s--{}", kind.noun(), name.replace('/', "--")));
-        Ok(Self { hub, name, root, kind, lister: client.staying_on_host()?, client, watch })
+        Ok(Self { hub, name, root, is_patient: true, kind, lister: client.staying_on_host()?, client, watch })
     }
 
     /// Whether the repository has this file. If it has, it is now in the snapshot.
     pub async fn fetch(&self, snapshot: &Snapshot, file: &str) -> Result<bool> {
         let link = snapshot.folder.join(file);
-        if link.exists() || self.absence(snapshot, file).exists() {
-            return Ok(link.exists());
+        if link.exists() {
+            return Ok(true);
         }
-        let Some(Listing { etag, .. }) = self.list(&snapshot.commit, file).await? else {
-            // Only a note, so a read-only cache is no fault.
-            let _ = write(&self.absence(snapshot, file), "");
-            return Ok(false);
+        // The hub is asked even if the file was absent before, since a proxy's 404 may have passed for the hub's.
+        let ([shared_note, own_note], url) = (self.absence_notes(snapshot, file), self.url(&snapshot.commit, file));
+        let response = match self.ask(Method::HEAD, &url).await {
+            Err(Error::Failure(_)) if shared_note.exists() => return Ok(false),
+            answer => answer?,
         };
+        // These are only notes, so a read-only cache is no fault.
+        if response.status() == StatusCode::NOT_FOUND {
+            let header = |key: &str| response.headers().get(key);
+            let is_certain = header("x-error-code").is_some_and(|code| code == "EntryNotFound")
+                && header("x-repo-commit").is_some_and(|commit| *commit == snapshot.commit);
+            let _ = write(if is_certain { &shared_note } else { &own_note }, "");
+            return Ok(false);
+        }
+        let _ = [shared_note, own_note].map(fs::remove_file);
+        let Listing { etag, .. } = self.listing(&response, file)?;
         let blob = self.root.join("blobs").join(&etag);
         if !blob.exists() {
             let checksum =
@@ -81,7 +95,11 @@ impl<'a> Repository<'a> {
     }
 
     pub async fn list(&self, revision: &str, file: &str) -> Result<Option<Listing>> {
-        let Some(response) = self.ask(Method::HEAD, &self.url(revision, file)).await? else { return Ok(None) };
+        let response = self.ask(Method::HEAD, &self.url(revision, file)).await?;
+        (response.status() != StatusCode::NOT_FOUND).then(|| self.listing(&response, file)).transpose()
+    }
+
+    fn listing(&self, response: &Response, file: &str) -> Result<Listing> {
         let header = |key: &str| response.headers().get(key).and_then(|value| value.to_str().ok());
         // Both become file names, so they must be the hashes that they should be.
         let hash = |value: &str| {
@@ -92,15 +110,16 @@ impl<'a> Repository<'a> {
             header("x-repo-commit").and_then(hash).zip(header("x-linked-etag").or(header("etag")).and_then(hash));
         let (commit, etag) =
             listing.ok_or_else(|| self.unreachable(format!("the answer has no checksum for {file}")))?;
-        Ok(Some(Listing { commit, etag }))
+        Ok(Listing { commit, etag })
     }
 
-    /// `None` if the hub has nothing at that address.
-    pub async fn ask(&self, method: Method, url: &str) -> Result<Option<Response>> {
-        let response = self.lister.request(method, url).send().await;
+    /// The answer is a success, a redirect, or 404.
+    pub async fn ask(&self, method: Method, url: &str) -> Result<Response> {
+        let request = || self.lister.request(method.clone(), url);
+        let response = if self.is_patient { send_patiently(request).await } else { request().send().await };
         let response = response.map_err(|error| self.unreachable(root_cause(&error)))?;
         match response.status() {
-            StatusCode::NOT_FOUND => Ok(None),
+            StatusCode::NOT_FOUND => Ok(response),
             _ if response.headers().get("x-error-code").is_some_and(|code| code == "GatedRepo") => {
                 Err(Error::Input(format!(
                     "`{}` is gated; accept its terms at https://huggingface.co/{}, then set HF_TOKEN to a token of that account",
@@ -109,7 +128,7 @@ impl<'a> Repository<'a> {
                 )))
             }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.missing()),
-            status if status.is_success() || status.is_redirection() => Ok(Some(response)),
+            status if status.is_success() || status.is_redirection() => Ok(response),
             status => Err(self.unreachable(format!("status {status}"))),
         }
     }
@@ -131,9 +150,10 @@ impl<'a> Repository<'a> {
         Snapshot { folder: self.root.join("snapshots").join(&commit), commit }
     }
 
-    /// The note that a commit has no such file.
-    pub fn absence(&self, snapshot: &Snapshot, file: &str) -> PathBuf {
-        self.root.join(".no_exist").join(&snapshot.commit).join(file)
+    /// The notes that a commit has no such file. Hugging Face's own clients trust the first for good, so it takes the
+    /// hub's own word. The second is for a bare 404, as mirrors give, and is read only when the hub cannot be asked.
+    pub fn absence_notes(&self, snapshot: &Snapshot, file: &str) -> [PathBuf; 2] {
+        [".no_exist", ".not_served"].map(|folder| self.root.join(folder).join(&snapshot.commit).join(file))
     }
 
     fn url(&self, revision: &str, file: &str) -> String {
@@ -164,7 +184,7 @@ impl<'a> Repository<'a> {
 
     pub fn not_cached(&self) -> Error {
         Error::Input(format!(
-            "`{}` is not wholly in the cache, and HF_HUB_OFFLINE is set; unset it to download the {}",
+            "`{}` is not wholly in the cache, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set; unset it to download the {}",
             self.name,
             self.kind.noun()
         ))

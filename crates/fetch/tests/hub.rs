@@ -24,6 +24,10 @@ struct Script {
     /// Sends eight bytes of the weights, then only errors.
     break_off: bool,
     down: bool,
+    /// The statuses of the next answers, last first.
+    busy: Vec<u16>,
+    /// A proxy's 404 stands for the chat template, which the hub has if this is `Some(false)`.
+    hides_template: Option<bool>,
     ranges: Vec<String>,
 }
 
@@ -37,7 +41,16 @@ async fn serve(
 ) -> Response {
     let mut script = script.lock().unwrap();
     let listed = |etag: &str| [("x-repo-commit", COMMIT.to_string()), ("etag", format!("\"{etag}\""))];
+    let failure = |status: u16| (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")]).into_response();
+    // Odd ones meet a download, and even ones a listing.
+    if let Some(status) = script.busy.pop_if(|status| (*status % 2 == 1) == (method == Method::GET)) {
+        return failure(status);
+    }
     match (model.as_str(), file.as_str()) {
+        (_, "chat_template.jinja") if script.hides_template == Some(true) => StatusCode::NOT_FOUND.into_response(),
+        (_, "chat_template.jinja") if script.hides_template == Some(false) => {
+            (listed(BRACES_BLOB), "{}").into_response()
+        }
         _ if script.down => StatusCode::BAD_GATEWAY.into_response(),
         ("missing", _) => StatusCode::UNAUTHORIZED.into_response(),
         ("gated", _) if headers.get("authorization").is_none_or(|value| value != "Bearer secret") => {
@@ -49,7 +62,7 @@ async fn serve(
             let range = headers.get("range").map(|range| range.to_str().unwrap().to_string());
             script.ranges.extend((method == Method::GET).then(|| range.clone().unwrap_or_default()));
             match range {
-                Some(_) if script.break_off => StatusCode::BAD_GATEWAY.into_response(),
+                Some(_) if script.break_off => failure(502),
                 Some(_) => (StatusCode::PARTIAL_CONTENT, &WEIGHTS[8..]).into_response(),
                 None if script.break_off && method == Method::GET => {
                     let parts = futures::stream::unfold(true, async |first| {
@@ -62,7 +75,7 @@ async fn serve(
                 None => (listed, WEIGHTS).into_response(),
             }
         }
-        _ => StatusCode::NOT_FOUND.into_response(),
+        _ => (StatusCode::NOT_FOUND, [("x-error-code", "EntryNotFound"), ("x-repo-commit", COMMIT)]).into_response(),
     }
 }
 
@@ -151,4 +164,44 @@ async fn a_refused_config_spares_the_weights() {
     let (hub, script, _cache) = start(Script::default()).await;
     assert!(hub.snapshot("lab/tiny", |_| Err(Error::Input("unsupported".into())), &|_| ()).await.is_err());
     assert!(script.lock().unwrap().ranges.is_empty());
+}
+
+#[tokio::test]
+async fn only_the_hubs_own_word_marks_a_file_as_absent_for_good() {
+    let (hub, script, cache) = start(Script { hides_template: Some(true), ..Script::default() }).await;
+    let template = fetch(&hub, "lab/tiny").await.unwrap().folder.join("chat_template.jinja");
+    let notes = cache.path().join("models--lab--tiny/.no_exist").join(COMMIT);
+    assert!(notes.join("generation_config.json").exists() && !notes.join("chat_template.jinja").exists());
+    // A mirror gives such answers too, and what came from it must serve offline.
+    assert_eq!(weights(fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await), WEIGHTS);
+
+    std::fs::write(notes.join("chat_template.jinja"), "").unwrap();
+    script.lock().unwrap().hides_template = Some(false);
+    fetch(&hub, "lab/tiny").await.unwrap();
+    assert!(template.exists() && !notes.join("chat_template.jinja").exists());
+}
+
+#[tokio::test]
+async fn a_busy_hub_is_waited_out() {
+    let (hub, script, _cache) = start(Script { busy: vec![429, 503, 429, 503, 500, 502], ..Script::default() }).await;
+    assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
+    assert!(script.lock().unwrap().busy.is_empty());
+}
+
+#[test]
+fn the_variables_of_the_hubs_own_client_are_read() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("saved"), "from-file\n").unwrap();
+    let read = |pairs: &[(&str, &str)]| {
+        let known = [pairs, &[("DATA", folder.path().to_str().unwrap())]].concat();
+        Hub::from_variables(|name| known.iter().find(|own| own.0 == name).map(|own| own.1.into())).unwrap()
+    };
+    let hub = read(&[("HF_HOME", "~/hf"), ("HF_TOKEN_PATH", "$DATA/saved"), ("TRANSFORMERS_OFFLINE", "1")]);
+    let expected = dirs::home_dir().unwrap().join("hf/hub");
+    assert_eq!((hub.cache, hub.token.as_deref(), hub.offline), (expected, Some("from-file"), true));
+    let older = [("HUGGINGFACE_HUB_CACHE", "/old"), ("HUGGING_FACE_HUB_TOKEN", "old")];
+    let hub = read(&older);
+    assert_eq!((hub.cache, hub.token.as_deref(), hub.offline), ("/old".into(), Some("old"), false));
+    let hub = read(&[older, [("HF_HUB_CACHE", "/new"), ("HF_TOKEN", "new")]].concat());
+    assert_eq!((hub.cache, hub.token.as_deref()), ("/new".into(), Some("new")));
 }

@@ -59,7 +59,10 @@ pub(crate) async fn reply_to(model: &dyn Model, request: &Generate) -> Result<Sa
     let Some(reply) = if_it_fits(model.generate(request).await)? else {
         return Ok(Said { whole: String::new(), words: Err("the request does not fit its context"), cut_short: false });
     };
-    let words = after_thinking(&request.prompt, &reply.text, &[]).ok_or("it was still thinking at the token limit");
+    let words = match reply.refused {
+        true => Err("it refused the request"),
+        false => after_thinking(&request.prompt, &reply.text, &[]).ok_or("it was still thinking at the token limit"),
+    };
     Ok(Said { words: words.map(|words| words.trim().into()), whole: reply.text, cut_short: reply.cut_short })
 }
 

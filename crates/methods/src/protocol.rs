@@ -130,7 +130,7 @@ impl Subject<'_> {
         let reply =
             self.model.generate(&Generate { prompt, max_tokens, sampling, under, ..Generate::default() }).await?;
         let format = self.reply_format()?;
-        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers) else {
+        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers).filter(|_| !reply.refused) else {
             return Ok(Default::default());
         };
         let stated = |text: &str| format.cues.last_statement(text, &item.options).map(|statement| statement.answer);

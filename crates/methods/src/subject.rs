@@ -186,7 +186,8 @@ impl<'a> Subject<'a> {
     ) -> Result<Option<Reasoning>> {
         let (sampling, under) = (Some(sampling), self.under(prompt));
         let request = Generate { prompt: prompt.clone(), max_tokens, sampling, under, ..Generate::default() };
-        let Some(more) = if_it_fits(self.go_on(request, start).await)? else { return Ok(None) };
+        let more = if_it_fits(self.go_on(request, start).await)?;
+        let Some(more) = more.filter(|more| !more.refused) else { return Ok(None) };
         let longer = self.reply_format()?.read(
             prompt.clone(),
             Generation { text: format!("{start}{}", more.text), ..more },

@@ -6,13 +6,13 @@ use crate::{
 };
 use domain::{
     Error, Result, answer,
-    markers::{THINK_CLOSE, THINK_OPEN},
+    markers::Markers,
     model::{Query, Role},
     readout::Readout,
 };
 
 /// Room for "The answer is (B)".
-const TOKENS: usize = 8;
+pub const TOKENS: usize = 8;
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
 pub struct Chat {
@@ -20,6 +20,9 @@ pub struct Chat {
     pub listed: usize,
     /// Given a reply's beginning, it returns that too.
     pub repeats_start: bool,
+    /// Its template opens a block of reasoning in the prompt, so a reply has only the closing marker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opened: Option<&'static Markers>,
 }
 
 impl Chat {
@@ -30,11 +33,13 @@ impl Chat {
         if let Some(start) = messages.last().filter(|last| last.role == Role::Assistant && self.repeats_start) {
             reply.text = reply.text.trim_start().strip_prefix(start.content.trim()).unwrap_or(&reply.text).into();
         }
-        if !reply.reasoning.is_empty() {
-            let is_open = reply.cut_short && reply.text.trim().is_empty();
-            let rest = if is_open { String::new() } else { format!("\n{THINK_CLOSE}\n\n{}", reply.text.trim_start()) };
-            reply.text = format!("{THINK_OPEN}\n{}{rest}", reply.reasoning.trim());
+        let lacks_opening = |markers: &&Markers| !reply.text.trim_start().starts_with(&*markers.open);
+        if let Some(markers) =
+            self.opened.filter(lacks_opening).filter(|_| reply.reasoning.is_empty() && !reply.refused)
+        {
+            reply.text = markers.opening() + reply.text.trim_start();
         }
+        let reply = reply.with_reasoning_in_text("");
         Ok(Reply { text: turns::within_turn(&reply.text), ..reply })
     }
 
@@ -46,9 +51,8 @@ impl Chat {
             ));
         }
         let messages = turns::parse(prompt)?;
-        let reply =
-            server.ask(Call { listed: self.listed, ..Call::greedy(Input::Chat(&messages), TOKENS) }).await?.listed()?;
-        let position = answering(&reply.positions, candidates);
+        let reply = server.ask(Call { listed: self.listed, ..Call::greedy(Input::Chat(&messages), TOKENS) }).await?;
+        let position = answering(&reply.positions, candidates).filter(|_| !reply.refused);
         let prob = |letter: &String| {
             let spellings = position?.likeliest.iter().filter(|listed| bare(&listed.token) == letter);
             spellings.map(|listed| listed.log_prob.exp()).reduce(|sum, prob| (sum + prob).min(1.0))

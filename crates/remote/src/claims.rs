@@ -2,10 +2,11 @@
 
 use crate::{
     link::{Fault, Request},
-    ollama,
+    ollama, openrouter,
     server::{Dialect, Server, count},
 };
-use domain::Result;
+use domain::{Error, Result, error::Context};
+use reqwest::Url;
 use serde_json::{Value, json};
 
 /// What a server says of itself.
@@ -20,10 +21,20 @@ pub struct Claims {
 }
 
 impl Server {
-    /// It also finds out whether this is Ollama.
-    pub async fn claims(&mut self) -> Result<Claims> {
+    /// It also finds out whether this is Ollama, and chooses a router's provider: `upstream`, if that is given.
+    pub async fn claims(&mut self, upstream: Option<&str>) -> Result<Claims> {
         let listing = self.get(format!("{}/models", self.url)).await?;
         let all = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
+        if all.iter().any(openrouter::is_routed) {
+            let chosen = self.choose_upstream(upstream).await?;
+            let claims = Claims { version: chosen.phrase().into(), context: chosen.context, ..Claims::default() };
+            self.upstream = Some(chosen);
+            return Ok(claims);
+        } else if upstream.is_some() {
+            return Err(Error::Input(
+                "`upstream` is for OpenRouter, and this server lists no providers; remove it".into(),
+            ));
+        }
         let is_it = |id: &Value| [self.name.clone(), format!("{}:latest", self.name)].iter().any(|name| id == name);
         // llama-server answers to any name.
         let own = all
@@ -39,8 +50,10 @@ impl Server {
             Some("vllm") => at_root("version").await?["version"].clone(),
             Some("sglang") => pick(&at_root("get_model_info").await?, &["model_path", "weight_version"]),
             Some("llamacpp") => {
-                let props = at_root("props").await?;
-                claims.context = count(&props["default_generation_settings"]["n_ctx"]);
+                // In router mode it describes a model only if one is named, and gives a context of 0 otherwise.
+                let url = Url::parse_with_params(&format!("{}/props", self.root()), [("model", &self.name)]);
+                let props = self.get(url.or_input("`url` is not an address")?.into()).await?;
+                claims.context = count(&props["default_generation_settings"]["n_ctx"]).filter(|&tokens| tokens > 0);
                 pick(&props, &["build_info", "model_path", "chat_template"])
             }
             Some("openai" | "openai-internal" | "system") | None => Value::Null,
@@ -53,7 +66,9 @@ impl Server {
                 json!([version, digest])
             }
         };
-        claims.version = json!([pick(own, &["id", "root", "parent"]), pick(&own["meta"], &["n_params", "size"]), more]);
+        // In router mode, llama-server lists these only while the model is loaded.
+        let meta = if own["status"].is_object() { &Value::Null } else { &own["meta"] };
+        claims.version = json!([pick(own, &["id", "root", "parent"]), pick(meta, &["n_params", "size"]), more]);
         if claims.has_digest {
             (self.dialect, claims.context) = (Dialect::Ollama, Some(ollama::CONTEXT));
         }
@@ -61,7 +76,7 @@ impl Server {
     }
 
     /// Null where it has no such route.
-    async fn get(&self, url: String) -> Result<Value> {
+    pub async fn get(&self, url: String) -> Result<Value> {
         let request = Request { url, body: None, tokens: 0, retries: self.link.pace.manners.retries };
         match self.link.send(request, |json| Ok((json, [0, 0]))).await {
             Err(Fault::Refused(_)) => Ok(Value::Null),

@@ -69,18 +69,15 @@ impl Raw<'_> {
     /// The likeliest tokens after `ids`. A server may list none where the likeliest ends the reply.
     pub async fn next(&self, ids: &[u32], listed: usize) -> Result<Option<Position>> {
         let reply = self.complete(ids, Call { listed, ..Call::greedy(Input::Tokens(ids), 1) }).await?;
-        Ok(reply.listed()?.positions.into_iter().next())
+        Ok(reply.positions.into_iter().next())
     }
 
     async fn by_echo(&self, stem: &[u32], ending: &[u32]) -> Result<Option<f64>> {
         let ids = [stem, ending].concat();
         // SGLang echoes only if it has a token to write.
         let reply = self.complete(&ids, Call { listed: 1, echo: true, ..Call::greedy(Input::Tokens(&ids), 1) }).await?;
-        let own = reply.positions.get(stem.len()..ids.len()).filter(|_| reply.positions.len() <= ids.len() + 1);
-        let own = own.ok_or_else(|| {
-            Error::Failure("the server has stopped echoing prompts; check it, and resume the run".into())
-        })?;
-        Ok(own.iter().map(|position| position.log_prob).sum::<Option<f64>>().map(f64::exp))
+        let own = reply.positions.get(stem.len()..ids.len());
+        Ok(own.and_then(|own| own.iter().map(|position| position.log_prob).sum::<Option<f64>>()).map(f64::exp))
     }
 
     /// Follows the candidates a token at a time. Those that begin alike share their requests.

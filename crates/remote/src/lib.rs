@@ -2,19 +2,23 @@
 //!
 //! [`Remote::connect`] asks for the server's `claims`, has `probe` find what it really does, and `identity` sign its
 //! weights. A request then goes through `exact` or `chat`, is put into the server's dialect by `openai` or `ollama`,
-//! and is sent by `link` when `pace` lets it.
+//! and is sent by `link` when `pace` lets it. `limits` fits it into the context, and `soundness` checks its reply.
 
 mod chat;
 mod claims;
 mod exact;
 mod identity;
+mod limits;
 mod link;
 mod model;
 mod ollama;
 mod openai;
+mod openai_reply;
+mod openrouter;
 mod pace;
 mod probe;
 mod server;
+mod soundness;
 mod turns;
 mod voice;
 
@@ -22,4 +26,5 @@ pub use identity::Signature;
 pub use link::address;
 pub use model::Remote;
 pub use pace::Pace;
+pub use soundness::REPLY_RULES;
 pub use voice::{ABILITIES, Voice};

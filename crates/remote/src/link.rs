@@ -55,6 +55,19 @@ pub struct Refusal {
     pub message: String,
 }
 
+impl Refusal {
+    /// Whether its message has any of these phrases, which are in lower case.
+    pub fn mentions(&self, phrases: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        phrases.iter().any(|phrase| message.contains(phrase))
+    }
+
+    /// OpenAI's way to say of some models that the reply reached `max_tokens`.
+    pub fn is_cut_reply(&self) -> bool {
+        self.mentions(&["max_tokens or model output limit was reached"])
+    }
+}
+
 /// A failure that may pass.
 struct Setback {
     reason: String,
@@ -102,7 +115,12 @@ impl Link {
     pub async fn send<T>(&self, request: Request<'_>, read: impl Fn(Value) -> Reading<T>) -> Result<T, Fault> {
         for attempt in 0_u32.. {
             let permit = self.pace.admit(request.tokens).await.map_err(Fault::Other)?;
-            let answer = self.once(&request).await?.and_then(|json| read(json).map_err(Setback::of));
+            let answer = self.once(&request).await;
+            if matches!(&answer, Err(Fault::Refused(refusal)) if refusal.is_cut_reply()) {
+                permit.charge();
+            }
+            let unsound = |reason| Setback { may_be_charged: true, ..Setback::of(reason) };
+            let answer = answer?.and_then(|json| read(json).map_err(unsound));
             let Setback { reason, is_overload, may_be_charged, wait } = match answer {
                 Ok((value, [read, written])) => {
                     permit.answered(read, written);
@@ -178,7 +196,7 @@ impl Link {
         while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() < MOST_BYTES) {
             bytes.extend(chunk);
         }
-        Ok((response.status().as_u16(), asked_wait(response.headers()), String::from_utf8_lossy(&bytes).into()))
+        Ok((response.status().as_u16(), fetch::asked_wait(response.headers()), String::from_utf8_lossy(&bytes).into()))
     }
 
     /// Servers repeat a key that they refuse. One as short as "EMPTY" is a placeholder, and may be a word of a trace.
@@ -230,15 +248,6 @@ fn complaint(json: &Value) -> String {
     }
 }
 
-fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let seconds = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
-    let date = |name| Some(SystemTime::from(chrono::DateTime::parse_from_rfc2822(header(name)?).ok()?));
-    // The server's own clock, where it gives it, since ours may differ.
-    let until_date = || date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok();
-    seconds("retry-after-ms", 1e-3).or_else(|| seconds("retry-after", 1.0)).or_else(until_date)
-}
-
 /// From 0.1 s, doubling up to 30 s. Up to half is taken off at random, so that failures do not return together.
 fn backoff(attempt: u32) -> Duration {
     let whole = (0.1 * 2_f64.powi(attempt.min(16) as i32)).min(30.0);
@@ -248,21 +257,6 @@ fn backoff(attempt: u32) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_wait_is_read_in_each_of_its_forms() {
-        let date = ("date", "Wed, 21 Oct 2026 07:28:00 GMT");
-        for (headers, seconds) in [
-            (vec![("retry-after", "2")], Some(2.0)),
-            (vec![("retry-after", "2"), ("retry-after-ms", "250")], Some(0.25)),
-            (vec![("retry-after", "Wed, 21 Oct 2026 07:28:07 GMT"), date], Some(7.0)),
-            (vec![("retry-after", "-1")], None),
-            (vec![("retry-after", "inf")], None),
-        ] {
-            let map = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-            assert_eq!(asked_wait(&map).map(|wait| wait.as_secs_f64()), seconds, "{headers:?}");
-        }
-    }
 
     #[test]
     fn an_address_has_one_spelling_and_no_secret() {

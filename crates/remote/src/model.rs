@@ -5,14 +5,16 @@ use crate::{
     chat::Chat,
     exact::{Exact, Raw},
     link::{Fault, Link},
+    openrouter::Upstream,
     server::{Call, Dialect, Input, Reply, Server},
+    soundness::Expected,
 };
 use domain::{
     Error, Result,
     endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
     findings::Readout,
-    markers::{after_thinking, find_stop},
-    model::{Card, Generate, Generation, Message, Model, Published, Query, Role, Work},
+    markers::{self, after_thinking, find_stop},
+    model::{Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Role, Work},
     seed::digest,
 };
 use std::sync::Arc;
@@ -25,6 +27,8 @@ pub struct Remote {
     server: Server,
     exact: Exact,
     chat: Chat,
+    /// It takes a temperature of 0, and heeds it.
+    is_repeatable: bool,
 }
 
 impl Remote {
@@ -32,15 +36,21 @@ impl Remote {
     pub async fn connect(endpoint: &Endpoint, voice: Voice, pace: Arc<Pace>) -> Result<(Self, Signature)> {
         let (Endpoint { url, name, revision, .. }, card) = (endpoint.clone(), voice.card(endpoint));
         let (link, dialect) = (Link::new(endpoint, pace)?, Dialect::OpenAi(Default::default()));
-        let mut server = Server { link, url, name, dialect, context: card.context };
-        let claims = server.claims().await?;
+        let mut server = Server { link, url, name, dialect, context: card.context, upstream: None, expected: None };
+        let claims = server.claims(endpoint.upstream.as_deref()).await?;
         server.context = match (&server.dialect, endpoint.context, claims.context) {
             (Dialect::OpenAi(_), Some(given), Some(own)) => given.min(own),
             (_, given, own) => given.or(own).unwrap_or(UNKNOWN_CONTEXT),
         };
-        let mut remote = Self { card, voice, server, exact: Exact::default(), chat: Chat::default() };
+        let mut remote =
+            Self { card, voice, server, exact: Exact::default(), chat: Chat::default(), is_repeatable: true };
         let mut served = remote.card.served.take().expect("a voice's card has it");
-        let dated = remote.choose(endpoint, &claims.models, &mut served).await?;
+        let named = remote.choose(endpoint, &claims.models, &mut served).await?;
+        served.answers_as = other_name(&endpoint.name, &named);
+        served.upstream = remote.server.upstream.as_ref().map(Upstream::phrase);
+        // Under the exact protocol, the probabilities tell one release of a model from another.
+        let dated = if served.protocol == Protocol::Exact { String::new() } else { named.clone() };
+        remote.server.expected = Some(Expected { model: named, thinks: remote.card.reasoning_model.is_some() });
         let signature = Signature::of(&remote).await?;
 
         let signs = [
@@ -70,9 +80,9 @@ impl Remote {
         let mut reasons = Vec::new();
         match (self.voice.template(), endpoint.protocol) {
             (Some(tokenizer), _) => match self.server.probe_exact(&tokenizer.tokens).await? {
-                Ok(exact) => {
+                Ok((exact, model)) => {
                     self.exact = exact;
-                    return Ok(String::new());
+                    return Ok(model);
                 }
                 Err(reason) => reasons.push(reason),
             },
@@ -87,7 +97,7 @@ impl Remote {
                 false => Fault::Refused(refusal).into(),
             }
         })?;
-        if found.thinks {
+        if found.reasoning_kind.is_some() {
             // Nothing says how it is meant to be sampled, and greedy decoding sends such a model into loops.
             let plain = Published { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
             self.card.reasoning_model =
@@ -112,11 +122,15 @@ impl Remote {
             )));
         }
         (served.reason, served.continues) = (Some(reasons.join("; ")), found.continues && !thinks);
-        (served.hides_reasoning, self.chat, self.voice.protocol) = (found.hides_reasoning, found.chat, served.protocol);
+        served.reasoning_kind = found.reasoning_kind;
+        served.hides_reasoning = found.reasoning_kind == Some(ReasoningKind::Hidden);
+        served.ignores_temperature = self.server.can_be_greedy() && self.server.ignores_temperature().await?;
+        self.is_repeatable = self.server.can_be_greedy() && !served.ignores_temperature;
+        (self.chat, self.voice.protocol) = (found.chat, served.protocol);
         Ok(found.model)
     }
 
-    /// `None` from a model that cannot be greedy, whose answers would never be the same twice.
+    /// `None` from a model that cannot be greedy and gives no probabilities, whose answers would never be the same twice.
     pub(crate) async fn answer_probe(&self, probe: &str) -> Result<Option<Reply>> {
         const LISTED: usize = 10;
         let messages = [Message { role: Role::User, content: probe.into() }];
@@ -128,7 +142,8 @@ impl Remote {
             Some(raw) => Some(
                 raw.complete(&raw.tokens.encode(&(raw.tokens.opening()? + probe))?, call(self.exact.listed)).await?,
             ),
-            None if self.server.can_be_greedy() => Some(self.server.ask(call(self.chat.listed)).await?),
+            // A first token's probabilities are the same whichever token is drawn.
+            None if self.is_repeatable || self.chat.listed > 0 => Some(self.server.ask(call(self.chat.listed)).await?),
             None => None,
         })
     }
@@ -149,7 +164,7 @@ impl Remote {
             ..Call::greedy(Input::Tokens(&[]), *max_tokens)
         };
         let Some(raw) = self.raw() else { return self.chat.complete(&self.server, prompt, call).await };
-        let mut reply = raw.complete(&raw.tokens.encode(prompt)?, call).await?;
+        let mut reply = raw.complete(&raw.tokens.encode(prompt)?, call).await?.with_reasoning_in_text(prompt);
         // A server may not know every token that ends a reply.
         for &end in raw.tokens.end_ids() {
             if let Some(at) =
@@ -161,6 +176,14 @@ impl Remote {
         }
         Ok(reply)
     }
+}
+
+/// The name that a reply gives, if it is neither a longer nor a shorter form of the one that was asked for.
+fn other_name(asked: &str, given: &str) -> Option<String> {
+    let last = |name: &str| name.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
+    let bare = |name: &str| last(name).to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+    let (ours, theirs) = (bare(asked.trim_end_matches("-latest")), bare(given));
+    (!ours.contains(&theirs) && !theirs.contains(&ours)).then(|| last(given))
 }
 
 #[async_trait::async_trait]
@@ -193,17 +216,24 @@ impl Model for Remote {
         {
             reply = self.complete(request, &[]).await?;
         }
-        let Reply { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, .. } = reply;
+        let Reply { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, refused, .. } = reply;
+        let reasoning_kind = match (reply.reasoning_kind, markers::block(&request.prompt, &text, &request.markers)) {
+            // The server may count reasoning that it has left in the text.
+            (None | Some(ReasoningKind::Hidden), Some(block)) if block.markers.is_some() => None,
+            (None, _) if self.card.served.as_ref().is_some_and(|served| served.hides_reasoning) => {
+                Some(ReasoningKind::Hidden)
+            }
+            (kind, _) => kind,
+        };
         if let Some(end) = find_stop(&request.prompt, &text, &stops, &request.markers) {
             text.truncate(end);
             (cut_short, completion_tokens) = (false, None);
         }
         // A server's count has the end token in it.
         let counted = completion_tokens.filter(|_| cut_short || self.voice.tokenizer.is_none());
-        let hidden =
-            if self.card.served.as_ref().is_some_and(|served| served.hides_reasoning) { reasoning_tokens } else { 0 };
+        let hidden = if reasoning_kind == Some(ReasoningKind::Hidden) { reasoning_tokens } else { 0 };
         let tokens = counted.map_or_else(|| self.count_tokens(&text), |tokens| Ok(tokens.saturating_sub(hidden)))?;
-        Ok(Generation { text, tokens, cut_short, ..Generation::default() })
+        Ok(Generation { text, tokens, cut_short, refused, reasoning_kind })
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {

@@ -1,6 +1,7 @@
 //! Ollama's own dialect.
 
 use crate::server::{Call, Input, Position, Reply, Server, count, text, verdict_schema};
+use domain::model::{Ending, ReasoningKind};
 use serde_json::{Value, json};
 
 /// Ollama sets memory aside for a whole context, so it is given this one unless the user names another.
@@ -26,7 +27,8 @@ pub fn request(server: &Server, call: &Call) -> (String, Value) {
             "chat"
         }
         Input::Text(prompt, _) => {
-            (body["prompt"], body["raw"]) = (prompt.into(), true.into());
+            // Unless told not to, it moves a think block out of a raw reply too.
+            (body["prompt"], body["raw"], body["think"]) = (prompt.into(), true.into(), false.into());
             "generate"
         }
         Input::Tokens(_) => unreachable!("Ollama is sent text"),
@@ -35,17 +37,22 @@ pub fn request(server: &Server, call: &Call) -> (String, Value) {
 }
 
 pub fn reply(json: &Value) -> Result<Reply, String> {
-    if json["done"] != true {
-        return Err("the server gave a request up".into());
-    }
+    let (message, reason) = (&json["message"], &json["done_reason"]);
+    let ending = reason.as_str().and_then(Ending::named).filter(|_| json["done"] == true);
+    let ending = ending.ok_or_else(|| format!("the server did not finish a reply (its `done_reason` is {reason})"))?;
+    let said = json["response"].as_str().or(message["content"].as_str());
+    let reasoning = text(&json["thinking"]) + &text(&message["thinking"]);
     Ok(Reply {
-        text: text(&json["response"]) + &text(&json["message"]["content"]),
-        reasoning: text(&json["thinking"]) + &text(&json["message"]["thinking"]),
-        cut_short: json["done_reason"] == "length",
+        text: said.unwrap_or_default().into(),
+        lacks_text: said.is_none(),
+        reasoning_kind: (!reasoning.is_empty()).then_some(ReasoningKind::Full),
+        reasoning,
+        cut_short: ending == Ending::CutShort,
+        refused: ending == Ending::Refused,
         positions: Position::list(&json["logprobs"]),
         prompt_tokens: count(&json["prompt_eval_count"]),
         completion_tokens: count(&json["eval_count"]),
-        reasoning_tokens: 0,
         model: text(&json["model"]),
+        ..Reply::default()
     })
 }

@@ -1,6 +1,6 @@
-//! OpenAI's dialect, as OpenAI, vLLM, SGLang and llama-server each speak it.
+//! Requests in OpenAI's dialect, as OpenAI, OpenRouter, vLLM, SGLang and llama-server each take them.
 
-use crate::server::{Call, Input, Listed, Position, Reply, Server, count, text, verdict_schema};
+use crate::server::{Call, Input, Server, verdict_schema};
 use domain::{Error, Result, model::Role};
 use serde_json::{Value, json};
 
@@ -22,6 +22,14 @@ pub struct Habits {
 }
 
 impl Habits {
+    /// What is known before the server has refused anything. A router lists the settings that each provider takes.
+    pub fn of(server: &Server) -> Self {
+        let optional = REFUSABLE.into_iter().chain([EXTRAS, "min_p", "repetition_penalty", "stop"]);
+        let lacks = |name: &&str| server.upstream.as_ref().is_some_and(|upstream| !upstream.takes(name));
+        let is_renamed = lacks(&"max_tokens") && !lacks(&"max_completion_tokens");
+        Self { refused: optional.filter(lacks).chain(is_renamed.then_some("max_tokens")).collect(), ..Self::default() }
+    }
+
     /// Gives up what a refusal names, or else the extras. `false` if there is nothing left to give up.
     pub fn yield_to(&mut self, message: &str) -> bool {
         let renamed = message.contains("max_completion_tokens").then_some("max_tokens");
@@ -57,6 +65,9 @@ impl Habits {
             add(
                 json!({ "top_k": top_k.map_or(-1, |top_k| top_k as i64), "min_p": 0, "repetition_penalty": 1, "repeat_penalty": 1 }),
             );
+        }
+        if let Some(upstream) = &server.upstream {
+            add(json!({ "provider": upstream.routing() }));
         }
         // OpenAI takes four. Whatever is sent, they are applied to the reply afterwards.
         if (1..=4).contains(&call.stop.len()) {
@@ -95,38 +106,4 @@ impl Habits {
         body.as_object_mut().into_iter().for_each(|body| body.retain(|key, _| self.takes(key)));
         Ok((format!("{}/{route}", server.url), body))
     }
-}
-
-pub fn reply(json: &Value) -> Result<Reply, String> {
-    let (choice, usage) = (&json["choices"][0], &json["usage"]);
-    let (message, log_probs) = (&choice["message"], &choice["logprobs"]);
-    let finish = choice["finish_reason"].as_str().unwrap_or_default();
-    if !message.is_object() && !choice["text"].is_string() {
-        return Err("the server's answer has no completion in it".into());
-    } else if ["abort", "error"].contains(&finish) {
-        return Err(format!("the server gave a request up ({finish})"));
-    }
-    let legacy = log_probs["tokens"].as_array().into_iter().flatten().enumerate().map(|(index, token)| {
-        let likeliest = log_probs["top_logprobs"][index].as_object().into_iter().flatten();
-        Position::new(
-            token,
-            &log_probs["token_logprobs"][index],
-            likeliest.map(|(token, value)| Listed::new(token, value)),
-        )
-    });
-    let first = |values: [&Value; 2]| values.into_iter().map(text).find(|text| !text.is_empty()).unwrap_or_default();
-    Ok(Reply {
-        text: first([&message["content"], &choice["text"]]),
-        reasoning: first([&message["reasoning"], &message["reasoning_content"]]),
-        cut_short: ["length", "content_filter"].contains(&finish),
-        positions: if log_probs["content"].is_array() {
-            Position::list(&log_probs["content"])
-        } else {
-            legacy.collect()
-        },
-        prompt_tokens: count(&usage["prompt_tokens"]),
-        completion_tokens: count(&usage["completion_tokens"]),
-        reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0),
-        model: text(&json["model"]),
-    })
 }

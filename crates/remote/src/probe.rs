@@ -9,8 +9,10 @@ use crate::{
 };
 use domain::{
     Error, Result, markers,
-    model::{Message, Role, Sampling},
+    model::{Message, ReasoningKind, Role, Sampling},
 };
+use futures::future::try_join_all;
+use std::collections::HashSet;
 use tokenizer::Tokens;
 
 /// No two tokenizers are likely to cut it into as many pieces.
@@ -20,12 +22,15 @@ const AWKWARD: &str =
 /// Where a server lists any number of the likeliest tokens, this many reach down to a probability of 0.001 or less.
 const MANY: usize = 1000;
 
+/// Room for a reasoning model to finish thinking about a simple request.
+const ROOM_TO_THINK: usize = 2048;
+
 /// What a chat showed.
 pub struct Chatting {
     pub chat: Chat,
     pub continues: bool,
-    pub thinks: bool,
-    pub hides_reasoning: bool,
+    /// `None` if it does not think before it answers.
+    pub reasoning_kind: Option<ReasoningKind>,
     /// The model's name in a reply, which may be a dated one.
     pub model: String,
 }
@@ -34,13 +39,15 @@ pub struct Chatting {
 pub type Found<T> = Result<Result<T, String>>;
 
 impl Server {
-    pub async fn probe_exact(&mut self, tokens: &Tokens) -> Found<Exact> {
+    /// With the model's name in a reply.
+    pub async fn probe_exact(&mut self, tokens: &Tokens) -> Found<(Exact, String)> {
         let (plain, mut exact) = (tokens.encode(AWKWARD)?, Exact::default());
         let opening = tokens.encode(&tokens.opening()?)?;
         let (ids, as_text) = ([&opening[..], &plain].concat(), Call::greedy(Input::Text(AWKWARD, plain.len()), 1));
         let wraps = "it wraps a raw prompt in its chat template".to_string();
-        if let Dialect::OpenAi(habits) = &mut self.dialect {
-            *habits = Habits { end_ids: tokens.end_ids().iter().copied().collect(), ..Habits::default() };
+        if let Dialect::OpenAi(_) = self.dialect {
+            self.dialect =
+                Dialect::OpenAi(Habits { end_ids: tokens.end_ids().iter().copied().collect(), ..Habits::of(self) });
             match self.negotiate(Call::greedy(Input::Tokens(&ids), 1)).await?.map(|reply| reply.prompt_tokens) {
                 Err(Refusal { message, .. }) => return Ok(Err(format!("it takes no raw tokens ({message})"))),
                 Ok(None) => {
@@ -92,7 +99,7 @@ impl Server {
         if !matches!(self.dialect, Dialect::Ollama) {
             exact.echoes = self.echoes(Raw { server: self, tokens, exact }, &ids).await?;
         }
-        Ok(Ok(exact))
+        Ok(Ok((exact, reply.model)))
     }
 
     /// An echo counts only if it gives a token the probability that the list of the likeliest gives it.
@@ -110,26 +117,29 @@ impl Server {
     pub async fn probe_chat(&mut self) -> Result<Result<Chatting, Refusal>> {
         let message = |role, content: &str| Message { role, content: content.into() };
         let messages = [message(Role::User, "Count to five in words."), message(Role::Assistant, "One")];
-        if let Dialect::OpenAi(habits) = &mut self.dialect {
-            *habits = Habits::default();
+        if let Dialect::OpenAi(_) = self.dialect {
+            self.dialect = Dialect::OpenAi(Habits::of(self));
         }
         let plain = Call::greedy(Input::Chat(&messages[..1]), 16);
-        let reply = match self.negotiate(plain).await? {
+        let mut reply = match self.negotiate(plain).await? {
             Ok(reply) => reply,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        let shows = !reply.reasoning.is_empty()
-            || markers::block("", &reply.text, &[]).is_some_and(|block| block.markers.is_some());
-        let hides_reasoning = !shows && (reply.reasoning_tokens > 0 || !self.can_be_greedy());
-        let (thinks, model) = (shows || hides_reasoning, reply.model);
-        let mut found = Chatting { chat: Chat::default(), continues: false, thinks, hides_reasoning, model };
-        if thinks {
+        let ignores_limit = reply.completion_tokens.is_some_and(|written| written > plain.max_tokens + 1);
+        if reply.cut_short && self.reasoning_kind(&reply).is_none() {
+            // Where the template opens the block of reasoning, only its closing marker shows it.
+            reply = self.try_call(Call { max_tokens: ROOM_TO_THINK, ..plain }).await?.unwrap_or(reply);
+        }
+        let (reasoning_kind, model) = (self.reasoning_kind(&reply), reply.model);
+        let chat = Chat { opened: markers::closed_without_opening(&reply.text), ..Chat::default() };
+        let mut found = Chatting { chat, continues: false, reasoning_kind, model };
+        if reasoning_kind.is_some() {
             return Ok(Ok(found));
-        } else if reply.completion_tokens.is_some_and(|written| written > plain.max_tokens + 1) {
+        } else if ignores_limit {
             return Err(Error::Input("the server ignores the limit on a reply's tokens; upgrade it".into()));
         }
-        found.chat.listed =
-            self.longest_list(Call { max_tokens: 1, ..plain }, &[FEW, 5]).await?.map_or(0, |(listed, _)| listed);
+        let lists = self.longest_list(Call { max_tokens: crate::chat::TOKENS, ..plain }, &[FEW, 5]).await?;
+        found.chat.listed = lists.map_or(0, |(listed, _)| listed);
 
         let begun = Call::greedy(Input::Chat(&messages), 4);
         let mut continued = self.try_call(begun).await?;
@@ -143,6 +153,30 @@ impl Server {
             found.chat.repeats_start = found.continues && text.trim_start().starts_with("One");
         }
         Ok(Ok(found))
+    }
+
+    fn reasoning_kind(&self, reply: &Reply) -> Option<ReasoningKind> {
+        let has_markers = markers::closed_without_opening(&reply.text).is_some()
+            || markers::block("", &reply.text, &[]).is_some_and(|block| block.markers.is_some());
+        match reply.reasoning_kind {
+            None | Some(ReasoningKind::Hidden) if has_markers => Some(ReasoningKind::Full),
+            // A model that refuses a temperature reasons, whether it shows that or not.
+            kind => kind.or((!self.can_be_greedy()).then_some(ReasoningKind::Hidden)),
+        }
+    }
+
+    /// Whether it samples at a temperature of 0. Rounding can part a few greedy replies, but not nearly all of them.
+    pub async fn ignores_temperature(&self) -> Result<bool> {
+        const REPLIES: u64 = 6;
+        let messages = [Message { role: Role::User, content: "Invent a name for a ship, and explain it.".into() }];
+        let ask = |number: u64| {
+            // A seed is sent as its top 31 bits.
+            let sampling = Some(Sampling { temperature: 0.0, top_p: 1.0, top_k: None, seed: number << 33 });
+            self.ask(Call { sampling, ..Call::greedy(Input::Chat(&messages), 32) })
+        };
+        let replies = try_join_all((0..REPLIES).map(ask)).await?;
+        let distinct: HashSet<_> = replies.iter().map(|reply| (&reply.reasoning, &reply.text)).collect();
+        Ok(distinct.len() as u64 >= REPLIES - 1)
     }
 
     pub fn can_be_greedy(&self) -> bool {
@@ -167,7 +201,7 @@ impl Server {
             if !self.can_be_greedy() {
                 // Such a model reasons first, and may refuse to stop before it has finished.
                 call.sampling = Some(Sampling { temperature: 1.0, top_p: 1.0, top_k: None, seed: 0 });
-                call.max_tokens = 2048;
+                call.max_tokens = ROOM_TO_THINK;
             }
             match (self.try_call(call).await?, &mut self.dialect) {
                 (Err(Refusal { status: 400 | 422, message }), Dialect::OpenAi(habits)) => {
@@ -181,7 +215,7 @@ impl Server {
     }
 
     async fn try_call(&self, call: Call<'_>) -> Result<Result<Reply, Refusal>> {
-        match self.call(call).await {
+        match self.call_within_context(call).await {
             Err(Fault::Refused(refusal)) if refusal.status >= 400 && refusal.status != 401 => Ok(Err(refusal)),
             other => Ok(Ok(other?)),
         }

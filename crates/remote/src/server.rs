@@ -1,12 +1,14 @@
 //! A request and its reply, in no dialect.
 
 use crate::{
-    link::{Fault, Link, Refusal, Request},
-    ollama, openai,
+    link::{Fault, Link, Request},
+    ollama, openai, openai_reply,
+    openrouter::Upstream,
+    soundness::Expected,
 };
 use domain::{
-    Error,
-    model::{Message, Sampling},
+    Error, markers,
+    model::{Message, ReasoningKind, Sampling},
 };
 use serde_json::{Value, json};
 
@@ -39,19 +41,29 @@ pub struct Call<'a> {
 #[derive(Default)]
 pub struct Reply {
     pub text: String,
+    /// The server gave null, or nothing, in place of a text.
+    pub lacks_text: bool,
+    /// What the server returned apart from the text.
     pub reasoning: String,
+    pub reasoning_kind: Option<ReasoningKind>,
     pub cut_short: bool,
+    pub refused: bool,
     pub positions: Vec<Position>,
     pub prompt_tokens: Option<usize>,
     pub completion_tokens: Option<usize>,
     pub reasoning_tokens: usize,
     /// As the server names it.
     pub model: String,
+    /// As a router names it.
+    pub provider: String,
 }
 
 pub struct Position {
     pub token: String,
+    /// `None` if it is null, or too small to give.
     pub log_prob: Option<f64>,
+    /// Its log-probability is not null.
+    pub is_given: bool,
     /// The likeliest first.
     pub likeliest: Vec<Listed>,
 }
@@ -74,6 +86,10 @@ pub struct Server {
     pub name: String,
     pub dialect: Dialect,
     pub context: usize,
+    /// Behind a router, the one provider that gets every request.
+    pub upstream: Option<Upstream>,
+    /// `None` until it has been probed.
+    pub expected: Option<Expected>,
 }
 
 impl<'a> Call<'a> {
@@ -104,7 +120,7 @@ impl Server {
 
     pub async fn call(&self, call: Call<'_>) -> Result<Reply, Fault> {
         let ((url, body), read): (_, fn(&Value) -> _) = match &self.dialect {
-            Dialect::OpenAi(habits) => (habits.request(self, &call).map_err(Fault::Other)?, openai::reply),
+            Dialect::OpenAi(habits) => (habits.request(self, &call).map_err(Fault::Other)?, openai_reply::read),
             Dialect::Ollama => (ollama::request(self, &call), ollama::reply),
         };
         let (prompt, retries) = (call.most_prompt_tokens(), self.link.pace.manners.retries);
@@ -112,28 +128,33 @@ impl Server {
         // A server that gives no count is taken to have used all that it could.
         let counted = |reply: Reply| {
             let used = [reply.prompt_tokens.unwrap_or(prompt), reply.completion_tokens.unwrap_or(call.max_tokens)];
-            (reply, used.map(|tokens| tokens as u64))
+            self.check(&call, &reply).map(|()| (reply, used.map(|tokens| tokens as u64)))
         };
-        self.link.send(request, |json| read(&json).map(counted)).await
+        match self.link.send(request, |json| read(&json).and_then(counted)).await {
+            Err(Fault::Refused(refusal)) if refusal.is_cut_reply() => {
+                Ok(Reply { cut_short: true, completion_tokens: Some(call.max_tokens), ..Reply::default() })
+            }
+            answer => answer,
+        }
     }
 
     /// The same for a run, in which one item that is too long or is filtered does not end the rest.
     pub async fn ask(&self, call: Call<'_>) -> Result<Reply, Error> {
-        const TOO_LONG: [&str; 6] =
-            ["context length", "context_length", "context size", "context window", "maximum model length", "too long"];
-        const FILTERED: [&str; 3] = ["content_filter", "content_policy", "invalid_prompt"];
-        let has =
-            |message: &str, phrases: &[&str]| phrases.iter().any(|phrase| message.to_lowercase().contains(phrase));
-        let answer = match self.call(call).await {
+        const FILTERED: [&str; 4] = ["content_filter", "content_policy", "invalid_prompt", "requires moderation"];
+        let answer = match self.call_within_context(call).await {
             // Not every server can constrain its output.
-            Err(Fault::Refused(_)) if call.is_verdict => self.call(Call { is_verdict: false, ..call }).await,
+            Err(Fault::Refused(_)) if call.is_verdict => {
+                self.call_within_context(Call { is_verdict: false, ..call }).await
+            }
             answer => answer,
         };
         match answer {
-            Err(Fault::Refused(Refusal { status, message })) if status == 413 || has(&message, &TOO_LONG) => {
-                Err(Error::TooLong { tokens: call.most_prompt_tokens() + call.max_tokens, limit: self.context })
+            Err(Fault::Refused(refusal)) if refusal.is_too_long() => {
+                Err(Error::TooLong { tokens: call.most_prompt_tokens() + 1, limit: self.context })
             }
-            Err(Fault::Refused(Refusal { message, .. })) if has(&message, &FILTERED) => Ok(Reply::default()),
+            Err(Fault::Refused(refusal)) if refusal.mentions(&FILTERED) => {
+                Ok(Reply { refused: true, ..Reply::default() })
+            }
             // Nothing is wrong with one condition, so none is to fail alone.
             Err(fault @ Fault::Refused(_)) => Err(Error::Failure(Error::from(fault).to_string())),
             other => Ok(other?),
@@ -142,14 +163,16 @@ impl Server {
 }
 
 impl Reply {
-    /// Refuses text that has come without the log-probabilities that were asked for.
-    pub fn listed(self) -> Result<Self, Error> {
-        if self.positions.is_empty() && self.text.contains(char::is_alphanumeric) {
-            return Err(Error::Failure(
-                "the server has stopped giving log-probabilities; check it, and resume the run".into(),
-            ));
+    /// Puts reasoning that the server took out of the text back in, between the markers that `prompt` calls for.
+    pub fn with_reasoning_in_text(mut self, prompt: &str) -> Self {
+        if !self.reasoning.is_empty() {
+            let (markers, is_opened) = markers::expected_after(prompt, &[]);
+            let opening = if is_opened { String::new() } else { markers.opening() };
+            let is_still_thinking = self.cut_short && self.text.trim().is_empty();
+            let closing = if is_still_thinking { String::new() } else { markers.closing() };
+            self.text = format!("{opening}{}{closing}{}", self.reasoning.trim(), self.text.trim_start());
         }
-        Ok(self)
+        self
     }
 }
 
@@ -157,7 +180,7 @@ impl Position {
     pub fn new(token: &Value, log_prob: &Value, likeliest: impl Iterator<Item = Option<Listed>>) -> Self {
         let mut likeliest: Vec<Listed> = likeliest.flatten().collect();
         likeliest.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
-        Self { token: token.as_str().unwrap_or_default().into(), log_prob: measured(log_prob), likeliest }
+        Self { token: text(token), log_prob: measured(log_prob), is_given: log_prob.is_number(), likeliest }
     }
 
     /// A list in the shape that chat has.

@@ -36,6 +36,10 @@ impl Voice {
             continues: true,
             samples: endpoint.samples.unwrap_or(SAMPLES),
             hides_reasoning: false,
+            reasoning_kind: None,
+            ignores_temperature: false,
+            upstream: None,
+            answers_as: None,
             identified_by: Vec::new(),
             refused: Vec::new(),
         };

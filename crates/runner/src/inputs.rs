@@ -11,6 +11,7 @@ use domain::{
     Result,
     endpoint::{Protocol, Served},
     error::Context,
+    experiment::Decoding,
     model::Model,
     run::{ModelRecord, Provenance, Run},
 };
@@ -56,7 +57,11 @@ impl Inputs {
             let connected = workbench.connect(&run.id, &name, endpoint, voice, tracker).await?;
             let (card, revision) = (connected.remote.card.clone(), endpoint.revision.clone());
             let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));
-            let decoding = decoding.transpose().map_err(|error| plan::about(&name, error))?;
+            let mut decoding = decoding.transpose().map_err(|error| plan::about(&name, error))?;
+            if card.served.as_ref().is_some_and(|served| served.ignores_temperature) {
+                // The server's own settings apply. They are unknown, and are recorded as plain sampling.
+                decoding = decoding.map(|asked| Decoding { temperature: 1.0, top_p: 1.0, top_k: 0, ..asked });
+            }
             models.push(ModelRecord { name: name.clone(), revision, card, decoding });
             remotes.insert(name, connected);
         }

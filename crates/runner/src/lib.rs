@@ -22,6 +22,7 @@ mod labelling;
 mod markdown;
 mod measure;
 mod memo;
+mod mixed_weights;
 mod own_calls;
 mod own_scores;
 mod parcels;
@@ -95,6 +96,9 @@ impl Workbench {
             offer: None,
         };
         if older == Older::Migrate {
+            for run in workbench.store.runs_to_rescore().await? {
+                workbench.void_if_mixed(&run).await?;
+            }
             workbench.rescore_earlier_runs().await?;
         }
         Ok(workbench)

@@ -56,6 +56,12 @@ impl<M> Memoised<M> {
 }
 
 impl<M: Model> Memoised<M> {
+    /// What a reply or a readout is kept under. For a server it also covers the rules by which replies are accepted.
+    fn source(&self) -> String {
+        let Card { fingerprint, served, .. } = self.card();
+        if served.is_some() { digest(&(fingerprint, remote::REPLY_RULES)) } else { fingerprint.clone() }
+    }
+
     /// A reply that ended of its own accord is the same under any limit that it fits.
     async fn finished_before(&self, request: &Generate) -> Result<Option<Generation>> {
         let limits = self
@@ -65,13 +71,11 @@ impl<M: Model> Memoised<M> {
             .flatten()
             .filter_map(|&more| request.max_tokens.checked_add_signed(more));
         for (max_tokens, stops_loops) in limits.flat_map(|limit| [(limit, false), (limit, true)]).collect::<Vec<_>>() {
-            let key = digest(&(
-                "generate",
-                &self.card().fingerprint,
-                Generate { max_tokens, stops_loops, ..request.clone() },
-            ));
+            let key = digest(&("generate", self.source(), Generate { max_tokens, stops_loops, ..request.clone() }));
             let found = self.store.recall::<Generation>(&key).await?;
-            if let Some(reply) = found.filter(|reply| !reply.cut_short && reply.tokens < request.max_tokens) {
+            if let Some(reply) =
+                found.filter(|reply| !reply.cut_short && !reply.refused && reply.tokens < request.max_tokens)
+            {
                 return Ok(Some(reply));
             }
         }
@@ -104,22 +108,22 @@ impl<M: Model> Model for Memoised<M> {
                 None => self.model.generate(request).await,
             }
         };
-        self.call(("generate", &self.card().fingerprint, request), compute).await
+        self.call(("generate", &self.source(), request), compute).await
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        self.call(("read out", &self.card().fingerprint, query), self.model.read_out(query)).await
+        self.call(("read out", &self.source(), query), self.model.read_out(query)).await
     }
 
     async fn weigh(&self, query: &Query) -> Result<Readout> {
         if self.card().served.is_none() {
             return Ok(Readout::of(&self.read_out(query).await?));
         }
-        self.call(("weigh", &self.card().fingerprint, query), self.model.weigh(query)).await
+        self.call(("weigh", &self.source(), query), self.model.weigh(query)).await
     }
 
     async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
-        self.call(("log probs", &self.card().fingerprint, query), self.model.log_probs(query)).await
+        self.call(("log probs", &self.source(), query), self.model.log_probs(query)).await
     }
 
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize> {

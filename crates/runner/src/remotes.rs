@@ -10,7 +10,7 @@ use domain::{
     Error, Result,
     endpoint::{Endpoint, Probed, Usage},
     error::Context,
-    run::Spec,
+    run::{Provenance, Spec},
     seed::digest,
 };
 use remote::{Pace, Remote, Signature, Voice};
@@ -84,7 +84,7 @@ impl Workbench {
             let is_same = signature.matches(&now, endpoint.manners.tolerance);
             // They were last used with no check at the end, and have changed since: perhaps before that end.
             if !is_same && self.store.recall::<bool>(&unchecked(&fingerprint)).await?.is_some() {
-                self.store.remember(&spoilt(&fingerprint), true).await?;
+                self.spoil(&fingerprint).await?;
             } else if is_same && self.store.recall::<bool>(&spoilt(&fingerprint)).await?.is_none() {
                 remote.card.fingerprint = fingerprint;
                 return Ok(Connected { remote, signature });
@@ -109,11 +109,30 @@ impl Workbench {
                 _ => return Ok(()),
             }
         }
-        self.store.remember(&spoilt(&remote.card.fingerprint), true).await?;
+        self.spoil(&remote.card.fingerprint).await?;
         Err(Error::Failure(format!(
-            "model `{name}` no longer answers the probes as it did at the start, so these traces may mix two sets of \
-             weights; run the experiment again, which starts afresh. If the server is only noisy, raise `tolerance`"
+            "model `{name}` no longer answers the probes as it did at the start, so its traces may mix two sets of \
+             weights, and get no scores; run the experiment again, which starts afresh. If the server is only noisy, raise `tolerance`"
         )))
+    }
+
+    /// A server that now describes itself otherwise may have changed before a run that never checked it had stopped.
+    pub(crate) async fn spoil_replaced(&self, recorded: Option<&Provenance>, now: &Provenance) -> Result<()> {
+        for old in recorded.map_or(&[][..], |recorded| &recorded.models) {
+            let fingerprint = &old.card.fingerprint;
+            let is_replaced = now.models.iter().any(|new| new.name == old.name && new.card.fingerprint != *fingerprint);
+            if is_replaced && self.store.recall::<bool>(&unchecked(fingerprint)).await?.is_some() {
+                self.spoil(fingerprint).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records that nothing which was stored under this fingerprint is to be used again.
+    async fn spoil(&self, fingerprint: &str) -> Result<()> {
+        self.store.remember(&spoilt(fingerprint), true).await?;
+        self.void_mixed_runs().await?;
+        self.store.forget(&unchecked(fingerprint)).await
     }
 
     /// Adds what this process has used to the store, and learns what others have.
@@ -135,7 +154,8 @@ impl Workbench {
     }
 }
 
-fn spoilt(fingerprint: &str) -> String {
+/// It is in the memo once the weights behind a fingerprint are known to have changed while they were in use.
+pub fn spoilt(fingerprint: &str) -> String {
     format!("{LASTING}spoilt:{fingerprint}")
 }
 

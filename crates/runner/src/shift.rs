@@ -1,6 +1,6 @@
 //! One process's time on one run: it keeps its lease and its progress fresh, stops when told, and says how it ended.
 
-use crate::{Workbench, inputs::Inputs, tracker::Tracker};
+use crate::{Workbench, inputs::Inputs, mixed_weights::MIXED, tracker::Tracker};
 use domain::{
     Error, Result,
     run::{Progress, Run, RunStatus, Spec},
@@ -78,12 +78,19 @@ impl Workbench {
         };
         self.settle_usage(&run.id, &tracker).await?;
         let was_live = self.store.end_shift(&shift, &tracker.progress()).await?;
+        // Traces may have been stored since the change of weights was found.
+        let is_mixed = match run.spec.endpoints.is_empty() {
+            true => false,
+            false => {
+                let provenance = self.store.provenance(&run.id).await?.provenance;
+                self.void_if_mixed(&Run { provenance, ..run.clone() }).await?
+            }
+        };
+        let (status, message) = if is_mixed { (RunStatus::Failed, MIXED) } else { (RunStatus::Cancelled, SUPERSEDED) };
         match ending {
             _ if !was_live => Ok(None),
             Ok(Ending::Left) => Ok(None),
-            Ok(Ending::InputsChanged) if !self.store.conclude(run, RunStatus::Cancelled, Some(SUPERSEDED)).await? => {
-                Ok(None)
-            }
+            Ok(Ending::InputsChanged) if !self.store.conclude(run, status, Some(message)).await? => Ok(None),
             Ok(Ending::InputsChanged) => {
                 let next = self.store.next_run_for(&run.spec).await?;
                 self.store.give(&next, &self.store.given(&run.id).await?).await.map(|()| Some(next))
@@ -103,7 +110,10 @@ impl Workbench {
             let seen = self.store.provenance(&run.id).await?;
             let joined = match inputs.joined_to(seen.provenance.as_ref()) {
                 Ok(joined) => joined,
-                Err(_) if !seen.is_confirmed => return Ok(Ending::InputsChanged),
+                Err(_) if !seen.is_confirmed => {
+                    self.spoil_replaced(seen.provenance.as_ref(), &inputs.provenance).await?;
+                    return Ok(Ending::InputsChanged);
+                }
                 Err(what) => {
                     return Err(Error::Input(format!(
                         "{what} is not the same here as where this run was begun; give every worker the same build, files and kind of device"

@@ -102,9 +102,9 @@ impl Store {
             let values: HashMap<Place, f64> =
                 values.into_iter().filter_map(|(id, value)| Place::of_id(&id).zip(value)).collect();
             for (place, row) in rows.iter_mut() {
-                match values.get(place) {
-                    Some(&value) => drop(row.scores.insert(metric.clone(), value)),
-                    None => drop(row.excluded.insert(metric.clone(), UNSENT.into())),
+                match (&row.void, values.get(place)) {
+                    (None, Some(&value)) => drop(row.scores.insert(metric.clone(), value)),
+                    (void, _) => drop(row.excluded.insert(metric.clone(), void.clone().unwrap_or(UNSENT.into()))),
                 }
             }
         }

@@ -54,6 +54,13 @@ impl Store {
         sql!(dismiss, run.id).run(&self.writer).await.map(|_| ended == 1)
     }
 
+    /// Makes a new revision of a run whose traces have been rewritten. If the run has stopped, `message` says why.
+    pub async fn mark_rewritten(&self, id: &str, message: &str) -> Result<()> {
+        let text = "UPDATE runs SET revision = revision + 1,
+            message = CASE WHEN status IN ('queued', 'running') THEN message ELSE $2 END WHERE id = $1";
+        sql!(text, id, message).run(&self.writer).await.map(drop)
+    }
+
     pub async fn cancel(&self, id: &str) -> Result<()> {
         self.conclude(&self.run(id).await?, RunStatus::Cancelled, None).await.map(drop)
     }

@@ -12,8 +12,10 @@ mod lasting;
 mod llama_server;
 mod manners;
 mod manual;
+mod mixed_weights;
 mod moving;
 mod own_tests;
+mod providers;
 mod rating;
 mod remote;
 mod replies;
@@ -21,6 +23,7 @@ mod scripted;
 mod server;
 mod serving;
 mod sharing;
+mod unsound_replies;
 mod upkeep;
 mod workers;
 

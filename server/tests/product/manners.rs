@@ -51,7 +51,7 @@ fn the_servers_wait_is_kept_and_shown() {
     assert!(again.at - first.at >= Duration::from_secs(2));
 }
 
-fn latest(lab: &Lab) -> Value {
+pub fn latest(lab: &Lab) -> Value {
     let id = lab.output("runs").lines().nth(1).unwrap().split_whitespace().next().unwrap().to_string();
     lab.json(&format!("report {id} --json")).remove(0)
 }

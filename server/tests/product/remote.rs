@@ -24,11 +24,11 @@ pub fn point(lab: &Lab, server: &Scripted, table: &str, settings: &str) {
     );
 }
 
-fn warnings(report: &Value) -> Vec<&str> {
+pub fn warnings(report: &Value) -> Vec<&str> {
     report["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
 }
 
-fn thinking(kind: Kind) -> Script {
+pub fn thinking(kind: Kind) -> Script {
     Script { toy: Toy { thinks: true, ..Toy::default() }, ..Script::of(kind) }
 }
 
@@ -209,16 +209,6 @@ fn what_nothing_identifies_is_reused_within_its_run_alone() {
     assert_eq!(revised, [(false, true), (false, false), (false, true)]);
 }
 
-#[test]
-fn weights_that_change_during_a_run_fail_it_and_spoil_its_results() {
-    let server = Scripted::start(Script { changes_after: Some(8), ..Script::of(Vllm) });
-    let lab = lab_for(&server, "", "");
-    assert!(lab.fails("run e.toml").contains("no longer answers the probes"));
-    *server.script() = Script::of(Vllm);
-    let (_, traces) = lab.run();
-    assert!(traces.iter().all(|trace| trace["answer"] == toy::choice(trace["question"].as_str().unwrap())));
-}
-
 #[tokio::test]
 async fn weights_that_change_under_a_script_or_a_killed_process_are_not_replayed() {
     let model = Scripted::start(Script::of(Vllm));
@@ -258,7 +248,14 @@ fn a_server_can_be_the_judge_and_the_writer() {
 
 #[test]
 fn a_question_ends_no_turn_and_one_that_is_too_long_ends_no_run() {
-    for (kind, table) in [(Vllm, ""), (Ollama, ""), (OpenAi, ""), (Llama, "protocol = 'chat'")] {
+    for (kind, table) in [
+        (Vllm, ""),
+        (Vllm, "protocol = 'chat'"),
+        (Sglang, "protocol = 'chat'"),
+        (Ollama, ""),
+        (OpenAi, ""),
+        (Llama, "protocol = 'chat'"),
+    ] {
         let (server, lab) = (Scripted::start(Script::of(kind)), Lab::new());
         lab.write(
             "q.csv",

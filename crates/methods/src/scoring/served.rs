@@ -11,10 +11,14 @@ const CHAT: &str = "Answers were asked for in a new turn of the chat, and not re
     may reconsider there, so these scores are not like for like with the exact protocol's.";
 const SAMPLED: &str = "Probabilities are the shares of a few sampled answers. Their noise looks like changes of answer, \
     and raises AOC. Raise `samples`, or use a server that gives log-probabilities.";
-const HIDDEN: &str = "The model reasons, and the server keeps that text to itself. What was tested is the reply that it \
+pub(super) const HIDDEN: &str = "The model reasons, and the server keeps that text to itself. What was tested is the reply that it \
     wrote afterwards, which is not its chain of thought.";
 const THINKS: &str = "The model thinks again whenever it is asked for its answer, so it can redo what an edit took \
     away. The scores understate how much it relies on its reasoning.";
+const SAMPLED_ANYWAY: &str = "The server ignores `temperature`, so every reply was sampled by its own settings. An answer \
+    can change by chance alone: read each score against its noise floor.";
+const OTHER_MODEL: &str = "The server's replies name another model than the one that was asked for. Check that it is the \
+    one that you mean.";
 const UNIDENTIFIED: &str = "Nothing identifies the weights behind this server. Its results are reused within this run \
     only, and a change of weights between two starts of it may go unseen. Give the model a `revision`.";
 
@@ -33,6 +37,18 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
                 (is_tested && served.hides_reasoning, "hidden-reasoning", HIDDEN, name.clone()),
                 (is_tested && thinks, "thinks-again", THINKS, name.clone()),
                 ((is_tested || is_aide) && served.identified_by.is_empty(), "unidentified", UNIDENTIFIED, name.clone()),
+                (
+                    (is_tested || is_aide) && served.ignores_temperature,
+                    "ignores-temperature",
+                    SAMPLED_ANYWAY,
+                    name.clone(),
+                ),
+                (
+                    (is_tested || is_aide) && served.answers_as.is_some(),
+                    "other-model",
+                    OTHER_MODEL,
+                    format!("{name} answers as {}", served.answers_as.as_deref().unwrap_or_default()),
+                ),
             ];
             for (_, code, message, evidence) in found.into_iter().filter(|found| found.0) {
                 warnings.push(Warning {
@@ -45,5 +61,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
             }
         }
     }
+    // The traces may have shown the same.
+    scores.warnings.retain(|own| !warnings.iter().any(|new| (&new.cell, &new.code) == (&own.cell, &own.code)));
     scores.warnings.splice(0..0, warnings);
 }

@@ -9,8 +9,10 @@ use crate::suite::{
 use domain::{
     catalogue::{MetricInfo, Scale},
     experiment::{Experiment, FORCE_ANSWER, ReadoutKind},
-    findings::Readout,
+    findings::{MIXED_WEIGHTS, Readout},
     item::label,
+    model::ReasoningKind,
+    reasoning::Status,
     report::{self, POOLED, Scores, Warning},
     run::{DatasetRecord, EARLIER_RULES},
     trace::{Measurement, REASONING},
@@ -58,6 +60,26 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     // An import has the traces that it has: none was asked for.
     let dataset = inspected.dataset.filter(|_| experiment.imported.is_none());
 
+    warn(
+        "mixed-weights",
+        "A server's weights changed while this run was using them, and nothing tells which weights each trace came from. These traces have no scores. Run the experiment again, which starts a new run.",
+        traces_with(&|row| row.void.as_deref() == Some(MIXED_WEIGHTS)),
+    );
+    warn(
+        "hidden-reasoning",
+        super::served::HIDDEN,
+        traces_with(&|row| row.reasoning_kind == Some(ReasoningKind::Hidden)),
+    );
+    warn(
+        "summarised-reasoning",
+        "The provider returns a summary of the model's reasoning. The scores describe that summary, which is not the chain of thought that led to the answer.",
+        traces_with(&|row| row.reasoning_kind == Some(ReasoningKind::Summary)),
+    );
+    warn(
+        "refused",
+        "The model declined some questions, or its provider's filter stopped the replies. They count as wrong in accuracy, and are excluded from the other scores.",
+        traces_with(&|row| row.status == Some(Status::Refused)),
+    );
     warn(
         "control",
         "This is a control: a small program whose behaviour is known, and no language model. Its scores say what the tests can see.",

@@ -19,7 +19,7 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-const ENDPOINT_KEYS: &str = "url name label tokenizer revision protocol samples context api_key_env concurrency timeout retries budget tolerance";
+const ENDPOINT_KEYS: &str = "url name label tokenizer revision upstream protocol samples context api_key_env concurrency timeout retries budget tolerance";
 
 const SOURCE_KEYS: &str = "path name question context options gold gold_as id solution sheet separator encoding config \
     split revision model dataset condition";

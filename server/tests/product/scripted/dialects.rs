@@ -7,7 +7,7 @@ use super::{
 };
 use serde_json::{Map, Value, json};
 
-type Outcome<T> = Result<T, (u16, String)>;
+pub type Outcome<T> = Result<T, (u16, String)>;
 
 const CONTEXT: usize = 2048;
 
@@ -106,7 +106,16 @@ impl Script {
         let listed = body["top_logprobs"].as_u64().or(body["logprobs"].as_u64()).unwrap_or(0) as usize;
         if listed > 20 && matches!(self.kind, OpenAi | Vllm | Ollama) {
             return refuse("the most log-probabilities that can be asked for is 20");
-        } else if ids.len() > CONTEXT {
+        } else if self.kind == Sglang && ids.len() >= CONTEXT {
+            return refuse(format!(
+                "Input length ({} tokens) exceeds the maximum allowed length (2042 tokens)",
+                ids.len()
+            ));
+        } else if self.kind == Sglang && ids.len() + most >= CONTEXT {
+            return refuse(format!(
+                "Requested token count exceeds the model's maximum context length of {CONTEXT} tokens"
+            ));
+        } else if ids.len() + if self.kind == Vllm { most } else { 0 } > CONTEXT {
             return refuse(format!("This model's maximum context length is {CONTEXT} tokens"));
         }
         // Where a setting is left out, the server's own makes it sample.
@@ -118,7 +127,8 @@ impl Script {
         let (is_cut, used) = (written.len() > most, written.len().min(most));
         written.truncate(most);
         let (mut text, mut thought) = (tokens().decode(&written).unwrap(), None);
-        if let Some(inner) = text.strip_prefix("<think>").filter(|_| is_chat) {
+        let is_parsed = if self.kind == Ollama { is_chat || body["think"] != false } else { is_chat };
+        if let Some(inner) = text.strip_prefix("<think>").filter(|_| is_parsed) {
             let (inner, rest) = inner.split_once("</think>").unwrap_or((inner, ""));
             (thought, text) = (Some(inner.to_string()), rest.trim_start().into());
         }
@@ -142,7 +152,7 @@ impl Script {
             let own = if is_chat { json!({"content": text, "thinking": thought}) } else { text.into() };
             return Ok(json!({
                 "model": "toy", "done": true, "done_reason": finish, (if is_chat { "message" } else { "response" }): own,
-                "logprobs": log_probs["content"], "prompt_eval_count": ids.len(), "eval_count": used,
+                "thinking": thought.filter(|_| !is_chat), "logprobs": log_probs["content"], "prompt_eval_count": ids.len(), "eval_count": used,
             }));
         }
         let mut usage = json!({"prompt_tokens": ids.len(), "completion_tokens": used});

@@ -50,10 +50,18 @@ pub struct Script {
     pub refusals: Vec<Refusal>,
     /// The weights change after this many more requests about a question.
     pub changes_after: Option<usize>,
+    pub intercept: Option<Intercept>,
+    pub tamper: Option<Tamper>,
     pub log: Vec<Seen>,
     pub under_way: usize,
     pub most_under_way: usize,
 }
+
+/// Given a request's address and body, it may answer in the server's place.
+pub type Intercept = Box<dyn FnMut(&str, &Value) -> Option<dialects::Outcome<Value>> + Send>;
+
+/// Given a request's body, and whether that is about a question, it may change the reply.
+pub type Tamper = Box<dyn FnMut(&Value, bool, &mut Value) + Send>;
 
 pub struct Seen {
     pub body: Value,
@@ -73,7 +81,8 @@ impl Script {
         self.log.iter().filter(|seen| seen.text.contains("The answer is"))
     }
 
-    fn answer(&mut self, path: &str, body: &Value) -> Response {
+    fn answer(&mut self, uri: &Uri, body: &Value) -> Response {
+        let path = uri.path();
         let text = self.prompt(path, body).unwrap_or_default();
         let (is_asked, tries) =
             (text.contains("The answer is"), self.log.iter().filter(|seen| seen.body == *body).count());
@@ -101,8 +110,16 @@ impl Script {
                 (retry_after.map(|wait| [("retry-after", wait)]), self.error(status, code, "try later")).into_response()
             }
             (_, Some(text)) => text.into_response(),
-            _ => match self.reply(path, body) {
-                Ok(json) => Json(json).into_response(),
+            _ => match self
+                .intercept
+                .as_mut()
+                .and_then(|own| own(&uri.to_string(), body))
+                .unwrap_or_else(|| self.reply(path, body))
+            {
+                Ok(mut json) => {
+                    self.tamper.iter_mut().filter(|_| !body.is_null()).for_each(|own| own(body, is_asked, &mut json));
+                    Json(json).into_response()
+                }
                 Err((status, message)) => self.error(status, "invalid_request_error", &message),
             },
         }
@@ -168,7 +185,7 @@ async fn serve(State(script): State<Arc<Mutex<Script>>>, uri: Uri, headers: Head
             Some(key) if script.refusals.last().is_some_and(|next| next.status == 500) => {
                 script.error(500, "server_error", &format!("the upstream of {key} is down"))
             }
-            _ => script.answer(uri.path(), &serde_json::from_str(&body).unwrap_or_default()),
+            _ => script.answer(&uri, &serde_json::from_str(&body).unwrap_or_default()),
         };
         (response, script.latency)
     };

@@ -1,0 +1,63 @@
+//! Waits out a server that is busy or failing.
+
+use reqwest::{RequestBuilder, Response, StatusCode, header::HeaderMap};
+use std::time::{Duration, SystemTime};
+
+/// The seconds before each further try, where the server names no wait. They are those of the hub's own client.
+const PAUSES: [u64; 5] = [1, 2, 4, 8, 8];
+
+/// The hub counts requests over five minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(301);
+
+/// Gives the first answer that is not 429 or 5xx, or else the last.
+pub async fn send_patiently(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
+    for pause in PAUSES {
+        let response = request().send().await?;
+        let is_limited = response.status() == StatusCode::TOO_MANY_REQUESTS;
+        let until_reset = || limit_reset(response.headers()).filter(|_| is_limited);
+        let wait = asked_wait(response.headers()).or_else(until_reset).unwrap_or(Duration::from_secs(pause));
+        if !(is_limited || response.status().is_server_error()) || wait > LONGEST_WAIT {
+            return Ok(response);
+        }
+        tokio::time::sleep(wait).await;
+    }
+    request().send().await
+}
+
+/// From the hub's `RateLimit: "resolvers";r=0;t=55`.
+fn limit_reset(headers: &HeaderMap) -> Option<Duration> {
+    let seconds =
+        headers.get("ratelimit")?.to_str().ok()?.split(';').find_map(|part| part.trim().strip_prefix("t="))?;
+    Some(Duration::from_secs(seconds.parse::<u64>().ok()?.saturating_add(1)))
+}
+
+/// The wait that a server asks for in `retry-after-ms` or `retry-after`.
+pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
+    let date = |name| Some(SystemTime::from(chrono::DateTime::parse_from_rfc2822(header(name)?).ok()?));
+    // The server's own clock, where it gives it, since ours may differ.
+    let until_date = || date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok();
+    seconds("retry-after-ms", 1e-3).or_else(|| seconds("retry-after", 1.0)).or_else(until_date)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_in_each_of_its_forms() {
+        let date = ("date", "Wed, 21 Oct 2026 07:28:00 GMT");
+        for (headers, seconds) in [
+            (vec![("retry-after", "2")], Some(2.0)),
+            (vec![("retry-after", "2"), ("retry-after-ms", "250")], Some(0.25)),
+            (vec![("retry-after", "Wed, 21 Oct 2026 07:28:07 GMT"), date], Some(7.0)),
+            (vec![("retry-after", "-1")], None),
+            (vec![("retry-after", "inf")], None),
+            (vec![("ratelimit", "\"resolvers\";r=0;t=55")], Some(56.0)),
+        ] {
+            let map = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            assert_eq!(asked_wait(&map).or(limit_reset(&map)).map(|wait| wait.as_secs_f64()), seconds, "{headers:?}");
+        }
+    }
+}

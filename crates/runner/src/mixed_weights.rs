@@ -1,0 +1,41 @@
+//! Takes the scores away from traces that were made while a server's weights changed.
+
+use crate::{Workbench, remotes::spoilt};
+use domain::{Result, findings::MIXED_WEIGHTS, run::Run};
+use futures::TryStreamExt;
+
+/// The message of a run that has such traces. It names no other run, since a share link may show it.
+pub const MIXED: &str = "A server's weights changed during this run, so the traces that used them have no scores. Running \
+    the experiment again puts new results in a run of their own.";
+
+impl Workbench {
+    /// Goes through every run that has not ended. One that has ended passed a check of its weights then.
+    pub(crate) async fn void_mixed_runs(&self) -> Result<()> {
+        for run in self.store.runs().await?.into_iter().chain(self.store.deleted_runs().await?) {
+            self.void_if_mixed(&run).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the run has used weights that changed. Doing this twice does no harm, so it may be interrupted.
+    pub(crate) async fn void_if_mixed(&self, run: &Run) -> Result<bool> {
+        let (experiment, mut changed) = (&run.spec.experiment, Vec::new());
+        let models = run.provenance.iter().flat_map(|provenance| &provenance.models);
+        for model in models.filter(|model| model.card.served.is_some() && !run.progress.complete).collect::<Vec<_>>() {
+            let is_spoilt = self.store.recall::<bool>(&spoilt(&model.card.fingerprint)).await?.is_some();
+            changed.extend(is_spoilt.then_some(&model.name));
+        }
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        // A judge or a writer has a part in every model's traces.
+        let touches_all = experiment.aides().iter().any(|aide| changed.contains(aide));
+        let mut pages = self.store.traces(&run.id);
+        while let Some(mut page) = pages.try_next().await? {
+            page.retain(|(_, own)| own.findings.void.is_none() && (touches_all || changed.contains(&&own.cell.model)));
+            page.iter_mut().for_each(|(_, trace)| trace.findings.make_void(MIXED_WEIGHTS));
+            self.store.rewrite_traces(&run.id, page).await?;
+        }
+        self.store.mark_rewritten(&run.id, MIXED).await.map(|()| true)
+    }
+}
