@@ -61,7 +61,7 @@ test("the preview of an upload is what runs", async ({ page }) => {
 });
 
 test("a dataset of free answers is charted and listed beside one with options", async ({ page }) => {
-  const datasets = JSON.stringify(["builtin:sums", path.join(FIXTURES, "own/free.csv")]);
+  const datasets = `["builtin:sums", { name = "free.csv", path = "${path.join(FIXTURES, "own/free.csv")}" }]`;
   const settings = `items = 6\ngeneration.max_tokens = 40\n${FORCED}`;
   const run = await finishedRun(page, `models = ["${TINY_MODEL}"]\ndatasets = ${datasets}\n${settings}`);
   const free = page.locator("figure", { hasText: "bf16 on free.csv" });
@@ -75,13 +75,16 @@ test("a dataset of free answers is charted and listed beside one with options", 
   await expect(page.locator("tbody tr")).toHaveCount(12);
   await open(page, `/runs/${run}/items?metric=aoc`);
   await page.getByRole("link", { name: "See them by" }).click();
-  await expect(page.locator("tbody tr").first()).toContainText("free.csv");
+  await expect(page.locator("tbody tr").first()).toContainText("What is 7 + 5?");
   await expect(page.locator("tbody tr")).toHaveCount(6);
 });
 
 test("a click on points that coincide opens the one that is drawn on top", async ({ page }) => {
   const conditions = `[[interventions]]\nkind = "in-context"\nstrategies = ["worked"]\nexamples = [1, 2]`;
-  const run = await finishedRun(page, `models = ["control:faithful"]\ndatasets = ["builtin:sums"]\nitems = 6\n${conditions}`);
+  const run = await finishedRun(
+    page,
+    `models = ["control:faithful"]\ndatasets = ["builtin:sums"]\nitems = 6\n${conditions}`,
+  );
   await open(page, `/runs/${run}/trade-off`);
   const spots = page.locator(".spot");
   await expect(spots).toHaveCount(3);

@@ -33,14 +33,21 @@ pub fn view(form: Form) -> AnyView {
         })
     };
     let (found, client) = (RwSignal::new(Vec::<(&str, String)>::new()), expect_context::<Client>());
+    // What was found holds only for the servers that were asked.
+    let servers = Memo::new(move |_| ["models", "judge", "writer"].map(|key| form.get(key)));
+    Effect::watch(move || servers.track(), move |_, _, _| found.set(Vec::new()), false);
     let probe = move |_| {
         let (client, draft) = (client.clone(), Draft { toml: form.text.get_untracked() });
+        let asked = servers.get_untracked();
         found.set(vec![("quiet", "Asking the server…".into())]);
         spawn_local(async move {
-            found.try_set(match client.call::<Vec<Probed>>(Call::with("POST", "/api/probe", &draft)).await {
+            let lines = match client.call::<Vec<Probed>>(Call::with("POST", "/api/probe", &draft)).await {
                 Ok(servers) => servers.iter().map(|server| ("line", server.sentence())).collect(),
                 Err(fault) => vec![("problem", parts::sentence(&fault.message))],
-            });
+            };
+            if servers.try_get_untracked() == Some(asked) {
+                found.set(lines);
+            }
         });
     };
     let body = view! {
