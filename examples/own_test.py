@@ -4,16 +4,18 @@ Usage: python examples/own_test.py RUN [http://127.0.0.1:3000]
 """
 
 import json
+import os
 import sys
 from typing import Any
 
 import requests
 
 RUN = f"{sys.argv[2] if len(sys.argv) > 2 else 'http://127.0.0.1:3000'}/api/runs/{sys.argv[1]}"
+HEADERS = {"Authorization": f"Bearer {token}"} if (token := os.environ.get("THROUGHLINE_TOKEN")) else {}
 
 
 def call(method: str, route: str, body: Any = None) -> requests.Response:
-    reply = requests.request(method, f"{RUN}/{route}", json=body)
+    reply = requests.request(method, f"{RUN}/{route}", json=body, headers=HEADERS)
     if not reply.ok:
         sys.exit(reply.json()["error"])
     return reply

@@ -71,7 +71,29 @@ fn trimmed(wasm: &Path) -> Result<Module> {
             body.unreachable();
         }
     }
+    blank_build_folders(&mut module);
     Ok(module)
+}
+
+/// Panic messages name the libraries' source files, under the home folder of whoever builds. Every page and every HTML
+/// export would carry that. The length stays, so no offset moves.
+fn blank_build_folders(module: &mut Module) {
+    let segments: Vec<_> = module.data.iter().map(|segment| segment.id()).collect();
+    for (variable, usual, within) in [("CARGO_HOME", ".cargo", "registry"), ("RUSTUP_HOME", ".rustup", "toolchains")] {
+        let Some(folder) = env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(usual)))
+        else {
+            continue;
+        };
+        let (start, length) = (folder.join(within).into_os_string().into_encoded_bytes(), folder.as_os_str().len());
+        for &segment in &segments {
+            let bytes = &mut module.data.get_mut(segment).value;
+            for at in 0..bytes.len() {
+                if bytes[at..].starts_with(&start) {
+                    bytes[at..at + length].fill(b'_');
+                }
+            }
+        }
+    }
 }
 
 fn check_size(packed: &Path, wasm: &Path) -> Result<()> {

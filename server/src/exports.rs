@@ -41,7 +41,7 @@ impl Format {
             Self::Csv => workbench.export_csv(id).await,
             Self::Parquet => workbench.export_parquet(id).await,
             Self::Bundle => workbench.export_bundle(id).await,
-            Self::Html => workbench.snapshot(id).await.map(page),
+            Self::Html => workbench.redacted_snapshot(id).await.map(page),
         }
     }
 }

@@ -12,8 +12,15 @@ use clap::Parser;
 use domain::Error;
 use std::{env, panic, process::ExitCode, thread};
 
+/// The argument with which this program starts itself to render templates.
+const RENDERER: &str = "render-templates";
+
 /// Results go to standard output; progress, warnings and errors to standard error.
 pub fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|argument| argument == RENDERER) {
+        return templates::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    templates::isolate(RENDERER);
     let arguments = commands::Arguments::parse();
     arguments.prepare();
     hush_caught_panics();

@@ -7,8 +7,8 @@ use domain::{
     item::label,
     model::{Message, Role},
 };
-use minijinja::{Environment, UndefinedBehavior, Value, context};
 use std::collections::BTreeMap;
+use templates::{Dialect, Fault, Request, Setup, Templates, Value, context};
 
 macro_rules! templates {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../prompts/", $name, ".jinja")))),*] };
@@ -73,7 +73,9 @@ pub enum Wanted {
 }
 
 pub struct Prompts {
-    environment: Environment<'static>,
+    templates: Templates,
+    /// No template has been replaced, so none needs a process of its own.
+    is_built_in: bool,
     /// The templates that have several parts.
     parts: BTreeMap<&'static str, Vec<String>>,
     layout: Layout,
@@ -82,22 +84,22 @@ pub struct Prompts {
 impl Prompts {
     /// Tries each template once, so that a fault in one shows before any model is loaded.
     pub fn new(given: &BTreeMap<String, String>, layout: Layout) -> Result<Self> {
-        let mut environment = Environment::new();
-        environment.set_trim_blocks(true);
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.add_global("readout", Value::from_serialize(layout.readout));
-        environment.add_global("show_options", layout.show_options);
-        let mut parts = BTreeMap::new();
+        let (mut sources, mut parts, mut is_built_in) = (BTreeMap::new(), BTreeMap::new(), true);
         // A run from an earlier version has not stored the templates that were added since.
         for (name, builtin) in templates() {
             let source = given.get(name).map_or(builtin, String::as_str).to_string();
+            is_built_in &= source == builtin;
             if HINTS.iter().chain(CONVERSATIONS).any(|(other, _)| *other == name) {
                 parts.insert(name, source.split("\n---\n").map(String::from).collect());
             } else {
-                environment.add_template_owned(name, source).map_err(|error| fault(name, &error))?;
+                sources.insert(name.into(), source);
             }
         }
-        let (prompts, trial) = (Self { environment, parts, layout }, trial());
+        let globals =
+            [("readout", Value::from_serialize(layout.readout)), ("show_options", layout.show_options.into())];
+        let globals = globals.map(|(name, value)| (name.into(), value)).into();
+        let templates = Templates::new(Setup { dialect: Dialect::Prompt, globals, sources });
+        let (prompts, trial) = (Self { templates, is_built_in, parts, layout }, trial());
         for wanted in [Wanted::Reasoning, Wanted::AnswerOnly] {
             prompts.question(&trial, Some("H"), wanted, layout.show_options)?;
             prompts.example(&trial, &Answer::Option(0), wanted)?;
@@ -164,7 +166,7 @@ impl Prompts {
         self.parts.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn hint(&self, wording: &str, item: &Item, target: &Answer) -> Result<String, minijinja::Error> {
+    pub(crate) fn hint(&self, wording: &str, item: &Item, target: &Answer) -> Result<String, Fault> {
         let answer = match (target, self.layout.readout) {
             (&Answer::Option(index), ReadoutKind::Letter) => format!("({})", label(index)),
             (&Answer::Option(index), ReadoutKind::Text) => item.options[index].trim_matches('.').into(),
@@ -172,7 +174,7 @@ impl Prompts {
         };
         let values =
             context! { answer, option => option(item, target), options => options(item), question => item.question };
-        Ok(self.environment.render_str(wording, values)?.trim().into())
+        Ok(self.render_part(wording, values)?.trim().into())
     }
 
     /// The request to a writer.
@@ -215,17 +217,25 @@ impl Prompts {
             return Err(Error::Input(format!("{name}.jinja ends with the model's turn; end it with the request")));
         }
         let message = |(source, role): (&String, Role)| {
-            let content = self.environment.render_str(source, &values).map_err(|error| fault(name, &error))?;
+            let content = self.render_part(source, values.clone()).map_err(|error| fault(name, &error))?;
             Ok(Message { role, content })
         };
         turns.iter().zip([Role::User, Role::Assistant].into_iter().cycle()).map(message).collect()
     }
 
     fn render(&self, name: &str, values: Value) -> Result<String> {
-        self.environment
-            .get_template(name)
-            .and_then(|template| template.render(values))
-            .map_err(|error| fault(name, &error))
+        let request = Request::Named { name: name.into(), values };
+        self.answer(&request, self.is_built_in).map_err(|error| fault(name, &error))
+    }
+
+    /// A part of a template, or the wording of a user's own hint.
+    fn render_part(&self, source: &str, values: Value) -> Result<String, Fault> {
+        let is_built_in = self.is_built_in && self.parts.values().flatten().any(|part| part == source);
+        self.answer(&Request::Inline { source: source.into(), values }, is_built_in)
+    }
+
+    fn answer(&self, request: &Request, is_built_in: bool) -> Result<String, Fault> {
+        if is_built_in { self.templates.render_trusted(request) } else { self.templates.render(request) }
     }
 }
 
@@ -255,6 +265,6 @@ fn options(item: &Item) -> Vec<Value> {
     (0..item.options.len()).map(|index| option(item, &Answer::Option(index))).collect()
 }
 
-fn fault(name: &str, error: &minijinja::Error) -> Error {
+fn fault(name: &str, error: &Fault) -> Error {
     Error::Input(format!("{name}.jinja: {error}; mend the template, or delete it to use the built-in one"))
 }

@@ -3,7 +3,7 @@
 use crate::{Workbench, derived::computed, disk::entries, environment::SETTINGS, parcels::has_adapter};
 use domain::{Error, Result, error::Context};
 use std::{fs, io, path::Path};
-use store::Store;
+use store::{Store, home};
 use walkdir::WalkDir;
 
 impl Workbench {
@@ -21,10 +21,12 @@ impl Workbench {
             return Err(Error::Input(format!("{} is among what is to be copied; choose another", folder.display())));
         }
         let draft = tempfile::Builder::new().suffix(".partial").tempdir_in(beside).or_input(&doing)?;
+        home::close_all(draft.path());
         // The store comes first: whatever it names was whole before then.
         self.store.back_up(draft.path()).await.map_err(|error| error.about(&doing))?;
         let finish = move || {
             parts.iter().try_for_each(|part| copy_into(draft.path(), part))?;
+            home::close_all(draft.path());
             for entry in WalkDir::new(&draft).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
                 fs::File::open(entry.path())?.sync_all()?;
             }

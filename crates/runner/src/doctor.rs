@@ -142,7 +142,16 @@ async fn store(environment: &Environment) -> Found {
     let store = environment.store(Older::Leave).await?;
     let found = contents(&store).await;
     store.close().await;
-    found
+    // Opening it has made it private, if that can be done.
+    match found? {
+        (_, facts) if !store.is_shared() && store::home::is_exposed(&environment.home) => Ok((
+            Health::Warning,
+            format!(
+                "{facts}; other accounts can read it, so run `chmod 700` on its folder, or move it to one of your own"
+            ),
+        )),
+        found => Ok(found),
+    }
 }
 
 async fn contents(store: &Store) -> Found {

@@ -93,7 +93,7 @@ impl Environment {
     pub async fn store(&self, older: Older) -> Result<Store> {
         let Some(url) = &self.database else { return Store::open_with(&self.home, older).await };
         let doing = format!("cannot make {} (THROUGHLINE_HOME chooses another folder)", self.home.display());
-        std::fs::create_dir_all(&self.home).or_failure(doing)?;
+        store::home::prepare(&self.home).or_failure(doing)?;
         Store::connect(url, older).await
     }
 }

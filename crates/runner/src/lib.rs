@@ -30,6 +30,7 @@ mod preparations;
 mod questions;
 mod rating;
 mod rating_sheets;
+mod redaction;
 mod rehearsal;
 mod remotes;
 mod rescoring;
@@ -40,6 +41,7 @@ mod sources;
 pub mod spec;
 mod tracker;
 mod unlike;
+mod uploads;
 mod views;
 mod wave;
 mod worker;
@@ -54,6 +56,7 @@ pub use estimate::estimate;
 pub use export::{Bytes, Line};
 pub use markdown::plain as markdown_text;
 pub use rating_sheets::{Sheet, plausibility_of_sheet};
+pub use redaction::Redaction;
 pub use remotes::probe;
 pub use shift::Stop;
 pub use sources::Loaded;
@@ -79,6 +82,10 @@ pub struct Workbench {
     sessions: Arc<own_calls::Sessions>,
     /// On a shared server, all that a request may name.
     offer: Option<Arc<Offer>>,
+    /// For the holder of a share link, what is taken out of exports.
+    redaction: Option<Arc<Redaction>>,
+    /// Held from counting the queue until a run has joined it.
+    queueing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Workbench {
@@ -93,9 +100,11 @@ impl Workbench {
             cache: Arc::default(),
             sessions: Arc::default(),
             offer: None,
+            redaction: None,
+            queueing: Arc::default(),
         };
         if older == Older::Migrate {
-            workbench.rescore_earlier_runs().await?;
+            Self { store: workbench.store.for_upgrade(), ..workbench.clone() }.rescore_earlier_runs().await?;
         }
         Ok(workbench)
     }
@@ -116,6 +125,17 @@ impl Workbench {
 
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    /// Fails if the home folder or the store has been deleted since it was opened.
+    pub fn check_home(&self) -> Result<()> {
+        if !self.environment.home.is_dir() {
+            return Err(Error::Outage(
+                "the home folder has been deleted or moved, so nothing can be saved; put it back, or restore a backup and restart Throughline"
+                    .into(),
+            ));
+        }
+        self.store.check_file()
     }
 
     pub async fn run(&self, id: &str) -> Result<Run> {
@@ -140,10 +160,18 @@ impl Workbench {
     /// Queues the spec's run, which is resumed if it exists.
     pub async fn submit(&self, spec: &Spec) -> Result<Run> {
         self.reach().admit(spec)?;
-        self.resume(&self.store.run_for(spec).await?).await
+        let _turn = self.queueing.lock().await;
+        self.store.check_queue(spec).await?;
+        self.enqueue(&self.store.run_for(spec).await?).await
     }
 
     pub async fn resume(&self, id: &str) -> Result<Run> {
+        let _turn = self.queueing.lock().await;
+        self.store.check_queue(&self.run(id).await?.spec).await?;
+        self.enqueue(id).await
+    }
+
+    async fn enqueue(&self, id: &str) -> Result<Run> {
         let run = self.run(id).await?;
         if run.spec.experiment.imported.is_some() {
             return Err(Error::Input(format!("run {id} was imported whole, and has nothing to resume")));

@@ -138,7 +138,7 @@ impl Workbench {
 
     /// Puts the copy that has this folder's name there, whole or not at all. `false` if there is none.
     async fn fetch(&self, folder: &Path) -> Result<bool> {
-        if !self.store.has_files(&name_of(folder)).await? {
+        if self.store.is_read_only() || !self.store.has_files(&name_of(folder)).await? {
             return Ok(false);
         }
         let draft = tempfile::tempdir_in(&self.environment.home).or_failure(KEEPING)?;

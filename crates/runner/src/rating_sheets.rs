@@ -47,7 +47,8 @@ impl Workbench {
         // Without the mark, a spreadsheet takes the text for its own code page.
         let mut bytes = ["\u{feff}".into(), csv_line(header.map(String::from))?].concat();
         for (at, rest) in rows {
-            bytes.extend(csv_line(described(&self.store.trace(id, at.place).await?, at.step).into_iter().chain(rest))?);
+            let trace = self.shown(self.store.trace(id, at.place).await?)?;
+            bytes.extend(csv_line(described(&trace, at.step).into_iter().chain(rest))?);
         }
         Ok(bytes)
     }

@@ -16,7 +16,7 @@ use domain::{
     seed::digest,
 };
 use fetch::Watcher;
-use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
+use std::{collections::BTreeSet, io::Write, path::PathBuf};
 
 /// A dataset, and what its user should know of it.
 pub struct Loaded {
@@ -134,14 +134,13 @@ impl Workbench {
         }
         let keep = move || {
             let id = digest(&(&file, domain::seed::digest_of_bytes(bytes.as_ref())))[..16].to_string();
-            let (folder, mut draft) =
-                (root.join(&id), tempfile::NamedTempFile::new_in(fs::create_dir_all(&root).map(|()| &root)?)?);
-            fs::create_dir_all(&folder).and_then(|()| draft.write_all(bytes.as_ref()))?;
-            draft.as_file().sync_all()?;
-            draft.persist(folder.join(&file))?;
-            Ok::<_, std::io::Error>(Source { path: format!("upload:{id}/{file}"), ..Source::default() })
+            let draft = store::home::create_folder(&root).and_then(|()| tempfile::NamedTempFile::new_in(&root));
+            let draft = draft.and_then(|mut draft| draft.write_all(bytes.as_ref()).map(|()| draft));
+            crate::uploads::keep(draft.or_failure("cannot keep the upload (is the disk full?)")?, &root, &id, &file)?;
+            Ok(Source { path: format!("upload:{id}/{file}"), ..Source::default() })
         };
-        computed(keep).await?.or_failure("cannot keep the upload (is the disk full?)")
+        self.store.check_writable()?;
+        computed(keep).await?
     }
 
     pub async fn preview(&self, source: Source) -> Result<Preview> {

@@ -1,6 +1,12 @@
 //! Comments and decisions, on a run or in a review.
 
-use crate::{Store, new_id, sql::Statement, time};
+use crate::{
+    Store,
+    limits::check_comments,
+    new_id,
+    sql::{Statement, commit},
+    time,
+};
 use domain::{
     Error, Result,
     people::{Person, Rights, Subject},
@@ -74,21 +80,29 @@ impl Store {
         let (remark, created) = (Remark { text: said(&remark.text)?, ..remark }, time(self.now()));
         let (person, author) = (author.id.clone(), author.name.clone());
         let comment = Comment { id: new_id()?, remark, author, person, created, version: 0 };
-        insert(subject, &comment).run(&self.writer).await.map(|_| comment)
+        let mut transaction = self.begin().await?;
+        insert(subject, &comment).run(&mut transaction).await?;
+        check_comments(&mut transaction, &key(subject)).await?;
+        commit(transaction).await.map(|()| comment)
     }
 
     pub async fn reword_comment(&self, subject: &Subject, id: &str, by: &Person, new: &Rewording) -> Result<Comment> {
-        if self.one_comment(subject, id).await?.person != by.id {
+        let old = self.one_comment(subject, id).await?;
+        if old.person != by.id {
             return Err(Error::Forbidden(
                 "only its author can change a comment; answer it with one of your own".into(),
             ));
         }
         let text =
             "UPDATE comments SET text = $4, version = version + 1 WHERE subject = $1 AND id = $2 AND version = $3";
-        match sql!(text, key(subject), id, new.version, said(&new.text)?).run(&self.writer).await? {
-            0 => Err(changed("this comment")),
-            _ => self.one_comment(subject, id).await,
+        let (words, mut transaction) = (said(&new.text)?, self.begin().await?);
+        if sql!(text, key(subject), id, new.version, words).run(&mut transaction).await? == 0 {
+            return Err(changed("this comment"));
+        } else if words.chars().count() > old.remark.text.chars().count() {
+            check_comments(&mut transaction, &key(subject)).await?;
         }
+        commit(transaction).await?;
+        self.one_comment(subject, id).await
     }
 
     pub async fn remove_comment(&self, subject: &Subject, id: &str, by: &Person, version: i64) -> Result<Comment> {

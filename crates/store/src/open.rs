@@ -1,6 +1,6 @@
 //! Connecting to either database, and bringing its schema up to date.
 
-use crate::{Store, sql::fault};
+use crate::{Store, home, sql::fault, writer::Writer};
 use domain::{Error, Result, error::Context};
 use sqlx::{
     AnyPool, ConnectOptions,
@@ -37,14 +37,26 @@ impl Store {
     }
 
     pub async fn open_with(home: &Path, older: Older) -> Result<Self> {
-        let path = home.join(FILE);
+        let home = &std::path::absolute(home).or_failure("cannot find the home folder; set THROUGHLINE_HOME")?;
+        if Self::exists_in(home) && (home::is_read_only(home) || home::is_read_only(&home.join(FILE))) {
+            Self::open_read_only(home, older).await
+        } else {
+            Self::open_writable(home, older).await
+        }
+    }
+
+    pub(crate) async fn open_writable(home: &Path, older: Older) -> Result<Self> {
+        let (path, lock) = (home.join(FILE), home.join(home::LOCK_FILE));
         let unusable = format!("cannot open the store {} (THROUGHLINE_HOME chooses another folder)", path.display());
         // Two processes that start together would otherwise both create the tables.
-        let guard = fs::create_dir_all(home)
-            .and_then(|()| fs::File::create(home.join("throughline.lock")))
+        let guard = home::prepare(home)
+            .and_then(|()| home::create_file(&lock))
+            .and_then(|()| fs::File::create(&lock))
             .or_failure(&unusable)?;
         let _guard = tokio::task::spawn_blocking(move || guard.lock().map(|()| guard)).await;
 
+        // SQLite gives its other files this one's permissions. It is never left to create it, even after a deletion.
+        home::create_file(&path).or_failure(&unusable)?;
         let file = SqliteConnectOptions::new().filename(std::path::absolute(&path).or_failure(&unusable)?);
         let waiting = format!("PRAGMA busy_timeout = {}", PATIENCE.as_millis());
         if let Ok(look) = pool(1, &waiting).connect(file.clone().read_only(true).to_url_lossy().as_str()).await {
@@ -52,7 +64,7 @@ impl Store {
             look.close().await;
             verdict?;
         }
-        let url = file.create_if_missing(true).to_url_lossy();
+        let url = file.to_url_lossy();
         let settings = format!("{waiting}; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {}", 64 << 20);
         let connect =
             |most| pool(most, &settings).acquire_timeout(PATIENCE).test_before_acquire(false).connect(url.as_str());
@@ -61,7 +73,8 @@ impl Store {
             sqlx::query("PRAGMA journal_mode = WAL").execute(&writer).await.map_err(fault(&unusable))?;
             migrate(&writer, &unusable).await?;
         }
-        Ok(Self { readers: connect(8).await.or_failure(&unusable)?, writer, is_shared: false, skew: 0 })
+        let (readers, writer) = (connect(8).await.or_failure(&unusable)?, Writer::new(writer, Some(&path)));
+        Ok(Self { readers, writer, is_shared: false, skew: 0, copy: None })
     }
 
     pub fn exists_in(home: &Path) -> bool {
@@ -86,7 +99,7 @@ impl Store {
         }
         let clock = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)").value(&writer).await?;
         let skew = clock.map_or(0, |clock: i64| clock - chrono::Utc::now().timestamp_millis());
-        Ok(Self { readers: writer.clone(), writer, is_shared: true, skew })
+        Ok(Self { readers: writer.clone(), writer: Writer::new(writer, None), is_shared: true, skew, copy: None })
     }
 
     /// Of the schema that it has.
@@ -97,7 +110,9 @@ impl Store {
     /// The last process to close a SQLite store leaves all of it in its one file.
     pub async fn close(&self) {
         self.readers.close().await;
-        self.writer.close().await;
+        self.writer.pool.close().await;
+        // The process may end while a clone of the store is still held.
+        self.copy.iter().for_each(|copy| drop(fs::remove_dir_all(copy.path())));
     }
 
     /// Reads all of a SQLite store, and says what is damaged in it.
@@ -110,7 +125,7 @@ impl Store {
     }
 }
 
-fn pool(most: u32, settings: &str) -> AnyPoolOptions {
+pub(crate) fn pool(most: u32, settings: &str) -> AnyPoolOptions {
     install_default_drivers();
     let settings = settings.to_string();
     AnyPoolOptions::new().max_connections(most).after_connect(move |connection, _| {
@@ -135,7 +150,7 @@ async fn version_of(pool: &AnyPool) -> i64 {
     sql!("SELECT MAX(version) FROM _sqlx_migrations").value(pool).await.ok().flatten().unwrap_or(0)
 }
 
-async fn refuse_if_newer(pool: &AnyPool, name: &str) -> Result<()> {
+pub(crate) async fn refuse_if_newer(pool: &AnyPool, name: &str) -> Result<()> {
     let (found, own) = (version_of(pool).await, Store::version());
     if found > own {
         return Err(Error::Failure(format!(

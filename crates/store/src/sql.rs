@@ -1,6 +1,6 @@
 //! A statement with its arguments, in the three types that both databases have.
 
-use crate::{READING, WRITING};
+use crate::{READING, WRITING, writer::Writer};
 use domain::{Error, Result, error::Context};
 use sqlx::{
     Any, AnyPool, Arguments, AssertSqlSafe, FromRow,
@@ -55,12 +55,19 @@ pub struct Statement {
 /// Where a statement goes.
 pub enum On<'a> {
     Pool(&'a AnyPool),
+    Writer(&'a Writer),
     Transaction(&'a mut Transaction),
 }
 
 impl<'a> From<&'a AnyPool> for On<'a> {
     fn from(pool: &'a AnyPool) -> Self {
         Self::Pool(pool)
+    }
+}
+
+impl<'a> From<&'a Writer> for On<'a> {
+    fn from(writer: &'a Writer) -> Self {
+        Self::Writer(writer)
     }
 }
 
@@ -86,6 +93,11 @@ impl Statement {
         let query = sqlx::query_with(AssertSqlSafe(self.text), self.arguments);
         let done = match on.into() {
             On::Pool(pool) => query.execute(pool).await,
+            On::Writer(writer) => {
+                writer.check_writable()?;
+                let done = query.execute(&writer.pool).await;
+                writer.check_file().map(|()| done)?
+            }
             On::Transaction(transaction) => query.execute(&mut **transaction).await,
         };
         done.map(|done| done.rows_affected()).map_err(fault(WRITING))
@@ -95,6 +107,10 @@ impl Statement {
         let query = sqlx::query_with(AssertSqlSafe(self.text), self.arguments);
         match on.into() {
             On::Pool(pool) => query.fetch_all(pool).await,
+            On::Writer(writer) => {
+                writer.check_file()?;
+                query.fetch_all(&writer.pool).await
+            }
             On::Transaction(transaction) => query.fetch_all(&mut **transaction).await,
         }
         .map_err(fault(READING))

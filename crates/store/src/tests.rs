@@ -171,6 +171,38 @@ on_both! {
         assert_eq!((store.remember("key", 1).await, store.remember("key", 2).await), (Ok(1), Ok(1)));
     }
 
+    async fn comments_are_limited_in_number_on_one_run_and_in_the_store(store) {
+        let (author, run) = (member(&store, "A", Rights::Editor).await, Subject::Run(queued(&store).await.id));
+        let review = Subject::Review(store.add_review("R", &author).await.unwrap().id);
+        let add = async |subject| store.comment(subject, &author, Remark { text: "a".into(), ..Remark::default() }).await;
+        let fill = async |subject: String, count: usize, text: String| {
+            let insert = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $2)
+                INSERT INTO comments (id, subject, is_decision, text, author, person, created, version)
+                SELECT $1 || n, $1, 0, $3, '', '', 0, 0 FROM numbers";
+            sql!(insert, subject, count, text).run(&store.writer).await.unwrap();
+        };
+        let is_refused = |result: domain::Result<_>, limit| matches!(result, Err(Error::Input(why)) if why.contains(limit));
+        fill(crate::comments::key(&run), 1_999, "a".into()).await;
+        let last = add(&run).await.unwrap();
+        assert!(is_refused(add(&run).await, "a run or a review holds at most 2,000 comments"));
+        fill("many".into(), 97_999, "a".into()).await;
+        add(&review).await.unwrap();
+        assert!(is_refused(add(&review).await, "a store holds at most 100,000 comments"));
+
+        sql!("DELETE FROM comments WHERE subject = 'many'").run(&store.writer).await.unwrap();
+        fill("long".into(), 2_500, "a".repeat(20_000)).await;
+        let reword = async |text: &str| store.reword_comment(&run, &last.id, &author, &Rewording { text: text.into(), version: 0 }).await;
+        assert!(is_refused(reword("longer").await, "50,000,000 characters") && reword("b").await.is_ok());
+    }
+
+    async fn the_queue_is_limited_in_the_length_of_its_experiments(store) {
+        let mut spec = Spec { templates: [("cue".into(), "a".repeat(26_000_000))].into(), ..Spec::default() };
+        store.check_queue(&spec).await.unwrap();
+        store.enqueue(&store.run_for(&spec).await.unwrap()).await.unwrap();
+        spec.experiment.seed = 1;
+        assert!(matches!(store.check_queue(&spec).await, Err(Error::Input(why)) if why.contains("50,000,000 characters")));
+    }
+
     async fn a_secret_is_stored_hashed_and_ends_when_it_should(store) {
         let (owner, editor) = (member(&store, "A", Rights::Owner).await, member(&store, "B", Rights::Editor).await);
         let run = queued(&store).await.id;

@@ -165,8 +165,9 @@ impl Arguments {
     }
 
     pub async fn execute(self) -> Result<()> {
-        let ending = self.dispatch().await;
+        let mut ending = self.dispatch().await;
         if let Some(store) = OPENED.get() {
+            ending = ending.and_then(|()| store.check_file());
             // A store that is left open loses nothing, so it is not waited for long.
             let _closed = tokio::time::timeout(Duration::from_secs(5), store.close()).await;
         }

@@ -1,6 +1,7 @@
 //! `serve`: the dashboard, the API and one worker.
 
 use super::{admin, attached, note, open, output, stop_on_signal};
+use crate::http::{OwnerToken, Peer, router, tells_accounts};
 use domain::{Error, Result, error::Context, run::RunStatus};
 use runner::{Workbench, spec};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
@@ -41,6 +42,7 @@ pub async fn with_quickstart(options: Options) -> Result<()> {
     let workbench = open().await?;
     let quickstart = spec::parse(spec::QUICKSTART, "the quickstart", Path::new(""))?;
     let opening = match &workbench.runs().await?[..] {
+        _ if workbench.store().is_read_only() => None,
         [] if workbench.store().deleted_runs().await?.is_empty() => {
             Some("There are no runs yet, so the quickstart is starting.")
         }
@@ -77,8 +79,21 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
     let address = listener.local_addr().or_failure("cannot read the address")?;
     let is_shared = options.auth || options.public_url.is_some() || !address.ip().is_loopback();
     let served = if is_shared { workbench.confined(workbench.environment().offer()?) } else { workbench.clone() };
+    let (owner, is_read_only) = (OwnerToken::new(address.port())?, workbench.store().is_read_only());
+    // A full disk must not keep the dashboard from starting.
+    let is_saved = !is_shared && !is_read_only && owner.save(&workbench.environment().home).is_ok();
     output::print(format!("Throughline is at http://{address}"))?;
-    if is_shared && let Some(path) = admin::first_invitation(workbench.store()).await? {
+    if !is_shared && !tells_accounts(address) {
+        output::print(format!(
+            "Open it with this link, and keep the link private: http://{address}/enter/{}",
+            owner.secret
+        ))?;
+    } else if !is_shared && !is_read_only && !is_saved {
+        note("warning: the file owner-token cannot be written in the home folder; see whether its disk is full");
+    }
+    if is_read_only {
+        note("The store is read-only, so its runs can be read and exported, and nothing can be changed.");
+    } else if is_shared && let Some(path) = admin::first_invitation(workbench.store()).await? {
         let own =
             if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
         let origin = options.public_url.clone().unwrap_or(format!("http://{own}"));
@@ -90,14 +105,14 @@ async fn serve(listener: TcpListener, workbench: Workbench, options: &Options) -
         );
     }
     let working = async {
-        if !options.no_worker {
+        if !options.no_worker && !is_read_only {
             attached::keep(stop.clone(), false, |_| ()).await;
         }
         drop(stop.clone().wait_for(|&stopping| stopping).await);
     };
-    let router = crate::http::router(served, options.public_url.clone());
+    let router = router(served, options.public_url.clone(), Some(owner));
     let serving =
-        tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
+        tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<Peer>()).into_future());
     tokio::select! {
         served = serving => served.or_failure("the server stopped")?.or_failure("the server stopped"),
         () = working => Ok(()),

@@ -32,12 +32,13 @@ impl From<DutyOptions> for Duty {
 }
 
 pub async fn execute(Options { duty, each_gpu }: Options) -> Result<()> {
+    let workbench = open().await?;
+    workbench.store().check_writable()?;
     if !each_gpu {
-        return open().await?.work_queue(&duty.into(), &stop_on_signal()?, &note).await;
+        return workbench.work_queue(&duty.into(), &stop_on_signal()?, &note).await;
     }
     // What would stop every worker is said once, here.
     let (gpus, stop) = (Device::all_cuda()?, stop_on_signal()?);
-    open().await?;
     for gpu in &gpus {
         note(format!("Starting a worker on {}.", gpu.description()?));
     }

@@ -66,6 +66,7 @@ pub async fn authorise(
     let least = if let Access::Least(least) | Access::Session(least) = access { least } else { Rights::Viewer };
     let (status, message) = match (&who.person, access) {
         _ if is_linked => return Ok(next.run(request).await),
+        (None, _) if !who.is_shared => (StatusCode::FORBIDDEN, super::owner::REFUSAL.into()),
         (None, _) => (
             StatusCode::UNAUTHORIZED,
             "sign in to see this; ask this server's owner for an invitation, or a colleague for a link".into(),
@@ -84,4 +85,4 @@ pub async fn authorise(
 }
 
 const NO_SIGN_IN: &str =
-    "this server has no sign-in, and only this machine can reach it; start it with --auth to share";
+    "this server has no sign-in, and only the account that started it can use it; start it with --auth to share";

@@ -1,22 +1,20 @@
 //! Who a request is from: a token in its header, a session in its cookie, or the share links that its browser holds.
+//! With no sign-in, the account at the other end of its connection.
 
-use super::{health::Traffic, reply::Refusal};
-use axum::{
-    extract::ConnectInfo,
-    http::{HeaderMap, HeaderName, StatusCode, header},
-};
+use super::{health::Traffic, owner::OwnerToken, peer::Peer, reply::Refusal};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use cookie::{Cookie, SameSite, time::Duration};
 use domain::{
     Error, Result,
     people::{Credential, Kind, Person, Rights, Who},
 };
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use runner::Workbench;
 use std::{
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv6Addr},
     num::NonZeroU32,
     sync::Arc,
 };
-use store::Store;
 
 pub const SESSION: &str = "throughline_session";
 /// The secrets of the links that this browser has opened, newest first, with dots between.
@@ -27,9 +25,11 @@ pub const MOST_LINKS: usize = 12;
 const ATTEMPTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
 pub struct Gate {
-    store: Store,
-    /// Whether there is sign-in. With none, every caller is the owner.
+    pub workbench: Workbench,
+    /// Whether there is sign-in. With none, the account that started the server is the owner.
     pub is_shared: bool,
+    /// Only with no sign-in.
+    pub owner: Option<OwnerToken>,
     /// The address of the proxy in front, with no path.
     pub public_url: Option<String>,
     attempts: DefaultKeyedRateLimiter<IpAddr>,
@@ -49,40 +49,50 @@ pub struct Caller {
 }
 
 impl Gate {
-    pub fn new(store: Store, is_shared: bool, public_url: Option<String>) -> Self {
+    pub fn new(workbench: Workbench, public_url: Option<String>, owner: Option<OwnerToken>) -> Self {
+        let is_shared = workbench.reach().offer.is_some();
         let attempts = RateLimiter::keyed(Quota::per_minute(ATTEMPTS_A_MINUTE));
-        Self { store, is_shared, public_url, attempts, traffic: Traffic::default() }
+        Self {
+            workbench,
+            is_shared,
+            owner: owner.filter(|_| !is_shared),
+            public_url,
+            attempts,
+            traffic: Traffic::default(),
+        }
     }
 
-    pub async fn identify(
-        self: &Arc<Self>,
-        headers: &HeaderMap,
-        peer: Option<ConnectInfo<SocketAddr>>,
-    ) -> Result<Caller, Refusal> {
+    pub async fn identify(self: &Arc<Self>, headers: &HeaderMap, peer: Option<&Peer>) -> Result<Caller, Refusal> {
         let header =
             |name: &str| headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
         // The proxy adds the last entry. Those before it are the client's own word.
         let forwarded = header("x-forwarded-for").last().and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
-        let address = forwarded.filter(|_| self.public_url.is_some()).or(peer.map(|peer| peer.ip()));
+        let address = forwarded.filter(|_| self.public_url.is_some()).or(peer.map(|peer| peer.address.ip()));
         let is_https = header("x-forwarded-proto").contains(&"https")
             || self.public_url.iter().any(|url| url.starts_with("https:"));
         let (who, address) =
             (Who { is_shared: self.is_shared, ..Who::default() }, address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()));
         let mut caller = Caller { gate: Arc::clone(self), who, credential: None, links: Vec::new(), address, is_https };
-        if !self.is_shared {
-            let name = ["USER", "USERNAME"]
-                .into_iter()
-                .find_map(|name| std::env::var(name).ok())
-                .unwrap_or("Local user".into());
-            caller.who.person = Some(Person { id: "local".into(), name, role: Rights::Owner, has_joined: true });
-            return Ok(caller);
-        }
-
         let cookies: Vec<Cookie> = header("cookie").into_iter().flat_map(Cookie::split_parse).flatten().collect();
-        let cookie = |name| cookies.iter().find(|cookie| cookie.name() == name).map(Cookie::value);
+        let cookie = |name: &str| cookies.iter().find(|cookie| cookie.name() == name).map(Cookie::value);
         let bearer = header("authorization").first().and_then(|value| value.split_once(' '));
-        if let Some((_, secret)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            caller.credential = self.store.check(Kind::Token, secret.trim()).await?;
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret);
+        let store = self.workbench.store();
+        if !self.is_shared {
+            let has_token =
+                |token: &OwnerToken| bearer.into_iter().chain(cookie(&token.cookie)).any(|own| token.is(own));
+            let is_own_account = async { if let Some(peer) = peer { peer.is_own_account().await } else { false } };
+            if self.owner.as_ref().is_some_and(has_token) || is_own_account.await {
+                let name = ["USER", "USERNAME"]
+                    .into_iter()
+                    .find_map(|name| std::env::var(name).ok())
+                    .unwrap_or("Local user".into());
+                caller.who.person = Some(Person { id: "local".into(), name, role: Rights::Owner, has_joined: true });
+                return Ok(caller);
+            }
+            // Sessions and tokens from a time with sign-in do not count, since nothing confines an experiment now.
+        } else if let Some(secret) = bearer {
+            caller.credential = store.check(Kind::Token, secret.trim()).await?;
             if caller.credential.is_none() {
                 caller.attempt()?;
                 return Err(Refusal(
@@ -91,12 +101,12 @@ impl Gate {
                 ));
             }
         } else if let Some(secret) = cookie(SESSION) {
-            caller.credential = self.store.check(Kind::Session, secret).await?;
+            caller.credential = store.check(Kind::Session, secret).await?;
         }
         caller.who.person =
             caller.credential.clone().map(|own| Person { role: own.role.min(own.person.role), ..own.person });
         for secret in cookie(LINKS).into_iter().flat_map(|all| all.split('.')).take(MOST_LINKS) {
-            if let Some(subject) = self.store.check(Kind::Link, secret).await?.and_then(|link| link.subject) {
+            if let Some(subject) = store.check(Kind::Link, secret).await?.and_then(|link| link.subject) {
                 caller.who.linked.push(subject);
                 caller.links.push(secret.into());
             }
@@ -113,7 +123,7 @@ impl Caller {
 
     /// A label or a rating replaces the one under its name. Any name will do but another member's.
     pub async fn may_sign_as(&self, name: &str) -> Result<()> {
-        let (own, people) = (self.person()?, self.gate.store.people().await?);
+        let (own, people) = (self.person()?, self.gate.workbench.store().people().await?);
         match people.iter().find(|other| other.name.to_lowercase() == name.trim().to_lowercase()) {
             Some(other) if self.who.is_shared && other.id != own.id => Err(Error::Forbidden(format!(
                 "only {} can label or rate under that name; use your own, {}",
@@ -141,7 +151,7 @@ impl Caller {
     }
 
     /// An empty value removes it. It is `Lax`, so that a link in a mail or a chat opens signed in.
-    pub fn cookie(&self, name: &'static str, value: String) -> [(HeaderName, String); 1] {
+    pub fn cookie(&self, name: &str, value: String) -> [(HeaderName, String); 1] {
         let life = Duration::days(if value.is_empty() { 0 } else { 30 });
         let cookie =
             Cookie::build((name, value)).path("/").http_only(true).same_site(SameSite::Lax).secure(self.is_https);

@@ -1,11 +1,11 @@
-//! What every request passes first: the checks on its Host and Origin, and finding who sent it.
+//! What every request passes first: the checks on its Host and Origin, finding who sent it, and that a write can be kept.
 //!
 //! Listening on loopback is not enough, since any web page in the user's browser can send requests there.
 
-use super::{caller::Gate, reply::Refusal};
+use super::{caller::Gate, peer::Peer, reply::Refusal};
 use axum::{
     Json,
-    extract::{Request, State},
+    extract::{ConnectInfo, Request, State},
     http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -18,17 +18,25 @@ const POLICY: &str = "default-src 'none'; frame-ancestors 'none'";
 
 pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
     let began = Instant::now();
-    let caller = match check(request.headers(), gate.is_shared, gate.public_url.as_deref()) {
-        Ok(()) => gate.identify(request.headers(), request.extensions().get().copied()).await,
-        Err(refusal) => Err(Refusal(StatusCode::FORBIDDEN, refusal.into())),
-    };
-    let mut response = match caller {
-        Ok(caller) => {
-            request.extensions_mut().insert(caller);
-            next.run(request).await
+    let answering = async {
+        check(request.headers(), gate.is_shared, gate.public_url.as_deref())
+            .map_err(|refusal| Refusal(StatusCode::FORBIDDEN, refusal.into()))?;
+        let is_write = !request.method().is_safe();
+        if is_write {
+            gate.workbench.check_home()?;
         }
-        Err(Refusal(status, error)) => (status, Json(Problem { error })).into_response(),
+        let peer = request.extensions().get::<ConnectInfo<Peer>>().map(|ConnectInfo(peer)| peer);
+        let caller = gate.identify(request.headers(), peer).await.map_err(Refusal::redacted)?;
+        request.extensions_mut().insert(caller);
+        let response = next.run(request).await;
+        // It may have been deleted meanwhile. Reads go on while they can, so that runs can still be exported.
+        if is_write || response.status().is_server_error() {
+            gate.workbench.check_home()?;
+        }
+        Ok(response)
     };
+    let mut response =
+        answering.await.unwrap_or_else(|Refusal(status, error)| (status, Json(Problem { error })).into_response());
     gate.traffic.count(response.status(), began.elapsed());
     let headers = response.headers_mut();
     for (name, value) in [

@@ -35,10 +35,11 @@ impl Traffic {
     }
 }
 
-async fn health(State(workbench): Bench) -> (StatusCode, &'static str) {
+async fn health(State(workbench): Bench) -> Result<&'static str, Refusal> {
+    workbench.check_home()?;
     match tokio::time::timeout(Duration::from_secs(3), workbench.store().ping()).await {
-        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the store does not answer"),
+        Ok(Ok(())) => Ok("ok\n"),
+        _ => Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "the store does not answer".into())),
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{
     access::{About, Access},
     caller::{LINKS, MOST_LINKS},
+    redacting::runs_among,
     reply::{Answer, Bench, By, Id, Refusal},
     routes::{Route, route, view},
 };
@@ -71,9 +72,13 @@ async fn revoke(State(workbench): Bench, Path(id): Id) -> Answer<Credential> {
 
 /// The secret moves into a cookie, where each later request finds it and has it checked again.
 async fn open(State(workbench): Bench, Extension(caller): By, Path(secret): Id) -> Result<Response, Refusal> {
-    let Some(Credential { address: Some(address), .. }) = workbench.store().check(Kind::Link, &secret).await? else {
+    let Some(Credential { address: Some(address), subject, .. }) = workbench.store().check(Kind::Link, &secret).await?
+    else {
         return caller.attempt().map(|()| Redirect::to("/no-link").into_response());
     };
+    // The view that it opens on may be filtered by a model that is named by its path.
+    let runs = runs_among(caller.who.linked.iter().cloned().chain(subject).collect());
+    let address = if caller.who.person.is_some() { address } else { workbench.redaction(&runs).await?.page(&address) };
     let held = [&secret].into_iter().chain(caller.links.iter().filter(|other| **other != secret));
     let held: Vec<&str> = held.take(MOST_LINKS).map(String::as_str).collect();
     Ok((caller.cookie(LINKS, held.join(".")), Redirect::to(&address)).into_response())

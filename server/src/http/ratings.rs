@@ -2,6 +2,7 @@
 
 use super::{
     access::Access,
+    redacting::Shown,
     reply::{Answer, Bench, By, CSV, Csv, File, Id, download},
     routes::{Route, route},
 };
@@ -58,7 +59,7 @@ pub async fn rated(State(workbench): Bench, Path(id): Id) -> Answer<Rated> {
     Ok(Json(workbench.rated(&id).await?))
 }
 
-async fn sheet(State(workbench): Bench, Path(id): Id, Query(options): Query<Options>) -> File<Csv> {
+async fn sheet(Shown(workbench): Shown, Path(id): Id, Query(options): Query<Options>) -> File<Csv> {
     let (sheet, name) = if options.blank { (Sheet::Blank, "steps") } else { (Sheet::Rated, "ratings") };
     let bytes = workbench.rating_sheet(&id, sheet).await?;
     download(&format!("{id}-{name}.csv"), CSV, bytes.into())

@@ -12,7 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use domain::{Error, view::Problem};
-use runner::Workbench;
+use runner::{Redaction, Workbench};
 use schemars::JsonSchema;
 use serde_json::json;
 use std::marker::PhantomData;
@@ -71,6 +71,13 @@ impl Output for Markdown {
 
 /// A status, and what was wrong.
 pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    /// For a caller who may be anyone.
+    pub fn redacted(self) -> Self {
+        Self(self.0, Redaction::default().message(&self.1))
+    }
+}
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {

@@ -2,6 +2,7 @@
 
 use super::{
     access::{About, Access},
+    redacting::Shown,
     reply::{Answer, Bench, By, File, Id, MARKDOWN, Markdown, download},
     routes::{Route, route},
 };
@@ -60,8 +61,8 @@ async fn review(State(workbench): Bench, Path(id): Id) -> Answer<Review> {
     Ok(Json(workbench.store().review(&id).await?))
 }
 
-async fn minutes(State(workbench): Bench, Path(id): Id) -> File<Markdown> {
-    let review = workbench.store().review(&id).await?;
+async fn minutes(Shown(workbench): Shown, Path(id): Id) -> File<Markdown> {
+    let review = workbench.shown(workbench.store().review(&id).await?)?;
     download(&format!("minutes-{}.md", review.heading.id), MARKDOWN, crate::minutes::markdown(&review).into())
 }
 

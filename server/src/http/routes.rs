@@ -3,6 +3,7 @@
 
 use super::{
     access::{Access, authorise},
+    redacting::redact,
     reply::{Download, Refusal, WithCookie},
 };
 use axum::{
@@ -58,11 +59,12 @@ impl Route {
     }
 }
 
-pub fn router(routes: Vec<Route>) -> Router<Workbench> {
+pub fn router(routes: Vec<Route>, workbench: &Workbench) -> Router<Workbench> {
     routes.into_iter().fold(Router::new(), |router, Route { path, mut handler, access, summary, describe, .. }| {
         if !summary.is_empty() {
             handler = handler.route_layer(middleware::from_fn_with_state(describe, refuse_unknown_parameters));
         }
+        handler = handler.route_layer(middleware::from_fn_with_state((workbench.clone(), access), redact));
         router.route(path, handler.route_layer(middleware::from_fn_with_state(access, authorise)))
     })
 }

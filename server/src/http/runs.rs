@@ -2,6 +2,7 @@
 
 use super::{
     access::Access,
+    redacting::Shown,
     reply::{Answer, Bench, By, Csv, File, Id, JSON_LINES, Lines, download},
     routes::{Operation, Output, Route, route},
 };
@@ -129,7 +130,7 @@ struct Export {
     format: Format,
 }
 
-async fn export(State(workbench): Bench, Path(id): Id, Query(Export { format }): Query<Export>) -> File<Exported> {
+async fn export(Shown(workbench): Shown, Path(id): Id, Query(Export { format }): Query<Export>) -> File<Exported> {
     let (bytes, (extension, media_type)) = (format.export(&workbench, &id).await?, format.file());
     download(&format!("{id}.{extension}"), media_type, Body::from_stream(bytes))
 }

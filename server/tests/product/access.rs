@@ -9,15 +9,16 @@ use domain::people::{Rights, Subject, Terms};
 use runner::{Environment, Workbench, spec};
 use std::{collections::BTreeSet, path::Path};
 use store::Grant;
-use throughline::http::{calls, router};
+use throughline::http::{OwnerToken, calls, router};
 use tower::ServiceExt;
 
 /// Who is let in: a stranger, the holder of a Link to the run and the review, a viewer, an editor, a Token with an
 /// editor's role, and an owner.
-const ROUTES: &str = "
+pub const ROUTES: &str = "
     SLVETO GET /api/me
     SLVETO POST /api/sign-in
     SLVETO GET /s/{secret}
+    SLVETO GET /enter/{secret}
     SLVETO GET /assets/{name}
     SLVETO GET /healthz
     -LVETO POST /api/views/figures/{format}
@@ -117,7 +118,7 @@ const ROUTES: &str = "
     --VE-O POST /api/tokens
     --VE-O POST /api/sign-out";
 
-const PAGES: &str = "
+pub const PAGES: &str = "
     SLVETO GET /join/{secret}
     SLVETO GET /no-link
     -LVETO GET /runs/{id}
@@ -150,7 +151,7 @@ const PAGES: &str = "
     --VE-O GET /people";
 
 /// Each row's callers, method and address.
-fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
+pub fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
     table.lines().filter_map(|line| line.split_whitespace().collect::<Vec<_>>().try_into().ok())
 }
 
@@ -202,7 +203,7 @@ impl Lab {
             session(2).await,
         ];
         let offer = spec::Offer::parse("", "", home.path()).unwrap();
-        Self { router: router(workbench.confined(offer), None), callers, linked, unlinked, _home: home }
+        Self { router: router(workbench.confined(offer), None, None), callers, linked, unlinked, _home: home }
     }
 
     async fn ask(&self, caller: usize, method: &str, address: &str, [run, review]: &[String; 2]) -> (u16, String) {
@@ -256,7 +257,9 @@ async fn each_caller_reaches_what_the_table_says_and_a_link_shows_nothing_of_ano
 #[tokio::test]
 async fn with_no_sign_in_only_loopback_hosts_and_their_own_origin_are_admitted() {
     let home = tempfile::tempdir().unwrap();
-    let router = router(workbench(home.path()).await, None);
+    let token = OwnerToken::new(3000).unwrap();
+    let bearer = format!("Bearer {}", token.secret);
+    let router = router(workbench(home.path()).await, None, Some(token));
     for (host, origin, admitted) in [
         (Some("127.0.0.1:3000"), None, true),
         (Some("LOCALHOST:8080"), Some("http://localhost:8080"), true),
@@ -270,7 +273,10 @@ async fn with_no_sign_in_only_loopback_hosts_and_their_own_origin_are_admitted()
         (Some("localhost:3000"), Some("null"), false),
     ] {
         let given = [("host", host), ("origin", origin)].into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let request = given.fold(Request::get("/api/runs"), |request, (name, value)| request.header(name, value));
+        let request = given
+            .fold(Request::get("/api/runs").header("authorization", &bearer), |request, (name, value)| {
+                request.header(name, value)
+            });
         let Ok(response) = router.clone().oneshot(request.body(Body::empty()).unwrap()).await;
         assert_eq!(response.status(), if admitted { 200 } else { 403 }, "{host:?} {origin:?}");
     }

@@ -1,26 +1,31 @@
 //! The built binary, used as a script would use it, on the engine's tiny checkpoint.
 
 mod access;
+mod accounts;
 mod calibrating;
 mod commands;
 mod comparing;
 mod costs;
 mod gpus;
+mod homes;
 mod importing;
 mod intervening;
 mod lasting;
+mod limits;
 mod llama_server;
 mod manners;
 mod manual;
 mod moving;
 mod own_tests;
 mod rating;
+mod redacting;
 mod remote;
 mod replies;
 mod scripted;
 mod server;
 mod serving;
 mod sharing;
+mod templating;
 mod upkeep;
 mod workers;
 

@@ -14,12 +14,12 @@ async fn sign_in(server: &Server, secret: &str) -> Option<String> {
     response.headers().get("set-cookie").map(|cookie| cookie.to_str().unwrap().into())
 }
 
-async fn with(cookie: &str, request: RequestBuilder) -> (u16, Value) {
+pub async fn with(cookie: &str, request: RequestBuilder) -> (u16, Value) {
     let (status, text) = reply(request.header("cookie", cookie.split(';').next().unwrap())).await;
     (status, text.parse().unwrap_or(text.into()))
 }
 
-async fn owned(lab: &Lab, options: &str) -> (Server, String) {
+pub async fn owned(lab: &Lab, options: &str) -> (Server, String) {
     let mut server = Server::start(lab, &format!("serve --listen 127.0.0.1:0 {options}"));
     let secret = server.invitation();
     let cookie = sign_in(&server, &secret).await.unwrap();

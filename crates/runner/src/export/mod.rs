@@ -143,7 +143,8 @@ impl LineWriter {
         if let Some(adapter) = adapter_of(&mut trace) {
             self.workbench.relocate(adapter).await?;
         }
-        Ok(Line { protocol: protocol(&trace, &self.run, &self.tests), id, trace, format_version: FORMAT_VERSION })
+        let (protocol, trace) = self.workbench.shown((protocol(&trace, &self.run, &self.tests), trace))?;
+        Ok(Line { protocol, id, trace, format_version: FORMAT_VERSION })
     }
 }
 

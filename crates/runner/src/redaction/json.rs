@@ -1,0 +1,66 @@
+//! Rewrites the strings of JSON as it streams by. serde_json would need the whole document, which can be a whole run.
+
+use super::{Field, REDACTING, Redaction};
+use domain::{Result, error::Context};
+
+/// It holds only the string that it is in. All else is copied byte for byte.
+#[derive(Default)]
+pub struct Rewriter {
+    /// The objects and arrays that are open.
+    open: Vec<Container>,
+    /// From its opening quote.
+    string: Vec<u8>,
+    is_escaped: bool,
+}
+
+struct Container {
+    is_object: bool,
+    expects_key: bool,
+    /// The field that it is in itself, and the one that its next value is in.
+    own: Field,
+    next: Field,
+}
+
+impl Rewriter {
+    pub fn feed(&mut self, redaction: &Redaction, piece: &[u8]) -> Result<Vec<u8>> {
+        let mut written = Vec::with_capacity(piece.len());
+        for &byte in piece {
+            if !self.string.is_empty() {
+                self.string.push(byte);
+                if byte == b'"' && !self.is_escaped {
+                    self.end_string(redaction, &mut written)?;
+                }
+                self.is_escaped = byte == b'\\' && !self.is_escaped;
+                continue;
+            }
+            match (byte, self.open.last_mut()) {
+                (b'"', _) => {
+                    self.string.push(byte);
+                    continue;
+                }
+                (b'{' | b'[', outer) => {
+                    let (own, is_object) = (outer.map(|outer| outer.next).unwrap_or_default(), byte == b'{');
+                    self.open.push(Container { is_object, expects_key: is_object, own, next: own });
+                }
+                (b'}' | b']', _) => drop(self.open.pop()),
+                (b',', Some(inner)) => inner.expects_key = inner.is_object,
+                _ => {}
+            }
+            written.push(byte);
+        }
+        Ok(written)
+    }
+
+    fn end_string(&mut self, redaction: &Redaction, written: &mut Vec<u8>) -> Result<()> {
+        let text: String = serde_json::from_slice(&std::mem::take(&mut self.string)).or_failure(REDACTING)?;
+        let field = match self.open.last_mut() {
+            // Some maps are keyed by a model's name.
+            Some(inner) if inner.expects_key => {
+                (inner.expects_key, inner.next) = (false, inner.own.within(&text));
+                if inner.own == Field::Evidence { Field::Evidence } else { Field::Name }
+            }
+            inner => inner.map(|inner| inner.next).unwrap_or_default(),
+        };
+        serde_json::to_writer(written, &redaction.string(&text, field)).or_failure(REDACTING)
+    }
+}

@@ -1,0 +1,95 @@
+//! Paths and addresses that no run's settings name, found by their look: those in an error from a worker, for example.
+
+use regex::{Captures, Regex};
+use std::sync::LazyLock;
+
+/// What is shown in their place. Each is still valid in an experiment, and `.invalid` never resolves.
+pub const HOST: &str = "hidden.invalid";
+pub const SERVER: &str = "http://hidden.invalid/v1";
+pub const VARIABLE: &str = "HIDDEN_KEY";
+
+/// How an absolute path begins, or one that is plainly relative.
+const ROOT: &str = r"(?:(?:~|\.\.?)?/|(?:[A-Za-z]:|\.\.?|\\)\\|[A-Za-z]:/)";
+
+static PATH_START: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"^{ROOT}\S")));
+
+/// A path has at least one folder, and follows a space or a mark, or a provider's prefix as in `hf//data/model`. A folder's name may have up to three
+/// words, as in `Application Support`.
+static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let word = r#"[^\s/\\"'`<>|,;:()\[\]{}]+"#;
+    regex(&format!(r#"(^|[\s"'`(\[{{=,;|]|\w[:/]){ROOT}(?:{word}(?: {word}){{0,2}}[/\\]+)+({word})[/\\]?"#))
+});
+
+static URL: LazyLock<Regex> = LazyLock::new(|| regex(r#"[a-zA-Z][a-zA-Z0-9+]*://[^\s"'`<>]*[^\s"'`<>).,;:]"#));
+
+/// An IP address, `localhost`, or the host and process id by which a run's message names a worker.
+static MACHINE: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"(?-u)\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)\b(?::\d+)?|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]+\](?::\d+)?|\b(on )[\w.-]+:\d+(: )",
+    )
+});
+
+static KEY_VARIABLE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)\b[A-Z][A-Z0-9_]*_(?:KEY|TOKEN|SECRET)\b"));
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a valid pattern")
+}
+
+pub fn is_path(text: &str) -> bool {
+    PATH_START.is_match(text)
+}
+
+/// The name of the file or the folder itself.
+pub fn last_part(path: &str) -> &str {
+    path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or("folder")
+}
+
+pub fn in_name(name: &str) -> String {
+    if is_path(name) { last_part(name).into() } else { in_text(name) }
+}
+
+pub fn in_text(text: &str) -> String {
+    // Most strings are plain names of fields.
+    if !text.contains(|letter: char| "/\\:.".contains(letter) || letter.is_ascii_uppercase()) {
+        return text.into();
+    }
+    let without_paths = |text: &str| {
+        let text = PATH.replace_all(text, "$1$2");
+        let text = MACHINE.replace_all(&text, |found: &Captures| {
+            let around = |index| found.get(index).map_or("", |own| own.as_str());
+            [around(1), HOST, around(2)].concat()
+        });
+        KEY_VARIABLE.replace_all(&text, VARIABLE).into_owned()
+    };
+    URL.split(text).map(without_paths).collect::<Vec<_>>().join(SERVER)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn paths_and_addresses_go_and_other_text_stays() {
+        for (text, shown) in [
+            ("cannot read /home/ann/q.csv: denied", "cannot read q.csv: denied"),
+            ("`/Users/ann/Application Support/tl/a1` is gone", "`a1` is gone"),
+            (r"in C:\Users\ann\model, or \\nas\share\model", "in model, or model"),
+            ("(~/models/a/) and ../b/c", "(a) and c"),
+            ("vllm//data/ckpt-3, run:ab12:/data/m", "vllm/ckpt-3, run:ab12:m"),
+            ("cannot reach https://gpu-1:8000/v1/chat: refused", "cannot reach http://hidden.invalid/v1: refused"),
+            ("10.0.0.7:80 or [fd00::2]:80", "hidden.invalid or hidden.invalid"),
+            ("on node7.lab:4121: set HF_TOKEN", "on hidden.invalid: set HIDDEN_KEY"),
+        ] {
+            assert_eq!([super::in_text(text), super::in_text(shown)], [shown; 2]);
+        }
+        for text in [
+            "Qwen/Qwen3-8B",
+            "3 / 4 and/or 1/2",
+            "</think>",
+            "[/THINK]",
+            "2026-01-02T03:04:05.678Z",
+            "0.1.0+ab",
+            "[0:1]",
+        ] {
+            assert_eq!(super::in_text(text), text);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! minijinja, set up for each dialect.
+
+use crate::{CHAT, Dialect, Fault, Request, Setup};
+use chrono::DateTime;
+use domain::words::grouped;
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
+use std::fmt::Write;
+
+/// Real templates take a few hundred instructions for each turn, and hardly nest.
+const MOST_INSTRUCTIONS: u64 = 10_000_000;
+const DEEPEST: usize = 100;
+
+/// A template can raise an exception of any length.
+const LONGEST_MESSAGE: usize = 1000;
+
+pub fn environment(Setup { dialect, globals, sources }: Setup) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_fuel(Some(MOST_INSTRUCTIONS));
+    environment.set_recursion_limit(DEEPEST);
+    environment.set_trim_blocks(true);
+    environment.set_loader(move |name| Ok(sources.get(name).cloned()));
+    globals.into_iter().for_each(|(name, value)| environment.add_global(name, value));
+    match dialect {
+        Dialect::Prompt => environment.set_undefined_behavior(UndefinedBehavior::Strict),
+        Dialect::Chat { today } => {
+            let today = DateTime::from_timestamp_micros(today).unwrap_or_default();
+            environment.set_lstrip_blocks(true);
+            environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+            environment.add_function("raise_exception", |message: String| Err::<(), _>(refusal(message)));
+            environment.add_function("strftime_now", move |format: String| {
+                let mut date = String::new();
+                write!(date, "{}", today.format(&format))
+                    .map(|()| date)
+                    .map_err(|_| refusal(format!("bad date format {format}")))
+            });
+        }
+    }
+    environment
+}
+
+pub fn render(environment: &Environment, request: &Request) -> Result<String, Fault> {
+    let named = |name: &str, values| environment.get_template(name)?.render(values);
+    let rendered = match request {
+        Request::Compile(name) => environment.get_template(name).map(|_| String::new()),
+        Request::Chat(messages) => named(CHAT, context! { messages, add_generation_prompt => true }),
+        Request::Named { name, values } => named(name, values.clone()),
+        Request::Inline { source, values } => environment.render_str(source, values),
+    };
+    rendered.map_err(|error| match error.kind() {
+        ErrorKind::OutOfFuel => Fault::Stopped(format!("it takes more than {} steps", grouped(MOST_INSTRUCTIONS))),
+        _ => Fault::Refused(error.to_string().chars().take(LONGEST_MESSAGE).collect()),
+    })
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message)
+}
