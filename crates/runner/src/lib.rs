@@ -41,7 +41,7 @@ mod sources;
 pub mod spec;
 mod tracker;
 mod unlike;
-mod uploads;
+mod upload_limits;
 mod views;
 mod wave;
 mod worker;

@@ -136,7 +136,12 @@ impl Workbench {
             let id = digest(&(&file, domain::seed::digest_of_bytes(bytes.as_ref())))[..16].to_string();
             let draft = store::home::create_folder(&root).and_then(|()| tempfile::NamedTempFile::new_in(&root));
             let draft = draft.and_then(|mut draft| draft.write_all(bytes.as_ref()).map(|()| draft));
-            crate::uploads::keep(draft.or_failure("cannot keep the upload (is the disk full?)")?, &root, &id, &file)?;
+            crate::upload_limits::keep(
+                draft.or_failure("cannot keep the upload (is the disk full?)")?,
+                &root,
+                &id,
+                &file,
+            )?;
             Ok(Source { path: format!("upload:{id}/{file}"), ..Source::default() })
         };
         self.store.check_writable()?;

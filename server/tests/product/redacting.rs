@@ -198,6 +198,18 @@ async fn what_names_no_path_is_unchanged_wherever_the_stream_is_cut() {
     assert_eq!(String::from_utf8(shown).unwrap(), with("é \"q.csv\""));
 }
 
+#[tokio::test]
+async fn an_adapters_settings_lose_their_path_and_its_weights_stay() {
+    let lines = |folder: &str| {
+        let settings = BASE64_STANDARD.encode(json!({"base_model_name_or_path": format!("{folder}base")}).to_string());
+        let files = [("adapter_config.json", settings), ("adapter_model.safetensors", "/a/b".into())];
+        let pieces = files.map(|(name, bytes)| json!({"adapter_piece": [format!("{folder}lora"), name, bytes]}));
+        pieces.map(|piece| format!("{piece}\n")).concat().into_bytes()
+    };
+    let shown = Arc::new(runner::Redaction::default()).json(stream::iter([Ok(lines("/home/ann/"))]).boxed());
+    assert_eq!(shown.try_concat().await.unwrap(), lines(""));
+}
+
 #[test]
 fn the_dashboards_code_does_not_name_the_folder_that_it_was_built_from() {
     let code = unpacked(throughline::http::assets::WASM);

@@ -2,6 +2,7 @@
 
 use super::{Field, REDACTING, Redaction};
 use domain::{Result, error::Context};
+use engine::ADAPTER_FILES;
 
 /// It holds only the string that it is in. All else is copied byte for byte.
 #[derive(Default)]
@@ -58,6 +59,9 @@ impl Rewriter {
             Some(inner) if inner.expects_key => {
                 (inner.expects_key, inner.next) = (false, inner.own.within(&text));
                 if inner.own == Field::Evidence { Field::Evidence } else { Field::Name }
+            }
+            Some(inner) if inner.next == Field::AdapterPiece && ADAPTER_FILES.contains(&text.as_str()) => {
+                std::mem::replace(&mut inner.next, inner.own.within(&text))
             }
             inner => inner.map(|inner| inner.next).unwrap_or_default(),
         };

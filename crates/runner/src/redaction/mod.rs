@@ -50,6 +50,8 @@ enum Field {
     Name,
     Page,
     Variable,
+    /// In a bundle, an adapter's folder, the name of one of its files, and a piece of that file.
+    AdapterPiece,
     /// An adapter's settings in a bundle: JSON in base 64.
     AdapterSettings,
     /// Its weights.
@@ -64,6 +66,7 @@ impl Field {
             _ if self == Self::Evidence || is_in(EVIDENCE) => Self::Evidence,
             _ if is_in(NAMES) => Self::Name,
             _ if is_in(PAGES) => Self::Page,
+            "adapter_piece" => Self::AdapterPiece,
             _ if ADAPTER_FILES.contains(&key) && key.ends_with(".json") => Self::AdapterSettings,
             _ if ADAPTER_FILES.contains(&key) => Self::Opaque,
             _ => Self::Other,
@@ -147,7 +150,7 @@ impl Redaction {
             Field::Variable => patterns::VARIABLE.into(),
             Field::Page => self.page(text),
             Field::Evidence => self.without_known(text, true),
-            Field::Name => patterns::in_name(&self.without_known(text, false)),
+            Field::Name | Field::AdapterPiece => patterns::in_name(&self.without_known(text, false)),
             Field::Other => patterns::in_text(&self.without_known(text, false)),
         }
     }
