@@ -25,7 +25,8 @@ impl Scope {
         let datasets = experiment.datasets.iter().filter(|own| ["", POOLED, own].contains(&dataset.as_str()));
         let models: Vec<&str> = models.map(|own| experiment.short_model(own)).collect();
         // A file's folder would not fit a figure.
-        let datasets = datasets.map(|own| own.rsplit_once('/').filter(|_| own.starts_with('/')).map_or(&**own, |parts| parts.1));
+        let datasets =
+            datasets.map(|own| own.rsplit_once('/').filter(|_| own.starts_with('/')).map_or(&**own, |parts| parts.1));
         Self::new(&models, &datasets.collect::<Vec<_>>(), condition)
     }
 }

@@ -121,8 +121,12 @@ async fn a_scripts_score_ranks_the_examples() {
     assert!(put(json!({"values": values, "scale": "rate"})).await.1.contains("correct it or the `scale`"));
     assert_eq!(put(json!({ "values": values })).await.0, 200);
     lab.run();
-    let mut chosen: Vec<Value> =
-        lab.json(&format!("examples {id}")).iter().map(|example| example["item"].clone()).collect();
+    let mut chosen: Vec<Value> = lab
+        .json(&format!("examples {id} --condition in-context:greedy-faithful:2"))
+        .iter()
+        .map(|example| example["item"].clone())
+        .collect();
+    assert_eq!(chosen.len(), 2);
     chosen.retain(|item| wanted[wanted.len() - 2..].iter().any(|best| best["item"] == *item));
     assert_eq!(chosen.len(), 2);
 }
