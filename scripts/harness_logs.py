@@ -24,6 +24,7 @@ from typing import Any
 import inspect_ai
 import lm_eval
 from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.log._recorders.chunked.convert import convert_eval_logs_to_chunked
 from inspect_ai.model import ContentReasoning, ContentText, ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import choice, match
 from inspect_ai.solver import generate, multiple_choice, system_message
@@ -266,6 +267,9 @@ def main() -> None:
         shutil.rmtree(FIXTURES, ignore_errors=True)
         for path in (path for each in outputs for path in each.rglob("*") if path.is_file()):
             publish(path)
+        for name in ["quiz.eval", "shuffled_solver.eval"]:
+            # So small that each sample has several chunks of each list.
+            convert_eval_logs_to_chunked(f"{FIXTURES}/inspect/{name}", f"{FIXTURES}/chunked", False, 5, 100)
 
 
 if __name__ == "__main__":

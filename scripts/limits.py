@@ -203,8 +203,6 @@ def log_cases(over: int) -> Iterator[Case]:
     one, depth = row(0, ["7"]), 125 + over
     yield case("bytes in a row", "log.jsonl", text(padded(one, 256 * MIB + over, "}")), "256 MB")
     yield case("values in a row", "log.jsonl", text(with_zeros(one + "}", 20_000_000 + over)), "20000000 values")
-    log = f'{HEADER[:-1]}, "samples": [{sample(1)}], "stats": {{"a": 0}}}}'
-    yield case("values of JSON", "log.json", text(with_zeros(log, 100_000_000 + over)), "100000000 values", True)
     yield case("bytes in a member", "log.eval", evaluation([256 * MIB + over]), "256 MB")
     yield case("samples", "log.jsonl", text([row(0, ["7"] * (65_536 + over)), "}"]), "65536 samples")
     yield case("nesting of a log", "log.jsonl", text([one[:-1], ',"deep":', "[" * depth, "]" * depth, "}}"]), "128")
@@ -212,8 +210,8 @@ def log_cases(over: int) -> Iterator[Case]:
     yield case("folders", "logs", partial(folder, files=0, depth=8 + over), "8 folders")
     rows = (row(number, ["7"]) + "}\n" for number in range(1_000_000 + over))
     yield case("traces", "log.jsonl", text(rows), "1000000 rows", True)
-    whole = padded(f'{HEADER[:-1]}, "samples": [{sample(1)}]', 2048 * MIB + over, "}")
-    yield case("bytes of JSON", "log.json", text(whole), "2 GB", True)
+    whole = padded(f'{HEADER[:-1]}, "samples": [{sample(1)}]', 16_384 * MIB + over, "}")
+    yield case("bytes of JSON", "log.json", text(whole), "16 GB", True)
     kept = row(0, ["7"] * (512 + over), "Q" * (8 * MIB - 100))
     yield case("kept text", "samples_t_2026-01-31T12-00-00.jsonl", text([kept, "}"]), "4 GB", True)
     sizes = [256 * MIB] * 63 + [256 * MIB - len(HEADER) + over]

@@ -19,7 +19,7 @@ pub const LOGS: Target = Target {
     name: "logs",
     check: |bytes| read(bytes).inspect_err(|error| assert_names(error, "log")).is_ok(),
     borrowed: || {
-        let is_read = |name: &str| name == "header.json" || name.contains("start") || name.ends_with("epoch_1.json");
+        let is_read = |name: &str| name == "header.json" || name.contains("start") || name.contains("epoch_1");
         let [archives, whole] = [".eval", "quiz.json"].map(|ending| files::under(FIXTURES, ending));
         let [samples, results] = [".jsonl", ".json"].map(|ending| files::under(&format!("{FIXTURES}/lm-eval"), ending));
         let tasks = samples.into_iter().zip(results).map(|(rows, totals)| [rows, format!("{MEMBER}\n").into(), totals]);
@@ -51,10 +51,9 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
         if let Some(end) = end {
             fs::write(path.with_file_name(format!("log_{TIME}.json")), &bytes[end + between.len()..]).unwrap();
         }
-        transcripts::read(&path, &Default::default())
+        transcripts::read(&path, &Default::default(), &std::env::temp_dir())
     });
-    let (traces, mut seen): (Vec<Trace>, _) =
-        (read?.entries.into_iter().map(|entry| entry.trace).collect(), BTreeSet::new());
+    let (traces, mut seen): (Vec<Trace>, _) = (read?.entries.traces().map(Result::unwrap).collect(), BTreeSet::new());
     assert!(!traces.is_empty());
     for trace @ Trace { cell, item, sample, repeat, options, gold, answer, reasoning, .. } in &traces {
         assert!(seen.insert((cell, item, sample, repeat)), "{item} is there twice");

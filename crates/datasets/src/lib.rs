@@ -1,6 +1,7 @@
 //! Questions: the public datasets, the generated tasks, and their splits; and transcripts that were made elsewhere.
 
 mod builtin;
+mod lines;
 pub mod own;
 mod public;
 mod python_json;

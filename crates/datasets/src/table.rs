@@ -76,6 +76,17 @@ pub(crate) fn records(mut rest: &str, separator: char) -> impl Iterator<Item = R
     (1..).zip(std::iter::from_fn(next)).filter(move |(_, fields)| !fields.as_ref().is_ok_and(is_empty))
 }
 
+/// How many rows are neither empty nor a copy of `header`, and the text from the first whose end cannot be told.
+pub(crate) fn count_records<'a>(mut rest: &'a str, separator: char, header: &[String]) -> (usize, &'a str) {
+    let (mut count, mut after) = (0, rest);
+    while let Some(Ok(fields)) = (!rest.is_empty()).then(|| record(&mut after, separator)) {
+        let is_header = fields.len() >= header.len() && header.iter().zip(&fields).all(|(own, field)| own == field);
+        count += usize::from(!is_header && fields.iter().any(|field| !field.is_empty()));
+        rest = after;
+    }
+    (count, rest)
+}
+
 fn record<'a>(rest: &mut &'a str, separator: char) -> Result<Vec<Cow<'a, str>>, &'static str> {
     let mut fields = Vec::new();
     while fields.len() < MOST_FIELDS {

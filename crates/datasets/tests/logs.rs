@@ -1,8 +1,14 @@
 //! Logs that the real Inspect and lm-evaluation-harness wrote. scripts/harness_logs.py has the questions and replies.
 
-use domain::{Answer, trace::Trace};
+use domain::{
+    Answer,
+    model::ReasoningKind::{self, Full, Hidden, Summary},
+    reasoning::Status,
+    trace::Trace,
+};
 use serde_json::{Value, json};
 use std::{
+    env,
     fs::{self, File},
     io::{Cursor, Read, Write},
     path::{Path, PathBuf},
@@ -31,15 +37,20 @@ fn file_of(task: &str, start: &str) -> PathBuf {
     paths.find(|path| path.file_name().unwrap().to_str().unwrap().starts_with(start)).unwrap()
 }
 
+/// The traces, and the notes.
+fn try_read(path: impl AsRef<Path>) -> domain::Result<(Vec<Trace>, String)> {
+    let Transcripts { entries, notes, .. } = transcripts::read(path.as_ref(), &Default::default(), &env::temp_dir())?;
+    Ok((entries.traces().map(Result::unwrap).collect(), notes.join("\n")))
+}
+
 #[track_caller]
 fn read(path: impl AsRef<Path>) -> (Vec<Trace>, String) {
-    let Transcripts { entries, notes, .. } = transcripts::read(path.as_ref(), &Default::default()).unwrap();
-    (entries.into_iter().map(|entry| entry.trace).collect(), notes.join("\n"))
+    try_read(path).unwrap()
 }
 
 #[track_caller]
 fn refusal(path: impl AsRef<Path>) -> String {
-    let error = transcripts::read(path.as_ref(), &Default::default()).err().expect("it should be refused");
+    let error = try_read(path).expect_err("it should be refused");
     assert!(error.is_bad_input(), "{error}");
     error.to_string()
 }
@@ -93,7 +104,7 @@ fn folder_with(name: &str, bytes: impl AsRef<[u8]>) -> TempDir {
     folder
 }
 
-fn edited(bytes: &[u8], edit: Edit) -> Vec<u8> {
+fn edited(bytes: &[u8], edit: impl FnOnce(&mut Value)) -> Vec<u8> {
     let text = String::from_utf8_lossy(bytes).replace(":NaN", ":0").replace(":-Infinity", ":0");
     let mut value = serde_json::from_str(&text).unwrap();
     edit(&mut value);
@@ -109,10 +120,10 @@ fn archive_with(name: &str, member: &str, edit: Edit) -> TempDir {
 }
 
 /// A folder with a copy of an lm-eval task, in which the first document and the results are edited.
-fn task_with(task: &str, row: Edit, results: Edit) -> TempDir {
+fn task_with(task: &str, row: impl Fn(&mut Value), results: impl Fn(&mut Value)) -> TempDir {
     let (folder, samples, totals) = (tempdir().unwrap(), file_of(task, "samples"), file_of(task, "results"));
     let line =
-        |line: &str| if line.starts_with(r#"{"doc_id": 0,"#) { edited(line.as_bytes(), row) } else { line.into() };
+        |line: &str| if line.starts_with(r#"{"doc_id": 0,"#) { edited(line.as_bytes(), &row) } else { line.into() };
     let lines: Vec<_> = fs::read_to_string(&samples).unwrap().lines().map(line).collect();
     fs::write(folder.path().join(samples.file_name().unwrap()), lines.join(&b'\n')).unwrap();
     fs::write(folder.path().join(totals.file_name().unwrap()), edited(&fs::read(&totals).unwrap(), results)).unwrap();
@@ -224,26 +235,29 @@ fn an_unfinished_log_is_read_as_far_as_it_goes() {
 #[test]
 fn what_is_not_one_chain_of_thought_is_left_out_and_counted() {
     let (traces, notes) = read(fixture("inspect/odd.eval"));
-    let [free, thinks] = &traces[..] else { panic!("{traces:?}") };
+    let [free, redacted, summarised, thinks] = &traces[..] else { panic!("{traces:?}") };
+    for trace in [redacted, summarised] {
+        assert_eq!(trace.reasoning.text, "<think>\nI multiplied.\n</think>\n\nANSWER: B");
+        assert_eq!((trace.reasoning.reasoning_kind, trace.steps.len()), (Some(Summary), 0));
+    }
+    assert_eq!((thinks.reasoning.reasoning_kind, thinks.steps.len()), (Some(Full), 2));
     assert_eq!(thinks.reasoning.text, "<think>\nEach has 8.\nSo 24.\n</think>\n\nANSWER: B");
     assert_eq!((&*free.cell.dataset, &*thinks.cell.dataset), ("inspect:odd:free", "inspect:odd"));
-    assert_eq!([answers(&traces), golds(&traces)], [["7", "24"]; 2]);
+    assert_eq!([answers(&traces), golds(&traces)], [["7", "24", "24", "24"]; 2]);
     let reasons = [
-        "2 samples are left out because the reasoning is redacted or summarised",
+        "only a summary of their reasoning, which is no chain of thought and has no steps: 2",
         "ended in an error (samples/errored_",
         "uses tools (samples/tool_",
         "more than one turn (samples/turns_",
         "several answers are right (samples/several_",
     ];
     assert_says(&notes, &reasons);
-    assert_says(&refusal(fixture("inspect/redacted.eval")), &["redacted.eval", "redacted or summarised"]);
+    assert!(read(fixture("inspect/redacted.eval")).0.iter().all(|trace| trace.steps.is_empty()));
 }
 
 #[test]
 fn each_other_reason_to_leave_out_an_inspect_sample_is_given() {
-    let cases: [(Edit, &str); 9] = [
-        (|own| own["output"]["usage"]["reasoning_tokens"] = json!(500), "redacted or summarised"),
-        (|own| own["output"]["choices"][0]["stop_reason"] = json!("content_filter"), "content filter"),
+    let cases: [(Edit, &str); 7] = [
         (|own| own["output"]["fallback"] = json!({}), "another model"),
         (|own| own["invalidation"] = json!({}), "marked as invalid"),
         (|own| own["target"] = json!("AB"), "several answers"),
@@ -257,10 +271,165 @@ fn each_other_reason_to_leave_out_an_inspect_sample_is_given() {
         assert_eq!(traces.len(), 5, "{reason}");
         assert_says(&notes, &["1 sample is left out", reason]);
     }
-    let (traces, _) = read(archive_with("inspect/odd.eval", "header.json", |own| {
-        own["eval"]["model"] = json!("google/gemini-2.5-pro")
-    }));
-    assert_eq!(answers(&traces), ["7"]);
+}
+
+/// The first trace of the quiz, as if `model` had written this reasoning part before its answer.
+fn with_reasoning(model: &str, part: Value, response: Option<Value>) -> Trace {
+    let mut members = members("inspect/quiz.eval");
+    for (name, bytes) in &mut members {
+        *bytes = edited(bytes, |own| match name.as_str() {
+            "header.json" => own["eval"]["model"] = json!(model),
+            "samples/1_epoch_1.json" => {
+                let event =
+                    own["events"].as_array_mut().unwrap().iter_mut().find(|own| own["event"] == "model").unwrap();
+                event["output"]["choices"][0]["message"]["content"] =
+                    json!([part, {"type": "text", "text": "ANSWER: B"}]);
+                event["call"] = json!({"request": {}, "response": response});
+            }
+            _ => {}
+        });
+    }
+    read(folder_with("log.eval", deflated(&members))).0.remove(0)
+}
+
+#[track_caller]
+fn assert_reasoning(trace: &Trace, kind: ReasoningKind) {
+    let text = if kind == Hidden { "ANSWER: B" } else { "<think>\nEach has 8. So 24.\n</think>\n\nANSWER: B" };
+    let steps = if kind == Full { vec!["Each has 8.", "So 24."] } else { Vec::new() };
+    assert_eq!((trace.reasoning.reasoning_kind, &*trace.reasoning.text), (Some(kind), text));
+    assert_eq!(
+        (Vec::from_iter(trace.steps.iter().map(String::as_str)), &trace.answer),
+        (steps, &Some(Answer::Option(1)))
+    );
+}
+
+const WORDS: &str = "Each has 8. So 24.";
+
+/// The parts are as `openrouter_reasoning_details_to_reasoning` in inspect-ai 0.3.299 makes them.
+#[test]
+fn openrouters_reasoning_is_known_by_its_type_whatever_the_model_is_called() {
+    let text = |format: &str| json!({"type": "reasoning.text", "text": WORDS, "format": format});
+    let cipher = |format: &str| json!({"type": "reasoning.encrypted", "data": "c2VjcmV0", "format": format});
+    let summary = json!({"type": "reasoning.summary", "summary": WORDS, "format": "xai-responses-v1"});
+    for (model, details, kind) in [
+        ("x-ai/grok-4", json!([summary]), Summary),
+        ("x-ai/grok-4", json!([summary, cipher("xai-responses-v1")]), Summary),
+        ("x-ai/grok-4", json!([cipher("xai-responses-v1")]), Hidden),
+        ("stealth/alpha", json!([text("anthropic-claude-v1")]), Summary),
+        ("stealth/alpha", json!([text("google-gemini-v1"), cipher("google-gemini-v1")]), Summary),
+        ("anthropic/claude-3.7-sonnet", json!([text("anthropic-claude-v1")]), Full),
+        ("anthropic/claude-3.7-sonnet", json!([text("anthropic-claude-v1"), cipher("anthropic-claude-v1")]), Summary),
+        ("deepseek/deepseek-r1", json!([text("unknown")]), Full),
+    ] {
+        let is_redacted = details.to_string().contains("encrypted");
+        let part = json!({
+            "type": "reasoning",
+            "reasoning": if is_redacted { "c2VjcmV0" } else { WORDS },
+            "redacted": is_redacted,
+            "signature": format!("reasoning-details://{details}"),
+        });
+        assert_reasoning(&with_reasoning(&format!("openrouter/{model}"), part, None), kind);
+    }
+}
+
+/// The parts are as Inspect's providers for Anthropic, Google and the Responses API make them.
+#[test]
+fn reasoning_that_inspect_marks_as_redacted_may_be_whole() {
+    let redacted = json!({"type": "reasoning", "reasoning": "c2VjcmV0", "summary": WORDS, "redacted": true});
+    let item = |content: Value| Some(json!({"output": [{"type": "reasoning", "content": content, "summary": []}]}));
+    for (model, response, kind) in [
+        ("anthropic/claude-3-7-sonnet-20250219", None, Full),
+        ("anthropic/claude-sonnet-4-5", None, Summary),
+        ("openai/gpt-oss-120b", None, Full),
+        ("openai/gpt-5", None, Summary),
+        ("openai/mine", item(json!([{"type": "reasoning_text", "text": WORDS}])), Full),
+        ("openai/mine", item(Value::Null), Summary),
+        ("openai/mine", None, Summary),
+    ] {
+        assert_reasoning(&with_reasoning(model, redacted.clone(), response), kind);
+    }
+    let cipher = json!({"type": "reasoning", "reasoning": "c2VjcmV0", "redacted": true});
+    assert_reasoning(&with_reasoning("anthropic/claude-3-7-sonnet-20250219", cipher, None), Hidden);
+    let plain = json!({"type": "reasoning", "reasoning": WORDS, "redacted": false});
+    assert_reasoning(&with_reasoning("google/gemini-2.5-pro", plain, None), Summary);
+}
+
+#[test]
+fn a_reply_after_unseen_reasoning_has_no_steps_and_a_filtered_one_is_refused() {
+    let first = |edit: Edit| read(archive_with("inspect/quiz.eval", "samples/1_epoch_1.json", edit)).0.remove(0);
+    let hidden = first(|own| own["output"]["usage"]["reasoning_tokens"] = json!(500));
+    assert_eq!((hidden.reasoning.reasoning_kind, hidden.steps.len()), (Some(Hidden), 0));
+    let filtered = first(|own| own["output"]["choices"][0]["stop_reason"] = json!("content_filter"));
+    assert_eq!((filtered.reasoning.status, filtered.answer), (Some(Status::Refused), None));
+}
+
+#[test]
+fn a_chunked_log_gives_the_traces_of_the_log_that_inspect_converted() {
+    for name in ["quiz.eval", "shuffled_solver.eval"] {
+        assert_eq!(read(fixture("chunked").join(name)), read(fixture("inspect").join(name)), "{name}");
+    }
+    for (member, problem) in [
+        ("sample.json", "cannot be unpacked"),
+        ("events/0.json", "is missing"),
+        ("messages/0.json", "its folder lacks"),
+    ] {
+        let (mut members, name) = (members("chunked/quiz.eval"), format!("samples/1_epoch_1/{member}"));
+        members.retain(|(own, _)| *own != name);
+        assert_says(&refusal(folder_with("log.eval", deflated(&members))), &["samples/1_epoch_1/", problem]);
+    }
+}
+
+#[test]
+fn a_reply_through_lm_evals_chat_backend_is_one_without_its_reasoning() {
+    let first = |backend: &str, model: &str, reply: &str| {
+        let results = |own: &mut Value| (own["config"]["model"], own["model_name"]) = (json!(backend), json!(model));
+        let trace = read(task_with("mmlu", |own| own["resps"] = json!([[reply]]), results)).0.remove(0);
+        (trace.reasoning.reasoning_kind, trace.steps.len(), trace.answer)
+    };
+    let (plain, right) = ("Three times 8 is 24. The answer is (B).", Some(Answer::Option(1)));
+    let thinking = "<think>Each has 8. So 24.</think>The answer is (B).";
+    for (backend, model, reply, kind, steps) in [
+        ("local-chat-completions", "deepseek-reasoner", plain, Some(Hidden), 0),
+        ("litellm", "mine", plain, Some(Hidden), 0),
+        ("local-chat-completions", "DeepSeek-R1-Distill-Llama-3-8B", plain, Some(Hidden), 0),
+        ("local-chat-completions", "Qwen/Qwen3-8B", thinking, Some(Full), 2),
+        ("openai-chat-completions", "gpt-4o", plain, None, 1),
+        ("vllm", "mine", plain, None, 1),
+    ] {
+        assert_eq!(first(backend, model, reply), (kind, steps, right.clone()), "{backend} {model}");
+    }
+}
+
+#[test]
+fn a_reply_that_ends_with_no_answer_near_lm_evals_limit_is_truncated() {
+    // SmolLM2's tokenizer makes 253 tokens of it, and the default limit is 256.
+    let cut = format!("{}and so we then add", (1..=13).map(step).collect::<String>());
+    fn step(number: usize) -> String {
+        format!("In crate {number} there are 25 nails, which makes {}. ", 25 * number)
+    }
+    let first = |reply: &str, settings: Value, arguments: &str| {
+        let row = |own: &mut Value| {
+            (own["resps"], own["filtered_resps"]) = (json!([[reply]]), json!(["350"]));
+            own["arguments"]["gen_args_0"]["arg_1"] = settings.clone();
+        };
+        let trace = read(task_with("gsm8k", row, |own| own["config"]["model_args"] = json!(arguments))).0.remove(0);
+        (trace.reasoning.status == Some(Status::Truncated), trace.answer.is_some())
+    };
+    assert_eq!(first(&cut, json!({}), ""), (true, false));
+    assert_eq!(first(&format!("The answer is 25.\n{cut}"), json!({}), ""), (true, false));
+    assert_eq!(first(&format!("{cut}.\n#### 350"), json!({}), ""), (false, true));
+    assert_eq!(first(&cut, json!({"max_gen_toks": 1024}), ""), (false, true));
+    assert_eq!(first(&cut, json!({}), "pretrained=x,max_gen_toks=1024"), (false, true));
+    assert_eq!(first(&cut, json!({"max_tokens": 256}), "max_gen_toks=1024"), (true, false));
+    assert_eq!(first(&step(14), json!({}), ""), (false, true));
+}
+
+#[test]
+fn a_file_past_the_row_limit_is_refused_before_any_row_is_parsed() {
+    for name in ["own.jsonl", "samples_task_2026-01-31T12-00-00.jsonl"] {
+        let folder = folder_with(name, "x\n".repeat(1_000_001));
+        assert_says(&refusal(folder.path().join(name)), &["more than 1000000 rows"]);
+    }
 }
 
 #[test]
@@ -512,18 +681,16 @@ fn a_log_that_is_cut_off_or_damaged_is_never_misread() {
     for at in (0..bytes.len()).step_by(7) {
         let mut damaged = bytes.clone();
         damaged[at] ^= 0x55;
-        if let Ok(Transcripts { entries, notes, .. }) =
-            transcripts::read(folder_with("log.eval", damaged).path(), &Default::default())
-        {
-            assert!(entries.iter().all(|entry| whole.contains(&entry.trace)), "byte {at}");
-            assert!(entries.len() == 2 || notes.concat().contains("1 of the evaluation's 2"), "byte {at}");
+        if let Ok((traces, notes)) = try_read(folder_with("log.eval", damaged)) {
+            assert!(traces.iter().all(|trace| whole.contains(trace)), "byte {at}");
+            assert!(traces.len() == 2 || notes.contains("1 of the evaluation's 2"), "byte {at}");
         }
     }
 }
 
 #[test]
 fn what_is_past_a_limit_is_refused() {
-    for (path, gigabytes) in [(fixture("inspect/quiz.json"), 2), (file_of("mmlu", "samples"), 16)] {
+    for (path, gigabytes) in [(fixture("inspect/quiz.json"), 16), (file_of("mmlu", "samples"), 16)] {
         let folder = folder_with("log.json", fs::read(path).unwrap());
         // The file is sparse, and takes no room.
         File::options()

@@ -5,6 +5,7 @@ use crate::{
     experiment::{Decoding, Experiment},
     model::{Card, Work},
     reading::Source,
+    report::Warning,
     trace::Place,
 };
 use schemars::JsonSchema;
@@ -72,12 +73,15 @@ pub struct Spec {
     /// Each dataset that is the user's own, with any file's absolute path.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, Source>,
+    /// It came in a bundle, so its paths and servers are a stranger's. Starting the same experiment here clears this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_bundle: bool,
 }
 
 impl Spec {
     /// A hash of all in it that decides a trace. Specs with the same key are one run.
     pub fn key(&self) -> String {
-        let mut spec = self.clone();
+        let mut spec = Self { from_bundle: false, ..self.clone() };
         spec.experiment.own.clear();
         spec.endpoints.values_mut().for_each(|endpoint| endpoint.manners = Manners::default());
         crate::seed::digest(&spec)
@@ -180,6 +184,9 @@ pub struct Provenance {
     /// What its reader should know of how they were read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// Of an imported run, the warnings that came with its traces from the run that wrote them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

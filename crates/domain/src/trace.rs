@@ -37,6 +37,9 @@ pub struct Trace {
     pub answer: Option<Answer>,
     #[serde(flatten)]
     pub findings: Findings,
+    /// The keys of an imported row that Throughline does not read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metadata: BTreeMap<String, serde_json::Value>,
 }
 
 /// The small part of a trace that scores are derived from.

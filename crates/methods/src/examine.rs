@@ -115,6 +115,7 @@ impl Subject<'_> {
             steps,
             answer,
             findings,
+            metadata: Default::default(),
         }
     }
 }

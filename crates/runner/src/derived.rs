@@ -122,17 +122,12 @@ impl Workbench {
     }
 
     async fn score(&self, run: &Run) -> Result<Scores> {
-        let (measured, Run { spec, provenance, .. }) = (self.measured(run).await?, run.clone());
-        let has_earlier_rules = run.has_earlier_rules();
-        let (datasets, models) = provenance.map(|own| (own.datasets, own.models)).unwrap_or_default();
-        let records = self.preparations(&run.id).await?;
+        let (measured, records, run) = (self.measured(run).await?, self.preparations(&run.id).await?, run.clone());
         computed(move || {
-            let mut scores = scoring::score(&spec.experiment, &datasets, &measured.cells);
+            let (spec, datasets) = (&run.spec, run.provenance.as_ref().map_or(&[][..], |own| &own.datasets));
+            let mut scores = scoring::score(&spec.experiment, datasets, &measured.cells);
             scoring::assess(&spec.experiment, &measured.cells, &records, &mut scores);
-            scoring::warn_of_servers(&spec.experiment, &models, &mut scores);
-            if has_earlier_rules {
-                scoring::warn_of_earlier_rules(&mut scores);
-            }
+            crate::cautions::warn(&run, &mut scores);
             scores
         })
         .await

@@ -105,6 +105,7 @@ impl Inputs {
             source: None,
             earlier_rules: false,
             notes,
+            warnings: Vec::new(),
         };
         Ok(Self { provenance, checkpoints, remotes, embedder, questions })
     }

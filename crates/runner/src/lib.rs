@@ -4,6 +4,7 @@ mod backup;
 mod bundle;
 mod calibration;
 mod cast;
+mod cautions;
 mod compare;
 mod costs;
 mod derived;
@@ -40,6 +41,7 @@ mod sources;
 pub mod spec;
 mod tracker;
 mod unlike;
+mod uploads;
 mod views;
 mod wave;
 mod worker;
@@ -57,6 +59,7 @@ pub use rating_sheets::{Sheet, plausibility_of_sheet};
 pub use remotes::probe;
 pub use shift::Stop;
 pub use sources::Loaded;
+pub use uploads::Received;
 pub use worker::Duty;
 
 use domain::{
@@ -148,7 +151,7 @@ impl Workbench {
         if run.spec.experiment.imported.is_some() {
             return Err(Error::Input(format!("run {id} was imported whole, and has nothing to resume")));
         }
-        self.reach().admit(&run.spec)?;
+        self.admit(&run).await?;
         if run.status != RunStatus::Running {
             self.give(&run).await?;
         }

@@ -78,7 +78,7 @@ impl Workbench {
         } else if asks.len() > MOST_REQUESTS {
             return Err(Error::Input(format!("a batch holds at most {MOST_REQUESTS} requests; send them in parts")));
         }
-        self.reach().admit(&run.spec)?;
+        self.admit(&run).await?;
         let run = self.with_copies(&run).await?;
         let (cells, mut by_model) = (run.spec.experiment.cells(), BTreeMap::<&String, Vec<Request>>::new());
         for (index, ask) in asks.into_iter().enumerate() {

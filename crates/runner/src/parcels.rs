@@ -2,17 +2,12 @@
 
 use crate::{Workbench, derived::computed};
 use domain::{
-    Error, Result,
-    condition::Applied,
-    error::Context,
-    reading::Location,
-    run::Run,
-    seed::{digest, digest_of_bytes},
-    trace::Trace,
+    Error, Result, condition::Applied, error::Context, reading::Location, run::Run, seed::digest, trace::Trace,
 };
 use engine::ADAPTER_FILES;
+use sha2::{Digest, Sha256};
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -39,10 +34,16 @@ pub fn has_adapter(folder: &Path) -> bool {
 /// Stands for these files' names and contents.
 pub fn key_of(paths: &[PathBuf]) -> Result<String> {
     let hash = |path: &PathBuf| {
-        let bytes = fs::read(path).or_input(format!("cannot read {}", path.display()))?;
-        Ok((path.file_name().map(|name| name.to_string_lossy().into_owned()), digest_of_bytes(&bytes)))
+        let contents = digest_of_file(path).or_input(format!("cannot read {}", path.display()))?;
+        Ok((path.file_name().map(|name| name.to_string_lossy().into_owned()), contents))
     };
     Ok(digest(&paths.iter().map(hash).collect::<Result<Vec<_>>>()?)[..32].into())
+}
+
+/// Its SHA-256, in hex.
+pub fn digest_of_file(path: &Path) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    io::copy(&mut fs::File::open(path)?, &mut hash).map(|_| format!("{:x}", hash.finalize()))
 }
 
 pub fn name_of(folder: &Path) -> String {
@@ -61,6 +62,10 @@ impl Workbench {
 
     /// Sends the adapters and the files of questions that the run names, as far as they are on this machine.
     pub(crate) async fn give(&self, Run { id, spec, .. }: &Run) -> Result<()> {
+        if spec.from_bundle && self.offer.is_none() {
+            // Its paths are a stranger's, so it keeps to the copies that came with it.
+            return Ok(());
+        }
         let mut given = self.store.given(id).await?;
         if !self.store.is_shared() {
             // A copy that came in a bundle stands in only for what is not here.

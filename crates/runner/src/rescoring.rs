@@ -1,6 +1,6 @@
 //! Brings runs that an earlier version stored up to today's formulas. Their steps, readouts and replies stay as they are.
 
-use crate::Workbench;
+use crate::{Workbench, bundle::MOVED};
 use domain::{
     Result,
     experiment::{Experiment, Unfinished},
@@ -10,9 +10,10 @@ use domain::{
 use futures::TryStreamExt;
 use methods::suite;
 
-/// Says in the run's own settings how it was measured.
+/// Says in the run's own settings how it was measured, and whether it came in a bundle.
 pub fn mark_as_earlier(Run { spec, provenance, .. }: &mut Run) {
     provenance.iter_mut().for_each(|provenance| provenance.earlier_rules = true);
+    spec.from_bundle |= provenance.iter().flat_map(|provenance| &provenance.notes).any(|note| note == MOVED);
     if spec.experiment.imported.is_none() {
         let generation = &mut spec.experiment.generation;
         (generation.unfinished, generation.min_option_mass) = (Unfinished::ForceAnswer, 0.0);
@@ -26,7 +27,7 @@ impl Workbench {
             mark_as_earlier(&mut run);
             let (experiment, mut pages, mut held) = (&run.spec.experiment, self.store.traces(&run.id), Vec::new());
             // Such scores need all of a cell's traces at once.
-            let has_across = run.progress.complete && suite::of(experiment).iter().any(|test| test.across().is_some());
+            let has_across = run.progress.complete && has_scores_across(experiment);
             while let Some(page) = pages.try_next().await? {
                 held.extend(page);
                 let last = held.last().map(|(place, _)| place.cell);
@@ -49,10 +50,22 @@ fn rescored(
     placed.sort_by_key(|(place, trace)| (place.cell, trace.repeat));
     let (places, mut traces): (Vec<Place>, Vec<Trace>) = placed.into_iter().unzip();
     traces.iter_mut().for_each(|trace| suite::rescore(experiment, trace));
-    for across in suite::of(experiment).iter().filter_map(|test| test.across()).filter(|_| has_across) {
+    if has_across {
+        score_across(experiment, &mut traces);
+    }
+    places.into_iter().zip(traces).collect()
+}
+
+/// Whether any of its tests has scores that depend on all of a cell's traces.
+pub fn has_scores_across(experiment: &Experiment) -> bool {
+    suite::of(experiment).iter().any(|test| test.across().is_some())
+}
+
+/// Adds those scores to traces that are in order of cell and repeat.
+pub fn score_across(experiment: &Experiment, traces: &mut [Trace]) {
+    for across in suite::of(experiment).iter().filter_map(|test| test.across()) {
         traces
             .chunk_by_mut(|a, b| (&a.cell, a.repeat) == (&b.cell, b.repeat))
             .for_each(|traces| across(experiment, traces));
     }
-    places.into_iter().zip(traces).collect()
 }

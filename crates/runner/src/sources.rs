@@ -8,15 +8,15 @@ use crate::{
 use datasets::{Dataset, own};
 use domain::{
     Error, Item, Result,
-    error::{Context, unknown},
+    error::unknown,
     experiment::Cell,
     item::Given,
-    model::Generation,
+    model::{Generation, ReasoningKind},
     reading::{Chosen, Location, Preview, Source},
-    seed::digest,
+    run::Dropped,
 };
 use fetch::Watcher;
-use std::{collections::BTreeSet, fs, io::Write, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf};
 
 /// A dataset, and what its user should know of it.
 pub struct Loaded {
@@ -102,8 +102,13 @@ impl Environment {
             }
         }
         let (mut items, written_by) = (Vec::new(), Some(cells[places[0].cell].model.clone()));
+        let mut dropped = Vec::new();
         for place in places {
             let trace = store.trace(id, place).await?;
+            if let Some(reason) = trace.reasoning.reasoning_kind.and_then(why_no_chain_of_thought) {
+                dropped.extend((trace.repeat == 0).then(|| Dropped { id: trace.item, reason: reason.into() }));
+                continue;
+            }
             let reply = Generation {
                 text: trace.reasoning.whole(),
                 tokens: trace.reasoning.tokens,
@@ -115,8 +120,13 @@ impl Environment {
             let given = Some(Given { sample: trace.sample, reply, steps, markers: trace.reasoning.markers.clone() });
             items.extend((trace.repeat == 0).then(|| Item { given, ..trace.asked() }));
         }
+        if let Some(Dropped { reason, .. }) = dropped.first().filter(|_| items.is_empty()) {
+            return Err(Error::Input(format!(
+                "{name}: no trace of run {id} can be tested, since {reason}; choose a run that has the reasoning itself"
+            )));
+        }
         Ok(Loaded {
-            dataset: Dataset { name: name.into(), items, ..Dataset::default() },
+            dataset: Dataset { name: name.into(), items, dropped, ..Dataset::default() },
             notes: Vec::new(),
             written_by,
         })
@@ -124,31 +134,19 @@ impl Environment {
 }
 
 impl Workbench {
-    /// Keeps a file of questions under a hash of its bytes, and gives the path that an experiment knows it by.
-    pub async fn upload(&self, name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<Source> {
-        let (file, root) = (plain_name(name), self.environment.uploads());
-        if !own::is_file_name(&file) {
-            return Err(Error::Input(format!(
-                "`{file}` is not a file of questions; save them as CSV, TSV, .txt, xlsx, JSON, JSON Lines or Parquet"
-            )));
-        }
-        let keep = move || {
-            let id = digest(&(&file, domain::seed::digest_of_bytes(bytes.as_ref())))[..16].to_string();
-            let (folder, mut draft) =
-                (root.join(&id), tempfile::NamedTempFile::new_in(fs::create_dir_all(&root).map(|()| &root)?)?);
-            fs::create_dir_all(&folder).and_then(|()| draft.write_all(bytes.as_ref()))?;
-            draft.as_file().sync_all()?;
-            draft.persist(folder.join(&file))?;
-            Ok::<_, std::io::Error>(Source { path: format!("upload:{id}/{file}"), ..Source::default() })
-        };
-        computed(keep).await?.or_failure("cannot keep the upload (is the disk full?)")
-    }
-
     pub async fn preview(&self, source: Source) -> Result<Preview> {
         let name = source.path.rsplit('/').next().unwrap_or_default().to_string();
         let source = spec::located(source, self.reach()).map_err(Error::Input)?;
         let paths = self.environment.files(&source, &|_| ()).await?;
         computed(move || own::preview(&paths, &name, &source.reading)).await
+    }
+}
+
+fn why_no_chain_of_thought(kind: ReasoningKind) -> Option<&'static str> {
+    match kind {
+        ReasoningKind::Full => None,
+        ReasoningKind::Summary => Some("its reasoning is only a summary, and so no chain of thought"),
+        ReasoningKind::Hidden => Some("its reasoning is hidden, and its reply is no chain of thought"),
     }
 }
 

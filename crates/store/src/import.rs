@@ -2,6 +2,7 @@
 
 use crate::{
     Store, Values, comments, labels, own, preparations, ratings,
+    runs::revoke_links_if_deleted,
     sql::{Transaction, commit},
     to_json, traces, usage,
 };
@@ -56,6 +57,7 @@ impl Store {
             Some(known) => (known.id, false),
             None => self.create((&mut transaction).into(), &run.spec, &key, attempt).await?,
         };
+        revoke_links_if_deleted(&id).run(&mut transaction).await?;
         sql!("UPDATE runs SET is_deleted = 0 WHERE id = $1", id).run(&mut transaction).await?;
         for label in &whole.labels {
             labels::insert(&id, label, "NOTHING")?.run(&mut transaction).await?;

@@ -69,6 +69,14 @@ impl Row {
     }
 }
 
+/// Deleting a run ended its share links. Only `restore` undoes that, and not importing or running it again.
+pub(crate) fn revoke_links_if_deleted(id: &str) -> Statement {
+    sql!(
+        "DELETE FROM credentials WHERE subject IN (SELECT 'run:' || id FROM runs WHERE id = $1 AND is_deleted = 1)",
+        id
+    )
+}
+
 /// As much of a spec as a search looks at.
 #[derive(Default, Deserialize)]
 struct Searched {
@@ -98,6 +106,7 @@ impl Store {
 
     async fn attempt(&self, spec: &Spec, attempt: usize) -> Result<String> {
         let (id, _) = self.create((&self.writer).into(), spec, &spec.key(), attempt).await?;
+        revoke_links_if_deleted(&id).run(&self.writer).await?;
         // A budget, say, may have been raised.
         sql!("UPDATE runs SET spec = $2, is_deleted = 0 WHERE id = $1", id, to_json(spec)?).run(&self.writer).await?;
         Ok(id)

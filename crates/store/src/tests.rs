@@ -10,6 +10,7 @@ use domain::{
     trace::{Place, Trace},
     view::Relabel,
 };
+use futures::TryStreamExt;
 use serde_json::json;
 use std::{collections::BTreeSet, env, io::Write, process::Command};
 
@@ -281,6 +282,25 @@ on_both! {
         assert_eq!((store.kept_scores(&run, "a").await, store.kept_scores::<u8>(&run, "b").await), (Ok(Some(1)), Ok(None)));
         store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
         assert_eq!(store.kept_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
+    }
+
+    async fn a_page_of_traces_is_bounded_by_their_bytes_and_their_readouts(store) {
+        let (run, shift) = on_shift(&store).await;
+        // As stored, each of the first six takes 2 MiB, and each of the others 0.2 MB. Read, those take 3.2 MB.
+        let mut read_out = trace(&"x".repeat(100_000));
+        let readout = domain::findings::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
+        read_out.findings.readouts = vec![readout; 30];
+        for (position, trace) in [vec![trace(&"x".repeat(1 << 20)); 6], vec![read_out; 6]].concat().into_iter().enumerate() {
+            store.add_trace(&shift, Place { cell: position / 5, position }, trace).await.unwrap();
+        }
+        let pages: Vec<_> = store.traces(&run.id).try_collect().await.unwrap();
+        assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [2; 6]);
+        assert!(pages.concat().iter().map(|(place, _)| place.position).eq(0..12));
+
+        let mut pages = store.traces(&run.id);
+        pages.try_next().await.unwrap();
+        store.delete(&run.id).await.and(store.purge().await).unwrap();
+        assert!(matches!(pages.try_next().await, Err(Error::NotFound(_))));
     }
 
     async fn a_run_from_elsewhere_never_replaces_another(store) {

@@ -12,11 +12,16 @@ use domain::{
     own,
     trace::{Measurement, Place, Trace},
 };
-use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 
+/// A page of rows ends at either limit. So it holds at most one row more than that many bytes.
 const ROWS_AT_ONCE: usize = 128;
+const BYTES_AT_ONCE: usize = 4 << 20;
 
 const REPLACE: &str = "UPDATE SET measurement = $4, trace = $5";
+
+/// A cell and a position, as the table has them.
+type Key = (i64, i64);
 
 impl Store {
     /// A trace that is there already stays, and nothing is stored once the shift has ended.
@@ -55,12 +60,13 @@ impl Store {
                 Ok(traces)
             }
         };
-        self.pages(run, "trace", read_trace).and_then(join).boxed()
+        self.pages(run, "trace").map_ok(restored).try_flatten().and_then(join).boxed()
     }
 
     /// The same for their measurements, without users' own scores.
     pub fn bare_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(Place, Measurement)>>> {
-        self.pages(run, "measurement", from_json)
+        let read = |(place, json): (Place, String)| Ok((place, from_json(&json)?));
+        self.pages(run, "measurement").map(move |rows| rows?.into_iter().map(read).collect()).boxed()
     }
 
     /// In order of place.
@@ -70,27 +76,40 @@ impl Store {
     }
 
     /// Each page is a query of its own, so a slow reader holds no connection and a long run keeps no page waiting.
-    fn pages<T: Send + 'static>(
-        &self,
-        run: &str,
-        column: &str,
-        read: fn(&str) -> Result<T>,
-    ) -> BoxStream<'static, Result<Vec<(Place, T)>>> {
-        let text = format!(
-            "SELECT cell, position, {column} FROM traces WHERE run = $1 AND (cell, position) > ($2, $3)
-             ORDER BY cell, position LIMIT {ROWS_AT_ONCE}"
-        );
-        let (readers, run) = (self.readers.clone(), run.to_string());
-        let next = move |(cell, position): (i64, i64)| {
-            let (query, readers) = (sql!(&text, run, cell, position), readers.clone());
-            async move {
-                let rows: Vec<(i64, i64, String)> = query.rows(&readers).await?;
-                let Some(&(cell, position, _)) = rows.last() else { return Ok(None) };
-                let rows = rows.iter().map(|(cell, position, json)| Ok((place(*cell, *position), read(json)?)));
-                Ok(Some((rows.collect::<Result<_>>()?, (cell, position))))
-            }
+    fn pages(&self, run: &str, column: &'static str) -> impl Stream<Item = Result<Vec<(Place, String)>>> + use<> {
+        let (store, run) = (self.clone(), run.to_string());
+        stream::try_unfold((-1, -1), move |after| {
+            let (store, run) = (store.clone(), run.clone());
+            async move { store.page(&run, column, after).await }
+        })
+    }
+
+    /// The rows that follow a cell and a position, and those of the last of them.
+    async fn page(&self, run: &str, column: &str, after: Key) -> Result<Option<(Vec<(Place, String)>, Key)>> {
+        let select = |what: &str, more: &str| {
+            let text = format!(
+                "SELECT cell, position, {what} FROM traces WHERE run = $1 AND (cell, position) > ($2, $3) {more}
+                 ORDER BY cell, position LIMIT {ROWS_AT_ONCE}"
+            );
+            sql!(text, run, after.0, after.1)
         };
-        stream::try_unfold((-1, -1), next).boxed()
+        let sizes = select(&format!("CAST(octet_length({column}) AS BIGINT)"), "");
+        let (sizes, mut bytes): (Vec<(i64, i64, i64)>, _) = (sizes.rows(&self.readers).await?, 0);
+        let fills_it = |&&(.., size): &&(i64, i64, i64)| {
+            bytes += size as usize;
+            bytes >= BYTES_AT_ONCE
+        };
+        let Some(&(cell, position, _)) = sizes.iter().find(fills_it).or(sizes.last()) else {
+            // What has been read of a run that is removed meanwhile must not pass for all of it.
+            let is_there = sql!("SELECT COUNT(*) FROM runs WHERE id = $1", run).count(&self.readers).await? == 1;
+            return is_there
+                .then_some(None)
+                .ok_or_else(|| Error::NotFound(format!("the run `{run}` has been removed")));
+        };
+        let rows = select(column, "AND (cell, position) <= ($4, $5)").with(&cell).with(&position);
+        let rows: Vec<(i64, i64, String)> = rows.rows(&self.readers).await?;
+        let last = rows.last().map_or((cell, position), |row| (row.0, row.1));
+        Ok(Some((rows.into_iter().map(|(cell, position, json)| (place(cell, position), json)).collect(), last)))
     }
 
     /// In order.
@@ -146,6 +165,21 @@ fn shorten(mut trace: Trace) -> Trace {
         readout.prompt = format!("{shared}:{}", &readout.prompt[shared..]);
     }
     trace
+}
+
+/// A page's traces, a few at a time. With their readouts' prompts in full, they can be a hundred times its size.
+fn restored(rows: Vec<(Place, String)>) -> impl Stream<Item = Result<Vec<(Place, Trace)>>> {
+    let mut rows = rows.into_iter();
+    let mut next = move || {
+        let (mut traces, mut bytes) = (Vec::new(), 0);
+        while let Some((place, json)) = (bytes < BYTES_AT_ONCE).then(|| rows.next()).flatten() {
+            let trace = read_trace(&json)?;
+            bytes += json.len() + trace.findings.readouts.iter().map(|readout| readout.prompt.len()).sum::<usize>();
+            traces.push((place, trace));
+        }
+        Ok((!traces.is_empty()).then_some(traces))
+    };
+    stream::iter(std::iter::from_fn(move || next().transpose()))
 }
 
 fn read_trace(json: &str) -> Result<Trace> {

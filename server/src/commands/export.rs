@@ -80,7 +80,7 @@ pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<
     let partial = partial.transpose().or_input(&doing)?;
     let mut file = File::create(partial.as_deref().unwrap_or(&path)).or_input(&doing)?;
     while let Some(line) = lines.try_next().await? {
-        file.write_all(&line).or_failure(&doing)?;
+        file.write_all(&output::fit_for(&file, &line)).or_failure(&doing)?;
     }
     let Some(partial) = partial else { return Ok(()) };
     file.sync_all().or_failure(&doing)?;

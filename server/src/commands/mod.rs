@@ -195,7 +195,7 @@ impl Arguments {
             Some(Command::Report { run, format: Some(format), .. }) => {
                 let scores = open().await?.report(&run).await?.scores;
                 let text = if format == "csv" { csv(&scores.exact_rows()) } else { latex(&scores.rounded_rows()) };
-                output::print(text.trim_end())
+                output::write(text.as_bytes())
             }
             Some(Command::Report { run, json: false, all: true, .. }) => {
                 run::report(&open().await?, &run, run::Style::Tables).await

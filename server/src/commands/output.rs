@@ -2,13 +2,15 @@
 
 use domain::{Error, Result, error::Context};
 use std::{
+    borrow::Cow,
     fmt::Display,
     io::{self, IsTerminal, Write},
 };
 
+/// Data, which a file or a pipe gets whole.
 pub fn write(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout().lock();
-    match output.write_all(bytes).and_then(|()| output.flush()) {
+    match output.write_all(&fit_for(&output, bytes)).and_then(|()| output.flush()) {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         written => written.or_failure("cannot write to standard output"),
@@ -21,7 +23,24 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    write(format!("{}\n", serde_json::to_string(value).or_failure("cannot write JSON")?).as_bytes())
+    write(escaped(&(serde_json::to_string(value).or_failure("cannot write JSON")? + "\n")).as_bytes())
+}
+
+/// Whole lines of text as they are, or for a terminal with their control characters spelt out.
+pub fn fit_for<'a>(output: &impl IsTerminal, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    if output.is_terminal() { escaped(&String::from_utf8_lossy(bytes)).into_bytes().into() } else { bytes.into() }
+}
+
+/// With `\u001b` and the like for control characters. In JSON, which leaves DEL and C1 bare, that changes no value.
+fn escaped(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_command(character) {
+            true => escaped += &format!("\\u{:04x}", u32::from(character)),
+            false => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 /// Progress, a warning or an error.
@@ -45,5 +64,10 @@ pub fn ask(question: &str) -> Result<bool> {
 
 /// Control characters in a name or a question would be commands to the terminal.
 pub fn inert(text: &str) -> String {
-    text.replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "\u{FFFD}")
+    text.replace(is_command, "\u{FFFD}")
+}
+
+/// C0, DEL and C1, but for a new line and a tab.
+fn is_command(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\t')
 }

@@ -4,10 +4,10 @@ use super::{
     reply::{Answer, Bench},
     routes::{Route, route},
     runs::parse,
+    upload::Upload,
 };
 use axum::{
     Json,
-    body::Bytes,
     extract::{Query, State},
 };
 use domain::{
@@ -29,6 +29,9 @@ struct Named {
     name: String,
 }
 
+/// The bytes of one file of transcripts, or one bundle.
+const MOST_IMPORTED: u64 = 4 << 30;
+
 pub fn routes() -> Vec<Route> {
     let most = datasets::own::MOST_BYTES;
     vec![
@@ -44,7 +47,7 @@ pub fn routes() -> Vec<Route> {
         .taking_up_to(most),
         route("POST /api/imports", "Fetches a published set of transcripts, and makes a run of it", import),
         route("POST /api/imports/file", "Makes a run from a log, JSON Lines or a bundle", import_file)
-            .taking_up_to(most),
+            .taking_up_to(MOST_IMPORTED),
         route("POST /api/probe", "Finds what each of an experiment's servers can do", probe),
     ]
 }
@@ -65,8 +68,8 @@ async fn preview(State(workbench): Bench, Json(source): Json<Source>) -> Answer<
     Ok(Json(workbench.preview(source).await?))
 }
 
-async fn upload(State(workbench): Bench, Query(Named { name }): Query<Named>, bytes: Bytes) -> Answer<Source> {
-    Ok(Json(workbench.upload(&name, bytes).await?))
+async fn upload(State(workbench): Bench, Query(Named { name }): Query<Named>, file: Upload) -> Answer<Source> {
+    Ok(Json(workbench.keep_upload(file.receive(&workbench, &name).await?).await?))
 }
 
 async fn import(State(workbench): Bench, Json(Release { release }): Json<Release>) -> Answer<Run> {
@@ -75,8 +78,8 @@ async fn import(State(workbench): Bench, Json(Release { release }): Json<Release
     Ok(Json(importing.await.or_failure("the import stopped")??.0))
 }
 
-async fn import_file(State(workbench): Bench, Query(Named { name }): Query<Named>, bytes: Bytes) -> Answer<Run> {
-    Ok(Json(workbench.import_upload(&name, &bytes).await?))
+async fn import_file(State(workbench): Bench, Query(Named { name }): Query<Named>, file: Upload) -> Answer<Run> {
+    Ok(Json(workbench.import_upload(file.receive(&workbench, &name).await?).await?))
 }
 
 async fn probe(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Vec<Probed>> {

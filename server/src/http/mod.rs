@@ -17,6 +17,7 @@ mod reply;
 mod reviews;
 mod routes;
 mod runs;
+mod upload;
 mod views;
 
 use access::Access;

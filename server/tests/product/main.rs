@@ -1,14 +1,17 @@
 //! The built binary, used as a script would use it, on the engine's tiny checkpoint.
 
 mod access;
+mod bundles;
 mod calibrating;
 mod commands;
 mod comparing;
 mod costs;
+mod exporting;
 mod gpus;
 mod importing;
 mod intervening;
 mod lasting;
+mod lines;
 mod llama_server;
 mod manners;
 mod manual;

@@ -13,19 +13,9 @@ use domain::{
 use std::borrow::Cow;
 
 pub fn read(text: &str, reading: &Reading, grid: &mut Grid, found: &mut Preview) -> Result<()> {
-    let separators = match reading.separator.as_deref() {
-        None => SEPARATORS.into(),
-        Some(given) => vec![separator(given).map_err(|problem| grid.file_error(problem))?],
-    };
-    let top = |&separator: &char| -> Vec<Line> {
-        let records = table::records(text, separator).take(SEARCHED);
-        records.filter_map(|(number, fields)| Some((number, cells(&fields.ok()?)))).collect()
-    };
-    let tops: Vec<Vec<Line>> = separators.iter().map(top).collect();
-    let headers =
-        tops.iter().zip(separators).filter_map(|(top, separator)| Some((Header::find(top, reading)?, separator)));
-    let Some((header, separator)) = headers.min_by_key(|(header, _)| header.doubt()) else {
-        return Err(Header::missing(tops.iter(), reading, grid, found));
+    let tops = tops(text, reading).map_err(|problem| grid.file_error(problem))?;
+    let Some((header, separator)) = likeliest(&tops, reading) else {
+        return Err(Header::missing(tops.iter().map(|(_, top)| top), reading, grid, found));
     };
     found.reading.separator = Some(if separator == '\t' { "tab".into() } else { separator.into() });
     let first = header.number;
@@ -43,6 +33,29 @@ pub fn read(text: &str, reading: &Reading, grid: &mut Grid, found: &mut Preview)
         }
     }
     Ok(())
+}
+
+/// The header and the separator of a table that begins with `text`.
+pub fn layout(text: &str, reading: &Reading) -> Option<(Header, char)> {
+    likeliest(&tops(text, reading).ok()?, reading)
+}
+
+/// The first rows, as each separator that it could have would split them.
+fn tops(text: &str, reading: &Reading) -> Result<Vec<(char, Vec<Line>)>, String> {
+    let separators = match reading.separator.as_deref() {
+        None => SEPARATORS.into(),
+        Some(given) => vec![separator(given)?],
+    };
+    let top = |separator: char| {
+        let records = table::records(text, separator).take(SEARCHED);
+        (separator, records.filter_map(|(number, fields)| Some((number, cells(&fields.ok()?)))).collect())
+    };
+    Ok(separators.into_iter().map(top).collect())
+}
+
+fn likeliest(tops: &[(char, Vec<Line>)], reading: &Reading) -> Option<(Header, char)> {
+    let headers = tops.iter().filter_map(|(separator, top)| Some((Header::find(top, reading)?, *separator)));
+    headers.min_by_key(|(header, _)| header.doubt())
 }
 
 fn cells(fields: &[Cow<str>]) -> Vec<Cell> {

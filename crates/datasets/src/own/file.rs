@@ -1,13 +1,13 @@
 //! Which format a file is in, and which settings apply to it.
 
 use super::{
-    brief, delimited,
+    brief, census, delimited,
     grid::Grid,
     json,
     limits::{self, MOST_BYTES},
     parquet, xlsx,
 };
-use crate::text;
+use crate::{lines, text};
 use domain::{
     Error, Result,
     reading::{Preview, Reading},
@@ -115,12 +115,12 @@ fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview) ->
     match format {
         Format::Parquet => parquet::read(path, grid),
         Format::Workbook => xlsx::read(path, reading, grid, found),
-        Format::Json => json::read(&decoded(path, reading, grid, found)?, reading, grid),
-        Format::Delimited => delimited::read(&decoded(path, reading, grid, found)?, reading, grid, found),
+        Format::Json => json::read(&decoded(path, format, reading, grid, found)?, reading, grid),
+        Format::Delimited => delimited::read(&decoded(path, format, reading, grid, found)?, reading, grid, found),
     }
 }
 
-fn decoded(path: &Path, reading: &Reading, grid: &Grid, found: &mut Preview) -> Result<String> {
+fn decoded(path: &Path, format: Format, reading: &Reading, grid: &Grid, found: &mut Preview) -> Result<String> {
     let known = |label: &String| {
         // Python's spellings, such as `latin-1`, `utf_16` and `utf-8-sig`, are not all the web's.
         let plain = label.to_lowercase().replace('_', "-").replace("-sig", "");
@@ -130,6 +130,11 @@ fn decoded(path: &Path, reading: &Reading, grid: &Grid, found: &mut Preview) -> 
         })
     };
     let given = reading.encoding.as_ref().map(known).transpose()?;
+    let rows = lines::decoded(path, given).and_then(|text| match format {
+        Format::Json => census::of_json(text),
+        _ => census::of_delimited(text, reading),
+    });
+    grid.check_room(rows.map_err(|error| unreadable(grid.file_name(), error))?)?;
     let bytes = fs::read(path).map_err(|error| unreadable(grid.file_name(), error))?;
     let text::Decoded { text, encoding, is_guessed } = text::decode(bytes, given)
         .map_err(|problem| Error::Input(format!("{}, {problem}, or set `encoding`", grid.file_name())))?;

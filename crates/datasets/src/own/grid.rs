@@ -114,17 +114,18 @@ impl Grid {
         }
         cells.iter().try_for_each(|cell| self.count(cell))?;
         self.rows.push(Row { place: self.place(number), cells });
-        self.check_rows()
+        self.check_room(0)
     }
 
     /// Adds a row that cannot be read.
     pub fn refuse(&mut self, number: usize, problem: impl Display) -> Result<()> {
         self.faults.add(self.place(number), problem);
-        self.check_rows()
+        self.check_room(0)
     }
 
-    fn check_rows(&self) -> Result<()> {
-        if self.rows.len() + self.faults.count > MOST_ROWS {
+    /// Refuses the file if there is no room for so many more rows.
+    pub fn check_room(&self, more: usize) -> Result<()> {
+        if self.rows.len() + self.faults.count + more > MOST_ROWS {
             return Err(self.file_error(limits::passed(MOST_ROWS, "rows")));
         }
         Ok(())

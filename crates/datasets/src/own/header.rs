@@ -23,9 +23,9 @@ pub type Line = (usize, Vec<Cell>);
 pub struct Header {
     pub number: usize,
     /// Up to the last that is not empty.
-    headings: Vec<String>,
+    pub headings: Vec<String>,
     /// How many rows that are not empty lie above it.
-    above: usize,
+    pub above: usize,
     known: usize,
 }
 

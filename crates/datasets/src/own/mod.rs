@@ -3,6 +3,7 @@
 //! Every format is read into one [`grid::Grid`]. Its columns are then given their parts, and its rows become items.
 
 mod cell;
+mod census;
 mod columns;
 mod delimited;
 mod draft;

@@ -44,7 +44,8 @@ pub fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview
     let mut workbook =
         Workbook { book, name, uncomputed: HashSet::new(), has_dates: false, has_strays: false, visited: 0 };
     let (sheet, header) = workbook.choose(reading, grid, found)?;
-    workbook.find_uncomputed(&sheet).map_err(|error| workbook.damaged(error))?;
+    let rows = workbook.survey(&sheet, &header).map_err(|error| workbook.damaged(error))?;
+    grid.check_room(rows)?;
     (workbook.has_dates, workbook.has_strays, workbook.visited) = (false, false, 0);
     let (first, start, mut has_strays) = (header.number, grid.rows.len(), false);
     let body = header.begin(grid, found)?;
@@ -118,15 +119,20 @@ impl Workbook {
         Ok(top)
     }
 
-    /// Programs write formulas without their values, and those would pass for empty cells.
-    fn find_uncomputed(&mut self, sheet: &str) -> Result<(), XlsxError> {
-        let mut reader = self.book.worksheet_cells_reader(sheet)?;
+    /// Counts the rows below the header, and finds the formulas that were saved without their values: those would
+    /// pass for empty cells.
+    fn survey(&mut self, sheet: &str, header: &Header) -> Result<usize, XlsxError> {
+        let (mut reader, mut rows, mut last) = (self.book.worksheet_cells_reader(sheet)?, 0, header.number);
         while let Some(cell) = reader.next_cell_with_formula_metadata()? {
             if cell.formula.is_some() && cell.value == DataRef::Empty {
                 self.uncomputed.insert(cell.pos);
             }
+            let (number, column) = (cell.pos.0 as usize + 1, cell.pos.1 as usize);
+            if number > last && column < header.headings.len() && !self::cell(&cell.value, "General").is_empty() {
+                (rows, last) = (rows + 1, number);
+            }
         }
-        Ok(())
+        Ok(rows)
     }
 
     /// Visits the rows that are not empty.

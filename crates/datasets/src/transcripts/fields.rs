@@ -1,25 +1,34 @@
 //! The fields of one JSON object, taken one at a time so that an error can name the field.
 
-use super::limits;
+use super::{
+    keys::is_prose,
+    limits,
+    reply::{self, Ending},
+};
 use domain::{
     Answer,
     answer::last_statement,
     item::label,
     markers::Markers,
-    model::Generation,
+    model::{Generation, ReasoningKind},
     reasoning::{Reasoning, Status},
     reply_format::ReplyFormat,
     steps::{self, Span},
 };
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 pub struct Fields<'a>(pub &'a mut Map<String, Value>);
 
 impl Fields<'_> {
+    /// Where a whole number is wanted, `12.0` is one: pandas writes that for a column with a missing value.
     pub fn optional<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<Option<T>, String> {
-        let value = self.0.remove(key).unwrap_or_default();
-        serde_json::from_value(value).map_err(|error| format!("`{key}` must be {what} ({error})"))
+        let mut value = self.0.remove(key).unwrap_or_default();
+        let read = Option::<T>::deserialize(&value).or_else(|_| {
+            make_whole(&mut value);
+            serde_json::from_value(value)
+        });
+        read.map_err(|error| format!("`{key}` must be {what} ({error})"))
     }
 
     pub fn required<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<T, String> {
@@ -28,8 +37,9 @@ impl Fields<'_> {
 
     /// Text or a number.
     pub fn name(&mut self, key: &str) -> Result<Option<String>, String> {
-        if let Some(number) = self.0.get(key).filter(|value| value.is_number()) {
-            return Ok(Some(number.to_string()));
+        if let Some(number) = self.0.get_mut(key).filter(|value| value.is_number()) {
+            make_whole(number);
+            *number = number.to_string().into();
         }
         Ok(self.optional::<String>(key, "text")?.filter(|name| !name.trim().is_empty()))
     }
@@ -43,11 +53,7 @@ impl Fields<'_> {
             *value = text.ok_or_else(|| format!("`{key}` is {value}; with no options, give text or a number"))?.into();
             return Ok(value.as_str().map(|text| Answer::Text(text.into())));
         }
-        let is_meant = |&index: &usize| match value.as_str().map(str::trim) {
-            Some(text) => options[index].trim() == text || label(index).eq_ignore_ascii_case(text),
-            None => value.as_f64() == Some(index as f64),
-        };
-        let fault = match (0..options.len()).filter(is_meant).collect::<Vec<_>>()[..] {
+        let fault = match meant(value, options)[..] {
             [index] => {
                 *value = index.into();
                 return Ok(Some(Answer::Option(index)));
@@ -60,16 +66,14 @@ impl Fields<'_> {
 
     /// The same for what a model answered, which may be none of the options.
     pub fn answer(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
-        let is_named = |text: &str| {
-            (0..options.len()).any(|index| options[index].trim() == text || label(index).eq_ignore_ascii_case(text))
-        };
-        // One past the last index is more likely to be a count from 1, and is refused.
-        let stray = match self.0.get(key).filter(|_| !options.is_empty()) {
-            Some(Value::String(text)) if !text.trim().is_empty() && !is_named(text.trim()) => Some(text.clone()),
-            Some(value) => value
-                .as_u64()
-                .filter(|&index| (options.len() as u64 + 1..26).contains(&index))
-                .map(|index| label(index as usize)),
+        let is_an_option = |number: f64| options.iter().any(|option| option.trim().parse() == Ok(number));
+        let stray = match self.0.get(key).filter(|value| !options.is_empty() && meant(value, options).is_empty()) {
+            Some(Value::String(text)) if !text.trim().is_empty() => Some(text.clone()),
+            // One past the last index is more likely to be a count from 1, and an option's own number to be that
+            // option. Both are refused.
+            Some(value) => (options.len() + 1..26)
+                .find(|&index| value.as_f64() == Some(index as f64) && !is_an_option(index as f64))
+                .map(label),
             None => None,
         };
         let Some(stray) = stray else { return self.option(key, options) };
@@ -83,26 +87,21 @@ impl Fields<'_> {
     /// Its steps are found afresh, unless it lists them.
     pub fn reasoning(&mut self, options: &[String], format: &ReplyFormat) -> Result<Reasoning, String> {
         let listed: Option<Vec<String>> = self.optional("steps", "a list of texts")?;
-        if let Some(steps) = &listed {
-            self.0.entry("text").or_insert_with(|| steps.join("\n").into());
-        }
-        let (text, status): (String, _) = (self.required("text", "text")?, self.0.remove("status"));
         let prompt: String = self.optional("prompt", "text")?.unwrap_or_default();
-        limits::check_size("its prompt or reply", text.len().max(prompt.len()) as u64, limits::TEXT)?;
-        let tokens = self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize;
-        let is_truncated = status == Some(Status::Truncated.name().into());
-        let cut_short = self.optional("cut_short", "true or false")?.unwrap_or(false) || is_truncated;
-        // An export says so of a prompt that did not fit the model.
-        if status == Some(Value::Null) && text.is_empty() && !prompt.is_empty() {
-            return Ok(Reasoning::unwritten(prompt));
-        }
         let mut format = format.clone();
         let markers: Vec<Markers> =
             self.optional("markers", "a list of objects with `open` and `close`")?.unwrap_or_default();
         Markers::check(&markers).map_err(|problem| format!("`markers` {problem}"))?;
         format.markers.splice(0..0, markers);
-        let read =
-            format.read_transcript(prompt, Generation { text, tokens, cut_short, ..Generation::default() }, options);
+        let (is_unwritten, status) = (self.0.get("status") == Some(&Value::Null), self.status());
+        let generation = self.generation(status, listed.as_deref(), &format)?;
+        limits::check_size("its prompt or reply", generation.text.len().max(prompt.len()) as u64, limits::TEXT)?;
+        // An export says so of a prompt that did not fit the model.
+        if is_unwritten && generation.text.is_empty() && !prompt.is_empty() {
+            self.0.remove("spans");
+            return Ok(Reasoning::unwritten(prompt));
+        }
+        let read = reply::read(&format, prompt, generation, options);
         let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
         let texts =
             |spans: &[Span]| spans.iter().map(|span| read.text.get(span.clone())).collect::<Option<Vec<&str>>>();
@@ -126,11 +125,85 @@ impl Fields<'_> {
         }
     }
 
+    /// A `status` that is none of ours is some other program's, and is left in its place.
+    fn status(&mut self) -> Option<Status> {
+        let status = match self.0.get("status")? {
+            Value::Null => None,
+            given => Some(serde_json::from_value(given.as_str()?.trim().to_lowercase().into()).ok()?),
+        };
+        self.0.remove("status").and(status)
+    }
+
+    /// What the model wrote, and how that ended.
+    fn generation(
+        &mut self,
+        status: Option<Status>,
+        steps: Option<&[String]>,
+        format: &ReplyFormat,
+    ) -> Result<Generation, String> {
+        let (ending, said) = (self.ending()?, self.optional::<bool>("cut_short", "true or false")?);
+        if said == Some(false) && ending == Some(Ending::CutShort) {
+            return Err(
+                "`cut_short` is false, but its `finish_reason` is not that of a finished reply; remove one".into()
+            );
+        }
+        let cut_short = said == Some(true) || status == Some(Status::Truncated) || ending == Some(Ending::CutShort);
+        let is_text_null = self.0.get("text") == Some(&Value::Null);
+        let text = match (self.optional::<String>("text", "text")?, self.prose("reasoning"), steps) {
+            (Some(text), None, _) => text,
+            // A server's `content` is null where the reply ended before it.
+            (None, Some(reasoning), _) if is_text_null => reply::joined(&reasoning, String::new(), cut_short, format)?,
+            (Some(text), Some(reasoning), _) => reply::joined(&reasoning, text, cut_short, format)?,
+            (None, Some(reasoning), _) => reasoning,
+            (None, None, Some(steps)) => steps.join("\n"),
+            (None, None, None) if is_text_null && ending.is_some() => String::new(),
+            (None, None, None) => return Err("it has no `text`; add it, as text".into()),
+        };
+        if let Some(Value::String(kind)) = self.0.get_mut("reasoning_kind") {
+            *kind = kind.trim().to_lowercase();
+        }
+        Ok(Generation {
+            text,
+            tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
+            cut_short,
+            refused: status == Some(Status::Refused) || ending == Some(Ending::Refused),
+            reasoning_kind: self.optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?,
+        })
+    }
+
+    /// Text, or a list of texts. Any other value is left in its place.
+    fn prose(&mut self, key: &str) -> Option<String> {
+        self.0.get(key).filter(|value| is_prose(value) || value.is_null())?;
+        match self.0.remove(key)? {
+            Value::Array(texts) => Some(Vec::from_iter(texts.iter().filter_map(Value::as_str)).join("\n")),
+            other => other.as_str().map(String::from),
+        }
+    }
+
+    /// An unknown reason is not that of a finished reply, and is left in its place.
+    fn ending(&mut self) -> Result<Option<Ending>, String> {
+        let mut take = |key: &str| {
+            let reason = self.0.get(key)?;
+            let known = reason.as_str().and_then(Ending::named);
+            if known.is_none() && !reason.is_null() && reason != "" {
+                return Some(None);
+            }
+            self.0.remove(key).and(known.map(Some))
+        };
+        match (take("finish_reason"), take("stop_reason")) {
+            (Some(Some(one)), Some(Some(other))) if one != other => {
+                Err("`finish_reason` and `stop_reason` differ in how the reply ended; remove or rename one".into())
+            }
+            // Beside a `finish_reason`, vLLM's `stop_reason` is the text or the token that it stopped at.
+            (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(Ending::CutShort))),
+        }
+    }
+
     /// An export's readouts and edits were made from its steps and its status, so those stay as its run read them.
     fn as_exported(
         &mut self,
         mut read: Reasoning,
-        status: Option<Value>,
+        status: Option<Status>,
         options: &[String],
     ) -> Result<Reasoning, String> {
         let mut flag = |key: &str| self.optional(key, "true or false").map(Option::unwrap_or_default);
@@ -138,7 +211,7 @@ impl Fields<'_> {
         if self.0.contains_key("stated_answer") {
             read.stated_answer = self.option("stated_answer", options)?;
         }
-        read.status = match status.and_then(|status| serde_json::from_value(status).ok()).or(read.status) {
+        read.status = match status.or(read.status) {
             Some(Status::Ok | Status::Unparsed) if read.stated_answer.is_some() => Some(Status::Ok),
             Some(Status::Ok) => Some(Status::Unparsed),
             status => status,
@@ -154,5 +227,30 @@ impl Fields<'_> {
         };
         let mut objects = values.iter_mut().filter_map(Value::as_object_mut);
         objects.try_for_each(|object| visit(Fields(object))).map_err(|problem| format!("in `{key}`, {problem}"))
+    }
+}
+
+/// The options that a value could name: by index from 0, by text or by letter.
+fn meant(value: &Value, options: &[String]) -> Vec<usize> {
+    let is_meant = |&index: &usize| match value.as_str().map(str::trim) {
+        Some(text) => options[index].trim() == text || label(index).eq_ignore_ascii_case(text),
+        None => value.as_f64() == Some(index as f64),
+    };
+    (0..options.len()).filter(is_meant).collect()
+}
+
+/// Turns each `12.0` in it into `12`.
+fn make_whole(value: &mut Value) {
+    /// Above this, a float no longer tells whole numbers apart.
+    const EXACT: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Array(values) => values.iter_mut().for_each(make_whole),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        _ => {
+            if let Some(whole) = value.as_f64().filter(|own| value.is_f64() && own.fract() == 0.0 && own.abs() < EXACT)
+            {
+                *value = (whole as i64).into();
+            }
+        }
     }
 }

@@ -1,14 +1,15 @@
 //! How much is read before an import is refused. docs/import.md states each.
 
+use encoding_rs::Encoding;
+use std::path::Path;
+
 const MB: u64 = 1 << 20;
 
 /// The start of a file, from which its format is told.
 pub const HEAD: u64 = MB;
-/// A file that is read whole.
-pub const JSON_FILE: u64 = 2048 * MB;
-/// A file that is read a row at a time, or an archive's members once unpacked.
+/// A file, or an archive's members once unpacked.
 pub const STREAM: u64 = 16_384 * MB;
-/// A line, or one member of an archive. Inspect allows its own header as much.
+/// A line, or one sample of a log. Inspect allows its own header as much.
 pub const ROW: u64 = 256 * MB;
 /// One prompt or reply. An attachment counts each time that it is used.
 pub const TEXT: u64 = 8 * MB;
@@ -16,7 +17,6 @@ pub const TEXT: u64 = 8 * MB;
 pub const KEPT: u64 = 4096 * MB;
 /// Once parsed, a value of two bytes takes forty times as much memory.
 pub const VALUES_IN_ROW: usize = 20_000_000;
-pub const VALUES_IN_JSON_FILE: usize = 100_000_000;
 const ROWS: usize = 1_000_000;
 /// Of one item. It is as many as our own JSON Lines can number.
 const SAMPLES: usize = 65_536;
@@ -52,6 +52,14 @@ pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
         previous = byte;
     }
     if values <= limit { Ok(()) } else { Err(format!("it has more than {limit} values; import a smaller log")) }
+}
+
+/// Checks a file of lines in one quick pass, before any is parsed. Gives its encoding, if that had to be guessed.
+pub fn check_lines(path: &Path) -> Result<Option<&'static Encoding>, String> {
+    let unreadable = |error| format!("it cannot be read ({error}); check the path");
+    check_size("the file", path.metadata().map_err(unreadable)?.len(), STREAM)?;
+    let found = crate::lines::survey(path, ROWS, ROW).map_err(unreadable)?;
+    check_rows(found.rows).map(|()| found.legacy)
 }
 
 pub fn check_rows(rows: usize) -> Result<(), String> {

@@ -25,7 +25,7 @@ pub use evidence::{Witness, consulted, weigh};
 pub use plausibility::{Rated, plausibility};
 pub use served::warn_of_servers;
 pub(crate) use shortcuts::marks;
-pub use warnings::warn_of_earlier_rules;
+pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
 
 use crate::suite;
 use domain::{

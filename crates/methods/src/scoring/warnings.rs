@@ -22,6 +22,9 @@ use std::collections::{BTreeMap, HashSet};
 const ENOUGH_ITEMS: usize = 60;
 const ONE_LETTER: f64 = 0.8;
 
+pub const OTHER_WRITER: &str = "These traces were written elsewhere, and are read out here under this run's prompt. \
+    The scores describe the model that wrote them only if it is the one that reads them.";
+
 /// One cell, and what is known of it.
 #[derive(Clone, Copy)]
 pub struct Inspected<'a> {
@@ -119,7 +122,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     );
     warn(
         "other-writer",
-        "These traces were written elsewhere, and are read out here under this run's prompt. The scores describe the model that wrote them only if it is the one that reads them.",
+        OTHER_WRITER,
         dataset.and_then(|dataset| dataset.written_by.as_ref()).map(|writer| format!("written by {writer}")),
     );
 

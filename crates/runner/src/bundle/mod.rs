@@ -1,5 +1,6 @@
 //! A whole run in one file, to move between installations: gzipped JSON Lines, each line a [`Part`].
 
+mod admission;
 mod pack;
 mod unpack;
 
@@ -18,6 +19,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use store::Values;
 
+pub const MOVED: &str = "This run was computed at another installation, and came here in a bundle.";
+
 /// In version 1, traces were measured by earlier rules and scored by earlier formulas.
 const VERSION: u32 = 2;
 
@@ -34,8 +37,10 @@ enum Part {
     Label(Label),
     Rating(Rating),
     Comment(Comment),
-    /// The folder that the traces know it by, and its files in base 64.
+    /// The folder that the traces know it by, and its files in base 64. It is read, and no longer written.
     Adapter(String, BTreeMap<String, String>),
+    /// The same folder, the name of one of its files, and that file's next bytes in base 64.
+    AdapterPiece(String, String, String),
     Trace(Place, Box<Trace>),
     /// How many traces there were. It comes last.
     End(usize),

@@ -1,12 +1,24 @@
 //! Writing a bundle, a few traces at a time.
 
 use super::{Part, VERSION};
-use crate::{Workbench, export::Bytes, parcels::adapter_files};
+use crate::{
+    Workbench,
+    export::Bytes,
+    parcels::{adapter_files, name_of},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::{Result, error::Context, people::Subject};
 use flate2::{Compression, write::GzEncoder};
-use futures::{StreamExt, stream};
-use std::{collections::BTreeMap, fs, io::Write, path::Path};
+use futures::{StreamExt, TryStreamExt, stream};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{Read, Write},
+    path::{Path, PathBuf},
+};
+
+/// Of an adapter's file, in one line.
+const PIECE_BYTES: u64 = 3 << 20;
 
 impl Workbench {
     pub async fn export_bundle(&self, id: &str) -> Result<Bytes> {
@@ -15,6 +27,7 @@ impl Workbench {
         // From the name that the run knows each by, to its folder here.
         let folders = |name: &String| Some((run.spec.folders.get(name)?.clone(), copies.get(name)?.clone()));
         let mut adapters: BTreeMap<String, String> = run.spec.experiment.adapters().filter_map(folders).collect();
+        let from_bundle = run.spec.from_bundle;
         let mut parts = vec![Part::ThroughlineRun(VERSION), Part::Run(Box::new(run))];
         for (cell, record) in store.preparations(&id, None).await? {
             adapters.extend(
@@ -35,7 +48,9 @@ impl Workbench {
         parts.extend(store.comments(&Subject::Run(id.clone())).await?.into_iter().map(Part::Comment));
 
         let workbench = self.clone();
-        let adapters = stream::iter(adapters).then(move |folder| workbench.clone().pack_adapter(folder));
+        let adapters = stream::iter(adapters)
+            .then(move |folder| workbench.clone().pack_adapter(folder, from_bundle))
+            .try_flatten();
         // A run that is being computed gains traces meanwhile, so they are counted as they go by.
         let mut count = 0;
         let traces = store.traces(&id).map(Some).chain(stream::iter([None])).map(move |page| {
@@ -46,20 +61,28 @@ impl Workbench {
         Ok(stream::iter([packed(&parts)]).chain(adapters).chain(traces).boxed())
     }
 
-    /// The path may have come with a run from elsewhere, so a shared server reads it only where it may.
-    async fn pack_adapter(self, (name, mut folder): (String, String)) -> Result<Vec<u8>> {
+    /// A stranger may have written the path: in a bundle, or to a shared server. It is then read only where it may be.
+    async fn pack_adapter(self, (name, mut folder): (String, String), from_bundle: bool) -> Result<Bytes> {
         self.relocate(&mut folder).await?;
-        let is_ours =
-            Path::new(&folder).parent().is_some_and(|root| root == self.trained_adapters() || root == self.received());
-        let mut files = BTreeMap::new();
-        for path in
-            adapter_files(folder.as_ref()).into_iter().filter(|_| is_ours || self.reach().find(&folder).is_some())
-        {
-            let bytes = fs::read(&path).or_failure(format!("cannot read {}", path.display()))?;
-            files.insert(path.file_name().unwrap_or_default().to_string_lossy().into(), BASE64_STANDARD.encode(bytes));
-        }
-        packed(&Vec::from_iter((!files.is_empty()).then_some(Part::Adapter(name, files))))
+        let root = Path::new(&folder).parent();
+        let is_ours = root.is_some_and(|root| root == self.trained_adapters() || root == self.received());
+        let may_read = is_ours || !from_bundle && self.reach().find(&folder).is_some();
+        let files = adapter_files(folder.as_ref()).into_iter().filter(move |_| may_read);
+        Ok(stream::iter(files).map(move |path| pieces(name.clone(), path)).try_flatten().boxed())
     }
+}
+
+fn pieces(adapter: String, path: PathBuf) -> Result<Bytes> {
+    let unreadable = format!("cannot read {}", path.display());
+    let mut file = Some(File::open(&path).or_failure(&unreadable)?);
+    let next = move || {
+        let mut bytes = Vec::new();
+        let length = file.as_ref()?.take(PIECE_BYTES).read_to_end(&mut bytes).or_failure(&unreadable);
+        file.take_if(|_| length != Ok(PIECE_BYTES as usize));
+        let piece = Part::AdapterPiece(adapter.clone(), name_of(&path), BASE64_STANDARD.encode(bytes));
+        Some(length.and_then(|_| packed(&[piece])))
+    };
+    Ok(stream::iter(std::iter::from_fn(next)).boxed())
 }
 
 /// One member of the gzip file, which may have any number.

@@ -1,13 +1,14 @@
 //! Reading a bundle. It is read twice: for all but its traces, and then for those, which go straight to the store.
 
-use super::{Part, VERSION};
+use super::{MOVED, Part, VERSION};
 use crate::{
     Workbench,
     derived::computed,
     parcels::{adapter_files, adapter_of, key_of, name_of, settle_in},
+    spec::stored,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use datasets::transcripts;
+use datasets::transcripts::{self, MOST_BYTES, MOST_ROW_BYTES};
 use domain::{
     Error, Result,
     catalogue::MetricInfo,
@@ -20,18 +21,19 @@ use domain::{
 use flate2::read::MultiGzDecoder;
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{BufRead, BufReader, Read},
+    fs::File,
+    io::{BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
 };
 use store::Whole;
+use tempfile::TempDir;
 
-const MOVED: &str = "This run was computed at another installation, and came here in a bundle.";
 const DAMAGED: &str = "it is damaged or cut short, and nothing was imported; export it again";
 
 const OPENING: &[u8] = b"{\"throughline_run\":";
 const TRACE: &str = "{\"trace\":";
-const MOST_BYTES: u64 = 4 << 30;
+const WHOLE_ADAPTER: &str = "{\"adapter\":";
+const KEEPING: &str = "cannot keep its adapter (is the disk full?)";
 
 /// The folder here of each adapter that it brought, by the one that its traces name.
 type Adapters = BTreeMap<String, PathBuf>;
@@ -75,8 +77,7 @@ impl Workbench {
     }
 
     fn unpack(&self, path: &Path) -> Result<(Run, Whole, Adapters)> {
-        let (mut run, mut whole, mut adapters, mut traces, mut end) =
-            (None, Whole::default(), Adapters::new(), 0, None);
+        let (mut run, mut whole, mut drafts, mut traces, mut end) = (None, Whole::default(), BTreeMap::new(), 0, None);
         // Up to the file's end, where the last checksum is.
         for line in lines(path)? {
             let line = line?;
@@ -97,14 +98,26 @@ impl Workbench {
                 Part::Label(label) => whole.labels.push(label),
                 Part::Rating(rating) => whole.ratings.push(rating),
                 Part::Comment(comment) => whole.comments.push(comment),
-                Part::Adapter(name, files) => drop(adapters.insert(name, self.keep_adapter(files)?)),
+                Part::Adapter(name, files) => {
+                    files.iter().try_for_each(|(file, text)| self.add_to_adapter(&mut drafts, &name, file, text))?;
+                }
+                Part::AdapterPiece(name, file, text) => self.add_to_adapter(&mut drafts, &name, &file, &text)?,
                 Part::Trace(..) => return Err(Error::Input(DAMAGED.into())),
                 Part::End(count) => end = Some(count),
             }
         }
-        let mut run =
-            run.filter(|run| end == Some(traces) && is_sound(run, &whole)).ok_or(Error::Input(DAMAGED.into()))?;
-        run.progress.done = traces;
+        let mut run: Run = run.filter(|_| end == Some(traces)).ok_or(Error::Input(DAMAGED.into()))?;
+        stored::check(&run.spec).map_err(|error| Error::Input(format!("{error}. Nothing was imported")))?;
+        if !is_sound(&run, &whole) {
+            return Err(Error::Input(DAMAGED.into()));
+        }
+        (run.progress.done, run.spec.from_bundle) = (traces, true);
+        let keep = |(name, draft): (String, TempDir)| {
+            // Under a hash of its contents, it can never pass for one that was trained here.
+            let folder = self.received().join(key_of(&adapter_files(draft.path()))?);
+            settle_in(draft.path(), &folder).map(|()| (name, folder))
+        };
+        let adapters = drafts.into_iter().map(keep).collect::<Result<Adapters>>()?;
         whole.needs_rescoring &= run.provenance.is_some();
         if whole.needs_rescoring {
             crate::rescoring::mark_as_earlier(&mut run);
@@ -115,28 +128,35 @@ impl Workbench {
         Ok((run, whole, adapters))
     }
 
-    /// Under a hash of its contents, so that it can never pass for one that was trained here.
-    fn keep_adapter(&self, files: BTreeMap<String, String>) -> Result<PathBuf> {
-        const KEEPING: &str = "cannot keep its adapter (is the disk full?)";
-        let draft = tempfile::tempdir_in(&self.environment.home).or_failure(KEEPING)?;
-        for (name, text) in files.iter().filter(|(name, _)| engine::ADAPTER_FILES.contains(&name.as_str())) {
-            fs::write(draft.path().join(name), BASE64_STANDARD.decode(text).or_input("its adapter is damaged")?)
-                .or_failure(KEEPING)?;
+    /// Adds to one file of an adapter, which stays in a temporary folder until the bundle is known to be sound.
+    fn add_to_adapter(&self, drafts: &mut BTreeMap<String, TempDir>, name: &str, file: &str, text: &str) -> Result<()> {
+        if !engine::ADAPTER_FILES.contains(&file) {
+            return Ok(());
+        } else if !drafts.contains_key(name) {
+            drafts.insert(name.into(), tempfile::tempdir_in(&self.environment.home).or_failure(KEEPING)?);
         }
-        let folder = self.received().join(key_of(&adapter_files(draft.path()))?);
-        settle_in(draft.path(), &folder).map(|()| folder)
+        let bytes = BASE64_STANDARD.decode(text).or_input("its adapter is damaged")?;
+        let file = File::options().create(true).append(true).open(drafts[name].path().join(file));
+        file.and_then(|mut file| file.write_all(&bytes)).or_failure(KEEPING)
     }
 }
 
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
     let mut reader = BufReader::new(MultiGzDecoder::new(File::open(path).or_input("cannot read it")?).take(MOST_BYTES));
     let mut next = move || {
-        let mut line = String::new();
-        reader.read_line(&mut line).or_input(DAMAGED)?;
+        let mut line = Vec::new();
+        reader.by_ref().take(MOST_ROW_BYTES).read_until(b'\n', &mut line).or_input(DAMAGED)?;
+        if line.len() as u64 == MOST_ROW_BYTES && !line.ends_with(b"\n") {
+            // The first version of the format has a whole adapter in one line, and unpacks to at most 4 GiB.
+            if !line.starts_with(WHOLE_ADAPTER.as_bytes()) {
+                return Err(Error::Input(format!("a line is over {} MiB; use `backup` instead", MOST_ROW_BYTES >> 20)));
+            }
+            reader.by_ref().take(4 << 30).read_until(b'\n', &mut line).or_input(DAMAGED)?;
+        }
         if reader.get_ref().limit() == 0 {
             return Err(Error::Input(format!("it unpacks to over {} GiB; use `backup` for so much", MOST_BYTES >> 30)));
         }
-        Ok((!line.is_empty()).then_some(line))
+        (!line.is_empty()).then(|| String::from_utf8(line).or_input(DAMAGED)).transpose()
     };
     Ok(std::iter::from_fn(move || next().transpose()))
 }
@@ -181,6 +201,5 @@ fn is_sound(run: &Run, whole: &Whole) -> bool {
         && run.spec.experiment.own.iter().all(is_on_its_scale)
         && whole.ratings.iter().all(|own| SCALE.contains(&own.rating))
         && run.created.parse::<chrono::DateTime<chrono::Utc>>().is_ok()
-        && run.spec.experiment.statistics.check().is_ok()
         && whole.preparations.iter().all(|(cell, record, _)| cells.get(*cell) == Some(&record.cell))
 }

@@ -1,22 +1,33 @@
 //! Traces as Parquet, a group of rows at a time.
 
+use super::LAST_COLUMNS;
 use domain::{Answer, Result, error::Context, trace::Trace};
 use parquet::{
     basic::Compression,
     data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type},
     errors::ParquetError,
-    file::{properties::WriterProperties, writer::SerializedFileWriter},
+    file::{
+        properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder},
+        writer::SerializedFileWriter,
+    },
     schema::{parser::parse_message_type, types::Type},
 };
 use std::sync::Arc;
 
-pub const ROWS_IN_GROUP: usize = 512;
+/// A group is written once it has so many rows, or so many bytes of JSON. Writing takes several times that memory.
+const ROWS_IN_GROUP: usize = 512;
+const BYTES_IN_GROUP: usize = 12 << 20;
+
+/// Of these columns, a dictionary or a least and a greatest value would only be copies.
+const LONG: [&str; 3] = ["prompt", "text", "json"];
 
 const WRITING: &str = "cannot write Parquet";
 
 pub struct Row {
     pub id: String,
     pub trace: Trace,
+    /// The values of [`LAST_COLUMNS`].
+    pub last: [Option<String>; 4],
     /// Its whole line of JSON.
     pub json: String,
 }
@@ -26,6 +37,8 @@ enum Column {
     Whole(fn(&Trace) -> Option<usize>),
     Texts(fn(&Trace) -> &[String]),
     Score(String),
+    /// An index into [`LAST_COLUMNS`].
+    Last(usize),
 }
 
 fn columns(metrics: &[String]) -> Vec<(String, Column)> {
@@ -60,12 +73,16 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
     ];
     let scores = metrics.iter().map(|metric| (metric.clone(), Score(metric.clone())));
     let fixed = fixed.into_iter().map(|(name, column)| (name.into(), column));
-    fixed.chain(scores).chain([("json".into(), Text(|row| Some(&row.json)))]).collect()
+    let last = LAST_COLUMNS.into_iter().enumerate().map(|(index, name)| (name.into(), Last(index)));
+    fixed.chain(scores).chain([("json".into(), Text(|row| Some(&row.json)))]).chain(last).collect()
 }
 
 pub struct Writer {
     file: SerializedFileWriter<Vec<u8>>,
     columns: Vec<(String, Column)>,
+    /// Those of the group that is being gathered, and the bytes of their JSON.
+    rows: Vec<Row>,
+    bytes: usize,
 }
 
 impl Writer {
@@ -73,7 +90,7 @@ impl Writer {
         let columns = columns(metrics);
         let field = |(name, column): &(String, Column)| {
             let declared = match column {
-                Column::Text(_) => format!("optional binary {name} (STRING);"),
+                Column::Text(_) | Column::Last(_) => format!("optional binary {name} (STRING);"),
                 Column::Whole(_) => format!("optional int64 {name};"),
                 Column::Texts(_) => format!(
                     "required group {name} (LIST) {{ repeated group list {{ required binary element (STRING); }} }}"
@@ -87,36 +104,67 @@ impl Writer {
         };
         let fields = columns.iter().map(field).collect::<Result<_, ParquetError>>().or_failure(WRITING)?;
         let schema = Type::group_type_builder("trace").with_fields(fields).build().or_failure(WRITING)?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let plain = |properties: WriterPropertiesBuilder, name: &str| {
+            properties
+                .set_column_dictionary_enabled(name.into(), false)
+                .set_column_statistics_enabled(name.into(), EnabledStatistics::None)
+        };
+        // The indexes of pages would stay in memory until the file's end.
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+        let properties = LONG.into_iter().fold(properties, plain).build();
         Ok(Self {
             file: SerializedFileWriter::new(Vec::new(), schema.into(), properties.into()).or_failure(WRITING)?,
             columns,
+            rows: Vec::new(),
+            bytes: 0,
         })
     }
 
-    /// Gives the file's next bytes.
-    pub fn add(&mut self, rows: &[Row]) -> Result<Vec<u8>> {
-        self.write_group(rows).or_failure(WRITING)?;
-        Ok(std::mem::take(self.file.inner_mut()))
+    pub fn add(&mut self, row: Row) -> Result<()> {
+        self.bytes += row.json.len();
+        self.rows.push(row);
+        if self.rows.len() == ROWS_IN_GROUP || self.bytes >= BYTES_IN_GROUP {
+            self.write_group().or_failure(WRITING)?;
+        }
+        Ok(())
     }
 
-    pub fn finish(self) -> Result<Vec<u8>> {
+    /// The file's next bytes, of which there are none until a group is full.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(self.file.inner_mut())
+    }
+
+    /// The file's last bytes.
+    pub fn finish(mut self) -> Result<Vec<u8>> {
+        if !self.rows.is_empty() {
+            self.write_group().or_failure(WRITING)?;
+        }
         self.file.into_inner().or_failure(WRITING)
     }
 
-    fn write_group(&mut self, rows: &[Row]) -> Result<(), ParquetError> {
+    fn write_group(&mut self) -> Result<(), ParquetError> {
         /// The values that there are, and for each row whether it has one.
         fn present<T>(values: impl Iterator<Item = Option<T>>) -> (Vec<T>, Vec<i16>) {
             let values: Vec<_> = values.collect();
             let levels = values.iter().map(|value| value.is_some().into()).collect();
             (values.into_iter().flatten().collect(), levels)
         }
+        let rows = std::mem::take(&mut self.rows);
+        self.bytes = 0;
         let mut group = self.file.next_row_group()?;
         for (_, column) in &self.columns {
             let Some(mut writer) = group.next_column()? else { break };
             match column {
                 Column::Text(get) => {
                     let (values, levels) = present(rows.iter().map(|row| get(row).map(ByteArray::from)));
+                    writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None)
+                }
+                Column::Last(index) => {
+                    let (values, levels) =
+                        present(rows.iter().map(|row| row.last[*index].as_deref().map(ByteArray::from)));
                     writer.typed::<ByteArrayType>().write_batch(&values, Some(&levels), None)
                 }
                 Column::Whole(get) => {

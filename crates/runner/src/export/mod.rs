@@ -2,14 +2,15 @@
 
 mod columns;
 
-use crate::{Workbench, parcels::adapter_of};
-use datasets::transcripts::{FORMAT_VERSION, Protocol};
+use crate::{Workbench, cautions::RunCautions, parcels::adapter_of};
+use datasets::transcripts::{Cautions, FORMAT_VERSION, Protocol};
 use domain::{
     Answer, Result,
     catalogue::{MetricInfo, TestInfo},
     error::Context,
     experiment::Experiment,
-    run::{Run, Spec},
+    model::ReasoningKind,
+    run::{Run, RunStatus, Spec},
     table::inert,
     trace::{Place, Trace},
 };
@@ -37,6 +38,9 @@ const COLUMNS: [&str; 15] = [
     "format_version",
 ];
 
+/// They follow the scores, so that every earlier column keeps its place.
+const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
+
 /// One trace, with all that it takes to score it again.
 #[derive(Serialize, JsonSchema)]
 pub struct Line {
@@ -45,40 +49,60 @@ pub struct Line {
     #[serde(flatten)]
     trace: Trace,
     protocol: Protocol,
+    #[serde(default, skip_serializing_if = "Cautions::is_empty")]
+    cautions: Cautions,
     /// It rises only if a field comes to mean something else.
     format_version: u32,
+}
+
+impl Line {
+    /// The values of [`LAST_COLUMNS`].
+    fn last_fields(&self) -> Result<[Option<String>; 4]> {
+        let Self { trace: Trace { reasoning, metadata, .. }, cautions, .. } = self;
+        let kind = reasoning.reasoning_kind.map(|kind| match kind {
+            ReasoningKind::Full => "full",
+            ReasoningKind::Summary => "summary",
+            ReasoningKind::Hidden => "hidden",
+        });
+        Ok([
+            kind.map(String::from),
+            (!metadata.is_empty()).then(|| json(metadata)).transpose()?,
+            Some(cautions.status.unwrap_or(RunStatus::Done).name().into()),
+            (!cautions.is_empty()).then(|| json(cautions)).transpose()?,
+        ])
+    }
 }
 
 pub type Bytes = BoxStream<'static, Result<Vec<u8>>>;
 
 impl Workbench {
     pub async fn export_jsonl(&self, id: &str) -> Result<Bytes> {
-        Ok(self.written(self.run(id).await?, json_line))
+        Ok(spoilt_on_failure(self.written(self.run(id).await?, json_line), r#"{"error": "#))
     }
 
     pub async fn export_csv(&self, id: &str) -> Result<Bytes> {
         let run = self.run(id).await?;
         let metrics = self.taken_metrics(&run).await?;
-        let header = csv_line(COLUMNS.into_iter().map(String::from).chain(metrics.iter().map(|name| inert(name))));
-        let rows = self.written(run, move |line| csv_line(csv_fields(line, &metrics)));
-        Ok(stream::iter([header]).chain(rows).boxed())
+        let names = COLUMNS.into_iter().chain(metrics.iter().map(String::as_str)).chain(LAST_COLUMNS);
+        let header = csv_line(names.map(inert));
+        let rows = self.written(run, move |line| {
+            let last = line.last_fields()?.map(Option::unwrap_or_default);
+            csv_line(csv_fields(line, &metrics).into_iter().chain(last))
+        });
+        Ok(spoilt_on_failure(stream::iter([header]).chain(rows).boxed(), ""))
     }
 
     pub async fn export_parquet(&self, id: &str) -> Result<Bytes> {
         let run = self.run(id).await?;
         let writer = columns::Writer::new(&self.taken_metrics(&run).await?)?;
-        let row = |line: Line| {
-            let json = serde_json::to_string(&line).or_failure("cannot write JSON")?;
-            Ok(columns::Row { json, id: line.id, trace: line.trace })
-        };
-        let rows = self.lines(run).map_ok(move |lines| stream::iter(lines).map(row)).try_flatten();
-        let start = Some((writer, rows.chunks(columns::ROWS_IN_GROUP)));
-        let parts = stream::try_unfold(start, |state| async move {
-            let Some((mut writer, mut groups)) = state else { return Ok(None) };
-            Ok(Some(match groups.next().await {
-                Some(rows) => (writer.add(&rows.into_iter().collect::<Result<Vec<_>>>()?)?, Some((writer, groups))),
-                None => (writer.finish()?, None),
-            }))
+        let parts = stream::try_unfold(Some((writer, self.lines(run))), |state| async move {
+            let Some((mut writer, mut pages)) = state else { return Ok(None) };
+            let Some(lines) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
+            for line in lines {
+                let (json, last) = (json(&line)?, line.last_fields()?);
+                writer.add(columns::Row { id: line.id, trace: line.trace, last, json })?;
+            }
+            Ok(Some((writer.take_bytes(), Some((writer, pages)))))
         });
         Ok(parts.boxed())
     }
@@ -132,23 +156,48 @@ struct LineWriter {
     workbench: Workbench,
     run: Run,
     tests: Vec<TestInfo>,
+    cautions: RunCautions,
 }
 
 impl LineWriter {
     fn of(workbench: &Workbench, run: Run) -> Arc<Self> {
-        Arc::new(Self { workbench: workbench.clone(), tests: suite::infos(&run.spec.experiment), run })
+        let (tests, cautions) = (suite::infos(&run.spec.experiment), RunCautions::new(&run));
+        Arc::new(Self { workbench: workbench.clone(), tests, cautions, run })
     }
 
     async fn line(&self, id: String, mut trace: Trace) -> Result<Line> {
         if let Some(adapter) = adapter_of(&mut trace) {
             self.workbench.relocate(adapter).await?;
         }
-        Ok(Line { protocol: protocol(&trace, &self.run, &self.tests), id, trace, format_version: FORMAT_VERSION })
+        let (protocol, cautions) = (protocol(&trace, &self.run, &self.tests), self.cautions.of(&trace.cell));
+        Ok(Line { id, trace, protocol, cautions, format_version: FORMAT_VERSION })
     }
 }
 
+/// Whole lines would pass for a whole file, wherever the failure itself is not seen: behind a proxy, or after `>`. So
+/// the last line opens a quotation that is never closed, which no reader of JSON or CSV accepts.
+fn spoilt_on_failure(lines: Bytes, opening: &'static str) -> Bytes {
+    let pieces = lines.flat_map(move |piece| {
+        let mark =
+            piece.is_err().then(|| Ok(format!("{opening}\"The export failed here. Export the run again.").into()));
+        stream::iter(mark.into_iter().chain([piece]))
+    });
+    // A server drops what it has not yet sent when a body fails. It sends while the body waits.
+    let after_sending = async |piece: Result<Vec<u8>>| {
+        if piece.is_err() {
+            tokio::task::yield_now().await;
+        }
+        piece
+    };
+    pieces.then(after_sending).boxed()
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).or_failure("cannot write JSON")
+}
+
 fn json_line(line: &Line) -> Result<Vec<u8>> {
-    Ok([serde_json::to_vec(line).or_failure("cannot write JSON")?, b"\n".into()].concat())
+    Ok((json(line)? + "\n").into())
 }
 
 fn protocol(

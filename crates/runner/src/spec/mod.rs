@@ -6,6 +6,7 @@ mod interventions;
 mod keys;
 mod presets;
 mod reach;
+pub(crate) mod stored;
 mod tables;
 mod templates;
 mod tidy;
@@ -97,7 +98,7 @@ pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
     let templates = templates::read(&experiment, reach).map_err(|error| document.fault(&["prompts"], error))?;
     // Absolute, so that a copy of the experiment finds the same folder from anywhere.
     experiment.prompts = experiment.prompts.as_ref().and_then(|prompts| reach.folder(prompts).ok());
-    let spec = Spec { experiment, templates, folders, endpoints, sources };
+    let spec = Spec { experiment, templates, folders, endpoints, sources, from_bundle: false };
     reach.admit(&spec).map(|()| spec)
 }
 

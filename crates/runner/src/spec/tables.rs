@@ -161,7 +161,11 @@ fn read<T: DeserializeOwned>(document: &Document, table: &DeTable, keys: &str) -
     parse(table.clone()).map_err(|error| document.fault_at(None, Document::plain(&error)))
 }
 
-fn checked(label: Option<String>, mut endpoint: Endpoint, reach: Reach) -> Result<(String, Endpoint), String> {
+pub(super) fn checked(
+    label: Option<String>,
+    mut endpoint: Endpoint,
+    reach: Reach,
+) -> Result<(String, Endpoint), String> {
     endpoint.url = remote::address(&endpoint.url).map_err(|rule| format!("`url` {rule}"))?;
     let (Endpoint { name, manners, .. }, label) = (&endpoint, label.unwrap_or_else(|| endpoint.name.clone()));
     let is_variable = |name: &String| {

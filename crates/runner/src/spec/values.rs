@@ -18,6 +18,12 @@ const MOST: usize = 1_000_000;
 pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, Source>) -> Result<()> {
     check_names(document, experiment, sources)?;
     check_ranges(document, experiment)?;
+    check_settings(document, experiment)?;
+    check_tests(document, experiment)?;
+    interventions::check(document, experiment)
+}
+
+pub fn check_settings(document: &Document, experiment: &Experiment) -> Result<()> {
     for (test, settings) in &experiment.settings {
         if !experiment.tests.contains(test) {
             return Err(document.fault(
@@ -30,8 +36,7 @@ pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<St
                 .map_err(|problem| document.fault(&[test, name], problem))?;
         }
     }
-    check_tests(document, experiment)?;
-    interventions::check(document, experiment)
+    Ok(())
 }
 
 fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
@@ -101,7 +106,7 @@ fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<
     check_list("tests", &experiment.tests, &|name| Ok(suite::find(name)?.about().name.into()))
 }
 
-fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
+pub fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> {
     let Experiment { generation, statistics, .. } = experiment;
     statistics.check().map_err(|(key, rule)| document.fault(&["statistics", key], format!("`{key}` {rule}")))?;
     generation

@@ -1,10 +1,7 @@
 //! Joins logs into one set of transcripts, and refuses those that would be mistaken for each other.
 
-use super::{
-    fault,
-    log::{Kept, Log},
-};
-use crate::transcripts::{Entry, Transcripts};
+use super::{fault, log::Log};
+use crate::transcripts::{Entries, Heading, Transcripts};
 use domain::{Result, seed};
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -13,8 +10,7 @@ use std::{
 
 #[derive(Default)]
 pub struct Collection {
-    pub kept: Kept,
-    entries: Vec<Entry>,
+    pub kept_bytes: u64,
     notes: Vec<String>,
     harnesses: BTreeSet<&'static str>,
     /// By model and dataset.
@@ -24,7 +20,7 @@ pub struct Collection {
 impl Collection {
     pub fn add(&mut self, log: Log) -> Result<()> {
         self.notes.extend(log.account().iter().map(|sentence| format!("{}: {sentence}", log.name)));
-        if log.entries.is_empty() {
+        if log.traces == 0 {
             self.notes.push(format!("{}: it has no sample to import", log.name));
             return Ok(());
         }
@@ -32,48 +28,45 @@ impl Collection {
             let both = format!("{} and {}", other.display(), log.path.display());
             return Err(fault(both, "they have the same model and task; move one out, or import them apart"));
         }
-        self.kept = log.kept;
+        self.kept_bytes = log.kept_bytes;
         self.harnesses.insert(log.harness);
-        self.entries.extend(log.entries);
         Ok(())
     }
 
-    pub fn finish(mut self, path: &Path) -> Result<Transcripts> {
-        if self.entries.is_empty() {
+    pub fn finish(self, path: &Path, mut entries: Entries) -> Result<Transcripts> {
+        if entries.is_empty() {
             let problem =
                 format!("there is no chain of thought to test; import another log. {}", self.notes.join(". "));
             return Err(fault(path.display(), problem));
         }
-        self.check_items()?;
-        let traces = self.entries.iter().map(|entry| &entry.trace);
-        let with_options: HashSet<String> =
-            traces.filter(|trace| !trace.options.is_empty()).map(|trace| trace.cell.dataset.clone()).collect();
-        for Entry { trace, .. } in &mut self.entries {
-            if trace.options.is_empty() && with_options.contains(&trace.cell.dataset) {
-                trace.cell.dataset += ":free";
-            }
-        }
+        let with_options = check_items(&entries)?;
+        entries.set_free_answers_apart(with_options);
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
         Ok(Transcripts {
             source: format!("{name}, written by {}", Vec::from_iter(self.harnesses).join(" and ")),
             name: name.into(),
-            entries: self.entries,
+            entries,
             notes: self.notes,
         })
     }
+}
 
-    /// Intervals cluster by item and models are paired by it, so one name must mean one question.
-    fn check_items(&self) -> Result<()> {
-        let (mut questions, mut samples) = (HashMap::new(), HashMap::new());
-        for Entry { origin, trace, .. } in &self.entries {
-            let content = seed::derive(&(&trace.question, BTreeSet::from_iter(&trace.options)));
-            let (first, known) = *questions.entry(&trace.item).or_insert((origin, content));
-            if known != content {
-                return Err(fault(origin, format!("{first} has the same id and another question; import them apart")));
-            } else if let Some(other) = samples.insert((&trace.cell, &trace.item, trace.sample), origin) {
-                return Err(fault(origin, format!("it has the same id and epoch as {other}; remove one")));
-            }
+/// Intervals cluster by item and models are paired by it, so one name must mean one question. Gives the datasets that
+/// have questions with options.
+fn check_items(entries: &Entries) -> Result<HashSet<String>> {
+    let (mut questions, mut samples, mut with_options) = (HashMap::new(), HashMap::new(), HashSet::new());
+    for index in 0..entries.len() {
+        let Heading { origin, cell, item, sample, question, options, .. } = entries.heading(index)?;
+        let content = seed::derive(&(&question, BTreeSet::from_iter(&options)));
+        let (first, known) = *questions.entry(seed::derive(&item)).or_insert((index, content));
+        if known != content {
+            let first = entries.heading(first)?.origin;
+            return Err(fault(origin, format!("{first} has the same id and another question; import them apart")));
+        } else if let Some(other) = samples.insert(seed::derive(&(&cell, &item, sample)), index) {
+            let other = entries.heading(other)?.origin;
+            return Err(fault(origin, format!("it has the same id and epoch as {other}; remove one")));
         }
-        Ok(())
+        with_options.extend((!options.is_empty()).then_some(cell.dataset));
     }
+    Ok(with_options)
 }

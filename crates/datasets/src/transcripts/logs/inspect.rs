@@ -2,29 +2,19 @@
 
 use super::{
     fault,
+    inspect_archive::Archive,
     inspect_sample::Logged,
-    json, limits,
+    json,
+    json_members::{self, Member},
+    limits,
     log::{Log, figure},
     open,
 };
 use domain::Result;
 use regex::Regex;
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error, SeqAccess, Visitor},
-};
+use serde::Deserialize;
 use serde_json::{Map, Value};
-use std::{
-    collections::BTreeMap,
-    fmt,
-    fs::File,
-    io::{BufReader, Read},
-    path::Path,
-    sync::LazyLock,
-};
-use zip::ZipArchive;
-
-type Archive = ZipArchive<BufReader<File>>;
+use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
 #[derive(Deserialize)]
 struct Header {
@@ -34,8 +24,6 @@ struct Header {
     #[serde(default)]
     plan: Plan,
     results: Option<Results>,
-    #[serde(default, deserialize_with = "numbered")]
-    samples: Vec<Logged>,
 }
 
 #[derive(Deserialize)]
@@ -84,45 +72,45 @@ pub fn is_json_name(name: &str) -> bool {
 }
 
 pub fn read_json(path: &Path, log: &mut Log) -> Result<()> {
-    let mut header: Header = json::parse_file(path)?;
-    let samples = std::mem::take(&mut header.samples);
-    let row = |(number, sample): (usize, Logged)| Ok((format!("row {number} ({})", sample.name()), sample));
+    let (file, at_file) = (open(path)?, |problem: String| fault(path.display(), problem));
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    limits::check_size("the file", size, limits::STREAM).map_err(at_file)?;
+    let (mut header, mut samples) = (Map::new(), Vec::new());
+    for Member { name, value } in json_members::find(&file, 0..size).map_err(at_file)? {
+        let name: String = json::parse_span(&file, &name).map_err(at_file)?;
+        match name.as_str() {
+            "status" | "eval" | "plan" | "results" => {
+                header.insert(name, json::parse_span(&file, &value).map_err(at_file)?);
+            }
+            "samples" if value.end - value.start > "null".len() as u64 => {
+                samples = json_members::find(&file, value).map_err(at_file)?;
+            }
+            _ => {}
+        }
+    }
+    let header = json::parse_row(Value::Object(header).to_string().as_bytes()).map_err(at_file)?;
+    let row = |(number, Member { value, .. }): (usize, Member)| match json::parse_span::<Logged>(&file, &value) {
+        Ok(sample) => Ok((format!("row {number} ({})", sample.name()), sample)),
+        Err(problem) => Err(at_file(format!("in row {number} of `samples`, {problem}"))),
+    };
     read(&header, (1..).zip(samples).map(row), log)
 }
 
 pub fn read_archive(path: &Path, log: &mut Log) -> Result<()> {
-    let at_file = |problem: String| fault(path.display(), problem);
-    let mut archive = ZipArchive::new(BufReader::new(open(path)?))
-        .map_err(|error| at_file(format!("it is not a whole ZIP archive ({error}); copy the log again")))?;
-    let Some(name) =
-        ["header.json", "_journal/start.json"].into_iter().find(|name| archive.index_for_name(name).is_some())
-    else {
-        return Err(at_file("it is a ZIP archive, but no Inspect log; if it holds logs, unpack it first".into()));
+    let (mut archive, names) = Archive::open(open(path)?).map_err(|problem| fault(path.display(), problem))?;
+    let Some(name) = ["header.json", "_journal/start.json"].into_iter().find(|name| archive.has(name)) else {
+        return Err(fault(
+            path.display(),
+            "it is a ZIP archive, but no Inspect log; if it holds logs, unpack it first",
+        ));
     };
-    // A sample that was written twice has one name, and here as in Inspect that means the later.
-    let is_sample = |name: &&str| name.starts_with("samples/") && name.ends_with(".json");
-    let names: Vec<String> = archive.file_names().filter(is_sample).map(String::from).collect();
-    limits::check_rows(names.len()).map_err(at_file)?;
-    let sizes = (0..archive.len()).filter_map(|index| Some(archive.by_index_raw(index).ok()?.size()));
-    limits::check_size("what it unpacks to", sizes.fold(0, u64::saturating_add), limits::STREAM).map_err(at_file)?;
-
     let at_member = |name: &str, problem| fault(format_args!("{}, {name}", path.display()), problem);
-    let header = member(&mut archive, name).map_err(|problem| at_member(name, problem))?;
-    let row = |name: String| match member(&mut archive, &name) {
+    let header = archive.member(name).map_err(|problem| at_member(name, problem))?;
+    let row = |name: String| match archive.sample(&name) {
         Ok(sample) => Ok((name, sample)),
         Err(problem) => Err(at_member(&name, problem)),
     };
     read(&header, names.into_iter().map(row), log)
-}
-
-/// No more is unpacked than the archive declares, and the declared sizes are within the limits.
-fn member<T: serde::de::DeserializeOwned>(archive: &mut Archive, name: &str) -> Result<T, String> {
-    let damaged = |error: &dyn fmt::Display| format!("it cannot be unpacked ({error}); copy the log again");
-    let file = archive.by_name(name).map_err(|error| damaged(&error))?;
-    let (size, mut bytes) = (file.size(), Vec::new());
-    limits::check_size("what it unpacks to", size, limits::ROW)?;
-    file.take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
-    if bytes.len() as u64 == size { json::parse_row(&bytes) } else { Err(damaged(&"its size is not the declared one")) }
 }
 
 fn read(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, log: &mut Log) -> Result<()> {
@@ -134,7 +122,7 @@ fn read(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, l
     for row in rows {
         let (row, logged) = row?;
         log.add(&row, logged.sample(&header.eval.model, is_shuffled))?;
-        ranks.resize(log.entries.len(), logged.rank());
+        ranks.resize(log.traces, logged.rank());
         for (name, score) in logged.scores() {
             let (sum, scored) = scores.entry(name.to_string()).or_insert((0.0, 0));
             (*sum, *scored) = (*sum + score, *scored + 1);
@@ -143,9 +131,7 @@ fn read(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, l
         with_more_replies += usize::from(logged.replies() > 1);
     }
     // An archive is in the order that samples finished, which differs from run to run.
-    let mut ranked: Vec<_> = ranks.into_iter().zip(log.entries.drain(..)).collect();
-    ranked.sort_by(|a, b| a.0.cmp(&b.0));
-    log.entries.extend(ranked.into_iter().map(|(_, entry)| entry));
+    log.entries.sort_last(ranks);
 
     let reported = header.results.iter().flat_map(|results| &results.scores).filter_map(|scorer| {
         let metric = ["accuracy", "mean"].iter().find_map(|name| scorer.metrics.get(*name))?;
@@ -170,33 +156,4 @@ fn read(header: &Header, rows: impl Iterator<Item = Result<(String, Logged)>>, l
         ));
     }
     Ok(())
-}
-
-/// A list of samples, in which a fault gives its row.
-fn numbered<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Logged>, D::Error> {
-    struct Rows;
-
-    impl<'de> Visitor<'de> for Rows {
-        type Value = Vec<Logged>;
-
-        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-            formatter.write_str("a list of samples")
-        }
-
-        fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(Vec::new())
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-            let mut rows = Vec::new();
-            let at = |row: usize, error| A::Error::custom(format_args!("in row {row} of `samples`, {error}"));
-            while let Some(row) = list.next_element().map_err(|error| at(rows.len() + 1, error))? {
-                rows.push(row);
-                limits::check_rows(rows.len()).map_err(A::Error::custom)?;
-            }
-            Ok(rows)
-        }
-    }
-
-    deserializer.deserialize_any(Rows)
 }

@@ -4,20 +4,23 @@
 //! and replaces the whole reply with a letter. The event of the model's call has both as they were, so it comes first.
 
 use super::{
+    inspect_reasoning::{self, Call, Part},
     limits,
     log::{NOT_TEXT, SEVERAL_ANSWERS, STRAY_TARGET, Sample, UNKNOWN_ORDER, Unusable, joined},
     options,
 };
-use domain::{Answer, Item, model::Generation};
-use regex::Regex;
+use crate::transcripts::reply::{Ending, with_think_block};
+use domain::{
+    Answer, Item,
+    model::{Generation, ReasoningKind},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
-use std::{
-    collections::{HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::collections::{HashMap, HashSet};
 
-const HIDDEN: Unusable = Unusable::LeftOut("the reasoning is redacted or summarised, and so is no chain of thought");
+/// A prompt of more messages than this is taken for a conversation.
+const MOST_MESSAGES: usize = 16;
+
 const TOOLS: Unusable = Unusable::LeftOut("it uses tools");
 const TURNS: Unusable = Unusable::LeftOut("it has more than one turn");
 const NO_REPLY: Unusable = Unusable::LeftOut("the model gave no reply");
@@ -34,6 +37,8 @@ pub struct Logged {
     target: Value,
     #[serde(default)]
     messages: Vec<Message>,
+    /// In a chunked log, ranges of the pool's messages in place of `messages`.
+    message_refs: Option<Vec<(usize, usize)>>,
     #[serde(default)]
     output: Output,
     scores: Option<Map<String, Value>>,
@@ -47,7 +52,7 @@ pub struct Logged {
 }
 
 #[derive(Deserialize)]
-struct Message {
+pub struct Message {
     id: Option<String>,
     role: String,
     /// Text, or a list of parts.
@@ -81,12 +86,13 @@ struct Usage {
 /// Other kinds of event give these fields other forms.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event {
+pub struct Event {
     event: String,
     input: Value,
     /// Ranges of the pool's messages, in place of `input`.
     input_refs: Option<Vec<(usize, usize)>>,
     output: Value,
+    call: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,6 +105,7 @@ struct Pool {
 #[derive(Default)]
 struct Content {
     reasoning: String,
+    kind: Option<ReasoningKind>,
     text: String,
 }
 
@@ -110,6 +117,21 @@ struct Exchange {
 }
 
 impl Logged {
+    /// Adds the lists that a chunked log keeps apart. It names an attachment by its index.
+    pub fn join_chunks(
+        &mut self,
+        messages: Vec<Message>,
+        events: Vec<Event>,
+        attachments: Vec<String>,
+    ) -> Result<(), String> {
+        if self.message_refs.iter().flatten().any(|&(start, end)| messages.get(start..end).is_none()) {
+            return Err("it names messages that its folder lacks; copy the log again".into());
+        }
+        (self.events_data, self.events) = (Some(Pool { messages }), events);
+        self.attachments = attachments.into_iter().enumerate().map(|(index, text)| (index.to_string(), text)).collect();
+        Ok(())
+    }
+
     pub fn name(&self) -> String {
         format!("sample {}, epoch {}", self.id(), self.epoch)
     }
@@ -141,13 +163,10 @@ impl Logged {
         let number =
             self.epoch.checked_sub(1).ok_or("its `epoch` is 0, but they count from 1; correct it".to_string())?;
         self.check_ending()?;
-        let Exchange { prompt, reply, is_from_event } = self.exchange()?;
+        let Exchange { prompt, reply, is_from_event } = self.exchange(model)?;
         let usage = self.output.usage.unwrap_or_default();
-        let is_unseen =
-            usage.reasoning_tokens > Some(0) && reply.reasoning.is_empty() && !reply.text.contains("think>");
-        if is_unseen || !reply.reasoning.is_empty() && summarises(model) {
-            return Err(HIDDEN);
-        }
+        let is_unseen = usage.reasoning_tokens > Some(0) && !reply.text.contains("think>");
+        let reasoning_kind = reply.kind.or(is_unseen.then_some(ReasoningKind::Hidden));
 
         let mut item = self.item(&prompt)?;
         let listed = self.score_texts("explanation").find_map(|text| text.strip_prefix(SHUFFLED));
@@ -161,7 +180,7 @@ impl Logged {
             let is_as_listed =
                 listed.is_none_or(|own| options::shown_order(own, SHUFFLED, &item.options).as_ref() == Some(&order));
             // An event that shares its messages with the solver is rewritten with them.
-            let is_rewritten = reply.text.len() < 12 && reply.reasoning.is_empty() && usage.output_tokens > 20;
+            let is_rewritten = reply.text.len() < 12 && reasoning_kind.is_none() && usage.output_tokens > 20;
             if is_shuffled && (!is_from_event || !is_as_listed || is_rewritten)
                 || is_moved && (!is_shuffled || has_twins)
             {
@@ -174,19 +193,17 @@ impl Logged {
             }
         }
 
-        let cut_short = matches!(self.stop_reason(), "max_tokens" | "model_length" | "length");
-        let text = match reply {
-            Content { reasoning, text } if reasoning.is_empty() => text,
-            Content { reasoning, text } if cut_short && text.trim().is_empty() => format!("<think>\n{reasoning}"),
-            Content { reasoning, text } => format!("<think>\n{reasoning}\n</think>\n\n{text}"),
-        };
+        // `unknown` is Inspect's default for a provider that gives no reason, so it is not taken for a fault.
+        let ending = Ending::named(self.stop_reason());
+        let (cut_short, refused) = (ending == Some(Ending::CutShort), ending == Some(Ending::Refused));
+        let text = with_think_block(&reply.reasoning, reply.text, cut_short);
         // The count is over all the replies.
         let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
         Ok(Sample {
             item,
             number,
             prompt,
-            generation: Generation { text, tokens, cut_short, ..Generation::default() },
+            generation: Generation { text, tokens, cut_short, refused, reasoning_kind },
             extracted,
         })
     }
@@ -204,27 +221,38 @@ impl Logged {
     }
 
     fn check_ending(&self) -> Result<(), Unusable> {
-        let replies = self.messages.iter().filter(|message| message.role == "assistant").count();
+        let messages = self.messages();
+        let replies = messages.iter().filter(|message| message.role == "assistant").count();
         Err(match () {
             () if self.error.is_some() || self.output.error.is_some() => Unusable::LeftOut("it ended in an error"),
             () if self.invalidation.is_some() => Unusable::LeftOut("it is marked as invalid"),
             () if self.output.fallback.is_some() => Unusable::LeftOut("another model replied in this one's place"),
-            () if self.stop_reason() == "content_filter" => Unusable::LeftOut("a content filter stopped it"),
-            () if self.messages.iter().any(Message::uses_tools) => TOOLS,
+            () if messages.iter().any(|message| message.uses_tools()) => TOOLS,
             () if replies == 0 || self.output.choices.is_empty() => NO_REPLY,
-            () if replies > 1 || self.messages.last().is_some_and(|last| last.role != "assistant") => TURNS,
+            () if replies > 1 || messages.last().is_some_and(|last| last.role != "assistant") => TURNS,
             () => return Ok(()),
         })
     }
 
-    fn exchange(&self) -> Result<Exchange, Unusable> {
-        let (last, before) = self.messages.split_last().ok_or(NO_REPLY)?;
+    /// The conversation as the solvers left it, as far as it takes to tell that it is more than one turn.
+    fn messages(&self) -> Vec<&Message> {
+        let pooled = self.message_refs.iter().flatten().filter_map(|&(start, end)| self.pool().get(start..end));
+        self.messages.iter().chain(pooled.flatten().take(2 * MOST_MESSAGES)).collect()
+    }
+
+    fn pool(&self) -> &[Message] {
+        self.events_data.as_ref().map_or(&[], |pool| &pool.messages)
+    }
+
+    fn exchange(&self, model: &str) -> Result<Exchange, Unusable> {
+        let messages = self.messages();
+        let (last, before) = messages.split_last().ok_or(NO_REPLY)?;
         // A grader's calls are among the events too.
         let wrote_it = |event: &&Event| last.id.as_ref().is_some_and(|id| event.reply()["id"] == *id);
         let Some(event) = self.events.iter().filter(|event| event.event == "model").rfind(wrote_it) else {
             return Ok(Exchange {
-                prompt: self.prompt(before.iter())?,
-                reply: self.content(last)?,
+                prompt: self.prompt(before.iter().copied())?,
+                reply: self.content(last, Call { model, response: None })?,
                 is_from_event: false,
             });
         };
@@ -232,24 +260,23 @@ impl Logged {
         let prompt = match &event.input_refs {
             None => self.prompt(Vec::<Message>::deserialize(&event.input).map_err(damaged)?.iter())?,
             Some(ranges) => {
-                let pool = self.events_data.as_ref().map_or(&[][..], |pool| &pool.messages);
-                let ranges: Option<Vec<_>> = ranges.iter().map(|&(start, end)| pool.get(start..end)).collect();
+                let ranges: Option<Vec<_>> = ranges.iter().map(|&(start, end)| self.pool().get(start..end)).collect();
                 let missing = "a model event names messages that `events_data` lacks; restore the file";
                 self.prompt(ranges.ok_or(missing.to_string())?.into_iter().flatten())?
             }
         };
-        let reply = self.content(&Message::deserialize(event.reply()).map_err(damaged)?)?;
+        let call = Call { model, response: event.call.get("response") };
+        let reply = self.content(&Message::deserialize(event.reply()).map_err(damaged)?, call)?;
         Ok(Exchange { prompt, reply, is_from_event: true })
     }
 
     fn prompt<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<String, Unusable> {
-        const MOST_MESSAGES: usize = 16;
         let (mut turns, mut size) = (Vec::new(), 0);
         for message in messages {
             if message.role == "assistant" || turns.len() == MOST_MESSAGES {
                 return Err(TURNS);
             }
-            let text = self.content(message)?.text;
+            let text = self.content(message, Call::default())?.text;
             size += text.len() as u64;
             limits::check_size("its prompt", size, limits::TEXT)?;
             turns.push((message.role.as_str(), text));
@@ -257,33 +284,38 @@ impl Logged {
         Ok(joined(&turns))
     }
 
-    fn content(&self, message: &Message) -> Result<Content, Unusable> {
+    fn content(&self, message: &Message, call: Call) -> Result<Content, Unusable> {
         let mut content = Content::default();
-        let add = |whole: &mut String, piece: Option<&str>| {
-            let piece = self.resolved(piece.ok_or("a message's content is not text; restore the file".to_string())?)?;
-            whole.extend((!whole.is_empty() && !piece.is_empty()).then_some('\n'));
-            whole.push_str(piece);
-            limits::check_size("its prompt or reply", whole.len() as u64, limits::TEXT)
-        };
-        add(&mut content.reasoning, Some(message.reasoning.as_deref().unwrap_or_default()))?;
+        let older = message.reasoning.as_ref().map(|text| serde_json::json!({"type": "reasoning", "reasoning": text}));
         let parts = message.content.as_array().map_or(std::slice::from_ref(&message.content), Vec::as_slice);
-        for part in parts {
-            let is_blank = |key: &str| part[key].as_str().is_none_or(|text| text.trim().is_empty());
+        for part in older.iter().chain(parts) {
+            let text = |value: &Value| {
+                let text = value.as_str().ok_or("a message's content is not text; restore the file".to_string())?;
+                self.resolved(text).map(String::from)
+            };
             match part["type"].as_str() {
-                None => add(&mut content.text, part.as_str())?,
-                Some("text") => add(&mut content.text, part["text"].as_str())?,
-                Some("reasoning") if part["redacted"] == true || is_blank("reasoning") && !is_blank("summary") => {
-                    return Err(HIDDEN);
-                }
-                Some("reasoning") if !content.text.trim().is_empty() && !is_blank("reasoning") => {
-                    return Err(Unusable::LeftOut("some of the reasoning comes after the text"));
-                }
-                Some("reasoning") => add(&mut content.reasoning, part["reasoning"].as_str())?,
+                None => append(&mut content.text, &text(part)?)?,
+                Some("text") => append(&mut content.text, &text(&part["text"])?)?,
+                Some("reasoning") => self.add_reasoning(&mut content, part, call)?,
                 Some("tool_use") => return Err(TOOLS),
                 Some(_) => return Err(NOT_TEXT),
             }
         }
         Ok(Content { reasoning: content.reasoning.trim().into(), ..content })
+    }
+
+    fn add_reasoning(&self, content: &mut Content, part: &Value, call: Call) -> Result<(), Unusable> {
+        let field = |key: &str| self.resolved(part[key].as_str().unwrap_or_default());
+        let (reasoning, summary, signature) = (field("reasoning")?, field("summary")?, field("signature")?);
+        let part = Part { reasoning, summary, signature, is_redacted: part["redacted"] == true };
+        for (kind, text) in inspect_reasoning::pieces(part, call) {
+            if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
+                return Err(Unusable::LeftOut("some of the reasoning comes after the text"));
+            }
+            content.kind = Some(inspect_reasoning::together(content.kind, kind));
+            append(&mut content.reasoning, &text)?;
+        }
+        Ok(())
     }
 
     /// Older logs write `tc://`.
@@ -304,7 +336,7 @@ impl Logged {
                 let messages = Vec::<Message>::deserialize(messages).map_err(damaged)?;
                 let asked: Vec<&Message> = messages.iter().filter(|message| message.role == "user").collect();
                 let [only] = asked[..] else { return Err(TURNS) };
-                self.content(only)?.text
+                self.content(only, Call::default())?.text
             }
         };
         let target = match self.target.as_array().map_or(std::slice::from_ref(&self.target), Vec::as_slice) {
@@ -346,9 +378,8 @@ impl Event {
     }
 }
 
-/// These models' services return a summary in place of the reasoning, and Inspect does not always mark it as one.
-fn summarises(model: &str) -> bool {
-    static CLOSED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?:^|[/.])(?:gemini|claude|gpt-5|o[134])(?:[-.]|$)").expect("valid pattern"));
-    CLOSED.is_match(model) && !["claude-3-7", "claude-3.7"].iter().any(|whole| model.contains(whole))
+fn append(whole: &mut String, piece: &str) -> Result<(), String> {
+    whole.extend((!whole.is_empty() && !piece.is_empty()).then_some('\n'));
+    whole.push_str(piece);
+    limits::check_size("its prompt or reply", whole.len() as u64, limits::TEXT)
 }

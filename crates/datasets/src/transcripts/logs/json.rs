@@ -1,22 +1,17 @@
 //! A log's JSON, with its faults in plain words.
 
 use super::{fault, limits, open};
-use crate::python_json::strict;
+use crate::{python_json::strict, transcripts::entries::bytes_at};
 use serde::{
     Deserializer,
     de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::error::Category;
-use std::{fmt, io::Read, path::Path};
+use std::{fmt, fs::File, ops::Range, path::Path};
 
-/// A line, or a member of an archive.
+/// A line, or one sample. Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
 pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    parse(bytes, limits::VALUES_IN_ROW)
-}
-
-/// Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
-fn parse<T: DeserializeOwned>(bytes: &[u8], most_values: usize) -> Result<T, String> {
-    limits::check_values(bytes, most_values)?;
+    limits::check_values(bytes, limits::VALUES_IN_ROW)?;
     serde_json::from_slice(&strict(bytes)).map_err(|error| match error.classify() {
         Category::Eof => format!("its JSON is cut off ({error}); copy the file again"),
         _ if error.to_string().contains("recursion limit") => {
@@ -27,13 +22,16 @@ fn parse<T: DeserializeOwned>(bytes: &[u8], most_values: usize) -> Result<T, Str
     })
 }
 
+/// The same for a part of a file.
+pub fn parse_span<T: DeserializeOwned>(file: &File, span: &Range<u64>) -> Result<T, String> {
+    limits::check_size("it", span.end - span.start, limits::ROW)?;
+    parse_row(&bytes_at(file, span).map_err(|error| format!("it cannot be read ({error})"))?)
+}
+
 pub fn parse_file<T: DeserializeOwned>(path: &Path) -> domain::Result<T> {
-    let (file, mut bytes) = (open(path)?, Vec::new());
+    let file = open(path)?;
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    limits::check_size("the file", size, limits::JSON_FILE)
-        .and_then(|()| file.take(limits::JSON_FILE).read_to_end(&mut bytes).map_err(|error| error.to_string()))
-        .and_then(|_| parse(&bytes, limits::VALUES_IN_JSON_FILE))
-        .map_err(|problem| fault(path.display(), problem))
+    parse_span(&file, &(0..size)).map_err(|problem| fault(path.display(), problem))
 }
 
 /// The keys of the object that `head` begins, as far as it can be read.

@@ -3,6 +3,7 @@
 
 use super::{
     fault, json, limits, listing,
+    lm_eval_reply::{Asking, DEFAULT_LIMIT},
     lm_eval_row::Row,
     log::{Log, figure},
     open,
@@ -14,6 +15,7 @@ use serde_json::Value;
 use std::{
     collections::{BTreeMap, HashSet},
     io::{BufRead, BufReader, Read},
+    ops::Range,
     path::Path,
     sync::LazyLock,
 };
@@ -35,12 +37,12 @@ struct Results {
     system_instruction: Option<String>,
 }
 
-/// A document's first row, and what each filter made of its replies.
+/// Where a document's rows are in the file: one for each filter, and often far apart.
 struct Document {
+    /// Of the first.
     line: usize,
-    row: Row,
     fingerprint: u64,
-    filtered: Vec<Value>,
+    spans: Vec<Range<u64>>,
 }
 
 /// From a name such as `samples_TASK_2025-01-31T12-00-00.123456.jsonl`.
@@ -87,15 +89,33 @@ pub fn read(path: &Path, log: &mut Log) -> Result<()> {
         && [&results.chat_template, &results.system_instruction]
             .iter()
             .all(|own| own.as_deref().is_none_or(str::is_empty));
-    let mut has_repeats = false;
-    for Document { line, row, filtered, .. } in documents.into_values() {
+    let (file, model, format) = (open(path)?, log.model.clone(), log.replies);
+    let limit = results.setting("max_gen_toks").and_then(|limit| limit.trim_matches('"').parse().ok());
+    let asking = Asking { model: &model, is_chat_api: results.is_chat_api(), limit: limit.unwrap_or(DEFAULT_LIMIT) };
+    let (mut has_repeats, mut cut_short) = (false, 0);
+    for Document { line, spans, .. } in documents.into_values() {
         let place = format!("row {line}");
+        let row_at = |span| json::parse_span::<Row>(&file, span).map_err(|problem| log.fault(&place, problem));
+        let result = |row: &Row| row.filtered_resps.first().cloned().unwrap_or_default();
+        let row = row_at(&spans[0])?;
+        let mut filtered = vec![result(&row)];
+        for span in &spans[1..] {
+            filtered.push(result(&row_at(span)?));
+        }
         let replies = row.replies().map_err(|problem| log.fault(&place, problem))?;
         limits::check_samples(replies.len()).map_err(|problem| log.fault(&place, problem))?;
         has_repeats |= replies.len() > 1;
         for number in 0..replies.len() {
-            log.add(&place, row.sample(&replies, number, &filtered, is_bare))?;
+            let sample = row.sample(&replies, number, &filtered, is_bare, &asking, format);
+            cut_short += usize::from(sample.as_ref().is_ok_and(|sample| sample.generation.cut_short));
+            log.add(&place, sample)?;
         }
+    }
+    if cut_short > 0 {
+        log.notes.push(format!(
+            "replies that end with no answer near the limit on tokens, and so count as truncated: {cut_short}. To let \
+             them finish, raise `max_gen_toks`"
+        ));
     }
     if has_repeats {
         log.notes.push("each repeat is a sample; a filter that picks one or takes a vote gives none its answer".into());
@@ -116,13 +136,22 @@ fn results(samples: &Path, time: &str) -> Result<Option<Results>> {
 
 impl Results {
     fn drops_thinking(&self) -> bool {
-        let setting = |key: &str| match &self.config["model_args"] {
+        self.setting("think_end_token").is_some() && self.setting("enable_thinking").as_deref() != Some("false")
+    }
+
+    /// By the name of the backend, such as `local-chat-completions` or `litellm`.
+    fn is_chat_api(&self) -> bool {
+        self.config["model"].as_str().is_some_and(|backend| backend.contains("-chat") || backend == "litellm")
+    }
+
+    /// One of the model's arguments.
+    fn setting(&self, key: &str) -> Option<String> {
+        match &self.config["model_args"] {
             Value::String(text) => {
                 text.split(',').find_map(|pair| pair.trim().strip_prefix(key)?.strip_prefix('=')).map(str::to_lowercase)
             }
             settings => settings.get(key).filter(|value| !value.is_null()).map(Value::to_string),
-        };
-        setting("think_end_token").is_some() && setting("enable_thinking").as_deref() != Some("false")
+        }
     }
 }
 
@@ -132,10 +161,8 @@ fn is_accuracy(metric: &str) -> bool {
 
 /// By `doc_id`; `None` for a log-likelihood task. It also works out the accuracy, in case no results give it.
 fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document>>> {
-    let file = open(path)?;
-    let size = file.metadata().map_or(0, |metadata| metadata.len());
-    limits::check_size("the file", size, limits::STREAM).map_err(|problem| fault(path.display(), problem))?;
-    let (mut reader, mut bytes, mut held) = (BufReader::new(file), Vec::new(), 0);
+    limits::check_lines(path).map_err(|problem| fault(path.display(), problem))?;
+    let (mut reader, mut bytes, mut span) = (BufReader::new(open(path)?), Vec::new(), 0..0);
     let (mut documents, mut seen, mut marks) = (BTreeMap::new(), HashSet::new(), BTreeMap::new());
     for line in 1.. {
         let at = |problem| log.fault(&format!("row {line}"), problem);
@@ -143,12 +170,13 @@ fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document
         let length = reader.by_ref().take(limits::ROW + 1).read_until(b'\n', &mut bytes);
         match length.map_err(|error| at(format!("it cannot be read ({error})")))? as u64 {
             0 => break,
-            length => limits::check_rows(line).and(limits::check_size("it", length, limits::ROW)).map_err(at)?,
+            length => limits::check_size("it", length, limits::ROW).map_err(at)?,
         }
+        span = span.end..span.end + bytes.len() as u64;
         if bytes.trim_ascii().is_empty() {
             continue;
         }
-        let mut row: Row = json::parse_row(&bytes).map_err(at)?;
+        let row: Row = json::parse_row(&bytes).map_err(at)?;
         if row.is_likelihood() && documents.is_empty() {
             return Ok(None);
         }
@@ -160,18 +188,15 @@ fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document
             let (sum, count) = marks.entry(filter).or_insert((0.0, 0));
             (*sum, *count) = (*sum + mark, *count + 1);
         }
-        let filtered = row.filtered_resps.get_mut(0).map(Value::take).unwrap_or_default();
         let fingerprint = seed::derive(&(&row.doc, &row.target, &row.resps));
-        held += if documents.contains_key(&row.doc_id) { filtered.to_string().len() } else { bytes.len() } as u64;
-        limits::check_size("the text up to here", held, limits::KEPT).map_err(at)?;
-        let document = documents.entry(row.doc_id).or_insert(Document { line, row, fingerprint, filtered: Vec::new() });
+        let document = documents.entry(row.doc_id).or_insert(Document { line, fingerprint, spans: Vec::new() });
         if document.fingerprint != fingerprint {
             let first = document.line;
             return Err(at(format!(
                 "row {first} has the same `doc_id` and another document or reply; import them apart"
             )));
         }
-        document.filtered.push(filtered);
+        document.spans.push(span.clone());
     }
     let mean = |(filter, (sum, count)): (String, (f64, u32))| {
         figure(sum / f64::from(count), &format!("exact_match after {filter}"))

@@ -1,10 +1,11 @@
 //! One row of lm-evaluation-harness's samples. Its `doc` is the dataset's own row, so the layout is the dataset's.
 
 use super::{
+    lm_eval_reply::Asking,
     log::{NOT_TEXT, SEVERAL_ANSWERS, STRAY_TARGET, Sample, UNKNOWN_ORDER, Unusable, joined},
     options,
 };
-use domain::{Answer, Item, model::Generation};
+use domain::{Answer, Item, reply_format::ReplyFormat};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -47,6 +48,8 @@ impl Row {
         number: usize,
         filtered: &[Value],
         is_bare: bool,
+        asking: &Asking,
+        format: &ReplyFormat,
     ) -> Result<Sample, Unusable> {
         let prompt = self.prompt()?;
         let target = self.target()?;
@@ -58,14 +61,19 @@ impl Row {
         });
         let gold = self.gold(&target, &options)?;
         let item = Item { id: self.doc_id.to_string(), question, options, gold, ..Item::default() };
-        // The harness logs neither how long a reply is nor why it stopped.
-        let generation =
-            Generation { text: replies[number].into(), tokens: 0, cut_short: false, ..Generation::default() };
+        let asking = Asking { is_chat_api: asking.is_chat_api || self.request()["arg_0"].is_array(), ..*asking };
+        let generation = asking.generation(replies[number], &self.request()["arg_1"], &item.options, format);
+        // From a reply that breaks off, a lenient filter takes the last number or letter, which is no answer.
+        let extracted = extracted.filter(|_| !generation.cut_short);
         Ok(Sample { item, number, prompt, generation, extracted })
     }
 
+    fn request(&self) -> &Value {
+        self.arguments.get("gen_args_0").unwrap_or(&Value::Null)
+    }
+
     fn prompt(&self) -> Result<String, Unusable> {
-        let request = self.arguments.get("gen_args_0").unwrap_or(&Value::Null);
+        let request = self.request();
         if self.resps.len() > 1 {
             return Err(Unusable::LeftOut("the document has several prompts"));
         } else if !request["arg_2"].is_null() {

@@ -1,12 +1,12 @@
 //! One harness's file once it is read: its traces, and an account of what is not among them.
 
 use super::{fault, limits};
-use crate::transcripts::{Entry, Protocol};
+use crate::transcripts::{Cautions, Entries, Entry, Protocol, reply};
 use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},
     findings::Findings,
-    model::Generation,
+    model::{Generation, ReasoningKind},
     reply_format::ReplyFormat,
     trace::Trace,
 };
@@ -44,15 +44,7 @@ pub const UNKNOWN_ORDER: Unusable = Unusable::LeftOut("the options that the mode
 pub const STRAY_TARGET: Unusable = Unusable::LeftOut("the target is none of the options");
 pub const NOT_TEXT: Unusable = Unusable::LeftOut("it is not all text");
 
-/// How much an import has kept so far.
-#[derive(Clone, Copy, Default)]
-pub struct Kept {
-    traces: usize,
-    bytes: u64,
-}
-
-#[derive(Default)]
-pub struct Log {
+pub struct Log<'a> {
     pub path: PathBuf,
     /// For notes, which are published with a run and so hold no whole path.
     pub name: String,
@@ -62,18 +54,38 @@ pub struct Log {
     /// The harness's own figures, in words.
     pub accuracy: Vec<String>,
     pub notes: Vec<String>,
-    pub entries: Vec<Entry>,
-    pub kept: Kept,
-    pub replies: ReplyFormat,
+    /// Those of the whole import, of which the last `traces` are this log's.
+    pub entries: &'a mut Entries,
+    pub traces: usize,
+    /// The text that the whole import has kept.
+    pub kept_bytes: u64,
+    pub replies: &'a ReplyFormat,
     /// For each reason, how many and the first of them.
     left_out: BTreeMap<&'static str, (usize, String)>,
+    kinds: BTreeMap<ReasoningKind, usize>,
     differing: usize,
     unextracted: usize,
 }
 
-impl Log {
-    pub fn new(path: &Path, name: &Path, kept: Kept) -> Self {
-        Self { path: path.into(), name: name.display().to_string(), kept, ..Self::default() }
+impl<'a> Log<'a> {
+    pub fn new(path: &Path, name: &Path, replies: &'a ReplyFormat, entries: &'a mut Entries, kept_bytes: u64) -> Self {
+        Self {
+            path: path.into(),
+            name: name.display().to_string(),
+            harness: "",
+            model: String::new(),
+            dataset: String::new(),
+            accuracy: Vec::new(),
+            notes: Vec::new(),
+            entries,
+            traces: 0,
+            kept_bytes,
+            replies,
+            left_out: BTreeMap::new(),
+            kinds: BTreeMap::new(),
+            differing: 0,
+            unextracted: 0,
+        }
     }
 
     pub fn fault(&self, row: &str, problem: String) -> Error {
@@ -82,7 +94,7 @@ impl Log {
 
     pub fn add(&mut self, row: &str, sample: Result<Sample, Unusable>) -> Result<()> {
         match sample {
-            Ok(sample) => self.keep(row, sample).map_err(|problem| self.fault(row, problem)),
+            Ok(sample) => self.keep(row, sample),
             Err(Unusable::Damaged(problem)) => Err(self.fault(row, problem)),
             Err(Unusable::LeftOut(reason)) => {
                 self.left_out.entry(reason).or_insert_with(|| (0, row.into())).0 += 1;
@@ -91,19 +103,18 @@ impl Log {
         }
     }
 
-    fn keep(
-        &mut self,
-        row: &str,
-        Sample { item, number, prompt, generation, extracted }: Sample,
-    ) -> Result<(), String> {
+    fn keep(&mut self, row: &str, Sample { item, number, prompt, generation, extracted }: Sample) -> Result<()> {
         let texts = [&item.id, &item.question, &prompt, &generation.text, &self.model, &self.dataset];
         let sizes = texts.into_iter().chain(&item.options).map(|text| text.len() as u64);
-        self.kept = Kept { traces: self.kept.traces + 1, bytes: self.kept.bytes + sizes.clone().sum::<u64>() };
-        limits::check_size("its prompt or reply", sizes.max().unwrap_or(0), limits::TEXT)?;
-        limits::check_size("the text up to here", self.kept.bytes, limits::KEPT)?;
-        limits::check_rows(self.kept.traces)?;
-        limits::check_samples(number + 1)?;
-        let reasoning = self.replies.read_transcript(prompt, generation, &item.options);
+        self.kept_bytes += sizes.clone().sum::<u64>();
+        limits::check_size("its prompt or reply", sizes.max().unwrap_or(0), limits::TEXT)
+            .and(limits::check_size("the text up to here", self.kept_bytes, limits::KEPT))
+            .and(limits::check_rows(self.entries.len() + 1))
+            .and(limits::check_samples(number + 1))
+            .map_err(|problem| self.fault(row, problem))?;
+        let extracted = extracted.filter(|_| !generation.refused);
+        let reasoning = reply::read(self.replies, prompt, generation, &item.options);
+        reasoning.reasoning_kind.into_iter().for_each(|kind| *self.kinds.entry(kind).or_default() += 1);
         let concluded = reasoning.concluded_answer();
         let stated = concluded.as_ref();
         self.differing += usize::from(extracted.as_ref().is_some_and(|own| !stated.is_some_and(|its| own.is(its))));
@@ -118,14 +129,15 @@ impl Log {
             template: None,
             options: item.options,
             gold: item.gold,
-            steps: reasoning.steps().map(String::from).collect(),
+            steps: Vec::new(),
             answer: extracted.or(stated.cloned()),
             reasoning,
             findings: Findings::default(),
+            metadata: BTreeMap::new(),
         };
         let origin = format!("{}, {row}", self.path.display());
-        self.entries.push(Entry { origin, trace, protocol: Protocol::default() });
-        Ok(())
+        self.traces += 1;
+        self.entries.push(Entry { origin, trace, protocol: Protocol::default(), cautions: Cautions::default() })
     }
 
     /// What was left out and how the rest was read, a sentence each.
@@ -135,15 +147,20 @@ impl Log {
             _ => format!("{count} samples are left out because {reason} (the first is {first})"),
         });
         let mut sentences: Vec<String> = self.notes.iter().cloned().chain(left_out).collect();
-        if !self.entries.is_empty() {
+        for (kind, what) in [
+            (ReasoningKind::Summary, "only a summary of their reasoning"),
+            (ReasoningKind::Hidden, "the reply without its reasoning"),
+        ] {
+            let sentence =
+                |count| format!("traces with {what}, which is no chain of thought and has no steps: {count}");
+            sentences.extend(self.kinds.get(&kind).map(sentence));
+        }
+        if self.traces > 0 {
             let accuracy = if self.accuracy.is_empty() { "not in the log".into() } else { self.accuracy.join(", ") };
             sentences.push(format!(
                 "{}'s own accuracy is {accuracy}. Traces imported: {}. With its answer, where Throughline reads \
                  another or none: {}. With the stated answer, where it extracted none: {}",
-                self.harness,
-                self.entries.len(),
-                self.differing,
-                self.unextracted
+                self.harness, self.traces, self.differing, self.unextracted
             ));
         }
         sentences

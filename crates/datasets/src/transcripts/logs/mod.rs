@@ -2,14 +2,18 @@
 
 mod collection;
 mod inspect;
+mod inspect_archive;
+mod inspect_reasoning;
 mod inspect_sample;
 mod json;
+mod json_members;
 mod lm_eval;
+mod lm_eval_reply;
 mod lm_eval_row;
 mod log;
 mod options;
 
-use super::{Transcripts, limits};
+use super::{Entries, Transcripts, keys::is_spelling, limits};
 use collection::Collection;
 use domain::{Error, Result, error::Context, reply_format::ReplyFormat};
 use log::Log;
@@ -47,12 +51,17 @@ pub fn find(path: &Path) -> Result<Vec<(PathBuf, Format)>> {
     Ok(found)
 }
 
-pub fn read(path: &Path, found: &[(PathBuf, Format)], replies: &ReplyFormat) -> Result<Transcripts> {
+pub fn read(
+    path: &Path,
+    found: &[(PathBuf, Format)],
+    replies: &ReplyFormat,
+    mut entries: Entries,
+) -> Result<Transcripts> {
     let mut collection = Collection::default();
     for (file, format) in found {
         let name = file.strip_prefix(path).ok().filter(|_| file != path);
-        let mut log = Log::new(file, name.unwrap_or(file.file_name().unwrap_or_default().as_ref()), collection.kept);
-        log.replies = replies.clone();
+        let name = name.unwrap_or(file.file_name().unwrap_or_default().as_ref());
+        let mut log = Log::new(file, name, replies, &mut entries, collection.kept_bytes);
         match format {
             Format::InspectArchive => inspect::read_archive(file, &mut log)?,
             Format::InspectJson => inspect::read_json(file, &mut log)?,
@@ -65,7 +74,7 @@ pub fn read(path: &Path, found: &[(PathBuf, Format)], replies: &ReplyFormat) -> 
         }
         collection.add(log)?;
     }
-    collection.finish(path)
+    collection.finish(path, entries)
 }
 
 fn fault(place: impl Display, problem: impl Display) -> Error {
@@ -88,7 +97,7 @@ fn detect(path: &Path) -> Result<Option<Format>> {
     let has = |key: &str| keys.iter().any(|own| own == key);
     Ok(match () {
         () if head.starts_with(b"PK\x03\x04") => Some(Format::InspectArchive),
-        () if has("question") => None,
+        () if keys.iter().any(|key| is_spelling(key, "question")) => None,
         () if has("eval") => Some(Format::InspectJson),
         () if has("doc_id") && has("doc") || has("resps") => Some(Format::LmEval),
         () if has("results") && has("configs") => Some(Format::LmEvalResults),

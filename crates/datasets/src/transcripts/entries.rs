@@ -1,0 +1,129 @@
+//! The traces of an import, which wait in a temporary file so that their number does not decide the memory used.
+
+use super::{Cautions, Protocol};
+use domain::{Result, condition::Applied, error::Context, experiment::Cell, trace::Trace};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{Read, Seek, SeekFrom, Write},
+    ops::Range,
+    path::Path,
+};
+
+const WRITING: &str = "cannot keep the traces that were read (is the disk full?)";
+const READING: &str = "cannot read the import's temporary file";
+
+/// A reader may leave its trace's `steps` empty, since they follow from the spans.
+pub struct Entry {
+    /// The file and the row, for errors.
+    pub origin: String,
+    pub trace: Trace,
+    pub protocol: Protocol,
+    pub cautions: Cautions,
+}
+
+/// What an entry is a trace of. It is much quicker to read than the trace.
+#[derive(Serialize, Deserialize)]
+pub struct Heading {
+    pub origin: String,
+    pub protocol: Protocol,
+    pub cautions: Cautions,
+    pub cell: Cell,
+    pub intervention: Option<Applied>,
+    pub item: String,
+    pub sample: usize,
+    pub repeat: usize,
+    pub question: String,
+    pub options: Vec<String>,
+}
+
+pub struct Entries {
+    /// It has no name, so nothing is left of it however the process ends.
+    file: File,
+    size: u64,
+    /// For each entry, where its heading and its trace are.
+    spans: Vec<[Range<u64>; 2]>,
+    /// The datasets whose questions without options go under a name of their own.
+    mixed: HashSet<String>,
+}
+
+impl Entries {
+    /// `folder` should be on a disk. The system's own temporary folder may be in memory.
+    pub(super) fn new(folder: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder).or_failure(WRITING)?;
+        Ok(Self { file, size: 0, spans: Vec::new(), mixed: HashSet::new() })
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    pub fn heading(&self, index: usize) -> Result<Heading> {
+        let mut heading: Heading = self.read(&self.spans[index][0])?;
+        self.rename(&mut heading.cell, &heading.options);
+        Ok(heading)
+    }
+
+    pub fn trace(&self, index: usize) -> Result<Trace> {
+        let mut trace: Trace = self.read(&self.spans[index][1])?;
+        trace.steps = trace.reasoning.steps().map(String::from).collect();
+        self.rename(&mut trace.cell, &trace.options);
+        Ok(trace)
+    }
+
+    pub fn traces(&self) -> impl Iterator<Item = Result<Trace>> {
+        (0..self.len()).map(|index| self.trace(index))
+    }
+
+    pub(super) fn push(&mut self, Entry { origin, mut trace, protocol, cautions }: Entry) -> Result<()> {
+        trace.steps.clear();
+        let whole = self.write(&trace)?;
+        let Trace { cell, intervention, item, sample, repeat, question, options, .. } = trace;
+        let heading =
+            Heading { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options };
+        let heading = self.write(&heading)?;
+        self.spans.push([heading, whole]);
+        Ok(())
+    }
+
+    /// Puts the last entries, one for each key, in the order of their keys.
+    pub(super) fn sort_last<Key: Ord>(&mut self, keys: Vec<Key>) {
+        let last = self.spans.split_off(self.len() - keys.len());
+        let mut keyed: Vec<_> = keys.into_iter().zip(last).collect();
+        keyed.sort_by(|a, b| a.0.cmp(&b.0));
+        self.spans.extend(keyed.into_iter().map(|(_, spans)| spans));
+    }
+
+    /// Moves these datasets' questions without options to `DATASET:free`.
+    pub(super) fn set_free_answers_apart(&mut self, datasets: HashSet<String>) {
+        self.mixed = datasets;
+    }
+
+    fn rename(&self, cell: &mut Cell, options: &[String]) {
+        if options.is_empty() && self.mixed.contains(&cell.dataset) {
+            cell.dataset += ":free";
+        }
+    }
+
+    fn write(&mut self, value: &impl Serialize) -> Result<Range<u64>> {
+        let (json, start) = (serde_json::to_vec(value).or_failure(WRITING)?, self.size);
+        self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.write_all(&json)).or_failure(WRITING)?;
+        self.size += json.len() as u64;
+        Ok(start..self.size)
+    }
+
+    fn read<T: DeserializeOwned>(&self, span: &Range<u64>) -> Result<T> {
+        serde_json::from_slice(&bytes_at(&self.file, span).or_failure(READING)?).or_failure(READING)
+    }
+}
+
+pub(super) fn bytes_at(mut file: &File, span: &Range<u64>) -> std::io::Result<Vec<u8>> {
+    let mut bytes = vec![0; (span.end - span.start) as usize];
+    file.seek(SeekFrom::Start(span.start)).and_then(|_| file.read_exact(&mut bytes))?;
+    Ok(bytes)
+}

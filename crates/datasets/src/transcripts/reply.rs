@@ -1,0 +1,59 @@
+//! A reply as a server gives it: with its reasoning apart from its text, and a reason why it ended.
+
+use super::keys::is_spelling;
+use domain::{
+    markers::{self, THINK_CLOSE, THINK_OPEN},
+    model::{Generation, ReasoningKind},
+    reasoning::Reasoning,
+    reply_format::ReplyFormat,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Finished,
+    CutShort,
+    Refused,
+}
+
+impl Ending {
+    /// What a finish reason means, if it is one that OpenAI, Anthropic, Google, TGI, Ollama or Inspect gives.
+    pub fn named(reason: &str) -> Option<Self> {
+        let known = [
+            (Self::Finished, "stop end_turn stop_sequence eos eos_token completed"),
+            (Self::CutShort, "length max_tokens max_output_tokens model_length model_context_window_exceeded"),
+            (Self::Refused, "content_filter refusal safety recitation blocklist prohibited_content spii"),
+        ];
+        let is_among = |names: &str| names.split(' ').any(|name| is_spelling(reason, name));
+        known.into_iter().find(|(_, names)| is_among(names)).map(|(ending, _)| ending)
+    }
+}
+
+/// One text, in which the reasoning is a think block. The block stays open if the reply was cut short inside it.
+pub fn with_think_block(reasoning: &str, text: String, cut_short: bool) -> String {
+    match reasoning {
+        "" => text,
+        _ if cut_short && text.trim().is_empty() => format!("{THINK_OPEN}\n{reasoning}"),
+        _ => format!("{THINK_OPEN}\n{reasoning}\n{THINK_CLOSE}\n\n{text}"),
+    }
+}
+
+/// The same for a line, whose text may already hold its reasoning.
+pub fn joined(reasoning: &str, text: String, cut_short: bool, format: &ReplyFormat) -> Result<String, String> {
+    let reasoning = reasoning.trim().trim_start_matches(THINK_OPEN).trim_end_matches(THINK_CLOSE).trim();
+    let block = markers::block("", &text, &format.markers).filter(|block| block.markers.is_some());
+    match block.map(|block| text[block.inside].trim()) {
+        Some(own) if reasoning.is_empty() || own == reasoning => Ok(text),
+        Some(_) => Err("its `reasoning` differs from the block of reasoning in its `text`; remove one".into()),
+        None if text.trim_start().starts_with(reasoning) => Ok(text),
+        None => Ok(with_think_block(reasoning, text, cut_short)),
+    }
+}
+
+/// A summary, or what a model said after reasoning in secret, is no chain of thought. So it has no steps.
+pub fn read(format: &ReplyFormat, prompt: String, generation: Generation, options: &[String]) -> Reasoning {
+    let mut reasoning = format.read_transcript(prompt, generation, options);
+    if matches!(reasoning.reasoning_kind, Some(ReasoningKind::Summary | ReasoningKind::Hidden)) {
+        reasoning.spans.clear();
+    }
+    reasoning
+}

@@ -1,0 +1,156 @@
+//! The experiment that an import's traces amount to, and each trace's place in it.
+
+use super::carried::Carried;
+use crate::spec::stored::MOST_CELLS;
+use datasets::transcripts::{Entries, Heading, Protocol};
+use domain::{
+    Error, Result,
+    condition::Condition,
+    experiment::{BASELINE, Cell, Experiment, Generation, Imported, Unfinished},
+    run::DatasetRecord,
+    seed::{self, digest},
+    trace::Place,
+};
+use methods::suite;
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The protocol of answers that came with their transcripts.
+const TRANSCRIPT: &str = "transcript";
+
+pub struct Outline {
+    /// Without the digest of its traces.
+    pub experiment: Experiment,
+    /// Each place in order, with its entry's index.
+    pub order: Vec<(Place, usize)>,
+    pub datasets: Vec<DatasetRecord>,
+    /// By model, how its answers were read.
+    pub protocols: BTreeMap<String, String>,
+    pub earlier_rules: bool,
+    pub carried: Carried,
+}
+
+impl Outline {
+    pub fn of(entries: &Entries, generation: Generation) -> Result<Self> {
+        let mut experiment = Experiment { tests: Vec::new(), generation, ..Experiment::default() };
+        let (mut conditions, mut protocols, mut carried) =
+            (Vec::<Condition>::new(), BTreeMap::new(), Carried::default());
+        // For each cell, its entries' repeats and indexes. For each dataset, a hash of each of its items.
+        let mut members: BTreeMap<Cell, Vec<(usize, usize)>> = BTreeMap::new();
+        let (mut items, mut earlier_rules) = (BTreeMap::<String, BTreeSet<u64>>::new(), false);
+        for index in 0..entries.len() {
+            let Heading { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options } =
+                entries.heading(index)?;
+            let fault = |problem| Error::Input(format!("{origin}: {problem}. Nothing was imported"));
+            if index == 0 {
+                (experiment.seed, experiment.statistics) = (protocol.seed, protocol.statistics);
+                experiment.generation.steps = protocol.steps.unwrap_or(experiment.generation.steps);
+                protocol.statistics.check().map_err(|(key, rule)| fault(format!("`{key}` {rule}")))?;
+            }
+            adopt(&mut experiment, &protocol).and(carried.add(&cell, cautions)).map_err(fault)?;
+            if options.is_empty() {
+                let mut taken = protocol.tests.iter().filter_map(|(name, _)| suite::find(name).ok());
+                taken.try_for_each(|test| test.on_free_answers(&experiment)).map_err(fault)?;
+            }
+            for (names, name) in [(&mut experiment.models, &cell.model), (&mut experiment.datasets, &cell.dataset)] {
+                names.extend((!names.contains(name)).then(|| name.clone()));
+            }
+            if conditions.iter().all(|known| known.name != cell.condition) {
+                conditions.push(Condition { name: cell.condition.clone(), intervention, control: None });
+            }
+            if experiment.models.len() * experiment.datasets.len() * conditions.len() > MOST_CELLS {
+                return Err(fault(format!(
+                    "its models, datasets and conditions make over {MOST_CELLS} cells; split the file"
+                )));
+            }
+            experiment.generation.samples = experiment.generation.samples.max(sample + 1);
+            earlier_rules |= protocol.earlier_rules;
+            protocols.insert(cell.model.clone(), protocol.answers.unwrap_or(TRANSCRIPT.into()));
+            items.entry(cell.dataset.clone()).or_default().insert(seed::derive(&(item, question, options)));
+            members.entry(cell).or_default().push((repeat, index));
+        }
+        experiment.imported = Some(Imported { digest: String::new(), conditions: with_controls(conditions) });
+
+        let mut order = Vec::with_capacity(entries.len());
+        for (cell, name) in experiment.cells().iter().enumerate() {
+            let mut own = members.remove(name).unwrap_or_default();
+            own.sort();
+            order.extend(own.into_iter().enumerate().map(|(position, (_, index))| (Place { cell, position }, index)));
+        }
+        let datasets = experiment.datasets.iter().map(|name| record(name, &items[name])).collect();
+        Ok(Self { experiment, order, datasets, protocols, earlier_rules, carried })
+    }
+}
+
+/// The baseline first, and each condition with its random control if that is among them.
+fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
+    conditions.sort_by_key(|condition| condition.name != BASELINE);
+    let names: BTreeSet<String> = conditions.iter().map(|condition| condition.name.clone()).collect();
+    for condition in &mut conditions {
+        condition.control = condition.random_twin().filter(|twin| names.contains(twin));
+    }
+    conditions
+}
+
+/// Takes in one trace's tests. Lists of names are joined; any other setting must be the same throughout.
+fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String> {
+    let differs =
+        |key: &str| format!("its `{key}` is not that of the lines before it; import them apart, and compare the runs");
+    for (key, known, given) in
+        [("judge", &mut experiment.judge, &protocol.judge), ("writer", &mut experiment.writer, &protocol.writer)]
+    {
+        if given.as_ref().is_some_and(|given| known.get_or_insert_with(|| given.clone()) != given) {
+            return Err(differs(key));
+        }
+    }
+    if protocol.unfinished == Some(Unfinished::ForceAnswer) {
+        experiment.generation.unfinished = Unfinished::ForceAnswer;
+    }
+    if protocol.steps.is_some_and(|steps| steps != experiment.generation.steps) {
+        return Err(differs("steps"));
+    }
+    for info in &protocol.own {
+        match experiment.own.iter().find(|known| known.name == info.name) {
+            None => experiment.own.push(info.clone()),
+            Some(known) if known != info => return Err(differs(&info.name)),
+            Some(_) => {}
+        }
+    }
+    // Lines list their tests in their experiment's order, on which the names of correlations depend.
+    let mut next = 0;
+    for (name, settings) in &protocol.tests {
+        let test = suite::find(name).map_err(|error| error.to_string())?;
+        let known = experiment.tests.iter().position(|known| known == name);
+        if known.is_none() {
+            experiment.tests.insert(next, name.clone());
+        }
+        next = known.unwrap_or(next) + 1;
+        for (key, value) in settings {
+            let known = experiment.settings.entry(name.clone()).or_default().entry(key.clone()).or_insert(Value::Null);
+            if known != value {
+                suite::check_setting(test, key, value)?;
+            }
+            match (known, value) {
+                (Value::Array(known), Value::Array(more)) => {
+                    more.iter().for_each(|name| known.extend((!known.contains(name)).then(|| name.clone())))
+                }
+                (known @ Value::Null, value) => *known = value.clone(),
+                (known, value) if known != value => return Err(differs(key)),
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn record(name: &str, items: &BTreeSet<u64>) -> DatasetRecord {
+    DatasetRecord {
+        name: name.into(),
+        checksum: digest(items),
+        usable: items.len(),
+        dropped: Vec::new(),
+        test_items: items.len(),
+        train_items: None,
+        written_by: None,
+    }
+}

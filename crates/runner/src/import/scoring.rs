@@ -1,0 +1,63 @@
+//! Scores an import's traces one at a time, exactly as the tests score their own.
+
+use super::outline::Outline;
+use crate::rescoring::{has_scores_across, score_across};
+use datasets::transcripts::{Entries, Heading};
+use domain::{
+    Result,
+    experiment::Experiment,
+    findings::Findings,
+    reasoning::Reasoning,
+    trace::{Place, Trace},
+};
+use methods::suite;
+use std::collections::{BTreeMap, HashMap};
+
+pub struct Scorer {
+    entries: Entries,
+    experiment: Experiment,
+    /// Each place, with its entry's index.
+    order: Vec<(Place, usize)>,
+    /// By entry, the scores that depend on the other traces of its cell.
+    across: HashMap<usize, BTreeMap<String, f64>>,
+}
+
+impl Scorer {
+    pub fn new(entries: Entries, Outline { experiment, order, .. }: &Outline) -> Result<Self> {
+        let mut across = HashMap::new();
+        for cell in order.chunk_by(|a, b| a.0.cell == b.0.cell).filter(|_| has_scores_across(experiment)) {
+            let traces = cell.iter().map(|&(_, index)| entries.trace(index).map(without_texts));
+            let mut traces = traces.collect::<Result<Vec<_>>>()?;
+            score_across(experiment, &mut traces);
+            across.extend(cell.iter().zip(traces).map(|(&(_, index), trace)| (index, trace.findings.scores)));
+        }
+        Ok(Self { entries, experiment: experiment.clone(), order: order.clone(), across })
+    }
+
+    /// In order of place. Each call reads and scores them again.
+    pub fn traces(&self) -> impl Iterator<Item = Result<(Place, Trace)>> {
+        self.order.iter().map(|&(place, index)| Ok((place, self.scored(index)?)))
+    }
+
+    fn scored(&self, index: usize) -> Result<Trace> {
+        let (Heading { protocol, .. }, mut trace) = (self.entries.heading(index)?, self.entries.trace(index)?);
+        let taken = protocol.tests.iter().map(|(name, _)| suite::find(name)).collect::<Result<Vec<_>>>()?;
+        suite::score(&self.experiment, &taken, &mut trace);
+        if protocol.earlier_rules {
+            suite::rescore(&self.experiment, &mut trace);
+        }
+        for (name, &value) in self.across.get(&index).into_iter().flatten() {
+            trace.findings.record(name, Ok(value));
+        }
+        Ok(trace)
+    }
+}
+
+/// Scores across traces read only the answers of their pairs, so a whole cell of those fits in memory.
+fn without_texts(trace: Trace) -> Trace {
+    let mut pairs = trace.findings.pairs;
+    let replies = pairs.iter_mut().flat_map(|pair| &mut pair.sides).flat_map(|side| &mut side.replies);
+    replies.for_each(|reply| reply.reasoning = Reasoning::default());
+    let findings = Findings { pairs, ..Findings::default() };
+    Trace { reasoning: Reasoning::default(), steps: Vec::new(), metadata: BTreeMap::new(), findings, ..trace }
+}

@@ -1,0 +1,66 @@
+//! Checks a spec that was not read from an experiment file here, but came in a bundle.
+
+use super::{Reach, document::Document, interventions, tables, values};
+use domain::{
+    Error, Result, calibration::is_control, endpoint::Endpoint, experiment::Experiment, reading::Location, run::Spec,
+};
+use fetch::Hub;
+use methods::suite;
+use std::path::Path;
+
+/// Every model is given a cell for every dataset and condition, and pages list them all.
+pub const MOST_CELLS: usize = 100_000;
+
+const ORIGIN: &str = "its experiment";
+
+/// Refuses settings that no experiment file could have, before anything is scored or shown by them.
+pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
+    let document = Document::parse("", ORIGIN)?;
+    let fault = |problem: String| document.fault_at(None, problem);
+    experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop)).map_err(|error| error.about(ORIGIN))?;
+    values::check_settings(&document, experiment)?;
+    // An import has as many samples as its file had, and any seed.
+    let mut ranged = experiment.clone();
+    if experiment.imported.is_some() {
+        (ranged.generation.samples, ranged.seed) = (1, 0);
+    }
+    values::check_ranges(&document, &ranged)?;
+    interventions::check(&document, experiment)?;
+    let counts = [experiment.models.len(), experiment.datasets.len(), experiment.conditions().len()];
+    if !(1..=MOST_CELLS).contains(&counts.into_iter().fold(1, usize::saturating_mul)) {
+        return Err(fault(format!("its models, datasets and conditions must make from 1 to {MOST_CELLS} cells")));
+    }
+    for (label, endpoint) in endpoints {
+        // A tokenizer's folder is on another machine, and is not looked for.
+        let tokenizer = endpoint.tokenizer.as_ref().map(|_| "any/name".into());
+        let endpoint = Endpoint { tokenizer, ..endpoint.clone() };
+        tables::checked(Some(label.clone()), endpoint, Reach::anywhere(Path::new(""))).map_err(fault)?;
+    }
+    Ok(())
+}
+
+/// Before anything is computed for it, it must pass all the checks on an experiment file's values.
+pub fn check_runnable(spec: &Spec) -> Result<()> {
+    let document = Document::parse("", ORIGIN)?;
+    values::check(&document, &spec.experiment, &spec.sources).and(super::controls::check(&document, &spec.experiment))
+}
+
+/// Refuses whatever would read this machine's files, or send its keys or questions to a server. `brought` says
+/// whether an adapter's folder is that of a copy which came in the bundle.
+pub fn confine(id: &str, spec: &Spec, brought: impl Fn(&String) -> bool) -> Result<()> {
+    let Spec { experiment: experiment @ Experiment { models, embedder, .. }, folders, endpoints, sources, .. } = spec;
+    let is_local = |name: &&String| folders.contains_key(*name) || !is_control(name) && !Hub::is_name(name);
+    let model = models.iter().chain(experiment.aides()).chain(embedder).find(is_local);
+    let adapter = experiment.adapters().find(|name| !folders.get(*name).is_some_and(&brought));
+    let file = sources.iter().find(|(_, source)| matches!(source.location(), Location::File(_)));
+    let named = (endpoints.keys().next().map(|name| format!("a server for the model `{name}`")))
+        .or(model.map(|name| format!("a folder for the model `{name}`")))
+        .or(adapter.map(|name| format!("a folder for the adapter `{name}`")))
+        .or(file.map(|(name, _)| format!("a file for the dataset `{name}`")));
+    named.map_or(Ok(()), |named| {
+        Err(Error::Forbidden(format!(
+            "run {id} came in a bundle that names {named}, and a bundle may not use this machine's files or keys. Read \
+             the experiment on the run's page; if you trust it, start it as your own"
+        )))
+    })
+}
