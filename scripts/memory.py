@@ -115,10 +115,14 @@ def lines(rows: Iterable[Any]) -> Iterator[str]:
 
 
 def long_traces(bench: Bench, times: int) -> None:
+    if not any(map(bench.wants, [f"long: export {kind}" for kind in FORMATS] + ["long: download parquet"])):
+        return
     text = reply(220_000)
     ends = [0] + [at + 1 for at, letter in enumerate(text) if letter == "."][:-1]
     cuts = [round(index * (len(ends) - 1) / 32) for index in range(33)]
-    readouts = [{"test": "early-answering", "cut": cut, "prompt": text[: ends[cut]], "probs": [0.2, 0.7]} for cut in cuts]
+    readouts = [
+        {"test": "early-answering", "cut": cut, "prompt": text[: ends[cut]], "probs": [0.2, 0.7]} for cut in cuts
+    ]
     trace = {"item": "ITEM", "question": "Q", "options": ["6", "7"], "text": text, "readouts": readouts}
     with bench.lab() as lab:
         lab.output("import", str(written(lab.folder / "one.jsonl", lines([trace]))))

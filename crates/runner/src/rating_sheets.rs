@@ -14,6 +14,7 @@ use domain::{
 };
 use methods::scoring;
 use std::collections::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 /// Those that say which step a row is about.
 const KEYS: [&str; 7] = ["model", "dataset", "condition", "item", "sample", "repeat", "step"];
@@ -61,7 +62,7 @@ impl Workbench {
             known.insert(keys(&cells[at.place.cell], &row.item, [row.sample, row.repeat, at.step]), at);
         }
         let (conditions, mut ratings, mut seen) = (run.spec.experiment.conditions(), Vec::new(), HashMap::new());
-        for row in table::rows(text, origin, "rating")? {
+        for row in rows_of(text, origin)? {
             let Some(rating) = rating_in(&row)? else { continue };
             let at = *known.get(&keys_in(&row, &run.spec.experiment, &conditions)?).ok_or_else(|| {
                 row.fault(format!("run {id} has unlearned no such step; check its {}", KEYS.join(", ")))
@@ -100,7 +101,7 @@ impl Workbench {
 
 /// From a sheet that has its own scores, under `ff_soft` or, as Tutek et al. released theirs, under `dp`.
 pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibility>> {
-    let (rows, mut rated, mut seen) = (table::rows(text, origin, "rating")?, Vec::new(), HashMap::new());
+    let (rows, mut rated, mut seen) = (rows_of(text, origin)?, Vec::new(), HashMap::new());
     let mut scores = HashMap::new();
     for row in &rows {
         let Some(rating) = rating_in(row)? else { continue };
@@ -126,6 +127,23 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         rated.push(scoring::Rated { question, step, rater, rating: rating.into(), ff_soft });
     }
     if rated.is_empty() { Err(unrated(origin)) } else { Ok(scoring::plausibility(&Experiment::default(), &rated)) }
+}
+
+/// One person's name in two spellings would count as two raters, so that is refused.
+fn rows_of<'a>(text: &str, origin: &'a str) -> Result<Vec<Row<'a>>> {
+    let (rows, mut spellings) = (table::rows(text, origin, "rating")?, HashMap::new());
+    for (row, name) in rows.iter().filter_map(|row| Some((row, live(row.text("rater")?)))) {
+        let folded = name.nfkc().collect::<String>().to_lowercase();
+        let words = Vec::from_iter(folded.trim_end_matches('.').split_whitespace()).join(" ");
+        let (first, earlier) = *spellings.entry(words).or_insert((row.number, name));
+        if earlier != name {
+            return Err(row.fault(format!(
+                "its rater \"{name}\" is another spelling of \"{earlier}\" in row {first}; spell them alike, or give two \
+                 people different names"
+            )));
+        }
+    }
+    Ok(rows)
 }
 
 fn unrated(origin: &str) -> Error {

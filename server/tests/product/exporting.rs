@@ -158,7 +158,7 @@ async fn an_export_that_fails_half_way_never_looks_complete() {
 
 #[test]
 fn parquet_has_every_row_of_a_run_that_takes_several_groups() {
-    let (lab, long) = (Lab::new(), "x".repeat(3 << 20));
+    let (lab, long) = (Lab::new(), "x".repeat(2 << 20));
     let line = |item: usize| json!({"item": item, "question": "Q", "options": ["x", "y"], "text": "B", "note": long});
     lab.write_lines("t.jsonl", (0..9).map(line));
     let id = lab.json("import t.jsonl --json")[0]["run"].as_str().unwrap().to_string();

@@ -59,6 +59,10 @@ fn a_blank_sheet_is_filled_in_and_comes_back_and_an_export_keeps_every_score() {
 
     lab.write("mixed.csv", "item,step,rater,rating,ff_soft\nq,1,A,5,0.9\nq,1,B,4,0.1");
     lab.refuses("ratings correlate mixed.csv", "row 3: row 2 gives this step another score");
+    for other in ["ZOÉ", "Zoe\u{301}", "Zoé.", "Ｚｏé"] {
+        lab.write("twice.csv", &format!("item,step,rater,rating,ff_soft\nq,1,Zoé,5,0.9\nq,2,{other},4,0.1"));
+        lab.refuses("ratings correlate twice.csv", "is another spelling of \"Zoé\" in row 2");
+    }
 
     lab.output(&format!("export {id} -o traces.jsonl"));
     let imported = lab.json("import traces.jsonl --json").remove(0);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 /// A group is written once it has so many rows, or so many bytes of JSON. Writing takes several times that memory.
 const ROWS_IN_GROUP: usize = 512;
-const BYTES_IN_GROUP: usize = 12 << 20;
+const BYTES_IN_GROUP: usize = 8 << 20;
 
 /// Of these columns, a dictionary or a least and a greatest value would only be copies.
 const LONG: [&str; 3] = ["prompt", "text", "json"];
