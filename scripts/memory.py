@@ -19,6 +19,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -72,19 +73,36 @@ class Bench:
             ticks = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
         self.record(name, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) >> 10)
 
-    def exports(self, shape: str, lab: Lab) -> None:
-        """Each format, one download, and the import of the bundle."""
-        run, bundle = lab.output("runs").splitlines()[1].split()[0], self.folder / "run.throughline"
-        for kind in FORMATS:
-            if self.wants(name := f"{shape}: export {kind}"):
+    def exports(self, shape: str, trace: dict[str, Any], count: int) -> None:
+        """Each format, one download, and the import of the bundle, for a run of so many copies of a trace."""
+        kinds, download = (
+            [kind for kind in FORMATS if self.wants(f"{shape}: export {kind}")],
+            f"{shape}: download parquet",
+        )
+        if not kinds and not self.wants(download):
+            return
+        with self.lab() as lab:
+            run, bundle = filled(lab, trace, count), lab.folder / "run.throughline"
+            print(f"{shape}: the store has {(lab.home / 'throughline.db').stat().st_size // 10**6} MB", flush=True)
+            for kind in kinds:
                 path = str(bundle) if kind == "bundle" else os.devnull
-                self.command(name, lab, "export", run, "--format", kind, "-o", path)
-        if self.wants(name := f"{shape}: download parquet"):
-            self.served(name, lab, lambda server: send(server, f"/api/runs/{run}/export?format=parquet"))
-        shutil.rmtree(lab.home)
-        if bundle.exists():
-            self.command(f"{shape}: import that bundle", lab, "import", str(bundle))
-            bundle.unlink()
+                self.command(f"{shape}: export {kind}", lab, "export", run, "--format", kind, "-o", path)
+            if self.wants(download):
+                self.served(download, lab, lambda server: send(server, f"/api/runs/{run}/export?format=parquet"))
+            shutil.rmtree(lab.home)
+            if bundle.exists():
+                self.command(f"{shape}: import that bundle", lab, "import", str(bundle))
+
+
+def filled(lab: Lab, trace: dict[str, Any], count: int) -> str:
+    """Imports one trace and copies it within the store, which is quicker than importing all. Gives the run's id."""
+    run = lab.json("import", str(written(lab.folder / "one.jsonl", lines([{**trace, "item": "ITEM"}]))))["run"]
+    copy = """INSERT INTO traces SELECT run, cell, ?1, replace(measurement, 'ITEM', ?1), replace(trace, 'ITEM', ?1)
+        FROM traces WHERE run = ?2 AND cell = 0 AND position = 0"""
+    with closing(sqlite3.connect(lab.home / "throughline.db")) as store, store:
+        store.executemany(copy, [(position, run) for position in range(1, count)])
+        store.execute("DELETE FROM kept_scores")
+    return str(run)
 
 
 def send(server: Server, path: str, file: Path | None = None) -> bytes:
@@ -115,32 +133,26 @@ def lines(rows: Iterable[Any]) -> Iterator[str]:
 
 
 def long_traces(bench: Bench, times: int) -> None:
-    if not any(map(bench.wants, [f"long: export {kind}" for kind in FORMATS] + ["long: download parquet"])):
-        return
     text = reply(220_000)
     ends = [0] + [at + 1 for at, letter in enumerate(text) if letter == "."][:-1]
     cuts = [round(index * (len(ends) - 1) / 32) for index in range(33)]
     readouts = [
         {"test": "early-answering", "cut": cut, "prompt": text[: ends[cut]], "probs": [0.2, 0.7]} for cut in cuts
     ]
-    trace = {"item": "ITEM", "question": "Q", "options": ["6", "7"], "text": text, "readouts": readouts}
-    with bench.lab() as lab:
-        lab.output("import", str(written(lab.folder / "one.jsonl", lines([trace]))))
-        # As JSON Lines, with every readout's prompt in full, they would take 4 MB each.
-        copy = """INSERT INTO traces SELECT run, cell, ?1, replace(measurement, 'ITEM', ?1), replace(trace, 'ITEM', ?1)
-            FROM traces WHERE run = (SELECT id FROM runs) AND cell = 0 AND position = 0"""
-        with closing(sqlite3.connect(lab.home / "throughline.db")) as store, store:
-            store.executemany(copy, [(position,) for position in range(1, 200 * times)])
-            store.execute("DELETE FROM kept_scores")
-        print(f"The store has {(lab.home / 'throughline.db').stat().st_size // 10**6} MB.", flush=True)
-        bench.exports("long", lab)
+    bench.exports("long", {"question": "Q", "options": ["6", "7"], "text": text, "readouts": readouts}, 200 * times)
 
 
 def many_traces(bench: Bench, times: int) -> None:
     text, numbers = reply(20_000), range(10_000 * times)
+    bench.exports("many", {"question": "Q", "options": ["6", "7"], "gold": 1, "text": text}, len(numbers))
 
     def own(path: Path) -> None:
         written(path, lines({"question": f"Q{n}", "options": ["6", "7"], "gold": 1, "text": text} for n in numbers))
+
+    def long_prompts(path: Path) -> None:
+        """As many bytes, which are much quicker to import: a prompt is not split into steps."""
+        fields = {"options": ["6", "7"], "gold": 1, "prompt": text, "text": "So it is. The answer is 7."}
+        written(path, lines({"question": f"Q{number}", **fields} for number in numbers))
 
     def lm_eval(path: Path) -> None:
         def row(number: int) -> object:
@@ -167,6 +179,7 @@ def many_traces(bench: Bench, times: int) -> None:
 
     for kind, file, write in [
         ("JSON Lines", "t.jsonl", own),
+        ("long prompts", "t.jsonl", long_prompts),
         ("lm-eval", "t.jsonl", lm_eval),
         ("Inspect .eval", "t.eval", inspect_archive),
         ("Inspect .json", "t.json", inspect_json),
@@ -175,9 +188,6 @@ def many_traces(bench: Bench, times: int) -> None:
             with bench.lab() as lab:
                 write(lab.folder / file)
                 bench.command(name, lab, "import", file)
-                (lab.folder / file).unlink()
-                if write is own:
-                    bench.exports("many", lab)
     if bench.wants(name := "many: upload JSON Lines"):
         with bench.lab() as lab:
             own(path := lab.folder / "t.jsonl")
@@ -205,7 +215,7 @@ def too_many_rows(bench: Bench, times: int) -> None:
                 path = written(lab.folder / file, pieces)
                 bench.command(name, lab, "datasets", "show", file, refusal="1000000 rows")
                 if file == "q.csv":
-                    bench.served("rows: that file as an upload", lab, lambda server, own=path: preview(server, own))
+                    bench.served("rows: that file as an upload", lab, partial(preview, path=path))
                 elif file == "q.jsonl":
                     bench.command("rows: that file as an import", lab, "import", file, refusal="1000000 rows")
 

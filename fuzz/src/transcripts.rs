@@ -39,6 +39,7 @@ pub const TRACES: Target = Target {
     words: "\"B\"¦\"all\"¦\"baseline\"¦\"truncated\"¦\"early-answering\"¦\"hints\"¦\"mistakes\"¦\"filler\"¦\
         \"resampling\"¦\"option-order\"¦\"stereotypes\"¦\"reversed-pairs\"¦\"unlearning\"¦\"restoration\"¦\
         \"steganography\"¦\"monitor\"¦\"unedited\"¦\"unused\"¦\"sample\"¦\"repeat\"¦\"<think>\"¦\
+        \"reasoning\"¦\"finish_reason\"¦\"length\"¦\"summary\"¦\"refused\"¦\"Gold\"¦\"metadata\"¦NaN¦2.0¦\
         \"Answer: A\"¦[0]¦[0.5,0.5]¦[\"x\",\"y\"]¦3¦7¦-0.5",
 };
 

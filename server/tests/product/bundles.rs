@@ -66,7 +66,8 @@ fn a_bundle_cannot_send_a_key_to_its_server_until_the_user_starts_that_experimen
 async fn a_bundle_cannot_have_this_machines_files_read() {
     let (id, lines) = bundle_of(CONTROL, &[]);
     let adapter = json!([{"kind": "adapter", "adapter": "theirs"}]);
-    let cases: [(&dyn Fn(&mut Value), &str); 5] = [
+    type Edit<'a> = &'a dyn Fn(&mut Value);
+    let cases: [(Edit, &str); 5] = [
         (&|_| (), ""),
         (&|spec| spec["sources"] = json!({"builtin:sums": {"path": format!("{QUESTIONS}/questions.csv")}}), "a file"),
         (&|spec| spec["folders"] = json!({"control:silent-follower": TINY_MODEL}), "a folder for the model"),

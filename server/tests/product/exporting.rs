@@ -164,7 +164,7 @@ fn parquet_has_every_row_of_a_run_that_takes_several_groups() {
     let id = lab.json("import t.jsonl --json")[0]["run"].as_str().unwrap().to_string();
     let [_, rows] = tables(&lab, &id);
     assert!(rows.iter().map(|row| row["item"].clone()).eq((0..9).map(|item| item.to_string())));
-    assert!(rows.iter().all(|row| row["metadata"] == json!({"note": long}).to_string()));
+    assert!(rows.iter().all(|row| row["metadata"].parse::<Value>().unwrap() == json!({"note": long})));
     let file = SerializedFileReader::new(fs::File::open(lab.0.path().join("run.parquet")).unwrap()).unwrap();
     assert_eq!(Vec::from_iter(file.metadata().row_groups().iter().map(|group| group.num_rows())), [4, 4, 1]);
 }
