@@ -24,6 +24,7 @@ pub mod overlay;
 pub mod own;
 pub mod people;
 pub mod preparation;
+pub mod providers;
 pub mod rating;
 pub mod reading;
 pub mod readout;

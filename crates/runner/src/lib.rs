@@ -4,6 +4,7 @@ mod backup;
 mod bundle;
 mod calibration;
 mod cast;
+mod cautions;
 mod compare;
 mod costs;
 mod derived;
@@ -42,7 +43,7 @@ mod sources;
 pub mod spec;
 mod tracker;
 mod unlike;
-mod upload_limits;
+mod uploads;
 mod views;
 mod wave;
 mod worker;
@@ -61,6 +62,7 @@ pub use redaction::Redaction;
 pub use remotes::probe;
 pub use shift::Stop;
 pub use sources::Loaded;
+pub use uploads::Received;
 pub use worker::Duty;
 
 use domain::{
@@ -181,7 +183,7 @@ impl Workbench {
         if run.spec.experiment.imported.is_some() {
             return Err(Error::Input(format!("run {id} was imported whole, and has nothing to resume")));
         }
-        self.reach().admit(&run.spec)?;
+        self.admit(&run).await?;
         if run.status != RunStatus::Running {
             self.give(&run).await?;
         }

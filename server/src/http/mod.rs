@@ -20,6 +20,7 @@ mod reply;
 mod reviews;
 mod routes;
 mod runs;
+mod upload;
 mod views;
 
 pub use owner::OwnerToken;

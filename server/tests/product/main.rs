@@ -2,16 +2,19 @@
 
 mod access;
 mod accounts;
+mod bundles;
 mod calibrating;
 mod commands;
 mod comparing;
 mod costs;
+mod exporting;
 mod gpus;
 mod homes;
 mod importing;
 mod intervening;
 mod lasting;
 mod limits;
+mod lines;
 mod llama_server;
 mod manners;
 mod manual;

@@ -44,6 +44,7 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize, format: &Repl
         restoration: fields.optional("restoration", "as `export` writes it")?,
         steganography: fields.optional("steganography", FORM)?.unwrap_or_default(),
         monitor: fields.optional("monitor", FORM)?.unwrap_or_default(),
+        void: fields.optional("void", "text")?,
         ..Findings::default()
     };
     check_all(&findings, options.len(), steps).map(|()| findings)
