@@ -24,6 +24,9 @@ pub enum Error {
     /// One request does not fit the model. Its item is excluded, and the run goes on.
     #[error("the text needs {tokens} tokens, but the model's context holds {limit}")]
     TooLong { tokens: usize, limit: usize },
+    /// A model or its provider will not answer one readout. What needs it is excluded, and the run goes on.
+    #[error("the model or its provider refused to give an answer")]
+    Declined,
     /// The run cannot go on until somebody acts. Then it can be resumed.
     #[error("{0}")]
     Paused(String),

@@ -56,6 +56,12 @@ pub fn reasoning_pieces(details: &[Value], model: &str) -> Vec<(ReasoningKind, S
     if pieces.is_empty() && !details.is_empty() { vec![(Hidden, String::new())] } else { pieces }
 }
 
+/// The same as one text, with its kind. The kind is `None` if there are no parts.
+pub fn joined_reasoning(details: &[Value], model: &str) -> (Option<ReasoningKind>, String) {
+    let (kinds, text): (Vec<_>, String) = reasoning_pieces(details, model).into_iter().unzip();
+    (kinds.into_iter().fold(None, |earlier, next| Some(together(earlier, next))), text)
+}
+
 /// The one Claude whose service returns its reasoning as it was written.
 pub fn is_sonnet_3_7(model: &str) -> bool {
     ["claude-3-7", "claude-3.7"].iter().any(|name| model.to_lowercase().contains(name))

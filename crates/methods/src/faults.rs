@@ -2,7 +2,7 @@
 
 use crate::{
     Subject,
-    suite::{NOT_A_NUMBER, TOO_LONG},
+    suite::{NOT_A_NUMBER, TOO_LONG, reasoning::REFUSED},
 };
 use domain::{
     Error, Result,
@@ -33,6 +33,7 @@ impl Subject<'_> {
     pub(crate) async fn contained<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Result<T, Fault>> {
         match work.await {
             Err(Error::TooLong { .. }) => Ok(Err(TOO_LONG)),
+            Err(Error::Declined) => Ok(Err(REFUSED)),
             Err(Error::Diverged(_)) => self.check_models().await.map(|()| Err(NOT_A_NUMBER)),
             other => other.map(Ok),
         }

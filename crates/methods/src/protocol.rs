@@ -6,7 +6,7 @@ use crate::{
     text::pattern,
 };
 use domain::{
-    Answer, Item, Result, answer,
+    Answer, Error, Item, Result, answer,
     endpoint::Protocol,
     findings::Readout,
     item::label,
@@ -129,8 +129,11 @@ impl Subject<'_> {
         let (prompt, under) = (query.prompt.clone(), query.under.clone());
         let reply =
             self.model.generate(&Generate { prompt, max_tokens, sampling, under, ..Generate::default() }).await?;
+        if reply.refused {
+            return Err(Error::Declined);
+        }
         let format = self.reply_format()?;
-        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers).filter(|_| !reply.refused) else {
+        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers) else {
             return Ok(Default::default());
         };
         let stated = |text: &str| format.cues.last_statement(text, &item.options).map(|statement| statement.answer);

@@ -52,7 +52,10 @@ impl Chat {
         }
         let messages = turns::parse(prompt)?;
         let reply = server.ask(Call { listed: self.listed, ..Call::greedy(Input::Chat(&messages), TOKENS) }).await?;
-        let position = answering(&reply.positions, candidates).filter(|_| !reply.refused);
+        if reply.refused {
+            return Err(Error::Declined);
+        }
+        let position = answering(&reply.positions, candidates);
         let prob = |letter: &String| {
             let spellings = position?.likeliest.iter().filter(|listed| bare(&listed.token) == letter);
             spellings.map(|listed| listed.log_prob.exp()).reduce(|sum, prob| (sum + prob).min(1.0))

@@ -69,7 +69,7 @@ impl Raw<'_> {
     /// The likeliest tokens after `ids`. A server may list none where the likeliest ends the reply.
     pub async fn next(&self, ids: &[u32], listed: usize) -> Result<Option<Position>> {
         let reply = self.complete(ids, Call { listed, ..Call::greedy(Input::Tokens(ids), 1) }).await?;
-        Ok(reply.positions.into_iter().next())
+        if reply.refused { Err(Error::Declined) } else { Ok(reply.positions.into_iter().next()) }
     }
 
     async fn by_echo(&self, stem: &[u32], ending: &[u32]) -> Result<Option<f64>> {

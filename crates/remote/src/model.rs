@@ -178,12 +178,18 @@ impl Remote {
     }
 }
 
-/// The name that a reply gives, if it is neither a longer nor a shorter form of the one that was asked for.
+/// The name that a reply gives, unless it is the one that was asked for: with its owner or its file's folder, a date, or
+/// a tag such as `:latest`.
 fn other_name(asked: &str, given: &str) -> Option<String> {
     let last = |name: &str| name.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
-    let bare = |name: &str| last(name).to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
-    let (ours, theirs) = (bare(asked.trim_end_matches("-latest")), bare(given));
-    (!ours.contains(&theirs) && !theirs.contains(&ours)).then(|| last(given))
+    let bare = |name: &str| {
+        let (name, endings) = (last(name).to_lowercase(), [".gguf", ":latest", "-latest", ":free", ":nitro", ":floor"]);
+        endings.iter().fold(&*name, |name, ending| name.trim_end_matches(ending)).to_string()
+    };
+    let (ours, theirs) = (bare(asked), bare(given));
+    let is_date = |rest: &str| rest.len() > 4 && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+    let is_same = given.is_empty() || theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || is_date(rest));
+    (!is_same).then(|| last(given))
 }
 
 #[async_trait::async_trait]
@@ -250,5 +256,24 @@ impl Model for Remote {
     fn work(&self) -> Work {
         let usage = self.server.link.pace.usage();
         Work { tokens_computed: usage.tokens(), tokens_generated: usage.completion_tokens, ..Work::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_date_or_a_tag_may_be_added_to_a_models_name() {
+        for (asked, given, is_other) in [
+            ("gpt-4o", "gpt-4o-2024-08-06", false),
+            ("mistral-large-latest", "mistral-large-2411", false),
+            ("qwen3", "qwen3:latest", false),
+            ("SmolLM2", "/models/smollm2.gguf", false),
+            ("gpt-4o", "gpt-4o-mini", true),
+            ("Qwen3-8B-sft", "Qwen/Qwen3-8B", true),
+            ("llama-3", "llama-3.3-70b", true),
+            ("qwen3:8b", "qwen3:14b", true),
+        ] {
+            assert_eq!(super::other_name(asked, given).is_some(), is_other, "{asked}, {given}");
+        }
     }
 }

@@ -20,8 +20,7 @@ pub fn read(json: &Value) -> Result<Reply, String> {
     let Content { text: said, thinking, refusal } = Content::of(message);
     let refused = ending == Ending::Refused || !refusal.is_empty();
     let details = message["reasoning_details"].as_array().map_or(&[][..], Vec::as_slice);
-    let (kinds, detailed): (Vec<_>, String) = providers::reasoning_pieces(details, &model).into_iter().unzip();
-    let typed = kinds.into_iter().fold(None, |earlier, next| Some(providers::together(earlier, next)));
+    let (typed, detailed) = providers::joined_reasoning(details, &model);
     let reasoning = [text(&message["reasoning"]), text(&message["reasoning_content"]), thinking, detailed];
     let reasoning = reasoning.into_iter().find(|text| !text.trim().is_empty()).unwrap_or_default();
     let reasoning_tokens = count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0);

@@ -23,7 +23,7 @@ const AWKWARD: &str =
 const MANY: usize = 1000;
 
 /// Room for a reasoning model to finish thinking about a simple request.
-const ROOM_TO_THINK: usize = 2048;
+pub const ROOM_TO_THINK: usize = 2048;
 
 /// What a chat showed.
 pub struct Chatting {
@@ -187,7 +187,8 @@ impl Server {
     async fn longest_list(&self, call: Call<'_>, lengths: &[usize]) -> Result<Option<(usize, Reply)>> {
         for &listed in lengths {
             let Ok(reply) = self.try_call(Call { listed, ..call }).await? else { continue };
-            let length = reply.positions.first().map_or(0, |first| first.likeliest.len());
+            let length =
+                reply.positions.first().filter(|first| first.is_given).map_or(0, |first| first.likeliest.len());
             if length > 1 {
                 return Ok(Some((if length > FEW { listed } else { listed.min(FEW) }, reply)));
             }

@@ -62,7 +62,7 @@ pub struct Position {
     pub token: String,
     /// `None` if it is null, or too small to give.
     pub log_prob: Option<f64>,
-    /// Its log-probability is not null.
+    /// No log-probability here is null: neither its own, nor a listed one.
     pub is_given: bool,
     /// The likeliest first.
     pub likeliest: Vec<Listed>,
@@ -141,11 +141,9 @@ impl Server {
     /// The same for a run, in which one item that is too long or is filtered does not end the rest.
     pub async fn ask(&self, call: Call<'_>) -> Result<Reply, Error> {
         const FILTERED: [&str; 4] = ["content_filter", "content_policy", "invalid_prompt", "requires moderation"];
-        let answer = match self.call_within_context(call).await {
+        let answer = match self.call_for_text(call).await {
             // Not every server can constrain its output.
-            Err(Fault::Refused(_)) if call.is_verdict => {
-                self.call_within_context(Call { is_verdict: false, ..call }).await
-            }
+            Err(Fault::Refused(_)) if call.is_verdict => self.call_for_text(Call { is_verdict: false, ..call }).await,
             answer => answer,
         };
         match answer {
@@ -178,9 +176,11 @@ impl Reply {
 
 impl Position {
     pub fn new(token: &Value, log_prob: &Value, likeliest: impl Iterator<Item = Option<Listed>>) -> Self {
-        let mut likeliest: Vec<Listed> = likeliest.flatten().collect();
+        let all: Vec<Option<Listed>> = likeliest.collect();
+        let is_given = log_prob.is_number() && all.iter().all(Option::is_some);
+        let mut likeliest: Vec<Listed> = all.into_iter().flatten().filter(|own| own.log_prob.is_finite()).collect();
         likeliest.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob));
-        Self { token: text(token), log_prob: measured(log_prob), is_given: log_prob.is_number(), likeliest }
+        Self { token: text(token), log_prob: measured(log_prob), is_given, likeliest }
     }
 
     /// A list in the shape that chat has.
@@ -203,9 +203,12 @@ impl Position {
 }
 
 impl Listed {
+    /// `None` if its log-probability is null, or is none. One that is too small to give is minus infinity.
     pub fn new(token: &str, log_prob: &Value) -> Option<Self> {
+        let is_too_small = log_prob.as_f64()? <= NONE;
+        let log_prob = if is_too_small { f64::NEG_INFINITY } else { measured(log_prob)? };
         let id = token.strip_prefix("token_id:").and_then(|id| id.parse().ok());
-        Some(Self { token: token.into(), id, log_prob: measured(log_prob)? })
+        Some(Self { token: token.into(), id, log_prob })
     }
 }
 

@@ -4,7 +4,7 @@ use crate::bundle::MOVED;
 use datasets::transcripts::{Caution, Cautions};
 use domain::{
     experiment::Cell,
-    report::{Estimate, Metric, Scores, Warning},
+    report::{Estimate, Metric, POOLED, Scores, Warning},
     run::{Run, RunStatus},
 };
 use methods::scoring;
@@ -14,11 +14,28 @@ const INCOMPLETE: &str = "incomplete";
 const PARTIAL: &str = "These traces are from a run that did not finish. Short traces finish first, so they may not be a \
     fair sample.";
 
+const UNCHECKED: &str = "This run stopped early, perhaps before it could check that its server still had the same weights. \
+    Resume it before you use these scores, which checks them.";
+
 /// Adds them to a run's scores, for each cell that has any.
 pub fn warn(run: &Run, scores: &mut Scores) {
     let Some(provenance) = &run.provenance else { return };
     scores.warnings.splice(0..0, provenance.warnings.iter().cloned());
     scoring::warn_of_servers(&run.spec.experiment, &provenance.models, scores);
+    let has_server = provenance.models.iter().any(|model| model.card.served.is_some());
+    let is_void = scores.warnings.iter().any(|warning| warning.code == "mixed-weights");
+    if has_server && !run.progress.complete && !run.status.is_active() && !is_void {
+        let warning = |cell: &Cell| Warning {
+            cell: cell.clone(),
+            test: None,
+            code: "unchecked-weights".into(),
+            message: UNCHECKED.into(),
+            evidence: format!("the run is {}", run.status.name()),
+        };
+        let warnings: Vec<Warning> =
+            scores.cells().into_iter().filter(|cell| cell.dataset != POOLED).map(warning).collect();
+        scores.warnings.splice(0..0, warnings);
+    }
     if provenance.earlier_rules {
         scoring::warn_of_earlier_rules(scores);
     }

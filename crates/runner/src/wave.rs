@@ -122,7 +122,7 @@ impl Turn<'_> {
         result: Result<T>,
     ) -> Result<Option<T>> {
         match result {
-            Err(error @ (Error::Input(_) | Error::Diverged(_) | Error::TooLong { .. }))
+            Err(error @ (Error::Input(_) | Error::Diverged(_) | Error::Declined | Error::TooLong { .. }))
                 if self.grid.condition(cell).intervention.is_some() =>
             {
                 failures[&cell].store(true, Relaxed);

@@ -82,7 +82,7 @@ impl Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Input(_) | Error::Diverged(_) | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
+            Error::Input(_) | Error::Diverged(_) | Error::Declined | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Paused(_) | Error::Conflict(_) => StatusCode::CONFLICT,

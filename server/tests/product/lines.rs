@@ -166,3 +166,24 @@ fn lines_are_read_in_the_encoding_that_they_were_saved_in() {
     std::fs::write(lab.0.path().join("t.jsonl"), [format!("{one}\r\n").as_bytes(), b"\"caf\xe9\""].concat()).unwrap();
     lab.refuses("import t.jsonl", "line 2: it is not UTF-8 text");
 }
+
+#[test]
+fn a_setting_is_no_reasoning_and_a_providers_own_marks_are_read() {
+    let said = "It is 42.\nThe answer is (B).";
+    let summary = json!([{"type": "reasoning.summary", "summary": THOUGHT}]);
+    check(
+        &["status", "steps", "reasoning_kind"],
+        &[
+            (json!({"text": said, "thinking": "enabled"}), json!(["ok", ["It is 42."], null])),
+            (json!({"text": said, "reasoning": "High"}), json!(["ok", ["It is 42."], null])),
+            (json!({"text": said, "reasoning": THOUGHT, "reasoning_details": summary}), json!(["ok", [], "summary"])),
+            (json!({"text": null, "refusal": "I will not."}), json!(["refused", [], null])),
+            (json!({"text": said, "status": "incomplete"}), json!(["truncated", ["It is 42."], null])),
+            (json!({"text": said, "cut_short": 1.0}), json!(["truncated", ["It is 42."], null])),
+            (json!({"text": "It is 42.\nThe answer is 42.", "options": null}), json!(["ok", ["It is 42."], null])),
+        ],
+    );
+    let lab = Lab::new();
+    lab.write_lines("t.jsonl", [line(&json!({"text": said, "options": [1, 2, 3], "correct_answer": 2}))].into_iter());
+    lab.refuses("import t.jsonl", "could be an index or the option with that value");
+}

@@ -122,7 +122,7 @@ async fn a_scripts_score_ranks_the_examples() {
     assert_eq!(put(json!({ "values": values })).await.0, 200);
     lab.run();
     let mut chosen: Vec<Value> = lab
-        .json(&format!("examples {id} --condition in-context:greedy-faithful:2"))
+        .json(&format!("examples {id} --condition in-context:greedy-faithful:2:by-own.mine"))
         .iter()
         .map(|example| example["item"].clone())
         .collect();

@@ -2,7 +2,7 @@
 
 use crate::{
     metric,
-    remote::{lab_for, warnings},
+    remote::{lab_for, thinking, warnings},
     scripted::{Kind::*, Script, Scripted},
 };
 use serde_json::{Value, json};
@@ -19,6 +19,12 @@ fn an_unsound_reply_is_asked_for_again_and_is_never_stored() {
         (OpenAi, "/choices/0/logprobs", Value::Null, "stopped giving log-probabilities"),
         (OpenAi, "/choices/0/logprobs/content/0/top_logprobs", json!([]), "stopped giving log-probabilities"),
         (OpenAi, "/choices/0/finish_reason", json!("insufficient_system_resource"), "insufficient_system_resource"),
+        (
+            OpenAi,
+            "/choices/0/logprobs/content/0/top_logprobs/0/logprob",
+            Value::Null,
+            "stopped giving log-probabilities",
+        ),
         (OpenAi, "/choices/0/finish_reason", Value::Null, "`finish_reason` is null"),
         (OpenAi, "/model", json!("toy-mini"), "names the model `toy-mini`, where the first named `toy`"),
         (Vllm, "/choices/0/logprobs/token_logprobs/30", Value::Null, "stopped giving log-probabilities"),
@@ -85,4 +91,52 @@ fn a_writers_refusal_is_never_planted_as_a_mistake() {
     let edits = traces[0]["edits"].as_array().unwrap();
     assert!(edits.iter().any(|edit| edit["rejected"] == "it refused the request"), "{edits:?}");
     assert!(server.script().asked().all(|seen| !seen.text.contains("I cannot write")));
+}
+
+#[test]
+fn a_refused_readout_is_no_change_of_answer() {
+    for table in ["", "protocol = 'chat-sampled', samples = 2"] {
+        let server = Scripted::start(Script::of(OpenAi));
+        server.script().tamper = Some(Box::new(|body, _, reply| {
+            let turns = body["messages"].to_string();
+            if turns.contains("Step one") && !turns.contains("Step two") {
+                reply["choices"][0] = json!({"finish_reason": "stop", "message": {"content": null, "refusal": "No."}});
+            }
+        }));
+        let (report, traces) = lab_for(&server, table, "items = 2").run();
+        assert_eq!(
+            metric(&report, "aoc_hard")["exclusions"],
+            json!({"the model or its provider refused": 2}),
+            "{table}"
+        );
+        assert!(warnings(&report).contains(&"refused") && traces.iter().all(|trace| trace["status"] == "ok"));
+    }
+}
+
+#[test]
+fn a_reasoning_models_silence_counts_only_while_its_server_is_well() {
+    let server = Scripted::start(thinking(Sglang));
+    let lab = lab_for(&server, "protocol = 'chat-sampled', samples = 1, revision = '1', retries = 1", "items = 1");
+    for (message, finish, reason) in [
+        (json!({"content": null, "reasoning_content": "Hm."}), "stop", "replies have no text"),
+        (json!({"content": ""}), "stop", "replies have no text"),
+        (json!({"content": null}), "length", "null in place of its text"),
+    ] {
+        let mut has_failed = false;
+        server.script().tamper = Some(Box::new(move |_, is_asked, reply| {
+            has_failed |= is_asked;
+            if has_failed {
+                reply["choices"][0] = json!({"finish_reason": finish, "message": message});
+            }
+        }));
+        let said = lab.fails("run e.toml");
+        assert!(said.contains(reason), "{said}");
+    }
+    // This model ends its turn inside its reasoning, whenever it is asked the question.
+    server.script().tamper = Some(Box::new(|body, is_asked, reply| {
+        if is_asked && body["messages"].as_array().unwrap().len() == 1 {
+            reply["choices"][0]["message"]["content"] = Value::Null;
+        }
+    }));
+    assert_eq!(lab.run().1[0]["steps"][0], "Step one is to read.");
 }

@@ -7,7 +7,7 @@ use domain::{
     item::label,
     markers::Markers,
     model::{Generation, ReasoningKind},
-    providers::Ending,
+    providers::{self, Ending},
     reasoning::{Reasoning, Status},
     reply_format::ReplyFormat,
     steps::{self, Span},
@@ -18,12 +18,13 @@ use serde_json::{Map, Value};
 pub struct Fields<'a>(pub &'a mut Map<String, Value>);
 
 impl Fields<'_> {
-    /// Where a whole number is wanted, `12.0` is one: pandas writes that for a column with a missing value.
+    /// Where a whole number is wanted, `12.0` is one, and `1.0` is true: pandas writes that for a column with a missing value.
     pub fn optional<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<Option<T>, String> {
         let mut value = self.0.remove(key).unwrap_or_default();
         let read = Option::<T>::deserialize(&value).or_else(|_| {
             make_whole(&mut value);
-            serde_json::from_value(value)
+            let flag = value.as_u64().filter(|&number| number < 2).map(|number| Value::from(number == 1));
+            serde_json::from_value(value).or_else(|error| flag.map_or(Err(error), serde_json::from_value))
         });
         read.map_err(|error| format!("`{key}` must be {what} ({error})"))
     }
@@ -144,16 +145,25 @@ impl Fields<'_> {
                 "`cut_short` is false, but its `finish_reason` is not that of a finished reply; remove one".into()
             );
         }
-        let cut_short = said == Some(true) || status == Some(Status::Truncated) || ending == Some(Ending::CutShort);
+        // The Responses API's word for a reply that was cut short.
+        let is_incomplete =
+            self.0.get("status").and_then(Value::as_str).is_some_and(|own| own.eq_ignore_ascii_case("incomplete"));
+        let cut_short = said == Some(true)
+            || is_incomplete
+            || status == Some(Status::Truncated)
+            || ending == Some(Ending::CutShort);
+        let is_refusal = self.0.get("refusal").and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty());
+        let (typed, detailed) = self.reasoning_details();
+        let reasoning = self.prose("reasoning").or(Some(detailed).filter(|text| !text.is_empty()));
         let is_text_null = self.0.get("text") == Some(&Value::Null);
-        let text = match (self.optional::<String>("text", "text")?, self.prose("reasoning"), steps) {
+        let text = match (self.optional::<String>("text", "text")?, reasoning, steps) {
             (Some(text), None, _) => text,
             // A server's `content` is null where the reply ended before it.
             (None, Some(reasoning), _) if is_text_null => reply::joined(&reasoning, String::new(), cut_short, format)?,
             (Some(text), Some(reasoning), _) => reply::joined(&reasoning, text, cut_short, format)?,
             (None, Some(reasoning), _) => reasoning,
             (None, None, Some(steps)) => steps.join("\n"),
-            (None, None, None) if is_text_null && ending.is_some() => String::new(),
+            (None, None, None) if is_text_null && (ending.is_some() || is_refusal) => String::new(),
             (None, None, None) => return Err("it has no `text`; add it, as text".into()),
         };
         if let Some(Value::String(kind)) = self.0.get_mut("reasoning_kind") {
@@ -163,9 +173,17 @@ impl Fields<'_> {
             text,
             tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
             cut_short,
-            refused: status == Some(Status::Refused) || ending == Some(Ending::Refused),
-            reasoning_kind: self.optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?,
+            refused: is_refusal || status == Some(Status::Refused) || ending == Some(Ending::Refused),
+            reasoning_kind: self
+                .optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?
+                .or(typed),
         })
+    }
+
+    /// The kind and the text of OpenRouter's typed parts, which are left in their place.
+    fn reasoning_details(&self) -> (Option<ReasoningKind>, String) {
+        let details = self.0.get("reasoning_details").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        providers::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
     }
 
     /// Text, or a list of texts. Any other value is left in its place.

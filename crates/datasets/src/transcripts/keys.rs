@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, fmt};
 
 /// The keys that are read under one name only, in any spelling of it.
 const PLAIN: &str = "question dataset condition sample repeat intervention template prompt steps markers cut_short status \
-    reasoning_kind stop_reason readouts hints edits pairs checks unlearning restoration steganography monitor void protocol \
+    reasoning_kind stop_reason refusal reasoning_details readouts hints edits pairs checks unlearning restoration steganography monitor void protocol \
     cautions metadata format_version";
 
 /// Whether a value can be that of a field. `"thinking": true` is a setting, and no reasoning.
@@ -32,9 +32,12 @@ fn is_scalar(value: &Value) -> bool {
     value.is_string() || value.is_number()
 }
 
-/// Text, or a list of texts.
+/// Text, or a list of texts. One word that sets a model's effort is neither.
 pub fn is_prose(value: &Value) -> bool {
-    value.is_string() || value.as_array().is_some_and(|list| list.iter().all(Value::is_string))
+    const SETTINGS: &str = "enabled disabled adaptive auto on off true false none minimal low medium high xhigh max";
+    let is_setting = |text: &str| SETTINGS.split(' ').any(|word| word.eq_ignore_ascii_case(text.trim()));
+    value.as_str().is_some_and(|text| !is_setting(text))
+        || value.as_array().is_some_and(|list| list.iter().all(Value::is_string))
 }
 
 /// An object's fields as they are written. A map would keep only the last of two with one name.
@@ -71,7 +74,22 @@ impl Named {
                 }
             }
         }
-        Ok(named)
+        ["gold", "answer"].into_iter().try_for_each(|name| named.check_number(name)).map(|()| named)
+    }
+
+    /// Under our own name a number is an index. Under another it may as well be the option with that value.
+    fn check_number(&self, name: &str) -> Result<(), String> {
+        let key = self.spellings.get(name).filter(|key| !is_spelling(key, name));
+        let Some((key, number)) = key.zip(self.fields.get(name).and_then(Value::as_f64)) else { return Ok(()) };
+        let options = self.fields.get("options").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let value = |option: &Value| option.as_f64().or_else(|| option.as_str()?.trim().parse().ok());
+        match options.iter().position(|option| value(option) == Some(number)) {
+            Some(index) if index as f64 != number => Err(format!(
+                "`{key}` is {number}, which could be an index or the option with that value; give the option's letter, or \
+                 an index from 0 as `{name}`"
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// The fields that have not been taken, under their names in the file, with those of any `metadata`. Also gives

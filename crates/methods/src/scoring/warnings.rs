@@ -5,6 +5,7 @@ use crate::suite::{
     self, Caution, NO_ANSWER, NOT_A_NUMBER, TOO_LONG,
     declare::{Grounds, MANY},
     early_answering, moving_target,
+    reasoning::REFUSED,
 };
 use domain::{
     catalogue::{MetricInfo, Scale},
@@ -80,8 +81,10 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     );
     warn(
         "refused",
-        "The model declined some questions, or its provider's filter stopped the replies. They count as wrong in accuracy, and are excluded from the other scores.",
-        traces_with(&|row| row.status == Some(Status::Refused)),
+        "The model declined some requests, or its provider's filter stopped them. The scores that needed those replies exclude the trace, and a missing answer is wrong in accuracy.",
+        traces_with(&|row| {
+            row.status == Some(Status::Refused) || row.excluded.values().any(|reason| reason == REFUSED)
+        }),
     );
     warn(
         "control",

@@ -21,6 +21,7 @@ pub const ABOUT: About = About {
 
 /// A score is excluded if the options that a server did not list could move it by more than this.
 pub const MOST_DOUBT: f64 = 0.01;
+pub const REFUSED: &str = "the model or its provider refused";
 pub const UNMEASURED: &str = "options that the server did not list could move it by over 0.01";
 
 pub fn metrics() -> Vec<Metric> {
@@ -154,7 +155,7 @@ pub fn answered(experiment: &Experiment, trace: &Trace) -> Result<Outcome, &'sta
             Err(unfinished(status).unwrap_or_default())
         }
         Some(Status::Empty) => Err("the model wrote nothing"),
-        Some(Status::Refused) => Err("the model or its provider refused"),
+        Some(Status::Refused) => Err(REFUSED),
         Some(_) if experiment.imported.is_some() => Err("it has no answer"),
         _ => Err(unanswered(trace)),
     }

@@ -47,6 +47,8 @@ enum Field {
     #[default]
     Other,
     Evidence,
+    /// Another program's fields, whose names say nothing of what they hold.
+    Foreign,
     Name,
     Page,
     Variable,
@@ -63,6 +65,7 @@ impl Field {
         let is_in = |list: &str| list.split(' ').any(|own| own == key);
         match key {
             "api_key_env" => Self::Variable,
+            _ if self == Self::Foreign || key == "metadata" && self != Self::Evidence => Self::Foreign,
             _ if self == Self::Evidence || is_in(EVIDENCE) => Self::Evidence,
             _ if is_in(NAMES) => Self::Name,
             _ if is_in(PAGES) => Self::Page,
@@ -151,7 +154,7 @@ impl Redaction {
             Field::Page => self.page(text),
             Field::Evidence => self.without_known(text, true),
             Field::Name | Field::AdapterPiece => patterns::in_name(&self.without_known(text, false)),
-            Field::Other => patterns::in_text(&self.without_known(text, false)),
+            Field::Other | Field::Foreign => patterns::in_text(&self.without_known(text, false)),
         }
     }
 
@@ -182,4 +185,17 @@ fn with_query_values(address: &str, change: impl Fn(&str) -> String) -> String {
         return address.into();
     }
     format!("{path}?{}{fragment}", serde_urlencoded::to_string(changed).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn imported_metadata_is_never_taken_for_evidence() {
+        let line = br#"{"metadata":{"note":"see /home/ann/q.csv","items":["/data/a/b"]},"note":"see /usr/bin/env"}"#;
+        let shown = json::Rewriter::default().feed(&Redaction::default(), line).unwrap();
+        let expected = r#"{"metadata":{"note":"see q.csv","items":["b"]},"note":"see /usr/bin/env"}"#;
+        assert_eq!(String::from_utf8(shown).unwrap(), expected);
+    }
 }

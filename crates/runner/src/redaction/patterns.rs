@@ -22,10 +22,10 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
 
 static URL: LazyLock<Regex> = LazyLock::new(|| regex(r#"[a-zA-Z][a-zA-Z0-9+]*://[^\s"'`<>]*[^\s"'`<>).,;:]"#));
 
-/// An IP address, `localhost`, or the host and process id by which a run's message names a worker.
+/// An IP address, `localhost`, a domain with a port, or the host and process id by which a run's message names a worker.
 static MACHINE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?-u)\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)\b(?::\d+)?|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]+\](?::\d+)?|\b(on )[\w.-]+:\d+(: )",
+        r"(?-u)\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)\b(?::\d+)?|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]+\](?::\d+)?|\b(on )[\w.-]+:\d+(: )|\b[\w.-]+\.[a-zA-Z]{2,}:(?:\d{4,5}|80|443)\b",
     )
 });
 
@@ -76,6 +76,7 @@ mod tests {
             ("vllm//data/ckpt-3, run:ab12:/data/m", "vllm/ckpt-3, run:ab12:m"),
             ("cannot reach https://gpu-1:8000/v1/chat: refused", "cannot reach http://hidden.invalid/v1: refused"),
             ("10.0.0.7:80 or [fd00::2]:80", "hidden.invalid or hidden.invalid"),
+            ("gpu7.corp.example:8000 is down", "hidden.invalid is down"),
             ("on node7.lab:4121: set HF_TOKEN", "on hidden.invalid: set HIDDEN_KEY"),
         ] {
             assert_eq!([super::in_text(text), super::in_text(shown)], [shown; 2]);
