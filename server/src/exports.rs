@@ -7,6 +7,7 @@ use flate2::{Compression, write::GzEncoder};
 use futures::{StreamExt, stream};
 use runner::{Bytes, Workbench};
 use std::io::Write;
+use tokio::{runtime::Handle, sync::mpsc};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -39,11 +40,27 @@ impl Format {
         match self {
             Self::Jsonl => workbench.export_jsonl(id).await,
             Self::Csv => workbench.export_csv(id).await,
-            Self::Parquet => workbench.export_parquet(id).await,
+            Self::Parquet => workbench.export_parquet(id).await.map(on_one_thread),
             Self::Bundle => workbench.export_bundle(id).await,
             Self::Html => workbench.snapshot(id).await.map(page),
         }
     }
+}
+
+/// The allocator keeps freed memory for each thread that used it. A task moves among a server's threads, so with large
+/// buffers its peak would grow with the number of cores.
+fn on_one_thread(mut pieces: Bytes) -> Bytes {
+    let ((sender, mut receiver), runtime) = (mpsc::channel(1), Handle::current());
+    let writing = tokio::task::spawn_blocking(move || {
+        while let Some(piece) = runtime.block_on(pieces.next()) {
+            let is_failure = piece.is_err();
+            if sender.blocking_send(piece).is_err() || is_failure {
+                break;
+            }
+        }
+    });
+    let ending = stream::once(async { writing.await.map(|()| Vec::new()).or_failure("the export stopped") });
+    stream::poll_fn(move |context| receiver.poll_recv(context)).chain(ending).boxed()
 }
 
 /// The run is in it only as base 64, so none of its text can be taken for markup.
