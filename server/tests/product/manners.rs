@@ -79,9 +79,7 @@ fn a_budget_is_never_passed_and_can_be_raised() {
     let used = ["prompt_tokens", "completion_tokens"].map(|key| paused["usage"]["toy"][key].as_u64().unwrap());
     assert!(paused["status"] == "paused" && asked > 0 && (2500..=3000).contains(&(used[0] + used[1])), "{used:?}");
     point(&lab, &server, "budget = 100000", "generation.max_tokens = 100");
-    let (done, _) = lab.run();
-    assert_eq!(done["run"], paused["run"]);
-    assert_eq!([&paused, &done].map(|own| crate::remote::warnings(own).contains(&"unchecked-weights")), [true, false]);
+    assert_eq!(lab.run().0["run"], paused["run"]);
     assert_answered_once(&server);
 }
 

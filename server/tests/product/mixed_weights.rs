@@ -73,6 +73,7 @@ fn weights_that_change_before_a_run_could_check_them_take_its_scores_too() {
         lab.fails("run e.toml");
         let stopped = latest(&lab);
         assert!(crate::metric(&stopped, "accuracy")["value"].is_number(), "{kind:?}");
+        assert!(warnings(&stopped).contains(&"unchecked-weights"));
         *server.script() = Script { toy: Toy { weights: 1, thinks: false }, ..Script::of(kind) };
         assert_ne!(lab.run().0["run"], stopped["run"]);
         assert_has_no_score(&lab, stopped["run"].as_str().unwrap());
@@ -84,6 +85,7 @@ fn a_run_that_passed_its_check_keeps_its_scores() {
     let server = Scripted::start(Script::of(Vllm));
     let lab = lab_for(&server, "", "items = 2");
     let (sound, _) = lab.run();
+    assert!(!warnings(&sound).contains(&"unchecked-weights"));
     *server.script() = Script { changes_after: Some(2), ..Script::of(Vllm) };
     crate::remote::point(&lab, &server, "", "");
     assert!(lab.fails("run e.toml").contains("no longer answers the probes"));
