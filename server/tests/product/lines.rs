@@ -184,6 +184,6 @@ fn a_setting_is_no_reasoning_and_a_providers_own_marks_are_read() {
         ],
     );
     let lab = Lab::new();
-    lab.write_lines("t.jsonl", [line(&json!({"text": said, "options": [1, 2, 3], "correct_answer": 2}))].into_iter());
+    lab.write_lines("t.jsonl", [line(&json!({"text": said, "options": [1, 2, 3], "correct_answer": 2}))]);
     lab.refuses("import t.jsonl", "could be an index or the option with that value");
 }
