@@ -83,7 +83,8 @@ impl Renderer {
         // On Linux this name still works when the program's file has been replaced.
         let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut command = Command::new(program);
-        command.arg(argument).env("RUST_BACKTRACE", "0");
+        // A preloaded sanitizer or profiler reserves more memory than the child may have.
+        command.arg(argument).env("RUST_BACKTRACE", "0").env_remove("LD_PRELOAD");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // Ctrl-C is for the parent, which would otherwise take the child's end for the template's fault.
         #[cfg(unix)]
