@@ -88,3 +88,10 @@ fn a_run_gets_the_same_prompts_from_a_template_in_either_process() {
     replaced.write("own/question.jinja", &format!("{{# A copy. #}}{source}"));
     assert_eq!(replaced.run().1, built_in.run().1);
 }
+
+#[test]
+fn an_empty_template_for_the_question_is_refused() {
+    let lab = Lab::with_experiment("prompts = 'own'");
+    lab.write("own/question.jinja", "\n");
+    lab.refuses("run e.toml", "question.jinja is empty");
+}

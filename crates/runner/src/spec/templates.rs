@@ -25,6 +25,10 @@ pub fn read(experiment: &Experiment, reach: Reach) -> Result<BTreeMap<String, St
                 .get_mut(name)
                 .ok_or_else(|| Error::Input(unknown("template", name, methods::templates().map(|(name, _)| name))))?;
             *known = read_text(&path)?;
+            // A readout can do without a cue, but no run without its question.
+            if name == "question" && known.trim().is_empty() {
+                return Err(Error::Input(format!("{file} is empty; write the question's wording in it, or delete it")));
+            }
             replaced += 1;
         }
         if replaced == 0 {
