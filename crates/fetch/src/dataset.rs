@@ -3,7 +3,7 @@
 use crate::{
     Hub, Snapshot,
     download::{Watcher, root_cause},
-    repository::{Kind, Repository, escaped, is_hash, write},
+    repository::{Kind, Repository, WhenBusy, escaped, is_hash, write},
 };
 use domain::{Error, Result, error::Context};
 use reqwest::{Method, StatusCode};
@@ -28,7 +28,7 @@ impl Hub {
         choose: impl Fn(&Contents) -> Result<Vec<String>>,
         watch: Watcher<'_>,
     ) -> Result<Vec<PathBuf>> {
-        let mut repository = Repository::new(self, Kind::Dataset, name, watch)?;
+        let repository = Repository::new(self, Kind::Dataset, name, watch)?;
         if !stays_inside(revision) {
             return Err(Error::Input(format!("`{revision}` is not a revision; give a branch, a tag or a commit")));
         }
@@ -41,12 +41,11 @@ impl Hub {
         if self.offline {
             return cached(repository.not_cached());
         }
-        repository.is_patient = cached(repository.not_cached()).is_err();
-        let (snapshot, info) = match repository.info(revision).await {
+        let when_busy = if cached(repository.not_cached()).is_ok() { WhenBusy::GiveUp } else { WhenBusy::Wait };
+        let (snapshot, info) = match repository.info(revision, when_busy).await {
             Err(error @ Error::Failure(_)) => return cached(error),
             answer => answer?,
         };
-        repository.is_patient = true;
         let mut paths = Vec::new();
         for file in choose(&contents(&info))? {
             if !repository.fetch(&snapshot, &file).await? {
@@ -63,9 +62,10 @@ impl Hub {
 }
 
 impl Repository<'_> {
-    async fn info(&self, revision: &str) -> Result<(Snapshot, Value)> {
+    async fn info(&self, revision: &str, when_busy: WhenBusy) -> Result<(Snapshot, Value)> {
         let url = format!("{}/api/datasets/{}/revision/{}?blobs=true", self.hub.endpoint, self.name, escaped(revision));
-        let response = Some(self.ask(Method::GET, &url).await?).filter(|own| own.status() != StatusCode::NOT_FOUND);
+        let response =
+            Some(self.ask(Method::GET, &url, when_busy).await?).filter(|own| own.status() != StatusCode::NOT_FOUND);
         let response = response.ok_or_else(|| match revision {
             "main" => self.missing(),
             _ => Error::Input(format!("the hub has no `{}` at `revision = \"{revision}\"`; check both", self.name)),

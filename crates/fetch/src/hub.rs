@@ -2,7 +2,7 @@
 
 use crate::{
     download::Watcher,
-    repository::{Kind, Repository},
+    repository::{Kind, Repository, WhenBusy},
 };
 use domain::{Error, Result};
 use std::{
@@ -87,14 +87,12 @@ impl Hub {
         vet: impl Fn(&Path) -> Result<()>,
         watch: Watcher<'_>,
     ) -> Result<Snapshot> {
-        let mut repository = Repository::new(self, Kind::Model, name, watch)?;
+        let repository = Repository::new(self, Kind::Model, name, watch)?;
         if self.offline {
             return repository.cached().ok_or_else(|| repository.not_cached());
         }
-        repository.is_patient = repository.cached().is_none();
-        let listed = repository.list("main", "config.json").await;
-        repository.is_patient = true;
-        match listed {
+        let when_busy = if repository.cached().is_some() { WhenBusy::GiveUp } else { WhenBusy::Wait };
+        match repository.list("main", "config.json", when_busy).await {
             Ok(Some(listing)) => repository.fetch_description(listing.commit, vet).await,
             Ok(None) => Err(repository.missing()),
             Err(error) => repository.cached().ok_or(error),
@@ -103,9 +101,8 @@ impl Hub {
 
     /// Whether the hub answers for this model. Nothing is downloaded.
     pub async fn reach(&self, name: &str) -> Result<()> {
-        let mut repository = Repository::new(self, Kind::Model, name, &|_| ())?;
-        repository.is_patient = false;
-        repository.list("main", "config.json").await?.map(drop).ok_or_else(|| repository.missing())
+        let repository = Repository::new(self, Kind::Model, name, &|_| ())?;
+        repository.list("main", "config.json", WhenBusy::GiveUp).await?.map(drop).ok_or_else(|| repository.missing())
     }
 
     pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, watch: Watcher<'_>) -> Result<()> {

@@ -32,12 +32,17 @@ pub struct Repository<'a> {
     pub hub: &'a Hub,
     pub name: &'a str,
     pub root: PathBuf,
-    /// Whether to wait out a busy hub. There is no need where a cached copy can serve.
-    pub is_patient: bool,
     kind: Kind,
     client: Client,
     lister: Client,
     watch: Watcher<'a>,
+}
+
+/// What to do if the hub answers 429 or 5xx. There is no need to wait where a cached copy can serve.
+#[derive(Clone, Copy)]
+pub enum WhenBusy {
+    Wait,
+    GiveUp,
 }
 
 /// What the hub says of one file.
@@ -53,7 +58,7 @@ impl<'a> Repository<'a> {
         }
         let client = Client::new(hub.token.clone())?;
         let root = hub.cache.join(format!("{}s--{}", kind.noun(), name.replace('/', "--")));
-        Ok(Self { hub, name, root, is_patient: true, kind, lister: client.staying_on_host()?, client, watch })
+        Ok(Self { hub, name, root, kind, lister: client.staying_on_host()?, client, watch })
     }
 
     /// Whether the repository has this file. If it has, it is now in the snapshot.
@@ -64,7 +69,7 @@ impl<'a> Repository<'a> {
         }
         // The hub is asked even if the file was absent before, since a proxy's 404 may have passed for the hub's.
         let ([shared_note, own_note], url) = (self.absence_notes(snapshot, file), self.url(&snapshot.commit, file));
-        let response = match self.ask(Method::HEAD, &url).await {
+        let response = match self.ask(Method::HEAD, &url, WhenBusy::Wait).await {
             Err(Error::Failure(_)) if shared_note.exists() => return Ok(false),
             answer => answer?,
         };
@@ -94,8 +99,8 @@ impl<'a> Repository<'a> {
         if link.exists() { Ok(true) } else { linked.map(|()| true).or_failure(self.unwritable()) }
     }
 
-    pub async fn list(&self, revision: &str, file: &str) -> Result<Option<Listing>> {
-        let response = self.ask(Method::HEAD, &self.url(revision, file)).await?;
+    pub async fn list(&self, revision: &str, file: &str, when_busy: WhenBusy) -> Result<Option<Listing>> {
+        let response = self.ask(Method::HEAD, &self.url(revision, file), when_busy).await?;
         (response.status() != StatusCode::NOT_FOUND).then(|| self.listing(&response, file)).transpose()
     }
 
@@ -114,9 +119,12 @@ impl<'a> Repository<'a> {
     }
 
     /// The answer is a success, a redirect, or 404.
-    pub async fn ask(&self, method: Method, url: &str) -> Result<Response> {
+    pub async fn ask(&self, method: Method, url: &str, when_busy: WhenBusy) -> Result<Response> {
         let request = || self.lister.request(method.clone(), url);
-        let response = if self.is_patient { send_patiently(request).await } else { request().send().await };
+        let response = match when_busy {
+            WhenBusy::Wait => send_patiently(request).await,
+            WhenBusy::GiveUp => request().send().await,
+        };
         let response = response.map_err(|error| self.unreachable(root_cause(&error)))?;
         match response.status() {
             StatusCode::NOT_FOUND => Ok(response),

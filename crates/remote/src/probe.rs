@@ -22,6 +22,9 @@ const AWKWARD: &str =
 /// Where a server lists any number of the likeliest tokens, this many reach down to a probability of 0.001 or less.
 const MANY: usize = 1000;
 
+/// Any model answers it, and in few words.
+pub const SIMPLE_REQUEST: &str = "Count to five in words.";
+
 /// Room for a reasoning model to finish thinking about a simple request.
 pub const ROOM_TO_THINK: usize = 2048;
 
@@ -116,7 +119,7 @@ impl Server {
 
     pub async fn probe_chat(&mut self) -> Result<Result<Chatting, Refusal>> {
         let message = |role, content: &str| Message { role, content: content.into() };
-        let messages = [message(Role::User, "Count to five in words."), message(Role::Assistant, "One")];
+        let messages = [message(Role::User, SIMPLE_REQUEST), message(Role::Assistant, "One")];
         if let Dialect::OpenAi(_) = self.dialect {
             self.dialect = Dialect::OpenAi(Habits::of(self));
         }

@@ -3,7 +3,7 @@
 
 use crate::{
     link::Fault,
-    probe::ROOM_TO_THINK,
+    probe::{ROOM_TO_THINK, SIMPLE_REQUEST},
     server::{Call, Input, Reply, Server},
 };
 use domain::{
@@ -36,7 +36,7 @@ impl Server {
             }
         }
         if is_new_turn && says_nothing(&reply) {
-            let messages = [Message { role: Role::User, content: "Count to five in words.".into() }];
+            let messages = [Message { role: Role::User, content: SIMPLE_REQUEST.into() }];
             let simple = Call { sampling: call.sampling, ..Call::greedy(Input::Chat(&messages), ROOM_TO_THINK) };
             if says_nothing(&self.call_within_context(simple).await?) {
                 return Err(Fault::Other(Error::Failure(
