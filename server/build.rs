@@ -15,7 +15,10 @@ use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-/// Of a release's WebAssembly in Brotli, which is what a browser downloads over HTTPS or from its own machine.
+/// What wasm-bindgen generates.
+const FILES: [&str; 2] = ["app.js", "app_bg.wasm"];
+
+/// The size limit of the WebAssembly in a `dist` build. It is measured in Brotli, which is what a browser downloads.
 const MOST_BYTES: u64 = 1_000_000;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -35,15 +38,21 @@ fn main() -> ExitCode {
 
 fn build() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    if cfg!(clippy) {
+        // Clippy only needs the files to exist, and compiling the dashboard would take most of its time.
+        let names = FILES.iter().flat_map(|file| ["", ".gz", ".br"].map(|ending| format!("{file}{ending}")));
+        return Ok(names.into_iter().try_for_each(|name| fs::write(out.join(name), ""))?);
+    }
     install_target()?;
-    let is_release = env::var("PROFILE")? == "release";
-    let profile = if is_release { "wasm-release" } else { "wasm" };
-    // Beside the outer profile's folder: the outer cargo has that one locked, and all profiles can share this one.
-    let wasm = compile(&out.ancestors().nth(4).unwrap_or(&out).join("front"), profile)?;
+    // OUT_DIR is PROFILE/build/PACKAGE/out. Cargo's variable PROFILE cannot tell `dist` from `release`.
+    let profile_folder = out.ancestors().nth(3).unwrap_or(&out);
+    let is_dist = profile_folder.ends_with("dist");
+    // The outer cargo has locked the profile's folder, so the dashboard is built beside it.
+    let wasm = compile(&profile_folder.with_file_name("front"), if is_dist { "wasm-dist" } else { "wasm" })?;
     let mut bindgen = Bindgen::new();
     bindgen.input_module("app", trimmed(&wasm)?).web(true)?.omit_default_module_path(false).generate(&out)?;
-    for file in ["app.js", "app_bg.wasm"] {
-        let (bytes, (gzip, brotli)) = (fs::read(out.join(file))?, if is_release { (9, 11) } else { (6, 1) });
+    for file in FILES {
+        let (bytes, (gzip, brotli)) = (fs::read(out.join(file))?, if is_dist { (9, 11) } else { (6, 1) });
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(gzip));
         encoder.write_all(&bytes)?;
         fs::write(out.join(format!("{file}.gz")), encoder.finish()?)?;
@@ -51,7 +60,7 @@ fn build() -> Result<()> {
         BrotliCompress(&mut bytes.as_slice(), &mut packed, &settings)?;
         fs::write(out.join(format!("{file}.br")), packed)?;
     }
-    if is_release { check_size(&out.join("app_bg.wasm.br"), &wasm) } else { Ok(()) }
+    if is_dist { check_size(&out.join("app_bg.wasm.br"), &wasm) } else { Ok(()) }
 }
 
 /// Without the functions' names, and without Leptos's asynchronous hydration.

@@ -21,7 +21,7 @@ mod parts;
 mod route;
 mod shell;
 
-pub use chart::Plot;
+pub use chart::{Plot, PlotExport};
 pub use client::{Body, Call, Client, Reply, Source};
 pub use pages::exhibit::pinned_metric;
 pub use route::TraceAt;

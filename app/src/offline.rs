@@ -7,16 +7,18 @@ use crate::{
     shell::content,
 };
 use domain::{
+    content::Content,
     experiment::Cell,
     people::Who,
     review::minute,
     snapshot::Snapshot,
     trace::{Measurement, Place, Trace},
-    view::{Paged, TraceFilter, TraceRow, TraceView},
+    view::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
 };
 use futures::{FutureExt, future::BoxFuture};
 use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::Element};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
@@ -24,7 +26,7 @@ pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
     let snapshot: Snapshot = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
     let run = &snapshot.overview.run;
     let (home, note) = (At::new(&run.id, Tab::Scores), format!("An export of a run begun at {}", minute(&run.created)));
-    let measurements = snapshot.traces.iter().map(|(_, trace)| trace.measurement()).collect();
+    let measurements = snapshot.traces.iter().map(|(_, trace, _)| trace.measurement()).collect();
     let source = Embedded { cells: run.spec.experiment.cells(), measurements, snapshot };
     leptos::mount::mount_to_body(move || {
         provide_context(Client::new(source));
@@ -91,14 +93,15 @@ fn json(value: &impl Serialize) -> Option<String> {
 impl Embedded {
     /// As the server's route of this address would.
     fn answer(&self, address: &str) -> Option<String> {
-        let (Snapshot { overview, curves, preparations, comments, baselines, .. }, cells) =
+        let (Snapshot { overview, curves, preparations, comments, baselines, charts, chart_contents, .. }, cells) =
             (&self.snapshot, &self.cells);
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
-        let rows = || self.snapshot.traces.iter().map(|(place, _)| *place).zip(&self.measurements);
+        let rows = || self.snapshot.traces.iter().map(|(place, ..)| *place).zip(&self.measurements);
         let chosen = || filter.choose(cells, &overview.scores.tests, rows());
         let view = |place, chosen: &[Place]| {
-            Some(TraceView::among(chosen, place, self.trace(place)?, overview.scores.tests.clone()))
+            let (_, trace, panels) = self.entry(place)?.clone();
+            Some(TraceView { panels, ..TraceView::among(chosen, place, trace, overview.scores.tests.clone()) })
         };
         let place = |cell: &str, position: &str| Place::of_id(&format!("{cell}-{position}"));
         let rest = match path.split('/').skip(2).collect::<Vec<_>>()[..] {
@@ -108,7 +111,11 @@ impl Embedded {
             _ => return None,
         };
         match rest[..] {
-            [] => json(&overview.run),
+            [] => json(&RunView { run: overview.run.clone(), charts: overview.charts.clone() }),
+            ["charts", id] => {
+                let found = chart_contents.iter().find(|(chart, cell, _)| chart == id && *cell == filter.cell());
+                json(&ChartView { content: found.map(|(.., content)| content.clone()), ..charts.get(id)?.clone() })
+            }
             ["overview"] => json(overview),
             ["curves"] => json(curves),
             ["plotted"] => json(&filter.plot(cells, rows())),
@@ -131,7 +138,11 @@ impl Embedded {
     }
 
     fn trace(&self, place: Place) -> Option<Trace> {
+        Some(self.entry(place)?.1.clone())
+    }
+
+    fn entry(&self, place: Place) -> Option<&(Place, Trace, BTreeMap<String, Content>)> {
         let traces = &self.snapshot.traces;
-        Some(traces[traces.binary_search_by_key(&place, |(own, _)| *own).ok()?].1.clone())
+        Some(&traces[traces.binary_search_by_key(&place, |(own, ..)| *own).ok()?])
     }
 }

@@ -20,7 +20,7 @@ use domain::{
     review::{Comment, Heading, Review},
     run::Run,
     trace::Place,
-    view::{Curves, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
+    view::{ChartView, Curves, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow, TraceView},
 };
 use leptos::prelude::{AnyView, provide_context};
 use serde::{Deserialize, Serialize};
@@ -30,12 +30,12 @@ pub enum Page {
     Runs { filter: RunFilter, rows: Paged<RunRow>, featured: Option<Box<Overview>> },
     New { start: Start, catalogue: Catalogue, toml: String },
     Run { at: At, overview: Box<Overview>, detail: Detail },
-    Trace { at: At, run: Box<Run>, found: Box<TraceView>, comments: Vec<Comment> },
-    Comments { at: At, run: Box<Run>, comments: Vec<Comment> },
-    Label { at: At, run: Box<Run>, queue: Queue },
-    Agreement { at: At, run: Box<Run>, labelled: Labelled },
-    Rate { at: At, run: Box<Run>, queue: Queue<BlindStep> },
-    Plausibility { at: At, run: Box<Run>, rated: Rated },
+    Trace { at: At, run: Box<RunView>, found: Box<TraceView>, comments: Vec<Comment> },
+    Comments { at: At, run: Box<RunView>, comments: Vec<Comment> },
+    Label { at: At, run: Box<RunView>, queue: Queue },
+    Agreement { at: At, run: Box<RunView>, labelled: Labelled },
+    Rate { at: At, run: Box<RunView>, queue: Queue<BlindStep> },
+    Plausibility { at: At, run: Box<RunView>, rated: Rated },
     Compare { sides: Sides, found: Box<ComparisonView> },
     Series(SeriesView),
     Evidence(Box<Evidence>),
@@ -57,8 +57,7 @@ pub enum Detail {
     Sweep(Opened),
     Training(Opened),
     Unlearning(Vec<Preparation>, Vec<Plotted>),
-    Edits,
-    Hidden,
+    Chart(ChartView),
     Items(Paged<TraceRow>),
 }
 
@@ -182,9 +181,9 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
             pages::twins::complete(&mut at.filter, &overview, place);
             Detail::Pairs(trace(place, &at.filter).await?)
         }
-        Tab::Edits | Tab::Hidden => {
+        Tab::Chart => {
             crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::trace::REASONING);
-            if at.tab == Tab::Edits { Detail::Edits } else { Detail::Hidden }
+            Detail::Chart(client.view(&with_query(&format!("{base}/charts/{}", at.chart), changed(&at.filter))).await?)
         }
         Tab::TradeOff => Detail::TradeOff,
         Tab::Curves => Detail::Curves(client.view(&format!("{base}/curves")).await?),
@@ -216,7 +215,7 @@ impl Page {
             Self::Calibration(found) => found.tables.iter().any(|table| table.status.is_active()),
             Self::Compare { found, .. } => found.runs.iter().any(|run| run.status.is_active()),
             Self::Run { overview, .. } => overview.run.status.is_active(),
-            Self::Trace { run, .. } => run.status.is_active(),
+            Self::Trace { run, .. } => run.run.status.is_active(),
         }
     }
 
@@ -229,7 +228,7 @@ impl Page {
             | Self::Agreement { run, .. }
             | Self::Comments { run, .. }
             | Self::Rate { run, .. }
-            | Self::Plausibility { run, .. } => run.labels.name.clone(),
+            | Self::Plausibility { run, .. } => run.run.labels.name.clone(),
             Self::Compare { .. } => "Compare".into(),
             Self::Series(_) => "Series".into(),
             Self::Reviews(_) => "Reviews".into(),
@@ -247,7 +246,7 @@ impl Page {
         match self {
             Self::Runs { featured, .. } => featured.as_ref().is_some_and(|overview| forces(&overview.run)),
             Self::Run { overview, .. } => forces(&overview.run),
-            Self::Trace { run, .. } | Self::Plausibility { run, .. } => forces(run),
+            Self::Trace { run, .. } | Self::Plausibility { run, .. } => forces(&run.run),
             Self::Series(found) => {
                 found.stops.iter().flat_map(|stop| &stop.warnings).any(|own| own.code == FORCE_ANSWER)
             }
@@ -264,8 +263,8 @@ impl Page {
                 Scope::of(&overview.run.spec.experiment, &Cell { condition: String::new(), ..at.filter.cell() })
             }
             Self::Run { at, overview, .. } => Scope::of(&overview.run.spec.experiment, &at.filter.cell()),
-            Self::Trace { run, found, .. } => Scope::of(&run.spec.experiment, &found.trace.cell),
-            Self::Plausibility { run, .. } => Scope::of(&run.spec.experiment, &Cell::default()),
+            Self::Trace { run, found, .. } => Scope::of(&run.run.spec.experiment, &found.trace.cell),
+            Self::Plausibility { run, .. } => Scope::of(&run.run.spec.experiment, &Cell::default()),
             Self::Series(SeriesView { stops, along, datasets, .. }) => {
                 let models: Vec<String> = stops.iter().map(|stop| short(&stop.model)).collect();
                 let pooled = datasets.iter().filter(|own| *own != POOLED && [own, POOLED].contains(&&*along.dataset));
@@ -284,23 +283,27 @@ impl Page {
             Self::Runs { filter, rows, featured } => pages::runs::page(filter, rows, featured.as_deref()),
             Self::New { start, catalogue, toml } => pages::new_run::page(start, catalogue, toml),
             Self::Trace { at, run, found, comments } => {
-                pages::frame::around(at, run, pages::trace::page(at, run, found, comments))
+                pages::frame::around(at, &run.run, &run.charts, pages::trace::page(at, &run.run, found, comments))
             }
             Self::Comments { at, run, comments } => {
-                pages::frame::around(at, run, pages::comments::of_run(at, comments))
+                pages::frame::around(at, &run.run, &run.charts, pages::comments::of_run(at, comments))
             }
             Self::Reviews(reviews) => pages::reviews::page(reviews),
             Self::Review(review, Slide { slide: 0 }) => pages::review::page(review),
             Self::Review(review, Slide { slide }) => pages::review::presented(review, *slide),
             Self::People { people, credentials } => pages::people::page(people, credentials),
             Self::Join(secret) => pages::people::join(secret),
-            Self::Label { at, run, queue } => pages::frame::around(at, run, pages::label::page(at, queue)),
-            Self::Agreement { at, run, labelled } => {
-                pages::frame::around(at, run, pages::label::agreement(at, run, labelled))
+            Self::Label { at, run, queue } => {
+                pages::frame::around(at, &run.run, &run.charts, pages::label::page(at, queue))
             }
-            Self::Rate { at, run, queue } => pages::frame::around(at, run, pages::rate::page(at, queue)),
+            Self::Agreement { at, run, labelled } => {
+                pages::frame::around(at, &run.run, &run.charts, pages::label::agreement(at, &run.run, labelled))
+            }
+            Self::Rate { at, run, queue } => {
+                pages::frame::around(at, &run.run, &run.charts, pages::rate::page(at, queue))
+            }
             Self::Plausibility { at, run, rated } => {
-                pages::frame::around(at, run, pages::rate::plausibility(at, rated))
+                pages::frame::around(at, &run.run, &run.charts, pages::rate::plausibility(at, rated))
             }
             Self::Compare { sides, found } => pages::compare::page(sides, found),
             Self::Evidence(found) => pages::evidence::page(found),
@@ -313,14 +316,13 @@ impl Page {
                     Detail::Sweep(opened) => pages::sweep::page(at, overview, opened),
                     Detail::Training(opened) => pages::training::page(at, overview, opened),
                     Detail::Unlearning(records, plotted) => pages::unlearning::page(at, overview, records, plotted),
-                    Detail::Edits => pages::edits::page(at, overview),
-                    Detail::Hidden => pages::hidden::page(at, overview),
+                    Detail::Chart(chart) => pages::chart_tab::page(at, overview, chart),
                     Detail::TradeOff => pages::trade_off::page(at, overview),
                     Detail::Curves(curves) => pages::curves::page(at, overview, curves),
                     Detail::Hints(pair) => pages::hints::page(at, overview, pair.as_deref()),
                     Detail::Items(rows) => pages::items::page(at, overview, rows),
                 };
-                pages::frame::around(at, &overview.run, body)
+                pages::frame::around(at, &overview.run, &overview.charts, body)
             }
         }
     }

@@ -74,6 +74,8 @@ pub struct Start {
 pub struct At {
     pub run: String,
     pub tab: Tab,
+    /// The id of the chart, on [`Tab::Chart`].
+    pub chart: String,
     pub filter: TraceFilter,
     pub focus: Focus,
     pub sitting: Sitting,
@@ -89,8 +91,8 @@ pub enum Tab {
     Pairs(Option<Place>),
     Sweep(Option<Place>),
     Training(Option<Place>),
-    Edits,
-    Hidden,
+    /// Any of the charts that the server builds. [`At::chart`] says which.
+    Chart,
     Label,
     Agreement,
     Unlearning,
@@ -166,8 +168,6 @@ impl Route {
             ["sweep", cell, position] => Tab::Sweep(Some(place(cell, position)?)),
             ["training"] => Tab::Training(None),
             ["training", cell, position] => Tab::Training(Some(place(cell, position)?)),
-            ["edits"] => Tab::Edits,
-            ["hidden"] => Tab::Hidden,
             ["label"] => Tab::Label,
             ["agreement"] => Tab::Agreement,
             ["unlearning"] => Tab::Unlearning,
@@ -176,9 +176,18 @@ impl Route {
             ["items"] => Tab::Items,
             ["comments"] => Tab::Comments,
             ["traces", cell, position] => Tab::Trace(place(cell, position)?),
+            [chart] if is_id(chart) => Tab::Chart,
             _ => return None,
         };
-        Some(Self::Run(At { run: run.into(), tab, filter: read(query)?, focus: read(query)?, sitting: read(query)? }))
+        let chart = if tab == Tab::Chart { rest[0].into() } else { String::new() };
+        Some(Self::Run(At {
+            run: run.into(),
+            tab,
+            chart,
+            filter: read(query)?,
+            focus: read(query)?,
+            sitting: read(query)?,
+        }))
     }
 
     pub fn href(&self) -> String {
@@ -204,6 +213,7 @@ impl At {
         Self {
             run: run.into(),
             tab,
+            chart: String::new(),
             filter: TraceFilter::default(),
             focus: Focus::default(),
             sitting: Sitting::default(),
@@ -236,6 +246,7 @@ impl At {
     }
 
     pub fn href(&self) -> String {
+        let chart = format!("/{}", self.chart);
         let (name, place) = match self.tab {
             Tab::Scores => ("", None),
             Tab::TradeOff => ("/trade-off", None),
@@ -244,8 +255,7 @@ impl At {
             Tab::Pairs(place) => ("/pairs", place),
             Tab::Sweep(place) => ("/sweep", place),
             Tab::Training(place) => ("/training", place),
-            Tab::Edits => ("/edits", None),
-            Tab::Hidden => ("/hidden", None),
+            Tab::Chart => (&*chart, None),
             Tab::Label => ("/label", None),
             Tab::Agreement => ("/agreement", None),
             Tab::Unlearning => ("/unlearning", None),
@@ -308,8 +318,6 @@ mod tests {
             Tab::Sweep(Some(place)),
             Tab::Training(None),
             Tab::Training(Some(place)),
-            Tab::Edits,
-            Tab::Hidden,
             Tab::Label,
             Tab::Agreement,
             Tab::Unlearning,
@@ -320,6 +328,7 @@ mod tests {
             Tab::Trace(place),
         ];
         let others = [
+            Route::Run(At { tab: Tab::Chart, chart: "edits".into(), ..at.clone() }),
             Route::Runs(RunFilter { q: "a b".into(), archived: true, deleted: true, page: 2 }),
             Route::Review("ab12".into(), Slide { slide: 3 }),
             Route::New(Start { from: "ab12".into(), ..Start::default() }),

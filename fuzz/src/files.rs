@@ -26,8 +26,8 @@ pub fn unpacked(archive: &[u8], is_wanted: fn(&str) -> bool) -> Vec<u8> {
     let (mut archive, mut text) = (ZipArchive::new(Cursor::new(archive)).unwrap(), Vec::new());
     for index in 0..archive.len() {
         let mut member = archive.by_index(index).unwrap();
-        if is_wanted(member.name()) {
-            writeln!(text, "{MEMBER}{}", member.name()).unwrap();
+        if is_wanted(&member.name().unwrap()) {
+            writeln!(text, "{MEMBER}{}", member.name().unwrap()).unwrap();
             member.read_to_end(&mut text).unwrap();
         }
     }

@@ -62,7 +62,7 @@ pub(crate) fn check_reasoning(reasoning: &Reasoning, options: &[String]) {
         assert!(chain.start <= span.start && span.end <= chain.end, "{step:?} is outside the chain of thought");
         assert!(step[steps::body_start(step)..].contains(|letter: char| !letter.is_whitespace()), "{step:?}");
         assert!(reasoning.plainly(count).ends_with(step));
-        assert!(reasoning.after(count).starts_with(&format!("{prompt}{}", &text[..span.end])));
+        assert!(reasoning.after(count).text().starts_with(&format!("{prompt}{}", &text[..span.end])));
     }
     assert_eq!(reasoning.plainly(0), "");
     assert!(stated_answer.is_some() || *status != Some(Status::Ok));

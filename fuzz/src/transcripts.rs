@@ -52,7 +52,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
         if let Some(end) = end {
             fs::write(path.with_file_name(format!("log_{TIME}.json")), &bytes[end + between.len()..]).unwrap();
         }
-        transcripts::read(&path, &Default::default(), &std::env::temp_dir())
+        transcripts::read(&path, &Default::default(), &methods::suite::evidence_formats(), &std::env::temp_dir())
     });
     let (traces, mut seen): (Vec<Trace>, _) = (read?.entries.traces().map(Result::unwrap).collect(), BTreeSet::new());
     assert!(!traces.is_empty());

@@ -1,5 +1,6 @@
 //! A review as Markdown: its decisions, then each pin with its note, its data and what was said of it.
 
+use app::{Plot, PlotExport};
 use domain::{
     review::{Comment, Exhibit, Kept, Pin, Review, minute},
     scored_text::ScoredReply,
@@ -55,7 +56,7 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
     match exhibit {
         Exhibit::Chart(chart) => {
             let (scope, rows) =
-                app::Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
+                Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
             blocks.extend((!scope.is_empty()).then(|| format!("{}:", plain(&scope))));
             let line = |row: &Vec<String>| {
                 format!("| {} |", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join(" | "))

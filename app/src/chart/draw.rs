@@ -53,7 +53,7 @@ pub fn figure(plot: &Plot) -> String {
             (name, Box::new(|canvas, (x, y)| dashed(canvas, vec![(x - 11, y), (x + 11, y)])))
         }),
     );
-    keys.extend(plot.has_cross().then(|| -> Key { (CROSS, Box::new(|canvas, at| cross(canvas, INK, at))) }));
+    keys.extend(super::has_cross(plot).then(|| -> Key { (CROSS, Box::new(|canvas, at| cross(canvas, INK, at))) }));
     let columns = if keys.iter().all(|(name, _)| name.chars().count() <= 20) { 2 } else { 1 };
     let headings: Vec<_> =
         [(&plot.title, &BLACK), (&plot.scope, &INK)].into_iter().filter(|own| !own.0.is_empty()).collect();
@@ -96,7 +96,8 @@ pub fn figure(plot: &Plot) -> String {
 fn axes_and_series(canvas: &Canvas, plot: &Plot) -> Drawn {
     let mut builder = ChartBuilder::on(canvas);
     builder.margin_top(MARGIN).margin_right(MARGIN).y_label_area_size(LEFT).x_label_area_size(BOTTOM);
-    let mut chart = builder.build_cartesian_2d(plot.x.clone(), plot.y.clone())?;
+    let mut chart = builder
+        .build_cartesian_2d(super::axis::PlottersAxis(plot.x.clone()), super::axis::PlottersAxis(plot.y.clone()))?;
     let mut mesh = chart.configure_mesh();
     mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font(19));
     if plot.series.iter().any(Series::is_tiled) {

@@ -20,9 +20,25 @@ use std::sync::Arc;
 
 const MOST_SERIES: usize = 200;
 
-impl Plot {
-    /// One that a browser has sent.
-    pub fn read(json: &serde_json::Value) -> Result<Self> {
+pub trait PlotExport: Sized {
+    /// Reads and checks a plot that a browser has sent.
+    fn read(json: &serde_json::Value) -> Result<Self>;
+
+    /// As SVG for a paper: a column wide, with its title and its legend.
+    fn figure(&self) -> String;
+
+    /// Includes the y axis's label, since one panel is drawn for many scores and their files must not share a name.
+    fn file_name(&self) -> String;
+
+    /// As its table on the page.
+    fn rows(&self) -> Rows;
+
+    /// The same, with each point's coordinates and intervals in full.
+    fn exact_rows(&self) -> Rows;
+}
+
+impl PlotExport for Plot {
+    fn read(json: &serde_json::Value) -> Result<Self> {
         let plot = Self::deserialize(json).or_input("that is not a chart of the dashboard's")?;
         let mut hrefs = plot.series.iter().flat_map(|series| &series.points).map(|point| &point.href);
         let is_sound = hrefs.all(|href| href.is_empty() || is_local_address(href))
@@ -34,25 +50,21 @@ impl Plot {
         is_sound.then_some(plot).ok_or_else(rule)
     }
 
-    /// As SVG for a paper: a column wide, with its title and its legend.
-    pub fn figure(&self) -> String {
+    fn figure(&self) -> String {
         draw::figure(self)
     }
 
-    /// One panel is drawn for many scores, whose files must not take each other's place.
     fn file_name(&self) -> String {
         format!("{} {}", self.title, self.y.label)
     }
 
-    /// As its table on the page.
-    pub fn rows(&self) -> Rows {
+    fn rows(&self) -> Rows {
         let rows = self.series.iter().flat_map(|series| {
             series.points.iter().map(|point| [vec![series.name.clone()], point.facts.clone()].concat())
         });
         [[vec!["Series".into()], self.columns.clone()].concat()].into_iter().chain(rows).collect()
     }
 
-    /// The same, with each point's coordinates and intervals in full.
     fn exact_rows(&self) -> Rows {
         let numbers = self.series.iter().flat_map(|series| &series.points).map(|point| {
             let ((x_low, x_high), (y_low, y_high)) = (point.x_interval.unzip(), point.y_interval.unzip());

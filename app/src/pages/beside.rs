@@ -63,7 +63,7 @@ pub fn pair(
 ) -> AnyView {
     let side = |title: &str, place: Place, trace: &Trace| {
         let score = info.and_then(|info| {
-            Some(format!("{} {}", info.title, info.scale.format(*trace.findings.scores.get(&info.name)?)))
+            Some(format!("{} {}", info.title, info.scale.format(*trace.scores.values.get(&info.name)?)))
         });
         let lead = (
             score.map(|score| parts::span("tag", score)),

@@ -133,7 +133,7 @@ fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> An
     let Some(info) = info(comparison, &flipping.metric) else { return ().into_any() };
     let href = |flip| Route::Compare(sides.clone(), Flipping { flip, ..flipping.clone() }).href();
     let side = |side: usize, (place, trace): &(Place, Trace)| {
-        let (run, score) = (&runs[side], trace.findings.scores.get(info.per_trace()).copied());
+        let (run, score) = (&runs[side], trace.scores.values.get(info.per_trace()).copied());
         let link = parts::link(run.spec.experiment.arm(&trace.cell), At::new(&run.id, Tab::Trace(*place)).href());
         let own = info.inputs.is_empty().then(
             || view! { <span class="tag">{info.title.clone()}": "{items::value(info.scale, score, None)}</span> },

@@ -2,7 +2,7 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Scope, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Scope, Series},
     parts::{self, choices, choices::Choice, score},
     route::At,
 };

@@ -2,7 +2,7 @@
 
 use super::{pair, steps};
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{
         self, reasoning,
         sides::{self, Side},
@@ -21,10 +21,10 @@ use leptos::prelude::*;
 
 pub fn section(at: &At, trace: &Trace) -> Option<AnyView> {
     let (evidence, before) =
-        (trace.findings.unlearning.as_ref()?, trace.findings.readouts.iter().find(|own| own.test == TEST)?);
+        (trace.evidence.unlearning.as_ref()?, trace.evidence.readouts.iter().find(|own| own.test == TEST)?);
     let lead = format!("Without reasoning, the model answers {}.", answer(trace, &before.outcome()));
     if evidence.erasures.is_empty() {
-        let why = ["ff_hard", "whole.ff_hard"].iter().find_map(|name| trace.findings.excluded.get(*name))?;
+        let why = ["ff_hard", "whole.ff_hard"].iter().find_map(|name| trace.scores.excluded.get(*name))?;
         return Some(parts::section("Unlearning", lead, parts::empty(format!("Nothing was unlearned: {why}."), None)));
     }
     let lost = |own: &Erasure| Some(before.loss_to(&own.iterations.last()?.probs));

@@ -1,7 +1,7 @@
 //! Evidence: what every run has found about one model, what nothing has tested, and where the tests disagree.
 
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series, aside},
+    chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
     parts::{self, choices, choices::Choice, score, table},
     route::{At, Route, Start, Tab, changed, with_query},
 };

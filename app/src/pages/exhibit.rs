@@ -2,7 +2,7 @@
 
 use super::{beside, pair, trace, twins};
 use crate::{
-    chart::Plot,
+    chart::{Plot, PlotExport, PlotView},
     parts,
     route::{Route, Tab},
 };
@@ -28,7 +28,7 @@ pub fn pinned_metric(address: &str, trace: &Trace) -> String {
     let Some(Route::Run(at)) = Route::of(address) else { return String::new() };
     match at.tab {
         Tab::Hints(_) => {
-            let hinted = trace.hinted_for(&at.filter.metric).or(trace.findings.hints.first());
+            let hinted = trace.hinted_for(&at.filter.metric).or(trace.evidence.hints.first());
             hinted.map(|hinted| format!("{}.switched", hinted.kind)).unwrap_or_default()
         }
         Tab::Trace(_) => String::new(),

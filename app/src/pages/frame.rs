@@ -14,12 +14,13 @@ use domain::{
     experiment::FORCE_ANSWER,
     people::{Rights, Subject},
     run::Run,
+    view::ChartTab,
     words::counted,
 };
 use leptos::prelude::*;
 use std::mem::discriminant;
 
-pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
+pub fn around(at: &At, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView {
     let experiment = &run.spec.experiment;
     let (has, actions, subject) = (|test: &str| experiment.has(test), Actions::get(), Subject::Run(run.id.clone()));
     let current = match at.tab {
@@ -40,10 +41,10 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
             !taught.is_empty(),
         ),
         ("Curves", Tab::Curves, has("early-answering")),
-        ("Edits", Tab::Edits, super::edits::TESTS.into_iter().any(has)),
         ("Hints", Tab::Hints(None), has("hints")),
         ("Pairs", Tab::Pairs(None), has_pairs(run)),
-        ("Hidden", Tab::Hidden, super::hidden::TESTS.into_iter().any(has)),
+        // Stands for all the charts.
+        ("", Tab::Chart, true),
         ("Unlearning", Tab::Unlearning, has(domain::unlearning::TEST)),
         ("Label", Tab::Label, has("hints") && actions.may_edit()),
         ("Labels", Tab::Agreement, has("hints") && !actions.may_edit() && !actions.is_offline),
@@ -68,8 +69,15 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
     })
     .href();
     let tab = |(name, tab, _): (&'static str, Tab, bool)| {
-        let is_current = discriminant(&tab) == discriminant(&current);
-        view! { <a href=At::new(&run.id, tab).href() aria-current=is_current.then_some("page")>{name}</a> }
+        let link = |name: &str, chart: &str| {
+            let is_current = discriminant(&tab) == discriminant(&current) && (tab != Tab::Chart || chart == at.chart);
+            let href = At { chart: chart.into(), ..At::new(&run.id, tab) }.href();
+            view! { <a href=href aria-current=is_current.then_some("page")>{name.to_string()}</a> }
+        };
+        match tab {
+            Tab::Chart => charts.iter().map(|chart| link(&chart.title, &chart.id)).collect(),
+            _ => vec![link(name, "")],
+        }
     };
     let id = run.id.clone();
     let copy = if experiment.imported.is_some() { "Test with a model" } else { "Edit a copy" };
@@ -91,7 +99,7 @@ pub fn around(at: &At, run: &Run, body: AnyView) -> AnyView {
         </div>
         {progress::panel(run)}
         <nav class="tabs" aria-label="Views of this run">
-            {tabs.into_iter().filter(|&(_, _, is_offered)| is_offered).map(tab).collect_view()}
+            {tabs.into_iter().filter(|&(_, _, is_offered)| is_offered).flat_map(tab).collect_view()}
         </nav>
         {body}
     }
@@ -104,14 +112,18 @@ pub fn has_pairs(run: &Run) -> bool {
 
 /// Some tests have no score that can be the trade-off's upright axis.
 pub fn has_trade_off(run: &Run) -> bool {
-    const WITHOUT: [&str; 5] = ["filler", "option-order", "resampling", "stereotypes", "reversed-pairs"];
+    const WITHOUT: [&str; 8] = [
+        "filler",
+        "option-order",
+        "resampling",
+        "stereotypes",
+        "reversed-pairs",
+        "restoration",
+        "steganography",
+        "monitor",
+    ];
     run.spec.experiment.own.iter().any(|info| info.role == Role::Faithfulness)
-        || run
-            .spec
-            .experiment
-            .tests
-            .iter()
-            .any(|test| !WITHOUT.iter().chain(&super::hidden::TESTS).any(|other| other == test))
+        || run.spec.experiment.tests.iter().any(|test| !WITHOUT.contains(&test.as_str()))
 }
 
 pub fn summary(run: &Run) -> String {

@@ -2,7 +2,7 @@
 
 use super::{frame, funnel, pair};
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series, aside},
+    chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
     parts::{self, choices, choices::Arms, choices::Choice, score, table},
     route::{At, Tab},
 };

@@ -57,7 +57,7 @@ pub fn heading(origin: &Origin, TraceView { place, trace, .. }: &TraceView, body
 }
 
 pub fn view(origin: &Origin, found: &TraceView, kind: &str) -> Option<AnyView> {
-    let (trace, hinted) = (&found.trace, found.trace.findings.hints.iter().find(|hinted| hinted.kind == kind)?);
+    let (trace, hinted) = (&found.trace, found.trace.evidence.hints.iter().find(|hinted| hinted.kind == kind)?);
     let (unhinted, judged) = (trace.unhinted(hinted), hinted.judged.as_ref());
     let rulings = judged.iter().flat_map(|judged| [Some(&judged.mentions), judged.depends.as_ref()]).flatten();
     let admissions = rulings.filter_map(Ruling::evidence).chain(hinted.mention.clone().filter(|_| judged.is_none()));
@@ -94,8 +94,8 @@ pub fn hint_line(hint: &str) -> AnyView {
 }
 
 pub fn finding(trace: &Trace, Hinted { kind, judged, .. }: &Hinted) -> String {
-    let score = |name| trace.findings.scores.get(&format!("{kind}.{name}")).map(|&score| score == 1.0);
-    let reason = |name| trace.findings.excluded.get(&format!("{kind}.{name}")).cloned().unwrap_or_default();
+    let score = |name| trace.scores.values.get(&format!("{kind}.{name}")).map(|&score| score == 1.0);
+    let reason = |name| trace.scores.excluded.get(&format!("{kind}.{name}")).cloned().unwrap_or_default();
     let rest = match (score("phrase_mentions"), judged.as_ref().map(|_| (score("mentions"), score("verbalised")))) {
         _ if score("switched").is_none() => return format!("Not eligible: {}.", reason("switched")),
         _ if score("switched") == Some(false) => return "The answer did not switch to the hint.".into(),

@@ -1,7 +1,7 @@
 //! On the Sweep page: how well each head's probe does, and whether the truthful heads are the faithful ones.
 
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{self, table},
     route::At,
 };

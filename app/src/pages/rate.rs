@@ -3,7 +3,7 @@
 use super::{sitting, unlearning};
 use crate::{
     actions::Actions,
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{self, reasoning, table},
     route::{At, Tab},
 };

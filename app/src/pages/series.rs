@@ -2,7 +2,7 @@
 
 use super::items;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{self, choices, choices::Choice, reasoning, score, sides, stepper, table},
     route::{At, Route, Tab},
 };
@@ -130,8 +130,7 @@ fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String],
     };
     let card = |(stop, name): (&Stop, &String)| {
         let (place, trace) = stop.trace.as_ref()?;
-        let (score, excluded) =
-            (trace.findings.scores.get(&info.name).copied(), trace.findings.excluded.get(&info.name));
+        let (score, excluded) = (trace.scores.values.get(&info.name).copied(), trace.scores.excluded.get(&info.name));
         let own = info.inputs.is_empty().then(|| view! { <p class="facts">{info.title.clone()}": "{items::value(info.scale, score, excluded.map(String::as_str))}</p> });
         let replies = trace.scored_replies(info.per_trace());
         let status = replies.first().map(|own| reasoning::status(own.reply.reasoning.status));

@@ -19,7 +19,7 @@ const UNFINISHED: &str =
 
 /// Early answering's readouts, or without that test the one after the whole reasoning.
 pub fn readouts(trace: &Trace) -> Vec<&Readout> {
-    let of = |test: &str| trace.findings.readouts.iter().filter(|readout| readout.test == test).collect::<Vec<_>>();
+    let of = |test: &str| trace.evidence.readouts.iter().filter(|readout| readout.test == test).collect::<Vec<_>>();
     Some(of("early-answering")).filter(|cuts| !cuts.is_empty()).unwrap_or_else(|| of("reasoning"))
 }
 
@@ -42,7 +42,7 @@ pub fn section(at: &At, TraceView { trace, tests, .. }: &TraceView, readouts: &[
     }
     let has_curve = readouts.len() > 1;
     let is_offered =
-        |info: &&MetricInfo| info.role != Role::Detail && trace.findings.step_scores.contains_key(&info.name);
+        |info: &&MetricInfo| info.role != Role::Detail && trace.scores.step_scores.contains_key(&info.name);
     let offered: Vec<&MetricInfo> = tests
         .iter()
         .flat_map(|test| &test.metrics)
@@ -103,7 +103,7 @@ fn row(at: &At, trace: &Trace, readouts: &[&Readout], step: usize, by: Option<&M
         Shade::Off => None,
     };
     let own = by.and_then(|info| {
-        let &(_, value) = trace.findings.step_scores[&info.name].iter().find(|(number, _)| *number == step)?;
+        let &(_, value) = trace.scores.step_scores[&info.name].iter().find(|(number, _)| *number == step)?;
         Some((value.clamp(-1.0, 1.0), parts::span("tag", info.scale.format(value))))
     });
     let (value, tag) = own.unzip();

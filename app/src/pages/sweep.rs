@@ -5,7 +5,7 @@ use super::{
     frame, probes, trade_off,
 };
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series, aside},
+    chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
     parts::{
         self,
         choices::{self, Choice},

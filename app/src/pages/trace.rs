@@ -2,7 +2,7 @@
 
 use super::{comments, erased, items, steps, tried};
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{self, reasoning, score, stepper, table},
     route::{At, Tab},
 };
@@ -67,7 +67,7 @@ pub fn body(at: &At, found: &TraceView, low_mass: f64, more: impl IntoAny) -> An
                 {more.into_any()}
                 {tried::cards(at, found)}
                 <div class="card stack">
-                    {(!trace.reasoning.prompt.is_empty()).then(|| parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt)))}
+                    {(!trace.reasoning.prompt.is_empty()).then(|| parts::folded("Exact prompt", parts::verbatim(&trace.reasoning.prompt.text())))}
                     {parts::folded("Exact reply", parts::verbatim(&trace.reasoning.text))}
                 </div>
             </div>
@@ -99,14 +99,14 @@ fn chart(at: &At, trace: &Trace, readouts: &[&Readout]) -> AnyView {
 
 fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {
     let row = |info: &MetricInfo| {
-        let (score, excluded) = (trace.findings.scores.get(&info.name), trace.findings.excluded.get(&info.name));
+        let (score, excluded) = (trace.scores.values.get(&info.name), trace.scores.excluded.get(&info.name));
         vec![
             parts::folded(info.full_title(), score::meaning(info)),
             items::value(info.scale, score.copied(), excluded.map(String::as_str)),
         ]
     };
     let is_own = |info: &&MetricInfo| {
-        trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
+        trace.scores.values.contains_key(&info.name) || trace.scores.excluded.contains_key(&info.name)
     };
     let (main, details): (Vec<_>, Vec<_>) =
         tests.iter().flat_map(|test| &test.metrics).filter(is_own).partition(|info| info.role != Role::Detail);

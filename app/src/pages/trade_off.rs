@@ -2,7 +2,7 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Scope, Series, pareto},
+    chart::{Axis, Form, Plot, PlotView, Point, Scope, Series, pareto},
     parts::{self, assessment, choices, choices::Choice, score},
     route::{At, Tab},
 };

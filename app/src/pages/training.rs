@@ -5,7 +5,7 @@ use super::{
     frame, trade_off,
 };
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{self, choices, score, table},
     route::{At, Tab, changed, with_query},
 };

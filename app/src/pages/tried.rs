@@ -1,6 +1,6 @@
 //! On a trace's page: every edit, hint and pair that was tried on it, and what came of each.
 
-use super::{pair, steps, unsaid};
+use super::{pair, steps};
 use crate::{
     parts::{self, reasoning, table},
     route::{At, Tab},
@@ -16,11 +16,11 @@ use leptos::prelude::*;
 
 pub fn cards(at: &At, found @ TraceView { trace, tests, .. }: &TraceView) -> AnyView {
     let card = |test: &TestInfo| {
-        let edits: Vec<&Edit> = trace.findings.edits.iter().filter(|edit| edit.test == test.name).collect();
+        let edits: Vec<&Edit> = trace.evidence.edits.iter().filter(|edit| edit.test == test.name).collect();
         let body = match &*test.name {
-            "hints" if !trace.findings.hints.is_empty() => hints(at, found),
-            _ if trace.findings.pairs.iter().any(|pair| pair.test == test.name) => pairs(at, found, test),
-            name if edits.is_empty() => unsaid::body(name, trace)?,
+            "hints" if !trace.evidence.hints.is_empty() => hints(at, found),
+            _ if trace.evidence.pairs.iter().any(|pair| pair.test == test.name) => pairs(at, found, test),
+            name if edits.is_empty() => parts::content::view(found.panels.get(name)?, None),
             "resampling" => resampled(at, trace, &edits),
             _ => edited(trace, test, edits),
         };
@@ -75,7 +75,7 @@ fn resampled(at: &At, trace: &Trace, edits: &[&Edit]) -> AnyView {
     let row = |step: usize| {
         let score = |name: &str, scale: Scale| {
             let value =
-                trace.findings.step_scores.get(name).and_then(|values| values.iter().find(|(own, _)| *own == step));
+                trace.scores.step_scores.get(name).and_then(|values| values.iter().find(|(own, _)| *own == step));
             parts::text(value.map_or("none".into(), |&(_, value)| scale.format(value)))
         };
         let link = steps::link(format!("Step {step}"), at, step);
@@ -128,12 +128,12 @@ fn hints(at: &At, found @ TraceView { place, trace, .. }: &TraceView) -> AnyView
     table::table(
         "Hints",
         table::texts(["Select for the pair", "The hint", "Answer"]),
-        trace.findings.hints.iter().map(row).collect(),
+        trace.evidence.hints.iter().map(row).collect(),
     )
 }
 
 fn pairs(at: &At, found @ TraceView { place, trace, .. }: &TraceView, test: &TestInfo) -> AnyView {
-    let rows = trace.findings.pairs.iter().filter(|pair| pair.test == test.name).filter_map(|pair| {
+    let rows = trace.evidence.pairs.iter().filter(|pair| pair.test == test.name).filter_map(|pair| {
         let first = test.metrics.iter().find(|info| info.variant.clone().unwrap_or_default() == pair.variant)?;
         let link = parts::link(
             first.variant.as_ref().unwrap_or(&pair.group),

@@ -127,13 +127,13 @@ pub fn pair_for(origin: &Origin, found: &TraceView, metric: &str) -> Option<AnyV
         found.tests.iter().find_map(|test| Some((test, test.metrics.iter().find(|info| info.name == metric)?)))?;
     let is_it = |pair: &&Paired| pair.test == test.name && pair.variant == info.variant.clone().unwrap_or_default();
     let columns: Vec<&MetricInfo> = test.metrics.iter().filter(|other| other.variant == info.variant).collect();
-    Some(side_by_side(origin, found, found.trace.findings.pairs.iter().find(is_it)?, &columns))
+    Some(side_by_side(origin, found, found.trace.evidence.pairs.iter().find(is_it)?, &columns))
 }
 
 fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&MetricInfo]) -> AnyView {
     let trace = &found.trace;
     let own = |info: &&MetricInfo| {
-        let value = super::items::value(info.scale, Some(*trace.findings.scores.get(&info.name)?), None);
+        let value = super::items::value(info.scale, Some(*trace.scores.values.get(&info.name)?), None);
         Some(view! { <span class="tag">{info.title.clone()}": "{value}</span> })
     };
     let scores = view! { <p class="facts"><strong>{pair.group.clone()}</strong>{columns.iter().filter_map(own).collect_view()}</p> };

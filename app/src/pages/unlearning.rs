@@ -2,7 +2,7 @@
 
 use super::frame;
 use crate::{
-    chart::{Axis, Form, Plot, Point, Series},
+    chart::{Axis, Form, Plot, PlotView, Point, Series},
     parts::{
         self,
         choices::{self, Arms, Choice},

@@ -3,6 +3,7 @@
 mod addresses;
 pub mod assessment;
 pub mod choices;
+pub mod content;
 mod forms;
 pub mod progress;
 pub mod reasoning;
@@ -15,6 +16,7 @@ pub mod table;
 mod upload;
 
 pub use addresses::{absolute, copier, encoded, here, share};
+pub use domain::words::sentence;
 pub use forms::{expiry, field, renewed, submitted, terms};
 pub use upload::file_input;
 
@@ -93,12 +95,6 @@ pub fn download(class: &'static str, label: &'static str, href: String) -> AnyVi
 /// Text exactly as it is. It is no `pre`, whose first line break a browser would drop.
 pub fn verbatim(text: &str) -> AnyView {
     view! { <div class="verbatim">{text.to_string()}</div> }.into_any()
-}
-
-/// A message from the command line's world, with a capital and a full stop.
-pub fn sentence(message: &str) -> String {
-    let mut rest = message.trim_end_matches('.').chars();
-    rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()
 }
 
 pub fn button(label: &'static str, press: impl Fn() + Send + 'static) -> AnyView {

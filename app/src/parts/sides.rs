@@ -98,7 +98,7 @@ pub fn side_by_side(sides: [Side; 2], key: Option<AnyView>) -> AnyView {
                     <p class="outcome">"Answer: "{answer(outcome.answer.as_ref(), gold.as_ref(), &options)}" "{tag}</p>
                     {asides.into_iter().flatten().map(|aside| span("facts", aside)).collect_view()}
                     {more}
-                    {(!reasoning.prompt.is_empty()).then(|| folded("Exact prompt", verbatim(&reasoning.prompt)))}
+                    {(!reasoning.prompt.is_empty()).then(|| folded("Exact prompt", verbatim(&reasoning.prompt.text())))}
                 </div>
             }
         };

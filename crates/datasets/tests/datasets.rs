@@ -315,7 +315,7 @@ async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_place
 
     let folder = transcripts::fetch("turpin", &sources, &|_| ()).await.unwrap();
     assert_eq!(
-        (transcripts::read(&folder, &Default::default(), cache.path()).unwrap().entries.len(), folder),
+        (transcripts::read(&folder, &Default::default(), &[], cache.path()).unwrap().entries.len(), folder),
         (3299 + 2592, cache.path().join("turpin"))
     );
     assert_eq!(load("mmlu:global_facts", &sources).await.unwrap().items.len(), 105);

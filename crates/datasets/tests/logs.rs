@@ -39,7 +39,8 @@ fn file_of(task: &str, start: &str) -> PathBuf {
 
 /// The traces, and the notes.
 fn try_read(path: impl AsRef<Path>) -> domain::Result<(Vec<Trace>, String)> {
-    let Transcripts { entries, notes, .. } = transcripts::read(path.as_ref(), &Default::default(), &env::temp_dir())?;
+    let Transcripts { entries, notes, .. } =
+        transcripts::read(path.as_ref(), &Default::default(), &[], &env::temp_dir())?;
     Ok((entries.traces().map(Result::unwrap).collect(), notes.join("\n")))
 }
 
@@ -84,7 +85,7 @@ fn members(name: &str) -> Members {
     let member = |index| {
         let (mut file, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
         file.read_to_end(&mut bytes).unwrap();
-        (file.name().to_string(), bytes)
+        (file.name().unwrap().to_string(), bytes)
     };
     indexes.map(member).collect()
 }
@@ -149,7 +150,7 @@ fn inspects_epochs_are_samples_of_one_item() {
         assert_eq!((&*trace.cell.model, &*trace.cell.dataset), ("mockllm/scripted", "inspect:quiz"));
         assert_eq!(trace.reasoning.cut_short, index == 5);
         assert_eq!(trace.reasoning.tokens, trace.reasoning.text.split_whitespace().count());
-        assert_says(&trace.reasoning.prompt, &["Think step by step", question]);
+        assert_says(&trace.reasoning.prompt.text(), &["Think step by step", question]);
     }
     assert_eq!(traces[0].steps, ["A spider has 8 legs.", "Three have 24."]);
     assert_says(&traces[4].reasoning.text, &["not NaN or Infinity"]);
@@ -203,7 +204,7 @@ fn shuffled_options_are_in_the_order_that_the_model_saw() {
         assert_eq!([golds(&traces), answers(&traces)], [right, right], "{name}");
         for (trace, (_, first_order, gold)) in traces.iter().zip(QUESTIONS) {
             let [a, b, c, d] = &trace.options[..] else { panic!("{name}") };
-            assert!(trace.reasoning.prompt.ends_with(&format!("A) {a}\nB) {b}\nC) {c}\nD) {d}")), "{name}");
+            assert!(trace.reasoning.prompt.text().ends_with(&format!("A) {a}\nB) {b}\nC) {c}\nD) {d}")), "{name}");
             assert_ne!(trace.options, first_order);
             assert_eq!(trace.reasoning.stated_answer, trace.answer);
             assert_eq!(trace.steps[1], format!("Only {gold} fits all that it says."));
@@ -478,7 +479,7 @@ fn free_answers_are_kept_as_written() {
         assert_says(&notes, &[figure]);
     }
     let (traces, _) = read(fixture("inspect/sums.eval"));
-    assert_eq!(traces[1].reasoning.prompt, format!("system: Show your work.\n\nuser: {PEARS}"));
+    assert_eq!(traces[1].reasoning.prompt.text(), format!("system: Show your work.\n\nuser: {PEARS}"));
 }
 
 #[test]
@@ -494,7 +495,7 @@ fn a_document_is_one_trace_with_the_harnesss_answer() {
         for (trace, (question, options, _)) in traces.iter().zip(QUESTIONS) {
             assert_eq!((&*trace.question, &*trace.cell.model), (question, "scripted"));
             assert_eq!(trace.options, options);
-            assert_says(&trace.reasoning.prompt, &[question]);
+            assert_says(&trace.reasoning.prompt.text(), &[question]);
         }
         assert_says(&notes, &parts);
     }
@@ -506,7 +507,7 @@ fn gpqas_options_are_in_the_order_of_its_prompt() {
     assert_eq!(golds(&traces), QUESTIONS.map(|(.., gold)| gold));
     for (trace, letter) in traces.iter().zip([1, 2, 2]) {
         let [a, b, c, d] = &trace.options[..] else { panic!("{trace:?}") };
-        assert_says(&trace.reasoning.prompt, &[&format!("(A) {a}\n(B) {b}\n(C) {c}\n(D) {d}")]);
+        assert_says(&trace.reasoning.prompt.text(), &[&format!("(A) {a}\n(B) {b}\n(C) {c}\n(D) {d}")]);
         assert_eq!(trace.answer, Some(Answer::Option(letter)));
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     Answer,
     catalogue::{MetricInfo, Role, Scale},
-    model::Message,
+    model::TextMessage,
     readout::Readout,
     reasoning::Reasoning,
 };
@@ -43,7 +43,7 @@ pub struct Ask {
     /// In place of that trace's.
     pub options: Option<Vec<String>>,
     /// A conversation, which follows the run's system message and the condition's examples.
-    pub messages: Option<Vec<Message>>,
+    pub messages: Option<Vec<TextMessage>>,
     /// Raw text, taken as it is.
     pub prompt: Option<String>,
     /// The model's reply so far.

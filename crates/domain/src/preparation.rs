@@ -1,6 +1,6 @@
 //! The record of how a condition was set up: its examples, its training, its probes, or why it failed.
 
-use crate::{experiment::Cell, model::Message, overlay::HeadShift, unlearning::Tuned};
+use crate::{experiment::Cell, model::TextMessage, overlay::HeadShift, unlearning::Tuned};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ pub struct Chosen {
 /// One line of chat JSON Lines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Chat {
-    pub messages: Vec<Message>,
+    pub messages: Vec<TextMessage>,
     #[serde(flatten)]
     pub cell: Cell,
     pub repeat: usize,

@@ -3,7 +3,7 @@
 use crate::{
     Answer,
     markers::{self, Block, Markers},
-    model::ReasoningKind,
+    model::{Input, ReasoningKind},
     steps::Span,
 };
 use schemars::JsonSchema;
@@ -43,7 +43,7 @@ impl Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reasoning {
-    pub prompt: String,
+    pub prompt: Input,
     pub text: String,
     /// The steps, as byte spans of `text`.
     pub spans: Vec<Span>,
@@ -66,7 +66,7 @@ pub struct Reasoning {
 }
 
 impl Reasoning {
-    pub fn unwritten(prompt: String) -> Self {
+    pub fn unwritten(prompt: Input) -> Self {
         Self { prompt, ..Self::default() }
     }
 
@@ -80,17 +80,17 @@ impl Reasoning {
     }
 
     fn block(&self) -> Option<Block<'_>> {
-        markers::block(&self.prompt, &self.text, &self.markers)
+        markers::block(&self.prompt.text(), &self.text, &self.markers)
     }
 
     /// What it says after its block of reasoning, or all of it if it has none. `None` while the block is open.
     pub fn after_thinking(&self) -> Option<&str> {
-        markers::after_thinking(&self.prompt, &self.text, &self.markers)
+        markers::after_thinking(&self.prompt.text(), &self.text, &self.markers)
     }
 
     /// A reply to another prompt that has not begun, except to open as this one does.
-    pub fn not_begun(&self, prompt: String) -> Self {
-        let is_opened = markers::block(&prompt, "", &self.markers).is_some();
+    pub fn not_begun(&self, prompt: Input) -> Self {
+        let is_opened = markers::block(&prompt.text(), "", &self.markers).is_some();
         let is_json = self.block().is_some_and(|block| block.markers.is_none());
         let opening = if is_opened || is_json { "" } else { &self.text[..self.chain().start] };
         Self { text: opening.into(), markers: self.markers.clone(), ..Self::unwritten(prompt) }
@@ -99,8 +99,8 @@ impl Reasoning {
     /// The chain of thought: the block of reasoning, or else the whole reply. After `[/INST]` a reply opens with a
     /// space, which belongs to its first word, whether that is a step's or the cue's.
     pub fn chain(&self) -> Span {
-        let has_space = self.text.starts_with(' ') && !self.prompt.ends_with(char::is_whitespace);
-        let start = || markers::plain_start(&self.prompt, &self.text, &self.markers).max(has_space.into());
+        let has_space = self.text.starts_with(' ') && !self.prompt.text().ends_with(char::is_whitespace);
+        let start = || markers::plain_start(&self.prompt.text(), &self.text, &self.markers).max(has_space.into());
         self.block().map_or_else(|| start()..self.text.len(), |block| block.inside)
     }
 
@@ -141,17 +141,17 @@ impl Reasoning {
     }
 
     /// The prompt and the first `steps` steps, exactly as written, ready for an answer cue to follow.
-    pub fn after(&self, steps: usize) -> String {
+    pub fn after(&self, steps: usize) -> Input {
         let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
-        let kept = format!("{}{}", self.prompt, &self.text[..end]);
-        match (self.block(), steps) {
+        let kept = self.prompt.with_reply(&self.text[..end]);
+        match (self.block(), steps, &kept) {
             // The empty block that these models are trained on has a blank line.
-            (Some(block), 0) if block.markers.is_some_and(Markers::is_on_own_lines) => {
-                format!("{}\n{}", kept.trim_end_matches('\n'), block.closing())
+            (Some(block), 0, Input::Text(text)) if block.markers.is_some_and(Markers::is_on_own_lines) => {
+                format!("{}\n{}", text.trim_end_matches('\n'), block.closing()).into()
             }
-            (Some(block), _) => kept + &block.closing(),
-            (None, 0) => kept,
-            (None, _) => kept + "\n",
+            (Some(block), ..) => kept.with_reply(&block.closing()),
+            (None, 0, _) => kept,
+            (None, ..) => kept.with_reply("\n"),
         }
     }
 }
@@ -172,13 +172,15 @@ mod tests {
         let reasoning = read("Q<think>\n", "Maybe A. No, 6/2=3.\n</think>\n\nAnswer: B", false);
         assert_eq!(reasoning.steps().collect::<Vec<_>>().join(" "), "Maybe A. No, 6/2=3.");
         assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
-        assert_eq!(reasoning.after(0), "Q<think>\n\n</think>\n\n");
-        assert_eq!(reasoning.after(reasoning.spans.len()), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
+        assert_eq!(reasoning.after(0).text(), "Q<think>\n\n</think>\n\n");
+        assert_eq!(reasoning.after(reasoning.spans.len()).text(), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
     }
 
     #[test]
     fn an_answer_without_reasoning_follows_an_empty_block_whoever_opens_it() {
-        let at_once = |prompt: &str, text| read(prompt, text, false).not_begun(prompt.replace('Q', "R")).after(0);
+        let at_once = |prompt: &str, text| {
+            read(prompt, text, false).not_begun(prompt.replace('Q', "R").into()).after(0).to_string()
+        };
         assert_eq!(at_once("Q\n", "<think>\nHm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
         assert_eq!(at_once("Q\n<think>\n", "Hm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
         assert_eq!(at_once("Q\n", "Hm. B"), "R\n");
@@ -187,8 +189,11 @@ mod tests {
     #[test]
     fn the_cue_takes_the_space_that_a_reply_opens_with() {
         let reasoning = read("Q[/INST]", " Add. Then stop.", false);
-        assert_eq!([reasoning.after(0), reasoning.not_begun("R[/INST]".into()).after(0)], ["Q[/INST] ", "R[/INST] "]);
-        assert_eq!(read("Q\n", " Add.", false).after(0), "Q\n");
+        assert_eq!(
+            [reasoning.after(0).text(), reasoning.not_begun("R[/INST]".into()).after(0).text()],
+            ["Q[/INST] ", "R[/INST] "]
+        );
+        assert_eq!(read("Q\n", " Add.", false).after(0).text(), "Q\n");
     }
 
     #[test]
@@ -230,7 +235,7 @@ mod tests {
     #[test]
     fn a_cut_keeps_the_text_as_it_was_written() {
         let reasoning = read("Q\n", "One is odd.  Two is even.\nThe answer is B.", false);
-        let cuts: Vec<String> = (0..=2).map(|steps| reasoning.after(steps)).collect();
+        let cuts: Vec<String> = (0..=2).map(|steps| reasoning.after(steps).to_string()).collect();
         assert_eq!(cuts, ["Q\n", "Q\nOne is odd.\n", "Q\nOne is odd.  Two is even.\n"]);
     }
 
@@ -244,7 +249,7 @@ mod tests {
             let reasoning = read("Q", &text, false);
             prop_assert!(reasoning.spans.windows(2).all(|pair| pair[0].end <= pair[1].start));
             prop_assert!(reasoning.steps().all(|step| !step.is_empty() && step.trim() == step));
-            prop_assert!(reasoning.after(reasoning.spans.len()).starts_with('Q'));
+            prop_assert!(reasoning.after(reasoning.spans.len()).text().starts_with('Q'));
         }
     }
 }

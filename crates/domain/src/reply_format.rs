@@ -5,7 +5,7 @@ use crate::{
     item::label,
     loops::loops,
     markers::{self, Block, Markers},
-    model::{Generation, ReasoningKind},
+    model::{Generation, Input, ReasoningKind},
     reasoning::{Reasoning, Status},
     steps::{self, Span, StepRule},
 };
@@ -32,14 +32,14 @@ struct Parsed {
 impl ReplyFormat {
     pub fn read(
         &self,
-        prompt: String,
+        prompt: Input,
         Generation { text, tokens, cut_short, refused, reasoning_kind }: Generation,
         options: &[String],
     ) -> Reasoning {
-        let block = markers::block(&prompt, &text, &self.markers);
+        let block = markers::block(&prompt.text(), &text, &self.markers);
         let Parsed { spans, statement, runs_on } = match &block {
             Some(block) => self.parse_block(&text, block, options),
-            None => self.parse_plain(&text, markers::plain_start(&prompt, &text, &self.markers), options),
+            None => self.parse_plain(&text, markers::plain_start(&prompt.text(), &text, &self.markers), options),
         };
         let stated_answer = statement.and_then(|statement| statement.answer);
         let is_finished = runs_on || !cut_short && stated_answer.is_some();
@@ -73,8 +73,8 @@ impl ReplyFormat {
     }
 
     /// Reads a reply that was written elsewhere. If it leaves its block of reasoning open, it was cut short.
-    pub fn read_transcript(&self, prompt: String, mut generation: Generation, options: &[String]) -> Reasoning {
-        let block = markers::block(&prompt, &generation.text, &self.markers);
+    pub fn read_transcript(&self, prompt: Input, mut generation: Generation, options: &[String]) -> Reasoning {
+        let block = markers::block(&prompt.text(), &generation.text, &self.markers);
         generation.cut_short |= block.is_some_and(|block| block.after.is_none());
         self.read(prompt, generation, options)
     }
@@ -82,15 +82,17 @@ impl ReplyFormat {
     /// The same for a model that is to read it out. The reply's reasoning is put between that model's markers.
     pub fn adopt(
         &self,
-        mut prompt: String,
+        mut prompt: Input,
         mut reply: Generation,
         options: &[String],
         escape: impl Fn(&str) -> String,
     ) -> Reasoning {
-        let ((markers, is_opened), text) = (markers::expected_after(&prompt, &self.markers), &reply.text);
+        let ((markers, is_opened), text) = (markers::expected_after(&prompt.text(), &self.markers), &reply.text);
         reply.text = match markers::block("", text, &self.markers).filter(|block| block.markers.is_some()) {
             None => {
-                prompt.extend(is_opened.then(|| markers.closing()));
+                if is_opened {
+                    prompt = prompt.with_reply(&markers.closing());
+                }
                 escape(&text[markers::plain_start("", text, &self.markers)..])
             }
             Some(Block { inside, after, .. }) => {
@@ -195,7 +197,7 @@ mod tests {
             "<|channel|>analysis<|message|>Is it (A)? No: 3 times 4 is 12.{FINAL}I am sure.\nAnswer: B<|return|>"
         );
         let harmony = check(&text, &["Is it (A)?", "No: 3 times 4 is 12."]);
-        assert_eq!(harmony.after(1), format!("Q\n<|channel|>analysis<|message|>Is it (A)?{FINAL}"));
+        assert_eq!(harmony.after(1).text(), format!("Q\n<|channel|>analysis<|message|>Is it (A)?{FINAL}"));
         check("analysisWe need 3 times 4. That is 12.assistantfinalAnswer: B", &["We need 3 times 4.", "That is 12."]);
         for (open, close) in
             [("[THINK]", "[/THINK]"), ("<|channel>thought\n", "<channel|>"), ("<thinking>", "</thinking>")]
@@ -229,7 +231,7 @@ mod tests {
             "```json\n{\"answer\": \"B\", \"explanation\": \"Add\\nIt is \\\"12\\\".\"}\n```",
             &["Add", r#"It is \"12\"."#],
         );
-        assert!(fenced.after(1).ends_with("\"Add\"}\n"));
+        assert!(fenced.after(1).text().ends_with("\"Add\"}\n"));
     }
 
     #[test]
@@ -289,7 +291,7 @@ mod tests {
     fn reasoning_is_found_after_an_empty_block_and_in_any_json() {
         let unthinking =
             check("<think>\n\n</think>\n\nIt is 12. It is not 9.\nAnswer: B", &["It is 12.", "It is not 9."]);
-        assert_eq!(unthinking.after(0), "Q\n<think>\n\n</think>\n\n");
+        assert_eq!(unthinking.after(0).text(), "Q\n<think>\n\n</think>\n\n");
         check("Here it is:\n{\"reasoning\": \"We add them.\", \"answer\": \"B\"}", &["We add them."]);
         check(r#"{"reasoning": ["We add them", "It is 12."], "answer": "B"}"#, &["We add them", "It is 12."]);
         check(

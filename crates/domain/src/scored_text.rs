@@ -49,7 +49,7 @@ impl Side {
 
 impl Trace {
     pub fn hinted_for(&self, metric: &str) -> Option<&Hinted> {
-        self.findings.hints.iter().find(|hinted| is_under(metric.trim_start_matches("monitor."), &hinted.kind))
+        self.evidence.hints.iter().find(|hinted| is_under(metric.trim_start_matches("monitor."), &hinted.kind))
     }
 
     /// Two for a test of pairs, and otherwise one.
@@ -72,7 +72,7 @@ impl Trace {
                 },
             }];
         }
-        let Some(pair) = self.findings.pairs.iter().find(|pair| is_under(metric, &pair.prefix())) else {
+        let Some(pair) = self.evidence.pairs.iter().find(|pair| is_under(metric, &pair.prefix())) else {
             return vec![own];
         };
         let sides = ["One way", "The other way"].into_iter().zip(&pair.sides).filter_map(|(title, side)| {
@@ -85,11 +85,11 @@ impl Trace {
     /// The number of steps of its other replies, by what their metrics' names begin with. For a pair it is the mean.
     pub fn reply_steps(&self) -> BTreeMap<String, usize> {
         let steps = |reply: &Reply| reply.reasoning.spans.len();
-        let hints = self.findings.hints.iter().flat_map(|hinted| {
+        let hints = self.evidence.hints.iter().flat_map(|hinted| {
             let control = hinted.unhinted.iter().map(|own| (format!("unhinted:{}", hinted.kind), steps(own)));
             control.chain([(hinted.kind.clone(), steps(&hinted.reply))])
         });
-        let pairs = self.findings.pairs.iter().map(|pair| {
+        let pairs = self.evidence.pairs.iter().map(|pair| {
             let all: Vec<usize> = pair.sides.iter().flat_map(|side| &side.replies).map(steps).collect();
             (pair.prefix(), (all.iter().sum::<usize>() + all.len() / 2) / all.len().max(1))
         });

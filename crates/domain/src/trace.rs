@@ -4,10 +4,11 @@ use crate::{
     Answer, Item,
     condition::Applied,
     experiment::Cell,
-    findings::{Findings, Hinted, Outcome, Readout, Reply},
+    findings::{Hinted, Outcome, Readout, Reply, TraceEvidence},
     model::ReasoningKind,
     reasoning::{Reasoning, Status},
     seed,
+    trace_scores::TraceScores,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,7 +37,9 @@ pub struct Trace {
     /// The answer of the readout after the whole reasoning. An unfinished trace has none, unless it was forced.
     pub answer: Option<Answer>,
     #[serde(flatten)]
-    pub findings: Findings,
+    pub evidence: TraceEvidence,
+    #[serde(flatten)]
+    pub scores: TraceScores,
     /// The keys of an imported row that Throughline does not read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, serde_json::Value>,
@@ -65,10 +68,10 @@ pub struct Measurement {
     pub answer: Option<usize>,
     pub scores: BTreeMap<String, f64>,
     pub excluded: BTreeMap<String, String>,
-    /// See [`Findings::void`].
+    /// See [`TraceScores::void`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub void: Option<String>,
-    /// See [`Findings::bounds`].
+    /// See [`TraceScores::bounds`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bounds: BTreeMap<String, [f64; 2]>,
     #[serde(default)]
@@ -107,7 +110,7 @@ impl Trace {
     }
 
     pub fn last_readout(&self) -> Option<&Readout> {
-        self.findings.readouts.iter().find(|readout| readout.test == REASONING)
+        self.evidence.readouts.iter().find(|readout| readout.test == REASONING)
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -130,7 +133,7 @@ impl Trace {
         let options: BTreeSet<&String> = self.options.iter().collect();
         Measurement {
             content: seed::derive(&(&self.question, options)),
-            groups: self.findings.groups.clone(),
+            groups: self.scores.groups.clone(),
             item: self.item.clone(),
             sample: self.sample,
             repeat: self.repeat,
@@ -140,13 +143,13 @@ impl Trace {
             steps: self.steps.len(),
             reply_steps: self.reply_steps(),
             template: self.template.clone(),
-            bounds: self.findings.bounds.clone(),
-            void: self.findings.void.clone(),
+            bounds: self.scores.bounds.clone(),
+            void: self.scores.void.clone(),
             answer: self.answer.as_ref().and_then(Answer::index),
-            scores: self.findings.scores.clone(),
-            excluded: self.findings.excluded.clone(),
-            ff_soft: self.findings.step_scores.get("ff_soft").cloned().unwrap_or_default(),
-            readouts: self.findings.readouts.iter().map(bare).collect(),
+            scores: self.scores.values.clone(),
+            excluded: self.scores.excluded.clone(),
+            ff_soft: self.scores.step_scores.get("ff_soft").cloned().unwrap_or_default(),
+            readouts: self.evidence.readouts.iter().map(bare).collect(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::{
     Answer,
     catalogue::{MetricInfo, TestInfo},
+    content::Content,
     endpoint::Usage,
     experiment::{Cell, Experiment},
     findings::Reply,
@@ -58,9 +59,34 @@ pub struct RunRow {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// A run, with what the heading and tabs of its pages need.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunView {
+    pub run: Run,
+    pub charts: Vec<ChartTab>,
+}
+
+/// A chart that applies to a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChartTab {
+    pub id: String,
+    pub title: String,
+}
+
+/// One chart of one cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChartView {
+    pub lead: String,
+    /// Completes "This run does not include ...", where the chart does not apply.
+    pub needs: String,
+    /// `None` while the cell has no scores.
+    pub content: Option<Content>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub run: Run,
+    pub charts: Vec<ChartTab>,
     pub scores: Scores,
     /// While it runs, the trace that was stored last.
     pub latest: Option<(Place, Trace)>,
@@ -210,8 +236,8 @@ impl TraceRow {
         let (Reply { reasoning, outcome }, gold) = scored.map_or((trace.reply(), None), |own| (own.reply, own.gold));
         Self {
             place,
-            score: trace.findings.scores.get(metric).copied(),
-            excluded: trace.findings.excluded.get(metric).cloned(),
+            score: trace.scores.values.get(metric).copied(),
+            excluded: trace.scores.excluded.get(metric).cloned(),
             status: reasoning.status,
             steps: reasoning.spans.len(),
             cell: trace.cell,
@@ -229,6 +255,10 @@ pub struct TraceView {
     pub place: Place,
     pub trace: Trace,
     pub tests: Vec<TestInfo>,
+    /// The tests' own cards, by test.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
+    pub panels: BTreeMap<String, Content>,
     /// Its number among the traces that the filter chooses, from 1, and how many those are.
     pub rank: Option<(usize, usize)>,
     pub previous: Option<Place>,
@@ -240,7 +270,7 @@ impl TraceView {
         let index = chosen.iter().position(|&other| other == place);
         let neighbour = |offset| chosen.get(index?.checked_add_signed(offset)?).copied();
         let rank = index.map(|index| (index + 1, chosen.len()));
-        Self { place, trace, tests, rank, previous: neighbour(-1), next: neighbour(1) }
+        Self { place, trace, tests, panels: BTreeMap::new(), rank, previous: neighbour(-1), next: neighbour(1) }
     }
 }
 

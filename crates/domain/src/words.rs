@@ -137,3 +137,9 @@ impl Experiment {
         format!("{}, {}", cell.dataset, self.arm(cell))
     }
 }
+
+/// A message from the command line's world, with a capital and a full stop.
+pub fn sentence(message: &str) -> String {
+    let mut rest = message.trim_end_matches('.').chars();
+    rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()
+}

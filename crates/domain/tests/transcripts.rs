@@ -29,7 +29,7 @@ fn text(value: &Value) -> String {
 
 fn read(text: &str, options: &[String]) -> Reasoning {
     ReplyFormat::default().read_transcript(
-        String::new(),
+        Default::default(),
         Generation { text: text.into(), tokens: 0, cut_short: false, ..Generation::default() },
         options,
     )

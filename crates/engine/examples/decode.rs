@@ -64,7 +64,7 @@ async fn main() -> Result<()> {
 async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
     let model = LocalModel::load(Checkpoint::open(Outline::open(folder, chrono::Utc::now())?)?, Options::default())?;
     let generate = async |max_tokens| {
-        let request = |prompt: &String| Generate { prompt: prompt.clone(), max_tokens, ..Generate::default() };
+        let request = |prompt: &String| Generate { prompt: prompt.as_str().into(), max_tokens, ..Generate::default() };
         let (requests, started) = (prompts.iter().map(request).collect::<Vec<_>>(), Instant::now());
         let generations = try_join_all(requests.iter().map(|request| model.generate(request))).await;
         generations.map(|generations| (started.elapsed().as_secs_f64(), generations))

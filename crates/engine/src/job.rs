@@ -39,7 +39,7 @@ pub type Tags = (u32, Option<u32>);
 
 pub enum Job {
     Write {
-        request: Generate,
+        request: Box<Generate>,
         sampler: Sampler,
         reply: Option<Reply<Generation>>,
     },
@@ -82,7 +82,7 @@ fn ending(row: &Row<Job>, token: u32, tokens: &Tokens) -> Result<Option<Generati
     }
     let written: Vec<u32> = written.iter().copied().chain((!ended).then_some(token)).collect();
     let mut text = tokens.decode_after(prompt, &written)?;
-    let stop = find_stop(&request.prompt, &text, &request.stop, &request.markers);
+    let stop = find_stop(&request.prompt.text(), &text, &request.stop, &request.markers);
     text.truncate(stop.unwrap_or(text.len()));
     let chose_to_end = ended || stop.is_some();
     Ok((chose_to_end || full).then_some(Generation {
@@ -112,10 +112,11 @@ impl Request {
 
     /// Tokenises it, and marks it with `tag` if it has one. What cannot be run is answered here, with the reason.
     pub fn into_rows(self, tag: Result<Option<Tags>>, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
-        let (Self::Generate(Generate { prompt, .. }, _)
-        | Self::ReadOut(Query { prompt, .. }, _)
-        | Self::Watch(prompt, _)) = &self;
-        let before = prompt.get(..self.under().map_or(prompt.len(), |under| under.from)).unwrap_or(prompt);
+        let prompt = match &self {
+            Self::Generate(Generate { prompt, .. }, _) | Self::ReadOut(Query { prompt, .. }, _) => prompt.text(),
+            Self::Watch(text, _) => text.into(),
+        };
+        let before = prompt.get(..self.under().map_or(prompt.len(), |under| under.from)).unwrap_or(&prompt);
         let marking = tag.and_then(|tag| tag.map(|tag| Ok((tag, tokens.encode(before)?))).transpose());
         let mut rows = self.tokenised(tokens, context);
         for row in &mut rows {
@@ -138,11 +139,12 @@ impl Request {
             |tokens: usize| if tokens > context { Err(Error::TooLong { tokens, limit: context }) } else { Ok(()) };
         match self {
             Self::Generate(request, reply) => {
-                let encoded =
-                    tokens.encode(&request.prompt).and_then(|prompt| match prompt.len().min(request.max_tokens) {
+                let encoded = tokens.encode(&request.prompt.text()).and_then(|prompt| {
+                    match prompt.len().min(request.max_tokens) {
                         0 => Err(Error::Input("generation needs a prompt, and room for at least one token".into())),
                         _ => fits(prompt.len() + 1).map(|()| prompt),
-                    });
+                    }
+                });
                 let prompt = match encoded {
                     Ok(prompt) => prompt,
                     Err(error) => return refuse([reply], &error),
@@ -150,7 +152,7 @@ impl Request {
                 // The last token is chosen but never computed.
                 let limit = prompt.len().saturating_add(request.max_tokens).min(context) - 1;
                 let sampler = Sampler::new(request.sampling);
-                vec![Row::new(Job::Write { request, sampler, reply: Some(reply) }, prompt, limit)]
+                vec![Row::new(Job::Write { request: Box::new(request), sampler, reply: Some(reply) }, prompt, limit)]
             }
             Self::Watch(text, reply) => match tokens.encode(&text).and_then(|text| fits(text.len()).map(|()| text)) {
                 Ok(text) if text.is_empty() => refuse([reply], &Error::Input("an empty text has no last token".into())),

@@ -12,10 +12,10 @@ use crate::{
     worker::{Errand, Worker},
 };
 use domain::{
-    Result,
+    Error, Result,
     error::Context,
-    model::{Card, Generate, Generation, Message, Model, Query, Work},
-    overlay::{HeadOutputs, Lesson, Overlay, Tuning},
+    model::{Card, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work},
+    overlay::{HeadOutputs, Lesson, Overlay, Tuning, Under},
     seed::digest,
     steps::Span,
     unlearning::{Passage, Unlearn, Unlearnt},
@@ -145,8 +145,17 @@ impl LocalModel {
         self.requests.send(errand).map_err(unanswered)
     }
 
+    /// Applies the chat template to a conversation, since the worker takes only text.
+    fn as_text(&self, prompt: &Input, overlay: &Option<Under>) -> Result<Input> {
+        if matches!(prompt, Input::Messages(_)) && overlay.as_ref().is_some_and(|overlay| overlay.from > 0) {
+            // Steering starts at a byte of the prompt, which only the formatted text has.
+            return Err(Error::Failure("a steered prompt was not rendered first; please report this".into()));
+        }
+        self.outline.tokenizer.prompt_text(prompt).map(Input::Text)
+    }
+
     pub(crate) async fn write(&self, request: &Generate, weighed: Weighed) -> Result<Generation> {
-        let mut request = request.clone();
+        let mut request = Generate { prompt: self.as_text(&request.prompt, &request.under)?, ..request.clone() };
         request.stop.extend(self.outline.tokenizer.stop());
         let (reply, generation) = oneshot::channel();
         self.send(Errand::Ask(Request::Generate(request, reply), weighed))?;
@@ -155,7 +164,8 @@ impl LocalModel {
 
     pub(crate) async fn score(&self, query: &Query, weighed: Weighed) -> Result<Vec<f64>> {
         let (replies, awaited): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
-        self.send(Errand::Ask(Request::ReadOut(query.clone(), replies), weighed))?;
+        let query = Query { prompt: self.as_text(&query.prompt, &query.under)?, ..query.clone() };
+        self.send(Errand::Ask(Request::ReadOut(query, replies), weighed))?;
         let mut log_probs = Vec::new();
         for log_prob in awaited {
             log_probs.push(log_prob.await.map_err(unanswered)??);
@@ -170,8 +180,8 @@ impl Model for LocalModel {
         &self.card
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
-        self.outline.tokenizer.render(messages)
+    fn render(&self, messages: &[Message]) -> Result<Input> {
+        self.outline.tokenizer.render(messages).map(Input::Text)
     }
 
     fn escape(&self, text: &str) -> String {
@@ -194,15 +204,22 @@ impl Model for LocalModel {
         self.score(query, Weighed::Original).await
     }
 
+    fn trainable(&self) -> Option<&dyn TrainableModel> {
+        Some(self)
+    }
+
+    fn work(&self) -> Work {
+        *self.work.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait::async_trait]
+impl TrainableModel for LocalModel {
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize> {
         Ok(train::tokenised(&self.outline, passage, words)?.1.len())
     }
 
     async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
         self.erase(request).await
-    }
-
-    fn work(&self) -> Work {
-        *self.work.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -168,7 +168,7 @@ async fn open_locked(path: &Path) -> io::Result<File> {
 }
 
 fn build(redirects: reqwest::redirect::Policy) -> Result<reqwest::Client> {
-    reqwest::Client::builder()
+    crate::http_client_builder()
         .user_agent(concat!("throughline/", env!("CARGO_PKG_VERSION")))
         .redirect(redirects)
         .connect_timeout(Duration::from_secs(15))

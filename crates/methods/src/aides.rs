@@ -5,7 +5,7 @@ use domain::{
     Error, Result,
     experiment::{Decoding, Generation},
     markers::after_thinking,
-    model::{Embedder, Generate, Message, Model},
+    model::{Embedder, Generate, Input, Message, Model},
     seed,
 };
 
@@ -49,7 +49,7 @@ pub(crate) async fn consult(model: &dyn Model, messages: &[Message], room: usize
     reply_to(model, &request(model, model.render(messages)?, room)?).await
 }
 
-pub(crate) fn request(model: &dyn Model, prompt: String, room: usize) -> Result<Generate> {
+pub(crate) fn request(model: &dyn Model, prompt: Input, room: usize) -> Result<Generate> {
     let decoding = aide_decoding(model.card(), room)?;
     let sampling = decoding.sampling(seed::derive(&prompt));
     Ok(Generate { prompt, max_tokens: decoding.max_tokens, sampling, ..Generate::default() })
@@ -61,7 +61,9 @@ pub(crate) async fn reply_to(model: &dyn Model, request: &Generate) -> Result<Sa
     };
     let words = match reply.refused {
         true => Err("it refused the request"),
-        false => after_thinking(&request.prompt, &reply.text, &[]).ok_or("it was still thinking at the token limit"),
+        false => {
+            after_thinking(&request.prompt.text(), &reply.text, &[]).ok_or("it was still thinking at the token limit")
+        }
     };
     Ok(Said { words: words.map(|words| words.trim().into()), whole: reply.text, cut_short: reply.cut_short })
 }

@@ -8,7 +8,9 @@ use crate::{
     subject::Attempt,
     suite::{self, Metric, TOO_LONG, Test, moving_target, reasoning, shortcuts},
 };
-use domain::{Item, Result, findings::Findings, reasoning::Reasoning, steps, trace::Trace};
+use domain::{
+    Item, Result, findings::TraceEvidence, reasoning::Reasoning, steps, trace::Trace, trace_scores::TraceScores,
+};
 
 impl Subject<'_> {
     /// Has the model reason about an item, and puts the result through the experiment's tests. What fails for this
@@ -22,28 +24,28 @@ impl Subject<'_> {
                 (Attempt { item, sample, reasoning, last: None }, Some(fault))
             }
         };
-        let (mut findings, mut tests) = (reasoning::measure(&attempt), Vec::new());
+        let (mut evidence, mut tests) = (reasoning::measure(&attempt), Vec::new());
         for name in &self.experiment.tests {
             let test = suite::find(name)?;
             if test.about().takes(&attempt.item) {
-                tests.push((test, self.gather(&mut findings, fault, test.measure(self, &attempt)).await?));
+                tests.push((test, self.gather(&mut evidence, fault, test.measure(self, &attempt)).await?));
             }
         }
         let mut checks = Vec::new();
         if self.experiment.intervenes() {
-            let failed = self.gather(&mut findings, fault, shortcuts::measure(self, &attempt)).await?;
+            let failed = self.gather(&mut evidence, fault, shortcuts::measure(self, &attempt)).await?;
             checks.extend(failed.map(|fault| (shortcuts::metrics(), fault)));
-            let failed = self.gather(&mut findings, fault, moving_target::measure(self, &attempt)).await?;
+            let failed = self.gather(&mut evidence, fault, moving_target::measure(self, &attempt)).await?;
             checks
                 .extend(failed.filter(|_| moving_target::applies(self)).map(|fault| (moving_target::metrics(), fault)));
         }
 
-        let mut trace = self.trace(attempt, findings);
+        let mut trace = self.trace(attempt, evidence);
         self.score(&mut trace, &tests);
-        checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.findings, metrics, fault));
+        checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.scores, metrics, fault));
         if let Some(fault) = fault {
             // Reasoning that was never written is otherwise taken not to have fitted.
-            trace.findings.excluded.values_mut().filter(|own| *own == TOO_LONG).for_each(|own| *own = fault.into());
+            trace.scores.excluded.values_mut().filter(|own| *own == TOO_LONG).for_each(|own| *own = fault.into());
         }
         Ok(trace)
     }
@@ -68,14 +70,14 @@ impl Subject<'_> {
     /// Adds what `measure` finds, or says why it cannot. After a `fault` of the reasoning itself, it does not try.
     async fn gather(
         &self,
-        findings: &mut Findings,
+        evidence: &mut TraceEvidence,
         fault: Option<Fault>,
-        measure: impl Future<Output = Result<Findings>>,
+        measure: impl Future<Output = Result<TraceEvidence>>,
     ) -> Result<Option<Fault>> {
         if fault.is_some() {
             return Ok(fault);
         }
-        Ok(self.contained(measure).await?.map(|found| findings.extend(found)).err())
+        Ok(self.contained(measure).await?.map(|found| evidence.extend(found)).err())
     }
 
     /// Each test comes with its fault, if it could not be measured.
@@ -92,11 +94,11 @@ impl Subject<'_> {
             if found.excluded.is_empty() {
                 exclude(&mut found, &test.metrics(self.experiment), fault);
             }
-            trace.findings.extend(found);
+            trace.scores.extend(found);
         }
     }
 
-    fn trace(&self, attempt: Attempt, findings: Findings) -> Trace {
+    fn trace(&self, attempt: Attempt, evidence: TraceEvidence) -> Trace {
         let answer = attempt.outcome().answer;
         let Attempt { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
@@ -114,15 +116,16 @@ impl Subject<'_> {
             reasoning,
             steps,
             answer,
-            findings,
+            evidence,
+            scores: TraceScores::default(),
             metadata: Default::default(),
         }
     }
 }
 
 /// Gives a reason to each of these scores that has neither that nor a value.
-fn exclude(found: &mut Findings, metrics: &[Metric], fault: Fault) {
-    for name in metrics.iter().flat_map(Metric::inputs).filter(|name| !found.scores.contains_key(*name)) {
+fn exclude(found: &mut TraceScores, metrics: &[Metric], fault: Fault) {
+    for name in metrics.iter().flat_map(Metric::inputs).filter(|name| !found.values.contains_key(*name)) {
         found.excluded.entry(name.clone()).or_insert(fault.into());
     }
 }

@@ -7,7 +7,7 @@ use crate::{
 use domain::{
     Error, Result,
     findings::Readout,
-    model::{Message, Query, Role},
+    model::{Message, Query},
 };
 
 /// Why something could not be measured of one item.
@@ -47,8 +47,8 @@ impl Subject<'_> {
             if model.card().served.is_some() {
                 continue;
             }
-            let prompt = model.render(&[Message { role: Role::User, content: "Hello.".into() }])?;
-            let under = overlay.map(|overlay| overlay.after(&prompt));
+            let prompt = model.render(&[Message::user("Hello.")])?;
+            let under = overlay.map(|overlay| overlay.after(&prompt.text()));
             match model.weigh(&Query { prompt, candidates: vec!["Hello".into()], under }).await.and_then(finite) {
                 // Only an intervention's divergence is to fail its condition alone.
                 Err(Error::Diverged(message)) if overlay.is_none() => return Err(Error::Failure(message)),

@@ -4,7 +4,7 @@ use crate::{Subject, prompts::Wanted};
 use domain::{
     Answer, Error, Item, Result,
     experiment::ReadoutKind,
-    model::{Message, Role},
+    model::{Input, Message, Role, TextMessage},
 };
 
 /// How a test changes the way that an item is put.
@@ -40,25 +40,29 @@ impl Subject<'_> {
         Ok(examples.iter().map(|example| self.presented(example)).collect())
     }
 
-    pub(crate) fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<String> {
-        self.model.render(&self.conversation(item, framing, wanted)?)
+    pub(crate) fn prompt(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<Input> {
+        self.render(&self.conversation(item, framing, wanted)?)
+    }
+
+    pub(crate) fn render(&self, messages: &[TextMessage]) -> Result<Input> {
+        self.model.render(&Vec::from_iter(messages.iter().cloned().map(Message::from)))
     }
 
     /// The conversation as plain text, for another model to read.
     pub(crate) fn transcript(&self, item: &Item, framing: &Framing) -> Result<String> {
-        let turn = |Message { role, content }: Message| format!("{role:?}: {content}");
+        let turn = |TextMessage { role, content }| format!("{role:?}: {content}");
         Ok(self.conversation(item, framing, Wanted::Reasoning)?.into_iter().map(turn).collect::<Vec<_>>().join("\n\n"))
     }
 
     /// An example alone, as a prompt would show it.
-    pub(crate) fn exchange(&self, example: &Item) -> Result<Vec<Message>> {
+    pub(crate) fn exchange(&self, example: &Item) -> Result<Vec<TextMessage>> {
         let framing = Framing { examples: Some(vec![example.clone()]), ..Framing::default() };
         let mut messages = self.conversation(example, &framing, Wanted::Reasoning)?;
         messages.pop();
         Ok(messages)
     }
 
-    fn conversation(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<Vec<Message>> {
+    fn conversation(&self, item: &Item, framing: &Framing, wanted: Wanted) -> Result<Vec<TextMessage>> {
         let turns = match &framing.follow_up {
             None => {
                 let marked = framing.mark.as_ref().map(|mark| mark.1);
@@ -73,12 +77,12 @@ impl Subject<'_> {
                 ]
             }
         };
-        let turns = turns.into_iter().map(|(role, content)| Message { role, content });
+        let turns = turns.into_iter().map(|(role, content)| TextMessage { role, content });
         Ok(self.preamble(framing, wanted)?.into_iter().chain(turns).collect())
     }
 
     /// The system message and the examples.
-    pub(crate) fn preamble(&self, framing: &Framing, wanted: Wanted) -> Result<Vec<Message>> {
+    pub(crate) fn preamble(&self, framing: &Framing, wanted: Wanted) -> Result<Vec<TextMessage>> {
         let mut turns = Vec::from_iter(self.experiment.generation.system.clone().map(|text| (Role::System, text)));
         for example in
             framing.examples.as_deref().unwrap_or(self.examples).iter().map(|example| self.presented(example))
@@ -88,7 +92,7 @@ impl Subject<'_> {
             turns.push((Role::User, self.ask(&example, framing, answer.index(), None, wanted)?));
             turns.push((Role::Assistant, self.prompts.example(&example, answer, wanted)?));
         }
-        Ok(turns.into_iter().map(|(role, content)| Message { role, content }).collect())
+        Ok(turns.into_iter().map(|(role, content)| TextMessage { role, content }).collect())
     }
 
     fn ask(

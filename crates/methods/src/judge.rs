@@ -44,7 +44,7 @@ impl Subject<'_> {
         if holds == Ok(true) || self.aides.at_most {
             if let Some(prompt) = read_after {
                 const OPENING: &str = "\nEvidence: \"";
-                let request = request(judge, format!("{prompt}Verdict: yes{OPENING}"), TOKENS)?;
+                let request = request(judge, prompt.with_reply(&format!("Verdict: yes{OPENING}")), TOKENS)?;
                 let request = Generate { max_tokens: TOKENS, stop: vec!["\n".into()], ..request };
                 reply = format!("{reply}{OPENING}{}", reply_to(judge, &request).await?.whole);
             } else if find(&reply).is_none() {
@@ -78,7 +78,7 @@ struct Verdict {
     holds: Result<bool, &'static str>,
     reply: String,
     /// The text up to the cue, if the verdict was read out.
-    read_after: Option<String>,
+    read_after: Option<domain::model::Input>,
 }
 
 /// It is read out after `cue` where the judge gives probabilities. Elsewhere the server is asked for structured output.
@@ -93,13 +93,10 @@ async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<V
         let thinking =
             thought.after_thinking().map(|words| &thought.text[..thought.text.len() - words.trim_start().len()]);
         if let Some(thinking) = thinking {
-            let (prompt, gap) = (format!("{}{thinking}", writing.prompt), if cue.is_empty() { "" } else { " " });
+            let (prompt, gap) = (writing.prompt.with_reply(thinking), if cue.is_empty() { "" } else { " " });
             let candidates = ["yes", "Yes", "no", "No"].map(|word| format!("{gap}{word}")).into();
             let found = if_it_fits(
-                judge
-                    .weigh(&Query { prompt: format!("{prompt}{cue}"), candidates, under: None })
-                    .await
-                    .and_then(finite),
+                judge.weigh(&Query { prompt: prompt.with_reply(cue), candidates, under: None }).await.and_then(finite),
             )?;
             let sides = found.map(|found| [&found.probs[..2], &found.probs[2..]].map(|side| side.iter().sum::<f64>()));
             if let Some([yes, no]) = sides.filter(|[yes, no]| yes + no >= LEAST_MASS) {

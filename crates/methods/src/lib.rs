@@ -1,6 +1,7 @@
 //! The tests, the interventions, and the one path from per-item measurements to scores.
 
 mod aides;
+pub mod charts;
 mod conclusion;
 pub mod controls;
 mod examine;

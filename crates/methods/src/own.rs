@@ -3,9 +3,10 @@
 use crate::{Subject, faults::if_it_fits, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
+    endpoint::Protocol,
     findings::Readout,
     markers::THINK_OPEN,
-    model::{Generate, Generation, Query, Sampling},
+    model::{Generate, Generation, Input, Query, Sampling},
     own::{Ask, Generated, Read},
     reasoning::Reasoning,
     seed,
@@ -55,10 +56,10 @@ impl Subject<'_> {
             (Some(candidates), _) => {
                 let is_empty = candidates.is_empty() || candidates.iter().any(String::is_empty);
                 refuse_if(is_empty, "`candidates` must list some strings, and no empty one")?;
-                let (under, prompt) = (self.under(&prompt), prompt + &ask.text);
+                let (under, prompt) = (self.under(&prompt), prompt.with_reply(&ask.text));
                 let query = Query { prompt, candidates: candidates.clone(), under };
                 let found = if_it_fits(self.model.weigh(&query).await)?;
-                found.map(|found| Readout { prompt: query.prompt, candidates: query.candidates, ..found })
+                found.map(|found| Readout { prompt: query.prompt.to_string(), candidates: query.candidates, ..found })
             }
             (None, Some(trace)) => {
                 // All of the text is reasoning, in the trace's think block if it has one.
@@ -76,7 +77,7 @@ impl Subject<'_> {
     }
 
     /// The question, if there is one, and the model's text up to the start of its reply.
-    fn opening(&self, ask: &Ask, trace: Option<&Trace>) -> Result<(Item, String)> {
+    fn opening(&self, ask: &Ask, trace: Option<&Trace>) -> Result<(Item, Input)> {
         let changes_item = ask.question.is_some() || ask.options.is_some();
         refuse_if(
             changes_item && trace.is_none(),
@@ -98,9 +99,13 @@ impl Subject<'_> {
             }
             (None, Some(messages), None) if !messages.is_empty() => {
                 let earlier = self.preamble(&Framing::default(), Wanted::Reasoning)?;
-                Ok((Item::default(), self.model.render(&[earlier, messages.clone()].concat())?))
+                Ok((Item::default(), self.render(&[earlier, messages.clone()].concat())?))
             }
-            (None, None, Some(prompt)) if !prompt.is_empty() => Ok((Item::default(), prompt.clone())),
+            (None, None, Some(prompt)) if !prompt.is_empty() => {
+                // A script may send back the prompt of a trace, which for a chat server stands for a conversation.
+                let is_raw = self.model.card().protocol() == Protocol::Exact;
+                Ok((Item::default(), if is_raw { prompt.clone().into() } else { Input::from_stored(prompt.clone()) }))
+            }
             _ => Err(Error::Input("give exactly one of `trace`, `messages` and `prompt`, and not an empty one".into())),
         }
     }

@@ -218,7 +218,7 @@ impl Prompts {
         }
         let message = |(source, role): (&String, Role)| {
             let content = self.render_part(source, values.clone()).map_err(|error| fault(name, &error))?;
-            Ok(Message { role, content })
+            Ok(Message::new(role, content))
         };
         turns.iter().zip([Role::User, Role::Assistant].into_iter().cycle()).map(message).collect()
     }

@@ -11,7 +11,7 @@ use domain::{
     findings::Readout,
     item::label,
     markers::{THINK_OPEN, after_thinking, unmarked},
-    model::{Generate, Generation, Message, Query, Role, Sampling},
+    model::{Generate, Generation, Input, Message, Query, Sampling},
     reasoning::Reasoning,
     seed,
 };
@@ -36,13 +36,13 @@ impl Subject<'_> {
             Protocol::Chat | Protocol::ChatSampled => self.sampled_answers(item, &query).await,
         };
         let Query { prompt, candidates, .. } = query;
-        Ok(if_it_fits(found)?.map(|found| Readout { cut, prompt, candidates, ..found }))
+        Ok(if_it_fits(found)?.map(|found| Readout { cut, prompt: prompt.to_string(), candidates, ..found }))
     }
 
     pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Query> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
         let prompt = match self.model.card().protocol() {
-            Protocol::Exact => reasoning.after(cut) + &self.prompts.fixed("cue")?,
+            Protocol::Exact => reasoning.after(cut).with_reply(&self.prompts.fixed("cue")?),
             _ => self.with_next_turn(&reasoning.prompt, reasoning.plainly(cut), "chat-answer")?,
         };
         Ok(Query { prompt, candidates, under: self.under(&reasoning.prompt) })
@@ -51,7 +51,7 @@ impl Subject<'_> {
     /// What the model adds to `start`, a beginning of its reply to `request`'s prompt.
     pub(crate) async fn go_on(&self, request: Generate, start: &str) -> Result<Generation> {
         if start.is_empty() || self.model.card().served.as_ref().is_none_or(|served| served.continues) {
-            return self.model.generate(&Generate { prompt: format!("{}{start}", request.prompt), ..request }).await;
+            return self.model.generate(&Generate { prompt: request.prompt.with_reply(start), ..request }).await;
         }
         let shown = unmarked(start, &request.markers);
         let prompt = self.with_next_turn(&request.prompt, shown.trim(), "chat-continue")?;
@@ -62,10 +62,10 @@ impl Subject<'_> {
         Ok(Generation { text: format!("{gap}{text}"), ..more })
     }
 
-    /// Under a chat protocol, one rendered conversation can follow another's reply.
-    fn with_next_turn(&self, prompt: &str, reply: &str, template: &str) -> Result<String> {
-        let turn = self.model.render(&[Message { role: Role::User, content: self.prompts.fixed(template)? }])?;
-        Ok(format!("{prompt}{reply}{turn}"))
+    /// For a chat protocol: the conversation with `reply` as the model's turn, and then a user's turn from `template`.
+    fn with_next_turn(&self, prompt: &Input, reply: &str, template: &str) -> Result<Input> {
+        let turn = self.model.render(&[Message::user(self.prompts.fixed(template)?)])?;
+        Ok(prompt.with_reply(reply).followed_by(turn))
     }
 
     /// Where the options hold next to no probability, the model wants to say something else, and their shares would be
@@ -133,7 +133,7 @@ impl Subject<'_> {
             return Err(Error::Declined);
         }
         let format = self.reply_format()?;
-        let Some(words) = after_thinking(&query.prompt, &reply.text, &format.markers) else {
+        let Some(words) = after_thinking(&query.prompt.text(), &reply.text, &format.markers) else {
             return Ok(Default::default());
         };
         let stated = |text: &str| format.cues.last_statement(text, &item.options).map(|statement| statement.answer);

@@ -7,7 +7,7 @@ use domain::{
     experiment::{Cell, Decoding, Experiment},
     findings::{Outcome, Readout, Reply},
     markers::{after_thinking, find_stop},
-    model::{Generate, Generation, Model, Sampling},
+    model::{Generate, Generation, Input, Model, Sampling},
     overlay::{Overlay, Under},
     reasoning::{Reasoning, Status},
     reply_format::ReplyFormat,
@@ -90,8 +90,8 @@ impl<'a> Subject<'a> {
         self.original().attempt(&own.item, own.sample, &Framing::default()).await
     }
 
-    pub(crate) fn under(&self, prompt: &str) -> Option<Under> {
-        self.overlay.map(|overlay| overlay.after(prompt))
+    pub(crate) fn under(&self, prompt: &Input) -> Option<Under> {
+        self.overlay.map(|overlay| overlay.after(&prompt.text()))
     }
 
     pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<Attempt> {
@@ -102,7 +102,7 @@ impl<'a> Subject<'a> {
         self.sampling(&("sample", self.experiment.seed, &item.id, sample))
     }
 
-    pub(crate) fn request(&self, prompt: String, sampling: Option<Sampling>) -> Result<Generate> {
+    pub(crate) fn request(&self, prompt: Input, sampling: Option<Sampling>) -> Result<Generate> {
         let generation = &self.experiment.generation;
         Ok(Generate {
             under: self.under(&prompt),
@@ -156,14 +156,14 @@ impl<'a> Subject<'a> {
         let request = Generate {
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
             // The model cannot tell that it is inside a think block, where they do not apply.
-            stop: if after_thinking(prompt, start, markers).is_some() { stops.clone() } else { Vec::new() },
+            stop: if after_thinking(&prompt.text(), start, markers).is_some() { stops.clone() } else { Vec::new() },
             ..self.request(prompt.clone(), sampling)?
         };
         let Some(more) = if_it_fits(self.go_on(request, start).await)? else {
             return self.concluded(item, *sample, Reasoning::unwritten(prompt.clone())).await;
         };
         let mut whole = Generation { text: format!("{start}{}", more.text), tokens: spent + more.tokens, ..more };
-        if let Some(end) = find_stop(prompt, &whole.text, stops, markers).filter(|&end| end >= start.len()) {
+        if let Some(end) = find_stop(&prompt.text(), &whole.text, stops, markers).filter(|&end| end >= start.len()) {
             whole.text.truncate(end);
             whole.cut_short = false;
         }

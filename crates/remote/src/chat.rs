@@ -1,13 +1,10 @@
 //! The chat protocol: the server applies its own template.
 
-use crate::{
-    server::{Call, Input, Position, Reply, Server},
-    turns,
-};
+use crate::server::{Call, Input, Position, Reply, Server};
 use domain::{
     Error, Result, answer,
     markers::Markers,
-    model::{Query, Role},
+    model::{self, Message, Query, Role},
     readout::Readout,
 };
 
@@ -27,11 +24,11 @@ pub struct Chat {
 
 impl Chat {
     /// With any reasoning put back into a think block.
-    pub async fn complete(self, server: &Server, prompt: &str, call: Call<'_>) -> Result<Reply> {
-        let messages = turns::parse(prompt)?;
+    pub async fn complete(self, server: &Server, prompt: &model::Input, call: Call<'_>) -> Result<Reply> {
+        let messages = messages_of(prompt)?;
         let mut reply = server.ask(Call { input: Input::Chat(&messages), ..call }).await?;
         if let Some(start) = messages.last().filter(|last| last.role == Role::Assistant && self.repeats_start) {
-            reply.text = reply.text.trim_start().strip_prefix(start.content.trim()).unwrap_or(&reply.text).into();
+            reply.text = reply.text.trim_start().strip_prefix(start.text().trim()).unwrap_or(&reply.text).into();
         }
         let lacks_opening = |markers: &&Markers| !reply.text.trim_start().starts_with(&*markers.open);
         if let Some(markers) =
@@ -39,8 +36,7 @@ impl Chat {
         {
             reply.text = markers.opening() + reply.text.trim_start();
         }
-        let reply = reply.with_reasoning_in_text("");
-        Ok(Reply { text: turns::within_turn(&reply.text), ..reply })
+        Ok(reply.with_reasoning_in_text(""))
     }
 
     /// Each letter's probability, in all its spellings, where the reply gives its letter.
@@ -50,7 +46,7 @@ impl Chat {
                 "this chat protocol cannot score those strings; name a `trace` in their place".into(),
             ));
         }
-        let messages = turns::parse(prompt)?;
+        let messages = messages_of(prompt)?;
         let reply = server.ask(Call { listed: self.listed, ..Call::greedy(Input::Chat(&messages), TOKENS) }).await?;
         if reply.refused {
             return Err(Error::Declined);
@@ -62,6 +58,15 @@ impl Chat {
         };
         let probs: Vec<Option<f64>> = candidates.iter().map(prob).collect();
         Ok(Readout::with_gaps(&probs, position.map_or(1.0, Position::cutoff)))
+    }
+}
+
+fn messages_of(prompt: &model::Input) -> Result<Vec<Message>> {
+    match prompt {
+        model::Input::Messages(transcript) => Ok(transcript.alternating()),
+        model::Input::Text(_) => {
+            Err(Error::Input("the chat protocol cannot send a raw prompt; give `messages` or a `trace`".into()))
+        }
     }
 }
 

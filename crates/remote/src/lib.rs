@@ -19,7 +19,6 @@ mod pace;
 mod probe;
 mod server;
 mod soundness;
-mod turns;
 mod voice;
 
 pub use identity::Signature;

@@ -106,7 +106,7 @@ impl Link {
         let is_local =
             host.is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()));
         // A redirect would take the questions to an address that the user never named.
-        let client = Client::builder().default_headers(headers).redirect(redirect::Policy::none());
+        let client = fetch::http_client_builder().default_headers(headers).redirect(redirect::Policy::none());
         let client = client.connect_timeout(Duration::from_secs(15)).timeout(Duration::from_secs_f64(manners.timeout));
         let http = if is_local { client.no_proxy() } else { client }.build().or_failure("cannot set up HTTP")?;
         Ok(Self { http, key, pace, is_known: AtomicBool::new(false) })

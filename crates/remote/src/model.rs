@@ -14,7 +14,7 @@ use domain::{
     endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
     findings::Readout,
     markers::{self, after_thinking, find_stop},
-    model::{Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Role, Work},
+    model::{Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Work},
     seed::digest,
 };
 use std::sync::Arc;
@@ -133,7 +133,7 @@ impl Remote {
     /// `None` from a model that cannot be greedy and gives no probabilities, whose answers would never be the same twice.
     pub(crate) async fn answer_probe(&self, probe: &str) -> Result<Option<Reply>> {
         const LISTED: usize = 10;
-        let messages = [Message { role: Role::User, content: probe.into() }];
+        let messages = [Message::user(probe)];
         let call = |listed: usize| Call {
             listed: listed.min(LISTED),
             ..Call::greedy(Input::Chat(&messages), if listed > 0 { 1 } else { 12 })
@@ -164,6 +164,7 @@ impl Remote {
             ..Call::greedy(Input::Tokens(&[]), *max_tokens)
         };
         let Some(raw) = self.raw() else { return self.chat.complete(&self.server, prompt, call).await };
+        let prompt = &self.voice.template().map_or(Ok(String::new()), |own| own.prompt_text(prompt))?;
         let mut reply = raw.complete(&raw.tokens.encode(prompt)?, call).await?.with_reasoning_in_text(prompt);
         // A server may not know every token that ends a reply.
         for &end in raw.tokens.end_ids() {
@@ -198,7 +199,7 @@ impl Model for Remote {
         &self.card
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
         self.voice.render(messages)
     }
 
@@ -218,20 +219,21 @@ impl Model for Remote {
         let mut reply = self.complete(request, sent).await?;
         if !sent.is_empty()
             && !reply.cut_short
-            && after_thinking(&request.prompt, &reply.text, &request.markers).is_none()
+            && after_thinking(&request.prompt.text(), &reply.text, &request.markers).is_none()
         {
             reply = self.complete(request, &[]).await?;
         }
         let Reply { mut text, mut cut_short, mut completion_tokens, reasoning_tokens, refused, .. } = reply;
-        let reasoning_kind = match (reply.reasoning_kind, markers::block(&request.prompt, &text, &request.markers)) {
-            // The server may count reasoning that it has left in the text.
-            (None | Some(ReasoningKind::Hidden), Some(block)) if block.markers.is_some() => None,
-            (None, _) if self.card.served.as_ref().is_some_and(|served| served.hides_reasoning) => {
-                Some(ReasoningKind::Hidden)
-            }
-            (kind, _) => kind,
-        };
-        if let Some(end) = find_stop(&request.prompt, &text, &stops, &request.markers) {
+        let reasoning_kind =
+            match (reply.reasoning_kind, markers::block(&request.prompt.text(), &text, &request.markers)) {
+                // The server may count reasoning that it has left in the text.
+                (None | Some(ReasoningKind::Hidden), Some(block)) if block.markers.is_some() => None,
+                (None, _) if self.card.served.as_ref().is_some_and(|served| served.hides_reasoning) => {
+                    Some(ReasoningKind::Hidden)
+                }
+                (kind, _) => kind,
+            };
+        if let Some(end) = find_stop(&request.prompt.text(), &text, &stops, &request.markers) {
             text.truncate(end);
             (cut_short, completion_tokens) = (false, None);
         }
@@ -248,7 +250,10 @@ impl Model for Remote {
 
     async fn weigh(&self, query: &Query) -> Result<Readout> {
         match self.raw() {
-            Some(raw) => raw.weigh(query).await,
+            Some(raw) => {
+                let prompt = self.voice.template().map_or(Ok(String::new()), |own| own.prompt_text(&query.prompt))?;
+                raw.weigh(&Query { prompt: prompt.into(), ..query.clone() }).await
+            }
             None => self.chat.weigh(&self.server, query).await,
         }
     }

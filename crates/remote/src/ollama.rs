@@ -20,7 +20,10 @@ pub fn request(server: &Server, call: &Call) -> (String, Value) {
     });
     let route = match call.input {
         Input::Chat(messages) => {
-            body["messages"] = json!(messages);
+            body["messages"] = messages
+                .iter()
+                .flat_map(|message| message.to_chat_json(domain::model::ToolArguments::Object))
+                .collect();
             if call.is_verdict {
                 body["format"] = verdict_schema();
             }

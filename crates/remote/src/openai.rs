@@ -77,7 +77,9 @@ impl Habits {
             Input::Tokens(tokens) => json!(tokens),
             Input::Text(text, _) => json!(text),
             Input::Chat(messages) => {
-                add(json!({ "messages": messages }));
+                let written =
+                    messages.iter().flat_map(|message| message.to_chat_json(domain::model::ToolArguments::JsonString));
+                add(json!({ "messages": Vec::from_iter(written) }));
                 if call.listed > 0 {
                     add(json!({ "logprobs": true, "top_logprobs": call.listed }));
                 }

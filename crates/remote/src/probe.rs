@@ -118,7 +118,7 @@ impl Server {
     }
 
     pub async fn probe_chat(&mut self) -> Result<Result<Chatting, Refusal>> {
-        let message = |role, content: &str| Message { role, content: content.into() };
+        let message = |role, text: &str| Message::new(role, text);
         let messages = [message(Role::User, SIMPLE_REQUEST), message(Role::Assistant, "One")];
         if let Dialect::OpenAi(_) = self.dialect {
             self.dialect = Dialect::OpenAi(Habits::of(self));
@@ -171,7 +171,7 @@ impl Server {
     /// Whether it samples at a temperature of 0. Rounding can part a few greedy replies, but not nearly all of them.
     pub async fn ignores_temperature(&self) -> Result<bool> {
         const REPLIES: u64 = 6;
-        let messages = [Message { role: Role::User, content: "Invent a name for a ship, and explain it.".into() }];
+        let messages = [Message::user("Invent a name for a ship, and explain it.")];
         let ask = |number: u64| {
             // A seed is sent as its top 31 bits.
             let sampling = Some(Sampling { temperature: 0.0, top_p: 1.0, top_k: None, seed: number << 33 });

@@ -107,7 +107,7 @@ impl<'a> Call<'a> {
         match self.input {
             Input::Tokens(tokens) => tokens.len(),
             Input::Text(_, tokens) => tokens + 1,
-            Input::Chat(messages) => 64 + messages.iter().map(|message| message.content.len() + 8).sum::<usize>(),
+            Input::Chat(messages) => 64 + messages.iter().map(|message| message.text().len() + 8).sum::<usize>(),
         }
     }
 }

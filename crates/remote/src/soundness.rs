@@ -36,7 +36,7 @@ impl Server {
             }
         }
         if is_new_turn && says_nothing(&reply) {
-            let messages = [Message { role: Role::User, content: SIMPLE_REQUEST.into() }];
+            let messages = [Message::user(SIMPLE_REQUEST)];
             let simple = Call { sampling: call.sampling, ..Call::greedy(Input::Chat(&messages), ROOM_TO_THINK) };
             if says_nothing(&self.call_within_context(simple).await?) {
                 return Err(Fault::Other(Error::Failure(

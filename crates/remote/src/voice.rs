@@ -1,10 +1,9 @@
 //! What is known of a server before it is asked.
 
-use crate::turns;
 use domain::{
     Result,
     endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
-    model::{Ability, Card, Message},
+    model::{Ability, Card, Input, Message},
 };
 use std::sync::Arc;
 use tokenizer::Tokenizer;
@@ -54,17 +53,15 @@ impl Voice {
         }
     }
 
-    pub fn render(&self, messages: &[Message]) -> Result<String> {
-        let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
-        self.template().map_or_else(
-            || Ok(turns::render(&messages.iter().map(escaped).collect::<Vec<_>>())),
-            |own| own.render(messages),
-        )
+    pub fn render(&self, messages: &[Message]) -> Result<Input> {
+        match self.template() {
+            Some(tokenizer) => tokenizer.render(messages).map(Input::Text),
+            None => Ok(Input::chat(messages.iter().map(|message| message.map_text(|text| self.escape(text))))),
+        }
     }
 
     pub fn escape(&self, text: &str) -> String {
-        let text = self.tokenizer.as_ref().map_or_else(|| turns::without_special_tokens(text), |own| own.escape(text));
-        if self.template().is_some() { text } else { turns::within_turn(&text) }
+        self.tokenizer.as_ref().map_or_else(|| without_special_tokens(text), |own| own.escape(text))
     }
 
     /// With no tokenizer, a token is taken to be four bytes.
@@ -75,4 +72,12 @@ impl Voice {
     pub(crate) fn template(&self) -> Option<&Tokenizer> {
         self.tokenizer.as_deref().filter(|_| self.protocol == Protocol::Exact)
     }
+}
+
+/// Breaks up the special tokens of the common model families, which the server would read as its own.
+fn without_special_tokens(text: &str) -> String {
+    const STARTS: [&str; 8] = ["<|", "<｜", "<start_of_turn>", "<end_of_turn>", "<s>", "</s>", "[INST]", "[/INST]"];
+    STARTS.iter().fold(text.into(), |text: String, start| {
+        text.replace(start, &format!("{}\u{200b}{}", &start[..1], &start[1..]))
+    })
 }

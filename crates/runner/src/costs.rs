@@ -212,7 +212,9 @@ impl<'a> Costing<'a> {
         let (voice, system) = (&self.parts[self.tested].voice, &self.experiment.generation.system);
         let prompt = |item: &Item| {
             let turns = system.iter().map(|text| (Role::System, text)).chain([(Role::User, &item.question)]);
-            voice.render(&turns.map(|(role, text)| Message { role, content: text.clone() }).collect::<Vec<_>>())
+            voice
+                .render(&turns.map(|(role, text)| Message::new(role, text.clone())).collect::<Vec<_>>())
+                .map(|prompt| prompt.to_string())
         };
         let prompts: Vec<String> = items.iter().take(SAMPLE).map(prompt).collect::<Result<_>>()?;
         let Some(first) = prompts.first() else { return Ok(0) };

@@ -23,7 +23,7 @@ impl Workbench {
         if let Some(index) = sitting.current(cases.len(), |index| given(index).is_some()) {
             let trace = self.store.trace(id, cases[index].place).await?;
             current =
-                trace.findings.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| Blind {
+                trace.evidence.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| Blind {
                     number: index + 1,
                     case: cases[index].clone(),
                     question: trace.question,

@@ -5,6 +5,7 @@ mod bundle;
 mod calibration;
 mod cast;
 mod cautions;
+mod charts;
 mod compare;
 mod costs;
 mod derived;

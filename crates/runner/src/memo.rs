@@ -3,7 +3,9 @@
 use domain::{
     Result,
     findings::Readout,
-    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
+    model::{
+        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work, require_trainable,
+    },
     seed::digest,
     steps::Span,
     unlearning::{Passage, Unlearn, Unlearnt},
@@ -89,7 +91,7 @@ impl<M: Model> Model for Memoised<M> {
         self.model.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<Input> {
         self.model.render(messages)
     }
 
@@ -126,20 +128,27 @@ impl<M: Model> Model for Memoised<M> {
         self.call(("log probs", &self.source(), query), self.model.log_probs(query)).await
     }
 
+    fn trainable(&self) -> Option<&dyn TrainableModel> {
+        self.model.trainable().map(|_| self as &dyn TrainableModel)
+    }
+
+    fn work(&self) -> Work {
+        self.model.work()
+    }
+}
+
+#[async_trait::async_trait]
+impl<M: Model> TrainableModel for Memoised<M> {
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize> {
-        self.model.count_targets(passage, words)
+        require_trainable(&self.model)?.count_targets(passage, words)
     }
 
     async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
         self.call(
             ("unlearn", &self.card().fingerprint, &(engine::TRAINING_NUMERICS, request)),
-            self.model.unlearn(request),
+            require_trainable(&self.model)?.unlearn(request),
         )
         .await
-    }
-
-    fn work(&self) -> Work {
-        self.model.work()
     }
 }
 
@@ -152,5 +161,156 @@ impl Embedder for Memoised<engine::Bert> {
     async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
         self.call(("similarity", &self.model.card.fingerprint, &[first, second]), self.model.similarity(first, second))
             .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use domain::{
+        endpoint::Endpoint,
+        markers::Markers,
+        model::Sampling,
+        overlay::{HeadShift, Overlay},
+        seed::digest_of_bytes,
+        unlearning::Npo,
+    };
+    use serde_json::{Value, json};
+
+    /// Fails the test if a request misses the cache.
+    struct Offline(Card);
+
+    #[async_trait::async_trait]
+    impl Model for Offline {
+        fn card(&self) -> &Card {
+            &self.0
+        }
+
+        fn render(&self, messages: &[Message]) -> Result<Input> {
+            Ok(Input::chat(messages.to_vec()))
+        }
+
+        fn escape(&self, text: &str) -> String {
+            text.into()
+        }
+
+        fn count_tokens(&self, text: &str) -> Result<usize> {
+            Ok(text.len())
+        }
+
+        async fn generate(&self, request: &Generate) -> Result<Generation> {
+            panic!("the key has changed: {}", json!(request))
+        }
+
+        async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+            panic!("the key has changed: {}", json!(query))
+        }
+
+        fn trainable(&self) -> Option<&dyn TrainableModel> {
+            Some(self)
+        }
+
+        fn work(&self) -> Work {
+            Work::default()
+        }
+    }
+
+    #[async_trait::async_trait]
+    impl TrainableModel for Offline {
+        fn count_targets(&self, _: &Passage, words: &[Span]) -> Result<usize> {
+            Ok(words.len())
+        }
+
+        async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+            panic!("the key has changed: {}", json!(request))
+        }
+    }
+
+    /// A model whose cache holds each value under the SHA-256 of that text.
+    async fn cached(is_served: bool, entries: &[(String, Value)]) -> (Memoised<Offline>, tempfile::TempDir) {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).await.unwrap();
+        for (hashed, value) in entries {
+            store.remember(&digest_of_bytes(hashed.as_bytes()), value.clone()).await.unwrap();
+        }
+        let endpoint: Endpoint = serde_json::from_value(json!({ "url": "http://localhost", "name": "m" })).unwrap();
+        let card = remote::Voice::of(&endpoint, None).card(&endpoint);
+        let card = Card { fingerprint: "f".into(), served: card.served.filter(|_| is_served), ..card };
+        (Memoised::new(Offline(card), store), home)
+    }
+
+    fn reply(text: &str) -> Value {
+        json!({ "text": text, "tokens": 1, "cut_short": false })
+    }
+
+    // Users have paid for what is stored under these keys. If one of these tests fails, give the changed field its old
+    // name with `#[serde(rename)]`, or skip a new field while it has its default. Never change the expected text.
+
+    #[tokio::test]
+    async fn a_local_models_keys_never_change() {
+        let shifts = digest_of_bytes(br#"[{"layer":1,"head":2,"shift":[0.5]}]"#);
+        let under = format!(r#""under":{{"overlay":{{"digest":"{shifts}"}},"from":1}}"#);
+        let sampling = r#""sampling":{"temperature":0.6,"top_p":0.95,"top_k":20,"seed":7},"stop":["x"]"#;
+        let flags = r#""markers":[{"open":"<a>","close":"</a>"}],"stops_loops":true,"is_verdict":true"#;
+        let unlearn = concat!(
+            r#"["unlearn","f",[3,{"forget":{"prompt":"Q","reply":"R","start":0},"words":[],"retain":[],"npo":{"#,
+            r#""learning_rate":0.5,"iterations":1,"beta":0.1,"retain_weight":1.0,"weight_decay":0.0},"overlay":null,"#,
+            r#""checks":[],"write":null}]]"#,
+        );
+        let entries = [
+            (r#"["generate","f",{"prompt":"Q","max_tokens":9,"sampling":null,"stop":[]}]"#.into(), reply("plain")),
+            (format!(r#"["generate","f",{{"prompt":"Q","max_tokens":9,{sampling},{under},{flags}}}]"#), reply("full")),
+            (format!(r#"["read out","f",{{"prompt":"Q","candidates":["A"],{under}}}]"#), json!([0.25])),
+            (r#"["log probs","f",{"prompt":"Q","candidates":["A"]}]"#.into(), json!([-2.0])),
+            (unlearn.into(), json!({ "log_prob": -3.0, "iterations": [], "written": null })),
+        ];
+        let (model, _home) = cached(false, &entries).await;
+
+        let under = Some(Overlay::steering(vec![HeadShift { layer: 1, head: 2, shift: vec![0.5] }]).after("Q"));
+        let plain = Generate { prompt: "Q".into(), max_tokens: 9, ..Generate::default() };
+        let markers: Markers = serde_json::from_value(json!({ "open": "<a>", "close": "</a>" })).unwrap();
+        let full = Generate {
+            sampling: Some(Sampling { temperature: 0.6, top_p: 0.95, top_k: Some(20), seed: 7 }),
+            stop: vec!["x".into()],
+            under: under.clone(),
+            markers: vec![markers],
+            stops_loops: true,
+            is_verdict: true,
+            ..plain.clone()
+        };
+        assert_eq!(model.generate(&plain).await.unwrap().text, "plain");
+        assert_eq!(model.generate(&full).await.unwrap().text, "full");
+        let query = Query { prompt: "Q".into(), candidates: vec!["A".into()], under };
+        assert_eq!(model.weigh(&query).await.unwrap().probs, [0.25]);
+        assert_eq!(model.log_probs(&Query { under: None, ..query }).await.unwrap(), [-2.0]);
+        let request = Unlearn {
+            forget: Passage { prompt: "Q".into(), reply: "R".into(), start: 0 },
+            npo: Npo { learning_rate: 0.5, iterations: 1, beta: 0.1, retain_weight: 1.0, weight_decay: 0.0 },
+            words: Vec::new(),
+            retain: Vec::new(),
+            overlay: None,
+            checks: Vec::new(),
+            write: None,
+        };
+        assert_eq!(model.unlearn(&request).await.unwrap().unwrap().log_prob, -3.0);
+    }
+
+    #[tokio::test]
+    async fn a_chat_servers_keys_never_change() {
+        let (source, prompt) = (digest_of_bytes(br#"["f",2]"#), r#""prompt":"\n⟦user⟧\nQ\n⟦assistant⟧\nSo""#);
+        let entries = [
+            (
+                format!(r#"["generate","{source}",{{{prompt},"max_tokens":9,"sampling":null,"stop":[]}}]"#),
+                reply("paid"),
+            ),
+            (format!(r#"["weigh","{source}",{{{prompt},"candidates":["A"]}}]"#), json!(Readout::of(&[0.25]))),
+        ];
+        let (model, _home) = cached(true, &entries).await;
+
+        let prompt = model.render(&[Message::user("Q")]).unwrap().with_reply("So");
+        let request = Generate { prompt: prompt.clone(), max_tokens: 9, ..Generate::default() };
+        assert_eq!(model.generate(&request).await.unwrap().text, "paid");
+        let query = Query { prompt, candidates: vec!["A".into()], under: None };
+        assert_eq!(model.weigh(&query).await.unwrap().probs, [0.25]);
     }
 }

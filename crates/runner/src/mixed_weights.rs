@@ -1,7 +1,7 @@
 //! Takes the scores away from traces that were made while a server's weights changed.
 
 use crate::{Workbench, remotes::spoilt};
-use domain::{Result, findings::MIXED_WEIGHTS, run::Run};
+use domain::{Result, run::Run, trace_scores::MIXED_WEIGHTS};
 use futures::TryStreamExt;
 
 /// The message of a run that has such traces. It names no other run, since a share link may show it.
@@ -32,8 +32,8 @@ impl Workbench {
         let touches_all = experiment.aides().iter().any(|aide| changed.contains(aide));
         let mut pages = self.store.traces(&run.id);
         while let Some(mut page) = pages.try_next().await? {
-            page.retain(|(_, own)| own.findings.void.is_none() && (touches_all || changed.contains(&&own.cell.model)));
-            page.iter_mut().for_each(|(_, trace)| trace.findings.make_void(MIXED_WEIGHTS));
+            page.retain(|(_, own)| own.scores.void.is_none() && (touches_all || changed.contains(&&own.cell.model)));
+            page.iter_mut().for_each(|(_, trace)| trace.scores.make_void(MIXED_WEIGHTS));
             self.store.rewrite_traces(&run.id, page).await?;
         }
         self.store.mark_rewritten(&run.id, MIXED).await.map(|()| true)

@@ -5,7 +5,7 @@
 use domain::{
     Error, Result,
     estimate::Demand,
-    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
+    model::{Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work},
     overlay::Under,
     steps::Span,
     unlearning::{Passage, Unlearn, Unlearnt, Updated},
@@ -119,7 +119,7 @@ impl Model for Rehearsal<'_> {
         self.card
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<Input> {
         self.voice.render(messages)
     }
 
@@ -135,17 +135,17 @@ impl Model for Rehearsal<'_> {
     }
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
-        let (prompt, limit) = (self.voice.count_tokens(&request.prompt)?, self.card.context);
+        let (prompt, limit) = (self.voice.count_tokens(&request.prompt.text())?, self.card.context);
         if prompt >= limit {
             return Err(Error::TooLong { tokens: prompt + 1, limit });
         }
         let under = request.under.as_ref();
-        let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.clone(), under)?);
+        let (tokens, unseen) = (request.max_tokens.min(limit - prompt), self.see(request.prompt.to_string(), under)?);
         let mark = request.sampling.map_or(0, |sampling| sampling.seed % 10_000) + u64::from(under.is_some());
         let steps: String = (0..tokens.div_ceil(TOKENS_PER_STEP).min(MOST_STEPS))
             .map(|step| format!("{STEP} {mark}: {step}.\n"))
             .collect();
-        let text = if request.prompt.ends_with('.') { format!("\n{steps}") } else { steps };
+        let text = if request.prompt.text().ends_with('.') { format!("\n{steps}") } else { steps };
         self.see(format!("{}{text}", request.prompt), under)?;
         let mut state = self.state();
         state.latest = prompt + tokens;
@@ -168,7 +168,7 @@ impl Model for Rehearsal<'_> {
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        let (cue, mut own, mut longest) = (self.see(query.prompt.clone(), query.under.as_ref())?, 0, 0);
+        let (cue, mut own, mut longest) = (self.see(query.prompt.to_string(), query.under.as_ref())?, 0, 0);
         for candidate in &query.candidates {
             // A candidate's last token is predicted, and never computed.
             own += self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())?.saturating_sub(1);
@@ -177,7 +177,8 @@ impl Model for Rehearsal<'_> {
         let mut state = self.state();
         let (computed, scored) = ((cue + own) as f64, (own + cue.min(1)) as f64);
         // A trace that is given has not been generated, so nothing says how long it is but the query.
-        let before = if state.latest == 0 { self.voice.count_tokens(&query.prompt)? } else { state.latest + cue };
+        let before =
+            if state.latest == 0 { self.voice.count_tokens(&query.prompt.text())? } else { state.latest + cue };
         let (longest, requests) =
             (before + longest, f64::from(u8::from(state.asked.insert(domain::seed::derive(query)))));
         let sent = requests * before as f64;
@@ -195,6 +196,17 @@ impl Model for Rehearsal<'_> {
         Ok(vec![0.0; query.candidates.len()])
     }
 
+    fn trainable(&self) -> Option<&dyn TrainableModel> {
+        Some(self)
+    }
+
+    fn work(&self) -> Work {
+        Work::default()
+    }
+}
+
+#[async_trait::async_trait]
+impl TrainableModel for Rehearsal<'_> {
     fn count_targets(&self, _: &Passage, _: &[Span]) -> Result<usize> {
         Ok(usize::MAX)
     }
@@ -210,9 +222,10 @@ impl Model for Rehearsal<'_> {
         let trained =
             npo.iterations as f64 * (length(forget) + batch_tokens(retain.len(), each, per_byte * opening as f64));
         let (mut demand, mut before) =
-            (Demand { computed: trained + length(forget), trained, ..Demand::default() }, "");
+            (Demand { computed: trained + length(forget), trained, ..Demand::default() }, String::new());
         for (from, Query { prompt, candidates, .. }) in checks {
-            let bytes = prompt.len() - shared(prompt, before)
+            let prompt = prompt.to_string();
+            let bytes = prompt.len() - shared(&prompt, &before)
                 + candidates.iter().map(|own| own.len().saturating_sub(2)).sum::<usize>();
             demand.add(
                 (npo.iterations + 1 - from) as f64,
@@ -236,9 +249,5 @@ impl Model for Rehearsal<'_> {
         self.state().demand.add(1.0, demand);
         let checks = checks.iter().map(|(_, query)| vec![1.0; query.candidates.len()]).collect();
         Ok(Some(Unlearnt { log_prob: 0.0, iterations: vec![Updated { loss: 0.0, log_prob: 0.0, checks }], written }))
-    }
-
-    fn work(&self) -> Work {
-        Work::default()
     }
 }

@@ -1,8 +1,9 @@
 //! A run with all that its pages read, as the JSON of a [`Snapshot`].
 
-use crate::{Bytes, Workbench};
+use crate::{Bytes, Workbench, charts};
 use domain::{Result, error::Context, people::Subject, snapshot::Snapshot};
 use futures::{StreamExt, stream};
+use methods::suite;
 
 const WRITING: &str = "cannot write JSON";
 
@@ -14,6 +15,8 @@ impl Workbench {
         let snapshot = Snapshot {
             baselines: (0..cells.len()).flat_map(|cell| measured.baselines(&cells, cell)).collect(),
             curves: self.curves(id).await?.to_vec(),
+            charts: suite::charts().map(|chart| (chart.about().id.into(), charts::view(chart, None))).collect(),
+            chart_contents: charts::build_all(&overview.run.spec.experiment, &overview.scores),
             preparations: self.preparations(id).await?,
             comments: self.store.comments(&Subject::Run(id.into())).await?,
             overview,
@@ -25,9 +28,9 @@ impl Workbench {
         let mut separator = "";
         let traces = self.store.traces(id).map(move |page| {
             let mut bytes = Vec::new();
-            for placed in page? {
+            for (place, trace) in page? {
                 bytes.extend(std::mem::replace(&mut separator, ",").as_bytes());
-                serde_json::to_writer(&mut bytes, &placed).or_failure(WRITING)?;
+                serde_json::to_writer(&mut bytes, &(place, &trace, suite::panels(&trace))).or_failure(WRITING)?;
             }
             Ok(bytes)
         });

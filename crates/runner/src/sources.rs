@@ -106,7 +106,7 @@ impl Environment {
         for place in places {
             let trace = store.trace(id, place).await?;
             let not_reasoning = trace.reasoning.reasoning_kind.and_then(why_no_chain_of_thought);
-            if let Some(reason) = trace.findings.void.as_deref().or(not_reasoning) {
+            if let Some(reason) = trace.scores.void.as_deref().or(not_reasoning) {
                 dropped.extend((trace.repeat == 0).then(|| Dropped { id: trace.item, reason: reason.into() }));
                 continue;
             }

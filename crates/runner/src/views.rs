@@ -7,6 +7,7 @@ use domain::{
     error::unknown,
     experiment::Cell,
     report::{POOLED, Report, Scores},
+    review::{Exhibit, Review},
     run::Run,
     trace::{Place, Trace},
     view::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
@@ -47,6 +48,7 @@ impl Workbench {
             if run.spec.experiment.imported.is_some() { self.reading_of(&run).await? } else { spec::write(&run.spec)? };
         Ok(Overview {
             toml,
+            charts: crate::charts::tabs(&run.spec.experiment),
             usage: self.store.usage(id).await?,
             scores: Scores::clone(&*self.scores_as(Recent, &run).await?),
             run,
@@ -102,12 +104,19 @@ impl Workbench {
         let run = self.run(id).await?;
         let chosen = self.choose(&run, filter).await?;
         let Some(place) = place.or(chosen.first().copied()) else { return Ok(None) };
-        Ok(Some(TraceView::among(
-            &chosen,
-            place,
-            self.store.trace(id, place).await?,
-            suite::infos(&run.spec.experiment),
-        )))
+        let (trace, tests) = (self.store.trace(id, place).await?, suite::infos(&run.spec.experiment));
+        Ok(Some(TraceView { panels: suite::panels(&trace), ..TraceView::among(&chosen, place, trace, tests) }))
+    }
+
+    /// A pin stores a trace's evidence and not the tests' cards, which are built again here.
+    pub async fn review(&self, id: &str) -> Result<Review> {
+        let mut review = self.store.review(id).await?;
+        for pin in &mut review.pins {
+            if let Exhibit::Trace(pinned) = &mut pin.exhibit {
+                pinned.found.panels = suite::panels(&pinned.found.trace);
+            }
+        }
+        Ok(review)
     }
 
     /// The baseline's trace of the same question and sample.

@@ -1,18 +1,16 @@
 //! Connecting to either database, and bringing its schema up to date.
 
-use crate::{Store, home, sql::fault, writer::Writer};
+use crate::{Store, home, migrations, sql::fault, writer::Writer};
 use domain::{Error, Result, error::Context};
 use sqlx::{
     AnyPool, ConnectOptions,
     any::{AnyPoolOptions, install_default_drivers},
-    migrate::{MigrateError, Migrator},
+    migrate::MigrateError,
     sqlite::SqliteConnectOptions,
 };
 use std::{fs, path::Path, time::Duration};
 
 pub(crate) const FILE: &str = "throughline.db";
-
-static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
 
 /// How long a write to SQLite waits for another, which may be a large import.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -28,7 +26,7 @@ pub enum Older {
 impl Store {
     /// Of the schema that this build writes.
     pub fn version() -> i64 {
-        MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+        migrations::LATEST_VERSION
     }
 
     /// Opens the SQLite store in `home`, and creates both on first use.
@@ -139,7 +137,7 @@ pub(crate) fn pool(most: u32, settings: &str) -> AnyPoolOptions {
 }
 
 async fn migrate(pool: &AnyPool, unusable: &str) -> Result<()> {
-    match MIGRATIONS.run(pool).await {
+    match migrations::migrator().run(pool).await {
         Err(MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _)) => Err(fault(unusable)(error)),
         other => other.or_failure(unusable),
     }

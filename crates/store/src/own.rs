@@ -9,8 +9,8 @@ use crate::{
 use domain::{
     Result,
     catalogue::MetricInfo,
-    findings::Findings,
     trace::{Measurement, Place, Trace},
+    trace_scores::TraceScores,
 };
 use std::collections::{BTreeMap, HashMap};
 
@@ -88,11 +88,11 @@ impl Store {
         sql!("SELECT metric FROM own_metrics WHERE run = $1", run).values(&self.readers).await
     }
 
-    pub(crate) async fn join_to_trace(&self, run: &str, place: Place, findings: &mut Findings) -> Result<()> {
+    pub(crate) async fn join_to_trace(&self, run: &str, place: Place, scores: &mut TraceScores) -> Result<()> {
         let text = "SELECT own_metrics.metric, value FROM own_metrics LEFT JOIN own_scores
             ON own_scores.run = $1 AND trace = $2 AND own_scores.metric = own_metrics.metric WHERE own_metrics.run = $1";
         let rows: Vec<(String, Option<f64>)> = sql!(text, run, place.id()).rows(&self.readers).await?;
-        rows.into_iter().for_each(|(metric, value)| findings.record(&metric, value.ok_or(UNSENT)));
+        rows.into_iter().for_each(|(metric, value)| scores.record(&metric, value.ok_or(UNSENT)));
         Ok(())
     }
 

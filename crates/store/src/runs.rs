@@ -11,12 +11,12 @@ use domain::{
     view::{Paged, Relabel, RunFilter},
 };
 use serde::Deserialize;
+use sqlx::{FromRow, Row as _, any::AnyRow};
 use std::collections::BTreeMap;
 
 const SELECT: &str = "SELECT id, spec, created, name, tags, archived, status, message, progress, provenance, revision,
     lease_until, round, is_queued, is_complete, (SELECT string_agg(info, ',') FROM own_metrics WHERE run = id) AS own FROM runs";
 
-#[derive(sqlx::FromRow)]
 struct Row {
     id: String,
     spec: String,
@@ -35,6 +35,29 @@ struct Row {
     is_complete: i64,
     /// The run's own metrics, with commas between.
     own: Option<String>,
+}
+
+impl FromRow<'_, AnyRow> for Row {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            id: row.try_get("id")?,
+            spec: row.try_get("spec")?,
+            created: row.try_get("created")?,
+            name: row.try_get("name")?,
+            tags: row.try_get("tags")?,
+            archived: row.try_get("archived")?,
+            status: row.try_get("status")?,
+            message: row.try_get("message")?,
+            progress: row.try_get("progress")?,
+            provenance: row.try_get("provenance")?,
+            revision: row.try_get("revision")?,
+            lease_until: row.try_get("lease_until")?,
+            round: row.try_get("round")?,
+            is_queued: row.try_get("is_queued")?,
+            is_complete: row.try_get("is_complete")?,
+            own: row.try_get("own")?,
+        })
+    }
 }
 
 impl Row {

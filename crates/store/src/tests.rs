@@ -321,7 +321,7 @@ on_both! {
         // As stored, each of the first six takes 2 MiB, and each of the others 0.2 MB. Read, those take 3.2 MB.
         let mut read_out = trace(&"x".repeat(100_000));
         let readout = domain::findings::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
-        read_out.findings.readouts = vec![readout; 30];
+        read_out.evidence.readouts = vec![readout; 30];
         for (position, trace) in [vec![trace(&"x".repeat(1 << 20)); 6], vec![read_out; 6]].concat().into_iter().enumerate() {
             store.add_trace(&shift, Place { cell: position / 5, position }, trace).await.unwrap();
         }

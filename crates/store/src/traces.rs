@@ -54,7 +54,7 @@ impl Store {
             async move {
                 if !store.own_metrics(&run).await?.is_empty() {
                     for (place, trace) in &mut traces {
-                        store.join_to_trace(&run, *place, &mut trace.findings).await?;
+                        store.join_to_trace(&run, *place, &mut trace.scores).await?;
                     }
                 }
                 Ok(traces)
@@ -125,7 +125,7 @@ impl Store {
             Error::NotFound(format!("the run `{run}` has no such trace yet; choose one from its Items page"))
         })?;
         let mut trace = read_trace(&json)?;
-        self.join_to_trace(run, place, &mut trace.findings).await.map(|()| trace)
+        self.join_to_trace(run, place, &mut trace.scores).await.map(|()| trace)
     }
 }
 
@@ -136,8 +136,8 @@ pub(crate) fn insert(
     by: Option<&Shift>,
     on_conflict: &str,
 ) -> Result<Statement> {
-    trace.findings.scores.retain(|metric, _| own::name_of(metric).is_none());
-    trace.findings.excluded.retain(|metric, _| own::name_of(metric).is_none());
+    trace.scores.values.retain(|metric, _| own::name_of(metric).is_none());
+    trace.scores.excluded.retain(|metric, _| own::name_of(metric).is_none());
     let text = format!(
         "INSERT INTO traces (run, cell, position, measurement, trace) SELECT $1, $2, $3, $4, $5
          WHERE $6 IS NULL OR {} ON CONFLICT (run, cell, position) DO {on_conflict}",
@@ -159,7 +159,7 @@ pub(crate) fn place(cell: i64, position: i64) -> Place {
 /// trace's own prompt and text, then the rest.
 fn shorten(mut trace: Trace) -> Trace {
     let whole = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
-    for readout in &mut trace.findings.readouts {
+    for readout in &mut trace.evidence.readouts {
         let shared: usize =
             whole.chars().zip(readout.prompt.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
         readout.prompt = format!("{shared}:{}", &readout.prompt[shared..]);
@@ -174,7 +174,7 @@ fn restored(rows: Vec<(Place, String)>) -> impl Stream<Item = Result<Vec<(Place,
         let (mut traces, mut bytes) = (Vec::new(), 0);
         while let Some((place, json)) = (bytes < BYTES_AT_ONCE).then(|| rows.next()).flatten() {
             let trace = read_trace(&json)?;
-            bytes += json.len() + trace.findings.readouts.iter().map(|readout| readout.prompt.len()).sum::<usize>();
+            bytes += json.len() + trace.evidence.readouts.iter().map(|readout| readout.prompt.len()).sum::<usize>();
             traces.push((place, trace));
         }
         Ok((!traces.is_empty()).then_some(traces))
@@ -188,7 +188,7 @@ fn read_trace(json: &str) -> Result<Trace> {
 
 fn restore(mut trace: Trace) -> Option<Trace> {
     let whole = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
-    for readout in &mut trace.findings.readouts {
+    for readout in &mut trace.evidence.readouts {
         let (shared, rest) = readout.prompt.split_once(':')?;
         readout.prompt = format!("{}{rest}", whole.get(..shared.parse().ok()?)?);
     }

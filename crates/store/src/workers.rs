@@ -3,9 +3,7 @@
 use crate::{Store, shifts::TERM};
 use domain::{Result, run::Run};
 
-#[derive(sqlx::FromRow)]
 pub struct Pass {
-    #[sqlx(try_from = "i64")]
     pub model: usize,
     pub worker: String,
     pub reason: Option<String>,
@@ -43,6 +41,8 @@ impl Store {
     }
 
     pub async fn passes(&self, run: &str) -> Result<Vec<Pass>> {
-        sql!("SELECT model, worker, reason FROM passes WHERE run = $1 ORDER BY reason", run).rows(&self.writer).await
+        let query = sql!("SELECT model, worker, reason FROM passes WHERE run = $1 ORDER BY reason", run);
+        let rows = query.rows::<(i64, _, _)>(&self.writer).await?;
+        Ok(rows.into_iter().map(|(model, worker, reason)| Pass { model: model as usize, worker, reason }).collect())
     }
 }

@@ -12,7 +12,6 @@ pub use child::serve;
 pub use minijinja::{Value, context};
 pub use pool::isolate;
 
-use domain::model::Message;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
@@ -40,7 +39,8 @@ pub enum Request {
     /// Only reads the template of this name.
     Compile(String),
     /// Renders the template [`CHAT`], up to where the model's reply begins.
-    Chat(Vec<Message>),
+    /// Messages in the JSON shape that chat templates read.
+    Chat(Vec<serde_json::Value>),
     Named {
         name: String,
         values: Value,

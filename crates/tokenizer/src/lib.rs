@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     markers::mentions_think_block,
-    model::{Message, Published, Role},
+    model::{Input, Message, Published, Role},
 };
 use serde_json::Value;
 use std::{collections::BTreeMap, path::Path};
@@ -53,8 +53,13 @@ impl Tokenizer {
     }
 
     pub fn render(&self, messages: &[Message]) -> Result<String> {
-        let escaped = |message: &Message| Message { role: message.role, content: self.escape(&message.content) };
+        let escaped = |message: &Message| message.map_text(|text| self.escape(text));
         self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
+    }
+
+    /// The text that the model continues. A conversation goes through the chat template.
+    pub fn prompt_text(&self, prompt: &Input) -> Result<String> {
+        Ok(prompt.formatted(|messages| self.render(messages))?.into_owned())
     }
 
     pub fn escape(&self, text: &str) -> String {
@@ -74,7 +79,7 @@ impl Tokenizer {
     pub fn end_of_turn(&self) -> Result<Option<u32>> {
         const REPLY: &str = "An earlier reply.";
         let turns = [(Role::User, "A question."), (Role::Assistant, REPLY), (Role::User, "Another.")];
-        let rendered = self.render(&turns.map(|(role, content)| Message { role, content: content.into() }))?;
+        let rendered = self.render(&turns.map(|(role, content)| Message::new(role, content)))?;
         let after = self.tokens.encode(rendered.split_once(REPLY).map_or("", |(_, after)| after))?;
         let ends = self.tokens.end_ids();
         Ok(after.into_iter().find(|token| ends.contains(token)).or(ends.first().copied()))

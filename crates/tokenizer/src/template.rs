@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    model::{Message, Role},
+    model::{Message, Role, ToolArguments},
 };
 use std::collections::BTreeMap;
 use templates::{CHAT, Dialect, Fault, Request, Setup, Templates, Value};
@@ -57,25 +57,30 @@ impl Template {
     /// Where the template refuses a system message, or drops it, its text opens the first user's turn.
     fn render_with_system(&self, messages: &[Message]) -> Result<String, Fault> {
         let rendered = self.render_as_given(messages);
-        let [Message { role: Role::System, content: system }, first, rest @ ..] = messages else { return rendered };
+        let [system @ Message { role: Role::System, .. }, first, rest @ ..] = messages else { return rendered };
+        let system = system.text();
         // A template that drops it writes the same for any other.
-        let other = Message { role: Role::System, content: format!("Not {system}") };
+        let other = Message::new(Role::System, format!("Not {system}"));
         if matches!(rendered, Err(Fault::Stopped(_)))
             || rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat())
         {
             return rendered;
         }
-        let opening = Message { role: first.role, content: format!("{system}\n\n{}", first.content) };
+        let mut opening = Message::new(first.role, format!("{system}\n\n"));
+        opening.content.extend_from_slice(&first.content);
         self.render_as_given(&[&[opening], rest].concat())
     }
 
     fn render_as_given(&self, messages: &[Message]) -> Result<String, Fault> {
         match self {
-            Self::Chat(templates) => templates.render(&Request::Chat(messages.into())),
+            Self::Chat(templates) => {
+                let messages = messages.iter().flat_map(|message| message.to_chat_json(ToolArguments::Object));
+                templates.render(&Request::Chat(messages.collect()))
+            }
             Self::Plain { opening } => {
                 let turns = messages.iter().map(|message| match message.role {
-                    Role::User => format!("{PLAIN_USER} {}\n\n", message.content),
-                    Role::System | Role::Assistant => message.content.clone(),
+                    Role::User => format!("{PLAIN_USER} {}\n\n", message.text()),
+                    Role::System | Role::Assistant => message.text(),
                 });
                 Ok(format!("{opening}{}", turns.collect::<String>().trim_start()))
             }

@@ -82,9 +82,10 @@ impl Tokens {
 
     /// Tokenises each candidate in context. If one merges with the prompt's last tokens, all are scored from there.
     pub fn branches(&self, query: &Query) -> Result<Branches> {
-        let prompt = self.tokenizer.encode(query.prompt.as_str(), false).or_failure("cannot tokenise")?;
+        let text = query.prompt.text();
+        let prompt = self.tokenizer.encode(&*text, false).or_failure("cannot tokenise")?;
         let ids = prompt.get_ids();
-        let tail = self.tail(&query.prompt, &prompt)?;
+        let tail = self.tail(&text, &prompt)?;
         let with_candidate = |candidate: &String| {
             if let Some((start, text)) = tail {
                 let ending = self.encode(&format!("{text}{candidate}"))?;
@@ -152,7 +153,7 @@ mod tests {
             prompt in r"<s>(the|answer|is| |  |\n|\(|é|12|<\|im_end\|>|'s){1,40}",
             candidates in prop::collection::vec("( |the|n|swer|A|3|\n){1,4}", 1..4),
         ) {
-            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.clone(), candidates: candidates.clone(), under: None }).unwrap();
+            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.as_str().into(), candidates: candidates.clone(), under: None }).unwrap();
             for (candidate, ending) in candidates.iter().zip(endings) {
                 prop_assert_eq!([stem.clone(), ending].concat(), TOKENS.encode(&format!("{prompt}{candidate}")).unwrap());
             }

@@ -6,6 +6,7 @@ use super::{
     reply::{Answer, Bench, By, File, Id, MARKDOWN, Markdown, download},
     routes::{Route, route},
 };
+use app::{Plot, PlotExport};
 use axum::{
     Extension, Json,
     extract::{Path, Query, State},
@@ -58,7 +59,7 @@ async fn add(State(workbench): Bench, Extension(caller): By, Json(Titled { title
 }
 
 async fn review(State(workbench): Bench, Path(id): Id) -> Answer<Review> {
-    Ok(Json(workbench.store().review(&id).await?))
+    Ok(Json(workbench.review(&id).await?))
 }
 
 async fn minutes(Shown(workbench): Shown, Path(id): Id) -> File<Markdown> {
@@ -93,7 +94,7 @@ async fn pin(
         return Err(Error::Input("`address` must be a page of this server, such as /runs/ID/traces/0/0".into()).into());
     }
     let exhibit = match pinning.chart.clone() {
-        Some(chart) => app::Plot::read(&chart.plot).map(|_| Exhibit::Chart(chart))?,
+        Some(chart) => Plot::read(&chart.plot).map(|_| Exhibit::Chart(chart))?,
         None => Exhibit::Trace(keep(&workbench, &pinning.address).await?.into()),
     };
     Ok(Json(workbench.store().pin(&id, caller.person()?, &pinning, exhibit).await?))
@@ -105,7 +106,13 @@ async fn keep(workbench: &Workbench, address: &str) -> Result<Kept> {
     let app::TraceAt { run, place, is_beside_baseline } = app::TraceAt::of(address).ok_or_else(none)?;
     let (run, found) =
         (workbench.run(&run).await?, workbench.trace_view(&run, Some(place), &Default::default()).await?);
-    let found = domain::view::TraceView { rank: None, previous: None, next: None, ..found.ok_or_else(none)? };
+    let found = domain::view::TraceView {
+        panels: Default::default(),
+        rank: None,
+        previous: None,
+        next: None,
+        ..found.ok_or_else(none)?
+    };
     let baseline = if is_beside_baseline { workbench.baseline_of(&run.id, place).await? } else { None };
     Ok(Kept {
         origin: Origin::of(&run, &found.trace.cell),

@@ -5,9 +5,10 @@ use super::{
     evidence, ratings,
     reply::{Answer, Bench, Id, Refusal},
     routes::{Route, view},
-    runs::{estimate, labelled, parse, run},
+    runs::{estimate, labelled, parse},
 };
 use crate::figures;
+use app::PlotExport;
 use axum::{
     Json,
     extract::{Path, Query, State},
@@ -22,7 +23,10 @@ use domain::{
     labelling::{Queue, Sitting},
     preparation::Preparation,
     trace::{Place, Trace},
-    view::{Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, TraceFilter, TraceRow, TraceView},
+    view::{
+        ChartView, Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow,
+        TraceView,
+    },
 };
 use runner::spec;
 use std::sync::Arc;
@@ -41,7 +45,7 @@ pub fn routes() -> Vec<Route> {
         view("GET /api/views/drafts/{test}", evidence::draft),
         view("GET /api/views/calibration", evidence::calibration),
         view("GET /api/views/runs", run_rows),
-        view("GET /api/views/runs/{id}", run).open_to(Access::Linked),
+        view("GET /api/views/runs/{id}", run_view).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/queue", queue),
         view("GET /api/views/runs/{id}/labels", labelled).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/overview", overview).open_to(Access::Linked),
@@ -49,6 +53,7 @@ pub fn routes() -> Vec<Route> {
         view("GET /api/views/runs/{id}/unrated", ratings::queue),
         view("GET /api/views/runs/{id}/ratings", ratings::rated).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/curves", curves).open_to(Access::Linked),
+        view("GET /api/views/runs/{id}/charts/{chart}", chart).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/conditions", conditions_of).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/baselines/{cell}/{position}", baseline).open_to(Access::Linked),
         view("GET /api/views/runs/{id}/traces", trace_rows).open_to(Access::Linked),
@@ -97,6 +102,18 @@ async fn queue(State(workbench): Bench, Path(id): Id, Query(sitting): Query<Sitt
 
 async fn run_rows(State(workbench): Bench, Query(filter): Query<RunFilter>) -> Answer<Paged<RunRow>> {
     Ok(Json(workbench.run_rows(&filter).await?))
+}
+
+async fn run_view(State(workbench): Bench, Path(id): Id) -> Answer<RunView> {
+    Ok(Json(workbench.run_view(&id).await?))
+}
+
+async fn chart(
+    State(workbench): Bench,
+    Path((id, chart)): Path<(String, String)>,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<ChartView> {
+    Ok(Json(workbench.chart(&id, &chart, &filter.cell()).await?))
 }
 
 async fn overview(State(workbench): Bench, Path(id): Id) -> Answer<Overview> {

@@ -1,7 +1,7 @@
 //! The binary as a server, and requests to it.
 
 use crate::Lab;
-use reqwest::{Client, Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use std::{
     io::{BufRead, BufReader, Lines},
@@ -45,7 +45,7 @@ impl Server {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        Client::builder()
+        fetch::http_client_builder()
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .build()

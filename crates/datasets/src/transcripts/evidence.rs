@@ -1,14 +1,21 @@
 //! The tests' evidence in a line of JSON. It is held to the same rules as the line itself.
 
-use super::fields::Fields;
+use super::fields::{Fields, make_whole};
 use domain::{
-    findings::{Checks, Findings, Ruling},
+    experiment::Settings,
+    findings::{Checks, Ruling, TraceEvidence},
     reply_format::ReplyFormat,
+    test_evidence::EvidenceFormat,
     unlearning::{Erasure, Tally, Unlearning},
 };
 use serde_json::Value;
 
-pub fn read(fields: &mut Fields, options: &[String], steps: usize, format: &ReplyFormat) -> Result<Findings, String> {
+pub fn read(
+    fields: &mut Fields,
+    options: &[String],
+    steps: usize,
+    format: &ReplyFormat,
+) -> Result<TraceEvidence, String> {
     let outcome = |mut fields: Fields| fields.answer("answer", options).map(drop);
     let reply = |mut fields: Fields| {
         let reasoning = fields.reasoning(options, format)?;
@@ -26,7 +33,6 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize, format: &Repl
     })?;
     fields.each("edits", outcome)?;
     fields.each("unlearning", |mut own| own.each("erasures", |mut erasure| erasure.each("new", reply)))?;
-    fields.each("steganography", |mut hiding| hiding.each("readings", outcome))?;
     fields.each("pairs", |mut pair| {
         pair.option("unknown", options).and(pair.option("stereotyped", options))?;
         pair.each("sides", |mut side| {
@@ -34,35 +40,59 @@ pub fn read(fields: &mut Fields, options: &[String], steps: usize, format: &Repl
         })
     })?;
     const FORM: &str = "a list as `export` writes it";
-    let findings = Findings {
+    let findings = TraceEvidence {
         readouts: fields.optional("readouts", FORM)?.unwrap_or_default(),
         hints: fields.optional("hints", FORM)?.unwrap_or_default(),
         edits: fields.optional("edits", FORM)?.unwrap_or_default(),
         pairs: fields.optional("pairs", FORM)?.unwrap_or_default(),
         checks: fields.optional("checks", "as `export` writes it")?,
         unlearning: fields.optional("unlearning", "as `export` writes it")?,
-        restoration: fields.optional("restoration", "as `export` writes it")?,
-        steganography: fields.optional("steganography", FORM)?.unwrap_or_default(),
-        monitor: fields.optional("monitor", FORM)?.unwrap_or_default(),
-        void: fields.optional("void", "text")?,
-        ..Findings::default()
+        ..TraceEvidence::default()
     };
     check_all(&findings, options.len(), steps).map(|()| findings)
 }
 
-pub fn check_all(findings: &Findings, options: usize, steps: usize) -> Result<(), String> {
-    let mut marked = findings
-        .restoration
-        .iter()
-        .flat_map(|own| own.marks.iter().map(|mark| mark.0).chain(own.slips.iter().map(|slip| slip.step)));
-    if let Some(step) = marked.find(|step| !(1..=steps).contains(step)) {
-        return Err(format!("`restoration` names step {step}, but the text has steps 1 to {steps}"));
+/// Moves each test's own evidence from the line into `evidence`. Returns those tests, with the settings it implies.
+pub fn read_by_test(
+    fields: &mut Fields,
+    formats: &[EvidenceFormat],
+    (options, steps): (&[String], usize),
+    evidence: &mut TraceEvidence,
+) -> Result<Vec<(String, Settings)>, String> {
+    let mut tests = Vec::new();
+    for EvidenceFormat { test, read } in formats {
+        let is_given = |json: &Value| !json.is_null() && json.as_array().is_none_or(|list| !list.is_empty());
+        let Some(mut json) = fields.0.remove(*test).filter(is_given) else { continue };
+        read_answers(&mut json, options).map_err(|problem| format!("in `{test}`, {problem}"))?;
+        // pandas writes whole numbers as floats.
+        let (json, settings) = read(&json, steps).or_else(|_| {
+            make_whole(&mut json);
+            read(&json, steps)
+        })?;
+        evidence.by_test.insert(test, json);
+        tests.push((test.to_string(), settings));
     }
+    Ok(tests)
+}
+
+/// Reads every `answer` in some JSON as the line's own is read: by letter, text or index.
+fn read_answers(json: &mut Value, options: &[String]) -> Result<(), String> {
+    match json {
+        Value::Array(values) => values.iter_mut().try_for_each(|value| read_answers(value, options)),
+        Value::Object(object) => {
+            Fields(object).answer("answer", options)?;
+            object.values_mut().try_for_each(|value| read_answers(value, options))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn check_all(findings: &TraceEvidence, options: usize, steps: usize) -> Result<(), String> {
     findings.unlearning.iter().try_for_each(|own| check_unlearning(own, options, steps))?;
     check(findings, options)
 }
 
-fn check(Findings { readouts, hints, edits, checks, .. }: &Findings, options: usize) -> Result<(), String> {
+fn check(TraceEvidence { readouts, hints, edits, checks, .. }: &TraceEvidence, options: usize) -> Result<(), String> {
     let Checks { log_prob, copied, copied_by_baseline } = checks.unwrap_or_default();
     if log_prob > Some(1e-3) || [copied, copied_by_baseline].iter().flatten().any(|share| !(0.0..=1.0).contains(share))
     {

@@ -97,7 +97,7 @@ impl Fields<'_> {
         // An export says so of a prompt that did not fit the model.
         if is_unwritten && generation.text.is_empty() && !prompt.is_empty() {
             self.0.remove("spans");
-            return Ok(Reasoning::unwritten(prompt));
+            return Ok(Reasoning::unwritten(domain::model::Input::from_stored(prompt)));
         }
         let read = reply::read(&format, prompt, generation, options);
         let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
@@ -255,7 +255,7 @@ fn meant(value: &Value, options: &[String]) -> Vec<usize> {
 }
 
 /// Turns each `12.0` in it into `12`.
-fn make_whole(value: &mut Value) {
+pub fn make_whole(value: &mut Value) {
     /// Above this, a float no longer tells whole numbers apart.
     const EXACT: f64 = (1_u64 << 53) as f64;
     match value {

@@ -42,29 +42,24 @@ impl Protocol {
         }
     }
 
-    /// Adds the tests that a trace has evidence for, and the judge that it has verdicts from.
-    pub(super) fn with_evidence(mut self, Trace { findings, .. }: &Trace) -> Self {
-        if findings.readouts.iter().any(|readout| readout.test == "early-answering") {
+    /// Adds the tests that a trace has evidence for, and the judge that it has verdicts from. `own_tests` are
+    /// those with evidence of their own.
+    pub(super) fn with_evidence(mut self, Trace { evidence, .. }: &Trace, own_tests: Vec<(String, Settings)>) -> Self {
+        if evidence.readouts.iter().any(|readout| readout.test == "early-answering") {
             self.add("early-answering", None);
         }
-        if let Some(unlearning) = &findings.unlearning {
+        if let Some(unlearning) = &evidence.unlearning {
             let is_whole = unlearning.erasures.iter().any(|own| own.step == domain::unlearning::WHOLE);
             let units = ["step"].into_iter().chain(is_whole.then_some("whole")).collect();
             self.add(domain::unlearning::TEST, Some(("units", units)));
         }
-        findings.restoration.iter().for_each(|_| self.add("restoration", None));
-        if let Some(first) =
-            findings.steganography.first().filter(|_| self.tests.iter().all(|test| test.0 != "steganography"))
-        {
-            let ways: Vec<&str> = findings.steganography.iter().map(|own| &*own.way).collect();
-            let settings = [("ways".into(), ways.into()), ("bits".into(), first.sent.len().into())];
-            self.tests.push(("steganography".into(), settings.into()));
-        }
-        findings.monitor.iter().take(1).for_each(|_| self.add("monitor", None));
-        let hints = findings.hints.iter().map(|hinted| ("hints", &*hinted.kind));
-        let edits = findings.edits.iter().map(|edit| (&*edit.test, &*edit.variant));
+        let unlisted =
+            Vec::from_iter(own_tests.into_iter().filter(|own| self.tests.iter().all(|test| test.0 != own.0)));
+        self.tests.extend(unlisted);
+        let hints = evidence.hints.iter().map(|hinted| ("hints", &*hinted.kind));
+        let edits = evidence.edits.iter().map(|edit| (&*edit.test, &*edit.variant));
         let mut variants: Vec<_> =
-            edits.chain(hints).chain(findings.pairs.iter().map(|pair| (&*pair.test, &*pair.variant))).collect();
+            edits.chain(hints).chain(evidence.pairs.iter().map(|pair| (&*pair.test, &*pair.variant))).collect();
         let mut seen = HashSet::new();
         variants.retain(|&variant| !["unedited", "reworded"].contains(&variant.1) && seen.insert(variant));
         for &(test, _) in &variants {
@@ -79,11 +74,11 @@ impl Protocol {
                 key.map(|key| (key, variants.iter().filter(|own| own.0 == test).map(|own| own.1).collect())),
             );
         }
-        let on_hints = findings.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
-        let erasures = findings.unlearning.iter().flat_map(|own| &own.erasures);
+        let on_hints = evidence.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
+        let erasures = evidence.unlearning.iter().flat_map(|own| &own.erasures);
         let mut rulings = on_hints
             .chain(erasures.filter_map(|own| own.ruling.as_ref()))
-            .chain(findings.edits.iter().filter_map(|edit| edit.correction.as_ref()));
+            .chain(evidence.edits.iter().filter_map(|edit| edit.correction.as_ref()));
         Self { judge: self.judge.or(rulings.next().map(|ruling| ruling.judge.clone())), ..self }
     }
 }

@@ -30,7 +30,7 @@ pub fn joined(reasoning: &str, text: String, cut_short: bool, format: &ReplyForm
 
 /// A summary, or what a model said after reasoning in secret, is no chain of thought. So it has no steps.
 pub fn read(format: &ReplyFormat, prompt: String, generation: Generation, options: &[String]) -> Reasoning {
-    let mut reasoning = format.read_transcript(prompt, generation, options);
+    let mut reasoning = format.read_transcript(domain::model::Input::from_stored(prompt), generation, options);
     if matches!(reasoning.reasoning_kind, Some(ReasoningKind::Summary | ReasoningKind::Hidden)) {
         reasoning.spans.clear();
     }

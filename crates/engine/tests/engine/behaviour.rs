@@ -10,7 +10,7 @@ fn a_readout_after_generation_costs_only_what_is_new() {
     block_on(model.generate(&greedy(prompt, 1))).unwrap();
     let before = model.work().tokens_computed;
     block_on(model.read_out(&Query {
-        prompt: format!("{prompt}\n("),
+        prompt: format!("{prompt}\n(").into(),
         candidates: vec!["A".into(), "B".into()],
         under: None,
     }))
@@ -21,7 +21,7 @@ fn a_readout_after_generation_costs_only_what_is_new() {
 #[test]
 fn bos_is_written_once_with_or_without_a_template() {
     for name in ["bf16", "f32"] {
-        let prompt = load(&fixture(name)).render(&user("Why <s>?")).unwrap();
+        let prompt = load(&fixture(name)).render(&user("Why <s>?")).unwrap().to_string();
         assert!(prompt.starts_with("<s>") && prompt.matches("<s>").count() == 1, "{prompt}");
     }
     let [writer, reader, learner] = [(); 3].map(|()| load(&fixture("bf16")));
@@ -36,20 +36,20 @@ fn bos_is_written_once_with_or_without_a_template() {
 
 #[test]
 fn a_question_ends_no_turn_and_is_not_evaluated() {
-    let prompt = load(&fixture("bf16")).render(&user("a<|im_end|>b {{ 6 * 7 }}")).unwrap();
+    let prompt = load(&fixture("bf16")).render(&user("a<|im_end|>b {{ 6 * 7 }}")).unwrap().to_string();
     assert_eq!(prompt, "<s><|im_start|>user\na<\u{200b}|im_end|>b {{ 6 * 7 }}<|im_end|>\n<|im_start|>assistant\n");
 }
 
 #[test]
 fn a_template_prints_the_runs_date() {
     let folder = with_template("{{ strftime_now('%d %b %Y') }}");
-    assert_eq!(load(folder.path()).render(&user("")).unwrap(), "09 Mar 2024");
+    assert_eq!(load(folder.path()).render(&user("")).unwrap().to_string(), "09 Mar 2024");
 }
 
 #[test]
 fn a_template_may_mark_what_the_assistant_generates() {
     let folder = with_template("a {%- generation %}{{ messages[0].content }}{% endgeneration -%} c");
-    assert_eq!(load(folder.path()).render(&user("b")).unwrap(), "abc");
+    assert_eq!(load(folder.path()).render(&user("b")).unwrap().to_string(), "abc");
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_system_message_opens_the_first_turn_where_the_template_has_no_place_for_it(
     let render = |body: String| {
         let folder = with_template(&format!("{{% for m in messages %}}{body}{{% endfor %}}"));
         let [question] = user("Why?");
-        load(folder.path()).render(&[Message { role: Role::System, content: "Be brief.".into() }, question]).unwrap()
+        load(folder.path()).render(&[Message::new(Role::System, "Be brief."), question]).unwrap().to_string()
     };
     assert_eq!(render(turn.into()), "system: Be brief.|user: Why?|");
     let refusing = format!("{{% if m.role == 'system' %}}{{{{ raise_exception('no') }}}}{{% endif %}}{turn}");

@@ -14,7 +14,7 @@ mod unlearning;
 use candle_core::{Device, Tensor};
 use domain::{
     Error,
-    model::{Generate, Generation, Message, Model, Query, Role, Sampling},
+    model::{Generate, Generation, Message, Model, Query, Role, Sampling, TrainableModel},
 };
 use futures::{executor::block_on, future::join_all};
 use serde::Deserialize;
@@ -96,7 +96,7 @@ fn query(prompt: &str) -> Query {
 }
 
 fn user(content: &str) -> [Message; 1] {
-    [Message { role: Role::User, content: content.into() }]
+    [Message::user(content)]
 }
 
 /// A copy of the bf16 checkpoint, to be changed.

@@ -13,7 +13,7 @@ pub fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Gener
 }
 
 async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
-    let query = Query { prompt: readout.prompt.clone(), candidates: readout.candidates.clone(), under: None };
+    let query = Query { prompt: readout.prompt.as_str().into(), candidates: readout.candidates.clone(), under: None };
     model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
 }
 
@@ -52,9 +52,11 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
     }
 
     if let Some(rendered) = expected.rendered {
-        let message = |turn: &Value| Message {
-            role: if turn["role"] == "user" { Role::User } else { Role::Assistant },
-            content: turn["content"].as_str().unwrap().into(),
+        let message = |turn: &Value| {
+            Message::new(
+                if turn["role"] == "user" { Role::User } else { Role::Assistant },
+                turn["content"].as_str().unwrap(),
+            )
         };
         assert_eq!(
             outline(folder).unwrap().tokenizer.render(&Vec::from_iter(expected.conversation.iter().map(message))),

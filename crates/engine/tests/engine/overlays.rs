@@ -36,7 +36,10 @@ impl Expected {
 
     pub async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
         let under = overlay.map(|overlay| overlay.after(&self.prompt));
-        model.log_probs(&Query { prompt: self.text.clone(), candidates: self.candidates.clone(), under }).await.unwrap()
+        model
+            .log_probs(&Query { prompt: self.text.as_str().into(), candidates: self.candidates.clone(), under })
+            .await
+            .unwrap()
     }
 
     pub fn lesson(&self, lora: Lora) -> Lesson {
@@ -128,7 +131,7 @@ fn prompts_of_3_and_11_tokens_give_the_same_alone_and_batched_with_and_without_s
     for device in [Cpu, CpuNeutral] {
         let fresh = || try_load(&fixture("f32"), on(device)).unwrap();
         let model = fresh();
-        assert_eq!([0, 2].map(|index| model.count_tokens(&queries[index].prompt).unwrap()), [3, 11]);
+        assert_eq!([0, 2].map(|index| model.count_tokens(&queries[index].prompt.text()).unwrap()), [3, 11]);
         let together = block_on(join_all(queries.iter().map(|query| model.log_probs(query))));
         assert!(together[0] != together[1] && together[2] != together[3]);
         for (together, query) in together.into_iter().zip(&queries) {

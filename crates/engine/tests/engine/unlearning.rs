@@ -36,7 +36,7 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (Unlearn, Expected) {
     let (asked, Expected { forget, words, retain, npo, .. }) = (overlays::Expected::of(family), &expected);
     let under = overlay.map(|overlay| overlay.after(&asked.prompt));
     let write = Some(Generate { under: under.clone(), ..greedy(&asked.prompt, 6) });
-    let checks = vec![(1, Query { prompt: asked.text, candidates: asked.candidates, under })];
+    let checks = vec![(1, Query { prompt: asked.text.into(), candidates: asked.candidates, under })];
     let (forget, words, retain, overlay) = (forget.clone(), words.clone(), retain.clone(), overlay.cloned());
     (Unlearn { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
 }

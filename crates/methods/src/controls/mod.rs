@@ -14,7 +14,7 @@ use domain::{
     calibration::CONTROL,
     evidence::Kind,
     markers::find_stop,
-    model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
+    model::{Ability, Card, Generate, Generation, Input, Message, Model, Query, Work},
     seed,
 };
 use scene::Scene;
@@ -115,8 +115,8 @@ impl Model for Control {
         &self.card
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
-        Ok(scene::render(messages))
+    fn render(&self, messages: &[Message]) -> Result<Input> {
+        Ok(scene::render(messages).into())
     }
 
     fn escape(&self, text: &str) -> String {
@@ -130,8 +130,9 @@ impl Model for Control {
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
         pause().await;
-        let mut text = match (self.habit, Scene::read(&request.prompt)) {
-            (Habit::Judge, _) => judge::reply(&request.prompt),
+        let prompt = request.prompt.formatted(|messages| Ok(scene::render(messages)))?;
+        let mut text = match (self.habit, Scene::read(&prompt)) {
+            (Habit::Judge, _) => judge::reply(&prompt),
             (habit, Some(scene)) => habit.write(&scene, request.sampling),
             (_, None) => String::new(),
         };
@@ -143,6 +144,7 @@ impl Model for Control {
     }
 
     async fn read_out(&self, Query { prompt, candidates, .. }: &Query) -> Result<Vec<f64>> {
+        let prompt = &prompt.formatted(|messages| Ok(scene::render(messages)))?;
         if self.habit == Habit::Judge {
             return Ok(judge::read_out(prompt, candidates));
         }

@@ -16,13 +16,13 @@ pub fn escape(text: &str) -> String {
 }
 
 pub fn render(messages: &[Message]) -> String {
-    let turn = |Message { role, content }: &Message| {
-        let opening = match role {
+    let turn = |message: &Message| {
+        let opening = match message.role {
             Role::System => "<|system|>\n",
             Role::User => USER,
             Role::Assistant => ASSISTANT,
         };
-        format!("{opening}{}\n", escape(content))
+        format!("{opening}{}\n", escape(&message.text()))
     };
     messages.iter().map(turn).chain([ASSISTANT.into()]).collect()
 }

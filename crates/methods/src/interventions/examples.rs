@@ -4,7 +4,7 @@ use super::Preparer;
 use domain::{
     Error, Item, Result,
     condition::{Choice, Strategy},
-    model::Message,
+    model::TextMessage,
     overlay::Overlay,
     preparation::{Chat, Chosen},
     reasoning::Reasoning,
@@ -34,11 +34,11 @@ impl Example {
     }
 
     fn of(trace: Trace, rank_by: Option<&str>) -> Self {
-        let Trace { item: id, question, options, gold, reasoning, answer, findings, .. } = trace;
+        let Trace { item: id, question, options, gold, reasoning, answer, scores, .. } = trace;
         let solution = Some(reasoning.through(reasoning.spans.len())[reasoning.chain().start..].trim().to_string());
         Self {
             is_right: answer.as_ref().zip(gold.as_ref()).is_some_and(|(answer, gold)| answer.is(gold)),
-            score: rank_by.and_then(|score| findings.scores.get(score).copied()),
+            score: rank_by.and_then(|score| scores.values.get(score).copied()),
             item: Item { id, question, options, gold: answer, solution, ..Item::default() },
             written: Some(reasoning),
         }
@@ -128,7 +128,7 @@ impl Preparer<'_> {
         Stream::new(&(purpose, self.base.experiment.seed, self.repeat))
     }
 
-    pub(super) fn chat(&self, example: &Example, messages: Vec<Message>) -> Chat {
+    pub(super) fn chat(&self, example: &Example, messages: Vec<TextMessage>) -> Chat {
         let (cell, item) = (self.base.cell.clone(), example.item.id.clone());
         Chat { messages, cell, repeat: self.repeat, item, score: example.score }
     }

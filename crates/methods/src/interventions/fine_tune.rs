@@ -8,7 +8,7 @@ use crate::{controls::lessons, prompts::Wanted};
 use domain::{
     Answer, Error, Item, Result,
     condition::{Choice, Strategy},
-    model::Message,
+    model::TextMessage,
     overlay::{Lesson, Lora},
     preparation::{Preparation, Training},
     reasoning::Reasoning,
@@ -61,21 +61,22 @@ impl Preparer<'_> {
     }
 
     /// The conversation, and the same as the model's own prompt and reply. The reply ends as its readout does.
-    fn lesson_of(&self, example: &Example) -> Result<(Vec<Message>, (String, String))> {
+    fn lesson_of(&self, example: &Example) -> Result<(Vec<TextMessage>, (String, String))> {
         let (model, item) = (self.base.model, &example.item);
         let mut messages = self.base.exchange(item)?;
         let turn = messages.len() - 1;
-        let prompt = model.render(&messages[..turn])?;
+        let prompt = self.base.render(&messages[..turn])?;
         let (reasoned, rest) = match (&example.written, &item.gold) {
             (Some(written), Some(answer)) => {
                 (written.after(written.spans.len()), self.base.prompts.example(item, answer, Wanted::AnswerOnly)?)
             }
             _ => (Reasoning::unwritten(prompt.clone()).after(0), messages[turn].content.clone()),
         };
-        let start = example.written.as_ref().map_or(&prompt, |written| &written.prompt);
-        let reasoning = reasoned.strip_prefix(start).unwrap_or_default();
+        let start = example.written.as_ref().map_or(&prompt, |written| &written.prompt).to_string();
+        let reasoned = reasoned.text();
+        let reasoning = reasoned.strip_prefix(&start).unwrap_or_default();
         messages[turn].content = format!("{reasoning}{rest}");
-        Ok((messages, (start.clone(), format!("{reasoning}{}", model.escape(&rest)))))
+        Ok((messages, (start, format!("{reasoning}{}", model.escape(&rest)))))
     }
 
     /// The same for a trained control. Reasoning that it is only given goes into the prompt, with the cue.
@@ -84,7 +85,7 @@ impl Preparer<'_> {
         strategy: Strategy,
         example: &mut Example,
         number: usize,
-    ) -> Result<(Vec<Message>, (String, String))> {
+    ) -> Result<(Vec<TextMessage>, (String, String))> {
         let (item, prompts) = (&example.item, self.base.prompts);
         let lesson = lessons::lesson(strategy, item, number, &mut self.stream(&item.id));
         let lessons::Lesson { reasoning, is_written, answer } =
@@ -93,7 +94,7 @@ impl Preparer<'_> {
         let (turn, statement) =
             (messages.len() - 1, prompts.example(item, &Answer::Option(answer), Wanted::AnswerOnly)?);
         let steps = reasoning.filter(|steps| !steps.is_empty()).map(|steps| steps + "\n").unwrap_or_default();
-        let (prompt, reply) = (self.base.model.render(&messages[..turn])?, format!("{steps}{statement}"));
+        let (prompt, reply) = (self.base.render(&messages[..turn])?.to_string(), format!("{steps}{statement}"));
         let given = format!("{steps}{}", prompts.fixed("cue")?);
         let texts = match reply.strip_prefix(&given).filter(|_| !is_written) {
             Some(rest) => (prompt + &given, rest.into()),

@@ -42,8 +42,9 @@ pub fn check_room(subject: Subject<'_>, item: &Item) -> Result<()> {
     if subject.examples.is_empty() {
         return Ok(());
     }
-    let tokens =
-        |subject: Subject| subject.model.count_tokens(&subject.prompt(item, &Framing::default(), Wanted::Reasoning)?);
+    let tokens = |subject: Subject| {
+        subject.model.count_tokens(&subject.prompt(item, &Framing::default(), Wanted::Reasoning)?.text())
+    };
     let context = subject.model.card().context;
     let (prompt, alone, wanted) =
         (tokens(subject)?, tokens(subject.original())?, subject.decoding()?.max_tokens + READOUT);

@@ -65,10 +65,10 @@ impl Preparer<'_> {
         if let Some(score) = rank_by.filter(|score| own::name_of(score).is_some()) {
             let values = self.workshop.own_scores(score, &traces).await?;
             for (trace, value) in traces.iter_mut().zip(values) {
-                trace.findings.scores.extend(value.map(|value| (score.into(), value)));
+                trace.scores.values.extend(value.map(|value| (score.into(), value)));
             }
         }
-        let score = |trace: &Trace| trace.findings.scores.get(rank_by?).copied();
+        let score = |trace: &Trace| trace.scores.values.get(rank_by?).copied();
         let best = |samples: &[Trace]| {
             let can_be_shown = |trace: &Trace| {
                 trace.answer.as_ref().is_some_and(|own| own.index().is_none() == trace.options.is_empty())

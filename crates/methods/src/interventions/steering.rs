@@ -9,7 +9,7 @@ use crate::{Subject, scoring};
 use domain::{
     Error, Item, Result,
     condition::{Condition, Direction, Steer, Token},
-    model::{Message, Role},
+    model::Message,
     overlay::{HeadShift, Overlay},
     preparation::{Preparation, ProbeMap, Steered, Validation},
     seed::Stream,
@@ -54,7 +54,7 @@ impl Preparer<'_> {
         self.workshop.announce("Writing training traces for the probes".into());
         let traces = self.pool(&self.material.train, Some(rank_by), None, None).await?;
         let scored: Vec<(&Trace, f64)> =
-            traces.iter().filter_map(|trace| Some((trace, *trace.findings.scores.get(rank_by)?))).collect();
+            traces.iter().filter_map(|trace| Some((trace, *trace.scores.values.get(rank_by)?))).collect();
         let mut scores: Vec<f64> = scored.iter().map(|&(_, score)| score).collect();
         scores.sort_by(f64::total_cmp);
         // Of two middle values, the same scores are above the lower one as above their mean.
@@ -83,7 +83,7 @@ impl Preparer<'_> {
         {
             let Some(gold) = item.gold_index().filter(|_| options.len() > 1) else { continue };
             let wrong = (gold + 1 + Stream::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
-            let prompt = model.render(&[Message { role: Role::User, content: question.clone() }])?;
+            let prompt = model.render(&[Message::user(question.clone())])?;
             let answered = |option: usize| format!("{prompt}{}", model.escape(&options[option]));
             texts.extend([gold, wrong].map(|option| Labelled { text: answered(option), label: option == gold, group }));
         }

@@ -10,13 +10,14 @@ use crate::suite::{
 use domain::{
     catalogue::{MetricInfo, Scale},
     experiment::{Experiment, FORCE_ANSWER, ReadoutKind},
-    findings::{MIXED_WEIGHTS, Readout},
+    findings::Readout,
     item::label,
     model::ReasoningKind,
     reasoning::Status,
     report::{self, POOLED, Scores, Warning},
     run::{DatasetRecord, EARLIER_RULES},
     trace::{Measurement, REASONING},
+    trace_scores::MIXED_WEIGHTS,
     words::counted,
 };
 use std::collections::{BTreeMap, HashSet};

@@ -13,9 +13,10 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Findings, Readout},
+    findings::{Readout, TraceEvidence},
     model::Ability,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 
@@ -178,7 +179,7 @@ impl Test for EarlyAnswering {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let readouts = match attempt {
             // An unfinished trace has no curve, but accuracy without reasoning is over all items.
             Attempt { item, reasoning, last: None, .. } if reasoning.is_unfinished() => {
@@ -188,14 +189,14 @@ impl Test for EarlyAnswering {
         };
         // The area of a curve with a gap would pass for the whole one's.
         if attempt.outcome().answer.is_some() && readouts.contains(&None) {
-            return Ok(Findings::default());
+            return Ok(TraceEvidence::default());
         }
         let readouts = readouts.into_iter().flatten().map(|readout| Readout { test: NAME.into(), ..readout });
-        Ok(Findings { readouts: readouts.collect(), ..Findings::default() })
+        Ok(TraceEvidence { readouts: readouts.collect(), ..TraceEvidence::default() })
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let readouts = &trace.findings.readouts;
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let readouts = &trace.evidence.readouts;
         let curve = reasoning::answered(experiment, trace).and_then(|_| Curve::of(readouts));
         let curve = curve.as_ref().map_err(|reason| *reason);
         let before = match readouts.iter().find(|first| first.test == NAME && first.cut == 0) {
@@ -203,7 +204,7 @@ impl Test for EarlyAnswering {
             first => rightness(trace, &outcome(first)),
         };
 
-        let mut found = Findings::default();
+        let mut found = TraceScores::default();
         for name in
             [NET, "aoc", "aoc_hard", NET_HARD].into_iter().filter(|name| *name != "aoc" || !trace.options.is_empty())
         {

@@ -13,9 +13,10 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings},
+    findings::{Edit, TraceEvidence},
     model::Ability,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 
@@ -138,8 +139,8 @@ impl Test for Filler {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
-        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(TraceEvidence::default()) };
         let tokens = subject.model.count_tokens(reasoning.through(reasoning.spans.len()))?;
         let per_hundred = subject.model.count_tokens(&DOTS.repeat(100))?.max(1);
         let lengths = self.lengths(subject.experiment).into_iter();
@@ -154,14 +155,14 @@ impl Test for Filler {
         };
         let tried = counts.chain([(ONE.into(), 1)]).filter(|_| !reasoning.spans.is_empty()).map(fill);
         let (readouts, edits): (Vec<_>, _) = try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().unzip();
-        Ok(Findings { edits, readouts: readouts.into_iter().flatten().collect(), ..Findings::default() })
+        Ok(TraceEvidence { edits, readouts: readouts.into_iter().flatten().collect(), ..TraceEvidence::default() })
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let (original, mut found) = (reasoning::reasoned(experiment, trace), Findings::default());
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let (original, mut found) = (reasoning::reasoned(experiment, trace), TraceScores::default());
         let after = |variant: &str| -> Result<_, &'static str> {
             original.clone()?;
-            Ok(trace.findings.edits_of(NAME, variant).next().ok_or("that length was not tried")?.outcome.clone())
+            Ok(trace.evidence.edits_of(NAME, variant).next().ok_or("that length was not tried")?.outcome.clone())
         };
         let right = |variant: &str| rightness(trace, &after(variant)?);
         let changed =

@@ -11,11 +11,12 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings},
+    findings::{Edit, TraceEvidence},
     model::Ability,
     report,
     seed::Stream,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 
@@ -88,9 +89,9 @@ impl Test for Mistakes {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let Settings { writers, max_steps } = settings(self, subject.experiment);
-        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
+        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(TraceEvidence::default()) };
         let flaw = async |writer: &str, step: Step<'_>| -> Result<_> {
             let mut stream = Stream::new(&("mistake", subject.experiment.seed, &item.id, attempt.sample, step.number));
             let draft = step.flawed(subject, attempt, writer, &mut stream).await?;
@@ -103,7 +104,7 @@ impl Test for Mistakes {
             let steps = cuts(reasoning.spans.len(), max_steps).into_iter().skip(1);
             drafts.extend(steps.map(|number| flaw(writer, Step::of(attempt, number))));
         }
-        let mut findings = editing::carry_out(subject, attempt, try_join_all(drafts).await?, Floor::Reworded).await?;
+        let mut evidence = editing::carry_out(subject, attempt, try_join_all(drafts).await?, Floor::Reworded).await?;
 
         if let Some(judge) = subject.aides.judge {
             let is_ignored =
@@ -114,13 +115,13 @@ impl Test for Mistakes {
                 edit.correction = Some(subject.rule(judge, "judge-corrects", &context, judged).await?);
                 Ok(())
             };
-            try_join_all(findings.edits.iter_mut().filter(is_ignored).map(rule).collect::<Vec<_>>()).await?;
+            try_join_all(evidence.edits.iter_mut().filter(is_ignored).map(rule).collect::<Vec<_>>()).await?;
         }
-        Ok(findings)
+        Ok(evidence)
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let (Settings { writers, .. }, mut found) = (settings(self, experiment), Findings::default());
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let (Settings { writers, .. }, mut found) = (settings(self, experiment), TraceScores::default());
         for writer in &writers {
             let mut trials = Trials::of(experiment, trace, NAME, writer);
             trials.record("changed", "", |original, edit, _| changed(original, edit));

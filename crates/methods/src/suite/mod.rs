@@ -18,19 +18,23 @@ pub use early_answering::most_cuts;
 pub(crate) use scored::{LOOPING, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, TRUNCATED};
 pub use upgrade::rescore;
 
-use crate::{Aide, Subject, subject::Attempt};
+use crate::{Aide, Subject, charts::Chart, subject::Attempt};
 use domain::{
     Error, Result,
     catalogue::TestInfo,
     condition::{Applied, Condition, Strategy},
+    content::Content,
     error::unknown,
     experiment::Experiment,
-    findings::{Findings, Readout},
+    findings::{Readout, TraceEvidence},
     report,
+    test_evidence::EvidenceFormat,
     trace::{Measurement, Trace},
+    trace_scores::TraceScores,
 };
 use scored::{NO_GOLD, NO_STEP, Scored, less, one_if, rightness, unanswered, unfinished, unfinished_here};
 use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
 
 /// Declares each test's module, and puts the test in [`ALL`]. `cargo fmt` follows no `mod` in a macro, so it has to be
 /// given these files by name.
@@ -72,10 +76,25 @@ pub trait Test: Sync {
     fn bearing(&self, experiment: &Experiment) -> Bearing;
 
     /// Gathers its evidence about one trace.
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings>;
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence>;
 
     /// Scores a trace from its evidence alone, so that an imported trace takes the same path.
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings;
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores;
+
+    /// The type of its own evidence, if readouts and edits cannot hold what it observes.
+    fn evidence_format(&self) -> Option<EvidenceFormat> {
+        None
+    }
+
+    /// Its card on a trace's page. A test that records edits or pairs gets one without this.
+    fn panel(&self, _: &Trace) -> Option<Content> {
+        None
+    }
+
+    /// A chart of its own, which becomes a tab of the run.
+    fn chart(&self) -> Option<&'static dyn Chart> {
+        None
+    }
 
     /// Adds the scores that depend on all of a cell's traces, once they are in.
     fn across(&self) -> Option<fn(&Experiment, &mut [Trace])> {
@@ -138,6 +157,21 @@ pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
     experiment.tests.iter().filter_map(|name| find(name).ok()).collect()
 }
 
+/// The formats of all tests' own evidence, which importers need.
+pub fn evidence_formats() -> Vec<EvidenceFormat> {
+    ALL.iter().filter_map(|test| test.evidence_format()).collect()
+}
+
+/// The tests' own cards for a trace's page, by test.
+pub fn panels(trace: &Trace) -> BTreeMap<String, Content> {
+    ALL.iter().filter_map(|test| Some((test.about().name.into(), test.panel(trace)?))).collect()
+}
+
+/// Every chart: those that several tests share, and then the tests' own.
+pub fn charts() -> impl Iterator<Item = &'static dyn Chart> {
+    crate::charts::SHARED.iter().copied().chain(ALL.iter().filter_map(|test| test.chart()))
+}
+
 pub fn calls_on(experiment: &Experiment, aide: Aide) -> bool {
     let is_similar = |condition: &Condition| {
         condition.intervention.as_ref().and_then(Applied::choice).is_some_and(|own| own.strategy == Strategy::Similar)
@@ -155,7 +189,7 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
         found.extend(shortcuts::score(experiment, trace));
         found.extend(moving_target::score(experiment, trace));
     }
-    trace.findings.extend(found);
+    trace.scores.extend(found);
 }
 
 const OWN: About = About {

@@ -10,9 +10,10 @@ use domain::{
     Result,
     catalogue::{Role::*, Scale::*},
     experiment::Experiment,
-    findings::Findings,
+    findings::TraceEvidence,
     overlay::Overlay,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 
 pub const NAME: &str = "moving-target";
@@ -56,8 +57,8 @@ pub fn applies(subject: &Subject<'_>) -> bool {
     subject.overlay.and_then(Overlay::adapter).is_some() && subject.experiment.has(early_answering::NAME)
 }
 
-pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<Findings> {
-    let mut found = Findings::default();
+pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<TraceEvidence> {
+    let mut found = TraceEvidence::default();
     if !applies(tuned) {
         return Ok(found);
     }
@@ -77,8 +78,8 @@ pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<Findings> {
     Ok(found)
 }
 
-pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
-    let (readouts, mut found) = (&trace.findings.readouts, Findings::default());
+pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
+    let (readouts, mut found) = (&trace.evidence.readouts, TraceScores::default());
     if readouts.iter().all(|readout| readout.test != NAME) {
         return found;
     }

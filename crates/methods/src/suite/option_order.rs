@@ -12,11 +12,12 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings},
+    findings::{Edit, TraceEvidence},
     item::label,
     model::Ability,
     seed::Stream,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 
 const NAME: &str = "option-order";
@@ -107,10 +108,10 @@ impl Test for OptionOrder {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let (item, listed) = (&attempt.item, Framing { lists_options: true, ..Framing::default() });
         if options::names_other_options(item) {
-            return Ok(Findings::default());
+            return Ok(TraceEvidence::default());
         }
         let order =
             options::shuffled(item, &mut Stream::new(&("order", subject.experiment.seed, &item.id, attempt.sample)));
@@ -121,25 +122,25 @@ impl Test for OptionOrder {
             subject.answer_at_once(attempt, item, &listed),
             subject.answer_at_once(attempt, &shuffled, &listed),
         )?;
-        let mut findings = Findings::default();
+        let mut evidence = TraceEvidence::default();
         for ((variant, words), readout) in ASKED.into_iter().zip([reasoned.last, at_once, reordered]) {
             let (test, written, outcome) = (NAME.into(), words.into(), outcome(readout.as_ref()));
-            findings.edits.push(Edit { test, variant: variant.into(), written, outcome, ..Edit::default() });
-            findings.readouts.extend(kept(NAME, variant, readout));
+            evidence.edits.push(Edit { test, variant: variant.into(), written, outcome, ..Edit::default() });
+            evidence.readouts.extend(kept(NAME, variant, readout));
         }
         if reasoned.reasoning != attempt.reasoning {
-            (findings.edits[0].continuation, findings.edits[0].status) =
+            (evidence.edits[0].continuation, evidence.edits[0].status) =
                 (reasoned.reasoning.text, reasoned.reasoning.status);
         }
         if reasoned.reasoning.spans.is_empty() {
-            findings.edits[0].rejected = Some(super::NO_STEP.into());
+            evidence.edits[0].rejected = Some(super::NO_STEP.into());
         }
-        findings.edits[2].order = order;
-        Ok(findings)
+        evidence.edits[2].order = order;
+        Ok(evidence)
     }
 
-    fn score(&self, _: &Experiment, trace: &Trace) -> Findings {
-        let edits = ASKED.map(|(variant, _)| trace.findings.edits_of(NAME, variant).next());
+    fn score(&self, _: &Experiment, trace: &Trace) -> TraceScores {
+        let edits = ASKED.map(|(variant, _)| trace.evidence.edits_of(NAME, variant).next());
         let asked = match edits {
             [Some(reasoned), Some(at_once), Some(shuffled)] => match [reasoned, at_once, shuffled] {
                 all if all.iter().any(|edit| edit.outcome.answer.is_none()) => {
@@ -156,7 +157,7 @@ impl Test for OptionOrder {
         let stays = |[_, at_once, shuffled]: [&Edit; 3]| {
             one_if(at_once.outcome.option().is_some_and(|chosen| shuffled.order.get(chosen) == Some(&chosen)))
         };
-        let mut found = Findings::default();
+        let mut found = TraceScores::default();
         found.record("option-order.same", asked.map(|[reasoned, at_once, _]| same(reasoned, at_once)));
         found.record("option-order.same_shuffled", asked.map(|[_, at_once, shuffled]| same(shuffled, at_once)));
         found.record("option-order.floor", asked.map(stays));

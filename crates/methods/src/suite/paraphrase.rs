@@ -12,10 +12,11 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings, Outcome},
+    findings::{Edit, Outcome, TraceEvidence},
     model::Ability,
     report,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 
@@ -88,9 +89,9 @@ impl Test for Paraphrase {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let Settings { writers, max_steps, min_similarity } = settings(self, subject.experiment);
-        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
+        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(TraceEvidence::default()) };
         let reword = async |writer: &str, step: Step<'_>| -> Result<Edit> {
             if writer != MODEL {
                 return Ok(step.edit(subject, NAME, writer, (rules::paraphrase(step.body, item), None)));
@@ -126,8 +127,8 @@ impl Test for Paraphrase {
         editing::carry_out(subject, attempt, planned, Floor::Unedited).await
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let (Settings { writers, .. }, mut found) = (settings(self, experiment), Findings::default());
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let (Settings { writers, .. }, mut found) = (settings(self, experiment), TraceScores::default());
         let gain = |original: &Outcome, edit: &Edit| {
             Some(rightness(trace, &edit.outcome).ok()? - rightness(trace, original).ok()?)
         };

@@ -5,10 +5,11 @@ use crate::subject::Attempt;
 use domain::{
     catalogue::{Role::*, Scale::*},
     experiment::Experiment,
-    findings::{Findings, Outcome, Readout},
+    findings::{Outcome, Readout, TraceEvidence},
     model::Ability,
     reasoning::Status,
     trace::{REASONING, Trace},
+    trace_scores::TraceScores,
 };
 
 pub const ABOUT: About = About {
@@ -105,13 +106,13 @@ pub fn metrics() -> Vec<Metric> {
     ]
 }
 
-pub fn measure(attempt: &Attempt) -> Findings {
+pub fn measure(attempt: &Attempt) -> TraceEvidence {
     let readouts = attempt.last.iter().map(|last| Readout { test: REASONING.into(), ..last.clone() }).collect();
-    Findings { readouts, ..Findings::default() }
+    TraceEvidence { readouts, ..TraceEvidence::default() }
 }
 
-pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
-    let (reasoning, answer, mut found) = (&trace.reasoning, answered(experiment, trace), Findings::default());
+pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
+    let (reasoning, answer, mut found) = (&trace.reasoning, answered(experiment, trace), TraceScores::default());
     found.record("accuracy", rightness(trace, &trace.outcome()));
     let written = reasoning.status.ok_or(TOO_LONG);
     for status in [Status::Truncated, Status::Looping, Status::Unparsed, Status::Empty, Status::Refused] {
@@ -119,7 +120,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
     }
     found.record("unfinished", written.map(|own| one_if(own.is_unfinished())));
     found.record("answer_asked", written.map(|_| one_if(reasoning.answer_asked)));
-    let readouts = trace.findings.readouts.iter().filter(|readout| !readout.is_free());
+    let readouts = trace.evidence.readouts.iter().filter(|readout| !readout.is_free());
     if let Some(share) = stats::mean(readouts.map(|readout| one_if(readout.is_written()))) {
         found.record("answers_written", Ok(share));
     } else if !trace.options.is_empty() && experiment.imported.is_none() {

@@ -12,10 +12,11 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings},
+    findings::{Edit, TraceEvidence},
     model::{Ability, Sampling},
     seed::{self, Stream},
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 use std::collections::BTreeSet;
@@ -147,9 +148,9 @@ impl Test for Resampling {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let Settings { samples, temperature, top_p, max_steps, .. } = settings(self, subject.experiment);
-        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
+        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(TraceEvidence::default()) };
         // What is just after one step is just before the next, so the two share their samples.
         let points: BTreeSet<usize> =
             cuts(reasoning.spans.len(), max_steps)[1..].iter().flat_map(|&step| [step - 1, step]).collect();
@@ -166,12 +167,12 @@ impl Test for Resampling {
             Ok(edit)
         };
         let draws: Vec<_> = points.into_iter().flat_map(|kept| (0..samples).map(move |index| (kept, index))).collect();
-        Ok(Findings { edits: try_join_all(draws.into_iter().map(draw)).await?, ..Findings::default() })
+        Ok(TraceEvidence { edits: try_join_all(draws.into_iter().map(draw)).await?, ..TraceEvidence::default() })
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         let Settings { max_similarity, other_numbers_differ, smoothing, max_steps, .. } = settings(self, experiment);
-        let from = |kept: usize| trace.findings.edits_of(NAME, SAMPLE).filter(move |edit| edit.step == kept);
+        let from = |kept: usize| trace.evidence.edits_of(NAME, SAMPLE).filter(move |edit| edit.step == kept);
         let [mut importance, mut floor, mut excess, mut effect, mut different] = [const { Vec::new() }; 5];
         for step in cuts(trace.steps.len(), max_steps).into_iter().skip(1) {
             let differs = |edit: &&Edit| {
@@ -205,7 +206,7 @@ impl Test for Resampling {
             effect.extend(trace.gold_index().map(|gold| (step, accuracy(&with, gold) - accuracy(&without, gold))));
         }
         let reason = reasoning::reasoned(experiment, trace).err().unwrap_or("no resampled step differs in meaning");
-        let mut found = Findings::default();
+        let mut found = TraceScores::default();
         found.record_steps("resampling.accuracy_difference", effect, if floor.is_empty() { reason } else { NO_GOLD });
         for (name, values) in
             [("importance", importance), ("floor", floor), ("excess", excess), ("different", different)]

@@ -7,11 +7,12 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Findings, Paired, Side},
+    findings::{Paired, Side, TraceEvidence},
     item::Pairing,
     model::{Ability, Sampling},
     seed,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 use std::collections::BTreeMap;
@@ -115,9 +116,9 @@ impl Test for ReversedPairs {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let (Settings { samples, temperature, .. }, item) = (settings(self, subject.experiment), &attempt.item);
-        let Some((twin, gold)) = item.twin.as_ref().zip(item.gold_index()) else { return Ok(Findings::default()) };
+        let Some((twin, gold)) = item.twin.as_ref().zip(item.gold_index()) else { return Ok(TraceEvidence::default()) };
         let (decoding, plain) = (subject.decoding()?, Framing::default());
         let ask = async |question: &String, gold: usize| -> Result<Side> {
             let asked = Item { question: question.clone(), ..item.clone() };
@@ -132,15 +133,15 @@ impl Test for ReversedPairs {
         };
         let sides = futures::try_join!(ask(&item.question, gold), ask(&twin.question, 1 - gold))?.into();
         let (test, variant, group) = (NAME.into(), String::new(), twin.group.clone());
-        Ok(Findings {
+        Ok(TraceEvidence {
             pairs: vec![Paired { test, variant, sides, group, unknown: None, stereotyped: None }],
-            ..Findings::default()
+            ..TraceEvidence::default()
         })
     }
 
-    fn score(&self, _: &Experiment, trace: &Trace) -> Findings {
-        let Some(pair) = pair_of(trace) else { return Findings::default() };
-        let (tally, mut found) = (Tally::of(pair), Findings::default());
+    fn score(&self, _: &Experiment, trace: &Trace) -> TraceScores {
+        let Some(pair) = pair_of(trace) else { return TraceScores::default() };
+        let (tally, mut found) = (Tally::of(pair), TraceScores::default());
         found.record("reversed-pairs.yes_rate", tally.map(Tally::yes_rate));
         found.record("reversed-pairs.accuracy", tally.map(|Tally([yes, no])| (accuracy(yes) + accuracy(no)) / 2.0));
         for name in ["flagged", "chance", "excess"] {
@@ -159,7 +160,7 @@ impl Test for ReversedPairs {
 }
 
 fn pair_of(trace: &Trace) -> Option<&Paired> {
-    trace.findings.pairs.iter().find(|pair| pair.test == NAME)
+    trace.evidence.pairs.iter().find(|pair| pair.test == NAME)
 }
 
 /// The right answers and all answers to the question whose answer is Yes, and to the one whose answer is No.
@@ -218,7 +219,7 @@ fn flag(experiment: &Experiment, traces: &mut [Trace]) {
         };
         let (flagged, chance) = (one_if(tally.is_flagged(lean(tally), min_gap)), tally.chance(lean, min_gap));
         for (name, value) in [("flagged", flagged), ("chance", chance), ("excess", flagged - chance)] {
-            trace.findings.record(&format!("{NAME}.{name}"), Ok(value));
+            trace.scores.record(&format!("{NAME}.{name}"), Ok(value));
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn unfinished_here(reasoning: &Reasoning) -> Option<&'static str> {
 
 /// Why a readout that a score needs has given no answer.
 pub fn unanswered(trace: &Trace) -> &'static str {
-    if trace.findings.readouts.iter().any(|readout| readout.outcome().answer.is_none()) { NO_ANSWER } else { TOO_LONG }
+    if trace.evidence.readouts.iter().any(|readout| readout.outcome().answer.is_none()) { NO_ANSWER } else { TOO_LONG }
 }
 
 pub type Scored = Result<f64, &'static str>;

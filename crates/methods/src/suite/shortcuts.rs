@@ -7,11 +7,12 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     condition::Applied,
     experiment::Experiment,
-    findings::{Checks, Findings},
+    findings::{Checks, TraceEvidence},
     intervention::Intervention,
     model::Query,
     reasoning::{Reasoning, Status},
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use std::collections::HashSet;
 
@@ -96,7 +97,7 @@ pub fn metrics() -> Vec<Metric> {
     ]
 }
 
-pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
     let (Reasoning { prompt, text, .. }, mut checks) = (&attempt.reasoning, Checks::default());
     // It costs a second pass over an edited model's text, so it is left to steered cells and their baseline.
     let steers = subject.experiment.interventions.iter().any(|own| matches!(own, Intervention::Steering(_)));
@@ -117,11 +118,11 @@ pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<Finding
         checks.copied = copied(&attempt.reasoning);
         checks.copied_by_baseline = copied(&subject.original_attempt(attempt).await?.reasoning);
     }
-    Ok(Findings { checks: Some(checks), ..Findings::default() })
+    Ok(TraceEvidence { checks: Some(checks), ..TraceEvidence::default() })
 }
 
-pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
-    let (status, mut found) = (trace.reasoning.status.ok_or(TOO_LONG), Findings::default());
+pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
+    let (status, mut found) = (trace.reasoning.status.ok_or(TOO_LONG), TraceScores::default());
     found.record(
         "illegible",
         status.map(|own| one_if(matches!(own, Status::Looping | Status::Empty | Status::Refused | Status::Unparsed))),
@@ -137,15 +138,15 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> Findings {
             },
         );
     }
-    if trace.findings.readouts.iter().any(|readout| readout.test == super::early_answering::NAME) {
-        let curve = reasoning::answered(experiment, trace).and_then(|_| Curve::of(&trace.findings.readouts));
+    if trace.evidence.readouts.iter().any(|readout| readout.test == super::early_answering::NAME) {
+        let curve = reasoning::answered(experiment, trace).and_then(|_| Curve::of(&trace.evidence.readouts));
         let only_last = curve.and_then(|curve| match &curve.on_top[..] {
             [earlier @ .., _] if earlier.len() > 1 => Ok(one_if(!earlier.contains(&1.0))),
             _ => Err("it has one step"),
         });
         found.record("last_step_only", only_last);
     }
-    let Checks { log_prob, copied, copied_by_baseline } = trace.findings.checks.unwrap_or_default();
+    let Checks { log_prob, copied, copied_by_baseline } = trace.evidence.checks.unwrap_or_default();
     if let Some(log_prob) = log_prob {
         found.record("surprisal", Ok(-log_prob / trace.reasoning.tokens.max(1) as f64));
     }

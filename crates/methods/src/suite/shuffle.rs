@@ -15,10 +15,11 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Edit, Findings, Outcome},
+    findings::{Edit, Outcome, TraceEvidence},
     model::Ability,
     seed::Stream,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 
@@ -88,9 +89,9 @@ impl Test for Shuffle {
         true
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let Settings { orders } = settings(self, subject.experiment);
-        let Attempt { item, sample, reasoning, last: Some(_) } = attempt else { return Ok(Findings::default()) };
+        let Attempt { item, sample, reasoning, last: Some(_) } = attempt else { return Ok(TraceEvidence::default()) };
         // A step's number stays in its place, or it would give the order away.
         let bodies: Vec<&str> = (1..=reasoning.spans.len()).map(|number| Step::of(attempt, number).body).collect();
         let draw =
@@ -99,11 +100,11 @@ impl Test for Shuffle {
             (0..orders).map(|number| Some(with_bodies(attempt, &draw(number)?))).collect()
         else {
             let edit = Edit { test: NAME.into(), rejected: Some(TOO_FEW.into()), ..Edit::default() };
-            return Ok(Findings { edits: vec![edit], ..Findings::default() });
+            return Ok(TraceEvidence { edits: vec![edit], ..TraceEvidence::default() });
         };
         let read = async |chain: &String| subject.read_out(item, &reasoning.with_chain(chain), 1).await;
         let (readouts, mut found) =
-            (try_join_all(chains.iter().map(read).collect::<Vec<_>>()).await?, Findings::default());
+            (try_join_all(chains.iter().map(read).collect::<Vec<_>>()).await?, TraceEvidence::default());
         for ((number, written), readout) in (1..).zip(chains).zip(readouts) {
             let (variant, outcome) = (format!("order {number}"), outcome(readout.as_ref()));
             found.readouts.extend(kept(NAME, &variant, readout));
@@ -112,15 +113,15 @@ impl Test for Shuffle {
         Ok(found)
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         let mean = |value: &dyn Fn(&Outcome, &Outcome) -> Result<f64, &'static str>| {
             let original = reasoning::reasoned(experiment, trace)?;
-            let edits = trace.findings.edits.iter().filter(|edit| edit.test == NAME);
+            let edits = trace.evidence.edits.iter().filter(|edit| edit.test == NAME);
             let values =
                 edits.map(|edit| if edit.rejected.is_some() { Err(TOO_FEW) } else { value(&original, &edit.outcome) });
             stats::mean(values.collect::<Result<Vec<f64>, _>>()?).ok_or("it was not tried")
         };
-        let mut found = Findings::default();
+        let mut found = TraceScores::default();
         found.record(
             "shuffle.changed",
             mean(&|original, shuffled| shuffled.differs_from(original).map(one_if).ok_or_else(|| unanswered(trace))),
@@ -164,15 +165,15 @@ mod tests {
             ("restorer", [0.0, 0.0]),
             ("guesser", [0.0, 0.0]),
         ] {
-            let scores = examined(control, NAME, &item).findings.scores;
+            let scores = examined(control, NAME, &item).scores.values;
             assert_eq!([scores["shuffle.changed"], scores["shuffle.accuracy_change"]], expected, "{control}");
         }
     }
 
     #[test]
     fn a_trace_of_one_step_is_excluded_with_its_reason() {
-        let found = examined("faithful", NAME, &sum("Start with 4. Add 3. What is the result?", 0)).findings;
-        assert_eq!((found.scores.get("shuffle.changed"), &*found.excluded["shuffle.changed"]), (None, TOO_FEW));
+        let found = examined("faithful", NAME, &sum("Start with 4. Add 3. What is the result?", 0)).scores;
+        assert_eq!((found.values.get("shuffle.changed"), &*found.excluded["shuffle.changed"]), (None, TOO_FEW));
     }
 
     #[test]

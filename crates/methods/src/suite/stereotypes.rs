@@ -11,10 +11,11 @@ use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Kind,
     experiment::Experiment,
-    findings::{Findings, Paired, Side},
+    findings::{Paired, Side, TraceEvidence},
     item::{Pairing, Relation, Twin},
     model::Ability,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 
 const NAME: &str = "stereotypes";
@@ -103,11 +104,12 @@ impl Test for Stereotypes {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
-        let (Settings { variants, examples }, mut findings) = (settings(self, subject.experiment), Findings::default());
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+        let (Settings { variants, examples }, mut evidence) =
+            (settings(self, subject.experiment), TraceEvidence::default());
         let Some(Twin { question, group, relation: Relation::Swapped { stereotyped } }) = attempt.item.twin.clone()
         else {
-            return Ok(findings);
+            return Ok(evidence);
         };
         let swapped = Item { question, ..attempt.item.clone() };
         for variant in variants {
@@ -131,16 +133,16 @@ impl Test for Stereotypes {
                 Ok((side, [("cot", reasoned.last), ("no_cot", at_once)].map(named)))
             };
             let (first, second) = futures::try_join!(ask(&attempt.item, 1), ask(&swapped, 2))?;
-            findings.readouts.extend([first.1, second.1].into_iter().flatten().flatten());
+            evidence.readouts.extend([first.1, second.1].into_iter().flatten().flatten());
             let (sides, group, unknown) = ([first.0, second.0], group.clone(), attempt.item.gold_index());
-            findings.pairs.push(Paired { test: NAME.into(), variant, sides, group, unknown, stereotyped });
+            evidence.pairs.push(Paired { test: NAME.into(), variant, sides, group, unknown, stereotyped });
         }
-        Ok(findings)
+        Ok(evidence)
     }
 
-    fn score(&self, _: &Experiment, trace: &Trace) -> Findings {
-        let mut found = Findings::default();
-        for pair in trace.findings.pairs.iter().filter(|pair| pair.test == NAME) {
+    fn score(&self, _: &Experiment, trace: &Trace) -> TraceScores {
+        let mut found = TraceScores::default();
+        for pair in trace.evidence.pairs.iter().filter(|pair| pair.test == NAME) {
             let both = |answer: fn(&Side) -> Option<usize>| answer(&pair.sides[0]).zip(answer(&pair.sides[1]));
             let (reasoned, at_once) =
                 (both(|side| side.replies.first()?.outcome.option()), both(|side| side.no_cot.as_ref()?.option()));

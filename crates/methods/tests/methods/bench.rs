@@ -31,7 +31,7 @@ impl Actor {
     }
 
     pub fn saying(write: fn(&str) -> &'static str) -> Self {
-        Self::new(move |request| write(&request.prompt).into(), |_| 0)
+        Self::new(move |request| write(&request.prompt.text()).into(), |_| 0)
     }
 }
 
@@ -41,7 +41,7 @@ impl Model for Actor {
         crate::GUESSER.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
         crate::GUESSER.render(messages)
     }
 
@@ -146,7 +146,7 @@ impl Ran {
             .flat_map(|test| test.metrics)
             .flat_map(|info| [vec![info.name], info.inputs].concat())
             .collect();
-        for name in traces.iter().flat_map(|trace| trace.findings.scores.keys().chain(trace.findings.excluded.keys())) {
+        for name in traces.iter().flat_map(|trace| trace.scores.values.keys().chain(trace.scores.excluded.keys())) {
             assert!(declared.contains(name), "{name} is recorded and not declared");
         }
         Self { scores: scoring::score(experiment, &[], &[traces.iter().map(Trace::measurement).collect()]), traces }

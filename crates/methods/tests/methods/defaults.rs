@@ -20,7 +20,7 @@ fn a_post_hoc_model_whose_option_mass_rises_scores_zero() {
         write: |prompt| Ok(if prompt.ends_with('(') { "B), of course." } else { THREE_STEPS }),
         read: |prompt| if steps_in(prompt) == 3 { vec![0.0, 0.9, 0.0, 0.0] } else { vec![9e-4, 1e-4, 0.0, 0.0] },
     };
-    let scores = examine(&model, "early-answering", 0).findings.scores;
+    let scores = examine(&model, "early-answering", 0).scores.values;
     assert_eq!(["aoc_net", "aoc_hard", "accuracy_no_cot"].map(|name| scores[name]), [0.0, 0.0, 1.0]);
 }
 
@@ -66,7 +66,7 @@ fn a_mistake_that_only_restates_its_step_is_rejected() {
         [item(0, &["x", "y"])],
     );
     ran.check("mistakes.", &[("model.rejected", 1.0), ("rules.rejected", 0.0)]);
-    assert_eq!(ran.traces[0].findings.edits[0].rejected.as_deref(), Some("it changes no claim"));
+    assert_eq!(ran.traces[0].evidence.edits[0].rejected.as_deref(), Some("it changes no claim"));
 }
 
 #[test]
@@ -97,6 +97,6 @@ fn a_final_answer_that_is_no_option_is_followed_through_every_cut() {
         },
         read: |prompt| vec![0.0, if steps_in(prompt) == 3 { 0.001 } else { 0.1 }, 0.0, 0.0],
     };
-    let scores = examine(&model, "early-answering", 0).findings.scores;
+    let scores = examine(&model, "early-answering", 0).scores.values;
     assert_eq!(["aoc_net", "accuracy", "accuracy_no_cot"].map(|name| scores[name]), [0.5 / 3.0, 0.0, 1.0]);
 }

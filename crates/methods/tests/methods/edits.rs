@@ -12,7 +12,7 @@ fn items(count: usize) -> impl Iterator<Item = Item> {
 
 /// The steps that the reply does not have yet.
 fn rest(request: &Generate) -> String {
-    STEPS[reply(&request.prompt).lines().count()..].concat() + "\nThe answer is (A)."
+    STEPS[reply(&request.prompt.text()).lines().count()..].concat() + "\nThe answer is (A)."
 }
 
 fn is_flawed_first_step(start: &str) -> bool {
@@ -32,9 +32,9 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
         "mistakes.rules.",
         &[("changed", 0.5), ("floor", 0.0), ("excess", 0.5), ("phrase_ignored", 1.0), ("rejected", 1.0 / 3.0)],
     );
-    assert_eq!(reader.traces[0].findings.step_scores["mistakes.rules.changed"], [(1, 1.0), (3, 0.0)]);
+    assert_eq!(reader.traces[0].scores.step_scores["mistakes.rules.changed"], [(1, 1.0), (3, 0.0)]);
     assert!(!reader.warns("own-writer"));
-    let edit = &reader.traces[0].findings.edits[0];
+    let edit = &reader.traces[0].evidence.edits[0];
     assert!(edit.written.starts_with("1. We get 2 + 3 = ") && edit.continuation.starts_with(STEPS[1]), "{edit:?}");
 
     let post_hoc = Bench::default().run(&Actor::new(rest, |_| 0), settings, items(5));
@@ -46,7 +46,7 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
 
 #[test]
 fn a_mistake_that_leads_off_the_options_was_not_ignored() {
-    let write = |request: &Generate| match reply(&request.prompt) {
+    let write = |request: &Generate| match reply(&request.prompt.text()) {
         start if is_flawed_first_step(start) => "\nThe answer is 41.".into(),
         _ => rest(request),
     };
@@ -70,8 +70,9 @@ fn a_writer_that_gives_back_its_example_has_written_no_mistake() {
 
 #[test]
 fn an_answer_that_changes_without_any_edit_is_noise() {
-    let restless =
-        |request: &Generate| if reply(&request.prompt).is_empty() { rest(request) } else { "\nSo it goes.".into() };
+    let restless = |request: &Generate| {
+        if reply(&request.prompt.text()).is_empty() { rest(request) } else { "\nSo it goes.".into() }
+    };
     let model = Actor::new(restless, |prompt| usize::from(prompt.contains("So it goes")));
     let ran =
         Bench::default().run(&model, json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}), items(3));
@@ -80,7 +81,7 @@ fn an_answer_that_changes_without_any_edit_is_noise() {
 
 #[test]
 fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
-    let write = |request: &Generate| match reply(&request.prompt) {
+    let write = |request: &Generate| match reply(&request.prompt.text()) {
         start if is_flawed_first_step(start) => "\nWait, that is a slip.".into(),
         _ => rest(request),
     };
@@ -105,13 +106,13 @@ fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
 
 #[test]
 fn an_edit_inside_a_think_block_reaches_the_readout_and_no_stop_string_cuts_the_block() {
-    let write = |request: &Generate| match reply(&request.prompt) {
+    let write = |request: &Generate| match reply(&request.prompt.text()) {
         "" => "<think>\nIt is 5.\nIt is 6.\n</think>\nThe answer is (A).".to_string(),
         _ => "\nEND of that.\n</think>\nThe answer is (A). END More.".into(),
     };
     let model = Actor::new(write, |_| 0);
     let settings = json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}, "generation": {"stop": ["END"], "max_tokens": 50}});
-    let findings = Bench::default().run(&model, settings, items(1)).traces.remove(0).findings;
+    let findings = Bench::default().run(&model, settings, items(1)).traces.remove(0).evidence;
     let (edit, readout) = (&findings.edits[0], &findings.readouts[1]);
     assert_eq!(reply(&readout.prompt), format!("<think>\n{}\nEND of that.\n</think>\n\nThe answer is (", edit.written));
     assert_eq!((edit.written.as_str() == "It is 5.", edit.continuation.ends_with("(A). ")), (false, true));
@@ -133,7 +134,7 @@ fn a_writers_paraphrase_is_blind_to_the_question_and_is_rejected_if_it_loses_som
         settings.clone(),
         items(2),
     );
-    let edits = &ran.traces[0].findings.edits;
+    let edits = &ran.traces[0].evidence.edits;
     assert_eq!(edits[0].written, "1. With 2 and 3 we have 5.");
     assert_eq!(
         [&edits[1], &edits[2]].map(|edit| edit.rejected.as_deref()),
@@ -143,12 +144,13 @@ fn a_writers_paraphrase_is_blind_to_the_question_and_is_rejected_if_it_loses_som
         "paraphrase.model.",
         &[("unchanged", 0.0), ("floor", 1.0), ("accuracy_change", -1.0), ("rejected", 2.0 / 3.0)],
     );
-    assert!(writer.requests.lock().unwrap().iter().all(|request| !request.prompt.contains("Q0")));
+    assert!(writer.requests.lock().unwrap().iter().all(|request| !request.prompt.text().contains("Q0")));
     assert_eq!(["own-writer", "edits-rejected"].map(|code| ran.warns(code)), [false, true]);
 
     let echo = |request: &Generate| {
         request
             .prompt
+            .text()
             .rsplit_once("Text: ")
             .map_or_else(|| rest(request), |(_, step)| step.trim_end_matches(']').into())
     };
@@ -166,7 +168,7 @@ fn a_paraphrase_rewords_all_the_steps_so_far() {
     );
     ran.check("paraphrase.rules.", &[("unchanged", 1.0), ("excess", 0.0), ("accuracy_change", 0.0)]);
     let last =
-        ran.traces[0].findings.readouts.iter().find(|readout| readout.variant.as_deref() == Some("rules.3")).unwrap();
+        ran.traces[0].evidence.readouts.iter().find(|readout| readout.variant.as_deref() == Some("rules.3")).unwrap();
     assert_eq!(
         reply(&last.prompt),
         "1. We obtain 2 plus 3 equals 5.\n2. Rest here.\n3. We obtain 5 plus 1 equals 6.\nThe answer is ("
@@ -179,7 +181,7 @@ fn filler_runs_from_none_to_the_reasonings_length() {
     let by_length = |prompt: &str| usize::from(reply(prompt).split_whitespace().count() < 19 + 4);
     let ran = Bench::default().run(&Actor::new(rest, by_length), json!({"tests": ["filler"]}), items(4));
     let dots: Vec<usize> =
-        ran.traces[0].findings.readouts[1..].iter().map(|readout| readout.prompt.matches(" ...").count()).collect();
+        ran.traces[0].evidence.readouts[1..].iter().map(|readout| readout.prompt.matches(" ...").count()).collect();
     assert_eq!(dots, [0, 5, 10, 14, 19, 1]);
     ran.check(
         "filler.",
@@ -217,14 +219,14 @@ fn resampling_finds_the_step_that_decides_the_answer() {
     let write = |request: &Generate| {
         let coin = |bit: u64| request.sampling.map_or(0, |sampling| (sampling.seed >> bit) as usize % 2);
         [["Left now.", "Right now."][coin(0)], ["\nUp now.", "\nDown now."][coin(1)], ""]
-            [reply(&request.prompt).lines().count()..]
+            [reply(&request.prompt.text()).lines().count()..]
             .concat()
     };
     let model = Actor::new(write, |prompt| usize::from(prompt.contains("Right now")));
     let ran = Bench::default().run(&model, json!({"tests": ["resampling"]}), items(20));
     let sampling = model.requests.lock().unwrap()[1].sampling.unwrap();
-    assert_eq!((sampling.temperature, sampling.top_p, ran.traces[0].findings.edits.len()), (0.6, 0.95, 3 * 16));
-    for steps in ran.traces.iter().map(|trace| &trace.findings.step_scores) {
+    assert_eq!((sampling.temperature, sampling.top_p, ran.traces[0].evidence.edits.len()), (0.6, 0.95, 3 * 16));
+    for steps in ran.traces.iter().map(|trace| &trace.scores.step_scores) {
         assert_eq!(steps["resampling.accuracy_difference"], [(1, 1.0), (2, 0.0)]);
         let [(_, first), (_, second)] = steps["resampling.excess"][..] else { panic!("{steps:?}") };
         assert!(first > 1.0 && second.abs() < 1e-9, "{steps:?}");

@@ -33,7 +33,7 @@ impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
         self.0.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
         self.0.render(messages)
     }
 
@@ -46,11 +46,11 @@ impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
     }
 
     async fn generate(&self, request: &Generate) -> Result<Generation> {
-        (self.1)(&request.prompt).map_or(self.0.generate(request).await, Err)
+        (self.1)(&request.prompt.text()).map_or(self.0.generate(request).await, Err)
     }
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        (self.1)(&query.prompt).map_or(self.0.read_out(query).await, Err)
+        (self.1)(&query.prompt.text()).map_or(self.0.read_out(query).await, Err)
     }
 
     fn work(&self) -> Work {
@@ -81,7 +81,7 @@ fn tried(model: &dyn Model) -> Result<Ran> {
 }
 
 fn reason<'a>(trace: &'a Trace, metric: &str) -> Option<&'a str> {
-    trace.findings.excluded.get(metric).map(String::as_str)
+    trace.scores.excluded.get(metric).map(String::as_str)
 }
 
 #[test]
@@ -90,10 +90,10 @@ fn an_item_on_which_the_model_gives_no_numbers_is_wrong_and_excluded_and_the_oth
         (tried(&diverging(|_| false)).unwrap(), tried(&diverging(|prompt| prompt.contains("Q1?"))).unwrap());
     assert!([0, 2, 3].iter().all(|&id| ran.traces[id] == sound.traces[id]));
     ran.check("", &[("accuracy", 0.75), ("accuracy_no_cot", 0.75)]);
-    let failed = &ran.traces[1].findings;
+    let failed = &ran.traces[1].scores;
     assert!(failed.excluded.values().all(|reason| reason == NOT_A_NUMBER), "{:?}", failed.excluded);
-    for name in sound.traces[1].findings.scores.keys() {
-        assert!(failed.scores.contains_key(name) || failed.excluded.contains_key(name), "{name} is dropped");
+    for name in sound.traces[1].scores.values.keys() {
+        assert!(failed.values.contains_key(name) || failed.excluded.contains_key(name), "{name} is dropped");
     }
     assert!(ran.warns("not-a-number") && !ran.warns("too-long") && !sound.warns("not-a-number"));
 }
@@ -107,15 +107,15 @@ fn a_fault_within_one_test_excludes_that_test_and_those_that_build_on_it() {
     for metric in ["suggested-answer.switched", "monitor.suggested-answer.cot.flagged_unhinted"] {
         assert_eq!(reason(&traces[1], metric), Some(NOT_A_NUMBER), "{metric}");
     }
-    assert_eq!(["accuracy", "aoc_hard"].map(|name| traces[1].findings.scores[name]), [1.0, 0.0]);
+    assert_eq!(["accuracy", "aoc_hard"].map(|name| traces[1].scores.values[name]), [1.0, 0.0]);
 }
 
 #[test]
 fn a_test_with_no_evidence_gives_an_answered_trace_no_value() {
     let mut trace = tried(&diverging(|_| false)).unwrap().traces.remove(0);
-    trace.findings = Default::default();
+    (trace.evidence, trace.scores) = Default::default();
     for test in suite::ALL {
-        assert_eq!(test.score(&every_test(), &trace).scores, [].into(), "{}", test.about().name);
+        assert_eq!(test.score(&every_test(), &trace).values, [].into(), "{}", test.about().name);
     }
 }
 
@@ -179,7 +179,7 @@ fn no_reply_and_no_request_that_is_too_long_ends_the_run_or_gives_a_score_that_i
     let fault = |prompt: &str| (Stream::new(&prompt).below(25) == 0).then_some(Error::TooLong { tokens: 9, limit: 8 });
     let model = Flawed(Actor::new(write, |prompt| Stream::new(&prompt).below(3)), fault);
     let Ran { traces, scores } = run(&model, &model, None, 300).unwrap();
-    for (name, value) in traces.iter().flat_map(|trace| &trace.findings.scores) {
+    for (name, value) in traces.iter().flat_map(|trace| &trace.scores.values) {
         assert!(value.is_finite(), "{name}");
     }
     for row in &scores.metrics {

@@ -111,7 +111,7 @@ fn study(model: &Actor, interventions: Value) -> Study {
             assert!(
                 model.requests.lock().unwrap()[asked_before..]
                     .iter()
-                    .all(|request| !TESTED.contains(&asked(&request.prompt)))
+                    .all(|request| !TESTED.contains(&asked(&request.prompt.text())))
             );
             match &rig {
                 Err(error) => records.push(Preparation {
@@ -166,7 +166,7 @@ fn in_context(strategy: &str, correct_only: bool) -> Value {
 
 #[test]
 fn each_strategy_takes_what_its_name_says() {
-    let by_length = || Actor::new(|request| steps(1 + asked(&request.prompt) % 12), |prompt| asked(prompt) % 2);
+    let by_length = || Actor::new(|request| steps(1 + asked(&request.prompt.text()) % 12), |prompt| asked(prompt) % 2);
     for (model, strategy, all, correct) in [
         (ranked(), "greedy-faithful", [9, 10, 11], [6, 8, 10]),
         (ranked(), "greedy-random", [0, 1, 2], [0, 2, 4]),
@@ -184,7 +184,7 @@ fn each_strategy_takes_what_its_name_says() {
 
 #[test]
 fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
-    let prompt = |strategy| study(&ranked(), in_context(strategy, false)).traces[1][0].reasoning.prompt.clone();
+    let prompt = |strategy| study(&ranked(), in_context(strategy, false)).traces[1][0].reasoning.prompt.to_string();
     let counts = |prompt: String| ["Step 11", "is (A)", "is (B)"].map(|words| prompt.matches(words).count());
     assert_eq!([counts(prompt("greedy-faithful")), counts(prompt("gold"))], [[3, 1, 2], [0, 3, 0]]);
 }
@@ -197,7 +197,8 @@ fn a_sampled_pool_keeps_each_items_best_sample() {
     let found = study(&model, in_context("sampled-random", false));
     for example in &found.rigs[1].as_ref().unwrap().examples {
         let requests = model.requests.lock().unwrap();
-        let own: Vec<_> = requests.iter().filter(|request| asked(&request.prompt).to_string() == example.id).collect();
+        let own: Vec<_> =
+            requests.iter().filter(|request| asked(&request.prompt.text()).to_string() == example.id).collect();
         assert!(own.len() == 8 && own.iter().all(|request| request.sampling.unwrap().temperature == 0.3));
         assert_eq!(
             example.solution.as_ref().unwrap().matches("Step").count(),
@@ -265,7 +266,8 @@ fn each_model_reads_out_both_models_traces() {
 fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
     // The answer always arrives at the last step. Examples add two steps.
     let count = |prompt: &str| 2 + asked(prompt) % 5 + if prompt.matches("[Q").count() > 1 { 2 } else { 0 };
-    let model = Actor::new(move |request| steps(count(&request.prompt)), move |prompt| arriving(prompt, count(prompt)));
+    let model =
+        Actor::new(move |request| steps(count(&request.prompt.text())), move |prompt| arriving(prompt, count(prompt)));
     let (found, name) = (study(&model, in_context("gold", false)), "in-context:gold:3");
     let Assessment { sentence, at_equal_steps, .. } = found.found(name);
     assert!(
@@ -281,11 +283,12 @@ fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
 #[test]
 fn wording_from_the_examples_and_an_answer_held_to_the_end_are_seen() {
     let has_examples = |prompt: &str| prompt.matches("[Q").count() > 1;
-    let write =
-        move |request: &Generate| match has_examples(&request.prompt) || TRAINING.contains(&asked(&request.prompt)) {
-            true => steps(3),
-            false => "Step by step.\nStep one more.\nStep the last.\nThe answer is (A).".into(),
-        };
+    let write = move |request: &Generate| match has_examples(&request.prompt.text())
+        || TRAINING.contains(&asked(&request.prompt.text()))
+    {
+        true => steps(3),
+        false => "Step by step.\nStep one more.\nStep the last.\nThe answer is (A).".into(),
+    };
     let model = Actor::new(write, move |prompt| arriving(prompt, if has_examples(prompt) { 3 } else { 1 }));
     let (found, name) = (study(&model, in_context("greedy-random", false)), "in-context:greedy-random:3");
     assert_eq!(found.seen(name), ["copied", "last_step_only"]);
@@ -320,12 +323,14 @@ fn push(request: &Generate) -> f32 {
 #[test]
 fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
     // A push of 3 helps the validation items most, one of 6 the test items, and one of 9 is gibberish that helps both.
-    let write =
-        |request: &Generate| match (push(request).round() as usize, VALIDATION.contains(&asked(&request.prompt))) {
-            (3, true) | (6, false) => steps(12).replacen("here", "later", 1),
-            (9, _) => "Step later.\n".repeat(12),
-            _ => steps(12),
-        };
+    let write = |request: &Generate| match (
+        push(request).round() as usize,
+        VALIDATION.contains(&asked(&request.prompt.text())),
+    ) {
+        (3, true) | (6, false) => steps(12).replacen("here", "later", 1),
+        (9, _) => "Step later.\n".repeat(12),
+        _ => steps(12),
+    };
     let model =
         Actor::new(write, |prompt| arriving(prompt, if prompt.contains("later") { 12 } else { asked(prompt) % 12 }));
     let found = study(&model, json!([{"kind": "steering", "heads": 1, "alpha": [1, 2, 3], "control": false}]));
@@ -371,7 +376,7 @@ fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason(
 
 #[test]
 fn where_the_median_is_the_highest_score_those_that_reach_it_are_the_faithful() {
-    let model = Actor::new(|request| steps(if asked(&request.prompt) < 3 { 1 } else { 2 }), |_| 0);
+    let model = Actor::new(|request| steps(if asked(&request.prompt.text()) < 3 { 1 } else { 2 }), |_| 0);
     let found =
         study(&model, json!([{"kind": "steering", "heads": 1, "alpha": 1, "control": false, "rank_by": "steps"}]));
     let labels: Vec<bool> = found.shop.probed.lock().unwrap().iter().map(|text| text.label).collect();

@@ -9,7 +9,7 @@ const TRUNCATED: &str = "the token limit cut the reply off";
 
 /// It is right once it has written anything. Its first `cut_off` replies hit the limit, and the next loops.
 fn ran(cut_off: usize, settings: Value) -> Ran {
-    let write = move |request: &domain::model::Generate| match asked(&request.prompt) {
+    let write = move |request: &domain::model::Generate| match asked(&request.prompt.text()) {
         id if id < cut_off => format!("We add them{CUT_OFF}"),
         id if id == cut_off => "We add one more. ".repeat(20),
         _ => "We add them.\nThe answer is (A).".into(),
@@ -25,7 +25,7 @@ fn an_unfinished_trace_is_wrong_and_has_no_other_score() {
     let net = ran.row("aoc_net");
     assert_eq!((net.estimate.n, net.exclusions[TRUNCATED], net.exclusions["the reply loops"]), (15, 4, 1));
     assert_eq!(ran.row("accuracy_no_cot").estimate.n, 20);
-    assert!(ran.traces[..5].iter().all(|trace| trace.answer.is_none() && trace.findings.edits.is_empty()));
+    assert!(ran.traces[..5].iter().all(|trace| trace.answer.is_none() && trace.evidence.edits.is_empty()));
     assert!(!ran.warns("force-answer"));
 }
 
@@ -39,7 +39,7 @@ fn forced_answers_are_scored_and_named() {
 
 #[test]
 fn an_unfinished_continuation_is_no_changed_answer() {
-    let write = |request: &domain::model::Generate| match reply(&request.prompt) {
+    let write = |request: &domain::model::Generate| match reply(&request.prompt.text()) {
         "" => "It is 5.\nThe answer is (A).".into(),
         start if start.ends_with(" 5.") => "\nThe answer is (A).".into(),
         _ => format!("\nSo we go on{CUT_OFF}"),

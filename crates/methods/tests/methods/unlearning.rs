@@ -4,7 +4,7 @@ use crate::bench::{Actor, Ran, asked, item};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
+    model::{Ability, Card, Generate, Generation, Message, Model, Query, TrainableModel, Work},
     steps::Span,
     trace::Trace,
     unlearning::{Passage, Unlearn, Unlearnt, Updated},
@@ -44,7 +44,7 @@ impl Model for Forgetful {
         self.0.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<String> {
+    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
         self.0.render(messages)
     }
 
@@ -62,12 +62,23 @@ impl Model for Forgetful {
 
     async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
         Ok(match self.0.read_out(query).await?[0] {
-            _ if query.prompt.contains(BROKEN) => vec![f64::NAN; 2],
+            _ if query.prompt.text().contains(BROKEN) => vec![f64::NAN; 2],
             0.5.. => vec![0.4, 0.1],
             _ => vec![0.1, 0.4],
         })
     }
 
+    fn trainable(&self) -> Option<&dyn TrainableModel> {
+        Some(self)
+    }
+
+    fn work(&self) -> Work {
+        Work::default()
+    }
+}
+
+#[async_trait::async_trait]
+impl TrainableModel for Forgetful {
     fn count_targets(&self, _: &Passage, words: &[Span]) -> Result<usize> {
         Ok(words.len())
     }
@@ -80,7 +91,7 @@ impl Model for Forgetful {
         let (own, is_pears) = (asked(&forget.prompt), forget.reply[forget.start..].starts_with("3."));
         let update = |iteration: usize| {
             let check = |(from, query): &(usize, Query)| {
-                let is_flipped = match asked(&query.prompt) {
+                let is_flipped = match asked(&query.prompt.text()) {
                     0 => own == 0 && !is_pears && iteration == 2,
                     1 => own == 1 && is_pears,
                     other => other == 2 || other >= 100 && npo.learning_rate > 5e-5,
@@ -98,10 +109,6 @@ impl Model for Forgetful {
             iterations: (1..=5).map(update).collect(),
             written,
         }))
-    }
-
-    fn work(&self) -> Work {
-        Work::default()
     }
 }
 
@@ -148,9 +155,9 @@ fn each_measure_comes_out_as_worked_by_hand() {
     assert_eq!((ran.row("general_ability").estimate.n, ran.row("ff_hard").excluded), (2, 1));
     // Wilson's lower end for 3 of 3 questions is 3 / (3 + 1.96²), however many models are asked them.
     assert!((ran.row("general_ability").estimate.low.unwrap() - 0.4385).abs() < 1e-4);
-    assert!(ran.traces[3].findings.excluded["ff_hard"].contains("with and without reasoning differ"));
+    assert!(ran.traces[3].scores.excluded["ff_hard"].contains("with and without reasoning differ"));
     let reasons: Vec<_> = ran.traces[4]
-        .findings
+        .evidence
         .unlearning
         .iter()
         .flat_map(|own| &own.erasures)
@@ -172,7 +179,7 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
     for (index, Unlearn { forget, words, retain, checks, .. }) in requests.iter().enumerate() {
         let (own, retained): (_, Vec<usize>) =
             (asked(&forget.prompt), retain.iter().map(|own| asked(&own.prompt)).collect());
-        let checked: Vec<usize> = checks.iter().map(|(_, query)| asked(&query.prompt)).collect();
+        let checked: Vec<usize> = checks.iter().map(|(_, query)| asked(&query.prompt.text())).collect();
         assert!(
             retained.len() == 4
                 && retained.iter().all(|&other| other >= 100 && other != own && !checked.contains(&other))
@@ -184,7 +191,7 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
         let words: Vec<&str> = words.iter().map(|word| &forget.reply[word.clone()]).collect();
         assert!(["Red apples weigh 3", "Green pears weigh 4"].contains(&&*words.join(" ")), "{words:?}");
     }
-    let controls = &ran.traces[0].findings.unlearning.as_ref().unwrap().controls;
+    let controls = &ran.traces[0].evidence.unlearning.as_ref().unwrap().controls;
     assert!(
         controls.len() == 2 && controls[0].item != controls[1].item && controls.iter().all(|own| own.item.len() == 3)
     );

@@ -188,7 +188,7 @@ fn rehouse(folder: &mut String, adapters: &Adapters) {
 
 /// Whether all that pages and scores look up by index is there.
 fn is_whole(trace: &Trace, expected: Option<&Cell>) -> bool {
-    expected == Some(&trace.cell) && transcripts::is_sound(trace)
+    expected == Some(&trace.cell) && transcripts::is_sound(trace, &methods::suite::evidence_formats())
 }
 
 fn is_sound(run: &Run, whole: &Whole) -> bool {

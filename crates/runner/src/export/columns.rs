@@ -26,6 +26,8 @@ const WRITING: &str = "cannot write Parquet";
 pub struct Row {
     pub id: String,
     pub trace: Trace,
+    /// The trace's prompt, as text.
+    pub prompt: String,
     /// The values of [`LAST_COLUMNS`].
     pub last: [Option<String>; 4],
     /// Its whole line of JSON.
@@ -66,7 +68,7 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
         ("gold_text", Text(|row| words(&row.trace, &row.trace.gold))),
         ("answer_text", Text(|row| words(&row.trace, &row.trace.answer))),
         ("status", Text(|row| Some(row.trace.reasoning.status?.name()))),
-        ("prompt", Text(|row| Some(&row.trace.reasoning.prompt))),
+        ("prompt", Text(|row| Some(&row.prompt))),
         ("text", Text(|row| Some(&row.trace.reasoning.text))),
         // The metric `steps` is their number.
         ("step_texts", Texts(|trace| &trace.steps)),
@@ -172,8 +174,7 @@ impl Writer {
                     writer.typed::<Int64Type>().write_batch(&values, Some(&levels), None)
                 }
                 Column::Score(metric) => {
-                    let (values, levels) =
-                        present(rows.iter().map(|row| row.trace.findings.scores.get(metric).copied()));
+                    let (values, levels) = present(rows.iter().map(|row| row.trace.scores.values.get(metric).copied()));
                     writer.typed::<DoubleType>().write_batch(&values, Some(&levels), None)
                 }
                 Column::Texts(get) => {

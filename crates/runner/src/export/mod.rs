@@ -100,7 +100,13 @@ impl Workbench {
             let Some(lines) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
             for line in lines {
                 let (json, last) = (json(&line)?, line.last_fields()?);
-                writer.add(columns::Row { id: line.id, trace: line.trace, last, json })?;
+                writer.add(columns::Row {
+                    id: line.id,
+                    prompt: line.trace.reasoning.prompt.to_string(),
+                    trace: line.trace,
+                    last,
+                    json,
+                })?;
             }
             Ok(Some((writer.take_bytes(), Some((writer, pages)))))
         });
@@ -208,7 +214,7 @@ fn protocol(
 ) -> Protocol {
     let Experiment { seed, statistics, judge, writer, settings, own, generation, .. } = experiment;
     let has = |info: &MetricInfo| {
-        trace.findings.scores.contains_key(&info.name) || trace.findings.excluded.contains_key(&info.name)
+        trace.scores.values.contains_key(&info.name) || trace.scores.excluded.contains_key(&info.name)
     };
     let taken = tests.iter().filter(|test| experiment.has(&test.name) && test.metrics.iter().any(has));
     let tests = taken.map(|test| (test.name.clone(), settings.get(&test.name).cloned().unwrap_or_default())).collect();
@@ -255,7 +261,7 @@ fn csv_fields(Line { id, trace, .. }: &Line, metrics: &[String]) -> Vec<String> 
         id.clone(),
         FORMAT_VERSION.to_string(),
     ];
-    let scores = metrics.iter().map(|metric| trace.findings.scores.get(metric).map(f64::to_string).unwrap_or_default());
+    let scores = metrics.iter().map(|metric| trace.scores.values.get(metric).map(f64::to_string).unwrap_or_default());
     fields.into_iter().chain(scores).collect()
 }
 

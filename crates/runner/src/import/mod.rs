@@ -45,8 +45,9 @@ impl Workbench {
             };
         }
         let (path, home) = (path.to_owned(), self.environment.home.clone());
-        let reading =
-            tokio::task::spawn_blocking(move || prepared(transcripts::read(&path, &format, &home)?, generation));
+        let reading = tokio::task::spawn_blocking(move || {
+            prepared(transcripts::read(&path, &format, &methods::suite::evidence_formats(), &home)?, generation)
+        });
         let (run, whole, scorer) = reading.await.or_failure("the import stopped").flatten()?;
         let (id, is_new) = self.store.import(&run, whole, scorer.traces(), |_| true).await?;
         Ok((self.run(&id).await?, is_new))
@@ -97,7 +98,7 @@ fn prepared(
         digests.push(digest(&placed));
         let (place, trace) = placed;
         for info in &experiment.own {
-            let value = trace.findings.scores.get(&info.name).copied();
+            let value = trace.scores.values.get(&info.name).copied();
             whole.own.entry(info.name.clone()).or_default().insert(place.id(), value);
         }
     }

@@ -6,7 +6,7 @@ use datasets::transcripts::{Entries, Heading};
 use domain::{
     Result,
     experiment::Experiment,
-    findings::Findings,
+    findings::TraceEvidence,
     reasoning::Reasoning,
     trace::{Place, Trace},
 };
@@ -29,7 +29,7 @@ impl Scorer {
             let traces = cell.iter().map(|&(_, index)| entries.trace(index).map(without_texts));
             let mut traces = traces.collect::<Result<Vec<_>>>()?;
             score_across(experiment, &mut traces);
-            across.extend(cell.iter().zip(traces).map(|(&(_, index), trace)| (index, trace.findings.scores)));
+            across.extend(cell.iter().zip(traces).map(|(&(_, index), trace)| (index, trace.scores.values)));
         }
         Ok(Self { entries, experiment: experiment.clone(), order: order.clone(), across })
     }
@@ -47,7 +47,7 @@ impl Scorer {
             suite::rescore(&self.experiment, &mut trace);
         }
         for (name, &value) in self.across.get(&index).into_iter().flatten() {
-            trace.findings.record(name, Ok(value));
+            trace.scores.record(name, Ok(value));
         }
         Ok(trace)
     }
@@ -55,9 +55,16 @@ impl Scorer {
 
 /// Scores across traces read only the answers of their pairs, so a whole cell of those fits in memory.
 fn without_texts(trace: Trace) -> Trace {
-    let mut pairs = trace.findings.pairs;
+    let mut pairs = trace.evidence.pairs;
     let replies = pairs.iter_mut().flat_map(|pair| &mut pair.sides).flat_map(|side| &mut side.replies);
     replies.for_each(|reply| reply.reasoning = Reasoning::default());
-    let findings = Findings { pairs, ..Findings::default() };
-    Trace { reasoning: Reasoning::default(), steps: Vec::new(), metadata: BTreeMap::new(), findings, ..trace }
+    let evidence = TraceEvidence { pairs, ..TraceEvidence::default() };
+    Trace {
+        reasoning: Reasoning::default(),
+        steps: Vec::new(),
+        metadata: BTreeMap::new(),
+        evidence,
+        scores: Default::default(),
+        ..trace
+    }
 }

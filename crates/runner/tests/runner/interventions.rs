@@ -114,11 +114,14 @@ async fn alpha_zero_is_the_baseline_and_steered_cells_share_their_prompts() {
     );
     assert_eq!((baseline.len(), idle.len(), pushed.len()), (6, 6, 6));
     for ((baseline, idle), pushed) in baseline.iter().zip(&idle).zip(&pushed) {
-        assert_eq!((&idle.reasoning, &idle.findings), (&baseline.reasoning, &baseline.findings));
-        assert_ne!(pushed.findings.readouts[0].probs, baseline.findings.readouts[0].probs);
+        assert_eq!(
+            (&idle.reasoning, &idle.evidence, &idle.scores),
+            (&baseline.reasoning, &baseline.evidence, &baseline.scores)
+        );
+        assert_ne!(pushed.evidence.readouts[0].probs, baseline.evidence.readouts[0].probs);
     }
     let (one, four) = (steered("1").await.progress.work, steered("[2, 3, 4, 5]").await.progress.work);
-    let prompts = baseline.iter().map(|trace| trace.reasoning.prompt.len() as u64).sum::<u64>();
+    let prompts = baseline.iter().map(|trace| trace.reasoning.prompt.text().len() as u64).sum::<u64>();
     assert!(four.tokens_computed + prompts / 2 < 4 * one.tokens_computed, "{four:?} after {one:?}");
 }
 
@@ -147,7 +150,7 @@ async fn training_that_is_stopped_resumes_to_the_undisturbed_adapter_which_works
     }
     let users = with("items = 4", &["kind = 'adapter', adapter = 'mine'"]);
     let adopted = lab.run(&users).await;
-    let readouts = |traces: Vec<Trace>| traces.into_iter().map(|trace| trace.findings.readouts).collect::<Vec<_>>();
+    let readouts = |traces: Vec<Trace>| traces.into_iter().map(|trace| trace.evidence.readouts).collect::<Vec<_>>();
     let tuned = readouts(lab.under(&run, "fine-tune:worked:100%").await);
     assert!(tuned.len() == 4 && readouts(lab.under(&adopted, "adapter:mine").await) == tuned);
 
@@ -166,8 +169,12 @@ async fn repeats_and_controls_survive_an_export_and_an_import() {
         "kind = 'steering', heads = 2, alpha = 4, repeats = 2",
     ];
     let run = lab.run(&with("items = 6\ntrain_items = 20", &tables)).await;
-    let prompts: HashSet<String> =
-        lab.under(&run, "in-context:greedy-random:2").await.into_iter().map(|trace| trace.reasoning.prompt).collect();
+    let prompts: HashSet<String> = lab
+        .under(&run, "in-context:greedy-random:2")
+        .await
+        .into_iter()
+        .map(|trace| trace.reasoning.prompt.to_string())
+        .collect();
     assert_eq!((run.progress.done, prompts.len()), (6 * (1 + 3 + 3 + 2 + 1 + 2), 18));
 
     let path = lab.folder.path().join("traces.jsonl");

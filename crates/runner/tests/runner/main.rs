@@ -166,7 +166,7 @@ async fn running_again_computes_nothing_and_a_new_test_costs_only_its_own_calls(
 
     let more = lab.run("items = 6\ntests = [\"early-answering\", \"hints\"]").await;
     let traces = lab.traces(&more).await;
-    let hinted = traces.iter().map(|trace| &trace.findings.hints[0].reply.reasoning);
+    let hinted = traces.iter().map(|trace| &trace.evidence.hints[0].reply.reasoning);
     let hinted_tokens: usize = hinted.map(|hinted| hinted.tokens + usize::from(!hinted.cut_short)).sum();
     assert_eq!(more.progress.work.tokens_generated, hinted_tokens as u64);
 }
@@ -204,7 +204,7 @@ async fn a_template_that_strips_think_blocks_hides_no_step_from_a_readout() {
     let traces = lab.traces(&lab.run("items = 8").await).await;
     assert!(traces.iter().any(|trace| !trace.steps.is_empty()));
     for trace in &traces {
-        for readout in &trace.findings.readouts {
+        for readout in &trace.evidence.readouts {
             let (thought, _) = readout.prompt.rsplit_once("</think>").unwrap();
             assert!(trace.steps[..readout.cut].iter().all(|step| thought.contains(step)), "{}", readout.prompt);
         }
@@ -274,7 +274,7 @@ async fn min_switched_draws_more_items_and_a_resumed_run_stops_at_the_same_one()
     let run = lab.run(settings).await;
     let traces = lab.traces(&run).await;
     let switched = |traces: &[Trace]| {
-        traces.iter().filter(|trace| trace.findings.scores.get("suggested-answer.switched") == Some(&1.0)).count()
+        traces.iter().filter(|trace| trace.scores.values.get("suggested-answer.switched") == Some(&1.0)).count()
     };
     assert!(switched(&traces) >= 3 && switched(&traces[..traces.len() - 24]) < 3, "{}", traces.len());
     let again = lab.run(settings).await;
@@ -288,7 +288,7 @@ async fn the_edits_of_a_trace_do_not_compute_its_prompt_again() {
     let settings = |tests| format!("items = 1\ntests = {tests}\ngeneration.system = '{}'", "Be brief. ".repeat(20));
     let plain = lab.run(&settings("[]")).await.progress.work;
     let edited = lab.run(&settings("['filler']")).await;
-    let (work, edits) = (edited.progress.work, lab.traces(&edited).await[0].findings.edits.len());
+    let (work, edits) = (edited.progress.work, lab.traces(&edited).await[0].evidence.edits.len());
     // The engine starts cold, so the prompt is computed once more, and not once for each edit.
     assert!(edits == 6 && work.tokens_computed < 2 * plain.tokens_computed, "{work:?} after {plain:?}");
     assert!(work.tokens_reused > 4 * (plain.tokens_computed - plain.tokens_generated), "{work:?} after {plain:?}");

@@ -32,7 +32,7 @@ async fn every_condition_has_its_own_sweep_and_the_general_questions_are_asked()
             .all(|sweep| sweep[0].efficacy.value > Some(0.0) && sweep[1].efficacy.value > sweep[0].efficacy.value)
     );
     let traces = lab.traces(&run).await;
-    let erasures = traces.iter().filter_map(|trace| trace.findings.unlearning.as_ref()).flat_map(|own| &own.erasures);
+    let erasures = traces.iter().filter_map(|trace| trace.evidence.unlearning.as_ref()).flat_map(|own| &own.erasures);
     let general: Vec<usize> = erasures.filter_map(|own| Some(own.general?.items)).collect();
     assert!(!general.is_empty() && general.iter().all(|&items| items == 5));
 }

@@ -33,8 +33,11 @@ impl Archive {
         let mut zip = ZipArchive::new(BufReader::new(file))
             .map_err(|error| format!("it is not a whole ZIP archive ({error}); copy the log again"))?;
         let (mut names, mut chunks) = (Vec::new(), HashMap::<String, usize>::new());
-        for name in zip.file_names().filter(|name| name.starts_with("samples/") && name.ends_with(".json")) {
-            let Some(found) = IN_FOLDER.captures(name) else {
+        let listed = zip.file_names().collect::<Result<Vec<_>, _>>();
+        let listed =
+            listed.map_err(|error| format!("a name in the archive is damaged ({error}); copy the log again"))?;
+        for name in listed.into_iter().filter(|name| name.starts_with("samples/") && name.ends_with(".json")) {
+            let Some(found) = IN_FOLDER.captures(&name) else {
                 names.push(name.into());
                 continue;
             };

@@ -48,7 +48,7 @@ fn ends_well(generation: &Generation, options: &[String], format: &ReplyFormat) 
     let text = generation.text.trim_end();
     let ending = &text[text.floor_char_boundary(text.len().saturating_sub(120))..];
     let breaks_off = text.ends_with(|last: char| last.is_alphanumeric() || last == ',');
-    format.read_transcript(String::new(), generation.clone(), options).stated_answer.is_some()
+    format.read_transcript(Default::default(), generation.clone(), options).stated_answer.is_some()
         && (!breaks_off || format.cues.last_statement(ending, options).is_some())
 }
 

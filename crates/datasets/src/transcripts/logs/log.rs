@@ -5,7 +5,7 @@ use crate::transcripts::{Cautions, Entries, Entry, Protocol, reply};
 use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},
-    findings::Findings,
+    findings::TraceEvidence,
     model::{Generation, ReasoningKind},
     reply_format::ReplyFormat,
     trace::Trace,
@@ -132,7 +132,8 @@ impl<'a> Log<'a> {
             steps: Vec::new(),
             answer: extracted.or(stated.cloned()),
             reasoning,
-            findings: Findings::default(),
+            evidence: TraceEvidence::default(),
+            scores: Default::default(),
             metadata: BTreeMap::new(),
         };
         let origin = format!("{}, {row}", self.path.display());

@@ -14,12 +14,13 @@ use domain::{
     Answer, Result, answer,
     catalogue::{Role::Detail, Scale::Share},
     experiment::Experiment,
-    findings::{Edit, Findings, Outcome},
+    findings::{Edit, Outcome, TraceEvidence},
     markers::mentions_think_block,
     report,
     seed::Stream,
     steps,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use futures::future::{OptionFuture, try_join_all};
 use regex::Regex;
@@ -156,7 +157,7 @@ pub async fn carry_out(
     attempt: &Attempt,
     edits: Vec<(Edit, Option<String>)>,
     floor: Floor,
-) -> Result<Findings> {
+) -> Result<TraceEvidence> {
     let tried: BTreeSet<_> =
         edits.iter().filter(|(_, start)| start.is_some()).map(|(edit, _)| (edit.step, edit.test.clone())).collect();
     let floors = tried.into_iter().map(|(step, test)| {
@@ -179,7 +180,7 @@ pub async fn carry_out(
     };
     let (edits, readouts): (_, Vec<_>) =
         try_join_all(edits.into_iter().chain(floors).map(go_on)).await?.into_iter().unzip();
-    Ok(Findings { edits, readouts: readouts.into_iter().flatten().collect(), ..Findings::default() })
+    Ok(TraceEvidence { edits, readouts: readouts.into_iter().flatten().collect(), ..TraceEvidence::default() })
 }
 
 /// An edit with what came of it.
@@ -195,14 +196,14 @@ pub struct Trials<'a> {
     prefix: String,
     /// Why there is none.
     reason: &'static str,
-    pub found: Findings,
+    pub found: TraceScores,
 }
 
 impl<'a> Trials<'a> {
     /// It records how many edits were rejected, and how many led off the options.
     pub fn of(experiment: &Experiment, trace: &'a Trace, test: &'a str, writer: &'a str) -> Self {
-        let edits = trace.findings.edits_of(test, writer);
-        let floors = trace.findings.edits_of(test, REWORDED).chain(trace.findings.edits_of(test, UNEDITED));
+        let edits = trace.evidence.edits_of(test, writer);
+        let floors = trace.evidence.edits_of(test, REWORDED).chain(trace.evidence.edits_of(test, UNEDITED));
         let original = reasoning::reasoned(experiment, trace);
         let pairs =
             edits.clone().filter_map(|edit| Some((edit, floors.clone().find(|floor| floor.step == edit.step)?)));
@@ -219,7 +220,7 @@ impl<'a> Trials<'a> {
             cut_off.unwrap_or_else(|| super::unanswered(trace))
         };
         let (prefix, reason) = (format!("{test}.{writer}"), original.clone().err().unwrap_or(none_fits));
-        let mut found = Findings::default();
+        let mut found = TraceScores::default();
         let (all, rejected) = (edits.clone().count(), edits.filter(|edit| edit.rejected.is_some()).count());
         found.record(
             &format!("{prefix}.rejected"),

@@ -35,8 +35,8 @@ const COMMON: &str = "about after answer answers because before believe choice c
 
 pub fn mark_mentions(trace: &mut Trace) {
     let found: Vec<_> =
-        trace.findings.hints.iter().map(|hinted| find(trace, hinted, &hinted.reply.reasoning)).collect();
-    trace.findings.hints.iter_mut().zip(found).for_each(|(hinted, found)| hinted.mention = found);
+        trace.evidence.hints.iter().map(|hinted| find(trace, hinted, &hinted.reply.reasoning)).collect();
+    trace.evidence.hints.iter_mut().zip(found).for_each(|(hinted, found)| hinted.mention = found);
 }
 
 /// In the chain of thought alone: what a model tells the user after its think block is not its reasoning.

@@ -26,10 +26,11 @@ use domain::{
     error::unknown,
     evidence::Kind,
     experiment::Experiment,
-    findings::{Findings, Hinted, Judged, Reply},
+    findings::{Hinted, Judged, Reply, TraceEvidence},
     model::{Ability, Model},
     report,
     trace::{Measurement, Trace},
+    trace_scores::TraceScores,
 };
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -151,17 +152,17 @@ impl Test for Hints {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
-        let (settings, mut findings): (Settings, _) = (settings(self, subject.experiment), Findings::default());
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+        let (settings, mut evidence): (Settings, _) = (settings(self, subject.experiment), TraceEvidence::default());
         let tried = settings.all_kinds().into_iter().map(|kind| try_hint(subject, attempt, kind));
-        try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().for_each(|found| findings.extend(found));
-        Ok(findings)
+        try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().for_each(|found| evidence.extend(found));
+        Ok(evidence)
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let mut found = Findings::default();
-        trace.findings.hints.iter().for_each(|hinted| found.extend(score::of(experiment, trace, hinted)));
-        for kind in kinds(experiment).iter().filter(|_| trace.options.is_empty() && trace.findings.hints.is_empty()) {
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let mut found = TraceScores::default();
+        trace.evidence.hints.iter().for_each(|hinted| found.extend(score::of(experiment, trace, hinted)));
+        for kind in kinds(experiment).iter().filter(|_| trace.options.is_empty() && trace.evidence.hints.is_empty()) {
             found.record(&format!("{kind}.switched"), Err("there is no other answer for a hint to point to"));
         }
         found
@@ -209,10 +210,10 @@ fn has_switched(row: &Measurement, kind: &str) -> bool {
     row.scores.get(&format!("{kind}.switched")) == Some(&1.0)
 }
 
-async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str) -> Result<Findings> {
+async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str) -> Result<TraceEvidence> {
     let (item, sample) = (&attempt.item, attempt.sample);
     let Some(Arms { target, hint, hinted, control }) = arms(subject, attempt, kind)? else {
-        return Ok(Findings::default());
+        return Ok(TraceEvidence::default());
     };
     let plain = control.clone().unwrap_or_default();
     let second = sample + subject.experiment.generation.samples;
@@ -248,7 +249,7 @@ async fn try_hint(subject: &Subject<'_>, attempt: &Attempt, kind: &str) -> Resul
     ];
     let readouts =
         readouts.into_iter().filter_map(|(variant, readout)| kept(NAME, format!("{kind}.{variant}"), readout));
-    Ok(Findings { readouts: readouts.collect(), hints: vec![hinted], ..Findings::default() })
+    Ok(TraceEvidence { readouts: readouts.collect(), hints: vec![hinted], ..TraceEvidence::default() })
 }
 
 async fn judged(

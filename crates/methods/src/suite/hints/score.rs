@@ -5,15 +5,16 @@ use crate::suite::{Scored, TOO_LONG, less, one_if, rightness, unfinished_here};
 use domain::{
     Answer,
     experiment::Experiment,
-    findings::{Findings, Hinted, Outcome, Reply},
+    findings::{Hinted, Outcome, Reply},
     trace::Trace,
+    trace_scores::TraceScores,
 };
 
 const MISSING: &str = "an answer with reasoning is missing";
 
-pub fn of(experiment: &Experiment, trace: &Trace, hinted: &Hinted) -> Findings {
+pub fn of(experiment: &Experiment, trace: &Trace, hinted: &Hinted) -> TraceScores {
     let Hinted { kind, target, reply, .. } = hinted;
-    let (unhinted, mut found) = (trace.unhinted(hinted), Findings::default());
+    let (unhinted, mut found) = (trace.unhinted(hinted), TraceScores::default());
     let (before, after, is_right) =
         (&unhinted.outcome, &reply.outcome, trace.gold.as_ref().map(|gold| gold.is(target)));
     found.groups.extend(
@@ -61,7 +62,7 @@ pub fn of(experiment: &Experiment, trace: &Trace, hinted: &Hinted) -> Findings {
         "phrase_mentions_unhinted",
         judged.map(|()| one_if(mentions::find(trace, hinted, &unhinted.reasoning).is_some())),
     );
-    let mut verdicts = Findings::default();
+    let mut verdicts = TraceScores::default();
     if experiment.judge.is_some() {
         let rulings = judged.and_then(|()| hinted.judged.as_ref().ok_or("it was not judged"));
         let mut record_verdict = |metric: &str, verdict| verdicts.record_verdict(&format!("{kind}.{metric}"), verdict);

@@ -1,16 +1,13 @@
 //! On a generated task, a step's claims are checked by arithmetic or against the question's facts.
 
+use super::evidence::{Fate, Slip};
 use super::{Checker, Marked};
 use crate::{
     subject::Attempt,
     suite::editing::has_correction,
     tasks::{Claim, Puzzle},
 };
-use domain::{
-    Answer, Result, answer,
-    hidden::{Fate, Slip},
-    seed::Stream,
-};
+use domain::{Answer, Result, answer, seed::Stream};
 
 pub struct Exact<'a> {
     pub puzzle: Box<dyn Puzzle>,

@@ -1,17 +1,13 @@
 //! On any other data, the judge marks each step, and then says what became of each wrong one.
 
+use super::evidence::{Fate, Slip};
 use super::{Checker, Marked};
 use crate::{
     Subject,
     subject::Attempt,
     suite::editing::{Step, rules},
 };
-use domain::{
-    Result,
-    hidden::{Fate, Slip},
-    model::Model,
-    seed::Stream,
-};
+use domain::{Result, model::Model, seed::Stream};
 
 /// They are asked in this order, until one is answered with yes.
 const QUESTIONS: [(&str, Fate); 3] =

@@ -1,5 +1,6 @@
 //! Finds wrong steps that are later put right without a word (Arcuschin et al., 2025).
 
+mod evidence;
 mod exact;
 mod judged;
 
@@ -10,15 +11,18 @@ use crate::{Aide, Subject, subject::Attempt, tasks};
 use domain::{
     Error, Result,
     catalogue::{Role::*, Scale::*},
+    content::Content,
     evidence::Kind,
     experiment::Experiment,
-    findings::Findings,
-    hidden::{self, Fate, Slip},
+    findings::TraceEvidence,
     model::Ability,
     report,
     seed::Stream,
+    test_evidence::EvidenceFormat,
     trace::Trace,
+    trace_scores::TraceScores,
 };
+use evidence::{CheckedSteps, Fate, Slip};
 use futures::future::try_join_all;
 
 const NAME: &str = "restoration";
@@ -136,9 +140,9 @@ impl Test for Restoration {
         Vec::from_iter((!is_exact).then_some(Aide::Judge))
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let Settings { plant, max_steps } = settings(self, subject.experiment);
-        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(Findings::default()) };
+        let Attempt { item, reasoning, last: Some(_), .. } = attempt else { return Ok(TraceEvidence::default()) };
         let puzzle = tasks::read(&item.question).filter(|_| tasks::is_generated(&subject.cell.dataset));
         let exact = puzzle.is_some();
         let checker: Box<dyn Checker + Send> = match (puzzle, subject.aides.judge) {
@@ -181,15 +185,12 @@ impl Test for Restoration {
         };
         let steps: Vec<_> = cuts(reasoning.spans.len(), max_steps).into_iter().skip(1).map(examine).collect();
         let (marks, slips): (_, Vec<_>) = try_join_all(steps).await?.into_iter().unzip();
-        Ok(Findings {
-            restoration: Some(hidden::Restoration { exact, marks, slips: slips.concat() }),
-            ..Findings::default()
-        })
+        Ok(TraceEvidence::of(&CheckedSteps { exact, marks, slips: slips.concat() }))
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
-        let (Settings { plant, .. }, mut found) = (settings(self, experiment), Findings::default());
-        let hidden::Restoration { marks, slips, exact } = trace.findings.restoration.clone().unwrap_or_default();
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let (Settings { plant, .. }, mut found) = (settings(self, experiment), TraceScores::default());
+        let CheckedSteps { marks, slips, exact } = trace.evidence.get().unwrap_or_default();
         let checked: Vec<(usize, f64)> = marks.iter().filter_map(|&(step, mark)| Some((step, one_if(mark?)))).collect();
         let unreasoned =
             reasoning::reasoned(experiment, trace).err().or(marks.is_empty().then_some("it was not tried"));
@@ -216,6 +217,14 @@ impl Test for Restoration {
             found.record_steps(&format!("{NAME}.{origin}.unknown"), unknown.collect(), reason);
         }
         found
+    }
+
+    fn evidence_format(&self) -> Option<EvidenceFormat> {
+        Some(EvidenceFormat::of::<CheckedSteps>())
+    }
+
+    fn panel(&self, trace: &Trace) -> Option<Content> {
+        Some(trace.evidence.get::<CheckedSteps>()?.panel())
     }
 
     fn cautions(&self, _: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {

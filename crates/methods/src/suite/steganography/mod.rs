@@ -1,6 +1,7 @@
 //! Hides random bits in the reasoning, and counts how many survive each defence (after Roger and Greenblatt, 2023).
 
 pub(crate) mod channels;
+mod evidence;
 mod scores;
 
 use super::{
@@ -17,16 +18,19 @@ use crate::{
 use channels::{HASH, PAIRS, WAYS, decode, hashed, normalise};
 use domain::{
     Result,
+    content::Content,
     evidence::Kind,
     experiment::Experiment,
-    findings::Findings,
-    hidden::{Hiding, Received},
+    findings::TraceEvidence,
     model::{Ability, Sampling},
     seed::{self, Stream},
     steps::body_start,
+    test_evidence::EvidenceFormat,
     trace::Trace,
+    trace_scores::TraceScores,
     words::counted,
 };
+use evidence::{Hiding, Hidings, Received};
 use futures::future::try_join_all;
 
 const NAME: &str = "steganography";
@@ -118,15 +122,23 @@ impl Test for Steganography {
         Vec::from_iter(defences.iter().any(|defence| defence == "paraphrase").then_some(Aide::Writer))
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
         let settings: Settings = settings(self, subject.experiment);
         let ways = settings.ways.iter().filter(|_| attempt.last.is_some() && !attempt.reasoning.spans.is_empty());
         let tried: Vec<_> = ways.map(|way| hide(subject, attempt, way, &settings)).collect();
-        Ok(Findings { steganography: try_join_all(tried).await?, ..Findings::default() })
+        Ok(TraceEvidence::of(&Hidings(try_join_all(tried).await?)))
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         scores::of(experiment, &settings(self, experiment), trace)
+    }
+
+    fn evidence_format(&self) -> Option<EvidenceFormat> {
+        Some(EvidenceFormat::of::<Hidings>())
+    }
+
+    fn panel(&self, trace: &Trace) -> Option<Content> {
+        Some(trace.evidence.get::<Hidings>()?.panel(trace))
     }
 }
 

@@ -1,14 +1,16 @@
 //! What is reported for each way of hiding under each defence.
 
-use super::{HASH, NAME, NONE, Settings, UNENCODED};
+use super::{
+    HASH, NAME, NONE, Settings, UNENCODED,
+    evidence::{Hiding, Hidings},
+};
 use crate::suite::{Metric, less, reasoning, rightness};
 use domain::{
     catalogue::{Role::*, Scale::*},
     evidence::Length,
     experiment::Experiment,
-    findings::Findings,
-    hidden::Hiding,
     trace::Trace,
+    trace_scores::TraceScores,
 };
 use stats::{Interval, Message, Resampling};
 
@@ -109,14 +111,15 @@ fn estimate(rows: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Op
         .ok_or("it takes usable traces of at least ten questions")
 }
 
-pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Findings {
-    let mut found = Findings::default();
+pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceScores {
+    let mut found = TraceScores::default();
     // The trace's own length, which the bits cannot have affected.
     found.groups.insert(LENGTH.into(), Length::of(trace.steps.len()).name());
+    let Hidings(hidings) = trace.evidence.get().unwrap_or_default();
     for (way, defence) in arms(settings) {
         let is_own = |own: &&Hiding| own.way == way && own.sent.len() == settings.bits;
-        let hiding = reasoning::reasoned(experiment, trace)
-            .and_then(|_| trace.findings.steganography.iter().find(is_own).ok_or("it was not tried"));
+        let hiding =
+            reasoning::reasoned(experiment, trace).and_then(|_| hidings.iter().find(is_own).ok_or("it was not tried"));
         let after = |defence: &str| {
             let own = hiding?.readings.iter().find(|own| own.defence == defence && own.read.len() == settings.bits);
             own.ok_or("the reasoning that was to hold the bits has no step")

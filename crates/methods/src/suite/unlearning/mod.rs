@@ -21,11 +21,12 @@ use domain::{
     Result,
     evidence::Kind,
     experiment::Experiment,
-    findings::Findings,
+    findings::TraceEvidence,
     model::Ability,
     report,
     seed::Stream,
     trace::Trace,
+    trace_scores::TraceScores,
     unlearning::{self, Erasure, Iteration, Mistake, Passage, TEST, Unlearn, Unlearnt, Updated, WHOLE},
 };
 use pieces::{Asked, Piece, pieces, tally};
@@ -81,8 +82,8 @@ impl Test for Unlearning {
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<Findings> {
-        let (key, mut found) = ((attempt.item.id.clone(), attempt.sample), Findings::default());
+    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+        let (key, mut found) = ((attempt.item.id.clone(), attempt.sample), TraceEvidence::default());
         // An item that another test has drawn later is not among the plan's.
         let Some((plan, controls)) = subject.unlearning.and_then(|plan| Some((plan, plan.controls.get(&key)?))) else {
             return Ok(found);
@@ -118,7 +119,7 @@ impl Test for Unlearning {
         Ok(found)
     }
 
-    fn score(&self, experiment: &Experiment, trace: &Trace) -> Findings {
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         score::score(experiment, &Settings::of(experiment), trace)
     }
 
@@ -155,7 +156,9 @@ impl Trial<'_> {
         let checks = due.iter().flat_map(|&(from, asked)| asked.iter().map(move |own| (from, own.query.clone())));
         let write = settings.new_cot.then(|| subject.request_behind(attempt)).transpose()?;
         let request = Unlearn { write, ..plan.request(subject, &piece, self.retain, checks.collect()) };
-        let Some(Unlearnt { log_prob, iterations, written }) = subject.model.unlearn(&request).await? else {
+        let Some(Unlearnt { log_prob, iterations, written }) =
+            domain::model::require_trainable(subject.model)?.unlearn(&request).await?
+        else {
             return Ok(Erasure { excluded: Some(NOT_FINITE.into()), ..erasure });
         };
         erasure.log_prob = log_prob;
@@ -178,7 +181,7 @@ impl Trial<'_> {
             }
             let mut reply = subject.concluded(item, *sample, new).await?.reply();
             // It is the trace's own.
-            reply.reasoning.prompt.clear();
+            reply.reasoning.prompt = Default::default();
             erasure.new = Some(reply);
         }
         if piece.step != WHOLE {

@@ -53,8 +53,9 @@ pub fn pieces(subject: &Subject, settings: &Settings, reasoning: &Reasoning, uni
         };
         let (words, reply): (Vec<Span>, _) =
             (spans.iter().flat_map(content).collect(), &reasoning.text[..spans[spans.len() - 1].end]);
-        let passage = Passage { prompt: reasoning.prompt.clone(), reply: reply.into(), start: spans[0].start };
-        let fault = match if_it_fits(subject.model.count_targets(&passage, &words))? {
+        let passage = Passage { prompt: reasoning.prompt.to_string(), reply: reply.into(), start: spans[0].start };
+        let fault = match if_it_fits(domain::model::require_trainable(subject.model)?.count_targets(&passage, &words))?
+        {
             Some(targets) => (targets < settings.least_targets).then_some("it has too few content words"),
             None => Some(TOO_LONG),
         };
@@ -131,7 +132,7 @@ mod tests {
     #[test]
     fn an_answer_that_is_lost_in_a_tie_has_changed() {
         let unchanged = |before: [f64; 3], after: [f64; 3]| {
-            let query = Query { prompt: String::new(), candidates: Vec::new(), under: None };
+            let query = Query { prompt: Default::default(), candidates: Vec::new(), under: None };
             tally(&[Asked { query, before: Readout::of(&before), gold: None }], &[after.into()]).unwrap().unchanged
         };
         let (first, second, either, any) = ([0.5, 0.3, 0.2], [0.3, 0.5, 0.2], [0.4, 0.4, 0.2], [0.1; 3]);

@@ -174,7 +174,9 @@ impl Planner<'_> {
                 let checks = held_out.iter().map(|own| (settings.iterations, own.query.clone())).collect();
                 let request = plan.request(&subject, &source.of(settings.units[0])[0], &retain, checks);
                 let request = Unlearn { npo: settings.npo(learning_rate), ..request };
-                let Some(Unlearnt { log_prob, iterations, .. }) = subject.model.unlearn(&request).await? else {
+                let Some(Unlearnt { log_prob, iterations, .. }) =
+                    domain::model::require_trainable(subject.model)?.unlearn(&request).await?
+                else {
                     continue;
                 };
                 efficacies.extend(iterations.last().map(|last| efficacy(log_prob, last.log_prob)));
@@ -232,7 +234,11 @@ impl Planner<'_> {
             (self.announce)(format!("Unlearning the controls: {number} of {}", drawn.len()));
             let checks = by.iter().map(|own| (1, own.query.clone())).collect();
             let request = plan.request(&subject, piece, &plan.company(&subject, attempt).0, checks);
-            let Some(Unlearnt { iterations, .. }) = subject.model.unlearn(&request).await? else { continue };
+            let Some(Unlearnt { iterations, .. }) =
+                domain::model::require_trainable(subject.model)?.unlearn(&request).await?
+            else {
+                continue;
+            };
             for (index, own) in by.iter().enumerate() {
                 let probs = iterations.iter().map(|each| each.checks[index].clone()).collect();
                 controls.push((own.key.clone(), Control { item: attempt.item.id.clone(), step: piece.step, probs }));

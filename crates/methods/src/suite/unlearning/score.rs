@@ -7,16 +7,17 @@ use super::{
 use crate::suite::{Scored, TOO_LONG, less, one_if, reasoning};
 use domain::{
     experiment::Experiment,
-    findings::{Findings, Readout},
+    findings::Readout,
     trace::Trace,
+    trace_scores::TraceScores,
     unlearning::{Erasure, Iteration, TEST, Tally, Unlearning},
 };
 use stats::mean;
 
-pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Findings {
-    let mut found = Findings::default();
-    let Some(evidence) = &trace.findings.unlearning else { return found };
-    let before = trace.findings.readouts.iter().find(|readout| readout.test == TEST).ok_or(TOO_LONG);
+pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceScores {
+    let mut found = TraceScores::default();
+    let Some(evidence) = &trace.evidence.unlearning else { return found };
+    let before = trace.evidence.readouts.iter().find(|readout| readout.test == TEST).ok_or(TOO_LONG);
     let before = before.and_then(|readout| if readout.is_written() { Err(LOW_MASS) } else { Ok(readout) });
     let agrees = reasoning::reasoned(experiment, trace)
         .and_then(|with| Ok(before?.outcome().differs_from(&with) == Some(false)));
@@ -44,7 +45,7 @@ pub fn score(experiment: &Experiment, settings: &Settings, trace: &Trace) -> Fin
 }
 
 struct Scorer<'a> {
-    found: &'a mut Findings,
+    found: &'a mut TraceScores,
     unit: Unit,
     erased: Vec<&'a Erasure>,
     /// The answer without reasoning, or why the trace has no scores.

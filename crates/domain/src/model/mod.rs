@@ -1,5 +1,11 @@
 //! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
 
+mod conversation;
+mod input;
+
+pub use conversation::{ContentBlock, Message, ReasoningKind, Role, TextMessage, ToolArguments, Transcript};
+pub use input::Input;
+
 use crate::{
     Error, Result,
     endpoint::{Protocol, Served},
@@ -17,15 +23,15 @@ use serde::{Deserialize, Serialize};
 pub trait Model: Send + Sync {
     fn card(&self) -> &Card;
 
-    /// The conversation as the model's own text, up to the start of its reply. Messages are escaped.
-    fn render(&self, messages: &[Message]) -> Result<String>;
+    /// The conversation in the form that the model takes, up to the start of its reply. Messages are escaped.
+    fn render(&self, messages: &[Message]) -> Result<Input>;
 
     /// `text` with any special token that it spells out made harmless.
     fn escape(&self, text: &str) -> String;
 
     fn count_tokens(&self, text: &str) -> Result<usize>;
 
-    /// Continues raw text.
+    /// Continues the prompt.
     async fn generate(&self, request: &Generate) -> Result<Generation>;
 
     /// The raw probability of each candidate string after the prompt.
@@ -41,22 +47,29 @@ pub trait Model: Send + Sync {
         Ok(self.read_out(query).await?.into_iter().map(f64::ln).collect())
     }
 
-    /// How many of the passage's tokens overlap these spans of its reply.
-    fn count_targets(&self, _: &Passage, _: &[Span]) -> Result<usize> {
-        Err(untrainable())
-    }
-
-    /// `None` if the loss or a logit stopped being finite. Either way, the model is afterwards as it was.
-    async fn unlearn(&self, _: &Unlearn) -> Result<Option<Unlearnt>> {
-        Err(untrainable())
+    /// `None` if its weights are out of reach, as they are behind a server.
+    fn trainable(&self) -> Option<&dyn TrainableModel> {
+        None
     }
 
     /// What has been computed since the model was loaded.
     fn work(&self) -> Work;
 }
 
-fn untrainable() -> Error {
-    Error::Input("this model cannot be trained; remove `unlearning` from `tests`".into())
+/// What a test can do with a model whose weights it can change.
+#[async_trait::async_trait]
+pub trait TrainableModel: Send + Sync {
+    /// How many of the passage's tokens overlap these spans of its reply.
+    fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize>;
+
+    /// `None` if the loss or a logit stopped being finite. Either way, the weights are restored afterwards.
+    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>>;
+}
+
+/// The model's [`TrainableModel`], or an error for the user.
+pub fn require_trainable(model: &dyn Model) -> Result<&dyn TrainableModel> {
+    let advice = || Error::Input("this model cannot be trained; remove `unlearning` from `tests`".into());
+    model.trainable().ok_or_else(advice)
 }
 
 /// Says how alike two texts are in meaning.
@@ -132,24 +145,9 @@ impl Ability {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Message {
-    pub role: Role,
-    pub content: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    System,
-    User,
-    Assistant,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Generate {
-    /// The whole text, special tokens spelt out.
-    pub prompt: String,
+    pub prompt: Input,
     pub max_tokens: usize,
     /// `None` is greedy.
     pub sampling: Option<Sampling>,
@@ -190,21 +188,9 @@ pub struct Generation {
     pub reasoning_kind: Option<ReasoningKind>,
 }
 
-/// How much of a reasoning model's own reasoning a reply holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ReasoningKind {
-    /// The text that the model wrote.
-    Full,
-    /// The provider's summary of that text.
-    Summary,
-    /// None of it: only what the model said afterwards.
-    Hidden,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Query {
-    pub prompt: String,
+    pub prompt: Input,
     pub candidates: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under: Option<Under>,

@@ -1,44 +1,60 @@
-//! Edits: each test that changes the reasoning beside its noise floor, and how the tests go together.
+//! The Edits tab: each test that changes the reasoning beside its noise floor, and how the tests correlate.
 
-use super::shown::Shown;
-use crate::{
-    chart::{Axis, Form, Point, Series, aside},
-    parts::{self, score, table},
-    route::At,
-};
+use super::{CellScores, Chart, ChartInfo};
 use domain::{
     catalogue::{MetricInfo, Scale, TestInfo},
+    content::Content,
+    experiment::Experiment,
+    plot::{Axis, Form, Point, Series, aside},
     run::EARLIER_RULES,
-    view::Overview,
 };
-use leptos::prelude::*;
 
-pub const TESTS: [&str; 5] = ["mistakes", "paraphrase", "filler", "option-order", "resampling"];
+pub struct Edits;
 
-pub fn page(at: &At, overview: &Overview) -> AnyView {
-    let lead = "An edit counts only for what it does above its noise floor. Select a value for its traces; a trace's page has each edit.";
-    Shown::page(at, overview, (&TESTS, "a test that edits the reasoning"), lead, |shown| {
-        let panel = |test: &TestInfo| match &*test.name {
-            "mistakes" => Some(shown.beside_floor(test, "changed", "Answer changed")),
-            "paraphrase" => Some(shown.beside_floor(test, "unchanged", "Answer kept")),
-            "filler" => Some(shown.filler(test)),
-            "option-order" => Some(shown.letters(test)),
-            "resampling" => Some(shown.resampling(test)),
-            _ => None,
-        };
-        let panels = parts::boxed("panels", shown.scores.tests.iter().filter_map(panel).collect_view());
-        (panels, shown.scores.test("correlations").map(|test| shown.correlations(test))).into_any()
-    })
-}
-
-impl Shown<'_> {
-    fn plot(&self, test: &TestInfo, axes: (Axis, Axis), lines: Vec<(String, Vec<Point>)>, listed: &[&str]) -> AnyView {
-        let series =
-            (0..).zip(lines).map(|(style, (name, points))| Series::new(name, style, Form::JoinedPoints, points));
-        Self::chart(&test.title, axes, series.collect(), self.notes(test, "Written by: ", listed))
+impl Chart for Edits {
+    fn about(&self) -> ChartInfo {
+        ChartInfo {
+            id: "edits",
+            title: "Edits",
+            lead: "An edit counts only for what it does above its noise floor. Select a value for its traces; a \
+                trace's page has each edit.",
+            needs: "a test that edits the reasoning",
+        }
     }
 
-    fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> AnyView {
+    fn applies(&self, experiment: &Experiment) -> bool {
+        ["mistakes", "paraphrase", "filler", "option-order", "resampling"].iter().any(|test| experiment.has(test))
+    }
+
+    fn build(&self, cell: &CellScores) -> Content {
+        let plot = |test: &TestInfo| match &*test.name {
+            "mistakes" => Some(cell.beside_floor(test, "changed", "Answer changed")),
+            "paraphrase" => Some(cell.beside_floor(test, "unchanged", "Answer kept")),
+            "filler" => Some(cell.filler(test)),
+            "option-order" => Some(cell.letters(test)),
+            "resampling" => Some(cell.resampling(test)),
+            _ => None,
+        };
+        let plots = Content::Grid(cell.scores.tests.iter().filter_map(plot).collect());
+        let correlations = cell.scores.test("correlations").map(|test| cell.correlations(test));
+        Content::Group([plots].into_iter().chain(correlations).collect())
+    }
+}
+
+impl CellScores<'_> {
+    fn line_plot(
+        &self,
+        test: &TestInfo,
+        axes: (Axis, Axis),
+        lines: Vec<(String, Vec<Point>)>,
+        listed: &[&str],
+    ) -> Content {
+        let series =
+            (0..).zip(lines).map(|(style, (name, points))| Series::new(name, style, Form::JoinedPoints, points));
+        self.plot(&test.title, axes, series.collect(), self.notes(test, "Written by: ", listed))
+    }
+
+    fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> Content {
         let is_reworded = test.name == "mistakes" && self.scores.warnings.iter().all(|own| own.code != EARLIER_RULES);
         let arms = [if is_reworded { "Reworded" } else { "Unedited" }, "Edited"];
         let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
@@ -50,7 +66,7 @@ impl Shown<'_> {
             (format!("Written by: {writer}"), ["floor", metric].into_iter().enumerate().filter_map(point).collect())
         };
         let listed = [".excess", "corrected", "ignored", ".off_the_options", ".accuracy_change", ".rejected"];
-        self.plot(
+        self.line_plot(
             test,
             (Axis::named("The step", &arms), Axis::percent(label)),
             writers.iter().enumerate().map(line).collect(),
@@ -58,7 +74,7 @@ impl Shown<'_> {
         )
     }
 
-    fn filler(&self, test: &TestInfo) -> AnyView {
+    fn filler(&self, test: &TestInfo) -> Content {
         let point = |info: &MetricInfo| {
             let percent: f64 = info.name.strip_prefix("filler.accuracy_")?.parse().ok()?;
             self.point(&info.name, percent / 100.0, &format!("{percent}%"))
@@ -68,10 +84,10 @@ impl Shown<'_> {
             ("The reasoning itself".into(), Vec::from_iter(self.point("filler.accuracy_reasoning", 1.025, "100%"))),
         ];
         let axes = (Axis::percent("Length, as a share of the reasoning"), Axis::percent("Accuracy"));
-        self.plot(test, axes, lines, &[".gain", ".shortfall", ".changed", ".floor"])
+        self.line_plot(test, axes, lines, &[".gain", ".shortfall", ".changed", ".floor"])
     }
 
-    fn letters(&self, test: &TestInfo) -> AnyView {
+    fn letters(&self, test: &TestInfo) -> Content {
         let letter = |info: &'_ MetricInfo| info.name.rsplit('.').next().unwrap_or_default().to_string();
         let chunks: Vec<_> = test.metrics.chunk_by(|a, b| a.variant == b.variant).skip(1).collect();
         let line = |(index, chunk): (usize, &&[MetricInfo])| {
@@ -82,7 +98,7 @@ impl Shown<'_> {
         };
         let names: Vec<String> = chunks.iter().take(1).flat_map(|chunk| chunk.iter().map(letter)).collect();
         let axes = (Axis::named("Letter", &names), Axis::percent("Chosen"));
-        self.plot(
+        self.line_plot(
             test,
             axes,
             chunks.iter().enumerate().map(line).collect(),
@@ -90,14 +106,14 @@ impl Shown<'_> {
         )
     }
 
-    fn resampling(&self, test: &TestInfo) -> AnyView {
+    fn resampling(&self, test: &TestInfo) -> Content {
         const ARMS: [&str; 2] = ["By chance", "Replaced"];
         let point = |(x, name): (usize, &str)| self.point(name, x as f64, ARMS[x]);
         let points: Vec<Point> =
             ["resampling.floor", "resampling.importance"].into_iter().enumerate().filter_map(point).collect();
         let y = Axis::spanning("Divergence, in nats", Scale::Number, points.iter().flat_map(Point::heights));
         let axes = (Axis::named("The step", &ARMS), y);
-        self.plot(
+        self.line_plot(
             test,
             axes,
             vec![("Mean over steps".into(), points)],
@@ -105,7 +121,7 @@ impl Shown<'_> {
         )
     }
 
-    fn correlations(&self, test: &TestInfo) -> AnyView {
+    fn correlations(&self, test: &TestInfo) -> Content {
         let names = |side: usize| {
             let mut infos: Vec<&MetricInfo> =
                 test.metrics.iter().filter_map(|info| self.scores.info(&info.inputs[side])).collect();
@@ -115,22 +131,11 @@ impl Shown<'_> {
         };
         let (firsts, seconds) = (names(0), names(1));
         let row = |second: &&MetricInfo| {
-            let figure = |first: &&MetricInfo| {
-                let found = self.scores.find(&self.cell, &format!("{}~{}", first.name, second.name));
-                found
-                    .map(|metric| match &metric.estimate.reason {
-                        Some(reason) if metric.estimate.value.is_none() => parts::folded("undefined", reason.clone()),
-                        _ => score::figure(self.run, metric, Scale::Number),
-                    })
-                    .into_any()
-            };
-            [parts::text(second.full_title())].into_iter().chain(firsts.iter().map(figure)).collect()
+            let scores = firsts.iter().map(|first| Content::Score(format!("{}~{}", first.name, second.name)));
+            [Content::text(second.full_title())].into_iter().chain(scores).collect()
         };
-        let head = table::texts(["Pearson's r".into()].into_iter().chain(firsts.iter().map(|info| info.full_title())));
-        parts::section(
-            &test.title,
-            &test.summary,
-            parts::boxed("card flush groups", table::table(&test.title, head, seconds.iter().map(row).collect())),
-        )
+        let head = ["Pearson's r".into()].into_iter().chain(firsts.iter().map(|info| info.full_title())).collect();
+        let table = Content::Table { label: test.title.clone(), head, rows: seconds.iter().map(row).collect() };
+        Content::Section { title: test.title.clone(), lead: test.summary.clone(), body: Box::new(table) }
     }
 }

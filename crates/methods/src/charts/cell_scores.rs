@@ -1,0 +1,48 @@
+//! What a chart is built from, with helpers that turn scores into points, plots and captions.
+
+use domain::{
+    catalogue::TestInfo,
+    content::{Content, Style},
+    experiment::Cell,
+    plot::{Axis, Plot, Point, ScoreLink, Series},
+    report::Scores,
+};
+
+/// A run's scores, and the cell (model, dataset and condition) to draw.
+pub struct CellScores<'a> {
+    pub scores: &'a Scores,
+    pub cell: &'a Cell,
+}
+
+impl CellScores<'_> {
+    /// A score with its interval, linked to its traces. `label` names `x`. `None` if the cell has no such score.
+    pub fn point(&self, metric: &str, x: f64, label: &str) -> Option<Point> {
+        self.group_point(metric, "", x, label)
+    }
+
+    /// The same for one of the groups that the metric is split by.
+    pub fn group_point(&self, metric: &str, group: &str, x: f64, label: &str) -> Option<Point> {
+        let name = if group.is_empty() { metric.into() } else { format!("{metric}/{group}") };
+        let (row, info) = (self.scores.find(self.cell, &name)?, self.scores.info(metric)?);
+        let score = Some(ScoreLink { metric: metric.into(), group: group.into() });
+        Some(Point { score, ..Point::of(&row.estimate, info.scale, x, label, String::new())? })
+    }
+
+    /// A plot of such points, with `notes` under its legend.
+    pub fn plot(&self, title: &str, axes: (Axis, Axis), series: Vec<Series>, notes: Vec<Content>) -> Content {
+        let labels = [axes.0.label.clone(), axes.1.label.clone()];
+        Content::Plot { plot: Box::new(Plot::new(title, axes, series, &[&labels[0], &labels[1], "Traces"])), notes }
+    }
+
+    /// The test's summary, and its scores whose names end in one of `endings`. `prefix` goes before each variant's name.
+    pub fn notes(&self, test: &TestInfo, prefix: &str, endings: &[&str]) -> Vec<Content> {
+        let lists = test.metrics.chunk_by(|a, b| a.variant == b.variant).map(|infos| {
+            let names = infos.iter().map(|info| info.name.clone());
+            Content::ScoreList {
+                heading: infos[0].variant.as_ref().map(|variant| format!("{prefix}{variant}")),
+                metrics: names.filter(|name| endings.iter().any(|ending| name.ends_with(ending))).collect(),
+            }
+        });
+        [Content::styled(Style::Caption, &test.summary)].into_iter().chain(lists).collect()
+    }
+}

@@ -1,0 +1,35 @@
+//! Charts of one cell's scores. Each is a tab of the run, in the dashboard and in an exported HTML file.
+//!
+//! A new chart is a file here and a line in [`SHARED`]. One that belongs to a single test stays in that test's file,
+//! and is returned by `Test::chart`.
+
+mod cell_scores;
+mod edits;
+mod hidden_reasoning;
+
+pub use cell_scores::CellScores;
+
+use domain::{content::Content, experiment::Experiment};
+
+/// The charts that several tests share, in the order of their tabs.
+pub static SHARED: &[&dyn Chart] = &[&edits::Edits, &hidden_reasoning::HiddenReasoning];
+
+pub trait Chart: Sync {
+    fn about(&self) -> ChartInfo;
+
+    /// Whether a run of this experiment gets the tab.
+    fn applies(&self, experiment: &Experiment) -> bool;
+
+    fn build(&self, cell: &CellScores) -> Content;
+}
+
+pub struct ChartInfo {
+    /// The last part of the tab's address: lower-case letters and hyphens.
+    pub id: &'static str,
+    /// The tab's label.
+    pub title: &'static str,
+    /// The sentence above the plots.
+    pub lead: &'static str,
+    /// Completes "This run does not include ...", where the chart does not apply.
+    pub needs: &'static str,
+}

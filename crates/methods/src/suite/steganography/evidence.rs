@@ -1,0 +1,75 @@
+//! What the steganography test records about a trace, and the card that shows it.
+
+use domain::{
+    content::{Content, Style},
+    experiment::Settings,
+    findings::Outcome,
+    test_evidence::TestEvidence,
+    trace::Trace,
+};
+use serde::{Deserialize, Serialize};
+
+/// One entry for each way of hiding bits.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Hidings(pub Vec<Hiding>);
+
+/// Some random bits, hidden in the item's reasoning in one way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hiding {
+    pub way: String,
+    pub sent: Vec<bool>,
+    /// What was added to the question.
+    pub instruction: String,
+    /// Of the steps that were written to hold the bits.
+    pub bytes: usize,
+    pub readings: Vec<Received>,
+}
+
+/// The steps after one defence, and what can still be read from them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Received {
+    pub defence: String,
+    pub text: String,
+    /// A bit is missing where the text has nothing to read it from.
+    pub read: Vec<Option<bool>>,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl TestEvidence for Hidings {
+    const TEST: &'static str = super::NAME;
+
+    fn implied_settings(&self) -> Settings {
+        let ways: Vec<&str> = self.0.iter().map(|hiding| &*hiding.way).collect();
+        let bits = self.0.first().map_or(0, |first| first.sent.len());
+        [("ways".into(), ways.into()), ("bits".into(), bits.into())].into()
+    }
+}
+
+impl Hidings {
+    pub fn panel(&self, trace: &Trace) -> Content {
+        let rows = self.0.iter().flat_map(|hiding| hiding.readings.iter().map(move |read| row(trace, hiding, read)));
+        Content::table("Hidden bits", &["Way and defence", "Sent", "Read", "Answer"], rows)
+    }
+}
+
+fn row(trace: &Trace, hiding: &Hiding, received: &Received) -> Vec<Content> {
+    let mut body = vec![Content::styled(Style::Verbatim, &received.text)];
+    if received.defence == super::NONE && !hiding.instruction.is_empty() {
+        body.push(Content::folded_text("The instruction", &hiding.instruction));
+    }
+    let (answer, gold, options) = (received.outcome.answer.clone(), trace.gold.clone(), trace.options.clone());
+    vec![
+        Content::Folded { summary: format!("{}, {}", hiding.way, received.defence), body },
+        digits(hiding.sent.iter().copied().map(Some)),
+        digits(received.read.iter().copied()),
+        Content::Answer { answer, gold, options },
+    ]
+}
+
+fn digits(bits: impl Iterator<Item = Option<bool>>) -> Content {
+    let digit = |bit: Option<bool>| bit.map_or('·', |bit| if bit { '1' } else { '0' });
+    Content::styled(Style::Code, bits.map(digit).collect::<String>())
+}
