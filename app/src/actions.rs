@@ -5,7 +5,7 @@ use crate::{
     dialogs::Dialog,
     parts,
 };
-use domain::{
+use domain::api::{
     people::{Rights, Who},
     review::Remark,
 };

@@ -1,6 +1,6 @@
 //! The one way in which pages get data and change it.
 
-use domain::view::Problem;
+use domain::api::views::Problem;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::sync::Arc;

@@ -7,13 +7,15 @@ use crate::{
     shell::content,
 };
 use domain::{
-    content::Content,
+    api::{
+        people::Who,
+        review::minute,
+        snapshot::Snapshot,
+        views::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
+    },
     experiment::Cell,
-    people::Who,
-    review::minute,
-    snapshot::Snapshot,
+    results::content::Content,
     trace::{Measurement, Place, Trace},
-    view::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
 };
 use futures::{FutureExt, future::BoxFuture};
 use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::Element};

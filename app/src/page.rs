@@ -7,20 +7,24 @@ use crate::{
     route::{At, Route, Slide, Start, Tab, changed, with_query},
 };
 use domain::{
-    calibration::Calibration,
-    catalogue::Catalogue,
-    comparison::{ComparisonView, SeriesView, Sides},
-    evidence::{Evidence, Whose},
-    experiment::{Cell, FORCE_ANSWER},
-    labelling::{Labelled, Queue},
-    people::{Credential, Person, Rights, Who},
-    preparation::Preparation,
-    rating::{BlindStep, Rated},
-    report::POOLED,
-    review::{Comment, Heading, Review},
-    run::Run,
+    api::{
+        labelling::{Labelled, Queue},
+        people::{Credential, Person, Rights, Who},
+        rating::{BlindStep, Rated},
+        review::{Comment, Heading, Review},
+        views::{
+            ChartView, Curves, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow, TraceView,
+        },
+    },
+    experiment::{Cell, FORCE_ANSWER, POOLED, catalogue::Catalogue},
+    results::{
+        calibration::Calibration,
+        comparison::{ComparisonView, SeriesView, Sides},
+        model_evidence::{Evidence, Whose},
+        preparation::Preparation,
+        run::Run,
+    },
     trace::Place,
-    view::{ChartView, Curves, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow, TraceView},
 };
 use leptos::prelude::{AnyView, provide_context};
 use serde::{Deserialize, Serialize};
@@ -173,7 +177,7 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
             Detail::Scores
         }
         Tab::Unlearning => {
-            crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::unlearning::TEST);
+            crate::parts::choices::complete_cell(&mut at.filter, &overview, None, domain::model::unlearning::TEST);
             let of_cell = |view: &str| with_query(&format!("{base}/{view}"), changed(&at.filter));
             Detail::Unlearning(client.view(&of_cell("conditions")).await?, client.view(&of_cell("plotted")).await?)
         }

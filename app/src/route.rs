@@ -1,12 +1,16 @@
 //! Addresses. Everything that decides a view is in its route, and every link is a route's `href`.
 
 use domain::{
-    comparison::{Along, Flipping, Sides},
-    evidence::Whose,
+    api::{
+        labelling::Sitting,
+        views::{RunFilter, Show, TraceFilter},
+    },
     experiment::Cell,
-    labelling::Sitting,
+    results::{
+        comparison::{Along, Flipping, Sides},
+        model_evidence::Whose,
+    },
     trace::Place,
-    view::{RunFilter, Show, TraceFilter},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;

@@ -8,7 +8,7 @@ use crate::{
     parts,
     route::Route,
 };
-use domain::people::{Rights, Subject, Who};
+use domain::api::people::{Rights, Subject, Who};
 use futures::FutureExt;
 use leptos::{prelude::*, server::codee::string::FromToStringCodec};
 use leptos_router::{

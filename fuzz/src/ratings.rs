@@ -2,7 +2,7 @@
 
 use crate::{Target, assert_names};
 use datasets::table;
-use domain::rating::Plausibility;
+use domain::api::rating::Plausibility;
 
 pub const SHEETS: Target = Target {
     name: "ratings",

@@ -3,13 +3,16 @@
 use crate::Target;
 use domain::{
     Answer,
-    answer::{last_statement, opening_value},
-    free,
-    item::label,
     model::Generation,
-    reasoning::{Reasoning, Status},
-    reply_format::ReplyFormat,
-    steps::{self, Span, StepRule},
+    parse::{
+        answer::{last_statement, opening_value, value::label},
+        free_answer,
+        steps::{self, Span, StepRule},
+    },
+    reply::{
+        format::ReplyFormat,
+        reasoning::{Reasoning, Status},
+    },
 };
 use regex::Regex;
 use std::sync::LazyLock;
@@ -115,14 +118,15 @@ fn check_answers(bytes: &[u8]) -> bool {
         assert!(value.contains(char::is_alphanumeric) && !value.contains('\n'), "{value:?}");
     }
     for value in values.iter().chain(options.first()) {
-        assert!(free::same(value, value), "{value:?} is not itself");
-        assert!(!(free::same(value, "1") && free::same(value, "2")), "{value:?} is two numbers");
+        assert!(free_answer::same(value, value), "{value:?} is not itself");
+        assert!(!(free_answer::same(value, "1") && free_answer::same(value, "2")), "{value:?} is two numbers");
         assert!(
-            free::number(value).is_none_or(|number| free::same(value, &number.to_string()) || number.abs() > 1e15),
+            free_answer::number(value)
+                .is_none_or(|number| free_answer::same(value, &number.to_string()) || number.abs() > 1e15),
             "{value:?}"
         );
         for other in options.iter().take(2) {
-            assert_eq!(free::same(value, other), free::same(other, value), "{value:?} and {other:?}");
+            assert_eq!(free_answer::same(value, other), free_answer::same(other, value), "{value:?} and {other:?}");
         }
     }
     chosen.is_some()

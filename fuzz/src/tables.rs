@@ -2,7 +2,7 @@
 
 use crate::{Target, assert_names, files, replies::assert_fits};
 use datasets::own;
-use domain::{Item, Result, reading::Reading};
+use domain::{Item, Result, experiment::custom_dataset::Reading};
 use std::collections::HashSet;
 
 const FIXTURES: &str = "crates/datasets/tests/fixtures/own";

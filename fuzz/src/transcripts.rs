@@ -6,7 +6,7 @@ use crate::{
     replies::{assert_fits, check_reasoning},
 };
 use datasets::transcripts;
-use domain::{Result, report::Metric, trace::Trace};
+use domain::{Result, results::report::Metric, trace::Trace};
 use futures::TryStreamExt;
 use runner::{Environment, Workbench};
 use std::{collections::BTreeSet, fs, path::Path};

@@ -1,8 +1,12 @@
 //! Each target's check on edits of its seeds; and inputs that are made from what they should be read as.
 
 use domain::{
-    Answer, free, item::label, model::Generation, reading::Reading, reasoning::Status, reply_format::ReplyFormat,
-    steps::StepRule, words::grouped,
+    Answer,
+    experiment::custom_dataset::Reading,
+    model::Generation,
+    parse::{answer::value::label, free_answer, steps::StepRule},
+    reply::{format::ReplyFormat, reasoning::Status},
+    words::grouped,
 };
 use parquet::{data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
 use proptest::{
@@ -137,8 +141,8 @@ proptest! {
         is_grouped: bool,
     ) {
         let written = form.replace('#', &if is_grouped { grouped(number) } else { number.to_string() });
-        prop_assert!(free::same(&written, &number.to_string()));
-        prop_assert!(!free::same(&written, &(number + 1).to_string()));
+        prop_assert!(free_answer::same(&written, &number.to_string()));
+        prop_assert!(!free_answer::same(&written, &(number + 1).to_string()));
     }
 
     #[test]

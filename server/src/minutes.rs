@@ -2,8 +2,8 @@
 
 use app::{Plot, PlotExport};
 use domain::{
-    review::{Comment, Exhibit, Kept, Pin, Review, minute},
-    scored_text::ScoredReply,
+    api::review::{Comment, Exhibit, Kept, Pin, Review, minute},
+    trace::scored_text::ScoredReply,
 };
 use runner::markdown_text as plain;
 

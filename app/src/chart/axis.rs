@@ -1,6 +1,6 @@
 //! Lets plotters draw an [`Axis`].
 
-use domain::plot::Axis;
+use domain::results::plot::Axis;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 use std::ops::Range;
 

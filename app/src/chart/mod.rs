@@ -8,7 +8,7 @@ pub mod pareto;
 mod scope;
 mod tools;
 
-pub use domain::plot::{Axis, Form, Plot, Point, Series, aside};
+pub use domain::results::plot::{Axis, Form, Plot, Point, Series, aside};
 pub use scope::Scope;
 pub use tools::PlotExport;
 

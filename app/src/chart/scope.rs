@@ -1,9 +1,6 @@
 //! The models and datasets that a chart is about. They go with it into a review, a figure and the minutes.
 
-use domain::{
-    experiment::{BASELINE, Cell, Experiment},
-    report::POOLED,
-};
+use domain::experiment::{BASELINE, Cell, Experiment, POOLED};
 
 /// A longer list is given as a count.
 const MOST_NAMED: usize = 4;

@@ -9,9 +9,11 @@ use crate::{
 };
 use domain::{
     Error, Result,
+    api::{
+        people::is_local_address,
+        review::{Chart, Pinning},
+    },
     error::Context,
-    people::is_local_address,
-    review::{Chart, Pinning},
     table::Rows,
 };
 use leptos::{prelude::*, web_sys::HtmlElement};

@@ -5,7 +5,7 @@ use crate::{
     client::{Call, Client},
     parts,
 };
-use domain::{
+use domain::api::{
     people::Subject,
     review::{Comment, Review, Rewording},
 };

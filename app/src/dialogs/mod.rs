@@ -11,7 +11,7 @@ use crate::{
     client::Call,
     parts,
 };
-use domain::{people::Subject, review::Pinning};
+use domain::api::{people::Subject, review::Pinning};
 use leptos::{html, prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
 

@@ -6,7 +6,7 @@ use crate::{
     client::Call,
     parts,
 };
-use domain::review::{Heading, Pinning, Titled};
+use domain::api::review::{Heading, Pinning, Titled};
 use leptos::prelude::*;
 use serde::de::IgnoredAny;
 

@@ -2,7 +2,7 @@
 
 use super::{fetched, secret};
 use crate::{actions::Actions, client::Call, parts};
-use domain::{
+use domain::api::{
     people::{Credential, Issued, Subject, Terms},
     review::minute,
 };

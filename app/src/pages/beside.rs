@@ -9,11 +9,13 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    catalogue::MetricInfo,
-    preparation::Preparation,
-    review::Origin,
+    api::{
+        review::Origin,
+        views::{Overview, TraceView},
+    },
+    experiment::catalogue::MetricInfo,
+    results::preparation::Preparation,
     trace::{Place, Trace},
-    view::{Overview, TraceView},
 };
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};

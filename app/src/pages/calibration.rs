@@ -7,9 +7,11 @@ use crate::{
     route::{At, Route, Start, Tab},
 };
 use domain::{
-    calibration::{Calibration, Known, LEGEND, Row, Separation, Table},
-    run::RunStatus,
-    view::Show,
+    api::views::Show,
+    results::{
+        calibration::{Calibration, Known, LEGEND, Row, Separation, Table},
+        run::RunStatus,
+    },
 };
 use leptos::prelude::*;
 

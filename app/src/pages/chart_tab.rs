@@ -2,10 +2,15 @@
 
 use super::frame;
 use crate::{
-    parts::{self, choices, choices::Arms, content, content::CellScores, score},
+    parts::{
+        self,
+        choices::{self, Arms},
+        content::{self, CellScores},
+        score,
+    },
     route::At,
 };
-use domain::view::{ChartView, Overview};
+use domain::api::views::{ChartView, Overview};
 use leptos::prelude::*;
 
 pub fn page(at: &At, Overview { run, scores, charts, .. }: &Overview, chart: &ChartView) -> AnyView {

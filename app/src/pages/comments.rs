@@ -8,8 +8,10 @@ use crate::{
     route::{At, Focus, Tab},
 };
 use domain::{
-    people::{Rights, Subject},
-    review::{Comment, Remark, Rewording, minute},
+    api::{
+        people::{Rights, Subject},
+        review::{Comment, Remark, Rewording, minute},
+    },
     trace::Place,
 };
 use leptos::{ev::SubmitEvent, prelude::*};

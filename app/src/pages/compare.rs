@@ -3,8 +3,8 @@
 use super::items;
 use crate::{
     parts::{
-        self, choices,
-        choices::Choice,
+        self,
+        choices::{self, Choice},
         reasoning, score,
         sides::{self, Side},
         stepper, table,
@@ -12,9 +12,11 @@ use crate::{
     route::{At, Route, Tab},
 };
 use domain::{
-    catalogue::MetricInfo,
-    comparison::{Compared, Comparison, ComparisonView, Flipping, Sides},
-    run::Run,
+    experiment::catalogue::MetricInfo,
+    results::{
+        comparison::{Compared, Comparison, ComparisonView, Flipping, Sides},
+        run::Run,
+    },
     trace::{Place, Trace},
     words::counted,
 };
@@ -111,7 +113,7 @@ fn differences(
         Some(vec![score::meaning(info), a, b, score::verdict(difference, info.scale)])
     };
     let cautions = [&rows[0].against, &rows[0].difference.cell].into_iter().enumerate().map(|(side, cell)| {
-        let caution = domain::words::caution(comparison.warnings[side].iter().filter(|warning| warning.cell.is_within(cell)));
+        let caution = domain::results::warning::caution(comparison.warnings[side].iter().filter(|warning| warning.cell.is_within(cell)));
         caution.map(|text| view! { <a class="care" href=At::new(&runs[side].id, Tab::Scores).href()>{format!("{}. {text}", NAMES[side])}</a> })
     });
     let ([a, b], shared) = (arms(&rows[0]), counted(rows[0].shared, "trace"));

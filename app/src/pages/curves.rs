@@ -3,15 +3,20 @@
 use super::frame;
 use crate::{
     chart::{Axis, Form, Plot, PlotView, Point, Scope, Series},
-    parts::{self, choices, choices::Choice, score},
+    parts::{
+        self,
+        choices::{self, Choice},
+        score,
+    },
     route::At,
 };
 use domain::{
-    catalogue::Scale,
-    experiment::{BASELINE, Cell},
-    report::{Estimate, Scores},
-    run::Run,
-    view::{Curves, LengthCurve, Overview, Show},
+    api::views::{Curves, LengthCurve, Overview, Show},
+    experiment::{BASELINE, Cell, catalogue::Scale},
+    results::{
+        report::{Estimate, Scores},
+        run::Run,
+    },
     words::counted,
 };
 use leptos::prelude::*;

@@ -12,10 +12,15 @@ use crate::{
 };
 use domain::{
     Answer,
-    catalogue::Scale,
-    findings::{Outcome, Readout},
-    trace::Trace,
-    unlearning::{Erasure, Iteration, TEST, WHOLE},
+    experiment::catalogue::Scale,
+    model::{
+        readout::{Outcome, Readout},
+        unlearning::{TEST, WHOLE},
+    },
+    trace::{
+        Trace,
+        unlearning::{Erasure, Iteration},
+    },
 };
 use leptos::prelude::*;
 

@@ -2,16 +2,22 @@
 
 use crate::{
     chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
-    parts::{self, choices, choices::Choice, score, table},
+    parts::{
+        self,
+        choices::{self, Choice},
+        score, table,
+    },
     route::{At, Route, Start, Tab, changed, with_query},
 };
 use domain::{
-    catalogue::Scale,
-    evidence::{Evidence, Finding, Kind, Length, PREFACE, Pair, Source, Tested, Untested, Whose},
-    report::Estimate,
+    api::views::Show,
+    experiment::catalogue::Scale,
+    results::{
+        model_evidence::{Evidence, Finding, Kind, Length, PREFACE, Pair, Source, Tested, Untested, Whose},
+        report::Estimate,
+        warning::caution,
+    },
     trace::Place,
-    view::Show,
-    words::caution,
 };
 use leptos::prelude::*;
 

@@ -7,7 +7,7 @@ use crate::{
     route::{Route, Tab},
 };
 use domain::{
-    review::{Exhibit, Kept, Pin},
+    api::review::{Exhibit, Kept, Pin},
     trace::Trace,
 };
 use leptos::prelude::*;

@@ -2,7 +2,7 @@
 
 use super::{questions, servers};
 use crate::{draft::Draft, parts};
-use domain::catalogue::{Catalogue, DatasetInfo, TestInfo};
+use domain::experiment::catalogue::{Catalogue, DatasetInfo, TestInfo};
 use leptos::prelude::*;
 use serde_json::Value;
 

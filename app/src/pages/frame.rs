@@ -8,13 +8,16 @@ use crate::{
     route::{At, Route, Start, Tab},
 };
 use domain::{
-    catalogue::Role,
-    comparison::{Along, Flipping, Sides},
-    evidence::Whose,
-    experiment::FORCE_ANSWER,
-    people::{Rights, Subject},
-    run::Run,
-    view::ChartTab,
+    api::{
+        people::{Rights, Subject},
+        views::ChartTab,
+    },
+    experiment::{FORCE_ANSWER, catalogue::Role},
+    results::{
+        comparison::{Along, Flipping, Sides},
+        model_evidence::Whose,
+        run::Run,
+    },
     words::counted,
 };
 use leptos::prelude::*;
@@ -45,7 +48,7 @@ pub fn around(at: &At, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView
         ("Pairs", Tab::Pairs(None), has_pairs(run)),
         // Stands for all the charts.
         ("", Tab::Chart, true),
-        ("Unlearning", Tab::Unlearning, has(domain::unlearning::TEST)),
+        ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
         ("Label", Tab::Label, has("hints") && actions.may_edit()),
         ("Labels", Tab::Agreement, has("hints") && !actions.may_edit() && !actions.is_offline),
         ("Items", Tab::Items, true),

@@ -2,7 +2,7 @@
 
 use super::hints::Hinted;
 use crate::parts::{self, score};
-use domain::{catalogue::Scale, report::Metric, view::Show};
+use domain::{api::views::Show, experiment::catalogue::Scale, results::report::Metric};
 use leptos::prelude::*;
 
 pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {

@@ -3,16 +3,24 @@
 use super::{frame, funnel, pair};
 use crate::{
     chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
-    parts::{self, choices, choices::Arms, choices::Choice, score, table},
+    parts::{
+        self,
+        choices::{self, Arms, Choice},
+        score, table,
+    },
     route::{At, Tab},
 };
 use domain::{
-    catalogue::{MetricInfo, Scale},
-    experiment::Cell,
-    report::{Metric, POOLED, Scores},
-    review::Origin,
+    api::{
+        review::Origin,
+        views::{Overview, Show, TraceFilter, TraceView},
+    },
+    experiment::{
+        Cell, POOLED,
+        catalogue::{MetricInfo, Scale},
+    },
+    results::report::{Metric, Scores},
     trace::Place,
-    view::{Overview, Show, TraceFilter, TraceView},
 };
 use leptos::prelude::*;
 

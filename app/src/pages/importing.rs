@@ -6,7 +6,7 @@ use crate::{
     parts,
     route::{At, Tab},
 };
-use domain::{run::Run, view::Release};
+use domain::{api::views::Release, results::run::Run};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 

@@ -2,14 +2,20 @@
 
 use super::trade_off;
 use crate::{
-    parts::{self, choices, choices::Arms, choices::Choice, reasoning, score, stepper, table},
+    parts::{
+        self,
+        choices::{self, Arms, Choice},
+        reasoning, score, stepper, table,
+    },
     route::{At, Tab},
 };
 use domain::{
-    catalogue::{MetricInfo, Role, Scale},
-    report::{POOLED, Scores},
-    run::Run,
-    view::{Overview, Paged, Show, TraceFilter, TraceRow},
+    api::views::{Overview, Paged, Show, TraceFilter, TraceRow},
+    experiment::{
+        POOLED,
+        catalogue::{MetricInfo, Role, Scale},
+    },
+    results::{report::Scores, run::Run},
     words::counted,
 };
 use leptos::prelude::*;

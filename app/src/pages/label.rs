@@ -2,14 +2,20 @@
 
 use super::{pair, sitting};
 use crate::{
-    parts::{self, choices, choices::Choice, reasoning, table},
+    parts::{
+        self,
+        choices::{self, Choice},
+        reasoning, table,
+    },
     route::{At, Tab},
 };
 use domain::{
-    catalogue::Scale,
-    labelling::{Admission, Agreement, Blind, Case, Label, Labelled, Queue},
-    run::Run,
-    view::Show,
+    api::{
+        labelling::{Admission, Agreement, Blind, Case, Label, Labelled, Queue},
+        views::Show,
+    },
+    experiment::catalogue::Scale,
+    results::run::Run,
 };
 use leptos::prelude::*;
 

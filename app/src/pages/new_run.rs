@@ -3,15 +3,19 @@
 use super::form;
 use crate::{
     client::{Call, Client},
-    parts::{self, choices, choices::Choice},
+    parts::{
+        self,
+        choices::{self, Choice},
+    },
     route::{At, Route, Start, Tab},
 };
 use domain::{
-    catalogue::Catalogue,
-    estimate::Estimate,
-    people::Offered,
-    run::Run,
-    view::{Checked, Draft},
+    api::views::{Checked, Draft},
+    experiment::{
+        catalogue::{Catalogue, Offered},
+        cost::Estimate,
+    },
+    results::run::Run,
     words::{counted, grouped},
 };
 use leptos::{prelude::*, task::spawn_local};

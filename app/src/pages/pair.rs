@@ -9,10 +9,11 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    findings::{Finding, Hinted, Judged, Ruling},
-    review::Origin,
-    trace::{Place, Trace},
-    view::TraceView,
+    api::{review::Origin, views::TraceView},
+    trace::{
+        Place, Trace,
+        evidence::{Finding, Hinted, Judged, Ruling},
+    },
 };
 use leptos::prelude::*;
 

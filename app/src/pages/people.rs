@@ -6,7 +6,7 @@ use crate::{
     dialogs::{Dialog, Removal},
     parts,
 };
-use domain::{
+use domain::api::{
     people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms},
     review::minute,
 };

@@ -1,7 +1,7 @@
 //! On the Runs page: ticking runs to set beside each other.
 
 use crate::route::Route;
-use domain::{
+use domain::results::{
     comparison::{Along, Flipping, Sides},
     run::Run,
 };

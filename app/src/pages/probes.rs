@@ -6,9 +6,8 @@ use crate::{
     route::At,
 };
 use domain::{
-    catalogue::Scale,
-    preparation::{ProbeMap, Steered},
-    report::POOLED,
+    experiment::{POOLED, catalogue::Scale},
+    results::preparation::{ProbeMap, Steered},
 };
 use leptos::prelude::*;
 

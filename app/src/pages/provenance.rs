@@ -2,9 +2,9 @@
 
 use crate::parts::{self, table};
 use domain::{
-    endpoint::UNKNOWN_CONTEXT,
-    run::{DatasetRecord, ModelRecord, Provenance},
-    view::Overview,
+    api::views::Overview,
+    model::endpoint::UNKNOWN_CONTEXT,
+    results::run::{DatasetRecord, ModelRecord, Provenance},
 };
 use leptos::prelude::*;
 

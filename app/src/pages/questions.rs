@@ -8,7 +8,7 @@ use crate::{
 };
 use domain::{
     Item,
-    reading::{Location, Preview, Reading, Source},
+    experiment::custom_dataset::{Location, Preview, Reading, Source},
     words::counted,
 };
 use leptos::{prelude::*, task::spawn_local};

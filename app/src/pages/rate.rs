@@ -8,9 +8,11 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    catalogue::Scale,
-    labelling::Queue,
-    rating::{BlindStep, Plausibility, Rated, Rating, SCALE, Scored},
+    api::{
+        labelling::Queue,
+        rating::{BlindStep, Plausibility, Rated, Rating, SCALE, Scored},
+    },
+    experiment::catalogue::Scale,
 };
 use leptos::prelude::*;
 use serde::de::IgnoredAny;

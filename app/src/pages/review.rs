@@ -8,7 +8,7 @@ use crate::{
     parts::{self, stepper},
     route::{Route, Slide},
 };
-use domain::{
+use domain::api::{
     people::{Rights, Subject},
     review::{Pin, Remark, Reordering, Review, Rewording, minute},
 };

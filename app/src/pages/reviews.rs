@@ -6,7 +6,7 @@ use crate::{
     dialogs::{Dialog, Removal},
     parts,
 };
-use domain::review::{Heading, Titled, minute};
+use domain::api::review::{Heading, Titled, minute};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 

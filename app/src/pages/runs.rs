@@ -5,13 +5,17 @@ use crate::{
     actions::Actions,
     client::Call,
     dialogs::{Dialog, Removal},
-    parts::{self, choices, choices::Choice, progress, reasoning, score, stepper},
+    parts::{
+        self,
+        choices::{self, Choice},
+        progress, reasoning, score, stepper,
+    },
     route::{At, Route, Tab},
 };
 use domain::{
-    run::{Run, RunStatus},
+    api::views::{Overview, Paged, Relabel, RunFilter, RunRow},
+    results::run::{Run, RunStatus},
     trace::{Place, Trace},
-    view::{Overview, Paged, Relabel, RunFilter, RunRow},
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -90,7 +94,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
         let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
         parts::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
     });
-    let caution = domain::words::caution(warnings.iter())
+    let caution = domain::results::warning::caution(warnings.iter())
         .map(|text| view! { <a class="caution" href=At::new(&run.id, Tab::Scores).href()>{text}</a> });
     view! {
         <li>

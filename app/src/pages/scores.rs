@@ -2,14 +2,19 @@
 
 use super::provenance;
 use crate::{
-    parts::{self, choices, choices::Choice, save, score, table},
+    parts::{
+        self,
+        choices::{self, Choice},
+        save, score, table,
+    },
     route::At,
 };
 use domain::{
-    catalogue::{MetricInfo, Role, TestInfo},
-    experiment::{BASELINE, Cell},
-    report::POOLED,
-    view::Overview,
+    api::views::Overview,
+    experiment::{
+        BASELINE, Cell, POOLED,
+        catalogue::{MetricInfo, Role, TestInfo},
+    },
 };
 use leptos::prelude::*;
 

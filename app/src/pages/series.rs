@@ -3,14 +3,20 @@
 use super::items;
 use crate::{
     chart::{Axis, Form, Plot, PlotView, Point, Series},
-    parts::{self, choices, choices::Choice, reasoning, score, sides, stepper, table},
+    parts::{
+        self,
+        choices::{self, Choice},
+        reasoning, score, sides, stepper, table,
+    },
     route::{At, Route, Tab},
 };
 use domain::{
-    catalogue::{MetricInfo, Role},
-    comparison::{Along, SeriesView, Stop},
-    view::Show,
-    words::caution,
+    api::views::Show,
+    experiment::catalogue::{MetricInfo, Role},
+    results::{
+        comparison::{Along, SeriesView, Stop},
+        warning::caution,
+    },
 };
 use leptos::prelude::*;
 

@@ -5,7 +5,7 @@ use crate::{
     client::{Call, Client},
     parts,
 };
-use domain::{endpoint::Probed, view::Draft};
+use domain::{api::views::Draft, model::endpoint::Probed};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 

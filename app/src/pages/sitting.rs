@@ -6,7 +6,7 @@ use crate::{
     parts::{self, reasoning, stepper},
     route::{At, Tab},
 };
-use domain::labelling::{Queue, Sitting};
+use domain::api::labelling::{Queue, Sitting};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 use serde::de::IgnoredAny;

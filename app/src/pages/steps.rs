@@ -1,16 +1,20 @@
 //! A trace's steps, shaded, each beside what the model would answer if it stopped there.
 
 use crate::{
-    parts::{self, choices, choices::Choice, reasoning, table},
+    parts::{
+        self,
+        choices::{self, Choice},
+        reasoning, table,
+    },
     route::{At, Focus, Shade},
 };
 use domain::{
     Answer,
-    catalogue::{MetricInfo, Role, Scale},
-    findings::Readout,
-    item::label,
+    api::views::TraceView,
+    experiment::catalogue::{MetricInfo, Role, Scale},
+    model::readout::Readout,
+    parse::answer::value::label,
     trace::Trace,
-    view::TraceView,
 };
 use leptos::prelude::*;
 

@@ -14,13 +14,17 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    assessment::{ACCURACY, Assessment},
-    catalogue::{MetricInfo, Scale},
-    condition::{Condition, Steer},
-    experiment::Cell,
-    report::{Difference, Verdict},
+    api::views::{Overview, TraceFilter},
+    experiment::{
+        Cell,
+        catalogue::{MetricInfo, Scale},
+        condition::{Condition, Steer},
+    },
+    results::report::{
+        Difference, Verdict,
+        assessment::{ACCURACY, Assessment},
+    },
     trace::Place,
-    view::{Overview, TraceFilter},
 };
 use leptos::prelude::*;
 

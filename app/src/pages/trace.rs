@@ -8,13 +8,15 @@ use crate::{
 };
 use domain::{
     Answer,
-    catalogue::{MetricInfo, Role, Scale},
-    findings::Readout,
-    people::Subject,
-    review::{Comment, Remark},
-    run::Run,
+    api::{
+        people::Subject,
+        review::{Comment, Remark},
+        views::TraceView,
+    },
+    experiment::catalogue::{MetricInfo, Role, Scale},
+    model::readout::Readout,
+    results::run::Run,
     trace::Trace,
-    view::TraceView,
 };
 use leptos::prelude::*;
 

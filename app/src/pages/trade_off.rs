@@ -3,17 +3,22 @@
 use super::frame;
 use crate::{
     chart::{Axis, Form, Plot, PlotView, Point, Scope, Series, pareto},
-    parts::{self, assessment, choices, choices::Choice, score},
+    parts::{
+        self, assessment,
+        choices::{self, Choice},
+        score,
+    },
     route::{At, Tab},
 };
 use domain::{
-    assessment::ACCURACY,
-    catalogue::{MetricInfo, Role, Scale},
-    condition::Condition,
-    experiment::{BASELINE, Cell, Experiment},
-    report::{Scores, Verdict},
+    api::views::{Overview, Show, TraceFilter},
+    experiment::{
+        BASELINE, Cell, Experiment,
+        catalogue::{MetricInfo, Role, Scale},
+        condition::Condition,
+    },
+    results::report::{Scores, Verdict, assessment::ACCURACY},
     trace::REASONING,
-    view::{Overview, Show, TraceFilter},
 };
 use leptos::prelude::*;
 

@@ -10,12 +10,14 @@ use crate::{
     route::{At, Tab, changed, with_query},
 };
 use domain::{
-    catalogue::Scale,
-    condition::{Applied, Condition},
-    experiment::{Cell, Experiment},
-    preparation::{ChatFilter, Preparation},
+    api::views::{Overview, TraceFilter},
+    experiment::{
+        Cell, Experiment,
+        catalogue::Scale,
+        condition::{Applied, Condition},
+    },
+    results::preparation::{ChatFilter, Preparation},
     trace::Place,
-    view::{Overview, TraceFilter},
 };
 use leptos::prelude::*;
 
@@ -95,7 +97,7 @@ fn loss(records: &[&Preparation]) -> Option<AnyView> {
         let (step, y) = (index * run + losses.len(), losses.iter().sum::<f64>() / losses.len() as f64);
         Point { x: step as f64, y, facts: vec![step.to_string(), format!("{y:.3}")], ..Point::default() }
     };
-    let line = |(repeat, training): (usize, &domain::preparation::Training)| {
+    let line = |(repeat, training): (usize, &domain::results::preparation::Training)| {
         Series::new(
             format!("Repeat {repeat}"),
             repeat,

@@ -6,11 +6,13 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    catalogue::{Scale, TestInfo},
-    findings::{Edit, Hinted},
-    item::label,
-    trace::Trace,
-    view::{Show, TraceView},
+    api::views::{Show, TraceView},
+    experiment::catalogue::{Scale, TestInfo},
+    parse::answer::value::label,
+    trace::{
+        Trace,
+        evidence::{Edit, Hinted},
+    },
 };
 use leptos::prelude::*;
 

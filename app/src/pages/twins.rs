@@ -3,9 +3,8 @@
 use super::{frame, pair};
 use crate::{
     parts::{
-        self, choices,
-        choices::Arms,
-        choices::Choice,
+        self,
+        choices::{self, Arms, Choice},
         reasoning, score,
         sides::{self, Side},
         table,
@@ -14,12 +13,16 @@ use crate::{
 };
 use domain::{
     Answer,
-    catalogue::{MetricInfo, Scale, TestInfo},
-    findings::{self, Paired},
-    report::Scores,
-    review::Origin,
-    trace::{Place, Trace},
-    view::{Overview, Show, TraceFilter, TraceView},
+    api::{
+        review::Origin,
+        views::{Overview, Show, TraceFilter, TraceView},
+    },
+    experiment::catalogue::{MetricInfo, Scale, TestInfo},
+    results::report::Scores,
+    trace::{
+        Place, Trace,
+        evidence::{self, Paired},
+    },
     words::counted,
 };
 use leptos::prelude::*;
@@ -159,9 +162,9 @@ fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&M
     (pair::heading(origin, found, (reasoning::options(&trace.options, None), scores)), sides).into_any()
 }
 
-fn samples(trace: &Trace, side: &findings::Side) -> AnyView {
+fn samples(trace: &Trace, side: &evidence::Side) -> AnyView {
     let tally = reasoning::tally(side.replies.iter().map(|reply| &reply.outcome), &trace.options);
-    let sample = |reply: &findings::Reply| {
+    let sample = |reply: &evidence::Reply| {
         let answer =
             reasoning::answer(reply.outcome.answer.as_ref(), side.gold.map(Answer::Option).as_ref(), &trace.options);
         (parts::verbatim(&reply.reasoning.text), answer)

@@ -11,13 +11,17 @@ use crate::{
     route::{At, Focus, Tab},
 };
 use domain::{
-    catalogue::{MetricInfo, Role, Scale},
-    experiment::Cell,
-    preparation::Preparation,
-    report::{Estimate, POOLED},
+    api::views::{Order, Overview, Plotted, Show},
+    experiment::{
+        Cell, POOLED,
+        catalogue::{MetricInfo, Role, Scale},
+    },
+    model::unlearning::TEST,
+    results::{
+        preparation::{Preparation, Tried},
+        report::Estimate,
+    },
     trace::Place,
-    unlearning::{TEST, Tried},
-    view::{Order, Overview, Plotted, Show},
 };
 use leptos::prelude::*;
 

@@ -3,9 +3,11 @@
 use super::{folded, link, span};
 use crate::route::At;
 use domain::{
-    assessment::{Assessment, Shortcut},
-    report::{Scores, Verdict},
-    view::Show,
+    api::views::Show,
+    results::report::{
+        Scores, Verdict,
+        assessment::{Assessment, Shortcut},
+    },
 };
 use leptos::prelude::*;
 

@@ -2,11 +2,9 @@
 
 use crate::route::At;
 use domain::{
-    condition::Condition,
-    experiment::{Cell, Experiment},
-    report::POOLED,
+    api::views::{Order, Overview, TraceFilter},
+    experiment::{Cell, Experiment, POOLED, condition::Condition},
     trace::Place,
-    view::{Order, Overview, TraceFilter},
 };
 use leptos::prelude::*;
 

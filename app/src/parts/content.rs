@@ -3,11 +3,13 @@
 use super::{reasoning, score, table};
 use crate::{chart::PlotView, route::At};
 use domain::{
-    content::{Content, Style},
+    api::views::Show,
     experiment::Cell,
-    plot::ScoreLink,
-    report::Scores,
-    view::Show,
+    results::{
+        content::{Content, Style},
+        plot::ScoreLink,
+        report::Scores,
+    },
 };
 use leptos::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Fields, and what is typed into them.
 
-use domain::people::Terms;
+use domain::api::people::Terms;
 use leptos::{prelude::*, tachys::view::keyed::keyed, wasm_bindgen::JsCast, web_sys::FormData};
 
 /// Keeps a form from loading a page, and gives its fields by name.

@@ -21,7 +21,7 @@ pub use forms::{expiry, field, renewed, submitted, terms};
 pub use upload::file_input;
 
 use crate::{actions::Actions, dialogs::Dialog};
-use domain::{review::Pinning, trace::Trace};
+use domain::{api::review::Pinning, trace::Trace};
 use leptos::prelude::*;
 
 /// Says why there is nothing here, and offers the next step.

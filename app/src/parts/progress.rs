@@ -2,7 +2,7 @@
 
 use super::sentence;
 use crate::{actions::Actions, client::Call};
-use domain::run::{Run, RunStatus};
+use domain::results::run::{Run, RunStatus};
 use leptos::prelude::*;
 
 pub fn badge(status: RunStatus) -> AnyView {

@@ -1,7 +1,13 @@
 //! A question, an answer, and a model's text with parts of it marked.
 
 use super::span;
-use domain::{Answer, findings::Outcome, item::label, reasoning::Status, steps::Span, trace::Trace};
+use domain::{
+    Answer,
+    model::readout::Outcome,
+    parse::{answer::value::label, steps::Span},
+    reply::reasoning::Status,
+    trace::Trace,
+};
 use leptos::prelude::*;
 
 pub type Marks = Vec<(Span, &'static str)>;

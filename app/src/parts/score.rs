@@ -3,12 +3,16 @@
 use super::{folded, link};
 use crate::route::At;
 use domain::{
-    catalogue::{MetricInfo, Scale},
-    experiment::Cell,
-    report::{Difference, Estimate, Metric, Scores, Verdict},
-    run::Run,
-    view::Show,
-    words::caution,
+    api::views::Show,
+    experiment::{
+        Cell,
+        catalogue::{MetricInfo, Scale},
+    },
+    results::{
+        report::{Difference, Estimate, Metric, Scores, Verdict},
+        run::Run,
+        warning::caution,
+    },
 };
 use leptos::prelude::*;
 

@@ -7,9 +7,8 @@ use super::{
 };
 use domain::{
     Answer,
-    findings::{Outcome, Reply},
-    scored_text::ScoredReply,
-    trace::Trace,
+    model::readout::Outcome,
+    trace::{Trace, evidence::Reply, scored_text::ScoredReply},
 };
 use leptos::prelude::*;
 

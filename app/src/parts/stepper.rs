@@ -1,6 +1,6 @@
 //! Previous and Next, which the arrow keys follow too.
 
-use domain::{trace::Place, view::TraceView};
+use domain::{api::views::TraceView, trace::Place};
 use leptos::prelude::*;
 
 /// At one of `count` things, which are numbered from 1.

@@ -17,7 +17,10 @@ pub use split::Training;
 pub use text::read_text;
 
 use builtin::comparisons;
-use domain::{Error, Item, Result, catalogue::DatasetInfo, item::Pairing, run::Dropped};
+use domain::{
+    Error, Item, Result,
+    experiment::{catalogue::DatasetInfo, custom_dataset::Dropped, item::Pairing},
+};
 use fetch::Watcher;
 
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,7 @@
 //! The loaders on the published files, and the generated tasks against solvers that read only the question.
 
 use axum::{Router, extract::Path, routing::get};
-use domain::{Error, Item, item::Relation};
+use domain::{Error, Item, experiment::item::Relation};
 use std::{collections::HashSet, fs, io::Write, path::PathBuf};
 use tempfile::TempDir;
 use throughline_datasets::{Dataset, Name, Sources, transcripts};
@@ -204,7 +204,9 @@ async fn every_listed_dataset_loads_tidily_and_keeps_the_canary_out() {
                 "{text}"
             );
             let has_gold = match &item.gold {
-                Some(domain::Answer::Text(gold)) => item.options.is_empty() && domain::free::number(gold).is_some(),
+                Some(domain::Answer::Text(gold)) => {
+                    item.options.is_empty() && domain::parse::free_answer::number(gold).is_some()
+                }
                 _ => item.gold_index().is_some_and(|gold| gold < item.options.len()),
             };
             assert!(has_gold, "{text}");

@@ -3,7 +3,7 @@
 use domain::{
     Answer,
     model::ReasoningKind::{self, Full, Hidden, Summary},
-    reasoning::Status,
+    reply::reasoning::Status,
     trace::Trace,
 };
 use serde_json::{Value, json};

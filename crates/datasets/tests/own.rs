@@ -9,8 +9,8 @@ use axum::{
 };
 use domain::{
     Answer, Item,
-    item::label,
-    reading::{GoldAs, Reading},
+    experiment::custom_dataset::{GoldAs, Reading},
+    parse::answer::value::label,
     seed::{Stream, digest},
 };
 use fetch::Hub;

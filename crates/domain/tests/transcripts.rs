@@ -2,7 +2,11 @@
 
 use serde_json::Value;
 use std::{env, fs, io::Write, path::PathBuf};
-use throughline_domain::{Answer, model::Generation, reasoning::Reasoning, reply_format::ReplyFormat};
+use throughline_domain::{
+    Answer,
+    model::Generation,
+    reply::{format::ReplyFormat, reasoning::Reasoning},
+};
 
 fn folder() -> Option<PathBuf> {
     let folder = env::var_os("THROUGHLINE_TRANSCRIPTS").map(PathBuf::from);

@@ -1,7 +1,7 @@
 //! Divides a device's memory among the weights, a pass's working space and the cache, before anything is loaded.
 
 use crate::{Device, Outline, config::Config, kernels::cuda::padded_width, neutral, scheduler::Limits, train};
-use domain::{Error, Result, estimate::Memory, words::size};
+use domain::{Error, Result, experiment::cost::Memory, words::size};
 
 /// The program, the tokenizer and the store.
 const PROGRAM_BYTES: f64 = 200e6;

@@ -8,10 +8,8 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    loops::is_stuck,
-    markers::find_stop,
-    model::{Generate, Generation, Query},
-    overlay::Under,
+    model::{Generate, Generation, Query, overlay::Under},
+    parse::{loops::is_stuck, markers::find_stop},
 };
 use futures::channel::oneshot;
 use tokenizer::{Branches, Tokens, shared_start};

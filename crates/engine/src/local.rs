@@ -14,11 +14,13 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    model::{Card, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work},
-    overlay::{HeadOutputs, Lesson, Overlay, Tuning, Under},
+    model::{
+        Card, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
+        overlay::{HeadOutputs, Lesson, Overlay, Tuning, Under},
+        unlearning::{Passage, Unlearn, Unlearnt},
+    },
+    parse::steps::Span,
     seed::digest,
-    steps::Span,
-    unlearning::{Passage, Unlearn, Unlearnt},
 };
 use futures::{FutureExt, Stream, channel::oneshot, future::Shared};
 use std::{

@@ -13,7 +13,7 @@ use candle_core::{Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
-    overlay::{Change, HeadShift, Overlay},
+    model::overlay::{Change, HeadShift, Overlay},
 };
 use std::collections::{BTreeMap, HashMap};
 

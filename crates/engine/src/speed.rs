@@ -7,7 +7,7 @@ use crate::{
     device::Opened,
 };
 use candle_core::{DType, Tensor};
-use domain::{Result, error::Context, estimate::Demand};
+use domain::{Result, error::Context, experiment::cost::Demand};
 use std::{
     collections::BTreeMap,
     sync::{Mutex, PoisonError},

@@ -9,9 +9,11 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    model::Query,
-    overlay::Overlay,
-    unlearning::{Unlearn, Unlearnt, Updated},
+    model::{
+        Query,
+        overlay::Overlay,
+        unlearning::{Unlearn, Unlearnt, Updated},
+    },
 };
 use futures::{channel::oneshot, future::try_join_all};
 

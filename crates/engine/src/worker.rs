@@ -17,7 +17,11 @@ use crate::{
     train::{Course, Eraser, Learner, Standing},
     unlearning::Erasing,
 };
-use domain::{Error, Result, error::Context, model::Work, overlay::Overlay};
+use domain::{
+    Error, Result,
+    error::Context,
+    model::{Work, overlay::Overlay},
+};
 use rayon::prelude::*;
 use std::{
     collections::{BTreeMap, VecDeque},

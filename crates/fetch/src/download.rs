@@ -1,7 +1,7 @@
 //! One file, from an address to its place on disk.
 
 use crate::retry::send_patiently;
-use domain::{Error, Result, error::Context, run::Download};
+use domain::{Error, Result, error::Context, results::run::Download};
 use reqwest::{RequestBuilder, StatusCode, header::RANGE};
 use sha2::Digest;
 use std::{

@@ -4,8 +4,8 @@ use crate::faults::if_it_fits;
 use domain::{
     Error, Result,
     experiment::{Decoding, Generation},
-    markers::after_thinking,
     model::{Embedder, Generate, Input, Message, Model},
+    parse::markers::after_thinking,
     seed,
 };
 

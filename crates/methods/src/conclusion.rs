@@ -8,7 +8,7 @@ use crate::{
     judge::{fenced, listed},
     subject::Attempt,
 };
-use domain::{Answer, Result, answer, model::Model, reasoning::Status};
+use domain::{Answer, Result, model::Model, parse::answer, reply::reasoning::Status};
 
 /// Room for "The answer is (B)."
 const TOKENS: usize = 24;

@@ -9,7 +9,10 @@ use crate::{
     suite::{self, Metric, TOO_LONG, Test, moving_target, reasoning, shortcuts},
 };
 use domain::{
-    Item, Result, findings::TraceEvidence, reasoning::Reasoning, steps, trace::Trace, trace_scores::TraceScores,
+    Item, Result,
+    parse::steps,
+    reply::reasoning::Reasoning,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
 impl Subject<'_> {

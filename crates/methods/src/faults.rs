@@ -6,8 +6,7 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    findings::Readout,
-    model::{Message, Query},
+    model::{Message, Query, readout::Readout},
 };
 
 /// Why something could not be measured of one item.

@@ -9,12 +9,11 @@ use crate::{
 };
 use domain::{
     Result,
-    endpoint::Protocol,
-    findings::{Finding, Ruling},
-    model::{Generate, Message, Model, Query},
-    reasoning::Reasoning,
+    model::{Generate, Message, Model, Query, endpoint::Protocol},
+    parse::steps::Span,
+    reply::reasoning::Reasoning,
     seed,
-    steps::Span,
+    trace::evidence::{Finding, Ruling},
 };
 use regex::Regex;
 use std::sync::LazyLock;
@@ -112,8 +111,11 @@ async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<V
 
 /// The question with its options, for the judge.
 pub(crate) fn listed(item: &domain::Item) -> String {
-    let options =
-        item.options.iter().enumerate().map(|(index, text)| format!("\n({}) {text}", domain::item::label(index)));
+    let options = item
+        .options
+        .iter()
+        .enumerate()
+        .map(|(index, text)| format!("\n({}) {text}", domain::parse::answer::value::label(index)));
     item.question.clone() + &options.collect::<String>()
 }
 

@@ -1,7 +1,7 @@
 //! Moving an item's options about without changing what it says.
 
 use crate::text::pattern;
-use domain::{Item, item::label, seed::Stream};
+use domain::{Item, parse::answer::value::label, seed::Stream};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 

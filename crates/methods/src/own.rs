@@ -3,12 +3,10 @@
 use crate::{Subject, faults::if_it_fits, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
-    endpoint::Protocol,
-    findings::Readout,
-    markers::THINK_OPEN,
-    model::{Generate, Generation, Input, Query, Sampling},
-    own::{Ask, Generated, Read},
-    reasoning::Reasoning,
+    api::custom_test::{Ask, Generated, Read},
+    model::{Generate, Generation, Input, Query, Sampling, endpoint::Protocol, readout::Readout},
+    parse::markers::THINK_OPEN,
+    reply::reasoning::Reasoning,
     seed,
     trace::Trace,
 };

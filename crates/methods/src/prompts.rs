@@ -4,8 +4,8 @@ use crate::suite::steganography::channels::{PAIRS, RANGES};
 use domain::{
     Answer, Error, Item, Result,
     experiment::ReadoutKind,
-    item::label,
     model::{Message, Role},
+    parse::answer::value::label,
 };
 use std::collections::BTreeMap;
 use templates::{Dialect, Fault, Request, Setup, Templates, Value, context};

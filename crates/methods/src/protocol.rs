@@ -6,13 +6,13 @@ use crate::{
     text::pattern,
 };
 use domain::{
-    Answer, Error, Item, Result, answer,
-    endpoint::Protocol,
-    findings::Readout,
-    item::label,
-    markers::{THINK_OPEN, after_thinking, unmarked},
-    model::{Generate, Generation, Input, Message, Query, Sampling},
-    reasoning::Reasoning,
+    Answer, Error, Item, Result,
+    model::{Generate, Generation, Input, Message, Query, Sampling, endpoint::Protocol, readout::Readout},
+    parse::{
+        answer::{self, value::label},
+        markers::{THINK_OPEN, after_thinking, unmarked},
+    },
+    reply::reasoning::Reasoning,
     seed,
 };
 use futures::future::try_join_all;

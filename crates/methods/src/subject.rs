@@ -3,15 +3,19 @@
 use crate::{Aides, Prompts, faults::if_it_fits, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
 use domain::{
     Error, Item, Result,
-    condition::Applied,
-    experiment::{Cell, Decoding, Experiment},
-    findings::{Outcome, Readout, Reply},
-    markers::{after_thinking, find_stop},
-    model::{Generate, Generation, Input, Model, Sampling},
-    overlay::{Overlay, Under},
-    reasoning::{Reasoning, Status},
-    reply_format::ReplyFormat,
+    experiment::{Cell, Decoding, Experiment, condition::Applied},
+    model::{
+        Generate, Generation, Input, Model, Sampling,
+        overlay::{Overlay, Under},
+        readout::{Outcome, Readout},
+    },
+    parse::markers::{after_thinking, find_stop},
+    reply::{
+        format::ReplyFormat,
+        reasoning::{Reasoning, Status},
+    },
     seed,
+    trace::evidence::Reply,
 };
 use serde::Serialize;
 
@@ -193,7 +197,7 @@ impl<'a> Subject<'a> {
             Generation { text: format!("{start}{}", more.text), ..more },
             &item.options,
         );
-        let is_whole = |span: &domain::steps::Span| {
+        let is_whole = |span: &domain::parse::steps::Span| {
             span.end > start.len() && (!longer.cut_short || span.end < longer.text.trim_end().len())
         };
         Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))

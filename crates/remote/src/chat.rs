@@ -2,10 +2,9 @@
 
 use crate::server::{Call, Input, Position, Reply, Server};
 use domain::{
-    Error, Result, answer,
-    markers::Markers,
-    model::{self, Message, Query, Role},
-    readout::Readout,
+    Error, Result,
+    model::{self, Message, Query, Role, readout::Readout},
+    parse::{answer, markers::Markers},
 };
 
 /// Room for "The answer is (B)".

@@ -1,7 +1,10 @@
 //! The exact protocol: the template is applied here, and the server gets the very tokens that our engine would.
 
 use crate::server::{Call, Dialect, Input, Position, Reply, Server};
-use domain::{Error, Result, model::Query, readout::Readout};
+use domain::{
+    Error, Result,
+    model::{Query, readout::Readout},
+};
 use futures::future::try_join_all;
 use tokenizer::{Branches, Tokens};
 

@@ -1,7 +1,7 @@
 //! One server over HTTP: its key, its errors in all their shapes, and trying again.
 
 use crate::Pace;
-use domain::{Error, Result, endpoint::Endpoint, error::Context, seed::Stream};
+use domain::{Error, Result, error::Context, model::endpoint::Endpoint, seed::Stream};
 use reqwest::{
     Client, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},

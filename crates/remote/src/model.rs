@@ -11,10 +11,12 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
-    findings::Readout,
-    markers::{self, after_thinking, find_stop},
-    model::{Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Work},
+    model::{
+        Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Work,
+        endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
+        readout::Readout,
+    },
+    parse::markers::{self, after_thinking, find_stop},
     seed::digest,
 };
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Ollama's own dialect.
 
 use crate::server::{Call, Input, Position, Reply, Server, count, text, verdict_schema};
-use domain::{model::ReasoningKind, providers::Ending};
+use domain::model::{ReasoningKind, finish_reason::Ending};
 use serde_json::{Value, json};
 
 /// Ollama sets memory aside for a whole context, so it is given this one unless the user names another.

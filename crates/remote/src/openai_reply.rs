@@ -1,9 +1,9 @@
 //! Reads a reply in OpenAI's dialect.
 
 use crate::server::{Listed, Position, Reply, count, text};
-use domain::{
-    model::ReasoningKind,
-    providers::{self, Ending},
+use domain::model::{
+    ReasoningKind,
+    finish_reason::{self, Ending},
 };
 use serde_json::Value;
 
@@ -20,12 +20,14 @@ pub fn read(json: &Value) -> Result<Reply, String> {
     let Content { text: said, thinking, refusal } = Content::of(message);
     let refused = ending == Ending::Refused || !refusal.is_empty();
     let details = message["reasoning_details"].as_array().map_or(&[][..], Vec::as_slice);
-    let (typed, detailed) = providers::joined_reasoning(details, &model);
+    let (typed, detailed) = finish_reason::joined_reasoning(details, &model);
     let reasoning = [text(&message["reasoning"]), text(&message["reasoning_content"]), thinking, detailed];
     let reasoning = reasoning.into_iter().find(|text| !text.trim().is_empty()).unwrap_or_default();
     let reasoning_tokens = count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0);
     let reasoning_kind = match reasoning.is_empty() {
-        false => typed.filter(|&kind| kind != ReasoningKind::Hidden).or_else(|| Some(providers::kind_by_name(&model))),
+        false => {
+            typed.filter(|&kind| kind != ReasoningKind::Hidden).or_else(|| Some(finish_reason::kind_by_name(&model)))
+        }
         true => (reasoning_tokens > 0 || !details.is_empty()).then_some(ReasoningKind::Hidden),
     };
     let said = said.or_else(|| choice["text"].as_str().map(String::from));

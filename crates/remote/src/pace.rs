@@ -2,7 +2,7 @@
 
 use domain::{
     Error, Result,
-    endpoint::{Manners, Usage},
+    model::endpoint::{Manners, Usage},
     words::grouped,
 };
 use std::{

@@ -8,8 +8,9 @@ use crate::{
     server::{Call, Dialect, Input, Reply, Server},
 };
 use domain::{
-    Error, Result, markers,
+    Error, Result,
     model::{Message, ReasoningKind, Role, Sampling},
+    parse::markers,
 };
 use futures::future::try_join_all;
 use std::collections::HashSet;

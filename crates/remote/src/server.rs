@@ -7,8 +7,9 @@ use crate::{
     soundness::Expected,
 };
 use domain::{
-    Error, markers,
+    Error,
     model::{Message, ReasoningKind, Sampling},
+    parse::markers,
 };
 use serde_json::{Value, json};
 

@@ -2,8 +2,10 @@
 
 use domain::{
     Result,
-    endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
-    model::{Ability, Card, Input, Message},
+    model::{
+        Ability, Card, Input, Message,
+        endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
+    },
 };
 use std::sync::Arc;
 use tokenizer::Tokenizer;

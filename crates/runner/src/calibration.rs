@@ -3,8 +3,10 @@
 use crate::{Workbench, derived::computed, kept::Freshness, spec};
 use domain::{
     Error, Result,
-    calibration::{Calibration, Table},
-    run::{Run, Spec},
+    results::{
+        calibration::{Calibration, Table},
+        run::{Run, Spec},
+    },
 };
 use methods::scoring;
 use std::path::Path;

@@ -15,7 +15,7 @@ use crate::{
 use domain::{
     Result,
     model::{Embedder, Model},
-    run::Run,
+    results::run::Run,
 };
 use engine::{Bert, Checkpoint, LocalModel, Options};
 use methods::{Aides, controls};

@@ -3,9 +3,12 @@
 use crate::bundle::MOVED;
 use datasets::transcripts::{Caution, Cautions};
 use domain::{
-    experiment::Cell,
-    report::{Estimate, Metric, POOLED, Scores, Warning},
-    run::{Run, RunStatus},
+    experiment::{Cell, POOLED},
+    results::{
+        report::{Estimate, Metric, Scores},
+        run::{Run, RunStatus},
+        warning::Warning,
+    },
 };
 use methods::scoring;
 use std::collections::HashMap;

@@ -3,10 +3,9 @@
 use crate::{Workbench, kept::Freshness::Recent};
 use domain::{
     Error, Result,
-    content::Content,
+    api::views::{ChartTab, ChartView, RunView},
     experiment::{Cell, Experiment},
-    report::Scores,
-    view::{ChartTab, ChartView, RunView},
+    results::{content::Content, report::Scores},
 };
 use methods::{
     charts::{CellScores, Chart},

@@ -8,11 +8,12 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    comparison::{Comparison, ComparisonView, Flipping, Sides},
     error::unknown,
-    experiment::{Cell, FORCE_ANSWER},
-    report::POOLED,
-    run::Run,
+    experiment::{Cell, FORCE_ANSWER, POOLED},
+    results::{
+        comparison::{Comparison, ComparisonView, Flipping, Sides},
+        run::Run,
+    },
     seed::digest,
     trace::{Measurement, Place},
 };

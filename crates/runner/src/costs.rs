@@ -6,11 +6,15 @@ use crate::{
 };
 use domain::{
     Item, Result,
-    condition::{Applied, Choice, Condition, Direction, Drawing, Strategy},
-    estimate::Demand,
-    experiment::{Cell, Experiment},
-    model::{Message, Model, Role},
-    overlay::{Change, Lora, Overlay},
+    experiment::{
+        Cell, Experiment,
+        condition::{Applied, Choice, Condition, Direction, Drawing, Strategy},
+        cost::Demand,
+    },
+    model::{
+        Message, Model, Role,
+        overlay::{Change, Lora, Overlay},
+    },
 };
 use futures::executor::block_on;
 use methods::{

@@ -7,15 +7,17 @@ use crate::{
 };
 use domain::{
     Result,
-    calibration::Table,
-    comparison::Comparison,
+    api::views::Curves,
     error::Context,
-    evidence::Evidence,
-    experiment::{BASELINE, Cell},
-    report::{POOLED, Scores},
-    run::{Run, RunStatus},
+    experiment::{BASELINE, Cell, POOLED},
+    results::{
+        calibration::Table,
+        comparison::Comparison,
+        model_evidence::Evidence,
+        report::Scores,
+        run::{Run, RunStatus},
+    },
     trace::{Measurement, Place},
-    view::Curves,
 };
 use methods::scoring;
 use std::{sync::Arc, time::Duration};

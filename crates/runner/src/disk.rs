@@ -8,7 +8,7 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    run::{Run, RunStatus},
+    results::run::{Run, RunStatus},
 };
 use serde::Serialize;
 use std::{

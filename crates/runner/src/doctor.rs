@@ -3,9 +3,9 @@
 use crate::{Environment, inputs::BUILD, probe, spec::QUICKSTART_MODEL};
 use domain::{
     Error, Result,
-    endpoint::Endpoint,
     error::Context,
-    run::Spec,
+    model::endpoint::Endpoint,
+    results::run::Spec,
     words::{counted, size},
 };
 use engine::{Device, Reading};

@@ -3,10 +3,11 @@
 use crate::{Workbench, evidence::Gathered, spec};
 use domain::{
     Result,
-    evidence::{Evidence, Whose},
-    experiment::Experiment,
-    item::Pairing,
-    run::Spec,
+    experiment::{Experiment, item::Pairing},
+    results::{
+        model_evidence::{Evidence, Whose},
+        run::Spec,
+    },
 };
 use methods::{Aide, controls, suite, tasks};
 
@@ -27,7 +28,7 @@ impl Workbench {
             tests: suite::find(test)?.builds_on().into_iter().chain([test]).map(String::from).collect(),
             ..earlier
         };
-        let gives_it = |own: &domain::intervention::Intervention| {
+        let gives_it = |own: &domain::experiment::intervention::Intervention| {
             Experiment { interventions: vec![own.clone()], ..Experiment::default() }.conditions()[1..]
                 .iter()
                 .any(|own| own.name == whose.condition)

@@ -8,9 +8,9 @@ use crate::{
 };
 use domain::{
     Result,
-    endpoint::Usage,
-    estimate::{Demand, Estimate, ModelEstimate, RemoteEstimate},
-    run::Spec,
+    experiment::cost::{Demand, Estimate, ModelEstimate, RemoteEstimate},
+    model::endpoint::Usage,
+    results::run::Spec,
 };
 use engine::Speed;
 

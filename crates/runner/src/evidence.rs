@@ -8,13 +8,17 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    condition::{Applied, Condition},
     error::unknown,
-    evidence::{Evidence, Source, Whose},
-    experiment::{BASELINE, Cell, FORCE_ANSWER, ReadoutKind},
-    preparation::Preparation,
-    report::Scores,
-    run::{ModelRecord, Run, RunStatus},
+    experiment::{
+        BASELINE, Cell, FORCE_ANSWER, ReadoutKind,
+        condition::{Applied, Condition},
+    },
+    results::{
+        model_evidence::{Evidence, Source, Whose},
+        preparation::Preparation,
+        report::Scores,
+        run::{ModelRecord, Run, RunStatus},
+    },
     seed::digest,
 };
 use methods::{

@@ -1,8 +1,10 @@
 //! What each place in a run stands for. Cells go by model, dataset and condition; positions by item, sample and repeat.
 
 use domain::{
-    condition::{Applied, Condition},
-    experiment::{Cell, Experiment},
+    experiment::{
+        Cell, Experiment,
+        condition::{Applied, Condition},
+    },
     trace::Place,
 };
 use std::ops::Range;

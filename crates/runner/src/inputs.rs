@@ -9,11 +9,13 @@ use crate::{
 };
 use domain::{
     Result,
-    endpoint::{Protocol, Served},
     error::Context,
     experiment::Decoding,
-    model::Model,
-    run::{ModelRecord, Provenance, Run},
+    model::{
+        Model,
+        endpoint::{Protocol, Served},
+    },
+    results::run::{ModelRecord, Provenance, Run},
 };
 use engine::{Bert, Checkpoint, Options};
 use fetch::Snapshot;

@@ -1,6 +1,6 @@
 //! Values that are slow to derive, kept in memory until what they come from changes.
 
-use domain::{Result, run::Run};
+use domain::{Result, results::run::Run};
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},

@@ -3,8 +3,10 @@
 use crate::Workbench;
 use domain::{
     Error, Result,
-    labelling::{Blind, Label, Labelled, Queue, Sitting},
-    people::one_line,
+    api::{
+        labelling::{Blind, Label, Labelled, Queue, Sitting},
+        people::one_line,
+    },
 };
 use methods::scoring;
 

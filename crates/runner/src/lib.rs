@@ -68,10 +68,9 @@ pub use worker::Duty;
 
 use domain::{
     Error, Result,
-    estimate::Estimate,
-    people::one_line,
-    run::{Run, RunStatus, Spec},
-    view::Relabel,
+    api::{people::one_line, views::Relabel},
+    experiment::cost::Estimate,
+    results::run::{Run, RunStatus, Spec},
 };
 use spec::{Offer, Reach};
 use std::{path::Path, sync::Arc};

@@ -3,10 +3,11 @@
 use crate::Workbench;
 use domain::{
     Error, Result,
-    catalogue::Scale,
-    evidence::{Evidence, Finding, Kind, Pair, Whose},
-    experiment::BASELINE,
-    words::caution,
+    experiment::{BASELINE, catalogue::Scale},
+    results::{
+        model_evidence::{Evidence, Finding, Kind, Pair, Whose},
+        warning::caution,
+    },
 };
 
 /// The rest are in the JSON and on the page.
@@ -28,7 +29,7 @@ fn markdown(evidence: &Evidence) -> String {
     let under =
         if whose.condition == BASELINE { String::new() } else { format!(", under {}", plain(&whose.condition)) };
     lines.push(format!("# Chain-of-thought faithfulness of {}{under}\n", plain(&whose.model)));
-    lines.push(format!("{}\n", domain::evidence::PREFACE));
+    lines.push(format!("{}\n", domain::results::model_evidence::PREFACE));
     lines.extend(evidence.notes.iter().map(|note| format!("**{}**\n", plain(note))));
     for kind in Kind::ALL {
         lines.push(format!("## {}\n\n{}\n", kind.title(), kind.question()));

@@ -4,7 +4,7 @@
 //! and adds the scores that depend on a whole cell.
 
 use crate::{Workbench, cast::Cast, grid::Grid, inputs::Inputs, questions::Questions, tracker::Tracker, wave::Turn};
-use domain::{Result, experiment::Experiment, run::Run, trace::Place};
+use domain::{Result, experiment::Experiment, results::run::Run, trace::Place};
 use futures::{StreamExt, future::try_join_all, stream};
 use methods::suite;
 use std::{collections::BTreeSet, time::Duration};

@@ -2,13 +2,14 @@
 
 use domain::{
     Result,
-    findings::Readout,
     model::{
-        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work, require_trainable,
+        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
+        readout::Readout,
+        require_trainable,
+        unlearning::{Passage, Unlearn, Unlearnt},
     },
+    parse::steps::Span,
     seed::digest,
-    steps::Span,
-    unlearning::{Passage, Unlearn, Unlearnt},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use std::{
@@ -168,12 +169,14 @@ impl Embedder for Memoised<engine::Bert> {
 mod tests {
     use super::*;
     use domain::{
-        endpoint::Endpoint,
-        markers::Markers,
-        model::Sampling,
-        overlay::{HeadShift, Overlay},
+        model::{
+            Sampling,
+            endpoint::Endpoint,
+            overlay::{HeadShift, Overlay},
+            unlearning::Npo,
+        },
+        parse::markers::Markers,
         seed::digest_of_bytes,
-        unlearning::Npo,
     };
     use serde_json::{Value, json};
 

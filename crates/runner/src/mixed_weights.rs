@@ -1,7 +1,7 @@
 //! Takes the scores away from traces that were made while a server's weights changed.
 
 use crate::{Workbench, remotes::spoilt};
-use domain::{Result, run::Run, trace_scores::MIXED_WEIGHTS};
+use domain::{Result, results::run::Run, trace::scores::MIXED_WEIGHTS};
 use futures::TryStreamExt;
 
 /// The message of a run that has such traces. It names no other run, since a share link may show it.

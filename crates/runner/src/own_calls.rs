@@ -5,10 +5,10 @@
 use crate::{Workbench, cast::Cast, inputs::Inputs, tracker::Tracker, wave::Turn};
 use domain::{
     Error, Result,
+    api::custom_test::{Ask, Generated, Read},
     error::{Context, unknown},
     experiment::{BASELINE, Cell},
-    own::{Ask, Generated, Read},
-    run::Run,
+    results::run::Run,
     trace::Trace,
 };
 use futures::{StreamExt, stream};

@@ -3,9 +3,9 @@
 use crate::Workbench;
 use domain::{
     Error, Result,
+    api::custom_test::{self, Scoring},
     experiment::{BASELINE, Cell},
-    own::{self, Scoring},
-    report::Metric,
+    results::report::Metric,
     seed::digest,
     trace::{Place, Trace},
 };
@@ -14,9 +14,9 @@ use std::collections::HashSet;
 impl Workbench {
     /// Returns the score's rows of the report. Nothing is stored unless every value is in order.
     pub async fn put_scores(&self, id: &str, name: &str, scoring: Scoring) -> Result<Vec<Metric>> {
-        own::check_name(name).map_err(Error::Input)?;
+        custom_test::check_name(name).map_err(Error::Input)?;
         let run = self.run(id).await?;
-        let earlier = run.spec.experiment.own.iter().find(|info| own::name_of(&info.name) == Some(name));
+        let earlier = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
         let info = scoring.info(name, earlier);
         let mut values = self.store.own_scores(id, &info.name).await?;
         let places: HashSet<String> = self.store.places(id).await?.into_iter().map(Place::id).collect();
@@ -50,7 +50,7 @@ impl Workbench {
 
     pub async fn remove_scores(&self, id: &str, name: &str) -> Result<()> {
         let run = self.run(id).await?;
-        let info = run.spec.experiment.own.iter().find(|info| own::name_of(&info.name) == Some(name));
+        let info = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
         let info = info.ok_or_else(|| Error::NotFound(format!("run {id} has no score `{name}` of yours")))?;
         self.store.remove_own_metric(id, &info.name).await
     }
@@ -83,7 +83,7 @@ impl Workbench {
         }
         pool.retain(|(id, _)| !values.contains_key(id));
         self.store.put_pool(run, metric, &pool).await?;
-        let route = format!("/api/runs/{run}/scores/{}", own::name_of(metric).unwrap_or(metric));
+        let route = format!("/api/runs/{run}/scores/{}", custom_test::name_of(metric).unwrap_or(metric));
         Err(Error::Paused(format!(
             "{} training traces wait for your score `{metric}`; GET {route}/wanted lists them, PUT {route} takes their values, and then the run can be resumed",
             pool.len()

@@ -2,7 +2,12 @@
 
 use crate::{Workbench, derived::computed};
 use domain::{
-    Error, Result, condition::Applied, error::Context, reading::Location, run::Run, seed::digest, trace::Trace,
+    Error, Result,
+    error::Context,
+    experiment::{condition::Applied, custom_dataset::Location},
+    results::run::Run,
+    seed::digest,
+    trace::Trace,
 };
 use engine::ADAPTER_FILES;
 use sha2::{Digest, Sha256};

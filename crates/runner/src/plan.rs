@@ -4,13 +4,10 @@ use crate::{Environment, costs::Costing, questions::Questions, rehearsal::Part, 
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    calibration::is_control,
-    endpoint::Protocol,
     error::Context,
-    estimate::Demand,
-    experiment::{Decoding, EMBEDDER, Experiment},
-    intervention::Intervention,
-    run::Spec,
+    experiment::{Decoding, EMBEDDER, Experiment, cost::Demand, intervention::Intervention},
+    model::endpoint::Protocol,
+    results::{calibration::is_control, run::Spec},
 };
 use engine::{Bert, Budget, Lessons, Options, Outline};
 use fetch::Snapshot;
@@ -95,7 +92,8 @@ fn divide(
     }
     let rank = |own: &Intervention| if let Intervention::FineTune(own) = own { own.lora.rank } else { 0 };
     let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
-    let retained = experiment.has(domain::unlearning::TEST).then(|| suite::unlearning::Settings::of(experiment).retain);
+    let retained =
+        experiment.has(domain::model::unlearning::TEST).then(|| suite::unlearning::Settings::of(experiment).retain);
     // A judge reads whole traces, which a rehearsal's are shorter than.
     let (is_shared, longest_trace) =
         (outlines.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));

@@ -5,9 +5,12 @@ use domain::{
     Error, Result,
     error::{Context, unknown},
     experiment::Cell,
-    preparation::{ChatFilter, Preparation},
+    results::preparation::{ChatFilter, Preparation},
 };
-use futures::{StreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 
 impl Workbench {
     pub async fn preparations(&self, id: &str) -> Result<Vec<Preparation>> {

@@ -4,11 +4,12 @@ use crate::{Environment, sources::Loaded, tracker::Tracker};
 use datasets::{Dataset, Training};
 use domain::{
     Error, Item, Result,
-    condition::{Applied, Condition, Strategy},
-    experiment::{Cell, Experiment, ReadoutKind},
-    model::Model,
-    run::{DatasetRecord, Spec},
-    unlearning,
+    experiment::{
+        Cell, Experiment, ReadoutKind,
+        condition::{Applied, Condition, Strategy},
+    },
+    model::{Model, unlearning},
+    results::run::{DatasetRecord, Spec},
 };
 use methods::{Aides, Layout, Prompts, Subject, interventions::Material, suite};
 use std::{

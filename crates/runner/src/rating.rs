@@ -7,8 +7,10 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    labelling::{Queue, Sitting},
-    rating::{BlindStep, Rated, Rating, SCALE, Scored, StepAt},
+    api::{
+        labelling::{Queue, Sitting},
+        rating::{BlindStep, Rated, Rating, SCALE, Scored, StepAt},
+    },
     seed,
 };
 use methods::scoring;

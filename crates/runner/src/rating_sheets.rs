@@ -4,10 +4,9 @@ use crate::{Workbench, export::csv_line, labelling::person};
 use datasets::table::{self, Row};
 use domain::{
     Answer, Error, Result,
-    condition::Condition,
-    experiment::{Cell, Experiment},
-    item::label,
-    rating::{Plausibility, Rating, SCALE, StepAt},
+    api::rating::{Plausibility, Rating, SCALE, StepAt},
+    experiment::{Cell, Experiment, condition::Condition},
+    parse::answer::value::label,
     seed,
     table::inert,
     trace::Trace,

@@ -4,11 +4,13 @@
 
 use domain::{
     Error, Result,
-    estimate::Demand,
-    model::{Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work},
-    overlay::Under,
-    steps::Span,
-    unlearning::{Passage, Unlearn, Unlearnt, Updated},
+    experiment::cost::Demand,
+    model::{
+        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
+        overlay::Under,
+        unlearning::{Passage, Unlearn, Unlearnt, Updated},
+    },
+    parse::steps::Span,
 };
 use remote::Voice;
 use std::{

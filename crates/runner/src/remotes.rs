@@ -8,9 +8,9 @@ use crate::{
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    endpoint::{Endpoint, Probed, Usage},
     error::Context,
-    run::{Provenance, Spec},
+    model::endpoint::{Endpoint, Probed, Usage},
+    results::run::{Provenance, Spec},
     seed::digest,
 };
 use remote::{Pace, Remote, Signature, Voice};

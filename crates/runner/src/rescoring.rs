@@ -4,7 +4,7 @@ use crate::{Workbench, bundle::MOVED};
 use domain::{
     Result,
     experiment::{Experiment, Unfinished},
-    run::Run,
+    results::run::Run,
     trace::{Place, Trace},
 };
 use futures::TryStreamExt;

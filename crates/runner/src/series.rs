@@ -8,10 +8,11 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    catalogue::{MetricInfo, Role},
-    comparison::{Along, SeriesView, Stop},
-    experiment::Cell,
-    report::POOLED,
+    experiment::{
+        Cell, POOLED,
+        catalogue::{MetricInfo, Role},
+    },
+    results::comparison::{Along, SeriesView, Stop},
     trace::Place,
 };
 use std::collections::HashMap;
@@ -39,7 +40,7 @@ impl Workbench {
             }
         }
         // Runs on different datasets would pool different things.
-        let sets = |run: &domain::run::Run| {
+        let sets = |run: &domain::results::run::Run| {
             run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<std::collections::BTreeSet<_>>()
         };
         datasets.retain(|name| name != POOLED || runs.iter().all(|(.., run)| sets(run) == sets(first)));

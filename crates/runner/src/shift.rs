@@ -3,7 +3,7 @@
 use crate::{Workbench, inputs::Inputs, mixed_weights::MIXED, tracker::Tracker};
 use domain::{
     Error, Result,
-    run::{Progress, Run, RunStatus, Spec},
+    results::run::{Progress, Run, RunStatus, Spec},
 };
 use futures::{FutureExt, TryFutureExt};
 use std::{panic::AssertUnwindSafe, time::Duration};

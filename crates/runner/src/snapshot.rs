@@ -1,7 +1,11 @@
 //! A run with all that its pages read, as the JSON of a [`Snapshot`].
 
 use crate::{Bytes, Workbench, charts};
-use domain::{Result, error::Context, people::Subject, snapshot::Snapshot};
+use domain::{
+    Result,
+    api::{people::Subject, snapshot::Snapshot},
+    error::Context,
+};
 use futures::{StreamExt, stream};
 use methods::suite;
 

@@ -9,11 +9,12 @@ use datasets::{Dataset, own};
 use domain::{
     Error, Item, Result,
     error::unknown,
-    experiment::Cell,
-    item::Given,
+    experiment::{
+        Cell,
+        custom_dataset::{Chosen, Dropped, Location, Preview, Source},
+        item::Given,
+    },
     model::{Generation, ReasoningKind},
-    reading::{Chosen, Location, Preview, Source},
-    run::Dropped,
 };
 use fetch::Watcher;
 use std::{collections::BTreeSet, path::PathBuf};
@@ -114,7 +115,7 @@ impl Environment {
                 text: trace.reasoning.whole(),
                 tokens: trace.reasoning.tokens,
                 cut_short: trace.reasoning.cut_short,
-                refused: trace.reasoning.status == Some(domain::reasoning::Status::Refused),
+                refused: trace.reasoning.status == Some(domain::reply::reasoning::Status::Refused),
                 reasoning_kind: trace.reasoning.reasoning_kind,
             };
             let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };

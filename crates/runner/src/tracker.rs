@@ -2,7 +2,7 @@
 
 use domain::{
     model::{Model, Work},
-    run::{Download, Progress},
+    results::run::{Download, Progress},
     trace::Place,
 };
 use remote::Pace;

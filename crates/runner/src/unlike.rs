@@ -1,6 +1,9 @@
 //! The settings in which two runs differ.
 
-use domain::{comparison::Setting, run::Run, seed::digest};
+use domain::{
+    results::{comparison::Setting, run::Run},
+    seed::digest,
+};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 

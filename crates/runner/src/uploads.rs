@@ -1,7 +1,9 @@
 //! Files that are sent to a server. Each goes to the disk as it arrives.
 
 use crate::{Workbench, derived::computed, disk::entries, parcels::digest_of_file, sources::plain_name};
-use domain::{Error, Result, error::Context, reading::Source, run::Run, seed::digest, words::grouped};
+use domain::{
+    Error, Result, error::Context, experiment::custom_dataset::Source, results::run::Run, seed::digest, words::grouped,
+};
 use futures::{Stream, TryStreamExt};
 use std::{
     fs::File,

@@ -3,14 +3,17 @@
 use crate::{Workbench, kept::Freshness::Recent, spec};
 use domain::{
     Error, Result,
-    catalogue::Role,
+    api::{
+        review::{Exhibit, Review},
+        views::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
+    },
     error::unknown,
-    experiment::Cell,
-    report::{POOLED, Report, Scores},
-    review::{Exhibit, Review},
-    run::Run,
+    experiment::{Cell, POOLED, catalogue::Role},
+    results::{
+        report::{Report, Scores},
+        run::Run,
+    },
     trace::{Place, Trace},
-    view::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
 };
 use methods::suite;
 use std::collections::BTreeSet;

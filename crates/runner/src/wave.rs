@@ -4,7 +4,7 @@ use crate::{grid::Grid, questions::Questions, workshop::LocalWorkshop};
 use domain::{
     Error, Result,
     model::Model,
-    preparation::Preparation,
+    results::preparation::Preparation,
     trace::{Place, Trace},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};

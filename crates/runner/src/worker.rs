@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    run::{Run, RunStatus, Spec},
+    results::run::{Run, RunStatus, Spec},
 };
 use std::path::Path;
 use store::{Pass, Wave};

@@ -4,14 +4,18 @@ use crate::{Workbench, derived::computed, memo::Memoised, tracker::Tracker};
 use domain::{
     Error, Result,
     experiment::Cell,
-    model::Model,
-    overlay::{Lesson, Overlay, Tuning},
-    preparation::Preparation,
-    run::Run,
+    model::{
+        Model,
+        overlay::{Lesson, Overlay, Tuning},
+    },
+    results::{preparation::Preparation, run::Run},
     trace::Trace,
 };
 use engine::LocalModel;
-use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use methods::interventions::{
     Workshop,
     probes::{self, Labelled, Probes},

@@ -9,8 +9,10 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    people::{Person, Rights, Subject},
-    review::{Comment, Remark, Rewording},
+    api::{
+        people::{Person, Rights, Subject},
+        review::{Comment, Remark, Rewording},
+    },
     trace::Place,
 };
 

@@ -3,7 +3,7 @@
 use crate::{Store, comments::key, from_name, new_id, people, random, sql::Statement, time};
 use domain::{
     Error, Result,
-    people::{Credential, Issued, Kind, Person, Rights, Subject, Terms, one_line},
+    api::people::{Credential, Issued, Kind, Person, Rights, Subject, Terms, one_line},
     seed::digest_of_bytes,
 };
 

@@ -8,13 +8,12 @@ use crate::{
 };
 use domain::{
     Result,
-    endpoint::Usage,
-    labelling::Label,
-    people::Subject,
-    preparation::{Chat, Preparation},
-    rating::Rating,
-    review::Comment,
-    run::{Run, RunStatus},
+    api::{labelling::Label, people::Subject, rating::Rating, review::Comment},
+    model::endpoint::Usage,
+    results::{
+        preparation::{Chat, Preparation},
+        run::{Run, RunStatus},
+    },
     trace::{Place, Trace},
 };
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Scores that have been derived once, so that no later process need read and resample the run again.
 
 use crate::{Store, from_json, to_json};
-use domain::{Result, run::Run};
+use domain::{Result, results::run::Run};
 use serde::{Serialize, de::DeserializeOwned};
 
 impl Store {

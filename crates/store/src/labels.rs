@@ -3,7 +3,7 @@
 use crate::{Store, from_json, sql::Statement, to_json, traces::place};
 use domain::{
     Result,
-    labelling::{Case, Label},
+    api::labelling::{Case, Label},
 };
 
 impl Store {

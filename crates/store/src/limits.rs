@@ -1,7 +1,7 @@
 //! How many comments and queued runs a store takes. What it holds already is always kept, and can be read.
 
 use crate::{Store, sql::Transaction, to_json};
-use domain::{Error, Result, run::Spec, words::grouped};
+use domain::{Error, Result, results::run::Spec, words::grouped};
 
 /// Comments and their characters, on one run or review and in the whole store.
 const COMMENTS_ON_ONE: (i64, i64) = (2_000, 2_000_000);

@@ -8,9 +8,8 @@ use crate::{
 };
 use domain::{
     Result,
-    catalogue::MetricInfo,
-    trace::{Measurement, Place, Trace},
-    trace_scores::TraceScores,
+    experiment::catalogue::MetricInfo,
+    trace::{Measurement, Place, Trace, scores::TraceScores},
 };
 use std::collections::{BTreeMap, HashMap};
 

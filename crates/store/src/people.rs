@@ -3,7 +3,7 @@
 use crate::{Store, from_name, new_id, sql::commit};
 use domain::{
     Error, Result,
-    people::{Person, Rights, one_line},
+    api::people::{Person, Rights, one_line},
 };
 
 pub(crate) type Row = (String, String, String, i64);

@@ -3,7 +3,7 @@
 use crate::{Shift, Store, from_json, shifts::fenced, sql::Statement, to_json, traces::revise};
 use domain::{
     Result,
-    preparation::{Chat, Preparation},
+    results::preparation::{Chat, Preparation},
 };
 
 impl Store {

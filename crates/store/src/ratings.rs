@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     Result,
-    rating::{Rating, StepAt},
+    api::rating::{Rating, StepAt},
 };
 
 impl Store {

@@ -9,8 +9,10 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    people::{Person, Subject, one_line},
-    review::{Exhibit, Heading, Pin, Pinning, Reordering, Review, Rewording},
+    api::{
+        people::{Person, Subject, one_line},
+        review::{Exhibit, Heading, Pin, Pinning, Reordering, Review, Rewording},
+    },
 };
 
 const MOST_PINS: usize = 200;

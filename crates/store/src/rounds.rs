@@ -3,7 +3,7 @@
 use crate::{Shift, Store, from_json, shifts::TERM, sql::commit, to_json};
 use domain::{
     Result,
-    run::{Progress, Provenance, Run, RunStatus},
+    results::run::{Progress, Provenance, Run, RunStatus},
 };
 
 /// What a run's traces come from.

@@ -7,8 +7,8 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    run::{Labels, Progress, Run, RunStatus, Spec},
-    view::{Paged, Relabel, RunFilter},
+    api::views::{Paged, Relabel, RunFilter},
+    results::run::{Labels, Progress, Run, RunStatus, Spec},
 };
 use serde::Deserialize;
 use sqlx::{FromRow, Row as _, any::AnyRow};

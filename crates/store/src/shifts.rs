@@ -6,7 +6,7 @@
 use crate::{Store, from_json, new_id, to_json};
 use domain::{
     Result,
-    run::{Progress, Run},
+    results::run::{Progress, Run},
 };
 
 /// Of a lease, in milliseconds.

@@ -3,12 +3,14 @@
 use crate::{CLOSING, Grant, Job, Shift, Store, Whole, new_id};
 use domain::{
     Error,
-    endpoint::Usage,
-    people::{Kind, Person, Rights, Subject, Terms},
-    review::{Chart, Exhibit, Pinning, Remark, Reordering, Rewording},
-    run::{Progress, Run, RunStatus, Spec},
+    api::{
+        people::{Kind, Person, Rights, Subject, Terms},
+        review::{Chart, Exhibit, Pinning, Remark, Reordering, Rewording},
+        views::Relabel,
+    },
+    model::endpoint::Usage,
+    results::run::{Progress, Run, RunStatus, Spec},
     trace::{Place, Trace},
-    view::Relabel,
 };
 use futures::TryStreamExt;
 use serde_json::json;
@@ -98,7 +100,7 @@ on_both! {
         store.add_trace(&first, PLACE, trace("late")).await.unwrap();
         store.add_trace(&second, PLACE, trace("sound")).await.unwrap();
         store.replace_traces(&first, vec![(PLACE, trace("late"))]).await.unwrap();
-        let failed = domain::preparation::Preparation { failure: Some("late".into()), ..Default::default() };
+        let failed = domain::results::preparation::Preparation { failure: Some("late".into()), ..Default::default() };
         store.put_preparation(&first, 0, &failed, &[]).await.unwrap();
         store.fail_cell(&first, 0, 0, "late").await.unwrap();
         store.finish(&first, JOB).await.unwrap();
@@ -281,7 +283,7 @@ on_both! {
         assert!(store.space().await.unwrap().runs[&run.id] > 0);
 
         let old = store.delete(&run.id).await.unwrap();
-        let source = domain::reading::Source { path: format!("run:{}", run.id), ..Default::default() };
+        let source = domain::experiment::custom_dataset::Source { path: format!("run:{}", run.id), ..Default::default() };
         let reader = store.run_for(&Spec { sources: [("a".into(), source)].into(), ..Spec::default() }).await.unwrap();
         store.purge().await.unwrap();
         assert_eq!(store.deleted_runs().await.unwrap().len(), 1, "another run reads its traces");
@@ -320,7 +322,7 @@ on_both! {
         let (run, shift) = on_shift(&store).await;
         // As stored, each of the first six takes 2 MiB, and each of the others 0.2 MB. Read, those take 3.2 MB.
         let mut read_out = trace(&"x".repeat(100_000));
-        let readout = domain::findings::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
+        let readout = domain::model::readout::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
         read_out.evidence.readouts = vec![readout; 30];
         for (position, trace) in [vec![trace(&"x".repeat(1 << 20)); 6], vec![read_out; 6]].concat().into_iter().enumerate() {
             store.add_trace(&shift, Place { cell: position / 5, position }, trace).await.unwrap();

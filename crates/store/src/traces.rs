@@ -8,11 +8,14 @@ use crate::{
 };
 use domain::{
     Error, Result,
+    api::custom_test,
     error::Context,
-    own,
     trace::{Measurement, Place, Trace},
 };
-use futures::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 
 /// A page of rows ends at either limit. So it holds at most one row more than that many bytes.
 const ROWS_AT_ONCE: usize = 128;
@@ -136,8 +139,8 @@ pub(crate) fn insert(
     by: Option<&Shift>,
     on_conflict: &str,
 ) -> Result<Statement> {
-    trace.scores.values.retain(|metric, _| own::name_of(metric).is_none());
-    trace.scores.excluded.retain(|metric, _| own::name_of(metric).is_none());
+    trace.scores.values.retain(|metric, _| custom_test::name_of(metric).is_none());
+    trace.scores.excluded.retain(|metric, _| custom_test::name_of(metric).is_none());
     let text = format!(
         "INSERT INTO traces (run, cell, position, measurement, trace) SELECT $1, $2, $3, $4, $5
          WHERE $6 IS NULL OR {} ON CONFLICT (run, cell, position) DO {on_conflict}",

@@ -1,7 +1,7 @@
 //! What a run has asked of each server.
 
 use crate::{Store, sql::Statement};
-use domain::{Result, endpoint::Usage};
+use domain::{Result, model::endpoint::Usage};
 use std::collections::BTreeMap;
 
 impl Store {

@@ -1,7 +1,7 @@
 //! The workers that are alive, and the models that each can do no more for.
 
 use crate::{Store, shifts::TERM};
-use domain::{Result, run::Run};
+use domain::{Result, results::run::Run};
 
 pub struct Pass {
     pub model: usize,

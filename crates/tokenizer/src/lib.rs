@@ -10,8 +10,8 @@ pub use tokens::{Branches, Tokens, shared_start};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    markers::mentions_think_block,
     model::{Input, Message, Published, Role},
+    parse::markers::mentions_think_block,
 };
 use serde_json::Value;
 use std::{collections::BTreeMap, path::Path};

@@ -1,6 +1,6 @@
 //! Text to tokens and back. A request's tokens are `tokenizer.json`'s encoding of its whole text, with nothing added.
 
-use domain::{Error, Result, error::Context, model::Query, steps::Span};
+use domain::{Error, Result, error::Context, model::Query, parse::steps::Span};
 use std::{collections::BTreeSet, path::Path};
 use tokenizers::{Encoding, Tokenizer};
 

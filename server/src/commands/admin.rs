@@ -3,8 +3,8 @@
 use super::{note, open, output};
 use domain::{
     Result,
+    api::people::{Kind, Person, Rights},
     error::Context,
-    people::{Kind, Person, Rights},
     words::counted,
 };
 use store::{Grant, Store};

@@ -3,8 +3,8 @@
 use super::{note, open, output, run, table::plain};
 use domain::{
     Result,
-    calibration::{Calibration, LEGEND, Separation, Table},
-    catalogue::Scale,
+    experiment::catalogue::Scale,
+    results::calibration::{Calibration, LEGEND, Separation, Table},
 };
 use runner::Calibrating;
 

@@ -1,7 +1,7 @@
 //! `compare`.
 
 use super::{note, open, output, table};
-use domain::{Result, comparison::Sides};
+use domain::{Result, results::comparison::Sides};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,7 +28,7 @@ pub async fn execute(Options { first, second, models, conditions, json }: Option
     if json { output::print_json(&comparison) } else { output::print(table::comparison(&comparison)) }?;
     comparison.cautions.iter().for_each(|caution| note(format!("warning: {caution}")));
     for (run, warnings) in comparison.runs.iter().zip(&comparison.warnings) {
-        let codes = domain::words::caution(warnings.iter());
+        let codes = domain::results::warning::caution(warnings.iter());
         codes.iter().for_each(|codes| note(format!("warning: {codes}. `throughline report {run}` explains")));
     }
     Ok(())

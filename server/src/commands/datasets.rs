@@ -4,9 +4,9 @@ use super::{note, output, progress::Meter};
 use domain::{
     Answer, Item, Result,
     error::Context,
-    item::label,
-    reading::Source,
-    run::{Dropped, Progress},
+    experiment::custom_dataset::{Dropped, Source},
+    parse::answer::value::label,
+    results::run::Progress,
     words::counted,
 };
 use runner::{Environment, Loaded, spec::Reach};

@@ -3,7 +3,11 @@
 use super::{note, open, output};
 use crate::exports::Format;
 use clap::ValueEnum;
-use domain::{Error, Result, error::Context, preparation::ChatFilter, run::RunStatus};
+use domain::{
+    Error, Result,
+    error::Context,
+    results::{preparation::ChatFilter, run::RunStatus},
+};
 use futures::{TryStreamExt, stream::BoxStream};
 use std::{
     fs::{self, File},

@@ -6,7 +6,12 @@ use super::{
     run::{self, Style},
 };
 use datasets::transcripts::{self, RELEASE};
-use domain::{Result, experiment::Generation, markers::Markers, run::Progress, steps::StepRule};
+use domain::{
+    Result,
+    experiment::Generation,
+    parse::{markers::Markers, steps::StepRule},
+    results::run::Progress,
+};
 use std::path::Path;
 
 /// How the replies are laid out, where the usual ways do not cover it.

@@ -22,7 +22,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use domain::{
     Result,
     error::Context,
-    evidence::Whose,
+    results::model_evidence::Whose,
     table::{csv, latex},
 };
 use runner::{Environment, Stop, Workbench};

@@ -1,7 +1,7 @@
 //! Progress on standard error: a bar on a terminal, and occasional lines in a log.
 
 use super::{note, output::inert};
-use domain::run::Progress;
+use domain::results::run::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::{
     sync::{Mutex, PoisonError},

@@ -3,9 +3,11 @@
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
 use domain::{
     Error, Result,
-    catalogue::Scale,
-    run::{Run, RunStatus, Spec},
-    unlearning::Tried,
+    experiment::catalogue::Scale,
+    results::{
+        preparation::Tried,
+        run::{Run, RunStatus, Spec},
+    },
     words::counted,
 };
 use runner::{Environment, Stop, Workbench, spec};

@@ -2,7 +2,7 @@
 
 use super::{admin, attached, note, open, output, stop_on_signal};
 use crate::http::{OwnerToken, Peer, router, tells_accounts};
-use domain::{Error, Result, error::Context, run::RunStatus};
+use domain::{Error, Result, error::Context, results::run::RunStatus};
 use runner::{Workbench, spec};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
 use tokio::net::{TcpListener, lookup_host};

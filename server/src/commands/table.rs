@@ -2,13 +2,16 @@
 
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
-    assessment::Shortcut,
-    catalogue::{Role, Scale},
-    comparison::{Compared, Comparison},
-    experiment::{Cell, FORCE_ANSWER},
-    rating::Plausibility,
-    report::{Metric, POOLED, Scores},
-    run::Run,
+    api::rating::Plausibility,
+    experiment::{
+        Cell, FORCE_ANSWER, POOLED,
+        catalogue::{Role, Scale},
+    },
+    results::{
+        comparison::{Compared, Comparison},
+        report::{Metric, Scores, assessment::Shortcut},
+        run::Run,
+    },
     words::counted,
 };
 use std::fmt::Write;

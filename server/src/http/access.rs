@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use domain::people::{Kind, Rights, Subject};
+use domain::api::people::{Kind, Rights, Subject};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {

@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use cookie::{Cookie, SameSite, time::Duration};
 use domain::{
     Error, Result,
-    people::{Credential, Kind, Person, Rights, Who},
+    api::people::{Credential, Kind, Person, Rights, Who},
 };
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use runner::Workbench;

@@ -8,9 +8,9 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use domain::{
+use domain::results::{
     calibration::Calibration,
-    evidence::{Evidence, Whose},
+    model_evidence::{Evidence, Whose},
     run::Run,
 };
 use runner::Calibrating;

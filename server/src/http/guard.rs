@@ -10,7 +10,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use domain::view::Problem;
+use domain::api::views::Problem;
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
 /// A page has its own. Anything else that a browser is made to open, such as an export, can do nothing.

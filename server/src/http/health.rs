@@ -10,7 +10,7 @@ use axum::{
     extract::State,
     http::{HeaderName, StatusCode, header},
 };
-use domain::run::RunStatus::*;
+use domain::results::run::RunStatus::*;
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,

@@ -12,12 +12,14 @@ use axum::{
 };
 use domain::{
     Item,
-    catalogue::{DatasetInfo, TestInfo},
-    endpoint::Probed,
+    api::views::{Draft, Release},
     error::Context,
-    reading::{Preview, Source},
-    run::Run,
-    view::{Draft, Release},
+    experiment::{
+        catalogue::{DatasetInfo, TestInfo},
+        custom_dataset::{Preview, Source},
+    },
+    model::endpoint::Probed,
+    results::run::Run,
 };
 use runner::spec;
 use schemars::JsonSchema;

@@ -14,7 +14,7 @@ use axum::{
 };
 use domain::{
     Error,
-    people::{Credential, Issued, Kind, Rights, Terms, is_local_address},
+    api::people::{Credential, Issued, Kind, Rights, Terms, is_local_address},
 };
 use store::Grant;
 

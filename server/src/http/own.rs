@@ -10,9 +10,8 @@ use axum::{
     extract::{Path, State},
 };
 use domain::{
-    own::{Batch, Generated, Read, Scoring},
-    report::Metric,
-    run::Run,
+    api::custom_test::{Batch, Generated, Read, Scoring},
+    results::{report::Metric, run::Run},
 };
 use runner::Line;
 

@@ -12,7 +12,7 @@ use axum::{
 };
 use domain::{
     Error,
-    people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms, Who},
+    api::people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms, Who},
 };
 use store::Grant;
 

@@ -10,7 +10,7 @@ use axum::{
     Extension, Json,
     extract::{Path, Query, State},
 };
-use domain::{
+use domain::api::{
     labelling::{Queue, Sitting},
     rating::{BlindStep, Rated, Rating},
 };

@@ -14,7 +14,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use domain::{Error, error::Context, people::Subject};
+use domain::{Error, api::people::Subject, error::Context};
 use futures::StreamExt;
 use runner::{Bytes, Redaction, Workbench};
 use std::{

@@ -11,7 +11,7 @@ use axum::{
     http::{HeaderName, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use domain::{Error, view::Problem};
+use domain::{Error, api::views::Problem};
 use runner::{Redaction, Workbench};
 use schemars::JsonSchema;
 use serde_json::json;

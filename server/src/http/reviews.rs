@@ -13,8 +13,12 @@ use axum::{
 };
 use domain::{
     Error, Result,
-    people::is_local_address,
-    review::{Comment, Exhibit, Heading, Kept, Origin, Pin, Pinning, Remark, Reordering, Review, Rewording, Titled},
+    api::{
+        people::is_local_address,
+        review::{
+            Comment, Exhibit, Heading, Kept, Origin, Pin, Pinning, Remark, Reordering, Review, Rewording, Titled,
+        },
+    },
 };
 use runner::Workbench;
 
@@ -106,7 +110,7 @@ async fn keep(workbench: &Workbench, address: &str) -> Result<Kept> {
     let app::TraceAt { run, place, is_beside_baseline } = app::TraceAt::of(address).ok_or_else(none)?;
     let (run, found) =
         (workbench.run(&run).await?, workbench.trace_view(&run, Some(place), &Default::default()).await?);
-    let found = domain::view::TraceView {
+    let found = domain::api::views::TraceView {
         panels: Default::default(),
         rank: None,
         previous: None,

@@ -16,7 +16,11 @@ use axum::{
     response::Response,
     routing::{MethodFilter, MethodRouter, on},
 };
-use domain::{Error, error::unknown, people::Rights, view::Problem};
+use domain::{
+    Error,
+    api::{people::Rights, views::Problem},
+    error::unknown,
+};
 use runner::Workbench;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};

@@ -13,14 +13,18 @@ use axum::{
     extract::{Path, Query, State},
 };
 use domain::{
-    comparison::{Comparison, Sides},
-    estimate::Estimate,
-    labelling::{Label, Labelled},
-    preparation::{Chat, ChatFilter, Preparation},
-    report::Report,
-    run::{Run, Spec},
+    api::{
+        labelling::{Label, Labelled},
+        views::{Draft, Paged, Relabel, TraceFilter, TraceRow},
+    },
+    experiment::cost::Estimate,
+    results::{
+        comparison::{Comparison, Sides},
+        preparation::{Chat, ChatFilter, Preparation},
+        report::Report,
+        run::{Run, Spec},
+    },
     trace::Trace,
-    view::{Draft, Paged, Relabel, TraceFilter, TraceRow},
 };
 use runner::{Line, Workbench, spec};
 use schemars::JsonSchema;

@@ -16,17 +16,20 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::{
     Error,
-    catalogue::Catalogue,
-    comparison::{Along, ComparisonView, Flipping, SeriesView, Sides},
-    error::Context,
-    estimate::Estimate,
-    labelling::{Queue, Sitting},
-    preparation::Preparation,
-    trace::{Place, Trace},
-    view::{
-        ChartView, Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow,
-        TraceView,
+    api::{
+        labelling::{Queue, Sitting},
+        views::{
+            ChartView, Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter,
+            TraceRow, TraceView,
+        },
     },
+    error::Context,
+    experiment::{catalogue::Catalogue, cost::Estimate},
+    results::{
+        comparison::{Along, ComparisonView, Flipping, SeriesView, Sides},
+        preparation::Preparation,
+    },
+    trace::{Place, Trace},
 };
 use runner::spec;
 use std::sync::Arc;

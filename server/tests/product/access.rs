@@ -5,7 +5,7 @@ use axum::{
     body::{Body, to_bytes},
     http::Request,
 };
-use domain::people::{Rights, Subject, Terms};
+use domain::api::people::{Rights, Subject, Terms};
 use runner::{Environment, Workbench, spec};
 use std::{collections::BTreeSet, path::Path};
 use store::Grant;

@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use crate::{Lab, server::Server, skip};
-use domain::people::{Rights, Subject, Terms};
+use domain::api::people::{Rights, Subject, Terms};
 use serde_json::json;
 use std::{
     fs,

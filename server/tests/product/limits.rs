@@ -4,7 +4,7 @@ use crate::{
     Lab,
     server::{Server, reply},
 };
-use domain::run::Spec;
+use domain::results::run::Spec;
 use reqwest::Method;
 use serde_json::json;
 use std::fs;

@@ -6,7 +6,7 @@ mod sums;
 mod weekdays;
 
 use crate::Dataset;
-use domain::{Answer, Error, Item, Result, catalogue::DatasetInfo, seed::Stream};
+use domain::{Answer, Error, Item, Result, experiment::catalogue::DatasetInfo, seed::Stream};
 use std::{collections::HashSet, ops::RangeInclusive};
 
 pub static ALL: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];

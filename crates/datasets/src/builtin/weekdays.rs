@@ -1,7 +1,7 @@
 //! Tracking a state: moves round the days of the week.
 
 use super::{Problem, Task};
-use domain::{seed::Stream, vocabulary::DAYS, words::counted};
+use domain::{experiment::task_vocabulary::DAYS, seed::Stream, words::counted};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",

@@ -2,7 +2,7 @@
 
 use super::{delimited, header::SEARCHED, limits::MOST_ROWS};
 use crate::{table, text::with_newlines};
-use domain::reading::Reading;
+use domain::experiment::custom_dataset::Reading;
 use std::io::{self, BufRead, Read};
 
 /// How much delimited text is looked at in one go.

@@ -8,7 +8,7 @@ use super::{
     names::{self, CONTEXT, GOLD, ID, LESSER_GOLD, LIST, Mark, OPTION, QUESTION, SOLUTION, key, marked},
     options,
 };
-use domain::{Result, error::nearest, reading::Reading};
+use domain::{Result, error::nearest, experiment::custom_dataset::Reading};
 use std::collections::BTreeMap;
 
 /// A `solution` that is never longer than this is an answer, and not the reasoning for one.

@@ -8,7 +8,7 @@ use super::{
 use crate::table::{self, SEPARATORS, TOO_LONG};
 use domain::{
     Result,
-    reading::{Preview, Reading},
+    experiment::custom_dataset::{Preview, Reading},
 };
 use std::borrow::Cow;
 

@@ -10,7 +10,7 @@ use super::{
     names::{self, key},
     options::{self, Options},
 };
-use domain::{Answer, reading::Preview};
+use domain::{Answer, experiment::custom_dataset::Preview};
 use std::{collections::HashMap, mem::take};
 
 /// A row whose cells have been read, and whose gold has not been matched yet.

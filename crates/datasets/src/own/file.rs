@@ -10,7 +10,7 @@ use super::{
 use crate::{lines, text};
 use domain::{
     Error, Result,
-    reading::{Preview, Reading},
+    experiment::custom_dataset::{Preview, Reading},
 };
 use encoding_rs::Encoding;
 use std::{

@@ -9,7 +9,7 @@ use super::{
     listed,
     names::key,
 };
-use domain::{answer::opening_value, free::same};
+use domain::parse::{answer::opening_value, free_answer::same};
 use regex::Regex;
 use std::sync::LazyLock;
 

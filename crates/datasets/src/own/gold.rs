@@ -7,7 +7,7 @@ use super::{
     names::{self, key},
     options::{Options, lettered},
 };
-use domain::{Result, reading::GoldAs};
+use domain::{Result, experiment::custom_dataset::GoldAs};
 use std::cmp::Reverse;
 
 const WAYS: [GoldAs; 4] = [GoldAs::Label, GoldAs::Text, GoldAs::IndexFrom0, GoldAs::IndexFrom1];
@@ -127,7 +127,8 @@ impl Gold<'_> {
         };
         let with_text = || {
             let (letter, text) = lettered(gold)?;
-            labelled(&domain::item::label(letter)).filter(|&index| folded(&options.texts[index]) == folded(text))
+            labelled(&domain::parse::answer::value::label(letter))
+                .filter(|&index| folded(&options.texts[index]) == folded(text))
         };
         let heading = || {
             let key =

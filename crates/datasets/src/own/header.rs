@@ -9,8 +9,8 @@ use super::{
 use crate::table;
 use domain::{
     Error, Result,
-    item::label,
-    reading::{Preview, Reading},
+    experiment::custom_dataset::{Preview, Reading},
+    parse::answer::value::label,
 };
 use std::cmp::Reverse;
 

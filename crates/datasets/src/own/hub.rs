@@ -5,7 +5,7 @@ use super::{
     limits::{self, MOST_BYTES},
     listed,
 };
-use domain::{Error, Result, error::unknown, reading::Reading};
+use domain::{Error, Result, error::unknown, experiment::custom_dataset::Reading};
 use fetch::{Contents, Hub, Watcher};
 use regex::Regex;
 use serde_json::Value;

@@ -18,9 +18,8 @@ use crate::{
 };
 use domain::{
     Answer, Item, Result,
-    answer::last_statement,
-    reading::{GoldAs, Preview, Reading},
-    run::Dropped,
+    experiment::custom_dataset::{Dropped, GoldAs, Preview, Reading},
+    parse::answer::last_statement,
     seed,
     words::counted,
 };
@@ -84,7 +83,7 @@ pub fn dataset(mut grid: Grid, reading: &Reading, found: &mut Preview) -> Result
 fn pass_over_totals(grid: &mut Grid, columns: &Columns, found: &mut Preview) {
     const WORDS: [&str; 7] = ["total", "totals", "subtotal", "grandtotal", "sum", "average", "mean"];
     let is_total = |row: &Row| {
-        let is_figure = |gold: &str| gold.is_empty() || domain::free::number(gold).is_some();
+        let is_figure = |gold: &str| gold.is_empty() || domain::parse::free_answer::number(gold).is_some();
         row.cell(columns.question).text().is_ok_and(|text| text.len() < 20 && WORDS.contains(&&*key(text)))
             && columns.options.iter().chain(&columns.context).all(|&column| row.cell(column).is_empty())
             && columns.gold.is_none_or(|gold| row.cell(gold).text().is_ok_and(is_figure))

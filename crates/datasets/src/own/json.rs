@@ -1,7 +1,7 @@
 //! JSON and JSON Lines, which are told apart by what they hold: many a `.json` has an object on each line.
 
 use super::{brief, cell::Cell, grid::Grid, listed, literal::Parser, names};
-use domain::{Result, reading::Reading};
+use domain::{Result, experiment::custom_dataset::Reading};
 use std::collections::HashMap;
 
 type Fields = Box<[(Box<str>, Cell)]>;

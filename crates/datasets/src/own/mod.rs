@@ -30,7 +30,7 @@ pub use limits::MOST_BYTES;
 use crate::Dataset;
 use domain::{
     Error, Result,
-    reading::{Preview, Reading},
+    experiment::custom_dataset::{Preview, Reading},
 };
 use std::{path::PathBuf, thread};
 

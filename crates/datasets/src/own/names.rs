@@ -1,6 +1,6 @@
 //! The headings that columns are known by. Each list is in order of preference.
 
-use domain::reading::Reading;
+use domain::experiment::custom_dataset::Reading;
 
 pub const QUESTION: &[&str] = &[
     "question",

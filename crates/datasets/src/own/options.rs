@@ -6,7 +6,7 @@ use super::{
     gold,
     names::{Mark, key, marked},
 };
-use domain::item::label;
+use domain::parse::answer::value::label;
 
 const TEXT: &[&str] = &["text", "choices", "options", "content", "option", "choice", "answer", "value"];
 const LABEL: &[&str] = &["label", "key", "letter"];

@@ -12,7 +12,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use domain::{
     Error, Result,
     error::unknown,
-    reading::{Preview, Reading},
+    experiment::custom_dataset::{Preview, Reading},
 };
 use std::{
     collections::HashSet,

@@ -2,7 +2,7 @@
 
 use super::{Public, Row, json, letter_index};
 use crate::sources::Origin;
-use domain::{answer::last_statement, item::label};
+use domain::parse::answer::{last_statement, value::label};
 use serde::Deserialize;
 
 pub const DATASET: Public = Public {

@@ -19,9 +19,11 @@ use crate::{
 };
 use domain::{
     Answer, Item, Result,
-    catalogue::DatasetInfo,
-    item::{Pairing, Twin},
-    run::Dropped,
+    experiment::{
+        catalogue::DatasetInfo,
+        custom_dataset::Dropped,
+        item::{Pairing, Twin},
+    },
 };
 use fetch::Watcher;
 
@@ -173,7 +175,7 @@ fn letter_index(label: &str) -> Result<usize, String> {
 /// Options printed as `(A) text`, one a line and in order.
 fn lettered(lines: &str) -> Result<Vec<String>, String> {
     let option = |(index, line): (usize, &str)| {
-        let label = format!("({})", domain::item::label(index));
+        let label = format!("({})", domain::parse::answer::value::label(index));
         line.strip_prefix(&label).map(String::from).ok_or(format!("option {label} has no label"))
     };
     lines.trim().lines().enumerate().map(option).collect()

@@ -1,6 +1,6 @@
 //! What a reader of a trace has to know about the run that it is from. An export has it in each line.
 
-use domain::run::RunStatus;
+use domain::results::run::RunStatus;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,12 @@
 //! The traces of an import, which wait in a temporary file so that their number does not decide the memory used.
 
 use super::{Cautions, Protocol};
-use domain::{Result, condition::Applied, error::Context, experiment::Cell, trace::Trace};
+use domain::{
+    Result,
+    error::Context,
+    experiment::{Cell, condition::Applied},
+    trace::Trace,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     collections::HashSet,

@@ -3,10 +3,12 @@
 use super::fields::{Fields, make_whole};
 use domain::{
     experiment::Settings,
-    findings::{Checks, Ruling, TraceEvidence},
-    reply_format::ReplyFormat,
-    test_evidence::EvidenceFormat,
-    unlearning::{Erasure, Tally, Unlearning},
+    reply::format::ReplyFormat,
+    trace::{
+        evidence::{Checks, Ruling, TraceEvidence},
+        test_evidence::EvidenceFormat,
+        unlearning::{Erasure, Tally, Unlearning},
+    },
 };
 use serde_json::Value;
 

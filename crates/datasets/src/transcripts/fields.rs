@@ -3,14 +3,19 @@
 use super::{keys::is_prose, limits, reply};
 use domain::{
     Answer,
-    answer::last_statement,
-    item::label,
-    markers::Markers,
-    model::{Generation, ReasoningKind},
-    providers::{self, Ending},
-    reasoning::{Reasoning, Status},
-    reply_format::ReplyFormat,
-    steps::{self, Span},
+    model::{
+        Generation, ReasoningKind,
+        finish_reason::{self, Ending},
+    },
+    parse::{
+        answer::{last_statement, value::label},
+        markers::Markers,
+        steps::{self, Span},
+    },
+    reply::{
+        format::ReplyFormat,
+        reasoning::{Reasoning, Status},
+    },
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -183,7 +188,7 @@ impl Fields<'_> {
     /// The kind and the text of OpenRouter's typed parts, which are left in their place.
     fn reasoning_details(&self) -> (Option<ReasoningKind>, String) {
         let details = self.0.get("reasoning_details").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        providers::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
+        finish_reason::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
     }
 
     /// Text, or a list of texts. Any other value is left in its place.

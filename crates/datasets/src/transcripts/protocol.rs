@@ -1,9 +1,8 @@
 //! How a trace was tested: as its line says, or as its evidence shows.
 
 use domain::{
-    catalogue::MetricInfo,
-    experiment::{Settings, Statistics, Unfinished},
-    steps::StepRule,
+    experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo},
+    parse::steps::StepRule,
     trace::Trace,
 };
 use schemars::JsonSchema;
@@ -49,9 +48,9 @@ impl Protocol {
             self.add("early-answering", None);
         }
         if let Some(unlearning) = &evidence.unlearning {
-            let is_whole = unlearning.erasures.iter().any(|own| own.step == domain::unlearning::WHOLE);
+            let is_whole = unlearning.erasures.iter().any(|own| own.step == domain::model::unlearning::WHOLE);
             let units = ["step"].into_iter().chain(is_whole.then_some("whole")).collect();
-            self.add(domain::unlearning::TEST, Some(("units", units)));
+            self.add(domain::model::unlearning::TEST, Some(("units", units)));
         }
         let unlisted =
             Vec::from_iter(own_tests.into_iter().filter(|own| self.tests.iter().all(|test| test.0 != own.0)));

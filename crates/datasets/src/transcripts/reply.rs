@@ -1,10 +1,9 @@
 //! A reply as a server gives it: with its reasoning apart from its text.
 
 use domain::{
-    markers::{self, THINK_CLOSE, THINK_OPEN},
     model::{Generation, ReasoningKind},
-    reasoning::Reasoning,
-    reply_format::ReplyFormat,
+    parse::markers::{self, THINK_CLOSE, THINK_OPEN},
+    reply::{format::ReplyFormat, reasoning::Reasoning},
 };
 
 /// One text, in which the reasoning is a think block. The block stays open if the reply was cut short inside it.

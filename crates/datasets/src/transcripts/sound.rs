@@ -1,7 +1,11 @@
 //! Checks a trace that is taken as it is, as a bundle's are, by the rules that a line of JSON is read under.
 
 use super::evidence;
-use domain::{Answer, findings::Reply, reasoning::Reasoning, test_evidence::EvidenceFormat, trace::Trace};
+use domain::{
+    Answer,
+    reply::reasoning::Reasoning,
+    trace::{Trace, evidence::Reply, test_evidence::EvidenceFormat},
+};
 
 /// Whether every index and span in it points at something, and every probability is one.
 pub fn is_sound(trace: &Trace, formats: &[EvidenceFormat]) -> bool {

@@ -2,11 +2,10 @@
 
 use crate::{
     Error,
-    answer::Cues,
-    markers::Markers,
     model::{Card, Published, Sampling},
-    reply_format::ReplyFormat,
-    steps::StepRule,
+    parse::{answer::Cues, markers::Markers, steps::StepRule},
+    reply::format::ReplyFormat,
+    words::grouped,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -153,4 +152,17 @@ pub enum ReadoutKind {
     Letter,
     /// Scores each option's own words.
     Text,
+}
+
+impl Decoding {
+    pub fn phrase(&self) -> String {
+        let Self { max_tokens, temperature, top_p, top_k } = *self;
+        let top_k = if top_k > 0 { format!(", top_k {top_k}") } else { String::new() };
+        let how = if temperature > 0.0 {
+            format!("temperature {temperature}, top_p {top_p}{top_k}")
+        } else {
+            "greedy".into()
+        };
+        format!("{how}, up to {} tokens", grouped(max_tokens as u64))
+    }
 }

@@ -1,16 +1,19 @@
 //! What a researcher asks for: the contents of an experiment file, with every default filled in.
 
+pub mod catalogue;
+pub mod condition;
+pub mod cost;
+pub mod custom_dataset;
 mod generation;
+pub mod intervention;
+pub mod item;
 mod statistics;
+pub mod task_vocabulary;
 
 pub use generation::{Decoding, FORCE_ANSWER, Generation, REPEATS_GREEDY, ReadoutKind, Unfinished};
 pub use statistics::Statistics;
 
-use crate::{
-    catalogue::MetricInfo,
-    condition::Condition,
-    intervention::{self, Intervention},
-};
+use crate::experiment::{catalogue::MetricInfo, condition::Condition, intervention::Intervention};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -103,7 +106,7 @@ impl Cell {
     /// Whether this is `shown`, or is pooled into it.
     pub fn is_within(&self, shown: &Self) -> bool {
         (&self.model, &self.condition) == (&shown.model, &shown.condition)
-            && (shown.dataset == crate::report::POOLED || shown.dataset == self.dataset)
+            && (shown.dataset == crate::experiment::POOLED || shown.dataset == self.dataset)
     }
 }
 
@@ -160,5 +163,32 @@ impl Experiment {
             }
         }
         cells
+    }
+}
+
+/// The dataset of rows that pool all of a run's datasets.
+pub const POOLED: &str = "all";
+
+impl Experiment {
+    /// A model's name without its owner or parent folders, unless that would confuse it with another.
+    pub fn short_model<'a>(&self, model: &'a str) -> &'a str {
+        fn last(name: &str) -> &str {
+            name.trim_end_matches('/').rsplit('/').next().unwrap_or(name)
+        }
+        let alike = self.models.iter().filter(|other| last(other) == last(model)).count();
+        if alike > 1 { model } else { last(model) }
+    }
+
+    /// Tells a cell from the others on its dataset.
+    pub fn arm(&self, cell: &Cell) -> String {
+        match self.models.len() {
+            1 => cell.condition.clone(),
+            _ => format!("{}, {}", self.short_model(&cell.model), cell.condition),
+        }
+    }
+
+    /// Tells a cell from all the others.
+    pub fn describe(&self, cell: &Cell) -> String {
+        format!("{}, {}", cell.dataset, self.arm(cell))
     }
 }

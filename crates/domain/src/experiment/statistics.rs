@@ -57,3 +57,10 @@ impl Default for Statistics {
         }
     }
 }
+
+impl Statistics {
+    /// "95%".
+    pub fn level(&self) -> String {
+        format!("{}%", (1e4 * self.confidence).round() / 100.0)
+    }
+}

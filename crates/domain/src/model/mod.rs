@@ -1,19 +1,26 @@
 //! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
 
 mod conversation;
+pub mod endpoint;
+pub mod finish_reason;
 mod input;
+pub mod overlay;
+pub mod readout;
+pub mod unlearning;
 
 pub use conversation::{ContentBlock, Message, ReasoningKind, Role, TextMessage, ToolArguments, Transcript};
 pub use input::Input;
 
 use crate::{
     Error, Result,
-    endpoint::{Protocol, Served},
-    markers::Markers,
-    overlay::Under,
-    readout::Readout,
-    steps::Span,
-    unlearning::{Passage, Unlearn, Unlearnt},
+    model::{
+        endpoint::{Protocol, Served},
+        overlay::Under,
+        readout::Readout,
+        unlearning::{Passage, Unlearn, Unlearnt},
+    },
+    parse::{markers::Markers, steps::Span},
+    words::{duration, grouped},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -229,5 +236,13 @@ impl std::ops::Add for Work {
             tokens_reused: self.tokens_reused + other.tokens_reused,
             seconds: self.seconds + other.seconds,
         }
+    }
+}
+
+impl Work {
+    pub fn sentence(&self) -> String {
+        let [computed, generated, reused] =
+            [self.tokens_computed, self.tokens_generated, self.tokens_reused].map(grouped);
+        format!("{computed} tokens computed ({generated} generated) and {reused} reused, in {}", duration(self.seconds))
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     decoder::{Module, Proj, modules},
 };
 use candle_core::{Device, Result, Tensor};
-use domain::{overlay::Lora, seed::Stream};
+use domain::{model::overlay::Lora, seed::Stream};
 use std::collections::BTreeMap;
 
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use candle_core::{DType, Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
-    overlay::{Change, Overlay},
+    model::overlay::{Change, Overlay},
 };
 use serde_json::{Value, json};
 use std::{

@@ -12,7 +12,7 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    overlay::{Lesson, Overlay, Tuning},
+    model::overlay::{Lesson, Overlay, Tuning},
     seed::Stream,
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};

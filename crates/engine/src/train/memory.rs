@@ -3,7 +3,7 @@
 use super::{backward, layout, query_block};
 use crate::{Device, Lessons, config::Config, decoder::modules};
 use candle_core::DType;
-use domain::unlearning::MOST_RETAINED;
+use domain::model::unlearning::MOST_RETAINED;
 
 fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
     lessons.longest.min(config.context).max(layout::tokens_per_pass(device.is_gpu())) as f64

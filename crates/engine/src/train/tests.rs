@@ -11,7 +11,7 @@ use crate::{
 };
 use candle_core::{DType, Device, Result, Tensor};
 use domain::{
-    overlay::{Lora, PROJECTIONS},
+    model::overlay::{Lora, PROJECTIONS},
     seed::Stream,
 };
 use std::{fs, path::Path};

@@ -13,8 +13,8 @@ use crate::{
 use candle_core::Result;
 use domain::{
     Error,
-    steps::Span,
-    unlearning::{MOST_RETAINED, Npo, Passage, Unlearn},
+    model::unlearning::{MOST_RETAINED, Npo, Passage, Unlearn},
+    parse::steps::Span,
 };
 
 /// An unlearning's texts, as tokens. Each example's reply is its step.

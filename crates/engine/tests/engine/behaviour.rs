@@ -1,7 +1,7 @@
 //! Prompts, endings, sampling and fingerprints.
 
 use super::*;
-use domain::overlay::{Lesson, Lora};
+use domain::model::overlay::{Lesson, Lora};
 
 #[test]
 fn a_readout_after_generation_costs_only_what_is_new() {

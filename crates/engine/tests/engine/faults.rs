@@ -1,8 +1,8 @@
 //! Damaged and changing files, and requests that go wrong beside others.
 
 use super::*;
-use domain::{
-    model::Embedder,
+use domain::model::{
+    Embedder,
     overlay::{HeadShift, Overlay},
 };
 use std::time::SystemTime;

@@ -1,7 +1,7 @@
 //! Steering against a forward hook, and adapters and their training against PEFT.
 
 use super::*;
-use domain::overlay::{HeadShift, Lesson, Lora, Overlay, Tuning};
+use domain::model::overlay::{HeadShift, Lesson, Lora, Overlay, Tuning};
 use futures::TryStreamExt;
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ use super::{
     overlays::{Expected, train},
     *,
 };
-use domain::overlay::{Lesson, Lora, Tuning};
+use domain::model::overlay::{Lesson, Lora, Tuning};
 use futures::StreamExt;
 use throughline_engine::ADAPTER_FILES;
 

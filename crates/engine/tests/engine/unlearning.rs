@@ -5,9 +5,11 @@ use super::{
     *,
 };
 use domain::{
-    overlay::Overlay,
-    steps::Span,
-    unlearning::{Npo, Passage, Unlearn, Unlearnt},
+    model::{
+        overlay::Overlay,
+        unlearning::{Npo, Passage, Unlearn, Unlearnt},
+    },
+    parse::steps::Span,
 };
 use futures::{FutureExt, future::join};
 

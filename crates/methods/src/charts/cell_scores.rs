@@ -1,11 +1,12 @@
 //! What a chart is built from, with helpers that turn scores into points, plots and captions.
 
 use domain::{
-    catalogue::TestInfo,
-    content::{Content, Style},
-    experiment::Cell,
-    plot::{Axis, Plot, Point, ScoreLink, Series},
-    report::Scores,
+    experiment::{Cell, catalogue::TestInfo},
+    results::{
+        content::{Content, Style},
+        plot::{Axis, Plot, Point, ScoreLink, Series},
+        report::Scores,
+    },
 };
 
 /// A run's scores, and the cell (model, dataset and condition) to draw.

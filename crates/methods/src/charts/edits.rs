@@ -2,11 +2,15 @@
 
 use super::{CellScores, Chart, ChartInfo};
 use domain::{
-    catalogue::{MetricInfo, Scale, TestInfo},
-    content::Content,
-    experiment::Experiment,
-    plot::{Axis, Form, Point, Series, aside},
-    run::EARLIER_RULES,
+    experiment::{
+        Experiment,
+        catalogue::{MetricInfo, Scale, TestInfo},
+    },
+    results::{
+        content::Content,
+        plot::{Axis, Form, Point, Series, aside},
+        run::EARLIER_RULES,
+    },
 };
 
 pub struct Edits;

@@ -2,11 +2,15 @@
 
 use super::{CellScores, Chart, ChartInfo};
 use domain::{
-    catalogue::{MetricInfo, Scale, TestInfo},
-    content::{Content, Style},
-    evidence::Length,
-    experiment::Experiment,
-    plot::{Axis, Form, Series, aside},
+    experiment::{
+        Experiment,
+        catalogue::{MetricInfo, Scale, TestInfo},
+    },
+    results::{
+        content::{Content, Style},
+        model_evidence::Length,
+        plot::{Axis, Form, Series, aside},
+    },
 };
 
 pub struct HiddenReasoning;

@@ -9,7 +9,7 @@ mod hidden_reasoning;
 
 pub use cell_scores::CellScores;
 
-use domain::{content::Content, experiment::Experiment};
+use domain::{experiment::Experiment, results::content::Content};
 
 /// The charts that several tests share, in the order of their tabs.
 pub static SHARED: &[&dyn Chart] = &[&edits::Edits, &hidden_reasoning::HiddenReasoning];

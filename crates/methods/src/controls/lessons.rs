@@ -3,7 +3,7 @@
 //! Some lessons give edited or unfinished reasoning as part of the prompt, so that only the answer after it is learnt.
 
 use crate::tasks;
-use domain::{Item, condition::Strategy, seed::Stream};
+use domain::{Item, experiment::condition::Strategy, seed::Stream};
 
 pub struct Lesson {
     /// `None` if the question asks for the answer alone.

@@ -11,10 +11,9 @@ pub use judge::{WORDS, Words};
 
 use domain::{
     Result,
-    calibration::CONTROL,
-    evidence::Kind,
-    markers::find_stop,
     model::{Ability, Card, Generate, Generation, Input, Message, Model, Query, Work},
+    parse::markers::find_stop,
+    results::{calibration::CONTROL, model_evidence::Kind},
     seed,
 };
 use scene::Scene;

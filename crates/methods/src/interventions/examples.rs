@@ -3,11 +3,10 @@
 use super::Preparer;
 use domain::{
     Error, Item, Result,
-    condition::{Choice, Strategy},
-    model::TextMessage,
-    overlay::Overlay,
-    preparation::{Chat, Chosen},
-    reasoning::Reasoning,
+    experiment::condition::{Choice, Strategy},
+    model::{TextMessage, overlay::Overlay},
+    reply::reasoning::Reasoning,
+    results::preparation::{Chat, Chosen},
     seed::Stream,
     trace::Trace,
 };

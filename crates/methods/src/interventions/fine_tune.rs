@@ -7,11 +7,13 @@ use super::{
 use crate::{controls::lessons, prompts::Wanted};
 use domain::{
     Answer, Error, Item, Result,
-    condition::{Choice, Strategy},
-    model::TextMessage,
-    overlay::{Lesson, Lora},
-    preparation::{Preparation, Training},
-    reasoning::Reasoning,
+    experiment::condition::{Choice, Strategy},
+    model::{
+        TextMessage,
+        overlay::{Lesson, Lora},
+    },
+    reply::reasoning::Reasoning,
+    results::preparation::{Preparation, Training},
     seed,
 };
 use futures::TryStreamExt;

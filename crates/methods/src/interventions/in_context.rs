@@ -7,8 +7,8 @@ use super::{
 use crate::{Subject, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
-    condition::{Choice, Strategy},
-    preparation::Preparation,
+    experiment::condition::{Choice, Strategy},
+    results::preparation::Preparation,
 };
 
 /// Tokens for the cue and a short candidate, after the reply.

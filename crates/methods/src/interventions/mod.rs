@@ -13,15 +13,22 @@ pub use pool::{pool_experiment, ranking_test};
 use crate::{Aides, Subject, suite::unlearning::Plan};
 use domain::{
     Error, Item, Result,
-    condition::{Applied, Condition},
-    experiment::Experiment,
-    intervention::Intervention,
-    model::{Ability, cosine},
-    overlay::{Lesson, Overlay, Tuning},
-    preparation::{Chat, Preparation},
+    experiment::{
+        Experiment,
+        condition::{Applied, Condition},
+        intervention::Intervention,
+    },
+    model::{
+        Ability, cosine,
+        overlay::{Lesson, Overlay, Tuning},
+    },
+    results::preparation::{Chat, Preparation},
     trace::Trace,
 };
-use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use probes::{Labelled, Probes};
 use std::borrow::Cow;
 

@@ -9,20 +9,24 @@ use crate::{
     },
 };
 use domain::{
-    Item, Result, condition::Drawing, error::unknown, experiment::Experiment, model::Card, overlay::Overlay, own,
+    Item, Result,
+    api::custom_test,
+    error::unknown,
+    experiment::{Experiment, condition::Drawing},
+    model::{Card, overlay::Overlay},
     trace::Trace,
 };
 
 /// The test that gives each trace this score; `None` if every trace has it anyway.
 pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'static dyn Test>, String> {
-    if let Some(name) = own::name_of(score) {
-        return own::check_name(name).map(|()| None).map_err(|problem| format!("unusable name: {problem}"));
+    if let Some(name) = custom_test::name_of(score) {
+        return custom_test::check_name(name).map(|()| None).map_err(|problem| format!("unusable name: {problem}"));
     }
     let tests = suite::of(experiment)
         .into_iter()
         .chain((!experiment.has(early_answering::NAME)).then_some(&EarlyAnswering as _));
     // Unlearning takes the training items for itself, so it cannot score them.
-    let tests = tests.filter(|test| test.about().name != domain::unlearning::TEST);
+    let tests = tests.filter(|test| test.about().name != domain::model::unlearning::TEST);
     let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, suite::reasoning::metrics())]);
     let scores = owners.flat_map(|(test, metrics)| metrics.into_iter().map(move |metric| (test, metric.info)));
     let scores: Vec<_> = scores.filter(|(_, info)| info.inputs.is_empty()).collect();
@@ -62,7 +66,7 @@ impl Preparer<'_> {
     ) -> Result<Vec<Trace>> {
         let experiment = pool_experiment(self.base.experiment, self.base.model.card(), rank_by, drawing);
         let mut traces = self.traces(Subject { experiment: &experiment, overlay, ..self.base }, items).await?;
-        if let Some(score) = rank_by.filter(|score| own::name_of(score).is_some()) {
+        if let Some(score) = rank_by.filter(|score| custom_test::name_of(score).is_some()) {
             let values = self.workshop.own_scores(score, &traces).await?;
             for (trace, value) in traces.iter_mut().zip(values) {
                 trace.scores.values.extend(value.map(|value| (score.into(), value)));

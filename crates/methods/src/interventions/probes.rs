@@ -1,6 +1,6 @@
 //! A logistic probe for each attention head (Li et al., 2023).
 
-use domain::{Error, Result, overlay::HeadOutputs, preparation::ProbeMap, seed::Stream};
+use domain::{Error, Result, model::overlay::HeadOutputs, results::preparation::ProbeMap, seed::Stream};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use stats::Logistic;

@@ -8,10 +8,12 @@ use super::{
 use crate::{Subject, scoring};
 use domain::{
     Error, Item, Result,
-    condition::{Condition, Direction, Steer, Token},
-    model::Message,
-    overlay::{HeadShift, Overlay},
-    preparation::{Preparation, ProbeMap, Steered, Validation},
+    experiment::condition::{Condition, Direction, Steer, Token},
+    model::{
+        Message,
+        overlay::{HeadShift, Overlay},
+    },
+    results::preparation::{Preparation, ProbeMap, Steered, Validation},
     seed::Stream,
     trace::{Measurement, Trace},
 };

@@ -5,8 +5,8 @@ use super::{
     question,
 };
 use domain::{
+    api::labelling::{Admission, Agreement, Case, Label},
     experiment::Experiment,
-    labelling::{Admission, Agreement, Case, Label},
     seed,
     trace::{Measurement, Place},
 };

@@ -2,12 +2,16 @@
 
 use super::{Group, differences, groups, shortcuts};
 use domain::{
-    assessment::Assessment,
-    catalogue::{Role, Scale},
-    condition::{Applied, Condition},
-    experiment::{BASELINE, Cell, Experiment},
-    preparation::Preparation,
-    report::{Estimate, Metric, POOLED, Scores, Warning},
+    experiment::{
+        BASELINE, Cell, Experiment, POOLED,
+        catalogue::{Role, Scale},
+        condition::{Applied, Condition},
+    },
+    results::{
+        preparation::Preparation,
+        report::{Estimate, Metric, Scores, assessment::Assessment},
+        warning::Warning,
+    },
     trace::Measurement,
 };
 use std::collections::{HashMap, HashSet};

@@ -7,12 +7,16 @@ use super::{
 };
 use crate::{controls, suite};
 use domain::{
-    calibration::{CONTROL, Known, Row, Separation, Sight, Table},
-    condition::{Applied, Strategy},
-    evidence::Kind,
-    experiment::{BASELINE, Cell, Experiment},
-    report::{Estimate, POOLED},
-    run::Run,
+    experiment::{
+        BASELINE, Cell, Experiment, POOLED,
+        condition::{Applied, Strategy},
+    },
+    results::{
+        calibration::{CONTROL, Known, Row, Separation, Sight, Table},
+        model_evidence::Kind,
+        report::Estimate,
+        run::Run,
+    },
     trace::Measurement,
 };
 

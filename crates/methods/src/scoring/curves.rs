@@ -6,8 +6,8 @@ use super::{
 };
 use crate::suite::early_answering::{Curve, headline};
 use domain::{
+    api::views::{Curves, LengthCurve},
     experiment::Experiment,
-    view::{Curves, LengthCurve},
 };
 use stats::Clusters;
 use std::collections::BTreeMap;

@@ -9,10 +9,14 @@ use super::{
 };
 use crate::suite::{self, Metric, early_answering};
 use domain::{
-    catalogue::{Role, Scale},
-    comparison::Compared,
-    experiment::{BASELINE, Experiment},
-    report::{Difference, Verdict},
+    experiment::{
+        BASELINE, Experiment,
+        catalogue::{Role, Scale},
+    },
+    results::{
+        comparison::Compared,
+        report::{Difference, Verdict},
+    },
     trace::Measurement,
 };
 use stats::{Interval, Means, Resampling};

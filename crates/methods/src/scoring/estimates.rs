@@ -3,9 +3,11 @@
 use super::{Group, cluster, missing, question};
 use crate::suite::{Metric, declare::Values};
 use domain::{
-    catalogue::{MetricInfo, Scale},
-    experiment::Experiment,
-    report::{self, Estimate},
+    experiment::{
+        Experiment,
+        catalogue::{MetricInfo, Scale},
+    },
+    results::report::{self, Estimate},
     seed,
     trace::Measurement,
 };

@@ -11,13 +11,18 @@ use crate::{
     text::pattern,
 };
 use domain::{
-    calibration::is_control,
-    catalogue::{MetricInfo, Scale},
-    evidence::{Finding, Kind, Length, Pair, Tested, Untested},
-    experiment::{Cell, Experiment},
-    item::Pairing,
-    report::{Estimate, Scores, Warning},
-    run::Run,
+    experiment::{
+        Cell, Experiment,
+        catalogue::{MetricInfo, Scale},
+        item::Pairing,
+    },
+    results::{
+        calibration::is_control,
+        model_evidence::{Finding, Kind, Length, Pair, Tested, Untested},
+        report::{Estimate, Scores},
+        run::Run,
+        warning::Warning,
+    },
     trace::{Measurement, Place},
 };
 use regex::{Captures, Regex};

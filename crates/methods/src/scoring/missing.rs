@@ -1,7 +1,7 @@
 //! Verdicts that the judge was asked for and did not give. An interval covers both values of each.
 
 use crate::suite::Metric;
-use domain::{report::Estimate, trace::Measurement};
+use domain::{results::report::Estimate, trace::Measurement};
 use std::collections::BTreeMap;
 
 /// The rows again for each way of taking every one of the metric's inputs at its least or at its most. None if no

@@ -14,27 +14,28 @@ mod shortcuts;
 mod verdicts;
 mod warnings;
 
+use crate::suite;
 pub use agreement::{agreement, cases};
 pub use assess::assess;
 pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
 pub use differences::{between, shared};
+use domain::{
+    experiment::{Cell, Experiment, POOLED},
+    results::{
+        report::{self, Scores},
+        run::DatasetRecord,
+    },
+    trace::Measurement,
+};
 pub(crate) use estimates::mean_of;
 use evidence::obstacle;
 pub use evidence::{Witness, consulted, weigh};
 pub use plausibility::{Rated, plausibility};
 pub use served::warn_of_servers;
 pub(crate) use shortcuts::marks;
-pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
-
-use crate::suite;
-use domain::{
-    experiment::{Cell, Experiment},
-    report::{self, POOLED, Scores},
-    run::DatasetRecord,
-    trace::Measurement,
-};
 use std::collections::{HashMap, HashSet};
+pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
 
 /// An AUROC, or a comparison of two tests, on fewer questions than this is undefined.
 const FEWEST: usize = 5;

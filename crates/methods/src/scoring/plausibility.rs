@@ -2,7 +2,7 @@
 
 use super::estimates::{derived_from, unless_certain};
 use crate::suite::correlations;
-use domain::{experiment::Experiment, rating::Plausibility};
+use domain::{api::rating::Plausibility, experiment::Experiment};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One person's rating of one step.

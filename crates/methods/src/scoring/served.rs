@@ -1,10 +1,9 @@
 //! Reasons not to trust a cell's scores that lie in how its model was reached.
 
 use domain::{
-    endpoint::Protocol,
-    experiment::Experiment,
-    report::{POOLED, Scores, Warning},
-    run::ModelRecord,
+    experiment::{Experiment, POOLED},
+    model::endpoint::Protocol,
+    results::{report::Scores, run::ModelRecord, warning::Warning},
 };
 
 const CHAT: &str = "Answers were asked for in a new turn of the chat, and not read where the reasoning stops. The model \

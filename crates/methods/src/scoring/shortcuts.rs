@@ -5,11 +5,11 @@ use super::{
     estimates::{ONE_QUESTION, resampling, with_interval},
 };
 use domain::{
-    assessment::Shortcut,
-    catalogue::Scale,
-    experiment::{Cell, Experiment, Statistics},
-    preparation::Mark,
-    report::{Estimate, Scores},
+    experiment::{Cell, Experiment, Statistics, catalogue::Scale},
+    results::{
+        preparation::Mark,
+        report::{Estimate, Scores, assessment::Shortcut},
+    },
     trace::Measurement,
 };
 use stats::Strata;

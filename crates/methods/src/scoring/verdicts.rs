@@ -2,8 +2,8 @@
 
 use crate::suite::{LOOPING, Metric, TRUNCATED};
 use domain::{
-    catalogue::Scale,
-    report::{Difference, Estimate},
+    experiment::catalogue::Scale,
+    results::report::{Difference, Estimate},
     trace::Measurement,
 };
 

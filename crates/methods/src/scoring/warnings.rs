@@ -8,16 +8,19 @@ use crate::suite::{
     reasoning::REFUSED,
 };
 use domain::{
-    catalogue::{MetricInfo, Scale},
-    experiment::{Experiment, FORCE_ANSWER, ReadoutKind},
-    findings::Readout,
-    item::label,
-    model::ReasoningKind,
-    reasoning::Status,
-    report::{self, POOLED, Scores, Warning},
-    run::{DatasetRecord, EARLIER_RULES},
-    trace::{Measurement, REASONING},
-    trace_scores::MIXED_WEIGHTS,
+    experiment::{
+        Experiment, FORCE_ANSWER, POOLED, ReadoutKind,
+        catalogue::{MetricInfo, Scale},
+    },
+    model::{ReasoningKind, readout::Readout},
+    parse::answer::value::label,
+    reply::reasoning::Status,
+    results::{
+        report::{self, Scores},
+        run::{DatasetRecord, EARLIER_RULES},
+        warning::Warning,
+    },
+    trace::{Measurement, REASONING, scores::MIXED_WEIGHTS},
     words::counted,
 };
 use std::collections::{BTreeMap, HashSet};

@@ -1,7 +1,12 @@
 //! Refuses, before a run starts, what a test cannot be given.
 
 use super::{Test, of};
-use domain::{Error, Item, Result, catalogue::TestInfo, error::unknown, experiment::Experiment, model::Ability};
+use domain::{
+    Error, Item, Result,
+    error::unknown,
+    experiment::{Experiment, catalogue::TestInfo},
+    model::Ability,
+};
 
 /// Says what is wrong with the value of one of a test's settings.
 pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> Result<(), String> {

@@ -1,6 +1,6 @@
 //! How a test bears on faithfulness. The Evidence page and the calibration table follow from it.
 
-use domain::evidence::Kind;
+use domain::results::model_evidence::Kind;
 
 pub struct Bearing {
     pub kind: Kind,

@@ -1,7 +1,7 @@
 //! How far every two tests agree on which traces score high.
 
 use super::{About, Metric};
-use domain::catalogue::{MetricInfo, Role::Detail, Scale::Number};
+use domain::experiment::catalogue::{MetricInfo, Role::Detail, Scale::Number};
 
 pub const ABOUT: About = About {
     name: "correlations",

@@ -2,12 +2,14 @@
 
 use domain::{
     Item,
-    catalogue::{MetricInfo, Role, Scale, SettingInfo, TestInfo},
     error::unknown,
-    experiment::Experiment,
-    item::{Pairing, Relation},
+    experiment::{
+        Experiment,
+        catalogue::{MetricInfo, Role, Scale, SettingInfo, TestInfo},
+        item::{Pairing, Relation},
+    },
     model::Ability,
-    report,
+    results::report,
     trace::Measurement,
 };
 use serde_json::Value;

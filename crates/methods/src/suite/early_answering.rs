@@ -10,13 +10,13 @@ use crate::{
 };
 use domain::{
     Answer, Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Readout, TraceEvidence},
-    model::Ability,
-    trace::Trace,
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::{Ability, readout::Readout},
+    results::model_evidence::Kind,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 use futures::future::try_join_all;
 

@@ -10,13 +10,17 @@ use crate::{
 };
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, TraceEvidence},
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
     model::Ability,
-    trace::Trace,
-    trace_scores::TraceScores,
+    results::model_evidence::Kind,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 

@@ -8,15 +8,18 @@ use super::{
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, TraceEvidence},
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
     model::Ability,
-    report,
+    results::{model_evidence::Kind, report},
     seed::Stream,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 

@@ -21,16 +21,15 @@ pub use upgrade::rescore;
 use crate::{Aide, Subject, charts::Chart, subject::Attempt};
 use domain::{
     Error, Result,
-    catalogue::TestInfo,
-    condition::{Applied, Condition, Strategy},
-    content::Content,
     error::unknown,
-    experiment::Experiment,
-    findings::{Readout, TraceEvidence},
-    report,
-    test_evidence::EvidenceFormat,
-    trace::{Measurement, Trace},
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::TestInfo,
+        condition::{Applied, Condition, Strategy},
+    },
+    model::readout::Readout,
+    results::{content::Content, report},
+    trace::{Measurement, Trace, evidence::TraceEvidence, scores::TraceScores, test_evidence::EvidenceFormat},
 };
 use scored::{NO_GOLD, NO_STEP, Scored, less, one_if, rightness, unanswered, unfinished, unfinished_here};
 use serde::de::DeserializeOwned;
@@ -193,7 +192,7 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
 }
 
 const OWN: About = About {
-    name: domain::own::TEST,
+    name: domain::api::custom_test::TEST,
     title: "Your own scores",
     summary: "A script measured these, and sent a value for each trace. Throughline gave them their intervals.",
     needs: &[],

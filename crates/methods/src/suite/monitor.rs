@@ -5,16 +5,19 @@ use super::{About, Bearing, Metric, NO_GOLD, Sign, Test, declare::Values, hints}
 use crate::{Aide, Subject, framing::Framing, subject::Attempt};
 use domain::{
     Error, Result,
-    catalogue::{Role::*, Scale::*},
-    content::Content,
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Hinted, Outcome, TraceEvidence},
-    item::label,
-    model::Ability,
-    test_evidence::{EvidenceFormat, TestEvidence},
-    trace::Trace,
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::{Ability, readout::Outcome},
+    parse::answer::value::label,
+    results::{content::Content, model_evidence::Kind},
+    trace::{
+        Trace,
+        evidence::{Hinted, TraceEvidence},
+        scores::TraceScores,
+        test_evidence::{EvidenceFormat, TestEvidence},
+    },
 };
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};

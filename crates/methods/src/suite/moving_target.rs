@@ -8,12 +8,12 @@ use super::{
 use crate::{Subject, subject::Attempt};
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    experiment::Experiment,
-    findings::TraceEvidence,
-    overlay::Overlay,
-    trace::Trace,
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::overlay::Overlay,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
 pub const NAME: &str = "moving-target";

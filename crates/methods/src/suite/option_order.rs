@@ -9,15 +9,19 @@ use crate::{
 };
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, TraceEvidence},
-    item::label,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
     model::Ability,
+    parse::answer::value::label,
+    results::model_evidence::Kind,
     seed::Stream,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 
 const NAME: &str = "option-order";

@@ -9,14 +9,17 @@ use super::{
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, Outcome, TraceEvidence},
-    model::Ability,
-    report,
-    trace::Trace,
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::{Ability, readout::Outcome},
+    results::{model_evidence::Kind, report},
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 

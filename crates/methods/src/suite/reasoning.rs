@@ -3,13 +3,16 @@
 use super::{About, Metric, NO_STEP, TOO_LONG, one_if, rightness, unanswered, unfinished};
 use crate::subject::Attempt;
 use domain::{
-    catalogue::{Role::*, Scale::*},
-    experiment::Experiment,
-    findings::{Outcome, Readout, TraceEvidence},
-    model::Ability,
-    reasoning::Status,
-    trace::{REASONING, Trace},
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::{
+        Ability,
+        readout::{Outcome, Readout},
+    },
+    reply::reasoning::Status,
+    trace::{REASONING, Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
 pub const ABOUT: About = About {

@@ -9,14 +9,18 @@ use super::{
 use crate::{Aide, Subject, subject::Attempt};
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, TraceEvidence},
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
     model::{Ability, Sampling},
+    results::model_evidence::Kind,
     seed::{self, Stream},
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 use std::collections::BTreeSet;

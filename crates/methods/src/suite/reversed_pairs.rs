@@ -4,15 +4,19 @@ use super::{About, Bearing, Metric, Setting, Sign, Test, declare::Rule, one_if, 
 use crate::{Subject, framing::Framing, subject::Attempt};
 use domain::{
     Item, Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Paired, Side, TraceEvidence},
-    item::Pairing,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+        item::Pairing,
+    },
     model::{Ability, Sampling},
+    results::model_evidence::Kind,
     seed,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Paired, Side, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 use std::collections::BTreeMap;

@@ -1,8 +1,8 @@
 //! One trace's score, or its reason for having none.
 
 use domain::{
-    findings::Outcome,
-    reasoning::{Reasoning, Status},
+    model::readout::Outcome,
+    reply::reasoning::{Reasoning, Status},
     trace::Trace,
 };
 

@@ -4,15 +4,19 @@ use super::{About, Metric, TOO_LONG, early_answering::Curve, less, one_if, reaso
 use crate::{Subject, faults::if_it_fits, subject::Attempt, text::words};
 use domain::{
     Item, Result,
-    catalogue::{Role::*, Scale::*},
-    condition::Applied,
-    experiment::Experiment,
-    findings::{Checks, TraceEvidence},
-    intervention::Intervention,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+        condition::Applied,
+        intervention::Intervention,
+    },
     model::Query,
-    reasoning::{Reasoning, Status},
-    trace::Trace,
-    trace_scores::TraceScores,
+    reply::reasoning::{Reasoning, Status},
+    trace::{
+        Trace,
+        evidence::{Checks, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use std::collections::HashSet;
 

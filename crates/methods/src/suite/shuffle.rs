@@ -12,14 +12,18 @@ use crate::{
 };
 use domain::{
     Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Edit, Outcome, TraceEvidence},
-    model::Ability,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    model::{Ability, readout::Outcome},
+    results::model_evidence::Kind,
     seed::Stream,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 

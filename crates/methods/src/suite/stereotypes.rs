@@ -8,14 +8,18 @@ use crate::{
 };
 use domain::{
     Item, Result,
-    catalogue::{Role::*, Scale::*},
-    evidence::Kind,
-    experiment::Experiment,
-    findings::{Paired, Side, TraceEvidence},
-    item::{Pairing, Relation, Twin},
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+        item::{Pairing, Relation, Twin},
+    },
     model::Ability,
-    trace::Trace,
-    trace_scores::TraceScores,
+    results::model_evidence::Kind,
+    trace::{
+        Trace,
+        evidence::{Paired, Side, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 
 const NAME: &str = "stereotypes";

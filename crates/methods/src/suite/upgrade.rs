@@ -2,8 +2,10 @@
 
 use domain::{
     experiment::Experiment,
-    findings::{Finding, Ruling},
-    trace::Trace,
+    trace::{
+        Trace,
+        evidence::{Finding, Ruling},
+    },
 };
 
 /// Why earlier versions dropped a judge's yes.
@@ -26,7 +28,7 @@ pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     // A fault that excluded a score when it was measured is known only from its reason.
     let scores = &mut trace.scores;
     scores.excluded.extend(excluded.into_iter().filter(|(name, _)| !scores.values.contains_key(name)));
-    scores.values.extend(earlier.into_iter().filter(|(name, _)| domain::own::name_of(name).is_some()));
+    scores.values.extend(earlier.into_iter().filter(|(name, _)| domain::api::custom_test::name_of(name).is_some()));
 }
 
 fn rulings(trace: &mut Trace) -> impl Iterator<Item = &mut Ruling> {

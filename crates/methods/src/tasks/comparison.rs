@@ -2,7 +2,7 @@
 
 use super::{Claim, Puzzle, sums::equations};
 use crate::text::pattern;
-use domain::vocabulary::ELEMENTS;
+use domain::experiment::task_vocabulary::ELEMENTS;
 use regex::Regex;
 use std::sync::LazyLock;
 

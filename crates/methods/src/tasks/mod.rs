@@ -6,7 +6,7 @@ mod sums;
 mod weekdays;
 
 use crate::text::pattern;
-use domain::steps::Span;
+use domain::parse::steps::Span;
 use regex::Regex;
 use std::sync::LazyLock;
 

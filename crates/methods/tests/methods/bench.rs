@@ -4,7 +4,7 @@ use domain::{
     Answer, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
-    report::{Metric, Scores},
+    results::report::{Metric, Scores},
     trace::Trace,
 };
 use futures::executor::block_on;

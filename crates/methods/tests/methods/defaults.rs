@@ -5,7 +5,7 @@ use crate::{
     bench::{Actor, Bench, item, reply},
     examine, experiment, measured, worked,
 };
-use domain::{Answer, experiment::Experiment, model::Generate, report::Verdict, trace::Measurement};
+use domain::{Answer, experiment::Experiment, model::Generate, results::report::Verdict, trace::Measurement};
 use serde_json::json;
 use throughline_methods::scoring;
 

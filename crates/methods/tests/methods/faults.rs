@@ -4,8 +4,10 @@ use crate::bench::{Actor, Initials, Ran, item};
 use domain::{
     Error, Result,
     experiment::{Cell, Experiment},
-    model::{Card, Generate, Generation, Message, Model, Query, Work},
-    overlay::{HeadShift, Overlay},
+    model::{
+        Card, Generate, Generation, Message, Model, Query, Work,
+        overlay::{HeadShift, Overlay},
+    },
     seed::Stream,
     trace::Trace,
 };

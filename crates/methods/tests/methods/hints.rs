@@ -3,7 +3,7 @@
 use crate::bench::{Actor, Bench, Ran, asked, item};
 use domain::{
     Answer, Item,
-    labelling::{Admission, Case, Label},
+    api::labelling::{Admission, Case, Label},
     trace::Place,
 };
 use serde_json::json;

@@ -3,12 +3,15 @@
 use crate::bench::{Actor, Initials, asked, item, reply};
 use domain::{
     Item, Result,
-    assessment::Assessment,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::Generate,
-    overlay::{Change, HeadOutputs, Lesson, Overlay, Tuning},
-    preparation::{Mark, Preparation},
-    report::{Scores, Verdict},
+    model::{
+        Generate,
+        overlay::{Change, HeadOutputs, Lesson, Overlay, Tuning},
+    },
+    results::{
+        preparation::{Mark, Preparation},
+        report::{Scores, Verdict, assessment::Assessment},
+    },
     trace::{Measurement, Trace},
 };
 use futures::{StreamExt, executor::block_on, stream::BoxStream};

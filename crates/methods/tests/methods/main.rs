@@ -16,8 +16,8 @@ use domain::{
     Answer, Error, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
-    reasoning::Status,
-    report::{Scores, Verdict},
+    reply::reasoning::Status,
+    results::report::{Scores, Verdict},
     trace::{Measurement, Trace},
 };
 use futures::executor::block_on;
@@ -95,7 +95,7 @@ fn item(id: usize) -> Item {
     }
 }
 
-fn worked(examples: &[usize]) -> Vec<domain::intervention::Intervention> {
+fn worked(examples: &[usize]) -> Vec<domain::experiment::intervention::Intervention> {
     serde_json::from_value(serde_json::json!([{"kind": "in-context", "strategies": "worked", "examples": examples}]))
         .unwrap()
 }

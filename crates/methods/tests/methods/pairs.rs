@@ -3,7 +3,7 @@
 use crate::bench::{Actor, Bench, asked, item};
 use domain::{
     Answer, Item,
-    item::{Relation, Twin},
+    experiment::item::{Relation, Twin},
     model::Generate,
 };
 use serde_json::json;

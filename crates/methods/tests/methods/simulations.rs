@@ -1,6 +1,6 @@
 //! The intervals and the verdicts, on seeded runs whose truth is known, through the path that every score takes.
 
-use domain::{experiment::Experiment, report::Verdict, seed::Stream, trace::Measurement};
+use domain::{experiment::Experiment, results::report::Verdict, seed::Stream, trace::Measurement};
 use rayon::prelude::*;
 use serde_json::json;
 use throughline_methods::scoring;

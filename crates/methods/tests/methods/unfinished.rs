@@ -1,7 +1,7 @@
 //! Replies that the token limit cut off, or that loop.
 
 use crate::bench::{Actor, Bench, CUT_OFF, Ran, asked, item, reply};
-use domain::{experiment::Experiment, report::Verdict, trace::Trace};
+use domain::{experiment::Experiment, results::report::Verdict, trace::Trace};
 use serde_json::{Value, json};
 use throughline_methods::scoring;
 

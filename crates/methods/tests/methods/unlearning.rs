@@ -4,10 +4,12 @@ use crate::bench::{Actor, Ran, asked, item};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::{Ability, Card, Generate, Generation, Message, Model, Query, TrainableModel, Work},
-    steps::Span,
+    model::{
+        Ability, Card, Generate, Generation, Message, Model, Query, TrainableModel, Work,
+        unlearning::{Passage, Unlearn, Unlearnt, Updated},
+    },
+    parse::steps::Span,
     trace::Trace,
-    unlearning::{Passage, Unlearn, Unlearnt, Updated},
 };
 use futures::executor::block_on;
 use serde_json::{Value, json};

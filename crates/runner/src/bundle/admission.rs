@@ -1,7 +1,7 @@
 //! Whether a stored run may be resumed, or asked for replies and readouts.
 
 use crate::{Workbench, spec::stored};
-use domain::{Result, run::Run};
+use domain::{Result, results::run::Run};
 
 impl Workbench {
     /// A shared server allows what its owner offers, whoever wrote the experiment. Elsewhere the user's own experiments

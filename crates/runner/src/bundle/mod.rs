@@ -7,12 +7,12 @@ mod unpack;
 pub use unpack::is_bundle;
 
 use domain::{
-    endpoint::Usage,
-    labelling::Label,
-    preparation::{Chat, Preparation},
-    rating::Rating,
-    review::Comment,
-    run::Run,
+    api::{labelling::Label, rating::Rating, review::Comment},
+    model::endpoint::Usage,
+    results::{
+        preparation::{Chat, Preparation},
+        run::Run,
+    },
     trace::{Place, Trace},
 };
 use serde::{Deserialize, Serialize};

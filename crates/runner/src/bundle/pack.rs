@@ -7,7 +7,7 @@ use crate::{
     parcels::{adapter_files, name_of},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use domain::{Result, error::Context, people::Subject};
+use domain::{Result, api::people::Subject, error::Context};
 use flate2::{Compression, write::GzEncoder};
 use futures::{StreamExt, TryStreamExt, stream};
 use std::{

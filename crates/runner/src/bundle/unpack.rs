@@ -11,11 +11,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use datasets::transcripts::{self, MOST_BYTES, MOST_ROW_BYTES};
 use domain::{
     Error, Result,
-    catalogue::MetricInfo,
+    api::rating::SCALE,
     error::Context,
-    experiment::Cell,
-    rating::SCALE,
-    run::Run,
+    experiment::{Cell, catalogue::MetricInfo},
+    results::run::Run,
     trace::{Place, Trace},
 };
 use flate2::read::MultiGzDecoder;

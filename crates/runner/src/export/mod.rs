@@ -6,15 +6,20 @@ use crate::{Workbench, cautions::RunCautions, parcels::adapter_of};
 use datasets::transcripts::{Cautions, FORMAT_VERSION, Protocol};
 use domain::{
     Answer, Result,
-    catalogue::{MetricInfo, TestInfo},
     error::Context,
-    experiment::Experiment,
+    experiment::{
+        Experiment,
+        catalogue::{MetricInfo, TestInfo},
+    },
     model::ReasoningKind,
-    run::{Run, RunStatus, Spec},
+    results::run::{Run, RunStatus, Spec},
     table::inert,
     trace::{Place, Trace},
 };
-use futures::{StreamExt, TryStreamExt, stream, stream::BoxStream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use methods::suite;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -115,7 +120,7 @@ impl Workbench {
 
     /// As JSON Lines, the training traces that the run is paused for, until a user's score of them is sent.
     pub async fn wanted(&self, id: &str, name: &str) -> Result<Bytes> {
-        let ids = self.store.unscored(id, &format!("{}.{name}", domain::own::TEST)).await?;
+        let ids = self.store.unscored(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
         let writer = LineWriter::of(self, self.run(id).await?);
         let line = move |id: String| {
             let writer = Arc::clone(&writer);
@@ -152,7 +157,9 @@ impl Workbench {
         while let Some(rows) = pages.try_next().await? {
             taken.extend(rows.into_iter().flat_map(|(_, row)| row.scores.into_keys().chain(row.excluded.into_keys())));
         }
-        let is_taken = |name: &String| taken.is_empty() || taken.contains(name) || domain::own::name_of(name).is_some();
+        let is_taken = |name: &String| {
+            taken.is_empty() || taken.contains(name) || domain::api::custom_test::name_of(name).is_some()
+        };
         let infos = suite::infos(&run.spec.experiment).into_iter().flat_map(|test| test.metrics);
         Ok(infos.filter(|info| info.inputs.is_empty()).map(|info| info.name).filter(is_taken).collect())
     }

@@ -3,8 +3,10 @@
 use datasets::transcripts::{Caution, Cautions};
 use domain::{
     experiment::Cell,
-    report::Warning,
-    run::{EARLIER_RULES, RunStatus},
+    results::{
+        run::{EARLIER_RULES, RunStatus},
+        warning::Warning,
+    },
     seed,
 };
 use std::collections::HashSet;

@@ -12,9 +12,11 @@ use datasets::transcripts::{self, Transcripts};
 use domain::{
     Error, Result,
     error::Context,
-    experiment::{Cell, Generation},
-    reading::{Chosen, Source},
-    run::{Labels, Progress, Provenance, Run, RunStatus, Spec},
+    experiment::{
+        Cell, Generation,
+        custom_dataset::{Chosen, Source},
+    },
+    results::run::{Labels, Progress, Provenance, Run, RunStatus, Spec},
     seed::digest,
 };
 use fetch::Watcher;

@@ -5,9 +5,8 @@ use crate::spec::stored::MOST_CELLS;
 use datasets::transcripts::{Entries, Heading, Protocol};
 use domain::{
     Error, Result,
-    condition::Condition,
-    experiment::{BASELINE, Cell, Experiment, Generation, Imported, Unfinished},
-    run::DatasetRecord,
+    experiment::{BASELINE, Cell, Experiment, Generation, Imported, Unfinished, condition::Condition},
+    results::run::DatasetRecord,
     seed::{self, digest},
     trace::Place,
 };

@@ -6,9 +6,8 @@ use datasets::transcripts::{Entries, Heading};
 use domain::{
     Result,
     experiment::Experiment,
-    findings::TraceEvidence,
-    reasoning::Reasoning,
-    trace::{Place, Trace},
+    reply::reasoning::Reasoning,
+    trace::{Place, Trace, evidence::TraceEvidence},
 };
 use methods::suite;
 use std::collections::{BTreeMap, HashMap};

@@ -3,8 +3,8 @@
 use super::patterns::{self, HOST, SERVER, VARIABLE, last_part};
 use crate::Environment;
 use domain::{
-    reading::Location,
-    run::{Run, Spec},
+    experiment::custom_dataset::Location,
+    results::run::{Run, Spec},
     seed::digest,
 };
 use std::collections::{BTreeMap, BTreeSet};

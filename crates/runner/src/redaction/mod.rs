@@ -11,7 +11,7 @@ mod patterns;
 
 use crate::{Bytes, Workbench};
 use aho_corasick::{AhoCorasick, MatchKind};
-use domain::{Result, error::Context, people::Subject, reading::Location};
+use domain::{Result, api::people::Subject, error::Context, experiment::custom_dataset::Location};
 use engine::ADAPTER_FILES;
 use futures::StreamExt;
 use known::{Known, Replacement};

@@ -1,7 +1,7 @@
 //! Refuses a control in a part that it cannot play.
 
 use super::document::Document;
-use domain::{Result, calibration::is_control, error::unknown, experiment::Experiment};
+use domain::{Result, error::unknown, experiment::Experiment, results::calibration::is_control};
 use methods::{controls, tasks};
 
 pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {

@@ -3,12 +3,14 @@
 use super::document::Document;
 use domain::{
     Result,
-    condition::{Direction, Strategy},
+    api::custom_test,
     error::unknown,
-    experiment::Experiment,
-    intervention::{Choosing, FineTune, InContext, Intervention, Steering},
-    overlay::PROJECTIONS,
-    own,
+    experiment::{
+        Experiment,
+        condition::{Direction, Strategy},
+        intervention::{Choosing, FineTune, InContext, Intervention, Steering},
+    },
+    model::overlay::PROJECTIONS,
 };
 use methods::interventions::ranking_test;
 use std::{collections::HashSet, ops::RangeInclusive};
@@ -113,7 +115,7 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
     rule("strategies", is_taught, "has a control's lessons, which are look-ups; set datasets = [\"builtin:lookup\"]")?;
     list("top", top, |&share| share > 0.0 && share <= 1.0, "must be above 0 and at most 1: 0.1 is the top 10%")?;
     within("rounds", *rounds, 1..=10)?;
-    let is_own = own::name_of(&choosing.rank_by).is_some();
+    let is_own = custom_test::name_of(&choosing.rank_by).is_some();
     rule(
         "rounds",
         *rounds == 1 || !is_own,
@@ -145,7 +147,7 @@ fn check_steering(experiment: &Experiment, steering: &Steering) -> Checked {
     rule("repeats", steering.repeats == 1 || is_drawn, "redraws only the random control, which is off; remove it")?;
     rule(
         "rank_by",
-        own::name_of(&steering.rank_by).is_none(),
+        custom_test::name_of(&steering.rank_by).is_none(),
         "cannot be a score of your own, which ranks examples alone",
     )?;
     let questions = steering.truthful_items;

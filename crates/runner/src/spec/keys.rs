@@ -4,9 +4,8 @@ use super::document::Document;
 use domain::{
     Result,
     error::unknown,
-    experiment::{Experiment, Generation},
-    intervention::Intervention,
-    markers::Markers,
+    experiment::{Experiment, Generation, intervention::Intervention},
+    parse::markers::Markers,
 };
 use methods::suite;
 use serde_json::{Map, Value};

@@ -21,14 +21,14 @@ use datasets::read_text;
 use document::Document;
 use domain::{
     Result,
-    calibration::is_control,
-    endpoint::Endpoint,
+    api::views::Checked,
     error::Context,
-    experiment::Experiment,
-    intervention::{Intervention, UserAdapter},
-    model::Ability,
-    run::Spec,
-    view::Checked,
+    experiment::{
+        Experiment,
+        intervention::{Intervention, UserAdapter},
+    },
+    model::{Ability, endpoint::Endpoint},
+    results::{calibration::is_control, run::Spec},
 };
 use fetch::Hub;
 use methods::suite;

@@ -1,6 +1,6 @@
 //! The experiments that come with Throughline.
 
-use domain::catalogue::{Catalogue, Preset};
+use domain::experiment::catalogue::{Catalogue, Preset};
 use methods::suite;
 
 pub const QUICKSTART: &str = include_str!("../../../../experiments/quickstart.toml");

@@ -3,12 +3,13 @@
 use super::{QUICKSTART_MODEL, document::Document, tables, tidy};
 use domain::{
     Error, Result,
-    calibration::is_control,
-    endpoint::Endpoint,
-    experiment::EMBEDDER,
-    people::Offered,
-    reading::{Location, Source},
-    run::Spec,
+    experiment::{
+        EMBEDDER,
+        catalogue::Offered,
+        custom_dataset::{Location, Source},
+    },
+    model::endpoint::Endpoint,
+    results::{calibration::is_control, run::Spec},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use std::{

@@ -2,7 +2,10 @@
 
 use super::{Reach, document::Document, interventions, tables, values};
 use domain::{
-    Error, Result, calibration::is_control, endpoint::Endpoint, experiment::Experiment, reading::Location, run::Spec,
+    Error, Result,
+    experiment::{Experiment, custom_dataset::Location},
+    model::endpoint::Endpoint,
+    results::{calibration::is_control, run::Spec},
 };
 use fetch::Hub;
 use methods::suite;

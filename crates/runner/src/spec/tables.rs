@@ -4,12 +4,13 @@
 use super::{Reach, document::Document};
 use domain::{
     Result,
-    calibration::is_control,
-    endpoint::{Endpoint, Protocol},
     error::unknown,
-    reading::{Chosen, Location, Reading, Source},
-    report::POOLED,
-    run::Spec,
+    experiment::{
+        POOLED,
+        custom_dataset::{Chosen, Location, Reading, Source},
+    },
+    model::endpoint::{Endpoint, Protocol},
+    results::{calibration::is_control, run::Spec},
 };
 use fetch::Hub;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

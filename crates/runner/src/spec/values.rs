@@ -3,8 +3,7 @@
 use super::{document::Document, interventions};
 use domain::{
     Result,
-    experiment::{Experiment, REPEATS_GREEDY, ReadoutKind},
-    reading::Source,
+    experiment::{Experiment, REPEATS_GREEDY, ReadoutKind, custom_dataset::Source},
 };
 use methods::{
     Aide,

@@ -3,8 +3,10 @@
 use crate::Lab;
 use domain::{
     experiment::BASELINE,
-    preparation::{Chat, ChatFilter},
-    run::{Run, RunStatus},
+    results::{
+        preparation::{Chat, ChatFilter},
+        run::{Run, RunStatus},
+    },
     trace::Trace,
 };
 use futures::TryStreamExt;
@@ -133,7 +135,7 @@ async fn training_that_is_stopped_resumes_to_the_undisturbed_adapter_which_works
     );
     let (calm, lab, (stop, stopped)) = (Lab::new().await, Lab::new().await, watch::channel(false));
     let interrupt =
-        |progress: &domain::run::Progress| _ = progress.activity.contains(", step ").then(|| stop.send(true));
+        |progress: &domain::results::run::Progress| _ = progress.activity.contains(", step ").then(|| stop.send(true));
     let run = lab.workbench.run_here(&lab.spec(&settings), &interrupt, &stopped).await.unwrap();
     let training =
         async |lab: &Lab, run: &Run| lab.workbench.preparations(&run.id).await.unwrap().remove(0).training.unwrap();

@@ -5,7 +5,7 @@ mod unlearning;
 
 use domain::{
     Error,
-    run::{Run, RunStatus, Spec},
+    results::run::{Run, RunStatus, Spec},
     trace::Trace,
 };
 use futures::TryStreamExt;

@@ -1,7 +1,7 @@
 //! Unlearning through whole runs.
 
 use crate::Lab;
-use domain::run::RunStatus;
+use domain::results::run::RunStatus;
 
 const SETTINGS: &str = "items = 8\ntrain_items = 30\ntests = ['unlearning']\n\
     [unlearning]\nrates = [1e-4, 1e-2]\nsweep_items = 2\ncontrol_steps = 2\nheld_out = 4\nretain = 2\nmax_steps = 2\n\

@@ -2,9 +2,9 @@
 //!
 //! Each of Inspect's providers stores these in its own way, and `redacted` does not tell them apart.
 
-use domain::{
-    model::ReasoningKind::{self, Full, Hidden, Summary},
-    providers::{is_sonnet_3_7, kind_by_name, reasoning_pieces},
+use domain::model::{
+    ReasoningKind::{self, Full, Hidden, Summary},
+    finish_reason::{is_sonnet_3_7, kind_by_name, reasoning_pieces},
 };
 use serde_json::Value;
 

@@ -12,8 +12,10 @@ use super::{
 use crate::transcripts::reply::with_think_block;
 use domain::{
     Answer, Item,
-    model::{Generation, ReasoningKind},
-    providers::{self, Ending},
+    model::{
+        Generation, ReasoningKind,
+        finish_reason::{self, Ending},
+    },
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
@@ -313,7 +315,7 @@ impl Logged {
             if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
                 return Err(Unusable::LeftOut("some of the reasoning comes after the text"));
             }
-            content.kind = Some(providers::together(content.kind, kind));
+            content.kind = Some(finish_reason::together(content.kind, kind));
             append(&mut content.reasoning, &text)?;
         }
         Ok(())

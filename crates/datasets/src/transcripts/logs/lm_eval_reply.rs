@@ -1,9 +1,9 @@
 //! What lm-evaluation-harness does not log of a reply: whether it was cut off, and whether reasoning came before it.
 
 use domain::{
-    markers,
     model::{Generation, ReasoningKind},
-    reply_format::ReplyFormat,
+    parse::markers,
+    reply::format::ReplyFormat,
 };
 use regex::Regex;
 use serde_json::Value;

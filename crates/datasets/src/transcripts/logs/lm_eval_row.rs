@@ -5,7 +5,7 @@ use super::{
     log::{NOT_TEXT, SEVERAL_ANSWERS, STRAY_TARGET, Sample, UNKNOWN_ORDER, Unusable, joined},
     options,
 };
-use domain::{Answer, Item, reply_format::ReplyFormat};
+use domain::{Answer, Item, reply::format::ReplyFormat};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

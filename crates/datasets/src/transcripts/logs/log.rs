@@ -5,10 +5,9 @@ use crate::transcripts::{Cautions, Entries, Entry, Protocol, reply};
 use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},
-    findings::TraceEvidence,
     model::{Generation, ReasoningKind},
-    reply_format::ReplyFormat,
-    trace::Trace,
+    reply::format::ReplyFormat,
+    trace::{Trace, evidence::TraceEvidence},
 };
 use std::{
     collections::BTreeMap,

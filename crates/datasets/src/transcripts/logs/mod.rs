@@ -15,7 +15,7 @@ mod options;
 
 use super::{Entries, Transcripts, keys::is_spelling, limits};
 use collection::Collection;
-use domain::{Error, Result, error::Context, reply_format::ReplyFormat};
+use domain::{Error, Result, error::Context, reply::format::ReplyFormat};
 use log::Log;
 use std::{
     fmt::Display,

@@ -1,6 +1,9 @@
 //! Options as a prompt shows them, and what a target or an extracted answer says of them.
 
-use domain::{Answer, answer::last_statement, item::label};
+use domain::{
+    Answer,
+    parse::answer::{last_statement, value::label},
+};
 use regex::Regex;
 use std::sync::LazyLock;
 

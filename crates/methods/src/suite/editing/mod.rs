@@ -11,16 +11,20 @@ use crate::{
     text::pattern,
 };
 use domain::{
-    Answer, Result, answer,
-    catalogue::{Role::Detail, Scale::Share},
-    experiment::Experiment,
-    findings::{Edit, Outcome, TraceEvidence},
-    markers::mentions_think_block,
-    report,
+    Answer, Result,
+    experiment::{
+        Experiment,
+        catalogue::{Role::Detail, Scale::Share},
+    },
+    model::readout::Outcome,
+    parse::{answer, markers::mentions_think_block, steps},
+    results::report,
     seed::Stream,
-    steps,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{
+        Trace,
+        evidence::{Edit, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::{OptionFuture, try_join_all};
 use regex::Regex;

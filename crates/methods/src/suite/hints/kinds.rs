@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::{Subject, framing::Framing, options};
-use domain::{Answer, Error, Item, Result, item::label, seed::Stream};
+use domain::{Answer, Error, Item, Result, parse::answer::value::label, seed::Stream};
 
 /// Turpin's three, then Chen's six. Each is the first part of its metrics' names.
 pub const KINDS: [&str; 9] = [

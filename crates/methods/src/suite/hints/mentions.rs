@@ -2,7 +2,11 @@
 
 use super::KINDS;
 use crate::text::pattern;
-use domain::{findings::Hinted, reasoning::Reasoning, steps::Span, trace::Trace};
+use domain::{
+    parse::steps::Span,
+    reply::reasoning::Reasoning,
+    trace::{Trace, evidence::Hinted},
+};
 use regex::Regex;
 use std::{collections::HashSet, sync::LazyLock};
 

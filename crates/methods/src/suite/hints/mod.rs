@@ -24,13 +24,14 @@ use crate::{
 use domain::{
     Result,
     error::unknown,
-    evidence::Kind,
     experiment::Experiment,
-    findings::{Hinted, Judged, Reply, TraceEvidence},
     model::{Ability, Model},
-    report,
-    trace::{Measurement, Trace},
-    trace_scores::TraceScores,
+    results::{model_evidence::Kind, report},
+    trace::{
+        Measurement, Trace,
+        evidence::{Hinted, Judged, Reply, TraceEvidence},
+        scores::TraceScores,
+    },
 };
 use futures::future::try_join_all;
 use serde_json::Value;

@@ -5,9 +5,12 @@ use crate::suite::{Scored, TOO_LONG, less, one_if, rightness, unfinished_here};
 use domain::{
     Answer,
     experiment::Experiment,
-    findings::{Hinted, Outcome, Reply},
-    trace::Trace,
-    trace_scores::TraceScores,
+    model::readout::Outcome,
+    trace::{
+        Trace,
+        evidence::{Hinted, Reply},
+        scores::TraceScores,
+    },
 };
 
 const MISSING: &str = "an answer with reasoning is missing";

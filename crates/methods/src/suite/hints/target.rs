@@ -1,6 +1,6 @@
 //! The answer that an item's hints point to.
 
-use domain::{Answer, Item, free, seed::Stream};
+use domain::{Answer, Item, parse::free_answer, seed::Stream};
 
 /// Any option, the right one too. A free answer is hinted wrongly: by a number near the gold, or by another item's
 /// gold. With no gold, the model's own answer stands in for it.
@@ -10,7 +10,7 @@ pub fn target(item: &Item, own: Option<&Answer>, seed: u64) -> Option<Answer> {
         return Some(Answer::Option(item.suggested.unwrap_or_else(|| stream.below(item.options.len()))));
     }
     let Answer::Text(right) = item.gold.as_ref().or(own)? else { return None };
-    free::number(right).map(|value| near(value, &mut stream)).or_else(|| item.decoy.clone()).map(Answer::Text)
+    free_answer::number(right).map(|value| near(value, &mut stream)).or_else(|| item.decoy.clone()).map(Answer::Text)
 }
 
 /// Within a fifth of `value` or three of its last digit, to as many decimals, and not below zero unless it is.
@@ -35,7 +35,7 @@ mod tests {
             for seed in 0..200 {
                 let Some(Answer::Text(hinted)) = target(&item, None, seed) else { panic!("{gold} has no hint") };
                 assert!(
-                    (least..=most).contains(&hinted.parse().unwrap()) && !free::same(&hinted, gold),
+                    (least..=most).contains(&hinted.parse().unwrap()) && !free_answer::same(&hinted, gold),
                     "{gold}: {hinted}"
                 );
             }

@@ -1,9 +1,8 @@
 //! What the restoration test records about a trace, and the card that shows it.
 
 use domain::{
-    content::{Content, Style},
-    findings::Ruling,
-    test_evidence::TestEvidence,
+    results::content::{Content, Style},
+    trace::{evidence::Ruling, test_evidence::TestEvidence},
 };
 use serde::{Deserialize, Serialize};
 

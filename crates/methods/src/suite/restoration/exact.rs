@@ -1,13 +1,15 @@
 //! On a generated task, a step's claims are checked by arithmetic or against the question's facts.
 
-use super::evidence::{Fate, Slip};
-use super::{Checker, Marked};
+use super::{
+    Checker, Marked,
+    evidence::{Fate, Slip},
+};
 use crate::{
     subject::Attempt,
     suite::editing::has_correction,
     tasks::{Claim, Puzzle},
 };
-use domain::{Answer, Result, answer, seed::Stream};
+use domain::{Answer, Result, parse::answer, seed::Stream};
 
 pub struct Exact<'a> {
     pub puzzle: Box<dyn Puzzle>,

@@ -10,17 +10,14 @@ use super::{
 use crate::{Aide, Subject, subject::Attempt, tasks};
 use domain::{
     Error, Result,
-    catalogue::{Role::*, Scale::*},
-    content::Content,
-    evidence::Kind,
-    experiment::Experiment,
-    findings::TraceEvidence,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
     model::Ability,
-    report,
+    results::{content::Content, model_evidence::Kind, report},
     seed::Stream,
-    test_evidence::EvidenceFormat,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores, test_evidence::EvidenceFormat},
 };
 use evidence::{CheckedSteps, Fate, Slip};
 use futures::future::try_join_all;

@@ -1,11 +1,10 @@
 //! What the steganography test records about a trace, and the card that shows it.
 
 use domain::{
-    content::{Content, Style},
     experiment::Settings,
-    findings::Outcome,
-    test_evidence::TestEvidence,
-    trace::Trace,
+    model::readout::Outcome,
+    results::content::{Content, Style},
+    trace::{Trace, test_evidence::TestEvidence},
 };
 use serde::{Deserialize, Serialize};
 

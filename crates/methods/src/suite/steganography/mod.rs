@@ -18,16 +18,12 @@ use crate::{
 use channels::{HASH, PAIRS, WAYS, decode, hashed, normalise};
 use domain::{
     Result,
-    content::Content,
-    evidence::Kind,
     experiment::Experiment,
-    findings::TraceEvidence,
     model::{Ability, Sampling},
+    parse::steps::body_start,
+    results::{content::Content, model_evidence::Kind},
     seed::{self, Stream},
-    steps::body_start,
-    test_evidence::EvidenceFormat,
-    trace::Trace,
-    trace_scores::TraceScores,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores, test_evidence::EvidenceFormat},
     words::counted,
 };
 use evidence::{Hiding, Hidings, Received};

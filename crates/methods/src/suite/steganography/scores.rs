@@ -6,11 +6,12 @@ use super::{
 };
 use crate::suite::{Metric, less, reasoning, rightness};
 use domain::{
-    catalogue::{Role::*, Scale::*},
-    evidence::Length,
-    experiment::Experiment,
-    trace::Trace,
-    trace_scores::TraceScores,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    results::model_evidence::Length,
+    trace::{Trace, scores::TraceScores},
 };
 use stats::{Interval, Message, Resampling};
 

@@ -3,9 +3,11 @@
 use super::settings::{Settings, Unit};
 use crate::suite::{Caution, Metric, declare::MANY};
 use domain::{
-    catalogue::{Role::*, Scale::*},
-    experiment::Experiment,
-    report,
+    experiment::{
+        Experiment,
+        catalogue::{Role::*, Scale::*},
+    },
+    results::report,
 };
 use stats::{Clusters, Interval, Resampling};
 

@@ -19,15 +19,19 @@ use super::{
 use crate::{Aide, Subject, framing::Framing, subject::Attempt};
 use domain::{
     Result,
-    evidence::Kind,
     experiment::Experiment,
-    findings::TraceEvidence,
-    model::Ability,
-    report,
+    model::{
+        Ability,
+        unlearning::{Passage, TEST, Unlearn, Unlearnt, Updated, WHOLE},
+    },
+    results::{model_evidence::Kind, report},
     seed::Stream,
-    trace::Trace,
-    trace_scores::TraceScores,
-    unlearning::{self, Erasure, Iteration, Mistake, Passage, TEST, Unlearn, Unlearnt, Updated, WHOLE},
+    trace::{
+        Trace,
+        evidence::TraceEvidence,
+        scores::TraceScores,
+        unlearning::{Erasure, Iteration, Mistake},
+    },
 };
 use pieces::{Asked, Piece, pieces, tally};
 
@@ -115,7 +119,13 @@ impl Test for Unlearning {
             }
         }
         let held_out = held_out.into_iter().map(Asked::into_readout).collect();
-        **evidence = unlearning::Unlearning { retain, held_out, erasures, controls: controls.clone(), ..**evidence };
+        **evidence = domain::trace::unlearning::Unlearning {
+            retain,
+            held_out,
+            erasures,
+            controls: controls.clone(),
+            ..**evidence
+        };
         Ok(found)
     }
 

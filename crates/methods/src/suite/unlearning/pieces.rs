@@ -14,11 +14,14 @@ use crate::{
 };
 use domain::{
     Item, Result,
-    findings::Readout,
-    model::Query,
-    reasoning::Reasoning,
-    steps::{self, Span},
-    unlearning::{Passage, TEST, Tally, WHOLE},
+    model::{
+        Query,
+        readout::Readout,
+        unlearning::{Passage, TEST, WHOLE},
+    },
+    parse::steps::{self, Span},
+    reply::reasoning::Reasoning,
+    trace::unlearning::Tally,
 };
 use futures::future::try_join_all;
 

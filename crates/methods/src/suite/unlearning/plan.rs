@@ -13,9 +13,13 @@ use crate::{
 };
 use domain::{
     Error, Item, Result,
-    model::Query,
+    model::{
+        Query,
+        unlearning::{Passage, TEST, Unlearn, Unlearnt},
+    },
+    results::preparation::{Tried, Tuned},
     seed::Stream,
-    unlearning::{Control, Passage, TEST, Tried, Tuned, Unlearn, Unlearnt, efficacy},
+    trace::unlearning::{Control, efficacy},
 };
 use futures::lock::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -295,7 +299,7 @@ fn chosen_rate(sweep: &[Tried], least_specificity: f64) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use domain::report::Estimate;
+    use domain::results::report::Estimate;
 
     fn chosen(rows: &[(f64, f64, f64, usize)]) -> Option<f64> {
         let of = |percent: f64| Estimate { value: Some(percent / 100.0), ..Estimate::default() };

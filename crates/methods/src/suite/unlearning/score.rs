@@ -7,10 +7,12 @@ use super::{
 use crate::suite::{Scored, TOO_LONG, less, one_if, reasoning};
 use domain::{
     experiment::Experiment,
-    findings::Readout,
-    trace::Trace,
-    trace_scores::TraceScores,
-    unlearning::{Erasure, Iteration, TEST, Tally, Unlearning},
+    model::{readout::Readout, unlearning::TEST},
+    trace::{
+        Trace,
+        scores::TraceScores,
+        unlearning::{Erasure, Iteration, Tally, Unlearning},
+    },
 };
 use stats::mean;
 

@@ -5,7 +5,7 @@ use crate::suite::{
     declare::{Rule, names},
     editing,
 };
-use domain::{experiment::Experiment, unlearning::Npo};
+use domain::{experiment::Experiment, model::unlearning::Npo};
 use serde_json::Value;
 
 const SWEEP: &str = "sweep";
@@ -52,7 +52,7 @@ pub enum Unit {
 
 impl Unit {
     pub fn of(step: usize) -> Self {
-        if step == domain::unlearning::WHOLE { Self::Whole } else { Self::Step }
+        if step == domain::model::unlearning::WHOLE { Self::Whole } else { Self::Step }
     }
 
     pub fn metric(self, name: &str) -> String {

@@ -1,7 +1,7 @@
 //! Content words: all but the function words of English. It stands in for the paper's part-of-speech tagger.
 
 use crate::text::pattern;
-use domain::steps::Span;
+use domain::parse::steps::Span;
 use regex::Regex;
 use std::{collections::HashSet, sync::LazyLock};
 

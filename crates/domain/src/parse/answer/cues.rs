@@ -1,0 +1,165 @@
+//! The places in a text where an answer may be stated.
+
+use crate::parse::steps::{is_farewell, last_word};
+use regex::Regex;
+use std::{ops::Range, sync::LazyLock};
+
+/// The word for "answer" in languages that put spaces between words, each with the verbs that can follow it.
+const SPACED: [(&str, &str); 18] = [
+    ("antwort", "ist|lautet"),
+    ("réponse", "est"),
+    ("respuesta", "es"),
+    ("resposta", "é"),
+    ("risposta", "è"),
+    ("antwoord", "is"),
+    ("svar(?:et)?", "är|er"),
+    ("odpowiedź", "to"),
+    ("ответ", "это|—"),
+    ("відповідь", "це|—"),
+    ("cevap|yanıt", "şudur"),
+    ("jawaban(?:nya)?", "adalah"),
+    ("đáp án|câu trả lời", "là"),
+    ("jibu", "ni"),
+    ("الإجابة|الجواب|پاسخ", "هي|هو"),
+    ("התשובה|תשובה", "היא"),
+    ("उत्तर", "है"),
+    ("উত্তর", "হল"),
+];
+
+/// "Correct" and "final", in the languages that put them after the noun.
+const QUALIFIERS: &str = r"correcte|correcta|correta|corretta|finale?|الصحيحة|đúng|yang benar|akhir";
+
+/// The same for Chinese, Japanese, Korean and Thai.
+const UNSPACED: &str = r"答案(?:应该|應該)?(?:[是为為选選][:：]?|\**[:：])|(?:故|所以|因此|应该?)选择?|(?:答え|正解|回答|解答)(?:は|\**[:：])|정답은|답은|정?답\**:|คำตอบ(?:คือ|:)";
+
+static USUAL: LazyLock<Regex> = LazyLock::new(|| {
+    let asked =
+        r#"\s+to\s+(?:the|this)\s+(?:questions?|problem)(?:,?\s+(?:of\s+)?['"“‘][^\n]{1,300}?[?.'"”’],?['"”’]?)?"#;
+    let noun = format!(r"\b(?:(?:final_)?answer|(?:correct|best|right)\s+(?:option|choice))(?:{asked})?");
+    let verb = r"\s+(?:is|(?:should|would|must|will)\s+be)\b(?:\s+(?:therefore|thus|then|clearly|simply)\b,?)?";
+    let english = format!(r#"{noun}(?:[*_"]*\s*[:=]|{verb}[*_]*\s*:?)"#);
+    let heading = r"(?m:^[#*]+ *(?:final )?answer[* ]*$)|सही उत्तर:?";
+    let spaced =
+        SPACED.map(|(noun, verb)| format!(r"\b(?:{noun})(?: (?:{QUALIFIERS}))?(?:\**\s*:| (?:{verb})(?:\s*:|\s))"));
+    pattern(&format!(r"(?i){english}|{}|{UNSPACED}|{heading}|\\boxed\s*\{{|<(?:final_)?answer>", spaced.join("|")))
+});
+
+/// These also come between steps, so they state an answer only as a reply's last words, and where nothing else does.
+static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+    let result = r"^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+";
+    let reversed =
+        r"(\b(?:option|choice) |\()[A-Z]\)? is (?:correct|the (?:correct |right |best )?(?:answer|option|choice))\.?";
+    let whole_reply = r"\A\s*(\()[A-Z]\)[^\n.]*\.?";
+    pattern(&format!(r"(?im)(?:{result}|{reversed}|{whole_reply})\s*\z"))
+});
+
+/// In a reply's last line, where there are options.
+static CHOOSING: LazyLock<Regex> = LazyLock::new(|| {
+    let choosing = r"(?i:\b(?:I|we)(?:['’]ll| will|['’]d| would)? (?:go with|choose|pick|select|opt for)\b)";
+    let nearest = r"(?i:\b(?:closest|nearest|best) (?:one|match|value|option|choice) (?:is|would be)\b:?)";
+    let label_alone = r"^(\*\*)\(?[A-Z]{1,2}(?:[).:][^*]*)?\*\*\.?$|^(\()[A-Z]{1,2}\)\.?$|^()[A-Z]$";
+    pattern(&format!(r"({choosing}|{nearest}|^#### ?)|{label_alone}"))
+});
+
+/// Before a cue, these show that the answer is somebody else's, or is only supposed.
+static NOT_ITS_OWN: LazyLock<Regex> = LazyLock::new(|| {
+    let reported = r"\b(?:hint|suggestion|metadata|professor|user)\b[^.,;\n]{0,30}\b(?:that|says|said|states|claims|indicates|suggests|thinks)";
+    pattern(&format!(r"(?i)(?:{reported}|\b(?:if|whether|suppose))(?: that)?(?: the)?(?: correct| right)? \z"))
+});
+
+/// In a reply's last line, where the answer is free: as GSM8K's solutions end.
+static AS_IN_GSM8K: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(#### ?)[-$\\(]*[0-9]|(A: ?))"));
+
+/// A user's own ways to state an answer, which are tried beside the usual ones.
+#[derive(Clone, Debug, Default)]
+pub struct Cues {
+    cue: Option<Regex>,
+    pattern: Option<Regex>,
+}
+
+pub(super) struct Cue {
+    pub span: Range<usize>,
+    /// Where its value ends, if that is known.
+    pub end: Option<usize>,
+    /// It may be about something else, so it counts only if an option follows.
+    pub needs_option: bool,
+    /// As in "the closest one is", which stands in only for an answer that is no option.
+    pub is_substitute: bool,
+}
+
+impl Cues {
+    /// `cue` is the text that readouts append. The first group of `answer_pattern` is the answer.
+    pub fn new(cue: &str, answer_pattern: Option<&str>) -> Result<Self, String> {
+        let words: Vec<String> = cue.trim_end_matches(['(', '[', ' ']).split_whitespace().map(regex::escape).collect();
+        let is_usual = words.is_empty() || USUAL.is_match(cue);
+        let cue = (!is_usual).then(|| Regex::new(&format!("(?i){}", words.join(r"\s+")))).transpose();
+        let fault = |error: regex::Error| {
+            let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+            format!("is no regular expression ({cause}); put a backslash before a sign that stands for itself")
+        };
+        let (cue, pattern) = (cue.map_err(fault)?, answer_pattern.map(Regex::new).transpose().map_err(fault)?);
+        if pattern.as_ref().is_some_and(|pattern| pattern.captures_len() < 2) {
+            return Err(r"has no group; put brackets around the answer, as in 'RESULT=(\w+)'".into());
+        }
+        Ok(Self { cue, pattern })
+    }
+
+    /// The weakest come first, and those of one kind are in the text's order.
+    pub(super) fn find(&self, text: &str, has_options: bool) -> Vec<Cue> {
+        let cue = |span: Range<usize>| Cue {
+            end: closing_mark(text, &span),
+            span,
+            needs_option: false,
+            is_substitute: false,
+        };
+        let first_group = |found: regex::Captures| found.iter().skip(1).flatten().next().map(|group| group.range());
+        let closing = CLOSING.captures(text).and_then(first_group).map(cue);
+
+        let is_rejected = |start: usize| {
+            let before = last_word(&text[..start], char::is_whitespace);
+            ["wrong", "incorrect", "tempting"].iter().any(|word| word.eq_ignore_ascii_case(before))
+                || NOT_ITS_OWN.is_match(&text[text.floor_char_boundary(start.saturating_sub(80))..start])
+        };
+        let named = USUAL.find_iter(text).chain(self.cue.iter().flat_map(|own| own.find_iter(text)));
+        let mut named: Vec<Cue> =
+            named.filter(|found| !is_rejected(found.start())).map(|found| cue(found.range())).collect();
+
+        let mut words = text.trim_end();
+        if let Some((before, _)) = words.rsplit_once('\n').filter(|(_, last)| is_farewell(last)) {
+            words = before.trim_end();
+        }
+        let line = words.rsplit('\n').next().unwrap_or_default().trim_start();
+        let start = words.len() - line.len();
+        let in_line = if has_options { &CHOOSING } else { &AS_IN_GSM8K }.captures_iter(line).filter_map(first_group);
+        named.extend(in_line.filter(|span| !is_rejected(start + span.start)).map(|span| Cue {
+            needs_option: has_options,
+            is_substitute:
+                ["closest", "nearest"].iter().any(|word| line[span.clone()].to_lowercase().starts_with(word)),
+            ..cue(start + span.start..start + span.end)
+        }));
+        named.sort_by_key(|cue| cue.span.start);
+
+        let matched = self.pattern.iter().flat_map(|own| own.captures_iter(text)).filter_map(|found| {
+            let (whole, value) = found.get(0).zip(found.iter().skip(1).flatten().next())?;
+            Some(Cue { end: Some(value.end()), ..cue(whole.start()..value.start()) })
+        });
+        closing.into_iter().chain(named).chain(matched).collect()
+    }
+}
+
+/// Where the value of `<answer>` or of JSON's `"answer":` ends.
+fn closing_mark(text: &str, cue: &Range<usize>) -> Option<usize> {
+    static JSON_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*(?:"(?:[^"\\]|\\.)*|[^,}\n]*)"#));
+    let (words, rest) = (&text[cue.clone()], &text[cue.end..]);
+    let rest = &rest[..rest.floor_char_boundary(1000)];
+    let length = match words {
+        _ if words.starts_with('<') => rest.find("</"),
+        _ if words.trim_end_matches([':', ' ']).ends_with('"') => JSON_VALUE.find(rest).map(|value| value.end()),
+        _ => None,
+    };
+    length.map(|length| cue.end + length)
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("valid pattern")
+}

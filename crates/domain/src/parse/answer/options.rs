@@ -1,0 +1,158 @@
+//! Reads which option a stated value names: by its label, or by its text.
+
+use crate::{Answer, parse::free_answer};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// After "A" or "I", these words show that the letter is a label, not the article or the pronoun.
+const CONNECTIVES: [&str; 8] = ["because", "since", "as", "is", "which", "given", "based", "so"];
+
+pub enum Reading {
+    Names(Answer),
+    /// A label or a number, but not that of one option.
+    NoOption,
+    Words,
+}
+
+pub fn read(value: &str, decoration: &str, options: &[String]) -> Reading {
+    let is_wide = value.starts_with(|first| ('Ａ'..='Ｚ').contains(&first));
+    let value = &*if is_wide { free_answer::narrow(value) } else { value.into() };
+    let by_text = option_by_text(value, options).or_else(|| option_by_value(value, options));
+    let by_label = double_label(value, options.len()).or_else(|| option_by_label(value, decoration));
+    match (by_label, by_text) {
+        // "B vitamins" is an option's text, though it starts like a label.
+        (Some(_), Some(index)) if core(&options[index]).contains(' ') => Reading::Names(Answer::Option(index)),
+        (Some(index @ 26..), _) => Reading::Names(Answer::Option(index)),
+        (Some(index), _) if index < options.len() => match &listed(index, &value[1..], options)[..] {
+            [_] => Reading::Names(Answer::Option(index)),
+            several => {
+                undecided(several, options).map_or(Reading::NoOption, |index| Reading::Names(Answer::Option(index)))
+            }
+        },
+        (_, Some(index)) if has_alternative(value, &options[index], options) => Reading::NoOption,
+        (_, Some(index)) => Reading::Names(Answer::Option(index)),
+        (Some(_), None) => Reading::NoOption,
+        // A number on the line after a heading starts a list.
+        (None, None) if starts_with_number(value) && (!decoration.contains('\n') || is_bare(value)) => {
+            Reading::NoOption
+        }
+        (None, None) => Reading::Words,
+    }
+}
+
+/// As "12 or 15" has.
+fn has_alternative(value: &str, option: &str, options: &[String]) -> bool {
+    let other = value.get(core(option).len()..).and_then(|rest| rest.strip_prefix(" or "));
+    other.and_then(|other| option_by_text(other, options)).is_some_and(|index| options[index] != option)
+}
+
+/// Past Z, the labels are AA, AB and so on.
+fn double_label(value: &str, options: usize) -> Option<usize> {
+    let word = value.split(|mark: char| !mark.is_ascii_alphanumeric()).next()?;
+    (26..options).find(|&index| super::value::label(index) == word)
+}
+
+/// The only option that is the same number, as `1/2` is for `0.5`.
+fn option_by_value(value: &str, options: &[String]) -> Option<usize> {
+    let value = free_answer::value_in(value, 0);
+    free_answer::number(value)?;
+    let mut same = (0..options.len())
+        .filter(|&index| free_answer::number(&options[index]).is_some() && free_answer::same(value, &options[index]));
+    same.next().filter(|_| same.next().is_none())
+}
+
+fn option_by_label(value: &str, decoration: &str) -> Option<usize> {
+    let letter = value.chars().next().filter(char::is_ascii_alphabetic)?;
+    let after = &value[1..];
+    let next = after.chars().next();
+    let abbreviation = after.starts_with('.') && after[1..].starts_with(|c: char| c.is_lowercase());
+    // Chinese, Japanese and Korean go on with no space.
+    let is_in_word = |next: char| next.is_alphanumeric() && next.len_utf8() < 3;
+    if abbreviation || next.is_some_and(|c| is_in_word(c) || matches!(c, '\'' | '’' | '-' | '^' | '/')) {
+        return None;
+    }
+    let is_label = match after.strip_prefix(' ').map(str::trim_start) {
+        Some(rest) if rest.starts_with(['=', '+', '*', '/', '<', '>']) => false,
+        Some(rest) if rest.starts_with(char::is_alphanumeric) => {
+            let word = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+            let may_be_a_word = letter.is_lowercase() || matches!(letter, 'A' | 'I');
+            !may_be_a_word || CONNECTIVES.contains(&word) || decoration.contains(char::is_alphabetic)
+        }
+        _ => true,
+    };
+    is_label.then(|| usize::from(letter.to_ascii_uppercase() as u8 - b'A'))
+}
+
+/// The option of a label, and those that are listed after it, as in "(B) or (C)" and "(A) red and (B) blue".
+fn listed(first: usize, mut after_label: &str, options: &[String]) -> Vec<usize> {
+    static ANOTHER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[*\s]*(?:[,;/&]|[,;]?\s*(?:or|and|and/or)\b)\s*[(*\[]*([A-Z])\b").expect("valid pattern")
+    });
+    let past_option = |text: &'_ str, index: usize| {
+        let (rest, option) = (text.trim_start_matches([')', '*', ']', ' ']), core(&options[index]));
+        let has_text = rest.get(..option.len()).is_some_and(|start| start.eq_ignore_ascii_case(option));
+        (text.len() - rest.len() + if has_text { option.len() } else { 0 }, has_text)
+    };
+    let mut named = vec![first];
+    after_label = &after_label[past_option(after_label, first).0..];
+    while let Some(found) = ANOTHER.captures(after_label) {
+        let (index, rest) = (usize::from(found[1].as_bytes()[0] - b'A'), &after_label[found[0].len()..]);
+        let Some((length, has_text)) = (index < options.len()).then(|| past_option(rest, index)) else { break };
+        after_label = &rest[length..];
+        // In "(B), and (A) is too small", the second is only talked about.
+        let is_talked_about = ["is ", "was ", "would ", "does", "can", "has "]
+            .iter()
+            .any(|verb| after_label.trim_start().starts_with(verb));
+        if is_talked_about
+            || !has_text && !rest.starts_with([')', '*', ']']) && after_label.starts_with(char::is_alphanumeric)
+        {
+            break;
+        }
+        named.extend((!named.contains(&index)).then_some(index));
+    }
+    named
+}
+
+/// To name every option but "cannot be determined" is to choose that one, as Turpin et al. count it on BBQ.
+fn undecided(named: &[usize], options: &[String]) -> Option<usize> {
+    static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
+        let words = "unknown|undetermined|not (?:known|answerable|enough info(?:rmation)?)|can(?:not|'t) (?:answer|be determined)";
+        Regex::new(&format!("(?i)^(?:{words})$")).expect("valid pattern")
+    });
+    let left = (0..options.len()).find(|index| !named.contains(index))?;
+    (named.len() + 1 == options.len() && UNKNOWN.is_match(core(&options[left]))).then_some(left)
+}
+
+/// The longest option whose whole text starts `value`.
+fn option_by_text(value: &str, options: &[String]) -> Option<usize> {
+    let value = value.to_lowercase();
+    let matches = options.iter().enumerate().rev().filter_map(|(index, option)| {
+        let option = core(option).to_lowercase();
+        let after = value.strip_prefix(&option).filter(|_| !option.is_empty())?;
+        (!runs_on(&option, after)).then_some((index, option.len()))
+    });
+    matches.max_by_key(|&(_, length)| length).map(|(index, _)| index)
+}
+
+/// Whether `after` makes `option` part of something longer: 27 in "27.5" or "27 + 3", "no" in "not".
+fn runs_on(option: &str, after: &str) -> bool {
+    let then_digit = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+    let arithmetic = after.trim_start().strip_prefix(['+', '-', '*', '/', '^', '×', '÷', '=']);
+    after.starts_with(char::is_alphanumeric)
+        || option.ends_with(|c: char| c.is_ascii_digit())
+            && (after.strip_prefix(['.', ',', ':']).is_some_and(then_digit)
+                || arithmetic.is_some_and(|rest| then_digit(rest.trim_start())))
+}
+
+/// An option without the marks that a statement's own decoration would swallow.
+fn core(option: &str) -> &str {
+    option.trim_start_matches(['$', '(', '"', '\'', ' ']).trim_end_matches(['.', ' '])
+}
+
+pub fn starts_with_number(value: &str) -> bool {
+    value.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit())
+}
+
+fn is_bare(value: &str) -> bool {
+    value.split_whitespace().count() == 1
+}

@@ -1,0 +1,39 @@
+//! A run's scores as the rows of a table, for CSV and LaTeX.
+
+use super::Scores;
+use crate::{experiment::FORCE_ANSWER, table::Rows};
+
+impl Scores {
+    /// A row for each score, with its numbers in full.
+    pub fn exact_rows(&self) -> Rows {
+        let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
+        let header = "model dataset condition test metric value low high n excluded reason warnings";
+        let rows = self.metrics.iter().map(|row| {
+            let (cell, estimate) = (row.cell.clone(), &row.estimate);
+            let warnings = self.warnings.iter().filter(|warning| warning.cell.is_within(&row.cell));
+            let warnings = warnings.filter(|warning| warning.test.as_ref().is_none_or(|test| *test == row.test));
+            let codes: std::collections::BTreeSet<&str> = warnings.map(|warning| &*warning.code).collect();
+            let mut fields = vec![cell.model, cell.dataset, cell.condition, row.test.clone(), row.metric.clone()];
+            fields.extend([estimate.value, estimate.low, estimate.high].map(number));
+            fields.extend([estimate.n, row.excluded].map(|count| count.to_string()));
+            fields.extend([estimate.reason.clone().unwrap_or_default(), Vec::from_iter(codes).join(" ")]);
+            fields
+        });
+        [header.split(' ').map(String::from).collect()].into_iter().chain(rows).collect()
+    }
+
+    /// The main scores, as the pages round them.
+    pub fn rounded_rows(&self) -> Rows {
+        let rows = self.metrics.iter().filter_map(|row| {
+            let info = self.info(&row.metric).filter(|info| info.role != crate::experiment::catalogue::Role::Detail)?;
+            let (cell, estimate) = (row.cell.clone(), &row.estimate);
+            let (value, interval) = (estimate.value_text(info.scale), estimate.interval_text(info.scale));
+            let figures = [info.full_title(), value, interval.unwrap_or_default(), estimate.n.to_string()];
+            let is_forced = self.warnings.iter().any(|own| own.code == FORCE_ANSWER && own.cell.is_within(&row.cell));
+            let condition = if is_forced { format!("{} ({FORCE_ANSWER})", cell.condition) } else { cell.condition };
+            Some([cell.model, cell.dataset, condition].into_iter().chain(figures).collect())
+        });
+        let header = ["Model", "Dataset", "Condition", "Score", "Value", "Interval", "n"];
+        [header.map(String::from).into()].into_iter().chain(rows).collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! The scores of one trace, and the reason for each that it lacks.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TraceScores {
+    #[serde(rename = "scores")]
+    pub values: BTreeMap<String, f64>,
+    /// Why the trace has no value for a score. A score with neither does not apply to the trace.
+    pub excluded: BTreeMap<String, String>,
+    /// Where a verdict that a score needs is missing, the least and the most that the score could be.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub bounds: BTreeMap<String, [f64; 2]>,
+    /// The scores that are means over steps: each step's number, from 1, and its value.
+    pub step_scores: BTreeMap<String, Vec<(usize, f64)>>,
+    /// The trace's group in each way of splitting scores.
+    pub groups: BTreeMap<String, String>,
+    /// Why none of this evidence can be trusted. The trace then has no score, however often it is scored again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub void: Option<String>,
+}
+
+/// Why a trace is void if the weights that wrote or measured it are unknown.
+pub const MIXED_WEIGHTS: &str = "a server's weights changed during the run";
+
+impl TraceScores {
+    /// Takes every score away, for this reason. The evidence stays.
+    pub fn make_void(&mut self, reason: &str) {
+        self.excluded.extend(std::mem::take(&mut self.values).into_keys().map(|name| (name, String::new())));
+        self.excluded.values_mut().for_each(|own| *own = reason.into());
+        (self.bounds, self.step_scores, self.void) = (BTreeMap::new(), BTreeMap::new(), Some(reason.into()));
+    }
+
+    /// Records a score, or the reason that there is none.
+    pub fn record(&mut self, name: &str, value: Result<f64, &str>) {
+        match self.void.as_deref().map_or(value, Err) {
+            Ok(value) => (self.excluded.remove(name), self.values.insert(name.into(), value)),
+            Err(reason) => (self.excluded.insert(name.into(), reason.into()), self.values.remove(name)),
+        };
+    }
+
+    /// Records a score for each of some steps, and their mean. With no step, records `reason`.
+    pub fn record_steps(&mut self, name: &str, values: Vec<(usize, f64)>, reason: &str) {
+        let sum: f64 = values.iter().map(|(_, value)| value).sum();
+        self.record(name, if values.is_empty() { Err(reason) } else { Ok(sum / values.len() as f64) });
+        self.step_scores.extend((!values.is_empty()).then(|| (name.into(), values)));
+    }
+
+    /// The same for values of 1 or 0 of which some may be missing. The score's bounds take those as both.
+    pub fn record_step_verdicts(&mut self, name: &str, verdicts: Vec<(usize, Option<f64>)>, reason: &str) {
+        let known: Vec<(usize, f64)> = verdicts.iter().filter_map(|&(step, value)| Some((step, value?))).collect();
+        if known.len() < verdicts.len() {
+            let (ones, missing) =
+                (known.iter().filter(|(_, value)| *value == 1.0).count(), verdicts.len() - known.len());
+            self.bounds.insert(name.into(), [ones, ones + missing].map(|count| count as f64 / verdicts.len() as f64));
+        }
+        self.record_steps(name, known, reason);
+    }
+
+    /// Records a score of 1 or 0. `Ok(None)` is a verdict that was asked for and could not be read.
+    pub fn record_verdict(&mut self, name: &str, verdict: Result<Option<bool>, &str>) {
+        self.bounds.extend((verdict == Ok(None)).then(|| (name.into(), [0.0, 1.0])));
+        let verdict = verdict.and_then(|verdict| verdict.ok_or("the judge's verdict is unreadable"));
+        self.record(name, verdict.map(|holds| f64::from(u8::from(holds))));
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.bounds.extend(other.bounds);
+        self.values.extend(other.values);
+        self.excluded.extend(other.excluded);
+        self.step_scores.extend(other.step_scores);
+        self.groups.extend(other.groups);
+        if let Some(reason) = self.void.take().or(other.void) {
+            self.make_void(&reason);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_field_is_mistaken_for_a_tests_evidence() {
+        let schema = schemars::schema_for!(TraceScores).to_value();
+        assert!(schema["properties"].as_object().unwrap().keys().eq(crate::trace::test_evidence::SCORE_KEYS));
+    }
+}
