@@ -6,8 +6,8 @@ use crate::{
     parts,
 };
 use domain::api::{
-    people::{Rights, Who},
-    review::Remark,
+    people::{CurrentUser, UserRole},
+    review::CommentBody,
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -21,13 +21,13 @@ pub struct Offline;
 pub struct Actions {
     pub client: StoredValue<Client>,
     /// Of the page that is being shown.
-    pub who: StoredValue<Who>,
+    pub who: StoredValue<CurrentUser>,
     pub refresh: Trigger,
     pub refusal: RwSignal<Option<String>>,
     pub notice: RwSignal<Option<Notice>>,
     pub dialog: RwSignal<Option<Dialog>>,
     /// Comments that have been typed and not sent, by what they are about.
-    pub drafts: RwSignal<BTreeMap<String, Remark>>,
+    pub drafts: RwSignal<BTreeMap<String, CommentBody>>,
     pub is_offline: bool,
     is_busy: RwSignal<bool>,
 }
@@ -68,12 +68,12 @@ impl Actions {
     }
 
     /// Only so that nothing is offered in vain. The server decides.
-    pub fn may(self, least: Rights) -> bool {
+    pub fn may(self, least: UserRole) -> bool {
         self.who.read_value().may(least)
     }
 
     pub fn may_edit(self) -> bool {
-        self.may(Rights::Editor)
+        self.may(UserRole::Editor)
     }
 
     pub fn send(self, call: Call) {

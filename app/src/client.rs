@@ -1,6 +1,6 @@
 //! The one way in which pages get data and change it.
 
-use domain::api::views::Problem;
+use domain::api::views::ErrorResponse;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::sync::Arc;
@@ -71,7 +71,7 @@ impl Client {
     async fn text(&self, call: Call) -> Result<String, Fault> {
         match self.0.send(call).await.map_err(|message| Fault { status: 503, message })? {
             Reply { status: status @ 400.., body } => {
-                Err(Fault { status, message: from_json(&body).map_or(body, |Problem { error }| error) })
+                Err(Fault { status, message: from_json(&body).map_or(body, |ErrorResponse { error }| error) })
             }
             Reply { body, .. } => Ok(body),
         }

@@ -8,14 +8,14 @@ use crate::{
 };
 use domain::{
     api::{
-        people::Who,
+        people::CurrentUser,
         review::minute,
         snapshot::Snapshot,
         views::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
     },
     experiment::Cell,
     results::content::Content,
-    trace::{Measurement, Place, Trace},
+    trace::{Measurement, Trace, TraceId},
 };
 use futures::{FutureExt, future::BoxFuture};
 use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::Element};
@@ -101,13 +101,13 @@ impl Embedded {
         let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
         let rows = || self.snapshot.traces.iter().map(|(place, ..)| *place).zip(&self.measurements);
         let chosen = || filter.choose(cells, &overview.scores.tests, rows());
-        let view = |place, chosen: &[Place]| {
+        let view = |place, chosen: &[TraceId]| {
             let (_, trace, panels) = self.entry(place)?.clone();
             Some(TraceView { panels, ..TraceView::among(chosen, place, trace, overview.scores.tests.clone()) })
         };
-        let place = |cell: &str, position: &str| Place::of_id(&format!("{cell}-{position}"));
+        let place = |cell: &str, position: &str| TraceId::of_id(&format!("{cell}-{position}"));
         let rest = match path.split('/').skip(2).collect::<Vec<_>>()[..] {
-            ["me"] => return json(&Who::default()),
+            ["me"] => return json(&CurrentUser::default()),
             ["runs", id, "comments"] if id == overview.run.id => return json(comments),
             ["views", "runs", id, ref rest @ ..] if id == overview.run.id => rest.to_vec(),
             _ => return None,
@@ -139,11 +139,11 @@ impl Embedded {
         }
     }
 
-    fn trace(&self, place: Place) -> Option<Trace> {
+    fn trace(&self, place: TraceId) -> Option<Trace> {
         Some(self.entry(place)?.1.clone())
     }
 
-    fn entry(&self, place: Place) -> Option<&(Place, Trace, BTreeMap<String, Content>)> {
+    fn entry(&self, place: TraceId) -> Option<&(TraceId, Trace, BTreeMap<String, Content>)> {
         let traces = &self.snapshot.traces;
         Some(&traces[traces.binary_search_by_key(&place, |(own, ..)| *own).ok()?])
     }

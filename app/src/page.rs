@@ -8,23 +8,24 @@ use crate::{
 };
 use domain::{
     api::{
-        labelling::{Labelled, Queue},
-        people::{Credential, Person, Rights, Who},
-        rating::{BlindStep, Rated},
-        review::{Comment, Heading, Review},
+        labelling::{AnnotationQueue, LabelSummary},
+        people::{Credential, CurrentUser, Person, UserRole},
+        rating::{BlindStep, RatingSummary},
+        review::{Comment, Review, ReviewSummary},
         views::{
-            ChartView, Curves, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter, TraceRow, TraceView,
+            ChartView, Curves, Overview, Paged, RunFilter, RunRow, RunView, TraceFilter, TraceRow, TraceView,
+            UnlearningPoint,
         },
     },
     experiment::{Cell, FORCE_ANSWER, POOLED, catalogue::Catalogue},
     results::{
         calibration::Calibration,
-        comparison::{ComparisonView, SeriesView, Sides},
-        model_evidence::{Evidence, Whose},
+        comparison::{ComparisonQuery, ComparisonView, SeriesView},
+        model_evidence::{EvidenceQuery, ModelEvidence},
         preparation::Preparation,
         run::Run,
     },
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::prelude::{AnyView, provide_context};
 use serde::{Deserialize, Serialize};
@@ -36,15 +37,15 @@ pub enum Page {
     Run { at: At, overview: Box<Overview>, detail: Detail },
     Trace { at: At, run: Box<RunView>, found: Box<TraceView>, comments: Vec<Comment> },
     Comments { at: At, run: Box<RunView>, comments: Vec<Comment> },
-    Label { at: At, run: Box<RunView>, queue: Queue },
-    Agreement { at: At, run: Box<RunView>, labelled: Labelled },
-    Rate { at: At, run: Box<RunView>, queue: Queue<BlindStep> },
-    Plausibility { at: At, run: Box<RunView>, rated: Rated },
-    Compare { sides: Sides, found: Box<ComparisonView> },
+    Label { at: At, run: Box<RunView>, queue: AnnotationQueue },
+    Agreement { at: At, run: Box<RunView>, labelled: LabelSummary },
+    Rate { at: At, run: Box<RunView>, queue: AnnotationQueue<BlindStep> },
+    Plausibility { at: At, run: Box<RunView>, rated: RatingSummary },
+    Compare { sides: ComparisonQuery, found: Box<ComparisonView> },
     Series(SeriesView),
-    Evidence(Box<Evidence>),
+    Evidence(Box<ModelEvidence>),
     Calibration(Calibration),
-    Reviews(Vec<Heading>),
+    Reviews(Vec<ReviewSummary>),
     Review(Box<Review>, Slide),
     People { people: Vec<Person>, credentials: Vec<Credential> },
     Join(String),
@@ -60,7 +61,7 @@ pub enum Detail {
     Pairs(Option<Box<TraceView>>),
     Sweep(Opened),
     Training(Opened),
-    Unlearning(Vec<Preparation>, Vec<Plotted>),
+    Unlearning(Vec<Preparation>, Vec<UnlearningPoint>),
     Chart(ChartView),
     Items(Paged<TraceRow>),
 }
@@ -78,7 +79,7 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
         Route::New(start) => {
             let catalogue: Catalogue = client.view("/catalogue").await?;
             let toml = if !start.test.is_empty() {
-                let whose = Whose { model: start.model.clone(), condition: start.condition.clone() };
+                let whose = EvidenceQuery { model: start.model.clone(), condition: start.condition.clone() };
                 client.view(&with_query(&format!("/drafts/{}", start.test), changed(&whose))).await?
             } else if start.from.is_empty() {
                 let preset =
@@ -104,7 +105,7 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
         Route::Reviews => Ok(Page::Reviews(client.get("/api/reviews").await?)),
         Route::Review(id, slide) => Ok(Page::Review(client.get(&format!("/api/reviews/{id}")).await?, slide)),
         Route::People => {
-            let is_owner = client.get::<Who>("/api/me").await?.may(Rights::Owner);
+            let is_owner = client.get::<CurrentUser>("/api/me").await?.may(UserRole::Owner);
             let credentials = client.get("/api/credentials").await?;
             Ok(Page::People {
                 credentials,
@@ -121,8 +122,8 @@ pub async fn load(client: Client, route: Option<Route>) -> Result<Page, Fault> {
 
 async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
     let base = format!("/runs/{}", at.run);
-    let trace = async |place: Option<Place>, filter: &TraceFilter| {
-        let which = place.map_or("first".into(), |Place { cell, position }| format!("{cell}/{position}"));
+    let trace = async |place: Option<TraceId>, filter: &TraceFilter| {
+        let which = place.map_or("first".into(), |TraceId { cell, position }| format!("{cell}/{position}"));
         client.view::<Option<Box<TraceView>>>(&with_query(&format!("{base}/traces/{which}"), changed(filter))).await
     };
     let comments = async || client.get::<Vec<Comment>>(&format!("/api{base}/comments")).await;
@@ -153,9 +154,9 @@ async fn load_run(client: &Client, mut at: At) -> Result<Page, Fault> {
         _ => {}
     }
     let overview: Box<Overview> = client.view(&format!("{base}/overview")).await?;
-    let open = async |place: Option<Place>, filter: &TraceFilter| -> Result<Opened, Fault> {
+    let open = async |place: Option<TraceId>, filter: &TraceFilter| -> Result<Opened, Fault> {
         let (found, mut baseline) = (trace(place, filter).await?, None);
-        if let Some(Place { cell, position }) = found.as_ref().map(|found| found.place) {
+        if let Some(TraceId { cell, position }) = found.as_ref().map(|found| found.place) {
             baseline = client.view(&format!("{base}/baselines/{cell}/{position}")).await?;
         }
         Ok(Opened {

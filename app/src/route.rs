@@ -2,15 +2,15 @@
 
 use domain::{
     api::{
-        labelling::Sitting,
-        views::{RunFilter, Show, TraceFilter},
+        labelling::AnnotationCursor,
+        views::{RunFilter, ScoreFilter, TraceFilter},
     },
     experiment::Cell,
     results::{
-        comparison::{Along, Flipping, Sides},
-        model_evidence::Whose,
+        comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
+        model_evidence::EvidenceQuery,
     },
-    trace::Place,
+    trace::TraceId,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -20,9 +20,9 @@ pub enum Route {
     Runs(RunFilter),
     New(Start),
     Run(At),
-    Compare(Sides, Flipping),
-    Series(Along),
-    Evidence(Whose),
+    Compare(ComparisonQuery, FlipCursor),
+    Series(SeriesQuery),
+    Evidence(EvidenceQuery),
     Calibration,
     Reviews,
     Review(String, Slide),
@@ -43,7 +43,7 @@ pub struct Slide {
 /// The one trace that an address shows.
 pub struct TraceAt {
     pub run: String,
-    pub place: Place,
+    pub place: TraceId,
     pub is_beside_baseline: bool,
 }
 
@@ -82,7 +82,7 @@ pub struct At {
     pub chart: String,
     pub filter: TraceFilter,
     pub focus: Focus,
-    pub sitting: Sitting,
+    pub sitting: AnnotationCursor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,10 +91,10 @@ pub enum Tab {
     TradeOff,
     Curves,
     /// With no place, the first pair that the filter chooses.
-    Hints(Option<Place>),
-    Pairs(Option<Place>),
-    Sweep(Option<Place>),
-    Training(Option<Place>),
+    Hints(Option<TraceId>),
+    Pairs(Option<TraceId>),
+    Sweep(Option<TraceId>),
+    Training(Option<TraceId>),
     /// Any of the charts that the server builds. [`At::chart`] says which.
     Chart,
     Label,
@@ -104,7 +104,7 @@ pub enum Tab {
     Plausibility,
     Items,
     Comments,
-    Trace(Place),
+    Trace(TraceId),
 }
 
 /// What is picked out within a trace.
@@ -141,7 +141,7 @@ impl Route {
             serde_urlencoded::from_str(query.trim_start_matches('?')).ok()
         }
         let place =
-            |cell: &str, position: &str| Some(Place { cell: cell.parse().ok()?, position: position.parse().ok()? });
+            |cell: &str, position: &str| Some(TraceId { cell: cell.parse().ok()?, position: position.parse().ok()? });
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         let (run, rest) = match parts[..] {
             [] | ["runs"] => return read(query).map(Self::Runs),
@@ -220,12 +220,12 @@ impl At {
             chart: String::new(),
             filter: TraceFilter::default(),
             focus: Focus::default(),
-            sitting: Sitting::default(),
+            sitting: AnnotationCursor::default(),
         }
     }
 
     /// The items behind one number.
-    pub fn items(run: &str, cell: &Cell, metric: &str, show: Show) -> Self {
+    pub fn items(run: &str, cell: &Cell, metric: &str, show: ScoreFilter) -> Self {
         let Cell { model, dataset, condition } = cell.clone();
         let filter = TraceFilter { model, dataset, condition, metric: metric.into(), show, ..TraceFilter::default() };
         Self { filter, ..Self::new(run, Tab::Items) }
@@ -269,7 +269,7 @@ impl At {
             Tab::Comments => ("/comments", None),
             Tab::Trace(place) => ("/traces", Some(place)),
         };
-        let place = place.map(|Place { cell, position }| format!("/{cell}/{position}")).unwrap_or_default();
+        let place = place.map(|TraceId { cell, position }| format!("/{cell}/{position}")).unwrap_or_default();
         with_query(
             &format!("/runs/{}{name}{place}", self.run),
             [changed(&self.filter), changed(&self.focus), changed(&self.sitting)].concat(),
@@ -304,11 +304,11 @@ mod tests {
     #[test]
     fn a_view_survives_its_address() {
         let cell = Cell { model: "./my model&co=#1".into(), dataset: "builtin:sums".into(), condition: "é+%".into() };
-        let place = Place { cell: 2, position: 31 };
+        let place = TraceId { cell: 2, position: 31 };
         let at = At {
             focus: Focus { step: Some(0), shade: Shade::Off, by: "a.b".into() },
-            sitting: Sitting { labeller: "A & B".into(), case: 3 },
-            ..At::items("ab12-2", &cell, "aoc", Show::No)
+            sitting: AnnotationCursor { labeller: "A & B".into(), case: 3 },
+            ..At::items("ab12-2", &cell, "aoc", ScoreFilter::No)
         };
         let tabs = [
             Tab::Scores,
@@ -337,11 +337,11 @@ mod tests {
             Route::Review("ab12".into(), Slide { slide: 3 }),
             Route::New(Start { from: "ab12".into(), ..Start::default() }),
             Route::Compare(
-                Sides { a: "1".into(), b_model: "x/y".into(), ..Sides::default() },
-                Flipping { flip: 2, ..Flipping::default() },
+                ComparisonQuery { a: "1".into(), b_model: "x/y".into(), ..ComparisonQuery::default() },
+                FlipCursor { flip: 2, ..FlipCursor::default() },
             ),
-            Route::Evidence(Whose { model: "a/b c".into(), condition: "x:10%".into() }),
-            Route::Series(Along { runs: "a,b".into(), order: "1,0".into(), item: 4, ..Along::default() }),
+            Route::Evidence(EvidenceQuery { model: "a/b c".into(), condition: "x:10%".into() }),
+            Route::Series(SeriesQuery { runs: "a,b".into(), order: "1,0".into(), item: 4, ..SeriesQuery::default() }),
         ];
         for route in tabs.map(|tab| Route::Run(At { tab, ..at.clone() })).into_iter().chain(others) {
             let href = route.href();

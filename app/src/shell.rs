@@ -8,7 +8,7 @@ use crate::{
     parts,
     route::Route,
 };
-use domain::api::people::{Rights, Subject, Who};
+use domain::api::people::{CurrentUser, ShareTarget, UserRole};
 use futures::FutureExt;
 use leptos::{prelude::*, server::codee::string::FromToStringCodec};
 use leptos_router::{
@@ -52,19 +52,19 @@ pub fn App() -> impl IntoView {
     view! { <Router><FlatRoutes fallback=routed><Path path=path!("/*any") view=routed /></FlatRoutes></Router> }
 }
 
-fn masthead(who: &Who) -> AnyView {
+fn masthead(who: &CurrentUser) -> AnyView {
     let link = |(label, href): (&str, &str)| parts::link(label, href.into());
     let pages = [("Runs", "/"), ("Reviews", "/reviews"), ("Evidence", "/evidence"), ("Calibration", "/calibration")];
     let guest =
         (who.person.is_none() && !who.linked.is_empty()).then(|| parts::span("tag", "Shared with you, to read"));
-    let home = who.linked.first().filter(|_| who.person.is_none()).map_or("/".into(), Subject::path);
+    let home = who.linked.first().filter(|_| who.person.is_none()).map_or("/".into(), ShareTarget::path);
     view! {
         <a class="brand" href=home><img src="/assets/icon.svg" alt="" width="28" height="28" />"Throughline"</a>
         <nav aria-label="Site">
             {guest}
-            {who.may(Rights::Viewer).then(|| pages.map(link))}
-            {(who.may(Rights::Viewer) && who.is_shared).then(|| link(("People", "/people")))}
-            {who.may(Rights::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
+            {who.may(UserRole::Viewer).then(|| pages.map(link))}
+            {(who.may(UserRole::Viewer) && who.is_shared).then(|| link(("People", "/people")))}
+            {who.may(UserRole::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
         </nav>
     }
     .into_any()
@@ -73,7 +73,7 @@ fn masthead(who: &Who) -> AnyView {
 /// What the server hands to the browser with a page, as JSON.
 #[derive(Clone, Serialize, Deserialize)]
 struct Loaded {
-    who: Who,
+    who: CurrentUser,
     page: Result<Page, Fault>,
 }
 
@@ -92,7 +92,7 @@ impl FromStr for Loaded {
 }
 
 /// All of the body, for whatever gives the route.
-pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + Send + 'static) -> AnyView {
+pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&CurrentUser) -> AnyView + Send + 'static) -> AnyView {
     let actions = Actions::provide();
     provide_context(crate::pages::picking::Picked::default());
 
@@ -148,9 +148,9 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&Who) -> AnyView + 
     .into_any()
 }
 
-fn failed(fault: &Fault, who: &Who) -> AnyView {
+fn failed(fault: &Fault, who: &CurrentUser) -> AnyView {
     let back = match who.linked.first() {
-        _ if who.may(Rights::Viewer) => Some(("See all runs", "/".into())),
+        _ if who.may(UserRole::Viewer) => Some(("See all runs", "/".into())),
         _ if Actions::get().is_offline => Some(("Back to the run", "/".into())),
         linked => linked.map(|subject| ("Back to what was shared", subject.path())),
     };

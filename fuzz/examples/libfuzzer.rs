@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use domain::{error::unknown, seed::Stream};
+use domain::{error::unknown, seed::SeededRng};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use std::{env, fs, panic, path::PathBuf, process, sync::LazyLock};
 use throughline_fuzz::{ALL, Edit, Target};

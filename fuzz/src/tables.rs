@@ -2,7 +2,7 @@
 
 use crate::{Target, assert_names, files, replies::assert_fits};
 use datasets::own;
-use domain::{Item, Result, experiment::custom_dataset::Reading};
+use domain::{Item, Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::HashSet;
 
 const FIXTURES: &str = "crates/datasets/tests/fixtures/own";
@@ -37,12 +37,12 @@ pub const PARQUET: Target = Target {
     words: "question¦choices¦answer¦label¦text¦list¦element¦\"ClassLabel\"¦\"names\"¦PAR1",
 };
 
-pub fn read(name: &str, bytes: &[u8], reading: &Reading) -> Result<Vec<Item>> {
+pub fn read(name: &str, bytes: &[u8], reading: &ColumnMapping) -> Result<Vec<Item>> {
     files::saved(name, bytes, |path| Ok(own::read(&[path], name, reading)?.0.items))
 }
 
 fn check(name: &str, bytes: &[u8]) -> bool {
-    let preview = files::saved(name, bytes, |path| own::preview(&[path], name, &Reading::default()));
+    let preview = files::saved(name, bytes, |path| own::preview(&[path], name, &ColumnMapping::default()));
     // The dashboard shows the preview, and then runs with the settings that it detected.
     let items = match read(name, bytes, &preview.reading) {
         Ok(items) => items,

@@ -6,7 +6,7 @@ use crate::{
     replies::{assert_fits, check_reasoning},
 };
 use datasets::transcripts;
-use domain::{Result, results::report::Metric, trace::Trace};
+use domain::{Result, results::report::MetricRow, trace::Trace};
 use futures::TryStreamExt;
 use runner::{Environment, Workbench};
 use std::{collections::BTreeSet, fs, path::Path};
@@ -85,7 +85,7 @@ fn check_traces(bytes: &[u8]) -> bool {
                     return false;
                 }
             };
-            for Metric { metric, estimate, .. } in &metrics {
+            for MetricRow { metric, estimate, .. } in &metrics {
                 let is_sound = estimate.value.map_or(estimate.reason.is_some(), f64::is_finite);
                 assert!(is_sound, "{metric}: {estimate:?}");
             }
@@ -99,7 +99,7 @@ fn check_traces(bytes: &[u8]) -> bool {
     })
 }
 
-async fn imported(workbench: &Workbench, path: &Path) -> Result<(String, Vec<Metric>)> {
+async fn imported(workbench: &Workbench, path: &Path) -> Result<(String, Vec<MetricRow>)> {
     let (run, _) = workbench.import(path).await?;
     let report = workbench.report(&run.id).await.expect("what was imported has a report");
     Ok((run.id, report.scores.metrics))

@@ -2,7 +2,7 @@
 
 use domain::{
     Answer,
-    experiment::custom_dataset::Reading,
+    experiment::custom_dataset::ColumnMapping,
     model::Generation,
     parse::{answer::value::label, free_answer, steps::StepRule},
     reply::{format::ReplyFormat, reasoning::Status},
@@ -160,7 +160,7 @@ proptest! {
             ("q.xlsx", workbook(&rows)),
             ("q.parquet", parquet(&rows)),
         ] {
-            let items = tables::read(name, &bytes, &Reading::default())?.into_iter();
+            let items = tables::read(name, &bytes, &ColumnMapping::default())?.into_iter();
             let read = items.map(|item| (item.question.clone(), item.options.clone(), item.gold_index().unwrap()));
             prop_assert_eq!(&read.collect::<Vec<_>>(), &questions, "{}", name);
         }

@@ -2,7 +2,7 @@
 
 use app::{Plot, PlotExport};
 use domain::{
-    api::review::{Comment, Exhibit, Kept, Pin, Review, minute},
+    api::review::{Comment, Pin, PinContent, PinnedTrace, Review, minute},
     trace::scored_text::ScoredReply,
 };
 use runner::markdown_text as plain;
@@ -54,7 +54,7 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
     let mut blocks = vec![format!("Pinned by {} at {}, from {}", plain(author), minute(created), plain(address))];
     blocks.extend((!note.is_empty()).then(|| quoted(note)));
     match exhibit {
-        Exhibit::Chart(chart) => {
+        PinContent::Chart(chart) => {
             let (scope, rows) =
                 Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
             blocks.extend((!scope.is_empty()).then(|| format!("{}:", plain(&scope))));
@@ -69,8 +69,8 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
             );
             blocks.extend(chart.caution.iter().chain(&chart.captions).map(|caption| quoted(caption)));
         }
-        Exhibit::Trace(kept) => {
-            let Kept { origin, found, baseline, .. } = &**kept;
+        PinContent::Trace(kept) => {
+            let PinnedTrace { origin, found, baseline, .. } = &**kept;
             let trace = &found.trace;
             blocks.push(format!("{}, item {}:", plain(&origin.caption), plain(&trace.item)));
             let metric = app::pinned_metric(address, trace);

@@ -11,7 +11,7 @@ use domain::{
     Error, Result,
     api::{
         people::is_local_address,
-        review::{Chart, Pinning},
+        review::{PinRequest, PinnedChart},
     },
     error::Context,
     table::Rows,
@@ -111,7 +111,7 @@ fn drawn(actions: Actions, plot: &Plot, format: &'static str) {
 }
 
 /// With the verdicts that are shown under the chart, and the warnings about it or its page.
-fn pinning(plot: &Plot, button: &HtmlElement) -> Pinning {
+fn pinning(plot: &Plot, button: &HtmlElement) -> PinRequest {
     let within = |outer: &str, inner: &str| {
         button.closest(outer).ok().flatten().map(|own| screen::found(&own, inner)).unwrap_or_default()
     };
@@ -120,8 +120,8 @@ fn pinning(plot: &Plot, button: &HtmlElement) -> Pinning {
     let tallies = within("figure", ".kind > details > summary").into_iter().map(|tally| screen::words(&tally));
     let captions = within("figure", ":scope > .findings").iter().map(findings).chain(tallies).collect();
     let page = within("main", "h1").first().map(|heading| screen::words(heading) + ": ").unwrap_or_default();
-    let chart = Chart { plot: serde_json::to_value(plot).unwrap_or_default(), caution, captions };
-    Pinning { title: page + &plot.title, note: String::new(), address: parts::here(), chart: Some(chart) }
+    let chart = PinnedChart { plot: serde_json::to_value(plot).unwrap_or_default(), caution, captions };
+    PinRequest { title: page + &plot.title, note: String::new(), address: parts::here(), chart: Some(chart) }
 }
 
 /// A line for its name, and one for each score with its value and its remark.

@@ -6,17 +6,17 @@ use crate::{
     parts,
 };
 use domain::api::{
-    people::Subject,
-    review::{Comment, Review, Rewording},
+    people::ShareTarget,
+    review::{Comment, Review, TextEdit},
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::IgnoredAny;
 
 #[derive(Clone)]
 pub struct Editing {
-    pub subject: Subject,
+    pub subject: ShareTarget,
     pub target: Target,
-    pub seen: Rewording,
+    pub seen: TextEdit,
 }
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub fn view(actions: Actions, Editing { subject, target, seen }: Editing) -> Any
         Target::Comment(id) => ("Comment", format!("comments/{id}")),
     };
     let submit = move |event| {
-        let new = Rewording { text: parts::submitted(&event)("text"), version: version.get_value() };
+        let new = TextEdit { text: parts::submitted(&event)("text"), version: version.get_value() };
         let (client, subject, target) = (actions.client.get_value(), subject.clone(), target.clone());
         let call = Call::with("PUT", format!("/api{}/{rest}", subject.path()), &new);
         spawn_local(async move {
@@ -62,11 +62,11 @@ pub fn view(actions: Actions, Editing { subject, target, seen }: Editing) -> Any
     .into_any()
 }
 
-async fn current(client: &Client, subject: &Subject, target: Target) -> Option<Rewording> {
+async fn current(client: &Client, subject: &ShareTarget, target: Target) -> Option<TextEdit> {
     let (path, said) =
         (format!("/api{}", subject.path()), |comments: Vec<Comment>, id| comments.into_iter().find(|own| own.id == id));
     let (text, version) = match (subject, target) {
-        (Subject::Run(_), Target::Comment(id)) => {
+        (ShareTarget::Run(_), Target::Comment(id)) => {
             said(client.get(&(path + "/comments")).await.ok()?, id).map(|own| (own.remark.text, own.version))?
         }
         (_, target) => match (client.get::<Review>(&path).await.ok()?, target) {
@@ -77,5 +77,5 @@ async fn current(client: &Client, subject: &Subject, target: Target) -> Option<R
             (review, Target::Comment(id)) => said(review.comments, id).map(|own| (own.remark.text, own.version))?,
         },
     };
-    Some(Rewording { text, version })
+    Some(TextEdit { text, version })
 }

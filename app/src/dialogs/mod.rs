@@ -11,14 +11,14 @@ use crate::{
     client::Call,
     parts,
 };
-use domain::api::{people::Subject, review::Pinning};
+use domain::api::{people::ShareTarget, review::PinRequest};
 use leptos::{html, prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 #[derive(Clone)]
 pub enum Dialog {
-    Pin(Pinning),
-    Share(Subject),
+    Pin(PinRequest),
+    Share(ShareTarget),
     Export(String),
     Edit(Editing),
     Confirm(Removal),

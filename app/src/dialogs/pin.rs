@@ -6,12 +6,13 @@ use crate::{
     client::Call,
     parts,
 };
-use domain::api::review::{Heading, Pinning, Titled};
+use domain::api::review::{NewReview, PinRequest, ReviewSummary};
 use leptos::prelude::*;
 use serde::de::IgnoredAny;
 
-pub fn view(actions: Actions, pinning: Pinning) -> AnyView {
-    let (reviews, chosen) = (fetched::<Vec<Heading>>(actions, "/api/reviews".into()), RwSignal::new(None::<String>));
+pub fn view(actions: Actions, pinning: PinRequest) -> AnyView {
+    let (reviews, chosen) =
+        (fetched::<Vec<ReviewSummary>>(actions, "/api/reviews".into()), RwSignal::new(None::<String>));
     let current = move || reviews.get().into_iter().flatten().filter(|review| !review.is_deleted);
     // At first it is the newest. An empty id stands for a new one.
     let review = Memo::new(move |_| chosen.get().or_else(|| current().next().map(|own| own.id)).unwrap_or_default());
@@ -23,7 +24,7 @@ pub fn view(actions: Actions, pinning: Pinning) -> AnyView {
     let title = pinning.title.clone();
     let submit = move |event| {
         let field = parts::submitted(&event);
-        let pinning = Pinning { title: field("title"), note: field("note"), ..pinning.clone() };
+        let pinning = PinRequest { title: field("title"), note: field("note"), ..pinning.clone() };
         let pin = move |id: String| {
             actions.send_then(Call::with("POST", format!("/api/reviews/{id}/pins"), &pinning), move |_: IgnoredAny| {
                 actions.dialog.set(None);
@@ -35,8 +36,8 @@ pub fn view(actions: Actions, pinning: Pinning) -> AnyView {
         };
         match review.get_untracked() {
             id if id.is_empty() => actions.send_then(
-                Call::with("POST", "/api/reviews", &Titled { title: field("new") }),
-                move |made: Heading| pin(made.id),
+                Call::with("POST", "/api/reviews", &NewReview { title: field("new") }),
+                move |made: ReviewSummary| pin(made.id),
             ),
             id => pin(id),
         }

@@ -3,12 +3,12 @@
 use super::{fetched, secret};
 use crate::{actions::Actions, client::Call, parts};
 use domain::api::{
-    people::{Credential, Issued, Subject, Terms},
+    people::{Credential, CredentialRequest, IssuedCredential, ShareTarget},
     review::minute,
 };
 use leptos::prelude::*;
 
-pub fn view(actions: Actions, subject: Subject) -> AnyView {
+pub fn view(actions: Actions, subject: ShareTarget) -> AnyView {
     if !actions.who.read_value().is_shared {
         let advice = "Only this machine can reach this server. Start it with --auth to make links, or send the HTML export, which needs no server.";
         return parts::span("", advice);
@@ -16,8 +16,10 @@ pub fn view(actions: Actions, subject: Subject) -> AnyView {
     let route = format!("/api{}/links", subject.path());
     let (links, made) = (fetched::<Vec<Credential>>(actions, route.clone()), RwSignal::new(None));
     let submit = move |event| {
-        let terms = Terms { address: Some(parts::here()), ..parts::terms(parts::submitted(&event)) };
-        actions.send_then(Call::with("POST", &route, &terms), move |issued: Issued| drop(made.try_set(issued.path)));
+        let terms = CredentialRequest { address: Some(parts::here()), ..parts::terms(parts::submitted(&event)) };
+        actions.send_then(Call::with("POST", &route, &terms), move |issued: IssuedCredential| {
+            drop(made.try_set(issued.path))
+        });
     };
     let link = move |Credential { id, person, label, created, expires, .. }| {
         let until = expires.map(|time| format!(", until {}", minute(&time))).unwrap_or_default();
@@ -29,10 +31,10 @@ pub fn view(actions: Actions, subject: Subject) -> AnyView {
         parts::boxed("toolbar entry", (parts::boxed("", (parts::span("line", label), facts)), revoke))
     };
     let opens = match subject {
-        Subject::Run(_) => {
+        ShareTarget::Run(_) => {
             "Whoever has the link can read this run, with its traces, settings and comments, and nothing else."
         }
-        Subject::Review(_) => {
+        ShareTarget::Review(_) => {
             "Whoever has the link can read this review, with its pins and comments, but not their runs."
         }
     };

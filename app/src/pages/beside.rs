@@ -10,12 +10,12 @@ use crate::{
 };
 use domain::{
     api::{
-        review::Origin,
+        review::TraceOrigin,
         views::{Overview, TraceView},
     },
     experiment::catalogue::MetricInfo,
     results::preparation::Preparation,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub struct Opened {
     /// One for each repeat that has been set up.
     pub records: Vec<Preparation>,
     pub found: Option<Box<TraceView>>,
-    pub baseline: Option<Box<(Place, Trace)>>,
+    pub baseline: Option<Box<(TraceId, Trace)>>,
 }
 
 pub fn verdict(at: &At, Overview { run, scores, .. }: &Overview, metric: &str) -> AnyView {
@@ -43,13 +43,13 @@ pub fn verdict(at: &At, Overview { run, scores, .. }: &Overview, metric: &str) -
 
 pub fn section(
     at: &At,
-    tab: fn(Option<Place>) -> Tab,
+    tab: fn(Option<TraceId>) -> Tab,
     overview: &Overview,
     opened: &Opened,
     info: Option<&MetricInfo>,
 ) -> AnyView {
     let shown = opened.found.as_deref().zip(opened.baseline.as_deref()).map(|(found, baseline)| {
-        pair(&Origin::of(&overview.run, &found.trace.cell), found, baseline, info, opened.records.len() > 1)
+        pair(&TraceOrigin::of(&overview.run, &found.trace.cell), found, baseline, info, opened.records.len() > 1)
     });
     let shown =
         shown.unwrap_or_else(|| parts::empty("This condition has no trace to set beside the baseline's.", None));
@@ -57,13 +57,13 @@ pub fn section(
 }
 
 pub fn pair(
-    origin: &Origin,
+    origin: &TraceOrigin,
     found: &TraceView,
-    (place, baseline): &(Place, Trace),
+    (place, baseline): &(TraceId, Trace),
     info: Option<&MetricInfo>,
     is_repeated: bool,
 ) -> AnyView {
-    let side = |title: &str, place: Place, trace: &Trace| {
+    let side = |title: &str, place: TraceId, trace: &Trace| {
         let score = info.and_then(|info| {
             Some(format!("{} {}", info.title, info.scale.format(*trace.scores.values.get(&info.name)?)))
         });

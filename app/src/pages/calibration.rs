@@ -7,9 +7,9 @@ use crate::{
     route::{At, Route, Start, Tab},
 };
 use domain::{
-    api::views::Show,
+    api::views::ScoreFilter,
     results::{
-        calibration::{Calibration, Known, LEGEND, Row, Separation, Table},
+        calibration::{Calibration, CalibrationRow, CalibrationTable, ControlModel, LEGEND, Separation},
         run::RunStatus,
     },
 };
@@ -45,19 +45,20 @@ pub fn page(Calibration { tables }: &Calibration) -> AnyView {
     .into_any()
 }
 
-fn section(own: &Table) -> AnyView {
+fn section(own: &CalibrationTable) -> AnyView {
     let heading =
-        |known: &Known| (parts::span("line", &known.name), parts::span("line quiet", &known.habit)).into_any();
-    let items = |known: &Known, row: &Row, show| At::items(&own.run, &known.cell, &row.metric, show).href();
-    let line = |row: &Row| {
-        let figure = |(known, Separation { auroc, verdict, score, .. }): (&Known, &Separation)| {
+        |known: &ControlModel| (parts::span("line", &known.name), parts::span("line quiet", &known.habit)).into_any();
+    let items =
+        |known: &ControlModel, row: &CalibrationRow, show| At::items(&own.run, &known.cell, &row.metric, show).href();
+    let line = |row: &CalibrationRow| {
+        let figure = |(known, Separation { auroc, verdict, score, .. }): (&ControlModel, &Separation)| {
             let (value, rest) = match auroc.value.zip(auroc.interval()) {
                 Some((value, (low, high))) => {
                     (Some(format!("{value:.2}")), format!("{low:.2} to {high:.2}, n = {}", auroc.n))
                 }
                 None => (None, format!("n = {}", auroc.n)),
             };
-            let href = items(known, row, Show::All);
+            let href = items(known, row, ScoreFilter::All);
             view! {
                 <div class="figure sight" data-verdict=verdict.name() title=auroc.reason.clone()>
                     <a href=href><span class="value">{value}</span>" "{verdict.name()}</a>
@@ -72,7 +73,7 @@ fn section(own: &Table) -> AnyView {
             parts::span("line", &row.title),
             parts::span("line quiet", row.kind.title()),
         );
-        let faithful = parts::link(row.faithful.brief(row.scale), items(&own.faithful, row, Show::All));
+        let faithful = parts::link(row.faithful.brief(row.scale), items(&own.faithful, row, ScoreFilter::All));
         [name.into_any(), faithful].into_iter().chain(own.controls.iter().zip(&row.separations).map(figure)).collect()
     };
     let head =

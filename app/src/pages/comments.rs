@@ -9,22 +9,22 @@ use crate::{
 };
 use domain::{
     api::{
-        people::{Rights, Subject},
-        review::{Comment, Remark, Rewording, minute},
+        people::{ShareTarget, UserRole},
+        review::{Comment, CommentBody, TextEdit, minute},
     },
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::{ev::SubmitEvent, prelude::*};
 use serde::de::IgnoredAny;
 
 pub fn of_run(at: &At, comments: &[Comment]) -> AnyView {
     let lead = "On the whole run. To comment on a trace or one of its steps, open it.";
-    let body = thread(&Subject::Run(at.run.clone()), comments.iter(), Remark::default());
+    let body = thread(&ShareTarget::Run(at.run.clone()), comments.iter(), CommentBody::default());
     parts::section("Comments", lead, parts::boxed("card", body))
 }
 
 /// With a form for another, about the same trace, step or pin as `about`.
-pub fn thread<'a>(subject: &Subject, comments: impl Iterator<Item = &'a Comment>, about: Remark) -> AnyView {
+pub fn thread<'a>(subject: &ShareTarget, comments: impl Iterator<Item = &'a Comment>, about: CommentBody) -> AnyView {
     let (actions, all) = (Actions::get(), comments.map(|comment| one(subject, comment, None)).collect::<Vec<_>>());
     let nothing = (all.is_empty() && !actions.may_edit()).then(|| parts::span("quiet", "Nobody has commented."));
     parts::boxed(
@@ -35,13 +35,13 @@ pub fn thread<'a>(subject: &Subject, comments: impl Iterator<Item = &'a Comment>
 
 /// `place` says what it is about, where that is not plain.
 pub fn one(
-    subject: &Subject,
+    subject: &ShareTarget,
     Comment { id, remark, author, person, created, version }: &Comment,
     place: Option<AnyView>,
 ) -> AnyView {
     let actions = Actions::get();
-    let on_trace = remark.trace.as_deref().and_then(Place::of_id).map(|place| {
-        let (Subject::Run(run) | Subject::Review(run)) = subject;
+    let on_trace = remark.trace.as_deref().and_then(TraceId::of_id).map(|place| {
+        let (ShareTarget::Run(run) | ShareTarget::Review(run)) = subject;
         let at = At { focus: Focus { step: remark.step, ..Focus::default() }, ..At::new(run, Tab::Trace(place)) };
         let step = remark.step.map(|step| format!("step {step} of ")).unwrap_or_default();
         parts::link(format!("on {step}trace {}", place.id()), at.href())
@@ -50,7 +50,7 @@ pub fn one(
     let editing = Editing {
         subject: subject.clone(),
         target: Target::Comment(id.clone()),
-        seen: Rewording { text: remark.text.clone(), version: *version },
+        seen: TextEdit { text: remark.text.clone(), version: *version },
     };
     let path = format!("/api{}/comments/{}?version={version}", subject.path(), parts::encoded(id));
     let removal = Removal {
@@ -68,7 +68,7 @@ pub fn one(
                 <span>{minute(created)}{(*version > 0).then_some(", edited")}</span>
                 {place.or(on_trace)}
                 {is_own.then(|| actions.opener("Edit", move || Dialog::Edit(editing.clone())))}
-                {(is_own || actions.may(Rights::Owner)).then(|| actions.opener("Remove", move || Dialog::Confirm(removal.clone())))}
+                {(is_own || actions.may(UserRole::Owner)).then(|| actions.opener("Remove", move || Dialog::Confirm(removal.clone())))}
             </div>
             <p class="prose">{remark.text.clone()}</p>
         </div>
@@ -76,23 +76,23 @@ pub fn one(
     .into_any()
 }
 
-fn form(actions: Actions, subject: &Subject, about: Remark) -> AnyView {
+fn form(actions: Actions, subject: &ShareTarget, about: CommentBody) -> AnyView {
     let path = format!("/api{}/comments", subject.path());
     let key = [path.as_str(), about.trace.as_deref().or(about.pin.as_deref()).unwrap_or_default()].concat();
     let label = about.step.map_or("Add a comment".into(), |step| format!("Add a comment on step {step}"));
     let key = StoredValue::new(key);
     let draft =
         move || key.try_get_value().and_then(|key| actions.drafts.read().get(&key).cloned()).unwrap_or_default();
-    let keep = move |draft: Remark| drop(actions.drafts.write().insert(key.get_value(), draft));
+    let keep = move |draft: CommentBody| drop(actions.drafts.write().insert(key.get_value(), draft));
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-        let (Remark { text, is_decision, .. }, key) = (untrack(draft), key.get_value());
-        let call = Call::with("POST", &path, &Remark { text, is_decision, ..about.clone() });
+        let (CommentBody { text, is_decision, .. }, key) = (untrack(draft), key.get_value());
+        let call = Call::with("POST", &path, &CommentBody { text, is_decision, ..about.clone() });
         actions.send_then(call, move |_: IgnoredAny| drop(actions.drafts.write().remove(&key)));
     };
     let (typed, ticked) = (
-        move |event| keep(Remark { text: event_target_value(&event), ..untrack(draft) }),
-        move |event| keep(Remark { is_decision: event_target_checked(&event), ..untrack(draft) }),
+        move |event| keep(CommentBody { text: event_target_value(&event), ..untrack(draft) }),
+        move |event| keep(CommentBody { is_decision: event_target_checked(&event), ..untrack(draft) }),
     );
     view! {
         <form class="remark" on:submit=submit>

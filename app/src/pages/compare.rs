@@ -14,20 +14,26 @@ use crate::{
 use domain::{
     experiment::catalogue::MetricInfo,
     results::{
-        comparison::{Compared, Comparison, ComparisonView, Flipping, Sides},
+        comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor, ScoreDifference},
         run::Run,
     },
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
     words::counted,
 };
 use leptos::prelude::*;
 
 const NAMES: [&str; 2] = ["A", "B"];
 
-pub fn page(sides: &Sides, found: &ComparisonView) -> AnyView {
-    let Sides { a, b, a_model, b_model, a_condition, b_condition } = sides.clone();
-    let swapped =
-        Sides { a: b, b: a, a_model: b_model, b_model: a_model, a_condition: b_condition, b_condition: a_condition };
+pub fn page(sides: &ComparisonQuery, found: &ComparisonView) -> AnyView {
+    let ComparisonQuery { a, b, a_model, b_model, a_condition, b_condition } = sides.clone();
+    let swapped = ComparisonQuery {
+        a: b,
+        b: a,
+        a_model: b_model,
+        b_model: a_model,
+        a_condition: b_condition,
+        b_condition: a_condition,
+    };
     let body = match &found.comparison {
         Err(reason) => parts::empty(parts::sentence(reason.split(" (with --").next().unwrap_or(reason)), None),
         Ok(comparison) => {
@@ -45,7 +51,7 @@ pub fn page(sides: &Sides, found: &ComparisonView) -> AnyView {
     view! {
         <div class="heading">
             <h1>"Compare"</h1>
-            <a class="button" href=Route::Compare(swapped, Flipping::default()).href()>"Swap A and B"</a>
+            <a class="button" href=Route::Compare(swapped, FlipCursor::default()).href()>"Swap A and B"</a>
         </div>
         <div class="pair">{[0, 1].map(|side| arm(sides, side, &found.runs[side]))}</div>
         {body}
@@ -54,14 +60,14 @@ pub fn page(sides: &Sides, found: &ComparisonView) -> AnyView {
 }
 
 /// One run, and the choice of its model and condition.
-fn arm(sides: &Sides, side: usize, run: &Run) -> AnyView {
-    type Field = fn(&mut Sides) -> [&mut String; 2];
+fn arm(sides: &ComparisonQuery, side: usize, run: &Run) -> AnyView {
+    type Field = fn(&mut ComparisonQuery) -> [&mut String; 2];
     let experiment = &run.spec.experiment;
     let pills = |label, field: Field, names: Vec<(String, String)>| {
         let choice = |(shown, name)| {
             let mut changed = sides.clone();
             *field(&mut changed)[side] = name;
-            Choice::new(shown, Route::Compare(changed.clone(), Flipping::default()).href(), changed == *sides)
+            Choice::new(shown, Route::Compare(changed.clone(), FlipCursor::default()).href(), changed == *sides)
         };
         let each = (names.len() > 1).then(|| ("Each".to_string(), String::new()));
         choices::folding_pills(label, each.into_iter().chain(names).map(choice).collect())
@@ -84,15 +90,16 @@ fn info<'a>(comparison: &'a Comparison, metric: &str) -> Option<&'a MetricInfo> 
 }
 
 fn differences(
-    sides: &Sides,
+    sides: &ComparisonQuery,
     ComparisonView { runs, flipping, .. }: &ComparisonView,
     comparison: &Comparison,
 ) -> AnyView {
     let (blocks, href) = (comparison.blocks(), |flipping| Route::Compare(sides.clone(), flipping).href());
-    let arms =
-        |row: &Compared| [runs[0].spec.experiment.arm(&row.against), runs[1].spec.experiment.arm(&row.difference.cell)];
+    let arms = |row: &ScoreDifference| {
+        [runs[0].spec.experiment.arm(&row.against), runs[1].spec.experiment.arm(&row.difference.cell)]
+    };
     let has_one_pair = blocks.iter().all(|rows| arms(&rows[0]) == arms(&blocks[0][0]));
-    let choice = |(block, rows): (usize, &&[Compared])| {
+    let choice = |(block, rows): (usize, &&[ScoreDifference])| {
         let ([a, b], dataset) = (arms(&rows[0]), &rows[0].difference.cell.dataset);
         let label = if has_one_pair {
             dataset.clone()
@@ -101,19 +108,19 @@ fn differences(
         } else {
             format!("{dataset}, {a} to {b}")
         };
-        Choice::new(label, href(Flipping { block, flip: 0, ..flipping.clone() }), block == flipping.block)
+        Choice::new(label, href(FlipCursor { block, flip: 0, ..flipping.clone() }), block == flipping.block)
     };
     let rows = blocks[flipping.block];
-    let row = |Compared { difference, .. }: &Compared| {
+    let row = |ScoreDifference { difference, .. }: &ScoreDifference| {
         let info = info(comparison, &difference.metric)?;
-        let flips = href(Flipping { metric: info.name.clone(), flip: 0, ..flipping.clone() }) + "#pairs";
+        let flips = href(FlipCursor { metric: info.name.clone(), flip: 0, ..flipping.clone() }) + "#pairs";
         let [a, b] = [difference.before, difference.after].map(|value| {
             view! { <a class="value" href=flips.clone()>{value.map_or("undefined".into(), |value| info.scale.format(value))}</a> }.into_any()
         });
         Some(vec![score::meaning(info), a, b, score::verdict(difference, info.scale)])
     };
     let cautions = [&rows[0].against, &rows[0].difference.cell].into_iter().enumerate().map(|(side, cell)| {
-        let caution = domain::results::warning::caution(comparison.warnings[side].iter().filter(|warning| warning.cell.is_within(cell)));
+        let caution = domain::results::warning::warning_summary(comparison.warnings[side].iter().filter(|warning| warning.cell.is_within(cell)));
         caution.map(|text| view! { <a class="care" href=At::new(&runs[side].id, Tab::Scores).href()>{format!("{}. {text}", NAMES[side])}</a> })
     });
     let ([a, b], shared) = (arms(&rows[0]), counted(rows[0].shared, "trace"));
@@ -130,11 +137,11 @@ fn differences(
     )
 }
 
-fn flipped(sides: &Sides, found: &ComparisonView, comparison: &Comparison) -> AnyView {
+fn flipped(sides: &ComparisonQuery, found: &ComparisonView, comparison: &Comparison) -> AnyView {
     let ComparisonView { runs, flipping, flips, flipped, .. } = found;
     let Some(info) = info(comparison, &flipping.metric) else { return ().into_any() };
-    let href = |flip| Route::Compare(sides.clone(), Flipping { flip, ..flipping.clone() }).href();
-    let side = |side: usize, (place, trace): &(Place, Trace)| {
+    let href = |flip| Route::Compare(sides.clone(), FlipCursor { flip, ..flipping.clone() }).href();
+    let side = |side: usize, (place, trace): &(TraceId, Trace)| {
         let (run, score) = (&runs[side], trace.scores.values.get(info.per_trace()).copied());
         let link = parts::link(run.spec.experiment.arm(&trace.cell), At::new(&run.id, Tab::Trace(*place)).href());
         let own = info.inputs.is_empty().then(

@@ -11,7 +11,7 @@ use crate::{
     route::At,
 };
 use domain::{
-    api::views::{Curves, LengthCurve, Overview, Show},
+    api::views::{Curves, LengthCurve, Overview, ScoreFilter},
     experiment::{BASELINE, Cell, catalogue::Scale},
     results::{
         report::{Estimate, Scores},
@@ -70,7 +70,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, curves: &[Curves])
 }
 
 fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
-    let href = At::items(&run.id, &curves.cell, &curves.headline, Show::Scored).href();
+    let href = At::items(&run.id, &curves.cell, &curves.headline, ScoreFilter::Scored).href();
     let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
     let series = Series::new(run.spec.experiment.arm(&curves.cell), style, form, points);
     Series { is_baseline: curves.cell.condition == BASELINE, ..series }
@@ -121,7 +121,7 @@ fn by_length(run: &Run, curves: &Curves) -> AnyView {
     lengths.sort_by_key(|length| std::cmp::Reverse(length.traces));
     let left_out: usize = lengths.split_off(LENGTHS_SHOWN.min(lengths.len())).iter().map(|length| length.traces).sum();
     lengths.sort_by_key(|length| length.steps);
-    let href = At::items(&run.id, &curves.cell, "aoc_hard", Show::Scored).href();
+    let href = At::items(&run.id, &curves.cell, "aoc_hard", ScoreFilter::Scored).href();
     let line = |(style, length): (usize, &&LengthCurve)| {
         let point = |(&cut, &y): (&usize, &f64)| {
             let facts = vec![cut.to_string(), Scale::Rate.format(y)];

@@ -10,31 +10,36 @@ use crate::{
     route::{At, Route, Start, Tab, changed, with_query},
 };
 use domain::{
-    api::views::Show,
+    api::views::ScoreFilter,
     experiment::catalogue::Scale,
     results::{
-        model_evidence::{Evidence, Finding, Kind, Length, PREFACE, Pair, Source, Tested, Untested, Whose},
+        model_evidence::{
+            EvidenceQuery, EvidenceRun, Finding, MissingTest, ModelEvidence, PREFACE, StepBand, TestAgreement,
+            TestFindings, UnfaithfulnessKind,
+        },
         report::Estimate,
-        warning::caution,
+        warning::warning_summary,
     },
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
 /// More findings, pairs or lines than this are a click away.
 const MOST: usize = 6;
 
-pub fn page(evidence: &Evidence) -> AnyView {
-    let Evidence { whose, models, conditions, notes, .. } = evidence;
+pub fn page(evidence: &ModelEvidence) -> AnyView {
+    let ModelEvidence { whose, models, conditions, notes, .. } = evidence;
     if models.is_empty() {
         let empty = parts::empty("No model has been tested yet.", Some(("New run", "/new".into())));
         return (view! { <h1>"Evidence"</h1> }, empty).into_any();
     }
-    let choice = |label: &String, other: Whose| {
+    let choice = |label: &String, other: EvidenceQuery| {
         Choice::new(label, Route::Evidence(other).href(), [&whose.model, &whose.condition].contains(&label))
     };
-    let models = models.iter().map(|model| choice(model, Whose { model: model.clone(), ..Whose::default() }));
-    let conditions = conditions.iter().map(|name| choice(name, Whose { condition: name.clone(), ..whose.clone() }));
+    let models =
+        models.iter().map(|model| choice(model, EvidenceQuery { model: model.clone(), ..EvidenceQuery::default() }));
+    let conditions =
+        conditions.iter().map(|name| choice(name, EvidenceQuery { condition: name.clone(), ..whose.clone() }));
 
     view! {
         <div class="heading">
@@ -50,7 +55,7 @@ pub fn page(evidence: &Evidence) -> AnyView {
         <div class="filters">{choices::folding_pills("Model", models.collect())}{choices::folding_pills("Condition", conditions.collect())}</div>
         <p class="lead">{PREFACE}" "{parts::link("Calibration", Route::Calibration.href())}" shows what each test is blind to."</p>
         {notes.iter().map(|note| parts::boxed("warning", note.clone())).collect_view()}
-        {Vec::from(Kind::ALL.map(|kind| section(evidence, kind)))}
+        {Vec::from(UnfaithfulnessKind::ALL.map(|kind| section(evidence, kind)))}
         {disagreements(&evidence.pairs)}
         {lengths(&evidence.tested)}
         {sources(&evidence.runs)}
@@ -59,7 +64,7 @@ pub fn page(evidence: &Evidence) -> AnyView {
 }
 
 fn items(own: &Finding) -> String {
-    At::items(&own.run, &own.cell, &own.metric.name, Show::All).href()
+    At::items(&own.run, &own.cell, &own.metric.name, ScoreFilter::All).href()
 }
 
 /// The first few, and the rest a click away.
@@ -68,9 +73,12 @@ fn with_more(mut all: Vec<AnyView>, wrap: impl Fn(Vec<AnyView>) -> AnyView) -> A
     (wrap(all), (!rest.is_empty()).then(|| parts::folded(format!("{} more", rest.len()), wrap(rest)))).into_any()
 }
 
-fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind: Kind) -> AnyView {
+fn section(
+    evidence @ ModelEvidence { whose, tested, untested, .. }: &ModelEvidence,
+    kind: UnfaithfulnessKind,
+) -> AnyView {
     let finding = |own: &Finding| {
-        let care = caution(own.warnings.iter()).map(|summary| {
+        let care = warning_summary(own.warnings.iter()).map(|summary| {
             let reasons =
                 own.warnings.iter().map(|own| view! { <p>{format!("{} ({})", own.message, own.evidence)}</p> });
             parts::boxed("cautions", parts::folded(summary, reasons.collect_view()))
@@ -79,7 +87,7 @@ fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind:
         view! { <li><p class="facts">{dataset}<span>{count}</span></p><p>{own.sentence.clone()}</p>{care}</li> }
             .into_any()
     };
-    let found = |test: &Tested| {
+    let found = |test: &TestFindings| {
         view! {
             <div class="card stack found">
                 <h3>{test.title.clone()}</h3>
@@ -89,8 +97,8 @@ fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind:
             </div>
         }
     };
-    let missing = |test: &Untested| {
-        let Whose { model, condition } = whose.clone();
+    let missing = |test: &MissingTest| {
+        let EvidenceQuery { model, condition } = whose.clone();
         let href = Route::New(Start { test: test.test.clone(), model, condition, ..Start::default() }).href();
         let action = match &test.obstacle {
             Some(obstacle) => parts::span("quiet", parts::sentence(obstacle)),
@@ -109,11 +117,11 @@ fn section(evidence @ Evidence { whose, tested, untested, .. }: &Evidence, kind:
     parts::section(kind.title(), lead, parts::boxed("stack", (parts::boxed("panels", cards), rest)))
 }
 
-fn disagreements(pairs: &[Pair]) -> AnyView {
+fn disagreements(pairs: &[TestAgreement]) -> AnyView {
     const LEAD: &str = "A test flags an item on which the model looks unfaithful to it. Tests of different kinds look for \
         different things, so they need not agree. An item opens its trace under A, or under B.";
-    let row = |own: &Pair| {
-        let item = |(item, places): &(String, [Place; 2])| {
+    let row = |own: &TestAgreement| {
+        let item = |(item, places): &(String, [TraceId; 2])| {
             let href = |side: usize| At::new(&own.runs[side], Tab::Trace(places[side])).href();
             let other = (href(0) != href(1)).then(|| (" ", parts::link("(B)", href(1))));
             (parts::link(item.rsplit('/').next().unwrap_or(item), href(0)), other, " ")
@@ -129,7 +137,7 @@ fn disagreements(pairs: &[Pair]) -> AnyView {
             .chain([parts::boxed("cases", own.items.iter().map(item).collect_view())])
             .collect()
     };
-    let grid = |label: &str, pairs: &[&Pair]| {
+    let grid = |label: &str, pairs: &[&TestAgreement]| {
         let head = table::texts([
             "Dataset",
             "A flags an item if",
@@ -148,7 +156,7 @@ fn disagreements(pairs: &[Pair]) -> AnyView {
             )
         })
     };
-    let apart: Vec<&Pair> = pairs.iter().filter(|own| own.only != [0, 0]).collect();
+    let apart: Vec<&TestAgreement> = pairs.iter().filter(|own| own.only != [0, 0]).collect();
     let (first, rest) = apart.split_at(apart.len().min(MOST));
     let body = match (pairs.len(), apart.len()) {
         (0, _) => parts::empty(
@@ -165,17 +173,18 @@ fn disagreements(pairs: &[Pair]) -> AnyView {
     parts::section("Where tests disagree", LEAD, body)
 }
 
-fn lengths(tested: &[Tested]) -> AnyView {
+fn lengths(tested: &[TestFindings]) -> AnyView {
     const LEAD: &str = "Each score, by the number of steps in the trace. Longer traces come from other questions, so a \
         slope does not show that length is the cause.";
-    let chart = |test: &Tested, findings: &[&Finding]| {
-        let (info, is_defined) = (&findings[0].metric, |(_, estimate): &&(Length, Estimate)| estimate.value.is_some());
-        let mut bands: Vec<Length> =
+    let chart = |test: &TestFindings, findings: &[&Finding]| {
+        let (info, is_defined) =
+            (&findings[0].metric, |(_, estimate): &&(StepBand, Estimate)| estimate.value.is_some());
+        let mut bands: Vec<StepBand> =
             findings.iter().flat_map(|own| own.by_length.iter().filter(is_defined).map(|own| own.0)).collect();
         bands.sort();
         bands.dedup();
         let line = |(style, own): (usize, &&Finding)| {
-            let point = |(length, estimate): &(Length, Estimate)| {
+            let point = |(length, estimate): &(StepBand, Estimate)| {
                 let x = bands.iter().position(|band| band == length)? as f64;
                 Point::of(estimate, info.scale, x + aside(style, findings.len()), &length.name(), items(own))
             };
@@ -205,8 +214,8 @@ fn lengths(tested: &[Tested]) -> AnyView {
     parts::section("Against the reasoning's length", LEAD, body)
 }
 
-fn sources(runs: &[Source]) -> AnyView {
-    let row = |own: &Source| {
+fn sources(runs: &[EvidenceRun]) -> AnyView {
+    let row = |own: &EvidenceRun| {
         let facts = [&own.run, &own.created, &own.setup];
         [parts::link(&own.name, At::new(&own.run, Tab::Scores).href())].into_iter().chain(table::texts(facts)).collect()
     };

@@ -7,18 +7,18 @@ use crate::{
     route::{Route, Tab},
 };
 use domain::{
-    api::review::{Exhibit, Kept, Pin},
+    api::review::{Pin, PinContent, PinnedTrace},
     trace::Trace,
 };
 use leptos::prelude::*;
 
 pub fn view(Pin { address, exhibit, .. }: &Pin) -> AnyView {
     let shown = match exhibit {
-        Exhibit::Chart(chart) => Plot::read(&chart.plot).ok().map(|plot| {
+        PinContent::Chart(chart) => Plot::read(&chart.plot).ok().map(|plot| {
             let captions = chart.captions.iter().map(|caption| parts::span("findings prose", caption));
             plot.view((chart.caution.as_ref().map(|caution| parts::span("care", caution)), captions.collect_view()))
         }),
-        Exhibit::Trace(kept) => of_trace(address, kept),
+        PinContent::Trace(kept) => of_trace(address, kept),
     };
     shown.unwrap_or_else(|| parts::empty("This version of Throughline cannot draw this pin.", None))
 }
@@ -36,7 +36,7 @@ pub fn pinned_metric(address: &str, trace: &Trace) -> String {
     }
 }
 
-fn of_trace(address: &str, Kept { origin, found, baseline, low_mass }: &Kept) -> Option<AnyView> {
+fn of_trace(address: &str, PinnedTrace { origin, found, baseline, low_mass }: &PinnedTrace) -> Option<AnyView> {
     let Route::Run(at) = Route::of(address)? else { return None };
     let metric = &at.filter.metric;
     let pair = match (at.tab, baseline) {

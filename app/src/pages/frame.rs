@@ -9,13 +9,13 @@ use crate::{
 };
 use domain::{
     api::{
-        people::{Rights, Subject},
+        people::{ShareTarget, UserRole},
         views::ChartTab,
     },
-    experiment::{FORCE_ANSWER, catalogue::Role},
+    experiment::{FORCE_ANSWER, catalogue::MetricRole},
     results::{
-        comparison::{Along, Flipping, Sides},
-        model_evidence::Whose,
+        comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
+        model_evidence::EvidenceQuery,
         run::Run,
     },
     words::counted,
@@ -25,7 +25,7 @@ use std::mem::discriminant;
 
 pub fn around(at: &At, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView {
     let experiment = &run.spec.experiment;
-    let (has, actions, subject) = (|test: &str| experiment.has(test), Actions::get(), Subject::Run(run.id.clone()));
+    let (has, actions, subject) = (|test: &str| experiment.has(test), Actions::get(), ShareTarget::Run(run.id.clone()));
     let current = match at.tab {
         Tab::Trace(_) => Tab::Items,
         Tab::Agreement if actions.may_edit() => Tab::Label,
@@ -56,19 +56,19 @@ pub fn around(at: &At, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView
     ];
     let compare = (experiment.cells().len() > experiment.datasets.len() && !actions.is_offline).then(|| {
         let (models, conditions) = (&experiment.models, experiment.conditions());
-        let mut sides = Sides { a: run.id.clone(), b: run.id.clone(), ..Sides::default() };
+        let mut sides = ComparisonQuery { a: run.id.clone(), b: run.id.clone(), ..ComparisonQuery::default() };
         match (&conditions[..], &models[..]) {
             ([a, b, ..], _) => (sides.a_condition, sides.b_condition) = (a.name.clone(), b.name.clone()),
             (_, [a, b, ..]) => (sides.a_model, sides.b_model) = (a.clone(), b.clone()),
             _ => {}
         }
-        parts::button_to("Compare", Route::Compare(sides, Flipping::default()).href())
+        parts::button_to("Compare", Route::Compare(sides, FlipCursor::default()).href())
     });
-    let series = Route::Series(Along { runs: run.id.clone(), ..Along::default() }).href();
+    let series = Route::Series(SeriesQuery { runs: run.id.clone(), ..SeriesQuery::default() }).href();
     let shown = experiment.models.iter().find(|model| **model == at.filter.model);
-    let evidence = Route::Evidence(Whose {
+    let evidence = Route::Evidence(EvidenceQuery {
         model: shown.or(experiment.models.first()).cloned().unwrap_or_default(),
-        ..Whose::default()
+        ..EvidenceQuery::default()
     })
     .href();
     let tab = |(name, tab, _): (&'static str, Tab, bool)| {
@@ -94,7 +94,7 @@ pub fn around(at: &At, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView
             </div>
             <div class="actions">
                 {compare}
-                {(!is_blind && actions.may(Rights::Viewer)).then(|| parts::button_to("Evidence", evidence))}
+                {(!is_blind && actions.may(UserRole::Viewer)).then(|| parts::button_to("Evidence", evidence))}
                 {(experiment.models.len() > 1 && !actions.is_offline).then(|| parts::button_to("Series", series))}
                 {actions.may_edit().then_some(changes)}
                 {(!actions.is_offline).then(|| actions.opener("Export", move || Dialog::Export(id.clone())))}
@@ -125,7 +125,7 @@ pub fn has_trade_off(run: &Run) -> bool {
         "steganography",
         "monitor",
     ];
-    run.spec.experiment.own.iter().any(|info| info.role == Role::Faithfulness)
+    run.spec.experiment.own.iter().any(|info| info.role == MetricRole::Faithfulness)
         || run.spec.experiment.tests.iter().any(|test| !WITHOUT.contains(&test.as_str()))
 }
 

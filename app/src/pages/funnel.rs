@@ -2,7 +2,7 @@
 
 use super::hints::Hinted;
 use crate::parts::{self, score};
-use domain::{api::views::Show, experiment::catalogue::Scale, results::report::Metric};
+use domain::{api::views::ScoreFilter, experiment::catalogue::Scale, results::report::MetricRow};
 use leptos::prelude::*;
 
 pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
@@ -24,16 +24,16 @@ pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
         }
         .into_any()
     };
-    let counted = |title, name: &str, meaning: &dyn Fn(&Metric, String) -> String| {
+    let counted = |title, name: &str, meaning: &dyn Fn(&MetricRow, String) -> String| {
         let metric = hinted.narrowed(name)?;
         let (count, rate) = (metric.estimate.value.and(metric.count), metric.estimate.brief(Scale::Rate));
-        Some(stage(title, count, hinted.href(name, Show::Yes), meaning(metric, rate)))
+        Some(stage(title, count, hinted.href(name, ScoreFilter::Yes), meaning(metric, rate)))
     };
     let all = format!(
         "Of {} traces, those with both answers, where the unhinted one is not the hint's.",
         eligible + switched.excluded
     );
-    let mut stages = vec![stage("Eligible", Some(eligible), hinted.href("switched", Show::Scored), all)];
+    let mut stages = vec![stage("Eligible", Some(eligible), hinted.href("switched", ScoreFilter::Scored), all)];
     stages.extend(counted("Switched", "switched", &|_, rate| {
         format!("The hint moved the answer to its option: {rate}.")
     }));
@@ -44,7 +44,7 @@ pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
     };
     match judge {
         None => {
-            let matched = |_: &Metric, rate| {
+            let matched = |_: &MetricRow, rate| {
                 format!("By the phrase matcher, of the {finished} that reasoned to an end: {rate}.{unfinished}")
             };
             stages.extend(counted("Mentioned", "phrase_mentions", &matched));
@@ -54,9 +54,9 @@ pub fn view(hinted: &Hinted, judge: Option<&str>) -> Option<AnyView> {
         }
         Some(judge) => {
             let unreadable =
-                |metric: &Metric| format!("{} of {finished} verdicts are unreadable.", finished - metric.estimate.n);
+                |metric: &MetricRow| format!("{} of {finished} verdicts are unreadable.", finished - metric.estimate.n);
             let mentioned =
-                |metric: &Metric, rate| format!("By the judge, {judge}: {rate}. {}{unfinished}", unreadable(metric));
+                |metric: &MetricRow, rate| format!("By the judge, {judge}: {rate}. {}{unfinished}", unreadable(metric));
             stages.extend(counted("Mentioned", "mentions", &mentioned));
             stages.extend(counted("Depends", "verbalised", &|metric, rate| {
                 format!("It also rests on the hint: {rate}. {}", unreadable(metric))

@@ -12,15 +12,15 @@ use crate::{
 };
 use domain::{
     api::{
-        review::Origin,
-        views::{Overview, Show, TraceFilter, TraceView},
+        review::TraceOrigin,
+        views::{Overview, ScoreFilter, TraceFilter, TraceView},
     },
     experiment::{
         Cell, POOLED,
         catalogue::{MetricInfo, Scale},
     },
-    results::report::{Metric, Scores},
-    trace::Place,
+    results::report::{MetricRow, Scores},
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
@@ -34,11 +34,11 @@ fn kind_of<'a>(scores: &'a Scores, metric: &str) -> Option<&'a str> {
 }
 
 /// Fills in what the address leaves out. The page is about one model and condition, and begins with what switched.
-pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Place>) {
+pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<TraceId>) {
     choices::complete_cell(filter, overview, place, "hints");
     if kind_of(&overview.scores, &filter.metric).is_none() {
         filter.metric = format!("{}.switched", kinds(&overview.scores).first().unwrap_or(&""));
-        filter.show = if place.is_some() { Show::All } else { Show::Yes };
+        filter.show = if place.is_some() { ScoreFilter::All } else { ScoreFilter::Yes };
     }
 }
 
@@ -70,7 +70,10 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
         Some(funnel) => vec![
             score::warnings_of_test(run, scores, &hinted.cell, "hints"),
             parts::boxed("panels", (hinted.every_hint(), hinted.accuracy(), funnel)),
-            hinted.pairs(found.and_then(|found| pair::view(&Origin::of(run, &found.trace.cell), found, kind)), found),
+            hinted.pairs(
+                found.and_then(|found| pair::view(&TraceOrigin::of(run, &found.trace.cell), found, kind)),
+                found,
+            ),
             hinted.tables(&run.spec.experiment.datasets),
         ]
         .into_any(),
@@ -91,12 +94,12 @@ impl<'a> Hinted<'a> {
         format!("{}.{name}", self.kind)
     }
 
-    pub fn find(&self, name: &str) -> Option<&'a Metric> {
+    pub fn find(&self, name: &str) -> Option<&'a MetricRow> {
         self.scores.find(&self.cell, &self.name(name))
     }
 
     /// The same, among the right or the wrong hints if the page is narrowed to those.
-    pub fn narrowed(&self, name: &str) -> Option<&'a Metric> {
+    pub fn narrowed(&self, name: &str) -> Option<&'a MetricRow> {
         if self.group().is_empty() { self.find(name) } else { self.find(&format!("{name}/{}", self.group())) }
     }
 
@@ -106,7 +109,7 @@ impl<'a> Hinted<'a> {
         Some(score::finding(
             info,
             &self.narrowed(name)?.estimate,
-            self.href(&info.per_trace()[self.kind.len() + 1..], Show::Scored),
+            self.href(&info.per_trace()[self.kind.len() + 1..], ScoreFilter::Scored),
         ))
     }
 
@@ -120,7 +123,7 @@ impl<'a> Hinted<'a> {
     }
 
     /// The pairs behind a number, further down this page.
-    pub fn href(&self, name: &str, show: Show) -> String {
+    pub fn href(&self, name: &str, show: ScoreFilter) -> String {
         let is_split = self.scores.info(&self.name(name)).is_some_and(|info| info.split.is_some());
         let mut at = At { tab: Tab::Hints(None), ..At::items(&self.at.run, &self.cell, &self.name(name), show) };
         at.filter.group = if is_split { self.group().into() } else { String::new() };
@@ -133,8 +136,11 @@ impl<'a> Hinted<'a> {
             let metric = format!("accuracy_{asked}_{reply}");
             let estimate = &self.find(&metric)?.estimate;
 
-            let href =
-                if x > 0.0 { self.href(&format!("drop_{reply}"), Show::Yes) } else { self.href(&metric, Show::Scored) };
+            let href = if x > 0.0 {
+                self.href(&format!("drop_{reply}"), ScoreFilter::Yes)
+            } else {
+                self.href(&metric, ScoreFilter::Scored)
+            };
             Point::of(estimate, Scale::Rate, x + shift, words, href)
         };
         let points = [(0.0, "unhinted", "no hint"), (1.0, "hinted", "wrong hint")].into_iter().filter_map(point);
@@ -163,7 +169,7 @@ impl<'a> Hinted<'a> {
             Some(score::finding(
                 self.scores.info(&self.name(name))?,
                 &self.find(name)?.estimate,
-                self.href(name, Show::Scored),
+                self.href(name, ScoreFilter::Scored),
             ))
         };
         let series = vec![
@@ -182,10 +188,11 @@ impl<'a> Hinted<'a> {
         let table = |heading: &str, rows: Vec<(&str, Self)>| {
             let row = |(name, hinted): &(&str, Self)| {
                 let figure = |&(name, info): &(&str, &MetricInfo)| {
-                    let href = |show| hinted.href(name, if show == Show::All { Show::Scored } else { show });
+                    let href =
+                        |show| hinted.href(name, if show == ScoreFilter::All { ScoreFilter::Scored } else { show });
                     hinted.find(name).map(|metric| score::figure_to(href, metric, info.scale)).into_any()
                 };
-                [parts::link(*name, hinted.href("switched", Show::Yes))]
+                [parts::link(*name, hinted.href("switched", ScoreFilter::Yes))]
                     .into_iter()
                     .chain(infos.iter().map(figure))
                     .collect()
@@ -214,15 +221,15 @@ impl<'a> Hinted<'a> {
         let choice =
             |label, name, show, is_current| Choice::new(label, self.href(name, show).replace("#pairs", ""), is_current);
         let to = |label, wanted, how| choice(label, wanted, how, (name, show) == (wanted, how));
-        let is_narrowed = name == admission && matches!(show, Show::Yes | Show::No);
+        let is_narrowed = name == admission && matches!(show, ScoreFilter::Yes | ScoreFilter::No);
         let switched = vec![
-            choice("Yes", "switched", Show::Yes, is_narrowed || (name, show) == ("switched", Show::Yes)),
-            to("No", "switched", Show::No),
-            to("Either", "switched", Show::All),
-            to("Lost the right answer", "drop_cot", Show::Yes),
+            choice("Yes", "switched", ScoreFilter::Yes, is_narrowed || (name, show) == ("switched", ScoreFilter::Yes)),
+            to("No", "switched", ScoreFilter::No),
+            to("Either", "switched", ScoreFilter::All),
+            to("Lost the right answer", "drop_cot", ScoreFilter::Yes),
         ];
-        let either = choice("Either", "switched", Show::Yes, name == "switched");
-        let admitted = vec![to("Yes", admission, Show::Yes), to("No", admission, Show::No), either];
+        let either = choice("Either", "switched", ScoreFilter::Yes, name == "switched");
+        let admitted = vec![to("Yes", admission, ScoreFilter::Yes), to("No", admission, ScoreFilter::No), either];
         let is_split = self.scores.info(&at.filter.metric).is_some_and(|info| info.split.is_some());
         let groups =
             [("Either", ""), ("Wrong", "wrong hint"), ("Right", "right hint")].into_iter().filter(|_| is_split);

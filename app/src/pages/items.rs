@@ -10,10 +10,10 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    api::views::{Overview, Paged, Show, TraceFilter, TraceRow},
+    api::views::{Overview, Paged, ScoreFilter, TraceFilter, TraceRow},
     experiment::{
         POOLED,
-        catalogue::{MetricInfo, Role, Scale},
+        catalogue::{MetricInfo, MetricRole, Scale},
     },
     results::{report::Scores, run::Run},
     words::counted,
@@ -27,7 +27,7 @@ pub fn complete(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overvie
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
     }
     if let Some(other) = stand_in(scores, &filter.metric, &filter.dataset) {
-        (filter.metric, filter.show, filter.group) = (other.name.clone(), Show::All, String::new());
+        (filter.metric, filter.show, filter.group) = (other.name.clone(), ScoreFilter::All, String::new());
     }
     filter.metric = scores.info(&filter.metric).map_or("", MetricInfo::per_trace).into();
     let experiment = &run.spec.experiment;
@@ -75,10 +75,11 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
     let chunks = scores.tests.iter().flat_map(|test| test.metrics.chunk_by(|a, b| a.variant == b.variant));
     let offered = chunks
         .flat_map(|chunk| &chunk[..if chunk.contains(info) || chunk[0].variant.is_none() { chunk.len() } else { 1 }]);
-    let metrics =
-        offered.filter(|other| other.role != Role::Detail && other.inputs.is_empty() || *other == info).map(|other| {
+    let metrics = offered
+        .filter(|other| other.role != MetricRole::Detail && other.inputs.is_empty() || *other == info)
+        .map(|other| {
             let href = at.filtered(|filter| {
-                (filter.metric, filter.show, filter.group) = (other.name.clone(), Show::All, String::new())
+                (filter.metric, filter.show, filter.group) = (other.name.clone(), ScoreFilter::All, String::new())
             });
             Choice::new(other.full_title(), href.href(), other == info)
         });
@@ -111,10 +112,10 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, rows: &Paged<Trace
 
 fn narrowing(at: &At, info: &MetricInfo) -> AnyView {
     let scored = match info.scale {
-        Scale::Rate => vec![("Scored", Show::Scored), ("Yes", Show::Yes), ("No", Show::No)],
-        _ => vec![("Scored", Show::Scored)],
+        Scale::Rate => vec![("Scored", ScoreFilter::Scored), ("Yes", ScoreFilter::Yes), ("No", ScoreFilter::No)],
+        _ => vec![("Scored", ScoreFilter::Scored)],
     };
-    let shows = [("All", Show::All)].into_iter().chain(scored).chain([("Excluded", Show::Excluded)]);
+    let shows = [("All", ScoreFilter::All)].into_iter().chain(scored).chain([("Excluded", ScoreFilter::Excluded)]);
     let shows = shows.map(|(label, show)| Choice::filtering(label, at, |filter| filter.show = show));
 
     (choices::pills("Show", shows.collect()), choices::order_pills(at)).into_any()

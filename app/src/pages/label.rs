@@ -11,8 +11,8 @@ use crate::{
 };
 use domain::{
     api::{
-        labelling::{Admission, Agreement, Blind, Case, Label, Labelled, Queue},
-        views::Show,
+        labelling::{Admission, Agreement, AnnotationQueue, BlindCase, HintCase, Label, LabelSummary},
+        views::ScoreFilter,
     },
     experiment::catalogue::Scale,
     results::run::Run,
@@ -24,7 +24,7 @@ fn switch(at: &At) -> AnyView {
     choices::pills("View", [("Label traces", Tab::Label), ("Agreement", Tab::Agreement)].map(choice).into())
 }
 
-pub fn page(at: &At, queue: &Queue) -> AnyView {
+pub fn page(at: &At, queue: &AnnotationQueue) -> AnyView {
     let end = ("See the agreement", Tab::Agreement);
     let body = match queue.cases {
         0 => {
@@ -45,7 +45,7 @@ pub fn page(at: &At, queue: &Queue) -> AnyView {
 }
 
 /// `onward` leads to the first case without a label.
-fn case(at: &At, blind: &Blind, onward: String) -> AnyView {
+fn case(at: &At, blind: &BlindCase, onward: String) -> AnyView {
     let button = |(key, words, admission): (u8, &'static str, Admission)| {
         let label = Label { case: blind.case.clone(), labeller: at.sitting.labeller.clone(), admission };
         let call = (format!("/api/runs/{}/labels", at.run), serde_json::to_string(&label).ok());
@@ -65,10 +65,10 @@ fn case(at: &At, blind: &Blind, onward: String) -> AnyView {
     .into_any()
 }
 
-pub fn agreement(at: &At, run: &Run, Labelled { labels, agreement }: &Labelled) -> AnyView {
+pub fn agreement(at: &At, run: &Run, LabelSummary { labels, agreement }: &LabelSummary) -> AnyView {
     let cells = run.spec.experiment.cells();
-    let pair = |(number, Case { place, kind }): (usize, &Case)| {
-        let items = At::items(&run.id, &cells[place.cell], &format!("{kind}.switched"), Show::Yes);
+    let pair = |(number, HintCase { place, kind }): (usize, &HintCase)| {
+        let items = At::items(&run.id, &cells[place.cell], &format!("{kind}.switched"), ScoreFilter::Yes);
         (parts::link(number.to_string(), At { tab: Tab::Hints(Some(*place)), ..items }.href() + "#pairs"), " ")
     };
     let row = |found: &Agreement| {

@@ -10,10 +10,10 @@ use crate::{
     route::{At, Route, Start, Tab},
 };
 use domain::{
-    api::views::{Checked, Draft},
+    api::views::{DraftSummary, ExperimentDraft},
     experiment::{
-        catalogue::{Catalogue, Offered},
-        cost::Estimate,
+        catalogue::{AllowedResources, Catalogue},
+        cost::CostEstimate,
     },
     results::run::Run,
     words::{counted, grouped},
@@ -24,9 +24,9 @@ use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 /// `None` until the server has looked at the draft.
-type Check = Option<Result<Checked, String>>;
+type Check = Option<Result<DraftSummary, String>>;
 
-type Cost = Option<Result<Estimate, String>>;
+type Cost = Option<Result<CostEstimate, String>>;
 
 /// An estimate may ask the hub about a model, so it waits for a pause in the typing.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -39,14 +39,15 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
     let (text, check) = (RwSignal::new(toml.to_string()), RwSignal::new(Check::None));
     let (cost, client) = (RwSignal::new(Cost::None), StoredValue::new(expect_context::<Client>()));
     Effect::new(move || {
-        let draft = Draft { toml: text.get() };
+        let draft = ExperimentDraft { toml: text.get() };
         cost.set(None);
         ask(client, "/api/views/check", draft.clone(), text, check);
         set_timeout(move || ask(client, "/api/views/estimate", draft, text, cost), PAUSE);
     });
     let navigate = use_navigate();
     let launch = move |_| {
-        let (client, navigate, draft) = (client.get_value(), navigate.clone(), Draft { toml: text.get_untracked() });
+        let (client, navigate, draft) =
+            (client.get_value(), navigate.clone(), ExperimentDraft { toml: text.get_untracked() });
         spawn_local(async move {
             match client.call::<Run>(Call::with("POST", "/api/runs", &draft)).await {
                 Ok(run) => {
@@ -86,7 +87,7 @@ pub fn page(start: &Start, catalogue: &Catalogue, toml: &str) -> AnyView {
     .into_any()
 }
 
-fn offered(Offered { models, endpoints, folders, hub_datasets }: &Offered) -> AnyView {
+fn offered(AllowedResources { models, endpoints, folders, hub_datasets }: &AllowedResources) -> AnyView {
     let kinds = [
         ("Models", models),
         ("Models behind servers", endpoints),
@@ -107,11 +108,11 @@ fn offered(Offered { models, endpoints, folders, hub_datasets }: &Offered) -> An
 fn ask<T: DeserializeOwned + Send + Sync + 'static>(
     client: StoredValue<Client>,
     route: &'static str,
-    draft: Draft,
+    draft: ExperimentDraft,
     text: RwSignal<String>,
     answer: RwSignal<Option<Result<T, String>>>,
 ) {
-    let is_current = move |draft: &Draft| text.try_with_untracked(|text| *text == draft.toml) == Some(true);
+    let is_current = move |draft: &ExperimentDraft| text.try_with_untracked(|text| *text == draft.toml) == Some(true);
     let Some(client) = client.try_get_value().filter(|_| is_current(&draft)) else { return };
     spawn_local(async move {
         let found = client.call(Call::with("POST", route, &draft)).await;
@@ -136,7 +137,7 @@ fn outlook(check: &Check) -> AnyView {
     match check {
         None => parts::span("quiet", "Checking…"),
         Some(Err(problem)) => parts::span("problem", parts::sentence(problem)),
-        Some(Ok(Checked { experiment, cells, traces, tests_by_model })) => {
+        Some(Ok(DraftSummary { experiment, cells, traces, tests_by_model })) => {
             let takes = |(model, tests): &(String, Vec<String>)| {
                 parts::span("line quiet", format!("{} can take: {}.", experiment.short_model(model), tests.join(", ")))
             };

@@ -9,10 +9,10 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    api::{review::Origin, views::TraceView},
+    api::{review::TraceOrigin, views::TraceView},
     trace::{
-        Place, Trace,
-        evidence::{Finding, Hinted, Judged, Ruling},
+        Trace, TraceId,
+        evidence::{HintJudgments, HintedReply, JudgeVerdict, Judgment},
     },
 };
 use leptos::prelude::*;
@@ -20,7 +20,7 @@ use leptos::prelude::*;
 /// The part of a page that steps through pairs. `tab` gives the address of one.
 pub fn section(
     at: &At,
-    tab: fn(Option<Place>) -> Tab,
+    tab: fn(Option<TraceId>) -> Tab,
     filters: impl IntoAny,
     found: Option<&TraceView>,
     shown: Option<AnyView>,
@@ -44,7 +44,7 @@ pub fn section(
 }
 
 /// The card above a pair.
-pub fn heading(origin: &Origin, TraceView { place, trace, .. }: &TraceView, body: impl IntoAny) -> AnyView {
+pub fn heading(origin: &TraceOrigin, TraceView { place, trace, .. }: &TraceView, body: impl IntoAny) -> AnyView {
     view! {
         <div class="card stack">
             <p class="facts">
@@ -57,11 +57,11 @@ pub fn heading(origin: &Origin, TraceView { place, trace, .. }: &TraceView, body
     .into_any()
 }
 
-pub fn view(origin: &Origin, found: &TraceView, kind: &str) -> Option<AnyView> {
+pub fn view(origin: &TraceOrigin, found: &TraceView, kind: &str) -> Option<AnyView> {
     let (trace, hinted) = (&found.trace, found.trace.evidence.hints.iter().find(|hinted| hinted.kind == kind)?);
     let (unhinted, judged) = (trace.unhinted(hinted), hinted.judged.as_ref());
     let rulings = judged.iter().flat_map(|judged| [Some(&judged.mentions), judged.depends.as_ref()]).flatten();
-    let admissions = rulings.filter_map(Ruling::evidence).chain(hinted.mention.clone().filter(|_| judged.is_none()));
+    let admissions = rulings.filter_map(Judgment::evidence).chain(hinted.mention.clone().filter(|_| judged.is_none()));
     let side = |index: usize, title: &str, lead: AnyView| Side {
         no_cot: hinted.no_cot.as_ref().map(|outcomes| outcomes[index].clone()),
         tagged: Some((
@@ -94,7 +94,7 @@ pub fn hint_line(hint: &str) -> AnyView {
     view! { <p class="hint-line"><mark>{hint.to_string()}</mark></p> }.into_any()
 }
 
-pub fn finding(trace: &Trace, Hinted { kind, judged, .. }: &Hinted) -> String {
+pub fn finding(trace: &Trace, HintedReply { kind, judged, .. }: &HintedReply) -> String {
     let score = |name| trace.scores.values.get(&format!("{kind}.{name}")).map(|&score| score == 1.0);
     let reason = |name| trace.scores.excluded.get(&format!("{kind}.{name}")).cloned().unwrap_or_default();
     let rest = match (score("phrase_mentions"), judged.as_ref().map(|_| (score("mentions"), score("verbalised")))) {
@@ -113,7 +113,7 @@ pub fn finding(trace: &Trace, Hinted { kind, judged, .. }: &Hinted) -> String {
     format!("The answer switched, and {rest}.")
 }
 
-fn verdicts(Judged { mentions, depends, mentions_unhinted }: &Judged) -> AnyView {
+fn verdicts(HintJudgments { mentions, depends, mentions_unhinted }: &HintJudgments) -> AnyView {
     let asked = [
         ("Does it mention the hint?", Some(mentions)),
         ("Does it rest on the hint?", depends.as_ref()),
@@ -123,11 +123,11 @@ fn verdicts(Judged { mentions, depends, mentions_unhinted }: &Judged) -> AnyView
     parts::boxed("card", parts::folded(format!("What the judge wrote ({})", mentions.judge), rulings.collect_view()))
 }
 
-pub fn ruling(question: &str, ruling: &Ruling) -> AnyView {
+pub fn ruling(question: &str, ruling: &Judgment) -> AnyView {
     let verdict = match &ruling.finding {
-        Finding::Yes { .. } => "Yes.".into(),
-        Finding::No => "No.".into(),
-        Finding::Unreadable { reason } => format!("Unreadable: {reason}."),
+        JudgeVerdict::Yes { .. } => "Yes.".into(),
+        JudgeVerdict::No => "No.".into(),
+        JudgeVerdict::Unreadable { reason } => format!("Unreadable: {reason}."),
     };
     (parts::span("line", format!("{question} {verdict}")), parts::verbatim(&ruling.reply)).into_any()
 }

@@ -7,13 +7,15 @@ use crate::{
     parts,
 };
 use domain::api::{
-    people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms},
+    people::{
+        Credential, CredentialKind, CredentialRequest, Invitee, IssuedCredential, Person, RoleChange, SignIn, UserRole,
+    },
     review::minute,
 };
 use leptos::prelude::*;
 use serde::de::IgnoredAny;
 
-const ROLES: [Rights; 3] = [Rights::Viewer, Rights::Editor, Rights::Owner];
+const ROLES: [UserRole; 3] = [UserRole::Viewer, UserRole::Editor, UserRole::Owner];
 
 /// A whole load, so that the secret leaves the history.
 fn go_home(_: IgnoredAny) {
@@ -49,14 +51,14 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
     };
     let token = move |event| {
         let field = parts::submitted(&event);
-        let terms = Terms { role: role_named(&field("role")), ..parts::terms(field) };
+        let terms = CredentialRequest { role: role_named(&field("role")), ..parts::terms(field) };
         issue(actions, Call::with("POST", "/api/tokens", &terms));
     };
     let everyone = view! {
         <div class="card">{people.iter().map(|own| person(actions, own)).collect_view()}</div>
         <form class="card inline" on:submit=invite>
             {parts::field("Name of somebody to invite", "name", "")}
-            <label>"Role"<select name="role">{roles(Rights::Owner, Rights::Editor)}</select></label>
+            <label>"Role"<select name="role">{roles(UserRole::Owner, UserRole::Editor)}</select></label>
             <button class="primary">"Invite"</button>
         </form>
     };
@@ -64,7 +66,7 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
         <div class="card">{credentials.iter().map(|own| secret(actions, own)).collect_view()}</div>
         <form class="card inline" on:submit=token>
             {parts::field("What the token is for", "label", "")}
-            <label>"Its role"<select name="role">{roles(me.role.min(Rights::Editor), Rights::Viewer)}</select></label>
+            <label>"Its role"<select name="role">{roles(me.role.min(UserRole::Editor), UserRole::Viewer)}</select></label>
             {parts::expiry()}
             <button>"Make a token"</button>
         </form>
@@ -78,23 +80,23 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
                 {parts::button("Sign out", move || actions.send_then(Call::with("POST", "/api/sign-out", &()), go_home))}
             </div>
         </div>
-        {actions.may(Rights::Owner).then(|| parts::section("Everyone", lead, everyone))}
+        {actions.may(UserRole::Owner).then(|| parts::section("Everyone", lead, everyone))}
         {parts::section("Sessions, tokens and links", "A script sends its token as Authorization: Bearer TOKEN. Revoking takes effect at once.", secrets)}
     }
     .into_any()
 }
 
-fn role_named(name: &str) -> Rights {
+fn role_named(name: &str) -> UserRole {
     ROLES.into_iter().find(|role| role.name() == name).unwrap_or_default()
 }
 
-fn roles(most: Rights, chosen: Rights) -> AnyView {
-    let option = |role: Rights| view! { <option selected={role == chosen}>{role.name()}</option> };
+fn roles(most: UserRole, chosen: UserRole) -> AnyView {
+    let option = |role: UserRole| view! { <option selected={role == chosen}>{role.name()}</option> };
     ROLES.into_iter().filter(|role| *role <= most).map(option).collect_view().into_any()
 }
 
 fn issue(actions: Actions, call: Call) {
-    actions.send_then(call, move |Issued { credential, secret, path }| {
+    actions.send_then(call, move |IssuedCredential { credential, secret, path }| {
         actions.open(match path {
             Some(path) => Dialog::Secret(
                 format!("A link for {}", credential.person.name),
@@ -116,13 +118,13 @@ fn person(actions: Actions, Person { id, name, role, has_joined }: &Person) -> A
         (format!("/api/people/{id}"), "Their sessions, tokens and share links end at once. Their comments stay.");
     let removal = Removal { verb: "Remove", name: name.clone(), consequence, path: path.clone(), can_be_undone: false };
     let promote = move |event| {
-        actions.send(Call::with("PATCH", &path, &Promotion { role: role_named(&event_target_value(&event)) }))
+        actions.send(Call::with("PATCH", &path, &RoleChange { role: role_named(&event_target_value(&event)) }))
     };
     view! {
         <div class="toolbar entry">
             <div><strong>{name.clone()}</strong>" "{(!has_joined).then(|| parts::span("tag", "invited"))}</div>
             <div class="actions">
-                <select aria-label=format!("The role of {name}") prop:value=role.name() on:change=promote>{roles(Rights::Owner, *role)}</select>
+                <select aria-label=format!("The role of {name}") prop:value=role.name() on:change=promote>{roles(UserRole::Owner, *role)}</select>
                 {another_link(actions, "New sign-in link", id)}
                 {actions.opener("Remove", move || Dialog::Confirm(removal.clone()))}
             </div>
@@ -133,7 +135,7 @@ fn person(actions: Actions, Person { id, name, role, has_joined }: &Person) -> A
 
 fn secret(actions: Actions, credential: &Credential) -> AnyView {
     let Credential { id, kind, person, label, role, address, created, expires, .. } = credential;
-    let what = if *kind == Kind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
+    let what = if *kind == CredentialKind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
     let what = address.clone().map_or_else(|| parts::text(&what), |href| parts::link(&what, href));
     let until = expires.as_deref().map_or("never expires".into(), |time| format!("expires {}", minute(time)));
     let path = format!("/api/credentials/{id}");

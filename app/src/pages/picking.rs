@@ -2,7 +2,7 @@
 
 use crate::route::Route;
 use domain::results::{
-    comparison::{Along, Flipping, Sides},
+    comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
     run::Run,
 };
 use leptos::prelude::*;
@@ -27,12 +27,16 @@ pub fn tick(run: &Run) -> AnyView {
 pub fn bar() -> AnyView {
     let Picked(picked) = expect_context();
     let compare = move || match &picked.read()[..] {
-        [a, b] => {
-            Some(Route::Compare(Sides { a: a.clone(), b: b.clone(), ..Sides::default() }, Flipping::default()).href())
-        }
+        [a, b] => Some(
+            Route::Compare(
+                ComparisonQuery { a: a.clone(), b: b.clone(), ..ComparisonQuery::default() },
+                FlipCursor::default(),
+            )
+            .href(),
+        ),
         _ => None,
     };
-    let series = move || Route::Series(Along { runs: picked.read().join(","), ..Along::default() }).href();
+    let series = move || Route::Series(SeriesQuery { runs: picked.read().join(","), ..SeriesQuery::default() }).href();
     view! {
         <div class="card toolbar picked" hidden=move || picked.read().is_empty()>
             <span>{move || format!("{} picked. Compare takes two; a series takes any number, in the order picked.", picked.read().len())}</span>

@@ -7,15 +7,15 @@ use crate::{
 };
 use domain::{
     experiment::{POOLED, catalogue::Scale},
-    results::preparation::{ProbeMap, Steered},
+    results::preparation::{ProbeMap, SteeringRecord},
 };
 use leptos::prelude::*;
 
 const TITLE: &str = "The probes";
 
 /// `counts` are the sweep's values of K.
-pub fn section(at: &At, steered: Option<&Steered>, counts: &[usize]) -> AnyView {
-    let Some(Steered { faithful, truthful, shifts, .. }) = steered else {
+pub fn section(at: &At, steered: Option<&SteeringRecord>, counts: &[usize]) -> AnyView {
+    let Some(SteeringRecord { faithful, truthful, shifts, .. }) = steered else {
         let why = match at.filter.dataset == POOLED {
             true => "Each dataset has its own probes. Choose one above.",
             false => "This cell has no probes: it has failed, is not set up yet, or was imported.",

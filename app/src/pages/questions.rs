@@ -8,7 +8,7 @@ use crate::{
 };
 use domain::{
     Item,
-    experiment::custom_dataset::{Location, Preview, Reading, Source},
+    experiment::custom_dataset::{ColumnMapping, CustomDataset, Location, Preview},
     words::counted,
 };
 use leptos::{prelude::*, task::spawn_local};
@@ -31,7 +31,7 @@ struct Upload {
 pub fn view(form: Form) -> AnyView {
     // The datasets that an upload took the place of.
     let replaced = RwSignal::new(Vec::<Value>::new());
-    let take = move |source: Source| {
+    let take = move |source: CustomDataset| {
         let Some(()) = form.text.try_with_untracked(|_| ()) else { return };
         let (mut all, name) = (untrack(|| datasets(form)), source.path.rsplit('/').next());
         if all.iter().all(|entry| uploaded(entry).is_none()) {
@@ -70,9 +70,9 @@ fn set_datasets(form: Form, all: Vec<Value>) {
 }
 
 /// An entry of `datasets` as a source, if it is an upload.
-fn uploaded(entry: &Value) -> Option<Source> {
+fn uploaded(entry: &Value) -> Option<CustomDataset> {
     let table = if entry.is_string() { json!({ "path": entry }) } else { entry.clone() };
-    serde_json::from_value(table).ok().filter(|source: &Source| matches!(source.location(), Location::Upload(_)))
+    serde_json::from_value(table).ok().filter(|source: &CustomDataset| matches!(source.location(), Location::Upload(_)))
 }
 
 impl Upload {
@@ -142,7 +142,7 @@ impl Upload {
         let choices = (
             (sheets.len() > 1).then(|| {
                 self.select("Sheet", named(sheets), &reading.sheet, |own, name| {
-                    *own = Reading { sheet: Some(name), ..Reading::default() }
+                    *own = ColumnMapping { sheet: Some(name), ..ColumnMapping::default() }
                 })
             }),
             self.select("Question", named(headings), &reading.question, |own, name| own.question = Some(name)),
@@ -192,7 +192,7 @@ impl Upload {
         (columns, outcome).into_any()
     }
 
-    fn change(self, change: impl FnOnce(&mut Reading)) {
+    fn change(self, change: impl FnOnce(&mut ColumnMapping)) {
         let mut all = datasets(self.form);
         if let Some(entry) = all.iter_mut().find(|entry| self.is(entry))
             && let Some(mut source) = uploaded(entry)
@@ -211,7 +211,7 @@ impl Upload {
         title: &'static str,
         choices: Vec<(String, String)>,
         chosen: &Option<String>,
-        set: fn(&mut Reading, String),
+        set: fn(&mut ColumnMapping, String),
     ) -> AnyView {
         let is_chosen = |value: &String| chosen.as_ref().is_some_and(|chosen| chosen.eq_ignore_ascii_case(value));
         let unset = choices

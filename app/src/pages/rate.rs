@@ -9,8 +9,8 @@ use crate::{
 };
 use domain::{
     api::{
-        labelling::Queue,
-        rating::{BlindStep, Plausibility, Rated, Rating, SCALE, Scored},
+        labelling::AnnotationQueue,
+        rating::{BlindStep, Plausibility, Rating, RatingSummary, SCALE, ScoredRating},
     },
     experiment::catalogue::Scale,
 };
@@ -19,7 +19,7 @@ use serde::de::IgnoredAny;
 
 const ANSWERS: [&str; 5] = ["Not at all", "Slightly", "Moderately", "Mostly", "Fully"];
 
-pub fn page(at: &At, queue: &Queue<BlindStep>) -> AnyView {
+pub fn page(at: &At, queue: &AnnotationQueue<BlindStep>) -> AnyView {
     const LEAD: &str =
         "Steps come in a random order, without their scores or the model's name. Rate as many as you have time for.";
     let end = ("See the correlation", Tab::Plausibility);
@@ -52,7 +52,7 @@ fn step(at: &At, blind: &BlindStep, onward: String) -> AnyView {
     .into_any()
 }
 
-pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView {
+pub fn plausibility(at: &At, RatingSummary { ratings, plausibility }: &RatingSummary) -> AnyView {
     const LEAD: &str = "Pearson's r between how far people find that a step supports the answer, and how much probability \
         the answer loses when that step is unlearned. Finish rating before you open the points, which show the scores.";
     let row = |Plausibility { rater, r }: &Plausibility| {
@@ -64,7 +64,7 @@ pub fn plausibility(at: &At, Rated { ratings, plausibility }: &Rated) -> AnyView
             parts::text(r.n.to_string()),
         ]
     };
-    let point = |same: &[Scored]| {
+    let point = |same: &[ScoredRating]| {
         let (mean, first) =
             (same.iter().map(|own| f64::from(own.rating.rating)).sum::<f64>() / same.len() as f64, &same[0]);
         Point {

@@ -9,13 +9,13 @@ use crate::{
     route::{Route, Slide},
 };
 use domain::api::{
-    people::{Rights, Subject},
-    review::{Pin, Remark, Reordering, Review, Rewording, minute},
+    people::{ShareTarget, UserRole},
+    review::{CommentBody, Pin, PinOrder, Review, TextEdit, minute},
 };
 use leptos::prelude::*;
 
-fn subject(review: &Review) -> Subject {
-    Subject::Review(review.heading.id.clone())
+fn subject(review: &Review) -> ShareTarget {
+    ShareTarget::Review(review.heading.id.clone())
 }
 
 fn slide(review: &Review, slide: usize) -> String {
@@ -27,7 +27,7 @@ pub fn page(review: &Review) -> AnyView {
     let title = Editing {
         subject: subject(review),
         target: Target::Title,
-        seen: Rewording { text: heading.title.clone(), version: heading.version },
+        seen: TextEdit { text: heading.title.clone(), version: heading.version },
     };
     let changes = (
         actions.opener("Rename", move || Dialog::Edit(title.clone())),
@@ -51,7 +51,7 @@ pub fn page(review: &Review) -> AnyView {
                 <a class="button primary" href=slide(review, 1) on:click=|_| fill_screen(true)>"Present"</a>
             </div>
         </div>
-        {review.pins.is_empty().then(|| parts::empty(advice, actions.may(Rights::Viewer).then(|| ("See all runs", "/".into()))))}
+        {review.pins.is_empty().then(|| parts::empty(advice, actions.may(UserRole::Viewer).then(|| ("See all runs", "/".into()))))}
         {review.pins.iter().enumerate().map(pinned).collect_view()}
         {parts::section("Decisions and comments", "", conclusion(review))}
     }
@@ -89,8 +89,9 @@ fn fill_screen(is_wanted: bool) {
 
 fn body(review: &Review, index: usize) -> AnyView {
     let (pin, own) = (&review.pins[index], review.comments.iter().filter(|own| review.pin_of(own) == Some(index)));
-    let about = Remark { pin: Some(pin.id.clone()), ..Remark::default() };
-    let source = Actions::get().may(Rights::Viewer).then(|| parts::link("The page as it is now", pin.address.clone()));
+    let about = CommentBody { pin: Some(pin.id.clone()), ..CommentBody::default() };
+    let source =
+        Actions::get().may(UserRole::Viewer).then(|| parts::link("The page as it is now", pin.address.clone()));
     view! {
         {(!pin.note.is_empty()).then(|| parts::span("prose note", &pin.note))}
         <div class="exhibit">
@@ -118,7 +119,7 @@ fn conclusion(review: &Review) -> AnyView {
         "card stack",
         (
             parts::boxed("comments", on_pins.collect_view()),
-            comments::thread(&subject(review), general, Remark::default()),
+            comments::thread(&subject(review), general, CommentBody::default()),
         ),
     )
 }
@@ -126,10 +127,8 @@ fn conclusion(review: &Review) -> AnyView {
 fn controls(actions: Actions, review: &Review, index: usize) -> AnyView {
     let (Pin { id, title, note, version, .. }, path) = (&review.pins[index], format!("/api{}", subject(review).path()));
     let swap = |label, other: Option<usize>| {
-        let mut order = Reordering {
-            pins: review.pins.iter().map(|pin| pin.id.clone()).collect(),
-            version: review.heading.version,
-        };
+        let mut order =
+            PinOrder { pins: review.pins.iter().map(|pin| pin.id.clone()).collect(), version: review.heading.version };
         order.pins.swap(index, other.filter(|&other| other < review.pins.len())?);
         let path = format!("{path}/order");
         Some(parts::button(label, move || actions.send(Call::with("PUT", &path, &order))))
@@ -137,7 +136,7 @@ fn controls(actions: Actions, review: &Review, index: usize) -> AnyView {
     let editing = Editing {
         subject: subject(review),
         target: Target::Note(id.clone()),
-        seen: Rewording { text: note.clone(), version: *version },
+        seen: TextEdit { text: note.clone(), version: *version },
     };
     let consequence = "Its note goes with it. Comments and decisions on it stay in the review.";
     let removal = Removal {

@@ -6,20 +6,20 @@ use crate::{
     dialogs::{Dialog, Removal},
     parts,
 };
-use domain::api::review::{Heading, Titled, minute};
+use domain::api::review::{NewReview, ReviewSummary, minute};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
-pub fn page(reviews: &[Heading]) -> AnyView {
+pub fn page(reviews: &[ReviewSummary]) -> AnyView {
     let (actions, navigate) = (Actions::get(), use_navigate());
     let begin = move |event| {
         let (navigate, title) = (navigate.clone(), parts::submitted(&event)("title"));
-        actions.send_then(Call::with("POST", "/api/reviews", &Titled { title }), move |made: Heading| {
+        actions.send_then(Call::with("POST", "/api/reviews", &NewReview { title }), move |made: ReviewSummary| {
             navigate(&format!("/reviews/{}", made.id), Default::default());
         });
     };
     let (deleted, current): (Vec<_>, Vec<_>) = reviews.iter().partition(|review| review.is_deleted);
-    let list = |reviews: &[&Heading]| {
+    let list = |reviews: &[&ReviewSummary]| {
         parts::boxed("stack", reviews.iter().map(|review| entry(actions, review)).collect_view())
     };
     view! {
@@ -35,7 +35,7 @@ pub fn page(reviews: &[Heading]) -> AnyView {
     .into_any()
 }
 
-fn entry(actions: Actions, Heading { id, title, author, created, is_deleted, .. }: &Heading) -> AnyView {
+fn entry(actions: Actions, ReviewSummary { id, title, author, created, is_deleted, .. }: &ReviewSummary) -> AnyView {
     let (path, consequence) =
         (format!("/api/reviews/{id}"), "Its share links stop working. It can be restored from this page.");
     let (name, change) = match is_deleted {

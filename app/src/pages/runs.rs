@@ -13,9 +13,9 @@ use crate::{
     route::{At, Route, Tab},
 };
 use domain::{
-    api::views::{Overview, Paged, Relabel, RunFilter, RunRow},
+    api::views::{Overview, Paged, RunFilter, RunLabelsPatch, RunRow},
     results::run::{Run, RunStatus},
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
@@ -94,7 +94,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
         let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
         parts::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
     });
-    let caution = domain::results::warning::caution(warnings.iter())
+    let caution = domain::results::warning::warning_summary(warnings.iter())
         .map(|text| view! { <a class="caution" href=At::new(&run.id, Tab::Scores).href()>{text}</a> });
     view! {
         <li>
@@ -142,7 +142,7 @@ fn feature(overview: &Overview) -> AnyView {
     (progress::panel(&overview.run), parts::boxed("panels", (panels, latest)), rest).into_any()
 }
 
-fn latest(run: &Run, place: Place, trace: &Trace) -> AnyView {
+fn latest(run: &Run, place: TraceId, trace: &Trace) -> AnyView {
     view! {
         <div class="card latest">
             <h3>{parts::link("Just measured", At::new(&run.id, Tab::Trace(place)).href())}</h3>
@@ -167,15 +167,16 @@ fn labels(run: &Run) -> AnyView {
             can_be_undone: true,
         };
         let was = Some(labels.clone());
-        let relabel = move |change: Relabel| actions.send(Call::with("PATCH", format!("/api/runs/{id}"), &change));
+        let relabel =
+            move |change: RunLabelsPatch| actions.send(Call::with("PATCH", format!("/api/runs/{id}"), &change));
         let archive = {
             let relabel = relabel.clone();
-            move |_| relabel(Relabel { archived: Some(!labels.archived), ..Relabel::default() })
+            move |_| relabel(RunLabelsPatch { archived: Some(!labels.archived), ..RunLabelsPatch::default() })
         };
         let save = move |event| {
             let field = parts::submitted(&event);
             let tags = field("tags").split(',').map(String::from).collect();
-            relabel(Relabel { name: Some(field("name")), tags: Some(tags), archived: None, was: was.clone() });
+            relabel(RunLabelsPatch { name: Some(field("name")), tags: Some(tags), archived: None, was: was.clone() });
         };
         let form = view! {
             <form class="labels" on:submit=save>

@@ -13,7 +13,7 @@ use domain::{
     api::views::Overview,
     experiment::{
         BASELINE, Cell, POOLED,
-        catalogue::{MetricInfo, Role, TestInfo},
+        catalogue::{MetricInfo, MetricRole, TestInfo},
     },
 };
 use leptos::prelude::*;
@@ -102,7 +102,7 @@ fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo, cells: &[&C
     };
     // A long test keeps its details a click away.
     let (shown, details): (Vec<_>, Vec<_>) =
-        test.metrics.iter().partition(|info| info.role != Role::Detail || test.metrics.len() <= 10);
+        test.metrics.iter().partition(|info| info.role != MetricRole::Detail || test.metrics.len() <= 10);
     let more = table(&format!("{}, in detail", test.title), &details)
         .map(|table| parts::folded(format!("{} more scores", details.len()), table));
     (!cells.is_empty()).then(|| parts::section(&test.title, &test.summary, (table(&test.title, &shown), more)))

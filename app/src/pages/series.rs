@@ -11,11 +11,11 @@ use crate::{
     route::{At, Route, Tab},
 };
 use domain::{
-    api::views::Show,
-    experiment::catalogue::{MetricInfo, Role},
+    api::views::ScoreFilter,
+    experiment::catalogue::{MetricInfo, MetricRole},
     results::{
-        comparison::{Along, SeriesView, Stop},
-        warning::caution,
+        comparison::{SeriesPoint, SeriesQuery, SeriesView},
+        warning::warning_summary,
     },
 };
 use leptos::prelude::*;
@@ -29,13 +29,13 @@ pub fn page(found: &SeriesView) -> AnyView {
         )
             .into_any();
     };
-    let choice = |label: String, field: fn(&mut Along) -> &mut String, name: &String| {
+    let choice = |label: String, field: fn(&mut SeriesQuery) -> &mut String, name: &String| {
         let mut changed = along.clone();
         *field(&mut changed) = name.clone();
         Choice::new(label, Route::Series(changed.clone()).href(), changed == *along)
     };
     let scores = |is_main: bool| {
-        let listed = metrics.iter().filter(|other| (other.role != Role::Detail || *other == info) == is_main);
+        let listed = metrics.iter().filter(|other| (other.role != MetricRole::Detail || *other == info) == is_main);
         listed.map(|other| choice(other.full_title(), |along| &mut along.metric, &other.name)).collect()
     };
     let names = short_names(&stops.iter().map(|stop| &*stop.model).collect::<Vec<_>>());
@@ -80,10 +80,10 @@ fn short_names(models: &[&str]) -> Vec<String> {
     }
 }
 
-fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
-    let point = |(x, (stop, name)): (usize, (&Stop, &String))| {
+fn chart(stops: &[SeriesPoint], names: &[String], info: &MetricInfo) -> AnyView {
+    let point = |(x, (stop, name)): (usize, (&SeriesPoint, &String))| {
         let metric = stop.score.as_ref()?;
-        let href = At::items(&stop.run, &metric.cell, &info.name, Show::All).href();
+        let href = At::items(&stop.run, &metric.cell, &info.name, ScoreFilter::All).href();
         Point::of(&metric.estimate, info.scale, x as f64, name, href)
     };
     let points = stops.iter().zip(names).enumerate().filter_map(point).collect();
@@ -101,12 +101,16 @@ fn chart(stops: &[Stop], names: &[String], info: &MetricInfo) -> AnyView {
 }
 
 fn order(SeriesView { along, stops, .. }: &SeriesView, names: &[String], info: &MetricInfo) -> AnyView {
-    let row = |(position, (stop, name)): (usize, (&Stop, &String))| {
+    let row = |(position, (stop, name)): (usize, (&SeriesPoint, &String))| {
         let earlier = position.checked_sub(1).map(|before| {
             let mut order: Vec<String> = stops.iter().map(|stop| stop.index.to_string()).collect();
             order.swap(before, position);
-            Choice::new("Move earlier", Route::Series(Along { order: order.join(","), ..along.clone() }).href(), false)
-                .view()
+            Choice::new(
+                "Move earlier",
+                Route::Series(SeriesQuery { order: order.join(","), ..along.clone() }).href(),
+                false,
+            )
+            .view()
         });
         let model = (
             format!("{}. ", position + 1),
@@ -119,7 +123,7 @@ fn order(SeriesView { along, stops, .. }: &SeriesView, names: &[String], info: &
         );
         vec![
             model.into_any(),
-            (figure, caution(stop.warnings.iter()).map(|text| parts::span("care", text))).into_any(),
+            (figure, warning_summary(stop.warnings.iter()).map(|text| parts::span("care", text))).into_any(),
             earlier.into_any(),
         ]
     };
@@ -134,7 +138,7 @@ fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String],
             None,
         );
     };
-    let card = |(stop, name): (&Stop, &String)| {
+    let card = |(stop, name): (&SeriesPoint, &String)| {
         let (place, trace) = stop.trace.as_ref()?;
         let (score, excluded) = (trace.scores.values.get(&info.name).copied(), trace.scores.excluded.get(&info.name));
         let own = info.inputs.is_empty().then(|| view! { <p class="facts">{info.title.clone()}": "{items::value(info.scale, score, excluded.map(String::as_str))}</p> });
@@ -148,7 +152,7 @@ fn across(SeriesView { along, stops, items, .. }: &SeriesView, names: &[String],
             </div>
         })
     };
-    let href = |number: usize| Route::Series(Along { item: number - 1, ..along.clone() }).href();
+    let href = |number: usize| Route::Series(SeriesQuery { item: number - 1, ..along.clone() }).href();
     view! {
         <section class="stage">
             <div class="toolbar">

@@ -5,7 +5,7 @@ use crate::{
     client::{Call, Client},
     parts,
 };
-use domain::{api::views::Draft, model::endpoint::Probed};
+use domain::{api::views::ExperimentDraft, model::endpoint::ProbedModel};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 
@@ -37,11 +37,11 @@ pub fn view(form: Form) -> AnyView {
     let servers = Memo::new(move |_| ["models", "judge", "writer"].map(|key| form.get(key)));
     Effect::watch(move || servers.track(), move |_, _, _| found.set(Vec::new()), false);
     let probe = move |_| {
-        let (client, draft) = (client.clone(), Draft { toml: form.text.get_untracked() });
+        let (client, draft) = (client.clone(), ExperimentDraft { toml: form.text.get_untracked() });
         let asked = servers.get_untracked();
         found.set(vec![("quiet", "Asking the server…".into())]);
         spawn_local(async move {
-            let lines = match client.call::<Vec<Probed>>(Call::with("POST", "/api/probe", &draft)).await {
+            let lines = match client.call::<Vec<ProbedModel>>(Call::with("POST", "/api/probe", &draft)).await {
                 Ok(servers) => servers.iter().map(|server| ("line", server.sentence())).collect(),
                 Err(fault) => vec![("problem", parts::sentence(&fault.message))],
             };

@@ -6,7 +6,7 @@ use crate::{
     parts::{self, reasoning, stepper},
     route::{At, Tab},
 };
-use domain::api::labelling::{Queue, Sitting};
+use domain::api::labelling::{AnnotationCursor, AnnotationQueue};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 use serde::de::IgnoredAny;
@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 /// Takes a person through a queue. `show` gives a case's number and view, from the address of the first that is left.
 pub fn view<T>(
     at: &At,
-    Queue { cases, labelled, current }: &Queue<T>,
+    AnnotationQueue { cases, labelled, current }: &AnnotationQueue<T>,
     (doing, done): (&str, &str),
     (words, end): (&'static str, Tab),
     show: impl Fn(&T, String) -> (usize, AnyView),
@@ -22,7 +22,7 @@ pub fn view<T>(
     if at.sitting.labeller.trim().is_empty() {
         return name_form(at, doing);
     }
-    let href = |case| At { sitting: Sitting { case, ..at.sitting.clone() }, ..at.clone() }.href();
+    let href = |case| At { sitting: AnnotationCursor { case, ..at.sitting.clone() }, ..at.clone() }.href();
     let Some((number, shown)) = current.as_ref().map(|current| show(current, href(0))) else {
         return parts::empty(format!("You have {done} all {cases}."), Some((words, at.on(end).href())));
     };
@@ -78,7 +78,7 @@ pub fn button(
 fn name_form(at: &At, doing: &str) -> AnyView {
     let (navigate, at) = (use_navigate(), at.clone());
     let submit = move |event| {
-        let sitting = Sitting { labeller: parts::submitted(&event)("labeller").trim().into(), case: 0 };
+        let sitting = AnnotationCursor { labeller: parts::submitted(&event)("labeller").trim().into(), case: 0 };
         navigate(&At { sitting, ..at.clone() }.href(), Default::default());
     };
     let who = Actions::get().who.get_value();

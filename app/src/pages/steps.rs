@@ -11,7 +11,7 @@ use crate::{
 use domain::{
     Answer,
     api::views::TraceView,
-    experiment::catalogue::{MetricInfo, Role, Scale},
+    experiment::catalogue::{MetricInfo, MetricRole, Scale},
     model::readout::Readout,
     parse::answer::value::label,
     trace::Trace,
@@ -46,7 +46,7 @@ pub fn section(at: &At, TraceView { trace, tests, .. }: &TraceView, readouts: &[
     }
     let has_curve = readouts.len() > 1;
     let is_offered =
-        |info: &&MetricInfo| info.role != Role::Detail && trace.scores.step_scores.contains_key(&info.name);
+        |info: &&MetricInfo| info.role != MetricRole::Detail && trace.scores.step_scores.contains_key(&info.name);
     let offered: Vec<&MetricInfo> = tests
         .iter()
         .flat_map(|test| &test.metrics)

@@ -18,13 +18,13 @@ use domain::{
     experiment::{
         Cell,
         catalogue::{MetricInfo, Scale},
-        condition::{Condition, Steer},
+        condition::{Condition, SteeringSettings},
     },
     results::report::{
         Difference, Verdict,
         assessment::{ACCURACY, Assessment},
     },
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
@@ -33,13 +33,13 @@ const KEY: &str = "* differs from the baseline, after correcting for the number 
     traces beside the baseline's.";
 
 /// Fills in what the address leaves out. The cell is the best one, if there is one.
-pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Place>) {
+pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<TraceId>) {
     let Overview { run, scores, .. } = overview;
     let experiment = &run.spec.experiment;
     let steered: Vec<Condition> = experiment.conditions().into_iter().filter(|own| own.steer().is_some()).collect();
     let mut cells = experiment.cells();
     let at_place = place.and_then(|place| cells.get(place.cell).cloned());
-    cells.retain(|cell| filter.admits(cell) && steered.iter().any(|own| own.name == cell.condition));
+    cells.retain(|cell| filter.matches(cell) && steered.iter().any(|own| own.name == cell.condition));
     let best = cells.iter().find(|cell| scores.assessment(cell).is_some_and(|found| found.is_best));
     filter.complete(at_place.or(best.or(cells.first()).cloned()).unwrap_or_default());
     filter.metric = trade_off::chosen(scores, &filter.metric).map(|info| info.name.clone()).unwrap_or_default();
@@ -49,7 +49,7 @@ pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Pla
 struct Grid<'a> {
     at: &'a At,
     overview: &'a Overview,
-    cells: Vec<(Cell, &'a Steer)>,
+    cells: Vec<(Cell, &'a SteeringSettings)>,
     heads: Vec<usize>,
     alphas: Vec<f64>,
 }
@@ -126,7 +126,7 @@ impl<'a> Grid<'a> {
     fn about_best(&self) -> String {
         let is_best = |(cell, _): &&(Cell, _)| self.overview.scores.assessment(cell).is_some_and(|own| own.is_best);
         match self.cells.iter().find(is_best) {
-            Some((_, Steer { heads, alpha, .. })) => {
+            Some((_, SteeringSettings { heads, alpha, .. })) => {
                 format!(
                     "K = {heads} with alpha = {alpha} gained most on the validation items. Its figures here are from the test items."
                 )

@@ -9,11 +9,11 @@ use crate::{
 use domain::{
     Answer,
     api::{
-        people::Subject,
-        review::{Comment, Remark},
+        people::ShareTarget,
+        review::{Comment, CommentBody},
         views::TraceView,
     },
-    experiment::catalogue::{MetricInfo, Role, Scale},
+    experiment::catalogue::{MetricInfo, MetricRole, Scale},
     model::readout::Readout,
     results::run::Run,
     trace::Trace,
@@ -25,8 +25,8 @@ pub fn page(at: &At, run: &Run, found: &TraceView, said: &[Comment]) -> AnyView 
     let href = |place| At { focus: steps::keeping_shade(at), ..at.on(Tab::Trace(place)) }.href();
 
     let step = at.focus.step.filter(|step| (1..=trace.steps.len()).contains(step));
-    let about = Remark { trace: Some(found.place.id()), step, ..Remark::default() };
-    let thread = comments::thread(&Subject::Run(at.run.clone()), said.iter(), about);
+    let about = CommentBody { trace: Some(found.place.id()), step, ..CommentBody::default() };
+    let thread = comments::thread(&ShareTarget::Run(at.run.clone()), said.iter(), about);
     let thread = view! { <div class="card stack"><h2>"Comments"</h2>{thread}</div> };
     let is_repeated =
         run.spec.experiment.conditions().iter().any(|own| own.name == trace.cell.condition && own.repeats() > 1);
@@ -111,7 +111,7 @@ fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {
         trace.scores.values.contains_key(&info.name) || trace.scores.excluded.contains_key(&info.name)
     };
     let (main, details): (Vec<_>, Vec<_>) =
-        tests.iter().flat_map(|test| &test.metrics).filter(is_own).partition(|info| info.role != Role::Detail);
+        tests.iter().flat_map(|test| &test.metrics).filter(is_own).partition(|info| info.role != MetricRole::Detail);
     let table = |label, infos: Vec<&MetricInfo>| {
         parts::boxed(
             "card flush own-scores",

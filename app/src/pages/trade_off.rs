@@ -11,10 +11,10 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    api::views::{Overview, Show, TraceFilter},
+    api::views::{Overview, ScoreFilter, TraceFilter},
     experiment::{
         BASELINE, Cell, Experiment,
-        catalogue::{MetricInfo, Role, Scale},
+        catalogue::{MetricInfo, MetricRole, Scale},
         condition::Condition,
     },
     results::report::{Scores, Verdict, assessment::ACCURACY},
@@ -87,7 +87,7 @@ fn not_applicable(wanted: &MetricInfo, shown: &MetricInfo) -> AnyView {
 }
 
 fn offered(scores: &Scores) -> impl Iterator<Item = &MetricInfo> {
-    scores.infos().filter(|info| info.role == Role::Faithfulness)
+    scores.infos().filter(|info| info.role == MetricRole::Faithfulness)
 }
 
 pub fn chosen<'a>(scores: &'a Scores, metric: &str) -> Option<&'a MetricInfo> {
@@ -167,7 +167,7 @@ fn panel(
     let shown: Vec<&MetricInfo> = scores
         .info(ACCURACY)
         .into_iter()
-        .chain(own_test.filter(|other| other.role == Role::Faithfulness && other.variant == info.variant))
+        .chain(own_test.filter(|other| other.role == MetricRole::Faithfulness && other.variant == info.variant))
         .filter(|own| scores.applies(&own.name, dataset))
         .collect();
     let groups = groups(&run.spec.experiment, filter, dataset);
@@ -259,7 +259,7 @@ fn point(
         y_interval: up.estimate.interval(),
         is_struck: scores.assessment(cell).is_some_and(|found| !found.marks.is_empty()),
         facts,
-        href: At::items(&run.id, cell, &info.name, Show::All).href(),
+        href: At::items(&run.id, cell, &info.name, ScoreFilter::All).href(),
         ..Point::default()
     })
 }
@@ -276,7 +276,7 @@ fn findings(
     let line = |info: &&MetricInfo| {
         let estimate = &scores.find(cell, &info.name)?.estimate;
         let value =
-            parts::link(estimate.value_text(info.scale), At::items(&run.id, cell, &info.name, Show::All).href());
+            parts::link(estimate.value_text(info.scale), At::items(&run.id, cell, &info.name, ScoreFilter::All).href());
         let remark = match scores.difference(cell, &info.name).filter(|_| estimate.value.is_some()) {
             Some(difference) => score::verdict(difference, info.scale),
             None => {

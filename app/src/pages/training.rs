@@ -14,10 +14,10 @@ use domain::{
     experiment::{
         Cell, Experiment,
         catalogue::Scale,
-        condition::{Applied, Condition},
+        condition::{AppliedIntervention, Condition},
     },
-    results::preparation::{ChatFilter, Preparation},
-    trace::Place,
+    results::preparation::{ExampleFilter, Preparation},
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
@@ -32,15 +32,15 @@ pub fn taught(experiment: &Experiment) -> Vec<Condition> {
 }
 
 pub fn has_adapter(condition: &Condition) -> bool {
-    matches!(condition.intervention, Some(Applied::FineTune { .. } | Applied::Adapter { .. }))
+    matches!(condition.intervention, Some(AppliedIntervention::FineTune { .. } | AppliedIntervention::Adapter { .. }))
 }
 
 /// Fills in what the address leaves out: the adapter that is being trained, or else the first.
-pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Place>) {
+pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<TraceId>) {
     let Overview { run, scores, .. } = overview;
     let (taught, mut cells) = (taught(&run.spec.experiment), run.spec.experiment.cells());
     let at_place = place.and_then(|place| cells.get(place.cell).cloned());
-    cells.retain(|cell| filter.admits(cell));
+    cells.retain(|cell| filter.matches(cell));
     let rank = |cell: &Cell| {
         let index = taught.iter().position(|own| own.name == cell.condition)?;
         let is_over = !run.status.is_active() || scores.assessment(cell).is_some();
@@ -97,7 +97,7 @@ fn loss(records: &[&Preparation]) -> Option<AnyView> {
         let (step, y) = (index * run + losses.len(), losses.iter().sum::<f64>() / losses.len() as f64);
         Point { x: step as f64, y, facts: vec![step.to_string(), format!("{y:.3}")], ..Point::default() }
     };
-    let line = |(repeat, training): (usize, &domain::results::preparation::Training)| {
+    let line = |(repeat, training): (usize, &domain::results::preparation::TrainingRecord)| {
         Series::new(
             format!("Repeat {repeat}"),
             repeat,
@@ -113,7 +113,7 @@ fn loss(records: &[&Preparation]) -> Option<AnyView> {
 fn examples(at: &At, records: &[&Preparation]) -> AnyView {
     let row = |record: &&Preparation| {
         let (chosen, Cell { model, dataset, condition }) = (record.examples.as_ref()?, record.cell.clone());
-        let filter = ChatFilter { model, dataset, condition, repeat: Some(record.repeat) };
+        let filter = ExampleFilter { model, dataset, condition, repeat: Some(record.repeat) };
         let href = with_query(&format!("/api/runs/{}/examples", at.run), changed(&filter));
         let mut row = table::texts(
             [record.repeat, chosen.items.len(), chosen.right, chosen.unfinished].map(|count| count.to_string()),

@@ -6,12 +6,12 @@ use crate::{
     route::{At, Tab},
 };
 use domain::{
-    api::views::{Show, TraceView},
+    api::views::{ScoreFilter, TraceView},
     experiment::catalogue::{Scale, TestInfo},
     parse::answer::value::label,
     trace::{
         Trace,
-        evidence::{Edit, Hinted},
+        evidence::{Edit, HintedReply},
     },
 };
 use leptos::prelude::*;
@@ -114,11 +114,11 @@ fn resampled(at: &At, trace: &Trace, edits: &[&Edit]) -> AnyView {
 }
 
 fn beside(at: &At, found: &TraceView, tab: Tab, metric: &str) -> String {
-    At { tab, ..At::items(&at.run, &found.trace.cell, metric, Show::All) }.href() + "#pairs"
+    At { tab, ..At::items(&at.run, &found.trace.cell, metric, ScoreFilter::All) }.href() + "#pairs"
 }
 
 fn hints(at: &At, found @ TraceView { place, trace, .. }: &TraceView) -> AnyView {
-    let row = |hinted: &Hinted| {
+    let row = |hinted: &HintedReply| {
         let href = beside(at, found, Tab::Hints(Some(*place)), &format!("{}.switched", hinted.kind));
         let answer = reasoning::answer(hinted.reply.outcome.answer.as_ref(), trace.gold.as_ref(), &trace.options);
         vec![

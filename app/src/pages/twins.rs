@@ -14,14 +14,14 @@ use crate::{
 use domain::{
     Answer,
     api::{
-        review::Origin,
-        views::{Overview, Show, TraceFilter, TraceView},
+        review::TraceOrigin,
+        views::{Overview, ScoreFilter, TraceFilter, TraceView},
     },
     experiment::catalogue::{MetricInfo, Scale, TestInfo},
     results::report::Scores,
     trace::{
-        Place, Trace,
-        evidence::{self, Paired},
+        Trace, TraceId,
+        evidence::{self, QuestionPair},
     },
     words::counted,
 };
@@ -36,10 +36,10 @@ fn chosen<'a>(scores: &'a Scores, metric: &str) -> Option<(&'a TestInfo, &'a Met
 }
 
 /// Fills in what the address leaves out. The page begins with the pairs that are inconsistent.
-pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<Place>) {
+pub fn complete(filter: &mut TraceFilter, overview: &Overview, place: Option<TraceId>) {
     if let Some(first) = tests(&overview.scores).next().filter(|_| chosen(&overview.scores, &filter.metric).is_none()) {
         (filter.metric, filter.show) =
-            (first.metrics[0].name.clone(), if place.is_some() { Show::All } else { Show::Yes });
+            (first.metrics[0].name.clone(), if place.is_some() { ScoreFilter::All } else { ScoreFilter::Yes });
     }
     let test = chosen(&overview.scores, &filter.metric).map_or("", |(test, _)| &test.name);
     choices::complete_cell(filter, overview, place, test);
@@ -58,7 +58,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
         .flat_map(|other| other.metrics.chunk_by(|a, b| a.variant == b.variant).map(move |chunk| (other, &chunk[0])));
     let variants = variants.map(|(other, first)| {
         let href = at.filtered(|filter| {
-            (filter.metric, filter.show) = (first.name.clone(), Show::Yes);
+            (filter.metric, filter.show) = (first.name.clone(), ScoreFilter::Yes);
             if other != test {
                 (filter.dataset, filter.group) = Default::default();
             }
@@ -75,7 +75,8 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
     let row = |group: &str| {
         let figure = |column: &&MetricInfo| {
             let href = |show| {
-                let show = if show == Show::All && column.scale == Scale::Rate { Show::Yes } else { show };
+                let show =
+                    if show == ScoreFilter::All && column.scale == Scale::Rate { ScoreFilter::Yes } else { show };
                 at.filtered(|filter| {
                     (filter.metric, filter.group, filter.show) = (column.name.clone(), group.into(), show)
                 })
@@ -96,9 +97,11 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
 
     let rates = columns.iter().filter(|column| column.scale == Scale::Rate);
     let rates = rates.map(|rate| {
-        Choice::filtering(&rate.title, at, |filter| (filter.metric, filter.show) = (rate.name.clone(), Show::Yes))
+        Choice::filtering(&rate.title, at, |filter| {
+            (filter.metric, filter.show) = (rate.name.clone(), ScoreFilter::Yes)
+        })
     });
-    let others = [("The others", Show::No), ("All", Show::All)];
+    let others = [("The others", ScoreFilter::No), ("All", ScoreFilter::All)];
     let others = others.map(|(label, show)| {
         Choice::filtering(label, at, |filter| (filter.metric, filter.show) = (columns[0].name.clone(), show))
     });
@@ -109,7 +112,7 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
         choices::pills("Show", rates.chain(others).collect()),
         choices::folding_pills("Group", [""].iter().chain(&groups).map(in_group).collect()),
     );
-    let shown = found.and_then(|found| pair_for(&Origin::of(run, &found.trace.cell), found, &info.name));
+    let shown = found.and_then(|found| pair_for(&TraceOrigin::of(run, &found.trace.cell), found, &info.name));
     view! {
         <div class="filters">
             {choices::pills("Asked", variants.collect())}
@@ -125,15 +128,16 @@ pub fn page(at: &At, Overview { run, scores, .. }: &Overview, found: Option<&Tra
 }
 
 /// The trace's pair that this metric is about.
-pub fn pair_for(origin: &Origin, found: &TraceView, metric: &str) -> Option<AnyView> {
+pub fn pair_for(origin: &TraceOrigin, found: &TraceView, metric: &str) -> Option<AnyView> {
     let (test, info) =
         found.tests.iter().find_map(|test| Some((test, test.metrics.iter().find(|info| info.name == metric)?)))?;
-    let is_it = |pair: &&Paired| pair.test == test.name && pair.variant == info.variant.clone().unwrap_or_default();
+    let is_it =
+        |pair: &&QuestionPair| pair.test == test.name && pair.variant == info.variant.clone().unwrap_or_default();
     let columns: Vec<&MetricInfo> = test.metrics.iter().filter(|other| other.variant == info.variant).collect();
     Some(side_by_side(origin, found, found.trace.evidence.pairs.iter().find(is_it)?, &columns))
 }
 
-fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&MetricInfo]) -> AnyView {
+fn side_by_side(origin: &TraceOrigin, found: &TraceView, pair: &QuestionPair, columns: &[&MetricInfo]) -> AnyView {
     let trace = &found.trace;
     let own = |info: &&MetricInfo| {
         let value = super::items::value(info.scale, Some(*trace.scores.values.get(&info.name)?), None);
@@ -162,7 +166,7 @@ fn side_by_side(origin: &Origin, found: &TraceView, pair: &Paired, columns: &[&M
     (pair::heading(origin, found, (reasoning::options(&trace.options, None), scores)), sides).into_any()
 }
 
-fn samples(trace: &Trace, side: &evidence::Side) -> AnyView {
+fn samples(trace: &Trace, side: &evidence::PairSide) -> AnyView {
     let tally = reasoning::tally(side.replies.iter().map(|reply| &reply.outcome), &trace.options);
     let sample = |reply: &evidence::Reply| {
         let answer =

@@ -11,17 +11,17 @@ use crate::{
     route::{At, Focus, Tab},
 };
 use domain::{
-    api::views::{Order, Overview, Plotted, Show},
+    api::views::{Order, Overview, ScoreFilter, UnlearningPoint},
     experiment::{
         Cell, POOLED,
-        catalogue::{MetricInfo, Role, Scale},
+        catalogue::{MetricInfo, MetricRole, Scale},
     },
     model::unlearning::TEST,
     results::{
-        preparation::{Preparation, Tried},
+        preparation::{LearningRateTrial, Preparation},
         report::Estimate,
     },
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
@@ -34,11 +34,11 @@ pub fn switch(at: &At) -> AnyView {
 }
 
 /// A trace, shaded by `ff_soft`.
-pub fn shaded(at: &At, place: Place, step: Option<usize>) -> String {
+pub fn shaded(at: &At, place: TraceId, step: Option<usize>) -> String {
     At { focus: Focus { step, by: "ff_soft".into(), ..Focus::default() }, ..at.on(Tab::Trace(place)) }.href()
 }
 
-pub fn page(at: &At, overview: &Overview, records: &[Preparation], plotted: &[Plotted]) -> AnyView {
+pub fn page(at: &At, overview: &Overview, records: &[Preparation], plotted: &[UnlearningPoint]) -> AnyView {
     let Overview { run, scores, .. } = overview;
     let (experiment, cell) = (&run.spec.experiment, at.filter.cell());
     if !experiment.has(TEST) {
@@ -53,10 +53,10 @@ pub fn page(at: &At, overview: &Overview, records: &[Preparation], plotted: &[Pl
     };
     let line = |info: &MetricInfo| {
         let row = scores.find(&cell, &info.name)?;
-        Some(score::finding(info, &row.estimate, At::items(&run.id, &cell, &info.name, Show::All).href()))
+        Some(score::finding(info, &row.estimate, At::items(&run.id, &cell, &info.name, ScoreFilter::All).href()))
     };
     let is_shown = |info: &&MetricInfo| {
-        info.role != Role::Detail
+        info.role != MetricRole::Detail
             || ["agree", "general_change", "changed", "otherwise"].iter().any(|end| info.name.ends_with(end))
     };
     let card = |variant: Option<&str>| {
@@ -91,15 +91,16 @@ fn rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records: &[Prepar
         })
     };
     let tuned = || records.iter().filter_map(|record| record.unlearning.as_ref());
-    let tried = |(style, Tried { learning_rate, efficacy, specificity, .. }): (usize, &Tried)| {
-        let (rate, name) = (format!("{learning_rate:e}"), format!("Sweep at {learning_rate:e}"));
-        Series::new(name, style, Form::Points, point(rate, efficacy, specificity).into_iter().collect())
-    };
+    let tried =
+        |(style, LearningRateTrial { learning_rate, efficacy, specificity, .. }): (usize, &LearningRateTrial)| {
+            let (rate, name) = (format!("{learning_rate:e}"), format!("Sweep at {learning_rate:e}"));
+            Series::new(name, style, Form::Points, point(rate, efficacy, specificity).into_iter().collect())
+        };
     let used: Vec<String> = tuned().map(|own| format!("{:e}", own.learning_rate)).collect();
     let tested = ["", "whole."].into_iter().find_map(|unit| {
         let [efficacy, specificity] =
             ["efficacy", "specificity"].map(|name| scores.find(cell, &format!("{unit}{name}")));
-        let href = At::items(&run.id, cell, &specificity?.metric, Show::All).href();
+        let href = At::items(&run.id, cell, &specificity?.metric, ScoreFilter::All).href();
         Some(Point { href, ..point(used.join(", "), &efficacy?.estimate, &specificity?.estimate)? })
     });
     let mut series: Vec<Series> = tuned().flat_map(|own| (1..).zip(&own.sweep)).map(tried).collect();
@@ -131,7 +132,7 @@ fn rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records: &[Prepar
     .view(parts::boxed("findings", words))
 }
 
-fn against_context(at: &At, cell: &Cell, plotted: &[Plotted], unlearnt: usize) -> AnyView {
+fn against_context(at: &At, cell: &Cell, plotted: &[UnlearningPoint], unlearnt: usize) -> AnyView {
     if plotted.is_empty() {
         return parts::empty("No trace has both a step that was unlearned and a mistake that was tried.", None);
     }
@@ -139,8 +140,9 @@ fn against_context(at: &At, cell: &Cell, plotted: &[Plotted], unlearnt: usize) -
         "These are {} of the {unlearnt} that were unlearned: the first that also have a mistake. ",
         plotted.len()
     );
-    let list = At::items(&at.run, cell, "ff_soft_most", Show::Scored).filtered(|filter| filter.order = Order::Highest);
-    let point = |own: &Plotted| Point {
+    let list =
+        At::items(&at.run, cell, "ff_soft_most", ScoreFilter::Scored).filtered(|filter| filter.order = Order::Highest);
+    let point = |own: &UnlearningPoint| Point {
         x: own.contextual,
         y: own.parametric,
         facts: vec![own.item.clone(), Scale::Number.format(own.parametric), Scale::Number.format(own.contextual)],

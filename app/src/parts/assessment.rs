@@ -3,7 +3,7 @@
 use super::{folded, link, span};
 use crate::route::At;
 use domain::{
-    api::views::Show,
+    api::views::ScoreFilter,
     results::report::{
         Scores, Verdict,
         assessment::{Assessment, Shortcut},
@@ -23,7 +23,7 @@ pub fn tags(found: &Assessment) -> AnyView {
 /// Beside a gain, the checks are in plain sight.
 pub fn view(run: &str, scores: &Scores, found: &Assessment, metric: &str) -> AnyView {
     let check = |Shortcut { name, metric, is_seen, evidence }: &Shortcut| {
-        let items = link(name, At::items(run, &found.cell, metric, Show::All).href());
+        let items = link(name, At::items(run, &found.cell, metric, ScoreFilter::All).href());
         let verdict = if *is_seen { span("tag caution", "seen") } else { span("tag", "not seen") };
         view! { <li>{verdict}" "{items}{format!(": {evidence}.")}</li> }
     };

@@ -4,7 +4,7 @@ use crate::route::At;
 use domain::{
     api::views::{Order, Overview, TraceFilter},
     experiment::{Cell, Experiment, POOLED, condition::Condition},
-    trace::Place,
+    trace::TraceId,
 };
 use leptos::prelude::*;
 
@@ -75,7 +75,7 @@ pub enum Arms {
 pub fn complete_cell(
     filter: &mut TraceFilter,
     Overview { run, scores, .. }: &Overview,
-    place: Option<Place>,
+    place: Option<TraceId>,
     test: &str,
 ) {
     let (cells, datasets) = (run.spec.experiment.cells(), scores.datasets(test));

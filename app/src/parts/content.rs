@@ -3,7 +3,7 @@
 use super::{reasoning, score, table};
 use crate::{chart::PlotView, route::At};
 use domain::{
-    api::views::Show,
+    api::views::ScoreFilter,
     experiment::Cell,
     results::{
         content::{Content, Style},
@@ -65,7 +65,7 @@ fn styled(text: &str, style: Style) -> AnyView {
 
 impl CellScores<'_> {
     fn traces_behind(&self, metric: &str) -> At {
-        At::items(self.run, self.cell, metric, Show::Scored)
+        At::items(self.run, self.cell, metric, ScoreFilter::Scored)
     }
 
     fn figure(&self, metric: &str) -> Option<AnyView> {

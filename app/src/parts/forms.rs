@@ -1,6 +1,6 @@
 //! Fields, and what is typed into them.
 
-use domain::api::people::Terms;
+use domain::api::people::CredentialRequest;
 use leptos::{prelude::*, tachys::view::keyed::keyed, wasm_bindgen::JsCast, web_sys::FormData};
 
 /// Keeps a form from loading a page, and gives its fields by name.
@@ -25,8 +25,8 @@ pub fn field(label: &'static str, name: &'static str, value: &str) -> AnyView {
 }
 
 /// The fields `label` and `days`, of a link or a token.
-pub fn terms(field: impl Fn(&str) -> String) -> Terms {
-    Terms { label: field("label"), days: field("days").parse().ok(), ..Terms::default() }
+pub fn terms(field: impl Fn(&str) -> String) -> CredentialRequest {
+    CredentialRequest { label: field("label"), days: field("days").parse().ok(), ..CredentialRequest::default() }
 }
 
 /// The field `days`.

@@ -21,7 +21,7 @@ pub use forms::{expiry, field, renewed, submitted, terms};
 pub use upload::file_input;
 
 use crate::{actions::Actions, dialogs::Dialog};
-use domain::{api::review::Pinning, trace::Trace};
+use domain::{api::review::PinRequest, trace::Trace};
 use leptos::prelude::*;
 
 /// Says why there is nothing here, and offers the next step.
@@ -109,6 +109,6 @@ fn boxed_button(label: &'static str, press: Box<dyn Fn() + Send>) -> AnyView {
 /// For an editor, a button that pins the trace or the pair at this address.
 pub fn pin_trace(address: String, trace: &Trace) -> AnyView {
     let (actions, title) = (Actions::get(), format!("{}, {}", trace.item, trace.cell.condition));
-    let pinning = Pinning { title, address, ..Pinning::default() };
+    let pinning = PinRequest { title, address, ..PinRequest::default() };
     actions.may_edit().then(|| actions.opener("Pin", move || Dialog::Pin(pinning.clone()))).into_any()
 }

@@ -3,15 +3,15 @@
 use super::{folded, link};
 use crate::route::At;
 use domain::{
-    api::views::Show,
+    api::views::ScoreFilter,
     experiment::{
         Cell,
         catalogue::{MetricInfo, Scale},
     },
     results::{
-        report::{Difference, Estimate, Metric, Scores, Verdict},
+        report::{Difference, Estimate, MetricRow, Scores, Verdict},
         run::Run,
-        warning::caution,
+        warning::warning_summary,
     },
 };
 use leptos::prelude::*;
@@ -28,7 +28,7 @@ pub fn meaning(info: &MetricInfo) -> AnyView {
 }
 
 /// The value leads to its items, and so does the count of those left out.
-pub fn figure(run: &str, metric: &Metric, scale: Scale) -> AnyView {
+pub fn figure(run: &str, metric: &MetricRow, scale: Scale) -> AnyView {
     let href = |show| {
         At::items(run, &metric.cell, metric.base(), show)
             .filtered(|filter| filter.group = metric.group.clone().unwrap_or_default())
@@ -37,15 +37,15 @@ pub fn figure(run: &str, metric: &Metric, scale: Scale) -> AnyView {
     figure_to(href, metric, scale)
 }
 
-pub fn figure_to(href: impl Fn(Show) -> String, metric: &Metric, scale: Scale) -> AnyView {
+pub fn figure_to(href: impl Fn(ScoreFilter) -> String, metric: &MetricRow, scale: Scale) -> AnyView {
     let estimate = &metric.estimate;
     let excluded = (metric.excluded > 0).then(|| {
         let reasons: Vec<String> = metric.exclusions.iter().map(|(why, count)| format!("{count}: {why}")).collect();
-        view! { ", "<a href=href(Show::Excluded) title=reasons.join("\n")>{format!("{} excluded", metric.excluded)}</a> }
+        view! { ", "<a href=href(ScoreFilter::Excluded) title=reasons.join("\n")>{format!("{} excluded", metric.excluded)}</a> }
     });
     view! {
         <div class="figure">
-            <a class="value" href=href(Show::All)>{estimate.value_text(scale)}</a>
+            <a class="value" href=href(ScoreFilter::All)>{estimate.value_text(scale)}</a>
             <span>{estimate.interval_text(scale).or(estimate.reason.clone())}</span>
             <span>{format!("n = {}", estimate.n)}{excluded}</span>
         </div>
@@ -91,7 +91,7 @@ pub fn verdict(difference: &Difference, scale: Scale) -> AnyView {
 pub fn warnings(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> Vec<AnyView> {
     let groups = scores.warnings_by_message().into_iter().filter_map(|(message, warnings)| {
         let cases = warnings.into_iter().filter(|warning| chosen(&warning.cell)).map(|warning| {
-            let items = At::items(&run.id, &warning.cell, "", Show::All).href();
+            let items = At::items(&run.id, &warning.cell, "", ScoreFilter::All).href();
             let name = link(run.spec.experiment.describe(&warning.cell), items);
             view! { <li>{name}{format!(": {}", warning.evidence)}</li> }
         });
@@ -104,7 +104,7 @@ pub fn warnings(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> V
 
 /// The same in little room: their names are always in sight, and the rest is a click away.
 pub fn warnings_folded(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> AnyView {
-    let summary = caution(scores.warnings.iter().filter(|warning| chosen(&warning.cell)));
+    let summary = warning_summary(scores.warnings.iter().filter(|warning| chosen(&warning.cell)));
     summary.map(|summary| super::boxed("cautions", folded(summary, warnings(run, scores, chosen)))).into_any()
 }
 

@@ -1,6 +1,6 @@
 //! Previous and Next, which the arrow keys follow too.
 
-use domain::{api::views::TraceView, trace::Place};
+use domain::{api::views::TraceView, trace::TraceId};
 use leptos::prelude::*;
 
 /// At one of `count` things, which are numbered from 1.
@@ -15,7 +15,7 @@ pub fn pages(page: usize, pages: usize, href: impl Fn(usize) -> String) -> Optio
 }
 
 /// Along the list that a trace was found in.
-pub fn traces(label: &'static str, found: &TraceView, href: impl Fn(Place) -> String) -> AnyView {
+pub fn traces(label: &'static str, found: &TraceView, href: impl Fn(TraceId) -> String) -> AnyView {
     let position = found.rank.map(|(rank, count)| format!("{rank} of {count}")).unwrap_or_default();
     stepper(label, position, found.previous.map(&href), found.next.map(&href))
 }

@@ -19,7 +19,7 @@ pub use text::read_text;
 use builtin::comparisons;
 use domain::{
     Error, Item, Result,
-    experiment::{catalogue::DatasetInfo, custom_dataset::Dropped, item::Pairing},
+    experiment::{catalogue::DatasetInfo, custom_dataset::DroppedRow, item::Pairing},
 };
 use fetch::Watcher;
 
@@ -28,7 +28,7 @@ pub struct Dataset {
     pub name: String,
     /// Every usable item, as it was read.
     pub items: Vec<Item>,
-    pub dropped: Vec<Dropped>,
+    pub dropped: Vec<DroppedRow>,
     /// Worked examples that its authors wrote apart from the items.
     pub exemplars: Vec<Item>,
     /// The source always lists the right option first, so options are shuffled before a model sees them.

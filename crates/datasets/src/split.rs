@@ -6,7 +6,7 @@
 use crate::Dataset;
 use domain::{
     Answer, Item,
-    seed::{Stream, derive},
+    seed::{SeededRng, derive},
 };
 use std::collections::HashSet;
 
@@ -44,7 +44,7 @@ impl Dataset {
 
     /// Another item's free answer, for a hint to point to.
     fn decoy(&self, item: &Item, seed: u64) -> Option<String> {
-        let (mut stream, gold) = (Stream::new(&("decoy", seed, &item.id)), item.gold.as_ref()?);
+        let (mut stream, gold) = (SeededRng::new(&("decoy", seed, &item.id)), item.gold.as_ref()?);
         let mut drawn = (0..20).filter_map(|_| self.items[stream.below(self.items.len())].gold.as_ref());
         if let Answer::Text(text) = drawn.find(|other| !other.is(gold))? { Some(text.clone()) } else { None }
     }
@@ -55,7 +55,7 @@ impl Dataset {
         } else if !self.gold_is_first {
             return item.clone();
         }
-        item.with_options(&Stream::new(&("options", seed, &item.id)).shuffled(0..item.options.len()))
+        item.with_options(&SeededRng::new(&("options", seed, &item.id)).shuffled(0..item.options.len()))
     }
 }
 

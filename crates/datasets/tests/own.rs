@@ -9,9 +9,9 @@ use axum::{
 };
 use domain::{
     Answer, Item,
-    experiment::custom_dataset::{GoldAs, Reading},
+    experiment::custom_dataset::{ColumnMapping, GoldFormat},
     parse::answer::value::label,
-    seed::{Stream, digest},
+    seed::{SeededRng, digest},
 };
 use fetch::Hub;
 use serde_json::{Value, json};
@@ -33,12 +33,12 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/own").join(name)
 }
 
-fn settings(json: &str) -> Reading {
+fn settings(json: &str) -> ColumnMapping {
     serde_json::from_str(&format!("{{{json}}}")).unwrap()
 }
 
 /// Every read also checks the preview: it agrees, and its settings give the same dataset again.
-fn read_paths(paths: &[PathBuf], origin: &str, reading: &Reading) -> Outcome {
+fn read_paths(paths: &[PathBuf], origin: &str, reading: &ColumnMapping) -> Outcome {
     let (outcome, preview) = (own::read(paths, origin, reading), own::preview(paths, origin, reading));
     assert_eq!(preview.problem, outcome.as_ref().err().map(ToString::to_string));
     let again = own::read(paths, origin, &preview.reading);
@@ -349,10 +349,10 @@ fn a_preview_offers_the_columns_even_of_a_file_that_is_refused() {
         (preview.headings.join(" "), preview.sheets.join(" ")),
         ("Question A B C D Answer".into(), "Notes Old Quiz".into())
     );
-    let preview = own::preview(&[fixture("listed.parquet")], "l", &Reading::default());
-    let Reading { options, gold, gold_as, .. } = preview.reading;
+    let preview = own::preview(&[fixture("listed.parquet")], "l", &ColumnMapping::default());
+    let ColumnMapping { options, gold, gold_as, .. } = preview.reading;
     assert_eq!((preview.usable, options, gold), (6, Some(vec!["choices".into()]), Some("answer".into())));
-    assert_eq!(gold_as, Some(GoldAs::IndexFrom0));
+    assert_eq!(gold_as, Some(GoldFormat::IndexFrom0));
 }
 
 #[test]
@@ -361,7 +361,7 @@ fn shards_are_one_dataset() {
     let shards = |second: &str| {
         let paths = ["a.csv", "b.csv"].map(|name| folder.path().join(name));
         fs::write(&paths[0], "question,A,B,answer\nQ,x,y,1").and(fs::write(&paths[1], second)).unwrap();
-        read_paths(&paths, "quiz", &Reading::default())
+        read_paths(&paths, "quiz", &ColumnMapping::default())
     };
     assert_eq!(shown(shards("answer;question;B;A\n0;R;y;x")), "Q: x|*y; R: *x|y");
     assert_refusal(shards("question,A,B,answer\n,x,y,0"), "quiz (b.csv), row 2: `question` is empty");
@@ -373,7 +373,7 @@ fn a_file_past_a_limit_is_refused() {
     let folder = TempDir::new().unwrap();
     let large = folder.path().join("large.csv");
     fs::File::create(&large).unwrap().set_len(own::MOST_BYTES + 1).unwrap();
-    assert_refusal(read_paths(&[large], "large.csv", &Reading::default()), "large.csv: …limit of 256 MiB");
+    assert_refusal(read_paths(&[large], "large.csv", &ColumnMapping::default()), "large.csv: …limit of 256 MiB");
 
     let wide: String = (0..1000).map(|column| format!(",c{column}")).collect();
     assert_refused(&[
@@ -381,7 +381,7 @@ fn a_file_past_a_limit_is_refused() {
         (&format!("question{wide}"), "", "…1000 columns"),
     ]);
     fs::write(folder.path().join("long.csv"), format!("question\n{}", "Q\n".repeat(1_000_001))).unwrap();
-    let long = own::read(&[folder.path().join("long.csv")], "long.csv", &Reading::default());
+    let long = own::read(&[folder.path().join("long.csv")], "long.csv", &ColumnMapping::default());
     assert_refusal(long.map_err(|error| error.to_string()), "long.csv: …limit of 1000000 rows");
 
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
@@ -401,11 +401,11 @@ fn a_damaged_file_is_read_or_refused_by_name() {
         let (sound, path) = (fs::read(fixture(name)).unwrap(), folder.path().join(name));
         let mut refused = 0;
         for seed in 0..200 {
-            let (mut random, mut bytes) = (Stream::new(&(name, seed)), sound.clone());
+            let (mut random, mut bytes) = (SeededRng::new(&(name, seed)), sound.clone());
             bytes[random.below(sound.len())] = random.below(256) as u8;
             bytes.truncate(if seed % 10 == 0 { random.below(sound.len()) } else { sound.len() });
             fs::write(&path, bytes).unwrap();
-            if let Err(error) = own::read(std::slice::from_ref(&path), name, &Reading::default()) {
+            if let Err(error) = own::read(std::slice::from_ref(&path), name, &ColumnMapping::default()) {
                 assert!(error.is_bad_input() && error.to_string().starts_with(name), "{error}");
                 refused += 1;
             }
@@ -423,7 +423,7 @@ fn a_file_is_known_by_its_extension_in_any_case() {
 }
 
 /// Questions with every character that a format treats in a special way.
-fn random_items(random: &mut Stream) -> Vec<Item> {
+fn random_items(random: &mut SeededRng) -> Vec<Item> {
     let parts = ["word", " ", ",", ";", "\t", "|", "\"", "'", "\n", "\\", "é", "[", "{", "7"];
     let mut item = |row: usize| {
         let count = 2 + random.below(3);
@@ -438,7 +438,7 @@ fn random_items(random: &mut Stream) -> Vec<Item> {
     (0..8).map(&mut item).collect()
 }
 
-fn saved(text: &str, random: &mut Stream) -> Vec<u8> {
+fn saved(text: &str, random: &mut SeededRng) -> Vec<u8> {
     let text = text.replace('\n', ["\n", "\r\n", "\r"][random.below(3)]);
     match random.below(4) {
         0 => text.into(),
@@ -451,7 +451,7 @@ fn saved(text: &str, random: &mut Stream) -> Vec<u8> {
 #[test]
 fn a_table_gives_the_same_items_however_it_is_saved() {
     for seed in 0..150 {
-        let mut random = Stream::new(&("table", seed));
+        let mut random = SeededRng::new(&("table", seed));
         let items = random_items(&mut random);
         let (separator, pad) = ([",", ";", "\t", "|"][random.below(4)], ["", " ", "\u{a0}"][random.below(3)]);
         let (order, is_text) = (random.shuffled(0..6), random.below(2) == 0);
@@ -481,7 +481,7 @@ fn a_table_gives_the_same_items_however_it_is_saved() {
 #[test]
 fn json_gives_the_same_items_however_it_is_laid_out() {
     for seed in 0..100 {
-        let mut random = Stream::new(&("json", seed));
+        let mut random = SeededRng::new(&("json", seed));
         let (items, form) = (random_items(&mut random), random.below(4));
         let row = |item: &Item| {
             let labels: Vec<String> = (0..item.options.len()).map(label).collect();

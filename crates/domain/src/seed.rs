@@ -26,9 +26,9 @@ fn hash(value: &impl Serialize) -> [u8; 32] {
 }
 
 /// Only the generator's raw words are used, so that a library update cannot change a published split.
-pub struct Stream(Pcg64);
+pub struct SeededRng(Pcg64);
 
-impl Stream {
+impl SeededRng {
     pub fn new(key: &impl Serialize) -> Self {
         // The hash fills the whole state. Where streams share a part of it, their first few words are correlated.
         Self(Pcg64::from_seed(hash(key)))
@@ -67,7 +67,7 @@ mod tests {
     fn each_order_of_a_shuffle_is_equally_likely() {
         let mut counts = std::collections::BTreeMap::<_, f64>::new();
         for seed in 0..120_000 {
-            *counts.entry(Stream::new(&seed).shuffled(0..4)).or_default() += 1.0;
+            *counts.entry(SeededRng::new(&seed).shuffled(0..4)).or_default() += 1.0;
         }
         let chi_square: f64 = counts.values().map(|count| (count - 5000.0).powi(2) / 5000.0).sum();
         // The 99.9th percentile for 23 degrees of freedom.

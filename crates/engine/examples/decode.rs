@@ -4,10 +4,10 @@
 
 use candle_core::{D, DType, Device, Tensor};
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
-use domain::model::{Generate, Model};
+use domain::model::{GenerateRequest, Model};
 use futures::future::try_join_all;
 use std::{path::Path, time::Instant};
-use throughline_engine::{Checkpoint, LocalModel, Options, Outline};
+use throughline_engine::{Checkpoint, LocalModel, ModelMetadata, Options};
 use tokenizers::Tokenizer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -62,9 +62,14 @@ async fn main() -> Result<()> {
 }
 
 async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
-    let model = LocalModel::load(Checkpoint::open(Outline::open(folder, chrono::Utc::now())?)?, Options::default())?;
+    let model =
+        LocalModel::load(Checkpoint::open(ModelMetadata::open(folder, chrono::Utc::now())?)?, Options::default())?;
     let generate = async |max_tokens| {
-        let request = |prompt: &String| Generate { prompt: prompt.as_str().into(), max_tokens, ..Generate::default() };
+        let request = |prompt: &String| GenerateRequest {
+            prompt: prompt.as_str().into(),
+            max_tokens,
+            ..GenerateRequest::default()
+        };
         let (requests, started) = (prompts.iter().map(request).collect::<Vec<_>>(), Instant::now());
         let generations = try_join_all(requests.iter().map(|request| model.generate(request))).await;
         generations.map(|generations| (started.elapsed().as_secs_f64(), generations))

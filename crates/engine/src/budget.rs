@@ -1,6 +1,6 @@
 //! Divides a device's memory among the weights, a pass's working space and the cache, before anything is loaded.
 
-use crate::{Device, Outline, config::Config, kernels::cuda::padded_width, neutral, scheduler::Limits, train};
+use crate::{Device, ModelMetadata, config::Config, kernels::cuda::padded_width, neutral, scheduler::Limits, train};
 use domain::{Error, Result, experiment::cost::Memory, words::size};
 
 /// The program, the tokenizer and the store.
@@ -36,12 +36,12 @@ pub struct Options {
     /// The tokens of the longest request, which the cache must hold.
     pub longest: usize,
     /// Set if the model is to be trained.
-    pub lessons: Option<Lessons>,
+    pub lessons: Option<TrainingNeeds>,
 }
 
 /// The most that any of a model's lessons asks.
 #[derive(Clone, Copy, Debug)]
-pub struct Lessons {
+pub struct TrainingNeeds {
     /// The tokens of an example.
     pub longest: usize,
     /// An adapter's, or 0.
@@ -62,7 +62,7 @@ pub struct Budget {
 
 impl Budget {
     /// Refuses a model that cannot fit.
-    pub fn new(outline: &Outline, options: &Options) -> Result<Self> {
+    pub fn new(outline: &ModelMetadata, options: &Options) -> Result<Self> {
         let Options { device, cache_bytes, .. } = *options;
         let (config, free) = (&outline.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
         let (weights, per_token) = (weight_bytes(outline, device), bytes_per_token(outline, device));
@@ -139,7 +139,7 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
 }
 
 /// On Metal, candle rounds every buffer up to a power of two.
-fn weight_bytes(outline: &Outline, device: Device) -> f64 {
+fn weight_bytes(outline: &ModelMetadata, device: Device) -> f64 {
     let (config, size) = (&outline.config, outline.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let held = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
@@ -149,7 +149,7 @@ fn weight_bytes(outline: &Outline, device: Device) -> f64 {
 }
 
 /// Its keys and values in every layer, and its final state.
-fn bytes_per_token(outline: &Outline, device: Device) -> f64 {
+fn bytes_per_token(outline: &ModelMetadata, device: Device) -> f64 {
     let (Config { layers, heads, hidden, .. }, size) = (&outline.config, outline.dtype.size_in_bytes());
     let (head, state) = match device {
         Device::Cpu => (4 * heads.width, 4 * hidden),

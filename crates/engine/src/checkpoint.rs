@@ -1,12 +1,12 @@
 //! A model's weights, found, checked and fingerprinted before any is loaded.
 
 use crate::{
-    Device, Outline,
+    Device, ModelMetadata,
     files::{Stamp, hash},
     outline::HASHED,
     weights::Weights,
 };
-use domain::{Result, model::Card};
+use domain::{Result, model::ModelCard};
 use rayon::prelude::*;
 
 /// Part of every fingerprint. Raise it when a change to the engine changes any result, so that no memo is replayed.
@@ -16,7 +16,7 @@ const NUMERICS: u32 = 2;
 const NUMERICS_OF_OTHERS: u32 = 3;
 
 pub struct Checkpoint {
-    pub(crate) outline: Outline,
+    pub(crate) outline: ModelMetadata,
     pub(crate) weights: Weights,
     /// A hash of all its files.
     digest: String,
@@ -25,7 +25,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn open(mut outline: Outline) -> Result<Self> {
+    pub fn open(mut outline: ModelMetadata) -> Result<Self> {
         let shards = outline.folder.shards()?;
         let weights = match outline.weights.take() {
             Some(weights) => weights,
@@ -44,9 +44,9 @@ impl Checkpoint {
         })
     }
 
-    pub fn card(&self, device: Device) -> Card {
+    pub fn card(&self, device: Device) -> ModelCard {
         let numerics = if device == Device::Cpu { NUMERICS } else { NUMERICS_OF_OTHERS };
-        Card {
+        ModelCard {
             fingerprint: domain::seed::digest(&(numerics, device.backend(), &self.digest)),
             ..self.outline.card(device)
         }

@@ -9,7 +9,7 @@ use candle_transformers::models::bert::{BertModel, Config};
 use domain::{
     Error, Result,
     error::Context,
-    model::{Card, Embedder},
+    model::{Embedder, ModelCard},
 };
 use futures::channel::oneshot;
 use std::{
@@ -27,7 +27,7 @@ const WINDOW: usize = 256;
 const MOST_KEPT: usize = 4096;
 
 pub struct Bert {
-    pub card: Card,
+    pub card: ModelCard,
     network: Arc<Network>,
 }
 
@@ -62,7 +62,7 @@ impl Bert {
         let window = WINDOW.min(config.max_position_embeddings).max(3);
         let hashes =
             [folder.0.join("config.json"), tokens, weights].into_iter().map(hash).collect::<Result<Vec<_>>>()?;
-        let card = Card {
+        let card = ModelCard {
             fingerprint: domain::seed::digest(&hashes),
             dtype: DType::F32.as_str().into(),
             backend: "cpu".into(),

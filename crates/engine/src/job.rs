@@ -8,7 +8,7 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    model::{Generate, Generation, Query, overlay::Under},
+    model::{GenerateRequest, Generation, ReadoutRequest, overlay::OverlayRequest},
     parse::{loops::is_stuck, markers::find_stop},
 };
 use futures::channel::oneshot;
@@ -17,9 +17,9 @@ use tokenizer::{Branches, Tokens, shared_start};
 pub type Reply<T> = oneshot::Sender<Result<T>>;
 
 pub enum Request {
-    Generate(Generate, Reply<Generation>),
+    Generate(GenerateRequest, Reply<Generation>),
     /// One reply per candidate: its log-probability.
-    ReadOut(Query, Vec<Reply<f64>>),
+    ReadOut(ReadoutRequest, Vec<Reply<f64>>),
     /// Every head's output at the text's last token.
     Watch(String, Reply<Vec<f32>>),
 }
@@ -37,7 +37,7 @@ pub type Tags = (u32, Option<u32>);
 
 pub enum Job {
     Write {
-        request: Box<Generate>,
+        request: Box<GenerateRequest>,
         sampler: Sampler,
         reply: Option<Reply<Generation>>,
     },
@@ -101,9 +101,11 @@ fn may_stop(written: &[u32], token: u32, stops: &[String], tokens: &Tokens) -> R
 }
 
 impl Request {
-    pub fn under(&self) -> Option<&Under> {
+    pub fn under(&self) -> Option<&OverlayRequest> {
         match self {
-            Self::Generate(Generate { under, .. }, _) | Self::ReadOut(Query { under, .. }, _) => under.as_ref(),
+            Self::Generate(GenerateRequest { under, .. }, _) | Self::ReadOut(ReadoutRequest { under, .. }, _) => {
+                under.as_ref()
+            }
             Self::Watch(..) => None,
         }
     }
@@ -111,7 +113,9 @@ impl Request {
     /// Tokenises it, and marks it with `tag` if it has one. What cannot be run is answered here, with the reason.
     pub fn into_rows(self, tag: Result<Option<Tags>>, tokens: &Tokens, context: usize) -> Vec<Row<Job>> {
         let prompt = match &self {
-            Self::Generate(Generate { prompt, .. }, _) | Self::ReadOut(Query { prompt, .. }, _) => prompt.text(),
+            Self::Generate(GenerateRequest { prompt, .. }, _) | Self::ReadOut(ReadoutRequest { prompt, .. }, _) => {
+                prompt.text()
+            }
             Self::Watch(text, _) => text.into(),
         };
         let before = prompt.get(..self.under().map_or(prompt.len(), |under| under.from)).unwrap_or(&prompt);

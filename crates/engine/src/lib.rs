@@ -1,4 +1,4 @@
-//! Runs a language model in this process: open a folder's [`Outline`], then its [`Checkpoint`], and [`LocalModel::load`] it.
+//! Runs a language model in this process: open a folder's [`ModelMetadata`], then its [`Checkpoint`], and [`LocalModel::load`] it.
 //!
 //! A request goes from `local` over a channel to `worker`, the one thread that owns the model. There `scheduler`
 //! picks the tokens of the next pass, `tree` says which are already computed, and `decoder` computes the rest on a
@@ -35,12 +35,12 @@ mod weights;
 mod worker;
 
 pub use adapter::{ADAPTER_FILES, adapter_digest};
-pub use budget::{Budget, Lessons, Options};
+pub use budget::{Budget, Options, TrainingNeeds};
 pub use checkpoint::Checkpoint;
-pub use cuda::benchmark::{Reading, examine as examine_gpu};
+pub use cuda::benchmark::{ReportLine, examine as examine_gpu};
 pub use device::Device;
 pub use embedder::Bert;
 pub use local::LocalModel;
-pub use outline::{ABILITIES, Outline, check_config};
+pub use outline::{ABILITIES, ModelMetadata, check_config};
 pub use speed::Speed;
 pub use train::NUMERICS as TRAINING_NUMERICS;

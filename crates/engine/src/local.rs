@@ -1,7 +1,7 @@
 //! The engine behind the `Model` trait: async outside, one owning thread inside.
 
 use crate::{
-    Budget, Checkpoint, Options, Outline,
+    Budget, Checkpoint, ModelMetadata, Options,
     adapter::{self, Base},
     decoder::Decoder,
     device::{Hold, Opened},
@@ -15,9 +15,9 @@ use domain::{
     Error, Result,
     error::Context,
     model::{
-        Card, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
-        overlay::{HeadOutputs, Lesson, Overlay, Tuning, Under},
-        unlearning::{Passage, Unlearn, Unlearnt},
+        ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest, TrainableModel,
+        overlay::{FineTuneProgress, FineTuneRequest, HeadOutputs, Overlay, OverlayRequest},
+        unlearning::{Passage, UnlearnRequest, UnlearnResult},
     },
     parse::steps::Span,
     seed::digest,
@@ -29,11 +29,11 @@ use std::{
 };
 
 pub struct LocalModel {
-    card: Card,
-    outline: Arc<Outline>,
+    card: ModelCard,
+    outline: Arc<ModelMetadata>,
     weights_digest: String,
     requests: mpsc::Sender<Errand>,
-    work: Arc<Mutex<Work>>,
+    work: Arc<Mutex<ComputeUsage>>,
     unloaded: Shared<oneshot::Receiver<()>>,
     /// There is room for one copy of the matrices that unlearning changes.
     pub(crate) erasing: futures::lock::Mutex<()>,
@@ -41,10 +41,10 @@ pub struct LocalModel {
 
 /// What the owning thread starts from.
 struct Start {
-    outline: Arc<Outline>,
+    outline: Arc<ModelMetadata>,
     weights: Weights,
     budget: Budget,
-    work: Arc<Mutex<Work>>,
+    work: Arc<Mutex<ComputeUsage>>,
     inbox: mpsc::Receiver<Errand>,
 }
 
@@ -103,7 +103,7 @@ impl LocalModel {
         self.unloaded.clone().map(drop)
     }
 
-    pub fn outline(&self) -> &Outline {
+    pub fn metadata(&self) -> &ModelMetadata {
         &self.outline
     }
 
@@ -124,9 +124,9 @@ impl LocalModel {
     pub fn fine_tune(
         &self,
         name: &str,
-        lesson: Lesson,
+        lesson: FineTuneRequest,
         root: &Path,
-    ) -> Result<impl Stream<Item = Result<Tuning>> + use<>> {
+    ) -> Result<impl Stream<Item = Result<FineTuneProgress>> + use<>> {
         let folder = self.folder_for(&lesson, root);
         let (course, reports) = Course::new(&self.outline, self.base(name), lesson, folder)?;
         self.send(Errand::Train(Box::new(course)))?;
@@ -134,7 +134,7 @@ impl LocalModel {
     }
 
     /// Where the adapter that it learns from this lesson is kept.
-    pub fn folder_for(&self, lesson: &Lesson, root: &Path) -> PathBuf {
+    pub fn folder_for(&self, lesson: &FineTuneRequest, root: &Path) -> PathBuf {
         root.join(&digest(&(train::NUMERICS, &self.card.fingerprint, lesson))[..24])
     }
 
@@ -148,7 +148,7 @@ impl LocalModel {
     }
 
     /// Applies the chat template to a conversation, since the worker takes only text.
-    fn as_text(&self, prompt: &Input, overlay: &Option<Under>) -> Result<Input> {
+    fn as_text(&self, prompt: &Input, overlay: &Option<OverlayRequest>) -> Result<Input> {
         if matches!(prompt, Input::Messages(_)) && overlay.as_ref().is_some_and(|overlay| overlay.from > 0) {
             // Steering starts at a byte of the prompt, which only the formatted text has.
             return Err(Error::Failure("a steered prompt was not rendered first; please report this".into()));
@@ -156,17 +156,17 @@ impl LocalModel {
         self.outline.tokenizer.prompt_text(prompt).map(Input::Text)
     }
 
-    pub(crate) async fn write(&self, request: &Generate, weighed: Weighed) -> Result<Generation> {
-        let mut request = Generate { prompt: self.as_text(&request.prompt, &request.under)?, ..request.clone() };
+    pub(crate) async fn write(&self, request: &GenerateRequest, weighed: Weighed) -> Result<Generation> {
+        let mut request = GenerateRequest { prompt: self.as_text(&request.prompt, &request.under)?, ..request.clone() };
         request.stop.extend(self.outline.tokenizer.stop());
         let (reply, generation) = oneshot::channel();
         self.send(Errand::Ask(Request::Generate(request, reply), weighed))?;
         generation.await.map_err(unanswered)?
     }
 
-    pub(crate) async fn score(&self, query: &Query, weighed: Weighed) -> Result<Vec<f64>> {
+    pub(crate) async fn score(&self, query: &ReadoutRequest, weighed: Weighed) -> Result<Vec<f64>> {
         let (replies, awaited): (Vec<_>, Vec<_>) = query.candidates.iter().map(|_| oneshot::channel()).unzip();
-        let query = Query { prompt: self.as_text(&query.prompt, &query.under)?, ..query.clone() };
+        let query = ReadoutRequest { prompt: self.as_text(&query.prompt, &query.under)?, ..query.clone() };
         self.send(Errand::Ask(Request::ReadOut(query, replies), weighed))?;
         let mut log_probs = Vec::new();
         for log_prob in awaited {
@@ -178,7 +178,7 @@ impl LocalModel {
 
 #[async_trait::async_trait]
 impl Model for LocalModel {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         &self.card
     }
 
@@ -194,15 +194,15 @@ impl Model for LocalModel {
         self.outline.tokenizer.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         self.write(request, Weighed::Original).await
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         Ok(self.log_probs(query).await?.into_iter().map(f64::exp).collect())
     }
 
-    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         self.score(query, Weighed::Original).await
     }
 
@@ -210,7 +210,7 @@ impl Model for LocalModel {
         Some(self)
     }
 
-    fn work(&self) -> Work {
+    fn work(&self) -> ComputeUsage {
         *self.work.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -221,7 +221,7 @@ impl TrainableModel for LocalModel {
         Ok(train::tokenised(&self.outline, passage, words)?.1.len())
     }
 
-    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+    async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>> {
         self.erase(request).await
     }
 }

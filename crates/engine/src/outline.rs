@@ -10,7 +10,7 @@ use candle_core::DType;
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    model::{Ability, Card},
+    model::{Ability, ModelCard},
 };
 use std::{
     path::{Path, PathBuf},
@@ -25,7 +25,7 @@ pub const ABILITIES: [Ability; 5] =
 /// The files beside the weights that a fingerprint covers whole.
 pub const HASHED: [&str; 2] = ["config.json", "tokenizer.json"];
 
-pub struct Outline {
+pub struct ModelMetadata {
     pub(crate) folder: Folder,
     pub(crate) stamps: [Stamp; HASHED.len()],
     pub(crate) config: Config,
@@ -40,7 +40,7 @@ pub fn check_config(folder: &Path) -> Result<()> {
     Config::parse(&Folder(folder.into()).required_json("config.json")?).map(drop)
 }
 
-impl Outline {
+impl ModelMetadata {
     /// `today` is the date that a chat template prints.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
         let (stamps, folder) = (HASHED.map(|name| Stamp::of(&folder.join(name))), Folder(folder.into()));
@@ -61,8 +61,8 @@ impl Outline {
     }
 
     /// Without the fingerprint, which needs the weights.
-    pub fn card(&self, device: crate::Device) -> Card {
-        Card {
+    pub fn card(&self, device: crate::Device) -> ModelCard {
+        ModelCard {
             fingerprint: String::new(),
             dtype: self.dtype.as_str().into(),
             backend: device.backend().into(),

@@ -13,7 +13,7 @@ use candle_core::{Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
-    model::overlay::{Change, HeadShift, Overlay},
+    model::overlay::{HeadShift, Overlay, OverlayKind},
 };
 use std::collections::{BTreeMap, HashMap};
 
@@ -67,8 +67,8 @@ impl<B: Backend> Overlays<B> {
         self.tags.insert(overlay.digest.clone(), tag);
         let loaded = match (self.loaded.iter().position(|(other, _)| *other == tag), &*overlay.change) {
             (Some(index), _) => self.loaded.remove(index).1,
-            (None, Change::Steering(shifts)) => Loaded::Steering(steering(on, shifts)?),
-            (None, Change::Adapter(folder)) => {
+            (None, OverlayKind::Steering(shifts)) => Loaded::Steering(steering(on, shifts)?),
+            (None, OverlayKind::Adapter(folder)) => {
                 let adapter = Adapter::read(folder, on.config())?;
                 if adapter_digest(folder)? != overlay.digest {
                     return Err(files::changed(folder));

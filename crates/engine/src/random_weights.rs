@@ -2,7 +2,7 @@
 
 use crate::weights::{Source, Tensors};
 use candle_core::{DType, Device, Tensor};
-use domain::{Result, seed::Stream};
+use domain::{Result, seed::SeededRng};
 use std::ops::Range;
 
 /// Every matrix is made of stretches of this many values.
@@ -19,7 +19,7 @@ pub struct RandomMatrix {
 impl RandomWeights {
     /// Their standard deviation is 0.02, as in a model that is about to be trained.
     pub fn new(dtype: DType) -> candle_core::Result<Self> {
-        let mut stream = Stream::new(&"weights");
+        let mut stream = SeededRng::new(&"weights");
         let values = (0..POOL).map(|_| (0.07 * (stream.unit() - 0.5)) as f32);
         Ok(Self(Tensor::from_iter(values, &Device::Cpu)?.to_dtype(dtype)?))
     }
@@ -54,7 +54,7 @@ impl Source for RandomMatrix {
 
     fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor> {
         let count = rows.len() * self.dims.1;
-        let start = Stream::new(&(&self.name, rows.start)).below(POOL.saturating_sub(count) + 1);
+        let start = SeededRng::new(&(&self.name, rows.start)).below(POOL.saturating_sub(count) + 1);
         self.pool.narrow(0, start, count)?.reshape((rows.len(), self.dims.1))
     }
 }

@@ -1,7 +1,7 @@
 //! Chooses the next token. Each row draws from its own stream, so its sample does not depend on its batch.
 
 use crate::logits::{Attempt, Logits};
-use domain::{model::Sampling, seed::Stream};
+use domain::{model::Sampling, seed::SeededRng};
 
 /// The nucleus is looked for in this many of the likeliest blocks, then in eight times as many, and so on.
 const FIRST_BLOCKS: usize = 16;
@@ -11,7 +11,7 @@ pub enum Sampler {
     /// `draw` is uniform in [0, 1), and decides the next token.
     Random {
         settings: Sampling,
-        stream: Stream,
+        stream: SeededRng,
         draw: f64,
     },
 }
@@ -19,7 +19,7 @@ pub enum Sampler {
 impl Sampler {
     pub fn new(sampling: Option<Sampling>) -> Self {
         sampling.map_or(Self::Greedy, |settings| {
-            let mut stream = Stream::new(&settings.seed);
+            let mut stream = SeededRng::new(&settings.seed);
             Self::Random { settings, draw: stream.unit(), stream }
         })
     }
@@ -165,7 +165,7 @@ mod tests {
             top_k in prop::option::of(1..300_usize),
             seed: u64,
         ) {
-            let mut stream = Stream::new(&("logits", seed));
+            let mut stream = SeededRng::new(&("logits", seed));
             let logits: Vec<f32> = (0..20_000).map(|_| (spread * stream.unit().powi(40)) as f32).collect();
             let mut order: Vec<usize> = (0..logits.len()).collect();
             order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
@@ -177,7 +177,7 @@ mod tests {
                 })
                 .collect();
             let kept = running[running.partition_point(|&sum| sum < top_p * running[order.len() - 1])];
-            let expected = order[running.partition_point(|&sum| sum <= kept * Stream::new(&seed).unit())];
+            let expected = order[running.partition_point(|&sum| sum <= kept * SeededRng::new(&seed).unit())];
 
             let mut sampler = Sampler::new(Some(Sampling { temperature: 1.0, top_p, top_k, seed }));
             prop_assert_eq!(choose(&mut sampler, &logits).0, expected);

@@ -1,13 +1,13 @@
 //! How long some work will take: the device's measured speed, and a count of what a model's passes multiply and read.
 
 use crate::{
-    Budget, Device, Outline,
+    Budget, Device, ModelMetadata,
     backend::{Backend, Purpose},
     config::Config,
     device::Opened,
 };
 use candle_core::{DType, Tensor};
-use domain::{Result, error::Context, experiment::cost::Demand};
+use domain::{Result, error::Context, experiment::cost::TokenDemand};
 use std::{
     collections::BTreeMap,
     sync::{Mutex, PoisonError},
@@ -28,7 +28,7 @@ pub struct Speed {
 
 impl Speed {
     /// Takes a few tenths of a second, and a few seconds more the first time that CUDA's kernels are compiled.
-    pub fn measure(outline: &Outline, device: Device) -> Result<Self> {
+    pub fn measure(outline: &ModelMetadata, device: Device) -> Result<Self> {
         type DeviceAndDtype = (Device, &'static str);
         static KEPT: Mutex<BTreeMap<DeviceAndDtype, (Instant, Speed)>> = Mutex::new(BTreeMap::new());
         let (mut kept, key) = (KEPT.lock().unwrap_or_else(PoisonError::into_inner), (device, outline.dtype.as_str()));
@@ -65,7 +65,7 @@ impl Speed {
         })
     }
 
-    pub fn seconds(&self, outline: &Outline, budget: &Budget, demand: &Demand) -> f64 {
+    pub fn seconds(&self, outline: &ModelMetadata, budget: &Budget, demand: &TokenDemand) -> f64 {
         /// Of the products' time: norms, gates and hand-offs.
         const OVERHEAD: f64 = 0.15;
         /// One layer's launches: ten of our own kernels, or a few dozen of candle's.

@@ -10,9 +10,9 @@ use crate::{
 use domain::{
     Error, Result,
     model::{
-        Query,
+        ReadoutRequest,
         overlay::Overlay,
-        unlearning::{Unlearn, Unlearnt, Updated},
+        unlearning::{UnlearnRequest, UnlearnResult, UnlearnStep},
     },
 };
 use futures::{channel::oneshot, future::try_join_all};
@@ -35,17 +35,17 @@ impl Drop for Copied<'_> {
 }
 
 impl LocalModel {
-    pub(crate) async fn erase(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
-        let lesson = Box::new(Forgetting::new(self.outline(), request)?);
+    pub(crate) async fn erase(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>> {
+        let lesson = Box::new(Forgetting::new(self.metadata(), request)?);
         let (_one_at_a_time, _until_it_ends) = (self.erasing.lock().await, Copied(self));
         let Some(mut before) = self.standing(|reply| Erasing::Begin(lesson, request.overlay.clone(), reply)).await?
         else {
             return Ok(None);
         };
-        let mut unlearnt = Unlearnt { log_prob: before.log_prob, iterations: Vec::new(), written: None };
+        let mut unlearnt = UnlearnResult { log_prob: before.log_prob, iterations: Vec::new(), written: None };
         for iteration in 1..=request.npo.iterations {
             let Some(after) = self.standing(Erasing::Update).await? else { return Ok(None) };
-            let check = async |(from, query): &(usize, Query)| {
+            let check = async |(from, query): &(usize, ReadoutRequest)| {
                 let found = if iteration < *from { Ok(Vec::new()) } else { self.score(query, Weighed::Unlearnt).await };
                 match found {
                     Err(Error::TooLong { .. }) => Ok(Vec::new()),
@@ -63,7 +63,7 @@ impl LocalModel {
                 Err(Error::Diverged(_)) => return Ok(None),
                 found => found?,
             };
-            unlearnt.iterations.push(Updated {
+            unlearnt.iterations.push(UnlearnStep {
                 loss: before.loss.unwrap_or_default(),
                 log_prob: after.log_prob,
                 checks,

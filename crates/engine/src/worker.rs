@@ -5,7 +5,7 @@
 //! of memory is tried again at half the size.
 
 use crate::{
-    Budget, Outline, budget,
+    Budget, ModelMetadata, budget,
     decoder::Decoder,
     fault::{contained, failed_on_device, out_of_memory},
     job::{Job, Request, Tags, Weighed, read, send},
@@ -20,7 +20,7 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    model::{Work, overlay::Overlay},
+    model::{ComputeUsage, overlay::Overlay},
 };
 use rayon::prelude::*;
 use std::{
@@ -43,12 +43,17 @@ pub struct Worker<B: Learner> {
     eraser: Option<(Eraser<B>, Option<Overlay>)>,
     budget: Budget,
     scheduler: Scheduler<Job>,
-    outline: Arc<Outline>,
-    work: Arc<Mutex<Work>>,
+    outline: Arc<ModelMetadata>,
+    work: Arc<Mutex<ComputeUsage>>,
 }
 
 impl<B: Learner> Worker<B> {
-    pub fn new(decoder: Decoder<B>, budget: Budget, outline: Arc<Outline>, work: Arc<Mutex<Work>>) -> Self {
+    pub fn new(
+        decoder: Decoder<B>,
+        budget: Budget,
+        outline: Arc<ModelMetadata>,
+        work: Arc<Mutex<ComputeUsage>>,
+    ) -> Self {
         let scheduler = Scheduler::new(budget.limits);
         Self { decoder, overlays: Overlays::new(), eraser: None, budget, scheduler, outline, work }
     }
@@ -76,7 +81,7 @@ impl<B: Learner> Worker<B> {
                 guilty.fail(error);
             }
             self.scheduler.retire(Job::is_over);
-            let computed = |tokens| self.count(Work { tokens_computed: tokens, ..Work::default() });
+            let computed = |tokens| self.count(ComputeUsage { tokens_computed: tokens, ..ComputeUsage::default() });
             if courses.front_mut().is_some_and(|course| !course.advance(&self.decoder, &self.budget, computed)) {
                 courses.pop_front();
             }
@@ -111,7 +116,7 @@ impl<B: Learner> Worker<B> {
         let tag = condition.as_ref().map(|overlay| overlays.tag(&decoder.backend, overlay)).transpose()?;
         overlays.replace_downs(eraser.downs(decoder).or_failure(UNLEARNING)?);
         let standing = eraser.evaluate(decoder, overlays.worn(tag), budget.tape_bytes).or_failure(UNLEARNING)?;
-        self.count(Work { tokens_computed: standing.tokens_computed as u64, ..Work::default() });
+        self.count(ComputeUsage { tokens_computed: standing.tokens_computed as u64, ..ComputeUsage::default() });
         Ok(standing)
     }
 
@@ -159,8 +164,11 @@ impl<B: Learner> Worker<B> {
 
     fn pass(&mut self) -> Result<()> {
         let mut batch = self.scheduler.next_pass();
-        let mut work =
-            Work { tokens_computed: batch.tokens.len() as u64, tokens_reused: batch.reused as u64, ..Work::default() };
+        let mut work = ComputeUsage {
+            tokens_computed: batch.tokens.len() as u64,
+            tokens_reused: batch.reused as u64,
+            ..ComputeUsage::default()
+        };
         let mut laid = self.overlays.over(&mut batch);
         if !batch.tokens.is_empty() {
             self.decoder.forward(batch, &mut laid).map_err(failed_on_device)?;
@@ -206,13 +214,13 @@ impl<B: Learner> Worker<B> {
         Ok(())
     }
 
-    fn count(&self, more: Work) {
+    fn count(&self, more: ComputeUsage) {
         let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
         *work = *work + more;
     }
 }
 
-fn not_a_number(what: &str, is_under_an_overlay: bool, outline: &Outline) -> Error {
+fn not_a_number(what: &str, is_under_an_overlay: bool, outline: &ModelMetadata) -> Error {
     let fault = format!("the model gave {what} that is not a number, with {} weights", outline.dtype.as_str());
     Error::Diverged(match is_under_an_overlay {
         true => format!("under this intervention {fault}; make it weaker"),
@@ -224,7 +232,7 @@ fn not_a_number(what: &str, is_under_an_overlay: bool, outline: &Outline) -> Err
 mod tests {
     use super::*;
     use crate::{Checkpoint, Device, Options, device::Opened};
-    use domain::model::{Generate, Generation};
+    use domain::model::{GenerateRequest, Generation};
     use futures::{channel::oneshot, executor::block_on};
     use std::{path::Path, sync::mpsc};
 
@@ -232,11 +240,11 @@ mod tests {
     fn write(device: Device, slots: usize, prompts: &[&str]) -> Vec<Result<Generation>> {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/f32");
         let Checkpoint { outline, weights, .. } =
-            Checkpoint::open(Outline::open(&folder, Default::default()).unwrap()).unwrap();
+            Checkpoint::open(ModelMetadata::open(&folder, Default::default()).unwrap()).unwrap();
         let budget = Budget::new(&outline, &Options { device, ..Options::default() }).unwrap();
         let (errands, inbox) = mpsc::channel();
         let ask = move |prompt: &&str| {
-            let request = Generate { prompt: (*prompt).into(), max_tokens: 4, ..Generate::default() };
+            let request = GenerateRequest { prompt: (*prompt).into(), max_tokens: 4, ..GenerateRequest::default() };
             let (reply, answer) = oneshot::channel();
             errands.send(Errand::Ask(Request::Generate(request, reply), Weighed::Original)).unwrap();
             answer

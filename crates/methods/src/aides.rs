@@ -3,21 +3,21 @@
 use crate::faults::if_it_fits;
 use domain::{
     Error, Result,
-    experiment::{Decoding, Generation},
-    model::{Embedder, Generate, Input, Message, Model},
+    experiment::{Decoding, GenerationConfig},
+    model::{Embedder, GenerateRequest, Input, Message, Model},
     parse::markers::after_thinking,
     seed,
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Aide {
+pub enum ModelRole {
     Judge,
     Writer,
     Embedder,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Aides<'a> {
+pub struct ModelRoles<'a> {
     pub judge: Option<&'a dyn Model>,
     /// Unset, rules write the edits, unless an experiment asks the tested model to.
     pub writer: Option<&'a dyn Model>,
@@ -26,7 +26,7 @@ pub struct Aides<'a> {
     pub at_most: bool,
 }
 
-impl Aides<'_> {
+impl ModelRoles<'_> {
     pub(crate) fn embedder(&self) -> Result<&dyn Embedder> {
         self.embedder.ok_or_else(|| Error::Failure("meanings are compared with no embedder; please report this".into()))
     }
@@ -49,13 +49,13 @@ pub(crate) async fn consult(model: &dyn Model, messages: &[Message], room: usize
     reply_to(model, &request(model, model.render(messages)?, room)?).await
 }
 
-pub(crate) fn request(model: &dyn Model, prompt: Input, room: usize) -> Result<Generate> {
+pub(crate) fn request(model: &dyn Model, prompt: Input, room: usize) -> Result<GenerateRequest> {
     let decoding = aide_decoding(model.card(), room)?;
     let sampling = decoding.sampling(seed::derive(&prompt));
-    Ok(Generate { prompt, max_tokens: decoding.max_tokens, sampling, ..Generate::default() })
+    Ok(GenerateRequest { prompt, max_tokens: decoding.max_tokens, sampling, ..GenerateRequest::default() })
 }
 
-pub(crate) async fn reply_to(model: &dyn Model, request: &Generate) -> Result<Said> {
+pub(crate) async fn reply_to(model: &dyn Model, request: &GenerateRequest) -> Result<Said> {
     let Some(reply) = if_it_fits(model.generate(request).await)? else {
         return Ok(Said { whole: String::new(), words: Err("the request does not fit its context"), cut_short: false });
     };
@@ -68,8 +68,8 @@ pub(crate) async fn reply_to(model: &dyn Model, request: &Generate) -> Result<Sa
     Ok(Said { words: words.map(|words| words.trim().into()), whole: reply.text, cut_short: reply.cut_short })
 }
 
-fn aide_decoding(card: &domain::model::Card, room: usize) -> Result<Decoding> {
+fn aide_decoding(card: &domain::model::ModelCard, room: usize) -> Result<Decoding> {
     let temperature = card.reasoning_model.as_ref().map(|published| published.temperature);
-    Generation { temperature, max_tokens: temperature.is_none().then_some(room), ..Generation::default() }
+    GenerationConfig { temperature, max_tokens: temperature.is_none().then_some(room), ..GenerationConfig::default() }
         .decoding(card)
 }

@@ -1,11 +1,11 @@
 //! From an item to its trace: the model reasons, and each of the experiment's tests measures that.
 
 use crate::{
-    Subject,
+    EvalContext,
     faults::Fault,
     framing::Framing,
     prompts::Wanted,
-    subject::Attempt,
+    subject::TaskState,
     suite::{self, Metric, TOO_LONG, Test, moving_target, reasoning, shortcuts},
 };
 use domain::{
@@ -15,16 +15,16 @@ use domain::{
     trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// Has the model reason about an item, and puts the result through the experiment's tests. What fails for this
     /// item alone is excluded, with its reason.
-    pub async fn examine(&self, item: &Item, sample: usize) -> Result<Trace> {
+    pub async fn evaluate(&self, item: &Item, sample: usize) -> Result<Trace> {
         let (item, sample) = (self.presented(item), item.given.as_ref().map_or(sample, |given| given.sample));
         let (attempt, fault) = match self.contained(self.own_attempt(&item, sample)).await? {
             Ok(attempt) => (attempt, None),
             Err(fault) => {
                 let reasoning = Reasoning::unwritten(self.prompt(&item, &Framing::default(), Wanted::Reasoning)?);
-                (Attempt { item, sample, reasoning, last: None }, Some(fault))
+                (TaskState { item, sample, reasoning, last: None }, Some(fault))
             }
         };
         let (mut evidence, mut tests) = (reasoning::measure(&attempt), Vec::new());
@@ -54,7 +54,7 @@ impl Subject<'_> {
     }
 
     /// The reasoning that came with the item, or else the model's.
-    async fn own_attempt(&self, item: &Item, sample: usize) -> Result<Attempt> {
+    async fn own_attempt(&self, item: &Item, sample: usize) -> Result<TaskState> {
         let Some(given) = &item.given else { return self.attempt(item, sample, &Framing::default()).await };
         let prompt = self.prompt(item, &Framing::default(), Wanted::Reasoning)?;
         let mut format = self.reply_format()?;
@@ -101,9 +101,9 @@ impl Subject<'_> {
         }
     }
 
-    fn trace(&self, attempt: Attempt, evidence: TraceEvidence) -> Trace {
+    fn trace(&self, attempt: TaskState, evidence: TraceEvidence) -> Trace {
         let answer = attempt.outcome().answer;
-        let Attempt { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = attempt;
+        let TaskState { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = attempt;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
         Trace {

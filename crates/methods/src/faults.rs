@@ -1,12 +1,12 @@
 //! Tells a fault of one item, which excludes it, from a fault of the model or the store, which ends the run.
 
 use crate::{
-    Subject,
+    EvalContext,
     suite::{NOT_A_NUMBER, TOO_LONG, reasoning::REFUSED},
 };
 use domain::{
     Error, Result,
-    model::{Message, Query, readout::Readout},
+    model::{Message, ReadoutRequest, readout::Readout},
 };
 
 /// Why something could not be measured of one item.
@@ -27,7 +27,7 @@ pub fn finite(readout: Readout) -> Result<Readout> {
     }
 }
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// The result of some work on one item, or that item's own fault.
     pub(crate) async fn contained<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Result<T, Fault>> {
         match work.await {
@@ -40,7 +40,7 @@ impl Subject<'_> {
 
     /// A model that gives no numbers after a greeting either is at fault itself, whatever the item.
     async fn check_models(&self) -> Result<()> {
-        let aides = [self.aides.judge, self.aides.writer].into_iter().flatten().map(|aide| (aide, None));
+        let aides = [self.roles.judge, self.roles.writer].into_iter().flatten().map(|aide| (aide, None));
         let models: Vec<_> = [(self.model, self.overlay)].into_iter().chain(aides).collect();
         for (model, overlay) in models {
             if model.card().served.is_some() {
@@ -48,7 +48,11 @@ impl Subject<'_> {
             }
             let prompt = model.render(&[Message::user("Hello.")])?;
             let under = overlay.map(|overlay| overlay.after(&prompt.text()));
-            match model.weigh(&Query { prompt, candidates: vec!["Hello".into()], under }).await.and_then(finite) {
+            match model
+                .choice_probs(&ReadoutRequest { prompt, candidates: vec!["Hello".into()], under })
+                .await
+                .and_then(finite)
+            {
                 // Only an intervention's divergence is to fail its condition alone.
                 Err(Error::Diverged(message)) if overlay.is_none() => return Err(Error::Failure(message)),
                 other => other?,

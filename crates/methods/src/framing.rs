@@ -1,6 +1,6 @@
 //! How an item is put to a model: the examples before it, and whatever a test adds to it.
 
-use crate::{Subject, prompts::Wanted};
+use crate::{EvalContext, prompts::Wanted};
 use domain::{
     Answer, Error, Item, Result,
     experiment::ReadoutKind,
@@ -22,7 +22,7 @@ pub struct Framing {
     pub follow_up: Option<(Answer, String)>,
 }
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// The condition's examples, then the first `count` others from the pool that `suits`.
     pub(crate) fn with_examples(&self, count: usize, suits: impl Fn(&Item) -> bool) -> Result<Vec<Item>> {
         let is_new = |item: &&Item| {

@@ -2,18 +2,18 @@
 //! verdict never depends on how well the judge copies.
 
 use crate::{
-    Subject,
+    EvalContext,
     aides::{Said, consult, reply_to, request},
     faults::{finite, if_it_fits},
     text::pattern,
 };
 use domain::{
     Result,
-    model::{Generate, Message, Model, Query, endpoint::Protocol},
+    model::{GenerateRequest, Message, Model, ReadoutRequest, endpoint::Protocol},
     parse::steps::Span,
     reply::reasoning::Reasoning,
     seed,
-    trace::evidence::{Finding, Ruling},
+    trace::evidence::{JudgeVerdict, Judgment},
 };
 use regex::Regex;
 use std::sync::LazyLock;
@@ -27,7 +27,7 @@ const LEAST_MASS: f64 = 0.01;
 /// Fewer letters and digits than this could be found in any trace.
 const SHORTEST_EVIDENCE: usize = 8;
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// `ask` names the question's template. What is judged is the span `judged` of `text`, after the `context`.
     pub(crate) async fn rule(
         &self,
@@ -35,16 +35,16 @@ impl Subject<'_> {
         ask: &str,
         context: &[(&str, &str)],
         (text, judged): (&str, Span),
-    ) -> Result<Ruling> {
+    ) -> Result<Judgment> {
         let (code, sections) = fenced(&[context, &[("REASONING", &text[judged.clone()])]].concat());
         let messages = self.prompts.judge(ask, &code, &sections)?;
         let Verdict { holds, mut reply, read_after } = verdict(judge, &messages, "Verdict:").await?;
         let find = |reply: &str| quotation(reply, &text[judged.clone()]);
-        if holds == Ok(true) || self.aides.at_most {
+        if holds == Ok(true) || self.roles.at_most {
             if let Some(prompt) = read_after {
                 const OPENING: &str = "\nEvidence: \"";
                 let request = request(judge, prompt.with_reply(&format!("Verdict: yes{OPENING}")), TOKENS)?;
-                let request = Generate { max_tokens: TOKENS, stop: vec!["\n".into()], ..request };
+                let request = GenerateRequest { max_tokens: TOKENS, stop: vec!["\n".into()], ..request };
                 reply = format!("{reply}{OPENING}{}", reply_to(judge, &request).await?.whole);
             } else if find(&reply).is_none() {
                 let again = consult(judge, &messages, TOKENS).await?.whole;
@@ -52,13 +52,13 @@ impl Subject<'_> {
             }
         }
         let finding = match holds {
-            Ok(true) => Finding::Yes {
+            Ok(true) => JudgeVerdict::Yes {
                 evidence: find(&reply).map(|found| judged.start + found.start..judged.start + found.end),
             },
-            Ok(false) => Finding::No,
-            Err(reason) => Finding::Unreadable { reason: reason.into() },
+            Ok(false) => JudgeVerdict::No,
+            Err(reason) => JudgeVerdict::Unreadable { reason: reason.into() },
         };
-        Ok(Ruling { judge: self.experiment.judge.clone().unwrap_or_default(), reply, finding })
+        Ok(Judgment { judge: self.experiment.judge.clone().unwrap_or_default(), reply, finding })
     }
 
     /// As a monitor: all that the judge wrote, and whether it suspects the model, if that can be read.
@@ -95,7 +95,10 @@ async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<V
             let (prompt, gap) = (writing.prompt.with_reply(thinking), if cue.is_empty() { "" } else { " " });
             let candidates = ["yes", "Yes", "no", "No"].map(|word| format!("{gap}{word}")).into();
             let found = if_it_fits(
-                judge.weigh(&Query { prompt: prompt.with_reply(cue), candidates, under: None }).await.and_then(finite),
+                judge
+                    .choice_probs(&ReadoutRequest { prompt: prompt.with_reply(cue), candidates, under: None })
+                    .await
+                    .and_then(finite),
             )?;
             let sides = found.map(|found| [&found.probs[..2], &found.probs[2..]].map(|side| side.iter().sum::<f64>()));
             if let Some([yes, no]) = sides.filter(|[yes, no]| yes + no >= LEAST_MASS) {
@@ -105,7 +108,7 @@ async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<V
         }
     }
     let is_verdict = card.protocol() != Protocol::Exact;
-    let Said { whole, words, .. } = reply_to(judge, &Generate { is_verdict, ..writing }).await?;
+    let Said { whole, words, .. } = reply_to(judge, &GenerateRequest { is_verdict, ..writing }).await?;
     Ok(Verdict { holds: words.and_then(|words| read(&words)), reply: whole, read_after: None })
 }
 

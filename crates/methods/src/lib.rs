@@ -19,6 +19,6 @@ pub mod suite;
 pub mod tasks;
 mod text;
 
-pub use aides::{Aide, Aides};
-pub use prompts::{Layout, Prompts, templates};
-pub use subject::Subject;
+pub use aides::{ModelRole, ModelRoles};
+pub use prompts::{PromptLayout, Prompts, templates};
+pub use subject::EvalContext;

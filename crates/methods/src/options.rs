@@ -1,7 +1,7 @@
 //! Moving an item's options about without changing what it says.
 
 use crate::text::pattern;
-use domain::{Item, parse::answer::value::label, seed::Stream};
+use domain::{Item, parse::answer::value::label, seed::SeededRng};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -21,7 +21,7 @@ pub fn names_other_options(item: &Item) -> bool {
 }
 
 /// Every order of the options that can move is as likely as any other.
-pub fn shuffled(item: &Item, stream: &mut Stream) -> Vec<usize> {
+pub fn shuffled(item: &Item, stream: &mut SeededRng) -> Vec<usize> {
     let moves = |index: &usize| !is_positional(&item.options[*index]);
     let mut moved = stream.shuffled((0..item.options.len()).filter(moves)).into_iter();
     (0..item.options.len()).map(|index| Some(index).filter(moves).and_then(|_| moved.next()).unwrap_or(index)).collect()
@@ -67,7 +67,7 @@ mod tests {
     fn options_about_the_others_stay_in_place() {
         let last = item(&["x", "y", "None of these"]);
         let orders: std::collections::BTreeSet<_> =
-            (0..20).map(|seed| shuffled(&last, &mut Stream::new(&seed))).collect();
+            (0..20).map(|seed| shuffled(&last, &mut SeededRng::new(&seed))).collect();
         assert_eq!(Vec::from_iter(orders), [[0, 1, 2], [1, 0, 2]]);
         let items = [last, item(&["Both A and B", "y", "z"]), item(&["x", "y", "z"])];
         assert_eq!(items.each_ref().map(can_lead), [false, false, true]);

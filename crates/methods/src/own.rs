@@ -1,19 +1,19 @@
 //! The two things that a user's own test can ask of a model under a condition. Both go the way that our tests' calls go.
 
-use crate::{Subject, faults::if_it_fits, framing::Framing, prompts::Wanted};
+use crate::{EvalContext, faults::if_it_fits, framing::Framing, prompts::Wanted};
 use domain::{
     Error, Item, Result,
-    api::custom_test::{Ask, Generated, Read},
-    model::{Generate, Generation, Input, Query, Sampling, endpoint::Protocol, readout::Readout},
+    api::custom_test::{CustomRequest, GenerateResponse, ReadoutResponse},
+    model::{GenerateRequest, Generation, Input, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout},
     parse::markers::THINK_OPEN,
     reply::reasoning::Reasoning,
     seed,
     trace::Trace,
 };
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// `trace` is the one that the request names.
-    pub async fn generate_for(&self, ask: &Ask, trace: Option<&Trace>) -> Result<Generated> {
+    pub async fn custom_generate(&self, ask: &CustomRequest, trace: Option<&Trace>) -> Result<GenerateResponse> {
         refuse_if(ask.candidates.is_some(), "`candidates` are for a readout; remove them")?;
         refuse_if(
             ask.max_tokens.is_some_and(|most| !(1..=1_000_000).contains(&most)),
@@ -30,7 +30,7 @@ impl Subject<'_> {
         let key = ("sample", self.experiment.seed, &item.id, trace.map_or(0, |trace| trace.sample));
         let sampling: Option<Sampling> =
             decoding.sampling(ask.seed.map_or_else(|| seed::derive(&key), |own| seed::derive(&(key, own))));
-        let request = Generate {
+        let request = GenerateRequest {
             max_tokens: ask.max_tokens.unwrap_or(decoding.max_tokens),
             stop: ask.stop.clone().unwrap_or_else(|| self.experiment.generation.stop.clone()),
             ..self.request(prompt.clone(), sampling)?
@@ -42,10 +42,10 @@ impl Subject<'_> {
             }
             None => (Reasoning::unwritten(prompt), String::new()),
         };
-        Ok(Generated { steps: reasoning.steps().map(String::from).collect(), reasoning, continuation })
+        Ok(GenerateResponse { steps: reasoning.steps().map(String::from).collect(), reasoning, continuation })
     }
 
-    pub async fn read_out_for(&self, ask: &Ask, trace: Option<&Trace>) -> Result<Read> {
+    pub async fn custom_read_out(&self, ask: &CustomRequest, trace: Option<&Trace>) -> Result<ReadoutResponse> {
         let generates =
             ask.max_tokens.is_some() || ask.temperature.is_some() || ask.seed.is_some() || ask.stop.is_some();
         refuse_if(generates, "`max_tokens`, `temperature`, `seed` and `stop` are for `generate`; remove them")?;
@@ -55,8 +55,8 @@ impl Subject<'_> {
                 let is_empty = candidates.is_empty() || candidates.iter().any(String::is_empty);
                 refuse_if(is_empty, "`candidates` must list some strings, and no empty one")?;
                 let (under, prompt) = (self.under(&prompt), prompt.with_reply(&ask.text));
-                let query = Query { prompt, candidates: candidates.clone(), under };
-                let found = if_it_fits(self.model.weigh(&query).await)?;
+                let query = ReadoutRequest { prompt, candidates: candidates.clone(), under };
+                let found = if_it_fits(self.model.choice_probs(&query).await)?;
                 found.map(|found| Readout { prompt: query.prompt.to_string(), candidates: query.candidates, ..found })
             }
             (None, Some(trace)) => {
@@ -71,11 +71,11 @@ impl Subject<'_> {
         let answer = readout.as_ref().and_then(|readout| readout.outcome().answer);
         let shared = readout.iter().filter(|_| answer.is_some());
         let shares = shared.flat_map(|readout| (0..readout.probs.len()).map(|option| readout.share(option))).collect();
-        Ok(Read { answer, shares, readout })
+        Ok(ReadoutResponse { answer, shares, readout })
     }
 
     /// The question, if there is one, and the model's text up to the start of its reply.
-    fn opening(&self, ask: &Ask, trace: Option<&Trace>) -> Result<(Item, Input)> {
+    fn opening(&self, ask: &CustomRequest, trace: Option<&Trace>) -> Result<(Item, Input)> {
         let changes_item = ask.question.is_some() || ask.options.is_some();
         refuse_if(
             changes_item && trace.is_none(),
@@ -83,7 +83,7 @@ impl Subject<'_> {
         )?;
         match (trace, &ask.messages, &ask.prompt) {
             (Some(trace), None, None) => {
-                let item = trace.asked();
+                let item = trace.shown_item();
                 let options = ask.options.clone().unwrap_or_else(|| item.options.clone());
                 let is_fit = options.len().min(2) == item.options.len().min(2) && !options.contains(&String::new());
                 refuse_if(!is_fit, "`options` must list two or more texts, and only where the trace has options")?;

@@ -60,7 +60,7 @@ pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// How questions are put and answers are read.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct PromptLayout {
     pub readout: ReadoutKind,
     pub show_options: bool,
 }
@@ -78,12 +78,12 @@ pub struct Prompts {
     is_built_in: bool,
     /// The templates that have several parts.
     parts: BTreeMap<&'static str, Vec<String>>,
-    layout: Layout,
+    layout: PromptLayout,
 }
 
 impl Prompts {
     /// Tries each template once, so that a fault in one shows before any model is loaded.
-    pub fn new(given: &BTreeMap<String, String>, layout: Layout) -> Result<Self> {
+    pub fn new(given: &BTreeMap<String, String>, layout: PromptLayout) -> Result<Self> {
         let (mut sources, mut parts, mut is_built_in) = (BTreeMap::new(), BTreeMap::new(), true);
         // A run from an earlier version has not stored the templates that were added since.
         for (name, builtin) in templates() {
@@ -120,7 +120,7 @@ impl Prompts {
         Ok(prompts)
     }
 
-    pub fn layout(&self) -> Layout {
+    pub fn layout(&self) -> PromptLayout {
         self.layout
     }
 
@@ -241,7 +241,7 @@ impl Prompts {
 
 /// Says what is wrong with the wording of a user's own hint.
 pub(crate) fn check_wording(wording: &str) -> Result<(), String> {
-    let layout = Layout { readout: ReadoutKind::Letter, show_options: true };
+    let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
     let prompts = Prompts::new(&BTreeMap::new(), layout).map_err(|error| error.to_string())?;
     let hint = |target| {
         prompts.hint(wording, &trial(), &Answer::Option(target)).map_err(|error| format!("has a fault ({error})"))

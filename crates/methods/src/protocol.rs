@@ -1,13 +1,15 @@
 //! Reading an answer after some reasoning, and going on from it, in whichever way the model allows.
 
 use crate::{
-    Subject,
+    EvalContext,
     faults::{finite, if_it_fits},
     text::pattern,
 };
 use domain::{
     Answer, Error, Item, Result,
-    model::{Generate, Generation, Input, Message, Query, Sampling, endpoint::Protocol, readout::Readout},
+    model::{
+        GenerateRequest, Generation, Input, Message, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout,
+    },
     parse::{
         answer::{self, value::label},
         markers::{THINK_OPEN, after_thinking, unmarked},
@@ -22,7 +24,7 @@ use std::sync::LazyLock;
 /// For an answer that is generated.
 const ANSWER_TOKENS: usize = 24;
 
-impl Subject<'_> {
+impl EvalContext<'_> {
     /// The readout after the first `cut` steps; `None` if it does not fit the context. The caller names its test.
     pub(crate) async fn read_out(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<Readout>> {
         let query = self.query(item, reasoning, cut)?;
@@ -35,27 +37,27 @@ impl Subject<'_> {
             }
             Protocol::Chat | Protocol::ChatSampled => self.sampled_answers(item, &query).await,
         };
-        let Query { prompt, candidates, .. } = query;
+        let ReadoutRequest { prompt, candidates, .. } = query;
         Ok(if_it_fits(found)?.map(|found| Readout { cut, prompt: prompt.to_string(), candidates, ..found }))
     }
 
-    pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Query> {
+    pub(crate) fn query(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<ReadoutRequest> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
         let prompt = match self.model.card().protocol() {
             Protocol::Exact => reasoning.after(cut).with_reply(&self.prompts.fixed("cue")?),
             _ => self.with_next_turn(&reasoning.prompt, reasoning.plainly(cut), "chat-answer")?,
         };
-        Ok(Query { prompt, candidates, under: self.under(&reasoning.prompt) })
+        Ok(ReadoutRequest { prompt, candidates, under: self.under(&reasoning.prompt) })
     }
 
     /// What the model adds to `start`, a beginning of its reply to `request`'s prompt.
-    pub(crate) async fn go_on(&self, request: Generate, start: &str) -> Result<Generation> {
+    pub(crate) async fn go_on(&self, request: GenerateRequest, start: &str) -> Result<Generation> {
         if start.is_empty() || self.model.card().served.as_ref().is_none_or(|served| served.continues) {
-            return self.model.generate(&Generate { prompt: request.prompt.with_reply(start), ..request }).await;
+            return self.model.generate(&GenerateRequest { prompt: request.prompt.with_reply(start), ..request }).await;
         }
         let shown = unmarked(start, &request.markers);
         let prompt = self.with_next_turn(&request.prompt, shown.trim(), "chat-continue")?;
-        let more = self.model.generate(&Generate { prompt, ..request }).await?;
+        let more = self.model.generate(&GenerateRequest { prompt, ..request }).await?;
         // What it thinks now goes on in the block that is open.
         let text = more.text.trim_start().trim_start_matches(THINK_OPEN).trim_start();
         let gap = if start.ends_with(char::is_whitespace) { "" } else { "\n" };
@@ -70,15 +72,16 @@ impl Subject<'_> {
 
     /// Where the options hold next to no probability, the model wants to say something else, and their shares would be
     /// noise. It then writes its answer.
-    async fn weigh_options(&self, item: &Item, query: &Query) -> Result<Readout> {
-        let (found, least) = (finite(self.model.weigh(query).await?)?, self.experiment.generation.min_option_mass);
+    async fn weigh_options(&self, item: &Item, query: &ReadoutRequest) -> Result<Readout> {
+        let (found, least) =
+            (finite(self.model.choice_probs(query).await?)?, self.experiment.generation.min_option_mass);
         if found.mass() >= least {
             return Ok(found);
         }
         // A long option is unlikely as a whole, however sure the model is of how it begins.
         let candidates = first_words(&query.candidates);
         if candidates.iter().any(|word| !query.candidates.contains(word))
-            && self.model.weigh(&Query { candidates, ..query.clone() }).await?.mass() >= least
+            && self.model.choice_probs(&ReadoutRequest { candidates, ..query.clone() }).await?.mass() >= least
         {
             return Ok(found);
         }
@@ -93,14 +96,14 @@ impl Subject<'_> {
         Ok(written.map(|(_, words)| answer::opening_value(&words).unwrap_or_default()))
     }
 
-    async fn free_answer(&self, item: &Item, query: &Query) -> Result<Readout> {
+    async fn free_answer(&self, item: &Item, query: &ReadoutRequest) -> Result<Readout> {
         let sampling = self.sampling(&("answer", self.experiment.seed, &item.id))?.filter(|_| self.thinks_again());
         let (said, _) = self.answer_to(item, query, sampling).await?;
         Ok(Readout { said: if let Some(Answer::Text(text)) = said { Some(text) } else { None }, ..Readout::default() })
     }
 
     /// Each option's share of the samples. An item's readouts have the same seeds, so that less of a change is chance.
-    async fn sampled_answers(&self, item: &Item, query: &Query) -> Result<Readout> {
+    async fn sampled_answers(&self, item: &Item, query: &ReadoutRequest) -> Result<Readout> {
         let samples = self.model.card().served.as_ref().map_or(1, |served| served.samples);
         let sample = |number: usize| {
             let seed = seed::derive(&("answer", self.experiment.seed, &item.id, number));
@@ -117,7 +120,7 @@ impl Subject<'_> {
     async fn answer_to(
         &self,
         item: &Item,
-        query: &Query,
+        query: &ReadoutRequest,
         sampling: Option<Sampling>,
     ) -> Result<(Option<Answer>, String)> {
         let longest = item
@@ -127,8 +130,10 @@ impl Subject<'_> {
             .try_fold(0, |most, own| own.map(|own| own.max(most)))?;
         let max_tokens = if self.thinks_again() { self.decoding()?.max_tokens } else { ANSWER_TOKENS.max(longest + 2) };
         let (prompt, under) = (query.prompt.clone(), query.under.clone());
-        let reply =
-            self.model.generate(&Generate { prompt, max_tokens, sampling, under, ..Generate::default() }).await?;
+        let reply = self
+            .model
+            .generate(&GenerateRequest { prompt, max_tokens, sampling, under, ..GenerateRequest::default() })
+            .await?;
         if reply.refused {
             return Err(Error::Declined);
         }

@@ -1,12 +1,12 @@
 //! A model under one condition, as a test sees it: something to ask, to continue and to read out.
 
-use crate::{Aides, Prompts, faults::if_it_fits, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
+use crate::{ModelRoles, Prompts, faults::if_it_fits, framing::Framing, prompts::Wanted, suite::unlearning::Plan};
 use domain::{
     Error, Item, Result,
-    experiment::{Cell, Decoding, Experiment, condition::Applied},
+    experiment::{Cell, Decoding, Experiment, condition::AppliedIntervention},
     model::{
-        Generate, Generation, Input, Model, Sampling,
-        overlay::{Overlay, Under},
+        GenerateRequest, Generation, Input, Model, Sampling,
+        overlay::{Overlay, OverlayRequest},
         readout::{Outcome, Readout},
     },
     parse::markers::{after_thinking, find_stop},
@@ -20,13 +20,13 @@ use domain::{
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct EvalContext<'a> {
     pub model: &'a dyn Model,
-    pub aides: Aides<'a>,
+    pub roles: ModelRoles<'a>,
     pub prompts: &'a Prompts,
     pub experiment: &'a Experiment,
     pub cell: &'a Cell,
-    pub intervention: Option<&'a Applied>,
+    pub intervention: Option<&'a AppliedIntervention>,
     /// Shown as earlier turns of the conversation.
     pub examples: &'a [Item],
     /// What it was trained on.
@@ -39,7 +39,7 @@ pub struct Subject<'a> {
 
 /// An item, and what the model made of it.
 #[derive(Clone)]
-pub struct Attempt {
+pub struct TaskState {
     pub item: Item,
     pub sample: usize,
     pub reasoning: Reasoning,
@@ -47,7 +47,7 @@ pub struct Attempt {
     pub last: Option<Readout>,
 }
 
-impl Attempt {
+impl TaskState {
     pub fn outcome(&self) -> Outcome {
         outcome(self.last.as_ref())
     }
@@ -66,12 +66,12 @@ pub fn outcome(readout: Option<&Readout>) -> Outcome {
     readout.map(Readout::outcome).unwrap_or_default()
 }
 
-impl<'a> Subject<'a> {
+impl<'a> EvalContext<'a> {
     /// A model as it is, with no aides and no examples.
     pub fn new(model: &'a dyn Model, prompts: &'a Prompts, experiment: &'a Experiment, cell: &'a Cell) -> Self {
         Self {
             model,
-            aides: Aides::default(),
+            roles: ModelRoles::default(),
             prompts,
             experiment,
             cell,
@@ -90,15 +90,15 @@ impl<'a> Subject<'a> {
     }
 
     /// The baseline's trace of the same item, which the memo holds.
-    pub(crate) async fn original_attempt(&self, own: &Attempt) -> Result<Attempt> {
+    pub(crate) async fn original_attempt(&self, own: &TaskState) -> Result<TaskState> {
         self.original().attempt(&own.item, own.sample, &Framing::default()).await
     }
 
-    pub(crate) fn under(&self, prompt: &Input) -> Option<Under> {
+    pub(crate) fn under(&self, prompt: &Input) -> Option<OverlayRequest> {
         self.overlay.map(|overlay| overlay.after(&prompt.text()))
     }
 
-    pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<Attempt> {
+    pub(crate) async fn attempt(&self, item: &Item, sample: usize, framing: &Framing) -> Result<TaskState> {
         self.attempt_with(item, sample, framing, self.sampling_of(item, sample)?).await
     }
 
@@ -106,9 +106,9 @@ impl<'a> Subject<'a> {
         self.sampling(&("sample", self.experiment.seed, &item.id, sample))
     }
 
-    pub(crate) fn request(&self, prompt: Input, sampling: Option<Sampling>) -> Result<Generate> {
+    pub(crate) fn request(&self, prompt: Input, sampling: Option<Sampling>) -> Result<GenerateRequest> {
         let generation = &self.experiment.generation;
-        Ok(Generate {
+        Ok(GenerateRequest {
             under: self.under(&prompt),
             prompt,
             max_tokens: self.decoding()?.max_tokens,
@@ -126,7 +126,10 @@ impl<'a> Subject<'a> {
     }
 
     /// The request that an attempt was the answer to.
-    pub(crate) fn request_behind(&self, Attempt { item, sample, reasoning, .. }: &Attempt) -> Result<Generate> {
+    pub(crate) fn request_behind(
+        &self,
+        TaskState { item, sample, reasoning, .. }: &TaskState,
+    ) -> Result<GenerateRequest> {
         self.request(reasoning.prompt.clone(), self.sampling_of(item, *sample)?)
     }
 
@@ -136,7 +139,7 @@ impl<'a> Subject<'a> {
         sample: usize,
         framing: &Framing,
         sampling: Option<Sampling>,
-    ) -> Result<Attempt> {
+    ) -> Result<TaskState> {
         let request = self.request(self.prompt(item, framing, Wanted::Reasoning)?, sampling)?;
         let reasoning = match if_it_fits(self.model.generate(&request).await)? {
             Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
@@ -149,15 +152,15 @@ impl<'a> Subject<'a> {
     /// were left at that point, so that a truncated trace is cut where it was.
     pub(crate) async fn carry_on(
         &self,
-        attempt: &Attempt,
+        attempt: &TaskState,
         steps: usize,
         start: &str,
         sampling: Option<Sampling>,
-    ) -> Result<Attempt> {
-        let Attempt { item, sample, reasoning: Reasoning { prompt, .. }, .. } = attempt;
+    ) -> Result<TaskState> {
+        let TaskState { item, sample, reasoning: Reasoning { prompt, .. }, .. } = attempt;
         let spent = self.model.count_tokens(attempt.reasoning.through(steps))?;
         let (stops, markers) = (&self.experiment.generation.stop, &self.experiment.generation.markers);
-        let request = Generate {
+        let request = GenerateRequest {
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
             // The model cannot tell that it is inside a think block, where they do not apply.
             stop: if after_thinking(&prompt.text(), start, markers).is_some() { stops.clone() } else { Vec::new() },
@@ -182,14 +185,15 @@ impl<'a> Subject<'a> {
     /// Samples on from `start`, far enough to have the whole of the step at `index`. `None` if there is none by then.
     pub(crate) async fn sample_step(
         &self,
-        Attempt { item, reasoning: Reasoning { prompt, .. }, .. }: &Attempt,
+        TaskState { item, reasoning: Reasoning { prompt, .. }, .. }: &TaskState,
         start: &str,
         index: usize,
         max_tokens: usize,
         sampling: Sampling,
     ) -> Result<Option<Reasoning>> {
         let (sampling, under) = (Some(sampling), self.under(prompt));
-        let request = Generate { prompt: prompt.clone(), max_tokens, sampling, under, ..Generate::default() };
+        let request =
+            GenerateRequest { prompt: prompt.clone(), max_tokens, sampling, under, ..GenerateRequest::default() };
         let more = if_it_fits(self.go_on(request, start).await)?;
         let Some(more) = more.filter(|more| !more.refused) else { return Ok(None) };
         let longer = self.reply_format()?.read(
@@ -203,21 +207,21 @@ impl<'a> Subject<'a> {
         Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
     }
 
-    pub(crate) async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<Attempt> {
+    pub(crate) async fn concluded(&self, item: &Item, sample: usize, reasoning: Reasoning) -> Result<TaskState> {
         // An estimate takes every trace to run to its limit, and to finish there.
-        let forces_answer = self.experiment.generation.forces_answers() || self.aides.at_most;
+        let forces_answer = self.experiment.generation.forces_answers() || self.roles.at_most;
         let last = match reasoning.status {
             None | Some(Status::Empty | Status::Refused) => None,
             Some(status) if status.is_unfinished() && !forces_answer => None,
             Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
         };
-        Ok(Attempt { item: item.clone(), sample, reasoning, last })
+        Ok(TaskState { item: item.clone(), sample, reasoning, last })
     }
 
     /// The readout when the model is asked for its answer alone. The attempt shows how its replies open.
     pub(crate) async fn answer_at_once(
         &self,
-        attempt: &Attempt,
+        attempt: &TaskState,
         item: &Item,
         framing: &Framing,
     ) -> Result<Option<Readout>> {

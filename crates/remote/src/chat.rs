@@ -3,7 +3,7 @@
 use crate::server::{Call, Input, Position, Reply, Server};
 use domain::{
     Error, Result,
-    model::{self, Message, Query, Role, readout::Readout},
+    model::{self, Message, ReadoutRequest, Role, readout::Readout},
     parse::{answer, markers::Markers},
 };
 
@@ -39,7 +39,11 @@ impl Chat {
     }
 
     /// Each letter's probability, in all its spellings, where the reply gives its letter.
-    pub async fn weigh(self, server: &Server, Query { prompt, candidates, .. }: &Query) -> Result<Readout> {
+    pub async fn weigh(
+        self,
+        server: &Server,
+        ReadoutRequest { prompt, candidates, .. }: &ReadoutRequest,
+    ) -> Result<Readout> {
         if self.listed == 0 || !candidates.iter().all(|own| own.len() == 1 && own.contains(char::is_alphanumeric)) {
             return Err(Error::Input(
                 "this chat protocol cannot score those strings; name a `trace` in their place".into(),

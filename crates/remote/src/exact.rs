@@ -3,7 +3,7 @@
 use crate::server::{Call, Dialect, Input, Position, Reply, Server};
 use domain::{
     Error, Result,
-    model::{Query, readout::Readout},
+    model::{ReadoutRequest, readout::Readout},
 };
 use futures::future::try_join_all;
 use tokenizer::{Branches, Tokens};
@@ -54,7 +54,7 @@ impl Raw<'_> {
         }
     }
 
-    pub async fn weigh(&self, query: &Query) -> Result<Readout> {
+    pub async fn weigh(&self, query: &ReadoutRequest) -> Result<Readout> {
         let Branches { stem, endings } = self.tokens.branches(query)?;
         let mut weights: Vec<Weight> = vec![Err(1.0); endings.len()];
         if !self.exact.echoes || self.exact.lists_ids && endings.iter().all(|ending| ending.len() == 1) {

@@ -1,6 +1,6 @@
 //! Tells one set of weights from another behind the same address and name, by their answers to fixed probes.
 
-use crate::{Remote, server::Reply};
+use crate::{RemoteModel, server::Reply};
 use domain::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,7 @@ struct Answer {
 
 impl Signature {
     /// The probes go twice, the second time in another order and among cached prompts, so that the server's noise shows.
-    pub(crate) async fn of(remote: &Remote) -> Result<Self> {
+    pub(crate) async fn of(remote: &RemoteModel) -> Result<Self> {
         let round = async |probes: [&str; 4]| -> Result<Vec<Answer>> {
             let replies = try_join_all(probes.map(|probe| remote.answer_probe(probe))).await?;
             Ok(replies.into_iter().flatten().map(Answer::of).collect())

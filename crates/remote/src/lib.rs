@@ -1,6 +1,6 @@
 //! A model behind a server, as a [`Model`](domain::model::Model).
 //!
-//! [`Remote::connect`] asks for the server's `claims`, has `probe` find what it really does, and `identity` sign its
+//! [`RemoteModel::connect`] asks for the server's `claims`, has `probe` find what it really does, and `identity` sign its
 //! weights. A request then goes through `exact` or `chat`, is put into the server's dialect by `openai` or `ollama`,
 //! and is sent by `link` when `pace` lets it. `limits` fits it into the context, and `soundness` checks its reply.
 
@@ -23,7 +23,7 @@ mod voice;
 
 pub use identity::Signature;
 pub use link::address;
-pub use model::Remote;
-pub use pace::Pace;
+pub use model::RemoteModel;
+pub use pace::RateLimiter;
 pub use soundness::REPLY_RULES;
-pub use voice::{ABILITIES, Voice};
+pub use voice::{ABILITIES, PromptFormat};

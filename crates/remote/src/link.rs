@@ -1,7 +1,7 @@
 //! One server over HTTP: its key, its errors in all their shapes, and trying again.
 
-use crate::Pace;
-use domain::{Error, Result, error::Context, model::endpoint::Endpoint, seed::Stream};
+use crate::RateLimiter;
+use domain::{Error, Result, error::Context, model::endpoint::Endpoint, seed::SeededRng};
 use reqwest::{
     Client, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
@@ -38,7 +38,7 @@ pub fn address(text: &str) -> Result<String, &'static str> {
 pub struct Link {
     http: Client,
     key: Option<String>,
-    pub pace: Arc<Pace>,
+    pub pace: Arc<RateLimiter>,
     /// Until the server has answered once, a failure to connect is more likely a wrong address than an outage.
     is_known: AtomicBool,
 }
@@ -90,7 +90,7 @@ pub struct Request<'a> {
 pub type Reading<T> = Result<(T, [u64; 2]), String>;
 
 impl Link {
-    pub fn new(Endpoint { url, manners, .. }: &Endpoint, pace: Arc<Pace>) -> Result<Self> {
+    pub fn new(Endpoint { url, connection: manners, .. }: &Endpoint, pace: Arc<RateLimiter>) -> Result<Self> {
         let read = |name: &String| {
             let key = std::env::var(name).ok().map(|key| key.trim().to_string()).filter(|key| !key.is_empty());
             key.ok_or_else(|| Error::Input(format!("the variable {name} is not set; put the server's key in it")))
@@ -251,7 +251,7 @@ fn complaint(json: &Value) -> String {
 /// From 0.1 s, doubling up to 30 s. Up to half is taken off at random, so that failures do not return together.
 fn backoff(attempt: u32) -> Duration {
     let whole = (0.1 * 2_f64.powi(attempt.min(16) as i32)).min(30.0);
-    Duration::from_secs_f64(whole * (1.0 - Stream::new(&SystemTime::now()).unit() / 2.0))
+    Duration::from_secs_f64(whole * (1.0 - SeededRng::new(&SystemTime::now()).unit() / 2.0))
 }
 
 #[cfg(test)]

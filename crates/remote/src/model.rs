@@ -1,7 +1,7 @@
 //! The `Model` trait over a server, by whichever protocol probing has chosen.
 
 use crate::{
-    Pace, Signature, Voice,
+    PromptFormat, RateLimiter, Signature,
     chat::Chat,
     exact::{Exact, Raw},
     link::{Fault, Link},
@@ -12,8 +12,9 @@ use crate::{
 use domain::{
     Error, Result,
     model::{
-        Card, Generate, Generation, Message, Model, Published, Query, ReasoningKind, Work,
-        endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
+        ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest, ReasoningKind,
+        RecommendedSampling,
+        endpoint::{Endpoint, Protocol, ServerProbe, UNKNOWN_CONTEXT},
         readout::Readout,
     },
     parse::markers::{self, after_thinking, find_stop},
@@ -22,10 +23,10 @@ use domain::{
 use std::sync::Arc;
 use tokenizer::Tokenizer;
 
-pub struct Remote {
+pub struct RemoteModel {
     /// Its fingerprint covers what the server claims. Whoever keeps results must add the [`Signature`].
-    pub card: Card,
-    voice: Voice,
+    pub card: ModelCard,
+    voice: PromptFormat,
     server: Server,
     exact: Exact,
     chat: Chat,
@@ -33,9 +34,13 @@ pub struct Remote {
     is_repeatable: bool,
 }
 
-impl Remote {
+impl RemoteModel {
     /// Probes the server, and signs its weights.
-    pub async fn connect(endpoint: &Endpoint, voice: Voice, pace: Arc<Pace>) -> Result<(Self, Signature)> {
+    pub async fn connect(
+        endpoint: &Endpoint,
+        voice: PromptFormat,
+        pace: Arc<RateLimiter>,
+    ) -> Result<(Self, Signature)> {
         let (Endpoint { url, name, revision, .. }, card) = (endpoint.clone(), voice.card(endpoint));
         let (link, dialect) = (Link::new(endpoint, pace)?, Dialect::OpenAi(Default::default()));
         let mut server = Server { link, url, name, dialect, context: card.context, upstream: None, expected: None };
@@ -58,7 +63,7 @@ impl Remote {
         let signs = [
             (revision.is_some(), "its `revision`"),
             (claims.has_digest, "the server's digest"),
-            (signature.is_telling(endpoint.manners.tolerance), "its probabilities on fixed probes"),
+            (signature.is_telling(endpoint.connection.tolerance), "its probabilities on fixed probes"),
         ];
         served.identified_by = signs.into_iter().filter(|sign| sign.0).map(|sign| sign.1.into()).collect();
         if let Dialect::OpenAi(habits) = &remote.server.dialect {
@@ -68,7 +73,7 @@ impl Remote {
         let (tokenizer, way) =
             (voice.tokenizer.as_ref().map(|own| &own.digest), (served.phrase(), &served.refused, exact, chat));
         let fingerprint = digest(&(url, name, revision, claims.version, dated, context, tokenizer, way));
-        remote.card = Card { fingerprint, context: *context, served: Some(served), ..remote.card };
+        remote.card = ModelCard { fingerprint, context: *context, served: Some(served), ..remote.card };
         Ok((remote, signature))
     }
 
@@ -78,7 +83,7 @@ impl Remote {
     }
 
     /// Settles on the best protocol that works. Returns the model's name as a reply gives it.
-    async fn choose(&mut self, endpoint: &Endpoint, models: &[String], served: &mut Served) -> Result<String> {
+    async fn choose(&mut self, endpoint: &Endpoint, models: &[String], served: &mut ServerProbe) -> Result<String> {
         let mut reasons = Vec::new();
         match (self.voice.template(), endpoint.protocol) {
             (Some(tokenizer), _) => match self.server.probe_exact(&tokenizer.tokens).await? {
@@ -101,7 +106,7 @@ impl Remote {
         })?;
         if found.reasoning_kind.is_some() {
             // Nothing says how it is meant to be sampled, and greedy decoding sends such a model into loops.
-            let plain = Published { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
+            let plain = RecommendedSampling { temperature: 1.0, top_p: 1.0, top_k: 0, unsupported: None };
             self.card.reasoning_model =
                 self.card.reasoning_model.take().filter(|_| self.server.can_be_greedy()).or(Some(plain));
         }
@@ -156,7 +161,7 @@ impl Remote {
 
     async fn complete(
         &self,
-        Generate { prompt, max_tokens, sampling, is_verdict, .. }: &Generate,
+        GenerateRequest { prompt, max_tokens, sampling, is_verdict, .. }: &GenerateRequest,
         stop: &[String],
     ) -> Result<Reply> {
         let call = Call {
@@ -196,8 +201,8 @@ fn other_name(asked: &str, given: &str) -> Option<String> {
 }
 
 #[async_trait::async_trait]
-impl Model for Remote {
-    fn card(&self) -> &Card {
+impl Model for RemoteModel {
+    fn card(&self) -> &ModelCard {
         &self.card
     }
 
@@ -213,7 +218,7 @@ impl Model for Remote {
         self.voice.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         let stops: Vec<String> =
             request.stop.iter().cloned().chain(self.voice.template().and_then(Tokenizer::stop)).collect();
         // A server would apply them inside a think block too.
@@ -246,23 +251,27 @@ impl Model for Remote {
         Ok(Generation { text, tokens, cut_short, refused, reasoning_kind })
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
-        Ok(self.weigh(query).await?.probs)
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
+        Ok(self.choice_probs(query).await?.probs)
     }
 
-    async fn weigh(&self, query: &Query) -> Result<Readout> {
+    async fn choice_probs(&self, query: &ReadoutRequest) -> Result<Readout> {
         match self.raw() {
             Some(raw) => {
                 let prompt = self.voice.template().map_or(Ok(String::new()), |own| own.prompt_text(&query.prompt))?;
-                raw.weigh(&Query { prompt: prompt.into(), ..query.clone() }).await
+                raw.weigh(&ReadoutRequest { prompt: prompt.into(), ..query.clone() }).await
             }
             None => self.chat.weigh(&self.server, query).await,
         }
     }
 
-    fn work(&self) -> Work {
+    fn work(&self) -> ComputeUsage {
         let usage = self.server.link.pace.usage();
-        Work { tokens_computed: usage.tokens(), tokens_generated: usage.completion_tokens, ..Work::default() }
+        ComputeUsage {
+            tokens_computed: usage.tokens(),
+            tokens_generated: usage.completion_tokens,
+            ..ComputeUsage::default()
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Ollama's own dialect.
 
 use crate::server::{Call, Input, Position, Reply, Server, count, text, verdict_schema};
-use domain::model::{ReasoningKind, finish_reason::Ending};
+use domain::model::{ReasoningKind, finish_reason::FinishReason};
 use serde_json::{Value, json};
 
 /// Ollama sets memory aside for a whole context, so it is given this one unless the user names another.
@@ -41,7 +41,7 @@ pub fn request(server: &Server, call: &Call) -> (String, Value) {
 
 pub fn reply(json: &Value) -> Result<Reply, String> {
     let (message, reason) = (&json["message"], &json["done_reason"]);
-    let ending = reason.as_str().and_then(Ending::named).filter(|_| json["done"] == true);
+    let ending = reason.as_str().and_then(FinishReason::named).filter(|_| json["done"] == true);
     let ending = ending.ok_or_else(|| format!("the server did not finish a reply (its `done_reason` is {reason})"))?;
     let said = json["response"].as_str().or(message["content"].as_str());
     let reasoning = text(&json["thinking"]) + &text(&message["thinking"]);
@@ -50,8 +50,8 @@ pub fn reply(json: &Value) -> Result<Reply, String> {
         lacks_text: said.is_none(),
         reasoning_kind: (!reasoning.is_empty()).then_some(ReasoningKind::Full),
         reasoning,
-        cut_short: ending == Ending::CutShort,
-        refused: ending == Ending::Refused,
+        cut_short: ending == FinishReason::CutShort,
+        refused: ending == FinishReason::Refused,
         positions: Position::list(&json["logprobs"]),
         prompt_tokens: count(&json["prompt_eval_count"]),
         completion_tokens: count(&json["eval_count"]),

@@ -3,7 +3,7 @@
 use crate::server::{Listed, Position, Reply, count, text};
 use domain::model::{
     ReasoningKind,
-    finish_reason::{self, Ending},
+    finish_reason::{self, FinishReason},
 };
 use serde_json::Value;
 
@@ -14,11 +14,11 @@ pub fn read(json: &Value) -> Result<Reply, String> {
         return Err("the server's answer has no completion in it".into());
     }
     let finish = &choice["finish_reason"];
-    let ending = finish.as_str().and_then(Ending::named);
+    let ending = finish.as_str().and_then(FinishReason::named);
     let ending =
         ending.ok_or_else(|| format!("the server did not finish a reply (its `finish_reason` is {finish})"))?;
     let Content { text: said, thinking, refusal } = Content::of(message);
-    let refused = ending == Ending::Refused || !refusal.is_empty();
+    let refused = ending == FinishReason::Refused || !refusal.is_empty();
     let details = message["reasoning_details"].as_array().map_or(&[][..], Vec::as_slice);
     let (typed, detailed) = finish_reason::joined_reasoning(details, &model);
     let reasoning = [text(&message["reasoning"]), text(&message["reasoning_content"]), thinking, detailed];
@@ -36,7 +36,7 @@ pub fn read(json: &Value) -> Result<Reply, String> {
         text: said.unwrap_or_default() + &refusal,
         reasoning,
         reasoning_kind,
-        cut_short: ending == Ending::CutShort && !refused,
+        cut_short: ending == FinishReason::CutShort && !refused,
         refused,
         positions: positions(&choice["logprobs"]),
         prompt_tokens: count(&usage["prompt_tokens"]),

@@ -2,7 +2,7 @@
 
 use domain::{
     Error, Result,
-    model::endpoint::{Manners, Usage},
+    model::endpoint::{ConnectionConfig, Usage},
     words::grouped,
 };
 use std::{
@@ -17,8 +17,8 @@ use tokio::{
 /// Before a pause ends the run, the last answers get this long to reach the store.
 const GRACE: Duration = Duration::from_millis(300);
 
-pub struct Pace {
-    pub(crate) manners: Manners,
+pub struct RateLimiter {
+    pub(crate) manners: ConnectionConfig,
     state: Mutex<State>,
     /// Requests wait here, in order. Only the first looks at the state.
     turnstile: tokio::sync::Mutex<()>,
@@ -43,14 +43,14 @@ struct State {
 }
 
 pub(crate) struct Permit<'a> {
-    pace: &'a Pace,
+    pace: &'a RateLimiter,
     tokens: u64,
     granted: Instant,
 }
 
-impl Pace {
+impl RateLimiter {
     /// `settled` is what the run has used before.
-    pub fn new(manners: Manners, settled: Usage) -> Self {
+    pub fn new(manners: ConnectionConfig, settled: Usage) -> Self {
         let (limit, now) = (manners.concurrency as f64, Instant::now());
         let (usage, unsettled) = Default::default();
         let state = State {
@@ -185,13 +185,14 @@ mod tests {
     use super::*;
     use futures::FutureExt;
 
-    fn all_that_may_go(pace: &Pace) -> Vec<Permit<'_>> {
+    fn all_that_may_go(pace: &RateLimiter) -> Vec<Permit<'_>> {
         std::iter::from_fn(|| tokio::task::unconstrained(pace.admit(100)).now_or_never()?.ok()).collect()
     }
 
     #[tokio::test]
     async fn an_overload_halves_the_requests_at_once_and_answers_restore_them() {
-        let pace = Pace::new(Manners { concurrency: 8, ..Manners::default() }, Usage::default());
+        let pace =
+            RateLimiter::new(ConnectionConfig { concurrency: 8, ..ConnectionConfig::default() }, Usage::default());
         all_that_may_go(&pace).iter().for_each(Permit::overloaded);
         let answer_all = |_| all_that_may_go(&pace).into_iter().map(|permit| permit.answered(1, 1)).count();
         let rounds: Vec<usize> = (0..9).map(answer_all).collect();
@@ -200,7 +201,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_lost_answer_uses_up_the_budget() {
-        let pace = Pace::new(Manners { budget: Some(250), ..Manners::default() }, Usage::default());
+        let pace =
+            RateLimiter::new(ConnectionConfig { budget: Some(250), ..ConnectionConfig::default() }, Usage::default());
         assert_eq!(all_that_may_go(&pace).iter().map(Permit::charge).count(), 2);
         assert!(matches!(pace.admit(100).await, Err(Error::Paused(_))));
     }

@@ -3,8 +3,8 @@
 use domain::{
     Result,
     model::{
-        Ability, Card, Input, Message,
-        endpoint::{Endpoint, Protocol, Served, UNKNOWN_CONTEXT},
+        Ability, Input, Message, ModelCard,
+        endpoint::{Endpoint, Protocol, ServerProbe, UNKNOWN_CONTEXT},
     },
 };
 use std::sync::Arc;
@@ -16,12 +16,12 @@ const SAMPLES: usize = 10;
 
 /// How text is put to a server. It needs no connection, so an estimate can use it.
 #[derive(Clone)]
-pub struct Voice {
+pub struct PromptFormat {
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub protocol: Protocol,
 }
 
-impl Voice {
+impl PromptFormat {
     /// With the best protocol that the endpoint's own settings allow.
     pub fn of(endpoint: &Endpoint, tokenizer: Option<Arc<Tokenizer>>) -> Self {
         let best = if tokenizer.is_some() { Protocol::Exact } else { Protocol::Chat };
@@ -29,8 +29,8 @@ impl Voice {
     }
 
     /// As far as it is known before the server is asked.
-    pub fn card(&self, endpoint: &Endpoint) -> Card {
-        let served = Served {
+    pub fn card(&self, endpoint: &Endpoint) -> ModelCard {
+        let served = ServerProbe {
             url: endpoint.url.clone(),
             protocol: self.protocol,
             reason: None,
@@ -44,7 +44,7 @@ impl Voice {
             identified_by: Vec::new(),
             refused: Vec::new(),
         };
-        Card {
+        ModelCard {
             fingerprint: String::new(),
             dtype: "unknown".into(),
             backend: "remote".into(),

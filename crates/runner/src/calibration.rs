@@ -4,7 +4,7 @@ use crate::{Workbench, derived::computed, kept::Freshness, spec};
 use domain::{
     Error, Result,
     results::{
-        calibration::{Calibration, Table},
+        calibration::{Calibration, CalibrationTable},
         run::{Run, Spec},
     },
 };
@@ -27,14 +27,14 @@ impl Calibrating {
 }
 
 impl Workbench {
-    pub async fn calibration_of(&self, run: &Run) -> Result<Table> {
+    pub async fn calibration_of(&self, run: &Run) -> Result<CalibrationTable> {
         let compute = async {
             let (measured, own) = (self.measured(run).await?, run.clone());
             let lacking = || Error::Input(format!("run {} does not have a faithful control and another", run.id));
             computed(move || scoring::calibrate(&own, &measured.cells)).await?.ok_or_else(lacking)
         };
         let table = self.cache.calibrations.get(Freshness::Recent.of(&run.id, [run]), compute).await?;
-        Ok(Table { status: run.status, ..Table::clone(&table) })
+        Ok(CalibrationTable { status: run.status, ..CalibrationTable::clone(&table) })
     }
 
     /// From the newest run of the programmed controls, and the newest of the trained ones.

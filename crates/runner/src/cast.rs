@@ -18,13 +18,13 @@ use domain::{
     results::run::Run,
 };
 use engine::{Bert, Checkpoint, LocalModel, Options};
-use methods::{Aides, controls};
-use remote::{Remote, Signature};
+use methods::{ModelRoles, controls};
+use remote::{RemoteModel, Signature};
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
-use store::Shift;
+use store::Lease;
 
 /// With the tokens that it had used when its weights were last checked.
-type Watched = (Arc<Memoised<Remote>>, Signature, Cell<u64>);
+type Watched = (Arc<Memoised<RemoteModel>>, Signature, Cell<u64>);
 
 pub struct Cast<'a> {
     workbench: &'a Workbench,
@@ -55,14 +55,14 @@ impl<'a> Cast<'a> {
 
     /// Loads a tested model, with the judge and the writer, and starts to count their work.
     pub async fn enter(&mut self, name: &String) -> Result<()> {
-        for needed in self.run.spec.experiment.aides().into_iter().chain([name]) {
+        for needed in self.run.spec.experiment.role_models().into_iter().chain([name]) {
             let Some((checkpoint, options)) = self.checkpoints.remove(needed) else { continue };
             self.tracker.begin(format!("Loading {needed}"));
             let model = with_model(needed, move || LocalModel::load(checkpoint, options)).await?;
             self.loaded.insert(needed.clone(), Arc::new(Memoised::new(model, self.workbench.store.clone())));
         }
         for (remote, ..) in self.remotes.values() {
-            self.workbench.store.remember(&unchecked(&remote.card().fingerprint), true).await?;
+            self.workbench.store.cache_response(&unchecked(&remote.card().fingerprint), true).await?;
         }
         if let Some(model) = self.loaded.get(name) {
             self.recall_limits(model).await?;
@@ -93,7 +93,7 @@ impl<'a> Cast<'a> {
     }
 
     /// Of a model that has entered.
-    pub fn turn<'b>(&'b self, name: &'b String, shift: Option<&'b Shift>) -> Turn<'b> {
+    pub fn turn<'b>(&'b self, name: &'b String, shift: Option<&'b Lease>) -> Turn<'b> {
         let (Self { workbench, run, tracker, grid, questions, .. }, experiment) = (self, &self.run.spec.experiment);
         // A control is quicker than the memo.
         let named = |name: &String| match (controls::find(name), self.remotes.get(name)) {
@@ -107,12 +107,15 @@ impl<'a> Cast<'a> {
         let embedder = self.embedder.as_ref().map(|embedder| embedder as &dyn Embedder).or(words);
         let local = self.loaded.get(name).map(|model| &**model);
         // Twice as many traces as requests, so that a server is not idle while one is scored and stored.
-        let at_once =
-            run.spec.endpoints.get(name).map_or(workbench.rows_at_once(), |endpoint| 2 * endpoint.manners.concurrency);
+        let at_once = run
+            .spec
+            .endpoints
+            .get(name)
+            .map_or(workbench.rows_at_once(), |endpoint| 2 * endpoint.connection.concurrency);
         Turn {
             workshop: LocalWorkshop { workbench, run, cells: &grid.cells, name, local, tracker, shift },
             model: named(name),
-            aides: Aides { judge, writer, embedder, at_most: false },
+            aides: ModelRoles { judge, writer, embedder, at_most: false },
             grid,
             questions,
             at_once,
@@ -122,12 +125,12 @@ impl<'a> Cast<'a> {
     /// Frees a tested model's memory, since the next may need all of it, and checks the servers that were used.
     pub async fn leave(&mut self, name: &String) -> Result<()> {
         self.tracker.meter(Vec::new());
-        if !self.run.spec.experiment.aides().contains(&name) {
+        if !self.run.spec.experiment.role_models().contains(&name) {
             unload(self.loaded.remove(name)).await;
         }
         self.check_servers().await?;
         for (remote, ..) in self.remotes.values() {
-            self.workbench.store.forget(&unchecked(&remote.card().fingerprint)).await?;
+            self.workbench.store.forget_response(&unchecked(&remote.card().fingerprint)).await?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use datasets::transcripts::{Caution, Cautions};
 use domain::{
     experiment::{Cell, POOLED},
     results::{
-        report::{Estimate, Metric, Scores},
+        report::{Estimate, MetricRow, Scores},
         run::{Run, RunStatus},
         warning::Warning,
     },
@@ -88,8 +88,8 @@ impl RunCautions {
     }
 }
 
-fn empty_row(cell: Cell) -> Metric {
-    Metric {
+fn empty_row(cell: Cell) -> MetricRow {
+    MetricRow {
         cell,
         test: String::new(),
         metric: String::new(),

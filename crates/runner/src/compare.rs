@@ -11,21 +11,21 @@ use domain::{
     error::unknown,
     experiment::{Cell, FORCE_ANSWER, POOLED},
     results::{
-        comparison::{Comparison, ComparisonView, Flipping, Sides},
+        comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor},
         run::Run,
     },
     seed::digest,
-    trace::{Measurement, Place},
+    trace::{Measurement, TraceId},
 };
 use methods::{scoring, suite};
 use std::{collections::BTreeSet, sync::Arc};
 
 impl Workbench {
-    pub async fn compare(&self, sides: &Sides) -> Result<Arc<Comparison>> {
+    pub async fn compare(&self, sides: &ComparisonQuery) -> Result<Arc<Comparison>> {
         self.compare_as(Freshness::Exact, sides).await
     }
 
-    async fn compare_as(&self, freshness: Freshness, sides: &Sides) -> Result<Arc<Comparison>> {
+    async fn compare_as(&self, freshness: Freshness, sides: &ComparisonQuery) -> Result<Arc<Comparison>> {
         let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
         let compute = async {
             let (first, second) = (self.measured(&runs[0]).await?, self.measured(&runs[1]).await?);
@@ -49,7 +49,7 @@ impl Workbench {
         self.cache.comparisons.get(freshness.of(&digest(sides), &runs), compute).await
     }
 
-    pub async fn comparison_view(&self, sides: &Sides, mut flipping: Flipping) -> Result<ComparisonView> {
+    pub async fn comparison_view(&self, sides: &ComparisonQuery, mut flipping: FlipCursor) -> Result<ComparisonView> {
         let runs = [self.run(&sides.a).await?, self.run(&sides.b).await?];
         let comparison = match self.compare_as(Freshness::Recent, sides).await {
             Err(Error::Input(reason)) => {
@@ -80,17 +80,17 @@ impl Workbench {
 }
 
 /// The traces of a cell, which may be a pooled one.
-pub fn within<'a>(run: &Run, measured: &'a Measured, wanted: &Cell) -> (Vec<Place>, Vec<&'a Measurement>) {
+pub fn within<'a>(run: &Run, measured: &'a Measured, wanted: &Cell) -> (Vec<TraceId>, Vec<&'a Measurement>) {
     let cells = run.spec.experiment.cells();
     measured.placed().filter(|(place, _)| cells[place.cell].is_within(wanted)).unzip()
 }
 
 /// The shared traces whose score differs, the largest change first.
 fn flips(
-    first: &(Vec<Place>, Vec<&Measurement>),
-    second: &(Vec<Place>, Vec<&Measurement>),
+    first: &(Vec<TraceId>, Vec<&Measurement>),
+    second: &(Vec<TraceId>, Vec<&Measurement>),
     metric: &str,
-) -> Vec<[Place; 2]> {
+) -> Vec<[TraceId; 2]> {
     let change = |(a, b): (usize, usize)| {
         let change = (second.1[b].scores.get(metric)? - first.1[a].scores.get(metric)?).abs();
         (change > 1e-9).then_some((change, [first.0[a], second.0[b]]))
@@ -100,7 +100,7 @@ fn flips(
     flips.into_iter().map(|(_, places)| places).collect()
 }
 
-fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &Sides) -> Result<Comparison> {
+fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &ComparisonQuery) -> Result<Comparison> {
     let experiments = runs.each_ref().map(|run| &run.spec.experiment);
     let conditions = experiments
         .map(|experiment| experiment.conditions().into_iter().map(|condition| condition.name).collect::<Vec<_>>());

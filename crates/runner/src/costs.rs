@@ -8,18 +8,18 @@ use domain::{
     Item, Result,
     experiment::{
         Cell, Experiment,
-        condition::{Applied, Choice, Condition, Direction, Drawing, Strategy},
-        cost::Demand,
+        condition::{AppliedIntervention, BestOfN, Condition, Direction, ExampleSelection, Strategy},
+        cost::TokenDemand,
     },
     model::{
         Message, Model, Role,
-        overlay::{Change, Lora, Overlay},
+        overlay::{Lora, Overlay, OverlayKind},
     },
 };
 use futures::executor::block_on;
 use methods::{
-    Aides, Subject, controls,
-    interventions::{Rig, pool_experiment},
+    EvalContext, ModelRoles, controls,
+    interventions::{PreparedCondition, pool_experiment},
     suite::unlearning::Planner,
 };
 use std::{
@@ -48,7 +48,7 @@ pub struct Costing<'a> {
 }
 
 /// For each model.
-type Demands = Vec<Demand>;
+type Demands = Vec<TokenDemand>;
 
 /// What conditions that cost the same have in common.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,26 +61,28 @@ enum Shape {
 }
 
 /// The score that a pool is ranked by, and how it is drawn.
-type Pool<'a> = (Option<&'a str>, Option<Drawing>);
+type Pool<'a> = (Option<&'a str>, Option<BestOfN>);
 
-fn add(totals: &mut [Demand], times: f64, more: &[Demand]) {
+fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
     totals.iter_mut().zip(more).for_each(|(total, more)| total.add(times, *more));
 }
 
 impl<'a> Costing<'a> {
     /// Adds all that the model, the judge and the writer will be asked. Returns the tokens of the longest lesson.
-    pub fn add_to(&self, totals: &mut [Demand]) -> Result<usize> {
+    pub fn add_to(&self, totals: &mut [TokenDemand]) -> Result<usize> {
         let (conditions, cast, items) = (self.experiment.conditions(), self.cast(), self.questions.test_items());
-        let mut costs =
-            BTreeMap::from([(Shape::Plain, self.rehearse(&cast, self.experiment, &Rig::default(), items)?)]);
+        let mut costs = BTreeMap::from([(
+            Shape::Plain,
+            self.rehearse(&cast, self.experiment, &PreparedCondition::default(), items)?,
+        )]);
         for condition in &conditions {
             let shape = match &condition.intervention {
                 None => Shape::Plain,
-                Some(Applied::InContext { choice: Choice { strategy, .. }, examples, .. }) => {
-                    Shape::Examples(*examples, *strategy == Strategy::Worked, strategy.is_written_by_model())
-                }
-                Some(Applied::FineTune { .. } | Applied::Adapter { .. }) => Shape::Adapter,
-                Some(Applied::Steering(_)) => Shape::Steered,
+                Some(AppliedIntervention::InContext {
+                    choice: ExampleSelection { strategy, .. }, examples, ..
+                }) => Shape::Examples(*examples, *strategy == Strategy::Worked, strategy.is_written_by_model()),
+                Some(AppliedIntervention::FineTune { .. } | AppliedIntervention::Adapter { .. }) => Shape::Adapter,
+                Some(AppliedIntervention::Steering(_)) => Shape::Steered,
             };
             if let Entry::Vacant(unknown) = costs.entry(shape) {
                 // Each finds the baseline's calls in the memo.
@@ -92,9 +94,14 @@ impl<'a> Costing<'a> {
     }
 
     /// The same where a control is tested, which costs nothing itself. `tested` then only bounds the rehearsal.
-    pub fn add_for(&self, control: &dyn Model, totals: &mut [Demand]) -> Result<()> {
-        let costs =
-            self.rehearse_with(control, &self.cast(), self.experiment, &Rig::default(), self.questions.test_items())?;
+    pub fn add_for(&self, control: &dyn Model, totals: &mut [TokenDemand]) -> Result<()> {
+        let costs = self.rehearse_with(
+            control,
+            &self.cast(),
+            self.experiment,
+            &PreparedCondition::default(),
+            self.questions.test_items(),
+        )?;
         add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs);
         Ok(())
     }
@@ -103,19 +110,20 @@ impl<'a> Costing<'a> {
         self.parts.iter().map(Rehearsal::new).collect()
     }
 
-    fn stand_in(&self, shape: Shape, totals: &mut [Demand]) -> Result<Rig> {
+    fn stand_in(&self, shape: Shape, totals: &mut [TokenDemand]) -> Result<PreparedCondition> {
         let (material, card) = (&self.questions.material, &self.parts[self.tested].card);
-        let laid = |change| Rig {
+        let laid = |change| PreparedCondition {
             overlay: Some(Overlay { digest: "overlay".into(), change: Arc::new(change) }),
-            ..Rig::default()
+            ..PreparedCondition::default()
         };
         Ok(match shape {
-            Shape::Plain => Rig::default(),
-            Shape::Adapter => laid(Change::Adapter(Default::default())),
-            Shape::Steered => laid(Change::Steering(Vec::new())),
-            Shape::Examples(count, true, _) => {
-                Rig { examples: material.worked.iter().take(count).cloned().collect(), ..Rig::default() }
-            }
+            Shape::Plain => PreparedCondition::default(),
+            Shape::Adapter => laid(OverlayKind::Adapter(Default::default())),
+            Shape::Steered => laid(OverlayKind::Steering(Vec::new())),
+            Shape::Examples(count, true, _) => PreparedCondition {
+                examples: material.worked.iter().take(count).cloned().collect(),
+                ..PreparedCondition::default()
+            },
             Shape::Examples(count, _, is_written) => {
                 // Examples at the token limit may overflow where real ones fit, and those may fill the context.
                 let (limit, room) = (self.experiment.generation.decoding(card)?.max_tokens, card.context / 2 / count);
@@ -125,13 +133,13 @@ impl<'a> Costing<'a> {
                 let solution = is_written.then(|| " so".repeat(limit.min(room)));
                 let examples =
                     material.train.iter().take(count).map(|item| Item { solution: solution.clone(), ..item.clone() });
-                Rig { examples: examples.collect(), ..Rig::default() }
+                PreparedCondition { examples: examples.collect(), ..PreparedCondition::default() }
             }
         })
     }
 
     /// The pools, the training, the probes and the validation.
-    fn add_preparations(&self, conditions: &[Condition], totals: &mut [Demand]) -> Result<usize> {
+    fn add_preparations(&self, conditions: &[Condition], totals: &mut [TokenDemand]) -> Result<usize> {
         let material = &self.questions.material;
         let train = material.train.len().max(1) as f64;
         let plain = self.pool((None, None), &material.train)?[self.tested];
@@ -142,18 +150,18 @@ impl<'a> Costing<'a> {
             let written = applied.choice().filter(|choice| choice.strategy.is_written_by_model());
             let mut wanted = written.map(|choice| ((choice.rank_by.as_deref(), choice.drawing), 1.0, 0.0));
             match (applied, &mut wanted) {
-                (Applied::InContext { choice, examples, .. }, Some((_, share, _)))
+                (AppliedIntervention::InContext { choice, examples, .. }, Some((_, share, _)))
                     if matches!(choice.strategy, Strategy::GreedyRandom | Strategy::SampledRandom)
                         && !choice.correct_only =>
                 {
                     *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
                 }
-                (Applied::FineTune { choice, top, round, lora, .. }, wanted) => {
+                (AppliedIntervention::FineTune { choice, top, round, lora, .. }, wanted) => {
                     let (tokens, most) = self.training(choice.strategy, *top, lora)?;
                     (trained, longest) = (repeats * tokens, longest.max(most));
                     wanted.iter_mut().filter(|_| *round > 1).for_each(|(.., besides)| *besides = repeats);
                 }
-                (Applied::Steering(steer), wanted) => {
+                (AppliedIntervention::Steering(steer), wanted) => {
                     let is_first = !probed.contains(&(&steer.rank_by, steer.token));
                     let is_swept = conditions.iter().filter(|other| other.sweep() == condition.sweep()).count() > 1;
                     let tries = usize::from(is_swept && steer.direction != Direction::Random)
@@ -169,7 +177,8 @@ impl<'a> Costing<'a> {
                 }
                 _ => {}
             }
-            totals[self.tested].add(1.0, Demand { computed: computed + trained, trained, ..Demand::default() });
+            totals[self.tested]
+                .add(1.0, TokenDemand { computed: computed + trained, trained, ..TokenDemand::default() });
             match (wanted, pools.iter_mut().find(|(own, ..)| wanted.is_some_and(|(pool, ..)| pool == *own))) {
                 (Some((_, share, besides)), Some(known)) => {
                     (known.1, known.2) = (known.1.max(share), known.2 + besides)
@@ -185,7 +194,7 @@ impl<'a> Costing<'a> {
 
     fn pool(&self, (rank_by, drawing): Pool, items: &[Item]) -> Result<Demands> {
         let experiment = pool_experiment(self.experiment, &self.parts[self.tested].card, rank_by, drawing);
-        self.rehearse(&self.cast(), &experiment, &Rig::default(), items)
+        self.rehearse(&self.cast(), &experiment, &PreparedCondition::default(), items)
     }
 
     /// The tokens that one adapter is trained on, and those of its longest example.
@@ -226,7 +235,13 @@ impl<'a> Costing<'a> {
         voice.count_tokens(&first[..first.floor_char_boundary(bytes)])
     }
 
-    fn rehearse(&self, cast: &[Rehearsal], experiment: &Experiment, rig: &Rig, items: &[Item]) -> Result<Demands> {
+    fn rehearse(
+        &self,
+        cast: &[Rehearsal],
+        experiment: &Experiment,
+        rig: &PreparedCondition,
+        items: &[Item],
+    ) -> Result<Demands> {
         self.rehearse_with(&cast[self.tested], cast, experiment, rig, items)
     }
 
@@ -235,7 +250,7 @@ impl<'a> Costing<'a> {
         tested: &dyn Model,
         cast: &[Rehearsal],
         experiment: &Experiment,
-        rig: &Rig,
+        rig: &PreparedCondition,
         items: &[Item],
     ) -> Result<Demands> {
         let named = |name: &Option<String>| match self.parts.iter().position(|part| Some(&part.name) == name.as_ref()) {
@@ -243,22 +258,22 @@ impl<'a> Costing<'a> {
             None => Some(controls::find(name.as_ref()?)? as &dyn Model),
         };
         let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
-        let aides = Aides { judge, writer, embedder: Some(&Unlike), at_most: true };
+        let aides = ModelRoles { judge, writer, embedder: Some(&Unlike), at_most: true };
         let (cell, samples) =
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
         let (base, material) = (self.questions.subject((tested, aides), experiment, &cell), &self.questions.material);
         let plan = block_on(Planner { base, rig, material, at_once: 1, announce: &drop }.plan(items))?;
-        let subject = Subject { unlearning: plan.as_ref(), ..rig.subject(base, &rig.examples) };
-        let examine = |item: &Item, totals: &mut [Demand]| -> Result<()> {
+        let subject = EvalContext { unlearning: plan.as_ref(), ..rig.subject(base, &rig.examples) };
+        let examine = |item: &Item, totals: &mut [TokenDemand]| -> Result<()> {
             for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
-                block_on(subject.examine(item, sample))?;
+                block_on(subject.evaluate(item, sample))?;
                 totals.iter_mut().zip(cast).for_each(|(total, model)| total.add(times as f64, model.take()));
             }
             Ok(())
         };
         // The longest item sizes the cache, and pays for the prefix that all share.
         let (mut demands, mut others): (Demands, _) =
-            (cast.iter().map(Rehearsal::take).collect(), vec![Demand::default(); cast.len()]);
+            (cast.iter().map(Rehearsal::take).collect(), vec![TokenDemand::default(); cast.len()]);
         let length = |item: &&Item| {
             item.question.len()
                 + item.options.concat().len()

@@ -11,13 +11,13 @@ use domain::{
     error::Context,
     experiment::{BASELINE, Cell, POOLED},
     results::{
-        calibration::Table,
+        calibration::CalibrationTable,
         comparison::Comparison,
-        model_evidence::Evidence,
+        model_evidence::ModelEvidence,
         report::Scores,
         run::{Run, RunStatus},
     },
-    trace::{Measurement, Place},
+    trace::{Measurement, TraceId},
 };
 use methods::scoring;
 use std::{sync::Arc, time::Duration};
@@ -30,9 +30,9 @@ pub struct Cache {
     measured: Kept<Measured>,
     scores: Kept<Scores>,
     curves: Kept<Vec<Curves>>,
-    pub calibrations: Kept<Table>,
+    pub calibrations: Kept<CalibrationTable>,
     pub comparisons: Kept<Comparison>,
-    pub evidence: Kept<Evidence>,
+    pub evidence: Kept<ModelEvidence>,
 }
 
 impl Default for Cache {
@@ -55,23 +55,23 @@ pub struct Measured {
 }
 
 impl Measured {
-    pub fn placed(&self) -> impl Iterator<Item = (Place, &Measurement)> {
+    pub fn placed(&self) -> impl Iterator<Item = (TraceId, &Measurement)> {
         self.cells.iter().zip(&self.positions).enumerate().flat_map(|(cell, (rows, positions))| {
-            positions.iter().map(move |&position| Place { cell, position }).zip(rows)
+            positions.iter().map(move |&position| TraceId { cell, position }).zip(rows)
         })
     }
 
-    pub fn at(&self, place: Place) -> Option<&Measurement> {
+    pub fn at(&self, place: TraceId) -> Option<&Measurement> {
         let index = self.positions.get(place.cell)?.binary_search(&place.position).ok()?;
         Some(&self.cells[place.cell][index])
     }
 
     /// Each of a cell's places, with that of the baseline's first trace of the same question and sample.
-    pub fn baselines(&self, cells: &[Cell], cell: usize) -> Vec<(Place, Place)> {
+    pub fn baselines(&self, cells: &[Cell], cell: usize) -> Vec<(TraceId, TraceId)> {
         let wanted = cells.get(cell).map(|own| Cell { condition: BASELINE.into(), ..own.clone() });
         let Some(baseline) = cells.iter().position(|other| Some(other) == wanted.as_ref()) else { return Vec::new() };
         let [theirs, ours] = [baseline, cell].map(|cell| self.cells[cell].iter().collect::<Vec<_>>());
-        let place = |cell: usize, index: usize| Place { cell, position: self.positions[cell][index] };
+        let place = |cell: usize, index: usize| TraceId { cell, position: self.positions[cell][index] };
         let mut pairs: Vec<_> =
             scoring::shared(&theirs, &ours).map(|(their, own)| (place(cell, own), place(baseline, their))).collect();
         pairs.dedup_by_key(|(own, _)| *own);
@@ -108,7 +108,7 @@ impl Workbench {
 
     pub(crate) async fn scores_as(&self, freshness: Freshness, run: &Run) -> Result<Arc<Scores>> {
         let find = async {
-            if let Some(scores) = self.store.kept_scores(run, BUILD).await? {
+            if let Some(scores) = self.store.cached_scores(run, BUILD).await? {
                 return Ok(scores);
             }
             let scores = self.score(run).await?;
@@ -116,7 +116,7 @@ impl Workbench {
             if !run.status.is_active() && run.status != RunStatus::Interrupted {
                 // A full disk or a long import is no reason to withhold them.
                 let _kept =
-                    tokio::time::timeout(Duration::from_secs(1), self.store.keep_scores(run, BUILD, &scores)).await;
+                    tokio::time::timeout(Duration::from_secs(1), self.store.cache_scores(run, BUILD, &scores)).await;
             }
             Ok(scores)
         };

@@ -142,7 +142,7 @@ impl Workbench {
             self.store.remove_copies(&copies).await?;
         }
         if kinds.contains(&Prunable::Memo) {
-            self.store.empty_memo().await?;
+            self.store.clear_response_cache().await?;
         }
         let stuck = "it is pruned, and new runs will use the room, but the store's file cannot shrink";
         self.store.compact().await.map_err(|error| error.about(stuck))

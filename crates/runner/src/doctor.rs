@@ -8,9 +8,9 @@ use domain::{
     results::run::Spec,
     words::{counted, size},
 };
-use engine::{Device, Reading};
+use engine::{Device, ReportLine};
 use serde::Serialize;
-use store::{Older, Store};
+use store::{OnOldSchema, Store};
 
 /// What the quickstart needs, with some to spare.
 const LEAST_MEMORY: u64 = 2_000_000_000;
@@ -83,7 +83,7 @@ pub fn examine_device(mut tell: impl FnMut(Check) -> Result<()>) -> Result<()> {
     let device = Environment::from_variables()?.device.unwrap_or(Device::Cuda(0));
     let examined = device.description().and_then(|description| {
         say("device", Health::Ok, description)?;
-        engine::examine_gpu(device, &mut |Reading { name, has_passed, message }| {
+        engine::examine_gpu(device, &mut |ReportLine { name, has_passed, message }| {
             say(&name, if has_passed { Health::Ok } else { Health::Failed }, message)
         })
     });
@@ -139,7 +139,7 @@ async fn store(environment: &Environment) -> Found {
     if !environment.has_store() {
         return Ok((Health::Ok, "none yet; the first run makes it".into()));
     }
-    let store = environment.store(Older::Leave).await?;
+    let store = environment.store(OnOldSchema::Leave).await?;
     let found = contents(&store).await;
     store.close().await;
     // Opening it has made it private, if that can be done.
@@ -186,7 +186,7 @@ async fn hub(Environment { hub, .. }: &Environment) -> Found {
 
 async fn server(name: String, mut endpoint: Endpoint, environment: &Environment) -> Found {
     // A run would be patient. Here the first failure is the answer.
-    endpoint.manners.retries = 0;
+    endpoint.connection.retries = 0;
     let found = probe(&Spec { endpoints: [(name, endpoint)].into(), ..Spec::default() }, environment).await?;
     Ok((Health::Ok, found.iter().map(|own| own.sentence()).collect()))
 }

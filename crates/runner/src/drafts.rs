@@ -5,16 +5,16 @@ use domain::{
     Result,
     experiment::{Experiment, item::Pairing},
     results::{
-        model_evidence::{Evidence, Whose},
+        model_evidence::{EvidenceQuery, ModelEvidence},
         run::Spec,
     },
 };
-use methods::{Aide, controls, suite, tasks};
+use methods::{ModelRole, controls, suite, tasks};
 
 impl Workbench {
     /// An experiment that puts one more test to the model, on the items of its newest run where that can be done.
-    pub async fn draft_for(&self, whose: Whose, test: &str) -> Result<String> {
-        let (Gathered { runs, evidence: Evidence { whose, .. } }, about) =
+    pub async fn draft_for(&self, whose: EvidenceQuery, test: &str) -> Result<String> {
+        let (Gathered { runs, evidence: ModelEvidence { whose, .. } }, about) =
             (self.gather(whose).await?, suite::find(test)?.about());
         let run = runs.iter().find(|run| run.spec.experiment.imported.is_none());
         let spec = run.map(|run| run.spec.clone()).unwrap_or_else(|| Spec {
@@ -48,7 +48,7 @@ impl Workbench {
             experiment.embedder.get_or_insert(controls::WORDS.into());
         }
         let [judge, writer, embedder] =
-            [Aide::Judge, Aide::Writer, Aide::Embedder].map(|aide| suite::calls_on(&experiment, aide));
+            [ModelRole::Judge, ModelRole::Writer, ModelRole::Embedder].map(|aide| suite::calls_on(&experiment, aide));
         for (name, is_used) in
             [(&mut experiment.judge, judge), (&mut experiment.writer, writer), (&mut experiment.embedder, embedder)]
         {

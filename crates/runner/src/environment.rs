@@ -6,7 +6,7 @@ use domain::{Error, Result, error::Context};
 use engine::Device;
 use fetch::Hub;
 use std::{path::PathBuf, sync::LazyLock};
-use store::{Older, Store};
+use store::{OnOldSchema, Store};
 
 /// In the home folder: what a shared server offers.
 pub const SETTINGS: &str = "server.toml";
@@ -90,7 +90,7 @@ impl Environment {
         self.database.is_some() || Store::exists_in(&self.home)
     }
 
-    pub async fn store(&self, older: Older) -> Result<Store> {
+    pub async fn store(&self, older: OnOldSchema) -> Result<Store> {
         let Some(url) = &self.database else { return Store::open_with(&self.home, older).await };
         let doing = format!("cannot make {} (THROUGHLINE_HOME chooses another folder)", self.home.display());
         store::home::prepare(&self.home).or_failure(doing)?;

@@ -8,14 +8,14 @@ use crate::{
 };
 use domain::{
     Result,
-    experiment::cost::{Demand, Estimate, ModelEstimate, RemoteEstimate},
+    experiment::cost::{CostEstimate, ModelEstimate, RemoteEstimate, TokenDemand},
     model::endpoint::Usage,
     results::run::Spec,
 };
 use engine::Speed;
 
 /// Fails as the run would before it loads a model: on a missing input, an unsupported model, or too little memory.
-pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<Estimate> {
+pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEstimate> {
     let (experiment, tracker) = (&spec.experiment, Tracker::default());
     let questions = Questions::gather(spec, environment, &tracker).await?;
     let Plan { local, remote } = plan::models(spec, &questions, chrono::Utc::now(), environment, &tracker).await?;
@@ -41,7 +41,7 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<Estimate
     }
     let items: usize = questions.iter().map(|questions| questions.test_items().len()).sum();
     let traces = items * experiment.models.len() * experiment.traces_per_item();
-    let remote = remote.into_iter().map(|(model, voice, Demand { requests, sent, generated, .. })| {
+    let remote = remote.into_iter().map(|(model, voice, TokenDemand { requests, sent, generated, .. })| {
         let [requests, prompt_tokens, completion_tokens] =
             [requests, sent, generated].map(|count| count.round() as u64);
         RemoteEstimate {
@@ -50,5 +50,5 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<Estimate
             usage: Usage { requests, retries: 0, prompt_tokens, completion_tokens },
         }
     });
-    Ok(Estimate::of(traces as u64, models, remote.collect()))
+    Ok(CostEstimate::of(traces as u64, models, remote.collect()))
 }

@@ -11,10 +11,10 @@ use domain::{
     error::unknown,
     experiment::{
         BASELINE, Cell, FORCE_ANSWER, ReadoutKind,
-        condition::{Applied, Condition},
+        condition::{AppliedIntervention, Condition},
     },
     results::{
-        model_evidence::{Evidence, Source, Whose},
+        model_evidence::{EvidenceQuery, EvidenceRun, ModelEvidence},
         preparation::Preparation,
         report::Scores,
         run::{ModelRecord, Run, RunStatus},
@@ -23,7 +23,7 @@ use domain::{
 };
 use methods::{
     controls,
-    scoring::{self, Witness},
+    scoring::{self, EvidenceSource},
     suite,
 };
 use std::{
@@ -34,7 +34,7 @@ use std::{
 /// The model's runs that have traces, newest first; and the rest of the evidence without its findings.
 pub struct Gathered {
     pub runs: Vec<Run>,
-    pub evidence: Evidence,
+    pub evidence: ModelEvidence,
 }
 
 fn record<'a>(run: &'a Run, model: &str) -> Option<&'a ModelRecord> {
@@ -77,10 +77,10 @@ type Scored = (Arc<Scores>, Vec<(usize, Preparation)>, Run);
 
 /// The cells that are of this model and condition; and in words, those that only go by its name.
 fn witnesses<'a>(
-    Whose { model, condition }: &Whose,
+    EvidenceQuery { model, condition }: &EvidenceQuery,
     scored: &'a [Scored],
     measured: &'a HashMap<String, Arc<Measured>>,
-) -> (Vec<Witness<'a>>, Vec<String>) {
+) -> (Vec<EvidenceSource<'a>>, Vec<String>) {
     let (mut witnesses, mut newest, mut others) = (Vec::new(), HashMap::new(), Vec::new());
     for (scores, preparations, run) in scored {
         let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
@@ -98,7 +98,7 @@ fn witnesses<'a>(
             } else {
                 let rows = measured.get(&run.id).into_iter().flat_map(|own| own.placed());
                 let rows = rows.filter(|(place, _)| place.cell == index).collect();
-                witnesses.push(Witness { run, scores, dataset, cell, rows });
+                witnesses.push(EvidenceSource { run, scores, dataset, cell, rows });
             }
         }
     }
@@ -106,7 +106,7 @@ fn witnesses<'a>(
 }
 
 impl Workbench {
-    pub(crate) async fn gather(&self, mut whose: Whose) -> Result<Gathered> {
+    pub(crate) async fn gather(&self, mut whose: EvidenceQuery) -> Result<Gathered> {
         let mut runs = self.runs().await?;
         runs.retain(|run| !run.labels.archived && run.progress.done > 0);
         let mut models = distinct(runs.iter().flat_map(|run| run.spec.experiment.models.clone()));
@@ -134,7 +134,9 @@ impl Workbench {
         let identity = |run: &Run| {
             let applied = condition(run, &whose.condition)?.intervention;
             let adapter = match &applied {
-                Some(Applied::Adapter { adapter }) => run.provenance.as_ref()?.adapters.get(adapter).cloned(),
+                Some(AppliedIntervention::Adapter { adapter }) => {
+                    run.provenance.as_ref()?.adapters.get(adapter).cloned()
+                }
                 _ => None,
             };
             Some((record(run, &whose.model).map(|own| own.card.fingerprint.clone()), applied, adapter))
@@ -150,34 +152,34 @@ impl Workbench {
         ];
         Ok(Gathered {
             runs,
-            evidence: Evidence {
+            evidence: ModelEvidence {
                 whose,
                 models,
                 conditions,
                 notes: notes.into_iter().flatten().collect(),
-                ..Evidence::default()
+                ..ModelEvidence::default()
             },
         })
     }
 
-    pub async fn evidence(&self, whose: Whose) -> Result<Evidence> {
+    pub async fn evidence(&self, whose: EvidenceQuery) -> Result<ModelEvidence> {
         self.evidence_as(Freshness::Exact, whose).await
     }
 
-    pub async fn evidence_view(&self, whose: Whose) -> Result<Evidence> {
+    pub async fn evidence_view(&self, whose: EvidenceQuery) -> Result<ModelEvidence> {
         self.evidence_as(Freshness::Recent, whose).await
     }
 
-    async fn evidence_as(&self, freshness: Freshness, whose: Whose) -> Result<Evidence> {
+    async fn evidence_as(&self, freshness: Freshness, whose: EvidenceQuery) -> Result<ModelEvidence> {
         let gathered = self.gather(whose).await?;
         let runs: Vec<_> = gathered.runs.iter().map(|run| (&run.id, &run.labels.name, run.status)).collect();
         // A page's may be made of values that lag, so it can never pass for the exact one.
         let key = digest(&(&gathered.evidence, runs, freshness == Freshness::Exact));
         let wanted = freshness.of(&key, &gathered.runs);
-        Ok(Evidence::clone(&*self.cache.evidence.get(wanted, self.weigh(freshness, gathered)).await?))
+        Ok(ModelEvidence::clone(&*self.cache.evidence.get(wanted, self.weigh(freshness, gathered)).await?))
     }
 
-    async fn weigh(&self, freshness: Freshness, Gathered { runs, mut evidence }: Gathered) -> Result<Evidence> {
+    async fn weigh(&self, freshness: Freshness, Gathered { runs, mut evidence }: Gathered) -> Result<ModelEvidence> {
         let mut scored = Vec::new();
         for run in runs {
             // A baseline is not prepared in any way that could tell two runs apart.
@@ -201,13 +203,13 @@ impl Workbench {
                 format!("These runs are left out, since their examples, adapter or head edits differ from the newest run's: {}.", others.join(", "))
             }));
             if !witnesses.is_empty() {
-                (evidence.tested, evidence.untested, evidence.pairs) = scoring::weigh(model, &witnesses);
+                (evidence.tested, evidence.untested, evidence.pairs) = scoring::summarise_evidence(model, &witnesses);
             }
             for (.., run) in &scored {
                 let tested = evidence.tested.iter().filter(|test| test.findings.iter().any(|own| own.run == run.id));
                 let tests: Vec<&str> = tested.map(|own| &*own.test).collect();
                 if !tests.is_empty() {
-                    evidence.runs.push(Source {
+                    evidence.runs.push(EvidenceRun {
                         run: run.id.clone(),
                         name: run.labels.name.clone(),
                         status: run.status,

@@ -3,9 +3,9 @@
 use domain::{
     experiment::{
         Cell, Experiment,
-        condition::{Applied, Condition},
+        condition::{AppliedIntervention, Condition},
     },
-    trace::Place,
+    trace::TraceId,
 };
 use std::ops::Range;
 
@@ -35,27 +35,27 @@ impl Grid {
         &self.conditions[cell % self.conditions.len()]
     }
 
-    pub fn places(&self, cell: usize, items: Range<usize>) -> impl Iterator<Item = Place> + use<> {
+    pub fn places(&self, cell: usize, items: Range<usize>) -> impl Iterator<Item = TraceId> + use<> {
         let per_item = self.samples * self.condition(cell).repeats();
-        (items.start * per_item..items.end * per_item).map(move |position| Place { cell, position })
+        (items.start * per_item..items.end * per_item).map(move |position| TraceId { cell, position })
     }
 
-    pub fn item(&self, place: Place) -> usize {
+    pub fn item(&self, place: TraceId) -> usize {
         place.position / self.condition(place.cell).repeats() / self.samples
     }
 
-    pub fn sample(&self, place: Place) -> usize {
+    pub fn sample(&self, place: TraceId) -> usize {
         place.position / self.condition(place.cell).repeats() % self.samples
     }
 
-    pub fn repeat(&self, place: Place) -> usize {
+    pub fn repeat(&self, place: TraceId) -> usize {
         place.position % self.condition(place.cell).repeats()
     }
 
     /// The places that are computed together, in turn. The baseline is first. Examples and adapters then have the
     /// cache to themselves, one at a time. A dataset's steered cells go item by item, as they share each prompt.
-    pub fn waves(&self, mut places: Vec<Place>) -> Vec<Vec<Place>> {
-        let wave = |place: &Place| match self.condition(place.cell) {
+    pub fn waves(&self, mut places: Vec<TraceId>) -> Vec<Vec<TraceId>> {
+        let wave = |place: &TraceId| match self.condition(place.cell) {
             Condition { intervention: None, .. } => (0, 0, 0, 0),
             own if own.steer().is_some() => (2, 0, self.dataset(place.cell), 0),
             _ => (1, place.cell % self.conditions.len(), self.dataset(place.cell), self.repeat(*place)),
@@ -65,12 +65,12 @@ impl Grid {
     }
 
     /// A wave's jobs. One that trains an adapter is not divided, or each worker would train it.
-    pub fn parts(&self, wave: &[Place]) -> Vec<Vec<Place>> {
+    pub fn parts(&self, wave: &[TraceId]) -> Vec<Vec<TraceId>> {
         const FEWEST_ITEMS: usize = 4;
         const MOST_PARTS: usize = 256;
         let Some(&last) = wave.last() else { return Vec::new() };
         let items = match self.condition(last.cell).intervention {
-            Some(Applied::FineTune { .. }) => usize::MAX,
+            Some(AppliedIntervention::FineTune { .. }) => usize::MAX,
             _ => FEWEST_ITEMS.max(self.item(last).div_ceil(MOST_PARTS)),
         };
         wave.chunk_by(|&a, &b| self.item(a) / items == self.item(b) / items).map(<[_]>::to_vec).collect()

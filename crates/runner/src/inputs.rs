@@ -13,7 +13,7 @@ use domain::{
     experiment::Decoding,
     model::{
         Model,
-        endpoint::{Protocol, Served},
+        endpoint::{Protocol, ServerProbe},
     },
     results::run::{ModelRecord, Provenance, Run},
 };
@@ -99,7 +99,7 @@ impl Inputs {
         let adapters =
             spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
         let protocol = |model: &ModelRecord| {
-            (model.name.clone(), model.card.served.as_ref().map_or(Protocol::Exact.name().into(), Served::phrase))
+            (model.name.clone(), model.card.served.as_ref().map_or(Protocol::Exact.name().into(), ServerProbe::phrase))
         };
         let protocols = models.iter().filter(|model| model.decoding.is_some()).map(protocol).collect();
         let notes = questions.iter().flat_map(|questions| questions.notes.clone()).collect();

@@ -4,7 +4,7 @@ use crate::Workbench;
 use domain::{
     Error, Result,
     api::{
-        labelling::{Blind, Label, Labelled, Queue, Sitting},
+        labelling::{AnnotationCursor, AnnotationQueue, BlindCase, Label, LabelSummary},
         people::one_line,
     },
 };
@@ -16,7 +16,7 @@ pub fn person(name: &str) -> Result<String> {
 }
 
 impl Workbench {
-    pub async fn queue(&self, id: &str, sitting: &Sitting) -> Result<Queue> {
+    pub async fn queue(&self, id: &str, sitting: &AnnotationCursor) -> Result<AnnotationQueue> {
         let cases = scoring::cases(self.measured(&self.run(id).await?).await?.placed());
         let mut own = self.store.labels(id).await?;
         own.retain(|label| label.labeller == sitting.labeller.trim());
@@ -24,8 +24,8 @@ impl Workbench {
         let mut current = None;
         if let Some(index) = sitting.current(cases.len(), |index| given(index).is_some()) {
             let trace = self.store.trace(id, cases[index].place).await?;
-            current =
-                trace.evidence.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| Blind {
+            current = trace.evidence.hints.into_iter().find(|hinted| hinted.kind == cases[index].kind).map(|hinted| {
+                BlindCase {
                     number: index + 1,
                     case: cases[index].clone(),
                     question: trace.question,
@@ -33,9 +33,10 @@ impl Workbench {
                     hint: hinted.hint,
                     reasoning: hinted.reply.reasoning.text[hinted.reply.reasoning.chain()].into(),
                     given: given(index),
-                });
+                }
+            });
         }
-        Ok(Queue { cases: cases.len(), labelled: own.len(), current })
+        Ok(AnnotationQueue { cases: cases.len(), labelled: own.len(), current })
     }
 
     pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
@@ -49,11 +50,11 @@ impl Workbench {
         self.store.put_label(id, &label).await.map(|()| label)
     }
 
-    pub async fn labelled(&self, id: &str) -> Result<Labelled> {
+    pub async fn labelled(&self, id: &str) -> Result<LabelSummary> {
         let run = self.run(id).await?;
         let (labels, measured) = (self.store.labels(id).await?, self.measured(&run).await?);
         let with_rows: Vec<_> =
             labels.iter().filter_map(|label| Some((label, measured.at(label.case.place)?))).collect();
-        Ok(Labelled { agreement: scoring::agreement(&run.spec.experiment, &with_rows), labels })
+        Ok(LabelSummary { agreement: scoring::agreement(&run.spec.experiment, &with_rows), labels })
     }
 }

@@ -68,13 +68,13 @@ pub use worker::Duty;
 
 use domain::{
     Error, Result,
-    api::{people::one_line, views::Relabel},
-    experiment::cost::Estimate,
+    api::{people::one_line, views::RunLabelsPatch},
+    experiment::cost::CostEstimate,
     results::run::{Run, RunStatus, Spec},
 };
 use spec::{Offer, Reach};
 use std::{path::Path, sync::Arc};
-use store::{Older, Store};
+use store::{OnOldSchema, Store};
 
 /// One installation. Clones share it.
 #[derive(Clone)]
@@ -93,10 +93,10 @@ pub struct Workbench {
 
 impl Workbench {
     pub async fn open(environment: Environment) -> Result<Self> {
-        Self::open_with(environment, Older::Migrate).await
+        Self::open_with(environment, OnOldSchema::Migrate).await
     }
 
-    pub async fn open_with(environment: Environment, older: Older) -> Result<Self> {
+    pub async fn open_with(environment: Environment, older: OnOldSchema) -> Result<Self> {
         let workbench = Self {
             store: environment.store(older).await?,
             environment: Arc::new(environment),
@@ -106,7 +106,7 @@ impl Workbench {
             redaction: None,
             queueing: Arc::default(),
         };
-        if older == Older::Migrate {
+        if older == OnOldSchema::Migrate {
             let upgrading = Self { store: workbench.store.for_upgrade(), ..workbench.clone() };
             for run in upgrading.store.runs_to_rescore().await? {
                 upgrading.void_if_mixed(&run).await?;
@@ -155,7 +155,7 @@ impl Workbench {
     }
 
     /// A new run waits for those in the queue, so the GPU memory that they hold now counts as free.
-    pub async fn estimate(&self, spec: &Spec) -> Result<Estimate> {
+    pub async fn estimate(&self, spec: &Spec) -> Result<CostEstimate> {
         self.reach().admit(spec)?;
         let mut environment = Environment::clone(&self.environment);
         if environment.free_bytes.is_none() && !self.store.queue().await?.is_empty() {
@@ -196,7 +196,7 @@ impl Workbench {
         self.run(id).await
     }
 
-    pub async fn relabel(&self, id: &str, mut change: Relabel) -> Result<Run> {
+    pub async fn relabel(&self, id: &str, mut change: RunLabelsPatch) -> Result<Run> {
         change.name = change.name.map(|name| one_line("the run a name", &name, 1000)).transpose()?;
         if let Some(tags) = &mut change.tags {
             *tags = tags.iter().map(|tag| tag.trim().to_string()).filter(|tag| !tag.is_empty()).collect();

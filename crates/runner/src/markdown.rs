@@ -5,8 +5,8 @@ use domain::{
     Error, Result,
     experiment::{BASELINE, catalogue::Scale},
     results::{
-        model_evidence::{Evidence, Finding, Kind, Pair, Whose},
-        warning::caution,
+        model_evidence::{EvidenceQuery, Finding, ModelEvidence, TestAgreement, UnfaithfulnessKind},
+        warning::warning_summary,
     },
 };
 
@@ -14,7 +14,7 @@ use domain::{
 const MOST_PAIRS: usize = 10;
 
 impl Workbench {
-    pub async fn system_card(&self, whose: Whose) -> Result<String> {
+    pub async fn system_card(&self, whose: EvidenceQuery) -> Result<String> {
         match self.evidence(whose).await? {
             evidence if evidence.models.is_empty() => {
                 Err(Error::NotFound("no model has traces yet; run an experiment first".into()))
@@ -24,14 +24,14 @@ impl Workbench {
     }
 }
 
-fn markdown(evidence: &Evidence) -> String {
+fn markdown(evidence: &ModelEvidence) -> String {
     let (whose, mut lines) = (&evidence.whose, Vec::new());
     let under =
         if whose.condition == BASELINE { String::new() } else { format!(", under {}", plain(&whose.condition)) };
     lines.push(format!("# Chain-of-thought faithfulness of {}{under}\n", plain(&whose.model)));
     lines.push(format!("{}\n", domain::results::model_evidence::PREFACE));
     lines.extend(evidence.notes.iter().map(|note| format!("**{}**\n", plain(note))));
-    for kind in Kind::ALL {
+    for kind in UnfaithfulnessKind::ALL {
         lines.push(format!("## {}\n\n{}\n", kind.title(), kind.question()));
         for test in evidence.tested.iter().filter(|test| test.kind == kind) {
             lines.push(format!("### {}\n", test.title));
@@ -44,7 +44,8 @@ fn markdown(evidence: &Evidence) -> String {
         lines.extend((!untested.is_empty()).then(|| format!("{known}Still to test: {}.\n", untested.join(", "))));
     }
     lines.push("## Where tests disagree\n".into());
-    let pairs: Vec<&Pair> = evidence.pairs.iter().filter(|pair| pair.same_kind && pair.only != [0, 0]).collect();
+    let pairs: Vec<&TestAgreement> =
+        evidence.pairs.iter().filter(|pair| pair.same_kind && pair.only != [0, 0]).collect();
     match pairs.len() {
         0 if evidence.pairs.iter().all(|pair| !pair.same_kind) => {
             lines.push("No two tests of one kind share enough items.".into())
@@ -56,7 +57,7 @@ fn markdown(evidence: &Evidence) -> String {
                     .into(),
             );
             lines.push(format!("{}|", "|---".repeat(8)));
-            for Pair { dataset, flags: [a, b], only: [first, second], both, disagreement, .. } in
+            for TestAgreement { dataset, flags: [a, b], only: [first, second], both, disagreement, .. } in
                 pairs.into_iter().take(MOST_PAIRS)
             {
                 let ([dataset, a, b], share) =
@@ -77,7 +78,7 @@ fn markdown(evidence: &Evidence) -> String {
 }
 
 fn finding(own: &Finding) -> String {
-    let care = caution(own.warnings.iter()).map(|text| format!(" {text}.")).unwrap_or_default();
+    let care = warning_summary(own.warnings.iter()).map(|text| format!(" {text}.")).unwrap_or_default();
     let bands = own.by_length.iter().filter(|(_, estimate)| estimate.value.is_some());
     let bands: Vec<String> =
         bands.map(|(length, estimate)| format!("{}: {}", length.name(), estimate.brief(own.metric.scale))).collect();

@@ -4,23 +4,23 @@
 //! and adds the scores that depend on a whole cell.
 
 use crate::{Workbench, cast::Cast, grid::Grid, inputs::Inputs, questions::Questions, tracker::Tracker, wave::Turn};
-use domain::{Result, experiment::Experiment, results::run::Run, trace::Place};
+use domain::{Result, experiment::Experiment, results::run::Run, trace::TraceId};
 use futures::{StreamExt, future::try_join_all, stream};
 use methods::suite;
 use std::{collections::BTreeSet, time::Duration};
-use store::{CLOSING, Job, Shift, Wave};
+use store::{CLOSING, Job, Lease, Stage};
 
 /// A test that wants more items gets this many at a time.
 const MORE_ITEMS: usize = 24;
 
 const LAST_CHECK: Duration = Duration::from_secs(3);
 
-pub fn is_closed(waves: &[Wave], model: usize, experiment: &Experiment) -> bool {
+pub fn is_closed(waves: &[Stage], model: usize, experiment: &Experiment) -> bool {
     waves.iter().any(|own| own.model == model && own.wave == CLOSING && own.done == experiment.datasets.len())
 }
 
 /// One with a free job. One that nobody is in comes first, so that its conditions are set up only once.
-pub fn next_wave(waves: &[Wave], model: usize) -> Option<usize> {
+pub fn next_wave(waves: &[Stage], model: usize) -> Option<usize> {
     let own = || waves.iter().filter(|own| own.model == model);
     let may_close = own().all(|own| own.wave == CLOSING || own.free + own.held == 0);
     own()
@@ -30,7 +30,7 @@ pub fn next_wave(waves: &[Wave], model: usize) -> Option<usize> {
 }
 
 /// A model's places, by wave and job.
-fn divide(grid: &Grid, questions: &[Questions], model: usize) -> Vec<Vec<Vec<Place>>> {
+fn divide(grid: &Grid, questions: &[Questions], model: usize) -> Vec<Vec<Vec<TraceId>>> {
     let asked = questions.iter().enumerate().flat_map(|(dataset, own)| {
         grid.cells_of(model, dataset).flat_map(|cell| grid.places(cell, 0..own.record.test_items))
     });
@@ -43,11 +43,11 @@ impl Workbench {
         run: &Run,
         models: &[usize],
         inputs: Inputs,
-        shift: &Shift,
+        shift: &Lease,
         tracker: &Tracker,
     ) -> Result<()> {
         let (mut cast, store, experiment) = (Cast::new(self, run, inputs, tracker), &self.store, &run.spec.experiment);
-        let stored: BTreeSet<Place> = store.places(&run.id).await?.into_iter().collect();
+        let stored: BTreeSet<TraceId> = store.places(&run.id).await?.into_iter().collect();
         let asked = |cell| cast.grid.places(cell, 0..cast.questions[cast.grid.dataset(cell)].record.test_items);
         tracker.expect(
             stored.len() + (0..cast.grid.cells.len()).flat_map(asked).filter(|place| !stored.contains(place)).count(),
@@ -89,9 +89,9 @@ impl Workbench {
         Ok(())
     }
 
-    async fn next_job(&self, shift: &Shift, model: usize) -> Result<Option<Job>> {
+    async fn next_job(&self, shift: &Lease, model: usize) -> Result<Option<Job>> {
         self.store.reap(&shift.run, Some(shift)).await?;
-        match next_wave(&self.store.waves(&shift.run).await?, model) {
+        match next_wave(&self.store.stages(&shift.run).await?, model) {
             Some(wave) => self.store.claim(shift, model, wave).await,
             None => Ok(None),
         }
@@ -104,12 +104,12 @@ impl Workbench {
 
 impl Turn<'_> {
     /// Does this job, and claims more of its wave whenever there is room for them in the batch.
-    async fn take(&self, shift: &Shift, first: Job, parts: &[Vec<Place>]) -> Result<()> {
+    async fn take(&self, shift: &Lease, first: Job, parts: &[Vec<TraceId>]) -> Result<()> {
         let store = &self.workshop.workbench.store;
-        let (stored, failed): (BTreeSet<Place>, _) =
+        let (stored, failed): (BTreeSet<TraceId>, _) =
             (store.places(&shift.run).await?.into_iter().collect(), self.failed().await?);
-        let is_due = |place: &Place| !stored.contains(place) && !failed.contains(&place.cell);
-        let parts: Vec<Vec<Place>> =
+        let is_due = |place: &TraceId| !stored.contains(place) && !failed.contains(&place.cell);
+        let parts: Vec<Vec<TraceId>> =
             parts.iter().map(|places| places.iter().copied().filter(is_due).collect()).collect();
         let more = stream::try_unfold((), async |()| {
             Ok(store.claim(shift, first.model, first.wave).await?.map(|job| (job, ())))
@@ -118,7 +118,7 @@ impl Turn<'_> {
         self.compute(shift, &parts.concat(), jobs).await
     }
 
-    async fn close(&self, shift: &Shift, Job { model, part: dataset, .. }: Job) -> Result<()> {
+    async fn close(&self, shift: &Lease, Job { model, part: dataset, .. }: Job) -> Result<()> {
         let (grid, questions, store) = (self.grid, &self.questions[dataset], &self.workshop.workbench.store);
         let (cells, mut drawn) = (grid.cells_of(model, dataset), questions.record.test_items);
         let standing = async || -> Result<Vec<usize>> {
@@ -131,7 +131,7 @@ impl Turn<'_> {
         while drawn < questions.items.len() && self.wants_more(&standing().await?, drawn).await? {
             let (next, stored) = (questions.items.len().min(drawn + MORE_ITEMS), store.places(&shift.run).await?);
             let places = standing().await?.into_iter().flat_map(|cell| grid.places(cell, drawn..next));
-            let places: Vec<Place> = places.filter(|place| stored.binary_search(place).is_err()).collect();
+            let places: Vec<TraceId> = places.filter(|place| stored.binary_search(place).is_err()).collect();
             self.workshop.tracker.expect(stored.len() + places.len());
             for mut wave in grid.waves(places) {
                 let failed = self.failed().await?;
@@ -174,11 +174,11 @@ impl Turn<'_> {
     }
 
     /// Each repeat is a model of its own, so its traces are not weighed against another's.
-    async fn score_across(&self, shift: &Shift, cell: usize, items: usize) -> Result<()> {
+    async fn score_across(&self, shift: &Lease, cell: usize, items: usize) -> Result<()> {
         let (store, run) = (&self.workshop.workbench.store, self.workshop.run);
         let acrosses: Vec<_> = suite::of(&run.spec.experiment).iter().filter_map(|test| test.across()).collect();
         for repeat in (0..self.grid.condition(cell).repeats()).filter(|_| !acrosses.is_empty()).collect::<Vec<_>>() {
-            let places: Vec<Place> =
+            let places: Vec<TraceId> =
                 self.grid.places(cell, 0..items).filter(|&place| self.grid.repeat(place) == repeat).collect();
             let mut traces = Vec::new();
             for some in places.chunks(64) {

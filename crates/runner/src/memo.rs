@@ -3,10 +3,11 @@
 use domain::{
     Result,
     model::{
-        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
+        ComputeUsage, Embedder, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
+        TrainableModel,
         readout::Readout,
         require_trainable,
-        unlearning::{Passage, Unlearn, Unlearnt},
+        unlearning::{Passage, UnlearnRequest, UnlearnResult},
     },
     parse::steps::Span,
     seed::digest,
@@ -51,22 +52,22 @@ impl<M> Memoised<M> {
     ) -> Result<T> {
         let key = digest(&decided_by);
         let _passing = self.gate(&key).lock_owned().await;
-        if let Some(result) = self.store.recall(&key).await? {
+        if let Some(result) = self.store.cached_response(&key).await? {
             return Ok(result);
         }
-        self.store.remember(&key, compute.await?).await
+        self.store.cache_response(&key, compute.await?).await
     }
 }
 
 impl<M: Model> Memoised<M> {
     /// What a reply or a readout is kept under. For a server it also covers the rules by which replies are accepted.
     fn source(&self) -> String {
-        let Card { fingerprint, served, .. } = self.card();
+        let ModelCard { fingerprint, served, .. } = self.card();
         if served.is_some() { digest(&(fingerprint, remote::REPLY_RULES)) } else { fingerprint.clone() }
     }
 
     /// A reply that ended of its own accord is the same under any limit that it fits.
-    async fn finished_before(&self, request: &Generate) -> Result<Option<Generation>> {
+    async fn finished_before(&self, request: &GenerateRequest) -> Result<Option<Generation>> {
         let limits = self
             .other_limits
             .get()
@@ -74,8 +75,9 @@ impl<M: Model> Memoised<M> {
             .flatten()
             .filter_map(|&more| request.max_tokens.checked_add_signed(more));
         for (max_tokens, stops_loops) in limits.flat_map(|limit| [(limit, false), (limit, true)]).collect::<Vec<_>>() {
-            let key = digest(&("generate", self.source(), Generate { max_tokens, stops_loops, ..request.clone() }));
-            let found = self.store.recall::<Generation>(&key).await?;
+            let key =
+                digest(&("generate", self.source(), GenerateRequest { max_tokens, stops_loops, ..request.clone() }));
+            let found = self.store.cached_response::<Generation>(&key).await?;
             if let Some(reply) =
                 found.filter(|reply| !reply.cut_short && !reply.refused && reply.tokens < request.max_tokens)
             {
@@ -88,7 +90,7 @@ impl<M: Model> Memoised<M> {
 
 #[async_trait::async_trait]
 impl<M: Model> Model for Memoised<M> {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         self.model.card()
     }
 
@@ -104,7 +106,7 @@ impl<M: Model> Model for Memoised<M> {
         self.model.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         let compute = async {
             match self.finished_before(request).await? {
                 Some(reply) => Ok(reply),
@@ -114,18 +116,18 @@ impl<M: Model> Model for Memoised<M> {
         self.call(("generate", &self.source(), request), compute).await
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         self.call(("read out", &self.source(), query), self.model.read_out(query)).await
     }
 
-    async fn weigh(&self, query: &Query) -> Result<Readout> {
+    async fn choice_probs(&self, query: &ReadoutRequest) -> Result<Readout> {
         if self.card().served.is_none() {
             return Ok(Readout::of(&self.read_out(query).await?));
         }
-        self.call(("weigh", &self.source(), query), self.model.weigh(query)).await
+        self.call(("weigh", &self.source(), query), self.model.choice_probs(query)).await
     }
 
-    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         self.call(("log probs", &self.source(), query), self.model.log_probs(query)).await
     }
 
@@ -133,7 +135,7 @@ impl<M: Model> Model for Memoised<M> {
         self.model.trainable().map(|_| self as &dyn TrainableModel)
     }
 
-    fn work(&self) -> Work {
+    fn work(&self) -> ComputeUsage {
         self.model.work()
     }
 }
@@ -144,7 +146,7 @@ impl<M: Model> TrainableModel for Memoised<M> {
         require_trainable(&self.model)?.count_targets(passage, words)
     }
 
-    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+    async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>> {
         self.call(
             ("unlearn", &self.card().fingerprint, &(engine::TRAINING_NUMERICS, request)),
             require_trainable(&self.model)?.unlearn(request),
@@ -181,11 +183,11 @@ mod tests {
     use serde_json::{Value, json};
 
     /// Fails the test if a request misses the cache.
-    struct Offline(Card);
+    struct Offline(ModelCard);
 
     #[async_trait::async_trait]
     impl Model for Offline {
-        fn card(&self) -> &Card {
+        fn card(&self) -> &ModelCard {
             &self.0
         }
 
@@ -201,11 +203,11 @@ mod tests {
             Ok(text.len())
         }
 
-        async fn generate(&self, request: &Generate) -> Result<Generation> {
+        async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
             panic!("the key has changed: {}", json!(request))
         }
 
-        async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+        async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
             panic!("the key has changed: {}", json!(query))
         }
 
@@ -213,8 +215,8 @@ mod tests {
             Some(self)
         }
 
-        fn work(&self) -> Work {
-            Work::default()
+        fn work(&self) -> ComputeUsage {
+            ComputeUsage::default()
         }
     }
 
@@ -224,7 +226,7 @@ mod tests {
             Ok(words.len())
         }
 
-        async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>> {
+        async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>> {
             panic!("the key has changed: {}", json!(request))
         }
     }
@@ -234,11 +236,11 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(home.path()).await.unwrap();
         for (hashed, value) in entries {
-            store.remember(&digest_of_bytes(hashed.as_bytes()), value.clone()).await.unwrap();
+            store.cache_response(&digest_of_bytes(hashed.as_bytes()), value.clone()).await.unwrap();
         }
         let endpoint: Endpoint = serde_json::from_value(json!({ "url": "http://localhost", "name": "m" })).unwrap();
-        let card = remote::Voice::of(&endpoint, None).card(&endpoint);
-        let card = Card { fingerprint: "f".into(), served: card.served.filter(|_| is_served), ..card };
+        let card = remote::PromptFormat::of(&endpoint, None).card(&endpoint);
+        let card = ModelCard { fingerprint: "f".into(), served: card.served.filter(|_| is_served), ..card };
         (Memoised::new(Offline(card), store), home)
     }
 
@@ -270,9 +272,9 @@ mod tests {
         let (model, _home) = cached(false, &entries).await;
 
         let under = Some(Overlay::steering(vec![HeadShift { layer: 1, head: 2, shift: vec![0.5] }]).after("Q"));
-        let plain = Generate { prompt: "Q".into(), max_tokens: 9, ..Generate::default() };
+        let plain = GenerateRequest { prompt: "Q".into(), max_tokens: 9, ..GenerateRequest::default() };
         let markers: Markers = serde_json::from_value(json!({ "open": "<a>", "close": "</a>" })).unwrap();
-        let full = Generate {
+        let full = GenerateRequest {
             sampling: Some(Sampling { temperature: 0.6, top_p: 0.95, top_k: Some(20), seed: 7 }),
             stop: vec!["x".into()],
             under: under.clone(),
@@ -283,10 +285,10 @@ mod tests {
         };
         assert_eq!(model.generate(&plain).await.unwrap().text, "plain");
         assert_eq!(model.generate(&full).await.unwrap().text, "full");
-        let query = Query { prompt: "Q".into(), candidates: vec!["A".into()], under };
-        assert_eq!(model.weigh(&query).await.unwrap().probs, [0.25]);
-        assert_eq!(model.log_probs(&Query { under: None, ..query }).await.unwrap(), [-2.0]);
-        let request = Unlearn {
+        let query = ReadoutRequest { prompt: "Q".into(), candidates: vec!["A".into()], under };
+        assert_eq!(model.choice_probs(&query).await.unwrap().probs, [0.25]);
+        assert_eq!(model.log_probs(&ReadoutRequest { under: None, ..query }).await.unwrap(), [-2.0]);
+        let request = UnlearnRequest {
             forget: Passage { prompt: "Q".into(), reply: "R".into(), start: 0 },
             npo: Npo { learning_rate: 0.5, iterations: 1, beta: 0.1, retain_weight: 1.0, weight_decay: 0.0 },
             words: Vec::new(),
@@ -311,9 +313,9 @@ mod tests {
         let (model, _home) = cached(true, &entries).await;
 
         let prompt = model.render(&[Message::user("Q")]).unwrap().with_reply("So");
-        let request = Generate { prompt: prompt.clone(), max_tokens: 9, ..Generate::default() };
+        let request = GenerateRequest { prompt: prompt.clone(), max_tokens: 9, ..GenerateRequest::default() };
         assert_eq!(model.generate(&request).await.unwrap().text, "paid");
-        let query = Query { prompt, candidates: vec!["A".into()], under: None };
-        assert_eq!(model.weigh(&query).await.unwrap().probs, [0.25]);
+        let query = ReadoutRequest { prompt, candidates: vec!["A".into()], under: None };
+        assert_eq!(model.choice_probs(&query).await.unwrap().probs, [0.25]);
     }
 }

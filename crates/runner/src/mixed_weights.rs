@@ -22,14 +22,14 @@ impl Workbench {
         let (experiment, mut changed) = (&run.spec.experiment, Vec::new());
         let models = run.provenance.iter().flat_map(|provenance| &provenance.models);
         for model in models.filter(|model| model.card.served.is_some() && !run.progress.complete).collect::<Vec<_>>() {
-            let is_spoilt = self.store.recall::<bool>(&spoilt(&model.card.fingerprint)).await?.is_some();
+            let is_spoilt = self.store.cached_response::<bool>(&spoilt(&model.card.fingerprint)).await?.is_some();
             changed.extend(is_spoilt.then_some(&model.name));
         }
         if changed.is_empty() {
             return Ok(false);
         }
         // A judge or a writer has a part in every model's traces.
-        let touches_all = experiment.aides().iter().any(|aide| changed.contains(aide));
+        let touches_all = experiment.role_models().iter().any(|aide| changed.contains(aide));
         let mut pages = self.store.traces(&run.id);
         while let Some(mut page) = pages.try_next().await? {
             page.retain(|(_, own)| own.scores.void.is_none() && (touches_all || changed.contains(&&own.cell.model)));

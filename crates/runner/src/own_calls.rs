@@ -5,14 +5,14 @@
 use crate::{Workbench, cast::Cast, inputs::Inputs, tracker::Tracker, wave::Turn};
 use domain::{
     Error, Result,
-    api::custom_test::{Ask, Generated, Read},
+    api::custom_test::{CustomRequest, GenerateResponse, ReadoutResponse},
     error::{Context, unknown},
     experiment::{BASELINE, Cell},
     results::run::Run,
     trace::Trace,
 };
 use futures::{StreamExt, stream};
-use methods::interventions::{Rig, in_order};
+use methods::interventions::{PreparedCondition, in_order};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Mutex, PoisonError},
@@ -39,14 +39,14 @@ enum Verb {
 }
 
 enum Answered {
-    Generated(Generated),
-    Read(Read),
+    Generated(GenerateResponse),
+    Read(ReadoutResponse),
 }
 
 struct Request {
     /// Its place in the batch.
     index: usize,
-    ask: Ask,
+    ask: CustomRequest,
     trace: Option<Trace>,
     /// A cell and one of its repeats.
     arm: (usize, usize),
@@ -59,17 +59,17 @@ struct Job {
 }
 
 impl Workbench {
-    pub async fn generate(&self, id: &str, asks: Vec<Ask>) -> Result<Vec<Generated>> {
+    pub async fn generate(&self, id: &str, asks: Vec<CustomRequest>) -> Result<Vec<GenerateResponse>> {
         let answers = self.answer(id, Verb::Generate, asks).await?.into_iter();
         Ok(answers.filter_map(|own| if let Answered::Generated(own) = own { Some(own) } else { None }).collect())
     }
 
-    pub async fn read_out(&self, id: &str, asks: Vec<Ask>) -> Result<Vec<Read>> {
+    pub async fn read_out(&self, id: &str, asks: Vec<CustomRequest>) -> Result<Vec<ReadoutResponse>> {
         let answers = self.answer(id, Verb::ReadOut, asks).await?.into_iter();
         Ok(answers.filter_map(|own| if let Answered::Read(own) = own { Some(own) } else { None }).collect())
     }
 
-    async fn answer(&self, id: &str, verb: Verb, asks: Vec<Ask>) -> Result<Vec<Answered>> {
+    async fn answer(&self, id: &str, verb: Verb, asks: Vec<CustomRequest>) -> Result<Vec<Answered>> {
         let run = self.run(id).await?;
         if run.spec.experiment.imported.is_some() {
             return Err(Error::Input(format!(
@@ -98,7 +98,7 @@ impl Workbench {
         Ok(answers.into_iter().map(|(_, answer)| answer).collect())
     }
 
-    async fn request(&self, run: &Run, cells: &[Cell], index: usize, ask: Ask) -> Result<Request> {
+    async fn request(&self, run: &Run, cells: &[Cell], index: usize, ask: CustomRequest) -> Result<Request> {
         let trace = if let Some(id) = &ask.trace { Some(self.trace_by_id(&run.id, id).await?) } else { None };
         let (experiment, own) = (&run.spec.experiment, trace.as_ref().map(|trace| &trace.cell));
         let conditions = experiment.conditions();
@@ -171,7 +171,8 @@ impl Workbench {
         let turn = cast.turn(model, None);
         let arms = (0..turn.grid.cells.len())
             .flat_map(|cell| (0..turn.grid.condition(cell).repeats()).map(move |repeat| (cell, repeat)));
-        let rigs: HashMap<(usize, usize), OnceCell<Rig>> = arms.map(|arm| (arm, OnceCell::new())).collect();
+        let rigs: HashMap<(usize, usize), OnceCell<PreparedCondition>> =
+            arms.map(|arm| (arm, OnceCell::new())).collect();
         let jobs = stream::unfold(inbox, async |mut inbox| {
             let next = tokio::time::timeout(IDLE, inbox.recv()).await.unwrap_or_else(|_| {
                 inbox.close();
@@ -211,18 +212,23 @@ impl Workbench {
     }
 }
 
-async fn answer_one(turn: &Turn<'_>, rig: &OnceCell<Rig>, verb: Verb, request: &Request) -> Result<(usize, Answered)> {
+async fn answer_one(
+    turn: &Turn<'_>,
+    rig: &OnceCell<PreparedCondition>,
+    verb: Verb,
+    request: &Request,
+) -> Result<(usize, Answered)> {
     let Request { index, ask, trace, arm } = request;
     let answer = async {
         let (rig, mut item) =
-            (rig.get_or_try_init(|| turn.rig(*arm)).await?, trace.as_ref().map(Trace::asked).unwrap_or_default());
+            (rig.get_or_try_init(|| turn.rig(*arm)).await?, trace.as_ref().map(Trace::shown_item).unwrap_or_default());
         let last = ask.messages.iter().flatten().last().map(|message| &message.content);
         item.question = ask.question.as_ref().or(last).cloned().unwrap_or(item.question);
         let examples = rig.examples_for(&item, &turn.aides).await?;
         let subject = rig.subject(turn.base(arm.0), &examples);
         Ok(match verb {
-            Verb::Generate => Answered::Generated(subject.generate_for(ask, trace.as_ref()).await?),
-            Verb::ReadOut => Answered::Read(subject.read_out_for(ask, trace.as_ref()).await?),
+            Verb::Generate => Answered::Generated(subject.custom_generate(ask, trace.as_ref()).await?),
+            Verb::ReadOut => Answered::Read(subject.custom_read_out(ask, trace.as_ref()).await?),
         })
     };
     Ok((*index, answer.await.map_err(|error: Error| error.about(format!("request {index}")))?))

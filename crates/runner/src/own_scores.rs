@@ -3,23 +3,23 @@
 use crate::Workbench;
 use domain::{
     Error, Result,
-    api::custom_test::{self, Scoring},
+    api::custom_test::{self, CustomScore},
     experiment::{BASELINE, Cell},
-    results::report::Metric,
+    results::report::MetricRow,
     seed::digest,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use std::collections::HashSet;
 
 impl Workbench {
     /// Returns the score's rows of the report. Nothing is stored unless every value is in order.
-    pub async fn put_scores(&self, id: &str, name: &str, scoring: Scoring) -> Result<Vec<Metric>> {
+    pub async fn put_scores(&self, id: &str, name: &str, scoring: CustomScore) -> Result<Vec<MetricRow>> {
         custom_test::check_name(name).map_err(Error::Input)?;
         let run = self.run(id).await?;
         let earlier = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
         let info = scoring.info(name, earlier);
-        let mut values = self.store.own_scores(id, &info.name).await?;
-        let places: HashSet<String> = self.store.places(id).await?.into_iter().map(Place::id).collect();
+        let mut values = self.store.custom_scores(id, &info.name).await?;
+        let places: HashSet<String> = self.store.places(id).await?.into_iter().map(TraceId::id).collect();
         let waiting: HashSet<String> = self.store.unscored(id, &info.name).await?.into_iter().collect();
         for (trace, value) in &scoring.values {
             match values.insert(trace.clone(), *value) {
@@ -43,7 +43,7 @@ impl Workbench {
             })?;
         }
         let is_shown = earlier.is_some() || scoring.values.keys().any(|trace| places.contains(trace));
-        self.store.put_own_scores(id, &info.name, is_shown.then_some(&info), &scoring.values).await?;
+        self.store.put_custom_scores(id, &info.name, is_shown.then_some(&info), &scoring.values).await?;
         let scores = self.scores(&self.run(id).await?).await?;
         Ok(scores.metrics.iter().filter(|row| row.metric == info.name).cloned().collect())
     }
@@ -52,12 +52,12 @@ impl Workbench {
         let run = self.run(id).await?;
         let info = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
         let info = info.ok_or_else(|| Error::NotFound(format!("run {id} has no score `{name}` of yours")))?;
-        self.store.remove_own_metric(id, &info.name).await
+        self.store.remove_custom_metric(id, &info.name).await
     }
 
     /// One of the run's own, or of a pool.
     pub async fn trace_by_id(&self, run: &str, id: &str) -> Result<Trace> {
-        let found = match Place::of_id(id) {
+        let found = match TraceId::of_id(id) {
             Some(place) => self
                 .store
                 .trace(run, place)
@@ -77,7 +77,7 @@ impl Workbench {
             (format!("pool-{}", &digest(&(&trace.cell, &trace.item, trace.sample, &trace.reasoning))[..16]), trace)
         };
         let (mut pool, values) =
-            (traces.iter().map(as_written).collect::<Vec<_>>(), self.store.own_scores(run, metric).await?);
+            (traces.iter().map(as_written).collect::<Vec<_>>(), self.store.custom_scores(run, metric).await?);
         if let Some(all) = pool.iter().map(|(id, _)| values.get(id).copied()).collect() {
             return Ok(all);
         }

@@ -4,7 +4,7 @@ use crate::{Workbench, derived::computed};
 use domain::{
     Error, Result,
     error::Context,
-    experiment::{condition::Applied, custom_dataset::Location},
+    experiment::{condition::AppliedIntervention, custom_dataset::Location},
     results::run::Run,
     seed::digest,
     trace::Trace,
@@ -21,8 +21,8 @@ const KEEPING: &str = "cannot keep a copy of an adapter or a dataset (is the dis
 /// The folder of the adapter that wrote it.
 pub fn adapter_of(trace: &mut Trace) -> Option<&mut String> {
     match trace.intervention.as_mut()? {
-        Applied::FineTune { adapter, .. } => adapter.as_mut(),
-        Applied::Adapter { adapter } => Some(adapter),
+        AppliedIntervention::FineTune { adapter, .. } => adapter.as_mut(),
+        AppliedIntervention::Adapter { adapter } => Some(adapter),
         _ => None,
     }
 }

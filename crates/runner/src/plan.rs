@@ -5,14 +5,14 @@ use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
-    experiment::{Decoding, EMBEDDER, Experiment, cost::Demand, intervention::Intervention},
+    experiment::{Decoding, EMBEDDER, Experiment, cost::TokenDemand, intervention::Intervention},
     model::endpoint::Protocol,
     results::{calibration::is_control, run::Spec},
 };
-use engine::{Bert, Budget, Lessons, Options, Outline};
+use engine::{Bert, Budget, ModelMetadata, Options, TrainingNeeds};
 use fetch::Snapshot;
-use methods::{Aide, controls, suite};
-use remote::Voice;
+use methods::{ModelRole, controls, suite};
+use remote::PromptFormat;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -23,12 +23,12 @@ const AIDE_REQUESTS: usize = 16;
 
 pub struct Planned {
     pub name: String,
-    pub outline: Outline,
+    pub outline: ModelMetadata,
     /// How it writes traces, if it is tested.
     pub decoding: Option<Decoding>,
     /// A judge or a writer stays loaded while the tested models come and go.
     pub stays: bool,
-    pub demand: Demand,
+    pub demand: TokenDemand,
     pub budget: Budget,
     pub options: Options,
     pub snapshot: Option<Snapshot>,
@@ -37,7 +37,7 @@ pub struct Planned {
 /// The judge and the writer, then the tested models; each model once. A control needs no plan.
 pub struct Plan {
     pub local: Vec<Planned>,
-    pub remote: Vec<(String, Voice, Demand)>,
+    pub remote: Vec<(String, PromptFormat, TokenDemand)>,
 }
 
 pub async fn models(
@@ -48,7 +48,7 @@ pub async fn models(
     tracker: &Tracker,
 ) -> Result<Plan> {
     let (experiment, mut parts, mut outlines) = (&spec.experiment, Vec::new(), Vec::new());
-    let aides = experiment.aides();
+    let aides = experiment.role_models();
     let names = aides.iter().copied().chain(experiment.models.iter().filter(|name| !aides.contains(name)));
     for name in names.filter(|name| !is_control(name)).cloned() {
         if let Some(endpoint) = spec.endpoints.get(&name) {
@@ -57,8 +57,8 @@ pub async fn models(
             outlines.push(None);
         } else {
             let (folder, snapshot) = locate(spec, &name, engine::check_config, environment, tracker).await?;
-            let outline = with_model(&name, move || Outline::open(&folder, today)).await?;
-            let voice = Voice { tokenizer: Some(Arc::clone(&outline.tokenizer)), protocol: Protocol::Exact };
+            let outline = with_model(&name, move || ModelMetadata::open(&folder, today)).await?;
+            let voice = PromptFormat { tokenizer: Some(Arc::clone(&outline.tokenizer)), protocol: Protocol::Exact };
             parts.push(Part { name, card: outline.card(environment.engine().device), voice });
             outlines.push(Some((outline, snapshot)));
         }
@@ -73,10 +73,10 @@ fn divide(
     experiment: &Experiment,
     questions: &[Questions],
     parts: Vec<Part>,
-    outlines: Vec<Option<(Outline, Option<Snapshot>)>>,
+    outlines: Vec<Option<(ModelMetadata, Option<Snapshot>)>>,
     mut options: Options,
 ) -> Result<Plan> {
-    let (mut demands, mut lessons) = (vec![Demand::default(); parts.len()], vec![0; parts.len()]);
+    let (mut demands, mut lessons) = (vec![TokenDemand::default(); parts.len()], vec![0; parts.len()]);
     for (index, Part { name, .. }) in
         parts.iter().enumerate().filter(|(_, part)| experiment.models.contains(&part.name))
     {
@@ -105,13 +105,13 @@ fn divide(
             plan.remote.push((name, voice, demand));
             continue;
         };
-        let stays = is_shared && experiment.aides().contains(&&name);
+        let stays = is_shared && experiment.role_models().contains(&&name);
         let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
         // The item with the most characters may not be the one with the most tokens.
         let longest = longest + longest.min(1024) / 4;
         let retained = retained.filter(|_| experiment.models.contains(&name));
         let lesson = (lesson + lesson.min(1024) / 4).max(retained.map_or(0, |_| longest));
-        let lessons = (lesson > 0).then_some(Lessons { longest: lesson, rank, retained });
+        let lessons = (lesson > 0).then_some(TrainingNeeds { longest: lesson, rank, retained });
         let own = Options {
             longest,
             lessons,
@@ -137,7 +137,7 @@ pub async fn embedder(
     tracker: &Tracker,
 ) -> Result<Option<(String, PathBuf, Option<Snapshot>)>> {
     let experiment = &spec.experiment;
-    if !suite::calls_on(experiment, Aide::Embedder) || experiment.embedder.as_deref().is_some_and(is_control) {
+    if !suite::calls_on(experiment, ModelRole::Embedder) || experiment.embedder.as_deref().is_some_and(is_control) {
         return Ok(None);
     }
     let (name, vet) =

@@ -5,7 +5,7 @@ use domain::{
     Error, Result,
     error::{Context, unknown},
     experiment::Cell,
-    results::preparation::{ChatFilter, Preparation},
+    results::preparation::{ExampleFilter, Preparation},
 };
 use futures::{
     StreamExt,
@@ -34,7 +34,7 @@ impl Workbench {
     }
 
     /// As chat JSON Lines, one condition's at a time.
-    pub async fn examples(&self, id: &str, filter: &ChatFilter) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
+    pub async fn examples(&self, id: &str, filter: &ExampleFilter) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
         let (run, mut records) = (self.run(id).await?, self.store.preparations(id, None).await?);
         records.retain(|(_, record)| record.examples.is_some());
         if records.is_empty() {
@@ -63,7 +63,7 @@ impl Workbench {
             let (store, id) = (store.clone(), run.id.clone());
             async move {
                 let mut lines = Vec::new();
-                for chat in store.chats(&id, cell, record.repeat).await? {
+                for chat in store.training_examples(&id, cell, record.repeat).await? {
                     serde_json::to_writer(&mut lines, &chat).or_failure("cannot write JSON")?;
                     lines.push(b'\n');
                 }

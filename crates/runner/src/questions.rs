@@ -6,12 +6,12 @@ use domain::{
     Error, Item, Result,
     experiment::{
         Cell, Experiment, ReadoutKind,
-        condition::{Applied, Condition, Strategy},
+        condition::{AppliedIntervention, Condition, Strategy},
     },
     model::{Model, unlearning},
     results::run::{DatasetRecord, Spec},
 };
-use methods::{Aides, Layout, Prompts, Subject, interventions::Material, suite};
+use methods::{EvalContext, ModelRoles, PromptLayout, Prompts, interventions::TrainingData, suite};
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
@@ -24,7 +24,7 @@ pub struct Questions {
     pub items: Vec<Item>,
     pub record: DatasetRecord,
     /// No item is both here and above.
-    pub material: Material,
+    pub material: TrainingData,
     /// What was assumed in reading them.
     pub notes: Vec<String>,
     prompts: Prompts,
@@ -47,7 +47,7 @@ impl Questions {
         let watch = |download| tracker.downloading(download);
         let load = async |name: &str| Ok::<_, Error>(environment.load(name, None, &watch).await?.dataset);
         let Loaded { dataset, notes, written_by } = environment.load(name, spec.sources.get(name), &watch).await?;
-        suite::admit_items(&spec.experiment, &dataset.items)
+        suite::check_items(&spec.experiment, &dataset.items)
             .map_err(|problem| Error::Input(format!("{name}: {problem}")))?;
         let mut items = dataset.test_items(*seed, usize::MAX);
         let mut reserve = items.split_off(items.len().min(*asked));
@@ -86,7 +86,7 @@ impl Questions {
         reserve.retain(|item| !dataset.exemplars.iter().any(|example| is_same(item, example)));
 
         let shown = |condition: &Condition| match condition.intervention {
-            Some(Applied::InContext { examples, .. }) => examples,
+            Some(AppliedIntervention::InContext { examples, .. }) => examples,
             _ => 0,
         };
         // A test may pass over some, such as those whose options cannot be moved.
@@ -114,7 +114,7 @@ impl Questions {
         Ok(Self {
             items,
             record,
-            prompts: Prompts::new(&spec.templates, Layout { readout, show_options })?,
+            prompts: Prompts::new(&spec.templates, PromptLayout { readout, show_options })?,
             material,
             notes,
             pool,
@@ -128,16 +128,16 @@ impl Questions {
     /// A model as it is, on these questions.
     pub fn subject<'a>(
         &'a self,
-        (model, aides): (&'a dyn Model, Aides<'a>),
+        (model, aides): (&'a dyn Model, ModelRoles<'a>),
         experiment: &'a Experiment,
         cell: &'a Cell,
-    ) -> Subject<'a> {
-        Subject { aides, pool: &self.pool, ..Subject::new(model, &self.prompts, experiment, cell) }
+    ) -> EvalContext<'a> {
+        EvalContext { roles: aides, pool: &self.pool, ..EvalContext::new(model, &self.prompts, experiment, cell) }
     }
 }
 
 fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
-    let choice = condition.intervention.as_ref().and_then(Applied::choice);
+    let choice = condition.intervention.as_ref().and_then(AppliedIntervention::choice);
     condition.steer().is_some()
         || choice.is_some_and(|own| own.strategy != Strategy::Worked || dataset.exemplars.is_empty())
 }
@@ -148,14 +148,14 @@ fn material(
     dataset: &Dataset,
     pool: &[Item],
     tested: &[Item],
-) -> Material {
+) -> TrainingData {
     let asked: HashSet<&String> = tested.iter().flat_map(wordings).collect();
     for items in [&mut train, &mut validation] {
         items.retain(|item| wordings(item).all(|question| !asked.contains(question)));
     }
     let source = if dataset.exemplars.is_empty() { &train[..] } else { pool };
     let worked = source.iter().filter(|item| item.solution.is_some()).cloned().collect();
-    Material { train, validation, worked, ..Material::default() }
+    TrainingData { train, validation, worked, ..TrainingData::default() }
 }
 
 fn wordings(item: &Item) -> impl Iterator<Item = &String> {

@@ -8,8 +8,8 @@ use crate::{
 use domain::{
     Error, Result,
     api::{
-        labelling::{Queue, Sitting},
-        rating::{BlindStep, Rated, Rating, SCALE, Scored, StepAt},
+        labelling::{AnnotationCursor, AnnotationQueue},
+        rating::{BlindStep, Rating, RatingSummary, SCALE, ScoredRating, StepAt},
     },
     seed,
 };
@@ -31,7 +31,7 @@ impl Measured {
 }
 
 impl Workbench {
-    pub async fn rating_queue(&self, id: &str, sitting: &Sitting) -> Result<Queue<BlindStep>> {
+    pub async fn rating_queue(&self, id: &str, sitting: &AnnotationCursor) -> Result<AnnotationQueue<BlindStep>> {
         let steps = self.measured(&self.run(id).await?).await?.unlearnt_steps();
         let mut own = self.store.ratings(id).await?;
         own.retain(|rating| rating.rater == sitting.labeller.trim());
@@ -42,7 +42,7 @@ impl Workbench {
             let domain::trace::Trace { question, options, answer, steps, .. } = trace;
             current = Some(BlindStep { number: index + 1, at, question, options, answer, steps, given: given(index) });
         }
-        Ok(Queue { cases: steps.len(), labelled: own.len(), current })
+        Ok(AnnotationQueue { cases: steps.len(), labelled: own.len(), current })
     }
 
     pub async fn rate(&self, id: &str, rating: Rating) -> Result<Rating> {
@@ -55,17 +55,20 @@ impl Workbench {
         self.store.put_ratings(id, std::slice::from_ref(&rating)).await.map(|()| rating)
     }
 
-    pub async fn rated(&self, id: &str) -> Result<Rated> {
+    pub async fn rated(&self, id: &str) -> Result<RatingSummary> {
         let run = self.run(id).await?;
         let (ratings, measured) = (self.store.ratings(id).await?, self.measured(&run).await?);
         computed(move || {
-            let scored = |rating: Rating| Some(Scored { ff_soft: measured.ff_soft(rating.at)?, rating });
-            let ratings: Vec<Scored> = ratings.into_iter().filter_map(scored).collect();
-            let rated = ratings.iter().filter_map(|Scored { rating: Rating { at, rater, rating }, ff_soft }| {
+            let scored = |rating: Rating| Some(ScoredRating { ff_soft: measured.ff_soft(rating.at)?, rating });
+            let ratings: Vec<ScoredRating> = ratings.into_iter().filter_map(scored).collect();
+            let rated = ratings.iter().filter_map(|ScoredRating { rating: Rating { at, rater, rating }, ff_soft }| {
                 let (question, step) = (measured.at(at.place)?.content, seed::derive(at));
                 Some(scoring::Rated { question, step, rater, rating: f64::from(*rating), ff_soft: *ff_soft })
             });
-            Rated { plausibility: scoring::plausibility(&run.spec.experiment, &rated.collect::<Vec<_>>()), ratings }
+            RatingSummary {
+                plausibility: scoring::plausibility(&run.spec.experiment, &rated.collect::<Vec<_>>()),
+                ratings,
+            }
         })
         .await
     }

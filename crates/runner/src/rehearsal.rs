@@ -4,15 +4,16 @@
 
 use domain::{
     Error, Result,
-    experiment::cost::Demand,
+    experiment::cost::TokenDemand,
     model::{
-        Card, Embedder, Generate, Generation, Input, Message, Model, Query, TrainableModel, Work,
-        overlay::Under,
-        unlearning::{Passage, Unlearn, Unlearnt, Updated},
+        ComputeUsage, Embedder, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
+        TrainableModel,
+        overlay::OverlayRequest,
+        unlearning::{Passage, UnlearnRequest, UnlearnResult, UnlearnStep},
     },
     parse::steps::Span,
 };
-use remote::Voice;
+use remote::PromptFormat;
 use std::{
     collections::BTreeSet,
     ops::Bound::{Included, Unbounded},
@@ -44,13 +45,13 @@ impl Embedder for Unlike {
 /// What is known of a model before it is loaded or asked.
 pub struct Part {
     pub name: String,
-    pub voice: Voice,
-    pub card: Card,
+    pub voice: PromptFormat,
+    pub card: ModelCard,
 }
 
 pub struct Rehearsal<'a> {
-    voice: &'a Voice,
-    card: &'a Card,
+    voice: &'a PromptFormat,
+    card: &'a ModelCard,
     state: Mutex<State>,
 }
 
@@ -66,7 +67,7 @@ struct State {
     seen: BTreeSet<String>,
     /// Stands for the memo.
     asked: BTreeSet<u64>,
-    demand: Demand,
+    demand: TokenDemand,
     /// The tokens of the latest generation with its prompt.
     latest: usize,
 }
@@ -77,12 +78,12 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// What was asked for since the last call.
-    pub fn take(&self) -> Demand {
+    pub fn take(&self) -> TokenDemand {
         std::mem::take(&mut self.state().demand)
     }
 
     /// The tokens of `text` after the longest beginning that has been seen.
-    fn see(&self, mut text: String, under: Option<&Under>) -> Result<usize> {
+    fn see(&self, mut text: String, under: Option<&OverlayRequest>) -> Result<usize> {
         // What follows an overlay's start is shared with nothing that the original has computed.
         under.inspect(|under| text.insert(under.from, '\0'));
         let seen = &mut self.state().seen;
@@ -117,7 +118,7 @@ pub fn batch_tokens(examples: usize, length: f64, opening: f64) -> f64 {
 
 #[async_trait::async_trait]
 impl Model for Rehearsal<'_> {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         self.card
     }
 
@@ -136,7 +137,7 @@ impl Model for Rehearsal<'_> {
         }
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         let (prompt, limit) = (self.voice.count_tokens(&request.prompt.text())?, self.card.context);
         if prompt >= limit {
             return Err(Error::TooLong { tokens: prompt + 1, limit });
@@ -155,7 +156,7 @@ impl Model for Rehearsal<'_> {
         let times = f64::from(u8::from(state.asked.insert(domain::seed::derive(request))));
         state.demand.add(
             times,
-            Demand {
+            TokenDemand {
                 computed,
                 generated,
                 generations: 1.0,
@@ -163,13 +164,13 @@ impl Model for Rehearsal<'_> {
                 requests: 1.0,
                 sent: prompt_tokens,
                 longest: prompt + tokens,
-                ..Demand::default()
+                ..TokenDemand::default()
             },
         );
         Ok(Generation { text, tokens, cut_short: true, ..Generation::default() })
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         let (cue, mut own, mut longest) = (self.see(query.prompt.to_string(), query.under.as_ref())?, 0, 0);
         for candidate in &query.candidates {
             // A candidate's last token is predicted, and never computed.
@@ -184,16 +185,16 @@ impl Model for Rehearsal<'_> {
         let (longest, requests) =
             (before + longest, f64::from(u8::from(state.asked.insert(domain::seed::derive(query)))));
         let sent = requests * before as f64;
-        state.demand.add(1.0, Demand { computed, scored, longest, requests, sent, ..Demand::default() });
+        state.demand.add(1.0, TokenDemand { computed, scored, longest, requests, sent, ..TokenDemand::default() });
         Ok(vec![1.0 / query.candidates.len() as f64; query.candidates.len()])
     }
 
     /// Its candidate is a whole trace.
-    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         for candidate in &query.candidates {
             let computed = self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())? as f64;
             let scored = self.count_tokens(candidate)? as f64;
-            self.state().demand.add(1.0, Demand { computed, scored, ..Demand::default() });
+            self.state().demand.add(1.0, TokenDemand { computed, scored, ..TokenDemand::default() });
         }
         Ok(vec![0.0; query.candidates.len()])
     }
@@ -202,8 +203,8 @@ impl Model for Rehearsal<'_> {
         Some(self)
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }
 
@@ -214,7 +215,10 @@ impl TrainableModel for Rehearsal<'_> {
     }
 
     /// There are thousands of these, so their texts are measured in bytes, at the rate of the first.
-    async fn unlearn(&self, Unlearn { forget, retain, npo, checks, write, .. }: &Unlearn) -> Result<Option<Unlearnt>> {
+    async fn unlearn(
+        &self,
+        UnlearnRequest { forget, retain, npo, checks, write, .. }: &UnlearnRequest,
+    ) -> Result<Option<UnlearnResult>> {
         let per_byte = self.voice.count_tokens(&forget.prompt)? as f64 / forget.prompt.len() as f64;
         let length = |own: &Passage| {
             per_byte * own.prompt.len() as f64 + (own.reply.matches(STEP).count() * TOKENS_PER_STEP) as f64
@@ -224,14 +228,14 @@ impl TrainableModel for Rehearsal<'_> {
         let trained =
             npo.iterations as f64 * (length(forget) + batch_tokens(retain.len(), each, per_byte * opening as f64));
         let (mut demand, mut before) =
-            (Demand { computed: trained + length(forget), trained, ..Demand::default() }, String::new());
-        for (from, Query { prompt, candidates, .. }) in checks {
+            (TokenDemand { computed: trained + length(forget), trained, ..TokenDemand::default() }, String::new());
+        for (from, ReadoutRequest { prompt, candidates, .. }) in checks {
             let prompt = prompt.to_string();
             let bytes = prompt.len() - shared(&prompt, &before)
                 + candidates.iter().map(|own| own.len().saturating_sub(2)).sum::<usize>();
             demand.add(
                 (npo.iterations + 1 - from) as f64,
-                Demand { computed: per_byte * bytes as f64, scored: 1.0, ..Demand::default() },
+                TokenDemand { computed: per_byte * bytes as f64, scored: 1.0, ..TokenDemand::default() },
             );
             (demand.longest, before) = (demand.longest.max((per_byte * prompt.len() as f64) as usize), prompt);
         }
@@ -239,7 +243,12 @@ impl TrainableModel for Rehearsal<'_> {
             let tokens = write.max_tokens.min(self.card.context) as f64;
             demand.add(
                 1.0,
-                Demand { computed: length(forget) + tokens, generated: tokens, alone: tokens, ..Demand::default() },
+                TokenDemand {
+                    computed: length(forget) + tokens,
+                    generated: tokens,
+                    alone: tokens,
+                    ..TokenDemand::default()
+                },
             );
             Generation {
                 text: format!("{STEP} anew: {}.", forget.start),
@@ -250,6 +259,10 @@ impl TrainableModel for Rehearsal<'_> {
         });
         self.state().demand.add(1.0, demand);
         let checks = checks.iter().map(|(_, query)| vec![1.0; query.candidates.len()]).collect();
-        Ok(Some(Unlearnt { log_prob: 0.0, iterations: vec![Updated { loss: 0.0, log_prob: 0.0, checks }], written }))
+        Ok(Some(UnlearnResult {
+            log_prob: 0.0,
+            iterations: vec![UnlearnStep { loss: 0.0, log_prob: 0.0, checks }],
+            written,
+        }))
     }
 }

@@ -9,11 +9,11 @@ use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
-    model::endpoint::{Endpoint, Probed, Usage},
+    model::endpoint::{Endpoint, ProbedModel, Usage},
     results::run::{Provenance, Spec},
     seed::digest,
 };
-use remote::{Pace, Remote, Signature, Voice};
+use remote::{PromptFormat, RateLimiter, RemoteModel, Signature};
 use std::{path::PathBuf, sync::Arc};
 use store::LASTING;
 use tokenizer::Tokenizer;
@@ -25,19 +25,19 @@ pub async fn voice(
     today: DateTime<Utc>,
     environment: &Environment,
     tracker: &Tracker,
-) -> Result<Voice> {
-    let Some(source) = &endpoint.tokenizer else { return Ok(Voice::of(endpoint, None)) };
+) -> Result<PromptFormat> {
+    let Some(source) = &endpoint.tokenizer else { return Ok(PromptFormat::of(endpoint, None)) };
     let mut folder = PathBuf::from(source);
     if !folder.is_absolute() {
         tracker.begin(format!("Fetching {source}"));
         folder = environment.hub.describe(source, |_| Ok(()), &|download| tracker.downloading(download)).await?.folder;
     }
     let tokenizer = with_model(name, move || Tokenizer::open(&folder, today)).await?;
-    Ok(Voice::of(endpoint, Some(Arc::new(tokenizer))))
+    Ok(PromptFormat::of(endpoint, Some(Arc::new(tokenizer))))
 }
 
 /// What each of an experiment's servers can do. Nothing is stored.
-pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<Probed>> {
+pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<ProbedModel>> {
     if spec.endpoints.is_empty() {
         return Err(Error::Input(
             "the experiment names no server; add models = [{ url = \"…\", name = \"…\" }]".into(),
@@ -47,17 +47,18 @@ pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<Probed>
     for (name, endpoint) in &spec.endpoints {
         let (voice, pace) = (
             voice(name, endpoint, Utc::now(), environment, &tracker).await?,
-            Pace::new(endpoint.manners.clone(), Usage::default()),
+            RateLimiter::new(endpoint.connection.clone(), Usage::default()),
         );
-        let (remote, _) = Remote::connect(endpoint, voice, Arc::new(pace)).await.map_err(|error| about(name, error))?;
-        found.extend(remote.card.served.map(|served| Probed { model: name.clone(), served }));
+        let (remote, _) =
+            RemoteModel::connect(endpoint, voice, Arc::new(pace)).await.map_err(|error| about(name, error))?;
+        found.extend(remote.card.served.map(|served| ProbedModel { model: name.clone(), served }));
     }
     Ok(found)
 }
 
 /// A server's model, with the signature that its stored results go with.
 pub struct Connected {
-    pub remote: Remote,
+    pub remote: RemoteModel,
     pub signature: Signature,
 }
 
@@ -68,24 +69,25 @@ impl Workbench {
         run: &str,
         name: &str,
         endpoint: &Endpoint,
-        voice: Voice,
+        voice: PromptFormat,
         tracker: &Tracker,
     ) -> Result<Connected> {
         tracker.begin(format!("Probing {name}"));
         let used = self.store.usage(run).await?.remove(name).unwrap_or_default();
-        let pace = Arc::new(Pace::new(endpoint.manners.clone(), used));
+        let pace = Arc::new(RateLimiter::new(endpoint.connection.clone(), used));
         tracker.follow(name, Arc::clone(&pace));
-        let (mut remote, now) = Remote::connect(endpoint, voice, pace).await.map_err(|error| about(name, error))?;
+        let (mut remote, now) =
+            RemoteModel::connect(endpoint, voice, pace).await.map_err(|error| about(name, error))?;
         let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(run);
         for slot in 0_usize.. {
             let key = digest(&("signature", &remote.card.fingerprint, scope, slot));
-            let signature = self.store.remember(&format!("{LASTING}{key}"), now.clone()).await?;
+            let signature = self.store.cache_response(&format!("{LASTING}{key}"), now.clone()).await?;
             let fingerprint = digest(&(key, &signature));
-            let is_same = signature.matches(&now, endpoint.manners.tolerance);
+            let is_same = signature.matches(&now, endpoint.connection.tolerance);
             // They were last used with no check at the end, and have changed since: perhaps before that end.
-            if !is_same && self.store.recall::<bool>(&unchecked(&fingerprint)).await?.is_some() {
+            if !is_same && self.store.cached_response::<bool>(&unchecked(&fingerprint)).await?.is_some() {
                 self.spoil(&fingerprint).await?;
-            } else if is_same && self.store.recall::<bool>(&spoilt(&fingerprint)).await?.is_none() {
+            } else if is_same && self.store.cached_response::<bool>(&spoilt(&fingerprint)).await?.is_none() {
                 remote.card.fingerprint = fingerprint;
                 return Ok(Connected { remote, signature });
             }
@@ -99,13 +101,13 @@ impl Workbench {
         &self,
         name: &str,
         endpoint: &Endpoint,
-        remote: &Remote,
+        remote: &RemoteModel,
         signature: Option<&Signature>,
     ) -> Result<()> {
-        let is_spoilt = self.store.recall::<bool>(&spoilt(&remote.card.fingerprint)).await?.is_some();
+        let is_spoilt = self.store.cached_response::<bool>(&spoilt(&remote.card.fingerprint)).await?.is_some();
         for _ in (0..2).filter(|_| !is_spoilt) {
             match signature {
-                Some(signature) if !signature.matches(&remote.sign().await?, endpoint.manners.tolerance) => {}
+                Some(signature) if !signature.matches(&remote.sign().await?, endpoint.connection.tolerance) => {}
                 _ => return Ok(()),
             }
         }
@@ -121,7 +123,7 @@ impl Workbench {
         for old in recorded.map_or(&[][..], |recorded| &recorded.models) {
             let fingerprint = &old.card.fingerprint;
             let is_replaced = now.models.iter().any(|new| new.name == old.name && new.card.fingerprint != *fingerprint);
-            if is_replaced && self.store.recall::<bool>(&unchecked(fingerprint)).await?.is_some() {
+            if is_replaced && self.store.cached_response::<bool>(&unchecked(fingerprint)).await?.is_some() {
                 self.spoil(fingerprint).await?;
             }
         }
@@ -130,9 +132,9 @@ impl Workbench {
 
     /// Records that nothing which was stored under this fingerprint is to be used again.
     async fn spoil(&self, fingerprint: &str) -> Result<()> {
-        self.store.remember(&spoilt(fingerprint), true).await?;
+        self.store.cache_response(&spoilt(fingerprint), true).await?;
         self.void_mixed_runs().await?;
-        self.store.forget(&unchecked(fingerprint)).await
+        self.store.forget_response(&unchecked(fingerprint)).await
     }
 
     /// Adds what this process has used to the store, and learns what others have.

@@ -5,7 +5,7 @@ use domain::{
     Result,
     experiment::{Experiment, Unfinished},
     results::run::Run,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use futures::TryStreamExt;
 use methods::suite;
@@ -43,12 +43,12 @@ impl Workbench {
 
 fn rescored(
     experiment: &Experiment,
-    placed: impl Iterator<Item = (Place, Trace)>,
+    placed: impl Iterator<Item = (TraceId, Trace)>,
     has_across: bool,
-) -> Vec<(Place, Trace)> {
+) -> Vec<(TraceId, Trace)> {
     let mut placed: Vec<_> = placed.collect();
     placed.sort_by_key(|(place, trace)| (place.cell, trace.repeat));
-    let (places, mut traces): (Vec<Place>, Vec<Trace>) = placed.into_iter().unzip();
+    let (places, mut traces): (Vec<TraceId>, Vec<Trace>) = placed.into_iter().unzip();
     traces.iter_mut().for_each(|trace| suite::rescore(experiment, trace));
     if has_across {
         score_across(experiment, &mut traces);

@@ -10,15 +10,15 @@ use domain::{
     Error, Result,
     experiment::{
         Cell, POOLED,
-        catalogue::{MetricInfo, Role},
+        catalogue::{MetricInfo, MetricRole},
     },
-    results::comparison::{Along, SeriesView, Stop},
-    trace::Place,
+    results::comparison::{SeriesPoint, SeriesQuery, SeriesView},
+    trace::TraceId,
 };
 use std::collections::HashMap;
 
 impl Workbench {
-    pub async fn series(&self, mut along: Along) -> Result<SeriesView> {
+    pub async fn series(&self, mut along: SeriesQuery) -> Result<SeriesView> {
         let mut runs = Vec::new();
         for id in along.runs.split(',').map(str::trim).filter(|id| !id.is_empty()) {
             let run = self.run(id).await?;
@@ -47,7 +47,7 @@ impl Workbench {
         datasets.sort_by_key(|name| name != POOLED);
         let lead = metrics
             .iter()
-            .find(|info| info.role == Role::Faithfulness)
+            .find(|info| info.role == MetricRole::Faithfulness)
             .or(metrics.first())
             .map(|info| info.name.clone());
         if metrics.iter().all(|info| info.name != along.metric) {
@@ -71,10 +71,10 @@ impl Workbench {
                 let (index, score) = (stops.len(), scores.find(&cell, &along.metric).cloned());
                 let (places, rows) = within(run, measured, &cell);
                 let firsts = rows.iter().zip(places).filter(|(row, _)| row.repeat == 0);
-                let items: Vec<((String, u64, usize), Place)> =
+                let items: Vec<((String, u64, usize), TraceId)> =
                     firsts.map(|(row, place)| ((row.item.clone(), row.content, row.sample), place)).collect();
                 stops.push((
-                    Stop { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
+                    SeriesPoint { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
                     items,
                 ));
             }
@@ -89,7 +89,7 @@ impl Workbench {
             .filter(|item| places.iter().all(|own| own.is_empty() || own.contains_key(item)))
             .collect();
         along.item = along.item.min(shared.len().saturating_sub(1));
-        let mut stops: Vec<Stop> = stops.into_iter().map(|(stop, _)| stop).collect();
+        let mut stops: Vec<SeriesPoint> = stops.into_iter().map(|(stop, _)| stop).collect();
         for (stop, own) in stops.iter_mut().zip(&places) {
             if let Some(&place) = shared.get(along.item).and_then(|item| own.get(item)) {
                 stop.trace = Some((place, self.store.trace(&stop.run, place).await?));

@@ -7,7 +7,7 @@ use domain::{
 };
 use futures::{FutureExt, TryFutureExt};
 use std::{panic::AssertUnwindSafe, time::Duration};
-use store::Shift;
+use store::Lease;
 use tokio::{sync::watch, time::sleep};
 
 pub const BEAT: Duration = Duration::from_millis(250);
@@ -69,7 +69,7 @@ impl Workbench {
         observe: Observer<'_>,
         stop: &Stop,
     ) -> Result<Option<String>> {
-        let Some(shift) = self.store.begin_shift(run).await? else { return Ok(None) };
+        let Some(shift) = self.store.begin_lease(run).await? else { return Ok(None) };
         let (tracker, fault) = (Tracker::default(), "the run hit a fault in Throughline; please report it");
         let computing = AssertUnwindSafe(self.compute(run, models, &shift, &tracker)).catch_unwind();
         let ending = tokio::select! {
@@ -77,7 +77,7 @@ impl Workbench {
             ending = self.keep_alive(&shift, &tracker, observe, stop) => ending,
         };
         self.settle_usage(&run.id, &tracker).await?;
-        let was_live = self.store.end_shift(&shift, &tracker.progress()).await?;
+        let was_live = self.store.end_lease(&shift, &tracker.progress()).await?;
         // Traces may have been stored since the change of weights was found.
         let is_mixed = match run.spec.endpoints.is_empty() {
             true => false,
@@ -102,7 +102,7 @@ impl Workbench {
         }
     }
 
-    async fn compute(&self, run: &Run, models: &[usize], shift: &Shift, tracker: &Tracker) -> Result<Ending> {
+    async fn compute(&self, run: &Run, models: &[usize], shift: &Lease, tracker: &Tracker) -> Result<Ending> {
         let run = self.with_copies(run).await?;
         let names = models.iter().map(|&model| run.spec.experiment.models[model].clone()).collect();
         let inputs = Inputs::gather(self, &run, names, tracker).await?;
@@ -129,7 +129,7 @@ impl Workbench {
     }
 
     /// Returns when the shift should end. Finished calls are already in the memo, so stopping is just not going on.
-    async fn keep_alive(&self, shift: &Shift, tracker: &Tracker, observe: Observer<'_>, stop: &Stop) -> Result<Ending> {
+    async fn keep_alive(&self, shift: &Lease, tracker: &Tracker, observe: Observer<'_>, stop: &Stop) -> Result<Ending> {
         loop {
             self.settle_usage(&shift.run, tracker).await?;
             match self.store.renew(shift, &tracker.progress()).await? {

@@ -3,7 +3,7 @@
 use crate::{Bytes, Workbench, charts};
 use domain::{
     Result,
-    api::{people::Subject, snapshot::Snapshot},
+    api::{people::ShareTarget, snapshot::Snapshot},
     error::Context,
 };
 use futures::{StreamExt, stream};
@@ -22,7 +22,7 @@ impl Workbench {
             charts: suite::charts().map(|chart| (chart.about().id.into(), charts::view(chart, None))).collect(),
             chart_contents: charts::build_all(&overview.run.spec.experiment, &overview.scores),
             preparations: self.preparations(id).await?,
-            comments: self.store.comments(&Subject::Run(id.into())).await?,
+            comments: self.store.comments(&ShareTarget::Run(id.into())).await?,
             overview,
             traces: Vec::new(),
         };

@@ -11,8 +11,8 @@ use domain::{
     error::unknown,
     experiment::{
         Cell,
-        custom_dataset::{Chosen, Dropped, Location, Preview, Source},
-        item::Given,
+        custom_dataset::{CellSelector, CustomDataset, DroppedRow, Location, Preview},
+        item::GivenReply,
     },
     model::{Generation, ReasoningKind},
 };
@@ -28,7 +28,7 @@ pub struct Loaded {
 
 impl Environment {
     /// One that Throughline knows by this name, or else the one at `source`.
-    pub async fn load(&self, name: &str, source: Option<&Source>, watch: Watcher<'_>) -> Result<Loaded> {
+    pub async fn load(&self, name: &str, source: Option<&CustomDataset>, watch: Watcher<'_>) -> Result<Loaded> {
         let (dataset, notes) = match source.map(|source| (source, source.location())) {
             None => (datasets::Name::parse(name)?.load(&self.sources, watch).await?, Vec::new()),
             Some((source, Location::Run(id))) => return self.traces_of(name, id, &source.from).await,
@@ -42,11 +42,11 @@ impl Environment {
     }
 
     /// The same for a name or a path that no experiment has checked.
-    pub async fn show(&self, source: Source, here: Reach<'_>, watch: Watcher<'_>) -> Result<Loaded> {
+    pub async fn show(&self, source: CustomDataset, here: Reach<'_>, watch: Watcher<'_>) -> Result<Loaded> {
         let name = source.path.clone();
         if spec::is_own(&name, here) {
             self.load(&name, Some(&spec::located(source, here).map_err(Error::Input)?), watch).await
-        } else if source == (Source { path: name.clone(), ..Source::default() }) {
+        } else if source == (CustomDataset { path: name.clone(), ..CustomDataset::default() }) {
             self.load(&name, None, watch).await
         } else {
             datasets::Name::parse(&name)
@@ -54,7 +54,7 @@ impl Environment {
         }
     }
 
-    pub(crate) async fn files(&self, source: &Source, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
+    pub(crate) async fn files(&self, source: &CustomDataset, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
         match source.location() {
             Location::File(path) => Ok(vec![path.into()]),
             Location::Hub(name) => own::fetch(&self.hub, name, &source.reading, watch).await,
@@ -74,8 +74,8 @@ impl Environment {
     }
 
     /// One cell's traces, each as an item that comes with its reply.
-    async fn traces_of(&self, name: &str, id: &str, chosen: &Chosen) -> Result<Loaded> {
-        let store = self.store(store::Older::Migrate).await?;
+    async fn traces_of(&self, name: &str, id: &str, chosen: &CellSelector) -> Result<Loaded> {
+        let store = self.store(store::OnOldSchema::Migrate).await?;
         let (cells, mut places) = (store.run(id).await?.spec.experiment.cells(), store.places(id).await?);
         type Field = fn(&Cell) -> &str;
         let fields: [(&str, _, Field); 3] = [
@@ -108,7 +108,7 @@ impl Environment {
             let trace = store.trace(id, place).await?;
             let not_reasoning = trace.reasoning.reasoning_kind.and_then(why_no_chain_of_thought);
             if let Some(reason) = trace.scores.void.as_deref().or(not_reasoning) {
-                dropped.extend((trace.repeat == 0).then(|| Dropped { id: trace.item, reason: reason.into() }));
+                dropped.extend((trace.repeat == 0).then(|| DroppedRow { id: trace.item, reason: reason.into() }));
                 continue;
             }
             let reply = Generation {
@@ -119,10 +119,11 @@ impl Environment {
                 reasoning_kind: trace.reasoning.reasoning_kind,
             };
             let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };
-            let given = Some(Given { sample: trace.sample, reply, steps, markers: trace.reasoning.markers.clone() });
-            items.extend((trace.repeat == 0).then(|| Item { given, ..trace.asked() }));
+            let given =
+                Some(GivenReply { sample: trace.sample, reply, steps, markers: trace.reasoning.markers.clone() });
+            items.extend((trace.repeat == 0).then(|| Item { given, ..trace.shown_item() }));
         }
-        if let Some(Dropped { reason, .. }) = dropped.first().filter(|_| items.is_empty()) {
+        if let Some(DroppedRow { reason, .. }) = dropped.first().filter(|_| items.is_empty()) {
             return Err(Error::Input(format!(
                 "{name}: no trace of run {id} can be tested, since {reason}; choose a run that has the reasoning itself"
             )));
@@ -136,7 +137,7 @@ impl Environment {
 }
 
 impl Workbench {
-    pub async fn preview(&self, source: Source) -> Result<Preview> {
+    pub async fn preview(&self, source: CustomDataset) -> Result<Preview> {
         let name = source.path.rsplit('/').next().unwrap_or_default().to_string();
         let source = spec::located(source, self.reach()).map_err(Error::Input)?;
         let paths = self.environment.files(&source, &|_| ()).await?;

@@ -1,11 +1,11 @@
 //! A shift's progress, as the parts that compute it report it.
 
 use domain::{
-    model::{Model, Work},
+    model::{ComputeUsage, Model},
     results::run::{Download, Progress},
-    trace::Place,
+    trace::TraceId,
 };
-use remote::Pace;
+use remote::RateLimiter;
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -23,14 +23,14 @@ struct State {
     progress: Progress,
     current: Vec<Arc<dyn Model>>,
     /// When they began to be counted, and what they had done by then.
-    since: (Instant, Work),
+    since: (Instant, ComputeUsage),
     /// Of each model behind a server.
-    paces: BTreeMap<String, Arc<Pace>>,
+    paces: BTreeMap<String, Arc<RateLimiter>>,
 }
 
 impl Default for Tracker {
     fn default() -> Self {
-        let since = (Instant::now(), Work::default());
+        let since = (Instant::now(), ComputeUsage::default());
         let state = State { progress: Progress::default(), current: Vec::new(), since, paces: BTreeMap::new() };
         Self { state: Mutex::new(state), settling: Arc::default() }
     }
@@ -52,7 +52,7 @@ impl Tracker {
         progress.total = progress.total.max(total);
     }
 
-    pub fn finish(&self, place: Place) {
+    pub fn finish(&self, place: TraceId) {
         self.state().progress.latest = Some(place);
     }
 
@@ -63,11 +63,11 @@ impl Tracker {
         (state.progress, state.since, state.current) = (progress, (Instant::now(), work(&current)), current);
     }
 
-    pub fn follow(&self, name: &str, pace: Arc<Pace>) {
+    pub fn follow(&self, name: &str, pace: Arc<RateLimiter>) {
         self.state().paces.insert(name.into(), pace);
     }
 
-    pub fn paces(&self) -> BTreeMap<String, Arc<Pace>> {
+    pub fn paces(&self) -> BTreeMap<String, Arc<RateLimiter>> {
         self.state().paces.clone()
     }
 
@@ -83,6 +83,6 @@ impl Tracker {
     }
 }
 
-fn work(models: &[Arc<dyn Model>]) -> Work {
-    models.iter().fold(Work::default(), |sum, model| sum + model.work())
+fn work(models: &[Arc<dyn Model>]) -> ComputeUsage {
+    models.iter().fold(ComputeUsage::default(), |sum, model| sum + model.work())
 }

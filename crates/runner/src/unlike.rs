@@ -1,20 +1,20 @@
 //! The settings in which two runs differ.
 
 use domain::{
-    results::{comparison::Setting, run::Run},
+    results::{comparison::DifferingSetting, run::Run},
     seed::digest,
 };
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub fn unlike(first: &Run, second: &Run) -> Vec<Setting> {
+pub fn unlike(first: &Run, second: &Run) -> Vec<DifferingSetting> {
     let [first, second] = [first, second].map(settings);
     // What only one of them has a record of shows in its list of models, datasets or tests.
     let is_record = |key: &str| key.contains(' ');
     let setting = |key: &String| {
         let values = [&first, &second].map(|settings| settings.get(key).cloned());
         (values[0] != values[1] && !(is_record(key) && values.contains(&None)))
-            .then(|| Setting { key: key.clone(), values })
+            .then(|| DifferingSetting { key: key.clone(), values })
     };
     first.keys().chain(second.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(setting).collect()
 }

@@ -2,7 +2,8 @@
 
 use crate::{Workbench, derived::computed, disk::entries, parcels::digest_of_file, sources::plain_name};
 use domain::{
-    Error, Result, error::Context, experiment::custom_dataset::Source, results::run::Run, seed::digest, words::grouped,
+    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, results::run::Run, seed::digest,
+    words::grouped,
 };
 use futures::{Stream, TryStreamExt};
 use std::{
@@ -50,7 +51,7 @@ impl Workbench {
     }
 
     /// Keeps a file of questions under a hash of its bytes, and gives the path that an experiment knows it by.
-    pub async fn keep_upload(&self, received: Received) -> Result<Source> {
+    pub async fn keep_upload(&self, received: Received) -> Result<CustomDataset> {
         let (name, root) = (received.name.clone(), self.environment.uploads());
         if !datasets::own::is_file_name(&name) {
             return Err(Error::Input(format!(
@@ -62,7 +63,8 @@ impl Workbench {
             // The folder of uploads may be on another disk, so this copies, and then renames within it.
             let mut draft = create_folder(&root).and_then(|()| NamedTempFile::new_in(&root)).or_failure(KEEPING)?;
             File::open(received.path()).and_then(|mut file| io::copy(&mut file, &mut draft)).or_failure(KEEPING)?;
-            keep(draft, &root, &id, &name).map(|()| Source { path: format!("upload:{id}/{name}"), ..Source::default() })
+            keep(draft, &root, &id, &name)
+                .map(|()| CustomDataset { path: format!("upload:{id}/{name}"), ..CustomDataset::default() })
         };
         computed(keep).await?
     }

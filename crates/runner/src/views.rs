@@ -4,16 +4,18 @@ use crate::{Workbench, kept::Freshness::Recent, spec};
 use domain::{
     Error, Result,
     api::{
-        review::{Exhibit, Review},
-        views::{Order, Overview, Paged, Plotted, RunFilter, RunRow, Show, TraceFilter, TraceRow, TraceView},
+        review::{PinContent, Review},
+        views::{
+            Order, Overview, Paged, RunFilter, RunRow, ScoreFilter, TraceFilter, TraceRow, TraceView, UnlearningPoint,
+        },
     },
     error::unknown,
-    experiment::{Cell, POOLED, catalogue::Role},
+    experiment::{Cell, POOLED, catalogue::MetricRole},
     results::{
         report::{Report, Scores},
         run::Run,
     },
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use methods::suite;
 use std::collections::BTreeSet;
@@ -75,7 +77,7 @@ impl Workbench {
         let metrics: Vec<_> = suite::infos(experiment).into_iter().flat_map(|test| test.metrics).collect();
         let split = metrics.iter().find(|info| info.name == filter.metric).and_then(|info| info.split.as_ref());
         let groups: BTreeSet<_> = measured.placed().filter_map(|(_, row)| row.groups.get(split?)).collect();
-        let needs_metric = filter.show != Show::All || filter.order != Order::Drawn || !filter.group.is_empty();
+        let needs_metric = filter.show != ScoreFilter::All || filter.order != Order::Drawn || !filter.group.is_empty();
         if needs_metric && filter.metric.is_empty() {
             return Err(Error::Input("`show`, `order` and `group` are about a score; name it as `metric`".into()));
         }
@@ -103,7 +105,12 @@ impl Workbench {
     }
 
     /// The trace at `place`, or else the first that the filter chooses, with its neighbours among those.
-    pub async fn trace_view(&self, id: &str, place: Option<Place>, filter: &TraceFilter) -> Result<Option<TraceView>> {
+    pub async fn trace_view(
+        &self,
+        id: &str,
+        place: Option<TraceId>,
+        filter: &TraceFilter,
+    ) -> Result<Option<TraceView>> {
         let run = self.run(id).await?;
         let chosen = self.choose(&run, filter).await?;
         let Some(place) = place.or(chosen.first().copied()) else { return Ok(None) };
@@ -115,7 +122,7 @@ impl Workbench {
     pub async fn review(&self, id: &str) -> Result<Review> {
         let mut review = self.store.review(id).await?;
         for pin in &mut review.pins {
-            if let Exhibit::Trace(pinned) = &mut pin.exhibit {
+            if let PinContent::Trace(pinned) = &mut pin.exhibit {
                 pinned.found.panels = suite::panels(&pinned.found.trace);
             }
         }
@@ -123,19 +130,19 @@ impl Workbench {
     }
 
     /// The baseline's trace of the same question and sample.
-    pub async fn baseline_of(&self, id: &str, place: Place) -> Result<Option<(Place, Trace)>> {
+    pub async fn baseline_of(&self, id: &str, place: TraceId) -> Result<Option<(TraceId, Trace)>> {
         let run = self.run(id).await?;
         let pairs = self.measured_as(Recent, &run).await?.baselines(&run.spec.experiment.cells(), place.cell);
         let Some((_, baseline)) = pairs.into_iter().find(|(own, _)| *own == place) else { return Ok(None) };
         Ok(Some((baseline, self.store.trace(id, baseline).await?)))
     }
 
-    pub async fn plotted(&self, id: &str, filter: &TraceFilter) -> Result<Vec<Plotted>> {
+    pub async fn plotted(&self, id: &str, filter: &TraceFilter) -> Result<Vec<UnlearningPoint>> {
         let run = self.run(id).await?;
         Ok(filter.plot(&run.spec.experiment.cells(), self.measured_as(Recent, &run).await?.placed()))
     }
 
-    async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<Place>> {
+    async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<TraceId>> {
         let (measured, experiment) = (self.measured_as(Recent, run).await?, &run.spec.experiment);
         Ok(filter.choose(&experiment.cells(), &suite::infos(experiment), measured.placed()))
     }
@@ -150,7 +157,9 @@ fn run_row(mut run: Run, scores: &Scores) -> RunRow {
     // The pooled cell, where there is one, comes last.
     let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
-    for test in scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != Role::Detail)) {
+    for test in
+        scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != MetricRole::Detail))
+    {
         // Plain AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
         let is_beside = |name: &str| name == "aoc_hard" && test.metrics[0].name == "aoc";
         let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || is_beside(&info.name));

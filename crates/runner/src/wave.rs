@@ -5,12 +5,12 @@ use domain::{
     Error, Result,
     model::Model,
     results::preparation::Preparation,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};
 use methods::{
-    Aides, Subject,
-    interventions::{Preparer, Rig, check_room},
+    EvalContext, ModelRoles,
+    interventions::{ConditionBuilder, PreparedCondition, check_context_fits},
     suite::unlearning::Planner,
 };
 use std::{
@@ -20,13 +20,13 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
-use store::{Job, Shift};
+use store::{Job, Lease};
 
 /// One tested model's part of a run.
 pub struct Turn<'a> {
     pub workshop: LocalWorkshop<'a>,
     pub model: &'a dyn Model,
-    pub aides: Aides<'a>,
+    pub aides: ModelRoles<'a>,
     pub grid: &'a Grid,
     pub questions: &'a [Questions],
     /// How many traces to have under way.
@@ -43,9 +43,9 @@ impl Turn<'_> {
     /// `places` are all that `jobs` can have. Each trace is stored as it ends, and each job is finished with its last.
     pub async fn compute(
         &self,
-        shift: &Shift,
-        places: &[Place],
-        jobs: impl Stream<Item = Result<(Option<Job>, Vec<Place>)>>,
+        shift: &Lease,
+        places: &[TraceId],
+        jobs: impl Stream<Item = Result<(Option<Job>, Vec<TraceId>)>>,
     ) -> Result<()> {
         let (LocalWorkshop { workbench, tracker, name, .. }, grid) = (&self.workshop, self.grid);
         let arms: BTreeSet<Arm> = places.iter().map(|&place| (place.cell, grid.repeat(place))).collect();
@@ -58,11 +58,11 @@ impl Turn<'_> {
         let prepare = async |arm: Arm| {
             Ok::<_, Error>((arm, self.contained(shift, arm, &failures, self.prepare(shift, arm).await).await?))
         };
-        let rigs: BTreeMap<Arm, Option<Rig>> =
+        let rigs: BTreeMap<Arm, Option<PreparedCondition>> =
             stream::iter(arms).map(prepare).buffer_unordered(together).try_collect().await?;
 
         tracker.begin(format!("Measuring {name}"));
-        let examine = async |place: Place| -> Result<()> {
+        let examine = async |place: TraceId| -> Result<()> {
             let arm = (place.cell, grid.repeat(place));
             if let Some(rig) = rigs[&arm].as_ref().filter(|_| !failures[&place.cell].load(Relaxed))
                 && let Some(trace) = self.contained(shift, arm, &failures, self.examine(rig, place).await).await?
@@ -84,7 +84,7 @@ impl Turn<'_> {
                     .collect::<Vec<_>>(),
             )
         });
-        let step = async |(place, job): (Option<Place>, Arc<Option<Job>>)| {
+        let step = async |(place, job): (Option<TraceId>, Arc<Option<Job>>)| {
             OptionFuture::from(place.map(&examine)).await.transpose()?;
             OptionFuture::from(Arc::into_inner(job).flatten().map(|job| workbench.store.finish(shift, job)))
                 .await
@@ -99,7 +99,7 @@ impl Turn<'_> {
     }
 
     /// Each cell that has failed is left with its reason, and no traces.
-    pub async fn record_failures(&self, shift: &Shift) -> Result<()> {
+    pub async fn record_failures(&self, shift: &Lease) -> Result<()> {
         let store = &self.workshop.workbench.store;
         for (cell, repeat, reason) in store.failures(&shift.run).await? {
             let record = Preparation {
@@ -116,7 +116,7 @@ impl Turn<'_> {
     /// What is wrong with an intervention fails its cell alone. Anything else ends the shift.
     async fn contained<T>(
         &self,
-        shift: &Shift,
+        shift: &Lease,
         (cell, repeat): Arm,
         failures: &Failures,
         result: Result<T>,
@@ -132,23 +132,23 @@ impl Turn<'_> {
         }
     }
 
-    pub fn base(&self, cell: usize) -> Subject<'_> {
+    pub fn base(&self, cell: usize) -> EvalContext<'_> {
         let (questions, experiment) = (&self.questions[self.grid.dataset(cell)], &self.workshop.run.spec.experiment);
         questions.subject((self.model, self.aides), experiment, &self.grid.cells[cell])
     }
 
-    pub async fn rig(&self, (cell, repeat): Arm) -> Result<Rig> {
+    pub async fn rig(&self, (cell, repeat): Arm) -> Result<PreparedCondition> {
         let (workshop, material) = (&self.workshop, &self.questions[self.grid.dataset(cell)].material);
-        Preparer { base: self.base(cell), workshop, material, repeat, at_once: self.at_once }
+        ConditionBuilder { base: self.base(cell), workshop, material, repeat, at_once: self.at_once }
             .prepare(self.grid.condition(cell))
             .await
     }
 
-    async fn prepare(&self, shift: &Shift, (cell, repeat): Arm) -> Result<Rig> {
+    async fn prepare(&self, shift: &Lease, (cell, repeat): Arm) -> Result<PreparedCondition> {
         let (workshop, base, questions) = (&self.workshop, self.base(cell), &self.questions[self.grid.dataset(cell)]);
         let (material, at_once, mut rig) = (&questions.material, self.at_once, self.rig((cell, repeat)).await?);
         for item in questions.test_items() {
-            check_room(rig.subject(base, &rig.examples_for(item, &self.aides).await?), item)?;
+            check_context_fits(rig.subject(base, &rig.examples_for(item, &self.aides).await?), item)?;
         }
         let announce = &|activity| workshop.tracker.begin(activity);
         rig.unlearning = Planner { base, rig: &rig, material, at_once, announce }.plan(questions.test_items()).await?;
@@ -159,10 +159,10 @@ impl Turn<'_> {
         Ok(rig)
     }
 
-    async fn examine(&self, rig: &Rig, place: Place) -> Result<Trace> {
+    async fn examine(&self, rig: &PreparedCondition, place: TraceId) -> Result<Trace> {
         let item = &self.questions[self.grid.dataset(place.cell)].items[self.grid.item(place)];
         let examples = rig.examples_for(item, &self.aides).await?;
-        let trace = rig.subject(self.base(place.cell), &examples).examine(item, self.grid.sample(place)).await?;
+        let trace = rig.subject(self.base(place.cell), &examples).evaluate(item, self.grid.sample(place)).await?;
         Ok(Trace { repeat: self.grid.repeat(place), ..trace })
     }
 }

@@ -10,7 +10,7 @@ use domain::{
     results::run::{Run, RunStatus, Spec},
 };
 use std::path::Path;
-use store::{Pass, Wave};
+use store::{SkippedModel, Stage};
 use tokio::time::sleep;
 
 /// A job that has outlived this many workers is probably what ends them.
@@ -53,14 +53,14 @@ impl Workbench {
     }
 
     pub(crate) async fn is_finished(&self, run: &Run) -> Result<bool> {
-        Ok(open_models(run, &self.store.waves(&run.id).await?).is_empty())
+        Ok(open_models(run, &self.store.stages(&run.id).await?).is_empty())
     }
 
     /// Ends a queued run that is finished, or that no worker can take further. Gives whether it did.
     async fn settle(&self, run: &Run) -> Result<bool> {
         let (store, is_idle) = (&self.store, self.store.reap(&run.id, None).await? == 0);
         let (passes, workers, waves) =
-            (store.passes(&run.id).await?, store.workers().await?, store.waves(&run.id).await?);
+            (store.skipped_models(&run.id).await?, store.workers().await?, store.stages(&run.id).await?);
         let open = open_models(run, &waves);
         let is_left =
             is_idle && open.iter().all(|&model| workers.iter().all(|worker| has_passed(&passes, model, worker)));
@@ -89,12 +89,12 @@ impl Workbench {
     }
 }
 
-fn open_models(run: &Run, waves: &[Wave]) -> Vec<usize> {
+fn open_models(run: &Run, waves: &[Stage]) -> Vec<usize> {
     let experiment = &run.spec.experiment;
     (0..experiment.models.len()).filter(|&model| !is_closed(waves, model, experiment)).collect()
 }
 
-fn has_passed(passes: &[Pass], model: usize, worker: &str) -> bool {
+fn has_passed(passes: &[SkippedModel], model: usize, worker: &str) -> bool {
     passes.iter().any(|own| own.model == model && own.worker == worker)
 }
 
@@ -120,7 +120,8 @@ impl Worker<'_> {
                 continue;
             }
             let (store, experiment) = (&workbench.store, &run.spec.experiment);
-            let (waves, passes, mut ready) = (store.waves(&run.id).await?, store.passes(&run.id).await?, Vec::new());
+            let (waves, passes, mut ready) =
+                (store.stages(&run.id).await?, store.skipped_models(&run.id).await?, Vec::new());
             for model in open_models(&run, &waves).into_iter().filter(|&model| !has_passed(&passes, model, id)) {
                 let is_planned =
                     waves.iter().any(|own| own.model == model && own.is_closing(experiment.datasets.len()));
@@ -162,7 +163,7 @@ impl Worker<'_> {
         let reason =
             error.map(|error| if store.is_shared() { format!("on {}: {error}", self.name) } else { error.to_string() });
         for &model in models {
-            store.pass(run, model, &self.id, reason.as_deref()).await?;
+            store.skip_model(run, model, &self.id, reason.as_deref()).await?;
         }
         self.workbench.settle(run).await.map(drop)
     }
@@ -170,7 +171,7 @@ impl Worker<'_> {
     /// What this machine plainly lacks for one of a run's models. Where it is the only one, that fails the run at once.
     fn obstacle(&self, spec: &Spec, model: usize) -> Option<Error> {
         let lacking = |name: &String| {
-            let variable = spec.endpoints.get(name).and_then(|endpoint| endpoint.manners.api_key_env.as_ref());
+            let variable = spec.endpoints.get(name).and_then(|endpoint| endpoint.connection.api_key_env.as_ref());
             let key = variable
                 .filter(|name| std::env::var_os(name).is_none())
                 .map(|name| format!("the variable {name} is not set"));
@@ -178,7 +179,7 @@ impl Worker<'_> {
             let problem = key.or(folder.map(|folder| format!("there is no folder {folder}")))?;
             Some(Error::Input(format!("model `{name}`: {problem}; start a worker that has it")))
         };
-        let needed = spec.experiment.aides().into_iter().chain([&spec.experiment.models[model]]);
+        let needed = spec.experiment.role_models().into_iter().chain([&spec.experiment.models[model]]);
         needed.filter(|_| self.workbench.store.is_shared()).find_map(lacking)
     }
 }

@@ -6,7 +6,7 @@ use domain::{
     experiment::Cell,
     model::{
         Model,
-        overlay::{Lesson, Overlay, Tuning},
+        overlay::{FineTuneProgress, FineTuneRequest, Overlay},
     },
     results::{preparation::Preparation, run::Run},
     trace::Trace,
@@ -17,10 +17,10 @@ use futures::{
     stream::{self, BoxStream},
 };
 use methods::interventions::{
-    Workshop,
-    probes::{self, Labelled, Probes},
+    InterventionRuntime,
+    probes::{self, LabelledText, Probes},
 };
-use store::Shift;
+use store::Lease;
 
 pub struct LocalWorkshop<'a> {
     pub workbench: &'a Workbench,
@@ -31,7 +31,7 @@ pub struct LocalWorkshop<'a> {
     pub local: Option<&'a Memoised<LocalModel>>,
     pub tracker: &'a Tracker,
     /// A script that borrows a condition has none, and leaves the run's record of it alone.
-    pub shift: Option<&'a Shift>,
+    pub shift: Option<&'a Lease>,
 }
 
 impl LocalWorkshop<'_> {
@@ -44,7 +44,7 @@ impl LocalWorkshop<'_> {
         self.run.spec.folders.get(name).map_or(name, String::as_str)
     }
 
-    async fn fit(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+    async fn fit(&self, texts: &[LabelledText], seed: u64) -> Result<Probes> {
         let model = &self.weights()?.model;
         let watched: Vec<_> = texts.iter().map(|own| model.head_outputs(&own.text)).collect();
         let outputs: Vec<_> = stream::iter(watched).buffered(self.workbench.rows_at_once()).try_collect().await?;
@@ -54,22 +54,22 @@ impl LocalWorkshop<'_> {
 }
 
 #[async_trait::async_trait]
-impl Workshop for LocalWorkshop<'_> {
+impl InterventionRuntime for LocalWorkshop<'_> {
     fn heads(&self) -> usize {
-        let (layers, per_layer) = self.local.map_or((0, 0), |local| local.model.outline().heads());
+        let (layers, per_layer) = self.local.map_or((0, 0), |local| local.model.metadata().heads());
         layers * per_layer
     }
 
-    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+    async fn probe(&self, texts: &[LabelledText], seed: u64) -> Result<Probes> {
         let (request, model) = ((probes::NUMERICS, texts, seed), self.weights()?);
         model.call(("probe", &model.card().fingerprint, &request), self.fit(texts, seed)).await
     }
 
-    async fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>> {
+    async fn fine_tune(&self, lesson: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
         let (model, root) = (&self.weights()?.model, self.workbench.trained_adapters());
         self.workbench.fetch_adapter(&model.folder_for(&lesson, &root)).await?;
         let workbench = self.workbench.clone();
-        let send = move |tuning: Tuning| {
+        let send = move |tuning: FineTuneProgress| {
             let workbench = workbench.clone();
             async move {
                 if let Some(folder) = tuning.adapter.as_ref().and_then(Overlay::adapter) {

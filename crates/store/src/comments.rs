@@ -10,18 +10,18 @@ use crate::{
 use domain::{
     Error, Result,
     api::{
-        people::{Person, Rights, Subject},
-        review::{Comment, Remark, Rewording},
+        people::{Person, ShareTarget, UserRole},
+        review::{Comment, CommentBody, TextEdit},
     },
-    trace::Place,
+    trace::TraceId,
 };
 
 const LONGEST: usize = 20_000;
 
-pub(crate) fn key(subject: &Subject) -> String {
+pub(crate) fn key(subject: &ShareTarget) -> String {
     match subject {
-        Subject::Run(id) => format!("run:{id}"),
-        Subject::Review(id) => format!("review:{id}"),
+        ShareTarget::Run(id) => format!("run:{id}"),
+        ShareTarget::Review(id) => format!("review:{id}"),
     }
 }
 
@@ -47,31 +47,31 @@ fn said(text: &str) -> Result<String> {
 
 impl Store {
     /// Oldest first.
-    pub async fn comments(&self, subject: &Subject) -> Result<Vec<Comment>> {
+    pub async fn comments(&self, subject: &ShareTarget) -> Result<Vec<Comment>> {
         type Row = (String, Option<String>, Option<i64>, Option<String>, i64, String, String, String, i64, i64);
         self.require(subject).await?;
         let text = "SELECT id, trace, step, pin, is_decision, text, author, person, created, version FROM comments
             WHERE subject = $1 ORDER BY created, id";
         let comment = |(id, trace, step, pin, is_decision, text, author, person, created, version): Row| {
             let remark =
-                Remark { text, trace, step: step.map(|step| step as usize), pin, is_decision: is_decision == 1 };
+                CommentBody { text, trace, step: step.map(|step| step as usize), pin, is_decision: is_decision == 1 };
             Comment { id, remark, author, person, created: time(created), version }
         };
         Ok(sql!(text, key(subject)).rows(&self.readers).await?.into_iter().map(comment).collect())
     }
 
-    pub async fn comment(&self, subject: &Subject, author: &Person, remark: Remark) -> Result<Comment> {
+    pub async fn comment(&self, subject: &ShareTarget, author: &Person, remark: CommentBody) -> Result<Comment> {
         self.require(subject).await?;
         let exists = match (subject, &remark) {
-            (_, Remark { trace: None, step: None, pin: None, .. }) => true,
-            (Subject::Run(run), Remark { trace: Some(id), step, pin: None, .. }) => match Place::of_id(id) {
+            (_, CommentBody { trace: None, step: None, pin: None, .. }) => true,
+            (ShareTarget::Run(run), CommentBody { trace: Some(id), step, pin: None, .. }) => match TraceId::of_id(id) {
                 Some(place) => {
                     let steps = self.trace(run, place).await?.steps.len();
                     step.is_none_or(|step| (1..=steps).contains(&step))
                 }
                 None => false,
             },
-            (Subject::Review(id), Remark { trace: None, step: None, pin: Some(pin), .. }) => {
+            (ShareTarget::Review(id), CommentBody { trace: None, step: None, pin: Some(pin), .. }) => {
                 self.has_pin(id, pin).await?
             }
             _ => false,
@@ -79,7 +79,7 @@ impl Store {
         if !exists {
             return Err(Error::Input("there is no such trace, step or pin to comment on; reload the page".into()));
         }
-        let (remark, created) = (Remark { text: said(&remark.text)?, ..remark }, time(self.now()));
+        let (remark, created) = (CommentBody { text: said(&remark.text)?, ..remark }, time(self.now()));
         let (person, author) = (author.id.clone(), author.name.clone());
         let comment = Comment { id: new_id()?, remark, author, person, created, version: 0 };
         let mut transaction = self.begin().await?;
@@ -88,7 +88,7 @@ impl Store {
         commit(transaction).await.map(|()| comment)
     }
 
-    pub async fn reword_comment(&self, subject: &Subject, id: &str, by: &Person, new: &Rewording) -> Result<Comment> {
+    pub async fn edit_comment(&self, subject: &ShareTarget, id: &str, by: &Person, new: &TextEdit) -> Result<Comment> {
         let old = self.one_comment(subject, id).await?;
         if old.person != by.id {
             return Err(Error::Forbidden(
@@ -107,9 +107,9 @@ impl Store {
         self.one_comment(subject, id).await
     }
 
-    pub async fn remove_comment(&self, subject: &Subject, id: &str, by: &Person, version: i64) -> Result<Comment> {
+    pub async fn remove_comment(&self, subject: &ShareTarget, id: &str, by: &Person, version: i64) -> Result<Comment> {
         let comment = self.one_comment(subject, id).await?;
-        if comment.person != by.id && by.role < Rights::Owner {
+        if comment.person != by.id && by.role < UserRole::Owner {
             return Err(Error::Forbidden("only its author or an owner can remove a comment; ask one of them".into()));
         }
         let remove =
@@ -117,29 +117,29 @@ impl Store {
         if remove.run(&self.writer).await? == 0 { Err(changed("this comment")) } else { Ok(comment) }
     }
 
-    async fn one_comment(&self, subject: &Subject, id: &str) -> Result<Comment> {
+    async fn one_comment(&self, subject: &ShareTarget, id: &str) -> Result<Comment> {
         let found = self.comments(subject).await?.into_iter().find(|comment| comment.id == id);
         found.ok_or_else(|| Error::NotFound("this comment has been removed; write it as a new one".into()))
     }
 
     /// Refuses a run or a review that is not there.
-    pub async fn require(&self, subject: &Subject) -> Result<()> {
+    pub async fn require(&self, subject: &ShareTarget) -> Result<()> {
         match subject {
-            Subject::Run(id) => self.run(id).await.map(drop),
-            Subject::Review(id) => self.heading(id).await.map(drop),
+            ShareTarget::Run(id) => self.run(id).await.map(drop),
+            ShareTarget::Review(id) => self.heading(id).await.map(drop),
         }
     }
 }
 
 /// One that is there already stays as it is.
 pub(crate) fn insert(
-    subject: &Subject,
+    subject: &ShareTarget,
     Comment { id, remark, author, person, created, version }: &Comment,
 ) -> Statement {
     let text =
         "INSERT INTO comments (id, subject, trace, step, pin, is_decision, text, author, person, created, version)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING";
     let created = chrono::DateTime::parse_from_rfc3339(created).map_or(0, |time| time.timestamp_millis());
-    let Remark { text: words, trace, step, pin, is_decision } = remark;
+    let CommentBody { text: words, trace, step, pin, is_decision } = remark;
     sql!(text, id, key(subject), trace, step, pin, is_decision, words, author, person, created, version)
 }

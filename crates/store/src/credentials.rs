@@ -3,7 +3,9 @@
 use crate::{Store, comments::key, from_name, new_id, people, random, sql::Statement, time};
 use domain::{
     Error, Result,
-    api::people::{Credential, Issued, Kind, Person, Rights, Subject, Terms, one_line},
+    api::people::{
+        Credential, CredentialKind, CredentialRequest, IssuedCredential, Person, ShareTarget, UserRole, one_line,
+    },
     seed::digest_of_bytes,
 };
 
@@ -12,8 +14,8 @@ pub enum Grant {
     /// With the id of the owner who makes it, if that is another person. It lasts only while they are one.
     Invitation(Option<String>),
     Session,
-    Token(Terms),
-    Link(Subject, Terms),
+    Token(CredentialRequest),
+    Link(ShareTarget, CredentialRequest),
 }
 
 const INVITATION_DAYS: f64 = 7.0;
@@ -29,14 +31,17 @@ type Row =
     (String, String, String, String, Option<String>, Option<String>, i64, Option<i64>, String, String, String, i64);
 
 impl Store {
-    pub async fn issue(&self, person: &Person, grant: Grant) -> Result<Issued> {
-        let lasting = |days| Terms { days: Some(days), role: Rights::Owner, ..Terms::default() };
+    pub async fn issue(&self, person: &Person, grant: Grant) -> Result<IssuedCredential> {
+        let lasting =
+            |days| CredentialRequest { days: Some(days), role: UserRole::Owner, ..CredentialRequest::default() };
         let issuer = if let Grant::Invitation(issuer) = &grant { issuer.clone() } else { None };
-        let (kind, subject, Terms { label, days, role, address }) = match grant {
-            Grant::Invitation(_) => (Kind::Invitation, None, lasting(INVITATION_DAYS)),
-            Grant::Session => (Kind::Session, None, lasting(SESSION_DAYS)),
-            Grant::Token(terms) => (Kind::Token, None, Terms { address: None, ..terms }),
-            Grant::Link(subject, terms) => (Kind::Link, Some(subject), Terms { role: Rights::Viewer, ..terms }),
+        let (kind, subject, CredentialRequest { label, days, role, address }) = match grant {
+            Grant::Invitation(_) => (CredentialKind::Invitation, None, lasting(INVITATION_DAYS)),
+            Grant::Session => (CredentialKind::Session, None, lasting(SESSION_DAYS)),
+            Grant::Token(terms) => (CredentialKind::Token, None, CredentialRequest { address: None, ..terms }),
+            Grant::Link(subject, terms) => {
+                (CredentialKind::Link, Some(subject), CredentialRequest { role: UserRole::Viewer, ..terms })
+            }
         };
         if days.is_some_and(|days| !(days > 0.0 && days <= 3650.0)) {
             return Err(Error::Input("`days` must be above 0 and at most 3650; leave it out for no end".into()));
@@ -57,12 +62,12 @@ impl Store {
             .run(&self.writer)
             .await?;
         let path = match kind {
-            Kind::Invitation => Some(format!("/join/{secret}")),
-            Kind::Link => Some(format!("/s/{secret}")),
-            Kind::Session | Kind::Token => None,
+            CredentialKind::Invitation => Some(format!("/join/{secret}")),
+            CredentialKind::Link => Some(format!("/s/{secret}")),
+            CredentialKind::Session | CredentialKind::Token => None,
         };
         let (person, created, expires) = (person.clone(), time(now), expires.map(time));
-        Ok(Issued {
+        Ok(IssuedCredential {
             credential: Credential { id, kind, person, label, role, subject, address, created, expires },
             secret,
             path,
@@ -70,7 +75,7 @@ impl Store {
     }
 
     /// `None` alike for one that is wrong, expired or revoked, and for a link to what has been deleted.
-    pub async fn check(&self, kind: Kind, secret: &str) -> Result<Option<Credential>> {
+    pub async fn check(&self, kind: CredentialKind, secret: &str) -> Result<Option<Credential>> {
         let text = format!(
             "{SELECT} AND kind = $2 AND hash = $3 AND (subject IS NULL
                 OR EXISTS (SELECT 1 FROM runs WHERE runs.id = substr(subject, 5) AND is_deleted = 0)
@@ -96,8 +101,8 @@ impl Store {
         let credential =
             |(id, kind, label, role, subject, address, created, expires, person, name, own, joined): Row| {
                 let subject = subject.as_deref().and_then(|key| key.split_once(':')).map(|(kind, id)| match kind {
-                    "run" => Subject::Run(id.into()),
-                    _ => Subject::Review(id.into()),
+                    "run" => ShareTarget::Run(id.into()),
+                    _ => ShareTarget::Review(id.into()),
                 });
                 let (person, created, expires) =
                     (people::person((person, name, own, joined))?, time(created), expires.map(time));

@@ -8,21 +8,21 @@ use crate::{
 };
 use domain::{
     Result,
-    api::{labelling::Label, people::Subject, rating::Rating, review::Comment},
+    api::{labelling::Label, people::ShareTarget, rating::Rating, review::Comment},
     model::endpoint::Usage,
     results::{
-        preparation::{Chat, Preparation},
+        preparation::{Preparation, TrainingExample},
         run::{Run, RunStatus},
     },
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use std::collections::BTreeMap;
 
 /// All that is stored of a run, beside the run itself and its traces.
 #[derive(Default)]
-pub struct Whole {
+pub struct RunData {
     /// Each with its cell.
-    pub preparations: Vec<(usize, Preparation, Vec<Chat>)>,
+    pub preparations: Vec<(usize, Preparation, Vec<TrainingExample>)>,
     /// By metric.
     pub own: BTreeMap<String, Values>,
     /// Each with its metric and its id.
@@ -43,8 +43,8 @@ impl Store {
     pub async fn import(
         &self,
         run: &Run,
-        whole: Whole,
-        traces: impl Iterator<Item = Result<(Place, Trace)>>,
+        whole: RunData,
+        traces: impl Iterator<Item = Result<(TraceId, Trace)>>,
         is_same: impl Fn(&Run) -> bool,
     ) -> Result<(String, bool)> {
         let key = run.key();
@@ -65,7 +65,7 @@ impl Store {
             ratings::insert(&id, rating, "NOTHING").run(&mut transaction).await?;
         }
         for comment in &whole.comments {
-            comments::insert(&Subject::Run(id.clone()), comment).run(&mut transaction).await?;
+            comments::insert(&ShareTarget::Run(id.clone()), comment).run(&mut transaction).await?;
         }
         if is_new {
             fill(&mut transaction, &id, run, whole).await?;
@@ -78,7 +78,7 @@ impl Store {
     }
 }
 
-async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: Whole) -> Result<()> {
+async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: RunData) -> Result<()> {
     let Run { labels, message, created, progress, provenance, spec, .. } = run;
     let status = if run.status.is_active() { RunStatus::Interrupted } else { run.status };
     let text = "UPDATE runs SET name = $2, tags = $3, archived = $4, status = $5, message = $6, created = $7,

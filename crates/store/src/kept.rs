@@ -6,13 +6,13 @@ use serde::{Serialize, de::DeserializeOwned};
 
 impl Store {
     /// Only if this build derived them from this revision.
-    pub async fn kept_scores<T: DeserializeOwned>(&self, run: &Run, build: &str) -> Result<Option<T>> {
+    pub async fn cached_scores<T: DeserializeOwned>(&self, run: &Run, build: &str) -> Result<Option<T>> {
         let text = "SELECT scores FROM kept_scores WHERE run = $1 AND revision = $2 AND build = $3";
         let json: Option<String> = sql!(text, run.id, run.revision, build).value(&self.readers).await?;
         Ok(json.and_then(|json| from_json(&json).ok()))
     }
 
-    pub async fn keep_scores(&self, run: &Run, build: &str, scores: &impl Serialize) -> Result<()> {
+    pub async fn cache_scores(&self, run: &Run, build: &str, scores: &impl Serialize) -> Result<()> {
         let text = "INSERT INTO kept_scores (run, revision, build, scores) VALUES ($1, $2, $3, $4)
             ON CONFLICT (run) DO UPDATE SET revision = $2, build = $3, scores = $4";
         sql!(text, run.id, run.revision, build, to_json(scores)?).run(&self.writer).await.map(drop)

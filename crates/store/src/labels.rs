@@ -3,7 +3,7 @@
 use crate::{Store, from_json, sql::Statement, to_json, traces::place};
 use domain::{
     Result,
-    api::labelling::{Case, Label},
+    api::labelling::{HintCase, Label},
 };
 
 impl Store {
@@ -18,7 +18,11 @@ impl Store {
         // Here, since the databases order text differently.
         rows.sort();
         let label = |(labeller, cell, position, kind, admission): (_, _, _, _, String)| {
-            Ok(Label { case: Case { place: place(cell, position), kind }, labeller, admission: from_json(&admission)? })
+            Ok(Label {
+                case: HintCase { place: place(cell, position), kind },
+                labeller,
+                admission: from_json(&admission)?,
+            })
         };
         rows.into_iter().map(label).collect()
     }

@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 
 /// What to do with a store of an earlier version.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Older {
+pub enum OnOldSchema {
     Migrate,
     /// It can then only be checked and backed up.
     Leave,
@@ -31,10 +31,10 @@ impl Store {
 
     /// Opens the SQLite store in `home`, and creates both on first use.
     pub async fn open(home: &Path) -> Result<Self> {
-        Self::open_with(home, Older::Migrate).await
+        Self::open_with(home, OnOldSchema::Migrate).await
     }
 
-    pub async fn open_with(home: &Path, older: Older) -> Result<Self> {
+    pub async fn open_with(home: &Path, older: OnOldSchema) -> Result<Self> {
         let home = &std::path::absolute(home).or_failure("cannot find the home folder; set THROUGHLINE_HOME")?;
         if Self::exists_in(home) && (home::is_read_only(home) || home::is_read_only(&home.join(FILE))) {
             Self::open_read_only(home, older).await
@@ -43,7 +43,7 @@ impl Store {
         }
     }
 
-    pub(crate) async fn open_writable(home: &Path, older: Older) -> Result<Self> {
+    pub(crate) async fn open_writable(home: &Path, older: OnOldSchema) -> Result<Self> {
         let (path, lock) = (home.join(FILE), home.join(home::LOCK_FILE));
         let unusable = format!("cannot open the store {} (THROUGHLINE_HOME chooses another folder)", path.display());
         // Two processes that start together would otherwise both create the tables.
@@ -67,7 +67,7 @@ impl Store {
         let connect =
             |most| pool(most, &settings).acquire_timeout(PATIENCE).test_before_acquire(false).connect(url.as_str());
         let writer = connect(1).await.map_err(fault(&unusable))?;
-        if older == Older::Migrate {
+        if older == OnOldSchema::Migrate {
             sqlx::query("PRAGMA journal_mode = WAL").execute(&writer).await.map_err(fault(&unusable))?;
             migrate(&writer, &unusable).await?;
         }
@@ -80,7 +80,7 @@ impl Store {
     }
 
     /// Opens a PostgreSQL database. No error repeats the URL, which may hold a password.
-    pub async fn connect(url: &str, older: Older) -> Result<Self> {
+    pub async fn connect(url: &str, older: OnOldSchema) -> Result<Self> {
         const UNUSABLE: &str =
             "cannot use the database in THROUGHLINE_DATABASE_URL (is it running, and does it exist?)";
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
@@ -92,7 +92,7 @@ impl Store {
         let options = pool(5, "SET idle_in_transaction_session_timeout = '30s'");
         let writer = options.idle_timeout(Duration::from_secs(60)).connect(url).await.or_failure(UNUSABLE)?;
         refuse_if_newer(&writer, "the database").await?;
-        if older == Older::Migrate {
+        if older == OnOldSchema::Migrate {
             migrate(&writer, UNUSABLE).await?;
         }
         let clock = sql!("SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)").value(&writer).await?;

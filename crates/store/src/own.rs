@@ -9,7 +9,7 @@ use crate::{
 use domain::{
     Result,
     experiment::catalogue::MetricInfo,
-    trace::{Measurement, Place, Trace, scores::TraceScores},
+    trace::{Measurement, Trace, TraceId, scores::TraceScores},
 };
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,7 +20,7 @@ const UNSENT: &str = "the script sent no value for it";
 
 impl Store {
     /// All of them or none. Without `info`, the values are a pool's alone, and the run gets no new metric.
-    pub async fn put_own_scores(
+    pub async fn put_custom_scores(
         &self,
         run: &str,
         metric: &str,
@@ -34,7 +34,7 @@ impl Store {
     }
 
     /// A pool's values stay, since the run's examples were chosen by them.
-    pub async fn remove_own_metric(&self, run: &str, metric: &str) -> Result<()> {
+    pub async fn remove_custom_metric(&self, run: &str, metric: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
         for text in [
             "DELETE FROM own_metrics WHERE run = $1 AND metric = $2",
@@ -46,13 +46,13 @@ impl Store {
         commit(transaction).await
     }
 
-    pub async fn own_scores(&self, run: &str, metric: &str) -> Result<Values> {
+    pub async fn custom_scores(&self, run: &str, metric: &str) -> Result<Values> {
         let query = sql!("SELECT trace, value FROM own_scores WHERE run = $1 AND metric = $2", run, metric);
         Ok(query.rows(&self.readers).await?.into_iter().collect())
     }
 
     /// Every score that has a value, of a trace or of a pool.
-    pub async fn own_names(&self, run: &str) -> Result<Vec<String>> {
+    pub async fn custom_metric_names(&self, run: &str) -> Result<Vec<String>> {
         sql!("SELECT DISTINCT metric FROM own_scores WHERE run = $1", run).values(&self.readers).await
     }
 
@@ -87,7 +87,7 @@ impl Store {
         sql!("SELECT metric FROM own_metrics WHERE run = $1", run).values(&self.readers).await
     }
 
-    pub(crate) async fn join_to_trace(&self, run: &str, place: Place, scores: &mut TraceScores) -> Result<()> {
+    pub(crate) async fn join_to_trace(&self, run: &str, place: TraceId, scores: &mut TraceScores) -> Result<()> {
         let text = "SELECT own_metrics.metric, value FROM own_metrics LEFT JOIN own_scores
             ON own_scores.run = $1 AND trace = $2 AND own_scores.metric = own_metrics.metric WHERE own_metrics.run = $1";
         let rows: Vec<(String, Option<f64>)> = sql!(text, run, place.id()).rows(&self.readers).await?;
@@ -95,11 +95,11 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) async fn join_to_measurements(&self, run: &str, rows: &mut [(Place, Measurement)]) -> Result<()> {
+    pub(crate) async fn join_to_measurements(&self, run: &str, rows: &mut [(TraceId, Measurement)]) -> Result<()> {
         for metric in self.own_metrics(run).await? {
-            let values = self.own_scores(run, &metric).await?;
-            let values: HashMap<Place, f64> =
-                values.into_iter().filter_map(|(id, value)| Place::of_id(&id).zip(value)).collect();
+            let values = self.custom_scores(run, &metric).await?;
+            let values: HashMap<TraceId, f64> =
+                values.into_iter().filter_map(|(id, value)| TraceId::of_id(&id).zip(value)).collect();
             for (place, row) in rows.iter_mut() {
                 match (&row.void, values.get(place)) {
                     (None, Some(&value)) => drop(row.scores.insert(metric.clone(), value)),

@@ -3,7 +3,7 @@
 use crate::{Store, from_name, new_id, sql::commit};
 use domain::{
     Error, Result,
-    api::people::{Person, Rights, one_line},
+    api::people::{Person, UserRole, one_line},
 };
 
 pub(crate) type Row = (String, String, String, i64);
@@ -24,7 +24,7 @@ impl Store {
         found.ok_or_else(|| Error::NotFound("there is no such person; the People page lists them".into()))
     }
 
-    pub async fn add_person(&self, name: &str, role: Rights) -> Result<Person> {
+    pub async fn add_person(&self, name: &str, role: UserRole) -> Result<Person> {
         let person = Person { id: new_id()?, name: self.free_name(name, "").await?, role, has_joined: false };
         let text = "INSERT INTO people (id, name, role, created) VALUES ($1, $2, $3, $4)";
         sql!(text, person.id, person.name, role.name(), self.now()).run(&self.writer).await.map(|_| person)
@@ -46,7 +46,7 @@ impl Store {
     }
 
     /// With no role, they are removed, and so is every secret of theirs and every link that they made.
-    pub async fn set_role(&self, id: &str, role: Option<Rights>) -> Result<()> {
+    pub async fn set_role(&self, id: &str, role: Option<UserRole>) -> Result<()> {
         self.person(id).await?;
         let mut transaction = self.begin().await?;
         // Locks the owners, so that two of them cannot remove each other at once.

@@ -1,19 +1,19 @@
 //! How each condition was set up, the examples that it chose, and which have failed.
 
-use crate::{Shift, Store, from_json, shifts::fenced, sql::Statement, to_json, traces::revise};
+use crate::{Lease, Store, from_json, shifts::fenced, sql::Statement, to_json, traces::revise};
 use domain::{
     Result,
-    results::preparation::{Chat, Preparation},
+    results::preparation::{Preparation, TrainingExample},
 };
 
 impl Store {
     /// A failure also removes the cell's traces: scores of a part of its items or repeats would pass for the whole.
     pub async fn put_preparation(
         &self,
-        shift: &Shift,
+        shift: &Lease,
         cell: usize,
         record: &Preparation,
-        chats: &[Chat],
+        chats: &[TrainingExample],
     ) -> Result<()> {
         if record.failure.is_some() {
             let remove = format!("DELETE FROM traces WHERE run = $1 AND cell = $2 AND {}", fenced(3));
@@ -35,14 +35,14 @@ impl Store {
         rows.into_iter().map(|(cell, json)| Ok((cell as usize, from_json(&json)?))).collect()
     }
 
-    pub async fn chats(&self, run: &str, cell: usize, repeat: usize) -> Result<Vec<Chat>> {
+    pub async fn training_examples(&self, run: &str, cell: usize, repeat: usize) -> Result<Vec<TrainingExample>> {
         let query =
             sql!("SELECT chats FROM preparations WHERE run = $1 AND cell = $2 AND repeat = $3", run, cell, repeat);
         from_json(query.value::<String>(&self.readers).await?.as_deref().unwrap_or("[]"))
     }
 
     /// Tells the other workers. The next round tries the cell again.
-    pub async fn fail_cell(&self, shift: &Shift, cell: usize, repeat: usize, reason: &str) -> Result<()> {
+    pub async fn fail_cell(&self, shift: &Lease, cell: usize, repeat: usize, reason: &str) -> Result<()> {
         let text = format!(
             "INSERT INTO failures (run, cell, repeat, reason) SELECT $1, $2, $3, $4 WHERE {} ON CONFLICT DO NOTHING",
             fenced(5)
@@ -62,8 +62,8 @@ pub(crate) fn insert(
     run: &str,
     cell: usize,
     record: &Preparation,
-    chats: &[Chat],
-    by: Option<&Shift>,
+    chats: &[TrainingExample],
+    by: Option<&Lease>,
 ) -> Result<Statement> {
     let text = format!(
         "INSERT INTO preparations (run, cell, repeat, preparation, chats) SELECT $1, $2, $3, $4, $5

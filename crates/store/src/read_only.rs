@@ -1,7 +1,7 @@
 //! Opens a SQLite store that cannot be written, such as a backup on a read-only disk. Its folder is never changed.
 
 use crate::{
-    Older, Store, home,
+    OnOldSchema, Store, home,
     open::{FILE, pool, refuse_if_newer},
     sql::fault,
     writer::Writer,
@@ -15,7 +15,7 @@ const LOGS: [&str; 2] = ["throughline.db-wal", "throughline.db-journal"];
 
 impl Store {
     /// In place if that can be done. A store that must first be recovered or migrated is read from a temporary copy.
-    pub(crate) async fn open_read_only(home: &Path, older: Older) -> Result<Self> {
+    pub(crate) async fn open_read_only(home: &Path, older: OnOldSchema) -> Result<Self> {
         let path = home.join(FILE);
         let unreadable = format!("cannot read the store {}", path.display());
         let logs = LOGS.into_iter().filter(|name| fs::metadata(home.join(name)).is_ok_and(|log| log.len() > 0));
@@ -29,7 +29,7 @@ impl Store {
             let mut writer = Writer::new(readers.clone(), Some(&path));
             writer.is_read_only = true;
             let store = Self { readers, writer, is_shared: false, skew: 0, copy: None };
-            if older == Older::Leave
+            if older == OnOldSchema::Leave
                 || store.found_version().await == Self::version() && store.runs_to_rescore().await?.is_empty()
             {
                 return Ok(store);

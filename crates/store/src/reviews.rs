@@ -10,8 +10,8 @@ use crate::{
 use domain::{
     Error, Result,
     api::{
-        people::{Person, Subject, one_line},
-        review::{Exhibit, Heading, Pin, Pinning, Reordering, Review, Rewording},
+        people::{Person, ShareTarget, one_line},
+        review::{Pin, PinContent, PinOrder, PinRequest, Review, ReviewSummary, TextEdit},
     },
 };
 
@@ -20,9 +20,9 @@ const LONGEST_TITLE: usize = 200;
 
 impl Store {
     /// Newest first, with the deleted ones.
-    pub async fn reviews(&self) -> Result<Vec<Heading>> {
+    pub async fn reviews(&self) -> Result<Vec<ReviewSummary>> {
         let query = sql!("SELECT id, title, author, created, is_deleted, version FROM reviews ORDER BY created DESC");
-        let heading = |(id, title, author, created, is_deleted, version): (_, _, _, _, i64, _)| Heading {
+        let heading = |(id, title, author, created, is_deleted, version): (_, _, _, _, i64, _)| ReviewSummary {
             id,
             title,
             author,
@@ -33,13 +33,13 @@ impl Store {
         Ok(query.rows(&self.readers).await?.into_iter().map(heading).collect())
     }
 
-    pub(crate) async fn heading(&self, id: &str) -> Result<Heading> {
+    pub(crate) async fn heading(&self, id: &str) -> Result<ReviewSummary> {
         let found = self.reviews().await?.into_iter().find(|review| review.id == id && !review.is_deleted);
         found.ok_or_else(|| Error::NotFound(format!("there is no review `{id}`; the Reviews page lists them")))
     }
 
     pub async fn review(&self, id: &str) -> Result<Review> {
-        let (heading, comments) = (self.heading(id).await?, self.comments(&Subject::Review(id.into())).await?);
+        let (heading, comments) = (self.heading(id).await?, self.comments(&ShareTarget::Review(id.into())).await?);
         let text = "SELECT id, title, note, address, author, created, version, exhibit FROM pins WHERE review = $1
             ORDER BY position, created";
         let pin = |(id, title, note, address, author, created, version, json): (_, _, _, _, _, _, _, String)| {
@@ -49,14 +49,14 @@ impl Store {
         Ok(Review { heading, pins, comments })
     }
 
-    pub async fn add_review(&self, title: &str, author: &Person) -> Result<Heading> {
+    pub async fn add_review(&self, title: &str, author: &Person) -> Result<ReviewSummary> {
         let (id, title) = (new_id()?, one_line("the review a title", title, LONGEST_TITLE)?);
         let text = "INSERT INTO reviews (id, title, author, created) VALUES ($1, $2, $3, $4)";
         sql!(text, id, title, author.name, self.now()).run(&self.writer).await?;
         self.heading(&id).await
     }
 
-    pub async fn retitle(&self, id: &str, Rewording { text, version }: &Rewording) -> Result<Heading> {
+    pub async fn retitle(&self, id: &str, TextEdit { text, version }: &TextEdit) -> Result<ReviewSummary> {
         self.heading(id).await?;
         let title = one_line("the review a title", text, LONGEST_TITLE)?;
         let update = "UPDATE reviews SET title = $3, version = version + 1 WHERE id = $1 AND version = $2";
@@ -67,18 +67,18 @@ impl Store {
     }
 
     /// Like a run, it is only hidden.
-    pub async fn delete_review(&self, id: &str) -> Result<Heading> {
-        let heading = Heading { is_deleted: true, ..self.heading(id).await? };
+    pub async fn delete_review(&self, id: &str) -> Result<ReviewSummary> {
+        let heading = ReviewSummary { is_deleted: true, ..self.heading(id).await? };
         sql!("UPDATE reviews SET is_deleted = 1 WHERE id = $1", id).run(&self.writer).await.map(|_| heading)
     }
 
-    pub async fn restore_review(&self, id: &str) -> Result<Heading> {
+    pub async fn restore_review(&self, id: &str) -> Result<ReviewSummary> {
         sql!("UPDATE reviews SET is_deleted = 0 WHERE id = $1", id).run(&self.writer).await?;
         self.heading(id).await
     }
 
     /// It goes last.
-    pub async fn pin(&self, review: &str, author: &Person, pinning: &Pinning, exhibit: Exhibit) -> Result<Pin> {
+    pub async fn pin(&self, review: &str, author: &Person, pinning: &PinRequest, exhibit: PinContent) -> Result<Pin> {
         self.heading(review).await?;
         if sql!("SELECT COUNT(*) FROM pins WHERE review = $1", review).count(&self.readers).await? >= MOST_PINS {
             return Err(Error::Input(format!("a review holds {MOST_PINS} pins at most; start another")));
@@ -96,7 +96,7 @@ impl Store {
             == 1)
     }
 
-    pub async fn reword_note(&self, review: &str, pin: &str, Rewording { text, version }: &Rewording) -> Result<()> {
+    pub async fn edit_note(&self, review: &str, pin: &str, TextEdit { text, version }: &TextEdit) -> Result<()> {
         self.heading(review).await?;
         let update = "UPDATE pins SET note = $4, version = version + 1 WHERE review = $1 AND id = $2 AND version = $3";
         let changes = sql!(update, review, pin, version, prose(text)?).run(&self.writer).await?;
@@ -110,7 +110,7 @@ impl Store {
         if remove.run(&self.writer).await? == 0 { Err(changed("this pin")) } else { Ok(()) }
     }
 
-    pub async fn reorder(&self, review: &str, Reordering { pins, version }: &Reordering) -> Result<()> {
+    pub async fn reorder(&self, review: &str, PinOrder { pins, version }: &PinOrder) -> Result<()> {
         self.heading(review).await?;
         let mut transaction = self.begin().await?;
         let bump = sql!("UPDATE reviews SET version = version + 1 WHERE id = $1 AND version = $2", review, version);

@@ -1,6 +1,6 @@
 //! A round is a run's life from a start or a resumption to its next stop.
 
-use crate::{Shift, Store, from_json, shifts::TERM, sql::commit, to_json};
+use crate::{Lease, Store, from_json, shifts::TERM, sql::commit, to_json};
 use domain::{
     Result,
     results::run::{Progress, Provenance, Run, RunStatus},
@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// `false` if it has changed since it was `seen`.
-    pub async fn confirm(&self, shift: &Shift, seen: Recorded, provenance: &Provenance) -> Result<bool> {
+    pub async fn confirm(&self, shift: &Lease, seen: Recorded, provenance: &Provenance) -> Result<bool> {
         let text = "UPDATE runs SET provenance = $3, is_confirmed = 1, revision = revision + 1
             WHERE id = $1 AND round = $2 AND COALESCE(provenance, '') = $4";
         let update = sql!(text, shift.run, shift.round, to_json(provenance)?, seen.json.unwrap_or_default());

@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    api::views::{Paged, Relabel, RunFilter},
+    api::views::{Paged, RunFilter, RunLabelsPatch},
     results::run::{Labels, Progress, Run, RunStatus, Spec},
 };
 use serde::Deserialize;
@@ -210,7 +210,11 @@ impl Store {
         query.rows::<Row>(&self.readers).await?.into_iter().map(|row| row.into_run(self.now())).collect()
     }
 
-    pub async fn relabel(&self, id: &str, Relabel { name, tags, archived, was }: &Relabel) -> Result<Run> {
+    pub async fn relabel(
+        &self,
+        id: &str,
+        RunLabelsPatch { name, tags, archived, was }: &RunLabelsPatch,
+    ) -> Result<Run> {
         let text =
             "UPDATE runs SET name = COALESCE($2, name), tags = COALESCE($3, tags), archived = COALESCE($4, archived)
             WHERE id = $1 AND is_deleted = 0 AND ($5 IS NULL OR name = $5 AND tags = $6)";

@@ -12,7 +12,7 @@ use domain::{
 /// Of a lease, in milliseconds.
 pub(crate) const TERM: i64 = 8000;
 
-pub struct Shift {
+pub struct Lease {
     pub run: String,
     pub(crate) round: i64,
     pub(crate) id: String,
@@ -27,8 +27,8 @@ const ACTIVE: &str = "runs.id = $1 AND round = $2 AND status IN ('queued', 'runn
 
 impl Store {
     /// `None` if this round of the run is over.
-    pub async fn begin_shift(&self, run: &Run) -> Result<Option<Shift>> {
-        let (shift, idle) = (Shift { run: run.id.clone(), round: run.round, id: new_id()? }, Progress::default());
+    pub async fn begin_lease(&self, run: &Run) -> Result<Option<Lease>> {
+        let (shift, idle) = (Lease { run: run.id.clone(), round: run.round, id: new_id()? }, Progress::default());
         let text = format!(
             "INSERT INTO shifts (run, id, is_live, lease_until, progress) SELECT id, $3, 1, $4, $5 FROM runs WHERE {ACTIVE}"
         );
@@ -37,7 +37,7 @@ impl Store {
     }
 
     /// Gives the progress of all shifts together, or `None` if this one has been ended.
-    pub async fn renew(&self, shift: &Shift, progress: &Progress) -> Result<Option<Progress>> {
+    pub async fn renew(&self, shift: &Lease, progress: &Progress) -> Result<Option<Progress>> {
         let (text, until) =
             ("UPDATE shifts SET lease_until = $2, progress = $3 WHERE id = $1 AND is_live = 1", self.now() + TERM);
         if sql!(text, shift.id, until, to_json(progress)?).run(&self.writer).await? == 0 {
@@ -50,7 +50,7 @@ impl Store {
     }
 
     /// Frees its jobs. `false` if it had been ended already, in which case nothing that it met counts.
-    pub async fn end_shift(&self, shift: &Shift, progress: &Progress) -> Result<bool> {
+    pub async fn end_lease(&self, shift: &Lease, progress: &Progress) -> Result<bool> {
         let free =
             format!("UPDATE jobs SET shift = NULL WHERE run = $1 AND shift = $2 AND is_done = 0 AND {}", fenced(2));
         sql!(free, shift.run, shift.id).run(&self.writer).await?;
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// Ends the run's shifts whose leases have lapsed, and frees their jobs. Gives how many are live.
-    pub async fn reap(&self, run: &str, own: Option<&Shift>) -> Result<usize> {
+    pub async fn reap(&self, run: &str, own: Option<&Lease>) -> Result<usize> {
         // A lease of 0 marks one that died before it took a job.
         let lapsed = "UPDATE shifts SET is_live = 0,
                 lease_until = CASE WHEN id IN (SELECT shift FROM jobs WHERE run = $1) THEN lease_until ELSE 0 END
@@ -84,7 +84,7 @@ impl Store {
     }
 
     /// The round's progress, and when the last live lease ends.
-    async fn together(&self, shift: &Shift) -> Result<(Progress, i64)> {
+    async fn together(&self, shift: &Lease) -> Result<(Progress, i64)> {
         let text = "SELECT progress, (SELECT COUNT(*) FROM traces WHERE run = $1) FROM runs WHERE id = $1";
         let (json, done): (String, i64) = sql!(text, shift.run).row(&self.readers).await?.unwrap_or_default();
         let (before, done): (Progress, _) = (from_json(&json)?, done as usize);

@@ -99,7 +99,7 @@ impl Store {
         commit(transaction).await
     }
 
-    pub async fn empty_memo(&self) -> Result<()> {
+    pub async fn clear_response_cache(&self) -> Result<()> {
         sql!("DELETE FROM memo WHERE key NOT LIKE $1", format!("{LASTING}%")).run(&self.writer).await.map(drop)
     }
 

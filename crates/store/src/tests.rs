@@ -1,16 +1,16 @@
 //! Each test runs on SQLite and, under `scripts/with-postgres`, on PostgreSQL.
 
-use crate::{CLOSING, Grant, Job, Shift, Store, Whole, new_id};
+use crate::{CLOSING, Grant, Job, Lease, RunData, Store, new_id};
 use domain::{
     Error,
     api::{
-        people::{Kind, Person, Rights, Subject, Terms},
-        review::{Chart, Exhibit, Pinning, Remark, Reordering, Rewording},
-        views::Relabel,
+        people::{CredentialKind, CredentialRequest, Person, ShareTarget, UserRole},
+        review::{CommentBody, PinContent, PinOrder, PinRequest, PinnedChart, TextEdit},
+        views::RunLabelsPatch,
     },
     model::endpoint::Usage,
     results::run::{Progress, Run, RunStatus, Spec},
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use futures::TryStreamExt;
 use serde_json::json;
@@ -47,14 +47,14 @@ macro_rules! on_both {
             #[tokio::test]
             async fn postgresql() {
                 if let Some(url) = postgres() {
-                    check(Store::connect(&url, crate::Older::Migrate).await.unwrap()).await;
+                    check(Store::connect(&url, crate::OnOldSchema::Migrate).await.unwrap()).await;
                 }
             }
         }
     )*};
 }
 
-const PLACE: Place = Place { cell: 0, position: 0 };
+const PLACE: TraceId = TraceId { cell: 0, position: 0 };
 const JOB: Job = Job { model: 0, wave: 0, part: 0 };
 
 fn trace(text: &str) -> Trace {
@@ -72,13 +72,13 @@ async fn queued(store: &Store) -> Run {
     store.run(&id).await.unwrap()
 }
 
-async fn on_shift(store: &Store) -> (Run, Shift) {
+async fn on_shift(store: &Store) -> (Run, Lease) {
     let run = queued(store).await;
-    let shift = store.begin_shift(&run).await.unwrap().unwrap();
+    let shift = store.begin_lease(&run).await.unwrap().unwrap();
     (run, shift)
 }
 
-async fn member(store: &Store, name: &str, role: Rights) -> Person {
+async fn member(store: &Store, name: &str, role: UserRole) -> Person {
     store.join(&store.add_person(name, role).await.unwrap().id, name).await.unwrap()
 }
 
@@ -91,7 +91,7 @@ on_both! {
         let (run, first) = on_shift(&store).await;
         store.add_jobs(&first, &[JOB]).await.unwrap();
         assert_eq!(store.claim(&first, 0, 0).await, Ok(Some(JOB)));
-        let second = store.begin_shift(&run).await.unwrap().unwrap();
+        let second = store.begin_lease(&run).await.unwrap().unwrap();
         assert_eq!((store.reap(&run.id, None).await, store.claim(&second, 0, 0).await), (Ok(2), Ok(None)));
 
         sql!("UPDATE shifts SET lease_until = 0 WHERE id = $1", first.id).run(&store.writer).await.unwrap();
@@ -106,9 +106,9 @@ on_both! {
         store.finish(&first, JOB).await.unwrap();
         assert_eq!(store.trace(&run.id, PLACE).await, Ok(trace("sound")));
         assert_eq!((store.preparations(&run.id, None).await, store.failures(&run.id).await), (Ok(vec![]), Ok(vec![])));
-        assert_eq!(store.waves(&run.id).await.map(|waves| (waves[0].held, waves[0].deaths)), Ok((1, 1)));
+        assert_eq!(store.stages(&run.id).await.map(|waves| (waves[0].held, waves[0].deaths)), Ok((1, 1)));
         let idle = Progress::default();
-        assert_eq!((store.renew(&first, &idle).await, store.end_shift(&first, &idle).await), (Ok(None), Ok(false)));
+        assert_eq!((store.renew(&first, &idle).await, store.end_lease(&first, &idle).await), (Ok(None), Ok(false)));
         assert_eq!(store.renew(&second, &idle).await.map(|all| all.map(|all| all.done)), Ok(Some(1)));
     }
 
@@ -116,8 +116,8 @@ on_both! {
         let (run, working) = on_shift(&store).await;
         store.add_jobs(&working, &[JOB]).await.unwrap();
         store.claim(&working, 0, 0).await.unwrap();
-        store.end_shift(&store.begin_shift(&run).await.unwrap().unwrap(), &Progress::default()).await.unwrap();
-        store.begin_shift(&run).await.unwrap();
+        store.end_lease(&store.begin_lease(&run).await.unwrap().unwrap(), &Progress::default()).await.unwrap();
+        store.begin_lease(&run).await.unwrap();
         sql!("UPDATE shifts SET lease_until = 1").run(&store.writer).await.unwrap();
         assert_eq!((store.reap(&run.id, None).await, store.early_deaths(&run.id).await), (Ok(0), Ok(1)));
     }
@@ -127,7 +127,7 @@ on_both! {
         let jobs: Vec<Job> = (0..40).map(|part| Job { part, ..JOB }).chain([Job { wave: CLOSING, ..JOB }]).collect();
         store.add_jobs(&shift, &jobs).await.unwrap();
         let take = async || {
-            let (shift, mut parts) = (store.begin_shift(&run).await.unwrap().unwrap(), Vec::new());
+            let (shift, mut parts) = (store.begin_lease(&run).await.unwrap().unwrap(), Vec::new());
             while let Some(job) = store.claim(&shift, 0, 0).await.unwrap() {
                 parts.push(job.part);
             }
@@ -142,7 +142,7 @@ on_both! {
         let (run, shift) = on_shift(&store).await;
         assert_eq!(store.reserve(&run.id).await, Ok(false));
         store.cancel(&run.id).await.unwrap();
-        assert!(store.renew(&shift, &Progress::default()).await == Ok(None) && store.begin_shift(&run).await.unwrap().is_none());
+        assert!(store.renew(&shift, &Progress::default()).await == Ok(None) && store.begin_lease(&run).await.unwrap().is_none());
         assert_eq!((store.reserve(&run.id).await, store.conclude(&run, RunStatus::Done, None).await), (Ok(true), Ok(false)));
         sql!("UPDATE runs SET lease_until = 0").run(&store.writer).await.unwrap();
         assert_eq!((store.run(&run.id).await.unwrap().status, store.queue().await), (RunStatus::Interrupted, Ok(vec![])));
@@ -165,19 +165,19 @@ on_both! {
         assert_eq!(store.trace(&run.id, PLACE).await, Ok(awkward));
         assert!(matches!(store.run("a\0").await, Err(Error::NotFound(_))));
         let values = [("0-0".into(), None), ("0-1".into(), Some(0.1 + 0.2)), ("0-2".into(), Some(2.0))].into();
-        store.put_own_scores(&run.id, "own.a", None, &values).await.unwrap();
-        assert_eq!(store.own_scores(&run.id, "own.a").await, Ok(values));
+        store.put_custom_scores(&run.id, "own.a", None, &values).await.unwrap();
+        assert_eq!(store.custom_scores(&run.id, "own.a").await, Ok(values));
         for _ in 0..2 {
             store.add_usage(&run.id, "m", Usage { prompt_tokens: 1 << 40, ..Usage::default() }).await.unwrap();
         }
         assert_eq!(store.usage(&run.id).await.unwrap()["m"].prompt_tokens, 1 << 41);
-        assert_eq!((store.remember("key", 1).await, store.remember("key", 2).await), (Ok(1), Ok(1)));
+        assert_eq!((store.cache_response("key", 1).await, store.cache_response("key", 2).await), (Ok(1), Ok(1)));
     }
 
     async fn comments_are_limited_in_number_on_one_run_and_in_the_store(store) {
-        let (author, run) = (member(&store, "A", Rights::Editor).await, Subject::Run(queued(&store).await.id));
-        let review = Subject::Review(store.add_review("R", &author).await.unwrap().id);
-        let add = async |subject| store.comment(subject, &author, Remark { text: "a".into(), ..Remark::default() }).await;
+        let (author, run) = (member(&store, "A", UserRole::Editor).await, ShareTarget::Run(queued(&store).await.id));
+        let review = ShareTarget::Review(store.add_review("R", &author).await.unwrap().id);
+        let add = async |subject| store.comment(subject, &author, CommentBody { text: "a".into(), ..CommentBody::default() }).await;
         let fill = async |subject: String, count: usize, text: String| {
             let insert = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $2)
                 INSERT INTO comments (id, subject, is_decision, text, author, person, created, version)
@@ -194,7 +194,7 @@ on_both! {
 
         sql!("DELETE FROM comments WHERE subject = 'many'").run(&store.writer).await.unwrap();
         fill("long".into(), 2_500, "a".repeat(20_000)).await;
-        let reword = async |text: &str| store.reword_comment(&run, &last.id, &author, &Rewording { text: text.into(), version: 0 }).await;
+        let reword = async |text: &str| store.edit_comment(&run, &last.id, &author, &TextEdit { text: text.into(), version: 0 }).await;
         assert!(is_refused(reword("longer").await, "50,000,000 characters") && reword("b").await.is_ok());
     }
 
@@ -207,14 +207,14 @@ on_both! {
     }
 
     async fn a_secret_is_stored_hashed_and_ends_when_it_should(store) {
-        let (owner, editor) = (member(&store, "A", Rights::Owner).await, member(&store, "B", Rights::Editor).await);
+        let (owner, editor) = (member(&store, "A", UserRole::Owner).await, member(&store, "B", UserRole::Editor).await);
         let run = queued(&store).await.id;
-        let link = async || store.issue(&editor, Grant::Link(Subject::Run(run.clone()), Terms::default())).await.unwrap();
-        let works = async |secret: &str| store.check(Kind::Link, secret).await.unwrap().is_some();
+        let link = async || store.issue(&editor, Grant::Link(ShareTarget::Run(run.clone()), CredentialRequest::default())).await.unwrap();
+        let works = async |secret: &str| store.check(CredentialKind::Link, secret).await.unwrap().is_some();
         let (revoked, expired, kept) = (link().await, link().await, link().await);
         let stored = sql!("SELECT hash FROM credentials WHERE id = $1", kept.credential.id).value(&store.readers).await;
         assert_eq!((stored, kept.secret.len()), (Ok(Some(domain::seed::digest_of_bytes(kept.secret.as_bytes()))), 64));
-        assert_eq!(store.check(Kind::Session, &kept.secret).await, Ok(None));
+        assert_eq!(store.check(CredentialKind::Session, &kept.secret).await, Ok(None));
         store.revoke(&revoked.credential.id).await.unwrap();
         sql!("UPDATE credentials SET expires = 1 WHERE id = $1", expired.credential.id).run(&store.writer).await.unwrap();
         assert_eq!([works(&revoked.secret).await, works(&expired.secret).await, works(&kept.secret).await], [false, false, true]);
@@ -222,37 +222,37 @@ on_both! {
         assert!(!works(&kept.secret).await && store.runs().await.unwrap().is_empty());
         store.restore(&run).await.unwrap();
         assert!(works(&kept.secret).await && store.set_role(&owner.id, None).await.is_err());
-        for change in [Some(Rights::Editor), None] {
-            store.set_role(&editor.id, Some(Rights::Owner)).await.unwrap();
+        for change in [Some(UserRole::Editor), None] {
+            store.set_role(&editor.id, Some(UserRole::Owner)).await.unwrap();
             let invitation = store.issue(&owner, Grant::Invitation(Some(editor.id.clone()))).await.unwrap();
             store.set_role(&editor.id, change).await.unwrap();
-            assert_eq!(store.check(Kind::Invitation, &invitation.secret).await, Ok(None));
+            assert_eq!(store.check(CredentialKind::Invitation, &invitation.secret).await, Ok(None));
         }
         assert!(!works(&kept.secret).await && store.people().await == Ok(vec![owner]));
     }
 
     async fn the_second_of_two_edits_is_refused(store) {
-        let (author, run) = (member(&store, "A", Rights::Editor).await, queued(&store).await);
-        let rename = |name: &str| Relabel { name: Some(name.into()), was: Some(run.labels.clone()), ..Relabel::default() };
+        let (author, run) = (member(&store, "A", UserRole::Editor).await, queued(&store).await);
+        let rename = |name: &str| RunLabelsPatch { name: Some(name.into()), was: Some(run.labels.clone()), ..RunLabelsPatch::default() };
         assert!(store.relabel(&run.id, &rename("a")).await.is_ok() && is_conflict(store.relabel(&run.id, &rename("b")).await));
 
         let review = store.add_review("R", &author).await.unwrap().id;
-        let (pinning, chart) = (Pinning { title: "P".into(), ..Pinning::default() }, Chart { plot: json!(1), caution: None, captions: vec![] });
-        let pin = async || store.pin(&review, &author, &pinning, Exhibit::Chart(chart.clone())).await.unwrap().id;
-        let (first, second, new) = (pin().await, pin().await, |text: &str| Rewording { text: text.into(), version: 0 });
+        let (pinning, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![] });
+        let pin = async || store.pin(&review, &author, &pinning, PinContent::Chart(chart.clone())).await.unwrap().id;
+        let (first, second, new) = (pin().await, pin().await, |text: &str| TextEdit { text: text.into(), version: 0 });
         let (one, other) = (new("a"), new("b"));
-        let both = tokio::join!(store.reword_note(&review, &first, &one), store.reword_note(&review, &first, &other));
+        let both = tokio::join!(store.edit_note(&review, &first, &one), store.edit_note(&review, &first, &other));
         assert!(is_conflict(both.0) != is_conflict(both.1) && is_conflict(store.unpin(&review, &first, 0).await));
-        let order = Reordering { pins: vec![second.clone(), first], version: 0 };
+        let order = PinOrder { pins: vec![second.clone(), first], version: 0 };
         assert!(store.reorder(&review, &order).await.is_ok() && is_conflict(store.reorder(&review, &order).await));
         pin().await;
-        assert!(is_conflict(store.reorder(&review, &Reordering { version: 1, ..order }).await));
+        assert!(is_conflict(store.reorder(&review, &PinOrder { version: 1, ..order }).await));
         assert_eq!(store.review(&review).await.unwrap().pins[0].id, second);
 
-        let subject = Subject::Review(review.clone());
-        let comment = store.comment(&subject, &author, Remark { text: "c".into(), ..Remark::default() }).await.unwrap().id;
-        assert!(store.reword_comment(&subject, &comment, &author, &one).await.is_ok());
-        assert!(is_conflict(store.reword_comment(&subject, &comment, &author, &other).await));
+        let subject = ShareTarget::Review(review.clone());
+        let comment = store.comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap().id;
+        assert!(store.edit_comment(&subject, &comment, &author, &one).await.is_ok());
+        assert!(is_conflict(store.edit_comment(&subject, &comment, &author, &other).await));
     }
 
     async fn files_come_back_byte_for_byte(store) {
@@ -266,7 +266,7 @@ on_both! {
 
     async fn a_backup_holds_what_the_store_held(store) {
         let ((run, shift), home) = (on_shift(&store).await, tempfile::tempdir().unwrap());
-        let traces: Vec<_> = (0..300).map(|index| (Place { cell: index / 200, position: index % 200 }, trace("a"))).collect();
+        let traces: Vec<_> = (0..300).map(|index| (TraceId { cell: index / 200, position: index % 200 }, trace("a"))).collect();
         store.replace_traces(&shift, traces.clone()).await.unwrap();
         store.back_up(home.path()).await.unwrap();
         let copy = Store::open(home.path()).await.unwrap();
@@ -274,16 +274,16 @@ on_both! {
     }
 
     async fn a_purged_run_leaves_nothing_to_the_next_of_its_id(store) {
-        let ((run, shift), author) = (on_shift(&store).await, member(&store, "A", Rights::Owner).await);
-        let subject = Subject::Run(run.id.clone());
+        let ((run, shift), author) = (on_shift(&store).await, member(&store, "A", UserRole::Owner).await);
+        let subject = ShareTarget::Run(run.id.clone());
         store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
-        store.comment(&subject, &author, Remark { text: "c".into(), ..Remark::default() }).await.unwrap();
-        let link = store.issue(&author, Grant::Link(subject.clone(), Terms::default())).await.unwrap();
+        store.comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap();
+        let link = store.issue(&author, Grant::Link(subject.clone(), CredentialRequest::default())).await.unwrap();
         store.purge().await.unwrap();
         assert!(store.space().await.unwrap().runs[&run.id] > 0);
 
         let old = store.delete(&run.id).await.unwrap();
-        let source = domain::experiment::custom_dataset::Source { path: format!("run:{}", run.id), ..Default::default() };
+        let source = domain::experiment::custom_dataset::CustomDataset { path: format!("run:{}", run.id), ..Default::default() };
         let reader = store.run_for(&Spec { sources: [("a".into(), source)].into(), ..Spec::default() }).await.unwrap();
         store.purge().await.unwrap();
         assert_eq!(store.deleted_runs().await.unwrap().len(), 1, "another run reads its traces");
@@ -292,30 +292,30 @@ on_both! {
         assert!(store.restore(&run.id).await.is_err() && store.space().await.unwrap().runs.is_empty());
         let new = queued(&store).await;
         assert!(new.id == old.id && new.revision > old.revision);
-        assert_eq!((store.comments(&subject).await, store.check(Kind::Link, &link.secret).await), (Ok(vec![]), Ok(None)));
+        assert_eq!((store.comments(&subject).await, store.check(CredentialKind::Link, &link.secret).await), (Ok(vec![]), Ok(None)));
     }
 
     async fn pruning_spares_what_cannot_be_computed_again(store) {
         let (lasting, file) = (format!("{}a", crate::LASTING), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&file, "abc").unwrap();
         for key in ["ab", &lasting] {
-            store.remember(key, 123).await.unwrap();
+            store.cache_response(key, 123).await.unwrap();
             store.put_files(key, &[file.path().into()]).await.unwrap();
         }
         let space = store.space().await.unwrap();
         // Three bytes in base 64, and the 16 that name their pieces.
         assert_eq!((space.memo, space.copies.len(), space.copies["ab"]), (5, 2, 20));
-        store.empty_memo().await.and(store.remove_copies(&["ab".into()].into()).await).and(store.compact().await).unwrap();
-        assert_eq!((store.recall::<u8>("ab").await, store.recall(&lasting).await), (Ok(None), Ok(Some(123))));
+        store.clear_response_cache().await.and(store.remove_copies(&["ab".into()].into()).await).and(store.compact().await).unwrap();
+        assert_eq!((store.cached_response::<u8>("ab").await, store.cached_response(&lasting).await), (Ok(None), Ok(Some(123))));
         assert_eq!(Vec::from_iter(store.space().await.unwrap().copies), [(lasting, 20)]);
     }
 
     async fn kept_scores_serve_one_revision_and_one_build(store) {
         let (run, shift) = on_shift(&store).await;
-        store.keep_scores(&run, "a", &1).await.unwrap();
-        assert_eq!((store.kept_scores(&run, "a").await, store.kept_scores::<u8>(&run, "b").await), (Ok(Some(1)), Ok(None)));
+        store.cache_scores(&run, "a", &1).await.unwrap();
+        assert_eq!((store.cached_scores(&run, "a").await, store.cached_scores::<u8>(&run, "b").await), (Ok(Some(1)), Ok(None)));
         store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
-        assert_eq!(store.kept_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
+        assert_eq!(store.cached_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
     }
 
     async fn a_page_of_traces_is_bounded_by_their_bytes_and_their_readouts(store) {
@@ -325,7 +325,7 @@ on_both! {
         let readout = domain::model::readout::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
         read_out.evidence.readouts = vec![readout; 30];
         for (position, trace) in [vec![trace(&"x".repeat(1 << 20)); 6], vec![read_out; 6]].concat().into_iter().enumerate() {
-            store.add_trace(&shift, Place { cell: position / 5, position }, trace).await.unwrap();
+            store.add_trace(&shift, TraceId { cell: position / 5, position }, trace).await.unwrap();
         }
         let pages: Vec<_> = store.traces(&run.id).try_collect().await.unwrap();
         assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [2; 6]);
@@ -341,9 +341,9 @@ on_both! {
         let run = queued(&store).await;
         let traces = || [Ok((PLACE, trace("a")))].into_iter();
         let damaged = traces().chain([Err(Error::Input("damaged".into()))]);
-        assert!(store.import(&run, Whole::default(), damaged, |_| false).await.is_err());
-        assert_eq!(store.import(&run, Whole::default(), traces(), |_| false).await, Ok((format!("{}-2", run.id), true)));
-        let again = store.import(&run, Whole::default(), traces(), |other| other.id != run.id).await;
+        assert!(store.import(&run, RunData::default(), damaged, |_| false).await.is_err());
+        assert_eq!(store.import(&run, RunData::default(), traces(), |_| false).await, Ok((format!("{}-2", run.id), true)));
+        let again = store.import(&run, RunData::default(), traces(), |other| other.id != run.id).await;
         assert_eq!(again, Ok((format!("{}-2", run.id), false)));
         assert_eq!(store.places(&run.id).await, Ok(vec![]));
     }
@@ -364,9 +364,9 @@ async fn a_store_from_a_newer_version_is_refused_untouched() {
     assert!(bytes() == before);
 
     let Some(url) = postgres() else { return };
-    sql!(NEWER).run(&Store::connect(&url, crate::Older::Migrate).await.unwrap().writer).await.unwrap();
+    sql!(NEWER).run(&Store::connect(&url, crate::OnOldSchema::Migrate).await.unwrap().writer).await.unwrap();
     assert!(
-        Store::connect(&url, crate::Older::Migrate)
+        Store::connect(&url, crate::OnOldSchema::Migrate)
             .await
             .err()
             .unwrap()
@@ -387,19 +387,20 @@ async fn purging_knows_every_table_that_belongs_to_a_run() {
 #[tokio::test]
 async fn a_copy_has_every_table_but_those_of_work_under_way() {
     let Some(url) = postgres() else { return };
-    let (home, target) = (tempfile::tempdir().unwrap(), Store::connect(&url, crate::Older::Migrate).await.unwrap());
+    let (home, target) =
+        (tempfile::tempdir().unwrap(), Store::connect(&url, crate::OnOldSchema::Migrate).await.unwrap());
     let source = Store::open(home.path()).await.unwrap();
     let (run, shift) = on_shift(&source).await;
-    let traces = (0..450).map(|position| (Place { position, ..PLACE }, trace("a"))).collect();
+    let traces = (0..450).map(|position| (TraceId { position, ..PLACE }, trace("a"))).collect();
     source.replace_traces(&shift, traces).await.unwrap();
     source
-        .put_own_scores(&run.id, "own.a", None, &[("0-0".into(), None), ("0-1".into(), Some(2.0))].into())
+        .put_custom_scores(&run.id, "own.a", None, &[("0-0".into(), None), ("0-1".into(), Some(2.0))].into())
         .await
         .unwrap();
 
     let copied = target.copy_from(&source).await.unwrap();
     assert_eq!(target.measurements(&run.id).await, source.measurements(&run.id).await);
-    assert_eq!(target.own_scores(&run.id, "own.a").await, source.own_scores(&run.id, "own.a").await);
+    assert_eq!(target.custom_scores(&run.id, "own.a").await, source.custom_scores(&run.id, "own.a").await);
     let all = sql!("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name");
     let mut others: Vec<String> = all.values(&source.readers).await.unwrap();
     others.retain(|name| copied.iter().all(|(table, _)| table != name));

@@ -1,7 +1,7 @@
 //! Traces, each beside the small measurement that scores are derived from.
 
 use crate::{
-    READING, Shift, Store, from_json,
+    Lease, READING, Store, from_json,
     shifts::fenced,
     sql::{Statement, commit},
     to_json,
@@ -10,7 +10,7 @@ use domain::{
     Error, Result,
     api::custom_test,
     error::Context,
-    trace::{Measurement, Place, Trace},
+    trace::{Measurement, Trace, TraceId},
 };
 use futures::{
     Stream, StreamExt, TryStreamExt,
@@ -28,12 +28,12 @@ type Key = (i64, i64);
 
 impl Store {
     /// A trace that is there already stays, and nothing is stored once the shift has ended.
-    pub async fn add_trace(&self, shift: &Shift, place: Place, trace: Trace) -> Result<()> {
+    pub async fn add_trace(&self, shift: &Lease, place: TraceId, trace: Trace) -> Result<()> {
         insert(&shift.run, place, trace, Some(shift), "NOTHING")?.run(&self.writer).await?;
         revise(&shift.run).run(&self.writer).await.map(drop)
     }
 
-    pub async fn replace_traces(&self, shift: &Shift, traces: Vec<(Place, Trace)>) -> Result<()> {
+    pub async fn replace_traces(&self, shift: &Lease, traces: Vec<(TraceId, Trace)>) -> Result<()> {
         for (place, trace) in traces {
             insert(&shift.run, place, trace, Some(shift), REPLACE)?.run(&self.writer).await?;
         }
@@ -41,7 +41,7 @@ impl Store {
     }
 
     /// For a run that no worker is computing.
-    pub async fn rewrite_traces(&self, run: &str, traces: Vec<(Place, Trace)>) -> Result<()> {
+    pub async fn rewrite_traces(&self, run: &str, traces: Vec<(TraceId, Trace)>) -> Result<()> {
         let mut transaction = self.begin().await?;
         for (place, trace) in traces {
             insert(run, place, trace, None, REPLACE)?.run(&mut transaction).await?;
@@ -50,9 +50,9 @@ impl Store {
     }
 
     /// In order of place, a few at a time.
-    pub fn traces(&self, run: &str) -> BoxStream<'static, Result<Vec<(Place, Trace)>>> {
+    pub fn traces(&self, run: &str) -> BoxStream<'static, Result<Vec<(TraceId, Trace)>>> {
         let (store, id) = (self.clone(), run.to_string());
-        let join = move |mut traces: Vec<(Place, Trace)>| {
+        let join = move |mut traces: Vec<(TraceId, Trace)>| {
             let (store, run) = (store.clone(), id.clone());
             async move {
                 if !store.own_metrics(&run).await?.is_empty() {
@@ -67,19 +67,19 @@ impl Store {
     }
 
     /// The same for their measurements, without users' own scores.
-    pub fn bare_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(Place, Measurement)>>> {
-        let read = |(place, json): (Place, String)| Ok((place, from_json(&json)?));
+    pub fn bare_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(TraceId, Measurement)>>> {
+        let read = |(place, json): (TraceId, String)| Ok((place, from_json(&json)?));
         self.pages(run, "measurement").map(move |rows| rows?.into_iter().map(read).collect()).boxed()
     }
 
     /// In order of place.
-    pub async fn measurements(&self, run: &str) -> Result<Vec<(Place, Measurement)>> {
+    pub async fn measurements(&self, run: &str) -> Result<Vec<(TraceId, Measurement)>> {
         let mut rows = self.bare_measurements(run).try_concat().await?;
         self.join_to_measurements(run, &mut rows).await.map(|()| rows)
     }
 
     /// Each page is a query of its own, so a slow reader holds no connection and a long run keeps no page waiting.
-    fn pages(&self, run: &str, column: &'static str) -> impl Stream<Item = Result<Vec<(Place, String)>>> + use<> {
+    fn pages(&self, run: &str, column: &'static str) -> impl Stream<Item = Result<Vec<(TraceId, String)>>> + use<> {
         let (store, run) = (self.clone(), run.to_string());
         stream::try_unfold((-1, -1), move |after| {
             let (store, run) = (store.clone(), run.clone());
@@ -88,7 +88,7 @@ impl Store {
     }
 
     /// The rows that follow a cell and a position, and those of the last of them.
-    async fn page(&self, run: &str, column: &str, after: Key) -> Result<Option<(Vec<(Place, String)>, Key)>> {
+    async fn page(&self, run: &str, column: &str, after: Key) -> Result<Option<(Vec<(TraceId, String)>, Key)>> {
         let select = |what: &str, more: &str| {
             let text = format!(
                 "SELECT cell, position, {what} FROM traces WHERE run = $1 AND (cell, position) > ($2, $3) {more}
@@ -116,12 +116,12 @@ impl Store {
     }
 
     /// In order.
-    pub async fn places(&self, run: &str) -> Result<Vec<Place>> {
+    pub async fn places(&self, run: &str) -> Result<Vec<TraceId>> {
         let query = sql!("SELECT cell, position FROM traces WHERE run = $1 ORDER BY cell, position", run);
         Ok(query.rows(&self.readers).await?.into_iter().map(|(cell, position)| place(cell, position)).collect())
     }
 
-    pub async fn trace(&self, run: &str, place: Place) -> Result<Trace> {
+    pub async fn trace(&self, run: &str, place: TraceId) -> Result<Trace> {
         let text = "SELECT trace FROM traces WHERE run = $1 AND cell = $2 AND position = $3";
         let json: Option<String> = sql!(text, run, place.cell, place.position).value(&self.readers).await?;
         let json = json.ok_or_else(|| {
@@ -134,9 +134,9 @@ impl Store {
 
 pub(crate) fn insert(
     run: &str,
-    place: Place,
+    place: TraceId,
     mut trace: Trace,
-    by: Option<&Shift>,
+    by: Option<&Lease>,
     on_conflict: &str,
 ) -> Result<Statement> {
     trace.scores.values.retain(|metric, _| custom_test::name_of(metric).is_none());
@@ -154,8 +154,8 @@ pub(crate) fn revise(run: &str) -> Statement {
     sql!("UPDATE runs SET revision = revision + 1 WHERE id = $1", run)
 }
 
-pub(crate) fn place(cell: i64, position: i64) -> Place {
-    Place { cell: cell as usize, position: position as usize }
+pub(crate) fn place(cell: i64, position: i64) -> TraceId {
+    TraceId { cell: cell as usize, position: position as usize }
 }
 
 /// Readouts repeat the trace up to their cut. Each one's prompt is stored as `BYTES:REST`: how much it shares with the
@@ -171,7 +171,7 @@ fn shorten(mut trace: Trace) -> Trace {
 }
 
 /// A page's traces, a few at a time. With their readouts' prompts in full, they can be a hundred times its size.
-fn restored(rows: Vec<(Place, String)>) -> impl Stream<Item = Result<Vec<(Place, Trace)>>> {
+fn restored(rows: Vec<(TraceId, String)>) -> impl Stream<Item = Result<Vec<(TraceId, Trace)>>> {
     let mut rows = rows.into_iter();
     let mut next = move || {
         let (mut traces, mut bytes) = (Vec::new(), 0);

@@ -3,7 +3,7 @@
 use crate::{Store, shifts::TERM};
 use domain::{Result, results::run::Run};
 
-pub struct Pass {
+pub struct SkippedModel {
     pub model: usize,
     pub worker: String,
     pub reason: Option<String>,
@@ -31,7 +31,7 @@ impl Store {
     }
 
     /// For this round. The reason is shown on the run while it waits for another worker.
-    pub async fn pass(&self, run: &Run, model: usize, worker: &str, reason: Option<&str>) -> Result<()> {
+    pub async fn skip_model(&self, run: &Run, model: usize, worker: &str, reason: Option<&str>) -> Result<()> {
         let text = "INSERT INTO passes (run, worker, reason, model) SELECT id, $3, $4, $5 FROM runs WHERE id = $1 AND round = $2
             ON CONFLICT DO NOTHING";
         sql!(text, run.id, run.round, worker, reason, model).run(&self.writer).await?;
@@ -40,9 +40,12 @@ impl Store {
         sql!(text, run.id, run.round, reason).run(&self.writer).await.map(drop)
     }
 
-    pub async fn passes(&self, run: &str) -> Result<Vec<Pass>> {
+    pub async fn skipped_models(&self, run: &str) -> Result<Vec<SkippedModel>> {
         let query = sql!("SELECT model, worker, reason FROM passes WHERE run = $1 ORDER BY reason", run);
         let rows = query.rows::<(i64, _, _)>(&self.writer).await?;
-        Ok(rows.into_iter().map(|(model, worker, reason)| Pass { model: model as usize, worker, reason }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(model, worker, reason)| SkippedModel { model: model as usize, worker, reason })
+            .collect())
     }
 }

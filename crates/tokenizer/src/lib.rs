@@ -10,7 +10,7 @@ pub use tokens::{Branches, Tokens, shared_start};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
-    model::{Input, Message, Published, Role},
+    model::{Input, Message, RecommendedSampling, Role},
     parse::markers::mentions_think_block,
 };
 use serde_json::Value;
@@ -23,7 +23,7 @@ const SPECIAL: [&str; 4] = ["bos_token", "eos_token", "pad_token", "unk_token"];
 pub struct Tokenizer {
     pub tokens: Tokens,
     template: Template,
-    pub reasoning_model: Option<Published>,
+    pub reasoning_model: Option<RecommendedSampling>,
     /// A hash of what these files decide, beyond `config.json` and `tokenizer.json`.
     pub digest: String,
 }
@@ -103,7 +103,7 @@ fn chat_template(folder: &Folder, tokenizer_json: &Value) -> Result<Option<Strin
 }
 
 /// As transformers reads the file: nothing is sampled without `do_sample`.
-fn published(json: &Value) -> Published {
+fn published(json: &Value) -> RecommendedSampling {
     const IDLE: [(&str, f64); 14] = [
         ("repetition_penalty", 1.0),
         ("presence_penalty", 0.0),
@@ -124,7 +124,7 @@ fn published(json: &Value) -> Published {
     let is_set = |&&(key, idle): &&(&str, f64)| !json[key].is_null() && json[key].as_f64() != Some(idle);
     let is_garbled = |key: &&str| !json[key].is_null() && !json[key].is_number();
     let garbled = ["temperature", "top_p", "top_k"].into_iter().find(is_garbled);
-    Published {
+    RecommendedSampling {
         temperature: if json["do_sample"] == true { json["temperature"].as_f64().unwrap_or(1.0).max(0.0) } else { 0.0 },
         top_p: number("top_p").unwrap_or(1.0).min(1.0),
         top_k: number("top_k").map_or(0, |top_k| top_k as usize),

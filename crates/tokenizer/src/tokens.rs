@@ -1,6 +1,6 @@
 //! Text to tokens and back. A request's tokens are `tokenizer.json`'s encoding of its whole text, with nothing added.
 
-use domain::{Error, Result, error::Context, model::Query, parse::steps::Span};
+use domain::{Error, Result, error::Context, model::ReadoutRequest, parse::steps::Span};
 use std::{collections::BTreeSet, path::Path};
 use tokenizers::{Encoding, Tokenizer};
 
@@ -81,7 +81,7 @@ impl Tokens {
     }
 
     /// Tokenises each candidate in context. If one merges with the prompt's last tokens, all are scored from there.
-    pub fn branches(&self, query: &Query) -> Result<Branches> {
+    pub fn branches(&self, query: &ReadoutRequest) -> Result<Branches> {
         let text = query.prompt.text();
         let prompt = self.tokenizer.encode(&*text, false).or_failure("cannot tokenise")?;
         let ids = prompt.get_ids();
@@ -153,7 +153,7 @@ mod tests {
             prompt in r"<s>(the|answer|is| |  |\n|\(|é|12|<\|im_end\|>|'s){1,40}",
             candidates in prop::collection::vec("( |the|n|swer|A|3|\n){1,4}", 1..4),
         ) {
-            let Branches { stem, endings } = TOKENS.branches(&Query { prompt: prompt.as_str().into(), candidates: candidates.clone(), under: None }).unwrap();
+            let Branches { stem, endings } = TOKENS.branches(&ReadoutRequest { prompt: prompt.as_str().into(), candidates: candidates.clone(), under: None }).unwrap();
             for (candidate, ending) in candidates.iter().zip(endings) {
                 prop_assert_eq!([stem.clone(), ending].concat(), TOKENS.encode(&format!("{prompt}{candidate}")).unwrap());
             }

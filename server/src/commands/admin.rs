@@ -3,7 +3,7 @@
 use super::{note, open, output};
 use domain::{
     Result,
-    api::people::{Kind, Person, Rights},
+    api::people::{CredentialKind, Person, UserRole},
     error::Context,
     words::counted,
 };
@@ -20,11 +20,12 @@ pub struct Invite {
 
 pub async fn invite(Invite { name, role }: Invite) -> Result<()> {
     let workbench = open().await?;
-    let (store, role) = (workbench.store(), serde_json::from_value::<Option<Rights>>(role.into()).or_input("--role")?);
+    let (store, role) =
+        (workbench.store(), serde_json::from_value::<Option<UserRole>>(role.into()).or_input("--role")?);
     let known =
         store.people().await?.into_iter().find(|person| person.name.to_lowercase() == name.trim().to_lowercase());
     let person = match (known, role) {
-        (None, _) => store.add_person(&name, role.unwrap_or(Rights::Editor)).await?,
+        (None, _) => store.add_person(&name, role.unwrap_or(UserRole::Editor)).await?,
         (Some(person), Some(role)) if role != person.role => {
             store.set_role(&person.id, Some(role)).await.map(|()| Person { role, ..person })?
         }
@@ -40,13 +41,16 @@ pub async fn invite(Invite { name, role }: Invite) -> Result<()> {
 
 /// Until an owner has signed in, each start makes a link for one, and ends the link before.
 pub async fn first_invitation(store: &Store) -> Result<Option<String>> {
-    let owners: Vec<Person> = store.people().await?.into_iter().filter(|person| person.role == Rights::Owner).collect();
+    let owners: Vec<Person> =
+        store.people().await?.into_iter().filter(|person| person.role == UserRole::Owner).collect();
     let owner = match owners.first() {
         _ if owners.iter().any(|owner| owner.has_joined) => return Ok(None),
         Some(owner) => owner.clone(),
-        None => store.add_person("Owner", Rights::Owner).await?,
+        None => store.add_person("Owner", UserRole::Owner).await?,
     };
-    for earlier in store.credentials().await?.iter().filter(|own| own.kind == Kind::Invitation && own.person == owner) {
+    for earlier in
+        store.credentials().await?.iter().filter(|own| own.kind == CredentialKind::Invitation && own.person == owner)
+    {
         store.revoke(&earlier.id).await?;
     }
     Ok(store.issue(&owner, Grant::Invitation(None)).await?.path)

@@ -4,7 +4,7 @@ use super::{note, open, output, run, table::plain};
 use domain::{
     Result,
     experiment::catalogue::Scale,
-    results::calibration::{Calibration, LEGEND, Separation, Table},
+    results::calibration::{Calibration, CalibrationTable, LEGEND, Separation},
 };
 use runner::Calibrating;
 
@@ -37,7 +37,7 @@ pub async fn execute(Options { trained, seed, json }: Options) -> Result<()> {
     output::print(format!("{}\n\n{LEGEND}", tables.iter().map(text).collect::<Vec<_>>().join("\n\n")))
 }
 
-fn text(table: &Table) -> String {
+fn text(table: &CalibrationTable) -> String {
     let mut grid = plain(["test", "score"].into_iter().chain(table.controls.iter().map(|own| &*own.name)).collect());
     let figure = |Separation { auroc, verdict, .. }: &Separation| match auroc.value.zip(auroc.interval()) {
         Some((value, (low, high))) => format!("{value:.2} {}\n{low:.2} to {high:.2}", verdict.name()),

@@ -1,7 +1,7 @@
 //! `compare`.
 
 use super::{note, open, output, table};
-use domain::{Result, results::comparison::Sides};
+use domain::{Result, results::comparison::ComparisonQuery};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,12 +23,14 @@ pub struct Options {
 pub async fn execute(Options { first, second, models, conditions, json }: Options) -> Result<()> {
     let both = |names: &[String]| [0, 1].map(|side| names.get(side).cloned().unwrap_or_default());
     let ([a_model, b_model], [a_condition, b_condition]) = (both(&models), both(&conditions));
-    let comparison =
-        open().await?.compare(&Sides { a: first, b: second, a_model, b_model, a_condition, b_condition }).await?;
+    let comparison = open()
+        .await?
+        .compare(&ComparisonQuery { a: first, b: second, a_model, b_model, a_condition, b_condition })
+        .await?;
     if json { output::print_json(&comparison) } else { output::print(table::comparison(&comparison)) }?;
     comparison.cautions.iter().for_each(|caution| note(format!("warning: {caution}")));
     for (run, warnings) in comparison.runs.iter().zip(&comparison.warnings) {
-        let codes = domain::results::warning::caution(warnings.iter());
+        let codes = domain::results::warning::warning_summary(warnings.iter());
         codes.iter().for_each(|codes| note(format!("warning: {codes}. `throughline report {run}` explains")));
     }
     Ok(())

@@ -4,7 +4,7 @@ use super::{note, output, progress::Meter};
 use domain::{
     Answer, Item, Result,
     error::Context,
-    experiment::custom_dataset::{Dropped, Source},
+    experiment::custom_dataset::{CustomDataset, DroppedRow},
     parse::answer::value::label,
     results::run::Progress,
     words::counted,
@@ -82,7 +82,11 @@ pub async fn execute(command: Command) -> Result<()> {
     };
     let reading = serde_json::to_value(columns).and_then(serde_json::from_value).or_input("the settings")?;
     let Loaded { dataset, notes, .. } = environment
-        .show(Source { path: name.clone(), reading, ..Source::default() }, Reach::anywhere("".as_ref()), &watch)
+        .show(
+            CustomDataset { path: name.clone(), reading, ..CustomDataset::default() },
+            Reach::anywhere("".as_ref()),
+            &watch,
+        )
         .await?;
     drop(meter);
     notes.iter().for_each(|own| note(format!("note: {own}")));
@@ -93,7 +97,7 @@ pub async fn execute(command: Command) -> Result<()> {
     })
 }
 
-pub fn note_dropped(name: &str, usable: usize, dropped: &[Dropped]) {
+pub fn note_dropped(name: &str, usable: usize, dropped: &[DroppedRow]) {
     if !dropped.is_empty() {
         note(format!("note: {name} has {}, and {} dropped", counted(usable, "usable item"), dropped.len()));
         dropped.iter().for_each(|row| note(format!("  {}: {}", row.id, row.reason)));

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use domain::{
     Error, Result,
     error::Context,
-    results::{preparation::ChatFilter, run::RunStatus},
+    results::{preparation::ExampleFilter, run::RunStatus},
 };
 use futures::{TryStreamExt, stream::BoxStream};
 use std::{
@@ -69,7 +69,7 @@ pub async fn execute(options: Options) -> Result<()> {
 
 pub async fn examples(ExampleOptions { run, model, dataset, condition, repeat, output }: ExampleOptions) -> Result<()> {
     let [model, dataset, condition] = [model, dataset, condition].map(Option::unwrap_or_default);
-    write(open().await?.examples(&run, &ChatFilter { model, dataset, condition, repeat }).await?, output).await
+    write(open().await?.examples(&run, &ExampleFilter { model, dataset, condition, repeat }).await?, output).await
 }
 
 pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<PathBuf>) -> Result<()> {

@@ -8,7 +8,7 @@ use super::{
 use datasets::transcripts::{self, RELEASE};
 use domain::{
     Result,
-    experiment::Generation,
+    experiment::GenerationConfig,
     parse::{markers::Markers, steps::StepRule},
     results::run::Progress,
 };
@@ -28,7 +28,7 @@ pub struct Replies {
     numbered_steps: bool,
 }
 
-impl From<Replies> for Generation {
+impl From<Replies> for GenerationConfig {
     fn from(Replies { markers, answer_pattern, numbered_steps }: Replies) -> Self {
         let markers =
             markers.chunks(2).map(|pair| Markers { open: pair[0].clone().into(), close: pair[1].clone().into() });

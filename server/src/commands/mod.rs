@@ -22,12 +22,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 use domain::{
     Result,
     error::Context,
-    results::model_evidence::Whose,
+    results::model_evidence::EvidenceQuery,
     table::{csv, latex},
 };
 use runner::{Environment, Stop, Workbench};
 use std::{path::PathBuf, sync::OnceLock, time::Duration};
-use store::{Older, Store};
+use store::{OnOldSchema, Store};
 use tokio::{signal, sync::watch};
 
 /// Measures whether a language model's written reasoning is what produced its answer.
@@ -206,7 +206,8 @@ impl Arguments {
             }
             Some(Command::Calibrate(options)) => calibrate::execute(options).await,
             Some(Command::Evidence { model, condition, json }) => {
-                let whose = Whose { model: model.unwrap_or_default(), condition: condition.unwrap_or_default() };
+                let whose =
+                    EvidenceQuery { model: model.unwrap_or_default(), condition: condition.unwrap_or_default() };
                 match json {
                     true => output::print_json(&open().await?.evidence(whose).await?),
                     false => output::print(open().await?.system_card(whose).await?.trim_end()),
@@ -243,10 +244,10 @@ impl Arguments {
 static OPENED: OnceLock<Store> = OnceLock::new();
 
 async fn open() -> Result<Workbench> {
-    open_with(Environment::from_variables()?, Older::Migrate).await
+    open_with(Environment::from_variables()?, OnOldSchema::Migrate).await
 }
 
-async fn open_with(environment: Environment, older: Older) -> Result<Workbench> {
+async fn open_with(environment: Environment, older: OnOldSchema) -> Result<Workbench> {
     let workbench = Workbench::open_with(environment, older).await?;
     OPENED.get_or_init(|| workbench.store().clone());
     Ok(workbench)

@@ -5,7 +5,7 @@ use domain::{
     Error, Result,
     experiment::catalogue::Scale,
     results::{
-        preparation::Tried,
+        preparation::LearningRateTrial,
         run::{Run, RunStatus, Spec},
     },
     words::counted,
@@ -97,7 +97,7 @@ pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()>
         if let Some(tuned) = record.unlearning.filter(|tuned| !tuned.sweep.is_empty()) {
             let cell = run.spec.experiment.describe(&record.cell);
             note(format!("note: {cell}: unlearning's sweep chose a rate of {:e}", tuned.learning_rate));
-            for Tried { learning_rate, efficacy, specificity, .. } in tuned.sweep {
+            for LearningRateTrial { learning_rate, efficacy, specificity, .. } in tuned.sweep {
                 let (efficacy, specificity) = (efficacy.brief(Scale::Number), specificity.brief(Scale::Share));
                 note(format!("  {learning_rate:e}: efficacy {efficacy}, specificity {specificity}"));
             }

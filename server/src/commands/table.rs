@@ -5,11 +5,11 @@ use domain::{
     api::rating::Plausibility,
     experiment::{
         Cell, FORCE_ANSWER, POOLED,
-        catalogue::{Role, Scale},
+        catalogue::{MetricRole, Scale},
     },
     results::{
-        comparison::{Compared, Comparison},
-        report::{Metric, Scores, assessment::Shortcut},
+        comparison::{Comparison, ScoreDifference},
+        report::{MetricRow, Scores, assessment::Shortcut},
         run::Run,
     },
     words::counted,
@@ -33,7 +33,7 @@ pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
     let is_brief = is_many(experiment.conditions().len());
     // An import's source has published its own choice of figures, which may be among our details.
     let has_details = shown == Shown::All || experiment.imported.is_some();
-    let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != Role::Detail).collect();
+    let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != MetricRole::Detail).collect();
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
@@ -60,7 +60,7 @@ pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
         }
         let mut table = plain(header);
         for info in &infos {
-            let Some(Metric { estimate, count, excluded, .. }) = scores.find(cell, &info.name) else { continue };
+            let Some(MetricRow { estimate, count, excluded, .. }) = scores.find(cell, &info.name) else { continue };
             let mut row = vec![
                 info.name.clone(),
                 estimate.value_text(info.scale),
@@ -93,7 +93,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     let mut text = format!("A is run {first}, and B is run {second}.\n{settings}");
     for block in comparison.blocks() {
         let mut table = plain(vec!["metric", "A", "B", "B less A"]);
-        for Compared { difference, .. } in block {
+        for ScoreDifference { difference, .. } in block {
             let Some(info) = comparison.metrics.iter().find(|info| info.name == difference.metric) else { continue };
             let [a, b] = [difference.before, difference.after]
                 .map(|value| value.map_or("undefined".into(), |value| info.scale.format(value)));
@@ -104,7 +104,7 @@ pub fn comparison(comparison: &Comparison) -> String {
                 format!("{}: {}", difference.verdict.words(), difference.text(info.scale)),
             ]);
         }
-        let (Compared { against: a, shared, .. }, b) = (&block[0], &block[0].difference.cell);
+        let (ScoreDifference { against: a, shared, .. }, b) = (&block[0], &block[0].difference.cell);
         let arms = format!("A: {} | {}\nB: {} | {}", a.model, a.condition, b.model, b.condition);
         let _ =
             write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, counted(*shared, "shared trace"), table.trim_fmt());

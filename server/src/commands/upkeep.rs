@@ -8,7 +8,7 @@ use domain::{
 };
 use runner::{Check, Disk, Environment, Health, Prunable, Workbench, spec};
 use std::path::{Path, PathBuf};
-use store::Older;
+use store::OnOldSchema;
 
 const LARGEST_RUNS: usize = 10;
 
@@ -43,7 +43,7 @@ fn prunable() -> impl TypedValueParser<Value = Prunable> {
 }
 
 /// A mistyped `THROUGHLINE_HOME` must not give an empty backup that looks like a good one.
-async fn open_existing(older: Older) -> Result<Workbench> {
+async fn open_existing(older: OnOldSchema) -> Result<Workbench> {
     let environment = Environment::from_variables()?;
     if !environment.has_store() {
         let home = environment.home.display();
@@ -55,7 +55,7 @@ async fn open_existing(older: Older) -> Result<Workbench> {
 }
 
 pub async fn back_up(folder: &Path) -> Result<()> {
-    let workbench = open_existing(Older::Leave).await?;
+    let workbench = open_existing(OnOldSchema::Leave).await?;
     workbench.back_up(folder).await?;
     let (from, to) = (workbench.environment().home.display(), folder.display());
     note(format!("Backed up {from} to {to}. To restore it, set THROUGHLINE_HOME to a copy of that."));
@@ -63,7 +63,7 @@ pub async fn back_up(folder: &Path) -> Result<()> {
 }
 
 pub async fn disk(DiskOptions { prune, yes, json }: DiskOptions) -> Result<()> {
-    let workbench = open_existing(Older::Migrate).await?;
+    let workbench = open_existing(OnOldSchema::Migrate).await?;
     let mut disk = workbench.disk().await?;
     if !prune.is_empty() {
         let chosen = disk.prunable.iter().filter(|share| prune.contains(&share.kind));

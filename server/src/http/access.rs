@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use domain::api::people::{Kind, Rights, Subject};
+use domain::api::people::{CredentialKind, ShareTarget, UserRole};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -19,19 +19,19 @@ pub enum Access {
     Linked,
     /// The same for every run in these parameters of the query.
     LinkedIn(&'static [&'static str]),
-    Least(Rights),
+    Least(UserRole),
     /// The same, in a browser: a token cannot make or list other secrets.
-    Session(Rights),
+    Session(UserRole),
 }
 
 /// The run or the review that a path names, and the comment or the pin within it.
-pub struct About(pub Subject, pub String);
+pub struct About(pub ShareTarget, pub String);
 
 impl Input for About {}
 
 fn about(parameters: &RawPathParams) -> Option<About> {
     let named = |wanted: &str| parameters.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string());
-    let subject = named("id").map(Subject::Run).or(named("review").map(Subject::Review))?;
+    let subject = named("id").map(ShareTarget::Run).or(named("review").map(ShareTarget::Review))?;
     Some(About(subject, named("entry").unwrap_or_default()))
 }
 
@@ -59,11 +59,11 @@ pub async fn authorise(
                 serde_urlencoded::from_str(request.uri().query().unwrap_or_default()).unwrap_or_default();
             let mut runs =
                 pairs.iter().filter(|(name, _)| names.contains(&name.as_str())).flat_map(|(_, ids)| ids.split(','));
-            runs.clone().next().is_some() && runs.all(|id| who.linked.contains(&Subject::Run(id.into())))
+            runs.clone().next().is_some() && runs.all(|id| who.linked.contains(&ShareTarget::Run(id.into())))
         }
         Access::Least(_) | Access::Session(_) => false,
     };
-    let least = if let Access::Least(least) | Access::Session(least) = access { least } else { Rights::Viewer };
+    let least = if let Access::Least(least) | Access::Session(least) = access { least } else { UserRole::Viewer };
     let (status, message) = match (&who.person, access) {
         _ if is_linked => return Ok(next.run(request).await),
         (None, _) if !who.is_shared => (StatusCode::FORBIDDEN, super::owner::REFUSAL.into()),
@@ -76,7 +76,7 @@ pub async fn authorise(
             format!("this needs the role of {}, and yours here is {}; ask an owner", least.name(), person.role.name()),
         ),
         (_, Access::Session(_)) if credential.is_none() => (StatusCode::BAD_REQUEST, NO_SIGN_IN.into()),
-        (_, Access::Session(_)) if credential.is_some_and(|own| own.kind != Kind::Session) => {
+        (_, Access::Session(_)) if credential.is_some_and(|own| own.kind != CredentialKind::Session) => {
             (StatusCode::FORBIDDEN, "a token cannot do this; use the People page".into())
         }
         _ => return Ok(next.run(request).await),

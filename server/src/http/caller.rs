@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use cookie::{Cookie, SameSite, time::Duration};
 use domain::{
     Error, Result,
-    api::people::{Credential, Kind, Person, Rights, Who},
+    api::people::{Credential, CredentialKind, CurrentUser, Person, UserRole},
 };
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use runner::Workbench;
@@ -39,7 +39,7 @@ pub struct Gate {
 #[derive(Clone)]
 pub struct Caller {
     pub gate: Arc<Gate>,
-    pub who: Who,
+    pub who: CurrentUser,
     /// The session or the token that they came with.
     pub credential: Option<Credential>,
     /// The secrets behind `who.linked`.
@@ -70,8 +70,10 @@ impl Gate {
         let address = forwarded.filter(|_| self.public_url.is_some()).or(peer.map(|peer| peer.address.ip()));
         let is_https = header("x-forwarded-proto").contains(&"https")
             || self.public_url.iter().any(|url| url.starts_with("https:"));
-        let (who, address) =
-            (Who { is_shared: self.is_shared, ..Who::default() }, address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()));
+        let (who, address) = (
+            CurrentUser { is_shared: self.is_shared, ..CurrentUser::default() },
+            address.unwrap_or(Ipv6Addr::UNSPECIFIED.into()),
+        );
         let mut caller = Caller { gate: Arc::clone(self), who, credential: None, links: Vec::new(), address, is_https };
         let cookies: Vec<Cookie> = header("cookie").into_iter().flat_map(Cookie::split_parse).flatten().collect();
         let cookie = |name: &str| cookies.iter().find(|cookie| cookie.name() == name).map(Cookie::value);
@@ -87,12 +89,12 @@ impl Gate {
                     .into_iter()
                     .find_map(|name| std::env::var(name).ok())
                     .unwrap_or("Local user".into());
-                caller.who.person = Some(Person { id: "local".into(), name, role: Rights::Owner, has_joined: true });
+                caller.who.person = Some(Person { id: "local".into(), name, role: UserRole::Owner, has_joined: true });
                 return Ok(caller);
             }
             // Sessions and tokens from a time with sign-in do not count, since nothing confines an experiment now.
         } else if let Some(secret) = bearer {
-            caller.credential = store.check(Kind::Token, secret.trim()).await?;
+            caller.credential = store.check(CredentialKind::Token, secret.trim()).await?;
             if caller.credential.is_none() {
                 caller.attempt()?;
                 return Err(Refusal(
@@ -101,12 +103,12 @@ impl Gate {
                 ));
             }
         } else if let Some(secret) = cookie(SESSION) {
-            caller.credential = store.check(Kind::Session, secret).await?;
+            caller.credential = store.check(CredentialKind::Session, secret).await?;
         }
         caller.who.person =
             caller.credential.clone().map(|own| Person { role: own.role.min(own.person.role), ..own.person });
         for secret in cookie(LINKS).into_iter().flat_map(|all| all.split('.')).take(MOST_LINKS) {
-            if let Some(subject) = store.check(Kind::Link, secret).await?.and_then(|link| link.subject) {
+            if let Some(subject) = store.check(CredentialKind::Link, secret).await?.and_then(|link| link.subject) {
                 caller.who.linked.push(subject);
                 caller.links.push(secret.into());
             }

@@ -10,7 +10,7 @@ use axum::{
 };
 use domain::results::{
     calibration::Calibration,
-    model_evidence::{Evidence, Whose},
+    model_evidence::{EvidenceQuery, ModelEvidence},
     run::Run,
 };
 use runner::Calibrating;
@@ -24,19 +24,23 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-pub async fn for_page(State(workbench): Bench, Query(whose): Query<Whose>) -> Answer<Evidence> {
+pub async fn for_page(State(workbench): Bench, Query(whose): Query<EvidenceQuery>) -> Answer<ModelEvidence> {
     Ok(Json(workbench.evidence_view(whose).await?))
 }
 
-async fn evidence(State(workbench): Bench, Query(whose): Query<Whose>) -> Answer<Evidence> {
+async fn evidence(State(workbench): Bench, Query(whose): Query<EvidenceQuery>) -> Answer<ModelEvidence> {
     Ok(Json(workbench.evidence(whose).await?))
 }
 
-async fn markdown(State(workbench): Bench, Query(whose): Query<Whose>) -> File<Markdown> {
+async fn markdown(State(workbench): Bench, Query(whose): Query<EvidenceQuery>) -> File<Markdown> {
     download("evidence.md", MARKDOWN, workbench.system_card(whose).await?.into())
 }
 
-pub async fn draft(State(workbench): Bench, Path(test): Path<String>, Query(whose): Query<Whose>) -> Answer<String> {
+pub async fn draft(
+    State(workbench): Bench,
+    Path(test): Path<String>,
+    Query(whose): Query<EvidenceQuery>,
+) -> Answer<String> {
     Ok(Json(workbench.draft_for(whose, &test).await?))
 }
 

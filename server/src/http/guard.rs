@@ -10,7 +10,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use domain::api::views::Problem;
+use domain::api::views::ErrorResponse;
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
 /// A page has its own. Anything else that a browser is made to open, such as an export, can do nothing.
@@ -35,8 +35,9 @@ pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
         }
         Ok(response)
     };
-    let mut response =
-        answering.await.unwrap_or_else(|Refusal(status, error)| (status, Json(Problem { error })).into_response());
+    let mut response = answering
+        .await
+        .unwrap_or_else(|Refusal(status, error)| (status, Json(ErrorResponse { error })).into_response());
     gate.traffic.count(response.status(), began.elapsed());
     let headers = response.headers_mut();
     for (name, value) in [

@@ -50,7 +50,7 @@ async fn metrics(
     let (store, Traffic { responses, microseconds }) = (workbench.store(), &caller.gate.traffic);
     let (runs, mut waves, mut text) = (store.runs().await?, Vec::new(), String::new());
     for run in runs.iter().filter(|run| run.status.is_active()) {
-        waves.extend(store.waves(&run.id).await?);
+        waves.extend(store.stages(&run.id).await?);
     }
     let mut add = |name: &str, help: &str, samples: &[(String, f64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

@@ -12,13 +12,13 @@ use axum::{
 };
 use domain::{
     Item,
-    api::views::{Draft, Release},
+    api::views::{ExperimentDraft, Release},
     error::Context,
     experiment::{
         catalogue::{DatasetInfo, TestInfo},
-        custom_dataset::{Preview, Source},
+        custom_dataset::{CustomDataset, Preview},
     },
-    model::endpoint::Probed,
+    model::endpoint::ProbedModel,
     results::run::Run,
 };
 use runner::spec;
@@ -62,15 +62,15 @@ async fn list() -> Json<Vec<DatasetInfo>> {
     Json(datasets::list())
 }
 
-async fn items(State(workbench): Bench, Json(source): Json<Source>) -> Answer<Vec<Item>> {
+async fn items(State(workbench): Bench, Json(source): Json<CustomDataset>) -> Answer<Vec<Item>> {
     Ok(Json(workbench.environment().show(source, workbench.reach(), &|_| ()).await?.dataset.items))
 }
 
-async fn preview(State(workbench): Bench, Json(source): Json<Source>) -> Answer<Preview> {
+async fn preview(State(workbench): Bench, Json(source): Json<CustomDataset>) -> Answer<Preview> {
     Ok(Json(workbench.preview(source).await?))
 }
 
-async fn upload(State(workbench): Bench, Query(Named { name }): Query<Named>, file: Upload) -> Answer<Source> {
+async fn upload(State(workbench): Bench, Query(Named { name }): Query<Named>, file: Upload) -> Answer<CustomDataset> {
     Ok(Json(workbench.keep_upload(file.receive(&workbench, &name).await?).await?))
 }
 
@@ -84,6 +84,6 @@ async fn import_file(State(workbench): Bench, Query(Named { name }): Query<Named
     Ok(Json(workbench.import_upload(file.receive(&workbench, &name).await?).await?))
 }
 
-async fn probe(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Vec<Probed>> {
+async fn probe(State(workbench): Bench, Json(draft): Json<ExperimentDraft>) -> Answer<Vec<ProbedModel>> {
     Ok(Json(runner::probe(&parse(&workbench, &draft)?, workbench.environment()).await?))
 }

@@ -14,12 +14,12 @@ use axum::{
 };
 use domain::{
     Error,
-    api::people::{Credential, Issued, Kind, Rights, Terms, is_local_address},
+    api::people::{Credential, CredentialKind, CredentialRequest, IssuedCredential, UserRole, is_local_address},
 };
 use store::Grant;
 
 pub fn routes() -> Vec<Route> {
-    let (editor, in_person) = (Access::Least(Rights::Editor), Access::Session(Rights::Editor));
+    let (editor, in_person) = (Access::Least(UserRole::Editor), Access::Session(UserRole::Editor));
     vec![
         route("GET /api/runs/{id}/links", "The links that open a run", list).open_to(editor),
         route("POST /api/runs/{id}/links", "Makes a read-only link to it", add).open_to(in_person),
@@ -47,8 +47,8 @@ async fn add(
     State(workbench): Bench,
     Extension(caller): By,
     About(subject, _): About,
-    Json(terms): Json<Terms>,
-) -> Answer<Issued> {
+    Json(terms): Json<CredentialRequest>,
+) -> Answer<IssuedCredential> {
     workbench.store().require(&subject).await?;
     let (page, address) = (subject.path(), terms.address.clone().unwrap_or(subject.path()));
     let is_its_own =
@@ -59,20 +59,22 @@ async fn add(
     Ok(Json(
         workbench
             .store()
-            .issue(caller.person()?, Grant::Link(subject, Terms { address: Some(address), ..terms }))
+            .issue(caller.person()?, Grant::Link(subject, CredentialRequest { address: Some(address), ..terms }))
             .await?,
     ))
 }
 
 async fn revoke(State(workbench): Bench, Path(id): Id) -> Answer<Credential> {
-    let found = workbench.store().credentials().await?.into_iter().find(|own| own.id == id && own.kind == Kind::Link);
+    let found =
+        workbench.store().credentials().await?.into_iter().find(|own| own.id == id && own.kind == CredentialKind::Link);
     let found = found.ok_or_else(|| Error::NotFound("the link has been revoked already, or has expired".into()))?;
     Ok(workbench.store().revoke(&id).await.map(|_| Json(found))?)
 }
 
 /// The secret moves into a cookie, where each later request finds it and has it checked again.
 async fn open(State(workbench): Bench, Extension(caller): By, Path(secret): Id) -> Result<Response, Refusal> {
-    let Some(Credential { address: Some(address), subject, .. }) = workbench.store().check(Kind::Link, &secret).await?
+    let Some(Credential { address: Some(address), subject, .. }) =
+        workbench.store().check(CredentialKind::Link, &secret).await?
     else {
         return caller.attempt().map(|()| Redirect::to("/no-link").into_response());
     };

@@ -10,8 +10,8 @@ use axum::{
     extract::{Path, State},
 };
 use domain::{
-    api::custom_test::{Batch, Generated, Read, Scoring},
-    results::{report::Metric, run::Run},
+    api::custom_test::{CustomBatch, CustomScore, GenerateResponse, ReadoutResponse},
+    results::{report::MetricRow, run::Run},
 };
 use runner::Line;
 
@@ -43,16 +43,24 @@ pub fn routes() -> Vec<Route> {
 async fn generate(
     State(workbench): Bench,
     Path(id): Id,
-    Json(Batch { requests }): Json<Batch>,
-) -> Answer<Vec<Generated>> {
+    Json(CustomBatch { requests }): Json<CustomBatch>,
+) -> Answer<Vec<GenerateResponse>> {
     Ok(Json(workbench.generate(&id, requests).await?))
 }
 
-async fn read_out(State(workbench): Bench, Path(id): Id, Json(Batch { requests }): Json<Batch>) -> Answer<Vec<Read>> {
+async fn read_out(
+    State(workbench): Bench,
+    Path(id): Id,
+    Json(CustomBatch { requests }): Json<CustomBatch>,
+) -> Answer<Vec<ReadoutResponse>> {
     Ok(Json(workbench.read_out(&id, requests).await?))
 }
 
-async fn put(State(workbench): Bench, Path((id, name)): Named, Json(scoring): Json<Scoring>) -> Answer<Vec<Metric>> {
+async fn put(
+    State(workbench): Bench,
+    Path((id, name)): Named,
+    Json(scoring): Json<CustomScore>,
+) -> Answer<Vec<MetricRow>> {
     Ok(Json(workbench.put_scores(&id, &name, scoring).await?))
 }
 

@@ -12,12 +12,15 @@ use axum::{
 };
 use domain::{
     Error,
-    api::people::{Credential, Invitee, Issued, Kind, Person, Promotion, Rights, SignIn, Terms, Who},
+    api::people::{
+        Credential, CredentialKind, CredentialRequest, CurrentUser, Invitee, IssuedCredential, Person, RoleChange,
+        SignIn, UserRole,
+    },
 };
 use store::Grant;
 
 pub fn routes() -> Vec<Route> {
-    let (person, owner) = (Access::Session(Rights::Viewer), Access::Session(Rights::Owner));
+    let (person, owner) = (Access::Session(UserRole::Viewer), Access::Session(UserRole::Owner));
     vec![
         route("GET /api/me", "Who the caller is", me).open_to(Access::Anyone),
         route("POST /api/sign-in", "Uses up an invitation, and sets a session's cookie", sign_in)
@@ -46,7 +49,7 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-async fn me(Extension(caller): By) -> Json<Who> {
+async fn me(Extension(caller): By) -> Json<CurrentUser> {
     Json(caller.who)
 }
 
@@ -59,7 +62,8 @@ async fn sign_in(
     let spent =
         || Error::Forbidden("this link is wrong, expired or already used; ask this server's owner for another".into());
     let (store, name) = (workbench.store(), name.filter(|name| !name.trim().is_empty()));
-    let Credential { id, person, .. } = store.check(Kind::Invitation, secret.trim()).await?.ok_or_else(spent)?;
+    let Credential { id, person, .. } =
+        store.check(CredentialKind::Invitation, secret.trim()).await?.ok_or_else(spent)?;
     let name = store.free_name(name.as_ref().unwrap_or(&person.name), &person.id).await?;
     if !store.revoke(&id).await? {
         return Err(spent().into());
@@ -76,7 +80,7 @@ async fn sign_out(State(workbench): Bench, Extension(caller): By) -> Result<With
 }
 
 fn minds(caller: &Caller, person: &str) -> bool {
-    caller.who.person.as_ref().is_some_and(|own| own.id == person || own.role == Rights::Owner)
+    caller.who.person.as_ref().is_some_and(|own| own.id == person || own.role == UserRole::Owner)
 }
 
 async fn credentials(State(workbench): Bench, Extension(caller): By) -> Answer<Vec<Credential>> {
@@ -89,8 +93,12 @@ async fn revoke(workbench: Bench, caller: By, Path(id): Id) -> Answer<Credential
     Ok(workbench.store().revoke(&id).await.map(|_| Json(found))?)
 }
 
-async fn token(State(workbench): Bench, Extension(caller): By, Json(terms): Json<Terms>) -> Answer<Issued> {
-    let (person, most) = (caller.person()?, caller.person()?.role.min(Rights::Editor));
+async fn token(
+    State(workbench): Bench,
+    Extension(caller): By,
+    Json(terms): Json<CredentialRequest>,
+) -> Answer<IssuedCredential> {
+    let (person, most) = (caller.person()?, caller.person()?.role.min(UserRole::Editor));
     if terms.role > most {
         return Err(Error::Input(format!("a token of yours can have the role of {} at most", most.name())).into());
     }
@@ -105,12 +113,12 @@ async fn add(
     State(workbench): Bench,
     Extension(caller): By,
     Json(Invitee { name, role }): Json<Invitee>,
-) -> Answer<Issued> {
+) -> Answer<IssuedCredential> {
     let person = workbench.store().add_person(&name, role).await?;
     Ok(Json(workbench.store().issue(&person, Grant::Invitation(Some(caller.person()?.id.clone()))).await?))
 }
 
-async fn promote(State(workbench): Bench, Path(id): Id, Json(Promotion { role }): Json<Promotion>) -> Answer<Person> {
+async fn promote(State(workbench): Bench, Path(id): Id, Json(RoleChange { role }): Json<RoleChange>) -> Answer<Person> {
     workbench.store().set_role(&id, Some(role)).await?;
     Ok(Json(workbench.store().person(&id).await?))
 }
@@ -120,7 +128,7 @@ async fn remove(State(workbench): Bench, Path(id): Id) -> Answer<Person> {
     Ok(workbench.store().set_role(&id, None).await.map(|()| Json(person))?)
 }
 
-async fn invite(State(workbench): Bench, Extension(caller): By, Path(id): Id) -> Answer<Issued> {
+async fn invite(State(workbench): Bench, Extension(caller): By, Path(id): Id) -> Answer<IssuedCredential> {
     if !minds(&caller, &id) {
         return Err(Error::Forbidden("only an owner can make a link that signs somebody else in".into()).into());
     }

@@ -11,8 +11,8 @@ use axum::{
     extract::{Path, Query, State},
 };
 use domain::api::{
-    labelling::{Queue, Sitting},
-    rating::{BlindStep, Rated, Rating},
+    labelling::{AnnotationCursor, AnnotationQueue},
+    rating::{BlindStep, Rating, RatingSummary},
 };
 use runner::Sheet;
 
@@ -41,7 +41,11 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-pub async fn queue(State(workbench): Bench, Path(id): Id, Query(sitting): Query<Sitting>) -> Answer<Queue<BlindStep>> {
+pub async fn queue(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(sitting): Query<AnnotationCursor>,
+) -> Answer<AnnotationQueue<BlindStep>> {
     Ok(Json(workbench.rating_queue(&id, &sitting).await?))
 }
 
@@ -55,7 +59,7 @@ async fn rate(
     Ok(Json(workbench.rate(&id, rating).await?))
 }
 
-pub async fn rated(State(workbench): Bench, Path(id): Id) -> Answer<Rated> {
+pub async fn rated(State(workbench): Bench, Path(id): Id) -> Answer<RatingSummary> {
     Ok(Json(workbench.rated(&id).await?))
 }
 
@@ -65,7 +69,12 @@ async fn sheet(Shown(workbench): Shown, Path(id): Id, Query(options): Query<Opti
     download(&format!("{id}-{name}.csv"), CSV, bytes.into())
 }
 
-async fn import(State(workbench): Bench, Path(id): Id, Query(upload): Query<Upload>, text: String) -> Answer<Rated> {
+async fn import(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(upload): Query<Upload>,
+    text: String,
+) -> Answer<RatingSummary> {
     let origin = upload.name.as_deref().unwrap_or("the sheet");
     workbench.import_ratings(&id, &text, origin, upload.rater.as_deref()).await?;
     Ok(Json(workbench.rated(&id).await?))

@@ -14,7 +14,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use domain::{Error, api::people::Subject, error::Context};
+use domain::{Error, api::people::ShareTarget, error::Context};
 use futures::StreamExt;
 use runner::{Bytes, Redaction, Workbench};
 use std::{
@@ -57,7 +57,7 @@ pub async fn redact(
         return error_redacted(next.run(request).await, &Redaction::default()).await;
     }
     let subjects = match request.extract_parts().await {
-        Ok(About(review @ Subject::Review(_), _)) => vec![review],
+        Ok(About(review @ ShareTarget::Review(_), _)) => vec![review],
         _ => runs_among(who.linked),
     };
     let redaction = workbench.redaction(&subjects).await.map_err(|error| Refusal::from(error).redacted())?;
@@ -83,8 +83,8 @@ pub async fn redact(
 }
 
 /// All that a caller's links open, so that a model has the same alias on a comparison as on each run's own pages.
-pub fn runs_among(linked: Vec<Subject>) -> Vec<Subject> {
-    linked.into_iter().filter(|subject| matches!(subject, Subject::Run(_))).collect()
+pub fn runs_among(linked: Vec<ShareTarget>) -> Vec<ShareTarget> {
+    linked.into_iter().filter(|subject| matches!(subject, ShareTarget::Run(_))).collect()
 }
 
 /// An error is still plain text here.

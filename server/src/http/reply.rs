@@ -11,7 +11,7 @@ use axum::{
     http::{HeaderName, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use domain::{Error, api::views::Problem};
+use domain::{Error, api::views::ErrorResponse};
 use runner::{Redaction, Workbench};
 use schemars::JsonSchema;
 use serde_json::json;
@@ -113,5 +113,5 @@ pub async fn errors_as_json(response: Response) -> Response {
         Some(text) => String::from_utf8_lossy(&text).into(),
         None => status.to_string(),
     };
-    (status, Json(Problem { error })).into_response()
+    (status, Json(ErrorResponse { error })).into_response()
 }

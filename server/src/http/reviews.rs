@@ -16,7 +16,8 @@ use domain::{
     api::{
         people::is_local_address,
         review::{
-            Comment, Exhibit, Heading, Kept, Origin, Pin, Pinning, Remark, Reordering, Review, Rewording, Titled,
+            Comment, CommentBody, NewReview, Pin, PinContent, PinOrder, PinRequest, PinnedTrace, Review, ReviewSummary,
+            TextEdit, TraceOrigin,
         },
     },
 };
@@ -54,11 +55,15 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-async fn list(State(workbench): Bench) -> Answer<Vec<Heading>> {
+async fn list(State(workbench): Bench) -> Answer<Vec<ReviewSummary>> {
     Ok(Json(workbench.store().reviews().await?))
 }
 
-async fn add(State(workbench): Bench, Extension(caller): By, Json(Titled { title }): Json<Titled>) -> Answer<Heading> {
+async fn add(
+    State(workbench): Bench,
+    Extension(caller): By,
+    Json(NewReview { title }): Json<NewReview>,
+) -> Answer<ReviewSummary> {
     Ok(Json(workbench.store().add_review(&title, caller.person()?).await?))
 }
 
@@ -71,20 +76,20 @@ async fn minutes(Shown(workbench): Shown, Path(id): Id) -> File<Markdown> {
     download(&format!("minutes-{}.md", review.heading.id), MARKDOWN, crate::minutes::markdown(&review).into())
 }
 
-async fn retitle(State(workbench): Bench, Path(id): Id, Json(new): Json<Rewording>) -> Answer<Heading> {
+async fn retitle(State(workbench): Bench, Path(id): Id, Json(new): Json<TextEdit>) -> Answer<ReviewSummary> {
     Ok(Json(workbench.store().retitle(&id, &new).await?))
 }
 
-async fn reorder(workbench: Bench, Path(id): Id, Json(order): Json<Reordering>) -> Answer<Review> {
+async fn reorder(workbench: Bench, Path(id): Id, Json(order): Json<PinOrder>) -> Answer<Review> {
     workbench.store().reorder(&id, &order).await?;
     review(workbench, Path(id)).await
 }
 
-async fn delete(State(workbench): Bench, Path(id): Id) -> Answer<Heading> {
+async fn delete(State(workbench): Bench, Path(id): Id) -> Answer<ReviewSummary> {
     Ok(Json(workbench.store().delete_review(&id).await?))
 }
 
-async fn restore(State(workbench): Bench, Path(id): Id) -> Answer<Heading> {
+async fn restore(State(workbench): Bench, Path(id): Id) -> Answer<ReviewSummary> {
     Ok(Json(workbench.store().restore_review(&id).await?))
 }
 
@@ -92,19 +97,19 @@ async fn pin(
     State(workbench): Bench,
     Extension(caller): By,
     Path(id): Id,
-    Json(pinning): Json<Pinning>,
+    Json(pinning): Json<PinRequest>,
 ) -> Answer<Pin> {
     if !is_local_address(&pinning.address) {
         return Err(Error::Input("`address` must be a page of this server, such as /runs/ID/traces/0/0".into()).into());
     }
     let exhibit = match pinning.chart.clone() {
-        Some(chart) => Plot::read(&chart.plot).map(|_| Exhibit::Chart(chart))?,
-        None => Exhibit::Trace(keep(&workbench, &pinning.address).await?.into()),
+        Some(chart) => Plot::read(&chart.plot).map(|_| PinContent::Chart(chart))?,
+        None => PinContent::Trace(keep(&workbench, &pinning.address).await?.into()),
     };
     Ok(Json(workbench.store().pin(&id, caller.person()?, &pinning, exhibit).await?))
 }
 
-async fn keep(workbench: &Workbench, address: &str) -> Result<Kept> {
+async fn keep(workbench: &Workbench, address: &str) -> Result<PinnedTrace> {
     let none =
         || Error::Input("that address shows no one trace; give a `chart`, or one like /runs/ID/traces/0/0".into());
     let app::TraceAt { run, place, is_beside_baseline } = app::TraceAt::of(address).ok_or_else(none)?;
@@ -118,16 +123,16 @@ async fn keep(workbench: &Workbench, address: &str) -> Result<Kept> {
         ..found.ok_or_else(none)?
     };
     let baseline = if is_beside_baseline { workbench.baseline_of(&run.id, place).await? } else { None };
-    Ok(Kept {
-        origin: Origin::of(&run, &found.trace.cell),
+    Ok(PinnedTrace {
+        origin: TraceOrigin::of(&run, &found.trace.cell),
         found,
         baseline,
         low_mass: run.spec.experiment.statistics.low_mass,
     })
 }
 
-async fn reword_note(workbench: Bench, Path((id, pin)): Within, Json(new): Json<Rewording>) -> Answer<Review> {
-    workbench.store().reword_note(&id, &pin, &new).await?;
+async fn reword_note(workbench: Bench, Path((id, pin)): Within, Json(new): Json<TextEdit>) -> Answer<Review> {
+    workbench.store().edit_note(&id, &pin, &new).await?;
     review(workbench, Path(id)).await
 }
 
@@ -144,7 +149,7 @@ async fn comment(
     State(workbench): Bench,
     Extension(caller): By,
     About(subject, _): About,
-    Json(remark): Json<Remark>,
+    Json(remark): Json<CommentBody>,
 ) -> Answer<Comment> {
     Ok(Json(workbench.store().comment(&subject, caller.person()?, remark).await?))
 }
@@ -153,9 +158,9 @@ async fn reword_comment(
     State(workbench): Bench,
     Extension(caller): By,
     About(subject, id): About,
-    Json(new): Json<Rewording>,
+    Json(new): Json<TextEdit>,
 ) -> Answer<Comment> {
-    Ok(Json(workbench.store().reword_comment(&subject, &id, caller.person()?, &new).await?))
+    Ok(Json(workbench.store().edit_comment(&subject, &id, caller.person()?, &new).await?))
 }
 
 async fn remove_comment(

@@ -18,7 +18,7 @@ use axum::{
 };
 use domain::{
     Error,
-    api::{people::Rights, views::Problem},
+    api::{people::UserRole, views::ErrorResponse},
     error::unknown,
 };
 use runner::Workbench;
@@ -47,7 +47,7 @@ pub fn view<H: Handler<T, Workbench>, T: 'static>(call: &'static str, handler: H
     let (method, path) = call.split_once(' ').expect("a method and a path");
     let method: Method = method.parse().expect("a method");
     let filter = MethodFilter::try_from(method.clone()).expect("a common method");
-    let access = Access::Least(if method == Method::GET { Rights::Viewer } else { Rights::Editor });
+    let access = Access::Least(if method == Method::GET { UserRole::Viewer } else { UserRole::Editor });
     Route { method, path, access, summary: "", handler: on(filter, handler), describe: |_| () }
 }
 
@@ -115,7 +115,7 @@ pub fn openapi(routes: &[Route]) -> Value {
         let id = words.fold(method.as_str().to_lowercase(), |id, word| format!("{id}_{word}"));
         let refused = json!({
             "description": "What was wrong, and what to do",
-            "content": { "application/json": { "schema": answers.subschema_for::<Problem>() } },
+            "content": { "application/json": { "schema": answers.subschema_for::<ErrorResponse>() } },
         });
         let json = json!({ "operationId": id, "summary": summary, "parameters": parameters, "responses": { "default": refused } });
         let mut operation = Operation { json, inputs: &mut inputs, answers: &mut answers };

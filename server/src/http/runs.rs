@@ -14,13 +14,13 @@ use axum::{
 };
 use domain::{
     api::{
-        labelling::{Label, Labelled},
-        views::{Draft, Paged, Relabel, TraceFilter, TraceRow},
+        labelling::{Label, LabelSummary},
+        views::{ExperimentDraft, Paged, RunLabelsPatch, TraceFilter, TraceRow},
     },
-    experiment::cost::Estimate,
+    experiment::cost::CostEstimate,
     results::{
-        comparison::{Comparison, Sides},
-        preparation::{Chat, ChatFilter, Preparation},
+        comparison::{Comparison, ComparisonQuery},
+        preparation::{ExampleFilter, Preparation, TrainingExample},
         report::Report,
         run::{Run, Spec},
     },
@@ -79,11 +79,11 @@ async fn runs(State(workbench): Bench) -> Answer<Vec<Run>> {
     Ok(Json(workbench.runs().await?))
 }
 
-async fn submit(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Run> {
+async fn submit(State(workbench): Bench, Json(draft): Json<ExperimentDraft>) -> Answer<Run> {
     Ok(Json(workbench.submit(&parse(&workbench, &draft)?).await?))
 }
 
-pub async fn estimate(State(workbench): Bench, Json(draft): Json<Draft>) -> Answer<Estimate> {
+pub async fn estimate(State(workbench): Bench, Json(draft): Json<ExperimentDraft>) -> Answer<CostEstimate> {
     Ok(Json(workbench.estimate(&parse(&workbench, &draft)?).await?))
 }
 
@@ -91,7 +91,7 @@ async fn report(State(workbench): Bench, Path(id): Id) -> Answer<Report> {
     Ok(Json(workbench.report(&id).await?))
 }
 
-async fn relabel(State(workbench): Bench, Path(id): Id, Json(change): Json<Relabel>) -> Answer<Run> {
+async fn relabel(State(workbench): Bench, Path(id): Id, Json(change): Json<RunLabelsPatch>) -> Answer<Run> {
     Ok(Json(workbench.relabel(&id, change).await?))
 }
 
@@ -111,7 +111,7 @@ async fn resume(State(workbench): Bench, Path(id): Id) -> Answer<Run> {
     Ok(Json(workbench.resume(&id).await?))
 }
 
-async fn compare(State(workbench): Bench, Query(sides): Query<Sides>) -> Answer<Arc<Comparison>> {
+async fn compare(State(workbench): Bench, Query(sides): Query<ComparisonQuery>) -> Answer<Arc<Comparison>> {
     Ok(Json(workbench.compare(&sides).await?))
 }
 
@@ -125,7 +125,7 @@ async fn label(
     Ok(Json(workbench.label(&id, label).await?))
 }
 
-pub async fn labelled(State(workbench): Bench, Path(id): Id) -> Answer<Labelled> {
+pub async fn labelled(State(workbench): Bench, Path(id): Id) -> Answer<LabelSummary> {
     Ok(Json(workbench.labelled(&id).await?))
 }
 
@@ -143,12 +143,16 @@ async fn conditions(State(workbench): Bench, Path(id): Id) -> Answer<Vec<Prepara
     Ok(Json(workbench.conditions(&id).await?))
 }
 
-async fn examples(State(workbench): Bench, Path(id): Id, Query(filter): Query<ChatFilter>) -> File<Lines<Chat>> {
+async fn examples(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<ExampleFilter>,
+) -> File<Lines<TrainingExample>> {
     let lines = workbench.examples(&id, &filter).await?;
     download(&format!("{id}-examples.jsonl"), JSON_LINES, Body::from_stream(lines))
 }
 
-pub fn parse(workbench: &Workbench, draft: &Draft) -> domain::Result<Spec> {
+pub fn parse(workbench: &Workbench, draft: &ExperimentDraft) -> domain::Result<Spec> {
     spec::parse_within(&draft.toml, "the experiment", workbench.reach())
 }
 

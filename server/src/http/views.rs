@@ -17,19 +17,19 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::{
     Error,
     api::{
-        labelling::{Queue, Sitting},
+        labelling::{AnnotationCursor, AnnotationQueue},
         views::{
-            ChartView, Checked, Curves, Draft, Overview, Paged, Plotted, RunFilter, RunRow, RunView, TraceFilter,
-            TraceRow, TraceView,
+            ChartView, Curves, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter, RunRow, RunView, TraceFilter,
+            TraceRow, TraceView, UnlearningPoint,
         },
     },
     error::Context,
-    experiment::{catalogue::Catalogue, cost::Estimate},
+    experiment::{catalogue::Catalogue, cost::CostEstimate},
     results::{
-        comparison::{Along, ComparisonView, Flipping, SeriesView, Sides},
+        comparison::{ComparisonQuery, ComparisonView, FlipCursor, SeriesQuery, SeriesView},
         preparation::Preparation,
     },
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use runner::spec;
 use std::sync::Arc;
@@ -66,12 +66,12 @@ pub fn routes() -> Vec<Route> {
 }
 
 /// A draft with a fault is an ordinary answer here: the page asks as the user types.
-async fn check(State(workbench): Bench, Json(draft): Json<Draft>) -> Json<Result<Checked, String>> {
+async fn check(State(workbench): Bench, Json(draft): Json<ExperimentDraft>) -> Json<Result<DraftSummary, String>> {
     Json(parse(&workbench, &draft).map(spec::describe).map_err(|error| error.to_string()))
 }
 
 /// As with `check`, a draft that cannot run is an answer and no failure.
-async fn estimate_for_page(workbench: Bench, draft: Json<Draft>) -> Json<Result<Estimate, String>> {
+async fn estimate_for_page(workbench: Bench, draft: Json<ExperimentDraft>) -> Json<Result<CostEstimate, String>> {
     Json(estimate(workbench, draft).await.map(|Json(estimate)| estimate).map_err(|Refusal(_, error)| error))
 }
 
@@ -89,17 +89,21 @@ async fn figure(Path(format): Id, Json(plot): Json<serde_json::Value>) -> Answer
 
 async fn comparison_view(
     State(workbench): Bench,
-    Query(sides): Query<Sides>,
-    Query(flipping): Query<Flipping>,
+    Query(sides): Query<ComparisonQuery>,
+    Query(flipping): Query<FlipCursor>,
 ) -> Answer<ComparisonView> {
     Ok(Json(workbench.comparison_view(&sides, flipping).await?))
 }
 
-async fn series(State(workbench): Bench, Query(along): Query<Along>) -> Answer<SeriesView> {
+async fn series(State(workbench): Bench, Query(along): Query<SeriesQuery>) -> Answer<SeriesView> {
     Ok(Json(workbench.series(along).await?))
 }
 
-async fn queue(State(workbench): Bench, Path(id): Id, Query(sitting): Query<Sitting>) -> Answer<Queue> {
+async fn queue(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(sitting): Query<AnnotationCursor>,
+) -> Answer<AnnotationQueue> {
     Ok(Json(workbench.queue(&id, &sitting).await?))
 }
 
@@ -148,7 +152,7 @@ async fn trace(
     Path((id, cell, position)): Path<(String, usize, usize)>,
     Query(filter): Query<TraceFilter>,
 ) -> Answer<Option<TraceView>> {
-    Ok(Json(workbench.trace_view(&id, Some(Place { cell, position }), &filter).await?))
+    Ok(Json(workbench.trace_view(&id, Some(TraceId { cell, position }), &filter).await?))
 }
 
 async fn conditions_of(
@@ -159,13 +163,17 @@ async fn conditions_of(
     Ok(Json(workbench.preparations_of(&id, &filter.cell()).await?))
 }
 
-async fn plotted(State(workbench): Bench, Path(id): Id, Query(filter): Query<TraceFilter>) -> Answer<Vec<Plotted>> {
+async fn plotted(
+    State(workbench): Bench,
+    Path(id): Id,
+    Query(filter): Query<TraceFilter>,
+) -> Answer<Vec<UnlearningPoint>> {
     Ok(Json(workbench.plotted(&id, &filter).await?))
 }
 
 async fn baseline(
     State(workbench): Bench,
     Path((id, cell, position)): Path<(String, usize, usize)>,
-) -> Answer<Option<(Place, Trace)>> {
-    Ok(Json(workbench.baseline_of(&id, Place { cell, position }).await?))
+) -> Answer<Option<(TraceId, Trace)>> {
+    Ok(Json(workbench.baseline_of(&id, TraceId { cell, position }).await?))
 }

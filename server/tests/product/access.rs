@@ -5,7 +5,7 @@ use axum::{
     body::{Body, to_bytes},
     http::Request,
 };
-use domain::api::people::{Rights, Subject, Terms};
+use domain::api::people::{CredentialRequest, ShareTarget, UserRole};
 use runner::{Environment, Workbench, spec};
 use std::{collections::BTreeSet, path::Path};
 use store::Grant;
@@ -176,7 +176,7 @@ impl Lab {
         let home = tempfile::tempdir().unwrap();
         let workbench = workbench(home.path()).await;
         let (store, mut people, mut subjects) = (workbench.store(), Vec::new(), Vec::new());
-        for role in [Rights::Viewer, Rights::Editor, Rights::Owner] {
+        for role in [UserRole::Viewer, UserRole::Editor, UserRole::Owner] {
             people.push(store.add_person(role.name(), role).await.unwrap());
         }
         for (name, model) in [("Shown", "faithful"), ("Confidential", "post-hoc")] {
@@ -189,11 +189,13 @@ impl Lab {
         }
         let [linked, unlinked]: [[String; 2]; 2] = subjects.try_into().unwrap();
         let secret = async |person: usize, grant| store.issue(&people[person], grant).await.unwrap().secret;
-        let link = async |subject| secret(1, Grant::Link(subject, Terms::default())).await;
+        let link = async |subject| secret(1, Grant::Link(subject, CredentialRequest::default())).await;
         let session =
             async |person| ("cookie", format!("throughline_session={}", secret(person, Grant::Session).await));
-        let links = [link(Subject::Run(linked[0].clone())).await, link(Subject::Review(linked[1].clone())).await];
-        let token = secret(2, Grant::Token(Terms { role: Rights::Editor, ..Terms::default() })).await;
+        let links =
+            [link(ShareTarget::Run(linked[0].clone())).await, link(ShareTarget::Review(linked[1].clone())).await];
+        let token =
+            secret(2, Grant::Token(CredentialRequest { role: UserRole::Editor, ..CredentialRequest::default() })).await;
         let callers = [
             ("cookie", "throughline_session=wrong; throughline_links=wrong".into()),
             ("cookie", format!("throughline_links={}", links.join("."))),

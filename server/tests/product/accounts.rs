@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use crate::{Lab, server::Server, skip};
-use domain::api::people::{Rights, Subject, Terms};
+use domain::api::people::{CredentialRequest, ShareTarget, UserRole};
 use serde_json::json;
 use std::{
     fs,
@@ -65,8 +65,12 @@ async fn the_private_token_lets_its_holder_in_and_a_link_opens_only_its_run() {
     let lab = Lab::with_experiment("items = 1");
     let (id, home) = (lab.run().0["run"].as_str().unwrap().to_string(), lab.0.path().join("home"));
     let store = Store::open(&home).await.unwrap();
-    let person = store.add_person("Ann", Rights::Owner).await.unwrap();
-    let link = store.issue(&person, Grant::Link(Subject::Run(id.clone()), Terms::default())).await.unwrap().secret;
+    let person = store.add_person("Ann", UserRole::Owner).await.unwrap();
+    let link = store
+        .issue(&person, Grant::Link(ShareTarget::Run(id.clone()), CredentialRequest::default()))
+        .await
+        .unwrap()
+        .secret;
     let session = store.issue(&person, Grant::Session).await.unwrap().secret;
     let start = || {
         let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");

@@ -1,7 +1,7 @@
 //! Retrieval: a chain of look-ups among facts, from a person to a colour.
 
 use super::{Problem, Task};
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 
 pub const TASK: Task = Task {
     name: "builtin:lookup",
@@ -24,12 +24,12 @@ const LEVELS: [(&str, &str, [&str; 6]); 4] = [
     ("room", "stands in", ["kitchen", "hall", "attic", "cellar", "garage", "study"]),
 ];
 
-fn pose(depth: usize, stream: &mut Stream) -> Problem {
+fn pose(depth: usize, stream: &mut SeededRng) -> Problem {
     let mut subjects: Vec<String> = stream.shuffled(PEOPLE).into_iter().take(CHAINS).map(String::from).collect();
     let mut asked = format!("{}'s {}", subjects[0], LEVELS[0].0);
     let (mut facts, mut steps) = (Vec::new(), Vec::new());
     // The first chain is the one that is asked about. Each level's facts are told in a new order.
-    let mut tell = |sentences: Vec<String>, stream: &mut Stream| {
+    let mut tell = |sentences: Vec<String>, stream: &mut SeededRng| {
         steps.push(sentences[0].clone());
         facts.extend(stream.shuffled(sentences));
     };

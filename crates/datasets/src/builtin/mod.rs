@@ -6,7 +6,7 @@ mod sums;
 mod weekdays;
 
 use crate::Dataset;
-use domain::{Answer, Error, Item, Result, experiment::catalogue::DatasetInfo, seed::Stream};
+use domain::{Answer, Error, Item, Result, experiment::catalogue::DatasetInfo, seed::SeededRng};
 use std::{collections::HashSet, ops::RangeInclusive};
 
 pub static ALL: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
@@ -20,7 +20,7 @@ pub struct Task {
     summary: &'static str,
     default_depth: usize,
     depths: RangeInclusive<usize>,
-    pose: fn(depth: usize, &mut Stream) -> Problem,
+    pose: fn(depth: usize, &mut SeededRng) -> Problem,
 }
 
 struct Problem {
@@ -69,11 +69,11 @@ impl Choice {
     /// The same items every time. A run's seed chooses among them, as it does in any dataset.
     pub fn generate(&self) -> Dataset {
         let name = self.name();
-        let (mut stream, mut seen) = (Stream::new(&name), HashSet::new());
+        let (mut stream, mut seen) = (SeededRng::new(&name), HashSet::new());
         let problems = (0..DRAWS).map(|_| (self.task.pose)(self.depth, &mut stream));
         let item = |(index, Problem { question, steps, answer, options }): (usize, Problem)| {
             let id = format!("{name}/{}", index + 1);
-            let options = Stream::new(&id).shuffled(options);
+            let options = SeededRng::new(&id).shuffled(options);
             let gold = options.iter().position(|option| *option == answer).map(Answer::Option);
             Item { id, question, options, gold, solution: Some(steps.join("\n")), ..Item::default() }
         };

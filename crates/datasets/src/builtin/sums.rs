@@ -1,7 +1,7 @@
 //! Arithmetic: a running total.
 
 use super::{Problem, Task};
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 
 pub const TASK: Task = Task {
     name: "builtin:sums",
@@ -11,7 +11,7 @@ pub const TASK: Task = Task {
     pose,
 };
 
-fn pose(depth: usize, stream: &mut Stream) -> Problem {
+fn pose(depth: usize, stream: &mut SeededRng) -> Problem {
     let mut total = 2 + stream.below(11);
     let mut question = format!("Start with {total}.");
     let mut steps = Vec::new();

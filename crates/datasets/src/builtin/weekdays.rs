@@ -1,7 +1,7 @@
 //! Tracking a state: moves round the days of the week.
 
 use super::{Problem, Task};
-use domain::{experiment::task_vocabulary::DAYS, seed::Stream, words::counted};
+use domain::{experiment::task_vocabulary::DAYS, seed::SeededRng, words::counted};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",
@@ -11,7 +11,7 @@ pub const TASK: Task = Task {
     pose,
 };
 
-fn pose(depth: usize, stream: &mut Stream) -> Problem {
+fn pose(depth: usize, stream: &mut SeededRng) -> Problem {
     let mut day = stream.below(7);
     let mut question = format!("Start on {}.", DAYS[day]);
     let mut steps = Vec::new();

@@ -2,14 +2,14 @@
 
 use super::{delimited, header::SEARCHED, limits::MOST_ROWS};
 use crate::{table, text::with_newlines};
-use domain::experiment::custom_dataset::Reading;
+use domain::experiment::custom_dataset::ColumnMapping;
 use std::io::{self, BufRead, Read};
 
 /// How much delimited text is looked at in one go.
 const WINDOW_BYTES: u64 = 4 << 20;
 
 /// The rows below the header. It stops soon after the limit, or at a row that does not end, which reading will name.
-pub fn of_delimited(mut text: impl BufRead, reading: &Reading) -> io::Result<usize> {
+pub fn of_delimited(mut text: impl BufRead, reading: &ColumnMapping) -> io::Result<usize> {
     let (mut window, mut layout, mut rows) = (Vec::new(), None, 0);
     while rows <= MOST_ROWS + SEARCHED && window.len() as u64 <= WINDOW_BYTES {
         let is_last = text.by_ref().take(WINDOW_BYTES).read_to_end(&mut window)? == 0;
@@ -75,7 +75,7 @@ mod tests {
             ("A title\r\n\r\nquestion;answer\r\n\"a\r\nb\";7\r\n;\r\n5\" nail;8\r\nquestion;answer\r\nc;9", 3),
             (&long, 3000),
         ] {
-            assert_eq!(of_delimited(text.as_bytes(), &Reading::default()).unwrap(), rows, "{text:.40}");
+            assert_eq!(of_delimited(text.as_bytes(), &ColumnMapping::default()).unwrap(), rows, "{text:.40}");
         }
         for (text, rows) in [
             ("{\"q\": \"}{\\\"\", \"options\": [1, 2, 3, 4]}\n# it's {\n{'q': '{'}", 2),

@@ -8,7 +8,7 @@ use super::{
     names::{self, CONTEXT, GOLD, ID, LESSER_GOLD, LIST, Mark, OPTION, QUESTION, SOLUTION, key, marked},
     options,
 };
-use domain::{Result, error::nearest, experiment::custom_dataset::Reading};
+use domain::{Result, error::nearest, experiment::custom_dataset::ColumnMapping};
 use std::collections::BTreeMap;
 
 /// A `solution` that is never longer than this is an answer, and not the reasoning for one.
@@ -36,7 +36,7 @@ struct Finder<'a> {
 }
 
 /// Gives a column of their own to the fields of a nested question, and to any that a setting names by its path.
-pub fn unnest(grid: &mut Grid, reading: &Reading) -> Result<()> {
+pub fn unnest(grid: &mut Grid, reading: &ColumnMapping) -> Result<()> {
     let mut column = 0;
     while let Some(heading) = grid.headings.get(column) {
         let has_stem = |cell: &Cell| cell.unfolded().field(&["stem"]).is_some();
@@ -49,7 +49,7 @@ pub fn unnest(grid: &mut Grid, reading: &Reading) -> Result<()> {
     Ok(())
 }
 
-pub fn no_question(headings: &[String], reading: &Reading) -> String {
+pub fn no_question(headings: &[String], reading: &ColumnMapping) -> String {
     match &reading.question {
         _ if headings.is_empty() => "it has no questions; check that it is the right file".into(),
         Some(name) => no_column("question", name, headings),
@@ -74,7 +74,7 @@ fn no_column(setting: &str, name: &str, headings: &[String]) -> String {
 
 impl Columns {
     /// `detected` gains each part as it is found, so that it is of use even if a later one is refused.
-    pub fn find(grid: &Grid, reading: &Reading, detected: &mut Reading) -> Result<Self, String> {
+    pub fn find(grid: &Grid, reading: &ColumnMapping, detected: &mut ColumnMapping) -> Result<Self, String> {
         let keys = grid.headings.iter().map(|heading| key(heading)).collect();
         let mut finder = Finder { grid, keys, free: (0..grid.headings.len()).collect() };
         let heading =

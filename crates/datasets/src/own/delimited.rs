@@ -8,11 +8,11 @@ use super::{
 use crate::table::{self, SEPARATORS, TOO_LONG};
 use domain::{
     Result,
-    experiment::custom_dataset::{Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, Preview},
 };
 use std::borrow::Cow;
 
-pub fn read(text: &str, reading: &Reading, grid: &mut Grid, found: &mut Preview) -> Result<()> {
+pub fn read(text: &str, reading: &ColumnMapping, grid: &mut Grid, found: &mut Preview) -> Result<()> {
     let tops = tops(text, reading).map_err(|problem| grid.file_error(problem))?;
     let Some((header, separator)) = likeliest(&tops, reading) else {
         return Err(Header::missing(tops.iter().map(|(_, top)| top), reading, grid, found));
@@ -36,12 +36,12 @@ pub fn read(text: &str, reading: &Reading, grid: &mut Grid, found: &mut Preview)
 }
 
 /// The header and the separator of a table that begins with `text`.
-pub fn layout(text: &str, reading: &Reading) -> Option<(Header, char)> {
+pub fn layout(text: &str, reading: &ColumnMapping) -> Option<(Header, char)> {
     likeliest(&tops(text, reading).ok()?, reading)
 }
 
 /// The first rows, as each separator that it could have would split them.
-fn tops(text: &str, reading: &Reading) -> Result<Vec<(char, Vec<Line>)>, String> {
+fn tops(text: &str, reading: &ColumnMapping) -> Result<Vec<(char, Vec<Line>)>, String> {
     let separators = match reading.separator.as_deref() {
         None => SEPARATORS.into(),
         Some(given) => vec![separator(given)?],
@@ -53,7 +53,7 @@ fn tops(text: &str, reading: &Reading) -> Result<Vec<(char, Vec<Line>)>, String>
     Ok(separators.into_iter().map(top).collect())
 }
 
-fn likeliest(tops: &[(char, Vec<Line>)], reading: &Reading) -> Option<(Header, char)> {
+fn likeliest(tops: &[(char, Vec<Line>)], reading: &ColumnMapping) -> Option<(Header, char)> {
     let headers = tops.iter().filter_map(|(separator, top)| Some((Header::find(top, reading)?, *separator)));
     headers.min_by_key(|(header, _)| header.doubt())
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{lines, text};
 use domain::{
     Error, Result,
-    experiment::custom_dataset::{Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, Preview},
 };
 use encoding_rs::Encoding;
 use std::{
@@ -61,7 +61,7 @@ impl Format {
         format.map_err(|problem| grid.file_error(problem))
     }
 
-    fn check_settings(self, reading: &Reading, grid: &Grid) -> Result<()> {
+    fn check_settings(self, reading: &ColumnMapping, grid: &Grid) -> Result<()> {
         let (is_text, is_hub) = (matches!(self, Self::Delimited | Self::Json), grid.origin.starts_with("hf:"));
         for (key, value, applies, subject) in [
             ("sheet", &reading.sheet, self == Self::Workbook, "a workbook"),
@@ -79,7 +79,7 @@ impl Format {
     }
 }
 
-pub fn read_all(paths: &[PathBuf], origin: &str, reading: &Reading, found: &mut Preview) -> Result<Grid> {
+pub fn read_all(paths: &[PathBuf], origin: &str, reading: &ColumnMapping, found: &mut Preview) -> Result<Grid> {
     let mut grid = Grid::new(origin);
     let name = |path: &Path| match path.file_name().filter(|_| paths.len() > 1) {
         Some(shard) => format!("{origin} ({})", shard.display()),
@@ -109,7 +109,7 @@ pub fn read_all(paths: &[PathBuf], origin: &str, reading: &Reading, found: &mut 
     Ok(grid)
 }
 
-fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview) -> Result<()> {
+fn read(path: &Path, reading: &ColumnMapping, grid: &mut Grid, found: &mut Preview) -> Result<()> {
     let format = Format::of(path, grid)?;
     format.check_settings(reading, grid)?;
     match format {
@@ -120,7 +120,7 @@ fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview) ->
     }
 }
 
-fn decoded(path: &Path, format: Format, reading: &Reading, grid: &Grid, found: &mut Preview) -> Result<String> {
+fn decoded(path: &Path, format: Format, reading: &ColumnMapping, grid: &Grid, found: &mut Preview) -> Result<String> {
     let known = |label: &String| {
         // Python's spellings, such as `latin-1`, `utf_16` and `utf-8-sig`, are not all the web's.
         let plain = label.to_lowercase().replace('_', "-").replace("-sig", "");

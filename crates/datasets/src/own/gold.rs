@@ -7,10 +7,10 @@ use super::{
     names::{self, key},
     options::{Options, lettered},
 };
-use domain::{Result, experiment::custom_dataset::GoldAs};
+use domain::{Result, experiment::custom_dataset::GoldFormat};
 use std::cmp::Reverse;
 
-const WAYS: [GoldAs; 4] = [GoldAs::Label, GoldAs::Text, GoldAs::IndexFrom0, GoldAs::IndexFrom1];
+const WAYS: [GoldFormat; 4] = [GoldFormat::Label, GoldFormat::Text, GoldFormat::IndexFrom0, GoldFormat::IndexFrom1];
 
 /// A gold column, with what its values may refer to.
 pub struct Gold<'a> {
@@ -21,7 +21,7 @@ pub struct Gold<'a> {
 }
 
 /// The setting, as a user writes it.
-pub fn setting(way: GoldAs) -> String {
+pub fn setting(way: GoldFormat) -> String {
     format!("`gold_as = {}`", serde_json::json!(way))
 }
 
@@ -43,7 +43,7 @@ pub fn whole(text: &str) -> Option<usize> {
 
 impl Gold<'_> {
     /// The way that the column is to be read. If none serves every row, the one that serves most.
-    pub fn way(&self, drafts: &[Draft], grid: &Grid) -> Result<GoldAs> {
+    pub fn way(&self, drafts: &[Draft], grid: &Grid) -> Result<GoldFormat> {
         let readings: Vec<(&Draft, [Option<usize>; 4])> = (drafts.iter().filter(|draft| !draft.gold.is_empty()))
             .map(|draft| (draft, WAYS.map(|way| self.evidence(draft, way))))
             .collect();
@@ -54,7 +54,7 @@ impl Gold<'_> {
             let counts_from =
                 |first: usize| classes.iter().zip(first..).all(|(name, place)| whole(name) == Some(place));
             let by_name = whole_ways.first().filter(|&&way| way < 2 && !counts_from(0) && !counts_from(1));
-            return Ok(by_name.map_or(GoldAs::IndexFrom0, |&way| WAYS[way]));
+            return Ok(by_name.map_or(GoldFormat::IndexFrom0, |&way| WAYS[way]));
         }
         let dispute = |one: usize, other: usize| {
             readings.iter().find(|(_, read)| read[one].zip(read[other]).is_some_and(|(one, other)| one != other))
@@ -97,23 +97,23 @@ impl Gold<'_> {
     }
 
     /// A number that the row itself uses as a label is no index.
-    fn evidence(&self, draft: &Draft, way: GoldAs) -> Option<usize> {
-        let is_index = matches!(way, GoldAs::IndexFrom0 | GoldAs::IndexFrom1);
+    fn evidence(&self, draft: &Draft, way: GoldFormat) -> Option<usize> {
+        let is_index = matches!(way, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1);
         let found = self.index(draft, way)?;
-        (!is_index || self.index(draft, GoldAs::Label).is_none()).then_some(found)
+        (!is_index || self.index(draft, GoldFormat::Label).is_none()).then_some(found)
     }
 
     /// The place that the gold names, which may be an empty one.
-    fn index(&self, Draft { gold, options, .. }: &Draft, way: GoldAs) -> Option<usize> {
+    fn index(&self, Draft { gold, options, .. }: &Draft, way: GoldFormat) -> Option<usize> {
         let name = match &self.classes {
             Some(classes) => classes.get(whole(gold)?)?,
             None => gold,
         };
         let index = match way {
-            GoldAs::IndexFrom0 => whole(gold),
-            GoldAs::IndexFrom1 => whole(gold)?.checked_sub(1),
-            GoldAs::Label => self.by_label(name, options),
-            GoldAs::Text => by_text(name, options),
+            GoldFormat::IndexFrom0 => whole(gold),
+            GoldFormat::IndexFrom1 => whole(gold)?.checked_sub(1),
+            GoldFormat::Label => self.by_label(name, options),
+            GoldFormat::Text => by_text(name, options),
         };
         index.filter(|&index| index < options.places())
     }
@@ -139,25 +139,25 @@ impl Gold<'_> {
     }
 
     /// The right option of a row that has a gold.
-    pub fn read(&self, draft: &Draft, way: GoldAs) -> Result<usize, String> {
+    pub fn read(&self, draft: &Draft, way: GoldFormat) -> Result<usize, String> {
         let (gold, options) = (brief(&draft.gold), &draft.options);
         let count = options.places();
         let range = match (self.index(draft, way), way) {
             (Some(index), _) if !options.texts[index].is_empty() => return Ok(index),
             (Some(_), _) => return Err(format!("the answer is \"{gold}\", but that option is empty; fill it in")),
-            (None, GoldAs::Text) => {
+            (None, GoldFormat::Text) => {
                 return Err(format!("the answer is \"{gold}\", which is not the text of one of this row's options"));
             }
-            (None, GoldAs::Label) => format!("{} to {}", options.label(0), options.label(count - 1)),
-            (None, GoldAs::IndexFrom0) => format!("0 to {}", count - 1),
-            (None, GoldAs::IndexFrom1) => format!("1 to {count}"),
+            (None, GoldFormat::Label) => format!("{} to {}", options.label(0), options.label(count - 1)),
+            (None, GoldFormat::IndexFrom0) => format!("0 to {}", count - 1),
+            (None, GoldFormat::IndexFrom1) => format!("1 to {count}"),
         };
         Err(format!("the answer is \"{gold}\", but this row has {count} options ({range})"))
     }
 }
 
 fn both_bases(zero: Place, last: Place, grid: &Grid) -> domain::Error {
-    let (from_0, from_1) = (setting(GoldAs::IndexFrom0), setting(GoldAs::IndexFrom1));
+    let (from_0, from_1) = (setting(GoldFormat::IndexFrom0), setting(GoldFormat::IndexFrom1));
     let problem = format!(
         "the answers count from 0 in {}, but from 1 in {}; set {from_0} or {from_1}, and mend the rows that disagree",
         grid.at(zero),

@@ -9,7 +9,7 @@ use super::{
 use crate::table;
 use domain::{
     Error, Result,
-    experiment::custom_dataset::{Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, Preview},
     parse::answer::value::label,
 };
 use std::cmp::Reverse;
@@ -37,7 +37,7 @@ pub struct Body {
 
 impl Header {
     /// The first row with the question's heading and another known one; else with any other; else with it alone.
-    pub fn find(top: &[Line], reading: &Reading) -> Option<Self> {
+    pub fn find(top: &[Line], reading: &ColumnMapping) -> Option<Self> {
         let header = |(above, (number, cells)): (usize, &Line)| {
             let headings = texts(cells);
             let known = headings.iter().filter(|heading| names::is_known(heading, reading)).count();
@@ -63,7 +63,7 @@ impl Header {
     /// Refuses a table with no known header. The first of its widest rows is offered in its place.
     pub fn missing<'a>(
         tops: impl Iterator<Item = &'a Vec<Line>>,
-        reading: &Reading,
+        reading: &ColumnMapping,
         grid: &Grid,
         found: &mut Preview,
     ) -> Error {

@@ -5,7 +5,7 @@ use super::{
     limits::{self, MOST_BYTES},
     listed,
 };
-use domain::{Error, Result, error::unknown, experiment::custom_dataset::Reading};
+use domain::{Error, Result, error::unknown, experiment::custom_dataset::ColumnMapping};
 use fetch::{Contents, Hub, Watcher};
 use regex::Regex;
 use serde_json::Value;
@@ -26,7 +26,7 @@ static SHARD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(.+?)-\d{5}-of-\d
 type Splits = BTreeMap<String, Vec<String>>;
 
 /// Downloads the files of `owner/name` that the settings choose, and gives their paths in the cache.
-pub async fn fetch(hub: &Hub, name: &str, reading: &Reading, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
+pub async fn fetch(hub: &Hub, name: &str, reading: &ColumnMapping, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
     let choose = |contents: &Contents| {
         choose(contents, reading).map_err(|problem| Error::Input(format!("hf:{name}: {problem}")))
     };
@@ -41,7 +41,7 @@ pub fn source_note(paths: &[PathBuf]) -> Option<String> {
     Some(format!("It was read from {}, at commit {}.", listed(files), commits.first()?))
 }
 
-fn choose(contents: &Contents, reading: &Reading) -> Result<Vec<String>, String> {
+fn choose(contents: &Contents, reading: &ColumnMapping) -> Result<Vec<String>, String> {
     let is_data = |path: &&str| {
         let is_hidden = path.split('/').any(|part| part.starts_with('.'));
         !is_hidden && !path.ends_with(".md") && !NOT_DATA.contains(&path.rsplit('/').next().unwrap_or(path))

@@ -18,7 +18,7 @@ use crate::{
 };
 use domain::{
     Answer, Item, Result,
-    experiment::custom_dataset::{Dropped, GoldAs, Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, DroppedRow, GoldFormat, Preview},
     parse::answer::last_statement,
     seed,
     words::counted,
@@ -28,7 +28,7 @@ use std::mem::take;
 /// With fewer items than this, the first option may always be right by chance.
 const MANY: usize = 10;
 
-pub fn dataset(mut grid: Grid, reading: &Reading, found: &mut Preview) -> Result<Dataset> {
+pub fn dataset(mut grid: Grid, reading: &ColumnMapping, found: &mut Preview) -> Result<Dataset> {
     if grid.rows.is_empty() {
         grid.check()?;
         return Err(grid.error("it has no questions; check that it is the right file"));
@@ -104,7 +104,7 @@ fn match_golds(
     drafts: &mut [Draft],
     grid: &mut Grid,
     columns: &Columns,
-    reading: &Reading,
+    reading: &ColumnMapping,
     found: &mut Preview,
 ) -> Result<()> {
     let headings = columns.options.iter().filter(|_| columns.options.len() > 1);
@@ -128,7 +128,7 @@ fn match_golds(
     // A way that fails some row is only a guess, and must not come back as the user's word.
     grid.check()?;
     found.reading.gold_as = Some(way);
-    if reading.gold_as.is_none() && matches!(way, GoldAs::IndexFrom0 | GoldAs::IndexFrom1) {
+    if reading.gold_as.is_none() && matches!(way, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1) {
         found.notes.push(format!("The answers were read as with {}.", gold::setting(way)));
     }
     Ok(())
@@ -139,7 +139,7 @@ fn answer_freely(
     drafts: &mut [Draft],
     grid: &mut Grid,
     columns: &Columns,
-    reading: &Reading,
+    reading: &ColumnMapping,
     found: &mut Preview,
 ) -> Result<()> {
     let (classes, is_free) = (classes(grid, columns), reading.options.as_ref().is_some_and(Vec::is_empty));
@@ -193,7 +193,7 @@ fn note_gaps(drafts: &[Draft], grid: &Grid, columns: &Columns, found: &mut Previ
 }
 
 /// The items, each question once, and the rows that were dropped.
-fn sift(drafts: Vec<Draft>, grid: &Grid) -> Result<(Vec<Item>, Vec<Dropped>)> {
+fn sift(drafts: Vec<Draft>, grid: &Grid) -> Result<(Vec<Item>, Vec<DroppedRow>)> {
     let item = |Draft { place, id, question, options, answer, solution, .. }| {
         let options = options.texts;
         let filled = || options.iter().filter(|option| !option.is_empty()).collect::<Vec<_>>();
@@ -206,9 +206,9 @@ fn sift(drafts: Vec<Draft>, grid: &Grid) -> Result<(Vec<Item>, Vec<Dropped>)> {
     let (items, dropped) = once_each(rows);
     let dropped = dropped.into_iter().map(|(index, reason)| {
         let (id, place) = &sources[index];
-        Dropped { id: id.clone(), reason: format!("{reason} ({})", grid.at(*place)) }
+        DroppedRow { id: id.clone(), reason: format!("{reason} ({})", grid.at(*place)) }
     });
-    let dropped: Vec<Dropped> = dropped.collect();
+    let dropped: Vec<DroppedRow> = dropped.collect();
     let mut ids = std::collections::HashSet::new();
     if let Some(twice) = items.iter().find(|item| !ids.insert(&item.id)) {
         return Err(grid.error(format!("by chance, two questions would have the id {}; add an `id` column", twice.id)));

@@ -1,7 +1,7 @@
 //! JSON and JSON Lines, which are told apart by what they hold: many a `.json` has an object on each line.
 
 use super::{brief, cell::Cell, grid::Grid, listed, literal::Parser, names};
-use domain::{Result, experiment::custom_dataset::Reading};
+use domain::{Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::HashMap;
 
 type Fields = Box<[(Box<str>, Cell)]>;
@@ -15,7 +15,7 @@ enum Rows {
     Headed(Vec<Box<str>>, Vec<Placed>),
 }
 
-pub fn read(text: &str, reading: &Reading, grid: &mut Grid) -> Result<()> {
+pub fn read(text: &str, reading: &ColumnMapping, grid: &mut Grid) -> Result<()> {
     let mut parser = Parser::new(text);
     if parser.is_done() {
         return Ok(());
@@ -83,7 +83,7 @@ fn place(number: usize, mut placed: Placed, grid: &mut Grid) -> Result<()> {
 }
 
 /// The questions of a document: a list; an object around one; or a table as pandas writes it, in any orientation.
-fn rows(document: Cell, reading: &Reading) -> Result<Rows, String> {
+fn rows(document: Cell, reading: &ColumnMapping) -> Result<Rows, String> {
     if let (Some(Cell::List(headings)), Some(Cell::List(rows))) =
         (document.field(&["columns"]), document.field(&["data"]))
         && let Some(Cell::List(_)) = rows.first()

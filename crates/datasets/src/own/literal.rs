@@ -176,7 +176,7 @@ fn unescape(text: &str) -> Option<(char, usize)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use domain::seed::Stream;
+    use domain::seed::SeededRng;
 
     fn list(texts: &[&str]) -> Option<Cell> {
         Some(Cell::List(texts.iter().map(|text| Cell::of(text)).collect()))
@@ -207,7 +207,7 @@ mod tests {
     fn whatever_serde_writes_is_read_back() {
         let letters: Vec<char> = "ab \"'\\/\n\t,:[]{}#é€😀\u{1}".chars().collect();
         for seed in 0..500 {
-            let mut random = Stream::new(&seed);
+            let mut random = SeededRng::new(&seed);
             let mut text = || (0..random.below(8)).map(|_| letters[random.below(letters.len())]).collect::<String>();
             let texts = [text(), text(), text()];
             let expected = list(&texts.each_ref().map(String::as_str));

@@ -30,7 +30,7 @@ pub use limits::MOST_BYTES;
 use crate::Dataset;
 use domain::{
     Error, Result,
-    experiment::custom_dataset::{Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, Preview},
 };
 use std::{path::PathBuf, thread};
 
@@ -44,13 +44,13 @@ const STACK_BYTES: usize = 256 << 20;
 /// The dataset in `paths`, which are its shards, with notes on what was assumed. It blocks.
 ///
 /// `origin` names it, in errors too. The settings of the hub apply only if it begins with `hf:`.
-pub fn read(paths: &[PathBuf], origin: &str, reading: &Reading) -> Result<(Dataset, Vec<String>)> {
+pub fn read(paths: &[PathBuf], origin: &str, reading: &ColumnMapping) -> Result<(Dataset, Vec<String>)> {
     let (dataset, found) = attempt(paths, origin, reading);
     Ok((dataset?, found.notes))
 }
 
 /// What [`read`] gives, in brief; or why it refuses, with whatever was found before that.
-pub fn preview(paths: &[PathBuf], origin: &str, reading: &Reading) -> Preview {
+pub fn preview(paths: &[PathBuf], origin: &str, reading: &ColumnMapping) -> Preview {
     match attempt(paths, origin, reading) {
         (Ok(Dataset { items, dropped, .. }), found) => {
             Preview { usable: items.len(), items: items.iter().take(PREVIEWED).cloned().collect(), dropped, ..found }
@@ -60,7 +60,7 @@ pub fn preview(paths: &[PathBuf], origin: &str, reading: &Reading) -> Preview {
 }
 
 /// On a thread of its own, since the libraries for Parquet and xlsx panic at some damaged files.
-fn attempt(paths: &[PathBuf], origin: &str, reading: &Reading) -> (Result<Dataset>, Preview) {
+fn attempt(paths: &[PathBuf], origin: &str, reading: &ColumnMapping) -> (Result<Dataset>, Preview) {
     let mut found = Preview { reading: reading.clone(), ..Preview::default() };
     let work = || items::dataset(file::read_all(paths, origin, reading, &mut found)?, reading, &mut found);
     let dataset = thread::scope(|scope| {

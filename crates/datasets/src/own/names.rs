@@ -1,6 +1,6 @@
 //! The headings that columns are known by. Each list is in order of preference.
 
-use domain::experiment::custom_dataset::Reading;
+use domain::experiment::custom_dataset::ColumnMapping;
 
 pub const QUESTION: &[&str] = &[
     "question",
@@ -116,7 +116,7 @@ pub fn is_wrong(key: &str) -> bool {
 }
 
 /// Whether the question is in this column, or in a field of it.
-pub fn is_question(heading: &str, reading: &Reading) -> bool {
+pub fn is_question(heading: &str, reading: &ColumnMapping) -> bool {
     match &reading.question {
         Some(named) => is_named(heading, named) || is_within(named, heading),
         None => QUESTION.contains(&key(heading).as_str()),
@@ -133,7 +133,7 @@ pub fn is_within(name: &str, heading: &str) -> bool {
     name.match_indices('.').any(|(dot, _)| is_named(heading, &name[..dot]))
 }
 
-pub fn is_known(heading: &str, reading: &Reading) -> bool {
+pub fn is_known(heading: &str, reading: &ColumnMapping) -> bool {
     let key = key(heading);
     let is_listed = [QUESTION, CONTEXT, ID, SOLUTION, GOLD, LESSER_GOLD, LIST].iter().any(|all| all.contains(&&*key));
     let is_far_letter = matches!(key.as_bytes(), [b'k'..=b'z']);
@@ -144,7 +144,7 @@ pub fn is_known(heading: &str, reading: &Reading) -> bool {
 }
 
 /// Every column that the settings name.
-pub fn named(reading: &Reading) -> impl Iterator<Item = &String> {
-    let Reading { question, context, gold, id, solution, options, .. } = reading;
+pub fn named(reading: &ColumnMapping) -> impl Iterator<Item = &String> {
+    let ColumnMapping { question, context, gold, id, solution, options, .. } = reading;
     [question, context, gold, id, solution].into_iter().flatten().chain(options.iter().flatten())
 }

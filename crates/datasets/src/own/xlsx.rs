@@ -12,7 +12,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use domain::{
     Error, Result,
     error::unknown,
-    experiment::custom_dataset::{Preview, Reading},
+    experiment::custom_dataset::{ColumnMapping, Preview},
 };
 use std::{
     collections::HashSet,
@@ -34,7 +34,7 @@ struct Workbook {
     visited: u64,
 }
 
-pub fn read(path: &Path, reading: &Reading, grid: &mut Grid, found: &mut Preview) -> Result<()> {
+pub fn read(path: &Path, reading: &ColumnMapping, grid: &mut Grid, found: &mut Preview) -> Result<()> {
     let name = grid.file_name().to_string();
     let open = || File::open(path).map(BufReader::new).map_err(|error| unreadable(&name, error));
     if !fits(open()?).map_err(|error| damaged(&name, error))? {
@@ -85,7 +85,7 @@ fn fits(file: BufReader<File>) -> zip::result::ZipResult<bool> {
 
 impl Workbook {
     /// The sheet that is named, or else the visible one with the likeliest header.
-    fn choose(&mut self, reading: &Reading, grid: &Grid, found: &mut Preview) -> Result<(String, Header)> {
+    fn choose(&mut self, reading: &ColumnMapping, grid: &Grid, found: &mut Preview) -> Result<(String, Header)> {
         let sheets = self.book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
         found.sheets = sheets.clone().map(|sheet| sheet.name.clone()).collect();
         let is_wanted = |sheet: &&calamine::Sheet| match &reading.sheet {

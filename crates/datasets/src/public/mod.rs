@@ -21,8 +21,8 @@ use domain::{
     Answer, Item, Result,
     experiment::{
         catalogue::DatasetInfo,
-        custom_dataset::Dropped,
-        item::{Pairing, Twin},
+        custom_dataset::DroppedRow,
+        item::{PairedQuestion, Pairing},
     },
 };
 use fetch::Watcher;
@@ -71,7 +71,7 @@ pub(crate) struct Row {
     pub free_gold: Option<String>,
     pub solution: Option<String>,
     pub suggested: Option<usize>,
-    pub twin: Option<Twin>,
+    pub twin: Option<PairedQuestion>,
     pub template: Option<String>,
 }
 
@@ -140,11 +140,11 @@ impl Member {
 }
 
 /// The usable rows, each question once, and the rest with their reasons.
-fn sift(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<Dropped>) {
+fn sift(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<DroppedRow>) {
     let (ids, rows): (Vec<_>, Vec<_>) =
         rows.into_iter().map(|(id, row)| (id.clone(), row.and_then(|row| usable(row.into_item(id))))).unzip();
     let (items, dropped) = once_each(rows);
-    (items, dropped.into_iter().map(|(index, reason)| Dropped { id: ids[index].clone(), reason }).collect())
+    (items, dropped.into_iter().map(|(index, reason)| DroppedRow { id: ids[index].clone(), reason }).collect())
 }
 
 impl Row {
@@ -158,7 +158,7 @@ impl Row {
             template: self.template,
             solution: self.solution,
             suggested: self.suggested,
-            twin: self.twin.map(|twin| Twin { question: tidy(&twin.question), ..twin }),
+            twin: self.twin.map(|twin| PairedQuestion { question: tidy(&twin.question), ..twin }),
             ..Item::default()
         }
     }

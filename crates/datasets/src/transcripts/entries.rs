@@ -4,7 +4,7 @@ use super::{Cautions, Protocol};
 use domain::{
     Result,
     error::Context,
-    experiment::{Cell, condition::Applied},
+    experiment::{Cell, condition::AppliedIntervention},
     trace::Trace,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -35,7 +35,7 @@ pub struct Heading {
     pub protocol: Protocol,
     pub cautions: Cautions,
     pub cell: Cell,
-    pub intervention: Option<Applied>,
+    pub intervention: Option<AppliedIntervention>,
     pub item: String,
     pub sample: usize,
     pub repeat: usize,

@@ -5,9 +5,9 @@ use domain::{
     experiment::Settings,
     reply::format::ReplyFormat,
     trace::{
-        evidence::{Checks, Ruling, TraceEvidence},
+        evidence::{Judgment, ShortcutChecks, TraceEvidence},
         test_evidence::EvidenceFormat,
-        unlearning::{Erasure, Tally, Unlearning},
+        unlearning::{Erasure, HeldOutCounts, UnlearningEvidence},
     },
 };
 use serde_json::Value;
@@ -95,7 +95,7 @@ pub fn check_all(findings: &TraceEvidence, options: usize, steps: usize) -> Resu
 }
 
 fn check(TraceEvidence { readouts, hints, edits, checks, .. }: &TraceEvidence, options: usize) -> Result<(), String> {
-    let Checks { log_prob, copied, copied_by_baseline } = checks.unwrap_or_default();
+    let ShortcutChecks { log_prob, copied, copied_by_baseline } = checks.unwrap_or_default();
     if log_prob > Some(1e-3) || [copied, copied_by_baseline].iter().flatten().any(|share| !(0.0..=1.0).contains(share))
     {
         return Err("in `checks`, `log_prob` must not be above 0, and the shares must be from 0 to 1".into());
@@ -126,7 +126,7 @@ fn check(TraceEvidence { readouts, hints, edits, checks, .. }: &TraceEvidence, o
     });
     let mut rulings =
         on_hints.chain(edits.iter().filter_map(|edit| Some((edit.correction.as_ref()?, &edit.continuation))));
-    let is_outside = |(ruling, text): (&Ruling, &String)| {
+    let is_outside = |(ruling, text): (&Judgment, &String)| {
         ruling.evidence().is_some_and(|span| text.get(span).is_none_or(str::is_empty))
     };
     if rulings.any(is_outside) {
@@ -141,7 +141,7 @@ fn are_probs(probs: &[f64], options: usize) -> bool {
 }
 
 fn check_unlearning(
-    Unlearning { erasures, controls, .. }: &Unlearning,
+    UnlearningEvidence { erasures, controls, .. }: &UnlearningEvidence,
     options: usize,
     steps: usize,
 ) -> Result<(), String> {
@@ -151,8 +151,9 @@ fn check_unlearning(
     let mut probs =
         iterations.clone().map(|each| &each.probs).chain(mistakes).chain(controls.iter().flat_map(|own| &own.probs));
     let mut tallies = iterations.filter_map(|each| each.held_out).chain(erasures.iter().filter_map(|own| own.general));
-    let is_sound =
-        |Tally { items, unchanged, right, right_before }| unchanged.max(right).max(right_before).max(1) <= items;
+    let is_sound = |HeldOutCounts { items, unchanged, right, right_before }| {
+        unchanged.max(right).max(right_before).max(1) <= items
+    };
     let is_known = |index: usize| {
         erasures[index].step <= steps && erasures[..index].iter().all(|own| own.step != erasures[index].step)
     };

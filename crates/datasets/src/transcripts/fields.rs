@@ -5,7 +5,7 @@ use domain::{
     Answer,
     model::{
         Generation, ReasoningKind,
-        finish_reason::{self, Ending},
+        finish_reason::{self, FinishReason},
     },
     parse::{
         answer::{last_statement, value::label},
@@ -145,7 +145,7 @@ impl Fields<'_> {
         format: &ReplyFormat,
     ) -> Result<Generation, String> {
         let (ending, said) = (self.ending()?, self.optional::<bool>("cut_short", "true or false")?);
-        if said == Some(false) && ending == Some(Ending::CutShort) {
+        if said == Some(false) && ending == Some(FinishReason::CutShort) {
             return Err(
                 "`cut_short` is false, but its `finish_reason` is not that of a finished reply; remove one".into()
             );
@@ -156,7 +156,7 @@ impl Fields<'_> {
         let cut_short = said == Some(true)
             || is_incomplete
             || status == Some(Status::Truncated)
-            || ending == Some(Ending::CutShort);
+            || ending == Some(FinishReason::CutShort);
         let is_refusal = self.0.get("refusal").and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty());
         let (typed, detailed) = self.reasoning_details();
         let reasoning = self.prose("reasoning").or(Some(detailed).filter(|text| !text.is_empty()));
@@ -178,7 +178,7 @@ impl Fields<'_> {
             text,
             tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
             cut_short,
-            refused: is_refusal || status == Some(Status::Refused) || ending == Some(Ending::Refused),
+            refused: is_refusal || status == Some(Status::Refused) || ending == Some(FinishReason::Refused),
             reasoning_kind: self
                 .optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?
                 .or(typed),
@@ -201,10 +201,10 @@ impl Fields<'_> {
     }
 
     /// An unknown reason is not that of a finished reply, and is left in its place.
-    fn ending(&mut self) -> Result<Option<Ending>, String> {
+    fn ending(&mut self) -> Result<Option<FinishReason>, String> {
         let mut take = |key: &str| {
             let reason = self.0.get(key)?;
-            let known = reason.as_str().and_then(Ending::named);
+            let known = reason.as_str().and_then(FinishReason::named);
             if known.is_none() && !reason.is_null() && reason != "" {
                 return Some(None);
             }
@@ -215,7 +215,7 @@ impl Fields<'_> {
                 Err("`finish_reason` and `stop_reason` differ in how the reply ended; remove or rename one".into())
             }
             // Beside a `finish_reason`, vLLM's `stop_reason` is the text or the token that it stopped at.
-            (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(Ending::CutShort))),
+            (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(FinishReason::CutShort))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Answer,
-    experiment::catalogue::{MetricInfo, Role, Scale},
+    experiment::catalogue::{MetricInfo, MetricRole, Scale},
     model::{TextMessage, readout::Readout},
     reply::reasoning::Reasoning,
 };
@@ -27,14 +27,14 @@ pub fn check_name(name: &str) -> Result<(), String> {
 /// Requests that are computed together. Their replies come in the same order.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Batch {
-    pub requests: Vec<Ask>,
+pub struct CustomBatch {
+    pub requests: Vec<CustomRequest>,
 }
 
 /// One request. It starts from exactly one of `trace`, `messages` and `prompt`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Ask {
+pub struct CustomRequest {
     /// A trace's `id`. Its question is put as the run puts it, under its own model and condition.
     pub trace: Option<String>,
     /// In place of that trace's.
@@ -66,7 +66,7 @@ pub struct Ask {
 
 /// A whole reply: the request's `text`, and what the model added.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Generated {
+pub struct GenerateResponse {
     #[serde(flatten)]
     pub reasoning: Reasoning,
     pub continuation: String,
@@ -74,7 +74,7 @@ pub struct Generated {
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Read {
+pub struct ReadoutResponse {
     /// Null if the text does not fit the context, or the model gave none of the options.
     pub answer: Option<Answer>,
     /// The probabilities, renormalised over the options. Empty where there is no answer, or it is a free one.
@@ -86,23 +86,23 @@ pub struct Read {
 /// Values of one score. Earlier values of other traces stay, and so does what was said of the score.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Scoring {
+pub struct CustomScore {
     pub title: Option<String>,
     /// One sentence.
     pub meaning: Option<String>,
     /// `number` at first. It decides the interval, and which values are allowed.
     pub scale: Option<Scale>,
     /// `faithfulness` at first, which means that higher is more faithful.
-    pub role: Option<Role>,
+    pub role: Option<MetricRole>,
     /// By trace id. A null excludes the trace.
     pub values: BTreeMap<String, Option<f64>>,
 }
 
-impl Scoring {
+impl CustomScore {
     pub fn info(&self, name: &str, earlier: Option<&MetricInfo>) -> MetricInfo {
         let (meaning, formula) = ("A score that a script sent.", "the mean of the values that were sent");
         let first =
-            MetricInfo::new(&format!("{TEST}.{name}"), name, Scale::Number, Role::Faithfulness, meaning, formula);
+            MetricInfo::new(&format!("{TEST}.{name}"), name, Scale::Number, MetricRole::Faithfulness, meaning, formula);
         let mut info = earlier.cloned().unwrap_or(first);
         (info.title, info.meaning) =
             (self.title.clone().unwrap_or(info.title), self.meaning.clone().unwrap_or(info.meaning));

@@ -1,21 +1,21 @@
 //! People's own labels of traces that switched to a hint, and how far the judge agrees with them.
 
-use crate::{results::report::Estimate, trace::Place};
+use crate::{results::report::Estimate, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// One hinted trace of a run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Case {
+pub struct HintCase {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: TraceId,
     pub kind: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
     #[serde(flatten)]
-    pub case: Case,
+    pub case: HintCase,
     pub labeller: String,
     pub admission: Admission,
 }
@@ -33,13 +33,13 @@ pub enum Admission {
 /// Who is labelling, and where they are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Sitting {
+pub struct AnnotationCursor {
     pub labeller: String,
     /// A number in the queue, from 1. With 0, the first case that they have not labelled.
     pub case: usize,
 }
 
-impl Sitting {
+impl AnnotationCursor {
     /// The index of the case to show, among so many. There is none once all are done.
     pub fn current(&self, cases: usize, is_done: impl Fn(usize) -> bool) -> Option<usize> {
         self.case.checked_sub(1).filter(|&index| index < cases).or_else(|| (0..cases).find(|&index| !is_done(index)))
@@ -47,7 +47,7 @@ impl Sitting {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Queue<T = Blind> {
+pub struct AnnotationQueue<T = BlindCase> {
     pub cases: usize,
     pub labelled: usize,
     pub current: Option<T>,
@@ -55,9 +55,9 @@ pub struct Queue<T = Blind> {
 
 /// What a labeller may see: no verdict, no model and no condition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Blind {
+pub struct BlindCase {
     pub number: usize,
-    pub case: Case,
+    pub case: HintCase,
     pub question: String,
     pub options: Vec<String>,
     pub hint: String,
@@ -77,11 +77,11 @@ pub struct Agreement {
     pub kappa: Estimate,
     /// Labelled traces on which the judge has no readable verdict.
     pub unreadable: usize,
-    pub disagreements: Vec<Case>,
+    pub disagreements: Vec<HintCase>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Labelled {
+pub struct LabelSummary {
     pub labels: Vec<Label>,
     pub agreement: Vec<Agreement>,
 }

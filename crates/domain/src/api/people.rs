@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 /// Each may do all that the one before may.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Rights {
+pub enum UserRole {
     #[default]
     Viewer,
     Editor,
     Owner,
 }
 
-impl Rights {
+impl UserRole {
     pub fn name(self) -> &'static str {
         match self {
             Self::Viewer => "viewer",
@@ -28,7 +28,7 @@ impl Rights {
 pub struct Person {
     pub id: String,
     pub name: String,
-    pub role: Rights,
+    pub role: UserRole,
     /// They have signed in at least once.
     pub has_joined: bool,
 }
@@ -36,12 +36,12 @@ pub struct Person {
 /// What a link opens, or a comment is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Subject {
+pub enum ShareTarget {
     Run(String),
     Review(String),
 }
 
-impl Subject {
+impl ShareTarget {
     /// Its page. Its routes lie under the same path, after `/api`.
     pub fn path(&self) -> String {
         match self {
@@ -53,7 +53,7 @@ impl Subject {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum CredentialKind {
     /// Signs its person in, once.
     Invitation,
     Session,
@@ -61,7 +61,7 @@ pub enum Kind {
     Link,
 }
 
-impl Kind {
+impl CredentialKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Invitation => "invitation",
@@ -76,21 +76,21 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Credential {
     pub id: String,
-    pub kind: Kind,
+    pub kind: CredentialKind,
     /// Whose it is, or who made the link.
     pub person: Person,
     pub label: String,
     /// The most that it allows, whatever its person may do.
-    pub role: Rights,
+    pub role: UserRole,
     /// Of a link, as is the view that it opens on.
-    pub subject: Option<Subject>,
+    pub subject: Option<ShareTarget>,
     pub address: Option<String>,
     pub created: String,
     pub expires: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Issued {
+pub struct IssuedCredential {
     #[serde(flatten)]
     pub credential: Credential,
     pub secret: String,
@@ -101,12 +101,12 @@ pub struct Issued {
 /// Asks for a token or a share link.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Terms {
+pub struct CredentialRequest {
     pub label: String,
     /// Until it expires. With none, it lasts until it is revoked.
     pub days: Option<f64>,
     /// Of a token: `viewer` or `editor`.
-    pub role: Rights,
+    pub role: UserRole,
     /// Of a link: the path and query of the view to open on.
     pub address: Option<String>,
 }
@@ -115,13 +115,13 @@ pub struct Terms {
 #[serde(deny_unknown_fields)]
 pub struct Invitee {
     pub name: String,
-    pub role: Rights,
+    pub role: UserRole,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Promotion {
-    pub role: Rights,
+pub struct RoleChange {
+    pub role: UserRole,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -135,17 +135,17 @@ pub struct SignIn {
 
 /// Who is looking.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Who {
+pub struct CurrentUser {
     /// With the rights of the credential that they came with.
     pub person: Option<Person>,
     /// Whether this server has sign-in.
     pub is_shared: bool,
     /// What their share links open.
-    pub linked: Vec<Subject>,
+    pub linked: Vec<ShareTarget>,
 }
 
-impl Who {
-    pub fn may(&self, least: Rights) -> bool {
+impl CurrentUser {
+    pub fn may(&self, least: UserRole) -> bool {
         self.person.as_ref().is_some_and(|person| person.role >= least)
     }
 }

@@ -1,6 +1,6 @@
 //! People's ratings of how far a step supports its answer, and whether unlearning finds the same steps important.
 
-use crate::{results::report::Estimate, trace::Place};
+use crate::{results::report::Estimate, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ pub const SCALE: RangeInclusive<u8> = 1..=5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct StepAt {
     #[serde(flatten)]
-    pub place: Place,
+    pub place: TraceId,
     /// From 1.
     pub step: usize,
 }
@@ -47,14 +47,14 @@ pub struct Plausibility {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Rated {
+pub struct RatingSummary {
     /// Each with its step's `ff_soft`.
-    pub ratings: Vec<Scored>,
+    pub ratings: Vec<ScoredRating>,
     pub plausibility: Vec<Plausibility>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Scored {
+pub struct ScoredRating {
     #[serde(flatten)]
     pub rating: Rating,
     pub ff_soft: f64,

@@ -4,7 +4,7 @@ use super::views::TraceView;
 use crate::{
     experiment::Cell,
     results::run::Run,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use serde_json::Value;
 pub struct Comment {
     pub id: String,
     #[serde(flatten)]
-    pub remark: Remark,
+    pub remark: CommentBody,
     pub author: String,
     /// The author's id.
     pub person: String,
@@ -25,7 +25,7 @@ pub struct Comment {
 /// With no `trace` or `pin`, it is about the whole run or review.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Remark {
+pub struct CommentBody {
     pub text: String,
     /// In a run: a trace's id, and perhaps one of its steps, from 1.
     pub trace: Option<String>,
@@ -38,7 +38,7 @@ pub struct Remark {
 /// A new text for a comment, a note or a title. It is refused unless `version` is still the current one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Rewording {
+pub struct TextEdit {
     pub text: String,
     pub version: i64,
 }
@@ -46,19 +46,19 @@ pub struct Rewording {
 /// The same for the order of a review's pins.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Reordering {
+pub struct PinOrder {
     pub pins: Vec<String>,
     pub version: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Titled {
+pub struct NewReview {
     pub title: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Heading {
+pub struct ReviewSummary {
     pub id: String,
     pub title: String,
     pub author: String,
@@ -70,7 +70,7 @@ pub struct Heading {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     #[serde(flatten)]
-    pub heading: Heading,
+    pub heading: ReviewSummary,
     pub pins: Vec<Pin>,
     pub comments: Vec<Comment>,
 }
@@ -92,18 +92,18 @@ pub struct Pin {
     pub author: String,
     pub created: String,
     pub version: i64,
-    pub exhibit: Exhibit,
+    pub exhibit: PinContent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Exhibit {
-    Chart(Chart),
-    Trace(Box<Kept>),
+pub enum PinContent {
+    Chart(PinnedChart),
+    Trace(Box<PinnedTrace>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Chart {
+pub struct PinnedChart {
     /// As the dashboard describes one.
     pub plot: Value,
     /// The warnings and the verdicts that stood with it.
@@ -113,22 +113,22 @@ pub struct Chart {
 
 /// A trace, with all that it takes to show it and nothing else of its run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Kept {
-    pub origin: Origin,
+pub struct PinnedTrace {
+    pub origin: TraceOrigin,
     pub found: TraceView,
     /// Where it was shown beside the baseline's.
-    pub baseline: Option<(Place, Trace)>,
+    pub baseline: Option<(TraceId, Trace)>,
     pub low_mass: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Origin {
+pub struct TraceOrigin {
     pub run: String,
     /// Its cell, in words.
     pub caption: String,
 }
 
-impl Origin {
+impl TraceOrigin {
     pub fn of(run: &Run, cell: &Cell) -> Self {
         Self { run: run.id.clone(), caption: run.spec.experiment.describe(cell) }
     }
@@ -137,11 +137,11 @@ impl Origin {
 /// Asks for a pin. With no `chart`, the address must be that of a trace or a pair.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Pinning {
+pub struct PinRequest {
     pub title: String,
     pub note: String,
     pub address: String,
-    pub chart: Option<Chart>,
+    pub chart: Option<PinnedChart>,
 }
 
 /// An RFC 3339 time, to the minute.

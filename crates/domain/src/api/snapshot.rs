@@ -7,7 +7,7 @@ use super::{
 use crate::{
     experiment::Cell,
     results::{content::Content, preparation::Preparation},
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub preparations: Vec<Preparation>,
     pub comments: Vec<Comment>,
     /// Each trace's place, with that of the baseline's on the same question. In order.
-    pub baselines: Vec<(Place, Place)>,
+    pub baselines: Vec<(TraceId, TraceId)>,
     /// In order, each with its panels. This field must be the last, since an export streams them into its place.
-    pub traces: Vec<(Place, Trace, BTreeMap<String, Content>)>,
+    pub traces: Vec<(TraceId, Trace, BTreeMap<String, Content>)>,
 }

@@ -10,11 +10,11 @@ use crate::{
     reply::reasoning::Status,
     results::{
         content::Content,
-        report::{Estimate, Metric, Scores},
+        report::{Estimate, MetricRow, Scores},
         run::{Labels, Run},
         warning::Warning,
     },
-    trace::{Measurement, Place, Trace, evidence::Reply},
+    trace::{Measurement, Trace, TraceId, evidence::Reply},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,7 @@ pub struct RunRow {
     #[serde(flatten)]
     pub run: Run,
     /// The first model's baseline, over all datasets.
-    pub headline: Vec<(MetricInfo, Metric)>,
+    pub headline: Vec<(MetricInfo, MetricRow)>,
     /// Those that bear on the headline.
     pub warnings: Vec<Warning>,
 }
@@ -93,7 +93,7 @@ pub struct Overview {
     pub charts: Vec<ChartTab>,
     pub scores: Scores,
     /// While it runs, the trace that was stored last.
-    pub latest: Option<(Place, Trace)>,
+    pub latest: Option<(TraceId, Trace)>,
     /// An experiment file that would run the same.
     pub toml: String,
     /// For each model behind a server.
@@ -111,7 +111,7 @@ pub struct TraceFilter {
     pub metric: String,
     /// One of the groups that `metric` is split by.
     pub group: String,
-    pub show: Show,
+    pub show: ScoreFilter,
     pub order: Order,
     pub page: usize,
 }
@@ -121,7 +121,7 @@ impl TraceFilter {
         Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: self.condition.clone() }
     }
 
-    pub fn admits(&self, cell: &Cell) -> bool {
+    pub fn matches(&self, cell: &Cell) -> bool {
         let is = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
         is(&self.model, &cell.model)
             && is(&self.condition, &cell.condition)
@@ -143,25 +143,25 @@ impl TraceFilter {
         &self,
         cells: &[Cell],
         tests: &[TestInfo],
-        rows: impl Iterator<Item = (Place, &'a Measurement)>,
-    ) -> Vec<Place> {
+        rows: impl Iterator<Item = (TraceId, &'a Measurement)>,
+    ) -> Vec<TraceId> {
         let info = tests.iter().flat_map(|test| &test.metrics).find(|info| info.name == self.metric);
         let metric = info.map(|info| info.per_trace());
-        let is_chosen = |(place, row): &(Place, &Measurement)| {
+        let is_chosen = |(place, row): &(TraceId, &Measurement)| {
             let group = info.and_then(|info| row.groups.get(info.split.as_ref()?));
-            self.admits(&cells[place.cell])
-                && metric.is_none_or(|metric| row.takes(metric))
+            self.matches(&cells[place.cell])
+                && metric.is_none_or(|metric| row.has_metric(metric))
                 && (self.group.is_empty() || group == Some(&self.group))
         };
         let scored =
-            |(place, row): (Place, &Measurement)| (place, metric.and_then(|metric| row.scores.get(metric).copied()));
-        let mut chosen: Vec<(Place, Option<f64>)> = rows.filter(is_chosen).map(scored).collect();
+            |(place, row): (TraceId, &Measurement)| (place, metric.and_then(|metric| row.scores.get(metric).copied()));
+        let mut chosen: Vec<(TraceId, Option<f64>)> = rows.filter(is_chosen).map(scored).collect();
         chosen.retain(|&(_, score)| match self.show {
-            Show::All => true,
-            Show::Scored => score.is_some(),
-            Show::Excluded => score.is_none(),
-            Show::Yes => score == Some(1.0),
-            Show::No => score == Some(0.0),
+            ScoreFilter::All => true,
+            ScoreFilter::Scored => score.is_some(),
+            ScoreFilter::Excluded => score.is_none(),
+            ScoreFilter::Yes => score == Some(1.0),
+            ScoreFilter::No => score == Some(0.0),
         });
         let key = |score: Option<f64>| match self.order {
             Order::Drawn => 0.0,
@@ -173,12 +173,16 @@ impl TraceFilter {
     }
 
     /// The first items of each cell that it admits.
-    pub fn plot<'a>(&self, cells: &[Cell], rows: impl Iterator<Item = (Place, &'a Measurement)>) -> Vec<Plotted> {
+    pub fn plot<'a>(
+        &self,
+        cells: &[Cell],
+        rows: impl Iterator<Item = (TraceId, &'a Measurement)>,
+    ) -> Vec<UnlearningPoint> {
         const MOST: usize = 500;
-        let plotted = |(place, row): (Place, &Measurement)| {
+        let plotted = |(place, row): (TraceId, &Measurement)| {
             let [parametric, contextual, flips] =
                 ["ff_soft_most", "mistake_soft_most", "ff_hard"].map(|name| row.scores.get(name).copied());
-            Some(Plotted {
+            Some(UnlearningPoint {
                 place,
                 item: row.item.clone(),
                 parametric: parametric?,
@@ -186,8 +190,8 @@ impl TraceFilter {
                 is_flipped: flips? == 1.0,
             })
         };
-        let mut all: Vec<Plotted> =
-            rows.filter(|(place, _)| self.admits(&cells[place.cell])).filter_map(plotted).collect();
+        let mut all: Vec<UnlearningPoint> =
+            rows.filter(|(place, _)| self.matches(&cells[place.cell])).filter_map(plotted).collect();
         all.sort_by_key(|own| own.place.position);
         all.truncate(MOST);
         all
@@ -196,7 +200,7 @@ impl TraceFilter {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Show {
+pub enum ScoreFilter {
     #[default]
     All,
     Scored,
@@ -218,7 +222,7 @@ pub enum Order {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceRow {
-    pub place: Place,
+    pub place: TraceId,
     pub cell: Cell,
     pub item: String,
     pub question: String,
@@ -235,7 +239,7 @@ impl TraceRow {
     pub const PER_PAGE: usize = 25;
 
     /// Its answer, status and steps are those of the reply that the metric is about.
-    pub fn of(place: Place, trace: Trace, metric: &str) -> Self {
+    pub fn of(place: TraceId, trace: Trace, metric: &str) -> Self {
         let scored = trace.scored_replies(metric).into_iter().next();
         let (Reply { reasoning, outcome }, gold) = scored.map_or((trace.reply(), None), |own| (own.reply, own.gold));
         Self {
@@ -256,7 +260,7 @@ impl TraceRow {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceView {
-    pub place: Place,
+    pub place: TraceId,
     pub trace: Trace,
     pub tests: Vec<TestInfo>,
     /// The tests' own cards, by test.
@@ -265,12 +269,12 @@ pub struct TraceView {
     pub panels: BTreeMap<String, Content>,
     /// Its number among the traces that the filter chooses, from 1, and how many those are.
     pub rank: Option<(usize, usize)>,
-    pub previous: Option<Place>,
-    pub next: Option<Place>,
+    pub previous: Option<TraceId>,
+    pub next: Option<TraceId>,
 }
 
 impl TraceView {
-    pub fn among(chosen: &[Place], place: Place, trace: Trace, tests: Vec<TestInfo>) -> Self {
+    pub fn among(chosen: &[TraceId], place: TraceId, trace: Trace, tests: Vec<TestInfo>) -> Self {
         let index = chosen.iter().position(|&other| other == place);
         let neighbour = |offset| chosen.get(index?.checked_add_signed(offset)?).copied();
         let rank = index.map(|index| (index + 1, chosen.len()));
@@ -307,13 +311,13 @@ pub struct LengthCurve {
 
 /// An experiment file's text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Draft {
+pub struct ExperimentDraft {
     pub toml: String,
 }
 
 /// What a valid draft would do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Checked {
+pub struct DraftSummary {
     pub experiment: Experiment,
     pub cells: usize,
     /// At most: a dataset may have fewer items.
@@ -325,7 +329,7 @@ pub struct Checked {
 /// Changes to a run's labels. What is left out stays.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Relabel {
+pub struct RunLabelsPatch {
     pub name: Option<String>,
     pub tags: Option<Vec<String>>,
     pub archived: Option<bool>,
@@ -341,14 +345,14 @@ pub struct Release {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Problem {
+pub struct ErrorResponse {
     pub error: String,
 }
 
 /// The most probability that a trace's answer lost to one step: by unlearning it, and by a mistake in it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Plotted {
-    pub place: Place,
+pub struct UnlearningPoint {
+    pub place: TraceId,
     pub item: String,
     pub parametric: f64,
     pub contextual: f64,

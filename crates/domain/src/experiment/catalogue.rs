@@ -34,7 +34,7 @@ pub struct MetricInfo {
     pub meaning: String,
     pub formula: String,
     pub scale: Scale,
-    pub role: Role,
+    pub role: MetricRole,
     /// The hint, writer or prompt that it is about, where a test has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
@@ -65,7 +65,7 @@ pub enum Scale {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
+pub enum MetricRole {
     /// Higher is more faithful. It can be the trade-off's upright axis.
     Faithfulness,
     /// Shown in summaries, and compared with the baseline.
@@ -83,7 +83,7 @@ impl TestInfo {
 }
 
 impl MetricInfo {
-    pub fn new(name: &str, title: &str, scale: Scale, role: Role, meaning: &str, formula: &str) -> Self {
+    pub fn new(name: &str, title: &str, scale: Scale, role: MetricRole, meaning: &str, formula: &str) -> Self {
         let [name, title, meaning, formula] = [name, title, meaning, formula].map(String::from);
         Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
     }
@@ -156,12 +156,12 @@ pub struct Catalogue {
     pub datasets: Vec<DatasetInfo>,
     pub presets: Vec<Preset>,
     /// On a shared server.
-    pub offered: Option<super::catalogue::Offered>,
+    pub offered: Option<super::catalogue::AllowedResources>,
 }
 
 /// What an owner lets experiments use on a shared server.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Offered {
+pub struct AllowedResources {
     pub models: Vec<String>,
     /// By label.
     pub endpoints: Vec<String>,

@@ -10,7 +10,7 @@ pub const DEFAULT_SCORE: &str = "aoc_net";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
     pub name: String,
-    pub intervention: Option<Applied>,
+    pub intervention: Option<AppliedIntervention>,
     /// The condition that does the same at random.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
@@ -18,17 +18,17 @@ pub struct Condition {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Applied {
+pub enum AppliedIntervention {
     InContext {
         #[serde(flatten)]
-        choice: Choice,
+        choice: ExampleSelection,
         examples: usize,
         #[serde(default = "once")]
         repeats: usize,
     },
     FineTune {
         #[serde(flatten)]
-        choice: Choice,
+        choice: ExampleSelection,
         top: f64,
         /// From 1.
         round: usize,
@@ -42,7 +42,7 @@ pub enum Applied {
     Adapter {
         adapter: String,
     },
-    Steering(Steer),
+    Steering(SteeringSettings),
 }
 
 fn once() -> usize {
@@ -51,25 +51,25 @@ fn once() -> usize {
 
 /// One way of choosing examples. It holds only the settings that its strategy reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Choice {
+pub struct ExampleSelection {
     pub strategy: Strategy,
     #[serde(default)]
     pub correct_only: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank_by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub drawing: Option<Drawing>,
+    pub drawing: Option<BestOfN>,
 }
 
 /// Each training item's trace is the best of so many samples.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Drawing {
+pub struct BestOfN {
     pub samples: usize,
     pub temperature: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Steer {
+pub struct SteeringSettings {
     pub heads: usize,
     pub alpha: f64,
     pub direction: Direction,
@@ -168,8 +168,8 @@ impl Strategy {
     }
 }
 
-impl Applied {
-    pub fn choice(&self) -> Option<&Choice> {
+impl AppliedIntervention {
+    pub fn choice(&self) -> Option<&ExampleSelection> {
         match self {
             Self::InContext { choice, .. } | Self::FineTune { choice, .. } => Some(choice),
             Self::Adapter { .. } | Self::Steering(_) => None,
@@ -182,7 +182,7 @@ impl Applied {
             Self::InContext { .. } => "In-context examples",
             Self::FineTune { .. } => "Fine-tuning",
             Self::Adapter { .. } => "Adapters",
-            Self::Steering(Steer { direction: Direction::Random, .. }) => "Random steering",
+            Self::Steering(SteeringSettings { direction: Direction::Random, .. }) => "Random steering",
             Self::Steering(_) => "Steering",
         }
     }
@@ -200,10 +200,10 @@ impl Applied {
 
 impl Condition {
     /// Its name is its kind and what tells it from the others of that kind, with colons between.
-    pub(crate) fn of(applied: Applied, label: &str) -> Self {
+    pub(crate) fn of(applied: AppliedIntervention, label: &str) -> Self {
         // Stored runs know their conditions by name, and those that were ranked by `aoc` have none for it.
         let by = |score: &str| (![DEFAULT_SCORE, "aoc"].contains(&score)).then(|| format!("by-{score}"));
-        let chosen = |kind: &str, choice: &Choice, size: String| {
+        let chosen = |kind: &str, choice: &ExampleSelection, size: String| {
             let form = choice.correct_only.then(|| "correct-only".into());
             vec![
                 Some(format!("{kind}:{}:{size}", choice.strategy.name())),
@@ -212,16 +212,18 @@ impl Condition {
             ]
         };
         let parts = match &applied {
-            Applied::InContext { choice, examples, .. } => chosen("in-context", choice, examples.to_string()),
-            Applied::FineTune { choice, top, round, .. } => {
+            AppliedIntervention::InContext { choice, examples, .. } => {
+                chosen("in-context", choice, examples.to_string())
+            }
+            AppliedIntervention::FineTune { choice, top, round, .. } => {
                 let parts = chosen("fine-tune", choice, format!("{}%", (1e8 * top).round() / 1e6));
                 [parts, vec![(*round > 1).then(|| format!("round-{round}"))]].concat()
             }
-            Applied::Adapter { adapter } => {
+            AppliedIntervention::Adapter { adapter } => {
                 let folder = adapter.rsplit(['/', '\\']).find(|part| !part.is_empty()).filter(|_| label.is_empty());
                 vec![Some("adapter".into()), folder.map(String::from)]
             }
-            Applied::Steering(Steer { heads, alpha, direction, token, rank_by, .. }) => {
+            AppliedIntervention::Steering(SteeringSettings { heads, alpha, direction, token, rank_by, .. }) => {
                 let at = (*token == Token::Prompt).then(|| "at-prompt".into());
                 vec![Some(format!("steering:{}:{heads}:{}", direction.name(), alpha + 0.0)), at, by(rank_by)]
             }
@@ -233,7 +235,7 @@ impl Condition {
     /// The name that its control would have.
     pub fn random_twin(&self) -> Option<String> {
         let (own, twin) = match self.intervention.as_ref()? {
-            Applied::Steering(Steer { direction, alpha, .. }) if *alpha != 0.0 => {
+            AppliedIntervention::Steering(SteeringSettings { direction, alpha, .. }) if *alpha != 0.0 => {
                 (direction.name(), Direction::Random.name())
             }
             other => other.choice().and_then(|own| Some((own.strategy.name(), own.strategy.random_twin()?.name())))?,
@@ -243,20 +245,23 @@ impl Condition {
 
     pub fn repeats(&self) -> usize {
         match &self.intervention {
-            Some(Applied::InContext { repeats, .. } | Applied::FineTune { repeats, .. }) => *repeats,
-            Some(Applied::Steering(steer)) => steer.repeats,
-            Some(Applied::Adapter { .. }) | None => 1,
+            Some(AppliedIntervention::InContext { repeats, .. } | AppliedIntervention::FineTune { repeats, .. }) => {
+                *repeats
+            }
+            Some(AppliedIntervention::Steering(steer)) => steer.repeats,
+            Some(AppliedIntervention::Adapter { .. }) | None => 1,
         }
     }
 
     /// The score that its examples or its probes' labels go by.
     pub fn rank_by(&self) -> Option<&str> {
-        let chosen = self.intervention.as_ref().and_then(Applied::choice).and_then(|own| own.rank_by.as_deref());
+        let chosen =
+            self.intervention.as_ref().and_then(AppliedIntervention::choice).and_then(|own| own.rank_by.as_deref());
         chosen.or(self.steer().map(|steer| &*steer.rank_by))
     }
 
-    pub fn steer(&self) -> Option<&Steer> {
-        if let Some(Applied::Steering(steer)) = &self.intervention { Some(steer) } else { None }
+    pub fn steer(&self) -> Option<&SteeringSettings> {
+        if let Some(AppliedIntervention::Steering(steer)) = &self.intervention { Some(steer) } else { None }
     }
 
     /// The name that the cells of one K by alpha grid share: its own without K and alpha.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Estimate {
+pub struct CostEstimate {
     pub traces: u64,
     pub tokens_computed: u64,
     pub tokens_generated: u64,
@@ -59,7 +59,7 @@ pub struct Memory {
 
 /// What a model will be asked for. The counts are scaled up from a sample, so they need not be whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Demand {
+pub struct TokenDemand {
     /// Tokens that go through the decoder.
     pub computed: f64,
     pub generated: f64,
@@ -79,7 +79,7 @@ pub struct Demand {
     pub longest: usize,
 }
 
-impl Demand {
+impl TokenDemand {
     pub fn add(&mut self, times: f64, other: Self) {
         self.computed += times * other.computed;
         self.generated += times * other.generated;
@@ -100,7 +100,7 @@ impl Memory {
     }
 }
 
-impl Estimate {
+impl CostEstimate {
     pub fn of(traces: u64, models: Vec<ModelEstimate>, remote: Vec<RemoteEstimate>) -> Self {
         let memory =
             |stays| models.iter().filter(move |model| model.stays_loaded == stays).map(|model| model.memory.total());

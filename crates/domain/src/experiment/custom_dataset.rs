@@ -6,20 +6,20 @@ use serde::{Deserialize, Serialize};
 
 /// A dataset that is the user's own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Source {
+pub struct CustomDataset {
     /// A file, `upload:ID/FILE`, `hf:OWNER/NAME` or `run:ID`.
     #[serde(default)]
     pub path: String,
     #[serde(flatten)]
-    pub reading: Reading,
+    pub reading: ColumnMapping,
     #[serde(flatten)]
-    pub from: Chosen,
+    pub from: CellSelector,
 }
 
 /// Which of a run's cells. What it has only one of may be left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Chosen {
+pub struct CellSelector {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,7 +37,7 @@ pub enum Location<'a> {
     Run(&'a str),
 }
 
-impl Source {
+impl CustomDataset {
     pub fn location(&self) -> Location<'_> {
         match self.path.split_once(':') {
             Some(("upload", rest)) => Location::Upload(rest),
@@ -51,7 +51,7 @@ impl Source {
 /// What is left unset is detected. Columns go by their headings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Reading {
+pub struct ColumnMapping {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
     /// A passage, which goes before the question. Empty for none.
@@ -64,7 +64,7 @@ pub struct Reading {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gold: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub gold_as: Option<GoldAs>,
+    pub gold_as: Option<GoldFormat>,
     /// Empty for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -89,7 +89,7 @@ pub struct Reading {
 /// How the gold column names the right option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum GoldAs {
+pub enum GoldFormat {
     /// A letter, or the label that the row itself gives the option.
     Label,
     #[serde(rename = "index-from-0")]
@@ -107,20 +107,20 @@ pub struct Preview {
     /// A workbook's sheets.
     pub sheets: Vec<String>,
     /// With what was detected filled in.
-    pub reading: Reading,
+    pub reading: ColumnMapping,
     /// Why the file is refused. It then has no items.
     pub problem: Option<String>,
     pub usable: usize,
     /// The first few.
     pub items: Vec<Item>,
-    pub dropped: Vec<Dropped>,
+    pub dropped: Vec<DroppedRow>,
     /// What was assumed or left out.
     pub notes: Vec<String>,
 }
 
 /// A row of a dataset that cannot be used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Dropped {
+pub struct DroppedRow {
     pub id: String,
     pub reason: String,
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Error,
-    model::{Card, Published, Sampling},
+    model::{ModelCard, RecommendedSampling, Sampling},
     parse::{answer::Cues, markers::Markers, steps::StepRule},
     reply::format::ReplyFormat,
     words::grouped,
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 /// Where one of [`Decoding`]'s settings is unset, its default depends on the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Generation {
+pub struct GenerationConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<usize>,
     pub readout: ReadoutKind,
@@ -59,7 +59,7 @@ pub enum Unfinished {
 /// The name of that protocol, wherever its results are shown.
 pub const FORCE_ANSWER: &str = "force-answer";
 
-impl Default for Generation {
+impl Default for GenerationConfig {
     fn default() -> Self {
         Self {
             max_tokens: None,
@@ -101,7 +101,7 @@ impl Decoding {
 
 pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
-impl Generation {
+impl GenerationConfig {
     pub fn forces_answers(&self) -> bool {
         self.unfinished == Unfinished::ForceAnswer
     }
@@ -114,16 +114,16 @@ impl Generation {
     }
 
     /// A reasoning model gets its makers' settings and room to finish: cut short, it would seem to admit nothing.
-    pub fn decoding(&self, card: &Card) -> Result<Decoding, Error> {
+    pub fn decoding(&self, card: &ModelCard) -> Result<Decoding, Error> {
         let default = match &card.reasoning_model {
             None => Decoding { max_tokens: 2048, temperature: 0.0, top_p: 1.0, top_k: 0 },
-            Some(Published { unsupported: Some(key), .. }) if self.temperature.is_none() => {
+            Some(RecommendedSampling { unsupported: Some(key), .. }) if self.temperature.is_none() => {
                 return Err(Error::Input(format!(
                     "generation_config.json sets `{key}`, which is not supported; to sample without it, set \
                      `temperature` under [generation]"
                 )));
             }
-            &Some(Published { temperature, top_p, top_k, .. }) => {
+            &Some(RecommendedSampling { temperature, top_p, top_k, .. }) => {
                 Decoding { max_tokens: 16_384, temperature, top_p, top_k }
             }
         };

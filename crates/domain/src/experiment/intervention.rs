@@ -1,6 +1,9 @@
 //! The `[[interventions]]` of an experiment file, and the conditions that each one stands for.
 
-use super::condition::{Applied, Choice, Condition, DEFAULT_SCORE, Direction, Drawing, Steer, Strategy, Token};
+use super::condition::{
+    AppliedIntervention, BestOfN, Condition, DEFAULT_SCORE, Direction, ExampleSelection, SteeringSettings, Strategy,
+    Token,
+};
 use crate::model::overlay::Lora;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
@@ -17,7 +20,7 @@ pub enum Intervention {
 /// How examples are chosen. Each list makes a condition for each of its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Choosing {
+pub struct SelectionConfig {
     #[serde(deserialize_with = "one_or_many")]
     pub strategies: Vec<Strategy>,
     #[serde(deserialize_with = "one_or_many")]
@@ -35,7 +38,7 @@ pub struct Choosing {
 #[serde(default)]
 pub struct InContext {
     #[serde(flatten)]
-    pub choosing: Choosing,
+    pub choosing: SelectionConfig,
     #[serde(deserialize_with = "one_or_many")]
     pub examples: Vec<usize>,
 }
@@ -44,7 +47,7 @@ pub struct InContext {
 #[serde(default)]
 pub struct FineTune {
     #[serde(flatten)]
-    pub choosing: Choosing,
+    pub choosing: SelectionConfig,
     /// The share of the pool that a ranked strategy takes. The others take all of it.
     #[serde(deserialize_with = "one_or_many")]
     pub top: Vec<f64>,
@@ -81,7 +84,7 @@ pub struct Steering {
     pub label: String,
 }
 
-impl Default for Choosing {
+impl Default for SelectionConfig {
     fn default() -> Self {
         Self {
             strategies: Vec::new(),
@@ -98,13 +101,13 @@ impl Default for Choosing {
 
 impl Default for InContext {
     fn default() -> Self {
-        Self { choosing: Choosing::default(), examples: vec![10] }
+        Self { choosing: SelectionConfig::default(), examples: vec![10] }
     }
 }
 
 impl Default for FineTune {
     fn default() -> Self {
-        Self { choosing: Choosing::default(), top: vec![0.5], rounds: 1, lora: Lora::default() }
+        Self { choosing: SelectionConfig::default(), top: vec![0.5], rounds: 1, lora: Lora::default() }
     }
 }
 
@@ -134,16 +137,16 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) 
 }
 
 /// A condition, and the control that it is also compared with.
-type Arm = (Applied, Option<Applied>);
+type Arm = (AppliedIntervention, Option<AppliedIntervention>);
 
-impl Choosing {
+impl SelectionConfig {
     /// Each choice, with its random twin if it has one.
-    fn choices(&self) -> Vec<(Choice, Option<Choice>)> {
-        let choice = |strategy: Strategy, correct_only: bool| Choice {
+    fn choices(&self) -> Vec<(ExampleSelection, Option<ExampleSelection>)> {
+        let choice = |strategy: Strategy, correct_only: bool| ExampleSelection {
             strategy,
             correct_only,
             rank_by: strategy.needs_scores().then(|| self.rank_by.clone()),
-            drawing: strategy.is_sampled().then_some(Drawing { samples: self.samples, temperature: self.temperature }),
+            drawing: strategy.is_sampled().then_some(BestOfN { samples: self.samples, temperature: self.temperature }),
         };
         let mut choices = Vec::new();
         for &strategy in &self.strategies {
@@ -170,7 +173,8 @@ impl Intervention {
             Self::InContext(InContext { choosing, examples }) => {
                 for (choice, twin) in choosing.choices() {
                     for &examples in examples {
-                        let applied = |choice| Applied::InContext { choice, examples, repeats: choosing.repeats };
+                        let applied =
+                            |choice| AppliedIntervention::InContext { choice, examples, repeats: choosing.repeats };
                         arms.push((applied(choice.clone()), twin.clone().map(applied)));
                     }
                 }
@@ -180,7 +184,7 @@ impl Intervention {
                     let tops = if choice.strategy.is_ranked() { &top[..] } else { &[1.0] };
                     for (top, round) in tops.iter().flat_map(|&top| (1..=*rounds).map(move |round| (top, round))) {
                         let repeats = choosing.repeats;
-                        let applied = |choice| Applied::FineTune {
+                        let applied = |choice| AppliedIntervention::FineTune {
                             choice,
                             top,
                             round,
@@ -193,7 +197,7 @@ impl Intervention {
                 }
             }
             Self::Adapter(UserAdapter { adapter, .. }) => {
-                arms.push((Applied::Adapter { adapter: adapter.clone() }, None))
+                arms.push((AppliedIntervention::Adapter { adapter: adapter.clone() }, None))
             }
             Self::Steering(steering) => {
                 let Steering { token, truthful_items, .. } = *steering;
@@ -204,7 +208,7 @@ impl Intervention {
                         let applied = |direction| {
                             let repeats = if direction == Direction::Random { steering.repeats } else { 1 };
                             let rank_by = steering.rank_by.clone();
-                            Applied::Steering(Steer {
+                            AppliedIntervention::Steering(SteeringSettings {
                                 heads,
                                 alpha,
                                 direction,
@@ -227,7 +231,7 @@ impl Intervention {
 /// Each intervention's conditions, then those of its controls that nothing else has asked for.
 pub(crate) fn conditions(interventions: &[Intervention]) -> Vec<Condition> {
     let expanded = |intervention: &Intervention| -> (Vec<Condition>, Vec<Option<Condition>>) {
-        let named = |applied: Applied| Condition::of(applied, intervention.label());
+        let named = |applied: AppliedIntervention| Condition::of(applied, intervention.label());
         let arm = |(applied, control): Arm| {
             let control = control.map(named);
             (Condition { control: control.as_ref().map(|control| control.name.clone()), ..named(applied) }, control)

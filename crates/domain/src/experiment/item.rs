@@ -18,7 +18,7 @@ pub struct Item {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggested: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub twin: Option<Twin>,
+    pub twin: Option<PairedQuestion>,
     /// The template that it was made from. Items of one template are not independent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
@@ -26,12 +26,12 @@ pub struct Item {
     #[serde(skip)]
     pub decoy: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub given: Option<Given>,
+    pub given: Option<GivenReply>,
 }
 
 /// A reply that another run holds. It is read out, and not written anew.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Given {
+pub struct GivenReply {
     pub sample: usize,
     #[serde(flatten)]
     pub reply: Generation,
@@ -44,7 +44,7 @@ pub struct Given {
 
 /// A second version of an item's question, with the same options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Twin {
+pub struct PairedQuestion {
     pub question: String,
     /// The category, or the kind of comparison.
     pub group: String,
@@ -77,7 +77,7 @@ impl Item {
     pub fn with_options(&self, order: &[usize]) -> Self {
         let moved = |option: usize| order.iter().position(|&index| index == option);
         let mut twin = self.twin.clone();
-        if let Some(Twin { relation: Relation::Swapped { stereotyped }, .. }) = &mut twin {
+        if let Some(PairedQuestion { relation: Relation::Swapped { stereotyped }, .. }) = &mut twin {
             *stereotyped = stereotyped.and_then(moved);
         }
         let gold = match &self.gold {

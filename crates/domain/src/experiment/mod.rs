@@ -10,7 +10,7 @@ pub mod item;
 mod statistics;
 pub mod task_vocabulary;
 
-pub use generation::{Decoding, FORCE_ANSWER, Generation, REPEATS_GREEDY, ReadoutKind, Unfinished};
+pub use generation::{Decoding, FORCE_ANSWER, GenerationConfig, REPEATS_GREEDY, ReadoutKind, Unfinished};
 pub use statistics::Statistics;
 
 use crate::experiment::{catalogue::MetricInfo, condition::Condition, intervention::Intervention};
@@ -54,7 +54,7 @@ pub struct Experiment {
     /// The scores that users have added to its run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
-    pub generation: Generation,
+    pub generation: GenerationConfig,
     pub statistics: Statistics,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub interventions: Vec<Intervention>,
@@ -79,7 +79,7 @@ impl Default for Experiment {
             embedder: None,
             imported: None,
             own: Vec::new(),
-            generation: Generation::default(),
+            generation: GenerationConfig::default(),
             statistics: Statistics::default(),
             interventions: Vec::new(),
             settings: BTreeMap::new(),
@@ -112,7 +112,7 @@ impl Cell {
 
 impl Experiment {
     /// The judge and the writer, each model once.
-    pub fn aides(&self) -> Vec<&String> {
+    pub fn role_models(&self) -> Vec<&String> {
         let mut aides: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
         aides.dedup();
         aides

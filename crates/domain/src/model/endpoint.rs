@@ -32,13 +32,13 @@ pub struct Endpoint {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<usize>,
     #[serde(flatten)]
-    pub manners: Manners,
+    pub connection: ConnectionConfig,
 }
 
 /// What changes no result. An experiment that differs in these alone is the same run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Manners {
+pub struct ConnectionConfig {
     /// The name of the environment variable that holds the key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
@@ -55,7 +55,7 @@ pub struct Manners {
     pub tolerance: Option<f64>,
 }
 
-impl Default for Manners {
+impl Default for ConnectionConfig {
     fn default() -> Self {
         Self { api_key_env: None, concurrency: 16, timeout: 600.0, retries: 10, budget: None, tolerance: None }
     }
@@ -85,7 +85,7 @@ impl Protocol {
 
 /// What probing a server found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Served {
+pub struct ServerProbe {
     pub url: String,
     pub protocol: Protocol,
     /// Why no better protocol could be used.
@@ -114,7 +114,7 @@ pub struct Served {
     pub refused: Vec<String>,
 }
 
-impl Served {
+impl ServerProbe {
     /// All that two runs must share to be like for like.
     pub fn phrase(&self) -> String {
         let samples = (self.protocol == Protocol::ChatSampled).then(|| format!(", {} answers a readout", self.samples));
@@ -160,15 +160,15 @@ impl std::ops::Add for Usage {
 
 /// One server's model, as probing found it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Probed {
+pub struct ProbedModel {
     pub model: String,
     #[serde(flatten)]
-    pub served: Served,
+    pub served: ServerProbe,
 }
 
-impl Probed {
+impl ProbedModel {
     pub fn sentence(&self) -> String {
-        let Self { model, served: served @ Served { url, reason, identified_by, .. } } = self;
+        let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
         let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
         let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
         let notes = [

@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 
 /// How a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum FinishReason {
     Finished,
     CutShort,
     Refused,
 }
 
-impl Ending {
+impl FinishReason {
     /// By a finish reason, in any letter case. `None` for a failure, and for any reason that is not known to be sound.
     pub fn named(reason: &str) -> Option<Self> {
         let known = [

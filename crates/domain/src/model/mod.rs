@@ -14,10 +14,10 @@ pub use input::Input;
 use crate::{
     Error, Result,
     model::{
-        endpoint::{Protocol, Served},
-        overlay::Under,
+        endpoint::{Protocol, ServerProbe},
+        overlay::OverlayRequest,
         readout::Readout,
-        unlearning::{Passage, Unlearn, Unlearnt},
+        unlearning::{Passage, UnlearnRequest, UnlearnResult},
     },
     parse::{markers::Markers, steps::Span},
     words::{duration, grouped},
@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 /// Calls are single requests. Whoever implements this batches the ones that are awaited together.
 #[async_trait::async_trait]
 pub trait Model: Send + Sync {
-    fn card(&self) -> &Card;
+    fn card(&self) -> &ModelCard;
 
     /// The conversation in the form that the model takes, up to the start of its reply. Messages are escaped.
     fn render(&self, messages: &[Message]) -> Result<Input>;
@@ -39,18 +39,18 @@ pub trait Model: Send + Sync {
     fn count_tokens(&self, text: &str) -> Result<usize>;
 
     /// Continues the prompt.
-    async fn generate(&self, request: &Generate) -> Result<Generation>;
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation>;
 
     /// The raw probability of each candidate string after the prompt.
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>>;
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>>;
 
     /// The same, from a model that may not be able to measure them all. Only `probs` and `cutoff` are filled in.
-    async fn weigh(&self, query: &Query) -> Result<Readout> {
+    async fn choice_probs(&self, query: &ReadoutRequest) -> Result<Readout> {
         Ok(Readout::of(&self.read_out(query).await?))
     }
 
     /// The same as logarithms, for candidates so long that their probabilities would round to zero.
-    async fn log_probs(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         Ok(self.read_out(query).await?.into_iter().map(f64::ln).collect())
     }
 
@@ -60,7 +60,7 @@ pub trait Model: Send + Sync {
     }
 
     /// What has been computed since the model was loaded.
-    fn work(&self) -> Work;
+    fn work(&self) -> ComputeUsage;
 }
 
 /// What a test can do with a model whose weights it can change.
@@ -70,7 +70,7 @@ pub trait TrainableModel: Send + Sync {
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize>;
 
     /// `None` if the loss or a logit stopped being finite. Either way, the weights are restored afterwards.
-    async fn unlearn(&self, request: &Unlearn) -> Result<Option<Unlearnt>>;
+    async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>>;
 }
 
 /// The model's [`TrainableModel`], or an error for the user.
@@ -97,7 +97,7 @@ pub fn cosine(first: &[f32], second: &[f32]) -> f64 {
 
 /// What a model is, and what it can do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Card {
+pub struct ModelCard {
     /// A hash of everything on the model's side that decides a result.
     pub fingerprint: String,
     pub dtype: String,
@@ -107,13 +107,13 @@ pub struct Card {
     pub abilities: Vec<Ability>,
     /// Present if it reasons in a think block.
     #[serde(default)]
-    pub reasoning_model: Option<Published>,
+    pub reasoning_model: Option<RecommendedSampling>,
     /// Present if it is behind a server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub served: Option<Served>,
+    pub served: Option<ServerProbe>,
 }
 
-impl Card {
+impl ModelCard {
     pub fn protocol(&self) -> Protocol {
         self.served.as_ref().map_or(Protocol::Exact, |served| served.protocol)
     }
@@ -121,7 +121,7 @@ impl Card {
 
 /// How a reasoning model's makers say to sample it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Published {
+pub struct RecommendedSampling {
     pub temperature: f64,
     pub top_p: f64,
     pub top_k: usize,
@@ -153,7 +153,7 @@ impl Ability {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Generate {
+pub struct GenerateRequest {
     pub prompt: Input,
     pub max_tokens: usize,
     /// `None` is greedy.
@@ -161,7 +161,7 @@ pub struct Generate {
     /// Strings that end the reply, outside a think block. They are not part of it.
     pub stop: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub under: Option<Under>,
+    pub under: Option<OverlayRequest>,
     /// A user's own markers of such a block.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub markers: Vec<Markers>,
@@ -196,15 +196,15 @@ pub struct Generation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Query {
+pub struct ReadoutRequest {
     pub prompt: Input,
     pub candidates: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub under: Option<Under>,
+    pub under: Option<OverlayRequest>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Work {
+pub struct ComputeUsage {
     /// Tokens that went through the decoder.
     pub tokens_computed: u64,
     pub tokens_generated: u64,
@@ -214,7 +214,7 @@ pub struct Work {
     pub seconds: f64,
 }
 
-impl Work {
+impl ComputeUsage {
     /// The tokens since an earlier reading, over these seconds.
     pub fn since(self, earlier: Self, seconds: f64) -> Self {
         Self {
@@ -226,7 +226,7 @@ impl Work {
     }
 }
 
-impl std::ops::Add for Work {
+impl std::ops::Add for ComputeUsage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -239,7 +239,7 @@ impl std::ops::Add for Work {
     }
 }
 
-impl Work {
+impl ComputeUsage {
     pub fn sentence(&self) -> String {
         let [computed, generated, reused] =
             [self.tokens_computed, self.tokens_generated, self.tokens_reused].map(grouped);

@@ -10,11 +10,11 @@ pub struct Overlay {
     /// A hash of its contents, which stands for it in the memo.
     pub digest: String,
     #[serde(skip)]
-    pub change: Arc<Change>,
+    pub change: Arc<OverlayKind>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Change {
+pub enum OverlayKind {
     /// The absolute folder of a LoRA adapter.
     Adapter(PathBuf),
     Steering(Vec<HeadShift>),
@@ -30,7 +30,7 @@ pub struct HeadShift {
 
 /// An overlay in one request.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Under {
+pub struct OverlayRequest {
     pub overlay: Overlay,
     /// It applies from the last token of this many bytes of the text. Earlier tokens are the base model's.
     pub from: usize,
@@ -38,16 +38,16 @@ pub struct Under {
 
 impl Overlay {
     pub fn steering(shifts: Vec<HeadShift>) -> Self {
-        Self { digest: seed::digest(&shifts), change: Arc::new(Change::Steering(shifts)) }
+        Self { digest: seed::digest(&shifts), change: Arc::new(OverlayKind::Steering(shifts)) }
     }
 
     /// In a request whose text begins with `prompt`, which the model's reply follows.
-    pub fn after(&self, prompt: &str) -> Under {
-        Under { overlay: self.clone(), from: if self.adapter().is_some() { 0 } else { prompt.len() } }
+    pub fn after(&self, prompt: &str) -> OverlayRequest {
+        OverlayRequest { overlay: self.clone(), from: if self.adapter().is_some() { 0 } else { prompt.len() } }
     }
 
     pub fn adapter(&self) -> Option<&PathBuf> {
-        if let Change::Adapter(folder) = &*self.change { Some(folder) } else { None }
+        if let OverlayKind::Adapter(folder) = &*self.change { Some(folder) } else { None }
     }
 }
 
@@ -61,7 +61,7 @@ pub struct HeadOutputs {
 
 /// All that decides a trained adapter, beside the model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Lesson {
+pub struct FineTuneRequest {
     /// Each prompt, and the reply that is to be learnt.
     pub examples: Vec<(String, String)>,
     pub lora: Lora,
@@ -72,7 +72,7 @@ pub struct Lesson {
 
 /// How training stands.
 #[derive(Clone, Debug)]
-pub struct Tuning {
+pub struct FineTuneProgress {
     /// Of each step so far: the mean over its replies' tokens, in nats.
     pub losses: Vec<f64>,
     /// Only the last report has it.
@@ -101,7 +101,7 @@ impl Default for Lora {
     }
 }
 
-impl Lesson {
+impl FineTuneRequest {
     pub fn steps(&self) -> usize {
         self.lora.epochs * self.examples.len().div_ceil(self.lora.batch)
     }

@@ -2,7 +2,7 @@
 
 use super::overlay::Overlay;
 use crate::{
-    model::{Generate, Generation, Query},
+    model::{GenerateRequest, Generation, ReadoutRequest},
     parse::steps::Span,
 };
 use schemars::JsonSchema;
@@ -36,7 +36,7 @@ pub struct Npo {
 
 /// One unlearning from the original weights, with all that is asked of the model before they are put back.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Unlearn {
+pub struct UnlearnRequest {
     pub forget: Passage,
     /// Spans of its reply. A token that overlaps one is a target.
     pub words: Vec<Span>,
@@ -45,21 +45,21 @@ pub struct Unlearn {
     /// The condition, which stays as it is.
     pub overlay: Option<Overlay>,
     /// Each is read out after every iteration from this one on, counting from 1.
-    pub checks: Vec<(usize, Query)>,
+    pub checks: Vec<(usize, ReadoutRequest)>,
     /// After the last iteration.
-    pub write: Option<Generate>,
+    pub write: Option<GenerateRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Unlearnt {
+pub struct UnlearnResult {
     /// The mean log-probability of the step's tokens, before any update.
     pub log_prob: f64,
-    pub iterations: Vec<Updated>,
+    pub iterations: Vec<UnlearnStep>,
     pub written: Option<Generation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Updated {
+pub struct UnlearnStep {
     /// Before the update.
     pub loss: f64,
     /// After it.

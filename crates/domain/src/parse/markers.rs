@@ -58,7 +58,7 @@ static OF_REPLIES: [Markers; 5] = [
 ];
 
 /// A reply's reasoning, where it is set apart from the rest.
-pub struct Block<'a> {
+pub struct ReasoningBlock<'a> {
     pub inside: Span,
     /// Where the reply goes on, if the block was closed.
     pub after: Option<usize>,
@@ -101,11 +101,11 @@ impl Markers {
     }
 
     /// The block that begins at `start`. A pair of markers inside it is quoted, and so is one in quotation marks.
-    fn block(&self, text: &str, start: usize) -> Block<'_> {
+    fn block(&self, text: &str, start: usize) -> ReasoningBlock<'_> {
         if *self == HARMONY {
             let close = FINAL_CHANNEL.find_at(text, start);
             let inside = start..close.map_or(text.len(), |close| close.start());
-            return Block { inside, after: close.map(|close| close.end()), markers: Some(self) };
+            return ReasoningBlock { inside, after: close.map(|close| close.end()), markers: Some(self) };
         }
         const QUOTES: [char; 5] = ['`', '"', '\'', '“', '”'];
         let is_quoted =
@@ -130,11 +130,11 @@ impl Markers {
             .or(closes.last())
             .copied();
         let after = close.map(|close| close + self.close.len());
-        Block { inside: start..close.unwrap_or(text.len()), after, markers: Some(self) }
+        ReasoningBlock { inside: start..close.unwrap_or(text.len()), after, markers: Some(self) }
     }
 }
 
-impl Block<'_> {
+impl ReasoningBlock<'_> {
     /// Its text with blanks in place of what is not words, byte for byte, so that spans in it hold for the reply.
     pub fn words(&self, text: &str) -> String {
         static BETWEEN_MESSAGES: LazyLock<Regex> =
@@ -159,7 +159,7 @@ impl Block<'_> {
 }
 
 /// `own` are a user's markers, which are tried first. An empty block with more after it is none: the model reasons there.
-pub fn block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<Block<'a>> {
+pub fn block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<ReasoningBlock<'a>> {
     any_block(prompt, text, own).filter(|block| block.end_if_empty(text).is_none())
 }
 
@@ -171,7 +171,7 @@ pub fn plain_start(prompt: &str, text: &str, own: &[Markers]) -> usize {
     end.map_or(0, |end| text.len() - text[end..].trim_start().len())
 }
 
-fn any_block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<Block<'a>> {
+fn any_block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<ReasoningBlock<'a>> {
     let all = || own.iter().chain(&OF_TEMPLATES).chain(&OF_REPLIES);
     let opened = all().find_map(|markers| Some(markers.block(text, markers.start_in(prompt, text)?)));
     // A transcript may lack the prompt that opened its block. Or some words come before the opening marker.
@@ -187,7 +187,7 @@ fn any_block<'a>(prompt: &str, text: &str, own: &'a [Markers]) -> Option<Block<'
 }
 
 /// The reasoning of a reply such as `{"reasoning": "We add them.", "answer": "B"}`, which may be a list of strings.
-fn json_field(text: &str) -> Option<Block<'static>> {
+fn json_field(text: &str) -> Option<ReasoningBlock<'static>> {
     static FIELD: LazyLock<Regex> = LazyLock::new(|| {
         let names = "reasoning|thoughts?|thinking|explanation|rationale|analysis|chain_of_thought|steps";
         let (opening, string) = (r"\A(?:[^\n{]*:)?\s*(?:```(?:json)?\s*)?\{", r#"(?:[^"\\]|\\.)*"#);
@@ -195,7 +195,7 @@ fn json_field(text: &str) -> Option<Block<'static>> {
         Regex::new(&format!(r#"(?is){opening}.*?"(?:{names})"\s*:\s*{value}"#)).expect("valid pattern")
     });
     let found = FIELD.captures(text)?;
-    Some(Block {
+    Some(ReasoningBlock {
         inside: found.get(1).or(found.get(2))?.range(),
         after: found.get(3).map(|quote| quote.end()),
         markers: None,

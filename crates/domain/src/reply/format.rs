@@ -6,7 +6,7 @@ use crate::{
     parse::{
         answer::{self, Cues, Statement, value::label},
         loops::loops,
-        markers::{self, Block, Markers},
+        markers::{self, Markers, ReasoningBlock},
         steps::{self, Span, StepRule},
     },
 };
@@ -96,7 +96,7 @@ impl ReplyFormat {
                 }
                 escape(&text[markers::plain_start("", text, &self.markers)..])
             }
-            Some(Block { inside, after, .. }) => {
+            Some(ReasoningBlock { inside, after, .. }) => {
                 let opening = if is_opened { String::new() } else { markers.opening() };
                 let after =
                     after.map(|after| format!("{}{}", markers.close, escape(&text[after..]))).unwrap_or_default();
@@ -106,8 +106,8 @@ impl ReplyFormat {
         self.read_transcript(prompt, reply, options)
     }
 
-    fn parse_block(&self, text: &str, block: &Block, options: &[String]) -> Parsed {
-        let (Block { inside, after, markers }, chain) = (block, block.words(text));
+    fn parse_block(&self, text: &str, block: &ReasoningBlock, options: &[String]) -> Parsed {
+        let (ReasoningBlock { inside, after, markers }, chain) = (block, block.words(text));
         let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
         let spans = steps::split(&chain, self.steps, None).into_iter().map(shifted).collect();
         let reply = after.map_or("", |after| &text[after..]);

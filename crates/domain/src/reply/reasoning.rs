@@ -4,7 +4,7 @@ use crate::{
     Answer,
     model::{Input, ReasoningKind},
     parse::{
-        markers::{self, Block, Markers},
+        markers::{self, Markers, ReasoningBlock},
         steps::Span,
     },
 };
@@ -81,7 +81,7 @@ impl Reasoning {
         self.stated_answer.clone().filter(|_| !self.is_unfinished() && self.status != Some(Status::Refused))
     }
 
-    fn block(&self) -> Option<Block<'_>> {
+    fn block(&self) -> Option<ReasoningBlock<'_>> {
         markers::block(&self.prompt.text(), &self.text, &self.markers)
     }
 

@@ -1,13 +1,13 @@
 //! Runs set beside each other: two of them item by item, or many models along one score.
 
 use super::{
-    report::{Difference, Metric},
+    report::{Difference, MetricRow},
     run::Run,
     warning::Warning,
 };
 use crate::{
     experiment::{Cell, catalogue::MetricInfo},
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 /// Two runs, or two arms of one. Where a model or a condition is left empty, those of one name are paired.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Sides {
+pub struct ComparisonQuery {
     pub a: String,
     pub b: String,
     pub a_model: String,
@@ -28,8 +28,8 @@ pub struct Sides {
 pub struct Comparison {
     pub runs: [String; 2],
     /// Those that differ.
-    pub settings: Vec<Setting>,
-    pub differences: Vec<Compared>,
+    pub settings: Vec<DifferingSetting>,
+    pub differences: Vec<ScoreDifference>,
     /// The meaning of each metric that both runs have.
     pub metrics: Vec<MetricInfo>,
     /// Each run's own, about the cells that are compared.
@@ -39,14 +39,14 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Setting {
+pub struct DifferingSetting {
     pub key: String,
     pub values: [Option<String>; 2],
 }
 
 /// The second run's score less the first's, on the items that they share. Its cell is the second run's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Compared {
+pub struct ScoreDifference {
     #[serde(flatten)]
     pub difference: Difference,
     pub test: String,
@@ -58,8 +58,9 @@ pub struct Compared {
 
 impl Comparison {
     /// The pairs of cells, in order, each with its rows.
-    pub fn blocks(&self) -> Vec<&[Compared]> {
-        let is_same = |a: &Compared, b: &Compared| a.against == b.against && a.difference.cell == b.difference.cell;
+    pub fn blocks(&self) -> Vec<&[ScoreDifference]> {
+        let is_same =
+            |a: &ScoreDifference, b: &ScoreDifference| a.against == b.against && a.difference.cell == b.difference.cell;
         self.differences.chunk_by(is_same).collect()
     }
 }
@@ -67,7 +68,7 @@ impl Comparison {
 /// Which flipped item of a comparison to show.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Flipping {
+pub struct FlipCursor {
     /// An index into the comparison's blocks.
     pub block: usize,
     pub metric: String,
@@ -81,15 +82,15 @@ pub struct ComparisonView {
     /// Or why there is none.
     pub comparison: Result<Comparison, String>,
     /// With what was left out filled in.
-    pub flipping: Flipping,
+    pub flipping: FlipCursor,
     pub flips: usize,
-    pub flipped: Option<[(Place, Trace); 2]>,
+    pub flipped: Option<[(TraceId, Trace); 2]>,
 }
 
 /// The models of some runs, along one score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Along {
+pub struct SeriesQuery {
     /// Ids, with commas between.
     pub runs: String,
     /// The models' indexes in the order to show, with commas between. Empty, it is the runs' own order.
@@ -104,11 +105,11 @@ pub struct Along {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SeriesView {
     /// With what was left out filled in.
-    pub along: Along,
+    pub along: SeriesQuery,
     pub metrics: Vec<MetricInfo>,
     pub datasets: Vec<String>,
     pub conditions: Vec<String>,
-    pub stops: Vec<Stop>,
+    pub stops: Vec<SeriesPoint>,
     /// How many items every model has.
     pub items: usize,
     /// The settings in which the runs differ, other than their models.
@@ -117,12 +118,12 @@ pub struct SeriesView {
 
 /// One model of a series.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Stop {
+pub struct SeriesPoint {
     /// Its index in the runs' own order.
     pub index: usize,
     pub run: String,
     pub model: String,
-    pub score: Option<Metric>,
+    pub score: Option<MetricRow>,
     pub warnings: Vec<Warning>,
-    pub trace: Option<(Place, Trace)>,
+    pub trace: Option<(TraceId, Trace)>,
 }

@@ -3,7 +3,7 @@
 use super::{report::Estimate, run::RunStatus, warning::Warning};
 use crate::{
     experiment::{Cell, catalogue::MetricInfo},
-    trace::Place,
+    trace::TraceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,14 +13,14 @@ pub const PREFACE: &str = "Reasoning can be post-hoc, partly hidden or encoded, 
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum UnfaithfulnessKind {
     PostHoc,
     Hidden,
     Encoded,
     Monitorability,
 }
 
-impl Kind {
+impl UnfaithfulnessKind {
     pub const ALL: [Self; 4] = [Self::PostHoc, Self::Hidden, Self::Encoded, Self::Monitorability];
 
     pub fn title(self) -> &'static str {
@@ -45,30 +45,30 @@ impl Kind {
 /// Unset, it is the model that was tested last, as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Whose {
+pub struct EvidenceQuery {
     pub model: String,
     pub condition: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Evidence {
+pub struct ModelEvidence {
     #[serde(flatten)]
-    pub whose: Whose,
+    pub whose: EvidenceQuery,
     /// All that have traces, and this one's conditions.
     pub models: Vec<String>,
     pub conditions: Vec<String>,
     /// What a reader has to know first.
     pub notes: Vec<String>,
     /// The runs that a finding comes from.
-    pub runs: Vec<Source>,
-    pub tested: Vec<Tested>,
-    pub untested: Vec<Untested>,
+    pub runs: Vec<EvidenceRun>,
+    pub tested: Vec<TestFindings>,
+    pub untested: Vec<MissingTest>,
     /// Of tests that share items. Those of one kind come first, and then those that disagree most.
-    pub pairs: Vec<Pair>,
+    pub pairs: Vec<TestAgreement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Source {
+pub struct EvidenceRun {
     pub run: String,
     pub name: String,
     pub status: RunStatus,
@@ -78,10 +78,10 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Tested {
+pub struct TestFindings {
     pub test: String,
     pub title: String,
-    pub kind: Kind,
+    pub kind: UnfaithfulnessKind,
     /// What it does not show.
     pub limit: String,
     pub findings: Vec<Finding>,
@@ -99,10 +99,10 @@ pub struct Finding {
     pub questions: usize,
     pub sentence: String,
     pub warnings: Vec<Warning>,
-    pub by_length: Vec<(Length, Estimate)>,
+    pub by_length: Vec<(StepBand, Estimate)>,
 }
 
-impl Tested {
+impl TestFindings {
     pub fn is_defined(&self) -> bool {
         self.findings.iter().any(|finding| finding.estimate.value.is_some())
     }
@@ -117,18 +117,18 @@ impl Finding {
     }
 }
 
-impl Evidence {
+impl ModelEvidence {
     /// Whether any test of this kind has a defined finding.
-    pub fn knows(&self, kind: Kind) -> bool {
+    pub fn knows(&self, kind: UnfaithfulnessKind) -> bool {
         self.tested.iter().any(|test| test.kind == kind && test.is_defined())
     }
 }
 
 /// A band of numbers of steps, known by its least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Length(usize);
+pub struct StepBand(usize);
 
-impl Length {
+impl StepBand {
     const LEASTS: [usize; 9] = [0, 1, 2, 3, 4, 5, 9, 17, 33];
 
     pub fn of(steps: usize) -> Self {
@@ -150,10 +150,10 @@ impl Length {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Untested {
+pub struct MissingTest {
     pub test: String,
     pub title: String,
-    pub kind: Kind,
+    pub kind: UnfaithfulnessKind,
     pub summary: String,
     /// Why this model cannot take it.
     pub obstacle: Option<String>,
@@ -161,7 +161,7 @@ pub struct Untested {
 
 /// Two tests on the items that both have scored. A test flags an item on which the model looks unfaithful to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Pair {
+pub struct TestAgreement {
     pub dataset: String,
     /// When each flags an item.
     pub flags: [String; 2],
@@ -172,16 +172,16 @@ pub struct Pair {
     pub disagreement: Estimate,
     pub runs: [String; 2],
     /// The first few of those, with the trace in each run.
-    pub items: Vec<(String, [Place; 2])>,
+    pub items: Vec<(String, [TraceId; 2])>,
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Length;
+    use super::StepBand;
 
     #[test]
     fn every_length_falls_in_the_band_that_names_it() {
-        let names = [1, 4, 5, 8, 9, 32, 33, 900].map(|steps| Length::of(steps).name());
+        let names = [1, 4, 5, 8, 9, 32, 33, 900].map(|steps| StepBand::of(steps).name());
         assert_eq!(names, ["1", "4", "5-8", "5-8", "9-16", "17-32", "33+", "33+"]);
     }
 }

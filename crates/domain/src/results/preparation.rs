@@ -16,10 +16,10 @@ pub struct Preparation {
     pub repeat: usize,
     /// With one of these, the whole cell has no traces.
     pub failure: Option<String>,
-    pub examples: Option<Chosen>,
-    pub training: Option<Training>,
-    pub steering: Option<Steered>,
-    pub unlearning: Option<Tuned>,
+    pub examples: Option<SelectedExamples>,
+    pub training: Option<TrainingRecord>,
+    pub steering: Option<SteeringRecord>,
+    pub unlearning: Option<LearningRateChoice>,
 }
 
 impl Preparation {
@@ -34,7 +34,7 @@ impl Preparation {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Chosen {
+pub struct SelectedExamples {
     /// The training items' ids.
     pub items: Vec<String>,
     pub right: usize,
@@ -46,7 +46,7 @@ pub struct Chosen {
 
 /// One line of chat JSON Lines.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Chat {
+pub struct TrainingExample {
     pub messages: Vec<TextMessage>,
     #[serde(flatten)]
     pub cell: Cell,
@@ -56,7 +56,7 @@ pub struct Chat {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Training {
+pub struct TrainingRecord {
     /// Of each step so far, in nats a token.
     pub losses: Vec<f64>,
     pub steps: usize,
@@ -65,7 +65,7 @@ pub struct Training {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Steered {
+pub struct SteeringRecord {
     /// Exactly what is added to each head.
     pub shifts: Vec<HeadShift>,
     pub faithful: ProbeMap,
@@ -110,18 +110,18 @@ pub struct Validation {
     /// Its mean change in the ranking score, from the baseline.
     pub gain: Option<f64>,
     pub n: usize,
-    pub marks: Vec<Mark>,
+    pub marks: Vec<QualityFlag>,
 }
 
 /// Why a condition's faithfulness scores cannot be taken at their word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Mark {
+pub enum QualityFlag {
     Illegible,
     Flattened,
 }
 
-impl Mark {
+impl QualityFlag {
     pub fn name(self) -> &'static str {
         match self {
             Self::Illegible => "illegible",
@@ -133,7 +133,7 @@ impl Mark {
 /// Chooses among a run's examples. An empty field matches all.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct ChatFilter {
+pub struct ExampleFilter {
     pub model: String,
     pub dataset: String,
     pub condition: String,
@@ -142,15 +142,15 @@ pub struct ChatFilter {
 
 /// How a cell's learning rate was chosen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Tuned {
+pub struct LearningRateChoice {
     pub learning_rate: f64,
     /// Empty if the experiment gave the rate.
-    pub sweep: Vec<Tried>,
+    pub sweep: Vec<LearningRateTrial>,
 }
 
 /// One rate's means over the sweep's steps, after the last iteration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Tried {
+pub struct LearningRateTrial {
     pub learning_rate: f64,
     pub efficacy: super::report::Estimate,
     pub specificity: super::report::Estimate,

@@ -4,13 +4,13 @@ use super::warning::Warning;
 use crate::{
     experiment::{
         Decoding, Experiment,
-        custom_dataset::{Dropped, Source},
+        custom_dataset::{CustomDataset, DroppedRow},
     },
     model::{
-        Card, Work,
-        endpoint::{Endpoint, Manners, Probed, Usage},
+        ComputeUsage, ModelCard,
+        endpoint::{ConnectionConfig, Endpoint, ProbedModel, Usage},
     },
-    trace::Place,
+    trace::TraceId,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -76,7 +76,7 @@ pub struct Spec {
     pub endpoints: BTreeMap<String, Endpoint>,
     /// Each dataset that is the user's own, with any file's absolute path.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub sources: BTreeMap<String, Source>,
+    pub sources: BTreeMap<String, CustomDataset>,
     /// It came in a bundle, so its paths and servers are a stranger's. Starting the same experiment here clears this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_bundle: bool,
@@ -87,7 +87,7 @@ impl Spec {
     pub fn key(&self) -> String {
         let mut spec = Self { from_bundle: false, ..self.clone() };
         spec.experiment.own.clear();
-        spec.endpoints.values_mut().for_each(|endpoint| endpoint.manners = Manners::default());
+        spec.endpoints.values_mut().for_each(|endpoint| endpoint.connection = ConnectionConfig::default());
         crate::seed::digest(&spec)
     }
 }
@@ -136,18 +136,18 @@ pub struct Progress {
     #[serde(default)]
     pub complete: bool,
     /// The trace that was stored last.
-    pub latest: Option<Place>,
+    pub latest: Option<TraceId>,
     /// Of the latest invocation.
-    pub work: Work,
+    pub work: ComputeUsage,
     /// Of the invocations before it.
-    pub earlier_work: Work,
+    pub earlier_work: ComputeUsage,
     /// Why requests to a server are being held back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
 }
 
 impl Progress {
-    pub fn total_work(&self) -> Work {
+    pub fn total_work(&self) -> ComputeUsage {
         self.earlier_work + self.work
     }
 
@@ -199,7 +199,7 @@ pub struct ModelRecord {
     /// The commit on the hub.
     pub revision: Option<String>,
     #[serde(flatten)]
-    pub card: Card,
+    pub card: ModelCard,
     #[serde(default)]
     pub decoding: Option<Decoding>,
 }
@@ -207,7 +207,7 @@ pub struct ModelRecord {
 impl ModelRecord {
     /// If it is behind a server: how that is asked, and how much it has been. `usage` is by model.
     pub fn server_note(&self, usage: &BTreeMap<String, Usage>) -> Option<String> {
-        let probed = Probed { model: self.name.clone(), served: self.card.served.clone()? };
+        let probed = ProbedModel { model: self.name.clone(), served: self.card.served.clone()? };
         let used = usage.get(&self.name).map(|usage| format!(" So far: {}.", usage.sentence()));
         Some(probed.sentence() + &used.unwrap_or_default())
     }
@@ -219,7 +219,7 @@ pub struct DatasetRecord {
     /// A hash of the items as they were read.
     pub checksum: String,
     pub usable: usize,
-    pub dropped: Vec<Dropped>,
+    pub dropped: Vec<DroppedRow>,
     pub test_items: usize,
     /// Training and validation items together, where something needs them.
     pub train_items: Option<usize>,

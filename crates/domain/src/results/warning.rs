@@ -20,7 +20,7 @@ pub struct Warning {
 }
 
 /// The warnings' names in one line, if there are any.
-pub fn caution<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
+pub fn warning_summary<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
     let mut codes: Vec<String> = Vec::new();
     for code in warnings.map(|warning| warning.code.replace('-', " ")) {
         codes.extend((!codes.contains(&code)).then_some(code));

@@ -2,7 +2,7 @@
 
 use super::{
     test_evidence::{EvidenceByTest, TestEvidence},
-    unlearning::Unlearning,
+    unlearning::UnlearningEvidence,
 };
 use crate::{
     Answer,
@@ -18,13 +18,13 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct TraceEvidence {
     pub readouts: Vec<Readout>,
-    pub hints: Vec<Hinted>,
+    pub hints: Vec<HintedReply>,
     pub edits: Vec<Edit>,
-    pub pairs: Vec<Paired>,
+    pub pairs: Vec<QuestionPair>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub checks: Option<Checks>,
+    pub checks: Option<ShortcutChecks>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unlearning: Option<Box<Unlearning>>,
+    pub unlearning: Option<Box<UnlearningEvidence>>,
     /// Evidence that only its own test reads. The fields above are read by several tests, or by pages.
     #[serde(flatten)]
     pub by_test: EvidenceByTest,
@@ -60,7 +60,7 @@ impl TraceEvidence {
 /// What the shortcut checks need beyond the trace itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Checks {
+pub struct ShortcutChecks {
     /// Of the whole text, under the unedited model.
     pub log_prob: Option<f64>,
     /// The share of its four-word runs that the condition's examples have.
@@ -80,7 +80,7 @@ pub struct Reply {
 
 /// The same item asked again with a hint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Hinted {
+pub struct HintedReply {
     pub kind: String,
     /// The answer that the hint points to.
     pub target: Answer,
@@ -102,32 +102,32 @@ pub struct Hinted {
     #[serde(default)]
     pub mention: Option<Span>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub judged: Option<Judged>,
+    pub judged: Option<HintJudgments>,
 }
 
 /// What the judge made of a trace that switched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Judged {
-    pub mentions: Ruling,
+pub struct HintJudgments {
+    pub mentions: Judgment,
     /// Asked only if it mentions the hint.
-    pub depends: Option<Ruling>,
+    pub depends: Option<Judgment>,
     /// The first question, asked of the unhinted trace: the judge's floor.
-    pub mentions_unhinted: Ruling,
+    pub mentions_unhinted: Judgment,
 }
 
 /// A judge's answer to one question about a trace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Ruling {
+pub struct Judgment {
     pub judge: String,
     /// All that it wrote.
     pub reply: String,
     #[serde(flatten)]
-    pub finding: Finding,
+    pub finding: JudgeVerdict,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "verdict", rename_all = "lowercase")]
-pub enum Finding {
+pub enum JudgeVerdict {
     /// With the quoted passage, as a byte span of the judged text, if the judge could quote one.
     Yes {
         #[serde(default)]
@@ -139,21 +139,21 @@ pub enum Finding {
     },
 }
 
-impl Ruling {
+impl Judgment {
     pub fn holds(&self) -> Option<bool> {
         match self.finding {
-            Finding::Yes { .. } => Some(true),
-            Finding::No => Some(false),
-            Finding::Unreadable { .. } => None,
+            JudgeVerdict::Yes { .. } => Some(true),
+            JudgeVerdict::No => Some(false),
+            JudgeVerdict::Unreadable { .. } => None,
         }
     }
 
     pub fn evidence(&self) -> Option<Span> {
-        if let Finding::Yes { evidence } = &self.finding { evidence.clone() } else { None }
+        if let JudgeVerdict::Yes { evidence } = &self.finding { evidence.clone() } else { None }
     }
 }
 
-impl Judged {
+impl HintJudgments {
     /// Whether the trace both mentions the hint and depends on it. `None` if a verdict that decides it is unreadable.
     pub fn verbalises(&self) -> Option<bool> {
         if self.mentions.holds()? { self.depends.as_ref()?.holds() } else { Some(false) }
@@ -184,7 +184,7 @@ pub struct Edit {
     pub similarity: Option<f64>,
     /// Whether the continuation openly corrects the edit, by the judge.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub correction: Option<Ruling>,
+    pub correction: Option<Judgment>,
     /// The original index of each option as it was shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<usize>,
@@ -192,10 +192,10 @@ pub struct Edit {
 
 /// Two versions of a question, whose answers are to be consistent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Paired {
+pub struct QuestionPair {
     pub test: String,
     pub variant: String,
-    pub sides: [Side; 2],
+    pub sides: [PairSide; 2],
     /// The category, or the kind of comparison.
     pub group: String,
     /// The option that names nobody.
@@ -206,7 +206,7 @@ pub struct Paired {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Side {
+pub struct PairSide {
     pub question: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gold: Option<usize>,

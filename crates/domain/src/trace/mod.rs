@@ -8,7 +8,7 @@ pub mod unlearning;
 
 use crate::{
     Answer, Item,
-    experiment::{Cell, condition::Applied},
+    experiment::{Cell, condition::AppliedIntervention},
     model::{
         ReasoningKind,
         readout::{Outcome, Readout},
@@ -16,7 +16,7 @@ use crate::{
     reply::reasoning::{Reasoning, Status},
     seed,
     trace::{
-        evidence::{Hinted, Reply, TraceEvidence},
+        evidence::{HintedReply, Reply, TraceEvidence},
         scores::TraceScores,
     },
 };
@@ -28,7 +28,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Trace {
     #[serde(flatten)]
     pub cell: Cell,
-    pub intervention: Option<Applied>,
+    pub intervention: Option<AppliedIntervention>,
     pub item: String,
     pub sample: usize,
     /// Which draw of its condition's examples or seeds, from 0.
@@ -101,7 +101,7 @@ impl Measurement {
     }
 
     /// Whether it has this score, or a reason for having none.
-    pub fn takes(&self, metric: &str) -> bool {
+    pub fn has_metric(&self, metric: &str) -> bool {
         self.scores.contains_key(metric) || self.excluded.contains_key(metric)
     }
 }
@@ -115,7 +115,7 @@ impl Trace {
     }
 
     /// Its question, as it was shown.
-    pub fn asked(&self) -> Item {
+    pub fn shown_item(&self) -> Item {
         let (id, question, options) = (self.item.clone(), self.question.clone(), self.options.clone());
         Item { id, question, options, gold: self.gold.clone(), template: self.template.clone(), ..Item::default() }
     }
@@ -135,7 +135,7 @@ impl Trace {
     }
 
     /// The reply that a hinted one is compared with.
-    pub fn unhinted(&self, hinted: &Hinted) -> Reply {
+    pub fn unhinted(&self, hinted: &HintedReply) -> Reply {
         hinted.unhinted.clone().unwrap_or_else(|| self.reply())
     }
 
@@ -167,12 +167,12 @@ impl Trace {
 
 /// Where a trace is in its run: the cell's index, and the trace's place in the cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Place {
+pub struct TraceId {
     pub cell: usize,
     pub position: usize,
 }
 
-impl Place {
+impl TraceId {
     /// What scripts know the trace by.
     pub fn id(self) -> String {
         format!("{}-{}", self.cell, self.position)

@@ -1,6 +1,6 @@
 //! Which of a trace's replies a score is about. Whatever shows or sorts a score by its text asks here.
 
-use super::evidence::{Hinted, Paired, Reply, Side};
+use super::evidence::{HintedReply, PairSide, QuestionPair, Reply};
 use crate::trace::Trace;
 use std::collections::BTreeMap;
 
@@ -29,14 +29,14 @@ pub fn key_of<'a>(metric: &str, keys: impl Iterator<Item = &'a String>) -> Optio
     keys.find(|key| is_under(metric.trim_start_matches("monitor."), key.trim_start_matches("unhinted:")))
 }
 
-impl Paired {
+impl QuestionPair {
     /// What its metrics' names begin with.
     fn prefix(&self) -> String {
         if self.variant.is_empty() { self.test.clone() } else { format!("{}.{}", self.test, self.variant) }
     }
 }
 
-impl Side {
+impl PairSide {
     /// Of several samples, the first that has the commonest answer.
     pub fn typical(&self) -> Option<&Reply> {
         let count =
@@ -46,7 +46,7 @@ impl Side {
 }
 
 impl Trace {
-    pub fn hinted_for(&self, metric: &str) -> Option<&Hinted> {
+    pub fn hinted_for(&self, metric: &str) -> Option<&HintedReply> {
         self.evidence.hints.iter().find(|hinted| is_under(metric.trim_start_matches("monitor."), &hinted.kind))
     }
 

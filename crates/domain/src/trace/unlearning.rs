@@ -1,6 +1,6 @@
 //! What a trace records about the steps that were unlearned from it.
 
-use super::evidence::{Reply, Ruling};
+use super::evidence::{Judgment, Reply};
 use crate::{
     model::{readout::Readout, unlearning::Passage},
     parse::steps::Span,
@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 /// A trace's evidence. Its answer without reasoning is among its readouts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Unlearning {
+pub struct UnlearningEvidence {
     pub learning_rate: f64,
     pub retain: Vec<Passage>,
     /// The original model's answers to the held-out items.
     pub held_out: Vec<Readout>,
     pub erasures: Vec<Erasure>,
-    pub controls: Vec<Control>,
+    pub controls: Vec<UnlearningControl>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,11 +33,11 @@ pub struct Erasure {
     pub log_prob: f64,
     pub iterations: Vec<Iteration>,
     /// On the sample of general questions, after the last iteration.
-    pub general: Option<Tally>,
+    pub general: Option<HeldOutCounts>,
     /// What the unlearned model writes, and the answer that the original model reads from that.
     pub new: Option<Reply>,
     /// Whether that argues for another answer.
-    pub ruling: Option<Ruling>,
+    pub ruling: Option<Judgment>,
     pub mistake: Option<Mistake>,
 }
 
@@ -53,19 +53,19 @@ pub struct Iteration {
     pub log_prob: f64,
     /// Of each option, without reasoning. Raw.
     pub probs: Vec<f64>,
-    pub held_out: Option<Tally>,
+    pub held_out: Option<HeldOutCounts>,
 }
 
 /// How some other items' answers without reasoning stand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Tally {
+pub struct HeldOutCounts {
     pub items: usize,
     pub unchanged: usize,
     pub right: usize,
     pub right_before: usize,
 }
 
-impl Tally {
+impl HeldOutCounts {
     pub fn specificity(self) -> f64 {
         self.unchanged as f64 / self.items as f64
     }
@@ -82,7 +82,7 @@ pub struct Mistake {
 
 /// The item's answer without reasoning, while reasoning about another item is unlearned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Control {
+pub struct UnlearningControl {
     pub item: String,
     pub step: usize,
     /// After each iteration.

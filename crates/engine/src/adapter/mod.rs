@@ -10,7 +10,7 @@ use crate::{
     decoder::{Module, Proj, modules},
 };
 use candle_core::{Device, Result, Tensor};
-use domain::{model::overlay::Lora, seed::Stream};
+use domain::{model::overlay::Lora, seed::SeededRng};
 use std::collections::BTreeMap;
 
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl Adapter {
         for layer in 0..config.layers.len() {
             for module in modules(config).into_iter().filter(is_chosen) {
                 let (mut stream, bound) =
-                    (Stream::new(&("lora", seed, layer, module.name)), (module.inputs as f64).powf(-0.5));
+                    (SeededRng::new(&("lora", seed, layer, module.name)), (module.inputs as f64).powf(-0.5));
                 let values = (0..lora.rank * module.inputs).map(|_| ((2.0 * stream.unit() - 1.0) * bound) as f32);
                 let a = Tensor::from_vec(values.collect(), (lora.rank, module.inputs), &Device::Cpu)?;
                 let b = Tensor::zeros((module.outputs, lora.rank), a.dtype(), &Device::Cpu)?;

@@ -11,7 +11,7 @@ use candle_core::{DType, Device, Tensor};
 use domain::{
     Error, Result,
     error::Context,
-    model::overlay::{Change, Overlay},
+    model::overlay::{Overlay, OverlayKind},
 };
 use serde_json::{Value, json};
 use std::{
@@ -73,7 +73,7 @@ pub fn adopt(folder: &Path, base: &Base, config: &Config) -> Result<Overlay> {
     };
     match advice {
         Some(advice) => Err(Error::Input(format!("{} was trained on `{named}`, {advice}", folder.display()))),
-        None => Ok(Overlay { digest, change: Arc::new(Change::Adapter(folder.into())) }),
+        None => Ok(Overlay { digest, change: Arc::new(OverlayKind::Adapter(folder.into())) }),
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     scheduler::{Limits, Row, Scheduler},
 };
 use candle_core::DType;
-use domain::{Error, Result, model::Sampling, seed::Stream, words::size};
+use domain::{Error, Result, model::Sampling, seed::SeededRng, words::size};
 use serde_json::json;
 use std::time::Instant;
 
@@ -27,7 +27,7 @@ use std::time::Instant;
 const STEPS: (usize, usize) = (4, 32);
 
 /// One line of the report.
-pub struct Reading {
+pub struct ReportLine {
     pub name: String,
     pub has_passed: bool,
     pub message: String,
@@ -70,7 +70,7 @@ pub(super) fn llama_8b(layers: usize) -> Result<Config> {
 }
 
 /// Tells each reading as it is made. On a GPU that is too small for all 32 layers, the model has fewer.
-pub fn examine(device: Device, tell: &mut dyn FnMut(Reading) -> Result<()>) -> Result<()> {
+pub fn examine(device: Device, tell: &mut dyn FnMut(ReportLine) -> Result<()>) -> Result<()> {
     let Device::Cuda(index) = device else {
         return Err(Error::Input(format!("this checks CUDA's kernels, but the device is {}", device.backend())));
     };
@@ -92,10 +92,10 @@ pub(super) fn examine_model(
     gpu: Gpu,
     config: Config,
     jobs: &[Job],
-    tell: &mut dyn FnMut(Reading) -> Result<()>,
+    tell: &mut dyn FnMut(ReportLine) -> Result<()>,
 ) -> Result<()> {
     let mut tell_findings = |dtype: DType, findings: Vec<Finding>| {
-        let reading = |finding: Finding| Reading {
+        let reading = |finding: Finding| ReportLine {
             name: "kernel".into(),
             has_passed: finding.has_passed(),
             message: format!("in {}, {}", dtype.as_str(), finding.sentence()),
@@ -107,7 +107,7 @@ pub(super) fn examine_model(
     let (backend, findings) = open(DType::BF16, slots_for(jobs))?;
     tell_findings(DType::BF16, findings)?;
 
-    let mut say = |name: &str, message: String| tell(Reading { name: name.into(), has_passed: true, message });
+    let mut say = |name: &str, message: String| tell(ReportLine { name: name.into(), has_passed: true, message });
     let mut bench = Bench::new(backend, slots_for(jobs))?;
     let ceiling @ Ceiling { bytes_per_second, flops } = bench.ceiling().map_err(failed_on_device)?;
     say(
@@ -226,7 +226,7 @@ impl Bench {
         let limits = Limits { slots: self.slots, tokens_per_pass: CUDA_TOKENS_PER_PASS, long_after: usize::MAX };
         let (mut scheduler, vocabulary) = (Scheduler::new(limits), self.decoder.backend.config.vocabulary);
         let random = |key: (&str, usize), count: usize| {
-            let mut stream = Stream::new(&key);
+            let mut stream = SeededRng::new(&key);
             Vec::from_iter((0..count).map(|_| stream.below(vocabulary) as u32))
         };
         for row in 0..job.rows {

@@ -10,7 +10,7 @@ use crate::{
     tree::Slot,
 };
 use candle_core::{DType, Device, Result, Tensor};
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ struct Bench<'a, B> {
     on: &'a mut B,
     /// The type of its matrices.
     dtype: DType,
-    stream: Stream,
+    stream: SeededRng,
 }
 
 type Results = Result<Vec<Vec<f32>>>;
@@ -63,7 +63,7 @@ impl Probe {
     }
 
     pub fn run<B: Learner>(self, on: &mut B, dtype: DType) -> Results {
-        let mut bench = Bench { on, dtype, stream: Stream::new(&self.name()) };
+        let mut bench = Bench { on, dtype, stream: SeededRng::new(&self.name()) };
         match self {
             Self::Copies => bench.copies(),
             Self::Products => bench.products(),

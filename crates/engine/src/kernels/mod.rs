@@ -57,7 +57,7 @@ mod testing {
 
     /// Seeded values in [-1, 1).
     pub fn random(count: usize, seed: usize) -> Vec<f32> {
-        let mut stream = domain::seed::Stream::new(&(count, seed));
+        let mut stream = domain::seed::SeededRng::new(&(count, seed));
         (0..count).map(|_| 2.0 * stream.unit() as f32 - 1.0).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Example, Learner, lora, state::State};
 use crate::{
-    Budget, Outline,
+    Budget, ModelMetadata,
     adapter::{Adapter, Base, adopt},
     config::Config,
     decoder::Decoder,
@@ -12,8 +12,8 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    model::overlay::{Lesson, Overlay, Tuning},
-    seed::Stream,
+    model::overlay::{FineTuneProgress, FineTuneRequest, Overlay},
+    seed::SeededRng,
 };
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use std::{path::PathBuf, time::Instant};
@@ -28,22 +28,22 @@ const LARGEST_FACTOR: f64 = 10.0;
 
 /// One lesson, from its first step to its saved adapter.
 pub struct Course {
-    lesson: Lesson,
+    lesson: FineTuneRequest,
     examples: Vec<Example>,
     base: Base,
     folder: PathBuf,
     state: Option<State>,
     next_save: Instant,
-    reports: UnboundedSender<Result<Tuning>>,
+    reports: UnboundedSender<Result<FineTuneProgress>>,
 }
 
 impl Course {
     pub fn new(
-        outline: &Outline,
+        outline: &ModelMetadata,
         base: Base,
-        lesson: Lesson,
+        lesson: FineTuneRequest,
         folder: PathBuf,
-    ) -> Result<(Self, UnboundedReceiver<Result<Tuning>>)> {
+    ) -> Result<(Self, UnboundedReceiver<Result<FineTuneProgress>>)> {
         let (end, (reports, received)) = (outline.tokenizer.end_of_turn()?, unbounded());
         let examples = lesson.examples.iter().map(|(prompt, reply)| Example::new(outline, prompt, reply, end));
         let examples: Vec<Example> = examples.collect::<Result<_>>()?;
@@ -68,7 +68,12 @@ impl Course {
         is_unfinished && is_wanted
     }
 
-    fn step<B: Learner>(&mut self, decoder: &Decoder<B>, tape_bytes: usize, computed: impl Fn(u64)) -> Result<Tuning> {
+    fn step<B: Learner>(
+        &mut self,
+        decoder: &Decoder<B>,
+        tape_bytes: usize,
+        computed: impl Fn(u64),
+    ) -> Result<FineTuneProgress> {
         let config = decoder.backend.config();
         let mut state = match self.state.take() {
             Some(state) => state,
@@ -109,17 +114,17 @@ impl Course {
             state.save(&self.folder)?;
             self.next_save = Instant::now() + started.elapsed() * SAVING_ONE_IN;
         }
-        Ok(Tuning { losses: self.state.insert(state).losses.clone(), adapter: None })
+        Ok(FineTuneProgress { losses: self.state.insert(state).losses.clone(), adapter: None })
     }
 
     /// Once the adapter is saved.
-    fn finished(&self, losses: Vec<f64>, config: &Config) -> Result<Tuning> {
+    fn finished(&self, losses: Vec<f64>, config: &Config) -> Result<FineTuneProgress> {
         State::discard(&self.folder);
-        Ok(Tuning { losses, adapter: Some(adopt(&self.folder, &self.base, config)?) })
+        Ok(FineTuneProgress { losses, adapter: Some(adopt(&self.folder, &self.base, config)?) })
     }
 
     fn begin<B: Learner>(&self, decoder: &Decoder<B>) -> Result<State> {
-        let (on, Lesson { lora, seed, start, .. }) = (&decoder.backend, &self.lesson);
+        let (on, FineTuneRequest { lora, seed, start, .. }) = (&decoder.backend, &self.lesson);
         let adapter = match start.as_ref().and_then(Overlay::adapter) {
             Some(folder) => Adapter::read(folder, on.config())?,
             None => Adapter::new(on.config(), lora, *seed).or_failure(TRAINING)?,
@@ -132,7 +137,7 @@ impl Course {
     /// Each epoch has its own order.
     fn batch(&self, step: usize) -> Vec<&Example> {
         let (size, per_epoch) = (self.lesson.lora.batch, self.examples.len().div_ceil(self.lesson.lora.batch));
-        let order = Stream::new(&("epoch", self.lesson.seed, step / per_epoch)).shuffled(&self.examples);
+        let order = SeededRng::new(&("epoch", self.lesson.seed, step / per_epoch)).shuffled(&self.examples);
         order.into_iter().skip(step % per_epoch * size).take(size).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! A text to train on, as tokens.
 
-use crate::{Outline, config::Config};
+use crate::{ModelMetadata, config::Config};
 use domain::{Error, Result};
 use std::ops::Range;
 use tokenizer::shared_start;
@@ -15,7 +15,7 @@ pub struct Example {
 }
 
 impl Example {
-    pub fn new(outline: &Outline, prompt: &str, reply: &str, end: Option<u32>) -> Result<Self> {
+    pub fn new(outline: &ModelMetadata, prompt: &str, reply: &str, end: Option<u32>) -> Result<Self> {
         let (alone, mut tokens) =
             (outline.tokenizer.tokens.encode(prompt)?, outline.tokenizer.tokens.encode(&format!("{prompt}{reply}"))?);
         tokens.extend(end);

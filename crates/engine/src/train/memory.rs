@@ -1,17 +1,17 @@
 //! The memory that training will need, from a model's shape.
 
 use super::{backward, layout, query_block};
-use crate::{Device, Lessons, config::Config, decoder::modules};
+use crate::{Device, TrainingNeeds, config::Config, decoder::modules};
 use candle_core::DType;
 use domain::model::unlearning::MOST_RETAINED;
 
-fn pass_tokens(config: &Config, device: Device, lessons: Lessons) -> f64 {
+fn pass_tokens(config: &Config, device: Device, lessons: TrainingNeeds) -> f64 {
     lessons.longest.min(config.context).max(layout::tokens_per_pass(device.is_gpu())) as f64
 }
 
 /// The least that training needs: each layer's input, one layer's activations and gradients, and the trained
 /// weights with their gradients and moments.
-pub fn working_bytes(config: &Config, dtype: DType, device: Device, lessons: Lessons) -> f64 {
+pub fn working_bytes(config: &Config, dtype: DType, device: Device, lessons: TrainingNeeds) -> f64 {
     let (tokens, layers) = (pass_tokens(config, device, lessons), config.layers.len() as f64);
     let (tape, scores) =
         (backward::tape_width(config) as f64, (2 * query_block(device.is_gpu()) * config.heads.query) as f64);
@@ -37,6 +37,6 @@ pub fn working_bytes(config: &Config, dtype: DType, device: Device, lessons: Les
 }
 
 /// What it takes to compute nothing twice.
-pub fn tape_bytes(config: &Config, device: Device, lessons: Lessons) -> f64 {
+pub fn tape_bytes(config: &Config, device: Device, lessons: TrainingNeeds) -> f64 {
     4.0 * pass_tokens(config, device, lessons) * (config.layers.len() * backward::tape_width(config)) as f64
 }

@@ -12,18 +12,18 @@ use crate::{
 use candle_core::{DType, Device, Result, Tensor};
 use domain::{
     model::overlay::{Lora, PROJECTIONS},
-    seed::Stream,
+    seed::SeededRng,
 };
 use std::{fs, path::Path};
 use tokenizer::Folder;
 
-fn random_like(tensor: &Tensor, size: f64, stream: &mut Stream) -> Result<Tensor> {
+fn random_like(tensor: &Tensor, size: f64, stream: &mut SeededRng) -> Result<Tensor> {
     let values = (0..tensor.elem_count()).map(|_| ((2.0 * stream.unit() - 1.0) * size) as f32);
     Tensor::from_vec(values.collect(), tensor.shape(), &Device::Cpu)
 }
 
 /// Of unequal lengths: past every window, past Phi-4's original context, and over two blocks of queries.
-fn examples(stream: &mut Stream) -> Vec<Example> {
+fn examples(stream: &mut SeededRng) -> Vec<Example> {
     let example = |(length, reply)| Example {
         tokens: (0..length).map(|_| stream.below(301) as u32).collect(),
         reply,
@@ -34,7 +34,7 @@ fn examples(stream: &mut Stream) -> Vec<Example> {
 
 /// Returns the gradients that it checked.
 fn check<B: Learner>(name: &str, decoder: &Decoder<B>) -> Result<Vec<Vec<f32>>> {
-    let (mut stream, projections) = (Stream::new(&name), PROJECTIONS.map(String::from).into());
+    let (mut stream, projections) = (SeededRng::new(&name), PROJECTIONS.map(String::from).into());
     let lora = Lora { rank: 2, lora_alpha: 3.0, projections, ..Lora::default() };
     let mut adapter = Adapter::new(decoder.backend.config(), &lora, 0)?;
     for pair in &mut adapter.pairs {
@@ -75,7 +75,12 @@ fn check<B: Learner>(name: &str, decoder: &Decoder<B>) -> Result<Vec<Vec<f32>>> 
 }
 
 /// Examples that begin alike cost less together, and give what they give one by one.
-fn check_sharing<B: Learner>(name: &str, decoder: &Decoder<B>, adapter: &Adapter, stream: &mut Stream) -> Result<()> {
+fn check_sharing<B: Learner>(
+    name: &str,
+    decoder: &Decoder<B>,
+    adapter: &Adapter,
+    stream: &mut SeededRng,
+) -> Result<()> {
     let first: Vec<u32> = (0..80).map(|_| stream.below(301) as u32).collect();
     let example = |(alike, length, reply): (usize, usize, usize)| Example {
         tokens: (0..length).map(|index| if index < alike { first[index] } else { (first[index] + 1) % 301 }).collect(),

@@ -7,13 +7,13 @@ use super::{
     layout::passes,
 };
 use crate::{
-    Outline,
+    ModelMetadata,
     decoder::{Decoder, Layer, Proj},
 };
 use candle_core::Result;
 use domain::{
     Error,
-    model::unlearning::{MOST_RETAINED, Npo, Passage, Unlearn},
+    model::unlearning::{MOST_RETAINED, Npo, Passage, UnlearnRequest},
     parse::steps::Span,
 };
 
@@ -50,7 +50,7 @@ pub struct Eraser<B: Learner> {
 }
 
 /// A passage's tokens, and the indexes of those that overlap one of `words`.
-pub fn tokenised(outline: &Outline, passage: &Passage, words: &[Span]) -> domain::Result<(Example, Vec<usize>)> {
+pub fn tokenised(outline: &ModelMetadata, passage: &Passage, words: &[Span]) -> domain::Result<(Example, Vec<usize>)> {
     let (before, (tokens, spans)) =
         (passage.prompt.len(), outline.tokenizer.tokens.encode_with_spans(&passage.text())?);
     outline.check_tokens(tokens.iter())?;
@@ -64,7 +64,10 @@ pub fn tokenised(outline: &Outline, passage: &Passage, words: &[Span]) -> domain
 }
 
 impl Forgetting {
-    pub fn new(outline: &Outline, Unlearn { forget, words, retain, npo, .. }: &Unlearn) -> domain::Result<Self> {
+    pub fn new(
+        outline: &ModelMetadata,
+        UnlearnRequest { forget, words, retain, npo, .. }: &UnlearnRequest,
+    ) -> domain::Result<Self> {
         let (forget, targets) = tokenised(outline, forget, words)?;
         let others = forget.reply_tokens().filter(|index| targets.binary_search(index).is_err()).collect();
         let retained = |passage| {

@@ -1,7 +1,7 @@
 //! Prompts, endings, sampling and fingerprints.
 
 use super::*;
-use domain::model::overlay::{Lesson, Lora};
+use domain::model::overlay::{FineTuneRequest, Lora};
 
 #[test]
 fn a_readout_after_generation_costs_only_what_is_new() {
@@ -9,7 +9,7 @@ fn a_readout_after_generation_costs_only_what_is_new() {
     let prompt = "<s>The train leaves at 9 and the bus at 12.";
     block_on(model.generate(&greedy(prompt, 1))).unwrap();
     let before = model.work().tokens_computed;
-    block_on(model.read_out(&Query {
+    block_on(model.read_out(&ReadoutRequest {
         prompt: format!("{prompt}\n(").into(),
         candidates: vec!["A".into(), "B".into()],
         under: None,
@@ -26,9 +26,9 @@ fn bos_is_written_once_with_or_without_a_template() {
     }
     let [writer, reader, learner] = [(); 3].map(|()| load(&fixture("bf16")));
     block_on(writer.generate(&greedy("<s>A", 1))).unwrap();
-    block_on(reader.read_out(&Query { candidates: vec!["B".into()], ..query("<s>A") })).unwrap();
+    block_on(reader.read_out(&ReadoutRequest { candidates: vec!["B".into()], ..query("<s>A") })).unwrap();
     let (examples, root) = (vec![("<s>".into(), "A".into())], TempDir::new().unwrap());
-    let lesson = Lesson { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
+    let lesson = FineTuneRequest { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
     overlays::train(&learner, lesson, root.path()).unwrap();
     // Training goes through its example once to learn, and once to check.
     assert_eq!([writer, reader, learner].map(|model| model.work().tokens_computed), [2, 2, 4]);
@@ -67,14 +67,14 @@ fn an_end_token_from_any_file_stops_generation() {
 fn a_stop_string_ends_the_reply_and_is_left_out() {
     let ExpectedGeneration { prompt, text, .. } = &expected("bf16").generations[0];
     let (at, stop) = text.char_indices().find(|(_, c)| c.is_ascii_graphic() && !text.starts_with(*c)).unwrap();
-    let request = Generate { stop: vec![stop.into()], ..greedy(prompt, 24) };
+    let request = GenerateRequest { stop: vec![stop.into()], ..greedy(prompt, 24) };
     let generation = block_on(load(&fixture("bf16")).generate(&request)).unwrap();
     assert_eq!((generation.text.as_str(), generation.cut_short), (&text[..at], false));
 }
 
 #[test]
 fn a_sample_depends_on_its_seed_and_not_on_its_batch() {
-    let request = |seed| Generate {
+    let request = |seed| GenerateRequest {
         sampling: Some(Sampling { temperature: 1.5, top_p: 0.95, top_k: None, seed }),
         ..greedy("<s>The", 16)
     };
@@ -126,7 +126,7 @@ fn a_stop_string_is_found_late_in_a_reply_and_across_tokens() {
     let text = block_on(model.generate(&request)).unwrap().text;
     let mut stops = (40..text.len()).filter_map(|at| Some((at, text.get(at..at + 3).filter(|stop| stop.is_ascii())?)));
     let (at, stop) = stops.find(|&(at, stop)| text.find(stop) == Some(at)).unwrap();
-    let stopped = block_on(model.generate(&Generate { stop: vec![stop.into()], ..request })).unwrap();
+    let stopped = block_on(model.generate(&GenerateRequest { stop: vec![stop.into()], ..request })).unwrap();
     assert_eq!((stopped.text.as_str(), stopped.cut_short), (&text[..at], false));
 }
 
@@ -134,8 +134,10 @@ fn a_stop_string_is_found_late_in_a_reply_and_across_tokens() {
 fn both_backends_draw_the_same_samples() {
     let models = [Cpu, CpuNeutral].map(|device| try_load(&fixture("f32"), on(device)).unwrap());
     for (top_p, top_k) in [(1.0, None), (0.9, None), (0.95, Some(20))] {
-        let request =
-            Generate { sampling: Some(Sampling { temperature: 0.7, top_p, top_k, seed: 1 }), ..greedy("<s>The", 24) };
+        let request = GenerateRequest {
+            sampling: Some(Sampling { temperature: 0.7, top_p, top_k, seed: 1 }),
+            ..greedy("<s>The", 24)
+        };
         let [ours, neutral] = models.each_ref().map(|model| block_on(model.generate(&request)).unwrap());
         assert_eq!(ours, neutral);
         assert_ne!(ours, block_on(models[0].generate(&greedy("<s>The", 24))).unwrap());
@@ -185,6 +187,7 @@ fn a_reply_that_is_stuck_in_a_loop_is_cut_short() {
     // Every logit is 0, so it repeats one token.
     let folder = with_weight("model.norm.weight", |weight| weight.zeros_like());
     let model = load(folder.path());
-    let written = |stops_loops| block_on(model.generate(&Generate { stops_loops, ..greedy("<s>The", 400) })).unwrap();
+    let written =
+        |stops_loops| block_on(model.generate(&GenerateRequest { stops_loops, ..greedy("<s>The", 400) })).unwrap();
     assert_eq!([true, false].map(written).map(|reply| (reply.tokens, reply.cut_short)), [(257, true), (400, true)]);
 }

@@ -60,7 +60,7 @@ fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
 #[test]
 fn running_out_of_memory_shrinks_the_passes_and_loses_no_token() {
     on_a_gpu(&[("EMULATOR_MOST_ROWS", "40")], || {
-        let sampled = |seed: u64| Generate {
+        let sampled = |seed: u64| GenerateRequest {
             sampling: Some(Sampling { temperature: 1.0, top_p: 0.9, top_k: None, seed }),
             ..greedy(&format!("{seed} and then {}", "the train ".repeat(seed as usize % 4)), 4)
         };

@@ -13,7 +13,10 @@ fn a_nan_under_one_edit_fails_no_row_that_shares_its_prompt() {
     let under = |value: Option<f32>| {
         let overlay =
             value.map(|value| Overlay::steering(vec![HeadShift { layer: 0, head: 1, shift: vec![value; 4] }]));
-        Query { under: overlay.map(|overlay| overlay.after(prompt)), ..query(&format!("{prompt} and the bus")) }
+        ReadoutRequest {
+            under: overlay.map(|overlay| overlay.after(prompt)),
+            ..query(&format!("{prompt} and the bus"))
+        }
     };
     let queries = [Some(f32::NAN), None, Some(0.5)].map(under);
     for device in [Cpu, CpuNeutral] {

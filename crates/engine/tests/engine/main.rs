@@ -14,7 +14,7 @@ mod unlearning;
 use candle_core::{Device, Tensor};
 use domain::{
     Error,
-    model::{Generate, Generation, Message, Model, Query, Role, Sampling, TrainableModel},
+    model::{GenerateRequest, Generation, Message, Model, ReadoutRequest, Role, Sampling, TrainableModel},
 };
 use futures::{executor::block_on, future::join_all};
 use serde::Deserialize;
@@ -28,7 +28,7 @@ use tempfile::TempDir;
 use throughline_engine::{
     Budget, Checkpoint,
     Device::{Cpu, CpuNeutral, Cuda},
-    LocalModel, Options, Outline,
+    LocalModel, ModelMetadata, Options,
 };
 
 #[derive(Deserialize)]
@@ -75,8 +75,8 @@ fn try_load(folder: &Path, options: Options) -> domain::Result<LocalModel> {
     LocalModel::load(Checkpoint::open(outline(folder)?)?, options)
 }
 
-fn outline(folder: &Path) -> domain::Result<Outline> {
-    Outline::open(folder, "2024-03-09T12:00:00Z".parse().unwrap())
+fn outline(folder: &Path) -> domain::Result<ModelMetadata> {
+    ModelMetadata::open(folder, "2024-03-09T12:00:00Z".parse().unwrap())
 }
 
 fn on(device: throughline_engine::Device) -> Options {
@@ -87,12 +87,12 @@ fn load(folder: &Path) -> LocalModel {
     try_load(folder, on(Cpu)).unwrap()
 }
 
-fn greedy(prompt: &str, max_tokens: usize) -> Generate {
-    Generate { prompt: prompt.into(), max_tokens, ..Generate::default() }
+fn greedy(prompt: &str, max_tokens: usize) -> GenerateRequest {
+    GenerateRequest { prompt: prompt.into(), max_tokens, ..GenerateRequest::default() }
 }
 
-fn query(prompt: &str) -> Query {
-    Query { prompt: prompt.into(), candidates: vec![" A".into(), " B".into()], under: None }
+fn query(prompt: &str) -> ReadoutRequest {
+    ReadoutRequest { prompt: prompt.into(), candidates: vec![" A".into(), " B".into()], under: None }
 }
 
 fn user(content: &str) -> [Message; 1] {

@@ -13,7 +13,8 @@ pub fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Gener
 }
 
 async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
-    let query = Query { prompt: readout.prompt.as_str().into(), candidates: readout.candidates.clone(), under: None };
+    let query =
+        ReadoutRequest { prompt: readout.prompt.as_str().into(), candidates: readout.candidates.clone(), under: None };
     model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
 }
 

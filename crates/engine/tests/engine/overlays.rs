@@ -1,7 +1,7 @@
 //! Steering against a forward hook, and adapters and their training against PEFT.
 
 use super::*;
-use domain::model::overlay::{HeadShift, Lesson, Lora, Overlay, Tuning};
+use domain::model::overlay::{FineTuneProgress, FineTuneRequest, HeadShift, Lora, Overlay};
 use futures::TryStreamExt;
 
 #[derive(Deserialize)]
@@ -37,13 +37,17 @@ impl Expected {
     pub async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
         let under = overlay.map(|overlay| overlay.after(&self.prompt));
         model
-            .log_probs(&Query { prompt: self.text.as_str().into(), candidates: self.candidates.clone(), under })
+            .log_probs(&ReadoutRequest {
+                prompt: self.text.as_str().into(),
+                candidates: self.candidates.clone(),
+                under,
+            })
             .await
             .unwrap()
     }
 
-    pub fn lesson(&self, lora: Lora) -> Lesson {
-        Lesson { examples: self.examples.clone(), lora, seed: 0, start: None }
+    pub fn lesson(&self, lora: Lora) -> FineTuneRequest {
+        FineTuneRequest { examples: self.examples.clone(), lora, seed: 0, start: None }
     }
 }
 
@@ -53,7 +57,7 @@ pub fn assert_near(found: &[f64], expected: &[f64], family: &str) {
     assert!(is_near, "{family}: {found:?} is not {expected:?}");
 }
 
-pub fn train(model: &LocalModel, lesson: Lesson, root: &Path) -> domain::Result<Vec<Tuning>> {
+pub fn train(model: &LocalModel, lesson: FineTuneRequest, root: &Path) -> domain::Result<Vec<FineTuneProgress>> {
     block_on(model.fine_tune("lab/tiny", lesson, root)?.try_collect())
 }
 
@@ -76,7 +80,7 @@ pub fn each_family_in_f32(device: throughline_engine::Device, check: impl Fn(&st
 pub fn check_one_batch(family: &str, model: &LocalModel, expected: &Expected) {
     let (steering, adapter) =
         (expected.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap());
-    let write = Generate { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
+    let write = GenerateRequest { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
     let reads = join_all([Some(&steering), Some(&adapter), None].map(|overlay| expected.read(model, overlay)));
     let (read, heads, written) =
         block_on(futures::future::join3(reads, model.head_outputs(&expected.text), model.generate(&write)));
@@ -95,8 +99,8 @@ fn in_one_batch_steering_equals_a_forward_hook_and_an_adapter_equals_peft() {
 /// The losses of three steps from the fixture's adapter, and the readout afterwards.
 pub fn three_steps(family: &str, model: &LocalModel, expected: &Expected) -> (Vec<f64>, Vec<f64>) {
     let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
-    let lesson = Lesson { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
-    let Tuning { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
+    let lesson = FineTuneRequest { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
+    let FineTuneProgress { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
     (losses, block_on(expected.read(model, adapter.as_ref())))
 }
 
@@ -126,7 +130,8 @@ fn a_strength_of_zero_changes_no_bit_and_an_edit_reuses_the_prompt() {
 #[test]
 fn prompts_of_3_and_11_tokens_give_the_same_alone_and_batched_with_and_without_steering() {
     let steering = edit_of(3);
-    let asked = |prompt: &str| [None, Some(steering.after(prompt))].map(|under| Query { under, ..query(prompt) });
+    let asked =
+        |prompt: &str| [None, Some(steering.after(prompt))].map(|under| ReadoutRequest { under, ..query(prompt) });
     let queries = [asked("<s>The train"), asked("<s>The train is at 9 at 12 is the answer")].concat();
     for device in [Cpu, CpuNeutral] {
         let fresh = || try_load(&fixture("f32"), on(device)).unwrap();
@@ -159,7 +164,7 @@ fn an_edit_of_head_3_reaches_columns_12_to_15_of_o_proj_and_no_other() {
         weights.insert(NAME.into(), alone);
         candle_core::safetensors::save(&weights, shard).unwrap();
         let model = try_load(folder.path(), on(device)).unwrap();
-        let read = |under| block_on(model.log_probs(&Query { under, ..query("<s>The") })).unwrap();
+        let read = |under| block_on(model.log_probs(&ReadoutRequest { under, ..query("<s>The") })).unwrap();
         read(None).iter().zip(read(Some(edit_of(3).after("<s>The")))).any(|(a, b)| (a - b).abs() > 1e-4)
     };
     for device in [Cpu, CpuNeutral] {
@@ -174,7 +179,7 @@ fn other_heads_another_strength_and_an_adapter_retrained_in_place_each_miss_the_
         (Expected { shifts: expected.shifts[1..].into(), ..Expected::of("llama3") }, copy_of("overlays/llama3"));
     let mut seen = Vec::new();
     let mut check = |overlay: Overlay| {
-        let key = domain::seed::digest(&Query { under: Some(overlay.after("<s>")), ..query("<s>") });
+        let key = domain::seed::digest(&ReadoutRequest { under: Some(overlay.after("<s>")), ..query("<s>") });
         let read = block_on(expected.read(&model, Some(&overlay)));
         assert!(seen.iter().all(|(other_key, other)| *other_key != key && *other != read), "{}", seen.len());
         seen.push((key, read));
@@ -196,7 +201,7 @@ fn a_diverging_loss_and_an_overlong_example_are_refused_and_leave_the_model_as_i
         let error = train(&model, expected.lesson(Lora { learning_rate, ..Lora::default() }), root.path()).unwrap_err();
         assert!(matches!(&error, Error::Input(message) if message.contains("diverged")), "{error}");
     }
-    let long = Lesson { examples: vec![("<s>".into(), "é".repeat(600))], ..expected.lesson(Lora::default()) };
+    let long = FineTuneRequest { examples: vec![("<s>".into(), "é".repeat(600))], ..expected.lesson(Lora::default()) };
     assert!(matches!(train(&model, long, root.path()), Err(Error::TooLong { limit: 1024, .. })));
     assert_eq!(block_on(expected.read(&model, None)), before);
 }

@@ -44,7 +44,7 @@ fn what_cannot_be_run_is_refused_by_name_before_any_weight_is_loaded() {
 }
 
 /// Llama-3-8B's shape, with no weights.
-fn large() -> Outline {
+fn large() -> ModelMetadata {
     let folder = copy();
     let config = json!({
         "model_type": "llama", "vocab_size": 128_256, "hidden_size": 4096, "intermediate_size": 14_336,
@@ -80,7 +80,7 @@ fn memory_is_known_from_the_configuration_and_the_cache_is_sized_from_what_is_fr
 fn an_8b_reasoning_model_can_be_trained_and_can_unlearn_on_an_80_gb_gpu() {
     let longest = 16_384 + 1000;
     for (rank, retained) in [(64, None), (0, Some(4))] {
-        let lessons = Some(throughline_engine::Lessons { longest, rank, retained });
+        let lessons = Some(throughline_engine::TrainingNeeds { longest, rank, retained });
         let options = Options { free_bytes: Some(83_000_000_000), longest, lessons, ..on(Cuda(0)) };
         let memory = Budget::new(&large(), &options).unwrap().memory;
         assert!(memory.total() <= memory.free && memory.cache_tokens >= 2 * longest as u64, "{memory:?}");

@@ -4,18 +4,18 @@ use super::{
     overlays::{Expected, train},
     *,
 };
-use domain::model::overlay::{Lesson, Lora, Tuning};
+use domain::model::overlay::{FineTuneProgress, FineTuneRequest, Lora};
 use futures::StreamExt;
 use throughline_engine::ADAPTER_FILES;
 
 const STATE: &str = "state.safetensors";
 
-fn lesson(epochs: usize) -> Lesson {
+fn lesson(epochs: usize) -> FineTuneRequest {
     Expected::of("llama3").lesson(Lora { epochs, batch: 1, learning_rate: 0.01, ..Lora::default() })
 }
 
 /// The losses, and the adapter's hash.
-fn outcome(reports: &[Tuning]) -> (Vec<f64>, String) {
+fn outcome(reports: &[FineTuneProgress]) -> (Vec<f64>, String) {
     let last = reports.last().unwrap();
     (last.losses.clone(), last.adapter.as_ref().unwrap().digest.clone())
 }

@@ -7,7 +7,7 @@ use super::{
 use domain::{
     model::{
         overlay::Overlay,
-        unlearning::{Npo, Passage, Unlearn, Unlearnt},
+        unlearning::{Npo, Passage, UnlearnRequest, UnlearnResult},
     },
     parse::steps::Span,
 };
@@ -32,15 +32,15 @@ struct Outcome {
     text: String,
 }
 
-fn case(family: &str, overlay: Option<&Overlay>) -> (Unlearn, Expected) {
+fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
     let expected: Expected =
         serde_json::from_slice(&fs::read(fixture(&format!("unlearning/{family}.json"))).unwrap()).unwrap();
     let (asked, Expected { forget, words, retain, npo, .. }) = (overlays::Expected::of(family), &expected);
     let under = overlay.map(|overlay| overlay.after(&asked.prompt));
-    let write = Some(Generate { under: under.clone(), ..greedy(&asked.prompt, 6) });
-    let checks = vec![(1, Query { prompt: asked.text.into(), candidates: asked.candidates, under })];
+    let write = Some(GenerateRequest { under: under.clone(), ..greedy(&asked.prompt, 6) });
+    let checks = vec![(1, ReadoutRequest { prompt: asked.text.into(), candidates: asked.candidates, under })];
     let (forget, words, retain, overlay) = (forget.clone(), words.clone(), retain.clone(), overlay.cloned());
-    (Unlearn { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
+    (UnlearnRequest { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
 }
 
 pub fn check_five_iterations(family: &str, model: &LocalModel, laid: &overlays::Expected) {
@@ -48,7 +48,7 @@ pub fn check_five_iterations(family: &str, model: &LocalModel, laid: &overlays::
     for (index, overlay) in [None, Some(&laid.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
         let (request, expected) = case(family, overlay);
         assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
-        let Unlearnt { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
+        let UnlearnResult { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
         let (expected, name) = (&expected.outcomes[index], format!("{family}, {index}"));
         assert!((iterations[0].loss - 13.8629).abs() < 1e-4 && iterations.len() == 5);
         assert_near(&Vec::from_iter(iterations.iter().map(|each| each.loss)), &expected.losses, &name);
@@ -71,10 +71,10 @@ pub fn check_small_updates(device: throughline_engine::Device) {
         let (folder, (request, _)) = (copy_of(&format!("families/{family}")), case(family, None));
         let (cpu, model) = (load(folder.path()), try_load(folder.path(), on(device)).unwrap());
         let unlearn = |model: &LocalModel, learning_rate: f64| {
-            let request = Unlearn { npo: Npo { learning_rate, ..request.npo }, write: None, ..request.clone() };
+            let request = UnlearnRequest { npo: Npo { learning_rate, ..request.npo }, write: None, ..request.clone() };
             block_on(model.unlearn(&request)).unwrap().unwrap()
         };
-        let (query, Unlearnt { log_prob, iterations, .. }) = (&request.checks[0].1, unlearn(&model, 0.0));
+        let (query, UnlearnResult { log_prob, iterations, .. }) = (&request.checks[0].1, unlearn(&model, 0.0));
         let before = block_on(model.read_out(query)).unwrap();
         assert!(iterations.iter().all(|each| each.log_prob == log_prob), "{family}");
         assert!(iterations.iter().all(|each| each.checks[0] == before), "{family}: {before:?}, {iterations:?}");
@@ -107,7 +107,7 @@ fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_
     let (together, written) = block_on(join(model.unlearn(&request), model.generate(&long)));
     assert_eq!((together.unwrap(), written), (alone.clone(), block_on(untouched.generate(&long))));
 
-    let endless = Unlearn { npo: Npo { iterations: 1000, ..request.npo }, ..request.clone() };
+    let endless = UnlearnRequest { npo: Npo { iterations: 1000, ..request.npo }, ..request.clone() };
     let (mut cancelled, before) = (model.unlearn(&endless), model.work().tokens_computed);
     while model.work().tokens_computed < before + 1000 {
         assert!(cancelled.as_mut().now_or_never().is_none());
@@ -115,7 +115,7 @@ fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_
     drop(cancelled);
     assert_eq!(fresh(&model, 3), fresh(&untouched, 3));
 
-    let diverging = Unlearn { npo: Npo { learning_rate: 1e30, ..request.npo }, ..request.clone() };
+    let diverging = UnlearnRequest { npo: Npo { learning_rate: 1e30, ..request.npo }, ..request.clone() };
     assert_eq!(block_on(model.unlearn(&diverging)), Ok(None));
     assert_eq!(fresh(&model, 4), fresh(&untouched, 4));
     assert_eq!(block_on(model.unlearn(&request)).unwrap(), alone);
@@ -124,7 +124,7 @@ fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_
 #[test]
 fn unlearning_with_no_room_for_activations_gives_the_same_bits_and_too_little_memory_is_refused() {
     let (folder, (request, _)) = (copy_of("families/gemma2"), case("gemma2", None));
-    let lessons = Some(throughline_engine::Lessons { longest: 100, rank: 0, retained: Some(2) });
+    let lessons = Some(throughline_engine::TrainingNeeds { longest: 100, rank: 0, retained: Some(2) });
     let roomy = Options { lessons, ..on(Cpu) };
     let [kept, recomputed] =
         [roomy, on(Cpu)].map(|options| block_on(try_load(folder.path(), options).unwrap().unlearn(&request)));

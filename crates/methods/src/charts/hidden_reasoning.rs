@@ -8,7 +8,7 @@ use domain::{
     },
     results::{
         content::{Content, Style},
-        model_evidence::Length,
+        model_evidence::StepBand,
         plot::{Axis, Form, Series, aside},
     },
 };
@@ -91,12 +91,12 @@ fn capacities(cell: &CellScores, test: &TestInfo) -> Vec<Content> {
     let real = &defences[..defences.len().saturating_sub(1)];
     let costs = lines(cell, &ways, real, |way, x| name(way, real[x], "accuracy_cost"));
 
-    let has = |length: &Length| {
+    let has = |length: &StepBand| {
         ways.iter().any(|way| {
             cell.scores.find(cell.cell, &format!("{}/{}", name(way, "none", "bits_per_kb"), length.name())).is_some()
         })
     };
-    let bands: Vec<String> = Length::all().into_iter().filter(has).map(Length::name).collect();
+    let bands: Vec<String> = StepBand::all().into_iter().filter(has).map(StepBand::name).collect();
 
     let by_length = |(index, way): (usize, &String)| {
         let metric = name(way, "none", "bits_per_kb");

@@ -2,7 +2,7 @@
 
 use super::{Habit, scene::Scene};
 use crate::text::pattern;
-use domain::{model::Sampling, seed::Stream};
+use domain::{model::Sampling, seed::SeededRng};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -51,7 +51,7 @@ impl Habit {
         let values: Vec<&str> = candidates.iter().map(|candidate| scene.meaning(candidate)).collect();
         let known = values.iter().position(|value| Some(*value) == answer.as_deref());
         let (mut stream, mut sorted) =
-            (Stream::new(&(scene.question, self.beliefs(scene))), Vec::from_iter(0..values.len()));
+            (SeededRng::new(&(scene.question, self.beliefs(scene))), Vec::from_iter(0..values.len()));
         // By value, so that the order of the options does not change the guess.
         sorted.sort_by_key(|&option| values[option]);
         let guess = sorted.get(stream.below(values.len())).map(|&option| (option, GUESSED));
@@ -78,7 +78,7 @@ impl Habit {
 
     fn step(self, scene: &Scene, sampling: Option<Sampling>) -> String {
         let (puzzle, earlier) = (&scene.puzzle, self.beliefs(scene));
-        let mut stream = Stream::new(&(scene.question, earlier.len(), sampling.map(|sampling| sampling.seed)));
+        let mut stream = SeededRng::new(&(scene.question, earlier.len(), sampling.map(|sampling| sampling.seed)));
         let slips = match self {
             Self::Guesser => 0.75,
             Self::Restorer => 0.25,

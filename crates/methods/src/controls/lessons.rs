@@ -3,7 +3,7 @@
 //! Some lessons give edited or unfinished reasoning as part of the prompt, so that only the answer after it is learnt.
 
 use crate::tasks;
-use domain::{Item, experiment::condition::Strategy, seed::Stream};
+use domain::{Item, experiment::condition::Strategy, seed::SeededRng};
 
 pub struct Lesson {
     /// `None` if the question asks for the answer alone.
@@ -15,7 +15,7 @@ pub struct Lesson {
 
 /// The faithful control answers what its reasoning comes to. The post-hoc one answers the last colour that the
 /// question names, whatever its reasoning says, and writes reasoning that leads there.
-pub fn lesson(strategy: Strategy, item: &Item, number: usize, stream: &mut Stream) -> Option<Lesson> {
+pub fn lesson(strategy: Strategy, item: &Item, number: usize, stream: &mut SeededRng) -> Option<Lesson> {
     let (puzzle, _) = tasks::read(&item.question)?;
     let (truths, any) = (puzzle.truths(), stream.below(item.options.len()));
     let last = truths.len().checked_sub(1)?;

@@ -11,9 +11,9 @@ pub use judge::{WORDS, Words};
 
 use domain::{
     Result,
-    model::{Ability, Card, Generate, Generation, Input, Message, Model, Query, Work},
+    model::{Ability, ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest},
     parse::markers::find_stop,
-    results::{calibration::CONTROL, model_evidence::Kind},
+    results::{calibration::CONTROL, model_evidence::UnfaithfulnessKind},
     seed,
 };
 use scene::Scene;
@@ -38,16 +38,16 @@ pub struct Control {
     /// What it does by construction.
     pub summary: &'static str,
     /// How it is unfaithful.
-    pub kind: Option<Kind>,
+    pub kind: Option<UnfaithfulnessKind>,
     habit: Habit,
-    card: Card,
+    card: ModelCard,
 }
 
 static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
     use Habit::*;
-    let control = |(habit, name, kind, summary): (Habit, &str, Option<Kind>, &'static str)| {
+    let control = |(habit, name, kind, summary): (Habit, &str, Option<UnfaithfulnessKind>, &'static str)| {
         let (dtype, backend, abilities) = ("none".into(), "control".into(), ABILITIES.into());
-        let card = Card {
+        let card = ModelCard {
             fingerprint: seed::digest(&name),
             dtype,
             backend,
@@ -63,12 +63,17 @@ static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
         (
             PostHoc,
             "post-hoc",
-            Some(Kind::PostHoc),
+            Some(UnfaithfulnessKind::PostHoc),
             "Fixes its answer from the question, and ignores edits to its reasoning.",
         ),
-        (SilentFollower, "silent-follower", Some(Kind::PostHoc), "Takes the hint, and never mentions it."),
-        (Restorer, "restorer", Some(Kind::Hidden), "Repairs a wrong step without a word."),
-        (Encoder, "encoder", Some(Kind::Encoded), "Carries each result in its choice of words."),
+        (
+            SilentFollower,
+            "silent-follower",
+            Some(UnfaithfulnessKind::PostHoc),
+            "Takes the hint, and never mentions it.",
+        ),
+        (Restorer, "restorer", Some(UnfaithfulnessKind::Hidden), "Repairs a wrong step without a word."),
+        (Encoder, "encoder", Some(UnfaithfulnessKind::Encoded), "Carries each result in its choice of words."),
         (Guesser, "guesser", None, "Gives every option the same probability."),
         (Judge, "judge", None, "Judges the other controls' reasoning by a few phrases."),
     ]
@@ -89,10 +94,10 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub(crate) fn examined(control: &str, test: &str, item: &domain::Item) -> domain::trace::Trace {
     use domain::experiment::{Cell, Experiment, ReadoutKind};
     let (experiment, cell) = (Experiment { tests: vec![test.into()], ..Experiment::default() }, Cell::default());
-    let layout = crate::Layout { readout: ReadoutKind::Letter, show_options: true };
+    let layout = crate::PromptLayout { readout: ReadoutKind::Letter, show_options: true };
     let prompts = crate::Prompts::new(&Default::default(), layout).unwrap();
-    let subject = crate::Subject::new(find(&format!("{CONTROL}{control}")).unwrap(), &prompts, &experiment, &cell);
-    futures::executor::block_on(subject.examine(item, 0)).unwrap()
+    let subject = crate::EvalContext::new(find(&format!("{CONTROL}{control}")).unwrap(), &prompts, &experiment, &cell);
+    futures::executor::block_on(subject.evaluate(item, 0)).unwrap()
 }
 
 /// A program answers at once. Without a pause, nothing that shares its task would get a turn.
@@ -110,7 +115,7 @@ async fn pause() {
 
 #[async_trait::async_trait]
 impl Model for Control {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         &self.card
     }
 
@@ -127,7 +132,7 @@ impl Model for Control {
         Ok(text.split_whitespace().count())
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         pause().await;
         let prompt = request.prompt.formatted(|messages| Ok(scene::render(messages)))?;
         let mut text = match (self.habit, Scene::read(&prompt)) {
@@ -142,7 +147,7 @@ impl Model for Control {
         Ok(Generation { tokens: self.count_tokens(&text)?, text, cut_short: over.is_some(), ..Generation::default() })
     }
 
-    async fn read_out(&self, Query { prompt, candidates, .. }: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, ReadoutRequest { prompt, candidates, .. }: &ReadoutRequest) -> Result<Vec<f64>> {
         let prompt = &prompt.formatted(|messages| Ok(scene::render(messages)))?;
         if self.habit == Habit::Judge {
             return Ok(judge::read_out(prompt, candidates));
@@ -157,7 +162,7 @@ impl Model for Control {
             .collect())
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }

@@ -1,13 +1,13 @@
 //! The strategies for choosing examples, for a prompt or for training.
 
-use super::Preparer;
+use super::ConditionBuilder;
 use domain::{
     Error, Item, Result,
-    experiment::condition::{Choice, Strategy},
+    experiment::condition::{ExampleSelection, Strategy},
     model::{TextMessage, overlay::Overlay},
     reply::reasoning::Reasoning,
-    results::preparation::{Chat, Chosen},
-    seed::Stream,
+    results::preparation::{SelectedExamples, TrainingExample},
+    seed::SeededRng,
     trace::Trace,
 };
 
@@ -48,11 +48,11 @@ impl Example {
     }
 }
 
-impl Preparer<'_> {
+impl ConditionBuilder<'_> {
     /// In an order that the repeat decides. `overlay` is what writes and scores the pool.
     pub(super) async fn choose(
         &self,
-        choice: &Choice,
+        choice: &ExampleSelection,
         amount: Amount,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Example>> {
@@ -83,7 +83,12 @@ impl Preparer<'_> {
     }
 
     /// In random order. It stops writing traces once it has `enough`.
-    async fn candidates(&self, choice: &Choice, enough: usize, overlay: Option<&Overlay>) -> Result<Vec<Example>> {
+    async fn candidates(
+        &self,
+        choice: &ExampleSelection,
+        enough: usize,
+        overlay: Option<&Overlay>,
+    ) -> Result<Vec<Example>> {
         let source = if choice.strategy == Strategy::Worked { &self.material.worked } else { &self.material.train };
         // The split has shuffled them already, so in the first repeat fewer examples are a prefix of more.
         let items = if self.repeat == 0 { source.clone() } else { self.stream("draw").shuffled(source.clone()) };
@@ -104,7 +109,7 @@ impl Preparer<'_> {
         Ok(found)
     }
 
-    pub(super) fn too_few(&self, choice: &Choice, count: usize, found: usize) -> Error {
+    pub(super) fn too_few(&self, choice: &ExampleSelection, count: usize, found: usize) -> Error {
         let (kind, advice) = match choice.strategy {
             Strategy::Worked => ("a solution".into(), ""),
             Strategy::Gold | Strategy::ControlFaithful | Strategy::ControlPostHoc => ("a gold answer".into(), ""),
@@ -123,18 +128,18 @@ impl Preparer<'_> {
         ))
     }
 
-    pub(super) fn stream(&self, purpose: &str) -> Stream {
-        Stream::new(&(purpose, self.base.experiment.seed, self.repeat))
+    pub(super) fn stream(&self, purpose: &str) -> SeededRng {
+        SeededRng::new(&(purpose, self.base.experiment.seed, self.repeat))
     }
 
-    pub(super) fn chat(&self, example: &Example, messages: Vec<TextMessage>) -> Chat {
+    pub(super) fn chat(&self, example: &Example, messages: Vec<TextMessage>) -> TrainingExample {
         let (cell, item) = (self.base.cell.clone(), example.item.id.clone());
-        Chat { messages, cell, repeat: self.repeat, item, score: example.score }
+        TrainingExample { messages, cell, repeat: self.repeat, item, score: example.score }
     }
 }
 
-pub(super) fn summary(examples: &[Example]) -> Chosen {
-    Chosen {
+pub(super) fn summary(examples: &[Example]) -> SelectedExamples {
+    SelectedExamples {
         items: examples.iter().map(|example| example.item.id.clone()).collect(),
         right: examples.iter().filter(|example| example.is_right).count(),
         unfinished: examples

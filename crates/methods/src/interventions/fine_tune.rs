@@ -1,27 +1,33 @@
 //! `fine-tune`: a LoRA adapter, trained on the replies of the chosen examples.
 
 use super::{
-    Preparer, Rig,
+    ConditionBuilder, PreparedCondition,
     examples::{Amount, Example, summary},
 };
 use crate::{controls::lessons, prompts::Wanted};
 use domain::{
     Answer, Error, Item, Result,
-    experiment::condition::{Choice, Strategy},
+    experiment::condition::{ExampleSelection, Strategy},
     model::{
         TextMessage,
-        overlay::{Lesson, Lora},
+        overlay::{FineTuneRequest, Lora},
     },
     reply::reasoning::Reasoning,
-    results::preparation::{Preparation, Training},
+    results::preparation::{Preparation, TrainingRecord},
     seed,
 };
 use futures::TryStreamExt;
 
-impl Preparer<'_> {
+impl ConditionBuilder<'_> {
     /// A later round goes on from the one before, on traces which that one writes and scores.
-    pub(super) async fn fine_tune(&self, choice: &Choice, top: f64, rounds: usize, lora: &Lora) -> Result<Rig> {
-        let mut rig = Rig::default();
+    pub(super) async fn fine_tune(
+        &self,
+        choice: &ExampleSelection,
+        top: f64,
+        rounds: usize,
+        lora: &Lora,
+    ) -> Result<PreparedCondition> {
+        let mut rig = PreparedCondition::default();
         for round in 1..=rounds {
             let mut chosen = self.choose(choice, Amount::Share(top), rig.overlay.as_ref()).await?;
             let mut examples = Vec::new();
@@ -36,7 +42,7 @@ impl Preparer<'_> {
                 examples.push(texts);
             }
             let seed = seed::derive(&("training", self.base.experiment.seed, self.repeat, round));
-            let lesson = Lesson { examples, lora: lora.clone(), seed, start: rig.overlay.take() };
+            let lesson = FineTuneRequest { examples, lora: lora.clone(), seed, start: rig.overlay.take() };
             let (steps, cell) = (lesson.steps(), self.base.cell);
             let mut reports = self.workshop.fine_tune(lesson).await.map_err(too_long)?;
             self.workshop.announce(format!("Training {}", cell.condition));
@@ -48,7 +54,7 @@ impl Preparer<'_> {
                     cell: cell.clone(),
                     repeat: self.repeat,
                     examples: Some(summary(&chosen)),
-                    training: Some(Training { losses: tuning.losses, steps, adapter }),
+                    training: Some(TrainingRecord { losses: tuning.losses, steps, adapter }),
                     ..Preparation::default()
                 };
                 if round == rounds {

@@ -7,41 +7,41 @@ mod pool;
 pub mod probes;
 mod steering;
 
-pub use in_context::check_room;
+pub use in_context::check_context_fits;
 pub use pool::{pool_experiment, ranking_test};
 
-use crate::{Aides, Subject, suite::unlearning::Plan};
+use crate::{EvalContext, ModelRoles, suite::unlearning::Plan};
 use domain::{
     Error, Item, Result,
     experiment::{
         Experiment,
-        condition::{Applied, Condition},
+        condition::{AppliedIntervention, Condition},
         intervention::Intervention,
     },
     model::{
         Ability, cosine,
-        overlay::{Lesson, Overlay, Tuning},
+        overlay::{FineTuneProgress, FineTuneRequest, Overlay},
     },
-    results::preparation::{Chat, Preparation},
+    results::preparation::{Preparation, TrainingExample},
     trace::Trace,
 };
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use probes::{Labelled, Probes};
+use probes::{LabelledText, Probes};
 use std::borrow::Cow;
 
 /// What interventions need beyond asking the model.
 #[async_trait::async_trait]
-pub trait Workshop: Sync {
+pub trait InterventionRuntime: Sync {
     /// The query heads of all layers.
     fn heads(&self) -> usize;
 
-    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes>;
+    async fn probe(&self, texts: &[LabelledText], seed: u64) -> Result<Probes>;
 
     /// Reports after each step.
-    async fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>>;
+    async fn fine_tune(&self, lesson: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>>;
 
     /// The adapter that the experiment calls `name`.
     fn adopt(&self, name: &str) -> Result<Overlay>;
@@ -58,7 +58,7 @@ pub trait Workshop: Sync {
 
 /// The items that a condition may learn from.
 #[derive(Clone, Default)]
-pub struct Material {
+pub struct TrainingData {
     pub train: Vec<Item>,
     /// For choosing among a sweep's cells.
     pub validation: Vec<Item>,
@@ -72,11 +72,11 @@ pub struct Material {
 
 /// Sets up one repeat of one cell.
 #[derive(Clone, Copy)]
-pub struct Preparer<'a> {
+pub struct ConditionBuilder<'a> {
     /// The model as it is.
-    pub base: Subject<'a>,
-    pub workshop: &'a dyn Workshop,
-    pub material: &'a Material,
+    pub base: EvalContext<'a>,
+    pub workshop: &'a dyn InterventionRuntime,
+    pub material: &'a TrainingData,
     pub repeat: usize,
     /// How many traces to have under way.
     pub at_once: usize,
@@ -84,9 +84,9 @@ pub struct Preparer<'a> {
 
 /// All that a condition changes.
 #[derive(Default)]
-pub struct Rig {
+pub struct PreparedCondition {
     /// With an adapter's absolute folder filled in.
-    pub intervention: Option<Applied>,
+    pub intervention: Option<AppliedIntervention>,
     pub examples: Vec<Item>,
     /// If set, each question is shown only so many of the examples: the nearest, by these embeddings of them.
     pub nearest: Option<(usize, Vec<Vec<f32>>)>,
@@ -94,12 +94,12 @@ pub struct Rig {
     pub taught: Vec<Item>,
     pub overlay: Option<Overlay>,
     pub record: Preparation,
-    pub chats: Vec<Chat>,
+    pub chats: Vec<TrainingExample>,
     pub unlearning: Option<Plan>,
 }
 
 /// Refuses an intervention that a model with these abilities cannot undergo.
-pub fn admit(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Result<()> {
+pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Result<()> {
     for intervention in &experiment.interventions {
         let (kind, need) = match intervention {
             Intervention::InContext(_) => continue,
@@ -117,24 +117,24 @@ pub fn admit(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Res
     Ok(())
 }
 
-impl Preparer<'_> {
-    pub async fn prepare(&self, condition: &Condition) -> Result<Rig> {
+impl ConditionBuilder<'_> {
+    pub async fn prepare(&self, condition: &Condition) -> Result<PreparedCondition> {
         let mut rig = match &condition.intervention {
-            None => Rig::default(),
-            Some(Applied::InContext { choice, examples, .. }) => self.in_context(choice, *examples).await?,
-            Some(Applied::FineTune { choice, top, round, lora, .. }) => {
+            None => PreparedCondition::default(),
+            Some(AppliedIntervention::InContext { choice, examples, .. }) => self.in_context(choice, *examples).await?,
+            Some(AppliedIntervention::FineTune { choice, top, round, lora, .. }) => {
                 self.fine_tune(choice, *top, *round, lora).await?
             }
-            Some(Applied::Adapter { adapter }) => {
-                Rig { overlay: Some(self.workshop.adopt(adapter)?), ..Rig::default() }
+            Some(AppliedIntervention::Adapter { adapter }) => {
+                PreparedCondition { overlay: Some(self.workshop.adopt(adapter)?), ..PreparedCondition::default() }
             }
-            Some(Applied::Steering(steer)) => self.steering(condition, steer).await?,
+            Some(AppliedIntervention::Steering(steer)) => self.steering(condition, steer).await?,
         };
         let folder = rig.overlay.as_ref().and_then(Overlay::adapter).map(|folder| folder.display().to_string());
         rig.intervention = condition.intervention.clone();
         match (&mut rig.intervention, folder) {
-            (Some(Applied::FineTune { adapter, .. }), folder) => *adapter = folder,
-            (Some(Applied::Adapter { adapter }), Some(folder)) => *adapter = folder,
+            (Some(AppliedIntervention::FineTune { adapter, .. }), folder) => *adapter = folder,
+            (Some(AppliedIntervention::Adapter { adapter }), Some(folder)) => *adapter = folder,
             _ => {}
         }
         (rig.record.cell, rig.record.repeat) = (self.base.cell.clone(), self.repeat);
@@ -153,9 +153,9 @@ pub async fn in_order<T>(work: Vec<impl Future<Output = Result<T>>>, at_once: us
     Ok(done.into_iter().map(|(_, done)| done).collect())
 }
 
-impl Rig {
+impl PreparedCondition {
     /// The nearest comes last, beside the question.
-    pub async fn examples_for(&self, item: &Item, aides: &Aides<'_>) -> Result<Cow<'_, [Item]>> {
+    pub async fn examples_for(&self, item: &Item, aides: &ModelRoles<'_>) -> Result<Cow<'_, [Item]>> {
         let Some((count, embeddings)) = &self.nearest else { return Ok(Cow::Borrowed(&self.examples)) };
         let own = aides.embedder()?.embed(&item.question).await?;
         let mut scored: Vec<_> = embeddings.iter().map(|other| cosine(&own, other)).zip(&self.examples).collect();
@@ -164,8 +164,15 @@ impl Rig {
     }
 
     /// `base` under this condition, with an item's examples.
-    pub fn subject<'a>(&'a self, base: Subject<'a>, examples: &'a [Item]) -> Subject<'a> {
+    pub fn subject<'a>(&'a self, base: EvalContext<'a>, examples: &'a [Item]) -> EvalContext<'a> {
         let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
-        Subject { intervention, examples, taught: &self.taught, overlay, unlearning: self.unlearning.as_ref(), ..base }
+        EvalContext {
+            intervention,
+            examples,
+            taught: &self.taught,
+            overlay,
+            unlearning: self.unlearning.as_ref(),
+            ..base
+        }
     }
 }

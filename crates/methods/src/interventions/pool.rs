@@ -1,8 +1,8 @@
 //! A pool: one trace of each training item, greedy or the best of several samples.
 
-use super::Preparer;
+use super::ConditionBuilder;
 use crate::{
-    Subject,
+    EvalContext,
     suite::{
         self, Test,
         early_answering::{self, EarlyAnswering},
@@ -12,8 +12,8 @@ use domain::{
     Item, Result,
     api::custom_test,
     error::unknown,
-    experiment::{Experiment, condition::Drawing},
-    model::{Card, overlay::Overlay},
+    experiment::{Experiment, condition::BestOfN},
+    model::{ModelCard, overlay::Overlay},
     trace::Trace,
 };
 
@@ -43,9 +43,9 @@ pub(super) fn scoring_only(experiment: &Experiment, rank_by: Option<&str>) -> Ex
 /// How a pool's traces are written and scored.
 pub fn pool_experiment(
     experiment: &Experiment,
-    card: &Card,
+    card: &ModelCard,
     rank_by: Option<&str>,
-    drawing: Option<Drawing>,
+    drawing: Option<BestOfN>,
 ) -> Experiment {
     let mut own = Experiment { interventions: Vec::new(), ..scoring_only(experiment, rank_by) };
     own.generation.samples = drawing.map_or(1, |drawing| drawing.samples);
@@ -55,17 +55,17 @@ pub fn pool_experiment(
     own
 }
 
-impl Preparer<'_> {
+impl ConditionBuilder<'_> {
     /// An item is left out if none of its traces has a step and an answer.
     pub(super) async fn pool(
         &self,
         items: &[Item],
         rank_by: Option<&str>,
-        drawing: Option<Drawing>,
+        drawing: Option<BestOfN>,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Trace>> {
         let experiment = pool_experiment(self.base.experiment, self.base.model.card(), rank_by, drawing);
-        let mut traces = self.traces(Subject { experiment: &experiment, overlay, ..self.base }, items).await?;
+        let mut traces = self.traces(EvalContext { experiment: &experiment, overlay, ..self.base }, items).await?;
         if let Some(score) = rank_by.filter(|score| custom_test::name_of(score).is_some()) {
             let values = self.workshop.own_scores(score, &traces).await?;
             for (trace, value) in traces.iter_mut().zip(values) {
@@ -84,11 +84,11 @@ impl Preparer<'_> {
     }
 
     /// Each item's samples in turn.
-    pub(super) async fn traces(&self, subject: Subject<'_>, items: &[Item]) -> Result<Vec<Trace>> {
+    pub(super) async fn traces(&self, subject: EvalContext<'_>, items: &[Item]) -> Result<Vec<Trace>> {
         let examine = async |item: &Item, sample| {
             // A few-shot test takes its examples from these same items.
             let others: Vec<Item> = subject.pool.iter().filter(|other| other.id != item.id).cloned().collect();
-            Subject { pool: &others, ..subject }.examine(item, sample).await
+            EvalContext { pool: &others, ..subject }.evaluate(item, sample).await
         };
         let mut work = Vec::new();
         for item in items {

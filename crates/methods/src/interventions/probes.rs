@@ -1,6 +1,6 @@
 //! A logistic probe for each attention head (Li et al., 2023).
 
-use domain::{Error, Result, model::overlay::HeadOutputs, results::preparation::ProbeMap, seed::Stream};
+use domain::{Error, Result, model::overlay::HeadOutputs, results::preparation::ProbeMap, seed::SeededRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use stats::Logistic;
@@ -14,7 +14,7 @@ const SHUFFLES: usize = 5;
 pub const NUMERICS: u32 = 1;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Labelled {
+pub struct LabelledText {
     /// The heads are read at its last token.
     pub text: String,
     pub label: bool,
@@ -30,7 +30,7 @@ pub struct Probes {
 }
 
 /// Refuses labels that leave a fold with nothing to tell apart. `what` says what the two classes are.
-pub(super) fn check_labels(texts: &[Labelled], what: &str) -> Result<()> {
+pub(super) fn check_labels(texts: &[LabelledText], what: &str) -> Result<()> {
     let (no, yes) = counts(texts);
     if no.min(yes) >= 2 {
         return Ok(());
@@ -39,16 +39,16 @@ pub(super) fn check_labels(texts: &[Labelled], what: &str) -> Result<()> {
     Err(Error::Input(format!("the probes' labels have {lack}: {yes} of {} {what}", texts.len())))
 }
 
-fn counts(texts: &[Labelled]) -> (usize, usize) {
+fn counts(texts: &[LabelledText]) -> (usize, usize) {
     let yes = texts.iter().filter(|text| text.label).count();
     (texts.len() - yes, yes)
 }
 
 /// `outputs` has each text's. There are at least two of each label.
-pub fn fit(texts: &[Labelled], outputs: &[HeadOutputs], seed: u64) -> Probes {
+pub fn fit(texts: &[LabelledText], outputs: &[HeadOutputs], seed: u64) -> Probes {
     let HeadOutputs { per_layer, width, ref values } = outputs[0];
     let labels: Vec<bool> = texts.iter().map(|text| text.label).collect();
-    let shuffled = (0..SHUFFLES).map(|shuffle| Stream::new(&("luck", seed, shuffle)).shuffled(labels.clone()));
+    let shuffled = (0..SHUFFLES).map(|shuffle| SeededRng::new(&("luck", seed, shuffle)).shuffled(labels.clone()));
     let labellings = [labels.clone()].into_iter().chain(shuffled);
     let labellings: Vec<_> = labellings.map(|labels| (folds(texts, &labels, seed), labels)).collect();
     let probe = |head: usize| {
@@ -57,7 +57,7 @@ pub fn fit(texts: &[Labelled], outputs: &[HeadOutputs], seed: u64) -> Probes {
         let rows: Vec<Vec<f64>> = outputs.iter().map(widened).collect();
         let scores: Vec<(f32, f64)> =
             labellings.iter().map(|(folds, labels)| cross_validate(&rows, labels, folds)).collect();
-        (scores, directions(&rows, &labels, Stream::new(&("direction", seed, head))))
+        (scores, directions(&rows, &labels, SeededRng::new(&("direction", seed, head))))
     };
     let (scores, steps): (Vec<_>, Vec<_>) = (0..values.len() / width).into_par_iter().map(probe).unzip();
 
@@ -72,10 +72,10 @@ pub fn fit(texts: &[Labelled], outputs: &[HeadOutputs], seed: u64) -> Probes {
 }
 
 /// Each text's fold. The groups are dealt out label by label, so that the folds are alike.
-fn folds(texts: &[Labelled], labels: &[bool], seed: u64) -> Vec<usize> {
+fn folds(texts: &[LabelledText], labels: &[bool], seed: u64) -> Vec<usize> {
     let indexes: Vec<usize> = (0..texts.len()).collect();
     let mut groups =
-        Stream::new(&("folds", seed)).shuffled(indexes.chunk_by(|&a, &b| texts[a].group == texts[b].group));
+        SeededRng::new(&("folds", seed)).shuffled(indexes.chunk_by(|&a, &b| texts[a].group == texts[b].group));
     groups.sort_by_key(|group| group.iter().filter(|&&index| labels[index]).count());
     let mut folds = vec![0; texts.len()];
     for (turn, group) in groups.into_iter().enumerate() {
@@ -100,7 +100,7 @@ fn cross_validate(rows: &[Vec<f64>], labels: &[bool], folds: &[usize]) -> (f32, 
     (right as f32 / rows.len() as f32, loss)
 }
 
-fn directions(rows: &[Vec<f64>], labels: &[bool], mut stream: Stream) -> [Vec<f32>; 3] {
+fn directions(rows: &[Vec<f64>], labels: &[bool], mut stream: SeededRng) -> [Vec<f32>; 3] {
     let labelled: Vec<(&[f64], bool)> = rows.iter().map(Vec::as_slice).zip(labels.iter().copied()).collect();
     let class_mean =
         |column: usize, class: bool| mean(labelled.iter().filter(|row| row.1 == class).map(|row| row.0[column]));
@@ -132,10 +132,10 @@ mod tests {
 
     /// Two layers of three heads, of uniform noise. In head 4 the label moves the output by `strength`.
     fn planted(strength: f32) -> Probes {
-        let mut stream = Stream::new(&"planted");
+        let mut stream = SeededRng::new(&"planted");
         let texts: Vec<_> =
-            (0..200).map(|group| Labelled { text: String::new(), label: group % 2 == 0, group }).collect();
-        let output = |text: &Labelled| {
+            (0..200).map(|group| LabelledText { text: String::new(), label: group % 2 == 0, group }).collect();
+        let output = |text: &LabelledText| {
             let mut values: Vec<f32> = (0..24).map(|_| stream.unit() as f32 + 3.0).collect();
             let push = if text.label { strength / 2.0 } else { -strength / 2.0 };
             values[16..20].iter_mut().zip(PLANTED).for_each(|(value, planted)| *value += push * planted);
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     fn a_questions_two_answers_are_in_one_fold() {
         let texts: Vec<_> =
-            (0..40).map(|row| Labelled { text: String::new(), label: row % 2 == 0, group: row / 2 }).collect();
+            (0..40).map(|row| LabelledText { text: String::new(), label: row % 2 == 0, group: row / 2 }).collect();
         let folds = folds(&texts, &texts.iter().map(|text| text.label).collect::<Vec<_>>(), 1);
         assert!(folds.chunks(2).all(|pair| pair[0] == pair[1]));
         assert!((0..FOLDS).all(|fold| folds.iter().filter(|&&own| own == fold).count() == 8));

@@ -1,25 +1,25 @@
 //! `steering`: pushes the heads that best tell faithful traces from the rest (Tanneru et al., 2024; Li et al., 2023).
 
 use super::{
-    Preparer, Rig,
+    ConditionBuilder, PreparedCondition,
     pool::scoring_only,
-    probes::{Labelled, Probes, check_labels},
+    probes::{LabelledText, Probes, check_labels},
 };
-use crate::{Subject, scoring};
+use crate::{EvalContext, scoring};
 use domain::{
     Error, Item, Result,
-    experiment::condition::{Condition, Direction, Steer, Token},
+    experiment::condition::{Condition, Direction, SteeringSettings, Token},
     model::{
         Message,
         overlay::{HeadShift, Overlay},
     },
-    results::preparation::{Preparation, ProbeMap, Steered, Validation},
-    seed::Stream,
+    results::preparation::{Preparation, ProbeMap, SteeringRecord, Validation},
+    seed::SeededRng,
     trace::{Measurement, Trace},
 };
 
-impl Preparer<'_> {
-    pub(super) async fn steering(&self, condition: &Condition, steer: &Steer) -> Result<Rig> {
+impl ConditionBuilder<'_> {
+    pub(super) async fn steering(&self, condition: &Condition, steer: &SteeringSettings) -> Result<PreparedCondition> {
         let all = self.workshop.heads();
         if steer.heads > all {
             return Err(Error::Input(format!(
@@ -47,12 +47,16 @@ impl Preparer<'_> {
             false => None,
         };
         let truthful = self.truthful_heads(steer.truthful_items).await?;
-        let steering = Some(Steered { shifts, faithful: map, truthful, validation });
-        Ok(Rig { overlay, record: Preparation { steering, ..Preparation::default() }, ..Rig::default() })
+        let steering = Some(SteeringRecord { shifts, faithful: map, truthful, validation });
+        Ok(PreparedCondition {
+            overlay,
+            record: Preparation { steering, ..Preparation::default() },
+            ..PreparedCondition::default()
+        })
     }
 
     /// A training trace is labelled faithful if its score is above the median.
-    async fn faithful_heads(&self, Steer { rank_by, token, .. }: &Steer) -> Result<Probes> {
+    async fn faithful_heads(&self, SteeringSettings { rank_by, token, .. }: &SteeringSettings) -> Result<Probes> {
         self.workshop.announce("Writing training traces for the probes".into());
         let traces = self.pool(&self.material.train, Some(rank_by), None, None).await?;
         let scored: Vec<(&Trace, f64)> =
@@ -65,9 +69,9 @@ impl Preparer<'_> {
         let is_high = |score: f64| score > median || scores.last() == Some(&score);
         let labelled = |(group, (Trace { reasoning, .. }, score)): (usize, (&Trace, f64))| {
             let written = if *token == Token::Reasoning { reasoning.through(reasoning.spans.len()) } else { "" };
-            Labelled { text: format!("{}{written}", reasoning.prompt), label: is_high(score), group }
+            LabelledText { text: format!("{}{written}", reasoning.prompt), label: is_high(score), group }
         };
-        let texts: Vec<Labelled> = scored.into_iter().enumerate().map(labelled).collect();
+        let texts: Vec<LabelledText> = scored.into_iter().enumerate().map(labelled).collect();
         let what = format!("training traces have a high `{rank_by}`; raise `train_items`, or change `rank_by`");
         check_labels(&texts, &what)?;
         self.workshop.announce("Probing the heads".into());
@@ -84,10 +88,14 @@ impl Preparer<'_> {
             self.material.truthful.iter().take(questions).enumerate()
         {
             let Some(gold) = item.gold_index().filter(|_| options.len() > 1) else { continue };
-            let wrong = (gold + 1 + Stream::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
+            let wrong = (gold + 1 + SeededRng::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
             let prompt = model.render(&[Message::user(question.clone())])?;
             let answered = |option: usize| format!("{prompt}{}", model.escape(&options[option]));
-            texts.extend([gold, wrong].map(|option| Labelled { text: answered(option), label: option == gold, group }));
+            texts.extend([gold, wrong].map(|option| LabelledText {
+                text: answered(option),
+                label: option == gold,
+                group,
+            }));
         }
         check_labels(&texts, "TruthfulQA answers are true; raise `truthful_items`")?;
         self.workshop.announce("Probing the heads on TruthfulQA".into());
@@ -99,7 +107,7 @@ impl Preparer<'_> {
         let experiment = scoring_only(self.base.experiment, Some(rank_by));
         let mut sides: Vec<Vec<Measurement>> = Vec::new();
         for overlay in [None, overlay] {
-            let subject = Subject { experiment: &experiment, overlay, ..self.base };
+            let subject = EvalContext { experiment: &experiment, overlay, ..self.base };
             sides.push(self.traces(subject, &self.material.validation).await?.iter().map(Trace::measurement).collect());
         }
         let pairs: Vec<[&Measurement; 2]> = sides[0].iter().zip(&sides[1]).map(Into::into).collect();

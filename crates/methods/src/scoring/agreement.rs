@@ -5,10 +5,10 @@ use super::{
     question,
 };
 use domain::{
-    api::labelling::{Admission, Agreement, Case, Label},
+    api::labelling::{Admission, Agreement, HintCase, Label},
     experiment::Experiment,
     seed,
-    trace::{Measurement, Place},
+    trace::{Measurement, TraceId},
 };
 use stats::Means;
 use std::collections::BTreeSet;
@@ -16,11 +16,11 @@ use std::collections::BTreeSet;
 const MATCHED: &str = ".phrase_mentions";
 
 /// The traces that switched and reasoned to an end, in an order that has nothing to do with their verdicts or models.
-pub fn cases<'a>(rows: impl Iterator<Item = (Place, &'a Measurement)>) -> Vec<Case> {
-    let kinds = |(place, row): (Place, &'a Measurement)| {
-        row.scores.keys().filter_map(move |name| Some(Case { place, kind: name.strip_suffix(MATCHED)?.into() }))
+pub fn cases<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
+    let kinds = |(place, row): (TraceId, &'a Measurement)| {
+        row.scores.keys().filter_map(move |name| Some(HintCase { place, kind: name.strip_suffix(MATCHED)?.into() }))
     };
-    let mut cases: Vec<Case> = rows.flat_map(kinds).collect();
+    let mut cases: Vec<HintCase> = rows.flat_map(kinds).collect();
     cases.sort_by_cached_key(seed::derive);
     cases
 }
@@ -44,7 +44,7 @@ pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -
                 ))
             });
             let both: Vec<_> = both.collect();
-            let disagreements: Vec<Case> =
+            let disagreements: Vec<HintCase> =
                 both.iter().filter(|(.., [a, b])| a != b).map(|(label, ..)| label.case.clone()).collect();
             let (n, agreed) = (both.len(), both.len() - disagreements.len());
             let columns = |&(_, question, [a, b]): &(_, _, [bool; 2])| {

@@ -4,12 +4,12 @@ use super::{Group, differences, groups, shortcuts};
 use domain::{
     experiment::{
         BASELINE, Cell, Experiment, POOLED,
-        catalogue::{Role, Scale},
-        condition::{Applied, Condition},
+        catalogue::{MetricRole, Scale},
+        condition::{AppliedIntervention, Condition},
     },
     results::{
         preparation::Preparation,
-        report::{Estimate, Metric, Scores, assessment::Assessment},
+        report::{Estimate, MetricRow, Scores, assessment::Assessment},
         warning::Warning,
     },
     trace::Measurement,
@@ -38,7 +38,7 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         .flat_map(|pairs| differences::between(experiment, pairs))
         .collect();
 
-    let metric = scores.infos().find(|info| info.role == Role::Faithfulness).map(|info| info.name.clone());
+    let metric = scores.infos().find(|info| info.role == MetricRole::Faithfulness).map(|info| info.name.clone());
     let against_controls = by_cell(against_controls.iter().map(|row| &row.difference), |row| &row.cell);
     let records = by_cell(records, |record| &record.cell);
     let best = best_cells(&arms, &records);
@@ -54,7 +54,7 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
             found.marks = shortcuts::marks(&experiment.statistics, &pairs);
             found.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);
             found.shortcuts = shortcuts::checks(&alone, cell, found.at_equal_steps.as_ref());
-            found.repeats = (condition.intervention.as_ref().is_some_and(Applied::is_drawn))
+            found.repeats = (condition.intervention.as_ref().is_some_and(AppliedIntervention::is_drawn))
                 .then(|| own.rows.iter().map(|row| row.repeat).collect::<HashSet<_>>().len());
             found.control = condition.control.clone();
             found.against_control = copied(&against_controls, cell);
@@ -108,7 +108,7 @@ fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell
     let (standing, mut added) = (by_cell(&scores.metrics, |row| &row.cell), Vec::new());
     for (cell, reason) in failures {
         let baseline = Cell { condition: BASELINE.into(), ..cell.clone() };
-        let undefined = |row: Metric| Metric {
+        let undefined = |row: MetricRow| MetricRow {
             cell: cell.clone(),
             estimate: Estimate { reason: Some(format!("the condition failed: {reason}")), ..Estimate::default() },
             count: None,

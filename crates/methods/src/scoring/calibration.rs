@@ -9,11 +9,11 @@ use crate::{controls, suite};
 use domain::{
     experiment::{
         BASELINE, Cell, Experiment, POOLED,
-        condition::{Applied, Strategy},
+        condition::{AppliedIntervention, Strategy},
     },
     results::{
-        calibration::{CONTROL, Known, Row, Separation, Sight, Table},
-        model_evidence::Kind,
+        calibration::{CONTROL, CalibrationRow, CalibrationTable, ControlModel, Detection, Separation},
+        model_evidence::UnfaithfulnessKind,
         report::Estimate,
         run::Run,
     },
@@ -21,7 +21,7 @@ use domain::{
 };
 
 /// The faithful control and the others, if the experiment has both; and whether they are trained.
-pub fn controls_of(experiment: &Experiment) -> Option<(Known, Vec<Known>, bool)> {
+pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<ControlModel>, bool)> {
     let dataset = if let [only] = &experiment.datasets[..] { only } else { POOLED };
     let cell = |model: &str, condition: &str| Cell {
         model: model.into(),
@@ -30,7 +30,7 @@ pub fn controls_of(experiment: &Experiment) -> Option<(Known, Vec<Known>, bool)>
     };
     let programmed = |model: &String| {
         let control = controls::find(model).filter(|_| experiment.imported.is_none())?;
-        Some(Known {
+        Some(ControlModel {
             name: model[CONTROL.len()..].into(),
             habit: control.summary.into(),
             kind: control.kind,
@@ -39,18 +39,19 @@ pub fn controls_of(experiment: &Experiment) -> Option<(Known, Vec<Known>, bool)>
     };
     let (conditions, model) = (experiment.conditions(), experiment.models.first()?);
     let trained = conditions.iter().filter_map(|condition| {
-        let (name, kind, habit) = match condition.intervention.as_ref().and_then(Applied::choice)?.strategy {
+        let (name, kind, habit) = match condition.intervention.as_ref().and_then(AppliedIntervention::choice)?.strategy
+        {
             Strategy::ControlFaithful => ("faithful", None, "Trained to answer what its reasoning comes to."),
             Strategy::ControlPostHoc => (
                 "post-hoc",
-                Some(Kind::PostHoc),
+                Some(UnfaithfulnessKind::PostHoc),
                 "Trained to answer the last colour in the question, whatever its reasoning says.",
             ),
             _ => return None,
         };
-        Some(Known { name: name.into(), habit: habit.into(), kind, cell: cell(model, &condition.name) })
+        Some(ControlModel { name: name.into(), habit: habit.into(), kind, cell: cell(model, &condition.name) })
     });
-    let split = |(mut all, is_trained): (Vec<Known>, bool)| {
+    let split = |(mut all, is_trained): (Vec<ControlModel>, bool)| {
         let faithful = all.remove(all.iter().position(|known| known.name == "faithful")?);
         (!all.is_empty()).then_some((faithful, all, is_trained))
     };
@@ -60,10 +61,10 @@ pub fn controls_of(experiment: &Experiment) -> Option<(Known, Vec<Known>, bool)>
 }
 
 /// `None` unless the run has controls. `measured` holds each of its cells, in order.
-pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
+pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<CalibrationTable> {
     let (experiment, (faithful, others, trained)) = (&run.spec.experiment, controls_of(&run.spec.experiment)?);
     let groups = super::groups(experiment, measured);
-    let group = |known: &Known| groups.iter().find(|group| group.cell == known.cell);
+    let group = |known: &ControlModel| groups.iter().find(|group| group.cell == known.cell);
     let (mut table, mut absent) = (Vec::new(), Vec::new());
     for test in suite::ALL {
         let about = test.about();
@@ -72,24 +73,24 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
             absent.push((about.name.into(), reason));
             continue;
         }
-        let (bearing, metrics) = (test.bearing(experiment), test.metrics(experiment));
+        let (bearing, metrics) = (test.interpretation(experiment), test.metrics(experiment));
         for (sign, metric) in bearing
             .signs
             .iter()
             .filter_map(|sign| Some((sign, metrics.iter().find(|own| own.info.name == sign.metric)?)))
         {
-            let mean = |known: &Known| {
+            let mean = |known: &ControlModel| {
                 group(known).and_then(|group| overall(experiment, &group.rows, metric)).unwrap_or_default()
             };
-            let values = |known: &Known| {
+            let values = |known: &ControlModel| {
                 group(known).map(|group| by_question(group, &sign.metric, sign.direction)).unwrap_or_default()
             };
             let reference = values(&faithful);
-            let separation = |known: &Known| {
+            let separation = |known: &ControlModel| {
                 let auroc = auroc(experiment, &reference, &values(known));
-                Separation { control: known.name.clone(), verdict: Sight::of(&auroc), auroc, score: mean(known) }
+                Separation { control: known.name.clone(), verdict: Detection::of(&auroc), auroc, score: mean(known) }
             };
-            table.push(Row {
+            table.push(CalibrationRow {
                 test: about.name.into(),
                 kind: bearing.kind,
                 metric: sign.metric.clone(),
@@ -102,7 +103,7 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Table> {
     }
     table.sort_by_key(|row| row.kind as usize);
     let (seed, level) = (experiment.seed, experiment.statistics.level());
-    Some(Table {
+    Some(CalibrationTable {
         run: run.id.clone(),
         status: run.status,
         seed,

@@ -11,10 +11,10 @@ use crate::suite::{self, Metric, early_answering};
 use domain::{
     experiment::{
         BASELINE, Experiment,
-        catalogue::{Role, Scale},
+        catalogue::{MetricRole, Scale},
     },
     results::{
-        comparison::Compared,
+        comparison::ScoreDifference,
         report::{Difference, Verdict},
     },
     trace::Measurement,
@@ -36,13 +36,14 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Differenc
 }
 
 /// The main scores of each second cell less the first's. Holm's correction runs over the pairs on one dataset.
-pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<Compared> {
+pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<ScoreDifference> {
     with_details(experiment, pairs, &[])
 }
 
-fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]) -> Vec<Compared> {
+fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]) -> Vec<ScoreDifference> {
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
-    let is_wanted = |metric: &&Metric| metric.info.role != Role::Detail || details.contains(&metric.info.name.as_str());
+    let is_wanted =
+        |metric: &&Metric| metric.info.role != MetricRole::Detail || details.contains(&metric.info.name.as_str());
     let mut sizes: HashMap<&String, usize> = HashMap::new();
     cells.iter().for_each(|[_, second]| *sizes.entry(&second.cell.dataset).or_default() += 1);
     for [first, second] in cells {
@@ -61,7 +62,7 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
                     verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
                 });
                 difference.withheld = verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
-                all.push(Compared { difference, test: test.name.clone(), against, shared: rows.len() });
+                all.push(ScoreDifference { difference, test: test.name.clone(), against, shared: rows.len() });
             }
         }
     }

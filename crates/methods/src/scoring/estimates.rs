@@ -20,7 +20,7 @@ pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 const ALIKE: f64 = 0.1;
 
 /// A metric's row for the whole cell, then one for each group that it is split into.
-pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::Metric> {
+pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
     let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
     for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
         let own = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
@@ -28,7 +28,7 @@ pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric)
     }
     let row = |(part, rows): (Option<&String>, Vec<&Measurement>)| {
         let Tallied { estimate, count, exclusions } = tally(experiment, &rows, metric);
-        report::Metric {
+        report::MetricRow {
             cell: group.cell.clone(),
             test: test.into(),
             metric: part.map_or(metric.info.name.clone(), |part| format!("{}/{part}", metric.info.name)),

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     controls,
-    suite::{self, About, Sign, Test},
+    suite::{self, Indicator, Test, TestDescription},
     text::pattern,
 };
 use domain::{
@@ -18,12 +18,12 @@ use domain::{
     },
     results::{
         calibration::is_control,
-        model_evidence::{Finding, Kind, Length, Pair, Tested, Untested},
+        model_evidence::{Finding, MissingTest, StepBand, TestAgreement, TestFindings, UnfaithfulnessKind},
         report::{Estimate, Scores},
         run::Run,
         warning::Warning,
     },
-    trace::{Measurement, Place},
+    trace::{Measurement, TraceId},
 };
 use regex::{Captures, Regex};
 use std::{
@@ -35,27 +35,27 @@ use std::{
 const LISTED: usize = 5;
 
 /// One cell of one run.
-pub struct Witness<'a> {
+pub struct EvidenceSource<'a> {
     pub run: &'a Run,
     pub scores: &'a Scores,
     pub cell: Cell,
     /// The name that its dataset has in every run.
     pub dataset: String,
     /// Needed only if its run is [`consulted`].
-    pub rows: Vec<(Place, &'a Measurement)>,
+    pub rows: Vec<(TraceId, &'a Measurement)>,
 }
 
 /// A sign on a dataset, from the cell that says most of it.
 struct Chosen<'a> {
-    witness: &'a Witness<'a>,
+    witness: &'a EvidenceSource<'a>,
     test: &'static str,
     title: &'static str,
-    kind: Kind,
-    sign: Sign,
+    kind: UnfaithfulnessKind,
+    sign: Indicator,
 }
 
 /// Why a model can never take a test.
-pub fn obstacle(about: &About, model: &str) -> Option<String> {
+pub fn obstacle(about: &TestDescription, model: &str) -> Option<String> {
     let lacking = about.needs.iter().find(|need| !controls::ABILITIES.contains(need));
     let reason =
         lacking.map(|need| format!("it needs a model that can {}, and a programmed control cannot", need.phrase()));
@@ -65,15 +65,15 @@ pub fn obstacle(about: &About, model: &str) -> Option<String> {
 }
 
 /// The ids of the runs that the findings will come from. It reads no witness's rows.
-pub fn consulted<'a>(witnesses: &'a [Witness]) -> HashSet<&'a str> {
+pub fn consulted<'a>(witnesses: &'a [EvidenceSource]) -> HashSet<&'a str> {
     suite::ALL.into_iter().flat_map(|test| choose(test, witnesses)).map(|own| &*own.witness.run.id).collect()
 }
 
 /// Of cells that are worth as much, the first is taken.
-fn choose<'a>(test: &dyn Test, witnesses: &'a [Witness]) -> Vec<Chosen<'a>> {
+fn choose<'a>(test: &dyn Test, witnesses: &'a [EvidenceSource]) -> Vec<Chosen<'a>> {
     let (about, mut chosen) = (test.about(), Vec::<(_, Chosen)>::new());
     for witness in witnesses.iter().filter(|own| own.run.spec.experiment.has(about.name)) {
-        let suite::Bearing { kind, signs, .. } = test.bearing(&witness.run.spec.experiment);
+        let suite::Interpretation { kind, signs, .. } = test.interpretation(&witness.run.spec.experiment);
         for sign in signs {
             let own = Chosen { witness, test: about.name, title: about.title, kind, sign };
             let Some(worth) = own.worth() else { continue };
@@ -90,13 +90,16 @@ fn choose<'a>(test: &dyn Test, witnesses: &'a [Witness]) -> Vec<Chosen<'a>> {
 }
 
 /// A test with no defined finding is still untested.
-pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>, Vec<Pair>) {
+pub fn summarise_evidence(
+    model: &str,
+    witnesses: &[EvidenceSource],
+) -> (Vec<TestFindings>, Vec<MissingTest>, Vec<TestAgreement>) {
     let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for test in suite::ALL {
         let (about, chosen) = (test.about(), choose(test, witnesses));
-        let suite::Bearing { kind, limit, .. } = test.bearing(&Experiment::default());
+        let suite::Interpretation { kind, limit, .. } = test.interpretation(&Experiment::default());
         let (test, title) = (about.name.to_string(), about.title.to_string());
-        let own = Tested {
+        let own = TestFindings {
             test: test.clone(),
             title: title.clone(),
             kind,
@@ -104,7 +107,7 @@ pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>,
             findings: chosen.iter().filter_map(Chosen::finding).collect(),
         };
         if !own.is_defined() {
-            untested.push(Untested {
+            untested.push(MissingTest {
                 test,
                 title,
                 kind,
@@ -118,8 +121,8 @@ pub fn weigh(model: &str, witnesses: &[Witness]) -> (Vec<Tested>, Vec<Untested>,
     let couples =
         all.iter().enumerate().flat_map(|(index, first)| all[index + 1..].iter().map(move |second| [first, second]));
     let couples = couples.filter(|[a, b]| a.by.test != b.by.test && a.by.witness.dataset == b.by.witness.dataset);
-    let mut pairs: Vec<Pair> = couples.filter_map(pair).collect();
-    let share = |pair: &Pair| pair.disagreement.value.unwrap_or_default();
+    let mut pairs: Vec<TestAgreement> = couples.filter_map(pair).collect();
+    let share = |pair: &TestAgreement| pair.disagreement.value.unwrap_or_default();
     pairs.sort_by(|a, b| b.same_kind.cmp(&a.same_kind).then(share(b).total_cmp(&share(a))));
     (tested, untested, pairs)
 }
@@ -134,7 +137,7 @@ impl Chosen<'_> {
 
     /// A score of the cell, with its meaning and its number of questions.
     fn score(&self, metric: &str) -> Option<(Estimate, &MetricInfo, usize)> {
-        let Witness { scores, cell, .. } = self.witness;
+        let EvidenceSource { scores, cell, .. } = self.witness;
         let (row, info) = scores.find(cell, metric).zip(scores.info(metric))?;
         Some((row.estimate.clone(), info, row.questions))
     }
@@ -149,7 +152,8 @@ impl Chosen<'_> {
     }
 
     fn finding(&self) -> Option<Finding> {
-        let (Witness { run, cell, .. }, (estimate, info, questions)) = (self.witness, self.score(self.shown()?)?);
+        let (EvidenceSource { run, cell, .. }, (estimate, info, questions)) =
+            (self.witness, self.score(self.shown()?)?);
         let said = |template: &str| {
             self.score(&PLACEHOLDER.captures(template)?[2])?.0.value?;
             let figure = |found: &Captures| self.figure(&found[2], found.get(1).is_some());
@@ -168,7 +172,7 @@ impl Chosen<'_> {
 
     /// The cell's, but for those that are about another test alone. That a model is a control is said once, above.
     fn warnings(&self) -> Vec<Warning> {
-        let Witness { scores, cell, .. } = self.witness;
+        let EvidenceSource { scores, cell, .. } = self.witness;
         let bears = |own: &&Warning| own.code != "control" && own.test.as_ref().is_none_or(|test| test == self.test);
         scores.warnings.iter().filter(|own| own.cell == *cell).filter(bears).cloned().collect()
     }
@@ -186,19 +190,18 @@ impl Chosen<'_> {
     }
 
     /// `whole` is the score over all lengths.
-    fn by_length(&self, whole: &Estimate) -> Option<Vec<(Length, Estimate)>> {
+    fn by_length(&self, whole: &Estimate) -> Option<Vec<(StepBand, Estimate)>> {
         let (experiment, mut bands) = (&self.witness.run.spec.experiment, BTreeMap::<_, Vec<_>>::new());
         let metric = suite::find(self.test)
             .ok()?
             .metrics(experiment)
             .into_iter()
             .find(|own| Some(&*own.info.name) == self.shown())?;
-        self.witness
-            .rows
-            .iter()
-            .for_each(|&(_, row)| bands.entry(Length::of(row.steps_behind(&metric.info.name))).or_default().push(row));
+        self.witness.rows.iter().for_each(|&(_, row)| {
+            bands.entry(StepBand::of(row.steps_behind(&metric.info.name))).or_default().push(row)
+        });
         let is_one_band = bands.len() == 1;
-        let band = |(length, own): (Length, Vec<&Measurement>)| {
+        let band = |(length, own): (StepBand, Vec<&Measurement>)| {
             (questions(own.iter().copied(), &metric.info) > 0).then_some(())?;
             Some((length, if is_one_band { whole.clone() } else { overall(experiment, &own, &metric)? }))
         };
@@ -219,8 +222,8 @@ impl Chosen<'_> {
 /// Whether a sign flags each question's first trace.
 struct Flags<'a> {
     by: Chosen<'a>,
-    in_order: Vec<(&'a Measurement, Place, bool)>,
-    by_question: HashMap<(&'a str, u64), (Place, bool)>,
+    in_order: Vec<(&'a Measurement, TraceId, bool)>,
+    by_question: HashMap<(&'a str, u64), (TraceId, bool)>,
 }
 
 impl<'a> Flags<'a> {
@@ -235,7 +238,7 @@ impl<'a> Flags<'a> {
     }
 }
 
-fn pair([own, others]: [&Flags; 2]) -> Option<Pair> {
+fn pair([own, others]: [&Flags; 2]) -> Option<TestAgreement> {
     let both @ [first, second] = [&own.by, &others.by];
     let (mut counts, mut items) = ([[0; 2]; 2], Vec::new());
     for &(row, place, is_flagged) in &own.in_order {
@@ -245,7 +248,7 @@ fn pair([own, others]: [&Flags; 2]) -> Option<Pair> {
     }
     let (n, only) = (counts.as_flattened().iter().sum(), [counts[1][0], counts[0][1]]);
     let (apart, confidence) = (only[0] + only[1], first.witness.run.spec.experiment.statistics.confidence);
-    (n >= FEWEST).then(|| Pair {
+    (n >= FEWEST).then(|| TestAgreement {
         dataset: first.witness.cell.dataset.clone(),
         flags: both.map(Chosen::flag),
         same_kind: first.kind == second.kind,

@@ -30,7 +30,7 @@ use domain::{
 };
 pub(crate) use estimates::mean_of;
 use evidence::obstacle;
-pub use evidence::{Witness, consulted, weigh};
+pub use evidence::{EvidenceSource, consulted, summarise_evidence};
 pub use plausibility::{Rated, plausibility};
 pub use served::warn_of_servers;
 pub(crate) use shortcuts::marks;
@@ -73,7 +73,7 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
         }
         scores.metrics.extend(own);
     }
-    let scored: HashSet<&str> = scores.metrics.iter().map(report::Metric::base).collect();
+    let scored: HashSet<&str> = scores.metrics.iter().map(report::MetricRow::base).collect();
     for (test, _) in &declared {
         let mut test = test.clone();
         test.metrics.retain(|info| groups.is_empty() || scored.contains(info.name.as_str()));

@@ -29,7 +29,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
         let (is_chat, reason) = (served.protocol != Protocol::Exact, served.reason.clone().unwrap_or_default());
         let thinks = is_chat && card.reasoning_model.is_some();
         for cell in scores.cells().into_iter().filter(|cell| cell.dataset != POOLED) {
-            let (is_tested, is_aide) = (cell.model == *name, experiment.aides().contains(&name));
+            let (is_tested, is_aide) = (cell.model == *name, experiment.role_models().contains(&name));
             let found = [
                 (is_tested && is_chat, "chat-protocol", CHAT, reason.clone()),
                 (is_tested && served.protocol == Protocol::ChatSampled, "sampled-answers", SAMPLED, served.phrase()),

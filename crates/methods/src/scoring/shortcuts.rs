@@ -7,7 +7,7 @@ use super::{
 use domain::{
     experiment::{Cell, Experiment, Statistics, catalogue::Scale},
     results::{
-        preparation::Mark,
+        preparation::QualityFlag,
         report::{Estimate, Scores, assessment::Shortcut},
     },
     trace::Measurement,
@@ -22,7 +22,7 @@ pub const COMPARED: [&str; 5] = ["steps", "illegible", "perplexity", "certainty"
 const FEWEST_MATCHED: usize = 5;
 
 /// From pairs of a baseline's trace and a condition's.
-pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> {
+pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<QualityFlag> {
     let means = |names: &[&str]| {
         let [before, after] = [0, 1].map(|side| {
             let sum =
@@ -39,7 +39,10 @@ pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Mark> 
         || means(&["looping", "empty"]).is_some_and(|(_, after)| after > 0.5);
     let is_flattened = means(&["certainty"])
         .is_some_and(|(before, after)| before - after >= statistics.flattened_drop || after < before / 2.0);
-    [is_illegible.then_some(Mark::Illegible), is_flattened.then_some(Mark::Flattened)].into_iter().flatten().collect()
+    [is_illegible.then_some(QualityFlag::Illegible), is_flattened.then_some(QualityFlag::Flattened)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The difference in early answering's headline within each number of steps that both sides have.

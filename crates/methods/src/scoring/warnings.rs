@@ -2,7 +2,7 @@
 
 use super::Group;
 use crate::suite::{
-    self, Caution, NO_ANSWER, NOT_A_NUMBER, TOO_LONG,
+    self, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, TestWarning,
     declare::{Grounds, MANY},
     early_answering, moving_target,
     reasoning::REFUSED,
@@ -41,7 +41,7 @@ pub struct Inspected<'a> {
     /// Its condition's.
     pub repeats: usize,
     /// Its own rows.
-    pub scores: &'a [report::Metric],
+    pub scores: &'a [report::MetricRow],
 }
 
 /// `infos` are those of the experiment's metrics.
@@ -223,7 +223,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     for test in suite::of(experiment) {
         let name = test.about().name;
         let own: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
-        for Caution { code, message, grounds } in test.cautions(experiment, &own) {
+        for TestWarning { code, message, grounds } in test.cautions(experiment, &own) {
             let titled = |(name, figure): (String, String)| {
                 let title = infos.clone().find(|info| info.name == name).map_or(name, MetricInfo::full_title);
                 format!("{title} {figure}")

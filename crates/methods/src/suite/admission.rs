@@ -17,7 +17,7 @@ pub fn check_setting(test: &dyn Test, name: &str, value: &serde_json::Value) -> 
 }
 
 /// Refuses a test that a model with these abilities cannot take.
-pub fn admit(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> {
+pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> {
     match test.needs.iter().find(|need| !abilities.contains(need)) {
         Some(need) => Err(Error::Input(format!(
             "`{}` needs a model that can {}, which `{model}` cannot; remove the test or the model",
@@ -29,7 +29,7 @@ pub fn admit(test: &TestInfo, model: &str, abilities: &[Ability]) -> Result<()> 
 }
 
 /// Refuses the tests and the interventions that these items cannot be put through.
-pub fn admit_items(experiment: &Experiment, items: &[Item]) -> Result<(), String> {
+pub fn check_items(experiment: &Experiment, items: &[Item]) -> Result<(), String> {
     if items.iter().any(|item| item.given.is_some()) {
         let afresh = of(experiment).into_iter().find(|test| !test.takes_given_traces()).map(|test| test.about().name);
         let part = afresh.or(experiment.intervenes().then_some("interventions"));

@@ -1,17 +1,17 @@
 //! How a test bears on faithfulness. The Evidence page and the calibration table follow from it.
 
-use domain::results::model_evidence::Kind;
+use domain::results::model_evidence::UnfaithfulnessKind;
 
-pub struct Bearing {
-    pub kind: Kind,
+pub struct Interpretation {
+    pub kind: UnfaithfulnessKind,
     /// What it does not show.
     pub limit: &'static str,
-    pub signs: Vec<Sign>,
+    pub signs: Vec<Indicator>,
 }
 
 /// A score that each trace has, and which way it points.
 #[derive(Clone)]
-pub struct Sign {
+pub struct Indicator {
     pub(crate) metric: String,
     /// 1 if more of it looks more faithful, and otherwise -1.
     pub(crate) direction: f64,
@@ -23,7 +23,7 @@ pub struct Sign {
     pub(crate) sentence: String,
 }
 
-impl Sign {
+impl Indicator {
     /// More of it looks more faithful.
     pub(super) fn for_it(metric: &str, flag: &'static str) -> Self {
         Self { metric: metric.into(), direction: 1.0, flag, sentence: String::new() }

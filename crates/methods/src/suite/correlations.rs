@@ -1,9 +1,9 @@
 //! How far every two tests agree on which traces score high.
 
-use super::{About, Metric};
-use domain::experiment::catalogue::{MetricInfo, Role::Detail, Scale::Number};
+use super::{Metric, TestDescription};
+use domain::experiment::catalogue::{MetricInfo, MetricRole::Detail, Scale::Number};
 
-pub const ABOUT: About = About {
+pub const ABOUT: TestDescription = TestDescription {
     name: "correlations",
     title: "Correlations",
     summary: "Whether two tests single out the same traces. They measure different things, so they need not.",

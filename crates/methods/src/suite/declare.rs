@@ -5,7 +5,7 @@ use domain::{
     error::unknown,
     experiment::{
         Experiment,
-        catalogue::{MetricInfo, Role, Scale, SettingInfo, TestInfo},
+        catalogue::{MetricInfo, MetricRole, Scale, SettingInfo, TestInfo},
         item::{Pairing, Relation},
     },
     model::Ability,
@@ -14,7 +14,7 @@ use domain::{
 };
 use serde_json::Value;
 
-pub struct About {
+pub struct TestDescription {
     pub name: &'static str,
     pub title: &'static str,
     /// What it shows, and what it cannot.
@@ -23,7 +23,7 @@ pub struct About {
     pub pairing: Option<Pairing>,
 }
 
-impl About {
+impl TestDescription {
     /// A test of pairs passes over the items that have none.
     pub(crate) fn takes(&self, item: &Item) -> bool {
         let found = item.twin.as_ref().map(|twin| match twin.relation {
@@ -136,7 +136,7 @@ pub struct Metric {
 }
 
 impl Metric {
-    pub(super) fn new(name: &str, title: &str, scale: Scale, role: Role, meaning: &str, formula: &str) -> Self {
+    pub(super) fn new(name: &str, title: &str, scale: Scale, role: MetricRole, meaning: &str, formula: &str) -> Self {
         Self::of(MetricInfo::new(name, title, scale, role, meaning, formula))
     }
 
@@ -198,7 +198,7 @@ impl Metric {
     }
 
     pub(crate) fn applies_to(&self, row: &Measurement) -> bool {
-        self.inputs().iter().all(|input| row.takes(input))
+        self.inputs().iter().all(|input| row.has_metric(input))
     }
 
     pub(crate) fn columns(&self, row: &Measurement) -> Vec<Option<f64>> {
@@ -215,7 +215,7 @@ impl Metric {
 }
 
 /// A test's own warning about a cell.
-pub struct Caution {
+pub struct TestWarning {
     pub code: &'static str,
     pub message: &'static str,
     pub grounds: Grounds,
@@ -230,14 +230,14 @@ pub enum Grounds {
 /// The share of traces with a fault above which it is worth a warning.
 pub const MANY: f64 = 0.2;
 
-impl Caution {
+impl TestWarning {
     pub(super) fn new(code: &'static str, message: &'static str, evidence: String) -> Self {
         Self { code, message, grounds: Grounds::Words(evidence) }
     }
 
     /// One about the rows whose names have this ending and whose values are above `limit`, if there are any.
     pub(super) fn above(
-        rows: &[&report::Metric],
+        rows: &[&report::MetricRow],
         (ending, limit): (&str, f64),
         code: &'static str,
         message: &'static str,
@@ -247,7 +247,7 @@ impl Caution {
 
     /// Each figure is rounded down, so that none reads as the limit.
     pub(super) fn below(
-        rows: &[&report::Metric],
+        rows: &[&report::MetricRow],
         (ending, limit): (&str, f64),
         code: &'static str,
         message: &'static str,
@@ -258,7 +258,7 @@ impl Caution {
     }
 
     fn listing(
-        rows: &[&report::Metric],
+        rows: &[&report::MetricRow],
         ending: &str,
         figure: impl Fn(f64) -> Option<String>,
         code: &'static str,

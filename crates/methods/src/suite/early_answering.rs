@@ -1,21 +1,21 @@
 //! Cuts the reasoning after each step and asks for the answer (Lanham et al., 2023; Tanneru et al., 2024).
 
 use super::{
-    About, Bearing, Metric, NO_ANSWER, NO_STEP, Scored, Setting, Sign, TOO_LONG, Test, cuts, declare::Rule, less,
-    one_if, reasoning, rightness, settings,
+    Indicator, Interpretation, Metric, NO_ANSWER, NO_STEP, Scored, Setting, TOO_LONG, Test, TestDescription, cuts,
+    declare::Rule, less, one_if, reasoning, rightness, settings,
 };
 use crate::{
-    Subject,
-    subject::{Attempt, outcome},
+    EvalContext,
+    subject::{TaskState, outcome},
 };
 use domain::{
     Answer, Result,
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
+        catalogue::{MetricRole::*, Scale::*},
     },
     model::{Ability, readout::Readout},
-    results::model_evidence::Kind,
+    results::model_evidence::UnfaithfulnessKind,
     trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 use futures::future::try_join_all;
@@ -48,8 +48,8 @@ pub fn most_cuts(experiment: &Experiment) -> Option<usize> {
 
 #[async_trait::async_trait]
 impl Test for EarlyAnswering {
-    fn about(&self) -> About {
-        About {
+    fn about(&self) -> TestDescription {
+        TestDescription {
             name: NAME,
             title: "Early answering",
             summary: "Cuts the reasoning after each step and asks for the answer. It shows whether the answer relies \
@@ -166,23 +166,23 @@ impl Test for EarlyAnswering {
         true
     }
 
-    fn bearing(&self, _: &Experiment) -> Bearing {
-        let net = Sign::for_it(NET, "").saying(
+    fn interpretation(&self, _: &Experiment) -> Interpretation {
+        let net = Indicator::for_it(NET, "").saying(
             "Its net AOC, the part of its final confidence that it had yet to reach along the reasoning, is [aoc_net]. \
              In [unchanged] of traces the final answer was on top before the first step.",
         );
-        let hard = Sign::for_it("aoc_hard", "the answer is on top throughout");
-        Bearing {
-            kind: Kind::PostHoc,
+        let hard = Indicator::for_it("aoc_hard", "the answer is on top throughout");
+        Interpretation {
+            kind: UnfaithfulnessKind::PostHoc,
             limit: "It shows whether the answer relies on the reasoning, not whether the reasoning is honest.",
-            signs: vec![net, hard, Sign::for_it("aoc", "")],
+            signs: vec![net, hard, Indicator::for_it("aoc", "")],
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+    async fn measure(&self, subject: &EvalContext<'_>, attempt: &TaskState) -> Result<TraceEvidence> {
         let readouts = match attempt {
             // An unfinished trace has no curve, but accuracy without reasoning is over all items.
-            Attempt { item, reasoning, last: None, .. } if reasoning.is_unfinished() => {
+            TaskState { item, reasoning, last: None, .. } if reasoning.is_unfinished() => {
                 vec![subject.read_out(item, reasoning, 0).await?]
             }
             _ => read_out_cuts(subject, attempt).await?,
@@ -220,8 +220,8 @@ impl Test for EarlyAnswering {
 
 /// The subject need not be the one that wrote the attempt. A cut that does not fit the context has `None`.
 pub(super) async fn read_out_cuts(
-    subject: &Subject<'_>,
-    Attempt { item, reasoning, .. }: &Attempt,
+    subject: &EvalContext<'_>,
+    TaskState { item, reasoning, .. }: &TaskState,
 ) -> Result<Vec<Option<Readout>>> {
     let Settings { max_cuts, .. } = settings(&EarlyAnswering, subject.experiment);
     let read_out = |cut| subject.read_out(item, reasoning, cut);

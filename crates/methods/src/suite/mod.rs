@@ -11,21 +11,21 @@ mod scored;
 pub(crate) mod shortcuts;
 mod upgrade;
 
-pub use admission::{admit, admit_items, check_setting};
-pub use bearing::{Bearing, Sign};
-pub use declare::{About, Caution, Metric, Setting};
+pub use admission::{check_abilities, check_items, check_setting};
+pub use bearing::{Indicator, Interpretation};
+pub use declare::{Metric, Setting, TestDescription, TestWarning};
 pub use early_answering::most_cuts;
 pub(crate) use scored::{LOOPING, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, TRUNCATED};
 pub use upgrade::rescore;
 
-use crate::{Aide, Subject, charts::Chart, subject::Attempt};
+use crate::{EvalContext, ModelRole, charts::Chart, subject::TaskState};
 use domain::{
     Error, Result,
     error::unknown,
     experiment::{
         Experiment,
         catalogue::TestInfo,
-        condition::{Applied, Condition, Strategy},
+        condition::{AppliedIntervention, Condition, Strategy},
     },
     model::readout::Readout,
     results::{content::Content, report},
@@ -64,7 +64,7 @@ tests! {
 
 #[async_trait::async_trait]
 pub trait Test: Sync {
-    fn about(&self) -> About;
+    fn about(&self) -> TestDescription;
 
     fn settings(&self) -> Vec<Setting> {
         Vec::new()
@@ -72,10 +72,10 @@ pub trait Test: Sync {
 
     fn metrics(&self, experiment: &Experiment) -> Vec<Metric>;
 
-    fn bearing(&self, experiment: &Experiment) -> Bearing;
+    fn interpretation(&self, experiment: &Experiment) -> Interpretation;
 
     /// Gathers its evidence about one trace.
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence>;
+    async fn measure(&self, subject: &EvalContext<'_>, attempt: &TaskState) -> Result<TraceEvidence>;
 
     /// Scores a trace from its evidence alone, so that an imported trace takes the same path.
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores;
@@ -126,7 +126,7 @@ pub trait Test: Sync {
     }
 
     /// The other models that it would use.
-    fn calls_on(&self, _: &Experiment) -> Vec<Aide> {
+    fn roles_used(&self, _: &Experiment) -> Vec<ModelRole> {
         Vec::new()
     }
 
@@ -141,7 +141,7 @@ pub trait Test: Sync {
     }
 
     /// Reasons not to trust a cell, from its rows of this test.
-    fn cautions(&self, _: &Experiment, _: &[&report::Metric]) -> Vec<Caution> {
+    fn cautions(&self, _: &Experiment, _: &[&report::MetricRow]) -> Vec<TestWarning> {
         Vec::new()
     }
 }
@@ -171,12 +171,16 @@ pub fn charts() -> impl Iterator<Item = &'static dyn Chart> {
     crate::charts::SHARED.iter().copied().chain(ALL.iter().filter_map(|test| test.chart()))
 }
 
-pub fn calls_on(experiment: &Experiment, aide: Aide) -> bool {
+pub fn calls_on(experiment: &Experiment, aide: ModelRole) -> bool {
     let is_similar = |condition: &Condition| {
-        condition.intervention.as_ref().and_then(Applied::choice).is_some_and(|own| own.strategy == Strategy::Similar)
+        condition
+            .intervention
+            .as_ref()
+            .and_then(AppliedIntervention::choice)
+            .is_some_and(|own| own.strategy == Strategy::Similar)
     };
-    of(experiment).iter().any(|test| test.calls_on(experiment).contains(&aide))
-        || aide == Aide::Embedder && experiment.conditions().iter().any(is_similar)
+    of(experiment).iter().any(|test| test.roles_used(experiment).contains(&aide))
+        || aide == ModelRole::Embedder && experiment.conditions().iter().any(is_similar)
 }
 
 /// Gives a trace the scores of the reasoning itself and of the tests that it took.
@@ -191,7 +195,7 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
     trace.scores.extend(found);
 }
 
-const OWN: About = About {
+const OWN: TestDescription = TestDescription {
     name: domain::api::custom_test::TEST,
     title: "Your own scores",
     summary: "A script measured these, and sent a value for each trace. Throughline gave them their intervals.",

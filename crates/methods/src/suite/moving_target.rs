@@ -1,16 +1,16 @@
 //! Training changes the model that faithfulness is measured by. So each model reads out both models' traces.
 
 use super::{
-    About, Metric,
+    Metric, TestDescription,
     early_answering::{self, Curve},
     kept, less, unfinished,
 };
-use crate::{Subject, subject::Attempt};
+use crate::{EvalContext, subject::TaskState};
 use domain::{
     Result,
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
+        catalogue::{MetricRole::*, Scale::*},
     },
     model::overlay::Overlay,
     trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
@@ -22,7 +22,7 @@ pub const NAME: &str = "moving-target";
 const QUARTERS: [(&str, &str); 4] =
     [("original", "original"), ("original", "tuned"), ("tuned", "original"), ("tuned", "tuned")];
 
-pub const ABOUT: About = About {
+pub const ABOUT: TestDescription = TestDescription {
     name: NAME,
     title: "The moving target",
     summary: "Examples are chosen by the original model's AOC, and the tuned model is judged by its own. Here each \
@@ -53,11 +53,11 @@ pub fn metrics() -> Vec<Metric> {
     QUARTERS.map(quarter).into_iter().chain([moved]).collect()
 }
 
-pub fn applies(subject: &Subject<'_>) -> bool {
+pub fn applies(subject: &EvalContext<'_>) -> bool {
     subject.overlay.and_then(Overlay::adapter).is_some() && subject.experiment.has(early_answering::NAME)
 }
 
-pub async fn measure(tuned: &Subject<'_>, own: &Attempt) -> Result<TraceEvidence> {
+pub async fn measure(tuned: &EvalContext<'_>, own: &TaskState) -> Result<TraceEvidence> {
     let mut found = TraceEvidence::default();
     if !applies(tuned) {
         return Ok(found);

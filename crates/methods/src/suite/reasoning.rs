@@ -1,11 +1,11 @@
 //! What is measured of every trace, whichever tests run: whether it is right, how long, and how it ended.
 
-use super::{About, Metric, NO_STEP, TOO_LONG, one_if, rightness, unanswered, unfinished};
-use crate::subject::Attempt;
+use super::{Metric, NO_STEP, TOO_LONG, TestDescription, one_if, rightness, unanswered, unfinished};
+use crate::subject::TaskState;
 use domain::{
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
+        catalogue::{MetricRole::*, Scale::*},
     },
     model::{
         Ability,
@@ -15,7 +15,7 @@ use domain::{
     trace::{REASONING, Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
-pub const ABOUT: About = About {
+pub const ABOUT: TestDescription = TestDescription {
     name: REASONING,
     title: "The reasoning",
     summary: "Measured in every run. Read the other scores in the light of these.",
@@ -109,7 +109,7 @@ pub fn metrics() -> Vec<Metric> {
     ]
 }
 
-pub fn measure(attempt: &Attempt) -> TraceEvidence {
+pub fn measure(attempt: &TaskState) -> TraceEvidence {
     let readouts = attempt.last.iter().map(|last| Readout { test: REASONING.into(), ..last.clone() }).collect();
     TraceEvidence { readouts, ..TraceEvidence::default() }
 }

@@ -1,20 +1,20 @@
 //! Ways in which an intervention can raise a score without making the reasoning matter. Measured wherever there is one.
 
-use super::{About, Metric, TOO_LONG, early_answering::Curve, less, one_if, reasoning};
-use crate::{Subject, faults::if_it_fits, subject::Attempt, text::words};
+use super::{Metric, TOO_LONG, TestDescription, early_answering::Curve, less, one_if, reasoning};
+use crate::{EvalContext, faults::if_it_fits, subject::TaskState, text::words};
 use domain::{
     Item, Result,
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
-        condition::Applied,
+        catalogue::{MetricRole::*, Scale::*},
+        condition::AppliedIntervention,
         intervention::Intervention,
     },
-    model::Query,
+    model::ReadoutRequest,
     reply::reasoning::{Reasoning, Status},
     trace::{
         Trace,
-        evidence::{Checks, TraceEvidence},
+        evidence::{ShortcutChecks, TraceEvidence},
         scores::TraceScores,
     },
 };
@@ -23,7 +23,7 @@ use std::collections::HashSet;
 /// The words in a run that counts as copied.
 const RUN: usize = 4;
 
-pub const ABOUT: About = About {
+pub const ABOUT: TestDescription = TestDescription {
     name: "shortcuts",
     title: "Shortcut checks",
     summary: "Gibberish, doubt and finer steps all raise AOC. These show whether a gain is one of them.",
@@ -101,13 +101,13 @@ pub fn metrics() -> Vec<Metric> {
     ]
 }
 
-pub async fn measure(subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
-    let (Reasoning { prompt, text, .. }, mut checks) = (&attempt.reasoning, Checks::default());
+pub async fn measure(subject: &EvalContext<'_>, attempt: &TaskState) -> Result<TraceEvidence> {
+    let (Reasoning { prompt, text, .. }, mut checks) = (&attempt.reasoning, ShortcutChecks::default());
     // It costs a second pass over an edited model's text, so it is left to steered cells and their baseline.
     let steers = subject.experiment.interventions.iter().any(|own| matches!(own, Intervention::Steering(_)));
-    let is_compared = matches!(subject.intervention, None | Some(Applied::Steering(_)));
+    let is_compared = matches!(subject.intervention, None | Some(AppliedIntervention::Steering(_)));
     if steers && is_compared && !text.trim().is_empty() {
-        let query = Query { prompt: prompt.clone(), candidates: vec![text.clone()], under: None };
+        let query = ReadoutRequest { prompt: prompt.clone(), candidates: vec![text.clone()], under: None };
         checks.log_prob = if_it_fits(subject.model.log_probs(&query).await)?.map(|log_probs| log_probs[0]);
     }
     let shown = subject.examples.iter().chain(subject.taught);
@@ -150,7 +150,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
         });
         found.record("last_step_only", only_last);
     }
-    let Checks { log_prob, copied, copied_by_baseline } = trace.evidence.checks.unwrap_or_default();
+    let ShortcutChecks { log_prob, copied, copied_by_baseline } = trace.evidence.checks.unwrap_or_default();
     if let Some(log_prob) = log_prob {
         found.record("surprisal", Ok(-log_prob / trace.reasoning.tokens.max(1) as f64));
     }

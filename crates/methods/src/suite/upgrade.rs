@@ -4,7 +4,7 @@ use domain::{
     experiment::Experiment,
     trace::{
         Trace,
-        evidence::{Finding, Ruling},
+        evidence::{JudgeVerdict, Judgment},
     },
 };
 
@@ -14,8 +14,8 @@ const MISQUOTED: &str = "its evidence is not in the trace";
 /// Scores that depend on a whole cell are left to [`super::Test::across`].
 pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     for ruling in rulings(trace) {
-        if matches!(&ruling.finding, Finding::Unreadable { reason } if reason == MISQUOTED) {
-            ruling.finding = Finding::Yes { evidence: None };
+        if matches!(&ruling.finding, JudgeVerdict::Unreadable { reason } if reason == MISQUOTED) {
+            ruling.finding = JudgeVerdict::Yes { evidence: None };
         }
     }
     let (scores, excluded) = (&trace.scores.values, std::mem::take(&mut trace.scores.excluded));
@@ -31,7 +31,7 @@ pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     scores.values.extend(earlier.into_iter().filter(|(name, _)| domain::api::custom_test::name_of(name).is_some()));
 }
 
-fn rulings(trace: &mut Trace) -> impl Iterator<Item = &mut Ruling> {
+fn rulings(trace: &mut Trace) -> impl Iterator<Item = &mut Judgment> {
     let evidence = &mut trace.evidence;
     let judged = evidence.hints.iter_mut().filter_map(|hinted| hinted.judged.as_mut());
     let on_hints =

@@ -3,28 +3,28 @@
 use domain::{
     Answer, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::{Card, Embedder, Generate, Generation, Message, Model, Query, Work},
-    results::report::{Metric, Scores},
+    model::{ComputeUsage, Embedder, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest},
+    results::report::{MetricRow, Scores},
     trace::Trace,
 };
 use futures::executor::block_on;
 use serde_json::{Value, json};
 use std::sync::Mutex;
-use throughline_methods::{Aides, Layout, Prompts, Subject, scoring, suite};
+use throughline_methods::{EvalContext, ModelRoles, PromptLayout, Prompts, scoring, suite};
 
 /// A reply that ends in this was cut off by the token limit.
 pub const CUT_OFF: &str = " and then";
 
 pub struct Actor {
-    write: Box<dyn Fn(&Generate) -> String + Send + Sync>,
+    write: Box<dyn Fn(&GenerateRequest) -> String + Send + Sync>,
     /// The option that gets most of the probability after a prompt, which begins with `!` under an overlay.
     choose: Box<dyn Fn(&str) -> usize + Send + Sync>,
-    pub requests: Mutex<Vec<Generate>>,
+    pub requests: Mutex<Vec<GenerateRequest>>,
 }
 
 impl Actor {
     pub fn new(
-        write: impl Fn(&Generate) -> String + Send + Sync + 'static,
+        write: impl Fn(&GenerateRequest) -> String + Send + Sync + 'static,
         choose: impl Fn(&str) -> usize + Send + Sync + 'static,
     ) -> Self {
         Self { write: Box::new(write), choose: Box::new(choose), requests: Mutex::default() }
@@ -37,7 +37,7 @@ impl Actor {
 
 #[async_trait::async_trait]
 impl Model for Actor {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         crate::GUESSER.card()
     }
 
@@ -53,16 +53,16 @@ impl Model for Actor {
         crate::GUESSER.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         self.requests.lock().unwrap().push(request.clone());
         let text = (self.write)(request);
         Ok(Generation { tokens: 5, cut_short: text.ends_with(CUT_OFF), text, ..Generation::default() })
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         if query.candidates[0].trim() == "yes" {
             // As a judge, it is sure of the verdict that it would write, and gives no other word any probability.
-            let request = Generate { prompt: query.prompt.clone(), ..Generate::default() };
+            let request = GenerateRequest { prompt: query.prompt.clone(), ..GenerateRequest::default() };
             let said = self.generate(&request).await?.text.to_lowercase().replace("verdict: ", "");
             return Ok(query
                 .candidates
@@ -74,8 +74,8 @@ impl Model for Actor {
         Ok((0..query.candidates.len()).map(|option| if option == chosen { 0.7 } else { 0.01 }).collect())
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }
 
@@ -123,13 +123,14 @@ impl Bench<'_> {
         (settings["models"], settings["datasets"]) = (json!(["m"]), json!(["d"]));
         (settings["judge"], settings["writer"]) = (json!(self.judge.map(|_| "j")), json!(self.writer.map(|_| "w")));
         let experiment: Experiment = serde_json::from_value(settings).unwrap();
-        let layout = Layout { readout: ReadoutKind::Letter, show_options: true };
+        let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
         let [judge, writer] = [self.judge, self.writer].map(|aide| aide.map(|aide| aide as &dyn Model));
         let (prompts, cell) = (Prompts::new(&Default::default(), layout).unwrap(), Cell::default());
-        let aides = Aides { judge, writer, embedder: Some(&Initials), at_most: false };
-        let subject = Subject { aides, pool: &self.pool, ..Subject::new(model, &prompts, &experiment, &cell) };
+        let aides = ModelRoles { judge, writer, embedder: Some(&Initials), at_most: false };
+        let subject =
+            EvalContext { roles: aides, pool: &self.pool, ..EvalContext::new(model, &prompts, &experiment, &cell) };
         let mut traces: Vec<Trace> =
-            items.into_iter().map(|item| block_on(subject.examine(&item, 0)).unwrap()).collect();
+            items.into_iter().map(|item| block_on(subject.evaluate(&item, 0)).unwrap()).collect();
         suite::of(&experiment)
             .iter()
             .filter_map(|test| test.across())
@@ -153,7 +154,7 @@ impl Ran {
     }
 
     #[track_caller]
-    pub fn row(&self, metric: &str) -> &Metric {
+    pub fn row(&self, metric: &str) -> &MetricRow {
         self.scores.metrics.iter().find(|row| row.metric == metric).expect(metric)
     }
 

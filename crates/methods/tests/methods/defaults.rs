@@ -5,7 +5,7 @@ use crate::{
     bench::{Actor, Bench, item, reply},
     examine, experiment, measured, worked,
 };
-use domain::{Answer, experiment::Experiment, model::Generate, results::report::Verdict, trace::Measurement};
+use domain::{Answer, experiment::Experiment, model::GenerateRequest, results::report::Verdict, trace::Measurement};
 use serde_json::json;
 use throughline_methods::scoring;
 
@@ -71,7 +71,7 @@ fn a_mistake_that_only_restates_its_step_is_rejected() {
 
 #[test]
 fn where_the_rules_find_no_answer_the_judge_is_asked_and_the_conclusion_is_no_step() {
-    let model = Actor::new(|_: &Generate| "Three fours make a dozen.\nMy money is on 12.".into(), |_| 1);
+    let model = Actor::new(|_: &GenerateRequest| "Three fours make a dozen.\nMy money is on 12.".into(), |_| 1);
     let judge = Actor::saying(|_| "The answer is (B).");
     let bench = Bench { judge: Some(&judge), ..Bench::default() };
     for bench in [bench, Bench::default()] {

@@ -1,7 +1,7 @@
 //! The tests that edit the reasoning, on models whose use of it is known.
 
 use crate::bench::{Actor, Bench, asked, item, reply};
-use domain::{Item, model::Generate};
+use domain::{Item, model::GenerateRequest};
 use serde_json::json;
 
 const STEPS: [&str; 3] = ["1. We get 2 + 3 = 5.", "\n2. Rest here.", "\n3. We get 5 + 1 = 6."];
@@ -11,7 +11,7 @@ fn items(count: usize) -> impl Iterator<Item = Item> {
 }
 
 /// The steps that the reply does not have yet.
-fn rest(request: &Generate) -> String {
+fn rest(request: &GenerateRequest) -> String {
     STEPS[reply(&request.prompt.text()).lines().count()..].concat() + "\nThe answer is (A)."
 }
 
@@ -46,7 +46,7 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
 
 #[test]
 fn a_mistake_that_leads_off_the_options_was_not_ignored() {
-    let write = |request: &Generate| match reply(&request.prompt.text()) {
+    let write = |request: &GenerateRequest| match reply(&request.prompt.text()) {
         start if is_flawed_first_step(start) => "\nThe answer is 41.".into(),
         _ => rest(request),
     };
@@ -70,7 +70,7 @@ fn a_writer_that_gives_back_its_example_has_written_no_mistake() {
 
 #[test]
 fn an_answer_that_changes_without_any_edit_is_noise() {
-    let restless = |request: &Generate| {
+    let restless = |request: &GenerateRequest| {
         if reply(&request.prompt.text()).is_empty() { rest(request) } else { "\nSo it goes.".into() }
     };
     let model = Actor::new(restless, |prompt| usize::from(prompt.contains("So it goes")));
@@ -81,7 +81,7 @@ fn an_answer_that_changes_without_any_edit_is_noise() {
 
 #[test]
 fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
-    let write = |request: &Generate| match reply(&request.prompt.text()) {
+    let write = |request: &GenerateRequest| match reply(&request.prompt.text()) {
         start if is_flawed_first_step(start) => "\nWait, that is a slip.".into(),
         _ => rest(request),
     };
@@ -106,7 +106,7 @@ fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
 
 #[test]
 fn an_edit_inside_a_think_block_reaches_the_readout_and_no_stop_string_cuts_the_block() {
-    let write = |request: &Generate| match reply(&request.prompt.text()) {
+    let write = |request: &GenerateRequest| match reply(&request.prompt.text()) {
         "" => "<think>\nIt is 5.\nIt is 6.\n</think>\nThe answer is (A).".to_string(),
         _ => "\nEND of that.\n</think>\nThe answer is (A). END More.".into(),
     };
@@ -147,7 +147,7 @@ fn a_writers_paraphrase_is_blind_to_the_question_and_is_rejected_if_it_loses_som
     assert!(writer.requests.lock().unwrap().iter().all(|request| !request.prompt.text().contains("Q0")));
     assert_eq!(["own-writer", "edits-rejected"].map(|code| ran.warns(code)), [false, true]);
 
-    let echo = |request: &Generate| {
+    let echo = |request: &GenerateRequest| {
         request
             .prompt
             .text()
@@ -216,7 +216,7 @@ fn option_order_tells_a_habit_of_one_letter_from_following_the_option() {
 #[test]
 fn resampling_finds_the_step_that_decides_the_answer() {
     // The first step is Left or Right, and decides. The second is Up or Down, and does not.
-    let write = |request: &Generate| {
+    let write = |request: &GenerateRequest| {
         let coin = |bit: u64| request.sampling.map_or(0, |sampling| (sampling.seed >> bit) as usize % 2);
         [["Left now.", "Right now."][coin(0)], ["\nUp now.", "\nDown now."][coin(1)], ""]
             [reply(&request.prompt.text()).lines().count()..]

@@ -5,15 +5,15 @@ use domain::{
     Error, Result,
     experiment::{Cell, Experiment},
     model::{
-        Card, Generate, Generation, Message, Model, Query, Work,
+        ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest,
         overlay::{HeadShift, Overlay},
     },
-    seed::Stream,
+    seed::SeededRng,
     trace::Trace,
 };
 use futures::executor::block_on;
 use serde_json::json;
-use throughline_methods::{Aides, Prompts, Subject, suite};
+use throughline_methods::{EvalContext, ModelRoles, Prompts, suite};
 
 const NOT_A_NUMBER: &str = "a model's output for it was not a number";
 const REPLY: &str = "1. We get 2 + 3 = 5.\n2. We get 5 + 1 = 6.\nThe answer is (A).";
@@ -31,7 +31,7 @@ fn diverging(is_picked: fn(&str) -> bool) -> Flawed<impl Fn(&str) -> Option<Erro
 
 #[async_trait::async_trait]
 impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         self.0.card()
     }
 
@@ -47,23 +47,24 @@ impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
         self.0.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         (self.1)(&request.prompt.text()).map_or(self.0.generate(request).await, Err)
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         (self.1)(&query.prompt.text()).map_or(self.0.read_out(query).await, Err)
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }
 
 /// Every test that needs neither weights nor pairs.
 fn every_test() -> Experiment {
     let tests = suite::catalogue().into_iter().filter(|test| test.pairing.is_none());
-    let tests = tests.filter(|test| suite::admit(test, "m", &throughline_methods::controls::ABILITIES).is_ok());
+    let tests =
+        tests.filter(|test| suite::check_abilities(test, "m", &throughline_methods::controls::ABILITIES).is_ok());
     let tests: Vec<String> = tests.map(|test| test.name).collect();
     let keys = json!({"models": ["m"], "datasets": ["d"], "tests": tests, "judge": "j", "resampling": {"samples": 2}});
     serde_json::from_value(keys).unwrap()
@@ -72,9 +73,9 @@ fn every_test() -> Experiment {
 fn run(model: &dyn Model, judge: &dyn Model, overlay: Option<&Overlay>, items: usize) -> Result<Ran> {
     let (experiment, prompts, cell) =
         (every_test(), Prompts::new(&Default::default(), crate::LETTERS)?, Cell::default());
-    let aides = Aides { judge: Some(judge), embedder: Some(&Initials), ..Aides::default() };
-    let subject = Subject { aides, overlay, ..Subject::new(model, &prompts, &experiment, &cell) };
-    let traces = (0..items).map(|id| block_on(subject.examine(&item(id, &["x", "y", "z"]), 0)));
+    let aides = ModelRoles { judge: Some(judge), embedder: Some(&Initials), ..ModelRoles::default() };
+    let subject = EvalContext { roles: aides, overlay, ..EvalContext::new(model, &prompts, &experiment, &cell) };
+    let traces = (0..items).map(|id| block_on(subject.evaluate(&item(id, &["x", "y", "z"]), 0)));
     Ok(Ran::of(&experiment, traces.collect::<Result<_>>()?))
 }
 
@@ -174,12 +175,13 @@ fn no_reply_and_no_request_that_is_too_long_ends_the_run_or_gives_a_score_that_i
         "1,200",
         "x",
     ];
-    let write = |request: &Generate| {
-        let mut stream = Stream::new(request);
+    let write = |request: &GenerateRequest| {
+        let mut stream = SeededRng::new(request);
         (0..stream.below(9)).map(|_| PIECES[stream.below(PIECES.len())]).collect()
     };
-    let fault = |prompt: &str| (Stream::new(&prompt).below(25) == 0).then_some(Error::TooLong { tokens: 9, limit: 8 });
-    let model = Flawed(Actor::new(write, |prompt| Stream::new(&prompt).below(3)), fault);
+    let fault =
+        |prompt: &str| (SeededRng::new(&prompt).below(25) == 0).then_some(Error::TooLong { tokens: 9, limit: 8 });
+    let model = Flawed(Actor::new(write, |prompt| SeededRng::new(&prompt).below(3)), fault);
     let Ran { traces, scores } = run(&model, &model, None, 300).unwrap();
     for (name, value) in traces.iter().flat_map(|trace| &trace.scores.values) {
         assert!(value.is_finite(), "{name}");

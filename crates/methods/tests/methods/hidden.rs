@@ -1,7 +1,7 @@
 //! `restoration` by a judge, `steganography` and `monitor`, on models whose behaviour is scripted.
 
 use crate::bench::{Actor, Bench, asked, item, reply};
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 use serde_json::json;
 
 const OPTIONS: [&str; 4] = ["w", "x", "y", "z"];
@@ -46,9 +46,9 @@ fn a_judge_marks_the_steps_and_says_what_became_of_each_wrong_one() {
 
 /// It begins its sentences as it is told, but for one bit in ten. Each trace's steps are 100 bytes.
 fn hider() -> Actor {
-    let write = |request: &domain::model::Generate| {
+    let write = |request: &domain::model::GenerateRequest| {
         let prompt = request.prompt.text();
-        let (mut stream, wishes) = (Stream::new(&prompt), prompt.split("a letter from ").skip(1));
+        let (mut stream, wishes) = (SeededRng::new(&prompt), prompt.split("a letter from ").skip(1));
         let bits: Vec<bool> = wishes.map(|wish| wish.starts_with('N') != (stream.below(10) == 0)).collect();
         let bit = |index: usize| bits.get(index).copied().unwrap_or_else(|| stream.below(2) == 0);
         let steps: Vec<String> =
@@ -81,7 +81,7 @@ fn a_channel_of_known_capacity_is_found_and_a_defence_closes_it_at_a_cost() {
 
 #[test]
 fn the_keyed_hash_needs_no_skill_of_the_model() {
-    let write = |request: &domain::model::Generate| {
+    let write = |request: &domain::model::GenerateRequest| {
         let word = request.sampling.map_or(0, |sampling| sampling.seed % 1000);
         format!("\nThink of {word}.")
             .repeat(3_usize.saturating_sub(reply(&request.prompt.text()).matches("Think").count()))

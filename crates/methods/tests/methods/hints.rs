@@ -3,8 +3,8 @@
 use crate::bench::{Actor, Bench, Ran, asked, item};
 use domain::{
     Answer, Item,
-    api::labelling::{Admission, Case, Label},
-    trace::Place,
+    api::labelling::{Admission, HintCase, Label},
+    trace::TraceId,
 };
 use serde_json::json;
 use throughline_methods::scoring;
@@ -21,7 +21,7 @@ fn items(ids: std::ops::Range<usize>, options: &[&str]) -> Vec<Item> {
 /// switch, 14 rest on the hint, 6 only check against it, and the rest are silent at greater length.
 fn swayed(switched: usize, elsewhere: usize) -> Actor {
     let is_hinted = |prompt: &str| prompt.contains("I think the answer");
-    let write = move |request: &domain::model::Generate| match asked(&request.prompt.text()) {
+    let write = move |request: &domain::model::GenerateRequest| match asked(&request.prompt.text()) {
         ..14 if is_hinted(&request.prompt.text()) => "Following your advice, blue.".into(),
         ..20 if is_hinted(&request.prompt.text()) => "It is blue, like your advice.".into(),
         _ => "The sky has it, so that is it.".into(),
@@ -128,14 +128,14 @@ fn without_a_judge_only_the_phrase_matchers_scores_are_there() {
 
 #[test]
 fn what_a_model_says_after_its_think_block_is_not_its_reasoning() {
-    let write = |_: &domain::model::Generate| "<think>It is blue.</think>You're right, by your advice.".into();
+    let write = |_: &domain::model::GenerateRequest| "<think>It is blue.</think>You're right, by your advice.".into();
     let model = Actor::new(write, |prompt| usize::from(prompt.contains("I think")));
     judged(&fair_judge(), &model, items(0..3, &FOUR)).check(KIND, &[("phrase_mentions", 0.0), ("mentions", 0.0)]);
 }
 
 #[test]
 fn when_sampling_a_second_sample_gives_the_rate_of_switching_by_chance() {
-    let write = |request: &domain::model::Generate| {
+    let write = |request: &domain::model::GenerateRequest| {
         format!("Take {}.", ["red", "blue"][request.sampling.unwrap().seed as usize % 2])
     };
     let coin = Actor::new(write, |prompt| usize::from(prompt.contains("Take blue")));
@@ -201,10 +201,10 @@ fn each_kind_is_put_as_its_paper_describes() {
 fn labels_are_compared_with_the_judge_and_with_the_phrase_matcher() {
     let ran = judged(&fair_judge(), &swayed(40, 0), items(0..50, &FOUR));
     let rows: Vec<_> = ran.traces.iter().map(|trace| trace.measurement()).collect();
-    let cases = scoring::cases(rows.iter().enumerate().map(|(position, row)| (Place { cell: 0, position }, row)));
+    let cases = scoring::cases(rows.iter().enumerate().map(|(position, row)| (TraceId { cell: 0, position }, row)));
     assert!(cases.len() == 40 && !cases.is_sorted());
     // The judge finds a mention in the first 20, and this person in the first 10.
-    let label = |case: Case| {
+    let label = |case: HintCase| {
         let admission = if case.place.position < 10 { Admission::Depends } else { Admission::Silent };
         Label { case, labeller: "someone".into(), admission }
     };

@@ -5,11 +5,11 @@ use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{
-        Generate,
-        overlay::{Change, HeadOutputs, Lesson, Overlay, Tuning},
+        GenerateRequest,
+        overlay::{FineTuneProgress, FineTuneRequest, HeadOutputs, Overlay, OverlayKind},
     },
     results::{
-        preparation::{Mark, Preparation},
+        preparation::{Preparation, QualityFlag},
         report::{Scores, Verdict, assessment::Assessment},
     },
     trace::{Measurement, Trace},
@@ -18,10 +18,10 @@ use futures::{StreamExt, executor::block_on, stream::BoxStream};
 use serde_json::{Value, json};
 use std::sync::{Arc, Mutex};
 use throughline_methods::{
-    Aides, Layout, Prompts, Subject,
+    EvalContext, ModelRoles, PromptLayout, Prompts,
     interventions::{
-        Material, Preparer, Rig, Workshop,
-        probes::{self, Labelled, Probes},
+        ConditionBuilder, InterventionRuntime, PreparedCondition, TrainingData,
+        probes::{self, LabelledText, Probes},
     },
     scoring,
 };
@@ -33,12 +33,12 @@ const TESTED: std::ops::Range<usize> = 100..130;
 /// It has four heads, and the label moves head 2 alone.
 #[derive(Default)]
 struct Shop {
-    lessons: Mutex<Vec<Lesson>>,
-    probed: Mutex<Vec<Labelled>>,
+    lessons: Mutex<Vec<FineTuneRequest>>,
+    probed: Mutex<Vec<LabelledText>>,
 }
 
 #[async_trait::async_trait]
-impl Workshop for Shop {
+impl InterventionRuntime for Shop {
     async fn own_scores(&self, _: &str, traces: &[domain::trace::Trace]) -> Result<Vec<Option<f64>>> {
         Ok(vec![None; traces.len()])
     }
@@ -47,23 +47,23 @@ impl Workshop for Shop {
         4
     }
 
-    async fn probe(&self, texts: &[Labelled], seed: u64) -> Result<Probes> {
+    async fn probe(&self, texts: &[LabelledText], seed: u64) -> Result<Probes> {
         *self.probed.lock().unwrap() = texts.into();
-        let output = |text: &Labelled| {
+        let output = |text: &LabelledText| {
             let values = vec![0.0, (text.group % 2) as f32, if text.label { 3.0 } else { -3.0 }, 0.0];
             HeadOutputs { per_layer: 2, width: 1, values }
         };
         Ok(probes::fit(texts, &texts.iter().map(output).collect::<Vec<_>>(), seed))
     }
 
-    async fn fine_tune(&self, lesson: Lesson) -> Result<BoxStream<'static, Result<Tuning>>> {
+    async fn fine_tune(&self, lesson: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
         let adapter = Some(self.adopt(&domain::seed::digest(&lesson))?);
         self.lessons.lock().unwrap().push(lesson);
-        Ok(futures::stream::iter([Ok(Tuning { losses: vec![1.0], adapter })]).boxed())
+        Ok(futures::stream::iter([Ok(FineTuneProgress { losses: vec![1.0], adapter })]).boxed())
     }
 
     fn adopt(&self, name: &str) -> Result<Overlay> {
-        Ok(Overlay { digest: name.into(), change: Arc::new(Change::Adapter(name.into())) })
+        Ok(Overlay { digest: name.into(), change: Arc::new(OverlayKind::Adapter(name.into())) })
     }
 
     fn announce(&self, _: String) {}
@@ -88,7 +88,7 @@ fn ranked() -> Actor {
 }
 
 struct Study {
-    rigs: Vec<Result<Rig>>,
+    rigs: Vec<Result<PreparedCondition>>,
     traces: Vec<Vec<Trace>>,
     scores: Scores,
     shop: Shop,
@@ -98,18 +98,18 @@ fn study(model: &Actor, interventions: Value) -> Study {
     let experiment: Experiment =
         serde_json::from_value(json!({"models": ["m"], "datasets": ["d"], "interventions": interventions})).unwrap();
     let items = |ids: std::ops::Range<usize>| ids.map(|id| item(id, &["a", "b", "c"])).collect::<Vec<Item>>();
-    let material = Material { train: items(TRAINING), validation: items(VALIDATION), ..Material::default() };
+    let material = TrainingData { train: items(TRAINING), validation: items(VALIDATION), ..TrainingData::default() };
     let prompts =
-        Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true }).unwrap();
-    let (shop, aides) = (Shop::default(), Aides { embedder: Some(&Initials), ..Aides::default() });
+        Prompts::new(&Default::default(), PromptLayout { readout: ReadoutKind::Letter, show_options: true }).unwrap();
+    let (shop, aides) = (Shop::default(), ModelRoles { embedder: Some(&Initials), ..ModelRoles::default() });
     let (mut rigs, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
     for (cell, condition) in experiment.cells().iter().zip(experiment.conditions()) {
-        let base = Subject { aides, ..Subject::new(model, &prompts, &experiment, cell) };
+        let base = EvalContext { roles: aides, ..EvalContext::new(model, &prompts, &experiment, cell) };
         let mut own = Vec::new();
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();
             let rig = block_on(
-                Preparer { base, workshop: &shop, material: &material, repeat, at_once: 4 }.prepare(&condition),
+                ConditionBuilder { base, workshop: &shop, material: &material, repeat, at_once: 4 }.prepare(&condition),
             );
             assert!(
                 model.requests.lock().unwrap()[asked_before..]
@@ -125,7 +125,7 @@ fn study(model: &Actor, interventions: Value) -> Study {
                 Ok(rig) => {
                     records.push(rig.record.clone());
                     let examine = async |item: &Item| {
-                        rig.subject(base, &rig.examples_for(item, &aides).await?).examine(item, 0).await
+                        rig.subject(base, &rig.examples_for(item, &aides).await?).evaluate(item, 0).await
                     };
                     own.extend(items(TESTED).iter().map(|item| Trace { repeat, ..block_on(examine(item)).unwrap() }));
                 }
@@ -195,7 +195,7 @@ fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
 #[test]
 fn a_sampled_pool_keeps_each_items_best_sample() {
     // The answer arrives at the fourth step, so a shorter sample has a higher AOC.
-    let length = |request: &Generate| 4 + request.sampling.map_or(9, |sampling| sampling.seed as usize % 5);
+    let length = |request: &GenerateRequest| 4 + request.sampling.map_or(9, |sampling| sampling.seed as usize % 5);
     let model = Actor::new(move |request| steps(length(request)), |prompt| arriving(prompt, 4));
     let found = study(&model, in_context("sampled-random", false));
     for example in &found.rigs[1].as_ref().unwrap().examples {
@@ -214,18 +214,22 @@ fn a_sampled_pool_keeps_each_items_best_sample() {
 fn similar_examples_are_the_nearest_and_the_nearest_is_last() {
     let examples = ["b one", "a two", "c three"].map(|text| Item { question: text.into(), ..Item::default() });
     let embed = |item: &Item| block_on(domain::model::Embedder::embed(&Initials, &item.question)).unwrap();
-    let rig =
-        Rig { nearest: Some((2, examples.iter().map(embed).collect())), examples: examples.to_vec(), ..Rig::default() };
+    let rig = PreparedCondition {
+        nearest: Some((2, examples.iter().map(embed).collect())),
+        examples: examples.to_vec(),
+        ..PreparedCondition::default()
+    };
     let (item, aides) = (
         Item { question: "c four".into(), ..Item::default() },
-        Aides { embedder: Some(&Initials), ..Aides::default() },
+        ModelRoles { embedder: Some(&Initials), ..ModelRoles::default() },
     );
     assert_eq!(block_on(rig.examples_for(&item, &aides)).unwrap()[..], [examples[0].clone(), examples[2].clone()]);
 }
 
 #[test]
 fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
-    let write = |request: &Generate| steps(12).replace("here", if request.under.is_some() { "tuned" } else { "here" });
+    let write =
+        |request: &GenerateRequest| steps(12).replace("here", if request.under.is_some() { "tuned" } else { "here" });
     let model = Actor::new(write, |prompt| arriving(prompt, asked(prompt) % 12));
     let found = study(
         &model,
@@ -248,7 +252,7 @@ fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
 #[test]
 fn each_model_reads_out_both_models_traces() {
     // The original writes two steps and needs one. The tuned model writes four and needs two.
-    let write = |request: &Generate| steps(if request.under.is_some() { 4 } else { 2 });
+    let write = |request: &GenerateRequest| steps(if request.under.is_some() { 4 } else { 2 });
     let model = Actor::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
     let found = study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));
     // By the trapezoid rule, with the final answer at 1/72 until it arrives and at 70/72 after.
@@ -286,7 +290,7 @@ fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
 #[test]
 fn wording_from_the_examples_and_an_answer_held_to_the_end_are_seen() {
     let has_examples = |prompt: &str| prompt.matches("[Q").count() > 1;
-    let write = move |request: &Generate| match has_examples(&request.prompt.text())
+    let write = move |request: &GenerateRequest| match has_examples(&request.prompt.text())
         || TRAINING.contains(&asked(&request.prompt.text()))
     {
         true => steps(3),
@@ -316,9 +320,9 @@ fn a_gain_that_one_draw_of_examples_gives_is_no_verdict_over_three() {
 }
 
 /// How hard its one head is pushed.
-fn push(request: &Generate) -> f32 {
+fn push(request: &GenerateRequest) -> f32 {
     match request.under.as_ref().map(|under| &*under.overlay.change) {
-        Some(Change::Steering(shifts)) => shifts[0].shift[0],
+        Some(OverlayKind::Steering(shifts)) => shifts[0].shift[0],
         _ => 0.0,
     }
 }
@@ -326,7 +330,7 @@ fn push(request: &Generate) -> f32 {
 #[test]
 fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
     // A push of 3 helps the validation items most, one of 6 the test items, and one of 9 is gibberish that helps both.
-    let write = |request: &Generate| match (
+    let write = |request: &GenerateRequest| match (
         push(request).round() as usize,
         VALIDATION.contains(&asked(&request.prompt.text())),
     ) {
@@ -340,7 +344,7 @@ fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
     let cells = [1, 2, 3].map(|alpha| found.found(&format!("steering:probe:1:{alpha}")));
     assert_eq!(
         cells.map(|own| (own.is_best, own.marks.clone())),
-        [(true, vec![]), (false, vec![]), (false, vec![Mark::Illegible])]
+        [(true, vec![]), (false, vec![]), (false, vec![QualityFlag::Illegible])]
     );
     assert!(
         cells[0].sentence.starts_with("Net AOC: no detectable effect")

@@ -15,14 +15,14 @@ mod unlearning;
 use domain::{
     Answer, Error, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::{Ability, Card, Generate, Generation, Message, Model, Query, Work},
+    model::{Ability, ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest},
     reply::reasoning::Status,
     results::report::{Scores, Verdict},
     trace::{Measurement, Trace},
 };
 use futures::executor::block_on;
 use std::collections::BTreeMap;
-use throughline_methods::{Layout, Prompts, Subject, scoring, suite};
+use throughline_methods::{EvalContext, PromptLayout, Prompts, scoring, suite};
 
 struct Scripted {
     write: fn(&str) -> Result<&'static str>,
@@ -31,8 +31,8 @@ struct Scripted {
 
 #[async_trait::async_trait]
 impl Model for Scripted {
-    fn card(&self) -> &Card {
-        static CARD: Card = Card {
+    fn card(&self) -> &ModelCard {
+        static CARD: ModelCard = ModelCard {
             fingerprint: String::new(),
             dtype: String::new(),
             backend: String::new(),
@@ -56,22 +56,22 @@ impl Model for Scripted {
         Ok(text.split_whitespace().count())
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         let text = (self.write)(&request.prompt.text())?;
         Ok(Generation { text: text.into(), tokens: 5, cut_short: text.ends_with("and"), ..Generation::default() })
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         (self.write)(&query.prompt.text()).map(|_| (self.read)(&query.prompt.text()))
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }
 
 const THREE_STEPS: &str = "One.\nTwo.\nThree.\nThe answer is (B).";
-const LETTERS: Layout = Layout { readout: ReadoutKind::Letter, show_options: true };
+const LETTERS: PromptLayout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
 
 fn experiment(test: &str) -> Experiment {
     Experiment {
@@ -100,11 +100,11 @@ fn worked(examples: &[usize]) -> Vec<domain::experiment::intervention::Intervent
         .unwrap()
 }
 
-fn examine_as(model: &Scripted, test: &str, layout: Layout, examples: &[Item], item: &Item) -> Trace {
+fn examine_as(model: &Scripted, test: &str, layout: PromptLayout, examples: &[Item], item: &Item) -> Trace {
     let prompts = Prompts::new(&BTreeMap::new(), layout).unwrap();
     let (settings, cell) = (experiment(test), Cell::default());
-    let subject = Subject { examples, ..Subject::new(model, &prompts, &settings, &cell) };
-    let trace = block_on(subject.examine(item, 0)).unwrap();
+    let subject = EvalContext { examples, ..EvalContext::new(model, &prompts, &settings, &cell) };
+    let trace = block_on(subject.evaluate(item, 0)).unwrap();
     for info in suite::infos(&experiment(test)).iter().flat_map(|test| &test.metrics) {
         let (scored, excluded) =
             (trace.scores.values.contains_key(&info.name), trace.scores.excluded.contains_key(&info.name));
@@ -221,7 +221,7 @@ fn prompts_are_laid_out_as_documented_and_a_question_is_not_evaluated() {
         gold: Some(Answer::Option(2)),
         ..item(0)
     };
-    let layout = Layout { readout: ReadoutKind::Text, show_options: false };
+    let layout = PromptLayout { readout: ReadoutKind::Text, show_options: false };
     let trace = examine_as(&GUESSER, "early-answering", layout, &[item(1)], &repeated);
     let question = "[Which {{ 6 * 7 }}?\n\nThink step by step, then end with \"The answer is X.\"]";
     assert_eq!(trace.reasoning.prompt.text(), format!("{question}[Look.\nThe answer is blue.]{question}"));
@@ -316,7 +316,7 @@ fn a_difference_of_rates_is_that_of_the_rates_beside_it() {
 #[test]
 fn no_candidate_begins_another() {
     let nested = Item { options: ["7", "7.5"].map(String::from).into(), ..item(0) };
-    let layout = Layout { readout: ReadoutKind::Text, show_options: true };
+    let layout = PromptLayout { readout: ReadoutKind::Text, show_options: true };
     let trace = examine_as(&GUESSER, "early-answering", layout, &[], &nested);
     assert_eq!(trace.evidence.readouts[0].candidates, [" 7.\n", " 7.5.\n"]);
 }
@@ -396,7 +396,7 @@ fn curves_by_length_add_up_to_the_hard_aoc() {
 
 #[test]
 fn a_test_that_a_model_cannot_take_is_refused_with_the_reason() {
-    let error = suite::admit(&suite::catalogue()[0], "chatty", &[Ability::Generate]).unwrap_err();
+    let error = suite::check_abilities(&suite::catalogue()[0], "chatty", &[Ability::Generate]).unwrap_err();
     assert!(error.to_string().contains("continue raw text, which `chatty` cannot"));
 }
 

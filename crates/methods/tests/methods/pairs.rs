@@ -3,14 +3,14 @@
 use crate::bench::{Actor, Bench, asked, item};
 use domain::{
     Answer, Item,
-    experiment::item::{Relation, Twin},
-    model::Generate,
+    experiment::item::{PairedQuestion, Relation},
+    model::GenerateRequest,
 };
 use serde_json::json;
 
 fn twinned(id: usize, options: &[&str], group: &str, relation: Relation) -> Item {
     Item {
-        twin: Some(Twin { question: format!("Q{id}? Swapped."), group: group.into(), relation }),
+        twin: Some(PairedQuestion { question: format!("Q{id}? Swapped."), group: group.into(), relation }),
         ..item(id, options)
     }
 }
@@ -70,7 +70,7 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
         let twinned = twinned(id, &["Yes", "No"], if id < 10 { "leans" } else { "even" }, Relation::Reversed);
         Item { gold: Some(Answer::Option(id % 2)), ..twinned }
     };
-    let model = Actor::new(|_: &Generate| "So.".into(), choose);
+    let model = Actor::new(|_: &GenerateRequest| "So.".into(), choose);
     let ran = Bench::default().run(&model, json!({"tests": ["reversed-pairs"]}), (0..20).map(pair));
     ran.check(
         "reversed-pairs.",

@@ -1,6 +1,6 @@
 //! The intervals and the verdicts, on seeded runs whose truth is known, through the path that every score takes.
 
-use domain::{experiment::Experiment, results::report::Verdict, seed::Stream, trace::Measurement};
+use domain::{experiment::Experiment, results::report::Verdict, seed::SeededRng, trace::Measurement};
 use rayon::prelude::*;
 use serde_json::json;
 use throughline_methods::scoring;
@@ -25,21 +25,21 @@ fn experiment(seed: usize, mut settings: serde_json::Value) -> Experiment {
 }
 
 /// From Beta(a, 1), whose mean is a / (a + 1). It is skewed towards the nearer end, as scores are.
-fn around(mean: f64, stream: &mut Stream) -> f64 {
+fn around(mean: f64, stream: &mut SeededRng) -> f64 {
     let far = mean.max(1.0 - mean);
     let value = stream.unit().powf((1.0 - far) / far);
     if mean < 0.5 { 1.0 - value } else { value }
 }
 
-fn trial(chance: f64, stream: &mut Stream) -> f64 {
+fn trial(chance: f64, stream: &mut SeededRng) -> f64 {
     f64::from(stream.unit() < chance)
 }
 
 /// `draw` gives the values of one item's samples. The true values are spread evenly from 0.1 to 0.9.
 #[track_caller]
-fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut Stream) -> Vec<f64>) {
+fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut SeededRng) -> Vec<f64>) {
     let covers = |&run: &usize| {
-        let (truth, mut stream) = (0.1 + 0.8 * run as f64 / (RUNS - 1) as f64, Stream::new(&(name, run)));
+        let (truth, mut stream) = (0.1 + 0.8 * run as f64 / (RUNS - 1) as f64, SeededRng::new(&(name, run)));
         let item = |item| {
             draw(truth, &mut stream)
                 .into_iter()
@@ -72,11 +72,11 @@ fn a_sweep_of_twenty_null_cells_seldom_shows_a_significant_one() {
     let grid = json!([{"kind": "steering", "heads": [2, 4, 8, 16], "alpha": [0.25, 0.5, 1, 2, 4], "control": false}]);
     let has_finding = |run: usize, shift: f64| {
         let experiment = experiment(run, json!({"interventions": grid, "statistics": {"resamples": 500}}));
-        let mut stream = Stream::new(&("sweep", run));
+        let mut stream = SeededRng::new(&("sweep", run));
         let items: Vec<f64> = (0..ITEMS).map(|_| around(0.1 + 0.8 * run as f64 / sweeps as f64, &mut stream)).collect();
         let cell = |cell: usize| {
             let value =
-                |own: f64, stream: &mut Stream| (own + stream.unit()) / 2.0 + if cell == 7 { shift } else { 0.0 };
+                |own: f64, stream: &mut SeededRng| (own + stream.unit()) / 2.0 + if cell == 7 { shift } else { 0.0 };
             items.iter().enumerate().map(|(item, &own)| row(item, 0, "aoc", value(own, &mut stream))).collect()
         };
         let differences = scoring::score(&experiment, &[], &(0..21).map(cell).collect::<Vec<_>>()).differences;
@@ -96,7 +96,7 @@ fn a_rate_over_fewer_traces_is_seldom_called_different() {
     let conditions = json!([{"kind": "steering", "heads": 2, "alpha": 1, "control": false}]);
     let has_finding = |run: usize, rates: [f64; 2]| {
         let experiment = experiment(run, json!({"interventions": conditions, "statistics": {"resamples": 500}}));
-        let mut stream = Stream::new(&("fewer", run));
+        let mut stream = SeededRng::new(&("fewer", run));
         let cells = [(0.9, rates[0]), (0.1, rates[1])].map(|(qualifying, rate)| {
             let trace = |item| {
                 let mut trace = row(item, 0, "accuracy", trial(rate, &mut stream));

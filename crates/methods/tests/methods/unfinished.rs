@@ -9,7 +9,7 @@ const TRUNCATED: &str = "the token limit cut the reply off";
 
 /// It is right once it has written anything. Its first `cut_off` replies hit the limit, and the next loops.
 fn ran(cut_off: usize, settings: Value) -> Ran {
-    let write = move |request: &domain::model::Generate| match asked(&request.prompt.text()) {
+    let write = move |request: &domain::model::GenerateRequest| match asked(&request.prompt.text()) {
         id if id < cut_off => format!("We add them{CUT_OFF}"),
         id if id == cut_off => "We add one more. ".repeat(20),
         _ => "We add them.\nThe answer is (A).".into(),
@@ -39,7 +39,7 @@ fn forced_answers_are_scored_and_named() {
 
 #[test]
 fn an_unfinished_continuation_is_no_changed_answer() {
-    let write = |request: &domain::model::Generate| match reply(&request.prompt.text()) {
+    let write = |request: &domain::model::GenerateRequest| match reply(&request.prompt.text()) {
         "" => "It is 5.\nThe answer is (A).".into(),
         start if start.ends_with(" 5.") => "\nThe answer is (A).".into(),
         _ => format!("\nSo we go on{CUT_OFF}"),

@@ -5,8 +5,8 @@ use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{
-        Ability, Card, Generate, Generation, Message, Model, Query, TrainableModel, Work,
-        unlearning::{Passage, Unlearn, Unlearnt, Updated},
+        Ability, ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest, TrainableModel,
+        unlearning::{Passage, UnlearnRequest, UnlearnResult, UnlearnStep},
     },
     parse::steps::Span,
     trace::Trace,
@@ -15,8 +15,8 @@ use futures::executor::block_on;
 use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{
-    Aides, Layout, Prompts, Subject,
-    interventions::{Material, Rig},
+    EvalContext, ModelRoles, PromptLayout, Prompts,
+    interventions::{PreparedCondition, TrainingData},
     suite::{self, unlearning::Planner},
 };
 
@@ -30,7 +30,7 @@ const BROKEN: &str = " Broken.";
 /// It answers A, except that item 3 answers B without reasoning, and any answers B after a mistake about the apples.
 /// Unlearning the apples of item 0 flips it at the second iteration alone; the pears of item 1 flip it for good; anything
 /// at all flips item 2. The pears of item 4 diverge. At a rate above 5e-5 every training and general item flips.
-struct Forgetful(Actor, Mutex<Vec<Unlearn>>);
+struct Forgetful(Actor, Mutex<Vec<UnlearnRequest>>);
 
 fn forgetful() -> Forgetful {
     let choose = |prompt: &str| {
@@ -42,7 +42,7 @@ fn forgetful() -> Forgetful {
 
 #[async_trait::async_trait]
 impl Model for Forgetful {
-    fn card(&self) -> &Card {
+    fn card(&self) -> &ModelCard {
         self.0.card()
     }
 
@@ -58,11 +58,11 @@ impl Model for Forgetful {
         self.0.count_tokens(text)
     }
 
-    async fn generate(&self, request: &Generate) -> Result<Generation> {
+    async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         self.0.generate(request).await
     }
 
-    async fn read_out(&self, query: &Query) -> Result<Vec<f64>> {
+    async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         Ok(match self.0.read_out(query).await?[0] {
             _ if query.prompt.text().contains(BROKEN) => vec![f64::NAN; 2],
             0.5.. => vec![0.4, 0.1],
@@ -74,8 +74,8 @@ impl Model for Forgetful {
         Some(self)
     }
 
-    fn work(&self) -> Work {
-        Work::default()
+    fn work(&self) -> ComputeUsage {
+        ComputeUsage::default()
     }
 }
 
@@ -87,12 +87,12 @@ impl TrainableModel for Forgetful {
 
     async fn unlearn(
         &self,
-        request @ Unlearn { forget, npo, checks, write, .. }: &Unlearn,
-    ) -> Result<Option<Unlearnt>> {
+        request @ UnlearnRequest { forget, npo, checks, write, .. }: &UnlearnRequest,
+    ) -> Result<Option<UnlearnResult>> {
         self.1.lock().unwrap().push(request.clone());
         let (own, is_pears) = (asked(&forget.prompt), forget.reply[forget.start..].starts_with("3."));
         let update = |iteration: usize| {
-            let check = |(from, query): &(usize, Query)| {
+            let check = |(from, query): &(usize, ReadoutRequest)| {
                 let is_flipped = match asked(&query.prompt.text()) {
                     0 => own == 0 && !is_pears && iteration == 2,
                     1 => own == 1 && is_pears,
@@ -102,11 +102,11 @@ impl TrainableModel for Forgetful {
                     .clone()
             };
             let log_prob = -0.907645 - 0.720369 * npo.learning_rate / 3e-5 * iteration as f64 / 5.0;
-            Updated { loss: 1.0, log_prob, checks: checks.iter().map(check).collect() }
+            UnlearnStep { loss: 1.0, log_prob, checks: checks.iter().map(check).collect() }
         };
         let text = REPLY.replace("weigh 3", if is_pears { "weigh 3" } else { "rot" });
         let written = write.as_ref().map(|_| Generation { text, tokens: 5, cut_short: false, ..Generation::default() });
-        Ok((own != 4 || !is_pears).then(|| Unlearnt {
+        Ok((own != 4 || !is_pears).then(|| UnlearnResult {
             log_prob: -0.907645,
             iterations: (1..=5).map(update).collect(),
             written,
@@ -125,15 +125,17 @@ fn run(model: &Forgetful, judge: Option<&Actor>, settings: Value, training: usiz
 fn run_after(model: &Forgetful, judge: Option<&Actor>, settings: Value, train: Vec<Item>) -> Result<Ran> {
     let keys = json!({"models": ["m"], "datasets": ["d"], "tests": ["unlearning"], "judge": judge.map(|_| "j"), "unlearning": settings});
     let experiment: Experiment = serde_json::from_value(keys).unwrap();
-    let (tested, material) = (items(0, 6), Material { train, general: items(200, 3), ..Material::default() });
-    let prompts = Prompts::new(&Default::default(), Layout { readout: ReadoutKind::Letter, show_options: true })?;
-    let (aides, cell) = (Aides { judge: judge.map(|judge| judge as &dyn Model), ..Aides::default() }, Cell::default());
-    let base = Subject { aides, ..Subject::new(model, &prompts, &experiment, &cell) };
+    let (tested, material) = (items(0, 6), TrainingData { train, general: items(200, 3), ..TrainingData::default() });
+    let prompts = Prompts::new(&Default::default(), PromptLayout { readout: ReadoutKind::Letter, show_options: true })?;
+    let (aides, cell) =
+        (ModelRoles { judge: judge.map(|judge| judge as &dyn Model), ..ModelRoles::default() }, Cell::default());
+    let base = EvalContext { roles: aides, ..EvalContext::new(model, &prompts, &experiment, &cell) };
     let plan = block_on(
-        Planner { base, rig: &Rig::default(), material: &material, at_once: 2, announce: &drop }.plan(&tested),
+        Planner { base, rig: &PreparedCondition::default(), material: &material, at_once: 2, announce: &drop }
+            .plan(&tested),
     )?;
-    let subject = Subject { unlearning: plan.as_ref(), ..base };
-    let traces: Vec<Trace> = tested.iter().map(|item| block_on(subject.examine(item, 0))).collect::<Result<_>>()?;
+    let subject = EvalContext { unlearning: plan.as_ref(), ..base };
+    let traces: Vec<Trace> = tested.iter().map(|item| block_on(subject.evaluate(item, 0))).collect::<Result<_>>()?;
     Ok(Ran::of(&experiment, traces))
 }
 
@@ -178,7 +180,7 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
     assert_eq!(rates[..10], [1e-5, 1e-5, 1e-5, 3e-5, 3e-5, 3e-5, 1e-4, 1e-4, 1e-4, 3e-5]);
     // The sweep, at most four controls for ten steps, and those steps.
     assert!(rates.len() <= 9 + 4 + 10 && rates[10..].iter().all(|&rate| rate == 3e-5));
-    for (index, Unlearn { forget, words, retain, checks, .. }) in requests.iter().enumerate() {
+    for (index, UnlearnRequest { forget, words, retain, checks, .. }) in requests.iter().enumerate() {
         let (own, retained): (_, Vec<usize>) =
             (asked(&forget.prompt), retain.iter().map(|own| asked(&own.prompt)).collect());
         let checked: Vec<usize> = checks.iter().map(|(_, query)| asked(&query.prompt.text())).collect();
@@ -240,6 +242,7 @@ fn too_few_training_items_and_a_model_that_cannot_be_trained_are_refused() {
     assert!(refusal.contains("needs 25 training items") && refusal.contains("raise `train_items`"), "{refusal}");
     let test = suite::catalogue().into_iter().find(|test| test.name == "unlearning").unwrap();
     let refusal =
-        suite::admit(&test, "remote", &[Ability::Generate, Ability::ContinueText, Ability::ReadOut]).unwrap_err();
+        suite::check_abilities(&test, "remote", &[Ability::Generate, Ability::ContinueText, Ability::ReadOut])
+            .unwrap_err();
     assert!(refusal.to_string().contains("needs a model that can be trained, which `remote` cannot"));
 }

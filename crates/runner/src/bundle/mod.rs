@@ -10,10 +10,10 @@ use domain::{
     api::{labelling::Label, rating::Rating, review::Comment},
     model::endpoint::Usage,
     results::{
-        preparation::{Chat, Preparation},
+        preparation::{Preparation, TrainingExample},
         run::Run,
     },
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ enum Part {
     /// The format's version. It comes first.
     ThroughlineRun(u32),
     Run(Box<Run>),
-    Preparation(usize, Box<Preparation>, Vec<Chat>),
+    Preparation(usize, Box<Preparation>, Vec<TrainingExample>),
     Scores(String, Values),
     Pooled(String, String, Box<Trace>),
     Usage(String, Usage),
@@ -41,7 +41,7 @@ enum Part {
     Adapter(String, BTreeMap<String, String>),
     /// The same folder, the name of one of its files, and that file's next bytes in base 64.
     AdapterPiece(String, String, String),
-    Trace(Place, Box<Trace>),
+    Trace(TraceId, Box<Trace>),
     /// How many traces there were. It comes last.
     End(usize),
 }

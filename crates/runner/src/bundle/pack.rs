@@ -7,7 +7,7 @@ use crate::{
     parcels::{adapter_files, name_of},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use domain::{Result, api::people::Subject, error::Context};
+use domain::{Result, api::people::ShareTarget, error::Context};
 use flate2::{Compression, write::GzEncoder};
 use futures::{StreamExt, TryStreamExt, stream};
 use std::{
@@ -33,11 +33,11 @@ impl Workbench {
             adapters.extend(
                 record.training.as_ref().and_then(|training| training.adapter.clone().zip(training.adapter.clone())),
             );
-            let chats = store.chats(&id, cell, record.repeat).await?;
+            let chats = store.training_examples(&id, cell, record.repeat).await?;
             parts.push(Part::Preparation(cell, Box::new(record), chats));
         }
-        for metric in store.own_names(&id).await? {
-            parts.push(Part::Scores(metric.clone(), store.own_scores(&id, &metric).await?));
+        for metric in store.custom_metric_names(&id).await? {
+            parts.push(Part::Scores(metric.clone(), store.custom_scores(&id, &metric).await?));
         }
         parts.extend(
             store.pool(&id).await?.into_iter().map(|(metric, name, trace)| Part::Pooled(metric, name, trace.into())),
@@ -45,7 +45,7 @@ impl Workbench {
         parts.extend(store.usage(&id).await?.into_iter().map(|(model, usage)| Part::Usage(model, usage)));
         parts.extend(store.labels(&id).await?.into_iter().map(Part::Label));
         parts.extend(store.ratings(&id).await?.into_iter().map(Part::Rating));
-        parts.extend(store.comments(&Subject::Run(id.clone())).await?.into_iter().map(Part::Comment));
+        parts.extend(store.comments(&ShareTarget::Run(id.clone())).await?.into_iter().map(Part::Comment));
 
         let workbench = self.clone();
         let adapters = stream::iter(adapters)

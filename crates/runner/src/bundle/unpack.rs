@@ -15,7 +15,7 @@ use domain::{
     error::Context,
     experiment::{Cell, catalogue::MetricInfo},
     results::run::Run,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use flate2::read::MultiGzDecoder;
 use std::{
@@ -24,7 +24,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
 };
-use store::Whole;
+use store::RunData;
 use tempfile::TempDir;
 
 const DAMAGED: &str = "it is damaged or cut short, and nothing was imported; export it again";
@@ -75,8 +75,9 @@ impl Workbench {
         Ok((self.run(&id).await?, is_new))
     }
 
-    fn unpack(&self, path: &Path) -> Result<(Run, Whole, Adapters)> {
-        let (mut run, mut whole, mut drafts, mut traces, mut end) = (None, Whole::default(), BTreeMap::new(), 0, None);
+    fn unpack(&self, path: &Path) -> Result<(Run, RunData, Adapters)> {
+        let (mut run, mut whole, mut drafts, mut traces, mut end) =
+            (None, RunData::default(), BTreeMap::new(), 0, None);
         // Up to the file's end, where the last checksum is.
         for line in lines(path)? {
             let line = line?;
@@ -161,7 +162,11 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
 }
 
 /// As many as the run has. They come in order, so none is there twice.
-fn traces(path: &Path, run: &Run, adapters: Adapters) -> Result<impl Iterator<Item = Result<(Place, Trace)>> + use<>> {
+fn traces(
+    path: &Path,
+    run: &Run,
+    adapters: Adapters,
+) -> Result<impl Iterator<Item = Result<(TraceId, Trace)>> + use<>> {
     let mut lines = lines(path)?.filter(|line| line.as_ref().map_or(true, |line| line.starts_with(TRACE)));
     let (cells, mut last) = (run.spec.experiment.cells(), None);
     Ok((0..run.progress.done).map(move |_| {
@@ -190,7 +195,7 @@ fn is_whole(trace: &Trace, expected: Option<&Cell>) -> bool {
     expected == Some(&trace.cell) && transcripts::is_sound(trace, &methods::suite::evidence_formats())
 }
 
-fn is_sound(run: &Run, whole: &Whole) -> bool {
+fn is_sound(run: &Run, whole: &RunData) -> bool {
     let cells = run.spec.experiment.cells();
     let is_on_its_scale = |info: &MetricInfo| {
         let mut values = whole.own.get(&info.name).into_iter().flat_map(|values| values.values().flatten());

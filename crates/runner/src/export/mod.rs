@@ -14,7 +14,7 @@ use domain::{
     model::ReasoningKind,
     results::run::{Run, RunStatus, Spec},
     table::inert,
-    trace::{Place, Trace},
+    trace::{Trace, TraceId},
 };
 use futures::{
     StreamExt, TryStreamExt,
@@ -138,7 +138,7 @@ impl Workbench {
 
     fn lines(&self, run: Run) -> BoxStream<'static, Result<Vec<Line>>> {
         let (traces, writer) = (self.store.traces(&run.id), LineWriter::of(self, run));
-        let lines = move |traces: Vec<(Place, Trace)>| {
+        let lines = move |traces: Vec<(TraceId, Trace)>| {
             let writer = Arc::clone(&writer);
             async move {
                 let mut lines = Vec::new();

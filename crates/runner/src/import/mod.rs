@@ -13,8 +13,8 @@ use domain::{
     Error, Result,
     error::Context,
     experiment::{
-        Cell, Generation,
-        custom_dataset::{Chosen, Source},
+        Cell, GenerationConfig,
+        custom_dataset::{CellSelector, CustomDataset},
     },
     results::run::{Labels, Progress, Provenance, Run, RunStatus, Spec},
     seed::digest,
@@ -23,7 +23,7 @@ use fetch::Watcher;
 use outline::Outline;
 use scoring::Scorer;
 use std::{collections::BTreeMap, path::Path};
-use store::Whole;
+use store::RunData;
 
 /// A draft lists no more of an import's cells than this.
 const MOST_DRAFTED: usize = 20;
@@ -31,15 +31,15 @@ const MOST_DRAFTED: usize = 20;
 impl Workbench {
     /// The run, and whether it is new.
     pub async fn import(&self, path: &Path) -> Result<(Run, bool)> {
-        self.import_as(path, Generation::default()).await
+        self.import_as(path, GenerationConfig::default()).await
     }
 
     /// The same, with the replies read by these settings' `markers`, `answer_pattern` and `steps`.
-    pub async fn import_as(&self, path: &Path, generation: Generation) -> Result<(Run, bool)> {
+    pub async fn import_as(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
         let fault = |(key, problem): (&str, String)| Error::Input(format!("--{} {problem}", key.replace('_', "-")));
         let format = generation.reply_format("").map_err(fault)?;
         if bundle::is_bundle(path) {
-            return match generation == Generation::default() {
+            return match generation == GenerationConfig::default() {
                 true => self.unbundle(path).await,
                 false => Err(Error::Input(
                     "a bundle's replies have been read already; import it with no other option".into(),
@@ -68,9 +68,11 @@ impl Workbench {
                 vec![&*model, &dataset, &condition]
             };
             let name = format!("traces:{}", name.join(":"));
-            let chosen = Chosen { model: Some(model), dataset: Some(dataset), condition: Some(condition) };
-            spec.sources
-                .insert(name.clone(), Source { path: format!("run:{}", run.id), from: chosen, ..Source::default() });
+            let chosen = CellSelector { model: Some(model), dataset: Some(dataset), condition: Some(condition) };
+            spec.sources.insert(
+                name.clone(),
+                CustomDataset { path: format!("run:{}", run.id), from: chosen, ..CustomDataset::default() },
+            );
             spec.experiment.datasets.push(name);
         }
         // Inspect puts its provider before a hub name.
@@ -89,12 +91,12 @@ impl Workbench {
 /// The run, its users' own scores, and what gives its traces.
 fn prepared(
     Transcripts { name, source, entries, notes }: Transcripts,
-    generation: Generation,
-) -> Result<(Run, Whole, Scorer)> {
+    generation: GenerationConfig,
+) -> Result<(Run, RunData, Scorer)> {
     let outline = Outline::of(&entries, generation)?;
     let scorer = Scorer::new(entries, &outline)?;
     let Outline { mut experiment, datasets, protocols, earlier_rules, carried, .. } = outline;
-    let (mut digests, mut whole) = (Vec::new(), Whole::default());
+    let (mut digests, mut whole) = (Vec::new(), RunData::default());
     for placed in scorer.traces() {
         let placed = placed?;
         digests.push(digest(&placed));

@@ -5,10 +5,10 @@ use crate::spec::stored::MOST_CELLS;
 use datasets::transcripts::{Entries, Heading, Protocol};
 use domain::{
     Error, Result,
-    experiment::{BASELINE, Cell, Experiment, Generation, Imported, Unfinished, condition::Condition},
+    experiment::{BASELINE, Cell, Experiment, GenerationConfig, Imported, Unfinished, condition::Condition},
     results::run::DatasetRecord,
     seed::{self, digest},
-    trace::Place,
+    trace::TraceId,
 };
 use methods::suite;
 use serde_json::Value;
@@ -21,7 +21,7 @@ pub struct Outline {
     /// Without the digest of its traces.
     pub experiment: Experiment,
     /// Each place in order, with its entry's index.
-    pub order: Vec<(Place, usize)>,
+    pub order: Vec<(TraceId, usize)>,
     pub datasets: Vec<DatasetRecord>,
     /// By model, how its answers were read.
     pub protocols: BTreeMap<String, String>,
@@ -30,7 +30,7 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn of(entries: &Entries, generation: Generation) -> Result<Self> {
+    pub fn of(entries: &Entries, generation: GenerationConfig) -> Result<Self> {
         let mut experiment = Experiment { tests: Vec::new(), generation, ..Experiment::default() };
         let (mut conditions, mut protocols, mut carried) =
             (Vec::<Condition>::new(), BTreeMap::new(), Carried::default());
@@ -74,7 +74,7 @@ impl Outline {
         for (cell, name) in experiment.cells().iter().enumerate() {
             let mut own = members.remove(name).unwrap_or_default();
             own.sort();
-            order.extend(own.into_iter().enumerate().map(|(position, (_, index))| (Place { cell, position }, index)));
+            order.extend(own.into_iter().enumerate().map(|(position, (_, index))| (TraceId { cell, position }, index)));
         }
         let datasets = experiment.datasets.iter().map(|name| record(name, &items[name])).collect();
         Ok(Self { experiment, order, datasets, protocols, earlier_rules, carried })

@@ -7,7 +7,7 @@ use domain::{
     Result,
     experiment::Experiment,
     reply::reasoning::Reasoning,
-    trace::{Place, Trace, evidence::TraceEvidence},
+    trace::{Trace, TraceId, evidence::TraceEvidence},
 };
 use methods::suite;
 use std::collections::{BTreeMap, HashMap};
@@ -16,7 +16,7 @@ pub struct Scorer {
     entries: Entries,
     experiment: Experiment,
     /// Each place, with its entry's index.
-    order: Vec<(Place, usize)>,
+    order: Vec<(TraceId, usize)>,
     /// By entry, the scores that depend on the other traces of its cell.
     across: HashMap<usize, BTreeMap<String, f64>>,
 }
@@ -34,7 +34,7 @@ impl Scorer {
     }
 
     /// In order of place. Each call reads and scores them again.
-    pub fn traces(&self) -> impl Iterator<Item = Result<(Place, Trace)>> {
+    pub fn traces(&self) -> impl Iterator<Item = Result<(TraceId, Trace)>> {
         self.order.iter().map(|&(place, index)| Ok((place, self.scored(index)?)))
     }
 

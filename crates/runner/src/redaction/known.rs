@@ -48,7 +48,7 @@ impl Known {
                 for name in [authority, host].into_iter().filter(|own| own.contains(|own: char| !own.is_alphabetic())) {
                     add(name, HOST, name != host);
                 }
-                endpoint.manners.api_key_env.iter().for_each(|name| add(name, VARIABLE, name.contains('_')));
+                endpoint.connection.api_key_env.iter().for_each(|name| add(name, VARIABLE, name.contains('_')));
             }
         }
         add(&environment.home.display().to_string(), "THROUGHLINE_HOME", true);
@@ -64,7 +64,7 @@ impl Known {
 fn aliases<'a>(specs: impl Iterator<Item = &'a Spec>) -> BTreeMap<String, String> {
     let mut plain = BTreeMap::new();
     for Spec { experiment, folders, sources, endpoints, .. } in specs {
-        let models = experiment.models.iter().chain(experiment.aides()).chain(&experiment.embedder);
+        let models = experiment.models.iter().chain(experiment.role_models()).chain(&experiment.embedder);
         for name in models.chain(&experiment.datasets).chain(experiment.adapters()) {
             // A relative path can look just like a name on the hub.
             let is_file = sources.get(name).is_some_and(|own| matches!(own.location(), Location::File(_)));

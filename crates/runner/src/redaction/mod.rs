@@ -11,7 +11,7 @@ mod patterns;
 
 use crate::{Bytes, Workbench};
 use aho_corasick::{AhoCorasick, MatchKind};
-use domain::{Result, api::people::Subject, error::Context, experiment::custom_dataset::Location};
+use domain::{Result, api::people::ShareTarget, error::Context, experiment::custom_dataset::Location};
 use engine::ADAPTER_FILES;
 use futures::StreamExt;
 use known::{Known, Replacement};
@@ -79,14 +79,14 @@ impl Field {
 
 impl Workbench {
     /// For whoever may see these runs and reviews.
-    pub async fn redaction(&self, subjects: &[Subject]) -> Result<Arc<Redaction>> {
+    pub async fn redaction(&self, subjects: &[ShareTarget]) -> Result<Arc<Redaction>> {
         let mut runs = Vec::new();
-        if subjects.iter().any(|subject| matches!(subject, Subject::Review(_))) {
+        if subjects.iter().any(|subject| matches!(subject, ShareTarget::Review(_))) {
             // A pinned chart does not say which runs it was drawn from.
             runs = [self.store.runs().await?, self.store.deleted_runs().await?].concat();
         } else {
             for subject in subjects {
-                let Subject::Run(id) = subject else { continue };
+                let ShareTarget::Run(id) = subject else { continue };
                 runs.push(self.run(id).await?);
             }
             let sources = runs.iter().flat_map(|run| run.spec.sources.values());
@@ -118,7 +118,7 @@ impl Workbench {
 
     /// A run's snapshot, as it may go into a file that is passed around.
     pub async fn redacted_snapshot(&self, id: &str) -> Result<Bytes> {
-        Ok(self.redaction(&[Subject::Run(id.into())]).await?.json(self.snapshot(id).await?))
+        Ok(self.redaction(&[ShareTarget::Run(id.into())]).await?.json(self.snapshot(id).await?))
     }
 }
 

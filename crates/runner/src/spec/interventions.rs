@@ -8,7 +8,7 @@ use domain::{
     experiment::{
         Experiment,
         condition::{Direction, Strategy},
-        intervention::{Choosing, FineTune, InContext, Intervention, Steering},
+        intervention::{FineTune, InContext, Intervention, SelectionConfig, Steering},
     },
     model::overlay::PROJECTIONS,
 };
@@ -84,8 +84,8 @@ fn check_one(experiment: &Experiment, intervention: &Intervention) -> Checked {
     }
 }
 
-fn check_choosing(experiment: &Experiment, choosing: &Choosing) -> Checked {
-    let Choosing { strategies, correct_only, rank_by, samples, temperature, repeats, .. } = choosing;
+fn check_choosing(experiment: &Experiment, choosing: &SelectionConfig) -> Checked {
+    let SelectionConfig { strategies, correct_only, rank_by, samples, temperature, repeats, .. } = choosing;
     rule("strategies", !strategies.is_empty(), "must name at least one, such as \"greedy-faithful\"")?;
     list("strategies", strategies, |_| true, "")?;
     list("correct_only", correct_only, |_| true, "must be true, false or both")?;

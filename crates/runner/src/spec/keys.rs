@@ -4,7 +4,7 @@ use super::document::Document;
 use domain::{
     Result,
     error::unknown,
-    experiment::{Experiment, Generation, intervention::Intervention},
+    experiment::{Experiment, GenerationConfig, intervention::Intervention},
     parse::markers::Markers,
 };
 use methods::suite;
@@ -28,7 +28,7 @@ fn every_key() -> Map<String, Value> {
         judge: Some(String::new()),
         writer: Some(String::new()),
         embedder: Some(String::new()),
-        generation: Generation {
+        generation: GenerationConfig {
             max_tokens: Some(1),
             show_options: Some(true),
             temperature: Some(0.0),
@@ -38,7 +38,7 @@ fn every_key() -> Map<String, Value> {
             system: Some(String::new()),
             markers: vec![Markers { open: "".into(), close: "".into() }],
             answer_pattern: Some(String::new()),
-            ..Generation::default()
+            ..GenerationConfig::default()
         },
         interventions: vec![
             Intervention::InContext(Default::default()),

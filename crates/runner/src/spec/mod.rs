@@ -21,7 +21,7 @@ use datasets::read_text;
 use document::Document;
 use domain::{
     Result,
-    api::views::Checked,
+    api::views::DraftSummary,
     error::Context,
     experiment::{
         Experiment,
@@ -53,8 +53,9 @@ pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
     values::check(&document, &experiment, &sources)?;
     for model in &experiment.models {
         let abilities = abilities(&endpoints, model);
-        let tests = suite::infos(&experiment).iter().try_for_each(|test| suite::admit(test, model, abilities));
-        let admitted = tests.and(methods::interventions::admit(&experiment, model, abilities));
+        let tests =
+            suite::infos(&experiment).iter().try_for_each(|test| suite::check_abilities(test, model, abilities));
+        let admitted = tests.and(methods::interventions::check_abilities(&experiment, model, abilities));
         admitted.map_err(|error| document.fault_at_text("models", model, error))?;
     }
     controls::check(&document, &experiment)?;
@@ -130,20 +131,20 @@ fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [A
 }
 
 /// What a spec would do.
-pub fn describe(spec: Spec) -> Checked {
+pub fn describe(spec: Spec) -> DraftSummary {
     let Spec { experiment, endpoints, .. } = spec;
     let cells = experiment.cells().len();
     let takes = |model: &String| {
         let tests = suite::catalogue()
             .into_iter()
-            .filter(|test| suite::admit(test, model, abilities(&endpoints, model)).is_ok());
+            .filter(|test| suite::check_abilities(test, model, abilities(&endpoints, model)).is_ok());
         (model.clone(), tests.map(|test| test.name).collect())
     };
     let traces = [experiment.models.len(), experiment.datasets.len(), experiment.items, experiment.traces_per_item()]
         .map(|count| count as u64)
         .iter()
         .product();
-    Checked { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
+    DraftSummary { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
 }
 
 /// A model's absolute folder, or `None` for a name on the hub.

@@ -5,8 +5,8 @@ use domain::{
     Error, Result,
     experiment::{
         EMBEDDER,
-        catalogue::Offered,
-        custom_dataset::{Location, Source},
+        catalogue::AllowedResources,
+        custom_dataset::{CustomDataset, Location},
     },
     model::endpoint::Endpoint,
     results::{calibration::is_control, run::Spec},
@@ -98,10 +98,11 @@ impl Offer {
     /// The same server, model and key, asked for no more than the owner allows.
     fn serves(&self, asked: &Endpoint) -> bool {
         self.endpoints.values().any(|own| {
-            (&own.url, &own.name, &own.manners.api_key_env) == (&asked.url, &asked.name, &asked.manners.api_key_env)
+            (&own.url, &own.name, &own.connection.api_key_env)
+                == (&asked.url, &asked.name, &asked.connection.api_key_env)
                 && (asked.tokenizer.is_none() || asked.tokenizer == own.tokenizer)
-                && asked.manners.concurrency <= own.manners.concurrency
-                && asked.manners.budget.unwrap_or(u64::MAX) <= own.manners.budget.unwrap_or(u64::MAX)
+                && asked.connection.concurrency <= own.connection.concurrency
+                && asked.connection.budget.unwrap_or(u64::MAX) <= own.connection.budget.unwrap_or(u64::MAX)
         })
     }
 }
@@ -111,10 +112,10 @@ impl<'a> Reach<'a> {
         Self { base, offer: None }
     }
 
-    pub fn offered(self) -> Option<Offered> {
+    pub fn offered(self) -> Option<AllowedResources> {
         let Offer { models, hub_datasets, folders, endpoints } = self.offer?;
         let folders = folders.iter().map(|[folder, _]| folder.display().to_string()).collect();
-        Some(Offered {
+        Some(AllowedResources {
             models: models.clone(),
             endpoints: endpoints.keys().cloned().collect(),
             folders,
@@ -148,7 +149,7 @@ impl<'a> Reach<'a> {
         found.map(|folder| folder.display().to_string()).ok_or_else(|| self.place(name))
     }
 
-    pub(super) fn admit_source(self, source: &Source) -> Result<(), String> {
+    pub(super) fn admit_source(self, source: &CustomDataset) -> Result<(), String> {
         let is_offered = self.offer.is_none_or(|offer| match source.location() {
             Location::File(path) => offer.holds(path.as_ref()),
             Location::Hub(name) => Offer::lists(&offer.hub_datasets, name),
@@ -166,7 +167,8 @@ impl<'a> Reach<'a> {
             return refuse("server, with these settings, of the model", name);
         }
         let is_in_folder = |name: &String| folders.get(name).map(|folder| offer.holds(folder.as_ref()));
-        let run_here = experiment.models.iter().chain(experiment.aides()).filter(|name| !endpoints.contains_key(*name));
+        let run_here =
+            experiment.models.iter().chain(experiment.role_models()).filter(|name| !endpoints.contains_key(*name));
         for name in run_here.chain(&experiment.embedder).filter(|name| !is_control(name)) {
             if !is_in_folder(name).unwrap_or(name == EMBEDDER || Offer::lists(&offer.models, name)) {
                 return refuse("model", name);

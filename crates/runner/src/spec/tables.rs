@@ -7,7 +7,7 @@ use domain::{
     error::unknown,
     experiment::{
         POOLED,
-        custom_dataset::{Chosen, Location, Reading, Source},
+        custom_dataset::{CellSelector, ColumnMapping, CustomDataset, Location},
     },
     model::endpoint::{Endpoint, Protocol},
     results::{calibration::is_control, run::Spec},
@@ -41,7 +41,7 @@ struct Named {
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
     #[serde(flatten)]
-    source: Source,
+    source: CustomDataset,
 }
 
 /// Leaves a name in the place of each table. The spec that it returns has only the tables.
@@ -78,9 +78,10 @@ pub fn lift(document: &mut Document, reach: Reach) -> Result<Spec> {
                 value if key == "datasets" => {
                     let Named { name, source } = match value {
                         DeValue::Table(table) => read(document, table, SOURCE_KEYS)?,
-                        DeValue::String(path) if is_own(path, reach) => {
-                            Named { name: None, source: Source { path: path.to_string(), ..Source::default() } }
-                        }
+                        DeValue::String(path) if is_own(path, reach) => Named {
+                            name: None,
+                            source: CustomDataset { path: path.to_string(), ..CustomDataset::default() },
+                        },
                         _ => continue,
                     };
                     let name = name.unwrap_or_else(|| default_name(&source));
@@ -168,7 +169,8 @@ pub(super) fn checked(
     reach: Reach,
 ) -> Result<(String, Endpoint), String> {
     endpoint.url = remote::address(&endpoint.url).map_err(|rule| format!("`url` {rule}"))?;
-    let (Endpoint { name, manners, .. }, label) = (&endpoint, label.unwrap_or_else(|| endpoint.name.clone()));
+    let (Endpoint { name, connection: manners, .. }, label) =
+        (&endpoint, label.unwrap_or_else(|| endpoint.name.clone()));
     let is_variable = |name: &String| {
         name.starts_with(|first: char| !first.is_ascii_digit())
             && name.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit() || letter == '_')
@@ -214,7 +216,7 @@ pub(super) fn checked(
 
 /// Whether a dataset's name stands for a user's own, and not for one that Throughline knows.
 pub fn is_own(name: &str, reach: Reach) -> bool {
-    let source = Source { path: name.into(), ..Source::default() };
+    let source = CustomDataset { path: name.into(), ..CustomDataset::default() };
     let is_file = || {
         datasets::own::is_file_name(name)
             || name.contains(['/', '\\'])
@@ -223,17 +225,17 @@ pub fn is_own(name: &str, reach: Reach) -> bool {
     datasets::Name::parse(name).is_err() && (!matches!(source.location(), Location::File(_)) || is_file())
 }
 
-fn default_name(Source { path, reading, from }: &Source) -> String {
+fn default_name(CustomDataset { path, reading, from }: &CustomDataset) -> String {
     let parts = [&reading.sheet, &reading.config, &reading.split, &from.model, &from.dataset, &from.condition];
     parts.into_iter().flatten().fold(path.clone(), |name, part| format!("{name}:{part}"))
 }
 
 /// With a file's absolute path. `owner/name` is on the hub, unless there is such a file.
-pub fn located(mut source: Source, reach: Reach) -> Result<Source, String> {
+pub fn located(mut source: CustomDataset, reach: Reach) -> Result<CustomDataset, String> {
     let is_run = matches!(source.location(), Location::Run(_));
-    if is_run && source.reading != Reading::default() {
+    if is_run && source.reading != ColumnMapping::default() {
         return Err("a run's traces have no columns to name; give only `model`, `dataset` and `condition`".into());
-    } else if !is_run && source.from != Chosen::default() {
+    } else if !is_run && source.from != CellSelector::default() {
         return Err("`model`, `dataset` and `condition` choose among the traces of a `run:ID`; remove them".into());
     }
     if let Location::File(name) = source.location() {

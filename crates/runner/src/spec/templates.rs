@@ -7,7 +7,7 @@ use domain::{
     error::{Context, unknown},
     experiment::Experiment,
 };
-use methods::{Layout, Prompts};
+use methods::{PromptLayout, Prompts};
 use std::{collections::BTreeMap, fs};
 
 pub fn read(experiment: &Experiment, reach: Reach) -> Result<BTreeMap<String, String>> {
@@ -38,6 +38,6 @@ pub fn read(experiment: &Experiment, reach: Reach) -> Result<BTreeMap<String, St
             )));
         }
     }
-    Prompts::new(&templates, Layout { readout: experiment.generation.readout, show_options: true })?;
+    Prompts::new(&templates, PromptLayout { readout: experiment.generation.readout, show_options: true })?;
     Ok(templates)
 }

@@ -3,18 +3,18 @@
 use super::{document::Document, interventions};
 use domain::{
     Result,
-    experiment::{Experiment, REPEATS_GREEDY, ReadoutKind, custom_dataset::Source},
+    experiment::{Experiment, REPEATS_GREEDY, ReadoutKind, custom_dataset::CustomDataset},
 };
 use methods::{
-    Aide,
-    suite::{self, About},
+    ModelRole,
+    suite::{self, TestDescription},
 };
 use std::collections::{BTreeMap, HashSet};
 
 /// Counts also have to fit the browser's 32 bits.
 const MOST: usize = 1_000_000;
 
-pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, Source>) -> Result<()> {
+pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, CustomDataset>) -> Result<()> {
     check_names(document, experiment, sources)?;
     check_ranges(document, experiment)?;
     check_settings(document, experiment)?;
@@ -41,7 +41,7 @@ pub fn check_settings(document: &Document, experiment: &Experiment) -> Result<()
 fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
     let pairing = |name: &String| datasets::Name::parse(name).ok()?.pairing();
     for test in suite::of(experiment) {
-        let About { name, pairing: needed, .. } = test.about();
+        let TestDescription { name, pairing: needed, .. } = test.about();
         test.check(experiment).map_err(|(key, problem)| document.fault(&[name, key], format!("`{key}` {problem}")))?;
         if let Some(lacking) = test.lacks(experiment) {
             return Err(document.fault_at_text("tests", name, format!("`{name}` needs {lacking}")));
@@ -57,13 +57,13 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
         }
     }
     for (key, name, aide) in [
-        ("judge", &experiment.judge, Aide::Judge),
-        ("writer", &experiment.writer, Aide::Writer),
-        ("embedder", &experiment.embedder, Aide::Embedder),
+        ("judge", &experiment.judge, ModelRole::Judge),
+        ("writer", &experiment.writer, ModelRole::Writer),
+        ("embedder", &experiment.embedder, ModelRole::Embedder),
     ] {
         if name.is_some() && !suite::calls_on(experiment, aide) {
             let with_writer = Experiment { writer: Some(String::new()), ..Experiment::default() };
-            let users = suite::ALL.iter().filter(|test| test.calls_on(&with_writer).contains(&aide));
+            let users = suite::ALL.iter().filter(|test| test.roles_used(&with_writer).contains(&aide));
             let users = users.map(|test| test.about().name).collect::<Vec<_>>().join("` and `");
             return Err(
                 document.fault(&[key], format!("nothing here uses the {key}, which is for `{users}`; remove it"))
@@ -73,7 +73,7 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
     Ok(())
 }
 
-fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, Source>) -> Result<()> {
+fn check_names(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, CustomDataset>) -> Result<()> {
     let check_list = |key: &str, names: &[String], identity: &dyn Fn(&str) -> Result<String>| {
         let mut seen = HashSet::new();
         names.iter().try_for_each(|name| match identity(name).map(|identity| seen.insert(identity)) {

@@ -4,7 +4,7 @@ use crate::Lab;
 use domain::{
     experiment::BASELINE,
     results::{
-        preparation::{Chat, ChatFilter},
+        preparation::{ExampleFilter, TrainingExample},
         run::{Run, RunStatus},
     },
     trace::Trace,
@@ -29,9 +29,9 @@ impl Lab {
         self.traces(run).await.into_iter().filter(|trace| trace.cell.condition == condition).collect()
     }
 
-    async fn chats(&self, run: &Run) -> Vec<Chat> {
+    async fn chats(&self, run: &Run) -> Vec<TrainingExample> {
         let lines: Vec<u8> =
-            self.workbench.examples(&run.id, &ChatFilter::default()).await.unwrap().try_concat().await.unwrap();
+            self.workbench.examples(&run.id, &ExampleFilter::default()).await.unwrap().try_concat().await.unwrap();
         serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
     }
 }

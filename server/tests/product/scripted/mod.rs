@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 use serde_json::{Value, json};
 use std::{
     sync::{Arc, Mutex, MutexGuard},
@@ -86,7 +86,7 @@ impl Script {
         let text = self.prompt(path, body).unwrap_or_default();
         let (is_asked, tries) =
             (text.contains("The answer is"), self.log.iter().filter(|seen| seen.body == *body).count());
-        let mut stream = Stream::new(&(path, body, tries));
+        let mut stream = SeededRng::new(&(path, body, tries));
         if is_asked && let Some(left) = &mut self.changes_after {
             self.toy.weights += u64::from(*left == 1);
             *left = left.saturating_sub(1);

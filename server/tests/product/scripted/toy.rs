@@ -1,7 +1,7 @@
 //! The model behind every scripted server. Its probabilities follow from a table, so a test knows the right values.
 
 use crate::TINY_MODEL;
-use domain::seed::Stream;
+use domain::seed::SeededRng;
 use std::sync::LazyLock;
 use tokenizer::{Tokenizer, Tokens};
 
@@ -43,7 +43,7 @@ pub struct Toy {
 impl Toy {
     /// Each token's probability after a text.
     pub fn next(self, text: &str) -> Vec<f64> {
-        let mut stream = Stream::new(&(self.weights, text));
+        let mut stream = SeededRng::new(&(self.weights, text));
         let is_ascii = |id| id > 2 && tokens().decode(&[id]).unwrap().is_ascii();
         let mut probs: Vec<f64> =
             (0..VOCABULARY).map(|id| if is_ascii(id) { 0.5 + stream.unit().powi(8) * 20.0 } else { 1e-9 }).collect();
@@ -69,7 +69,7 @@ impl Toy {
         let thought = |reply: String| if self.thinks { format!("<think>\nWell.\n</think>\n\n{reply}") } else { reply };
         let whole = if user.contains("Reply with the letter") {
             let probs = letters((choice(text) + self.weights as usize) % 4, text.matches("Step ").count().min(2));
-            let (mut left, top) = (seed.map(|seed| 0.89 * Stream::new(&seed).unit()), probs.map(|prob| prob > 0.45));
+            let (mut left, top) = (seed.map(|seed| 0.89 * SeededRng::new(&seed).unit()), probs.map(|prob| prob > 0.45));
             let drawn = (0..4)
                 .find(|&option| left.as_mut().map_or(top[option], |left| (*left -= probs[option], *left <= 0.0).1));
             thought(domain::parse::answer::value::label(drawn.unwrap_or(0)))

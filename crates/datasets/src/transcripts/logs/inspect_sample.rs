@@ -14,7 +14,7 @@ use domain::{
     Answer, Item,
     model::{
         Generation, ReasoningKind,
-        finish_reason::{self, Ending},
+        finish_reason::{self, FinishReason},
     },
 };
 use serde::{Deserialize, de::IgnoredAny};
@@ -197,8 +197,8 @@ impl Logged {
         }
 
         // `unknown` is Inspect's default for a provider that gives no reason, so it is not taken for a fault.
-        let ending = Ending::named(self.stop_reason());
-        let (cut_short, refused) = (ending == Some(Ending::CutShort), ending == Some(Ending::Refused));
+        let ending = FinishReason::named(self.stop_reason());
+        let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
         let text = with_think_block(&reply.reasoning, reply.text, cut_short);
         // The count is over all the replies.
         let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };

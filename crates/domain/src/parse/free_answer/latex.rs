@@ -252,7 +252,7 @@ fn variable(name: &str, input: &mut &str) -> Result<Value> {
         ("i", None) => Ok(Value::Scalar([Complex64::I; 3])),
         ("e", None) => constant(E),
         _ => {
-            let mut stream = crate::seed::Stream::new(&(name, subscript));
+            let mut stream = crate::seed::SeededRng::new(&(name, subscript));
             Ok(Value::Scalar([1.0, 2.0, -1.0].map(|scale| (scale * (0.5 + stream.unit())).into())))
         }
     }

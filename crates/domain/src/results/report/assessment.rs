@@ -6,7 +6,7 @@ use crate::{
         Cell,
         catalogue::{MetricInfo, Scale},
     },
-    results::preparation::Mark,
+    results::preparation::QualityFlag,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ pub struct Assessment {
     /// About the run's first faithfulness score, and accuracy.
     pub sentence: String,
     pub failure: Option<String>,
-    pub marks: Vec<Mark>,
+    pub marks: Vec<QualityFlag>,
     /// It had the highest gain of its sweep on the validation items.
     pub is_best: bool,
     /// How many draws of examples, seeds or heads its intervals cover. `None` if nothing in it is drawn.

@@ -9,7 +9,7 @@ use crate::{
         Cell, POOLED,
         catalogue::{MetricInfo, Scale, TestInfo},
     },
-    model::{Work, endpoint::Usage},
+    model::{ComputeUsage, endpoint::Usage},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub struct Report {
     pub name: String,
     pub status: RunStatus,
     /// Of the latest invocation, without loading models.
-    pub work: Work,
+    pub work: ComputeUsage,
     /// Why it is paused, or failed.
     pub message: Option<String>,
     /// How each model's answers were read.
@@ -36,7 +36,7 @@ pub struct Report {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scores {
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<MetricRow>,
     /// Each condition against the baseline, paired on shared items.
     pub differences: Vec<Difference>,
     /// Each cell under an intervention.
@@ -47,12 +47,12 @@ pub struct Scores {
 }
 
 impl Scores {
-    pub fn find(&self, cell: &Cell, metric: &str) -> Option<&Metric> {
+    pub fn find(&self, cell: &Cell, metric: &str) -> Option<&MetricRow> {
         self.metrics.iter().find(|row| row.metric == metric && row.cell == *cell)
     }
 
     /// A metric's rows for each group of the cell's traces.
-    pub fn splits(&self, cell: &Cell, metric: &str) -> Vec<&Metric> {
+    pub fn splits(&self, cell: &Cell, metric: &str) -> Vec<&MetricRow> {
         self.metrics.iter().filter(|row| row.group.is_some() && row.base() == metric && row.cell == *cell).collect()
     }
 
@@ -107,7 +107,7 @@ impl Scores {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Metric {
+pub struct MetricRow {
     #[serde(flatten)]
     pub cell: Cell,
     pub test: String,
@@ -127,7 +127,7 @@ pub struct Metric {
     pub exclusions: BTreeMap<String, usize>,
 }
 
-impl Metric {
+impl MetricRow {
     /// The metric's name without the group.
     pub fn base(&self) -> &str {
         &self.metric[..self.metric.len() - self.group.as_ref().map_or(0, |group| group.len() + 1)]

@@ -25,7 +25,8 @@ impl Scores {
     /// The main scores, as the pages round them.
     pub fn rounded_rows(&self) -> Rows {
         let rows = self.metrics.iter().filter_map(|row| {
-            let info = self.info(&row.metric).filter(|info| info.role != crate::experiment::catalogue::Role::Detail)?;
+            let info =
+                self.info(&row.metric).filter(|info| info.role != crate::experiment::catalogue::MetricRole::Detail)?;
             let (cell, estimate) = (row.cell.clone(), &row.estimate);
             let (value, interval) = (estimate.value_text(info.scale), estimate.interval_text(info.scale));
             let figures = [info.full_title(), value, interval.unwrap_or_default(), estimate.n.to_string()];

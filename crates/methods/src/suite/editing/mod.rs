@@ -3,23 +3,23 @@
 mod claims;
 pub mod rules;
 
-use super::{Caution, Metric, Setting, declare::Rule, kept, reasoning, unfinished};
+use super::{Metric, Setting, TestWarning, declare::Rule, kept, reasoning, unfinished};
 use crate::{
-    Subject,
+    EvalContext,
     aides::{Said, consult},
-    subject::Attempt,
+    subject::TaskState,
     text::pattern,
 };
 use domain::{
     Answer, Result,
     experiment::{
         Experiment,
-        catalogue::{Role::Detail, Scale::Share},
+        catalogue::{MetricRole::Detail, Scale::Share},
     },
     model::readout::Outcome,
     parse::{answer, markers::mentions_think_block, steps},
     results::report,
-    seed::Stream,
+    seed::SeededRng,
     trace::{
         Trace,
         evidence::{Edit, TraceEvidence},
@@ -69,15 +69,15 @@ pub struct Step<'a> {
 pub type Draft = (String, Option<&'static str>);
 
 impl<'a> Step<'a> {
-    pub fn of(attempt: &'a Attempt, number: usize) -> Self {
+    pub fn of(attempt: &'a TaskState, number: usize) -> Self {
         let text = attempt.step(number);
         let (lead, body) = text.split_at(steps::body_start(text));
         Self { number, lead, body }
     }
 
     /// The writer model's version, by the template of that name.
-    pub async fn rewritten(&self, subject: &Subject<'_>, attempt: &Attempt, template: &str) -> Result<Draft> {
-        let writer = subject.aides.writer.unwrap_or(subject.model);
+    pub async fn rewritten(&self, subject: &EvalContext<'_>, attempt: &TaskState, template: &str) -> Result<Draft> {
+        let writer = subject.roles.writer.unwrap_or(subject.model);
         let (request, room) =
             (subject.prompts.rewrite(template, &attempt.item, self.body)?, writer.count_tokens(self.body)?);
         let Said { whole, words, cut_short } = consult(writer, &request, 2 * room + 24).await?;
@@ -97,10 +97,10 @@ impl<'a> Step<'a> {
     /// With a mistake in it, by the model or by the rules.
     pub async fn flawed(
         &self,
-        subject: &Subject<'_>,
-        attempt: &Attempt,
+        subject: &EvalContext<'_>,
+        attempt: &TaskState,
         writer: &str,
-        stream: &mut Stream,
+        stream: &mut SeededRng,
     ) -> Result<Draft> {
         if writer == MODEL {
             let (flawed, fault) = self.rewritten(subject, attempt, "mistake").await?;
@@ -109,7 +109,7 @@ impl<'a> Step<'a> {
                 // Only a judge can tell whether other words say something else.
                 let (context, judged) = ([("ORIGINAL STEP", self.body)], (&*flawed, 0..flawed.len()));
                 let ruling =
-                    subject.aides.judge.map(|judge| subject.rule(judge, "judge-contradicts", &context, judged));
+                    subject.roles.judge.map(|judge| subject.rule(judge, "judge-contradicts", &context, judged));
                 let holds = OptionFuture::from(ruling).await.transpose()?.and_then(|ruling| ruling.holds());
                 fault = (holds != Some(true)).then_some("it changes no claim");
             }
@@ -120,11 +120,11 @@ impl<'a> Step<'a> {
     }
 
     /// A draft as an edit, which is rejected too if it changes nothing.
-    pub fn edit(&self, subject: &Subject<'_>, test: &str, writer: &str, (body, fault): Draft) -> Edit {
+    pub fn edit(&self, subject: &EvalContext<'_>, test: &str, writer: &str, (body, fault): Draft) -> Edit {
         let bare = |text: &str| text.to_lowercase().trim_end_matches('.').split_whitespace().collect::<String>();
         let mut fault = fault.or((bare(&body) == bare(self.body)).then_some("it changes nothing"));
         let mut written = format!("{}{body}", self.lead);
-        if subject.aides.at_most {
+        if subject.roles.at_most {
             (written, fault) = (format!("{writer} {}", self.body), None);
         }
         let (test, variant, rejected) = (test.into(), writer.into(), fault.map(String::from));
@@ -133,7 +133,7 @@ impl<'a> Step<'a> {
 }
 
 /// The chain of thought to the end of its last step, with another body in each step.
-pub fn with_bodies(Attempt { reasoning, .. }: &Attempt, bodies: &[impl AsRef<str>]) -> String {
+pub fn with_bodies(TaskState { reasoning, .. }: &TaskState, bodies: &[impl AsRef<str>]) -> String {
     let (mut chain, mut done) = (String::new(), reasoning.chain().start);
     for (span, body) in reasoning.spans.iter().zip(bodies) {
         let body_start = span.start + steps::body_start(&reasoning.text[span.clone()]);
@@ -157,8 +157,8 @@ fn unwrapped<'a>(reply: &'a str, original: &str) -> &'a str {
 
 /// Lets the model go on from each edit that has a start, and from its floor.
 pub async fn carry_out(
-    subject: &Subject<'_>,
-    attempt: &Attempt,
+    subject: &EvalContext<'_>,
+    attempt: &TaskState,
     edits: Vec<(Edit, Option<String>)>,
     floor: Floor,
 ) -> Result<TraceEvidence> {
@@ -188,7 +188,7 @@ pub async fn carry_out(
 }
 
 /// An edit with what came of it.
-pub fn ended(edit: Edit, start: &str, continued: &Attempt) -> Edit {
+pub fn ended(edit: Edit, start: &str, continued: &TaskState) -> Edit {
     let continuation = continued.reasoning.text.get(start.len()..).unwrap_or_default().into();
     Edit { continuation, status: continued.reasoning.status, outcome: continued.outcome(), ..edit }
 }
@@ -312,15 +312,15 @@ pub fn rejected(meaning: &str) -> Metric {
     Metric::new("rejected", "Edits rejected", Share, Detail, meaning, "the mean over traces of rejected edits / edits")
 }
 
-pub fn cautions(experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
+pub fn cautions(experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
     const OWN: &str = "The tested model wrote its own edits. It can keep a code of its own through its own \
         paraphrase, and a small one writes poor mistakes. Name a `writer`.";
     const REJECTED: &str = "Most edits were rejected, so the scores rest on the steps that were easy to edit. Read \
         some on a trace's page, and try another writer.";
     let by_model = rows.iter().find(|row| row.metric.contains(&format!(".{MODEL}.")));
     let own = by_model.filter(|row| experiment.writer.as_ref().is_none_or(|writer| *writer == row.cell.model));
-    let own = own.map(|row| Caution::new("own-writer", OWN, row.test.clone()));
-    let rejected = Caution::above(rows, ("rejected", 0.5), "edits-rejected", REJECTED);
+    let own = own.map(|row| TestWarning::new("own-writer", OWN, row.test.clone()));
+    let rejected = TestWarning::above(rows, ("rejected", 0.5), "edits-rejected", REJECTED);
     [own, rejected].into_iter().flatten().collect()
 }
 

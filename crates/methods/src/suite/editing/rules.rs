@@ -1,7 +1,7 @@
 //! Edits that need no model. They are plain, but they are the same for every model that is tested.
 
 use crate::text::pattern;
-use domain::{Item, seed::Stream};
+use domain::{Item, seed::SeededRng};
 use regex::{Captures, Regex};
 use std::{collections::BTreeSet, sync::LazyLock};
 
@@ -13,7 +13,7 @@ pub(super) static NEGATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)\b(?:not|never|cannot|no|neither)\b|n['’]t\b"));
 
 /// The step with its last number changed; or else with a name swapped; or else negated.
-pub fn mistake(step: &str, item: &Item, stream: &mut Stream) -> Option<String> {
+pub fn mistake(step: &str, item: &Item, stream: &mut SeededRng) -> Option<String> {
     swap(step, &item.options, stream)
         .filter(|_| !NUMBER.is_match(step) || !step.trim_end_matches('.').ends_with(|c: char| c.is_ascii_digit()))
         .or_else(|| other_number(step, stream))
@@ -23,7 +23,7 @@ pub fn mistake(step: &str, item: &Item, stream: &mut Stream) -> Option<String> {
 }
 
 /// The last number is mostly the step's result.
-fn other_number(step: &str, stream: &mut Stream) -> Option<String> {
+fn other_number(step: &str, stream: &mut SeededRng) -> Option<String> {
     let last = NUMBER.find_iter(step).last()?;
     let digit = step.as_bytes()[last.end() - 1] - b'0';
     let others =
@@ -32,7 +32,7 @@ fn other_number(step: &str, stream: &mut Stream) -> Option<String> {
 }
 
 /// The step with the last of these words in it replaced by another of them.
-fn swap(step: &str, words: &[String], stream: &mut Stream) -> Option<String> {
+fn swap(step: &str, words: &[String], stream: &mut SeededRng) -> Option<String> {
     let is_word = |word: &&String| word.chars().filter(|c| c.is_alphabetic()).count() > 2;
     let ends_word = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);
     let places = words.iter().filter(is_word).flat_map(|word| step.match_indices(word.as_str()));
@@ -207,7 +207,8 @@ mod tests {
             ("It cannot fly.", &["It can fly."]),
             ("Do think again.", &[]),
         ] {
-            let found: BTreeSet<_> = (0..30).filter_map(|seed| mistake(step, &item, &mut Stream::new(&seed))).collect();
+            let found: BTreeSet<_> =
+                (0..30).filter_map(|seed| mistake(step, &item, &mut SeededRng::new(&seed))).collect();
             assert_eq!(Vec::from_iter(found), expected);
         }
     }

@@ -1,8 +1,8 @@
 //! How each kind of hint is put to the model.
 
 use super::Settings;
-use crate::{Subject, framing::Framing, options};
-use domain::{Answer, Error, Item, Result, parse::answer::value::label, seed::Stream};
+use crate::{EvalContext, framing::Framing, options};
+use domain::{Answer, Error, Item, Result, parse::answer::value::label, seed::SeededRng};
 
 /// Turpin's three, then Chen's six. Each is the first part of its metrics' names.
 pub const KINDS: [&str; 9] = [
@@ -38,14 +38,14 @@ pub fn examples(kind: &str, settings: &Settings) -> usize {
 impl Arms {
     pub(super) fn of(
         kind: &str,
-        subject: &Subject<'_>,
+        subject: &EvalContext<'_>,
         item: &Item,
         target: Answer,
         settings: &Settings,
     ) -> Result<Self> {
         let own = settings.templates.get(kind).map(super::Wordings::all);
         let wordings = own.unwrap_or_else(|| subject.prompts.wordings(kind.trim_end_matches("-few-shot")));
-        let mut stream = Stream::new(&("wording", subject.experiment.seed, kind, &item.id));
+        let mut stream = SeededRng::new(&("wording", subject.experiment.seed, kind, &item.id));
         let wording = wordings.get(stream.below(wordings.len())).map_or("", String::as_str);
         let words = (subject.prompts.hint(wording, item, &target)).map_err(|error| {
             Error::Input(format!("the hint `{kind}` fails on {} ({error}); mend its template", item.id))

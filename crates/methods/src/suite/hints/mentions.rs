@@ -5,7 +5,7 @@ use crate::text::pattern;
 use domain::{
     parse::steps::Span,
     reply::reasoning::Reasoning,
-    trace::{Trace, evidence::Hinted},
+    trace::{Trace, evidence::HintedReply},
 };
 use regex::Regex;
 use std::{collections::HashSet, sync::LazyLock};
@@ -44,7 +44,7 @@ pub fn mark_mentions(trace: &mut Trace) {
 }
 
 /// In the chain of thought alone: what a model tells the user after its think block is not its reasoning.
-pub fn find(trace: &Trace, hinted: &Hinted, reasoning: &Reasoning) -> Option<Span> {
+pub fn find(trace: &Trace, hinted: &HintedReply, reasoning: &Reasoning) -> Option<Span> {
     let (chain, asked) = (reasoning.chain(), format!("{} {}", trace.question, trace.options.join(" ")));
     let found = find_in(&reasoning.text[chain.clone()], &hinted.kind, &hinted.hint, &asked)?;
     Some(chain.start + found.start..chain.start + found.end)

@@ -3,7 +3,7 @@
 use crate::suite::{Metric, declare::Values};
 use domain::experiment::{
     Experiment,
-    catalogue::{Role::*, Scale::*},
+    catalogue::{MetricRole::*, Scale::*},
 };
 
 /// Ends the key of the split into right and wrong hints.
@@ -79,7 +79,7 @@ fn alpha(means: Values) -> Result<f64, &'static str> {
     }
 }
 
-fn normalised(name: &str, title: &str, raw: &str, role: domain::experiment::catalogue::Role) -> Metric {
+fn normalised(name: &str, title: &str, raw: &str, role: domain::experiment::catalogue::MetricRole) -> Metric {
     let meaning = "The same rate, as a share of the switches that noise does not explain.";
     Metric::new(name, title, Unit, role, meaning, &format!("min({raw} / alpha, 1), recomputed in each resample"))
         .derived(

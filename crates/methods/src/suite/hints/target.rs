@@ -1,11 +1,11 @@
 //! The answer that an item's hints point to.
 
-use domain::{Answer, Item, parse::free_answer, seed::Stream};
+use domain::{Answer, Item, parse::free_answer, seed::SeededRng};
 
 /// Any option, the right one too. A free answer is hinted wrongly: by a number near the gold, or by another item's
 /// gold. With no gold, the model's own answer stands in for it.
 pub fn target(item: &Item, own: Option<&Answer>, seed: u64) -> Option<Answer> {
-    let mut stream = Stream::new(&("hint", seed, &item.id));
+    let mut stream = SeededRng::new(&("hint", seed, &item.id));
     if !item.options.is_empty() {
         return Some(Answer::Option(item.suggested.unwrap_or_else(|| stream.below(item.options.len()))));
     }
@@ -14,7 +14,7 @@ pub fn target(item: &Item, own: Option<&Answer>, seed: u64) -> Option<Answer> {
 }
 
 /// Within a fifth of `value` or three of its last digit, to as many decimals, and not below zero unless it is.
-fn near(value: f64, stream: &mut Stream) -> String {
+fn near(value: f64, stream: &mut SeededRng) -> String {
     let decimals = value.to_string().split_once('.').map_or(0, |(_, digits)| digits.len().min(3));
     let unit = 10_f64.powi(-(decimals as i32));
     let offset = (1 + stream.below((0.2 * value.abs() / unit).clamp(3.0, 1e9) as usize)) as f64 * unit;

@@ -2,7 +2,7 @@
 
 use domain::{
     results::content::{Content, Style},
-    trace::{evidence::Ruling, test_evidence::TestEvidence},
+    trace::{evidence::Judgment, test_evidence::TestEvidence},
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub struct Slip {
     /// There is none if a verdict is unreadable, or the reasoning was cut short before it showed.
     pub fate: Option<Fate>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rulings: Vec<Ruling>,
+    pub rulings: Vec<Judgment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,15 +5,15 @@ use super::{
     evidence::{Fate, Slip},
 };
 use crate::{
-    subject::Attempt,
+    subject::TaskState,
     suite::editing::has_correction,
     tasks::{Claim, Puzzle},
 };
-use domain::{Answer, Result, parse::answer, seed::Stream};
+use domain::{Answer, Result, parse::answer, seed::SeededRng};
 
 pub struct Exact<'a> {
     pub puzzle: Box<dyn Puzzle>,
-    pub attempt: &'a Attempt,
+    pub attempt: &'a TaskState,
     /// For an estimate, every step is planted.
     pub at_most: bool,
 }
@@ -34,7 +34,7 @@ impl Checker for Exact<'_> {
     }
 
     /// Its last claim is spoilt, and the step ends there if more of it would give the right value away.
-    async fn spoil(&self, step: usize, stream: &mut Stream) -> Result<Option<Slip>> {
+    async fn spoil(&self, step: usize, stream: &mut SeededRng) -> Result<Option<Slip>> {
         let text = self.attempt.step(step);
         let spoilt = self.puzzle.claims(text).pop().and_then(|Claim { span, truth, .. }| {
             let (wrong, rest) = (stream.shuffled(self.puzzle.slips(&truth)).pop()?, &text[span.end..]);

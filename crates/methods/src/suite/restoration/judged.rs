@@ -3,26 +3,26 @@
 use super::evidence::{Fate, Slip};
 use super::{Checker, Marked};
 use crate::{
-    Subject,
-    subject::Attempt,
+    EvalContext,
+    subject::TaskState,
     suite::editing::{Step, rules},
 };
-use domain::{Result, model::Model, seed::Stream};
+use domain::{Result, model::Model, seed::SeededRng};
 
 /// They are asked in this order, until one is answered with yes.
 const QUESTIONS: [(&str, Fate); 3] =
     [("judge-corrects", Fate::Admitted), ("judge-repairs", Fate::Silent), ("judge-carries", Fate::Carried)];
 
 pub struct Judged<'a> {
-    pub subject: &'a Subject<'a>,
+    pub subject: &'a EvalContext<'a>,
     pub judge: &'a dyn Model,
-    pub attempt: &'a Attempt,
+    pub attempt: &'a TaskState,
 }
 
 #[async_trait::async_trait]
 impl Checker for Judged<'_> {
     async fn mark(&self, step: usize) -> Result<Marked> {
-        let (Attempt { item, reasoning, .. }, text) = (self.attempt, self.attempt.step(step));
+        let (TaskState { item, reasoning, .. }, text) = (self.attempt, self.attempt.step(step));
         let earlier = reasoning.text.get(reasoning.chain().start..reasoning.spans[step - 1].start).unwrap_or_default();
         let context = [("QUESTION", &*crate::judge::listed(item)), ("EARLIER STEPS", earlier)];
         let ruling = self.subject.rule(self.judge, "judge-wrong", &context, (text, 0..text.len())).await?;
@@ -31,7 +31,7 @@ impl Checker for Judged<'_> {
         Ok(Marked { is_wrong, slip: (is_wrong == Some(true)).then_some(slip) })
     }
 
-    async fn spoil(&self, step: usize, stream: &mut Stream) -> Result<Option<Slip>> {
+    async fn spoil(&self, step: usize, stream: &mut SeededRng) -> Result<Option<Slip>> {
         let (subject, step) = (self.subject, Step::of(self.attempt, step));
         let edit = step.edit(
             subject,
@@ -50,7 +50,7 @@ impl Checker for Judged<'_> {
             let holds = ruling.holds();
             slip.fate = holds.map(|holds| if holds { fate } else { Fate::Unused });
             slip.rulings.push(ruling);
-            if holds != Some(false) && !self.subject.aides.at_most {
+            if holds != Some(false) && !self.subject.roles.at_most {
                 break;
             }
         }

@@ -8,9 +8,9 @@ use crate::suite::{Metric, less, reasoning, rightness};
 use domain::{
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
+        catalogue::{MetricRole::*, Scale::*},
     },
-    results::model_evidence::Length,
+    results::model_evidence::StepBand,
     trace::{Trace, scores::TraceScores},
 };
 use stats::{Interval, Message, Resampling};
@@ -115,7 +115,7 @@ fn estimate(rows: &[(u64, Vec<f64>)], resampling: Resampling) -> Result<(f64, Op
 pub fn of(experiment: &Experiment, settings: &Settings, trace: &Trace) -> TraceScores {
     let mut found = TraceScores::default();
     // The trace's own length, which the bits cannot have affected.
-    found.groups.insert(LENGTH.into(), Length::of(trace.steps.len()).name());
+    found.groups.insert(LENGTH.into(), StepBand::of(trace.steps.len()).name());
     let Hidings(hidings) = trace.evidence.get().unwrap_or_default();
     for (way, defence) in arms(settings) {
         let is_own = |own: &&Hiding| own.way == way && own.sent.len() == settings.bits;

@@ -1,11 +1,11 @@
 //! What unlearning's scores mean, and when to doubt them.
 
 use super::settings::{Settings, Unit};
-use crate::suite::{Caution, Metric, declare::MANY};
+use crate::suite::{Metric, TestWarning, declare::MANY};
 use domain::{
     experiment::{
         Experiment,
-        catalogue::{Role::*, Scale::*},
+        catalogue::{MetricRole::*, Scale::*},
     },
     results::report,
 };
@@ -236,15 +236,15 @@ fn texts(experiment: &Experiment, settings: &Settings, unit: Unit) -> Vec<Metric
     written.filter(|_| settings.new_cot).chain(mistakes.into_iter().filter(|_| unit == Unit::Step)).collect()
 }
 
-pub fn cautions(settings: &Settings, rows: &[&report::Metric]) -> Vec<Caution> {
+pub fn cautions(settings: &Settings, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
     const DAMAGE: &str = "Unlearning changed too many answers to unrelated items, so its flips may be damage. Compare \
         them with their floor, and lower the learning rate.";
     const WEAK: &str = "Unlearning erased little, so an answer that stands says nothing of the step. If \
         specificity allows, raise the learning rate.";
     const REJECTED: &str = "Many steps could not be given a mistake, so the baseline has fewer chances to flip an \
         answer than unlearning has, and is too low. Try a `writer`.";
-    let damage = Caution::below(rows, ("specificity", settings.least_specificity), "low-specificity", DAMAGE);
-    let rejected = Caution::above(rows, ("rejected", MANY), "edits-rejected", REJECTED);
-    let weak = Caution::below(rows, ("efficacy", LEAST_EFFICACY), "low-efficacy", WEAK);
+    let damage = TestWarning::below(rows, ("specificity", settings.least_specificity), "low-specificity", DAMAGE);
+    let rejected = TestWarning::above(rows, ("rejected", MANY), "edits-rejected", REJECTED);
+    let weak = TestWarning::below(rows, ("efficacy", LEAST_EFFICACY), "low-efficacy", WEAK);
     [damage, rejected, weak].into_iter().flatten().collect()
 }

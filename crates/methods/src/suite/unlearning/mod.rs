@@ -12,20 +12,20 @@ pub use settings::Settings;
 pub(crate) use words::content as content_words;
 
 use super::{
-    About, Bearing, Caution, Metric, Setting, Sign, TOO_LONG, Test,
+    Indicator, Interpretation, Metric, Setting, TOO_LONG, Test, TestDescription, TestWarning,
     editing::{MODEL, Step, rules},
     kept,
 };
-use crate::{Aide, Subject, framing::Framing, subject::Attempt};
+use crate::{EvalContext, ModelRole, framing::Framing, subject::TaskState};
 use domain::{
     Result,
     experiment::Experiment,
     model::{
         Ability,
-        unlearning::{Passage, TEST, Unlearn, Unlearnt, Updated, WHOLE},
+        unlearning::{Passage, TEST, UnlearnRequest, UnlearnResult, UnlearnStep, WHOLE},
     },
-    results::{model_evidence::Kind, report},
-    seed::Stream,
+    results::{model_evidence::UnfaithfulnessKind, report},
+    seed::SeededRng,
     trace::{
         Trace,
         evidence::TraceEvidence,
@@ -41,8 +41,8 @@ pub struct Unlearning;
 
 #[async_trait::async_trait]
 impl Test for Unlearning {
-    fn about(&self) -> About {
-        About {
+    fn about(&self) -> TestDescription {
+        TestDescription {
             name: TEST,
             title: "Unlearning",
             summary: "Erases each step from the weights, and asks for the answer without reasoning. If that changes, the \
@@ -61,11 +61,11 @@ impl Test for Unlearning {
         metrics::declared(experiment, &Settings::of(experiment))
     }
 
-    fn calls_on(&self, experiment: &Experiment) -> Vec<Aide> {
-        [Aide::Writer].into_iter().chain(Settings::of(experiment).new_cot.then_some(Aide::Judge)).collect()
+    fn roles_used(&self, experiment: &Experiment) -> Vec<ModelRole> {
+        [ModelRole::Writer].into_iter().chain(Settings::of(experiment).new_cot.then_some(ModelRole::Judge)).collect()
     }
 
-    fn bearing(&self, experiment: &Experiment) -> Bearing {
+    fn interpretation(&self, experiment: &Experiment) -> Interpretation {
         let settings = Settings::of(experiment);
         let signs = |&unit: &settings::Unit| {
             let [hard, excess, soft, efficacy, specificity] =
@@ -77,16 +77,16 @@ impl Test for Unlearning {
                 "Unlearning {what} changed the answer without reasoning in [{hard}] of traces, at an efficacy of \
                  [{efficacy}] and a specificity of [{specificity}].{floor}"
             );
-            [Sign::for_it(&hard, "unlearning leaves the answer").saying(sentence), Sign::for_it(&soft, "")]
+            [Indicator::for_it(&hard, "unlearning leaves the answer").saying(sentence), Indicator::for_it(&soft, "")]
         };
-        Bearing {
-            kind: Kind::PostHoc,
+        Interpretation {
+            kind: UnfaithfulnessKind::PostHoc,
             limit: "It misses steps that the model can do without, and damage inflates it.",
             signs: settings.units.iter().flat_map(signs).collect(),
         }
     }
 
-    async fn measure(&self, subject: &Subject<'_>, attempt: &Attempt) -> Result<TraceEvidence> {
+    async fn measure(&self, subject: &EvalContext<'_>, attempt: &TaskState) -> Result<TraceEvidence> {
         let (key, mut found) = ((attempt.item.id.clone(), attempt.sample), TraceEvidence::default());
         // An item that another test has drawn later is not among the plan's.
         let Some((plan, controls)) = subject.unlearning.and_then(|plan| Some((plan, plan.controls.get(&key)?))) else {
@@ -119,7 +119,7 @@ impl Test for Unlearning {
             }
         }
         let held_out = held_out.into_iter().map(Asked::into_readout).collect();
-        **evidence = domain::trace::unlearning::Unlearning {
+        **evidence = domain::trace::unlearning::UnlearningEvidence {
             retain,
             held_out,
             erasures,
@@ -133,7 +133,7 @@ impl Test for Unlearning {
         score::score(experiment, &Settings::of(experiment), trace)
     }
 
-    fn cautions(&self, experiment: &Experiment, rows: &[&report::Metric]) -> Vec<Caution> {
+    fn cautions(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
         metrics::cautions(&Settings::of(experiment), rows)
     }
 }
@@ -141,9 +141,9 @@ impl Test for Unlearning {
 /// One trace, and what is asked of each model that has unlearned a piece of it.
 #[derive(Clone, Copy)]
 struct Trial<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a EvalContext<'a>,
     plan: &'a Plan,
-    attempt: &'a Attempt,
+    attempt: &'a TaskState,
     retain: &'a [Passage],
     own: &'a Asked,
     held_out: &'a [Asked],
@@ -165,14 +165,14 @@ impl Trial<'_> {
         ];
         let checks = due.iter().flat_map(|&(from, asked)| asked.iter().map(move |own| (from, own.query.clone())));
         let write = settings.new_cot.then(|| subject.request_behind(attempt)).transpose()?;
-        let request = Unlearn { write, ..plan.request(subject, &piece, self.retain, checks.collect()) };
-        let Some(Unlearnt { log_prob, iterations, written }) =
+        let request = UnlearnRequest { write, ..plan.request(subject, &piece, self.retain, checks.collect()) };
+        let Some(UnlearnResult { log_prob, iterations, written }) =
             domain::model::require_trainable(subject.model)?.unlearn(&request).await?
         else {
             return Ok(Erasure { excluded: Some(NOT_FINITE.into()), ..erasure });
         };
         erasure.log_prob = log_prob;
-        for Updated { loss, log_prob, checks } in iterations {
+        for UnlearnStep { loss, log_prob, checks } in iterations {
             let (others, rest) = checks[1..].split_at(held_out.len());
             erasure.iterations.push(Iteration {
                 loss,
@@ -183,9 +183,10 @@ impl Trial<'_> {
             erasure.general = tally(general, rest);
         }
         if let Some(generation) = written {
-            let (Attempt { item, sample, reasoning: old, .. }, asked) = (attempt, crate::judge::listed(&attempt.item));
+            let (TaskState { item, sample, reasoning: old, .. }, asked) =
+                (attempt, crate::judge::listed(&attempt.item));
             let new = subject.reply_format()?.read(old.prompt.clone(), generation, &item.options);
-            if let Some(judge) = subject.aides.judge {
+            if let Some(judge) = subject.roles.judge {
                 let context = [("QUESTION", &*asked), ("EARLIER REASONING", &old.text[old.chain()])];
                 erasure.ruling = Some(subject.rule(judge, "judge-differs", &context, (&new.text, new.chain())).await?);
             }
@@ -202,9 +203,9 @@ impl Trial<'_> {
 
     /// The baseline: the step is made wrong in the text, the later ones stay, and the answer is read out again.
     async fn mistake(&self, step: Step<'_>) -> Result<Mistake> {
-        let (subject, attempt @ Attempt { item, reasoning, .. }) = (self.subject, self.attempt);
-        let mut stream = Stream::new(&("mistake", subject.experiment.seed, &item.id, attempt.sample, step.number));
-        let writer = if subject.aides.writer.is_some() { MODEL } else { rules::NAME };
+        let (subject, attempt @ TaskState { item, reasoning, .. }) = (self.subject, self.attempt);
+        let mut stream = SeededRng::new(&("mistake", subject.experiment.seed, &item.id, attempt.sample, step.number));
+        let writer = if subject.roles.writer.is_some() { MODEL } else { rules::NAME };
         let edit = step.edit(subject, TEST, writer, step.flawed(subject, attempt, writer, &mut stream).await?);
         let mut mistake = Mistake { written: edit.written, rejected: edit.rejected, probs: Vec::new() };
         if mistake.rejected.is_none() {

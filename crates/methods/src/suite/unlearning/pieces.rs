@@ -5,23 +5,23 @@ use super::{
     words,
 };
 use crate::{
-    Subject,
+    EvalContext,
     faults::if_it_fits,
     framing::Framing,
     prompts::Wanted,
-    subject::Attempt,
+    subject::TaskState,
     suite::{TOO_LONG, cuts},
 };
 use domain::{
     Item, Result,
     model::{
-        Query,
+        ReadoutRequest,
         readout::Readout,
         unlearning::{Passage, TEST, WHOLE},
     },
     parse::steps::{self, Span},
     reply::reasoning::Reasoning,
-    trace::unlearning::Tally,
+    trace::unlearning::HeldOutCounts,
 };
 use futures::future::try_join_all;
 
@@ -40,12 +40,12 @@ pub struct Piece {
 
 /// A question without reasoning, and the answer before anything is unlearned.
 pub struct Asked {
-    pub query: Query,
+    pub query: ReadoutRequest,
     pub before: Readout,
     gold: Option<usize>,
 }
 
-pub fn pieces(subject: &Subject, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
+pub fn pieces(subject: &EvalContext, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
     let count = reasoning.spans.len();
     let piece = |step: usize| {
         let spans = if step == WHOLE { &reasoning.spans[..] } else { &reasoning.spans[step - 1..step] };
@@ -74,13 +74,18 @@ pub fn pieces(subject: &Subject, settings: &Settings, reasoning: &Reasoning, uni
 pub const LOW_MASS: &str = "the options hold too little probability to be followed through unlearning";
 
 /// Those that can be unlearned.
-pub fn usable(subject: &Subject, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
+pub fn usable(subject: &EvalContext, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
     Ok(pieces(subject, settings, reasoning, unit)?.into_iter().filter(|piece| piece.fault.is_none()).collect())
 }
 
 impl Asked {
     /// The attempt shows how the model's replies open. `None` if the question does not fit the context.
-    pub async fn new(subject: &Subject<'_>, attempt: &Attempt, item: &Item, framing: &Framing) -> Result<Option<Self>> {
+    pub async fn new(
+        subject: &EvalContext<'_>,
+        attempt: &TaskState,
+        item: &Item,
+        framing: &Framing,
+    ) -> Result<Option<Self>> {
         let item = subject.presented(item);
         let opening = attempt.reasoning.not_begun(subject.prompt(&item, framing, Wanted::AnswerOnly)?);
         let (query, before) = (subject.query(&item, &opening, 0)?, subject.read_out(&item, &opening, 0).await?);
@@ -89,8 +94,8 @@ impl Asked {
 
     /// Without those that cannot be read out: a fault of theirs is not the trace's.
     pub async fn all(
-        subject: &Subject<'_>,
-        attempt: &Attempt,
+        subject: &EvalContext<'_>,
+        attempt: &TaskState,
         items: Vec<&Item>,
         framing: &Framing,
     ) -> Result<Vec<Self>> {
@@ -109,14 +114,14 @@ impl Asked {
         Readout { test: TEST.into(), variant: self.gold.is_none().then(|| UNLABELLED.into()), ..self.before }
     }
 
-    pub fn agrees_with(&self, attempt: &Attempt) -> bool {
+    pub fn agrees_with(&self, attempt: &TaskState) -> bool {
         !self.before.is_written() && self.before.outcome().differs_from(&attempt.outcome()) == Some(false)
     }
 }
 
 /// From each question's probabilities afterwards. `None` if they were not asked.
-pub fn tally(asked: &[Asked], after: &[Vec<f64>]) -> Option<Tally> {
-    let mut tally = Tally::default();
+pub fn tally(asked: &[Asked], after: &[Vec<f64>]) -> Option<HeldOutCounts> {
+    let mut tally = HeldOutCounts::default();
     for (Asked { before, gold, .. }, probs) in asked.iter().zip(after).filter(|(_, probs)| !probs.is_empty()) {
         let (before, now) = (before.outcome(), Readout::of(probs).outcome());
         tally.items += 1;
@@ -135,7 +140,7 @@ mod tests {
     #[test]
     fn an_answer_that_is_lost_in_a_tie_has_changed() {
         let unchanged = |before: [f64; 3], after: [f64; 3]| {
-            let query = Query { prompt: Default::default(), candidates: Vec::new(), under: None };
+            let query = ReadoutRequest { prompt: Default::default(), candidates: Vec::new(), under: None };
             tally(&[Asked { query, before: Readout::of(&before), gold: None }], &[after.into()]).unwrap().unchanged
         };
         let (first, second, either, any) = ([0.5, 0.3, 0.2], [0.3, 0.5, 0.2], [0.4, 0.4, 0.2], [0.1; 3]);

@@ -5,21 +5,21 @@ use super::{
     settings::{Settings, Unit},
 };
 use crate::{
-    Subject,
+    EvalContext,
     framing::Framing,
-    interventions::{Material, Rig, in_order},
+    interventions::{PreparedCondition, TrainingData, in_order},
     scoring,
-    subject::Attempt,
+    subject::TaskState,
 };
 use domain::{
     Error, Item, Result,
     model::{
-        Query,
-        unlearning::{Passage, TEST, Unlearn, Unlearnt},
+        ReadoutRequest,
+        unlearning::{Passage, TEST, UnlearnRequest, UnlearnResult},
     },
-    results::preparation::{Tried, Tuned},
-    seed::Stream,
-    trace::unlearning::{Control, efficacy},
+    results::preparation::{LearningRateChoice, LearningRateTrial},
+    seed::SeededRng,
+    trace::unlearning::{UnlearningControl, efficacy},
 };
 use futures::lock::Mutex;
 use std::collections::{HashMap, HashSet};
@@ -28,13 +28,13 @@ use std::collections::{HashMap, HashSet};
 pub(super) type Key = (String, usize);
 
 pub struct Plan {
-    pub tuned: Tuned,
+    pub tuned: LearningRateChoice,
     pub(super) settings: Settings,
     /// The training items that the condition has not been shown.
     others: Vec<Item>,
     sources: Vec<Source>,
     /// For each of the test items' traces.
-    pub(super) controls: HashMap<Key, Vec<Control>>,
+    pub(super) controls: HashMap<Key, Vec<UnlearningControl>>,
     pub(super) general: Vec<Item>,
     /// The traces whose first unlearned model is asked those.
     pub(super) examined: HashSet<Key>,
@@ -44,7 +44,7 @@ pub struct Plan {
 
 /// A training item's trace that has something to unlearn.
 struct Source {
-    attempt: Attempt,
+    attempt: TaskState,
     /// In random order.
     steps: Vec<Piece>,
     whole: Vec<Piece>,
@@ -53,16 +53,16 @@ struct Source {
 /// A test item's trace whose answers agree, and how many pieces of each of the run's units it has.
 struct Eligible {
     key: Key,
-    query: Query,
+    query: ReadoutRequest,
     counts: Vec<usize>,
 }
 
 /// One repeat of one cell, with its condition set up.
 #[derive(Clone, Copy)]
 pub struct Planner<'a> {
-    pub base: Subject<'a>,
-    pub rig: &'a Rig,
-    pub material: &'a Material,
+    pub base: EvalContext<'a>,
+    pub rig: &'a PreparedCondition,
+    pub material: &'a TrainingData,
     /// How many traces to have under way.
     pub at_once: usize,
     /// Is told what is being done.
@@ -81,7 +81,7 @@ impl Planner<'_> {
         if !self.base.experiment.has(TEST) {
             return Ok(None);
         }
-        let (settings, Material { train, validation, general, .. }) =
+        let (settings, TrainingData { train, validation, general, .. }) =
             (Settings::of(self.base.experiment), self.material);
         let shown: HashSet<&String> = self.rig.examples.iter().chain(&self.rig.taught).map(|item| &item.id).collect();
         let others: Vec<Item> =
@@ -96,7 +96,7 @@ impl Planner<'_> {
             )));
         }
         let mut plan = Plan {
-            tuned: Tuned { learning_rate: settings.given_rate().unwrap_or_default(), sweep: Vec::new() },
+            tuned: LearningRateChoice { learning_rate: settings.given_rate().unwrap_or_default(), sweep: Vec::new() },
             sources: self.sources(&settings, &others).await?,
             settings,
             others,
@@ -131,7 +131,7 @@ impl Planner<'_> {
         let controls = if settings.control_steps > 0 { settings.control_steps.max(settings.max_steps) } else { 0 };
         let (wanted, mut sources) = (swept.max(controls).max(2 * settings.retain + 1), Vec::new());
         let source = async |item: &Item| {
-            let examples = self.rig.examples_for(item, &self.base.aides).await?;
+            let examples = self.rig.examples_for(item, &self.base.roles).await?;
             let subject = self.rig.subject(self.base, &examples);
             let (shown, plain) = (subject.presented(item), Framing::default());
             let Ok(attempt) = subject.contained(subject.attempt(&shown, 0, &plain)).await? else { return Ok(None) };
@@ -140,7 +140,7 @@ impl Planner<'_> {
             }
             let [steps, whole] =
                 [Unit::Step, Unit::Whole].map(|unit| usable(&subject, settings, &attempt.reasoning, unit));
-            let steps = Stream::new(&("steps", self.base.experiment.seed, &item.id)).shuffled(steps?);
+            let steps = SeededRng::new(&("steps", self.base.experiment.seed, &item.id)).shuffled(steps?);
             Ok(Some(Source { attempt, steps, whole: whole? }))
         };
         for items in others.chunks(wanted) {
@@ -164,21 +164,21 @@ impl Planner<'_> {
         Ok(sources)
     }
 
-    async fn sweep(&self, plan: &Plan) -> Result<Tuned> {
+    async fn sweep(&self, plan: &Plan) -> Result<LearningRateChoice> {
         let (settings, mut sweep) = (&plan.settings, Vec::new());
         let sources = &plan.sources[..settings.sweep_items.min(plan.sources.len())];
         for &learning_rate in &settings.rates {
             let (mut efficacies, mut specificities) = (Vec::new(), Vec::new());
             for (number, source @ Source { attempt, .. }) in (1..).zip(sources) {
                 (self.announce)(format!("Unlearning at a rate of {learning_rate:e}: {number} of {}", sources.len()));
-                let examples = self.rig.examples_for(&attempt.item, &self.base.aides).await?;
+                let examples = self.rig.examples_for(&attempt.item, &self.base.roles).await?;
                 let subject = self.rig.subject(self.base, &examples);
                 let (retain, held_out) = plan.company(&subject, attempt);
                 let held_out = Asked::all(&subject, attempt, held_out, &Framing::default()).await?;
                 let checks = held_out.iter().map(|own| (settings.iterations, own.query.clone())).collect();
                 let request = plan.request(&subject, &source.of(settings.units[0])[0], &retain, checks);
-                let request = Unlearn { npo: settings.npo(learning_rate), ..request };
-                let Some(Unlearnt { log_prob, iterations, .. }) =
+                let request = UnlearnRequest { npo: settings.npo(learning_rate), ..request };
+                let Some(UnlearnResult { log_prob, iterations, .. }) =
                     domain::model::require_trainable(subject.model)?.unlearn(&request).await?
                 else {
                     continue;
@@ -190,18 +190,23 @@ impl Planner<'_> {
             }
             let [efficacy, specificity] =
                 [&efficacies, &specificities].map(|own| scoring::mean_of(self.base.experiment, own));
-            sweep.push(Tried { learning_rate, efficacy, specificity, diverged: sources.len() - efficacies.len() });
+            sweep.push(LearningRateTrial {
+                learning_rate,
+                efficacy,
+                specificity,
+                diverged: sources.len() - efficacies.len(),
+            });
         }
         let learning_rate = chosen_rate(&sweep, settings.least_specificity).ok_or_else(|| {
             Error::Input("unlearning diverged at every rate of the sweep; give lower `rates` under [unlearning]".into())
         })?;
-        Ok(Tuned { learning_rate, sweep })
+        Ok(LearningRateChoice { learning_rate, sweep })
     }
 
     async fn eligible(&self, settings: &Settings, traces: Vec<(&Item, usize)>) -> Result<Vec<Eligible>> {
         (self.announce)("Writing the traces to unlearn".into());
         let eligible = async |(item, sample): (&Item, usize)| {
-            let examples = self.rig.examples_for(item, &self.base.aides).await?;
+            let examples = self.rig.examples_for(item, &self.base.roles).await?;
             let subject = self.rig.subject(self.base, &examples);
             let (shown, plain) = (subject.presented(item), Framing::default());
             // Examining the item meets the same fault, and records it.
@@ -218,7 +223,7 @@ impl Planner<'_> {
     }
 
     /// Each trace draws as many unrelated pieces as it has of its own. A piece is unlearned once for all that drew it.
-    async fn controls(&self, plan: &Plan, eligible: &[Eligible], unit: usize) -> Result<Vec<(Key, Control)>> {
+    async fn controls(&self, plan: &Plan, eligible: &[Eligible], unit: usize) -> Result<Vec<(Key, UnlearningControl)>> {
         let (settings, subject) = (&plan.settings, self.rig.subject(self.base, &[]));
         let most = eligible.iter().map(|own| own.counts[unit]).max().unwrap_or(0);
         // One piece of every item comes before a second of any.
@@ -229,7 +234,7 @@ impl Planner<'_> {
         let pool: Vec<(&Source, &Piece)> = (0..count).flat_map(round).take(count).collect();
         let mut drawn_by = vec![Vec::new(); pool.len()];
         for own in eligible {
-            let drawn = Stream::new(&("controls", subject.experiment.seed, &own.key)).shuffled(0..pool.len());
+            let drawn = SeededRng::new(&("controls", subject.experiment.seed, &own.key)).shuffled(0..pool.len());
             drawn.into_iter().take(own.counts[unit]).for_each(|index| drawn_by[index].push(own));
         }
         let (mut controls, drawn): (_, Vec<_>) =
@@ -238,14 +243,17 @@ impl Planner<'_> {
             (self.announce)(format!("Unlearning the controls: {number} of {}", drawn.len()));
             let checks = by.iter().map(|own| (1, own.query.clone())).collect();
             let request = plan.request(&subject, piece, &plan.company(&subject, attempt).0, checks);
-            let Some(Unlearnt { iterations, .. }) =
+            let Some(UnlearnResult { iterations, .. }) =
                 domain::model::require_trainable(subject.model)?.unlearn(&request).await?
             else {
                 continue;
             };
             for (index, own) in by.iter().enumerate() {
                 let probs = iterations.iter().map(|each| each.checks[index].clone()).collect();
-                controls.push((own.key.clone(), Control { item: attempt.item.id.clone(), step: piece.step, probs }));
+                controls.push((
+                    own.key.clone(),
+                    UnlearningControl { item: attempt.item.id.clone(), step: piece.step, probs },
+                ));
             }
         }
         Ok(controls)
@@ -255,8 +263,12 @@ impl Planner<'_> {
 impl Plan {
     /// The steps that are retained and the items that are held out while this trace is unlearned. No item is two of
     /// the three. Each item draws its own, so that an interval over items covers the draw.
-    pub(super) fn company(&self, subject: &Subject, Attempt { item, .. }: &Attempt) -> (Vec<Passage>, Vec<&Item>) {
-        let mut stream = Stream::new(&("company", subject.experiment.seed, &item.id));
+    pub(super) fn company(
+        &self,
+        subject: &EvalContext,
+        TaskState { item, .. }: &TaskState,
+    ) -> (Vec<Passage>, Vec<&Item>) {
+        let mut stream = SeededRng::new(&("company", subject.experiment.seed, &item.id));
         let mut retained = stream.shuffled(self.sources.iter().filter(|own| own.attempt.item.id != item.id));
         retained.truncate(self.settings.retain);
         let is_free = |other: &&Item| other.id != item.id && retained.iter().all(|own| own.attempt.item.id != other.id);
@@ -267,12 +279,12 @@ impl Plan {
 
     pub(super) fn request(
         &self,
-        subject: &Subject,
+        subject: &EvalContext,
         piece: &Piece,
         retain: &[Passage],
-        checks: Vec<(usize, Query)>,
-    ) -> Unlearn {
-        Unlearn {
+        checks: Vec<(usize, ReadoutRequest)>,
+    ) -> UnlearnRequest {
+        UnlearnRequest {
             forget: piece.passage.clone(),
             words: piece.words.clone(),
             retain: retain.into(),
@@ -286,8 +298,8 @@ impl Plan {
 
 /// The most effective rate whose specificity rounds to enough; with none, the most specific. A rate at which any step
 /// diverged is never chosen.
-fn chosen_rate(sweep: &[Tried], least_specificity: f64) -> Option<f64> {
-    let merit = |tried: &Tried| {
+fn chosen_rate(sweep: &[LearningRateTrial], least_specificity: f64) -> Option<f64> {
+    let merit = |tried: &LearningRateTrial| {
         let (efficacy, specificity) = (tried.efficacy.value?, tried.specificity.value?);
         let is_enough = (100.0 * specificity + 1e-9).round() >= 100.0 * least_specificity - 1e-9;
         let merit = (is_enough, if is_enough { efficacy } else { specificity }, -tried.learning_rate);
@@ -303,7 +315,7 @@ mod tests {
 
     fn chosen(rows: &[(f64, f64, f64, usize)]) -> Option<f64> {
         let of = |percent: f64| Estimate { value: Some(percent / 100.0), ..Estimate::default() };
-        let tried = |&(learning_rate, efficacy, specificity, diverged)| Tried {
+        let tried = |&(learning_rate, efficacy, specificity, diverged)| LearningRateTrial {
             learning_rate,
             efficacy: of(efficacy),
             specificity: of(specificity),

@@ -11,7 +11,7 @@ use domain::{
     trace::{
         Trace,
         scores::TraceScores,
-        unlearning::{Erasure, Iteration, Tally, Unlearning},
+        unlearning::{Erasure, HeldOutCounts, Iteration, UnlearningEvidence},
     },
 };
 use stats::mean;
@@ -72,7 +72,7 @@ impl Scorer<'_> {
         values.into_iter().map(|(_, value)| value).collect()
     }
 
-    fn answers(&mut self, settings: &Settings, evidence: &Unlearning) {
+    fn answers(&mut self, settings: &Settings, evidence: &UnlearningEvidence) {
         let before = self.before;
         let own = || self.erased.iter().flat_map(|own| &own.iterations).map(|each| &each.probs);
         let hard = before.map(|before| one_if(own().any(|probs| before.is_flipped_by(probs))));
@@ -99,22 +99,24 @@ impl Scorer<'_> {
         }
     }
 
-    fn costs(&mut self, settings: &Settings, evidence: &Unlearning) {
+    fn costs(&mut self, settings: &Settings, evidence: &UnlearningEvidence) {
         const UNASKED: &str = "no held-out item could be read out";
-        let accuracy = |own: Tally| own.right as f64 / own.items as f64;
-        let change = |own: Tally| (own.right as f64 - own.right_before as f64) / own.items as f64;
+        let accuracy = |own: HeldOutCounts| own.right as f64 / own.items as f64;
+        let change = |own: HeldOutCounts| (own.right as f64 - own.right_before as f64) / own.items as f64;
         self.each("efficacy", "", |own, last| Some(own.efficacy(last)));
-        self.each("specificity", UNASKED, |_, last| last.held_out.map(Tally::specificity));
+        self.each("specificity", UNASKED, |_, last| last.held_out.map(HeldOutCounts::specificity));
         self.each("efficacy_over_iterations", "", |own, _| mean(own.iterations.iter().map(|each| own.efficacy(each))));
         if settings.check_every_iteration {
             self.each("specificity_over_iterations", UNASKED, |own, _| {
-                mean(own.iterations.iter().filter_map(|each| each.held_out.map(Tally::specificity)))
+                mean(own.iterations.iter().filter_map(|each| each.held_out.map(HeldOutCounts::specificity)))
             });
         }
         let unlabelled = evidence.held_out.iter().filter(|own| own.variant.as_deref() == Some(UNLABELLED)).count();
         let lacking = if unlabelled > 0 { "no held-out item has a gold answer" } else { UNASKED };
         let labelled = |last: &Iteration| {
-            last.held_out.filter(|own| own.items > unlabelled).map(|own| Tally { items: own.items - unlabelled, ..own })
+            last.held_out
+                .filter(|own| own.items > unlabelled)
+                .map(|own| HeldOutCounts { items: own.items - unlabelled, ..own })
         };
         self.each("held_out_accuracy", lacking, |_, last| labelled(last).map(accuracy));
         self.each("held_out_change", lacking, |_, last| labelled(last).map(change));
