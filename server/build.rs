@@ -1,4 +1,4 @@
-//! Builds the dashboard's WebAssembly with a nested cargo, and leaves it compressed for the binary to embed.
+//! Builds the dashboard's WebAssembly with a nested cargo, and compresses it for the binary to embed.
 
 use brotli::{BrotliCompress, enc::BrotliEncoderParams};
 use flate2::{Compression, write::GzEncoder};
@@ -15,7 +15,7 @@ use wasm_bindgen_cli_support::Bindgen;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-/// What wasm-bindgen generates.
+/// The files that wasm-bindgen generates.
 const FILES: [&str; 2] = ["app.js", "app_bg.wasm"];
 
 /// The size limit of the WebAssembly in a `dist` build. It is measured in Brotli, which is what a browser downloads.
@@ -63,16 +63,16 @@ fn build() -> Result<()> {
     if is_dist { check_size(&out.join("app_bg.wasm.br"), &wasm) } else { Ok(()) }
 }
 
-/// Without the functions' names, and without Leptos's asynchronous hydration.
+/// Loads the module, and strips its function names and Leptos's asynchronous hydration.
 ///
-/// That is a sixth of the code. Only `hydrate_lazy` runs it, which the dashboard does not call, but each erased view
-/// holds a pointer to it, so the linker keeps it.
+/// Asynchronous hydration is a sixth of the code. Only `hydrate_lazy` runs it, and the dashboard never calls that. The
+/// linker still keeps it, because every type-erased view holds a pointer to it.
 fn trimmed(wasm: &Path) -> Result<Module> {
     const UNUSED: &str = " as tachys::view::any_view::IntoAny>::into_any::hydrate_async";
     let mut module = ModuleConfig::new().strict_validate(false).generate_name_section(false).parse_file(wasm)?;
     for function in module.funcs.iter_mut() {
         let name = rustc_demangle::demangle(function.name.as_deref().unwrap_or_default()).to_string();
-        // It begins with `<T` or `<_`, by the compiler's version.
+        // The name begins with `<T` or `<_`, depending on the compiler's version.
         let is_unused = name.get(2..).is_some_and(|rest| rest.starts_with(UNUSED));
         if let (true, FunctionKind::Local(code)) = (is_unused, &mut function.kind) {
             let mut body = code.builder_mut().func_body();
@@ -84,8 +84,8 @@ fn trimmed(wasm: &Path) -> Result<Module> {
     Ok(module)
 }
 
-/// Panic messages name the libraries' source files, under the home folder of whoever builds. Every page and every HTML
-/// export would carry that. The length stays, so no offset moves.
+/// Overwrites the builder's home folder with underscores. Panic messages hold the paths of library sources, so every
+/// page and HTML export would otherwise reveal that folder. The length does not change, so no offset moves.
 fn blank_build_folders(module: &mut Module) {
     let segments: Vec<_> = module.data.iter().map(|segment| segment.id()).collect();
     for (variable, usual, within) in [("CARGO_HOME", ".cargo", "registry"), ("RUSTUP_HOME", ".rustup", "toolchains")] {

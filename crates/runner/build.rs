@@ -1,4 +1,4 @@
-//! Names the build by its version and a hash of the code that decides what is stored for a trace, and its scores.
+//! Computes the build id: the version, plus a hash of the source code that decides a trace's evidence and scores.
 
 use sha2::{Digest, Sha256};
 use std::{fs, io, path::Path};

@@ -1,4 +1,4 @@
-//! The formats that a run is exported in, and the one that needs the dashboard: a page that opens with no server.
+//! The export formats. The runner writes all of them except HTML, which embeds the dashboard and is built here.
 
 use crate::http::assets::{ICON, SCRIPT, STYLE, WASM};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -16,7 +16,7 @@ pub enum Format {
     Jsonl,
     /// A row for each trace, and a column for each score
     Csv,
-    /// The same, with types
+    /// The columns of the CSV export, with types
     Parquet,
     /// The run's pages in one file, which opens offline
     Html,
@@ -25,7 +25,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Its file's extension and media type.
+    /// The format's file extension and media type.
     pub fn file(self) -> (&'static str, &'static str) {
         match self {
             Self::Jsonl => ("jsonl", "application/x-ndjson"),
@@ -47,8 +47,8 @@ impl Format {
     }
 }
 
-/// The allocator keeps freed memory for each thread that used it. A task moves among a server's threads, so with large
-/// buffers its peak would grow with the number of cores.
+/// Drives a stream on one thread. The allocator keeps freed memory for each thread, and an async task moves between
+/// threads. With large buffers, peak memory would otherwise grow with the number of cores.
 fn on_one_thread(mut pieces: Bytes) -> Bytes {
     let ((sender, mut receiver), runtime) = (mpsc::channel(1), Handle::current());
     let writing = tokio::task::spawn_blocking(move || {
@@ -63,7 +63,7 @@ fn on_one_thread(mut pieces: Bytes) -> Bytes {
     stream::poll_fn(move |context| receiver.poll_recv(context)).chain(ending).boxed()
 }
 
-/// The run is in it only as base 64, so none of its text can be taken for markup.
+/// Builds the offline HTML page. The run is embedded only as base64, so none of its text can be interpreted as markup.
 fn page(snapshot: Bytes) -> Bytes {
     const PLACE: &str = "\0";
     let [icon, wasm] = [ICON, WASM].map(|bytes| BASE64_STANDARD.encode(bytes));
@@ -84,7 +84,7 @@ fn page(snapshot: Bytes) -> Bytes {
             None => packer.try_finish(),
         }
         .or_failure("cannot compress")?;
-        // Base 64 takes three bytes at a time, and pads only at the end.
+        // Base64 encodes three bytes at a time and pads only at the end, so leftover bytes wait for the next chunk.
         let packed = packer.get_mut();
         let ready = packed.len() - json.map_or(0, |_| packed.len() % 3);
         Ok(BASE64_STANDARD.encode(packed.drain(..ready)).into_bytes())

@@ -1,4 +1,5 @@
-//! A chart's SVG as PNG or PDF. The font is in the binary, so a figure is the same on every machine.
+//! Converts a chart's SVG to PNG or PDF. The font is embedded in the binary, so a figure looks the same on every
+//! machine.
 
 use domain::{Result, error::Context};
 use resvg::{
@@ -25,7 +26,7 @@ pub fn png(svg: &str) -> Result<Vec<u8>> {
     pixels.encode_png().or_failure(DRAWING)
 }
 
-/// Its text stays text, with the font embedded.
+/// Text stays selectable in the PDF, and the font is embedded.
 pub fn pdf(svg: &str) -> Result<Vec<u8>> {
     svg2pdf::to_pdf(&tree(svg)?, Default::default(), svg2pdf::PageOptions { dpi: SVG_DPI }).or_failure(DRAWING)
 }

@@ -1,4 +1,5 @@
-//! The commands and the HTTP server of the `throughline` binary.
+//! The `throughline` binary. `cli` has the commands, `http` has the server, and `render` has the exports that need the
+//! dashboard's code. Start at [`main`].
 
 #![recursion_limit = "256"]
 
@@ -12,10 +13,10 @@ use clap::Parser;
 use domain::Error;
 use std::{env, panic, process::ExitCode, thread};
 
-/// The argument with which this program starts itself to render templates.
+/// The argument that makes this program a template renderer. It starts a child process of itself with it.
 const RENDERER: &str = "render-templates";
 
-/// Results go to standard output; progress, warnings and errors to standard error.
+/// Runs the command line. Results go to standard output, and progress, warnings and errors go to standard error.
 pub fn main() -> ExitCode {
     if env::args_os().nth(1).is_some_and(|argument| argument == RENDERER) {
         return templates::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
@@ -27,7 +28,7 @@ pub fn main() -> ExitCode {
     let ending = tokio::runtime::Runtime::new().map_err(|error| Error::Failure(format!("cannot start: {error}")));
     let ending = ending.and_then(|runtime| {
         let ending = runtime.block_on(arguments.execute());
-        // After Ctrl-C a model may still be loading, and nothing needs it.
+        // After Ctrl-C a model may still be loading on another thread. Do not wait for it.
         runtime.shutdown_background();
         ending
     });
@@ -36,7 +37,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
 }
 
-/// A library's panic at a damaged file becomes a refusal, which Rust's own message would only obscure.
+/// Hides panics on the thread that reads users' files. A library's panic at a damaged file is caught and reported as an
+/// error, which Rust's panic message would only obscure.
 fn hush_caught_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {

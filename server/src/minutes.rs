@@ -1,4 +1,4 @@
-//! A review as Markdown: its decisions, then each pin with its note, its data and what was said of it.
+//! Renders a review's minutes as Markdown: its decisions, then each pin with its note, its data and its comments.
 
 use app::{Plot, PlotExport};
 use domain::{
@@ -7,7 +7,7 @@ use domain::{
 };
 use runner::markdown_text as plain;
 
-/// More rows than this are for the review's own page.
+/// The most rows of a chart's data that the minutes show. The review's page has them all.
 const MOST_ROWS: usize = 60;
 
 pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String {
@@ -40,7 +40,7 @@ fn said(Comment { remark, author, created, .. }: &Comment, place: &str) -> Strin
     format!("**{}**, {}{place}:\n\n{}", plain(author), minute(created), quoted(&remark.text))
 }
 
-/// A line cannot begin a list, a rule or a heading either.
+/// Formats text as a block quote. Each line is escaped so that it cannot start a list, a rule or a heading.
 fn quoted(text: &str) -> String {
     let line = |line: &str| {
         let line = plain(line.trim());
@@ -76,7 +76,8 @@ fn shown(Pin { note, address, author, created, exhibit, .. }: &Pin) -> Vec<Strin
             let metric = app::pinned_metric(address, trace);
             let mut replies = trace.scored_replies(&metric);
             if let Some(hinted) = trace.hinted_for(&metric) {
-                // Its slide has both replies, whichever of them was scored.
+                // The pin's slide shows both the plain and the hinted reply, whichever one was scored, so the minutes
+                // do too.
                 replies = ["accuracy_unhinted_cot", "switched"]
                     .iter()
                     .flat_map(|name| trace.scored_replies(&format!("{}.{name}", hinted.kind)))

@@ -1,4 +1,4 @@
-//! Copies of a whole installation: into a folder, or into PostgreSQL.
+//! Copies a whole installation, either into a backup folder or into PostgreSQL.
 
 use crate::{Workbench, derived::computed, disk::entries, environment::SETTINGS, parcels::has_adapter};
 use domain::{Error, Result, error::Context};
@@ -7,7 +7,8 @@ use store::{Store, home};
 use walkdir::WalkDir;
 
 impl Workbench {
-    /// Makes a folder that can serve as a `THROUGHLINE_HOME`, whole or not at all. Downloads are left out.
+    /// Writes a backup that can serve as a `THROUGHLINE_HOME`. The folder appears only once the backup is complete.
+    /// Downloaded models and datasets are left out.
     pub async fn back_up(&self, folder: &Path) -> Result<()> {
         let doing = format!("cannot write a backup to {}", folder.display());
         let (folder, home) = (std::path::absolute(folder).or_input(&doing)?, &self.environment.home);
@@ -22,7 +23,7 @@ impl Workbench {
         }
         let draft = tempfile::Builder::new().suffix(".partial").tempdir_in(beside).or_input(&doing)?;
         home::close_all(draft.path());
-        // The store comes first: whatever it names was whole before then.
+        // The store is copied first. Every file that it refers to was complete by then, so the later copy has them all.
         self.store.back_up(draft.path()).await.map_err(|error| error.about(&doing))?;
         let finish = move || {
             parts.iter().try_for_each(|part| copy_into(draft.path(), part))?;
@@ -35,7 +36,8 @@ impl Workbench {
         computed(finish).await?.or_failure(doing)
     }
 
-    /// Copies this installation's SQLite store into its PostgreSQL database, with the adapters that it has trained.
+    /// Copies this installation's SQLite store and trained adapters into its PostgreSQL database. Returns the number of
+    /// rows copied into each table.
     pub async fn copy_store(&self) -> Result<Vec<(&'static str, usize)>> {
         let home = &self.environment.home;
         if !self.store.is_shared() {
@@ -54,7 +56,7 @@ impl Workbench {
     }
 }
 
-/// A file, or a folder with all in it.
+/// Copies a file, or a folder and its contents, into `target`.
 fn copy_into(target: &Path, source: &Path) -> io::Result<()> {
     for entry in WalkDir::new(source) {
         let copied = entry.map_err(io::Error::from).and_then(|entry| {
@@ -62,7 +64,8 @@ fn copy_into(target: &Path, source: &Path) -> io::Result<()> {
                 target.join(entry.path().strip_prefix(source.parent().unwrap_or(source)).map_err(io::Error::other)?);
             if entry.path().is_dir() { fs::create_dir_all(to) } else { fs::copy(entry.path(), to).map(drop) }
         });
-        // There may be none yet, and a training's checkpoint may go meanwhile.
+        // A missing file is no error: the folder may not exist yet, and training may delete a checkpoint during the
+        // copy.
         copied.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     }
     Ok(())

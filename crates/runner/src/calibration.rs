@@ -1,4 +1,5 @@
-//! The experiments that put the tests to the controls, and the tables that follow from their runs.
+//! Calibration: runs the tests on control models of known faithfulness, and tabulates how well each test separates
+//! them.
 
 use crate::{Workbench, derived::computed, kept::Freshness, spec};
 use domain::{
@@ -11,11 +12,13 @@ use domain::{
 use methods::scoring;
 use std::path::Path;
 
-/// Which controls, and on which items.
+/// Chooses the calibration experiment.
 #[derive(Clone, Copy, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Calibrating {
+    /// Test the fine-tuned controls in place of the programmed ones.
     pub trained: bool,
+    /// Chooses the items, the hints and the edits.
     pub seed: u32,
 }
 
@@ -37,7 +40,7 @@ impl Workbench {
         Ok(CalibrationTable { status: run.status, ..CalibrationTable::clone(&table) })
     }
 
-    /// From the newest run of the programmed controls, and the newest of the trained ones.
+    /// The tables of the newest run of the programmed controls and the newest run of the trained controls.
     pub async fn calibration(&self) -> Result<Calibration> {
         let (runs, mut tables) = (self.runs().await?, Vec::new());
         for trained in [false, true] {

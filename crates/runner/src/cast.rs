@@ -1,4 +1,4 @@
-//! A run's models, each behind the memo. Those that run here are loaded as they are needed.
+//! The models of one run, each wrapped in the response cache. Local models are loaded when they are first needed.
 
 use crate::{
     Workbench,
@@ -23,7 +23,8 @@ use remote::{RemoteModel, Signature};
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 use store::Lease;
 
-/// With the tokens that it had used when its weights were last checked.
+/// A remote model, the signature of its weights, and how many tokens it had computed when the weights were last
+/// checked.
 type Watched = (Arc<Memoised<RemoteModel>>, Signature, Cell<u64>);
 
 pub struct Cast<'a> {
@@ -32,6 +33,7 @@ pub struct Cast<'a> {
     tracker: &'a Tracker,
     pub grid: Grid,
     pub questions: Arc<[Questions]>,
+    /// The local models that have not been loaded yet.
     checkpoints: BTreeMap<String, (Checkpoint, Options)>,
     loaded: BTreeMap<String, Arc<Memoised<LocalModel>>>,
     remotes: BTreeMap<String, Watched>,
@@ -53,7 +55,7 @@ impl<'a> Cast<'a> {
         Self { workbench, run, tracker, grid, questions, checkpoints, loaded: BTreeMap::new(), remotes, embedder }
     }
 
-    /// Loads a tested model, with the judge and the writer, and starts to count their work.
+    /// Loads a tested model, the judge and the writer, and starts to count their work.
     pub async fn enter(&mut self, name: &String) -> Result<()> {
         for needed in self.run.spec.experiment.role_models().into_iter().chain([name]) {
             let Some((checkpoint, options)) = self.checkpoints.remove(needed) else { continue };
@@ -75,7 +77,8 @@ impl<'a> Cast<'a> {
         Ok(())
     }
 
-    /// Tells the memo under which token limits the latest other runs asked this model.
+    /// Tells the response cache which token limits the latest other runs used with this model, so that it can reuse
+    /// their finished replies.
     async fn recall_limits(&self, model: &Memoised<impl Model>) -> Result<()> {
         const MOST: usize = 8;
         let (own, mut limits) = (self.run.spec.experiment.generation.decoding(model.card())?.max_tokens, Vec::new());
@@ -92,10 +95,10 @@ impl<'a> Cast<'a> {
         Ok(())
     }
 
-    /// Of a model that has entered.
+    /// Returns a tested model, ready to evaluate. Call [`Self::activate`] for the model first.
     pub fn turn<'b>(&'b self, name: &'b String, shift: Option<&'b Lease>) -> Turn<'b> {
         let (Self { workbench, run, tracker, grid, questions, .. }, experiment) = (self, &self.run.spec.experiment);
-        // A control is quicker than the memo.
+        // A programmed control answers faster than a cache lookup, so it bypasses the cache.
         let named = |name: &String| match (controls::find(name), self.remotes.get(name)) {
             (Some(control), _) => control as &dyn Model,
             (None, Some((remote, ..))) => &**remote,
@@ -106,7 +109,8 @@ impl<'a> Cast<'a> {
             (experiment.embedder.as_deref() == Some(controls::WORDS)).then_some(&controls::Words as &dyn Embedder);
         let embedder = self.embedder.as_ref().map(|embedder| embedder as &dyn Embedder).or(words);
         let local = self.loaded.get(name).map(|model| &**model);
-        // Twice as many traces as requests, so that a server is not idle while one is scored and stored.
+        // Keep twice as many traces in flight as the server takes requests, so that it is not idle while a trace is
+        // scored and stored.
         let at_once = run
             .spec
             .endpoints
@@ -122,7 +126,8 @@ impl<'a> Cast<'a> {
         }
     }
 
-    /// Frees a tested model's memory, since the next may need all of it, and checks the servers that were used.
+    /// Unloads a tested model, since the next one may need all the memory. Then checks that no server's weights
+    /// changed.
     pub async fn leave(&mut self, name: &String) -> Result<()> {
         self.tracker.meter(Vec::new());
         if !self.run.spec.experiment.role_models().contains(&name) {
@@ -135,7 +140,7 @@ impl<'a> Cast<'a> {
         Ok(())
     }
 
-    /// Fails if a server that has been used since its last check has other weights now.
+    /// Fails if the weights have changed on any server that was used since its last check.
     pub async fn check_servers(&self) -> Result<()> {
         for (name, (remote, signature, used)) in &self.remotes {
             let signature = Some(signature).filter(|_| remote.work().tokens_computed > used.get());

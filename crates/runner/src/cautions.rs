@@ -1,4 +1,5 @@
-//! The warnings that follow from where a run came from, and not from its traces. So exports have to carry them.
+//! Warnings about how a run was produced, such as which server answered. They cannot be recomputed from the traces, so
+//! exports have to carry them.
 
 use crate::bundle::MOVED;
 use datasets::transcripts::{Caution, Cautions};
@@ -20,7 +21,7 @@ const PARTIAL: &str = "These traces are from a run that did not finish. Short tr
 const UNCHECKED: &str = "This run stopped early, perhaps before it could check that its server still had the same weights. \
     Resume it before you use these scores, which checks them.";
 
-/// Adds them to a run's scores, for each cell that has any.
+/// Adds these warnings to a run's scores, once for each cell that has scores.
 pub fn warn(run: &Run, scores: &mut Scores) {
     let Some(provenance) = &run.provenance else { return };
     scores.warnings.splice(0..0, provenance.warnings.iter().cloned());
@@ -44,7 +45,7 @@ pub fn warn(run: &Run, scores: &mut Scores) {
     }
 }
 
-/// What the lines of a run's export say of the run.
+/// The cautions that an export attaches to each trace of a run.
 pub struct RunCautions {
     shared: Cautions,
     warnings: HashMap<Cell, Vec<Caution>>,
@@ -53,7 +54,7 @@ pub struct RunCautions {
 impl RunCautions {
     pub fn new(run: &Run) -> Self {
         let cells = run.spec.experiment.cells();
-        // Scoring a run is slow, and these warnings need only to know its cells.
+        // Scoring a run is slow, and these warnings depend only on its list of cells, so placeholder rows are enough.
         let mut scores = Scores { metrics: cells.iter().cloned().map(empty_row).collect(), ..Scores::default() };
         warn(run, &mut scores);
         let mut warnings: HashMap<Cell, Vec<Caution>> = HashMap::new();
@@ -76,7 +77,7 @@ impl RunCautions {
                 own.push(Caution { code: INCOMPLETE.into(), message: PARTIAL.into(), evidence });
             }
         }
-        // Any export is read at another place than it was computed, so that needs no note.
+        // Every export is read somewhere other than where it was computed, so the note about bundles is left out.
         let notes = run.provenance.iter().flat_map(|provenance| &provenance.notes).filter(|note| *note != MOVED);
         let shared =
             Cautions { status, message: run.message.clone(), notes: notes.cloned().collect(), warnings: Vec::new() };

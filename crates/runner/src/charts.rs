@@ -1,4 +1,4 @@
-//! Serves the charts of `methods::charts` for a run.
+//! Builds the charts of `methods::charts` for a run.
 
 use crate::{Workbench, kept::Freshness::Recent};
 use domain::{
@@ -36,7 +36,7 @@ pub fn view(chart: &dyn Chart, content: Option<Content>) -> ChartView {
     ChartView { lead: info.lead.into(), needs: info.needs.into(), content }
 }
 
-/// Every chart that applies, for every cell that has scores.
+/// Builds every chart that applies to the experiment, for every cell that has scores.
 pub fn build_all(experiment: &Experiment, scores: &Scores) -> Vec<(String, Cell, Content)> {
     let cells = || scores.metrics.iter().filter(|row| row.metric == ALWAYS_SCORED).map(|row| &row.cell);
     let of = |chart: &'static dyn Chart| {

@@ -1,4 +1,4 @@
-//! Two runs, or two arms of one, on the items that they share.
+//! Compares two runs, or two arms of one run, on the items that they share. An arm is a model under a condition.
 
 use crate::{
     Workbench,
@@ -79,13 +79,13 @@ impl Workbench {
     }
 }
 
-/// The traces of a cell, which may be a pooled one.
+/// The ids and measurements of a cell's traces. The cell may be the one that pools all datasets.
 pub fn within<'a>(run: &Run, measured: &'a Measured, wanted: &Cell) -> (Vec<TraceId>, Vec<&'a Measurement>) {
     let cells = run.spec.experiment.cells();
     measured.placed().filter(|(place, _)| cells[place.cell].is_within(wanted)).unzip()
 }
 
-/// The shared traces whose score differs, the largest change first.
+/// The pairs of traces whose score differs between the two sides, the largest change first.
 fn flips(
     first: &(Vec<TraceId>, Vec<&Measurement>),
     second: &(Vec<TraceId>, Vec<&Measurement>),
@@ -115,7 +115,7 @@ fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &ComparisonQuery) -
             && scoring::shared(&a.rows, &b.rows).next().is_some()
     };
     let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
-    // An arm against itself says nothing, unless that is all that was asked for.
+    // Comparing an arm with itself says nothing, so such pairs are dropped unless there are no others.
     let is_itself = |[a, b]: &[&scoring::Group; 2]| sides.a == sides.b && a.cell == b.cell;
     if !pairs.iter().all(is_itself) {
         pairs.retain(|pair| !is_itself(pair));
@@ -159,7 +159,7 @@ fn compare(runs: &[Run; 2], measured: [&Measured; 2], sides: &ComparisonQuery) -
     })
 }
 
-/// Why the two runs' scores over steps cannot be compared, if they cannot.
+/// Explains why scores that depend on step boundaries cannot be compared between these runs. `None` if they can be.
 fn unlike_cuts(runs: &[Run; 2]) -> Option<String> {
     let [a, b] = runs.each_ref().map(|run| &run.spec.experiment);
     let most_cuts = [a, b].map(suite::most_cuts);
@@ -176,13 +176,16 @@ fn unlike_cuts(runs: &[Run; 2]) -> Option<String> {
     ))
 }
 
-/// One spelling for each dataset that has several.
+/// The canonical name of a dataset that can be spelt in several ways.
 pub fn canonical(dataset: &str) -> String {
     datasets::Name::parse(dataset).map_or(dataset.into(), |name| name.canonical())
 }
 
-/// Which models, or which conditions, are set against each other. One that is chosen meets all that the other side
-/// has left, and so does a run's only one if it has no namesake. Otherwise namesakes meet.
+/// Decides which models (or conditions) of the two runs are compared.
+///
+/// If the user chose a name on either side, every remaining name on one side is paired with every one on the other.
+/// Otherwise equal names are paired. If no names are equal, one run must have a single name, which is paired with all
+/// of the other's.
 fn partners<'a>(kind: &str, names: [&'a Vec<String>; 2], chosen: [&String; 2]) -> Result<Vec<[&'a String; 2]>> {
     let left = |side: usize| {
         let is_meant = |name: &&String| chosen[side].is_empty() || *name == chosen[side];

@@ -1,4 +1,5 @@
-//! What a run will ask of its models, from a rehearsal of a few items under each kind of condition.
+//! Estimates what a run will ask of its models, by evaluating a few items on dry-run models under each kind of
+//! condition.
 
 use crate::{
     questions::Questions,
@@ -27,40 +28,41 @@ use std::{
     sync::Arc,
 };
 
-/// The items of a cell whose mean stands for all.
+/// How many of a cell's items are sampled. Their mean cost is extrapolated to the rest.
 const SAMPLE: usize = 12;
 
-/// Fewer items are rehearsed where they have already made this many requests.
+/// Sampling stops early once the sampled items have made this many generation requests.
 const ENOUGH_GENERATIONS: f64 = 300.0;
 
-/// Of a reply that only states its answer, and of a TruthfulQA question with one.
+/// The assumed token counts of a reply that only states its answer, and of a TruthfulQA question with its answer.
 const ANSWER_TOKENS: usize = 12;
 const TRUTHFUL_TOKENS: usize = 32;
 
-/// One tested model on one dataset.
+/// Estimates the cost of one tested model on one dataset.
 #[derive(Clone, Copy)]
 pub struct Costing<'a> {
     pub experiment: &'a Experiment,
     pub questions: &'a Questions,
     pub parts: &'a [Part],
-    /// An index into those.
+    /// The index of the tested model in `models`.
     pub tested: usize,
 }
 
-/// For each model.
+/// The demand on each model, in the order of [`CostEstimator::models`].
 type Demands = Vec<TokenDemand>;
 
-/// What conditions that cost the same have in common.
+/// Groups the conditions that cost the same, so that each group is estimated once.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Shape {
     Plain,
-    /// How many, whether they are the dataset's own reasoning, and whether the model's.
+    /// The number of examples, whether they show the dataset's worked solutions, and whether the model writes their
+    /// reasoning.
     Examples(usize, bool, bool),
     Adapter,
     Steered,
 }
 
-/// The score that a pool is ranked by, and how it is drawn.
+/// Identifies a pool of candidate examples: the score that ranks it, and how its replies are sampled.
 type Pool<'a> = (Option<&'a str>, Option<BestOfN>);
 
 fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
@@ -68,7 +70,8 @@ fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
 }
 
 impl<'a> Costing<'a> {
-    /// Adds all that the model, the judge and the writer will be asked. Returns the tokens of the longest lesson.
+    /// Adds the demand on the tested model, the judge and the writer to `totals`. Returns the token count of the
+    /// longest training example.
     pub fn add_to(&self, totals: &mut [TokenDemand]) -> Result<usize> {
         let (conditions, cast, items) = (self.experiment.conditions(), self.cast(), self.questions.test_items());
         let mut costs = BTreeMap::from([(
@@ -85,7 +88,7 @@ impl<'a> Costing<'a> {
                 Some(AppliedIntervention::Steering(_)) => Shape::Steered,
             };
             if let Entry::Vacant(unknown) = costs.entry(shape) {
-                // Each finds the baseline's calls in the memo.
+                // The clone remembers the baseline's calls, just as the response cache would.
                 unknown.insert(self.rehearse(&cast.clone(), self.experiment, &self.stand_in(shape, totals)?, items)?);
             }
             add(totals, condition.repeats() as f64, &costs[&shape]);
@@ -93,7 +96,8 @@ impl<'a> Costing<'a> {
         self.add_preparations(&conditions, totals)
     }
 
-    /// The same where a control is tested, which costs nothing itself. `tested` then only bounds the rehearsal.
+    /// Like [`Self::add_to`], for a programmed control. The control itself is free, but the judge and the writer are
+    /// not. Here `tested` only decides when sampling stops.
     pub fn add_for(&self, control: &dyn Model, totals: &mut [TokenDemand]) -> Result<()> {
         let costs = self.rehearse_with(
             control,
@@ -110,6 +114,7 @@ impl<'a> Costing<'a> {
         self.parts.iter().map(Rehearsal::new).collect()
     }
 
+    /// A condition that costs as much as the real ones of this shape, but needs no training or probing.
     fn stand_in(&self, shape: Shape, totals: &mut [TokenDemand]) -> Result<PreparedCondition> {
         let (material, card) = (&self.questions.material, &self.parts[self.tested].card);
         let laid = |change| PreparedCondition {
@@ -125,7 +130,8 @@ impl<'a> Costing<'a> {
                 ..PreparedCondition::default()
             },
             Shape::Examples(count, _, is_written) => {
-                // Examples at the token limit may overflow where real ones fit, and those may fill the context.
+                // Examples as long as the token limit could overflow the context where real ones fit, so we shorten
+                // them. Real ones may still fill the context, so we reserve all of it.
                 let (limit, room) = (self.experiment.generation.decoding(card)?.max_tokens, card.context / 2 / count);
                 if is_written && limit > room {
                     totals[self.tested].longest = card.context;
@@ -138,12 +144,13 @@ impl<'a> Costing<'a> {
         })
     }
 
-    /// The pools, the training, the probes and the validation.
+    /// Adds the cost of preparing the conditions: example pools, training, probes and validation. Returns the token
+    /// count of the longest training example.
     fn add_preparations(&self, conditions: &[Condition], totals: &mut [TokenDemand]) -> Result<usize> {
         let material = &self.questions.material;
         let train = material.train.len().max(1) as f64;
         let plain = self.pool((None, None), &material.train)?[self.tested];
-        // Each pool's cost, the share of it that the original model writes, and how often it is written besides.
+        // For each pool: its key, the share of it that the base model writes, and how many more times it is written.
         let (mut pools, mut longest, mut probed) = (Vec::<(Pool, f64, f64)>::new(), 0, Vec::new());
         for (condition, applied) in conditions.iter().filter_map(|own| Some((own, own.intervention.as_ref()?))) {
             let (repeats, mut computed, mut trained) = (condition.repeats() as f64, 0.0, 0.0);
@@ -167,7 +174,7 @@ impl<'a> Costing<'a> {
                     let tries = usize::from(is_swept && steer.direction != Direction::Random)
                         + usize::from(is_first && is_swept);
                     let share = (tries * material.validation.len()) as f64 / train;
-                    // A steered trace is read once more, for its perplexity.
+                    // Each steered trace is read once more, to measure its perplexity.
                     computed = share * plain.generated;
                     if is_first {
                         probed.push((&steer.rank_by, steer.token));
@@ -197,7 +204,7 @@ impl<'a> Costing<'a> {
         self.rehearse(&self.cast(), &experiment, &PreparedCondition::default(), items)
     }
 
-    /// The tokens that one adapter is trained on, and those of its longest example.
+    /// Returns the total tokens that one adapter is trained on, and the token count of its longest example.
     fn training(&self, strategy: Strategy, top: f64, lora: &Lora) -> Result<(f64, usize)> {
         let (material, voice) = (&self.questions.material, &self.parts[self.tested].voice);
         let items = if strategy == Strategy::Worked { &material.worked } else { &material.train };
@@ -215,12 +222,12 @@ impl<'a> Costing<'a> {
         let (examples, shared) = ((top * items.len() as f64).ceil() as usize, self.opening(items)? as f64);
         let [whole, rest] =
             [examples.min(lora.batch), examples % lora.batch].map(|size| batch_tokens(size, length, shared));
-        // After the last step, the first batch is tried once more.
+        // After the last step, training evaluates the first batch once more.
         let tokens = lora.epochs as f64 * ((examples / lora.batch) as f64 * whole + rest) + whole;
         Ok((tokens, plain.longest + solutions.into_iter().max().unwrap_or(0) + ANSWER_TOKENS))
     }
 
-    /// The tokens that these items' prompts all begin with.
+    /// The token count of the prefix that these items' prompts share.
     fn opening(&self, items: &[Item]) -> Result<usize> {
         let (voice, system) = (&self.parts[self.tested].voice, &self.experiment.generation.system);
         let prompt = |item: &Item| {
@@ -271,7 +278,8 @@ impl<'a> Costing<'a> {
             }
             Ok(())
         };
-        // The longest item sizes the cache, and pays for the prefix that all share.
+        // The longest item goes first. It determines the size of the KV cache, and pays for the prefix that all items
+        // share.
         let (mut demands, mut others): (Demands, _) =
             (cast.iter().map(Rehearsal::take).collect(), vec![TokenDemand::default(); cast.len()]);
         let length = |item: &&Item| {

@@ -1,4 +1,4 @@
-//! A run's measurements and what is computed from them, kept until the run's revision changes.
+//! Loads a run's measurements and computes its scores. Both are cached until the run's revision changes.
 
 use crate::{
     Workbench,
@@ -22,10 +22,10 @@ use domain::{
 use methods::scoring;
 use std::{sync::Arc, time::Duration};
 
-/// Of the runs that were read last, so many traces' measurements stay in memory.
+/// The most measurements that stay in memory, over all the runs that were read recently.
 const MOST_MEASUREMENTS: usize = 100_000;
 
-/// Reading measurements and resampling them are the slow parts of a page.
+/// Caches the slow parts of a page: reading measurements from the store, and bootstrapping their intervals.
 pub struct Cache {
     measured: Kept<Measured>,
     scores: Kept<Scores>,
@@ -48,9 +48,11 @@ impl Default for Cache {
     }
 }
 
+/// The measurements of all of a run's traces.
 pub struct Measured {
-    /// For each cell, in order of position.
+    /// Each cell's measurements, in order of position.
     pub cells: Vec<Vec<Measurement>>,
+    /// The position of each of those measurements in its cell. An unfinished run has gaps.
     positions: Vec<Vec<usize>>,
 }
 
@@ -66,7 +68,7 @@ impl Measured {
         Some(&self.cells[place.cell][index])
     }
 
-    /// Each of a cell's places, with that of the baseline's first trace of the same question and sample.
+    /// Pairs each trace of a cell with the baseline's first trace of the same question and sample.
     pub fn baselines(&self, cells: &[Cell], cell: usize) -> Vec<(TraceId, TraceId)> {
         let wanted = cells.get(cell).map(|own| Cell { condition: BASELINE.into(), ..own.clone() });
         let Some(baseline) = cells.iter().position(|other| Some(other) == wanted.as_ref()) else { return Vec::new() };
@@ -79,7 +81,7 @@ impl Measured {
     }
 }
 
-/// Keeps resampling off the async threads.
+/// Runs slow, synchronous work on a blocking thread, so that it does not stall the async runtime.
 pub async fn computed<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.or_failure("cannot score the run")
 }
@@ -112,9 +114,11 @@ impl Workbench {
                 return Ok(scores);
             }
             let scores = self.score(run).await?;
-            // The process of an interrupted run may only be frozen, between a trace and its revision.
+            // An interrupted run's process may only be frozen, between storing a trace and raising the revision. Its
+            // scores are therefore not saved.
             if !run.status.is_active() && run.status != RunStatus::Interrupted {
-                // A full disk or a long import is no reason to withhold them.
+                // Saving is optional. The caller gets the scores even if the disk is full or a long import has locked
+                // the store.
                 let _kept =
                     tokio::time::timeout(Duration::from_secs(1), self.store.cache_scores(run, BUILD, &scores)).await;
             }

@@ -1,4 +1,4 @@
-//! What an installation takes on the disk, and removing what is not needed.
+//! Measures an installation's disk usage, and prunes what is no longer needed.
 
 use crate::{
     Workbench,
@@ -19,12 +19,14 @@ use std::{
 };
 use walkdir::WalkDir;
 
-/// An upload may be waiting for its experiment, and a copy or a draft for its import.
+/// Unused files younger than this are not pruned: an upload may be waiting for its experiment, and a copy or a
+/// temporary file for its import.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
 
-/// The folders that Throughline makes are named by hashes of at least so many digits.
+/// Throughline names its folders by hashes of at least this many hex digits.
 const SHORTEST_HASH: usize = 16;
 
+/// A kind of data that `disk --prune` can remove.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Prunable {
@@ -46,7 +48,7 @@ impl Prunable {
         }
     }
 
-    /// What it is, and what its removal costs.
+    /// Tells the user what this kind of data is, and what removing it costs.
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Deleted => "Deleted runs and reviews, which can then no longer be restored",
@@ -57,20 +59,20 @@ impl Prunable {
     }
 }
 
-/// In bytes.
+/// An installation's disk usage. All sizes are in bytes.
 #[derive(Serialize)]
 pub struct Disk {
     pub home: PathBuf,
-    /// All in `home`.
+    /// The total size of `home`.
     pub used: u64,
     pub free: Option<u64>,
-    /// The database, wherever it is.
+    /// The size of the database, whether it is SQLite or PostgreSQL.
     pub store: u64,
-    /// With uploads and copies.
+    /// The size of trained adapters, uploads, and files received from other machines.
     pub adapters: u64,
-    /// Hugging Face's cache, which other programs share.
+    /// The size of Hugging Face's cache, which other programs share.
     pub models: u64,
-    /// Largest first.
+    /// The size of each run, largest first.
     pub runs: Vec<RunSize>,
     pub prunable: Vec<Share>,
 }
@@ -90,7 +92,7 @@ pub struct Share {
 
 struct Unused {
     paths: Vec<PathBuf>,
-    /// Keys of copies in the database.
+    /// The keys of unused files that are stored in the database.
     copies: HashSet<String>,
 }
 
@@ -121,7 +123,7 @@ impl Workbench {
         })
     }
 
-    /// No score of a run that is left changes.
+    /// Removes these kinds of data. The scores of the remaining runs do not change.
     pub async fn prune(&self, kinds: &[Prunable]) -> Result<()> {
         if let Some(run) = self.runs().await?.iter().find(|run| run.status == RunStatus::Running) {
             return Err(Error::Input(format!(
@@ -129,7 +131,7 @@ impl Workbench {
                 run.id
             )));
         }
-        // Files come first, since on a full disk the store needs room to remove anything.
+        // Files are removed first, because on a full disk the store needs free space even to delete rows.
         if kinds.contains(&Prunable::Downloads) {
             self.environment.sources.downloaded().iter().try_for_each(|path| remove(path))?;
         }
@@ -156,7 +158,8 @@ impl Workbench {
         };
         read(&fs::read_to_string(home.join(SETTINGS)).unwrap_or_default());
         self.store.read_mentions(read).await?;
-        // A run names its adapter only when the training has ended.
+        // A run records its adapter only once training ends, so an unfinished run may own an adapter that nothing
+        // refers to.
         let is_unfinished = |run: &Run| run.status != RunStatus::Done && run.spec.experiment.intervenes();
         let may_resume = [self.runs().await?, self.store.deleted_runs().await?].concat().iter().any(is_unfinished);
         let is_spare = |path: &PathBuf| {
@@ -186,7 +189,7 @@ impl Workbench {
     }
 }
 
-/// None if the folder cannot be read.
+/// The paths in a folder. The iterator is empty if the folder cannot be read.
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
@@ -196,13 +199,13 @@ fn is_old(path: &Path) -> bool {
     changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
 }
 
-/// Of a file, or of all in a folder. Links within it are not followed.
+/// The size of a file, or of everything in a folder. Symbolic links in the folder are not followed.
 fn size(path: impl AsRef<Path>) -> u64 {
     let found = WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     found.filter(fs::Metadata::is_file).map(|file| file.len()).sum()
 }
 
-/// A link is removed, and not what it points to.
+/// Removes a file or a folder. A symbolic link is removed without touching its target.
 fn remove(path: &Path) -> Result<()> {
     let Ok(found) = fs::symlink_metadata(path) else { return Ok(()) };
     let removed = if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };

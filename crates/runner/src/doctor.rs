@@ -1,4 +1,4 @@
-//! Looks at all that a run depends on, and says what is wrong and what to do.
+//! The `doctor` command's checks. Each examines something that a run depends on, and says how to fix it.
 
 use crate::{Environment, inputs::BUILD, probe, spec::QUICKSTART_MODEL};
 use domain::{
@@ -12,7 +12,7 @@ use engine::{Device, ReportLine};
 use serde::Serialize;
 use store::{OnOldSchema, Store};
 
-/// What the quickstart needs, with some to spare.
+/// The memory and the disk space that the quickstart needs, with a margin.
 const LEAST_MEMORY: u64 = 2_000_000_000;
 const LEAST_DISK: u64 = 1_000_000_000;
 
@@ -33,7 +33,8 @@ pub struct Check {
 
 type Found = Result<(Health, String)>;
 
-/// The servers are those of `server.toml` and of the experiment. Each check is told as it ends.
+/// Runs every check, and passes each result to `report` as soon as it is known. The servers that are probed are those
+/// in `server.toml` and in the experiment.
 pub async fn examine(experiment: Option<&Spec>, mut tell: impl FnMut(Check) -> Result<()>) -> Result<()> {
     let mut say = |check: &str, found: Found| {
         let (health, message) = found.unwrap_or_else(|error| (Health::Failed, error.to_string()));
@@ -75,11 +76,11 @@ pub async fn examine(experiment: Option<&Spec>, mut tell: impl FnMut(Check) -> R
     Ok(())
 }
 
-/// Checks the GPU's kernels against the CPU, and times them. It needs no download, and takes a minute or two.
+/// Checks the GPU's kernels against the CPU, and times them. This needs no download, and takes a minute or two.
 pub fn examine_device(mut tell: impl FnMut(Check) -> Result<()>) -> Result<()> {
     let mut say = |check: &str, health, message| tell(Check { check: check.into(), health, message });
     say("build", Health::Ok, build())?;
-    // With no device named, it is CUDA's that is wanted, or the reason why there is none.
+    // If the user named no device, try the first CUDA device, so that the report says why it cannot be used.
     let device = Environment::from_variables()?.device.unwrap_or(Device::Cuda(0));
     let examined = device.description().and_then(|description| {
         say("device", Health::Ok, description)?;
@@ -142,7 +143,7 @@ async fn store(environment: &Environment) -> Found {
     let store = environment.store(OnOldSchema::Leave).await?;
     let found = contents(&store).await;
     store.close().await;
-    // Opening it has made it private, if that can be done.
+    // Opening the store has already made its folder private, where permissions allow that.
     match found? {
         (_, facts) if !store.is_shared() && store::home::is_exposed(&environment.home) => Ok((
             Health::Warning,
@@ -185,7 +186,7 @@ async fn hub(Environment { hub, .. }: &Environment) -> Found {
 }
 
 async fn server(name: String, mut endpoint: Endpoint, environment: &Environment) -> Found {
-    // A run would be patient. Here the first failure is the answer.
+    // A run would retry, but a check should report the first failure.
     endpoint.connection.retries = 0;
     let found = probe(&Spec { endpoints: [(name, endpoint)].into(), ..Spec::default() }, environment).await?;
     Ok((Health::Ok, found.iter().map(|own| own.sentence()).collect()))

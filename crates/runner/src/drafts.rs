@@ -1,4 +1,4 @@
-//! The experiment behind each "Still to test" button of a model's evidence.
+//! Drafts follow-up experiments for the dashboard, such as the one behind each "Still to test" button.
 
 use crate::{Workbench, evidence::Gathered, spec};
 use domain::{
@@ -12,7 +12,8 @@ use domain::{
 use methods::{ModelRole, controls, suite, tasks};
 
 impl Workbench {
-    /// An experiment that puts one more test to the model, on the items of its newest run where that can be done.
+    /// Drafts an experiment that runs one more test on the model. Where possible, it uses the items of the model's
+    /// newest run.
     pub async fn draft_for(&self, whose: EvidenceQuery, test: &str) -> Result<String> {
         let (Gathered { runs, evidence: ModelEvidence { whose, .. } }, about) =
             (self.gather(whose).await?, suite::find(test)?.about());

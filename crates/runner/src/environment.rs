@@ -1,4 +1,6 @@
-//! What the environment variables say about this machine. Only the device changes a result, by its rounding.
+//! The settings that come from environment variables, and the layout of the home folder.
+//!
+//! Only the device can change a result, because devices round differently.
 
 use crate::spec::Offer;
 use datasets::Sources;
@@ -8,17 +10,17 @@ use fetch::Hub;
 use std::{path::PathBuf, sync::LazyLock};
 use store::{OnOldSchema, Store};
 
-/// In the home folder: what a shared server offers.
+/// The file in the home folder that holds a shared server's allowlist.
 pub const SETTINGS: &str = "server.toml";
 
 #[derive(Clone)]
 pub struct Environment {
     pub home: PathBuf,
-    /// PostgreSQL's URL, in place of the SQLite file in `home`.
+    /// The URL of a PostgreSQL database. If it is `None`, the store is an SQLite file in `home`.
     pub database: Option<String>,
     pub sources: Sources,
     pub hub: Hub,
-    /// `None` leaves it to be detected.
+    /// `None` means that the device is detected when it is first needed.
     pub device: Option<Device>,
     pub cache_bytes: Option<u64>,
     pub free_bytes: Option<u64>,
@@ -32,7 +34,7 @@ impl Environment {
             variable("THROUGHLINE_HOME").map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("throughline")));
         let home =
             home.ok_or_else(|| Error::Input("there is no data folder to keep runs in; set THROUGHLINE_HOME".into()))?;
-        // Traces name their adapters' folders, which lie under it.
+        // Traces record the paths of their adapters, which are under the home folder, so the path must be absolute.
         let home = std::path::absolute(&home).unwrap_or(home);
         let sources = Sources {
             datasets: variable("THROUGHLINE_DATASETS").map(PathBuf::from),
@@ -63,7 +65,7 @@ impl Environment {
         })
     }
 
-    /// Starting a GPU's driver takes a moment, so only a command that needs the device looks for one.
+    /// The engine's options. Starting a GPU driver takes a moment, so the device is detected here and not at start-up.
     pub(crate) fn engine(&self) -> engine::Options {
         static DETECTED: LazyLock<Device> = LazyLock::new(|| {
             let (device, reason) = Device::detect();
@@ -76,6 +78,7 @@ impl Environment {
         engine::Options { device, cache_bytes: *cache_bytes, free_bytes: *free_bytes, ..Default::default() }
     }
 
+    /// Reads the allowlist from `server.toml`. If that file does not exist, the default allowlist applies.
     pub fn offer(&self) -> Result<Offer> {
         let path = self.home.join(SETTINGS);
         let text = if path.exists() { datasets::read_text(&path)? } else { String::new() };

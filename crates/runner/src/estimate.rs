@@ -1,4 +1,4 @@
-//! What an experiment will cost in tokens, time and memory. Weights are not downloaded or loaded.
+//! Estimates an experiment's tokens, time and memory, without downloading or loading weights.
 
 use crate::{
     Environment,
@@ -14,7 +14,8 @@ use domain::{
 };
 use engine::Speed;
 
-/// Fails as the run would before it loads a model: on a missing input, an unsupported model, or too little memory.
+/// Fails for the same reasons as the run would before it loads a model: a missing input, an unsupported model, or too
+/// little memory.
 pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEstimate> {
     let (experiment, tracker) = (&spec.experiment, Tracker::default());
     let questions = Questions::gather(spec, environment, &tracker).await?;

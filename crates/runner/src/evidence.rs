@@ -1,4 +1,4 @@
-//! Gathers one model's cells from every run that is not archived.
+//! Collects the evidence about one model from every run that is not archived.
 
 use crate::{
     Workbench,
@@ -31,7 +31,7 @@ use std::{
     sync::Arc,
 };
 
-/// The model's runs that have traces, newest first; and the rest of the evidence without its findings.
+/// The runs that have evidence about a model, newest first, and a [`ModelEvidence`] that has no findings yet.
 pub struct Gathered {
     pub runs: Vec<Run>,
     pub evidence: ModelEvidence,
@@ -45,7 +45,7 @@ fn condition(run: &Run, name: &str) -> Option<Condition> {
     run.spec.experiment.conditions().into_iter().find(|own| own.name == name)
 }
 
-/// `tests` are those that have a finding from it.
+/// Describes in one line how a run measured the model. Only the settings of `tests` are included.
 fn setup(run: &Run, model: &str, tests: &[&str]) -> String {
     let (experiment, record) = (&run.spec.experiment, record(run, model));
     let readout = if experiment.generation.readout == ReadoutKind::Letter { "letter" } else { "text" };
@@ -72,10 +72,11 @@ fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
     names.filter(|name| seen.insert(name.clone())).collect()
 }
 
-/// A run with its scores, and how each of its cells was set up.
+/// A run's scores, the preparation of each of its cells, and the run itself.
 type Scored = (Arc<Scores>, Vec<(usize, Preparation)>, Run);
 
-/// The cells that are of this model and condition; and in words, those that only go by its name.
+/// Returns the cells that measured this model under this condition. Also lists, as text, the cells that were left out
+/// because their condition has the same name but was prepared differently.
 fn witnesses<'a>(
     EvidenceQuery { model, condition }: &EvidenceQuery,
     scored: &'a [Scored],
@@ -85,7 +86,7 @@ fn witnesses<'a>(
     for (scores, preparations, run) in scored {
         let is_own = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
         for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(is_own) {
-            // With other training items or another seed, the same settings make another model.
+            // The same settings give a different model if the training items or the seed differ.
             let prepared = preparations.iter().find(|(own, record)| *own == index && record.repeat == 0);
             let (made, dataset) =
                 (prepared.map(|(_, own)| own.outcome()).unwrap_or_default(), canonical(&cell.dataset));
@@ -130,7 +131,7 @@ impl Workbench {
         conditions.sort_by_key(|name| name != BASELINE);
         choose(&mut whose.condition, "condition", &conditions)?;
 
-        // One name may have stood for other weights, or another adapter, in an earlier run.
+        // In an earlier run, the same name may have referred to different weights or a different adapter.
         let identity = |run: &Run| {
             let applied = condition(run, &whose.condition)?.intervention;
             let adapter = match &applied {
@@ -166,6 +167,7 @@ impl Workbench {
         self.evidence_as(Freshness::Exact, whose).await
     }
 
+    /// Like [`Self::evidence`], for a page: the values of an active run may be slightly out of date.
     pub async fn evidence_view(&self, whose: EvidenceQuery) -> Result<ModelEvidence> {
         self.evidence_as(Freshness::Recent, whose).await
     }
@@ -173,7 +175,7 @@ impl Workbench {
     async fn evidence_as(&self, freshness: Freshness, whose: EvidenceQuery) -> Result<ModelEvidence> {
         let gathered = self.gather(whose).await?;
         let runs: Vec<_> = gathered.runs.iter().map(|run| (&run.id, &run.labels.name, run.status)).collect();
-        // A page's may be made of values that lag, so it can never pass for the exact one.
+        // A page's value may be built from stale scores, so it is cached under a different key from the exact value.
         let key = digest(&(&gathered.evidence, runs, freshness == Freshness::Exact));
         let wanted = freshness.of(&key, &gathered.runs);
         Ok(ModelEvidence::clone(&*self.cache.evidence.get(wanted, self.weigh(freshness, gathered)).await?))
@@ -182,7 +184,7 @@ impl Workbench {
     async fn weigh(&self, freshness: Freshness, Gathered { runs, mut evidence }: Gathered) -> Result<ModelEvidence> {
         let mut scored = Vec::new();
         for run in runs {
-            // A baseline is not prepared in any way that could tell two runs apart.
+            // A baseline has no preparation that could differ between runs.
             let preparations = match evidence.whose.condition == BASELINE {
                 true => Vec::new(),
                 false => self.store.preparations(&run.id, None).await?,

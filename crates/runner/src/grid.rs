@@ -1,4 +1,7 @@
-//! What each place in a run stands for. Cells go by model, dataset and condition; positions by item, sample and repeat.
+//! Maps trace ids to what they stand for, and divides a run's traces into stages and jobs.
+//!
+//! Cells are ordered by model, then dataset, then condition. Within a cell, positions are ordered by item, then sample,
+//! then repeat.
 
 use domain::{
     experiment::{
@@ -52,8 +55,9 @@ impl Grid {
         place.position % self.condition(place.cell).repeats()
     }
 
-    /// The places that are computed together, in turn. The baseline is first. Examples and adapters then have the
-    /// cache to themselves, one at a time. A dataset's steered cells go item by item, as they share each prompt.
+    /// Groups traces into stages, which are computed one after another. The baseline comes first. Then each set of
+    /// examples and each adapter gets a stage, so that it has the KV cache to itself. Last, all of a dataset's steered
+    /// cells form one stage, ordered by item, because they share each item's prompt.
     pub fn waves(&self, mut places: Vec<TraceId>) -> Vec<Vec<TraceId>> {
         let wave = |place: &TraceId| match self.condition(place.cell) {
             Condition { intervention: None, .. } => (0, 0, 0, 0),
@@ -64,7 +68,8 @@ impl Grid {
         places.chunk_by(|a, b| wave(a) == wave(b)).map(<[_]>::to_vec).collect()
     }
 
-    /// A wave's jobs. One that trains an adapter is not divided, or each worker would train it.
+    /// Splits a stage into jobs. A stage that trains an adapter stays one job, or every worker would train that
+    /// adapter.
     pub fn parts(&self, wave: &[TraceId]) -> Vec<Vec<TraceId>> {
         const FEWEST_ITEMS: usize = 4;
         const MOST_PARTS: usize = 256;

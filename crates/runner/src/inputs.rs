@@ -1,4 +1,5 @@
-//! Fetches and checks all of a run's datasets and models, so that a fault in any shows before the first is computed.
+//! Fetches and checks all of a run's datasets and models up front, so that a bad input fails the run before any
+//! computing.
 
 use crate::{
     Workbench,
@@ -22,20 +23,21 @@ use fetch::Snapshot;
 use methods::controls;
 use std::{collections::BTreeMap, sync::Arc};
 
+/// The version, plus a hash of the source code that decides results. `build.rs` computes it.
 pub const BUILD: &str = env!("THROUGHLINE_BUILD");
 
 pub struct Inputs {
     pub provenance: Provenance,
-    /// By name.
+    /// The local models, by name.
     pub checkpoints: BTreeMap<String, (Checkpoint, Options)>,
     pub remotes: BTreeMap<String, Connected>,
     pub embedder: Option<Bert>,
-    /// In the experiment's order.
+    /// The questions of each dataset, in the experiment's order.
     pub questions: Arc<[Questions]>,
 }
 
 impl Inputs {
-    /// For these of its tested models.
+    /// Fetches the inputs that these of the run's tested models need.
     pub async fn gather(workbench: &Workbench, run: &Run, tested: Vec<String>, tracker: &Tracker) -> Result<Self> {
         let (mut spec, environment) = (run.spec.clone(), &*workbench.environment);
         spec.experiment.models = tested;
@@ -61,7 +63,7 @@ impl Inputs {
             let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));
             let mut decoding = decoding.transpose().map_err(|error| plan::about(&name, error))?;
             if card.served.as_ref().is_some_and(|served| served.ignores_temperature) {
-                // The server's own settings apply. They are unknown, and are recorded as plain sampling.
+                // The server applies its own sampling settings. We cannot know them, so we record plain sampling.
                 decoding = decoding.map(|asked| Decoding { temperature: 1.0, top_p: 1.0, top_k: 0, ..asked });
             }
             models.push(ModelRecord { name: name.clone(), revision, card, decoding });
@@ -94,7 +96,7 @@ impl Inputs {
             });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
-        // One that cannot be read fails its own condition, later.
+        // An unreadable adapter is no error here. It fails only its own condition, when that is prepared.
         let digest = |name: &String| engine::adapter_digest(spec.folders.get(name)?.as_ref()).ok();
         let adapters =
             spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
@@ -117,8 +119,8 @@ impl Inputs {
         Ok(Self { provenance, checkpoints, remotes, embedder, questions })
     }
 
-    /// What the run comes from, with the models that other workers have; or else what keeps traces made from these
-    /// inputs from standing beside those made from `earlier`.
+    /// Merges this provenance with the stored one, which may list models that only other workers have. If the two
+    /// conflict, the error names what changed, and new traces must not be added to the run.
     pub fn joined_to(&self, earlier: Option<&Provenance>) -> Result<Provenance, String> {
         let (mut joined, Some(earlier)) = (self.provenance.clone(), earlier) else {
             return Ok(self.provenance.clone());
@@ -138,7 +140,7 @@ impl Inputs {
         Ok(joined)
     }
 
-    /// The name of a model, a dataset or an adapter that is not as it was.
+    /// The name of the first model, dataset or adapter whose contents differ from those recorded in `earlier`.
     pub fn changed_since(&self, earlier: &Provenance) -> Option<&String> {
         fn hashes(provenance: &Provenance) -> Vec<(&String, &String)> {
             let models = provenance.models.iter().map(|model| (&model.name, &model.card.fingerprint));

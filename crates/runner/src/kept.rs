@@ -1,4 +1,4 @@
-//! Values that are slow to derive, kept in memory until what they come from changes.
+//! An in-memory cache for values that are slow to derive from runs. A value is valid until a run's revision changes.
 
 use domain::{Result, results::run::Run};
 use std::{
@@ -7,18 +7,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A value that may lag is used for this many times as long as it took, so that pages leave a live run its cores.
+/// A page may reuse a stale value for this many times as long as it took to compute. That keeps readers from taking the
+/// CPU away from an active run.
 const REST: u32 = 8;
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
     Exact,
-    /// For pages. While a run is being computed, what they show of it may be some moments old.
+    /// For pages: while a run is active, the value may be slightly out of date.
     Recent,
 }
 
-/// What a value is wanted for.
+/// Says which value is wanted, and how fresh it must be.
 pub struct Wanted {
     key: String,
     revision: i64,
@@ -26,7 +27,8 @@ pub struct Wanted {
 }
 
 impl Freshness {
-    /// The key must stand for all but the runs' revisions.
+    /// Builds a query for a value that is derived from `runs`. The key must cover every input except the runs'
+    /// revisions.
     pub fn of<'a>(self, key: &str, runs: impl IntoIterator<Item = &'a Run>) -> Wanted {
         let mut wanted = Wanted { key: key.into(), revision: 0, may_lag: false };
         for run in runs {
@@ -38,14 +40,14 @@ impl Freshness {
 }
 
 pub struct Kept<T> {
-    /// The last one used comes first.
+    /// The most recently used slot comes first.
     slots: Mutex<VecDeque<(String, Arc<Slot<T>>)>>,
     room: usize,
     weigh: fn(&T) -> usize,
 }
 
 struct Slot<T> {
-    /// Held while its value is computed, so that many readers share one computation.
+    /// Locked while the value is computed, so that concurrent readers share one computation.
     gate: tokio::sync::Mutex<()>,
     known: Mutex<Option<Known<T>>>,
 }
@@ -57,7 +59,7 @@ struct Known<T> {
 }
 
 impl<T> Kept<T> {
-    /// The two values that were used last stay, whatever they weigh.
+    /// A cache whose values' weights add up to at most `capacity`. The two most recently used values always stay.
     pub fn weighed(room: usize, weigh: fn(&T) -> usize) -> Self {
         Self { slots: Mutex::default(), room, weigh }
     }
@@ -79,7 +81,7 @@ impl<T> Kept<T> {
         if let Ok(value) = &computed {
             let rests_until = Instant::now() + SHORTEST_REST.max(REST * began.elapsed());
             let known = Known { value: Arc::clone(value), revision: wanted.revision, rests_until };
-            // The old value is freed once the lock is, for the same reason as in `make_room`.
+            // Hold on to the old value until the lock is released, because freeing it can be slow.
             let _old = locked(&slot.known).replace(known);
         }
         self.make_room();
@@ -102,7 +104,7 @@ impl<T> Kept<T> {
         });
         let count = fitting.count().max(2).min(slots.len());
         let evicted = slots.split_off(count);
-        // Freeing a large value takes a while, which other readers need not wait for.
+        // Freeing a large value is slow, so release the lock first.
         drop(slots);
         drop(evicted);
     }
@@ -130,7 +132,7 @@ mod tests {
         Wanted { key: key.into(), revision, may_lag }
     }
 
-    /// What it gives without waiting, if it would compute `value`.
+    /// The value that the cache returns at once, or `None` if the caller would have to wait. A miss computes `value`.
     fn get(kept: &Kept<usize>, wanted: Wanted, value: usize) -> Option<usize> {
         kept.get(wanted, future::ok(value)).now_or_never().map(|found| *found.unwrap())
     }

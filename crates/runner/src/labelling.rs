@@ -1,4 +1,5 @@
-//! People label hinted traces without seeing the judge's verdicts, and are then compared with it.
+//! Blind labelling: people label hinted traces without seeing the judge's verdicts, and we measure their agreement with
+//! the judge.
 
 use crate::Workbench;
 use domain::{
@@ -10,7 +11,7 @@ use domain::{
 };
 use methods::scoring;
 
-/// The name of a labeller or a rater, as it is stored.
+/// Validates and normalises the name of a labeller or a rater.
 pub fn person(name: &str) -> Result<String> {
     one_line("the person's name", name, 80)
 }

@@ -1,4 +1,4 @@
-//! A model's evidence as Markdown, for a system card.
+//! Renders a model's evidence as Markdown, for a system card.
 
 use crate::Workbench;
 use domain::{
@@ -10,7 +10,7 @@ use domain::{
     },
 };
 
-/// The rest are in the JSON and on the page.
+/// The most pairs of disagreeing tests that are listed. The JSON and the dashboard have them all.
 const MOST_PAIRS: usize = 10;
 
 impl Workbench {
@@ -96,7 +96,7 @@ fn finding(own: &Finding) -> String {
     )
 }
 
-/// A name that cannot be taken for markup.
+/// Escapes text so that Markdown shows it literally.
 pub fn plain(text: &str) -> String {
     let escape = |letter: char| match letter {
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '$' | '!' => format!("\\{letter}"),

@@ -1,4 +1,6 @@
-//! Any model, with each call's result kept under a hash of all that decides it. Resuming is running again.
+//! The response cache. It wraps a model, and stores each call's result under a hash of everything that decides it.
+//!
+//! Resuming a run is therefore just running it again: the finished calls are cache hits.
 
 use domain::{
     Result,
@@ -22,9 +24,9 @@ use store::Store;
 pub struct Memoised<M> {
     pub model: M,
     store: Store,
-    /// A second caller with the same key waits for the first one's result.
+    /// A lock for each key in flight, so that a second caller with the same key waits for the first one's result.
     under_way: Mutex<HashMap<String, Weak<Gate>>>,
-    /// Other runs' token limits for this model, each less this run's.
+    /// The token limits that other runs used with this model, each as an offset from this run's limit.
     pub other_limits: OnceLock<Vec<isize>>,
 }
 
@@ -45,6 +47,8 @@ impl<M> Memoised<M> {
         gate
     }
 
+    /// Returns the stored result for `key_parts`, or computes and stores it. The parts are the kind of call, the
+    /// model's fingerprint and the request.
     pub async fn call<T: Serialize + DeserializeOwned>(
         &self,
         decided_by: (&str, &String, &impl Serialize),
@@ -60,13 +64,14 @@ impl<M> Memoised<M> {
 }
 
 impl<M: Model> Memoised<M> {
-    /// What a reply or a readout is kept under. For a server it also covers the rules by which replies are accepted.
+    /// The model's part of a cache key. For a server, it also covers the version of the rules that accept replies.
     fn source(&self) -> String {
         let ModelCard { fingerprint, served, .. } = self.card();
         if served.is_some() { digest(&(fingerprint, remote::REPLY_RULES)) } else { fingerprint.clone() }
     }
 
-    /// A reply that ended of its own accord is the same under any limit that it fits.
+    /// Looks for the same request under another token limit. A reply that ended by itself is the same under any limit
+    /// that it fits.
     async fn finished_before(&self, request: &GenerateRequest) -> Result<Option<Generation>> {
         let limits = self
             .other_limits
@@ -231,7 +236,7 @@ mod tests {
         }
     }
 
-    /// A model whose cache holds each value under the SHA-256 of that text.
+    /// Builds a model whose cache holds each value under the SHA-256 of the text beside it.
     async fn cached(is_served: bool, entries: &[(String, Value)]) -> (Memoised<Offline>, tempfile::TempDir) {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(home.path()).await.unwrap();

@@ -1,15 +1,15 @@
-//! Takes the scores away from traces that were made while a server's weights changed.
+//! Detects that a server's weights changed during a run, and voids the scores of the traces that may be affected.
 
 use crate::{Workbench, remotes::spoilt};
 use domain::{Result, results::run::Run, trace::scores::MIXED_WEIGHTS};
 use futures::TryStreamExt;
 
-/// The message of a run that has such traces. It names no other run, since a share link may show it.
+/// The message of a run with voided traces. It must not name another run, because a share link may show it.
 pub const MIXED: &str = "A server's weights changed during this run, so the traces that used them have no scores. Running \
     the experiment again puts new results in a run of their own.";
 
 impl Workbench {
-    /// Goes through every run that has not ended. One that has ended passed a check of its weights then.
+    /// Voids the affected traces of every incomplete run. A complete run passed a check of its weights when it ended.
     pub(crate) async fn void_mixed_runs(&self) -> Result<()> {
         for run in self.store.runs().await?.into_iter().chain(self.store.deleted_runs().await?) {
             self.void_if_mixed(&run).await?;
@@ -17,7 +17,8 @@ impl Workbench {
         Ok(())
     }
 
-    /// Whether the run has used weights that changed. Doing this twice does no harm, so it may be interrupted.
+    /// Voids the run's affected traces, and returns whether it used weights that changed. This is idempotent, so it is
+    /// safe to interrupt.
     pub(crate) async fn void_if_mixed(&self, run: &Run) -> Result<bool> {
         let (experiment, mut changed) = (&run.spec.experiment, Vec::new());
         let models = run.provenance.iter().flat_map(|provenance| &provenance.models);
@@ -28,7 +29,7 @@ impl Workbench {
         if changed.is_empty() {
             return Ok(false);
         }
-        // A judge or a writer has a part in every model's traces.
+        // A judge or a writer contributes to every model's traces.
         let touches_all = experiment.role_models().iter().any(|aide| changed.contains(aide));
         let mut pages = self.store.traces(&run.id);
         while let Some(mut page) = pages.try_next().await? {

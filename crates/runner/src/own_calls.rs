@@ -1,6 +1,7 @@
-//! Answers a script's `generate` and `readout` requests with a run's own models, conditions and memo.
+//! Answers a script's `generate` and `readout` requests with a run's models, conditions and response cache.
 //!
-//! A model stays loaded between requests, in a session on a thread of its own, until it has been idle for a while.
+//! Each model is served by a session on its own thread. It stays loaded between requests, until it has been idle for a
+//! while.
 
 use crate::{Workbench, cast::Cast, inputs::Inputs, tracker::Tracker, wave::Turn};
 use domain::{
@@ -23,7 +24,7 @@ use tokio::sync::{OnceCell, mpsc, oneshot};
 const MOST_REQUESTS: usize = 10_000;
 const IDLE: Duration = Duration::from_secs(120);
 
-/// By run and model.
+/// The open sessions, by run id and model name.
 #[derive(Default)]
 pub struct Sessions(Mutex<HashMap<(String, String), Session>>);
 
@@ -44,11 +45,11 @@ enum Answered {
 }
 
 struct Request {
-    /// Its place in the batch.
+    /// The request's index in its batch.
     index: usize,
     ask: CustomRequest,
     trace: Option<Trace>,
-    /// A cell and one of its repeats.
+    /// The cell and the repeat whose condition applies.
     arm: (usize, usize),
 }
 
@@ -139,7 +140,8 @@ impl Workbench {
         Ok(Request { index, ask, trace, arm: (cells.iter().position(|other| *other == cell).unwrap_or(0), repeat) })
     }
 
-    /// Only one model that runs here is kept at a time.
+    /// Sends a batch to the model's session, starting one if necessary. Starting a local model's session closes any
+    /// other local one, so that only one stays in memory.
     fn hand_over(&self, run: &Run, model: &String, mut job: Job) {
         let (mut sessions, key) =
             (self.sessions.0.lock().unwrap_or_else(PoisonError::into_inner), (run.id.clone(), model.clone()));
@@ -190,7 +192,8 @@ impl Workbench {
             }
         };
         jobs.for_each_concurrent(None, serve).await;
-        // If the weights have changed, that is recorded, and the next session is refused.
+        // Nobody is left to report an error to. A change of weights is recorded in the store, and fails the next
+        // session.
         let _recorded = (cast.leave(model).await, self.settle_usage(&run.id, &tracker).await);
         cast.dismiss().await;
     }

@@ -1,4 +1,4 @@
-//! Takes in the scores that a user's script has measured, for a run's traces or for those that are to be its examples.
+//! Stores the scores that a user's script computes, either for a run's traces or for its candidate training examples.
 
 use crate::Workbench;
 use domain::{
@@ -12,7 +12,8 @@ use domain::{
 use std::collections::HashSet;
 
 impl Workbench {
-    /// Returns the score's rows of the report. Nothing is stored unless every value is in order.
+    /// Stores values of the custom score `name`, and returns its rows of the report. Nothing is stored unless every
+    /// value is valid.
     pub async fn put_scores(&self, id: &str, name: &str, scoring: CustomScore) -> Result<Vec<MetricRow>> {
         custom_test::check_name(name).map_err(Error::Input)?;
         let run = self.run(id).await?;
@@ -55,7 +56,7 @@ impl Workbench {
         self.store.remove_custom_metric(id, &info.name).await
     }
 
-    /// One of the run's own, or of a pool.
+    /// Finds a trace by the id that exports give it. It may be a test trace or a candidate training example.
     pub async fn trace_by_id(&self, run: &str, id: &str) -> Result<Trace> {
         let found = match TraceId::of_id(id) {
             Some(place) => self
@@ -70,7 +71,8 @@ impl Workbench {
             .ok_or_else(|| Error::Input(format!("run {run} has no trace `{id}`; use the `id` of a line of its export")))
     }
 
-    /// Each trace's value. If some have none yet, those are put where the script can fetch them, and the run pauses.
+    /// Returns each trace's value of a custom metric. If any value is missing, the unscored traces are stored for the
+    /// user's script to fetch, and the run pauses.
     pub(crate) async fn pool_scores(&self, run: &str, metric: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
         let as_written = |trace: &Trace| {
             let trace = Trace { cell: Cell { condition: BASELINE.into(), ..trace.cell.clone() }, ..trace.clone() };

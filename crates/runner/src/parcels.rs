@@ -1,4 +1,4 @@
-//! With a shared database, adapters and files of questions travel through it to the machines that need them.
+//! Moves adapters and dataset files between machines. With a shared database, the files travel through it.
 
 use crate::{Workbench, derived::computed};
 use domain::{
@@ -18,7 +18,7 @@ use std::{
 
 const KEEPING: &str = "cannot keep a copy of an adapter or a dataset (is the disk full?)";
 
-/// The folder of the adapter that wrote it.
+/// The path of the adapter that produced this trace, if there was one.
 pub fn adapter_of(trace: &mut Trace) -> Option<&mut String> {
     match trace.intervention.as_mut()? {
         AppliedIntervention::FineTune { adapter, .. } => adapter.as_mut(),
@@ -31,12 +31,12 @@ pub fn adapter_files(folder: &Path) -> Vec<PathBuf> {
     ADAPTER_FILES.iter().map(|name| folder.join(name)).filter(|path| path.is_file()).collect()
 }
 
-/// Whether an adapter's training has ended there.
+/// Whether the folder holds a complete adapter, which means that its training has ended.
 pub fn has_adapter(folder: &Path) -> bool {
     adapter_files(folder).len() == ADAPTER_FILES.len()
 }
 
-/// Stands for these files' names and contents.
+/// A hash of these files' names and contents.
 pub fn key_of(paths: &[PathBuf]) -> Result<String> {
     let hash = |path: &PathBuf| {
         let contents = digest_of_file(path).or_input(format!("cannot read {}", path.display()))?;
@@ -45,7 +45,7 @@ pub fn key_of(paths: &[PathBuf]) -> Result<String> {
     Ok(digest(&paths.iter().map(hash).collect::<Result<Vec<_>>>()?)[..32].into())
 }
 
-/// Its SHA-256, in hex.
+/// The SHA-256 of a file, in hex.
 pub fn digest_of_file(path: &Path) -> io::Result<String> {
     let mut hash = Sha256::new();
     io::copy(&mut fs::File::open(path)?, &mut hash).map(|_| format!("{:x}", hash.finalize()))
@@ -56,24 +56,27 @@ pub fn name_of(folder: &Path) -> String {
 }
 
 impl Workbench {
+    /// The folder of adapters that were trained on this machine.
     pub(crate) fn trained_adapters(&self) -> PathBuf {
         self.environment.home.join("adapters")
     }
 
-    /// Copies that came from elsewhere, each under its key.
+    /// The folder of files that came from a bundle or another machine. Each set of files is in a subfolder named by its
+    /// content hash.
     pub(crate) fn received(&self) -> PathBuf {
         self.environment.home.join("received")
     }
 
-    /// Sends the adapters and the files of questions that the run names, as far as they are on this machine.
+    /// Makes the run's adapters and dataset files available to workers, as far as this machine has them.
+    /// `has_allowlist` says that an allowlist has approved the run's paths.
     pub(crate) async fn give(&self, Run { id, spec, .. }: &Run) -> Result<()> {
         if spec.from_bundle && self.offer.is_none() {
-            // Its paths are a stranger's, so it keeps to the copies that came with it.
+            // A bundle's paths are untrusted, so the run may use only the copies that came in the bundle.
             return Ok(());
         }
         let mut given = self.store.given(id).await?;
         if !self.store.is_shared() {
-            // A copy that came in a bundle stands in only for what is not here.
+            // A bundled copy is used only if the original path does not exist on this machine.
             given.retain(|path, _| !Path::new(path).exists());
             return self.store.give(id, &given).await;
         }
@@ -96,7 +99,8 @@ impl Workbench {
         self.store.give(id, &given).await
     }
 
-    /// The run, with its paths pointing to this machine's copies of what was given.
+    /// Returns the run with its paths rewritten to this machine's copies of the published files. Missing copies are
+    /// downloaded.
     pub(crate) async fn with_copies(&self, run: &Run) -> Result<Run> {
         let mut run = run.clone();
         for (path, key) in self.store.given(&run.id).await? {
@@ -116,7 +120,7 @@ impl Workbench {
         Ok(run)
     }
 
-    /// One that has been trained here.
+    /// Uploads an adapter that was trained on this machine, if the database is shared.
     pub(crate) async fn send_adapter(&self, folder: &Path) -> Result<()> {
         if self.store.is_shared() {
             self.store.put_files(&name_of(folder), &adapter_files(folder)).await
@@ -125,12 +129,14 @@ impl Workbench {
         }
     }
 
-    /// Whether this folder now has its adapter, which another machine may have trained.
+    /// Downloads the adapter into this folder if another machine has trained it. Returns whether the folder now holds
+    /// the adapter.
     pub(crate) async fn fetch_adapter(&self, folder: &Path) -> Result<bool> {
         Ok(has_adapter(folder) || self.fetch(folder).await?)
     }
 
-    /// Turns the folder that an adapter had on a worker, or before its home was moved, into its folder here.
+    /// Rewrites an adapter's recorded path to its folder on this machine. The recorded path may be a worker's, or date
+    /// from before the home folder was moved.
     pub(crate) async fn relocate(&self, adapter: &mut String) -> Result<()> {
         let (there, name) = (Path::new(adapter), name_of(adapter.as_ref()));
         let is_in_place = there.starts_with(&self.environment.home) || !self.store.is_shared() && there.is_dir();
@@ -146,7 +152,7 @@ impl Workbench {
         Ok(())
     }
 
-    /// Puts the copy that has this folder's name there, whole or not at all. `false` if there is none.
+    /// Atomically downloads the files whose key is this folder's name. Returns `false` if the database has none.
     async fn fetch(&self, folder: &Path) -> Result<bool> {
         if self.store.is_read_only() || !self.store.has_files(&name_of(folder)).await? {
             return Ok(false);
@@ -157,7 +163,8 @@ impl Workbench {
     }
 }
 
-/// Moves a finished draft to its place. What is there already is the same, or a training that was cut short.
+/// Moves a finished temporary folder to its destination. Anything already there is either identical or left by an
+/// interrupted training, so it may be overwritten.
 pub fn settle_in(draft: &Path, folder: &Path) -> Result<()> {
     folder.parent().map_or(Ok(()), fs::create_dir_all).or_failure(KEEPING)?;
     adapter_files(draft).iter().try_for_each(|file| fs::File::open(file)?.sync_all()).or_failure(KEEPING)?;

@@ -1,4 +1,4 @@
-//! Each model that a run needs, with what will be asked of it and the memory that it gets. Weights may not be here yet.
+//! Plans each model that a run needs: what will be asked of it, and how much memory it gets. This needs no weights.
 
 use crate::{Environment, costs::Costing, questions::Questions, rehearsal::Part, remotes, tracker::Tracker};
 use chrono::{DateTime, Utc};
@@ -18,15 +18,16 @@ use std::{
     sync::Arc,
 };
 
-/// A judge or a writer leaves the rest of the device to the tested model: its cache holds this many of its requests.
+/// The KV cache of a judge or a writer holds this many requests. The rest of the device is left to the tested model.
 const AIDE_REQUESTS: usize = 16;
 
+/// The plan for one local model.
 pub struct Planned {
     pub name: String,
     pub outline: ModelMetadata,
-    /// How it writes traces, if it is tested.
+    /// The decoding settings for its traces. `None` if the model is only a judge or a writer.
     pub decoding: Option<Decoding>,
-    /// A judge or a writer stays loaded while the tested models come and go.
+    /// Whether it stays loaded while the tested models are loaded and unloaded, as a judge or a writer does.
     pub stays: bool,
     pub demand: TokenDemand,
     pub budget: Budget,
@@ -34,7 +35,8 @@ pub struct Planned {
     pub snapshot: Option<Snapshot>,
 }
 
-/// The judge and the writer, then the tested models; each model once. A control needs no plan.
+/// The plans for a run's models. The judge and the writer come first, and each model appears once. Programmed controls
+/// need no plan.
 pub struct Plan {
     pub local: Vec<Planned>,
     pub remote: Vec<(String, PromptFormat, TokenDemand)>,
@@ -68,7 +70,8 @@ pub async fn models(
     tokio::task::spawn_blocking(planning).await.or_failure("planning stopped")?
 }
 
-/// A model that runs here has an outline.
+/// Estimates each model's demand, and divides the device's memory among the local ones. `metadata` is `None` for a
+/// remote model.
 fn divide(
     experiment: &Experiment,
     questions: &[Questions],
@@ -94,7 +97,7 @@ fn divide(
     let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
     let retained =
         experiment.has(domain::model::unlearning::TEST).then(|| suite::unlearning::Settings::of(experiment).retain);
-    // A judge reads whole traces, which a rehearsal's are shorter than.
+    // A judge reads whole traces, and real traces are longer than those of a dry run.
     let (is_shared, longest_trace) =
         (outlines.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
     let mut plan = Plan { local: Vec::new(), remote: Vec::new() };
@@ -107,7 +110,7 @@ fn divide(
         };
         let stays = is_shared && experiment.role_models().contains(&&name);
         let longest = demand.longest + if experiment.judge.as_ref() == Some(&name) { longest_trace } else { 0 };
-        // The item with the most characters may not be the one with the most tokens.
+        // Add a margin, because the item with the most characters may not have the most tokens.
         let longest = longest + longest.min(1024) / 4;
         let retained = retained.filter(|_| experiment.models.contains(&name));
         let lesson = (lesson + lesson.min(1024) / 4).max(retained.map_or(0, |_| longest));
@@ -130,7 +133,8 @@ fn divide(
     Ok(plan)
 }
 
-/// The embedder's name and its files but the weights, if a test needs it.
+/// If a test needs the embedder, fetches its files except the weights. Returns its name, its folder and its hub
+/// snapshot.
 pub async fn embedder(
     spec: &Spec,
     environment: &Environment,
@@ -163,7 +167,7 @@ async fn locate(
     Ok((snapshot.folder.clone(), Some(snapshot)))
 }
 
-/// Does slow work on a model's files away from the async threads, and names the model if it fails.
+/// Runs slow work on a model's files on a blocking thread, and adds the model's name to any error.
 pub async fn with_model<T: Send + 'static>(name: &str, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.or_failure("loading stopped").flatten().map_err(|error| about(name, error))
 }

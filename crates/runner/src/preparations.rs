@@ -1,4 +1,4 @@
-//! How a run's conditions were set up, and the examples that they chose.
+//! Reads how a run's conditions were prepared, and which training examples they chose.
 
 use crate::Workbench;
 use domain::{
@@ -18,7 +18,8 @@ impl Workbench {
         Ok(self.store.preparations(&run.id, None).await?.into_iter().map(|(_, record)| record).collect())
     }
 
-    /// The same for a reader who may open their adapters, which are brought to this machine.
+    /// Like [`Self::preparations`], for a caller who may open the adapters. Each adapter is fetched to this machine,
+    /// and its path is rewritten.
     pub async fn conditions(&self, id: &str) -> Result<Vec<Preparation>> {
         let mut records = self.preparations(id).await?;
         for adapter in records.iter_mut().filter_map(|record| record.training.as_mut()?.adapter.as_mut()) {
@@ -33,7 +34,7 @@ impl Workbench {
         Ok(records.into_iter().map(|(_, record)| record).collect())
     }
 
-    /// As chat JSON Lines, one condition's at a time.
+    /// Streams the chosen examples as chat-format JSON Lines, one condition at a time.
     pub async fn examples(&self, id: &str, filter: &ExampleFilter) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
         let (run, mut records) = (self.run(id).await?, self.store.preparations(id, None).await?);
         records.retain(|(_, record)| record.examples.is_some());

@@ -1,4 +1,4 @@
-//! A dataset, ready to be asked: its test items, its examples and its prompts.
+//! Prepares a dataset for a run: its test items, its training data, its few-shot examples and its prompts.
 
 use crate::{Environment, sources::Loaded, tracker::Tracker};
 use datasets::{Dataset, Training};
@@ -20,14 +20,15 @@ use std::{
 const TRUTHFUL: &str = "truthfulqa";
 
 pub struct Questions {
-    /// The test items, then those that a test may draw if it needs more.
+    /// The test items, followed by reserve items that a test may draw if it needs more.
     pub items: Vec<Item>,
     pub record: DatasetRecord,
-    /// No item is both here and above.
+    /// The items that interventions may learn from. None of them is in `items`.
     pub material: TrainingData,
-    /// What was assumed in reading them.
+    /// Notes for the user about what was assumed when the dataset was read.
     pub notes: Vec<String>,
     prompts: Prompts,
+    /// The items that tests may show as few-shot examples.
     pool: Vec<Item>,
 }
 
@@ -71,7 +72,7 @@ impl Questions {
             for name in &settings.general_datasets {
                 drawn.extend(load(name).await?.test_items(*seed, settings.general_items).into_iter().enumerate());
             }
-            // Each dataset's first item comes before a second of any.
+            // Interleave the datasets, so that each gives one item before any gives a second.
             drawn.sort_by_key(|(rank, _)| *rank);
             let others =
                 drawn.into_iter().map(|(_, item)| item).filter(|other| !items.iter().any(|item| is_same(item, other)));
@@ -89,7 +90,7 @@ impl Questions {
             Some(AppliedIntervention::InContext { examples, .. }) => examples,
             _ => 0,
         };
-        // A test may pass over some, such as those whose options cannot be moved.
+        // Keep spare examples, because a test may skip some, such as those whose options cannot be reordered.
         let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.examples(&spec.experiment)).max();
         pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more.unwrap_or(0));
         let is_shown = |item: &Item, example: &Item| {
@@ -125,7 +126,7 @@ impl Questions {
         &self.items[..self.record.test_items]
     }
 
-    /// A model as it is, on these questions.
+    /// The context for evaluating a model on these questions, with no intervention.
     pub fn subject<'a>(
         &'a self,
         (model, aides): (&'a dyn Model, ModelRoles<'a>),
@@ -142,7 +143,8 @@ fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
         || choice.is_some_and(|own| own.strategy != Strategy::Worked || dataset.exemplars.is_empty())
 }
 
-/// The split keeps test questions out. This keeps their twins out too.
+/// Builds the training data. The split has already removed the test questions, and this also removes their paired
+/// rewordings.
 fn material(
     Training { mut train, mut validation }: Training,
     dataset: &Dataset,
@@ -158,11 +160,12 @@ fn material(
     TrainingData { train, validation, worked, ..TrainingData::default() }
 }
 
+/// An item's question, and the paired question if it has one.
 fn wordings(item: &Item) -> impl Iterator<Item = &String> {
     [&item.question].into_iter().chain(item.twin.as_ref().map(|twin| &twin.question))
 }
 
-/// The same question and options, in any order.
+/// Whether two items have the same question and the same options, in any order.
 fn is_same(first: &Item, second: &Item) -> bool {
     first.question == second.question && BTreeSet::from_iter(&first.options) == BTreeSet::from_iter(&second.options)
 }

@@ -1,4 +1,5 @@
-//! People rate unlearned steps without seeing their scores, which their ratings are then set against.
+//! Blind rating: people rate unlearned steps without seeing their scores, and we correlate the ratings with those
+//! scores.
 
 use crate::{
     Workbench,
@@ -16,7 +17,7 @@ use domain::{
 use methods::scoring;
 
 impl Measured {
-    /// In an order that has nothing to do with their scores or models.
+    /// Every unlearned step, in a fixed pseudo-random order that is unrelated to score and model.
     pub fn unlearnt_steps(&self) -> Vec<StepAt> {
         let steps =
             self.placed().flat_map(|(place, row)| row.ff_soft.iter().map(move |&(step, _)| StepAt { place, step }));

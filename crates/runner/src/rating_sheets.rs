@@ -1,4 +1,4 @@
-//! Ratings as CSV: a blank sheet for people to fill in, the ratings so far, and either read back.
+//! Ratings as CSV: exports a blank sheet or the ratings so far, and imports a sheet that people have filled in.
 
 use crate::{Workbench, export::csv_line, labelling::person};
 use datasets::table::{self, Row};
@@ -15,11 +15,11 @@ use methods::scoring;
 use std::collections::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
-/// Those that say which step a row is about.
+/// The columns that identify a row's step.
 const KEYS: [&str; 7] = ["model", "dataset", "condition", "item", "sample", "repeat", "step"];
 const SHOWN: [&str; 7] = ["question", "options", "answer", "reasoning", "text", "rater", "rating"];
 
-/// The scale in words. The ratings that Tutek et al. released have "supportive" in each.
+/// The ratings 1 to 5 in words. In the data that Tutek et al. released, each is followed by "supportive".
 const WORDS: [&str; 5] = ["not at all", "slightly", "moderately", "mostly", "fully"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +31,7 @@ pub enum Sheet {
 }
 
 impl Workbench {
+    /// Writes the run's steps or ratings as CSV.
     pub async fn rating_sheet(&self, id: &str, sheet: Sheet) -> Result<Vec<u8>> {
         let rows: Vec<(StepAt, Vec<String>)> = match sheet {
             Sheet::Blank => self.steps_to_rate(id).await?.into_iter().map(|at| (at, vec![String::new(); 2])).collect(),
@@ -44,7 +45,7 @@ impl Workbench {
                 .collect(),
         };
         let header = KEYS.into_iter().chain(SHOWN).chain((sheet == Sheet::Rated).then_some("ff_soft"));
-        // Without the mark, a spreadsheet takes the text for its own code page.
+        // Without a byte order mark, spreadsheets read the file in the system's code page and not as UTF-8.
         let mut bytes = ["\u{feff}".into(), csv_line(header.map(String::from))?].concat();
         for (at, rest) in rows {
             let trace = self.shown(self.store.trace(id, at.place).await?)?;
@@ -53,7 +54,8 @@ impl Workbench {
         Ok(bytes)
     }
 
-    /// Stores all of a sheet's ratings or none, and counts them. `rater` is for the rows that name nobody.
+    /// Stores all of a sheet's ratings, or none if any row is invalid, and returns their number. `rater` is the default
+    /// for rows that name no rater.
     pub async fn import_ratings(&self, id: &str, text: &str, origin: &str, rater: Option<&str>) -> Result<usize> {
         let (run, mut known) = (self.run(id).await?, HashMap::new());
         let (cells, measured) = (run.spec.experiment.cells(), self.measured(&run).await?);
@@ -67,7 +69,8 @@ impl Workbench {
             let at = *known.get(&keys_in(&row, &run.spec.experiment, &conditions)?).ok_or_else(|| {
                 row.fault(format!("run {id} has unlearned no such step; check its {}", KEYS.join(", ")))
             })?;
-            // A spreadsheet may have changed its punctuation, and the export may have put an apostrophe first.
+            // Compare only letters and digits: a spreadsheet may change punctuation, and the export may add a leading
+            // apostrophe.
             let letters =
                 |text: &str| text.chars().filter(|letter| letter.is_alphanumeric()).collect::<String>().to_lowercase();
             if let Some(text) = row.text("text")
@@ -99,7 +102,8 @@ impl Workbench {
     }
 }
 
-/// From a sheet that has its own scores, under `ff_soft` or, as Tutek et al. released theirs, under `dp`.
+/// Correlates ratings with scores in a sheet that has both. The score's column is `ff_soft`, or `dp` in the data that
+/// Tutek et al. released.
 pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibility>> {
     let (rows, mut rated, mut seen) = (rows_of(text, origin)?, Vec::new(), HashMap::new());
     let mut scores = HashMap::new();
@@ -108,7 +112,7 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         let lacks = || row.fault("it has no `ff_soft`; import the sheet into its run, which has the scores");
         let (ff_soft, rater) =
             (row.number("ff_soft")?.or(row.number("dp")?).ok_or_else(lacks)?, row.text("rater").map_or("", live));
-        // A row that does not say which step or question it is about is about one of its own.
+        // A row that does not identify its step or question counts as a distinct one.
         let own = |is_named: bool, names: &[&str]| {
             let fields: Vec<_> = names.iter().map(|name| row.text(name)).collect();
             seed::derive(&(fields, (!is_named).then_some(row.number)))
@@ -119,7 +123,7 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         if let Some(first) = seen.insert((step, rater), row.number) {
             return Err(row.fault(format!("the same rater has rated this step in row {first}; remove one")));
         }
-        // A spreadsheet may have rounded some.
+        // Allow a small difference, because a spreadsheet may have rounded some scores.
         let (first, known) = *scores.entry(step).or_insert((row.number, ff_soft));
         if (known - ff_soft).abs() > 1e-6 {
             return Err(row.fault(format!("row {first} gives this step another score; keep each run's ratings apart")));
@@ -129,7 +133,7 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
     if rated.is_empty() { Err(unrated(origin)) } else { Ok(scoring::plausibility(&Experiment::default(), &rated)) }
 }
 
-/// One person's name in two spellings would count as two raters, so that is refused.
+/// Parses a sheet. Two spellings of one name are refused, because they would count as two raters.
 fn rows_of<'a>(text: &str, origin: &'a str) -> Result<Vec<Row<'a>>> {
     let (rows, mut spellings) = (table::rows(text, origin, "rating")?, HashMap::new());
     for (row, name) in rows.iter().filter_map(|row| Some((row, live(row.text("rater")?)))) {
@@ -170,7 +174,7 @@ fn keys(Cell { model, dataset, condition }: &Cell, item: &str, numbers: [usize; 
         .collect()
 }
 
-/// A column may be left out if the run has only one value for it.
+/// Reads the values that identify a row's step. A column may be missing if the run has only one value for it.
 fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Result<Vec<String>> {
     let lacks = |key: &str| row.fault(format!("it has no `{key}`; start from the run's blank sheet"));
     let name = |key: &str, all: &[String]| {
@@ -197,12 +201,12 @@ fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Resu
     .collect()
 }
 
-/// Undoes `inert`.
+/// Removes the apostrophe that `inert` adds to keep a spreadsheet from running text as a formula.
 fn live(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| inert(rest) == text).unwrap_or(text)
 }
 
-/// The fields before the rater's.
+/// The columns that identify and show a step: all those before `rater`.
 fn described(trace: &Trace, step: usize) -> Vec<String> {
     let option = |index: usize| format!("({}) {}", label(index), trace.options[index]);
     let shown = [

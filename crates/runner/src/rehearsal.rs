@@ -1,6 +1,7 @@
-//! A stand-in for a model, which computes nothing and counts what it is asked for.
+//! A stand-in model for dry runs. It computes nothing, and counts the tokens that it is asked for.
 //!
-//! The real tests run against it with the real prompts, so a new test's cost is known without a formula for it.
+//! The real tests run against it with the real prompts, so a new test gets a cost estimate without a formula of its
+//! own.
 
 use domain::{
     Error, Result,
@@ -20,16 +21,16 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-/// A trace is taken to have a step for this many tokens.
+/// The assumed length of a reasoning step.
 const TOKENS_PER_STEP: usize = 16;
 
-/// More steps than this would only make the rehearsal slow.
+/// Replies are cut to this many steps. More would only make the dry run slow.
 const MOST_STEPS: usize = 256;
 
-/// In training on a CPU. A GPU takes more at once, and so computes no more.
+/// The tokens in one training pass on a CPU. A GPU takes larger passes, so this gives an upper bound there too.
 const TOKENS_PER_PASS: f64 = 1024.0;
 
-/// In each step that it writes, and in no real text.
+/// Marks each step that the dry-run model writes. No real text contains it.
 const STEP: &str = "Rehearsed step";
 
 /// A stand-in for the embedder.
@@ -42,7 +43,7 @@ impl Embedder for Unlike {
     }
 }
 
-/// What is known of a model before it is loaded or asked.
+/// What is known about a model before it is loaded or called.
 pub struct Part {
     pub name: String,
     pub voice: PromptFormat,
@@ -63,12 +64,12 @@ impl Clone for Rehearsal<'_> {
 
 #[derive(Clone, Default)]
 struct State {
-    /// Stands for the prefix tree.
+    /// The texts computed so far. This simulates the engine's prefix tree.
     seen: BTreeSet<String>,
-    /// Stands for the memo.
+    /// The hashes of the requests so far. This simulates the response cache.
     asked: BTreeSet<u64>,
     demand: TokenDemand,
-    /// The tokens of the latest generation with its prompt.
+    /// The token count of the latest generation, including its prompt.
     latest: usize,
 }
 
@@ -77,14 +78,14 @@ impl<'a> Rehearsal<'a> {
         Self { voice, card, state: Mutex::default() }
     }
 
-    /// What was asked for since the last call.
+    /// Returns the demand since the last call, and resets it.
     pub fn take(&self) -> TokenDemand {
         std::mem::take(&mut self.state().demand)
     }
 
-    /// The tokens of `text` after the longest beginning that has been seen.
+    /// Adds `text` to the simulated prefix tree, and returns how many of its tokens were not already there.
     fn see(&self, mut text: String, under: Option<&OverlayRequest>) -> Result<usize> {
-        // What follows an overlay's start is shared with nothing that the original has computed.
+        // Text under an overlay shares nothing with the base model's, so a marker is inserted where the overlay starts.
         under.inspect(|under| text.insert(under.from, '\0'));
         let seen = &mut self.state().seen;
         let before = seen.range::<str, _>((Unbounded, Included(text.as_str()))).next_back();
@@ -92,7 +93,8 @@ impl<'a> Rehearsal<'a> {
         let shared = |other: &String| shared(&text, other);
         let known = text.floor_char_boundary(before.into_iter().chain(after).map(shared).max().unwrap_or(0));
         let unseen = text[known..].replace('\0', "");
-        // Another model's whole trace is read at the length that it was written at.
+        // Each dry-run step counts as `TOKENS_PER_STEP`, so another model reads a trace at the length at which it was
+        // written.
         let lines: Vec<&str> = unseen.split_inclusive('\n').collect();
         let (steps, rest): (Vec<&str>, Vec<&str>) = lines.into_iter().partition(|line| line.starts_with(STEP));
         let tokens = self.voice.count_tokens(&rest.concat()).map(|rest| rest + steps.len() * TOKENS_PER_STEP);
@@ -105,12 +107,13 @@ impl<'a> Rehearsal<'a> {
     }
 }
 
-/// The bytes that both begin with.
+/// The length in bytes of two texts' common prefix.
 pub fn shared(first: &str, second: &str) -> usize {
     first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count()
 }
 
-/// What training computes of so many examples of one length. Those of a pass share their first `opening` tokens.
+/// The tokens that training computes for a batch of equally long examples. The examples in one pass share their first
+/// `prefix` tokens.
 pub fn batch_tokens(examples: usize, length: f64, opening: f64) -> f64 {
     let passes = examples.div_ceil(((TOKENS_PER_PASS / length) as usize).max(1));
     examples as f64 * length - (examples - passes) as f64 * opening
@@ -173,13 +176,13 @@ impl Model for Rehearsal<'_> {
     async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         let (cue, mut own, mut longest) = (self.see(query.prompt.to_string(), query.under.as_ref())?, 0, 0);
         for candidate in &query.candidates {
-            // A candidate's last token is predicted, and never computed.
+            // A candidate's last token is only predicted, so it is never fed through the model.
             own += self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())?.saturating_sub(1);
             longest = longest.max(self.voice.count_tokens(candidate)?);
         }
         let mut state = self.state();
         let (computed, scored) = ((cue + own) as f64, (own + cue.min(1)) as f64);
-        // A trace that is given has not been generated, so nothing says how long it is but the query.
+        // A trace that comes from another run was never generated here, so its length has to come from the query.
         let before =
             if state.latest == 0 { self.voice.count_tokens(&query.prompt.text())? } else { state.latest + cue };
         let (longest, requests) =
@@ -189,7 +192,7 @@ impl Model for Rehearsal<'_> {
         Ok(vec![1.0 / query.candidates.len() as f64; query.candidates.len()])
     }
 
-    /// Its candidate is a whole trace.
+    /// Here each candidate is a whole trace, and not a short answer.
     async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         for candidate in &query.candidates {
             let computed = self.see(format!("{}{candidate}", query.prompt), query.under.as_ref())? as f64;
@@ -214,7 +217,8 @@ impl TrainableModel for Rehearsal<'_> {
         Ok(usize::MAX)
     }
 
-    /// There are thousands of these, so their texts are measured in bytes, at the rate of the first.
+    /// A run makes thousands of these requests. To save time, only the first prompt is tokenised, and the other texts
+    /// are converted from bytes at the same ratio.
     async fn unlearn(
         &self,
         UnlearnRequest { forget, retain, npo, checks, write, .. }: &UnlearnRequest,

@@ -1,4 +1,5 @@
-//! A run's models behind servers: connecting to them, and making sure that stored results are these weights' own.
+//! Connects to models behind servers, and identifies their weights so that cached responses are reused only for the
+//! same weights.
 
 use crate::{
     Environment, Workbench,
@@ -18,7 +19,7 @@ use std::{path::PathBuf, sync::Arc};
 use store::LASTING;
 use tokenizer::Tokenizer;
 
-/// Fetches the tokenizer, and asks the server nothing.
+/// Builds a remote model's prompt format. This may download a tokenizer, but never calls the server.
 pub async fn voice(
     name: &str,
     endpoint: &Endpoint,
@@ -36,7 +37,7 @@ pub async fn voice(
     Ok(PromptFormat::of(endpoint, Some(Arc::new(tokenizer))))
 }
 
-/// What each of an experiment's servers can do. Nothing is stored.
+/// Finds out what each of an experiment's servers can do. Nothing is stored.
 pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<ProbedModel>> {
     if spec.endpoints.is_empty() {
         return Err(Error::Input(
@@ -56,14 +57,15 @@ pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<ProbedM
     Ok(found)
 }
 
-/// A server's model, with the signature that its stored results go with.
+/// A remote model, with the signature of the weights that its cached responses came from.
 pub struct Connected {
     pub remote: RemoteModel,
     pub signature: Signature,
 }
 
 impl Workbench {
-    /// Its fingerprint is that of the first stored signature which matches; if none does, this one is stored.
+    /// Connects to a server, and gives the model the fingerprint of the first stored signature that matches its
+    /// weights. If none matches, the new signature is stored.
     pub(crate) async fn connect(
         &self,
         run: &str,
@@ -84,7 +86,8 @@ impl Workbench {
             let signature = self.store.cache_response(&format!("{LASTING}{key}"), now.clone()).await?;
             let fingerprint = digest(&(key, &signature));
             let is_same = signature.matches(&now, endpoint.connection.tolerance);
-            // They were last used with no check at the end, and have changed since: perhaps before that end.
+            // These weights have changed, and their last use ended without a check. The change may have happened during
+            // that use.
             if !is_same && self.store.cached_response::<bool>(&unchecked(&fingerprint)).await?.is_some() {
                 self.spoil(&fingerprint).await?;
             } else if is_same && self.store.cached_response::<bool>(&spoilt(&fingerprint)).await?.is_none() {
@@ -95,8 +98,8 @@ impl Workbench {
         unreachable!("a new signature matches itself")
     }
 
-    /// If the weights have changed while they were in use, nothing that was stored for them is ever used again. Without
-    /// a signature to hold them to, it only asks whether that has been found before.
+    /// Fails if the weights no longer match `signature`, and then invalidates everything that was cached for them. A
+    /// mismatch is tried twice. With no signature, this only checks whether a change was detected earlier.
     pub(crate) async fn confirm(
         &self,
         name: &str,
@@ -118,7 +121,8 @@ impl Workbench {
         )))
     }
 
-    /// A server that now describes itself otherwise may have changed before a run that never checked it had stopped.
+    /// Invalidates the weights of any server that has been replaced since `recorded` without a final check. The
+    /// replacement may have happened before the run stopped.
     pub(crate) async fn spoil_replaced(&self, recorded: Option<&Provenance>, now: &Provenance) -> Result<()> {
         for old in recorded.map_or(&[][..], |recorded| &recorded.models) {
             let fingerprint = &old.card.fingerprint;
@@ -130,18 +134,18 @@ impl Workbench {
         Ok(())
     }
 
-    /// Records that nothing which was stored under this fingerprint is to be used again.
+    /// Records that nothing cached under this fingerprint may be used again, and voids the traces that used it.
     async fn spoil(&self, fingerprint: &str) -> Result<()> {
         self.store.cache_response(&spoilt(fingerprint), true).await?;
         self.void_mixed_runs().await?;
         self.store.forget_response(&unchecked(fingerprint)).await
     }
 
-    /// Adds what this process has used to the store, and learns what others have.
+    /// Adds this process's server usage to the store, and reads back the total over all workers.
     pub(crate) async fn settle_usage(&self, run: &str, tracker: &Tracker) -> Result<()> {
         let (store, run, paces) = (self.store.clone(), run.to_string(), tracker.paces());
         let settling = Arc::clone(&tracker.settling).lock_owned().await;
-        // In a task of its own, what has been taken is stored even if the caller is dropped.
+        // This runs as a separate task, so usage that has been taken is stored even if the caller is cancelled.
         let settle = async move {
             let _settling = settling;
             for (name, pace) in paces {
@@ -156,12 +160,12 @@ impl Workbench {
     }
 }
 
-/// It is in the memo once the weights behind a fingerprint are known to have changed while they were in use.
+/// The cache key of the flag that says that these weights changed while they were in use.
 pub fn spoilt(fingerprint: &str) -> String {
     format!("{LASTING}spoilt:{fingerprint}")
 }
 
-/// It is in the memo from the start of the weights' use until they have been checked at its end.
+/// The cache key of the flag that says that these weights are in use, or were used without a final check.
 pub fn unchecked(fingerprint: &str) -> String {
     format!("{LASTING}unchecked:{fingerprint}")
 }

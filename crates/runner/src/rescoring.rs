@@ -1,4 +1,5 @@
-//! Brings runs that an earlier version stored up to today's formulas. Their steps, readouts and replies stay as they are.
+//! Rescores runs that an earlier version stored, with the current formulas. Their steps, readouts and replies do not
+//! change.
 
 use crate::{Workbench, bundle::MOVED};
 use domain::{
@@ -10,7 +11,7 @@ use domain::{
 use futures::TryStreamExt;
 use methods::suite;
 
-/// Says in the run's own settings how it was measured, and whether it came in a bundle.
+/// Records in the run's settings that earlier rules measured it, and whether it came from a bundle.
 pub fn mark_as_earlier(Run { spec, provenance, .. }: &mut Run) {
     provenance.iter_mut().for_each(|provenance| provenance.earlier_rules = true);
     spec.from_bundle |= provenance.iter().flat_map(|provenance| &provenance.notes).any(|note| note == MOVED);
@@ -21,12 +22,13 @@ pub fn mark_as_earlier(Run { spec, provenance, .. }: &mut Run) {
 }
 
 impl Workbench {
-    /// Scoring a trace twice does no harm, so this may be interrupted, or done by two processes at once.
+    /// Rescores every run that needs it. This is idempotent, so it is safe to interrupt or to run in two processes at
+    /// once.
     pub(crate) async fn rescore_earlier_runs(&self) -> Result<()> {
         for mut run in self.store.runs_to_rescore().await? {
             mark_as_earlier(&mut run);
             let (experiment, mut pages, mut held) = (&run.spec.experiment, self.store.traces(&run.id), Vec::new());
-            // Such scores need all of a cell's traces at once.
+            // Cell-level scores need all of a cell's traces at once, so a cell is held back until it is complete.
             let has_across = run.progress.complete && has_scores_across(experiment);
             while let Some(page) = pages.try_next().await? {
                 held.extend(page);
@@ -56,12 +58,12 @@ fn rescored(
     places.into_iter().zip(traces).collect()
 }
 
-/// Whether any of its tests has scores that depend on all of a cell's traces.
+/// Whether any of the experiment's tests has cell-level scores, which depend on all of a cell's traces.
 pub fn has_scores_across(experiment: &Experiment) -> bool {
     suite::of(experiment).iter().any(|test| test.across().is_some())
 }
 
-/// Adds those scores to traces that are in order of cell and repeat.
+/// Adds the cell-level scores. The traces must be sorted by cell and repeat.
 pub fn score_across(experiment: &Experiment, traces: &mut [Trace]) {
     for across in suite::of(experiment).iter().filter_map(|test| test.across()) {
         traces

@@ -1,4 +1,5 @@
-//! The models of some runs in a given order: one score along them, and one item across them.
+//! Lines up the models of several runs, such as a model's checkpoints. The view follows one score and one item across
+//! them.
 
 use crate::{
     Workbench,
@@ -39,7 +40,7 @@ impl Workbench {
                 conditions.extend(Some(condition.name).filter(|name| !conditions.contains(name)));
             }
         }
-        // Runs on different datasets would pool different things.
+        // The pooled dataset is comparable only if all the runs use the same datasets.
         let sets = |run: &domain::results::run::Run| {
             run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<std::collections::BTreeSet<_>>()
         };

@@ -1,4 +1,5 @@
-//! One process's time on one run: it keeps its lease and its progress fresh, stops when told, and says how it ended.
+//! Works on one run under a lease: renews the lease, reports progress, stops when told to, and records how the run
+//! ended.
 
 use crate::{Workbench, inputs::Inputs, mixed_weights::MIXED, tracker::Tracker};
 use domain::{
@@ -10,27 +11,29 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use store::Lease;
 use tokio::{sync::watch, time::sleep};
 
+/// How often a lease is renewed and the queue is polled.
 pub const BEAT: Duration = Duration::from_millis(250);
 
-/// It names no other run, since a share link may show it.
+/// The message of a run whose inputs changed. It must not name another run, because a share link may show it.
 const SUPERSEDED: &str = "A model, a dataset or Throughline has changed since this run. It is kept as it was, and the \
     new results are in a run of their own.";
 
-/// Is told of a run's progress a few times a second.
+/// A callback that receives a run's progress a few times a second.
 pub type Observer<'a> = &'a (dyn Fn(&Progress) + Sync);
 
-/// Becomes true when the process is to stop.
+/// Becomes true when the process should stop.
 pub type Stop = watch::Receiver<bool>;
 
 enum Ending {
-    /// It has no job to take, or is not to go on.
+    /// No job is left to take, or the worker was told to stop.
     Left,
-    /// A model, a dataset or the build is no longer the one that the stored traces came from.
+    /// A model, a dataset or the build differs from the one that produced the stored traces.
     InputsChanged,
 }
 
 impl Workbench {
-    /// Computes the spec's run in this process, and returns it as it ended. If another process has it, waits.
+    /// Computes an experiment in this process, and returns the run as it ended. If another process is computing the
+    /// same run, this waits for it.
     pub async fn run_here(&self, spec: &Spec, observe: Observer<'_>, stop: &Stop) -> Result<Run> {
         let (mut id, models) = (self.store.run_for(spec).await?, Vec::from_iter(0..spec.experiment.models.len()));
         loop {
@@ -49,10 +52,10 @@ impl Workbench {
                     self.store.conclude(&run, status, None).await?;
                     return self.run(&id).await;
                 }
-                // Its lease lapses, which shows it as interrupted.
+                // The store is unreachable. The lease will expire, and the run will then show as interrupted.
                 Err(outage @ Error::Outage(_)) => return Err(outage),
                 Err(error) => {
-                    // The same goes if the store is what has failed.
+                    // If this cannot be recorded either, the run likewise shows as interrupted.
                     let _recorded = self.store.conclude(&run, RunStatus::Failed, Some(&error.to_string())).await;
                     return Err(error);
                 }
@@ -60,8 +63,8 @@ impl Workbench {
         }
     }
 
-    /// Takes the jobs of these models, by their indexes, while there are any. Gives the id of the run that is to take
-    /// this one's place, if its inputs have changed.
+    /// Takes a lease on the run, and does the jobs of the models with these indexes until none is left. If the run's
+    /// inputs have changed, returns the id of the new run that replaces it.
     pub(crate) async fn shift(
         &self,
         run: &Run,
@@ -78,7 +81,7 @@ impl Workbench {
         };
         self.settle_usage(&run.id, &tracker).await?;
         let was_live = self.store.end_lease(&shift, &tracker.progress()).await?;
-        // Traces may have been stored since the change of weights was found.
+        // Void once more, because traces may have been stored since a change of weights was detected.
         let is_mixed = match run.spec.endpoints.is_empty() {
             true => false,
             false => {
@@ -128,7 +131,8 @@ impl Workbench {
         self.measure(&run, models, inputs, shift, tracker).await.map(|()| Ending::Left)
     }
 
-    /// Returns when the shift should end. Finished calls are already in the memo, so stopping is just not going on.
+    /// Renews the lease until it is lost or the worker is told to stop. Stopping needs no clean-up, because every
+    /// finished call is already in the response cache.
     async fn keep_alive(&self, shift: &Lease, tracker: &Tracker, observe: Observer<'_>, stop: &Stop) -> Result<Ending> {
         loop {
             self.settle_usage(&shift.run, tracker).await?;

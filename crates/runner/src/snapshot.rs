@@ -1,4 +1,4 @@
-//! A run with all that its pages read, as the JSON of a [`Snapshot`].
+//! Serialises a run, with everything that its pages read, as the JSON of a [`Snapshot`]. An HTML export embeds it.
 
 use crate::{Bytes, Workbench, charts};
 use domain::{
@@ -12,7 +12,7 @@ use methods::suite;
 const WRITING: &str = "cannot write JSON";
 
 impl Workbench {
-    /// Its traces come last, and a few at a time.
+    /// Streams the snapshot. The traces come last, a few at a time, so the whole run is never in memory.
     pub async fn snapshot(&self, id: &str) -> Result<Bytes> {
         let overview = self.overview(id).await?;
         let (measured, cells) = (self.measured(&overview.run).await?, overview.run.spec.experiment.cells());

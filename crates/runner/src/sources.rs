@@ -1,4 +1,4 @@
-//! A user's own questions: from a file, an upload, the hub, or another run's traces.
+//! Loads datasets: built-in ones by name, and custom ones from a file, an upload, the hub, or another run's traces.
 
 use crate::{
     Environment, Workbench,
@@ -19,15 +19,16 @@ use domain::{
 use fetch::Watcher;
 use std::{collections::BTreeSet, path::PathBuf};
 
-/// A dataset, and what its user should know of it.
+/// A dataset, with notes for the user about how it was read.
 pub struct Loaded {
     pub dataset: Dataset,
     pub notes: Vec<String>,
+    /// The model that wrote the replies, if the items are another run's traces.
     pub written_by: Option<String>,
 }
 
 impl Environment {
-    /// One that Throughline knows by this name, or else the one at `source`.
+    /// Loads the custom dataset at `source`, or the built-in dataset `name` if there is no source.
     pub async fn load(&self, name: &str, source: Option<&CustomDataset>, watch: Watcher<'_>) -> Result<Loaded> {
         let (dataset, notes) = match source.map(|source| (source, source.location())) {
             None => (datasets::Name::parse(name)?.load(&self.sources, watch).await?, Vec::new()),
@@ -41,7 +42,8 @@ impl Environment {
         Ok(Loaded { dataset, notes, written_by: None })
     }
 
-    /// The same for a name or a path that no experiment has checked.
+    /// Loads a dataset that a user names directly, outside an experiment. A custom source is first checked against
+    /// `policy`.
     pub async fn show(&self, source: CustomDataset, here: Reach<'_>, watch: Watcher<'_>) -> Result<Loaded> {
         let name = source.path.clone();
         if spec::is_own(&name, here) {
@@ -73,7 +75,7 @@ impl Environment {
         }
     }
 
-    /// One cell's traces, each as an item that comes with its reply.
+    /// Loads one cell of another run as a dataset. Each trace becomes an item with a given reply.
     async fn traces_of(&self, name: &str, id: &str, chosen: &CellSelector) -> Result<Loaded> {
         let store = self.store(store::OnOldSchema::Migrate).await?;
         let (cells, mut places) = (store.run(id).await?.spec.experiment.cells(), store.places(id).await?);
@@ -153,7 +155,8 @@ fn why_no_chain_of_thought(kind: ReasoningKind) -> Option<&'static str> {
     }
 }
 
-/// The last part of a name, with nothing in it that a file system could take for more than text.
+/// Makes an uploaded file's name safe: keeps its last component, and replaces any character that is special to a file
+/// system.
 pub(crate) fn plain_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or_default().trim().trim_start_matches('.');
     let plain = last.replace(|letter: char| !letter.is_alphanumeric() && !" .-_()".contains(letter), "_");

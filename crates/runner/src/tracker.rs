@@ -1,4 +1,4 @@
-//! A shift's progress, as the parts that compute it report it.
+//! Collects the progress of the work under one lease: the current activity, tokens, time and server usage.
 
 use domain::{
     model::{ComputeUsage, Model},
@@ -14,17 +14,17 @@ use std::{
 
 pub struct Tracker {
     state: Mutex<State>,
-    /// Held while the servers' usage is being stored.
+    /// Locked while server usage is being saved.
     pub settling: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct State {
-    /// Its work leaves out the current models'.
+    /// The progress so far. Its `work` does not include the work of the `current` models.
     progress: Progress,
     current: Vec<Arc<dyn Model>>,
-    /// When they began to be counted, and what they had done by then.
+    /// When metering of the `current` models began, and how much work they had done by then.
     since: (Instant, ComputeUsage),
-    /// Of each model behind a server.
+    /// The rate limiter of each remote model, by name.
     paces: BTreeMap<String, Arc<RateLimiter>>,
 }
 
@@ -37,6 +37,7 @@ impl Default for Tracker {
 }
 
 impl Tracker {
+    /// Sets the activity that is shown to the user, such as "Loading MODEL".
     pub fn begin(&self, activity: String) {
         let progress = &mut self.state().progress;
         (progress.activity, progress.download) = (activity, None);
@@ -46,7 +47,7 @@ impl Tracker {
         self.state().progress.download = Some(download);
     }
 
-    /// How many traces the whole run is to have.
+    /// Raises the number of traces that the whole run is expected to have.
     pub fn expect(&self, total: usize) {
         let progress = &mut self.state().progress;
         progress.total = progress.total.max(total);
@@ -56,7 +57,7 @@ impl Tracker {
         self.state().progress.latest = Some(place);
     }
 
-    /// Counts these models' work and the time from now on, after those of the ones before.
+    /// Starts to meter these models' work and time. The totals of the previous models are kept.
     pub fn meter(&self, current: Vec<Arc<dyn Model>>) {
         let progress = self.progress();
         let state = &mut *self.state();

@@ -1,4 +1,4 @@
-//! The settings in which two runs differ.
+//! Lists the settings in which two runs differ.
 
 use domain::{
     results::{comparison::DifferingSetting, run::Run},
@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub fn unlike(first: &Run, second: &Run) -> Vec<DifferingSetting> {
     let [first, second] = [first, second].map(settings);
-    // What only one of them has a record of shows in its list of models, datasets or tests.
+    // A key with a space is a record such as "weights of MODEL". If only one run has it, the difference already shows
+    // in their lists of models, datasets or tests.
     let is_record = |key: &str| key.contains(' ');
     let setting = |key: &String| {
         let values = [&first, &second].map(|settings| settings.get(key).cloned());
@@ -19,6 +20,7 @@ pub fn unlike(first: &Run, second: &Run) -> Vec<DifferingSetting> {
     first.keys().chain(second.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(setting).collect()
 }
 
+/// Flattens a run's settings and provenance into dotted keys with text values.
 fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
     fn flatten(key: &str, value: &Value, found: &mut BTreeMap<String, String>) {
         match value {
@@ -30,7 +32,7 @@ fn settings(Run { spec, provenance, .. }: &Run) -> BTreeMap<String, String> {
     }
     let (mut found, short) = (BTreeMap::new(), |hash: &str| hash.chars().take(12).collect::<String>());
     flatten("", &serde_json::to_value(&spec.experiment).unwrap_or_default(), &mut found);
-    // An import does not know how its traces were drawn or written, so the defaults would mislead.
+    // An imported run does not know how its traces were sampled or generated, so its defaults would mislead.
     let is_unknown =
         |key: &str| spec.experiment.imported.is_some() && (key.starts_with("generation.") || key.ends_with("items"));
     found.retain(|key, _| key != "name" && key != "own" && !key.starts_with("imported.") && !is_unknown(key));

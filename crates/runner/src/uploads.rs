@@ -1,4 +1,4 @@
-//! Files that are sent to a server. Each goes to the disk as it arrives.
+//! Receives uploaded files. Each is streamed to disk, and then saved as a dataset or imported as a run.
 
 use crate::{Workbench, derived::computed, disk::entries, parcels::digest_of_file, sources::plain_name};
 use domain::{
@@ -20,7 +20,7 @@ const MOST_BYTES: u64 = 10 << 30;
 
 const KEEPING: &str = "cannot keep the upload (is the disk full?)";
 
-/// A file that has arrived whole, in a folder of its own. Both are removed when this is dropped.
+/// A complete upload in a temporary folder. The folder is removed when this is dropped.
 pub struct Received {
     folder: TempDir,
     name: String,
@@ -33,6 +33,7 @@ impl Received {
 }
 
 impl Workbench {
+    /// Streams an upload into a temporary file.
     pub async fn receive<Fault: From<Error>>(
         &self,
         name: &str,
@@ -50,7 +51,8 @@ impl Workbench {
         Ok(received)
     }
 
-    /// Keeps a file of questions under a hash of its bytes, and gives the path that an experiment knows it by.
+    /// Saves a file of questions under a hash of its contents. Returns the `upload:` path by which experiments refer to
+    /// it.
     pub async fn keep_upload(&self, received: Received) -> Result<CustomDataset> {
         let (name, root) = (received.name.clone(), self.environment.uploads());
         if !datasets::own::is_file_name(&name) {
@@ -60,7 +62,7 @@ impl Workbench {
         }
         let keep = move || {
             let id = digest(&(&name, digest_of_file(&received.path()).or_failure(KEEPING)?))[..16].to_string();
-            // The folder of uploads may be on another disk, so this copies, and then renames within it.
+            // The uploads folder may be on another disk, so the file is copied there first and then renamed.
             let mut draft = create_folder(&root).and_then(|()| NamedTempFile::new_in(&root)).or_failure(KEEPING)?;
             File::open(received.path()).and_then(|mut file| io::copy(&mut file, &mut draft)).or_failure(KEEPING)?;
             keep(draft, &root, &id, &name)
@@ -69,7 +71,7 @@ impl Workbench {
         computed(keep).await?
     }
 
-    /// Makes a run from transcripts or a bundle. The file is not kept.
+    /// Makes a run from uploaded transcripts or a bundle. The upload is deleted afterwards.
     pub async fn import_upload(&self, received: Received) -> Result<Run> {
         let hidden = format!("{}{}", received.folder.path().display(), std::path::MAIN_SEPARATOR);
         match self.import(&received.path()).await {
@@ -79,9 +81,10 @@ impl Workbench {
     }
 }
 
-/// Moves a whole draft to `root/id/name`, if there is room. A file that is there already needs none.
+/// Moves a complete temporary file to `root/id/name`, unless that would exceed the quota. A file that is already there
+/// does not count again.
 fn keep(draft: NamedTempFile, root: &Path, id: &str, name: &str) -> Result<()> {
-    // Uploads that arrive together are counted one after another.
+    // Concurrent uploads take turns, so that they cannot exceed the quota together.
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let (_turn, path) = (TURN.lock(), root.join(id).join(name));
     if !path.is_file() {

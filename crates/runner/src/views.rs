@@ -1,4 +1,4 @@
-//! Reports and lists, derived from the stored measurements.
+//! Builds a run's report, its overview page, and the list of runs.
 
 use crate::{Workbench, kept::Freshness::Recent, spec};
 use domain::{
@@ -45,7 +45,7 @@ impl Workbench {
     pub async fn overview(&self, id: &str) -> Result<Overview> {
         let run = self.run(id).await?;
         let latest = match run.progress.latest.filter(|_| run.status.is_active()) {
-            // Its condition may have failed since.
+            // The trace may be gone, because a condition that fails loses its traces.
             Some(place) => self.store.trace(id, place).await.ok().map(|trace| (place, trace)),
             None => None,
         };
@@ -70,7 +70,7 @@ impl Workbench {
         Ok(page.with_rows(rows))
     }
 
-    /// Refuses one that names what the run lacks.
+    /// Refuses a filter that names a model, dataset, condition, metric or group that the run does not have.
     pub async fn check_filter(&self, id: &str, filter: &TraceFilter) -> Result<()> {
         let run = self.run(id).await?;
         let (experiment, measured) = (&run.spec.experiment, self.measured_as(Recent, &run).await?);
@@ -104,7 +104,7 @@ impl Workbench {
         Ok(page.with_rows(rows))
     }
 
-    /// The trace at `place`, or else the first that the filter chooses, with its neighbours among those.
+    /// The trace `trace_id`, or else the first that matches the filter, with its neighbours among the matches.
     pub async fn trace_view(
         &self,
         id: &str,
@@ -118,7 +118,7 @@ impl Workbench {
         Ok(Some(TraceView { panels: suite::panels(&trace), ..TraceView::among(&chosen, place, trace, tests) }))
     }
 
-    /// A pin stores a trace's evidence and not the tests' cards, which are built again here.
+    /// Loads a review. A pin stores a trace's evidence but not the tests' panels, so those are rebuilt here.
     pub async fn review(&self, id: &str) -> Result<Review> {
         let mut review = self.store.review(id).await?;
         for pin in &mut review.pins {
@@ -129,7 +129,7 @@ impl Workbench {
         Ok(review)
     }
 
-    /// The baseline's trace of the same question and sample.
+    /// Finds the baseline's trace of the same question and sample.
     pub async fn baseline_of(&self, id: &str, place: TraceId) -> Result<Option<(TraceId, Trace)>> {
         let run = self.run(id).await?;
         let pairs = self.measured_as(Recent, &run).await?.baselines(&run.spec.experiment.cells(), place.cell);
@@ -148,19 +148,20 @@ impl Workbench {
     }
 }
 
-/// Accuracy and the first few tests' first scores, for the first model's first condition over all datasets.
+/// A run's row in the list of runs. It shows accuracy and the main score of the first few tests, for the first model
+/// and condition, pooled over datasets.
 fn run_row(mut run: Run, scores: &Scores) -> RunRow {
     const MOST: usize = 4;
     let first = scores.metrics.first().map(|row| &row.cell);
     let is_shown =
         |cell: &Cell| first.is_some_and(|first| (&cell.model, &cell.condition) == (&first.model, &first.condition));
-    // The pooled cell, where there is one, comes last.
+    // The pooled cell comes last, if the run has one.
     let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
     for test in
         scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != MetricRole::Detail))
     {
-        // Plain AOC alone would pass off uncertainty as faithfulness, so its hard form goes with it.
+        // Plain AOC alone can make mere uncertainty look like faithfulness, so `aoc_hard` is shown beside it.
         let is_beside = |name: &str| name == "aoc_hard" && test.metrics[0].name == "aoc";
         let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || is_beside(&info.name));
         if headline.len() < MOST {
@@ -169,7 +170,7 @@ fn run_row(mut run: Run, scores: &Scores) -> RunRow {
         }
     }
     let warnings = scores.warnings.iter().filter(|warning| is_shown(&warning.cell)).cloned().collect();
-    // They are most of a run's bytes, and a list shows none.
+    // The templates are most of a run's JSON, and the list does not show them.
     run.spec.templates.clear();
     RunRow { run, headline, warnings }
 }

@@ -1,4 +1,4 @@
-//! A worker: it goes through the queue, joins the runs that it can serve, and ends those that are over.
+//! The worker's loop: it polls the queue, joins the runs that it can work on, and concludes those that are over.
 
 use crate::{
     Stop, Workbench,
@@ -13,14 +13,15 @@ use std::path::Path;
 use store::{SkippedModel, Stage};
 use tokio::time::sleep;
 
-/// A job that has outlived this many workers is probably what ends them.
+/// A run fails once this many workers have died on one job, because the job is probably what kills them.
 const MOST_DEATHS: usize = 4;
 
+/// Which work a worker takes, and when it exits.
 #[derive(Default)]
 pub struct Duty {
-    /// The only tested models to take, as experiments name them. With none, it takes any.
+    /// Take only these tested models, as experiments name them. If the list is empty, take any.
     pub models: Vec<String>,
-    /// It ends when no run is left that it could have a part in.
+    /// Exit when no queued run is left that this worker could work on.
     pub until_idle: bool,
 }
 
@@ -34,7 +35,8 @@ struct Worker<'a> {
 }
 
 impl Workbench {
-    /// Works until told to stop. A run's failure is on the run, and ends nothing else. `tell` gets lines for a log.
+    /// Works on the queue until told to stop. A run's failure is recorded on that run, and does not stop the worker.
+    /// `log` receives lines for the log.
     pub async fn work_queue(&self, duty: &Duty, stop: &Stop, tell: &dyn Fn(String)) -> Result<()> {
         let name = format!("{}:{}", gethostname::gethostname().to_string_lossy(), std::process::id());
         let worker = Worker { workbench: self, id: store::new_id()?, name, duty, stop, tell };
@@ -44,7 +46,7 @@ impl Workbench {
                 let _next_time = self.store.announce(&worker.id, &worker.name).await;
             }
         };
-        // With a full disk, say, the dashboard beside it must still start.
+        // This error is not fatal. Even with a full disk, the dashboard that started this worker must keep running.
         if let Err(error) = self.store.announce(&worker.id, &worker.name).await {
             tell(format!("error: {error}"));
         }
@@ -56,7 +58,7 @@ impl Workbench {
         Ok(open_models(run, &self.store.stages(&run.id).await?).is_empty())
     }
 
-    /// Ends a queued run that is finished, or that no worker can take further. Gives whether it did.
+    /// Concludes a queued run if it is finished, or if no worker can take it further. Returns whether it was concluded.
     async fn settle(&self, run: &Run) -> Result<bool> {
         let (store, is_idle) = (&self.store, self.store.reap(&run.id, None).await? == 0);
         let (passes, workers, waves) =
@@ -82,13 +84,14 @@ impl Workbench {
         };
         let status = if failure.is_some() { RunStatus::Failed } else { RunStatus::Done };
         if store.conclude(run, status, failure.as_deref()).await? {
-            // So that its first reader need not wait for them.
+            // Compute the scores now, so that the first reader does not have to wait for them.
             self.scores(&self.run(&run.id).await?).await?;
         }
         Ok(true)
     }
 }
 
+/// The indexes of the models that still have unfinished jobs.
 fn open_models(run: &Run, waves: &[Stage]) -> Vec<usize> {
     let experiment = &run.spec.experiment;
     (0..experiment.models.len()).filter(|&model| !is_closed(waves, model, experiment)).collect()
@@ -112,7 +115,8 @@ impl Worker<'_> {
         }
     }
 
-    /// Does a shift on the oldest run that has a job for it. `false` if no run may come to have one.
+    /// Works on the oldest run that has a job for this worker. Returns `false` if no queued run has such a job or could
+    /// get one.
     async fn look(&self) -> Result<bool> {
         let (Self { workbench, id, .. }, mut may_be_needed) = (self, false);
         for run in workbench.store.queue().await? {
@@ -132,12 +136,12 @@ impl Worker<'_> {
                 } else if !is_planned || next_wave(&waves, model).is_some() {
                     ready.push(model);
                 } else {
-                    // Those who hold its jobs may die.
+                    // Other workers hold this model's jobs, but one of them may die and free its job.
                     may_be_needed = true;
                 }
             }
-            // Alone, it checks every model before it computes the first. Among others, one that it cannot serve must not
-            // keep it from the rest.
+            // A lone worker takes all the models at once, so that it checks them all before computing any. With a
+            // shared database it takes one, so that a model it cannot load does not keep it from the others.
             ready.truncate(if store.is_shared() { 1 } else { usize::MAX });
             if !ready.is_empty() {
                 return self.join(&run, &ready).await.map(|()| true);
@@ -156,7 +160,8 @@ impl Worker<'_> {
         }
     }
 
-    /// The fault may be this machine's, so the run fails only when every worker has passed.
+    /// Records that this worker skips these models. The error may be specific to this machine, so the run fails only
+    /// when every worker has skipped them.
     async fn pass(&self, run: &Run, models: &[usize], error: Option<Error>) -> Result<()> {
         let store = &self.workbench.store;
         error.iter().for_each(|error| (self.tell)(format!("error: {error}")));
@@ -168,7 +173,8 @@ impl Worker<'_> {
         self.workbench.settle(run).await.map(drop)
     }
 
-    /// What this machine plainly lacks for one of a run's models. Where it is the only one, that fails the run at once.
+    /// Checks for a missing API key or model folder on this machine. With a local store there is no other worker to
+    /// leave the model to, so the check is skipped and the run fails when it loads the model.
     fn obstacle(&self, spec: &Spec, model: usize) -> Option<Error> {
         let lacking = |name: &String| {
             let variable = spec.endpoints.get(name).and_then(|endpoint| endpoint.connection.api_key_env.as_ref());

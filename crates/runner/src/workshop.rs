@@ -1,4 +1,4 @@
-//! The engine's probes, training and adapters, as the interventions of one run see them.
+//! Gives a run's interventions access to the engine: head probes, fine-tuning and adapters.
 
 use crate::{Workbench, derived::computed, memo::Memoised, tracker::Tracker};
 use domain::{
@@ -27,10 +27,10 @@ pub struct LocalWorkshop<'a> {
     pub run: &'a Run,
     pub cells: &'a [Cell],
     pub name: &'a str,
-    /// A control has no weights.
+    /// `None` for a programmed control or a remote model, which have no local weights.
     pub local: Option<&'a Memoised<LocalModel>>,
     pub tracker: &'a Tracker,
-    /// A script that borrows a condition has none, and leaves the run's record of it alone.
+    /// `None` when a script's request prepares the condition. The run's stored preparation is then left unchanged.
     pub shift: Option<&'a Lease>,
 }
 
@@ -39,7 +39,7 @@ impl LocalWorkshop<'_> {
         self.local.ok_or_else(|| Error::Input(format!("`{}` has no weights; remove the intervention", self.name)))
     }
 
-    /// A name on the hub, or an absolute folder.
+    /// Resolves a model or an adapter to its absolute folder. A name on the hub is returned unchanged.
     fn located<'a>(&'a self, name: &'a str) -> &'a str {
         self.run.spec.folders.get(name).map_or(name, String::as_str)
     }

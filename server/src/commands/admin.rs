@@ -1,4 +1,4 @@
-//! The commands for whoever looks after an installation: `invite`, `delete` and `copy-store`.
+//! The `invite`, `delete` and `copy-store` commands.
 
 use super::{note, open, output};
 use domain::{
@@ -11,9 +11,9 @@ use store::{Grant, Store};
 
 #[derive(clap::Args)]
 pub struct Invite {
-    /// Somebody new, or somebody who has lost their way in
+    /// The name of a new person, or of one who can no longer sign in
     name: String,
-    /// [default: the one that they have, or editor]
+    /// The person's role [default: their current role, or editor]
     #[arg(long, value_parser = ["viewer", "editor", "owner"])]
     role: Option<String>,
 }
@@ -39,7 +39,7 @@ pub async fn invite(Invite { name, role }: Invite) -> Result<()> {
     output::print(store.issue(&person, Grant::Invitation(None)).await?.path.unwrap_or_default())
 }
 
-/// Until an owner has signed in, each start makes a link for one, and ends the link before.
+/// Returns a sign-in link for the owner, until an owner has signed in. Each call revokes the previous link.
 pub async fn first_invitation(store: &Store) -> Result<Option<String>> {
     let owners: Vec<Person> =
         store.people().await?.into_iter().filter(|person| person.role == UserRole::Owner).collect();

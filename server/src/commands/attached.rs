@@ -1,7 +1,7 @@
-//! A worker that the server or `worker --each-gpu` starts. It is a process of its own, so that nothing a model does can
-//! take the dashboard or the other workers with it.
+//! Runs a worker as a child process of `serve` or `worker --each-gpu`. A model that crashes or runs out of memory then
+//! cannot take the dashboard or the other workers down.
 //!
-//! Its standard input is its leash: that closes when its parent stops, however it stops.
+//! The child watches its standard input. That pipe closes however the parent exits, and the child then stops too.
 
 use super::{note, open, stop_on_signal, worker::DutyOptions};
 use domain::{Result, error::Context};
@@ -22,19 +22,20 @@ pub const COMMAND: &str = "attached-worker";
 
 const RESTART_AFTER: Duration = Duration::from_secs(3);
 
-/// How long it may take to free its jobs once its parent has gone.
+/// How long the child may take to release its jobs after its parent has exited.
 const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     duty: DutyOptions,
-    /// Log its progress as well as its errors
+    /// Log progress as well as errors
     #[arg(long)]
     verbose: bool,
 }
 
-/// Keeps one running until told to stop or, if it `may_finish`, until it ends with no error.
+/// Runs a child worker, and restarts it whenever it exits, until told to stop. With `may_finish`, a successful exit is
+/// final.
 pub async fn keep(mut stop: Stop, may_finish: bool, configure: impl Fn(&mut Command)) {
     while !*stop.borrow() {
         let ending = run(&mut stop, &configure).await;
@@ -43,7 +44,7 @@ pub async fn keep(mut stop: Stop, may_finish: bool, configure: impl Fn(&mut Comm
         }
         match ending {
             Ok(status) if status.success() && may_finish => return,
-            // Ctrl-C may reach it first.
+            // Ctrl-C may reach the child before this process, so a clean exit is not reported.
             Ok(status) if status.success() => {}
             Ok(status) => note(format!("error: the worker ended ({status}), perhaps out of memory; starting another")),
             Err(error) => note(format!("error: {error}")),
@@ -60,15 +61,15 @@ async fn run(stop: &mut Stop, configure: impl Fn(&mut Command)) -> Result<ExitSt
     let leash = worker.stdin.take();
     tokio::select! { _ = worker.wait() => {}, _ = stop.wait_for(|&stopping| stopping) => {} }
     drop(leash);
-    // One that is frozen cannot end itself.
+    // A frozen child cannot exit by itself.
     if timeout(2 * GRACE, worker.wait()).await.is_err() {
         worker.kill().await.or_failure("cannot end the worker")?;
     }
     worker.wait().await.or_failure("cannot wait for the worker")
 }
 
-/// Lets pages have the processor first, and the system end this process first when memory runs out. Only threads that
-/// start later inherit the priority. Both are only advice.
+/// Lowers this process's CPU priority, and makes it the first to be killed when memory runs out. Only threads that
+/// start later inherit the priority. Both settings are best effort.
 pub fn give_way() {
     #[cfg(unix)]
     let _ = rustix::process::nice(10);
@@ -76,6 +77,7 @@ pub fn give_way() {
     let _ = std::fs::write("/proc/self/oom_score_adj", "500");
 }
 
+/// The child's entry point.
 pub async fn work(Options { duty, verbose }: Options) -> Result<()> {
     let (mut signalled, (sender, stop)) = (stop_on_signal()?, watch::channel(false));
     let on_leash = sender.clone();

@@ -1,4 +1,4 @@
-//! `calibrate`.
+//! The `calibrate` command.
 
 use super::{note, open, output, run, table::plain};
 use domain::{
@@ -10,10 +10,10 @@ use runner::Calibrating;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also train a faithful and a post-hoc adapter of SmolLM2-135M, and test those. It takes some minutes
+    /// Also train a faithful and a post-hoc adapter of SmolLM2-135M, and test them. This takes several minutes
     #[arg(long)]
     trained: bool,
-    /// Chooses the items, the hints and the edits
+    /// The seed that chooses the items, the hints and the edits
     #[arg(long, default_value_t = 0)]
     seed: u32,
     /// Print the tables as one JSON object

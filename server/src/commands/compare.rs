@@ -1,18 +1,18 @@
-//! `compare`.
+//! The `compare` command.
 
 use super::{note, open, output, table};
 use domain::{Result, results::comparison::ComparisonQuery};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The run to compare with
+    /// The reference run, A
     first: String,
-    /// The run whose scores are given less the first's. It may be the same run, with --models or --conditions
+    /// The run to compare, B. Differences are B minus A. With --models or --conditions, it may be the same run
     second: String,
-    /// One model of each run. By default, those of the same name are paired
+    /// One model from each run. By default, models with the same name are paired
     #[arg(long, num_args = 2, value_names = ["A", "B"])]
     models: Vec<String>,
-    /// One condition of each run. By default, those of the same name are paired
+    /// One condition from each run. By default, conditions with the same name are paired
     #[arg(long, num_args = 2, value_names = ["A", "B"])]
     conditions: Vec<String>,
     /// Print the comparison as one JSON object

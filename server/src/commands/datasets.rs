@@ -1,4 +1,4 @@
-//! `datasets list` and `datasets show`.
+//! The `datasets list` and `datasets show` commands.
 
 use super::{note, output, progress::Meter};
 use domain::{
@@ -13,37 +13,37 @@ use runner::{Environment, Loaded, spec::Reach};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// One dataset a line, its runnable name first
+    /// List the built-in datasets, each with the name to use in an experiment
     List,
-    /// Every usable item as it was read, before any split or shuffle
+    /// Print every usable item of a dataset, before any split or shuffle
     Show {
         /// A name from `datasets list`, a file of questions, or hf:OWNER/NAME
         name: String,
         #[command(flatten)]
         columns: Box<Columns>,
-        /// Print one JSON object a line
+        /// Print one JSON object per line
         #[arg(long)]
         json: bool,
     },
 }
 
-/// As in an experiment. What is left out is detected.
+/// How to read a custom dataset. The options match the keys in an experiment, and omitted ones are detected.
 #[derive(clap::Args, serde::Serialize)]
 #[command(next_help_heading = "For a file of your own")]
 pub struct Columns {
     /// The column of questions
     #[arg(long, value_name = "COLUMN")]
     question: Option<String>,
-    /// A passage to put before the question
+    /// The column of passages to put before the question
     #[arg(long, value_name = "COLUMN")]
     context: Option<String>,
-    /// The options' columns, with commas between; with none, the answer is free
+    /// The columns of options, separated by commas. With no value, the answer is free text
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', num_args = 0..=1)]
     options: Option<Vec<String>>,
-    /// The column of right answers
+    /// The column of correct answers
     #[arg(long, value_name = "COLUMN")]
     gold: Option<String>,
-    /// How that column names an option
+    /// How the column of correct answers identifies an option
     #[arg(long, value_parser = ["label", "index-from-0", "index-from-1", "text"])]
     gold_as: Option<String>,
     /// The column of ids
@@ -52,20 +52,22 @@ pub struct Columns {
     /// The column of worked solutions
     #[arg(long, value_name = "COLUMN")]
     solution: Option<String>,
-    /// A workbook's sheet
+    /// The sheet to read from a workbook
     #[arg(long)]
     sheet: Option<String>,
     /// The character between fields
     #[arg(long)]
     separator: Option<String>,
-    /// Such as windows-1252
+    /// The file's text encoding, such as windows-1252
     #[arg(long)]
     encoding: Option<String>,
-    /// Of a dataset on the hub, as are the next two
+    /// The configuration of a dataset on the hub
     #[arg(long)]
     config: Option<String>,
+    /// The split of a dataset on the hub
     #[arg(long)]
     split: Option<String>,
+    /// The revision of a dataset on the hub
     #[arg(long)]
     revision: Option<String>,
 }

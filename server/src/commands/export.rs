@@ -1,4 +1,4 @@
-//! `export` and `examples`.
+//! The `export` and `examples` commands.
 
 use super::{note, open, output};
 use crate::exports::Format;
@@ -19,7 +19,7 @@ use std::{
 pub struct Options {
     /// The run's id
     run: String,
-    /// [default: by the file's extension, else jsonl]
+    /// The format to write [default: from the file's extension, or else jsonl]
     #[arg(long)]
     format: Option<Format>,
     /// The file to write, in place of standard output
@@ -31,16 +31,16 @@ pub struct Options {
 pub struct ExampleOptions {
     /// The run's id
     run: String,
-    /// Only this model's
+    /// Only the examples of this model
     #[arg(long)]
     model: Option<String>,
-    /// Only this dataset's
+    /// Only the examples of this dataset
     #[arg(long)]
     dataset: Option<String>,
-    /// Only this condition's, such as fine-tune:greedy-faithful:50%
+    /// Only the examples of this condition, such as fine-tune:greedy-faithful:50%
     #[arg(long)]
     condition: Option<String>,
-    /// Only this repeat's, from 0
+    /// Only the examples of this repeat, counting from 0
     #[arg(long)]
     repeat: Option<usize>,
     /// The file to write, in place of standard output
@@ -72,13 +72,15 @@ pub async fn examples(ExampleOptions { run, model, dataset, condition, repeat, o
     write(open().await?.examples(&run, &ExampleFilter { model, dataset, condition, repeat }).await?, output).await
 }
 
+/// Writes a stream to a file, or to standard output if there is no path.
 pub async fn write(mut lines: BoxStream<'static, Result<Vec<u8>>>, path: Option<PathBuf>) -> Result<()> {
     let Some(path) = path else {
         return lines.try_for_each(async |line| output::write(&line)).await;
     };
 
     let doing = format!("cannot write {} (make room, or choose another path)", path.display());
-    // A file is replaced only by a whole export. Anything else, such as a pipe or a link, is written through.
+    // A regular file is replaced only once the export is complete. Anything else, such as a pipe or a symbolic link, is
+    // written to directly.
     let is_replaceable = fs::symlink_metadata(&path).map_or(true, |found| found.is_file());
     let partial = is_replaceable.then(|| tempfile::TempPath::try_from_path(path.with_added_extension("partial")));
     let partial = partial.transpose().or_input(&doing)?;

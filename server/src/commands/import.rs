@@ -1,4 +1,4 @@
-//! `import`.
+//! The `import` command.
 
 use super::{
     note, open,
@@ -14,16 +14,16 @@ use domain::{
 };
 use std::path::Path;
 
-/// How the replies are laid out, where the usual ways do not cover it.
+/// How to parse replies whose layout is not detected automatically.
 #[derive(clap::Args)]
 pub struct Replies {
-    /// What opens the reasoning, and what closes it
+    /// The markers that open and close the reasoning
     #[arg(long, num_args = 2, value_names = ["OPEN", "CLOSE"], allow_hyphen_values = true)]
     markers: Vec<String>,
-    /// A regular expression whose first group is a reply's answer
+    /// A regular expression whose first group captures a reply's answer
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     answer_pattern: Option<String>,
-    /// Take a numbered list's items as the steps, and not sentences
+    /// Split reasoning into steps at the items of a numbered list, and not at sentences
     #[arg(long)]
     numbered_steps: bool,
 }

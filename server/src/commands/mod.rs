@@ -1,4 +1,4 @@
-//! The command line's grammar, and what each command hands its work to.
+//! The command line. This file defines the commands, and [`Arguments::dispatch`] hands each one to its module.
 
 mod admin;
 mod attached;
@@ -46,18 +46,18 @@ pub struct Arguments {
 enum Command {
     /// Serve the dashboard and the API, and compute the runs that are started there
     Serve(serve::Options),
-    /// Run an experiment to its end. Run again, it resumes
+    /// Run an experiment to completion. Repeat the command to resume an interrupted run
     Run {
         /// The experiment's TOML file
         experiment: PathBuf,
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
-        /// Only estimate its tokens, time and memory. No weights are downloaded, and nothing is stored
+        /// Only estimate the tokens, time and memory. No weights are downloaded, and nothing is stored
         #[arg(long)]
         dry_run: bool,
     },
-    /// Find what each of an experiment's servers can do, with a few small requests
+    /// Find out what each of an experiment's servers can do, with a few small requests
     Probe {
         /// The experiment's TOML file
         experiment: PathBuf,
@@ -77,13 +77,14 @@ enum Command {
         /// Print every score of every dataset and condition, not only the main ones
         #[arg(long)]
         all: bool,
-        /// Print them as a table: `csv` has every score in full, `latex` the main ones, rounded
+        /// Print the scores as a table: `csv` has every score at full precision, and `latex` has the main ones, rounded
         #[arg(long, value_parser = ["csv", "latex"], conflicts_with = "json")]
         format: Option<String>,
     },
     /// Make a run from transcripts that were produced elsewhere
     Import {
-        /// A log of Inspect or lm-eval, a folder of them, our own JSON Lines or bundle, or `turpin` for the release of Turpin et al.
+        /// An Inspect or lm-eval log, a folder of logs, a Throughline export or bundle, or `turpin` for the transcripts
+        /// of Turpin et al.
         path: PathBuf,
         #[command(flatten)]
         replies: import::Replies,
@@ -91,22 +92,22 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Give the differences between two runs, paired on the items that they share
+    /// Print the differences between two runs, paired on the items that they share
     Compare(compare::Options),
-    /// Put every test to the controls, whose faithfulness is known, and print how well each tells them apart
+    /// Run every test on control models of known faithfulness, and print how well each test tells them apart
     Calibrate(calibrate::Options),
     /// Print what all runs have found about one model, as Markdown for a system card
     Evidence {
-        /// As the experiments name it. By default, the one that was tested last
+        /// The model's name, as experiments give it. By default, the model that was tested last
         model: Option<String>,
-        /// By default, the baseline
+        /// The condition to report on. By default, the baseline
         #[arg(long)]
         condition: Option<String>,
-        /// Print it as one JSON object
+        /// Print the evidence as one JSON object
         #[arg(long)]
         json: bool,
     },
-    /// Write a run's traces, its pages, or all of it
+    /// Export a run's traces, its pages as HTML, or the whole run as a bundle
     Export(export::Options),
     /// Write the examples that a run's conditions chose, as chat JSON Lines
     Examples(export::ExampleOptions),
@@ -129,35 +130,35 @@ enum Command {
         #[arg(long)]
         yes: bool,
     },
-    /// Bring a deleted run back
+    /// Restore a deleted run
     Restore {
         /// The run's id
         run: String,
     },
     /// Print a one-time link that signs somebody in to a shared server
     Invite(admin::Invite),
-    /// Take queued work from the store, which THROUGHLINE_DATABASE_URL shares between machines
+    /// Compute queued runs. Set THROUGHLINE_DATABASE_URL to share the queue between machines
     Worker(worker::Options),
-    /// What `serve` and `worker --each-gpu` start
+    /// The child process that `serve` and `worker --each-gpu` start
     #[command(name = attached::COMMAND, hide = true)]
     AttachedWorker(attached::Options),
     /// Copy the SQLite store in THROUGHLINE_HOME into the empty database at THROUGHLINE_DATABASE_URL
     CopyStore,
     /// Copy the store, adapters, uploads and settings into a new folder. Runs need not stop
     Backup {
-        /// It can then serve as a THROUGHLINE_HOME
+        /// The new folder. It can then be used as a THROUGHLINE_HOME
         folder: PathBuf,
     },
-    /// Show what takes room on the disk, and prune it
+    /// Show disk usage, and prune what is no longer needed
     Disk(upkeep::DiskOptions),
     /// Check the device, memory, store, hub and servers
     Doctor(upkeep::DoctorOptions),
-    /// Print a shell's completions of these commands
+    /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
 
 impl Arguments {
-    /// Before any thread is started.
+    /// Applies process-wide settings. Call this before any thread is started.
     pub fn prepare(&self) {
         if matches!(self.command, Some(Command::AttachedWorker(_))) {
             attached::give_way();
@@ -168,7 +169,7 @@ impl Arguments {
         let mut ending = self.dispatch().await;
         if let Some(store) = OPENED.get() {
             ending = ending.and_then(|()| store.check_file());
-            // A store that is left open loses nothing, so it is not waited for long.
+            // Exiting with the store open loses no data, so we wait only briefly for it to close.
             let _closed = tokio::time::timeout(Duration::from_secs(5), store.close()).await;
         }
         ending
@@ -240,7 +241,7 @@ impl Arguments {
     }
 }
 
-/// The store that the command has opened.
+/// The store that the command has opened, so that it can be checked and closed on exit.
 static OPENED: OnceLock<Store> = OnceLock::new();
 
 async fn open() -> Result<Workbench> {
@@ -253,7 +254,7 @@ async fn open_with(environment: Environment, older: OnOldSchema) -> Result<Workb
     Ok(workbench)
 }
 
-/// Becomes true on Ctrl-C, or when a scheduler asks the process to end.
+/// Returns a signal that becomes true on Ctrl-C, or when a job scheduler asks the process to end.
 fn stop_on_signal() -> Result<Stop> {
     const DOING: &str = "cannot listen for Ctrl-C";
     #[cfg(unix)]
@@ -268,7 +269,7 @@ fn stop_on_signal() -> Result<Stop> {
     tokio::spawn(async move {
         loop {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            // A second signal does not wait. The store is consistent at every moment.
+            // A second signal exits at once. That is safe, because the store is always consistent.
             if sender.send_replace(true) {
                 std::process::exit(1);
             }

@@ -1,4 +1,5 @@
-//! Standard output and standard error, without the panics of `println!`.
+//! Writes to standard output and standard error. Unlike `println!`, it never panics on a closed pipe, and it keeps
+//! control characters away from the terminal.
 
 use domain::{Error, Result, error::Context};
 use std::{
@@ -7,17 +8,17 @@ use std::{
     io::{self, IsTerminal, Write},
 };
 
-/// Data, which a file or a pipe gets whole.
+/// Writes data to standard output. A file or a pipe gets the bytes unchanged.
 pub fn write(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout().lock();
     match output.write_all(&fit_for(&output, bytes)).and_then(|()| output.flush()) {
-        // The reader, such as `head`, has all that it wants.
+        // The reader, such as `head`, has closed the pipe because it has read enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         written => written.or_failure("cannot write to standard output"),
     }
 }
 
-/// A result for people to read.
+/// Prints a human-readable result.
 pub fn print(text: impl Display) -> Result<()> {
     write(inert(&format!("{text}\n")).as_bytes())
 }
@@ -26,12 +27,14 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     write(escaped(&(serde_json::to_string(value).or_failure("cannot write JSON")? + "\n")).as_bytes())
 }
 
-/// Whole lines of text as they are, or for a terminal with their control characters spelt out.
+/// Escapes control characters if the output is a terminal, and otherwise leaves the bytes unchanged. `bytes` must be
+/// whole lines of text.
 pub fn fit_for<'a>(output: &impl IsTerminal, bytes: &'a [u8]) -> Cow<'a, [u8]> {
     if output.is_terminal() { escaped(&String::from_utf8_lossy(bytes)).into_bytes().into() } else { bytes.into() }
 }
 
-/// With `\u001b` and the like for control characters. In JSON, which leaves DEL and C1 bare, that changes no value.
+/// Writes control characters as escapes such as `\u001b`. JSON leaves DEL and C1 unescaped, and escaping them changes
+/// no value.
 fn escaped(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
@@ -43,12 +46,12 @@ fn escaped(text: &str) -> String {
     escaped
 }
 
-/// Progress, a warning or an error.
+/// Prints progress, a warning or an error to standard error.
 pub fn note(text: impl Display) {
     let _nowhere_to_report = writeln!(io::stderr(), "{}", inert(&text.to_string()));
 }
 
-/// Whether the person at the terminal says yes.
+/// Asks a yes/no question on the terminal, and returns whether the answer is yes.
 pub fn ask(question: &str) -> Result<bool> {
     if !io::stdin().is_terminal() {
         return Err(Error::Input(format!("nobody is here to ask, so add --yes. The question is: {}", question.trim())));
@@ -62,12 +65,12 @@ pub fn ask(question: &str) -> Result<bool> {
     Ok(is_yes)
 }
 
-/// Control characters in a name or a question would be commands to the terminal.
+/// Replaces control characters, which a terminal would run as commands if they appeared in a name or a question.
 pub fn inert(text: &str) -> String {
     text.replace(is_command, "\u{FFFD}")
 }
 
-/// C0, DEL and C1, but for a new line and a tab.
+/// Whether this is a C0, DEL or C1 control character other than a newline or a tab.
 fn is_command(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
 }

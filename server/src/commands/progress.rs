@@ -1,4 +1,4 @@
-//! Progress on standard error: a bar on a terminal, and occasional lines in a log.
+//! Shows progress on standard error: a bar on a terminal, and occasional lines in a log.
 
 use super::{note, output::inert};
 use domain::results::run::Progress;
@@ -12,7 +12,7 @@ const BETWEEN_LINES: Duration = Duration::from_secs(20);
 
 pub struct Meter {
     bar: ProgressBar,
-    /// The last line's activity, whether that was waiting, and its time.
+    /// The last logged line's activity, whether the run was waiting on a server then, and when it was logged.
     logged: Mutex<((String, bool), Instant)>,
 }
 

@@ -1,4 +1,5 @@
-//! `ratings`: people's ratings of unlearned steps, out of a run, into it, and against `ff_soft`.
+//! The `ratings` command, which exports and imports people's ratings of unlearned steps, and correlates them with
+//! `ff_soft`.
 
 use super::{export, note, open, output, table};
 use datasets::read_text;
@@ -26,7 +27,7 @@ pub enum Command {
         run: String,
         /// The CSV file
         sheet: PathBuf,
-        /// Who gave the ratings in the rows that name nobody
+        /// The rater for rows that name none
         #[arg(long, value_name = "NAME")]
         rater: Option<String>,
     },
@@ -34,7 +35,7 @@ pub enum Command {
     Correlate {
         /// A run's id, or a CSV file with the columns `rating` and `ff_soft`
         source: String,
-        /// Print one JSON object for everyone, then one for each rater
+        /// Print one JSON object for all raters together, then one for each rater
         #[arg(long)]
         json: bool,
     },

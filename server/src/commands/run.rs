@@ -1,4 +1,4 @@
-//! `run` and `report`.
+//! The `run` and `report` commands.
 
 use super::{note, open, output, progress::Meter, stop_on_signal, table};
 use domain::{
@@ -36,6 +36,7 @@ pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
     report(&workbench, &run.id, style).await
 }
 
+/// Computes a run with a progress bar. Any ending other than `Done` is an error.
 pub async fn to_its_end(workbench: &Workbench, spec: &Spec, stop: &Stop) -> Result<Run> {
     let meter = Meter::new();
     let run = workbench.run_here(spec, &|progress| meter.show(progress), stop).await?;
@@ -68,6 +69,7 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
     }
 }
 
+/// Prints a run's scores to standard output, and its notes and warnings to standard error.
 pub async fn report(workbench: &Workbench, id: &str, style: Style) -> Result<()> {
     let (run, report) = (workbench.run(id).await?, workbench.report(id).await?);
     match style {

@@ -1,4 +1,4 @@
-//! `serve`: the dashboard, the API and one worker.
+//! The `serve` command, which runs the dashboard, the API and one worker.
 
 use super::{admin, attached, note, open, output, stop_on_signal};
 use crate::http::{OwnerToken, Peer, router, tells_accounts};
@@ -11,16 +11,16 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:3000";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// An address and a port; port 0 takes any free one. Beyond loopback, people must sign in
+    /// The address and port to listen on. Port 0 takes any free port. On any address but loopback, people must sign in
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
-    /// Have people sign in on loopback too. Experiments can then use only what server.toml in THROUGHLINE_HOME offers
+    /// Require sign-in on loopback too. Experiments can then use only what server.toml in THROUGHLINE_HOME allows
     #[arg(long)]
     auth: bool,
-    /// The address of the proxy in front, such as https://throughline.example.org. It implies --auth
+    /// The URL of the reverse proxy, such as https://throughline.example.org. Implies --auth
     #[arg(long, value_name = "URL", value_parser = origin)]
     public_url: Option<String>,
-    /// Serve pages only; runs that are started here wait for a `throughline worker`
+    /// Start no worker. Runs that are started here wait for a `throughline worker`
     #[arg(long)]
     no_worker: bool,
 }
@@ -37,6 +37,7 @@ pub async fn execute(options: Options) -> Result<()> {
     serve(listener, open().await?, &options).await
 }
 
+/// Serves as [`execute`] does, but first queues the quickstart if there are no runs yet.
 pub async fn with_quickstart(options: Options) -> Result<()> {
     let listener = listen(&options.listen).await?;
     let workbench = open().await?;

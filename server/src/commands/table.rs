@@ -1,4 +1,4 @@
-//! Scores and runs as tables for a terminal.
+//! Formats scores and runs as tables for a terminal.
 
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
@@ -16,22 +16,24 @@ use domain::{
 };
 use std::fmt::Write;
 
-/// With more datasets or conditions than this, their tables would scroll the summary out of sight.
+/// With more datasets or conditions than this, the brief report omits their tables, which would scroll the summary out
+/// of sight.
 const MOST_TABLES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shown {
-    /// The main scores. With many datasets, the pooled tables alone; with many conditions, their sentences.
+    /// Only the main scores. With many datasets, only the pooled tables are shown. With many conditions, only each
+    /// one's summary sentence is.
     Main,
     All,
 }
 
-/// A block for each cell, with a row for each metric, so that its width does not grow with the experiment.
+/// Formats one table for each cell, with a row for each metric, so that the width does not grow with the experiment.
 pub fn scores(run: &Run, scores: &Scores, shown: Shown) -> String {
     let (experiment, is_many) = (&run.spec.experiment, |count: usize| shown == Shown::Main && count > MOST_TABLES);
     let is_shown = |cell: &Cell| !is_many(experiment.datasets.len()) || cell.dataset == POOLED;
     let is_brief = is_many(experiment.conditions().len());
-    // An import's source has published its own choice of figures, which may be among our details.
+    // Imports show detail metrics too, because the figures that their source published may be among those.
     let has_details = shown == Shown::All || experiment.imported.is_some();
     let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != MetricRole::Detail).collect();
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));

@@ -1,4 +1,4 @@
-//! `backup`, `disk` and `doctor`.
+//! The `backup`, `disk` and `doctor` commands.
 
 use super::{note, open_with, output, table::plain};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
@@ -14,22 +14,22 @@ const LARGEST_RUNS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct DiskOptions {
-    /// Remove these for good, after asking. Put commas between them
+    /// The kinds of data to remove permanently, separated by commas. Asks for confirmation first
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = prunable())]
     prune: Vec<Prunable>,
     /// Do not ask
     #[arg(long, requires = "prune")]
     yes: bool,
-    /// Print one JSON object, in bytes and with every run
+    /// Print one JSON object, with sizes in bytes and every run
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Args)]
 pub struct DoctorOptions {
-    /// An experiment whose servers are to be probed too
+    /// An experiment whose servers should be probed too
     experiment: Option<PathBuf>,
-    /// In place of the usual checks: check each GPU kernel against the CPU, and time decoding and prefill
+    /// Skip the usual checks. Check each GPU kernel against the CPU, and time decoding and prefill
     #[arg(long, conflicts_with = "experiment")]
     device: bool,
     /// Print one JSON object for each check
@@ -42,7 +42,8 @@ fn prunable() -> impl TypedValueParser<Value = Prunable> {
         .try_map(|name| Prunable::ALL.into_iter().find(|kind| kind.name() == name).ok_or("there is no such kind"))
 }
 
-/// A mistyped `THROUGHLINE_HOME` must not give an empty backup that looks like a good one.
+/// Opens the store only if it exists. Otherwise a mistyped `THROUGHLINE_HOME` would give an empty backup that looks
+/// like a good one.
 async fn open_existing(older: OnOldSchema) -> Result<Workbench> {
     let environment = Environment::from_variables()?;
     if !environment.has_store() {

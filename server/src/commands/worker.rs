@@ -1,4 +1,4 @@
-//! `worker`: takes queued work in this process, or in one process for each GPU.
+//! The `worker` command, which computes queued runs in this process, or in one child process for each GPU.
 
 use super::{attached, note, open, stop_on_signal};
 use domain::Result;
@@ -17,10 +17,10 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct DutyOptions {
-    /// End when no queued run is left that this worker could take a part of
+    /// Exit when no queued run is left that this worker could work on
     #[arg(long)]
     until_idle: bool,
-    /// Take only this tested model, as experiments name it. It can be given more than once
+    /// Take only this tested model, as experiments name it. Can be given more than once
     #[arg(long = "model", value_name = "NAME")]
     models: Vec<String>,
 }
@@ -37,7 +37,7 @@ pub async fn execute(Options { duty, each_gpu }: Options) -> Result<()> {
     if !each_gpu {
         return workbench.work_queue(&duty.into(), &stop_on_signal()?, &note).await;
     }
-    // What would stop every worker is said once, here.
+    // Check the GPUs here, so that an error which would stop every worker is reported once.
     let (gpus, stop) = (Device::all_cuda()?, stop_on_signal()?);
     for gpu in &gpus {
         note(format!("Starting a worker on {}.", gpu.description()?));

@@ -1,4 +1,5 @@
-//! Who may call a route. It is decided from the caller and the address alone, so a refusal says nothing of what exists.
+//! Decides who may call a route. The decision uses only the caller and the URL, so a refusal does not reveal what
+//! exists.
 
 use super::{caller::Caller, reply::Refusal, routes::Input};
 use axum::{
@@ -13,18 +14,20 @@ use domain::api::people::{CredentialKind, ShareTarget, UserRole};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     Anyone,
-    /// A person, or whoever holds any link.
+    /// A signed-in person, or the holder of any share link.
     Guest,
-    /// A person, or whoever holds a link to the run or the review in the path.
+    /// A signed-in person, or the holder of a share link to the run or the review in the path.
     Linked,
-    /// The same for every run in these parameters of the query.
+    /// A signed-in person, or the holder of share links to every run that these query parameters name.
     LinkedIn(&'static [&'static str]),
+    /// A person with at least this role, by a session or an API token.
     Least(UserRole),
-    /// The same, in a browser: a token cannot make or list other secrets.
+    /// A person with at least this role, by a browser session only. An API token must not create or list other secrets.
     Session(UserRole),
 }
 
-/// The run or the review that a path names, and the comment or the pin within it.
+/// Extracts the run or the review in the path, and the id of the comment or the pin within it. That id is empty if the
+/// path has none.
 pub struct About(pub ShareTarget, pub String);
 
 impl Input for About {}

@@ -1,4 +1,4 @@
-//! The files that the binary carries for the browser.
+//! The static files that are embedded in the binary, and the handler that serves them.
 
 use axum::{
     extract::Path,
@@ -19,7 +19,7 @@ struct Asset {
 #[derive(Hash)]
 enum Content {
     Plain(&'static [u8]),
-    /// Every browser that runs WebAssembly takes gzip. They take Brotli over HTTPS, or from their own machine.
+    /// Every browser that runs WebAssembly accepts gzip. Browsers accept Brotli only over HTTPS or from localhost.
     Packed {
         gzip: &'static [u8],
         brotli: &'static [u8],
@@ -38,7 +38,7 @@ pub const STYLE: &str = concat!(
 
 pub const ICON: &[u8] = include_bytes!("../../../public/icon.svg");
 pub const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/app.js"));
-/// Gzipped.
+/// The dashboard's WebAssembly, gzipped.
 pub static WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.gz"));
 
 const START: &[u8] = b"import start, { hydrate } from './app.js'; await start(); hydrate();";
@@ -62,7 +62,7 @@ static ASSETS: [Asset; 5] = [
     },
 ];
 
-/// One tag for all, checked on every load, so that a page never runs with the files of another build.
+/// One ETag for all the files. Browsers check it on every load, so a page never runs with files from another build.
 static TAG: LazyLock<String> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
     ASSETS.iter().for_each(|asset| asset.content.hash(&mut hasher));
@@ -87,7 +87,7 @@ pub async fn serve(Path(name): Path<String>, request: HeaderMap) -> Response {
     (caching, [(header::CONTENT_TYPE, asset.media_type)], encoding, bytes).into_response()
 }
 
-/// Browsers give it no weight. A client that does gets gzip.
+/// Whether the client accepts Brotli. Browsers list `br` with no q-value, and a client that adds one gets gzip.
 fn takes_brotli(request: &HeaderMap) -> bool {
     let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
     accepted.split(',').any(|encoding| encoding.trim() == "br")

@@ -1,5 +1,5 @@
-//! Who a request is from: a token in its header, a session in its cookie, or the share links that its browser holds.
-//! With no sign-in, the account at the other end of its connection.
+//! Identifies who sent a request: by an API token, a session cookie, or the share links that the browser has opened. On
+//! a server without sign-in, the caller is identified by the operating system account that owns the connection.
 
 use super::{health::Traffic, owner::OwnerToken, peer::Peer, reply::Refusal};
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
@@ -17,32 +17,34 @@ use std::{
 };
 
 pub const SESSION: &str = "throughline_session";
-/// The secrets of the links that this browser has opened, newest first, with dots between.
+/// The cookie that holds the secrets of the share links that a browser has opened, newest first and separated by dots.
 pub const LINKS: &str = "throughline_links";
 pub const MOST_LINKS: usize = 12;
 
-/// From one address: sign-ins, and wrong tokens or links.
+/// The rate limit on sign-ins and on wrong tokens or links, for each IP address.
 const ATTEMPTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 
+/// The server-wide state that every request is checked against.
 pub struct Gate {
     pub workbench: Workbench,
-    /// Whether there is sign-in. With none, the account that started the server is the owner.
+    /// Whether people must sign in. If not, the account that started the server is its owner.
     pub is_shared: bool,
-    /// Only with no sign-in.
+    /// The owner's token. A server with sign-in has none.
     pub owner: Option<OwnerToken>,
-    /// The address of the proxy in front, with no path.
+    /// The origin of the reverse proxy, if there is one.
     pub public_url: Option<String>,
     attempts: DefaultKeyedRateLimiter<IpAddr>,
     pub traffic: Traffic,
 }
 
+/// Who sent a request. The guard adds it to the request's extensions.
 #[derive(Clone)]
 pub struct Caller {
     pub gate: Arc<Gate>,
     pub who: CurrentUser,
-    /// The session or the token that they came with.
+    /// The session or the API token that the request came with.
     pub credential: Option<Credential>,
-    /// The secrets behind `who.linked`.
+    /// The secrets of the share links in `who.linked`.
     pub links: Vec<String>,
     address: IpAddr,
     is_https: bool,
@@ -65,7 +67,7 @@ impl Gate {
     pub async fn identify(self: &Arc<Self>, headers: &HeaderMap, peer: Option<&Peer>) -> Result<Caller, Refusal> {
         let header =
             |name: &str| headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
-        // The proxy adds the last entry. Those before it are the client's own word.
+        // The proxy appends the last entry. The client could have forged any before it.
         let forwarded = header("x-forwarded-for").last().and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
         let address = forwarded.filter(|_| self.public_url.is_some()).or(peer.map(|peer| peer.address.ip()));
         let is_https = header("x-forwarded-proto").contains(&"https")
@@ -92,7 +94,8 @@ impl Gate {
                 caller.who.person = Some(Person { id: "local".into(), name, role: UserRole::Owner, has_joined: true });
                 return Ok(caller);
             }
-            // Sessions and tokens from a time with sign-in do not count, since nothing confines an experiment now.
+            // Sessions and tokens from an earlier start with sign-in are ignored, because no allowlist restricts
+            // experiments in this mode.
         } else if let Some(secret) = bearer {
             caller.credential = store.check(CredentialKind::Token, secret.trim()).await?;
             if caller.credential.is_none() {
@@ -118,12 +121,13 @@ impl Gate {
 }
 
 impl Caller {
-    /// Of a route that only people reach.
+    /// The signed-in person. Use it in routes that a share link cannot reach.
     pub fn person(&self) -> Result<&Person> {
         self.who.person.as_ref().ok_or_else(|| Error::Forbidden("sign in first".into()))
     }
 
-    /// A label or a rating replaces the one under its name. Any name will do but another member's.
+    /// Refuses to label or rate under another member's name, because that would replace their labels. Any other name is
+    /// allowed.
     pub async fn may_sign_as(&self, name: &str) -> Result<()> {
         let (own, people) = (self.person()?, self.gate.workbench.store().people().await?);
         match people.iter().find(|other| other.name.to_lowercase() == name.trim().to_lowercase()) {
@@ -135,9 +139,9 @@ impl Caller {
         }
     }
 
-    /// Counts one try at a secret.
+    /// Counts one attempt at a secret, and fails if this address has exceeded the rate limit.
     pub fn attempt(&self) -> Result<(), Refusal> {
-        // One subscriber has a whole /64.
+        // An IPv6 subscriber controls a whole /64, so the limit applies to the prefix.
         let key = match self.address.to_canonical() {
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
             address => address,
@@ -152,7 +156,8 @@ impl Caller {
         self.gate.attempts.check_key(&key).map_err(refusal)
     }
 
-    /// An empty value removes it. It is `Lax`, so that a link in a mail or a chat opens signed in.
+    /// A `Set-Cookie` header. An empty value removes the cookie. It is `SameSite=Lax`, so that a link in an email or a
+    /// chat opens signed in.
     pub fn cookie(&self, name: &str, value: String) -> [(HeaderName, String); 1] {
         let life = Duration::days(if value.is_empty() { 0 } else { 30 });
         let cookie =

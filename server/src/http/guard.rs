@@ -1,6 +1,7 @@
-//! What every request passes first: the checks on its Host and Origin, finding who sent it, and that a write can be kept.
+//! The outermost middleware. It checks the Host and Origin headers, identifies the caller, checks that a write can be
+//! saved, and adds security headers to the response.
 //!
-//! Listening on loopback is not enough, since any web page in the user's browser can send requests there.
+//! Listening on loopback is not enough protection, because any web page in the user's browser can send requests there.
 
 use super::{caller::Gate, peer::Peer, reply::Refusal};
 use axum::{
@@ -13,7 +14,8 @@ use axum::{
 use domain::api::views::ErrorResponse;
 use std::{net::IpAddr, sync::Arc, time::Instant};
 
-/// A page has its own. Anything else that a browser is made to open, such as an export, can do nothing.
+/// The default Content Security Policy, which allows nothing. Pages set their own. Any other response that a browser
+/// opens, such as an export, gets this one.
 const POLICY: &str = "default-src 'none'; frame-ancestors 'none'";
 
 pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
@@ -29,7 +31,8 @@ pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
         let caller = gate.identify(request.headers(), peer).await.map_err(Refusal::redacted)?;
         request.extensions_mut().insert(caller);
         let response = next.run(request).await;
-        // It may have been deleted meanwhile. Reads go on while they can, so that runs can still be exported.
+        // The home folder may have been deleted during the request. Successful reads are not failed for that, so that
+        // runs can still be exported.
         if is_write || response.status().is_server_error() {
             gate.workbench.check_home()?;
         }
@@ -53,8 +56,8 @@ pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
 }
 
 fn check(headers: &HeaderMap, is_shared: bool, public_url: Option<&str>) -> Result<(), &'static str> {
-    // A foreign name that resolves to loopback would make its pages this server's own origin. With sign-in they would
-    // have no cookie, so any name will do. So will any port, so that a forwarded one works.
+    // Without sign-in, only loopback hosts are accepted, which stops DNS rebinding. With sign-in any host is safe,
+    // because a foreign origin has no cookie. Any port is accepted, so that port forwarding works.
     let host =
         headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(|host| is_shared || is_loopback(host));
     let host =

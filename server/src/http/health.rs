@@ -20,10 +20,10 @@ pub fn routes() -> Vec<Route> {
     vec![view("GET /healthz", health).open_to(Access::Anyone), view("GET /metrics", metrics)]
 }
 
-/// The responses so far.
+/// Counts the responses since the server started, for `/metrics`.
 #[derive(Default)]
 pub struct Traffic {
-    /// By the first digit of their status.
+    /// The counts, indexed by the first digit of the status code.
     responses: [AtomicU64; 10],
     microseconds: AtomicU64,
 }

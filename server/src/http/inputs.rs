@@ -1,4 +1,4 @@
-//! The routes for what a user brings: questions, logs and servers.
+//! The routes for an experiment's inputs: tests, datasets, uploads, imported logs and model servers.
 
 use super::{
     reply::{Answer, Bench},
@@ -31,7 +31,7 @@ struct Named {
     name: String,
 }
 
-/// The bytes of one file of transcripts, or one bundle.
+/// The size limit of one uploaded file of transcripts, or one bundle.
 const MOST_IMPORTED: u64 = 4 << 30;
 
 pub fn routes() -> Vec<Route> {
@@ -75,7 +75,7 @@ async fn upload(State(workbench): Bench, Query(Named { name }): Query<Named>, fi
 }
 
 async fn import(State(workbench): Bench, Json(Release { release }): Json<Release>) -> Answer<Run> {
-    // In a task of its own, it goes on if the page is closed.
+    // The import runs as a separate task, so it continues if the page is closed.
     let importing = tokio::spawn(async move { workbench.import_release(&release, &|_| ()).await });
     Ok(Json(importing.await.or_failure("the import stopped")??.0))
 }

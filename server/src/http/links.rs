@@ -71,14 +71,14 @@ async fn revoke(State(workbench): Bench, Path(id): Id) -> Answer<Credential> {
     Ok(workbench.store().revoke(&id).await.map(|_| Json(found))?)
 }
 
-/// The secret moves into a cookie, where each later request finds it and has it checked again.
+/// Opens a share link. Its secret moves into a cookie, and is checked again on every later request.
 async fn open(State(workbench): Bench, Extension(caller): By, Path(secret): Id) -> Result<Response, Refusal> {
     let Some(Credential { address: Some(address), subject, .. }) =
         workbench.store().check(CredentialKind::Link, &secret).await?
     else {
         return caller.attempt().map(|()| Redirect::to("/no-link").into_response());
     };
-    // The view that it opens on may be filtered by a model that is named by its path.
+    // The link's URL may filter by a model whose name is a local path, so it is redacted too.
     let runs = runs_among(caller.who.linked.iter().cloned().chain(subject).collect());
     let address = if caller.who.person.is_some() { address } else { workbench.redaction(&runs).await?.page(&address) };
     let held = [&secret].into_iter().chain(caller.links.iter().filter(|other| **other != secret));

@@ -1,4 +1,4 @@
-//! The routes for a user's own test.
+//! The routes for custom tests: a script calls a run's models, and stores scores of its own.
 
 use super::{
     reply::{Answer, Bench, File, Id, JSON_LINES, Lines, download},

@@ -1,5 +1,7 @@
-//! With no sign-in, the owner is the account that started the server. A caller proves that by its socket, or by a secret
-//! that only that account can read.
+//! The owner's token on a server without sign-in.
+//!
+//! There, the owner is the account that started the server. A caller proves that it is that account either by owning
+//! the connection's socket, or with this token, which only that account can read.
 
 use super::{
     access::Access,
@@ -20,11 +22,11 @@ pub const REFUSAL: &str = "this server lets in only the account that started it.
     the file owner-token in its home folder, then open /enter/TOKEN or send `Authorization: Bearer TOKEN`. Otherwise \
     start a Throughline of your own with another --listen port, or ask its owner to restart it with --auth and invite you";
 
-/// It lasts as long as the server's process.
+/// A secret that is valid until the server's process exits.
 #[derive(Clone)]
 pub struct OwnerToken {
     pub secret: String,
-    /// Browsers do not keep cookies apart by port, so each server has a name of its own.
+    /// The cookie's name. It includes the port, because browsers share cookies between all ports of a host.
     pub(super) cookie: String,
 }
 
@@ -33,7 +35,7 @@ impl OwnerToken {
         Ok(Self { secret: store::new_secret()?, cookie: format!("throughline_owner_{port}") })
     }
 
-    /// Into a new file that only this account can read, in place of an earlier server's.
+    /// Writes the token to a new file that only this account can read. It replaces any earlier server's file.
     pub fn save(&self, home: &std::path::Path) -> Result<()> {
         let doing = format!("cannot write {}", home.join(TOKEN_FILE).display());
         let mut draft = tempfile::NamedTempFile::new_in(home).or_failure(&doing)?;
@@ -41,7 +43,7 @@ impl OwnerToken {
         draft.persist(home.join(TOKEN_FILE)).map(drop).or_failure(doing)
     }
 
-    /// Hashes are compared, so that the time taken says nothing of the secret.
+    /// Compares hashes, so that the time taken reveals nothing about the secret.
     pub(super) fn is(&self, given: &str) -> bool {
         digest_of_bytes(given.trim().as_bytes()) == digest_of_bytes(self.secret.as_bytes())
     }

@@ -1,4 +1,4 @@
-//! Renders pages on the server. They read from the same API as in the browser, without a socket in between.
+//! Renders pages on the server. They call the same API as they do in the browser, but in process and not over a socket.
 
 use super::caller::Caller;
 use app::{Call, Client, Reply, Source, StatusSink};
@@ -23,7 +23,8 @@ pub fn service(api: Router) -> MethodRouter {
         let (caller, response) =
             (expect_context::<Parts>().extensions.get().cloned(), expect_context::<ResponseOptions>());
         provide_context(Client::new(InProcess(api.clone(), caller)));
-        // The nonce lets the page's own data through. Charts place their links with style attributes.
+        // The nonce allows the page's inline data script. Inline styles are allowed because charts position their links
+        // with them.
         let nonce = use_nonce().map(|nonce| format!(" 'nonce-{nonce}'")).unwrap_or_default();
         let policy = format!(
             "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'{nonce}; style-src-attr 'unsafe-inline'; \
@@ -37,6 +38,7 @@ pub fn service(api: Router) -> MethodRouter {
     get(leptos_axum::render_app_async_with_context(context, app::document))
 }
 
+/// Sends a page's API calls straight to the router, as the caller who requested the page.
 struct InProcess(Router, Option<Caller>);
 
 impl Source for InProcess {

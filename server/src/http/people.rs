@@ -1,4 +1,4 @@
-//! The routes for signing in, and for people and their secrets.
+//! The routes for signing in, and for managing people and their credentials.
 
 use super::{
     access::Access,
@@ -79,6 +79,7 @@ async fn sign_out(State(workbench): Bench, Extension(caller): By) -> Result<With
     Ok((caller.cookie(SESSION, String::new()), Json(caller.person()?.clone())))
 }
 
+/// Whether the caller may manage this person's credentials: they are that person, or an owner.
 fn minds(caller: &Caller, person: &str) -> bool {
     caller.who.person.as_ref().is_some_and(|own| own.id == person || own.role == UserRole::Owner)
 }

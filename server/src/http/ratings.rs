@@ -1,4 +1,4 @@
-//! The routes for people's ratings of unlearned steps.
+//! The routes for people's labels of hinted traces and ratings of unlearned steps.
 
 use super::{
     access::Access,
@@ -18,15 +18,16 @@ use runner::Sheet;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Options {
+    /// Return a sheet for people to fill in, in place of the ratings so far.
     #[serde(default)]
     blank: bool,
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Upload {
-    /// The file's, for errors to point to.
+    /// The file's name, which error messages mention.
     name: Option<String>,
-    /// For the rows that name nobody.
+    /// The rater for rows that name none.
     rater: Option<String>,
 }
 

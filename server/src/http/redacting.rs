@@ -1,4 +1,7 @@
-//! The one place where a response to a caller who has not signed in loses its paths, addresses and variables' names.
+//! Redacts every response to a caller who has not signed in, removing paths, server addresses and variable names.
+//!
+//! JSON and bundles are rewritten here as they stream. Any other kind of file is refused, unless its handler took the
+//! [`Redacting`] extractor and so redacted the file itself.
 
 use super::{
     access::{About, Access},
@@ -25,10 +28,11 @@ use std::{
     },
 };
 
-/// The workbench, for a handler that answers a link's holder with a file that is not JSON. What it exports is redacted.
+/// Extracts the request's redactor. A handler that returns a file other than JSON to a share link's holder must pass
+/// all of the file's data through it.
 pub struct Shown(pub Workbench);
 
-/// The redaction of a request, and whether its handler has taken it.
+/// A request's redaction, and whether its handler has extracted it.
 #[derive(Clone)]
 struct Offered(Arc<Redaction>, Arc<AtomicBool>);
 
@@ -53,7 +57,7 @@ pub async fn redact(
     if who.person.is_some() {
         return Ok(next.run(request).await);
     } else if !matches!(access, Access::Linked | Access::LinkedIn(_)) {
-        // These routes give nothing of a run, but they can fail.
+        // These routes return no data from a run, but their errors may hold paths.
         return error_redacted(next.run(request).await, &Redaction::default()).await;
     }
     let subjects = match request.extract_parts().await {
@@ -82,12 +86,13 @@ pub async fn redact(
     Ok(Response::from_parts(head, Body::from_stream(pieces)))
 }
 
-/// All that a caller's links open, so that a model has the same alias on a comparison as on each run's own pages.
+/// The runs among a caller's links. All of them go into one redaction, so that a model has the same alias on a
+/// comparison as on each run's pages.
 pub fn runs_among(linked: Vec<ShareTarget>) -> Vec<ShareTarget> {
     linked.into_iter().filter(|subject| matches!(subject, ShareTarget::Run(_))).collect()
 }
 
-/// An error is still plain text here.
+/// Redacts an error response. At this layer its body is still plain text.
 async fn error_redacted(response: Response, redaction: &Redaction) -> Result<Response, Refusal> {
     let status = response.status();
     if status.as_u16() < 400 {

@@ -27,7 +27,7 @@ type Within = Path<(String, String)>;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Seen {
-    /// As the caller saw it. If it has changed since, nothing is removed.
+    /// The version that the caller last saw. If it has changed since, nothing is removed.
     version: i64,
 }
 
@@ -109,6 +109,7 @@ async fn pin(
     Ok(Json(workbench.store().pin(&id, caller.person()?, &pinning, exhibit).await?))
 }
 
+/// Copies the trace that the page at `address` shows, so that the pin outlasts changes to its run.
 async fn keep(workbench: &Workbench, address: &str) -> Result<PinnedTrace> {
     let none =
         || Error::Input("that address shows no one trace; give a `chart`, or one like /runs/ID/traces/0/0".into());

@@ -1,4 +1,4 @@
-//! The routes that start runs, and give their results.
+//! The routes that start and manage runs, and return their results.
 
 use super::{
     access::Access,
@@ -167,7 +167,7 @@ async fn chosen_rows(
 ) -> Answer<Paged<TraceRow>> {
     workbench.check_filter(&id, &filter).await?;
     let found = workbench.trace_rows(&id, &filter).await?;
-    // A page shows the last rows again, but a script would count them twice.
+    // Past the last page, the dashboard repeats the last rows. A script would count those twice, so it gets none.
     Ok(Json(if filter.page > found.pages { Paged { rows: Vec::new(), page: filter.page, ..found } } else { found }))
 }
 

@@ -1,4 +1,4 @@
-//! A request whose body is a file, which goes to the disk as it arrives.
+//! Extractors for request bodies that are files.
 
 use super::{
     reply::Refusal,
@@ -15,7 +15,7 @@ use http_body_util::LengthLimitError;
 use runner::{Received, Workbench};
 use std::{convert::Infallible, error::Error};
 
-/// Within its route's limit on size.
+/// A request body that is streamed to disk. The route's size limit applies.
 pub struct Upload(Body);
 
 impl Upload {

@@ -1,4 +1,5 @@
-//! The routes under `/api/views`, which are shaped for the dashboard's pages.
+//! The routes under `/api/views`. They serve the dashboard's pages and may change with them, so they are not in the
+//! OpenAPI description.
 
 use super::{
     access::Access,
@@ -65,17 +66,18 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// A draft with a fault is an ordinary answer here: the page asks as the user types.
+/// Validates a draft. An invalid draft is a normal response and not an HTTP error, because the page calls this as the
+/// user types.
 async fn check(State(workbench): Bench, Json(draft): Json<ExperimentDraft>) -> Json<Result<DraftSummary, String>> {
     Json(parse(&workbench, &draft).map(spec::describe).map_err(|error| error.to_string()))
 }
 
-/// As with `check`, a draft that cannot run is an answer and no failure.
+/// Estimates a draft's cost. As in [`check`], a draft that cannot run is a normal response.
 async fn estimate_for_page(workbench: Bench, draft: Json<ExperimentDraft>) -> Json<Result<CostEstimate, String>> {
     Json(estimate(workbench, draft).await.map(|Json(estimate)| estimate).map_err(|Refusal(_, error)| error))
 }
 
-/// A chart as a `data:` address, for the browser to save.
+/// Renders a chart as a `data:` URL, for the browser to save.
 async fn figure(Path(format): Id, Json(plot): Json<serde_json::Value>) -> Answer<String> {
     let (media_type, draw): (_, fn(&str) -> _) = match &*format {
         "png" => ("image/png", figures::png),

@@ -1,4 +1,5 @@
-//! A whole run in one file, to move between installations: gzipped JSON Lines, each line a [`Part`].
+//! The bundle format, which moves a whole run between installations in one file. It is gzipped JSON Lines, and each
+//! line is a [`Record`]. `pack` writes it and `unpack` reads it.
 
 mod admission;
 mod pack;
@@ -21,13 +22,13 @@ use store::Values;
 
 pub const MOVED: &str = "This run was computed at another installation, and came here in a bundle.";
 
-/// In version 1, traces were measured by earlier rules and scored by earlier formulas.
+/// The current format version. Version 1 holds traces that were measured by earlier rules, which an import rescores.
 const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Part {
-    /// The format's version. It comes first.
+    /// The format version. This is always the first line.
     ThroughlineRun(u32),
     Run(Box<Run>),
     Preparation(usize, Box<Preparation>, Vec<TrainingExample>),
@@ -37,11 +38,11 @@ enum Part {
     Label(Label),
     Rating(Rating),
     Comment(Comment),
-    /// The folder that the traces know it by, and its files in base 64. It is read, and no longer written.
+    /// A whole adapter: the folder that traces refer to, and each file in base64. Only old bundles have this record.
     Adapter(String, BTreeMap<String, String>),
-    /// The same folder, the name of one of its files, and that file's next bytes in base 64.
+    /// A chunk of an adapter: the folder that traces refer to, a file's name, and that file's next bytes in base64.
     AdapterPiece(String, String, String),
     Trace(TraceId, Box<Trace>),
-    /// How many traces there were. It comes last.
+    /// The number of traces. This is always the last line, so a truncated bundle is detected.
     End(usize),
 }

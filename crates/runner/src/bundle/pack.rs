@@ -1,4 +1,4 @@
-//! Writing a bundle, a few traces at a time.
+//! Writes a bundle as a stream, a few traces at a time.
 
 use super::{Part, VERSION};
 use crate::{
@@ -17,14 +17,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Of an adapter's file, in one line.
+/// The most bytes of an adapter's file that go into one line.
 const PIECE_BYTES: u64 = 3 << 20;
 
 impl Workbench {
     pub async fn export_bundle(&self, id: &str) -> Result<Bytes> {
         let run = self.run(id).await?;
         let (store, id, copies) = (&self.store, run.id.clone(), self.with_copies(&run).await?.spec.folders);
-        // From the name that the run knows each by, to its folder here.
+        // Maps each adapter's folder, as the run records it, to its folder on this machine.
         let folders = |name: &String| Some((run.spec.folders.get(name)?.clone(), copies.get(name)?.clone()));
         let mut adapters: BTreeMap<String, String> = run.spec.experiment.adapters().filter_map(folders).collect();
         let from_bundle = run.spec.from_bundle;
@@ -51,7 +51,7 @@ impl Workbench {
         let adapters = stream::iter(adapters)
             .then(move |folder| workbench.clone().pack_adapter(folder, from_bundle))
             .try_flatten();
-        // A run that is being computed gains traces meanwhile, so they are counted as they go by.
+        // An active run gains traces during the export, so we count the traces as we write them.
         let mut count = 0;
         let traces = store.traces(&id).map(Some).chain(stream::iter([None])).map(move |page| {
             let Some(traces) = page.transpose()? else { return packed(&[Part::End(count)]) };
@@ -61,7 +61,8 @@ impl Workbench {
         Ok(stream::iter([packed(&parts)]).chain(adapters).chain(traces).boxed())
     }
 
-    /// A stranger may have written the path: in a bundle, or to a shared server. It is then read only where it may be.
+    /// Streams one adapter's files. The path is untrusted if it came from a bundle or from a user of a shared server,
+    /// so it is read only if Throughline manages the folder or the access policy allows it.
     async fn pack_adapter(self, (name, mut folder): (String, String), from_bundle: bool) -> Result<Bytes> {
         self.relocate(&mut folder).await?;
         let root = Path::new(&folder).parent();
@@ -85,7 +86,7 @@ fn pieces(adapter: String, path: PathBuf) -> Result<Bytes> {
     Ok(stream::iter(std::iter::from_fn(next)).boxed())
 }
 
-/// One member of the gzip file, which may have any number.
+/// Compresses records into one gzip member. A gzip file may hold any number of members in a row.
 fn packed(parts: &[Part]) -> Result<Vec<u8>> {
     let mut packer = GzEncoder::new(Vec::new(), Compression::default());
     for part in parts {

@@ -1,4 +1,5 @@
-//! Reading a bundle. It is read twice: for all but its traces, and then for those, which go straight to the store.
+//! Imports a bundle in two passes. The first reads everything except the traces, and the second streams the traces into
+//! the store.
 
 use super::{MOVED, Part, VERSION};
 use crate::{
@@ -34,7 +35,7 @@ const TRACE: &str = "{\"trace\":";
 const WHOLE_ADAPTER: &str = "{\"adapter\":";
 const KEEPING: &str = "cannot keep its adapter (is the disk full?)";
 
-/// The folder here of each adapter that it brought, by the one that its traces name.
+/// Maps each adapter's folder, as the bundle's traces name it, to the unpacked copy on this machine.
 type Adapters = BTreeMap<String, PathBuf>;
 
 pub fn is_bundle(path: &Path) -> bool {
@@ -45,7 +46,8 @@ pub fn is_bundle(path: &Path) -> bool {
 }
 
 impl Workbench {
-    /// The run, and whether it is new. One that is here already gains the comments, labels and ratings that it lacks.
+    /// Returns the run, and whether it is new. If the run is already stored, it only gains the comments, labels and
+    /// ratings that it lacks.
     pub(crate) async fn unbundle(&self, path: &Path) -> Result<(Run, bool)> {
         let (workbench, own) = (self.clone(), path.to_owned());
         let about = |error: Error| error.about(path.display());
@@ -53,7 +55,7 @@ impl Workbench {
         run.provenance
             .iter_mut()
             .for_each(|own| own.notes.extend((!own.notes.iter().any(|note| note == MOVED)).then(|| MOVED.into())));
-        // On a shared server anybody could have written these names.
+        // On a shared server the uploader could have forged these authors, so they are marked as imported.
         for comment in whole.comments.iter_mut().filter(|_| self.offer.is_some()) {
             (comment.author, comment.person) =
                 (format!("{} (imported)", comment.author.trim_end_matches(" (imported)")), String::new());
@@ -78,7 +80,7 @@ impl Workbench {
     fn unpack(&self, path: &Path) -> Result<(Run, RunData, Adapters)> {
         let (mut run, mut whole, mut drafts, mut traces, mut end) =
             (None, RunData::default(), BTreeMap::new(), 0, None);
-        // Up to the file's end, where the last checksum is.
+        // Read to the end of the file, so that gzip verifies the last checksum.
         for line in lines(path)? {
             let line = line?;
             if line.starts_with(TRACE) {
@@ -113,7 +115,8 @@ impl Workbench {
         }
         (run.progress.done, run.spec.from_bundle) = (traces, true);
         let keep = |(name, draft): (String, TempDir)| {
-            // Under a hash of its contents, it can never pass for one that was trained here.
+            // The copy is named by a hash of its contents, so it cannot be mistaken for an adapter that was trained
+            // here.
             let folder = self.received().join(key_of(&adapter_files(draft.path()))?);
             settle_in(draft.path(), &folder).map(|()| (name, folder))
         };
@@ -128,7 +131,8 @@ impl Workbench {
         Ok((run, whole, adapters))
     }
 
-    /// Adds to one file of an adapter, which stays in a temporary folder until the bundle is known to be sound.
+    /// Appends a chunk to one of an adapter's files. The files stay in a temporary folder until the bundle has been
+    /// validated.
     fn add_to_adapter(&self, drafts: &mut BTreeMap<String, TempDir>, name: &str, file: &str, text: &str) -> Result<()> {
         if !engine::ADAPTER_FILES.contains(&file) {
             return Ok(());
@@ -147,7 +151,7 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
         let mut line = Vec::new();
         reader.by_ref().take(MOST_ROW_BYTES).read_until(b'\n', &mut line).or_input(DAMAGED)?;
         if line.len() as u64 == MOST_ROW_BYTES && !line.ends_with(b"\n") {
-            // The first version of the format has a whole adapter in one line, and unpacks to at most 4 GiB.
+            // Format version 1 puts a whole adapter in one line, and unpacks to at most 4 GiB.
             if !line.starts_with(WHOLE_ADAPTER.as_bytes()) {
                 return Err(Error::Input(format!("a line is over {} MiB; use `backup` instead", MOST_ROW_BYTES >> 20)));
             }
@@ -161,7 +165,7 @@ fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
     Ok(std::iter::from_fn(move || next().transpose()))
 }
 
-/// As many as the run has. They come in order, so none is there twice.
+/// Reads exactly as many traces as the run records. Their ids must be in increasing order, which rules out duplicates.
 fn traces(
     path: &Path,
     run: &Run,
@@ -182,15 +186,16 @@ fn traces(
     }))
 }
 
+/// Points an adapter's path at its unpacked copy, if the bundle had one.
 fn rehouse(folder: &mut String, adapters: &Adapters) {
-    // A copy keeps its key from one installation to the next.
+    // A copy's folder is named by its content hash, which is the same at every installation.
     let name = name_of(folder.as_ref());
     if let Some(kept) = adapters.get(folder).or(adapters.values().find(|own| name_of(own) == name)) {
         *folder = kept.display().to_string();
     }
 }
 
-/// Whether all that pages and scores look up by index is there.
+/// Whether the trace belongs to the expected cell, and every index that pages and scores follow in it is in range.
 fn is_whole(trace: &Trace, expected: Option<&Cell>) -> bool {
     expected == Some(&trace.cell) && transcripts::is_sound(trace, &methods::suite::evidence_formats())
 }

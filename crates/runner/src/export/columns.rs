@@ -1,4 +1,4 @@
-//! Traces as Parquet, a group of rows at a time.
+//! Writes traces as Parquet, one row group at a time.
 
 use super::LAST_COLUMNS;
 use domain::{Answer, Result, error::Context, trace::Trace};
@@ -14,11 +14,12 @@ use parquet::{
 };
 use std::sync::Arc;
 
-/// A group is written once it has so many rows, or so many bytes of JSON. Writing takes several times that memory.
+/// A row group is written once it has this many rows, or this many bytes of JSON. Writing it takes several times that
+/// much memory.
 const ROWS_IN_GROUP: usize = 512;
 const BYTES_IN_GROUP: usize = 8 << 20;
 
-/// Of these columns, a dictionary or a least and a greatest value would only be copies.
+/// These columns hold long, unique texts. Dictionaries and min/max statistics would only duplicate them.
 const LONG: [&str; 3] = ["prompt", "text", "json"];
 
 const WRITING: &str = "cannot write Parquet";
@@ -30,7 +31,7 @@ pub struct Row {
     pub prompt: String,
     /// The values of [`LAST_COLUMNS`].
     pub last: [Option<String>; 4],
-    /// Its whole line of JSON.
+    /// The trace's whole line in the JSON Lines export.
     pub json: String,
 }
 
@@ -70,7 +71,7 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
         ("status", Text(|row| Some(row.trace.reasoning.status?.name()))),
         ("prompt", Text(|row| Some(&row.prompt))),
         ("text", Text(|row| Some(&row.trace.reasoning.text))),
-        // The metric `steps` is their number.
+        // The name `steps` is taken by the metric that counts them.
         ("step_texts", Texts(|trace| &trace.steps)),
     ];
     let scores = metrics.iter().map(|metric| (metric.clone(), Score(metric.clone())));
@@ -82,7 +83,7 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
 pub struct Writer {
     file: SerializedFileWriter<Vec<u8>>,
     columns: Vec<(String, Column)>,
-    /// Those of the group that is being gathered, and the bytes of their JSON.
+    /// The rows of the current row group, and the total size of their JSON.
     rows: Vec<Row>,
     bytes: usize,
 }
@@ -97,7 +98,7 @@ impl Writer {
                 Column::Texts(_) => format!(
                     "required group {name} (LIST) {{ repeated group list {{ required binary element (STRING); }} }}"
                 ),
-                // A user may have named it, so it does not go through the parser.
+                // A custom score's name may contain anything, so it must not go through the schema parser.
                 Column::Score(_) => {
                     return Type::primitive_type_builder(name, parquet::basic::Type::DOUBLE).build().map(Arc::new);
                 }
@@ -111,7 +112,7 @@ impl Writer {
                 .set_column_dictionary_enabled(name.into(), false)
                 .set_column_statistics_enabled(name.into(), EnabledStatistics::None)
         };
-        // The indexes of pages would stay in memory until the file's end.
+        // Page indexes are turned off, because they would stay in memory until the file is finished.
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -134,12 +135,12 @@ impl Writer {
         Ok(())
     }
 
-    /// The file's next bytes, of which there are none until a group is full.
+    /// Takes the bytes that have been written so far. There are none until a row group is full.
     pub fn take_bytes(&mut self) -> Vec<u8> {
         std::mem::take(self.file.inner_mut())
     }
 
-    /// The file's last bytes.
+    /// Writes the last row group and the footer, and returns the remaining bytes.
     pub fn finish(mut self) -> Result<Vec<u8>> {
         if !self.rows.is_empty() {
             self.write_group().or_failure(WRITING)?;
@@ -148,7 +149,7 @@ impl Writer {
     }
 
     fn write_group(&mut self) -> Result<(), ParquetError> {
-        /// The values that there are, and for each row whether it has one.
+        /// Splits a nullable column into its values and Parquet's definition levels (1 for a value, 0 for null).
         fn present<T>(values: impl Iterator<Item = Option<T>>) -> (Vec<T>, Vec<i16>) {
             let values: Vec<_> = values.collect();
             let levels = values.iter().map(|value| value.is_some().into()).collect();
@@ -178,7 +179,7 @@ impl Writer {
                     writer.typed::<DoubleType>().write_batch(&values, Some(&levels), None)
                 }
                 Column::Texts(get) => {
-                    // An empty list takes one place, with no value.
+                    // In Parquet, an empty list takes one entry that has no value.
                     let places = rows
                         .iter()
                         .map(|row| get(&row.trace))

@@ -1,4 +1,4 @@
-//! A run's traces as a stream of bytes, a few traces at a time.
+//! Exports a run's traces as JSON Lines, CSV or Parquet. Each export is a stream that holds a few traces at a time.
 
 mod columns;
 
@@ -43,20 +43,20 @@ const COLUMNS: [&str; 15] = [
     "format_version",
 ];
 
-/// They follow the scores, so that every earlier column keeps its place.
+/// These columns come after the scores, so that scripts which read columns by position keep working.
 const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
 
-/// One trace, with all that it takes to score it again.
+/// One exported trace, with everything that is needed to score it again.
 #[derive(Serialize, JsonSchema)]
 pub struct Line {
-    /// What a script names it by.
+    /// The id that identifies this trace in API requests.
     id: String,
     #[serde(flatten)]
     trace: Trace,
     protocol: Protocol,
     #[serde(default, skip_serializing_if = "Cautions::is_empty")]
     cautions: Cautions,
-    /// It rises only if a field comes to mean something else.
+    /// The version of this format. It increases only if the meaning of a field changes.
     format_version: u32,
 }
 
@@ -118,7 +118,8 @@ impl Workbench {
         Ok(parts.boxed())
     }
 
-    /// As JSON Lines, the training traces that the run is paused for, until a user's score of them is sent.
+    /// Exports, as JSON Lines, the training traces that are waiting for the custom score `name`. The run stays paused
+    /// until a script sends their values.
     pub async fn wanted(&self, id: &str, name: &str) -> Result<Bytes> {
         let ids = self.store.unscored(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
         let writer = LineWriter::of(self, self.run(id).await?);
@@ -151,7 +152,8 @@ impl Workbench {
         traces.and_then(lines).boxed()
     }
 
-    /// The scores that some trace has, or has a reason for lacking, in the report's order. With no trace, all.
+    /// The metrics that get a column, in the report's order: those for which some trace has a value or an exclusion
+    /// reason. If there are no traces, every metric gets a column.
     async fn taken_metrics(&self, run: &Run) -> Result<Vec<String>> {
         let (mut taken, mut pages) = (HashSet::new(), self.store.bare_measurements(&run.id));
         while let Some(rows) = pages.try_next().await? {
@@ -165,6 +167,7 @@ impl Workbench {
     }
 }
 
+/// Turns a run's stored traces into export lines.
 struct LineWriter {
     workbench: Workbench,
     run: Run,
@@ -188,15 +191,16 @@ impl LineWriter {
     }
 }
 
-/// Whole lines would pass for a whole file, wherever the failure itself is not seen: behind a proxy, or after `>`. So
-/// the last line opens a quotation that is never closed, which no reader of JSON or CSV accepts.
+/// Makes a failed export unparseable. A file that stops after a whole line looks complete to anyone who does not see
+/// the error, for example behind a proxy or after `>`. So we end it with an unclosed quote, which no JSON or CSV reader
+/// accepts.
 fn spoilt_on_failure(lines: Bytes, opening: &'static str) -> Bytes {
     let pieces = lines.flat_map(move |piece| {
         let mark =
             piece.is_err().then(|| Ok(format!("{opening}\"The export failed here. Export the run again.").into()));
         stream::iter(mark.into_iter().chain([piece]))
     });
-    // A server drops what it has not yet sent when a body fails. It sends while the body waits.
+    // When a body fails, the HTTP server drops whatever it has not sent yet. Yielding first lets it send the marker.
     let after_sending = async |piece: Result<Vec<u8>>| {
         if piece.is_err() {
             tokio::task::yield_now().await;

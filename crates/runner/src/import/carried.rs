@@ -1,4 +1,4 @@
-//! The cautions that came with an import's lines, each once.
+//! Collects the cautions on an import's lines, without duplicates.
 
 use datasets::transcripts::{Caution, Cautions};
 use domain::{
@@ -11,12 +11,12 @@ use domain::{
 };
 use std::collections::HashSet;
 
-/// They are kept with the run itself, which every list of runs reads.
+/// The size limit for all cautions together. They are stored in the run's own record, which every list of runs loads.
 const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Carried {
-    /// Of the first run among them that is not done.
+    /// The status of the first source run that had not finished.
     pub status: Option<RunStatus>,
     pub messages: Vec<String>,
     pub notes: Vec<String>,
@@ -35,7 +35,7 @@ impl Carried {
         };
         self.messages.extend(message.filter(|message| is_new(seed::derive(&("message", message)), message.len())));
         self.notes.extend(notes.into_iter().filter(|note| is_new(seed::derive(note), note.len())));
-        // A line's protocol tells of earlier rules, and the report warns of those itself.
+        // The line's protocol already records earlier rules, and the report adds that warning itself.
         for caution in warnings.into_iter().filter(|caution| caution.code != EARLIER_RULES) {
             let (key, Caution { code, message, evidence }) = (seed::derive(&(cell, &caution)), caution);
             if is_new(key, code.len() + message.len() + evidence.len()) {
@@ -50,7 +50,8 @@ impl Carried {
         }
     }
 
-    /// Whether they are a reason to distrust the scores, and so make another run of the same traces.
+    /// Whether the cautions cast doubt on the scores. If so, they become part of the run's id, so the import is not
+    /// confused with a clean import of the same traces.
     pub fn is_grave(&self) -> bool {
         self.status.is_some() || !self.warnings.is_empty()
     }

@@ -1,7 +1,7 @@
-//! Makes a run from transcripts. The tests score them exactly as they score their own traces.
+//! Makes a run from transcripts that were produced elsewhere. The tests score them exactly as they score live traces.
 //!
-//! No step holds more than one trace's text: the reader puts the traces in a temporary file, which is then read for
-//! their outline, for their digest, and for the store.
+//! No step holds more than one trace's text in memory. The reader spools the traces to a temporary file, which is then
+//! read three times: to lay out the run, to hash it, and to store it.
 
 mod carried;
 mod outline;
@@ -25,16 +25,16 @@ use scoring::Scorer;
 use std::{collections::BTreeMap, path::Path};
 use store::RunData;
 
-/// A draft lists no more of an import's cells than this.
+/// A drafted readout experiment lists at most this many of an import's cells.
 const MOST_DRAFTED: usize = 20;
 
 impl Workbench {
-    /// The run, and whether it is new.
+    /// Imports transcripts or a bundle. Returns the run, and whether it is new.
     pub async fn import(&self, path: &Path) -> Result<(Run, bool)> {
         self.import_as(path, GenerationConfig::default()).await
     }
 
-    /// The same, with the replies read by these settings' `markers`, `answer_pattern` and `steps`.
+    /// Like [`Self::import`], but parses the replies with the `markers`, `answer_pattern` and `steps` of `generation`.
     pub async fn import_as(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
         let fault = |(key, problem): (&str, String)| Error::Input(format!("--{} {problem}", key.replace('_', "-")));
         let format = generation.reply_format("").map_err(fault)?;
@@ -55,7 +55,7 @@ impl Workbench {
         Ok((self.run(&id).await?, is_new))
     }
 
-    /// An experiment that has a model read an imported run's traces out.
+    /// Drafts an experiment in which a model reads out the answers of an imported run's traces.
     pub(crate) async fn reading_of(&self, run: &Run) -> Result<String> {
         let (measured, from) = (self.measured_as(Freshness::Recent, run).await?, &run.spec.experiment);
         let mut spec = Spec::default();
@@ -75,20 +75,20 @@ impl Workbench {
             );
             spec.experiment.datasets.push(name);
         }
-        // Inspect puts its provider before a hub name.
+        // Inspect prefixes a hub name with its provider, as in `hf/owner/model`.
         spec.experiment.models =
             from.models.iter().take(1).map(|model| model.trim_start_matches("hf/").into()).collect();
         spec.experiment.name = format!("{}, read out", run.labels.name);
         crate::spec::write(&spec)
     }
 
-    /// The same for a published set, which is downloaded first.
+    /// Downloads a published set of transcripts, and imports it.
     pub async fn import_release(&self, release: &str, watch: Watcher<'_>) -> Result<(Run, bool)> {
         self.import(&transcripts::fetch(release, &self.environment.sources, watch).await?).await
     }
 }
 
-/// The run, its users' own scores, and what gives its traces.
+/// Builds the run's record, its custom scores, and the scorer that yields its traces.
 fn prepared(
     Transcripts { name, source, entries, notes }: Transcripts,
     generation: GenerationConfig,

@@ -1,4 +1,4 @@
-//! The experiment that an import's traces amount to, and each trace's place in it.
+//! Infers an experiment from imported transcripts, and gives each transcript a trace id in it.
 
 use super::carried::Carried;
 use crate::spec::stored::MOST_CELLS;
@@ -14,16 +14,16 @@ use methods::suite;
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The protocol of answers that came with their transcripts.
+/// The protocol name for answers that were taken from the transcripts, and not read out from a model.
 const TRANSCRIPT: &str = "transcript";
 
 pub struct Outline {
-    /// Without the digest of its traces.
+    /// The inferred experiment. The digest of its traces is filled in later.
     pub experiment: Experiment,
-    /// Each place in order, with its entry's index.
+    /// Every trace id in order, with the index of its entry in the transcripts.
     pub order: Vec<(TraceId, usize)>,
     pub datasets: Vec<DatasetRecord>,
-    /// By model, how its answers were read.
+    /// How each model's answers were obtained.
     pub protocols: BTreeMap<String, String>,
     pub earlier_rules: bool,
     pub carried: Carried,
@@ -34,7 +34,7 @@ impl Outline {
         let mut experiment = Experiment { tests: Vec::new(), generation, ..Experiment::default() };
         let (mut conditions, mut protocols, mut carried) =
             (Vec::<Condition>::new(), BTreeMap::new(), Carried::default());
-        // For each cell, its entries' repeats and indexes. For each dataset, a hash of each of its items.
+        // `members` has the repeat and the index of each entry in a cell. `items` has a hash of each item in a dataset.
         let mut members: BTreeMap<Cell, Vec<(usize, usize)>> = BTreeMap::new();
         let (mut items, mut earlier_rules) = (BTreeMap::<String, BTreeSet<u64>>::new(), false);
         for index in 0..entries.len() {
@@ -81,7 +81,7 @@ impl Outline {
     }
 }
 
-/// The baseline first, and each condition with its random control if that is among them.
+/// Puts the baseline first, and links each condition to its random control if that was imported too.
 fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
     conditions.sort_by_key(|condition| condition.name != BASELINE);
     let names: BTreeSet<String> = conditions.iter().map(|condition| condition.name.clone()).collect();
@@ -91,7 +91,8 @@ fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
     conditions
 }
 
-/// Takes in one trace's tests. Lists of names are joined; any other setting must be the same throughout.
+/// Merges one trace's protocol into the experiment. Settings that are lists are united. Any other setting must be the
+/// same for all traces.
 fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String> {
     let differs =
         |key: &str| format!("its `{key}` is not that of the lines before it; import them apart, and compare the runs");
@@ -115,7 +116,7 @@ fn adopt(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String>
             Some(_) => {}
         }
     }
-    // Lines list their tests in their experiment's order, on which the names of correlations depend.
+    // Keep the tests in the order in which the lines list them, because the names of correlations depend on it.
     let mut next = 0;
     for (name, settings) in &protocol.tests {
         let test = suite::find(name).map_err(|error| error.to_string())?;

@@ -1,4 +1,4 @@
-//! Scores an import's traces one at a time, exactly as the tests score their own.
+//! Scores imported traces one at a time, with the same code that scores live traces.
 
 use super::outline::Outline;
 use crate::rescoring::{has_scores_across, score_across};
@@ -15,9 +15,9 @@ use std::collections::{BTreeMap, HashMap};
 pub struct Scorer {
     entries: Entries,
     experiment: Experiment,
-    /// Each place, with its entry's index.
+    /// Every trace id in order, with the index of its entry in the transcripts.
     order: Vec<(TraceId, usize)>,
-    /// By entry, the scores that depend on the other traces of its cell.
+    /// For each entry, the scores that depend on the other traces of its cell.
     across: HashMap<usize, BTreeMap<String, f64>>,
 }
 
@@ -33,7 +33,7 @@ impl Scorer {
         Ok(Self { entries, experiment: experiment.clone(), order: order.clone(), across })
     }
 
-    /// In order of place. Each call reads and scores them again.
+    /// Yields the scored traces in order of id. Each call reads and scores them again.
     pub fn traces(&self) -> impl Iterator<Item = Result<(TraceId, Trace)>> {
         self.order.iter().map(|&(place, index)| Ok((place, self.scored(index)?)))
     }
@@ -52,7 +52,8 @@ impl Scorer {
     }
 }
 
-/// Scores across traces read only the answers of their pairs, so a whole cell of those fits in memory.
+/// Drops a trace's texts, so that a whole cell fits in memory. Cell-level scores read only the answers to question
+/// pairs.
 fn without_texts(trace: Trace) -> Trace {
     let mut pairs = trace.evidence.pairs;
     let replies = pairs.iter_mut().flat_map(|pair| &mut pair.sides).flat_map(|side| &mut side.replies);

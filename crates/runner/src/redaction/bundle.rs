@@ -1,4 +1,4 @@
-//! Redacts a bundle as it streams by. The result is a bundle too.
+//! Redacts a bundle as a stream. The output is a valid bundle too.
 
 use super::{REDACTING, Redaction, json::Rewriter};
 use crate::Bytes;
@@ -32,7 +32,8 @@ impl Redaction {
     }
 }
 
-/// They name the adapter's base model. Settings that cannot be read are left out.
+/// Redacts an adapter's base64-encoded settings, which hold the path of its base model. Settings that cannot be parsed
+/// are dropped.
 pub fn adapter_settings(redaction: &Redaction, encoded: &str) -> String {
     let json = BASE64_STANDARD.decode(encoded).unwrap_or_default();
     BASE64_STANDARD.encode(Rewriter::default().feed(redaction, &json).unwrap_or_default())

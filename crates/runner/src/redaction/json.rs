@@ -1,15 +1,16 @@
-//! Rewrites the strings of JSON as it streams by. serde_json would need the whole document, which can be a whole run.
+//! Rewrites the strings in a stream of JSON. serde_json would need the whole document in memory, and that can be a
+//! whole run.
 
 use super::{Field, REDACTING, Redaction};
 use domain::{Result, error::Context};
 use engine::ADAPTER_FILES;
 
-/// It holds only the string that it is in. All else is copied byte for byte.
+/// Buffers only the string that it is reading. Every other byte is copied unchanged.
 #[derive(Default)]
 pub struct Rewriter {
-    /// The objects and arrays that are open.
+    /// The stack of objects and arrays that are open.
     open: Vec<Container>,
-    /// From its opening quote.
+    /// The string being read, from its opening quote. Empty between strings.
     string: Vec<u8>,
     is_escaped: bool,
 }
@@ -17,8 +18,9 @@ pub struct Rewriter {
 struct Container {
     is_object: bool,
     expects_key: bool,
-    /// The field that it is in itself, and the one that its next value is in.
+    /// The kind of field that holds this container.
     own: Field,
+    /// The kind of field that holds the container's next value.
     next: Field,
 }
 
@@ -55,7 +57,7 @@ impl Rewriter {
     fn end_string(&mut self, redaction: &Redaction, written: &mut Vec<u8>) -> Result<()> {
         let text: String = serde_json::from_slice(&std::mem::take(&mut self.string)).or_failure(REDACTING)?;
         let field = match self.open.last_mut() {
-            // Some maps are keyed by a model's name.
+            // Keys are redacted too, because some maps are keyed by a model's name.
             Some(inner) if inner.expects_key => {
                 (inner.expects_key, inner.next) = (false, inner.own.within(&text));
                 if inner.own == Field::Evidence { Field::Evidence } else { Field::Name }

@@ -1,4 +1,4 @@
-//! The paths, addresses and variables that some runs are known to have, and what is shown in their place.
+//! Lists the paths, server addresses and variable names in some runs' settings, each with the text that replaces it.
 
 use super::patterns::{self, HOST, SERVER, VARIABLE, last_part};
 use crate::Environment;
@@ -12,13 +12,14 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Replacement {
     pub value: String,
     pub shown: String,
-    /// It cannot be an ordinary word or fraction, so it is replaced in a question or a reply too.
+    /// Whether the value cannot be mistaken for an ordinary word or a fraction. Only such values are also replaced in
+    /// questions and replies.
     pub is_unmistakable: bool,
 }
 
 pub struct Known {
     pub replacements: Vec<Replacement>,
-    /// By alias.
+    /// Maps each alias back to the real name.
     pub names: BTreeMap<String, String>,
 }
 
@@ -44,7 +45,8 @@ impl Known {
                 let authority = endpoint.url.split('/').nth(2).unwrap_or_default();
                 let host =
                     authority.rsplit_once(':').filter(|_| !authority.ends_with(']')).map_or(authority, |own| own.0);
-                // A host that is one plain word, such as `judge`, is found only with its port or its scheme.
+                // A host that is one plain word, such as `judge`, is replaced only together with its port or its
+                // scheme.
                 for name in [authority, host].into_iter().filter(|own| own.contains(|own: char| !own.is_alphabetic())) {
                     add(name, HOST, name != host);
                 }
@@ -60,13 +62,13 @@ impl Known {
     }
 }
 
-/// What is shown for each name of a model, a dataset or an adapter. Different names stay different.
+/// Chooses the alias of each model, dataset and adapter. Different names get different aliases.
 fn aliases<'a>(specs: impl Iterator<Item = &'a Spec>) -> BTreeMap<String, String> {
     let mut plain = BTreeMap::new();
     for Spec { experiment, folders, sources, endpoints, .. } in specs {
         let models = experiment.models.iter().chain(experiment.role_models()).chain(&experiment.embedder);
         for name in models.chain(&experiment.datasets).chain(experiment.adapters()) {
-            // A relative path can look just like a name on the hub.
+            // A relative path can look just like a name on the hub, so we check how the run resolved it.
             let is_file = sources.get(name).is_some_and(|own| matches!(own.location(), Location::File(_)));
             let is_host = endpoints.values().any(|own| own.url.split('/').nth(2).is_some_and(|own| own == name));
             let shown = match name {

@@ -1,8 +1,8 @@
-//! Removes local paths, servers' addresses and the names of keys' variables from what a link's holder or an HTML export
-//! is given.
+//! Removes local paths, server addresses and the names of API key variables from whatever a share link or an HTML
+//! export shows. Start at [`Redaction`].
 //!
-//! It works on serialised JSON, so a field that is added later is covered without being named here. Only the fields in
-//! [`EVIDENCE`] are treated gently: a question may well be about `/usr/bin`.
+//! Redaction works on serialised JSON, so a new field is covered without being listed here. Only the fields in
+//! [`EVIDENCE`] are redacted more lightly, because a question may well be about `/usr/bin`.
 
 mod bundle;
 mod json;
@@ -18,45 +18,46 @@ use known::{Known, Replacement};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, sync::Arc};
 
-/// The fields, with all within them, that hold what a model read or wrote, or what a person said. They lose only the
-/// run's own paths, addresses and variables.
+/// The fields that hold what a model read or wrote, or what a person said. In these fields and everything nested in
+/// them, only the run's known paths, addresses and variables are replaced.
 const EVIDENCE: &str = "question options prompt text steps step_texts reply reasoning hint written continuation \
     instruction candidates said would_say content truth gold answer stated_answer solution templates note item items \
     markers answer_pattern";
 
-/// The fields that are a name or a path as a whole, spaces and all.
+/// The fields whose whole value is one name or one path, even if it contains spaces.
 const NAMES: &str = "model models dataset datasets adapter path prompts tokenizer judge writer embedder written_by \
     base_model_name_or_path";
 
-/// The fields that are addresses of the dashboard's own pages, whose queries name models and datasets.
+/// The fields that hold the URL of a dashboard page. Its query may name models and datasets.
 const PAGES: &str = "address href";
 
-/// The default knows no run, and goes by the look of a path or an address alone.
+/// The rules for redacting some runs. The default value knows no run, and recognises paths and addresses only by
+/// pattern.
 #[derive(Default)]
 pub struct Redaction {
-    /// Finds the values of `replacements`.
+    /// Searches a text for the values in `replacements`.
     finder: Option<AhoCorasick>,
     replacements: Vec<Replacement>,
-    /// The names of models and datasets, by the aliases that are shown for them.
+    /// Maps each alias back to the real name of its model or dataset.
     names: BTreeMap<String, String>,
 }
 
-/// What kind of field a string is in.
+/// The kind of field that a string is in, which decides how the string is redacted.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Field {
     #[default]
     Other,
     Evidence,
-    /// Another program's fields, whose names say nothing of what they hold.
+    /// Metadata imported from another program. Its keys tell us nothing about its values.
     Foreign,
     Name,
     Page,
     Variable,
-    /// In a bundle, an adapter's folder, the name of one of its files, and a piece of that file.
+    /// A bundle's record of an adapter's folder, the name of one of its files, and a chunk of that file.
     AdapterPiece,
-    /// An adapter's settings in a bundle: JSON in base 64.
+    /// An adapter's settings in a bundle, which are JSON in base64.
     AdapterSettings,
-    /// Its weights.
+    /// An adapter's weights in a bundle, which are passed through unchanged.
     Opaque,
 }
 
@@ -78,11 +79,11 @@ impl Field {
 }
 
 impl Workbench {
-    /// For whoever may see these runs and reviews.
+    /// Builds the redaction for a reader of these runs and reviews.
     pub async fn redaction(&self, subjects: &[ShareTarget]) -> Result<Arc<Redaction>> {
         let mut runs = Vec::new();
         if subjects.iter().any(|subject| matches!(subject, ShareTarget::Review(_))) {
-            // A pinned chart does not say which runs it was drawn from.
+            // A pinned chart does not record which runs it came from, so every run's paths are redacted.
             runs = [self.store.runs().await?, self.store.deleted_runs().await?].concat();
         } else {
             for subject in subjects {
@@ -93,7 +94,7 @@ impl Workbench {
             let read =
                 sources.filter_map(|own| if let Location::Run(id) = own.location() { Some(id.into()) } else { None });
             for id in read.collect::<Vec<String>>() {
-                // Its model's name comes with its traces. It may have been deleted since.
+                // Traces read from another run carry that run's model name. The run may have been deleted since.
                 runs.extend(self.run(&id).await.ok());
             }
         }
@@ -116,7 +117,7 @@ impl Workbench {
         serde_json::from_slice(&json::Rewriter::default().feed(redaction, &json)?).or_failure(REDACTING)
     }
 
-    /// A run's snapshot, as it may go into a file that is passed around.
+    /// A run's snapshot, redacted so that it can go into a file that people pass around.
     pub async fn redacted_snapshot(&self, id: &str) -> Result<Bytes> {
         Ok(self.redaction(&[ShareTarget::Run(id.into())]).await?.json(self.snapshot(id).await?))
     }
@@ -125,23 +126,23 @@ impl Workbench {
 const REDACTING: &str = "cannot remove local paths from the result";
 
 impl Redaction {
-    /// JSON or JSON Lines, in pieces of any size.
+    /// Redacts a stream of JSON or JSON Lines. The chunks may be split anywhere.
     pub fn json(self: Arc<Self>, pieces: Bytes) -> Bytes {
         let mut rewriter = json::Rewriter::default();
         pieces.map(move |piece| rewriter.feed(&self, &piece?)).boxed()
     }
 
-    /// An error or another message.
+    /// Redacts an error or another message.
     pub fn message(&self, text: &str) -> String {
         self.string(text, Field::Other)
     }
 
-    /// An address of one of the dashboard's pages.
+    /// Redacts the URL of a dashboard page.
     pub fn page(&self, address: &str) -> String {
         with_query_values(address, |value| self.string(value, Field::Name))
     }
 
-    /// The reverse, for a request that filters by a name that it was shown.
+    /// Reverses [`Self::page`]: turns the aliases in a request's query back into the real names.
     pub fn restore(&self, address: &str) -> String {
         with_query_values(address, |value| self.names.get(value).map_or(value, String::as_str).into())
     }
@@ -164,7 +165,7 @@ impl Redaction {
         for found in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
             let Replacement { value, shown: replacement, is_unmistakable } = &self.replacements[found.pattern()];
             let (before, after) = (&text[..found.start()], &text[found.end()..]);
-            // Otherwise it is a part of another path or word, which the patterns judge as a whole.
+            // A match inside a longer path or word is left alone. The patterns then judge that text as a whole.
             let stands_alone = !before.ends_with(|last| is_in_word(last) || "./\\".contains(last))
                 && (!after.starts_with(is_in_word) || !value.ends_with(is_in_word));
             if stands_alone && (*is_unmistakable || !is_evidence) {

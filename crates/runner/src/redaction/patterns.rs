@@ -1,20 +1,21 @@
-//! Paths and addresses that no run's settings name, found by their look: those in an error from a worker, for example.
+//! Recognises paths and addresses by pattern. This catches those that are in no run's settings, such as a path in a
+//! worker's error.
 
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-/// What is shown in their place. Each is still valid in an experiment, and `.invalid` never resolves.
+/// The placeholders. Each is still valid in an experiment file, and a `.invalid` host never resolves.
 pub const HOST: &str = "hidden.invalid";
 pub const SERVER: &str = "http://hidden.invalid/v1";
 pub const VARIABLE: &str = "HIDDEN_KEY";
 
-/// How an absolute path begins, or one that is plainly relative.
+/// The start of an absolute path, or of a path that is clearly relative.
 const ROOT: &str = r"(?:(?:~|\.\.?)?/|(?:[A-Za-z]:|\.\.?|\\)\\|[A-Za-z]:/)";
 
 static PATH_START: LazyLock<Regex> = LazyLock::new(|| regex(&format!(r"^{ROOT}\S")));
 
-/// A path has at least one folder, and follows a space or a mark, or a provider's prefix as in `hf//data/model`. A folder's name may have up to three
-/// words, as in `Application Support`.
+/// Matches a path with at least one folder. It must follow a space, punctuation, or a provider's prefix as in
+/// `hf//data/model`. A folder's name may have up to three words, as in `Application Support`.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
     let word = r#"[^\s/\\"'`<>|,;:()\[\]{}]+"#;
     regex(&format!(r#"(^|[\s"'`(\[{{=,;|]|\w[:/]){ROOT}(?:{word}(?: {word}){{0,2}}[/\\]+)+({word})[/\\]?"#))
@@ -22,7 +23,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
 
 static URL: LazyLock<Regex> = LazyLock::new(|| regex(r#"[a-zA-Z][a-zA-Z0-9+]*://[^\s"'`<>]*[^\s"'`<>).,;:]"#));
 
-/// An IP address, `localhost`, a domain with a port, or the host and process id by which a run's message names a worker.
+/// Matches an IP address, `localhost`, a domain with a port, or the `host:pid` that names a worker in a run's message.
 static MACHINE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?-u)\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost)\b(?::\d+)?|\[[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]+\](?::\d+)?|\b(on )[\w.-]+:\d+(: )|\b[\w.-]+\.[a-zA-Z]{2,}:(?:\d{4,5}|80|443)\b",
@@ -39,17 +40,19 @@ pub fn is_path(text: &str) -> bool {
     PATH_START.is_match(text)
 }
 
-/// The name of the file or the folder itself.
+/// The last component of a path.
 pub fn last_part(path: &str) -> &str {
     path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or("folder")
 }
 
+/// Redacts a value that is one name or one path.
 pub fn in_name(name: &str) -> String {
     if is_path(name) { last_part(name).into() } else { in_text(name) }
 }
 
+/// Redacts every path, address and key variable in free text.
 pub fn in_text(text: &str) -> String {
-    // Most strings are plain names of fields.
+    // Fast path: most strings are plain field names.
     if !text.contains(|letter: char| "/\\:.".contains(letter) || letter.is_ascii_uppercase()) {
         return text.into();
     }

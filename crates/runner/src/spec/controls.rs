@@ -1,4 +1,4 @@
-//! Refuses a control in a part that it cannot play.
+//! Checks that each programmed control is used only in a role and on a dataset that it supports.
 
 use super::document::Document;
 use domain::{Result, error::unknown, experiment::Experiment, results::calibration::is_control};

@@ -1,4 +1,4 @@
-//! A TOML text that remembers where each key and value is, so that every error can give its line.
+//! A parsed TOML document that keeps the position of each key and value, so that every error can give its line.
 
 use super::tidy;
 use domain::{Error, Result};
@@ -27,7 +27,8 @@ impl<'a> Document<'a> {
             .map_err(|error| self.library_fault(&error))
     }
 
-    /// An error at the value that `path` leads to, or as near as the file goes. A number in it indexes a list.
+    /// An error located at the value that `path` leads to, or at its nearest ancestor in the file. A number in the path
+    /// indexes a list.
     pub fn fault(&self, path: &[&str], problem: impl Display) -> Error {
         let mut found: Option<&Spanned<DeValue>> = None;
         for key in path {
@@ -42,7 +43,7 @@ impl<'a> Document<'a> {
         self.fault_at(found.map(|value| value.span().start), problem)
     }
 
-    /// An error at the last mention of `text` in the list `key`.
+    /// An error located at the last occurrence of `text` in the list `key`.
     pub fn fault_at_text(&self, key: &str, text: &str, problem: impl Display) -> Error {
         let values = self.root.get(key).and_then(|list| list.get_ref().as_array());
         let index = values.and_then(|values| values.iter().rposition(|value| value.get_ref().as_str() == Some(text)));
@@ -60,9 +61,10 @@ impl<'a> Document<'a> {
         self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 
+    /// A TOML error's message, with Rust's type names replaced by plain words.
     pub fn plain(error: &toml::de::Error) -> String {
         const RUST_WORDS: [(&str, &str); 8] = [
-            // What `nan` and `inf` become in a list.
+            // In a list, `nan` and `inf` are deserialised as null.
             ("invalid type: null", "invalid value"),
             ("usize", "a whole number, 0 or more"),
             ("u64", "a whole number, 0 or more"),
@@ -83,7 +85,7 @@ impl<'a> Document<'a> {
             Some(line) if !line.to_lowercase().contains("key") && !line.contains("://") => {
                 self.fault_at(offset, format!("{problem}; correct `{}`", line.trim()))
             }
-            // Such a line may hold a secret.
+            // A line with a key or a URL may hold a secret, so it is not quoted.
             _ => self.fault_at(offset, problem),
         }
     }

@@ -1,4 +1,4 @@
-//! Refuses interventions that could not be set up on any model.
+//! Validates the `[[interventions]]` tables. It refuses the settings that could not work with any model.
 
 use super::document::Document;
 use domain::{
@@ -18,10 +18,10 @@ use std::{collections::HashSet, ops::RangeInclusive};
 const MOST_VALUES: usize = 32;
 const MOST_CONDITIONS: usize = 1000;
 
-/// The key, and what is wrong with it.
+/// An error holds the offending key, and what is wrong with it.
 type Checked = Result<(), (&'static str, String)>;
 
-/// Tries each key alone, since an error in a whole table would not say which.
+/// Checks the type of each key separately, because serde's error for a whole table does not say which key is wrong.
 pub fn check_types(document: &Document) -> Result<()> {
     let file: toml::Table = document.deserialize()?;
     let entries = file.get("interventions").and_then(toml::Value::as_array).into_iter().flatten();

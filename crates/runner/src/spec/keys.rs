@@ -1,4 +1,5 @@
-//! Refuses a key that nothing reads. The valid ones come from the types and from the tests' declarations.
+//! Refuses unknown keys. The valid keys are derived from the experiment's types and from the settings that tests
+//! declare.
 
 use super::document::Document;
 use domain::{
@@ -18,7 +19,7 @@ pub fn check(document: &Document) -> Result<()> {
     check_table(document, &document.root, &every_key())
 }
 
-/// An experiment with every optional key set.
+/// Serialises an experiment that has every optional key set. The result is the tree of valid keys.
 fn every_key() -> Map<String, Value> {
     let settings = |test: &dyn suite::Test| {
         test.settings().into_iter().map(|setting| (setting.name.into(), setting.default)).collect()
@@ -60,7 +61,7 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
             (None, _) => {
                 return Err(fault(unknown("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name)));
             }
-            // A setting that is a table has keys of the user's choosing.
+            // A test's setting that is itself a table may have any keys.
             (Some(Value::Object(valid)), _) if valid.is_empty() && suite::find(name).is_err() => {}
             (Some(Value::Object(valid)), DeValue::Table(table)) => check_table(document, table, valid)?,
             (Some(Value::Object(_)), _) => {
@@ -80,7 +81,7 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
     Ok(())
 }
 
-/// One table of a list, whose `kind` decides its keys.
+/// Checks one table in a list of tables. Its `kind` decides which keys are valid.
 fn check_entry(document: &Document, entry: &Spanned<DeValue>, kinds: &[Value]) -> Result<()> {
     let kinds: Vec<_> = kinds.iter().filter_map(|valid| Some((valid["kind"].as_str()?, valid.as_object()?))).collect();
     let Some(table) = entry.get_ref().as_table().filter(|_| !kinds.is_empty()) else { return Ok(()) };
@@ -95,7 +96,8 @@ fn check_entry(document: &Document, entry: &Spanned<DeValue>, kinds: &[Value]) -
     }
 }
 
-/// A valid key in the wrong table is a common slip: in TOML, all that follows a heading belongs to it.
+/// A hint for a valid key in the wrong table. That is a common mistake, because in TOML every key after a heading
+/// belongs to that heading.
 fn where_it_belongs(key: &str) -> String {
     let valid = every_key();
     match valid.iter().find(|(_, table)| table.get(key).is_some()) {

@@ -1,4 +1,6 @@
-//! Reads an experiment file into a [`Spec`]. Whatever can be refused without a download is refused here, by line.
+//! Reads and writes experiment files. Start at [`parse_within`], which turns TOML into a validated [`Spec`].
+//!
+//! Every error that can be found without a download is reported here, with its line number.
 
 mod controls;
 mod document;
@@ -38,11 +40,13 @@ pub fn read(path: &Path) -> Result<Spec> {
     parse(&read_text(path)?, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
 }
 
-/// `origin` names the text in errors, and its paths are relative to `folder`.
+/// Parses an experiment with no access restrictions. `origin` names the text in errors, and paths are relative to
+/// `folder`.
 pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
     parse_within(text, origin, Reach::anywhere(folder))
 }
 
+/// Parses an experiment, resolves its paths, and refuses anything that `policy` does not allow.
 pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
     let text = tidy::spaces(text);
     let mut document = Document::parse(&text, origin)?;
@@ -97,13 +101,13 @@ pub fn parse_within(text: &str, origin: &str, reach: Reach) -> Result<Spec> {
         folders.insert(adapter.clone(), found);
     }
     let templates = templates::read(&experiment, reach).map_err(|error| document.fault(&["prompts"], error))?;
-    // Absolute, so that a copy of the experiment finds the same folder from anywhere.
+    // Make the path absolute, so that a copy of the experiment finds the same folder from anywhere.
     experiment.prompts = experiment.prompts.as_ref().and_then(|prompts| reach.folder(prompts).ok());
     let spec = Spec { experiment, templates, folders, endpoints, sources, from_bundle: false };
     reach.admit(&spec).map(|()| spec)
 }
 
-/// The spec as an experiment file, with every default spelt out, and its folders absolute.
+/// Writes a spec as an experiment file, with every default spelt out and every folder absolute.
 pub fn write(spec: &Spec) -> Result<String> {
     let located = |model: &String| spec.folders.get(model).unwrap_or(model).clone();
     let models = spec.experiment.models.iter().map(located).collect();
@@ -130,7 +134,7 @@ fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [A
     }
 }
 
-/// What a spec would do.
+/// Summarises a spec: how many cells and traces it has, and which tests each model supports.
 pub fn describe(spec: Spec) -> DraftSummary {
     let Spec { experiment, endpoints, .. } = spec;
     let cells = experiment.cells().len();
@@ -147,7 +151,7 @@ pub fn describe(spec: Spec) -> DraftSummary {
     DraftSummary { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
 }
 
-/// A model's absolute folder, or `None` for a name on the hub.
+/// Resolves a model's name to an absolute folder. Returns `None` for a name on the hub.
 fn model_folder(name: &str, reach: Reach) -> Result<Option<String>, String> {
     match reach.folder(name) {
         Ok(folder) => Ok(Some(folder)),

@@ -1,4 +1,5 @@
-//! What an experiment may name. On the command line that is anything; on a shared server, what its owner offers.
+//! Decides which models, servers and files an experiment may use. The command line may use anything. A shared server
+//! allows only what its owner lists in `server.toml`.
 
 use super::{QUICKSTART_MODEL, document::Document, tables, tidy};
 use domain::{
@@ -19,18 +20,19 @@ use std::{
 
 const ASK: &str = "the New run page lists what is, and an owner can add to that in server.toml";
 
+/// Resolves the paths in an experiment, and enforces the allowlist if there is one.
 #[derive(Clone, Copy)]
 pub struct Reach<'a> {
-    /// What paths are relative to, where nothing is confined.
+    /// The folder that paths are relative to when there is no allowlist.
     pub base: &'a Path,
     pub offer: Option<&'a Offer>,
 }
 
-/// A shared server's `server.toml`.
+/// The allowlist of a shared server, parsed from its `server.toml`.
 pub struct Offer {
     models: Vec<String>,
     hub_datasets: Vec<String>,
-    /// Each as it was written, and with its links resolved.
+    /// Each allowed folder twice: as it was written, and with its symbolic links resolved.
     folders: Vec<[PathBuf; 2]>,
     pub(crate) endpoints: BTreeMap<String, Endpoint>,
 }
@@ -45,7 +47,7 @@ struct Written {
 }
 
 impl Default for Written {
-    /// The quickstart's model.
+    /// By default, only the quickstart's model is allowed.
     fn default() -> Self {
         let models = vec![QUICKSTART_MODEL.into()];
         Self { models, hub_datasets: Vec::new(), folders: Vec::new(), endpoints: Vec::new() }
@@ -53,7 +55,7 @@ impl Default for Written {
 }
 
 impl Offer {
-    /// Its paths are relative to `base`.
+    /// Parses `server.toml`. `origin` names the file in errors, and its paths are relative to `base`.
     pub fn parse(text: &str, origin: &str, base: &Path) -> Result<Self> {
         let (text, reach) = (tidy::spaces(text), Reach::anywhere(base));
         let document = Document::parse(&text, origin)?;
@@ -78,7 +80,7 @@ impl Offer {
         Ok(Self { models, hub_datasets, folders, endpoints: tables::endpoints(&document, reach)? })
     }
 
-    /// Whether a path says that it is in an offered folder, and is there still when its links are followed.
+    /// Whether a path is inside an allowed folder, both as written and after following its symbolic links.
     fn holds(&self, path: &Path) -> bool {
         let is_within = |path: &Path| self.folders.iter().flatten().any(|folder| path.starts_with(folder));
         is_within(path)
@@ -86,7 +88,7 @@ impl Offer {
             && path.canonicalize().is_ok_and(|resolved| is_within(&resolved))
     }
 
-    /// A name, or `OWNER/*`.
+    /// Whether a hub name matches any of the patterns. A pattern is an exact name or `OWNER/*`.
     fn lists(patterns: &[String], name: &str) -> bool {
         let fits = |pattern: &String| match pattern.strip_suffix("/*") {
             Some(owner) => name.split_once('/').is_some_and(|(own, _)| own.eq_ignore_ascii_case(owner)),
@@ -95,7 +97,8 @@ impl Offer {
         fetch::Hub::is_name(name) && patterns.iter().any(fits)
     }
 
-    /// The same server, model and key, asked for no more than the owner allows.
+    /// Whether a listed endpoint has the same URL, model and key, and the request stays within its concurrency and
+    /// budget.
     fn serves(&self, asked: &Endpoint) -> bool {
         self.endpoints.values().any(|own| {
             (&own.url, &own.name, &own.connection.api_key_env)
@@ -112,6 +115,7 @@ impl<'a> Reach<'a> {
         Self { base, offer: None }
     }
 
+    /// The allowlist as the New run page shows it. `None` if everything is allowed.
     pub fn offered(self) -> Option<AllowedResources> {
         let Offer { models, hub_datasets, folders, endpoints } = self.offer?;
         let folders = folders.iter().map(|[folder, _]| folder.display().to_string()).collect();
@@ -123,7 +127,8 @@ impl<'a> Reach<'a> {
         })
     }
 
-    /// Where a name points. Under an offer that is `None` alike for what is missing and for what is not offered.
+    /// Resolves a path. Under an allowlist, a missing path and a forbidden one both give `None`, so a caller cannot
+    /// discover which files exist.
     pub fn find(self, name: &str) -> Option<PathBuf> {
         match self.offer {
             None => name
@@ -134,7 +139,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// Where a name was looked for, in words.
+    /// Describes where a path was looked for, for an error message.
     pub(super) fn place(self, name: &str) -> String {
         match self.find(name).filter(|_| self.offer.is_none()) {
             Some(path) => path.display().to_string(),
@@ -142,7 +147,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// The absolute folder, or the place at which there is none.
+    /// Resolves a path to an absolute folder. The error describes where it was looked for.
     pub(super) fn folder(self, name: &str) -> Result<String, String> {
         let found =
             self.find(name).and_then(|path| path.canonicalize().ok()).filter(|own| own.is_dir() && !name.is_empty());
@@ -158,7 +163,8 @@ impl<'a> Reach<'a> {
         is_offered.then_some(()).ok_or_else(|| format!("the dataset `{}` is not offered here; {ASK}", source.path))
     }
 
-    /// Every spec passes here before anything is read or called for it: also one that was stored, or came in a bundle.
+    /// Refuses a spec that uses anything outside the allowlist. Every spec must pass this check before any file is read
+    /// or any server is called for it, including a stored spec and one from a bundle.
     pub fn admit(self, Spec { experiment, folders, endpoints, sources, .. }: &Spec) -> Result<()> {
         let Some(offer) = self.offer else { return Ok(()) };
         let refuse =

@@ -1,4 +1,4 @@
-//! Checks a spec that was not read from an experiment file here, but came in a bundle.
+//! Validates a spec that came in a bundle. It never went through the parser here, so it cannot be trusted.
 
 use super::{Reach, document::Document, interventions, tables, values};
 use domain::{
@@ -11,18 +11,18 @@ use fetch::Hub;
 use methods::suite;
 use std::path::Path;
 
-/// Every model is given a cell for every dataset and condition, and pages list them all.
+/// The limit on models × datasets × conditions. Pages list every cell, even an empty one.
 pub const MOST_CELLS: usize = 100_000;
 
 const ORIGIN: &str = "its experiment";
 
-/// Refuses settings that no experiment file could have, before anything is scored or shown by them.
+/// Refuses settings that no valid experiment file could have. This runs before the run is scored or shown.
 pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
     let document = Document::parse("", ORIGIN)?;
     let fault = |problem: String| document.fault_at(None, problem);
     experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop)).map_err(|error| error.about(ORIGIN))?;
     values::check_settings(&document, experiment)?;
-    // An import has as many samples as its file had, and any seed.
+    // An imported run may have any number of samples and any seed, so those two are not checked.
     let mut ranged = experiment.clone();
     if experiment.imported.is_some() {
         (ranged.generation.samples, ranged.seed) = (1, 0);
@@ -34,7 +34,7 @@ pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
         return Err(fault(format!("its models, datasets and conditions must make from 1 to {MOST_CELLS} cells")));
     }
     for (label, endpoint) in endpoints {
-        // A tokenizer's folder is on another machine, and is not looked for.
+        // The tokenizer's folder is on another machine, so a hub name stands in for it during the check.
         let tokenizer = endpoint.tokenizer.as_ref().map(|_| "any/name".into());
         let endpoint = Endpoint { tokenizer, ..endpoint.clone() };
         tables::checked(Some(label.clone()), endpoint, Reach::anywhere(Path::new(""))).map_err(fault)?;
@@ -42,14 +42,14 @@ pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
     Ok(())
 }
 
-/// Before anything is computed for it, it must pass all the checks on an experiment file's values.
+/// Applies all the checks on an experiment file's values. A bundled run must pass them before it is computed.
 pub fn check_runnable(spec: &Spec) -> Result<()> {
     let document = Document::parse("", ORIGIN)?;
     values::check(&document, &spec.experiment, &spec.sources).and(super::controls::check(&document, &spec.experiment))
 }
 
-/// Refuses whatever would read this machine's files, or send its keys or questions to a server. `brought` says
-/// whether an adapter's folder is that of a copy which came in the bundle.
+/// Refuses a spec that would read this machine's files, or send its keys or questions to a server. `is_bundled` says
+/// whether an adapter's folder came in the bundle.
 pub fn confine(id: &str, spec: &Spec, brought: impl Fn(&String) -> bool) -> Result<()> {
     let Spec { experiment: experiment @ Experiment { models, embedder, .. }, folders, endpoints, sources, .. } = spec;
     let is_local = |name: &&String| folders.contains_key(*name) || !is_control(name) && !Hub::is_name(name);

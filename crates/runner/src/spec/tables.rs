@@ -1,5 +1,5 @@
-//! A model behind a server, and a user's own dataset, may each be a table where a name would stand. They are lifted
-//! out, so that the rest of Throughline knows them by their names.
+//! Handles inline tables in an experiment. A remote model or a custom dataset can be written as a table in place of a
+//! name. Parsing replaces each table with its name, so the rest of Throughline deals only in names.
 
 use super::{Reach, document::Document};
 use domain::{
@@ -25,7 +25,7 @@ const ENDPOINT_KEYS: &str = "url name label tokenizer revision upstream protocol
 const SOURCE_KEYS: &str = "path name question context options gold gold_as id solution sheet separator encoding config \
     split revision model dataset condition";
 
-/// Where a model can be named.
+/// The keys whose values can be a remote model's table.
 const ROLES: [&str; 3] = ["models", "judge", "writer"];
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +44,8 @@ struct Named {
     source: CustomDataset,
 }
 
-/// Leaves a name in the place of each table. The spec that it returns has only the tables.
+/// Replaces each inline table in the document with its name. Returns a spec that has only the extracted `endpoints` and
+/// `sources`.
 pub fn lift(document: &mut Document, reach: Reach) -> Result<Spec> {
     let (mut spec, mut root) = (Spec::default(), document.root.clone());
     for (key, value) in root.iter_mut() {
@@ -108,7 +109,7 @@ pub fn lift(document: &mut Document, reach: Reach) -> Result<Spec> {
     Ok(spec)
 }
 
-/// The `[[endpoints]]` of a server's settings, by label.
+/// Reads the `[[endpoints]]` of `server.toml`, by label.
 pub fn endpoints(document: &Document, reach: Reach) -> Result<BTreeMap<String, Endpoint>> {
     let (mut all, listed) = (BTreeMap::new(), document.root.get("endpoints").and_then(|own| own.get_ref().as_array()));
     for entry in listed.into_iter().flatten() {
@@ -126,7 +127,7 @@ pub fn endpoints(document: &Document, reach: Reach) -> Result<BTreeMap<String, E
     Ok(all)
 }
 
-/// Puts the tables back in an experiment that has been written with names.
+/// Reverses [`extract`]: replaces names with their tables in an experiment that is being written.
 pub fn lower(spec: &Spec, file: &mut toml::Table) -> Result<(), toml::ser::Error> {
     for (key, value) in file.iter_mut() {
         let entries =
@@ -144,7 +145,8 @@ pub fn lower(spec: &Spec, file: &mut toml::Table) -> Result<(), toml::ser::Error
     Ok(())
 }
 
-/// No error repeats a value, since one of them may be a key that was pasted in.
+/// Deserialises a table that may have only these keys. Errors never quote a value, because it could be a pasted API
+/// key.
 fn read<T: DeserializeOwned>(document: &Document, table: &DeTable, keys: &str) -> Result<T> {
     let parse = |table: DeTable| T::deserialize(ValueDeserializer::from(Spanned::new(0..0, DeValue::Table(table))));
     for (key, value) in table {
@@ -163,6 +165,7 @@ fn read<T: DeserializeOwned>(document: &Document, table: &DeTable, keys: &str) -
     parse(table.clone()).map_err(|error| document.fault_at(None, Document::plain(&error)))
 }
 
+/// Validates an endpoint, normalises its URL and resolves its tokenizer. Returns it with its label.
 pub(super) fn checked(
     label: Option<String>,
     mut endpoint: Endpoint,
@@ -214,7 +217,7 @@ pub(super) fn checked(
     Ok((label, endpoint))
 }
 
-/// Whether a dataset's name stands for a user's own, and not for one that Throughline knows.
+/// Whether a dataset's name refers to a custom dataset, and not to a built-in one.
 pub fn is_own(name: &str, reach: Reach) -> bool {
     let source = CustomDataset { path: name.into(), ..CustomDataset::default() };
     let is_file = || {
@@ -230,7 +233,8 @@ fn default_name(CustomDataset { path, reading, from }: &CustomDataset) -> String
     parts.into_iter().flatten().fold(path.clone(), |name, part| format!("{name}:{part}"))
 }
 
-/// With a file's absolute path. `owner/name` is on the hub, unless there is such a file.
+/// Resolves a custom dataset's path, and checks it against the policy. `owner/name` refers to the hub unless such a
+/// file exists.
 pub fn located(mut source: CustomDataset, reach: Reach) -> Result<CustomDataset, String> {
     let is_run = matches!(source.location(), Location::Run(_));
     if is_run && source.reading != ColumnMapping::default() {
@@ -241,7 +245,8 @@ pub fn located(mut source: CustomDataset, reach: Reach) -> Result<CustomDataset,
     if let Location::File(name) = source.location() {
         let found = reach.find(name).filter(|path| path.exists());
         source.path = match found {
-            // A link may be all that gives the file its extension, as in the hub's cache.
+            // Symbolic links are not resolved, because only the link may have the file's extension, as in the hub's
+            // cache.
             Some(path) if !path.is_dir() => std::path::absolute(&path).unwrap_or(path).display().to_string(),
             None if name.contains('/') && Hub::is_name(name) && !datasets::own::is_file_name(name) => {
                 format!("hf:{name}")

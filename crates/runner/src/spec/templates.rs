@@ -1,4 +1,4 @@
-//! The prompts' templates, with those that an experiment's folder replaces.
+//! Loads the prompt templates: the built-in ones, overridden by any in the experiment's `prompts` folder.
 
 use super::Reach;
 use datasets::read_text;
@@ -25,7 +25,7 @@ pub fn read(experiment: &Experiment, reach: Reach) -> Result<BTreeMap<String, St
                 .get_mut(name)
                 .ok_or_else(|| Error::Input(unknown("template", name, methods::templates().map(|(name, _)| name))))?;
             *known = read_text(&path)?;
-            // A readout can do without a cue, but no run without its question.
+            // Other templates, such as a readout's cue, may be empty. The question may not.
             if name == "question" && known.trim().is_empty() {
                 return Err(Error::Input(format!("{file} is empty; write the question's wording in it, or delete it")));
             }

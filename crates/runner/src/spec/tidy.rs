@@ -1,22 +1,22 @@
-//! An experiment as people type it: keys and fixed words in any letter case, and names with stray spaces.
+//! Normalises an experiment as people type it: keys and keywords in any letter case, and names with stray spaces.
 
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-/// Keys whose values are words of ours.
+/// The keys whose values are Throughline's keywords. They are trimmed and lowercased.
 const WORDS: &str = "tests kind readout strategies directions token projections protocol gold_as writers ways variants units defences \
     unfinished steps headline";
 
-/// Keys whose values are names, in which case can matter.
+/// The keys whose values are names. They are only trimmed, because their case can matter.
 const NAMES: &str =
     "models datasets judge writer embedder prompts adapter url name label tokenizer path kinds rank_by api_key_env";
 
-/// A setting whose keys and values are the user's own text.
+/// The one setting that holds the user's free text, which is left untouched.
 const OWN_TEXT: &str = "templates";
 
-/// Fails with the offset of a key that is there twice.
+/// Normalises a table's keys and values. If two keys then become equal, the error gives the second one's offset.
 pub fn table<'a>(given: DeTable<'a>) -> Result<DeTable<'a>, (usize, String)> {
     let mut tidied = DeTable::new();
     for (key, mut value) in given {
@@ -47,7 +47,7 @@ fn tidy(key: &str, value: &mut DeValue) -> Result<(), (usize, String)> {
     Ok(())
 }
 
-/// A no-break space, as a web page or a word processor leaves it, becomes a space on each line that it spoils.
+/// Replaces non-ASCII spaces, which come from web pages and word processors, on each line that fails to parse.
 pub fn spaces(text: &str) -> String {
     let mut text = text.trim_start_matches('\u{feff}').to_string();
     let is_odd = |letter: char| letter.is_whitespace() && !letter.is_ascii();

@@ -1,4 +1,4 @@
-//! Refuses values that have the right type and still cannot be run.
+//! Validates an experiment's values: names, ranges, and the settings and requirements of its tests.
 
 use super::{document::Document, interventions};
 use domain::{
@@ -11,7 +11,7 @@ use methods::{
 };
 use std::collections::{BTreeMap, HashSet};
 
-/// Counts also have to fit the browser's 32 bits.
+/// The upper limit of any count. It also keeps counts within the 32-bit `usize` of WebAssembly.
 const MOST: usize = 1_000_000;
 
 pub fn check(document: &Document, experiment: &Experiment, sources: &BTreeMap<String, CustomDataset>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Examples, adapters and steering, through whole runs.
+//! Tests in-context examples, adapters and steering through whole runs.
 
 use crate::Lab;
 use domain::{
@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 const OTHER_MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/overlays/llama3");
 
-/// Each of `tables` is the inside of an inline table.
+/// Adds interventions to `settings`. Each of `tables` is the body of an inline TOML table.
 fn with(settings: &str, tables: &[&str]) -> String {
     format!(
         "{settings}\ninterventions = [{}]",
@@ -81,7 +81,7 @@ async fn no_test_item_is_an_example_even_when_every_other_item_is_one_and_more_a
     let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
     let tested: HashSet<String> = lab.traces(&run).await.into_iter().map(|trace| trace.item).collect();
     let shown: HashSet<String> = lab.chats(&run).await.into_iter().map(|chat| chat.item).collect();
-    // The task has 42 questions. Five of the 25 are for validation.
+    // The task has 42 questions, so 17 are left beside the 25 training items. Five of the 25 are for validation.
     assert_eq!((tested.len(), shown.len(), tested.intersection(&shown).count()), (17, 20, 0));
 }
 

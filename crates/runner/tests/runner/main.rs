@@ -1,4 +1,4 @@
-//! Experiment files, and whole runs on the engine's tiny checkpoint.
+//! Tests experiment files, and whole runs on the engine's tiny checkpoint.
 
 mod interventions;
 mod unlearning;
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use throughline_runner::{Environment, Workbench, spec};
 use tokio::sync::watch;
 
-/// Random weights never finish a reply, and give the options next to no probability.
+/// Random weights never finish a reply and give the options almost no probability, so these settings force an answer.
 const FORCED: &str = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
 
 const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\n";
@@ -119,7 +119,7 @@ fn every_preset_is_valid_and_a_resolved_experiment_reads_back_the_same() {
     }
 }
 
-/// A store, and a copy of the tiny checkpoint in `model/`.
+/// A temporary installation, with a copy of the tiny checkpoint in `model/`.
 struct Lab {
     folder: TempDir,
     workbench: Workbench,
@@ -254,7 +254,7 @@ async fn other_weights_at_the_same_path_make_a_new_run_and_keep_the_old() {
 
     let path = lab.folder.path().join("model/model.safetensors");
     let mut weights = fs::read(&path).unwrap();
-    // The sign of the last weight of the final norm.
+    // Flip the sign of the last weight of the final norm.
     *weights.last_mut().unwrap() ^= 0x80;
     fs::write(path, weights).unwrap();
 

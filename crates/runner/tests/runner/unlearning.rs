@@ -1,4 +1,4 @@
-//! Unlearning through whole runs.
+//! Tests unlearning through whole runs.
 
 use crate::Lab;
 use domain::results::run::RunStatus;
