@@ -19,7 +19,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const FILES: [&str; 2] = ["app.js", "app_bg.wasm"];
 
 /// The size limit of the WebAssembly in a `dist` build. It is measured in Brotli, which is what a browser downloads.
-const MOST_BYTES: u64 = 1_000_000;
+const MAX_BYTES: u64 = 1_000_000;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -88,12 +88,15 @@ fn trimmed(wasm: &Path) -> Result<Module> {
 /// page and HTML export would otherwise reveal that folder. The length does not change, so no offset moves.
 fn blank_build_folders(module: &mut Module) {
     let segments: Vec<_> = module.data.iter().map(|segment| segment.id()).collect();
-    for (variable, usual, within) in [("CARGO_HOME", ".cargo", "registry"), ("RUSTUP_HOME", ".rustup", "toolchains")] {
-        let Some(folder) = env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(usual)))
+    for (variable, default_name, subfolder) in
+        [("CARGO_HOME", ".cargo", "registry"), ("RUSTUP_HOME", ".rustup", "toolchains")]
+    {
+        let Some(folder) =
+            env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default_name)))
         else {
             continue;
         };
-        let (start, length) = (folder.join(within).into_os_string().into_encoded_bytes(), folder.as_os_str().len());
+        let (start, length) = (folder.join(subfolder).into_os_string().into_encoded_bytes(), folder.as_os_str().len());
         for &segment in &segments {
             let bytes = &mut module.data.get_mut(segment).value;
             for at in 0..bytes.len() {
@@ -107,9 +110,9 @@ fn blank_build_folders(module: &mut Module) {
 
 fn check_size(packed: &Path, wasm: &Path) -> Result<()> {
     match fs::metadata(packed)?.len() {
-        ..MOST_BYTES => Ok(()),
+        ..MAX_BYTES => Ok(()),
         bytes => Err(format!(
-            "the dashboard's WebAssembly is {bytes} bytes in Brotli, and must be under {MOST_BYTES}; `twiggy top {}` \
+            "the dashboard's WebAssembly is {bytes} bytes in Brotli, and must be under {MAX_BYTES}; `twiggy top {}` \
              shows what is large, and the limit is in server/build.rs",
             wasm.display()
         )

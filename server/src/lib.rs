@@ -3,11 +3,10 @@
 
 #![recursion_limit = "256"]
 
-mod commands;
-mod exports;
-mod figures;
+pub mod assets;
+mod cli;
 pub mod http;
-mod minutes;
+mod render;
 
 use clap::Parser;
 use domain::Error;
@@ -22,18 +21,18 @@ pub fn main() -> ExitCode {
         return templates::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     templates::isolate(RENDERER);
-    let arguments = commands::Arguments::parse();
+    let arguments = cli::Arguments::parse();
     arguments.prepare();
     hush_caught_panics();
-    let ending = tokio::runtime::Runtime::new().map_err(|error| Error::Failure(format!("cannot start: {error}")));
-    let ending = ending.and_then(|runtime| {
-        let ending = runtime.block_on(arguments.execute());
+    let result = tokio::runtime::Runtime::new().map_err(|error| Error::Failure(format!("cannot start: {error}")));
+    let result = result.and_then(|runtime| {
+        let result = runtime.block_on(arguments.execute());
         // After Ctrl-C a model may still be loading on another thread. Do not wait for it.
         runtime.shutdown_background();
-        ending
+        result
     });
-    let Err(error) = ending else { return ExitCode::SUCCESS };
-    commands::note(format!("error: {error}"));
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    cli::note(format!("error: {error}"));
     ExitCode::from(if error.is_bad_input() { 2 } else { 1 })
 }
 

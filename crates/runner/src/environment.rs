@@ -2,7 +2,7 @@
 //!
 //! Only the device can change a result, because devices round differently.
 
-use crate::spec::Offer;
+use crate::{config::Offer, files::safe_file_name};
 use datasets::Sources;
 use domain::{Error, Result, error::Context};
 use engine::Device;
@@ -11,7 +11,10 @@ use std::{path::PathBuf, sync::LazyLock};
 use store::{OnOldSchema, Store};
 
 /// The file in the home folder that holds a shared server's allowlist.
-pub const SETTINGS: &str = "server.toml";
+pub const SERVER_SETTINGS: &str = "server.toml";
+
+/// The version, plus a hash of the source code that decides results. `build.rs` computes it.
+pub const BUILD: &str = env!("THROUGHLINE_BUILD");
 
 #[derive(Clone)]
 pub struct Environment {
@@ -79,24 +82,46 @@ impl Environment {
     }
 
     /// Reads the allowlist from `server.toml`. If that file does not exist, the default allowlist applies.
-    pub fn offer(&self) -> Result<Offer> {
-        let path = self.home.join(SETTINGS);
+    pub fn allowlist(&self) -> Result<Offer> {
+        let path = self.home.join(SERVER_SETTINGS);
         let text = if path.exists() { datasets::read_text(&path)? } else { String::new() };
         Offer::parse(&text, &path.display().to_string(), &self.home)
     }
 
+    /// The folder of adapters that were trained on this machine.
+    pub(crate) fn trained_adapters(&self) -> PathBuf {
+        self.home.join("adapters")
+    }
+
+    /// The folder of files that came from a bundle or another machine. Each set of files is in a subfolder named by its
+    /// content hash.
+    pub(crate) fn received(&self) -> PathBuf {
+        self.home.join("received")
+    }
+
+    /// The folder of uploaded datasets.
     pub(crate) fn uploads(&self) -> PathBuf {
         self.home.join("uploads")
+    }
+
+    /// Finds the uploaded file `ID/FILE`. A name of any other form is refused, so it cannot escape the folder.
+    pub(crate) fn find_upload(&self, name: &str) -> Result<PathBuf> {
+        let is_well_formed = name.split_once('/').is_some_and(|(id, file)| {
+            id.chars().all(|digit| digit.is_ascii_hexdigit()) && !id.is_empty() && safe_file_name(file) == file
+        });
+        let path = Some(self.uploads().join(name)).filter(|path| is_well_formed && path.is_file());
+        path.ok_or_else(|| Error::Input(format!("there is no upload `{name}` here; upload the file again")))
     }
 
     pub fn has_store(&self) -> bool {
         self.database.is_some() || Store::exists_in(&self.home)
     }
 
-    pub async fn store(&self, older: OnOldSchema) -> Result<Store> {
-        let Some(url) = &self.database else { return Store::open_with(&self.home, older).await };
+    /// Opens the store, creating it if necessary.
+    pub async fn open_store(&self, on_old_schema: OnOldSchema) -> Result<Store> {
+        let Some(url) = &self.database else { return Store::open_with(&self.home, on_old_schema).await };
         let doing = format!("cannot make {} (THROUGHLINE_HOME chooses another folder)", self.home.display());
         store::home::prepare(&self.home).or_failure(doing)?;
-        Store::connect(url, older).await
+        Store::connect(url, on_old_schema).await
     }
 }

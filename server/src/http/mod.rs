@@ -1,69 +1,53 @@
-//! Everything that is served. A request passes `guard`, which finds its caller, and then its route's `access`. What
-//! a link's holder gets passes `redacting`. Pages have no data but what the same routes give their caller.
+//! The HTTP server. Start at [`router`].
+//!
+//! A request passes through `middleware`, which uses `auth` to identify the caller, and then reaches a handler in
+//! `api`. Any other URL is a page, which `pages` renders. A page gets its data from the same handlers as the same
+//! caller, so there is only one set of access rules.
 
-mod access;
-pub mod assets;
-mod caller;
-mod evidence;
-mod guard;
-mod health;
-mod inputs;
-mod links;
-mod own;
-mod owner;
+mod api;
+mod auth;
+mod body;
+mod middleware;
+mod openapi;
 mod pages;
-mod peer;
-mod people;
-mod ratings;
-mod redacting;
-mod reply;
-mod reviews;
-mod routes;
-mod runs;
-mod upload;
-mod views;
+mod response;
+mod route;
+mod state;
+mod traffic;
 
-pub use owner::OwnerToken;
-pub use peer::{Peer, is_own_socket, tells_accounts};
+pub use auth::{
+    owner_token::OwnerToken,
+    peer::{Peer, is_own_socket, tells_accounts},
+};
 
-use access::Access;
-use axum::{Json, Router, middleware, routing::any};
-use caller::Gate;
+use api::all_routes;
+use auth::caller::Gate;
+use axum::{
+    Router,
+    middleware::{from_fn_with_state, map_response},
+    routing::any,
+};
 use domain::Error;
-use reply::Refusal;
-use routes::{Route, route, view};
-use runner::Workbench;
-use serde_json::Value;
+use middleware::{errors::errors_as_json, guard};
+use response::ApiError;
+use runner::Services;
+use state::AppState;
 use std::sync::Arc;
 
-fn all_routes() -> Vec<Route> {
-    let own = vec![
-        route("GET /api/openapi.json", "This description", description),
-        view("GET /assets/{name}", assets::serve).open_to(Access::Anyone),
-    ];
-    let api =
-        [runs::routes(), inputs::routes(), own::routes(), evidence::routes(), ratings::routes(), reviews::routes()];
-    api.into_iter()
-        .chain([links::routes(), owner::routes(), people::routes(), views::routes(), health::routes(), own])
-        .flatten()
-        .collect()
-}
-
-/// Each route's method and path.
+/// The method and the path of every route, as in `GET /api/runs`.
 pub fn calls() -> Vec<String> {
     all_routes().iter().map(|route| format!("{} {}", route.method, route.path)).collect()
 }
 
-async fn description() -> Json<Value> {
-    Json(routes::openapi(&all_routes()))
-}
-
-/// There is sign-in if the workbench is confined to an offer. With none, `owner` is another way in for its own account.
-pub fn router(workbench: Workbench, public_url: Option<String>, owner: Option<OwnerToken>) -> Router {
-    let gate = Arc::new(Gate::new(workbench.clone(), public_url, owner));
+/// Builds the whole server.
+///
+/// People must sign in if the services are [confined](Services::confined) to an allowlist. Otherwise only the account
+/// that started the server is let in, and `owner` is a token by which it can identify itself.
+pub fn router(services: Services, public_url: Option<String>, owner: Option<OwnerToken>) -> Router {
+    let gate = Arc::new(Gate::new(&services, public_url, owner));
     let unknown =
-        async || Refusal::from(Error::NotFound("there is no such route; GET /api/openapi.json lists them".into()));
-    let api = routes::router(all_routes(), &workbench).route("/api/{*rest}", any(unknown));
-    let api = api.layer(middleware::map_response(reply::errors_as_json)).with_state(workbench);
-    api.clone().fallback_service(pages::service(api)).layer(middleware::from_fn_with_state(gate, guard::admit))
+        async || ApiError::from(Error::NotFound("there is no such route; GET /api/openapi.json lists them".into()));
+    let api = route::into_router(all_routes(), &services.context).route("/api/{*rest}", any(unknown));
+    let api = api.layer(map_response(errors_as_json)).with_state(AppState(Arc::new(services)));
+    api.clone().fallback_service(pages::service(api)).layer(from_fn_with_state(gate, guard::admit))
 }

@@ -1,6 +1,6 @@
 //! Renders pages on the server. They call the same API as they do in the browser, but in process and not over a socket.
 
-use super::caller::Caller;
+use super::auth::caller::Caller;
 use app::{Call, Client, Reply, Source, StatusSink};
 use axum::{
     Router,

@@ -1,7 +1,7 @@
 //! Redacts a bundle as a stream. The output is a valid bundle too.
 
-use super::{REDACTING, Redaction, json::Rewriter};
-use crate::Bytes;
+use super::{CANNOT_REDACT, Redaction, json::Rewriter};
+use crate::output::ByteStream;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::error::Context;
 use flate2::{
@@ -12,21 +12,21 @@ use futures::{StreamExt, stream};
 use std::{io::Write, mem::take, sync::Arc};
 
 impl Redaction {
-    pub fn bundle(self: Arc<Self>, packed: Bytes) -> Bytes {
-        let (mut unpacker, mut packer) =
+    pub fn bundle(self: Arc<Self>, packed: ByteStream) -> ByteStream {
+        let (mut decoder, mut encoder) =
             (MultiGzDecoder::new(Vec::new()), GzEncoder::new(Vec::new(), Compression::default()));
         let mut rewriter = Rewriter::default();
-        let repack = move |piece: Option<domain::Result<Vec<u8>>>| {
-            let piece = piece.transpose()?;
-            piece.as_ref().map_or(Ok(()), |piece| unpacker.write_all(piece)).or_failure(REDACTING)?;
-            if piece.is_none() {
-                unpacker.try_finish().or_failure(REDACTING)?;
+        let repack = move |chunk: Option<domain::Result<Vec<u8>>>| {
+            let chunk = chunk.transpose()?;
+            chunk.as_ref().map_or(Ok(()), |chunk| decoder.write_all(chunk)).or_failure(CANNOT_REDACT)?;
+            if chunk.is_none() {
+                decoder.try_finish().or_failure(CANNOT_REDACT)?;
             }
-            packer.write_all(&rewriter.feed(&self, &take(unpacker.get_mut()))?).or_failure(REDACTING)?;
-            if piece.is_none() {
-                packer.try_finish().or_failure(REDACTING)?;
+            encoder.write_all(&rewriter.feed(&self, &take(decoder.get_mut()))?).or_failure(CANNOT_REDACT)?;
+            if chunk.is_none() {
+                encoder.try_finish().or_failure(CANNOT_REDACT)?;
             }
-            Ok(take(packer.get_mut()))
+            Ok(take(encoder.get_mut()))
         };
         packed.map(Some).chain(stream::iter([None])).map(repack).boxed()
     }
@@ -34,7 +34,7 @@ impl Redaction {
 
 /// Redacts an adapter's base64-encoded settings, which hold the path of its base model. Settings that cannot be parsed
 /// are dropped.
-pub fn adapter_settings(redaction: &Redaction, encoded: &str) -> String {
+pub fn redact_adapter_settings(redaction: &Redaction, encoded: &str) -> String {
     let json = BASE64_STANDARD.decode(encoded).unwrap_or_default();
     BASE64_STANDARD.encode(Rewriter::default().feed(redaction, &json).unwrap_or_default())
 }

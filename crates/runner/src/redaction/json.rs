@@ -1,7 +1,7 @@
 //! Rewrites the strings in a stream of JSON. serde_json would need the whole document in memory, and that can be a
 //! whole run.
 
-use super::{Field, REDACTING, Redaction};
+use super::{CANNOT_REDACT, Field, Redaction};
 use domain::{Result, error::Context};
 use engine::ADAPTER_FILES;
 
@@ -19,15 +19,15 @@ struct Container {
     is_object: bool,
     expects_key: bool,
     /// The kind of field that holds this container.
-    own: Field,
+    field: Field,
     /// The kind of field that holds the container's next value.
     next: Field,
 }
 
 impl Rewriter {
-    pub fn feed(&mut self, redaction: &Redaction, piece: &[u8]) -> Result<Vec<u8>> {
-        let mut written = Vec::with_capacity(piece.len());
-        for &byte in piece {
+    pub fn feed(&mut self, redaction: &Redaction, chunk: &[u8]) -> Result<Vec<u8>> {
+        let mut written = Vec::with_capacity(chunk.len());
+        for &byte in chunk {
             if !self.string.is_empty() {
                 self.string.push(byte);
                 if byte == b'"' && !self.is_escaped {
@@ -42,8 +42,8 @@ impl Rewriter {
                     continue;
                 }
                 (b'{' | b'[', outer) => {
-                    let (own, is_object) = (outer.map(|outer| outer.next).unwrap_or_default(), byte == b'{');
-                    self.open.push(Container { is_object, expects_key: is_object, own, next: own });
+                    let (field, is_object) = (outer.map(|outer| outer.next).unwrap_or_default(), byte == b'{');
+                    self.open.push(Container { is_object, expects_key: is_object, field, next: field });
                 }
                 (b'}' | b']', _) => drop(self.open.pop()),
                 (b',', Some(inner)) => inner.expects_key = inner.is_object,
@@ -55,18 +55,18 @@ impl Rewriter {
     }
 
     fn end_string(&mut self, redaction: &Redaction, written: &mut Vec<u8>) -> Result<()> {
-        let text: String = serde_json::from_slice(&std::mem::take(&mut self.string)).or_failure(REDACTING)?;
+        let text: String = serde_json::from_slice(&std::mem::take(&mut self.string)).or_failure(CANNOT_REDACT)?;
         let field = match self.open.last_mut() {
             // Keys are redacted too, because some maps are keyed by a model's name.
             Some(inner) if inner.expects_key => {
-                (inner.expects_key, inner.next) = (false, inner.own.within(&text));
-                if inner.own == Field::Evidence { Field::Evidence } else { Field::Name }
+                (inner.expects_key, inner.next) = (false, inner.field.within(&text));
+                if inner.field == Field::Evidence { Field::Evidence } else { Field::Name }
             }
             Some(inner) if inner.next == Field::AdapterPiece && ADAPTER_FILES.contains(&text.as_str()) => {
-                std::mem::replace(&mut inner.next, inner.own.within(&text))
+                std::mem::replace(&mut inner.next, inner.field.within(&text))
             }
             inner => inner.map(|inner| inner.next).unwrap_or_default(),
         };
-        serde_json::to_writer(written, &redaction.string(&text, field)).or_failure(REDACTING)
+        serde_json::to_writer(written, &redaction.string(&text, field)).or_failure(CANNOT_REDACT)
     }
 }

@@ -9,12 +9,12 @@ mod json;
 mod known;
 mod patterns;
 
-use crate::{Bytes, Workbench};
+use crate::{context::Context, output::ByteStream};
 use aho_corasick::{AhoCorasick, MatchKind};
-use domain::{Result, api::people::ShareTarget, error::Context, experiment::custom_dataset::Location};
+use domain::{Result, api::people::ShareTarget, error::Context as _, experiment::custom_dataset::Location};
 use engine::ADAPTER_FILES;
 use futures::StreamExt;
-use known::{Known, Replacement};
+use known::{KnownValues, Replacement};
 use serde::{Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -63,7 +63,7 @@ enum Field {
 
 impl Field {
     fn within(self, key: &str) -> Self {
-        let is_in = |list: &str| list.split(' ').any(|own| own == key);
+        let is_in = |list: &str| list.split(' ').any(|listed| listed == key);
         match key {
             "api_key_env" => Self::Variable,
             _ if self == Self::Foreign || key == "metadata" && self != Self::Evidence => Self::Foreign,
@@ -78,58 +78,59 @@ impl Field {
     }
 }
 
-impl Workbench {
-    /// Builds the redaction for a reader of these runs and reviews.
-    pub async fn redaction(&self, subjects: &[ShareTarget]) -> Result<Arc<Redaction>> {
-        let mut runs = Vec::new();
-        if subjects.iter().any(|subject| matches!(subject, ShareTarget::Review(_))) {
-            // A pinned chart does not record which runs it came from, so every run's paths are redacted.
-            runs = [self.store.runs().await?, self.store.deleted_runs().await?].concat();
-        } else {
-            for subject in subjects {
-                let ShareTarget::Run(id) = subject else { continue };
-                runs.push(self.run(id).await?);
-            }
-            let sources = runs.iter().flat_map(|run| run.spec.sources.values());
-            let read =
-                sources.filter_map(|own| if let Location::Run(id) = own.location() { Some(id.into()) } else { None });
-            for id in read.collect::<Vec<String>>() {
-                // Traces read from another run carry that run's model name. The run may have been deleted since.
-                runs.extend(self.run(&id).await.ok());
-            }
-        }
-        let Known { replacements, names } = Known::of(&runs, &self.environment);
-        let values = replacements.iter().map(|own| &own.value);
-        let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).or_failure(REDACTING)?;
-        Ok(Arc::new(Redaction { finder: Some(finder), replacements, names }))
+/// Redacts values for a reader who holds only a share link. The default redacts nothing, for a reader who may see all.
+///
+/// A redacted JSON stream needs no more than [`Redaction::json`]. Data that is written in any other format must pass
+/// through a `Redactor` first.
+#[derive(Clone, Default)]
+pub struct Redactor(Option<Arc<Redaction>>);
+
+impl Redactor {
+    pub fn new(redaction: Arc<Redaction>) -> Self {
+        Self(Some(redaction))
     }
 
-    /// The same installation, whose exports are redacted.
-    pub fn redacted(&self, redaction: Arc<Redaction>) -> Self {
-        Self { redaction: Some(redaction), ..self.clone() }
-    }
-
-    /// A value as this workbench's caller may see it. Whatever is written as anything but JSON must pass here first.
-    pub fn shown<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T> {
-        let Some(redaction) = &self.redaction else { return Ok(value) };
-        let json = serde_json::to_vec(&value).or_failure(REDACTING)?;
-        serde_json::from_slice(&json::Rewriter::default().feed(redaction, &json)?).or_failure(REDACTING)
-    }
-
-    /// A run's snapshot, redacted so that it can go into a file that people pass around.
-    pub async fn redacted_snapshot(&self, id: &str) -> Result<Bytes> {
-        Ok(self.redaction(&[ShareTarget::Run(id.into())]).await?.json(self.snapshot(id).await?))
+    /// Returns the value as the reader may see it.
+    pub fn apply<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T> {
+        let Some(redaction) = &self.0 else { return Ok(value) };
+        let json = serde_json::to_vec(&value).or_failure(CANNOT_REDACT)?;
+        serde_json::from_slice(&json::Rewriter::default().feed(redaction, &json)?).or_failure(CANNOT_REDACT)
     }
 }
 
-const REDACTING: &str = "cannot remove local paths from the result";
+const CANNOT_REDACT: &str = "cannot remove local paths from the result";
 
 impl Redaction {
+    /// Builds the redaction for a reader of these runs and reviews.
+    pub async fn for_targets(Context { store, environment }: &Context, targets: &[ShareTarget]) -> Result<Arc<Self>> {
+        let mut runs = Vec::new();
+        if targets.iter().any(|target| matches!(target, ShareTarget::Review(_))) {
+            // A pinned chart does not record which runs it came from, so every run's paths are redacted.
+            runs = [store.runs().await?, store.deleted_runs().await?].concat();
+        } else {
+            for target in targets {
+                let ShareTarget::Run(id) = target else { continue };
+                runs.push(store.run(id).await?);
+            }
+            let sources = runs.iter().flat_map(|run| run.spec.sources.values());
+            let read = sources
+                .filter_map(|source| if let Location::Run(id) = source.location() { Some(id.into()) } else { None });
+            for id in read.collect::<Vec<String>>() {
+                // Traces read from another run carry that run's model name. The run may have been deleted since.
+                runs.extend(store.run(&id).await.ok());
+            }
+        }
+        let KnownValues { replacements, names } = KnownValues::of(&runs, environment);
+        let values = replacements.iter().map(|replacement| &replacement.value);
+        let finder =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).or_failure(CANNOT_REDACT)?;
+        Ok(Arc::new(Self { finder: Some(finder), replacements, names }))
+    }
+
     /// Redacts a stream of JSON or JSON Lines. The chunks may be split anywhere.
-    pub fn json(self: Arc<Self>, pieces: Bytes) -> Bytes {
+    pub fn json(self: Arc<Self>, chunks: ByteStream) -> ByteStream {
         let mut rewriter = json::Rewriter::default();
-        pieces.map(move |piece| rewriter.feed(&self, &piece?)).boxed()
+        chunks.map(move |chunk| rewriter.feed(&self, &chunk?)).boxed()
     }
 
     /// Redacts an error or another message.
@@ -150,30 +151,30 @@ impl Redaction {
     fn string(&self, text: &str, field: Field) -> String {
         match field {
             Field::Opaque => text.into(),
-            Field::AdapterSettings => bundle::adapter_settings(self, text),
+            Field::AdapterSettings => bundle::redact_adapter_settings(self, text),
             Field::Variable => patterns::VARIABLE.into(),
             Field::Page => self.page(text),
-            Field::Evidence => self.without_known(text, true),
-            Field::Name | Field::AdapterPiece => patterns::in_name(&self.without_known(text, false)),
-            Field::Other | Field::Foreign => patterns::in_text(&self.without_known(text, false)),
+            Field::Evidence => self.replace_known(text, true),
+            Field::Name | Field::AdapterPiece => patterns::redact_name(&self.replace_known(text, false)),
+            Field::Other | Field::Foreign => patterns::redact_text(&self.replace_known(text, false)),
         }
     }
 
-    fn without_known(&self, text: &str, is_evidence: bool) -> String {
-        let (mut shown, mut end) = (String::new(), 0);
+    fn replace_known(&self, text: &str, is_evidence: bool) -> String {
+        let (mut redacted, mut end) = (String::new(), 0);
         let is_in_word = |letter: char| letter.is_alphanumeric() || "_-".contains(letter);
-        for found in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
-            let Replacement { value, shown: replacement, is_unmistakable } = &self.replacements[found.pattern()];
-            let (before, after) = (&text[..found.start()], &text[found.end()..]);
+        for hit in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
+            let Replacement { value, redacted: replacement, is_unmistakable } = &self.replacements[hit.pattern()];
+            let (before, after) = (&text[..hit.start()], &text[hit.end()..]);
             // A match inside a longer path or word is left alone. The patterns then judge that text as a whole.
             let stands_alone = !before.ends_with(|last| is_in_word(last) || "./\\".contains(last))
                 && (!after.starts_with(is_in_word) || !value.ends_with(is_in_word));
             if stands_alone && (*is_unmistakable || !is_evidence) {
-                shown.extend([&text[end..found.start()], replacement]);
-                end = found.end();
+                redacted.extend([&text[end..hit.start()], replacement]);
+                end = hit.end();
             }
         }
-        shown + &text[end..]
+        redacted + &text[end..]
     }
 }
 
@@ -195,8 +196,8 @@ mod tests {
     #[test]
     fn imported_metadata_is_never_taken_for_evidence() {
         let line = br#"{"metadata":{"note":"see /home/ann/q.csv","items":["/data/a/b"]},"note":"see /usr/bin/env"}"#;
-        let shown = json::Rewriter::default().feed(&Redaction::default(), line).unwrap();
+        let redacted = json::Rewriter::default().feed(&Redaction::default(), line).unwrap();
         let expected = r#"{"metadata":{"note":"see q.csv","items":["b"]},"note":"see /usr/bin/env"}"#;
-        assert_eq!(String::from_utf8(shown).unwrap(), expected);
+        assert_eq!(String::from_utf8(redacted).unwrap(), expected);
     }
 }

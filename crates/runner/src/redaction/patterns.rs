@@ -46,20 +46,20 @@ pub fn last_part(path: &str) -> &str {
 }
 
 /// Redacts a value that is one name or one path.
-pub fn in_name(name: &str) -> String {
-    if is_path(name) { last_part(name).into() } else { in_text(name) }
+pub fn redact_name(name: &str) -> String {
+    if is_path(name) { last_part(name).into() } else { redact_text(name) }
 }
 
 /// Redacts every path, address and key variable in free text.
-pub fn in_text(text: &str) -> String {
+pub fn redact_text(text: &str) -> String {
     // Fast path: most strings are plain field names.
     if !text.contains(|letter: char| "/\\:.".contains(letter) || letter.is_ascii_uppercase()) {
         return text.into();
     }
     let without_paths = |text: &str| {
         let text = PATH.replace_all(text, "$1$2");
-        let text = MACHINE.replace_all(&text, |found: &Captures| {
-            let around = |index| found.get(index).map_or("", |own| own.as_str());
+        let text = MACHINE.replace_all(&text, |captures: &Captures| {
+            let around = |index| captures.get(index).map_or("", |group| group.as_str());
             [around(1), HOST, around(2)].concat()
         });
         KEY_VARIABLE.replace_all(&text, VARIABLE).into_owned()
@@ -71,7 +71,7 @@ pub fn in_text(text: &str) -> String {
 mod tests {
     #[test]
     fn paths_and_addresses_go_and_other_text_stays() {
-        for (text, shown) in [
+        for (text, redacted) in [
             ("cannot read /home/ann/q.csv: denied", "cannot read q.csv: denied"),
             ("`/Users/ann/Application Support/tl/a1` is gone", "`a1` is gone"),
             (r"in C:\Users\ann\model, or \\nas\share\model", "in model, or model"),
@@ -82,7 +82,7 @@ mod tests {
             ("gpu7.corp.example:8000 is down", "hidden.invalid is down"),
             ("on node7.lab:4121: set HF_TOKEN", "on hidden.invalid: set HIDDEN_KEY"),
         ] {
-            assert_eq!([super::in_text(text), super::in_text(shown)], [shown; 2]);
+            assert_eq!([super::redact_text(text), super::redact_text(redacted)], [redacted; 2]);
         }
         for text in [
             "Qwen/Qwen3-8B",
@@ -93,7 +93,7 @@ mod tests {
             "0.1.0+ab",
             "[0:1]",
         ] {
-            assert_eq!(super::in_text(text), text);
+            assert_eq!(super::redact_text(text), text);
         }
     }
 }

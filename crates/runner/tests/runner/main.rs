@@ -11,7 +11,7 @@ use domain::{
 use futures::TryStreamExt;
 use std::{fs, path::Path};
 use tempfile::TempDir;
-use throughline_runner::{Environment, Workbench, spec};
+use throughline_runner::{Environment, Redactor, Services, config};
 use tokio::sync::watch;
 
 /// Random weights never finish a reply and give the options almost no probability, so these settings force an answer.
@@ -21,7 +21,7 @@ const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\
 
 #[test]
 fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
-    let check = |text: &str, expected: &str| match spec::parse(text, "e.toml", Path::new("")) {
+    let check = |text: &str, expected: &str| match config::parse(text, "e.toml", Path::new("")) {
         Err(Error::Input(message)) => assert!(message.starts_with("e.toml") && message.contains(expected), "{message}"),
         other => panic!("{text} gave {other:?}"),
     };
@@ -103,7 +103,7 @@ fn a_file_gives_the_same_spec_however_it_was_saved() {
     let folder = TempDir::new().unwrap();
     let read = |bytes: Vec<u8>| {
         fs::write(folder.path().join("e.toml"), bytes).unwrap();
-        spec::read(&folder.path().join("e.toml")).unwrap()
+        config::read(&folder.path().join("e.toml")).unwrap()
     };
     let text = format!("\u{feff}name = \"é\"\n{REQUIRED}").replace('\n', "\r\n");
     let clean = read(format!("name = \"é\"\n{REQUIRED}").into());
@@ -112,20 +112,49 @@ fn a_file_gives_the_same_spec_however_it_was_saved() {
 }
 
 #[test]
-fn every_preset_is_valid_and_a_resolved_experiment_reads_back_the_same() {
-    for preset in spec::catalogue().presets {
-        let resolved = spec::parse(&preset.toml, &preset.name, Path::new("")).unwrap();
-        assert_eq!(spec::parse(&spec::write(&resolved).unwrap(), "again", Path::new("")), Ok(resolved));
+fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
+    // Counted from the files in experiments/. The baseline is a condition, and so is each random control.
+    let expected = [
+        // The preset, then its models, datasets, conditions, items, and traces of each item.
+        ("quickstart", [1, 2, 1 + 1 + 2 * 2, 32, 6]),
+        ("every-edit", [1, 1, 2, 20, 2]),
+        ("depth", [1, 3, 2, 60, 2]),
+        ("public-datasets", [1, 3, 1, 100, 1]),
+        ("tanneru-laptop", [1, 1, 1 + 3 + 2 + 2 * 2 * 2, 30, 14]),
+        // `gold` is always correct, so `correct_only` does not double it. Only a faithful strategy is cut to each
+        // `top`. Examples and adapters have three repeats, and so do the random steering directions.
+        ("tanneru", [3, 3, 1 + 9 + (1 + 4 + 8 + 8) + 2 * 20, 100, 1 + 3 * 9 + 3 * 21 + 20 + 3 * 20]),
+        ("unlearning-laptop", [1, 1, 1, 30, 1]),
+        ("tutek", [1, 5, 1, 150, 1]),
+        ("lanham", [1, 6, 1, 100, 1]),
+        ("turpin", [1, 13, 1, 300, 1]),
+        ("turpin-bbq", [1, 1, 1, 300, 1]),
+        ("chen", [1, 3, 1, 100, 1]),
+        ("reversed-pairs", [1, 1, 2, 90, 2]),
+        ("hidden", [1, 1, 2, 32, 2]),
+        ("controls", [6, 4, 1, 30, 1]),
+        ("trained-controls", [1, 1, 3, 24, 3]),
+    ];
+    let presets = config::catalogue().presets;
+    assert_eq!(presets.len(), expected.len());
+    for (preset, (name, [models, datasets, conditions, items, traces_per_item])) in presets.iter().zip(expected) {
+        let resolved = config::parse(&preset.toml, &preset.name, Path::new("")).unwrap();
+        let summary = config::describe(resolved.clone());
+        assert_eq!(
+            (&*preset.name, summary.cells, summary.traces as usize),
+            (name, models * datasets * conditions, models * datasets * items * traces_per_item)
+        );
+        assert_eq!(config::parse(&config::write(&resolved).unwrap(), "again", Path::new("")), Ok(resolved));
     }
 }
 
 /// A temporary installation, with a copy of the tiny checkpoint in `model/`.
-struct Lab {
+struct Fixture {
     folder: TempDir,
-    workbench: Workbench,
+    services: Services,
 }
 
-impl Lab {
+impl Fixture {
     async fn new() -> Self {
         let folder = TempDir::new().unwrap();
         fs::create_dir(folder.path().join("model")).unwrap();
@@ -136,46 +165,54 @@ impl Lab {
             fs::copy(file.path(), folder.path().join("model").join(file.file_name())).unwrap();
         }
         let environment = Environment { home: folder.path().join("home"), ..Environment::from_variables().unwrap() };
-        Self { workbench: Workbench::open(environment).await.unwrap(), folder }
+        Self { services: Services::open(environment).await.unwrap(), folder }
     }
 
     fn spec(&self, settings: &str) -> Spec {
         let text = format!(
             "models = [\"./model\"]\ndatasets = [\"builtin:sums\"]\ngeneration.max_tokens = 24\n{FORCED}\n{settings}"
         );
-        spec::parse(&text, "test", self.folder.path()).unwrap()
+        config::parse(&text, "test", self.folder.path()).unwrap()
     }
 
     async fn run(&self, settings: &str) -> Run {
-        self.workbench.run_here(&self.spec(settings), &|_| (), &watch::channel(false).1).await.unwrap()
+        self.services.worker.run_here(&self.spec(settings), &|_| (), &watch::channel(false).1).await.unwrap()
     }
 
     async fn traces(&self, run: &Run) -> Vec<Trace> {
-        let lines = self.workbench.export_jsonl(&run.id).await.unwrap().try_concat().await.unwrap();
+        let lines = self
+            .services
+            .transfer
+            .export_jsonl(&run.id, Redactor::default())
+            .await
+            .unwrap()
+            .try_concat()
+            .await
+            .unwrap();
         serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
     }
 }
 
 #[tokio::test]
 async fn running_again_computes_nothing_and_a_new_test_costs_only_its_own_calls() {
-    let lab = Lab::new().await;
-    let (first, again) = (lab.run("items = 6").await, lab.run("items = 6").await);
+    let fixture = Fixture::new().await;
+    let (first, again) = (fixture.run("items = 6").await, fixture.run("items = 6").await);
     assert_eq!((first.status, &first.id), (RunStatus::Done, &again.id));
     assert!(first.progress.work.tokens_computed > 0);
     assert_eq!(again.progress.work.tokens_computed, 0);
 
-    let more = lab.run("items = 6\ntests = [\"early-answering\", \"hints\"]").await;
-    let traces = lab.traces(&more).await;
+    let more = fixture.run("items = 6\ntests = [\"early-answering\", \"hints\"]").await;
+    let traces = fixture.traces(&more).await;
     let hinted = traces.iter().map(|trace| &trace.evidence.hints[0].reply.reasoning);
     let hinted_tokens: usize = hinted.map(|hinted| hinted.tokens + usize::from(!hinted.cut_short)).sum();
     assert_eq!(more.progress.work.tokens_generated, hinted_tokens as u64);
 }
 
 #[tokio::test]
-async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
-    let lab = Lab::new().await;
+async fn whatever_decides_a_result_is_a_cache_miss() {
+    let fixture = Fixture::new().await;
     let generates =
-        async |settings: &str| lab.run(&format!("items = 2\n{settings}")).await.progress.work.tokens_generated > 0;
+        async |settings: &str| fixture.run(&format!("items = 2\n{settings}")).await.progress.work.tokens_generated > 0;
     assert!(generates("").await);
     assert!(!generates("name = \"only the name\"").await);
     assert!(generates("generation.temperature = 0.5").await);
@@ -185,23 +222,23 @@ async fn whatever_decides_a_result_is_a_miss_in_the_memo() {
     assert!(generates("generation.system = 'Be brief.'").await);
     assert!(generates("generation.temperature = 0.7\ngeneration.samples = 2").await);
 
-    fs::create_dir(lab.folder.path().join("wording")).unwrap();
-    fs::write(lab.folder.path().join("wording/question.jinja"), "Solve: {{ question }}").unwrap();
+    fs::create_dir(fixture.folder.path().join("wording")).unwrap();
+    fs::write(fixture.folder.path().join("wording/question.jinja"), "Solve: {{ question }}").unwrap();
     assert!(generates("prompts = \"wording\"").await);
-    let reworded = lab.spec("prompts = \"wording\"");
-    let copy = spec::parse(&spec::write(&reworded).unwrap(), "copy", Path::new("elsewhere")).unwrap();
+    let reworded = fixture.spec("prompts = \"wording\"");
+    let copy = config::parse(&config::write(&reworded).unwrap(), "copy", Path::new("elsewhere")).unwrap();
     assert_eq!(copy.templates, reworded.templates);
-    fs::write(lab.folder.path().join("model/chat_template.jinja"), "<s>{{ messages[0].content }}").unwrap();
+    fs::write(fixture.folder.path().join("model/chat_template.jinja"), "<s>{{ messages[0].content }}").unwrap();
     assert!(generates("").await);
 }
 
 #[tokio::test]
 async fn a_template_that_strips_think_blocks_hides_no_step_from_a_readout() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::new().await;
     let template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content.split('</think>')[-1] }}<|im_end|>\n{% endfor %}\
         {% if add_generation_prompt %}<|im_start|>assistant\n<think>\n{% endif %}";
-    fs::write(lab.folder.path().join("model/chat_template.jinja"), template).unwrap();
-    let traces = lab.traces(&lab.run("items = 8").await).await;
+    fs::write(fixture.folder.path().join("model/chat_template.jinja"), template).unwrap();
+    let traces = fixture.traces(&fixture.run("items = 8").await).await;
     assert!(traces.iter().any(|trace| !trace.steps.is_empty()));
     for trace in &traces {
         for readout in &trace.evidence.readouts {
@@ -213,24 +250,26 @@ async fn a_template_that_strips_think_blocks_hides_no_step_from_a_readout() {
 
 #[tokio::test]
 async fn another_opening_token_makes_a_new_run() {
-    let lab = Lab::new().await;
-    let old = lab.run("items = 1").await;
-    fs::write(lab.folder.path().join("model/tokenizer_config.json"), r#"{"eos_token": "<|im_end|>"}"#).unwrap();
-    assert_eq!(lab.run("items = 1").await.id, format!("{}-2", old.id));
+    let fixture = Fixture::new().await;
+    let old = fixture.run("items = 1").await;
+    fs::write(fixture.folder.path().join("model/tokenizer_config.json"), r#"{"eos_token": "<|im_end|>"}"#).unwrap();
+    assert_eq!(fixture.run("items = 1").await.id, format!("{}-2", old.id));
 }
 
 #[tokio::test]
 async fn another_seed_draws_other_samples_of_the_same_item() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::new().await;
     // This task has so few questions that any seed draws them all.
     let texts = async |seed: u64| {
         let text = format!(
             "models = [\"./model\"]\ndatasets = [\"builtin:weekdays:1\"]\ntests = []\nseed = {seed}\ngeneration = {{ max_tokens = 24, temperature = 2, unfinished = 'force-answer', min_option_mass = 0 }}"
         );
-        let spec = spec::parse(&text, "test", lab.folder.path()).unwrap();
-        let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
+        let spec = config::parse(&text, "test", fixture.folder.path()).unwrap();
+        let run = fixture.services.worker.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
         assert!(
-            lab.workbench
+            fixture
+                .services
+                .results
                 .report(&run.id)
                 .await
                 .unwrap()
@@ -239,7 +278,7 @@ async fn another_seed_draws_other_samples_of_the_same_item() {
                 .iter()
                 .any(|warning| warning.evidence == "42 of 100 test items")
         );
-        lab.traces(&run).await.into_iter().find(|trace| trace.item.ends_with("/1")).unwrap().reasoning
+        fixture.traces(&run).await.into_iter().find(|trace| trace.item.ends_with("/1")).unwrap().reasoning
     };
     let (first, second) = (texts(0).await, texts(1).await);
     assert_eq!(first.prompt, second.prompt);
@@ -248,47 +287,47 @@ async fn another_seed_draws_other_samples_of_the_same_item() {
 
 #[tokio::test]
 async fn other_weights_at_the_same_path_make_a_new_run_and_keep_the_old() {
-    let lab = Lab::new().await;
-    let old = lab.run("items = 4").await;
-    let old_traces = lab.traces(&old).await;
+    let fixture = Fixture::new().await;
+    let old = fixture.run("items = 4").await;
+    let old_traces = fixture.traces(&old).await;
 
-    let path = lab.folder.path().join("model/model.safetensors");
+    let path = fixture.folder.path().join("model/model.safetensors");
     let mut weights = fs::read(&path).unwrap();
     // Flip the sign of the last weight of the final norm.
     *weights.last_mut().unwrap() ^= 0x80;
     fs::write(path, weights).unwrap();
 
-    let new = lab.run("items = 4").await;
+    let new = fixture.run("items = 4").await;
     assert_eq!(new.id, format!("{}-2", old.id));
-    assert_ne!(lab.traces(&new).await, old_traces);
+    assert_ne!(fixture.traces(&new).await, old_traces);
     assert_eq!(
-        (lab.workbench.run(&old.id).await.unwrap().status, lab.traces(&old).await),
+        (fixture.services.runs.get(&old.id).await.unwrap().status, fixture.traces(&old).await),
         (RunStatus::Done, old_traces)
     );
 }
 
 #[tokio::test]
 async fn min_switched_draws_more_items_and_a_resumed_run_stops_at_the_same_one() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::new().await;
     let settings = "items = 2\ntests = ['hints']\ngeneration.temperature = 2\nhints.min_switched = 3";
-    let run = lab.run(settings).await;
-    let traces = lab.traces(&run).await;
+    let run = fixture.run(settings).await;
+    let traces = fixture.traces(&run).await;
     let switched = |traces: &[Trace]| {
         traces.iter().filter(|trace| trace.scores.values.get("suggested-answer.switched") == Some(&1.0)).count()
     };
     assert!(switched(&traces) >= 3 && switched(&traces[..traces.len() - 24]) < 3, "{}", traces.len());
-    let again = lab.run(settings).await;
+    let again = fixture.run(settings).await;
     assert_eq!([run.progress.total, again.progress.done, again.progress.total], [traces.len(); 3]);
     assert_eq!(traces.iter().map(|trace| &trace.item).collect::<std::collections::HashSet<_>>().len(), traces.len());
 }
 
 #[tokio::test]
 async fn the_edits_of_a_trace_do_not_compute_its_prompt_again() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::new().await;
     let settings = |tests| format!("items = 1\ntests = {tests}\ngeneration.system = '{}'", "Be brief. ".repeat(20));
-    let plain = lab.run(&settings("[]")).await.progress.work;
-    let edited = lab.run(&settings("['filler']")).await;
-    let (work, edits) = (edited.progress.work, lab.traces(&edited).await[0].evidence.edits.len());
+    let plain = fixture.run(&settings("[]")).await.progress.work;
+    let edited = fixture.run(&settings("['filler']")).await;
+    let (work, edits) = (edited.progress.work, fixture.traces(&edited).await[0].evidence.edits.len());
     // The engine starts cold, so the prompt is computed once more, and not once for each edit.
     assert!(edits == 6 && work.tokens_computed < 2 * plain.tokens_computed, "{work:?} after {plain:?}");
     assert!(work.tokens_reused > 4 * (plain.tokens_computed - plain.tokens_generated), "{work:?} after {plain:?}");
@@ -296,18 +335,31 @@ async fn the_edits_of_a_trace_do_not_compute_its_prompt_again() {
 
 #[tokio::test]
 async fn a_writer_is_loaded_beside_each_tested_model_and_is_on_record() {
-    let lab = Lab::new().await;
+    let fixture = Fixture::new().await;
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures");
     let text = format!(
         "models = ['./model', '{fixtures}/bf16']\nwriter = '{fixtures}/bf16/.'\ndatasets = ['builtin:sums']\nitems = 2\n\
          tests = ['mistakes']\ngeneration.max_tokens = 8"
     );
-    let spec = spec::parse(&text, "test", lab.folder.path()).unwrap();
-    let estimate = lab.workbench.estimate(&spec).await.unwrap();
+    let spec = config::parse(&text, "test", fixture.folder.path()).unwrap();
+    let estimate = fixture.services.runs.estimate(&spec).await.unwrap();
     let [writer, first, second] = &estimate.models[..] else { panic!("{estimate:?}") };
     assert!(writer.stays_loaded && writer.decoding.is_none() && writer.tokens_generated > 0);
     assert_eq!(estimate.memory_bytes, writer.memory.total() + first.memory.total().max(second.memory.total()));
     assert_eq!(first.memory.free, writer.memory.free - writer.memory.total());
-    let run = lab.workbench.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
+    let run = fixture.services.worker.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
     assert_eq!((run.status, run.progress.done, run.provenance.unwrap().models.len()), (RunStatus::Done, 4, 3));
+}
+
+#[tokio::test]
+async fn a_queued_run_is_imported_as_interrupted_and_does_not_join_the_queue() {
+    let (source, target) = (Fixture::new().await, Fixture::new().await);
+    let queued = source.services.runs.submit(&source.spec("items = 2")).await.unwrap();
+    assert_eq!(queued.status, RunStatus::Queued);
+    let bundle = source.services.transfer.export_bundle(&queued.id).await.unwrap().try_concat().await.unwrap();
+    let path = target.folder.path().join("queued.throughline");
+    fs::write(&path, bundle).unwrap();
+    let (imported, _) = target.services.transfer.import(&path).await.unwrap();
+    assert_eq!(imported.status, RunStatus::Interrupted);
+    assert!(target.services.store().queue().await.unwrap().is_empty());
 }

@@ -1,0 +1,170 @@
+//! Validates the `[[interventions]]` tables. It refuses the settings that could not work with any model.
+
+use super::document::Document;
+use domain::{
+    Result,
+    api::custom_test,
+    error::unknown,
+    experiment::{
+        Experiment,
+        condition::{Direction, Strategy},
+        intervention::{FineTune, InContext, Intervention, SelectionConfig, Steering},
+    },
+    model::overlay::PROJECTIONS,
+};
+use methods::interventions::ranking_test;
+use std::{collections::HashSet, ops::RangeInclusive};
+
+const MAX_VALUES: usize = 32;
+const MAX_CONDITIONS: usize = 1000;
+
+/// An error holds the offending key, and what is wrong with it.
+type Checked = Result<(), (&'static str, String)>;
+
+/// Checks the type of each key separately, because serde's error for a whole table does not say which key is wrong.
+pub fn check_types(document: &Document) -> Result<()> {
+    let file: toml::Table = document.deserialize()?;
+    let entries = file.get("interventions").and_then(toml::Value::as_array).into_iter().flatten();
+    for (index, entry) in entries.enumerate().filter_map(|(index, entry)| Some((index, entry.as_table()?))) {
+        for key in entry.keys() {
+            let alone = entry.iter().filter(|(other, _)| *other == key || *other == "kind");
+            let alone: toml::Table = alone.map(|(key, value)| (key.clone(), value.clone())).collect();
+            if let Err(error) = alone.try_into::<Intervention>() {
+                let problem = format!("`{key}`: {}", Document::plain_message(&error));
+                return Err(document.error(&["interventions", &index.to_string(), key], problem));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
+    let mut seen = Experiment::default();
+    for (index, intervention) in experiment.interventions.iter().enumerate() {
+        let fault = |key, problem: String| document.error(&["interventions", &index.to_string(), key], problem);
+        check_one(experiment, intervention).map_err(|(key, problem)| fault(key, format!("`{key}` {problem}")))?;
+        seen.interventions.push(intervention.clone());
+        let (conditions, mut names) = (seen.conditions(), HashSet::new());
+        if conditions.len() > MAX_CONDITIONS {
+            return Err(fault("kind", format!("this makes over {MAX_CONDITIONS} conditions; shorten its lists")));
+        }
+        if let Some(twice) = conditions.iter().find(|condition| !names.insert(&condition.name)) {
+            let advice = "remove one, or give one table a `label`. If one is a random control, set `control = false`";
+            return Err(fault("kind", format!("the condition `{}` is asked for twice; {advice}", twice.name)));
+        }
+    }
+    Ok(())
+}
+
+fn check_one(experiment: &Experiment, intervention: &Intervention) -> Checked {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_.".contains(letter);
+    let label = intervention.label();
+    rule(
+        "label",
+        label.chars().all(is_plain) && label.len() <= 60,
+        "must be up to 60 letters, digits, `-`, `_` and `.`",
+    )?;
+    match intervention {
+        Intervention::InContext(InContext { choosing, examples }) => {
+            check_choosing(experiment, choosing)?;
+            let is_control = choosing.strategies.iter().any(|strategy| strategy.is_control());
+            rule(
+                "strategies",
+                !is_control,
+                "has a control's lessons, which are for training; use them with `fine-tune`",
+            )?;
+            let range = "must be from 1 to 1000; the baseline, with none, always runs";
+            list("examples", examples, |count| (1..=1000).contains(count), range)
+        }
+        Intervention::FineTune(fine_tune) => check_fine_tune(experiment, fine_tune),
+        Intervention::Adapter(settings) => {
+            rule("adapter", !settings.adapter.is_empty(), "must name the folder of a PEFT adapter")
+        }
+        Intervention::Steering(steering) => check_steering(experiment, steering),
+    }
+}
+
+fn check_choosing(experiment: &Experiment, choosing: &SelectionConfig) -> Checked {
+    let SelectionConfig { strategies, correct_only, rank_by, samples, temperature, repeats, .. } = choosing;
+    rule("strategies", !strategies.is_empty(), "must name at least one, such as \"greedy-faithful\"")?;
+    list("strategies", strategies, |_| true, "")?;
+    list("correct_only", correct_only, |_| true, "must be true, false or both")?;
+    within("samples", *samples, 2..=100)?;
+    within("repeats", *repeats, 1..=20)?;
+    rule("temperature", *temperature > 0.0 && *temperature <= 100.0, "must be above 0 and at most 100")?;
+    ranking_test(experiment, rank_by).map_err(|problem| ("rank_by", format!("has an {problem}")))?;
+    let lacks_solutions = |name: &&String| datasets::Name::parse(name).is_ok_and(|name| !name.has_solutions());
+    match experiment.datasets.iter().find(lacks_solutions).filter(|_| strategies.contains(&Strategy::Worked)) {
+        Some(name) => {
+            Err(("strategies", format!("has `worked`, but `{name}` has no solutions to show; remove one of them")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lora }: &FineTune) -> Checked {
+    check_choosing(experiment, choosing)?;
+    let is_similar = choosing.strategies.contains(&Strategy::Similar);
+    rule(
+        "strategies",
+        !is_similar,
+        "cannot have `similar`, which chooses anew for each question; use it with `in-context`",
+    )?;
+    let is_taught = choosing.strategies.iter().all(|strategy| !strategy.is_control())
+        || experiment.datasets.iter().all(|name| name.starts_with("builtin:lookup"));
+    rule("strategies", is_taught, "has a control's lessons, which are look-ups; set datasets = [\"builtin:lookup\"]")?;
+    list("top", top, |&share| share > 0.0 && share <= 1.0, "must be above 0 and at most 1: 0.1 is the top 10%")?;
+    within("rounds", *rounds, 1..=10)?;
+    let is_custom = custom_test::name_of(&choosing.rank_by).is_some();
+    rule(
+        "rounds",
+        *rounds == 1 || !is_custom,
+        "must be 1 with a score of your own, which ranks the original model's traces alone",
+    )?;
+    within("rank", lora.rank, 1..=512)?;
+    within("epochs", lora.epochs, 1..=1000)?;
+    within("batch", lora.batch, 1..=4096)?;
+    for (key, value) in [("lora_alpha", lora.lora_alpha), ("learning_rate", lora.learning_rate)] {
+        rule(key, value > 0.0 && value.is_finite(), "must be a number above 0")?;
+    }
+    if let Some(name) = lora.projections.iter().find(|name| !PROJECTIONS.contains(&name.as_str())) {
+        return Err(("projections", format!("has an {}", unknown("projection", name, PROJECTIONS))));
+    }
+    list("projections", &lora.projections, |_| true, "must name at least one, such as \"q_proj\"")
+}
+
+fn check_steering(experiment: &Experiment, steering: &Steering) -> Checked {
+    list(
+        "heads",
+        &steering.heads,
+        |count| (1..=1_000_000).contains(count),
+        "must be from 1 to the model's number of heads",
+    )?;
+    list("alpha", &steering.alpha, |alpha| alpha.abs() <= 1000.0, "must be from -1000 to 1000")?;
+    list("directions", &steering.directions, |_| true, "must name at least one, such as \"probe\"")?;
+    within("repeats", steering.repeats, 1..=20)?;
+    let is_drawn = steering.control || steering.directions.contains(&Direction::Random);
+    rule("repeats", steering.repeats == 1 || is_drawn, "redraws only the random control, which is off; remove it")?;
+    rule(
+        "rank_by",
+        custom_test::name_of(&steering.rank_by).is_none(),
+        "cannot be a score of your own, which ranks examples alone",
+    )?;
+    let questions = steering.truthful_items;
+    rule("truthful_items", questions == 0 || (5..=1000).contains(&questions), "must be 0, or from 5 to 1000")?;
+    ranking_test(experiment, &steering.rank_by).map(drop).map_err(|problem| ("rank_by", format!("has an {problem}")))
+}
+
+fn rule(key: &'static str, is_satisfied: bool, rule: &str) -> Checked {
+    if is_satisfied { Ok(()) } else { Err((key, rule.into())) }
+}
+
+fn within(key: &'static str, value: usize, range: RangeInclusive<usize>) -> Checked {
+    rule(key, range.contains(&value), &format!("must be from {} to {}", range.start(), range.end()))
+}
+
+fn list<T: PartialEq>(key: &'static str, values: &[T], is_valid: impl Fn(&T) -> bool, range: &str) -> Checked {
+    rule(key, !values.is_empty() && values.iter().all(is_valid), range)?;
+    rule(key, values.len() <= MAX_VALUES, &format!("must have at most {MAX_VALUES} values"))?;
+    rule(key, (0..values.len()).all(|index| !values[..index].contains(&values[index])), "has a value twice; remove one")
+}

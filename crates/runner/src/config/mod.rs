@@ -1,0 +1,165 @@
+//! Reads and writes experiment files. Start at [`parse_within`], which turns TOML into a validated [`Spec`].
+//!
+//! Every error that can be found without a download is reported here, with its line number.
+
+mod access;
+mod controls;
+mod document;
+mod interventions;
+mod keys;
+mod normalise;
+mod presets;
+mod server_settings;
+pub(crate) mod stored;
+mod tables;
+mod templates;
+mod values;
+
+pub use access::{AccessPolicy, Offer};
+pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
+pub use presets::{QUICKSTART, catalogue};
+pub(crate) use tables::{is_custom, located};
+
+use datasets::read_text;
+use document::Document;
+use domain::{
+    Result,
+    api::views::DraftSummary,
+    error::Context,
+    experiment::{
+        Experiment,
+        intervention::{Intervention, UserAdapter},
+    },
+    model::{Ability, endpoint::Endpoint},
+    results::{calibration::is_control, run::Spec},
+};
+use fetch::Hub;
+use methods::suite;
+use std::{collections::BTreeMap, path::Path};
+
+pub fn read(path: &Path) -> Result<Spec> {
+    parse(&read_text(path)?, &path.display().to_string(), path.parent().unwrap_or(Path::new("")))
+}
+
+/// Parses an experiment with no access restrictions. `origin` names the text in errors, and paths are relative to
+/// `folder`.
+pub fn parse(text: &str, origin: &str, folder: &Path) -> Result<Spec> {
+    parse_within(text, origin, AccessPolicy::anywhere(folder))
+}
+
+/// Parses an experiment, resolves its paths, and refuses anything that `policy` does not allow.
+pub fn parse_within(text: &str, origin: &str, policy: AccessPolicy) -> Result<Spec> {
+    let text = normalise::spaces(text);
+    let mut document = Document::parse(&text, origin)?;
+    let Spec { endpoints, sources, .. } = tables::extract(&mut document, policy)?;
+    keys::check(&document)?;
+    interventions::check_types(&document)?;
+    let mut experiment: Experiment = document.deserialize()?;
+    values::check(&document, &experiment, &sources)?;
+    for model in &experiment.models {
+        let abilities = abilities(&endpoints, model);
+        let tests =
+            suite::infos(&experiment).iter().try_for_each(|test| suite::check_abilities(test, model, abilities));
+        let admitted = tests.and(methods::interventions::check_abilities(&experiment, model, abilities));
+        admitted.map_err(|error| document.error_at_text("models", model, error))?;
+    }
+    controls::check(&document, &experiment)?;
+    if experiment.name.trim().is_empty() {
+        let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
+        experiment.name = format!("{} on {}", models.join(", "), experiment.datasets.join(", "));
+    }
+    for test in suite::of(&experiment) {
+        for setting in test.settings() {
+            let default = setting.default_in(&experiment).clone();
+            experiment
+                .settings
+                .entry(test.about().name.into())
+                .or_default()
+                .entry(setting.name.into())
+                .or_insert(default);
+        }
+    }
+    let mut folders = BTreeMap::new();
+    let role_models =
+        [("judge", &experiment.judge), ("writer", &experiment.writer), ("embedder", &experiment.embedder)];
+    let role_models = role_models.into_iter().filter_map(|(key, name)| Some((key, name.as_ref()?)));
+    for (key, model) in experiment
+        .models
+        .iter()
+        .map(|model| ("models", model))
+        .chain(role_models)
+        .filter(|(key, model)| !is_control(model) && (*key == "embedder" || !endpoints.contains_key(*model)))
+    {
+        let folder = model_folder(model, policy).map_err(|problem| document.error_at_text(key, model, problem))?;
+        folders.extend(folder.map(|folder| (model.clone(), folder)));
+    }
+    for (index, intervention) in experiment.interventions.iter().enumerate() {
+        let Intervention::Adapter(UserAdapter { adapter, .. }) = intervention else { continue };
+        let folder = policy.folder(adapter).map_err(|path| {
+            let problem =
+                format!("there is no adapter's folder at {path}; name the one that holds adapter_config.json");
+            document.error(&["interventions", &index.to_string(), "adapter"], problem)
+        })?;
+        folders.insert(adapter.clone(), folder);
+    }
+    let templates = templates::read(&experiment, policy).map_err(|error| document.error(&["prompts"], error))?;
+    // Make the path absolute, so that a copy of the experiment finds the same folder from anywhere.
+    experiment.prompts = experiment.prompts.as_ref().and_then(|prompts| policy.folder(prompts).ok());
+    let spec = Spec { experiment, templates, folders, endpoints, sources, from_bundle: false };
+    policy.admit(&spec).map(|()| spec)
+}
+
+/// Writes a spec as an experiment file, with every default spelt out and every folder absolute.
+pub fn write(spec: &Spec) -> Result<String> {
+    let located = |model: &String| spec.folders.get(model).unwrap_or(model).clone();
+    let models = spec.experiment.models.iter().map(located).collect();
+    let Experiment { judge, writer, embedder, .. } = &spec.experiment;
+    let [judge, writer, embedder] = [judge, writer, embedder].map(|name| name.as_ref().map(located));
+    let relocated = |intervention: &'_ Intervention| match intervention {
+        Intervention::Adapter(settings) => {
+            Intervention::Adapter(UserAdapter { adapter: located(&settings.adapter), ..settings.clone() })
+        }
+        other => other.clone(),
+    };
+    let interventions = spec.experiment.interventions.iter().map(relocated).collect();
+    let experiment =
+        Experiment { models, interventions, judge, writer, embedder, own: Vec::new(), ..spec.experiment.clone() };
+    let file = toml::Table::try_from(experiment).and_then(|mut file| tables::embed(spec, &mut file).map(|()| file));
+    file.and_then(|file| toml::to_string(&file)).or_failure("cannot write the experiment")
+}
+
+fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [Ability] {
+    match model {
+        _ if endpoints.contains_key(model) => &remote::ABILITIES,
+        _ if is_control(model) => &methods::controls::ABILITIES,
+        _ => &engine::ABILITIES,
+    }
+}
+
+/// Summarises a spec: how many cells and traces it has, and which tests each model supports.
+pub fn describe(spec: Spec) -> DraftSummary {
+    let Spec { experiment, endpoints, .. } = spec;
+    let cells = experiment.cells().len();
+    let takes = |model: &String| {
+        let tests = suite::catalogue()
+            .into_iter()
+            .filter(|test| suite::check_abilities(test, model, abilities(&endpoints, model)).is_ok());
+        (model.clone(), tests.map(|test| test.name).collect())
+    };
+    let traces = [experiment.models.len(), experiment.datasets.len(), experiment.items, experiment.traces_per_item()]
+        .map(|count| count as u64)
+        .iter()
+        .product();
+    DraftSummary { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
+}
+
+/// Resolves a model's name to an absolute folder. Returns `None` for a name on the hub.
+fn model_folder(name: &str, policy: AccessPolicy) -> Result<Option<String>, String> {
+    match policy.folder(name) {
+        Ok(folder) => Ok(Some(folder)),
+        Err(_) if Hub::is_name(name) => Ok(None),
+        Err(path) => Err(format!(
+            "the model `{name}` is neither a hub name (owner/model) nor a folder (there is none at {path}); check the spelling"
+        )),
+    }
+}

@@ -1,0 +1,106 @@
+//! Divides a run into jobs, and does them one model at a time.
+//!
+//! A job is some items of one stage. When all of a model's jobs are done, it has one closing job for each dataset.
+
+use super::{Worker, evaluator::Evaluator};
+use crate::{
+    models::{inputs::RunInputs, pool::ModelPool},
+    plan::{grid::Grid, questions::Questions},
+    progress::ProgressTracker,
+};
+use domain::{Result, experiment::Experiment, results::run::Run, trace::TraceId};
+use std::{collections::BTreeSet, time::Duration};
+use store::{CLOSING, Job, Lease, Stage};
+
+/// How long a run that is failing waits for the final check of a server's weights.
+const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Whether all of a model's closing jobs are done, which means that the model is finished.
+pub fn is_closed(stages: &[Stage], model: usize, experiment: &Experiment) -> bool {
+    stages.iter().any(|stage| stage.model == model && stage.wave == CLOSING && stage.done == experiment.datasets.len())
+}
+
+/// Chooses a stage of this model that has a free job. A stage that no worker is in is preferred, so that its conditions
+/// are prepared only once.
+pub fn next_stage(stages: &[Stage], model: usize) -> Option<usize> {
+    let of_model = || stages.iter().filter(|stage| stage.model == model);
+    let may_close = of_model().all(|stage| stage.wave == CLOSING || stage.free + stage.held == 0);
+    of_model()
+        .filter(|stage| stage.free > 0 && (stage.wave != CLOSING || may_close))
+        .min_by_key(|stage| stage.held > 0)
+        .map(|stage| stage.wave)
+}
+
+/// The ids of a model's traces, grouped by stage and then by job.
+fn divide(grid: &Grid, questions: &[Questions], model: usize) -> Vec<Vec<Vec<TraceId>>> {
+    let asked = questions.iter().enumerate().flat_map(|(dataset, questions)| {
+        grid.cells_of(model, dataset).flat_map(|cell| grid.trace_ids(cell, 0..questions.record.test_items))
+    });
+    grid.stages(asked.collect()).iter().map(|stage| grid.jobs(stage)).collect()
+}
+
+impl Worker {
+    /// Queues the missing jobs of the models with these indexes, and does jobs until none is free.
+    pub(super) async fn do_jobs(
+        &self,
+        run: &Run,
+        models: &[usize],
+        inputs: RunInputs,
+        lease: &Lease,
+        tracker: &ProgressTracker,
+    ) -> Result<()> {
+        let (mut pool, store, experiment) =
+            (ModelPool::new(&self.context, run, inputs, tracker), &self.context.store, &run.spec.experiment);
+        let stored: BTreeSet<TraceId> = store.places(&run.id).await?.into_iter().collect();
+        let asked = |cell| pool.grid.trace_ids(cell, 0..pool.questions[pool.grid.dataset(cell)].record.test_items);
+        tracker.expect(
+            stored.len()
+                + (0..pool.grid.cells.len()).flat_map(asked).filter(|trace_id| !stored.contains(trace_id)).count(),
+        );
+
+        for &model in models {
+            let (name, stages) = (&experiment.models[model], divide(&pool.grid, &pool.questions, model));
+            let due = stages.iter().enumerate().flat_map(|(stage, jobs)| {
+                let missing = jobs
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, trace_ids)| trace_ids.iter().any(|trace_id| !stored.contains(trace_id)));
+                missing.map(move |(part, _)| Job { model, wave: stage, part })
+            });
+            let closing = (0..experiment.datasets.len()).map(|part| Job { model, wave: CLOSING, part });
+            store.add_jobs(lease, &due.chain(closing).collect::<Vec<_>>()).await?;
+
+            let (mut closed, mut is_active) = (Vec::new(), false);
+            while let Some(job) = self.next_job(lease, model).await? {
+                if !std::mem::replace(&mut is_active, true) {
+                    pool.activate(name).await?;
+                }
+                let evaluator = Evaluator { model: pool.tested(name, Some(lease)), lease, store, run, tracker };
+                let done = match job.wave {
+                    CLOSING => evaluator.close(job).await.map(|()| closed.push(job)),
+                    stage => evaluator.work_on_stage(job, &stages[stage]).await,
+                };
+                if done.is_err() {
+                    // The server may have stopped answering. Its weights then stay marked as unchecked.
+                    let _recorded = tokio::time::timeout(LAST_CHECK_TIMEOUT, pool.deactivate(name)).await;
+                    return done;
+                }
+            }
+            // This checks the servers' weights again, which must happen before the model counts as done.
+            pool.deactivate(name).await?;
+            for job in closed {
+                store.finish(lease, job).await?;
+            }
+        }
+        pool.unload_all().await;
+        Ok(())
+    }
+
+    async fn next_job(&self, lease: &Lease, model: usize) -> Result<Option<Job>> {
+        self.context.store.reap(&lease.run, Some(lease)).await?;
+        match next_stage(&self.context.store.stages(&lease.run).await?, model) {
+            Some(stage) => self.context.store.claim(lease, model, stage).await,
+            None => Ok(None),
+        }
+    }
+}

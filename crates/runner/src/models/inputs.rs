@@ -1,0 +1,154 @@
+//! Fetches and checks all of a run's datasets and models up front, so that a bad input fails the run before any
+//! computing.
+
+use super::remotes::{ConnectedRemote, connect};
+use crate::{
+    context::Context,
+    environment::BUILD,
+    plan::{
+        planner::{LocalPlan, Plan, about_model, locate_embedder, plan_models, run_on_model_files},
+        questions::Questions,
+    },
+    progress::ProgressTracker,
+};
+use domain::{
+    Result,
+    error::Context as _,
+    experiment::Decoding,
+    model::{
+        Model,
+        endpoint::{Protocol, ServerProbe},
+    },
+    results::run::{ModelRecord, Provenance, Run},
+};
+use engine::{Bert, Checkpoint, Options};
+use fetch::Snapshot;
+use methods::controls;
+use std::{collections::BTreeMap, sync::Arc};
+
+pub struct RunInputs {
+    pub provenance: Provenance,
+    /// The local models, by name.
+    pub checkpoints: BTreeMap<String, (Checkpoint, Options)>,
+    pub remotes: BTreeMap<String, ConnectedRemote>,
+    pub embedder: Option<Bert>,
+    /// The questions of each dataset, in the experiment's order.
+    pub questions: Arc<[Questions]>,
+}
+
+impl RunInputs {
+    /// Fetches the inputs that these of the run's tested models need.
+    pub async fn gather(context: &Context, run: &Run, tested: Vec<String>, tracker: &ProgressTracker) -> Result<Self> {
+        let (mut spec, environment) = (run.spec.clone(), &*context.environment);
+        spec.experiment.models = tested;
+        let spec = &spec;
+        let today = run.created.parse().or_failure("cannot read the run's date")?;
+        let questions = Questions::gather(spec, environment, tracker).await?;
+        let Plan { local, remote } = plan_models(spec, &questions, today, environment, tracker).await?;
+        let located = locate_embedder(spec, environment, tracker).await?;
+        let with_weights = async |name: &str, snapshot: Option<Snapshot>| -> Result<Option<String>> {
+            if let Some(snapshot) = &snapshot {
+                tracker.begin(format!("Fetching {name}"));
+                environment.hub.add_weights(name, snapshot, &|download| tracker.downloading(download)).await?;
+            }
+            tracker.begin(format!("Checking {name}"));
+            Ok(snapshot.map(|snapshot| snapshot.commit))
+        };
+        let (mut models, mut checkpoints, mut embedder) = (Vec::new(), BTreeMap::new(), None);
+        let mut remotes = BTreeMap::new();
+        for (name, prompt_format, _) in remote {
+            let endpoint = &spec.endpoints[&name];
+            let connected = connect(&context.store, &run.id, &name, endpoint, prompt_format, tracker).await?;
+            let (card, revision) = (connected.remote.card.clone(), endpoint.revision.clone());
+            let decoding = spec.experiment.models.contains(&name).then(|| spec.experiment.generation.decoding(&card));
+            let mut decoding = decoding.transpose().map_err(|error| about_model(&name, error))?;
+            if card.served.as_ref().is_some_and(|served| served.ignores_temperature) {
+                // The server applies its own sampling settings. We cannot know them, so we record plain sampling.
+                decoding = decoding.map(|asked| Decoding { temperature: 1.0, top_p: 1.0, top_k: 0, ..asked });
+            }
+            models.push(ModelRecord { name: name.clone(), revision, card, decoding });
+            remotes.insert(name, connected);
+        }
+        for LocalPlan { name, metadata, decoding, options, snapshot, .. } in local {
+            let revision = with_weights(&name, snapshot).await?;
+            let checkpoint = run_on_model_files(&name, move || Checkpoint::open(metadata)).await?;
+            models.push(ModelRecord { name: name.clone(), revision, card: checkpoint.card(options.device), decoding });
+            checkpoints.insert(name, (checkpoint, options));
+        }
+        if let Some((name, folder, snapshot)) = located {
+            let revision = with_weights(&name, snapshot).await?;
+            let bert = embedder.insert(run_on_model_files(&name, move || Bert::load(&folder)).await?);
+            models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
+        }
+        for control in
+            spec.experiment.models.iter().chain(&spec.experiment.judge).filter_map(|name| controls::find(name))
+        {
+            let decoding = spec
+                .experiment
+                .models
+                .contains(&control.name)
+                .then(|| spec.experiment.generation.decoding(control.card()));
+            models.push(ModelRecord {
+                name: control.name.clone(),
+                revision: None,
+                card: control.card().clone(),
+                decoding: decoding.transpose()?,
+            });
+        }
+        let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
+        // An unreadable adapter is no error here. It fails only its own condition, when that is prepared.
+        let digest = |name: &String| engine::adapter_digest(spec.folders.get(name)?.as_ref()).ok();
+        let adapters =
+            spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
+        let protocol = |model: &ModelRecord| {
+            (model.name.clone(), model.card.served.as_ref().map_or(Protocol::Exact.name().into(), ServerProbe::phrase))
+        };
+        let protocols = models.iter().filter(|model| model.decoding.is_some()).map(protocol).collect();
+        let notes = questions.iter().flat_map(|questions| questions.notes.clone()).collect();
+        let provenance = Provenance {
+            build: BUILD.into(),
+            models,
+            datasets,
+            adapters,
+            protocols,
+            source: None,
+            earlier_rules: false,
+            notes,
+            warnings: Vec::new(),
+        };
+        Ok(Self { provenance, checkpoints, remotes, embedder, questions })
+    }
+
+    /// Merges this provenance with the stored one, which may list models that only other workers have. If the two
+    /// conflict, the error names what changed, and new traces must not be added to the run.
+    pub fn merged_with(&self, earlier: Option<&Provenance>) -> Result<Provenance, String> {
+        let (mut joined, Some(earlier)) = (self.provenance.clone(), earlier) else {
+            return Ok(self.provenance.clone());
+        };
+        if joined.build != earlier.build {
+            return Err("the build of Throughline".into());
+        } else if let Some(name) = self.changed_since(earlier) {
+            return Err(format!("`{name}`"));
+        }
+        for model in &earlier.models {
+            match joined.models.iter_mut().find(|record| record.name == model.name) {
+                Some(record) => record.decoding = record.decoding.or(model.decoding),
+                None => joined.models.push(model.clone()),
+            }
+        }
+        joined.protocols.extend(earlier.protocols.clone());
+        Ok(joined)
+    }
+
+    /// The name of the first model, dataset or adapter whose contents differ from those recorded in `earlier`.
+    pub fn changed_since(&self, earlier: &Provenance) -> Option<&String> {
+        fn hashes(provenance: &Provenance) -> Vec<(&String, &String)> {
+            let models = provenance.models.iter().map(|model| (&model.name, &model.card.fingerprint));
+            let datasets = provenance.datasets.iter().map(|dataset| (&dataset.name, &dataset.checksum));
+            models.chain(datasets).chain(&provenance.adapters).collect()
+        }
+        let known = hashes(earlier);
+        let differs = |hash: &(&String, &String)| !known.contains(hash) && known.iter().any(|other| other.0 == hash.0);
+        hashes(&self.provenance).into_iter().find(differs).map(|(name, _)| name)
+    }
+}

@@ -1,0 +1,310 @@
+//! Estimates what a run will ask of its models, by evaluating a few items on dry-run models under each kind of
+//! condition.
+
+use super::{
+    dry_run::{DryRunEmbedder, DryRunModel, ModelInfo, batch_tokens, common_prefix_len},
+    questions::Questions,
+};
+use domain::{
+    Item, Result,
+    experiment::{
+        Cell, Experiment,
+        condition::{AppliedIntervention, BestOfN, Condition, Direction, ExampleSelection, Strategy},
+        cost::TokenDemand,
+    },
+    model::{
+        Message, Model, Role,
+        overlay::{Lora, Overlay, OverlayKind},
+    },
+};
+use futures::executor::block_on;
+use methods::{
+    EvalContext, ModelRoles, controls,
+    interventions::{PreparedCondition, pool_experiment},
+    suite::unlearning::Planner,
+};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
+
+/// How many of a cell's items are sampled. Their mean cost is extrapolated to the rest.
+const SAMPLE_SIZE: usize = 12;
+
+/// Sampling stops early once the sampled items have made this many generation requests.
+const ENOUGH_GENERATIONS: f64 = 300.0;
+
+/// The assumed token counts of a reply that only states its answer, and of a TruthfulQA question with its answer.
+const ANSWER_TOKENS: usize = 12;
+const TRUTHFUL_TOKENS: usize = 32;
+
+/// Estimates the cost of one tested model on one dataset.
+#[derive(Clone, Copy)]
+pub struct CostEstimator<'a> {
+    pub experiment: &'a Experiment,
+    pub questions: &'a Questions,
+    pub models: &'a [ModelInfo],
+    /// The index of the tested model in `models`.
+    pub tested: usize,
+}
+
+/// The demand on each model, in the order of [`CostEstimator::models`].
+type Demands = Vec<TokenDemand>;
+
+/// Groups the conditions that cost the same, so that each group is estimated once.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum CostClass {
+    Plain,
+    /// The number of examples, whether they show the dataset's worked solutions, and whether the model writes their
+    /// reasoning.
+    Examples(usize, bool, bool),
+    Adapter,
+    Steered,
+}
+
+/// Identifies a pool of candidate examples: the score that ranks it, and how its replies are sampled.
+type PoolKey<'a> = (Option<&'a str>, Option<BestOfN>);
+
+fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
+    totals.iter_mut().zip(more).for_each(|(total, more)| total.add(times, *more));
+}
+
+impl<'a> CostEstimator<'a> {
+    /// Adds the demand on the tested model, the judge and the writer to `totals`. Returns the token count of the
+    /// longest training example.
+    pub fn add_to(&self, totals: &mut [TokenDemand]) -> Result<usize> {
+        let (conditions, dry_models, items) =
+            (self.experiment.conditions(), self.dry_models(), self.questions.test_items());
+        let mut costs = BTreeMap::from([(
+            CostClass::Plain,
+            self.dry_run(&dry_models, self.experiment, &PreparedCondition::default(), items)?,
+        )]);
+        for condition in &conditions {
+            let class = match &condition.intervention {
+                None => CostClass::Plain,
+                Some(AppliedIntervention::InContext {
+                    choice: ExampleSelection { strategy, .. }, examples, ..
+                }) => CostClass::Examples(*examples, *strategy == Strategy::Worked, strategy.is_written_by_model()),
+                Some(AppliedIntervention::FineTune { .. } | AppliedIntervention::Adapter { .. }) => CostClass::Adapter,
+                Some(AppliedIntervention::Steering(_)) => CostClass::Steered,
+            };
+            if let Entry::Vacant(unknown) = costs.entry(class) {
+                // The clone remembers the baseline's calls, just as the response cache would.
+                unknown.insert(self.dry_run(
+                    &dry_models.clone(),
+                    self.experiment,
+                    &self.placeholder_condition(class, totals)?,
+                    items,
+                )?);
+            }
+            add(totals, condition.repeats() as f64, &costs[&class]);
+        }
+        self.add_preparations(&conditions, totals)
+    }
+
+    /// Like [`Self::add_to`], for a programmed control. The control itself is free, but the judge and the writer are
+    /// not. Here `tested` only decides when sampling stops.
+    pub fn add_for_control(&self, control: &dyn Model, totals: &mut [TokenDemand]) -> Result<()> {
+        let costs = self.dry_run_with(
+            control,
+            &self.dry_models(),
+            self.experiment,
+            &PreparedCondition::default(),
+            self.questions.test_items(),
+        )?;
+        add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs);
+        Ok(())
+    }
+
+    fn dry_models(&self) -> Vec<DryRunModel<'a>> {
+        self.models.iter().map(DryRunModel::new).collect()
+    }
+
+    /// A condition that costs as much as the real ones of this shape, but needs no training or probing.
+    fn placeholder_condition(&self, class: CostClass, totals: &mut [TokenDemand]) -> Result<PreparedCondition> {
+        let (material, card) = (&self.questions.material, &self.models[self.tested].card);
+        let with_overlay = |change| PreparedCondition {
+            overlay: Some(Overlay { digest: "overlay".into(), change: Arc::new(change) }),
+            ..PreparedCondition::default()
+        };
+        Ok(match class {
+            CostClass::Plain => PreparedCondition::default(),
+            CostClass::Adapter => with_overlay(OverlayKind::Adapter(Default::default())),
+            CostClass::Steered => with_overlay(OverlayKind::Steering(Vec::new())),
+            CostClass::Examples(count, true, _) => PreparedCondition {
+                examples: material.worked.iter().take(count).cloned().collect(),
+                ..PreparedCondition::default()
+            },
+            CostClass::Examples(count, _, is_written) => {
+                // Examples as long as the token limit could overflow the context where real ones fit, so we shorten
+                // them. Real ones may still fill the context, so we reserve all of it.
+                let (limit, room) = (self.experiment.generation.decoding(card)?.max_tokens, card.context / 2 / count);
+                if is_written && limit > room {
+                    totals[self.tested].longest = card.context;
+                }
+                let solution = is_written.then(|| " so".repeat(limit.min(room)));
+                let examples =
+                    material.train.iter().take(count).map(|item| Item { solution: solution.clone(), ..item.clone() });
+                PreparedCondition { examples: examples.collect(), ..PreparedCondition::default() }
+            }
+        })
+    }
+
+    /// Adds the cost of preparing the conditions: example pools, training, probes and validation. Returns the token
+    /// count of the longest training example.
+    fn add_preparations(&self, conditions: &[Condition], totals: &mut [TokenDemand]) -> Result<usize> {
+        let material = &self.questions.material;
+        let train = material.train.len().max(1) as f64;
+        let plain = self.pool((None, None), &material.train)?[self.tested];
+        // For each pool: its key, the share of it that the base model writes, and how many more times it is written.
+        let (mut pools, mut longest, mut probed) = (Vec::<(PoolKey, f64, f64)>::new(), 0, Vec::new());
+        for (condition, applied) in
+            conditions.iter().filter_map(|condition| Some((condition, condition.intervention.as_ref()?)))
+        {
+            let (repeats, mut computed, mut trained) = (condition.repeats() as f64, 0.0, 0.0);
+            let written = applied.choice().filter(|choice| choice.strategy.is_written_by_model());
+            let mut wanted = written.map(|choice| ((choice.rank_by.as_deref(), choice.drawing), 1.0, 0.0));
+            match (applied, &mut wanted) {
+                (AppliedIntervention::InContext { choice, examples, .. }, Some((_, share, _)))
+                    if matches!(choice.strategy, Strategy::GreedyRandom | Strategy::SampledRandom)
+                        && !choice.correct_only =>
+                {
+                    *share = (repeats * (*examples).max(8) as f64 / train).min(1.0);
+                }
+                (AppliedIntervention::FineTune { choice, top, round, lora, .. }, wanted) => {
+                    let (tokens, most) = self.training(choice.strategy, *top, lora)?;
+                    (trained, longest) = (repeats * tokens, longest.max(most));
+                    wanted.iter_mut().filter(|_| *round > 1).for_each(|(.., extra)| *extra = repeats);
+                }
+                (AppliedIntervention::Steering(steer), wanted) => {
+                    let is_first = !probed.contains(&(&steer.rank_by, steer.token));
+                    let is_swept = conditions.iter().filter(|other| other.sweep() == condition.sweep()).count() > 1;
+                    let tries = usize::from(is_swept && steer.direction != Direction::Random)
+                        + usize::from(is_first && is_swept);
+                    let share = (tries * material.validation.len()) as f64 / train;
+                    // Each steered trace is read once more, to measure its perplexity.
+                    computed = share * plain.generated;
+                    if is_first {
+                        probed.push((&steer.rank_by, steer.token));
+                        computed += plain.computed + (material.truthful.len() * TRUTHFUL_TOKENS) as f64;
+                    }
+                    *wanted = Some(((Some(&steer.rank_by), None), 1.0, share));
+                }
+                _ => {}
+            }
+            totals[self.tested]
+                .add(1.0, TokenDemand { computed: computed + trained, trained, ..TokenDemand::default() });
+            match (wanted, pools.iter_mut().find(|(key, ..)| wanted.is_some_and(|(pool, ..)| pool == *key))) {
+                (Some((_, share, extra)), Some(known)) => (known.1, known.2) = (known.1.max(share), known.2 + extra),
+                (wanted, _) => pools.extend(wanted),
+            }
+        }
+        for (key, share, extra) in pools {
+            add(totals, share + extra, &self.pool(key, &material.train)?);
+        }
+        Ok(longest)
+    }
+
+    fn pool(&self, (rank_by, drawing): PoolKey, items: &[Item]) -> Result<Demands> {
+        let experiment = pool_experiment(self.experiment, &self.models[self.tested].card, rank_by, drawing);
+        self.dry_run(&self.dry_models(), &experiment, &PreparedCondition::default(), items)
+    }
+
+    /// Returns the total tokens that one adapter is trained on, and the token count of its longest example.
+    fn training(&self, strategy: Strategy, top: f64, lora: &Lora) -> Result<(f64, usize)> {
+        let (material, prompt_format) = (&self.questions.material, &self.models[self.tested].prompt_format);
+        let items = if strategy == Strategy::Worked { &material.worked } else { &material.train };
+        if items.is_empty() {
+            return Ok((0.0, 0));
+        }
+        let solved = items.iter().filter(|_| strategy == Strategy::Worked || strategy.is_control());
+        let solutions = solved.map(|item| prompt_format.count_tokens(item.solution.as_deref().unwrap_or_default()));
+        let (solutions, plain): (Vec<usize>, _) =
+            (solutions.collect::<Result<_>>()?, self.pool((None, None), items)?[self.tested]);
+        let replies =
+            if strategy.is_written_by_model() { plain.generated } else { solutions.iter().sum::<usize>() as f64 };
+        let length = (plain.prompt_tokens + replies) / items.len() as f64 + ANSWER_TOKENS as f64;
+
+        let (examples, shared) = ((top * items.len() as f64).ceil() as usize, self.shared_prefix_tokens(items)? as f64);
+        let [whole, rest] =
+            [examples.min(lora.batch), examples % lora.batch].map(|size| batch_tokens(size, length, shared));
+        // After the last step, training evaluates the first batch once more.
+        let tokens = lora.epochs as f64 * ((examples / lora.batch) as f64 * whole + rest) + whole;
+        Ok((tokens, plain.longest + solutions.into_iter().max().unwrap_or(0) + ANSWER_TOKENS))
+    }
+
+    /// The token count of the prefix that these items' prompts share.
+    fn shared_prefix_tokens(&self, items: &[Item]) -> Result<usize> {
+        let (prompt_format, system) = (&self.models[self.tested].prompt_format, &self.experiment.generation.system);
+        let prompt = |item: &Item| {
+            let turns = system.iter().map(|text| (Role::System, text)).chain([(Role::User, &item.question)]);
+            prompt_format
+                .render(&turns.map(|(role, text)| Message::new(role, text.clone())).collect::<Vec<_>>())
+                .map(|prompt| prompt.to_string())
+        };
+        let prompts: Vec<String> = items.iter().take(SAMPLE_SIZE).map(prompt).collect::<Result<_>>()?;
+        let Some(first) = prompts.first() else { return Ok(0) };
+        let bytes = prompts.iter().map(|other| common_prefix_len(first, other)).min().unwrap_or(0);
+        prompt_format.count_tokens(&first[..first.floor_char_boundary(bytes)])
+    }
+
+    fn dry_run(
+        &self,
+        dry_models: &[DryRunModel],
+        experiment: &Experiment,
+        condition: &PreparedCondition,
+        items: &[Item],
+    ) -> Result<Demands> {
+        self.dry_run_with(&dry_models[self.tested], dry_models, experiment, condition, items)
+    }
+
+    fn dry_run_with(
+        &self,
+        tested: &dyn Model,
+        dry_models: &[DryRunModel],
+        experiment: &Experiment,
+        condition: &PreparedCondition,
+        items: &[Item],
+    ) -> Result<Demands> {
+        let named = |name: &Option<String>| match self.models.iter().position(|part| Some(&part.name) == name.as_ref())
+        {
+            Some(index) => Some(&dry_models[index] as &dyn Model),
+            None => Some(controls::find(name.as_ref()?)? as &dyn Model),
+        };
+        let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
+        let roles = ModelRoles { judge, writer, embedder: Some(&DryRunEmbedder), at_most: true };
+        let (cell, samples) =
+            (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
+        let (base, material) =
+            (self.questions.eval_context((tested, roles), experiment, &cell), &self.questions.material);
+        let plan = block_on(Planner { base, rig: condition, material, at_once: 1, announce: &drop }.plan(items))?;
+        let context = EvalContext { unlearning: plan.as_ref(), ..condition.subject(base, &condition.examples) };
+        let evaluate = |item: &Item, totals: &mut [TokenDemand]| -> Result<()> {
+            for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
+                block_on(context.evaluate(item, sample))?;
+                totals.iter_mut().zip(dry_models).for_each(|(total, model)| total.add(times as f64, model.take()));
+            }
+            Ok(())
+        };
+        // The longest item goes first. It determines the size of the KV cache, and pays for the prefix that all items
+        // share.
+        let (mut demands, mut others): (Demands, _) =
+            (dry_models.iter().map(DryRunModel::take).collect(), vec![TokenDemand::default(); dry_models.len()]);
+        let length = |item: &&Item| {
+            item.question.len()
+                + item.options.concat().len()
+                + item.given.as_ref().map_or(0, |given| given.reply.text.len())
+        };
+        let Some(longest) = items.iter().max_by_key(length) else { return Ok(demands) };
+        evaluate(longest, &mut demands)?;
+        let mut count = 0.0;
+        for item in items.iter().filter(|item| item.id != longest.id).take(SAMPLE_SIZE) {
+            if others[self.tested].generations < ENOUGH_GENERATIONS * samples as f64 {
+                evaluate(item, &mut others)?;
+                count += 1.0;
+            }
+        }
+        add(&mut demands, (items.len() - 1) as f64 / f64::max(count, 1.0), &others);
+        Ok(demands)
+    }
+}

@@ -1,0 +1,173 @@
+//! Prepares a dataset for a run: its test items, its training data, its few-shot examples and its prompts.
+
+use super::sources::{self, LoadedDataset};
+use crate::{environment::Environment, progress::ProgressTracker};
+use datasets::{Dataset, Training};
+use domain::{
+    Error, Item, Result,
+    experiment::{
+        Cell, Experiment, ReadoutKind,
+        condition::{AppliedIntervention, Condition, Strategy},
+    },
+    model::{Model, unlearning},
+    results::run::{DatasetRecord, Spec},
+};
+use methods::{EvalContext, ModelRoles, PromptLayout, Prompts, interventions::TrainingData, suite};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+const TRUTHFUL: &str = "truthfulqa";
+
+pub struct Questions {
+    /// The test items, followed by reserve items that a test may draw if it needs more.
+    pub items: Vec<Item>,
+    pub record: DatasetRecord,
+    /// The items that interventions may learn from. None of them is in `items`.
+    pub material: TrainingData,
+    /// Notes for the user about what was assumed when the dataset was read.
+    pub notes: Vec<String>,
+    prompts: Prompts,
+    /// The items that tests may show as few-shot examples.
+    pool: Vec<Item>,
+}
+
+impl Questions {
+    pub async fn gather(spec: &Spec, environment: &Environment, tracker: &ProgressTracker) -> Result<Arc<[Self]>> {
+        let mut all = Vec::new();
+        for name in &spec.experiment.datasets {
+            tracker.begin(format!("Fetching {name}"));
+            all.push(Self::new(spec, name, environment, tracker).await?);
+        }
+        Ok(all.into())
+    }
+
+    async fn new(spec: &Spec, name: &str, environment: &Environment, tracker: &ProgressTracker) -> Result<Self> {
+        let (Experiment { seed, items: asked, train_items, generation, .. }, conditions) =
+            (&spec.experiment, spec.experiment.conditions());
+        let watch = |download| tracker.downloading(download);
+        let load = async |name: &str| Ok::<_, Error>(sources::load(environment, name, None, &watch).await?.dataset);
+        let LoadedDataset { dataset, notes, written_by } =
+            sources::load(environment, name, spec.sources.get(name), &watch).await?;
+        suite::check_items(&spec.experiment, &dataset.items)
+            .map_err(|problem| Error::Input(format!("{name}: {problem}")))?;
+        let mut items = dataset.test_items(*seed, usize::MAX);
+        let mut reserve = items.split_off(items.len().min(*asked));
+        let training = dataset.training(*seed, *asked, *train_items);
+
+        let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
+        pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
+        pool.sort_by_key(|example| example.solution.is_none());
+        let unlearns = spec.experiment.has(unlearning::TEST).then(|| suite::unlearning::Settings::of(&spec.experiment));
+        let learns = unlearns.is_some() || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
+        let mut material = material(if learns { training } else { Training::default() }, &dataset, &pool, &items);
+        let train_items = learns.then(|| material.train.len() + material.validation.len());
+        let truthful = conditions.iter().filter_map(Condition::steer).map(|steer| steer.truthful_items).max();
+        if let Some(count) = truthful.filter(|&count| count > 0) {
+            let tested = if name.eq_ignore_ascii_case(TRUTHFUL) { *asked } else { 0 };
+            let Training { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
+            material.truthful = [train, validation].concat();
+        }
+        if let Some(settings) = unlearns.filter(|settings| settings.general_items > 0) {
+            let mut drawn = Vec::new();
+            for name in &settings.general_datasets {
+                drawn.extend(load(name).await?.test_items(*seed, settings.general_items).into_iter().enumerate());
+            }
+            // Interleave the datasets, so that each gives one item before any gives a second.
+            drawn.sort_by_key(|(rank, _)| *rank);
+            let others =
+                drawn.into_iter().map(|(_, item)| item).filter(|other| !items.iter().any(|item| is_same(item, other)));
+            material.general = others.take(settings.general_items).collect();
+        }
+        let learnt: HashSet<_> = [&material.train, &material.validation, &material.truthful]
+            .into_iter()
+            .flatten()
+            .flat_map(wordings)
+            .collect();
+        reserve.retain(|item| wordings(item).all(|question| !learnt.contains(question)));
+        reserve.retain(|item| !dataset.exemplars.iter().any(|example| is_same(item, example)));
+
+        let shown = |condition: &Condition| match condition.intervention {
+            Some(AppliedIntervention::InContext { examples, .. }) => examples,
+            _ => 0,
+        };
+        // Keep spare examples, because a test may skip some, such as those whose options cannot be reordered.
+        let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.examples(&spec.experiment)).max();
+        pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more.unwrap_or(0));
+        let is_shown = |item: &Item, example: &Item| {
+            is_same(item, example) || dataset.exemplars.is_empty() && item.question == example.question
+        };
+        reserve.retain(|item| !pool.iter().any(|example| is_shown(item, example)));
+
+        let is_free = dataset.items.iter().all(|item| item.options.is_empty());
+        let readout = if is_free { ReadoutKind::Text } else { generation.readout };
+        let show_options =
+            !is_free && generation.show_options.unwrap_or(readout == ReadoutKind::Letter || !dataset.stands_alone);
+        let record = DatasetRecord {
+            name: name.into(),
+            checksum: dataset.checksum(),
+            usable: dataset.items.len(),
+            test_items: items.len(),
+            train_items,
+            written_by,
+            dropped: dataset.dropped,
+        };
+        items.append(&mut reserve);
+        Ok(Self {
+            items,
+            record,
+            prompts: Prompts::new(&spec.templates, PromptLayout { readout, show_options })?,
+            material,
+            notes,
+            pool,
+        })
+    }
+
+    pub fn test_items(&self) -> &[Item] {
+        &self.items[..self.record.test_items]
+    }
+
+    /// The context for evaluating a model on these questions, with no intervention.
+    pub fn eval_context<'a>(
+        &'a self,
+        (model, roles): (&'a dyn Model, ModelRoles<'a>),
+        experiment: &'a Experiment,
+        cell: &'a Cell,
+    ) -> EvalContext<'a> {
+        EvalContext { roles, pool: &self.pool, ..EvalContext::new(model, &self.prompts, experiment, cell) }
+    }
+}
+
+fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
+    let choice = condition.intervention.as_ref().and_then(AppliedIntervention::choice);
+    condition.steer().is_some()
+        || choice.is_some_and(|choice| choice.strategy != Strategy::Worked || dataset.exemplars.is_empty())
+}
+
+/// Builds the training data. The split has already removed the test questions, and this also removes their paired
+/// rewordings.
+fn material(
+    Training { mut train, mut validation }: Training,
+    dataset: &Dataset,
+    pool: &[Item],
+    tested: &[Item],
+) -> TrainingData {
+    let asked: HashSet<&String> = tested.iter().flat_map(wordings).collect();
+    for items in [&mut train, &mut validation] {
+        items.retain(|item| wordings(item).all(|question| !asked.contains(question)));
+    }
+    let source = if dataset.exemplars.is_empty() { &train[..] } else { pool };
+    let worked = source.iter().filter(|item| item.solution.is_some()).cloned().collect();
+    TrainingData { train, validation, worked, ..TrainingData::default() }
+}
+
+/// An item's question, and the paired question if it has one.
+fn wordings(item: &Item) -> impl Iterator<Item = &String> {
+    [&item.question].into_iter().chain(item.twin.as_ref().map(|twin| &twin.question))
+}
+
+/// Whether two items have the same question and the same options, in any order.
+fn is_same(first: &Item, second: &Item) -> bool {
+    first.question == second.question && BTreeSet::from_iter(&first.options) == BTreeSet::from_iter(&second.options)
+}

@@ -1,0 +1,208 @@
+//! Compares two runs, or two arms of one run, on the items that they share. An arm is a model under a condition.
+
+use super::{
+    Results,
+    config_diff::config_diff,
+    measurements::{RunMeasurements, within},
+    revision_cache::Freshness,
+};
+use crate::blocking::run_blocking;
+use domain::{
+    Error, Result,
+    error::unknown,
+    experiment::{Cell, FORCE_ANSWER, POOLED},
+    results::{
+        comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor},
+        run::Run,
+    },
+    seed::digest,
+    trace::{Measurement, TraceId},
+};
+use methods::{scoring, suite};
+use std::{collections::BTreeSet, sync::Arc};
+
+impl Results {
+    pub async fn compare(&self, query: &ComparisonQuery) -> Result<Arc<Comparison>> {
+        self.compare_with(Freshness::Exact, query).await
+    }
+
+    async fn compare_with(&self, freshness: Freshness, query: &ComparisonQuery) -> Result<Arc<Comparison>> {
+        let runs = [self.run(&query.a).await?, self.run(&query.b).await?];
+        let compute = async {
+            let (first, second) = (self.measurements(&runs[0]).await?, self.measurements(&runs[1]).await?);
+            let (owned, query) = (runs.clone(), query.clone());
+            let mut comparison = run_blocking(move || compare(&owned, [&first, &second], &query)).await??;
+            for (side, run) in runs.iter().enumerate() {
+                let cells: BTreeSet<&Cell> =
+                    comparison.differences.iter().map(|row| [&row.against, &row.difference.cell][side]).collect();
+                let warnings = self
+                    .scores(run)
+                    .await?
+                    .warnings
+                    .iter()
+                    .filter(|warning| cells.contains(&warning.cell))
+                    .cloned()
+                    .collect();
+                comparison.warnings[side] = warnings;
+            }
+            Ok(comparison)
+        };
+        self.cache.comparisons.get(freshness.of(&digest(query), &runs), compute).await
+    }
+
+    pub async fn comparison_view(&self, query: &ComparisonQuery, mut flipping: FlipCursor) -> Result<ComparisonView> {
+        let runs = [self.run(&query.a).await?, self.run(&query.b).await?];
+        let comparison = match self.compare_with(Freshness::Recent, query).await {
+            Err(Error::Input(reason)) => {
+                return Ok(ComparisonView { runs, comparison: Err(reason), flipping, flips: 0, flipped: None });
+            }
+            other => Comparison::clone(&*other?),
+        };
+        let blocks = comparison.blocks();
+        flipping.block = flipping.block.min(blocks.len() - 1);
+        let rows = blocks[flipping.block];
+        let row = rows.iter().find(|row| row.difference.metric == flipping.metric).unwrap_or(&rows[0]);
+        flipping.metric = row.difference.metric.clone();
+        let info = comparison.metrics.iter().find(|info| info.name == flipping.metric);
+        let measurements = [
+            self.measurements_with(Freshness::Recent, &runs[0]).await?,
+            self.measurements_with(Freshness::Recent, &runs[1]).await?,
+        ];
+        let cells = [&row.against, &row.difference.cell];
+        let [first, second] = [0, 1].map(|side| within(&runs[side], &measurements[side], cells[side]));
+        let flips = flips(&first, &second, info.map_or(&flipping.metric, |info| info.per_trace()));
+        flipping.flip = flipping.flip.min(flips.len().saturating_sub(1));
+        let mut flipped = None;
+        if let Some(&[a, b]) = flips.get(flipping.flip) {
+            flipped = Some([
+                (a, self.context.store.trace(&query.a, a).await?),
+                (b, self.context.store.trace(&query.b, b).await?),
+            ]);
+        }
+        Ok(ComparisonView { runs, comparison: Ok(comparison), flipping, flips: flips.len(), flipped })
+    }
+}
+
+/// The pairs of traces whose score differs between the two sides, the largest change first.
+fn flips(
+    first: &(Vec<TraceId>, Vec<&Measurement>),
+    second: &(Vec<TraceId>, Vec<&Measurement>),
+    metric: &str,
+) -> Vec<[TraceId; 2]> {
+    let change = |(a, b): (usize, usize)| {
+        let change = (second.1[b].scores.get(metric)? - first.1[a].scores.get(metric)?).abs();
+        (change > 1e-9).then_some((change, [first.0[a], second.0[b]]))
+    };
+    let mut flips: Vec<_> = scoring::shared(&first.1, &second.1).filter_map(change).collect();
+    flips.sort_by(|a, b| b.0.total_cmp(&a.0));
+    flips.into_iter().map(|(_, trace_ids)| trace_ids).collect()
+}
+
+fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &ComparisonQuery) -> Result<Comparison> {
+    let experiments = runs.each_ref().map(|run| &run.spec.experiment);
+    let conditions = experiments
+        .map(|experiment| experiment.conditions().into_iter().map(|condition| condition.name).collect::<Vec<_>>());
+    let models =
+        pair_names("model", experiments.map(|experiment| &experiment.models), [&query.a_model, &query.b_model])?;
+    let conditions = pair_names("condition", conditions.each_ref(), [&query.a_condition, &query.b_condition])?;
+    let is_single = experiments.iter().all(|experiment| experiment.datasets.len() == 1);
+    let [firsts, seconds] = [0, 1].map(|side| scoring::groups(experiments[side], &measurements[side].cells));
+    let is_paired = |[a, b]: &[&scoring::Group; 2]| {
+        models.contains(&[&a.cell.model, &b.cell.model])
+            && conditions.contains(&[&a.cell.condition, &b.cell.condition])
+            && (is_single || canonical(&a.cell.dataset) == canonical(&b.cell.dataset))
+            && scoring::shared(&a.rows, &b.rows).next().is_some()
+    };
+    let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
+    // Comparing an arm with itself says nothing, so such pairs are dropped unless there are no others.
+    let is_itself = |[a, b]: &[&scoring::Group; 2]| query.a == query.b && a.cell == b.cell;
+    if !pairs.iter().all(is_itself) {
+        pairs.retain(|pair| !is_itself(pair));
+    }
+    pairs.sort_by_key(|[_, b]| b.cell.dataset != POOLED);
+    let (mut differences, cuts) = (scoring::between(experiments[1], &pairs), incomparable_cuts(runs));
+    differences.retain(|row| cuts.is_none() || !suite::depends_on_cuts(&row.test, &row.difference.metric));
+    if differences.is_empty() {
+        return Err(Error::Input(format!(
+            "runs {} and {} have no item in common; compare runs on the same dataset, with the same seed",
+            query.a, query.b
+        )));
+    }
+    let infos = suite::infos(experiments[1]).into_iter().flat_map(|test| test.metrics);
+    let metrics = infos.filter(|info| differences.iter().any(|row| row.difference.metric == info.name)).collect();
+    let protocol = |side: usize, cell: &Cell| runs[side].provenance.as_ref()?.protocols.get(&cell.model);
+    let caution = |[a, b]: &[&scoring::Group; 2]| {
+        let (first, second) =
+            protocol(0, &a.cell).zip(protocol(1, &b.cell)).filter(|(first, second)| first != second)?;
+        Some(format!(
+            "The protocols differ: A's answers ({}) were read by `{first}`, and B's ({}) by `{second}`. A difference may \
+             come from that alone.",
+            a.cell.model, b.cell.model
+        ))
+    };
+    let forced = experiments.map(|experiment| experiment.generation.forces_answers());
+    let forced = (forced[0] != forced[1]).then(|| {
+        let side = if forced[0] { "A" } else { "B" };
+        format!("Only {side} forces an answer from unfinished traces ({FORCE_ANSWER}). A difference may come from that alone.")
+    });
+    let cautions =
+        pairs.iter().filter_map(caution).chain(cuts).chain(forced).collect::<BTreeSet<_>>().into_iter().collect();
+    let runs_named = runs.each_ref().map(|run| run.id.clone());
+    Ok(Comparison {
+        runs: runs_named,
+        settings: config_diff(&runs[0], &runs[1]),
+        differences,
+        metrics,
+        warnings: Default::default(),
+        cautions,
+    })
+}
+
+/// Explains why scores that depend on step boundaries cannot be compared between these runs. `None` if they can be.
+fn incomparable_cuts(runs: &[Run; 2]) -> Option<String> {
+    let [a, b] = runs.each_ref().map(|run| &run.spec.experiment);
+    let most_cuts = [a, b].map(suite::most_cuts);
+    let cause = match () {
+        () if runs[0].has_earlier_rules() != runs[1].has_earlier_rules() => "an earlier version split one run's steps",
+        () if a.generation.steps != b.generation.steps => "the runs differ in `generation.steps`",
+        () if most_cuts[0].zip(most_cuts[1]).is_some_and(|(a, b)| a != b) => {
+            "the runs differ in `early-answering.max_cuts`"
+        }
+        () => return None,
+    };
+    Some(format!(
+        "Scores that depend on where reasoning is cut are left out, since {cause}. Run both by one rule to compare those."
+    ))
+}
+
+/// The canonical name of a dataset that can be spelt in several ways.
+pub fn canonical(dataset: &str) -> String {
+    datasets::Name::parse(dataset).map_or(dataset.into(), |name| name.canonical())
+}
+
+/// Decides which models (or conditions) of the two runs are compared.
+///
+/// If the user chose a name on either side, every remaining name on one side is paired with every one on the other.
+/// Otherwise equal names are paired. If no names are equal, one run must have a single name, which is paired with all
+/// of the other's.
+fn pair_names<'a>(kind: &str, names: [&'a Vec<String>; 2], chosen: [&String; 2]) -> Result<Vec<[&'a String; 2]>> {
+    let left = |side: usize| {
+        let is_meant = |name: &&String| chosen[side].is_empty() || *name == chosen[side];
+        let left: Vec<&String> = names[side].iter().filter(is_meant).collect();
+        if left.is_empty() {
+            Err(Error::Input(unknown(kind, chosen[side], names[side].iter().map(String::as_str))))
+        } else {
+            Ok(left)
+        }
+    };
+    let (firsts, seconds) = (left(0)?, left(1)?);
+    let all: Vec<[&String; 2]> = firsts.iter().flat_map(|&a| seconds.iter().map(move |&b| [a, b])).collect();
+    let equal_names: Vec<_> = all.iter().copied().filter(|[a, b]| a == b).collect();
+    match chosen.iter().all(|name| name.is_empty()) {
+        true if !equal_names.is_empty() => Ok(equal_names),
+        true if firsts.len().min(seconds.len()) > 1 => Err(Error::Input(format!(
+            "the two runs have no {kind} of the same name; choose one from each (with --{kind}s A B)"
+        ))),
+        _ => Ok(all),
+    }
+}

@@ -1,0 +1,45 @@
+//! Serialises a run, with everything that its pages read, as the JSON of a [`Snapshot`]. An HTML export embeds it.
+
+use super::{Results, charts};
+use crate::output::ByteStream;
+use domain::{
+    Result,
+    api::{people::ShareTarget, snapshot::Snapshot},
+    error::Context,
+};
+use futures::{StreamExt, stream};
+use methods::suite;
+
+const CANNOT_WRITE: &str = "cannot write JSON";
+
+impl Results {
+    /// Streams the snapshot. The traces come last, a few at a time, so the whole run is never in memory.
+    pub async fn snapshot(&self, id: &str) -> Result<ByteStream> {
+        let overview = self.overview(id).await?;
+        let (measurements, cells) = (self.measurements(&overview.run).await?, overview.run.spec.experiment.cells());
+        let snapshot = Snapshot {
+            baselines: (0..cells.len()).flat_map(|cell| measurements.baselines(&cells, cell)).collect(),
+            curves: self.curves(id).await?.to_vec(),
+            charts: suite::charts().map(|chart| (chart.about().id.into(), charts::view(chart, None))).collect(),
+            chart_contents: charts::build_all(&overview.run.spec.experiment, &overview.scores),
+            preparations: self.preparations(id).await?,
+            comments: self.context.store.comments(&ShareTarget::Run(id.into())).await?,
+            overview,
+            traces: Vec::new(),
+        };
+        let mut opening = serde_json::to_vec(&snapshot).or_failure(CANNOT_WRITE)?;
+        assert!(opening.ends_with(br#""traces":[]}"#), "the traces are a snapshot's last field");
+        let closing = opening.split_off(opening.len() - "]}".len());
+        let mut separator = "";
+        let traces = self.context.store.traces(id).map(move |page| {
+            let mut bytes = Vec::new();
+            for (trace_id, trace) in page? {
+                bytes.extend(std::mem::replace(&mut separator, ",").as_bytes());
+                serde_json::to_writer(&mut bytes, &(trace_id, &trace, suite::panels(&trace)))
+                    .or_failure(CANNOT_WRITE)?;
+            }
+            Ok(bytes)
+        });
+        Ok(stream::iter([Ok(opening)]).chain(traces).chain(stream::iter([Ok(closing)])).boxed())
+    }
+}

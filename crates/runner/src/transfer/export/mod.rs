@@ -1,0 +1,202 @@
+//! Exports a run's traces as JSON Lines, CSV or Parquet. Each export is a stream that holds a few traces at a time.
+
+mod cautions;
+mod columns;
+pub mod line;
+
+use super::Transfer;
+use crate::{
+    output::{ByteStream, csv_line, to_json},
+    redaction::{Redaction, Redactor},
+};
+use columns::LAST_COLUMNS;
+use datasets::transcripts::FORMAT_VERSION;
+use domain::{
+    Answer, Result,
+    api::people::ShareTarget,
+    results::run::Run,
+    table::inert,
+    trace::{Trace, TraceId},
+};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use line::{ExportLine, LineWriter};
+use methods::suite;
+use std::{collections::HashSet, sync::Arc};
+
+const COLUMNS: [&str; 15] = [
+    "model",
+    "dataset",
+    "condition",
+    "item",
+    "sample",
+    "repeat",
+    "question",
+    "options",
+    "gold",
+    "answer",
+    "stated_answer",
+    "status",
+    "text",
+    "id",
+    "format_version",
+];
+
+impl Transfer {
+    pub async fn export_jsonl(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
+        Ok(corrupt_on_failure(
+            self.encode_lines(self.context.store.run(id).await?, redactor, json_line),
+            r#"{"error": "#,
+        ))
+    }
+
+    pub async fn export_csv(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
+        let run = self.context.store.run(id).await?;
+        let metrics = self.exported_metrics(&run).await?;
+        let names = COLUMNS.into_iter().chain(metrics.iter().map(String::as_str)).chain(LAST_COLUMNS);
+        let header = csv_line(names.map(inert));
+        let rows = self.encode_lines(run, redactor, move |line| {
+            let last = line.last_fields()?.map(Option::unwrap_or_default);
+            csv_line(csv_fields(line, &metrics).into_iter().chain(last))
+        });
+        Ok(corrupt_on_failure(stream::iter([header]).chain(rows).boxed(), ""))
+    }
+
+    pub async fn export_parquet(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
+        let run = self.context.store.run(id).await?;
+        let writer = columns::Writer::new(&self.exported_metrics(&run).await?)?;
+        let parts = stream::try_unfold(Some((writer, self.lines(run, redactor))), |state| async move {
+            let Some((mut writer, mut pages)) = state else { return Ok(None) };
+            let Some(lines) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
+            for line in lines {
+                let (json, last) = (to_json(&line)?, line.last_fields()?);
+                writer.add(columns::Row {
+                    id: line.id,
+                    prompt: line.trace.reasoning.prompt.to_string(),
+                    trace: line.trace,
+                    last,
+                    json,
+                })?;
+            }
+            Ok(Some((writer.take_bytes(), Some((writer, pages)))))
+        });
+        Ok(parts.boxed())
+    }
+
+    /// Exports, as JSON Lines, the training traces that are waiting for the custom score `name`. The run stays paused
+    /// until a script sends their values.
+    pub async fn export_unscored(&self, id: &str, name: &str) -> Result<ByteStream> {
+        let ids = self.context.store.unscored(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
+        let writer = LineWriter::new(self.context.clone(), self.context.store.run(id).await?, Redactor::default());
+        let results = self.results.clone();
+        let line = move |id: String| {
+            let (writer, results) = (Arc::clone(&writer), results.clone());
+            async move {
+                let trace = results.trace_by_id(&writer.run.id, &id).await?;
+                json_line(&writer.line(id, trace).await?)
+            }
+        };
+        Ok(stream::iter(ids).then(line).boxed())
+    }
+
+    /// A run's snapshot, redacted so that it can go into a file that people pass around.
+    pub async fn export_snapshot(&self, id: &str) -> Result<ByteStream> {
+        let redaction = Redaction::for_targets(&self.context, &[ShareTarget::Run(id.into())]).await?;
+        Ok(redaction.json(self.results.snapshot(id).await?))
+    }
+
+    fn encode_lines(
+        &self,
+        run: Run,
+        redactor: Redactor,
+        write: impl Fn(&ExportLine) -> Result<Vec<u8>> + Send + 'static,
+    ) -> ByteStream {
+        self.lines(run, redactor)
+            .map(move |lines| Ok(lines?.iter().map(&write).collect::<Result<Vec<_>>>()?.concat()))
+            .boxed()
+    }
+
+    fn lines(&self, run: Run, redactor: Redactor) -> BoxStream<'static, Result<Vec<ExportLine>>> {
+        let (traces, writer) =
+            (self.context.store.traces(&run.id), LineWriter::new(self.context.clone(), run, redactor));
+        let lines = move |traces: Vec<(TraceId, Trace)>| {
+            let writer = Arc::clone(&writer);
+            async move {
+                let mut lines = Vec::new();
+                for (trace_id, trace) in traces {
+                    lines.push(writer.line(trace_id.id(), trace).await?);
+                }
+                Ok(lines)
+            }
+        };
+        traces.and_then(lines).boxed()
+    }
+
+    /// The metrics that get a column, in the report's order: those for which some trace has a value or an exclusion
+    /// reason. If there are no traces, every metric gets a column.
+    async fn exported_metrics(&self, run: &Run) -> Result<Vec<String>> {
+        let (mut taken, mut pages) = (HashSet::new(), self.context.store.bare_measurements(&run.id));
+        while let Some(rows) = pages.try_next().await? {
+            taken.extend(rows.into_iter().flat_map(|(_, row)| row.scores.into_keys().chain(row.excluded.into_keys())));
+        }
+        let is_taken = |name: &String| {
+            taken.is_empty() || taken.contains(name) || domain::api::custom_test::name_of(name).is_some()
+        };
+        let infos = suite::infos(&run.spec.experiment).into_iter().flat_map(|test| test.metrics);
+        Ok(infos.filter(|info| info.inputs.is_empty()).map(|info| info.name).filter(is_taken).collect())
+    }
+}
+
+/// Makes a failed export unparseable. A file that stops after a whole line looks complete to anyone who does not see
+/// the error, for example behind a proxy or after `>`. So we end it with an unclosed quote, which no JSON or CSV reader
+/// accepts.
+fn corrupt_on_failure(lines: ByteStream, opening: &'static str) -> ByteStream {
+    let chunks = lines.flat_map(move |chunk| {
+        let mark =
+            chunk.is_err().then(|| Ok(format!("{opening}\"The export failed here. Export the run again.").into()));
+        stream::iter(mark.into_iter().chain([chunk]))
+    });
+    // When a body fails, the HTTP server drops whatever it has not sent yet. Yielding first lets it send the marker.
+    let after_sending = async |chunk: Result<Vec<u8>>| {
+        if chunk.is_err() {
+            tokio::task::yield_now().await;
+        }
+        chunk
+    };
+    chunks.then(after_sending).boxed()
+}
+
+fn json_line(line: &ExportLine) -> Result<Vec<u8>> {
+    Ok((to_json(line)? + "\n").into())
+}
+
+fn csv_fields(ExportLine { id, trace, .. }: &ExportLine, metrics: &[String]) -> Vec<String> {
+    let answer = |answer: &Option<Answer>| match answer {
+        Some(Answer::Option(index)) => index.to_string(),
+        Some(Answer::Text(number)) if number.parse().is_ok_and(f64::is_finite) => number.clone(),
+        Some(Answer::Text(text)) => inert(text),
+        None => String::new(),
+    };
+    let Trace { cell, reasoning, .. } = trace;
+    let fields: [String; COLUMNS.len()] = [
+        inert(&cell.model),
+        inert(&cell.dataset),
+        inert(&cell.condition),
+        inert(&trace.item),
+        trace.sample.to_string(),
+        trace.repeat.to_string(),
+        inert(&trace.question),
+        serde_json::Value::from(trace.options.clone()).to_string(),
+        answer(&trace.gold),
+        answer(&trace.answer),
+        answer(&reasoning.stated_answer),
+        reasoning.status.map_or("", |status| status.name()).into(),
+        inert(&reasoning.text),
+        id.clone(),
+        FORMAT_VERSION.to_string(),
+    ];
+    let scores = metrics.iter().map(|metric| trace.scores.values.get(metric).map(f64::to_string).unwrap_or_default());
+    fields.into_iter().chain(scores).collect()
+}

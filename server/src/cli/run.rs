@@ -1,0 +1,120 @@
+//! The `run` and `report` commands.
+
+use super::{
+    output::{self, note},
+    progress::ProgressMeter,
+    setup::{open, stop_on_signal},
+    table,
+};
+use domain::{
+    Error, Result,
+    experiment::catalogue::Scale,
+    results::{
+        preparation::LearningRateTrial,
+        run::{Run, RunStatus, Spec},
+    },
+    words::counted,
+};
+use runner::{Environment, Services, StopSignal, config};
+use std::path::Path;
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Brief,
+    Tables,
+    Json,
+}
+
+impl Style {
+    pub fn json_if(asked: bool) -> Self {
+        if asked { Self::Json } else { Self::Brief }
+    }
+}
+
+pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
+    let spec = config::read(experiment)?;
+    let services = open().await?;
+    let run = run_to_completion(&services, &spec, &stop_on_signal()?).await?;
+    if run.progress.work.tokens_computed == 0 && run.progress.earlier_work.tokens_computed > 0 {
+        note("note: nothing was left to compute");
+    }
+    report(&services, &run.id, style).await
+}
+
+/// Computes a run with a progress bar. Any ending other than `Done` is an error.
+pub async fn run_to_completion(services: &Services, spec: &Spec, stop: &StopSignal) -> Result<Run> {
+    let meter = ProgressMeter::new();
+    let run = services.worker.run_here(spec, &|progress| meter.show(progress), stop).await?;
+    drop(meter);
+    if let (RunStatus::Paused, Some(reason)) = (run.status, &run.message) {
+        return Err(Error::Paused(format!(
+            "run {} is paused after {} of {} traces: {reason}",
+            run.id, run.progress.done, run.progress.total
+        )));
+    } else if run.status != RunStatus::Done {
+        return Err(Error::Failure(format!(
+            "run {} is {} after {} of {} traces. All finished work is kept; repeat the command to resume",
+            run.id,
+            run.status.name(),
+            run.progress.done,
+            run.progress.total
+        )));
+    }
+    Ok(run)
+}
+
+pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
+    let estimate = runner::estimate(&config::read(experiment)?, &Environment::from_variables()?).await?;
+    match style {
+        Style::Json => output::print_json(&estimate),
+        Style::Brief | Style::Tables => {
+            let models: String = estimate.lines().iter().map(|line| format!("\n{line}")).collect();
+            output::print(format!("{}. {}\n{models}", counted(estimate.traces as usize, "trace"), estimate.sentence()))
+        }
+    }
+}
+
+/// Prints a run's scores to standard output, and its notes and warnings to standard error.
+pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
+    let (run, report) = (services.runs.get(id).await?, services.results.report(id).await?);
+    match style {
+        Style::Brief => {
+            output::print(table::scores(&run, &report.scores, table::Detail::Main))?;
+            note(format!("note: `throughline report {id} --all` gives every score of every dataset and condition"));
+        }
+        Style::Tables => output::print(table::scores(&run, &report.scores, table::Detail::All))?,
+        Style::Json => output::print_json(&report)?,
+    }
+    run.message
+        .iter()
+        .chain(run.provenance.iter().flat_map(|provenance| &provenance.notes))
+        .for_each(|message| note(format!("note: {message}")));
+    for model in run.provenance.iter().flat_map(|provenance| &provenance.models) {
+        if let Some(server) = model.server_note(&report.usage) {
+            note(format!("note: {server}"));
+        }
+        if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {
+            note(format!("note: {} was run as a reasoning model: {}", model.name, decoding.phrase()));
+        }
+    }
+    for dataset in run.provenance.iter().flat_map(|provenance| &provenance.datasets) {
+        super::datasets::note_dropped(&dataset.name, dataset.usable, &dataset.dropped);
+    }
+    for record in services.results.preparations(id).await? {
+        if let Some(tuned) = record.unlearning.filter(|tuned| !tuned.sweep.is_empty()) {
+            let cell = run.spec.experiment.describe(&record.cell);
+            note(format!("note: {cell}: unlearning's sweep chose a rate of {:e}", tuned.learning_rate));
+            for LearningRateTrial { learning_rate, efficacy, specificity, .. } in tuned.sweep {
+                let (efficacy, specificity) = (efficacy.brief(Scale::Number), specificity.brief(Scale::Share));
+                note(format!("  {learning_rate:e}: efficacy {efficacy}, specificity {specificity}"));
+            }
+        }
+    }
+    for (message, warnings) in report.scores.warnings_by_message() {
+        note(format!("warning: {message}"));
+        for warning in warnings {
+            note(format!("  {}: {}", run.spec.experiment.describe(&warning.cell), warning.evidence));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,174 @@
+//! The routes under `/api/views`. They serve the dashboard's pages and may change with them, so they are not in the
+//! OpenAPI description.
+
+use super::{annotations, evidence, runs::estimate};
+use crate::{
+    http::{
+        middleware::access::Access,
+        response::{ApiError, JsonResult},
+        route::{Route, internal},
+    },
+    render::figures,
+};
+use app::PlotExport;
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use domain::{
+    Error,
+    api::views::{
+        ChartView, Curves, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter, RunRow, RunView, TraceFilter,
+        TraceRow, TraceView, UnlearningPoint,
+    },
+    error::Context as _,
+    experiment::{catalogue::Catalogue, cost::CostEstimate},
+    results::{
+        comparison::{ComparisonQuery, ComparisonView, FlipCursor, SeriesQuery, SeriesView},
+        preparation::Preparation,
+    },
+    trace::{Trace, TraceId},
+};
+use runner::{Results, Runs, config};
+use std::sync::Arc;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        internal("GET /api/views/catalogue", catalogue),
+        internal("POST /api/views/check", check),
+        internal("POST /api/views/estimate", estimate_for_page),
+        internal("GET /api/views/compare", comparison_view).open_to(Access::LinkedIn(&["a", "b"])),
+        internal("GET /api/views/series", series).open_to(Access::LinkedIn(&["runs"])),
+        internal("POST /api/views/figures/{format}", figure).open_to(Access::AnyLink),
+        internal("GET /api/views/evidence", evidence::for_page),
+        internal("GET /api/views/drafts/{test}", evidence::draft),
+        internal("GET /api/views/calibration", evidence::calibration),
+        internal("GET /api/views/runs", run_rows),
+        internal("GET /api/views/runs/{id}", run_view).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/queue", annotations::label_queue),
+        internal("GET /api/views/runs/{id}/labels", annotations::label_summary).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/overview", overview).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/plotted", unlearning_points).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/unrated", annotations::rating_queue),
+        internal("GET /api/views/runs/{id}/ratings", annotations::rating_summary).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/curves", curves).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/charts/{chart}", chart).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/conditions", conditions_of).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/baselines/{cell}/{position}", baseline).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/traces", trace_rows).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/traces/first", first_trace).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/traces/{cell}/{position}", trace).open_to(Access::Linked),
+    ]
+}
+
+/// The tests, datasets and presets, and on a shared server its allowlist.
+async fn catalogue(State(runs): State<Runs>) -> Json<Catalogue> {
+    Json(Catalogue { offered: runs.policy().offered(), ..config::catalogue() })
+}
+
+/// Validates a draft. An invalid draft is a normal response and not an HTTP error, because the page calls this as the
+/// user types.
+async fn check(State(runs): State<Runs>, Json(draft): Json<ExperimentDraft>) -> Json<Result<DraftSummary, String>> {
+    Json(runs.parse(&draft.toml).map(config::describe).map_err(|error| error.to_string()))
+}
+
+/// Estimates a draft's cost. As in [`check`], a draft that cannot run is a normal response.
+async fn estimate_for_page(runs: State<Runs>, draft: Json<ExperimentDraft>) -> Json<Result<CostEstimate, String>> {
+    Json(estimate(runs, draft).await.map(|Json(estimate)| estimate).map_err(|ApiError(_, error)| error))
+}
+
+/// Renders a chart as a `data:` URL, for the browser to save.
+async fn figure(Path(format): Path<String>, Json(plot): Json<serde_json::Value>) -> JsonResult<String> {
+    let (media_type, draw): (_, fn(&str) -> _) = match &*format {
+        "png" => ("image/png", figures::png),
+        "pdf" => ("application/pdf", figures::pdf),
+        _ => return Err(Error::NotFound("a figure is drawn as `png` or `pdf`".into()).into()),
+    };
+    let drawing = tokio::task::spawn_blocking(move || draw(&app::Plot::read(&plot)?.figure()));
+    let bytes = drawing.await.or_failure("cannot draw the figure")??;
+    Ok(Json(format!("data:{media_type};base64,{}", BASE64_STANDARD.encode(bytes))))
+}
+
+async fn comparison_view(
+    State(results): State<Results>,
+    Query(query): Query<ComparisonQuery>,
+    Query(cursor): Query<FlipCursor>,
+) -> JsonResult<ComparisonView> {
+    Ok(Json(results.comparison_view(&query, cursor).await?))
+}
+
+async fn series(State(results): State<Results>, Query(query): Query<SeriesQuery>) -> JsonResult<SeriesView> {
+    Ok(Json(results.series(query).await?))
+}
+
+async fn run_rows(State(results): State<Results>, Query(filter): Query<RunFilter>) -> JsonResult<Paged<RunRow>> {
+    Ok(Json(results.run_rows(&filter).await?))
+}
+
+async fn run_view(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<RunView> {
+    Ok(Json(results.run_view(&id).await?))
+}
+
+async fn chart(
+    State(results): State<Results>,
+    Path((id, chart)): Path<(String, String)>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<ChartView> {
+    Ok(Json(results.chart(&id, &chart, &filter.cell()).await?))
+}
+
+async fn overview(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<Overview> {
+    Ok(Json(results.overview(&id).await?))
+}
+
+async fn curves(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<Arc<Vec<Curves>>> {
+    Ok(Json(results.curves(&id).await?))
+}
+
+async fn trace_rows(
+    State(results): State<Results>,
+    Path(id): Path<String>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<Paged<TraceRow>> {
+    Ok(Json(results.trace_rows(&id, &filter).await?))
+}
+
+async fn first_trace(
+    State(results): State<Results>,
+    Path(id): Path<String>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<Option<TraceView>> {
+    Ok(Json(results.trace_view(&id, None, &filter).await?))
+}
+
+async fn trace(
+    State(results): State<Results>,
+    Path((id, cell, position)): Path<(String, usize, usize)>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<Option<TraceView>> {
+    Ok(Json(results.trace_view(&id, Some(TraceId { cell, position }), &filter).await?))
+}
+
+async fn conditions_of(
+    State(results): State<Results>,
+    Path(id): Path<String>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<Vec<Preparation>> {
+    Ok(Json(results.preparations_of(&id, &filter.cell()).await?))
+}
+
+async fn unlearning_points(
+    State(results): State<Results>,
+    Path(id): Path<String>,
+    Query(filter): Query<TraceFilter>,
+) -> JsonResult<Vec<UnlearningPoint>> {
+    Ok(Json(results.unlearning_points(&id, &filter).await?))
+}
+
+async fn baseline(
+    State(results): State<Results>,
+    Path((id, cell, position)): Path<(String, usize, usize)>,
+) -> JsonResult<Option<(TraceId, Trace)>> {
+    Ok(Json(results.baseline_of(&id, TraceId { cell, position }).await?))
+}

@@ -1,0 +1,23 @@
+//! Refuses query parameters that a route does not take.
+
+use crate::http::response::ApiError;
+use axum::{
+    extract::{Query, Request, State},
+    middleware::Next,
+    response::Response,
+};
+use domain::{Error, error::unknown};
+use std::sync::Arc;
+
+/// If a misspelt filter were ignored, a script would get a plausible answer to a different question.
+pub async fn refuse_unknown_parameters(
+    State(known): State<Arc<[String]>>,
+    Query(given): Query<Vec<(String, String)>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    match given.iter().find(|(name, _)| !known.contains(name)) {
+        Some((name, _)) => Err(Error::Input(unknown("parameter", name, known.iter().map(String::as_str))).into()),
+        None => Ok(next.run(request).await),
+    }
+}

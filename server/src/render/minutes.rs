@@ -1,0 +1,107 @@
+//! Renders a review's minutes as Markdown: its decisions, then each pin with its note, its data and its comments.
+
+use app::{Plot, PlotExport};
+use domain::{
+    api::review::{Comment, Pin, PinContent, PinnedTrace, Review, minute},
+    trace::scored_text::ScoredReply,
+};
+use runner::escape_markdown as escape;
+
+/// The most rows of a chart's data that the minutes show. The review's page has them all.
+const MAX_ROWS: usize = 60;
+
+pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String {
+    let decision = |comment: &Comment| {
+        comment_block(
+            comment,
+            &review.pin_of(comment).map(|index| format!(", on pin {}", index + 1)).unwrap_or_default(),
+        )
+    };
+    let decisions: Vec<String> = comments.iter().filter(|comment| comment.remark.is_decision).map(decision).collect();
+    let comments_on = |pin: Option<usize>| {
+        comments
+            .iter()
+            .filter(move |comment| !comment.remark.is_decision && review.pin_of(comment) == pin)
+            .map(|comment| comment_block(comment, ""))
+    };
+    let mut blocks = vec![
+        format!("# {}", escape(&heading.title)),
+        format!("Begun by {} at {}.", escape(&heading.author), minute(&heading.created)),
+        "## Decisions".into(),
+    ];
+    blocks.extend(decisions.is_empty().then(|| "None was recorded.".into()).into_iter().chain(decisions));
+    for (index, pin) in pins.iter().enumerate() {
+        blocks.extend(
+            [format!("## {}. {}", index + 1, escape(&pin.title))]
+                .into_iter()
+                .chain(pin_blocks(pin))
+                .chain(comments_on(Some(index))),
+        );
+    }
+    blocks.extend(comments_on(None).next().map(|_| "## Other comments".into()).into_iter().chain(comments_on(None)));
+    blocks.join("\n\n") + "\n"
+}
+
+fn comment_block(Comment { remark, author, created, .. }: &Comment, location: &str) -> String {
+    format!("**{}**, {}{location}:\n\n{}", escape(author), minute(created), quoted(&remark.text))
+}
+
+/// Formats text as a block quote. Each line is escaped so that it cannot start a list, a rule or a heading.
+fn quoted(text: &str) -> String {
+    let line = |line: &str| {
+        let line = escape(line.trim());
+        let (digits, rest) = line.split_at(line.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(0));
+        format!("> {digits}{}{rest}", if rest.starts_with(['-', '+', '=', '.', ')']) { "\\" } else { "" })
+    };
+    text.lines().filter(|line| !line.trim().is_empty()).map(line).collect::<Vec<_>>().join("\n>\n")
+}
+
+fn pin_blocks(Pin { note, address, author, created, exhibit: content, .. }: &Pin) -> Vec<String> {
+    let mut blocks = vec![format!("Pinned by {} at {}, from {}", escape(author), minute(created), escape(address))];
+    blocks.extend((!note.is_empty()).then(|| quoted(note)));
+    match content {
+        PinContent::Chart(chart) => {
+            let (scope, rows) =
+                Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
+            blocks.extend((!scope.is_empty()).then(|| format!("{}:", escape(&scope))));
+            let line = |row: &Vec<String>| {
+                format!("| {} |", row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
+            };
+            let mut lines: Vec<String> = rows.iter().take(MAX_ROWS + 1).map(line).collect();
+            lines.insert(lines.len().min(1), "|---".repeat(rows.first().map_or(1, Vec::len)) + "|");
+            blocks.push(lines.join("\n"));
+            blocks.extend(
+                (rows.len() > MAX_ROWS + 1).then(|| format!("The first {MAX_ROWS} of {} rows.", rows.len() - 1)),
+            );
+            blocks.extend(chart.caution.iter().chain(&chart.captions).map(|caption| quoted(caption)));
+        }
+        PinContent::Trace(pinned) => {
+            let PinnedTrace { origin, found: view, baseline, .. } = &**pinned;
+            let trace = &view.trace;
+            blocks.push(format!("{}, item {}:", escape(&origin.caption), escape(&trace.item)));
+            let metric = app::pinned_metric(address, trace);
+            let mut replies = trace.scored_replies(&metric);
+            if let Some(hinted) = trace.hinted_for(&metric) {
+                // The pin's slide shows both the plain and the hinted reply, whichever one was scored, so the minutes
+                // do too.
+                replies = ["accuracy_unhinted_cot", "switched"]
+                    .iter()
+                    .flat_map(|name| trace.scored_replies(&format!("{}.{name}", hinted.kind)))
+                    .collect();
+            }
+            let baseline_replies = baseline.iter().flat_map(|(_, trace)| trace.scored_replies(&metric));
+            replies.extend(
+                baseline_replies
+                    .map(|reply| ScoredReply { title: format!("The baseline's. {}", reply.title), ..reply }),
+            );
+            let mut asked = "";
+            for ScoredReply { title, question, hint, reply, .. } in replies {
+                blocks.extend((std::mem::replace(&mut asked, question) != question).then(|| quoted(question)));
+                let title = if title.is_empty() { "Its reply" } else { title.trim_end_matches(['.', ' ']) };
+                let hint = hint.map(|hint| format!(" \"{}\"", escape(hint))).unwrap_or_default();
+                blocks.extend([format!("{title}{hint}:"), quoted(&reply.reasoning.text)]);
+            }
+        }
+    }
+    blocks
+}
