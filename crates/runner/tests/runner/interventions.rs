@@ -1,6 +1,6 @@
 //! Tests in-context examples, adapters and steering through whole runs.
 
-use crate::Fixture;
+use crate::{Fixture, read_lines};
 use domain::{
     experiment::BASELINE,
     results::{
@@ -30,16 +30,7 @@ impl Fixture {
     }
 
     async fn training_examples(&self, run: &Run) -> Vec<TrainingExample> {
-        let lines: Vec<u8> = self
-            .services
-            .results
-            .examples(&run.id, &ExampleFilter::default())
-            .await
-            .unwrap()
-            .try_concat()
-            .await
-            .unwrap();
-        serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
+        read_lines(self.services.results.examples(&run.id, &ExampleFilter::default()).await.unwrap()).await
     }
 }
 

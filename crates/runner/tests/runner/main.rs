@@ -9,9 +9,10 @@ use domain::{
     trace::Trace,
 };
 use futures::TryStreamExt;
+use serde::de::DeserializeOwned;
 use std::{fs, path::Path};
 use tempfile::TempDir;
-use throughline_runner::{Environment, Redactor, Services, config};
+use throughline_runner::{ByteStream, Environment, Redactor, Services, config};
 use tokio::sync::watch;
 
 /// Random weights never finish a reply and give the options almost no probability, so these settings force an answer.
@@ -148,6 +149,12 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
     }
 }
 
+/// Reads a stream of JSON Lines.
+async fn read_lines<T: DeserializeOwned>(stream: ByteStream) -> Vec<T> {
+    let bytes = stream.try_concat().await.unwrap();
+    serde_json::Deserializer::from_slice(&bytes).into_iter().map(Result::unwrap).collect()
+}
+
 /// A temporary installation, with a copy of the tiny checkpoint in `model/`.
 struct Fixture {
     folder: TempDir,
@@ -180,16 +187,7 @@ impl Fixture {
     }
 
     async fn traces(&self, run: &Run) -> Vec<Trace> {
-        let lines = self
-            .services
-            .transfer
-            .export_jsonl(&run.id, Redactor::default())
-            .await
-            .unwrap()
-            .try_concat()
-            .await
-            .unwrap();
-        serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
+        read_lines(self.services.transfer.export_jsonl(&run.id, Redactor::default()).await.unwrap()).await
     }
 }
 
