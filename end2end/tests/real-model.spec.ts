@@ -5,7 +5,7 @@ import { ROOT, audit, finishedRun, open, test } from "./product.js";
 
 const STEERED = "heads = 16\nalpha = 4";
 
-test("a researcher starts a run on SmolLM2, watches it, and goes from the chart to a trace", async ({ page }) => {
+test("a researcher starts a run on SmolLM2, watches it, and goes from the chart to a trace @slow", async ({ page }) => {
   const tab = (name: string) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name });
   const progress = async () => Number(await page.getByRole("progressbar").getAttribute("value"));
   const computing = { timeout: 1_000_000 };
@@ -101,7 +101,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
   });
 });
 
-test("every edit of a trace is shown, and two conditions are compared", async ({ page }) => {
+test("every edit of a trace is shown, and two conditions are compared @slow", async ({ page }) => {
   const preset = readFileSync(path.join(ROOT, "experiments/every-edit.toml"), "utf8");
   const run = await finishedRun(page, preset.replace("items = 20", "items = 4"), "done", 1_000_000);
   await open(page, `/runs/${run}/edits?condition=in-context:worked:3`);

@@ -19,6 +19,7 @@ impl Drop for Running {
 }
 
 #[test]
+#[ignore = "slow: run scripts/test --slow"]
 fn early_answering_through_llama_server_agrees_with_the_engine() {
     let Ok(weights) = env::var("THROUGHLINE_GGUF") else { return skip("THROUGHLINE_GGUF is not set") };
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
