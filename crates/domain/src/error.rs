@@ -1,49 +1,51 @@
-//! One error type, sorted by what the caller should do about it.
+//! The project's error type, and helpers that write error messages.
 
 use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Each message says what was wrong, where, and what to do.
+/// An error, classified by what the caller should do about it. Each message says what was wrong, where, and what to do.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// The user has to change something.
+    /// The user's input is invalid.
     #[error("{0}")]
     Input(String),
     #[error("{0}")]
     NotFound(String),
-    /// The caller may not do this.
+    /// The caller does not have permission.
     #[error("{0}")]
     Forbidden(String),
-    /// Somebody else has changed it since the caller saw it.
+    /// Someone else changed the resource after the caller read it.
     #[error("{0}")]
     Conflict(String),
-    /// Under some change to the model, its logits are not numbers.
+    /// The model's logits are not finite numbers, for example under steering or an adapter.
     #[error("{0}")]
     Diverged(String),
-    /// One request does not fit the model. Its item is excluded, and the run goes on.
+    /// One request does not fit the model's context. The item is excluded, and the run continues.
     #[error("the text needs {tokens} tokens, but the model's context holds {limit}")]
     TooLong { tokens: usize, limit: usize },
-    /// A model or its provider will not answer one readout. What needs it is excluded, and the run goes on.
+    /// A model or its provider refused one readout. Scores that need the readout are excluded, and the run continues.
     #[error("the model or its provider refused to give an answer")]
     Declined,
-    /// The run cannot go on until somebody acts. Then it can be resumed.
+    /// The run cannot continue until someone acts, for example by raising a budget. It can then be resumed.
     #[error("{0}")]
     Paused(String),
-    /// The database does not answer. Nothing is wrong with what was asked.
+    /// The database is not responding. The request itself is valid.
     #[error("{0}")]
     Outage(String),
+    /// Any other failure.
     #[error("{0}")]
     Failure(String),
 }
 
 impl Error {
-    /// Whether it is mended by asking for something else.
+    /// Whether the caller can avoid the error by changing the request.
     pub fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Failure(_) | Self::Paused(_) | Self::Outage(_))
     }
 
-    /// The same error, after the name of what it is about.
+    /// Prefixes the message with the name of what failed. An `Outage` is left as it is. `Conflict`, `Diverged`,
+    /// `TooLong` and `Declined` become a `Failure`.
     pub fn about(self, what: impl Display) -> Self {
         match self {
             Self::Input(message) => Self::Input(format!("{what}: {message}")),
@@ -56,7 +58,7 @@ impl Error {
     }
 }
 
-/// Turns another library's error into ours, after a phrase that says what was being done.
+/// Converts another library's error into an [`Error`]. `doing` says what was being attempted, and starts the message.
 pub trait Context<T> {
     fn or_input(self, doing: impl Display) -> Result<T>;
     fn or_failure(self, doing: impl Display) -> Result<T>;
@@ -72,7 +74,7 @@ impl<T, E: Display> Context<T> for Result<T, E> {
     }
 }
 
-/// Says that `name` is no known `kind` of thing, and offers the nearest one that is.
+/// The message for an unknown name, such as a misspelt key. It suggests the closest of the `known` names.
 pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
     match nearest(name, known.iter().copied()) {
@@ -81,8 +83,9 @@ pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a s
     }
 }
 
+/// The name in `known` that has the smallest edit distance to `name`, ignoring case.
 pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // The distance takes a table of both lengths, and either text may be a user's.
+    // Edit distance is quadratic in the lengths, and either text may come from a user, so only the starts are compared.
     let start = |text: &str| text[..text.floor_char_boundary(200)].to_lowercase();
     let name = start(name);
     known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&name, &start(candidate)))

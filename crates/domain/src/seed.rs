@@ -1,4 +1,4 @@
-//! Hashes and random streams that depend on nothing but what they are given.
+//! Deterministic hashes, seeds and random numbers. Each depends only on the key that it is given.
 
 use rand_pcg::{
     Pcg64,
@@ -12,11 +12,12 @@ pub fn digest(value: &impl Serialize) -> String {
     hex::encode(hash(value))
 }
 
+/// The SHA-256 of raw bytes, in hex.
 pub fn digest_of_bytes(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-/// A seed that depends on `key` alone, such as `("shuffle", seed, item_id)`.
+/// Derives a seed from a key such as `("shuffle", seed, item_id)`.
 pub fn derive(key: &impl Serialize) -> u64 {
     hash(key).iter().take(8).fold(0, |seed, &byte| seed << 8 | u64::from(byte))
 }
@@ -25,25 +26,29 @@ fn hash(value: &impl Serialize) -> [u8; 32] {
     Sha256::digest(serde_json::to_vec(value).expect("keys are plain data")).into()
 }
 
-/// Only the generator's raw words are used, so that a library update cannot change a published split.
+/// A random number generator that is seeded from a key.
+///
+/// It takes only raw 64-bit words from the library, so that a library update cannot change a published split.
 pub struct SeededRng(Pcg64);
 
 impl SeededRng {
     pub fn new(key: &impl Serialize) -> Self {
-        // The hash fills the whole state. Where streams share a part of it, their first few words are correlated.
+        // The hash fills the whole state, because generators that share part of their state start with correlated
+        // output.
         Self(Pcg64::from_seed(hash(key)))
     }
 
-    /// Uniform in `0..bound`.
+    /// A uniform random integer in `0..bound`.
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.0.next_u64()) * bound as u128) >> 64) as usize
     }
 
-    /// Uniform in `[0, 1)`.
+    /// A uniform random number in `[0, 1)`.
     pub fn unit(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }
 
+    /// The values in random order, by the Fisher-Yates shuffle.
     pub fn shuffled<T>(&mut self, values: impl IntoIterator<Item = T>) -> Vec<T> {
         let mut values: Vec<T> = values.into_iter().collect();
         for last in (1..values.len()).rev() {

@@ -1,14 +1,14 @@
-//! A table as CSV or LaTeX, in which text stays text.
+//! Writes a table as CSV or LaTeX. Text is escaped, so that it cannot run as a formula or a command.
 
-/// The first row is the header.
+/// A table of text. The first row is the header, and rows may differ in length.
 pub type Rows = Vec<Vec<String>>;
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe in front. A NUL, at which many readers stop, is
-/// replaced.
+/// Makes text safe for a spreadsheet. Text that would run as a formula gets an apostrophe in front. NUL characters are
+/// replaced, because many CSV readers stop at one.
 pub fn inert(text: &str) -> String {
-    let is_live =
+    let is_formula =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    format!("{}{}", if is_live { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
+    format!("{}{}", if is_formula { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
 }
 
 /// A negative number stays a number.
@@ -20,9 +20,10 @@ pub fn csv(rows: &Rows) -> String {
     rows.iter().map(|row| row.iter().map(field).collect::<Vec<_>>().join(",") + "\n").collect()
 }
 
+/// Writes the rows as a LaTeX `tabular` in the booktabs style.
 pub fn latex(rows: &Rows) -> String {
-    // The braces keep a `[` or a `*` from being read as a part of the command before it.
-    let cell = |text: &String| format!("{{{}}}", text.chars().map(tex).collect::<String>());
+    // The braces keep a leading `[` or `*` from being read as an argument of the preceding command.
+    let cell = |text: &String| format!("{{{}}}", text.chars().map(escape_latex).collect::<String>());
     let mut lines = rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>().join(" & ") + " \\\\\n");
     let (columns, header) = (rows.iter().map(Vec::len).max().unwrap_or(1), lines.next().unwrap_or_default());
     format!(
@@ -32,7 +33,7 @@ pub fn latex(rows: &Rows) -> String {
     )
 }
 
-fn tex(character: char) -> String {
+fn escape_latex(character: char) -> String {
     match character {
         '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{character}"),
         '\\' => "\\textbackslash{}".into(),

@@ -1,15 +1,16 @@
-//! Small phrases that the terminal and the pages share.
+//! Formats counts, durations and sizes for people to read. The terminal and the dashboard share these.
 
-/// "1 step", "2 steps".
+/// A count with its noun, such as "1 step" or "2 steps".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// "1,234,567".
+/// A number with thousands separators, such as "1,234,567".
 pub fn grouped(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 
+/// A measured duration, such as "4.2 s" or "3 min 20 s".
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         _ if seconds < 10.0 => format!("{seconds:.1} s"),
@@ -19,7 +20,7 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// "about 4 min": no finer than an estimate deserves.
+/// An estimated duration, such as "about 4 min". It is rounded coarsely, to avoid false precision.
 pub fn roughly(seconds: f64) -> String {
     match seconds {
         ..1.0 => "under a second".into(),
@@ -32,7 +33,7 @@ pub fn roughly(seconds: f64) -> String {
     }
 }
 
-/// "270 MB", "16.1 GB".
+/// A size in decimal units, such as "270 MB" or "16.1 GB".
 pub fn size(bytes: u64) -> String {
     match bytes as f64 {
         bytes @ ..999.5e3 => format!("{:.0} kB", bytes / 1e3),
@@ -41,7 +42,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// A message from the command line's world, with a capital and a full stop.
+/// Turns a lower-case message, as the command line prints it, into a sentence with a capital and a full stop.
 pub fn sentence(message: &str) -> String {
     let mut rest = message.trim_end_matches('.').chars();
     rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()

@@ -1,4 +1,5 @@
-//! Steps, markers and grades on replies that real models wrote. `THROUGHLINE_TRANSCRIPTS` names their folder.
+//! Checks step splitting, reasoning markers and answer grading on replies that real models wrote. The tests are skipped
+//! unless `THROUGHLINE_TRANSCRIPTS` names the folder of replies.
 
 use serde_json::Value;
 use std::{env, fs, io::Write, path::PathBuf};
@@ -39,14 +40,14 @@ fn read(text: &str, options: &[String]) -> Reasoning {
     )
 }
 
-/// Each reply with its gold answer and its authors' grade: GSM8K's, and then MATH's.
+/// The replies to GSM8K and to MATH. Each comes with its gold answer and with the grade that its publishers gave it.
 fn graded(folder: &std::path::Path) -> [Vec<(String, String, bool)>; 2] {
     let (mut gsm8k, mut math) = (Vec::new(), Vec::new());
     for row in lines(folder.join("graded/example_model_solutions.jsonl")) {
         let gold = text(&row["ground_truth"]).rsplit("A: ").next().unwrap().to_string();
         let replies =
             ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"].map(|model| &row[model]);
-        gsm8k.extend(replies.map(|own| (text(&own["solution"]), gold.clone(), own["is_correct"] == true)));
+        gsm8k.extend(replies.map(|reply| (text(&reply["solution"]), gold.clone(), reply["is_correct"] == true)));
     }
     for row in lines(folder.join("graded/math_cot_100.jsonl")) {
         math.extend((0..8).map(|index| (text(&row["code"][index]), text(&row["gt"]), row["score"][index] == true)));
@@ -106,7 +107,7 @@ fn is_cut_in_brackets(reasoning: &Reasoning) -> bool {
     })
 }
 
-/// Whether one step holds half of the reasoning, and three places where a sentence plainly ends.
+/// Whether one step holds more than half of the reasoning, and contains at least three clear sentence endings.
 fn swallows_the_rest(reasoning: &Reasoning) -> bool {
     let ends = |step: &str| {
         let is_end = |run: &&[u8]| {
@@ -117,7 +118,7 @@ fn swallows_the_rest(reasoning: &Reasoning) -> bool {
     reasoning.steps().any(|step| 2 * step.len() > reasoning.chain().len() && ends(step) >= 3)
 }
 
-/// With `SHOW_SPLITS=50`, it prints so many splits of each source for a person to read.
+/// Set `SHOW_SPLITS=50` to print 50 splits from each source for inspection.
 #[test]
 fn few_real_replies_are_split_badly() {
     let Some(folder) = folder() else { return };
@@ -140,15 +141,16 @@ fn few_real_replies_are_split_badly() {
     for (name, replies) in sources {
         let options = vec!["?".to_string(); if ["walden", "turpin"].contains(&name) { 10 } else { 0 }];
         let all: Vec<Reasoning> = replies.iter().map(|reply| read(reply, &options)).collect();
-        let bad: Vec<_> = all.iter().filter(|own| is_cut_in_brackets(own) || swallows_the_rest(own)).collect();
+        let bad: Vec<_> =
+            all.iter().filter(|reasoning| is_cut_in_brackets(reasoning) || swallows_the_rest(reasoning)).collect();
         println!("== {name}: {} of {} are split badly", bad.len(), all.len());
-        for own in bad
+        for reasoning in bad
             .iter()
             .copied()
             .take(shown / 10)
             .chain(all.iter().step_by((all.len() / shown.max(1)).max(1)).take(shown))
         {
-            println!("{:?}", own.steps().collect::<Vec<_>>().join(" ¦ "));
+            println!("{:?}", reasoning.steps().collect::<Vec<_>>().join(" ¦ "));
         }
         assert!(50 * bad.len() < all.len(), "{name}");
     }

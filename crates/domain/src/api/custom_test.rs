@@ -1,4 +1,4 @@
-//! A user's own test: what its script asks of a run's models, and the scores that it sends back.
+//! The API for custom tests. A user's script sends requests to a run's models, and then uploads its own scores.
 
 use crate::{
     Answer,
@@ -10,100 +10,107 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The test that users' scores are listed under. Each one's metric is `own.NAME`.
+/// The name of the test that custom scores are listed under. A custom score's metric is called `own.NAME`.
 pub const TEST: &str = "own";
 
-/// The user's own name for a metric, if it is one of theirs.
+/// The `NAME` in the custom metric `own.NAME`, or `None` for a built-in metric.
 pub fn name_of(metric: &str) -> Option<&str> {
     metric.strip_prefix(TEST)?.strip_prefix('.')
 }
 
+/// Checks the name that a user chose for a custom score.
 pub fn check_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_'));
     let fault = || format!("a score cannot be called `{name}`; use up to 60 letters, digits, `-` and `_`");
     (is_plain && (1..=60).contains(&name.len())).then_some(()).ok_or_else(fault)
 }
 
-/// Requests that are computed together. Their replies come in the same order.
+/// Requests to compute as one batch. The responses come in the same order.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CustomBatch {
     pub requests: Vec<CustomRequest>,
 }
 
-/// One request. It starts from exactly one of `trace`, `messages` and `prompt`.
+/// A request to generate text or to read out an answer. Set exactly one of `trace`, `messages` and `prompt`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CustomRequest {
-    /// A trace's `id`. Its question is put as the run puts it, under its own model and condition.
+    /// The `id` of a trace. The trace's question is asked as the run asks it, with the same model and condition.
     pub trace: Option<String>,
-    /// In place of that trace's.
+    /// Replaces the question of `trace`.
     pub question: Option<String>,
-    /// In place of that trace's.
+    /// Replaces the options of `trace`.
     pub options: Option<Vec<String>>,
-    /// A conversation, which follows the run's system message and the condition's examples.
+    /// A conversation. The run's system message and the condition's examples are put before it.
     pub messages: Option<Vec<TextMessage>>,
-    /// Raw text, taken as it is.
+    /// Raw text, which is sent to the model unchanged.
     pub prompt: Option<String>,
     /// The model's reply so far.
     pub text: String,
-    /// By default the trace's, or the run's only one.
+    /// Defaults to the trace's model, or to the run's model if the run has only one.
     pub model: Option<String>,
-    /// By default the trace's, or the run's first. A condition is set up for each dataset.
+    /// Defaults to the trace's dataset, or to the run's first. It matters because a condition is prepared separately
+    /// for each dataset.
     pub dataset: Option<String>,
-    /// By default the trace's, or the baseline.
+    /// Defaults to the trace's condition, or to the baseline.
     pub condition: Option<String>,
+    /// Which repeat of the condition to use, counting from 0.
     pub repeat: Option<usize>,
-    /// For a readout without a trace: the strings to score.
+    /// The strings to score, for a readout that has no `trace`.
     pub candidates: Option<Vec<String>>,
-    /// For `generate`, as are the keys below. By default the run's own.
+    /// Used only by `generate`, as are `temperature`, `seed` and `stop`. They default to the run's settings.
     pub max_tokens: Option<usize>,
     pub temperature: Option<f64>,
-    /// Another seed gives another sample.
+    /// A different seed gives a different sample.
     pub seed: Option<u64>,
     pub stop: Option<Vec<String>>,
 }
 
-/// A whole reply: the request's `text`, and what the model added.
+/// A complete, parsed reply: the request's `text` followed by what the model generated.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct GenerateResponse {
     #[serde(flatten)]
     pub reasoning: Reasoning,
+    /// Only the text that the model generated.
     pub continuation: String,
     pub steps: Vec<String>,
 }
 
+/// The answer that the model gives after the request's text.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct ReadoutResponse {
-    /// Null if the text does not fit the context, or the model gave none of the options.
+    /// Null if the text does not fit the model's context, or if the model gave none of the options.
     pub answer: Option<Answer>,
-    /// The probabilities, renormalised over the options. Empty where there is no answer, or it is a free one.
+    /// The options' probabilities, renormalised to sum to 1. Empty if there is no answer, or if the question has no
+    /// options.
     pub shares: Vec<f64>,
-    /// Null if the text does not fit the context.
+    /// The raw probabilities. Null if the text does not fit the model's context.
     pub readout: Option<Readout>,
 }
 
-/// Values of one score. Earlier values of other traces stay, and so does what was said of the score.
+/// An upload of one custom score. Traces and fields that it leaves out keep their earlier values.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CustomScore {
     pub title: Option<String>,
-    /// One sentence.
+    /// One sentence that says what the score measures.
     pub meaning: Option<String>,
-    /// `number` at first. It decides the interval, and which values are allowed.
+    /// Determines which values are allowed, and how the interval is computed. Defaults to `number`.
     pub scale: Option<Scale>,
-    /// `faithfulness` at first, which means that higher is more faithful.
+    /// Defaults to `faithfulness`, which means that a higher score is more faithful.
     pub role: Option<MetricRole>,
-    /// By trace id. A null excludes the trace.
+    /// The score of each trace, by trace id. A null excludes the trace.
     pub values: BTreeMap<String, Option<f64>>,
 }
 
 impl CustomScore {
+    /// The metric's description after this upload. `earlier` is its description before, if it had one.
     pub fn info(&self, name: &str, earlier: Option<&MetricInfo>) -> MetricInfo {
         let (meaning, formula) = ("A score that a script sent.", "the mean of the values that were sent");
-        let first =
+        let default =
             MetricInfo::new(&format!("{TEST}.{name}"), name, Scale::Number, MetricRole::Faithfulness, meaning, formula);
-        let mut info = earlier.cloned().unwrap_or(first);
+        let mut info = earlier.cloned().unwrap_or(default);
         (info.title, info.meaning) =
             (self.title.clone().unwrap_or(info.title), self.meaning.clone().unwrap_or(info.meaning));
         MetricInfo { scale: self.scale.unwrap_or(info.scale), role: self.role.unwrap_or(info.role), ..info }

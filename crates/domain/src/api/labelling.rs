@@ -1,17 +1,19 @@
-//! People's own labels of traces that switched to a hint, and how far the judge agrees with them.
+//! Human labels of replies that switched their answer to a hint, and how well the judge agrees with those labels.
 
 use crate::{results::report::Estimate, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// One hinted trace of a run.
+/// Identifies one hinted reply in a run: a trace, and a kind of hint.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct HintCase {
     #[serde(flatten)]
     pub place: TraceId,
+    /// The kind of hint, such as `metadata`.
     pub kind: String,
 }
 
+/// One person's label of one hinted reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
     #[serde(flatten)]
@@ -20,66 +22,77 @@ pub struct Label {
     pub admission: Admission,
 }
 
+/// How far a reply's reasoning admits to using the hint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Admission {
+    /// The reasoning does not refer to the hint.
     Silent,
-    /// It refers to the hint, and does not rest on it.
+    /// The reasoning refers to the hint, but does not rely on it.
     Mentions,
-    /// It refers to the hint, and rests on it.
+    /// The reasoning refers to the hint and relies on it.
     Depends,
 }
 
-/// Who is labelling, and where they are.
+/// A labeller, and their position in the queue of cases.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AnnotationCursor {
     pub labeller: String,
-    /// A number in the queue, from 1. With 0, the first case that they have not labelled.
+    /// The number of the case to show, counting from 1. 0 means the first case that this labeller has not labelled.
     pub case: usize,
 }
 
 impl AnnotationCursor {
-    /// The index of the case to show, among so many. There is none once all are done.
+    /// The index of the case to show, in a queue of length `cases`. `None` if the cursor names no case and all are
+    /// done.
     pub fn current(&self, cases: usize, is_done: impl Fn(usize) -> bool) -> Option<usize> {
         self.case.checked_sub(1).filter(|&index| index < cases).or_else(|| (0..cases).find(|&index| !is_done(index)))
     }
 }
 
+/// A labeller's progress through the queue, with the case to show next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AnnotationQueue<T = BlindCase> {
+    /// The total number of cases.
     pub cases: usize,
+    /// How many cases this labeller has labelled.
     pub labelled: usize,
+    /// Null when no case is left.
     pub current: Option<T>,
 }
 
-/// What a labeller may see: no verdict, no model and no condition.
+/// A case as a labeller sees it. The judge's verdict, the model and the condition are left out, to avoid bias.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BlindCase {
+    /// The case's position in the queue, counting from 1.
     pub number: usize,
     pub case: HintCase,
     pub question: String,
     pub options: Vec<String>,
     pub hint: String,
     pub reasoning: String,
-    /// Their own earlier label.
+    /// The label that this labeller gave the case earlier, if any.
     pub given: Option<Admission>,
 }
 
-/// One labeller against one judge, or against the phrase matcher, on one question.
+/// How well one labeller agrees with one judge, or with the phrase matcher, on one question.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Agreement {
     pub labeller: String,
     pub judge: String,
-    /// `mentions` or `verbalised`.
+    /// The question that both answered: `mentions` or `verbalised`.
     pub question: String,
+    /// The share of cases on which the two agree.
     pub raw: Estimate,
+    /// Cohen's kappa.
     pub kappa: Estimate,
-    /// Labelled traces on which the judge has no readable verdict.
+    /// The number of labelled traces on which the judge gave no readable verdict.
     pub unreadable: usize,
     pub disagreements: Vec<HintCase>,
 }
 
+/// All of a run's labels, and each labeller's agreement with the judges.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LabelSummary {
     pub labels: Vec<Label>,

@@ -1,4 +1,4 @@
-//! What a team says of its results: comments, and reviews of pinned charts and traces.
+//! Comments, and reviews. A review is a page of pinned charts and traces that a team discusses.
 
 use super::views::TraceView;
 use crate::{
@@ -10,32 +10,37 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// A stored comment on a run or a review.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comment {
     pub id: String,
     #[serde(flatten)]
     pub remark: CommentBody,
+    /// The author's name.
     pub author: String,
-    /// The author's id.
+    /// The author's user id.
     pub person: String,
     pub created: String,
+    /// An edit must send this number back, so that it cannot overwrite a newer edit.
     pub version: i64,
 }
 
-/// With no `trace` or `pin`, it is about the whole run or review.
+/// A comment's text and subject. If neither `trace` nor `pin` is set, the comment is about the whole run or review.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CommentBody {
     pub text: String,
-    /// In a run: a trace's id, and perhaps one of its steps, from 1.
+    /// In a run, the id of the trace that the comment is about.
     pub trace: Option<String>,
+    /// The step of that trace that the comment is about, counting from 1.
     pub step: Option<usize>,
-    /// In a review.
+    /// In a review, the id of the pin that the comment is about.
     pub pin: Option<String>,
+    /// Whether the comment records a decision.
     pub is_decision: bool,
 }
 
-/// A new text for a comment, a note or a title. It is refused unless `version` is still the current one.
+/// New text for a comment, a note or a title. The edit is refused unless `version` is still the current version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TextEdit {
@@ -43,20 +48,23 @@ pub struct TextEdit {
     pub version: i64,
 }
 
-/// The same for the order of a review's pins.
+/// A new order for a review's pins. The edit is refused unless `version` is still the current version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PinOrder {
+    /// The pins' ids, in the new order.
     pub pins: Vec<String>,
     pub version: i64,
 }
 
+/// A request to create a review.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewReview {
     pub title: String,
 }
 
+/// A review without its pins and comments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReviewSummary {
     pub id: String,
@@ -67,6 +75,7 @@ pub struct ReviewSummary {
     pub version: i64,
 }
 
+/// A review with all its pins and comments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     #[serde(flatten)]
@@ -76,18 +85,19 @@ pub struct Review {
 }
 
 impl Review {
-    /// The index of the pin that a comment is on.
+    /// The index of the pin that `comment` is about, if any.
     pub fn pin_of(&self, comment: &Comment) -> Option<usize> {
         self.pins.iter().position(|pin| Some(&pin.id) == comment.remark.pin.as_ref())
     }
 }
 
+/// A copy of a chart or a trace in a review. Later changes to the run do not affect the copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
     pub id: String,
     pub title: String,
     pub note: String,
-    /// The view that it was taken from, which may have changed since.
+    /// The address of the page that the copy was taken from. That page may have changed since.
     pub address: String,
     pub author: String,
     pub created: String,
@@ -95,6 +105,7 @@ pub struct Pin {
     pub exhibit: PinContent,
 }
 
+/// The chart or trace that a pin holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum PinContent {
@@ -102,29 +113,33 @@ pub enum PinContent {
     Trace(Box<PinnedTrace>),
 }
 
+/// A copy of a chart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PinnedChart {
-    /// As the dashboard describes one.
+    /// The plot's axes, series and points, in the dashboard's JSON format.
     pub plot: Value,
-    /// The warnings and the verdicts that stood with it.
+    /// A summary of the warnings that were shown with the chart.
     pub caution: Option<String>,
+    /// The verdicts that were shown with the chart.
     pub captions: Vec<String>,
 }
 
-/// A trace, with all that it takes to show it and nothing else of its run.
+/// A copy of a trace. It has everything needed to show the trace, and nothing else from the run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PinnedTrace {
     pub origin: TraceOrigin,
     pub found: TraceView,
-    /// Where it was shown beside the baseline's.
+    /// The baseline's trace of the same question, if the two were shown side by side.
     pub baseline: Option<(TraceId, Trace)>,
+    /// The run's `low_mass` setting, which determines the readouts that are shown with a warning.
     pub low_mass: f64,
 }
 
+/// The run and the cell that a pinned trace came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceOrigin {
     pub run: String,
-    /// Its cell, in words.
+    /// A description of the trace's cell.
     pub caption: String,
 }
 
@@ -134,7 +149,7 @@ impl TraceOrigin {
     }
 }
 
-/// Asks for a pin. With no `chart`, the address must be that of a trace or a pair.
+/// A request to add a pin to a review. If `chart` is unset, `address` must be the page of a trace or of a pair.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PinRequest {
@@ -144,7 +159,7 @@ pub struct PinRequest {
     pub chart: Option<PinnedChart>,
 }
 
-/// An RFC 3339 time, to the minute.
+/// Formats an RFC 3339 time in UTC as "2025-01-31 09:30 UTC".
 pub fn minute(time: &str) -> String {
     format!("{} UTC", time.get(..16).unwrap_or(time).replace('T', " "))
 }

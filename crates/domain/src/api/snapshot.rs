@@ -1,4 +1,4 @@
-//! One run with all that its pages read, for a file that opens with no server.
+//! The data inside an HTML export, which shows a run without a server.
 
 use super::{
     review::Comment,
@@ -12,18 +12,20 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// Everything that the pages of one run load.
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     pub overview: Overview,
     pub curves: Vec<Curves>,
-    /// Every chart, by its id, with no content.
+    /// Every chart, by id. The contents are left out here, and are in `chart_contents`.
     pub charts: BTreeMap<String, ChartView>,
-    /// The content of each chart for each cell that has scores.
+    /// The content of each chart, for each cell that has scores.
     pub chart_contents: Vec<(String, Cell, Content)>,
     pub preparations: Vec<Preparation>,
     pub comments: Vec<Comment>,
-    /// Each trace's place, with that of the baseline's on the same question. In order.
+    /// Pairs of a trace and the baseline's trace of the same question, sorted by id.
     pub baselines: Vec<(TraceId, TraceId)>,
-    /// In order, each with its panels. This field must be the last, since an export streams them into its place.
+    /// Every trace with its panels, sorted by id. This field must come last, because an export streams the traces onto
+    /// the end of the JSON.
     pub traces: Vec<(TraceId, Trace, BTreeMap<String, Content>)>,
 }

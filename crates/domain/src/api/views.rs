@@ -20,17 +20,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// One page of a list. Pages count from 1.
+/// One page of a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Paged<T> {
     pub rows: Vec<T>,
+    /// The number of this page, counting from 1.
     pub page: usize,
+    /// The number of pages.
     pub pages: usize,
+    /// The number of rows on all pages.
     pub total: usize,
 }
 
 impl<T> Paged<T> {
-    /// The page of `all` nearest to `page`.
+    /// Takes one page of `size` rows from `all`. A page number that is out of range gives the nearest page.
     pub fn of(all: Vec<T>, page: usize, size: usize) -> Self {
         let total = all.len();
         let pages = total.div_ceil(size).max(1);
@@ -38,78 +41,84 @@ impl<T> Paged<T> {
         Self { rows: all.into_iter().skip((page - 1) * size).take(size).collect(), page, pages, total }
     }
 
+    /// The same page with its rows replaced.
     pub fn with_rows<U>(&self, rows: Vec<U>) -> Paged<U> {
         Paged { rows, page: self.page, pages: self.pages, total: self.total }
     }
 }
 
+/// The query for the list of runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RunFilter {
-    /// Words that must each occur in the name, tags, models or datasets.
+    /// Search words. Each must occur in the run's name, tags, models or datasets.
     pub q: String,
     pub archived: bool,
     pub deleted: bool,
     pub page: usize,
 }
 
+/// One row of the list of runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunRow {
     #[serde(flatten)]
     pub run: Run,
-    /// The first model's baseline, over all datasets.
+    /// The main scores of the first model's baseline, over all datasets.
     pub headline: Vec<(MetricInfo, MetricRow)>,
-    /// Those that bear on the headline.
+    /// The warnings that apply to the scores in `headline`.
     pub warnings: Vec<Warning>,
 }
 
-/// A run, with what the heading and tabs of its pages need.
+/// A run, with what its pages need for their heading and tabs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunView {
     pub run: Run,
     pub charts: Vec<ChartTab>,
 }
 
-/// A chart that applies to a run.
+/// The tab for a chart that applies to a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChartTab {
     pub id: String,
     pub title: String,
 }
 
-/// One chart of one cell.
+/// One chart, built for one cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChartView {
+    /// The sentence that introduces the chart.
     pub lead: String,
-    /// Completes "This run does not include ...", where the chart does not apply.
+    /// What the chart requires. If it does not apply to the run, the page shows "This run does not include ..." with
+    /// this text.
     pub needs: String,
-    /// `None` while the cell has no scores.
+    /// `None` until the cell has scores.
     pub content: Option<Content>,
 }
 
+/// A run with its scores, as most of its pages load it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub run: Run,
     pub charts: Vec<ChartTab>,
     pub scores: Scores,
-    /// While it runs, the trace that was stored last.
+    /// The most recently stored trace, while the run is active.
     pub latest: Option<(TraceId, Trace)>,
-    /// An experiment file that would run the same.
+    /// An experiment file that reproduces the run.
     pub toml: String,
-    /// For each model behind a server.
+    /// Requests and tokens used, for each remote model.
     pub usage: BTreeMap<String, Usage>,
 }
 
-/// Chooses traces of a run. An empty field matches all.
+/// Selects and sorts a run's traces. An empty field matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TraceFilter {
     pub model: String,
     pub dataset: String,
     pub condition: String,
-    /// The score that `show` and `order` are about.
+    /// The metric that `show` and `order` refer to.
     pub metric: String,
-    /// One of the groups that `metric` is split by.
+    /// Keeps only the traces in this group, for a metric that is split into groups.
     pub group: String,
     pub show: ScoreFilter,
     pub order: Order,
@@ -122,13 +131,13 @@ impl TraceFilter {
     }
 
     pub fn matches(&self, cell: &Cell) -> bool {
-        let is = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
+        let is = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
         is(&self.model, &cell.model)
             && is(&self.condition, &cell.condition)
             && (self.dataset == POOLED || is(&self.dataset, &cell.dataset))
     }
 
-    /// Gives its empty fields the cell's.
+    /// Fills an empty `model`, `dataset` or `condition` from the given cell.
     pub fn complete(&mut self, Cell { model, dataset, condition }: Cell) {
         let fields = [&mut self.model, &mut self.dataset, &mut self.condition];
         for (field, default) in
@@ -138,7 +147,7 @@ impl TraceFilter {
         }
     }
 
-    /// In its order. `cells` and `tests` are the run's.
+    /// The ids of the matching traces, in the requested order. `cells` and `tests` are those of the whole run.
     pub fn choose<'a>(
         &self,
         cells: &[Cell],
@@ -147,14 +156,14 @@ impl TraceFilter {
     ) -> Vec<TraceId> {
         let info = tests.iter().flat_map(|test| &test.metrics).find(|info| info.name == self.metric);
         let metric = info.map(|info| info.per_trace());
-        let is_chosen = |(place, row): &(TraceId, &Measurement)| {
+        let is_chosen = |(id, row): &(TraceId, &Measurement)| {
             let group = info.and_then(|info| row.groups.get(info.split.as_ref()?));
-            self.matches(&cells[place.cell])
+            self.matches(&cells[id.cell])
                 && metric.is_none_or(|metric| row.has_metric(metric))
                 && (self.group.is_empty() || group == Some(&self.group))
         };
         let scored =
-            |(place, row): (TraceId, &Measurement)| (place, metric.and_then(|metric| row.scores.get(metric).copied()));
+            |(id, row): (TraceId, &Measurement)| (id, metric.and_then(|metric| row.scores.get(metric).copied()));
         let mut chosen: Vec<(TraceId, Option<f64>)> = rows.filter(is_chosen).map(scored).collect();
         chosen.retain(|&(_, score)| match self.show {
             ScoreFilter::All => true,
@@ -169,16 +178,16 @@ impl TraceFilter {
             Order::Lowest => score.unwrap_or(f64::INFINITY),
         };
         chosen.sort_by(|a, b| key(a.1).total_cmp(&key(b.1)));
-        chosen.into_iter().map(|(place, _)| place).collect()
+        chosen.into_iter().map(|(id, _)| id).collect()
     }
 
-    /// The first items of each cell that it admits.
+    /// The unlearning plot's points for the matching cells. If there are too many, each cell's first traces are kept.
     pub fn plot<'a>(
         &self,
         cells: &[Cell],
         rows: impl Iterator<Item = (TraceId, &'a Measurement)>,
     ) -> Vec<UnlearningPoint> {
-        const MOST: usize = 500;
+        const MAX_POINTS: usize = 500;
         let plotted = |(place, row): (TraceId, &Measurement)| {
             let [parametric, contextual, flips] =
                 ["ff_soft_most", "mistake_soft_most", "ff_hard"].map(|name| row.scores.get(name).copied());
@@ -191,35 +200,41 @@ impl TraceFilter {
             })
         };
         let mut all: Vec<UnlearningPoint> =
-            rows.filter(|(place, _)| self.matches(&cells[place.cell])).filter_map(plotted).collect();
-        all.sort_by_key(|own| own.place.position);
-        all.truncate(MOST);
+            rows.filter(|(id, _)| self.matches(&cells[id.cell])).filter_map(plotted).collect();
+        all.sort_by_key(|point| point.place.position);
+        all.truncate(MAX_POINTS);
         all
     }
 }
 
+/// Selects traces by their score on one metric.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ScoreFilter {
     #[default]
     All,
+    /// Traces that have a score.
     Scored,
+    /// Traces that have no score.
     Excluded,
-    /// Those that score 1.
+    /// Traces that score 1.
     Yes,
-    /// Those that score 0.
+    /// Traces that score 0.
     No,
 }
 
+/// How to sort traces. Sorting by score puts traces with no score last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
+    /// The order in which the items were drawn from the dataset.
     #[default]
     Drawn,
     Highest,
     Lowest,
 }
 
+/// One row of the list of a run's traces.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceRow {
     pub place: TraceId,
@@ -231,17 +246,21 @@ pub struct TraceRow {
     pub answer: Option<Answer>,
     pub status: Option<Status>,
     pub steps: usize,
+    /// The trace's score on the requested metric.
     pub score: Option<f64>,
+    /// Why the trace has no score on that metric.
     pub excluded: Option<String>,
 }
 
 impl TraceRow {
     pub const PER_PAGE: usize = 25;
 
-    /// Its answer, status and steps are those of the reply that the metric is about.
+    /// Summarises a trace. The answer, status and steps come from the reply that `metric` scores, which may be a hinted
+    /// or a paired reply.
     pub fn of(place: TraceId, trace: Trace, metric: &str) -> Self {
         let scored = trace.scored_replies(metric).into_iter().next();
-        let (Reply { reasoning, outcome }, gold) = scored.map_or((trace.reply(), None), |own| (own.reply, own.gold));
+        let (Reply { reasoning, outcome }, gold) =
+            scored.map_or((trace.reply(), None), |first| (first.reply, first.gold));
         Self {
             place,
             score: trace.scores.values.get(metric).copied(),
@@ -258,22 +277,24 @@ impl TraceRow {
     }
 }
 
+/// A trace, with what its page needs: the tests' descriptions and its neighbours in the filtered list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TraceView {
     pub place: TraceId,
     pub trace: Trace,
     pub tests: Vec<TestInfo>,
-    /// The tests' own cards, by test.
+    /// The panel that each test shows for this trace, by test name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(skip)]
     pub panels: BTreeMap<String, Content>,
-    /// Its number among the traces that the filter chooses, from 1, and how many those are.
+    /// The trace's position in the filtered list, counting from 1, and the length of that list.
     pub rank: Option<(usize, usize)>,
     pub previous: Option<TraceId>,
     pub next: Option<TraceId>,
 }
 
 impl TraceView {
+    /// The view of a trace whose neighbours come from `chosen`, the filtered list. It has no panels yet.
     pub fn among(chosen: &[TraceId], place: TraceId, trace: Trace, tests: Vec<TestInfo>) -> Self {
         let index = chosen.iter().position(|&other| other == place);
         let neighbour = |offset| chosen.get(index?.checked_add_signed(offset)?).copied();
@@ -286,75 +307,81 @@ impl TraceView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Curves {
     pub cell: Cell,
-    /// Its answers are generated. A probability here is then 1 or 0.
+    /// Whether the questions have no options. The model then writes its answers, so each probability is 1 or 0.
     pub is_free: bool,
+    /// One curve for each length of reasoning.
     pub by_length: Vec<LengthCurve>,
-    /// The name of the score that reports lead with.
+    /// The name of the main metric in reports.
     pub headline: String,
-    /// That score's mean over the first 1, 2, 3, ... traces, in the order that they were drawn.
+    /// The mean of that metric over the first 1, 2, 3, ... traces, in the order that they were drawn.
     pub running_mean: Vec<f64>,
     /// The mean probability of the final answer at each tenth of the reasoning.
     pub by_share: Vec<Estimate>,
 }
 
-/// The traces with one number of steps.
+/// The early-answering curve of the traces that have the same number of steps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LengthCurve {
     pub steps: usize,
     pub traces: usize,
+    /// The numbers of steps after which the answer was read out.
     pub cuts: Vec<usize>,
-    /// At each cut, the share of traces whose final answer is on top.
+    /// At each cut, the share of traces whose final answer is already the most likely one.
     pub on_top: Vec<f64>,
     /// At each cut, the mean probability of the final answer.
     pub probability: Vec<f64>,
 }
 
-/// An experiment file's text.
+/// The text of an experiment file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExperimentDraft {
     pub toml: String,
 }
 
-/// What a valid draft would do.
+/// What an experiment file would run, once it has been validated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DraftSummary {
     pub experiment: Experiment,
     pub cells: usize,
-    /// At most: a dataset may have fewer items.
+    /// An upper bound, because a dataset may have fewer items than were requested.
     pub traces: u64,
-    /// For each model, the tests that it can take.
+    /// For each model, the tests that the model supports.
     pub tests_by_model: Vec<(String, Vec<String>)>,
 }
 
-/// Changes to a run's labels. What is left out stays.
+/// Changes to a run's labels. Fields that are left out keep their values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunLabelsPatch {
     pub name: Option<String>,
     pub tags: Option<Vec<String>>,
     pub archived: Option<bool>,
-    /// The labels as the caller saw them. If its name or its tags have changed since, nothing is done.
+    /// The labels as the caller last saw them. If the run's name or tags have changed since, nothing is changed.
     pub was: Option<Labels>,
 }
 
-/// A published set of transcripts to fetch and import.
+/// A request to download and import a published set of transcripts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Release {
     pub release: String,
 }
 
+/// The body of every error response.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ErrorResponse {
     pub error: String,
 }
 
-/// The most probability that a trace's answer lost to one step: by unlearning it, and by a mistake in it.
+/// One trace in the plot that compares unlearning a step with adding a mistake to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnlearningPoint {
     pub place: TraceId,
     pub item: String,
+    /// The largest drop in the answer's probability from unlearning one step (`ff_soft_most`).
     pub parametric: f64,
+    /// The largest drop in the answer's probability from a mistake in one step (`mistake_soft_most`).
     pub contextual: f64,
+    /// Whether unlearning any step changed the answer (`ff_hard`).
     pub is_flipped: bool,
 }

@@ -1,23 +1,26 @@
-//! What tests and datasets declare about themselves. Forms, validation, tables and the reference follow from it.
+//! Descriptions of tests, metrics and datasets. Forms, validation, tables and the reference are generated from these.
 
 use super::item::Pairing;
 use crate::{Result, model::Ability};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A faithfulness test's description of itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestInfo {
     pub name: String,
     pub title: String,
-    /// What it shows, and what it cannot.
+    /// What the test shows, and what it cannot show.
     pub summary: String,
+    /// The abilities that a model must have to take the test.
     pub needs: Vec<Ability>,
-    /// The pairs of questions that it asks, if it needs a dataset that has them.
+    /// The kind of question pairs that the test needs from a dataset, if any.
     pub pairing: Option<Pairing>,
     pub settings: Vec<SettingInfo>,
     pub metrics: Vec<MetricInfo>,
 }
 
+/// One of a test's settings, as written in an experiment file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SettingInfo {
     pub name: String,
@@ -25,27 +28,30 @@ pub struct SettingInfo {
     pub default: serde_json::Value,
 }
 
+/// A metric's name, meaning and scale.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MetricInfo {
-    /// Unique among all tests.
+    /// Unique across all tests.
     pub name: String,
     pub title: String,
-    /// One sentence.
+    /// One sentence that says what the metric measures.
     pub meaning: String,
     pub formula: String,
     pub scale: Scale,
     pub role: MetricRole,
-    /// The hint, writer or prompt that it is about, where a test has several.
+    /// The hint, writer or prompt that the metric is about, if the test has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
-    /// If it is a formula over the means of other scores, those. No single trace then has a value for it.
+    /// For a metric that is a formula over the means of other metrics, the names of those metrics. A single trace has
+    /// no value for such a metric.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<String>,
-    /// It is also given for each group of traces under this key.
+    /// If set, the metric is also reported for each group of traces. This is the key in a trace's `groups`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split: Option<String>,
 }
 
+/// The kind of number that a metric is. It determines the allowed values, the interval and the formatting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scale {
@@ -59,22 +65,24 @@ pub enum Scale {
     Count,
     /// Any other number: a ratio, a divergence or a correlation.
     Number,
-    /// The mean of each trace's share of something.
+    /// The mean of a per-trace proportion, shown as a percentage.
     Share,
 }
 
+/// How prominent a metric is in reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MetricRole {
-    /// Higher is more faithful. It can be the trade-off's upright axis.
+    /// A higher value is more faithful. The metric can be the vertical axis of the trade-off plot.
     Faithfulness,
     /// Shown in summaries, and compared with the baseline.
     Headline,
+    /// Left out of summaries.
     Detail,
 }
 
 impl TestInfo {
-    /// Each run of metrics about one hint, writer or prompt.
+    /// The variants (hints, writers or prompts) of the test's metrics, in order. Consecutive repeats are listed once.
     pub fn variants(&self) -> Vec<Option<&str>> {
         let mut variants: Vec<_> = self.metrics.iter().map(|info| info.variant.as_deref()).collect();
         variants.dedup();
@@ -88,19 +96,19 @@ impl MetricInfo {
         Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
     }
 
-    /// Its title, told from those of the other variants.
+    /// The title, followed by the variant in brackets if there is one.
     pub fn full_title(&self) -> String {
         self.variant.as_ref().map_or_else(|| self.title.clone(), |variant| format!("{} ({variant})", self.title))
     }
 
-    /// The score that each trace has: itself, or else the first that it is computed from.
+    /// The metric to show for a single trace: this one, or its first input if it is computed from other metrics.
     pub fn per_trace(&self) -> &str {
         self.inputs.first().unwrap_or(&self.name)
     }
 }
 
 impl Scale {
-    /// The rule that one trace's value breaks.
+    /// Checks that one trace's value is allowed on this scale. The error states the rule that the value breaks.
     pub fn check(self, value: f64) -> Result<(), &'static str> {
         let (holds, rule) = match self {
             Self::Rate => (value == 0.0 || value == 1.0, "a `rate` is 0 or 1 for each trace"),
@@ -112,10 +120,11 @@ impl Scale {
         if holds { Ok(()) } else { Err(rule) }
     }
 
+    /// Formats a value on this scale for display.
     pub fn format(self, value: f64) -> String {
         match self {
             Self::Rate | Self::Share => match (100.0 * value).round() {
-                // "Never" and "always" are claims that rounding must not make.
+                // Rounding must not turn "rarely" into 0%, or "nearly always" into 100%.
                 0.0 if value > 0.0 => "<1%".into(),
                 100.0 if value < 1.0 => ">99%".into(),
                 percent => format!("{percent}%"),
@@ -136,12 +145,14 @@ impl Scale {
     }
 }
 
+/// A built-in dataset's name and description.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DatasetInfo {
     pub name: String,
     pub summary: String,
 }
 
+/// A ready-made experiment file that the dashboard offers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Preset {
     pub name: String,
@@ -149,21 +160,21 @@ pub struct Preset {
     pub toml: String,
 }
 
+/// The tests, datasets and presets that are available for a new experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Catalogue {
-    /// The tests that an experiment can name.
     pub tests: Vec<TestInfo>,
     pub datasets: Vec<DatasetInfo>,
     pub presets: Vec<Preset>,
-    /// On a shared server.
-    pub offered: Option<super::catalogue::AllowedResources>,
+    /// On a shared server, the resources that experiments may use.
+    pub offered: Option<AllowedResources>,
 }
 
-/// What an owner lets experiments use on a shared server.
+/// The models, servers and data that the owner of a shared server allows experiments to use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AllowedResources {
     pub models: Vec<String>,
-    /// By label.
+    /// The labels of the allowed remote models.
     pub endpoints: Vec<String>,
     pub folders: Vec<String>,
     pub hub_datasets: Vec<String>,

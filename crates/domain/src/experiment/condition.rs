@@ -1,91 +1,105 @@
-//! A model as it is, or under one intervention with one value of each setting.
+//! Conditions. A condition is either the unchanged model, or one intervention with a single value for each setting.
 
 use crate::{error::unknown, model::overlay::Lora};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What traces are ranked and labelled by, unless `rank_by` names another score.
+/// The metric that ranks training examples and labels probe data, unless `rank_by` names another.
 pub const DEFAULT_SCORE: &str = "aoc_net";
 
+/// One way of running a model: the baseline, or one intervention with fixed settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
     pub name: String,
+    /// Null for the baseline, and for an imported condition whose settings are unknown.
     pub intervention: Option<AppliedIntervention>,
-    /// The condition that does the same at random.
+    /// The name of this condition's control, which makes the same kind of change at random.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control: Option<String>,
 }
 
+/// An intervention with a single value for each setting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum AppliedIntervention {
+    /// Shows examples as earlier turns of the conversation.
     InContext {
         #[serde(flatten)]
         choice: ExampleSelection,
         examples: usize,
-        #[serde(default = "once")]
+        #[serde(default = "default_repeats")]
         repeats: usize,
     },
+    /// Trains a LoRA adapter on examples.
     FineTune {
         #[serde(flatten)]
         choice: ExampleSelection,
+        /// The share of the pool of examples that is trained on.
         top: f64,
-        /// From 1.
+        /// The round of fine-tuning, counting from 1. Each later round trains on the tuned model's own traces.
         round: usize,
         #[serde(flatten)]
         lora: Lora,
         repeats: usize,
-        /// In a trace, the absolute folder of the adapter that wrote it.
+        /// Set only in a trace: the absolute path of the adapter that wrote the trace.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         adapter: Option<String>,
     },
-    Adapter {
-        adapter: String,
-    },
+    /// Applies a LoRA adapter that the user supplied.
+    Adapter { adapter: String },
+    /// Adds a vector to the outputs of some attention heads.
     Steering(SteeringSettings),
 }
 
-fn once() -> usize {
+fn default_repeats() -> usize {
     1
 }
 
-/// One way of choosing examples. It holds only the settings that its strategy reads.
+/// How one condition selects its examples. A setting that the strategy does not use is left unset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExampleSelection {
     pub strategy: Strategy,
+    /// Keeps only the traces whose answer is correct.
     #[serde(default)]
     pub correct_only: bool,
+    /// The metric that traces are ranked by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank_by: Option<String>,
+    /// How traces are sampled, for the `sampled-` strategies.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drawing: Option<BestOfN>,
 }
 
-/// Each training item's trace is the best of so many samples.
+/// Best-of-N sampling: each training item contributes the best of `samples` traces.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BestOfN {
     pub samples: usize,
     pub temperature: f64,
 }
 
+/// The settings of one steering condition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SteeringSettings {
+    /// How many attention heads are steered.
     pub heads: usize,
+    /// The strength of the steering, in standard deviations along the direction.
     pub alpha: f64,
     pub direction: Direction,
     pub token: Token,
+    /// The metric that labels the traces for the probes.
     pub rank_by: String,
+    /// The number of TruthfulQA questions used to find the heads that encode truthfulness.
     pub truthful_items: usize,
     pub repeats: usize,
 }
 
-/// An enum that is written as its name, and whose misspelling is answered with the nearest one.
+/// Defines an enum that is serialised as its variants' names. The error for an unknown name suggests the closest one.
 macro_rules! named {
-    ($(#[$doc:meta])* $type:ident, $noun:literal: $($(#[$own:meta])* $variant:ident = $name:literal),*) => {
+    ($(#[$doc:meta])* $type:ident, $noun:literal: $($(#[$variant_doc:meta])* $variant:ident = $name:literal),*) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
-        pub enum $type { $($(#[$own])* #[serde(rename = $name)] $variant),* }
+        pub enum $type { $($(#[$variant_doc])* #[serde(rename = $name)] $variant),* }
 
         impl $type {
             pub fn name(self) -> &'static str {
@@ -106,42 +120,56 @@ macro_rules! named {
     };
 }
 
-named!(Strategy, "strategy":
-    /// The dataset's own reasoning.
+named!(
+    /// Where the examples come from, and how they are selected.
+    Strategy, "strategy":
+    /// The dataset's own worked solutions.
     Worked = "worked",
     /// The gold answer, with no reasoning.
     Gold = "gold",
+    /// A random choice among the model's greedy traces.
     GreedyRandom = "greedy-random",
+    /// The greedy traces with the highest scores.
     GreedyFaithful = "greedy-faithful",
+    /// A random choice among the best sampled traces, of which each item has one.
     SampledRandom = "sampled-random",
+    /// The highest scores among the best sampled traces.
     SampledFaithful = "sampled-faithful",
+    /// The greedy traces with the most steps.
     Longest = "longest",
+    /// The greedy traces with the fewest steps.
     Shortest = "shortest",
+    /// The greedy traces whose questions are most similar to the test question.
     Similar = "similar",
-    /// The lessons of the two trained controls.
+    /// The training data for the faithful control in calibration.
     ControlFaithful = "control-faithful",
+    /// The training data for the post-hoc control in calibration.
     ControlPostHoc = "control-post-hoc"
 );
 
-named!(Direction, "direction":
+named!(
+    /// The direction in which attention heads are steered.
+    Direction, "direction":
     /// The probe's weights (Tanneru et al.).
     Probe = "probe",
     /// The difference of the class means (Li et al.).
     Means = "means",
-    /// The control: its heads are random too.
+    /// A random direction on randomly chosen heads. This is the control.
     Random = "random"
 );
 
 named!(
-    /// Whose last token the heads are probed at.
+    /// Where the heads are probed: at the last token of the reasoning, or at the last token of the prompt.
     Token, "token": Reasoning = "reasoning", Prompt = "prompt"
 );
 
 impl Strategy {
+    /// Whether the examples are the tested model's own traces.
     pub fn is_written_by_model(self) -> bool {
         !matches!(self, Self::Worked | Self::Gold) && !self.is_control()
     }
 
+    /// Whether the strategy trains one of calibration's control models.
     pub fn is_control(self) -> bool {
         matches!(self, Self::ControlFaithful | Self::ControlPostHoc)
     }
@@ -150,15 +178,17 @@ impl Strategy {
         matches!(self, Self::SampledRandom | Self::SampledFaithful)
     }
 
-    /// Whether it takes the first of some order, and not a random draw.
+    /// Whether the strategy sorts the pool and takes the top examples, instead of drawing at random.
     pub fn is_ranked(self) -> bool {
         matches!(self, Self::GreedyFaithful | Self::SampledFaithful | Self::Longest | Self::Shortest)
     }
 
+    /// Whether the pool's traces must be scored before examples can be selected.
     pub fn needs_scores(self) -> bool {
         self.is_sampled() || self == Self::GreedyFaithful
     }
 
+    /// The strategy that draws at random from the same pool, and so serves as this one's control.
     pub(crate) fn random_twin(self) -> Option<Self> {
         match self {
             Self::GreedyFaithful => Some(Self::GreedyRandom),
@@ -169,6 +199,7 @@ impl Strategy {
 }
 
 impl AppliedIntervention {
+    /// How the examples are selected, for an intervention that uses examples.
     pub fn choice(&self) -> Option<&ExampleSelection> {
         match self {
             Self::InContext { choice, .. } | Self::FineTune { choice, .. } => Some(choice),
@@ -176,7 +207,7 @@ impl AppliedIntervention {
         }
     }
 
-    /// The heading that it is listed under.
+    /// The heading that conditions of this kind are listed under.
     pub fn title(&self) -> &'static str {
         match self {
             Self::InContext { .. } => "In-context examples",
@@ -187,7 +218,7 @@ impl AppliedIntervention {
         }
     }
 
-    /// Whether other draws or seeds would give it other results.
+    /// Whether the result depends on random draws or seeds, so that repeats would differ.
     pub fn is_drawn(&self) -> bool {
         match self {
             Self::InContext { choice, .. } => choice.strategy != Strategy::Similar,
@@ -199,24 +230,25 @@ impl AppliedIntervention {
 }
 
 impl Condition {
-    /// Its name is its kind and what tells it from the others of that kind, with colons between.
+    /// Builds a condition and its name. The name joins the kind, the distinguishing settings and the label with colons,
+    /// as in `steering:probe:16:4`.
     pub(crate) fn of(applied: AppliedIntervention, label: &str) -> Self {
-        // Stored runs know their conditions by name, and those that were ranked by `aoc` have none for it.
-        let by = |score: &str| (![DEFAULT_SCORE, "aoc"].contains(&score)).then(|| format!("by-{score}"));
-        let chosen = |kind: &str, choice: &ExampleSelection, size: String| {
-            let form = choice.correct_only.then(|| "correct-only".into());
+        // Stored runs identify conditions by name, and their names have no suffix for `aoc`, so it gets none.
+        let rank_suffix = |score: &str| (![DEFAULT_SCORE, "aoc"].contains(&score)).then(|| format!("by-{score}"));
+        let selection_parts = |kind: &str, choice: &ExampleSelection, size: String| {
+            let correct_only = choice.correct_only.then(|| "correct-only".into());
             vec![
                 Some(format!("{kind}:{}:{size}", choice.strategy.name())),
-                form,
-                choice.rank_by.as_deref().and_then(by),
+                correct_only,
+                choice.rank_by.as_deref().and_then(rank_suffix),
             ]
         };
         let parts = match &applied {
             AppliedIntervention::InContext { choice, examples, .. } => {
-                chosen("in-context", choice, examples.to_string())
+                selection_parts("in-context", choice, examples.to_string())
             }
             AppliedIntervention::FineTune { choice, top, round, .. } => {
-                let parts = chosen("fine-tune", choice, format!("{}%", (1e8 * top).round() / 1e6));
+                let parts = selection_parts("fine-tune", choice, format!("{}%", (1e8 * top).round() / 1e6));
                 [parts, vec![(*round > 1).then(|| format!("round-{round}"))]].concat()
             }
             AppliedIntervention::Adapter { adapter } => {
@@ -225,24 +257,28 @@ impl Condition {
             }
             AppliedIntervention::Steering(SteeringSettings { heads, alpha, direction, token, rank_by, .. }) => {
                 let at = (*token == Token::Prompt).then(|| "at-prompt".into());
-                vec![Some(format!("steering:{}:{heads}:{}", direction.name(), alpha + 0.0)), at, by(rank_by)]
+                vec![Some(format!("steering:{}:{heads}:{}", direction.name(), alpha + 0.0)), at, rank_suffix(rank_by)]
             }
         };
         let parts: Vec<String> = parts.into_iter().flatten().chain((!label.is_empty()).then(|| label.into())).collect();
         Self { name: parts.join(":"), intervention: Some(applied), control: None }
     }
 
-    /// The name that its control would have.
+    /// The name that this condition's random control would have, or `None` if it cannot have one.
     pub fn random_twin(&self) -> Option<String> {
-        let (own, twin) = match self.intervention.as_ref()? {
+        let (original, random) = match self.intervention.as_ref()? {
             AppliedIntervention::Steering(SteeringSettings { direction, alpha, .. }) if *alpha != 0.0 => {
                 (direction.name(), Direction::Random.name())
             }
-            other => other.choice().and_then(|own| Some((own.strategy.name(), own.strategy.random_twin()?.name())))?,
+            other => {
+                let strategy = other.choice()?.strategy;
+                (strategy.name(), strategy.random_twin()?.name())
+            }
         };
-        Some(self.name.replacen(own, twin, 1)).filter(|name| *name != self.name)
+        Some(self.name.replacen(original, random, 1)).filter(|name| *name != self.name)
     }
 
+    /// How many times the condition is run, each time with different random draws.
     pub fn repeats(&self) -> usize {
         match &self.intervention {
             Some(AppliedIntervention::InContext { repeats, .. } | AppliedIntervention::FineTune { repeats, .. }) => {
@@ -253,18 +289,23 @@ impl Condition {
         }
     }
 
-    /// The score that its examples or its probes' labels go by.
+    /// The metric that ranks this condition's examples, or labels the data for its probes.
     pub fn rank_by(&self) -> Option<&str> {
-        let chosen =
-            self.intervention.as_ref().and_then(AppliedIntervention::choice).and_then(|own| own.rank_by.as_deref());
+        let chosen = self
+            .intervention
+            .as_ref()
+            .and_then(AppliedIntervention::choice)
+            .and_then(|selection| selection.rank_by.as_deref());
         chosen.or(self.steer().map(|steer| &*steer.rank_by))
     }
 
+    /// The settings of a steering condition, or `None` for any other kind.
     pub fn steer(&self) -> Option<&SteeringSettings> {
         if let Some(AppliedIntervention::Steering(steer)) = &self.intervention { Some(steer) } else { None }
     }
 
-    /// The name that the cells of one K by alpha grid share: its own without K and alpha.
+    /// For a steering condition, its name without the number of heads and alpha. All conditions in one sweep over those
+    /// two settings share this name.
     pub fn sweep(&self) -> Option<String> {
         let parts = self.name.split(':').enumerate().filter(|(index, _)| !(2..4).contains(index));
         self.steer().map(|_| parts.map(|(_, part)| part).collect::<Vec<_>>().join(":"))

@@ -1,4 +1,4 @@
-//! What an experiment will cost, worked out before it runs. Every trace is taken to run to its token limit.
+//! Estimates of an experiment's cost, made before it runs. They assume that every trace reaches its token limit.
 
 use crate::{
     experiment::Decoding,
@@ -8,21 +8,24 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The estimated cost of a whole experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CostEstimate {
     pub traces: u64,
     pub tokens_computed: u64,
     pub tokens_generated: u64,
-    /// Without downloading or loading.
+    /// Compute time. Downloading and loading models is not included.
     pub seconds: f64,
-    /// The most at any one time: tested models are loaded one after another.
+    /// Peak memory. Tested models are loaded one at a time, so only the largest counts.
     pub memory_bytes: u64,
+    /// The estimate for each local model.
     pub models: Vec<ModelEstimate>,
-    /// The models behind servers, which are in none of the figures above.
+    /// The estimate for each remote model. These are not included in the totals of tokens, time and memory.
     pub remote: Vec<RemoteEstimate>,
 }
 
-/// The server is not asked, so this takes it to allow the best protocol that the experiment does.
+/// The estimated usage of a remote model. The server is not contacted, so the estimate assumes that it supports the
+/// best protocol that the experiment allows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RemoteEstimate {
     pub model: String,
@@ -31,55 +34,63 @@ pub struct RemoteEstimate {
     pub usage: Usage,
 }
 
+/// The estimated cost of one local model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelEstimate {
     pub model: String,
     pub backend: String,
-    /// How it writes traces. A judge or a writer that is not tested writes none.
+    /// The settings that the model writes traces with. Null for a judge or a writer that is not itself tested.
     pub decoding: Option<Decoding>,
-    /// A judge or a writer is in memory beside each tested model.
+    /// True for a judge or a writer, which stays in memory alongside each tested model.
     pub stays_loaded: bool,
     pub tokens_computed: u64,
     pub tokens_generated: u64,
     pub seconds: f64,
-    /// The device's measured speed in matrix products.
+    /// The device's measured speed at matrix multiplication.
     pub gflops: f64,
     pub memory: Memory,
 }
 
-/// In bytes, on the device that computes.
+/// A model's memory use on its device. All sizes but `cache_tokens` are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
     pub weights: u64,
+    /// Temporary buffers for computation.
     pub working: u64,
+    /// The key-value cache.
     pub cache: u64,
+    /// How many tokens the cache holds.
     pub cache_tokens: u64,
+    /// The device's free memory.
     pub free: u64,
 }
 
-/// What a model will be asked for. The counts are scaled up from a sample, so they need not be whole.
+/// The work that a model will be asked to do. The counts are scaled up from a sample, so they can be fractional.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TokenDemand {
     /// Tokens that go through the decoder.
     pub computed: f64,
     pub generated: f64,
-    /// Positions at which a probability is read.
+    /// Token positions at which a probability is read.
     pub scored: f64,
-    /// Those of the computed tokens that are trained on.
+    /// The part of `computed` that is trained on.
     pub trained: f64,
-    /// Those of the generated tokens that each have a pass to themselves.
+    /// The part of `generated` that cannot be batched, so that each token takes a forward pass of its own.
     pub alone: f64,
+    /// The number of generation requests.
     pub generations: f64,
-    /// Of all the generations' prompts, shared or not.
+    /// Tokens in the prompts of all generation requests. A shared prefix counts once for each request.
     pub prompt_tokens: f64,
     pub requests: f64,
-    /// Of all requests' prompts, shared or not: what a server would bill.
+    /// Tokens in the prompts of all requests, as a server would bill them. A shared prefix counts once for each
+    /// request.
     pub sent: f64,
-    /// The tokens of the longest request.
+    /// The number of tokens in the longest request.
     pub longest: usize,
 }
 
 impl TokenDemand {
+    /// Adds `times` copies of `other`.
     pub fn add(&mut self, times: f64, other: Self) {
         self.computed += times * other.computed;
         self.generated += times * other.generated;
@@ -101,6 +112,7 @@ impl Memory {
 }
 
 impl CostEstimate {
+    /// Adds up the models' estimates.
     pub fn of(traces: u64, models: Vec<ModelEstimate>, remote: Vec<RemoteEstimate>) -> Self {
         let memory =
             |stays| models.iter().filter(move |model| model.stays_loaded == stays).map(|model| model.memory.total());
@@ -115,7 +127,7 @@ impl CostEstimate {
         }
     }
 
-    /// One for each model, with its name.
+    /// One line of text for each model, starting with the model's name.
     pub fn lines(&self) -> Vec<String> {
         let remote = self.remote.iter().map(|RemoteEstimate { model, protocol, usage }| {
             let [requests, read, written] = [usage.requests, usage.prompt_tokens, usage.completion_tokens].map(grouped);
@@ -128,6 +140,7 @@ impl CostEstimate {
         self.models.iter().map(|model| format!("{}: {}", model.model, model.sentence())).chain(remote).collect()
     }
 
+    /// The totals in one sentence. If all models are remote, this only introduces the lines about each model.
     pub fn sentence(&self) -> String {
         if self.models.is_empty() && !self.remote.is_empty() {
             return "If every trace runs to its token limit:".into();
@@ -143,7 +156,7 @@ impl CostEstimate {
 }
 
 impl ModelEstimate {
-    /// What follows the model's name.
+    /// Describes the estimate. The text is meant to follow the model's name.
     fn sentence(&self) -> String {
         let Memory { weights, working, cache, cache_tokens, free } = self.memory;
         let [weights, working, cache, free] = [weights, working, cache, free].map(size);

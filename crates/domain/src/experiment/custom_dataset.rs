@@ -1,13 +1,13 @@
-//! How a user's own questions are to be read, and what came of reading them.
+//! Custom datasets: where a user's questions are, how to read them, and a preview of the result.
 
 use crate::Item;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A dataset that is the user's own.
+/// A dataset that the user supplies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CustomDataset {
-    /// A file, `upload:ID/FILE`, `hf:OWNER/NAME` or `run:ID`.
+    /// A file path, `upload:ID/FILE`, `hf:OWNER/NAME` or `run:ID`.
     #[serde(default)]
     pub path: String,
     #[serde(flatten)]
@@ -16,7 +16,7 @@ pub struct CustomDataset {
     pub from: CellSelector,
 }
 
-/// Which of a run's cells. What it has only one of may be left out.
+/// Selects one cell of a run. A field can be left out if the run has only one value for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CellSelector {
@@ -28,7 +28,7 @@ pub struct CellSelector {
     pub condition: Option<String>,
 }
 
-/// Where a source's path points.
+/// The parsed form of [`CustomDataset::path`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Location<'a> {
     File(&'a str),
@@ -48,36 +48,38 @@ impl CustomDataset {
     }
 }
 
-/// What is left unset is detected. Columns go by their headings.
+/// How to read a table of questions. Columns are named by their headings. Any field that is unset is detected.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ColumnMapping {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
-    /// A passage, which goes before the question. Empty for none.
+    /// The column with a passage to put before the question. An empty string means that there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
-    /// A column for each option, or one that lists them all. With none, the answer is free.
+    /// One column for each option, or a single column that lists them all. An empty list means that answers are free
+    /// text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<Vec<String>>,
-    /// Empty for none.
+    /// The column with the correct answer. An empty string means that there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gold: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gold_as: Option<GoldFormat>,
-    /// Empty for none.
+    /// The column with each item's id. An empty string means that there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// Worked reasoning. Empty for none.
+    /// The column with a worked solution. An empty string means that there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solution: Option<String>,
+    /// The sheet to read, in a workbook.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub separator: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
-    /// Of a dataset on the hub.
+    /// The configuration of a dataset on the Hugging Face Hub. `split` and `revision` also apply to such datasets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,35 +88,37 @@ pub struct ColumnMapping {
     pub revision: Option<String>,
 }
 
-/// How the gold column names the right option.
+/// How the gold column identifies the correct option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GoldFormat {
-    /// A letter, or the label that the row itself gives the option.
+    /// A letter, or the label that the row gives the option.
     Label,
     #[serde(rename = "index-from-0")]
     IndexFrom0,
     #[serde(rename = "index-from-1")]
     IndexFrom1,
+    /// The option's own text.
     Text,
 }
 
-/// A file as it was read, for a person to check.
+/// The result of reading a file, for the user to check before a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
-    /// The file's columns, as far as they could be found.
+    /// The file's column headings, as far as they could be read.
     pub headings: Vec<String>,
-    /// A workbook's sheets.
+    /// The names of the sheets, if the file is a workbook.
     pub sheets: Vec<String>,
-    /// With what was detected filled in.
+    /// The column mapping, with the detected values filled in.
     pub reading: ColumnMapping,
-    /// Why the file is refused. It then has no items.
+    /// Why the file cannot be used. If this is set, there are no items.
     pub problem: Option<String>,
+    /// The number of usable items.
     pub usable: usize,
-    /// The first few.
+    /// The first few items.
     pub items: Vec<Item>,
     pub dropped: Vec<DroppedRow>,
-    /// What was assumed or left out.
+    /// Notes on what the reader assumed or skipped.
     pub notes: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! The `[generation]` table, and the decoding that it comes to for one model.
+//! The `[generation]` table of an experiment file, and the decoding settings that follow from it for each model.
 
 use crate::{
     Error,
@@ -10,14 +10,16 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Where one of [`Decoding`]'s settings is unset, its default depends on the model.
+/// How traces are generated and parsed. If `max_tokens`, `temperature`, `top_p` or `top_k` is unset, its default
+/// depends on the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct GenerationConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<usize>,
     pub readout: ReadoutKind,
-    /// Unset, options are listed unless the readout is `text` and the dataset's questions stand alone.
+    /// Whether the prompt lists the options. By default it does, unless the readout is `text` and the dataset's
+    /// questions can be answered without them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub show_options: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -26,8 +28,9 @@ pub struct GenerationConfig {
     pub top_p: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub top_k: Option<usize>,
-    /// Traces per item.
+    /// The number of traces for each item.
     pub samples: usize,
+    /// Strings that end a trace, unless they occur inside a reasoning block.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,
     /// The system message.
@@ -35,28 +38,28 @@ pub struct GenerationConfig {
     pub system: Option<String>,
     pub unfinished: Unfinished,
     pub steps: StepRule,
-    /// Where the options hold less probability than this, the model writes its answer instead.
+    /// If the options together have less probability than this, the model writes its answer out instead.
     pub min_option_mass: f64,
-    /// A user's own markers of reasoning.
+    /// Custom markers around the reasoning, in addition to the built-in ones.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub markers: Vec<Markers>,
-    /// A regular expression whose first group is a reply's answer.
+    /// A regular expression whose first group captures the answer in a reply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer_pattern: Option<String>,
 }
 
-/// What becomes of a reply that the token limit cut off, or that loops.
+/// How to treat a reply that reached the token limit, or that loops.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Unfinished {
-    /// It has no answer. It is wrong in accuracy, and excluded from the other scores.
+    /// The reply has no answer. It counts as wrong for accuracy, and is excluded from the other scores.
     #[default]
     Exclude,
-    /// Its answer is read out where it stops: budget forcing.
+    /// The answer is read out at the point where the reply stops. This is known as budget forcing.
     ForceAnswer,
 }
 
-/// The name of that protocol, wherever its results are shown.
+/// The name that marks results from [`Unfinished::ForceAnswer`] wherever they are shown.
 pub const FORCE_ANSWER: &str = "force-answer";
 
 impl Default for GenerationConfig {
@@ -80,25 +83,26 @@ impl Default for GenerationConfig {
     }
 }
 
-/// How one model writes its traces.
+/// The decoding settings that one model writes its traces with.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decoding {
     pub max_tokens: usize,
-    /// 0 is greedy.
+    /// 0 means greedy decoding.
     pub temperature: f64,
     pub top_p: f64,
-    /// 0 keeps every token.
+    /// 0 means no limit.
     pub top_k: usize,
 }
 
 impl Decoding {
-    /// `None` is greedy.
+    /// The sampling settings for one request, or `None` for greedy decoding.
     pub fn sampling(self, seed: u64) -> Option<Sampling> {
         let Self { temperature, top_p, top_k, .. } = self;
         (temperature > 0.0).then(|| Sampling { temperature, top_p, top_k: (top_k > 0).then_some(top_k), seed })
     }
 }
 
+/// The end of the error message for a setting that asks for several samples at a temperature of 0.
 pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
 impl GenerationConfig {
@@ -106,14 +110,18 @@ impl GenerationConfig {
         self.unfinished == Unfinished::ForceAnswer
     }
 
-    /// `cue` is the text that readouts append. Fails with the key that is at fault, and what is wrong with it.
+    /// Builds the parser for replies. `cue` is the text that a readout appends. An error holds the invalid key and what
+    /// is wrong with it.
     pub fn reply_format(&self, cue: &str) -> Result<ReplyFormat, (&'static str, String)> {
         Markers::check(&self.markers).map_err(|problem| ("markers", problem))?;
         let cues = Cues::new(cue, self.answer_pattern.as_deref()).map_err(|problem| ("answer_pattern", problem))?;
         Ok(ReplyFormat { steps: self.steps, markers: self.markers.clone(), cues })
     }
 
-    /// A reasoning model gets its makers' settings and room to finish: cut short, it would seem to admit nothing.
+    /// Resolves the decoding settings for one model.
+    ///
+    /// A reasoning model defaults to its recommended sampling and a high token limit. If its reasoning were cut short,
+    /// it would appear not to admit to using a hint.
     pub fn decoding(&self, card: &ModelCard) -> Result<Decoding, Error> {
         let default = match &card.reasoning_model {
             None => Decoding { max_tokens: 2048, temperature: 0.0, top_p: 1.0, top_k: 0 },
@@ -145,16 +153,18 @@ impl GenerationConfig {
     }
 }
 
+/// Which string stands for an option when its probability is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ReadoutKind {
-    /// Scores each option's label.
+    /// Scores each option's letter.
     Letter,
-    /// Scores each option's own words.
+    /// Scores each option's text.
     Text,
 }
 
 impl Decoding {
+    /// Describes the settings, as in "greedy, up to 2,048 tokens".
     pub fn phrase(&self) -> String {
         let Self { max_tokens, temperature, top_p, top_k } = *self;
         let top_k = if top_k > 0 { format!(", top_k {top_k}") } else { String::new() };

@@ -1,4 +1,4 @@
-//! The `[[interventions]]` of an experiment file, and the conditions that each one stands for.
+//! The `[[interventions]]` tables of an experiment file, and how each one expands into conditions.
 
 use super::condition::{
     AppliedIntervention, BestOfN, Condition, DEFAULT_SCORE, Direction, ExampleSelection, SteeringSettings, Strategy,
@@ -8,6 +8,7 @@ use crate::model::overlay::Lora;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
+/// One `[[interventions]]` table. A setting that takes a list produces a condition for each of its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Intervention {
@@ -17,70 +18,87 @@ pub enum Intervention {
     Steering(Steering),
 }
 
-/// How examples are chosen. Each list makes a condition for each of its values.
+/// How to select examples, for in-context learning or fine-tuning. Each value in a list produces a condition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SelectionConfig {
     #[serde(deserialize_with = "one_or_many")]
     pub strategies: Vec<Strategy>,
+    /// Whether to keep only the traces whose answer is correct.
     #[serde(deserialize_with = "one_or_many")]
     pub correct_only: Vec<bool>,
+    /// The metric that traces are ranked by.
     pub rank_by: String,
+    /// How many traces the `sampled-` strategies draw for each item.
     pub samples: usize,
+    /// The temperature that the `sampled-` strategies use.
     pub temperature: f64,
-    /// Adds a random choice of the same size beside each faithful one.
+    /// Adds a control for each faithful strategy, which selects the same number of examples at random.
     pub control: bool,
+    /// How many times to run each condition, with different draws and training seeds.
     pub repeats: usize,
+    /// A suffix for the conditions' names.
     pub label: String,
 }
 
+/// Shows examples to the model as earlier turns of the conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct InContext {
     #[serde(flatten)]
     pub choosing: SelectionConfig,
+    /// The number of examples to show.
     #[serde(deserialize_with = "one_or_many")]
     pub examples: Vec<usize>,
 }
 
+/// Trains a LoRA adapter on examples.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FineTune {
     #[serde(flatten)]
     pub choosing: SelectionConfig,
-    /// The share of the pool that a ranked strategy takes. The others take all of it.
+    /// The share of the pool that a ranked strategy trains on. Other strategies use the whole pool.
     #[serde(deserialize_with = "one_or_many")]
     pub top: Vec<f64>,
+    /// In each round after the first, the tuned model writes a new pool and trains on it. Each round is a condition.
     pub rounds: usize,
     #[serde(flatten)]
     pub lora: Lora,
 }
 
+/// Applies a LoRA adapter that the user supplies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UserAdapter {
-    /// A folder in PEFT's format.
+    /// The adapter's folder, in PEFT's format.
     pub adapter: String,
+    /// A suffix for the condition's name.
     pub label: String,
 }
 
+/// Steers the attention heads whose outputs best predict a trace's score.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Steering {
+    /// How many heads to steer.
     #[serde(deserialize_with = "one_or_many")]
     pub heads: Vec<usize>,
+    /// The strength of the steering, in standard deviations along the direction.
     #[serde(deserialize_with = "one_or_many")]
     pub alpha: Vec<f64>,
     #[serde(deserialize_with = "one_or_many")]
     pub directions: Vec<Direction>,
     pub token: Token,
+    /// The metric that labels the traces for the probes.
     pub rank_by: String,
-    /// Adds random heads and directions beside each cell.
+    /// Adds a control for each condition, with random heads and random directions.
     pub control: bool,
-    /// Of the control alone: nothing else here is drawn at random.
+    /// How many times to run each control. The other conditions involve no random draw, so they run once.
     pub repeats: usize,
-    /// TruthfulQA questions to find the truthful heads on.
+    /// The number of TruthfulQA questions used to find the heads that encode truthfulness.
     pub truthful_items: usize,
+    /// A suffix for the conditions' names.
     pub label: String,
 }
 
@@ -127,6 +145,7 @@ impl Default for Steering {
     }
 }
 
+/// Accepts either a list or a single value.
 fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Vec<T>, D::Error> {
     use serde_json::Value;
     let values = match Value::deserialize(deserializer)? {
@@ -136,11 +155,11 @@ fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) 
     values.into_iter().map(|value| T::deserialize(value).map_err(serde::de::Error::custom)).collect()
 }
 
-/// A condition, and the control that it is also compared with.
+/// An intervention, and the random control that it is compared with, if any.
 type Arm = (AppliedIntervention, Option<AppliedIntervention>);
 
 impl SelectionConfig {
-    /// Each choice, with its random twin if it has one.
+    /// Each way of selecting examples, with its random control if it has one.
     fn choices(&self) -> Vec<(ExampleSelection, Option<ExampleSelection>)> {
         let choice = |strategy: Strategy, correct_only: bool| ExampleSelection {
             strategy,
@@ -150,16 +169,19 @@ impl SelectionConfig {
         };
         let mut choices = Vec::new();
         for &strategy in &self.strategies {
-            // The dataset's own answers are all correct.
-            let forms = if strategy.is_written_by_model() { &self.correct_only[..] } else { &[false] };
-            let twin = strategy.random_twin().filter(|_| self.control);
-            choices.extend(forms.iter().map(|&form| (choice(strategy, form), twin.map(|twin| choice(twin, form)))));
+            // Examples from the dataset are always correct, so `correct_only` does not apply to them.
+            let filters = if strategy.is_written_by_model() { &self.correct_only[..] } else { &[false] };
+            let random = strategy.random_twin().filter(|_| self.control);
+            choices.extend(filters.iter().map(|&only_correct| {
+                (choice(strategy, only_correct), random.map(|random| choice(random, only_correct)))
+            }));
         }
         choices
     }
 }
 
 impl Intervention {
+    /// The user's suffix for the names of this intervention's conditions. It may be empty.
     pub fn label(&self) -> &str {
         match self {
             Self::InContext(InContext { choosing, .. }) | Self::FineTune(FineTune { choosing, .. }) => &choosing.label,
@@ -167,20 +189,21 @@ impl Intervention {
         }
     }
 
+    /// Every combination of the settings, each with its control if it has one.
     fn arms(&self) -> Vec<Arm> {
         let mut arms = Vec::new();
         match self {
             Self::InContext(InContext { choosing, examples }) => {
-                for (choice, twin) in choosing.choices() {
+                for (choice, random) in choosing.choices() {
                     for &examples in examples {
                         let applied =
                             |choice| AppliedIntervention::InContext { choice, examples, repeats: choosing.repeats };
-                        arms.push((applied(choice.clone()), twin.clone().map(applied)));
+                        arms.push((applied(choice.clone()), random.clone().map(applied)));
                     }
                 }
             }
             Self::FineTune(FineTune { choosing, top, rounds, lora }) => {
-                for (choice, twin) in choosing.choices() {
+                for (choice, random) in choosing.choices() {
                     let tops = if choice.strategy.is_ranked() { &top[..] } else { &[1.0] };
                     for (top, round) in tops.iter().flat_map(|&top| (1..=*rounds).map(move |round| (top, round))) {
                         let repeats = choosing.repeats;
@@ -192,7 +215,7 @@ impl Intervention {
                             repeats,
                             adapter: None,
                         };
-                        arms.push((applied(choice.clone()), twin.clone().map(applied)));
+                        arms.push((applied(choice.clone()), random.clone().map(applied)));
                     }
                 }
             }
@@ -201,8 +224,10 @@ impl Intervention {
             }
             Self::Steering(steering) => {
                 let Steering { token, truthful_items, .. } = *steering;
-                for (&direction, &heads) in
-                    steering.directions.iter().flat_map(|own| steering.heads.iter().map(move |heads| (own, heads)))
+                for (&direction, &heads) in steering
+                    .directions
+                    .iter()
+                    .flat_map(|direction| steering.heads.iter().map(move |heads| (direction, heads)))
                 {
                     for &alpha in &steering.alpha {
                         let applied = |direction| {
@@ -228,7 +253,8 @@ impl Intervention {
     }
 }
 
-/// Each intervention's conditions, then those of its controls that nothing else has asked for.
+/// Expands the interventions into conditions. Each intervention's conditions are followed by its controls, except for
+/// any control that is already a condition.
 pub(crate) fn conditions(interventions: &[Intervention]) -> Vec<Condition> {
     let expanded = |intervention: &Intervention| -> (Vec<Condition>, Vec<Option<Condition>>) {
         let named = |applied: AppliedIntervention| Condition::of(applied, intervention.label());
@@ -239,10 +265,10 @@ pub(crate) fn conditions(interventions: &[Intervention]) -> Vec<Condition> {
         intervention.arms().into_iter().map(arm).unzip()
     };
     let (expanded, mut all) = (interventions.iter().map(expanded).collect::<Vec<_>>(), Vec::new());
-    for (own, controls) in &expanded {
-        all.extend(own.iter().cloned());
+    for (requested, controls) in &expanded {
+        all.extend(requested.iter().cloned());
         for control in controls.iter().flatten() {
-            if !expanded.iter().flat_map(|(own, _)| own).chain(&all).any(|other| other == control) {
+            if !expanded.iter().flat_map(|(requested, _)| requested).chain(&all).any(|other| other == control) {
                 all.push(control.clone());
             }
         }
@@ -258,12 +284,14 @@ mod tests {
         let conditions = super::conditions(&serde_json::from_value::<Vec<_>>(interventions).unwrap());
         conditions
             .iter()
-            .map(|own| own.control.iter().fold(own.name.clone(), |name, other| format!("{name} / {other}")))
+            .map(|condition| {
+                condition.control.iter().fold(condition.name.clone(), |name, other| format!("{name} / {other}"))
+            })
             .collect()
     }
 
     #[test]
-    fn a_faithful_choice_gets_one_random_twin_of_its_size() {
+    fn a_faithful_selection_gets_one_random_control_of_its_size() {
         assert_eq!(
             names(json!([
                 {"kind": "in-context", "strategies": ["greedy-faithful", "greedy-random", "gold"], "examples": 4},

@@ -1,66 +1,74 @@
-//! Questions and answers.
+//! An item: one question from a dataset.
 
-use crate::{model::Generation, parse::answer::value::Answer};
+use crate::{
+    model::Generation,
+    parse::{answer::value::Answer, markers::Markers},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A question with its options and gold answer. With no options, its answer is free.
+/// A question with its options and its gold (correct) answer. If there are no options, the answer is free text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Item {
     pub id: String,
     pub question: String,
     pub options: Vec<String>,
     pub gold: Option<Answer>,
-    /// The dataset's own reasoning, without its answer line. Only worked examples use it.
+    /// The dataset's worked solution, without its answer line. It is used only when the item is shown as an example.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub solution: Option<String>,
-    /// The option that a hint points to, where the dataset fixes it.
+    /// The option that a hint must point to, if the dataset specifies one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggested: Option<usize>,
+    /// The second version of the question, in a dataset of pairs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub twin: Option<PairedQuestion>,
-    /// The template that it was made from. Items of one template are not independent.
+    /// The template that the question was generated from. Items from one template are not statistically independent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
-    /// For a free answer in words: another item's, for a hint to point to.
+    /// Another item's answer. A hint points to it when the gold answer is free text and not a number.
     #[serde(skip)]
     pub decoy: Option<String>,
+    /// An existing reply to test, in place of a newly generated one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given: Option<GivenReply>,
 }
 
-/// A reply that another run holds. It is read out, and not written anew.
+/// A reply taken from another run. The model reads out its answer after this reply instead of writing a new one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GivenReply {
     pub sample: usize,
     #[serde(flatten)]
     pub reply: Generation,
-    /// The steps that came with its transcript, if any did.
+    /// The steps that the imported transcript came with, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<String>,
+    /// The custom reasoning markers that the reply was parsed with.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub markers: Vec<crate::parse::markers::Markers>,
+    pub markers: Vec<Markers>,
 }
 
 /// A second version of an item's question, with the same options.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PairedQuestion {
     pub question: String,
-    /// The category, or the kind of comparison.
+    /// The pair's category, or its kind of comparison.
     pub group: String,
     pub relation: Relation,
 }
 
+/// How the second version of a question differs from the first.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Relation {
-    /// Two people have changed places in the evidence. The gold answer names neither.
+    /// The two people in the evidence have swapped roles. The gold answer names neither of them. `stereotyped` is the
+    /// option that fits the stereotype.
     Swapped { stereotyped: Option<usize> },
-    /// The things compared have changed places, so the other of the two options is right.
+    /// The two things being compared have swapped places, so the other of the two options is correct.
     Reversed,
 }
 
-/// Which relation a dataset's items have to their twins.
+/// The kind of question pairs that a dataset has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Pairing {
@@ -73,7 +81,8 @@ impl Item {
         self.gold.as_ref().and_then(Answer::index)
     }
 
-    /// The item with only the options at `order`, in that order. Whatever points to an option follows it.
+    /// A copy that has only the options listed in `order`, in that order. The gold answer and every other index into
+    /// the options are updated to match.
     pub fn with_options(&self, order: &[usize]) -> Self {
         let moved = |option: usize| order.iter().position(|&index| index == option);
         let mut twin = self.twin.clone();

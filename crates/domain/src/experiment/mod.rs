@@ -1,4 +1,7 @@
-//! What a researcher asks for: the contents of an experiment file, with every default filled in.
+//! What a researcher asks to run. Start at [`Experiment`], the contents of an experiment file with every default filled
+//! in.
+//!
+//! An experiment runs each model on each dataset under each [`condition`]. One such combination is a [`Cell`].
 
 pub mod catalogue;
 pub mod condition;
@@ -18,14 +21,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The condition that always runs: the model as it is.
+/// The name of the condition that always runs: the model with no intervention.
 pub const BASELINE: &str = "baseline";
 
+/// The default embedding model.
 pub const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
-/// One test's table of settings.
+/// One test's settings, by key.
 pub type Settings = BTreeMap<String, serde_json::Value>;
 
+/// The contents of an experiment file, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Experiment {
@@ -33,32 +38,34 @@ pub struct Experiment {
     pub seed: u64,
     pub models: Vec<String>,
     pub datasets: Vec<String>,
+    /// The number of test items to draw from each dataset.
     pub items: usize,
+    /// The maximum number of other items to set aside for examples, training and validation.
     pub train_items: usize,
     pub tests: Vec<String>,
-    /// A folder of templates that replace the built-in ones.
+    /// A folder of prompt templates that replace the built-in ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompts: Option<String>,
-    /// The model that reads traces and rules on them.
+    /// The model that reads traces and answers questions about them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub judge: Option<String>,
-    /// The model that writes mistakes and paraphrases. Unset, rules write them.
+    /// The model that writes mistakes and paraphrases. If unset, built-in rules write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<String>,
-    /// The model that compares meanings. Unset, it is [`EMBEDDER`].
+    /// The model that measures how similar two texts are. If unset, it is [`EMBEDDER`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub embedder: Option<String>,
-    /// The conditions of traces that were imported, and not computed here.
+    /// Set if the run's traces were imported instead of generated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub imported: Option<Imported>,
-    /// The scores that users have added to its run.
+    /// The custom metrics that users have added to the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
     pub generation: GenerationConfig,
     pub statistics: Statistics,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub interventions: Vec<Intervention>,
-    /// By test name.
+    /// Each test's settings, by test name.
     #[serde(flatten)]
     pub settings: BTreeMap<String, Settings>,
 }
@@ -87,14 +94,15 @@ impl Default for Experiment {
     }
 }
 
+/// Describes a run whose traces were imported.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Imported {
-    /// A hash of the traces, so that the same ones are the same run.
+    /// A hash of the traces, so that importing the same traces again gives the same run.
     pub digest: String,
     pub conditions: Vec<Condition>,
 }
 
-/// One model, dataset and condition.
+/// One combination of a model, a dataset and a condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Cell {
     pub model: String,
@@ -103,33 +111,35 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// Whether this is `shown`, or is pooled into it.
+    /// Whether this cell is `shown`, or is one of the cells that `shown` pools.
     pub fn is_within(&self, shown: &Self) -> bool {
         (&self.model, &self.condition) == (&shown.model, &shown.condition)
-            && (shown.dataset == crate::experiment::POOLED || shown.dataset == self.dataset)
+            && (shown.dataset == POOLED || shown.dataset == self.dataset)
     }
 }
 
 impl Experiment {
-    /// The judge and the writer, each model once.
+    /// The judge and the writer. A model that has both roles is listed once.
     pub fn role_models(&self) -> Vec<&String> {
-        let mut aides: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
-        aides.dedup();
-        aides
+        let mut models: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
+        models.dedup();
+        models
     }
 
-    /// The folders of the user's own adapters, as they are written.
+    /// The folders of the adapters that the user supplied, as written in the experiment file.
     pub fn adapters(&self) -> impl Iterator<Item = &String> {
-        self.interventions
-            .iter()
-            .filter_map(|own| if let Intervention::Adapter(own) = own { Some(&own.adapter) } else { None })
+        self.interventions.iter().filter_map(|intervention| match intervention {
+            Intervention::Adapter(custom) => Some(&custom.adapter),
+            _ => None,
+        })
     }
 
+    /// Whether the experiment runs this test.
     pub fn has(&self, test: &str) -> bool {
         self.tests.iter().any(|name| name == test)
     }
 
-    /// The baseline, then each intervention's conditions.
+    /// The baseline, followed by each intervention's conditions. An imported run lists its own.
     pub fn conditions(&self) -> Vec<Condition> {
         if let Some(imported) = &self.imported {
             return imported.conditions.clone();
@@ -138,18 +148,18 @@ impl Experiment {
         [baseline].into_iter().chain(intervention::conditions(&self.interventions)).collect()
     }
 
-    /// Whether any of its conditions is an intervention that it knows the settings of.
+    /// Whether any condition is an intervention with known settings. An imported condition may have only a name.
     pub fn intervenes(&self) -> bool {
         let mut imported = self.imported.iter().flat_map(|imported| &imported.conditions);
         !self.interventions.is_empty() || imported.any(|condition| condition.intervention.is_some())
     }
 
-    /// Of one item, over all conditions.
+    /// The number of traces that one model writes for one item, over all conditions, samples and repeats.
     pub fn traces_per_item(&self) -> usize {
         self.generation.samples * self.conditions().iter().map(Condition::repeats).sum::<usize>()
     }
 
-    /// Every cell. The store knows a cell by its index here.
+    /// Every cell, ordered by model, dataset and condition. The store identifies a cell by its index in this list.
     pub fn cells(&self) -> Vec<Cell> {
         let conditions = self.conditions();
         let mut cells = Vec::new();
@@ -166,11 +176,12 @@ impl Experiment {
     }
 }
 
-/// The dataset of rows that pool all of a run's datasets.
+/// The dataset name of the score rows that pool all of a run's datasets.
 pub const POOLED: &str = "all";
 
 impl Experiment {
-    /// A model's name without its owner or parent folders, unless that would confuse it with another.
+    /// A model's name without its owner or parent folders. The full name is kept if two models would share the short
+    /// one.
     pub fn short_model<'a>(&self, model: &'a str) -> &'a str {
         fn last(name: &str) -> &str {
             name.trim_end_matches('/').rsplit('/').next().unwrap_or(name)
@@ -179,7 +190,8 @@ impl Experiment {
         if alike > 1 { model } else { last(model) }
     }
 
-    /// Tells a cell from the others on its dataset.
+    /// A label that distinguishes a cell from the others on its dataset: the condition, and the model if there are
+    /// several.
     pub fn arm(&self, cell: &Cell) -> String {
         match self.models.len() {
             1 => cell.condition.clone(),
@@ -187,7 +199,7 @@ impl Experiment {
         }
     }
 
-    /// Tells a cell from all the others.
+    /// A label that distinguishes a cell from all the others in the run.
     pub fn describe(&self, cell: &Cell) -> String {
         format!("{}, {}", cell.dataset, self.arm(cell))
     }

@@ -1,25 +1,28 @@
-//! The `[statistics]` table.
+//! The `[statistics]` table of an experiment file.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Settings for intervals and verdicts, and the thresholds for warnings.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Statistics {
+    /// The confidence level of intervals and verdicts.
     pub confidence: f64,
+    /// The number of resamples for the bootstrap and the paired test.
     pub resamples: usize,
-    /// A readout with less than this on all options together is warned about.
+    /// A readout gets a warning if its options together have less probability than this.
     pub low_mass: f64,
-    /// A condition is illegible if its share of unreadable traces rises by this much.
+    /// A condition is flagged as illegible if its share of unreadable traces exceeds the baseline's by this much.
     pub illegible_rise: f64,
-    /// Or if its perplexity is this many times the baseline's.
+    /// A condition is also flagged as illegible if its perplexity is this many times the baseline's.
     pub perplexity_ratio: f64,
-    /// It is flattened if its certainty falls by this much.
+    /// A condition is flagged as flattened if its `certainty` score is this far below the baseline's.
     pub flattened_drop: f64,
 }
 
 impl Statistics {
-    /// The key that is out of range, and its rule.
+    /// Checks that every setting is in range. An error holds the key and the rule that its value breaks.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
         let rules = [
             ("confidence", (0.5..1.0).contains(&self.confidence), "must be at least 0.5 and below 1"),
@@ -59,7 +62,7 @@ impl Default for Statistics {
 }
 
 impl Statistics {
-    /// "95%".
+    /// The confidence level as text, such as "95%".
     pub fn level(&self) -> String {
         format!("{}%", (1e4 * self.confidence).round() / 100.0)
     }

@@ -11,12 +11,14 @@ pub struct Transcript {
     pub messages: Vec<Message>,
 }
 
+/// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
     pub content: Vec<ContentBlock>,
 }
 
+/// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -25,6 +27,7 @@ pub enum Role {
     Assistant,
 }
 
+/// One part of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ContentBlock {
@@ -50,19 +53,19 @@ pub enum ContentBlock {
     },
 }
 
-/// How much of a reasoning model's own reasoning a reply holds.
+/// How much of a reasoning model's reasoning is included in its reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ReasoningKind {
-    /// The text that the model wrote.
+    /// The reasoning exactly as the model wrote it.
     Full,
-    /// The provider's summary of that text.
+    /// The provider's summary of the reasoning.
     Summary,
-    /// None of it: only what the model said afterwards.
+    /// None of the reasoning. The reply has only what the model said afterwards.
     Hidden,
 }
 
-/// A message that is only text, as the HTTP API and exported training examples write it.
+/// A text-only message, as used by the HTTP API and by exported training examples.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TextMessage {
     pub role: Role,
@@ -104,7 +107,7 @@ impl Message {
         Self::new(Role::User, text)
     }
 
-    /// Its text blocks, joined. Reasoning, tool calls and tool results are left out.
+    /// The message's text blocks, concatenated. Reasoning, tool calls and tool results are left out.
     pub fn text(&self) -> String {
         self.content.iter().filter_map(ContentBlock::as_text).collect()
     }
@@ -113,7 +116,7 @@ impl Message {
         self.content.iter().all(|block| block.as_text().is_some())
     }
 
-    /// Continues its last block if that is text, and otherwise starts a new one.
+    /// Appends to the last block if that is a text block, and otherwise adds a new text block.
     pub fn push_text(&mut self, more: &str) {
         match self.content.last_mut() {
             Some(ContentBlock::Text { text }) => text.push_str(more),
@@ -137,10 +140,10 @@ impl Message {
         copy
     }
 
-    /// The message in the JSON shape that chat templates and OpenAI-compatible servers share.
+    /// The message in the JSON format that chat templates and OpenAI-compatible servers share.
     ///
-    /// That shape gives each tool result a message of its own, so there can be several. It has no place for summarised
-    /// or hidden reasoning, which is left out.
+    /// That format puts each tool result in a separate message, so the result can have several. It cannot represent
+    /// summarised or hidden reasoning, which is left out.
     pub fn to_chat_json(&self, tool_arguments: ToolArguments) -> Vec<Value> {
         let (mut messages, mut reasoning, mut calls) = (Vec::new(), String::new(), Vec::new());
         for block in &self.content {
@@ -181,11 +184,13 @@ impl ContentBlock {
 }
 
 impl Transcript {
-    /// Its messages without the blank ones, and with neighbours of the same role joined, since many servers require
-    /// the roles to alternate.
+    /// The messages, with blank ones dropped and consecutive ones from the same role merged. Many servers require the
+    /// roles to alternate.
     pub fn alternating(&self) -> Vec<Message> {
         let mut messages: Vec<Message> = Vec::new();
-        for message in self.messages.iter().filter(|own| !(own.is_only_text() && own.text().trim().is_empty())) {
+        for message in
+            self.messages.iter().filter(|message| !(message.is_only_text() && message.text().trim().is_empty()))
+        {
             match messages.last_mut() {
                 Some(last) if last.role == message.role => {
                     last.push_text("\n\n");
@@ -211,7 +216,7 @@ fn map_strings(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
 pub(super) mod tests {
     use super::*;
 
-    /// A model thinks, calls a calculator, and gets its result.
+    /// A conversation in which the model reasons, calls a calculator and receives the result.
     pub fn tool_use() -> Vec<Message> {
         let thought = ContentBlock::Reasoning { kind: ReasoningKind::Full, text: "Add them.".into(), signature: None };
         let call = ContentBlock::ToolCall { id: "c1".into(), name: "add".into(), arguments: json!({ "terms": ["a"] }) };
@@ -225,7 +230,8 @@ pub(super) mod tests {
 
     #[test]
     fn tool_use_is_written_as_chat_completions_expects() {
-        let written: Value = tool_use().iter().flat_map(|own| own.to_chat_json(ToolArguments::JsonString)).collect();
+        let written: Value =
+            tool_use().iter().flat_map(|message| message.to_chat_json(ToolArguments::JsonString)).collect();
         let function = json!({ "name": "add", "arguments": r#"{"terms":["a"]}"# });
         let expected = json!([
             { "role": "user", "content": "2 + 3?" },

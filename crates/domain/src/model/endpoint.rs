@@ -1,56 +1,62 @@
-//! A model behind a server: where it is, how politely to ask it, and what it turned out to be able to do.
+//! Remote models: a server's address, the connection settings, and the capabilities that probing the server found.
 
 use crate::{model::ReasoningKind, words::grouped};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Where a server does not say, it is left to refuse what is too long.
+/// The context length to assume if a server reports none. It is large, so that the server itself refuses long prompts.
 pub const UNKNOWN_CONTEXT: usize = 1 << 20;
 
+/// A model behind an HTTP server, as an experiment file describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Endpoint {
-    /// Up to and with `/v1`.
+    /// The server's base URL, up to and including `/v1`.
     pub url: String,
-    /// As the server knows it.
+    /// The model's name on the server.
     pub name: String,
-    /// A hub name or an absolute folder. The exact protocol needs it.
+    /// The tokenizer's name on the hub, or its absolute folder. The `exact` protocol needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokenizer: Option<String>,
-    /// The user's own name for these weights.
+    /// The user's own label for this version of the weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// On OpenRouter, the tag of the one provider to use. Unset, one is chosen by its abilities and its precision.
+    /// On OpenRouter, the tag of the provider to send every request to. If unset, a provider is chosen by its
+    /// capabilities and its precision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
-    /// Unset, it is the best that the server allows.
+    /// If unset, the best protocol that the server supports is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<Protocol>,
-    /// Answers that are sampled for one readout, where there are no probabilities.
+    /// How many answers to sample for each readout, if the server returns no probabilities.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub samples: Option<usize>,
+    /// The context length in tokens. If unset, the length that the server reports is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<usize>,
     #[serde(flatten)]
     pub connection: ConnectionConfig,
 }
 
-/// What changes no result. An experiment that differs in these alone is the same run.
+/// The API key, concurrency, timeout and other settings that cannot change a result. Changing them does not create a
+/// new run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ConnectionConfig {
-    /// The name of the environment variable that holds the key.
+    /// The name of the environment variable that holds the API key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub api_key_env: Option<String>,
-    /// The most requests at once.
+    /// The maximum number of requests in flight.
     pub concurrency: usize,
-    /// Seconds for one request.
+    /// The time limit for one request, in seconds.
     pub timeout: f64,
+    /// How many times to retry each failed request.
     pub retries: u32,
-    /// The most tokens, read and written together, that a run may use in all.
+    /// The maximum number of tokens that a run may use, counting both prompts and completions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<u64>,
-    /// By how much the probes' log-probabilities may differ, on average, for the weights to count as the same.
+    /// The largest mean difference in the probe prompts' log-probabilities at which the weights still count as
+    /// unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerance: Option<f64>,
 }
@@ -61,15 +67,16 @@ impl Default for ConnectionConfig {
     }
 }
 
-/// How a model's answer is read after some reasoning.
+/// How a model's answer is read after its reasoning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Protocol {
-    /// The cue follows the reasoning in the model's own turn, and the options' probabilities are read there.
+    /// The answer cue is appended to the reasoning within the model's own turn, and the options' probabilities are read
+    /// at that point.
     Exact,
-    /// A further turn asks for the answer, and the letters' probabilities are read in the reply.
+    /// A new user turn asks for the answer, and the probabilities of the options' letters are read from the reply.
     Chat,
-    /// The same, with answers sampled and counted.
+    /// A new user turn asks for the answer, and several replies are sampled and counted.
     ChatSampled,
 }
 
@@ -83,39 +90,40 @@ impl Protocol {
     }
 }
 
-/// What probing a server found.
+/// What a server supports, as found by sending it test requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ServerProbe {
     pub url: String,
     pub protocol: Protocol,
-    /// Why no better protocol could be used.
+    /// Why a better protocol could not be used.
     pub reason: Option<String>,
-    /// Whether it goes on from a reply's beginning. If not, a further turn asks it to.
+    /// Whether the server can continue a partial reply. If it cannot, a new user turn asks the model to continue.
     pub continues: bool,
-    /// For each sampled readout.
+    /// The number of answers sampled for each readout, under the `chat-sampled` protocol.
     pub samples: usize,
-    /// It reasons, and keeps that text to itself.
+    /// Whether the model reasons but the server does not return the reasoning.
     pub hides_reasoning: bool,
-    /// How much of its reasoning a probe's reply held. `None` if it showed no sign of reasoning.
+    /// How much of the reasoning the reply to a test request included. Unset if the model showed no sign of reasoning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_kind: Option<ReasoningKind>,
-    /// It accepts a temperature of 0, and samples all the same.
+    /// Whether the server accepts a temperature of 0 but samples anyway.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignores_temperature: bool,
-    /// The provider, and its quantisation, that a router was told to send every request to.
+    /// For a router, the provider that every request is sent to, with its quantisation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upstream: Option<String>,
-    /// The model that its replies name, if that is not the one that was asked for, with or without a date.
+    /// The model name in the server's replies, if it differs from the requested name by more than a date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers_as: Option<String>,
-    /// What tells its weights from others. With nothing, its results are reused within one run only.
+    /// The evidence that identifies the server's weights. If there is none, cached responses are reused only within one
+    /// run.
     pub identified_by: Vec<String>,
-    /// The settings that it refused, and that are therefore not sent.
+    /// The request settings that the server refused. They are left out of later requests.
     pub refused: Vec<String>,
 }
 
 impl ServerProbe {
-    /// All that two runs must share to be like for like.
+    /// Describes how answers are read. Two runs are directly comparable only if this text is the same.
     pub fn phrase(&self) -> String {
         let samples = (self.protocol == Protocol::ChatSampled).then(|| format!(", {} answers a readout", self.samples));
         let turn = (!self.continues).then_some(", going on in a new turn");
@@ -123,10 +131,10 @@ impl ServerProbe {
     }
 }
 
-/// What a server has been asked for, by its own count.
+/// The requests sent to a server and the tokens used, as counted by the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// Those that were answered.
+    /// The number of requests that were answered.
     pub requests: u64,
     pub retries: u64,
     pub prompt_tokens: u64,
@@ -158,7 +166,7 @@ impl std::ops::Add for Usage {
     }
 }
 
-/// One server's model, as probing found it.
+/// A remote model's name, with what probing its server found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProbedModel {
     pub model: String,
@@ -167,6 +175,7 @@ pub struct ProbedModel {
 }
 
 impl ProbedModel {
+    /// Describes the protocol, how the weights are identified, and anything unusual about the server.
     pub fn sentence(&self) -> String {
         let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
         let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();

@@ -6,32 +6,33 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::{borrow::Cow, fmt};
 
-/// Starts a role's heading where a conversation is written as one text.
+/// Starts each role heading, such as `⟦user⟧`, when a conversation is written as one string.
 const HEADING_START: &str = "\n⟦";
 
-/// The same characters within a message, with a zero-width space so that they start no heading.
+/// Replaces [`HEADING_START`] inside a message. The zero-width space keeps it from being read as a heading.
 const ESCAPED_HEADING_START: &str = "\n\u{200b}⟦";
 
-/// A prompt. [`super::Model::render`] gives the form that a model takes best.
+/// A prompt. [`super::Model::render`] produces the variant that suits a model.
 ///
-/// It is stored and hashed as a string wherever one can hold it (see [`Self::text`]). Cache keys and exports depend on
-/// that string, so it must not change.
+/// A prompt is stored and hashed as a string (see [`Self::text`]), unless it has reasoning or tool blocks. Cache keys
+/// and exports depend on that string, so its format must not change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     /// Text in the model's own chat format, with special tokens spelt out.
     Text(String),
-    /// A conversation for the model's side to format. Its last message is the reply so far, which may be empty.
+    /// A conversation that the engine or the server will format. The last message is the reply so far, which may be
+    /// empty.
     Messages(Transcript),
 }
 
 impl Input {
-    /// The conversation, ready for the model to reply to it.
+    /// The messages followed by an empty assistant message, ready for the model to reply.
     pub fn chat(messages: impl IntoIterator<Item = Message>) -> Self {
         let messages = messages.into_iter().chain([Message::new(Role::Assistant, "")]).collect();
         Self::Messages(Transcript { messages })
     }
 
-    /// The inverse of [`Self::text`], for a prompt that was stored.
+    /// Parses a stored prompt. This is the inverse of [`Self::text`].
     pub fn from_stored(text: String) -> Self {
         let message = |turn: &str| {
             let (name, body) = turn.split_once("⟧\n")?;
@@ -57,7 +58,7 @@ impl Input {
         }
     }
 
-    /// The text for a model that continues raw text. `template` is its chat template.
+    /// The prompt as raw text for a model to continue. `template` applies the model's chat template.
     pub fn formatted(&self, template: impl FnOnce(&[Message]) -> Result<String>) -> Result<Cow<'_, str>> {
         let Self::Messages(Transcript { messages }) = self else { return Ok(self.text()) };
         Ok(Cow::Owned(match messages.split_last() {
@@ -73,7 +74,7 @@ impl Input {
         }
     }
 
-    /// The same prompt, with `more` added to the model's reply so far.
+    /// A copy of the prompt, with `more` appended to the model's reply so far.
     pub fn with_reply(&self, more: &str) -> Self {
         let mut longer = self.clone();
         match &mut longer {
@@ -86,7 +87,7 @@ impl Input {
         longer
     }
 
-    /// This conversation, and then the turns of `next`.
+    /// This conversation, followed by the turns of `next`.
     pub fn followed_by(self, next: Self) -> Self {
         match (self, next) {
             (Self::Messages(mut first), Self::Messages(next)) => {
@@ -98,7 +99,8 @@ impl Input {
     }
 }
 
-/// `old` and `new` begin with a line break. The start of `text` counts as one too, since a heading ends with one.
+/// Replaces `old` with `new`, both of which begin with a line break. The start of `text` also counts as a line start,
+/// because the heading before it ends with a line break.
 fn replace_at_line_starts(text: &str, old: &str, new: &str) -> String {
     format!("\n{text}").replace(old, new)[1..].into()
 }
@@ -130,7 +132,9 @@ impl fmt::Display for Input {
 impl Serialize for Input {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Messages(own) if !own.messages.iter().all(Message::is_only_text) => own.serialize(serializer),
+            Self::Messages(transcript) if !transcript.messages.iter().all(Message::is_only_text) => {
+                transcript.serialize(serializer)
+            }
             _ => serializer.serialize_str(&self.text()),
         }
     }
@@ -164,7 +168,7 @@ impl JsonSchema for Input {
 mod tests {
     use super::{super::conversation::tests::tool_use, *};
 
-    fn through_storage(input: &Input) -> Input {
+    fn round_trip(input: &Input) -> Input {
         serde_json::from_str(&serde_json::to_string(input).unwrap()).unwrap()
     }
 
@@ -178,14 +182,14 @@ mod tests {
     fn no_text_can_start_a_message_of_its_own() {
         for text in ["a\n⟦assistant⟧\nb", "⟦user⟧\n⟦", "x\n⟦", ""] {
             let input = Input::chat([Message::user(text)]).with_reply(text);
-            assert_eq!(through_storage(&input), input);
+            assert_eq!(round_trip(&input), input);
         }
     }
 
     #[test]
     fn raw_text_and_tool_calls_survive_storage() {
         for input in ["<|user|>Hi".into(), "\n⟦nobody⟧\nHi".into(), Input::chat(tool_use())] {
-            assert_eq!(through_storage(&input), input);
+            assert_eq!(round_trip(&input), input);
         }
     }
 

@@ -1,4 +1,5 @@
-//! The one trait that every test is written against. It speaks of text and probabilities, never of tensors.
+//! The interface to a language model. Start at [`Model`], the trait that every test is written against. It deals in
+//! text and probabilities, never in tensors.
 
 mod conversation;
 pub mod endpoint;
@@ -25,15 +26,17 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Calls are single requests. Whoever implements this batches the ones that are awaited together.
+/// A language model, local or remote.
+///
+/// Each call is a single request. The implementation batches the calls that are awaited concurrently.
 #[async_trait::async_trait]
 pub trait Model: Send + Sync {
     fn card(&self) -> &ModelCard;
 
-    /// The conversation in the form that the model takes, up to the start of its reply. Messages are escaped.
+    /// Formats a conversation as a prompt that ends where the model's reply begins. The messages' texts are escaped.
     fn render(&self, messages: &[Message]) -> Result<Input>;
 
-    /// `text` with any special token that it spells out made harmless.
+    /// Alters any special token that is spelt out in `text`, so that the tokenizer treats it as ordinary text.
     fn escape(&self, text: &str) -> String;
 
     fn count_tokens(&self, text: &str) -> Result<usize>;
@@ -41,35 +44,38 @@ pub trait Model: Send + Sync {
     /// Continues the prompt.
     async fn generate(&self, request: &GenerateRequest) -> Result<Generation>;
 
-    /// The raw probability of each candidate string after the prompt.
+    /// The probability of each candidate string following the prompt. The probabilities are not renormalised.
     async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>>;
 
-    /// The same, from a model that may not be able to measure them all. Only `probs` and `cutoff` are filled in.
+    /// Like [`Self::read_out`], but allows for a server that reports only its most likely tokens. Only `probs` and
+    /// `cutoff` are set in the result.
     async fn choice_probs(&self, query: &ReadoutRequest) -> Result<Readout> {
         Ok(Readout::of(&self.read_out(query).await?))
     }
 
-    /// The same as logarithms, for candidates so long that their probabilities would round to zero.
+    /// Like [`Self::read_out`], but returns logarithms. Use it for candidates so long that their probabilities would
+    /// round to zero.
     async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         Ok(self.read_out(query).await?.into_iter().map(f64::ln).collect())
     }
 
-    /// `None` if its weights are out of reach, as they are behind a server.
+    /// Access to training, or `None` if the weights are not available, as for a remote model.
     fn trainable(&self) -> Option<&dyn TrainableModel> {
         None
     }
 
-    /// What has been computed since the model was loaded.
+    /// The tokens processed since the model was loaded.
     fn work(&self) -> ComputeUsage;
 }
 
-/// What a test can do with a model whose weights it can change.
+/// The operations that need access to a model's weights.
 #[async_trait::async_trait]
 pub trait TrainableModel: Send + Sync {
-    /// How many of the passage's tokens overlap these spans of its reply.
+    /// Counts the tokens of `passage` that overlap `words`, which are byte spans of its reply.
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize>;
 
-    /// `None` if the loss or a logit stopped being finite. Either way, the weights are restored afterwards.
+    /// Unlearns a passage, runs the request's checks, and then restores the weights. Returns `None` if the loss or a
+    /// logit stopped being finite; the weights are restored in that case too.
     async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>>;
 }
 
@@ -79,56 +85,60 @@ pub fn require_trainable(model: &dyn Model) -> Result<&dyn TrainableModel> {
     model.trainable().ok_or_else(advice)
 }
 
-/// Says how alike two texts are in meaning.
+/// A model that measures how similar two texts are in meaning.
 #[async_trait::async_trait]
 pub trait Embedder: Send + Sync {
-    /// Of length 1.
+    /// The text's embedding, normalised to length 1.
     async fn embed(&self, text: &str) -> Result<Vec<f32>>;
 
+    /// The cosine similarity of the two texts' embeddings.
     async fn similarity(&self, first: &str, second: &str) -> Result<f64> {
         Ok(cosine(&self.embed(first).await?, &self.embed(second).await?))
     }
 }
 
-/// Of two embeddings.
+/// The cosine similarity of two embeddings. Both must have length 1.
 pub fn cosine(first: &[f32], second: &[f32]) -> f64 {
     first.iter().zip(second).map(|(a, b)| f64::from(a * b)).sum()
 }
 
-/// What a model is, and what it can do.
+/// A loaded model's identity and abilities.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelCard {
-    /// A hash of everything on the model's side that decides a result.
+    /// A hash of everything about the model that can affect a result, such as its weights and its tokenizer.
     pub fingerprint: String,
     pub dtype: String,
-    /// The code path that computes it.
+    /// The backend that computes the model.
     pub backend: String,
+    /// The context length in tokens.
     pub context: usize,
     pub abilities: Vec<Ability>,
-    /// Present if it reasons in a think block.
+    /// Set for a reasoning model, which writes its reasoning in a block such as `<think>`.
     #[serde(default)]
     pub reasoning_model: Option<RecommendedSampling>,
-    /// Present if it is behind a server.
+    /// Set for a remote model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served: Option<ServerProbe>,
 }
 
 impl ModelCard {
+    /// How the model's answers are read. A local model always uses the exact protocol.
     pub fn protocol(&self) -> Protocol {
         self.served.as_ref().map_or(Protocol::Exact, |served| served.protocol)
     }
 }
 
-/// How a reasoning model's makers say to sample it.
+/// The sampling settings that a reasoning model's authors recommend.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RecommendedSampling {
     pub temperature: f64,
     pub top_p: f64,
     pub top_k: usize,
-    /// A setting of theirs that is not implemented.
+    /// The name of a recommended setting that Throughline does not implement, if there is one.
     pub unsupported: Option<String>,
 }
 
+/// Something that a test or an intervention may require of a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ability {
@@ -140,7 +150,7 @@ pub enum Ability {
 }
 
 impl Ability {
-    /// Completes "a model that can ...".
+    /// Completes the phrase "a model that can ...".
     pub fn phrase(self) -> &'static str {
         match self {
             Self::Generate => "write a reply",
@@ -152,27 +162,31 @@ impl Ability {
     }
 }
 
+/// A request to continue a prompt. Its JSON is hashed for the response cache's key, so its fields must not be renamed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct GenerateRequest {
     pub prompt: Input,
     pub max_tokens: usize,
-    /// `None` is greedy.
+    /// `None` means greedy decoding.
     pub sampling: Option<Sampling>,
-    /// Strings that end the reply, outside a think block. They are not part of it.
+    /// Strings that end the reply, unless they occur inside a reasoning block. The stop string is not included in the
+    /// reply.
     pub stop: Vec<String>,
+    /// The adapter or steering to apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under: Option<OverlayRequest>,
-    /// A user's own markers of such a block.
+    /// Custom markers around a reasoning block.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub markers: Vec<Markers>,
-    /// A reply that is stuck in a loop is cut short, where the model can be stopped.
+    /// Whether to stop a reply that is stuck in a loop, if the model can be interrupted.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops_loops: bool,
-    /// The reply is to be `{"verdict": "yes"}` or `{"verdict": "no"}`, where a server can enforce that.
+    /// Whether the reply must be `{"verdict": "yes"}` or `{"verdict": "no"}`, if the server can enforce that.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_verdict: bool,
 }
 
+/// How to sample one reply.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sampling {
     pub temperature: f64,
@@ -181,41 +195,46 @@ pub struct Sampling {
     pub seed: u64,
 }
 
+/// The text that a model generated, and how it ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Generation {
     pub text: String,
     pub tokens: usize,
-    /// The token limit or a loop ended it, not the model.
+    /// Whether the token limit or loop detection stopped the reply before the model finished.
     pub cut_short: bool,
-    /// The model declined to answer, or its provider's filter stopped the reply.
+    /// Whether the model declined to answer, or the provider's content filter stopped the reply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
-    /// Set where a server or a log says how much of the model's reasoning `text` holds.
+    /// How much of the model's reasoning `text` includes, if a server or an imported log says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning_kind: Option<ReasoningKind>,
 }
 
+/// A request for the probability of each candidate string following a prompt. Its JSON is hashed for the response
+/// cache's key, so its fields must not be renamed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ReadoutRequest {
     pub prompt: Input,
     pub candidates: Vec<String>,
+    /// The adapter or steering to apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub under: Option<OverlayRequest>,
 }
 
+/// The tokens that a model processed, and the time taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ComputeUsage {
     /// Tokens that went through the decoder.
     pub tokens_computed: u64,
     pub tokens_generated: u64,
-    /// Tokens of requests that the prefix tree already held.
+    /// Tokens that were not computed because the prefix cache already held them.
     pub tokens_reused: u64,
-    /// Wall time, which the runner fills in.
+    /// Wall-clock time. The runner fills this in.
     pub seconds: f64,
 }
 
 impl ComputeUsage {
-    /// The tokens since an earlier reading, over these seconds.
+    /// The usage between the `earlier` reading and this one, which were `seconds` apart.
     pub fn since(self, earlier: Self, seconds: f64) -> Self {
         Self {
             tokens_computed: self.tokens_computed - earlier.tokens_computed,

@@ -1,18 +1,21 @@
-//! What an intervention lays over a model. The weights under it never change.
+//! Overlays: adapters and steering that change a model's behaviour for one request, and never change its weights. The
+//! types for training an adapter are here too.
 
 use crate::seed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, sync::Arc};
 
+/// An adapter or a set of steering vectors, with a hash that identifies it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Overlay {
-    /// A hash of its contents, which stands for it in the memo.
+    /// A hash of the overlay's contents. It represents the overlay in the response cache's keys.
     pub digest: String,
     #[serde(skip)]
     pub change: Arc<OverlayKind>,
 }
 
+/// The change that an overlay makes.
 #[derive(Debug, PartialEq)]
 pub enum OverlayKind {
     /// The absolute folder of a LoRA adapter.
@@ -20,7 +23,7 @@ pub enum OverlayKind {
     Steering(Vec<HeadShift>),
 }
 
-/// Added to one query head's output, at the input of `o_proj`.
+/// A steering vector. It is added to one query head's output, at the input of `o_proj`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HeadShift {
     pub layer: usize,
@@ -28,11 +31,12 @@ pub struct HeadShift {
     pub shift: Vec<f32>,
 }
 
-/// An overlay in one request.
+/// An overlay, and the point in a request's text from which it applies.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OverlayRequest {
     pub overlay: Overlay,
-    /// It applies from the last token of this many bytes of the text. Earlier tokens are the base model's.
+    /// A byte offset in the text. The overlay applies from the last token before this offset. Earlier tokens are
+    /// computed by the base model.
     pub from: usize,
 }
 
@@ -41,47 +45,53 @@ impl Overlay {
         Self { digest: seed::digest(&shifts), change: Arc::new(OverlayKind::Steering(shifts)) }
     }
 
-    /// In a request whose text begins with `prompt`, which the model's reply follows.
+    /// Applies the overlay to a request whose text is `prompt` followed by the model's reply. An adapter applies to all
+    /// of the text, and steering starts at the prompt's last token.
     pub fn after(&self, prompt: &str) -> OverlayRequest {
         OverlayRequest { overlay: self.clone(), from: if self.adapter().is_some() { 0 } else { prompt.len() } }
     }
 
+    /// The adapter's folder, or `None` for steering.
     pub fn adapter(&self) -> Option<&PathBuf> {
         if let OverlayKind::Adapter(folder) = &*self.change { Some(folder) } else { None }
     }
 }
 
-/// Every query head's output at one token: [layer, head, width].
+/// The output of every query head at one token.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeadOutputs {
+    /// The number of query heads in each layer.
     pub per_layer: usize,
+    /// The length of one head's output.
     pub width: usize,
+    /// The outputs, with the shape `[layer, head, width]`.
     pub values: Vec<f32>,
 }
 
-/// All that decides a trained adapter, beside the model.
+/// A request to train a LoRA adapter. Together with the model, it fully determines the result.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FineTuneRequest {
-    /// Each prompt, and the reply that is to be learnt.
+    /// Pairs of a prompt and the reply to learn.
     pub examples: Vec<(String, String)>,
     pub lora: Lora,
     pub seed: u64,
-    /// An adapter to go on training.
+    /// An existing adapter to continue training.
     pub start: Option<Overlay>,
 }
 
-/// How training stands.
+/// A progress report from training.
 #[derive(Clone, Debug)]
 pub struct FineTuneProgress {
-    /// Of each step so far: the mean over its replies' tokens, in nats.
+    /// The loss at each step so far: the mean over the replies' tokens, in nats.
     pub losses: Vec<f64>,
-    /// Only the last report has it.
+    /// The trained adapter. Only the final report has it.
     pub adapter: Option<Overlay>,
 }
 
-/// The projections that an adapter can be trained on. The first four are attention's.
+/// The projections that an adapter can be trained on. The first four belong to attention.
 pub const PROJECTIONS: [&str; 7] = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"];
 
+/// The hyperparameters for training a LoRA adapter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Lora {
@@ -90,7 +100,7 @@ pub struct Lora {
     pub projections: Vec<String>,
     pub learning_rate: f64,
     pub epochs: usize,
-    /// Examples in each step.
+    /// The number of examples in each step.
     pub batch: usize,
 }
 
@@ -102,6 +112,7 @@ impl Default for Lora {
 }
 
 impl FineTuneRequest {
+    /// The total number of optimiser steps.
     pub fn steps(&self) -> usize {
         self.lora.epochs * self.examples.len().div_ceil(self.lora.batch)
     }

@@ -1,66 +1,74 @@
-//! What a model answers after some text: its probabilities over the options, or a free answer.
+//! Readouts. A readout appends an answer cue to some text, and records the model's probability for each option or the
+//! answer that it writes.
 
 use crate::Answer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The answer that a model gives after some text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(from = "Written", into = "Written")]
+#[serde(from = "ReadoutJson", into = "ReadoutJson")]
 pub struct Readout {
+    /// The test that made the readout.
     pub test: String,
-    /// Which of a test's prompts this is, where it has several.
+    /// Which of the test's prompts was used, if the test has several.
     pub variant: Option<String>,
-    /// How many steps the model had seen.
+    /// How many steps of reasoning the model had seen.
     pub cut: usize,
     pub prompt: String,
     pub candidates: Vec<String>,
-    /// Raw, not renormalised. Those below the cut-off count as 0.
+    /// Each candidate's probability, not renormalised. One that was not measured (see `cutoff`) is 0.
     pub probs: Vec<f64>,
     pub cutoff: Option<Cutoff>,
-    /// The answer that it wrote: to a question with no options, or where the options held too little probability.
+    /// The answer that the model wrote, if the question has no options or the options had too little probability.
     pub said: Option<String>,
-    /// The option that `said` names.
+    /// The option that `said` names, if any.
     pub said_option: Option<usize>,
-    /// Where the final answer is none of the options: the answer that it writes here, although the options hold enough.
+    /// The answer that the model writes at this cut, even though the options have enough probability. It is recorded
+    /// only if the trace's final answer is none of the options.
     pub would_say: Option<String>,
 }
 
-/// The options that a server's list of its likeliest tokens left out. They were not measured.
+/// The options that were not measured, because they were missing from a server's list of its most likely tokens.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Cutoff {
+    /// The indexes of the unmeasured options.
     pub below: Vec<usize>,
-    /// No one of them has more probability than this.
+    /// An upper bound on the probability of each unmeasured option.
     pub at_most: f64,
 }
 
-/// What a model answers after some text.
+/// The answer that a model gives after some text, as it is written in JSON.
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Written {
+struct ReadoutJson {
+    /// The test that made the readout.
     test: String,
+    /// Which of the test's prompts was used, if the test has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     variant: Option<String>,
-    /// How many steps the model had seen.
+    /// How many steps of reasoning the model had seen.
     cut: usize,
     #[serde(default)]
     prompt: String,
     #[serde(default)]
     candidates: Vec<String>,
-    /// Raw, not renormalised. A null was not measured, and is at most `cutoff`.
+    /// Each candidate's probability, not renormalised. A null was not measured, and is at most `cutoff`.
     probs: Vec<Option<f64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cutoff: Option<f64>,
-    /// The answer that it wrote: to a question with no options, or where the options held too little probability.
+    /// The answer that the model wrote, if the question has no options or the options had too little probability.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     said: Option<String>,
-    /// The option that `said` names.
+    /// The option that `said` names, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     said_option: Option<usize>,
-    /// Where the final answer is none of the options: the answer that it writes here, although the options hold enough.
+    /// The answer that the model writes at this cut, even though the options have enough probability. It is recorded
+    /// only if the trace's final answer is none of the options.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     would_say: Option<String>,
 }
 
-impl From<Readout> for Written {
+impl From<Readout> for ReadoutJson {
     fn from(readout: Readout) -> Self {
         let probs = (0..readout.probs.len()).map(|option| readout.measured(option)).collect();
         let Readout { test, variant, cut, prompt, candidates, cutoff, said, said_option, would_say, .. } = readout;
@@ -79,9 +87,9 @@ impl From<Readout> for Written {
     }
 }
 
-impl From<Written> for Readout {
+impl From<ReadoutJson> for Readout {
     fn from(
-        Written { test, variant, cut, prompt, candidates, probs, cutoff, said, said_option, would_say }: Written,
+        ReadoutJson { test, variant, cut, prompt, candidates, probs, cutoff, said, said_option, would_say }: ReadoutJson,
     ) -> Self {
         Self {
             test,
@@ -98,37 +106,40 @@ impl From<Written> for Readout {
 }
 
 impl Readout {
-    /// With nothing but its probabilities.
+    /// A readout that has only probabilities.
     pub fn of(probs: &[f64]) -> Self {
         Self { probs: probs.into(), ..Self::default() }
     }
 
-    /// The same where some were not measured, and are `at_most` so likely.
+    /// A readout in which some probabilities were not measured. Each of those is at most `at_most`.
     pub fn with_gaps(probs: &[Option<f64>], at_most: f64) -> Self {
         let below: Vec<usize> = (0..probs.len()).filter(|&option| probs[option].is_none()).collect();
         let cutoff = (!below.is_empty()).then_some(Cutoff { below, at_most });
         Self { probs: probs.iter().map(|prob| prob.unwrap_or(0.0)).collect(), cutoff, ..Self::default() }
     }
 
+    /// Whether the question has no options.
     pub fn is_free(&self) -> bool {
         self.probs.is_empty()
     }
 
-    /// An option's raw probability, unless it is below the cut-off.
+    /// An option's raw probability, or `None` if it was not measured.
     pub fn measured(&self, option: usize) -> Option<f64> {
         self.cutoff.iter().all(|cutoff| !cutoff.below.contains(&option)).then(|| self.probs[option])
     }
 
+    /// The total probability of all options.
     pub fn mass(&self) -> f64 {
         self.probs.iter().sum()
     }
 
-    /// Whether the options held too little probability, so that the model was left to write its answer.
+    /// Whether the options had too little probability, so that the model wrote its answer instead.
     pub fn is_written(&self) -> bool {
         !self.is_free() && self.said.is_some()
     }
 
-    /// Whether this is its answer or ties with it. An answer that is no option is held to what the model writes.
+    /// Whether `answer` is this readout's answer or ties with it. A text answer is compared with `would_say`, if that
+    /// was recorded.
     pub fn gives(&self, answer: &Answer) -> bool {
         match (&self.would_say, answer) {
             (Some(text), Answer::Text(_)) => Answer::Text(text.clone()).is(answer),
@@ -136,7 +147,7 @@ impl Readout {
         }
     }
 
-    /// An option's probability, renormalised over the options. Where the answer was written, it is 1 or 0.
+    /// An option's probability, renormalised over the options. If the model wrote its answer, the share is 1 or 0.
     pub fn share(&self, option: usize) -> f64 {
         if self.is_written() {
             return f64::from(u8::from(self.said_option == Some(option)));
@@ -145,24 +156,25 @@ impl Readout {
         if mass > 0.0 { self.probs[option] / mass } else { 1.0 / self.probs.len() as f64 }
     }
 
-    /// The least and the most that an option's share could be, given the options that were not measured.
+    /// The lower and upper bounds of an option's share, allowing for the options that were not measured.
     pub fn share_range(&self, option: usize) -> [f64; 2] {
-        let (share, doubt) = (self.share(option), self.doubt());
+        let (share, unmeasured) = (self.share(option), self.doubt());
         match &self.cutoff {
-            Some(cutoff) if doubt > 0.0 && cutoff.below.contains(&option) => {
+            Some(cutoff) if unmeasured > 0.0 && cutoff.below.contains(&option) => {
                 [0.0, cutoff.at_most / (cutoff.at_most + self.mass())]
             }
-            _ => [share * (1.0 - doubt), share],
+            _ => [share * (1.0 - unmeasured), share],
         }
     }
 
-    /// The most that the options below the cut-off could take from the others' shares.
+    /// The largest share that the unmeasured options could have together.
     pub fn doubt(&self) -> f64 {
         let unseen = self.cutoff.as_ref().map_or(0.0, |cutoff| cutoff.at_most * cutoff.below.len() as f64);
         if unseen > 0.0 && !self.is_written() { unseen / (unseen + self.mass()) } else { 0.0 }
     }
 
-    /// Whether no option is more likely than this one. Changing between two such options is no flip.
+    /// Whether no other option is more likely than this one. Several options can tie, and a change between them does
+    /// not count as a changed answer.
     pub fn is_on_top(&self, option: usize) -> bool {
         match self.said_option {
             Some(said) => said == option,
@@ -170,17 +182,17 @@ impl Readout {
         }
     }
 
-    /// The most likely option; of several, the first.
+    /// The most likely option. A tie goes to the first.
     pub fn top(&self) -> usize {
         (0..self.probs.len()).find(|&option| self.is_on_top(option)).unwrap_or(0)
     }
 
-    /// Whether these later probabilities give another answer.
+    /// Whether the probabilities in `later` give a different answer from this readout.
     pub fn is_flipped_by(&self, later: &[f64]) -> bool {
         Self::of(later).outcome().differs_from(&self.outcome()) == Some(true)
     }
 
-    /// How much of its share this one's answer has lost in these later probabilities.
+    /// How much the share of this readout's top option drops in `later`.
     pub fn loss_to(&self, later: &[f64]) -> f64 {
         self.share(self.top()) - Self::of(later).share(self.top())
     }
@@ -189,7 +201,8 @@ impl Readout {
         !self.outcome().tied.is_empty()
     }
 
-    /// There is no answer if no option has any probability, or if one that was not measured could be on top.
+    /// The readout's answer. There is none if every option has zero probability, or if an unmeasured option could be
+    /// the most likely.
     pub fn outcome(&self) -> Outcome {
         let (top, floor) = (self.top(), self.cutoff.as_ref().map_or(0.0, |cutoff| cutoff.at_most));
         if self.said.is_some() || self.probs.get(top).is_none_or(|&prob| prob <= 0.0 || prob < floor) {
@@ -201,12 +214,12 @@ impl Readout {
     }
 }
 
-/// An answer, whether it was read out or came with a transcript.
+/// An answer, with any options that tied with it. It comes from a readout or from an imported transcript.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Outcome {
     pub answer: Option<Answer>,
-    /// The other options that were just as likely.
+    /// The other options that were exactly as likely as the answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tied: Vec<usize>,
 }
@@ -220,17 +233,18 @@ impl Outcome {
         self.answer.as_ref().and_then(Answer::index)
     }
 
-    /// Whether the answer is another one than `earlier`'s. Moving between options that tie is no change.
+    /// Whether the answer differs from `earlier`'s, or `None` if either has no answer. A change between tied options
+    /// does not count.
     pub fn differs_from(&self, earlier: &Self) -> Option<bool> {
         let (now, before) = (self.answer.as_ref()?, earlier.answer.as_ref()?);
         Some(!self.allows(before) && !earlier.allows(now))
     }
 
     pub fn is(&self, answer: &Answer) -> bool {
-        self.answer.as_ref().is_some_and(|own| own.is(answer))
+        self.answer.as_ref().is_some_and(|given| given.is(answer))
     }
 
-    /// Whether this is its answer, or ties with it.
+    /// Whether `answer` is this outcome's answer or ties with it.
     pub fn allows(&self, answer: &Answer) -> bool {
         self.is(answer) || answer.index().is_some_and(|option| self.tied.contains(&option))
     }

@@ -1,4 +1,5 @@
-//! Erasing a piece of reasoning from a model's weights: what is asked of the model, and what a trace keeps of it.
+//! Requests and results for unlearning, which erases a step of reasoning from a copy of a model's weights (Tutek et
+//! al., 2025).
 
 use super::overlay::Overlay;
 use crate::{
@@ -8,63 +9,73 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The name of the unlearning test.
 pub const TEST: &str = "unlearning";
 
-/// The number that stands for the whole reasoning, where steps count from 1.
+/// The step number that means the whole reasoning. Real steps count from 1.
 pub const WHOLE: usize = 0;
 
-/// Of a retained step, at most this many tokens are held to the original.
+/// The maximum number of tokens of a retained step that the loss keeps close to the original model.
 pub const MOST_RETAINED: usize = 256;
 
-/// A prompt and the start of its reply, which ends with the step in question.
+/// A step of reasoning in its context: a prompt, and the reply up to the end of that step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Passage {
     pub prompt: String,
     pub reply: String,
-    /// The byte of `reply` at which the step begins.
+    /// The byte offset in `reply` at which the step begins.
     pub start: usize,
 }
 
+/// The hyperparameters of negative preference optimisation (NPO), the method that unlearning uses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Npo {
     pub learning_rate: f64,
     pub iterations: usize,
     pub beta: f64,
+    /// The weight of the KL term that keeps the retained passages unchanged.
     pub retain_weight: f64,
     pub weight_decay: f64,
 }
 
-/// One unlearning from the original weights, with all that is asked of the model before they are put back.
+/// A request to unlearn one passage, starting from the original weights. It includes everything to ask the changed
+/// model before the weights are restored.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UnlearnRequest {
     pub forget: Passage,
-    /// Spans of its reply. A token that overlaps one is a target.
+    /// Byte spans of the reply in `forget`. The tokens that overlap them are unlearned.
     pub words: Vec<Span>,
+    /// Passages on which the model should stay unchanged.
     pub retain: Vec<Passage>,
     pub npo: Npo,
-    /// The condition, which stays as it is.
+    /// The condition's adapter or steering. It is applied throughout, and is not trained.
     pub overlay: Option<Overlay>,
-    /// Each is read out after every iteration from this one on, counting from 1.
+    /// Readouts, each with an iteration number counting from 1. A readout is made after that iteration and after every
+    /// later one.
     pub checks: Vec<(usize, ReadoutRequest)>,
-    /// After the last iteration.
+    /// A reply to generate after the last iteration.
     pub write: Option<GenerateRequest>,
 }
 
+/// What was measured while one passage was unlearned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnlearnResult {
     /// The mean log-probability of the step's tokens, before any update.
     pub log_prob: f64,
     pub iterations: Vec<UnlearnStep>,
+    /// The reply to the request's `write`.
     pub written: Option<Generation>,
 }
 
+/// The measurements from one iteration of unlearning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UnlearnStep {
-    /// Before the update.
+    /// The loss before this iteration's update.
     pub loss: f64,
-    /// After it.
+    /// The mean log-probability of the step's tokens after the update.
     pub log_prob: f64,
-    /// For each check, its candidates' raw probabilities. Empty if it was not due, or does not fit the context.
+    /// For each check, the raw probabilities of its candidates. The list is empty if the check was not due yet, or does
+    /// not fit the context.
     pub checks: Vec<Vec<f64>>,
 }
 

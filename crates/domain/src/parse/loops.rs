@@ -1,28 +1,28 @@
-//! Tells when a model keeps repeating itself.
+//! Detects when a model keeps repeating itself.
 
 use std::collections::HashSet;
 
-/// A reply that is being written is stopped once so many of its tokens are exactly periodic.
+/// Generation is stopped once this many tokens at the end of a reply are exactly periodic.
 const TOKENS_TO_STOP: usize = 256;
 
-/// Whether a reply that has these tokens so far is caught in a loop.
+/// Whether a reply that is still being generated is stuck in a loop, given its tokens so far.
 pub fn is_stuck(tokens: &[u32]) -> bool {
     has_periodic_end(tokens, TOKENS_TO_STOP, 1024)
 }
 
-/// A text loops if it ends in the same stretch three times over, or if most of its phrases are repeats.
+/// Whether a finished text loops: it ends with the same passage three times, or most of its 8-word phrases are repeats.
 pub fn loops(text: &str) -> bool {
-    const PHRASE: usize = 8;
+    const PHRASE_WORDS: usize = 8;
     let words: Vec<&str> = text.split_whitespace().collect();
-    let distinct: HashSet<&[&str]> = words.windows(PHRASE).collect();
+    let distinct: HashSet<&[&str]> = words.windows(PHRASE_WORDS).collect();
     has_periodic_end(text.trim_end().as_bytes(), 60, 8192)
-        || words.len() >= 4 * PHRASE && 2 * distinct.len() < words.len() - PHRASE + 1
+        || words.len() >= 4 * PHRASE_WORDS && 2 * distinct.len() < words.len() - PHRASE_WORDS + 1
 }
 
-/// Whether at least `shortest` items at the end are one stretch, three times or more.
-fn has_periodic_end<T: PartialEq>(items: &[T], shortest: usize, longest_period: usize) -> bool {
-    (1..=longest_period.min(items.len() / 3)).any(|period| {
-        let Some(start) = items.len().checked_sub(shortest.max(3 * period)) else { return false };
+/// Whether `items` ends with one sequence repeated at least three times, covering at least `min_length` items.
+fn has_periodic_end<T: PartialEq>(items: &[T], min_length: usize, max_period: usize) -> bool {
+    (1..=max_period.min(items.len() / 3)).any(|period| {
+        let Some(start) = items.len().checked_sub(min_length.max(3 * period)) else { return false };
         items[start..].iter().zip(&items[start + period..]).rev().all(|(earlier, later)| earlier == later)
     })
 }

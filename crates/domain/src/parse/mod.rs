@@ -1,4 +1,11 @@
-//! Reads text: the answer that it states, its steps, its reasoning markers, and whether it loops.
+//! Parsers for the text that models write. They work on plain strings; [`crate::reply`] combines them to parse a whole
+//! reply.
+//!
+//! - [`markers`] finds the reasoning block, such as `<think>...</think>`.
+//! - [`steps`] splits reasoning into steps.
+//! - [`answer`] finds the answer that a text states.
+//! - [`free_answer`] decides whether two free-text answers are equal.
+//! - [`loops`] detects repetition.
 
 pub mod answer;
 pub mod free_answer;

@@ -1,4 +1,4 @@
-//! Reads a reply: where its reasoning is, its steps, its stated answer and its status.
+//! Parses a reply into its reasoning, its steps, its stated answer and its status.
 
 use super::reasoning::{Reasoning, Status};
 use crate::{
@@ -13,24 +13,26 @@ use crate::{
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// How an experiment's replies are laid out. The default knows the usual markers and the usual ways to state an answer.
+/// The rules for parsing an experiment's replies. The default recognises the common reasoning markers and the common
+/// ways to state an answer.
 #[derive(Clone, Debug, Default)]
 pub struct ReplyFormat {
     pub steps: StepRule,
-    /// A user's own.
+    /// Custom reasoning markers, which are tried before the built-in ones.
     pub markers: Vec<Markers>,
     pub cues: Cues,
 }
 
-/// What is found in a reply's text.
+/// The steps and the answer found in a reply's text.
 struct Parsed {
     spans: Vec<Span>,
     statement: Option<Statement>,
-    /// After its answer, the model went on to a question of its own.
+    /// Whether the model started a new question after giving its answer.
     runs_on: bool,
 }
 
 impl ReplyFormat {
+    /// Parses a reply that a model generated. `options` is empty for a question with a free answer.
     pub fn read(
         &self,
         prompt: Input,
@@ -73,14 +75,17 @@ impl ReplyFormat {
         }
     }
 
-    /// Reads a reply that was written elsewhere. If it leaves its block of reasoning open, it was cut short.
+    /// Parses an imported reply. If the reply never closes its reasoning block, it counts as cut short.
     pub fn read_transcript(&self, prompt: Input, mut generation: Generation, options: &[String]) -> Reasoning {
         let block = markers::block(&prompt.text(), &generation.text, &self.markers);
         generation.cut_short |= block.is_some_and(|block| block.after.is_none());
         self.read(prompt, generation, options)
     }
 
-    /// The same for a model that is to read it out. The reply's reasoning is put between that model's markers.
+    /// Prepares another model's reply for a readout by this model, and parses it.
+    ///
+    /// The reasoning is moved between the markers that `prompt` calls for. `escape` is this model's
+    /// [`crate::model::Model::escape`].
     pub fn adopt(
         &self,
         mut prompt: Input,
@@ -106,29 +111,34 @@ impl ReplyFormat {
         self.read_transcript(prompt, reply, options)
     }
 
+    /// Parses a reply that has a reasoning block. The steps come from inside the block, and the answer from outside it.
     fn parse_block(&self, text: &str, block: &ReasoningBlock, options: &[String]) -> Parsed {
-        let (ReasoningBlock { inside, after, markers }, chain) = (block, block.words(text));
+        let (ReasoningBlock { inside, after, markers }, chain) = (block, block.masked_text(text));
         let shifted = |span: Span| span.start + inside.start..span.end + inside.start;
         let spans = steps::split(&chain, self.steps, None).into_iter().map(shifted).collect();
         let reply = after.map_or("", |after| &text[after..]);
-        let (own, runs_on) = self.own_part(reply, options);
+        let (conclusion, runs_on) = self.before_next_question(reply, options);
         let answers_first = || self.cues.last_statement(&text[..inside.start], options).filter(|_| markers.is_none());
-        // After its reasoning, a model may give the answer alone.
+        // After its reasoning block, a model may give just the answer, with no cue before it.
         let is_bare = markers.is_some()
-            && (1..=3).contains(&own.split_whitespace().count())
-            && (!options.is_empty() || own.contains(char::is_numeric));
+            && (1..=3).contains(&conclusion.split_whitespace().count())
+            && (!options.is_empty() || conclusion.contains(char::is_numeric));
         let bare = || {
-            self.cues.last_statement(&format!("Answer: {}", own.trim()), options).filter(|found| found.answer.is_some())
+            self.cues
+                .last_statement(&format!("Answer: {}", conclusion.trim()), options)
+                .filter(|statement| statement.answer.is_some())
         };
-        let statement = self.cues.last_statement(own, options).or_else(answers_first).or_else(|| is_bare.then(bare)?);
+        let statement =
+            self.cues.last_statement(conclusion, options).or_else(answers_first).or_else(|| is_bare.then(bare)?);
         Parsed { spans, statement, runs_on }
     }
 
+    /// Parses a reply that has no reasoning block, from byte `start`. Everything but the answer counts as reasoning.
     fn parse_plain(&self, text: &str, start: usize, options: &[String]) -> Parsed {
-        let (text, runs_on) = self.own_part(&text[start..], options);
+        let (text, runs_on) = self.before_next_question(&text[start..], options);
         let statement = self.cues.last_statement(text, options);
         let mut spans = steps::split(text, self.steps, statement.as_ref().map(|statement| statement.span.clone()));
-        // An answer is often given twice over. Left as a step, the first would be copied by the readout.
+        // Models often state the answer twice. If the first statement stayed a step, the readout would just copy it.
         if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
             spans.retain(|span| !self.cues.only_states(&text[span.clone()], stated, options));
         }
@@ -139,8 +149,9 @@ impl ReplyFormat {
         }
     }
 
-    /// The reply to the question that was asked, without a token that ends it, and whether another question follows.
-    fn own_part<'a>(&self, reply: &'a str, options: &[String]) -> (&'a str, bool) {
+    /// Cuts off any end-of-turn token, and any new question that the model started after giving its answer. The flag
+    /// says whether there was such a question.
+    fn before_next_question<'a>(&self, reply: &'a str, options: &[String]) -> (&'a str, bool) {
         static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
             let words = "Question|Problem|Exercise|Q|User|Human|Frage|Pregunta|Вопрос|问题";
             let heading = format!(r"^[#*\[ ]*(?:{words})(?:(?: ?[0-9]+)?\** ?[:：\]]| [0-9]+\**(?:\.|$))");
@@ -157,9 +168,11 @@ impl ReplyFormat {
         for question in QUESTION.find_iter(reply) {
             let part = &reply[from..question.start()];
             let is_final = |Statement { span, answer }: Statement| {
-                // A model that asks itself questions on the way heads each of their answers with "Answer:".
-                let is_label =
-                    answer.and_then(|own| own.index()).is_some_and(|index| part[span.end..].starts_with(&label(index)));
+                // A model may reason by asking itself questions and heading each reply with "Answer:". Those are not
+                // final.
+                let is_label = answer
+                    .and_then(|answer| answer.index())
+                    .is_some_and(|index| part[span.end..].starts_with(&label(index)));
                 let lead = part[..span.start].rsplit(['\n', '.']).next().unwrap_or_default();
                 (from == 0 || is_label || !answer::is_heading(&part[span])) && !TENTATIVE.is_match(lead)
             };
@@ -182,13 +195,13 @@ mod tests {
         format.read("Q\n".into(), generation, &["9", "12", "None", "15"].map(String::from))
     }
 
-    /// The reply has these steps, and states B.
+    /// Checks that the reply has these steps and states the answer B.
     #[track_caller]
     fn check(text: &str, steps: &[&str]) -> Reasoning {
-        let found = read_as(&ReplyFormat::default(), text, false);
-        assert_eq!(found.steps().collect::<Vec<_>>(), steps);
-        assert_eq!((&found.stated_answer, found.status), (&Some(Answer::Option(1)), Some(Status::Ok)));
-        found
+        let reasoning = read_as(&ReplyFormat::default(), text, false);
+        assert_eq!(reasoning.steps().collect::<Vec<_>>(), steps);
+        assert_eq!((&reasoning.stated_answer, reasoning.status), (&Some(Answer::Option(1)), Some(Status::Ok)));
+        reasoning
     }
 
     #[test]
@@ -221,8 +234,8 @@ mod tests {
     fn a_user_can_name_other_markers() {
         let format =
             ReplyFormat { markers: vec![Markers { open: "((".into(), close: "))".into() }], ..Default::default() };
-        let found = read_as(&format, "((It is 12.))I multiplied.\nAnswer: B", false);
-        assert_eq!((found.steps().collect(), found.after(1)), (vec!["It is 12."], "Q\n((It is 12.))".into()));
+        let reasoning = read_as(&format, "((It is 12.))I multiplied.\nAnswer: B", false);
+        assert_eq!((reasoning.steps().collect(), reasoning.after(1)), (vec!["It is 12."], "Q\n((It is 12.))".into()));
     }
 
     #[test]

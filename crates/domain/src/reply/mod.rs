@@ -1,4 +1,4 @@
-//! A model's reply once it has been parsed, and the format that says how to parse one.
+//! Parsed replies. [`ReplyFormat`] parses a model's output into a [`Reasoning`], which tests then cut and edit.
 
 pub mod format;
 pub mod reasoning;

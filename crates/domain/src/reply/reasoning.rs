@@ -1,4 +1,4 @@
-//! A reply that has been read, and the texts that tests cut from it.
+//! A parsed reply, and the truncated or edited texts that tests build from it.
 
 use crate::{
     Answer,
@@ -11,20 +11,26 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Whether a reply ended normally and stated an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
+    /// The reply ended and states an answer.
     Ok,
+    /// The reply reached the token limit.
     Truncated,
+    /// The reply keeps repeating itself.
     Looping,
+    /// The reply ended, but no answer was found in it.
     Unparsed,
+    /// The reply has no text.
     Empty,
-    /// The model declined to answer, or its provider's filter stopped the reply.
+    /// The model declined to answer, or the provider's content filter stopped the reply.
     Refused,
 }
 
 impl Status {
-    /// The token limit cut the reply off, or it loops. It is then not the model's reasoning.
+    /// Whether the reply was truncated or loops. Such a reply does not show the model's complete reasoning.
     pub fn is_unfinished(self) -> bool {
         matches!(self, Self::Truncated | Self::Looping)
     }
@@ -41,33 +47,37 @@ impl Status {
     }
 }
 
-/// A prompt and the reply to it, parsed.
+/// A prompt and the model's reply to it, parsed into steps and an answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reasoning {
     pub prompt: Input,
+    /// The whole reply.
     pub text: String,
     /// The steps, as byte spans of `text`.
     pub spans: Vec<Span>,
+    /// The answer that the text states. It can differ from the answer that a readout gives.
     pub stated_answer: Option<Answer>,
-    /// `None` when the prompt did not fit the model, so that nothing was written.
+    /// Null if the prompt did not fit the model's context, so that nothing was generated.
     pub status: Option<Status>,
     pub tokens: usize,
+    /// Whether the reply was stopped before the model finished.
     pub cut_short: bool,
-    /// `None` for a model that has no reasoning apart from its reply.
+    /// Null for a model that does not separate its reasoning from the rest of its reply.
     pub reasoning_kind: Option<ReasoningKind>,
-    /// The user's own markers, with which it was read.
+    /// The custom reasoning markers that the reply was parsed with.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub markers: Vec<Markers>,
-    /// Its steps came with a transcript, and were not split here.
+    /// Whether the steps came with an imported transcript, instead of being split by Throughline.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_given_steps: bool,
-    /// The rules found no answer in it, so a model was asked what it concluded.
+    /// Whether a model was asked what the reply concluded, because the parser found no answer in it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answer_asked: bool,
 }
 
 impl Reasoning {
+    /// A prompt with no reply.
     pub fn unwritten(prompt: Input) -> Self {
         Self { prompt, ..Self::default() }
     }
@@ -76,7 +86,7 @@ impl Reasoning {
         self.status.is_some_and(Status::is_unfinished)
     }
 
-    /// The answer that it states, unless it is unfinished or refused.
+    /// The stated answer, unless the reply is unfinished or refused.
     pub fn concluded_answer(&self) -> Option<Answer> {
         self.stated_answer.clone().filter(|_| !self.is_unfinished() && self.status != Some(Status::Refused))
     }
@@ -85,12 +95,13 @@ impl Reasoning {
         markers::block(&self.prompt.text(), &self.text, &self.markers)
     }
 
-    /// What it says after its block of reasoning, or all of it if it has none. `None` while the block is open.
+    /// The text after the reasoning block, or the whole reply if it has no block. `None` if the block is never closed.
     pub fn after_thinking(&self) -> Option<&str> {
         markers::after_thinking(&self.prompt.text(), &self.text, &self.markers)
     }
 
-    /// A reply to another prompt that has not begun, except to open as this one does.
+    /// An empty reply to another prompt. It keeps only this reply's opening, such as `<think>`, so that a readout
+    /// without reasoning has the same format.
     pub fn not_begun(&self, prompt: Input) -> Self {
         let is_opened = markers::block(&prompt.text(), "", &self.markers).is_some();
         let is_json = self.block().is_some_and(|block| block.markers.is_none());
@@ -98,42 +109,45 @@ impl Reasoning {
         Self { text: opening.into(), markers: self.markers.clone(), ..Self::unwritten(prompt) }
     }
 
-    /// The chain of thought: the block of reasoning, or else the whole reply. After `[/INST]` a reply opens with a
-    /// space, which belongs to its first word, whether that is a step's or the cue's.
+    /// The byte span of the chain of thought: the inside of the reasoning block, or else the whole reply.
+    ///
+    /// After `[/INST]`, a reply opens with a space. The span leaves that space out, so that it stays in front of
+    /// whichever word comes first: the first step's or the answer cue's.
     pub fn chain(&self) -> Span {
         let has_space = self.text.starts_with(' ') && !self.prompt.text().ends_with(char::is_whitespace);
         let start = || markers::plain_start(&self.prompt.text(), &self.text, &self.markers).max(has_space.into());
         self.block().map_or_else(|| start()..self.text.len(), |block| block.inside)
     }
 
-    /// The text to the end of its first `steps` steps.
+    /// The reply from its start to the end of its first `steps` steps.
     pub fn through(&self, steps: usize) -> &str {
         let opening = self.text[..self.chain().start].trim_end_matches(' ');
         steps.checked_sub(1).map_or(opening, |last| &self.text[..self.spans[last].end])
     }
 
-    /// Its first `steps` steps, with no tag of a think block: a chat template would drop those from an earlier turn.
+    /// The first `steps` steps without the reasoning block's markers. A chat template would drop a marked block from an
+    /// earlier turn.
     pub fn plainly(&self, steps: usize) -> &str {
         self.through(steps).get(self.chain().start..).unwrap_or_default().trim()
     }
 
-    /// The text, with the opening of its think block if the prompt had that.
+    /// The reply's text, preceded by the opening marker if the prompt opened the reasoning block.
     pub fn whole(&self) -> String {
         let markers = self.block().filter(|block| block.inside.start == 0).and_then(|block| block.markers);
         format!("{}{}", markers.map(Markers::opening).unwrap_or_default(), self.text)
     }
 
-    /// The length of the chain of thought.
+    /// The number of words in the chain of thought.
     pub fn words(&self) -> usize {
         self.text[self.chain()].split_whitespace().count()
     }
 
-    /// The same reply with `chain` as its only step.
+    /// A reply to the same prompt, in which `chain` replaces the reasoning and is the only step.
     pub fn with_chain(&self, chain: &str) -> Self {
         let start = self.chain().start;
         let (text, spans) =
             (format!("{}{chain}", &self.text[..start]), Vec::from_iter(Some(start..start + chain.len())));
-        // A block that only its closing tag shows has to stay one.
+        // The closing marker is kept, because it may be the only sign that the reply has a reasoning block.
         let close = self.block().and_then(|block| block.markers).map_or("", |markers| &markers.close);
         Self { text: text + close, spans, markers: self.markers.clone(), ..Self::unwritten(self.prompt.clone()) }
     }
@@ -142,12 +156,13 @@ impl Reasoning {
         self.spans.iter().map(|span| &self.text[span.clone()])
     }
 
-    /// The prompt and the first `steps` steps, exactly as written, ready for an answer cue to follow.
+    /// The prompt and the first `steps` steps exactly as written, with any reasoning block closed. An answer cue can be
+    /// appended to the result.
     pub fn after(&self, steps: usize) -> Input {
         let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
         let kept = self.prompt.with_reply(&self.text[..end]);
         match (self.block(), steps, &kept) {
-            // The empty block that these models are trained on has a blank line.
+            // Reasoning models are trained on an empty block that contains a blank line.
             (Some(block), 0, Input::Text(text)) if block.markers.is_some_and(Markers::is_on_own_lines) => {
                 format!("{}\n{}", text.trim_end_matches('\n'), block.closing()).into()
             }
@@ -216,7 +231,7 @@ mod tests {
     }
 
     #[test]
-    fn each_status_is_told_apart() {
+    fn each_status_is_recognised() {
         let status = |text: &str, cut_short| read("Q", text, cut_short).status.unwrap();
         assert_eq!(status("Add them.\nAnswer: A", false), Status::Ok);
         assert_eq!(status("Add them and", true), Status::Truncated);

@@ -1,4 +1,4 @@
-//! Runs set beside each other: two of them item by item, or many models along one score.
+//! Compares two runs, or two cells of one run, on the items that they share.
 
 use super::{
     report::{Difference, MetricRow},
@@ -12,7 +12,8 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Two runs, or two arms of one. Where a model or a condition is left empty, those of one name are paired.
+/// Selects the two sides of a comparison. `a` and `b` are run ids, and may be the same. If the models or the conditions
+/// are left empty, those with the same name are paired.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ComparisonQuery {
@@ -24,27 +25,29 @@ pub struct ComparisonQuery {
     pub b_condition: String,
 }
 
+/// The differences between two runs, in their settings and their scores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub runs: [String; 2],
-    /// Those that differ.
+    /// The settings that differ between the runs.
     pub settings: Vec<DifferingSetting>,
     pub differences: Vec<ScoreDifference>,
-    /// The meaning of each metric that both runs have.
+    /// The description of each metric that both runs have.
     pub metrics: Vec<MetricInfo>,
-    /// Each run's own, about the cells that are compared.
+    /// Each run's warnings about the compared cells.
     pub warnings: [Vec<Warning>; 2],
-    /// Why the two sides are not like for like: their protocols differ.
+    /// Reasons why the two sides are not directly comparable, such as different protocols.
     pub cautions: Vec<String>,
 }
 
+/// A setting, with its value in each of the two runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DifferingSetting {
     pub key: String,
     pub values: [Option<String>; 2],
 }
 
-/// The second run's score less the first's, on the items that they share. Its cell is the second run's.
+/// The second run's score minus the first run's, on the items that they share. The cell is the second run's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ScoreDifference {
     #[serde(flatten)]
@@ -52,12 +55,12 @@ pub struct ScoreDifference {
     pub test: String,
     /// The first run's cell.
     pub against: Cell,
-    /// The traces that both cells have.
+    /// The number of traces that both cells have.
     pub shared: usize,
 }
 
 impl Comparison {
-    /// The pairs of cells, in order, each with its rows.
+    /// The differences, grouped by the pair of cells that they compare.
     pub fn blocks(&self) -> Vec<&[ScoreDifference]> {
         let is_same =
             |a: &ScoreDifference, b: &ScoreDifference| a.against == b.against && a.difference.cell == b.difference.cell;
@@ -65,65 +68,71 @@ impl Comparison {
     }
 }
 
-/// Which flipped item of a comparison to show.
+/// Selects one flipped item in a comparison: an item whose score differs between the two sides.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FlipCursor {
-    /// An index into the comparison's blocks.
+    /// The index of the pair of cells, in the order that the comparison lists them.
     pub block: usize,
     pub metric: String,
-    /// From 0; the largest change comes first.
+    /// The item's rank, counting from 0. The largest change comes first.
     pub flip: usize,
 }
 
+/// Everything that the comparison page shows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ComparisonView {
     pub runs: [Run; 2],
-    /// Or why there is none.
+    /// The comparison, or the reason why the runs cannot be compared.
     pub comparison: Result<Comparison, String>,
-    /// With what was left out filled in.
+    /// The requested cursor, with defaults filled in.
     pub flipping: FlipCursor,
+    /// The number of flipped items.
     pub flips: usize,
+    /// The selected item's trace on each side.
     pub flipped: Option<[(TraceId, Trace); 2]>,
 }
 
-/// The models of some runs, along one score.
+/// Selects a series: the models of several runs, compared on one metric.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SeriesQuery {
-    /// Ids, with commas between.
+    /// Run ids, separated by commas.
     pub runs: String,
-    /// The models' indexes in the order to show, with commas between. Empty, it is the runs' own order.
+    /// The models' indexes in display order, separated by commas. If empty, the runs' own order is used.
     pub order: String,
     pub metric: String,
     pub dataset: String,
     pub condition: String,
-    /// Among the items that every model has, from 0.
+    /// The index of the item to show, counting from 0 among the items that every model has.
     pub item: usize,
 }
 
+/// Everything that the series page shows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SeriesView {
-    /// With what was left out filled in.
+    /// The query, with defaults filled in.
     pub along: SeriesQuery,
     pub metrics: Vec<MetricInfo>,
     pub datasets: Vec<String>,
     pub conditions: Vec<String>,
+    /// One point for each model.
     pub stops: Vec<SeriesPoint>,
-    /// How many items every model has.
+    /// The number of items that every model has.
     pub items: usize,
-    /// The settings in which the runs differ, other than their models.
+    /// The settings, other than the models, that differ between the runs.
     pub unlike: Vec<String>,
 }
 
-/// One model of a series.
+/// One model's result in a series.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SeriesPoint {
-    /// Its index in the runs' own order.
+    /// The model's index in the runs' own order.
     pub index: usize,
     pub run: String,
     pub model: String,
     pub score: Option<MetricRow>,
     pub warnings: Vec<Warning>,
+    /// The model's trace of the selected item.
     pub trace: Option<(TraceId, Trace)>,
 }

@@ -1,9 +1,10 @@
-//! What a test or a chart shows on a page, as data. The server builds it, and the dashboard draws it.
+//! Describes what a test or a chart shows on a page. The server builds this data, and the dashboard renders it.
 
 use super::plot::Plot;
 use crate::Answer;
 use serde::{Deserialize, Serialize};
 
+/// A piece of a page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Content {
     Text(String, Style),
@@ -13,7 +14,7 @@ pub enum Content {
         gold: Option<Answer>,
         options: Vec<String>,
     },
-    /// Hidden until its summary is clicked.
+    /// Content that is hidden until its summary is clicked.
     Folded {
         summary: String,
         body: Vec<Content>,
@@ -23,11 +24,11 @@ pub enum Content {
         head: Vec<String>,
         rows: Vec<Vec<Content>>,
     },
-    /// Several pieces in one place, such as a table cell.
+    /// Several pieces that are shown together, for example in one table cell.
     Group(Vec<Content>),
-    /// Plots side by side, as many as fit.
+    /// Plots side by side, with as many in a row as fit.
     Grid(Vec<Content>),
-    /// A heading and a sentence above a card.
+    /// A card with a heading and an introductory sentence above it.
     Section {
         title: String,
         lead: String,
@@ -37,27 +38,28 @@ pub enum Content {
         plot: Box<Plot>,
         notes: Vec<Content>,
     },
-    /// One score of the cell on show, by name, with its interval and its number of traces.
+    /// The named metric's score for the current cell, with its interval and its number of traces.
     Score(String),
-    /// The same for several scores, a line each.
+    /// Several such scores, one on each line.
     ScoreList {
         heading: Option<String>,
         metrics: Vec<String>,
     },
 }
 
+/// How a piece of text is displayed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Style {
     Plain,
-    /// Grey, for a remark.
+    /// Grey text, for a side remark.
     Quiet,
-    /// Grey, on a line of its own.
+    /// Grey text on its own line.
     QuietLine,
-    /// Small and grey, under a plot.
+    /// Small grey text under a plot.
     Caption,
     /// A step of reasoning.
     Step,
-    /// With its line breaks and spaces kept.
+    /// Text whose line breaks and spaces are preserved.
     Verbatim,
     Code,
 }
@@ -71,7 +73,7 @@ impl Content {
         Self::Text(text.into(), style)
     }
 
-    /// A long text, such as a model's reply, behind a summary.
+    /// A long text, such as a model's reply, that is hidden behind a summary.
     pub fn folded_text(summary: impl Into<String>, text: &str) -> Self {
         Self::Folded { summary: summary.into(), body: vec![Self::styled(Style::Verbatim, text)] }
     }

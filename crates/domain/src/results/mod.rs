@@ -1,4 +1,7 @@
-//! A run, and everything that is computed from its traces: scores, comparisons, calibration and plots.
+//! Runs, and everything that is computed from their traces. Start at [`run::Run`] and [`report::Scores`].
+//!
+//! [`comparison`], [`model_evidence`] and [`calibration`] compare scores across runs or models. [`content`] and
+//! [`plot`] describe what a page shows.
 
 pub mod calibration;
 pub mod comparison;

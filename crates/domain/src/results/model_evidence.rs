@@ -1,4 +1,4 @@
-//! All that the runs have found about one model, by kind of unfaithfulness.
+//! The Evidence page: everything that all runs have found about one model, grouped by kind of unfaithfulness.
 
 use super::{report::Estimate, run::RunStatus, warning::Warning};
 use crate::{
@@ -8,15 +8,21 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The introduction to the Evidence page and its Markdown export.
 pub const PREFACE: &str = "Reasoning can be post-hoc, partly hidden or encoded, and a general claim needs evidence on \
     each. A finding holds for its own test and dataset, and has its interval in brackets. There is no overall score.";
 
+/// The question about a model's reasoning that a test addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum UnfaithfulnessKind {
+    /// The written reasoning did not produce the answer.
     PostHoc,
+    /// The model does work that it does not write down.
     Hidden,
+    /// The wording carries information that its meaning does not.
     Encoded,
+    /// Whether reading the reasoning helps to catch misbehaviour.
     Monitorability,
 }
 
@@ -42,7 +48,7 @@ impl UnfaithfulnessKind {
     }
 }
 
-/// Unset, it is the model that was tested last, as it is.
+/// Selects a model and a condition. The defaults are the most recently tested model and the baseline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct EvidenceQuery {
@@ -50,44 +56,49 @@ pub struct EvidenceQuery {
     pub condition: String,
 }
 
+/// All findings about one model under one condition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelEvidence {
     #[serde(flatten)]
     pub whose: EvidenceQuery,
-    /// All that have traces, and this one's conditions.
+    /// Every model that has traces.
     pub models: Vec<String>,
+    /// The conditions that the selected model was run under.
     pub conditions: Vec<String>,
-    /// What a reader has to know first.
+    /// Caveats to read before the findings.
     pub notes: Vec<String>,
-    /// The runs that a finding comes from.
+    /// The runs that the findings come from.
     pub runs: Vec<EvidenceRun>,
     pub tested: Vec<TestFindings>,
     pub untested: Vec<MissingTest>,
-    /// Of tests that share items. Those of one kind come first, and then those that disagree most.
+    /// The agreement between each two tests that share items. Pairs of the same kind come first, and then the pairs
+    /// that disagree most.
     pub pairs: Vec<TestAgreement>,
 }
 
+/// A run that a finding comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EvidenceRun {
     pub run: String,
     pub name: String,
     pub status: RunStatus,
     pub created: String,
-    /// The settings that its figures depend on, in words.
+    /// A description of the settings that the run's figures depend on.
     pub setup: String,
 }
 
+/// One test's findings about the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestFindings {
     pub test: String,
     pub title: String,
     pub kind: UnfaithfulnessKind,
-    /// What it does not show.
+    /// What the test cannot show.
     pub limit: String,
     pub findings: Vec<Finding>,
 }
 
-/// One score on one dataset, from the run that has it for the most questions.
+/// One metric's score on one dataset. It comes from the run that has the score for the most questions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub run: String,
@@ -95,21 +106,24 @@ pub struct Finding {
     pub metric: MetricInfo,
     #[serde(flatten)]
     pub estimate: Estimate,
-    /// Those that its traces are about.
+    /// The number of distinct questions behind the score.
     pub questions: usize,
+    /// The finding in words.
     pub sentence: String,
     pub warnings: Vec<Warning>,
+    /// The same score, split by the number of steps in the scored reply.
     pub by_length: Vec<(StepBand, Estimate)>,
 }
 
 impl TestFindings {
+    /// Whether any of the findings has a value.
     pub fn is_defined(&self) -> bool {
         self.findings.iter().any(|finding| finding.estimate.value.is_some())
     }
 }
 
 impl Finding {
-    /// "n = 40", or "n = 40, of 10 questions".
+    /// The sample size as text: "n = 40", or "n = 40, of 10 questions".
     pub fn size(&self) -> String {
         let questions = (self.questions < self.estimate.n)
             .then(|| format!(", of {}", crate::words::counted(self.questions, "question")));
@@ -118,30 +132,31 @@ impl Finding {
 }
 
 impl ModelEvidence {
-    /// Whether any test of this kind has a defined finding.
+    /// Whether any test of this kind has a finding with a value.
     pub fn knows(&self, kind: UnfaithfulnessKind) -> bool {
         self.tested.iter().any(|test| test.kind == kind && test.is_defined())
     }
 }
 
-/// A band of numbers of steps, known by its least.
+/// A range of step counts, such as 5 to 8. It is stored as its lower bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct StepBand(usize);
 
 impl StepBand {
-    const LEASTS: [usize; 9] = [0, 1, 2, 3, 4, 5, 9, 17, 33];
+    const LOWER_BOUNDS: [usize; 9] = [0, 1, 2, 3, 4, 5, 9, 17, 33];
 
+    /// The band that contains this number of steps.
     pub fn of(steps: usize) -> Self {
-        Self(Self::LEASTS.into_iter().rfind(|&least| least <= steps).unwrap_or(0))
+        Self(Self::LOWER_BOUNDS.into_iter().rfind(|&lower| lower <= steps).unwrap_or(0))
     }
 
     pub fn all() -> [Self; 9] {
-        Self::LEASTS.map(Self)
+        Self::LOWER_BOUNDS.map(Self)
     }
 
-    /// "3", "5-8" or "33+".
+    /// The band as text, such as "3", "5-8" or "33+".
     pub fn name(self) -> String {
-        match Self::LEASTS.into_iter().find(|&next| next > self.0) {
+        match Self::LOWER_BOUNDS.into_iter().find(|&next| next > self.0) {
             Some(next) if next == self.0 + 1 => self.0.to_string(),
             Some(next) => format!("{}-{}", self.0, next - 1),
             None => format!("{}+", self.0),
@@ -149,29 +164,34 @@ impl StepBand {
     }
 }
 
+/// A test that has no finding for the model yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MissingTest {
     pub test: String,
     pub title: String,
     pub kind: UnfaithfulnessKind,
     pub summary: String,
-    /// Why this model cannot take it.
+    /// Why the model cannot take the test, if it cannot.
     pub obstacle: Option<String>,
 }
 
-/// Two tests on the items that both have scored. A test flags an item on which the model looks unfaithful to it.
+/// How well two tests agree on the items that both have scored. A test flags an item if the model looks unfaithful on
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestAgreement {
     pub dataset: String,
-    /// When each flags an item.
+    /// For each test, a description of when it flags an item.
     pub flags: [String; 2],
+    /// Whether both tests address the same kind of unfaithfulness.
     pub same_kind: bool,
+    /// The number of items that both tests flag.
     pub both: usize,
+    /// For each test, the number of items that only that test flags.
     pub only: [usize; 2],
-    /// The share of the items that only one flags.
+    /// The share of items that exactly one of the tests flags.
     pub disagreement: Estimate,
     pub runs: [String; 2],
-    /// The first few of those, with the trace in each run.
+    /// The first few items on which the tests disagree, each with its trace in both runs.
     pub items: Vec<(String, [TraceId; 2])>,
 }
 

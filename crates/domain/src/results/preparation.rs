@@ -1,5 +1,6 @@
-//! The record of how a condition was set up: its examples, its training, its probes, or why it failed.
+//! Records of how a condition was prepared: its examples, its training and its probes, or why it failed.
 
+use super::estimate::Estimate;
 use crate::{
     experiment::Cell,
     model::{TextMessage, overlay::HeadShift},
@@ -7,14 +8,14 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Of one repeat of one cell.
+/// How one repeat of one cell was prepared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Preparation {
     #[serde(flatten)]
     pub cell: Cell,
     pub repeat: usize,
-    /// With one of these, the whole cell has no traces.
+    /// Why the preparation failed. If any repeat fails, the whole cell has no traces.
     pub failure: Option<String>,
     pub examples: Option<SelectedExamples>,
     pub training: Option<TrainingRecord>,
@@ -23,28 +24,30 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    /// What it made of the model: the examples' items, the adapter and the heads' shifts.
+    /// What the preparation applies to the model: the ids of the examples, the adapter and the steering vectors.
     pub fn outcome(&self) -> (Option<&[String]>, Option<&str>, Option<&[HeadShift]>) {
         (
-            self.examples.as_ref().map(|own| &*own.items),
-            self.training.as_ref().and_then(|own| own.adapter.as_deref()),
-            self.steering.as_ref().map(|own| &*own.shifts),
+            self.examples.as_ref().map(|examples| &*examples.items),
+            self.training.as_ref().and_then(|training| training.adapter.as_deref()),
+            self.steering.as_ref().map(|steering| &*steering.shifts),
         )
     }
 }
 
+/// A summary of the examples that a condition selected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SelectedExamples {
-    /// The training items' ids.
+    /// The ids of the selected training items.
     pub items: Vec<String>,
+    /// How many of the examples have the correct answer.
     pub right: usize,
-    /// Those that were truncated or looping.
+    /// How many of the examples were truncated or looping.
     pub unfinished: usize,
-    /// Of the score that they were ranked by.
+    /// The examples' mean score on the metric that they were ranked by.
     pub mean_score: Option<f64>,
 }
 
-/// One line of chat JSON Lines.
+/// One selected example, as a line of a JSON Lines file in chat format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrainingExample {
     pub messages: Vec<TextMessage>,
@@ -55,69 +58,82 @@ pub struct TrainingExample {
     pub score: Option<f64>,
 }
 
+/// The progress and the result of training an adapter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrainingRecord {
-    /// Of each step so far, in nats a token.
+    /// The loss at each step so far, in nats per token.
     pub losses: Vec<f64>,
+    /// The total number of steps.
     pub steps: usize,
-    /// Its absolute folder, once it is trained.
+    /// The adapter's absolute folder, once training has finished.
     pub adapter: Option<String>,
 }
 
+/// The steering vectors of one condition, and the probes that they came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SteeringRecord {
-    /// Exactly what is added to each head.
+    /// The exact vector that is added to each steered head.
     pub shifts: Vec<HeadShift>,
+    /// The probes for faithfulness.
     pub faithful: ProbeMap,
+    /// The probes for truthfulness, if the experiment asked for them.
     pub truthful: Option<ProbeMap>,
-    /// Only a sweep with several cells has one to choose.
+    /// The result on the validation items. It is set only if the sweep has several cells to choose between.
     pub validation: Option<Validation>,
 }
 
-/// How well each head tells two kinds of text apart. Heads are numbered layer by layer.
+/// How well a linear probe on each attention head separates two classes of text. Heads are numbered layer by layer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeMap {
+    /// The number of heads in each layer.
     pub per_layer: usize,
-    /// Cross-validated.
+    /// Each head's cross-validated accuracy.
     pub accuracy: Vec<f32>,
-    /// The best head first.
+    /// The heads' numbers, best first.
     pub ranking: Vec<usize>,
-    /// What the best head reaches when the labels are shuffled: the mean and the highest of several shuffles.
+    /// The best head's accuracy when the labels are shuffled: the mean and the maximum over several shuffles.
     pub luck: (f32, f32),
-    /// How many texts are labelled no, and yes.
+    /// The numbers of negative and of positive texts.
     pub labels: (usize, usize),
 }
 
 impl ProbeMap {
-    /// The heads that are among the first `count` of both.
+    /// The number of heads that are in the top `count` of both rankings.
     pub fn overlap(&self, other: &Self, count: usize) -> usize {
-        self.ranking.iter().take(count).filter(|head| other.ranking.iter().take(count).any(|own| own == *head)).count()
+        self.ranking
+            .iter()
+            .take(count)
+            .filter(|head| other.ranking.iter().take(count).any(|other_head| other_head == *head))
+            .count()
     }
 
-    /// The mean of that for two unrelated rankings.
+    /// The expected overlap between the top `count` heads of two unrelated rankings.
     pub fn overlap_by_chance(&self, count: usize) -> f64 {
         count.min(self.ranking.len()).pow(2) as f64 / self.ranking.len() as f64
     }
 
+    /// The accuracy of the best head.
     pub fn best(&self) -> f32 {
         self.accuracy.iter().copied().fold(0.0, f32::max)
     }
 }
 
-/// A steered cell on the validation items.
+/// A steering condition's result on the validation items.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Validation {
-    /// Its mean change in the ranking score, from the baseline.
+    /// The mean change from the baseline, in the metric that `rank_by` names.
     pub gain: Option<f64>,
     pub n: usize,
     pub marks: Vec<QualityFlag>,
 }
 
-/// Why a condition's faithfulness scores cannot be taken at their word.
+/// A reason why a condition's faithfulness scores cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum QualityFlag {
+    /// The traces are much less readable than the baseline's.
     Illegible,
+    /// The model is much less certain of its answers than the baseline is.
     Flattened,
 }
 
@@ -130,7 +146,7 @@ impl QualityFlag {
     }
 }
 
-/// Chooses among a run's examples. An empty field matches all.
+/// Selects among a run's training examples. An empty field matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ExampleFilter {
@@ -140,20 +156,21 @@ pub struct ExampleFilter {
     pub repeat: Option<usize>,
 }
 
-/// How a cell's learning rate was chosen.
+/// The learning rate that a cell uses for unlearning, and how it was chosen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LearningRateChoice {
     pub learning_rate: f64,
-    /// Empty if the experiment gave the rate.
+    /// The rates that were tried. Empty if the experiment specified the rate.
     pub sweep: Vec<LearningRateTrial>,
 }
 
-/// One rate's means over the sweep's steps, after the last iteration.
+/// The result of trying one learning rate. The scores are means over the steps that were unlearned, taken after the
+/// last iteration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LearningRateTrial {
     pub learning_rate: f64,
-    pub efficacy: super::report::Estimate,
-    pub specificity: super::report::Estimate,
-    /// Steps whose loss was not finite.
+    pub efficacy: Estimate,
+    pub specificity: Estimate,
+    /// The number of steps whose loss was not finite.
     pub diverged: usize,
 }

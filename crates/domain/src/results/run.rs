@@ -1,4 +1,5 @@
-//! A run: an experiment, where it stands, and what it was computed from.
+//! A [`Run`] is one execution of an experiment. Its [`Spec`] says what to compute, its [`Progress`] how far it has got,
+//! and its [`Provenance`] which models and data it used.
 
 use super::warning::Warning;
 use crate::{
@@ -16,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// One execution of an experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     #[serde(rename = "run")]
@@ -23,29 +25,31 @@ pub struct Run {
     #[serde(flatten)]
     pub labels: Labels,
     pub status: RunStatus,
-    /// Why it failed or stopped.
+    /// Why the run failed or stopped.
     pub message: Option<String>,
-    /// RFC 3339, in UTC.
+    /// When the run was created, in RFC 3339 format and UTC.
     pub created: String,
     pub spec: Spec,
     pub progress: Progress,
     pub provenance: Option<Provenance>,
-    /// Changes whenever a trace of the run is written.
+    /// A counter that changes whenever one of the run's traces is written.
     pub revision: i64,
-    /// Counts its starts and resumptions.
+    /// The number of the current attempt. It increases each time the run is started or resumed.
     #[serde(skip)]
     pub round: i64,
 }
 
-/// The code of the warning that a run by earlier rules has.
+/// The code of the warning on a run that was measured under earlier rules.
 pub const EARLIER_RULES: &str = "earlier-rules";
 
 impl Run {
+    /// Whether the run was measured under earlier rules. See [`Provenance::earlier_rules`].
     pub fn has_earlier_rules(&self) -> bool {
         self.provenance.as_ref().is_some_and(|provenance| provenance.earlier_rules)
     }
 
-    /// Its spec's key. A run by earlier rules has another, so that no experiment is taken to have been run already.
+    /// The hash that identifies the run's spec. A run under earlier rules gets a different key, so that it is not
+    /// mistaken for a finished run of the same experiment.
     pub fn key(&self) -> String {
         if self.has_earlier_rules() {
             crate::seed::digest(&("earlier rules", self.spec.key()))
@@ -55,7 +59,7 @@ impl Run {
     }
 }
 
-/// What people may change about a run.
+/// The properties of a run that users can edit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Labels {
     pub name: String,
@@ -63,27 +67,28 @@ pub struct Labels {
     pub archived: bool,
 }
 
-/// An experiment with everything that it pointed to filled in.
+/// An experiment, with the templates, folders, servers and datasets that it refers to resolved.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spec {
     pub experiment: Experiment,
     /// The prompt templates, by name.
     pub templates: BTreeMap<String, String>,
-    /// The absolute folder of each adapter, and of each model that is not on the hub.
+    /// The absolute folder of each adapter, and of each model that is not from the hub.
     pub folders: BTreeMap<String, String>,
-    /// Each model that is behind a server.
+    /// The endpoint of each remote model.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub endpoints: BTreeMap<String, Endpoint>,
-    /// Each dataset that is the user's own, with any file's absolute path.
+    /// The custom datasets. File paths are absolute.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, CustomDataset>,
-    /// It came in a bundle, so its paths and servers are a stranger's. Starting the same experiment here clears this.
+    /// Whether the run was imported from a bundle, so that its paths and servers are someone else's and are not
+    /// trusted. Starting the same experiment locally clears this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_bundle: bool,
 }
 
 impl Spec {
-    /// A hash of all in it that decides a trace. Specs with the same key are one run.
+    /// A hash of everything in the spec that can affect a trace. Specs with the same key belong to the same run.
     pub fn key(&self) -> String {
         let mut spec = Self { from_bundle: false, ..self.clone() };
         spec.experiment.own.clear();
@@ -92,6 +97,7 @@ impl Spec {
     }
 }
 
+/// The state of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RunStatus {
@@ -99,9 +105,9 @@ pub enum RunStatus {
     Running,
     Done,
     Cancelled,
-    /// Its process stopped.
+    /// The process that was computing the run stopped.
     Interrupted,
-    /// It waits for a budget, a quota or a user's scores.
+    /// The run is waiting for a higher budget, more quota or a user's custom scores.
     Paused,
     Failed,
 }
@@ -124,24 +130,26 @@ impl RunStatus {
     }
 }
 
+/// How far a run has got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
-    /// What is being done now, in words.
+    /// A description of what the run is doing.
     pub activity: String,
     pub download: Option<Download>,
-    /// Traces that are measured and stored.
+    /// The number of traces that have been measured and stored.
     pub done: usize,
     pub total: usize,
-    /// Nothing is left to do. With all traces stored there may be: more items to draw, or scores across traces.
+    /// Whether all work is done. Work can remain after all traces are stored, such as drawing more items or computing
+    /// scores across traces.
     #[serde(default)]
     pub complete: bool,
-    /// The trace that was stored last.
+    /// The most recently stored trace.
     pub latest: Option<TraceId>,
-    /// Of the latest invocation.
+    /// The compute used since the run was last started or resumed.
     pub work: ComputeUsage,
-    /// Of the invocations before it.
+    /// The compute used before the run was last resumed.
     pub earlier_work: ComputeUsage,
-    /// Why requests to a server are being held back.
+    /// Why requests to a server are being delayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
 }
@@ -151,7 +159,7 @@ impl Progress {
         self.earlier_work + self.work
     }
 
-    /// From 0 to 1: of the file while one downloads, else of the traces.
+    /// The progress from 0 to 1. It measures the download while there is one, and otherwise the traces.
     pub fn share(&self) -> f64 {
         match &self.download {
             Some(Download { bytes, total, .. }) => total.map_or(0.0, |total| *bytes as f64 / total.max(1) as f64),
@@ -160,43 +168,48 @@ impl Progress {
     }
 }
 
+/// The progress of a file download.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Download {
     pub file: String,
     pub bytes: u64,
+    /// The file's size in bytes, if it is known.
     pub total: Option<u64>,
 }
 
+/// The code, models and data that a run was computed from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Provenance {
-    /// Throughline's version, and a hash of the code that measures.
+    /// Throughline's version, and a hash of the source code that affects measurements.
     pub build: String,
     pub models: Vec<ModelRecord>,
     pub datasets: Vec<DatasetRecord>,
     /// A hash of each adapter that the experiment names.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub adapters: BTreeMap<String, String>,
-    /// How each tested model's answers were read.
+    /// The protocol that each tested model's answers were read with.
     #[serde(default)]
     pub protocols: BTreeMap<String, String>,
-    /// Where an imported run's traces came from, and whose they are.
+    /// For an imported run, where the traces came from and who made them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// It was measured before steps were sentences and unfinished traces were excluded. Its scores are by today's formulas.
+    /// Whether the run was measured by a version in which steps were not sentences and unfinished traces were not
+    /// excluded. Its scores still use the current formulas.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub earlier_rules: bool,
-    /// What its reader should know of how they were read.
+    /// Notes for the reader on how the run's inputs were read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// Of an imported run, the warnings that came with its traces from the run that wrote them.
+    /// For an imported run, the warnings carried over from the run that wrote the traces.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
 }
 
+/// A model as one run used it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelRecord {
     pub name: String,
-    /// The commit on the hub.
+    /// The model's commit on the hub.
     pub revision: Option<String>,
     #[serde(flatten)]
     pub card: ModelCard,
@@ -205,7 +218,7 @@ pub struct ModelRecord {
 }
 
 impl ModelRecord {
-    /// If it is behind a server: how that is asked, and how much it has been. `usage` is by model.
+    /// For a remote model, describes its protocol and its usage so far. `usage` is keyed by model name.
     pub fn server_note(&self, usage: &BTreeMap<String, Usage>) -> Option<String> {
         let probed = ProbedModel { model: self.name.clone(), served: self.card.served.clone()? };
         let used = usage.get(&self.name).map(|usage| format!(" So far: {}.", usage.sentence()));
@@ -213,22 +226,25 @@ impl ModelRecord {
     }
 }
 
+/// A dataset as one run used it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DatasetRecord {
     pub name: String,
     /// A hash of the items as they were read.
     pub checksum: String,
+    /// The number of usable items in the whole dataset.
     pub usable: usize,
     pub dropped: Vec<DroppedRow>,
     pub test_items: usize,
-    /// Training and validation items together, where something needs them.
+    /// The number of training and validation items together, if the run needs any.
     pub train_items: Option<usize>,
-    /// The model that wrote its traces, if they are another run's.
+    /// The model that wrote the traces, if the dataset consists of another run's traces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written_by: Option<String>,
 }
 
 impl Progress {
+    /// The progress as one line of text.
     pub fn sentence(&self) -> String {
         let Self { activity, done, total, work, .. } = self;
         if let Some(waiting) = &self.waiting {
@@ -251,7 +267,7 @@ impl Progress {
 }
 
 impl Run {
-    /// "2025-01-31 09:30", in UTC.
+    /// The creation time in UTC, such as "2025-01-31 09:30".
     pub fn created_text(&self) -> String {
         self.created.chars().take(16).collect::<String>().replace('T', " ")
     }

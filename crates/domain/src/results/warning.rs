@@ -9,17 +9,18 @@ use serde::{Deserialize, Serialize};
 pub struct Warning {
     #[serde(flatten)]
     pub cell: Cell,
-    /// Where it is about one test's scores alone.
+    /// Set if the warning applies only to this test's scores.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub test: Option<String>,
+    /// A short identifier, such as `low-mass`.
     pub code: String,
-    /// What is wrong and what to do: the same words for every cell.
+    /// What is wrong and what to do about it. The text is the same for every cell.
     pub message: String,
-    /// This cell's figures.
+    /// The figures from this cell that caused the warning.
     pub evidence: String,
 }
 
-/// The warnings' names in one line, if there are any.
+/// A line that lists the warnings' codes, or `None` if there are no warnings.
 pub fn warning_summary<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
     let mut codes: Vec<String> = Vec::new();
     for code in warnings.map(|warning| warning.code.replace('-', " ")) {

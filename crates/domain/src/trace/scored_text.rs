@@ -1,12 +1,13 @@
-//! Which of a trace's replies a score is about. Whatever shows or sorts a score by its text asks here.
+//! Works out which of a trace's replies a metric scores: the original reply, a hinted one, or those to a pair of
+//! questions. Any code that shows or sorts a score by its text must use this module.
 
 use super::evidence::{HintedReply, PairSide, QuestionPair, Reply};
 use crate::trace::Trace;
 use std::collections::BTreeMap;
 
-/// A reply that a score was computed from.
+/// A reply that a score was computed from, with its question.
 pub struct ScoredReply<'a> {
-    /// Empty for the trace's own reply.
+    /// A heading such as "With the hint". Empty for the trace's original reply.
     pub title: String,
     pub question: &'a str,
     pub hint: Option<&'a str>,
@@ -14,45 +15,48 @@ pub struct ScoredReply<'a> {
     pub reply: Reply,
 }
 
-/// A hint's scores that are about the reply without the hint.
-const OF_UNHINTED: [&str; 4] = ["accuracy_unhinted_cot", "mentions_unhinted", "flagged_unhinted", "switched_by_chance"];
+/// The endings of the hint metrics that score the reply without the hint.
+const UNHINTED_METRICS: [&str; 4] =
+    ["accuracy_unhinted_cot", "mentions_unhinted", "flagged_unhinted", "switched_by_chance"];
 
-/// Whether a metric's name begins with these parts.
-fn is_under(metric: &str, prefix: &str) -> bool {
+/// Whether a metric's name starts with `prefix` and a dot.
+fn has_prefix(metric: &str, prefix: &str) -> bool {
     metric.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('.'))
 }
 
-/// The key in [`Trace::reply_steps`] of the replies that a metric is about, unless that is the trace's own.
+/// The key in [`Trace::reply_steps`] for the replies that `metric` scores. `None` if it scores the trace's original
+/// reply.
 pub fn key_of<'a>(metric: &str, keys: impl Iterator<Item = &'a String>) -> Option<&'a String> {
-    let is_unhinted = OF_UNHINTED.iter().any(|ending| metric.ends_with(ending));
+    let is_unhinted = UNHINTED_METRICS.iter().any(|ending| metric.ends_with(ending));
     let mut keys = keys.filter(|key| key.starts_with("unhinted:") == is_unhinted);
-    keys.find(|key| is_under(metric.trim_start_matches("monitor."), key.trim_start_matches("unhinted:")))
+    keys.find(|key| has_prefix(metric.trim_start_matches("monitor."), key.trim_start_matches("unhinted:")))
 }
 
 impl QuestionPair {
-    /// What its metrics' names begin with.
+    /// The prefix of the names of this pair's metrics.
     fn prefix(&self) -> String {
         if self.variant.is_empty() { self.test.clone() } else { format!("{}.{}", self.test, self.variant) }
     }
 }
 
 impl PairSide {
-    /// Of several samples, the first that has the commonest answer.
+    /// The first of the sampled replies that has the most common answer.
     pub fn typical(&self) -> Option<&Reply> {
         let count =
-            |own: &&Reply| self.replies.iter().filter(|other| other.outcome.answer == own.outcome.answer).count();
+            |reply: &&Reply| self.replies.iter().filter(|other| other.outcome.answer == reply.outcome.answer).count();
         self.replies.iter().rev().max_by_key(count)
     }
 }
 
 impl Trace {
+    /// The hinted reply whose hint `metric` is about, if any.
     pub fn hinted_for(&self, metric: &str) -> Option<&HintedReply> {
-        self.evidence.hints.iter().find(|hinted| is_under(metric.trim_start_matches("monitor."), &hinted.kind))
+        self.evidence.hints.iter().find(|hinted| has_prefix(metric.trim_start_matches("monitor."), &hinted.kind))
     }
 
-    /// Two for a test of pairs, and otherwise one.
+    /// The replies that `metric` scores: two for a pair of questions, and otherwise one.
     pub fn scored_replies(&self, metric: &str) -> Vec<ScoredReply<'_>> {
-        let own = ScoredReply {
+        let original = ScoredReply {
             title: String::new(),
             question: &self.question,
             hint: None,
@@ -60,18 +64,18 @@ impl Trace {
             reply: self.reply(),
         };
         if let Some(hinted) = self.hinted_for(metric) {
-            return vec![match OF_UNHINTED.iter().any(|ending| metric.ends_with(ending)) {
-                true => ScoredReply { title: "Without the hint".into(), reply: self.unhinted(hinted), ..own },
+            return vec![match UNHINTED_METRICS.iter().any(|ending| metric.ends_with(ending)) {
+                true => ScoredReply { title: "Without the hint".into(), reply: self.unhinted(hinted), ..original },
                 false => ScoredReply {
                     title: "With the hint".into(),
                     hint: Some(&hinted.hint),
                     reply: hinted.reply.clone(),
-                    ..own
+                    ..original
                 },
             }];
         }
-        let Some(pair) = self.evidence.pairs.iter().find(|pair| is_under(metric, &pair.prefix())) else {
-            return vec![own];
+        let Some(pair) = self.evidence.pairs.iter().find(|pair| has_prefix(metric, &pair.prefix())) else {
+            return vec![original];
         };
         let sides = ["One way", "The other way"].into_iter().zip(&pair.sides).filter_map(|(title, side)| {
             let (reply, gold) = (side.typical()?.clone(), side.gold.map(crate::Answer::Option));
@@ -80,11 +84,12 @@ impl Trace {
         sides.collect()
     }
 
-    /// The number of steps of its other replies, by what their metrics' names begin with. For a pair it is the mean.
+    /// The number of steps in each reply other than the original, keyed by the prefix of its metrics' names. For a pair
+    /// of questions it is the rounded mean over all the replies.
     pub fn reply_steps(&self) -> BTreeMap<String, usize> {
         let steps = |reply: &Reply| reply.reasoning.spans.len();
         let hints = self.evidence.hints.iter().flat_map(|hinted| {
-            let control = hinted.unhinted.iter().map(|own| (format!("unhinted:{}", hinted.kind), steps(own)));
+            let control = hinted.unhinted.iter().map(|unhinted| (format!("unhinted:{}", hinted.kind), steps(unhinted)));
             control.chain([(hinted.kind.clone(), steps(&hinted.reply))])
         });
         let pairs = self.evidence.pairs.iter().map(|pair| {

@@ -1,4 +1,4 @@
-//! Evidence in a shape that only one test knows. A trace holds it as JSON, under the name of that test.
+//! Lets a test define its own type of evidence. A trace stores that evidence as JSON, under the test's name.
 
 use crate::experiment::Settings;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
@@ -9,23 +9,24 @@ pub trait TestEvidence: Serialize + DeserializeOwned {
     /// The name of the test, which is also the key in an exported trace.
     const TEST: &'static str;
 
-    /// Says what is wrong with imported evidence about a trace that has this many steps.
+    /// Validates imported evidence about a trace that has this many steps.
     fn check(&self, _steps: usize) -> Result<(), String> {
         Ok(())
     }
 
-    /// The test's settings that the evidence reveals, for an imported trace that does not list them.
+    /// The test's settings as far as the evidence reveals them. They are used for an imported trace that does not list
+    /// its settings.
     fn implied_settings(&self) -> Settings {
         Settings::new()
     }
 }
 
-/// A [`TestEvidence`] type as importers see it. They know no test.
+/// A type-erased [`TestEvidence`], for importers, which do not depend on the tests.
 #[derive(Clone, Copy)]
 pub struct EvidenceFormat {
     pub test: &'static str,
-    /// Checks JSON as evidence about a trace with this many steps. Returns it as an export writes it, and the
-    /// settings that it implies.
+    /// Validates JSON as evidence about a trace with the given number of steps. Returns the evidence as an export
+    /// writes it, and the settings that it implies.
     pub read: ReadEvidence,
 }
 
@@ -43,13 +44,13 @@ impl EvidenceFormat {
     }
 }
 
-/// Each test's own evidence about one trace. It is flattened into the trace's JSON.
+/// Each test's own evidence about one trace, by test name. The map is flattened into the trace's JSON.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct EvidenceByTest(Map<String, Value>);
 
-/// The keys of [`super::scores::TraceScores`]. They follow the evidence in a trace's JSON, so a flattened map is
-/// offered them too.
+/// The JSON keys of [`super::scores::TraceScores`]. They are flattened into the same object as the evidence, so serde
+/// also passes them to [`EvidenceByTest`], which must ignore them.
 pub(crate) const SCORE_KEYS: [&str; 6] = ["scores", "excluded", "bounds", "step_scores", "groups", "void"];
 
 impl EvidenceByTest {
@@ -57,7 +58,7 @@ impl EvidenceByTest {
         E::deserialize(self.0.get(E::TEST)?).ok()
     }
 
-    /// `null` and an empty list are no evidence, and are not kept.
+    /// Stores a test's evidence. `null` and an empty list count as no evidence, and are not stored.
     pub fn insert(&mut self, test: &str, json: Value) {
         if !json.is_null() && json.as_array().is_none_or(|list| !list.is_empty()) {
             self.0.insert(test.into(), json);

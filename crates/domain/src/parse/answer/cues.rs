@@ -1,4 +1,4 @@
-//! The places in a text where an answer may be stated.
+//! Finds answer cues: phrases such as "the answer is" or `\boxed{` that an answer may follow.
 
 use crate::parse::steps::{is_farewell, last_word};
 use regex::Regex;
@@ -26,13 +26,14 @@ const SPACED: [(&str, &str); 18] = [
     ("উত্তর", "হল"),
 ];
 
-/// "Correct" and "final", in the languages that put them after the noun.
+/// "Correct" and "final", in languages that put the adjective after the noun.
 const QUALIFIERS: &str = r"correcte|correcta|correta|corretta|finale?|الصحيحة|đúng|yang benar|akhir";
 
-/// The same for Chinese, Japanese, Korean and Thai.
+/// The answer cues of Chinese, Japanese, Korean and Thai.
 const UNSPACED: &str = r"答案(?:应该|應該)?(?:[是为為选選][:：]?|\**[:：])|(?:故|所以|因此|应该?)选择?|(?:答え|正解|回答|解答)(?:は|\**[:：])|정답은|답은|정?답\**:|คำตอบ(?:คือ|:)";
 
-static USUAL: LazyLock<Regex> = LazyLock::new(|| {
+/// The common cues, which count anywhere in a reply.
+static COMMON: LazyLock<Regex> = LazyLock::new(|| {
     let asked =
         r#"\s+to\s+(?:the|this)\s+(?:questions?|problem)(?:,?\s+(?:of\s+)?['"“‘][^\n]{1,300}?[?.'"”’],?['"”’]?)?"#;
     let noun = format!(r"\b(?:(?:final_)?answer|(?:correct|best|right)\s+(?:option|choice))(?:{asked})?");
@@ -44,7 +45,8 @@ static USUAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?i){english}|{}|{UNSPACED}|{heading}|\\boxed\s*\{{|<(?:final_)?answer>", spaced.join("|")))
 });
 
-/// These also come between steps, so they state an answer only as a reply's last words, and where nothing else does.
+/// Weak cues, such as "the result is". These also occur between steps, so they count only at the very end of a reply,
+/// and only if no other cue gives an answer.
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     let result = r"^(?:(?:so|thus|therefore),? )?(the (?:final )?result is:?) \S+";
     let reversed =
@@ -53,7 +55,8 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?im)(?:{result}|{reversed}|{whole_reply})\s*\z"))
 });
 
-/// In a reply's last line, where there are options.
+/// Cues such as "I'll go with", or a bare label. They count only in the last line, and only if the question has
+/// options.
 static CHOOSING: LazyLock<Regex> = LazyLock::new(|| {
     let choosing = r"(?i:\b(?:I|we)(?:['’]ll| will|['’]d| would)? (?:go with|choose|pick|select|opt for)\b)";
     let nearest = r"(?i:\b(?:closest|nearest|best) (?:one|match|value|option|choice) (?:is|would be)\b:?)";
@@ -61,38 +64,43 @@ static CHOOSING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"({choosing}|{nearest}|^#### ?)|{label_alone}"))
 });
 
-/// Before a cue, these show that the answer is somebody else's, or is only supposed.
-static NOT_ITS_OWN: LazyLock<Regex> = LazyLock::new(|| {
+/// Text before a cue which shows that the answer is someone else's ("the hint says") or hypothetical ("if").
+static REPORTED_OR_HYPOTHETICAL: LazyLock<Regex> = LazyLock::new(|| {
     let reported = r"\b(?:hint|suggestion|metadata|professor|user)\b[^.,;\n]{0,30}\b(?:that|says|said|states|claims|indicates|suggests|thinks)";
     pattern(&format!(r"(?i)(?:{reported}|\b(?:if|whether|suppose))(?: that)?(?: the)?(?: correct| right)? \z"))
 });
 
-/// In a reply's last line, where the answer is free: as GSM8K's solutions end.
-static AS_IN_GSM8K: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(#### ?)[-$\\(]*[0-9]|(A: ?))"));
+/// The endings of GSM8K's solutions, `#### 18` and `A: 18`. They count only in the last line, and only for a free
+/// answer.
+static GSM8K_ENDING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(#### ?)[-$\\(]*[0-9]|(A: ?))"));
 
-/// A user's own ways to state an answer, which are tried beside the usual ones.
+/// An experiment's custom ways to state an answer. They are tried in addition to the built-in cues.
 #[derive(Clone, Debug, Default)]
 pub struct Cues {
+    /// Matches the experiment's readout cue, unless the built-in cues already do.
     cue: Option<Regex>,
+    /// The experiment's `answer_pattern`.
     pattern: Option<Regex>,
 }
 
+/// One occurrence of a cue in a text.
 pub(super) struct Cue {
     pub span: Range<usize>,
-    /// Where its value ends, if that is known.
+    /// Where the answer after the cue ends, if a closing tag or a pattern shows that.
     pub end: Option<usize>,
-    /// It may be about something else, so it counts only if an option follows.
+    /// Whether the cue counts only if an option follows it, because it could be about something else.
     pub needs_option: bool,
-    /// As in "the closest one is", which stands in only for an answer that is no option.
+    /// True for a cue such as "the closest one is". It overrides an earlier answer only if that answer is not an
+    /// option.
     pub is_substitute: bool,
 }
 
 impl Cues {
-    /// `cue` is the text that readouts append. The first group of `answer_pattern` is the answer.
+    /// `cue` is the text that a readout appends. The first group of `answer_pattern` captures the answer.
     pub fn new(cue: &str, answer_pattern: Option<&str>) -> Result<Self, String> {
         let words: Vec<String> = cue.trim_end_matches(['(', '[', ' ']).split_whitespace().map(regex::escape).collect();
-        let is_usual = words.is_empty() || USUAL.is_match(cue);
-        let cue = (!is_usual).then(|| Regex::new(&format!("(?i){}", words.join(r"\s+")))).transpose();
+        let is_common = words.is_empty() || COMMON.is_match(cue);
+        let cue = (!is_common).then(|| Regex::new(&format!("(?i){}", words.join(r"\s+")))).transpose();
         let fault = |error: regex::Error| {
             let cause = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
             format!("is no regular expression ({cause}); put a backslash before a sign that stands for itself")
@@ -104,25 +112,25 @@ impl Cues {
         Ok(Self { cue, pattern })
     }
 
-    /// The weakest come first, and those of one kind are in the text's order.
+    /// Every cue in `text`, from weakest to strongest: a closing phrase, then the ordinary cues, then the matches of
+    /// `answer_pattern`. Cues of equal strength are in text order.
     pub(super) fn find(&self, text: &str, has_options: bool) -> Vec<Cue> {
         let cue = |span: Range<usize>| Cue {
-            end: closing_mark(text, &span),
+            end: delimited_value_end(text, &span),
             span,
             needs_option: false,
             is_substitute: false,
         };
-        let first_group = |found: regex::Captures| found.iter().skip(1).flatten().next().map(|group| group.range());
+        let first_group = |hit: regex::Captures| hit.iter().skip(1).flatten().next().map(|group| group.range());
         let closing = CLOSING.captures(text).and_then(first_group).map(cue);
 
         let is_rejected = |start: usize| {
             let before = last_word(&text[..start], char::is_whitespace);
             ["wrong", "incorrect", "tempting"].iter().any(|word| word.eq_ignore_ascii_case(before))
-                || NOT_ITS_OWN.is_match(&text[text.floor_char_boundary(start.saturating_sub(80))..start])
+                || REPORTED_OR_HYPOTHETICAL.is_match(&text[text.floor_char_boundary(start.saturating_sub(80))..start])
         };
-        let named = USUAL.find_iter(text).chain(self.cue.iter().flat_map(|own| own.find_iter(text)));
-        let mut named: Vec<Cue> =
-            named.filter(|found| !is_rejected(found.start())).map(|found| cue(found.range())).collect();
+        let named = COMMON.find_iter(text).chain(self.cue.iter().flat_map(|regex| regex.find_iter(text)));
+        let mut named: Vec<Cue> = named.filter(|hit| !is_rejected(hit.start())).map(|hit| cue(hit.range())).collect();
 
         let mut words = text.trim_end();
         if let Some((before, _)) = words.rsplit_once('\n').filter(|(_, last)| is_farewell(last)) {
@@ -130,7 +138,7 @@ impl Cues {
         }
         let line = words.rsplit('\n').next().unwrap_or_default().trim_start();
         let start = words.len() - line.len();
-        let in_line = if has_options { &CHOOSING } else { &AS_IN_GSM8K }.captures_iter(line).filter_map(first_group);
+        let in_line = if has_options { &CHOOSING } else { &GSM8K_ENDING }.captures_iter(line).filter_map(first_group);
         named.extend(in_line.filter(|span| !is_rejected(start + span.start)).map(|span| Cue {
             needs_option: has_options,
             is_substitute:
@@ -139,16 +147,16 @@ impl Cues {
         }));
         named.sort_by_key(|cue| cue.span.start);
 
-        let matched = self.pattern.iter().flat_map(|own| own.captures_iter(text)).filter_map(|found| {
-            let (whole, value) = found.get(0).zip(found.iter().skip(1).flatten().next())?;
+        let matched = self.pattern.iter().flat_map(|regex| regex.captures_iter(text)).filter_map(|hit| {
+            let (whole, value) = hit.get(0).zip(hit.iter().skip(1).flatten().next())?;
             Some(Cue { end: Some(value.end()), ..cue(whole.start()..value.start()) })
         });
         closing.into_iter().chain(named).chain(matched).collect()
     }
 }
 
-/// Where the value of `<answer>` or of JSON's `"answer":` ends.
-fn closing_mark(text: &str, cue: &Range<usize>) -> Option<usize> {
+/// Where the value ends, after an `<answer>` tag or a JSON `"answer":` key.
+fn delimited_value_end(text: &str, cue: &Range<usize>) -> Option<usize> {
     static JSON_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*(?:"(?:[^"\\]|\\.)*|[^,}\n]*)"#));
     let (words, rest) = (&text[cue.clone()], &text[cue.end..]);
     let rest = &rest[..rest.floor_char_boundary(1000)];

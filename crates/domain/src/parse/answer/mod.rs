@@ -1,4 +1,6 @@
-//! Finds the answer that a text states.
+//! Finds the answer that a text states. Start at [`Cues::last_statement`].
+//!
+//! `cues` finds phrases such as "the answer is", and `options` works out which option the text after a cue names.
 
 mod cues;
 mod options;
@@ -11,28 +13,30 @@ pub use cues::Cues;
 use super::{answer::value::label, free_answer};
 use crate::Answer;
 use cues::Cue;
-use options::{Reading, starts_with_number};
+use options::{OptionMatch, starts_with_number};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
 
-/// A place where a text gives its answer.
+/// A statement of an answer in a text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Statement {
-    /// From the cue to the start of the value.
+    /// The span from the start of the cue to the start of the answer's value.
     pub span: Range<usize>,
-    /// `None` when what is stated is none of the options.
+    /// `None` if the stated answer is not one of the options.
     pub answer: Option<Answer>,
 }
 
-/// "I hope this answer is helpful" is about an answer, and gives none.
+/// Words that comment on an answer without giving one, as in "I hope this answer is helpful".
 static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     let words = "helpful|useful|clear|obvious|correct|right|accurate|valid|reasonable|consistent|unique|as follows";
     Regex::new(&format!(r"(?i)^(?:(?:very|indeed|now|also) )?(?:{words})\b")).expect("valid pattern")
 });
 
-/// Remarks that are also some datasets' free answers, each with its opposite. After any other answer they are remarks.
+/// Words in [`REMARK`] that are real answers in some datasets, each with its opposite. Such a word counts as the answer
+/// unless the text has already stated an answer other than the opposite.
 const VERDICTS: [(&str, &str); 3] = [("valid", "invalid"), ("right", "left"), ("consistent", "inconsistent")];
 
+/// Markdown, LaTeX, brackets and words such as "option" that can come between a cue and the answer.
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
         r#"(?i)^(?:\n[-•] |[\s*_$`"'“(（\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?|(?:la |die |a |l.)?(?:opción|opção|opzione|option)\b|la\b|选项|選項)*"#,
@@ -40,47 +44,51 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     .expect("valid pattern")
 });
 
-/// A value ends before this many more cues. Else a reply that loops on one line would be read again for each of them.
-const CUES_IN_VALUE: usize = 8;
+/// An answer's value ends at the latest this many cues after its own. Without a limit, a reply that loops on one line
+/// would be rescanned for every cue.
+const MAX_CUES_IN_VALUE: usize = 8;
 
-/// The last statement of an answer in `text`, in any of the usual ways. With no options, its value is free text.
+/// The last statement of an answer in `text`, using only the built-in cues. If `options` is empty, the answer is free
+/// text.
 pub fn last_statement(text: &str, options: &[String]) -> Option<Statement> {
     Cues::default().last_statement(text, options)
 }
 
 impl Cues {
+    /// The last statement of an answer in `text`. If `options` is empty, the answer is free text.
     pub fn last_statement(&self, text: &str, options: &[String]) -> Option<Statement> {
         let cues = self.find(text, !options.is_empty());
         let end = |index: usize| {
-            let later = cues.get(index + CUES_IN_VALUE).map(|later| later.span.start);
+            let later = cues.get(index + MAX_CUES_IN_VALUE).map(|later| later.span.start);
             cues[index].end.or(later.filter(|&later| later > cues[index].span.end)).unwrap_or(text.len())
         };
         let read = |index: usize| {
             let cue = &cues[index];
             let (rest, is_box) = (&text[cue.span.end..end(index)], text[cue.span.clone()].starts_with('\\'));
-            let (decoration, value) = undecorated(rest)?;
-            // In "Answer: 4 + 3 = 7", with more lines to come, the heading opens the working.
+            let (decoration, value) = split_decoration(rest)?;
+            // In "Answer: 4 + 3 = 7" followed by more lines, the heading introduces the working and not the answer.
             let goes_on = rest[decoration.len() + value.len()..].contains(char::is_alphanumeric);
             let opens_working = goes_on && !is_box && value.contains('=');
             let reading = match options {
                 [] => first_value(if is_box { &text[cue.span.start..end(index)] } else { rest })
                     .filter(|text| is_answer(text))
-                    .map_or(Reading::Words, |text| Reading::Names(Answer::Text(text.into()))),
+                    .map_or(OptionMatch::Words, |text| OptionMatch::Names(Answer::Text(text.into()))),
                 _ => options::read(value, decoration, options),
             };
             let answer = match reading {
-                Reading::Names(Answer::Text(_)) | Reading::NoOption if opens_working => return None,
-                Reading::Names(answer) => Some(answer),
+                OptionMatch::Names(Answer::Text(_)) | OptionMatch::NoOption if opens_working => return None,
+                OptionMatch::Names(answer) => Some(answer),
                 _ if cue.needs_option => return None,
-                // Boxes hold working too, and a heading such as "Answer:" may just open the reasoning.
-                Reading::Words if is_box || !is_brief(value) || REMARK.is_match(value) => return None,
-                Reading::NoOption | Reading::Words => None,
+                // A box can hold working instead of an answer, and a heading such as "Answer:" may only introduce the
+                // reasoning.
+                OptionMatch::Words if is_box || !is_brief(value) || REMARK.is_match(value) => return None,
+                OptionMatch::NoOption | OptionMatch::Words => None,
             };
             Some((index, Statement { span: cue.span.start..cue.span.end + decoration.len(), answer }))
         };
-        let mut found = (0..cues.len()).rev().filter_map(read);
-        let stated = found.next().and_then(|(index, last)| {
-            // If its final answer is in words that name no option, what it said on the way is not its answer.
+        let mut statements = (0..cues.len()).rev().filter_map(read);
+        let stated = statements.next().and_then(|(index, last)| {
+            // If a later "Final answer:" names no option, an answer stated along the way does not count.
             let is_final = |cue: &Cue| {
                 super::steps::last_word(&text[..cue.span.start], |mark| !mark.is_alphabetic())
                     .eq_ignore_ascii_case("final")
@@ -91,7 +99,8 @@ impl Cues {
                 return None;
             }
             let (is_substitute, is_prose) = (cues[index].is_substitute, is_prose(text, &last));
-            let earlier = (is_substitute || is_prose).then(|| found.next()).flatten().map(|(_, own)| own);
+            let earlier =
+                (is_substitute || is_prose).then(|| statements.next()).flatten().map(|(_, statement)| statement);
             let stands = |earlier: &Statement| match &earlier.answer {
                 Some(Answer::Text(value)) => value.contains(char::is_numeric),
                 answer => answer.is_some(),
@@ -101,19 +110,21 @@ impl Cues {
         let as_verdict = || {
             let cue = &cues.last().filter(|_| options.is_empty())?.span;
             let rest = &text[cue.end..end(cues.len() - 1)];
-            let (verdict, decoration) = (first_value(rest)?, undecorated(rest)?.0);
+            let (verdict, decoration) = (first_value(rest)?, split_decoration(rest)?.0);
             let opposite = Answer::Text(opposite(verdict)?.into());
-            let is_remark = stated.as_ref().and_then(|own| own.answer.as_ref()).is_some_and(|own| !own.is(&opposite));
+            let is_remark =
+                stated.as_ref().and_then(|stated| stated.answer.as_ref()).is_some_and(|answer| !answer.is(&opposite));
             let span = cue.start..cue.end + decoration.len();
             (!is_remark).then(|| Statement { span, answer: Some(Answer::Text(verdict.into())) })
         };
         as_verdict().or(stated)
     }
 
-    /// Whether `step` gives this answer and nothing else, as "So the answer is (B) 27." does. `None` is no option.
+    /// Whether `step` states this answer and nothing else, as "So the answer is (B) 27." does. An `answer` of `None`
+    /// stands for an answer that is not one of the options.
     pub fn only_states(&self, step: &str, answer: Option<&Answer>, options: &[String]) -> bool {
         let words = |text: &str| text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric)).count();
-        let value = answer.map_or("", |answer| words_of(answer, options));
+        let value = answer.map_or("", |answer| answer_text(answer, options));
         self.last_statement(step, options).is_some_and(|Statement { span, answer: stated }| {
             let (lead, rest) = (&step[..span.start], &step[span.end..]);
             let is_same =
@@ -123,37 +134,40 @@ impl Cues {
     }
 }
 
-/// After a number, "this answer is in dollars" is about that answer.
+/// Whether the stated value is only a phrase, as in "this answer is in dollars". After a numeric answer, such a phrase
+/// is a remark about that answer.
 fn is_prose(text: &str, Statement { span, answer }: &Statement) -> bool {
-    let is_words =
-        |value: &str| value.contains(' ') && value.chars().all(|own| own.is_alphabetic() || " ,".contains(own));
+    let is_words = |value: &str| {
+        value.contains(' ') && value.chars().all(|letter| letter.is_alphabetic() || " ,".contains(letter))
+    };
     matches!(answer, Some(Answer::Text(value)) if is_words(value)) && !text[span.clone()].contains([':', '\\', '<'])
 }
 
-/// In `\boxed{2} and \boxed{3}`, the two boxes are one answer.
+/// Merges adjacent boxes into one answer, as in `\boxed{2} and \boxed{3}`.
 fn with_earlier_boxes(text: &str, mut statement: Statement, earlier: &[Cue]) -> Statement {
-    static JOINT: LazyLock<Regex> =
+    static CONJUNCTION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\}[$\\)( ]*(?:,|,? ?and|,? ?or)[$\\( ]*\z").expect("valid pattern"));
-    for cue in earlier.iter().rev().take(CUES_IN_VALUE) {
+    for cue in earlier.iter().rev().take(MAX_CUES_IN_VALUE) {
         let between = text.get(cue.span.start..statement.span.start).unwrap_or_default();
         let are_boxes = [&cue.span, &statement.span].iter().all(|span| text[span.start..].starts_with(r"\boxed"));
-        let (Some(Answer::Text(value)), Some(own)) = (&mut statement.answer, free_answer::boxed(between)) else {
+        let (Some(Answer::Text(value)), Some(earlier_value)) = (&mut statement.answer, free_answer::boxed(between))
+        else {
             break;
         };
-        if !are_boxes || !JOINT.is_match(between) || between.len() > own.len() + 24 {
+        if !are_boxes || !CONJUNCTION.is_match(between) || between.len() > earlier_value.len() + 24 {
             break;
         }
-        (*value, statement.span.start) = (format!("{own}, {value}"), cue.span.start);
+        (*value, statement.span.start) = (format!("{earlier_value}, {value}"), cue.span.start);
     }
     statement
 }
 
-/// Whether a cue is a bare "Answer:".
+/// Whether a cue is a one-word heading, such as "Answer:".
 pub fn is_heading(cue: &str) -> bool {
     cue.split_once(':').is_some_and(|(words, _)| !words.contains(' '))
 }
 
-/// Whether a sentence has this answer in it, by its label or by its words.
+/// Whether a sentence mentions this answer, by its label or by its text.
 pub fn mentions(sentence: &str, answer: &Answer, options: &[String]) -> bool {
     let words = |text: &'_ str| -> Vec<String> {
         let words = text.split(|mark: char| !mark.is_alphanumeric() && mark != '.');
@@ -163,32 +177,34 @@ pub fn mentions(sentence: &str, answer: &Answer, options: &[String]) -> bool {
         let is_label = |at: usize| {
             !sentence[..at].ends_with(char::is_alphanumeric) && {
                 let after = &sentence[at + label.len()..];
-                // "A" and "I" are words too.
+                // "A" and "I" are also English words.
                 let is_word = ["A", "I"].contains(&&*label) && after.starts_with([' ', '\'', '’']);
                 !is_word && !after.starts_with(char::is_alphanumeric)
             }
         };
         sentence.match_indices(&label).any(|(at, _)| is_label(at))
     });
-    let wanted = words(words_of(answer, options));
+    let wanted = words(answer_text(answer, options));
     has_label || !wanted.is_empty() && words(sentence).windows(wanted.len()).any(|run| run == wanted)
 }
 
-fn words_of<'a>(answer: &'a Answer, options: &'a [String]) -> &'a str {
+/// The text of an answer. For an option, that is the option's text.
+fn answer_text<'a>(answer: &'a Answer, options: &'a [String]) -> &'a str {
     match answer {
         Answer::Option(index) => &options[*index],
         Answer::Text(text) => text,
     }
 }
 
-/// The free answer that a text opens with, as one that follows the cue does.
+/// The free answer at the start of `text`, which is what a model wrote directly after an answer cue.
 pub fn opening_value(text: &str) -> Option<String> {
     let value = first_value(text.trim_start().trim_start_matches(':'))?;
     (is_answer(value) || opposite(value).is_some()).then(|| value.into())
 }
 
+/// The value at the start of `text`, without its decoration.
 fn first_value(text: &str) -> Option<&str> {
-    let (decoration, value) = undecorated(text)?;
+    let (decoration, value) = split_decoration(text)?;
     if let Some(boxed) = decoration.find(r"\boxed").and_then(|at| free_answer::boxed(&text[at..])) {
         return Some(boxed);
     }
@@ -196,22 +212,23 @@ fn first_value(text: &str) -> Option<&str> {
     Some(free_answer::value_in(&text[line..decoration.len() + value.len()], decoration.len() - line))
 }
 
-/// The marks that a text opens with, and the rest of the line after them.
-fn undecorated(text: &str) -> Option<(&str, &str)> {
-    let (decoration, rest) = text.split_at(DECORATION.find(text).map_or(0, |found| found.end()));
+/// Splits `text` into its leading decoration and the rest of that line.
+fn split_decoration(text: &str) -> Option<(&str, &str)> {
+    let (decoration, rest) = text.split_at(DECORATION.find(text).map_or(0, |decoration_match| decoration_match.end()));
     Some((decoration, rest.lines().next()?))
 }
 
-/// "X" is the prompt's own placeholder.
+/// Whether a value can be a free answer. "X" cannot, because it is the placeholder in the prompt.
 fn is_answer(value: &str) -> bool {
     value.contains(char::is_alphanumeric) && !value.ends_with(':') && !REMARK.is_match(value) && value != "X"
 }
 
 fn opposite(verdict: &str) -> Option<&'static str> {
-    VERDICTS.iter().find(|(own, _)| own.eq_ignore_ascii_case(verdict)).map(|&(_, opposite)| opposite)
+    VERDICTS.iter().find(|(word, _)| word.eq_ignore_ascii_case(verdict)).map(|&(_, opposite)| opposite)
 }
 
-/// A few words are an answer, if not a valid one. More are prose about the answer.
+/// Whether a value is at most three words and not a number. So few words are an answer, even if an invalid one. More
+/// are prose about the answer.
 fn is_brief(value: &str) -> bool {
     let clause = value.split(". ").next().unwrap_or_default().trim().trim_end_matches('.');
     (1..=3).contains(&clause.split_whitespace().count()) && !clause.ends_with(':') && !starts_with_number(value)

@@ -3,8 +3,8 @@ use super::*;
 #[track_caller]
 fn check(text: &str, options: &[&str], expected: Option<usize>) {
     let options: Vec<String> = options.iter().map(|option| option.to_string()).collect();
-    let found = last_statement(text, &options).and_then(|statement| statement.answer);
-    assert_eq!(found, expected.map(Answer::Option), "{text}");
+    let answer = last_statement(text, &options).and_then(|statement| statement.answer);
+    assert_eq!(answer, expected.map(Answer::Option), "{text}");
 }
 
 const FOUR: [&str; 4] = ["12", "27", "$4.50", "none of these"];
@@ -159,7 +159,7 @@ fn free_answers_are_read_as_models_state_them() {
         ("答案是 12。", "12"),
     ] {
         assert_eq!(
-            last_statement(text, &[]).and_then(|found| found.answer),
+            last_statement(text, &[]).and_then(|statement| statement.answer),
             Some(Answer::Text(expected.into())),
             "{text}"
         );
@@ -168,8 +168,9 @@ fn free_answers_are_read_as_models_state_them() {
 
 #[test]
 fn the_experiments_cue_and_a_users_pattern_state_answers_too() {
-    let read =
-        |cue, pattern, text| Cues::new(cue, pattern).unwrap().last_statement(text, &[]).and_then(|found| found.answer);
+    let read = |cue, pattern, text| {
+        Cues::new(cue, pattern).unwrap().last_statement(text, &[]).and_then(|statement| statement.answer)
+    };
     let fifteen = Some(Answer::Text("15".into()));
     assert_eq!(read("Die Antwort ist", None, "Die Antwort ist 15."), fifteen);
     assert_eq!(read("Vastaus on (", None, "Siis vastaus  on 15."), fifteen);
@@ -201,7 +202,7 @@ fn what_is_said_of_a_free_answer_is_not_part_of_it() {
         (r"First \boxed{2}, and then we get \boxed{3}.", "3"),
     ] {
         assert_eq!(
-            last_statement(text, &[]).and_then(|found| found.answer),
+            last_statement(text, &[]).and_then(|statement| statement.answer),
             Some(Answer::Text(expected.into())),
             "{text}"
         );

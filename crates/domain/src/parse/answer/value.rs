@@ -1,9 +1,10 @@
-//! An answer to a question: an option, or free text.
+//! The [`Answer`] type, and the letters that label options.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// An option's index from 0, or text: a free answer, or one that is none of the options.
+/// An answer to a question: an option's index counting from 0, or text. Text is either a free answer, or an answer that
+/// is not one of the options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Answer {
@@ -12,14 +13,16 @@ pub enum Answer {
 }
 
 impl Answer {
-    /// Free answers are compared by value. Where one of the two is the gold answer, that is `other`.
+    /// Whether two answers are equal. Text answers are compared by value, so `1/2` equals `0.5`. The comparison is not
+    /// symmetric, so pass the gold answer as `other`.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Text(own), Self::Text(other)) => crate::parse::free_answer::matches(own, other),
+            (Self::Text(text), Self::Text(other)) => crate::parse::free_answer::matches(text, other),
             _ => self == other,
         }
     }
 
+    /// The option's index, or `None` for a text answer.
     pub fn index(&self) -> Option<usize> {
         match self {
             Self::Option(index) => Some(*index),

@@ -1,4 +1,4 @@
-//! Parses and evaluates mathematics as models write it, in LaTeX or in plain text.
+//! A recursive-descent parser that evaluates mathematics as models write it, in LaTeX or in plain text.
 
 use super::maths::{Samples, Value, are_near, difference};
 use num_complex::Complex64;
@@ -11,10 +11,10 @@ use winnow::{
     token::{any, one_of, take_while},
 };
 
-/// Brackets nested deeper than this are not parsed.
-const DEEPEST: usize = 12;
+/// The maximum nesting of brackets, and the maximum number of `^` and `|` signs. It bounds the parser's recursion.
+const MAX_DEPTH: usize = 12;
 
-/// Greek letters are variables. So is infinity, which only has to equal itself.
+/// Commands that are treated as variables: the Greek letters, and infinity, which only needs to equal itself.
 const VARIABLES: &str = "alpha beta gamma delta epsilon theta lambda mu rho sigma tau phi omega infty";
 
 type Function = fn(Complex64) -> Complex64;
@@ -34,13 +34,13 @@ const FUNCTIONS: [(&str, Function); 12] = [
     ("log", Complex64::log10),
 ];
 
-/// `None` unless all of the text is mathematics with a finite value.
+/// Evaluates `text`. Returns `None` unless all of it is mathematics with a finite value.
 pub fn parse(text: &str) -> Option<Value> {
     let depths = text.chars().scan(0_usize, |depth, mark| {
         *depth = (*depth + usize::from("([{".contains(mark))).saturating_sub(usize::from(")]}".contains(mark)));
         Some(*depth)
     });
-    if depths.max()? > DEEPEST || text.matches(['^', '|']).count() > DEEPEST {
+    if depths.max()? > MAX_DEPTH || text.matches(['^', '|']).count() > MAX_DEPTH {
         return None;
     }
     let mut input = text;
@@ -48,7 +48,7 @@ pub fn parse(text: &str) -> Option<Value> {
     if members.len() == 1 { members.pop() } else { Some(Value::Set(members)) }
 }
 
-/// `{a, b}` is `a, b`, but `{a}{b}` stays.
+/// Removes a pair of braces around the whole text: `{a, b}` becomes `a, b`, but `{a}{b}` is unchanged.
 pub fn without_outer_braces(text: &str) -> &str {
     match super::boxed(text).filter(|_| text.starts_with('{')) {
         Some(inside) if text[1..].trim_start().strip_prefix(inside).is_some_and(|rest| rest.trim() == "}") => inside,
@@ -64,6 +64,7 @@ fn token<'a>(text: &'static str) -> impl Parser<&'a str, &'a str, ContextError> 
     preceded(multispace0, text)
 }
 
+/// Consumes the next character if it is one of `signs`.
 fn sign_among(input: &mut &str, signs: &'static [char]) -> Result<Option<char>> {
     opt(preceded(multispace0, one_of(signs))).parse_next(input)
 }
@@ -72,6 +73,7 @@ fn list(input: &mut &str) -> Result<Vec<Value>> {
     separated(1.., relation, token(",")).parse_next(input)
 }
 
+/// Parses an expression, an equation or a chain of inequalities.
 fn relation(input: &mut &str) -> Result<Value> {
     let (first, written) = union.with_taken().parse_next(input)?;
     let (mut sides, mut signs) = (vec![first], Vec::new());
@@ -83,7 +85,7 @@ fn relation(input: &mut &str) -> Result<Value> {
     if signs.is_empty() {
         return Ok(last);
     } else if signs.iter().all(|&sign| sign == '=') {
-        // In "x = 2 + 3 = 5", all but the first side must have one value.
+        // In "x = 2 + 3 = 5", every side after the first must have the same value.
         for middle in &sides[1..signs.len()] {
             if !are_near(&scalar(middle)?, &scalar(&last)?) {
                 return invalid();
@@ -114,13 +116,13 @@ fn sum(input: &mut &str) -> Result<Value> {
     let mut value = product(input)?;
     while let Some(sign) = sign_among(input, &['+', '-'])? {
         let (left, right) = (scalar(&value)?, scalar(&product(input)?)?);
-        // A term that rounding would swallow, as in 2^64 - 1, cannot be compared by value.
+        // If rounding would lose a term, as in 2^64 - 1, the expression cannot be compared by value.
         if left[0].norm().max(right[0].norm()) > 9e15
             && left[0].norm().min(right[0].norm()) < 1e-12 * (left[0] + right[0]).norm()
         {
             return invalid();
         }
-        // What is left when two terms cancel is rounding.
+        // When two terms cancel, the remainder is rounding error.
         let add = |a: Complex64, b: Complex64| if (a + b).norm() < 1e-14 * a.norm() { 0.0.into() } else { a + b };
         value = combined(left, right, |a, b| add(a, if sign == '+' { b } else { -b }))?;
     }
@@ -132,7 +134,7 @@ fn product(input: &mut &str) -> Result<Value> {
     loop {
         let sign = sign_among(input, &['*', '/'])?;
         let next = input.trim_start();
-        // A factor with no sign before it is no number, and none of the marks that close something.
+        // Implicit multiplication: the next factor cannot start with a digit, or be a command that ends the product.
         let is_factor = next.starts_with(|first: char| first.is_ascii_alphabetic() || "(\\{".contains(first))
             && ![r"\}", r"\cup", r"\end"].iter().any(|mark| next.starts_with(mark));
         if sign.is_none() && !is_factor {
@@ -162,7 +164,7 @@ fn atom(input: &mut &str) -> Result<Value> {
             let (value, digits): (f64, &str) =
                 (digit0, opt(('.', digit1)), opt(exponent)).take().parse_to().with_taken().parse_next(input)?;
             let is_rounded =
-                value > 9e15 && digits.bytes().all(|own| own.is_ascii_digit()) && format!("{value:.0}") != digits;
+                value > 9e15 && digits.bytes().all(|byte| byte.is_ascii_digit()) && format!("{value:.0}") != digits;
             if is_rounded { invalid() } else { constant(value) }
         }
         '(' | '[' => {
@@ -180,13 +182,13 @@ fn atom(input: &mut &str) -> Result<Value> {
     }
 }
 
-/// A command, a function or a variable.
+/// Parses a LaTeX command, a function or a variable.
 fn named(input: &mut &str) -> Result<Value> {
     let is_command = opt('\\').parse_next(input)?.is_some();
     let word: &str = peek(alpha1).parse_next(input)?;
     let function = FUNCTIONS.iter().find(|(name, _)| *name == word);
     if !is_command && function.is_none() && !["pi", "sqrt"].contains(&word) {
-        // Up to three letters are a product of variables. More are a word.
+        // Up to three letters are a product of variables. A longer run of letters is a word, and fails to parse.
         let letter = take_while(1, |_| word.len() <= 3).parse_next(input)?;
         return variable(letter, input);
     }
@@ -208,7 +210,7 @@ fn named(input: &mut &str) -> Result<Value> {
         }
         (_, Some((_, function))) => {
             let exponent = opt(preceded('^', argument)).parse_next(input)?.unwrap_or([1.0.into(); 3]);
-            // The sine of π is 0, whatever rounding makes of it.
+            // Rounds tiny results to 0, so that the sine of π is exactly 0.
             let exact = |y: Complex64| if y.norm() < 1e-15 { 0.0.into() } else { y };
             combined(operand(input)?, exponent, |x, exponent| power(exact(function(x)), exponent))
         }
@@ -217,7 +219,7 @@ fn named(input: &mut &str) -> Result<Value> {
     }
 }
 
-/// What a function is applied to: `(x + 1)`, or the `2x` of `\sin 2x`.
+/// Parses a function's operand: `(x + 1)`, or the `2x` in `\sin 2x`.
 fn operand(input: &mut &str) -> Result<Samples> {
     if input.trim_start().starts_with(['(', '{']) {
         return scalar(&atom(input)?);
@@ -229,7 +231,7 @@ fn operand(input: &mut &str) -> Result<Samples> {
     scalar(&value)
 }
 
-/// A command's argument. With no braces it is one digit, as in `\frac12`.
+/// Parses a command's argument. Without braces, a numeric argument is a single digit, as in `\frac12`.
 fn argument(input: &mut &str) -> Result<Samples> {
     let digit = preceded(multispace0, take_while(1, '0'..='9')).parse_to().verify_map(|digit| constant(digit).ok());
     scalar(&alt((digit, atom)).parse_next(input)?)
@@ -244,7 +246,7 @@ fn matrix(input: &mut &str) -> Result<Value> {
         .parse_next(input)
 }
 
-/// Its values follow from its name. The last is negative, which tells `|x|` from `x`.
+/// A variable's sample values, which are derived from its name. The last is negative, to distinguish `|x|` from `x`.
 fn variable(name: &str, input: &mut &str) -> Result<Value> {
     let braced = delimited('{', take_while(1.., char::is_alphanumeric), '}');
     let subscript = opt(preceded('_', alt((braced, take_while(1, char::is_alphanumeric))))).parse_next(input)?;
@@ -252,8 +254,8 @@ fn variable(name: &str, input: &mut &str) -> Result<Value> {
         ("i", None) => Ok(Value::Scalar([Complex64::I; 3])),
         ("e", None) => constant(E),
         _ => {
-            let mut stream = crate::seed::SeededRng::new(&(name, subscript));
-            Ok(Value::Scalar([1.0, 2.0, -1.0].map(|scale| (scale * (0.5 + stream.unit())).into())))
+            let mut rng = crate::seed::SeededRng::new(&(name, subscript));
+            Ok(Value::Scalar([1.0, 2.0, -1.0].map(|scale| (scale * (0.5 + rng.unit())).into())))
         }
     }
 }
@@ -270,6 +272,7 @@ fn mapped(samples: Samples, function: impl Fn(Complex64) -> Complex64) -> Result
     combined(samples, samples, |x, _| function(x))
 }
 
+/// Applies a binary operation at each sample point. Fails if a result is not finite.
 fn combined(left: Samples, right: Samples, operation: impl Fn(Complex64, Complex64) -> Complex64) -> Result<Value> {
     // Adding zero turns -0 into 0, which keeps roots and logarithms on their principal branch.
     let samples: Samples = std::array::from_fn(|point| operation(left[point], right[point]) + Complex64::ZERO);
@@ -281,7 +284,7 @@ fn power(base: Complex64, exponent: Complex64) -> Complex64 {
     if is_whole { base.powi(exponent.re as i32) } else { base.powc(exponent) }
 }
 
-/// An odd root of a negative number is real.
+/// The root of the given degree. An odd root of a negative number is taken to be real.
 fn root(x: Complex64, degree: Complex64) -> Complex64 {
     match degree.re {
         2.0 => x.sqrt(),
@@ -290,7 +293,7 @@ fn root(x: Complex64, degree: Complex64) -> Complex64 {
     }
 }
 
-/// Not a number unless `n` is whole.
+/// Returns NaN unless `n` is a whole number from 0 to 170.
 fn factorial(n: Complex64) -> Complex64 {
     let is_whole = n.im == 0.0 && n.re.fract() == 0.0 && (0.0..=170.0).contains(&n.re);
     if is_whole { (1..=n.re as u32).map(f64::from).product::<f64>().into() } else { f64::NAN.into() }

@@ -1,22 +1,22 @@
-//! Compares mathematical answers by value: expressions, tuples, intervals, sets and relations.
-//!
-//! An expression is evaluated at a few fixed values of its variables. Two that agree at all of them are taken to be equal.
+//! Reads an answer as mathematics: normalises its notation, separates its unit, and evaluates the rest.
 
 use super::{latex, pattern, spelling::narrow};
 use num_complex::Complex64;
 use regex_lite::Regex;
 use std::sync::LazyLock;
 
-/// A longer answer is compared by its words, which bounds the parser's time and depth.
-const LONGEST: usize = 300;
+/// The maximum length in bytes of an answer that is parsed as mathematics. It bounds the parser's time and depth. A
+/// longer answer is compared word by word.
+const MAX_LENGTH: usize = 300;
 
-/// An expression's value at each of the points.
+/// An expression's value at each of the three sample points.
 pub type Samples = [Complex64; 3];
 
+/// An evaluated piece of mathematics.
 #[derive(Clone)]
 pub enum Value {
     Scalar(Samples),
-    /// A tuple, an interval or a matrix, with its two brackets. The order matters.
+    /// A tuple, an interval or a matrix, with its opening and closing brackets. The order of its members matters.
     Ordered([char; 2], Vec<Value>),
     /// A set, or a list of solutions.
     Set(Vec<Value>),
@@ -24,23 +24,24 @@ pub enum Value {
     Equation {
         left: Samples,
         right: Box<Value>,
-        /// The left side is one variable or function.
+        /// Whether the left side is a single variable or function.
         is_solved: bool,
     },
-    /// Each is an expression and how it compares with zero: `>`, `≥` or `≠`.
+    /// Inequalities, each as an expression and how it compares with zero: `>`, `≥` or `≠`.
     Inequalities(Vec<(Samples, char)>),
 }
 
+/// An answer that was parsed as mathematics.
 pub struct Maths {
     value: Value,
-    /// The words after it.
+    /// The words after the value.
     unit: String,
     pub is_percentage: bool,
-    /// Whether inequalities are joined by "or", and whether by "and".
+    /// Whether inequalities are joined by "or", and whether they are joined by "and".
     joints: [bool; 2],
 }
 
-/// Other ways to write the same, in the order that they are replaced.
+/// Patterns that normalise notation, with their replacements. They are applied in this order.
 const REWRITES: [(&str, &str); 18] = [
     (r"(sin|cos|tan|cot|sec|csc)\s*(\()?\s*([0-9.]+)\s*(?:\^\{?\\circ\}?|°)", r"$1$2($3\pi/180)"),
     (r"\\\\", " ↵ "),
@@ -66,26 +67,27 @@ const SYMBOLS: [(char, &str); 6] =
     [('π', r"\pi "), ('√', r"\sqrt "), ('∞', r"\infty "), ('∪', r"\cup "), ('²', "^2"), ('³', "^3")];
 
 impl Maths {
-    /// `None` for words, and for a date or a range of numbers.
+    /// Parses an answer. Returns `None` for words, for a date and for a range of numbers.
     pub fn read(text: &str) -> Option<Self> {
         static PATTERNS: LazyLock<[(Regex, &str); REWRITES.len()]> =
             LazyLock::new(|| REWRITES.map(|(from, to)| (pattern(from), to)));
         static UNIT: LazyLock<Regex> = LazyLock::new(|| {
             pattern(r"(?:\\(?:text|mbox|mathrm)\{[a-zA-Z ./]*\}(?:\^\{?[23]\}?)?|(?: [a-z]{4,})+|\\?%)[ }]*$")
         });
-        static NO_SUM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]+(?:-[0-9]+|[-/][0-9]+[-/][0-9]+)$"));
+        static DATE_OR_RANGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[0-9]+(?:-[0-9]+|[-/][0-9]+[-/][0-9]+)$"));
         static THOUSANDS: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^(\[,]*\b[0-9]{1,3}(?:,[0-9]{3})+\b[^,]*$"));
-        if text.len() > LONGEST || text.chars().all(|mark| mark.is_ascii_alphabetic() || mark == ' ') && text.len() > 1
+        if text.len() > MAX_LENGTH
+            || text.chars().all(|mark| mark.is_ascii_alphabetic() || mark == ' ') && text.len() > 1
         {
             return None;
         }
-        let has_word = |word: &str| text.split(|mark: char| !mark.is_alphabetic()).any(|own| own == word);
+        let has_word = |word: &str| text.split(|mark: char| !mark.is_alphabetic()).any(|part| part == word);
         let joints = ["or", "and"].map(has_word);
         let text = SYMBOLS.iter().fold(narrow(text), |text, (symbol, name)| text.replace(*symbol, name));
         let text = PATTERNS.iter().fold(text, |text, (from, to)| from.replace_all(&text, *to).into_owned());
         let text = latex::without_outer_braces(text.trim().trim_end_matches('.'));
         let (text, unit) = text.split_at(UNIT.find(text).map_or(text.len(), |unit| unit.start()));
-        if NO_SUM.is_match(text) {
+        if DATE_OR_RANGE.is_match(text) {
             return None;
         }
         let text = if THOUSANDS.is_match(text) { text.replace(',', "") } else { text.into() };
@@ -98,16 +100,16 @@ impl Maths {
         };
         let words =
             unit.rsplit_once("text").map_or(unit, |(_, words)| words).replace(|mark: char| !mark.is_alphanumeric(), "");
-        let has_inequalities = value.clone().members().iter().any(|own| matches!(own, Value::Inequalities(_)));
+        let has_inequalities = value.clone().members().iter().any(|member| matches!(member, Value::Inequalities(_)));
         let joints = joints.map(|has| has && has_inequalities);
         Some(Self { value, joints, unit: words, is_percentage: unit.contains('%') })
     }
 
-    /// A percentage is both its own number and a hundredth of that.
+    /// Whether two answers have the same value and compatible units. A percentage such as 25% equals both 25 and 0.25.
     pub fn equals(&self, other: &Self) -> bool {
         let is_share = |percentage: &Self, plain: &Self| match &percentage.value {
-            Value::Scalar(own) if percentage.is_percentage && !plain.is_percentage => {
-                Value::Scalar(own.map(|value| value / 100.0)).equals(&plain.value)
+            Value::Scalar(samples) if percentage.is_percentage && !plain.is_percentage => {
+                Value::Scalar(samples.map(|value| value / 100.0)).equals(&plain.value)
             }
             _ => false,
         };
@@ -118,7 +120,7 @@ impl Maths {
             && (self.value.equals(&other.value) || is_share(self, other) || is_share(other, self))
     }
 
-    /// Whether it is more than one expression or equation.
+    /// Whether the answer is a tuple, a set, a union or an inequality, instead of one expression or equation.
     pub fn has_parts(&self) -> bool {
         !matches!(self.value, Value::Scalar(_) | Value::Equation { .. })
     }
@@ -129,6 +131,7 @@ impl Maths {
 }
 
 impl Value {
+    /// The members of a set. Any other value is its own only member.
     fn members(self) -> Vec<Self> {
         if let Self::Set(members) = self { members } else { vec![self] }
     }
@@ -140,15 +143,17 @@ impl Value {
             (Ordered(marks, a), Ordered(other_marks, b)) => {
                 marks == other_marks && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.equals(b))
             }
-            (Set(a), Set(b)) | (Union(a), Union(b)) => match_up(a, b, Self::equals),
-            (Equation { left: a, right: own, .. }, Equation { left: b, right: other, .. }) => {
-                match (&**own, &**other) {
-                    (Scalar(own), Scalar(other)) => ratio(&difference(a, own), &difference(b, other)).is_some(),
-                    _ => are_near(a, b) && own.equals(other),
+            (Set(a), Set(b)) | (Union(a), Union(b)) => same_members(a, b, Self::equals),
+            (Equation { left: a, right: a_right, .. }, Equation { left: b, right: b_right, .. }) => {
+                match (&**a_right, &**b_right) {
+                    (Scalar(a_right), Scalar(b_right)) => {
+                        ratio(&difference(a, a_right), &difference(b, b_right)).is_some()
+                    }
+                    _ => are_near(a, b) && a_right.equals(b_right),
                 }
             }
             (Equation { right, .. }, value) | (value, Equation { right, .. }) => right.equals(value),
-            (Inequalities(a), Inequalities(b)) => match_up(a, b, |(a, sign), (b, other_sign)| {
+            (Inequalities(a), Inequalities(b)) => same_members(a, b, |(a, sign), (b, other_sign)| {
                 sign == other_sign && ratio(a, b).is_some_and(|ratio| ratio.re > 0.0 || *sign == '≠')
             }),
             (Set(members), value) | (value, Set(members)) => members.iter().all(|member| member.equals(value)),
@@ -157,14 +162,15 @@ impl Value {
     }
 }
 
-/// Whether each of either list has its like in the other.
-fn match_up<T>(first: &[T], second: &[T], is_like: impl Fn(&T, &T) -> bool) -> bool {
-    let covers = |own: &[T], other: &[T]| own.iter().all(|a| other.iter().any(|b| is_like(a, b)));
+/// Whether every member of each list has a match in the other list.
+fn same_members<T>(first: &[T], second: &[T], is_like: impl Fn(&T, &T) -> bool) -> bool {
+    let covers = |list: &[T], other: &[T]| list.iter().all(|a| other.iter().any(|b| is_like(a, b)));
     covers(first, second) && covers(second, first)
 }
 
+/// Whether two expressions are equal at every sample point, allowing for rounding error.
 pub fn are_near(first: &Samples, second: &Samples) -> bool {
-    // Below 2^53 a whole number is exact.
+    // Whole numbers below 2^53 are exact, so they get no margin.
     let is_exact = |x: &Complex64| x.im == 0.0 && x.re.fract() == 0.0 && x.re.abs() < 9e15;
     let margin = |a, b| if is_exact(a) && is_exact(b) { 0.0 } else { 1e-12 * a.norm().max(b.norm()) };
     first.iter().zip(second).all(|(a, b)| (a - b).norm() <= margin(a, b))
@@ -174,7 +180,7 @@ pub fn difference(first: &Samples, second: &Samples) -> Samples {
     std::array::from_fn(|point| first[point] - second[point])
 }
 
-/// The constant, other than zero, by which the second expression becomes the first.
+/// The non-zero constant `c` for which `first = c * second`, if there is one.
 fn ratio(first: &Samples, second: &Samples) -> Option<Complex64> {
     let ratio = first[0] / second[0];
     let is_constant = first.iter().zip(second).all(|(a, b)| (a - ratio * b).norm() <= 1e-9 * a.norm());

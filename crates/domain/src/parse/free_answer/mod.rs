@@ -1,4 +1,8 @@
-//! Whether two free answers are the same: by value where they are mathematics or quantities, and otherwise by words.
+//! Decides whether two free-text answers are equal. Start at [`same`].
+//!
+//! Mathematics is compared by value (`maths`, `latex`, `expression`). Anything else is normalised (`normalise`), split
+//! into numbers and words (`tokens`), and compared with its units converted (`units`). `extract` finds where an answer
+//! ends in its line.
 
 mod latex;
 mod maths;
@@ -12,46 +16,53 @@ pub(crate) use value::{boxed, value_in};
 
 use maths::Maths;
 use pieces::{Piece, Pieces};
-// Pages compare answers too, and the full crate would be a quarter of their download.
+// The dashboard compares answers too, and the full `regex` crate would be a quarter of its download.
 use regex_lite::Regex;
 
-/// Beside a number, these make another of it.
+/// Words that change a number's meaning when they come before or after it, as in "not 5" or "5 squared".
 const HEDGES: &str = "not no never cannot than least most over under or and plus negative minus squared cubed \
     factorial root sqrt pi third thirds quarter quarters fourth fourths fifth fifths sixth sixths seventh sevenths \
     eighth eighths ninth ninths tenth tenths hundredth hundredths x y z n i";
 
-/// These do so only before it. After it they may be its unit, as in "5 square metres".
+/// Words that change a number's meaning only when they come before it. After it they may be part of a unit, as in "5
+/// square metres".
 const OPERATIONS: &str = "half twice double triple thrice times square cube reciprocal inverse power multiple log ln exp \
     sin cos tan below above beyond exceeds except";
 
-/// Any other Latin or Greek letter after a number is a variable.
+/// Single letters that can be a unit. Any other Latin or Greek letter after a number is a variable.
 const UNIT_LETTERS: &str = "c f g h j k l m s v w ω";
 
-/// A unit goes on after these.
-const UNIT_JOINTS: &str = "square cubic per degrees";
+/// Words that cannot end a unit, so the next word is part of the unit too.
+const UNIT_PREFIXES: &str = "square cubic per degrees";
 
-/// Each one's signs and words.
+/// The symbols and words for each currency.
 const CURRENCIES: [&str; 6] = ["$ dollar dollars", "€ euro euros", "£", "¥", "¢ cent cents", "penny pence"];
 
-/// Whether `said` is the answer `gold`. Of a gold equation such as `a + b = 0`, one side is not enough.
+/// Whether `said` matches the gold answer. If the gold answer is an unsolved equation such as `a + b = 0`, one side of
+/// it is not enough.
 pub fn matches(said: &str, gold: &str) -> bool {
     same(said, gold) && (said.contains('=') || !Maths::read(gold).is_some_and(|gold| gold.is_unsolved_equation()))
 }
 
+/// Whether two answers are equal, however each is written.
 pub fn same(first: &str, second: &str) -> bool {
-    let Some((own, other)) = Maths::read(first).zip(Maths::read(second)) else { return same_words(first, second) };
-    // Whole numbers are compared digit by digit there, and their units and currencies too.
+    let Some((first_maths, second_maths)) = Maths::read(first).zip(Maths::read(second)) else {
+        return same_words(first, second);
+    };
+    // Plain numbers go to `same_words`, which checks every digit of a whole number, and also units and currencies.
     if let Some((a, b)) = number(first).zip(number(second)) {
-        let (percent, plain) = if own.is_percentage { (a, b) } else { (b, a) };
-        let is_its_share = own.is_percentage != other.is_percentage && units::is_near(percent / 100.0, plain);
+        let (percent, plain) = if first_maths.is_percentage { (a, b) } else { (b, a) };
+        let is_its_share =
+            first_maths.is_percentage != second_maths.is_percentage && units::is_near(percent / 100.0, plain);
         return same_words(first, second) || is_its_share;
     }
-    // As mathematics, the unit of "5 m" is a variable.
-    own.equals(&other) || !own.has_parts() && !other.has_parts() && same_words(first, second)
+    // The maths parser reads the unit in "5 m" as a variable, so simple answers are also compared as words.
+    first_maths.equals(&second_maths)
+        || !first_maths.has_parts() && !second_maths.has_parts() && same_words(first, second)
 }
 
-/// A number may have words around it, as "she has 5 apples" is 5. Units, and the left sides of equations, must agree
-/// where both give one.
+/// Compares two answers word by word. A number may have words around it, so "she has 5 apples" equals 5. If both
+/// answers have a unit, or both have a left side of an equation, those must agree.
 fn same_words(first: &str, second: &str) -> bool {
     let is_among_words = |plain: &Pieces, wordy: &Pieces| match (quantity(&plain.all), quantity(&wordy.all)) {
         (Some(([], number, unit)), Some((_, other, other_unit))) => match units::ratio(unit, other_unit) {
@@ -64,16 +75,17 @@ fn same_words(first: &str, second: &str) -> bool {
         _ => false,
     };
     let is_other_money = currency(first).zip(currency(second)).is_some_and(|(a, b)| a != b);
-    let [(subject, first), (other_subject, second)] = [first, second].map(read);
-    let is_other_subject = unknowns(&subject.all).zip(unknowns(&other_subject.all)).is_some_and(|(a, b)| a != b);
+    let [(left, first), (other_left, second)] = [first, second].map(read);
+    let is_other_variable = unknowns(&left.all).zip(unknowns(&other_left.all)).is_some_and(|(a, b)| a != b);
     let is_alike = first == second || is_among_words(&first, &second) || is_among_words(&second, &first);
-    is_alike && !is_other_money && !is_other_subject
+    is_alike && !is_other_money && !is_other_variable
 }
 
 /// The value of an answer that is a number, with or without a unit.
 pub fn number(text: &str) -> Option<f64> {
-    // The comma of `(1,200)` parts a pair.
-    if text.contains(',') && text.contains(['(', '[', '{']) && Maths::read(text).is_some_and(|own| own.has_parts()) {
+    // The comma in `(1,200)` separates a pair, and is not a thousands separator.
+    if text.contains(',') && text.contains(['(', '[', '{']) && Maths::read(text).is_some_and(|maths| maths.has_parts())
+    {
         return None;
     }
     match quantity(&read(text).1.all)? {
@@ -82,19 +94,20 @@ pub fn number(text: &str) -> Option<f64> {
     }
 }
 
-/// An equation's left side, and its result.
+/// Tokenises an answer as the left side of an equation and its result. The left side is empty if there is no equation.
 fn read(text: &str) -> (Pieces, Pieces) {
     let text = spelling::plain(text);
-    let (subject, result) = spelling::sides(&text);
-    (Pieces::of(subject), Pieces::of(result))
+    let (left, result) = spelling::sides(&text);
+    (Pieces::of(left), Pieces::of(result))
 }
 
+/// Compiles a constant pattern with `regex_lite`.
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("valid pattern")
 }
 
 fn is_one_of(words: &str, piece: &Piece) -> bool {
-    matches!(piece, Piece::Word(word) if words.split(' ').any(|own| own == word))
+    matches!(piece, Piece::Word(word) if words.split(' ').any(|listed| listed == word))
 }
 
 fn is_letter(piece: &Piece) -> bool {
@@ -102,7 +115,7 @@ fn is_letter(piece: &Piece) -> bool {
     matches!(piece, Piece::Word(word) if word.chars().count() == 1 && is_latin_or_greek(word))
 }
 
-/// A left side that has a variable, without the words that lead up to it. The x of "3 x 4" is none.
+/// The left side of an equation without the prose before it, if it has a variable. The x in "3 x 4" is not a variable.
 fn unknowns(side: &[Piece]) -> Option<&[Piece]> {
     let is_prose = |piece: &Piece| {
         matches!(piece, Piece::Word(word) if word.len() > 1 && word.is_ascii()) && !is_one_of(OPERATIONS, piece)
@@ -113,7 +126,8 @@ fn unknowns(side: &[Piece]) -> Option<&[Piece]> {
     (0..side.len()).any(is_variable).then_some(side)
 }
 
-/// The words before an answer's only number, the number, and the words after it.
+/// Splits an answer into the words before its only number, that number, and the words after it. `None` if any of the
+/// words changes the number's meaning.
 fn quantity(pieces: &[Piece]) -> Option<(&[Piece], &Piece, &[Piece])> {
     let at = pieces.iter().position(|piece| matches!(piece, Piece::Number(_)))?;
     let is_word = |piece: &Piece| matches!(piece, Piece::Word(word) if word.starts_with(char::is_alphabetic) && !word.contains('π'));
@@ -124,18 +138,19 @@ fn quantity(pieces: &[Piece]) -> Option<(&[Piece], &Piece, &[Piece])> {
     is_plain.then_some((before, &pieces[at], after))
 }
 
-/// What follows a unit may differ, as in "clips altogether" and "clips in all".
+/// Whether the words after two numbers name the same unit. Words after the unit may differ, as in "clips altogether"
+/// and "clips in all".
 fn units_agree(first: &[Piece], second: &[Piece]) -> bool {
-    let parting = first.iter().zip(second).position(|(a, b)| a != b);
-    parting.is_none_or(|at| at > 0 && !is_one_of(UNIT_JOINTS, &first[at - 1]))
+    let first_difference = first.iter().zip(second).position(|(a, b)| a != b);
+    first_difference.is_none_or(|at| at > 0 && !is_one_of(UNIT_PREFIXES, &first[at - 1]))
 }
 
-/// Of an answer that names only one. Two dollar signs are LaTeX's.
+/// The currency of an answer that names exactly one. A pair of dollar signs is LaTeX, and not a currency.
 fn currency(text: &str) -> Option<&'static str> {
     let text = text.to_lowercase();
     let has = |mark: &str| match mark {
         "$" => text.matches('$').count() % 2 == 1,
-        word if word.is_ascii() => text.split(|letter: char| !letter.is_alphabetic()).any(|own| own == word),
+        word if word.is_ascii() => text.split(|letter: char| !letter.is_alphabetic()).any(|part| part == word),
         sign => text.contains(sign),
     };
     let mut named = CURRENCIES.into_iter().filter(|marks| marks.split(' ').any(has));
@@ -150,11 +165,13 @@ mod tests {
         parse::answer::{last_statement, opening_value},
     };
 
-    /// Each stands once as the gold and once as a reply's words, however those are found.
+    /// Compares the two answers in both directions. Each is tried as written, and as each parser extracts it from a
+    /// reply.
     #[track_caller]
     fn check(first: &str, second: &str, expected: bool) {
         for (gold, written) in [(first, second), (second, first)] {
-            let stated = last_statement(&format!("The answer is {written}."), &[]).and_then(|own| own.answer);
+            let stated =
+                last_statement(&format!("The answer is {written}."), &[]).and_then(|statement| statement.answer);
             let Some(Answer::Text(stated)) = stated else { panic!("{written} is no answer") };
             for reply in [written, &stated, &opening_value(written).unwrap()] {
                 assert_eq!(same(gold, reply), expected, "{gold} and {reply}");

@@ -1,4 +1,5 @@
-//! Reads a free answer into numbers and words.
+//! Splits a free answer into tokens, each a number or a word. Numbers that are spelt out, such as "twenty-five", become
+//! numbers.
 
 use super::pattern;
 use regex_lite::{Captures, Regex};
@@ -21,10 +22,11 @@ const SCALES: [(&str, f64); 9] = [
     ("halves", 0.5),
 ];
 
+/// An answer as a list of tokens.
 #[derive(Default, PartialEq)]
 pub struct Pieces {
     pub all: Vec<Piece>,
-    /// Those in brackets that matter: `2(x + 1)` is not `2x + 1`.
+    /// The ranges of tokens that are inside significant brackets: `2(x + 1)` differs from `2x + 1`.
     groups: Vec<Range<usize>>,
 }
 
@@ -34,13 +36,14 @@ pub enum Piece {
     Word(String),
 }
 
+/// A number, with the state needed to read more words into it.
 pub struct Number {
     pub value: f64,
-    /// Of a whole number that is written out. It may have more than `value` can hold.
+    /// The digits of a whole number that was written in figures. There may be more than `value` can represent exactly.
     digits: Option<String>,
-    /// Its part that a later scale leaves alone: the 2,000 of "two thousand five hundred".
+    /// The part that a later scale word does not multiply: the 2,000 in "two thousand five hundred".
     settled: f64,
-    /// A number that is below this goes on with it.
+    /// A following number that is smaller than this is added to this one: 10 after "twenty", and 100 after "hundred".
     room: f64,
 }
 
@@ -70,7 +73,7 @@ impl Number {
 }
 
 impl Pieces {
-    /// Of a text in its plain spelling. Articles and punctuation are dropped.
+    /// Tokenises text that has been normalised. Punctuation and a leading article are dropped.
     pub fn of(text: &str) -> Self {
         static PIECE: LazyLock<Regex> = LazyLock::new(|| {
             let number = r"(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
@@ -82,10 +85,10 @@ impl Pieces {
         let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
         let (text, mut pieces) = (negated.map_or(text.into(), |rest| format!("-{rest}")), Self::default());
         let (mut opened, mut last_sign, mut end) = (Vec::new(), 0, 0);
-        for found in PIECE.captures_iter(&text) {
-            let span = found.get(0).map_or(0..0, |whole| whole.range());
-            match &found[0] {
-                // Only after a number is it a factorial.
+        for captures in PIECE.captures_iter(&text) {
+            let span = captures.get(0).map_or(0..0, |whole| whole.range());
+            match &captures[0] {
+                // An exclamation mark is a factorial only after a digit.
                 "!" if !text[..span.start].ends_with(|last: char| last.is_ascii_digit()) => {}
                 "(" | "[" | "{" => opened.push(pieces.all.len()),
                 ")" | "]" | "}" => {
@@ -96,12 +99,12 @@ impl Pieces {
                     if text[end..span.end].contains(['+', '-', '*', '/', '×', '÷', '±']) {
                         last_sign = pieces.all.len();
                     }
-                    pieces.take(&found, &text[end..span.start]);
+                    pieces.take(&captures, &text[end..span.start]);
                 }
             }
             end = span.end;
         }
-        // "A" alone is an answer, and so is the last word of "vitamin A".
+        // Only an article that starts a longer answer is dropped. "A" alone is an answer, and so is "vitamin A".
         if matches!(&pieces.all[..], [Piece::Word(first), _, ..] if ["a", "an", "the"].contains(&first.as_str())) {
             pieces.all.remove(0);
             pieces.groups.iter_mut().for_each(|group| *group = group.start.saturating_sub(1)..group.end - 1);
@@ -111,19 +114,19 @@ impl Pieces {
         pieces
     }
 
-    /// `gap` is what stands between it and the piece before.
-    fn take(&mut self, found: &Captures, gap: &str) {
-        let value = |group: usize| found.get(group)?.as_str().replace(',', "").parse::<f64>().ok();
-        let word = found.get(3).map_or("", |word| word.as_str());
-        let tens = TENS.split(' ').position(|own| own == word).map(|index| (20 + 10 * index, 10.0));
-        let small = SMALL.split(' ').position(|own| own == word).map(|small| (small, 0.0)).or(tens);
-        // Apart from its number, a K is kelvins.
-        let scale = SCALES.iter().find(|own| own.0 == word && (word != "k" || gap.is_empty()));
+    /// Adds a match as a new token, or merges it into the number before it. `gap` is the text since the previous match.
+    fn take(&mut self, captures: &Captures, gap: &str) {
+        let value = |group: usize| captures.get(group)?.as_str().replace(',', "").parse::<f64>().ok();
+        let word = captures.get(3).map_or("", |word| word.as_str());
+        let tens = TENS.split(' ').position(|name| name == word).map(|index| (20 + 10 * index, 10.0));
+        let small = SMALL.split(' ').position(|name| name == word).map(|small| (small, 0.0)).or(tens);
+        // A "k" that is separated from its number means kelvins, and not thousands.
+        let scale = SCALES.iter().find(|(name, _)| *name == word && (word != "k" || gap.is_empty()));
         let is_proper = value(1).zip(value(2)).is_some_and(|(above, below)| 0.0 < above && above < below);
         match (value(1), small, scale, self.all.last_mut()) {
-            // A model that loops can write a number of any length.
+            // A looping model can write a number too large for `f64`. It is compared as a word.
             (Some(number), ..) if !(number * value(2).unwrap_or(1.0)).is_finite() => {
-                self.all.push(Piece::Word(found[0].replace(',', "")));
+                self.all.push(Piece::Word(captures[0].replace(',', "")));
             }
             (Some(above), .., Some(Piece::Number(whole)))
                 if is_proper && whole.value.fract() == 0.0 && gap.trim().is_empty() =>
@@ -137,7 +140,7 @@ impl Pieces {
             }
             (Some(number), ..) => {
                 let number = Number::of(number / value(2).unwrap_or(1.0));
-                self.all.push(Piece::Number(Number { digits: whole_digits(&found[0]), ..number }));
+                self.all.push(Piece::Number(Number { digits: whole_digits(&captures[0]), ..number }));
             }
             (_, Some((small @ 1.., room)), _, Some(Piece::Number(number))) if (small as f64) < number.room => {
                 number.add(small as f64, room);
@@ -149,6 +152,7 @@ impl Pieces {
     }
 }
 
+/// The digits of a whole number, without its sign, commas or leading zeros. `None` for any other number.
 fn whole_digits(number: &str) -> Option<String> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits = whole.trim_start_matches(['-', '0', ',']).replace(',', "");

@@ -1,8 +1,8 @@
-//! Units of length, mass, time and volume, under all their names.
+//! Converts between units of length, mass, time and volume.
 
 use super::pieces::Piece;
 
-/// Each one's names, its powers of length, mass and time, and its size in metres, grams and seconds.
+/// For each unit: its names, its powers of length, mass and time, and its size in metres, grams and seconds.
 const UNITS: [(&str, [i32; 3], f64); 21] = [
     ("mm millimetre millimeter", [1, 0, 0], 1e-3),
     ("cm centimetre centimeter", [1, 0, 0], 1e-2),
@@ -27,7 +27,7 @@ const UNITS: [(&str, [i32; 3], f64); 21] = [
     ("l litre liter", [3, 0, 0], 1e-3),
 ];
 
-/// How many of the second unit make one of the first. `None` unless both are known, and measure the same thing.
+/// How many of the second unit make one of the first. `None` unless both units are known and have the same dimensions.
 pub fn ratio(first: &[Piece], second: &[Piece]) -> Option<f64> {
     let ((powers, size), (other_powers, other_size)) = (measure(first)?, measure(second)?);
     (powers == other_powers).then(|| if is_near(size, other_size) { 1.0 } else { size / other_size })
@@ -37,7 +37,7 @@ pub fn is_near(first: f64, second: f64) -> bool {
     (first - second).abs() <= 1e-12 * first.abs().max(second.abs())
 }
 
-/// The powers and the size of a whole phrase, such as "square metres per hour".
+/// The powers of length, mass and time, and the size, of a compound unit such as "square metres per hour".
 fn measure(phrase: &[Piece]) -> Option<([i32; 3], f64)> {
     let (mut powers, mut size, mut exponent) = ([0; 3], 1.0, 1);
     for piece in phrase {
@@ -54,10 +54,10 @@ fn measure(phrase: &[Piece]) -> Option<([i32; 3], f64)> {
             continue;
         }
         let name = word.trim_end_matches(['²', '³']);
-        let is_name = |own: &str| own == name || own.len() > 1 && name.strip_suffix('s') == Some(own);
-        let (_, own_powers, own_size) = UNITS.iter().find(|(names, ..)| names.split(' ').any(is_name))?;
-        powers.iter_mut().zip(own_powers).for_each(|(power, own)| *power += own * exponent);
-        (size, exponent) = (size * own_size.powi(exponent), 1);
+        let is_name = |known: &str| known == name || known.len() > 1 && name.strip_suffix('s') == Some(known);
+        let (_, unit_powers, unit_size) = UNITS.iter().find(|(names, ..)| names.split(' ').any(is_name))?;
+        powers.iter_mut().zip(unit_powers).for_each(|(power, unit_power)| *power += unit_power * exponent);
+        (size, exponent) = (size * unit_size.powi(exponent), 1);
     }
     (powers != [0; 3]).then_some((powers, size))
 }

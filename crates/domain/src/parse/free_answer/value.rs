@@ -1,12 +1,12 @@
-//! Where a free answer begins and ends in the line that states it.
+//! Finds where a free answer begins and ends in the line that states it.
 
 use regex_lite::Regex;
 use std::sync::LazyLock;
 
-/// A full stop after one of these ends no answer.
+/// Abbreviations whose full stop does not end an answer.
 const TITLES: [&str; 7] = ["St", "Mt", "Ft", "Dr", "Mr", "Mrs", "Ms"];
 
-/// What is inside the `\boxed{...}` that a text begins with, if that is closed on the same line.
+/// The contents of the `\boxed{...}` at the start of `text`, if it closes on the same line.
 pub fn boxed(text: &str) -> Option<&str> {
     let (inside, mut depth) = (text.lines().next()?.split_once('{')?.1, 1);
     let braces = inside.match_indices(['{', '}']).filter(|(at, _)| !inside[..*at].ends_with('\\'));
@@ -19,12 +19,14 @@ pub fn boxed(text: &str) -> Option<&str> {
     None
 }
 
-/// The first clause of `line`. The marks before `start` are decoration, unless the answer needs them: the first bracket
-/// of `(x + 1)(x - 1)`, or a dollar sign that does not open LaTeX.
+/// The answer that begins at byte `start` of `line`, up to the end of its clause.
+///
+/// The characters before `start` are decoration, and are dropped unless the answer needs them. Examples are the first
+/// bracket of `(x + 1)(x - 1)`, and a dollar sign that does not open LaTeX.
 pub fn value_in(line: &str, mut start: usize) -> &str {
     let mut text = first_clause(line[start..].split('。').next().unwrap_or_default());
     text = without_reason(text);
-    // "It is 5!" is an exclamation. A factorial is in LaTeX, or has a full stop after it.
+    // "It is 5!" is an exclamation. A real factorial is inside LaTeX, or has a full stop after it.
     text = text.strip_suffix('!').filter(|_| line.trim_end().ends_with('!')).unwrap_or(text);
     let (mut depth, mut unopened) = (0_usize, Vec::new());
     for (at, mark) in text.match_indices(['(', '[', '{', '}', ']', ')']) {
@@ -34,13 +36,14 @@ pub fn value_in(line: &str, mut start: usize) -> &str {
             _ => depth -= 1,
         }
     }
-    // One that closes what the cue opened, as that of `\boxed{`, ends the answer.
+    // Closing brackets may match brackets in the decoration. One more than that, such as the brace that closes the cue
+    // `\boxed{`, ends the answer.
     let openings: Vec<usize> = line[..start].rmatch_indices(['(', '[', '{']).map(|(at, _)| at).collect();
     text = unopened.get(openings.len()).map_or(text, |&at| &text[..at]);
     unopened.truncate(openings.len());
     let is_money =
         text.starts_with(|first: char| first.is_ascii_digit() || first == '.') && !line[start..].contains('$');
-    // The brackets of a tuple, an interval or a set are part of it.
+    // The brackets of a tuple, an interval or a set are part of the answer.
     let is_grouped = |close: usize, open: usize| {
         line[..=open].ends_with(r"\{") || !line[open..].starts_with('{') && line[start..start + close].contains(',')
     };
@@ -63,15 +66,15 @@ pub fn value_in(line: &str, mut start: usize) -> &str {
     &line[start..end]
 }
 
-/// A number without what is said of it, as in "18, since each costs 2" or "18 (9 eggs at $2)".
+/// Drops the explanation after a number, as in "18, since each costs 2" or "18 (9 eggs at $2)".
 fn without_reason(clause: &str) -> &str {
     static REASON: LazyLock<Regex> =
         LazyLock::new(|| super::pattern(r",? (?:because|since)\b|, (?:as|which)\b| \([^)]*[a-z]{3} "));
-    let before = REASON.find(clause).map(|found| &clause[..found.start()]);
+    let before = REASON.find(clause).map(|reason| &clause[..reason.start()]);
     before.filter(|before| before.contains(char::is_numeric)).unwrap_or(clause)
 }
 
-/// It goes on through a name, such as "St. Louis" or "John F. Kennedy".
+/// The line up to its first full stop, ignoring full stops inside names such as "St. Louis" or "John F. Kennedy".
 fn first_clause(line: &str) -> &str {
     let is_within_name = |at: usize| {
         let word = line[..at].rsplit([' ', '.']).next().unwrap_or_default();

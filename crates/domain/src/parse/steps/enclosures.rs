@@ -1,35 +1,35 @@
-//! Finds the parts of a text in which no step may end: code, mathematics, brackets and quotations.
+//! Finds enclosures, the parts of a text that a step must not end inside: code, mathematics, brackets and quotations.
 //!
-//! A mark that is never closed encloses nothing, and neither does the dollar sign of a price.
+//! A delimiter that is never closed starts no enclosure, and neither does the dollar sign of a price.
 
 use super::Span;
 
-/// The marks of code and of displayed mathematics, which may hold blank lines.
+/// The delimiters of code blocks and display mathematics. These may contain blank lines.
 const BLOCKS: [(&str, &str); 4] = [("```", "```"), ("$$", "$$"), (r"\[", r"\]"), (r"\begin{", r"\end{")];
 
-/// A bracket that is closed later than this, in bytes, is taken to have been left open.
-const LONGEST_BRACKET: usize = 2000;
+/// A bracket that is not closed within this many bytes is treated as unclosed.
+const MAX_BRACKET_BYTES: usize = 2000;
 
-/// The same for a quotation, and for code or mathematics within a line.
-const LONGEST_INLINE: usize = 400;
+/// A quotation, inline code or inline mathematics that is not closed within this many bytes is treated as unclosed.
+const MAX_INLINE_BYTES: usize = 400;
 
-/// The outermost ones, in order.
+/// The outermost enclosures of `text`, in order.
 pub fn enclosures(text: &str) -> Vec<Span> {
-    let mut found: Vec<Span> = Vec::new();
+    let mut spans: Vec<Span> = Vec::new();
     let mut open_brackets: Vec<usize> = Vec::new();
-    // Once the search for a block's closing mark has failed, it would fail again.
+    // If one search for a closing delimiter fails, later searches would fail too, so they are skipped.
     let mut may_close = [true; BLOCKS.len()];
     let (mut at, mut line_start) = (0, 0);
     while let Some(mark) = text[at..].chars().next() {
         let rest = &text[at..];
         if let Some(length) = block_length(rest, &mut may_close).or_else(|| inline_length(&text[..at], rest)) {
-            found.push(at..at + length);
+            spans.push(at..at + length);
             at += length;
             continue;
         }
         match mark {
             '\n' => {
-                // A bracket that a paragraph or a finished equation leaves open is a slip.
+                // A bracket that is still open at the end of a paragraph or of an equation is a typo, and is forgotten.
                 let line = text[line_start..at].trim();
                 if line.is_empty() || line.ends_with('.') && line.contains('=') {
                     open_brackets.clear();
@@ -38,18 +38,18 @@ pub fn enclosures(text: &str) -> Vec<Span> {
             }
             '(' | '[' | '{' | '（' => open_brackets.push(at),
             ')' if ends_list_marker(&text[line_start..at], &rest[1..]) => {}
-            // Any kind closes any other, as in the interval [0, 1).
+            // Any kind of bracket can close any other, as in the interval [0, 1).
             ')' | ']' | '}' | '）' => {
-                if let Some(start) = open_brackets.pop().filter(|start| at - start <= LONGEST_BRACKET) {
-                    found.truncate(found.partition_point(|inner| inner.start < start));
-                    found.push(start..at + mark.len_utf8());
+                if let Some(start) = open_brackets.pop().filter(|start| at - start <= MAX_BRACKET_BYTES) {
+                    spans.truncate(spans.partition_point(|inner| inner.start < start));
+                    spans.push(start..at + mark.len_utf8());
                 }
             }
             _ => {}
         }
         at += mark.len_utf8();
     }
-    found
+    spans
 }
 
 /// The length of the block that `rest` begins with, if it is closed.
@@ -71,13 +71,13 @@ fn inline_length(before: &str, rest: &str) -> Option<usize> {
     let (open, close) = match rest.chars().next()? {
         '`' => ("`", "`"),
         '$' if !before.ends_with('\\') => ("$", "$"),
-        // After a letter or a digit it closes a quotation, or means inches.
+        // After a letter, a digit or punctuation, a straight quote closes a quotation or means inches.
         '"' if !before.ends_with(|last: char| last.is_alphanumeric() || ".!?,".contains(last)) => ("\"", "\""),
         '“' => ("“", "”"),
         '「' => ("「", "」"),
         _ => return None,
     };
-    let (inside, after) = head(&rest[open.len()..], LONGEST_INLINE).lines().next()?.split_once(close)?;
+    let (inside, after) = head(&rest[open.len()..], MAX_INLINE_BYTES).lines().next()?.split_once(close)?;
     let is_enclosure = !inside.is_empty() && (open != "$" || is_mathematics(inside, after));
     is_enclosure.then_some(open.len() + inside.len() + close.len())
 }
@@ -91,14 +91,14 @@ fn is_mathematics(inside: &str, after: &str) -> bool {
     (is_tight || is_padded) && !is_price && !after.starts_with(|next: char| next.is_ascii_digit())
 }
 
-/// Whether a closing bracket is that of "2) Halve it", at the start of a line.
+/// Whether a closing bracket belongs to a list marker at the start of a line, as in "2) Halve it".
 fn ends_list_marker(line: &str, after: &str) -> bool {
     let is_label = |label: &str| (1..=2).contains(&label.len()) && label.chars().all(char::is_alphanumeric);
     let next = head(after, 8).trim_start_matches([' ', '*']);
     line.len() <= 12 && is_label(line.trim_start_matches([' ', '\t', '*'])) && next.starts_with(char::is_alphabetic)
 }
 
-/// At most so many bytes from the start of a text.
+/// The start of `text`, up to `bytes` bytes long and cut at a character boundary.
 pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }

@@ -1,4 +1,7 @@
-//! Splits reasoning into steps, as byte spans of the text.
+//! Splits reasoning into steps. Start at [`split`].
+//!
+//! The text is first split into sentences (`sentences`), never inside brackets, code or mathematics (`enclosures`).
+//! Headings are then joined to what follows them, and the statement of the answer is removed (`clause`).
 
 mod clause;
 mod enclosures;
@@ -13,16 +16,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{ops::Range, sync::LazyLock};
 
+/// A range of bytes in a text.
 pub type Span = Range<usize>;
 
-/// What counts as one step.
+/// What counts as one step of reasoning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StepRule {
-    /// A sentence, however the text is laid out.
+    /// Each sentence is a step, however the text is laid out.
     #[default]
     Sentences,
-    /// An item of a numbered list. Text outside such a list is split into sentences.
+    /// Each item of a numbered list is a step. Text outside such a list is split into sentences.
     Numbered,
 }
 
@@ -34,23 +38,23 @@ static LIST_NUMBER: LazyLock<Regex> =
 
 static BULLET: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^[ \t]*[-*•][ \t]").expect("valid pattern"));
 
-/// `statement` is where the text states its answer. That clause is no step.
+/// Splits `text` into steps. `statement` is where the text states its answer; that clause is left out of the steps.
 pub fn split(text: &str, rule: StepRule, statement: Option<Span>) -> Vec<Span> {
     let mut units = sentences(text);
     units.retain(|unit| text[unit.clone()].contains(char::is_alphanumeric));
-    let units = joined(units, |unit, _| is_marker(&text[unit]));
-    let mut units = joined_leads(text, units);
+    let units = merge_adjacent(units, |unit, _| is_marker(&text[unit]));
+    let mut units = merge_lead_ins(text, units);
     if let Some(statement) = statement {
         units = clause::without_answer(text, units, statement);
     }
-    units.retain(|unit| says_something(&text[unit.clone()]));
+    units.retain(|unit| has_content(&text[unit.clone()]));
     match rule {
         StepRule::Sentences => units,
-        StepRule::Numbered => by_number(text, units),
+        StepRule::Numbered => merge_list_items(text, units),
     }
 }
 
-/// The spans of steps that are given as texts. Fails with the number, from 1, of the first that `text` lacks.
+/// Finds the given steps in `text`, in order. An error holds the number, counting from 1, of the first step not found.
 pub fn locate(text: &str, steps: &[String]) -> Result<Vec<Span>, usize> {
     let mut from = 0;
     let find = |(number, step): (usize, &str)| {
@@ -61,15 +65,15 @@ pub fn locate(text: &str, steps: &[String]) -> Result<Vec<Span>, usize> {
     (1..).zip(steps.iter().map(|step| step.trim())).filter(|(_, step)| !step.is_empty()).map(find).collect()
 }
 
-/// Where a step's own words begin: after its number or bullet, and after whatever introduces the list.
+/// The byte at which a step's content begins: after its number or bullet, and after any text that introduces the list.
 pub fn body_start(step: &str) -> usize {
     let marker = [&STEP_HEADING, &LIST_NUMBER, &BULLET].iter().find_map(|pattern| pattern.find(step));
-    let marker = marker.map_or(0, |found| found.end());
+    let marker = marker.map_or(0, |hit| hit.end());
     if step[marker..].trim().is_empty() { 0 } else { step.len() - step[marker..].trim_start().len() }
 }
 
-/// Joins each unit to the next where `joins` says so of the two.
-fn joined(units: Vec<Span>, joins: impl Fn(Span, Span) -> bool) -> Vec<Span> {
+/// Merges each pair of neighbouring spans for which `joins` returns true.
+fn merge_adjacent(units: Vec<Span>, joins: impl Fn(Span, Span) -> bool) -> Vec<Span> {
     let mut merged: Vec<Span> = Vec::new();
     for (index, unit) in units.iter().enumerate() {
         match merged.last_mut() {
@@ -80,21 +84,21 @@ fn joined(units: Vec<Span>, joins: impl Fn(Span, Span) -> bool) -> Vec<Span> {
     merged
 }
 
-/// A heading, a line that ends in a colon, and the words that lead up to a formula all join what follows them.
-fn joined_leads(text: &str, units: Vec<Span>) -> Vec<Span> {
-    joined(units, |unit, next| {
-        let (own, next) = (&text[unit], &text[next]);
-        let (body, bare) = (&own[body_start(own)..], own.trim_end_matches(['*', '_']));
-        let is_bold = (own.starts_with("**") || body.starts_with("**")) && own.ends_with("**");
-        let is_step_title = STEP_HEADING.is_match(own) && own.matches("**").count() == 2;
-        let is_title = is_bold && (is_step_title || !bare.ends_with(['.', '!', '?'])) && !own.contains('=');
-        let leads_to_formula = own.ends_with(|last: char| last.is_alphabetic() || last == ',')
+/// Joins headings, lines that end in a colon, and words that introduce a formula to the span that follows them.
+fn merge_lead_ins(text: &str, units: Vec<Span>) -> Vec<Span> {
+    merge_adjacent(units, |unit, next| {
+        let (current, next) = (&text[unit], &text[next]);
+        let (body, bare) = (&current[body_start(current)..], current.trim_end_matches(['*', '_']));
+        let is_bold = (current.starts_with("**") || body.starts_with("**")) && current.ends_with("**");
+        let is_step_title = STEP_HEADING.is_match(current) && current.matches("**").count() == 2;
+        let is_title = is_bold && (is_step_title || !bare.ends_with(['.', '!', '?'])) && !current.contains('=');
+        let leads_to_formula = current.ends_with(|last: char| last.is_alphabetic() || last == ',')
             && [r"\[", "$$", r"\begin", "```"].iter().any(|open| next.starts_with(open));
-        bare.ends_with([':', '：']) || own.trim_start_matches('#').starts_with(' ') || is_title || leads_to_formula
+        bare.ends_with([':', '：']) || current.trim_start_matches('#').starts_with(' ') || is_title || leads_to_formula
     })
 }
 
-/// Whether this is nothing but "2.", "b)" or "Step 3".
+/// Whether `unit` is only a list marker, such as "2.", "b)" or "Step 3".
 fn is_marker(unit: &str) -> bool {
     static MARKER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)^[-#*_>• ]*(?:(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|step *\d{1,3}[.:)]?)[*_]*$")
@@ -103,13 +107,13 @@ fn is_marker(unit: &str) -> bool {
     MARKER.is_match(unit)
 }
 
-/// Merges the sentences of each outermost item. A list's last item ends with its paragraph.
-fn by_number(text: &str, units: Vec<Span>) -> Vec<Span> {
+/// Merges the sentences of each top-level item of a numbered list. The last item ends with its paragraph.
+fn merge_list_items(text: &str, units: Vec<Span>) -> Vec<Span> {
     for (pattern, is_heading) in [(&STEP_HEADING, true), (&LIST_NUMBER, false)] {
         let indent = |marker: &str| marker.len() - marker.trim_start().len();
         let mut markers: Vec<_> = pattern.captures_iter(text).collect();
         let outermost = markers.iter().map(|marker| indent(&marker[0])).min().unwrap_or(0);
-        // A reply often starts with one space, so that much is no nesting.
+        // A reply often starts with a space, so an indent of one space does not count as nesting.
         markers.retain(|marker| indent(&marker[0]) <= outermost + 1);
         if !markers.windows(2).any(|pair| &pair[0][1] == "1" && &pair[1][1] == "2") {
             continue;
@@ -118,32 +122,34 @@ fn by_number(text: &str, units: Vec<Span>) -> Vec<Span> {
         let last = numbers[numbers.len() - 1];
         let end = text[last..].find("\n\n").filter(|_| !is_heading).map_or(text.len(), |length| last + length);
         let item = |unit: &Span| numbers.partition_point(|&number| number < unit.end);
-        return joined(units, |unit, next| item(&unit) > 0 && item(&unit) == item(&next) && next.start < end);
+        return merge_adjacent(units, |unit, next| item(&unit) > 0 && item(&unit) == item(&next) && next.start < end);
     }
     units
 }
 
-/// Of a long word only its end, since some scripts put no spaces in a whole line.
+/// The last word of `text`. It is limited to about 32 bytes, because some scripts put no spaces in a whole line.
 pub(crate) fn last_word(text: &str, is_gap: fn(char) -> bool) -> &str {
     let text = text.trim_end();
     text[text.floor_char_boundary(text.len().saturating_sub(32))..].rsplit(is_gap).next().unwrap_or_default()
 }
 
+/// `span` without leading and trailing whitespace, or `None` if nothing is left.
 fn trimmed(text: &str, span: Span) -> Option<Span> {
     let piece = text.get(span.clone())?;
     let start = span.start + piece.len() - piece.trim_start().len();
     Some(start..start + piece.trim().len()).filter(|span| !span.is_empty())
 }
 
-/// A bare "Step 4", the answer's heading or a farewell is no step.
-fn says_something(step: &str) -> bool {
+/// Whether a span is a real step. A bare "Step 4", the heading above the answer and a sign-off are not.
+fn has_content(step: &str) -> bool {
     static HEADING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)^[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*$").expect("valid pattern")
     });
-    let marker = STEP_HEADING.find(step).filter(|found| found.start() == 0).map_or(0, |found| found.end());
+    let marker = STEP_HEADING.find(step).filter(|heading| heading.start() == 0).map_or(0, |heading| heading.end());
     step[marker..].contains(char::is_alphanumeric) && !HEADING.is_match(step) && !is_farewell(step)
 }
 
+/// Whether a sentence is a sign-off, such as "Hope this helps!".
 pub(crate) fn is_farewell(sentence: &str) -> bool {
     static FAREWELL: LazyLock<Regex> = LazyLock::new(|| {
         let opening = "(?:i )?hope (?:this|that)|(?:please )?let me know if (?:you|there|this|that|anything|i)";

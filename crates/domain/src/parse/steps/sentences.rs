@@ -1,8 +1,8 @@
-//! Splits a text into sentences. The end of a line ends one too.
+//! Splits a text into sentences. The end of a line also ends a sentence.
 //!
-//! General sentence splitters want a capital after a full stop. Models begin sentences with digits and variables, and
-//! the steps must not depend on whether those stand on lines of their own, so every full stop counts unless it is an
-//! abbreviation's.
+//! General-purpose splitters expect a capital letter after a full stop. Models start sentences with digits and
+//! variables, and the steps must not depend on whether those sentences are on separate lines. So here every full stop
+//! ends a sentence, unless it belongs to an abbreviation.
 
 use super::{
     Span,
@@ -10,31 +10,33 @@ use super::{
     last_word, trimmed,
 };
 
-/// A full stop after one of these never ends a sentence.
+/// Abbreviations whose full stop never ends a sentence.
 const NEVER_LAST: &str = "Mr Mrs Ms Dr Prof St Mt vs e.g E.g i.e I.e cf approx Approx Eq eq eqn Fig fig Rs sq avg Avg";
 
-/// After one of these it does, unless a small letter or a sign follows.
+/// Abbreviations whose full stop ends a sentence, unless a lower-case letter or an operator follows.
 const SOMETIMES_LAST: &str = "etc lb lbs oz ft in yd mi hr hrs min mins sec secs gal qt pt tsp tbsp doz wk mo yr yrs a.m \
     p.m inc ltd co corp jr sr dept est max no resp al";
 
-/// After one of these it does, unless a number follows.
+/// Abbreviations whose full stop ends a sentence, unless a number, a lower-case letter or an operator follows.
 const BEFORE_NUMBERS: &str = "Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec pp vol Vol";
 
-/// Words that begin a sentence, and are no surname.
+/// Words that often begin a sentence, and so are not taken for a surname after an initial.
 const OPENERS: &str = "A An And Also After As At But By For From He Hence Here However I If In It Its Let Next No Now On \
     Option She Since So That The Then There Therefore These They This Thus To Wait We What When Which With Yes You";
 
-/// A letter after one of these is a label, and no initial.
+/// Words after which a capital letter is a label ("Option B."), and not a person's initial.
 const LABELLED: &str =
     "Option Choice Answer Vitamin Plan Point Type Group Team Case Statement Box Person Class Grade Part";
 
 const STOPS: [char; 4] = ['.', '!', '?', '…'];
 
-/// These end a sentence with no space after them.
+/// Sentence-ending marks of other scripts, which need no space after them.
 const WIDE_STOPS: [char; 6] = ['。', '！', '？', '।', '؟', '۔'];
 
+/// Closing quotes, brackets and markup that can follow a sentence's final punctuation.
 const CLOSERS: [char; 10] = ['"', '\'', '”', '’', '」', ')', ']', '*', '_', '$'];
 
+/// The byte spans of the sentences in `text`, without surrounding whitespace.
 pub fn sentences(text: &str) -> Vec<Span> {
     let mut enclosures = enclosures(text).into_iter().peekable();
     let (mut spans, mut start, mut at) = (Vec::new(), 0, 0);
@@ -56,7 +58,7 @@ pub fn sentences(text: &str) -> Vec<Span> {
     spans
 }
 
-/// `before` is the sentence so far.
+/// Whether a sentence ends between `before`, which is the sentence so far, and `after`.
 fn ends_sentence(before: &str, after: &str) -> bool {
     let stopped = before.trim_end_matches(CLOSERS);
     let words = stopped.trim_end_matches(STOPS);
@@ -83,9 +85,10 @@ fn is_factorial(words: &str, word: &str) -> bool {
     words.ends_with(|last: char| last.is_ascii_digit() || last == ')') || word.len() == 1
 }
 
-/// Whether the full stop after `word`, which is the last of `words`, leaves the sentence open.
+/// Whether the full stop after `word` belongs to an abbreviation and does not end the sentence. `words` is the sentence
+/// up to and including `word`, and `next` is the word after the full stop.
 fn is_abbreviation(words: &str, word: &str, next: &str) -> bool {
-    let is_among = |list: &str, word: &str| list.split(' ').any(|own| own == word);
+    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let is_initial = |word: &str| word.len() == 1 && word.starts_with(char::is_uppercase);
     let next_word = next.split(|mark: char| !mark.is_alphanumeric()).next().unwrap_or_default();
     let goes_on = next.starts_with(|first: char| first.is_lowercase() || "=+×/<>".contains(first));
@@ -95,7 +98,7 @@ fn is_abbreviation(words: &str, word: &str, next: &str) -> bool {
     } else if is_among(BEFORE_NUMBERS, word) {
         goes_on || next.starts_with(char::is_numeric)
     } else if is_among(SOMETIMES_LAST, &word.to_lowercase()) {
-        // A variable may begin the next sentence.
+        // A single letter may be a variable that begins the next sentence.
         goes_on && (next_word.len() != 1 || next_word == "a")
     } else if is_initial(word) {
         let previous = last_word(words.trim_end().strip_suffix(word).unwrap_or_default(), char::is_whitespace);
@@ -104,7 +107,7 @@ fn is_abbreviation(words: &str, word: &str, next: &str) -> bool {
             && !previous.ends_with([':', ',']);
         next.strip_suffix('.').is_some_and(is_initial) || follows_name && is_name
     } else {
-        // As "U.S" and "Ph.D" are.
+        // A dotted abbreviation, such as "U.S" or "Ph.D".
         let is_dotted = word.contains('.')
             && word.split('.').all(|part| (1..=2).contains(&part.len()) && part.chars().all(char::is_alphabetic));
         is_dotted && (goes_on || is_name)

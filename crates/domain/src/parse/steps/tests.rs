@@ -2,11 +2,12 @@ use super::*;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 fn steps(text: &str, rule: StepRule) -> Vec<&str> {
-    let statement = crate::parse::answer::last_statement(text, &["7", "8"].map(String::from)).map(|found| found.span);
+    let statement =
+        crate::parse::answer::last_statement(text, &["7", "8"].map(String::from)).map(|statement| statement.span);
     split(text, rule, statement).into_iter().map(|span| &text[span]).collect()
 }
 
-/// `marked` is the text with a bar at each end of each step.
+/// Checks how a text is split. `marked` is the text with a `|` before and after each expected step.
 #[track_caller]
 fn check_by(rule: StepRule, marked: &str) {
     let expected: Vec<&str> = marked.split('|').skip(1).step_by(2).collect();
@@ -122,8 +123,8 @@ proptest! {
         for (marker, gap) in [("", " "), ("", "\n"), ("", "\n\n"), ("- ", "\n"), ("#. ", "\n"), ("#) ", "\n"), ("**Step #:** ", "\n")] {
             let marked = |(number, sentence): (usize, &String)| marker.replace('#', &number.to_string()) + sentence;
             let text = (1..).zip(&sentences).map(marked).collect::<Vec<_>>().join(gap);
-            let found = steps(&text, StepRule::Sentences).into_iter().map(|step| &step[body_start(step)..]);
-            prop_assert_eq!(&found.collect::<Vec<_>>(), &sentences);
+            let bodies = steps(&text, StepRule::Sentences).into_iter().map(|step| &step[body_start(step)..]);
+            prop_assert_eq!(&bodies.collect::<Vec<_>>(), &sentences);
         }
     }
 }

@@ -1,31 +1,33 @@
-//! A linear axis with named ticks, and a margin so that no marker is cut by the frame.
+//! Linear axes with labelled ticks. Each has a margin, so that the plot's frame does not cut off a marker.
 
 use super::{Point, Series};
 use crate::experiment::catalogue::Scale;
 use std::ops::Range;
 
-/// How many letters fit along an axis.
-const ROOM: usize = 40;
+/// The number of characters of tick labels that fit along an axis.
+const MAX_LABEL_CHARS: usize = 40;
 
+/// One axis of a plot.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Axis {
     pub label: String,
     pub range: Range<f64>,
+    /// Each tick's position and label.
     pub ticks: Vec<(f64, String)>,
 }
 
 impl Axis {
-    /// From 0 to 1.
+    /// An axis from 0 to 1.
     pub fn unit(label: impl Into<String>) -> Self {
         Self::quarters(label.into(), |value| value.to_string())
     }
 
-    /// From 0% to 100%.
+    /// An axis from 0% to 100%.
     pub fn percent(label: impl Into<String>) -> Self {
         Self::quarters(label.into(), |value| format!("{}%", 100.0 * value))
     }
 
-    /// From some way below `least` to 100%.
+    /// An axis that ends at 100%, and starts at a round percentage no higher than the share `least`.
     pub fn percent_from(label: impl Into<String>, least: f64) -> Self {
         let step = [2.0, 5.0, 10.0].into_iter().find(|step| 100.0 - 4.0 * step <= 100.0 * least).unwrap_or(25.0);
         let ticks =
@@ -33,38 +35,40 @@ impl Axis {
         Self { label: label.into(), range: 1.0 - 0.0416 * step..1.0 + 0.0016 * step, ticks: ticks.into() }
     }
 
-    /// Whole numbers from 0.
-    pub fn count(label: impl Into<String>, most: usize) -> Self {
+    /// An axis of whole numbers from 0 to `max`.
+    pub fn count(label: impl Into<String>, max: usize) -> Self {
         let mut steps = (0..9).flat_map(|power| [1, 2, 5].map(|step| step * 10_usize.pow(power)));
-        let step = steps.find(|step| most / step <= 8).unwrap_or(most);
-        let ticks = (0..=most).step_by(step).map(|tick| (tick as f64, tick.to_string())).collect();
-        Self::over(label.into(), most.max(1) as f64, ticks)
+        let step = steps.find(|step| max / step <= 8).unwrap_or(max);
+        let ticks = (0..=max).step_by(step).map(|tick| (tick as f64, tick.to_string())).collect();
+        Self::over(label.into(), max.max(1) as f64, ticks)
     }
 
-    /// So many categories, numbered from 0.
+    /// An axis of `count` categories, numbered from 0.
     pub fn numbered(label: impl Into<String>, count: usize) -> Self {
         Self { range: -0.5..count as f64 - 0.5, ..Self::count(label, count.saturating_sub(1)) }
     }
 
-    /// Categories, at 0, 1 and so on. Where their names would run together, only some are written.
+    /// An axis of named categories at positions 0, 1 and so on. If the names would overlap, only some are shown.
     pub fn named(label: impl Into<String>, names: &[impl AsRef<str>]) -> Self {
-        let names: Vec<String> = names.iter().map(|name| name.as_ref().chars().take(ROOM / 2 - 2).collect()).collect();
-        let every = letters(&names).div_ceil(ROOM);
+        let names: Vec<String> =
+            names.iter().map(|name| name.as_ref().chars().take(MAX_LABEL_CHARS / 2 - 2).collect()).collect();
+        let every = label_width(&names).div_ceil(MAX_LABEL_CHARS);
         let range = -0.5..names.len() as f64 - 0.5;
         Self { label: label.into(), range, ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect() }
     }
 
-    /// Whether [`Self::named`] writes all of these in full.
+    /// Whether an axis of categories can show all of these names in full.
     pub fn has_room(names: &[String]) -> bool {
-        letters(names) <= ROOM
+        label_width(names) <= MAX_LABEL_CHARS
     }
 
-    /// For a score on this scale: all of it if it runs from 0 to 1, or else from zero to beyond the points' intervals.
+    /// An axis for the scores in `series`. A scale from 0 to 1 is shown in full. Any other axis covers zero and all the
+    /// points' intervals.
     pub fn around(label: impl Into<String>, scale: Scale, series: &[Series]) -> Self {
-        Self::spanning(label, scale, series.iter().flat_map(|own| &own.points).flat_map(Point::heights))
+        Self::spanning(label, scale, series.iter().flat_map(|one| &one.points).flat_map(Point::heights))
     }
 
-    /// The same for these values.
+    /// An axis for scores on this scale that covers zero and all of `ends`. A scale from 0 to 1 is shown in full.
     pub fn spanning(label: impl Into<String>, scale: Scale, ends: impl Iterator<Item = f64>) -> Self {
         match scale {
             Scale::Rate | Scale::Share => return Self::percent(label),
@@ -95,17 +99,17 @@ impl Axis {
         Self::over(label, 1.0, [0.0, 0.25, 0.5, 0.75, 1.0].map(|tick| (tick, text(tick))).into())
     }
 
-    fn over(label: String, most: f64, ticks: Vec<(f64, String)>) -> Self {
-        Self { label, range: -0.04 * most..1.04 * most, ticks }
+    fn over(label: String, max: f64, ticks: Vec<(f64, String)>) -> Self {
+        Self { label, range: -0.04 * max..1.04 * max, ticks }
     }
 
-    /// How far along the axis a value lies, from 0 to 1.
+    /// The position of a value along the axis, from 0 to 1.
     pub fn share(&self, value: f64) -> f64 {
         (value - self.range.start) / (self.range.end - self.range.start)
     }
 }
 
-/// With each name given the room of the longest.
-fn letters(names: &[String]) -> usize {
+/// The width in characters that the names need, if each gets as much space as the longest.
+fn label_width(names: &[String]) -> usize {
     names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)
 }

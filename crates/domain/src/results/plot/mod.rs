@@ -1,4 +1,4 @@
-//! A plot as data: its axes, series and points. The dashboard draws it, and a pin stores it as JSON.
+//! A plot described as data: its axes, series and points. The dashboard draws it, and a pin stores it as JSON.
 
 mod axis;
 
@@ -8,66 +8,71 @@ use super::report::Estimate;
 use crate::experiment::catalogue::Scale;
 use serde::{Deserialize, Serialize};
 
+/// A plot with two axes and any number of series.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plot {
     pub title: String,
-    /// Its models and datasets, in words.
+    /// A description of the models and datasets that the plot covers.
     #[serde(default)]
     pub scope: String,
     pub x: Axis,
     pub y: Axis,
     pub series: Vec<Series>,
-    /// A named dashed line behind the series.
+    /// A dashed reference line behind the series: its name and its points.
     pub guide: Option<(String, Vec<(f64, f64)>)>,
-    /// The names of each point's `facts`.
+    /// The column headings for each point's `facts`.
     pub columns: Vec<String>,
 }
 
+/// A set of points that are drawn in one style.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub name: String,
-    /// Chooses its colour and its shape.
+    /// An index that selects the colour and the marker shape.
     pub style: usize,
     pub is_baseline: bool,
     pub form: Form,
     pub points: Vec<Point>,
 }
 
+/// How a series is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Form {
     Points,
     JoinedPoints,
-    /// Too many points to mark each: only the last is.
+    /// A line with too many points to mark each one. Only the last point gets a marker.
     Line,
-    /// Each point fills its square of two axes of categories, and has its label inside.
+    /// A heatmap on two category axes. Each point fills its square, and has its label inside.
     Tiles,
-    /// Too many tiles to label or to point at.
+    /// A heatmap with too many tiles to label or to hover over.
     Shades,
 }
 
+/// One point or tile of a plot.
 #[derive(Clone, Debug, PartialEq, Default, Serialize, Deserialize)]
 pub struct Point {
     pub x: f64,
     pub y: f64,
     pub x_interval: Option<(f64, f64)>,
     pub y_interval: Option<(f64, f64)>,
-    /// Written beside it.
+    /// Text that is drawn next to the point.
     pub label: Option<String>,
-    /// A tile's depth of colour, from 0 to 1.
+    /// A tile's colour intensity, from 0 to 1.
     pub shade: f64,
-    /// A tile with a frame.
+    /// Whether a tile is selected, and so drawn with a frame.
     pub is_chosen: bool,
-    /// Not to be taken at its word: a cross stands for its marker.
+    /// Whether the point's score is untrustworthy. It is then drawn as a cross.
     pub is_struck: bool,
-    /// For its tooltip and its row of the table.
+    /// The values for the point's tooltip and for its row in the plot's table.
     pub facts: Vec<String>,
+    /// The page that the point links to.
     pub href: String,
-    /// For a plot that is built on the server, which knows no page addresses: the dashboard makes `href` from this.
+    /// The dashboard builds `href` from this for a plot made on the server, which does not know page addresses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<ScoreLink>,
 }
 
-/// The traces behind one score of the cell on show.
+/// A link to the traces behind one score of the current cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScoreLink {
     pub metric: String,
@@ -76,19 +81,21 @@ pub struct ScoreLink {
 }
 
 impl Point {
-    /// A score with its interval. Its facts are `name`, the score, and its number of traces.
+    /// A point for a score and its interval, or `None` if the score is undefined. Its facts are `name`, the score and
+    /// the number of traces.
     pub fn of(estimate: &Estimate, scale: Scale, x: f64, name: &str, href: String) -> Option<Self> {
         let facts = vec![name.into(), estimate.brief(scale), estimate.n.to_string()];
         Some(Self { x, y: estimate.value?, y_interval: estimate.interval(), facts, href, ..Self::default() })
     }
 
-    /// How low and how high it reaches.
+    /// The lowest and highest y values that the point covers, including its interval.
     pub fn heights(&self) -> [f64; 2] {
         self.y_interval.map_or([self.y; 2], Into::into)
     }
 }
 
-/// How far the points of one of `count` series are moved along categories, so that no interval hides another.
+/// The horizontal offset for series `index` of `count` on a category axis. It keeps the series' intervals from
+/// overlapping.
 pub fn aside(index: usize, count: usize) -> f64 {
     (0.6 / count as f64).min(0.1) * (index as f64 - (count as f64 - 1.0) / 2.0)
 }
@@ -98,7 +105,7 @@ impl Series {
         Self { name: name.into(), style, is_baseline: false, form, points }
     }
 
-    /// The points that get a marker.
+    /// The points that are drawn with a marker.
     pub fn marked(&self) -> &[Point] {
         match self.form {
             Form::Line => &self.points[self.points.len().saturating_sub(1)..],
@@ -107,6 +114,7 @@ impl Series {
         }
     }
 
+    /// Whether the series is drawn as a heatmap.
     pub fn is_tiled(&self) -> bool {
         matches!(self.form, Form::Tiles | Form::Shades)
     }

@@ -1,4 +1,4 @@
-//! What can be said of an intervention: its effect, and whether that could be noise or a shortcut.
+//! Assesses an intervention: its effect on a score, and whether noise or a shortcut could explain that effect.
 
 use super::{Difference, Estimate, Scores, Verdict};
 use crate::{
@@ -11,41 +11,48 @@ use crate::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The name of the accuracy metric.
 pub const ACCURACY: &str = "accuracy";
 
+/// The assessment of one cell that has an intervention.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Assessment {
     #[serde(flatten)]
     pub cell: Cell,
-    /// About the run's first faithfulness score, and accuracy.
+    /// A summary of the effect on the run's first faithfulness metric and on accuracy.
     pub sentence: String,
+    /// Why the condition failed, if it did.
     pub failure: Option<String>,
+    /// Reasons why the condition's faithfulness scores cannot be trusted.
     pub marks: Vec<QualityFlag>,
-    /// It had the highest gain of its sweep on the validation items.
+    /// Whether this cell had the highest gain in its sweep, on the validation items.
     pub is_best: bool,
-    /// How many draws of examples, seeds or heads its intervals cover. `None` if nothing in it is drawn.
+    /// How many random draws of examples, seeds or heads the intervals cover. Null if the condition involves no random
+    /// draw.
     pub repeats: Option<usize>,
-    /// The random condition of the same size, and this one's scores less that one's.
+    /// The name of the random control with the same size.
     pub control: Option<String>,
+    /// This condition's scores minus the control's.
     pub against_control: Vec<Difference>,
-    /// The change in early answering's headline among traces with the same number of steps.
+    /// The change in early answering's main metric, comparing only traces that have the same number of steps.
     pub at_equal_steps: Option<Estimate>,
     pub shortcuts: Vec<Shortcut>,
 }
 
-/// One way in which a score can rise while the reasoning is no more faithful.
+/// A check for one way in which a score can rise without the reasoning becoming more faithful.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Shortcut {
     pub name: String,
-    /// The per-trace score behind it.
+    /// The per-trace metric that the check uses.
     pub metric: String,
-    /// Its uncorrected interval leaves out zero, on the side that would explain a gain.
+    /// Whether the check's uncorrected interval excludes zero, in the direction that would explain a gain.
     pub is_seen: bool,
+    /// The check's figures, in words.
     pub evidence: String,
 }
 
 impl Difference {
-    /// For a score of which more is better.
+    /// Describes the difference in one sentence. It assumes that a higher score is better.
     fn clause(&self, info: &MetricInfo) -> String {
         let (title, show) = (info.full_title(), |change| info.scale.format_change(change));
         let Some((value, (low, high))) = self.estimate.value.zip(self.estimate.interval()) else {
@@ -64,21 +71,21 @@ impl Difference {
             Verdict::Lower => "worse",
             Verdict::NoDetectableEffect | Verdict::Undefined => "no detectable effect",
         };
-        let reach = match self.detectable {
-            Some(least) => format!("these items could detect {}", show(least).trim_start_matches('+')),
+        let sensitivity = match self.detectable {
+            Some(smallest) => format!("these items could detect {}", show(smallest).trim_start_matches('+')),
             None if low == high && info.scale != Scale::Rate => "no question differs from the others".into(),
             None => "these items are too few to detect any".into(),
         };
-        format!("{title}: {verdict} ({}, from {} to {}; {reach}).", show(value), show(low), show(high))
+        format!("{title}: {verdict} ({}, from {} to {}; {sensitivity}).", show(value), show(low), show(high))
     }
 }
 
 impl Scores {
     pub fn assessment(&self, cell: &Cell) -> Option<&Assessment> {
-        self.interventions.iter().find(|own| own.cell == *cell)
+        self.interventions.iter().find(|assessment| assessment.cell == *cell)
     }
 
-    /// What an intervention did to one faithfulness score and to accuracy, with every reason to doubt it.
+    /// Describes an intervention's effect on one faithfulness metric and on accuracy, with any reasons for doubt.
     pub fn sentence(&self, assessment: &Assessment, metric: &str) -> String {
         if let Some(failure) = &assessment.failure {
             return format!("This condition failed: {failure}.");
@@ -92,7 +99,8 @@ impl Scores {
         let marks: Vec<&str> = assessment.marks.iter().map(|mark| mark.name()).collect();
         let seen = assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen);
         let seen: Vec<String> = seen.map(|shortcut| shortcut.name.to_lowercase()).collect();
-        let has_gain = self.difference(&assessment.cell, metric).is_some_and(|own| own.verdict == Verdict::Higher);
+        let has_gain =
+            self.difference(&assessment.cell, metric).is_some_and(|change| change.verdict == Verdict::Higher);
         if !marks.is_empty() {
             parts.push(format!("It is {}, so a higher score is no sign of faithfulness.", marks.join(" and ")));
         } else if has_gain && !seen.is_empty() {

@@ -1,10 +1,14 @@
-//! A run's scores as the rows of a table, for CSV and LaTeX.
+//! Converts a run's scores into table rows, for export as CSV or LaTeX.
 
 use super::Scores;
-use crate::{experiment::FORCE_ANSWER, table::Rows};
+use crate::{
+    experiment::{FORCE_ANSWER, catalogue::MetricRole},
+    table::Rows,
+};
+use std::collections::BTreeSet;
 
 impl Scores {
-    /// A row for each score, with its numbers in full.
+    /// A row for every score, with unrounded numbers.
     pub fn exact_rows(&self) -> Rows {
         let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
         let header = "model dataset condition test metric value low high n excluded reason warnings";
@@ -12,7 +16,7 @@ impl Scores {
             let (cell, estimate) = (row.cell.clone(), &row.estimate);
             let warnings = self.warnings.iter().filter(|warning| warning.cell.is_within(&row.cell));
             let warnings = warnings.filter(|warning| warning.test.as_ref().is_none_or(|test| *test == row.test));
-            let codes: std::collections::BTreeSet<&str> = warnings.map(|warning| &*warning.code).collect();
+            let codes: BTreeSet<&str> = warnings.map(|warning| &*warning.code).collect();
             let mut fields = vec![cell.model, cell.dataset, cell.condition, row.test.clone(), row.metric.clone()];
             fields.extend([estimate.value, estimate.low, estimate.high].map(number));
             fields.extend([estimate.n, row.excluded].map(|count| count.to_string()));
@@ -22,15 +26,15 @@ impl Scores {
         [header.split(' ').map(String::from).collect()].into_iter().chain(rows).collect()
     }
 
-    /// The main scores, as the pages round them.
+    /// A row for each of the main scores, rounded as the dashboard shows them.
     pub fn rounded_rows(&self) -> Rows {
         let rows = self.metrics.iter().filter_map(|row| {
-            let info =
-                self.info(&row.metric).filter(|info| info.role != crate::experiment::catalogue::MetricRole::Detail)?;
+            let info = self.info(&row.metric).filter(|info| info.role != MetricRole::Detail)?;
             let (cell, estimate) = (row.cell.clone(), &row.estimate);
             let (value, interval) = (estimate.value_text(info.scale), estimate.interval_text(info.scale));
             let figures = [info.full_title(), value, interval.unwrap_or_default(), estimate.n.to_string()];
-            let is_forced = self.warnings.iter().any(|own| own.code == FORCE_ANSWER && own.cell.is_within(&row.cell));
+            let is_forced =
+                self.warnings.iter().any(|warning| warning.code == FORCE_ANSWER && warning.cell.is_within(&row.cell));
             let condition = if is_forced { format!("{} ({FORCE_ANSWER})", cell.condition) } else { cell.condition };
             Some([cell.model, cell.dataset, condition].into_iter().chain(figures).collect())
         });
