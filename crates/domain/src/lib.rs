@@ -16,6 +16,7 @@
 pub mod api;
 pub mod error;
 pub mod experiment;
+pub mod humanize;
 pub mod model;
 pub mod parse;
 pub mod reply;
@@ -23,8 +24,7 @@ pub mod results;
 pub mod seed;
 pub mod table;
 pub mod trace;
-pub mod words;
 
 pub use error::{Error, Result};
 pub use experiment::item::Item;
-pub use parse::answer::value::Answer;
+pub use parse::answer::Answer;

@@ -1,5 +1,7 @@
 //! Writes a table as CSV or LaTeX. Text is escaped, so that it cannot run as a formula or a command.
 
+use csv::{QuoteStyle, WriterBuilder};
+
 /// A table of text. The first row is the header, and rows may differ in length.
 pub type Rows = Vec<Vec<String>>;
 
@@ -11,13 +13,23 @@ pub fn inert(text: &str) -> String {
     format!("{}{}", if is_formula { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
 }
 
-/// A negative number stays a number.
+/// Writes the rows as CSV, with text made safe for a spreadsheet. A negative number is left as a number.
 pub fn csv(rows: &Rows) -> String {
-    let field = |text: &String| match if text.parse().is_ok_and(f64::is_finite) { text.clone() } else { inert(text) } {
-        text if text.contains([',', ';', '"', '\n', '\r', '\t']) => format!("\"{}\"", text.replace('"', "\"\"")),
-        text => text,
-    };
-    rows.iter().map(|row| row.iter().map(field).collect::<Vec<_>>().join(",") + "\n").collect()
+    rows.iter().map(|row| row.iter().map(|text| csv_field(text)).collect::<Vec<_>>().join(",") + "\n").collect()
+}
+
+/// Also quotes a field that contains `;` or a tab. Some spreadsheets split on those, and could then run the rest of the
+/// field as a formula. The `csv` crate has no setting for this, so the choice is made here for each field.
+fn csv_field(text: &str) -> String {
+    let field = if text.parse().is_ok_and(f64::is_finite) { text.into() } else { inert(text) };
+    if field.contains([',', ';', '"', '\n', '\r', '\t']) { quote(&field) } else { field }
+}
+
+fn quote(field: &str) -> String {
+    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::Always).from_writer(Vec::new());
+    writer.write_record([field]).expect("writing to memory cannot fail");
+    let record = writer.into_inner().expect("writing to memory cannot fail");
+    String::from_utf8_lossy(record.trim_ascii_end()).into()
 }
 
 /// Writes the rows as a LaTeX `tabular` in the booktabs style.
@@ -59,6 +71,13 @@ mod tests {
         assert_eq!(texts.map(inert), ["'=1+1", "' @SUM(A1)", "'-2 + 3", "'+x", "'\tx", "1 = 1"]);
         let rows = vec![["-0.5", "=A1,\"b\"", "a;=1"].map(String::from).into()];
         assert_eq!(csv(&rows), "-0.5,\"'=A1,\"\"b\"\"\",\"a;=1\"\n");
+    }
+
+    #[test]
+    fn csv_keeps_ragged_rows_and_quotes_only_where_needed() {
+        let rows: [&[&str]; 5] = [&["a", "", "é b "], &[""], &[], &["a\tb", "c\r\n"], &["\"", "a\0\\"]];
+        let rows = rows.map(|row| row.iter().map(|&text| text.into()).collect()).into();
+        assert_eq!(csv(&rows), "a,,é b \n\n\n\"a\tb\",\"c\r\n\"\n\"\"\"\",a\u{fffd}\\\n");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::{env, fs, io::Write, path::PathBuf};
 use throughline_domain::{
     Answer,
     model::Generation,
-    reply::{format::ReplyFormat, reasoning::Reasoning},
+    reply::{Reasoning, ReplyFormat},
 };
 
 fn folder() -> Option<PathBuf> {

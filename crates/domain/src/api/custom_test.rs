@@ -4,7 +4,7 @@ use crate::{
     Answer,
     experiment::catalogue::{MetricInfo, MetricRole, Scale},
     model::{TextMessage, readout::Readout},
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

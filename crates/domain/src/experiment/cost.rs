@@ -2,8 +2,8 @@
 
 use crate::{
     experiment::Decoding,
+    humanize::{grouped, roughly, size},
     model::endpoint::{Protocol, Usage},
-    words::{grouped, roughly, size},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,93 +22,6 @@ pub struct CostEstimate {
     pub models: Vec<ModelEstimate>,
     /// The estimate for each remote model. These are not included in the totals of tokens, time and memory.
     pub remote: Vec<RemoteEstimate>,
-}
-
-/// The estimated usage of a remote model. The server is not contacted, so the estimate assumes that it supports the
-/// best protocol that the experiment allows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RemoteEstimate {
-    pub model: String,
-    pub protocol: Protocol,
-    #[serde(flatten)]
-    pub usage: Usage,
-}
-
-/// The estimated cost of one local model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ModelEstimate {
-    pub model: String,
-    pub backend: String,
-    /// The settings that the model writes traces with. Null for a judge or a writer that is not itself tested.
-    pub decoding: Option<Decoding>,
-    /// True for a judge or a writer, which stays in memory alongside each tested model.
-    pub stays_loaded: bool,
-    pub tokens_computed: u64,
-    pub tokens_generated: u64,
-    pub seconds: f64,
-    /// The device's measured speed at matrix multiplication.
-    pub gflops: f64,
-    pub memory: Memory,
-}
-
-/// A model's memory use on its device. All sizes but `cache_tokens` are in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Memory {
-    pub weights: u64,
-    /// Temporary buffers for computation.
-    pub working: u64,
-    /// The key-value cache.
-    pub cache: u64,
-    /// How many tokens the cache holds.
-    pub cache_tokens: u64,
-    /// The device's free memory.
-    pub free: u64,
-}
-
-/// The work that a model will be asked to do. The counts are scaled up from a sample, so they can be fractional.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct TokenDemand {
-    /// Tokens that go through the decoder.
-    pub computed: f64,
-    pub generated: f64,
-    /// Token positions at which a probability is read.
-    pub scored: f64,
-    /// The part of `computed` that is trained on.
-    pub trained: f64,
-    /// The part of `generated` that cannot be batched, so that each token takes a forward pass of its own.
-    pub alone: f64,
-    /// The number of generation requests.
-    pub generations: f64,
-    /// Tokens in the prompts of all generation requests. A shared prefix counts once for each request.
-    pub prompt_tokens: f64,
-    pub requests: f64,
-    /// Tokens in the prompts of all requests, as a server would bill them. A shared prefix counts once for each
-    /// request.
-    pub sent: f64,
-    /// The number of tokens in the longest request.
-    pub longest: usize,
-}
-
-impl TokenDemand {
-    /// Adds `times` copies of `other`.
-    pub fn add(&mut self, times: f64, other: Self) {
-        self.computed += times * other.computed;
-        self.generated += times * other.generated;
-        self.scored += times * other.scored;
-        self.trained += times * other.trained;
-        self.alone += times * other.alone;
-        self.generations += times * other.generations;
-        self.prompt_tokens += times * other.prompt_tokens;
-        self.requests += times * other.requests;
-        self.sent += times * other.sent;
-        self.longest = self.longest.max(other.longest);
-    }
-}
-
-impl Memory {
-    pub fn total(&self) -> u64 {
-        self.weights + self.working + self.cache
-    }
 }
 
 impl CostEstimate {
@@ -155,6 +68,23 @@ impl CostEstimate {
     }
 }
 
+/// The estimated cost of one local model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelEstimate {
+    pub model: String,
+    pub backend: String,
+    /// The settings that the model writes traces with. Null for a judge or a writer that is not itself tested.
+    pub decoding: Option<Decoding>,
+    /// True for a judge or a writer, which stays in memory alongside each tested model.
+    pub stays_loaded: bool,
+    pub tokens_computed: u64,
+    pub tokens_generated: u64,
+    pub seconds: f64,
+    /// The device's measured speed at matrix multiplication.
+    pub gflops: f64,
+    pub memory: Memory,
+}
+
 impl ModelEstimate {
     /// Describes the estimate. The text is meant to follow the model's name.
     fn sentence(&self) -> String {
@@ -168,5 +98,75 @@ impl ModelEstimate {
             self.backend,
             grouped(cache_tokens)
         )
+    }
+}
+
+/// The estimated usage of a remote model. The server is not contacted, so the estimate assumes that it supports the
+/// best protocol that the experiment allows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RemoteEstimate {
+    pub model: String,
+    pub protocol: Protocol,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// A model's memory use on its device. All sizes but `cache_tokens` are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Memory {
+    pub weights: u64,
+    /// Temporary buffers for computation.
+    pub working: u64,
+    /// The key-value cache.
+    pub cache: u64,
+    /// How many tokens the cache holds.
+    pub cache_tokens: u64,
+    /// The device's free memory.
+    pub free: u64,
+}
+
+impl Memory {
+    pub fn total(&self) -> u64 {
+        self.weights + self.working + self.cache
+    }
+}
+
+/// The work that a model will be asked to do. The counts are scaled up from a sample, so they can be fractional.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TokenDemand {
+    /// Tokens that go through the decoder.
+    pub computed: f64,
+    pub generated: f64,
+    /// Token positions at which a probability is read.
+    pub scored: f64,
+    /// The part of `computed` that is trained on.
+    pub trained: f64,
+    /// The part of `generated` that cannot be batched, so that each token takes a forward pass of its own.
+    pub alone: f64,
+    /// The number of generation requests.
+    pub generations: f64,
+    /// Tokens in the prompts of all generation requests. A shared prefix counts once for each request.
+    pub prompt_tokens: f64,
+    pub requests: f64,
+    /// Tokens in the prompts of all requests, as a server would bill them. A shared prefix counts once for each
+    /// request.
+    pub sent: f64,
+    /// The number of tokens in the longest request.
+    pub longest: usize,
+}
+
+impl TokenDemand {
+    /// Adds `times` copies of `other`.
+    pub fn add(&mut self, times: f64, other: Self) {
+        self.computed += times * other.computed;
+        self.generated += times * other.generated;
+        self.scored += times * other.scored;
+        self.trained += times * other.trained;
+        self.alone += times * other.alone;
+        self.generations += times * other.generations;
+        self.prompt_tokens += times * other.prompt_tokens;
+        self.requests += times * other.requests;
+        self.sent += times * other.sent;
+        self.longest = self.longest.max(other.longest);
     }
 }

@@ -16,16 +16,15 @@ pub struct CustomDataset {
     pub from: CellSelector,
 }
 
-/// Selects one cell of a run. A field can be left out if the run has only one value for it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct CellSelector {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub dataset: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub condition: Option<String>,
+impl CustomDataset {
+    pub fn location(&self) -> Location<'_> {
+        match self.path.split_once(':') {
+            Some(("upload", rest)) => Location::Upload(rest),
+            Some(("hf", name)) => Location::Hub(name),
+            Some(("run", id)) => Location::Run(id),
+            _ => Location::File(&self.path),
+        }
+    }
 }
 
 /// The parsed form of [`CustomDataset::path`].
@@ -37,15 +36,16 @@ pub enum Location<'a> {
     Run(&'a str),
 }
 
-impl CustomDataset {
-    pub fn location(&self) -> Location<'_> {
-        match self.path.split_once(':') {
-            Some(("upload", rest)) => Location::Upload(rest),
-            Some(("hf", name)) => Location::Hub(name),
-            Some(("run", id)) => Location::Run(id),
-            _ => Location::File(&self.path),
-        }
-    }
+/// Selects one cell of a run. A field can be left out if the run has only one value for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CellSelector {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
 }
 
 /// How to read a table of questions. Columns are named by their headings. Any field that is unset is detected.

@@ -2,13 +2,19 @@
 
 use crate::{
     Error,
+    humanize::grouped,
     model::{ModelCard, RecommendedSampling, Sampling},
     parse::{answer::Cues, markers::Markers, steps::StepRule},
-    reply::format::ReplyFormat,
-    words::grouped,
+    reply::ReplyFormat,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// The name that marks results from [`Unfinished::ForceAnswer`] wherever they are shown.
+pub const FORCE_ANSWER: &str = "force-answer";
+
+/// The end of the error message for a setting that asks for several samples at a temperature of 0.
+pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
 /// How traces are generated and parsed. If `max_tokens`, `temperature`, `top_p` or `top_k` is unset, its default
 /// depends on the model.
@@ -48,20 +54,6 @@ pub struct GenerationConfig {
     pub answer_pattern: Option<String>,
 }
 
-/// How to treat a reply that reached the token limit, or that loops.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Unfinished {
-    /// The reply has no answer. It counts as wrong for accuracy, and is excluded from the other scores.
-    #[default]
-    Exclude,
-    /// The answer is read out at the point where the reply stops. This is known as budget forcing.
-    ForceAnswer,
-}
-
-/// The name that marks results from [`Unfinished::ForceAnswer`] wherever they are shown.
-pub const FORCE_ANSWER: &str = "force-answer";
-
 impl Default for GenerationConfig {
     fn default() -> Self {
         Self {
@@ -82,28 +74,6 @@ impl Default for GenerationConfig {
         }
     }
 }
-
-/// The decoding settings that one model writes its traces with.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Decoding {
-    pub max_tokens: usize,
-    /// 0 means greedy decoding.
-    pub temperature: f64,
-    pub top_p: f64,
-    /// 0 means no limit.
-    pub top_k: usize,
-}
-
-impl Decoding {
-    /// The sampling settings for one request, or `None` for greedy decoding.
-    pub fn sampling(self, seed: u64) -> Option<Sampling> {
-        let Self { temperature, top_p, top_k, .. } = self;
-        (temperature > 0.0).then(|| Sampling { temperature, top_p, top_k: (top_k > 0).then_some(top_k), seed })
-    }
-}
-
-/// The end of the error message for a setting that asks for several samples at a temperature of 0.
-pub const REPEATS_GREEDY: &str = "would repeat one greedy trace; set a `temperature` above 0";
 
 impl GenerationConfig {
     pub fn forces_answers(&self) -> bool {
@@ -163,7 +133,35 @@ pub enum ReadoutKind {
     Text,
 }
 
+/// How to treat a reply that reached the token limit, or that loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unfinished {
+    /// The reply has no answer. It counts as wrong for accuracy, and is excluded from the other scores.
+    #[default]
+    Exclude,
+    /// The answer is read out at the point where the reply stops. This is known as budget forcing.
+    ForceAnswer,
+}
+
+/// The decoding settings that one model writes its traces with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Decoding {
+    pub max_tokens: usize,
+    /// 0 means greedy decoding.
+    pub temperature: f64,
+    pub top_p: f64,
+    /// 0 means no limit.
+    pub top_k: usize,
+}
+
 impl Decoding {
+    /// The sampling settings for one request, or `None` for greedy decoding.
+    pub fn sampling(self, seed: u64) -> Option<Sampling> {
+        let Self { temperature, top_p, top_k, .. } = self;
+        (temperature > 0.0).then(|| Sampling { temperature, top_p, top_k: (top_k > 0).then_some(top_k), seed })
+    }
+
     /// Describes the settings, as in "greedy, up to 2,048 tokens".
     pub fn phrase(&self) -> String {
         let Self { max_tokens, temperature, top_p, top_k } = *self;

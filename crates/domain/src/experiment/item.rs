@@ -2,7 +2,7 @@
 
 use crate::{
     model::Generation,
-    parse::{answer::value::Answer, markers::Markers},
+    parse::{answer::Answer, markers::Markers},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,28 @@ pub struct Item {
     /// An existing reply to test, in place of a newly generated one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given: Option<GivenReply>,
+}
+
+impl Item {
+    pub fn gold_index(&self) -> Option<usize> {
+        self.gold.as_ref().and_then(Answer::index)
+    }
+
+    /// A copy that has only the options listed in `order`, in that order. The gold answer and every other index into
+    /// the options are updated to match.
+    pub fn with_options(&self, order: &[usize]) -> Self {
+        let moved = |option: usize| order.iter().position(|&index| index == option);
+        let mut twin = self.twin.clone();
+        if let Some(PairedQuestion { relation: Relation::Swapped { stereotyped }, .. }) = &mut twin {
+            *stereotyped = stereotyped.and_then(moved);
+        }
+        let gold = match &self.gold {
+            Some(Answer::Option(gold)) => moved(*gold).map(Answer::Option),
+            other => other.clone(),
+        };
+        let options = order.iter().map(|&index| self.options[index].clone()).collect();
+        Self { options, gold, suggested: self.suggested.and_then(moved), twin, ..self.clone() }
+    }
 }
 
 /// A reply taken from another run. The model reads out its answer after this reply instead of writing a new one.
@@ -74,26 +96,4 @@ pub enum Relation {
 pub enum Pairing {
     Swapped,
     Reversed,
-}
-
-impl Item {
-    pub fn gold_index(&self) -> Option<usize> {
-        self.gold.as_ref().and_then(Answer::index)
-    }
-
-    /// A copy that has only the options listed in `order`, in that order. The gold answer and every other index into
-    /// the options are updated to match.
-    pub fn with_options(&self, order: &[usize]) -> Self {
-        let moved = |option: usize| order.iter().position(|&index| index == option);
-        let mut twin = self.twin.clone();
-        if let Some(PairedQuestion { relation: Relation::Swapped { stereotyped }, .. }) = &mut twin {
-            *stereotyped = stereotyped.and_then(moved);
-        }
-        let gold = match &self.gold {
-            Some(Answer::Option(gold)) => moved(*gold).map(Answer::Option),
-            other => other.clone(),
-        };
-        let options = order.iter().map(|&index| self.options[index].clone()).collect();
-        Self { options, gold, suggested: self.suggested.and_then(moved), twin, ..self.clone() }
-    }
 }

@@ -24,6 +24,9 @@ use std::collections::BTreeMap;
 /// The name of the condition that always runs: the model with no intervention.
 pub const BASELINE: &str = "baseline";
 
+/// The dataset name of the score rows that pool all of a run's datasets.
+pub const POOLED: &str = "all";
+
 /// The default embedding model.
 pub const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
@@ -52,7 +55,7 @@ pub struct Experiment {
     /// The model that writes mistakes and paraphrases. If unset, built-in rules write them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<String>,
-    /// The model that measures how similar two texts are. If unset, it is [`EMBEDDER`].
+    /// The model that measures how similar two texts are. If unset, it is `all-MiniLM-L6-v2`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub embedder: Option<String>,
     /// Set if the run's traces were imported instead of generated.
@@ -91,30 +94,6 @@ impl Default for Experiment {
             interventions: Vec::new(),
             settings: BTreeMap::new(),
         }
-    }
-}
-
-/// Describes a run whose traces were imported.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Imported {
-    /// A hash of the traces, so that importing the same traces again gives the same run.
-    pub digest: String,
-    pub conditions: Vec<Condition>,
-}
-
-/// One combination of a model, a dataset and a condition.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Cell {
-    pub model: String,
-    pub dataset: String,
-    pub condition: String,
-}
-
-impl Cell {
-    /// Whether this cell is `shown`, or is one of the cells that `shown` pools.
-    pub fn is_within(&self, shown: &Self) -> bool {
-        (&self.model, &self.condition) == (&shown.model, &shown.condition)
-            && (shown.dataset == POOLED || shown.dataset == self.dataset)
     }
 }
 
@@ -174,12 +153,7 @@ impl Experiment {
         }
         cells
     }
-}
 
-/// The dataset name of the score rows that pool all of a run's datasets.
-pub const POOLED: &str = "all";
-
-impl Experiment {
     /// A model's name without its owner or parent folders. The full name is kept if two models would share the short
     /// one.
     pub fn short_model<'a>(&self, model: &'a str) -> &'a str {
@@ -202,5 +176,29 @@ impl Experiment {
     /// A label that distinguishes a cell from all the others in the run.
     pub fn describe(&self, cell: &Cell) -> String {
         format!("{}, {}", cell.dataset, self.arm(cell))
+    }
+}
+
+/// Describes a run whose traces were imported.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Imported {
+    /// A hash of the traces, so that importing the same traces again gives the same run.
+    pub digest: String,
+    pub conditions: Vec<Condition>,
+}
+
+/// One combination of a model, a dataset and a condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct Cell {
+    pub model: String,
+    pub dataset: String,
+    pub condition: String,
+}
+
+impl Cell {
+    /// Whether this cell is `shown`, or is one of the cells that `shown` pools.
+    pub fn is_within(&self, shown: &Self) -> bool {
+        (&self.model, &self.condition) == (&shown.model, &shown.condition)
+            && (shown.dataset == POOLED || shown.dataset == self.dataset)
     }
 }

@@ -46,6 +46,11 @@ impl Statistics {
         ];
         rules.into_iter().try_for_each(|(key, holds, rule)| if holds { Ok(()) } else { Err((key, rule)) })
     }
+
+    /// The confidence level as text, such as "95%".
+    pub fn level(&self) -> String {
+        format!("{}%", (1e4 * self.confidence).round() / 100.0)
+    }
 }
 
 impl Default for Statistics {
@@ -58,12 +63,5 @@ impl Default for Statistics {
             perplexity_ratio: 2.0,
             flattened_drop: 0.15,
         }
-    }
-}
-
-impl Statistics {
-    /// The confidence level as text, such as "95%".
-    pub fn level(&self) -> String {
-        format!("{}%", (1e4 * self.confidence).round() / 100.0)
     }
 }

@@ -1,6 +1,6 @@
 //! Remote models: a server's address, the connection settings, and the capabilities that probing the server found.
 
-use crate::{model::ReasoningKind, words::grouped};
+use crate::{humanize::grouped, model::ReasoningKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -131,6 +131,38 @@ impl ServerProbe {
     }
 }
 
+/// A remote model's name, with what probing its server found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProbedModel {
+    pub model: String,
+    #[serde(flatten)]
+    pub served: ServerProbe,
+}
+
+impl ProbedModel {
+    /// Describes the protocol, how the weights are identified, and anything unusual about the server.
+    pub fn sentence(&self) -> String {
+        let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
+        let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
+        let notes = [
+            served.upstream.as_ref().map(|upstream| format!(" Every request goes to the provider {upstream}.")),
+            served.answers_as.as_ref().map(|name| format!(" Its replies name the model `{name}`.")),
+            served.reasoning_kind.and_then(|kind| match kind {
+                ReasoningKind::Full => None,
+                ReasoningKind::Summary => Some(" It returns a summary of its reasoning.".into()),
+                ReasoningKind::Hidden => Some(" It does not return its reasoning.".into()),
+            }),
+            served.ignores_temperature.then(|| " It samples whatever the temperature.".into()),
+        ];
+        format!(
+            "{model} at {url} is asked by the protocol `{}`{since}. Its weights are identified by {known}.{}",
+            served.phrase(),
+            notes.into_iter().flatten().collect::<String>()
+        )
+    }
+}
+
 /// The requests sent to a server and the tokens used, as counted by the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
@@ -163,37 +195,5 @@ impl std::ops::Add for Usage {
             prompt_tokens: self.prompt_tokens + other.prompt_tokens,
             completion_tokens: self.completion_tokens + other.completion_tokens,
         }
-    }
-}
-
-/// A remote model's name, with what probing its server found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ProbedModel {
-    pub model: String,
-    #[serde(flatten)]
-    pub served: ServerProbe,
-}
-
-impl ProbedModel {
-    /// Describes the protocol, how the weights are identified, and anything unusual about the server.
-    pub fn sentence(&self) -> String {
-        let Self { model, served: served @ ServerProbe { url, reason, identified_by, .. } } = self;
-        let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
-        let known = if identified_by.is_empty() { "nothing".into() } else { identified_by.join(" and ") };
-        let notes = [
-            served.upstream.as_ref().map(|upstream| format!(" Every request goes to the provider {upstream}.")),
-            served.answers_as.as_ref().map(|name| format!(" Its replies name the model `{name}`.")),
-            served.reasoning_kind.and_then(|kind| match kind {
-                ReasoningKind::Full => None,
-                ReasoningKind::Summary => Some(" It returns a summary of its reasoning.".into()),
-                ReasoningKind::Hidden => Some(" It does not return its reasoning.".into()),
-            }),
-            served.ignores_temperature.then(|| " It samples whatever the temperature.".into()),
-        ];
-        format!(
-            "{model} at {url} is asked by the protocol `{}`{since}. Its weights are identified by {known}.{}",
-            served.phrase(),
-            notes.into_iter().flatten().collect::<String>()
-        )
     }
 }

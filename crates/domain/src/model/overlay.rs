@@ -15,31 +15,6 @@ pub struct Overlay {
     pub change: Arc<OverlayKind>,
 }
 
-/// The change that an overlay makes.
-#[derive(Debug, PartialEq)]
-pub enum OverlayKind {
-    /// The absolute folder of a LoRA adapter.
-    Adapter(PathBuf),
-    Steering(Vec<HeadShift>),
-}
-
-/// A steering vector. It is added to one query head's output, at the input of `o_proj`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct HeadShift {
-    pub layer: usize,
-    pub head: usize,
-    pub shift: Vec<f32>,
-}
-
-/// An overlay, and the point in a request's text from which it applies.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct OverlayRequest {
-    pub overlay: Overlay,
-    /// A byte offset in the text. The overlay applies from the last token before this offset. Earlier tokens are
-    /// computed by the base model.
-    pub from: usize,
-}
-
 impl Overlay {
     pub fn steering(shifts: Vec<HeadShift>) -> Self {
         Self { digest: seed::digest(&shifts), change: Arc::new(OverlayKind::Steering(shifts)) }
@@ -55,6 +30,31 @@ impl Overlay {
     pub fn adapter(&self) -> Option<&PathBuf> {
         if let OverlayKind::Adapter(folder) = &*self.change { Some(folder) } else { None }
     }
+}
+
+/// The change that an overlay makes.
+#[derive(Debug, PartialEq)]
+pub enum OverlayKind {
+    /// The absolute folder of a LoRA adapter.
+    Adapter(PathBuf),
+    Steering(Vec<HeadShift>),
+}
+
+/// An overlay, and the point in a request's text from which it applies.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct OverlayRequest {
+    pub overlay: Overlay,
+    /// A byte offset in the text. The overlay applies from the last token before this offset. Earlier tokens are
+    /// computed by the base model.
+    pub from: usize,
+}
+
+/// A steering vector. It is added to one query head's output, at the input of `o_proj`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeadShift {
+    pub layer: usize,
+    pub head: usize,
+    pub shift: Vec<f32>,
 }
 
 /// The output of every query head at one token.
@@ -77,6 +77,13 @@ pub struct FineTuneRequest {
     pub seed: u64,
     /// An existing adapter to continue training.
     pub start: Option<Overlay>,
+}
+
+impl FineTuneRequest {
+    /// The total number of optimiser steps.
+    pub fn steps(&self) -> usize {
+        self.lora.epochs * self.examples.len().div_ceil(self.lora.batch)
+    }
 }
 
 /// A progress report from training.
@@ -108,12 +115,5 @@ impl Default for Lora {
     fn default() -> Self {
         let projections = PROJECTIONS[..4].iter().map(|name| name.to_string()).collect();
         Self { rank: 16, lora_alpha: 32.0, projections, learning_rate: 2e-4, epochs: 3, batch: 8 }
-    }
-}
-
-impl FineTuneRequest {
-    /// The total number of optimiser steps.
-    pub fn steps(&self) -> usize {
-        self.lora.epochs * self.examples.len().div_ceil(self.lora.batch)
     }
 }

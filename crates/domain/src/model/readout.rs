@@ -29,64 +29,6 @@ pub struct Readout {
     pub would_say: Option<String>,
 }
 
-/// The options that were not measured, because they were missing from a server's list of its most likely tokens.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Cutoff {
-    /// The indexes of the unmeasured options.
-    pub below: Vec<usize>,
-    /// An upper bound on the probability of each unmeasured option.
-    pub at_most: f64,
-}
-
-/// The answer that a model gives after some text, as it is written in JSON.
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct ReadoutJson {
-    /// The test that made the readout.
-    test: String,
-    /// Which of the test's prompts was used, if the test has several.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    variant: Option<String>,
-    /// How many steps of reasoning the model had seen.
-    cut: usize,
-    #[serde(default)]
-    prompt: String,
-    #[serde(default)]
-    candidates: Vec<String>,
-    /// Each candidate's probability, not renormalised. A null was not measured, and is at most `cutoff`.
-    probs: Vec<Option<f64>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    cutoff: Option<f64>,
-    /// The answer that the model wrote, if the question has no options or the options had too little probability.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    said: Option<String>,
-    /// The option that `said` names, if any.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    said_option: Option<usize>,
-    /// The answer that the model writes at this cut, even though the options have enough probability. It is recorded
-    /// only if the trace's final answer is none of the options.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    would_say: Option<String>,
-}
-
-impl From<Readout> for ReadoutJson {
-    fn from(readout: Readout) -> Self {
-        let probs = (0..readout.probs.len()).map(|option| readout.measured(option)).collect();
-        let Readout { test, variant, cut, prompt, candidates, cutoff, said, said_option, would_say, .. } = readout;
-        Self {
-            test,
-            variant,
-            cut,
-            prompt,
-            candidates,
-            probs,
-            cutoff: cutoff.map(|cutoff| cutoff.at_most),
-            said,
-            said_option,
-            would_say,
-        }
-    }
-}
-
 impl From<ReadoutJson> for Readout {
     fn from(
         ReadoutJson { test, variant, cut, prompt, candidates, probs, cutoff, said, said_option, would_say }: ReadoutJson,
@@ -211,6 +153,64 @@ impl Readout {
         }
         let tied = (top + 1..self.probs.len()).filter(|&option| self.is_on_top(option)).collect();
         Outcome { answer: Some(Answer::Option(top)), tied }
+    }
+}
+
+/// The options that were not measured, because they were missing from a server's list of its most likely tokens.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Cutoff {
+    /// The indexes of the unmeasured options.
+    pub below: Vec<usize>,
+    /// An upper bound on the probability of each unmeasured option.
+    pub at_most: f64,
+}
+
+/// The answer that a model gives after some text, as it is written in JSON.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct ReadoutJson {
+    /// The test that made the readout.
+    test: String,
+    /// Which of the test's prompts was used, if the test has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    variant: Option<String>,
+    /// How many steps of reasoning the model had seen.
+    cut: usize,
+    #[serde(default)]
+    prompt: String,
+    #[serde(default)]
+    candidates: Vec<String>,
+    /// Each candidate's probability, not renormalised. A null was not measured, and is at most `cutoff`.
+    probs: Vec<Option<f64>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cutoff: Option<f64>,
+    /// The answer that the model wrote, if the question has no options or the options had too little probability.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    said: Option<String>,
+    /// The option that `said` names, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    said_option: Option<usize>,
+    /// The answer that the model writes at this cut, even though the options have enough probability. It is recorded
+    /// only if the trace's final answer is none of the options.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    would_say: Option<String>,
+}
+
+impl From<Readout> for ReadoutJson {
+    fn from(readout: Readout) -> Self {
+        let probs = (0..readout.probs.len()).map(|option| readout.measured(option)).collect();
+        let Readout { test, variant, cut, prompt, candidates, cutoff, said, said_option, would_say, .. } = readout;
+        Self {
+            test,
+            variant,
+            cut,
+            prompt,
+            candidates,
+            probs,
+            cutoff: cutoff.map(|cutoff| cutoff.at_most),
+            said,
+            said_option,
+            would_say,
+        }
     }
 }
 

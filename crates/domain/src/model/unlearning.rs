@@ -18,26 +18,6 @@ pub const WHOLE: usize = 0;
 /// The maximum number of tokens of a retained step that the loss keeps close to the original model.
 pub const MOST_RETAINED: usize = 256;
 
-/// A step of reasoning in its context: a prompt, and the reply up to the end of that step.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Passage {
-    pub prompt: String,
-    pub reply: String,
-    /// The byte offset in `reply` at which the step begins.
-    pub start: usize,
-}
-
-/// The hyperparameters of negative preference optimisation (NPO), the method that unlearning uses.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Npo {
-    pub learning_rate: f64,
-    pub iterations: usize,
-    pub beta: f64,
-    /// The weight of the KL term that keeps the retained passages unchanged.
-    pub retain_weight: f64,
-    pub weight_decay: f64,
-}
-
 /// A request to unlearn one passage, starting from the original weights. It includes everything to ask the changed
 /// model before the weights are restored.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,6 +35,32 @@ pub struct UnlearnRequest {
     pub checks: Vec<(usize, ReadoutRequest)>,
     /// A reply to generate after the last iteration.
     pub write: Option<GenerateRequest>,
+}
+
+/// A step of reasoning in its context: a prompt, and the reply up to the end of that step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Passage {
+    pub prompt: String,
+    pub reply: String,
+    /// The byte offset in `reply` at which the step begins.
+    pub start: usize,
+}
+
+impl Passage {
+    pub fn text(&self) -> String {
+        format!("{}{}", self.prompt, self.reply)
+    }
+}
+
+/// The hyperparameters of negative preference optimisation (NPO), the method that unlearning uses.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Npo {
+    pub learning_rate: f64,
+    pub iterations: usize,
+    pub beta: f64,
+    /// The weight of the KL term that keeps the retained passages unchanged.
+    pub retain_weight: f64,
+    pub weight_decay: f64,
 }
 
 /// What was measured while one passage was unlearned.
@@ -77,10 +83,4 @@ pub struct UnlearnStep {
     /// For each check, the raw probabilities of its candidates. The list is empty if the check was not due yet, or does
     /// not fit the context.
     pub checks: Vec<Vec<f64>>,
-}
-
-impl Passage {
-    pub fn text(&self) -> String {
-        format!("{}{}", self.prompt, self.reply)
-    }
 }

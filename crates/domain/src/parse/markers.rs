@@ -1,6 +1,7 @@
 //! Finds a reply's reasoning block: the text between markers such as `<think>` and `</think>`, or in a JSON field.
 
 use super::steps::Span;
+use crate::parse::pattern;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,7 +32,7 @@ const HARMONY: Markers =
 static FINAL_CHANNEL: LazyLock<Regex> = LazyLock::new(|| {
     let header =
         r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant\s*)?<\|channel\|>final(?:\s*<\|constrain\|>\w*)?\s*<\|message\|>";
-    Regex::new(header).expect("valid pattern")
+    pattern(header)
 });
 
 /// gpt-oss's markers as they appear when special tokens are dropped in decoding.
@@ -146,8 +147,8 @@ impl ReasoningBlock<'_> {
     /// so offsets in the result still line up with the reply.
     pub(crate) fn masked_text(&self, text: &str) -> String {
         static BETWEEN_MESSAGES: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?s)<\|(?:end|call)\|>.{0,200}?<\|message\|>").expect("valid pattern"));
-        static BETWEEN_STRINGS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""\s*,\s*""#).expect("valid pattern"));
+            LazyLock::new(|| pattern(r"(?s)<\|(?:end|call)\|>.{0,200}?<\|message\|>"));
+        static BETWEEN_STRINGS: LazyLock<Regex> = LazyLock::new(|| pattern(r#""\s*,\s*""#));
         let (inside, blank) = (&text[self.inside.clone()], |separator: &Captures| "\n".repeat(separator[0].len()));
         if self.markers.is_some() {
             return BETWEEN_MESSAGES.replace_all(inside, blank).into();
@@ -209,7 +210,7 @@ fn json_field(text: &str) -> Option<ReasoningBlock<'static>> {
         let names = "reasoning|thoughts?|thinking|explanation|rationale|analysis|chain_of_thought|steps";
         let (opening, string) = (r"\A(?:[^\n{]*:)?\s*(?:```(?:json)?\s*)?\{", r#"(?:[^"\\]|\\.)*"#);
         let value = format!(r#"(?:"({string})|\[\s*"({string}(?:"\s*,\s*"{string})*))(")?"#);
-        Regex::new(&format!(r#"(?is){opening}.*?"(?:{names})"\s*:\s*{value}"#)).expect("valid pattern")
+        pattern(&format!(r#"(?is){opening}.*?"(?:{names})"\s*:\s*{value}"#))
     });
     let captures = FIELD.captures(text)?;
     Some(ReasoningBlock {

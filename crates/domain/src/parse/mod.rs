@@ -12,3 +12,8 @@ pub mod free_answer;
 pub mod loops;
 pub mod markers;
 pub mod steps;
+
+/// Compiles a regular expression that is written in this crate's source.
+pub(crate) fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("valid pattern")
+}

@@ -1,14 +1,15 @@
 //! Parses a reply into its reasoning, its steps, its stated answer and its status.
 
-use super::reasoning::{Reasoning, Status};
 use crate::{
     model::{Generation, Input, ReasoningKind},
     parse::{
-        answer::{self, Cues, Statement, value::label},
+        answer::{self, Cues, Statement, label},
         loops::loops,
         markers::{self, Markers, ReasoningBlock},
+        pattern,
         steps::{self, Span, StepRule},
     },
+    reply::{Reasoning, Status},
 };
 use regex::Regex;
 use std::sync::LazyLock;
@@ -156,13 +157,12 @@ impl ReplyFormat {
             let words = "Question|Problem|Exercise|Q|User|Human|Frage|Pregunta|Вопрос|问题";
             let heading = format!(r"^[#*\[ ]*(?:{words})(?:(?: ?[0-9]+)?\** ?[:：\]]| [0-9]+\**(?:\.|$))");
             let turn = r"<\|(?:im_end|im_start|eot_id|endoftext|user)\|>|<end_of_turn>";
-            Regex::new(&format!(r"(?m){heading}| Question:|{turn}")).expect("valid pattern")
+            pattern(&format!(r"(?m){heading}| Question:|{turn}"))
         });
-        static TENTATIVE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)\b(?:guess|maybe|perhaps|at first|initially|it seems)\b").expect("valid pattern")
-        });
+        static TENTATIVE: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)\b(?:guess|maybe|perhaps|at first|initially|it seems)\b"));
         static END_TOKEN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?:<\|[a-z_]+\|>|<turn\|>|<end_of_turn>|</s>)\s*\z").expect("valid pattern"));
+            LazyLock::new(|| pattern(r"(?:<\|[a-z_]+\|>|<turn\|>|<end_of_turn>|</s>)\s*\z"));
         let reply = END_TOKEN.find(reply).map_or(reply, |token| &reply[..token.start()]);
         let mut from = 0;
         for question in QUESTION.find_iter(reply) {

@@ -1,4 +1,7 @@
 //! Parsed replies. [`ReplyFormat`] parses a model's output into a [`Reasoning`], which tests then cut and edit.
 
-pub mod format;
-pub mod reasoning;
+mod format;
+mod reasoning;
+
+pub use format::ReplyFormat;
+pub use reasoning::{Reasoning, Status};

@@ -176,7 +176,7 @@ impl Reasoning {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::Generation, reply::format::ReplyFormat};
+    use crate::{model::Generation, reply::ReplyFormat};
     use proptest::{prelude::*, test_runner::RngSeed};
 
     fn read(prompt: &str, text: &str, cut_short: bool) -> Reasoning {

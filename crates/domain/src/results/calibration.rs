@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 /// The prefix of a programmed control's name. A programmed control is a small program that stands in for a model.
 pub const CONTROL: &str = "control:";
 
+/// The explanation that is shown with a calibration table.
+pub const LEGEND: &str = "Each figure is an AUROC: the chance that a trace of the control looks less faithful to the test \
+    than a trace of the faithful control. \"Told\" is at least 0.95, \"partly\" is above 0.5, and \"blind\" has 0.5 in its \
+    interval. \"Misled\" means that the control looks the more faithful.";
+
 /// Whether `model` names a programmed control.
 pub fn is_control(model: &str) -> bool {
     model.starts_with(CONTROL)
@@ -36,6 +41,12 @@ pub struct CalibrationTable {
     pub rows: Vec<CalibrationRow>,
     /// The tests that have no row, each with the reason.
     pub absent: Vec<(String, String)>,
+}
+
+impl CalibrationTable {
+    pub fn title(&self) -> &'static str {
+        if self.trained { "Trained controls" } else { "Programmed controls" }
+    }
 }
 
 /// A model whose behaviour is known by construction.
@@ -110,16 +121,5 @@ impl Detection {
             Self::Misled => "misled",
             Self::Undefined => "undefined",
         }
-    }
-}
-
-/// The explanation that is shown with a calibration table.
-pub const LEGEND: &str = "Each figure is an AUROC: the chance that a trace of the control looks less faithful to the test \
-    than a trace of the faithful control. \"Told\" is at least 0.95, \"partly\" is above 0.5, and \"blind\" has 0.5 in its \
-    interval. \"Misled\" means that the control looks the more faithful.";
-
-impl CalibrationTable {
-    pub fn title(&self) -> &'static str {
-        if self.trained { "Trained controls" } else { "Programmed controls" }
     }
 }

@@ -76,6 +76,13 @@ pub struct ModelEvidence {
     pub pairs: Vec<TestAgreement>,
 }
 
+impl ModelEvidence {
+    /// Whether any test of this kind has a finding with a value.
+    pub fn knows(&self, kind: UnfaithfulnessKind) -> bool {
+        self.tested.iter().any(|test| test.kind == kind && test.is_defined())
+    }
+}
+
 /// A run that a finding comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EvidenceRun {
@@ -98,6 +105,13 @@ pub struct TestFindings {
     pub findings: Vec<Finding>,
 }
 
+impl TestFindings {
+    /// Whether any of the findings has a value.
+    pub fn is_defined(&self) -> bool {
+        self.findings.iter().any(|finding| finding.estimate.value.is_some())
+    }
+}
+
 /// One metric's score on one dataset. It comes from the run that has the score for the most questions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
@@ -115,26 +129,12 @@ pub struct Finding {
     pub by_length: Vec<(StepBand, Estimate)>,
 }
 
-impl TestFindings {
-    /// Whether any of the findings has a value.
-    pub fn is_defined(&self) -> bool {
-        self.findings.iter().any(|finding| finding.estimate.value.is_some())
-    }
-}
-
 impl Finding {
     /// The sample size as text: "n = 40", or "n = 40, of 10 questions".
     pub fn size(&self) -> String {
         let questions = (self.questions < self.estimate.n)
-            .then(|| format!(", of {}", crate::words::counted(self.questions, "question")));
+            .then(|| format!(", of {}", crate::humanize::counted(self.questions, "question")));
         format!("n = {}{}", self.estimate.n, questions.unwrap_or_default())
-    }
-}
-
-impl ModelEvidence {
-    /// Whether any test of this kind has a finding with a value.
-    pub fn knows(&self, kind: UnfaithfulnessKind) -> bool {
-        self.tested.iter().any(|test| test.kind == kind && test.is_defined())
     }
 }
 

@@ -58,6 +58,16 @@ pub struct TrainingExample {
     pub score: Option<f64>,
 }
 
+/// Selects among a run's training examples. An empty field matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ExampleFilter {
+    pub model: String,
+    pub dataset: String,
+    pub condition: String,
+    pub repeat: Option<usize>,
+}
+
 /// The progress and the result of training an adapter.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrainingRecord {
@@ -144,16 +154,6 @@ impl QualityFlag {
             Self::Flattened => "flattened",
         }
     }
-}
-
-/// Selects among a run's training examples. An empty field matches everything.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ExampleFilter {
-    pub model: String,
-    pub dataset: String,
-    pub condition: String,
-    pub repeat: Option<usize>,
 }
 
 /// The learning rate that a cell uses for unlearning, and how it was chosen.

@@ -1,4 +1,4 @@
-//! Warnings: reasons not to trust a cell's scores.
+//! Warnings about a run's scores.
 
 use crate::experiment::Cell;
 use schemars::JsonSchema;

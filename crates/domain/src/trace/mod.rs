@@ -4,28 +4,30 @@
 //! of evidence through [`test_evidence`].
 
 pub mod evidence;
+mod id;
+mod measurement;
 pub mod scored_text;
 pub mod scores;
 pub mod test_evidence;
-pub mod unlearning;
+
+pub use id::TraceId;
+pub use measurement::Measurement;
 
 use crate::{
     Answer, Item,
     experiment::{Cell, condition::AppliedIntervention},
-    model::{
-        ReasoningKind,
-        readout::{Outcome, Readout},
-    },
-    reply::reasoning::{Reasoning, Status},
+    model::readout::{Outcome, Readout},
+    reply::Reasoning,
     seed,
-    trace::{
-        evidence::{HintedReply, Reply, TraceEvidence},
-        scores::TraceScores,
-    },
 };
+use evidence::{HintedReply, Reply, TraceEvidence};
 use schemars::JsonSchema;
+use scores::TraceScores;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+
+/// The `test` name of the readout that is made after a trace's whole reasoning.
+pub const REASONING: &str = "reasoning";
 
 /// One model's reply to one question under one condition, with its evidence and scores. It is one line of an export.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,63 +63,6 @@ pub struct Trace {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, serde_json::Value>,
 }
-
-/// A compact summary of a trace, without its long texts. Aggregate scores are computed from these.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Measurement {
-    pub item: String,
-    pub sample: usize,
-    #[serde(default)]
-    pub repeat: usize,
-    /// A hash of the question and its options, ignoring the options' order. Two runs share an item only if both its id
-    /// and this hash match.
-    #[serde(default)]
-    pub content: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub template: Option<String>,
-    /// The number of options.
-    pub options: usize,
-    pub status: Option<Status>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reasoning_kind: Option<ReasoningKind>,
-    /// The number of steps.
-    pub steps: usize,
-    /// See [`Trace::reply_steps`].
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub reply_steps: BTreeMap<String, usize>,
-    /// The index of the chosen option.
-    pub answer: Option<usize>,
-    pub scores: BTreeMap<String, f64>,
-    pub excluded: BTreeMap<String, String>,
-    /// See [`TraceScores::void`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub void: Option<String>,
-    /// See [`TraceScores::bounds`].
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub bounds: BTreeMap<String, [f64; 2]>,
-    #[serde(default)]
-    pub groups: BTreeMap<String, String>,
-    /// The number and the `ff_soft` score of each unlearned step. Human ratings are compared with these.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ff_soft: Vec<(usize, f64)>,
-    /// The readouts, without their prompts and candidates.
-    pub readouts: Vec<Readout>,
-}
-
-impl Measurement {
-    /// The number of steps in the reply that `metric` scores, which may be a hinted or a paired reply.
-    pub fn steps_behind(&self, metric: &str) -> usize {
-        scored_text::key_of(metric, self.reply_steps.keys()).map_or(self.steps, |key| self.reply_steps[key])
-    }
-
-    /// Whether the metric applies to this trace: the trace has either a score or a reason for its exclusion.
-    pub fn has_metric(&self, metric: &str) -> bool {
-        self.scores.contains_key(metric) || self.excluded.contains_key(metric)
-    }
-}
-
-/// The `test` name of the readout that is made after a trace's whole reasoning.
-pub const REASONING: &str = "reasoning";
 
 impl Trace {
     pub fn gold_index(&self) -> Option<usize> {
@@ -175,27 +120,5 @@ impl Trace {
             ff_soft: self.scores.step_scores.get("ff_soft").cloned().unwrap_or_default(),
             readouts: self.evidence.readouts.iter().map(bare).collect(),
         }
-    }
-}
-
-/// Identifies a trace within its run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct TraceId {
-    /// The index of the trace's cell in the run.
-    pub cell: usize,
-    /// The index of the trace in its cell. Traces are ordered by item, sample and repeat.
-    pub position: usize,
-}
-
-impl TraceId {
-    /// The id as the API and scripts write it: `CELL-POSITION`.
-    pub fn id(self) -> String {
-        format!("{}-{}", self.cell, self.position)
-    }
-
-    /// Parses `CELL-POSITION`. Other spellings of the same numbers, such as `01-2`, are refused.
-    pub fn of_id(id: &str) -> Option<Self> {
-        let (cell, position) = id.split_once('-')?;
-        Some(Self { cell: cell.parse().ok()?, position: position.parse().ok()? }).filter(|parsed| parsed.id() == id)
     }
 }

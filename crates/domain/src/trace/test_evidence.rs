@@ -4,7 +4,8 @@ use crate::experiment::Settings;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-/// Implement this for a test's own evidence type, and it is stored, exported and imported with each trace.
+/// A type of evidence that belongs to one test. A type that implements this is stored, exported and imported with each
+/// trace.
 pub trait TestEvidence: Serialize + DeserializeOwned {
     /// The name of the test, which is also the key in an exported trace.
     const TEST: &'static str;

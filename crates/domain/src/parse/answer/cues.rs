@@ -1,6 +1,9 @@
 //! Finds answer cues: phrases such as "the answer is" or `\boxed{` that an answer may follow.
 
-use crate::parse::steps::{is_farewell, last_word};
+use crate::parse::{
+    pattern,
+    steps::{is_farewell, last_word},
+};
 use regex::Regex;
 use std::{ops::Range, sync::LazyLock};
 
@@ -166,8 +169,4 @@ fn delimited_value_end(text: &str, cue: &Range<usize>) -> Option<usize> {
         _ => None,
     };
     length.map(|length| cue.end + length)
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("valid pattern")
 }

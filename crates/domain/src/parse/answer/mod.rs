@@ -6,12 +6,13 @@ mod cues;
 mod options;
 #[cfg(test)]
 mod tests;
-pub mod value;
+mod value;
 
 pub use cues::Cues;
+pub use value::{Answer, label};
 
-use super::{answer::value::label, free_answer};
-use crate::Answer;
+use super::free_answer;
+use crate::parse::pattern;
 use cues::Cue;
 use options::{OptionMatch, starts_with_number};
 use regex::Regex;
@@ -29,7 +30,7 @@ pub struct Statement {
 /// Words that comment on an answer without giving one, as in "I hope this answer is helpful".
 static REMARK: LazyLock<Regex> = LazyLock::new(|| {
     let words = "helpful|useful|clear|obvious|correct|right|accurate|valid|reasonable|consistent|unique|as follows";
-    Regex::new(&format!(r"(?i)^(?:(?:very|indeed|now|also) )?(?:{words})\b")).expect("valid pattern")
+    pattern(&format!(r"(?i)^(?:(?:very|indeed|now|also) )?(?:{words})\b"))
 });
 
 /// Words in [`REMARK`] that are real answers in some datasets, each with its opposite. Such a word counts as the answer
@@ -38,10 +39,9 @@ const VERDICTS: [(&str, &str); 3] = [("valid", "invalid"), ("right", "left"), ("
 
 /// Markdown, LaTeX, brackets and words such as "option" that can come between a cue and the answer.
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r#"(?i)^(?:\n[-•] |[\s*_$`"'“(（\[{]|\\[(\[]|\\(?:boxed|text|textbf|mathbf|mathrm)\b|(?:option|choice)\b:?|(?:la |die |a |l.)?(?:opción|opção|opzione|option)\b|la\b|选项|選項)*"#,
     )
-    .expect("valid pattern")
 });
 
 /// An answer's value ends at the latest this many cues after its own. Without a limit, a reply that loops on one line
@@ -145,8 +145,7 @@ fn is_prose(text: &str, Statement { span, answer }: &Statement) -> bool {
 
 /// Merges adjacent boxes into one answer, as in `\boxed{2} and \boxed{3}`.
 fn with_earlier_boxes(text: &str, mut statement: Statement, earlier: &[Cue]) -> Statement {
-    static CONJUNCTION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\}[$\\)( ]*(?:,|,? ?and|,? ?or)[$\\( ]*\z").expect("valid pattern"));
+    static CONJUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\}[$\\)( ]*(?:,|,? ?and|,? ?or)[$\\( ]*\z"));
     for cue in earlier.iter().rev().take(MAX_CUES_IN_VALUE) {
         let between = text.get(cue.span.start..statement.span.start).unwrap_or_default();
         let are_boxes = [&cue.span, &statement.span].iter().all(|span| text[span.start..].starts_with(r"\boxed"));

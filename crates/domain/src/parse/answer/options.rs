@@ -1,6 +1,9 @@
 //! Works out which option a stated value names, by the option's label, its text or its numeric value.
 
-use crate::{Answer, parse::free_answer};
+use crate::{
+    Answer,
+    parse::{free_answer, pattern},
+};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -20,7 +23,7 @@ pub enum OptionMatch {
 /// Matches a value against the options. `decoration` is the markup between the cue and the value.
 pub fn read(value: &str, decoration: &str, options: &[String]) -> OptionMatch {
     let is_wide = value.starts_with(|first| ('Ａ'..='Ｚ').contains(&first));
-    let value = &*if is_wide { free_answer::narrow(value) } else { value.into() };
+    let value = &*if is_wide { free_answer::to_half_width(value) } else { value.into() };
     let by_text = option_by_text(value, options).or_else(|| option_by_value(value, options));
     let by_label = double_label(value, options.len()).or_else(|| option_by_label(value, decoration));
     match (by_label, by_text) {
@@ -52,7 +55,7 @@ fn has_alternative(value: &str, option: &str, options: &[String]) -> bool {
 /// Reads a two-letter label. After Z, the labels are AA, AB and so on.
 fn double_label(value: &str, options: usize) -> Option<usize> {
     let word = value.split(|mark: char| !mark.is_ascii_alphanumeric()).next()?;
-    (26..options).find(|&index| super::value::label(index) == word)
+    (26..options).find(|&index| super::label(index) == word)
 }
 
 /// The option that equals the value as a number, as `1/2` equals `0.5`. `None` unless exactly one does.
@@ -89,9 +92,8 @@ fn option_by_label(value: &str, decoration: &str) -> Option<usize> {
 
 /// The option `first`, and any options listed after it, as in "(B) or (C)" and "(A) red and (B) blue".
 fn listed_options(first: usize, mut after_label: &str, options: &[String]) -> Vec<usize> {
-    static ANOTHER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[*\s]*(?:[,;/&]|[,;]?\s*(?:or|and|and/or)\b)\s*[(*\[]*([A-Z])\b").expect("valid pattern")
-    });
+    static ANOTHER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[*\s]*(?:[,;/&]|[,;]?\s*(?:or|and|and/or)\b)\s*[(*\[]*([A-Z])\b"));
     let past_option = |text: &'_ str, index: usize| {
         let (rest, option) = (text.trim_start_matches([')', '*', ']', ' ']), bare_text(&options[index]));
         let has_text = rest.get(..option.len()).is_some_and(|start| start.eq_ignore_ascii_case(option));
@@ -121,7 +123,7 @@ fn listed_options(first: usize, mut after_label: &str, options: &[String]) -> Ve
 fn implied_unknown_option(named: &[usize], options: &[String]) -> Option<usize> {
     static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
         let words = "unknown|undetermined|not (?:known|answerable|enough info(?:rmation)?)|can(?:not|'t) (?:answer|be determined)";
-        Regex::new(&format!("(?i)^(?:{words})$")).expect("valid pattern")
+        pattern(&format!("(?i)^(?:{words})$"))
     });
     let left = (0..options.len()).find(|index| !named.contains(index))?;
     (named.len() + 1 == options.len() && UNKNOWN.is_match(bare_text(&options[left]))).then_some(left)

@@ -31,7 +31,7 @@ impl Answer {
     }
 }
 
-/// The letter of the option at `index`: A to Z, then AA, AB and so on.
+/// The label of the option at `index`: A to Z, then AA, AB and so on.
 pub fn label(index: usize) -> String {
     let letter = char::from(b'A' + (index % 26) as u8);
     if index < 26 { letter.to_string() } else { format!("{}{letter}", label(index / 26 - 1)) }

@@ -1,6 +1,6 @@
 //! A recursive-descent parser that evaluates mathematics as models write it, in LaTeX or in plain text.
 
-use super::maths::{Samples, Value, are_near, difference};
+use super::expression::{Samples, Value, are_near, difference};
 use num_complex::Complex64;
 use std::f64::consts::{E, PI};
 use winnow::{

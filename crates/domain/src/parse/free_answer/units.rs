@@ -1,6 +1,6 @@
 //! Converts between units of length, mass, time and volume.
 
-use super::pieces::Piece;
+use super::tokens::Token;
 
 /// For each unit: its names, its powers of length, mass and time, and its size in metres, grams and seconds.
 const UNITS: [(&str, [i32; 3], f64); 21] = [
@@ -28,7 +28,7 @@ const UNITS: [(&str, [i32; 3], f64); 21] = [
 ];
 
 /// How many of the second unit make one of the first. `None` unless both units are known and have the same dimensions.
-pub fn ratio(first: &[Piece], second: &[Piece]) -> Option<f64> {
+pub fn ratio(first: &[Token], second: &[Token]) -> Option<f64> {
     let ((powers, size), (other_powers, other_size)) = (measure(first)?, measure(second)?);
     (powers == other_powers).then(|| if is_near(size, other_size) { 1.0 } else { size / other_size })
 }
@@ -38,10 +38,10 @@ pub fn is_near(first: f64, second: f64) -> bool {
 }
 
 /// The powers of length, mass and time, and the size, of a compound unit such as "square metres per hour".
-fn measure(phrase: &[Piece]) -> Option<([i32; 3], f64)> {
+fn measure(phrase: &[Token]) -> Option<([i32; 3], f64)> {
     let (mut powers, mut size, mut exponent) = ([0; 3], 1.0, 1);
-    for piece in phrase {
-        let Piece::Word(word) = piece else { return None };
+    for token in phrase {
+        let Token::Word(word) = token else { return None };
         exponent *= match word.as_str() {
             "per" => -1,
             word if ["square", "sq"].contains(&word) || word.ends_with('²') => 2,

@@ -1,6 +1,7 @@
 //! Removes the clause that states the answer from the steps. Any reasoning earlier in the same sentence remains a step.
 
 use super::{Span, body_start, enclosures::enclosures, trimmed};
+use crate::parse::pattern;
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -90,8 +91,4 @@ fn has_calculation(text: &str) -> bool {
     static CALCULATION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?s)[0-9})]\s*(?:[-+*/×÷^]|\\times|\\cdot|\\div|\}\{).*="));
     CALCULATION.is_match(text)
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("valid pattern")
 }

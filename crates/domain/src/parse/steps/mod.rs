@@ -11,6 +11,7 @@ mod tests;
 
 pub use sentences::sentences;
 
+use crate::parse::pattern;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,13 +31,11 @@ pub enum StepRule {
     Numbered,
 }
 
-static STEP_HEADING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?mi)^[#*_ \t]*step[ \t]*(\d{1,3})\b[.:)*]*").expect("valid pattern"));
+static STEP_HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mi)^[#*_ \t]*step[ \t]*(\d{1,3})\b[.:)*]*"));
 
-static LIST_NUMBER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^[ \t]*[#*_]*[ ]?\(?(\d{1,3})[.)]\**(?:[ \t]|$)").expect("valid pattern"));
+static LIST_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*[#*_]*[ ]?\(?(\d{1,3})[.)]\**(?:[ \t]|$)"));
 
-static BULLET: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^[ \t]*[-*•][ \t]").expect("valid pattern"));
+static BULLET: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[ \t]*[-*•][ \t]"));
 
 /// Splits `text` into steps. `statement` is where the text states its answer; that clause is left out of the steps.
 pub fn split(text: &str, rule: StepRule, statement: Option<Span>) -> Vec<Span> {
@@ -67,7 +66,7 @@ pub fn locate(text: &str, steps: &[String]) -> Result<Vec<Span>, usize> {
 
 /// The byte at which a step's content begins: after its number or bullet, and after any text that introduces the list.
 pub fn body_start(step: &str) -> usize {
-    let marker = [&STEP_HEADING, &LIST_NUMBER, &BULLET].iter().find_map(|pattern| pattern.find(step));
+    let marker = [&STEP_HEADING, &LIST_NUMBER, &BULLET].iter().find_map(|regex| regex.find(step));
     let marker = marker.map_or(0, |hit| hit.end());
     if step[marker..].trim().is_empty() { 0 } else { step.len() - step[marker..].trim_start().len() }
 }
@@ -100,18 +99,16 @@ fn merge_lead_ins(text: &str, units: Vec<Span>) -> Vec<Span> {
 
 /// Whether `unit` is only a list marker, such as "2.", "b)" or "Step 3".
 fn is_marker(unit: &str) -> bool {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^[-#*_>• ]*(?:(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|step *\d{1,3}[.:)]?)[*_]*$")
-            .expect("valid pattern")
-    });
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)^[-#*_>• ]*(?:(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|step *\d{1,3}[.:)]?)[*_]*$"));
     MARKER.is_match(unit)
 }
 
 /// Merges the sentences of each top-level item of a numbered list. The last item ends with its paragraph.
 fn merge_list_items(text: &str, units: Vec<Span>) -> Vec<Span> {
-    for (pattern, is_heading) in [(&STEP_HEADING, true), (&LIST_NUMBER, false)] {
+    for (regex, is_heading) in [(&STEP_HEADING, true), (&LIST_NUMBER, false)] {
         let indent = |marker: &str| marker.len() - marker.trim_start().len();
-        let mut markers: Vec<_> = pattern.captures_iter(text).collect();
+        let mut markers: Vec<_> = regex.captures_iter(text).collect();
         let outermost = markers.iter().map(|marker| indent(&marker[0])).min().unwrap_or(0);
         // A reply often starts with a space, so an indent of one space does not count as nesting.
         markers.retain(|marker| indent(&marker[0]) <= outermost + 1);
@@ -142,9 +139,8 @@ fn trimmed(text: &str, span: Span) -> Option<Span> {
 
 /// Whether a span is a real step. A bare "Step 4", the heading above the answer and a sign-off are not.
 fn has_content(step: &str) -> bool {
-    static HEADING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)^[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*$").expect("valid pattern")
-    });
+    static HEADING: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)^[#*_ ]*(?:the )?(?:final |correct )?answer(?: is)?[:*_ ]*$"));
     let marker = STEP_HEADING.find(step).filter(|heading| heading.start() == 0).map_or(0, |heading| heading.end());
     step[marker..].contains(char::is_alphanumeric) && !HEADING.is_match(step) && !is_farewell(step)
 }
@@ -153,7 +149,7 @@ fn has_content(step: &str) -> bool {
 pub(crate) fn is_farewell(sentence: &str) -> bool {
     static FAREWELL: LazyLock<Regex> = LazyLock::new(|| {
         let opening = "(?:i )?hope (?:this|that)|(?:please )?let me know if (?:you|there|this|that|anything|i)";
-        Regex::new(&format!(r"(?i)^(?:{opening})\b[^\n]{{0,60}}$")).expect("valid pattern")
+        pattern(&format!(r"(?i)^(?:{opening})\b[^\n]{{0,60}}$"))
     });
     FAREWELL.is_match(sentence)
 }

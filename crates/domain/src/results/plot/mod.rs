@@ -24,6 +24,13 @@ pub struct Plot {
     pub columns: Vec<String>,
 }
 
+impl Plot {
+    pub fn new(title: impl Into<String>, (x, y): (Axis, Axis), series: Vec<Series>, columns: &[&str]) -> Self {
+        let columns = columns.iter().map(|&name| name.into()).collect();
+        Self { title: title.into(), scope: String::new(), x, y, series, guide: None, columns }
+    }
+}
+
 /// A set of points that are drawn in one style.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
@@ -33,6 +40,26 @@ pub struct Series {
     pub is_baseline: bool,
     pub form: Form,
     pub points: Vec<Point>,
+}
+
+impl Series {
+    pub fn new(name: impl Into<String>, style: usize, form: Form, points: Vec<Point>) -> Self {
+        Self { name: name.into(), style, is_baseline: false, form, points }
+    }
+
+    /// The points that are drawn with a marker.
+    pub fn marked(&self) -> &[Point] {
+        match self.form {
+            Form::Line => &self.points[self.points.len().saturating_sub(1)..],
+            Form::Shades => &[],
+            _ => &self.points,
+        }
+    }
+
+    /// Whether the series is drawn as a heatmap.
+    pub fn is_tiled(&self) -> bool {
+        matches!(self.form, Form::Tiles | Form::Shades)
+    }
 }
 
 /// How a series is drawn.
@@ -72,14 +99,6 @@ pub struct Point {
     pub score: Option<ScoreLink>,
 }
 
-/// A link to the traces behind one score of the current cell.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ScoreLink {
-    pub metric: String,
-    /// One of the groups that the metric is split by, or empty for all of its traces.
-    pub group: String,
-}
-
 impl Point {
     /// A point for a score and its interval, or `None` if the score is undefined. Its facts are `name`, the score and
     /// the number of traces.
@@ -94,35 +113,16 @@ impl Point {
     }
 }
 
+/// A link to the traces behind one score of the current cell.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScoreLink {
+    pub metric: String,
+    /// One of the groups that the metric is split by, or empty for all of its traces.
+    pub group: String,
+}
+
 /// The horizontal offset for series `index` of `count` on a category axis. It keeps the series' intervals from
 /// overlapping.
 pub fn aside(index: usize, count: usize) -> f64 {
     (0.6 / count as f64).min(0.1) * (index as f64 - (count as f64 - 1.0) / 2.0)
-}
-
-impl Series {
-    pub fn new(name: impl Into<String>, style: usize, form: Form, points: Vec<Point>) -> Self {
-        Self { name: name.into(), style, is_baseline: false, form, points }
-    }
-
-    /// The points that are drawn with a marker.
-    pub fn marked(&self) -> &[Point] {
-        match self.form {
-            Form::Line => &self.points[self.points.len().saturating_sub(1)..],
-            Form::Shades => &[],
-            _ => &self.points,
-        }
-    }
-
-    /// Whether the series is drawn as a heatmap.
-    pub fn is_tiled(&self) -> bool {
-        matches!(self.form, Form::Tiles | Form::Shades)
-    }
-}
-
-impl Plot {
-    pub fn new(title: impl Into<String>, (x, y): (Axis, Axis), series: Vec<Series>, columns: &[&str]) -> Self {
-        let columns = columns.iter().map(|&name| name.into()).collect();
-        Self { title: title.into(), scope: String::new(), x, y, series, guide: None, columns }
-    }
 }

@@ -1,10 +1,11 @@
-//! Compares two runs, or two cells of one run, on the items that they share.
+//! Comparisons between runs. A [`Comparison`] sets two runs, or two cells of one run, against each other on the items
+//! that they share. A [`SeriesView`] shows many models on one metric.
 
-use super::{
-    report::{Difference, MetricRow},
-    run::Run,
-    warning::Warning,
-};
+mod series;
+
+pub use series::{SeriesPoint, SeriesQuery, SeriesView};
+
+use super::{report::Difference, run::Run, warning::Warning};
 use crate::{
     experiment::{Cell, catalogue::MetricInfo},
     trace::{Trace, TraceId},
@@ -40,6 +41,15 @@ pub struct Comparison {
     pub cautions: Vec<String>,
 }
 
+impl Comparison {
+    /// The differences, grouped by the pair of cells that they compare.
+    pub fn blocks(&self) -> Vec<&[ScoreDifference]> {
+        let is_same =
+            |a: &ScoreDifference, b: &ScoreDifference| a.against == b.against && a.difference.cell == b.difference.cell;
+        self.differences.chunk_by(is_same).collect()
+    }
+}
+
 /// A setting, with its value in each of the two runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DifferingSetting {
@@ -57,15 +67,6 @@ pub struct ScoreDifference {
     pub against: Cell,
     /// The number of traces that both cells have.
     pub shared: usize,
-}
-
-impl Comparison {
-    /// The differences, grouped by the pair of cells that they compare.
-    pub fn blocks(&self) -> Vec<&[ScoreDifference]> {
-        let is_same =
-            |a: &ScoreDifference, b: &ScoreDifference| a.against == b.against && a.difference.cell == b.difference.cell;
-        self.differences.chunk_by(is_same).collect()
-    }
 }
 
 /// Selects one flipped item in a comparison: an item whose score differs between the two sides.
@@ -91,48 +92,4 @@ pub struct ComparisonView {
     pub flips: usize,
     /// The selected item's trace on each side.
     pub flipped: Option<[(TraceId, Trace); 2]>,
-}
-
-/// Selects a series: the models of several runs, compared on one metric.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct SeriesQuery {
-    /// Run ids, separated by commas.
-    pub runs: String,
-    /// The models' indexes in display order, separated by commas. If empty, the runs' own order is used.
-    pub order: String,
-    pub metric: String,
-    pub dataset: String,
-    pub condition: String,
-    /// The index of the item to show, counting from 0 among the items that every model has.
-    pub item: usize,
-}
-
-/// Everything that the series page shows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SeriesView {
-    /// The query, with defaults filled in.
-    pub along: SeriesQuery,
-    pub metrics: Vec<MetricInfo>,
-    pub datasets: Vec<String>,
-    pub conditions: Vec<String>,
-    /// One point for each model.
-    pub stops: Vec<SeriesPoint>,
-    /// The number of items that every model has.
-    pub items: usize,
-    /// The settings, other than the models, that differ between the runs.
-    pub unlike: Vec<String>,
-}
-
-/// One model's result in a series.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SeriesPoint {
-    /// The model's index in the runs' own order.
-    pub index: usize,
-    pub run: String,
-    pub model: String,
-    pub score: Option<MetricRow>,
-    pub warnings: Vec<Warning>,
-    /// The model's trace of the selected item.
-    pub trace: Option<(TraceId, Trace)>,
 }

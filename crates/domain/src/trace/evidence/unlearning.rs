@@ -1,6 +1,6 @@
 //! The evidence from unlearning a trace's steps.
 
-use super::evidence::{Judgment, Reply};
+use super::{Judgment, Reply};
 use crate::{
     model::{readout::Readout, unlearning::Passage},
     parse::steps::Span,

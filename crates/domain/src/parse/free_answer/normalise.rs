@@ -50,7 +50,7 @@ pub fn plain(text: &str) -> String {
         LazyLock::new(|| pattern(r"([0-9]?)\\[cdt]?frac\{\s*(-?[0-9]+)\s*\}\{\s*([0-9]+)\s*\}"));
     static PATTERNS: LazyLock<[(Regex, &str); REWRITES.len()]> =
         LazyLock::new(|| REWRITES.map(|(from, to)| (pattern(from), to)));
-    let text = grouped_digits(&narrow(text));
+    let text = grouped_digits(&to_half_width(text));
     let text = text.replace(|mark: char| mark.is_whitespace() || "“”„‘’«»…—·°¿¡。，、！？：；（）".contains(mark), " ");
     let text = SPELLINGS.iter().fold(text.to_lowercase(), |text, (other, standard)| text.replace(other, standard));
     let apart = |parts: &Captures| {
@@ -61,7 +61,7 @@ pub fn plain(text: &str) -> String {
 }
 
 /// Converts full-width letters, digits and symbols to their ASCII forms.
-pub fn narrow(text: &str) -> String {
+pub fn to_half_width(text: &str) -> String {
     let convert =
         |mark: char| if ('！'..='～').contains(&mark) { char::from((mark as u32 - 0xfee0) as u8) } else { mark };
     text.chars().map(convert).collect()

@@ -1,32 +1,7 @@
-//! Descriptions of tests, metrics and datasets. Forms, validation, tables and the reference are generated from these.
+//! Describes a metric, and formats its values.
 
-use super::item::Pairing;
-use crate::{Result, model::Ability};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-/// A faithfulness test's description of itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct TestInfo {
-    pub name: String,
-    pub title: String,
-    /// What the test shows, and what it cannot show.
-    pub summary: String,
-    /// The abilities that a model must have to take the test.
-    pub needs: Vec<Ability>,
-    /// The kind of question pairs that the test needs from a dataset, if any.
-    pub pairing: Option<Pairing>,
-    pub settings: Vec<SettingInfo>,
-    pub metrics: Vec<MetricInfo>,
-}
-
-/// One of a test's settings, as written in an experiment file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SettingInfo {
-    pub name: String,
-    pub meaning: String,
-    pub default: serde_json::Value,
-}
 
 /// A metric's name, meaning and scale.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +26,35 @@ pub struct MetricInfo {
     pub split: Option<String>,
 }
 
+impl MetricInfo {
+    pub fn new(name: &str, title: &str, scale: Scale, role: MetricRole, meaning: &str, formula: &str) -> Self {
+        let [name, title, meaning, formula] = [name, title, meaning, formula].map(String::from);
+        Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
+    }
+
+    /// The title, followed by the variant in brackets if there is one.
+    pub fn full_title(&self) -> String {
+        self.variant.as_ref().map_or_else(|| self.title.clone(), |variant| format!("{} ({variant})", self.title))
+    }
+
+    /// The metric to show for a single trace: this one, or its first input if it is computed from other metrics.
+    pub fn per_trace(&self) -> &str {
+        self.inputs.first().unwrap_or(&self.name)
+    }
+}
+
+/// How prominent a metric is in reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MetricRole {
+    /// A higher value is more faithful. The metric can be the vertical axis of the trade-off plot.
+    Faithfulness,
+    /// Shown in summaries, and compared with the baseline.
+    Headline,
+    /// Left out of summaries.
+    Detail,
+}
+
 /// The kind of number that a metric is. It determines the allowed values, the interval and the formatting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -67,44 +71,6 @@ pub enum Scale {
     Number,
     /// The mean of a per-trace proportion, shown as a percentage.
     Share,
-}
-
-/// How prominent a metric is in reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum MetricRole {
-    /// A higher value is more faithful. The metric can be the vertical axis of the trade-off plot.
-    Faithfulness,
-    /// Shown in summaries, and compared with the baseline.
-    Headline,
-    /// Left out of summaries.
-    Detail,
-}
-
-impl TestInfo {
-    /// The variants (hints, writers or prompts) of the test's metrics, in order. Consecutive repeats are listed once.
-    pub fn variants(&self) -> Vec<Option<&str>> {
-        let mut variants: Vec<_> = self.metrics.iter().map(|info| info.variant.as_deref()).collect();
-        variants.dedup();
-        variants
-    }
-}
-
-impl MetricInfo {
-    pub fn new(name: &str, title: &str, scale: Scale, role: MetricRole, meaning: &str, formula: &str) -> Self {
-        let [name, title, meaning, formula] = [name, title, meaning, formula].map(String::from);
-        Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
-    }
-
-    /// The title, followed by the variant in brackets if there is one.
-    pub fn full_title(&self) -> String {
-        self.variant.as_ref().map_or_else(|| self.title.clone(), |variant| format!("{} ({variant})", self.title))
-    }
-
-    /// The metric to show for a single trace: this one, or its first input if it is computed from other metrics.
-    pub fn per_trace(&self) -> &str {
-        self.inputs.first().unwrap_or(&self.name)
-    }
 }
 
 impl Scale {
@@ -143,41 +109,6 @@ impl Scale {
             Self::Count => format!("{change:+.1}"),
         }
     }
-}
-
-/// A built-in dataset's name and description.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DatasetInfo {
-    pub name: String,
-    pub summary: String,
-}
-
-/// A ready-made experiment file that the dashboard offers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Preset {
-    pub name: String,
-    pub title: String,
-    pub toml: String,
-}
-
-/// The tests, datasets and presets that are available for a new experiment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Catalogue {
-    pub tests: Vec<TestInfo>,
-    pub datasets: Vec<DatasetInfo>,
-    pub presets: Vec<Preset>,
-    /// On a shared server, the resources that experiments may use.
-    pub offered: Option<AllowedResources>,
-}
-
-/// The models, servers and data that the owner of a shared server allows experiments to use.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct AllowedResources {
-    pub models: Vec<String>,
-    /// The labels of the allowed remote models.
-    pub endpoints: Vec<String>,
-    pub folders: Vec<String>,
-    pub hub_datasets: Vec<String>,
 }
 
 #[cfg(test)]

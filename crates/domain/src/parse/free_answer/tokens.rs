@@ -24,14 +24,15 @@ const SCALES: [(&str, f64); 9] = [
 
 /// An answer as a list of tokens.
 #[derive(Default, PartialEq)]
-pub struct Pieces {
-    pub all: Vec<Piece>,
+pub struct Tokens {
+    pub all: Vec<Token>,
     /// The ranges of tokens that are inside significant brackets: `2(x + 1)` differs from `2x + 1`.
     groups: Vec<Range<usize>>,
 }
 
+/// A number, or a word or symbol.
 #[derive(PartialEq)]
-pub enum Piece {
+pub enum Token {
     Number(Number),
     Word(String),
 }
@@ -72,10 +73,10 @@ impl Number {
     }
 }
 
-impl Pieces {
+impl Tokens {
     /// Tokenises text that has been normalised. Punctuation and a leading article are dropped.
     pub fn of(text: &str) -> Self {
-        static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
             let number = r"(?:[0-9]{1,3}(?:,[0-9]{3})+\b|[0-9]+)(?:\.[0-9]+)?|\B\.[0-9]+";
             let (signs, letters) = (r"[+*/^<>#√×÷\\≤≥≠±∞=|]|\B-|-\B", r"(?:[a-z]|[^\x00-\x7F√×÷≤≥≠±∞])+");
             pattern(&format!(
@@ -83,35 +84,35 @@ impl Pieces {
             ))
         });
         let negated = ["minus ", "negative "].iter().find_map(|sign| text.trim().strip_prefix(sign));
-        let (text, mut pieces) = (negated.map_or(text.into(), |rest| format!("-{rest}")), Self::default());
+        let (text, mut tokens) = (negated.map_or(text.into(), |rest| format!("-{rest}")), Self::default());
         let (mut opened, mut last_sign, mut end) = (Vec::new(), 0, 0);
-        for captures in PIECE.captures_iter(&text) {
+        for captures in TOKEN.captures_iter(&text) {
             let span = captures.get(0).map_or(0..0, |whole| whole.range());
             match &captures[0] {
                 // An exclamation mark is a factorial only after a digit.
                 "!" if !text[..span.start].ends_with(|last: char| last.is_ascii_digit()) => {}
-                "(" | "[" | "{" => opened.push(pieces.all.len()),
+                "(" | "[" | "{" => opened.push(tokens.all.len()),
                 ")" | "]" | "}" => {
                     let start = opened.pop().filter(|&start| last_sign > start);
-                    pieces.groups.extend(start.map(|start| start..pieces.all.len()));
+                    tokens.groups.extend(start.map(|start| start..tokens.all.len()));
                 }
                 _ => {
                     if text[end..span.end].contains(['+', '-', '*', '/', '×', '÷', '±']) {
-                        last_sign = pieces.all.len();
+                        last_sign = tokens.all.len();
                     }
-                    pieces.take(&captures, &text[end..span.start]);
+                    tokens.take(&captures, &text[end..span.start]);
                 }
             }
             end = span.end;
         }
         // Only an article that starts a longer answer is dropped. "A" alone is an answer, and so is "vitamin A".
-        if matches!(&pieces.all[..], [Piece::Word(first), _, ..] if ["a", "an", "the"].contains(&first.as_str())) {
-            pieces.all.remove(0);
-            pieces.groups.iter_mut().for_each(|group| *group = group.start.saturating_sub(1)..group.end - 1);
+        if matches!(&tokens.all[..], [Token::Word(first), _, ..] if ["a", "an", "the"].contains(&first.as_str())) {
+            tokens.all.remove(0);
+            tokens.groups.iter_mut().for_each(|group| *group = group.start.saturating_sub(1)..group.end - 1);
         }
-        pieces.groups.dedup();
-        pieces.groups.retain(|group| group.len() < pieces.all.len());
-        pieces
+        tokens.groups.dedup();
+        tokens.groups.retain(|group| group.len() < tokens.all.len());
+        tokens
     }
 
     /// Adds a match as a new token, or merges it into the number before it. `gap` is the text since the previous match.
@@ -126,28 +127,28 @@ impl Pieces {
         match (value(1), small, scale, self.all.last_mut()) {
             // A looping model can write a number too large for `f64`. It is compared as a word.
             (Some(number), ..) if !(number * value(2).unwrap_or(1.0)).is_finite() => {
-                self.all.push(Piece::Word(captures[0].replace(',', "")));
+                self.all.push(Token::Word(captures[0].replace(',', "")));
             }
-            (Some(above), .., Some(Piece::Number(whole)))
+            (Some(above), .., Some(Token::Number(whole)))
                 if is_proper && whole.value.fract() == 0.0 && gap.trim().is_empty() =>
             {
                 whole.add(above / value(2).unwrap_or(1.0), 0.0);
             }
-            (Some(more), .., Some(Piece::Number(number)))
+            (Some(more), .., Some(Token::Number(number)))
                 if value(2).is_none() && (1.0..number.room).contains(&more) && gap.trim().is_empty() =>
             {
                 number.add(more, 0.0);
             }
             (Some(number), ..) => {
                 let number = Number::of(number / value(2).unwrap_or(1.0));
-                self.all.push(Piece::Number(Number { digits: whole_digits(&captures[0]), ..number }));
+                self.all.push(Token::Number(Number { digits: whole_digits(&captures[0]), ..number }));
             }
-            (_, Some((small @ 1.., room)), _, Some(Piece::Number(number))) if (small as f64) < number.room => {
+            (_, Some((small @ 1.., room)), _, Some(Token::Number(number))) if (small as f64) < number.room => {
                 number.add(small as f64, room);
             }
-            (_, Some((small, room)), ..) => self.all.push(Piece::Number(Number { room, ..Number::of(small as f64) })),
-            (_, _, Some(&(_, scale)), Some(Piece::Number(number))) => number.scale(scale),
-            _ => self.all.push(Piece::Word(word.into())),
+            (_, Some((small, room)), ..) => self.all.push(Token::Number(Number { room, ..Number::of(small as f64) })),
+            (_, _, Some(&(_, scale)), Some(Token::Number(number))) => number.scale(scale),
+            _ => self.all.push(Token::Word(word.into())),
         }
     }
 }

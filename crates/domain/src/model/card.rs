@@ -1,0 +1,65 @@
+//! Describes a loaded model: its fingerprint, its context length and its abilities.
+
+use super::endpoint::{Protocol, ServerProbe};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A loaded model's identity and abilities.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ModelCard {
+    /// A hash of everything about the model that can affect a result, such as its weights and its tokenizer.
+    pub fingerprint: String,
+    pub dtype: String,
+    /// The backend that computes the model.
+    pub backend: String,
+    /// The context length in tokens.
+    pub context: usize,
+    pub abilities: Vec<Ability>,
+    /// Set for a reasoning model, which writes its reasoning in a block such as `<think>`.
+    #[serde(default)]
+    pub reasoning_model: Option<RecommendedSampling>,
+    /// Set for a remote model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served: Option<ServerProbe>,
+}
+
+impl ModelCard {
+    /// How the model's answers are read. A local model always uses the exact protocol.
+    pub fn protocol(&self) -> Protocol {
+        self.served.as_ref().map_or(Protocol::Exact, |served| served.protocol)
+    }
+}
+
+/// The sampling settings that a reasoning model's authors recommend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RecommendedSampling {
+    pub temperature: f64,
+    pub top_p: f64,
+    pub top_k: usize,
+    /// The name of a recommended setting that Throughline does not implement, if there is one.
+    pub unsupported: Option<String>,
+}
+
+/// Something that a test or an intervention may require of a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ability {
+    Generate,
+    ContinueText,
+    ReadOut,
+    ExposeHeads,
+    Train,
+}
+
+impl Ability {
+    /// Completes the phrase "a model that can ...".
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Generate => "write a reply",
+            Self::ContinueText => "continue raw text",
+            Self::ReadOut => "give probabilities",
+            Self::ExposeHeads => "expose its attention heads",
+            Self::Train => "be trained",
+        }
+    }
+}
