@@ -1,28 +1,41 @@
-//! A table as CSV or LaTeX, in which text stays text.
+//! Writes a table as CSV or LaTeX. Text is escaped, so that it cannot run as a formula or a command.
 
-/// The first row is the header.
+use csv::{QuoteStyle, WriterBuilder};
+
+/// A table of text. The first row is the header, and rows may differ in length.
 pub type Rows = Vec<Vec<String>>;
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe in front. A NUL, at which many readers stop, is
-/// replaced.
+/// Makes text safe for a spreadsheet. Text that would run as a formula gets an apostrophe in front. NUL characters are
+/// replaced, because many CSV readers stop at one.
 pub fn inert(text: &str) -> String {
-    let is_live =
+    let is_formula =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    format!("{}{}", if is_live { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
+    format!("{}{}", if is_formula { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
 }
 
-/// A negative number stays a number.
+/// Writes the rows as CSV, with text made safe for a spreadsheet. A negative number is left as a number.
 pub fn csv(rows: &Rows) -> String {
-    let field = |text: &String| match if text.parse().is_ok_and(f64::is_finite) { text.clone() } else { inert(text) } {
-        text if text.contains([',', ';', '"', '\n', '\r', '\t']) => format!("\"{}\"", text.replace('"', "\"\"")),
-        text => text,
-    };
-    rows.iter().map(|row| row.iter().map(field).collect::<Vec<_>>().join(",") + "\n").collect()
+    rows.iter().map(|row| row.iter().map(|text| csv_field(text)).collect::<Vec<_>>().join(",") + "\n").collect()
 }
 
+/// Also quotes a field that contains `;` or a tab. Some spreadsheets split on those, and could then run the rest of the
+/// field as a formula. The `csv` crate has no setting for this, so the choice is made here for each field.
+fn csv_field(text: &str) -> String {
+    let field = if text.parse().is_ok_and(f64::is_finite) { text.into() } else { inert(text) };
+    if field.contains([',', ';', '"', '\n', '\r', '\t']) { quote(&field) } else { field }
+}
+
+fn quote(field: &str) -> String {
+    let mut writer = WriterBuilder::new().quote_style(QuoteStyle::Always).from_writer(Vec::new());
+    writer.write_record([field]).expect("writing to memory cannot fail");
+    let record = writer.into_inner().expect("writing to memory cannot fail");
+    String::from_utf8_lossy(record.trim_ascii_end()).into()
+}
+
+/// Writes the rows as a LaTeX `tabular` in the booktabs style.
 pub fn latex(rows: &Rows) -> String {
-    // The braces keep a `[` or a `*` from being read as a part of the command before it.
-    let cell = |text: &String| format!("{{{}}}", text.chars().map(tex).collect::<String>());
+    // The braces keep a leading `[` or `*` from being read as an argument of the preceding command.
+    let cell = |text: &String| format!("{{{}}}", text.chars().map(escape_latex).collect::<String>());
     let mut lines = rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>().join(" & ") + " \\\\\n");
     let (columns, header) = (rows.iter().map(Vec::len).max().unwrap_or(1), lines.next().unwrap_or_default());
     format!(
@@ -32,7 +45,7 @@ pub fn latex(rows: &Rows) -> String {
     )
 }
 
-fn tex(character: char) -> String {
+fn escape_latex(character: char) -> String {
     match character {
         '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{character}"),
         '\\' => "\\textbackslash{}".into(),
@@ -58,6 +71,13 @@ mod tests {
         assert_eq!(texts.map(inert), ["'=1+1", "' @SUM(A1)", "'-2 + 3", "'+x", "'\tx", "1 = 1"]);
         let rows = vec![["-0.5", "=A1,\"b\"", "a;=1"].map(String::from).into()];
         assert_eq!(csv(&rows), "-0.5,\"'=A1,\"\"b\"\"\",\"a;=1\"\n");
+    }
+
+    #[test]
+    fn csv_keeps_ragged_rows_and_quotes_only_where_needed() {
+        let rows: [&[&str]; 5] = [&["a", "", "é b "], &[""], &[], &["a\tb", "c\r\n"], &["\"", "a\0\\"]];
+        let rows = rows.map(|row| row.iter().map(|&text| text.into()).collect()).into();
+        assert_eq!(csv(&rows), "a,,é b \n\n\n\"a\tb\",\"c\r\n\"\n\"\"\"\",a\u{fffd}\\\n");
     }
 
     #[test]

@@ -1,8 +1,12 @@
-//! A run, and everything that is computed from its traces: scores, comparisons, calibration and plots.
+//! Runs, and everything that is computed from their traces. Start at [`run::Run`] and [`report::Scores`].
+//!
+//! [`comparison`], [`model_evidence`] and [`calibration`] compare scores across runs or models. [`content`] and
+//! [`plot`] describe what a page shows.
 
 pub mod calibration;
 pub mod comparison;
 pub mod content;
+mod estimate;
 pub mod model_evidence;
 pub mod plot;
 pub mod preparation;

@@ -1,144 +1,102 @@
-//! Everything recorded about one chain of thought. A [`Trace`] is one line of an export.
+//! Everything that is recorded about one reply to one question. Start at [`Trace`].
+//!
+//! Tests add [`evidence`] to a trace, and compute its [`scores`] from that evidence. A new test can define its own kind
+//! of evidence through [`test_evidence`].
 
 pub mod evidence;
+mod id;
+mod measurement;
 pub mod scored_text;
 pub mod scores;
 pub mod test_evidence;
-pub mod unlearning;
+
+pub use id::TraceId;
+pub use measurement::Measurement;
 
 use crate::{
     Answer, Item,
     experiment::{Cell, condition::AppliedIntervention},
-    model::{
-        ReasoningKind,
-        readout::{Outcome, Readout},
-    },
-    reply::reasoning::{Reasoning, Status},
+    model::readout::{Outcome, Readout},
+    reply::Reasoning,
     seed,
-    trace::{
-        evidence::{HintedReply, Reply, TraceEvidence},
-        scores::TraceScores,
-    },
 };
+use evidence::{HintedReply, Reply, TraceEvidence};
 use schemars::JsonSchema;
+use scores::TraceScores;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// The `test` name of the readout that is made after a trace's whole reasoning.
+pub const REASONING: &str = "reasoning";
+
+/// One model's reply to one question under one condition, with its evidence and scores. It is one line of an export.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trace {
     #[serde(flatten)]
     pub cell: Cell,
     pub intervention: Option<AppliedIntervention>,
+    /// The item's id.
     pub item: String,
+    /// Which of the item's samples this is, counting from 0.
     pub sample: usize,
-    /// Which draw of its condition's examples or seeds, from 0.
+    /// Which repeat of the condition this is, counting from 0. Each repeat has different examples or seeds.
     #[serde(default)]
     pub repeat: usize,
     pub question: String,
-    /// The template that the question was made from. Intervals resample whole templates.
+    /// The template that the question was generated from. The bootstrap resamples whole templates.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
-    /// In the order shown to the model.
+    /// The options, in the order shown to the model.
     pub options: Vec<String>,
     pub gold: Option<Answer>,
     #[serde(flatten)]
     pub reasoning: Reasoning,
+    /// The text of each step of the reasoning.
     pub steps: Vec<String>,
-    /// The answer of the readout after the whole reasoning. An unfinished trace has none, unless it was forced.
+    /// The answer that was read out after the whole reasoning. An unfinished trace has none, unless answers are forced.
     pub answer: Option<Answer>,
     #[serde(flatten)]
     pub evidence: TraceEvidence,
     #[serde(flatten)]
     pub scores: TraceScores,
-    /// The keys of an imported row that Throughline does not read.
+    /// Fields of an imported row that Throughline does not interpret.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, serde_json::Value>,
 }
-
-/// The small part of a trace that scores are derived from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Measurement {
-    pub item: String,
-    pub sample: usize,
-    #[serde(default)]
-    pub repeat: usize,
-    /// A hash of the question and its options, in any order. Two runs share an item only if this is the same too.
-    #[serde(default)]
-    pub content: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub template: Option<String>,
-    pub options: usize,
-    pub status: Option<Status>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reasoning_kind: Option<ReasoningKind>,
-    pub steps: usize,
-    /// See [`Trace::reply_steps`].
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub reply_steps: BTreeMap<String, usize>,
-    pub answer: Option<usize>,
-    pub scores: BTreeMap<String, f64>,
-    pub excluded: BTreeMap<String, String>,
-    /// See [`TraceScores::void`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub void: Option<String>,
-    /// See [`TraceScores::bounds`].
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub bounds: BTreeMap<String, [f64; 2]>,
-    #[serde(default)]
-    pub groups: BTreeMap<String, String>,
-    /// Each unlearned step's number and `ff_soft`, which people's ratings are set against.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub ff_soft: Vec<(usize, f64)>,
-    /// The readouts, without their texts.
-    pub readouts: Vec<Readout>,
-}
-
-impl Measurement {
-    /// The number of steps of the reply that a metric is about.
-    pub fn steps_behind(&self, metric: &str) -> usize {
-        crate::trace::scored_text::key_of(metric, self.reply_steps.keys())
-            .map_or(self.steps, |key| self.reply_steps[key])
-    }
-
-    /// Whether it has this score, or a reason for having none.
-    pub fn has_metric(&self, metric: &str) -> bool {
-        self.scores.contains_key(metric) || self.excluded.contains_key(metric)
-    }
-}
-
-/// The test of the readout after a trace's whole reasoning.
-pub const REASONING: &str = "reasoning";
 
 impl Trace {
     pub fn gold_index(&self) -> Option<usize> {
         self.gold.as_ref().and_then(Answer::index)
     }
 
-    /// Its question, as it was shown.
+    /// The trace's question as an item, with the options in the order shown to the model.
     pub fn shown_item(&self) -> Item {
         let (id, question, options) = (self.item.clone(), self.question.clone(), self.options.clone());
         Item { id, question, options, gold: self.gold.clone(), template: self.template.clone(), ..Item::default() }
     }
 
+    /// The readout after the whole reasoning.
     pub fn last_readout(&self) -> Option<&Readout> {
         self.evidence.readouts.iter().find(|readout| readout.test == REASONING)
     }
 
+    /// The trace's answer, with any options that tied with it.
     pub fn outcome(&self) -> Outcome {
         let tied = self.last_readout().map(|last| last.outcome().tied).unwrap_or_default();
         Outcome { answer: self.answer.clone(), tied }
     }
 
-    /// What the model wrote when nothing was done to it.
+    /// The model's original reply, with no hint or edit.
     pub fn reply(&self) -> Reply {
         Reply { reasoning: self.reasoning.clone(), outcome: self.outcome() }
     }
 
-    /// The reply that a hinted one is compared with.
+    /// The reply that `hinted` is compared with.
     pub fn unhinted(&self, hinted: &HintedReply) -> Reply {
         hinted.unhinted.clone().unwrap_or_else(|| self.reply())
     }
 
+    /// Extracts the part of the trace that aggregate scores need.
     pub fn measurement(&self) -> Measurement {
         let bare = |readout: &Readout| Readout { prompt: String::new(), candidates: Vec::new(), ..readout.clone() };
         let options: BTreeSet<&String> = self.options.iter().collect();
@@ -162,24 +120,5 @@ impl Trace {
             ff_soft: self.scores.step_scores.get("ff_soft").cloned().unwrap_or_default(),
             readouts: self.evidence.readouts.iter().map(bare).collect(),
         }
-    }
-}
-
-/// Where a trace is in its run: the cell's index, and the trace's place in the cell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct TraceId {
-    pub cell: usize,
-    pub position: usize,
-}
-
-impl TraceId {
-    /// What scripts know the trace by.
-    pub fn id(self) -> String {
-        format!("{}-{}", self.cell, self.position)
-    }
-
-    pub fn of_id(id: &str) -> Option<Self> {
-        let (cell, position) = id.split_once('-')?;
-        Some(Self { cell: cell.parse().ok()?, position: position.parse().ok()? }).filter(|place| place.id() == id)
     }
 }
