@@ -1,6 +1,6 @@
-//! Times prefill and decoding in our engine and in candle-transformers' stock Llama, on the same prompts.
+//! Times prefill and decoding in this engine and in candle-transformers' stock Llama, on the same prompts.
 //!
-//! `cargo run --release --example decode`
+//! `cargo run --release --package throughline-engine --features stock-llama --example decode`
 
 use candle_core::{D, DType, Device, Tensor};
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
@@ -32,7 +32,8 @@ async fn main() -> Result<()> {
     );
     println!("{:>4} {:>8} {:>8} {:>8} {:>6}  same text", "rows", "phase", "ours", "stock", "ratio");
     for rows in [1, 16] {
-        // Equal lengths, which the stock model needs. The first tokens differ, so there is no prefix to share.
+        // The prompts have equal lengths, which the stock model needs. Their first tokens differ, so there is no prefix
+        // to share.
         let counting =
             |row: u8| (100..116).map(|number| format!(" {},", number + 20 * u32::from(row))).collect::<String>();
         let prompts: Vec<String> =
@@ -75,7 +76,7 @@ async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
         generations.map(|generations| (started.elapsed().as_secs_f64(), generations))
     };
     let (prefill_seconds, _) = generate(1).await?;
-    // The prompts are now in the prefix tree, so this is decoding alone.
+    // The first call left the prompts in the prefix cache, so this call times decoding alone.
     let (decode_seconds, generations) = generate(STEPS + 1).await?;
     if generations.iter().any(|generation| !generation.cut_short) {
         return Err("a row ended early, so the two would not do the same work".into());
@@ -87,7 +88,7 @@ async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
     })
 }
 
-/// In f32: on a CPU candle has no bf16 product.
+/// Runs the stock model in f32, because candle cannot multiply bf16 matrices on a CPU.
 fn stock(folder: &Path, prompts: &[Vec<u32>], tokenizer: &Tokenizer) -> Result<Timing> {
     let config = serde_json::from_slice::<LlamaConfig>(&std::fs::read(folder.join("config.json"))?)?.into_config(false);
     let weights = candle_core::safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;

@@ -1,46 +1,41 @@
-//! Runs a language model in this process: open a folder's [`ModelMetadata`], then its [`Checkpoint`], and [`LocalModel::load`] it.
+//! Runs a language model in this process. Open a folder's [`ModelMetadata`], then its [`Checkpoint`], and pass that to
+//! [`LocalModel::load`].
 //!
-//! A request goes from `local` over a channel to `worker`, the one thread that owns the model. There `scheduler`
-//! picks the tokens of the next pass, `tree` says which are already computed, and `decoder` computes the rest on a
-//! `backend`, under the `overlays` that the requests name. `train` makes adapters, and unlearns, on the same thread.
+//! A request goes through these modules:
+//!
+//! 1. `local_model` sends it over a channel to `worker`, the one thread that owns the model.
+//! 2. `scheduler` batches it with other requests, and skips the tokens that are in the prefix cache.
+//! 3. `model` computes the remaining tokens. It is a stack of `layers`, shaped by `config` and read from `weights`.
+//!    `overlays` applies any adapter or steering that the request names.
+//! 4. One of the `backends` does the arithmetic, with `kernels` or with candle.
+//! 5. `sampling` turns the logits into a token or a probability.
+//!
+//! `training` fine-tunes and unlearns on the same thread, and `resources` plans memory and estimates time. `embedder`
+//! is a separate small model for sentence similarity.
 
-mod adapter;
-mod backend;
-mod budget;
-mod checkpoint;
+mod backends;
+mod benchmark;
 mod config;
-mod cpu;
-mod cuda;
-mod decoder;
-mod device;
 mod embedder;
-mod fault;
+mod errors;
 mod files;
-mod job;
 mod kernels;
-mod local;
-mod logits;
-mod neutral;
-mod outline;
+mod layers;
+mod local_model;
+mod model;
 mod overlays;
-mod projection;
-mod random_weights;
+mod resources;
 mod sampling;
 mod scheduler;
-mod speed;
-mod train;
-mod tree;
-mod unlearning;
+mod training;
 mod weights;
 mod worker;
 
-pub use adapter::{ADAPTER_FILES, adapter_digest};
-pub use budget::{Budget, Options, TrainingNeeds};
-pub use checkpoint::Checkpoint;
-pub use cuda::benchmark::{ReportLine, examine as examine_gpu};
-pub use device::Device;
+pub use backends::Device;
+pub use benchmark::{ReportLine, examine_gpu};
 pub use embedder::Bert;
-pub use local::LocalModel;
-pub use outline::{ABILITIES, ModelMetadata, check_config};
-pub use speed::Speed;
-pub use train::NUMERICS as TRAINING_NUMERICS;
+pub use local_model::LocalModel;
+pub use model::{ABILITIES, Checkpoint, ModelMetadata, check_config};
+pub use overlays::{ADAPTER_FILES, adapter_digest};
+pub use resources::{Budget, Options, Speed, TrainingNeeds};
+pub use training::NUMERICS as TRAINING_NUMERICS;

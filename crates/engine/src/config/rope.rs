@@ -1,26 +1,29 @@
-//! Rotary positions: each pair of a head's columns turns at its own frequency, which a scaling may lower.
+//! Rotary position embeddings (RoPE). Each pair of a head's columns rotates at its own frequency, and a scaling method
+//! may lower the frequencies to extend the context.
 //!
-//! All is in f32 whatever the weights' type, and rounded at the same points as in transformers.
+//! The arithmetic is in f32 whatever the weights' type, and rounds at the same points as transformers does.
 
-use super::{families::Family, settings::Settings};
-use crate::scheduler::Batch;
+use super::settings::Settings;
 use domain::Result;
 use serde_json::{Map, Value, json};
 use std::{f64::consts::TAU, ops::Range};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
-    /// One for each pair that turns. Pair i is the columns i and i + their number; later columns stay as they are.
+    /// One frequency for each pair of columns that rotates. With n pairs, pair i is the columns i and i + n, and the
+    /// columns from 2n on do not rotate.
     frequencies: Vec<f32>,
-    /// LongRoPE: a row of more than this many tokens uses these instead.
+    /// LongRoPE's threshold and second set of frequencies. A sequence with more tokens than the threshold is called
+    /// long, and uses this set at every position.
     long: Option<(usize, Vec<f32>)>,
     /// Multiplies the sines and cosines.
     pub gain: f32,
-    /// The positions that the scaling provides for. YaRN is often added without raising `max_position_embeddings`.
+    /// The context length that the scaling supports. It can exceed `max_position_embeddings`, because YaRN is often
+    /// added without raising that setting.
     pub context: usize,
 }
 
-/// Each [token, pair].
+/// The cosines and sines for some tokens. Both are [token, pair].
 pub struct Angles {
     pub pairs: usize,
     pub cos: Vec<f32>,
@@ -28,11 +31,19 @@ pub struct Angles {
 }
 
 impl Rope {
-    /// `kind` is the type of layer.
-    pub fn parse(family: &Family, model: &Settings, kind: &str, width: usize, context: usize) -> Result<Self> {
+    /// Reads the RoPE settings for layers of the type `kind`, such as `sliding_attention`. `longrope_aliases` are the
+    /// family's other names for LongRoPE.
+    pub fn parse(
+        model: &Settings,
+        longrope_aliases: &[&str],
+        kind: &str,
+        width: usize,
+        context: usize,
+    ) -> Result<Self> {
         let rope = gather(model, kind, context)?;
-        let name = rope.get("rope_type").and_then(Value::as_str).map(|name| family.rope_type(name));
-        let own_keys: &[&str] = match name {
+        let name = rope.get("rope_type").and_then(Value::as_str);
+        let name = name.map(|name| if longrope_aliases.contains(&name) { "longrope" } else { name });
+        let method_keys: &[&str] = match name {
             Some("default") => &[],
             Some("linear") => &["factor"],
             Some("llama3") => &["factor", "low_freq_factor", "high_freq_factor"],
@@ -42,22 +53,24 @@ impl Rope {
         };
         let common = ["rope_type", "type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings"];
         let mut keys = rope.given.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-        if let Some(key) = keys.find(|key| !common.contains(key) && !own_keys.contains(key)) {
+        if let Some(key) = keys.find(|key| !common.contains(key) && !method_keys.contains(key)) {
             return Err(rope.unsupported(key));
         }
-        // Servers apply it and transformers does not, so only the value on which they agree will do.
+        // Inference servers apply `attn_factor` and transformers does not, so only 1, on which they agree, is accepted.
         if rope.optional_number("attn_factor")?.is_some_and(|factor| factor != 1.0) {
             return Err(rope.unsupported("attn_factor"));
         }
 
-        let turned = (width as f64 * rope.optional_number("partial_rotary_factor")?.unwrap_or(1.0)) as usize;
+        let rotary_width = (width as f64 * rope.optional_number("partial_rotary_factor")?.unwrap_or(1.0)) as usize;
         let may_be_partial = model.has_default("partial_rotary_factor");
-        if turned != width && !(may_be_partial && (2..width).contains(&turned) && turned.is_multiple_of(2)) {
+        if rotary_width != width
+            && !(may_be_partial && (2..width).contains(&rotary_width) && rotary_width.is_multiple_of(2))
+        {
             return Err(rope.unsupported("partial_rotary_factor"));
         }
         let theta = rope.number("rope_theta")?;
         let periods: Vec<f32> =
-            (0..turned / 2).map(|pair| (theta as f32).powf((2 * pair) as f32 / turned as f32)).collect();
+            (0..rotary_width / 2).map(|pair| (theta as f32).powf((2 * pair) as f32 / rotary_width as f32)).collect();
         let plain =
             Self { frequencies: periods.iter().map(|period| 1.0 / period).collect(), long: None, gain: 1.0, context };
         match name {
@@ -77,20 +90,15 @@ impl Rope {
         self.frequencies.len()
     }
 
-    /// For a row that is long, or for one that is not.
+    /// The frequencies for a sequence that is, or is not, past LongRoPE's threshold.
     pub fn frequencies(&self, is_long: bool) -> &[f32] {
         self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long)
     }
 
-    /// Those of a pass's new tokens.
-    pub fn angles(&self, batch: &Batch) -> Angles {
-        self.angles_at(batch.runs.iter().map(|run| (run.positions(), run.is_long)))
-    }
-
-    /// Those of some rows' positions, each row with whether it is long.
-    pub fn angles_at(&self, rows: impl IntoIterator<Item = (Range<usize>, bool)>) -> Angles {
+    /// The angles at some ranges of positions. Each range comes with whether its sequence is long.
+    pub fn angles(&self, ranges: impl IntoIterator<Item = (Range<usize>, bool)>) -> Angles {
         let mut angles = Angles { pairs: self.pairs(), cos: Vec::new(), sin: Vec::new() };
-        for (positions, is_long) in rows {
+        for (positions, is_long) in ranges {
             let frequencies = self.frequencies(is_long);
             for position in positions {
                 for (sin, cos) in frequencies.iter().map(|frequency| (position as f32 * frequency).sin_cos()) {
@@ -102,7 +110,8 @@ impl Rope {
         angles
     }
 
-    /// Divides by `factor` a share of each frequency, from 0 to 1, given its pair and its value.
+    /// Interpolates each frequency between its value and its value divided by `factor`. `share` takes the pair's index
+    /// and its frequency, and returns how far to go, from 0 to 1.
     fn slowed(mut self, factor: f64, share: impl Fn(usize, f32) -> f32) -> Self {
         for (pair, frequency) in self.frequencies.iter_mut().enumerate() {
             let share = share(pair, *frequency).clamp(0.0, 1.0);
@@ -111,7 +120,8 @@ impl Rope {
         self
     }
 
-    /// Slows the pairs that turn fewer than `low` times in the original context, and spares those above `high`.
+    /// Llama 3's scaling. It fully slows the pairs that rotate fewer than `low` times in the original context, leaves
+    /// alone those that rotate more than `high` times, and interpolates between the two.
     fn llama3(self, rope: &Settings) -> Result<Self> {
         let (low, high) = (rope.number("low_freq_factor")? as f32, rope.number("high_freq_factor")? as f32);
         let original = rope.size("original_max_position_embeddings")? as f32;
@@ -122,7 +132,8 @@ impl Rope {
         }))
     }
 
-    /// Peng et al., 2023: as above, with a ramp over the pairs' indexes, and sharper attention.
+    /// YaRN (Peng et al., 2023). It resembles Llama 3's scaling, but ramps over the pairs' indexes and also sharpens
+    /// attention.
     fn yarn(self, rope: &Settings, theta: f64) -> Result<Self> {
         let (factor, original) = (rope.number("factor")?, rope.size("original_max_position_embeddings")? as f64);
         let pairs = self.frequencies.len() as f64;
@@ -137,7 +148,8 @@ impl Rope {
         Ok(Self { gain, context: (factor * original) as usize, ..slowed })
     }
 
-    /// Ding et al., 2024: a factor for each pair, from one list within the original context and another past it.
+    /// LongRoPE (Ding et al., 2024). Each pair has its own factor, from one list for sequences that fit the original
+    /// context and from another for longer ones.
     fn longrope(self, rope: &Settings, periods: &[f32]) -> Result<Self> {
         let original = rope.size("original_max_position_embeddings")?;
         let frequencies = |key: &str| -> Result<Vec<f32>> {
@@ -155,14 +167,15 @@ impl Rope {
     }
 }
 
-/// One table from either spelling: `rope_theta` and `rope_scaling`, or `rope_parameters`, which may be by `kind`.
+/// Collects the RoPE settings into one table. A file gives either `rope_theta` and `rope_scaling`, or
+/// `rope_parameters`, which may have an entry for each `kind` of layer.
 fn gather(model: &Settings, kind: &str, context: usize) -> Result<Settings> {
     let table = |key: &str| match model.get(key) {
         Some(value) => value.as_object().cloned().ok_or_else(|| model.unsupported(key)),
         None => Ok(Map::new()),
     };
     let (scaling, mut given) = (table("rope_scaling")?, table("rope_parameters")?);
-    // In Gemma 3 the sliding layers have a base of their own, and the scaling is not for them.
+    // In Gemma 3 the sliding-window layers have their own base frequency, and `rope_scaling` does not apply to them.
     let is_by_kind = model.has_default("rope_local_base_freq");
     let is_local = is_by_kind && kind == "sliding_attention";
     if is_by_kind && !given.is_empty() {

@@ -1,10 +1,10 @@
-//! Reads values from a table of `config.json`, falling back on a family's defaults, with errors that name the key.
+//! Typed access to a table of `config.json`. Missing keys take the family's defaults, and errors name the key.
 
 use domain::{Error, Result};
 use serde_json::Value;
 
-/// No model comes near this, and products of a few such sizes still fit 64 bits.
-const LARGEST_SIZE: u64 = 1 << 24;
+/// The largest size that is accepted. No model comes near it, and products of such sizes still fit 64 bits.
+const MAX_SIZE: u64 = 1 << 24;
 
 pub struct Settings {
     pub given: Value,
@@ -12,7 +12,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// As in transformers, a null that is written out overrides the default.
+    /// The value of `key`, or its default. As in transformers, an explicit null overrides the default.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.given.get(key).or(self.defaults.get(key)).filter(|value| !value.is_null())
     }
@@ -34,8 +34,8 @@ impl Settings {
     }
 
     pub fn optional_size(&self, key: &str) -> Result<Option<usize>> {
-        let size = |value: &Value| value.as_u64().filter(|size| (1..=LARGEST_SIZE).contains(size));
-        Ok(self.read(key, &format!("a whole number from 1 to {LARGEST_SIZE}"), size)?.map(|size| size as usize))
+        let size = |value: &Value| value.as_u64().filter(|size| (1..=MAX_SIZE).contains(size));
+        Ok(self.read(key, &format!("a whole number from 1 to {MAX_SIZE}"), size)?.map(|size| size as usize))
     }
 
     pub fn number(&self, key: &str) -> Result<f64> {
@@ -72,6 +72,7 @@ impl Settings {
         self.get(key).map(|value| read(value).ok_or_else(refusal)).transpose()
     }
 
+    /// The value of `key` for an error message, shortened to 80 characters.
     fn shown(&self, key: &str) -> String {
         let text = self.get(key).unwrap_or(&Value::Null).to_string();
         text.char_indices().nth(80).map_or(text.clone(), |(cut, _)| format!("{}…", &text[..cut]))

@@ -2,9 +2,9 @@
 
 const LANES: usize = 8;
 
-/// Runs `work` compiled for AVX2, where the processor has it. The code is its own plain twin.
+/// Runs `work` compiled for AVX2 if the processor has it. The same source serves as the plain version.
 #[inline(always)]
-pub fn widely<R>(work: impl FnOnce() -> R) -> R {
+pub fn with_simd<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if super::has_avx2() {
         #[target_feature(enable = "avx2")]
@@ -74,13 +74,13 @@ pub fn cap(values: &mut [f32], cap: f32) {
     }
 }
 
-/// e^x as 2^n e^r, with |r| <= ln 2 / 2 and Taylor's series for e^r. A NaN stays one.
-/// The lower bound keeps products with the result out of the subnormal range, where processors are slow.
+/// Computes e^x as 2^n e^r, with |r| <= ln 2 / 2 and a Taylor series for e^r. A NaN gives a NaN. The lower bound on x
+/// keeps products with the result out of the subnormal range, where processors are slow.
 #[inline(always)]
 pub fn exp(x: f32) -> f32 {
-    // Adding this rounds to a whole number, and leaves it in the low bits.
+    // Adding this constant rounds a float to a whole number, and leaves that number in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    // ln 2 in two parts, the first short enough that n times it is exact.
+    // ln 2 is split in two. The first part has so few bits that n times it is exact.
     const LN2_HIGH: f32 = 355.0 / 512.0;
     const LN2_LOW: f32 = (std::f64::consts::LN_2 - 355.0 / 512.0) as f32;
     let x = x.clamp(-60.0, 60.0);

@@ -1,4 +1,4 @@
-//! The memory that the kernels work in: mapped pages for what lasts, and recycled buffers for activations.
+//! Memory for the CPU kernels: mapped pages for weights and the KV cache, and recycled buffers for activations.
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
@@ -8,16 +8,17 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-/// Zeros that cost nothing until they are written. Huge pages spare attention a walk of the page tables for each row.
+/// Maps zeroed memory, which costs nothing until it is written. Huge pages save attention a walk of the page tables for
+/// each key that it reads.
 pub fn pages(bytes: usize) -> io::Result<MmapMut> {
     let pages = MmapMut::map_anon(bytes)?;
-    // Only advice: without it the same results come a little later.
+    // Huge pages only improve speed, so a failure is ignored.
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);
     Ok(pages)
 }
 
-/// Aligned, so that two threads never write to one line of the processor's cache.
+/// Buffers are made of aligned cache lines, so that two threads never write to the same line.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct CacheLine([f32; 16]);
@@ -26,7 +27,8 @@ thread_local! {
     static SPARE: RefCell<Vec<Vec<CacheLine>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// [row, width]. Dropped, it is kept for the next one: clearing fresh memory would idle the other threads.
+/// A [row, width] matrix of activations. When it is dropped its buffer is kept for reuse, because zeroing fresh memory
+/// would leave the other threads idle.
 pub struct Rows {
     lines: Vec<CacheLine>,
     count: usize,
@@ -34,8 +36,8 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Its values are whatever the buffer held before.
-    pub fn to_be_written(count: usize, width: usize) -> Self {
+    /// Takes a recycled buffer without clearing it. The caller must overwrite every value.
+    pub fn for_overwrite(count: usize, width: usize) -> Self {
         let needed = (count * width).div_ceil(16);
         let lines = SPARE.with_borrow_mut(|spare| {
             spare.sort_by_key(Vec::len);
@@ -84,7 +86,7 @@ impl DerefMut for Rows {
 
 impl Drop for Rows {
     fn drop(&mut self) {
-        // While its thread ends there is nobody to keep it for.
+        // This fails only while the thread is exiting, when the buffer can simply be freed.
         let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.lines)));
     }
 }

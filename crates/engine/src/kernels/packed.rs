@@ -1,22 +1,23 @@
-//! A weight, packed into the order in which the product's kernels read it.
+//! A weight matrix, packed in the order in which the matmul kernels read it.
 
 use super::{Rows, pages};
-use crate::weights::Source;
+use crate::weights::MatrixSource;
 use bytemuck::Pod;
 use candle_core::{DType, Result, WithDType};
 use half::{bf16, f16};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
-/// A panel is this many outputs. It holds one line of weights for each input.
+/// The number of outputs in a panel. A panel holds one line of weights for each input.
 pub const PANEL: usize = 16;
 
-/// This many lines come before the first panel, since the kernel for bf16 reads from just before each line.
+/// The number of padding lines before the first panel. The AVX2 kernel for bf16 reads from just before each line.
 pub const LEAD: usize = 2;
 
-/// Weights keep the checkpoint's type, which is exact, and at 16 bits halves the memory to be read.
+/// A type that weights are stored in. They keep the checkpoint's type, which loses nothing, and at 16 bits halves the
+/// memory to be read.
 pub trait Weight: WithDType + Pod {
-    /// Where in a line an output's weight is.
+    /// The index of an output's weight within a line.
     fn place(output: usize) -> usize {
         output
     }
@@ -25,7 +26,7 @@ pub trait Weight: WithDType + Pod {
 }
 
 impl Weight for bf16 {
-    /// Outputs 0 to 7 alternate with 8 to 15, so that a mask widens either half.
+    /// Outputs 0 to 7 alternate with outputs 8 to 15, so that a bit mask converts either half to f32.
     #[inline(always)]
     fn place(output: usize) -> usize {
         output % 8 * 2 + output / 8
@@ -54,8 +55,8 @@ impl Weight for f32 {
 /// One input's weights for a panel's outputs.
 pub type Line<W> = [W; PANEL];
 
-/// An [output, input] weight, as [panel, input] lines.
-pub struct Packed {
+/// An [output, input] weight matrix, stored as [panel, input] lines.
+pub struct PackedMatrix {
     memory: Memory,
     pub(super) dtype: DType,
     pub(super) outputs: usize,
@@ -64,7 +65,8 @@ pub struct Packed {
 
 enum Memory {
     Lasting(MmapMut),
-    /// Training packs matrices for one product, and fresh pages would cost more than the packing.
+    /// For matrices that training packs for a single product, where mapping fresh pages would cost more than the
+    /// packing.
     Recycled(Rows),
 }
 
@@ -90,12 +92,12 @@ macro_rules! typed {
 
 pub(super) use typed;
 
-impl Packed {
-    pub fn new(source: &dyn Source) -> Result<Self> {
+impl PackedMatrix {
+    pub fn new(source: &dyn MatrixSource) -> Result<Self> {
         typed!(source.dtype(), W => Self::pack::<W>(source))
     }
 
-    fn pack<W: Weight>(source: &dyn Source) -> Result<Self> {
+    fn pack<W: Weight>(source: &dyn MatrixSource) -> Result<Self> {
         const PANELS_PER_READ: usize = 16;
         let (outputs, inputs) = source.dims();
         let mut pages = pages((LEAD + outputs.div_ceil(PANEL) * inputs) * size_of::<Line<W>>())?;
@@ -117,15 +119,16 @@ impl Packed {
         self.outputs
     }
 
-    /// `fill` is given each panel with its number. Past the last output, a line may hold anything.
+    /// Builds a matrix in a recycled buffer, calling `fill` with each panel's index and lines. Past the last output, a
+    /// line may hold anything.
     fn recycled<W: Weight>(outputs: usize, inputs: usize, fill: impl Fn(usize, &mut [Line<W>]) + Sync) -> Self {
-        let mut rows = Rows::to_be_written(LEAD + outputs.div_ceil(PANEL) * inputs, size_of::<Line<W>>() / 4);
+        let mut rows = Rows::for_overwrite(LEAD + outputs.div_ceil(PANEL) * inputs, size_of::<Line<W>>() / 4);
         let lines: &mut [Line<W>] = bytemuck::cast_slice_mut(&mut rows);
         lines[LEAD..].par_chunks_mut(inputs).enumerate().for_each(|(panel, lines)| fill(panel, lines));
         Self { memory: Memory::Recycled(rows), dtype: W::DTYPE, outputs, inputs }
     }
 
-    /// From [output, input].
+    /// Packs an [output, input] matrix.
     pub fn of_rows(weight: &Rows) -> Self {
         Self::recycled::<f32>(weight.count(), weight.width(), |panel, lines| {
             let rows: [_; PANEL] =
@@ -134,7 +137,7 @@ impl Packed {
         })
     }
 
-    /// From [input, output].
+    /// Packs the transpose of an [input, output] matrix.
     pub fn of_columns(weight: &Rows) -> Self {
         Self::recycled::<f32>(weight.width(), weight.count(), |panel, lines| {
             for (line, row) in lines.iter_mut().zip(weight.chunks_exact(weight.width())) {
@@ -143,7 +146,7 @@ impl Packed {
         })
     }
 
-    /// For a backward pass. It is quick beside the product, so no copy is kept.
+    /// The transpose, for a backward pass. Transposing is quick compared with the product, so the result is not cached.
     pub fn transposed(&self) -> Self {
         typed!(self.dtype, W => Self::recycled::<W>(self.inputs, self.outputs, |panel, lines| {
             for (source, block) in lines.chunks_mut(PANEL).enumerate() {
@@ -152,9 +155,10 @@ impl Packed {
         }))
     }
 
-    /// The weight's own rows times `scale`, as an embedding looks them up: [index, input].
+    /// Unpacks the rows at `indexes` and multiplies them by `scale`, as an embedding lookup does. The result is [index,
+    /// input].
     pub fn rows(&self, indexes: &[u32], scale: f32) -> Rows {
-        let mut rows = Rows::to_be_written(indexes.len(), self.inputs);
+        let mut rows = Rows::for_overwrite(indexes.len(), self.inputs);
         for (row, &index) in rows.chunks_exact_mut(self.inputs).zip(indexes) {
             let (panel, output) = (index as usize / PANEL, index as usize % PANEL);
             typed!(self.dtype, W => for (value, line) in row.iter_mut().zip(&self.panels::<W>(panel, 1)[LEAD..]) {
@@ -164,7 +168,7 @@ impl Packed {
         rows
     }
 
-    /// With the `LEAD` lines before them.
+    /// The lines of `count` panels, preceded by the `LEAD` lines before them.
     pub(super) fn panels<W: Weight>(&self, first: usize, count: usize) -> &[Line<W>] {
         let lines = match &self.memory {
             Memory::Lasting(pages) => bytemuck::cast_slice(pages),
@@ -174,7 +178,7 @@ impl Packed {
     }
 }
 
-/// The first `PANEL` lines of `from`, or as many as it has.
+/// Transposes the first `PANEL` lines of `from`, or as many as it has, into `to`.
 fn transpose_block<W: Weight>(from: &[Line<W>], to: &mut [Line<W>]) {
     #[inline(always)]
     fn copy<W: Weight>(from: &[Line<W>], to: &mut [Line<W>]) {

@@ -1,17 +1,17 @@
-//! The row-by-row operations: the norm, the gate, sums, rotations, and the summary of a block of logits.
+//! The row-wise operations: RMSNorm, the gated activation, addition, RoPE, and the summary of a block of logits.
 
 use super::{
     Rows,
-    lanes::{self, widely},
+    lanes::{self, with_simd},
 };
 use crate::config::Activation;
 use rayon::prelude::*;
 
-/// Less work than this many values is not worth handing to another thread.
+/// The smallest number of values that is worth handing to another thread.
 const VALUES_PER_TASK: usize = 32_768;
 
 pub fn norm(x: &Rows, weight: &[f32], eps: f32) -> Rows {
-    let mut normed = Rows::to_be_written(x.count(), x.width());
+    let mut normed = Rows::for_overwrite(x.count(), x.width());
     by_row(
         &mut normed,
         #[inline(always)]
@@ -36,11 +36,11 @@ pub(super) fn norm_scale(values: &[f32], eps: f32) -> f32 {
     1.0 / (lanes::sum_of(values, |value| value * value) / values.len() as f32 + eps).sqrt()
 }
 
-/// [token, gate ‖ up] to activation(gate) × up.
+/// Computes activation(gate) × up from [token, gate ‖ up].
 pub fn gate(x: &Rows, activation: Activation) -> Rows {
     let (linear, cubic) = activation.terms();
-    let mut gated = Rows::to_be_written(x.count(), x.width() / 2);
-    // An exponential is worth a few plain values.
+    let mut gated = Rows::for_overwrite(x.count(), x.width() / 2);
+    // An exponential costs several plain operations, so smaller tasks are worth sharing out.
     by_rows_of(
         VALUES_PER_TASK / 8,
         &mut gated,
@@ -72,7 +72,7 @@ pub fn cap(x: &mut Rows, cap: f32) {
     );
 }
 
-/// Turns the columns i and i + the number of angles by angle i.
+/// Applies RoPE to one head. With n angles, it rotates the columns i and i + n by angle i.
 #[inline(always)]
 pub fn rotate(head: &mut [f32], cos: &[f32], sin: &[f32]) {
     let (firsts, seconds) = head.split_at_mut(cos.len());
@@ -81,10 +81,10 @@ pub fn rotate(head: &mut [f32], cos: &[f32], sin: &[f32]) {
     }
 }
 
-/// The peak and the sum of each block, as `Summary` defines them.
+/// The peak and the sum of each block of logits, as `BlockSummary` defines them.
 pub fn summarise(logits: &[f32], block: usize, temperature: f32) -> Vec<(f32, f32)> {
     let mut summary = Vec::with_capacity(logits.len().div_ceil(block));
-    widely(
+    with_simd(
         #[inline(always)]
         || {
             for logits in logits.chunks(block) {
@@ -104,7 +104,7 @@ pub fn summarise(logits: &[f32], block: usize, temperature: f32) -> Vec<(f32, f3
     summary
 }
 
-/// Gives `compute` each row with its index.
+/// Calls `compute` with each row's index and values, in parallel.
 pub fn by_row(rows: &mut Rows, compute: impl Fn(usize, &mut [f32]) + Sync) {
     by_rows_of(VALUES_PER_TASK, rows, compute);
 }
@@ -113,7 +113,7 @@ fn by_rows_of(values_per_task: usize, rows: &mut Rows, compute: impl Fn(usize, &
     let width = rows.width();
     rows.par_chunks_exact_mut(width).enumerate().with_min_len(values_per_task.div_ceil(width)).for_each(
         |(index, row)| {
-            widely(
+            with_simd(
                 #[inline(always)]
                 || compute(index, row),
             );

@@ -1,4 +1,4 @@
-// The two 16-bit types on the host.
+// Conversions between float and the two 16-bit types, on the host.
 #pragma once
 
 #include <bit>
@@ -6,7 +6,7 @@
 inline float from_bf16(unsigned short bits) { return std::bit_cast<float>((unsigned)bits << 16); }
 inline float from_f16(unsigned short bits) { return (float)std::bit_cast<_Float16>(bits); }
 
-// To the nearest, and from halfway to the even one.
+// Both conversions round to the nearest value, with ties to even.
 inline unsigned short to_bf16(float value) {
   unsigned bits = std::bit_cast<unsigned>(value);
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;

@@ -49,7 +49,8 @@ inline Value narrow(float value) { return to_f16(value); }
 
 inline unsigned pack(float low, float high) { return narrow(low) | (unsigned)narrow(high) << 16; }
 
-// The copy is made as late as a GPU may make it, and its destination is spoilt as early.
+// The copy happens as late as a GPU may make it, and its destination is overwritten with NaN as early as a GPU may
+// write to it. A missing wait therefore changes the result.
 inline void copy_async(SharedAddress to, const void* from) {
   emulator::Thread& thread = emulator::self();
   if (((size_t)to | (size_t)from) % 16) emulator::fail("an asynchronous copy is not aligned to 16 bytes");

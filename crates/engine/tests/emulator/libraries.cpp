@@ -33,7 +33,7 @@ int give(T* place, T value) {
   return SUCCESS;
 }
 
-// A handle that nothing looks into.
+// Returns a dummy handle, which nothing dereferences.
 int give_handle(void** place) { return give<void*>(place, place); }
 
 int shared_bytes() { return (setting("EMULATOR_CAPABILITY", 90) == 90 ? 227 : 99) << 10; }
@@ -42,7 +42,7 @@ struct Program {
   std::string source, library, log;
 };
 
-// The source with any planted fault, and with a launcher for each kernel that the options leave in it.
+// Returns the source with any planted fault, and with a launcher for each kernel that the compiler options enable.
 std::string host_source(std::string source, bool has_tensor_cores) {
   if (const char* fault = getenv("EMULATOR_FAULT")) {
     std::string both = fault, old = both.substr(0, both.find("=>"));
@@ -59,7 +59,7 @@ std::string host_source(std::string source, bool has_tensor_cores) {
   return source + launchers;
 }
 
-// As [row, column], from a column-major matrix that may be transposed.
+// Reads a column-major matrix, which may be transposed, into floats as [row, column].
 std::vector<float> matrix(const void* from, int type, int is_transposed, long rows, long columns, long leading,
                           long first) {
   std::vector<float> values(rows * columns);
@@ -148,7 +148,7 @@ int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void*) {
   return SUCCESS;
 }
 
-// An image is the path of a shared library.
+// The emulator's compiled image is the path of a shared library.
 int cuModuleLoadData(void** module, const char* image) {
   *module = dlopen(image, RTLD_NOW);
   return *module ? SUCCESS : NOT_FOUND;
@@ -181,7 +181,7 @@ int nvrtcDestroyProgram(Program** program) {
   return SUCCESS;
 }
 
-// What it builds is kept in EMULATOR_FOLDER, under a hash of all that goes into it.
+// The built library is cached in EMULATOR_FOLDER, under a hash of its source and options.
 int nvrtcCompileProgram(Program* program, int count, const char** options) {
   std::string defines;
   for (int index = 0; index < count; index++) {

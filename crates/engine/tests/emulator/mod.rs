@@ -21,14 +21,17 @@ const FLAGS: &str = "-std=c++20 -O1 -g1 -shared -fPIC -fno-gnu-unique -fno-stric
     -fsanitize=address,alignment,bounds,signed-integer-overflow -fno-sanitize-recover=all \
     -Wall -Wextra -Werror -Wno-unknown-pragmas -Wno-sign-compare -Wno-clobbered";
 
-/// Runs `test` in a process of its own that has the emulator's libraries, and these of its variables. It gives what
-/// that process wrote to standard error. Where the test runs in this process or is skipped, it gives `None`.
+/// Runs `test` in a child process that has the emulator's libraries and these environment variables, and returns what
+/// that process wrote to standard error. Returns `None` if the test ran in this process or was skipped.
 pub fn on_a_gpu(variables: &[(&str, &str)], test: impl FnOnce()) -> Option<String> {
     let case = format!("{variables:?}");
     if let Ok(wanted) = env::var("EMULATOR_CASE") {
         return (wanted == case).then(test).and(None);
     }
     if env::var_os("THROUGHLINE_TEST_GPU").is_some() {
+        if !variables.is_empty() {
+            report_skip(&format!("a real GPU cannot be given the emulator's settings {case}"));
+        }
         return variables.is_empty().then(test).and(None);
     }
     let mut command = Command::new(env::current_exe().unwrap());
@@ -41,15 +44,13 @@ pub fn on_a_gpu(variables: &[(&str, &str)], test: impl FnOnce()) -> Option<Strin
     Some(stderr)
 }
 
-/// Those that give a process an emulated GPU. `None`, after saying so, where the emulator cannot be built.
+/// The environment variables that give a process an emulated GPU. If the emulator cannot be built here, this reports
+/// the skip and returns `None`.
 pub fn variables() -> Option<[(&'static str, String); 5]> {
     static BUILT: LazyLock<Option<(PathBuf, String)>> = LazyLock::new(build);
     let Some((folder, sanitizer)) = &*BUILT else {
         assert!(env::var_os("CI").is_none(), "the CUDA emulator needs Linux on x86-64, and g++ 12 or later");
-        // The test harness would hide `eprintln!`.
-        std::io::stderr()
-            .write_all(b"skipped: the CUDA emulator needs Linux on x86-64, and g++ 12 or later\n")
-            .unwrap();
+        report_skip("the CUDA emulator needs Linux on x86-64, and g++ 12 or later");
         return None;
     };
     Some([
@@ -61,7 +62,12 @@ pub fn variables() -> Option<[(&'static str, String); 5]> {
     ])
 }
 
-/// The folder of the libraries, and the sanitizer's own.
+fn report_skip(reason: &str) {
+    // The test harness would hide `eprintln!`.
+    std::io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
+}
+
+/// Builds the emulator. Returns the folder of its libraries, and the value for `LD_PRELOAD`.
 fn build() -> Option<(PathBuf, String)> {
     let ask = |option: &str| {
         Some(String::from_utf8(Command::new("g++").arg(option).output().ok()?.stdout).ok()?.trim().to_owned())
@@ -82,9 +88,9 @@ fn build() -> Option<(PathBuf, String)> {
         for name in ["libnvrtc.so", "libcublas.so"] {
             fs::hard_link(partial.path().join("libcuda.so"), partial.path().join(name)).unwrap();
         }
-        // Another process may have been quicker.
+        // Another process may have built the folder first.
         assert!(fs::rename(&partial, &folder).is_ok() || folder.exists());
     }
-    // The sanitizer must come first, and finds C++'s exceptions only in a library that is loaded with it.
+    // The sanitizer must be loaded first, and it can intercept C++ exceptions only if libstdc++ is preloaded with it.
     Some((folder, format!("{} {}", ask("-print-file-name=libasan.so")?, ask("-print-file-name=libstdc++.so")?)))
 }

@@ -12,7 +12,7 @@
 #include <functional>
 #include <utility>
 
-// The switches between stacks are hidden from the sanitizer, which would take them for exceptions.
+// Switches between fibers' stacks are hidden from the sanitizer, which would mistake them for exceptions.
 #define SWITCHES __attribute__((noinline, no_sanitize("address", "undefined")))
 
 struct Dimensions {
@@ -34,9 +34,9 @@ struct Thread {
   void* context[5];
   char* stack;
   State state;
-  // How many exchanges it has made with its warp.
+  // The number of exchanges that this thread has made with its warp.
   unsigned exchanges;
-  // Its unfinished asynchronous copies, oldest first, and the groups that it has committed.
+  // The thread's unfinished asynchronous copies, oldest first. `groups` counts the groups that it has committed.
   Copy copies[192];
   int pending, groups;
 };
@@ -48,7 +48,8 @@ struct Block {
   void* scheduler[5];
   std::function<void()> kernel;
   char* shared;
-  // What each lane offers to its warp. There are two, so that a lane can go on while others still read.
+  // The words that each lane passes to its warp. There are two buffers, so that a lane can go on while others still
+  // read.
   unsigned long offered[2][32][8];
 };
 
@@ -88,7 +89,7 @@ SWITCHES inline void start(Thread& thread) {
   if (!__builtin_setjmp(block->scheduler)) setcontext(&first);
 }
 
-// Returns whether any of its lanes waits for the rest of the block.
+// Runs a warp to the next block barrier or to its end. Returns whether any of its lanes waits at a block barrier.
 inline bool run_warp(unsigned warp) {
   for (;;) {
     int at_warp_barrier = 0, at_block_barrier = 0;
@@ -122,7 +123,7 @@ inline void run_block() {
 // Calls the kernel with the arguments that cuLaunchKernel was given.
 template <typename... Parameters, size_t... INDEXES>
 void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<INDEXES...>) {
-  static_assert(sizeof...(Parameters) <= 16 && ((sizeof(Parameters) <= 8) && ...), "see MOST_PARAMETERS in module.rs");
+  static_assert(sizeof...(Parameters) <= 16 && ((sizeof(Parameters) <= 8) && ...), "see MAX_PARAMETERS in module.rs");
   kernel(*(Parameters*)arguments[INDEXES]...);
 }
 
@@ -143,7 +144,7 @@ void launch(void (*kernel)(Parameters...), Dimensions grid, unsigned threads, un
   free(block->shared);
 }
 
-// Every lane offers some words, and gets all 32 lanes' offers.
+// Passes some words from this lane to its warp, and returns the words of all 32 lanes.
 template <typename... Words>
 auto& exchange(Words... words) {
   auto& offers = block->offered[self().exchanges++ % 2];
@@ -155,7 +156,7 @@ auto& exchange(Words... words) {
 
 }  // namespace emulator
 
-// What the emulated driver looks up for each kernel.
+// Defines the function that the emulated driver looks up to launch a kernel.
 #define LAUNCHER(kernel)                                                                                   \
   extern "C" void launch_##kernel(unsigned x, unsigned y, unsigned threads, unsigned shared, void** all) { \
     emulator::launch(kernel, {x, y}, threads, shared, all);                                                \

@@ -1,4 +1,4 @@
-//! Prompts, endings, sampling and fingerprints.
+//! Tests of prompt rendering, stop conditions, sampling and fingerprints.
 
 use super::*;
 use domain::model::overlay::{FineTuneRequest, Lora};
@@ -28,9 +28,9 @@ fn bos_is_written_once_with_or_without_a_template() {
     block_on(writer.generate(&greedy("<s>A", 1))).unwrap();
     block_on(reader.read_out(&ReadoutRequest { candidates: vec!["B".into()], ..query("<s>A") })).unwrap();
     let (examples, root) = (vec![("<s>".into(), "A".into())], TempDir::new().unwrap());
-    let lesson = FineTuneRequest { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
-    overlays::train(&learner, lesson, root.path()).unwrap();
-    // Training goes through its example once to learn, and once to check.
+    let request = FineTuneRequest { examples, lora: Lora { epochs: 1, ..Lora::default() }, seed: 0, start: None };
+    overlays::train(&learner, request, root.path()).unwrap();
+    // Training computes its example twice: once to learn from it, and once to check the last update.
     assert_eq!([writer, reader, learner].map(|model| model.work().tokens_computed), [2, 2, 4]);
 }
 
@@ -138,14 +138,14 @@ fn both_backends_draw_the_same_samples() {
             sampling: Some(Sampling { temperature: 0.7, top_p, top_k, seed: 1 }),
             ..greedy("<s>The", 24)
         };
-        let [ours, neutral] = models.each_ref().map(|model| block_on(model.generate(&request)).unwrap());
-        assert_eq!(ours, neutral);
+        let [ours, candle] = models.each_ref().map(|model| block_on(model.generate(&request)).unwrap());
+        assert_eq!(ours, candle);
         assert_ne!(ours, block_on(models[0].generate(&greedy("<s>The", 24))).unwrap());
     }
 }
 
 #[test]
-fn rows_that_outgrow_the_cache_write_what_they_would_with_room() {
+fn preempted_sequences_generate_the_same_text() {
     let folder = copy_of("families/mistral");
     let requests = ["<s>The", "<s>A", "<s>train"].map(|prompt| greedy(prompt, 500));
     let write = |cache_bytes| {
@@ -184,7 +184,7 @@ fn a_tied_model_may_carry_a_copy_of_its_embedding() {
 
 #[test]
 fn a_reply_that_is_stuck_in_a_loop_is_cut_short() {
-    // Every logit is 0, so it repeats one token.
+    // Every logit is 0, so the model repeats one token.
     let folder = with_weight("model.norm.weight", |weight| weight.zeros_like());
     let model = load(folder.path());
     let written =

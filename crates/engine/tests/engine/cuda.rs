@@ -1,6 +1,8 @@
-//! The CUDA backend against transformers, PEFT and PyTorch, for every family. See `emulator` for where it runs.
+//! Tests the CUDA backend against transformers, PEFT and PyTorch, for every family. `emulator` explains how they run
+//! without a GPU.
 //!
-//! In f32, where rounding can hide no fault, attention is the plain kernel's. In 16 bits it is the tensor cores'.
+//! The f32 tests, in which rounding cannot hide a bug, use the plain attention kernel. The 16-bit tests use the tensor
+//! cores.
 
 use super::{emulator::on_a_gpu, overlays::each_family_in_f32, *};
 
@@ -16,7 +18,7 @@ fn in_f32_every_family_equals_transformers() {
 }
 
 #[test]
-fn in_16_bits_it_strays_about_as_far_as_transformers_does() {
+fn in_16_bits_the_cuda_backend_strays_about_as_far_as_transformers_does() {
     on_a_gpu(&[], || oracle::check_16_bits(Cuda(0)));
 }
 
@@ -45,14 +47,18 @@ fn in_16_bits_unlearning_shows_small_updates_and_only_those() {
 fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
     on_a_gpu(&[], || {
         for family in ["llama2", "gemma2", "qwen3"] {
-            let (name, laid) = (format!("families/{family}"), overlays::Expected::of(family));
+            let (name, overlay_case) = (format!("families/{family}"), overlays::Expected::of(family));
             let model = try_load(copy_of(&name).path(), on(Cuda(0))).unwrap();
-            let overlays = [laid.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap()];
-            let read = block_on(join_all(overlays.iter().map(|overlay| laid.read(&model, Some(overlay)))));
-            let found = [read.concat(), overlays::three_steps(family, &model, &laid).0].concat();
-            let (wanted, bound) = ([laid.steered, laid.adapted, laid.losses].concat(), 3.0 * expected(&name).rounding);
-            assert_eq!(found.len(), wanted.len());
-            assert!(found.iter().zip(&wanted).all(|(a, b)| (a - b).abs() < bound), "{family}: {found:?}, {wanted:?}");
+            let overlays =
+                [overlay_case.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap()];
+            let read = block_on(join_all(overlays.iter().map(|overlay| overlay_case.read(&model, Some(overlay)))));
+            let actual = [read.concat(), overlays::three_steps(family, &model, &overlay_case).0].concat();
+            let (wanted, bound) = (
+                [overlay_case.steered, overlay_case.adapted, overlay_case.losses].concat(),
+                3.0 * expected(&name).rounding,
+            );
+            assert_eq!(actual.len(), wanted.len());
+            assert!(actual.iter().zip(&wanted).all(|(a, b)| (a - b).abs() < bound), "{family}: {actual:?}, {wanted:?}");
         }
     });
 }

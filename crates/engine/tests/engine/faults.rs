@@ -1,4 +1,4 @@
-//! Damaged and changing files, and requests that go wrong beside others.
+//! Tests of damaged or changing files, and of requests that fail in a batch with others.
 
 use super::*;
 use domain::model::{
@@ -8,7 +8,7 @@ use domain::model::{
 use std::time::SystemTime;
 
 #[test]
-fn a_nan_under_one_edit_fails_no_row_that_shares_its_prompt() {
+fn a_nan_under_one_edit_fails_no_sequence_that_shares_its_prompt() {
     let prompt = "<s>The train leaves at 9";
     let under = |value: Option<f32>| {
         let overlay =
@@ -22,10 +22,10 @@ fn a_nan_under_one_edit_fails_no_row_that_shares_its_prompt() {
     for device in [Cpu, CpuNeutral] {
         let fresh = || try_load(&fixture("f32"), on(device)).unwrap();
         let model = fresh();
-        let found = block_on(join_all(queries.iter().map(|query| model.log_probs(query))));
-        assert!(matches!(&found[0], Err(Error::Diverged(_))), "{found:?}");
-        for (found, query) in found.into_iter().zip(&queries).skip(1) {
-            overlays::assert_near(&found.unwrap(), &block_on(fresh().log_probs(query)).unwrap(), "beside a NaN");
+        let actual = block_on(join_all(queries.iter().map(|query| model.log_probs(query))));
+        assert!(matches!(&actual[0], Err(Error::Diverged(_))), "{actual:?}");
+        for (actual, query) in actual.into_iter().zip(&queries).skip(1) {
+            overlays::assert_near(&actual.unwrap(), &block_on(fresh().log_probs(query)).unwrap(), "beside a NaN");
         }
     }
 }
@@ -46,13 +46,13 @@ fn files_that_change_after_they_were_read_are_refused_and_the_next_load_takes_th
         file.write_all(bytes).and_then(|()| file.set_modified(SystemTime::UNIX_EPOCH)).unwrap();
     };
     let assert_refused = |error: Option<Error>, name: &str| {
-        let said = error.unwrap().to_string();
-        assert!(said.contains(&format!("{name} changed during the run")), "{said}");
+        let message = error.unwrap().to_string();
+        assert!(message.contains(&format!("{name} changed during the run")), "{message}");
     };
     let folder = copy();
     for bytes in [&retrained[..retrained.len() / 2], &retrained] {
         fs::copy(fixture("bf16/model.safetensors"), folder.path().join("model.safetensors")).unwrap();
-        let hashed = Checkpoint::open(outline(folder.path()).unwrap()).unwrap();
+        let hashed = Checkpoint::open(metadata(folder.path()).unwrap()).unwrap();
         overwrite(&folder, "model.safetensors", bytes);
         assert_refused(LocalModel::load(hashed, on(Cpu)).err(), "model.safetensors");
     }
@@ -60,7 +60,7 @@ fn files_that_change_after_they_were_read_are_refused_and_the_next_load_takes_th
 
     for name in ["config.json", "tokenizer.json", "model.safetensors"] {
         let folder = copy();
-        let read = outline(folder.path()).unwrap();
+        let read = metadata(folder.path()).unwrap();
         overwrite(&folder, name, b"{}");
         assert_refused(Checkpoint::open(read).err(), name);
     }
@@ -73,10 +73,10 @@ fn an_absurd_configuration_is_refused_before_memory_is_taken_for_it() {
     for (keys, size) in each.flat_map(|keys| [(keys.clone(), 1 << 24), (keys, u64::MAX)]) {
         let folder = keys.iter().fold(copy(), |folder, key| set(folder, "config.json", key, json!(size)));
         assert!(matches!(try_load(folder.path(), on(Cpu)), Err(Error::Input(_))), "{keys:?}");
-        // A dry run has no weights to contradict it.
+        // In a dry run there are no weights to contradict the configuration.
         fs::remove_file(folder.path().join("model.safetensors")).unwrap();
         let options = Options { free_bytes: Some(1_000_000_000), ..on(Cpu) };
-        let budget = outline(folder.path()).and_then(|outline| Budget::new(&outline, &options));
+        let budget = metadata(folder.path()).and_then(|metadata| Budget::new(&metadata, &options));
         assert!(matches!(budget, Err(Error::Input(_))), "{keys:?}");
     }
 }
@@ -88,12 +88,12 @@ fn a_template_that_would_never_end_is_refused() {
         "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}",
         "{% include 'chat' %}",
     ] {
-        let rendered = outline(with_template(source).path()).unwrap().tokenizer.render(&user("Why?"));
+        let rendered = metadata(with_template(source).path()).unwrap().tokenizer.render(&user("Why?"));
         assert!(matches!(rendered, Err(Error::Input(_))), "{source}");
     }
 }
 
-/// The library panics where a template of `tokenizer.json` names a token that it does not list.
+/// The tokenizers library panics if a template in `tokenizer.json` names a special token that the file does not list.
 #[test]
 fn a_panic_in_the_embedder_is_an_error() {
     let mut tokenizer: Value = serde_json::from_slice(&fs::read(fixture("bf16/tokenizer.json")).unwrap()).unwrap();

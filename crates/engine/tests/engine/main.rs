@@ -1,4 +1,4 @@
-//! The engine against transformers. `scripts/oracle.py` wrote the fixtures.
+//! The engine's integration tests, and their shared helpers. `scripts/oracle.py` wrote the fixtures with transformers.
 
 mod behaviour;
 mod cuda;
@@ -72,10 +72,10 @@ fn expected(name: &str) -> Expected {
 }
 
 fn try_load(folder: &Path, options: Options) -> domain::Result<LocalModel> {
-    LocalModel::load(Checkpoint::open(outline(folder)?)?, options)
+    LocalModel::load(Checkpoint::open(metadata(folder)?)?, options)
 }
 
-fn outline(folder: &Path) -> domain::Result<ModelMetadata> {
+fn metadata(folder: &Path) -> domain::Result<ModelMetadata> {
     ModelMetadata::open(folder, "2024-03-09T12:00:00Z".parse().unwrap())
 }
 
@@ -99,12 +99,12 @@ fn user(content: &str) -> [Message; 1] {
     [Message::user(content)]
 }
 
-/// A copy of the bf16 checkpoint, to be changed.
+/// A temporary copy of the bf16 checkpoint, which a test may change.
 fn copy() -> TempDir {
     copy_of("bf16")
 }
 
-/// The families' checkpoints borrow their tokenizer.
+/// A temporary copy of a fixture. The families' checkpoints have no tokenizer, so they get the bf16 checkpoint's.
 fn copy_of(name: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
     fs::copy(fixture("bf16/tokenizer.json"), folder.path().join("tokenizer.json")).unwrap();
@@ -132,6 +132,7 @@ fn set(folder: TempDir, file: &str, key: &str, value: Value) -> TempDir {
     folder
 }
 
+/// A copy of the bf16 checkpoint whose tensor `name` is the result of `change` on the final norm's weight.
 fn with_weight(name: &str, change: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> TempDir {
     let folder = copy();
     let path = folder.path().join("model.safetensors");
@@ -141,7 +142,8 @@ fn with_weight(name: &str, change: impl Fn(&Tensor) -> candle_core::Result<Tenso
     folder
 }
 
-/// The GPUs' backends compute in the checkpoint's type, so they are checked on the same weights in f32.
+/// Converts a checkpoint to f32. The GPU backends compute in the checkpoint's type, so tight comparisons need f32
+/// weights.
 fn widen(folder: &Path) {
     for file in fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()) {
         if file.extension().is_some_and(|extension| extension == "safetensors") {

@@ -1,8 +1,8 @@
-//! Every family, on both backends, against transformers in f32.
+//! Tests every family, on the CPU and candle backends, against transformers in f32.
 
 use super::*;
 
-/// The readouts' log-probabilities and the generations, all asked for together.
+/// Sends all the readouts and generations together, and returns their log-probabilities and texts.
 pub fn ask(model: &LocalModel, expected: &Expected) -> (Vec<Vec<f64>>, Vec<Generation>) {
     let read = expected.readouts.iter().map(async |readout| read_out(model, readout).await);
     let write = expected
@@ -18,21 +18,22 @@ async fn read_out(model: &LocalModel, readout: &ExpectedReadout) -> Vec<f64> {
     model.read_out(&query).await.unwrap().into_iter().map(f64::ln).collect()
 }
 
-pub fn largest_difference(found: &[Vec<f64>], expected: &Expected) -> f64 {
-    let (found, expected) =
-        (found.concat(), Vec::from_iter(expected.readouts.iter().flat_map(|readout| &readout.log_probs)));
-    assert!(found.len() == expected.len() && found.iter().all(|log_prob| log_prob.is_finite()));
-    found.iter().zip(expected).map(|(found, expected)| (found - expected).abs()).fold(0.0, f64::max)
+pub fn largest_difference(actual: &[Vec<f64>], expected: &Expected) -> f64 {
+    let (actual, expected) =
+        (actual.concat(), Vec::from_iter(expected.readouts.iter().flat_map(|readout| &readout.log_probs)));
+    assert!(actual.len() == expected.len() && actual.iter().all(|log_prob| log_prob.is_finite()));
+    actual.iter().zip(expected).map(|(actual, expected)| (actual - expected).abs()).fold(0.0, f64::max)
 }
 
-/// Alone and cold, warm, all in one batch, and with passes and a cache so small that prefixes are cut and evicted.
+/// Compares the model with transformers: on each request alone, on all in one batch with a cold and then a warm cache,
+/// and with passes and a cache so small that prefixes are split and evicted.
 pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
     let expected = expected(name);
     let alone = expected.readouts.iter().map(|readout| block_on(read_out(&try_load(folder, roomy).unwrap(), readout)));
     let alone: Vec<Vec<f64>> = alone.collect();
     assert!(largest_difference(&alone, &expected) < 1e-3, "{name}: {}", largest_difference(&alone, &expected));
 
-    let memory = Budget::new(&outline(folder).unwrap(), &roomy).unwrap().memory;
+    let memory = Budget::new(&metadata(folder).unwrap(), &roomy).unwrap().memory;
     let cache_bytes = Some(520 * memory.cache / memory.cache_tokens);
     let tight = pass_sizes.iter().map(|&tokens| Options { cache_bytes, tokens_per_pass: Some(tokens), ..roomy });
     for options in tight.chain([roomy]) {
@@ -41,10 +42,10 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
             let (log_probs, written) = ask(&model, &expected);
             assert!(largest_difference(&log_probs, &expected) < 1e-3, "{name}, {options:?}");
             assert!(options.device != Cpu || log_probs == alone, "{name}: batching changed a bit");
-            for (found, expected) in written.into_iter().zip(&expected.generations) {
+            for (actual, expected) in written.into_iter().zip(&expected.generations) {
                 let (tokens, cut_short) = (expected.ids.len(), expected.ids.len() == expected.max_tokens);
                 assert_eq!(
-                    found,
+                    actual,
                     Generation { text: expected.text.clone(), tokens, cut_short, ..Generation::default() },
                     "{name}"
                 );
@@ -60,7 +61,7 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
             )
         };
         assert_eq!(
-            outline(folder).unwrap().tokenizer.render(&Vec::from_iter(expected.conversation.iter().map(message))),
+            metadata(folder).unwrap().tokenizer.render(&Vec::from_iter(expected.conversation.iter().map(message))),
             Ok(rendered)
         );
     }
@@ -68,13 +69,16 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
 
 fn check_tiny(name: &str) {
     let folder = copy_of(name);
-    // Mistral's window is 4, so these resume just before its edge, at it, and just after.
+    // Mistral's window is 4, so these pass sizes split a prompt just before the window's edge, at it, and just after
+    // it.
     check(folder.path(), name, on(Cpu), &[1, 3, 4, 5, 7]);
 
     widen(folder.path());
     check(folder.path(), name, on(CpuNeutral), &[7]);
 
-    if fs::rename(folder.path().join("config.new.json"), folder.path().join("config.json")).is_ok() {
+    // Each family's fixture also has its configuration in the format that newer versions of transformers write.
+    if name.starts_with("families/") {
+        fs::rename(folder.path().join("config.new.json"), folder.path().join("config.json")).unwrap();
         check(folder.path(), name, on(Cpu), &[]);
     }
 }
@@ -100,7 +104,7 @@ equal_to_transformers! {
     phi_4_within_and_past_its_original_context: "families/phi4",
 }
 
-/// One checkpoint's largest error is a single draw of noise, so the families are judged together.
+/// One checkpoint's largest error is too noisy to judge alone, so the bound is on the mean over the families.
 pub fn check_16_bits(device: throughline_engine::Device) {
     let ratio = |family: String| {
         let name = format!("families/{family}");
@@ -112,7 +116,7 @@ pub fn check_16_bits(device: throughline_engine::Device) {
 }
 
 #[test]
-fn in_16_bits_the_neutral_backend_strays_about_as_far_as_transformers_does() {
+fn in_16_bits_the_candle_backend_strays_about_as_far_as_transformers_does() {
     check_16_bits(CpuNeutral);
 }
 
@@ -128,7 +132,7 @@ async fn minilm() {
         Err(error) => panic!("{error}"),
     };
     let bert = throughline_engine::Bert::load(&folder).unwrap();
-    // From transformers, with the tokens' vectors averaged.
+    // The expected similarities come from transformers, with mean pooling.
     for (first, second, expected) in [
         ("4 + 3 = 7.", "4 + 3 = 8.", 0.867364),
         ("Ann has the cat.", "The cat belongs to Ann.", 0.906484),

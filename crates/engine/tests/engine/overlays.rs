@@ -1,4 +1,4 @@
-//! Steering against a forward hook, and adapters and their training against PEFT.
+//! Tests steering against a PyTorch forward hook, and adapters and their training against PEFT.
 
 use super::*;
 use domain::model::overlay::{FineTuneProgress, FineTuneRequest, HeadShift, Lora, Overlay};
@@ -46,19 +46,19 @@ impl Expected {
             .unwrap()
     }
 
-    pub fn lesson(&self, lora: Lora) -> FineTuneRequest {
+    pub fn fine_tune_request(&self, lora: Lora) -> FineTuneRequest {
         FineTuneRequest { examples: self.examples.clone(), lora, seed: 0, start: None }
     }
 }
 
 #[track_caller]
-pub fn assert_near(found: &[f64], expected: &[f64], family: &str) {
-    let is_near = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-3);
-    assert!(is_near, "{family}: {found:?} is not {expected:?}");
+pub fn assert_near(actual: &[f64], expected: &[f64], family: &str) {
+    let is_near = actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-3);
+    assert!(is_near, "{family}: {actual:?} is not {expected:?}");
 }
 
-pub fn train(model: &LocalModel, lesson: FineTuneRequest, root: &Path) -> domain::Result<Vec<FineTuneProgress>> {
-    block_on(model.fine_tune("lab/tiny", lesson, root)?.try_collect())
+pub fn train(model: &LocalModel, request: FineTuneRequest, root: &Path) -> domain::Result<Vec<FineTuneProgress>> {
+    block_on(model.fine_tune("lab/tiny", request, root)?.try_collect())
 }
 
 pub fn each_family_on_both_backends(check: impl Fn(&str, &LocalModel, &Expected)) {
@@ -96,11 +96,12 @@ fn in_one_batch_steering_equals_a_forward_hook_and_an_adapter_equals_peft() {
     each_family_on_both_backends(check_one_batch);
 }
 
-/// The losses of three steps from the fixture's adapter, and the readout afterwards.
+/// Trains three steps from the fixture's adapter, and returns the losses and the readout afterwards.
 pub fn three_steps(family: &str, model: &LocalModel, expected: &Expected) -> (Vec<f64>, Vec<f64>) {
     let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
-    let lesson = FineTuneRequest { start, ..expected.lesson(Lora { learning_rate: 0.01, ..Lora::default() }) };
-    let FineTuneProgress { losses, adapter } = train(model, lesson, root.path()).unwrap().pop().unwrap();
+    let request =
+        FineTuneRequest { start, ..expected.fine_tune_request(Lora { learning_rate: 0.01, ..Lora::default() }) };
+    let FineTuneProgress { losses, adapter } = train(model, request, root.path()).unwrap().pop().unwrap();
     (losses, block_on(expected.read(model, adapter.as_ref())))
 }
 
@@ -146,7 +147,7 @@ fn prompts_of_3_and_11_tokens_give_the_same_alone_and_batched_with_and_without_s
     }
 }
 
-/// Of a head in the first layer of the f32 checkpoint, which has a hidden size of 8, and 4 heads of width 4.
+/// Steers one head in the first layer of the f32 checkpoint, which has a hidden size of 8 and 4 heads of width 4.
 fn edit_of(head: usize) -> Overlay {
     Overlay::steering(vec![HeadShift { layer: 0, head, shift: vec![1.0, -2.0, 3.0, -4.0] }])
 }
@@ -173,7 +174,7 @@ fn an_edit_of_head_3_reaches_columns_12_to_15_of_o_proj_and_no_other() {
 }
 
 #[test]
-fn other_heads_another_strength_and_an_adapter_retrained_in_place_each_miss_the_memo_and_the_tree() {
+fn other_heads_another_strength_and_an_adapter_retrained_in_place_each_miss_the_response_cache_and_the_prefix_cache() {
     let (model, expected) = (load(copy_of("families/llama3").path()), Expected::of("llama3"));
     let (fewer, folder) =
         (Expected { shifts: expected.shifts[1..].into(), ..Expected::of("llama3") }, copy_of("overlays/llama3"));
@@ -198,10 +199,14 @@ fn a_diverging_loss_and_an_overlong_example_are_refused_and_leave_the_model_as_i
     let (model, expected, root) = (load(&fixture("bf16")), Expected::of("llama3"), TempDir::new().unwrap());
     let before = block_on(expected.read(&model, None));
     for learning_rate in [100.0, 1e30] {
-        let error = train(&model, expected.lesson(Lora { learning_rate, ..Lora::default() }), root.path()).unwrap_err();
+        let error = train(&model, expected.fine_tune_request(Lora { learning_rate, ..Lora::default() }), root.path())
+            .unwrap_err();
         assert!(matches!(&error, Error::Input(message) if message.contains("diverged")), "{error}");
     }
-    let long = FineTuneRequest { examples: vec![("<s>".into(), "é".repeat(600))], ..expected.lesson(Lora::default()) };
+    let long = FineTuneRequest {
+        examples: vec![("<s>".into(), "é".repeat(600))],
+        ..expected.fine_tune_request(Lora::default())
+    };
     assert!(matches!(train(&model, long, root.path()), Err(Error::TooLong { limit: 1024, .. })));
     assert_eq!(block_on(expected.read(&model, None)), before);
 }
@@ -235,7 +240,10 @@ fn an_adapter_for_another_model_or_of_another_kind_is_refused() {
     let overlay = model.adopt("lab/tiny", rescaled.path()).unwrap();
     assert_near(&block_on(expected.read(&model, Some(&overlay))), &expected.adapted, "rsLoRA");
 
-    let ours = train(&load(&fixture("bf16")), expected.lesson(Lora::default()), root.path()).unwrap().pop().unwrap();
+    let ours = train(&load(&fixture("bf16")), expected.fine_tune_request(Lora::default()), root.path())
+        .unwrap()
+        .pop()
+        .unwrap();
     let retrained = load(with_weight("model.norm.weight", |weight| weight * 2.0).path());
     refuses(&retrained, ours.adapter.unwrap().adapter().unwrap(), "whose weights differ");
 }

@@ -1,4 +1,4 @@
-//! Models that cannot be run, or cannot fit.
+//! Tests that unsupported models, and models that do not fit in memory, are refused.
 
 use super::*;
 
@@ -38,7 +38,7 @@ fn what_cannot_be_run_is_refused_by_name_before_any_weight_is_loaded() {
         (truncated, "model.safetensors is damaged"),
         (TempDir::new().unwrap(), "has no config.json"),
     ] {
-        let Err(Error::Input(message)) = outline(folder.path()) else { panic!("{named} passed") };
+        let Err(Error::Input(message)) = metadata(folder.path()) else { panic!("{named} passed") };
         assert!(message.contains(named), "{message}");
     }
 }
@@ -53,7 +53,7 @@ fn large() -> ModelMetadata {
     });
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
     fs::remove_file(folder.path().join("model.safetensors")).unwrap();
-    outline(folder.path()).unwrap()
+    metadata(folder.path()).unwrap()
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_pass_shrinks_before_a_model_is_refused() {
 }
 
 #[test]
-fn a_cache_that_is_too_small_says_what_would_do() {
+fn a_cache_that_is_too_small_names_the_size_that_is_needed() {
     let options = Options { cache_bytes: Some(1 << 20), free_bytes: Some(1 << 40), longest: 1000, ..on(Cpu) };
     // 1000 tokens × 4 bytes × (32 layers × 2048 keys and values + a state of 4096)
     let Err(Error::Input(message)) = Budget::new(&large(), &options) else { panic!("it cannot fit") };

@@ -1,4 +1,4 @@
-//! Training that is stopped, that cannot save, or that finds its files damaged, ends with the undisturbed adapter.
+//! Tests that training gives the same adapter after it is stopped, fails to save, or finds its files damaged.
 
 use super::{
     overlays::{Expected, train},
@@ -10,8 +10,8 @@ use throughline_engine::ADAPTER_FILES;
 
 const STATE: &str = "state.safetensors";
 
-fn lesson(epochs: usize) -> FineTuneRequest {
-    Expected::of("llama3").lesson(Lora { epochs, batch: 1, learning_rate: 0.01, ..Lora::default() })
+fn fine_tune_request(epochs: usize) -> FineTuneRequest {
+    Expected::of("llama3").fine_tune_request(Lora { epochs, batch: 1, learning_rate: 0.01, ..Lora::default() })
 }
 
 /// The losses, and the adapter's hash.
@@ -22,12 +22,13 @@ fn outcome(reports: &[FineTuneProgress]) -> (Vec<f64>, String) {
 
 fn names(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> =
-        fs::read_dir(folder).unwrap().map(|own| own.unwrap().file_name().display().to_string()).collect();
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().display().to_string()).collect();
     names.sort();
     names
 }
 
-/// Empty, cut short, with the zeros that a power cut leaves, with one bit changed, and JSON of another shape.
+/// Damaged versions of a file: empty, truncated, ending in the zeros that a power cut leaves, with one bit flipped, and
+/// replaced by JSON of another shape.
 fn damaged(bytes: &[u8]) -> [Vec<u8>; 5] {
     let (mut zeroed, mut flipped, middle) = (bytes.to_vec(), bytes.to_vec(), bytes.len() / 2);
     zeroed[middle..].fill(0);
@@ -38,31 +39,37 @@ fn damaged(bytes: &[u8]) -> [Vec<u8>; 5] {
 #[test]
 fn stopped_training_resumes_to_the_same_bits_and_finished_training_costs_nothing() {
     let (model, [whole, stopped]) = (load(&fixture("bf16")), [(); 2].map(|()| TempDir::new().unwrap()));
-    let undisturbed = outcome(&train(&model, lesson(100), whole.path()).unwrap());
+    let undisturbed = outcome(&train(&model, fine_tune_request(100), whole.path()).unwrap());
     assert!(undisturbed.0[199] < 0.5 * undisturbed.0[0]);
 
-    assert_eq!(block_on(model.fine_tune("lab/tiny", lesson(100), stopped.path()).unwrap().take(2).count()), 2);
-    let resumed = train(&model, lesson(100), stopped.path()).unwrap();
+    assert_eq!(
+        block_on(model.fine_tune("lab/tiny", fine_tune_request(100), stopped.path()).unwrap().take(2).count()),
+        2
+    );
+    let resumed = train(&model, fine_tune_request(100), stopped.path()).unwrap();
     assert!(resumed[0].losses.len() > 2);
     assert_eq!(outcome(&resumed), undisturbed);
 
     let before = model.work();
-    let again = train(&model, lesson(100), stopped.path()).unwrap();
+    let again = train(&model, fine_tune_request(100), stopped.path()).unwrap();
     assert_eq!((&again[0].adapter, model.work()), (&resumed.last().unwrap().adapter, before));
 }
 
 #[test]
-fn a_save_that_fails_leaves_no_partial_file_and_only_a_sound_state_is_gone_on_from() {
+fn a_save_that_fails_leaves_no_partial_file_and_only_an_intact_state_is_resumed() {
     let (model, root) = (load(&fixture("bf16")), TempDir::new().unwrap());
-    let (folder, run) = (model.folder_for(&lesson(2), root.path()), || train(&model, lesson(2), root.path()));
+    let (folder, run) =
+        (model.folder_for(&fine_tune_request(2), root.path()), || train(&model, fine_tune_request(2), root.path()));
     let undisturbed = outcome(&run().unwrap());
 
     let mut state = Vec::new();
     for name in ADAPTER_FILES {
         fs::remove_dir_all(&folder).unwrap();
-        // No file can take a folder's place.
+        // A folder with the file's name makes the write fail.
         fs::create_dir_all(folder.join(name)).unwrap();
-        assert!(matches!(run(), Err(Error::Failure(said)) if said.contains("cannot write") && said.contains(name)));
+        assert!(
+            matches!(run(), Err(Error::Failure(message)) if message.contains("cannot write") && message.contains(name))
+        );
         assert!(names(&folder).iter().all(|name| !name.ends_with(".partial")));
         state = fs::read(folder.join(STATE)).unwrap();
         fs::remove_dir(folder.join(name)).unwrap();
@@ -82,14 +89,16 @@ fn a_save_that_fails_leaves_no_partial_file_and_only_a_sound_state_is_gone_on_fr
 #[test]
 fn a_damaged_adapter_is_trained_again() {
     let (model, root) = (load(&fixture("bf16")), TempDir::new().unwrap());
-    let (folder, run) = (model.folder_for(&lesson(2), root.path()), || train(&model, lesson(2), root.path()).unwrap());
+    let (folder, run) = (model.folder_for(&fine_tune_request(2), root.path()), || {
+        train(&model, fine_tune_request(2), root.path()).unwrap()
+    });
     let undisturbed = outcome(&run());
     for name in ADAPTER_FILES {
-        let sound = fs::read(folder.join(name)).unwrap();
-        for (index, bytes) in damaged(&sound).into_iter().enumerate() {
+        let intact = fs::read(folder.join(name)).unwrap();
+        for (index, bytes) in damaged(&intact).into_iter().enumerate() {
             fs::write(folder.join(name), bytes).unwrap();
             assert_eq!(outcome(&run()), undisturbed, "{name}, {index}");
-            assert!(fs::read(folder.join(name)).unwrap() == sound, "{name}, {index}");
+            assert!(fs::read(folder.join(name)).unwrap() == intact, "{name}, {index}");
         }
     }
 

@@ -1,4 +1,4 @@
-//! Unlearning against PyTorch, and the model afterwards against the model before.
+//! Tests unlearning against PyTorch, and that it leaves the original model unchanged.
 
 use super::{
     overlays::{assert_near, each_family_on_both_backends},
@@ -20,7 +20,7 @@ struct Expected {
     targets: usize,
     retain: Vec<Passage>,
     npo: Npo,
-    /// Alone, steered and adapted.
+    /// The outcomes with no overlay, with steering, and with an adapter.
     outcomes: [Outcome; 3],
 }
 
@@ -43,9 +43,9 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
     (UnlearnRequest { forget, words, retain, npo: *npo, overlay, checks, write }, expected)
 }
 
-pub fn check_five_iterations(family: &str, model: &LocalModel, laid: &overlays::Expected) {
+pub fn check_five_iterations(family: &str, model: &LocalModel, overlay_case: &overlays::Expected) {
     let adapter = model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap();
-    for (index, overlay) in [None, Some(&laid.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
+    for (index, overlay) in [None, Some(&overlay_case.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
         let (request, expected) = case(family, overlay);
         assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
         let UnlearnResult { log_prob, iterations, written } = block_on(model.unlearn(&request)).unwrap().unwrap();
@@ -65,7 +65,8 @@ fn five_iterations_equal_pytorchs_alone_steered_and_under_an_adapter() {
     each_family_on_both_backends(check_five_iterations);
 }
 
-/// In 16 bits, an update of nothing changes nothing, and one far below the weights' rounding has the CPU's effect.
+/// Checks that in 16 bits a learning rate of 0 changes nothing, and that an update far smaller than the weights'
+/// rounding has the same effect as on the CPU.
 pub fn check_small_updates(device: throughline_engine::Device) {
     for family in ["llama2", "llama3"] {
         let (folder, (request, _)) = (copy_of(&format!("families/{family}")), case(family, None));
@@ -79,14 +80,15 @@ pub fn check_small_updates(device: throughline_engine::Device) {
         assert!(iterations.iter().all(|each| each.log_prob == log_prob), "{family}");
         assert!(iterations.iter().all(|each| each.checks[0] == before), "{family}: {before:?}, {iterations:?}");
 
-        let [found, expected] =
-            [&model, &cpu].map(|model| unlearn(model, 3e-4)).map(|own| own.iterations[4].log_prob - own.log_prob);
-        assert!(expected < 0.0 && (found / expected - 1.0).abs() < 0.25, "{family}: {found} is not {expected}");
+        let [actual, expected] = [&model, &cpu]
+            .map(|model| unlearn(model, 3e-4))
+            .map(|result| result.iterations[4].log_prob - result.log_prob);
+        assert!(expected < 0.0 && (actual / expected - 1.0).abs() < 0.25, "{family}: {actual} is not {expected}");
     }
 }
 
 #[test]
-fn in_16_bits_the_neutral_backend_shows_small_updates_and_only_those() {
+fn in_16_bits_the_candle_backend_shows_small_updates_and_only_those() {
     check_small_updates(CpuNeutral);
 }
 
@@ -94,7 +96,7 @@ fn in_16_bits_the_neutral_backend_shows_small_updates_and_only_those() {
 fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_same_bits() {
     let folder = copy_of("families/llama3");
     let (model, untouched, (request, _)) = (load(folder.path()), load(folder.path()), case("llama3", None));
-    // Each prompt is new, so that it is computed, and not found in the tree.
+    // Each prompt is new, so that it is computed and not found in the prefix cache.
     let fresh = |model: &LocalModel, number: usize| {
         let prompt = format!("{number} and then");
         block_on(join(model.log_probs(&query(&prompt)), model.generate(&greedy(&prompt, 30))))
@@ -102,7 +104,7 @@ fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_
     let alone = block_on(model.unlearn(&request)).unwrap();
     assert_eq!(fresh(&model, 1), fresh(&untouched, 1));
 
-    // A long reply by the original shares its passes with the checks.
+    // A long generation from the original weights shares its passes with the unlearning's checks.
     let long = greedy("2 and then", 200);
     let (together, written) = block_on(join(model.unlearn(&request), model.generate(&long)));
     assert_eq!((together.unwrap(), written), (alone.clone(), block_on(untouched.generate(&long))));
@@ -126,14 +128,14 @@ fn unlearning_with_no_room_for_activations_gives_the_same_bits_and_too_little_me
     let (folder, (request, _)) = (copy_of("families/gemma2"), case("gemma2", None));
     let lessons = Some(throughline_engine::TrainingNeeds { longest: 100, rank: 0, retained: Some(2) });
     let roomy = Options { lessons, ..on(Cpu) };
-    let [kept, recomputed] =
+    let [stored, recomputed] =
         [roomy, on(Cpu)].map(|options| block_on(try_load(folder.path(), options).unwrap().unlearn(&request)));
-    assert!(kept == recomputed && kept.unwrap().is_some());
+    assert!(stored == recomputed && stored.unwrap().is_some());
 
-    let outline = outline(folder.path()).unwrap();
-    let memory = Budget::new(&outline, &on(Cpu)).unwrap().memory;
+    let metadata = metadata(folder.path()).unwrap();
+    let memory = Budget::new(&metadata, &on(Cpu)).unwrap().memory;
     let free_bytes = Some(memory.weights + memory.working + 100_000);
-    assert!(Budget::new(&outline, &Options { free_bytes, ..on(Cpu) }).is_ok());
-    let refusal = Budget::new(&outline, &Options { free_bytes, ..roomy }).err().unwrap().to_string();
+    assert!(Budget::new(&metadata, &Options { free_bytes, ..on(Cpu) }).is_ok());
+    let refusal = Budget::new(&metadata, &Options { free_bytes, ..roomy }).err().unwrap().to_string();
     assert!(refusal.contains("training takes"), "{refusal}");
 }

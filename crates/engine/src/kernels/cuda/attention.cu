@@ -1,16 +1,16 @@
-// Attention over the cache, in place and by slot, on the tensor cores, with an online softmax (Dao, 2023).
+// Attention on the tensor cores, with an online softmax (Dao, 2023). It reads the KV cache in place, by slot.
 //
-// The work is a list of tiles. A tile's rows are its queries times the query heads that share one key-value head.
-// - A large tile takes a block of four warps. It is part of a prompt, or many sequences reading a prefix that they
-// share.
+// The work is a list of tiles. A tile has one row for each of its queries and each query head that shares one key-value
+// head.
+// - A large tile takes a block of four warps. It is part of a prompt, or many sequences reading a shared prefix.
 // - A small tile has at most 16 rows and takes one warp. It is usually one decoded token, and is bound by memory.
-// A token that is in several tiles gets a partial result from each, and `merge` weighs them by their log-sum-exp.
+// A token that is in several tiles gets a partial result from each, and `merge` weights them by their log-sum-exp.
 //
-// compile.rs gives LARGE_GROUPS, LARGE_KEYS, SMALL_STAGES and SMALL_WARPS where the tensor cores can be used.
+// compile.rs defines LARGE_GROUPS, LARGE_KEYS, SMALL_STAGES and SMALL_WARPS if the tensor cores can be used.
 
 #ifdef LARGE_GROUPS
 
-// A row of queries, keys or values in shared memory. The 16 spare bytes spread eight rows over all the banks.
+// The size of a query, key or value in shared memory. The 16 bytes of padding spread eight rows over all the banks.
 constexpr int ROW_BYTES = 2 * PADDED + 16;
 constexpr float LOG2_E = 1.4426950408889634f;
 
@@ -26,18 +26,18 @@ struct Attention {
   float scale, cap;
 };
 
-// One tile and key-value head. Each of WARPS warps has GROUPS groups of 16 rows. Keys are taken KEYS at a time, and
-// STAGES such steps are in shared memory or on their way there.
+// Computes one tile for one key-value head. Each of WARPS warps has GROUPS groups of 16 rows. Each step processes KEYS
+// keys, and STAGES steps are in shared memory or being copied there.
 template <int WARPS, int GROUPS, int KEYS, int STAGES>
 struct TileAttention {
   static constexpr int THREADS = 32 * WARPS, STAGE_BYTES = 2 * KEYS * ROW_BYTES;
-  // Eight threads copy one key and its value, so each thread has a part in this many keys of a step.
+  // Eight threads copy one key and its value, so each thread helps to copy this many of a step's keys.
   static constexpr int COPIED = KEYS * 8 / THREADS;
 
   const Attention& all;
   const Tile tile;
   const int head;
-  // The stages, each of keys and then values. After them a large tile has its queries.
+  // Shared memory holds the stages, each with its keys and then its values. A large tile's queries follow the stages.
   const SharedAddress shared;
 
   // A small tile has room for its queries in registers.
@@ -51,7 +51,7 @@ struct TileAttention {
   DEVICE int thread() const { return threadIdx.x % THREADS; }
   DEVICE int heads_per_key() const { return all.query_heads / all.key_value_heads; }
   DEVICE int first_row() const { return thread() / 32 * 16 * GROUPS; }
-  // One of the rows of which this lane holds sums.
+  // The index of one of the rows whose sums this lane holds.
   DEVICE int row(int group, int half) const { return first_row() + 16 * group + 8 * half + lane() / 4; }
   // Rows past the tile's last query repeat it, and are not stored.
   DEVICE const Query& query(int row) const {
@@ -61,7 +61,7 @@ struct TileAttention {
   DEVICE const Value* query_values(int row) const {
     return all.queries + ((Index)query(row).token * all.query_heads + query_head(row)) * PADDED;
   }
-  // From a score, after its cap if there is one, to a power of two.
+  // The factor that turns a score, after any soft cap, into an exponent in base 2.
   DEVICE float exponent_scale() const { return all.cap > 0.0f ? LOG2_E : all.scale * LOG2_E; }
 
   DEVICE void copy_row(SharedAddress to, const Value* from) const {
@@ -90,7 +90,8 @@ struct TileAttention {
     }
   }
 
-  // A step ahead of the copies that need them. Positions past the tile's end repeat its last one, and are masked.
+  // Loads the slots one step before the copies that need them. Positions past the tile's end repeat its last position,
+  // and are masked later.
   DEVICE void look_up_slots(int first) {
 #pragma unroll
     for (int i = 0; i < COPIED; i++) {
@@ -163,7 +164,8 @@ struct TileAttention {
     }
   }
 
-  // Turns scores into weights under each row's peak so far, and rescales the sums where that peak has risen.
+  // Turns scores into weights relative to each row's largest score so far, and rescales the sums where that score has
+  // risen.
   DEVICE void weigh(float (&scores)[GROUPS][KEYS / 8][4]) {
     float factor = exponent_scale();
 #pragma unroll
@@ -239,7 +241,7 @@ struct TileAttention {
     for (int stage = 0; stage < STAGES - 1; stage++) start_copies(tile.from + stage * KEYS, stage);
 #pragma unroll
     for (int own = 0; own < 2 * GROUPS; own++) {
-      // Finite, so that a step in which a row sees no key gives it weights of 0 and not NaN.
+      // The initial peak is finite, so that a step in which a row attends to no key gives weights of 0 and not NaN.
       peaks[own / 2][own % 2] = -1e30f;
       totals[own / 2][own % 2] = 0.0f;
 #pragma unroll
@@ -247,7 +249,7 @@ struct TileAttention {
     }
     for (int first = tile.from, stage = 0; first < tile.to;
          first += KEYS, stage = stage == STAGES - 1 ? 0 : stage + 1) {
-      // After this barrier the step's keys have arrived, and no thread still reads the stage before.
+      // After this barrier the step's keys have arrived, and no thread is still reading the previous stage.
       wait_for_copies<STAGES - 2>();
       if constexpr (WARPS == 1) {
         __syncwarp();
@@ -266,8 +268,8 @@ struct TileAttention {
   }
 };
 
-// `tiles` has the large ones and then the small ones. The first blocks take a large tile and a key-value head each.
-// In the other blocks, each of SMALL_WARPS warps takes a small tile and a key-value head.
+// `tiles` lists the large tiles and then the small ones. Each of the first blocks takes one large tile and one
+// key-value head. In the other blocks, each of SMALL_WARPS warps takes one small tile and one key-value head.
 KERNEL __launch_bounds__(128)
     attend(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed, const unsigned* slots,
            Value* out, int query_heads, int key_value_heads, float scale, float cap, int window, int large_tiles,
@@ -287,7 +289,7 @@ KERNEL __launch_bounds__(128)
   Small(all, tiles[large_tiles + item / key_value_heads], item % key_value_heads, own).run();
 }
 
-// A warp for each merged token and query head.
+// Combines the partial results of tokens that are in several tiles. One warp takes each such token and query head.
 KERNEL merge(const Merge* merges, const float* __restrict__ partials, const float* __restrict__ log_sums, Value* out,
              int count, int query_heads) {
   int warp = warp_in_grid(), head = warp % query_heads;

@@ -11,7 +11,7 @@ use std::{ffi::c_void, rc::Rc};
 pub struct Blas {
     stream: Rc<Stream>,
     handle: sys::cublasHandle_t,
-    /// For products of f32 operands.
+    /// The compute type for products of f32 operands.
     wide_compute: cublasComputeType_t,
 }
 
@@ -19,9 +19,9 @@ pub struct Blas {
 #[derive(Clone, Copy)]
 pub struct Operand {
     pub address: Address,
-    /// The elements in a row as it is stored.
+    /// The number of elements in a stored row.
     pub width: usize,
-    /// The elements from one matrix of the batch to the next.
+    /// The distance in elements from one matrix of the batch to the next.
     pub stride: usize,
     pub is_transposed: bool,
 }
@@ -36,7 +36,7 @@ impl Operand {
     }
 }
 
-/// [batch, rows, inner] × [batch, inner, columns].
+/// The sizes of the product [batch, rows, inner] × [batch, inner, columns].
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub batch: usize,
@@ -46,14 +46,15 @@ pub struct Shape {
 }
 
 impl Blas {
-    /// Beside a model of 16 bits, f32 operands go through the tensor cores as TF32, which is as exact as f16.
+    /// `model` is the type of the model's weights. If it has 16 bits, f32 operands go through the tensor cores as TF32,
+    /// which is as precise as f16.
     pub fn new(stream: Rc<Stream>, model: DType) -> Result<Self> {
         let wide_compute = match model {
             DType::F32 => cublasComputeType_t::CUBLAS_COMPUTE_32F,
             _ => cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
         };
         let blas = Self { handle: result::create_handle().map_err(failed)?, stream, wide_compute };
-        // SAFETY: both are alive, and `blas` keeps the stream so.
+        // SAFETY: the handle and the stream are alive, and `blas` keeps the stream alive.
         unsafe { result::set_stream(blas.handle, blas.stream.handle.cast()) }.map_err(failed)?;
         Ok(blas)
     }
@@ -70,10 +71,10 @@ impl Blas {
             true => cublasOperation_t::CUBLAS_OP_T,
             false => cublasOperation_t::CUBLAS_OP_N,
         };
-        let (one, kept) = (1.0_f32, f32::from(u8::from(is_added)));
+        let (alpha, beta) = (1.0_f32, f32::from(u8::from(is_added)));
         self.stream.count(1, batch * inner * columns * dtype.size_in_bytes());
         // cuBLAS is column-major, so it is asked for the transpose: rightᵀ × leftᵀ.
-        // SAFETY: the only host memory that it reads is the two scalars, before it returns.
+        // SAFETY: the only host memory that cuBLAS reads is the two scalars, and it reads them before it returns.
         unsafe {
             result::gemm_strided_batched_ex(
                 self.handle,
@@ -82,7 +83,7 @@ impl Blas {
                 columns as i32,
                 rows as i32,
                 inner as i32,
-                (&raw const one).cast(),
+                (&raw const alpha).cast(),
                 right.address.0 as *const c_void,
                 kind,
                 right.width as i32,
@@ -91,7 +92,7 @@ impl Blas {
                 kind,
                 left.width as i32,
                 left.stride as i64,
-                (&raw const kept).cast(),
+                (&raw const beta).cast(),
                 out.address.0 as *mut c_void,
                 cudaDataType::CUDA_R_32F,
                 out.width as i32,

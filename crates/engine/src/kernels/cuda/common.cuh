@@ -23,7 +23,8 @@ struct Max {
   static DEVICE float of(float a, float b) { return fmaxf(a, b); }
 };
 
-// Every lane gets the result. LANES is a power of two, and each such group of lanes is reduced apart.
+// Reduces a value over a warp, and gives every lane the result. LANES is a power of two, and each group of that many
+// lanes is reduced separately.
 template <typename Op, int LANES = 32>
 DEVICE float over_warp(float value) {
 #pragma unroll
@@ -31,7 +32,8 @@ DEVICE float over_warp(float value) {
   return value;
 }
 
-// Every thread gets the result. The order is fixed, so the same inputs give the same bits.
+// Reduces a value over a block, and gives every thread the result. The order is fixed, so the same inputs give the same
+// bits.
 template <typename Op>
 DEVICE float over_block(float value) {
   __shared__ float of_warps[32];
@@ -44,22 +46,22 @@ DEVICE float over_block(float value) {
   return value;
 }
 
-// What an RMS norm multiplies by.
+// The factor by which RMSNorm scales a row, from the row's sum of squares.
 DEVICE float norm_scale(float squares, int width, float eps) { return 1.0f / sqrtf(squares / width + eps); }
 
-// SiLU and GELU are both x times this.
+// SiLU and GELU are both x times this sigmoid, with different coefficients.
 DEVICE float gate_opening(float x, float linear, float cubic) {
   return 1.0f / (1.0f + expf(-x * (linear + cubic * x * x)));
 }
 
-// A cap of 0 means none.
+// Applies a soft cap. A cap of 0 means that there is none.
 DEVICE float capped(float x, float cap) { return cap > 0.0f ? cap * tanhf(x / cap) : x; }
 
-// The cap's derivative, from its result.
+// The soft cap's derivative, computed from its output y.
 DEVICE float cap_slope(float y, float cap) { return cap > 0.0f ? 1.0f - (y / cap) * (y / cap) : 1.0f; }
 
-// One column of a head after its norm and its rotation. `weight` is null for no norm. `angles` has the token's
-// cosines and then its sines; pair i is the columns i and i + pairs, and later columns do not turn.
+// One column of a head after its norm and RoPE. `weight` is null if there is no norm. `angles` has the token's cosines
+// and then its sines. Pair i is the columns i and i + pairs, and the columns after the pairs do not rotate.
 DEVICE float rotated(const float* head, int column, const float* weight, float scale, const float* angles, int pairs) {
   float own = weight ? head[column] * scale * weight[column] : head[column];
   if (column >= 2 * pairs) return own;
@@ -69,14 +71,14 @@ DEVICE float rotated(const float* head, int column, const float* weight, float s
   return own * angles[pair] + (is_first ? -other : other) * angles[pairs + pair];
 }
 
-// The norm's scale for a head, computed by a warp.
+// The RMSNorm factor for one head. A whole warp must call this together.
 DEVICE float head_scale(const float* head, float eps) {
   float squares = 0.0f;
   for (int column = lane(); column < WIDTH; column += 32) squares += head[column] * head[column];
   return norm_scale(over_warp<Sum>(squares), WIDTH, eps);
 }
 
-// The cache of one layer is [slot, key-value head, keys | values, PADDED]. This is where one head's keys begin.
+// The offset of one head's keys in a layer's cache, which is [slot, key-value head, keys | values, PADDED].
 DEVICE Index cache_offset(unsigned slot, int head, int key_value_heads) {
   return ((Index)slot * key_value_heads + head) * (2 * PADDED);
 }
@@ -89,21 +91,21 @@ DEVICE Value* head_place(Value* queries, Value* cache, int token, unsigned slot,
   return cache + cache_offset(slot, among % key_value_heads, key_value_heads) + among / key_value_heads * PADDED;
 }
 
-// Attention's plan, as cuda/tiles.rs lays it out.
+// The plan for attention. These structs mirror those in backends/cuda/tiles.rs.
 
-// Some queries, and a stretch of positions whose keys they read together.
+// Some queries, and a range of positions whose keys they read together.
 struct Tile {
   int first_query, queries;
   int from, to;
   // The slot of position p is slots[table + p].
   int table;
-  // The least and the greatest of its queries' positions.
+  // The smallest and the largest position among the tile's queries.
   int earliest, latest;
 };
 
 struct Query {
   int token, position;
-  // Where its partial result goes, or -1 if the token is in no other tile.
+  // The index of this query's partial result, or -1 if its token is in no other tile.
   int part;
 };
 

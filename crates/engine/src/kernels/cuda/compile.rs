@@ -1,4 +1,4 @@
-//! Compiles the kernels with NVRTC, for one GPU, one type of weights and one width of head.
+//! Compiles the kernels with NVRTC, for one GPU, one weight type and one head width.
 
 use candle_core::{DType, Error, Result};
 use cudarc::nvrtc::{
@@ -20,12 +20,12 @@ const SOURCE: &str = concat!(
     include_str!("training.cu"),
 );
 
-/// All that the compiled code depends on.
+/// Everything that the compiled code depends on.
 #[derive(Clone, Copy)]
-pub struct Variant {
+pub struct KernelVariant {
     pub dtype: DType,
     pub head_width: usize,
-    /// The GPU's compute capability, and the shared memory that a block can have there.
+    /// The GPU's compute capability, such as 90 for 9.0.
     pub capability: i32,
     pub shared_bytes: usize,
 }
@@ -33,11 +33,13 @@ pub struct Variant {
 /// The sizes of `attention.cu`'s tiles.
 #[derive(Clone, Copy)]
 pub struct TileSizes {
-    /// A large tile's rows, and the keys that it takes in a step.
+    /// The number of rows in a large tile.
     pub large_rows: usize,
+    /// The number of keys that a large tile processes in one step.
     large_keys: usize,
+    /// The number of steps that a small tile keeps in shared memory.
     small_stages: usize,
-    /// The small tiles in a block.
+    /// The number of small tiles in a thread block, at one warp each.
     pub small_warps: usize,
     pub shared_bytes: usize,
 }
@@ -54,13 +56,13 @@ pub fn padded_width(head_width: usize) -> usize {
     head_width.next_multiple_of(16)
 }
 
-impl Variant {
+impl KernelVariant {
     pub fn padded_width(self) -> usize {
         padded_width(self.head_width)
     }
 
-    /// The largest whose sums fit the registers, and of which two blocks fit a multiprocessor where that is possible.
-    /// `None` if the tensor cores cannot be used.
+    /// Chooses the largest tiles whose sums fit in the registers and, where possible, that let two thread blocks share
+    /// a multiprocessor. `None` if the tensor cores cannot be used.
     pub fn tile_sizes(self) -> Option<TileSizes> {
         let row_bytes = 2 * self.padded_width() + 16;
         let large_rows = if self.padded_width() <= 128 { 128 } else { 64 };
@@ -73,14 +75,14 @@ impl Variant {
         fits.then_some(TileSizes { large_rows, large_keys, small_stages, small_warps, shared_bytes })
     }
 
-    /// It takes a few seconds, once in a process.
+    /// Compiles this variant. That takes a few seconds, so the result is cached for the life of the process.
     pub fn compiled(self) -> Result<Arc<Compiled>> {
-        static KEPT: Mutex<BTreeMap<Vec<String>, Arc<Compiled>>> = Mutex::new(BTreeMap::new());
-        let (mut kept, options) = (KEPT.lock().unwrap_or_else(PoisonError::into_inner), self.options());
-        if !kept.contains_key(&options) {
-            kept.insert(options.clone(), Arc::new(compile(&options)?));
+        static CACHE: Mutex<BTreeMap<Vec<String>, Arc<Compiled>>> = Mutex::new(BTreeMap::new());
+        let (mut cache, options) = (CACHE.lock().unwrap_or_else(PoisonError::into_inner), self.options());
+        if !cache.contains_key(&options) {
+            cache.insert(options.clone(), Arc::new(compile(&options)?));
         }
-        Ok(Arc::clone(&kept[&options]))
+        Ok(Arc::clone(&cache[&options]))
     }
 
     fn options(self) -> Vec<String> {
@@ -133,7 +135,7 @@ mod tests {
     use super::*;
     use std::io::Write;
 
-    /// With NVIDIA's own compiler and assembler, which need no GPU.
+    /// Uses NVIDIA's own compiler and assembler, which need no GPU.
     #[test]
     fn every_kernel_compiles_with_no_spill() {
         // SAFETY: loading NVIDIA's library runs only its own initialisers.
@@ -145,7 +147,7 @@ mod tests {
         // An A100, an RTX 4090 and an H100.
         for (capability, kilobytes) in [(80, 163), (89, 99), (90, 227)] {
             for (dtype, head_width) in models.into_iter().chain([(DType::F32, 128)]) {
-                let variant = Variant { dtype, head_width, capability, shared_bytes: kilobytes << 10 };
+                let variant = KernelVariant { dtype, head_width, capability, shared_bytes: kilobytes << 10 };
                 let Compiled { log, .. } = &*variant.compiled().unwrap();
                 let reports = log.matches("bytes spill stores").count();
                 assert_eq!(log.contains("'attend'"), dtype != DType::F32, "{log}");

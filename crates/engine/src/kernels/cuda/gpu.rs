@@ -9,7 +9,7 @@ use cudarc::{
     nvrtc,
 };
 
-/// The oldest CUDA whose driver, NVRTC and cuBLAS have all that we call.
+/// The oldest CUDA version whose driver, NVRTC and cuBLAS have every function that the engine calls.
 const OLDEST_CUDA: i32 = 12;
 
 /// The first compute capability with bf16 tensor cores and asynchronous copies: the A100's.
@@ -21,14 +21,15 @@ const LIBRARY_ADVICE: &str = "install the CUDA toolkit, 12 or later, and put its
 pub struct Gpu {
     pub(super) handle: sys::CUdevice,
     pub name: String,
-    /// 90 for 9.0.
+    /// The compute capability, such as 90 for 9.0.
     pub capability: i32,
     pub multiprocessors: usize,
-    /// The most that one block of threads can have.
+    /// The most shared memory that one thread block can have.
     pub shared_bytes: usize,
     pub total_bytes: u64,
-    /// The latest CUDA that the driver supports, and NVRTC's version, as (major, minor).
+    /// The latest CUDA version that the driver supports, as (major, minor).
     pub driver: (i32, i32),
+    /// NVRTC's version, as (major, minor).
     pub nvrtc: (i32, i32),
 }
 
@@ -39,7 +40,7 @@ impl Gpu {
         unsafe { sys::is_culib_present() }
     }
 
-    /// Those that this process may use.
+    /// The number of GPUs that this process may use.
     pub fn count() -> Result<usize, String> {
         if !Self::has_driver() {
             return Err("there is no NVIDIA driver (libcuda was not found)".into());
@@ -48,7 +49,7 @@ impl Gpu {
             Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => {
                 Err("the NVIDIA driver sees no GPU; check `nvidia-smi` and CUDA_VISIBLE_DEVICES".into())
             }
-            found => found.map(|count| count as usize).map_err(unusable),
+            outcome => outcome.map(|count| count as usize).map_err(unusable),
         }
     }
 
@@ -73,7 +74,7 @@ impl Gpu {
                  the driver, or put CUDA {major}'s libraries first on LD_LIBRARY_PATH"
             ));
         }
-        // SAFETY: as in `has_driver`.
+        // SAFETY: loading NVIDIA's library runs only its own initialisers.
         if !unsafe { cublas::sys::is_culib_present() } {
             return Err(format!("cuBLAS (libcublas) was not found; {LIBRARY_ADVICE}"));
         }
@@ -107,7 +108,7 @@ impl Gpu {
         })
     }
 
-    /// Makes it this thread's GPU. Its context lasts as long as the process.
+    /// Makes this GPU current on the calling thread. Its context lasts as long as the process.
     pub(super) fn bind(&self) -> Result<(), DriverError> {
         // SAFETY: the driver gave this handle, and the context is never released.
         unsafe { result::ctx::set_current(result::primary_ctx::retain(self.handle)?) }
@@ -116,7 +117,7 @@ impl Gpu {
     pub fn free_bytes(&self) -> Result<u64, String> {
         match self.bind().and_then(|()| result::mem_get_info()) {
             Ok((free, _)) => Ok(free as u64),
-            // There is no room even for a context.
+            // The GPU has too little free memory even to create a context.
             Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(0),
             Err(error) => Err(unusable(error)),
         }
@@ -124,14 +125,14 @@ impl Gpu {
 }
 
 fn nvrtc_version() -> Result<(i32, i32), String> {
-    // SAFETY: as in `has_driver`.
+    // SAFETY: loading NVIDIA's library runs only its own initialisers.
     if !unsafe { nvrtc::sys::is_culib_present() } {
         return Err(format!("NVRTC (libnvrtc) was not found; {LIBRARY_ADVICE}"));
     }
     let (mut major, mut minor) = (0, 0);
     // SAFETY: the library is loaded, and it writes two integers.
-    let found = unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result();
-    match found {
+    let outcome = unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result();
+    match outcome {
         Ok(()) if major >= OLDEST_CUDA => Ok((major, minor)),
         _ => Err(format!("NVRTC is version {major}.{minor}; {LIBRARY_ADVICE}")),
     }

@@ -1,5 +1,5 @@
-// Everything that the kernels ask of the GPU itself. The tests put plain functions in place of this file
-// (tests/emulator/intrinsics.h), so that a host compiler can run the same kernels.
+// All the GPU-specific instructions that the kernels use. The tests replace this file with ordinary functions
+// (tests/emulator/intrinsics.h), so that a host compiler can build the same kernels.
 //
 // The compiler is given one of BF16, F16 and F32: the checkpoint's type, which is called Value here.
 
@@ -48,7 +48,7 @@ DEVICE float widen(Value value) {
 }
 #endif
 
-// Two values in one register, rounded to the nearest.
+// Rounds two floats to the nearest Value, and packs them into one register.
 DEVICE unsigned pack(float low, float high) {
   unsigned both;
   asm("cvt.rn." PTX_TYPE "x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));

@@ -1,7 +1,9 @@
-//! The CUDA kernels' source, and safe wrappers of the driver, NVRTC and cuBLAS, which are all found at run time.
+//! The source of the CUDA kernels, and safe wrappers for the driver, NVRTC and cuBLAS, which are all loaded at run
+//! time. `compile` lists the source files, and `module` launches the kernels.
 //!
-//! The GPU's memory is reached only by device addresses, so a kernel that is given a wrong one can spoil a result or
-//! fail, but cannot touch this process's memory. `crate::cuda` computes the addresses, and checks the results at load.
+//! GPU memory is reached only through device addresses, so a kernel that is given a wrong address can fail or corrupt a
+//! result, but cannot touch this process's memory. `crate::backends::cuda` computes the addresses, and checks the
+//! kernels' results when a model is loaded.
 
 mod blas;
 mod compile;
@@ -10,7 +12,7 @@ mod module;
 mod stream;
 
 pub use blas::{Blas, Operand, Shape};
-pub use compile::{Variant, padded_width};
+pub use compile::{KernelVariant, padded_width};
 pub use gpu::Gpu;
 pub use module::{Argument, Grid, Module};
 pub use stream::{Address, Buffer, Stream, Traffic};

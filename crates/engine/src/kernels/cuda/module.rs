@@ -1,6 +1,6 @@
-//! The compiled kernels on a GPU, and their launches.
+//! Loads the compiled kernels onto a GPU, and launches them.
 
-use super::{Address, Buffer, Stream, Variant, stream::failed};
+use super::{Address, Buffer, KernelVariant, Stream, stream::failed};
 use candle_core::{Error, Result};
 use cudarc::driver::{result, sys};
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ use std::{
 };
 
 /// No kernel has more parameters than this, and none of them is larger than 8 bytes.
-const MOST_PARAMETERS: usize = 16;
+const MAX_PARAMETERS: usize = 16;
 
 pub struct Module {
     stream: Rc<Stream>,
@@ -19,11 +19,12 @@ pub struct Module {
     functions: RefCell<FxHashMap<&'static str, sys::CUfunction>>,
 }
 
+/// The shape of a kernel launch.
 #[derive(Clone, Copy)]
 pub struct Grid {
     pub blocks: (usize, usize),
     pub threads: usize,
-    /// The same at every launch of a kernel.
+    /// The dynamic shared memory for each block. It must be the same at every launch of a given kernel.
     pub shared_bytes: usize,
 }
 
@@ -42,12 +43,12 @@ impl Grid {
         Self::of_threads(32 * count)
     }
 
-    /// A block for each row, with a thread for each four columns as far as a block goes.
+    /// One block for each row, with one thread for every four columns, up to 512 threads.
     pub fn of_rows(rows: usize, width: usize) -> Self {
         Self::of_blocks((rows, 1), width.div_ceil(4).next_multiple_of(32).min(512))
     }
 
-    /// A thread for each four columns of each row.
+    /// One thread for every four columns of each row.
     pub fn of_columns(rows: usize, width: usize) -> Self {
         let threads = width.div_ceil(4).next_multiple_of(32).min(Self::THREADS);
         Self::of_blocks((rows, width.div_ceil(4 * threads)), threads)
@@ -59,7 +60,7 @@ pub trait Argument {
     fn word(&self) -> u64;
 }
 
-/// For an `int` or an `Index`.
+/// Passed to a parameter of the type `int` or `Index`.
 impl Argument for usize {
     fn word(&self) -> u64 {
         *self as u64
@@ -98,7 +99,7 @@ impl Argument for Option<&Buffer> {
 }
 
 impl Module {
-    pub fn load(stream: Rc<Stream>, variant: Variant) -> Result<Self> {
+    pub fn load(stream: Rc<Stream>, variant: KernelVariant) -> Result<Self> {
         let compiled = variant.compiled()?;
         // SAFETY: the image is NVRTC's own output, and it is copied before this returns.
         let handle = unsafe { result::module::load_data(compiled.cubin.as_ptr().cast()) }.map_err(failed)?;
@@ -111,7 +112,7 @@ impl Module {
             return Ok(());
         }
         let function = self.function(name, shared_bytes)?;
-        let mut words = [0; MOST_PARAMETERS];
+        let mut words = [0; MAX_PARAMETERS];
         for (index, argument) in arguments.iter().enumerate() {
             words[index] = argument.word();
         }
@@ -129,12 +130,12 @@ impl Module {
         if let Some(function) = self.functions.borrow().get(name) {
             return Ok(*function);
         }
-        let most_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let spelt = CString::new(name).map_err(Error::wrap)?;
+        let max_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let c_name = CString::new(name).map_err(Error::wrap)?;
         // SAFETY: the module is loaded.
-        let function = unsafe { result::module::get_function(self.handle, spelt) }.map_err(failed)?;
-        // SAFETY: the function is of a module that is loaded.
-        unsafe { result::function::set_function_attribute(function, most_shared, shared_bytes as i32) }
+        let function = unsafe { result::module::get_function(self.handle, c_name) }.map_err(failed)?;
+        // SAFETY: the function belongs to a loaded module.
+        unsafe { result::function::set_function_attribute(function, max_shared, shared_bytes as i32) }
             .map_err(failed)?;
         self.functions.borrow_mut().insert(name, function);
         Ok(function)

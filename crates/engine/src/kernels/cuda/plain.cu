@@ -1,9 +1,9 @@
-// Kernels in the simplest form: the twins of the fast ones, and those that need no faster form.
-// Unless a comment says otherwise, a twin is launched like the kernel that it replaces, and most threads do nothing.
+// Kernels in their simplest form: the plain twins of the fast kernels, and the kernels that need no fast form. Unless a
+// comment says otherwise, a twin is launched with the same grid as its fast kernel, and most threads do nothing.
 
-// to[to_rows[i]] = from[from_rows[i]] x scale x row_scales[i] + to[to_rows[i]] if `is_added`, for each row i.
-// Each of the three lists may be null, and either side may hold Values or floats. With a `from_stride` of 0 every row
-// is the first. A thread for each four columns; the grid is (row, columns).
+// For each row i, sets to[to_rows[i]] to from[from_rows[i]] x scale x row_scales[i], or adds that if `is_added`. Each
+// of the three lists may be null, and either side may hold Values or floats. With a `from_stride` of 0, every row is
+// read from the first. One thread takes every four columns, and the grid is (row, columns).
 KERNEL move_rows(void* to, int to_is_f32, const unsigned* to_rows, const void* from, int from_is_f32,
                  const unsigned* from_rows, int from_stride, int width, float scale, const float* row_scales,
                  int is_added) {
@@ -20,8 +20,8 @@ KERNEL move_rows(void* to, int to_is_f32, const unsigned* to_rows, const void* f
   }
 }
 
-// out [token, cosines | sines]. `tokens` is [token, position | is long], and `frequencies` is [short | long, pair].
-// A thread for each token and pair.
+// Writes the rotary angles to out [token, cosines | sines]. `tokens` is [token, position | is long], and `frequencies`
+// is [short | long, pair]. One thread takes each token and pair.
 KERNEL rope_angles(const unsigned* tokens, const float* frequencies, float* out, int count, int pairs, float gain) {
   Index token = thread_in_grid() / pairs;
   int pair = thread_in_grid() % pairs;
@@ -31,12 +31,12 @@ KERNEL rope_angles(const unsigned* tokens, const float* frequencies, float* out,
   out[(2 * token + 1) * pairs + pair] = sinf(angle) * gain;
 }
 
-// A thread for each logit.
+// Soft-caps logits in place. One thread takes each logit.
 KERNEL cap_logits(float* logits, Index count, float cap) {
   if (thread_in_grid() < count) logits[thread_in_grid()] = capped(logits[thread_in_grid()], cap);
 }
 
-// Copies the blocks of 128 logits that `wanted` [i, position | block] names. A block of 128 threads for each.
+// Copies the blocks of 128 logits that `wanted` [i, position | block] lists. A block of 128 threads copies each.
 KERNEL fetch_blocks(const float* logits, const unsigned* wanted, float* out, int vocabulary) {
   int token = wanted[2 * blockIdx.x + 1] * 128 + threadIdx.x;
   out[thread_in_grid()] =
@@ -102,8 +102,8 @@ KERNEL summarise_plain(const float* logits, const float* sharpness, float* summa
   summary[positions * blocks + warp_in_grid()] = sum;
 }
 
-// Attention without tensor cores, which also serves f32 checkpoints. Each tile is one token and all that it sees.
-// A block of one warp for each tile and query head: each lane scores a key, and then each sums some columns.
+// Attention without tensor cores, which also serves f32 checkpoints. Each tile is one token and every key that it
+// attends to. A block of one warp takes each tile and query head: each lane scores one key, and then sums some columns.
 KERNEL attend_plain(const Value* queries, const Value* cache, const Tile* tiles, const Query* listed,
                     const unsigned* slots, Value* out, int query_heads, int key_value_heads, float scale, float cap) {
   __shared__ float scores[32], sums[WIDTH];

@@ -1,4 +1,4 @@
-// The fused operations on rows of activations. Each has a twin in plain.cu that takes the same arguments.
+// The fused operations on rows of activations. Each has a plain twin in plain.cu that takes the same arguments.
 
 template <int N>
 DEVICE void add_norm_row(float* stream, const float* update, const float* update_weight, const float* weight,
@@ -33,8 +33,8 @@ DEVICE void add_norm_row(float* stream, const float* update, const float* update
   }
 }
 
-// Adds `update` to `stream`, and writes the sum's norm to `out`. All are [row, width]. `update` may be null, and is
-// normed first if `update_weight` is not. A block for each row.
+// Adds `update` to the residual `stream`, and writes the normalised sum to `out`. All are [row, width]. `update` may be
+// null. If `update_weight` is not null, the update is normalised before it is added. One block takes each row.
 KERNEL add_norm(float* stream, const float* update, const float* update_weight, const float* weight, Value* out,
                 int width, float eps) {
   Index row = (Index)blockIdx.x * width;
@@ -55,7 +55,8 @@ DEVICE void gate_values(const float* gates, const float* ups, Value* out, float 
   *(Vector<Value, N>*)out = gated;
 }
 
-// x [row, gate | up] to out [row, width]. A thread for each four columns; the grid is (row, columns).
+// Computes activation(gate) x up, from x [row, gate | up] to out [row, width]. One thread takes every four columns, and
+// the grid is (row, columns).
 KERNEL gate(const float* x, Value* out, int width, float linear, float cubic) {
   int first = (blockIdx.y * blockDim.x + threadIdx.x) * 4;
   x += (Index)blockIdx.x * 2 * width;
@@ -68,8 +69,9 @@ KERNEL gate(const float* x, Value* out, int width, float linear, float cubic) {
   }
 }
 
-// Norms and rotates projected [token, queries | keys | values]. The queries go to [token, query head, PADDED], and
-// the keys and values to their slots in the cache. The norms' weights may be null. A warp for each token and head.
+// Normalises and rotates projected [token, queries | keys | values]. The queries go to [token, query head, PADDED], and
+// the keys and values go to their slots in the cache. The norms' weights may be null. One warp takes each token and
+// head.
 KERNEL rotate_and_store(const float* __restrict__ projected, const float* __restrict__ query_weight,
                         const float* __restrict__ key_weight, const float* __restrict__ angles,
                         const unsigned* __restrict__ slots, Value* queries, Value* cache, int tokens, int query_heads,
@@ -93,8 +95,9 @@ KERNEL rotate_and_store(const float* __restrict__ projected, const float* __rest
   }
 }
 
-// For each block of 128 of logits [position, vocabulary]: its peak, and the sum of exp((logit - peak) x sharpness).
-// `summary` is [peaks | sums, position, block]. A warp for each position and block.
+// For each block of 128 logits in [position, vocabulary], writes the largest logit (the peak) and the sum of exp((logit
+// - peak) x sharpness). `sharpness` is 1 / temperature, and `summary` is [peaks | sums, position, block]. One warp
+// takes each position and block.
 KERNEL summarise(const float* logits, const float* sharpness, float* summary, int positions, int vocabulary) {
   int blocks = (vocabulary + 127) / 128, warp = warp_in_grid(), position = warp / blocks;
   if (position >= positions) return;

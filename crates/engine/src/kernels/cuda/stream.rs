@@ -1,4 +1,4 @@
-//! A queue of work on one GPU, and memory that is taken and given back in that queue's order.
+//! A CUDA stream, and buffers that are allocated and freed in the order of that stream's work.
 
 use super::Gpu;
 use bytemuck::Pod;
@@ -9,7 +9,7 @@ use cudarc::driver::{
 };
 use std::{cell::Cell, io::ErrorKind, rc::Rc};
 
-/// A place in the GPU's memory. 0 is null.
+/// An address in the GPU's memory. 0 is null.
 #[derive(Clone, Copy, Default)]
 pub struct Address(pub(super) u64);
 
@@ -19,16 +19,17 @@ impl Address {
     }
 }
 
-/// What a stream has been given to do so far.
+/// Counts of the work that has been queued on a stream, for the benchmark and the tests.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
-    /// Kernels and matrix products.
+    /// The number of kernel launches and matrix products.
     pub launches: usize,
-    /// The bytes of the buffers that were made or multiplied. A buffer that is made is written once and read once.
+    /// An estimate of the bytes moved: the weights and cached keys that were read, plus twice the size of each new
+    /// buffer, which is written once and read once.
     pub bytes: usize,
 }
 
-/// It belongs to the thread that made it.
+/// A queue of work on one GPU. Only the thread that created it may use it.
 pub struct Stream {
     pub gpu: Gpu,
     pub(super) handle: sys::CUstream,
@@ -42,7 +43,7 @@ pub struct Buffer {
     bytes: usize,
 }
 
-/// Running out of memory keeps its kind, so that the worker can answer it with smaller passes.
+/// Converts a driver error. Running out of memory stays recognisable, so that the worker can retry with smaller passes.
 pub(super) fn failed(DriverError(code): DriverError) -> Error {
     match code {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => out_of_memory(),
@@ -57,19 +58,21 @@ pub(super) fn out_of_memory() -> Error {
 impl Stream {
     pub fn new(gpu: Gpu) -> Result<Rc<Self>> {
         gpu.bind().map_err(failed)?;
-        // By default the pool gives its memory back at every wait, and the next pass would map it again.
-        let (threshold, mut kept) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
+        // By default the pool releases its memory at every synchronisation, and the next pass would have to map it
+        // again.
+        let (threshold, mut retained_bytes) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
         // SAFETY: the driver gave the GPU's handle.
         let pool = unsafe { result::device::get_default_mem_pool(gpu.handle) }.map_err(failed)?;
         // SAFETY: this attribute is a u64.
-        unsafe { result::mem_pool::set_attribute(pool, threshold, (&raw mut kept).cast()) }.map_err(failed)?;
+        unsafe { result::mem_pool::set_attribute(pool, threshold, (&raw mut retained_bytes).cast()) }
+            .map_err(failed)?;
         let handle = result::stream::create(result::stream::StreamKind::NonBlocking).map_err(failed)?;
         Ok(Rc::new(Self { gpu, handle, pool, traffic: Cell::default() }))
     }
 
-    /// Its contents are undefined.
+    /// Allocates a buffer whose contents are undefined.
     pub fn buffer(self: &Rc<Self>, bytes: usize) -> Result<Buffer> {
-        // SAFETY: the stream is alive, and the buffer keeps it so.
+        // SAFETY: the stream is alive, and the buffer keeps it alive.
         let address = unsafe { result::malloc_async(self.handle, bytes.max(1)) }.map_err(failed)?;
         self.count(0, 2 * bytes);
         Ok(Buffer { stream: Rc::clone(self), address: Address(address), bytes })
@@ -88,7 +91,7 @@ impl Stream {
         Ok(buffer)
     }
 
-    /// Returns when all the work so far is done.
+    /// Blocks until all the queued work is done.
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the stream is alive.
         unsafe { result::stream::synchronize(self.handle) }.map_err(failed)
@@ -98,13 +101,15 @@ impl Stream {
         self.traffic.get()
     }
 
+    /// Adds to the stream's traffic counts.
     pub fn count(&self, launches: usize, bytes: usize) {
         self.traffic.update(|so_far| Traffic { launches: so_far.launches + launches, bytes: so_far.bytes + bytes });
     }
 }
 
 impl Drop for Stream {
-    /// Gives the memory back, for other processes to use. If the GPU has failed, there is nothing more to do.
+    /// Releases the pool's memory for other processes to use. Errors are ignored, since nothing can be done if the GPU
+    /// has failed.
     fn drop(&mut self) {
         let _ = self.wait();
         // SAFETY: nothing else has the stream, and the pool lasts as long as the context.
@@ -117,14 +122,14 @@ impl Buffer {
         self.address
     }
 
-    /// From this byte on.
+    /// Copies `values` into the buffer, starting at the byte `offset`.
     pub fn write<T: Pod>(&self, offset: usize, values: &[T]) -> Result<()> {
         assert!(offset + size_of_val(values) <= self.bytes);
         // SAFETY: the buffer has room. The slice is not pinned memory, so the driver has read it when this returns.
         unsafe { result::memcpy_htod_async(self.address.after(offset).0, values, self.stream.handle) }.map_err(failed)
     }
 
-    /// Waits for the work that writes it.
+    /// Copies the buffer to the host, after waiting for the queued work.
     pub fn download<T: Pod>(&self) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); self.bytes / size_of::<T>()];
         // SAFETY: the buffer has as many bytes. The vector is not pinned memory, so it is written when this returns.

@@ -1,5 +1,5 @@
-// The kernels that only training needs, all on floats. Each `_back` takes the gradient of an operation's result and
-// gives that of its input. Unless a comment says otherwise, a block takes one row.
+// The kernels that only training needs, all on floats. Each `_back` kernel takes the gradient of an operation's output,
+// and writes the gradient of its input. Unless a comment says otherwise, one block takes each row.
 
 #define EACH_COLUMN(at, width) for (int at = threadIdx.x; at < (width); at += blockDim.x)
 
@@ -15,7 +15,7 @@ KERNEL norm_back(const float* gradient, const float* x, const float* weight, flo
   EACH_COLUMN(at, width) out[row + at] = (gradient[row + at] * weight[at] - x[row + at] * along) * scale;
 }
 
-// gradient [row, width] and x [row, gate | up], to out [row, gate | up].
+// Reads gradient [row, width] and x [row, gate | up], and writes out [row, gate | up].
 KERNEL gate_back(const float* gradient, const float* x, float* out, int width, float linear, float cubic) {
   Index row = (Index)blockIdx.x * width;
   EACH_COLUMN(at, width) {
@@ -26,8 +26,8 @@ KERNEL gate_back(const float* gradient, const float* x, float* out, int width, f
   }
 }
 
-// For each row, the power of two that brings its largest value to between 1 and 2, and the inverse of that power.
-// Scaled so, a gradient neither underflows nor overflows in f16.
+// For each row, writes the power of two that brings its largest magnitude to between 1 and 2, and the inverse of that
+// power. A gradient that is scaled by it neither underflows nor overflows in f16.
 KERNEL gradient_scales(const float* x, float* scales, float* inverses, int width) {
   float largest = 0.0f;
   EACH_COLUMN(at, width) largest = fmaxf(largest, fabsf(x[(Index)blockIdx.x * width + at]));
@@ -37,7 +37,7 @@ KERNEL gradient_scales(const float* x, float* scales, float* inverses, int width
   inverses[blockIdx.x] = ldexpf(1.0f, exponent);
 }
 
-// The softmax of the columns from `first` to before `end`, after a scale and a cap. The whole block makes it.
+// The softmax of the columns in [first, end), after a scale and a soft cap. The whole block must construct it together.
 struct Softmax {
   const float* row;
   float scale, cap, peak, log_total;
@@ -54,7 +54,8 @@ struct Softmax {
   DEVICE float slope(int at) const { return scale * cap_slope(score(at), cap); }
 };
 
-// Each row's loss on its target. The uncapped logits are replaced with its gradient times `weight`.
+// Writes each row's cross-entropy loss on its target, and overwrites the uncapped logits with the loss's gradient times
+// `weight`.
 KERNEL cross_entropy(float* logits, const unsigned* targets, float* losses, int vocabulary, float cap, float weight) {
   float* row = logits + (Index)blockIdx.x * vocabulary;
   Softmax softmax(row, 0, vocabulary, 1.0f, cap);
@@ -65,7 +66,7 @@ KERNEL cross_entropy(float* logits, const unsigned* targets, float* losses, int 
   }
 }
 
-// Each row's KL(original || now). The uncapped logits are replaced with its gradient times `weight`.
+// Writes each row's KL(original || current), and overwrites the uncapped logits with its gradient times `weight`.
 KERNEL divergence(float* logits, const float* original, float* losses, int vocabulary, float cap, float weight) {
   float* row = logits + (Index)blockIdx.x * vocabulary;
   Softmax now(row, 0, vocabulary, 1.0f, cap),
@@ -80,7 +81,7 @@ KERNEL divergence(float* logits, const float* original, float* losses, int vocab
   if (threadIdx.x == 0) losses[blockIdx.x] = loss;
 }
 
-// A thread for each weight. train/adam.rs works out the coefficients.
+// One AdamW update. One thread takes each weight, and backends/adam.rs computes the coefficients.
 KERNEL adam(float* weights, float* firsts, float* seconds, const float* gradients, Index count, float first_decay,
             float first_gain, float second_decay, float second_gain, float rate, float unbiasing, float kept,
             float epsilon) {
@@ -93,15 +94,16 @@ KERNEL adam(float* weights, float* firsts, float* seconds, const float* gradient
   seconds[at] = second;
 }
 
-// Attention within one example is cuBLAS's products with these kernels between them.
+// Attention within one example is a series of cuBLAS products, with the kernels below between them.
 
-// One warp's head among an example's [token, queries | keys | values]. The example's first `shared` tokens are the
-// pass's first rows, and have no queries; its other tokens are the rows from `first_row` on.
+// Locates this warp's head in an example's [token, queries | keys | values]. The example's first `shared` tokens are
+// the pass's first rows, and have no queries. Its other tokens are the rows from `first_row` on.
 struct ExampleHead {
   int token;
   bool is_absent, is_query, is_value;
-  // Where it is in the pass's [row, queries | keys | values], and in the example's heads, which are
-  // queries [key-value head, token, query head of it, WIDTH], then keys and values [key-value head, token, WIDTH].
+  // The head's offsets in the pass's [row, queries | keys | values] and in the example's heads. The example's heads are
+  // the queries [key-value head, token, query head in the group, WIDTH], and then the keys and the values [key-value
+  // head, token, WIDTH].
   Index in_pass, in_example;
 
   DEVICE ExampleHead(int tokens, int shared, int first_row, int query_heads, int key_value_heads) {
@@ -116,7 +118,7 @@ struct ExampleHead {
   }
 };
 
-// Norms and rotates an example's heads. A warp for each token and head.
+// Normalises and rotates an example's heads. One warp takes each token and head.
 KERNEL split_heads(const float* projected, float* heads, const float* query_weight, const float* key_weight,
                    const float* angles, int tokens, int shared, int first_row, int query_heads, int key_value_heads,
                    int pairs, float eps) {
@@ -130,14 +132,15 @@ KERNEL split_heads(const float* projected, float* heads, const float* query_weig
   }
 }
 
-// The transpose of a rotation, for one column.
+// The backward pass of RoPE for one column, which is the transposed rotation.
 DEVICE float rotated_back(const float* gradient, int column, const float* angles, int pairs) {
   if (column >= 2 * pairs) return gradient[column];
   if (column < pairs) return gradient[column] * angles[column] + gradient[column + pairs] * angles[pairs + column];
   return gradient[column] * angles[column - pairs] - gradient[column - pairs] * angles[column];
 }
 
-// Adds to `out`, since the examples of a pass share rows. A warp for each token and head.
+// The backward pass of `split_heads`. It adds to `out`, because the examples of a pass share rows. One warp takes each
+// token and head.
 KERNEL split_heads_back(const float* projected, const float* gradient, const float* query_weight,
                         const float* key_weight, const float* angles, int tokens, int shared, int first_row,
                         int query_heads, int key_value_heads, int pairs, float eps, float* out) {
@@ -159,15 +162,16 @@ KERNEL split_heads_back(const float* projected, const float* gradient, const flo
   }
 }
 
-// from [a, b, width] to [b, a, width]. The grid is (a x b).
+// Transposes from [a, b, width] to [b, a, width]. The grid has a x b blocks.
 KERNEL transpose(const float* from, float* to, int a, int b, int width) {
   Index target = (Index)(blockIdx.x % b) * a + blockIdx.x / b;
   EACH_COLUMN(at, width) to[target * width + at] = from[(Index)blockIdx.x * width + at];
 }
 
-// Replaces scores [key-value head, query, query head of it, key] with their softmax over the keys that each query sees.
-// The first query is at the position of key number `first_query`. If `gradients` is not null, it holds those of the
-// weights, and is replaced with those of the scores. The grid is (query x query head of it, key-value head).
+// Replaces scores [key-value head, query, query head in the group, key] with their softmax over the keys that each
+// query attends to. The first query is at the position of key number `first_query`. If `gradients` is not null, it
+// holds the weights' gradients and is replaced with the scores' gradients. The grid is (query x query head in the
+// group, key-value head).
 KERNEL attention_weights(float* scores, float* gradients, int keys, int group, int first_query, int window, float scale,
                          float cap) {
   Index row = ((Index)blockIdx.y * gridDim.x + blockIdx.x) * keys;

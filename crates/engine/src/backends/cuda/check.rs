@@ -1,0 +1,121 @@
+//! Checks every kernel on this GPU, in this model's shapes, before any result depends on it.
+//!
+//! The plain kernels are compared with the CPU backend, and the GPU is refused if one disagrees. Each fast kernel is
+//! compared with its plain twin, which rounds its inputs in the same way and so allows a tighter tolerance. If a fast
+//! kernel disagrees, its twin is used in its place.
+
+use super::{CudaBackend, FastKernel, probes::Probe};
+use crate::{
+    backends::cpu::CpuBackend,
+    config::{AttentionConfig, Config, LayerConfig},
+};
+use candle_core::{DType, Error, Result};
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, PoisonError},
+};
+
+/// The result of comparing a fast kernel with its plain twin, or some plain kernels with the CPU backend.
+#[derive(Clone, Debug)]
+pub struct KernelCheck {
+    pub kernel: &'static str,
+    pub is_fast: bool,
+    /// The largest relative difference. It is infinite if a value is missing or NaN.
+    pub error: f32,
+    pub tolerance: f32,
+}
+
+impl KernelCheck {
+    pub fn has_passed(&self) -> bool {
+        self.error <= self.tolerance
+    }
+
+    pub fn message(&self) -> String {
+        let Self { kernel, is_fast, error, tolerance } = self;
+        let reference = if *is_fast { "its twin" } else { "the CPU" };
+        let difference = format!("{kernel} differs from {reference} by {error:.1e}, where {tolerance:.1e} is allowed");
+        if self.has_passed() {
+            difference
+        } else {
+            format!("{difference}, so its slower twin is used; please report this")
+        }
+    }
+}
+
+type Outcome = (Vec<FastKernel>, Vec<KernelCheck>);
+
+/// Returns the fast kernels that failed, and the result of every comparison. The outcome is cached, so a process checks
+/// each model shape only once on each GPU.
+pub(super) fn kernels(backend: &CudaBackend) -> Result<Outcome> {
+    static CACHE: Mutex<BTreeMap<String, Outcome>> = Mutex::new(BTreeMap::new());
+    let key = format!("{:?}", (&backend.stream.gpu, backend.variant.dtype, &backend.config));
+    let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    if !cache.contains_key(&key) {
+        let outcome = compare_all(backend)?;
+        for failed in outcome.1.iter().filter(|check| !check.has_passed()) {
+            eprintln!("warning: on this GPU the kernel {}", failed.message());
+        }
+        cache.insert(key.clone(), outcome);
+    }
+    Ok(cache[&key].clone())
+}
+
+fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
+    let (config, dtype) = (shortened(&backend.config), backend.variant.dtype);
+    // Each tolerance is several times the rounding error of the type on these inputs.
+    let (from_cpu, from_twin) = match dtype {
+        DType::BF16 => (1.5e-1, 3e-2),
+        DType::F16 => (2e-2, 4e-3),
+        _ => (1e-3, 1e-4),
+    };
+    let (mut replaced, mut checks) = (Vec::new(), Vec::new());
+    for probe in Probe::ALL {
+        // Only the kernel under test runs in its fast form, so that an error is never blamed on another kernel.
+        let run_with = |fast: Option<FastKernel>| {
+            let others = FastKernel::ALL.into_iter().filter(|&kernel| Some(kernel) != fast).collect();
+            probe.run(&mut CudaBackend { replaced: others, ..backend.with_cache(config.clone(), Probe::SLOTS)? }, dtype)
+        };
+        let (on_cpu, plain) = (probe.run(&mut CpuBackend::new(config.clone(), Probe::SLOTS)?, dtype)?, run_with(None)?);
+        let (kernel, error) = (probe.name(), largest_error(&plain, &on_cpu));
+        if error > from_cpu {
+            return Err(Error::Msg(format!(
+                "on this GPU {kernel} differs from the CPU by {error:.1e}; update the driver and the CUDA toolkit, \
+                 and please report this"
+            )));
+        }
+        checks.push(KernelCheck { kernel, is_fast: false, error, tolerance: from_cpu });
+        if let Probe::Of(fast) = probe {
+            let error = largest_error(&run_with(Some(fast))?, &plain);
+            checks.push(KernelCheck { kernel: fast.names()[0], is_fast: true, error, tolerance: from_twin });
+            replaced.extend((error > from_twin).then_some(fast));
+        }
+    }
+    Ok((replaced, checks))
+}
+
+fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
+    actual.iter().zip(expected).map(|(actual, expected)| error(actual, expected)).fold(0.0, f32::max)
+}
+
+/// Shrinks a configuration to one layer for each kind of attention, with sliding windows that are shorter than the
+/// probes' sequences.
+fn shortened(config: &Config) -> Config {
+    let first = config.layers[0];
+    let layer = |kind| LayerConfig { attention: AttentionConfig { kind, ..first.attention }, ..first };
+    let mut config = Config { layers: (0..config.attention_kinds.len()).map(layer).collect(), ..config.clone() };
+    for kind in config.attention_kinds.iter_mut().filter(|kind| kind.window != usize::MAX) {
+        kind.window = kind.window.min(150);
+    }
+    config
+}
+
+/// The largest difference, where each is divided by the expected value's magnitude plus the root mean square of all the
+/// expected values.
+fn error(actual: &[f32], expected: &[f32]) -> f32 {
+    let finite = expected.iter().filter(|value| value.is_finite());
+    let usual = (finite.map(|&value| f64::from(value).powi(2)).sum::<f64>() / expected.len() as f64).sqrt() as f32;
+    let each = actual.iter().zip(expected).filter(|(actual, expected)| actual != expected);
+    let shares = each.map(|(actual, expected)| (actual - expected).abs() / (expected.abs() + usual));
+    let largest = shares.map(|share| if share.is_nan() { f32::INFINITY } else { share }).fold(0.0, f32::max);
+    if actual.len() == expected.len() { largest } else { f32::INFINITY }
+}

@@ -1,0 +1,127 @@
+//! The training operations on CUDA. Gradients, trained weights and Adam's moments are in f32.
+
+use super::{CudaBackend, Matrix, RowCopy, Rows};
+use crate::{
+    backends::{Adam, AttentionContext, Backend, ExampleSpan, TrainingBackend},
+    kernels::cuda::{Argument, Grid, Shape},
+};
+use candle_core::{DType, Result};
+use std::ops::Range;
+
+impl CudaBackend {
+    /// Runs a loss kernel, which writes each row's loss and overwrites the logits with their gradient. Returns the
+    /// summed loss and that gradient.
+    fn loss(&self, kernel: &'static str, logits: Rows, reference: &dyn Argument, weight: f32) -> Result<(f64, Rows)> {
+        let (logits, cap) = (self.writable(logits)?, self.config.logit_cap.unwrap_or(0.0));
+        let (losses, grid) =
+            (self.uninitialised(logits.count, 1, DType::F32)?, Grid::of_rows(logits.count, logits.width));
+        self.module.launch(
+            kernel,
+            grid,
+            &[&*logits.buffer, reference, &*losses.buffer, &logits.width, &cap, &weight],
+        )?;
+        Ok((losses.buffer.download::<f32>()?.into_iter().map(f64::from).sum(), logits))
+    }
+}
+
+impl TrainingBackend for CudaBackend {
+    /// Nothing needs preparing, because the kernels derive their masks and angles from the positions.
+    type View = ();
+
+    fn view(&self, _: Range<usize>) -> Result<()> {
+        Ok(())
+    }
+
+    fn attend_examples(&self, layer: AttentionContext<Self>, projected: &Rows) -> Result<Rows> {
+        let (projected, heads) = (self.cast(projected, DType::F32)?, self.config.heads);
+        let out = self.uninitialised(projected.count, heads.query * heads.width, DType::F32)?;
+        let each =
+            |span: &ExampleSpan<()>| self.example_attention(layer.index, layer.norms, span, &projected)?.forward(&out);
+        layer.spans.iter().try_for_each(each).map(|()| out)
+    }
+
+    fn attend_examples_backward(
+        &self,
+        layer: AttentionContext<Self>,
+        projected: &Rows,
+        _: &Rows,
+        gradient: &Rows,
+    ) -> Result<Rows> {
+        let (projected, gradient) = (self.cast(projected, DType::F32)?, self.cast(gradient, DType::F32)?);
+        let out = self.zeros(projected.count, projected.width)?;
+        let each = |span: &ExampleSpan<()>| {
+            self.example_attention(layer.index, layer.norms, span, &projected)?.backward(&gradient, &out)
+        };
+        layer.spans.iter().try_for_each(each).map(|()| out)
+    }
+
+    fn scaled(&self, x: &Rows, factor: f64) -> Result<Rows> {
+        self.copied(x, DType::F32, RowCopy { scale: Some(factor as f32), ..RowCopy::of(x.count) })
+    }
+
+    fn matrix_to_f32(&self, matrix: &Matrix) -> Result<Rows> {
+        self.scaled(&matrix.weights, 1.0)
+    }
+
+    fn matrix_from_f32(&self, weights: &Rows, original: &Matrix) -> Result<Matrix> {
+        let change = self.add(self.scaled(&original.weights, -1.0)?, weights)?;
+        Ok(Matrix { weights: original.weights.clone(), change: Some(self.cast(&change, original.weights.dtype)?) })
+    }
+
+    fn adam_step(&self, adam: Adam, weight: &mut Rows, [first, second]: &mut [Rows; 2], gradient: &Rows) -> Result<()> {
+        let (count, coefficients) = (weight.count * weight.width, adam.coefficients());
+        let mut arguments: Vec<&dyn Argument> =
+            vec![&*weight.buffer, &*first.buffer, &*second.buffer, &*gradient.buffer, &count];
+        arguments.extend(coefficients.iter().map(|coefficient| coefficient as &dyn Argument));
+        self.module.launch("adam", Grid::of_threads(count), &arguments)
+    }
+
+    fn outer_product(&self, left: &Rows, right: &Rows) -> Result<Rows> {
+        let (left, right) = (self.cast(left, DType::F32)?, self.cast(right, DType::F32)?);
+        let out = self.uninitialised(left.width, right.width, DType::F32)?;
+        let shape = Shape { batch: 1, rows: left.width, inner: left.count, columns: right.width };
+        let operands = [left.operand().transposed(), right.operand(), out.operand()];
+        self.blas.multiply(DType::F32, operands, shape, false).map(|()| out)
+    }
+
+    /// The range of f16 is too small for gradients, so with f16 weights each row is scaled by a power of two before the
+    /// product, and scaled back afterwards.
+    fn matmul_backward(&self, gradient: &Rows, matrix: &Matrix) -> Result<Rows> {
+        if matrix.weights.dtype != DType::F16 {
+            return self.multiply(gradient, matrix, true);
+        }
+        let (gradient, all) = (self.cast(gradient, DType::F32)?, RowCopy::of(gradient.count));
+        let (scales, inverses) =
+            (self.uninitialised(all.count, 1, DType::F32)?, self.uninitialised(all.count, 1, DType::F32)?);
+        let arguments: [&dyn Argument; _] = [&*gradient.buffer, &*scales.buffer, &*inverses.buffer, &gradient.width];
+        self.module.launch("gradient_scales", Grid::of_rows(all.count, gradient.width), &arguments)?;
+        let scaled = self.copied(&gradient, DType::F16, RowCopy { row_scales: Some(&scales.buffer), ..all })?;
+        let back = self.multiply(&scaled, matrix, true)?;
+        self.move_rows(&back, &back, RowCopy { row_scales: Some(&inverses.buffer), ..all }).map(|()| back)
+    }
+
+    fn norm_backward(&self, gradient: &Rows, x: &Rows, weight: &Rows) -> Result<Rows> {
+        let (gradient, x) = (self.cast(gradient, DType::F32)?, self.cast(x, DType::F32)?);
+        let out = self.uninitialised(x.count, x.width, DType::F32)?;
+        let arguments: [&dyn Argument; _] =
+            [&*gradient.buffer, &*x.buffer, &*weight.buffer, &*out.buffer, &x.width, &self.config.norm_eps];
+        self.module.launch("norm_back", Grid::of_rows(x.count, x.width), &arguments).map(|()| out)
+    }
+
+    fn gate_backward(&self, gradient: &Rows, x: &Rows) -> Result<Rows> {
+        let (gradient, x) = (self.cast(gradient, DType::F32)?, self.cast(x, DType::F32)?);
+        let (out, (linear, cubic)) =
+            (self.uninitialised(x.count, x.width, DType::F32)?, self.config.activation.terms());
+        let arguments: [&dyn Argument; _] =
+            [&*gradient.buffer, &*x.buffer, &*out.buffer, &gradient.width, &linear, &cubic];
+        self.module.launch("gate_back", Grid::of_rows(x.count, gradient.width), &arguments).map(|()| out)
+    }
+
+    fn cross_entropy(&self, logits: Rows, targets: &[u32]) -> Result<(f64, Rows)> {
+        self.loss("cross_entropy", logits, &self.stream.upload(targets)?, 1.0)
+    }
+
+    fn kl_divergence(&self, logits: Rows, original: &Rows, weight: f64) -> Result<(f64, Rows)> {
+        self.loss("divergence", logits, &*original.buffer, weight as f32)
+    }
+}

@@ -1,0 +1,121 @@
+//! The operations that inference needs from a device.
+
+use crate::{
+    config::Config,
+    scheduler::{Batch, Slot},
+    weights::MatrixSource,
+};
+use candle_core::{DType, Device, Result, Tensor};
+
+/// Logits are summarised, and fetched from the device, in blocks of this many tokens.
+pub const VOCAB_BLOCK: usize = 128;
+
+/// Copies a checkpoint's weights to a device. It is separate from [`Backend`] so that a checkpoint can be validated by
+/// loading it into a store that discards everything.
+pub trait WeightStore {
+    /// A weight matrix, [output, input].
+    type Matrix;
+    /// A bias, or the weight of a norm.
+    type Vector;
+
+    fn config(&self) -> &Config;
+    fn matrix(&self, source: &dyn MatrixSource, role: MatrixRole) -> Result<Self::Matrix>;
+    fn vector(&self, values: Vec<f32>) -> Result<Self::Vector>;
+}
+
+/// The tensor operations of a forward pass. A backend also owns the KV cache, in which each slot holds one token's keys
+/// and values for every layer, and its final hidden state.
+pub trait Backend: WeightStore {
+    /// Activations, [token, width], in f32. A backend may round the results of `norm`, `gate` and `attend` to the type
+    /// of its weights, since those results go straight into a matrix product.
+    type Rows;
+    /// What the backend prepares once from a batch and uses in every layer, such as rotary angles and attention tiles.
+    type Pass;
+
+    fn is_gpu(&self) -> bool {
+        !self.device().is_cpu()
+    }
+    /// The device of the tensors that `tensor` returns. For CUDA that is the host, so `tensor` and `rows` each cost a
+    /// transfer.
+    fn device(&self) -> &Device;
+    /// Converts activations to a candle tensor.
+    fn tensor(&self, x: &Self::Rows) -> Result<Tensor>;
+    /// Converts a candle tensor to activations.
+    fn rows(&self, x: &Tensor) -> Result<Self::Rows>;
+    fn zeros(&self, count: usize, width: usize) -> Result<Self::Rows> {
+        self.rows(&Tensor::zeros((count, width), DType::F32, self.device())?)
+    }
+
+    fn plan(&self, batch: Batch) -> Result<Self::Pass>;
+    /// Looks up each token's row of `matrix`, and multiplies it by the embedding scale.
+    fn embed(&self, tokens: &[u32], matrix: &Self::Matrix) -> Result<Self::Rows>;
+    /// Multiplies [token, input] by the transpose of `matrix`, which gives [token, output].
+    fn matmul(&self, x: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
+    fn add(&self, x: Self::Rows, update: &Self::Rows) -> Result<Self::Rows>;
+    fn add_bias(&self, x: Self::Rows, bias: &Self::Vector) -> Result<Self::Rows>;
+    /// RMSNorm of each row.
+    fn norm(&self, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
+    /// Adds a block's output to the residual stream, after normalising that output with `update_norm` if there is one.
+    /// Returns the new residual stream, and the same stream normalised with `norm`.
+    fn add_norm(
+        &self,
+        residual: Self::Rows,
+        update: &Self::Rows,
+        update_norm: Option<&Self::Vector>,
+        norm: &Self::Vector,
+    ) -> Result<(Self::Rows, Self::Rows)> {
+        let normed_update = update_norm.map(|weight| self.norm(update, weight)).transpose()?;
+        let residual = self.add(residual, normed_update.as_ref().unwrap_or(update))?;
+        self.norm(&residual, norm).map(|normed| (residual, normed))
+    }
+    /// Copies the rows at `indexes`, in that order.
+    fn select(&self, x: &Self::Rows, indexes: &[u32]) -> Result<Self::Rows>;
+    /// Adds row i of `update` to row `indexes[i]` of `x`. No index may appear twice.
+    fn add_at(&self, x: Self::Rows, indexes: &[u32], update: &Self::Rows) -> Result<Self::Rows>;
+    /// Computes activation(gate) × up from [token, gate ‖ up].
+    fn gate(&self, x: &Self::Rows) -> Result<Self::Rows>;
+
+    /// Normalises and rotates the heads in `projected`, which is [token, queries ‖ keys ‖ values], writes the keys and
+    /// values to the KV cache, and computes attention. The result is [token, query heads × head width].
+    fn attend(
+        &mut self,
+        layer: usize,
+        projected: Self::Rows,
+        head_norms: Option<&HeadNorms<Self::Vector>>,
+        pass: &Self::Pass,
+    ) -> Result<Self::Rows>;
+
+    /// Caches each token's final hidden state, so that logits can be computed later at any cached position.
+    fn store_states(&mut self, states: &Self::Rows, pass: &Self::Pass) -> Result<()>;
+
+    /// The logits at these slots, as [slot, vocabulary], soft-capped if the model caps them. They stay on the device.
+    fn logits(&self, slots: &[Slot], head: &Self::Matrix) -> Result<Self::Rows>;
+    /// Summarises each block of the vocabulary. `temperatures` has one value for each row of `logits`.
+    fn summarise(&self, logits: &Self::Rows, temperatures: &[f32]) -> Result<BlockSummary>;
+    /// Copies these (position, block) pairs to the host, end to end. Logits past the end of the vocabulary are -∞.
+    fn fetch(&self, logits: &Self::Rows, blocks: &[(usize, usize)]) -> Result<Vec<f32>>;
+}
+
+/// What a matrix computes, which tells a backend how much precision its products need.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MatrixRole {
+    Hidden,
+    /// The output matrix. Its results must not be rounded: in bf16, logits near 20 are an eighth apart, so answer
+    /// options would often tie.
+    Logits,
+}
+
+/// The weights of the RMSNorm that some families apply to each query head and key head (QK-norm).
+pub struct HeadNorms<V> {
+    pub query: V,
+    pub key: V,
+}
+
+/// Two numbers for each block of the vocabulary. Both fields are [position, block].
+pub struct BlockSummary {
+    /// The block's largest logit.
+    pub peaks: Vec<f32>,
+    /// The sum of exp((logit - peak) / temperature) over the block. At a temperature of 0, it may be any number that is
+    /// finite exactly when the logits are.
+    pub sums: Vec<f32>,
+}

@@ -1,0 +1,20 @@
+//! The devices that a model can run on. The layers are written once against [`Backend`], in `inference`, and
+//! [`TrainingBackend`], in `training`. Three backends implement both traits: `cpu` and `cuda` with this crate's
+//! kernels, and `candle` with candle's operations, for Metal. `device` chooses among them.
+
+mod adam;
+mod candle;
+mod cpu;
+mod cuda;
+mod device;
+mod inference;
+mod training;
+
+pub use adam::Adam;
+pub use candle::SCRATCH_BYTES as CANDLE_SCRATCH_BYTES;
+pub use cuda::{CudaBackend, KernelCheck};
+pub use device::{AnyBackend, Device, GpuReservation};
+pub use inference::{Backend, BlockSummary, HeadNorms, MatrixRole, VOCAB_BLOCK, WeightStore};
+pub use training::{AttentionContext, ExampleSpan, TrainingBackend, query_block};
+#[cfg(test)]
+pub use {candle::CandleBackend, cpu::CpuBackend};

@@ -1,0 +1,96 @@
+//! The operations that training needs from a device, in addition to those for inference.
+
+use super::{
+    adam::Adam,
+    inference::{Backend, HeadNorms},
+};
+use candle_core::Result;
+use std::ops::Range;
+
+/// What one layer's attention needs to know about a training pass.
+pub struct AttentionContext<'a, B: TrainingBackend> {
+    /// The layer's index.
+    pub index: usize,
+    pub norms: Option<&'a HeadNorms<B::Vector>>,
+    pub spans: &'a [ExampleSpan<B::View>],
+}
+
+/// A backend that can train. Each `_backward` method takes the gradient of an operation's output, and returns the
+/// gradient of its input.
+pub trait TrainingBackend: Backend + Sized {
+    /// What attention prepares once for an example and uses in every layer.
+    type View;
+
+    /// Prepares attention for one example. Its tokens before `queries` serve only as keys and values.
+    fn view(&self, queries: Range<usize>) -> Result<Self::View>;
+    /// Attention within each example, without the KV cache. `projected` is [row, queries ‖ keys ‖ values], before norms
+    /// and rotations. The result is [row, query heads × width].
+    fn attend_examples(&self, layer: AttentionContext<Self>, projected: &Self::Rows) -> Result<Self::Rows>;
+    /// `attended` is the result of `attend_examples`.
+    fn attend_examples_backward(
+        &self,
+        layer: AttentionContext<Self>,
+        projected: &Self::Rows,
+        attended: &Self::Rows,
+        gradient: &Self::Rows,
+    ) -> Result<Self::Rows>;
+    /// Returns a copy of `x`, multiplied by `factor`.
+    fn scaled(&self, x: &Self::Rows, factor: f64) -> Result<Self::Rows> {
+        self.rows(&if factor == 1.0 { self.tensor(x)? } else { (self.tensor(x)? * factor)? })
+    }
+    /// Copies a weight matrix to f32, so that it can be trained.
+    fn matrix_to_f32(&self, matrix: &Self::Matrix) -> Result<Self::Rows>;
+    /// Converts trained f32 weights back to a matrix. If they have not changed, its products must equal those of
+    /// `original` bit for bit.
+    fn matrix_from_f32(&self, weights: &Self::Rows, original: &Self::Matrix) -> Result<Self::Matrix>;
+    fn adam_step(
+        &self,
+        adam: Adam,
+        weight: &mut Self::Rows,
+        moments: &mut [Self::Rows; 2],
+        gradient: &Self::Rows,
+    ) -> Result<()>;
+    /// Sums the outer products of the rows of [token, a] and [token, b], which gives [a, b].
+    fn outer_product(&self, left: &Self::Rows, right: &Self::Rows) -> Result<Self::Rows>;
+    fn matmul_backward(&self, gradient: &Self::Rows, matrix: &Self::Matrix) -> Result<Self::Rows>;
+    fn norm_backward(&self, gradient: &Self::Rows, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
+    fn gate_backward(&self, gradient: &Self::Rows, x: &Self::Rows) -> Result<Self::Rows>;
+    /// Returns the summed cross-entropy loss on `targets`, and its gradient. `logits` must not have been soft-capped
+    /// yet.
+    fn cross_entropy(&self, logits: Self::Rows, targets: &[u32]) -> Result<(f64, Self::Rows)>;
+    /// Returns the sum of KL(original ‖ current), and its gradient times `weight`. Neither set of logits may have been
+    /// soft-capped yet.
+    fn kl_divergence(&self, logits: Self::Rows, original: &Self::Rows, weight: f64) -> Result<(f64, Self::Rows)>;
+}
+
+/// The rows of a training pass that belong to one example.
+pub struct ExampleSpan<V> {
+    /// The number of leading tokens that the example shares with the pass's first example. They are the pass's first
+    /// rows.
+    pub shared: usize,
+    /// The rows of the example's other tokens.
+    pub rows: Range<usize>,
+    pub view: V,
+}
+
+impl<V> ExampleSpan<V> {
+    pub fn new(backend: &impl TrainingBackend<View = V>, shared: usize, rows: Range<usize>) -> Result<Self> {
+        Ok(Self { view: backend.view(shared..shared + rows.len())?, shared, rows })
+    }
+
+    /// The example's length, including its shared tokens.
+    pub fn tokens(&self) -> usize {
+        self.shared + self.rows.len()
+    }
+
+    /// The row of an unshared token.
+    pub fn row(&self, token: usize) -> u32 {
+        (self.rows.start + token - self.shared) as u32
+    }
+}
+
+/// The number of queries that attention in training processes at a time. A small block skips most of the masked scores,
+/// and a large one needs fewer kernel launches.
+pub fn query_block(is_gpu: bool) -> usize {
+    if is_gpu { 512 } else { 64 }
+}

@@ -1,0 +1,58 @@
+//! Takes tensors from a checkpoint by name, and puts them on a backend.
+
+use super::linear::{Linear, LinearId, Module};
+use crate::{
+    backends::{MatrixRole, WeightStore},
+    config::Config,
+    weights::{MatrixSource, WeightSource},
+};
+use domain::{Result, error::Context};
+
+const LOADING: &str = "cannot load the weights";
+
+pub struct Loader<B, W> {
+    pub backend: B,
+    pub weights: W,
+}
+
+impl<B: WeightStore, W: WeightSource> Loader<B, W> {
+    pub fn config(&self) -> &Config {
+        self.backend.config()
+    }
+
+    pub fn matrix(&self, source: &dyn MatrixSource, role: MatrixRole) -> Result<B::Matrix> {
+        self.backend.matrix(source, role).or_failure(LOADING)
+    }
+
+    /// Loads the weight of the norm called `name`, and adds the configuration's `norm_offset` to it.
+    pub fn norm(&mut self, name: &str, length: usize) -> Result<B::Vector> {
+        let stored = self.weights.vector(&format!("{name}.weight"), length)?;
+        let weight = stored.into_iter().map(|weight| self.config().norm_offset + weight).collect();
+        self.backend.vector(weight).or_failure(LOADING)
+    }
+
+    /// Loads a norm whose `name` is relative to a decoder layer.
+    pub(super) fn norm_in_layer(&mut self, layer: usize, name: &str, length: usize) -> Result<B::Vector> {
+        self.norm(&format!("model.layers.{layer}.{name}"), length)
+    }
+
+    /// Loads the linear layer `id` by stacking those of `modules` that belong to it.
+    pub(super) fn linear(&mut self, id: LinearId, modules: &[Module], has_bias: bool) -> Result<Linear<B>> {
+        let (layer, proj) = id;
+        let stack: Vec<&Module> = modules.iter().filter(|module| module.proj == proj).collect();
+        let named = |kind: &str| -> Vec<_> {
+            stack
+                .iter()
+                .map(|module| (format!("model.layers.{layer}.{}.{kind}", module.name), module.outputs))
+                .collect()
+        };
+        let source = self.weights.stacked(&named("weight"), stack[0].inputs)?;
+        let bias = has_bias.then(|| self.bias(&named("bias"))).transpose()?;
+        Ok(Linear { id, weight: self.matrix(&source, MatrixRole::Hidden)?, bias })
+    }
+
+    fn bias(&mut self, parts: &[(String, usize)]) -> Result<B::Vector> {
+        let parts = parts.iter().map(|(name, length)| self.weights.vector(name, *length));
+        self.backend.vector(parts.collect::<Result<Vec<_>>>()?.concat()).or_failure(LOADING)
+    }
+}

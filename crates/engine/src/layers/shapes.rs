@@ -1,0 +1,50 @@
+//! The sizes of a model's layers, from its configuration alone. Each function totals what the blocks report.
+
+use super::linear::Module;
+use crate::config::{Config, LayerConfig, NormPlacement};
+
+/// The matrices of one layer that a LoRA adapter can target, in the order of their linear layers and outputs.
+pub fn modules(config: &Config, layer: usize) -> Vec<Module> {
+    let LayerConfig { attention, mlp, .. } = config.layers[layer];
+    [attention.modules(config), mlp.modules(config)].concat()
+}
+
+/// The number of weights in each matrix that the backend stores, for all the layers.
+pub fn matrix_sizes(config: &Config) -> impl Iterator<Item = f64> {
+    config
+        .layers
+        .iter()
+        .flat_map(|layer| layer.attention.matrix_sizes(config).into_iter().chain(layer.mlp.matrix_sizes(config)))
+}
+
+/// The number of weights that one token is multiplied by, in all the layers together.
+pub fn active_weights(config: &Config) -> f64 {
+    config.layers.iter().map(|layer| layer.attention.active_weights(config) + layer.mlp.active_weights(config)).sum()
+}
+
+/// The number of floats of activations that inference needs for each token, in the layer that needs the most.
+pub fn activation_width(config: &Config) -> usize {
+    largest(config, |layer| {
+        layer.attention.activation_width(config) + layer.mlp.activation_width(config) + 4 * config.hidden
+    })
+}
+
+/// The number of floats that a layer's tape stores for each token, in the layer that stores the most.
+pub fn tape_width(config: &Config) -> usize {
+    largest(config, |layer| {
+        let hidden_vectors = match layer.norms {
+            NormPlacement::Before => 1,
+            NormPlacement::BeforeAndAfter => 3,
+        };
+        layer.attention.tape_width(config) + layer.mlp.tape_width(config) + hidden_vectors * config.hidden
+    })
+}
+
+/// The (outputs, inputs) of the matrix that unlearning trains in one layer.
+pub fn down_proj_shape(config: &Config, layer: usize) -> (usize, usize) {
+    config.layers[layer].mlp.down_proj_shape(config)
+}
+
+fn largest(config: &Config, size: impl Fn(&LayerConfig) -> usize) -> usize {
+    config.layers.iter().map(size).max().unwrap_or(0)
+}

@@ -1,0 +1,177 @@
+//! Divides a device's memory among the weights, a pass's working space and the KV cache, before anything is loaded.
+
+use super::training::TrainingNeeds;
+use crate::{
+    backends::{CANDLE_SCRATCH_BYTES, Device},
+    config::Config,
+    kernels::cuda::padded_width,
+    layers,
+    model::ModelMetadata,
+    scheduler::Limits,
+};
+use domain::{Error, Result, experiment::cost::Memory, words::size};
+
+/// Memory for the program itself, the tokenizer and the store.
+const PROGRAM_BYTES: f64 = 200e6;
+
+/// On a CPU, the KV cache gets at least this many bytes and this many tokens, where memory allows.
+const CPU_CACHE: (f64, usize) = (1024.0 * 1024.0 * 1024.0, 12_288);
+
+/// On a CPU, training keeps at most this many bytes of activations for the backward pass.
+const CPU_TAPE: f64 = 1e9;
+
+/// On CUDA, a forward pass computes at most this many tokens.
+pub const CUDA_TOKENS_PER_PASS: usize = 4096;
+/// On CUDA, logits are computed for this many positions at a time.
+pub const CUDA_POSITIONS: usize = 256;
+
+/// Memory for cuBLAS's code and scratch space, and for attention's partial results.
+const CUDA_SCRATCH_BYTES: f64 = 800e6;
+
+/// When memory is short, the tokens of a pass are halved until they reach this number.
+const MIN_TOKENS_PER_PASS: usize = 32;
+
+/// How to load a model. Only `device` can change a result; the other options change speed and memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub device: Device,
+    /// Memory for the KV cache. If it is `None`, the cache is sized from the free memory.
+    pub cache_bytes: Option<u64>,
+    /// A limit on the cached tokens, for when another model needs the rest of the memory.
+    pub most_cached: Option<usize>,
+    /// Overrides the amount of free memory that the device reports.
+    pub free_bytes: Option<u64>,
+    /// Overrides the device's default limit on the tokens of a forward pass.
+    pub tokens_per_pass: Option<usize>,
+    /// The length in tokens of the longest request, which the cache must be able to hold.
+    pub longest: usize,
+    /// Set if the model is to be trained.
+    pub lessons: Option<TrainingNeeds>,
+}
+
+/// How a model's memory is divided, and the limits that follow for the scheduler and for training.
+pub struct Budget {
+    pub memory: Memory,
+    pub(crate) limits: Limits,
+    pub(crate) bytes_per_token: usize,
+    /// Logits are computed for this many positions at a time, which bounds their memory.
+    pub(crate) positions: usize,
+    /// Memory for the activations that a backward pass needs. Those that do not fit are recomputed.
+    pub(crate) tape_bytes: usize,
+}
+
+impl Budget {
+    /// Plans the memory. If the model cannot fit, the error says what to change.
+    pub fn new(metadata: &ModelMetadata, options: &Options) -> Result<Self> {
+        let Options { device, cache_bytes, .. } = *options;
+        let (config, free) = (&metadata.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
+        let (weights, per_token) = (weight_bytes(metadata, device), bytes_per_token(metadata, device));
+        let longest = options.longest.clamp(1, config.context);
+        let min_cache = longest as f64 * per_token;
+        if cache_bytes.is_some_and(|bytes| (bytes as f64) < min_cache) {
+            return Err(Error::Input(too_small(longest, per_token as usize)));
+        }
+
+        let needed = weights + cache_bytes.map_or(min_cache, |bytes| bytes as f64);
+        let training = options.lessons.map_or(0.0, |needs| needs.working_bytes(config, metadata.dtype, device));
+        let working_bytes = |config, device, tokens| working_bytes(config, device, tokens) + training;
+        let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(match device {
+            Device::Cuda(_) => CUDA_TOKENS_PER_PASS,
+            Device::Metal => 2048,
+            _ => 288,
+        });
+        while tokens_per_pass > MIN_TOKENS_PER_PASS && needed + working_bytes(config, device, tokens_per_pass) > free {
+            tokens_per_pass /= 2;
+        }
+        let working = working_bytes(config, device, tokens_per_pass);
+        if needed + working > free {
+            let advice = match cache_bytes {
+                _ if weights + working > free && weights + working - training <= free => {
+                    "training takes most of the working space; choose a smaller model, or a device with more memory"
+                }
+                _ if weights + working > free => "choose a smaller model, or a device with more memory",
+                Some(_) => "lower THROUGHLINE_CACHE_MB, or unset it",
+                None => "lower `max_tokens`, or free some memory",
+            };
+            let [all, weights, cache, free] =
+                [needed + working, weights, needed - weights, free].map(|bytes| size(bytes as u64));
+            return Err(Error::Input(format!(
+                "it needs {all} of memory ({weights} of weights, {cache} of cache, and working space), but {free} is \
+                 free; {advice}"
+            )));
+        }
+
+        let max_tape = options.lessons.map_or(0.0, |needs| needs.tape_bytes(config, device));
+        let tape =
+            max_tape.min(0.25 * (free - needed - working)).min(if device.is_gpu() { f64::MAX } else { CPU_TAPE });
+        let (working, spare) = (working + tape, free - weights - working - tape);
+        let cache = match cache_bytes {
+            Some(bytes) => bytes as f64,
+            // Metal's buffers may be rounded up to twice their size.
+            None if device == Device::Metal => 0.45 * spare,
+            None if device.is_gpu() => 0.9 * spare,
+            // Main memory is shared with other programs, so the cache takes only what it is likely to use.
+            None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
+        };
+        // No run needs more slots than the first bound. The second is there because candle's kernels index a layer's
+        // values with 32 bits.
+        let max_slots = (64 * longest.max(config.context.min(8192)))
+            .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
+        let slots =
+            ((cache / per_token) as usize).min(max_slots).min(options.most_cached.unwrap_or(max_slots)).max(longest);
+        let [weights, working, cache, free] =
+            [weights, working, slots as f64 * per_token, free].map(|bytes| bytes as u64);
+        Ok(Self {
+            memory: Memory { weights, working, cache, free, cache_tokens: slots as u64 },
+            limits: Limits { slots, tokens_per_pass, long_after: config.long_after() },
+            bytes_per_token: per_token as usize,
+            positions: positions(device),
+            tape_bytes: tape as usize,
+        })
+    }
+}
+
+/// The message for a request that is longer than the KV cache.
+pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
+    format!(
+        "a request of up to {tokens} tokens does not fit the cache; lower `max_tokens`, or set THROUGHLINE_CACHE_MB to \
+         at least {}",
+        (tokens as f64 * bytes_per_token as f64 / f64::from(1 << 20)).ceil(),
+    )
+}
+
+/// The memory that the weights take on `device`. On Metal, candle rounds every buffer up to a power of two.
+fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
+    let (config, size) = (&metadata.config, metadata.dtype.size_in_bytes() as f64);
+    let embedding = config.vocabulary as f64 * config.hidden as f64;
+    let allocated = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
+    let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(size * weights)).sum();
+    let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { size } else { 4.0 });
+    layers + head + if config.tied_embeddings { 0.0 } else { allocated(size * embedding) }
+}
+
+/// The size of one cache slot: a token's keys and values in every layer, and its final hidden state.
+fn bytes_per_token(metadata: &ModelMetadata, device: Device) -> f64 {
+    let (Config { layers, heads, hidden, .. }, size) = (&metadata.config, metadata.dtype.size_in_bytes());
+    let (head, state) = match device {
+        Device::Cpu => (4 * heads.width, 4 * hidden),
+        Device::Cuda(_) => (size * padded_width(heads.width), size * hidden),
+        _ => (size * heads.width, 4 * hidden),
+    };
+    layers.len() as f64 * (2 * heads.key_value * head) as f64 + state as f64
+}
+
+fn positions(device: Device) -> usize {
+    if matches!(device, Device::Cuda(_)) { CUDA_POSITIONS } else { 96 }
+}
+
+fn working_bytes(config: &Config, device: Device, tokens_per_pass: usize) -> f64 {
+    let activations = tokens_per_pass * layers::activation_width(config);
+    let bytes = 4.0 * (activations + positions(device) * config.vocabulary) as f64;
+    match device {
+        Device::Cpu => PROGRAM_BYTES + bytes,
+        Device::Cuda(_) => CUDA_SCRATCH_BYTES + bytes,
+        // Each of candle's operations makes a new tensor.
+        _ => PROGRAM_BYTES + 3.0 * bytes + CANDLE_SCRATCH_BYTES as f64,
+    }
+}

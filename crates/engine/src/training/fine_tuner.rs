@@ -1,0 +1,155 @@
+//! Trains a LoRA adapter one step at a time, and resumes from any state that an earlier process saved.
+
+use super::{example::Example, lora, state::State};
+use crate::{
+    backends::TrainingBackend,
+    config::Config,
+    errors::catch_panic,
+    kernels::Rows,
+    model::{Decoder, ModelMetadata},
+    overlays::{Adapter, BaseModel, check_adapter},
+};
+use domain::{
+    Error, Result,
+    error::Context,
+    model::overlay::{FineTuneProgress, FineTuneRequest, Overlay},
+    seed::SeededRng,
+};
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
+use std::{path::PathBuf, time::Instant};
+
+const TRAINING: &str = "training failed";
+
+/// After saving the state, training runs this many times as long as the save took before it saves again.
+const SAVE_INTERVAL_RATIO: u32 = 50;
+
+/// Training has diverged if a factor's root mean square exceeds this. Factors start below 1, and one step moves them by
+/// about the learning rate.
+const MAX_FACTOR_RMS: f64 = 10.0;
+
+/// One fine-tuning request, from its first step to its saved adapter.
+pub struct FineTuner {
+    request: FineTuneRequest,
+    examples: Vec<Example>,
+    base: BaseModel,
+    folder: PathBuf,
+    state: Option<State>,
+    next_save: Instant,
+    reports: UnboundedSender<Result<FineTuneProgress>>,
+}
+
+impl FineTuner {
+    pub fn new(
+        metadata: &ModelMetadata,
+        base: BaseModel,
+        request: FineTuneRequest,
+        folder: PathBuf,
+    ) -> Result<(Self, UnboundedReceiver<Result<FineTuneProgress>>)> {
+        let (end, (reports, received)) = (metadata.tokenizer.end_of_turn()?, unbounded());
+        let examples = request.examples.iter().map(|(prompt, reply)| Example::new(metadata, prompt, reply, end));
+        let examples: Vec<Example> = examples.collect::<Result<_>>()?;
+        if examples.is_empty() {
+            return Err(Error::Input("there is no example to train on".into()));
+        }
+        Ok((Self { request, examples, base, folder, state: None, next_save: Instant::now(), reports }, received))
+    }
+
+    /// Takes the next step and reports its progress. `computed` receives the number of tokens that the step computed.
+    /// Returns whether there is more to do.
+    pub fn advance<B: TrainingBackend>(
+        &mut self,
+        decoder: &Decoder<B>,
+        tape_bytes: usize,
+        computed: impl Fn(u64),
+    ) -> bool {
+        let report = catch_panic(|| self.step(decoder, tape_bytes, computed));
+        let is_unfinished = report.as_ref().is_ok_and(|progress| progress.adapter.is_none());
+        let is_wanted = self.reports.unbounded_send(report).is_ok();
+        if let Some(state) = self.state.as_mut().filter(|_| is_unfinished && !is_wanted) {
+            // The caller has gone, so a failure to save cannot be reported. Training would then resume from the
+            // previous save.
+            let _ = catch_panic(|| state.save(&self.folder));
+        }
+        if !(is_unfinished && is_wanted) {
+            Rows::free_spare();
+        }
+        is_unfinished && is_wanted
+    }
+
+    fn step<B: TrainingBackend>(
+        &mut self,
+        decoder: &Decoder<B>,
+        tape_bytes: usize,
+        computed: impl Fn(u64),
+    ) -> Result<FineTuneProgress> {
+        let config = decoder.backend.config();
+        let mut state = match self.state.take() {
+            Some(state) => state,
+            None => match Adapter::saved_losses(&self.folder, config) {
+                Some(losses) => return self.finished(losses, config),
+                None => self.begin(decoder)?,
+            },
+        };
+        let (step, steps) = (state.losses.len(), self.request.steps());
+        // After the last update the first batch is evaluated again, to check that the update did not break the adapter.
+        let examples = self.batch(step % steps);
+        let lora::Gradients { loss, factors, tokens_computed } =
+            lora::gradients(decoder, &state.adapter, &examples, tape_bytes).or_failure(TRAINING)?;
+        computed(tokens_computed as u64);
+        let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
+        let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
+        // A later batch may be harder than the first, but its loss should not exceed that of uniform guessing.
+        let limit = if step == steps { 1.5 * first + 0.5 } else { (2.0 * first).max((config.vocabulary as f64).ln()) };
+        if mean.is_nan() || mean > limit {
+            let from = if step == 0 { String::new() } else { format!(", from {first:.2} at the start") };
+            return Err(diverged(format!("after step {step} of {steps} the loss is {mean:.2}{from}")));
+        }
+        if step == steps {
+            state.adapter.save(&self.folder, &self.base, &state.losses)?;
+            return self.finished(state.losses, config);
+        }
+
+        let rate = self.request.lora.learning_rate * (1.0 - step as f64 / steps as f64);
+        let size = state.update(loss, &factors, tokens, rate).and_then(|()| state.size()).or_failure(TRAINING)?;
+        if size.is_nan() || size > MAX_FACTOR_RMS {
+            return Err(diverged(format!(
+                "after step {} of {steps} the adapter's weights are about {size:.1e}",
+                step + 1
+            )));
+        }
+        if Instant::now() >= self.next_save {
+            let started = Instant::now();
+            state.save(&self.folder)?;
+            self.next_save = Instant::now() + started.elapsed() * SAVE_INTERVAL_RATIO;
+        }
+        Ok(FineTuneProgress { losses: self.state.insert(state).losses.clone(), adapter: None })
+    }
+
+    /// The final report. Call it once the adapter is saved.
+    fn finished(&self, losses: Vec<f64>, config: &Config) -> Result<FineTuneProgress> {
+        State::discard(&self.folder);
+        Ok(FineTuneProgress { losses, adapter: Some(check_adapter(&self.folder, &self.base, config)?) })
+    }
+
+    fn begin<B: TrainingBackend>(&self, decoder: &Decoder<B>) -> Result<State> {
+        let (backend, FineTuneRequest { lora, seed, start, .. }) = (&decoder.backend, &self.request);
+        let adapter = match start.as_ref().and_then(Overlay::adapter) {
+            Some(folder) => Adapter::read(folder, backend.config())?,
+            None => Adapter::new(backend.config(), lora, *seed).or_failure(TRAINING)?,
+        };
+        let mut state = State::new(adapter, backend.device()).or_failure(TRAINING)?;
+        state.restore(&self.folder).or_failure(TRAINING)?;
+        Ok(state)
+    }
+
+    /// The examples for this step. Each epoch shuffles them differently.
+    fn batch(&self, step: usize) -> Vec<&Example> {
+        let (size, per_epoch) = (self.request.lora.batch, self.examples.len().div_ceil(self.request.lora.batch));
+        let order = SeededRng::new(&("epoch", self.request.seed, step / per_epoch)).shuffled(&self.examples);
+        order.into_iter().skip(step % per_epoch * size).take(size).collect()
+    }
+}
+
+fn diverged(evidence: String) -> Error {
+    Error::Input(format!("training diverged: {evidence}; lower `learning_rate`"))
+}

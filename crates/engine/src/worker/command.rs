@@ -1,0 +1,28 @@
+//! The messages that the worker thread receives.
+
+use super::{job::Reply, request::Request};
+use crate::training::{FineTuner, UnlearnData, UnlearnStatus};
+use domain::model::overlay::Overlay;
+
+pub enum Command {
+    Infer(Request, WeightVersion),
+    FineTune(Box<FineTuner>),
+    Unlearn(UnlearnCommand),
+}
+
+/// Which weights a request is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum WeightVersion {
+    Original,
+    /// The weights as the current unlearning has changed them.
+    Unlearned,
+}
+
+pub enum UnlearnCommand {
+    /// Copies the weights to be changed, and reports the starting status under this overlay.
+    Begin(Box<UnlearnData>, Option<Overlay>, Reply<UnlearnStatus>),
+    /// Takes one optimiser step, and reports the new status.
+    Update(Reply<UnlearnStatus>),
+    /// Frees the copy of the weights.
+    End,
+}
