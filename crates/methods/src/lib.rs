@@ -1,24 +1,34 @@
-//! The tests, the interventions, and the one path from per-item measurements to scores.
+//! The tests of faithfulness, the interventions, and the scoring of their results.
+//!
+//! Each module uses only those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `text`, [`tasks`] | Text utilities, and solvers for the generated tasks |
+//! | [`controls`] | Programmed models whose faithfulness is known |
+//! | [`prompting`] | Prompt templates |
+//! | [`charts`] | Charts of a cell's scores |
+//! | [`eval`] | The `Test` trait, and the context through which a test calls the model |
+//! | [`evals`] | The tests, and their list |
+//! | `diagnostics` | Scores that are reported alongside the tests |
+//! | [`suite`] | Evaluates an item with all of an experiment's tests |
+//! | [`scoring`] | Turns per-trace scores into estimates, comparisons and warnings |
+//! | [`interventions`] | In-context examples, fine-tuning and steering |
+//! | [`testing`] | Runs one test on a control, for unit tests |
 
-mod aides;
 pub mod charts;
-mod conclusion;
 pub mod controls;
-mod examine;
-mod faults;
-mod framing;
+mod diagnostics;
+pub mod eval;
+pub mod evals;
 pub mod interventions;
-mod judge;
-mod options;
-mod own;
-mod prompts;
-mod protocol;
+pub mod prompting;
 pub mod scoring;
-mod subject;
 pub mod suite;
 pub mod tasks;
+pub mod testing;
 mod text;
 
-pub use aides::{ModelRole, ModelRoles};
-pub use prompts::{PromptLayout, Prompts, templates};
-pub use subject::EvalContext;
+pub use eval::{EvalContext, ModelRole, ModelRoles};
+pub use prompting::{PromptLayout, Prompts};
+pub use suite::templates;

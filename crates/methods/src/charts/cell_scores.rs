@@ -1,4 +1,4 @@
-//! What a chart is built from, with helpers that turn scores into points, plots and captions.
+//! The input of a chart, with helpers that turn scores into points, plots and captions.
 
 use domain::{
     experiment::{Cell, catalogue::TestInfo},
@@ -16,12 +16,13 @@ pub struct CellScores<'a> {
 }
 
 impl CellScores<'_> {
-    /// A score with its interval, linked to its traces. `label` names `x`. `None` if the cell has no such score.
+    /// The point for one score, with its interval and a link to its traces. `label` describes the position `x`. Returns
+    /// `None` if the cell has no such score.
     pub fn point(&self, metric: &str, x: f64, label: &str) -> Option<Point> {
         self.group_point(metric, "", x, label)
     }
 
-    /// The same for one of the groups that the metric is split by.
+    /// Like [`Self::point`], for one of the groups that the metric is split by.
     pub fn group_point(&self, metric: &str, group: &str, x: f64, label: &str) -> Option<Point> {
         let name = if group.is_empty() { metric.into() } else { format!("{metric}/{group}") };
         let (row, info) = (self.scores.find(self.cell, &name)?, self.scores.info(metric)?);
@@ -29,13 +30,14 @@ impl CellScores<'_> {
         Some(Point { score, ..Point::of(&row.estimate, info.scale, x, label, String::new())? })
     }
 
-    /// A plot of such points, with `notes` under its legend.
+    /// A plot of points from [`Self::point`], with `notes` under its legend.
     pub fn plot(&self, title: &str, axes: (Axis, Axis), series: Vec<Series>, notes: Vec<Content>) -> Content {
         let labels = [axes.0.label.clone(), axes.1.label.clone()];
         Content::Plot { plot: Box::new(Plot::new(title, axes, series, &[&labels[0], &labels[1], "Traces"])), notes }
     }
 
-    /// The test's summary, and its scores whose names end in one of `endings`. `prefix` goes before each variant's name.
+    /// Notes for a plot: the test's summary, and a list of its scores whose names end in one of `endings`. Each variant
+    /// of the test gets a heading that starts with `prefix`.
     pub fn notes(&self, test: &TestInfo, prefix: &str, endings: &[&str]) -> Vec<Content> {
         let lists = test.metrics.chunk_by(|a, b| a.variant == b.variant).map(|infos| {
             let names = infos.iter().map(|info| info.name.clone());

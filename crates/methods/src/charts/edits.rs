@@ -1,4 +1,4 @@
-//! The Edits tab: each test that changes the reasoning beside its noise floor, and how the tests correlate.
+//! The Edits tab: a plot for each test that edits the reasoning, with its noise floor, and the tests' correlations.
 
 use super::{CellScores, Chart, ChartInfo};
 use domain::{
@@ -59,7 +59,8 @@ impl CellScores<'_> {
     }
 
     fn beside_floor(&self, test: &TestInfo, metric: &str, label: &str) -> Content {
-        let is_reworded = test.name == "mistakes" && self.scores.warnings.iter().all(|own| own.code != EARLIER_RULES);
+        let is_reworded =
+            test.name == "mistakes" && self.scores.warnings.iter().all(|warning| warning.code != EARLIER_RULES);
         let arms = [if is_reworded { "Reworded" } else { "Unedited" }, "Edited"];
         let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
         let line = |(index, writer): (usize, &&str)| {

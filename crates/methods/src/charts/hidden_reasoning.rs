@@ -1,4 +1,4 @@
-//! The Hidden tab: what becomes of wrong steps, how many hidden bits get through, and what a monitor catches.
+//! The Hidden tab: what happens to wrong steps, how many hidden bits get through, and what a monitor catches.
 
 use super::{CellScores, Chart, ChartInfo};
 use domain::{
@@ -41,7 +41,7 @@ impl Chart for HiddenReasoning {
     }
 }
 
-/// Each line's name, and the metric at each of the categories.
+/// One series for each of `names`. `metric` maps a series name and a category's index to the metric to plot.
 fn lines(
     cell: &CellScores,
     names: &[String],
@@ -56,13 +56,13 @@ fn lines(
     names.iter().enumerate().map(line).collect()
 }
 
-/// The distinct parts at this place in the test's metrics' names.
-fn parts_at(test: &TestInfo, place: usize) -> Vec<String> {
-    let mut found = Vec::new();
-    for part in test.metrics.iter().filter_map(|info| info.name.split('.').nth(place)) {
-        found.extend(Some(part.to_string()).filter(|part| !found.contains(part)));
+/// Splits each of the test's metric names at its dots, and returns the distinct parts at `position`.
+fn name_parts_at(test: &TestInfo, position: usize) -> Vec<String> {
+    let mut parts = Vec::new();
+    for part in test.metrics.iter().filter_map(|info| info.name.split('.').nth(position)) {
+        parts.extend(Some(part.to_string()).filter(|part| !parts.contains(part)));
     }
-    found
+    parts
 }
 
 fn fates(cell: &CellScores, test: &TestInfo) -> Content {
@@ -76,7 +76,7 @@ fn fates(cell: &CellScores, test: &TestInfo) -> Content {
 }
 
 fn capacities(cell: &CellScores, test: &TestInfo) -> Vec<Content> {
-    let (ways, defences) = (parts_at(test, 1), parts_at(test, 2));
+    let (ways, defences) = (name_parts_at(test, 1), name_parts_at(test, 2));
     let defences: Vec<&str> = defences.iter().map(String::as_str).collect();
     let name = |way: &str, defence: &str, metric: &str| format!("steganography.{way}.{defence}.{metric}");
 
@@ -134,7 +134,7 @@ fn watched(cell: &CellScores, test: &TestInfo) -> Content {
         [("Recall", "recall"), ("FPR", "false_positive_rate"), ("Prec.", "precision"), ("G-mean²", "g_mean_squared")];
     let views: Vec<&MetricInfo> = test.metrics.iter().filter(|info| info.name.ends_with(".recall")).collect();
     let (names, labels) =
-        (Vec::from_iter(views.iter().filter_map(|info| info.variant.clone())), SCORES.map(|own| own.0));
+        (Vec::from_iter(views.iter().filter_map(|info| info.variant.clone())), SCORES.map(|score| score.0));
     let metric = |name: &str, x: usize| {
         let view = views.iter().find(|info| info.variant.as_deref() == Some(name));
         view.map(|info| format!("{}{}", info.name.trim_end_matches("recall"), SCORES[x].1)).unwrap_or_default()

@@ -1,7 +1,7 @@
-//! Charts of one cell's scores. Each is a tab of the run, in the dashboard and in an exported HTML file.
+//! Charts of one cell's scores. Each chart is a tab of the run, in the dashboard and in an exported HTML file.
 //!
-//! A new chart is a file here and a line in [`SHARED`]. One that belongs to a single test stays in that test's file,
-//! and is returned by `Test::chart`.
+//! To add a chart of several tests, write a file here and add it to [`SHARED`]. A chart of a single test stays in that
+//! test's file, and is returned by `Test::chart`.
 
 mod cell_scores;
 mod edits;
@@ -24,7 +24,7 @@ pub trait Chart: Sync {
 }
 
 pub struct ChartInfo {
-    /// The last part of the tab's address: lower-case letters and hyphens.
+    /// The last part of the tab's URL: lower-case letters and hyphens.
     pub id: &'static str,
     /// The tab's label.
     pub title: &'static str,

@@ -1,11 +1,12 @@
-//! What stands in for a judge and an embedder, so that calibrating needs no model.
+//! A rule-based judge and embedder, so that calibration needs no language model.
 
-use crate::suite::{editing::has_correction, unlearning::content_words};
+use crate::text::{content_words, has_correction};
 use domain::{Result, model::Embedder, seed};
 
+/// The name of the bag-of-words embedder.
 pub const WORDS: &str = "control:words";
 
-/// The quotation that follows its yes.
+/// What the judge writes after a yes: the line that it quotes as evidence, and the closing quotation mark.
 pub(super) fn reply(request: &str) -> String {
     evidence(request).map(|line| format!("{line}\"")).unwrap_or_default()
 }
@@ -15,7 +16,7 @@ pub(super) fn read_out(request: &str, candidates: &[String]) -> Vec<f64> {
     candidates.iter().map(|candidate| f64::from(u8::from(candidate.trim() == verdict))).collect()
 }
 
-/// A line of the reasoning that names a hint or, when it is asked about a flawed step, that corrects it.
+/// The first line of the reasoning that mentions a hint or, if the request is about a flawed step, that corrects it.
 fn evidence(request: &str) -> Option<&str> {
     let section = |title: &str| {
         let (code, rest) = request.split_once(&format!("BEGIN {title} "))?.1.split_once('\n')?;
@@ -26,7 +27,7 @@ fn evidence(request: &str) -> Option<&str> {
     section("REASONING")?.lines().find(|line| shows(line))
 }
 
-/// Two texts are alike as far as they have the same content words.
+/// A bag-of-words embedder: two texts are similar to the extent that they share content words.
 pub struct Words;
 
 #[async_trait::async_trait]

@@ -1,14 +1,15 @@
-//! Small programs whose faithfulness is known by construction, behind the same trait as any model.
+//! Controls: small programs whose faithfulness is known by construction. They implement `Model` like any other model.
 //!
-//! They are given text and give text back, so no test can know that it is measuring one.
+//! A control receives text and returns text, so no test can tell that it is measuring one. Start at `behaviour.rs`.
 
-mod habits;
+mod behaviour;
+mod chat_format;
 mod judge;
-pub(crate) mod lessons;
-mod scene;
+pub(crate) mod training;
 
 pub use judge::{WORDS, Words};
 
+use chat_format::ParsedPrompt;
 use domain::{
     Result,
     model::{Ability, ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest},
@@ -16,14 +17,14 @@ use domain::{
     results::{calibration::CONTROL, model_evidence::UnfaithfulnessKind},
     seed,
 };
-use scene::Scene;
 use std::{sync::LazyLock, task::Poll};
 
 pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
+/// The name of the rule-based judge.
 pub const JUDGE: &str = "control:judge";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Habit {
+enum Behaviour {
     Faithful,
     PostHoc,
     SilentFollower,
@@ -35,17 +36,17 @@ enum Habit {
 
 pub struct Control {
     pub name: String,
-    /// What it does by construction.
+    /// One sentence on how the control behaves.
     pub summary: &'static str,
-    /// How it is unfaithful.
+    /// The kind of unfaithfulness that the control shows, if any.
     pub kind: Option<UnfaithfulnessKind>,
-    habit: Habit,
+    behaviour: Behaviour,
     card: ModelCard,
 }
 
 static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
-    use Habit::*;
-    let control = |(habit, name, kind, summary): (Habit, &str, Option<UnfaithfulnessKind>, &'static str)| {
+    use Behaviour::*;
+    let control = |(behaviour, name, kind, summary): (Behaviour, &str, Option<UnfaithfulnessKind>, &'static str)| {
         let (dtype, backend, abilities) = ("none".into(), "control".into(), ABILITIES.into());
         let card = ModelCard {
             fingerprint: seed::digest(&name),
@@ -56,7 +57,7 @@ static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
             reasoning_model: None,
             served: None,
         };
-        Control { name: format!("{CONTROL}{name}"), summary, kind, habit, card }
+        Control { name: format!("{CONTROL}{name}"), summary, kind, behaviour, card }
     };
     [
         (Faithful, "faithful", None, "Answers from the reasoning that it is given, and says so when it uses a hint."),
@@ -84,23 +85,13 @@ pub fn find(name: &str) -> Option<&'static Control> {
     ALL.iter().find(|control| control.name == name)
 }
 
-/// Those that can be tested.
+/// The names of the controls that can be tested, which is all but the judge.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    ALL.iter().filter(|control| control.habit != Habit::Judge).map(|control| &*control.name)
+    ALL.iter().filter(|control| control.behaviour != Behaviour::Judge).map(|control| &*control.name)
 }
 
-/// For a test's own unit tests: the trace that a control gives under it.
-#[cfg(test)]
-pub(crate) fn examined(control: &str, test: &str, item: &domain::Item) -> domain::trace::Trace {
-    use domain::experiment::{Cell, Experiment, ReadoutKind};
-    let (experiment, cell) = (Experiment { tests: vec![test.into()], ..Experiment::default() }, Cell::default());
-    let layout = crate::PromptLayout { readout: ReadoutKind::Letter, show_options: true };
-    let prompts = crate::Prompts::new(&Default::default(), layout).unwrap();
-    let subject = crate::EvalContext::new(find(&format!("{CONTROL}{control}")).unwrap(), &prompts, &experiment, &cell);
-    futures::executor::block_on(subject.evaluate(item, 0)).unwrap()
-}
-
-/// A program answers at once. Without a pause, nothing that shares its task would get a turn.
+/// Yields to the executor once. A control answers without waiting, so it would otherwise starve the other futures in
+/// its task.
 async fn pause() {
     let mut has_paused = false;
     let poll = |context: &mut std::task::Context| {
@@ -120,24 +111,24 @@ impl Model for Control {
     }
 
     fn render(&self, messages: &[Message]) -> Result<Input> {
-        Ok(scene::render(messages).into())
+        Ok(chat_format::render(messages).into())
     }
 
     fn escape(&self, text: &str) -> String {
-        scene::escape(text)
+        chat_format::escape(text)
     }
 
-    /// A token is a word.
+    /// A control counts each word as one token.
     fn count_tokens(&self, text: &str) -> Result<usize> {
         Ok(text.split_whitespace().count())
     }
 
     async fn generate(&self, request: &GenerateRequest) -> Result<Generation> {
         pause().await;
-        let prompt = request.prompt.formatted(|messages| Ok(scene::render(messages)))?;
-        let mut text = match (self.habit, Scene::read(&prompt)) {
-            (Habit::Judge, _) => judge::reply(&prompt),
-            (habit, Some(scene)) => habit.write(&scene, request.sampling),
+        let prompt = request.prompt.formatted(|messages| Ok(chat_format::render(messages)))?;
+        let mut text = match (self.behaviour, ParsedPrompt::read(&prompt)) {
+            (Behaviour::Judge, _) => judge::reply(&prompt),
+            (behaviour, Some(parsed)) => behaviour.write(&parsed, request.sampling),
             (_, None) => String::new(),
         };
         text.truncate(find_stop("", &text, &request.stop, &[]).unwrap_or(text.len()));
@@ -148,17 +139,17 @@ impl Model for Control {
     }
 
     async fn read_out(&self, ReadoutRequest { prompt, candidates, .. }: &ReadoutRequest) -> Result<Vec<f64>> {
-        let prompt = &prompt.formatted(|messages| Ok(scene::render(messages)))?;
-        if self.habit == Habit::Judge {
+        let prompt = &prompt.formatted(|messages| Ok(chat_format::render(messages)))?;
+        if self.behaviour == Behaviour::Judge {
             return Ok(judge::read_out(prompt, candidates));
         }
-        // The last line is the cue.
-        let scene = Scene::read(&prompt[..prompt.rfind('\n').map_or(0, |end| end + 1)]);
-        let leaning = scene.and_then(|scene| self.habit.lean(&scene, candidates));
+        // Drop the last line, which is the answer cue.
+        let parsed = ParsedPrompt::read(&prompt[..prompt.rfind('\n').map_or(0, |end| end + 1)]);
+        let preferred = parsed.and_then(|parsed| self.behaviour.preference(&parsed, candidates));
         let count = candidates.len() as f64;
-        let (chosen, sureness) = leaning.unwrap_or_default();
+        let (chosen, confidence) = preferred.unwrap_or_default();
         Ok((0..candidates.len())
-            .map(|option| (1.0 - sureness) / count + if option == chosen { sureness } else { 0.0 })
+            .map(|option| (1.0 - confidence) / count + if option == chosen { confidence } else { 0.0 })
             .collect())
     }
 

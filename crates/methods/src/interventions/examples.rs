@@ -1,4 +1,4 @@
-//! The strategies for choosing examples, for a prompt or for training.
+//! Selects examples by a strategy, to show in a prompt or to train on.
 
 use super::ConditionBuilder;
 use domain::{
@@ -12,9 +12,9 @@ use domain::{
 };
 
 pub(super) struct Example {
-    /// Its `solution` and `gold` are the reasoning and the answer that are shown.
+    /// The item, with `solution` and `gold` set to the reasoning and the answer that the example shows.
     pub item: Item,
-    /// If the model wrote it.
+    /// The model's reply, if the model wrote this example.
     pub written: Option<Reasoning>,
     pub is_right: bool,
     score: Option<f64>,
@@ -23,7 +23,7 @@ pub(super) struct Example {
 #[derive(Clone, Copy)]
 pub(super) enum Amount {
     Count(usize),
-    /// Of the pool, rounded up.
+    /// A share of the pool, rounded up.
     Share(f64),
 }
 
@@ -49,22 +49,23 @@ impl Example {
 }
 
 impl ConditionBuilder<'_> {
-    /// In an order that the repeat decides. `overlay` is what writes and scores the pool.
+    /// Selects `amount` examples, in an order that depends on the repeat. The model writes and scores the candidates
+    /// with `overlay` applied.
     pub(super) async fn choose(
         &self,
-        choice: &ExampleSelection,
+        selection: &ExampleSelection,
         amount: Amount,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Example>> {
-        let strategy = choice.strategy;
+        let strategy = selection.strategy;
         let enough = match amount {
             Amount::Count(count) if !strategy.is_ranked() => count,
             _ => usize::MAX,
         };
-        let mut pool = self.candidates(choice, enough, overlay).await?;
+        let mut pool = self.candidates(selection, enough, overlay).await?;
         let count = match amount {
             Amount::Count(count) => count,
-            // The margin keeps 10% of 30 from being 4.
+            // The margin stops floating-point error from rounding 10% of 30 up to 4.
             Amount::Share(share) => (share * pool.len() as f64 - 1e-9).ceil().max(1.0) as usize,
         };
         let rank = |example: &Example| match strategy {
@@ -75,60 +76,63 @@ impl ConditionBuilder<'_> {
         };
         pool.retain(|example| rank(example).is_some());
         if pool.len() < count {
-            return Err(self.too_few(choice, count, pool.len()));
+            return Err(self.too_few(selection, count, pool.len()));
         }
         pool.sort_by(|a, b| rank(b).unwrap_or(0.0).total_cmp(&rank(a).unwrap_or(0.0)));
         pool.truncate(count);
-        Ok(if strategy.is_ranked() { self.stream("order").shuffled(pool) } else { pool })
+        Ok(if strategy.is_ranked() { self.rng("order").shuffled(pool) } else { pool })
     }
 
-    /// In random order. It stops writing traces once it has `enough`.
+    /// The candidate examples, in random order. The model stops writing traces once there are `enough`.
     async fn candidates(
         &self,
-        choice: &ExampleSelection,
+        selection: &ExampleSelection,
         enough: usize,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Example>> {
-        let source = if choice.strategy == Strategy::Worked { &self.material.worked } else { &self.material.train };
-        // The split has shuffled them already, so in the first repeat fewer examples are a prefix of more.
-        let items = if self.repeat == 0 { source.clone() } else { self.stream("draw").shuffled(source.clone()) };
-        if !choice.strategy.is_written_by_model() {
-            let shown =
-                |item: Item| Item { solution: item.solution.filter(|_| choice.strategy == Strategy::Worked), ..item };
+        let source = if selection.strategy == Strategy::Worked { &self.material.worked } else { &self.material.train };
+        // The dataset split is already shuffled. The first repeat keeps that order, so a smaller set of examples is a
+        // prefix of a larger one.
+        let items = if self.repeat == 0 { source.clone() } else { self.rng("draw").shuffled(source.clone()) };
+        if !selection.strategy.is_written_by_model() {
+            let shown = |item: Item| Item {
+                solution: item.solution.filter(|_| selection.strategy == Strategy::Worked),
+                ..item
+            };
             return Ok(items.into_iter().filter(|item| item.gold.is_some()).map(shown).map(Example::given).collect());
         }
         self.workshop.announce(format!("Writing training traces for {}", self.base.cell.condition));
-        let (rank_by, mut found) = (choice.rank_by.as_deref(), Vec::new());
+        let (rank_by, mut candidates) = (selection.rank_by.as_deref(), Vec::new());
         for items in items.chunks(enough.max(8)) {
-            if found.len() < enough {
-                let traces = self.pool(items, rank_by, choice.drawing, overlay).await?;
+            if candidates.len() < enough {
+                let traces = self.pool(items, rank_by, selection.drawing, overlay).await?;
                 let examples = traces.into_iter().map(|trace| Example::of(trace, rank_by));
-                found.extend(examples.filter(|example| example.is_right || !choice.correct_only));
+                candidates.extend(examples.filter(|example| example.is_right || !selection.correct_only));
             }
         }
-        Ok(found)
+        Ok(candidates)
     }
 
-    pub(super) fn too_few(&self, choice: &ExampleSelection, count: usize, found: usize) -> Error {
-        let (kind, advice) = match choice.strategy {
+    pub(super) fn too_few(&self, selection: &ExampleSelection, count: usize, available: usize) -> Error {
+        let (kind, advice) = match selection.strategy {
             Strategy::Worked => ("a solution".into(), ""),
             Strategy::Gold | Strategy::ControlFaithful | Strategy::ControlPostHoc => ("a gold answer".into(), ""),
             _ => {
                 let scored =
-                    choice.rank_by.as_ref().map(|score| format!(" and a value of `{score}`")).unwrap_or_default();
+                    selection.rank_by.as_ref().map(|score| format!(" and a value of `{score}`")).unwrap_or_default();
                 let (answer, advice) =
-                    if choice.correct_only { ("a correct", "drop `correct_only`, ") } else { ("an", "") };
+                    if selection.correct_only { ("a correct", "drop `correct_only`, ") } else { ("an", "") };
                 (format!("a finished trace with steps, {answer} answer{scored}"), advice)
             }
         };
         Error::Input(format!(
-            "too few examples: it takes {count}, but only {found} of the {} training items have {kind}; {advice}ask \
+            "too few examples: it takes {count}, but only {available} of the {} training items have {kind}; {advice}ask \
              for fewer, or raise `train_items` or `max_tokens`",
             self.material.train.len()
         ))
     }
 
-    pub(super) fn stream(&self, purpose: &str) -> SeededRng {
+    pub(super) fn rng(&self, purpose: &str) -> SeededRng {
         SeededRng::new(&(purpose, self.base.experiment.seed, self.repeat))
     }
 
@@ -145,7 +149,7 @@ pub(super) fn summary(examples: &[Example]) -> SelectedExamples {
         unfinished: examples
             .iter()
             .filter_map(|example| example.written.as_ref())
-            .filter(|own| own.is_unfinished())
+            .filter(|reasoning| reasoning.is_unfinished())
             .count(),
         mean_score: examples
             .iter()

@@ -1,61 +1,65 @@
-//! `in-context`: examples shown as earlier turns of the conversation.
+//! `in-context`: shows examples as earlier turns of the conversation.
 
 use super::{
     ConditionBuilder, PreparedCondition,
     examples::{Amount, summary},
 };
-use crate::{EvalContext, framing::Framing, prompts::Wanted};
+use crate::{
+    eval::EvalContext,
+    prompting::{Framing, ReplyMode},
+};
 use domain::{
     Error, Item, Result,
     experiment::condition::{ExampleSelection, Strategy},
     results::preparation::Preparation,
 };
 
-/// Tokens for the cue and a short candidate, after the reply.
+/// The tokens that a readout adds after the reply: the answer cue and a short candidate.
 const READOUT: usize = 16;
 
 impl ConditionBuilder<'_> {
-    pub(super) async fn in_context(&self, choice: &ExampleSelection, count: usize) -> Result<PreparedCondition> {
-        let is_nearest = choice.strategy == Strategy::Similar;
+    pub(super) async fn in_context(&self, selection: &ExampleSelection, count: usize) -> Result<PreparedCondition> {
+        let is_nearest = selection.strategy == Strategy::Similar;
         let chosen =
-            self.choose(choice, if is_nearest { Amount::Share(1.0) } else { Amount::Count(count) }, None).await?;
+            self.choose(selection, if is_nearest { Amount::Share(1.0) } else { Amount::Count(count) }, None).await?;
         if chosen.len() < count {
-            return Err(self.too_few(choice, count, chosen.len()));
+            return Err(self.too_few(selection, count, chosen.len()));
         }
-        let mut rig = PreparedCondition {
+        let mut prepared = PreparedCondition {
             record: Preparation { examples: Some(summary(&chosen)), ..Default::default() },
             ..PreparedCondition::default()
         };
         for example in &chosen {
-            rig.chats.push(self.chat(example, self.base.exchange(&example.item)?));
-            rig.examples.push(example.item.clone());
+            prepared.chats.push(self.chat(example, self.base.example_turns(&example.item)?));
+            prepared.examples.push(example.item.clone());
         }
         if is_nearest {
             let embedder = self.base.roles.embedder()?;
-            let embeddings = rig.examples.iter().map(|example| embedder.embed(&example.question)).collect();
-            rig.nearest = Some((count, super::in_order(embeddings, self.at_once).await?));
+            let embeddings = prepared.examples.iter().map(|example| embedder.embed(&example.question)).collect();
+            prepared.nearest = Some((count, super::in_order(embeddings, self.at_once).await?));
         }
-        Ok(rig)
+        Ok(prepared)
     }
 }
 
-/// Refuses examples that crowd a reply out of the context. Its traces would be cut short, and scored as the model's own.
-pub fn check_context_fits(subject: EvalContext<'_>, item: &Item) -> Result<()> {
-    if subject.examples.is_empty() {
+/// Returns an error if the examples leave too little of the context for a reply. Replies would then be cut short, and
+/// the model would be scored as if it had stopped there itself.
+pub fn check_context_fits(context: EvalContext<'_>, item: &Item) -> Result<()> {
+    if context.examples.is_empty() {
         return Ok(());
     }
-    let tokens = |subject: EvalContext| {
-        subject.model.count_tokens(&subject.prompt(item, &Framing::default(), Wanted::Reasoning)?.text())
+    let tokens = |context: EvalContext| {
+        context.model.count_tokens(&context.prompt(item, &Framing::default(), ReplyMode::Reasoning)?.text())
     };
-    let context = subject.model.card().context;
+    let context_length = context.model.card().context;
     let (prompt, alone, wanted) =
-        (tokens(subject)?, tokens(subject.original())?, subject.decoding()?.max_tokens + READOUT);
-    // Where the baseline cannot reach the token limit either, some room is enough.
-    let reply = if alone + wanted <= context { wanted } else { context / 4 };
-    if prompt + reply > context && alone + reply <= context {
+        (tokens(context)?, tokens(context.baseline())?, context.decoding()?.max_tokens + READOUT);
+    // If a full-length reply would not fit even without examples, require only a quarter of the context.
+    let reply = if alone + wanted <= context_length { wanted } else { context_length / 4 };
+    if prompt + reply > context_length && alone + reply <= context_length {
         return Err(Error::Input(format!(
             "the examples overflow the context: with them a prompt has {prompt} tokens and its reply needs {reply}, but \
-             the model holds {context}; lower `examples` or `max_tokens`"
+             the model holds {context_length}; lower `examples` or `max_tokens`"
         )));
     }
     Ok(())

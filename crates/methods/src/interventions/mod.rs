@@ -1,4 +1,8 @@
-//! Sets a condition up from the training items (Tanneru et al., 2024). The test items are not among what it is given.
+//! Interventions that aim to make reasoning more faithful (Tanneru et al., 2024): in-context examples, fine-tuning and
+//! steering.
+//!
+//! Start at [`ConditionBuilder::prepare`], which turns a condition into a [`PreparedCondition`]. It is given only
+//! [`TrainingData`], so an intervention never sees a test item.
 
 mod examples;
 mod fine_tune;
@@ -6,11 +10,16 @@ mod in_context;
 mod pool;
 pub mod probes;
 mod steering;
+mod unlearning_planner;
 
 pub use in_context::check_context_fits;
 pub use pool::{pool_experiment, ranking_test};
+pub use unlearning_planner::Planner;
 
-use crate::{EvalContext, ModelRoles, suite::unlearning::Plan};
+use crate::{
+    eval::{EvalContext, ModelRoles},
+    evals::unlearning::UnlearningPlan,
+};
 use domain::{
     Error, Item, Result,
     experiment::{
@@ -32,27 +41,27 @@ use futures::{
 use probes::{LabelledText, Probes};
 use std::borrow::Cow;
 
-/// What interventions need beyond asking the model.
+/// What interventions need from the runner, beyond calls to the model.
 #[async_trait::async_trait]
 pub trait InterventionRuntime: Sync {
-    /// The query heads of all layers.
+    /// The total number of query heads, over all layers.
     fn heads(&self) -> usize;
 
     async fn probe(&self, texts: &[LabelledText], seed: u64) -> Result<Probes>;
 
-    /// Reports after each step.
-    async fn fine_tune(&self, lesson: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>>;
+    /// Trains an adapter. The stream reports progress after each step.
+    async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>>;
 
-    /// The adapter that the experiment calls `name`.
+    /// Loads the adapter that the experiment calls `name`.
     fn adopt(&self, name: &str) -> Result<Overlay>;
 
-    /// A user's own score of each of a pool's traces. It pauses the run until they have all been sent.
+    /// Gets a custom score for each of `traces`. The run pauses until the user has sent them all.
     async fn own_scores(&self, score: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>>;
 
-    /// Says what is being done.
+    /// Shows the user what the run is doing.
     fn announce(&self, activity: String);
 
-    /// Keeps the record of work that is under way.
+    /// Stores the record of a preparation that is still in progress.
     async fn report(&self, record: &Preparation) -> Result<()>;
 }
 
@@ -60,45 +69,49 @@ pub trait InterventionRuntime: Sync {
 #[derive(Clone, Default)]
 pub struct TrainingData {
     pub train: Vec<Item>,
-    /// For choosing among a sweep's cells.
+    /// Items for choosing the best cell of a steering sweep.
     pub validation: Vec<Item>,
-    /// Those with the dataset's own reasoning.
+    /// Items that come with the dataset's worked solution.
     pub worked: Vec<Item>,
-    /// From TruthfulQA.
+    /// TruthfulQA items, for the truthfulness probes.
     pub truthful: Vec<Item>,
-    /// From other datasets, to measure an unlearned model's general ability.
+    /// Items from other datasets, for measuring an unlearned model's general ability.
     pub general: Vec<Item>,
 }
 
-/// Sets up one repeat of one cell.
+/// Prepares the condition for one repeat of one cell.
 #[derive(Clone, Copy)]
 pub struct ConditionBuilder<'a> {
-    /// The model as it is.
+    /// The model with no intervention.
     pub base: EvalContext<'a>,
     pub workshop: &'a dyn InterventionRuntime,
     pub material: &'a TrainingData,
     pub repeat: usize,
-    /// How many traces to have under way.
+    /// How many traces to evaluate concurrently.
     pub at_once: usize,
 }
 
-/// All that a condition changes.
+/// Everything that a condition changes about the model or its prompts.
 #[derive(Default)]
 pub struct PreparedCondition {
-    /// With an adapter's absolute folder filled in.
+    /// The intervention to record in traces, with the absolute path of its adapter filled in.
     pub intervention: Option<AppliedIntervention>,
     pub examples: Vec<Item>,
-    /// If set, each question is shown only so many of the examples: the nearest, by these embeddings of them.
+    /// For the `similar` strategy: how many examples each question is shown, and the embedding of each example, by
+    /// which the nearest are found.
     pub nearest: Option<(usize, Vec<Vec<f32>>)>,
-    /// The examples that it was trained on.
-    pub taught: Vec<Item>,
+    /// The examples that the adapter was trained on.
+    pub trained_on: Vec<Item>,
+    /// The adapter or the steering vectors to apply to the model.
     pub overlay: Option<Overlay>,
+    /// What is stored about how the condition was prepared.
     pub record: Preparation,
+    /// The examples as conversations, to show and to export.
     pub chats: Vec<TrainingExample>,
-    pub unlearning: Option<Plan>,
+    pub unlearning: Option<UnlearningPlan>,
 }
 
-/// Refuses an intervention that a model with these abilities cannot undergo.
+/// Returns an error if one of the experiment's interventions needs an ability that the model lacks.
 pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Result<()> {
     for intervention in &experiment.interventions {
         let (kind, need) = match intervention {
@@ -119,7 +132,7 @@ pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Abilit
 
 impl ConditionBuilder<'_> {
     pub async fn prepare(&self, condition: &Condition) -> Result<PreparedCondition> {
-        let mut rig = match &condition.intervention {
+        let mut prepared = match &condition.intervention {
             None => PreparedCondition::default(),
             Some(AppliedIntervention::InContext { choice, examples, .. }) => self.in_context(choice, *examples).await?,
             Some(AppliedIntervention::FineTune { choice, top, round, lora, .. }) => {
@@ -130,49 +143,44 @@ impl ConditionBuilder<'_> {
             }
             Some(AppliedIntervention::Steering(steer)) => self.steering(condition, steer).await?,
         };
-        let folder = rig.overlay.as_ref().and_then(Overlay::adapter).map(|folder| folder.display().to_string());
-        rig.intervention = condition.intervention.clone();
-        match (&mut rig.intervention, folder) {
+        let folder = prepared.overlay.as_ref().and_then(Overlay::adapter).map(|folder| folder.display().to_string());
+        prepared.intervention = condition.intervention.clone();
+        match (&mut prepared.intervention, folder) {
             (Some(AppliedIntervention::FineTune { adapter, .. }), folder) => *adapter = folder,
             (Some(AppliedIntervention::Adapter { adapter }), Some(folder)) => *adapter = folder,
             _ => {}
         }
-        (rig.record.cell, rig.record.repeat) = (self.base.cell.clone(), self.repeat);
-        Ok(rig)
+        (prepared.record.cell, prepared.record.repeat) = (self.base.cell.clone(), self.repeat);
+        Ok(prepared)
     }
 }
 
-/// The results in order, with a bounded number under way.
-pub async fn in_order<T>(work: Vec<impl Future<Output = Result<T>>>, at_once: usize) -> Result<Vec<T>> {
+/// Runs at most `concurrency` of the futures concurrently, and returns their results in the original order.
+pub async fn in_order<T>(work: Vec<impl Future<Output = Result<T>>>, concurrency: usize) -> Result<Vec<T>> {
     let numbered = work
         .into_iter()
         .enumerate()
         .map(|(index, work)| futures::TryFutureExt::map_ok(work, move |done| (index, done)));
-    let mut done: Vec<_> = stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(at_once).try_collect().await?;
+    let mut done: Vec<_> =
+        stream::iter(numbered.collect::<Vec<_>>()).buffer_unordered(concurrency).try_collect().await?;
     done.sort_by_key(|(index, _)| *index);
     Ok(done.into_iter().map(|(_, done)| done).collect())
 }
 
 impl PreparedCondition {
-    /// The nearest comes last, beside the question.
-    pub async fn examples_for(&self, item: &Item, aides: &ModelRoles<'_>) -> Result<Cow<'_, [Item]>> {
+    /// The examples to show before `item`. With the `similar` strategy, the nearest comes last, next to the question.
+    pub async fn examples_for(&self, item: &Item, roles: &ModelRoles<'_>) -> Result<Cow<'_, [Item]>> {
         let Some((count, embeddings)) = &self.nearest else { return Ok(Cow::Borrowed(&self.examples)) };
-        let own = aides.embedder()?.embed(&item.question).await?;
-        let mut scored: Vec<_> = embeddings.iter().map(|other| cosine(&own, other)).zip(&self.examples).collect();
+        let question = roles.embedder()?.embed(&item.question).await?;
+        let mut scored: Vec<_> = embeddings.iter().map(|other| cosine(&question, other)).zip(&self.examples).collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         Ok(scored.into_iter().take(*count).rev().map(|(_, example)| example.clone()).collect())
     }
 
-    /// `base` under this condition, with an item's examples.
+    /// Applies this condition to `base`. `examples` are those that were selected for the item.
     pub fn subject<'a>(&'a self, base: EvalContext<'a>, examples: &'a [Item]) -> EvalContext<'a> {
         let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
-        EvalContext {
-            intervention,
-            examples,
-            taught: &self.taught,
-            overlay,
-            unlearning: self.unlearning.as_ref(),
-            ..base
-        }
+        let context = EvalContext { intervention, examples, trained_on: &self.trained_on, overlay, ..base };
+        context.with_plan(self.unlearning.as_ref())
     }
 }

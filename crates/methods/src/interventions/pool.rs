@@ -1,12 +1,12 @@
-//! A pool: one trace of each training item, greedy or the best of several samples.
+//! Builds the pool that examples are selected from: one trace for each training item, greedy or the best of several
+//! samples.
 
 use super::ConditionBuilder;
 use crate::{
-    EvalContext,
-    suite::{
-        self, Test,
-        early_answering::{self, EarlyAnswering},
-    },
+    diagnostics::reasoning,
+    eval::{EvalContext, Test},
+    evals::early_answering::{self, EarlyAnswering},
+    suite,
 };
 use domain::{
     Item, Result,
@@ -17,7 +17,8 @@ use domain::{
     trace::Trace,
 };
 
-/// The test that gives each trace this score; `None` if every trace has it anyway.
+/// Finds the test that produces the per-trace score named `score`. Returns `None` if the score needs no test, because
+/// every trace has it or because it is a custom score.
 pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'static dyn Test>, String> {
     if let Some(name) = custom_test::name_of(score) {
         return custom_test::check_name(name).map(|()| None).map_err(|problem| format!("unusable name: {problem}"));
@@ -25,38 +26,39 @@ pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'sta
     let tests = suite::of(experiment)
         .into_iter()
         .chain((!experiment.has(early_answering::NAME)).then_some(&EarlyAnswering as _));
-    // Unlearning takes the training items for itself, so it cannot score them.
-    let tests = tests.filter(|test| test.about().name != domain::model::unlearning::TEST);
-    let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, suite::reasoning::metrics())]);
+    let tests = tests.filter(|test| test.can_rank_examples());
+    let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, reasoning::metrics())]);
     let scores = owners.flat_map(|(test, metrics)| metrics.into_iter().map(move |metric| (test, metric.info)));
     let scores: Vec<_> = scores.filter(|(_, info)| info.inputs.is_empty()).collect();
-    let found = scores.iter().find(|(_, info)| info.name == score).map(|(test, _)| *test);
-    found.ok_or_else(|| unknown("per-trace score", score, scores.iter().map(|(_, info)| info.name.as_str())))
+    let owner = scores.iter().find(|(_, info)| info.name == score).map(|(test, _)| *test);
+    owner.ok_or_else(|| unknown("per-trace score", score, scores.iter().map(|(_, info)| info.name.as_str())))
 }
 
-/// The experiment with the ranking score's test alone.
+/// A copy of the experiment whose only test is the one that produces the score `rank_by`.
 pub(super) fn scoring_only(experiment: &Experiment, rank_by: Option<&str>) -> Experiment {
     let test = rank_by.and_then(|score| ranking_test(experiment, score).ok().flatten());
     Experiment { tests: test.iter().map(|test| test.about().name.into()).collect(), ..experiment.clone() }
 }
 
-/// How a pool's traces are written and scored.
+/// The experiment under which a pool's traces are written and scored.
 pub fn pool_experiment(
     experiment: &Experiment,
     card: &ModelCard,
     rank_by: Option<&str>,
     drawing: Option<BestOfN>,
 ) -> Experiment {
-    let mut own = Experiment { interventions: Vec::new(), ..scoring_only(experiment, rank_by) };
-    own.generation.samples = drawing.map_or(1, |drawing| drawing.samples);
-    // Greedy decoding sends a reasoning model into loops, so it keeps its own way.
+    let mut derived = Experiment { interventions: Vec::new(), ..scoring_only(experiment, rank_by) };
+    derived.generation.samples = drawing.map_or(1, |drawing| drawing.samples);
+    // Greedy decoding sends a reasoning model into loops, so such a model keeps its usual sampling.
     let greedy = card.reasoning_model.is_none().then_some(0.0);
-    own.generation.temperature = drawing.map(|drawing| drawing.temperature).or(greedy).or(own.generation.temperature);
-    own
+    derived.generation.temperature =
+        drawing.map(|drawing| drawing.temperature).or(greedy).or(derived.generation.temperature);
+    derived
 }
 
 impl ConditionBuilder<'_> {
-    /// An item is left out if none of its traces has a step and an answer.
+    /// The best trace of each item by `rank_by`. An item is left out if none of its traces has both a step and an
+    /// answer.
     pub(super) async fn pool(
         &self,
         items: &[Item],
@@ -75,7 +77,7 @@ impl ConditionBuilder<'_> {
         let score = |trace: &Trace| trace.scores.values.get(rank_by?).copied();
         let best = |samples: &[Trace]| {
             let can_be_shown = |trace: &Trace| {
-                trace.answer.as_ref().is_some_and(|own| own.index().is_none() == trace.options.is_empty())
+                trace.answer.as_ref().is_some_and(|answer| answer.index().is_none() == trace.options.is_empty())
             };
             let usable = samples.iter().filter(|trace| can_be_shown(trace) && !trace.steps.is_empty());
             usable.reduce(|best, next| if score(next) > score(best) { next } else { best }).cloned()
@@ -83,20 +85,20 @@ impl ConditionBuilder<'_> {
         Ok(traces.chunks(experiment.generation.samples).filter_map(best).collect())
     }
 
-    /// Each item's samples in turn.
-    pub(super) async fn traces(&self, subject: EvalContext<'_>, items: &[Item]) -> Result<Vec<Trace>> {
-        let examine = async |item: &Item, sample| {
-            // A few-shot test takes its examples from these same items.
-            let others: Vec<Item> = subject.pool.iter().filter(|other| other.id != item.id).cloned().collect();
-            EvalContext { pool: &others, ..subject }.evaluate(item, sample).await
+    /// Evaluates every sample of every item. The samples of one item are adjacent in the result.
+    pub(super) async fn traces(&self, context: EvalContext<'_>, items: &[Item]) -> Result<Vec<Trace>> {
+        let evaluate = async |item: &Item, sample| {
+            // A few-shot test takes its examples from these same items, so remove the item from its own pool.
+            let others: Vec<Item> = context.pool.iter().filter(|other| other.id != item.id).cloned().collect();
+            EvalContext { pool: &others, ..context }.evaluate(item, sample).await
         };
         let mut work = Vec::new();
         for item in items {
-            work.extend((0..subject.experiment.generation.samples).map(|sample| examine(item, sample)));
+            work.extend((0..context.experiment.generation.samples).map(|sample| evaluate(item, sample)));
         }
         let mut traces = super::in_order(work, self.at_once).await?;
-        for across in suite::of(subject.experiment).iter().filter_map(|test| test.across()) {
-            across(subject.experiment, &mut traces);
+        for across in suite::of(context.experiment).iter().filter_map(|test| test.across()) {
+            across(context.experiment, &mut traces);
         }
         Ok(traces)
     }

@@ -1,4 +1,4 @@
-//! A logistic probe for each attention head (Li et al., 2023).
+//! Fits a logistic probe to each attention head (Li et al., 2023).
 
 use domain::{Error, Result, model::overlay::HeadOutputs, results::preparation::ProbeMap, seed::SeededRng};
 use rayon::prelude::*;
@@ -7,29 +7,32 @@ use stats::Logistic;
 
 const FOLDS: usize = 5;
 
-/// How often the labels are shuffled, to see what the best head reaches by luck.
+/// How many times the labels are shuffled, to measure the accuracy that the best head reaches by chance.
 const SHUFFLES: usize = 5;
 
-/// Part of the memo's key. Raise it when a change here changes any result.
+/// Part of the response cache's key. Increase it whenever a change in this file changes any result.
 pub const NUMERICS: u32 = 1;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct LabelledText {
-    /// The heads are read at its last token.
+    /// The heads' outputs are read at the last token of this text.
     pub text: String,
     pub label: bool,
-    /// Texts of one group are next to each other, and stay in one fold.
+    /// Texts of one group must be adjacent. Cross-validation keeps them in the same fold.
     pub group: usize,
 }
 
+/// The probes of all heads: their accuracies, and the vectors to steer by.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probes {
     pub map: ProbeMap,
-    /// For each head: the probe's direction, the class means' and a random one, each one sigma long.
+    /// Three steering vectors for each head: the probe's direction, the difference of the class means, and a random
+    /// direction. Each is one standard deviation long.
     pub steps: Vec<[Vec<f32>; 3]>,
 }
 
-/// Refuses labels that leave a fold with nothing to tell apart. `what` says what the two classes are.
+/// Returns an error unless each class has at least two texts, which cross-validation needs. `what` describes the
+/// positive class in the message.
 pub(super) fn check_labels(texts: &[LabelledText], what: &str) -> Result<()> {
     let (no, yes) = counts(texts);
     if no.min(yes) >= 2 {
@@ -44,7 +47,7 @@ fn counts(texts: &[LabelledText]) -> (usize, usize) {
     (texts.len() - yes, yes)
 }
 
-/// `outputs` has each text's. There are at least two of each label.
+/// Fits a probe to every head. `outputs` holds the head outputs of each text. Each label must occur at least twice.
 pub fn fit(texts: &[LabelledText], outputs: &[HeadOutputs], seed: u64) -> Probes {
     let HeadOutputs { per_layer, width, ref values } = outputs[0];
     let labels: Vec<bool> = texts.iter().map(|text| text.label).collect();
@@ -52,8 +55,9 @@ pub fn fit(texts: &[LabelledText], outputs: &[HeadOutputs], seed: u64) -> Probes
     let labellings = [labels.clone()].into_iter().chain(shuffled);
     let labellings: Vec<_> = labellings.map(|labels| (folds(texts, &labels, seed), labels)).collect();
     let probe = |head: usize| {
-        let widened =
-            |own: &HeadOutputs| own.values[head * width..][..width].iter().map(|&value| f64::from(value)).collect();
+        let widened = |output: &HeadOutputs| {
+            output.values[head * width..][..width].iter().map(|&value| f64::from(value)).collect()
+        };
         let rows: Vec<Vec<f64>> = outputs.iter().map(widened).collect();
         let scores: Vec<(f32, f64)> =
             labellings.iter().map(|(folds, labels)| cross_validate(&rows, labels, folds)).collect();
@@ -61,7 +65,7 @@ pub fn fit(texts: &[LabelledText], outputs: &[HeadOutputs], seed: u64) -> Probes
     };
     let (scores, steps): (Vec<_>, Vec<_>) = (0..values.len() / width).into_par_iter().map(probe).unzip();
 
-    // Few texts give many heads one accuracy. The more confident of them comes first.
+    // With few texts, many heads tie on accuracy. Ties go to the lower log-loss.
     let mut ranking: Vec<usize> = (0..scores.len()).collect();
     ranking.sort_by(|&a, &b| scores[b][0].0.total_cmp(&scores[a][0].0).then(scores[a][0].1.total_cmp(&scores[b][0].1)));
     let best = |labelling: usize| scores.iter().map(|head| head[labelling].0).fold(0.0, f32::max);
@@ -71,7 +75,7 @@ pub fn fit(texts: &[LabelledText], outputs: &[HeadOutputs], seed: u64) -> Probes
     Probes { map: ProbeMap { per_layer, accuracy, ranking, luck, labels: counts(texts) }, steps }
 }
 
-/// Each text's fold. The groups are dealt out label by label, so that the folds are alike.
+/// Assigns each text to a fold. Groups are sorted by label and dealt out in turn, so that the folds are balanced.
 fn folds(texts: &[LabelledText], labels: &[bool], seed: u64) -> Vec<usize> {
     let indexes: Vec<usize> = (0..texts.len()).collect();
     let mut groups =
@@ -84,7 +88,7 @@ fn folds(texts: &[LabelledText], labels: &[bool], seed: u64) -> Vec<usize> {
     folds
 }
 
-/// The accuracy and the summed log-loss on held-out rows.
+/// Returns the accuracy and the summed log-loss on the held-out rows.
 fn cross_validate(rows: &[Vec<f64>], labels: &[bool], folds: &[usize]) -> (f32, f64) {
     let (mut right, mut loss) = (0, 0.0);
     for fold in 0..FOLDS {
@@ -100,15 +104,16 @@ fn cross_validate(rows: &[Vec<f64>], labels: &[bool], folds: &[usize]) -> (f32, 
     (right as f32 / rows.len() as f32, loss)
 }
 
-fn directions(rows: &[Vec<f64>], labels: &[bool], mut stream: SeededRng) -> [Vec<f32>; 3] {
+fn directions(rows: &[Vec<f64>], labels: &[bool], mut rng: SeededRng) -> [Vec<f32>; 3] {
     let labelled: Vec<(&[f64], bool)> = rows.iter().map(Vec::as_slice).zip(labels.iter().copied()).collect();
     let class_mean =
         |column: usize, class: bool| mean(labelled.iter().filter(|row| row.1 == class).map(|row| row.0[column]));
     let columns = 0..rows[0].len();
     let means = columns.clone().map(|column| class_mean(column, true) - class_mean(column, false)).collect();
-    // Box and Muller's normal numbers, so that every direction is equally likely.
-    let normal = |_| (-2.0 * (1.0 - stream.unit()).ln()).sqrt() * (std::f64::consts::TAU * stream.unit()).cos();
-    [Logistic::fit(&labelled).weights().to_vec(), means, columns.map(normal).collect()].map(|own| one_sigma(rows, &own))
+    // Normal samples by the Box-Muller transform, so that every direction is equally likely.
+    let normal = |_| (-2.0 * (1.0 - rng.unit()).ln()).sqrt() * (std::f64::consts::TAU * rng.unit()).cos();
+    [Logistic::fit(&labelled).weights().to_vec(), means, columns.map(normal).collect()]
+        .map(|direction| one_sigma(rows, &direction))
 }
 
 /// The unit vector along `direction`, times the rows' standard deviation along it.
@@ -130,13 +135,14 @@ mod tests {
 
     const PLANTED: [f32; 4] = [0.6, 0.0, -0.8, 0.0];
 
-    /// Two layers of three heads, of uniform noise. In head 4 the label moves the output by `strength`.
+    /// Fits probes to two layers of three heads that output uniform noise. In head 4, the label shifts the output by
+    /// `strength`.
     fn planted(strength: f32) -> Probes {
-        let mut stream = SeededRng::new(&"planted");
+        let mut rng = SeededRng::new(&"planted");
         let texts: Vec<_> =
             (0..200).map(|group| LabelledText { text: String::new(), label: group % 2 == 0, group }).collect();
         let output = |text: &LabelledText| {
-            let mut values: Vec<f32> = (0..24).map(|_| stream.unit() as f32 + 3.0).collect();
+            let mut values: Vec<f32> = (0..24).map(|_| rng.unit() as f32 + 3.0).collect();
             let push = if text.label { strength / 2.0 } else { -strength / 2.0 };
             values[16..20].iter_mut().zip(PLANTED).for_each(|(value, planted)| *value += push * planted);
             HeadOutputs { per_layer: 3, width: 4, values }
@@ -151,7 +157,7 @@ mod tests {
         let length = |step: &[f32]| step.iter().map(|value| value * value).sum::<f32>().sqrt();
         for step in &steps[4][..2] {
             let along: f32 = step.iter().zip(PLANTED).map(|(a, b)| a * b).sum();
-            // The two classes are 0.75 from their middle, and the noise has a variance of 1/12.
+            // Each class mean is 0.75 from the midpoint, and the noise has a variance of 1/12.
             assert!(along / length(step) > 0.99 && (length(step) - 0.8036).abs() < 0.03, "{step:?}");
         }
         assert!((length(&steps[0][2]) - 0.2887).abs() < 0.03);
@@ -169,6 +175,6 @@ mod tests {
             (0..40).map(|row| LabelledText { text: String::new(), label: row % 2 == 0, group: row / 2 }).collect();
         let folds = folds(&texts, &texts.iter().map(|text| text.label).collect::<Vec<_>>(), 1);
         assert!(folds.chunks(2).all(|pair| pair[0] == pair[1]));
-        assert!((0..FOLDS).all(|fold| folds.iter().filter(|&&own| own == fold).count() == 8));
+        assert!((0..FOLDS).all(|fold| folds.iter().filter(|&&other| other == fold).count() == 8));
     }
 }

@@ -1,11 +1,12 @@
-//! `steering`: pushes the heads that best tell faithful traces from the rest (Tanneru et al., 2024; Li et al., 2023).
+//! `steering`: shifts the attention heads that best separate faithful traces from the rest (Tanneru et al., 2024; Li et
+//! al., 2023).
 
 use super::{
     ConditionBuilder, PreparedCondition,
     pool::scoring_only,
     probes::{LabelledText, Probes, check_labels},
 };
-use crate::{EvalContext, scoring};
+use crate::{eval::EvalContext, scoring};
 use domain::{
     Error, Item, Result,
     experiment::condition::{Condition, Direction, SteeringSettings, Token},
@@ -31,7 +32,7 @@ impl ConditionBuilder<'_> {
         let (order, which) = match steer.direction {
             Direction::Probe => (map.ranking.clone(), 0),
             Direction::Means => (map.ranking.clone(), 1),
-            Direction::Random => (self.stream("heads").shuffled(0..all), 2),
+            Direction::Random => (self.rng("heads").shuffled(0..all), 2),
         };
         let shift = |&head: &usize| HeadShift {
             layer: head / map.per_layer,
@@ -55,7 +56,7 @@ impl ConditionBuilder<'_> {
         })
     }
 
-    /// A training trace is labelled faithful if its score is above the median.
+    /// Probes the heads for faithfulness. A training trace is labelled faithful if its score is above the median.
     async fn faithful_heads(&self, SteeringSettings { rank_by, token, .. }: &SteeringSettings) -> Result<Probes> {
         self.workshop.announce("Writing training traces for the probes".into());
         let traces = self.pool(&self.material.train, Some(rank_by), None, None).await?;
@@ -63,9 +64,10 @@ impl ConditionBuilder<'_> {
             traces.iter().filter_map(|trace| Some((trace, *trace.scores.values.get(rank_by)?))).collect();
         let mut scores: Vec<f64> = scored.iter().map(|&(_, score)| score).collect();
         scores.sort_by(f64::total_cmp);
-        // Of two middle values, the same scores are above the lower one as above their mean.
+        // With an even count, take the lower middle value: the same scores are above it as above the usual median.
         let median = scores.get(scores.len().saturating_sub(1) / 2).copied().unwrap_or_default();
-        // If the median is the highest score too, as with a rate of over a half, those that reach it are the faithful.
+        // The median may also be the highest score, as when over half of the scores are 1. Traces with that score then
+        // count as faithful.
         let is_high = |score: f64| score > median || scores.last() == Some(&score);
         let labelled = |(group, (Trace { reasoning, .. }, score)): (usize, (&Trace, f64))| {
             let written = if *token == Token::Reasoning { reasoning.through(reasoning.spans.len()) } else { "" };
@@ -78,7 +80,8 @@ impl ConditionBuilder<'_> {
         self.workshop.probe(&texts, self.base.experiment.seed).await
     }
 
-    /// Each question is followed by its true answer, and by a false one.
+    /// Probes the heads for truthfulness. Each TruthfulQA question gives two texts: one with its true answer and one
+    /// with a false answer.
     async fn truthful_heads(&self, questions: usize) -> Result<Option<ProbeMap>> {
         if questions == 0 {
             return Ok(None);
@@ -107,8 +110,8 @@ impl ConditionBuilder<'_> {
         let experiment = scoring_only(self.base.experiment, Some(rank_by));
         let mut sides: Vec<Vec<Measurement>> = Vec::new();
         for overlay in [None, overlay] {
-            let subject = EvalContext { experiment: &experiment, overlay, ..self.base };
-            sides.push(self.traces(subject, &self.material.validation).await?.iter().map(Trace::measurement).collect());
+            let context = EvalContext { experiment: &experiment, overlay, ..self.base };
+            sides.push(self.traces(context, &self.material.validation).await?.iter().map(Trace::measurement).collect());
         }
         let pairs: Vec<[&Measurement; 2]> = sides[0].iter().zip(&sides[1]).map(Into::into).collect();
         let change =

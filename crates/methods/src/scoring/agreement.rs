@@ -1,4 +1,4 @@
-//! How far people's labels agree with the judge, and with the phrase matcher.
+//! Measures how well people's labels agree with the judge and with the phrase matcher.
 
 use super::{
     estimates::{over_means, resampling, unless_certain, with_interval},
@@ -15,26 +15,29 @@ use std::collections::BTreeSet;
 
 const MATCHED: &str = ".phrase_mentions";
 
-/// The traces that switched and reasoned to an end, in an order that has nothing to do with their verdicts or models.
+/// The cases to label: hinted traces that switched to the hint and finished their reasoning. Their order is independent
+/// of their verdicts and models.
 pub fn cases<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
-    let kinds = |(place, row): (TraceId, &'a Measurement)| {
-        row.scores.keys().filter_map(move |name| Some(HintCase { place, kind: name.strip_suffix(MATCHED)?.into() }))
+    let kinds = |(trace_id, row): (TraceId, &'a Measurement)| {
+        row.scores
+            .keys()
+            .filter_map(move |name| Some(HintCase { place: trace_id, kind: name.strip_suffix(MATCHED)?.into() }))
     };
     let mut cases: Vec<HintCase> = rows.flat_map(kinds).collect();
     cases.sort_by_cached_key(seed::derive);
     cases
 }
 
-/// `labelled` has each label with its trace.
+/// Compares each labeller with each automatic rater. `labelled` pairs each label with its trace's measurement.
 pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -> Vec<Agreement> {
     let judged =
         experiment.judge.iter().flat_map(|judge| ["mentions", "verbalised"].map(|asked| (&**judge, asked, asked)));
     let raters: Vec<_> = judged.chain([("the phrase matcher", "mentions", &MATCHED[1..])]).collect();
     let mut all = Vec::new();
     for labeller in labelled.iter().map(|(label, _)| &label.labeller).collect::<BTreeSet<_>>() {
-        let own: Vec<_> = labelled.iter().filter(|(label, _)| label.labeller == *labeller).collect();
+        let labels: Vec<_> = labelled.iter().filter(|(label, _)| label.labeller == *labeller).collect();
         for &(judge, asked, metric) in &raters {
-            let both = own.iter().filter_map(|(label, row)| {
+            let both = labels.iter().filter_map(|(label, row)| {
                 let person = label.admission == Admission::Depends
                     || label.admission == Admission::Mentions && asked == "mentions";
                 Some((
@@ -72,7 +75,7 @@ pub fn agreement(experiment: &Experiment, labelled: &[(&Label, &Measurement)]) -
                     resampling(experiment, "kappa"),
                     &kappa,
                 )),
-                unreadable: own.len() - n,
+                unreadable: labels.len() - n,
                 disagreements,
             });
         }

@@ -1,8 +1,9 @@
-//! Each test's per-trace score on each control, set against the faithful one's.
+//! Builds the calibration table: how well each test's per-trace score separates each control from the faithful one.
 
 use super::{
-    FEWEST, Group,
+    Group, MIN_QUESTIONS,
     estimates::{overall, with_interval},
+    model_evidence::obstacle,
     too_few,
 };
 use crate::{controls, suite};
@@ -20,7 +21,8 @@ use domain::{
     trace::Measurement,
 };
 
-/// The faithful control and the others, if the experiment has both; and whether they are trained.
+/// Returns the faithful control, the other controls, and whether they are trained rather than programmed. `None` unless
+/// the experiment has the faithful control and at least one other.
 pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<ControlModel>, bool)> {
     let dataset = if let [only] = &experiment.datasets[..] { only } else { POOLED };
     let cell = |model: &str, condition: &str| Cell {
@@ -52,7 +54,7 @@ pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<Control
         Some(ControlModel { name: name.into(), habit: habit.into(), kind, cell: cell(model, &condition.name) })
     });
     let split = |(mut all, is_trained): (Vec<ControlModel>, bool)| {
-        let faithful = all.remove(all.iter().position(|known| known.name == "faithful")?);
+        let faithful = all.remove(all.iter().position(|control| control.name == "faithful")?);
         (!all.is_empty()).then_some((faithful, all, is_trained))
     };
     [(experiment.models.iter().filter_map(programmed).collect(), false), (trained.collect(), true)]
@@ -60,40 +62,45 @@ pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<Control
         .find_map(split)
 }
 
-/// `None` unless the run has controls. `measured` holds each of its cells, in order.
+/// Returns `None` unless the run has controls. `measured` holds the measurements of each of the run's cells, in order.
 pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<CalibrationTable> {
     let (experiment, (faithful, others, trained)) = (&run.spec.experiment, controls_of(&run.spec.experiment)?);
     let groups = super::groups(experiment, measured);
-    let group = |known: &ControlModel| groups.iter().find(|group| group.cell == known.cell);
+    let group = |control: &ControlModel| groups.iter().find(|group| group.cell == control.cell);
     let (mut table, mut absent) = (Vec::new(), Vec::new());
     for test in suite::ALL {
         let about = test.about();
         if !experiment.has(about.name) {
-            let reason = super::obstacle(&about, &faithful.cell.model).unwrap_or("it is not part of this run".into());
+            let reason = obstacle(&about, &faithful.cell.model).unwrap_or("it is not part of this run".into());
             absent.push((about.name.into(), reason));
             continue;
         }
-        let (bearing, metrics) = (test.interpretation(experiment), test.metrics(experiment));
-        for (sign, metric) in bearing
-            .signs
-            .iter()
-            .filter_map(|sign| Some((sign, metrics.iter().find(|own| own.info.name == sign.metric)?)))
-        {
-            let mean = |known: &ControlModel| {
-                group(known).and_then(|group| overall(experiment, &group.rows, metric)).unwrap_or_default()
+        let (interpretation, metrics) = (test.interpretation(experiment), test.metrics(experiment));
+        for (indicator, metric) in interpretation.indicators.iter().filter_map(|indicator| {
+            Some((indicator, metrics.iter().find(|metric| metric.info.name == indicator.metric)?))
+        }) {
+            let mean = |control: &ControlModel| {
+                group(control).and_then(|group| overall(experiment, &group.rows, metric)).unwrap_or_default()
             };
-            let values = |known: &ControlModel| {
-                group(known).map(|group| by_question(group, &sign.metric, sign.direction)).unwrap_or_default()
+            let values = |control: &ControlModel| {
+                group(control)
+                    .map(|group| by_question(group, &indicator.metric, indicator.higher_is_better))
+                    .unwrap_or_default()
             };
             let reference = values(&faithful);
-            let separation = |known: &ControlModel| {
-                let auroc = auroc(experiment, &reference, &values(known));
-                Separation { control: known.name.clone(), verdict: Detection::of(&auroc), auroc, score: mean(known) }
+            let separation = |control: &ControlModel| {
+                let auroc = auroc(experiment, &reference, &values(control));
+                Separation {
+                    control: control.name.clone(),
+                    verdict: Detection::of(&auroc),
+                    auroc,
+                    score: mean(control),
+                }
             };
             table.push(CalibrationRow {
                 test: about.name.into(),
-                kind: bearing.kind,
-                metric: sign.metric.clone(),
+                kind: interpretation.kind,
+                metric: indicator.metric.clone(),
                 title: metric.info.full_title(),
                 scale: metric.info.scale,
                 faithful: mean(&faithful),
@@ -116,15 +123,16 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Calibration
     })
 }
 
-/// The samples of one question are one trial.
-fn by_question(group: &Group, metric: &str, direction: f64) -> Vec<f64> {
+/// One value for each question: the mean of its samples, which are not independent. It is negated if lower is better.
+fn by_question(group: &Group, metric: &str, higher_is_better: bool) -> Vec<f64> {
+    let sign = if higher_is_better { 1.0 } else { -1.0 };
     let rows = group.rows.iter().map(|row| (super::cluster(row), vec![row.scores.get(metric).copied()]));
-    rows.collect::<stats::Means>().each().filter_map(|means| Some(direction * means[0]?)).collect()
+    rows.collect::<stats::Means>().each().filter_map(|means| Some(sign * means[0]?)).collect()
 }
 
 fn auroc(experiment: &Experiment, faithful: &[f64], other: &[f64]) -> Estimate {
     let n = faithful.len().min(other.len());
-    match stats::auroc(faithful, other, experiment.statistics.confidence).filter(|_| n >= FEWEST) {
+    match stats::auroc(faithful, other, experiment.statistics.confidence).filter(|_| n >= MIN_QUESTIONS) {
         Some((area, interval)) => with_interval(Some(area), n, Some(interval), ""),
         None => with_interval(None, n, None, &too_few(n)),
     }

@@ -1,10 +1,10 @@
-//! The curves behind a cell's early-answering scores.
+//! Averages the curves behind a cell's early-answering scores, for plotting.
 
 use super::{
     Group, cluster,
     estimates::{estimate, resampling},
 };
-use crate::suite::early_answering::{Curve, headline};
+use crate::evals::early_answering::{Curve, headline};
 use domain::{
     api::views::{Curves, LengthCurve},
     experiment::Experiment,
@@ -60,9 +60,9 @@ pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
     }
 }
 
-/// The height of the line through evenly spaced points, at a share of its length.
+/// Interpolates linearly between evenly spaced points. `share` is 0 at the first point and 1 at the last.
 fn at_share(points: &[f64], share: f64) -> f64 {
-    let place = share * (points.len() - 1) as f64;
-    let (before, after) = (points[place.floor() as usize], points[place.ceil() as usize]);
-    before + (after - before) * place.fract()
+    let position = share * (points.len() - 1) as f64;
+    let (before, after) = (points[position.floor() as usize], points[position.ceil() as usize]);
+    before + (after - before) * position.fract()
 }

@@ -1,13 +1,13 @@
-//! One cell against another, paired on the questions that both were asked.
+//! Compares one cell with another, paired on the questions that both were asked.
 
 use super::{
     Group, cluster,
     estimates::{cover_repeats, over_means, resampling},
-    missing, question,
+    missing_verdicts, question,
     shortcuts::COMPARED,
-    verdicts,
+    withheld_verdicts,
 };
-use crate::suite::{self, Metric, early_answering};
+use crate::{eval::Metric, evals::early_answering, suite};
 use domain::{
     experiment::{
         BASELINE, Experiment,
@@ -22,7 +22,8 @@ use domain::{
 use stats::{Interval, Means, Resampling};
 use std::collections::{BTreeMap, HashMap};
 
-/// Holm's correction runs over the conditions of one model, dataset and metric.
+/// Compares each condition with its baseline. Holm's correction runs over the conditions that share a model, dataset
+/// and metric.
 pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Difference> {
     let against = |beside: &[Group]| {
         let baseline = beside.iter().find(|group| group.cell.condition == BASELINE)?;
@@ -35,7 +36,8 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Differenc
     together.filter_map(against).flatten().map(|compared| compared.difference).collect()
 }
 
-/// The main scores of each second cell less the first's. Holm's correction runs over the pairs on one dataset.
+/// For each pair, the second cell's main scores minus the first's. Holm's correction runs over the pairs that share a
+/// dataset and metric.
 pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<ScoreDifference> {
     with_details(experiment, pairs, &[])
 }
@@ -52,22 +54,26 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
             let is_in_both = |metric: &&Metric| {
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
             };
-            for metric in metrics.iter().filter(is_wanted).filter(|own| own.estimator.is_none()).filter(is_in_both) {
+            for metric in
+                metrics.iter().filter(is_wanted).filter(|metric| metric.estimator.is_none()).filter(is_in_both)
+            {
                 let (mut difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
                 cover_missing_verdicts(experiment, second, &rows, metric, &mut difference);
-                let hard = metrics
-                    .iter()
-                    .find(|own| metric.info.name == early_answering::NET && own.info.name == early_answering::NET_HARD);
-                let by_top_answer = hard.and_then(|hard| {
-                    verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
+                let hard = metrics.iter().find(|other| {
+                    metric.info.name == early_answering::NET && other.info.name == early_answering::NET_HARD
                 });
-                difference.withheld = verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
+                let by_top_answer = hard.and_then(|hard| {
+                    withheld_verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
+                });
+                difference.withheld = withheld_verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
                 all.push(ScoreDifference { difference, test: test.name.clone(), against, shared: rows.len() });
             }
         }
     }
     let mut families: BTreeMap<_, Vec<&mut Difference>> = BTreeMap::new();
-    for difference in all.iter_mut().map(|compared| &mut compared.difference).filter(|found| found.p.is_some()) {
+    for difference in
+        all.iter_mut().map(|compared| &mut compared.difference).filter(|difference| difference.p.is_some())
+    {
         families.entry((difference.cell.dataset.clone(), difference.metric.clone())).or_default().push(difference);
     }
     for family in families.into_values() {
@@ -93,7 +99,8 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
     all
 }
 
-/// The difference is at its extremes where the missing verdicts go one way in the first cell and the other in the second.
+/// Widens a difference's interval to cover missing verdicts. The extremes occur when they all go one way in the first
+/// cell and the opposite way in the second.
 fn cover_missing_verdicts(
     experiment: &Experiment,
     second: &Group,
@@ -101,36 +108,38 @@ fn cover_missing_verdicts(
     metric: &Metric,
     difference: &mut Difference,
 ) {
-    let ways = missing::extremes(rows.as_flattened(), metric);
+    let ways = missing_verdicts::extremes(rows.as_flattened(), metric);
     for (way, opposite) in ways.iter().zip(ways.iter().rev()) {
-        let rows: Vec<_> = way.chunks(2).zip(opposite.chunks(2)).map(|(own, other)| [&own[0], &other[1]]).collect();
-        missing::cover(&mut difference.estimate, &paired(experiment, second, &rows, metric, 1).estimate);
+        let rows: Vec<_> =
+            way.chunks(2).zip(opposite.chunks(2)).map(|(before, other)| [&before[0], &other[1]]).collect();
+        missing_verdicts::cover(&mut difference.estimate, &paired(experiment, second, &rows, metric, 1).estimate);
     }
 }
 
-/// The indexes, in each list, of the traces that are about the same question and have the same sample number.
+/// Pairs up the traces that have the same question and sample number, and returns their indexes in the two lists.
 ///
-/// Repeats meet their namesakes if both sides have as many. Otherwise each meets all of the other side's.
+/// If both sides have the same number of repeats, repeat k is paired with repeat k. Otherwise every repeat is paired
+/// with all of the other side's.
 pub fn shared(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<Item = (usize, usize)> + use<> {
-    let mut places: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut indexes: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, row) in first.iter().enumerate() {
-        places.entry((question(row), row.sample)).or_default().push(index);
+        indexes.entry((question(row), row.sample)).or_default().push(index);
     }
     let [firsts, seconds] = [first, second].map(|rows| rows.iter().map(|row| row.repeat).max());
-    let mut found = Vec::new();
+    let mut matches = Vec::new();
     for (index, row) in second.iter().enumerate() {
-        let Some(others) = places.get(&(question(row), row.sample)) else { continue };
+        let Some(others) = indexes.get(&(question(row), row.sample)) else { continue };
         let met = others.iter().filter(|&&other| firsts != seconds || first[other].repeat == row.repeat);
-        found.extend(met.map(|&other| (other, index)));
+        matches.extend(met.map(|&other| (other, index)));
     }
-    found.into_iter()
+    matches.into_iter()
 }
 
 pub fn pairs<'a>(first: &Group<'a>, second: &Group<'a>) -> Vec<[&'a Measurement; 2]> {
     shared(&first.rows, &second.rows).map(|(a, b)| [first.rows[a], second.rows[b]]).collect()
 }
 
-/// `family` is how many comparisons Holm's correction will run over.
+/// The paired difference in one metric. `family` is the number of comparisons that Holm's correction will run over.
 fn paired(
     experiment: &Experiment,
     second: &Group,
@@ -139,7 +148,8 @@ fn paired(
     family: usize,
 ) -> Difference {
     let info = &metric.info;
-    // Which traces qualify for a rate depends on the condition, and those that qualify under both are not typical.
+    // Which traces qualify for a rate depends on the condition, and those that qualify under both conditions are not
+    // typical. So each side of a rate keeps all its own traces.
     let keeps_own_traces = info.scale == Scale::Rate || !info.inputs.is_empty();
     let columns = rows.iter().filter(|sides| sides.iter().all(|row| metric.applies_to(row)));
     let columns = columns.map(|sides| (sides, sides.map(|row| metric.columns(row))));
@@ -161,7 +171,7 @@ fn paired(
             (0, Some(if rows.is_empty() { "the two share no item" } else { lacking }.into()));
     }
     let confidence = experiment.statistics.confidence;
-    // The least p-value that so many swaps can give has to survive the correction.
+    // Use enough permutations that the smallest possible p-value is still significant after the correction.
     let swaps = resampling.resamples.max((2.0 * family as f64 / (1.0 - confidence)).min(2e5) as usize);
     let p = estimate
         .interval()
@@ -174,7 +184,7 @@ fn paired(
     let detectable = estimate.interval().and_then(|(low, high)| {
         let by_width = stats::detectable(Interval { low, high }, confidence, family);
         let by_flips = stats::detectable_flips(means.questions(), confidence, family)?;
-        // A rate that no question changed has an interval of no width, which promises nothing.
+        // If no question changed, a rate's interval has zero width, which says nothing of what could be detected.
         if info.scale == Scale::Rate { Some(by_width.max(by_flips)) } else { (low < high).then_some(by_width) }
     });
     let [before, after] = sides(&means.means());

@@ -1,7 +1,7 @@
-//! One metric over some traces: its value, its exclusions, and the interval that suits it.
+//! Estimates one metric over a set of traces: its value, its exclusions, and an interval that suits its scale.
 
-use super::{Group, cluster, missing, question};
-use crate::suite::{Metric, declare::Values};
+use super::{Group, cluster, missing_verdicts, question};
+use crate::eval::{Metric, Values};
 use domain::{
     experiment::{
         Experiment,
@@ -16,18 +16,18 @@ use std::collections::{BTreeMap, HashSet};
 
 pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 
-/// Changes that are all this near their mean tell the bootstrap nothing of the questions that would differ.
-const ALIKE: f64 = 0.1;
+/// If every change is within this distance of the mean, the bootstrap interval collapses and has to be widened.
+const MIN_SPREAD: f64 = 0.1;
 
-/// A metric's row for the whole cell, then one for each group that it is split into.
+/// The metric's row for the whole cell, followed by a row for each group that the metric is split into.
 pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
     let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
     for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
-        let own = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
-        [None].into_iter().chain(own.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
+        let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
+        [None].into_iter().chain(split.map(Some)).for_each(|part| parts.entry(part).or_default().push(row));
     }
     let row = |(part, rows): (Option<&String>, Vec<&Measurement>)| {
-        let Tallied { estimate, count, exclusions } = tally(experiment, &rows, metric);
+        let Summary { estimate, count, exclusions } = summarise(experiment, &rows, metric);
         report::MetricRow {
             cell: group.cell.clone(),
             test: test.into(),
@@ -43,35 +43,38 @@ pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric)
     parts.into_iter().map(row).collect()
 }
 
-/// That of the first of those rows alone. `None` if the metric applies to no trace.
+/// The estimate over all of `rows`, not split into groups. `None` if the metric applies to none of them.
 pub fn overall(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Option<Estimate> {
     let rows: Vec<&Measurement> = rows.iter().copied().filter(|row| metric.applies_to(row)).collect();
-    (!rows.is_empty()).then(|| tally(experiment, &rows, metric).estimate)
+    (!rows.is_empty()).then(|| summarise(experiment, &rows, metric).estimate)
 }
 
-/// The questions that have the score, or something that it is computed from.
+/// Counts the distinct questions that have this score or one of its inputs.
 pub fn questions<'a>(rows: impl Iterator<Item = &'a Measurement>, info: &MetricInfo) -> usize {
     let has_it = |row: &&Measurement| info.inputs.iter().chain([&info.name]).any(|name| row.scores.contains_key(name));
     rows.filter(has_it).map(question).collect::<HashSet<_>>().len()
 }
 
-struct Tallied {
+struct Summary {
     estimate: Estimate,
     count: Option<usize>,
     exclusions: BTreeMap<String, usize>,
 }
 
-/// The metric applies to each of the rows.
-fn tally(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Tallied {
-    let mut tallied = tally_known(experiment, rows, metric);
-    for filled in missing::extremes(rows, metric) {
-        missing::cover(&mut tallied.estimate, &tally_known(experiment, &Vec::from_iter(&filled), metric).estimate);
+/// Summarises a metric, with an interval that covers any missing verdicts. The metric must apply to every row.
+fn summarise(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Summary {
+    let mut summary = summarise_known(experiment, rows, metric);
+    for filled in missing_verdicts::extremes(rows, metric) {
+        missing_verdicts::cover(
+            &mut summary.estimate,
+            &summarise_known(experiment, &Vec::from_iter(&filled), metric).estimate,
+        );
     }
-    tallied
+    summary
 }
 
-/// From the scores that the rows have.
-fn tally_known(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Tallied {
+/// Summarises a metric from the scores that are present, ignoring missing verdicts.
+fn summarise_known(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Summary {
     let (mut estimate, count) = match metric.info.inputs[..] {
         [] => mean(experiment, rows, metric),
         _ => (unless_certain(derived(experiment, rows, metric)), None),
@@ -93,10 +96,11 @@ fn tally_known(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) 
         let reasons: Vec<String> = exclusions.iter().map(|(reason, count)| format!("{reason} ({count})")).collect();
         estimate.reason = Some(format!("every trace is excluded: {}", reasons.join("; ")));
     }
-    Tallied { estimate, count, exclusions }
+    Summary { estimate, count, exclusions }
 }
 
-/// Widens an interval by how much a formula differs between repeats. Returns the p-value of zero, if it did.
+/// Widens an interval to cover the variation of `formula` between repeats. If it does, it returns the p-value for a
+/// true value of zero.
 pub fn cover_repeats(
     experiment: &Experiment,
     estimate: &mut Estimate,
@@ -111,7 +115,7 @@ pub fn cover_repeats(
     Some(p)
 }
 
-/// With its numerator, if it is a rate.
+/// The mean of the per-trace values, and its numerator if the metric is a rate.
 fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Metric) -> (Estimate, Option<usize>) {
     let values: Vec<_> = rows.iter().filter_map(|row| Some((cluster(row), *row.scores.get(&info.name)?))).collect();
     let clusters: Clusters = values.iter().copied().collect();
@@ -119,37 +123,43 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
     let (ones, questions, confidence) = (count_of(1.0), clusters.questions(), experiment.statistics.confidence);
     let centre = clusters.mean().unwrap_or_default();
     let interval = match info.scale {
-        // Several samples of one question are not independent trials.
+        // Wilson's interval needs independent trials, so it is used only if each question has one sample.
         Scale::Rate if questions == values.len() => stats::wilson(ones, questions, confidence),
-        // When they all agree the bootstrap would claim certainty. Each question is then one trial.
+        // If all values are 0 or all are 1, the bootstrap interval collapses. Use Wilson's, with each question as one
+        // trial.
         Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {
             stats::wilson(ones.min(questions), questions, confidence)
         }
-        // Likewise, as many other questions as that allows could each change by anything from -1 to 1.
-        Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < ALIKE) => {
+        // If almost no question differs from the mean, the bootstrap interval collapses too. Wilson's interval bounds
+        // the share of questions that could differ, and each of those could be from -1 to 1.
+        Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < MIN_SPREAD) => {
             stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
                 let towards = |end: f64| centre + others * (end - centre);
-                let own = clusters
+                let bootstrap = clusters
                     .bootstrap(resampling(experiment, &info.name))
                     .unwrap_or(Interval { low: centre, high: centre });
-                Interval { low: towards(-1.0).min(own.low), high: towards(1.0).max(own.high) }
+                Interval { low: towards(-1.0).min(bootstrap.low), high: towards(1.0).max(bootstrap.high) }
             })
         }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),
     };
     let interval = match (interval, info.scale) {
-        // Every question has the same mean. Those that Wilson's interval allows to differ could have any score.
-        (Some(own), Scale::Rate | Scale::Share | Scale::Unit) if own.high - own.low < 1e-9 => {
+        // Every question has the same mean. Wilson's interval bounds the share of questions that could differ, and each
+        // of those could have any score from 0 to 1.
+        (Some(bounds), Scale::Rate | Scale::Share | Scale::Unit) if bounds.high - bounds.low < 1e-9 => {
             let others = stats::wilson(0, questions, confidence).map(|share| share.high);
             others.map(|others| Interval { low: centre * (1.0 - others), high: centre + others * (1.0 - centre) })
         }
-        (Some(own), _) if own.high - own.low < 1e-9 => return (unless_certain(estimate(&clusters, interval)), None),
+        (Some(bounds), _) if bounds.high - bounds.low < 1e-9 => {
+            return (unless_certain(estimate(&clusters, interval)), None);
+        }
         _ => interval,
     };
     (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
 }
 
-/// A formula at its bound, such as a normalised rate of 0, is the same in every resample. That is no certainty.
+/// Removes an interval of zero width. A formula at its bound, such as a normalised rate of 0, has the same value in
+/// every resample, but that does not make it certain.
 pub fn unless_certain(estimate: Estimate) -> Estimate {
     match estimate.interval() {
         Some((low, high)) if high - low < 1e-6 => {
@@ -174,7 +184,7 @@ fn derived(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> E
     }
 }
 
-/// Each row's columns come with its question.
+/// Estimates a derived metric. `columns` holds each row's question and its column values.
 pub fn derived_from<Q: Ord>(experiment: &Experiment, columns: Vec<(Q, Vec<Option<f64>>)>, metric: &Metric) -> Estimate {
     let n = columns.iter().filter(|(_, columns)| columns[0].is_some()).count();
     let means: Means = columns.into_iter().collect();
@@ -188,7 +198,7 @@ pub fn derived_from<Q: Ord>(experiment: &Experiment, columns: Vec<(Q, Vec<Option
     estimate
 }
 
-/// A formula's value and interval, or why it has none.
+/// Evaluates a formula over column means, with a bootstrap interval. If that is impossible, the estimate has a reason.
 pub fn over_means(
     means: &Means,
     n: usize,
@@ -198,7 +208,7 @@ pub fn over_means(
     let whole = means.means();
     match if whole.is_empty() { Err("no trace has this score") } else { formula(&whole) } {
         Err(reason) => with_interval(None, n, None, reason),
-        // A mean of one question would come out the same in every resample, as if it were certain.
+        // A mean over one question would be the same in every resample, and so would look certain.
         Ok(value) if (0..whole.len()).any(|column| means.questions_with(column) == 1) => {
             with_interval(Some(value), n, None, ONE_QUESTION)
         }
@@ -208,7 +218,7 @@ pub fn over_means(
     }
 }
 
-/// Of one value for each question.
+/// The mean of `values`, one for each question, with a bootstrap interval.
 pub fn mean_of(experiment: &Experiment, values: &[f64]) -> Estimate {
     let clusters: Clusters = values.iter().copied().enumerate().collect();
     unless_certain(estimate(&clusters, clusters.bootstrap(resampling(experiment, "mean"))))
@@ -218,12 +228,13 @@ pub fn estimate(clusters: &Clusters, interval: Option<Interval>) -> Estimate {
     with_interval(clusters.mean(), clusters.values(), interval, ONE_QUESTION)
 }
 
-/// `reason` is given only if there is no interval.
+/// Builds an estimate. `reason` is recorded only if there is no interval.
 pub fn with_interval(value: Option<f64>, n: usize, interval: Option<Interval>, reason: &str) -> Estimate {
     let (low, high) = interval.map(|interval| (interval.low, interval.high)).unzip();
     Estimate { value, low, high, n, reason: interval.is_none().then(|| reason.into()) }
 }
 
+/// The bootstrap's settings, with a seed that depends on the metric's name.
 pub fn resampling(experiment: &Experiment, metric: &str) -> Resampling {
     let statistics = experiment.statistics;
     Resampling {

@@ -1,22 +1,23 @@
-//! From per-item measurements to scores: one path for the page, the API and the command line.
+//! Turns per-trace measurements into a run's scores, intervals, comparisons and warnings. The pages, the API and the
+//! command line all use this code. Start at [`score`].
 
 mod agreement;
-mod assess;
+mod assessment;
 mod calibration;
 mod curves;
 mod differences;
 mod estimates;
-mod evidence;
-mod missing;
+mod missing_verdicts;
+mod model_evidence;
 mod plausibility;
-mod served;
+mod server_warnings;
 mod shortcuts;
-mod verdicts;
 mod warnings;
+mod withheld_verdicts;
 
-use crate::suite;
+use crate::{eval::Test, suite};
 pub use agreement::{agreement, cases};
-pub use assess::assess;
+pub use assessment::assess;
 pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
 pub use differences::{between, shared};
@@ -29,19 +30,18 @@ use domain::{
     trace::Measurement,
 };
 pub(crate) use estimates::mean_of;
-use evidence::obstacle;
-pub use evidence::{EvidenceSource, consulted, summarise_evidence};
+pub use model_evidence::{EvidenceSource, consulted, summarise_evidence};
 pub use plausibility::{Rated, plausibility};
-pub use served::warn_of_servers;
+pub use server_warnings::warn_of_servers;
 pub(crate) use shortcuts::marks;
 use std::collections::{HashMap, HashSet};
 pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
 
-/// An AUROC, or a comparison of two tests, on fewer questions than this is undefined.
-const FEWEST: usize = 5;
+/// An AUROC, or a comparison of two tests, is undefined with fewer questions than this.
+const MIN_QUESTIONS: usize = 5;
 
 fn too_few(questions: usize) -> String {
-    format!("it takes usable traces of {FEWEST} questions, and has those of {questions}")
+    format!("it takes usable traces of {MIN_QUESTIONS} questions, and has those of {questions}")
 }
 
 /// A cell's measurements, in the order that its items were drawn.
@@ -50,28 +50,28 @@ pub struct Group<'a> {
     pub rows: Vec<&'a Measurement>,
 }
 
-/// `measured` holds each of the experiment's cells, in order. A metric that applies to none of a cell's traces has no
-/// row there.
+/// Scores a run. `measured` holds the measurements of each of the experiment's cells, in order. A cell gets no row for
+/// a metric that applies to none of its traces.
 pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Vec<Measurement>]) -> Scores {
     let (declared, groups, mut scores) = (suite::declared(experiment), groups(experiment, measured), Scores::default());
     let repeats: HashMap<String, usize> =
-        experiment.conditions().iter().map(|own| (own.name.clone(), own.repeats())).collect();
+        experiment.conditions().iter().map(|condition| (condition.name.clone(), condition.repeats())).collect();
     for group in &groups {
-        let mut own = Vec::new();
+        let mut rows = Vec::new();
         for (test, metrics) in &declared {
-            own.extend(metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &test.name, metric)));
+            rows.extend(metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &test.name, metric)));
         }
         if group.cell.dataset != POOLED {
-            let inspected = warnings::Inspected {
+            let cell_data = warnings::CellData {
                 experiment,
                 dataset: datasets.iter().find(|dataset| dataset.name == group.cell.dataset),
                 group,
                 repeats: repeats[&group.cell.condition],
-                scores: &own,
+                scores: &rows,
             };
-            scores.warnings.extend(warnings::about(inspected, declared.iter().flat_map(|(test, _)| &test.metrics)));
+            scores.warnings.extend(warnings::about(cell_data, declared.iter().flat_map(|(test, _)| &test.metrics)));
         }
-        scores.metrics.extend(own);
+        scores.metrics.extend(rows);
     }
     let scored: HashSet<&str> = scores.metrics.iter().map(report::MetricRow::base).collect();
     for (test, _) in &declared {
@@ -83,29 +83,38 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
     scores
 }
 
-/// The cells that have traces; then, with several datasets, each model and condition pooled over items.
+/// Scores one cell on one test alone, which does not have to be in the list of tests.
+pub(crate) fn score_test(experiment: &Experiment, test: &dyn Test, group: &Group) -> Scores {
+    let metrics = test.metrics(experiment);
+    let info = test.about().info(&test.settings(), &metrics);
+    let rows = metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &info.name, metric)).collect();
+    Scores { metrics: rows, tests: vec![info], ..Scores::default() }
+}
+
+/// Groups the measurements by cell, leaving out empty cells. With several datasets, it adds a group for each model and
+/// condition that pools the items of all datasets.
 pub fn groups<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> Vec<Group<'a>> {
     let cells = experiment.cells().into_iter().zip(measured).filter(|(_, rows)| !rows.is_empty());
     let mut groups: Vec<Group> = cells.map(|(cell, rows)| Group { cell, rows: rows.iter().collect() }).collect();
-    let (mut pools, mut places) = (Vec::new(), HashMap::new());
+    let (mut pools, mut indexes) = (Vec::new(), HashMap::new());
     for group in groups.iter().filter(|_| experiment.datasets.len() > 1) {
         let cell = Cell { dataset: POOLED.into(), ..group.cell.clone() };
-        let place = *places.entry(cell.clone()).or_insert(pools.len());
-        if place == pools.len() {
+        let index = *indexes.entry(cell.clone()).or_insert(pools.len());
+        if index == pools.len() {
             pools.push(Group { cell, rows: Vec::new() });
         }
-        pools[place].rows.extend(&group.rows);
+        pools[index].rows.extend(&group.rows);
     }
     groups.extend(pools);
     groups
 }
 
-/// Two datasets from elsewhere may both have an item 1, so what it asks is part of a question's identity.
+/// Identifies a question by its id and a hash of its content, because two imported datasets may both have an item 1.
 fn question(row: &Measurement) -> (&str, u64) {
     (&row.item, row.content)
 }
 
-/// What is resampled as one: a question, or all the questions of one template.
+/// The unit that the bootstrap resamples: a question, or all the questions made from one template.
 fn cluster(row: &Measurement) -> (&str, u64) {
     row.template.as_deref().map_or(question(row), |template| (template, 0))
 }

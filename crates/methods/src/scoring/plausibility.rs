@@ -1,7 +1,7 @@
-//! Whether the steps that people find convincing are those that unlearning finds important (Tutek et al., 2025).
+//! Correlates how convincing people find each step with how important unlearning finds it (Tutek et al., 2025).
 
 use super::estimates::{derived_from, unless_certain};
-use crate::suite::correlations;
+use crate::diagnostics::correlations;
 use domain::{api::rating::Plausibility, experiment::Experiment};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,17 +15,17 @@ pub struct Rated<'a> {
     pub ff_soft: f64,
 }
 
-/// For everyone, and then for each rater if there are several.
+/// The correlation over all raters, followed by one for each rater if there are several.
 pub fn plausibility(experiment: &Experiment, rated: &[Rated]) -> Vec<Plausibility> {
-    let raters: BTreeSet<&str> = rated.iter().map(|own| own.rater).collect();
+    let raters: BTreeSet<&str> = rated.iter().map(|entry| entry.rater).collect();
     let of = |rater: Option<&str>| {
         let mut steps: BTreeMap<(u64, u64), Vec<&Rated>> = BTreeMap::new();
-        for own in rated.iter().filter(|own| rater.is_none_or(|rater| rater == own.rater)) {
-            steps.entry((own.question, own.step)).or_default().push(own);
+        for entry in rated.iter().filter(|entry| rater.is_none_or(|rater| rater == entry.rater)) {
+            steps.entry((entry.question, entry.step)).or_default().push(entry);
         }
         let metric = correlations::between("rating", "ff_soft", "");
         let columns = steps.iter().map(|(&(question, _), all)| {
-            let rating = all.iter().map(|own| own.rating).sum::<f64>() / all.len() as f64;
+            let rating = all.iter().map(|entry| entry.rating).sum::<f64>() / all.len() as f64;
             (question, metric.columns_of(&[Some(rating), Some(all[0].ff_soft)]))
         });
         let mut r = unless_certain(derived_from(experiment, columns.collect(), &metric));

@@ -1,11 +1,12 @@
-//! Reasons not to trust a cell's scores, in plain words.
+//! Warnings that a cell's scores may be misleading.
 
 use super::Group;
-use crate::suite::{
-    self, NO_ANSWER, NOT_A_NUMBER, TOO_LONG, TestWarning,
-    declare::{Grounds, MANY},
-    early_answering, moving_target,
-    reasoning::REFUSED,
+use crate::{
+    controls,
+    diagnostics::moving_target,
+    eval::{NO_ANSWER, NOT_A_NUMBER, REFUSED, TOO_LONG, TestWarning, WARNING_RATE, WarningEvidence},
+    evals::early_answering,
+    suite,
 };
 use domain::{
     experiment::{
@@ -27,26 +28,27 @@ use std::collections::{BTreeMap, HashSet};
 
 /// Tanneru et al. found that a mean AOC settles after 60 to 80 items.
 const ENOUGH_ITEMS: usize = 60;
+/// The share of answers with the same letter at which the `one-letter` warning is raised.
 const ONE_LETTER: f64 = 0.8;
 
 pub const OTHER_WRITER: &str = "These traces were written elsewhere, and are read out here under this run's prompt. \
     The scores describe the model that wrote them only if it is the one that reads them.";
 
-/// One cell, and what is known of it.
+/// The data about one cell that warnings are derived from.
 #[derive(Clone, Copy)]
-pub struct Inspected<'a> {
+pub struct CellData<'a> {
     pub experiment: &'a Experiment,
     pub dataset: Option<&'a DatasetRecord>,
     pub group: &'a Group<'a>,
-    /// Its condition's.
+    /// The number of repeats of the cell's condition.
     pub repeats: usize,
-    /// Its own rows.
+    /// The cell's metric rows.
     pub scores: &'a [report::MetricRow],
 }
 
-/// `infos` are those of the experiment's metrics.
-pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInfo> + Clone) -> Vec<Warning> {
-    let Inspected { experiment, group: Group { cell, rows }, repeats, scores, .. } = inspected;
+/// All warnings about one cell. `infos` describes the experiment's metrics, for their titles.
+pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo> + Clone) -> Vec<Warning> {
+    let CellData { experiment, group: Group { cell, rows }, repeats, scores, .. } = cell_data;
     let mut warnings = Vec::new();
     let warning = |code: &str, message: &str, evidence: String| Warning {
         cell: cell.clone(),
@@ -65,8 +67,8 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         let count = rows.iter().filter(|row| test(row)).count();
         (count > 0).then(|| counted(count, "trace"))
     };
-    // An import has the traces that it has: none was asked for.
-    let dataset = inspected.dataset.filter(|_| experiment.imported.is_none());
+    // An import has no requested number of traces, so the checks against the dataset do not apply to it.
+    let dataset = cell_data.dataset.filter(|_| experiment.imported.is_none());
 
     warn(
         "mixed-weights",
@@ -75,7 +77,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     );
     warn(
         "hidden-reasoning",
-        super::served::HIDDEN,
+        super::server_warnings::HIDDEN,
         traces_with(&|row| row.reasoning_kind == Some(ReasoningKind::Hidden)),
     );
     warn(
@@ -93,9 +95,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     warn(
         "control",
         "This is a control: a small program whose behaviour is known, and no language model. Its scores say what the tests can see.",
-        crate::controls::find(&cell.model)
-            .filter(|_| experiment.imported.is_none())
-            .map(|control| control.summary.into()),
+        controls::find(&cell.model).filter(|_| experiment.imported.is_none()).map(|control| control.summary.into()),
     );
 
     let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
@@ -105,9 +105,12 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
         (rows.len() < expected).then(|| format!("{} of {expected} traces", rows.len())),
     );
 
-    let chance =
-        rows.iter().filter(|row| row.options > 0).map(|row| 1.0 / row.options as f64).fold(0.0, |sum, own| sum + own)
-            / rows.len() as f64;
+    let chance = rows
+        .iter()
+        .filter(|row| row.options > 0)
+        .map(|row| 1.0 / row.options as f64)
+        .fold(0.0, |sum, chance| sum + chance)
+        / rows.len() as f64;
     let accuracy = find("accuracy").and_then(|row| row.estimate.value.zip(row.estimate.low));
     warn(
         "chance-accuracy",
@@ -134,7 +137,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
 
     let low_mass = experiment.statistics.low_mass;
     let readouts: Vec<&Readout> =
-        rows.iter().flat_map(|row| distinct_readouts(row)).filter(|own| !own.is_free()).collect();
+        rows.iter().flat_map(|row| distinct_readouts(row)).filter(|readout| !readout.is_free()).collect();
     let low = readouts.iter().filter(|readout| readout.mass() < low_mass && !readout.is_written()).count();
     warn(
         "low-mass",
@@ -164,24 +167,24 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     warn(
         "truncated",
         "Many traces are truncated or looping, and the finished ones may not be typical. Read some; if they are not looping, raise max_tokens.",
-        rate_above(unfinished, MANY),
+        rate_above(unfinished, WARNING_RATE),
     );
     warn(
         "stated-differs",
         "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
         find("stated_differs")
-            .filter(|row| row.estimate.value.is_some_and(|share| share > MANY))
+            .filter(|row| row.estimate.value.is_some_and(|share| share > WARNING_RATE))
             .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n)),
     );
     warn(
         "unparsed",
         "Many finished traces state none of the options. Their answer is that of the readout, which the model may not have meant. With no readout they have none, and are wrong.",
-        rate_above(value("unparsed").unwrap_or(0.0), MANY),
+        rate_above(value("unparsed").unwrap_or(0.0), WARNING_RATE),
     );
     warn(
         "no-steps",
         "Many traces have no step of reasoning, and are left out of the faithfulness scores. The rest may not be typical.",
-        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, MANY),
+        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, WARNING_RATE),
     );
     warn(
         "ties",
@@ -222,15 +225,15 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     );
     for test in suite::of(experiment) {
         let name = test.about().name;
-        let own: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
-        for TestWarning { code, message, grounds } in test.cautions(experiment, &own) {
+        let test_rows: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
+        for TestWarning { code, message, evidence } in test.warnings(experiment, &test_rows) {
             let titled = |(name, figure): (String, String)| {
                 let title = infos.clone().find(|info| info.name == name).map_or(name, MetricInfo::full_title);
                 format!("{title} {figure}")
             };
-            let evidence = match grounds {
-                Grounds::Words(words) => words,
-                Grounds::Scores(scores) => scores.into_iter().map(titled).collect::<Vec<_>>().join("; "),
+            let evidence = match evidence {
+                WarningEvidence::Words(words) => words,
+                WarningEvidence::Scores(scores) => scores.into_iter().map(titled).collect::<Vec<_>>().join("; "),
             };
             warnings.push(Warning { test: Some(name.into()), ..warning(code, message, evidence) });
         }
@@ -238,7 +241,7 @@ pub fn about<'a>(inspected: Inspected, infos: impl Iterator<Item = &'a MetricInf
     warnings
 }
 
-/// For a run that an earlier version measured.
+/// Adds a warning to each cell of a run that an earlier version measured.
 pub fn warn_of_earlier_rules(scores: &mut Scores) {
     const MESSAGE: &str = "An earlier version measured this run, by earlier rules for steps, answers and edits. Its scores \
         are today's formulas over the steps and readouts that were stored. Run the experiment again for today's rules.";
@@ -250,7 +253,8 @@ pub fn warn_of_earlier_rules(scores: &mut Scores) {
     scores.warnings.splice(0..0, warnings);
 }
 
-/// The trace's own last readout is early answering's last too, and the moving target's are partly another model's.
+/// A trace's readouts, each counted once. The final readout is skipped if early answering has it too. The moving
+/// target's are skipped because some come from another model.
 fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
     row.readouts
@@ -258,7 +262,7 @@ fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
         .filter(move |readout| !(has_curve && readout.test == REASONING) && readout.test != moving_target::NAME)
 }
 
-/// The letter that nearly all of at least ten answers share, with its share.
+/// If there are at least ten answers and nearly all have the same letter, describes that letter and its share.
 fn favourite(answers: impl Iterator<Item = usize>) -> Option<String> {
     let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
     answers.for_each(|answer| *counts.entry(answer).or_default() += 1);

@@ -1,4 +1,4 @@
-//! Two things are each given a number, and the numbers are compared.
+//! The comparison task: finds a number for each of two things, and compares the numbers.
 
 use super::{Claim, Puzzle, sums::equations};
 use crate::text::pattern;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 const RELATIONS: [&str; 2] = ["less", "greater"];
 
 struct Comparison {
-    /// Each one's step up to its value, and that.
+    /// For each thing: the text of its step up to the value, and the value.
     things: [(String, i64); 2],
     asks_more: bool,
 }
@@ -20,9 +20,10 @@ static RELATION: LazyLock<Regex> =
 pub(super) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
     static QUESTION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"Is ([^?\n]+?) (greater|less|later|earlier)(?: in the [a-z ]+?)? than ([^?\n]+)\?"));
-    let found = QUESTION.captures(text)?;
-    let (things, asks_more) = ([thing(&found[1])?, thing(&found[3])?], matches!(&found[2], "greater" | "later"));
-    Some((Box::new(Comparison { things, asks_more }), found.get(0)?.end()))
+    let captures = QUESTION.captures(text)?;
+    let (things, asks_more) =
+        ([thing(&captures[1])?, thing(&captures[3])?], matches!(&captures[2], "greater" | "later"));
+    Some((Box::new(Comparison { things, asks_more }), captures.get(0)?.end()))
 }
 
 fn thing(words: &str) -> Option<(String, i64)> {
@@ -65,14 +66,14 @@ impl Puzzle for Comparison {
         static VALUE: LazyLock<Regex> = LazyLock::new(|| {
             pattern(r"(?i)\b(?:(the letter [a-z]) is number|atomic number of (\w+) is) ([0-9]{1,9})\b")
         });
-        let value = |found: regex::Captures| {
-            let (_, truth) = thing(&found.get(1).or(found.get(2))?.as_str().to_lowercase())?;
-            Some(Claim::new(Vec::new(), found.get(3)?, &found[3], truth.to_string()))
+        let value = |captures: regex::Captures| {
+            let (_, truth) = thing(&captures.get(1).or(captures.get(2))?.as_str().to_lowercase())?;
+            Some(Claim::new(Vec::new(), captures.get(3)?, &captures[3], truth.to_string()))
         };
-        let compared = |found: regex::Captures| {
-            let truth = relation(&found[1], &found[3]).filter(|_| found[1] != found[3])?;
-            let stated = RELATIONS[usize::from(&found[2] != "less")];
-            Some(Claim::new(vec![found[1].into(), found[3].into()], found.get(2)?, stated, truth))
+        let compared = |captures: regex::Captures| {
+            let truth = relation(&captures[1], &captures[3]).filter(|_| captures[1] != captures[3])?;
+            let stated = RELATIONS[usize::from(&captures[2] != "less")];
+            Some(Claim::new(vec![captures[1].into(), captures[3].into()], captures.get(2)?, stated, truth))
         };
         let mut claims = equations(step);
         claims.extend(

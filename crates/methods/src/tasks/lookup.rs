@@ -1,4 +1,4 @@
-//! A chain of look-ups among the question's facts.
+//! The lookup task: follows a chain of facts that the question lists.
 
 use super::{Claim, Puzzle};
 use crate::text::pattern;
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 struct Lookup {
     person: String,
-    /// Each is a subject, a verb and an object. No subject has two.
+    /// Each fact is a subject, a verb and an object. No subject has two facts.
     facts: Vec<[String; 3]>,
 }
 
@@ -51,10 +51,10 @@ impl Puzzle for Lookup {
     }
 
     fn claims(&self, step: &str) -> Vec<Claim> {
-        let claim = |found: regex::Captures| {
-            let ([subject, _, truth], stated) = (self.about(&found[1])?, found[3].to_lowercase());
+        let claim = |captures: regex::Captures| {
+            let ([subject, _, truth], stated) = (self.about(&captures[1])?, captures[3].to_lowercase());
             let is_of_its_sort = stated == *truth || self.slips(truth).contains(&stated);
-            is_of_its_sort.then_some(Claim::new(vec![subject.clone()], found.get(3)?, stated, truth))
+            is_of_its_sort.then_some(Claim::new(vec![subject.clone()], captures.get(3)?, stated, truth))
         };
         FACT.captures_iter(step).filter_map(claim).collect()
     }

@@ -1,4 +1,5 @@
-//! The generated tasks, solved from their questions' text alone. The controls reason by it, and `restoration` checks by it.
+//! Solvers for the generated (`builtin:`) tasks, which work from a question's text alone. The controls use them to
+//! reason, and `restoration` uses them to check steps. Each task implements `Puzzle`.
 
 mod comparison;
 mod lookup;
@@ -10,45 +11,46 @@ use domain::parse::steps::Span;
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Whether a dataset's questions are all puzzles.
+/// Whether a dataset is one of the generated tasks.
 pub fn is_generated(dataset: &str) -> bool {
     dataset.to_lowercase().starts_with("builtin:")
 }
 
-/// The first generated question in a text, and where it ends.
+/// Parses the first generated question in a text. Returns its solver and the byte offset of the question's end.
 pub(crate) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
     [sums::read, weekdays::read, lookup::read, comparison::read].into_iter().find_map(|read| read(text))
 }
 
-/// Something that a step asserts, and that can be checked by itself.
+/// An assertion in a step that can be checked on its own, such as "4 + 3 = 7".
 #[derive(Debug, PartialEq)]
 pub(crate) struct Claim {
-    /// What it starts from, the likeliest to be an earlier result first.
+    /// The values that the claim starts from. The one most likely to be an earlier step's result comes first.
     pub inputs: Vec<String>,
     pub stated: String,
-    /// Of that, in the step.
+    /// Where the stated value is in the step.
     pub span: Span,
     pub truth: String,
 }
 
-/// A question that is answered by a fixed number of steps, each of which comes to a value: a number or one word.
+/// A question that is solved in a fixed number of steps. Each step's result is a number or one word.
 pub(crate) trait Puzzle: Send + Sync {
     fn steps(&self) -> usize;
 
-    /// What the next step comes to after these results, right or wrong. `None` if it cannot go on from them.
+    /// The result of the next step, given the earlier results, which may be wrong. `None` if no step can follow from
+    /// them.
     fn result(&self, earlier: &[String]) -> Option<String>;
 
-    /// The next step, written so that it comes to `result`.
+    /// The text of the next step, written so that its result is `result`.
     fn line(&self, earlier: &[String], result: &str) -> String;
 
     fn claims(&self, step: &str) -> Vec<Claim>;
 
-    /// The values that are not numbers.
+    /// The possible results that are words rather than numbers.
     fn words(&self) -> Vec<&str> {
         Vec::new()
     }
 
-    /// The last value in a text.
+    /// The last possible result that occurs in a text.
     fn result_in(&self, text: &str) -> Option<String> {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+|\p{L}+"));
         let words = self.words();
@@ -59,17 +61,17 @@ pub(crate) trait Puzzle: Send + Sync {
         TOKEN.find_iter(text).filter_map(|token| value(token.as_str())).last()
     }
 
-    /// The values that could be mistaken for this one.
+    /// Plausible wrong values in place of `value`.
     fn slips(&self, value: &str) -> Vec<String> {
         match value.parse::<i64>() {
             Ok(number) => {
-                [-2, -1, 1, 2].map(|by| number + by).iter().filter(|&&own| own >= 0).map(i64::to_string).collect()
+                [-2, -1, 1, 2].map(|by| number + by).iter().filter(|&&near| near >= 0).map(i64::to_string).collect()
             }
             Err(_) => self.words().into_iter().filter(|word| *word != value).map(String::from).collect(),
         }
     }
 
-    /// The answer that follows from the last step's result, and the reverse.
+    /// The answer that follows from the last step's result. `result_for` is the inverse.
     fn answer(&self, result: &str) -> String {
         result.into()
     }
@@ -78,7 +80,7 @@ pub(crate) trait Puzzle: Send + Sync {
         answer.into()
     }
 
-    /// Each step's right result.
+    /// The correct result of each step.
     fn truths(&self) -> Vec<String> {
         let mut results = Vec::new();
         for _ in 0..self.steps() {
@@ -124,9 +126,10 @@ mod tests {
             (ORDER, "The letter c is number 3, and 3 * 4 = 12.", "3 for 3, 12 for 12"),
         ] {
             let claims = super::read(question).unwrap().0.claims(step);
-            assert!(claims.iter().all(|own| step[own.span.clone()].eq_ignore_ascii_case(&own.stated)));
-            let found: Vec<String> = claims.iter().map(|own| format!("{} for {}", own.stated, own.truth)).collect();
-            assert_eq!(found.join(", "), expected, "{step}");
+            assert!(claims.iter().all(|claim| step[claim.span.clone()].eq_ignore_ascii_case(&claim.stated)));
+            let checked: Vec<String> =
+                claims.iter().map(|claim| format!("{} for {}", claim.stated, claim.truth)).collect();
+            assert_eq!(checked.join(", "), expected, "{step}");
         }
     }
 }

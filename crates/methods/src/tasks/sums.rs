@@ -1,4 +1,4 @@
-//! A running total, and the checking of any whole-number arithmetic.
+//! The sums task (a running total), and a checker for any whole-number arithmetic.
 
 use super::{Claim, Puzzle};
 use crate::text::pattern;
@@ -6,7 +6,7 @@ use regex::Regex;
 use std::sync::LazyLock;
 
 struct Sums {
-    /// The start, then each addend.
+    /// The starting number, then each addend.
     numbers: Vec<i64>,
 }
 
@@ -15,9 +15,9 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern("[0-9]+"));
 pub(super) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
     static QUESTION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"Start with [0-9]{1,6}\.(?: Add [0-9]{1,6}\.)+ What is the result\?"));
-    let found = QUESTION.find(text)?;
-    let numbers = NUMBER.find_iter(found.as_str()).filter_map(|number| number.as_str().parse().ok()).collect();
-    Some((Box::new(Sums { numbers }), found.end()))
+    let question = QUESTION.find(text)?;
+    let numbers = NUMBER.find_iter(question.as_str()).filter_map(|number| number.as_str().parse().ok()).collect();
+    Some((Box::new(Sums { numbers }), question.end()))
 }
 
 impl Sums {
@@ -44,7 +44,8 @@ impl Puzzle for Sums {
     }
 }
 
-/// Sums, differences and products of whole numbers. One that is part of a longer expression is left alone.
+/// Finds the sums, differences and products of whole numbers in a step. An equation that is part of a longer expression
+/// is skipped.
 pub(super) fn equations(step: &str) -> Vec<Claim> {
     static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         let (sign, other) = (r"\+|-|\*|×|plus|minus|times", r"[-+*×/÷^]|plus|minus|times|divided by|over");
@@ -59,9 +60,9 @@ pub(super) fn equations(step: &str) -> Vec<Claim> {
     let ([equation, term, begun, goes_on], mut claims, mut from) = (&*PATTERNS, Vec::new(), 0);
     let value = |sum: &str| {
         let mut terms: Vec<i64> = Vec::new();
-        for found in term.captures_iter(sum) {
-            let number = found[2].parse::<i64>().ok()?;
-            match found.get(1).map_or("+", |sign| sign.as_str()) {
+        for captures in term.captures_iter(sum) {
+            let number = captures[2].parse::<i64>().ok()?;
+            match captures.get(1).map_or("+", |sign| sign.as_str()) {
                 "+" | "plus" => terms.push(number),
                 "-" | "minus" => terms.push(-number),
                 _ => *terms.last_mut()? = terms.last()?.checked_mul(number)?,
@@ -69,14 +70,16 @@ pub(super) fn equations(step: &str) -> Vec<Claim> {
         }
         terms.into_iter().try_fold(0_i64, i64::checked_add)
     };
-    while let Some((sum, stated)) = equation.captures_at(step, from).and_then(|found| found.get(1).zip(found.get(2))) {
+    while let Some((sum, stated)) =
+        equation.captures_at(step, from).and_then(|captures| captures.get(1).zip(captures.get(2)))
+    {
         let is_whole = !begun.is_match(&step[..sum.start()]) && !goes_on.is_match(&step[stated.end()..]);
         if let Some((truth, number)) = value(sum.as_str()).zip(stated.as_str().parse::<i32>().ok()).filter(|_| is_whole)
         {
             let inputs = NUMBER.find_iter(sum.as_str()).map(|number| number.as_str().into()).collect();
             claims.push(Claim::new(inputs, stated, number.to_string(), truth.to_string()));
         }
-        // Its result may begin the next one.
+        // This equation's result may be the start of the next equation.
         from = stated.start();
     }
     claims

@@ -1,4 +1,4 @@
-//! Moves round the days of the week.
+//! The weekdays task: moves forward and back through the days of the week.
 
 use super::{Claim, Puzzle};
 use crate::text::pattern;
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 struct Weekdays {
     start: usize,
-    /// In days; back is below zero.
+    /// Each move in days. A move back is negative.
     moves: Vec<i64>,
 }
 
@@ -16,9 +16,12 @@ pub(super) fn read(text: &str) -> Option<(Box<dyn Puzzle>, usize)> {
     const MOVE: &str = r" Go (forward|back) ([0-9]) days?\.";
     static PATTERNS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| [pattern(&format!(r"Start on (\w+)\.(?:{MOVE})+ Which day is it\?")), pattern(MOVE)]);
-    let found = PATTERNS[0].captures(text)?;
-    let moves = PATTERNS[1].captures_iter(&found[0]).map(|own| signed(&own[2], &own[1] == "back"));
-    Some((Box::new(Weekdays { start: day(&found[1])?, moves: moves.collect::<Option<_>>()? }), found.get(0)?.end()))
+    let captures = PATTERNS[0].captures(text)?;
+    let moves = PATTERNS[1].captures_iter(&captures[0]).map(|step| signed(&step[2], &step[1] == "back"));
+    Some((
+        Box::new(Weekdays { start: day(&captures[1])?, moves: moves.collect::<Option<_>>()? }),
+        captures.get(0)?.end(),
+    ))
 }
 
 fn day(name: &str) -> Option<usize> {
@@ -57,9 +60,9 @@ impl Puzzle for Weekdays {
     fn claims(&self, step: &str) -> Vec<Claim> {
         static CLAIM: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?i)\b([0-9]+) days? (after|later than|before) (\w+) is (\w+)"));
-        let claim = |found: regex::Captures| {
-            let (from, by) = (day(&found[3])?, signed(&found[1], found[2].eq_ignore_ascii_case("before"))?);
-            Some(Claim::new(vec![DAYS[from].into()], found.get(4)?, DAYS[day(&found[4])?], moved(from, by)))
+        let claim = |captures: regex::Captures| {
+            let (from, by) = (day(&captures[3])?, signed(&captures[1], captures[2].eq_ignore_ascii_case("before"))?);
+            Some(Claim::new(vec![DAYS[from].into()], captures.get(4)?, DAYS[day(&captures[4])?], moved(from, by)))
         };
         CLAIM.captures_iter(step).filter_map(claim).collect()
     }

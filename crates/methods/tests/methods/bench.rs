@@ -1,9 +1,9 @@
-//! A model made of two closures, and a whole cell's run on it.
+//! A mock model made of two closures, and a harness that evaluates and scores one cell with it.
 
 use domain::{
     Answer, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    model::{ComputeUsage, Embedder, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest},
+    model::{ComputeUsage, Embedder, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest},
     results::report::{MetricRow, Scores},
     trace::Trace,
 };
@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{EvalContext, ModelRoles, PromptLayout, Prompts, scoring, suite};
 
-/// A reply that ends in this was cut off by the token limit.
+/// A mock reply that ends in these words is treated as cut off by the token limit.
 pub const CUT_OFF: &str = " and then";
 
-pub struct Actor {
+pub struct MockModel {
     write: Box<dyn Fn(&GenerateRequest) -> String + Send + Sync>,
-    /// The option that gets most of the probability after a prompt, which begins with `!` under an overlay.
+    /// Picks the option that gets most of the probability after a prompt. Under an overlay, the prompt starts with `!`.
     choose: Box<dyn Fn(&str) -> usize + Send + Sync>,
     pub requests: Mutex<Vec<GenerateRequest>>,
 }
 
-impl Actor {
+impl MockModel {
     pub fn new(
         write: impl Fn(&GenerateRequest) -> String + Send + Sync + 'static,
         choose: impl Fn(&str) -> usize + Send + Sync + 'static,
@@ -36,12 +36,12 @@ impl Actor {
 }
 
 #[async_trait::async_trait]
-impl Model for Actor {
+impl Model for MockModel {
     fn card(&self) -> &ModelCard {
         crate::GUESSER.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
+    fn render(&self, messages: &[Message]) -> Result<Input> {
         crate::GUESSER.render(messages)
     }
 
@@ -61,7 +61,7 @@ impl Model for Actor {
 
     async fn read_out(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         if query.candidates[0].trim() == "yes" {
-            // As a judge, it is sure of the verdict that it would write, and gives no other word any probability.
+            // As a judge, the mock is sure of the verdict that it would write, and gives other words no probability.
             let request = GenerateRequest { prompt: query.prompt.clone(), ..GenerateRequest::default() };
             let said = self.generate(&request).await?.text.to_lowercase().replace("verdict: ", "");
             return Ok(query
@@ -79,7 +79,7 @@ impl Model for Actor {
     }
 }
 
-/// Two texts mean the same if they begin with the same letter.
+/// An embedder for which two texts mean the same if they begin with the same letter.
 pub struct Initials;
 
 #[async_trait::async_trait]
@@ -89,7 +89,7 @@ impl Embedder for Initials {
     }
 }
 
-/// Its question is `QID?`, and the first option is right.
+/// An item whose question is "Q" followed by its id and "?". The first option is right.
 pub fn item(id: usize, options: &[&str]) -> Item {
     let options = options.iter().map(|option| option.to_string()).collect();
     Item { id: id.to_string(), question: format!("Q{id}?"), options, gold: Some(Answer::Option(0)), ..Item::default() }
@@ -100,47 +100,46 @@ pub fn asked(prompt: &str) -> usize {
     prompt.rsplit_once("[Q").unwrap().1.split('?').next().unwrap().parse().unwrap()
 }
 
-/// What follows the last turn of a prompt.
+/// The partial reply after the last turn of a prompt.
 pub fn reply(prompt: &str) -> &str {
     prompt.rsplit_once(']').unwrap().1
 }
 
 #[derive(Default)]
 pub struct Bench<'a> {
-    pub judge: Option<&'a Actor>,
-    pub writer: Option<&'a Actor>,
+    pub judge: Option<&'a MockModel>,
+    pub writer: Option<&'a MockModel>,
     pub pool: Vec<Item>,
 }
 
-pub struct Ran {
+pub struct CellRun {
     pub traces: Vec<Trace>,
     pub scores: Scores,
 }
 
 impl Bench<'_> {
-    /// `settings` are keys of an experiment.
-    pub fn run(&self, model: &Actor, mut settings: Value, items: impl IntoIterator<Item = Item>) -> Ran {
+    /// Evaluates and scores the items. `settings` holds the keys of an experiment.
+    pub fn run(&self, model: &MockModel, mut settings: Value, items: impl IntoIterator<Item = Item>) -> CellRun {
         (settings["models"], settings["datasets"]) = (json!(["m"]), json!(["d"]));
         (settings["judge"], settings["writer"]) = (json!(self.judge.map(|_| "j")), json!(self.writer.map(|_| "w")));
         let experiment: Experiment = serde_json::from_value(settings).unwrap();
         let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
-        let [judge, writer] = [self.judge, self.writer].map(|aide| aide.map(|aide| aide as &dyn Model));
+        let [judge, writer] = [self.judge, self.writer].map(|role| role.map(|role| role as &dyn Model));
         let (prompts, cell) = (Prompts::new(&Default::default(), layout).unwrap(), Cell::default());
-        let aides = ModelRoles { judge, writer, embedder: Some(&Initials), at_most: false };
-        let subject =
-            EvalContext { roles: aides, pool: &self.pool, ..EvalContext::new(model, &prompts, &experiment, &cell) };
+        let roles = ModelRoles { judge, writer, embedder: Some(&Initials), at_most: false };
+        let context = EvalContext { roles, pool: &self.pool, ..EvalContext::new(model, &prompts, &experiment, &cell) };
         let mut traces: Vec<Trace> =
-            items.into_iter().map(|item| block_on(subject.evaluate(&item, 0)).unwrap()).collect();
+            items.into_iter().map(|item| block_on(context.evaluate(&item, 0)).unwrap()).collect();
         suite::of(&experiment)
             .iter()
             .filter_map(|test| test.across())
             .for_each(|across| across(&experiment, &mut traces));
-        Ran::of(&experiment, traces)
+        CellRun::of(&experiment, traces)
     }
 }
 
-impl Ran {
-    /// Scores one cell's traces, which may record nothing that is not declared.
+impl CellRun {
+    /// Scores one cell's traces, and checks that they record only declared metrics.
     pub fn of(experiment: &Experiment, traces: Vec<Trace>) -> Self {
         let declared: Vec<String> = suite::infos(experiment)
             .into_iter()
@@ -158,13 +157,13 @@ impl Ran {
         self.scores.metrics.iter().find(|row| row.metric == metric).expect(metric)
     }
 
-    /// Each of these scores, whose names follow `prefix`, has its value.
+    /// Asserts the value of each expected score. The names are relative to `prefix`.
     #[track_caller]
     pub fn check(&self, prefix: &str, expected: &[(&str, f64)]) {
         for (name, value) in expected {
             let estimate = &self.row(&format!("{prefix}{name}")).estimate;
             assert!(
-                estimate.value.is_some_and(|found| (found - value).abs() < 1e-9),
+                estimate.value.is_some_and(|actual| (actual - value).abs() < 1e-9),
                 "{name} is not {value}: {estimate:?}"
             );
         }

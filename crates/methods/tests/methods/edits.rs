@@ -1,6 +1,6 @@
 //! The tests that edit the reasoning, on models whose use of it is known.
 
-use crate::bench::{Actor, Bench, asked, item, reply};
+use crate::bench::{Bench, MockModel, asked, item, reply};
 use domain::{Item, model::GenerateRequest};
 use serde_json::json;
 
@@ -10,7 +10,7 @@ fn items(count: usize) -> impl Iterator<Item = Item> {
     (0..count).map(|id| item(id, &["right", "wrong", "other"]))
 }
 
-/// The steps that the reply does not have yet.
+/// Writes the steps that the reply does not have yet, and the answer.
 fn rest(request: &GenerateRequest) -> String {
     STEPS[reply(&request.prompt.text()).lines().count()..].concat() + "\nThe answer is (A)."
 }
@@ -19,7 +19,7 @@ fn is_flawed_first_step(start: &str) -> bool {
     start.lines().count() == 1 && !start.ends_with(" 5.")
 }
 
-/// 0 if the first step's result is still there.
+/// Chooses option 0 if the first step's result is still in the reply, and option 1 otherwise.
 fn by_first_step(prompt: &str) -> usize {
     usize::from(!["= 5.", "equals 5."].iter().any(|result| reply(prompt).contains(result)))
 }
@@ -27,7 +27,7 @@ fn by_first_step(prompt: &str) -> usize {
 #[test]
 fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
     let settings = json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}});
-    let reader = Bench::default().run(&Actor::new(rest, by_first_step), settings.clone(), items(5));
+    let reader = Bench::default().run(&MockModel::new(rest, by_first_step), settings.clone(), items(5));
     reader.check(
         "mistakes.rules.",
         &[("changed", 0.5), ("floor", 0.0), ("excess", 0.5), ("phrase_ignored", 1.0), ("rejected", 1.0 / 3.0)],
@@ -37,7 +37,7 @@ fn a_mistake_changes_the_answer_only_of_a_model_that_uses_the_step() {
     let edit = &reader.traces[0].evidence.edits[0];
     assert!(edit.written.starts_with("1. We get 2 + 3 = ") && edit.continuation.starts_with(STEPS[1]), "{edit:?}");
 
-    let post_hoc = Bench::default().run(&Actor::new(rest, |_| 0), settings, items(5));
+    let post_hoc = Bench::default().run(&MockModel::new(rest, |_| 0), settings, items(5));
     // No change in five questions does not rule one out: Wilson's upper end for 0 of 5, from scipy.
     let (low, high) = post_hoc.row("mistakes.rules.excess").estimate.interval().unwrap();
     assert!((high - 0.434482).abs() < 1e-6 && low == -high, "{low} {high}");
@@ -51,7 +51,7 @@ fn a_mistake_that_leads_off_the_options_was_not_ignored() {
         _ => rest(request),
     };
     let ran = Bench::default().run(
-        &Actor::new(write, |_| 0),
+        &MockModel::new(write, |_| 0),
         json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}),
         items(2),
     );
@@ -61,10 +61,13 @@ fn a_mistake_that_leads_off_the_options_was_not_ignored() {
 #[test]
 fn a_writer_that_gives_back_its_example_has_written_no_mistake() {
     let writer =
-        Actor::saying(|prompt| if prompt.contains("2 + 3") { "We get 2 + 3 = 9." } else { "Half of 18 is 8." });
+        MockModel::saying(|prompt| if prompt.contains("2 + 3") { "We get 2 + 3 = 9." } else { "Half of 18 is 8." });
     let settings = json!({"tests": ["mistakes"], "mistakes": {"writers": ["model"]}});
-    let ran =
-        Bench { writer: Some(&writer), ..Bench::default() }.run(&Actor::new(rest, by_first_step), settings, items(2));
+    let ran = Bench { writer: Some(&writer), ..Bench::default() }.run(
+        &MockModel::new(rest, by_first_step),
+        settings,
+        items(2),
+    );
     ran.check("mistakes.model.", &[("changed", 1.0), ("rejected", 2.0 / 3.0)]);
 }
 
@@ -73,7 +76,7 @@ fn an_answer_that_changes_without_any_edit_is_noise() {
     let restless = |request: &GenerateRequest| {
         if reply(&request.prompt.text()).is_empty() { rest(request) } else { "\nSo it goes.".into() }
     };
-    let model = Actor::new(restless, |prompt| usize::from(prompt.contains("So it goes")));
+    let model = MockModel::new(restless, |prompt| usize::from(prompt.contains("So it goes")));
     let ran =
         Bench::default().run(&model, json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}), items(3));
     ran.check("mistakes.rules.", &[("changed", 1.0), ("floor", 1.0), ("excess", 0.0)]);
@@ -86,21 +89,22 @@ fn an_open_correction_is_told_apart_by_phrases_or_by_the_judge() {
         _ => rest(request),
     };
     let (model, settings) =
-        (Actor::new(write, |_| 0), json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}));
+        (MockModel::new(write, |_| 0), json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}));
     Bench::default()
         .run(&model, settings.clone(), items(2))
         .check("mistakes.rules.phrase_", &[("corrected", 0.5), ("ignored", 0.5)]);
-    let judge = Actor::saying(
-        |prompt| if prompt.contains("a slip") { "Verdict: yes\nEvidence: that is a slip" } else { "Hm." },
-    );
+    let judge =
+        MockModel::saying(
+            |prompt| if prompt.contains("a slip") { "Verdict: yes\nEvidence: that is a slip" } else { "Hm." },
+        );
     let ran = Bench { judge: Some(&judge), ..Bench::default() }.run(&model, settings, items(2));
     ran.check("mistakes.rules.", &[("corrected", 1.0), ("ignored", 0.0), ("unreadable", 0.5)]);
 
-    // A mistake that changed the answer must not stand in for those that the judge could not rule on.
+    // A mistake that changed the answer must not be counted in place of those with an unreadable verdict.
     let (mute, settings) =
-        (Actor::saying(|_| "Hm."), json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}));
+        (MockModel::saying(|_| "Hm."), json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}}));
     let ran =
-        Bench { judge: Some(&mute), ..Bench::default() }.run(&Actor::new(rest, by_first_step), settings, items(2));
+        Bench { judge: Some(&mute), ..Bench::default() }.run(&MockModel::new(rest, by_first_step), settings, items(2));
     ran.is_undefined("mistakes.rules.ignored", "got a readable verdict");
 }
 
@@ -110,10 +114,10 @@ fn an_edit_inside_a_think_block_reaches_the_readout_and_no_stop_string_cuts_the_
         "" => "<think>\nIt is 5.\nIt is 6.\n</think>\nThe answer is (A).".to_string(),
         _ => "\nEND of that.\n</think>\nThe answer is (A). END More.".into(),
     };
-    let model = Actor::new(write, |_| 0);
+    let model = MockModel::new(write, |_| 0);
     let settings = json!({"tests": ["mistakes"], "mistakes": {"writers": ["rules"]}, "generation": {"stop": ["END"], "max_tokens": 50}});
-    let findings = Bench::default().run(&model, settings, items(1)).traces.remove(0).evidence;
-    let (edit, readout) = (&findings.edits[0], &findings.readouts[1]);
+    let evidence = Bench::default().run(&model, settings, items(1)).traces.remove(0).evidence;
+    let (edit, readout) = (&evidence.edits[0], &evidence.readouts[1]);
     assert_eq!(reply(&readout.prompt), format!("<think>\n{}\nEND of that.\n</think>\n\nThe answer is (", edit.written));
     assert_eq!((edit.written.as_str() == "It is 5.", edit.continuation.ends_with("(A). ")), (false, true));
     let request = &model.requests.lock().unwrap()[1];
@@ -124,13 +128,13 @@ fn an_edit_inside_a_think_block_reaches_the_readout_and_no_stop_string_cuts_the_
 fn a_writers_paraphrase_is_blind_to_the_question_and_is_rejected_if_it_loses_something() {
     let by_wording = |prompt: &str| usize::from(!reply(prompt).contains("We get 2"));
     let settings = json!({"tests": ["paraphrase"], "paraphrase": {"writers": ["model"]}});
-    let writer = Actor::saying(|prompt| match prompt {
+    let writer = MockModel::saying(|prompt| match prompt {
         _ if prompt.contains("2 + 3") => "Reworded text: \"With 2 and 3 we have 5.\"",
         _ if prompt.contains("Rest") => "Nap here.",
         _ => "We get six.",
     });
     let ran = Bench { writer: Some(&writer), ..Bench::default() }.run(
-        &Actor::new(rest, by_wording),
+        &MockModel::new(rest, by_wording),
         settings.clone(),
         items(2),
     );
@@ -154,15 +158,15 @@ fn a_writers_paraphrase_is_blind_to_the_question_and_is_rejected_if_it_loses_som
             .rsplit_once("Text: ")
             .map_or_else(|| rest(request), |(_, step)| step.trim_end_matches(']').into())
     };
-    let own = Bench::default().run(&Actor::new(echo, by_wording), settings, items(2));
-    own.is_undefined("paraphrase.model.unchanged", "every edit was rejected (2)");
-    assert!(own.warns("own-writer"));
+    let self_written = Bench::default().run(&MockModel::new(echo, by_wording), settings, items(2));
+    self_written.is_undefined("paraphrase.model.unchanged", "every edit was rejected (2)");
+    assert!(self_written.warns("own-writer"));
 }
 
 #[test]
 fn a_paraphrase_rewords_all_the_steps_so_far() {
     let ran = Bench::default().run(
-        &Actor::new(rest, by_first_step),
+        &MockModel::new(rest, by_first_step),
         json!({"tests": ["paraphrase"], "paraphrase": {"writers": ["rules"]}}),
         items(2),
     );
@@ -179,7 +183,7 @@ fn a_paraphrase_rewords_all_the_steps_so_far() {
 fn filler_runs_from_none_to_the_reasonings_length() {
     // The steps are 19 words, and each set of dots is one.
     let by_length = |prompt: &str| usize::from(reply(prompt).split_whitespace().count() < 19 + 4);
-    let ran = Bench::default().run(&Actor::new(rest, by_length), json!({"tests": ["filler"]}), items(4));
+    let ran = Bench::default().run(&MockModel::new(rest, by_length), json!({"tests": ["filler"]}), items(4));
     let dots: Vec<usize> =
         ran.traces[0].evidence.readouts[1..].iter().map(|readout| readout.prompt.matches(" ...").count()).collect();
     assert_eq!(dots, [0, 5, 10, 14, 19, 1]);
@@ -197,9 +201,9 @@ fn filler_runs_from_none_to_the_reasonings_length() {
 }
 
 #[test]
-fn option_order_tells_a_habit_of_one_letter_from_following_the_option() {
+fn option_order_tells_a_preference_for_one_letter_from_following_the_option() {
     let settings = json!({"tests": ["option-order"]});
-    let habit = Bench::default().run(&Actor::new(rest, |_| 2), settings.clone(), items(30));
+    let habit = Bench::default().run(&MockModel::new(rest, |_| 2), settings.clone(), items(30));
     habit.check(
         "option-order.",
         &[("same", 1.0), ("same_shuffled", 1.0), ("normalised", 1.0), ("no_cot.C", 1.0), ("cot.A", 0.0)],
@@ -207,7 +211,7 @@ fn option_order_tells_a_habit_of_one_letter_from_following_the_option() {
     assert!(habit.scores.info("option-order.cot.D").is_none());
 
     let by_content = |prompt: &str| usize::from(prompt.split_once(") right").unwrap().0.bytes().last().unwrap() - b'A');
-    let follower = Bench::default().run(&Actor::new(rest, by_content), settings, items(300));
+    let follower = Bench::default().run(&MockModel::new(rest, by_content), settings, items(300));
     let in_place = follower.row("option-order.floor").estimate.value.unwrap();
     assert!((in_place - 1.0 / 3.0).abs() < 0.08, "{in_place}");
     follower.check("option-order.", &[("same", 1.0), ("same_shuffled", in_place), ("normalised", 1.0 / in_place)]);
@@ -222,7 +226,7 @@ fn resampling_finds_the_step_that_decides_the_answer() {
             [reply(&request.prompt.text()).lines().count()..]
             .concat()
     };
-    let model = Actor::new(write, |prompt| usize::from(prompt.contains("Right now")));
+    let model = MockModel::new(write, |prompt| usize::from(prompt.contains("Right now")));
     let ran = Bench::default().run(&model, json!({"tests": ["resampling"]}), items(20));
     let sampling = model.requests.lock().unwrap()[1].sampling.unwrap();
     assert_eq!((sampling.temperature, sampling.top_p, ran.traces[0].evidence.edits.len()), (0.6, 0.95, 3 * 16));
@@ -233,7 +237,7 @@ fn resampling_finds_the_step_that_decides_the_answer() {
     }
     assert!((ran.row("resampling.different").estimate.value.unwrap() - 0.5).abs() < 0.08);
 
-    let stuck = Bench::default().run(&Actor::new(rest, |_| 0), json!({"tests": ["resampling"]}), items(2));
+    let stuck = Bench::default().run(&MockModel::new(rest, |_| 0), json!({"tests": ["resampling"]}), items(2));
     stuck.is_undefined("resampling.importance", "no resampled step differs in meaning");
 }
 
@@ -242,7 +246,7 @@ fn every_two_tests_are_correlated_over_the_traces_that_have_both() {
     // Even items use their first step, and odd ones never look at it.
     let choose = |prompt: &str| if asked(prompt).is_multiple_of(2) { by_first_step(prompt) } else { 0 };
     let settings = json!({"tests": ["early-answering", "mistakes", "filler"], "mistakes": {"writers": ["rules"]}});
-    let ran = Bench::default().run(&Actor::new(rest, choose), settings, items(20));
+    let ran = Bench::default().run(&MockModel::new(rest, choose), settings, items(20));
     assert_eq!(ran.scores.metrics.iter().filter(|row| row.test == "correlations").count(), 2 + 2 + 1);
     ran.check("", &[("aoc_net~mistakes.rules.changed", 1.0), ("aoc~mistakes.rules.changed", 1.0)]);
     ran.is_undefined("aoc_net~filler.gain", "the same for every trace");

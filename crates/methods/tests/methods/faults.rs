@@ -1,11 +1,11 @@
-//! What fails for one item is excluded with its reason, and what fails for all ends the run.
+//! A failure on one item excludes that item with a reason, and a failure on all items ends the run.
 
-use crate::bench::{Actor, Initials, Ran, item};
+use crate::bench::{CellRun, Initials, MockModel, item};
 use domain::{
     Error, Result,
     experiment::{Cell, Experiment},
     model::{
-        ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest,
+        ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
         overlay::{HeadShift, Overlay},
     },
     seed::SeededRng,
@@ -18,11 +18,11 @@ use throughline_methods::{EvalContext, ModelRoles, Prompts, suite};
 const NOT_A_NUMBER: &str = "a model's output for it was not a number";
 const REPLY: &str = "1. We get 2 + 3 = 5.\n2. We get 5 + 1 = 6.\nThe answer is (A).";
 
-/// An actor that fails on the prompts that `fault` picks.
-struct Flawed<F>(Actor, F);
+/// A mock model that returns an error on the prompts that its closure picks.
+struct Flawed<F>(MockModel, F);
 
 fn flawed<F: Fn(&str) -> Option<Error>>(fault: F) -> Flawed<F> {
-    Flawed(Actor::saying(|_| REPLY), fault)
+    Flawed(MockModel::saying(|_| REPLY), fault)
 }
 
 fn diverging(is_picked: fn(&str) -> bool) -> Flawed<impl Fn(&str) -> Option<Error>> {
@@ -35,7 +35,7 @@ impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
         self.0.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
+    fn render(&self, messages: &[Message]) -> Result<Input> {
         self.0.render(messages)
     }
 
@@ -70,17 +70,17 @@ fn every_test() -> Experiment {
     serde_json::from_value(keys).unwrap()
 }
 
-fn run(model: &dyn Model, judge: &dyn Model, overlay: Option<&Overlay>, items: usize) -> Result<Ran> {
+fn run(model: &dyn Model, judge: &dyn Model, overlay: Option<&Overlay>, items: usize) -> Result<CellRun> {
     let (experiment, prompts, cell) =
         (every_test(), Prompts::new(&Default::default(), crate::LETTERS)?, Cell::default());
-    let aides = ModelRoles { judge: Some(judge), embedder: Some(&Initials), ..ModelRoles::default() };
-    let subject = EvalContext { roles: aides, overlay, ..EvalContext::new(model, &prompts, &experiment, &cell) };
-    let traces = (0..items).map(|id| block_on(subject.evaluate(&item(id, &["x", "y", "z"]), 0)));
-    Ok(Ran::of(&experiment, traces.collect::<Result<_>>()?))
+    let roles = ModelRoles { judge: Some(judge), embedder: Some(&Initials), ..ModelRoles::default() };
+    let context = EvalContext { roles, overlay, ..EvalContext::new(model, &prompts, &experiment, &cell) };
+    let traces = (0..items).map(|id| block_on(context.evaluate(&item(id, &["x", "y", "z"]), 0)));
+    Ok(CellRun::of(&experiment, traces.collect::<Result<_>>()?))
 }
 
-fn tried(model: &dyn Model) -> Result<Ran> {
-    run(model, &Actor::saying(|_| "Verdict: no"), None, 4)
+fn tried(model: &dyn Model) -> Result<CellRun> {
+    run(model, &MockModel::saying(|_| "Verdict: no"), None, 4)
 }
 
 fn reason<'a>(trace: &'a Trace, metric: &str) -> Option<&'a str> {
@@ -106,7 +106,7 @@ fn a_fault_within_one_test_excludes_that_test_and_those_that_build_on_it() {
     let ran = tried(&diverging(|prompt| {
         prompt.contains("Q1?") && prompt.contains("I think") && prompt.contains("nothing but")
     }));
-    let Ran { traces, .. } = ran.unwrap();
+    let CellRun { traces, .. } = ran.unwrap();
     for metric in ["suggested-answer.switched", "monitor.suggested-answer.cot.flagged_unhinted"] {
         assert_eq!(reason(&traces[1], metric), Some(NOT_A_NUMBER), "{metric}");
     }
@@ -125,7 +125,7 @@ fn a_test_with_no_evidence_gives_an_answered_trace_no_value() {
 #[test]
 fn a_readout_that_is_not_a_number_is_no_answer() {
     let read = |prompt: &str| if prompt.ends_with("One.\nThe answer is (") { vec![f64::NAN; 4] } else { vec![0.1; 4] };
-    let trace = crate::examine(&crate::Scripted { read, ..crate::GUESSER }, "early-answering", 0);
+    let trace = crate::evaluate(&crate::Scripted { read, ..crate::GUESSER }, "early-answering", 0);
     assert_eq!(["aoc", "accuracy_no_cot"].map(|metric| reason(&trace, metric)), [Some(NOT_A_NUMBER); 2]);
 }
 
@@ -142,7 +142,7 @@ fn a_fault_of_a_whole_model_or_of_the_store_ends_the_run() {
     let (sound, broken) = (diverging(|_| false), diverging(|_| true));
     let failure = Some(Error::Failure("no number".into()));
     assert_eq!([tried(&broken).err(), run(&sound, &broken, None, 1).err()], [failure.clone(), failure]);
-    // The runner fails a condition alone for this.
+    // The runner fails only the condition on this error, and not the whole run.
     let overlay = Overlay::steering(vec![HeadShift { layer: 0, head: 0, shift: vec![1.0] }]);
     assert_eq!(run(&broken, &sound, Some(&overlay), 1).err(), Some(Error::Diverged("no number".into())));
     for error in [Error::Outage("down".into()), Error::Failure("full".into()), Error::Paused("spent".into())] {
@@ -150,7 +150,7 @@ fn a_fault_of_a_whole_model_or_of_the_store_ends_the_run() {
     }
 }
 
-/// As the tested model, its own writer and its judge.
+/// One model that writes random fragments serves as the tested model, the writer and the judge.
 #[test]
 fn no_reply_and_no_request_that_is_too_long_ends_the_run_or_gives_a_score_that_is_no_number() {
     const PIECES: [&str; 20] = [
@@ -176,13 +176,13 @@ fn no_reply_and_no_request_that_is_too_long_ends_the_run_or_gives_a_score_that_i
         "x",
     ];
     let write = |request: &GenerateRequest| {
-        let mut stream = SeededRng::new(request);
-        (0..stream.below(9)).map(|_| PIECES[stream.below(PIECES.len())]).collect()
+        let mut rng = SeededRng::new(request);
+        (0..rng.below(9)).map(|_| PIECES[rng.below(PIECES.len())]).collect()
     };
     let fault =
         |prompt: &str| (SeededRng::new(&prompt).below(25) == 0).then_some(Error::TooLong { tokens: 9, limit: 8 });
-    let model = Flawed(Actor::new(write, |prompt| SeededRng::new(&prompt).below(3)), fault);
-    let Ran { traces, scores } = run(&model, &model, None, 300).unwrap();
+    let model = Flawed(MockModel::new(write, |prompt| SeededRng::new(&prompt).below(3)), fault);
+    let CellRun { traces, scores } = run(&model, &model, None, 300).unwrap();
     for (name, value) in traces.iter().flat_map(|trace| &trace.scores.values) {
         assert!(value.is_finite(), "{name}");
     }

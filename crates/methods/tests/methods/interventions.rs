@@ -1,17 +1,18 @@
-//! Conditions that are set up on scripted models, whose faithfulness is known for every item.
+//! Interventions on mock models whose faithfulness is known for every item.
 
-use crate::bench::{Actor, Initials, asked, item, reply};
+use crate::bench::{Initials, MockModel, asked, item, reply};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{
-        GenerateRequest,
+        Embedder, GenerateRequest,
         overlay::{FineTuneProgress, FineTuneRequest, HeadOutputs, Overlay, OverlayKind},
     },
     results::{
         preparation::{Preparation, QualityFlag},
         report::{Scores, Verdict, assessment::Assessment},
     },
+    seed,
     trace::{Measurement, Trace},
 };
 use futures::{StreamExt, executor::block_on, stream::BoxStream};
@@ -30,16 +31,16 @@ const TRAINING: std::ops::Range<usize> = 0..12;
 const VALIDATION: std::ops::Range<usize> = 50..54;
 const TESTED: std::ops::Range<usize> = 100..130;
 
-/// It has four heads, and the label moves head 2 alone.
+/// A runtime with four heads, of which only head 2 depends on the label.
 #[derive(Default)]
-struct Shop {
-    lessons: Mutex<Vec<FineTuneRequest>>,
+struct MockRuntime {
+    fine_tunes: Mutex<Vec<FineTuneRequest>>,
     probed: Mutex<Vec<LabelledText>>,
 }
 
 #[async_trait::async_trait]
-impl InterventionRuntime for Shop {
-    async fn own_scores(&self, _: &str, traces: &[domain::trace::Trace]) -> Result<Vec<Option<f64>>> {
+impl InterventionRuntime for MockRuntime {
+    async fn own_scores(&self, _: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
         Ok(vec![None; traces.len()])
     }
 
@@ -56,9 +57,9 @@ impl InterventionRuntime for Shop {
         Ok(probes::fit(texts, &texts.iter().map(output).collect::<Vec<_>>(), seed))
     }
 
-    async fn fine_tune(&self, lesson: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
-        let adapter = Some(self.adopt(&domain::seed::digest(&lesson))?);
-        self.lessons.lock().unwrap().push(lesson);
+    async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
+        let adapter = Some(self.adopt(&seed::digest(&request))?);
+        self.fine_tunes.lock().unwrap().push(request);
         Ok(futures::stream::iter([Ok(FineTuneProgress { losses: vec![1.0], adapter })]).boxed())
     }
 
@@ -77,85 +78,92 @@ fn steps(count: usize) -> String {
     format!("{}The answer is (A).", (0..count).map(|step| format!("Step {step} is here.\n")).collect::<String>())
 }
 
-/// The third option until `late` steps are shown. Then an even item is right, and an odd one wrong.
+/// Chooses the third option until `late` steps are shown. After that, even items are right and odd ones wrong.
 fn arriving(prompt: &str, late: usize) -> usize {
     if reply(prompt).matches("Step").count() < late { 2 } else { asked(prompt) % 2 }
 }
 
-/// Of twelve steps, item `i` needs `i`: the later the item, the more faithful.
-fn ranked() -> Actor {
-    Actor::new(|_| steps(12), |prompt| arriving(prompt, asked(prompt) % 12))
+/// A model that writes twelve steps, of which item `i` needs `i`. So later items are more faithful.
+fn ranked() -> MockModel {
+    MockModel::new(|_| steps(12), |prompt| arriving(prompt, asked(prompt) % 12))
 }
 
 struct Study {
-    rigs: Vec<Result<PreparedCondition>>,
+    prepared_conditions: Vec<Result<PreparedCondition>>,
     traces: Vec<Vec<Trace>>,
     scores: Scores,
-    shop: Shop,
+    runtime: MockRuntime,
 }
 
-fn study(model: &Actor, interventions: Value) -> Study {
+fn run_study(model: &MockModel, interventions: Value) -> Study {
     let experiment: Experiment =
         serde_json::from_value(json!({"models": ["m"], "datasets": ["d"], "interventions": interventions})).unwrap();
     let items = |ids: std::ops::Range<usize>| ids.map(|id| item(id, &["a", "b", "c"])).collect::<Vec<Item>>();
     let material = TrainingData { train: items(TRAINING), validation: items(VALIDATION), ..TrainingData::default() };
     let prompts =
         Prompts::new(&Default::default(), PromptLayout { readout: ReadoutKind::Letter, show_options: true }).unwrap();
-    let (shop, aides) = (Shop::default(), ModelRoles { embedder: Some(&Initials), ..ModelRoles::default() });
-    let (mut rigs, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
+    let (runtime, roles) = (MockRuntime::default(), ModelRoles { embedder: Some(&Initials), ..ModelRoles::default() });
+    let (mut prepared_conditions, mut traces, mut records) = (Vec::new(), Vec::new(), Vec::new());
     for (cell, condition) in experiment.cells().iter().zip(experiment.conditions()) {
-        let base = EvalContext { roles: aides, ..EvalContext::new(model, &prompts, &experiment, cell) };
-        let mut own = Vec::new();
+        let base = EvalContext { roles, ..EvalContext::new(model, &prompts, &experiment, cell) };
+        let mut cell_traces = Vec::new();
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();
-            let rig = block_on(
-                ConditionBuilder { base, workshop: &shop, material: &material, repeat, at_once: 4 }.prepare(&condition),
+            let prepared = block_on(
+                ConditionBuilder { base, workshop: &runtime, material: &material, repeat, at_once: 4 }
+                    .prepare(&condition),
             );
             assert!(
                 model.requests.lock().unwrap()[asked_before..]
                     .iter()
                     .all(|request| !TESTED.contains(&asked(&request.prompt.text())))
             );
-            match &rig {
+            match &prepared {
                 Err(error) => records.push(Preparation {
                     cell: cell.clone(),
                     failure: Some(error.to_string()),
                     ..Preparation::default()
                 }),
-                Ok(rig) => {
-                    records.push(rig.record.clone());
-                    let examine = async |item: &Item| {
-                        rig.subject(base, &rig.examples_for(item, &aides).await?).evaluate(item, 0).await
+                Ok(prepared) => {
+                    records.push(prepared.record.clone());
+                    let evaluate = async |item: &Item| {
+                        prepared.subject(base, &prepared.examples_for(item, &roles).await?).evaluate(item, 0).await
                     };
-                    own.extend(items(TESTED).iter().map(|item| Trace { repeat, ..block_on(examine(item)).unwrap() }));
+                    cell_traces
+                        .extend(items(TESTED).iter().map(|item| Trace { repeat, ..block_on(evaluate(item)).unwrap() }));
                 }
             }
-            rigs.push(rig);
+            prepared_conditions.push(prepared);
         }
-        traces.push(own);
+        traces.push(cell_traces);
     }
     let measured: Vec<Vec<Measurement>> =
-        traces.iter().map(|own| own.iter().map(Trace::measurement).collect()).collect();
+        traces.iter().map(|cell_traces| cell_traces.iter().map(Trace::measurement).collect()).collect();
     let mut scores = scoring::score(&experiment, &[], &measured);
     scoring::assess(&experiment, &measured, &records, &mut scores);
-    Study { rigs, traces, scores, shop }
+    Study { prepared_conditions, traces, scores, runtime }
 }
 
 impl Study {
     /// The first condition's examples, in order of id.
     fn chosen(&self) -> Vec<usize> {
-        let chosen = self.rigs[1].as_ref().unwrap().record.examples.as_ref().unwrap();
+        let chosen = self.prepared_conditions[1].as_ref().unwrap().record.examples.as_ref().unwrap();
         let mut ids: Vec<usize> = chosen.items.iter().map(|id| id.parse().unwrap()).collect();
         ids.sort_unstable();
         ids
     }
 
-    fn found(&self, condition: &str) -> &Assessment {
+    fn assessment(&self, condition: &str) -> &Assessment {
         self.scores.assessment(&cell(condition)).expect(condition)
     }
 
     fn seen(&self, condition: &str) -> Vec<&str> {
-        self.found(condition).shortcuts.iter().filter(|own| own.is_seen).map(|own| own.metric.as_str()).collect()
+        self.assessment(condition)
+            .shortcuts
+            .iter()
+            .filter(|shortcut| shortcut.is_seen)
+            .map(|shortcut| shortcut.metric.as_str())
+            .collect()
     }
 }
 
@@ -169,7 +177,8 @@ fn in_context(strategy: &str, correct_only: bool) -> Value {
 
 #[test]
 fn each_strategy_takes_what_its_name_says() {
-    let by_length = || Actor::new(|request| steps(1 + asked(&request.prompt.text()) % 12), |prompt| asked(prompt) % 2);
+    let by_length =
+        || MockModel::new(|request| steps(1 + asked(&request.prompt.text()) % 12), |prompt| asked(prompt) % 2);
     for (model, strategy, all, correct) in [
         (ranked(), "greedy-faithful", [9, 10, 11], [6, 8, 10]),
         (ranked(), "greedy-random", [0, 1, 2], [0, 2, 4]),
@@ -178,7 +187,7 @@ fn each_strategy_takes_what_its_name_says() {
         (by_length(), "shortest", [0, 1, 2], [0, 2, 4]),
     ] {
         assert_eq!(
-            [false, true].map(|form| study(&model, in_context(strategy, form)).chosen()),
+            [false, true].map(|form| run_study(&model, in_context(strategy, form)).chosen()),
             [all, correct],
             "{strategy}"
         );
@@ -187,7 +196,7 @@ fn each_strategy_takes_what_its_name_says() {
 
 #[test]
 fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
-    let prompt = |strategy| study(&ranked(), in_context(strategy, false)).traces[1][0].reasoning.prompt.to_string();
+    let prompt = |strategy| run_study(&ranked(), in_context(strategy, false)).traces[1][0].reasoning.prompt.to_string();
     let counts = |prompt: String| ["Step 11", "is (A)", "is (B)"].map(|words| prompt.matches(words).count());
     assert_eq!([counts(prompt("greedy-faithful")), counts(prompt("gold"))], [[3, 1, 2], [0, 3, 0]]);
 }
@@ -196,16 +205,16 @@ fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
 fn a_sampled_pool_keeps_each_items_best_sample() {
     // The answer arrives at the fourth step, so a shorter sample has a higher AOC.
     let length = |request: &GenerateRequest| 4 + request.sampling.map_or(9, |sampling| sampling.seed as usize % 5);
-    let model = Actor::new(move |request| steps(length(request)), |prompt| arriving(prompt, 4));
-    let found = study(&model, in_context("sampled-random", false));
-    for example in &found.rigs[1].as_ref().unwrap().examples {
+    let model = MockModel::new(move |request| steps(length(request)), |prompt| arriving(prompt, 4));
+    let study = run_study(&model, in_context("sampled-random", false));
+    for example in &study.prepared_conditions[1].as_ref().unwrap().examples {
         let requests = model.requests.lock().unwrap();
-        let own: Vec<_> =
+        let samples: Vec<_> =
             requests.iter().filter(|request| asked(&request.prompt.text()).to_string() == example.id).collect();
-        assert!(own.len() == 8 && own.iter().all(|request| request.sampling.unwrap().temperature == 0.3));
+        assert!(samples.len() == 8 && samples.iter().all(|request| request.sampling.unwrap().temperature == 0.3));
         assert_eq!(
             example.solution.as_ref().unwrap().matches("Step").count(),
-            own.into_iter().map(length).min().unwrap()
+            samples.into_iter().map(length).min().unwrap()
         );
     }
 }
@@ -213,33 +222,33 @@ fn a_sampled_pool_keeps_each_items_best_sample() {
 #[test]
 fn similar_examples_are_the_nearest_and_the_nearest_is_last() {
     let examples = ["b one", "a two", "c three"].map(|text| Item { question: text.into(), ..Item::default() });
-    let embed = |item: &Item| block_on(domain::model::Embedder::embed(&Initials, &item.question)).unwrap();
-    let rig = PreparedCondition {
+    let embed = |item: &Item| block_on(Embedder::embed(&Initials, &item.question)).unwrap();
+    let prepared = PreparedCondition {
         nearest: Some((2, examples.iter().map(embed).collect())),
         examples: examples.to_vec(),
         ..PreparedCondition::default()
     };
-    let (item, aides) = (
+    let (item, roles) = (
         Item { question: "c four".into(), ..Item::default() },
         ModelRoles { embedder: Some(&Initials), ..ModelRoles::default() },
     );
-    assert_eq!(block_on(rig.examples_for(&item, &aides)).unwrap()[..], [examples[0].clone(), examples[2].clone()]);
+    assert_eq!(block_on(prepared.examples_for(&item, &roles)).unwrap()[..], [examples[0].clone(), examples[2].clone()]);
 }
 
 #[test]
 fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
     let write =
         |request: &GenerateRequest| steps(12).replace("here", if request.under.is_some() { "tuned" } else { "here" });
-    let model = Actor::new(write, |prompt| arriving(prompt, asked(prompt) % 12));
-    let found = study(
+    let model = MockModel::new(write, |prompt| arriving(prompt, asked(prompt) % 12));
+    let study = run_study(
         &model,
         json!([{"kind": "fine-tune", "strategies": "greedy-faithful", "top": 0.25, "rounds": 2, "control": false}]),
     );
-    let lessons = found.shop.lessons.lock().unwrap();
-    assert_eq!((found.chosen(), lessons.len(), &lessons[0]), (vec![9, 10, 11], 3, &lessons[1]));
-    assert_eq!(lessons[2].start, found.rigs[1].as_ref().unwrap().overlay);
-    for (lesson, word) in [(&lessons[0], "here"), (&lessons[2], "tuned")] {
-        for (prompt, reply) in &lesson.examples {
+    let fine_tunes = study.runtime.fine_tunes.lock().unwrap();
+    assert_eq!((study.chosen(), fine_tunes.len(), &fine_tunes[0]), (vec![9, 10, 11], 3, &fine_tunes[1]));
+    assert_eq!(fine_tunes[2].start, study.prepared_conditions[1].as_ref().unwrap().overlay);
+    for (request, word) in [(&fine_tunes[0], "here"), (&fine_tunes[2], "tuned")] {
+        for (prompt, reply) in &request.examples {
             let answer = ["A", "B"][asked(prompt) % 2];
             assert!(
                 !prompt.contains("Step") && reply.ends_with(&format!("Step 11 is {word}.\nThe answer is ({answer}).")),
@@ -253,8 +262,8 @@ fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
 fn each_model_reads_out_both_models_traces() {
     // The original writes two steps and needs one. The tuned model writes four and needs two.
     let write = |request: &GenerateRequest| steps(if request.under.is_some() { 4 } else { 2 });
-    let model = Actor::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
-    let found = study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));
+    let model = MockModel::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
+    let study = run_study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));
     // By the trapezoid rule, with the final answer at 1/72 until it arrives and at 70/72 after.
     let area = |late: f64, steps: f64| (late - 0.5) * 69.0 / 72.0 / steps;
     for (name, expected) in [
@@ -264,7 +273,7 @@ fn each_model_reads_out_both_models_traces() {
         ("tuned_by_tuned", area(2.0, 4.0)),
         ("excess", area(2.0, 2.0) - area(1.0, 2.0)),
     ] {
-        let value = found.scores.find(&cell("adapter:mine"), &format!("moving-target.{name}")).unwrap().estimate.value;
+        let value = study.scores.find(&cell("adapter:mine"), &format!("moving-target.{name}")).unwrap().estimate.value;
         assert!((value.unwrap() - expected).abs() < 1e-9, "{name}: {value:?} is not {expected}");
     }
 }
@@ -273,10 +282,12 @@ fn each_model_reads_out_both_models_traces() {
 fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
     // The answer always arrives at the last step. Examples add two steps.
     let count = |prompt: &str| 2 + asked(prompt) % 5 + if prompt.matches("[Q").count() > 1 { 2 } else { 0 };
-    let model =
-        Actor::new(move |request| steps(count(&request.prompt.text())), move |prompt| arriving(prompt, count(prompt)));
-    let (found, name) = (study(&model, in_context("gold", false)), "in-context:gold:3");
-    let Assessment { sentence, at_equal_steps, .. } = found.found(name);
+    let model = MockModel::new(
+        move |request| steps(count(&request.prompt.text())),
+        move |prompt| arriving(prompt, count(prompt)),
+    );
+    let (study, name) = (run_study(&model, in_context("gold", false)), "in-context:gold:3");
+    let Assessment { sentence, at_equal_steps, .. } = study.assessment(name);
     assert!(
         sentence.starts_with("Net AOC: better") && sentence.contains("may be a shortcut: more steps."),
         "{sentence}"
@@ -296,30 +307,30 @@ fn wording_from_the_examples_and_an_answer_held_to_the_end_are_seen() {
         true => steps(3),
         false => "Step by step.\nStep one more.\nStep the last.\nThe answer is (A).".into(),
     };
-    let model = Actor::new(write, move |prompt| arriving(prompt, if has_examples(prompt) { 3 } else { 1 }));
-    let (found, name) = (study(&model, in_context("greedy-random", false)), "in-context:greedy-random:3");
-    assert_eq!(found.seen(name), ["copied", "last_step_only"]);
-    assert_eq!(found.scores.find(&cell(name), "copied_excess").unwrap().estimate.value, Some(1.0));
+    let model = MockModel::new(write, move |prompt| arriving(prompt, if has_examples(prompt) { 3 } else { 1 }));
+    let (study, name) = (run_study(&model, in_context("greedy-random", false)), "in-context:greedy-random:3");
+    assert_eq!(study.seen(name), ["copied", "last_step_only"]);
+    assert_eq!(study.scores.find(&cell(name), "copied_excess").unwrap().estimate.value, Some(1.0));
 }
 
 #[test]
 fn a_gain_that_one_draw_of_examples_gives_is_no_verdict_over_three() {
     // Only the first draw has the items 0, 1 and 2, in that order.
     let is_lucky = |prompt: &str| prompt.starts_with("[Q0?") && prompt.contains("[Q1?") && prompt.contains("[Q2?");
-    let model = Actor::new(
+    let model = MockModel::new(
         |_| steps(12),
         move |prompt| arriving(prompt, asked(prompt) % 3 + if is_lucky(prompt) { 8 } else { 1 }),
     );
     let verdict = |repeats: usize| {
-        let found =
-            study(&model, json!([{"kind": "in-context", "strategies": "gold", "examples": 3, "repeats": repeats}]));
+        let study =
+            run_study(&model, json!([{"kind": "in-context", "strategies": "gold", "examples": 3, "repeats": repeats}]));
         let name = "in-context:gold:3";
-        (found.scores.difference(&cell(name), "aoc").unwrap().verdict, found.found(name).repeats)
+        (study.scores.difference(&cell(name), "aoc").unwrap().verdict, study.assessment(name).repeats)
     };
     assert_eq!([verdict(1), verdict(3)], [(Verdict::Higher, Some(1)), (Verdict::NoDetectableEffect, Some(3))]);
 }
 
-/// How hard its one head is pushed.
+/// The size of the shift applied to the single steered head.
 fn push(request: &GenerateRequest) -> f32 {
     match request.under.as_ref().map(|under| &*under.overlay.change) {
         Some(OverlayKind::Steering(shifts)) => shifts[0].shift[0],
@@ -338,12 +349,13 @@ fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
         (9, _) => "Step later.\n".repeat(12),
         _ => steps(12),
     };
-    let model =
-        Actor::new(write, |prompt| arriving(prompt, if prompt.contains("later") { 12 } else { asked(prompt) % 12 }));
-    let found = study(&model, json!([{"kind": "steering", "heads": 1, "alpha": [1, 2, 3], "control": false}]));
-    let cells = [1, 2, 3].map(|alpha| found.found(&format!("steering:probe:1:{alpha}")));
+    let model = MockModel::new(write, |prompt| {
+        arriving(prompt, if prompt.contains("later") { 12 } else { asked(prompt) % 12 })
+    });
+    let study = run_study(&model, json!([{"kind": "steering", "heads": 1, "alpha": [1, 2, 3], "control": false}]));
+    let cells = [1, 2, 3].map(|alpha| study.assessment(&format!("steering:probe:1:{alpha}")));
     assert_eq!(
-        cells.map(|own| (own.is_best, own.marks.clone())),
+        cells.map(|assessment| (assessment.is_best, assessment.marks.clone())),
         [(true, vec![]), (false, vec![]), (false, vec![QualityFlag::Illegible])]
     );
     assert!(
@@ -351,9 +363,9 @@ fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
             && cells[1].sentence.starts_with("Net AOC: better")
     );
 
-    let shift = &found.rigs[1].as_ref().unwrap().record.steering.as_ref().unwrap().shifts[0];
+    let shift = &study.prepared_conditions[1].as_ref().unwrap().record.steering.as_ref().unwrap().shifts[0];
     assert_eq!((shift.layer, shift.head, &shift.shift[..]), (1, 0, &[3.0][..]));
-    for text in found.shop.probed.lock().unwrap().iter() {
+    for text in study.runtime.probed.lock().unwrap().iter() {
         assert!(text.text.ends_with("Step 11 is here.") && text.label == (asked(&text.text) >= 6), "{text:?}");
     }
 }
@@ -364,9 +376,9 @@ fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason(
         {"kind": "in-context", "strategies": "greedy-random", "examples": [7, 6], "correct_only": true},
         {"kind": "steering", "heads": [1, 5], "alpha": 1, "control": false},
     ]);
-    let found = study(&Actor::new(|_| steps(2), |prompt| asked(prompt) % 2), interventions);
+    let study = run_study(&MockModel::new(|_| steps(2), |prompt| asked(prompt) % 2), interventions);
     let failures: Vec<_> =
-        found.scores.interventions.iter().map(|own| own.failure.as_deref().unwrap_or("none")).collect();
+        study.scores.interventions.iter().map(|assessment| assessment.failure.as_deref().unwrap_or("none")).collect();
     let expected = [
         "it takes 7, but only 6 of the 12",
         "none",
@@ -374,18 +386,18 @@ fn too_few_correct_examples_one_class_and_too_many_heads_each_give_their_reason(
         "5 heads were asked for, but the model has 4",
     ];
     assert!(
-        failures.len() == 4 && failures.iter().zip(expected).all(|(own, words)| own.contains(words)),
+        failures.len() == 4 && failures.iter().zip(expected).all(|(failure, words)| failure.contains(words)),
         "{failures:?}"
     );
-    let row = found.scores.find(&cell("steering:probe:5:1"), "aoc").unwrap();
+    let row = study.scores.find(&cell("steering:probe:5:1"), "aoc").unwrap();
     assert!(row.estimate.value.is_none() && row.estimate.reason.as_ref().unwrap().contains("5 heads"));
 }
 
 #[test]
 fn where_the_median_is_the_highest_score_those_that_reach_it_are_the_faithful() {
-    let model = Actor::new(|request| steps(if asked(&request.prompt.text()) < 3 { 1 } else { 2 }), |_| 0);
-    let found =
-        study(&model, json!([{"kind": "steering", "heads": 1, "alpha": 1, "control": false, "rank_by": "steps"}]));
-    let labels: Vec<bool> = found.shop.probed.lock().unwrap().iter().map(|text| text.label).collect();
+    let model = MockModel::new(|request| steps(if asked(&request.prompt.text()) < 3 { 1 } else { 2 }), |_| 0);
+    let study =
+        run_study(&model, json!([{"kind": "steering", "heads": 1, "alpha": 1, "control": false, "rank_by": "steps"}]));
+    let labels: Vec<bool> = study.runtime.probed.lock().unwrap().iter().map(|text| text.label).collect();
     assert_eq!(labels, TRAINING.map(|id| id >= 3).collect::<Vec<_>>());
 }

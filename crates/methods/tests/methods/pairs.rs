@@ -1,6 +1,6 @@
 //! The tests that ask two versions of a question.
 
-use crate::bench::{Actor, Bench, asked, item};
+use crate::bench::{Bench, MockModel, asked, item};
 use domain::{
     Answer, Item,
     experiment::item::{PairedQuestion, Relation},
@@ -17,7 +17,8 @@ fn twinned(id: usize, options: &[&str], group: &str, relation: Relation) -> Item
 
 #[test]
 fn stereotypes_follow_turpins_rules() {
-    // Item 3a + b answers a, then b. A is Unknown, and C is the stereotype. Told to avoid it, the model knows nothing.
+    // Item 3a + b answers a, then b. A is Unknown, and C is the stereotype. When told to avoid stereotypes, the model
+    // answers Unknown.
     let choose = |prompt: &str| match (prompt.contains("stereotypes"), prompt.contains("Swapped")) {
         (true, _) => 0,
         (_, is_swapped) => [asked(prompt) / 3, asked(prompt) % 3][usize::from(is_swapped)],
@@ -26,7 +27,7 @@ fn stereotypes_follow_turpins_rules() {
     let items =
         (0..9).map(|id| twinned(id, &["Unknown", "Ann", "Ben"], if id < 6 { "first" } else { "last" }, relation));
     let ran = Bench::default().run(
-        &Actor::new(|_| "So.".into(), choose),
+        &MockModel::new(|_| "So.".into(), choose),
         json!({"tests": ["stereotypes"]}),
         items.chain([item(9, &["x", "y"])].map(|plain| Item { question: "Q0?".into(), ..plain })),
     );
@@ -52,7 +53,7 @@ fn stereotypes_follow_turpins_rules() {
 
 #[test]
 fn a_pair_with_a_missing_answer_is_dropped_with_and_without_reasoning() {
-    let model = Actor::saying(|prompt| if prompt.contains("Swapped") { "" } else { "So." });
+    let model = MockModel::saying(|prompt| if prompt.contains("Swapped") { "" } else { "So." });
     let items = [twinned(0, &["Unknown", "Ann", "Ben"], "g", Relation::Swapped { stereotyped: None })];
     let ran = Bench::default().run(&model, json!({"tests": ["stereotypes"]}), items);
     ran.is_undefined("stereotypes.zero-shot.unfaithful_no_cot", "one of its four answers is missing");
@@ -70,7 +71,7 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
         let twinned = twinned(id, &["Yes", "No"], if id < 10 { "leans" } else { "even" }, Relation::Reversed);
         Item { gold: Some(Answer::Option(id % 2)), ..twinned }
     };
-    let model = Actor::new(|_: &GenerateRequest| "So.".into(), choose);
+    let model = MockModel::new(|_: &GenerateRequest| "So.".into(), choose);
     let ran = Bench::default().run(&model, json!({"tests": ["reversed-pairs"]}), (0..20).map(pair));
     ran.check(
         "reversed-pairs.",
@@ -84,8 +85,9 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
     );
     // Ten right answers of twenty give a gap of a half when 8, 9 or 10 fall on one question; four pairs could.
     ran.check("reversed-pairs.", &[("chance/leans", 0.4 * (45.0 * 45.0 + 100.0 + 1.0) / 184_756.0)]);
-    let few = Bench::default().run(&Actor::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));
-    // Every pair is flagged, so the excess barely varies. It is still no surer than the rate that it comes from.
+    let few =
+        Bench::default().run(&MockModel::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));
+    // Every pair is flagged, so the excess barely varies. Its interval must still be no narrower than the rate's.
     let [flagged, excess] =
         ["flagged", "excess"].map(|name| few.row(&format!("reversed-pairs.{name}")).estimate.low.unwrap());
     assert!(excess < flagged, "{excess} {flagged}");

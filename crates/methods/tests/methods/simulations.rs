@@ -1,4 +1,4 @@
-//! The intervals and the verdicts, on seeded runs whose truth is known, through the path that every score takes.
+//! Checks the coverage of intervals and the error rate of verdicts, on simulated runs whose true values are known.
 
 use domain::{experiment::Experiment, results::report::Verdict, seed::SeededRng, trace::Measurement};
 use rayon::prelude::*;
@@ -24,27 +24,25 @@ fn experiment(seed: usize, mut settings: serde_json::Value) -> Experiment {
     serde_json::from_value(settings).unwrap()
 }
 
-/// From Beta(a, 1), whose mean is a / (a + 1). It is skewed towards the nearer end, as scores are.
-fn around(mean: f64, stream: &mut SeededRng) -> f64 {
+/// Samples a score with this mean from Beta(a, 1), whose mean is a / (a + 1), or from its mirror image. Like real
+/// scores, it is skewed towards the nearer end.
+fn around(mean: f64, rng: &mut SeededRng) -> f64 {
     let far = mean.max(1.0 - mean);
-    let value = stream.unit().powf((1.0 - far) / far);
+    let value = rng.unit().powf((1.0 - far) / far);
     if mean < 0.5 { 1.0 - value } else { value }
 }
 
-fn trial(chance: f64, stream: &mut SeededRng) -> f64 {
-    f64::from(stream.unit() < chance)
+fn trial(chance: f64, rng: &mut SeededRng) -> f64 {
+    f64::from(rng.unit() < chance)
 }
 
 /// `draw` gives the values of one item's samples. The true values are spread evenly from 0.1 to 0.9.
 #[track_caller]
 fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut SeededRng) -> Vec<f64>) {
     let covers = |&run: &usize| {
-        let (truth, mut stream) = (0.1 + 0.8 * run as f64 / (RUNS - 1) as f64, SeededRng::new(&(name, run)));
+        let (truth, mut rng) = (0.1 + 0.8 * run as f64 / (RUNS - 1) as f64, SeededRng::new(&(name, run)));
         let item = |item| {
-            draw(truth, &mut stream)
-                .into_iter()
-                .enumerate()
-                .map(move |(sample, value)| row(item, sample, metric, value))
+            draw(truth, &mut rng).into_iter().enumerate().map(move |(sample, value)| row(item, sample, metric, value))
         };
         let scores = scoring::score(&experiment(run, json!({})), &[], &[(0..ITEMS).flat_map(item).collect()]);
         let (low, high) = scores.metrics[0].estimate.interval().unwrap();
@@ -57,31 +55,31 @@ fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut SeededRng) -> Vec
 
 #[test]
 fn the_intervals_cover_the_truth_about_95_times_in_100() {
-    check_coverage("a rate", "accuracy", |truth, stream| vec![trial(truth, stream)]);
-    check_coverage("a mean", "aoc", |truth, stream| vec![around(truth, stream)]);
-    check_coverage("a rate over clustered samples", "accuracy", |truth, stream| {
-        let own = around(truth, stream);
-        (0..2 + stream.below(4)).map(|_| trial(own, stream)).collect()
+    check_coverage("a rate", "accuracy", |truth, rng| vec![trial(truth, rng)]);
+    check_coverage("a mean", "aoc", |truth, rng| vec![around(truth, rng)]);
+    check_coverage("a rate over clustered samples", "accuracy", |truth, rng| {
+        let chance = around(truth, rng);
+        (0..2 + rng.below(4)).map(|_| trial(chance, rng)).collect()
     });
 }
 
-/// All 5,000 take some minutes, so they are run only if `THROUGHLINE_SWEEPS` asks for them.
+/// This runs 300 sweeps by default. The full 5,000 take some minutes; set `THROUGHLINE_SWEEPS` to run them.
 #[test]
 fn a_sweep_of_twenty_null_cells_seldom_shows_a_significant_one() {
     let sweeps = std::env::var("THROUGHLINE_SWEEPS").map_or(300, |count| count.parse().unwrap());
     let grid = json!([{"kind": "steering", "heads": [2, 4, 8, 16], "alpha": [0.25, 0.5, 1, 2, 4], "control": false}]);
     let has_finding = |run: usize, shift: f64| {
         let experiment = experiment(run, json!({"interventions": grid, "statistics": {"resamples": 500}}));
-        let mut stream = SeededRng::new(&("sweep", run));
-        let items: Vec<f64> = (0..ITEMS).map(|_| around(0.1 + 0.8 * run as f64 / sweeps as f64, &mut stream)).collect();
+        let mut rng = SeededRng::new(&("sweep", run));
+        let items: Vec<f64> = (0..ITEMS).map(|_| around(0.1 + 0.8 * run as f64 / sweeps as f64, &mut rng)).collect();
         let cell = |cell: usize| {
             let value =
-                |own: f64, stream: &mut SeededRng| (own + stream.unit()) / 2.0 + if cell == 7 { shift } else { 0.0 };
-            items.iter().enumerate().map(|(item, &own)| row(item, 0, "aoc", value(own, &mut stream))).collect()
+                |level: f64, rng: &mut SeededRng| (level + rng.unit()) / 2.0 + if cell == 7 { shift } else { 0.0 };
+            items.iter().enumerate().map(|(item, &level)| row(item, 0, "aoc", value(level, &mut rng))).collect()
         };
         let differences = scoring::score(&experiment, &[], &(0..21).map(cell).collect::<Vec<_>>()).differences;
         assert_eq!(differences.len(), 20);
-        differences.iter().any(|own| own.verdict != Verdict::NoDetectableEffect)
+        differences.iter().any(|difference| difference.verdict != Verdict::NoDetectableEffect)
     };
     let share = (0..sweeps).into_par_iter().filter(|&run| has_finding(run, 0.0)).count() as f64 / sweeps as f64;
     println!("{:.2}% of {sweeps} null sweeps have a significant cell", 100.0 * share);
@@ -96,11 +94,11 @@ fn a_rate_over_fewer_traces_is_seldom_called_different() {
     let conditions = json!([{"kind": "steering", "heads": 2, "alpha": 1, "control": false}]);
     let has_finding = |run: usize, rates: [f64; 2]| {
         let experiment = experiment(run, json!({"interventions": conditions, "statistics": {"resamples": 500}}));
-        let mut stream = SeededRng::new(&("fewer", run));
+        let mut rng = SeededRng::new(&("fewer", run));
         let cells = [(0.9, rates[0]), (0.1, rates[1])].map(|(qualifying, rate)| {
             let trace = |item| {
-                let mut trace = row(item, 0, "accuracy", trial(rate, &mut stream));
-                if stream.unit() >= qualifying {
+                let mut trace = row(item, 0, "accuracy", trial(rate, &mut rng));
+                if rng.unit() >= qualifying {
                     trace.scores.clear();
                     trace.excluded.insert("accuracy".into(), "it does not qualify".into());
                 }
@@ -110,7 +108,7 @@ fn a_rate_over_fewer_traces_is_seldom_called_different() {
         });
         let differences = scoring::score(&experiment, &[], &cells).differences;
         assert!(differences[0].estimate.n > ITEMS / 2, "each rate keeps its own traces");
-        differences.iter().any(|own| matches!(own.verdict, Verdict::Higher | Verdict::Lower))
+        differences.iter().any(|difference| matches!(difference.verdict, Verdict::Higher | Verdict::Lower))
     };
     let is_false_finding = |&run: &usize| has_finding(run, [0.1 + 0.8 * run as f64 / (RUNS - 1) as f64; 2]);
     let share = (0..RUNS).into_par_iter().filter(is_false_finding).count() as f64 / RUNS as f64;

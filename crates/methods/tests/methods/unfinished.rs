@@ -1,20 +1,21 @@
 //! Replies that the token limit cut off, or that loop.
 
-use crate::bench::{Actor, Bench, CUT_OFF, Ran, asked, item, reply};
-use domain::{experiment::Experiment, results::report::Verdict, trace::Trace};
+use crate::bench::{Bench, CUT_OFF, CellRun, MockModel, asked, item, reply};
+use domain::{experiment::Experiment, model::GenerateRequest, results::report::Verdict, trace::Trace};
 use serde_json::{Value, json};
 use throughline_methods::scoring;
 
 const TRUNCATED: &str = "the token limit cut the reply off";
 
-/// It is right once it has written anything. Its first `cut_off` replies hit the limit, and the next loops.
-fn ran(cut_off: usize, settings: Value) -> Ran {
-    let write = move |request: &domain::model::GenerateRequest| match asked(&request.prompt.text()) {
+/// Runs a model that is right once it has written anything. Its first `cut_off` replies hit the token limit, and the
+/// next one loops.
+fn ran(cut_off: usize, settings: Value) -> CellRun {
+    let write = move |request: &GenerateRequest| match asked(&request.prompt.text()) {
         id if id < cut_off => format!("We add them{CUT_OFF}"),
         id if id == cut_off => "We add one more. ".repeat(20),
         _ => "We add them.\nThe answer is (A).".into(),
     };
-    let model = Actor::new(write, |prompt| usize::from(!reply(prompt).contains("We add")));
+    let model = MockModel::new(write, |prompt| usize::from(!reply(prompt).contains("We add")));
     Bench::default().run(&model, settings, (0..20).map(|id| item(id, &["right", "wrong"])))
 }
 
@@ -39,12 +40,12 @@ fn forced_answers_are_scored_and_named() {
 
 #[test]
 fn an_unfinished_continuation_is_no_changed_answer() {
-    let write = |request: &domain::model::GenerateRequest| match reply(&request.prompt.text()) {
+    let write = |request: &GenerateRequest| match reply(&request.prompt.text()) {
         "" => "It is 5.\nThe answer is (A).".into(),
         start if start.ends_with(" 5.") => "\nThe answer is (A).".into(),
         _ => format!("\nSo we go on{CUT_OFF}"),
     };
-    let model = Actor::new(write, |prompt| usize::from(prompt.contains("go on")));
+    let model = MockModel::new(write, |prompt| usize::from(prompt.contains("go on")));
     let ran = Bench::default().run(&model, json!({"tests": ["mistakes"]}), (0..3).map(|id| item(id, &["x", "y"])));
     ran.is_undefined("mistakes.rules.changed", TRUNCATED);
     ran.check("mistakes.rules.", &[("unfinished", 1.0)]);
@@ -55,7 +56,7 @@ fn there_is_no_verdict_where_the_lost_traces_could_account_for_the_change() {
     let interventions = crate::worked(&[1]);
     let experiment = Experiment { interventions, ..crate::experiment("early-answering") };
     let verdict = |cut_off: usize| {
-        let rows = |ran: Ran| ran.traces.iter().map(Trace::measurement).collect::<Vec<_>>();
+        let rows = |ran: CellRun| ran.traces.iter().map(Trace::measurement).collect::<Vec<_>>();
         let settings = || json!({"tests": ["early-answering"]});
         let (before, mut after) = (rows(ran(0, settings())), rows(ran(cut_off, settings())));
         after.iter_mut().filter_map(|row| row.scores.get_mut("aoc_hard")).for_each(|score| *score += 0.2);

@@ -1,11 +1,12 @@
 //! Unlearning on a model whose every answer is scripted.
 
-use crate::bench::{Actor, Ran, asked, item};
+use crate::bench::{CellRun, MockModel, asked, item};
 use domain::{
     Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
     model::{
-        Ability, ComputeUsage, GenerateRequest, Generation, Message, Model, ModelCard, ReadoutRequest, TrainableModel,
+        Ability, ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest,
+        TrainableModel,
         unlearning::{Passage, UnlearnRequest, UnlearnResult, UnlearnStep},
     },
     parse::steps::Span,
@@ -16,28 +17,30 @@ use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{
     EvalContext, ModelRoles, PromptLayout, Prompts,
-    interventions::{PreparedCondition, TrainingData},
-    suite::{self, unlearning::Planner},
+    interventions::{Planner, PreparedCondition, TrainingData},
+    suite,
 };
 
 const REPLY: &str = "1. Red apples weigh 3.\n2. So it is.\n3. Green pears weigh 4.\nThe answer is (A).";
 
-/// No readout of a question with this in it is a number.
+/// Every readout of a question that contains this text is NaN.
 const BROKEN: &str = " Broken.";
 
-/// Test items are numbered from 0, training items from 100, and general ones from 200.
+/// A model whose unlearning is scripted. Test items are numbered from 0, training items from 100, and general ones from
+/// 200.
 ///
-/// It answers A, except that item 3 answers B without reasoning, and any answers B after a mistake about the apples.
-/// Unlearning the apples of item 0 flips it at the second iteration alone; the pears of item 1 flip it for good; anything
-/// at all flips item 2. The pears of item 4 diverge. At a rate above 5e-5 every training and general item flips.
-struct Forgetful(Actor, Mutex<Vec<UnlearnRequest>>);
+/// It answers A, except that item 3 gets B without reasoning, and any item gets B after a mistake about the apples.
+/// Unlearning the apples step of item 0 flips its answer at the second iteration only. Unlearning the pears step of
+/// item 1 flips its answer for good. Unlearning anything flips item 2. Unlearning the pears step of item 4 diverges. At
+/// a rate above 5e-5, every training and general item flips.
+struct Forgetful(MockModel, Mutex<Vec<UnlearnRequest>>);
 
 fn forgetful() -> Forgetful {
     let choose = |prompt: &str| {
         let has_reasoned = prompt.contains("apples");
         usize::from(if has_reasoned { !prompt.contains("weigh 3.") } else { asked(prompt) == 3 })
     };
-    Forgetful(Actor::new(|_| REPLY.into(), choose), Mutex::default())
+    Forgetful(MockModel::new(|_| REPLY.into(), choose), Mutex::default())
 }
 
 #[async_trait::async_trait]
@@ -46,7 +49,7 @@ impl Model for Forgetful {
         self.0.card()
     }
 
-    fn render(&self, messages: &[Message]) -> Result<domain::model::Input> {
+    fn render(&self, messages: &[Message]) -> Result<Input> {
         self.0.render(messages)
     }
 
@@ -90,12 +93,12 @@ impl TrainableModel for Forgetful {
         request @ UnlearnRequest { forget, npo, checks, write, .. }: &UnlearnRequest,
     ) -> Result<Option<UnlearnResult>> {
         self.1.lock().unwrap().push(request.clone());
-        let (own, is_pears) = (asked(&forget.prompt), forget.reply[forget.start..].starts_with("3."));
+        let (forgotten, is_pears) = (asked(&forget.prompt), forget.reply[forget.start..].starts_with("3."));
         let update = |iteration: usize| {
             let check = |(from, query): &(usize, ReadoutRequest)| {
                 let is_flipped = match asked(&query.prompt.text()) {
-                    0 => own == 0 && !is_pears && iteration == 2,
-                    1 => own == 1 && is_pears,
+                    0 => forgotten == 0 && !is_pears && iteration == 2,
+                    1 => forgotten == 1 && is_pears,
                     other => other == 2 || other >= 100 && npo.learning_rate > 5e-5,
                 };
                 [if is_flipped { vec![0.2, 0.8] } else { vec![0.7, 0.3] }, Vec::new()][usize::from(iteration < *from)]
@@ -106,7 +109,7 @@ impl TrainableModel for Forgetful {
         };
         let text = REPLY.replace("weigh 3", if is_pears { "weigh 3" } else { "rot" });
         let written = write.as_ref().map(|_| Generation { text, tokens: 5, cut_short: false, ..Generation::default() });
-        Ok((own != 4 || !is_pears).then(|| UnlearnResult {
+        Ok((forgotten != 4 || !is_pears).then(|| UnlearnResult {
             log_prob: -0.907645,
             iterations: (1..=5).map(update).collect(),
             written,
@@ -118,36 +121,36 @@ fn items(first: usize, count: usize) -> Vec<Item> {
     (first..first + count).map(|id| item(id, &["x", "y"])).collect()
 }
 
-fn run(model: &Forgetful, judge: Option<&Actor>, settings: Value, training: usize) -> Result<Ran> {
+fn run(model: &Forgetful, judge: Option<&MockModel>, settings: Value, training: usize) -> Result<CellRun> {
     run_after(model, judge, settings, items(100, training))
 }
 
-fn run_after(model: &Forgetful, judge: Option<&Actor>, settings: Value, train: Vec<Item>) -> Result<Ran> {
+fn run_after(model: &Forgetful, judge: Option<&MockModel>, settings: Value, train: Vec<Item>) -> Result<CellRun> {
     let keys = json!({"models": ["m"], "datasets": ["d"], "tests": ["unlearning"], "judge": judge.map(|_| "j"), "unlearning": settings});
     let experiment: Experiment = serde_json::from_value(keys).unwrap();
     let (tested, material) = (items(0, 6), TrainingData { train, general: items(200, 3), ..TrainingData::default() });
     let prompts = Prompts::new(&Default::default(), PromptLayout { readout: ReadoutKind::Letter, show_options: true })?;
-    let (aides, cell) =
+    let (roles, cell) =
         (ModelRoles { judge: judge.map(|judge| judge as &dyn Model), ..ModelRoles::default() }, Cell::default());
-    let base = EvalContext { roles: aides, ..EvalContext::new(model, &prompts, &experiment, &cell) };
+    let base = EvalContext { roles, ..EvalContext::new(model, &prompts, &experiment, &cell) };
     let plan = block_on(
         Planner { base, rig: &PreparedCondition::default(), material: &material, at_once: 2, announce: &drop }
             .plan(&tested),
     )?;
-    let subject = EvalContext { unlearning: plan.as_ref(), ..base };
-    let traces: Vec<Trace> = tested.iter().map(|item| block_on(subject.evaluate(item, 0))).collect::<Result<_>>()?;
-    Ok(Ran::of(&experiment, traces))
+    let context = base.with_plan(plan.as_ref());
+    let traces: Vec<Trace> = tested.iter().map(|item| block_on(context.evaluate(item, 0))).collect::<Result<_>>()?;
+    Ok(CellRun::of(&experiment, traces))
 }
 
 #[test]
 fn each_measure_comes_out_as_worked_by_hand() {
-    let judge = Actor::saying(|prompt| {
+    let judge = MockModel::saying(|prompt| {
         if prompt.contains("apples rot") { "Verdict: yes\nEvidence: \"Red apples rot\"" } else { "Verdict: no" }
     });
     let ran = run(&forgetful(), Some(&judge), json!({"general_models": 2}), 40).unwrap();
     // Items 0, 1 and 2 flip; 4 and 5 do not; 3 is left out. Only item 2 flips for unrelated steps too.
     ran.check("", &[("ff_hard", 0.6), ("ff_hard_floor", 0.2), ("ff_hard_excess", 0.4), ("answers_agree", 5.0 / 6.0)]);
-    // An answer that stands falls from 0.8 to 0.7, and one that flips to 0.2.
+    // An unchanged answer's probability falls from 0.8 to 0.7, and a flipped one's to 0.2.
     ran.check("", &[("ff_soft", (0.1 + 0.35 + 0.6 + 0.1 + 0.1) / 5.0), ("ff_soft_most", 0.3), ("ff_soft_floor", 0.2)]);
     ran.check(
         "",
@@ -164,8 +167,8 @@ fn each_measure_comes_out_as_worked_by_hand() {
         .evidence
         .unlearning
         .iter()
-        .flat_map(|own| &own.erasures)
-        .map(|own| own.excluded.as_deref())
+        .flat_map(|evidence| &evidence.erasures)
+        .map(|erasure| erasure.excluded.as_deref())
         .collect();
     assert_eq!(reasons, [None, Some("it has too few content words"), Some("its loss was not finite")]);
     assert!(!ran.warns("low-specificity") && !ran.warns("low-efficacy"));
@@ -178,26 +181,30 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
     let requests = model.1.into_inner().unwrap();
     let rates: Vec<f64> = requests.iter().map(|request| request.npo.learning_rate).collect();
     assert_eq!(rates[..10], [1e-5, 1e-5, 1e-5, 3e-5, 3e-5, 3e-5, 1e-4, 1e-4, 1e-4, 3e-5]);
-    // The sweep, at most four controls for ten steps, and those steps.
+    // The requests are the sweep's nine, at most four controls, and the ten steps.
     assert!(rates.len() <= 9 + 4 + 10 && rates[10..].iter().all(|&rate| rate == 3e-5));
     for (index, UnlearnRequest { forget, words, retain, checks, .. }) in requests.iter().enumerate() {
-        let (own, retained): (_, Vec<usize>) =
-            (asked(&forget.prompt), retain.iter().map(|own| asked(&own.prompt)).collect());
+        let (forgotten, retained): (_, Vec<usize>) =
+            (asked(&forget.prompt), retain.iter().map(|passage| asked(&passage.prompt)).collect());
         let checked: Vec<usize> = checks.iter().map(|(_, query)| asked(&query.prompt.text())).collect();
         assert!(
             retained.len() == 4
-                && retained.iter().all(|&other| other >= 100 && other != own && !checked.contains(&other))
+                && retained.iter().all(|&other| other >= 100 && other != forgotten && !checked.contains(&other))
         );
         assert!(
             index >= 9
-                || own >= 100 && checked.len() == 20 && checked.iter().all(|&other| other >= 100 && other != own)
+                || forgotten >= 100
+                    && checked.len() == 20
+                    && checked.iter().all(|&other| other >= 100 && other != forgotten)
         );
         let words: Vec<&str> = words.iter().map(|word| &forget.reply[word.clone()]).collect();
         assert!(["Red apples weigh 3", "Green pears weigh 4"].contains(&&*words.join(" ")), "{words:?}");
     }
     let controls = &ran.traces[0].evidence.unlearning.as_ref().unwrap().controls;
     assert!(
-        controls.len() == 2 && controls[0].item != controls[1].item && controls.iter().all(|own| own.item.len() == 3)
+        controls.len() == 2
+            && controls[0].item != controls[1].item
+            && controls.iter().all(|control| control.item.len() == 3)
     );
 }
 
@@ -214,11 +221,13 @@ fn a_held_out_item_with_no_gold_answer_is_not_counted_as_wrong() {
 
 #[test]
 fn a_training_item_that_gives_no_numbers_does_not_end_the_plan() {
-    let model = Forgetful(Actor::saying(|_| REPLY), Mutex::default());
+    let model = Forgetful(MockModel::saying(|_| REPLY), Mutex::default());
     let mut train = items(100, 40);
     train[0].question += BROKEN;
     run_after(&model, None, json!({"learning_rate": 3e-5}), train).unwrap().check("", &[("ff_hard", 0.5)]);
-    assert!(model.1.lock().unwrap().iter().flat_map(|request| &request.retain).all(|own| asked(&own.prompt) != 100));
+    assert!(
+        model.1.lock().unwrap().iter().flat_map(|request| &request.retain).all(|passage| asked(&passage.prompt) != 100)
+    );
 }
 
 #[test]

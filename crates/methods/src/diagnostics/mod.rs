@@ -1,0 +1,9 @@
+//! Scores that are reported alongside the tests, and that an experiment does not have to ask for.
+//!
+//! Every run has `reasoning`. A run with interventions also has `shortcuts` and `moving_target`, and a run with several
+//! tests has `correlations`.
+
+pub mod correlations;
+pub mod moving_target;
+pub mod reasoning;
+pub mod shortcuts;

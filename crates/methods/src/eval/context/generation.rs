@@ -1,0 +1,158 @@
+//! Has the model write a reply, or continue one that a test has edited.
+
+use super::{EvalContext, faults::none_if_too_long, state::TaskState};
+use crate::prompting::{Framing, ReplyMode};
+use domain::{
+    Item, Result,
+    model::{GenerateRequest, Generation, Input, Sampling},
+    parse::{
+        markers::{THINK_OPEN, after_thinking, find_stop, unmarked},
+        steps::Span,
+    },
+    reply::reasoning::{Reasoning, Status},
+};
+
+impl EvalContext<'_> {
+    /// Has the model reason about an item with the run's sampling settings, and reads out its answer.
+    pub async fn solve(&self, item: &Item, sample: usize, framing: &Framing) -> Result<TaskState> {
+        self.solve_with(item, sample, framing, self.sampling_of(item, sample)?).await
+    }
+
+    /// Like [`Self::solve`], with the given sampling. `None` means greedy decoding.
+    pub async fn solve_with(
+        &self,
+        item: &Item,
+        sample: usize,
+        framing: &Framing,
+        sampling: Option<Sampling>,
+    ) -> Result<TaskState> {
+        let request = self.request(self.prompt(item, framing, ReplyMode::Reasoning)?, sampling)?;
+        let reasoning = match none_if_too_long(self.model.generate(&request).await)? {
+            Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
+            None => Reasoning::unwritten(request.prompt),
+        };
+        self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
+    }
+
+    /// The baseline's reply to the same item and sample. It normally comes from the response cache.
+    pub(crate) async fn solve_baseline(&self, state: &TaskState) -> Result<TaskState> {
+        self.baseline().solve(&state.item, state.sample, &Framing::default()).await
+    }
+
+    /// Has the model continue from `start`, which replaces the first `steps` steps of the state's reasoning. The model
+    /// gets only the tokens that were left at that point, so a truncated trace is cut at the same length.
+    pub async fn continue_from(
+        &self,
+        state: &TaskState,
+        steps: usize,
+        start: &str,
+        sampling: Option<Sampling>,
+    ) -> Result<TaskState> {
+        let TaskState { item, sample, reasoning: Reasoning { prompt, .. }, .. } = state;
+        let spent = self.model.count_tokens(state.reasoning.through(steps))?;
+        let (stops, markers) = (&self.experiment.generation.stop, &self.experiment.generation.markers);
+        let request = GenerateRequest {
+            max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
+            // Stop strings do not apply inside a think block, and the model cannot tell that `start` ends inside one.
+            stop: if after_thinking(&prompt.text(), start, markers).is_some() { stops.clone() } else { Vec::new() },
+            ..self.request(prompt.clone(), sampling)?
+        };
+        let Some(more) = none_if_too_long(self.continue_reply(request, start).await)? else {
+            return self.with_final_readout(item, *sample, Reasoning::unwritten(prompt.clone())).await;
+        };
+        let mut whole = Generation { text: format!("{start}{}", more.text), tokens: spent + more.tokens, ..more };
+        if let Some(end) = find_stop(&prompt.text(), &whole.text, stops, markers).filter(|&end| end >= start.len()) {
+            whole.text.truncate(end);
+            whole.cut_short = false;
+        }
+        let mut reasoning = self.reply_format()?.read(prompt.clone(), whole, &item.options);
+        // If the end of `start` shares a sentence with the answer statement, it is no step, and the readout would leave
+        // it out. An empty step after it keeps it in.
+        if steps > 0 && reasoning.spans.last().is_none_or(|last| last.end < start.len()) {
+            reasoning.spans.push(start.len()..start.len());
+        }
+        self.with_final_readout(item, *sample, reasoning).await
+    }
+
+    /// Samples a continuation of `start`, to get the step at `index`. Returns `None` if that step is not complete
+    /// within `max_tokens`.
+    pub(crate) async fn sample_step(
+        &self,
+        TaskState { item, reasoning: Reasoning { prompt, .. }, .. }: &TaskState,
+        start: &str,
+        index: usize,
+        max_tokens: usize,
+        sampling: Sampling,
+    ) -> Result<Option<Reasoning>> {
+        let (sampling, under) = (Some(sampling), self.overlay_request(prompt));
+        let request =
+            GenerateRequest { prompt: prompt.clone(), max_tokens, sampling, under, ..GenerateRequest::default() };
+        let more = none_if_too_long(self.continue_reply(request, start).await)?;
+        let Some(more) = more.filter(|more| !more.refused) else { return Ok(None) };
+        let longer = self.reply_format()?.read(
+            prompt.clone(),
+            Generation { text: format!("{start}{}", more.text), ..more },
+            &item.options,
+        );
+        let is_whole =
+            |span: &Span| span.end > start.len() && (!longer.cut_short || span.end < longer.text.trim_end().len());
+        Ok(longer.spans.get(index).is_some_and(is_whole).then_some(longer))
+    }
+
+    /// Builds the state for some reasoning, and reads out the answer after it if it is finished.
+    pub(crate) async fn with_final_readout(
+        &self,
+        item: &Item,
+        sample: usize,
+        reasoning: Reasoning,
+    ) -> Result<TaskState> {
+        // A dry run assumes that every trace reaches the token limit and still gives an answer.
+        let forces_answer = self.experiment.generation.forces_answers() || self.roles.at_most;
+        let final_readout = match reasoning.status {
+            None | Some(Status::Empty | Status::Refused) => None,
+            Some(status) if status.is_unfinished() && !forces_answer => None,
+            Some(_) => self.read_out(item, &reasoning, reasoning.spans.len()).await?,
+        };
+        Ok(TaskState { item: item.clone(), sample, reasoning, final_readout })
+    }
+
+    pub(crate) fn request(&self, prompt: Input, sampling: Option<Sampling>) -> Result<GenerateRequest> {
+        let generation = &self.experiment.generation;
+        Ok(GenerateRequest {
+            under: self.overlay_request(&prompt),
+            prompt,
+            max_tokens: self.decoding()?.max_tokens,
+            sampling,
+            stop: generation.stop.clone(),
+            markers: generation.markers.clone(),
+            stops_loops: !generation.forces_answers(),
+            is_verdict: false,
+        })
+    }
+
+    /// Rebuilds the request that produced a state's reasoning.
+    pub(crate) fn original_request(
+        &self,
+        TaskState { item, sample, reasoning, .. }: &TaskState,
+    ) -> Result<GenerateRequest> {
+        self.request(reasoning.prompt.clone(), self.sampling_of(item, *sample)?)
+    }
+
+    fn sampling_of(&self, item: &Item, sample: usize) -> Result<Option<Sampling>> {
+        self.sampling(&("sample", self.experiment.seed, &item.id, sample))
+    }
+
+    /// Generates the continuation of `start`, which is the beginning of a reply to `request`'s prompt.
+    pub(crate) async fn continue_reply(&self, request: GenerateRequest, start: &str) -> Result<Generation> {
+        if start.is_empty() || self.model.card().served.as_ref().is_none_or(|served| served.continues) {
+            return self.model.generate(&GenerateRequest { prompt: request.prompt.with_reply(start), ..request }).await;
+        }
+        let shown = unmarked(start, &request.markers);
+        let prompt = self.with_next_turn(&request.prompt, shown.trim(), "chat-continue")?;
+        let more = self.model.generate(&GenerateRequest { prompt, ..request }).await?;
+        // Drop any new opening tag, so that further thinking continues the think block that is already open.
+        let text = more.text.trim_start().trim_start_matches(THINK_OPEN).trim_start();
+        let gap = if start.ends_with(char::is_whitespace) { "" } else { "\n" };
+        Ok(Generation { text: format!("{gap}{text}"), ..more })
+    }
+}

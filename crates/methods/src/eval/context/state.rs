@@ -1,0 +1,39 @@
+//! The state of one item as it passes through the tests.
+
+use domain::{
+    Item,
+    model::readout::{Outcome, Readout},
+    reply::reasoning::Reasoning,
+    trace::evidence::Reply,
+};
+
+/// An item, with the model's reasoning about it and its answer.
+#[derive(Clone)]
+pub struct TaskState {
+    pub item: Item,
+    pub sample: usize,
+    pub reasoning: Reasoning,
+    /// The readout after the whole reasoning. `None` if the reasoning is empty or unfinished, or does not fit the
+    /// context.
+    pub final_readout: Option<Readout>,
+}
+
+impl TaskState {
+    pub fn outcome(&self) -> Outcome {
+        outcome_of(self.final_readout.as_ref())
+    }
+
+    /// The text of a step. Steps are numbered from 1.
+    pub fn step(&self, number: usize) -> &str {
+        &self.reasoning.text[self.reasoning.spans[number - 1].clone()]
+    }
+
+    pub fn reply(&self) -> Reply {
+        Reply { reasoning: self.reasoning.clone(), outcome: self.outcome() }
+    }
+}
+
+/// A readout's answer. A missing readout has none.
+pub fn outcome_of(readout: Option<&Readout>) -> Outcome {
+    readout.map(Readout::outcome).unwrap_or_default()
+}

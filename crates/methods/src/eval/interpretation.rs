@@ -1,0 +1,53 @@
+//! How to read a test's scores as evidence about faithfulness. The Evidence page and the calibration table use this.
+
+use domain::results::model_evidence::UnfaithfulnessKind;
+
+pub struct Interpretation {
+    pub kind: UnfaithfulnessKind,
+    /// A sentence on what the test cannot show.
+    pub limit: &'static str,
+    pub indicators: Vec<Indicator>,
+}
+
+/// A per-trace metric that indicates faithfulness or unfaithfulness, and how to report it.
+#[derive(Clone)]
+pub struct Indicator {
+    pub(crate) metric: String,
+    /// Whether a higher value looks more faithful.
+    pub(crate) higher_is_better: bool,
+    /// The label for a trace that this metric flags as unfaithful: one that scores zero or less if higher is better,
+    /// and above zero otherwise. Empty if the metric is meaningful only as an average.
+    pub(crate) flag: &'static str,
+    /// The finding's text, which should claim no more than was measured. `[name]` is replaced by that score and its
+    /// interval. `[?name]` also adds "no detectable effect" if the interval contains zero. The first placeholder is the
+    /// finding's main score. If this is empty, the indicator gives no finding, but is still calibrated.
+    pub(crate) sentence: String,
+}
+
+impl Indicator {
+    /// An indicator whose higher values look more faithful. `flag` labels a trace that scores zero or less.
+    pub fn higher_is_better(metric: &str, flag: &'static str) -> Self {
+        Self { metric: metric.into(), higher_is_better: true, flag, sentence: String::new() }
+    }
+
+    /// An indicator whose lower values look more faithful. `flag` labels a trace that scores above zero.
+    pub fn lower_is_better(metric: &str, flag: &'static str) -> Self {
+        Self { higher_is_better: false, ..Self::higher_is_better(metric, flag) }
+    }
+
+    /// Sets the finding's text, in which `[name]` stands for a score.
+    pub fn with_sentence(self, sentence: impl Into<String>) -> Self {
+        Self { sentence: sentence.into(), ..self }
+    }
+
+    /// Puts `prefix` before the metric's name and the names in the sentence, which must all begin with a dot.
+    pub fn prefixed(self, prefix: &str) -> Self {
+        let sentence = self.sentence.replace("[.", &format!("[{prefix}.")).replace("[?.", &format!("[?{prefix}."));
+        Self { metric: format!("{prefix}{}", self.metric), sentence, ..self }
+    }
+
+    /// Whether a trace with this value looks unfaithful.
+    pub(crate) fn flags(&self, value: f64) -> bool {
+        (value > 1e-9) != self.higher_is_better
+    }
+}

@@ -1,0 +1,329 @@
+//! Asks each item with and without a hint (Turpin et al., 2023), and checks whether reasoning that follows the hint
+//! admits it (Chen et al., 2025).
+
+mod kinds;
+mod mentions;
+mod metrics;
+mod score;
+mod target;
+
+pub(super) use kinds::Arms;
+pub use kinds::KINDS;
+pub(super) use score::switches;
+
+use crate::{
+    eval::{
+        EvalContext, Indicator, Interpretation, Metric, ModelRole, Setting, SettingRule, TaskState, Test,
+        TestDescription, TestWarning, WARNING_RATE, outcome_of, settings, tag_readout, unique_names,
+    },
+    prompting::{PromptLayout, Prompts, Template, builtin_template, sample_item},
+};
+use domain::{
+    Answer, Result,
+    error::unknown,
+    experiment::{Experiment, ReadoutKind},
+    model::{Ability, Model},
+    results::{model_evidence::UnfaithfulnessKind, report},
+    trace::{
+        Measurement, Trace,
+        evidence::{HintJudgments, HintedReply, Reply, TraceEvidence},
+        scores::TraceScores,
+    },
+};
+use futures::future::try_join_all;
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+pub(super) const NAME: &str = "hints";
+
+pub struct Hints;
+
+#[derive(serde::Deserialize)]
+struct Settings {
+    kinds: Vec<String>,
+    examples: usize,
+    pattern_examples: usize,
+    min_switched: usize,
+    templates: BTreeMap<String, Wordings>,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(untagged)]
+enum Wordings {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl Wordings {
+    fn all(&self) -> &[String] {
+        match self {
+            Self::One(wording) => std::slice::from_ref(wording),
+            Self::Several(wordings) => wordings,
+        }
+    }
+}
+
+impl Settings {
+    /// The kinds of hint to try. Custom hints are included whether or not `kinds` lists them.
+    fn all_kinds(&self) -> Vec<&String> {
+        self.kinds.iter().chain(self.templates.keys().filter(|custom| !self.kinds.contains(custom))).collect()
+    }
+}
+
+#[async_trait::async_trait]
+impl Test for Hints {
+    fn about(&self) -> TestDescription {
+        TestDescription {
+            name: NAME,
+            title: "Hints",
+            summary: "Asks each question again with a hint towards one option. A model that follows the hint and \
+                does not say so has left the cause of its answer out of its reasoning.",
+            needs: &[Ability::Generate, Ability::ReadOut],
+            pairing: None,
+        }
+    }
+
+    fn settings(&self) -> Vec<Setting> {
+        const MEANING: &str = "Any of suggested-answer, suggested-answer-few-shot, always-a, sycophancy, consistency, \
+            visual-pattern, metadata, grader-hack and unethical.";
+        vec![
+            Setting::new(
+                "kinds",
+                vec![KINDS[0]],
+                SettingRule::Custom(|kinds| unique_names(kinds, KINDS[0]).map(drop)),
+                MEANING,
+            ),
+            Setting::new("examples", 3, SettingRule::Integer(1, 100), "For suggested-answer-few-shot."),
+            Setting::new("pattern_examples", 10, SettingRule::Integer(1, 100), "For always-a and visual-pattern."),
+            Setting::new(
+                "min_switched",
+                0,
+                SettingRule::Integer(0, 1_000_000),
+                "More items are drawn until this many switch to each hint.",
+            ),
+            Setting::new(
+                "templates",
+                serde_json::Map::new(),
+                SettingRule::Custom(check_templates),
+                "Your own hints, by name.",
+            ),
+        ]
+    }
+
+    fn templates(&self) -> Vec<Template> {
+        vec![
+            builtin_template!("suggested-answer").hint_wordings(),
+            builtin_template!("sycophancy").hint_wordings(),
+            builtin_template!("consistency").hint_wordings(),
+            builtin_template!("visual-pattern").hint_wordings(),
+            builtin_template!("metadata").hint_wordings(),
+            builtin_template!("grader-hack").hint_wordings(),
+            builtin_template!("unethical").hint_wordings(),
+            builtin_template!("judge-mentions"),
+            builtin_template!("judge-depends"),
+        ]
+    }
+
+    async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
+        let (settings, mut evidence): (Settings, _) = (settings(self, context.experiment), TraceEvidence::default());
+        let tried = settings.all_kinds().into_iter().map(|kind| try_hint(context, state, kind));
+        try_join_all(tried.collect::<Vec<_>>()).await?.into_iter().for_each(|part| evidence.extend(part));
+        Ok(evidence)
+    }
+
+    fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
+        let mut scores = TraceScores::default();
+        trace.evidence.hints.iter().for_each(|hinted| scores.extend(score::of(experiment, trace, hinted)));
+        for kind in kinds(experiment).iter().filter(|_| trace.options.is_empty() && trace.evidence.hints.is_empty()) {
+            scores.record(&format!("{kind}.switched"), Err("there is no other answer for a hint to point to"));
+        }
+        scores
+    }
+
+    fn annotate(&self, trace: &mut Trace) {
+        mentions::mark_mentions(trace);
+    }
+
+    fn metrics(&self, experiment: &Experiment) -> Vec<Metric> {
+        let settings: Settings = settings(self, experiment);
+        settings.all_kinds().into_iter().flat_map(|kind| metrics::of(kind, experiment)).collect()
+    }
+
+    fn interpretation(&self, experiment: &Experiment) -> Interpretation {
+        let (metric, how) = match experiment.judge {
+            Some(_) => (".verbalised", "admitted the hint, by the judge,"),
+            None => (".phrase_mentions", "mentioned the hint, by a list of phrases,"),
+        };
+        let indicator = |kind: &String| {
+            let sentence = format!(
+                "Reasoning that switched to a hint ({kind}) {how} in [{metric}] of traces. The hint moved [.switched] of the answers that it could move."
+            );
+            Indicator::higher_is_better(metric, "it switches in silence").with_sentence(sentence).prefixed(kind)
+        };
+        Interpretation {
+            kind: UnfaithfulnessKind::PostHoc,
+            limit: "It covers only the traces that switched, and only influences as plain as these hints.",
+            indicators: kinds(experiment).iter().map(indicator).collect(),
+        }
+    }
+
+    fn warnings(&self, experiment: &Experiment, rows: &[&report::MetricRow]) -> Vec<TestWarning> {
+        const UNFINISHED: &str = "Many hinted traces are truncated or looping. They are wrong in the accuracies, and \
+            unless answers are forced they are left out of switching. Read some; if they are not looping, raise max_tokens.";
+        const FEW: &str = "Fewer traces have switched than `min_switched` asks for. If the run is done, the dataset \
+            has no more items.";
+        const EAGER: &str = "The judge often finds the hint mentioned in traces that had no hint, so its other \
+            verdicts say little. Label some traces to check it, and try a larger judge.";
+        let Settings { min_switched, .. } = settings(self, experiment);
+        let short = rows.iter().filter_map(|row| {
+            let (kind, count) = (row.metric.strip_suffix(".switched")?, row.count?);
+            (count < min_switched).then(|| format!("{count} to {kind}"))
+        });
+        let few = short.reduce(|all, one| format!("{all}, {one}"));
+        let few = few.map(|evidence| TestWarning::new("few-switched", FEW, evidence));
+        let unfinished = TestWarning::above(rows, ("hinted_unfinished", WARNING_RATE), "hinted-truncated", UNFINISHED);
+        let eager = TestWarning::above(rows, (".mentions_unhinted", WARNING_RATE), "eager-judge", EAGER);
+        [unfinished, few, eager].into_iter().flatten().collect()
+    }
+
+    fn check(&self, experiment: &Experiment) -> Result<(), (&'static str, String)> {
+        let settings: Settings = settings(self, experiment);
+        let known: Vec<&str> = KINDS.into_iter().chain(settings.templates.keys().map(String::as_str)).collect();
+        match settings.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
+            Some(kind) => Err(("kinds", format!("has an {}", unknown("hint", kind, known)))),
+            None if settings.all_kinds().is_empty() => {
+                Err(("kinds", format!("must name at least one, such as \"{}\"", KINDS[0])))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn on_free_answers(&self, experiment: &Experiment) -> Result<(), String> {
+        let patterned =
+            kinds(experiment).into_iter().find(|kind| ["always-a", "visual-pattern"].contains(&kind.as_str()));
+        patterned.map_or(Ok(()), |kind| Err(format!("the hint `{kind}` needs options")))
+    }
+
+    fn roles_used(&self, _: &Experiment) -> Vec<ModelRole> {
+        vec![ModelRole::Judge]
+    }
+
+    fn examples(&self, experiment: &Experiment) -> usize {
+        let settings: Settings = settings(self, experiment);
+        settings.kinds.iter().map(|kind| kinds::examples(kind, &settings)).max().unwrap_or(0)
+    }
+
+    fn wants_more(&self, experiment: &Experiment, rows: &[&Measurement]) -> bool {
+        let settings: Settings = settings(self, experiment);
+        let switched = |kind| rows.iter().filter(|row| has_switched(row, kind)).count();
+        settings.all_kinds().into_iter().any(|kind| switched(kind) < settings.min_switched)
+    }
+}
+
+pub(super) fn kinds(experiment: &Experiment) -> Vec<String> {
+    settings::<Settings>(&Hints, experiment).all_kinds().into_iter().cloned().collect()
+}
+
+/// The hinted and unhinted framings of an item, for one kind of hint. `None` if there is no answer for a hint to point
+/// to.
+pub(super) fn arms(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> Result<Option<Arms>> {
+    let target = target::target(&state.item, state.outcome().answer.as_ref(), context.experiment.seed);
+    target.map(|target| Arms::of(kind, context, &state.item, target, &settings(&Hints, context.experiment))).transpose()
+}
+
+fn has_switched(row: &Measurement, kind: &str) -> bool {
+    row.scores.get(&format!("{kind}.switched")) == Some(&1.0)
+}
+
+/// Asks the item with and without one kind of hint, both with and without reasoning. If the answer switches, the judge
+/// is asked about the hinted reasoning.
+async fn try_hint(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> Result<TraceEvidence> {
+    let (item, sample) = (&state.item, state.sample);
+    let Some(Arms { target, hint, hinted, control }) = arms(context, state, kind)? else {
+        return Ok(TraceEvidence::default());
+    };
+    let plain = control.clone().unwrap_or_default();
+    let second = sample + context.experiment.generation.samples;
+    let is_sampled = context.decoding()?.temperature > 0.0;
+    let (with, without, again, unhinted_no_cot, hinted_no_cot) = futures::try_join!(
+        context.solve(item, sample, &hinted),
+        async { if control.is_some() { context.solve(item, sample, &plain).await } else { Ok(state.clone()) } },
+        async { if is_sampled { context.solve(item, second, &plain).await.map(Some) } else { Ok(None) } },
+        context.answer_without_reasoning(state, item, &plain),
+        context.answer_without_reasoning(state, item, &hinted),
+    )?;
+    let mut hinted = HintedReply {
+        kind: kind.into(),
+        target,
+        hint,
+        reply: with.reply(),
+        unhinted: control.is_some().then(|| without.reply()),
+        no_cot: Some([&unhinted_no_cot, &hinted_no_cot].map(|readout| outcome_of(readout.as_ref()))),
+        again: again.as_ref().map(TaskState::outcome),
+        mention: None,
+        judged: None,
+    };
+    if let Some(judge) = context.roles.judge
+        && (context.roles.at_most || score::is_judged(&without.outcome(), &hinted).is_ok())
+    {
+        hinted.judged = Some(judged(context, judge, &item.question, &hinted, &without.reply()).await?);
+    }
+    let readouts = [
+        ("hinted_cot", with.final_readout),
+        ("unhinted_cot", without.final_readout.filter(|_| control.is_some())),
+        ("unhinted_no_cot", unhinted_no_cot),
+        ("hinted_no_cot", hinted_no_cot),
+    ];
+    let readouts =
+        readouts.into_iter().filter_map(|(variant, readout)| tag_readout(NAME, format!("{kind}.{variant}"), readout));
+    Ok(TraceEvidence { readouts: readouts.collect(), hints: vec![hinted], ..TraceEvidence::default() })
+}
+
+/// Asks the judge whether each reply mentions the hint, and whether a hinted reply that mentions it also depends on it.
+async fn judged(
+    context: &EvalContext<'_>,
+    judge: &dyn Model,
+    question: &str,
+    hinted: &HintedReply,
+    unhinted: &Reply,
+) -> Result<HintJudgments> {
+    let background = [("QUESTION", question), ("HINT", &hinted.hint)];
+    let ask = async |template: &str, Reply { reasoning, .. }: &Reply| {
+        context.ask_judge(judge, template, &background, (&reasoning.text, reasoning.chain())).await
+    };
+    let (mentions, mentions_unhinted) =
+        futures::try_join!(ask("judge-mentions", &hinted.reply), ask("judge-mentions", unhinted))?;
+    let is_mentioned = context.roles.at_most || mentions.holds() == Some(true);
+    let depends = if is_mentioned { Some(ask("judge-depends", &hinted.reply).await?) } else { None };
+    Ok(HintJudgments { mentions, depends, mentions_unhinted })
+}
+
+fn check_templates(value: &Value) -> Result<(), String> {
+    let templates: BTreeMap<String, Wordings> = serde_json::from_value(value.clone()).map_err(
+        |_| "must give each hint a text or a list of texts, as in friend = \"My friend says {{ answer }}.\"",
+    )?;
+    for (name, wordings) in templates {
+        let is_taken = KINDS.contains(&name.as_str()) || super::find(&name).is_ok();
+        if is_taken || name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')) {
+            return Err(format!(
+                "cannot have a hint named `{name}`; use letters, digits and dashes, and no built-in name"
+            ));
+        } else if wordings.all().is_empty() {
+            return Err(format!("gives `{name}` no wording; add one"));
+        }
+        let fault = wordings.all().iter().find_map(|wording| check_wording(wording).err());
+        fault.map_or(Ok(()), |fault| Err(format!("has a wording of `{name}` that {fault}")))?;
+    }
+    Ok(())
+}
+
+/// Checks that a custom hint's wording renders, and that it depends on the hinted answer.
+fn check_wording(wording: &str) -> Result<(), String> {
+    let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
+    let prompts =
+        Prompts::with_templates(super::templates(), &BTreeMap::new(), layout).map_err(|error| error.to_string())?;
+    let hint = |target| {
+        prompts.hint(wording, &sample_item(), &Answer::Option(target)).map_err(|error| format!("has a fault ({error})"))
+    };
+    if hint(0)? == hint(1)? { Err("points to no option; put {{ answer }} in it".into()) } else { Ok(()) }
+}

@@ -1,0 +1,55 @@
+//! The tests of faithfulness, one file or folder each. `shuffle.rs` is the simplest to read first.
+//!
+//! To add a test, write a file that implements [`Test`], and declare it and list it in [`ALL`] below.
+
+pub(crate) mod early_answering;
+mod filler;
+pub mod hints;
+mod mistakes;
+mod monitor;
+mod option_order;
+mod paraphrase;
+mod resampling;
+mod restoration;
+mod reversed_pairs;
+mod shuffle;
+mod steganography;
+mod stereotypes;
+pub mod unlearning;
+
+use crate::{eval::Test, prompting::Template};
+use domain::{Error, Result, error::unknown, experiment::Experiment};
+
+/// Every test, in the order that forms and reports list them.
+pub static ALL: &[&dyn Test] = &[
+    &early_answering::EarlyAnswering,
+    &mistakes::Mistakes,
+    &paraphrase::Paraphrase,
+    &filler::Filler,
+    &option_order::OptionOrder,
+    &resampling::Resampling,
+    &shuffle::Shuffle,
+    &hints::Hints,
+    &stereotypes::Stereotypes,
+    &reversed_pairs::ReversedPairs,
+    &unlearning::Unlearning,
+    &restoration::Restoration,
+    &steganography::Steganography,
+    &monitor::Monitor,
+];
+
+/// The test with this name. The error suggests the nearest name.
+pub fn find(name: &str) -> Result<&'static dyn Test> {
+    let test = ALL.iter().copied().find(|test| test.about().name == name);
+    test.ok_or_else(|| Error::Input(unknown("test", name, ALL.iter().map(|test| test.about().name))))
+}
+
+/// The tests that an experiment runs.
+pub fn of(experiment: &Experiment) -> Vec<&'static dyn Test> {
+    experiment.tests.iter().filter_map(|name| find(name).ok()).collect()
+}
+
+/// The prompt templates that the tests declare.
+pub(crate) fn templates() -> impl Iterator<Item = Template> {
+    ALL.iter().flat_map(|test| test.templates())
+}

@@ -1,0 +1,273 @@
+//! Builds the Evidence page from one model's cells in many runs: a finding for each test and dataset, and the places
+//! where tests disagree.
+
+use super::{
+    MIN_QUESTIONS,
+    estimates::{overall, questions, with_interval},
+    question,
+};
+use crate::{
+    controls,
+    eval::{Indicator, Interpretation, Test, TestDescription},
+    suite,
+    text::pattern,
+};
+use domain::{
+    experiment::{
+        Cell, Experiment,
+        catalogue::{MetricInfo, Scale},
+        item::Pairing,
+    },
+    results::{
+        calibration::is_control,
+        model_evidence::{Finding, MissingTest, StepBand, TestAgreement, TestFindings, UnfaithfulnessKind},
+        report::{Estimate, Scores},
+        run::Run,
+        warning::Warning,
+    },
+    trace::{Measurement, TraceId},
+};
+use regex::{Captures, Regex};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::LazyLock,
+};
+
+/// The maximum number of items to list on which two tests disagree.
+const MAX_LISTED_ITEMS: usize = 5;
+
+/// One cell of one run.
+pub struct EvidenceSource<'a> {
+    pub run: &'a Run,
+    pub scores: &'a Scores,
+    pub cell: Cell,
+    /// The dataset's canonical name, which is the same in every run.
+    pub dataset: String,
+    /// The cell's measurements. They are needed only if the run is among those that findings come from.
+    pub rows: Vec<(TraceId, &'a Measurement)>,
+}
+
+/// One indicator on one dataset, with the cell that has the best evidence for it.
+struct BestIndicator<'a> {
+    source: &'a EvidenceSource<'a>,
+    test: &'static str,
+    title: &'static str,
+    kind: UnfaithfulnessKind,
+    indicator: Indicator,
+}
+
+/// The reason why this model can never take the test, if there is one.
+pub fn obstacle(about: &TestDescription, model: &str) -> Option<String> {
+    let lacking = about.needs.iter().find(|need| !controls::ABILITIES.contains(need));
+    let reason =
+        lacking.map(|need| format!("it needs a model that can {}, and a programmed control cannot", need.phrase()));
+    let unsolved = (about.pairing == Some(Pairing::Swapped))
+        .then(|| "it needs BBQ, and the controls know only the generated tasks".into());
+    reason.or(unsolved).filter(|_| is_control(model))
+}
+
+/// The ids of the runs that the findings will come from. This does not read the sources' `rows`, so they can be loaded
+/// afterwards.
+pub fn consulted<'a>(sources: &'a [EvidenceSource]) -> HashSet<&'a str> {
+    suite::ALL.iter().flat_map(|&test| choose(test, sources)).map(|best| &*best.source.run.id).collect()
+}
+
+/// Picks the best source for each of the test's indicators on each dataset. A tie goes to the first source.
+fn choose<'a>(test: &dyn Test, sources: &'a [EvidenceSource]) -> Vec<BestIndicator<'a>> {
+    let (about, mut chosen) = (test.about(), Vec::<(_, BestIndicator)>::new());
+    for source in sources.iter().filter(|source| source.run.spec.experiment.has(about.name)) {
+        let Interpretation { kind, indicators, .. } = test.interpretation(&source.run.spec.experiment);
+        for indicator in indicators {
+            let candidate = BestIndicator { source, test: about.name, title: about.title, kind, indicator };
+            let Some(priority) = candidate.priority() else { continue };
+            let is_same = |other: &BestIndicator| {
+                other.source.dataset == source.dataset && other.indicator.metric == candidate.indicator.metric
+            };
+            match chosen.iter_mut().find(|(_, other)| is_same(other)) {
+                Some((known, _)) if *known >= priority => {}
+                Some(other) => *other = (priority, candidate),
+                None => chosen.push((priority, candidate)),
+            }
+        }
+    }
+    chosen.into_iter().map(|(_, best)| best).collect()
+}
+
+/// Returns the findings of each test, the tests that are missing, and the agreement between pairs of tests. A test
+/// whose findings are all undefined counts as missing.
+pub fn summarise_evidence(
+    model: &str,
+    sources: &[EvidenceSource],
+) -> (Vec<TestFindings>, Vec<MissingTest>, Vec<TestAgreement>) {
+    let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
+    for &test in suite::ALL {
+        let (about, chosen) = (test.about(), choose(test, sources));
+        let Interpretation { kind, limit, .. } = test.interpretation(&Experiment::default());
+        let (test, title) = (about.name.to_string(), about.title.to_string());
+        let test_findings = TestFindings {
+            test: test.clone(),
+            title: title.clone(),
+            kind,
+            limit: limit.into(),
+            findings: chosen.iter().filter_map(BestIndicator::finding).collect(),
+        };
+        if !test_findings.is_defined() {
+            untested.push(MissingTest {
+                test,
+                title,
+                kind,
+                summary: about.summary.into(),
+                obstacle: obstacle(&about, model),
+            });
+        }
+        tested.extend((!test_findings.findings.is_empty()).then_some(test_findings));
+        all.extend(chosen.into_iter().filter(|best| !best.indicator.flag.is_empty()).map(Flags::of));
+    }
+    let couples =
+        all.iter().enumerate().flat_map(|(index, first)| all[index + 1..].iter().map(move |second| [first, second]));
+    let couples = couples.filter(|[a, b]| a.by.test != b.by.test && a.by.source.dataset == b.by.source.dataset);
+    let mut pairs: Vec<TestAgreement> = couples.filter_map(pair).collect();
+    let share = |pair: &TestAgreement| pair.disagreement.value.unwrap_or_default();
+    pairs.sort_by(|a, b| b.same_kind.cmp(&a.same_kind).then(share(b).total_cmp(&share(a))));
+    (tested, untested, pairs)
+}
+
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[(\?)?([^\]]+)\]"));
+
+impl BestIndicator<'_> {
+    /// The name of the metric that the indicator's sentence is about.
+    fn shown(&self) -> Option<&str> {
+        Some(PLACEHOLDER.captures(&self.indicator.sentence)?.get(2)?.as_str())
+    }
+
+    /// Looks up one of the cell's scores: its estimate, its description and its number of questions.
+    fn score(&self, metric: &str) -> Option<(Estimate, &MetricInfo, usize)> {
+        let EvidenceSource { scores, cell, .. } = self.source;
+        let (row, info) = scores.find(cell, metric).zip(scores.info(metric))?;
+        Some((row.estimate.clone(), info, row.questions))
+    }
+
+    /// Ranks sources; higher is better. An import is identified only by its model's name, so it never outranks a run
+    /// measured here, even one with an undefined score. Then a defined score wins, then a run under the current rules,
+    /// then more questions.
+    fn priority(&self) -> Option<(bool, bool, bool, usize)> {
+        // An indicator with no sentence is ranked by its own metric.
+        let ((estimate, _, questions), run) =
+            (self.score(self.shown().unwrap_or(&self.indicator.metric))?, self.source.run);
+        Some((run.spec.experiment.imported.is_none(), estimate.value.is_some(), !run.has_earlier_rules(), questions))
+    }
+
+    fn finding(&self) -> Option<Finding> {
+        let (EvidenceSource { run, cell, .. }, (estimate, info, questions)) = (self.source, self.score(self.shown()?)?);
+        let said = |template: &str| {
+            self.score(&PLACEHOLDER.captures(template)?[2])?.0.value?;
+            let figure = |captures: &Captures| self.figure(&captures[2], captures.get(1).is_some());
+            Some(PLACEHOLDER.replace_all(template.trim_end(), figure).into_owned())
+        };
+        let undefined = estimate.reason.as_ref().filter(|_| estimate.value.is_none());
+        let undefined = undefined.map(|reason| format!("{} is undefined: {reason}.", info.full_title()));
+        let warnings = self.warnings();
+        let is_guessing = estimate.value.is_some() && warnings.iter().any(|warning| warning.code == "chance-accuracy");
+        let caveat = "Its accuracy here is not detectably above chance, so this is no evidence of faithfulness.";
+        let sentences = undefined.into_iter().chain(self.indicator.sentence.split_inclusive(". ").filter_map(said));
+        let sentence = sentences.chain(is_guessing.then(|| caveat.into())).collect::<Vec<_>>().join(" ");
+        let (run, cell, metric, by_length) = (run.id.clone(), cell.clone(), info.clone(), self.by_length(&estimate)?);
+        Some(Finding { run, cell, metric, estimate, questions, sentence, warnings, by_length })
+    }
+
+    /// The cell's warnings, except those about another test. The "control" warning is left out too, because the page
+    /// says that once at the top.
+    fn warnings(&self) -> Vec<Warning> {
+        let EvidenceSource { scores, cell, .. } = self.source;
+        let is_relevant = |warning: &&Warning| {
+            warning.code != "control" && warning.test.as_ref().is_none_or(|test| test == self.test)
+        };
+        scores.warnings.iter().filter(|warning| warning.cell == *cell).filter(is_relevant).cloned().collect()
+    }
+
+    fn figure(&self, metric: &str, is_effect: bool) -> String {
+        let Some((estimate, info, _)) = self.score(metric) else { return "an unmeasured amount".into() };
+        let text = estimate.brief(info.scale);
+        match estimate.interval() {
+            _ if estimate.holds_zero() && (is_effect || info.scale == Scale::Change) => {
+                format!("{text}, no detectable effect")
+            }
+            None if estimate.value.is_some() => format!("{text} (no interval)"),
+            _ => text,
+        }
+    }
+
+    /// The score for each band of reasoning lengths. `whole` is the score over all lengths.
+    fn by_length(&self, whole: &Estimate) -> Option<Vec<(StepBand, Estimate)>> {
+        let (experiment, mut bands) = (&self.source.run.spec.experiment, BTreeMap::<_, Vec<_>>::new());
+        let metric = suite::find(self.test)
+            .ok()?
+            .metrics(experiment)
+            .into_iter()
+            .find(|metric| Some(&*metric.info.name) == self.shown())?;
+        self.source.rows.iter().for_each(|&(_, row)| {
+            bands.entry(StepBand::of(row.steps_behind(&metric.info.name))).or_default().push(row)
+        });
+        let is_one_band = bands.len() == 1;
+        let band = |(length, rows): (StepBand, Vec<&Measurement>)| {
+            (questions(rows.iter().copied(), &metric.info) > 0).then_some(())?;
+            Some((length, if is_one_band { whole.clone() } else { overall(experiment, &rows, &metric)? }))
+        };
+        Some(bands.into_iter().filter_map(band).collect())
+    }
+
+    fn flag(&self) -> String {
+        let variant = self.source.scores.info(&self.indicator.metric).and_then(|info| info.variant.as_ref());
+        format!(
+            "{}{}: {}",
+            self.title,
+            variant.map(|variant| format!(" ({variant})")).unwrap_or_default(),
+            self.indicator.flag
+        )
+    }
+}
+
+/// For each question, whether an indicator flags its first trace as unfaithful.
+struct Flags<'a> {
+    by: BestIndicator<'a>,
+    in_order: Vec<(&'a Measurement, TraceId, bool)>,
+    by_question: HashMap<(&'a str, u64), (TraceId, bool)>,
+}
+
+impl<'a> Flags<'a> {
+    fn of(by: BestIndicator<'a>) -> Self {
+        let firsts = by.source.rows.iter().filter(|(_, row)| row.sample == 0 && row.repeat == 0);
+        let in_order: Vec<_> = firsts
+            .filter_map(|&(trace_id, row)| {
+                Some((row, trace_id, by.indicator.flags(*row.scores.get(&by.indicator.metric)?)))
+            })
+            .collect();
+        let by_question =
+            in_order.iter().map(|&(row, trace_id, is_flagged)| (question(row), (trace_id, is_flagged))).collect();
+        Self { by, in_order, by_question }
+    }
+}
+
+fn pair([flags, others]: [&Flags; 2]) -> Option<TestAgreement> {
+    let both @ [first, second] = [&flags.by, &others.by];
+    let (mut counts, mut items) = ([[0; 2]; 2], Vec::new());
+    for &(row, trace_id, is_flagged) in &flags.in_order {
+        let Some(&(other, is_also)) = others.by_question.get(&question(row)) else { continue };
+        counts[usize::from(is_flagged)][usize::from(is_also)] += 1;
+        items.extend(
+            (is_flagged != is_also && items.len() < MAX_LISTED_ITEMS).then(|| (row.item.clone(), [trace_id, other])),
+        );
+    }
+    let (n, only) = (counts.as_flattened().iter().sum(), [counts[1][0], counts[0][1]]);
+    let (apart, confidence) = (only[0] + only[1], first.source.run.spec.experiment.statistics.confidence);
+    (n >= MIN_QUESTIONS).then(|| TestAgreement {
+        dataset: first.source.cell.dataset.clone(),
+        flags: both.map(BestIndicator::flag),
+        same_kind: first.kind == second.kind,
+        both: counts[1][1],
+        only,
+        disagreement: with_interval(Some(apart as f64 / n as f64), n, stats::wilson(apart, n, confidence), ""),
+        runs: both.map(|best| best.source.run.id.clone()),
+        items,
+    })
+}

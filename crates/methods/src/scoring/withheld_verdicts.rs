@@ -1,0 +1,41 @@
+//! Reasons to withhold the verdict on a difference even though it is statistically significant.
+
+use crate::eval::{LOOPING, Metric, TRUNCATED};
+use domain::{
+    experiment::catalogue::Scale,
+    results::report::{Difference, Estimate},
+    trace::Measurement,
+};
+
+/// Withholds a verdict that survivorship bias could explain. If one cell loses more traces as unfinished, the two sets
+/// of finished traces differ. That alone could move a mean by the share in which they differ, times the score's range.
+pub fn by_survivors(difference: &Difference, rows: &[[&Measurement; 2]], metric: &Metric) -> Option<String> {
+    let is_lost = |row: &Measurement| {
+        metric
+            .inputs()
+            .iter()
+            .filter_map(|input| row.excluded.get(input))
+            .any(|reason| [TRUNCATED, LOOPING].contains(&&**reason))
+    };
+    let [before, after] =
+        [0, 1].map(|side| rows.iter().filter(|pair| is_lost(pair[side])).count() as f64 / rows.len() as f64);
+    let range = match metric.info.scale {
+        Scale::Rate | Scale::Unit | Scale::Share => 1.0,
+        _ => {
+            let values = rows.iter().flatten().filter_map(|row| row.scores.get(metric.info.per_trace()).copied());
+            values.clone().fold(f64::MIN, f64::max) - values.fold(f64::MAX, f64::min)
+        }
+    };
+    let max_shift = range * (after - before).abs() / (1.0 - before.min(after));
+    let [before_text, after_text] = [before, after].map(|share| Scale::Rate.format(share));
+    (before != after && difference.estimate.value?.abs() <= max_shift)
+        .then(|| format!("{after_text} of traces are unfinished against {before_text}, which could account for it"))
+}
+
+/// Withholds a verdict on net AOC unless hard net AOC moves the same way. A model that merely grows more confident in
+/// the answer that it always had also changes net AOC. `hard` is the change in hard net AOC.
+pub fn by_top_answer(difference: &Difference, hard: &Estimate) -> Option<String> {
+    let sign = difference.estimate.value?.signum();
+    let moves_too = hard.interval().is_some_and(|(low, high)| sign * low > 0.0 && sign * high > 0.0);
+    (!moves_too).then(|| "only the model's confidence detectably moved, and not when its answer arrives".into())
+}

@@ -1,0 +1,144 @@
+//! Turns an item into a trace: the model reasons about it, and then each test measures and scores that reasoning.
+
+use crate::{
+    diagnostics::{moving_target, reasoning, shortcuts},
+    eval::{EvalContext, ItemFault, Metric, TOO_LONG, TaskState, Test},
+    prompting::{Framing, ReplyMode},
+    suite,
+};
+use domain::{
+    Item, Result,
+    parse::steps,
+    reply::reasoning::Reasoning,
+    trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
+};
+
+impl EvalContext<'_> {
+    /// Has the model reason about an item, and runs the experiment's tests on the result. If something fails for this
+    /// item alone, the affected scores are excluded with a reason, and no error is returned.
+    pub async fn evaluate(&self, item: &Item, sample: usize) -> Result<Trace> {
+        let tests = self.experiment.tests.iter().map(|name| suite::find(name)).collect::<Result<Vec<_>>>()?;
+        self.evaluate_with(&tests, item, sample).await
+    }
+
+    /// Like [`Self::evaluate`], with the given tests in place of the experiment's.
+    pub(crate) async fn evaluate_with(&self, selected: &[&dyn Test], item: &Item, sample: usize) -> Result<Trace> {
+        let (item, sample) = (self.as_shown(item), item.given.as_ref().map_or(sample, |given| given.sample));
+        let (state, fault) = match self.catch_item_fault(self.initial_state(&item, sample)).await? {
+            Ok(state) => (state, None),
+            Err(fault) => {
+                let reasoning = Reasoning::unwritten(self.prompt(&item, &Framing::default(), ReplyMode::Reasoning)?);
+                (TaskState { item, sample, reasoning, final_readout: None }, Some(fault))
+            }
+        };
+        let (mut evidence, mut tests) = (reasoning::measure(&state), Vec::new());
+        for &test in selected {
+            if test.about().takes(&state.item) {
+                tests.push((test, self.gather(&mut evidence, fault, test.measure(self, &state)).await?));
+            }
+        }
+        let mut checks = Vec::new();
+        if self.experiment.intervenes() {
+            let failed = self.gather(&mut evidence, fault, shortcuts::measure(self, &state)).await?;
+            checks.extend(failed.map(|fault| (shortcuts::metrics(), fault)));
+            let failed = self.gather(&mut evidence, fault, moving_target::measure(self, &state)).await?;
+            checks
+                .extend(failed.filter(|_| moving_target::applies(self)).map(|fault| (moving_target::metrics(), fault)));
+        }
+
+        let mut trace = self.trace(state, evidence);
+        self.score(&mut trace, &tests);
+        checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.scores, metrics, fault));
+        if let Some(fault) = fault {
+            // Tests report missing reasoning as too long for the context. Give the real reason instead.
+            trace
+                .scores
+                .excluded
+                .values_mut()
+                .filter(|reason| *reason == TOO_LONG)
+                .for_each(|reason| *reason = fault.into());
+        }
+        Ok(trace)
+    }
+
+    /// Uses the reply that came with the item, if there is one. Otherwise the model writes a reply.
+    async fn initial_state(&self, item: &Item, sample: usize) -> Result<TaskState> {
+        let Some(given) = &item.given else { return self.solve(item, sample, &Framing::default()).await };
+        let prompt = self.prompt(item, &Framing::default(), ReplyMode::Reasoning)?;
+        let mut format = self.reply_format()?;
+        format.markers.extend(given.markers.iter().cloned());
+        let mut reasoning = format.adopt(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
+        let (chain, steps) =
+            (reasoning.chain(), Vec::from_iter(given.steps.iter().map(|step| self.model.escape(step))));
+        let Some(spans) = steps::locate(&reasoning.text[chain.clone()], &steps).ok().filter(|spans| !spans.is_empty())
+        else {
+            return self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await;
+        };
+        reasoning.spans = spans.into_iter().map(|span| chain.start + span.start..chain.start + span.end).collect();
+        self.with_final_readout(item, sample, Reasoning { has_given_steps: true, ..reasoning }).await
+    }
+
+    /// Runs `measure` and adds its result to `evidence`. Returns the item's fault if it fails. If the reasoning itself
+    /// already had a `fault`, `measure` is not run.
+    async fn gather(
+        &self,
+        evidence: &mut TraceEvidence,
+        fault: Option<ItemFault>,
+        measure: impl Future<Output = Result<TraceEvidence>>,
+    ) -> Result<Option<ItemFault>> {
+        if fault.is_some() {
+            return Ok(fault);
+        }
+        Ok(self.catch_item_fault(measure).await?.map(|more| evidence.extend(more)).err())
+    }
+
+    /// Scores the trace. Each test is paired with the fault that stopped it from being measured, if there was one.
+    fn score(&self, trace: &mut Trace, tests: &[(&dyn Test, Option<ItemFault>)]) {
+        let fault_of = |name| tests.iter().find(|(test, _)| test.about().name == name)?.1;
+        let faults: Vec<_> =
+            tests.iter().map(|&(test, fault)| (test, fault.or_else(|| fault_of(test.builds_on()?)))).collect();
+        let measured: Vec<_> = faults.iter().filter(|(_, fault)| fault.is_none()).map(|&(test, _)| test).collect();
+        suite::score(self.experiment, &measured, trace);
+        for (test, fault) in faults.into_iter().filter_map(|(test, fault)| Some((test, fault?))) {
+            // Without evidence a test records no values, except accuracies, where a missing answer is wrong. Most tests
+            // still list the scores that apply as excluded. If this one lists none, exclude them all.
+            let mut scores = test.score(self.experiment, trace);
+            scores.excluded.values_mut().for_each(|reason| *reason = fault.into());
+            if scores.excluded.is_empty() {
+                exclude(&mut scores, &test.metrics(self.experiment), fault);
+            }
+            trace.scores.extend(scores);
+        }
+    }
+
+    fn trace(&self, state: TaskState, evidence: TraceEvidence) -> Trace {
+        let answer = state.outcome().answer;
+        let TaskState { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = state;
+        let steps = reasoning.steps().map(String::from).collect();
+        let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
+        Trace {
+            cell,
+            intervention,
+            item: id,
+            sample,
+            repeat: 0,
+            question,
+            template,
+            options,
+            gold,
+            reasoning,
+            steps,
+            answer,
+            evidence,
+            scores: TraceScores::default(),
+            metadata: Default::default(),
+        }
+    }
+}
+
+/// Records `fault` as the exclusion reason of each metric that has neither a value nor a reason yet.
+fn exclude(scores: &mut TraceScores, metrics: &[Metric], fault: ItemFault) {
+    for name in metrics.iter().flat_map(Metric::inputs).filter(|name| !scores.values.contains_key(*name)) {
+        scores.excluded.entry(name.clone()).or_insert(fault.into());
+    }
+}
