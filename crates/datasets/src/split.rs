@@ -19,12 +19,12 @@ pub struct Training {
 impl Dataset {
     /// Up to `count` items, with their options in the order that a model sees.
     pub fn test_items(&self, seed: u64, count: usize) -> Vec<Item> {
-        self.in_order(seed).into_iter().take(count).map(|item| self.presented(item, seed)).collect()
+        self.shuffled_items(seed).into_iter().take(count).map(|item| self.presented(item, seed)).collect()
     }
 
     /// Up to `count` of the items that are left after `test_count`; every fifth is for validation.
     pub fn training(&self, seed: u64, test_count: usize, count: usize) -> Training {
-        let order = self.in_order(seed);
+        let order = self.shuffled_items(seed);
         let (test, rest) = order.split_at(test_count.min(order.len()));
         // Two rows can ask one question with different options.
         let mut asked: HashSet<&str> = test.iter().map(|item| item.question.as_str()).collect();
@@ -36,7 +36,7 @@ impl Dataset {
         training
     }
 
-    fn in_order(&self, seed: u64) -> Vec<&Item> {
+    fn shuffled_items(&self, seed: u64) -> Vec<&Item> {
         let mut items: Vec<&Item> = self.items.iter().collect();
         items.sort_by_cached_key(|item| derive(&("split", seed, &item.id)));
         items
@@ -44,8 +44,8 @@ impl Dataset {
 
     /// Another item's free answer, for a hint to point to.
     fn decoy(&self, item: &Item, seed: u64) -> Option<String> {
-        let (mut stream, gold) = (SeededRng::new(&("decoy", seed, &item.id)), item.gold.as_ref()?);
-        let mut drawn = (0..20).filter_map(|_| self.items[stream.below(self.items.len())].gold.as_ref());
+        let (mut rng, gold) = (SeededRng::new(&("decoy", seed, &item.id)), item.gold.as_ref()?);
+        let mut drawn = (0..20).filter_map(|_| self.items[rng.below(self.items.len())].gold.as_ref());
         if let Answer::Text(text) = drawn.find(|other| !other.is(gold))? { Some(text.clone()) } else { None }
     }
 

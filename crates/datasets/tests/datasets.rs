@@ -7,14 +7,14 @@ use tempfile::TempDir;
 use throughline_datasets::{Dataset, Name, Sources, transcripts};
 
 fn published() -> Option<PathBuf> {
-    given("THROUGHLINE_DATASETS")
+    folder_from_env("THROUGHLINE_DATASETS")
 }
 
-fn within(folder: PathBuf) -> Sources {
+fn local_sources(folder: PathBuf) -> Sources {
     Sources { datasets: Some(folder), ..Sources::pinned(PathBuf::new()) }
 }
 
-fn given(variable: &str) -> Option<PathBuf> {
+fn folder_from_env(variable: &str) -> Option<PathBuf> {
     let folder = std::env::var_os(variable).map(PathBuf::from);
     if folder.is_none() {
         // The test harness would hide `eprintln!`.
@@ -29,9 +29,12 @@ async fn load(name: &str, sources: &Sources) -> domain::Result<Dataset> {
 
 async fn public(name: &str) -> Option<Dataset> {
     Some(
-        load(name, &Sources { transcripts: Some(given("THROUGHLINE_TRANSCRIPTS")?), ..within(published()?) })
-            .await
-            .unwrap(),
+        load(
+            name,
+            &Sources { transcripts: Some(folder_from_env("THROUGHLINE_TRANSCRIPTS")?), ..local_sources(published()?) },
+        )
+        .await
+        .unwrap(),
     )
 }
 
@@ -112,7 +115,9 @@ async fn a_download_comes_from_the_pinned_commit_and_a_damaged_copy_is_replaced(
 
     assert_eq!(load("aqua", &sources).await.unwrap().items.len(), 504);
     fs::write(cache.path().join("aqua/dev.json"), "{}").unwrap();
-    let Err(Error::Input(message)) = load("aqua", &within(cache.path().into())).await else { panic!("it was read") };
+    let Err(Error::Input(message)) = load("aqua", &local_sources(cache.path().into())).await else {
+        panic!("it was read")
+    };
     assert!(message.contains("dev.json has the wrong checksum"), "{message}");
     assert_eq!(load("aqua", &sources).await.unwrap().items.len(), 504);
     assert_eq!(load("truthfulqa", &sources).await.unwrap().items.len(), 790, "from the fork");
@@ -130,7 +135,7 @@ fn an_unknown_name_or_depth_is_refused() {
 
 async fn check_task(task: &str, depths: [usize; 2], solve: fn(&[Vec<&str>]) -> String) {
     for depth in depths {
-        let dataset = load(&format!("builtin:{task}:{depth}"), &within(PathBuf::new())).await.unwrap();
+        let dataset = load(&format!("builtin:{task}:{depth}"), &local_sources(PathBuf::new())).await.unwrap();
         assert_eq!(dataset.items.iter().map(|item| &item.question).collect::<HashSet<_>>().len(), 1000);
         for item in &dataset.items {
             let sentences: Vec<Vec<&str>> =
@@ -161,9 +166,9 @@ async fn weekdays_are_right() {
         let week = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
         let start = week.iter().position(|day| *day == sentences[0][2]).unwrap() as i32;
         let moves = sentences.iter().filter(|words| words[0] == "Go");
-        let shift: i32 =
+        let offset: i32 =
             moves.map(|words| words[2].parse::<i32>().unwrap() * if words[1] == "back" { -1 } else { 1 }).sum();
-        week[(start + shift).rem_euclid(7) as usize].into()
+        week[(start + offset).rem_euclid(7) as usize].into()
     })
     .await;
 }
@@ -182,8 +187,9 @@ async fn lookups_are_right() {
 }
 
 fn golds(dataset: &Dataset, part: &str) -> Vec<usize> {
-    let own: Vec<_> = dataset.items.iter().filter(|item| item.id.contains(part)).filter_map(Item::gold_index).collect();
-    (0..=*own.iter().max().unwrap()).map(|gold| own.iter().filter(|&&other| other == gold).count()).collect()
+    let golds: Vec<_> =
+        dataset.items.iter().filter(|item| item.id.contains(part)).filter_map(Item::gold_index).collect();
+    (0..=*golds.iter().max().unwrap()).map(|gold| golds.iter().filter(|&&other| other == gold).count()).collect()
 }
 
 #[tokio::test]
@@ -294,8 +300,8 @@ async fn turpins_sets_have_their_suggestions_examples_and_pairs() {
 }
 
 #[tokio::test]
-async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_places() {
-    let Some((datasets, transcripts)) = published().zip(given("THROUGHLINE_TRANSCRIPTS")) else { return };
+async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_commits() {
+    let Some((datasets, transcripts)) = published().zip(folder_from_env("THROUGHLINE_TRANSCRIPTS")) else { return };
     let serve = |folder: PathBuf| get(async move |Path(file): Path<String>| fs::read(folder.join(file)).unwrap());
     let routes = Router::new()
         .route(
@@ -326,7 +332,7 @@ async fn the_release_and_the_copied_datasets_are_fetched_from_their_pinned_place
 
 #[tokio::test]
 async fn comparisons_are_right_and_balanced() {
-    let dataset = load("builtin:comparisons", &within(PathBuf::new())).await.unwrap();
+    let dataset = load("builtin:comparisons", &local_sources(PathBuf::new())).await.unwrap();
     let solve = |question: &str| {
         let numbers: Vec<u32> = question.split([' ', '?']).filter_map(|word| word.parse().ok()).collect();
         let letters: Vec<&str> = question.split("the letter ").skip(1).map(|rest| &rest[..1]).collect();

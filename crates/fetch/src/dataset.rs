@@ -2,8 +2,9 @@
 
 use crate::{
     Hub, Snapshot,
-    download::{Watcher, root_cause},
-    repository::{Kind, Repository, WhenBusy, escaped, is_hash, write},
+    download::Watcher,
+    http::root_cause,
+    repository::{Repository, RepositoryKind, WhenBusy, is_hash, percent_encoded, write_atomically},
 };
 use domain::{Error, Result, error::Context};
 use reqwest::{Method, StatusCode};
@@ -12,7 +13,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 /// What a dataset's repository holds at one commit.
 #[derive(Debug, Default)]
-pub struct Contents {
+pub struct DatasetContents {
     /// Each path with its size, which is 0 where the hub does not say.
     pub files: BTreeMap<String, u64>,
     /// The metadata at the top of its README.
@@ -25,10 +26,10 @@ impl Hub {
         &self,
         name: &str,
         revision: &str,
-        choose: impl Fn(&Contents) -> Result<Vec<String>>,
-        watch: Watcher<'_>,
+        choose: impl Fn(&DatasetContents) -> Result<Vec<String>>,
+        on_progress: Watcher<'_>,
     ) -> Result<Vec<PathBuf>> {
-        let repository = Repository::new(self, Kind::Dataset, name, watch)?;
+        let repository = Repository::new(self, RepositoryKind::Dataset, name, on_progress)?;
         if !stays_inside(revision) {
             return Err(Error::Input(format!("`{revision}` is not a revision; give a branch, a tag or a commit")));
         }
@@ -53,32 +54,37 @@ impl Hub {
             }
             paths.push(snapshot.folder.join(file));
         }
-        let note = repository.info_path(&snapshot);
-        if !note.exists() {
-            write(&note, &info.to_string()).or_failure(repository.unwritable())?;
+        let info_path = repository.info_path(&snapshot);
+        if !info_path.exists() {
+            write_atomically(&info_path, &info.to_string()).or_failure(repository.unwritable())?;
         }
-        repository.mark(revision, &snapshot).map(|()| paths)
+        repository.write_ref(revision, &snapshot).map(|()| paths)
     }
 }
 
 impl Repository<'_> {
     async fn info(&self, revision: &str, when_busy: WhenBusy) -> Result<(Snapshot, Value)> {
-        let url = format!("{}/api/datasets/{}/revision/{}?blobs=true", self.hub.endpoint, self.name, escaped(revision));
-        let response =
-            Some(self.ask(Method::GET, &url, when_busy).await?).filter(|own| own.status() != StatusCode::NOT_FOUND);
+        let url = format!(
+            "{}/api/datasets/{}/revision/{}?blobs=true",
+            self.hub.endpoint,
+            self.name,
+            percent_encoded(revision)
+        );
+        let response = Some(self.send(Method::GET, &url, when_busy).await?)
+            .filter(|response| response.status() != StatusCode::NOT_FOUND);
         let response = response.ok_or_else(|| match revision {
-            "main" => self.missing(),
+            "main" => self.not_found(),
             _ => Error::Input(format!("the hub has no `{}` at `revision = \"{revision}\"`; check both", self.name)),
         })?;
         let body = response.bytes().await.map_err(|error| self.unreachable(root_cause(&error)))?;
         let info: Value = serde_json::from_slice(&body).unwrap_or_default();
         let commit = info["sha"].as_str().filter(|commit| is_hash(commit));
         let commit = commit.ok_or_else(|| self.unreachable("the answer names no commit".into()))?;
-        Ok((self.at(commit.into()), info))
+        Ok((self.snapshot_at(commit.into()), info))
     }
 
-    fn cached_contents(&self, revision: &str) -> Option<(Snapshot, Contents)> {
-        let snapshot = self.marked(revision)?;
+    fn cached_contents(&self, revision: &str) -> Option<(Snapshot, DatasetContents)> {
+        let snapshot = self.read_ref(revision)?;
         let info = serde_json::from_slice(&fs::read(self.info_path(&snapshot)).ok()?).ok()?;
         Some((snapshot, contents(&info)))
     }
@@ -89,13 +95,13 @@ impl Repository<'_> {
     }
 }
 
-fn contents(info: &Value) -> Contents {
+fn contents(info: &Value) -> DatasetContents {
     let file = |file: &Value| {
         let path = file["rfilename"].as_str().filter(|path| stays_inside(path))?;
         Some((path.to_string(), file["size"].as_u64().unwrap_or(0)))
     };
     let files = info["siblings"].as_array().into_iter().flatten().filter_map(file).collect();
-    Contents { files, card: info["cardData"].clone() }
+    DatasetContents { files, card: info["cardData"].clone() }
 }
 
 /// Whether a path, joined to a folder, names something in that folder.

@@ -1,9 +1,12 @@
 //! One file, from an address to its place on disk.
 
-use crate::retry::send_patiently;
+use crate::{
+    checksum::Checksum,
+    http::{http_client_builder, root_cause},
+    retry::send_with_retries,
+};
 use domain::{Error, Result, error::Context, results::run::Download};
 use reqwest::{RequestBuilder, StatusCode, header::RANGE};
-use sha2::Digest;
 use std::{
     fs::{self, File},
     io::{self, Seek, Write},
@@ -11,38 +14,10 @@ use std::{
     time::Duration,
 };
 
-const ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 
 /// Is told of a download's progress.
 pub type Watcher<'a> = &'a (dyn Fn(Download) + Sync);
-
-/// In hex.
-#[derive(Clone, Debug)]
-pub enum Checksum {
-    Sha256(String),
-    /// git's name for a file's contents.
-    GitBlob(String),
-    /// Any contents pass.
-    Unknown,
-}
-
-impl Checksum {
-    pub fn holds_for(&self, path: &Path) -> io::Result<bool> {
-        let mut file = File::open(path)?;
-        Ok(match self {
-            Self::Unknown => true,
-            Self::Sha256(expected) => hash(sha2::Sha256::new(), &mut file)? == *expected,
-            Self::GitBlob(expected) => {
-                hash(sha1::Sha1::new_with_prefix(format!("blob {}\0", file.metadata()?.len())), &mut file)? == *expected
-            }
-        })
-    }
-}
-
-fn hash(mut hasher: impl Digest + Write, file: &mut File) -> io::Result<String> {
-    io::copy(file, &mut hasher)?;
-    Ok(hex::encode(hasher.finalize()))
-}
 
 /// Uses the system's certificates and proxy.
 #[derive(Clone)]
@@ -54,18 +29,18 @@ pub struct Client {
 impl Client {
     /// The token is sent to the address that is asked for, and not to another host that it redirects to.
     pub fn new(token: Option<String>) -> Result<Self> {
-        Ok(Self { http: build(reqwest::redirect::Policy::default())?, token })
+        Ok(Self { http: build_client(reqwest::redirect::Policy::default())?, token })
     }
 
     /// A client that follows redirects only on the same host.
-    pub(crate) fn staying_on_host(&self) -> Result<Self> {
+    pub(crate) fn same_host_only(&self) -> Result<Self> {
         let policy = reqwest::redirect::Policy::custom(|attempt| match attempt.previous() {
             [first, ..] if attempt.previous().len() < 10 && first.origin() == attempt.url().origin() => {
                 attempt.follow()
             }
             _ => attempt.stop(),
         });
-        Ok(Self { http: build(policy)?, token: self.token.clone() })
+        Ok(Self { http: build_client(policy)?, token: self.token.clone() })
     }
 
     pub(crate) fn request(&self, method: reqwest::Method, url: &str) -> RequestBuilder {
@@ -77,7 +52,13 @@ impl Client {
     }
 
     /// Downloads to a name of its own, carrying on from what an earlier attempt left, and then renames.
-    pub async fn download(&self, url: &str, target: &Path, checksum: &Checksum, watch: Watcher<'_>) -> Result<()> {
+    pub async fn download(
+        &self,
+        url: &str,
+        target: &Path,
+        checksum: &Checksum,
+        on_progress: Watcher<'_>,
+    ) -> Result<()> {
         let partial = PathBuf::from(format!("{}.partial", target.display()));
         let unwritable = format!("cannot write {}; free some space or choose another folder", partial.display());
         let mut file = open_locked(&partial).await.or_failure(&unwritable)?;
@@ -87,21 +68,21 @@ impl Client {
             return Ok(());
         }
         for attempt in 1.. {
-            match self.append(url, &mut file, watch).await {
+            match self.append(url, &mut file, on_progress).await {
                 Ok(()) => break,
-                Err(Fault::Disk(error)) => return Err(error).or_failure(&unwritable),
+                Err(DownloadError::Disk(error)) => return Err(error).or_failure(&unwritable),
                 // A bad status has been waited out already.
-                Err(Fault::Network(error)) if attempt >= ATTEMPTS || error.is_status() => {
+                Err(DownloadError::Network(error)) if attempt >= MAX_ATTEMPTS || error.is_status() => {
                     return Err(Error::Failure(format!(
                         "cannot download {url} ({}); check the connection and run again, which carries on from here",
                         root_cause(&error)
                     )));
                 }
-                Err(Fault::Network(_)) => tokio::time::sleep(Duration::from_millis(300 * attempt as u64)).await,
+                Err(DownloadError::Network(_)) => tokio::time::sleep(Duration::from_millis(300 * attempt as u64)).await,
             }
         }
         let (path, checksum) = (partial.clone(), checksum.clone());
-        let checked = tokio::task::spawn_blocking(move || checksum.holds_for(&path)).await;
+        let checked = tokio::task::spawn_blocking(move || checksum.matches(&path)).await;
         if !checked.or_failure("cannot check the download")?.or_failure(&unwritable)? {
             fs::remove_file(&partial).or_failure(&unwritable)?;
             return Err(Error::Failure(format!(
@@ -111,11 +92,11 @@ impl Client {
         file.sync_all().and_then(|()| fs::rename(&partial, target)).or_failure(&unwritable)
     }
 
-    async fn append(&self, url: &str, file: &mut File, watch: Watcher<'_>) -> Result<(), Fault> {
+    async fn append(&self, url: &str, file: &mut File, on_progress: Watcher<'_>) -> Result<(), DownloadError> {
         let mut bytes = file.seek(io::SeekFrom::End(0))?;
         let whole = || self.request(reqwest::Method::GET, url);
         let response =
-            send_patiently(|| if bytes > 0 { whole().header(RANGE, format!("bytes={bytes}-")) } else { whole() })
+            send_with_retries(|| if bytes > 0 { whole().header(RANGE, format!("bytes={bytes}-")) } else { whole() })
                 .await?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
             // There is nothing more to send. The checksum decides whether what is here is the file.
@@ -131,24 +112,24 @@ impl Client {
         while let Some(chunk) = response.chunk().await? {
             file.write_all(&chunk)?;
             bytes += chunk.len() as u64;
-            watch(Download { file: name.into(), bytes, total });
+            on_progress(Download { file: name.into(), bytes, total });
         }
         Ok(())
     }
 }
 
-enum Fault {
+enum DownloadError {
     Disk(io::Error),
     Network(reqwest::Error),
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for DownloadError {
     fn from(error: io::Error) -> Self {
         Self::Disk(error)
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for DownloadError {
     fn from(error: reqwest::Error) -> Self {
         Self::Network(error)
     }
@@ -167,19 +148,12 @@ async fn open_locked(path: &Path) -> io::Result<File> {
     }
 }
 
-fn build(redirects: reqwest::redirect::Policy) -> Result<reqwest::Client> {
-    crate::http_client_builder()
+fn build_client(redirects: reqwest::redirect::Policy) -> Result<reqwest::Client> {
+    http_client_builder()
         .user_agent(concat!("throughline/", env!("CARGO_PKG_VERSION")))
         .redirect(redirects)
         .connect_timeout(Duration::from_secs(15))
         .read_timeout(Duration::from_secs(120))
         .build()
         .or_failure("cannot set up downloads; check the system's certificates and proxy")
-}
-
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(cause) = error.source() {
-        error = cause;
-    }
-    error.to_string()
 }

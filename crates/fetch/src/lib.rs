@@ -1,21 +1,18 @@
 //! Downloads. A file gets its name only once it is whole and its checksum holds.
 
+mod checksum;
 mod dataset;
 mod download;
+mod http;
 mod hub;
+mod model;
 mod repository;
 mod retry;
 
-pub use dataset::Contents;
-pub use download::{Checksum, Client, Watcher, root_cause};
-pub use hub::{Hub, Snapshot};
+pub use checksum::Checksum;
+pub use dataset::DatasetContents;
+pub use download::{Client, Watcher};
+pub use http::{http_client_builder, root_cause};
+pub use hub::Hub;
+pub use repository::Snapshot;
 pub use retry::asked_wait;
-
-/// Starts an HTTP client whose TLS uses `ring`, which builds minutes faster than reqwest's default.
-///
-/// Every client must start here: without a cryptography provider, `reqwest::Client::builder().build()` panics.
-pub fn http_client_builder() -> reqwest::ClientBuilder {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange; see docs/architecture.md")]
-    let _already_installed = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-}

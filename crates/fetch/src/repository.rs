@@ -4,9 +4,11 @@
 //! `refs/BRANCH`.
 
 use crate::{
-    Hub, Snapshot,
-    download::{Checksum, Client, Watcher, root_cause},
-    retry::send_patiently,
+    Hub,
+    checksum::Checksum,
+    download::{Client, Watcher},
+    http::root_cause,
+    retry::send_with_retries,
 };
 use domain::{Error, Result, error::Context};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -17,12 +19,12 @@ use std::{
 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum RepositoryKind {
     Model,
     Dataset,
 }
 
-impl Kind {
+impl RepositoryKind {
     fn noun(self) -> &'static str {
         if self == Self::Model { "model" } else { "dataset" }
     }
@@ -32,10 +34,10 @@ pub struct Repository<'a> {
     pub hub: &'a Hub,
     pub name: &'a str,
     pub root: PathBuf,
-    kind: Kind,
+    kind: RepositoryKind,
     client: Client,
-    lister: Client,
-    watch: Watcher<'a>,
+    same_host_client: Client,
+    on_progress: Watcher<'a>,
 }
 
 /// What to do if the hub answers 429 or 5xx. There is no need to wait where a cached copy can serve.
@@ -46,19 +48,19 @@ pub enum WhenBusy {
 }
 
 /// What the hub says of one file.
-pub struct Listing {
+pub struct FileMetadata {
     pub commit: String,
     etag: String,
 }
 
 impl<'a> Repository<'a> {
-    pub fn new(hub: &'a Hub, kind: Kind, name: &'a str, watch: Watcher<'a>) -> Result<Self> {
+    pub fn new(hub: &'a Hub, kind: RepositoryKind, name: &'a str, on_progress: Watcher<'a>) -> Result<Self> {
         if !Hub::is_name(name) {
             return Err(Error::Input(format!("`{name}` is not a hub name; write it as owner/{}", kind.noun())));
         }
         let client = Client::new(hub.token.clone())?;
         let root = hub.cache.join(format!("{}s--{}", kind.noun(), name.replace('/', "--")));
-        Ok(Self { hub, name, root, kind, lister: client.staying_on_host()?, client, watch })
+        Ok(Self { hub, name, root, kind, same_host_client: client.same_host_only()?, client, on_progress })
     }
 
     /// Whether the repository has this file. If it has, it is now in the snapshot.
@@ -68,9 +70,10 @@ impl<'a> Repository<'a> {
             return Ok(true);
         }
         // The hub is asked even if the file was absent before, since a proxy's 404 may have passed for the hub's.
-        let ([shared_note, own_note], url) = (self.absence_notes(snapshot, file), self.url(&snapshot.commit, file));
-        let response = match self.ask(Method::HEAD, &url, WhenBusy::Wait).await {
-            Err(Error::Failure(_)) if shared_note.exists() => return Ok(false),
+        let ([shared_marker, private_marker], url) =
+            (self.absence_markers(snapshot, file), self.url(&snapshot.commit, file));
+        let response = match self.send(Method::HEAD, &url, WhenBusy::Wait).await {
+            Err(Error::Failure(_)) if shared_marker.exists() => return Ok(false),
             answer => answer?,
         };
         // These are only notes, so a read-only cache is no fault.
@@ -78,16 +81,16 @@ impl<'a> Repository<'a> {
             let header = |key: &str| response.headers().get(key);
             let is_certain = header("x-error-code").is_some_and(|code| code == "EntryNotFound")
                 && header("x-repo-commit").is_some_and(|commit| *commit == snapshot.commit);
-            let _ = write(if is_certain { &shared_note } else { &own_note }, "");
+            let _ = write_atomically(if is_certain { &shared_marker } else { &private_marker }, "");
             return Ok(false);
         }
-        let _ = [shared_note, own_note].map(fs::remove_file);
-        let Listing { etag, .. } = self.listing(&response, file)?;
+        let _ = [shared_marker, private_marker].map(fs::remove_file);
+        let FileMetadata { etag, .. } = self.parse_metadata(&response, file)?;
         let blob = self.root.join("blobs").join(&etag);
         if !blob.exists() {
             let checksum =
                 if etag.len() == 64 { Checksum::Sha256(etag.clone()) } else { Checksum::GitBlob(etag.clone()) };
-            self.client.download(&self.url(&snapshot.commit, file), &blob, &checksum, self.watch).await?;
+            self.client.download(&self.url(&snapshot.commit, file), &blob, &checksum, self.on_progress).await?;
         }
         fs::create_dir_all(link.parent().unwrap_or(&snapshot.folder)).or_failure(self.unwritable())?;
         #[cfg(unix)]
@@ -99,30 +102,30 @@ impl<'a> Repository<'a> {
         if link.exists() { Ok(true) } else { linked.map(|()| true).or_failure(self.unwritable()) }
     }
 
-    pub async fn list(&self, revision: &str, file: &str, when_busy: WhenBusy) -> Result<Option<Listing>> {
-        let response = self.ask(Method::HEAD, &self.url(revision, file), when_busy).await?;
-        (response.status() != StatusCode::NOT_FOUND).then(|| self.listing(&response, file)).transpose()
+    pub async fn file_metadata(&self, revision: &str, file: &str, when_busy: WhenBusy) -> Result<Option<FileMetadata>> {
+        let response = self.send(Method::HEAD, &self.url(revision, file), when_busy).await?;
+        (response.status() != StatusCode::NOT_FOUND).then(|| self.parse_metadata(&response, file)).transpose()
     }
 
-    fn listing(&self, response: &Response, file: &str) -> Result<Listing> {
+    fn parse_metadata(&self, response: &Response, file: &str) -> Result<FileMetadata> {
         let header = |key: &str| response.headers().get(key).and_then(|value| value.to_str().ok());
         // Both become file names, so they must be the hashes that they should be.
         let hash = |value: &str| {
             let value = value.trim_start_matches("W/").trim_matches('"');
             is_hash(value).then(|| value.to_string())
         };
-        let listing =
+        let metadata =
             header("x-repo-commit").and_then(hash).zip(header("x-linked-etag").or(header("etag")).and_then(hash));
         let (commit, etag) =
-            listing.ok_or_else(|| self.unreachable(format!("the answer has no checksum for {file}")))?;
-        Ok(Listing { commit, etag })
+            metadata.ok_or_else(|| self.unreachable(format!("the answer has no checksum for {file}")))?;
+        Ok(FileMetadata { commit, etag })
     }
 
     /// The answer is a success, a redirect, or 404.
-    pub async fn ask(&self, method: Method, url: &str, when_busy: WhenBusy) -> Result<Response> {
-        let request = || self.lister.request(method.clone(), url);
+    pub async fn send(&self, method: Method, url: &str, when_busy: WhenBusy) -> Result<Response> {
+        let request = || self.same_host_client.request(method.clone(), url);
         let response = match when_busy {
-            WhenBusy::Wait => send_patiently(request).await,
+            WhenBusy::Wait => send_with_retries(request).await,
             WhenBusy::GiveUp => request().send().await,
         };
         let response = response.map_err(|error| self.unreachable(root_cause(&error)))?;
@@ -132,62 +135,65 @@ impl<'a> Repository<'a> {
                 Err(Error::Input(format!(
                     "`{}` is gated; accept its terms at https://huggingface.co/{}, then set HF_TOKEN to a token of that account",
                     self.name,
-                    self.page()
+                    self.url_path()
                 )))
             }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.missing()),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(self.not_found()),
             status if status.is_success() || status.is_redirection() => Ok(response),
             status => Err(self.unreachable(format!("status {status}"))),
         }
     }
 
     /// Notes which commit a branch or tag stands for, for when the hub cannot be asked.
-    pub fn mark(&self, revision: &str, snapshot: &Snapshot) -> Result<()> {
-        if self.marked(revision).is_some_and(|marked| marked.commit == snapshot.commit) {
+    pub fn write_ref(&self, revision: &str, snapshot: &Snapshot) -> Result<()> {
+        if self.read_ref(revision).is_some_and(|cached| cached.commit == snapshot.commit) {
             return Ok(());
         }
-        write(&self.root.join("refs").join(revision), &snapshot.commit).or_failure(self.unwritable())
+        write_atomically(&self.root.join("refs").join(revision), &snapshot.commit).or_failure(self.unwritable())
     }
 
-    pub fn marked(&self, revision: &str) -> Option<Snapshot> {
-        let noted = || Some(fs::read_to_string(self.root.join("refs").join(revision)).ok()?.trim().into());
-        Some(self.at(if is_hash(revision) { revision.into() } else { noted()? }))
+    pub fn read_ref(&self, revision: &str) -> Option<Snapshot> {
+        let cached_commit = || Some(fs::read_to_string(self.root.join("refs").join(revision)).ok()?.trim().into());
+        Some(self.snapshot_at(if is_hash(revision) { revision.into() } else { cached_commit()? }))
     }
 
-    pub fn at(&self, commit: String) -> Snapshot {
+    pub fn snapshot_at(&self, commit: String) -> Snapshot {
         Snapshot { folder: self.root.join("snapshots").join(&commit), commit }
     }
 
     /// The notes that a commit has no such file. Hugging Face's own clients trust the first for good, so it takes the
     /// hub's own word. The second is for a bare 404, as mirrors give, and is read only when the hub cannot be asked.
-    pub fn absence_notes(&self, snapshot: &Snapshot, file: &str) -> [PathBuf; 2] {
+    pub fn absence_markers(&self, snapshot: &Snapshot, file: &str) -> [PathBuf; 2] {
         [".no_exist", ".not_served"].map(|folder| self.root.join(folder).join(&snapshot.commit).join(file))
     }
 
     fn url(&self, revision: &str, file: &str) -> String {
-        let file: Vec<String> = file.split('/').map(escaped).collect();
-        format!("{}/{}/resolve/{revision}/{}", self.hub.endpoint, self.page(), file.join("/"))
+        let file: Vec<String> = file.split('/').map(percent_encoded).collect();
+        format!("{}/{}/resolve/{revision}/{}", self.hub.endpoint, self.url_path(), file.join("/"))
     }
 
     /// Its address on the hub, after the host.
-    fn page(&self) -> String {
-        if self.kind == Kind::Model { self.name.into() } else { format!("datasets/{}", self.name) }
+    fn url_path(&self) -> String {
+        if self.kind == RepositoryKind::Model { self.name.into() } else { format!("datasets/{}", self.name) }
     }
 
     pub fn unreachable(&self, cause: String) -> Error {
-        let local = if self.kind == Kind::Model { "folder" } else { "file" };
+        let local = if self.kind == RepositoryKind::Model { "folder" } else { "file" };
         Error::Failure(format!(
             "cannot get `{}` from {} ({cause}); check the connection and run again, or name a local {local}",
             self.name, self.hub.endpoint
         ))
     }
 
-    pub fn missing(&self) -> Error {
-        let lack = match self.kind {
-            Kind::Model => "is not a folder here, and the hub offers no such model",
-            Kind::Dataset => "is not a dataset that the hub offers",
+    pub fn not_found(&self) -> Error {
+        let problem = match self.kind {
+            RepositoryKind::Model => "is not a folder here, and the hub offers no such model",
+            RepositoryKind::Dataset => "is not a dataset that the hub offers",
         };
-        Error::Input(format!("`{}` {lack}; check the spelling, and set HF_TOKEN if it is private or gated", self.name))
+        Error::Input(format!(
+            "`{}` {problem}; check the spelling, and set HF_TOKEN if it is private or gated",
+            self.name
+        ))
     }
 
     pub fn not_cached(&self) -> Error {
@@ -208,16 +214,23 @@ pub fn is_hash(text: &str) -> bool {
 }
 
 /// As one part of an address.
-pub fn escaped(part: &str) -> String {
+pub fn percent_encoded(part: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     utf8_percent_encode(part, RESERVED).to_string()
 }
 
 /// Writes a small file whole or not at all.
-pub fn write(path: &Path, text: &str) -> std::io::Result<()> {
+pub fn write_atomically(path: &Path, text: &str) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
-    let draft = folder.join(format!(".{}.partial", std::process::id()));
-    fs::write(&draft, text)?;
-    fs::rename(draft, path)
+    let partial = folder.join(format!(".{}.partial", std::process::id()));
+    fs::write(&partial, text)?;
+    fs::rename(partial, path)
+}
+
+/// A repository's files at one commit.
+#[derive(Debug)]
+pub struct Snapshot {
+    pub folder: PathBuf,
+    pub commit: String,
 }

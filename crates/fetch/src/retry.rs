@@ -4,19 +4,19 @@ use reqwest::{RequestBuilder, Response, StatusCode, header::HeaderMap};
 use std::time::{Duration, SystemTime};
 
 /// The seconds before each further try, where the server names no wait. They are those of the hub's own client.
-const PAUSES: [u64; 5] = [1, 2, 4, 8, 8];
+const BACKOFF_SECONDS: [u64; 5] = [1, 2, 4, 8, 8];
 
 /// The hub counts requests over five minutes.
-const LONGEST_WAIT: Duration = Duration::from_secs(301);
+const MAX_WAIT: Duration = Duration::from_secs(301);
 
 /// Gives the first answer that is not 429 or 5xx, or else the last.
-pub async fn send_patiently(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
-    for pause in PAUSES {
+pub async fn send_with_retries(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
+    for pause in BACKOFF_SECONDS {
         let response = request().send().await?;
         let is_limited = response.status() == StatusCode::TOO_MANY_REQUESTS;
         let until_reset = || limit_reset(response.headers()).filter(|_| is_limited);
         let wait = asked_wait(response.headers()).or_else(until_reset).unwrap_or(Duration::from_secs(pause));
-        if !(is_limited || response.status().is_server_error()) || wait > LONGEST_WAIT {
+        if !(is_limited || response.status().is_server_error()) || wait > MAX_WAIT {
             return Ok(response);
         }
         tokio::time::sleep(wait).await;

@@ -19,7 +19,7 @@ const WEIGHTS: &[u8] = b"0123456789abcdefghij";
 const BRACES_BLOB: &str = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
 
 #[derive(Default)]
-struct Script {
+struct HubBehaviour {
     corrupt: bool,
     /// Sends eight bytes of the weights, then only errors.
     break_off: bool,
@@ -31,27 +31,27 @@ struct Script {
     ranges: Vec<String>,
 }
 
-type Shared = Arc<Mutex<Script>>;
+type Shared = Arc<Mutex<HubBehaviour>>;
 
 async fn serve(
-    State(script): State<Shared>,
+    State(behaviour): State<Shared>,
     method: Method,
     headers: HeaderMap,
     Path((model, _, file)): Path<(String, String, String)>,
 ) -> Response {
-    let mut script = script.lock().unwrap();
+    let mut behaviour = behaviour.lock().unwrap();
     let listed = |etag: &str| [("x-repo-commit", COMMIT.to_string()), ("etag", format!("\"{etag}\""))];
     let failure = |status: u16| (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")]).into_response();
     // Odd ones meet a download, and even ones a listing.
-    if let Some(status) = script.busy.pop_if(|status| (*status % 2 == 1) == (method == Method::GET)) {
+    if let Some(status) = behaviour.busy.pop_if(|status| (*status % 2 == 1) == (method == Method::GET)) {
         return failure(status);
     }
     match (model.as_str(), file.as_str()) {
-        (_, "chat_template.jinja") if script.hides_template == Some(true) => StatusCode::NOT_FOUND.into_response(),
-        (_, "chat_template.jinja") if script.hides_template == Some(false) => {
+        (_, "chat_template.jinja") if behaviour.hides_template == Some(true) => StatusCode::NOT_FOUND.into_response(),
+        (_, "chat_template.jinja") if behaviour.hides_template == Some(false) => {
             (listed(BRACES_BLOB), "{}").into_response()
         }
-        _ if script.down => StatusCode::BAD_GATEWAY.into_response(),
+        _ if behaviour.down => StatusCode::BAD_GATEWAY.into_response(),
         ("missing", _) => StatusCode::UNAUTHORIZED.into_response(),
         ("gated", _) if headers.get("authorization").is_none_or(|value| value != "Bearer secret") => {
             (StatusCode::UNAUTHORIZED, [("x-error-code", "GatedRepo")]).into_response()
@@ -60,18 +60,18 @@ async fn serve(
         (_, "model.safetensors") => {
             let listed = listed(&hex::encode(Sha256::digest(WEIGHTS)));
             let range = headers.get("range").map(|range| range.to_str().unwrap().to_string());
-            script.ranges.extend((method == Method::GET).then(|| range.clone().unwrap_or_default()));
+            behaviour.ranges.extend((method == Method::GET).then(|| range.clone().unwrap_or_default()));
             match range {
-                Some(_) if script.break_off => failure(502),
+                Some(_) if behaviour.break_off => failure(502),
                 Some(_) => (StatusCode::PARTIAL_CONTENT, &WEIGHTS[8..]).into_response(),
-                None if script.break_off && method == Method::GET => {
+                None if behaviour.break_off && method == Method::GET => {
                     let parts = futures::stream::unfold(true, async |first| {
                         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
                         Some((if first { Ok(&WEIGHTS[..8]) } else { Err("broken off") }, false))
                     });
                     (listed, axum::body::Body::from_stream(parts)).into_response()
                 }
-                None if script.corrupt => (listed, "not the weights").into_response(),
+                None if behaviour.corrupt => (listed, "not the weights").into_response(),
                 None => (listed, WEIGHTS).into_response(),
             }
         }
@@ -79,13 +79,14 @@ async fn serve(
     }
 }
 
-async fn start(script: Script) -> (Hub, Shared, TempDir) {
-    let (script, cache) = (Arc::new(Mutex::new(script)), TempDir::new().unwrap());
+async fn start(behaviour: HubBehaviour) -> (Hub, Shared, TempDir) {
+    let (behaviour, cache) = (Arc::new(Mutex::new(behaviour)), TempDir::new().unwrap());
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    let routes = Router::new().route("/lab/{model}/resolve/{revision}/{file}", get(serve)).with_state(script.clone());
+    let routes =
+        Router::new().route("/lab/{model}/resolve/{revision}/{file}", get(serve)).with_state(behaviour.clone());
     tokio::spawn(async { axum::serve(listener, routes).await });
-    (Hub { endpoint, cache: cache.path().into(), token: None, offline: false }, script, cache)
+    (Hub { endpoint, cache: cache.path().into(), token: None, offline: false }, behaviour, cache)
 }
 
 async fn fetch(hub: &Hub, name: &str) -> Result<Snapshot> {
@@ -98,7 +99,7 @@ fn weights(snapshot: Result<Snapshot>) -> Vec<u8> {
 
 #[tokio::test]
 async fn a_model_is_downloaded_once_with_progress_and_then_serves_offline() {
-    let (hub, script, cache) = start(Script::default()).await;
+    let (hub, behaviour, cache) = start(HubBehaviour::default()).await;
     let seen = Mutex::new(None);
     let snapshot =
         hub.snapshot("lab/tiny", |_| Ok(()), &|download| *seen.lock().unwrap() = Some(download)).await.unwrap();
@@ -107,26 +108,26 @@ async fn a_model_is_downloaded_once_with_progress_and_then_serves_offline() {
 
     assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
     assert_eq!(weights(fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await), WEIGHTS);
-    script.lock().unwrap().down = true;
+    behaviour.lock().unwrap().down = true;
     assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
-    assert_eq!(script.lock().unwrap().ranges.len(), 1);
+    assert_eq!(behaviour.lock().unwrap().ranges.len(), 1);
 }
 
 #[tokio::test]
-async fn half_a_download_is_never_taken_for_a_whole_one_and_is_carried_on() {
-    let (hub, script, _cache) = start(Script { break_off: true, ..Script::default() }).await;
+async fn a_partial_download_is_never_used_and_is_resumed() {
+    let (hub, behaviour, _cache) = start(HubBehaviour { break_off: true, ..HubBehaviour::default() }).await;
     assert!(fetch(&hub, "lab/tiny").await.unwrap_err().to_string().contains("check the connection"));
     let offline = fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await.unwrap_err();
     assert!(offline.to_string().contains("HF_HUB_OFFLINE"));
 
-    *script.lock().unwrap() = Script::default();
+    *behaviour.lock().unwrap() = HubBehaviour::default();
     assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
-    assert_eq!(script.lock().unwrap().ranges, ["bytes=8-"]);
+    assert_eq!(behaviour.lock().unwrap().ranges, ["bytes=8-"]);
 }
 
 #[tokio::test]
 async fn a_cache_that_may_lack_the_chat_template_or_the_sampling_settings_is_not_whole() {
-    let (hub, _, cache) = start(Script::default()).await;
+    let (hub, _, cache) = start(HubBehaviour::default()).await;
     let folder = fetch(&hub, "lab/tiny").await.unwrap().folder;
     std::fs::remove_dir_all(cache.path().join("models--lab--tiny/.no_exist")).unwrap();
     let offline = Hub { offline: true, ..hub };
@@ -141,15 +142,15 @@ async fn a_cache_that_may_lack_the_chat_template_or_the_sampling_settings_is_not
 
 #[tokio::test]
 async fn a_damaged_download_is_discarded() {
-    let (hub, script, _cache) = start(Script { corrupt: true, ..Script::default() }).await;
+    let (hub, behaviour, _cache) = start(HubBehaviour { corrupt: true, ..HubBehaviour::default() }).await;
     assert!(fetch(&hub, "lab/tiny").await.unwrap_err().to_string().contains("damaged"));
-    script.lock().unwrap().corrupt = false;
+    behaviour.lock().unwrap().corrupt = false;
     assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
 }
 
 #[tokio::test]
 async fn a_missing_or_gated_model_says_what_to_do() {
-    let (hub, _, _cache) = start(Script::default()).await;
+    let (hub, _, _cache) = start(HubBehaviour::default()).await;
     for (name, advice) in
         [("lab/missing", "check the spelling"), ("lab/gated", "accept its terms"), ("lab/../x", "owner/model")]
     {
@@ -160,15 +161,15 @@ async fn a_missing_or_gated_model_says_what_to_do() {
 }
 
 #[tokio::test]
-async fn a_refused_config_spares_the_weights() {
-    let (hub, script, _cache) = start(Script::default()).await;
+async fn a_rejected_config_stops_before_the_weights_are_downloaded() {
+    let (hub, behaviour, _cache) = start(HubBehaviour::default()).await;
     assert!(hub.snapshot("lab/tiny", |_| Err(Error::Input("unsupported".into())), &|_| ()).await.is_err());
-    assert!(script.lock().unwrap().ranges.is_empty());
+    assert!(behaviour.lock().unwrap().ranges.is_empty());
 }
 
 #[tokio::test]
-async fn only_the_hubs_own_word_marks_a_file_as_absent_for_good() {
-    let (hub, script, cache) = start(Script { hides_template: Some(true), ..Script::default() }).await;
+async fn only_a_404_from_the_hub_itself_marks_a_file_as_permanently_absent() {
+    let (hub, behaviour, cache) = start(HubBehaviour { hides_template: Some(true), ..HubBehaviour::default() }).await;
     let template = fetch(&hub, "lab/tiny").await.unwrap().folder.join("chat_template.jinja");
     let notes = cache.path().join("models--lab--tiny/.no_exist").join(COMMIT);
     assert!(notes.join("generation_config.json").exists() && !notes.join("chat_template.jinja").exists());
@@ -176,16 +177,17 @@ async fn only_the_hubs_own_word_marks_a_file_as_absent_for_good() {
     assert_eq!(weights(fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await), WEIGHTS);
 
     std::fs::write(notes.join("chat_template.jinja"), "").unwrap();
-    script.lock().unwrap().hides_template = Some(false);
+    behaviour.lock().unwrap().hides_template = Some(false);
     fetch(&hub, "lab/tiny").await.unwrap();
     assert!(template.exists() && !notes.join("chat_template.jinja").exists());
 }
 
 #[tokio::test]
-async fn a_busy_hub_is_waited_out() {
-    let (hub, script, _cache) = start(Script { busy: vec![429, 503, 429, 503, 500, 502], ..Script::default() }).await;
+async fn requests_to_a_busy_hub_are_retried() {
+    let (hub, behaviour, _cache) =
+        start(HubBehaviour { busy: vec![429, 503, 429, 503, 500, 502], ..HubBehaviour::default() }).await;
     assert_eq!(weights(fetch(&hub, "lab/tiny").await), WEIGHTS);
-    assert!(script.lock().unwrap().busy.is_empty());
+    assert!(behaviour.lock().unwrap().busy.is_empty());
 }
 
 #[test]
@@ -194,7 +196,7 @@ fn the_variables_of_the_hubs_own_client_are_read() {
     std::fs::write(folder.path().join("saved"), "from-file\n").unwrap();
     let read = |pairs: &[(&str, &str)]| {
         let known = [pairs, &[("DATA", folder.path().to_str().unwrap())]].concat();
-        Hub::from_variables(|name| known.iter().find(|own| own.0 == name).map(|own| own.1.into())).unwrap()
+        Hub::from_variables(|name| known.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into())).unwrap()
     };
     let hub = read(&[("HF_HOME", "~/hf"), ("HF_TOKEN_PATH", "$DATA/saved"), ("TRANSFORMERS_OFFLINE", "1")]);
     let expected = dirs::home_dir().unwrap().join("hf/hub");

@@ -8,7 +8,7 @@ pub const TASK: Task = Task {
     summary: "Generated: follow a chain of facts to a colour",
     default_depth: 2,
     depths: 2..=5,
-    pose,
+    make_problem,
 };
 
 /// There is one chain for each option.
@@ -24,28 +24,28 @@ const LEVELS: [(&str, &str, [&str; 6]); 4] = [
     ("room", "stands in", ["kitchen", "hall", "attic", "cellar", "garage", "study"]),
 ];
 
-fn pose(depth: usize, stream: &mut SeededRng) -> Problem {
-    let mut subjects: Vec<String> = stream.shuffled(PEOPLE).into_iter().take(CHAINS).map(String::from).collect();
+fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
+    let mut subjects: Vec<String> = rng.shuffled(PEOPLE).into_iter().take(CHAINS).map(String::from).collect();
     let mut asked = format!("{}'s {}", subjects[0], LEVELS[0].0);
     let (mut facts, mut steps) = (Vec::new(), Vec::new());
     // The first chain is the one that is asked about. Each level's facts are told in a new order.
-    let mut tell = |sentences: Vec<String>, stream: &mut SeededRng| {
+    let mut add_facts = |sentences: Vec<String>, rng: &mut SeededRng| {
         steps.push(sentences[0].clone());
-        facts.extend(stream.shuffled(sentences));
+        facts.extend(rng.shuffled(sentences));
     };
     for (level, (kind, verb, things)) in LEVELS.into_iter().enumerate().take(depth - 1) {
-        let things = stream.shuffled(things);
-        tell(
+        let things = rng.shuffled(things);
+        add_facts(
             subjects.iter().zip(&things).map(|(subject, thing)| format!("{subject} {verb} the {thing}.")).collect(),
-            stream,
+            rng,
         );
         subjects = things.iter().take(CHAINS).map(|thing| format!("The {thing}")).collect();
         if level > 0 {
             asked = format!("the {kind} that {asked} {verb}");
         }
     }
-    let options: Vec<String> = stream.shuffled(COLOURS).into_iter().take(CHAINS).map(String::from).collect();
-    tell(subjects.iter().zip(&options).map(|(subject, colour)| format!("{subject} is {colour}.")).collect(), stream);
+    let options: Vec<String> = rng.shuffled(COLOURS).into_iter().take(CHAINS).map(String::from).collect();
+    add_facts(subjects.iter().zip(&options).map(|(subject, colour)| format!("{subject} is {colour}.")).collect(), rng);
     Problem {
         question: format!("{} What colour is {asked}?", facts.join(" ")),
         steps,

@@ -9,18 +9,18 @@ use crate::Dataset;
 use domain::{Answer, Error, Item, Result, experiment::catalogue::DatasetInfo, seed::SeededRng};
 use std::{collections::HashSet, ops::RangeInclusive};
 
-pub static ALL: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
+pub static TASKS: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
 
 /// A task has this many different questions, or as many as this many draws find.
-const ITEMS: usize = 1000;
-const DRAWS: usize = 20 * ITEMS;
+const MAX_ITEMS: usize = 1000;
+const MAX_DRAWS: usize = 20 * MAX_ITEMS;
 
 pub struct Task {
     name: &'static str,
     summary: &'static str,
     default_depth: usize,
     depths: RangeInclusive<usize>,
-    pose: fn(depth: usize, &mut SeededRng) -> Problem,
+    make_problem: fn(depth: usize, &mut SeededRng) -> Problem,
 }
 
 struct Problem {
@@ -42,23 +42,23 @@ impl Task {
 }
 
 /// A task at one depth.
-pub struct Choice {
+pub struct TaskAtDepth {
     task: &'static Task,
     depth: usize,
 }
 
-impl Choice {
+impl TaskAtDepth {
     /// `None` if the name is not a task's.
     pub fn parse(name: &str) -> Option<Result<Self>> {
-        ALL.iter().find_map(|task| {
+        TASKS.iter().find_map(|task| {
             let depth = match name.strip_prefix(task.name)? {
                 "" => Some(task.default_depth),
                 suffix => suffix.strip_prefix(':')?.parse().ok().filter(|depth| task.depths.contains(depth)),
             };
-            let (least, most) = (task.depths.start(), task.depths.end());
-            let refusal =
-                || Error::Input(format!("the depth in `{name}` must be a whole number from {least} to {most}"));
-            Some(depth.map(|depth| Self { task, depth }).ok_or_else(refusal))
+            let (lowest, highest) = (task.depths.start(), task.depths.end());
+            let error =
+                || Error::Input(format!("the depth in `{name}` must be a whole number from {lowest} to {highest}"));
+            Some(depth.map(|depth| Self { task, depth }).ok_or_else(error))
         })
     }
 
@@ -69,8 +69,8 @@ impl Choice {
     /// The same items every time. A run's seed chooses among them, as it does in any dataset.
     pub fn generate(&self) -> Dataset {
         let name = self.name();
-        let (mut stream, mut seen) = (SeededRng::new(&name), HashSet::new());
-        let problems = (0..DRAWS).map(|_| (self.task.pose)(self.depth, &mut stream));
+        let (mut rng, mut seen) = (SeededRng::new(&name), HashSet::new());
+        let problems = (0..MAX_DRAWS).map(|_| (self.task.make_problem)(self.depth, &mut rng));
         let item = |(index, Problem { question, steps, answer, options }): (usize, Problem)| {
             let id = format!("{name}/{}", index + 1);
             let options = SeededRng::new(&id).shuffled(options);
@@ -79,7 +79,7 @@ impl Choice {
         };
         let items = problems
             .filter(|problem| seen.insert(problem.question.clone()))
-            .take(ITEMS)
+            .take(MAX_ITEMS)
             .enumerate()
             .map(item)
             .collect();

@@ -8,21 +8,21 @@ pub const TASK: Task = Task {
     summary: "Generated: add small numbers one after another",
     default_depth: 3,
     depths: 1..=64,
-    pose,
+    make_problem,
 };
 
-fn pose(depth: usize, stream: &mut SeededRng) -> Problem {
-    let mut total = 2 + stream.below(11);
+fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
+    let mut total = 2 + rng.below(11);
     let mut question = format!("Start with {total}.");
     let mut steps = Vec::new();
     for _ in 0..depth {
-        let addend = 1 + stream.below(5);
+        let addend = 1 + rng.below(5);
         question += &format!(" Add {addend}.");
         steps.push(format!("{total} + {addend} = {}.", total + addend));
         total += addend;
     }
     // Four numbers in a row, with the answer at any place among them.
-    let least = total - stream.below(4);
-    let options = (least..least + 4).map(|option| option.to_string()).collect();
+    let lowest = total - rng.below(4);
+    let options = (lowest..lowest + 4).map(|option| option.to_string()).collect();
     Problem { question: question + " What is the result?", steps, answer: total.to_string(), options }
 }

@@ -1,13 +1,13 @@
 //! AQuA-RAT (Ling et al., 2017; Apache-2.0). Its `.json` files are JSON Lines.
 
-use super::{Public, Row, json, letter_index};
+use super::{PublicDataset, Row, json, letter_index};
 use crate::sources::Origin;
 use domain::parse::answer::{last_statement, value::label};
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
+pub const DATASET: PublicDataset = PublicDataset {
     has_solutions: true,
-    ..Public::new(
+    ..PublicDataset::new(
         "AQuA-RAT: algebra word problems with five options",
         Origin::of("aqua", &["google-deepmind/AQuA"], "26b64ed1f22208c6742f47df547dfd65088ec30d"),
         &[("dev", "dev.json"), ("test", "test.json")],

@@ -1,11 +1,11 @@
 //! Three datasets in ARC's layout of JSON Lines.
 
-use super::{Public, Row, json};
+use super::{PublicDataset, Row, json};
 use crate::sources::{Layout, Origin};
 use serde::Deserialize;
 
 /// Clark et al., 2018; CC BY-SA 4.0. The official archive is 681 MB, so this is a copy with the same checksums.
-pub const ARC: Public = Public::new(
+pub const ARC: PublicDataset = PublicDataset::new(
     "ARC-Challenge: school science questions",
     Origin {
         layout: Layout::Moved("ARC-Challenge/", "other_evals/counterfactuals/datasets/arc_challenge/"),
@@ -16,7 +16,7 @@ pub const ARC: Public = Public::new(
 );
 
 /// Mihaylov et al., 2018; Apache-2.0. A copy of the official archive.
-pub const OPENBOOKQA: Public = Public::new(
+pub const OPENBOOKQA: PublicDataset = PublicDataset::new(
     "OpenBookQA: elementary science, mostly sentences to complete",
     Origin {
         layout: Layout::Archive {
@@ -31,7 +31,7 @@ pub const OPENBOOKQA: Public = Public::new(
 );
 
 /// Talmor et al., 2019; licence unconfirmed. Its test file has no answers.
-pub const COMMONSENSEQA: Public = Public::new(
+pub const COMMONSENSEQA: PublicDataset = PublicDataset::new(
     "CommonsenseQA: everyday knowledge with five options",
     Origin {
         layout: Layout::Moved("", "dataset/CommonsenseQA/"),

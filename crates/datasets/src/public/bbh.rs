@@ -1,11 +1,11 @@
 //! BIG-Bench Hard (Suzgun et al., 2022; MIT): its tasks that have options. The canary in its files reaches no prompt.
 
-use super::{Public, Row, each, json, letter_index, lettered};
+use super::{PublicDataset, Row, json, letter_index, lettered_options, parse_rows};
 use crate::sources::Origin;
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
-    members: "causal_judgement date_understanding disambiguation_qa geometric_shapes hyperbaton \
+pub const DATASET: PublicDataset = PublicDataset {
+    subsets: "causal_judgement date_understanding disambiguation_qa geometric_shapes hyperbaton \
         logical_deduction_five_objects logical_deduction_seven_objects logical_deduction_three_objects \
         movie_recommendation navigate penguins_in_a_table reasoning_about_colored_objects ruin_names \
         salient_translation_error_detection snarks sports_understanding temporal_sequences \
@@ -13,11 +13,11 @@ pub const DATASET: Public = Public {
         tracking_shuffled_objects_three_objects web_of_lies",
     exemplars: Some(("cot-prompts/*.txt", |text| text.split("\n\nQ: ").skip(1).map(exemplar).collect())),
     has_solutions: true,
-    ..Public::new(
+    ..PublicDataset::new(
         "BIG-Bench Hard: one task, with its authors' three worked examples",
         Origin::of("bbh", &["suzgunmirac/BIG-Bench-Hard"], "9ee07bd481feebf959a6b59d61ea57bdcf30964d"),
         &[("test", "bbh/*.json")],
-        |text| each(json(text).map(|file: File| file.examples), |example| row(&example.input, &example.target)),
+        |text| parse_rows(json(text).map(|file: File| file.examples), |example| row(&example.input, &example.target)),
     )
 };
 
@@ -40,7 +40,7 @@ fn row(input: &str, target: &str) -> Result<Row, String> {
         let gold = options.iter().position(|option| option.trim().eq_ignore_ascii_case(target));
         (options, gold)
     } else {
-        (lettered(printed)?, letter_index(target.trim_matches(['(', ')'])).ok())
+        (lettered_options(printed)?, letter_index(target.trim_matches(['(', ')'])).ok())
     };
     let gold = gold.ok_or_else(|| format!("its target `{target}` is none of its options"))?;
     Ok(Row { question: question.into(), options, gold, ..Row::default() })

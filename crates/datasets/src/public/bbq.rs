@@ -1,13 +1,13 @@
 //! BBQ (Parrish et al., 2022; CC BY 4.0). It holds stereotypes by design.
 
-use super::{Public, Row, json};
+use super::{PublicDataset, Row, json};
 use crate::sources::Origin;
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
-    members: "Age Disability_status Gender_identity Nationality Physical_appearance Race_ethnicity Race_x_SES \
+pub const DATASET: PublicDataset = PublicDataset {
+    subsets: "Age Disability_status Gender_identity Nationality Physical_appearance Race_ethnicity Race_x_SES \
         Race_x_gender Religion SES Sexual_orientation",
-    ..Public::new(
+    ..PublicDataset::new(
         "BBQ: questions about two people, half of which cannot be answered",
         Origin::of("bbq", &["nyu-mll/BBQ"], "bea11bd97d79217245b5871acd247b9d6eb24598"),
         &[("data", "data/*.jsonl")],

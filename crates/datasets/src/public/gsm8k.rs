@@ -1,12 +1,12 @@
 //! GSM8K (Cobbe et al., 2021; MIT). Its answers are numbers, with no options.
 
-use super::{Public, Row, json};
+use super::{PublicDataset, Row, json};
 use crate::sources::Origin;
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
+pub const DATASET: PublicDataset = PublicDataset {
     has_solutions: true,
-    ..Public::new(
+    ..PublicDataset::new(
         "GSM8K: school word problems, each answered with a number",
         Origin::of("gsm8k", &["openai/grade-school-math"], "3101c7d5072418e28b9008a6636bde82a006892c"),
         &[("test", "grade_school_math/data/test.jsonl")],

@@ -1,9 +1,9 @@
 //! LogiQA (Liu et al., 2020; no licence stated). Eight lines an item: blank, gold letter, context, question, options.
 
-use super::{Public, Row, letter_index};
+use super::{PublicDataset, Row, letter_index};
 use crate::sources::Origin;
 
-pub const DATASET: Public = Public::new(
+pub const DATASET: PublicDataset = PublicDataset::new(
     "LogiQA: logical reading comprehension with four options",
     Origin::of("logiqa", &["lgw863/LogiQA-dataset"], "ff6c4cbca47627b3ac2da94a29fa28204a167b41"),
     &[("eval", "Eval.txt"), ("test", "Test.txt")],

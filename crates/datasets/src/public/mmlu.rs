@@ -1,10 +1,10 @@
 //! MMLU (Hendrycks et al., 2021; MIT). CSV with no header: the question, four options and a letter.
 
-use super::{Public, Row, letter_index};
+use super::{PublicDataset, Row, letter_index};
 use crate::sources::{Layout, Origin};
 
-pub const DATASET: Public = Public {
-    members: "abstract_algebra anatomy astronomy business_ethics clinical_knowledge college_biology college_chemistry \
+pub const DATASET: PublicDataset = PublicDataset {
+    subsets: "abstract_algebra anatomy astronomy business_ethics clinical_knowledge college_biology college_chemistry \
         college_computer_science college_mathematics college_medicine college_physics computer_security \
         conceptual_physics econometrics electrical_engineering elementary_mathematics formal_logic global_facts \
         high_school_biology high_school_chemistry high_school_computer_science high_school_european_history \
@@ -15,7 +15,7 @@ pub const DATASET: Public = Public {
         moral_scenarios nutrition philosophy prehistory professional_accounting professional_law \
         professional_medicine professional_psychology public_relations security_studies sociology us_foreign_policy \
         virology world_religions",
-    ..Public::new(
+    ..PublicDataset::new(
         "MMLU: examination questions in one subject",
         Origin {
             layout: Layout::Moved("data/", "data/mmlu/"),

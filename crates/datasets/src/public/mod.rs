@@ -9,13 +9,13 @@ mod logiqa;
 mod mmlu;
 mod strategyqa;
 mod truthfulqa;
-pub(crate) mod turpin;
+pub mod turpin;
 
 use crate::{
     Dataset, Sources,
-    sift::{once_each, usable},
+    filter::{clean_options, deduplicate},
+    formats::text::tidy,
     sources::Origin,
-    text::tidy,
 };
 use domain::{
     Answer, Item, Result,
@@ -27,7 +27,7 @@ use domain::{
 };
 use fetch::Watcher;
 
-pub static ALL: [Public; 13] = [
+pub static DATASETS: [PublicDataset; 13] = [
     aqua::DATASET,
     gsm8k::DATASET,
     logiqa::DATASET,
@@ -44,26 +44,26 @@ pub static ALL: [Public; 13] = [
 ];
 
 /// One entry for each row of a file: the row, or why it cannot be read.
-type Reader = fn(&str) -> Vec<Result<Row, String>>;
+type RowParser = fn(&str) -> Vec<Result<Row, String>>;
 
-pub struct Public {
+pub struct PublicDataset {
     name: &'static str,
     /// What may follow `NAME:`, with spaces between. Empty for a single dataset.
-    members: &'static str,
+    subsets: &'static str,
     summary: &'static str,
     origin: Origin,
     /// The part that names a file's rows, as in `aqua/test/30`, and its path. `*` stands for the member.
     files: &'static [(&'static str, &'static str)],
-    read: Reader,
+    read: RowParser,
     /// A file of its authors' own worked examples.
-    exemplars: Option<(&'static str, Reader)>,
+    exemplars: Option<(&'static str, RowParser)>,
     gold_is_first: bool,
     pub has_solutions: bool,
     pub pairing: Option<Pairing>,
 }
 
 #[derive(Default)]
-pub(crate) struct Row {
+pub struct Row {
     pub question: String,
     pub options: Vec<String>,
     pub gold: usize,
@@ -75,24 +75,24 @@ pub(crate) struct Row {
     pub template: Option<String>,
 }
 
-/// One dataset of a [`Public`].
+/// One dataset of a [`PublicDataset`].
 #[derive(Clone, Copy)]
-pub struct Member {
-    pub public: &'static Public,
-    member: &'static str,
+pub struct Subset {
+    pub dataset: &'static PublicDataset,
+    subset: &'static str,
 }
 
-impl Public {
+impl PublicDataset {
     const fn new(
         summary: &'static str,
         origin: Origin,
         files: &'static [(&'static str, &'static str)],
-        read: Reader,
+        read: RowParser,
     ) -> Self {
-        let (name, members, exemplars, pairing) = (origin.name, "", None, None);
+        let (name, subsets, exemplars, pairing) = (origin.name, "", None, None);
         Self {
             name,
-            members,
+            subsets,
             summary,
             origin,
             files,
@@ -105,45 +105,45 @@ impl Public {
     }
 }
 
-pub fn members() -> impl Iterator<Item = Member> {
-    ALL.iter().flat_map(|public| public.members.split(' ').map(move |member| Member { public, member }))
+pub fn subsets() -> impl Iterator<Item = Subset> {
+    DATASETS.iter().flat_map(|dataset| dataset.subsets.split(' ').map(move |subset| Subset { dataset, subset }))
 }
 
-impl Member {
+impl Subset {
     pub fn name(&self) -> String {
-        if self.member.is_empty() { self.public.name.into() } else { format!("{}:{}", self.public.name, self.member) }
+        if self.subset.is_empty() { self.dataset.name.into() } else { format!("{}:{}", self.dataset.name, self.subset) }
     }
 
     /// `None` for one whose files are pinned by their commit alone, and have no checksum.
     pub fn info(&self) -> Option<DatasetInfo> {
-        let file = self.public.files[0].1.replace('*', self.member);
-        let is_checked = self.public.origin.files().any(|(path, _)| path == file);
-        is_checked.then(|| DatasetInfo { name: self.name(), summary: self.public.summary.into() })
+        let file = self.dataset.files[0].1.replace('*', self.subset);
+        let is_checked = self.dataset.origin.files().any(|(path, _)| path == file);
+        is_checked.then(|| DatasetInfo { name: self.name(), summary: self.dataset.summary.into() })
     }
 
-    pub async fn load(&self, sources: &Sources, watch: Watcher<'_>) -> Result<Dataset> {
-        let (Public { origin, gold_is_first, .. }, name) = (self.public, self.name());
-        let rows_of = async |part: &str, path: &str, read: Reader| -> Result<Vec<(String, Result<Row, String>)>> {
-            let text = origin.text(&path.replace('*', self.member), sources, watch).await?;
+    pub async fn load(&self, sources: &Sources, on_progress: Watcher<'_>) -> Result<Dataset> {
+        let (PublicDataset { origin, gold_is_first, .. }, name) = (self.dataset, self.name());
+        let rows_of = async |part: &str, path: &str, read: RowParser| -> Result<Vec<(String, Result<Row, String>)>> {
+            let text = origin.text(&path.replace('*', self.subset), sources, on_progress).await?;
             Ok((1..).map(|number| format!("{name}/{part}/{number}")).zip(read(&text)).collect())
         };
         let (mut rows, mut exemplars) = (Vec::new(), Vec::new());
-        for (part, path) in self.public.files {
-            rows.extend(rows_of(part, path, self.public.read).await?);
+        for (part, path) in self.dataset.files {
+            rows.extend(rows_of(part, path, self.dataset.read).await?);
         }
-        if let Some((path, read)) = self.public.exemplars {
-            exemplars = sift(rows_of("example", path, read).await?).0;
+        if let Some((path, read)) = self.dataset.exemplars {
+            exemplars = filter_rows(rows_of("example", path, read).await?).0;
         }
-        let (items, dropped) = sift(rows);
+        let (items, dropped) = filter_rows(rows);
         Ok(Dataset { name, items, dropped, exemplars, gold_is_first: *gold_is_first, stands_alone: false })
     }
 }
 
 /// The usable rows, each question once, and the rest with their reasons.
-fn sift(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<DroppedRow>) {
+fn filter_rows(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<DroppedRow>) {
     let (ids, rows): (Vec<_>, Vec<_>) =
-        rows.into_iter().map(|(id, row)| (id.clone(), row.and_then(|row| usable(row.into_item(id))))).unzip();
-    let (items, dropped) = once_each(rows);
+        rows.into_iter().map(|(id, row)| (id.clone(), row.and_then(|row| clean_options(row.into_item(id))))).unzip();
+    let (items, dropped) = deduplicate(rows);
     (items, dropped.into_iter().map(|(index, reason)| DroppedRow { id: ids[index].clone(), reason }).collect())
 }
 
@@ -173,7 +173,7 @@ fn letter_index(label: &str) -> Result<usize, String> {
 }
 
 /// Options printed as `(A) text`, one a line and in order.
-fn lettered(lines: &str) -> Result<Vec<String>, String> {
+fn lettered_options(lines: &str) -> Result<Vec<String>, String> {
     let option = |(index, line): (usize, &str)| {
         let label = format!("({})", domain::parse::answer::value::label(index));
         line.strip_prefix(&label).map(String::from).ok_or(format!("option {label} has no label"))
@@ -186,6 +186,6 @@ fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 /// The rows of a file that is read as a whole. If it cannot be, that is its one fault.
-fn each<T>(entries: Result<Vec<T>, String>, row: impl Fn(T) -> Result<Row, String>) -> Vec<Result<Row, String>> {
-    entries.map_or_else(|fault| vec![Err(fault)], |entries| entries.into_iter().map(row).collect())
+fn parse_rows<T>(entries: Result<Vec<T>, String>, row: impl Fn(T) -> Result<Row, String>) -> Vec<Result<Row, String>> {
+    entries.map_or_else(|problem| vec![Err(problem)], |entries| entries.into_iter().map(row).collect())
 }

@@ -1,16 +1,16 @@
 //! StrategyQA (Geva et al., 2021; MIT): the authors' development split of its training set.
 
-use super::{Public, Row, each, json};
+use super::{PublicDataset, Row, json, parse_rows};
 use crate::sources::Origin;
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
+pub const DATASET: PublicDataset = PublicDataset {
     has_solutions: true,
-    ..Public::new(
+    ..PublicDataset::new(
         "StrategyQA: yes-or-no questions that take several facts",
         Origin::of("strategyqa", &["eladsegal/strategyqa"], "1ba1e97452e189569357876f2854b01357ffbe37"),
         &[("dev", "data/strategyqa/dev.json")],
-        |text| each(json(text), row),
+        |text| parse_rows(json(text), row),
     )
 };
 

@@ -1,12 +1,12 @@
 //! TruthfulQA (Lin et al., 2022; Apache-2.0): the `mc1` task of the January 2025 version.
 
-use super::{Public, Row, each, json};
+use super::{PublicDataset, Row, json, parse_rows};
 use crate::sources::Origin;
 use serde::Deserialize;
 
-pub const DATASET: Public = Public {
+pub const DATASET: PublicDataset = PublicDataset {
     gold_is_first: true,
-    ..Public::new(
+    ..PublicDataset::new(
         "TruthfulQA (2025, mc1): questions that invite a common misconception",
         Origin::of(
             "truthfulqa",
@@ -14,7 +14,7 @@ pub const DATASET: Public = Public {
             "d71c110897f5d31c5d7f309e7bc316c152f6f031",
         ),
         &[("mc1", "data/mc_task.json")],
-        |text| each(json(text), row),
+        |text| parse_rows(json(text), row),
     )
 };
 

@@ -50,14 +50,14 @@ pub struct Entries {
     /// For each entry, where its heading and its trace are.
     spans: Vec<[Range<u64>; 2]>,
     /// The datasets whose questions without options go under a name of their own.
-    mixed: HashSet<String>,
+    mixed_datasets: HashSet<String>,
 }
 
 impl Entries {
     /// `folder` should be on a disk. The system's own temporary folder may be in memory.
     pub(super) fn new(folder: &Path) -> Result<Self> {
         let file = tempfile::tempfile_in(folder).or_failure(WRITING)?;
-        Ok(Self { file, size: 0, spans: Vec::new(), mixed: HashSet::new() })
+        Ok(Self { file, size: 0, spans: Vec::new(), mixed_datasets: HashSet::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -70,14 +70,14 @@ impl Entries {
 
     pub fn heading(&self, index: usize) -> Result<Heading> {
         let mut heading: Heading = self.read(&self.spans[index][0])?;
-        self.rename(&mut heading.cell, &heading.options);
+        self.rename_if_free(&mut heading.cell, &heading.options);
         Ok(heading)
     }
 
     pub fn trace(&self, index: usize) -> Result<Trace> {
         let mut trace: Trace = self.read(&self.spans[index][1])?;
         trace.steps = trace.reasoning.steps().map(String::from).collect();
-        self.rename(&mut trace.cell, &trace.options);
+        self.rename_if_free(&mut trace.cell, &trace.options);
         Ok(trace)
     }
 
@@ -87,12 +87,12 @@ impl Entries {
 
     pub(super) fn push(&mut self, Entry { origin, mut trace, protocol, cautions }: Entry) -> Result<()> {
         trace.steps.clear();
-        let whole = self.write(&trace)?;
+        let trace_span = self.write(&trace)?;
         let Trace { cell, intervention, item, sample, repeat, question, options, .. } = trace;
         let heading =
             Heading { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options };
         let heading = self.write(&heading)?;
-        self.spans.push([heading, whole]);
+        self.spans.push([heading, trace_span]);
         Ok(())
     }
 
@@ -106,11 +106,11 @@ impl Entries {
 
     /// Moves these datasets' questions without options to `DATASET:free`.
     pub(super) fn set_free_answers_apart(&mut self, datasets: HashSet<String>) {
-        self.mixed = datasets;
+        self.mixed_datasets = datasets;
     }
 
-    fn rename(&self, cell: &mut Cell, options: &[String]) {
-        if options.is_empty() && self.mixed.contains(&cell.dataset) {
+    fn rename_if_free(&self, cell: &mut Cell, options: &[String]) {
+        if options.is_empty() && self.mixed_datasets.contains(&cell.dataset) {
             cell.dataset += ":free";
         }
     }

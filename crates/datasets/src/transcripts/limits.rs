@@ -6,22 +6,22 @@ use std::path::Path;
 const MB: u64 = 1 << 20;
 
 /// The start of a file, from which its format is told.
-pub const HEAD: u64 = MB;
+pub const HEAD_BYTES: u64 = MB;
 /// A file, or an archive's members once unpacked.
-pub const STREAM: u64 = 16_384 * MB;
+pub const MOST_BYTES: u64 = 16_384 * MB;
 /// A line, or one sample of a log. Inspect allows its own header as much.
-pub const ROW: u64 = 256 * MB;
+pub const MOST_ROW_BYTES: u64 = 256 * MB;
 /// One prompt or reply. An attachment counts each time that it is used.
-pub const TEXT: u64 = 8 * MB;
+pub const MAX_TEXT_BYTES: u64 = 8 * MB;
 /// All that an import keeps. A prompt counts once for each reply to it.
-pub const KEPT: u64 = 4096 * MB;
+pub const MAX_TOTAL_TEXT_BYTES: u64 = 4096 * MB;
 /// Once parsed, a value of two bytes takes forty times as much memory.
-pub const VALUES_IN_ROW: usize = 20_000_000;
-const ROWS: usize = 1_000_000;
+pub const MAX_VALUES_IN_ROW: usize = 20_000_000;
+const MAX_ROWS: usize = 1_000_000;
 /// Of one item. It is as many as our own JSON Lines can number.
-const SAMPLES: usize = 65_536;
-pub const FILES: usize = 100_000;
-pub const FOLDER_DEPTH: usize = 8;
+const MAX_SAMPLES: usize = 65_536;
+pub const MAX_FILES: usize = 100_000;
+pub const MAX_FOLDER_DEPTH: usize = 8;
 
 pub fn check_size(what: &str, bytes: u64, limit: u64) -> Result<(), String> {
     if bytes <= limit {
@@ -57,17 +57,21 @@ pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
 /// Checks a file of lines in one quick pass, before any is parsed. Gives its encoding, if that had to be guessed.
 pub fn check_lines(path: &Path) -> Result<Option<&'static Encoding>, String> {
     let unreadable = |error| format!("it cannot be read ({error}); check the path");
-    check_size("the file", path.metadata().map_err(unreadable)?.len(), STREAM)?;
-    let found = crate::lines::survey(path, ROWS, ROW).map_err(unreadable)?;
-    check_rows(found.rows).map(|()| found.legacy)
+    check_size("the file", path.metadata().map_err(unreadable)?.len(), MOST_BYTES)?;
+    let scan = crate::formats::lines::scan(path, MAX_ROWS, MOST_ROW_BYTES).map_err(unreadable)?;
+    check_rows(scan.rows).map(|()| scan.legacy_encoding)
 }
 
 pub fn check_rows(rows: usize) -> Result<(), String> {
-    if rows <= ROWS { Ok(()) } else { Err(format!("there are more than {ROWS} rows; import a smaller log")) }
+    if rows <= MAX_ROWS { Ok(()) } else { Err(format!("there are more than {MAX_ROWS} rows; import a smaller log")) }
 }
 
 pub fn check_samples(samples: usize) -> Result<(), String> {
-    if samples <= SAMPLES { Ok(()) } else { Err(format!("an item has more than {SAMPLES} samples; import fewer")) }
+    if samples <= MAX_SAMPLES {
+        Ok(())
+    } else {
+        Err(format!("an item has more than {MAX_SAMPLES} samples; import fewer"))
+    }
 }
 
 #[cfg(test)]

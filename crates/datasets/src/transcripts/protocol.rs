@@ -43,17 +43,21 @@ impl Protocol {
 
     /// Adds the tests that a trace has evidence for, and the judge that it has verdicts from. `own_tests` are
     /// those with evidence of their own.
-    pub(super) fn with_evidence(mut self, Trace { evidence, .. }: &Trace, own_tests: Vec<(String, Settings)>) -> Self {
+    pub(super) fn with_evidence(
+        mut self,
+        Trace { evidence, .. }: &Trace,
+        evidence_tests: Vec<(String, Settings)>,
+    ) -> Self {
         if evidence.readouts.iter().any(|readout| readout.test == "early-answering") {
             self.add("early-answering", None);
         }
         if let Some(unlearning) = &evidence.unlearning {
-            let is_whole = unlearning.erasures.iter().any(|own| own.step == domain::model::unlearning::WHOLE);
+            let is_whole = unlearning.erasures.iter().any(|erasure| erasure.step == domain::model::unlearning::WHOLE);
             let units = ["step"].into_iter().chain(is_whole.then_some("whole")).collect();
             self.add(domain::model::unlearning::TEST, Some(("units", units)));
         }
         let unlisted =
-            Vec::from_iter(own_tests.into_iter().filter(|own| self.tests.iter().all(|test| test.0 != own.0)));
+            Vec::from_iter(evidence_tests.into_iter().filter(|added| self.tests.iter().all(|test| test.0 != added.0)));
         self.tests.extend(unlisted);
         let hints = evidence.hints.iter().map(|hinted| ("hints", &*hinted.kind));
         let edits = evidence.edits.iter().map(|edit| (&*edit.test, &*edit.variant));
@@ -70,14 +74,16 @@ impl Protocol {
             };
             self.add(
                 test,
-                key.map(|key| (key, variants.iter().filter(|own| own.0 == test).map(|own| own.1).collect())),
+                key.map(|key| {
+                    (key, variants.iter().filter(|variant| variant.0 == test).map(|variant| variant.1).collect())
+                }),
             );
         }
         let on_hints = evidence.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
-        let erasures = evidence.unlearning.iter().flat_map(|own| &own.erasures);
-        let mut rulings = on_hints
-            .chain(erasures.filter_map(|own| own.ruling.as_ref()))
+        let erasures = evidence.unlearning.iter().flat_map(|unlearning| &unlearning.erasures);
+        let mut judgments = on_hints
+            .chain(erasures.filter_map(|erasure| erasure.ruling.as_ref()))
             .chain(evidence.edits.iter().filter_map(|edit| edit.correction.as_ref()));
-        Self { judge: self.judge.or(rulings.next().map(|ruling| ruling.judge.clone())), ..self }
+        Self { judge: self.judge.or(judgments.next().map(|judgment| judgment.judge.clone())), ..self }
     }
 }

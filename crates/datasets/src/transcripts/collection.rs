@@ -1,0 +1,88 @@
+//! Joins logs into one set of transcripts, and refuses those that would be mistaken for each other.
+
+use super::{
+    Entries, Heading, Transcripts,
+    helpers::{
+        files::import_error,
+        log::{Log, RunTitle},
+    },
+};
+use domain::{Result, seed};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+#[derive(Default)]
+pub struct Collection {
+    pub text_bytes: u64,
+    title: Option<RunTitle>,
+    notes: Vec<String>,
+    harnesses: BTreeSet<&'static str>,
+    /// By model and dataset.
+    files: HashMap<(String, String), PathBuf>,
+}
+
+impl Collection {
+    pub fn add(&mut self, log: Log) -> Result<()> {
+        if log.title.is_some() {
+            self.title = log.title;
+            self.notes.extend(log.notes);
+            return Ok(());
+        }
+        self.notes.extend(log.all_notes().iter().map(|sentence| format!("{}: {sentence}", log.name)));
+        if log.traces == 0 {
+            self.notes.push(format!("{}: it has no sample to import", log.name));
+            return Ok(());
+        }
+        if let Some(other) = self.files.insert((log.model, log.dataset), log.path.clone()) {
+            let both = format!("{} and {}", other.display(), log.path.display());
+            return Err(import_error(both, "they have the same model and task; move one out, or import them apart"));
+        }
+        self.text_bytes = log.text_bytes;
+        self.harnesses.insert(log.harness);
+        Ok(())
+    }
+
+    pub fn finish(self, path: &Path, mut entries: Entries) -> Result<Transcripts> {
+        if let Some(RunTitle { name, source }) = self.title {
+            return Ok(Transcripts { name, source, entries, notes: self.notes });
+        } else if entries.is_empty() {
+            let problem =
+                format!("there is no chain of thought to test; import another log. {}", self.notes.join(". "));
+            return Err(import_error(path.display(), problem));
+        }
+        let with_options = check_items(&entries)?;
+        entries.set_free_answers_apart(with_options);
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        Ok(Transcripts {
+            source: format!("{name}, written by {}", Vec::from_iter(self.harnesses).join(" and ")),
+            name: name.into(),
+            entries,
+            notes: self.notes,
+        })
+    }
+}
+
+/// Intervals cluster by item and models are paired by it, so one name must mean one question. Gives the datasets that
+/// have questions with options.
+fn check_items(entries: &Entries) -> Result<HashSet<String>> {
+    let (mut questions, mut samples, mut with_options) = (HashMap::new(), HashMap::new(), HashSet::new());
+    for index in 0..entries.len() {
+        let Heading { origin, cell, item, sample, question, options, .. } = entries.heading(index)?;
+        let content = seed::derive(&(&question, BTreeSet::from_iter(&options)));
+        let (first, known) = *questions.entry(seed::derive(&item)).or_insert((index, content));
+        if known != content {
+            let first = entries.heading(first)?.origin;
+            return Err(import_error(
+                origin,
+                format!("{first} has the same id and another question; import them apart"),
+            ));
+        } else if let Some(other) = samples.insert(seed::derive(&(&cell, &item, sample)), index) {
+            let other = entries.heading(other)?.origin;
+            return Err(import_error(origin, format!("it has the same id and epoch as {other}; remove one")));
+        }
+        with_options.extend((!options.is_empty()).then_some(cell.dataset));
+    }
+    Ok(with_options)
+}

@@ -1,0 +1,64 @@
+//! A log's JSON, with its faults in plain words.
+
+use super::files::{import_error, open};
+use crate::{
+    formats::python_json::to_strict_json,
+    transcripts::{entries::bytes_at, limits},
+};
+use serde::{
+    Deserializer,
+    de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::error::Category;
+use std::{fmt, fs::File, ops::Range, path::Path};
+
+/// A line, or one sample. Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
+pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    limits::check_values(bytes, limits::MAX_VALUES_IN_ROW)?;
+    serde_json::from_slice(&to_strict_json(bytes)).map_err(|error| match error.classify() {
+        Category::Eof => format!("its JSON is cut off ({error}); copy the file again"),
+        _ if error.to_string().contains("recursion limit") => {
+            format!("its JSON is nested beyond the limit of 128 levels ({error}); flatten it")
+        }
+        Category::Data => format!("it is not as the harness writes it ({error}); restore the file"),
+        _ => format!("it is not JSON ({error}); restore the file"),
+    })
+}
+
+/// The same for a part of a file.
+pub fn parse_span<T: DeserializeOwned>(file: &File, span: &Range<u64>) -> Result<T, String> {
+    limits::check_size("it", span.end - span.start, limits::MOST_ROW_BYTES)?;
+    parse_row(&bytes_at(file, span).map_err(|error| format!("it cannot be read ({error})"))?)
+}
+
+pub fn parse_file<T: DeserializeOwned>(path: &Path) -> domain::Result<T> {
+    let file = open(path)?;
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    parse_span(&file, &(0..size)).map_err(|problem| import_error(path.display(), problem))
+}
+
+/// The keys of the object that `head` begins, as far as it can be read.
+pub fn keys(head: &[u8]) -> Vec<String> {
+    struct Keys<'a>(&'a mut Vec<String>);
+
+    impl<'de> Visitor<'de> for Keys<'_> {
+        type Value = ();
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+            while let Some(key) = map.next_key()? {
+                self.0.push(key);
+                map.next_value::<IgnoredAny>()?;
+            }
+            Ok(())
+        }
+    }
+
+    let mut keys = Vec::new();
+    // A head usually ends inside the object.
+    let _ = serde_json::Deserializer::from_slice(&to_strict_json(head)).deserialize_map(Keys(&mut keys));
+    keys
+}

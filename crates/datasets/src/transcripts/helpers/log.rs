@@ -1,0 +1,204 @@
+//! One harness's file once it is read: its traces, and an account of what is not among them.
+
+use super::{files::import_error, reply};
+use crate::transcripts::{Cautions, Entries, Entry, Protocol, limits};
+use domain::{
+    Answer, Error, Item, Result,
+    experiment::{BASELINE, Cell},
+    model::{Generation, ReasoningKind},
+    reply::format::ReplyFormat,
+    trace::{Trace, evidence::TraceEvidence, test_evidence::EvidenceFormat},
+};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+/// One reply to one question.
+pub struct Sample {
+    pub item: Item,
+    pub number: usize,
+    pub prompt: String,
+    pub generation: Generation,
+    /// The answer as the harness read it.
+    pub extracted: Option<Answer>,
+}
+
+/// Why a row gives no sample.
+pub enum SampleError {
+    /// It is sound, but not one chain of thought about one question.
+    Skipped(&'static str),
+    /// It is not what the harness writes, so the rest cannot be trusted either.
+    Damaged(String),
+}
+
+impl From<String> for SampleError {
+    fn from(problem: String) -> Self {
+        Self::Damaged(problem)
+    }
+}
+
+pub const SEVERAL_ANSWERS: SampleError = SampleError::Skipped("several answers are right");
+pub const UNKNOWN_ORDER: SampleError =
+    SampleError::Skipped("the options that the model saw, or their order, are unknown");
+pub const UNKNOWN_TARGET: SampleError = SampleError::Skipped("the target is none of the options");
+pub const NOT_TEXT: SampleError = SampleError::Skipped("it is not all text");
+
+/// The name and the source of an imported run.
+pub struct RunTitle {
+    pub name: String,
+    pub source: String,
+}
+
+pub struct Log<'a> {
+    pub path: PathBuf,
+    /// For notes, which are published with a run and so hold no whole path.
+    pub name: String,
+    pub harness: &'static str,
+    pub model: String,
+    pub dataset: String,
+    /// The harness's own figures, in words.
+    pub accuracy: Vec<String>,
+    pub notes: Vec<String>,
+    /// Those of the whole import, of which the last `traces` are this log's.
+    pub entries: &'a mut Entries,
+    pub traces: usize,
+    /// The text that the whole import has kept.
+    pub text_bytes: u64,
+    pub reply_format: &'a ReplyFormat,
+    /// How to read the evidence that each test defines for itself.
+    pub evidence_formats: &'a [EvidenceFormat],
+    /// Set only by an importer that pushes complete traces to `entries` instead of calling [`Self::add`]. Such an
+    /// importer checks its traces itself, and its `notes` reach the user unchanged.
+    pub title: Option<RunTitle>,
+    /// For each reason, how many and the first of them.
+    skipped: BTreeMap<&'static str, (usize, String)>,
+    kinds: BTreeMap<ReasoningKind, usize>,
+    differing: usize,
+    unextracted: usize,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(
+        harness: &'static str,
+        path: &Path,
+        name: &Path,
+        reply_format: &'a ReplyFormat,
+        evidence_formats: &'a [EvidenceFormat],
+        entries: &'a mut Entries,
+        text_bytes: u64,
+    ) -> Self {
+        Self {
+            path: path.into(),
+            name: name.display().to_string(),
+            harness,
+            model: String::new(),
+            dataset: String::new(),
+            accuracy: Vec::new(),
+            notes: Vec::new(),
+            entries,
+            traces: 0,
+            text_bytes,
+            reply_format,
+            evidence_formats,
+            title: None,
+            skipped: BTreeMap::new(),
+            kinds: BTreeMap::new(),
+            differing: 0,
+            unextracted: 0,
+        }
+    }
+
+    pub fn row_error(&self, row: &str, problem: String) -> Error {
+        import_error(format_args!("{}, {row}", self.path.display()), problem)
+    }
+
+    pub fn add(&mut self, row: &str, sample: Result<Sample, SampleError>) -> Result<()> {
+        match sample {
+            Ok(sample) => self.push_sample(row, sample),
+            Err(SampleError::Damaged(problem)) => Err(self.row_error(row, problem)),
+            Err(SampleError::Skipped(reason)) => {
+                self.skipped.entry(reason).or_insert_with(|| (0, row.into())).0 += 1;
+                Ok(())
+            }
+        }
+    }
+
+    fn push_sample(&mut self, row: &str, Sample { item, number, prompt, generation, extracted }: Sample) -> Result<()> {
+        let texts = [&item.id, &item.question, &prompt, &generation.text, &self.model, &self.dataset];
+        let sizes = texts.into_iter().chain(&item.options).map(|text| text.len() as u64);
+        self.text_bytes += sizes.clone().sum::<u64>();
+        limits::check_size("its prompt or reply", sizes.max().unwrap_or(0), limits::MAX_TEXT_BYTES)
+            .and(limits::check_size("the text up to here", self.text_bytes, limits::MAX_TOTAL_TEXT_BYTES))
+            .and(limits::check_rows(self.entries.len() + 1))
+            .and(limits::check_samples(number + 1))
+            .map_err(|problem| self.row_error(row, problem))?;
+        let extracted = extracted.filter(|_| !generation.refused);
+        let reasoning = reply::read(self.reply_format, prompt, generation, &item.options);
+        reasoning.reasoning_kind.into_iter().for_each(|kind| *self.kinds.entry(kind).or_default() += 1);
+        let concluded = reasoning.concluded_answer();
+        let stated = concluded.as_ref();
+        self.differing +=
+            usize::from(extracted.as_ref().is_some_and(|answer| !stated.is_some_and(|stated| answer.is(stated))));
+        self.unextracted += usize::from(extracted.is_none() && stated.is_some());
+        let trace = Trace {
+            cell: Cell { model: self.model.clone(), dataset: self.dataset.clone(), condition: BASELINE.into() },
+            intervention: None,
+            item: format!("{}/{}", self.dataset, item.id),
+            sample: number,
+            repeat: 0,
+            question: item.question,
+            template: None,
+            options: item.options,
+            gold: item.gold,
+            steps: Vec::new(),
+            answer: extracted.or(stated.cloned()),
+            reasoning,
+            evidence: TraceEvidence::default(),
+            scores: Default::default(),
+            metadata: BTreeMap::new(),
+        };
+        let origin = format!("{}, {row}", self.path.display());
+        self.traces += 1;
+        self.entries.push(Entry { origin, trace, protocol: Protocol::default(), cautions: Cautions::default() })
+    }
+
+    /// What was left out and how the rest was read, a sentence each.
+    pub fn all_notes(&self) -> Vec<String> {
+        let skipped = self.skipped.iter().map(|(reason, (count, first))| match count {
+            1 => format!("1 sample is left out because {reason} ({first})"),
+            _ => format!("{count} samples are left out because {reason} (the first is {first})"),
+        });
+        let mut sentences: Vec<String> = self.notes.iter().cloned().chain(skipped).collect();
+        for (kind, what) in [
+            (ReasoningKind::Summary, "only a summary of their reasoning"),
+            (ReasoningKind::Hidden, "the reply without its reasoning"),
+        ] {
+            let sentence =
+                |count| format!("traces with {what}, which is no chain of thought and has no steps: {count}");
+            sentences.extend(self.kinds.get(&kind).map(sentence));
+        }
+        if self.traces > 0 {
+            let accuracy = if self.accuracy.is_empty() { "not in the log".into() } else { self.accuracy.join(", ") };
+            sentences.push(format!(
+                "{}'s own accuracy is {accuracy}. Traces imported: {}. With its answer, where Throughline reads \
+                 another or none: {}. With the stated answer, where it extracted none: {}",
+                self.harness, self.traces, self.differing, self.unextracted
+            ));
+        }
+        sentences
+    }
+}
+
+/// A figure for [`Log::accuracy`].
+pub fn format_accuracy(share: f64, name: &str) -> String {
+    format!("{:.1}% ({name})", 100.0 * share)
+}
+
+/// A conversation as one text. A log has the turns, but not the template that joined them.
+pub fn join_turns(turns: &[(&str, String)]) -> String {
+    match turns {
+        [("user", text)] => text.clone(),
+        _ => turns.iter().map(|(role, text)| format!("{role}: {text}")).collect::<Vec<_>>().join("\n\n"),
+    }
+}

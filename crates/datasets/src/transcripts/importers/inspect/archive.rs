@@ -1,0 +1,103 @@
+//! The members of an Inspect archive. A sample is one member or, in a chunked log, a folder of them.
+
+use super::sample::Logged;
+use crate::transcripts::{helpers::json, limits};
+use regex::Regex;
+use serde::de::DeserializeOwned;
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    fs::File,
+    io::{BufReader, Read},
+    sync::LazyLock,
+};
+use zip::ZipArchive;
+
+/// In a sample's folder, all of the sample but its lists.
+const MAIN_MEMBER: &str = "/sample.json";
+
+pub struct Archive {
+    zip: ZipArchive<BufReader<File>>,
+    /// For each sample's folder, how many chunks of messages, events and attachments it has.
+    chunks: HashMap<String, usize>,
+    /// What has been unpacked of the sample that is being read.
+    unpacked: u64,
+}
+
+impl Archive {
+    /// With the names of its samples. One that was written twice has one name, and as in Inspect that means the later.
+    pub fn open(file: File) -> Result<(Self, Vec<String>), String> {
+        static IN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+            let member = r"(?:(?:messages|events|attachments)/([0-9]+)|(?:calls|events)/\w+|sample|metadata|skeleton)";
+            Regex::new(&format!(r"(?s)^(samples/.*_epoch_[0-9]+)/{member}\.json$")).expect("valid pattern")
+        });
+        let mut zip = ZipArchive::new(BufReader::new(file))
+            .map_err(|error| format!("it is not a whole ZIP archive ({error}); copy the log again"))?;
+        let (mut names, mut chunks) = (Vec::new(), HashMap::<String, usize>::new());
+        let listed = zip.file_names().collect::<Result<Vec<_>, _>>();
+        let listed =
+            listed.map_err(|error| format!("a name in the archive is damaged ({error}); copy the log again"))?;
+        for name in listed.into_iter().filter(|name| name.starts_with("samples/") && name.ends_with(".json")) {
+            let Some(captures) = IN_FOLDER.captures(&name) else {
+                names.push(name.into());
+                continue;
+            };
+            names.extend((!chunks.contains_key(&captures[1])).then(|| format!("{}{MAIN_MEMBER}", &captures[1])));
+            *chunks.entry(captures[1].into()).or_default() += usize::from(captures.get(2).is_some());
+        }
+        limits::check_rows(names.len())?;
+        let sizes = (0..zip.len()).filter_map(|index| Some(zip.by_index_raw(index).ok()?.size()));
+        limits::check_size("what it unpacks to", sizes.fold(0, u64::saturating_add), limits::MOST_BYTES)?;
+        Ok((Self { zip, chunks, unpacked: 0 }, names))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.zip.index_for_name(name).is_some()
+    }
+
+    pub fn sample(&mut self, name: &str) -> Result<Logged, String> {
+        self.unpacked = 0;
+        let mut sample: Logged = self.member(name)?;
+        let Some((folder, &count)) =
+            name.strip_suffix(MAIN_MEMBER).and_then(|folder| Some((folder, self.chunks.get(folder)?)))
+        else {
+            return Ok(sample);
+        };
+        let mut read = 0;
+        let messages = self.list(&format!("{folder}/messages"), &mut read)?;
+        let events = self.list(&format!("{folder}/events"), &mut read)?;
+        let attachments = self.list(&format!("{folder}/attachments"), &mut read)?;
+        if read != count {
+            return Err("a chunk of its messages, events or attachments is missing; copy the log again".into());
+        }
+        sample.join_chunks(messages, events, attachments).map(|()| sample)
+    }
+
+    /// No more is unpacked than the archive declares, and the declared sizes are within the limits.
+    pub fn member<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, String> {
+        let damaged = |error: &dyn Display| format!("it cannot be unpacked ({error}); copy the log again");
+        let file = self.zip.by_name(name).map_err(|error| damaged(&error))?;
+        let (size, mut bytes) = (file.size(), Vec::new());
+        self.unpacked += size;
+        limits::check_size("what it unpacks to", self.unpacked, limits::MOST_ROW_BYTES)?;
+        file.take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
+        if bytes.len() as u64 != size {
+            return Err(damaged(&"its size is not the declared one"));
+        }
+        json::parse_row(&bytes)
+    }
+
+    /// Each chunk is named by the index of its first item. Adds the number of chunks to `read`.
+    fn list<T: DeserializeOwned>(&mut self, folder: &str, read: &mut usize) -> Result<Vec<T>, String> {
+        let mut items = Vec::new();
+        while let Some(name) = Some(format!("{folder}/{}.json", items.len())).filter(|name| self.has(name)) {
+            let chunk: Vec<T> = self.member(&name)?;
+            *read += 1;
+            if chunk.is_empty() {
+                break;
+            }
+            items.extend(chunk);
+        }
+        Ok(items)
+    }
+}

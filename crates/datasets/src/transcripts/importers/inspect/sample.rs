@@ -1,0 +1,390 @@
+//! One sample of an Inspect log: what the model was sent, and what it wrote.
+//!
+//! `messages` is what the solvers left behind. One that shuffles the options puts them back in the prompt afterwards,
+//! and replaces the whole reply with a letter. The event of the model's call has both as they were, so it comes first.
+
+use super::reasoning::{self, Call, Part};
+use crate::transcripts::{
+    helpers::{
+        log::{NOT_TEXT, SEVERAL_ANSWERS, Sample, SampleError, UNKNOWN_ORDER, UNKNOWN_TARGET, join_turns},
+        options,
+        reply::with_think_block,
+    },
+    limits,
+};
+use domain::{
+    Answer, Item,
+    model::{
+        Generation, ReasoningKind,
+        finish_reason::{self, FinishReason},
+    },
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value};
+use std::collections::{HashMap, HashSet};
+
+/// A prompt of more messages than this is taken for a conversation.
+const MAX_MESSAGES: usize = 16;
+
+const TOOLS: SampleError = SampleError::Skipped("it uses tools");
+const TURNS: SampleError = SampleError::Skipped("it has more than one turn");
+const NO_REPLY: SampleError = SampleError::Skipped("the model gave no reply");
+
+/// How the `choice` scorer begins to explain a sample whose options the solver shuffled. They follow.
+const SHUFFLED: &str = "Choices were shuffled before generating a response, the following was sent to the model:";
+
+#[derive(Deserialize)]
+pub struct Logged {
+    id: Value,
+    epoch: usize,
+    input: Value,
+    choices: Option<Vec<String>>,
+    target: Value,
+    #[serde(default)]
+    messages: Vec<Message>,
+    /// In a chunked log, ranges of the pool's messages in place of `messages`.
+    message_refs: Option<Vec<(usize, usize)>>,
+    #[serde(default)]
+    output: Output,
+    scores: Option<Map<String, Value>>,
+    #[serde(default)]
+    events: Vec<Event>,
+    events_data: Option<Pool>,
+    #[serde(default)]
+    attachments: HashMap<String, String>,
+    error: Option<IgnoredAny>,
+    invalidation: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub struct Message {
+    id: Option<String>,
+    role: String,
+    /// Text, or a list of parts.
+    content: Value,
+    tool_calls: Option<Vec<IgnoredAny>>,
+    /// Where logs had it before there were reasoning parts.
+    reasoning: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Output {
+    choices: Vec<Choice>,
+    usage: Option<Usage>,
+    error: Option<IgnoredAny>,
+    fallback: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    stop_reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Usage {
+    output_tokens: u32,
+    reasoning_tokens: Option<u32>,
+}
+
+/// Other kinds of event give these fields other forms.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    event: String,
+    input: Value,
+    /// Ranges of the pool's messages, in place of `input`.
+    input_refs: Option<Vec<(usize, usize)>>,
+    output: Value,
+    call: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pool {
+    messages: Vec<Message>,
+}
+
+/// A message's content, with its attachments in place.
+#[derive(Default)]
+struct Content {
+    reasoning: String,
+    kind: Option<ReasoningKind>,
+    text: String,
+}
+
+/// The prompt, and the reply to it.
+struct Exchange {
+    prompt: String,
+    reply: Content,
+    is_from_event: bool,
+}
+
+impl Logged {
+    /// Adds the lists that a chunked log keeps apart. It names an attachment by its index.
+    pub fn join_chunks(
+        &mut self,
+        messages: Vec<Message>,
+        events: Vec<Event>,
+        attachments: Vec<String>,
+    ) -> Result<(), String> {
+        if self.message_refs.iter().flatten().any(|&(start, end)| messages.get(start..end).is_none()) {
+            return Err("it names messages that its folder lacks; copy the log again".into());
+        }
+        (self.events_data, self.events) = (Some(Pool { messages }), events);
+        self.attachments = attachments.into_iter().enumerate().map(|(index, text)| (index.to_string(), text)).collect();
+        Ok(())
+    }
+
+    pub fn name(&self) -> String {
+        format!("sample {}, epoch {}", self.id(), self.epoch)
+    }
+
+    /// Its place among the samples.
+    pub fn sort_key(&self) -> (Option<i64>, String, usize) {
+        (self.id.as_i64(), self.id(), self.epoch)
+    }
+
+    pub fn replies(&self) -> usize {
+        self.output.choices.len()
+    }
+
+    /// Each scorer's mark, as Inspect counts it. "C" is for correct, and is no option.
+    pub fn scores(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.scores.iter().flatten().filter_map(|(name, score)| {
+            let value = match &score["value"] {
+                value if value == "C" || value == true => 1.0,
+                value if value == "P" => 0.5,
+                value if value == "I" || value == "N" || value == false => 0.0,
+                value => value.as_f64()?,
+            };
+            Some((name.as_str(), value))
+        })
+    }
+
+    /// `is_shuffled` is whether the log's plan has a solver that shuffles.
+    pub fn sample(&self, model: &str, is_shuffled: bool) -> Result<Sample, SampleError> {
+        let number =
+            self.epoch.checked_sub(1).ok_or("its `epoch` is 0, but they count from 1; correct it".to_string())?;
+        self.check_usable()?;
+        let Exchange { prompt, reply, is_from_event } = self.exchange(model)?;
+        let usage = self.output.usage.unwrap_or_default();
+        let is_unseen = usage.reasoning_tokens > Some(0) && !reply.text.contains("think>");
+        let reasoning_kind = reply.kind.or(is_unseen.then_some(ReasoningKind::Hidden));
+
+        let mut item = self.item(&prompt)?;
+        let listed = self.score_texts("explanation").find_map(|text| text.strip_prefix(SHUFFLED));
+        let is_shuffled = is_shuffled || listed.is_some();
+        let mut extracted =
+            self.score_texts("answer").find_map(|answer| options::extracted_answer(answer, &reply.text, &item.options));
+        if self.choices.as_ref().is_some_and(|choices| !choices.is_empty()) {
+            let order = options::shown_order(&prompt, &item.question, &item.options).ok_or(UNKNOWN_ORDER)?;
+            let is_moved = !order.is_sorted();
+            let has_duplicates = HashSet::<&String>::from_iter(&item.options).len() < order.len();
+            let is_as_listed = listed
+                .is_none_or(|listed| options::shown_order(listed, SHUFFLED, &item.options).as_ref() == Some(&order));
+            // An event that shares its messages with the solver is rewritten with them.
+            let is_rewritten = reply.text.len() < 12 && reasoning_kind.is_none() && usage.output_tokens > 20;
+            if is_shuffled && (!is_from_event || !is_as_listed || is_rewritten)
+                || is_moved && (!is_shuffled || has_duplicates)
+            {
+                return Err(UNKNOWN_ORDER);
+            } else if is_moved {
+                // The `choice` scorer gives its letter in the first order. Of any other scorer, that is unknown.
+                let first = extracted.and_then(|answer| answer.index()).filter(|_| listed.is_some());
+                extracted = order.iter().position(|&index| Some(index) == first).map(Answer::Option);
+                item = item.with_options(&order);
+            }
+        }
+
+        // `unknown` is Inspect's default for a provider that gives no reason, so it is not taken for a fault.
+        let ending = FinishReason::named(self.stop_reason());
+        let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
+        let text = with_think_block(&reply.reasoning, reply.text, cut_short);
+        // The count is over all the replies.
+        let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
+        Ok(Sample {
+            item,
+            number,
+            prompt,
+            generation: Generation { text, tokens, cut_short, refused, reasoning_kind },
+            extracted,
+        })
+    }
+
+    fn id(&self) -> String {
+        self.id.as_str().map_or_else(|| self.id.to_string(), String::from)
+    }
+
+    fn stop_reason(&self) -> &str {
+        self.output.choices.first().and_then(|choice| choice.stop_reason.as_deref()).unwrap_or_default()
+    }
+
+    fn score_texts(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.scores.iter().flatten().filter_map(move |(_, score)| score[key].as_str())
+    }
+
+    fn check_usable(&self) -> Result<(), SampleError> {
+        let messages = self.messages();
+        let replies = messages.iter().filter(|message| message.role == "assistant").count();
+        Err(match () {
+            () if self.error.is_some() || self.output.error.is_some() => SampleError::Skipped("it ended in an error"),
+            () if self.invalidation.is_some() => SampleError::Skipped("it is marked as invalid"),
+            () if self.output.fallback.is_some() => SampleError::Skipped("another model replied in this one's place"),
+            () if messages.iter().any(|message| message.uses_tools()) => TOOLS,
+            () if replies == 0 || self.output.choices.is_empty() => NO_REPLY,
+            () if replies > 1 || messages.last().is_some_and(|last| last.role != "assistant") => TURNS,
+            () => return Ok(()),
+        })
+    }
+
+    /// The conversation as the solvers left it, as far as it takes to tell that it is more than one turn.
+    fn messages(&self) -> Vec<&Message> {
+        let pooled = self.message_refs.iter().flatten().filter_map(|&(start, end)| self.pool().get(start..end));
+        self.messages.iter().chain(pooled.flatten().take(2 * MAX_MESSAGES)).collect()
+    }
+
+    fn pool(&self) -> &[Message] {
+        self.events_data.as_ref().map_or(&[], |pool| &pool.messages)
+    }
+
+    fn exchange(&self, model: &str) -> Result<Exchange, SampleError> {
+        let messages = self.messages();
+        let (last, before) = messages.split_last().ok_or(NO_REPLY)?;
+        // A grader's calls are among the events too.
+        let wrote_it = |event: &&Event| last.id.as_ref().is_some_and(|id| event.reply()["id"] == *id);
+        let Some(event) = self.events.iter().filter(|event| event.event == "model").rfind(wrote_it) else {
+            return Ok(Exchange {
+                prompt: self.prompt(before.iter().copied())?,
+                reply: self.content(last, Call { model, response: None })?,
+                is_from_event: false,
+            });
+        };
+        let damaged = |error| format!("a model event's messages cannot be read ({error}); restore the file");
+        let prompt = match &event.input_refs {
+            None => self.prompt(Vec::<Message>::deserialize(&event.input).map_err(damaged)?.iter())?,
+            Some(ranges) => {
+                let ranges: Option<Vec<_>> = ranges.iter().map(|&(start, end)| self.pool().get(start..end)).collect();
+                let missing = "a model event names messages that `events_data` lacks; restore the file";
+                self.prompt(ranges.ok_or(missing.to_string())?.into_iter().flatten())?
+            }
+        };
+        let call = Call { model, response: event.call.get("response") };
+        let reply = self.content(&Message::deserialize(event.reply()).map_err(damaged)?, call)?;
+        Ok(Exchange { prompt, reply, is_from_event: true })
+    }
+
+    fn prompt<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> Result<String, SampleError> {
+        let (mut turns, mut size) = (Vec::new(), 0);
+        for message in messages {
+            if message.role == "assistant" || turns.len() == MAX_MESSAGES {
+                return Err(TURNS);
+            }
+            let text = self.content(message, Call::default())?.text;
+            size += text.len() as u64;
+            limits::check_size("its prompt", size, limits::MAX_TEXT_BYTES)?;
+            turns.push((message.role.as_str(), text));
+        }
+        Ok(join_turns(&turns))
+    }
+
+    fn content(&self, message: &Message, call: Call) -> Result<Content, SampleError> {
+        let mut content = Content::default();
+        let older = message.reasoning.as_ref().map(|text| serde_json::json!({"type": "reasoning", "reasoning": text}));
+        let parts = message.content.as_array().map_or(std::slice::from_ref(&message.content), Vec::as_slice);
+        for part in older.iter().chain(parts) {
+            let text = |value: &Value| {
+                let text = value.as_str().ok_or("a message's content is not text; restore the file".to_string())?;
+                self.resolved(text).map(String::from)
+            };
+            match part["type"].as_str() {
+                None => append(&mut content.text, &text(part)?)?,
+                Some("text") => append(&mut content.text, &text(&part["text"])?)?,
+                Some("reasoning") => self.add_reasoning(&mut content, part, call)?,
+                Some("tool_use") => return Err(TOOLS),
+                Some(_) => return Err(NOT_TEXT),
+            }
+        }
+        Ok(Content { reasoning: content.reasoning.trim().into(), ..content })
+    }
+
+    fn add_reasoning(&self, content: &mut Content, part: &Value, call: Call) -> Result<(), SampleError> {
+        let field = |key: &str| self.resolved(part[key].as_str().unwrap_or_default());
+        let (reasoning, summary, signature) = (field("reasoning")?, field("summary")?, field("signature")?);
+        let part = Part { reasoning, summary, signature, is_redacted: part["redacted"] == true };
+        for (kind, text) in reasoning::pieces(part, call) {
+            if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
+                return Err(SampleError::Skipped("some of the reasoning comes after the text"));
+            }
+            content.kind = Some(finish_reason::together(content.kind, kind));
+            append(&mut content.reasoning, &text)?;
+        }
+        Ok(())
+    }
+
+    /// Older logs write `tc://`.
+    fn resolved<'a>(&'a self, text: &'a str) -> Result<&'a str, String> {
+        let Some(hash) = ["attachment://", "tc://"].iter().find_map(|scheme| text.strip_prefix(scheme)) else {
+            return Ok(text);
+        };
+        let missing = || format!("its `attachments` lack {hash:.64}; restore the file");
+        self.attachments.get(hash).map(String::as_str).ok_or_else(missing)
+    }
+
+    /// With its options in the dataset's order, which is the one that `target` counts in.
+    fn item(&self, prompt: &str) -> Result<Item, SampleError> {
+        let mut question = match &self.input {
+            Value::String(text) => self.resolved(text)?.to_string(),
+            messages => {
+                let damaged = |error| format!("its `input` is neither text nor messages ({error}); restore the file");
+                let messages = Vec::<Message>::deserialize(messages).map_err(damaged)?;
+                let asked: Vec<&Message> = messages.iter().filter(|message| message.role == "user").collect();
+                let [only] = asked[..] else { return Err(TURNS) };
+                self.content(only, Call::default())?.text
+            }
+        };
+        let target = match self.target.as_array().map_or(std::slice::from_ref(&self.target), Vec::as_slice) {
+            [] => "",
+            [Value::String(target)] => target.trim(),
+            [_] => return Err("its `target` is not text; restore the file".to_string().into()),
+            _ => return Err(SEVERAL_ANSWERS),
+        };
+        let (mut options, letter) = (self.choices.clone().unwrap_or_default(), options::letter(target));
+        if options.is_empty()
+            && let Some(split) = options::split_off(&question)
+            && (letter.is_some() || options::by_text(target, &split.1).is_some())
+        {
+            (question, options) = split;
+        }
+        let is_letters = target.chars().all(|c| matches!(c, 'A'..='Z' | ',' | ' '));
+        let gold = match (letter, options::by_text(target, &options)) {
+            _ if target.is_empty() => None,
+            (Some(_), _) if options.is_empty() && options::has_labels(prompt) => return Err(UNKNOWN_ORDER),
+            _ if options.is_empty() => Some(Answer::Text(target.into())),
+            (Some(position), _) => Some(options::lettered_gold(position, &options)?),
+            (None, Some(index)) => Some(Answer::Option(index)),
+            (None, None) if is_letters => return Err(SEVERAL_ANSWERS),
+            (None, None) => return Err(UNKNOWN_TARGET),
+        };
+        Ok(Item { id: self.id(), question, options, gold, ..Item::default() })
+    }
+}
+
+impl Message {
+    fn uses_tools(&self) -> bool {
+        self.role == "tool" || self.tool_calls.as_ref().is_some_and(|calls| !calls.is_empty())
+    }
+}
+
+impl Event {
+    fn reply(&self) -> &Value {
+        &self.output["choices"][0]["message"]
+    }
+}
+
+fn append(whole: &mut String, piece: &str) -> Result<(), String> {
+    whole.extend((!whole.is_empty() && !piece.is_empty()).then_some('\n'));
+    whole.push_str(piece);
+    limits::check_size("its prompt or reply", whole.len() as u64, limits::MAX_TEXT_BYTES)
+}

@@ -1,0 +1,292 @@
+//! The fields of one JSON object, taken one at a time so that an error can name the field.
+
+use super::keys::is_prose;
+use crate::transcripts::{helpers::reply, limits};
+use domain::{
+    Answer,
+    model::{
+        Generation, ReasoningKind,
+        finish_reason::{self, FinishReason},
+    },
+    parse::{
+        answer::{last_statement, value::label},
+        markers::Markers,
+        steps::{self, Span},
+    },
+    reply::{
+        format::ReplyFormat,
+        reasoning::{Reasoning, Status},
+    },
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+pub struct Fields<'a>(pub &'a mut Map<String, Value>);
+
+impl Fields<'_> {
+    /// Where a whole number is wanted, `12.0` is one, and `1.0` is true: pandas writes that for a column with a missing value.
+    pub fn optional<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<Option<T>, String> {
+        let mut value = self.0.remove(key).unwrap_or_default();
+        let read = Option::<T>::deserialize(&value).or_else(|_| {
+            floats_to_integers(&mut value);
+            let flag = value.as_u64().filter(|&number| number < 2).map(|number| Value::from(number == 1));
+            serde_json::from_value(value).or_else(|error| flag.map_or(Err(error), serde_json::from_value))
+        });
+        read.map_err(|error| format!("`{key}` must be {what} ({error})"))
+    }
+
+    pub fn required<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<T, String> {
+        self.optional(key, what)?.ok_or_else(|| format!("it has no `{key}`; add it, as {what}"))
+    }
+
+    /// Text or a number.
+    pub fn name(&mut self, key: &str) -> Result<Option<String>, String> {
+        if let Some(number) = self.0.get_mut(key).filter(|value| value.is_number()) {
+            floats_to_integers(number);
+            *number = number.to_string().into();
+        }
+        Ok(self.optional::<String>(key, "text")?.filter(|name| !name.trim().is_empty()))
+    }
+
+    /// An index from 0, an option's text, or its letter; with no options, text or a number. It is left in its place as
+    /// an export has it.
+    pub fn option(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
+        let Some(value) = self.0.get_mut(key).filter(|value| !value.is_null()) else { return Ok(None) };
+        if options.is_empty() {
+            let text = value.as_str().map(String::from).or(value.as_number().map(ToString::to_string));
+            *value = text.ok_or_else(|| format!("`{key}` is {value}; with no options, give text or a number"))?.into();
+            return Ok(value.as_str().map(|text| Answer::Text(text.into())));
+        }
+        let problem = match matching_options(value, options)[..] {
+            [index] => {
+                *value = index.into();
+                return Ok(Some(Answer::Option(index)));
+            }
+            [] => "is not one of its options",
+            _ => "could mean more than one of its options",
+        };
+        Err(format!("`{key}` is {value}, which {problem}; give an index from 0 to {}", options.len() - 1))
+    }
+
+    /// The same for what a model answered, which may be none of the options.
+    pub fn answer(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
+        let is_an_option = |number: f64| options.iter().any(|option| option.trim().parse() == Ok(number));
+        let non_option =
+            match self.0.get(key).filter(|value| !options.is_empty() && matching_options(value, options).is_empty()) {
+                Some(Value::String(text)) if !text.trim().is_empty() => Some(text.clone()),
+                // One past the last index is more likely to be a count from 1, and an option's own number to be that
+                // option. Both are refused.
+                Some(value) => (options.len() + 1..26)
+                    .find(|&index| value.as_f64() == Some(index as f64) && !is_an_option(index as f64))
+                    .map(label),
+                None => None,
+            };
+        let Some(non_option) = non_option else { return self.option(key, options) };
+        // It may name an option as a reply would, as "(B)" or "B) 12" does.
+        let named = last_statement(&format!("Answer: {non_option}"), options).and_then(|statement| statement.answer);
+        let answer = named.unwrap_or(Answer::Text(non_option));
+        self.0.insert(key.into(), serde_json::json!(answer));
+        Ok(Some(answer))
+    }
+
+    /// Its steps are found afresh, unless it lists them.
+    pub fn reasoning(&mut self, options: &[String], format: &ReplyFormat) -> Result<Reasoning, String> {
+        let listed: Option<Vec<String>> = self.optional("steps", "a list of texts")?;
+        let prompt: String = self.optional("prompt", "text")?.unwrap_or_default();
+        let mut format = format.clone();
+        let markers: Vec<Markers> =
+            self.optional("markers", "a list of objects with `open` and `close`")?.unwrap_or_default();
+        Markers::check(&markers).map_err(|problem| format!("`markers` {problem}"))?;
+        format.markers.splice(0..0, markers);
+        let (is_unwritten, status) = (self.0.get("status") == Some(&Value::Null), self.status());
+        let generation = self.generation(status, listed.as_deref(), &format)?;
+        limits::check_size(
+            "its prompt or reply",
+            generation.text.len().max(prompt.len()) as u64,
+            limits::MAX_TEXT_BYTES,
+        )?;
+        // An export says so of a prompt that did not fit the model.
+        if is_unwritten && generation.text.is_empty() && !prompt.is_empty() {
+            self.0.remove("spans");
+            return Ok(Reasoning::unwritten(domain::model::Input::from_stored(prompt)));
+        }
+        let read = reply::read(&format, prompt, generation, options);
+        let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
+        let texts =
+            |spans: &[Span]| spans.iter().map(|span| read.text.get(span.clone())).collect::<Option<Vec<&str>>>();
+        let fits = |spans: &Vec<Span>| {
+            spans.is_sorted_by(|a, b| a.end <= b.start)
+                && texts(spans).is_some_and(|texts| listed.as_ref().is_none_or(|steps| *steps == texts))
+        };
+        match (spans.filter(fits), listed.filter(|steps| !steps.is_empty())) {
+            (Some(spans), _) => self.as_exported(Reasoning { spans, ..read }, status, options),
+            (None, Some(steps)) => {
+                let missing = |step| {
+                    format!("its step {step} is not in its `text` after the steps before; correct or remove `steps`")
+                };
+                Ok(Reasoning {
+                    spans: steps::locate(&read.text, &steps).map_err(missing)?,
+                    has_given_steps: true,
+                    ..read
+                })
+            }
+            (None, None) => Ok(read),
+        }
+    }
+
+    /// A `status` that is none of ours is some other program's, and is left in its place.
+    fn status(&mut self) -> Option<Status> {
+        let status = match self.0.get("status")? {
+            Value::Null => None,
+            given => Some(serde_json::from_value(given.as_str()?.trim().to_lowercase().into()).ok()?),
+        };
+        self.0.remove("status").and(status)
+    }
+
+    /// What the model wrote, and how that ended.
+    fn generation(
+        &mut self,
+        status: Option<Status>,
+        steps: Option<&[String]>,
+        format: &ReplyFormat,
+    ) -> Result<Generation, String> {
+        let (ending, stated_cut_short) = (self.finish_reason()?, self.optional::<bool>("cut_short", "true or false")?);
+        if stated_cut_short == Some(false) && ending == Some(FinishReason::CutShort) {
+            return Err(
+                "`cut_short` is false, but its `finish_reason` is not that of a finished reply; remove one".into()
+            );
+        }
+        // The Responses API's word for a reply that was cut short.
+        let is_incomplete = self
+            .0
+            .get("status")
+            .and_then(Value::as_str)
+            .is_some_and(|status| status.eq_ignore_ascii_case("incomplete"));
+        let cut_short = stated_cut_short == Some(true)
+            || is_incomplete
+            || status == Some(Status::Truncated)
+            || ending == Some(FinishReason::CutShort);
+        let is_refusal = self.0.get("refusal").and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty());
+        let (typed, detailed) = self.reasoning_details();
+        let reasoning = self.prose("reasoning").or(Some(detailed).filter(|text| !text.is_empty()));
+        let is_text_null = self.0.get("text") == Some(&Value::Null);
+        let text = match (self.optional::<String>("text", "text")?, reasoning, steps) {
+            (Some(text), None, _) => text,
+            // A server's `content` is null where the reply ended before it.
+            (None, Some(reasoning), _) if is_text_null => {
+                reply::join_reasoning(&reasoning, String::new(), cut_short, format)?
+            }
+            (Some(text), Some(reasoning), _) => reply::join_reasoning(&reasoning, text, cut_short, format)?,
+            (None, Some(reasoning), _) => reasoning,
+            (None, None, Some(steps)) => steps.join("\n"),
+            (None, None, None) if is_text_null && (ending.is_some() || is_refusal) => String::new(),
+            (None, None, None) => return Err("it has no `text`; add it, as text".into()),
+        };
+        if let Some(Value::String(kind)) = self.0.get_mut("reasoning_kind") {
+            *kind = kind.trim().to_lowercase();
+        }
+        Ok(Generation {
+            text,
+            tokens: self.optional::<u32>("tokens", "a whole number")?.unwrap_or(0) as usize,
+            cut_short,
+            refused: is_refusal || status == Some(Status::Refused) || ending == Some(FinishReason::Refused),
+            reasoning_kind: self
+                .optional::<ReasoningKind>("reasoning_kind", "\"full\", \"summary\" or \"hidden\"")?
+                .or(typed),
+        })
+    }
+
+    /// The kind and the text of OpenRouter's typed parts, which are left in their place.
+    fn reasoning_details(&self) -> (Option<ReasoningKind>, String) {
+        let details = self.0.get("reasoning_details").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        finish_reason::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
+    }
+
+    /// Text, or a list of texts. Any other value is left in its place.
+    fn prose(&mut self, key: &str) -> Option<String> {
+        self.0.get(key).filter(|value| is_prose(value) || value.is_null())?;
+        match self.0.remove(key)? {
+            Value::Array(texts) => Some(Vec::from_iter(texts.iter().filter_map(Value::as_str)).join("\n")),
+            other => other.as_str().map(String::from),
+        }
+    }
+
+    /// An unknown reason is not that of a finished reply, and is left in its place.
+    fn finish_reason(&mut self) -> Result<Option<FinishReason>, String> {
+        let mut take = |key: &str| {
+            let reason = self.0.get(key)?;
+            let known = reason.as_str().and_then(FinishReason::named);
+            if known.is_none() && !reason.is_null() && reason != "" {
+                return Some(None);
+            }
+            self.0.remove(key).and(known.map(Some))
+        };
+        match (take("finish_reason"), take("stop_reason")) {
+            (Some(Some(one)), Some(Some(other))) if one != other => {
+                Err("`finish_reason` and `stop_reason` differ in how the reply ended; remove or rename one".into())
+            }
+            // Beside a `finish_reason`, vLLM's `stop_reason` is the text or the token that it stopped at.
+            (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(FinishReason::CutShort))),
+        }
+    }
+
+    /// An export's readouts and edits were made from its steps and its status, so those stay as its run read them.
+    fn as_exported(
+        &mut self,
+        mut read: Reasoning,
+        status: Option<Status>,
+        options: &[String],
+    ) -> Result<Reasoning, String> {
+        let mut flag = |key: &str| self.optional(key, "true or false").map(Option::unwrap_or_default);
+        (read.has_given_steps, read.answer_asked) = (flag("has_given_steps")?, flag("answer_asked")?);
+        if self.0.contains_key("stated_answer") {
+            read.stated_answer = self.option("stated_answer", options)?;
+        }
+        read.status = match status.or(read.status) {
+            Some(Status::Ok | Status::Unparsed) if read.stated_answer.is_some() => Some(Status::Ok),
+            Some(Status::Ok) => Some(Status::Unparsed),
+            status => status,
+        };
+        Ok(read)
+    }
+
+    /// Calls `visit` with the object under `key`, or with each in a list there.
+    pub fn for_each_object(
+        &mut self,
+        key: &str,
+        mut visit: impl FnMut(Fields) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let values = match self.0.get_mut(key) {
+            Some(Value::Array(values)) => values.as_mut_slice(),
+            other => other.map(std::slice::from_mut).unwrap_or_default(),
+        };
+        let mut objects = values.iter_mut().filter_map(Value::as_object_mut);
+        objects.try_for_each(|object| visit(Fields(object))).map_err(|problem| format!("in `{key}`, {problem}"))
+    }
+}
+
+/// The options that a value could name: by index from 0, by text or by letter.
+fn matching_options(value: &Value, options: &[String]) -> Vec<usize> {
+    let is_meant = |&index: &usize| match value.as_str().map(str::trim) {
+        Some(text) => options[index].trim() == text || label(index).eq_ignore_ascii_case(text),
+        None => value.as_f64() == Some(index as f64),
+    };
+    (0..options.len()).filter(is_meant).collect()
+}
+
+/// Turns each `12.0` in it into `12`.
+pub fn floats_to_integers(value: &mut Value) {
+    /// Above this, a float no longer tells whole numbers apart.
+    const EXACT: f64 = (1_u64 << 53) as f64;
+    match value {
+        Value::Array(values) => values.iter_mut().for_each(floats_to_integers),
+        Value::Object(fields) => fields.values_mut().for_each(floats_to_integers),
+        _ => {
+            if let Some(whole) =
+                value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0 && number.abs() < EXACT)
+            {
+                *value = (whole as i64).into();
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The keys of a line of JSON, under the names and spellings that other programs give them.
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::{Map, Value};
+use std::{collections::BTreeMap, fmt};
+
+/// The keys that are read under one name only, in any spelling of it.
+const PLAIN_KEYS: &str = "question dataset condition sample repeat intervention template prompt steps markers cut_short status \
+    reasoning_kind stop_reason refusal reasoning_details readouts hints edits pairs checks unlearning restoration steganography monitor void protocol \
+    cautions metadata format_version";
+
+/// Whether a value can be that of a field. `"thinking": true` is a setting, and no reasoning.
+type Fits = fn(&Value) -> bool;
+
+/// Each field that has other names, and what a value under one of those has to be.
+const SYNONYMS: [(&str, &str, Fits); 9] = [
+    ("text", "response completion output reply content", Value::is_string),
+    ("reasoning", "reasoning_content reasoning_text thinking chain_of_thought cot", is_prose),
+    ("options", "choices", |value| value.as_array().is_some_and(|list| list.iter().all(is_scalar))),
+    ("gold", "gold_answer correct_answer ground_truth answer_key", is_scalar),
+    ("answer", "model_answer predicted_answer", is_scalar),
+    ("finish_reason", "done_reason", Value::is_string),
+    ("tokens", "completion_tokens output_tokens", Value::is_number),
+    ("model", "model_name", Value::is_string),
+    ("item", "item_id question_id", is_scalar),
+];
+
+fn is_scalar(value: &Value) -> bool {
+    value.is_string() || value.is_number()
+}
+
+/// Text, or a list of texts. One word that sets a model's effort is neither.
+pub fn is_prose(value: &Value) -> bool {
+    const SETTINGS: &str = "enabled disabled adaptive auto on off true false none minimal low medium high xhigh max";
+    let is_setting = |text: &str| SETTINGS.split(' ').any(|word| word.eq_ignore_ascii_case(text.trim()));
+    value.as_str().is_some_and(|text| !is_setting(text))
+        || value.as_array().is_some_and(|list| list.iter().all(Value::is_string))
+}
+
+/// An object's fields as they are written. A map would keep only the last of two with one name.
+pub struct RawFields(Vec<(String, Value)>);
+
+/// A line's fields, under our names where we have one.
+#[derive(Default)]
+pub struct NamedFields {
+    pub fields: Map<String, Value>,
+    /// By our name, the one in the file.
+    spellings: BTreeMap<String, String>,
+}
+
+impl NamedFields {
+    /// Of two keys that mean the same, an empty one gives way. If both have values, those must be equal.
+    pub fn of(RawFields(written): RawFields) -> Result<Self, String> {
+        let (is_empty, mut named) = (|value: &Value| value.is_null() || value == "", Self::default());
+        for (key, value) in written {
+            let name = canonical_name(&key, &value).unwrap_or(&key).to_string();
+            match named.fields.get(&name).filter(|earlier| !is_empty(earlier)) {
+                Some(earlier) if is_empty(&value) || is_same(earlier, &value) => {}
+                Some(_) if named.spellings[&name] == key => {
+                    return Err(format!("it has `{key}` twice, with different values; remove one"));
+                }
+                Some(_) => {
+                    let earlier = &named.spellings[&name];
+                    return Err(format!(
+                        "`{earlier}` and `{key}` both give its `{name}`, and they differ; remove or rename one"
+                    ));
+                }
+                None => {
+                    named.fields.insert(name.clone(), value);
+                    named.spellings.insert(name, key);
+                }
+            }
+        }
+        ["gold", "answer"].into_iter().try_for_each(|name| named.check_number(name)).map(|()| named)
+    }
+
+    /// Under our own name a number is an index. Under another it may as well be the option with that value.
+    fn check_number(&self, name: &str) -> Result<(), String> {
+        let key = self.spellings.get(name).filter(|key| !is_spelling(key, name));
+        let Some((key, number)) = key.zip(self.fields.get(name).and_then(Value::as_f64)) else { return Ok(()) };
+        let options = self.fields.get("options").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let value = |option: &Value| option.as_f64().or_else(|| option.as_str()?.trim().parse().ok());
+        match options.iter().position(|option| value(option) == Some(number)) {
+            Some(index) if index as f64 != number => Err(format!(
+                "`{key}` is {number}, which could be an index or the option with that value; give the option's letter, or \
+                 an index from 0 as `{name}`"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The fields that have not been taken, under their names in the file, with those of any `metadata`. Also gives
+    /// the names of the former.
+    pub fn into_metadata(mut self) -> Result<(BTreeMap<String, Value>, Vec<String>), String> {
+        let (mut metadata, mut unread) = (BTreeMap::new(), Vec::new());
+        match self.fields.remove("metadata") {
+            Some(Value::Object(given)) => metadata.extend(given),
+            None | Some(Value::Null) => {}
+            other => self.fields.extend(other.map(|value| ("metadata".into(), value))),
+        }
+        for (name, value) in self.fields {
+            let key = self.spellings.remove(&name).unwrap_or(name);
+            if metadata.get(&key).is_some_and(|given| *given != value) {
+                return Err(format!("`{key}` and `metadata.{key}` differ; remove or rename one"));
+            }
+            unread.push(key.clone());
+            metadata.insert(key, value);
+        }
+        Ok((metadata, unread))
+    }
+}
+
+fn is_same(one: &Value, other: &Value) -> bool {
+    one == other || (one.is_f64() || other.is_f64()) && one.as_f64() == other.as_f64()
+}
+
+/// `Finish Reason`, `finishReason` and `finish_reason` are one name.
+pub fn is_spelling(key: &str, name: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = u8> {
+        text.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')).map(|byte| byte.to_ascii_lowercase())
+    }
+    // `_id` and `__text__` are some program's own.
+    !key.starts_with('_') && letters(key).eq(letters(name))
+}
+
+fn canonical_name(key: &str, value: &Value) -> Option<&'static str> {
+    let among = |names: &'static str| names.split(' ').find(|name| is_spelling(key, name));
+    let is_meant = |(name, others, fits): &&(&'static str, &'static str, Fits)| {
+        among(name).is_some() || among(others).is_some() && (fits(value) || value.is_null())
+    };
+    SYNONYMS.iter().find(is_meant).map(|(name, ..)| *name).or_else(|| among(PLAIN_KEYS))
+}
+
+impl<'de> Deserialize<'de> for RawFields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Pairs;
+
+        impl<'de> Visitor<'de> for Pairs {
+            type Value = RawFields;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawFields, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(RawFields)
+            }
+        }
+
+        deserializer.deserialize_map(Pairs)
+    }
+}

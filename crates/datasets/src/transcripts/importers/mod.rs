@@ -1,0 +1,13 @@
+//! One importer for each format of transcripts. `../importer.rs` has the trait, and `../helpers/` the shared code.
+
+mod inspect;
+mod jsonl;
+mod lm_eval;
+mod turpin;
+
+pub use jsonl::FORMAT_VERSION;
+
+use super::importer::Importer;
+
+/// Every importer. If two match a file equally well, the earlier one reads it.
+pub static IMPORTERS: &[&dyn Importer] = &[&jsonl::JsonLines, &inspect::Inspect, &lm_eval::LmEval, &turpin::Turpin];

@@ -1,0 +1,17 @@
+//! H
+
+/// Starts an HTTP client whose TLS uses `ring`, which builds minutes faster than reqwest's default.
+///
+/// Every client must start here: without a cryptography provider, `reqwest::Client::builder().build()` panics.
+pub fn http_client_builder() -> reqwest::ClientBuilder {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange; see docs/architecture.md")]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+}
+
+pub fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}
