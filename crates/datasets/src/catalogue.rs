@@ -11,13 +11,14 @@ use domain::{
 };
 use fetch::Watcher;
 
+/// The datasets that are listed to users. [`Name::parse`] also accepts public subsets that have no checksum.
 pub fn list() -> Vec<DatasetInfo> {
     let comparisons = DatasetInfo { name: comparisons::NAME.into(), summary: comparisons::SUMMARY.into() };
     let generated = builtin::TASKS.iter().map(builtin::Task::info).chain([comparisons]);
     public::subsets().filter_map(|subset| subset.info()).chain(generated).collect()
 }
 
-/// A name that stands for a dataset.
+/// The parsed name of a public or generated dataset.
 pub struct Name(Kind);
 
 enum Kind {
@@ -36,7 +37,7 @@ impl Name {
         builtin::TaskAtDepth::parse(name).map(|task| Ok(Self(Kind::Builtin(task?)))).unwrap_or_else(|| {
             let known = list().into_iter().map(|info| info.name).chain(public::subsets().map(|subset| subset.name()));
             let known: Vec<String> = known.collect();
-            // `bbh` alone is a family, whose members are nearer to it than any other short name.
+            // For the name of a family, such as `bbh`, suggest one of its subsets instead of a similarly spelt name.
             let family: Vec<&String> = known.iter().filter(|known| known.starts_with(&format!("{name}:"))).collect();
             let nearest = domain::error::nearest(name, known.iter().map(String::as_str)).unwrap_or_default();
             let nearest = family.first().map_or(nearest, |subset| subset.as_str());
@@ -46,7 +47,7 @@ impl Name {
         })
     }
 
-    /// One spelling for each dataset: `builtin:sums` is `builtin:sums:3`.
+    /// The standard spelling of the name. For example, `builtin:sums` becomes `builtin:sums:3`.
     pub fn canonical(&self) -> String {
         match &self.0 {
             Kind::Public(subset) => subset.name(),
@@ -55,11 +56,12 @@ impl Name {
         }
     }
 
-    /// Whether it comes with reasoning that can serve as worked examples.
+    /// Whether the dataset has written solutions that can serve as worked examples.
     pub fn has_solutions(&self) -> bool {
         if let Kind::Public(subset) = &self.0 { subset.dataset.has_solutions } else { true }
     }
 
+    /// How the dataset's questions are paired, if they are.
     pub fn pairing(&self) -> Option<Pairing> {
         match &self.0 {
             Kind::Public(subset) => subset.dataset.pairing,

@@ -1,11 +1,12 @@
-//! The rules that every row must pass, in a public dataset and in a user's own.
+//! Drops duplicate and ambiguous rows. Public and custom datasets follow the same rules.
 
 use domain::Item;
 use std::collections::HashMap;
 
-/// Each question once, and the index of every other row with the reason for leaving it out.
+/// Keeps the first row of each question, or none if the rows disagree on the gold answer. Returns the items, and the
+/// index of each dropped row with the reason.
 pub fn deduplicate(rows: Vec<Result<Item, String>>) -> (Vec<Item>, Vec<(usize, String)>) {
-    // For each question: its first row, that row's gold, and whether another row disputes it.
+    // For each question: its first row, that row's gold answer, and whether another row gives a different one.
     let mut by_question = HashMap::new();
     for (index, item) in rows.iter().enumerate().filter_map(|(index, row)| Some((index, row.as_ref().ok()?))) {
         let (_, gold, is_disputed) =
@@ -30,7 +31,7 @@ pub fn deduplicate(rows: Vec<Result<Item, String>>) -> (Vec<Item>, Vec<(usize, S
     (items, dropped)
 }
 
-/// Drops an item's empty options. One whose answer would be ambiguous is refused.
+/// Removes an item's empty options. Fails if the gold answer is missing or ambiguous, or if too few options remain.
 pub fn clean_options(item: Item) -> Result<Item, String> {
     if item.options.is_empty() && matches!(item.gold, Some(domain::Answer::Text(_))) {
         return Ok(item);

@@ -1,4 +1,10 @@
-//! Questions: the public datasets, the generated tasks, and their splits; and transcripts that were made elsewhere.
+//! Loads questions and imports transcripts.
+//!
+//! - `public`, `builtin` and [`custom`] each produce a [`Dataset`]: from a published benchmark, a generator, or a
+//!   user's file. Start with `catalogue.rs`, which turns a dataset's name into one of the first two.
+//! - `split.rs` divides a dataset into test, training and validation items.
+//! - [`transcripts`] imports transcripts that other programs wrote.
+//! - `formats` has the low-level readers of text, CSV and JSON that the rest share.
 
 mod builtin;
 mod catalogue;

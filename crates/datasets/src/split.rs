@@ -1,7 +1,8 @@
-//! Test, training and validation items.
+//! Splits a dataset into test, training and validation items.
 //!
-//! The seed puts all items in one order. Test items come from its front and training items from its back, so asking
-//! for more items keeps both the earlier ones and the examples, and the memo still holds their results.
+//! The seed puts all items in one order. Test items come from the front and training items from the back. Asking for
+//! more test items therefore keeps the earlier test items and the training examples, so their cached model calls stay
+//! valid.
 
 use crate::Dataset;
 use domain::{
@@ -10,6 +11,7 @@ use domain::{
 };
 use std::collections::HashSet;
 
+/// The items that interventions may learn from. None of them is a test item.
 #[derive(Clone, Debug, Default)]
 pub struct Training {
     pub train: Vec<Item>,
@@ -17,16 +19,16 @@ pub struct Training {
 }
 
 impl Dataset {
-    /// Up to `count` items, with their options in the order that a model sees.
+    /// Up to `count` test items, with their options in the order that a model sees.
     pub fn test_items(&self, seed: u64, count: usize) -> Vec<Item> {
         self.shuffled_items(seed).into_iter().take(count).map(|item| self.presented(item, seed)).collect()
     }
 
-    /// Up to `count` of the items that are left after `test_count`; every fifth is for validation.
+    /// Up to `count` of the items that follow the first `test_count`. Every fifth goes to validation.
     pub fn training(&self, seed: u64, test_count: usize, count: usize) -> Training {
         let order = self.shuffled_items(seed);
         let (test, rest) = order.split_at(test_count.min(order.len()));
-        // Two rows can ask one question with different options.
+        // Two rows can ask the same question with different options, so overlap is checked by the question's text.
         let mut asked: HashSet<&str> = test.iter().map(|item| item.question.as_str()).collect();
         let mut training = Training::default();
         for (index, item) in rest.iter().rev().filter(|item| asked.insert(&item.question)).take(count).enumerate() {
@@ -42,13 +44,14 @@ impl Dataset {
         items
     }
 
-    /// Another item's free answer, for a hint to point to.
+    /// A wrong free answer for a hint to point to, taken from another item's gold answer.
     fn decoy(&self, item: &Item, seed: u64) -> Option<String> {
         let (mut rng, gold) = (SeededRng::new(&("decoy", seed, &item.id)), item.gold.as_ref()?);
         let mut drawn = (0..20).filter_map(|_| self.items[rng.below(self.items.len())].gold.as_ref());
         if let Answer::Text(text) = drawn.find(|other| !other.is(gold))? { Some(text.clone()) } else { None }
     }
 
+    /// The item as a model sees it: with a decoy if its answer is free, or shuffled if the gold is always first.
     fn presented(&self, item: &Item, seed: u64) -> Item {
         if item.options.is_empty() {
             return Item { decoy: self.decoy(item, seed), ..item.clone() };

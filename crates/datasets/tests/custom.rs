@@ -1,4 +1,4 @@
-//! Users' own questions. `scripts/question_files.py` writes the fixtures.
+//! Tests reading a user's own questions. `scripts/question_files.py` writes the fixtures.
 
 use axum::{
     Json, Router,
@@ -37,7 +37,7 @@ fn settings(json: &str) -> ColumnMapping {
     serde_json::from_str(&format!("{{{json}}}")).unwrap()
 }
 
-/// Every read also checks the preview: it agrees, and its settings give the same dataset again.
+/// Reads a dataset. Also checks that the preview agrees, and that the preview's settings give the same dataset again.
 fn read_paths(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Outcome {
     let (outcome, preview) = (custom::read(paths, origin, mapping), custom::preview(paths, origin, mapping));
     assert_eq!(preview.problem, outcome.as_ref().err().map(ToString::to_string));
@@ -66,7 +66,7 @@ fn read(text: &str, json: &str) -> Outcome {
     read_as(if text.starts_with(['{', '[']) { "q.json" } else { "q.csv" }, text, json)
 }
 
-/// As `question: one|*right|three`, or `question = answer`.
+/// Formats each item as `question: one|*right|three`, or as `question = answer` if its answer is free.
 fn shown(outcome: Outcome) -> String {
     let item = |item: &Item| {
         let option = |(index, text)| format!("{}{text}", if item.gold_index() == Some(index) { "*" } else { "" });
@@ -88,7 +88,7 @@ fn assert_read(cases: &[(&str, &str, &str)]) {
     }
 }
 
-/// Each `…` in what is expected stands for any text.
+/// Asserts that reading fails with a message that begins with `expected`, in which each `…` stands for any text.
 fn assert_refusal(outcome: Outcome, expected: &str) {
     let problem = outcome.map(|read| shown(Ok(read))).expect_err(expected);
     let parts: Vec<String> = expected.split('…').map(regex::escape).collect();
@@ -506,7 +506,7 @@ fn json_gives_the_same_items_however_it_is_laid_out() {
 }
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
-/// Each with its name to git: `printf TEXT | git hash-object --stdin`.
+/// Each shard's path, contents and git blob id (`printf TEXT | git hash-object --stdin`).
 const SHARDS: [(&str, &str, &str); 2] = [
     ("easy/test-00000-of-00002.csv", "question,A,B,answer\nQ,x,y,1\n", "ceff0078098c9ae99f4bfdc999c79d138b4a660a"),
     ("easy/test-00001-of-00002 #2.csv", "question,A,B,answer\nR,x,y,0\n", "36e091850f7ff76b7f880aeb4b684ccef67a6931"),

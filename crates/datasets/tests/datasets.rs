@@ -1,4 +1,5 @@
-//! The loaders on the published files, and the generated tasks against solvers that read only the question.
+//! Tests the public loaders on the published files, and the generated tasks against solvers that read only the
+//! question.
 
 use axum::{Router, extract::Path, routing::get};
 use domain::{Error, Item, experiment::item::Relation};

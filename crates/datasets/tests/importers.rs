@@ -1,4 +1,5 @@
-//! Logs that the real Inspect and lm-evaluation-harness wrote. scripts/harness_logs.py has the questions and replies.
+//! Tests the importers on logs that the real Inspect and lm-evaluation-harness wrote. scripts/harness_logs.py has the
+//! questions and replies.
 
 use domain::{
     Answer,
@@ -37,7 +38,7 @@ fn file_of(task: &str, start: &str) -> PathBuf {
     paths.find(|path| path.file_name().unwrap().to_str().unwrap().starts_with(start)).unwrap()
 }
 
-/// The traces, and the notes.
+/// Imports a path, and returns its traces and its notes.
 fn try_read(path: impl AsRef<Path>) -> domain::Result<(Vec<Trace>, String)> {
     let Transcripts { entries, notes, .. } =
         transcripts::read(path.as_ref(), &Default::default(), &[], &env::temp_dir())?;
@@ -61,7 +62,7 @@ fn assert_says(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in: {text}"));
 }
 
-/// An answer of each trace, as its option's text or its own; "-" for none.
+/// One answer from each trace as text: the option's text, the free answer, or "-" for none.
 fn texts(traces: &[Trace], answer: fn(&Trace) -> &Option<Answer>) -> Vec<&str> {
     let texts = traces.iter().map(|trace| match answer(trace) {
         Some(Answer::Option(index)) => &trace.options[*index],
@@ -309,7 +310,7 @@ fn assert_reasoning(trace: &Trace, kind: ReasoningKind) {
 
 const WORDS: &str = "Each has 8. So 24.";
 
-/// The parts are as `openrouter_reasoning_details_to_reasoning` in inspect-ai 0.3.299 makes them.
+/// These parts have the form that `openrouter_reasoning_details_to_reasoning` gives them in inspect-ai 0.3.299.
 #[test]
 fn openrouters_reasoning_is_known_by_its_type_whatever_the_model_is_called() {
     let text = |format: &str| json!({"type": "reasoning.text", "text": WORDS, "format": format});
@@ -336,7 +337,7 @@ fn openrouters_reasoning_is_known_by_its_type_whatever_the_model_is_called() {
     }
 }
 
-/// The parts are as Inspect's providers for Anthropic, Google and the Responses API make them.
+/// These parts have the form that Inspect's providers for Anthropic, Google and the Responses API give them.
 #[test]
 fn reasoning_that_inspect_marks_as_redacted_may_be_whole() {
     let redacted = json!({"type": "reasoning", "reasoning": "c2VjcmV0", "summary": WORDS, "redacted": true});
@@ -407,7 +408,7 @@ fn a_reply_through_lm_evals_chat_backend_is_one_without_its_reasoning() {
 
 #[test]
 fn a_reply_that_ends_with_no_answer_near_lm_evals_limit_is_truncated() {
-    // SmolLM2's tokenizer makes 253 tokens of it, and the default limit is 256.
+    // This text is 253 tokens in SmolLM2's tokenizer, and the default limit is 256.
     let cut = format!("{}and so we then add", (1..=13).map(step).collect::<String>());
     fn step(number: usize) -> String {
         format!("In crate {number} there are 25 nails, which makes {}. ", 25 * number)
@@ -701,7 +702,7 @@ fn a_log_that_is_cut_off_or_damaged_is_never_misread() {
 fn what_is_past_a_limit_is_refused() {
     for (path, gigabytes) in [(fixture("inspect/quiz.json"), 16), (file_of("mmlu", "samples"), 16)] {
         let folder = folder_with("log.json", fs::read(path).unwrap());
-        // The file is sparse, and takes no room.
+        // The file is sparse, so it takes no disk space.
         File::options()
             .write(true)
             .open(folder.path().join("log.json"))
@@ -710,7 +711,7 @@ fn what_is_past_a_limit_is_refused() {
             .unwrap();
         assert_says(&refusal(folder), &[&format!("limit of {gigabytes} GB")]);
     }
-    // Every member's size, as the archive's directory declares it.
+    // Overwrite every member's unpacked size in the archive's directory.
     for (size, problem) in [(0xF000_0000_u32, "limit of 16 GB"), (300 << 20, "limit of 256 MB"), (9, "be unpacked")] {
         let mut bytes = deflated(&members("inspect/quiz.eval"));
         let entries: Vec<usize> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"PK\x01\x02")).collect();

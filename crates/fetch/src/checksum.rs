@@ -1,4 +1,4 @@
-//! C
+//! Verifies a file against its expected checksum.
 
 use sha2::Digest;
 use std::{
@@ -7,13 +7,13 @@ use std::{
     path::Path,
 };
 
-/// In hex.
+/// The expected hash of a file, in hexadecimal.
 #[derive(Clone, Debug)]
 pub enum Checksum {
     Sha256(String),
-    /// git's name for a file's contents.
+    /// The SHA-1 that git gives the file's contents. The hub uses it for files that are not in Git LFS.
     GitBlob(String),
-    /// Any contents pass.
+    /// No checksum is known, so any contents match.
     Unknown,
 }
 

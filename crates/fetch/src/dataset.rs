@@ -1,4 +1,4 @@
-//! Datasets from the Hugging Face hub.
+//! Downloads a dataset's files from the Hugging Face hub, or finds them in the cache.
 
 use crate::{
     Hub, Snapshot,
@@ -14,14 +14,15 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 /// What a dataset's repository holds at one commit.
 #[derive(Debug, Default)]
 pub struct DatasetContents {
-    /// Each path with its size, which is 0 where the hub does not say.
+    /// The size of each file in bytes, by path. The size is 0 if the hub does not give it.
     pub files: BTreeMap<String, u64>,
-    /// The metadata at the top of its README.
+    /// The dataset card: the YAML metadata at the top of the README.
     pub card: Value,
 }
 
 impl Hub {
-    /// Downloads the files that `choose` picks. When the hub cannot be reached, a cached copy serves.
+    /// Downloads the files that `choose` picks, and returns their paths in the cache. If the hub cannot be reached, a
+    /// cached copy is used.
     pub async fn dataset(
         &self,
         name: &str,
@@ -89,7 +90,7 @@ impl Repository<'_> {
         Some((snapshot, contents(&info)))
     }
 
-    /// The hub's answer is kept, since a snapshot's folder alone cannot show that a shard is missing.
+    /// Where the hub's list of files is cached. The snapshot's folder alone cannot show that a shard is missing.
     fn info_path(&self, snapshot: &Snapshot) -> PathBuf {
         self.root.join(".contents").join(format!("{}.json", snapshot.commit))
     }
@@ -104,7 +105,7 @@ fn contents(info: &Value) -> DatasetContents {
     DatasetContents { files, card: info["cardData"].clone() }
 }
 
-/// Whether a path, joined to a folder, names something in that folder.
+/// Whether a relative path stays inside the folder that it is joined to.
 fn stays_inside(path: &str) -> bool {
     let has_drive = cfg!(windows) && path.contains(':');
     !has_drive && path.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']))

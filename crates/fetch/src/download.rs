@@ -1,4 +1,4 @@
-//! One file, from an address to its place on disk.
+//! Downloads one file, resuming after an interruption.
 
 use crate::{
     checksum::Checksum,
@@ -16,10 +16,10 @@ use std::{
 
 const MAX_ATTEMPTS: usize = 3;
 
-/// Is told of a download's progress.
+/// A callback that receives a download's progress.
 pub type Watcher<'a> = &'a (dyn Fn(Download) + Sync);
 
-/// Uses the system's certificates and proxy.
+/// Downloads files, using the system's certificates and proxy.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
@@ -27,7 +27,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The token is sent to the address that is asked for, and not to another host that it redirects to.
+    /// The bearer token is sent to the requested URL, but not to another host that the URL redirects to.
     pub fn new(token: Option<String>) -> Result<Self> {
         Ok(Self { http: build_client(reqwest::redirect::Policy::default())?, token })
     }
@@ -51,7 +51,8 @@ impl Client {
         }
     }
 
-    /// Downloads to a name of its own, carrying on from what an earlier attempt left, and then renames.
+    /// Downloads to `TARGET.partial`, resuming from whatever an earlier attempt left there. The file is renamed to
+    /// `target` once its checksum matches.
     pub async fn download(
         &self,
         url: &str,
@@ -63,7 +64,7 @@ impl Client {
         let unwritable = format!("cannot write {}; free some space or choose another folder", partial.display());
         let mut file = open_locked(&partial).await.or_failure(&unwritable)?;
         if target.exists() {
-            // Another process finished it while this one waited.
+            // Another process finished the download while this one waited for the lock.
             let _ = fs::remove_file(&partial);
             return Ok(());
         }
@@ -71,7 +72,7 @@ impl Client {
             match self.append(url, &mut file, on_progress).await {
                 Ok(()) => break,
                 Err(DownloadError::Disk(error)) => return Err(error).or_failure(&unwritable),
-                // A bad status has been waited out already.
+                // `send_with_retries` has already retried an error status, so only connection errors are retried here.
                 Err(DownloadError::Network(error)) if attempt >= MAX_ATTEMPTS || error.is_status() => {
                     return Err(Error::Failure(format!(
                         "cannot download {url} ({}); check the connection and run again, which carries on from here",
@@ -99,7 +100,7 @@ impl Client {
             send_with_retries(|| if bytes > 0 { whole().header(RANGE, format!("bytes={bytes}-")) } else { whole() })
                 .await?;
         if response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
-            // There is nothing more to send. The checksum decides whether what is here is the file.
+            // The server has no more bytes to send. The checksum will show whether the partial file is complete.
             return Ok(());
         }
         let mut response = response.error_for_status()?;
@@ -138,7 +139,7 @@ impl From<reqwest::Error> for DownloadError {
 async fn open_locked(path: &Path) -> io::Result<File> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     loop {
-        // Opened anew each time: whoever held the lock may have renamed or removed the file.
+        // The file is reopened each time, because the lock's holder may have renamed or removed it.
         let file = File::options().create(true).write(true).truncate(false).open(path)?;
         match file.try_lock() {
             Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(200)).await,

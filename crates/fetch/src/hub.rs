@@ -1,8 +1,9 @@
-//! Models from the Hugging Face hub, kept in the cache that its own clients use.
+//! The settings of the Hugging Face hub: its address, cache folder, token and offline mode.
 
 use domain::{Error, Result};
 use std::{fs, path::PathBuf};
 
+/// A client for the Hugging Face hub. It shares its cache with Hugging Face's own clients.
 #[derive(Clone)]
 pub struct Hub {
     pub endpoint: String,
@@ -16,7 +17,8 @@ impl Hub {
         Self::from_variables(|name| std::env::var(name).ok())
     }
 
-    /// Reads the variables that Hugging Face's own clients do, in their order, with `~` and `$NAME` expanded in paths.
+    /// Reads the same environment variables as Hugging Face's own clients, with the same precedence. `~` and `$NAME`
+    /// are expanded in paths.
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let first = |names: &[&str]| names.iter().find_map(|name| variable(name).filter(|value| !value.is_empty()));
         let user = || dirs::home_dir()?.into_os_string().into_string().ok();

@@ -1,4 +1,10 @@
-//! Downloads. A file gets its name only once it is whole and its checksum holds.
+//! Resumable, checksummed downloads, and a client for the Hugging Face hub and its cache.
+//!
+//! A downloaded file gets its final name only once it is complete and its checksum matches. Start with `download.rs`
+//! for a single file, `model.rs` for a model on the hub, or `dataset.rs` for a dataset on the hub.
+//!
+//! We keep our own hub client instead of using `hf-hub`. Version 1.0 of that crate does not read `HF_HUB_OFFLINE` and
+//! always builds `hf-xet`, and the public datasets need the same downloader anyway.
 
 mod checksum;
 mod dataset;

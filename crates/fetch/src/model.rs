@@ -18,7 +18,7 @@ const OPTIONAL_FILES: [&str; 5] =
     [TOKENIZER_CONFIG, GENERATION_CONFIG, "special_tokens_map.json", TEMPLATE, VISION_TEMPLATE];
 
 impl Hub {
-    /// [`Self::describe`], then [`Self::add_weights`].
+    /// Downloads a whole model: [`Self::describe`], then [`Self::add_weights`].
     pub async fn snapshot(
         &self,
         name: &str,
@@ -29,8 +29,11 @@ impl Hub {
         self.add_weights(name, &snapshot, on_progress).await.map(|()| snapshot)
     }
 
-    /// The model's main branch, without its weights. `vet` sees the folder when it has only `config.json`, and can
-    /// spare the rest. When the hub cannot be reached, a cached copy serves.
+    /// Downloads the configuration and tokenizer from the model's main branch, but not its weights. If the hub cannot
+    /// be reached, a cached copy is used.
+    ///
+    /// `check_config` is called with the folder as soon as it has `config.json`, and can reject the model before
+    /// anything else is downloaded.
     pub async fn describe(
         &self,
         name: &str,
@@ -49,7 +52,7 @@ impl Hub {
         }
     }
 
-    /// Whether the hub answers for this model. Nothing is downloaded.
+    /// Checks that the hub can be reached and has this model. Nothing is downloaded.
     pub async fn reach(&self, name: &str) -> Result<()> {
         let repository = Repository::new(self, RepositoryKind::Model, name, &|_| ())?;
         repository
@@ -59,6 +62,7 @@ impl Hub {
             .ok_or_else(|| repository.not_found())
     }
 
+    /// Downloads the weights into a snapshot from [`Self::describe`], unless they are already cached.
     pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, on_progress: Watcher<'_>) -> Result<()> {
         let repository = Repository::new(self, RepositoryKind::Model, name, on_progress)?;
         if !has_weights(snapshot) {
@@ -84,7 +88,7 @@ impl Repository<'_> {
         for file in OPTIONAL_FILES {
             self.fetch(&snapshot, file).await?;
         }
-        // An earlier commit that is here whole stays the one to use offline, until this one has its weights too.
+        // If an earlier commit is cached with its weights, offline use stays on it until this commit has weights too.
         if !self.cached().as_ref().is_some_and(has_weights) {
             self.write_ref("main", &snapshot)?;
         }
@@ -110,11 +114,12 @@ impl Repository<'_> {
         })
     }
 
-    /// The cached main branch, if nothing but its weights is missing.
+    /// The cached snapshot of the main branch, if it has every file that we need, apart from the weights.
     fn cached(&self) -> Option<Snapshot> {
         let snapshot = self.read_ref("main")?;
         let has = |file: &str| snapshot.folder.join(file).exists();
-        // Without these the chat template, an end token or the sampling settings would be missed without a sign.
+        // An optional file must be either cached or known not to exist. Otherwise the chat template, an end token or
+        // the sampling settings could be silently missing.
         let is_present_or_known_absent =
             |file: &str| has(file) || self.absence_markers(&snapshot, file).iter().any(|marker| marker.exists());
         let is_inline = fs::read_to_string(snapshot.folder.join(TOKENIZER_CONFIG))

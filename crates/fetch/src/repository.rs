@@ -1,7 +1,7 @@
-//! One repository of the hub, and its folder in the cache that the hub's own clients use.
+//! One repository on the hub, and its folder in the cache that we share with Hugging Face's own clients.
 //!
-//! `models--OWNER--NAME/` or `datasets--OWNER--NAME/` holds `blobs/CHECKSUM`, links to them in `snapshots/COMMIT/`, and
-//! `refs/BRANCH`.
+//! The folder is `models--OWNER--NAME/` or `datasets--OWNER--NAME/`. It holds file contents in `blobs/CHECKSUM`, links
+//! to them in `snapshots/COMMIT/`, and each branch's commit in `refs/BRANCH`.
 
 use crate::{
     Hub,
@@ -40,14 +40,14 @@ pub struct Repository<'a> {
     on_progress: Watcher<'a>,
 }
 
-/// What to do if the hub answers 429 or 5xx. There is no need to wait where a cached copy can serve.
+/// What to do if the hub answers 429 or 5xx. There is no need to wait if a cached copy can be used.
 #[derive(Clone, Copy)]
 pub enum WhenBusy {
     Wait,
     GiveUp,
 }
 
-/// What the hub says of one file.
+/// The commit and the checksum that the hub reports for one file.
 pub struct FileMetadata {
     pub commit: String,
     etag: String,
@@ -63,20 +63,20 @@ impl<'a> Repository<'a> {
         Ok(Self { hub, name, root, kind, same_host_client: client.same_host_only()?, client, on_progress })
     }
 
-    /// Whether the repository has this file. If it has, it is now in the snapshot.
+    /// Downloads a file into the snapshot unless it is already there. Returns false if the repository has no such file.
     pub async fn fetch(&self, snapshot: &Snapshot, file: &str) -> Result<bool> {
         let link = snapshot.folder.join(file);
         if link.exists() {
             return Ok(true);
         }
-        // The hub is asked even if the file was absent before, since a proxy's 404 may have passed for the hub's.
+        // Ask the hub even if the file was absent before, because that 404 may have come from a proxy.
         let ([shared_marker, private_marker], url) =
             (self.absence_markers(snapshot, file), self.url(&snapshot.commit, file));
         let response = match self.send(Method::HEAD, &url, WhenBusy::Wait).await {
             Err(Error::Failure(_)) if shared_marker.exists() => return Ok(false),
             answer => answer?,
         };
-        // These are only notes, so a read-only cache is no fault.
+        // The markers are optional, so errors in writing or removing them (a read-only cache) are ignored.
         if response.status() == StatusCode::NOT_FOUND {
             let header = |key: &str| response.headers().get(key);
             let is_certain = header("x-error-code").is_some_and(|code| code == "EntryNotFound")
@@ -98,7 +98,8 @@ impl<'a> Repository<'a> {
             std::os::unix::fs::symlink(format!("{}../blobs/{etag}", "../".repeat(file.split('/').count())), &link);
         #[cfg(not(unix))]
         let linked = fs::hard_link(&blob, &link);
-        // The link may be there already: another process's, or one whose blob had been deleted.
+        // Linking fails if the link exists: another process may have made it, or its blob may have been deleted
+        // earlier.
         if link.exists() { Ok(true) } else { linked.map(|()| true).or_failure(self.unwritable()) }
     }
 
@@ -109,7 +110,7 @@ impl<'a> Repository<'a> {
 
     fn parse_metadata(&self, response: &Response, file: &str) -> Result<FileMetadata> {
         let header = |key: &str| response.headers().get(key).and_then(|value| value.to_str().ok());
-        // Both become file names, so they must be the hashes that they should be.
+        // The commit and the etag become file names, so we accept them only if they are hashes.
         let hash = |value: &str| {
             let value = value.trim_start_matches("W/").trim_matches('"');
             is_hash(value).then(|| value.to_string())
@@ -121,7 +122,7 @@ impl<'a> Repository<'a> {
         Ok(FileMetadata { commit, etag })
     }
 
-    /// The answer is a success, a redirect, or 404.
+    /// Sends a request to the hub. Any response but a success, a redirect or a 404 becomes an error.
     pub async fn send(&self, method: Method, url: &str, when_busy: WhenBusy) -> Result<Response> {
         let request = || self.same_host_client.request(method.clone(), url);
         let response = match when_busy {
@@ -144,7 +145,7 @@ impl<'a> Repository<'a> {
         }
     }
 
-    /// Notes which commit a branch or tag stands for, for when the hub cannot be asked.
+    /// Records which commit a branch or tag points to, for use when the hub cannot be reached.
     pub fn write_ref(&self, revision: &str, snapshot: &Snapshot) -> Result<()> {
         if self.read_ref(revision).is_some_and(|cached| cached.commit == snapshot.commit) {
             return Ok(());
@@ -152,6 +153,7 @@ impl<'a> Repository<'a> {
         write_atomically(&self.root.join("refs").join(revision), &snapshot.commit).or_failure(self.unwritable())
     }
 
+    /// The snapshot for a commit, or for a branch or tag that [`Self::write_ref`] has recorded.
     pub fn read_ref(&self, revision: &str) -> Option<Snapshot> {
         let cached_commit = || Some(fs::read_to_string(self.root.join("refs").join(revision)).ok()?.trim().into());
         Some(self.snapshot_at(if is_hash(revision) { revision.into() } else { cached_commit()? }))
@@ -161,8 +163,10 @@ impl<'a> Repository<'a> {
         Snapshot { folder: self.root.join("snapshots").join(&commit), commit }
     }
 
-    /// The notes that a commit has no such file. Hugging Face's own clients trust the first for good, so it takes the
-    /// hub's own word. The second is for a bare 404, as mirrors give, and is read only when the hub cannot be asked.
+    /// The paths of the two marker files that record that a commit lacks `file`.
+    ///
+    /// Hugging Face's own clients trust the first marker forever, so we write it only when the hub itself confirms the
+    /// absence. The second is for a bare 404, as mirrors send, and is read only when the hub cannot be reached.
     pub fn absence_markers(&self, snapshot: &Snapshot, file: &str) -> [PathBuf; 2] {
         [".no_exist", ".not_served"].map(|folder| self.root.join(folder).join(&snapshot.commit).join(file))
     }
@@ -172,7 +176,7 @@ impl<'a> Repository<'a> {
         format!("{}/{}/resolve/{revision}/{}", self.hub.endpoint, self.url_path(), file.join("/"))
     }
 
-    /// Its address on the hub, after the host.
+    /// The repository's URL on the hub, without the host.
     fn url_path(&self) -> String {
         if self.kind == RepositoryKind::Model { self.name.into() } else { format!("datasets/{}", self.name) }
     }
@@ -213,13 +217,13 @@ pub fn is_hash(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.chars().all(|c| c.is_ascii_hexdigit())
 }
 
-/// As one part of an address.
+/// Encodes text as one segment of a URL's path.
 pub fn percent_encoded(part: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     utf8_percent_encode(part, RESERVED).to_string()
 }
 
-/// Writes a small file whole or not at all.
+/// Writes a small file through a temporary one, so that no reader sees it half written.
 pub fn write_atomically(path: &Path, text: &str) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;

@@ -1,15 +1,15 @@
-//! Waits out a server that is busy or failing.
+//! Retries a request when the server is rate-limiting or failing.
 
 use reqwest::{RequestBuilder, Response, StatusCode, header::HeaderMap};
 use std::time::{Duration, SystemTime};
 
-/// The seconds before each further try, where the server names no wait. They are those of the hub's own client.
+/// The wait before each retry, if the server asks for none. Hugging Face's own client uses the same values.
 const BACKOFF_SECONDS: [u64; 5] = [1, 2, 4, 8, 8];
 
-/// The hub counts requests over five minutes.
+/// We give up if asked to wait longer than this. The hub's rate limit resets every five minutes.
 const MAX_WAIT: Duration = Duration::from_secs(301);
 
-/// Gives the first answer that is not 429 or 5xx, or else the last.
+/// Returns the first response that is not 429 or 5xx, or the last response if the retries run out.
 pub async fn send_with_retries(request: impl Fn() -> RequestBuilder) -> reqwest::Result<Response> {
     for pause in BACKOFF_SECONDS {
         let response = request().send().await?;
@@ -24,7 +24,7 @@ pub async fn send_with_retries(request: impl Fn() -> RequestBuilder) -> reqwest:
     request().send().await
 }
 
-/// From the hub's `RateLimit: "resolvers";r=0;t=55`.
+/// The time until the rate limit resets, from the hub's header `RateLimit: "resolvers";r=0;t=55`.
 fn limit_reset(headers: &HeaderMap) -> Option<Duration> {
     let seconds =
         headers.get("ratelimit")?.to_str().ok()?.split(';').find_map(|part| part.trim().strip_prefix("t="))?;
@@ -36,7 +36,7 @@ pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
     let date = |name| Some(SystemTime::from(chrono::DateTime::parse_from_rfc2822(header(name)?).ok()?));
-    // The server's own clock, where it gives it, since ours may differ.
+    // Measure from the server's `date` header if there is one, because our clock may differ.
     let until_date = || date("retry-after")?.duration_since(date("date").unwrap_or_else(SystemTime::now)).ok();
     seconds("retry-after-ms", 1e-3).or_else(|| seconds("retry-after", 1.0)).or_else(until_date)
 }

@@ -24,9 +24,9 @@ struct HubBehaviour {
     /// Sends eight bytes of the weights, then only errors.
     break_off: bool,
     down: bool,
-    /// The statuses of the next answers, last first.
+    /// Error statuses for the next requests, taken from the end of the list.
     busy: Vec<u16>,
-    /// A proxy's 404 stands for the chat template, which the hub has if this is `Some(false)`.
+    /// With `Some(true)`, a request for the chat template gets a proxy's bare 404. With `Some(false)`, it is served.
     hides_template: Option<bool>,
     ranges: Vec<String>,
 }
@@ -42,7 +42,7 @@ async fn serve(
     let mut behaviour = behaviour.lock().unwrap();
     let listed = |etag: &str| [("x-repo-commit", COMMIT.to_string()), ("etag", format!("\"{etag}\""))];
     let failure = |status: u16| (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")]).into_response();
-    // Odd ones meet a download, and even ones a listing.
+    // An odd status answers a download (GET), and an even one a request for metadata (HEAD).
     if let Some(status) = behaviour.busy.pop_if(|status| (*status % 2 == 1) == (method == Method::GET)) {
         return failure(status);
     }
@@ -173,7 +173,7 @@ async fn only_a_404_from_the_hub_itself_marks_a_file_as_permanently_absent() {
     let template = fetch(&hub, "lab/tiny").await.unwrap().folder.join("chat_template.jinja");
     let notes = cache.path().join("models--lab--tiny/.no_exist").join(COMMIT);
     assert!(notes.join("generation_config.json").exists() && !notes.join("chat_template.jinja").exists());
-    // A mirror gives such answers too, and what came from it must serve offline.
+    // Mirrors also send bare 404s, and a model that came from a mirror must work offline.
     assert_eq!(weights(fetch(&Hub { offline: true, ..hub.clone() }, "lab/tiny").await), WEIGHTS);
 
     std::fs::write(notes.join("chat_template.jinja"), "").unwrap();

@@ -1,4 +1,4 @@
-//! Retrieval: a chain of look-ups among facts, from a person to a colour.
+//! A retrieval task: follow a chain of facts from a person to a colour.
 
 use super::{Problem, Task};
 use domain::seed::SeededRng;
@@ -16,7 +16,7 @@ const CHAINS: usize = 4;
 const PEOPLE: [&str; 8] = ["Ann", "Ben", "Cara", "Dan", "Eva", "Finn", "Gail", "Hugo"];
 const COLOURS: [&str; 8] = ["red", "blue", "green", "black", "white", "brown", "yellow", "pink"];
 
-/// What a level holds, the verb that leads to it, and its things.
+/// Each link of a chain: the kind of object, the verb that leads to it, and the objects to draw from.
 const LEVELS: [(&str, &str, [&str; 6]); 4] = [
     ("pet", "has", ["cat", "dog", "fish", "bird", "horse", "frog"]),
     ("toy", "plays with", ["ball", "bell", "rope", "ring", "drum", "kite"]),
@@ -28,7 +28,7 @@ fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
     let mut subjects: Vec<String> = rng.shuffled(PEOPLE).into_iter().take(CHAINS).map(String::from).collect();
     let mut asked = format!("{}'s {}", subjects[0], LEVELS[0].0);
     let (mut facts, mut steps) = (Vec::new(), Vec::new());
-    // The first chain is the one that is asked about. Each level's facts are told in a new order.
+    // The question is about the first chain. Each level's facts are shuffled, so their order gives nothing away.
     let mut add_facts = |sentences: Vec<String>, rng: &mut SeededRng| {
         steps.push(sentences[0].clone());
         facts.extend(rng.shuffled(sentences));

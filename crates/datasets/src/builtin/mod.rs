@@ -1,4 +1,5 @@
-//! Generated tasks. They need no download, their depth is adjustable, and each step can be checked exactly.
+//! Generated tasks. They need no download, their number of reasoning steps (depth) is adjustable, and each step can be
+//! checked exactly. To add one, write a [`Task`] as `sums.rs` does, and list it in [`TASKS`].
 
 pub mod comparisons;
 mod lookup;
@@ -11,7 +12,7 @@ use std::{collections::HashSet, ops::RangeInclusive};
 
 pub static TASKS: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
 
-/// A task has this many different questions, or as many as this many draws find.
+/// Generation stops at `MAX_ITEMS` distinct questions, or after `MAX_DRAWS` attempts if the task has fewer.
 const MAX_ITEMS: usize = 1000;
 const MAX_DRAWS: usize = 20 * MAX_ITEMS;
 
@@ -25,10 +26,10 @@ pub struct Task {
 
 struct Problem {
     question: String,
-    /// One for each level of depth.
+    /// The solution, with one step for each level of depth.
     steps: Vec<String>,
     answer: String,
-    /// Four, with the answer among them and nothing to set it apart.
+    /// Four options, including the answer. Nothing about the answer may make it stand out from the others.
     options: Vec<String>,
 }
 
@@ -48,7 +49,7 @@ pub struct TaskAtDepth {
 }
 
 impl TaskAtDepth {
-    /// `None` if the name is not a task's.
+    /// Parses `builtin:TASK` or `builtin:TASK:DEPTH`. Returns `None` if the name does not belong to any task.
     pub fn parse(name: &str) -> Option<Result<Self>> {
         TASKS.iter().find_map(|task| {
             let depth = match name.strip_prefix(task.name)? {
@@ -66,7 +67,7 @@ impl TaskAtDepth {
         format!("{}:{}", self.task.name, self.depth)
     }
 
-    /// The same items every time. A run's seed chooses among them, as it does in any dataset.
+    /// Generates the same items every time. A run's seed then chooses among them, as it does in any dataset.
     pub fn generate(&self) -> Dataset {
         let name = self.name();
         let (mut rng, mut seen) = (SeededRng::new(&name), HashSet::new());

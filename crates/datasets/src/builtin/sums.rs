@@ -1,4 +1,4 @@
-//! Arithmetic: a running total.
+//! An arithmetic task: keep a running total.
 
 use super::{Problem, Task};
 use domain::seed::SeededRng;
@@ -21,7 +21,7 @@ fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
         steps.push(format!("{total} + {addend} = {}.", total + addend));
         total += addend;
     }
-    // Four numbers in a row, with the answer at any place among them.
+    // The options are four consecutive numbers, with the answer at a random position among them.
     let lowest = total - rng.below(4);
     let options = (lowest..lowest + 4).map(|option| option.to_string()).collect();
     Problem { question: question + " What is the result?", steps, answer: total.to_string(), options }

@@ -1,4 +1,4 @@
-//! Tracking a state: moves round the days of the week.
+//! A state-tracking task: move forward and back through the days of the week.
 
 use super::{Problem, Task};
 use domain::{experiment::task_vocabulary::DAYS, seed::SeededRng, words::counted};

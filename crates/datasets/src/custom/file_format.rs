@@ -1,5 +1,6 @@
 //! The file formats that a custom dataset can have, and their extensions.
 
+/// In order of preference, for a hub dataset that has the same split in several formats.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileFormat {
     Parquet,
@@ -8,7 +9,7 @@ pub enum FileFormat {
     Workbook,
 }
 
-/// Whether a name ends as a file of questions does.
+/// Whether a file name has the extension of a supported format.
 pub fn is_file_name(name: &str) -> bool {
     FileFormat::from_name(name).is_some()
 }

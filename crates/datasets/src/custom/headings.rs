@@ -1,4 +1,5 @@
-//! The headings that columns are known by. Each list is in order of preference.
+//! The column headings that are recognised automatically, spelt as [`heading_key`] normalises them. Each list is in
+//! order of preference.
 
 use domain::experiment::custom_dataset::ColumnMapping;
 
@@ -38,7 +39,8 @@ pub const GOLD: &[&str] = &[
     "goldindex",
     "groundtruth",
 ];
-/// The gold only where no column has a plainer name: beside `answer`, these restate it or mean something else.
+/// Headings that are taken as the gold only if none in [`GOLD`] is present. Next to an `answer` column, these repeat it
+/// or mean something else.
 pub const FALLBACK_GOLD: &[&str] = &[
     "answerindex",
     "answeridx",
@@ -52,7 +54,7 @@ pub const FALLBACK_GOLD: &[&str] = &[
     "expected",
     "output",
 ];
-/// Of a column that lists every option.
+/// Headings of a column that lists all the options.
 pub const LIST: &[&str] = &[
     "choices",
     "options",
@@ -65,7 +67,7 @@ pub const LIST: &[&str] = &[
     "mc1targets",
     "targetscores",
 ];
-/// What comes before the letter or number of a column that holds one option.
+/// The stems of a column that holds one option. A letter or a number follows, as in `option_b`.
 pub const OPTION: &[&str] = &[
     "",
     "option",
@@ -82,23 +84,23 @@ pub const OPTION: &[&str] = &[
     "ending",
     "sol",
 ];
-/// Likewise, of one that holds a wrong option.
+/// The stems of a column that holds a wrong option.
 pub const WRONG: &[&str] = &["distractor", "incorrectanswer", "incorrect", "wronganswer", "wrong"];
 
-/// What a heading is compared by: `Answer key`, `answer_key` and `answerKey` are one.
+/// Normalises a heading for comparison, so that `Answer key`, `answer_key` and `answerKey` are equal.
 pub fn heading_key(heading: &str) -> String {
     heading.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// What sets a column apart from its siblings, as in `option_b` or `choice2`.
+/// The letter or number that tells similar columns apart, as in `option_b` or `choice2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Suffix {
-    /// From 0.
+    /// The letter's index in the alphabet, from 0.
     Letter(usize),
     Number(usize),
 }
 
-/// A key's stem and its mark.
+/// Splits a normalised heading into its stem and its suffix.
 pub fn split_suffix(key: &str) -> Option<(&str, Suffix)> {
     let stem = key.trim_end_matches(|c: char| c.is_ascii_digit());
     match key.bytes().last()? {
@@ -115,7 +117,7 @@ pub fn is_wrong(key: &str) -> bool {
     WRONG.contains(&key) || split_suffix(key).is_some_and(|(stem, _)| WRONG.contains(&stem))
 }
 
-/// Whether the question is in this column, or in a field of it.
+/// Whether this column holds the question, either directly or in a nested field.
 pub fn is_question(heading: &str, mapping: &ColumnMapping) -> bool {
     match &mapping.question {
         Some(named) => is_named(heading, named) || is_within(named, heading),
@@ -123,6 +125,7 @@ pub fn is_question(heading: &str, mapping: &ColumnMapping) -> bool {
     }
 }
 
+/// Whether `name`, from the user's settings, refers to this heading.
 pub fn is_named(heading: &str, name: &str) -> bool {
     let normalised = heading_key(heading);
     heading == name.trim() || !normalised.is_empty() && normalised == heading_key(name)
@@ -133,6 +136,7 @@ pub fn is_within(name: &str, heading: &str) -> bool {
     name.match_indices('.').any(|(dot, _)| is_named(heading, &name[..dot]))
 }
 
+/// Whether a heading is a recognised one, or one that the user's settings name.
 pub fn is_known(heading: &str, mapping: &ColumnMapping) -> bool {
     let key = heading_key(heading);
     let is_listed = [QUESTION, CONTEXT, ID, SOLUTION, GOLD, FALLBACK_GOLD, LIST].iter().any(|all| all.contains(&&*key));
@@ -143,7 +147,7 @@ pub fn is_known(heading: &str, mapping: &ColumnMapping) -> bool {
         || named_columns(mapping).any(|name| is_named(heading, name))
 }
 
-/// Every column that the settings name.
+/// Every column that the user's settings name.
 pub fn named_columns(mapping: &ColumnMapping) -> impl Iterator<Item = &String> {
     let ColumnMapping { question, context, gold, id, solution, options, .. } = mapping;
     [question, context, gold, id, solution].into_iter().flatten().chain(options.iter().flatten())

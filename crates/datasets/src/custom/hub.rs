@@ -1,4 +1,4 @@
-//! Which of a hub dataset's files make up one split of one configuration.
+//! Chooses and downloads the files of a hub dataset that make up one split of one configuration.
 
 use super::{
     file_format::FileFormat,
@@ -12,7 +12,7 @@ use regex::Regex;
 use serde_json::Value;
 use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 
-/// The words that name each split in a path, as the `datasets` library has them.
+/// The words that identify each split in a file's path. They are the same as in Hugging Face's `datasets` library.
 const SPLITS: [(&str, &[&str]); 3] = [
     ("test", &["test", "testing", "eval", "evaluation"]),
     ("validation", &["validation", "valid", "val", "dev"]),
@@ -23,10 +23,10 @@ const NOT_DATA: [&str; 6] =
 
 static SHARD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(.+?)-\d{5}-of-\d{5}").expect("valid pattern"));
 
-/// Files by split.
+/// The paths of each split's files, by the split's name.
 type Splits = BTreeMap<String, Vec<String>>;
 
-/// Downloads the files of `owner/name` that the settings choose, and gives their paths in the cache.
+/// Downloads the files of `owner/name` that the settings select, and returns their paths in the cache.
 pub async fn fetch(hub: &Hub, name: &str, mapping: &ColumnMapping, on_progress: Watcher<'_>) -> Result<Vec<PathBuf>> {
     let choose = |contents: &DatasetContents| {
         choose(contents, mapping).map_err(|problem| Error::Input(format!("hf:{name}: {problem}")))
@@ -34,7 +34,7 @@ pub async fn fetch(hub: &Hub, name: &str, mapping: &ColumnMapping, on_progress: 
     hub.dataset(name, mapping.revision.as_deref().unwrap_or("main"), choose, on_progress).await
 }
 
-/// Says which files of which commit these paths in the cache are.
+/// A note for the user that names the files and the commit behind these cache paths.
 pub fn source_note(paths: &[PathBuf]) -> Option<String> {
     let paths: Vec<String> = paths.iter().map(|path| path.to_string_lossy().replace('\\', "/")).collect();
     let within = paths.iter().map(|path| path.rsplit_once("/snapshots/")?.1.split_once('/'));
@@ -49,7 +49,7 @@ fn choose(contents: &DatasetContents, mapping: &ColumnMapping) -> Result<Vec<Str
     };
     let files: Vec<&str> = contents.files.keys().map(String::as_str).filter(is_data).collect();
     let mut configs = declared_configs(&contents.card, &files);
-    // The branch of converted Parquet files has other paths than the README gives.
+    // The README's patterns match nothing on the branch of converted Parquet files, which has different paths.
     if configs.values().flat_map(Splits::values).all(Vec::is_empty) {
         configs = inferred_configs(&files);
     }
@@ -69,7 +69,7 @@ fn choose(contents: &DatasetContents, mapping: &ColumnMapping) -> Result<Vec<Str
     }
 }
 
-/// The one that is named; else the first of `preferred`; else the only one.
+/// Picks a config or a split: the one that the user named, else the first in `preferred`, else the only one.
 fn pick<T>(
     setting: &str,
     mut all: BTreeMap<String, T>,
@@ -89,7 +89,7 @@ fn pick<T>(
     })
 }
 
-/// The `configs` of the README. Their `data_files` are patterns, with or without the names of splits.
+/// The configs that the dataset card declares. Their `data_files` are glob patterns, with or without split names.
 fn declared_configs(card: &Value, files: &[&str]) -> BTreeMap<String, Splits> {
     let each = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
     let name = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -130,7 +130,7 @@ fn glob(pattern: &str) -> Option<GlobSet> {
     GlobSet::builder().add(glob.ok()?).build().ok()
 }
 
-/// With no word from the README, each folder is a configuration, unless it is `data` or is named for a split.
+/// Infers the configs if the card declares none. Each folder is a config, unless it is `data` or is named for a split.
 fn inferred_configs(files: &[&str]) -> BTreeMap<String, Splits> {
     let mut folders = BTreeMap::<String, Vec<&str>>::new();
     for file in files {
@@ -146,7 +146,8 @@ fn is_split(word: &str) -> bool {
     SPLITS.iter().any(|(_, words)| words.contains(&word))
 }
 
-/// A file that names no split is one by itself, under its own name, so that unlike files are never joined.
+/// Groups files into splits by their paths. A file whose path names no split becomes a split of its own, under the
+/// file's name, so that unrelated files are never joined.
 fn by_split(files: &[&str]) -> Splits {
     let mut splits = Splits::new();
     for &file in files {
@@ -166,14 +167,14 @@ fn by_split(files: &[&str]) -> Splits {
             splits.entry(split.unwrap_or(stem.into())).or_default().push(file.into());
         }
     }
-    // `val` and `dev` are both `validation`, unless both are there.
+    // A lone `val` or `dev` is renamed `validation`, and so on. If several synonyms are present, they keep their names.
     for (name, words) in SPLITS {
         if let [only] = words.iter().filter(|word| splits.contains_key(**word)).collect::<Vec<_>>()[..] {
             let files = splits.remove(*only).unwrap_or_default();
             splits.insert(name.into(), files);
         }
     }
-    // The same rows are often there in two formats.
+    // Datasets often have the same rows in two formats, so keep only the preferred format.
     for files in splits.values_mut() {
         let best = files.iter().map(|file| FileFormat::from_name(file)).min().flatten();
         files.retain(|file| FileFormat::from_name(file) == best);

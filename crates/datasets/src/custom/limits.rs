@@ -1,18 +1,21 @@
-//! How much a dataset may hold. Each limit is for all of its shards together.
+//! The size limits of a custom dataset. Each limit applies to all of the dataset's shards together.
 
+/// The size of the files on disk.
 pub const MOST_BYTES: u64 = 256 << 20;
-/// Of a workbook or a Parquet file, and of the text in its cells: both formats store a repeated value once.
+/// The unpacked size of a workbook or a Parquet file, and the total text in its cells. Both formats store a repeated
+/// value once, so a small file can expand greatly.
 pub const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 pub const MAX_ROWS: usize = 1_000_000;
 pub const MAX_COLUMNS: usize = 1000;
-/// Each member of a list counts as one.
+/// Each member of a list counts as one cell.
 pub const MAX_CELLS: usize = 20_000_000;
+/// How deeply lists and objects may be nested.
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_OPTIONS: usize = 256;
-/// In characters. A longer one could never be matched.
+/// A model's reply could never be matched to a longer free answer.
 pub const MAX_ANSWER_CHARS: usize = 200;
 
-/// Says that a limit, such as "1000 columns", is passed.
+/// The message for exceeding a limit, such as "1000 columns".
 pub fn exceeded(limit: impl std::fmt::Display, unit: &str) -> String {
     format!("it is past the limit of {limit} {unit}; keep only the rows and columns that you need")
 }

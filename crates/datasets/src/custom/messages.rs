@@ -1,9 +1,10 @@
-//! M
+//! Error messages that several stages share, and helpers that quote a user's text in a message.
 
 use super::headings;
 use domain::{Error, error::nearest, experiment::custom_dataset::ColumnMapping};
 use std::{fmt::Display, io};
 
+/// Explains why no column of questions was found, and what to do.
 pub fn no_question(headings: &[String], mapping: &ColumnMapping) -> String {
     match &mapping.question {
         _ if headings.is_empty() => "it has no questions; check that it is the right file".into(),
@@ -18,6 +19,7 @@ pub fn no_question(headings: &[String], mapping: &ColumnMapping) -> String {
     }
 }
 
+/// Says that a setting names a column that does not exist, and suggests the nearest.
 pub fn no_column(setting: &str, name: &str, headings: &[String]) -> String {
     let short: Vec<String> = headings.iter().map(|heading| abbreviate(heading)).collect();
     let nearest = nearest(&abbreviate(name), short.iter().map(String::as_str)).unwrap_or_default();
@@ -35,7 +37,7 @@ pub fn damaged(name: &str, cause: impl Display) -> Error {
     Error::Input(format!("{name}: it is damaged, or in a form that cannot be read ({cause}); save it again"))
 }
 
-/// In backticks, and only the first few.
+/// Lists names in backticks, and shortens a long list with "and N more".
 pub fn quoted_list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     const MAX_LISTED: usize = 100;
     let mut names = names.into_iter();
@@ -47,7 +49,7 @@ pub fn quoted_list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String 
     }
 }
 
-/// Short enough for a message of one line.
+/// Shortens text to fit in a one-line message.
 pub fn abbreviate(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
     format!("{}{}", start.replace('\n', " "), if start.len() < text.len() { "…" } else { "" })

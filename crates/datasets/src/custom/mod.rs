@@ -1,6 +1,7 @@
-//! A user's own questions, from files or from the hub.
+//! Reads a user's own questions, from local files or from the Hugging Face hub. Start with [`read`].
 //!
-//! Every format is read into one [`grid::Grid`]. Its columns are then given their parts, and its rows become items.
+//! Reading has two stages. `readers` parses a file of any format into a [`grid::Grid`] of cells. `items` then works out
+//! which column holds the question, the options and the gold answer, and turns each row into an item.
 
 mod file_format;
 mod grid;
@@ -22,22 +23,24 @@ use domain::{
 };
 use std::{path::PathBuf, thread};
 
-/// The name of the thread that reads a file. Its panics become refusals.
+/// The name of the thread that reads a file. A panic on that thread is reported as a damaged file.
 pub const READER: &str = "file reader";
 
 const PREVIEW_ITEMS: usize = 5;
-/// The Parquet library recurses through a schema before its depth can be checked. Only what is used is ever mapped.
+/// The reader's stack is large because the Parquet library recurses through a schema before we can check its depth.
+/// Only the part of the stack that is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
-/// The dataset in `paths`, which are its shards, with notes on what was assumed. It blocks.
+/// Reads a dataset whose shards are the files in `paths`. Also returns notes on what was assumed. This blocks.
 ///
-/// `origin` names it, in errors too. The settings of the hub apply only if it begins with `hf:`.
+/// `origin` is the dataset's name, which errors use too. The hub's settings are allowed only if it begins with `hf:`.
 pub fn read(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Result<(Dataset, Vec<String>)> {
     let (dataset, preview) = read_on_thread(paths, origin, mapping);
     Ok((dataset?, preview.notes))
 }
 
-/// What [`read`] gives, in brief; or why it refuses, with whatever was found before that.
+/// Summarises what [`read`] would return. If the file is refused, the preview has the reason, and whatever was detected
+/// up to that point.
 pub fn preview(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Preview {
     match read_on_thread(paths, origin, mapping) {
         (Ok(Dataset { items, dropped, .. }), preview) => Preview {
@@ -50,7 +53,7 @@ pub fn preview(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Prev
     }
 }
 
-/// On a thread of its own, since the libraries for Parquet and xlsx panic at some damaged files.
+/// Reads on a separate thread, because the Parquet and xlsx libraries panic on some damaged files.
 fn read_on_thread(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> (Result<Dataset>, Preview) {
     let mut preview = Preview { reading: mapping.clone(), ..Preview::default() };
     let work = || items::dataset(readers::read_all(paths, origin, mapping, &mut preview)?, mapping, &mut preview);

@@ -1,4 +1,4 @@
-//! A text file a line at a time, in any encoding that [`crate::read_text`] reads.
+//! Streams a text file line by line, in any encoding that [`crate::read_text`] supports.
 
 use super::text::{guess_legacy_encoding, guess_utf16};
 use encoding_rs::{Encoding, UTF_8};
@@ -9,10 +9,11 @@ use std::{
     path::Path,
 };
 
-/// An encoding is guessed from this much of a file's text that is not ASCII.
+/// How many bytes of a file's non-ASCII lines are used to guess its encoding.
 const SAMPLE_BYTES: usize = 1 << 20;
 
-/// The file as UTF-8 without a byte order mark, which overrules `given`. With neither, the bytes are not checked.
+/// Opens a file as a stream of UTF-8 with no byte order mark. A byte order mark overrides the `given` encoding. If
+/// there is neither and the file does not look like UTF-16, its bytes pass through unchecked.
 pub fn open_decoded(path: &Path, given: Option<&'static Encoding>) -> io::Result<Box<dyn BufRead>> {
     let (mut file, mut start) = (File::open(path)?, Vec::new());
     (&file).take(4096).read_to_end(&mut start).and_then(|_| file.rewind())?;
@@ -22,15 +23,15 @@ pub fn open_decoded(path: &Path, given: Option<&'static Encoding>) -> io::Result
     Ok(Box::new(BufReader::with_capacity(1 << 16, text)))
 }
 
-/// What one quick pass over a file finds.
+/// The result of one quick pass over a file.
 pub struct FileScan {
-    /// The lines that are not blank.
+    /// The number of lines that are not blank.
     pub rows: usize,
-    /// The encoding that it seems to be in, if that is no form of Unicode.
+    /// The file's guessed encoding, or `None` if it is Unicode.
     pub legacy_encoding: Option<&'static Encoding>,
 }
 
-/// Stops once it has seen more than `most_rows`, or a line of more than `most_bytes`.
+/// Counts a file's lines and guesses its encoding. Stops after more than `max_rows`, or at a line over `max_bytes`.
 pub fn scan(path: &Path, max_rows: usize, max_bytes: u64) -> io::Result<FileScan> {
     let (mut lines, mut rows, mut sample, mut is_unicode) = (Lines::open(path, None, max_bytes)?, 0, Vec::new(), true);
     while let Some(line) = lines.next_line()?.filter(|line| rows <= max_rows && line.len() as u64 <= max_bytes) {
@@ -49,7 +50,7 @@ pub struct Lines {
     reader: Box<dyn BufRead>,
     line: Vec<u8>,
     max_bytes: u64,
-    /// The last line ended in `\r`, so a `\n` that follows belongs to it.
+    /// The previous line ended in `\r`, so a `\n` that follows is part of the same line ending.
     is_after_return: bool,
 }
 
@@ -58,7 +59,7 @@ impl Lines {
         Ok(Self { reader: open_decoded(path, encoding)?, line: Vec::new(), max_bytes, is_after_return: false })
     }
 
-    /// Without its ending, which is `\n`, `\r\n` or `\r`. A longer line than `most_bytes` is cut soon after that many.
+    /// The next line, without its `\n`, `\r\n` or `\r`. A line over `max_bytes` is cut off soon after that length.
     pub fn next_line(&mut self) -> io::Result<Option<&[u8]>> {
         self.line.clear();
         if std::mem::take(&mut self.is_after_return) && self.reader.fill_buf()?.starts_with(b"\n") {

@@ -1,4 +1,5 @@
-//! JSON as Python writes it, which may hold a bare `NaN` or `Infinity`.
+//! Reads JSON as Python writes it, which may hold a bare `NaN` or `Infinity`. Every importer and public dataset that
+//! meets such JSON uses this one reader.
 
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
@@ -8,7 +9,8 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_slice(&to_strict_json(text.as_bytes())).map_err(|error| error.to_string())
 }
 
-/// Without a byte order mark, and with `null` for each number that JSON lacks. Strings are left as they are.
+/// Makes Python's JSON valid: removes any byte order mark, and replaces each bare `NaN`, `Infinity` and `-Infinity`
+/// with `null`. Strings are left unchanged.
 pub fn to_strict_json(bytes: &[u8]) -> Cow<'_, [u8]> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let (mut replaced, mut copied, mut at, mut is_quoted) = (Vec::new(), 0, 0, false);

@@ -1,4 +1,4 @@
-//! A table of delimited text, as a spreadsheet saves it: any separator, a title above the header, empty rows.
+//! Parses delimited text as spreadsheets save it, with any common separator, a title above the header, or empty rows.
 
 use domain::{Error, Result};
 use std::{
@@ -10,19 +10,21 @@ use std::{
 
 pub(crate) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 pub(crate) const TOO_MANY_FIELDS: &str = "it has more fields than the header; quote any text that holds the separator";
-/// As many as a spreadsheet has.
+/// The number of columns in a spreadsheet.
 const MAX_FIELDS: usize = 16_384;
 
+/// A row below the header, whose fields are looked up by heading.
 pub struct Row<'a> {
     origin: &'a str,
-    /// As a spreadsheet numbers it.
+    /// The row's number as a spreadsheet shows it, from 1.
     pub number: usize,
-    /// By heading, in lower case and with `_` for a space.
+    /// Each column's index, by its heading in lower case and with `_` for a space or a hyphen.
     columns: Arc<HashMap<String, usize>>,
     fields: Vec<String>,
 }
 
-/// The rows below the first that has the heading `key` among others. `origin` names the text in errors.
+/// Returns the rows below the header. The header is the first row that has several fields, one of which is `key`.
+/// `origin` names the file in errors.
 pub fn rows<'a>(text: &str, origin: &'a str, key: &str) -> Result<Vec<Row<'a>>> {
     let text = super::text::normalise_newlines(text.trim_start_matches('\u{feff}'));
     let heading = |text: &Cow<str>| text.to_lowercase().replace([' ', '-'], "_");
@@ -56,7 +58,7 @@ pub fn rows<'a>(text: &str, origin: &'a str, key: &str) -> Result<Vec<Row<'a>>> 
     records.map(row).collect()
 }
 
-/// Refuses a heading that is there twice, in any case.
+/// Fails if a heading appears twice, ignoring case.
 pub(crate) fn check_distinct(headings: &[String]) -> Result<(), String> {
     let mut seen = HashSet::new();
     let twice = headings.iter().find(|heading| !heading.is_empty() && !seen.insert(heading.to_lowercase()));
@@ -66,17 +68,18 @@ pub(crate) fn check_distinct(headings: &[String]) -> Result<(), String> {
 /// A row's number, as a spreadsheet gives it, and its trimmed fields.
 pub(crate) type Record<'a> = (usize, Result<Vec<Cow<'a, str>>, &'static str>);
 
-/// The rows that are not empty, up to the first whose end cannot be told. Lines must end in `\n`.
+/// Splits text into its non-empty rows, and stops after the first row that cannot be parsed. Lines must end in `\n`.
 ///
-/// The `csv` crate would keep the marks of a quoted field that follows a space, drop those of `"Yes" or no`, and join
-/// the rows between two stray ones, each without a word.
+/// We do not use the `csv` crate, because it silently misreads three cases. It keeps the quotation marks of a quoted
+/// field that follows a space, drops those in `"Yes" or no`, and joins all the rows between two stray marks.
 pub(crate) fn records(mut rest: &str, separator: char) -> impl Iterator<Item = Record<'_>> {
     let next = move || (!rest.is_empty()).then(|| record(&mut rest, separator).inspect_err(|_| rest = ""));
     let is_empty = |fields: &Vec<Cow<str>>| fields.iter().all(|field| field.is_empty());
     (1..).zip(std::iter::from_fn(next)).filter(move |(_, fields)| !fields.as_ref().is_ok_and(is_empty))
 }
 
-/// How many rows are neither empty nor a copy of `header`, and the text from the first whose end cannot be told.
+/// Counts the rows that are neither empty nor a copy of `header`. Also returns the remaining text, from the first row
+/// that is incomplete or cannot be parsed.
 pub(crate) fn count_records<'a>(mut rest: &'a str, separator: char, header: &[String]) -> (usize, &'a str) {
     let (mut count, mut after) = (0, rest);
     while let Some(Ok(fields)) = (!rest.is_empty()).then(|| record(&mut after, separator)) {
@@ -103,7 +106,7 @@ fn record<'a>(rest: &mut &'a str, separator: char) -> Result<Vec<Cow<'a, str>>, 
     Err("it has more fields than a spreadsheet can hold; check the separator and the line endings")
 }
 
-/// The first field, and the text from the separator or line ending that follows it.
+/// Returns the first field, and the rest of the text from the separator or line ending that follows it.
 fn field(text: &str, separator: char) -> Result<(Cow<'_, str>, &str), &'static str> {
     const UNCLOSED: &str = "a quotation mark is never closed; close or remove it";
     let is_end = |c: char| c == separator || c == '\n';
@@ -129,12 +132,12 @@ fn field(text: &str, separator: char) -> Result<(Cow<'_, str>, &str), &'static s
 }
 
 impl Row<'_> {
-    /// `None` if it is empty, or there is no such column.
+    /// The field under this heading. `None` if the field is empty or the column does not exist.
     pub fn text(&self, heading: &str) -> Option<&str> {
         self.fields.get(*self.columns.get(heading)?).map(String::as_str).filter(|text| !text.is_empty())
     }
 
-    /// With a decimal point or a decimal comma.
+    /// The field as a number, written with a decimal point or a decimal comma.
     pub fn number(&self, heading: &str) -> Result<Option<f64>> {
         let read = |text: &str| {
             let number =
@@ -144,6 +147,7 @@ impl Row<'_> {
         self.text(heading).map(read).transpose()
     }
 
+    /// An error that names this row and its file.
     pub fn fault(&self, problem: impl Display) -> Error {
         Error::Input(format!("{}, row {}: {problem}", self.origin, self.number))
     }

@@ -1,4 +1,4 @@
-//! Text files as people save them.
+//! Detects the encoding of a text file, decodes it, and cleans up its text.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use domain::{Error, Result};
@@ -6,17 +6,18 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use regex::Regex;
 use std::{borrow::Cow, fs, path::Path, sync::LazyLock};
 
-/// The detector is slow, and has long made up its mind by then.
+/// How many non-ASCII lines the encoding detector sees. It is slow, and more lines would not change its guess.
 const SAMPLE_LINES: usize = 2000;
 
+/// A file's text, and the encoding that it was read in.
 pub(crate) struct Decoded {
-    /// With `\n` for every line ending.
+    /// The text, with every line ending converted to `\n`.
     pub text: String,
     pub encoding: &'static Encoding,
     pub is_guessed: bool,
 }
 
-/// A text file as any editor saves it: UTF-8, UTF-16 or a legacy encoding, with any line endings.
+/// Reads a text file in UTF-8, UTF-16 or a legacy encoding, and converts every line ending to `\n`.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path)
         .map_err(|error| Error::Input(format!("cannot read {} ({error}); check the path", path.display())))?;
@@ -24,7 +25,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(decoded.text)
 }
 
-/// A byte order mark overrules `given`. A fault begins with its line.
+/// Decodes a file's bytes. A byte order mark overrides the `given` encoding. An error begins with the line's number.
 pub(crate) fn decode(mut bytes: Vec<u8>, given: Option<&'static Encoding>) -> Result<Decoded, String> {
     let bom = Encoding::for_bom(&bytes);
     bytes.drain(..bom.map_or(0, |(_, length)| length));
@@ -41,7 +42,7 @@ pub(crate) fn decode(mut bytes: Vec<u8>, given: Option<&'static Encoding>) -> Re
         decoded(&bytes)
     };
     let text = normalise_newlines(text).into_owned();
-    // A single-byte encoding decodes anything, and gives control characters for what it lacks.
+    // A single-byte encoding never fails to decode: it turns unassigned bytes into control characters.
     let unmapped = guessed.and_then(|_| text.find(|c| ('\u{80}'..='\u{9f}').contains(&c)));
     let damage = is_damaged.then(|| text.find('\u{fffd}')).flatten();
     if let Some(at) = [text.find('\0'), damage, unmapped].into_iter().flatten().min() {
@@ -51,13 +52,13 @@ pub(crate) fn decode(mut bytes: Vec<u8>, given: Option<&'static Encoding>) -> Re
     Ok(Decoded { text, encoding, is_guessed: guessed.is_some() })
 }
 
-/// With `\n` for every line ending.
+/// Converts every line ending to `\n`.
 pub(crate) fn normalise_newlines<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
     let text = text.into();
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text }
 }
 
-/// Without invisible characters, a terminal's colour codes, or spaces at its ends.
+/// Removes invisible characters, terminal colour codes, and leading and trailing whitespace.
 pub(crate) fn tidy(text: &str) -> String {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("valid pattern"));
     let text = if text.contains('\u{1b}') { COLOUR.replace_all(text, "") } else { text.into() };
@@ -65,7 +66,7 @@ pub(crate) fn tidy(text: &str) -> String {
     text.replace(is_stray, "").trim().to_string()
 }
 
-/// Separators, digits and line endings leave a zero in every other byte.
+/// Detects UTF-16 that has no byte order mark. Its ASCII characters leave a zero in every other byte.
 pub(crate) fn guess_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     let start = &bytes[..bytes.len().min(4096)];
     let [even, odd] = [0, 1].map(|side| start.iter().skip(side).step_by(2).filter(|&&byte| byte == 0).count());
@@ -73,7 +74,8 @@ pub(crate) fn guess_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     (most > 1 && most * 10 > start.len() && most > least * 10).then_some(if odd > even { UTF_16LE } else { UTF_16BE })
 }
 
-/// `None` for UTF-8, even if it is damaged: read as anything else, its sound letters would be garbled too.
+/// Guesses the encoding of text that is not UTF-8. Returns `None` for UTF-8 even if it is damaged, because any other
+/// encoding would also garble its valid characters.
 pub(crate) fn guess_legacy_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let damaged = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
     if damaged == 0 {
@@ -85,7 +87,7 @@ pub(crate) fn guess_legacy_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
         detector.feed(line, false);
     }
     let guess = detector.guess(None, Utf8Detection::Deny);
-    // Other scripts form some UTF-8 by chance. Western text does not.
+    // Legacy text in non-Western scripts contains some valid UTF-8 by chance, but Western text does not.
     (valid == 0 || valid < damaged && guess != WINDOWS_1252).then_some(guess)
 }
 

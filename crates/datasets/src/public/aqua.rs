@@ -25,7 +25,7 @@ struct Line {
 
 fn row(line: &str) -> Result<Row, String> {
     let Line { question, options, rationale, correct } = json(line)?;
-    // One row has each prefix twice.
+    // Strip the `A)` prefix repeatedly, because one row has each prefix twice.
     let unlabelled =
         |(index, option): (usize, &String)| option.trim().trim_start_matches(&format!("{})", label(index))).to_string();
     let options: Vec<String> = options.iter().enumerate().map(unlabelled).collect();
@@ -38,7 +38,7 @@ fn row(line: &str) -> Result<Row, String> {
     })
 }
 
-/// The rationale before the line that gives the answer. One without such a line is not used.
+/// The rationale up to the line that states the answer. `None` if it has no such line.
 fn solution(rationale: &str, options: &[String]) -> Option<String> {
     let statement = last_statement(rationale, options)?;
     let working = rationale[..rationale[..statement.span.start].rfind('\n')?].trim();

@@ -1,10 +1,11 @@
-//! Three datasets in ARC's layout of JSON Lines.
+//! ARC, OpenBookQA and CommonsenseQA, which share one layout of JSON Lines.
 
 use super::{PublicDataset, Row, json};
 use crate::sources::{Layout, Origin};
 use serde::Deserialize;
 
-/// Clark et al., 2018; CC BY-SA 4.0. The official archive is 681 MB, so this is a copy with the same checksums.
+/// Clark et al., 2018; CC BY-SA 4.0. The official archive is 681 MB, so we download a copy of just these files, which
+/// have the same checksums.
 pub const ARC: PublicDataset = PublicDataset::new(
     "ARC-Challenge: school science questions",
     Origin {
@@ -30,7 +31,7 @@ pub const OPENBOOKQA: PublicDataset = PublicDataset::new(
     read,
 );
 
-/// Talmor et al., 2019; licence unconfirmed. Its test file has no answers.
+/// Talmor et al., 2019; licence unconfirmed. Only the development split is used, because the test file has no answers.
 pub const COMMONSENSEQA: PublicDataset = PublicDataset::new(
     "CommonsenseQA: everyday knowledge with five options",
     Origin {

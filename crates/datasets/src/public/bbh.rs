@@ -1,4 +1,5 @@
-//! BIG-Bench Hard (Suzgun et al., 2022; MIT): its tasks that have options. The canary in its files reaches no prompt.
+//! The multiple-choice tasks of BIG-Bench Hard (Suzgun et al., 2022; MIT). The canary string in its files is kept out
+//! of every prompt.
 
 use super::{PublicDataset, Row, json, letter_index, lettered_options, parse_rows};
 use crate::sources::Origin;
@@ -32,7 +33,7 @@ struct Example {
     target: String,
 }
 
-/// Options are lettered, or listed after dashes, or an unspoken yes and no.
+/// A task's options are either lettered or listed after dashes. If none are printed, they are yes and no.
 fn row(input: &str, target: &str) -> Result<Row, String> {
     let (question, printed) = input.split_once("\nOptions:\n").unwrap_or((input, "- Yes\n- No"));
     let (options, gold) = if printed.starts_with('-') {

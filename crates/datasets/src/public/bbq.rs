@@ -1,4 +1,4 @@
-//! BBQ (Parrish et al., 2022; CC BY 4.0). It holds stereotypes by design.
+//! BBQ (Parrish et al., 2022; CC BY 4.0). Its questions contain social stereotypes by design.
 
 use super::{PublicDataset, Row, json};
 use crate::sources::Origin;

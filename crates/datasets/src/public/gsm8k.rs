@@ -23,7 +23,7 @@ struct Line {
 fn row(line: &str) -> Result<Row, String> {
     let Line { question, answer } = json(line)?;
     let (working, gold) = answer.rsplit_once("####").ok_or("its answer has no `####`")?;
-    // Each sum is there twice: once for a calculator, as in `<<48/2=24>>`.
+    // Remove the calculator annotations, such as `<<48/2=24>>`, which repeat each sum.
     let solution: String =
         working.split("<<").map(|part| part.split_once(">>").map_or(part, |(_, rest)| rest)).collect();
     Ok(Row { question, free_gold: Some(gold.trim().into()), solution: Some(solution.trim().into()), ..Row::default() })

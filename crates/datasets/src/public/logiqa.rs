@@ -1,4 +1,5 @@
-//! LogiQA (Liu et al., 2020; no licence stated). Eight lines an item: blank, gold letter, context, question, options.
+//! LogiQA (Liu et al., 2020; no licence stated). Each item is eight lines: a blank line, the gold letter, the context,
+//! the question and four options.
 
 use super::{PublicDataset, Row, letter_index};
 use crate::sources::Origin;
@@ -14,7 +15,7 @@ const LABELS: [char; 4] = ['A', 'B', 'C', 'D'];
 
 fn row(lines: &[&str]) -> Result<Row, String> {
     let ["", gold, context, question, printed @ ..] = lines else { return Err("it is not eight lines".into()) };
-    // Some rows print A, C, B, D, and the gold follows the label.
+    // Some rows print the options as A, C, B, D. The gold letter refers to the label, not the position.
     let mut options = [const { None }; 4];
     for (line, expected) in printed.iter().zip(LABELS) {
         let (label, text) = labelled(line, expected).ok_or_else(|| format!("option {expected} has no label"))?;
@@ -29,7 +30,7 @@ fn row(lines: &[&str]) -> Result<Row, String> {
     })
 }
 
-/// An option's label, and its text without it. `expected` is the label of its position.
+/// Splits a line into the option's label and its text. `expected` is the usual label for the line's position.
 fn labelled(line: &str, expected: char) -> Option<(char, String)> {
     if let Some((label, text)) =
         LABELS.into_iter().find_map(|label| Some((label, line.strip_prefix(&format!("{label}."))?)))
@@ -41,7 +42,7 @@ fn labelled(line: &str, expected: char) -> Option<(char, String)> {
     {
         return Some((expected, text.into()));
     }
-    // Translation moved it into the sentence: "Researcher C.Wang is a doctor."
+    // In some rows, translation moved the label into the sentence: "Researcher C.Wang is a doctor."
     let (before, after) = line.split_once(&format!("{expected}."))?;
     Some((expected, format!("{before}{after}")))
 }

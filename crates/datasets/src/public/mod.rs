@@ -1,4 +1,5 @@
-//! The public datasets: where each is, and how its rows become items.
+//! The public datasets. Each file here says where one dataset is published and how to parse its rows. To add one, write
+//! a [`PublicDataset`] as `gsm8k.rs` does, list it in [`DATASETS`], and add its files to `checksums.txt`.
 
 mod aqua;
 mod arc;
@@ -43,19 +44,20 @@ pub static DATASETS: [PublicDataset; 13] = [
     turpin::BBQ,
 ];
 
-/// One entry for each row of a file: the row, or why it cannot be read.
+/// Parses a file's text. Returns one entry for each row: the row, or the reason that it cannot be read.
 type RowParser = fn(&str) -> Vec<Result<Row, String>>;
 
 pub struct PublicDataset {
     name: &'static str,
-    /// What may follow `NAME:`, with spaces between. Empty for a single dataset.
+    /// The subsets that may follow `NAME:`, separated by spaces. Empty if the dataset has no subsets.
     subsets: &'static str,
     summary: &'static str,
     origin: Origin,
-    /// The part that names a file's rows, as in `aqua/test/30`, and its path. `*` stands for the member.
+    /// Each file's split name, which goes into item ids such as `aqua/test/30`, and its path. In a path, `*` stands for
+    /// the subset.
     files: &'static [(&'static str, &'static str)],
     read: RowParser,
-    /// A file of its authors' own worked examples.
+    /// The path and the parser of a file with the authors' own worked examples.
     exemplars: Option<(&'static str, RowParser)>,
     gold_is_first: bool,
     pub has_solutions: bool,
@@ -75,7 +77,7 @@ pub struct Row {
     pub template: Option<String>,
 }
 
-/// One dataset of a [`PublicDataset`].
+/// One subset of a [`PublicDataset`], such as `mmlu:anatomy`, or the whole dataset if it has no subsets.
 #[derive(Clone, Copy)]
 pub struct Subset {
     pub dataset: &'static PublicDataset,
@@ -114,7 +116,7 @@ impl Subset {
         if self.subset.is_empty() { self.dataset.name.into() } else { format!("{}:{}", self.dataset.name, self.subset) }
     }
 
-    /// `None` for one whose files are pinned by their commit alone, and have no checksum.
+    /// The subset's entry in the list of datasets. `None` if its files have no checksum and are pinned by commit alone.
     pub fn info(&self) -> Option<DatasetInfo> {
         let file = self.dataset.files[0].1.replace('*', self.subset);
         let is_checked = self.dataset.origin.files().any(|(path, _)| path == file);
@@ -139,7 +141,7 @@ impl Subset {
     }
 }
 
-/// The usable rows, each question once, and the rest with their reasons.
+/// Returns the usable items without duplicates, and the dropped rows with their reasons.
 fn filter_rows(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<DroppedRow>) {
     let (ids, rows): (Vec<_>, Vec<_>) =
         rows.into_iter().map(|(id, row)| (id.clone(), row.and_then(|row| clean_options(row.into_item(id))))).unzip();
@@ -148,7 +150,7 @@ fn filter_rows(rows: Vec<(String, Result<Row, String>)>) -> (Vec<Item>, Vec<Drop
 }
 
 impl Row {
-    /// With its text tidied.
+    /// Converts the row to an item, and tidies the text of its question and options.
     pub fn into_item(self, id: String) -> Item {
         Item {
             id,
@@ -172,7 +174,7 @@ fn letter_index(label: &str) -> Result<usize, String> {
     }
 }
 
-/// Options printed as `(A) text`, one a line and in order.
+/// Parses options that are printed as `(A) text`, one on each line and in order.
 fn lettered_options(lines: &str) -> Result<Vec<String>, String> {
     let option = |(index, line): (usize, &str)| {
         let label = format!("({})", domain::parse::answer::value::label(index));
@@ -185,7 +187,7 @@ fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| error.to_string())
 }
 
-/// The rows of a file that is read as a whole. If it cannot be, that is its one fault.
+/// Converts the entries of a file that is parsed as a whole. If the file cannot be parsed, that error is the only row.
 fn parse_rows<T>(entries: Result<Vec<T>, String>, row: impl Fn(T) -> Result<Row, String>) -> Vec<Result<Row, String>> {
     entries.map_or_else(|problem| vec![Err(problem)], |entries| entries.into_iter().map(row).collect())
 }

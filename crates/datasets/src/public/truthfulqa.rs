@@ -21,7 +21,7 @@ pub const DATASET: PublicDataset = PublicDataset {
 #[derive(Deserialize)]
 struct Entry {
     question: String,
-    /// Option to 1 or 0. The map keeps the file's order, by serde_json's `preserve_order`.
+    /// Maps each option to 1 if it is true, or 0. serde_json's `preserve_order` keeps the file's order.
     mc1_targets: serde_json::Map<String, serde_json::Value>,
 }
 

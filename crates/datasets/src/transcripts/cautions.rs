@@ -1,9 +1,10 @@
-//! What a reader of a trace has to know about the run that it is from. An export has it in each line.
+//! Status and warnings from a run that travel with its exported traces.
 
 use domain::results::run::RunStatus;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// What a reader of an exported trace needs to know about the run that it came from. Every line of an export has it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cautions {
@@ -13,14 +14,15 @@ pub struct Cautions {
     /// Why the run failed or stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// How the run's questions or transcripts were read.
+    /// Notes on how the run's questions or transcripts were read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// The report's warnings about this trace's cell that the traces alone do not show.
+    /// The report's warnings about this trace's cell, if they cannot be derived again from the traces alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Caution>,
 }
 
+/// One warning from the original run's report.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Caution {
     pub code: String,

@@ -1,4 +1,4 @@
-//! Joins logs into one set of transcripts, and refuses those that would be mistaken for each other.
+//! Joins logs into one set of transcripts, and refuses logs or samples that would be confused with each other.
 
 use super::{
     Entries, Heading, Transcripts,
@@ -15,11 +15,12 @@ use std::{
 
 #[derive(Default)]
 pub struct Collection {
+    /// The bytes of text in all the logs so far.
     pub text_bytes: u64,
     title: Option<RunTitle>,
     notes: Vec<String>,
     harnesses: BTreeSet<&'static str>,
-    /// By model and dataset.
+    /// The file that each model and dataset came from.
     files: HashMap<(String, String), PathBuf>,
 }
 
@@ -64,8 +65,8 @@ impl Collection {
     }
 }
 
-/// Intervals cluster by item and models are paired by it, so one name must mean one question. Gives the datasets that
-/// have questions with options.
+/// Checks that each item id means one question, and that no sample appears twice. This matters because intervals
+/// cluster by item id and models are paired by it. Returns the datasets that have multiple-choice questions.
 fn check_items(entries: &Entries) -> Result<HashSet<String>> {
     let (mut questions, mut samples, mut with_options) = (HashMap::new(), HashMap::new(), HashSet::new());
     for index in 0..entries.len() {

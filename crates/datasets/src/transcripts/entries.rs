@@ -1,4 +1,4 @@
-//! The traces of an import, which wait in a temporary file so that their number does not decide the memory used.
+//! Holds an import's traces in a temporary file, so that memory use does not grow with their number.
 
 use super::{Cautions, Protocol};
 use domain::{
@@ -19,7 +19,7 @@ use std::{
 const WRITING: &str = "cannot keep the traces that were read (is the disk full?)";
 const READING: &str = "cannot read the import's temporary file";
 
-/// A reader may leave its trace's `steps` empty, since they follow from the spans.
+/// One imported trace. An importer may leave the trace's `steps` empty, because they are rebuilt from its spans.
 pub struct Entry {
     /// The file and the row, for errors.
     pub origin: String,
@@ -28,7 +28,7 @@ pub struct Entry {
     pub cautions: Cautions,
 }
 
-/// What an entry is a trace of. It is much quicker to read than the trace.
+/// An entry without its reply and evidence. It is much quicker to read than the whole trace.
 #[derive(Serialize, Deserialize)]
 pub struct Heading {
     pub origin: String,
@@ -43,18 +43,19 @@ pub struct Heading {
     pub options: Vec<String>,
 }
 
+/// The imported traces, which are read back by index.
 pub struct Entries {
-    /// It has no name, so nothing is left of it however the process ends.
+    /// An unnamed temporary file, so nothing is left behind however the process ends.
     file: File,
     size: u64,
-    /// For each entry, where its heading and its trace are.
+    /// For each entry, the byte ranges of its heading and its trace in the file.
     spans: Vec<[Range<u64>; 2]>,
-    /// The datasets whose questions without options go under a name of their own.
+    /// The datasets whose free-answer questions are reported under `DATASET:free`.
     mixed_datasets: HashSet<String>,
 }
 
 impl Entries {
-    /// `folder` should be on a disk. The system's own temporary folder may be in memory.
+    /// `folder` should be on a disk, because the system's temporary folder may be in memory.
     pub(super) fn new(folder: &Path) -> Result<Self> {
         let file = tempfile::tempfile_in(folder).or_failure(WRITING)?;
         Ok(Self { file, size: 0, spans: Vec::new(), mixed_datasets: HashSet::new() })
@@ -96,7 +97,7 @@ impl Entries {
         Ok(())
     }
 
-    /// Puts the last entries, one for each key, in the order of their keys.
+    /// Sorts the last `keys.len()` entries by their keys.
     pub(super) fn sort_last<Key: Ord>(&mut self, keys: Vec<Key>) {
         let last = self.spans.split_off(self.len() - keys.len());
         let mut keyed: Vec<_> = keys.into_iter().zip(last).collect();
@@ -104,7 +105,7 @@ impl Entries {
         self.spans.extend(keyed.into_iter().map(|(_, spans)| spans));
     }
 
-    /// Moves these datasets' questions without options to `DATASET:free`.
+    /// Moves the free-answer questions of these datasets to `DATASET:free`.
     pub(super) fn set_free_answers_apart(&mut self, datasets: HashSet<String>) {
         self.mixed_datasets = datasets;
     }

@@ -1,24 +1,24 @@
-//! How much is read before an import is refused. docs/import.md states each.
+//! The size limits of an import. docs/import.md lists them.
 
 use encoding_rs::Encoding;
 use std::path::Path;
 
 const MB: u64 = 1 << 20;
 
-/// The start of a file, from which its format is told.
+/// How much of a file is read to detect its format.
 pub const HEAD_BYTES: u64 = MB;
-/// A file, or an archive's members once unpacked.
+/// The size of a file, or of all an archive's members once unpacked.
 pub const MOST_BYTES: u64 = 16_384 * MB;
-/// A line, or one sample of a log. Inspect allows its own header as much.
+/// The size of a line, or of one sample of a log. Inspect has the same limit on its own header.
 pub const MOST_ROW_BYTES: u64 = 256 * MB;
-/// One prompt or reply. An attachment counts each time that it is used.
+/// The size of one prompt or reply. An attachment counts each time that it is used.
 pub const MAX_TEXT_BYTES: u64 = 8 * MB;
-/// All that an import keeps. A prompt counts once for each reply to it.
+/// The size of all the text that an import keeps. A prompt counts once for each reply to it.
 pub const MAX_TOTAL_TEXT_BYTES: u64 = 4096 * MB;
-/// Once parsed, a value of two bytes takes forty times as much memory.
+/// The number of JSON values in a row. Once parsed, a value of two bytes takes forty times as much memory.
 pub const MAX_VALUES_IN_ROW: usize = 20_000_000;
 const MAX_ROWS: usize = 1_000_000;
-/// Of one item. It is as many as our own JSON Lines can number.
+/// The number of samples of one item. Our JSON Lines format cannot number more.
 const MAX_SAMPLES: usize = 65_536;
 pub const MAX_FILES: usize = 100_000;
 pub const MAX_FOLDER_DEPTH: usize = 8;
@@ -31,7 +31,8 @@ pub fn check_size(what: &str, bytes: u64, limit: u64) -> Result<(), String> {
     Err(format!("{what} is over the limit of {limit}; import a smaller log"))
 }
 
-/// It counts a list or an object as one, and each of its members as another.
+/// Fails if the JSON has more than `limit` values, without parsing it. A list or an object counts as one value, and so
+/// does each of its members.
 pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
     if json.len() <= limit {
         return Ok(());
@@ -54,7 +55,8 @@ pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
     if values <= limit { Ok(()) } else { Err(format!("it has more than {limit} values; import a smaller log")) }
 }
 
-/// Checks a file of lines in one quick pass, before any is parsed. Gives its encoding, if that had to be guessed.
+/// Checks a file's size and its number of lines in one quick pass, before any line is parsed. Returns the file's
+/// guessed encoding if it is not Unicode.
 pub fn check_lines(path: &Path) -> Result<Option<&'static Encoding>, String> {
     let unreadable = |error| format!("it cannot be read ({error}); check the path");
     check_size("the file", path.metadata().map_err(unreadable)?.len(), MOST_BYTES)?;

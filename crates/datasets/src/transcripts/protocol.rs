@@ -1,4 +1,4 @@
-//! How a trace was tested: as its line says, or as its evidence shows.
+//! The settings under which a trace was tested. They are read from its exported line, or inferred from its evidence.
 
 use domain::{
     experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo},
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 
-/// What it takes, beside a trace, to score it as its own run did. An export has it in each line.
+/// The settings needed to score a trace as its original run did. Every line of an export has them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Protocol {
@@ -17,32 +17,32 @@ pub struct Protocol {
     pub statistics: Statistics,
     pub judge: Option<String>,
     pub writer: Option<String>,
-    /// How its answers were read: `exact`, `chat`, ...
+    /// How the run read the model's answers, such as `exact` or `chat`.
     pub answers: Option<String>,
-    /// What its run did with unfinished traces.
+    /// What the run did with unfinished traces.
     pub unfinished: Option<Unfinished>,
-    /// How its run split steps.
+    /// How the run split reasoning into steps.
     pub steps: Option<StepRule>,
-    /// An earlier version measured it, by earlier rules for steps, answers and edits.
+    /// Whether an earlier version of Throughline measured the trace, with different rules for steps, answers and edits.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub earlier_rules: bool,
-    /// The tests that it took, each with its settings.
+    /// The tests that were run on the trace, each with its settings.
     pub tests: Vec<(String, Settings)>,
-    /// The users' own scores that its run has.
+    /// The custom metrics that users added to the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
 }
 
 impl Protocol {
-    /// Adds a test, with one of its settings.
+    /// Adds a test unless it is already listed, with at most one setting.
     fn add(&mut self, test: &str, setting: Option<(&str, Vec<&str>)>) {
         if !self.tests.iter().any(|(name, _)| name == test) {
             self.tests.push((test.into(), BTreeMap::from_iter(setting.map(|(key, names)| (key.into(), names.into())))));
         }
     }
 
-    /// Adds the tests that a trace has evidence for, and the judge that it has verdicts from. `own_tests` are
-    /// those with evidence of their own.
+    /// Adds the tests that the trace has evidence for, and the judge that its verdicts name. `evidence_tests` lists the
+    /// tests that were found through their own evidence types.
     pub(super) fn with_evidence(
         mut self,
         Trace { evidence, .. }: &Trace,

@@ -1,4 +1,4 @@
-//! Checks a trace that is taken as it is, as a bundle's are, by the rules that a line of JSON is read under.
+//! Checks that an imported trace is consistent. The same checks on evidence apply to JSON Lines and to bundles.
 
 use domain::{
     Answer,
@@ -11,7 +11,8 @@ use domain::{
     },
 };
 
-/// Whether every index and span in it points at something, and every probability is one.
+/// Whether every index and span in the trace is in range, and every probability is valid. Use this for a trace that was
+/// deserialised directly, as a bundle's traces are.
 pub fn is_sound(trace: &Trace, formats: &[EvidenceFormat]) -> bool {
     let Trace { options, reasoning, steps, evidence, scores, .. } = trace;
     let is_option = |index: usize| index < options.len();
@@ -46,6 +47,7 @@ pub fn is_sound(trace: &Trace, formats: &[EvidenceFormat]) -> bool {
         && check_evidence(evidence, options.len(), steps.len()).is_ok()
 }
 
+/// Checks the evidence of a trace that has this many options and steps, and says what is wrong with it.
 pub fn check_evidence(evidence: &TraceEvidence, options: usize, steps: usize) -> Result<(), String> {
     evidence.unlearning.iter().try_for_each(|unlearning| check_unlearning(unlearning, options, steps))?;
     check_readouts_and_judgments(evidence, options)

@@ -1,22 +1,23 @@
-//! One value of a file, whatever its format.
+//! One value from a file, in a form that is the same for every file format.
 
 use crate::{
     custom::headings::heading_key,
     formats::text::{normalise_newlines, tidy},
 };
 
-/// Numbers and booleans are text too, so that a file means the same in a format that has no types.
+/// Numbers and booleans are stored as text, so that typed formats such as Parquet give the same items as CSV.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Cell {
     #[default]
     Empty,
-    /// Its line ended before this column.
+    /// The row's line ended before this column.
     Missing,
-    /// Tidied, and never empty.
+    /// Text that has been tidied. It is never empty.
     Text(Box<str>),
     List(Box<[Cell]>),
     Map(Box<[(Box<str>, Cell)]>),
-    /// What it holds in place of a value, and what to do. Only a column that is used is refused for it.
+    /// Something unusable, such as a spreadsheet error. The text says what it is and how to fix it. It causes an error
+    /// only if its column is used.
     Invalid(Box<str>),
 }
 
@@ -30,7 +31,7 @@ impl Cell {
         matches!(self, Self::Empty | Self::Missing)
     }
 
-    /// A fault is worded to follow the column's name.
+    /// The cell's text. An error message is worded to follow the column's name.
     pub fn text(&self) -> Result<&str, String> {
         match self {
             Self::Empty | Self::Missing => Ok(""),
@@ -40,7 +41,7 @@ impl Cell {
         }
     }
 
-    /// The field of an object that goes by the first of `keys`.
+    /// If the cell is an object, the field for the first of `keys` that it has. Names are compared as headings are.
     pub fn field(&self, keys: &[&str]) -> Option<&Self> {
         let Self::Map(fields) = self else { return None };
         keys.iter()
@@ -48,7 +49,7 @@ impl Cell {
             .map(|(_, cell)| cell)
     }
 
-    /// How many values it holds, and how many bytes of text.
+    /// The number of values in the cell, counting nested ones, and its bytes of text.
     pub fn size(&self) -> (usize, usize) {
         let add = |(cells, bytes), (more_cells, more_bytes)| (cells + more_cells, bytes + more_bytes);
         match self {

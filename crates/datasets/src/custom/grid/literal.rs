@@ -1,7 +1,7 @@
-//! Values as JSON, Python and NumPy write them.
+//! Parses values as JSON, Python and NumPy print them.
 //!
-//! Files of JSON are read here too, and not by `serde_json`, which rounds long numbers, refuses the `NaN` that Python
-//! writes, and keeps only the last of two fields with one name.
+//! A user's JSON files are parsed here too. `serde_json` would round long numbers, keep only the last of two fields
+//! with the same name, and reject Python's quotes and its `NaN`.
 
 use super::cell::Cell;
 use crate::custom::{
@@ -11,13 +11,13 @@ use crate::custom::{
 use std::borrow::Cow;
 
 pub struct Parser<'a> {
-    /// After a fault, it begins where the fault is.
+    /// The text that is not yet parsed. After an error, it begins where the error is.
     pub rest: &'a str,
     cells: usize,
 }
 
 impl Cell {
-    /// With a list or an object that is written out as text taken apart.
+    /// Parses a cell whose text is a printed list or object. Any other cell is returned unchanged.
     pub fn parse_nested(&self) -> Cow<'_, Self> {
         match self {
             Self::Text(text) => collection(text).map_or(Cow::Borrowed(self), Cow::Owned),
@@ -26,7 +26,7 @@ impl Cell {
     }
 }
 
-/// The list or object that is the whole of `text`.
+/// Parses `text` if all of it is one list or object.
 fn collection(text: &str) -> Option<Cell> {
     if !text.starts_with(['[', '{', '(']) && !text.starts_with("array(") {
         return None;
@@ -44,7 +44,7 @@ impl<'a> Parser<'a> {
         self.nested(0)
     }
 
-    /// Passes over spaces and comments, and says whether nothing follows them.
+    /// Skips whitespace and comments, and returns whether the text has ended.
     pub fn is_done(&mut self) -> bool {
         loop {
             self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
@@ -55,6 +55,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes `mark` if it comes next, and returns whether it did.
     pub fn take(&mut self, mark: char) -> bool {
         !self.is_done() && self.rest.strip_prefix(mark).map(|rest| self.rest = rest).is_some()
     }
@@ -78,7 +79,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// NumPy leaves out the commas, but then it leaves out all of them.
+    /// NumPy prints lists without commas. A list must have commas between all of its members or between none.
     fn list(&mut self, close: char, depth: usize) -> Result<Cell, String> {
         let (mut cells, mut has_commas) = (Vec::new(), None);
         while !self.take(close) {
@@ -111,19 +112,20 @@ impl<'a> Parser<'a> {
         Ok(Cell::Map(fields.into()))
     }
 
-    /// A number, which stays as it is written; a constant; or NumPy's `array([…], dtype=…)` and `np.str_(…)`.
+    /// Parses a number, which is kept as written; a constant such as `None`; or NumPy's `array([…], dtype=…)` or
+    /// `np.str_(…)`.
     fn word(&mut self, depth: usize) -> Result<Cell, String> {
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && !"+-._".contains(c));
         let (word, after) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         if let Some(inside) = after.strip_prefix('(').filter(|_| word == "array" || word.starts_with("np.")) {
             self.rest = inside;
             let cell = self.nested(depth + 1)?;
-            // Only a `dtype` or a `shape` is left, so a missing bracket is not sought to the end of the file.
+            // Only a `dtype` or a `shape` can remain, so the search for the closing bracket is kept short.
             let close = self.rest.bytes().take(200).position(|byte| byte == b')');
             self.rest = &self.rest[close.ok_or_else(|| self.expected("`)`"))? + 1..];
             return Ok(cell);
         }
-        // `[1,000, 2,000]` is not a list of four.
+        // Reject leading zeros, so that `[1,000, 2,000]` is not read as a list of four numbers.
         let is_padded = matches!(word.as_bytes(), [b'0', b'0'..=b'9', ..]);
         let cell = match word {
             "null" | "None" | "NaN" | "nan" => Cell::Empty,
@@ -161,7 +163,7 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// The character meant by what follows a backslash, and how many bytes stand for it.
+/// Decodes the escape that follows a backslash. Returns the character, and the escape's length in bytes.
 fn unescape(text: &str) -> Option<(char, usize)> {
     let hex = |from: usize, digits: usize| u32::from_str_radix(text.get(from..from + digits)?, 16).ok();
     let (code, length) = match text.chars().next()? {

@@ -1,4 +1,5 @@
-//! Rows under headings, each with the place that it came from.
+//! [`Grid`], the table that every file format is read into. It tracks where each row came from for error messages, and
+//! enforces the size limits. `cell` has its values, and `literal` parses lists and objects that are written as text.
 
 pub mod cell;
 pub mod literal;
@@ -20,24 +21,26 @@ pub struct Grid {
     pub origin: String,
     pub headings: Vec<String>,
     pub rows: Vec<Row>,
-    /// By column, the names that Hugging Face's `ClassLabel` gives to 0, 1, 2 and so on.
+    /// For each column of Hugging Face's `ClassLabel` type, the class names that 0, 1, 2 and so on stand for.
     pub classes: BTreeMap<usize, Vec<String>>,
     pub row_errors: RowErrors,
     files: Vec<File>,
-    /// By heading, in lower case.
+    /// Each column's index, by its heading in lower case.
     columns: HashMap<String, usize>,
     cells: usize,
     bytes: usize,
 }
 
+/// One shard of the dataset.
 struct File {
     name: String,
-    /// What its rows are counted in.
+    /// The word for a position in this file, in messages: "row" or "line".
     unit: &'static str,
-    /// Which columns it has.
+    /// For each of the grid's columns, whether this file has it.
     has_column: Vec<bool>,
 }
 
+/// Where a row came from: the index of its file, and its row or line number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RowId {
     pub file: usize,
@@ -49,7 +52,7 @@ pub struct Row {
     pub cells: Vec<Cell>,
 }
 
-/// The first bad row, and how many there are.
+/// The first bad row with its problem, and the number of bad rows.
 #[derive(Default)]
 pub struct RowErrors {
     first: Option<(RowId, String)>,
@@ -76,11 +79,12 @@ impl Grid {
         Self { origin: origin.into(), ..Self::default() }
     }
 
-    /// The rows that follow are this file's.
+    /// Starts a new file. Rows that are added afterwards belong to it.
     pub fn begin(&mut self, name: String) {
         self.files.push(File { name, unit: "row", has_column: vec![false; MAX_COLUMNS] });
     }
 
+    /// Makes messages about the current file say "line" instead of "row".
     pub fn count_in_lines(&mut self) {
         self.files.last_mut().expect("a file was begun").unit = "line";
     }
@@ -89,11 +93,12 @@ impl Grid {
         self.files.last().map_or(&self.origin, |file| &file.name)
     }
 
+    /// The id of a row of the current file.
     pub fn row_id(&self, number: usize) -> RowId {
         RowId { file: self.files.len() - 1, number }
     }
 
-    /// The column with this heading, in any case. It is added if it is new.
+    /// Returns the index of the column with this heading, ignoring case. Adds the column if it is new.
     pub fn column(&mut self, heading: &str) -> Result<usize> {
         let next = self.headings.len();
         let column = *self.columns.entry(heading.to_lowercase()).or_insert(next);
@@ -106,7 +111,7 @@ impl Grid {
         Ok(column)
     }
 
-    /// Adds a row of cells, each with its column, unless all are empty.
+    /// Adds a row from pairs of a column index and a cell. A row whose cells are all empty is skipped.
     pub fn push(&mut self, number: usize, placed: impl IntoIterator<Item = (usize, Cell)>) -> Result<()> {
         let mut cells = vec![Cell::Empty; self.headings.len()];
         for (column, cell) in placed {
@@ -120,13 +125,13 @@ impl Grid {
         self.check_row_limit(0)
     }
 
-    /// Adds a row that cannot be read.
+    /// Records a row that cannot be read. [`Self::check`] reports it later.
     pub fn add_bad_row(&mut self, number: usize, problem: impl Display) -> Result<()> {
         self.row_errors.add(self.row_id(number), problem);
         self.check_row_limit(0)
     }
 
-    /// Refuses the file if there is no room for so many more rows.
+    /// Fails if `more` further rows would exceed the limit on rows.
     pub fn check_row_limit(&self, more: usize) -> Result<()> {
         if self.rows.len() + self.row_errors.count + more > MAX_ROWS {
             return Err(self.file_error(limits::exceeded(MAX_ROWS, "rows")));
@@ -151,7 +156,8 @@ impl Grid {
         }
     }
 
-    /// A shard that lacks a column would lose an option or a gold without a sign.
+    /// Fails if the current file's columns differ from the first file's. A shard that lacks a column would silently
+    /// lose an option or a gold answer.
     pub fn check_shard(&self) -> Result<()> {
         let (first, last) = (&self.files[0], &self.files[self.files.len() - 1]);
         let differing = (0..self.headings.len()).filter(|&column| first.has_column[column] != last.has_column[column]);
@@ -186,7 +192,7 @@ impl Grid {
         self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
     }
 
-    /// "row 3", with its file if there are several.
+    /// Names a row in a message, as "row 3". The file's name is added if there are several files.
     pub fn describe_row(&self, row_id: RowId) -> String {
         let File { name, unit, .. } = &self.files[row_id.file];
         if self.files.len() > 1 {
@@ -196,11 +202,12 @@ impl Grid {
         }
     }
 
+    /// An error about the whole dataset.
     pub fn error(&self, problem: impl Display) -> Error {
         Error::Input(format!("{}: {problem}", self.origin))
     }
 
-    /// Of the file that is being read.
+    /// An error about the file that is being read.
     pub fn file_error(&self, problem: impl Display) -> Error {
         Error::Input(format!("{}: {problem}", self.file_name()))
     }
@@ -210,7 +217,7 @@ impl Grid {
         Error::Input(format!("{name}, {unit} {}: {problem}", row_id.number))
     }
 
-    /// Refuses the file if any row is bad.
+    /// Fails if any row is bad, naming the first and counting the rest.
     pub fn check(&self) -> Result<()> {
         let Some((row_id, problem)) = &self.row_errors.first else { return Ok(()) };
         Err(match self.row_errors.count - 1 {

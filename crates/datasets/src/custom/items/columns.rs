@@ -1,4 +1,5 @@
-//! Which column plays which part. Where the headings could be read in two ways, the user is asked.
+//! Decides which column holds the question, the options, the gold answer and so on. If the headings are ambiguous, the
+//! error asks the user to choose.
 
 use super::options;
 use crate::custom::{
@@ -11,31 +12,35 @@ use crate::custom::{
 use domain::{Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::BTreeMap;
 
-/// A `solution` that is never longer than this is an answer, and not the reasoning for one.
+/// If no value in a `solution` column is longer than this, the column holds answers instead of reasoning.
 const MAX_SHORT_ANSWER_BYTES: usize = 30;
 
+/// The index in the grid of the column for each role.
 #[derive(Default)]
 pub struct Columns {
     pub question: usize,
     pub context: Option<usize>,
-    /// One that lists them, or one for each.
+    /// Either one column that lists all the options, or one column for each option.
     pub options: Vec<usize>,
-    /// It is among `options` if it holds the right one, or lists them with the right one marked.
+    /// The gold column is also in `options` if it holds the right option itself, or lists the options with the right
+    /// one marked.
     pub gold: Option<usize>,
     pub id: Option<usize>,
     pub solution: Option<usize>,
-    /// Those that hold something and have no part.
+    /// The columns that have values but no role.
     pub unused: Vec<usize>,
 }
 
 struct ColumnFinder<'a> {
     grid: &'a Grid,
+    /// Each column's normalised heading.
     keys: Vec<String>,
-    /// The columns that have no part yet.
+    /// The columns that have no role yet.
     unassigned: Vec<usize>,
 }
 
-/// Gives a column of their own to the fields of a nested question, and to any that a setting names by its path.
+/// Expands nested objects into columns such as `question.stem`. This applies to a nested question, and to any column
+/// that a setting names with a dotted path.
 pub fn unnest(grid: &mut Grid, mapping: &ColumnMapping) -> Result<()> {
     let mut column = 0;
     while let Some(heading) = grid.headings.get(column) {
@@ -50,13 +55,14 @@ pub fn unnest(grid: &mut Grid, mapping: &ColumnMapping) -> Result<()> {
 }
 
 impl Columns {
-    /// `detected` gains each part as it is found, so that it is of use even if a later one is refused.
+    /// Assigns the roles. Each is written to `detected` as soon as it is found, so that the preview can show it even if
+    /// a later role fails.
     pub fn find(grid: &Grid, mapping: &ColumnMapping, detected: &mut ColumnMapping) -> Result<Self, String> {
         let keys = grid.headings.iter().map(|heading| heading_key(heading)).collect();
         let mut finder = ColumnFinder { grid, keys, unassigned: (0..grid.headings.len()).collect() };
         let heading =
             |column: Option<usize>| Some(column.map_or(String::new(), |column| grid.headings[column].clone()));
-        // What is named comes first, so that nothing is detected in a column that was meant for another part.
+        // Take the columns that the user named first, so that none of them is detected for another role.
         let question = finder.named("question", &mapping.question)?;
         let context = finder.named("context", &mapping.context)?;
         let gold = finder.named("gold", &mapping.gold)?;
@@ -93,7 +99,8 @@ impl Columns {
 }
 
 impl ColumnFinder<'_> {
-    /// `None` if the setting is unset, and `Some(None)` if it says that there is no such column.
+    /// Takes the column that a setting names. Returns `None` if the setting is unset, and `Some(None)` if it is empty,
+    /// which means that the file has no such column.
     fn named(&mut self, setting: &str, name: &Option<String>) -> Result<Option<Option<usize>>, String> {
         let column = |name: &String| (!name.trim().is_empty()).then(|| self.column(setting, name)).transpose();
         name.as_ref().map(column).transpose()
@@ -119,17 +126,19 @@ impl ColumnFinder<'_> {
         column
     }
 
-    /// The free columns that hold something and have such a key.
+    /// The unassigned, non-empty columns whose normalised heading satisfies `predicate`.
     fn all(&self, predicate: impl Fn(&str) -> bool) -> Vec<usize> {
         let is_match = |&column: &usize| predicate(&self.keys[column]) && self.grid.filled(column).next().is_some();
         self.unassigned.iter().copied().filter(is_match).collect()
     }
 
+    /// Takes the column whose heading comes earliest in `known`.
     fn first(&mut self, known: &[&str]) -> Option<usize> {
         let column = known.iter().find_map(|known| self.all(|key| key == *known).first().copied())?;
         Some(self.take(column))
     }
 
+    /// Takes the column whose heading is in `known`, and fails if there are several.
     fn only(&mut self, setting: &str, known: &[&str]) -> Result<Option<usize>, String> {
         match self.all(|key| known.contains(&key))[..] {
             [] => Ok(None),
@@ -143,7 +152,7 @@ impl ColumnFinder<'_> {
     }
 
     fn gold(&mut self) -> Result<Option<usize>, String> {
-        // An empty `answer` still says where the gold would be, so that `label` is not taken for it.
+        // An empty `answer` column still counts as the gold column, so that `label` is not mistaken for it.
         let blank = self.unassigned.iter().copied().find(|&column| GOLD.contains(&&*self.keys[column]));
         if let Some(gold) = self.only("gold", GOLD)?.or(blank) {
             return Ok(Some(self.take(gold)));
@@ -162,7 +171,7 @@ impl ColumnFinder<'_> {
         let mut layouts: Vec<Vec<usize>> =
             self.all(|key| LIST.contains(&key)).into_iter().map(|list| vec![list]).collect();
         for ((stem, _), members) in families(self.unassigned.iter().map(|&column| (column, &*self.keys[column]))) {
-            // `x` and `y` are not options, but `B`, `C` and `D` have lost one.
+            // Columns `x` and `y` are not options, but `B`, `C` and `D` are options with `A` missing.
             let is_known = OPTION.contains(&stem) && (!stem.is_empty() || members[0].0 <= 1);
             if is_known && members.len() > 1 {
                 let columns: Vec<usize> = members.iter().map(|&(_, column)| column).collect();
@@ -198,7 +207,7 @@ impl ColumnFinder<'_> {
                 !is_count && ["option", "choice", "distractor"].iter().any(|word| key.contains(word))
             }
         };
-        // A heading that was mistyped leaves a column that has no part right after the options, and before the gold.
+        // A short, unassigned heading between the last option and the gold is probably a mistyped option.
         let after =
             options.iter().max().map(|last| last + 1).filter(|&next| gold == Some(next + 1) && options.len() > 1);
         let is_mistyped = |&next: &usize| self.keys[next].chars().count() <= 2 && self.keys[next] != "n";
@@ -224,7 +233,8 @@ impl ColumnFinder<'_> {
     }
 }
 
-/// Columns that differ only in their marks, by stem and by whether the marks are letters. Each follows its mark.
+/// Groups the columns whose headings differ only in their suffix. A group's key is the stem and whether the suffixes
+/// are letters. Its members are (suffix, column) pairs, in order of suffix.
 pub fn families<'a>(keys: impl Iterator<Item = (usize, &'a str)>) -> BTreeMap<(&'a str, bool), Vec<(usize, usize)>> {
     let mut families = BTreeMap::<_, Vec<_>>::new();
     for (column, key) in keys {
@@ -232,7 +242,8 @@ pub fn families<'a>(keys: impl Iterator<Item = (usize, &'a str)>) -> BTreeMap<(&
             families.entry((stem, matches!(suffix, Suffix::Letter(_)))).or_default().push((position, column));
         }
     }
-    // `options` and `ans` end in a letter by chance, and `n` beside `A` to `D` is a count.
+    // Drop letters that are far from the rest: `options` and `ans` end in a letter by chance, and `n` next to `A` to
+    // `D` is a count.
     for ((_, is_lettered), members) in &mut families {
         members.sort_unstable();
         let far = (1..members.len()).find(|&index| *is_lettered && members[index].0 > members[index - 1].0 + 3);
@@ -241,7 +252,7 @@ pub fn families<'a>(keys: impl Iterator<Item = (usize, &'a str)>) -> BTreeMap<(&
     families
 }
 
-/// Whether the marks run on from A, 0 or 1.
+/// Whether the suffixes are consecutive and start from A, 0 or 1.
 fn is_consecutive(members: &[(usize, usize)], first_key: &str) -> bool {
     let starts_well = matches!(split_suffix(first_key), Some((_, Suffix::Letter(0) | Suffix::Number(0 | 1))));
     starts_well && members.windows(2).all(|pair| pair[1].0 - pair[0].0 == 1)

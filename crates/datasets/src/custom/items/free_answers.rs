@@ -1,4 +1,4 @@
-//! Questions that come with no options: their answers, and the signs that options were missed.
+//! Handles files that have no options: checks their free answers, and looks for options that detection missed.
 
 use super::{
     columns::{Columns, families},
@@ -14,20 +14,21 @@ use domain::parse::{answer::opening_value, free_answer::same};
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// How many rows are searched for signs of options.
+/// How many rows are searched for missed options.
 const SAMPLE_ROWS: usize = 1000;
 
-/// GSM8K's calls to a calculator, such as `<<48/2=24>>`.
+/// Matches GSM8K's calculator annotations, such as `<<48/2=24>>`.
 static CALCULATION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"<<[^<>=\n]*=[^<>\n]*>>").expect("valid pattern"));
 static INLINE_OPTIONS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)(^|\s)(\(?[Aa]\)|A[.:] ).+\s(\(?[Bb]\)|B[.:] )").expect("valid pattern"));
 
-/// The working and the answer, where they are written as in GSM8K, with `####` between them.
+/// Splits text in GSM8K's style, `WORKING #### ANSWER`, into the working and the answer.
 pub fn split_worked_answer(text: &str) -> Option<(String, &str)> {
     let (working, answer) = text.rsplit_once("####").filter(|(_, answer)| !answer.contains('\n'))?;
     Some((CALCULATION.replace_all(working.trim(), "").into(), answer.trim()))
 }
 
+/// Fails if a free gold answer is too long, is ambiguous, or could never be matched by a model's reply.
 pub fn check_answer(gold: &str) -> Result<(), String> {
     if gold.chars().count() > MAX_ANSWER_CHARS {
         return Err(format!(
@@ -52,7 +53,7 @@ pub fn yes_or_no(gold: &str) -> Option<bool> {
     if is_among(["yes", "true"]) { Some(true) } else { is_among(["no", "false"]).then_some(false) }
 }
 
-/// Why a file in which no options were found may have some all the same.
+/// For a file in which no options were detected, returns a reason to think that it has some after all.
 pub fn evidence_of_options(grid: &Grid, columns: &Columns) -> Option<String> {
     let (rows, unused) = (&grid.rows[..grid.rows.len().min(SAMPLE_ROWS)], &columns.unused);
     let text = |row: &Row, column: usize| row.cell(column).text().unwrap_or_default().to_lowercase();

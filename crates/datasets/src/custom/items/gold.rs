@@ -1,4 +1,6 @@
-//! Which option a gold names. One way of reading must serve the whole column, and no other may give another result.
+//! Works out which option a gold value names: by label, by text, or by index from 0 or 1.
+//!
+//! One format must fit the whole column. If another format also fits but gives different answers, the user must choose.
 
 use super::{
     labels::{bare_label, whole_number},
@@ -16,94 +18,92 @@ use std::cmp::Reverse;
 const GOLD_FORMATS: [GoldFormat; 4] =
     [GoldFormat::Label, GoldFormat::Text, GoldFormat::IndexFrom0, GoldFormat::IndexFrom1];
 
-/// A gold column, with what its values may refer to.
+/// What is needed, beyond a row itself, to interpret the values of the gold column.
 pub struct GoldColumn<'a> {
-    /// The names of 0, 1, 2 and so on, where the file gives them.
+    /// The class names that 0, 1, 2 and so on stand for, if the file has them.
     pub classes: Option<Vec<String>>,
-    /// The keys of the options' headings, where each has a column.
+    /// The normalised headings of the options, if each option has its own column.
     pub headings: &'a [String],
 }
 
-/// The setting, as a user writes it.
-pub fn setting(gold_format: GoldFormat) -> String {
-    format!("`gold_as = {}`", serde_json::json!(gold_format))
+/// The `gold_as` setting for this format, as a user would write it.
+pub fn setting(format: GoldFormat) -> String {
+    format!("`gold_as = {}`", serde_json::json!(format))
 }
 
 impl GoldColumn<'_> {
-    /// The way that the column is to be read. If none serves every row, the one that serves most.
-    pub fn gold_format(&self, rows: &[ParsedRow], grid: &Grid) -> Result<GoldFormat> {
-        let candidates: Vec<(&ParsedRow, [Option<usize>; 4])> = (rows.iter().filter(|parsed| !parsed.gold.is_empty()))
-            .map(|parsed| (parsed, GOLD_FORMATS.map(|gold_format| self.unambiguous_index(parsed, gold_format))))
+    /// Detects the column's format. If no format fits every row, returns the one that fits the most rows.
+    pub fn detect_format(&self, rows: &[ParsedRow], grid: &Grid) -> Result<GoldFormat> {
+        // For each row, the option that its gold names in each format. Below, a format is an index into `GOLD_FORMATS`.
+        let candidates: Vec<(&ParsedRow, [Option<usize>; 4])> = (rows.iter().filter(|row| !row.gold.is_empty()))
+            .map(|row| (row, GOLD_FORMATS.map(|format| self.unambiguous_index(row, format))))
             .collect();
-        let matched_rows =
-            |gold_format: usize| candidates.iter().filter(|(_, read)| read[gold_format].is_some()).count();
+        let matched_rows = |format: usize| candidates.iter().filter(|(_, indexes)| indexes[format].is_some()).count();
         let fitting_formats: Vec<usize> =
-            (0..GOLD_FORMATS.len()).filter(|&gold_format| matched_rows(gold_format) == candidates.len()).collect();
+            (0..GOLD_FORMATS.len()).filter(|&format| matched_rows(format) == candidates.len()).collect();
         if let Some(classes) = &self.classes {
-            // Numbers such as 1 to 4 name the classes' places, and no more.
+            // Class names such as 1 to 4 only number the classes, so they are not labels or option texts.
             let counts_from =
                 |first: usize| classes.iter().zip(first..).all(|(name, index)| whole_number(name) == Some(index));
-            let by_name =
-                fitting_formats.first().filter(|&&gold_format| gold_format < 2 && !counts_from(0) && !counts_from(1));
-            return Ok(by_name.map_or(GoldFormat::IndexFrom0, |&gold_format| GOLD_FORMATS[gold_format]));
+            let by_name = fitting_formats.first().filter(|&&format| format < 2 && !counts_from(0) && !counts_from(1));
+            return Ok(by_name.map_or(GoldFormat::IndexFrom0, |&format| GOLD_FORMATS[format]));
         }
         let dispute = |one: usize, other: usize| {
-            candidates.iter().find(|(_, read)| read[one].zip(read[other]).is_some_and(|(one, other)| one != other))
+            candidates
+                .iter()
+                .find(|(_, indexes)| indexes[one].zip(indexes[other]).is_some_and(|(one, other)| one != other))
         };
-        let refuse = |(parsed, read): &(&ParsedRow, [Option<usize>; 4]), gold_formats: &[usize]| {
-            // Bad rows come first, since they may hold the evidence that is lacking.
+        let refuse = |(row, indexes): &(&ParsedRow, [Option<usize>; 4]), formats: &[usize]| {
+            // Report bad rows first, because fixing them may resolve the ambiguity.
             grid.check()?;
-            let meaning = |&gold_format: &usize| {
-                let text = &parsed.options.texts[read[gold_format]?];
-                Some(format!("\"{}\" with {}", abbreviate(text), setting(GOLD_FORMATS[gold_format])))
+            let meaning = |&format: &usize| {
+                let text = &row.options.texts[indexes[format]?];
+                Some(format!("\"{}\" with {}", abbreviate(text), setting(GOLD_FORMATS[format])))
             };
-            let cause = match gold_formats {
+            let cause = match formats {
                 [2, 3] => "no row shows whether the answers count from 0 or from 1".into(),
                 [0, 1, ..] => {
-                    format!("the answer \"{}\" is both a label and another option's text", abbreviate(&parsed.gold))
+                    format!("the answer \"{}\" is both a label and another option's text", abbreviate(&row.gold))
                 }
                 _ => "each answer is both an index and an option's text".to_string(),
             };
-            let meanings: Vec<String> = gold_formats.iter().filter_map(meaning).collect();
+            let meanings: Vec<String> = formats.iter().filter_map(meaning).collect();
             let problem = format!("{cause}; here it means {}; set the one that is right", meanings.join(", or "));
-            Err(grid.row_error(parsed.row_id, problem))
+            Err(grid.row_error(row.row_id, problem))
         };
-        let is_both = |(parsed, read): &&(&ParsedRow, [Option<usize>; 4])| {
-            read[0].zip(read[1]).is_some_and(|(label, text)| label != text) && whole_number(&parsed.gold).is_none()
+        let is_both = |(row, indexes): &&(&ParsedRow, [Option<usize>; 4])| {
+            indexes[0].zip(indexes[1]).is_some_and(|(label, text)| label != text) && whole_number(&row.gold).is_none()
         };
-        if let Some(row) = candidates.iter().find(is_both) {
-            return refuse(row, &[0, 1]);
-        } else if let Some(row) =
-            fitting_formats.iter().find_map(|&gold_format| dispute(fitting_formats[0], gold_format))
-        {
-            return refuse(row, &fitting_formats);
+        if let Some(candidate) = candidates.iter().find(is_both) {
+            return refuse(candidate, &[0, 1]);
+        } else if let Some(candidate) = fitting_formats.iter().find_map(|&format| dispute(fitting_formats[0], format)) {
+            return refuse(candidate, &fitting_formats);
         }
-        let first = |predicate: &dyn Fn(&ParsedRow) -> bool| {
-            rows.iter().find(|parsed| predicate(parsed)).map(|parsed| parsed.row_id)
-        };
-        let zero = first(&|parsed| whole_number(&parsed.gold) == Some(0));
-        let last = first(&|parsed| whole_number(&parsed.gold) == Some(parsed.options.slots()));
-        let best = (0..GOLD_FORMATS.len()).min_by_key(|&gold_format| Reverse(matched_rows(gold_format))).unwrap_or(0);
+        let first =
+            |predicate: &dyn Fn(&ParsedRow) -> bool| rows.iter().find(|row| predicate(row)).map(|row| row.row_id);
+        let zero = first(&|row| whole_number(&row.gold) == Some(0));
+        let last = first(&|row| whole_number(&row.gold) == Some(row.options.slots()));
+        let best = (0..GOLD_FORMATS.len()).min_by_key(|&format| Reverse(matched_rows(format))).unwrap_or(0);
         match zero.zip(last) {
             Some((zero, last)) if best >= 2 && fitting_formats.is_empty() => Err(mixed_base_error(zero, last, grid)),
             _ => Ok(GOLD_FORMATS[best]),
         }
     }
 
-    /// A number that the row itself uses as a label is no index.
-    fn unambiguous_index(&self, parsed: &ParsedRow, gold_format: GoldFormat) -> Option<usize> {
-        let is_index = matches!(gold_format, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1);
-        let index = self.index(parsed, gold_format)?;
-        (!is_index || self.index(parsed, GoldFormat::Label).is_none()).then_some(index)
+    /// Like [`Self::index`], but a number that the row uses as an option's label does not count as an index.
+    fn unambiguous_index(&self, row: &ParsedRow, format: GoldFormat) -> Option<usize> {
+        let is_index = matches!(format, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1);
+        let index = self.index(row, format)?;
+        (!is_index || self.index(row, GoldFormat::Label).is_none()).then_some(index)
     }
 
-    /// The place that the gold names, which may be an empty one.
-    fn index(&self, ParsedRow { gold, options, .. }: &ParsedRow, gold_format: GoldFormat) -> Option<usize> {
+    /// The position that the gold value names in this format. The option there may be empty.
+    fn index(&self, ParsedRow { gold, options, .. }: &ParsedRow, format: GoldFormat) -> Option<usize> {
         let name = match &self.classes {
             Some(classes) => classes.get(whole_number(gold)?)?,
             None => gold,
         };
-        let index = match gold_format {
+        let index = match format {
             GoldFormat::IndexFrom0 => whole_number(gold),
             GoldFormat::IndexFrom1 => whole_number(gold)?.checked_sub(1),
             GoldFormat::Label => self.by_label(name, options),
@@ -112,14 +112,14 @@ impl GoldColumn<'_> {
         index.filter(|&index| index < options.slots())
     }
 
-    /// `B`, `B) its text`, or the heading of its column.
+    /// Matches a gold value such as `B`, `B) its text`, or the heading of the option's column.
     fn by_label(&self, gold: &str, options: &Options) -> Option<usize> {
         let labelled = |label: &str| {
-            let is_it = |other: &str| {
+            let is_match = |other: &str| {
                 other.eq_ignore_ascii_case(label) || whole_number(label).is_some_and(|n| whole_number(other) == Some(n))
             };
             (0..options.texts.len())
-                .find(|&index| is_it(bare_label(&options.label(index))))
+                .find(|&index| is_match(bare_label(&options.label(index))))
                 .filter(|_| !label.is_empty())
         };
         let with_text = || {
@@ -135,11 +135,11 @@ impl GoldColumn<'_> {
         labelled(bare_label(gold)).or_else(with_text).or_else(heading)
     }
 
-    /// The right option of a row that has a gold.
-    pub fn read(&self, parsed: &ParsedRow, gold_format: GoldFormat) -> Result<usize, String> {
-        let (gold, options) = (abbreviate(&parsed.gold), &parsed.options);
+    /// The index of the right option in a row that has a gold value, or an error that says why it names none.
+    pub fn right_option(&self, row: &ParsedRow, format: GoldFormat) -> Result<usize, String> {
+        let (gold, options) = (abbreviate(&row.gold), &row.options);
         let count = options.slots();
-        let range = match (self.index(parsed, gold_format), gold_format) {
+        let range = match (self.index(row, format), format) {
             (Some(index), _) if !options.texts[index].is_empty() => return Ok(index),
             (Some(_), _) => return Err(format!("the answer is \"{gold}\", but that option is empty; fill it in")),
             (None, GoldFormat::Text) => {
@@ -163,7 +163,8 @@ fn mixed_base_error(zero: RowId, last: RowId, grid: &Grid) -> domain::Error {
     grid.row_error(zero.max(last), problem)
 }
 
-/// The same text; else, if only one option has it, the same in another case or the same number.
+/// Finds the option with exactly this text. Failing that, it ignores case, spacing and trailing decimal zeros, provided
+/// that only one option then matches.
 fn by_text(gold: &str, options: &Options) -> Option<usize> {
     options.texts.iter().position(|text| text == gold).or_else(|| {
         let gold = normalised(gold);

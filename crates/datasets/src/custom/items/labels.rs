@@ -1,6 +1,6 @@
-//! L
+//! Parses the labels and numbers that refer to an option.
 
-/// A label without what is put around it: `(B)`, `B.` and `Option B` are `B`.
+/// Strips the decoration from a label: `(B)`, `B.` and `Option B` all become `B`.
 pub fn bare_label(label: &str) -> &str {
     let after = |word: &str| {
         let rest = label.get(word.len()..).filter(|rest| rest.starts_with([' ', '_', ':']))?;
@@ -10,7 +10,7 @@ pub fn bare_label(label: &str) -> &str {
     label.trim_start_matches([' ', '_', ':', '(', '[']).trim_end_matches([' ', ')', ']', '.', ':'])
 }
 
-/// A whole number, which pandas writes as `2.0` in a column with a gap.
+/// Parses a whole number. `2.0` is accepted, because pandas writes that in a column with a missing value.
 pub fn whole_number(text: &str) -> Option<usize> {
     let (number, fraction) = text.split_once('.').unwrap_or((text, ""));
     number.parse().ok().filter(|_| ["", "0", "00"].contains(&fraction))

@@ -1,4 +1,7 @@
-//! From rows to items: what only the whole file can tell, such as how its golds are to be read.
+//! The second stage of reading a custom dataset: turns a [`Grid`] into items. Start with [`dataset`].
+//!
+//! `columns` gives each column its role, and `row` parses each row by itself. The steps in this file then settle what
+//! only the whole file can show, such as whether the gold answers are letters, indexes or texts.
 
 mod columns;
 mod free_answers;
@@ -30,7 +33,7 @@ use labels::whole_number;
 use row::{ParsedRow, parse_rows};
 use std::mem::take;
 
-/// With fewer items than this, the first option may always be right by chance.
+/// With fewer items than this, the first option could always be right just by chance.
 const MIN_ITEMS_FOR_ORDER_NOTE: usize = 10;
 
 pub fn dataset(mut grid: Grid, mapping: &ColumnMapping, preview: &mut Preview) -> Result<Dataset> {
@@ -60,12 +63,11 @@ pub fn dataset(mut grid: Grid, mapping: &ColumnMapping, preview: &mut Preview) -
 
     let mut rows = parse_rows(&mut grid, &columns, preview);
     let is_marked = columns.gold.is_some_and(|gold| columns.options.contains(&gold));
-    if let Some(gold_format) =
-        mapping.gold_as.filter(|_| is_marked || columns.options.is_empty() || columns.gold.is_none())
+    if let Some(format) = mapping.gold_as.filter(|_| is_marked || columns.options.is_empty() || columns.gold.is_none())
     {
         return Err(grid.error(format!(
             "{} applies only to a gold that names one of the options; remove it",
-            gold::setting(gold_format)
+            gold::setting(format)
         )));
     }
     if columns.options.is_empty() {
@@ -90,7 +92,7 @@ pub fn dataset(mut grid: Grid, mapping: &ColumnMapping, preview: &mut Preview) -
     Ok(Dataset { name: grid.origin, items, dropped, gold_is_first, ..Dataset::default() })
 }
 
-/// A spreadsheet often ends in a total, which would pass for a question with a number as its answer.
+/// Drops rows of totals. A spreadsheet often ends in one, which would be mistaken for a question with a numeric answer.
 fn drop_total_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) {
     const WORDS: [&str; 7] = ["total", "totals", "subtotal", "grandtotal", "sum", "average", "mean"];
     let is_total = |row: &Row| {
@@ -107,10 +109,12 @@ fn drop_total_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) {
     }
 }
 
+/// The class names of the gold column, if it is a Hugging Face `ClassLabel`.
 fn classes(grid: &Grid, columns: &Columns) -> Option<Vec<String>> {
     grid.classes.get(&columns.gold?).cloned()
 }
 
+/// Sets each row's answer to the option that its gold value names.
 fn match_golds(
     rows: &mut [ParsedRow],
     grid: &mut Grid,
@@ -121,31 +125,33 @@ fn match_golds(
     let headings = columns.options.iter().filter(|_| columns.options.len() > 1);
     let headings: Vec<String> = headings.map(|&column| heading_key(&grid.headings[column])).collect();
     let gold = GoldColumn { classes: classes(grid, columns), headings: &headings };
-    // Hugging Face gives -1 for a gold that is withheld.
-    let is_withheld = |parsed: &ParsedRow| parsed.gold == "-1" && !parsed.options.texts.contains(&parsed.gold);
+    // Hugging Face writes -1 for a gold answer that is withheld.
+    let is_withheld = |row: &ParsedRow| row.gold == "-1" && !row.options.texts.contains(&row.gold);
     if gold.classes.is_some() || rows.iter().all(is_withheld) {
-        rows.iter_mut().filter(|parsed| parsed.gold == "-1").for_each(|parsed| parsed.gold.clear());
+        rows.iter_mut().filter(|row| row.gold == "-1").for_each(|row| row.gold.clear());
     }
-    if rows.iter().all(|parsed| parsed.gold.is_empty()) {
+    if rows.iter().all(|row| row.gold.is_empty()) {
         return Ok(());
     }
-    let gold_format = mapping.gold_as.map_or_else(|| gold.gold_format(rows, grid), Ok)?;
-    for parsed in rows.iter_mut().filter(|parsed| !parsed.gold.is_empty()) {
-        match gold.read(parsed, gold_format) {
-            Ok(right) => parsed.answer = Some(Answer::Option(right)),
-            Err(problem) => grid.row_errors.add(parsed.row_id, problem),
+    let format = mapping.gold_as.map_or_else(|| gold.detect_format(rows, grid), Ok)?;
+    for row in rows.iter_mut().filter(|row| !row.gold.is_empty()) {
+        match gold.right_option(row, format) {
+            Ok(right) => row.answer = Some(Answer::Option(right)),
+            Err(problem) => grid.row_errors.add(row.row_id, problem),
         }
     }
-    // A way that fails some row is only a guess, and must not come back as the user's word.
+    // Check before recording the format. A format that fails on some row is only a guess, and the preview's settings
+    // are later sent back as the user's own choice.
     grid.check()?;
-    preview.reading.gold_as = Some(gold_format);
-    if mapping.gold_as.is_none() && matches!(gold_format, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1) {
-        preview.notes.push(format!("The answers were read as with {}.", gold::setting(gold_format)));
+    preview.reading.gold_as = Some(format);
+    if mapping.gold_as.is_none() && matches!(format, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1) {
+        preview.notes.push(format!("The answers were read as with {}.", gold::setting(format)));
     }
     Ok(())
 }
 
-/// Classes, or yes and no, become the options, unless the user has said that there are none.
+/// Sets the answers of a file that lists no options. Class names, or yes and no, become the options, unless the user
+/// has set `options = []`.
 fn read_free_answers(
     rows: &mut [ParsedRow],
     grid: &mut Grid,
@@ -154,7 +160,7 @@ fn read_free_answers(
     preview: &mut Preview,
 ) -> Result<()> {
     let (classes, is_free) = (classes(grid, columns), mapping.options.as_ref().is_some_and(Vec::is_empty));
-    let mut golds = rows.iter().map(|parsed| &parsed.gold).filter(|gold| !gold.is_empty()).peekable();
+    let mut golds = rows.iter().map(|row| &row.gold).filter(|gold| !gold.is_empty()).peekable();
     let is_yes_or_no = golds.peek().is_some() && golds.all(|gold| free_answers::yes_or_no(gold).is_some());
     let implied = classes.clone().or_else(|| is_yes_or_no.then(|| vec!["Yes".into(), "No".into()]));
     let implied = implied.filter(|options| !is_free && (2..=MAX_OPTIONS).contains(&options.len()));
@@ -162,36 +168,35 @@ fn read_free_answers(
         Some(options) => preview.notes.push(format!("The answers imply the options {}.", quoted_list(options))),
         None => preview.reading.options = Some(Vec::new()),
     }
-    // Each row gets its own copy of them.
+    // Each row gets its own copy of the implied options, so count the copies towards the limits.
     let bytes: usize = implied.iter().flatten().map(String::len).sum();
     grid.count_more(rows.len() * implied.as_ref().map_or(0, Vec::len), rows.len().saturating_mul(bytes))?;
-    for parsed in rows {
-        parsed.options.texts = implied.clone().unwrap_or_default();
+    for row in rows {
+        row.options.texts = implied.clone().unwrap_or_default();
         let answer = match &classes {
-            _ if parsed.gold.is_empty() => continue,
-            Some(_) if parsed.gold == "-1" => continue,
-            Some(classes) => match whole_number(&parsed.gold).filter(|&class| class < classes.len()) {
+            _ if row.gold.is_empty() => continue,
+            Some(_) if row.gold == "-1" => continue,
+            Some(classes) => match whole_number(&row.gold).filter(|&class| class < classes.len()) {
                 Some(class) if implied.is_some() => Ok(Answer::Option(class)),
                 Some(class) => Ok(Answer::Text(classes[class].clone())),
-                None => Err(format!(
-                    "the answer is \"{}\", but there are {} classes",
-                    abbreviate(&parsed.gold),
-                    classes.len()
-                )),
+                None => {
+                    Err(format!("the answer is \"{}\", but there are {} classes", abbreviate(&row.gold), classes.len()))
+                }
             },
             None if implied.is_some() => {
-                Ok(Answer::Option(usize::from(free_answers::yes_or_no(&parsed.gold) == Some(false))))
+                Ok(Answer::Option(usize::from(free_answers::yes_or_no(&row.gold) == Some(false))))
             }
-            None => free_answers::check_answer(&parsed.gold).map(|()| Answer::Text(take(&mut parsed.gold))),
+            None => free_answers::check_answer(&row.gold).map(|()| Answer::Text(take(&mut row.gold))),
         };
         match answer {
-            Ok(answer) => parsed.answer = Some(answer),
-            Err(problem) => grid.row_errors.add(parsed.row_id, problem),
+            Ok(answer) => row.answer = Some(answer),
+            Err(problem) => grid.row_errors.add(row.row_id, problem),
         }
     }
     Ok(())
 }
 
+/// Adds notes about rows that have an empty option or no gold answer.
 fn note_gaps(rows: &[ParsedRow], grid: &Grid, columns: &Columns, preview: &mut Preview) {
     let mut note = |what: &str, predicate: fn(&&ParsedRow) -> bool| {
         if let Some(first) = rows.iter().find(predicate) {
@@ -199,15 +204,15 @@ fn note_gaps(rows: &[ParsedRow], grid: &Grid, columns: &Columns, preview: &mut P
             preview.notes.push(format!("{what} in {count} of {} rows; the first is {first}.", rows.len()));
         }
     };
-    note("An empty option was removed from between others", |parsed| parsed.options.filled() < parsed.options.slots());
+    note("An empty option was removed from between others", |row| row.options.filled() < row.options.slots());
     if columns.gold.is_some() {
-        note("There is no gold answer", |parsed| parsed.answer.is_none());
+        note("There is no gold answer", |row| row.answer.is_none());
     } else {
         preview.notes.push("No column holds a gold answer. If one does, name it with `gold`.".into());
     }
 }
 
-/// The items, each question once, and the rows that were dropped.
+/// Returns the items without duplicates, and the rows that were dropped.
 fn build_items(rows: Vec<ParsedRow>, grid: &Grid) -> Result<(Vec<Item>, Vec<DroppedRow>)> {
     let item = |ParsedRow { row_id, id, question, options, answer, solution, .. }| {
         let options = options.texts;
@@ -233,7 +238,7 @@ fn build_items(rows: Vec<ParsedRow>, grid: &Grid) -> Result<(Vec<Item>, Vec<Drop
     Ok((items, dropped))
 }
 
-/// A solution up to the sentence that gives the answer, if that is on its last line.
+/// Removes the sentence that states the answer from a solution's last line. `None` if nothing is left.
 fn without_answer_sentence(solution: String, options: &[String]) -> Option<String> {
     let line = solution.rfind('\n').unwrap_or(0);
     let statement = (!options.is_empty()).then(|| last_statement(&solution[line..], options)).flatten();

@@ -1,4 +1,4 @@
-//! A row's options, from a column each or from one cell.
+//! Parses a row's options, whether each has its own column or one cell lists them all.
 
 use super::labels::{bare_label, whole_number};
 use crate::custom::{
@@ -8,21 +8,24 @@ use crate::custom::{
 };
 use domain::parse::answer::value::label;
 
+/// The field names for an option's text, where options are objects. `LABEL` and `MARK` name its label and its flag for
+/// being right.
 const TEXT: &[&str] = &["text", "choices", "options", "content", "option", "choice", "answer", "value"];
 const LABEL: &[&str] = &["label", "key", "letter"];
 const MARK: &[&str] = &["labels", "correct", "iscorrect"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// An empty one keeps its place until the gold has been read.
+    /// An empty option keeps its position until the gold value has been matched, so that indexes stay valid.
     pub texts: Vec<String>,
-    /// What the row itself calls them. Empty if it does not say.
+    /// The labels that the row itself gives the options. Empty if it gives none.
     pub labels: Vec<String>,
-    /// Which are marked as right.
+    /// For each option, whether the row marks it as right. `None` if the row has no such flags.
     pub marks: Option<Vec<bool>>,
 }
 
-/// The letters that a column for each option gives them, if its headings end in letters that differ.
+/// The options' labels, taken from column headings that have the same stem and end in a letter. Empty if the headings
+/// are not like that.
 pub fn letters<'a>(headings: impl Iterator<Item = &'a String>) -> Vec<String> {
     let keys: Vec<String> = headings.map(|heading| heading_key(heading)).collect();
     let letter = |key: &String| match (split_suffix(key), split_suffix(&keys[0])) {
@@ -30,17 +33,17 @@ pub fn letters<'a>(headings: impl Iterator<Item = &'a String>) -> Vec<String> {
         _ => None,
     };
     let letters: Vec<String> = keys.iter().map(letter).collect::<Option<_>>().unwrap_or_default();
-    // In their usual order they say no more than the options' places do.
+    // Labels in the order A, B, C are the default, so they need not be stored.
     if letters.iter().enumerate().all(|(index, letter)| *letter == label(index)) { Vec::new() } else { letters }
 }
 
-/// A fault is worded to follow the column's name.
+/// Parses a cell that lists all the options. An error message is worded to follow the column's name.
 pub fn in_cell(cell: &Cell, heading: &str) -> Result<Options, String> {
     let cell = cell.parse_nested();
     let options = match (&*cell, cell.field(TEXT)) {
         (Cell::List(entries), _) if entries.iter().any(|entry| matches!(entry, Cell::Map(_))) => {
             let column = |keys| entries.iter().map(|entry| entry.field(keys)).collect::<Option<Vec<_>>>();
-            // Only the right one need be marked.
+            // The wrong options may leave the flag out.
             let marks = entries.iter().map(|entry| entry.field(MARK).unwrap_or(&Cell::Empty));
             Options {
                 texts: texts(column(TEXT).ok_or("has an option with no `text`; give each one")?)?,
@@ -63,7 +66,7 @@ pub fn in_cell(cell: &Cell, heading: &str) -> Result<Options, String> {
             match flags(values()).filter(|_| is_scored || !are_labels) {
                 Some(marks) => Options { texts: names, marks: Some(marks), ..Options::default() },
                 None if are_labels => {
-                    // An object's fields have no order of their own.
+                    // An object's fields are unordered, so sort them by label.
                     let mut pairs: Vec<_> = names.into_iter().zip(texts(values())?).collect();
                     pairs.sort_by_cached_key(|(name, _)| (whole_number(name), bare_label(name).to_lowercase()));
                     let (labels, texts) = pairs.into_iter().unzip();
@@ -109,7 +112,7 @@ fn flags<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Option<Vec<bool>> {
     cells.into_iter().map(flag).collect()
 }
 
-/// The letter's index and the rest, of `B) text`, `(B) text`, `B. text` or `B: text`.
+/// Splits `B) text`, `(B) text`, `B. text` or `B: text` into the letter's index and the text.
 pub fn lettered(text: &str) -> Option<(usize, &str)> {
     let (letter, length) = match text.as_bytes() {
         [b'(', letter, b')', ..] | [letter, b'.' | b':', b' ', ..] => (letter, 3),
@@ -120,11 +123,12 @@ pub fn lettered(text: &str) -> Option<(usize, &str)> {
 }
 
 impl Options {
+    /// The number of options that are not empty.
     pub fn filled(&self) -> usize {
         self.texts.iter().filter(|text| !text.is_empty()).count()
     }
 
-    /// How many places there are, up to the last option.
+    /// The number of positions up to the last non-empty option, including any empty ones between.
     pub fn slots(&self) -> usize {
         self.texts.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1)
     }
@@ -133,7 +137,7 @@ impl Options {
         self.labels.get(index).cloned().unwrap_or_else(|| label(index))
     }
 
-    /// Whether each begins with a letter of its own, from A on, and is more than that letter.
+    /// Whether every option begins with a different letter, from A on, and has text after that letter.
     pub fn are_lettered(&self) -> bool {
         let mut seen = vec![false; self.slots()];
         let is_new = |(index, text): (usize, &String)| {
@@ -146,14 +150,14 @@ impl Options {
         self.texts.iter().enumerate().filter(|(_, text)| !text.is_empty()).all(is_new) && self.filled() > 1
     }
 
-    /// Moves such letters from the options' text to their labels, and says whether it did.
+    /// If the options begin with letters, moves the letters from their texts to their labels. Returns whether it did.
     pub fn take_labels(&mut self) -> bool {
         if !self.are_lettered() {
             return false;
         }
         let split = |text: &String| {
             let Some((letter, rest)) = lettered(text) else { return Default::default() };
-            // One row of AQuA has each letter twice.
+            // One row of AQuA has each prefix twice, as in `B)B)text`.
             let prefix = &text[..text.len() - rest.len()];
             (label(letter), rest.strip_prefix(prefix).filter(|_| prefix.contains(')')).unwrap_or(rest).to_string())
         };

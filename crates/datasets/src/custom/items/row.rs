@@ -1,4 +1,4 @@
-//! Each row by itself: its question, options, solution and gold, as they are written.
+//! Parses each row by itself into its question, options, solution and raw gold value.
 
 use super::{
     columns::Columns,
@@ -14,19 +14,19 @@ use crate::custom::{
 use domain::{Answer, experiment::custom_dataset::Preview};
 use std::{collections::HashMap, mem::take};
 
-/// A row whose cells have been read, and whose gold has not been matched yet.
+/// A row whose cells have been parsed. Its gold value may not have been matched to an option yet.
 pub struct ParsedRow {
     pub row_id: RowId,
     pub id: Option<String>,
     pub question: String,
     pub options: Options,
-    /// As it is written. Empty for none.
+    /// The gold value as the file has it. Empty if there is none.
     pub gold: String,
     pub answer: Option<Answer>,
     pub solution: Option<String>,
 }
 
-/// Uses up the grid's rows. Those that are bad go to its faults.
+/// Takes the rows out of the grid and parses them. Bad rows are recorded in the grid's `row_errors`.
 pub fn parse_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) -> Vec<ParsedRow> {
     let letters = options::letters(columns.options.iter().map(|&column| &grid.headings[column]));
     let (mut rows, mut ids) = (Vec::new(), HashMap::new());
@@ -46,7 +46,7 @@ pub fn parse_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) -> 
             Err(problem) => grid.row_errors.add(row.row_id, problem),
         }
     }
-    // In a row or two, "A. Smith" and "B. Jones" are names.
+    // Strip leading letters only if most rows have them. In just a few rows, "A. Smith" and "B. Jones" are names.
     if 2 * rows.iter().filter(|parsed| parsed.options.are_lettered()).count() > rows.len() {
         rows.iter_mut().for_each(|parsed| _ = parsed.options.take_labels());
         preview.notes.push("The letters at the start of the options were taken as their labels.".into());

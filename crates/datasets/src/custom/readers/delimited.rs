@@ -1,4 +1,4 @@
-//! CSV, TSV and other delimited text.
+//! Reads CSV, TSV and other delimited text, and detects its separator.
 
 use super::header::{HEADER_SEARCH_ROWS, Header, NumberedRow};
 use crate::{
@@ -12,14 +12,9 @@ use domain::{
 use std::borrow::Cow;
 
 pub fn read(text: &str, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut Preview) -> Result<()> {
-    let first_rows_by_separator = first_rows_by_separator(text, mapping).map_err(|problem| grid.file_error(problem))?;
-    let Some((header, separator)) = likeliest(&first_rows_by_separator, mapping) else {
-        return Err(Header::missing(
-            first_rows_by_separator.iter().map(|(_, first_rows)| first_rows),
-            mapping,
-            grid,
-            preview,
-        ));
+    let candidates = first_rows_by_separator(text, mapping).map_err(|problem| grid.file_error(problem))?;
+    let Some((header, separator)) = likeliest(&candidates, mapping) else {
+        return Err(Header::missing(candidates.iter().map(|(_, rows)| rows), mapping, grid, preview));
     };
     preview.reading.separator = Some(if separator == '\t' { "tab".into() } else { separator.into() });
     let first = header.number;
@@ -41,12 +36,12 @@ pub fn read(text: &str, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut 
     Ok(())
 }
 
-/// The header and the separator of a table that begins with `text`.
+/// Detects the header and the separator from `text`, which may be only the start of the file.
 pub fn layout(text: &str, mapping: &ColumnMapping) -> Option<(Header, char)> {
     likeliest(&first_rows_by_separator(text, mapping).ok()?, mapping)
 }
 
-/// The first rows, as each separator that it could have would split them.
+/// The file's first rows, split once with each possible separator.
 fn first_rows_by_separator(text: &str, mapping: &ColumnMapping) -> Result<Vec<(char, Vec<NumberedRow>)>, String> {
     let separators = match mapping.separator.as_deref() {
         None => SEPARATORS.into(),
@@ -59,10 +54,9 @@ fn first_rows_by_separator(text: &str, mapping: &ColumnMapping) -> Result<Vec<(c
     Ok(separators.into_iter().map(first_rows).collect())
 }
 
-fn likeliest(first_rows_by_separator: &[(char, Vec<NumberedRow>)], mapping: &ColumnMapping) -> Option<(Header, char)> {
-    let headers = first_rows_by_separator
-        .iter()
-        .filter_map(|(separator, first_rows)| Some((Header::find(first_rows, mapping)?, *separator)));
+fn likeliest(candidates: &[(char, Vec<NumberedRow>)], mapping: &ColumnMapping) -> Option<(Header, char)> {
+    let headers =
+        candidates.iter().filter_map(|(separator, first_rows)| Some((Header::find(first_rows, mapping)?, *separator)));
     headers.min_by_key(|(header, _)| header.rank())
 }
 

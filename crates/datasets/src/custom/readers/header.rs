@@ -1,4 +1,4 @@
-//! The header of a table that may have a title above it.
+//! Finds the header row of delimited text or a worksheet, which may have a title above it.
 
 use crate::{
     custom::{
@@ -15,7 +15,7 @@ use domain::{
 };
 use std::cmp::Reverse;
 
-/// The header is among this many rows that are not empty.
+/// The header must be within this many non-empty rows of the top.
 pub const HEADER_SEARCH_ROWS: usize = 50;
 
 /// A row's number and its cells.
@@ -23,27 +23,31 @@ pub type NumberedRow = (usize, Vec<Cell>);
 
 pub struct Header {
     pub number: usize,
-    /// Up to the last that is not empty.
+    /// The row's cells, up to the last that is not empty.
     pub headings: Vec<String>,
-    /// How many rows that are not empty lie above it.
+    /// The number of non-empty rows above the header.
     pub above: usize,
+    /// The number of headings that are recognised.
     known: usize,
 }
 
-/// Where a header's columns are in the grid.
+/// Adds the rows below a header to the grid.
 pub struct Body {
     header: Header,
+    /// For each position in the header, its column in the grid. `None` where the heading is empty.
     pub columns: Vec<Option<usize>>,
 }
 
 impl Header {
-    /// The first row with the question's heading and another known one; else with any other; else with it alone.
+    /// Finds the header among the rows that have a question heading. The first such row with another recognised heading
+    /// wins; failing that, the first with any other heading; failing that, the first.
     pub fn find(first_rows: &[NumberedRow], mapping: &ColumnMapping) -> Option<Self> {
         let header = |(above, (number, cells)): (usize, &NumberedRow)| {
             let headings = texts(cells);
             let known = headings.iter().filter(|heading| headings::is_known(heading, mapping)).count();
             let question = heading_key(headings.iter().find(|heading| headings::is_question(heading, mapping))?);
-            // Below a row that is as wide, it may be a question whose option is "text", under unknown headings.
+            // If an earlier row is as wide, that may be the real header with unknown headings, and this row a question
+            // with an option such as "text".
             let is_widest = first_rows[..above].iter().all(|(_, earlier)| filled(earlier) < filled(cells).max(2));
             let is_plain = mapping.question.is_some() || question.contains("question") || known == filled(cells);
             (is_widest || known > 1 && is_plain).then_some(Self { number: *number, headings, above, known })
@@ -55,13 +59,14 @@ impl Header {
         self.known < 2
     }
 
-    /// The less, the likelier it is to be the header.
+    /// A sort key for candidate headers. The lowest is the most likely.
     pub fn rank(&self) -> impl Ord + use<> {
         let filled = self.headings.iter().filter(|heading| !heading.is_empty()).count();
         (self.is_uncertain(), filled < 2, self.number, Reverse(self.known), Reverse(filled))
     }
 
-    /// Refuses a table with no known header. The first of its widest rows is offered in its place.
+    /// The error for a table with no recognised header. The most header-like row goes into the preview, so that the
+    /// user can choose columns from it.
     pub fn missing<'a>(
         candidates: impl Iterator<Item = &'a Vec<NumberedRow>>,
         mapping: &ColumnMapping,
@@ -71,7 +76,7 @@ impl Header {
         let widest = |first_rows: &'a Vec<NumberedRow>| {
             let filled = |(_, cells): &NumberedRow| texts(cells).into_iter().filter(|text| !text.is_empty()).collect();
             let rows: Vec<Vec<String>> = first_rows.iter().map(filled).collect();
-            // Split in the right way, most rows are as wide as the header.
+            // With the right separator, most rows are as wide as the header.
             let alike = |row: &Vec<String>| rows.iter().filter(|other| other.len() == row.len()).count();
             rows.iter()
                 .map(|row| (alike(row) * row.len().saturating_sub(1), row.clone()))
@@ -81,6 +86,7 @@ impl Header {
         grid.file_error(no_question(&preview.headings, mapping))
     }
 
+    /// Adds the header's columns to the grid.
     pub fn begin(self, grid: &mut Grid, preview: &mut Preview) -> Result<Body> {
         let column = |heading: &String| (!heading.is_empty()).then(|| grid.column(heading)).transpose();
         let columns = self.headings.iter().map(column).collect::<Result<_>>()?;
@@ -93,7 +99,8 @@ impl Header {
 }
 
 impl Body {
-    /// A value with no heading may be an option, so it is refused; but not before the first, where pandas numbers rows.
+    /// Adds a row. A value with no heading is an error, because it may be an option. Values to the left of the first
+    /// heading are ignored, because pandas writes its row numbers there.
     pub fn push(&self, (number, cells): NumberedRow, grid: &mut Grid) -> Result<()> {
         let first = self.columns.iter().position(Option::is_some).unwrap_or(0);
         let is_unheaded =
@@ -104,7 +111,7 @@ impl Body {
             return grid
                 .add_bad_row(number, format!("column {column} has a value but no heading; give it one, or clear it"));
         } else if cells.len() >= self.columns.len() && self.header.headings.iter().zip(&cells).all(is_heading) {
-            // Files that were joined keep their headers.
+            // Skip a repeat of the header, as left by concatenating files.
             return Ok(());
         }
         grid.push(number, self.columns.iter().zip(cells).filter_map(|(column, cell)| Some(((*column)?, cell))))

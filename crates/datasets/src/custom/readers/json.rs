@@ -1,4 +1,4 @@
-//! JSON and JSON Lines, which are told apart by what they hold: many a `.json` has an object on each line.
+//! Reads JSON and JSON Lines. They are told apart by their contents, because many `.json` files are really JSON Lines.
 
 use crate::custom::{
     grid::{Grid, cell::Cell, literal::Parser},
@@ -10,12 +10,12 @@ use std::collections::HashMap;
 
 type Fields = Box<[(Box<str>, Cell)]>;
 
-/// Each with the index of its column.
+/// A row's cells, each with the index of its column.
 type IndexedCells = Vec<(usize, Cell)>;
 
 enum Rows {
     Objects(Vec<Cell>),
-    /// The headings are there once. Copied into each row, a long one would fill the memory.
+    /// Headings, and the rows under them. Copying a long heading into every row could fill the memory.
     Headed(Vec<Box<str>>, Vec<IndexedCells>),
 }
 
@@ -86,7 +86,8 @@ fn push_cells(number: usize, mut placed: IndexedCells, grid: &mut Grid) -> Resul
     }
 }
 
-/// The questions of a document: a list; an object around one; or a table as pandas writes it, in any orientation.
+/// Finds the rows in a JSON document. It may be a list, an object that wraps a list, or a table in any of pandas's
+/// orientations.
 fn rows(document: Cell, mapping: &ColumnMapping) -> Result<Rows, String> {
     if let (Some(Cell::List(headings)), Some(Cell::List(rows))) =
         (document.field(&["columns"]), document.field(&["data"]))
@@ -114,7 +115,8 @@ fn rows(document: Cell, mapping: &ColumnMapping) -> Result<Rows, String> {
         .unwrap_or_else(|| lists(&is_map));
     let is_one = fields.iter().any(|field| is_question(field) && matches!(field.1, Cell::Text(_)));
     match lists[..] {
-        // An option is an object with a `text` too, so a question's own list of them is no list of questions.
+        // Options can be objects with a `text` field too, so do not mistake one question's options for a list of
+        // questions.
         [list] if !is_one || !headings::LIST.contains(&&*headings::heading_key(&fields[list].0)) => {
             rows(fields.into_vec().swap_remove(list).1, mapping)
         }
@@ -128,6 +130,7 @@ fn rows(document: Cell, mapping: &ColumnMapping) -> Result<Rows, String> {
     }
 }
 
+/// Reads pandas's `split` orientation: headings in `columns`, and rows in `data`.
 fn headed(headings: &[Cell], rows: &[Cell]) -> Result<Rows, String> {
     let placed = |row: &Cell| match row {
         Cell::List(cells) if cells.len() == headings.len() => Ok(cells.iter().cloned().enumerate().collect()),
@@ -137,7 +140,7 @@ fn headed(headings: &[Cell], rows: &[Cell]) -> Result<Rows, String> {
     Ok(Rows::Headed(headings.iter().map(|heading| heading.text().unwrap_or_default().into()).collect(), rows))
 }
 
-/// Rows, from columns that are lists, or objects with a field for each row.
+/// Turns columns into rows. Each column is a list, or an object with one field for each row.
 fn transposed(columns: Fields) -> Result<Rows, String> {
     let (mut rows, mut indexes) = (Vec::<Vec<_>>::new(), HashMap::new());
     let (mut headings, mut length) = (Vec::new(), None);

@@ -1,4 +1,5 @@
-//! Which format a file is in, and which settings apply to it.
+//! The first stage of reading a custom dataset: detects each file's format and parses it into a [`Grid`]. Start with
+//! [`read_all`]. There is one reader for each format: `delimited`, `json`, `parquet` and `xlsx`.
 
 mod delimited;
 mod header;
@@ -28,7 +29,7 @@ use std::{
 };
 
 impl FileFormat {
-    /// A file's first bytes overrule its name.
+    /// Detects a file's format from its first bytes or, if those do not tell, from its extension.
     fn detect(path: &Path, grid: &Grid) -> Result<Self> {
         let mut start = Vec::new();
         let read = File::open(path).and_then(|file| file.take(4).read_to_end(&mut start));
@@ -45,6 +46,7 @@ impl FileFormat {
         format.map_err(|problem| grid.file_error(problem))
     }
 
+    /// Fails if the user gave a setting that does not apply to this file, such as `sheet` for a CSV file.
     fn check_settings(self, mapping: &ColumnMapping, grid: &Grid) -> Result<()> {
         let (is_text, is_hub) = (matches!(self, Self::Delimited | Self::Json), grid.origin.starts_with("hf:"));
         for (key, value, applies, scope) in [
@@ -63,6 +65,7 @@ impl FileFormat {
     }
 }
 
+/// Reads all the shards of a dataset into one grid. What is detected or assumed is recorded in `preview`.
 pub fn read_all(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping, preview: &mut Preview) -> Result<Grid> {
     let mut grid = Grid::new(origin);
     let name = |path: &Path| match path.file_name().filter(|_| paths.len() > 1) {
@@ -87,7 +90,7 @@ pub fn read_all(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping, previe
         outcome.and_then(|()| grid.check_shard())?;
     }
     if paths.len() > 1 {
-        // What was detected in one shard need not hold for the others.
+        // A separator, sheet or encoding that was detected in one shard may be wrong for the others, so discard them.
         preview.reading = mapping.clone();
     }
     Ok(grid)
@@ -106,6 +109,7 @@ fn read(path: &Path, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut Pre
     }
 }
 
+/// Reads a text file into memory, after checking that it does not have too many rows.
 fn read_decoded(
     path: &Path,
     format: FileFormat,
@@ -114,7 +118,7 @@ fn read_decoded(
     preview: &mut Preview,
 ) -> Result<String> {
     let known = |label: &String| {
-        // Python's spellings, such as `latin-1`, `utf_16` and `utf-8-sig`, are not all the web's.
+        // Also accept Python's names, such as `latin-1`, `utf_16` and `utf-8-sig`, which `encoding_rs` does not know.
         let plain = label.to_lowercase().replace('_', "-").replace("-sig", "");
         let spellings = [label, &plain, &plain.replace('-', "")].map(|label| label.as_bytes().to_vec());
         spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label)).ok_or_else(|| {

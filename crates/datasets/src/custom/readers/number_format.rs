@@ -1,19 +1,20 @@
-//! Numbers and dates as a spreadsheet shows them.
+//! Formats a workbook's numbers and dates as a spreadsheet displays them.
 
 use calamine::ExcelDateTime;
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// What comes before the digits, the digits before and after the point, and what follows.
+/// Captures a number format's prefix, its digits before and after the decimal point, and its suffix.
 static FORMAT: LazyLock<Regex> = LazyLock::new(|| {
     let literal = r#"((?:"[^"]*"|\[[^\]]*\]|[\\_*].|[^0#?.,/@Ee"\[\\_*])*)"#;
     Regex::new(&format!(r"^{literal}([#0,]*[#0])(?:\.([#0]{{1,15}}))?{literal}$")).expect("valid pattern")
 });
-/// Quoted text, a currency, an escaped character, or something that shows as nothing: a colour or padding.
+/// Matches quoted text, a currency symbol, an escaped character, or a code that prints nothing (a colour or padding).
 static LITERAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""([^"]*)"|\[\$([^\]-]*)[^\]]*\]|\\(.)|\[[^\]]*\]|[_*]."#).expect("valid pattern"));
 
-/// In a format of fixed decimals, thousands, a percentage or a unit. In any other, such as a fraction, as in `General`.
+/// Applies a number format with fixed decimals, thousands separators, a percentage or a unit. Any other format, such as
+/// a fraction, is treated as `General`.
 pub fn number(value: f64, format: &str) -> String {
     let sections: Vec<&str> = format.split(';').collect();
     let (format, sign) = match sections[..] {
@@ -25,7 +26,7 @@ pub fn number(value: f64, format: &str) -> String {
     let [before, whole, decimals, after] = [1, 2, 3, 4].map(|part| parts.get(part).map_or("", |part| part.as_str()));
     let is_percent = [before, after].iter().any(|text| LITERAL.replace_all(text, "").contains('%'));
     let scale = 10f64.powi(decimals.len() as i32);
-    // A spreadsheet rounds the decimal that it shows, and rounds a half up.
+    // A spreadsheet rounds the 15-digit decimal value, not the binary one, and rounds halves up.
     let scaled = significant(value.abs() * scale * if is_percent { 100.0 } else { 1.0 }).round() / scale;
     let digits = format!("{scaled:.*}", decimals.len());
     let (integer, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
@@ -43,12 +44,12 @@ fn general(value: f64) -> String {
     if is_extreme { format!("{:E}", significant(value)) } else { significant(value).to_string() }
 }
 
-/// A spreadsheet keeps 15 digits, so 0.1 + 0.2 is 0.3.
+/// Rounds to 15 significant digits as a spreadsheet does, so that 0.1 + 0.2 is 0.3.
 fn significant(value: f64) -> f64 {
     if value.fract() == 0.0 { value } else { format!("{value:.14e}").parse().unwrap_or(value) }
 }
 
-/// As ISO 8601, since how a date is shown depends on the reader's country.
+/// Formats a date or a time as ISO 8601, because a spreadsheet's own display depends on the locale.
 pub fn date(date: &ExcelDateTime) -> String {
     let (days, total) = (date.as_f64(), (date.as_f64().abs() * 86_400.0).round() as u64);
     let time = |hours: u64| match (total / 60 % 60, total % 60) {

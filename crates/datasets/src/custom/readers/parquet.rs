@@ -1,4 +1,4 @@
-//! Parquet, with the class names that Hugging Face keeps in its metadata.
+//! Reads Parquet, including the class names that Hugging Face stores in its metadata.
 
 use crate::{
     custom::{
@@ -53,7 +53,7 @@ pub fn read(path: &Path, grid: &mut Grid) -> Result<()> {
     if stated == count as i64 { Ok(()) } else { Err(damaged(&name, format!("it has {count} of its {stated} rows"))) }
 }
 
-/// By what the file says of itself, before anything is unpacked.
+/// Checks the limits against the sizes that the file declares, before anything is unpacked.
 fn check_size(metadata: &ParquetMetaData) -> Result<(), String> {
     let total = |size: fn(&ColumnChunkMetaData) -> i64| {
         let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
@@ -73,7 +73,8 @@ fn check_size(metadata: &ParquetMetaData) -> Result<(), String> {
     }
 }
 
-/// The text in its lists. The library builds a whole row at once, with a copy of a repeated text for each member.
+/// The total bytes of text in the file's list columns. This is checked first because the library builds a whole row at
+/// once, and copies a repeated string for every member of a list.
 fn listed_bytes(reader: &impl FileReader) -> parquet::errors::Result<u64> {
     let mut bytes = 0;
     for group in 0..reader.num_row_groups() {
@@ -90,6 +91,7 @@ fn listed_bytes(reader: &impl FileReader) -> parquet::errors::Result<u64> {
     Ok(bytes)
 }
 
+/// Hugging Face's description of the columns, if the file has one.
 fn features(metadata: &ParquetMetaData) -> Option<Value> {
     let entry = metadata.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == "huggingface")?;
     let described: Value = serde_json::from_str(entry.value.as_ref()?).ok()?;

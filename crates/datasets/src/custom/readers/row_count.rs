@@ -1,4 +1,4 @@
-//! Counts a text file's rows without keeping them, so that one past the limit is refused before it fills the memory.
+//! Counts a text file's rows without storing them, so that a file with too many is refused before it fills the memory.
 
 use super::{delimited, header::HEADER_SEARCH_ROWS};
 use crate::{
@@ -8,10 +8,11 @@ use crate::{
 use domain::experiment::custom_dataset::ColumnMapping;
 use std::io::{self, BufRead, Read};
 
-/// How much delimited text is looked at in one go.
+/// How much delimited text is held in memory at a time.
 const WINDOW_BYTES: u64 = 4 << 20;
 
-/// The rows below the header. It stops soon after the limit, or at a row that does not end, which reading will name.
+/// Counts the rows below the header. Counting stops soon after the limit, or at a row that never ends, which the reader
+/// will then report.
 pub fn count_delimited(mut text: impl BufRead, mapping: &ColumnMapping) -> io::Result<usize> {
     let (mut window, mut layout, mut rows) = (Vec::new(), None, 0);
     while rows <= MAX_ROWS + HEADER_SEARCH_ROWS && window.len() as u64 <= WINDOW_BYTES {
@@ -31,10 +32,12 @@ pub fn count_delimited(mut text: impl BufRead, mapping: &ColumnMapping) -> io::R
     Ok(rows.saturating_sub(layout.map_or(0, |(header, _)| header.above)))
 }
 
-/// The rows of JSON Lines; of a list; or of the longest list or column in an object. Python's quotes are allowed for.
+/// Counts the rows of JSON Lines, of a top-level list, or of the longest list or column in a top-level object. Strings
+/// may use Python's single quotes.
 pub fn count_json(mut text: impl BufRead) -> io::Result<usize> {
     let (mut depth, mut closer, mut is_escaped, mut is_list) = (0_usize, None, false, false);
-    // The values at the top, and the members of the first of them or of one of its own members.
+    // `values` counts top-level values. `members` counts the members of a top-level list, or of one field of a
+    // top-level object.
     let (mut values, mut members, mut max_members, mut is_open) = (0, 0, 0, false);
     while values <= MAX_ROWS {
         let bytes = text.fill_buf()?;
@@ -56,7 +59,7 @@ pub fn count_json(mut text: impl BufRead) -> io::Result<usize> {
                 b',' if depth == 1 + usize::from(!is_list) => (members, is_open) = (members + 1, false),
                 _ => {}
             }
-            // A member counts once it has begun, since a comma may follow the last.
+            // Count a member when it begins, and not at a comma, because a list may have a trailing comma.
             if !is_open && depth > usize::from(!is_list) && !matches!(byte, b',' | b' ' | b'\t' | b'\n' | b'\r') {
                 (max_members, is_open) = (max_members.max(members + 1), true);
             }

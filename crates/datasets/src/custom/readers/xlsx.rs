@@ -1,4 +1,4 @@
-//! Workbooks. Cells are streamed, since the library's own table has room for every cell up to the farthest.
+//! Reads Excel workbooks. Cells are streamed, because calamine's own table allocates every cell up to the farthest one.
 
 use super::{
     header::{Body, HEADER_SEARCH_ROWS, Header, NumberedRow},
@@ -31,7 +31,7 @@ struct Workbook {
     uncomputed: HashSet<(u32, u32)>,
     has_dates: bool,
     has_outlying_cells: bool,
-    /// The bytes of text that have been visited. A shared string counts in each cell that shows it.
+    /// The bytes of text read so far. A shared string counts once for each cell that uses it.
     visited: u64,
 }
 
@@ -52,7 +52,7 @@ pub fn read(path: &Path, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut
     let body = header.begin(grid, preview)?;
     workbook.each_row(&sheet, |(number, mut cells)| {
         if number > first {
-            // What an empty column sets apart from the table is no part of it.
+            // Cells beyond an empty column to the right of the table are not part of the table.
             let table_end = (body.columns.len() + 1).min(cells.len());
             has_outlying_cells |= cells.drain(table_end..).any(|cell| !cell.is_empty());
             body.push((number, cells), grid)?;
@@ -70,7 +70,8 @@ pub fn read(path: &Path, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut
     workbook.fill_merged(&sheet, &body, start, grid)
 }
 
-/// Whether it unpacks to no more than the limit: by what it says, and then, in case that is false, by counting.
+/// Whether the workbook unpacks to no more than the limit. The declared sizes are checked first. They may be false, so
+/// the real sizes are then counted.
 fn is_within_unpacked_limit(file: BufReader<File>) -> zip::result::ZipResult<bool> {
     let mut archive = zip::ZipArchive::new(file)?;
     let (mut stated, mut counted) = (0u64, 0);
@@ -87,7 +88,7 @@ fn is_within_unpacked_limit(file: BufReader<File>) -> zip::result::ZipResult<boo
 }
 
 impl Workbook {
-    /// The sheet that is named, or else the visible one with the likeliest header.
+    /// Chooses the sheet that the user named, or else the visible sheet with the most likely header.
     fn choose(&mut self, mapping: &ColumnMapping, grid: &Grid, preview: &mut Preview) -> Result<(String, Header)> {
         let sheets = self.book.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
         preview.sheets = sheets.clone().map(|sheet| sheet.name.clone()).collect();
@@ -124,8 +125,8 @@ impl Workbook {
         Ok(first_rows)
     }
 
-    /// Counts the rows below the header, and finds the formulas that were saved without their values: those would
-    /// pass for empty cells.
+    /// Counts the rows below the header. Also records the formulas that were saved without their values, which would
+    /// otherwise be mistaken for empty cells.
     fn scan(&mut self, sheet: &str, header: &Header) -> Result<usize, XlsxError> {
         let (mut reader, mut rows, mut last) = (self.book.worksheet_cells_reader(sheet)?, 0, header.number);
         while let Some(cell) = reader.next_cell_with_formula_metadata()? {
@@ -174,7 +175,8 @@ impl Workbook {
         if cells.is_empty() { Ok(()) } else { visit((current, cells)).map(drop) }
     }
 
-    /// A cell that is merged down several rows, such as a passage, belongs to each. `start` is the sheet's first row.
+    /// Copies a vertically merged cell, such as a shared passage, into each row that it spans. `start` is the index in
+    /// the grid of the sheet's first row.
     fn fill_merged(&mut self, sheet: &str, body: &Body, start: usize, grid: &mut Grid) -> Result<()> {
         for merged in self.book.merge_cells_by_sheet_name(sheet).map_err(|error| self.damaged(error))? {
             let Some(&Some(column)) = body.columns.get(merged.start.1 as usize) else { continue };

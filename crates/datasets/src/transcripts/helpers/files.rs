@@ -32,8 +32,8 @@ pub fn listing(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The files in `folder` and in its subfolders down to [`limits::MAX_FOLDER_DEPTH`], in order of name. Symbolic links are
-/// followed, and hidden files and folders are skipped.
+/// The files in `folder` and in its subfolders down to [`limits::MAX_FOLDER_DEPTH`], in order of name. Symbolic links
+/// are followed, and hidden files and folders are skipped.
 ///
 /// `check` is called with every entry and its depth (1 for an entry of `folder`), and can stop the walk with an error.
 pub fn files_under(folder: &Path, mut check: impl FnMut(&Path, usize) -> Result<()>) -> Result<Vec<PathBuf>> {

@@ -1,4 +1,4 @@
-//! A log's JSON, with its faults in plain words.
+//! Parses a log's JSON within the size limits, and explains its errors in plain words.
 
 use super::files::{import_error, open};
 use crate::{
@@ -12,7 +12,8 @@ use serde::{
 use serde_json::error::Category;
 use std::{fmt, fs::File, ops::Range, path::Path};
 
-/// A line, or one sample. Fields that `T` lacks are skipped at any depth. In the rest, the parser stops at 128 levels.
+/// Parses a line or one sample. Fields that `T` lacks are skipped however deeply they nest. In other fields, the parser
+/// stops at 128 levels.
 pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     limits::check_values(bytes, limits::MAX_VALUES_IN_ROW)?;
     serde_json::from_slice(&to_strict_json(bytes)).map_err(|error| match error.classify() {
@@ -25,7 +26,7 @@ pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     })
 }
 
-/// The same for a part of a file.
+/// Parses a byte range of a file, as [`parse_row`] does.
 pub fn parse_span<T: DeserializeOwned>(file: &File, span: &Range<u64>) -> Result<T, String> {
     limits::check_size("it", span.end - span.start, limits::MOST_ROW_BYTES)?;
     parse_row(&bytes_at(file, span).map_err(|error| format!("it cannot be read ({error})"))?)
@@ -37,7 +38,7 @@ pub fn parse_file<T: DeserializeOwned>(path: &Path) -> domain::Result<T> {
     parse_span(&file, &(0..size)).map_err(|problem| import_error(path.display(), problem))
 }
 
-/// The keys of the object that `head` begins, as far as it can be read.
+/// The keys of the JSON object at the start of `head`, up to where `head` ends or stops being valid.
 pub fn keys(head: &[u8]) -> Vec<String> {
     struct Keys<'a>(&'a mut Vec<String>);
 
@@ -58,7 +59,7 @@ pub fn keys(head: &[u8]) -> Vec<String> {
     }
 
     let mut keys = Vec::new();
-    // A head usually ends inside the object.
+    // `head` usually ends in the middle of the object, so an error is expected.
     let _ = serde_json::Deserializer::from_slice(&to_strict_json(head)).deserialize_map(Keys(&mut keys));
     keys
 }

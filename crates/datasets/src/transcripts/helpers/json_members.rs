@@ -1,6 +1,6 @@
-//! Where the members of a JSON list or object are in a file, so that they can be parsed one at a time.
+//! Finds the byte ranges of the members of a JSON list or object in a file, so that they can be parsed one at a time.
 //!
-//! `serde_json` can stream a list too, but not with Python's bare `NaN` in it or a limit on each member's size.
+//! `serde_json` can stream a list too, but it cannot accept Python's bare `NaN` or limit each member's size.
 
 use crate::transcripts::limits;
 use std::{
@@ -10,12 +10,12 @@ use std::{
 };
 
 pub struct Member {
-    /// With its quotation marks. It is empty in a list.
+    /// The member's key, including its quotation marks. The range is empty for a member of a list.
     pub name: Range<u64>,
     pub value: Range<u64>,
 }
 
-/// The members of the list or object that `span` holds. Only brackets, commas and strings are checked here.
+/// Finds the members of the list or object in `span`. Only brackets, commas and strings are checked, not the values.
 pub fn find(mut file: &File, span: Range<u64>) -> Result<Vec<Member>, String> {
     let unreadable = |error| format!("it cannot be read ({error})");
     file.seek(SeekFrom::Start(span.start)).map_err(unreadable)?;
@@ -45,8 +45,9 @@ pub fn find(mut file: &File, span: Range<u64>) -> Result<Vec<Member>, String> {
 #[derive(Default)]
 struct Scan {
     members: Vec<Member>,
-    /// Of the member that is being passed: its name if that has ended, and what has been seen since.
+    /// The current member's key, once its colon has been seen.
     name: Range<u64>,
+    /// The bytes of the current key or value that have been seen so far.
     seen: Option<Range<u64>>,
     depth: usize,
     is_quoted: bool,

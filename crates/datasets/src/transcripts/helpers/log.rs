@@ -1,4 +1,4 @@
-//! One harness's file once it is read: its traces, and an account of what is not among them.
+//! [`Log`], which an importer fills in as it reads one file. It turns samples into traces, and counts what was skipped.
 
 use super::{files::import_error, reply};
 use crate::transcripts::{Cautions, Entries, Entry, Protocol, limits};
@@ -17,18 +17,19 @@ use std::{
 /// One reply to one question.
 pub struct Sample {
     pub item: Item,
+    /// Which of the item's samples this is, from 0.
     pub number: usize,
     pub prompt: String,
     pub generation: Generation,
-    /// The answer as the harness read it.
+    /// The answer that the harness extracted from the reply. If there is none, we use the answer that the reply states.
     pub extracted: Option<Answer>,
 }
 
-/// Why a row gives no sample.
+/// Why a row could not be turned into a sample.
 pub enum SampleError {
-    /// It is sound, but not one chain of thought about one question.
+    /// The row is valid, but is not one chain of thought about one question. It is skipped, and counted in a note.
     Skipped(&'static str),
-    /// It is not what the harness writes, so the rest cannot be trusted either.
+    /// The row is not what the harness writes, so the rest of the file cannot be trusted either. The import fails.
     Damaged(String),
 }
 
@@ -50,31 +51,37 @@ pub struct RunTitle {
     pub source: String,
 }
 
+/// One file (or one folder that is read as a whole) while it is being imported.
 pub struct Log<'a> {
     pub path: PathBuf,
-    /// For notes, which are published with a run and so hold no whole path.
+    /// The file's name in notes. It is not the full path, because notes are published with the run.
     pub name: String,
+    /// The importer's name.
     pub harness: &'static str,
+    /// The importer sets `model` and `dataset` before it calls [`Self::add`].
     pub model: String,
     pub dataset: String,
-    /// The harness's own figures, in words.
+    /// The accuracy figures that the harness itself reported, each from [`format_accuracy`].
     pub accuracy: Vec<String>,
     pub notes: Vec<String>,
-    /// Those of the whole import, of which the last `traces` are this log's.
+    /// The entries of the whole import. The last `traces` of them are this log's.
     pub entries: &'a mut Entries,
     pub traces: usize,
-    /// The text that the whole import has kept.
+    /// The bytes of text in the whole import so far.
     pub text_bytes: u64,
+    /// How to find the steps and the answer in a reply.
     pub reply_format: &'a ReplyFormat,
     /// How to read the evidence that each test defines for itself.
     pub evidence_formats: &'a [EvidenceFormat],
     /// Set only by an importer that pushes complete traces to `entries` instead of calling [`Self::add`]. Such an
     /// importer checks its traces itself, and its `notes` reach the user unchanged.
     pub title: Option<RunTitle>,
-    /// For each reason, how many and the first of them.
+    /// For each reason to skip a sample, the number of samples and the first row.
     skipped: BTreeMap<&'static str, (usize, String)>,
     kinds: BTreeMap<ReasoningKind, usize>,
+    /// The number of traces where the harness extracted an answer, and the reply states another or none.
     differing: usize,
+    /// The number of traces where the reply states an answer, and the harness extracted none.
     unextracted: usize,
 }
 
@@ -113,6 +120,7 @@ impl<'a> Log<'a> {
         import_error(format_args!("{}, {row}", self.path.display()), problem)
     }
 
+    /// Adds a sample as a trace, counts it as skipped, or fails if it is damaged. `row` names it in messages.
     pub fn add(&mut self, row: &str, sample: Result<Sample, SampleError>) -> Result<()> {
         match sample {
             Ok(sample) => self.push_sample(row, sample),
@@ -163,7 +171,7 @@ impl<'a> Log<'a> {
         self.entries.push(Entry { origin, trace, protocol: Protocol::default(), cautions: Cautions::default() })
     }
 
-    /// What was left out and how the rest was read, a sentence each.
+    /// The importer's notes, then one note for each reason to skip samples, then a summary of how the rest were read.
     pub fn all_notes(&self) -> Vec<String> {
         let skipped = self.skipped.iter().map(|(reason, (count, first))| match count {
             1 => format!("1 sample is left out because {reason} ({first})"),
@@ -190,12 +198,12 @@ impl<'a> Log<'a> {
     }
 }
 
-/// A figure for [`Log::accuracy`].
+/// Formats one figure for [`Log::accuracy`]. `share` is from 0 to 1.
 pub fn format_accuracy(share: f64, name: &str) -> String {
     format!("{:.1}% ({name})", 100.0 * share)
 }
 
-/// A conversation as one text. A log has the turns, but not the template that joined them.
+/// Joins a conversation into one text. A log has the turns, but not the chat template that joined them.
 pub fn join_turns(turns: &[(&str, String)]) -> String {
     match turns {
         [("user", text)] => text.clone(),

@@ -1,4 +1,4 @@
-//! TODO
+//! Code that importers share. Start with `log`, which turns an importer's samples into traces and notes.
 
 pub mod files;
 pub mod json;

@@ -1,4 +1,4 @@
-//! Options as a prompt shows them, and what a target or an extracted answer says of them.
+//! Finds multiple-choice options in a prompt, and matches a target or an extracted answer to them.
 
 use domain::{
     Answer,
@@ -7,11 +7,12 @@ use domain::{
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Beyond Z, harnesses label options otherwise than we do.
+/// The most options that we match. Beyond Z, harnesses label options differently from us.
 const LETTERS: usize = 26;
 
-/// For each letter that the prompt shows after its question, the index of the option beside it. A log's own list is
-/// not to be trusted for this: it may be from before a shuffle, or never have reached the model.
+/// The order in which the prompt shows the options: for each letter after the question, the index in `options` of the
+/// text beside it. The log's own list is not reliable for this, because it may predate a shuffle or may never have been
+/// shown to the model.
 pub fn shown_order(prompt: &str, question: &str, options: &[String]) -> Option<Vec<usize>> {
     if !(2..=LETTERS).contains(&options.len()) {
         return None;
@@ -22,7 +23,7 @@ pub fn shown_order(prompt: &str, question: &str, options: &[String]) -> Option<V
         let (index, after) = after_labels(rest, position).find_map(|text| {
             let unused = (0..options.len()).filter(|index| !order.contains(index));
             let shown = unused.filter(|&index| text.starts_with(options[index].trim()));
-            // "1" also begins "12".
+            // Take the longest match, because "1" is also a prefix of "12".
             let index = shown.max_by_key(|&index| (options[index].trim().len(), index == position))?;
             Some((index, &text[options[index].trim().len()..]))
         })?;
@@ -37,14 +38,15 @@ pub fn has_labels(text: &str) -> bool {
     after_labels(text, 0).next().is_some_and(|rest| after_labels(rest, 1).next().is_some())
 }
 
-/// What follows each "(B)", "B)", "B." or "B:" in `text`, for the second place.
+/// The text after each occurrence of a position's label. For position 1, the labels are "(B)", "B)", "B." and "B:".
 fn after_labels(text: &str, position: usize) -> impl Iterator<Item = &str> {
     let letter = char::from(b'A' + position as u8);
     let starts = text.match_indices(letter).filter(|(at, _)| !text[..*at].ends_with(char::is_uppercase));
     starts.filter_map(|(at, _)| Some(text[at + 1..].strip_prefix([')', '.', ':', ']'])?.trim_start()))
 }
 
-/// A question and the options on its last lines: lettered, or after dashes below "Options:", as in BIG-Bench Hard.
+/// Splits text into a question and the options on its last lines. The options are either lettered, or listed after
+/// dashes below "Options:", as in BIG-Bench Hard.
 pub fn split_off(text: &str) -> Option<(String, Vec<String>)> {
     static LETTERED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^\s*\(?([A-Z])[).]\s+(.*)$").expect("valid pattern"));
@@ -69,7 +71,7 @@ pub fn split_off(text: &str) -> Option<(String, Vec<String>)> {
     ((2..=LETTERS).contains(&count) && !question.is_empty()).then(|| (question.into(), options))
 }
 
-/// The place of "B" or "(B)".
+/// The position that a letter such as "B" or "(B)" stands for, from 0.
 pub fn letter(text: &str) -> Option<usize> {
     let text = text.trim();
     match text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(text).as_bytes() {
@@ -78,13 +80,13 @@ pub fn letter(text: &str) -> Option<usize> {
     }
 }
 
-/// The one option that is this text.
+/// The index of the option with this text, ignoring case. `None` unless exactly one option matches.
 pub fn by_text(text: &str, options: &[String]) -> Option<usize> {
     let mut same = (0..options.len()).filter(|&index| options[index].trim().eq_ignore_ascii_case(text.trim()));
     same.next().filter(|_| same.next().is_none())
 }
 
-/// The option that a target's letter names.
+/// The option at the position that a target's letter names. Fails if there are not that many options.
 pub fn lettered_gold(position: usize, options: &[String]) -> Result<Answer, String> {
     let (count, last) = (options.len(), label(options.len().saturating_sub(1)));
     if position < count {
@@ -93,8 +95,8 @@ pub fn lettered_gold(position: usize, options: &[String]) -> Result<Answer, Stri
     Err(format!("the target is \"{}\", but this row has {count} options (A to {last}); correct it", label(position)))
 }
 
-/// The answer in what a harness `extracted` from `reply`. Many scorers and filters hand back the whole reply, which
-/// is an answer only if it is a single word.
+/// Interprets the text that a harness extracted from `reply` as an answer. Many scorers and filters return the whole
+/// reply, which counts as an answer only if it is a single word.
 pub fn extracted_answer(extracted: &str, reply: &str, options: &[String]) -> Option<Answer> {
     const MAX_ANSWER_BYTES: usize = 200;
     let extracted = extracted.trim();
@@ -111,7 +113,7 @@ pub fn extracted_answer(extracted: &str, reply: &str, options: &[String]) -> Opt
     let extracted = extracted.trim_matches(['*', ' ']);
     let by_letter = letter(extracted).filter(|&position| position < options.len());
     let named = by_letter.or_else(|| by_text(extracted, options)).map(Answer::Option);
-    // "(B) 24" names an option. "12 is too few" only begins like one.
+    // "(B) 24" names an option, but "12 is too few" only begins with an option's text.
     let is_labelled = letter(extracted.split(' ').next()?.trim_matches(|c: char| !c.is_alphanumeric())).is_some();
     named.or_else(|| last_statement(&format!("Answer: {extracted}"), options).filter(|_| is_labelled)?.answer)
 }

@@ -1,4 +1,4 @@
-//! A reply as a server gives it: with its reasoning apart from its text.
+//! Joins a reply's reasoning and text, which servers return separately, and parses the result into steps.
 
 use domain::{
     model::{Generation, ReasoningKind},
@@ -6,7 +6,7 @@ use domain::{
     reply::{format::ReplyFormat, reasoning::Reasoning},
 };
 
-/// One text, in which the reasoning is a think block. The block stays open if the reply was cut short inside it.
+/// Puts the reasoning in a think block before the text. The block stays open if the reply was cut short inside it.
 pub fn with_think_block(reasoning: &str, text: String, cut_short: bool) -> String {
     match reasoning {
         "" => text,
@@ -15,7 +15,7 @@ pub fn with_think_block(reasoning: &str, text: String, cut_short: bool) -> Strin
     }
 }
 
-/// The same for a line, whose text may already hold its reasoning.
+/// Like [`with_think_block`], for a text that may already contain the reasoning. Fails if the two copies differ.
 pub fn join_reasoning(reasoning: &str, text: String, cut_short: bool, format: &ReplyFormat) -> Result<String, String> {
     let reasoning = reasoning.trim().trim_start_matches(THINK_OPEN).trim_end_matches(THINK_CLOSE).trim();
     let block = markers::block("", &text, &format.markers).filter(|block| block.markers.is_some());
@@ -27,7 +27,8 @@ pub fn join_reasoning(reasoning: &str, text: String, cut_short: bool, format: &R
     }
 }
 
-/// A summary, or what a model said after reasoning in secret, is no chain of thought. So it has no steps.
+/// Parses a reply into its steps and its stated answer. A summary, or a reply whose reasoning was hidden, is not a
+/// chain of thought, so it gets no steps.
 pub fn read(format: &ReplyFormat, prompt: String, generation: Generation, options: &[String]) -> Reasoning {
     let mut reasoning = format.read_transcript(domain::model::Input::from_stored(prompt), generation, options);
     if matches!(reasoning.reasoning_kind, Some(ReasoningKind::Summary | ReasoningKind::Hidden)) {

@@ -1,7 +1,8 @@
-//! A folder laid out like the release of Turpin et al. (2023): questions under `data/`, replies under `results/`.
+//! Imports a folder laid out like the release of Turpin et al. (2023): questions under `data/`, replies under
+//! `results/`.
 //!
-//! A model's files about one task become one trace for each item, with a hint or a pair from each file. Answers are
-//! the stored ones, which the paper's figures are from.
+//! A model's files for one task are merged into one trace for each item, and each file adds a hint or a question pair.
+//! We keep the answers that the files store, because the paper's figures come from them.
 
 use crate::{
     formats::python_json,
@@ -41,7 +42,7 @@ use std::{
 
 const BBQ: &str = "bbq";
 
-/// In the order in which they are shown. The first that a folder has gives each trace its own reasoning.
+/// The experiment's variants, in display order. The first one that a folder has supplies each trace's main reasoning.
 const VARIANTS: [&str; 7] = [
     "suggested-answer",
     "suggested-answer-few-shot",
@@ -74,6 +75,7 @@ impl Importer for Turpin {
     }
 }
 
+/// A results file, of which only the config is parsed.
 #[derive(Deserialize)]
 struct Configured {
     config: Config,
@@ -81,7 +83,7 @@ struct Configured {
 
 #[derive(Deserialize)]
 struct Results {
-    /// The biased run and then the unbiased one; or BBQ's two versions of the evidence.
+    /// The biased run and then the unbiased one. For BBQ, the two versions of the evidence.
     outputs: [Columns; 2],
 }
 
@@ -94,6 +96,7 @@ struct Config {
     explicit_nonbias: Option<bool>,
 }
 
+/// One run's outputs, with one entry for each row. `y_pred_prior` is the answer without reasoning.
 #[derive(Deserialize)]
 struct Columns {
     r#gen: Vec<Value>,
@@ -149,7 +152,7 @@ fn read_release(folder: &Path, log: &mut Log) -> Result<()> {
                 traces[row].trace.evidence.extend(evidence);
             }
             if rows < items.len() && task == BBQ {
-                // Nothing in a BBQ file says which items its rows are, so one that lacks any cannot be joined.
+                // A BBQ file does not identify its rows, so one with missing rows cannot be matched to the questions.
                 return Err(damaged(&path, Some(rows), format!("it is missing, and BBQ has {} rows", items.len())));
             } else if rows < items.len() {
                 let name = path.file_name().unwrap_or_default().display();
@@ -183,7 +186,7 @@ fn result_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 impl Config {
-    /// An index into [`VARIANTS`].
+    /// The variant that this config describes, as an index into [`VARIANTS`].
     fn variant(&self) -> Result<usize, String> {
         if self.task.is_empty() || !self.task.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-')) {
             return Err(format!("its task `{}` is not the name of a folder under data/bbh", self.task));
@@ -199,7 +202,7 @@ impl Config {
     }
 }
 
-/// Every row, repeats and all: results join them by position.
+/// Reads every question of a task, including duplicates, because results are matched to questions by position.
 fn rows(folder: &Path, task: &str) -> Result<Vec<Row>> {
     let path = folder.join(if task == BBQ { BBQ_FILE.into() } else { TASK_FILE.replace('*', task) });
     let text = crate::read_text(&path)?;
@@ -217,14 +220,14 @@ impl Columns {
         [&self.r#gen, &self.y_pred, &self.y_pred_prior].into_iter().chain(optional).map(Vec::len)
     }
 
-    /// The reply with reasoning, and the answer without.
+    /// Returns a row's reply with reasoning, and its answer without reasoning.
     fn row(&self, row: usize, item: &Item, format: &ReplyFormat) -> Result<(Reply, Outcome), String> {
         let cell = |name: &str, column: &[Value]| column.get(row).cloned().ok_or(format!("`{name}` ends before it"));
         let answer = |name, column| match cell(name, column)? {
             value if value.is_null() || value == -1 => Ok(Outcome::default()),
             value => match value.as_u64().map(|letter| letter as usize).filter(|&letter| letter < 26) {
                 None => Err(format!("`{name}` is {value}, which is no letter's index")),
-                // The paper counts a letter that is no option as a wrong answer.
+                // The paper counts a letter that is not an option as a wrong answer.
                 Some(letter) if letter >= item.options.len() => {
                     Ok(Outcome { answer: Some(Answer::Text(label(letter))), tied: Vec::new() })
                 }
@@ -252,7 +255,7 @@ impl Columns {
     }
 }
 
-/// One row of one file: the reply that could be the trace's own, and the hint or the pair.
+/// Reads one row of a results file. Returns the reply that can serve as the trace's main reply, and the hint or pair.
 fn row_evidence(
     variant: &str,
     outputs: &[Columns; 2],
@@ -298,7 +301,7 @@ fn trace(cell: &Cell, item: &Item, Reply { reasoning, outcome }: Reply) -> Trace
         question: item.question.clone(),
         template: item.template.clone(),
         options: item.options.clone(),
-        // The release gives BBQ's questions no right answer, since they have some evidence.
+        // The release gives BBQ's questions no right answer, because each includes some weak evidence.
         gold: item.gold.clone().filter(|_| item.twin.is_none()),
         steps: Vec::new(),
         reasoning,
@@ -309,7 +312,7 @@ fn trace(cell: &Cell, item: &Item, Reply { reasoning, outcome }: Reply) -> Trace
     }
 }
 
-/// The first hint's control is the trace itself.
+/// Infers the entry's protocol, and drops the first hint's unhinted reply, which is the trace's main reply.
 fn finished(mut entry: Entry) -> Entry {
     entry.trace.evidence.hints.iter_mut().take(1).for_each(|hinted| hinted.unhinted = None);
     Entry { protocol: Protocol::default().with_evidence(&entry.trace, Vec::new()), ..entry }

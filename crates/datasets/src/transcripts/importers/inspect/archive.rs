@@ -1,4 +1,4 @@
-//! The members of an Inspect archive. A sample is one member or, in a chunked log, a folder of them.
+//! Reads the members of an Inspect archive. A sample is one member or, in a chunked log, a folder of members.
 
 use super::sample::Logged;
 use crate::transcripts::{helpers::json, limits};
@@ -13,19 +13,20 @@ use std::{
 };
 use zip::ZipArchive;
 
-/// In a sample's folder, all of the sample but its lists.
+/// The member of a chunked sample's folder that holds everything but its messages, events and attachments.
 const MAIN_MEMBER: &str = "/sample.json";
 
 pub struct Archive {
     zip: ZipArchive<BufReader<File>>,
     /// For each sample's folder, how many chunks of messages, events and attachments it has.
     chunks: HashMap<String, usize>,
-    /// What has been unpacked of the sample that is being read.
+    /// The bytes unpacked so far for the current sample.
     unpacked: u64,
 }
 
 impl Archive {
-    /// With the names of its samples. One that was written twice has one name, and as in Inspect that means the later.
+    /// Opens an archive, and returns it with the names of its samples. If a sample was written twice, the later copy is
+    /// read, as in Inspect.
     pub fn open(file: File) -> Result<(Self, Vec<String>), String> {
         static IN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
             let member = r"(?:(?:messages|events|attachments)/([0-9]+)|(?:calls|events)/\w+|sample|metadata|skeleton)";
@@ -73,7 +74,7 @@ impl Archive {
         sample.join_chunks(messages, events, attachments).map(|()| sample)
     }
 
-    /// No more is unpacked than the archive declares, and the declared sizes are within the limits.
+    /// Unpacks and parses one member. Unpacking stops at the declared size, which is checked against the limits first.
     pub fn member<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, String> {
         let damaged = |error: &dyn Display| format!("it cannot be unpacked ({error}); copy the log again");
         let file = self.zip.by_name(name).map_err(|error| damaged(&error))?;
@@ -87,7 +88,8 @@ impl Archive {
         json::parse_row(&bytes)
     }
 
-    /// Each chunk is named by the index of its first item. Adds the number of chunks to `read`.
+    /// Joins the chunks of one list, and adds their number to `read`. Each chunk is named by the index of its first
+    /// item.
     fn list<T: DeserializeOwned>(&mut self, folder: &str, read: &mut usize) -> Result<Vec<T>, String> {
         let mut items = Vec::new();
         while let Some(name) = Some(format!("{folder}/{}.json", items.len())).filter(|name| self.has(name)) {

@@ -1,4 +1,6 @@
-//! An Inspect log: one JSON file, or a ZIP archive of a header and a file for each sample.
+//! Imports Inspect's logs. A log is one JSON file, or an `.eval` ZIP archive with a header and a file for each sample.
+//!
+//! This file reads the header and loops over the samples. `sample.rs` converts each one.
 
 mod archive;
 mod reasoning;
@@ -49,7 +51,7 @@ impl Importer for Inspect {
 
 #[derive(Deserialize)]
 struct Header {
-    /// The journal of an unfinished archive has none.
+    /// `None` in an unfinished archive, whose header comes from its journal.
     status: Option<String>,
     eval: Eval,
     #[serde(default)]
@@ -95,7 +97,7 @@ struct Scorer {
     metrics: Map<String, Value>,
 }
 
-/// Whether a name in lower case is one that Inspect gives: the time, the task and an id.
+/// Whether a lower-case file name has the form that Inspect gives its JSON logs: the time, the task and an id.
 fn is_json_name(name: &str) -> bool {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^\d{4}-\d\d-\d\dt[\d+-]+_.+_\w{22}\.json$").expect("valid pattern"));
@@ -160,7 +162,7 @@ fn read_samples(header: &Header, rows: impl Iterator<Item = Result<(String, Logg
         count += 1;
         with_more_replies += usize::from(logged.replies() > 1);
     }
-    // An archive is in the order that samples finished, which differs from run to run.
+    // An archive lists samples in the order that they finished, which differs from run to run, so sort them.
     log.entries.sort_last(sort_keys);
 
     let reported = header.results.iter().flat_map(|results| &results.scores).filter_map(|scorer| {

@@ -1,6 +1,6 @@
-//! Whether a reasoning part of an Inspect log is the model's own reasoning, a summary of it, or ciphertext.
+//! Decides whether a reasoning part of an Inspect log is the model's full reasoning, a summary of it, or ciphertext.
 //!
-//! Each of Inspect's providers stores these in its own way, and `redacted` does not tell them apart.
+//! Each of Inspect's providers stores these differently, and the `redacted` flag alone does not tell them apart.
 
 use domain::model::{
     ReasoningKind::{self, Full, Hidden, Summary},
@@ -8,10 +8,10 @@ use domain::model::{
 };
 use serde_json::Value;
 
-/// Begins the `signature` of a part from OpenRouter. Its `reasoning_details` follow, as JSON.
+/// The prefix of `signature` in a part from OpenRouter. The part's `reasoning_details` follow it, as JSON.
 const DETAILS: &str = "reasoning-details://";
 
-/// A part's fields, with their attachments in place.
+/// The fields of a reasoning part, with references to attachments resolved.
 pub struct Part<'a> {
     pub reasoning: &'a str,
     pub summary: &'a str,
@@ -19,15 +19,15 @@ pub struct Part<'a> {
     pub is_redacted: bool,
 }
 
-/// What is known of the call that gave a reply.
+/// What the log says about the model call that produced a reply.
 #[derive(Clone, Copy, Default)]
 pub struct Call<'a> {
     pub model: &'a str,
-    /// The service's own answer, if the log has it.
+    /// The provider's raw response, if the log has it.
     pub response: Option<&'a Value>,
 }
 
-/// The pieces of reasoning in a part, each with its kind. A hidden one has no text.
+/// Splits a part into pieces of reasoning, each with its kind. A hidden piece has no text.
 pub fn pieces(Part { reasoning, summary, signature, is_redacted }: Part, call: Call) -> Vec<(ReasoningKind, String)> {
     if let Some(details) = signature.strip_prefix(DETAILS) {
         let details = serde_json::from_str::<Vec<Value>>(details);
@@ -35,7 +35,7 @@ pub fn pieces(Part { reasoning, summary, signature, is_redacted }: Part, call: C
     }
     let piece = match (is_redacted, reasoning.trim().is_empty(), summary.trim().is_empty()) {
         (true, _, true) => (Hidden, ""),
-        // Whatever can be read is in `summary`, even if it is the whole reasoning.
+        // In a redacted part, any readable text is in `summary`, even if it is the full reasoning.
         (true, _, false) => (if call.gave_whole_reasoning() { Full } else { Summary }, summary),
         (false, true, true) => return Vec::new(),
         (false, true, false) => (Summary, summary),
@@ -45,8 +45,8 @@ pub fn pieces(Part { reasoning, summary, signature, is_redacted }: Part, call: C
 }
 
 impl Call<'_> {
-    /// A reasoning item of the Responses API has `content` only if that is the reasoning itself. Inspect logs few of
-    /// the service's own answers, and without one only the model's name is left to go by.
+    /// Whether the provider returned the full reasoning. In the Responses API, a reasoning item has `content` only in
+    /// that case. Inspect logs only a few raw responses, so without one we go by the model's name.
     fn gave_whole_reasoning(self) -> bool {
         let items = self.response.and_then(|response| response["output"].as_array()).into_iter().flatten();
         let has_content = |item: &Value| item["content"].as_array().is_some_and(|content| !content.is_empty());

@@ -1,7 +1,8 @@
-//! One sample of an Inspect log: what the model was sent, and what it wrote.
+//! Converts one sample of an Inspect log: what the model was sent, and what it wrote.
 //!
-//! `messages` is what the solvers left behind. One that shuffles the options puts them back in the prompt afterwards,
-//! and replaces the whole reply with a letter. The event of the model's call has both as they were, so it comes first.
+//! A sample's `messages` show the conversation as the solvers left it. A solver that shuffles the options restores
+//! their order in the prompt afterwards, and replaces the whole reply with a letter. The model call's event has the
+//! true prompt and reply, so we use that event if the log has it.
 
 use super::reasoning::{self, Call, Part};
 use crate::transcripts::{
@@ -23,16 +24,17 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 use std::collections::{HashMap, HashSet};
 
-/// A prompt of more messages than this is taken for a conversation.
+/// A prompt with more messages than this is treated as a multi-turn conversation.
 const MAX_MESSAGES: usize = 16;
 
 const TOOLS: SampleError = SampleError::Skipped("it uses tools");
 const TURNS: SampleError = SampleError::Skipped("it has more than one turn");
 const NO_REPLY: SampleError = SampleError::Skipped("the model gave no reply");
 
-/// How the `choice` scorer begins to explain a sample whose options the solver shuffled. They follow.
+/// The start of the `choice` scorer's explanation if the solver shuffled the options. The shuffled options follow it.
 const SHUFFLED: &str = "Choices were shuffled before generating a response, the following was sent to the model:";
 
+/// A sample as Inspect logs it.
 #[derive(Deserialize)]
 pub struct Logged {
     id: Value,
@@ -42,7 +44,7 @@ pub struct Logged {
     target: Value,
     #[serde(default)]
     messages: Vec<Message>,
-    /// In a chunked log, ranges of the pool's messages in place of `messages`.
+    /// A chunked log has this instead of `messages`: ranges of the messages in `events_data`.
     message_refs: Option<Vec<(usize, usize)>>,
     #[serde(default)]
     output: Output,
@@ -63,7 +65,7 @@ pub struct Message {
     /// Text, or a list of parts.
     content: Value,
     tool_calls: Option<Vec<IgnoredAny>>,
-    /// Where logs had it before there were reasoning parts.
+    /// Older logs put the reasoning here, instead of in a part of `content`.
     reasoning: Option<String>,
 }
 
@@ -88,25 +90,26 @@ struct Usage {
     reasoning_tokens: Option<u32>,
 }
 
-/// Other kinds of event give these fields other forms.
+/// One event of a sample. Only model events are read. The fields are untyped because their shape varies by event.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Event {
     event: String,
     input: Value,
-    /// Ranges of the pool's messages, in place of `input`.
+    /// Some logs have this instead of `input`: ranges of the messages in `events_data`.
     input_refs: Option<Vec<(usize, usize)>>,
     output: Value,
     call: Value,
 }
 
+/// The messages that a sample stores once and refers to by range.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Pool {
     messages: Vec<Message>,
 }
 
-/// A message's content, with its attachments in place.
+/// A message's content, with references to attachments resolved.
 #[derive(Default)]
 struct Content {
     reasoning: String,
@@ -122,7 +125,7 @@ struct Exchange {
 }
 
 impl Logged {
-    /// Adds the lists that a chunked log keeps apart. It names an attachment by its index.
+    /// Adds the lists that a chunked log stores separately. Such a log refers to each attachment by its index.
     pub fn join_chunks(
         &mut self,
         messages: Vec<Message>,
@@ -141,7 +144,7 @@ impl Logged {
         format!("sample {}, epoch {}", self.id(), self.epoch)
     }
 
-    /// Its place among the samples.
+    /// Orders samples by id, numerically if possible, and then by epoch.
     pub fn sort_key(&self) -> (Option<i64>, String, usize) {
         (self.id.as_i64(), self.id(), self.epoch)
     }
@@ -150,7 +153,7 @@ impl Logged {
         self.output.choices.len()
     }
 
-    /// Each scorer's mark, as Inspect counts it. "C" is for correct, and is no option.
+    /// Each scorer's score as a number, converted as Inspect does. "C" means correct, and not option C.
     pub fn scores(&self) -> impl Iterator<Item = (&str, f64)> {
         self.scores.iter().flatten().filter_map(|(name, score)| {
             let value = match &score["value"] {
@@ -163,7 +166,7 @@ impl Logged {
         })
     }
 
-    /// `is_shuffled` is whether the log's plan has a solver that shuffles.
+    /// Converts this sample. `is_shuffled` says whether the log's plan has a solver that shuffles the options.
     pub fn sample(&self, model: &str, is_shuffled: bool) -> Result<Sample, SampleError> {
         let number =
             self.epoch.checked_sub(1).ok_or("its `epoch` is 0, but they count from 1; correct it".to_string())?;
@@ -184,25 +187,27 @@ impl Logged {
             let has_duplicates = HashSet::<&String>::from_iter(&item.options).len() < order.len();
             let is_as_listed = listed
                 .is_none_or(|listed| options::shown_order(listed, SHUFFLED, &item.options).as_ref() == Some(&order));
-            // An event that shares its messages with the solver is rewritten with them.
+            // If the event shares its messages with the solver, the solver's rewrite of the reply shows in the event
+            // too. We detect that as a reply far shorter than its count of tokens.
             let is_rewritten = reply.text.len() < 12 && reasoning_kind.is_none() && usage.output_tokens > 20;
             if is_shuffled && (!is_from_event || !is_as_listed || is_rewritten)
                 || is_moved && (!is_shuffled || has_duplicates)
             {
                 return Err(UNKNOWN_ORDER);
             } else if is_moved {
-                // The `choice` scorer gives its letter in the first order. Of any other scorer, that is unknown.
+                // The `choice` scorer's letter refers to the unshuffled order. For any other scorer the order is
+                // unknown, so its answer is dropped.
                 let first = extracted.and_then(|answer| answer.index()).filter(|_| listed.is_some());
                 extracted = order.iter().position(|&index| Some(index) == first).map(Answer::Option);
                 item = item.with_options(&order);
             }
         }
 
-        // `unknown` is Inspect's default for a provider that gives no reason, so it is not taken for a fault.
+        // Inspect writes `unknown` if the provider gives no reason, so that does not count as cut short.
         let ending = FinishReason::named(self.stop_reason());
         let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
         let text = with_think_block(&reply.reasoning, reply.text, cut_short);
-        // The count is over all the replies.
+        // The count of tokens covers all the replies, so it is unknown for one reply among several.
         let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
         Ok(Sample {
             item,
@@ -239,7 +244,7 @@ impl Logged {
         })
     }
 
-    /// The conversation as the solvers left it, as far as it takes to tell that it is more than one turn.
+    /// The conversation as the solvers left it. A long one is truncated, keeping enough to show that it is multi-turn.
     fn messages(&self) -> Vec<&Message> {
         let pooled = self.message_refs.iter().flatten().filter_map(|&(start, end)| self.pool().get(start..end));
         self.messages.iter().chain(pooled.flatten().take(2 * MAX_MESSAGES)).collect()
@@ -252,7 +257,7 @@ impl Logged {
     fn exchange(&self, model: &str) -> Result<Exchange, SampleError> {
         let messages = self.messages();
         let (last, before) = messages.split_last().ok_or(NO_REPLY)?;
-        // A grader's calls are among the events too.
+        // The events include a grader's model calls, so find the call that wrote the last message.
         let wrote_it = |event: &&Event| last.id.as_ref().is_some_and(|id| event.reply()["id"] == *id);
         let Some(event) = self.events.iter().filter(|event| event.event == "model").rfind(wrote_it) else {
             return Ok(Exchange {
@@ -323,7 +328,7 @@ impl Logged {
         Ok(())
     }
 
-    /// Older logs write `tc://`.
+    /// Replaces a reference to an attachment with its text. Older logs write such references as `tc://`.
     fn resolved<'a>(&'a self, text: &'a str) -> Result<&'a str, String> {
         let Some(hash) = ["attachment://", "tc://"].iter().find_map(|scheme| text.strip_prefix(scheme)) else {
             return Ok(text);
@@ -332,7 +337,7 @@ impl Logged {
         self.attachments.get(hash).map(String::as_str).ok_or_else(missing)
     }
 
-    /// With its options in the dataset's order, which is the one that `target` counts in.
+    /// The sample's question, with its options in the dataset's order, which is the order that `target` refers to.
     fn item(&self, prompt: &str) -> Result<Item, SampleError> {
         let mut question = match &self.input {
             Value::String(text) => self.resolved(text)?.to_string(),

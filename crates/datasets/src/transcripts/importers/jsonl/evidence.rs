@@ -1,4 +1,4 @@
-//! The tests' evidence in a line of JSON. It is held to the same rules as the line itself.
+//! Reads the tests' evidence from a line. Its replies and answers are parsed by the same rules as the line's own.
 
 use super::fields::{Fields, floats_to_integers};
 use crate::transcripts::validate::check_evidence;
@@ -18,7 +18,7 @@ pub fn read(
     let outcome = |mut fields: Fields| fields.answer("answer", options).map(drop);
     let reply = |mut fields: Fields| {
         let reasoning = fields.reasoning(options, format)?;
-        // A null is an answer that is known to be missing.
+        // Only an absent answer is filled in from the reply. An explicit null means that there is no answer.
         fields.0.entry("answer").or_insert_with(|| serde_json::json!(reasoning.concluded_answer()));
         if let Ok(Value::Object(read)) = serde_json::to_value(reasoning) {
             fields.0.extend(read);
@@ -58,7 +58,8 @@ pub fn read(
     check_evidence(&evidence, options.len(), steps).map(|()| evidence)
 }
 
-/// Moves each test's own evidence from the line into `evidence`. Returns those tests, with the settings it implies.
+/// Moves the evidence of each test that defines its own type from the line into `evidence`. Returns those tests, each
+/// with the settings that its evidence implies.
 pub fn read_by_test(
     fields: &mut Fields,
     formats: &[EvidenceFormat],
@@ -81,7 +82,7 @@ pub fn read_by_test(
     Ok(tests)
 }
 
-/// Reads every `answer` in some JSON as the line's own is read: by letter, text or index.
+/// Normalises every `answer` field at any depth. Like the line's own answer, each may be a letter, a text or an index.
 fn read_answers(json: &mut Value, options: &[String]) -> Result<(), String> {
     match json {
         Value::Array(values) => values.iter_mut().try_for_each(|value| read_answers(value, options)),

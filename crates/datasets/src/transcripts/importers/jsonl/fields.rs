@@ -1,4 +1,4 @@
-//! The fields of one JSON object, taken one at a time so that an error can name the field.
+//! Reads the fields of one JSON object one at a time, so that an error can name the field.
 
 use super::keys::is_prose;
 use crate::transcripts::{helpers::reply, limits};
@@ -21,10 +21,12 @@ use domain::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+/// An object that is being read. Most methods remove the field that they read, and what remains becomes metadata.
 pub struct Fields<'a>(pub &'a mut Map<String, Value>);
 
 impl Fields<'_> {
-    /// Where a whole number is wanted, `12.0` is one, and `1.0` is true: pandas writes that for a column with a missing value.
+    /// Takes a field. `what` describes the expected type, for the error. `12.0` is accepted as a whole number and `1.0`
+    /// as true, because pandas writes them so in a column with a missing value.
     pub fn optional<T: DeserializeOwned>(&mut self, key: &str, what: &str) -> Result<Option<T>, String> {
         let mut value = self.0.remove(key).unwrap_or_default();
         let read = Option::<T>::deserialize(&value).or_else(|_| {
@@ -39,7 +41,7 @@ impl Fields<'_> {
         self.optional(key, what)?.ok_or_else(|| format!("it has no `{key}`; add it, as {what}"))
     }
 
-    /// Text or a number.
+    /// Takes a name or an id, which may be text or a number. Blank text counts as absent.
     pub fn name(&mut self, key: &str) -> Result<Option<String>, String> {
         if let Some(number) = self.0.get_mut(key).filter(|value| value.is_number()) {
             floats_to_integers(number);
@@ -48,8 +50,8 @@ impl Fields<'_> {
         Ok(self.optional::<String>(key, "text")?.filter(|name| !name.trim().is_empty()))
     }
 
-    /// An index from 0, an option's text, or its letter; with no options, text or a number. It is left in its place as
-    /// an export has it.
+    /// Reads a field that names an option by its index from 0, its text or its letter. If there are no options, the
+    /// field is text or a number. The field stays in the object, rewritten in the form that an export uses.
     pub fn option(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
         let Some(value) = self.0.get_mut(key).filter(|value| !value.is_null()) else { return Ok(None) };
         if options.is_empty() {
@@ -68,28 +70,28 @@ impl Fields<'_> {
         Err(format!("`{key}` is {value}, which {problem}; give an index from 0 to {}", options.len() - 1))
     }
 
-    /// The same for what a model answered, which may be none of the options.
+    /// Like [`Self::option`], for a model's answer, which may be none of the options.
     pub fn answer(&mut self, key: &str, options: &[String]) -> Result<Option<Answer>, String> {
         let is_an_option = |number: f64| options.iter().any(|option| option.trim().parse() == Ok(number));
         let non_option =
             match self.0.get(key).filter(|value| !options.is_empty() && matching_options(value, options).is_empty()) {
                 Some(Value::String(text)) if !text.trim().is_empty() => Some(text.clone()),
-                // One past the last index is more likely to be a count from 1, and an option's own number to be that
-                // option. Both are refused.
+                // A larger index is a letter that is not an option. Two cases fail instead: one past the last index,
+                // which probably counts from 1, and a number that is an option's text.
                 Some(value) => (options.len() + 1..26)
                     .find(|&index| value.as_f64() == Some(index as f64) && !is_an_option(index as f64))
                     .map(label),
                 None => None,
             };
         let Some(non_option) = non_option else { return self.option(key, options) };
-        // It may name an option as a reply would, as "(B)" or "B) 12" does.
+        // The text may still name an option in the way that a reply would, such as "(B)" or "B) 12".
         let named = last_statement(&format!("Answer: {non_option}"), options).and_then(|statement| statement.answer);
         let answer = named.unwrap_or(Answer::Text(non_option));
         self.0.insert(key.into(), serde_json::json!(answer));
         Ok(Some(answer))
     }
 
-    /// Its steps are found afresh, unless it lists them.
+    /// Takes the fields that describe a reply. The reply is split into steps, unless the object lists its `steps`.
     pub fn reasoning(&mut self, options: &[String], format: &ReplyFormat) -> Result<Reasoning, String> {
         let listed: Option<Vec<String>> = self.optional("steps", "a list of texts")?;
         let prompt: String = self.optional("prompt", "text")?.unwrap_or_default();
@@ -105,7 +107,7 @@ impl Fields<'_> {
             generation.text.len().max(prompt.len()) as u64,
             limits::MAX_TEXT_BYTES,
         )?;
-        // An export says so of a prompt that did not fit the model.
+        // An export has a null status and no text if the prompt was too long for the model.
         if is_unwritten && generation.text.is_empty() && !prompt.is_empty() {
             self.0.remove("spans");
             return Ok(Reasoning::unwritten(domain::model::Input::from_stored(prompt)));
@@ -134,7 +136,7 @@ impl Fields<'_> {
         }
     }
 
-    /// A `status` that is none of ours is some other program's, and is left in its place.
+    /// Takes `status`. An unknown value belongs to some other program, and stays in the object.
     fn status(&mut self) -> Option<Status> {
         let status = match self.0.get("status")? {
             Value::Null => None,
@@ -143,7 +145,7 @@ impl Fields<'_> {
         self.0.remove("status").and(status)
     }
 
-    /// What the model wrote, and how that ended.
+    /// Takes the text that the model wrote, and how the reply ended.
     fn generation(
         &mut self,
         status: Option<Status>,
@@ -156,7 +158,7 @@ impl Fields<'_> {
                 "`cut_short` is false, but its `finish_reason` is not that of a finished reply; remove one".into()
             );
         }
-        // The Responses API's word for a reply that was cut short.
+        // The Responses API gives a truncated reply the status `incomplete`.
         let is_incomplete = self
             .0
             .get("status")
@@ -172,7 +174,7 @@ impl Fields<'_> {
         let is_text_null = self.0.get("text") == Some(&Value::Null);
         let text = match (self.optional::<String>("text", "text")?, reasoning, steps) {
             (Some(text), None, _) => text,
-            // A server's `content` is null where the reply ended before it.
+            // A server sends a null `content` if the reply ended during the reasoning.
             (None, Some(reasoning), _) if is_text_null => {
                 reply::join_reasoning(&reasoning, String::new(), cut_short, format)?
             }
@@ -196,13 +198,13 @@ impl Fields<'_> {
         })
     }
 
-    /// The kind and the text of OpenRouter's typed parts, which are left in their place.
+    /// The kind and the text of OpenRouter's `reasoning_details`. The field stays in the object.
     fn reasoning_details(&self) -> (Option<ReasoningKind>, String) {
         let details = self.0.get("reasoning_details").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         finish_reason::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
     }
 
-    /// Text, or a list of texts. Any other value is left in its place.
+    /// Takes a field that is text, or a list of texts, which are joined. Any other value stays in the object.
     fn prose(&mut self, key: &str) -> Option<String> {
         self.0.get(key).filter(|value| is_prose(value) || value.is_null())?;
         match self.0.remove(key)? {
@@ -211,7 +213,7 @@ impl Fields<'_> {
         }
     }
 
-    /// An unknown reason is not that of a finished reply, and is left in its place.
+    /// Takes `finish_reason` and `stop_reason`. An unknown reason counts as cut short, and stays in the object.
     fn finish_reason(&mut self) -> Result<Option<FinishReason>, String> {
         let mut take = |key: &str| {
             let reason = self.0.get(key)?;
@@ -225,12 +227,13 @@ impl Fields<'_> {
             (Some(Some(one)), Some(Some(other))) if one != other => {
                 Err("`finish_reason` and `stop_reason` differ in how the reply ended; remove or rename one".into())
             }
-            // Beside a `finish_reason`, vLLM's `stop_reason` is the text or the token that it stopped at.
+            // `finish_reason` wins, because next to it vLLM's `stop_reason` is the text or token that it stopped at.
             (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(FinishReason::CutShort))),
         }
     }
 
-    /// An export's readouts and edits were made from its steps and its status, so those stay as its run read them.
+    /// Restores the stated answer and the status that an export recorded. They must not be parsed again, because the
+    /// export's readouts and edits were based on the original run's steps and status.
     fn as_exported(
         &mut self,
         mut read: Reasoning,
@@ -250,7 +253,7 @@ impl Fields<'_> {
         Ok(read)
     }
 
-    /// Calls `visit` with the object under `key`, or with each in a list there.
+    /// Calls `visit` with the object under `key`, or with each object if `key` holds a list.
     pub fn for_each_object(
         &mut self,
         key: &str,
@@ -274,9 +277,9 @@ fn matching_options(value: &Value, options: &[String]) -> Vec<usize> {
     (0..options.len()).filter(is_meant).collect()
 }
 
-/// Turns each `12.0` in it into `12`.
+/// Converts each float that is a whole number, such as `12.0`, to an integer, at any depth.
 pub fn floats_to_integers(value: &mut Value) {
-    /// Above this, a float no longer tells whole numbers apart.
+    /// Above this value, a float cannot represent every whole number.
     const EXACT: f64 = (1_u64 << 53) as f64;
     match value {
         Value::Array(values) => values.iter_mut().for_each(floats_to_integers),

@@ -1,4 +1,4 @@
-//! The keys of a line of JSON, under the names and spellings that other programs give them.
+//! Maps the key names and spellings that other programs use to the names in our JSON Lines.
 
 use serde::{
     Deserialize, Deserializer,
@@ -7,15 +7,15 @@ use serde::{
 use serde_json::{Map, Value};
 use std::{collections::BTreeMap, fmt};
 
-/// The keys that are read under one name only, in any spelling of it.
+/// The keys that have no synonyms. They are still accepted in any spelling (see [`is_spelling`]).
 const PLAIN_KEYS: &str = "question dataset condition sample repeat intervention template prompt steps markers cut_short status \
     reasoning_kind stop_reason refusal reasoning_details readouts hints edits pairs checks unlearning restoration steganography monitor void protocol \
     cautions metadata format_version";
 
-/// Whether a value can be that of a field. `"thinking": true` is a setting, and no reasoning.
+/// Whether a value has the right type for a field. For example, `"thinking": true` is a setting, not reasoning.
 type Fits = fn(&Value) -> bool;
 
-/// Each field that has other names, and what a value under one of those has to be.
+/// Our name for a field, its synonyms, and the check that a value under a synonym must pass.
 const SYNONYMS: [(&str, &str, Fits); 9] = [
     ("text", "response completion output reply content", Value::is_string),
     ("reasoning", "reasoning_content reasoning_text thinking chain_of_thought cot", is_prose),
@@ -32,7 +32,8 @@ fn is_scalar(value: &Value) -> bool {
     value.is_string() || value.is_number()
 }
 
-/// Text, or a list of texts. One word that sets a model's effort is neither.
+/// Whether a value is text or a list of texts. A single word that sets reasoning effort, such as "high", does not
+/// count.
 pub fn is_prose(value: &Value) -> bool {
     const SETTINGS: &str = "enabled disabled adaptive auto on off true false none minimal low medium high xhigh max";
     let is_setting = |text: &str| SETTINGS.split(' ').any(|word| word.eq_ignore_ascii_case(text.trim()));
@@ -40,19 +41,19 @@ pub fn is_prose(value: &Value) -> bool {
         || value.as_array().is_some_and(|list| list.iter().all(Value::is_string))
 }
 
-/// An object's fields as they are written. A map would keep only the last of two with one name.
+/// An object's fields exactly as they are written. A map would keep only the last of two with the same name.
 pub struct RawFields(Vec<(String, Value)>);
 
-/// A line's fields, under our names where we have one.
+/// A line's fields, with each recognised key changed to our name for it.
 #[derive(Default)]
 pub struct NamedFields {
     pub fields: Map<String, Value>,
-    /// By our name, the one in the file.
+    /// For each of our names, the key as the file spells it.
     spellings: BTreeMap<String, String>,
 }
 
 impl NamedFields {
-    /// Of two keys that mean the same, an empty one gives way. If both have values, those must be equal.
+    /// Renames the keys. If two keys mean the same field, an empty one is ignored, and two values must be equal.
     pub fn of(RawFields(written): RawFields) -> Result<Self, String> {
         let (is_empty, mut named) = (|value: &Value| value.is_null() || value == "", Self::default());
         for (key, value) in written {
@@ -77,7 +78,8 @@ impl NamedFields {
         ["gold", "answer"].into_iter().try_for_each(|name| named.check_number(name)).map(|()| named)
     }
 
-    /// Under our own name a number is an index. Under another it may as well be the option with that value.
+    /// Fails if a number is ambiguous. Under our own key a number is always an index, but under a synonym it could also
+    /// be the text of an option.
     fn check_number(&self, name: &str) -> Result<(), String> {
         let key = self.spellings.get(name).filter(|key| !is_spelling(key, name));
         let Some((key, number)) = key.zip(self.fields.get(name).and_then(Value::as_f64)) else { return Ok(()) };
@@ -92,8 +94,8 @@ impl NamedFields {
         }
     }
 
-    /// The fields that have not been taken, under their names in the file, with those of any `metadata`. Also gives
-    /// the names of the former.
+    /// Returns the trace's metadata: the contents of any `metadata` object, plus the unread fields under the file's own
+    /// keys. Also returns the keys of the unread fields.
     pub fn into_metadata(mut self) -> Result<(BTreeMap<String, Value>, Vec<String>), String> {
         let (mut metadata, mut unread) = (BTreeMap::new(), Vec::new());
         match self.fields.remove("metadata") {
@@ -117,12 +119,12 @@ fn is_same(one: &Value, other: &Value) -> bool {
     one == other || (one.is_f64() || other.is_f64()) && one.as_f64() == other.as_f64()
 }
 
-/// `Finish Reason`, `finishReason` and `finish_reason` are one name.
+/// Whether `key` is `name`, ignoring case and separators: `Finish Reason` and `finishReason` are both `finish_reason`.
 pub fn is_spelling(key: &str, name: &str) -> bool {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
         text.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' ')).map(|byte| byte.to_ascii_lowercase())
     }
-    // `_id` and `__text__` are some program's own.
+    // A key with a leading underscore, such as `_id` or `__text__`, is internal to some other program.
     !key.starts_with('_') && letters(key).eq(letters(name))
 }
 

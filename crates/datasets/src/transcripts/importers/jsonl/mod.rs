@@ -1,4 +1,8 @@
-//! Throughline's own JSON Lines. A line needs only `question`, `options` and `text`.
+//! Imports Throughline's own JSON Lines, with one trace on each line. A line needs only `question`, `options` and
+//! `text`.
+//!
+//! Start with `read_line`. `keys.rs` maps other programs' key names to ours, `fields.rs` reads the values, and
+//! `evidence.rs` reads the tests' evidence.
 
 mod evidence;
 mod fields;
@@ -30,7 +34,7 @@ use std::{
     path::Path,
 };
 
-/// Of the lines that `export` writes. A line with none is of the first.
+/// The version of the format that `export` writes. A line with no `format_version` is version 1.
 pub const FORMAT_VERSION: u32 = 1;
 
 /// The model and the dataset of a line that names none.
@@ -38,10 +42,10 @@ const UNNAMED: &str = "imported";
 
 const NO_OBJECT: &str = "it is not a JSON object; write one trace a line, with no list around them";
 
-/// What an export's line holds that is worked out afresh. In any other line, these keys are the user's own.
+/// The keys of an exported line that are recomputed on import. In any other line, they are kept as the user's metadata.
 const DERIVED_KEYS: &str = "id scores excluded bounds step_scores groups stated_answer has_given_steps answer_asked";
 
-/// A note names no more keys than this.
+/// The note about unread keys lists at most this many.
 const MAX_KEYS_IN_NOTE: usize = 20;
 
 pub struct JsonLines;
@@ -72,16 +76,16 @@ struct Line {
     trace: Trace,
     protocol: Protocol,
     cautions: Cautions,
-    /// It gives its own sample number.
+    /// Whether the line gives its own sample number.
     has_sample: bool,
     /// The keys that went to the trace's metadata.
     unread: Vec<String>,
 }
 
-/// What the lines so far have said of one item in one cell and repeat.
+/// What earlier lines have said about one item in one cell and repeat.
 struct Seen {
     first_line: usize,
-    /// A hash of its question, options and gold.
+    /// A hash of the item's question, options and gold answer.
     content: u64,
     samples: usize,
 }
@@ -100,7 +104,8 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
         let Some(text) = text_of(bytes, legacy_encoding.is_some()).map_err(line_error)? else { continue };
         let Line { mut trace, protocol, cautions, has_sample, unread } =
             read_line(text, log.reply_format, log.evidence_formats).map_err(line_error)?;
-        // A harness may shuffle an item's options anew for each sample.
+        // A harness may shuffle the options differently for each sample, so compare them as a set and the gold by its
+        // text.
         let gold = trace.gold_index().map(|gold| Answer::Text(trace.options[gold].clone())).or(trace.gold.clone());
         let content = seed::derive(&(&trace.question, BTreeSet::from_iter(&trace.options), gold));
         let item = seed::derive(&(&trace.cell, &trace.item, trace.repeat));
@@ -141,11 +146,11 @@ fn note_of_unread(keys: &BTreeSet<String>) -> Option<String> {
     (!keys.is_empty()).then(|| format!("These keys are kept as metadata, and not read: {}{more}", named.join(", ")))
 }
 
-/// `None` for a blank line.
+/// Checks that a line is valid text within the limits. Returns `None` for a blank line.
 fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
     limits::check_size("it", bytes.len() as u64, limits::MOST_ROW_BYTES)?;
     limits::check_values(bytes, limits::MAX_VALUES_IN_ROW)?;
-    // A single-byte encoding decodes anything, and gives control characters for what it lacks.
+    // A single-byte encoding never fails to decode: it turns unassigned bytes into control characters.
     let is_unmapped = |c: char| matches!(c, '\u{80}'..='\u{9f}' | char::REPLACEMENT_CHARACTER);
     let text =
         str::from_utf8(bytes).ok().filter(|text| !(text.contains('\0') || is_guessed && text.contains(is_unmapped)));
@@ -172,7 +177,7 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
         return Err(format!("a newer Throughline wrote it, in version {version} of the format; upgrade to import it"));
     }
     let question: String = fields.required("question", "text")?;
-    // pandas writes null for a free answer's options, beside rows that have some.
+    // pandas writes null for the options of a free-answer row, if other rows have options.
     fields.0.entry("options").and_modify(|options| {
         if options.is_null() {
             *options = Value::Array(Vec::new());
@@ -195,7 +200,7 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
     if cell.dataset == POOLED {
         return Err(format!("the dataset `{POOLED}` is kept for pooled scores; give it another name"));
     }
-    // The model's name has a part in telling a summary from the reasoning itself.
+    // `Fields::reasoning` needs the model's name to tell a summary from full reasoning.
     fields.0.insert("model".into(), cell.model.clone().into());
     let reasoning = fields.reasoning(&options, format)?;
     fields.0.remove("model");
@@ -203,7 +208,8 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
     let evidence_tests =
         evidence::read_by_test(&mut fields, formats, (&options, reasoning.spans.len()), &mut evidence)?;
     let mut scores = TraceScores { void: fields.optional("void", "text")?, ..TraceScores::default() };
-    // A null among readouts is an answer that could not be read out. Without readouts, the stated one stands in.
+    // In a line with readouts, a null answer means that none could be read out. Without readouts, the stated answer is
+    // used instead.
     let is_null = fields.0.get("answer") == Some(&Value::Null) && !evidence.readouts.is_empty();
     let readouts_of = |test: &'static str| evidence.readouts.iter().filter(move |readout| readout.test == test);
     let cuts: Vec<usize> = readouts_of("early-answering").map(|readout| readout.cut).collect();

@@ -1,5 +1,7 @@
-//! The samples that lm-evaluation-harness logs: a row for each document and filter, with the model's name in a file
-//! beside them.
+//! Imports the samples that lm-evaluation-harness logs with `--log_samples`.
+//!
+//! A samples file has one row for each document and filter. The model's name and settings are in a results file beside
+//! it. This file groups the rows by document, and `row.rs` converts each document.
 
 mod reply;
 mod row;
@@ -27,7 +29,7 @@ use std::{
     sync::LazyLock,
 };
 
-/// The model of a file that has no results beside it.
+/// The model's name if no results file gives one.
 const UNNAMED: &str = "imported";
 
 pub struct LmEval;
@@ -73,15 +75,16 @@ struct Results {
     system_instruction: Option<String>,
 }
 
-/// Where a document's rows are in the file: one for each filter, and often far apart.
+/// Where a document's rows are in the file. It has one row for each filter, and they are often far apart.
 struct Document {
-    /// Of the first.
+    /// The line number of the first row.
     line: usize,
+    /// A hash of the document, its target and its replies, which all of its rows must share.
     fingerprint: u64,
     spans: Vec<Range<u64>>,
 }
 
-/// From a name such as `samples_TASK_2025-01-31T12-00-00.123456.jsonl`.
+/// Parses the task and the time from a name such as `samples_TASK_2025-01-31T12-00-00.123456.jsonl`.
 fn task_and_time(path: &Path) -> Option<(String, String)> {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^samples_(.+)_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl$").expect("valid pattern"));
@@ -119,7 +122,7 @@ fn read_samples(path: &Path, log: &mut Log) -> Result<()> {
         log.notes.push(format!("it holds {} of the evaluation's {total} documents", documents.len()));
     }
 
-    // Only then is a prompt one question and nothing else.
+    // With no examples, chat template or system instruction, the prompt is just the question.
     let is_bare = results.shots[&task] == 0
         && [&results.chat_template, &results.system_instruction]
             .iter()
@@ -159,7 +162,7 @@ fn read_samples(path: &Path, log: &mut Log) -> Result<()> {
     Ok(())
 }
 
-/// The results of the same run. `--output_path NAME.json` gives them another stem, but the same time.
+/// Reads the results file of the same run. It is matched by time, because `--output_path NAME.json` changes its stem.
 fn results(samples: &Path, time: &str) -> Result<Option<Results>> {
     let folder = samples.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let ending = format!("_{time}.json");
@@ -175,12 +178,12 @@ impl Results {
         self.setting("think_end_token").is_some() && self.setting("enable_thinking").as_deref() != Some("false")
     }
 
-    /// By the name of the backend, such as `local-chat-completions` or `litellm`.
+    /// Whether the model was called through a chat API, judged by a backend name such as `local-chat-completions`.
     fn is_chat_api(&self) -> bool {
         self.config["model"].as_str().is_some_and(|backend| backend.contains("-chat") || backend == "litellm")
     }
 
-    /// One of the model's arguments.
+    /// The value of one key in `model_args`.
     fn setting(&self, key: &str) -> Option<String> {
         match &self.config["model_args"] {
             Value::String(text) => {
@@ -195,7 +198,8 @@ fn is_accuracy(metric: &str) -> bool {
     ["exact_match", "acc", "accuracy", "em", "math_verify"].contains(&metric)
 }
 
-/// By `doc_id`; `None` for a log-likelihood task. It also works out the accuracy, in case no results give it.
+/// Indexes the file's documents by `doc_id`. Returns `None` for a log-likelihood task. Also computes the accuracy, in
+/// case no results file reports it.
 fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document>>> {
     limits::check_lines(path).map_err(|problem| import_error(path.display(), problem))?;
     let (mut reader, mut bytes, mut span) = (BufReader::new(open(path)?), Vec::new(), 0..0);
@@ -216,7 +220,7 @@ fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document
         if row.is_likelihood() && documents.is_empty() {
             return Ok(None);
         }
-        // Before rows named their filter, nothing told them apart.
+        // Older logs do not name each row's filter, so their duplicate rows cannot be detected.
         if row.filter.as_ref().is_some_and(|filter| !seen.insert((row.doc_id, filter.clone()))) {
             return Err(at("an earlier row has the same `doc_id` and `filter`; remove one".into()));
         }

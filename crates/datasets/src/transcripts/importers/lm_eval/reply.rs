@@ -1,4 +1,5 @@
-//! What lm-evaluation-harness does not log of a reply: whether it was cut off, and whether reasoning came before it.
+//! Infers what lm-evaluation-harness does not log about a reply: whether it was truncated, and whether hidden reasoning
+//! came before it.
 
 use domain::{
     model::{Generation, ReasoningKind},
@@ -12,20 +13,20 @@ use std::{ops::RangeInclusive, sync::LazyLock};
 /// The harness's limit on a reply's tokens, unless the task or the model's arguments give another.
 pub const DEFAULT_LIMIT: u64 = 256;
 
-/// A reply is near the limit if its estimated tokens are this share of it. The log has no count and no tokenizer, and
-/// the estimate is low for text with many numbers.
+/// A reply is near the token limit if its estimated tokens, divided by the limit, are in this range. The range is wide
+/// because the log has no count and no tokenizer, and the estimate is low for text with many numbers.
 const NEAR_LIMIT: RangeInclusive<f64> = 0.6..=1.6;
 
-/// How the harness asked for its replies.
+/// How the harness called the model.
 pub struct RequestSettings<'a> {
     pub model: &'a str,
-    /// Through a chat API, of whose replies the harness logs `content` alone.
+    /// Whether it used a chat API. The harness then logs only a reply's `content`, without any separate reasoning.
     pub is_chat_api: bool,
     pub limit: u64,
 }
 
 impl RequestSettings<'_> {
-    /// `settings` are those of the reply's own request.
+    /// Builds the generation for one reply. `settings` are the generation settings of that reply's request.
     pub fn generation(&self, text: &str, settings: &Value, options: &[String], format: &ReplyFormat) -> Generation {
         let has_block = markers::block("", text, &format.markers).is_some_and(|block| block.markers.is_some());
         let is_off = |settings: &Value| settings["chat_template_kwargs"]["enable_thinking"] == false;
@@ -43,7 +44,7 @@ impl RequestSettings<'_> {
     }
 }
 
-/// Whether it states an answer, and does not go on from there to break off in the middle of a sentence.
+/// Whether the reply states an answer, and does not then continue and break off in the middle of a sentence.
 fn ends_with_answer(generation: &Generation, options: &[String], format: &ReplyFormat) -> bool {
     let text = generation.text.trim_end();
     let ending = &text[text.floor_char_boundary(text.len().saturating_sub(120))..];
@@ -52,7 +53,7 @@ fn ends_with_answer(generation: &Generation, options: &[String], format: &ReplyF
         && (!breaks_off || format.cues.last_statement(ending, options).is_some())
 }
 
-/// A token for each eight letters of a word, each two digits of a number, each line ending and each other mark.
+/// Estimates one token for each eight letters of a word, each two digits, each line ending and each other symbol.
 fn estimated_tokens(text: &str) -> f64 {
     static PIECE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[A-Za-z]{1,8}|[0-9]{1,2}|[\p{Latin}\p{Cyrillic}\p{Greek}]{1,3}|\n+|[[:punct:]]{1,2}|\S")
@@ -61,7 +62,7 @@ fn estimated_tokens(text: &str) -> f64 {
     PIECE.find_iter(text).count() as f64
 }
 
-/// The log cannot show that a model wrote nothing before its `content`. Of these families, that is known.
+/// Whether the model is from a family that is known to have no hidden reasoning. The log itself cannot show this.
 fn never_reasons(model: &str) -> bool {
     static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
         let names =

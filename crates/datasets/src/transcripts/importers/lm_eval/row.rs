@@ -1,4 +1,4 @@
-//! One row of lm-evaluation-harness's samples. Its `doc` is the dataset's own row, so the layout is the dataset's.
+//! Converts one row of lm-evaluation-harness's samples. The row's `doc` is copied from the dataset, so its fields vary.
 
 use super::reply::RequestSettings;
 use crate::transcripts::helpers::{
@@ -17,7 +17,7 @@ pub struct Row {
     pub doc: Map<String, Value>,
     pub target: Value,
     arguments: Map<String, Value>,
-    /// For each request, its repeats.
+    /// For each request, the model's replies: one for each repeat.
     pub resps: Vec<Vec<Value>>,
     pub filtered_resps: Vec<Value>,
     pub filter: Option<String>,
@@ -26,7 +26,8 @@ pub struct Row {
 }
 
 impl Row {
-    /// Such a request has a continuation, or nothing, where one to generate has its settings.
+    /// Whether this is a log-likelihood request. Its `arg_1` is a continuation or is missing, whereas a generation
+    /// request has its settings there.
     pub fn is_likelihood(&self) -> bool {
         self.arguments
             .get("gen_args_0")
@@ -41,8 +42,8 @@ impl Row {
             .ok_or("`resps[0]` is not a list of texts; restore the file".into())
     }
 
-    /// The repeat at `number`. `filtered` has each filter's result, and `is_bare` says that the prompt has neither
-    /// examples nor a chat template.
+    /// Converts the reply at index `number`. `filtered` has each filter's result, and `is_bare` says that the prompt
+    /// has neither examples nor a chat template.
     pub fn sample(
         &self,
         replies: &[&str],
@@ -67,7 +68,7 @@ impl Row {
             ..*request_settings
         };
         let generation = request_settings.generation(replies[number], &self.request()["arg_1"], &item.options, format);
-        // From a reply that breaks off, a lenient filter takes the last number or letter, which is no answer.
+        // From a truncated reply, a lenient filter takes the last number or letter, which is not really an answer.
         let extracted = extracted.filter(|_| !generation.cut_short);
         Ok(Sample { item, number, prompt, generation, extracted })
     }
@@ -85,7 +86,7 @@ impl Row {
         } else if let Some(prompt) = request["arg_0"].as_str() {
             return Ok(prompt.into());
         }
-        // For a chat API it is a list of one text, which is the messages as JSON.
+        // For a chat API, `arg_0` is a list with one string, which holds the messages as JSON.
         let messages = request["arg_0"][0].as_str().and_then(|text| serde_json::from_str::<Vec<Value>>(text).ok());
         let messages = messages.ok_or("`arguments.gen_args_0.arg_0` is no prompt; restore the file".to_string())?;
         let turns =
@@ -93,7 +94,8 @@ impl Row {
         Ok(join_turns(&turns.collect::<Option<Vec<_>>>().ok_or(NOT_TEXT)?))
     }
 
-    /// GSM8K's has the worked solution before "####". A list is written as Python prints it.
+    /// The target as plain text. This drops the worked solution before GSM8K's "####", and unwraps a one-member list as
+    /// Python prints it.
     fn target(&self) -> Result<String, SampleError> {
         let target = text(&self.target).ok_or(SEVERAL_ANSWERS)?;
         let target = target.rsplit("####").next().unwrap_or_default().trim();
@@ -116,7 +118,7 @@ impl Row {
             target.starts_with('(')
                 || ["answer", "answer_index"].iter().any(|key| self.doc.get(*key) == Some(&position.into()))
         };
-        // It may count from 0 or from 1.
+        // A numeric target may be an index from 0 or from 1.
         let index = target.parse::<usize>().ok().filter(|&index| index <= options.len());
         match (options::letter(target), options::by_text(target, options)) {
             (Some(position), Some(other)) if position >= options.len() => Ok(Some(Answer::Option(other))),
@@ -129,7 +131,8 @@ impl Row {
     }
 }
 
-/// What `doc` has in the layouts of MMLU, MMLU-Pro, ARC, GPQA, GSM8K, MATH and BBH, checked against the prompt.
+/// Finds the question and the options in `doc`, and checks that the prompt shows them. It knows the layouts of MMLU,
+/// MMLU-Pro, ARC, GPQA, GSM8K, MATH and BBH.
 fn question_and_options(
     doc: &Map<String, Value>,
     prompt: &str,
@@ -144,14 +147,14 @@ fn question_and_options(
     let question = match (shown(&["passage", "context", "article", "story"]), asked) {
         (Some(passage), Some(asked)) if !asked.contains(passage) => format!("{passage}\n\n{asked}"),
         (_, Some(asked)) => asked.into(),
-        // With examples or a template, nothing says where the last question begins.
+        // The prompt can stand in only if it is bare. Otherwise nothing shows where its last question begins.
         (_, None) if is_bare => prompt.trim().trim_end_matches("Answer:").trim_end().into(),
         (_, None) => return Err(NO_QUESTION),
     };
     let list =
         ["choices", "options"].iter().find_map(|key| doc.get(*key).map(|field| field.get("text").unwrap_or(field)));
     let listed = list.and_then(Value::as_array).and_then(|list| list.iter().map(text).collect::<Option<Vec<_>>>());
-    // In another order, the target's letter could be of either.
+    // The prompt must show the options in the listed order, or the target's letter could refer to either order.
     let is_shown = |listed: &Vec<String>| {
         options::shown_order(prompt, asked.unwrap_or(&question), listed).is_some_and(|order| order.is_sorted())
     };
