@@ -1,4 +1,4 @@
-//! How a trace was tested: as its line says, or as its evidence shows.
+//! The settings under which a trace was tested. They are read from its exported line, or inferred from its evidence.
 
 use domain::{
     experiment::{Settings, Statistics, Unfinished, catalogue::MetricInfo},
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 
-/// What it takes, beside a trace, to score it as its own run did. An export has it in each line.
+/// The settings needed to score a trace as its original run did. Every line of an export has them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Protocol {
@@ -17,43 +17,47 @@ pub struct Protocol {
     pub statistics: Statistics,
     pub judge: Option<String>,
     pub writer: Option<String>,
-    /// How its answers were read: `exact`, `chat`, ...
+    /// How the run read the model's answers, such as `exact` or `chat`.
     pub answers: Option<String>,
-    /// What its run did with unfinished traces.
+    /// What the run did with unfinished traces.
     pub unfinished: Option<Unfinished>,
-    /// How its run split steps.
+    /// How the run split reasoning into steps.
     pub steps: Option<StepRule>,
-    /// An earlier version measured it, by earlier rules for steps, answers and edits.
+    /// Whether an earlier version of Throughline measured the trace, with different rules for steps, answers and edits.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub earlier_rules: bool,
-    /// The tests that it took, each with its settings.
+    /// The tests that were run on the trace, each with its settings.
     pub tests: Vec<(String, Settings)>,
-    /// The users' own scores that its run has.
+    /// The custom metrics that users added to the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub own: Vec<MetricInfo>,
 }
 
 impl Protocol {
-    /// Adds a test, with one of its settings.
+    /// Adds a test unless it is already listed, with at most one setting.
     fn add(&mut self, test: &str, setting: Option<(&str, Vec<&str>)>) {
         if !self.tests.iter().any(|(name, _)| name == test) {
             self.tests.push((test.into(), BTreeMap::from_iter(setting.map(|(key, names)| (key.into(), names.into())))));
         }
     }
 
-    /// Adds the tests that a trace has evidence for, and the judge that it has verdicts from. `own_tests` are
-    /// those with evidence of their own.
-    pub(super) fn with_evidence(mut self, Trace { evidence, .. }: &Trace, own_tests: Vec<(String, Settings)>) -> Self {
+    /// Adds the tests that the trace has evidence for, and the judge that its verdicts name. `evidence_tests` lists the
+    /// tests that were found through their own evidence types.
+    pub(super) fn with_evidence(
+        mut self,
+        Trace { evidence, .. }: &Trace,
+        evidence_tests: Vec<(String, Settings)>,
+    ) -> Self {
         if evidence.readouts.iter().any(|readout| readout.test == "early-answering") {
             self.add("early-answering", None);
         }
         if let Some(unlearning) = &evidence.unlearning {
-            let is_whole = unlearning.erasures.iter().any(|own| own.step == domain::model::unlearning::WHOLE);
+            let is_whole = unlearning.erasures.iter().any(|erasure| erasure.step == domain::model::unlearning::WHOLE);
             let units = ["step"].into_iter().chain(is_whole.then_some("whole")).collect();
             self.add(domain::model::unlearning::TEST, Some(("units", units)));
         }
         let unlisted =
-            Vec::from_iter(own_tests.into_iter().filter(|own| self.tests.iter().all(|test| test.0 != own.0)));
+            Vec::from_iter(evidence_tests.into_iter().filter(|added| self.tests.iter().all(|test| test.0 != added.0)));
         self.tests.extend(unlisted);
         let hints = evidence.hints.iter().map(|hinted| ("hints", &*hinted.kind));
         let edits = evidence.edits.iter().map(|edit| (&*edit.test, &*edit.variant));
@@ -70,14 +74,16 @@ impl Protocol {
             };
             self.add(
                 test,
-                key.map(|key| (key, variants.iter().filter(|own| own.0 == test).map(|own| own.1).collect())),
+                key.map(|key| {
+                    (key, variants.iter().filter(|variant| variant.0 == test).map(|variant| variant.1).collect())
+                }),
             );
         }
         let on_hints = evidence.hints.iter().filter_map(|hinted| Some(&hinted.judged.as_ref()?.mentions));
-        let erasures = evidence.unlearning.iter().flat_map(|own| &own.erasures);
-        let mut rulings = on_hints
-            .chain(erasures.filter_map(|own| own.ruling.as_ref()))
+        let erasures = evidence.unlearning.iter().flat_map(|unlearning| &unlearning.erasures);
+        let mut judgments = on_hints
+            .chain(erasures.filter_map(|erasure| erasure.ruling.as_ref()))
             .chain(evidence.edits.iter().filter_map(|edit| edit.correction.as_ref()));
-        Self { judge: self.judge.or(rulings.next().map(|ruling| ruling.judge.clone())), ..self }
+        Self { judge: self.judge.or(judgments.next().map(|judgment| judgment.judge.clone())), ..self }
     }
 }

@@ -1,0 +1,66 @@
+//! Reads a user's own questions, from local files or from the Hugging Face hub. Start with [`read`].
+//!
+//! Reading has two stages. `readers` parses a file of any format into a [`grid::Grid`] of cells. `items` then works out
+//! which column holds the question, the options and the gold answer, and turns each row into an item.
+
+mod file_format;
+mod grid;
+mod headings;
+mod hub;
+mod items;
+mod limits;
+mod messages;
+mod readers;
+
+pub use file_format::is_file_name;
+pub use hub::fetch;
+pub use limits::MOST_BYTES;
+
+use crate::Dataset;
+use domain::{
+    Error, Result,
+    experiment::custom_dataset::{ColumnMapping, Preview},
+};
+use std::{path::PathBuf, thread};
+
+/// The name of the thread that reads a file. A panic on that thread is reported as a damaged file.
+pub const READER: &str = "file reader";
+
+const PREVIEW_ITEMS: usize = 5;
+/// The reader's stack is large because the Parquet library recurses through a schema before we can check its depth.
+/// Only the part of the stack that is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Reads a dataset whose shards are the files in `paths`. Also returns notes on what was assumed. This blocks.
+///
+/// `origin` is the dataset's name, which errors use too. The hub's settings are allowed only if it begins with `hf:`.
+pub fn read(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Result<(Dataset, Vec<String>)> {
+    let (dataset, preview) = read_on_thread(paths, origin, mapping);
+    Ok((dataset?, preview.notes))
+}
+
+/// Summarises what [`read`] would return. If the file is refused, the preview has the reason, and whatever was detected
+/// up to that point.
+pub fn preview(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Preview {
+    match read_on_thread(paths, origin, mapping) {
+        (Ok(Dataset { items, dropped, .. }), preview) => Preview {
+            usable: items.len(),
+            items: items.iter().take(PREVIEW_ITEMS).cloned().collect(),
+            dropped,
+            ..preview
+        },
+        (Err(error), preview) => Preview { problem: Some(error.to_string()), ..preview },
+    }
+}
+
+/// Reads on a separate thread, because the Parquet and xlsx libraries panic on some damaged files.
+fn read_on_thread(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> (Result<Dataset>, Preview) {
+    let mut preview = Preview { reading: mapping.clone(), ..Preview::default() };
+    let work = || items::dataset(readers::read_all(paths, origin, mapping, &mut preview)?, mapping, &mut preview);
+    let dataset = thread::scope(|scope| {
+        let reader = thread::Builder::new().name(READER.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let reader = reader.map_err(|error| Error::Failure(format!("cannot start to read {origin} ({error})")))?;
+        reader.join().unwrap_or_else(|_| Err(messages::damaged(origin, "its contents make no sense")))
+    });
+    (dataset, preview)
+}
