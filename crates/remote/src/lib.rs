@@ -1,29 +1,29 @@
-//! A model behind a server, as a [`Model`](domain::model::Model).
+//! A model behind an HTTP API, as a [`Model`](domain::model::Model).
 //!
-//! [`RemoteModel::connect`] asks for the server's `claims`, has `probe` find what it really does, and `identity` sign its
-//! weights. A request then goes through `exact` or `chat`, is put into the server's dialect by `openai` or `ollama`,
-//! and is sent by `link` when `pace` lets it. `limits` fits it into the context, and `soundness` checks its reply.
+//! Start at [`RemoteModel::connect`], in `model/connect.rs`. To support another API, start at `providers/mod.rs`.
+//! Each module uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `model` | Connects, and implements `Model` |
+//! | `probe`, `signature` | Find what a server really does, and tell its weights from others |
+//! | `protocols`, `prompt_format` | Turn generations and readouts into requests, as raw tokens or as chat messages |
+//! | `server` | Sends one request: fits it into the context, and validates the reply |
+//! | `providers` | One API each: authentication, request bodies and reply parsing |
+//! | `http`, `completion` | Retries and rate limits; the request and the reply, independent of any API |
 
-mod chat;
-mod claims;
-mod exact;
-mod identity;
-mod limits;
-mod link;
+mod completion;
+mod http;
 mod model;
-mod ollama;
-mod openai;
-mod openai_reply;
-mod openrouter;
-mod pace;
 mod probe;
+mod prompt_format;
+mod protocols;
+mod providers;
 mod server;
-mod soundness;
-mod voice;
+mod signature;
 
-pub use identity::Signature;
-pub use link::address;
+pub use http::{RateLimiter, address};
 pub use model::RemoteModel;
-pub use pace::RateLimiter;
-pub use soundness::REPLY_RULES;
-pub use voice::{ABILITIES, PromptFormat};
+pub use prompt_format::{ABILITIES, PromptFormat};
+pub use server::REPLY_RULES;
+pub use signature::Signature;

@@ -1,0 +1,59 @@
+//! Sends probe requests. For a probe, a rejection is a finding and not a failure, so it is returned as an inner error.
+
+use crate::{
+    completion::{Completion, CompletionRequest},
+    http::{Rejection, RequestError},
+    protocols::exact::SHORT_LIST,
+    server::{Server, THINKING_TOKENS},
+};
+use domain::{Result, model::Sampling};
+
+/// A redirect or a bad key says nothing about the model, so either one ends the probing.
+pub async fn try_send(server: &Server, request: CompletionRequest<'_>) -> Result<Result<Completion, Rejection>> {
+    match server.send_within_context(request).await {
+        Err(RequestError::Rejected(rejection)) if rejection.status >= 400 && rejection.status != 401 => {
+            Ok(Err(rejection))
+        }
+        other => Ok(Ok(other?)),
+    }
+}
+
+/// Sends the request until the server accepts it, dropping one parameter after each rejection.
+pub async fn negotiate(
+    server: &mut Server,
+    mut request: CompletionRequest<'_>,
+) -> Result<Result<Completion, Rejection>> {
+    loop {
+        if !server.can_be_greedy() {
+            // Such a model reasons first, and its server may reject a limit that stops it before it has finished.
+            request.sampling = Some(Sampling { temperature: 1.0, top_p: 1.0, top_k: None, seed: 0 });
+            request.max_tokens = THINKING_TOKENS;
+        }
+        let message = match try_send(server, request).await? {
+            Err(Rejection { status: 400 | 422, message }) => message,
+            outcome => return Ok(outcome),
+        };
+        let capabilities = &mut server.target.capabilities;
+        match server.provider.parameter_to_drop(&message, capabilities).filter(|name| capabilities.accepts(name)) {
+            Some(name) => capabilities.refused_parameters.push(name),
+            None => return Ok(Err(Rejection { status: 400, message })),
+        }
+    }
+}
+
+/// Asks for each of `lengths` of the likeliest tokens in turn, until the server gives a list. Returns the length to ask
+/// for from then on, and that reply.
+pub async fn longest_list(
+    server: &Server,
+    request: CompletionRequest<'_>,
+    lengths: &[usize],
+) -> Result<Option<(usize, Completion)>> {
+    for &top_logprobs in lengths {
+        let Ok(reply) = try_send(server, CompletionRequest { top_logprobs, ..request }).await? else { continue };
+        let length = reply.logprobs.first().filter(|first| first.is_complete).map_or(0, |first| first.top.len());
+        if length > 1 {
+            return Ok(Some((if length > SHORT_LIST { top_logprobs } else { top_logprobs.min(SHORT_LIST) }, reply)));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,68 @@
+//! The `/models` route, which OpenAI-compatible servers, OpenRouter and Ollama all have.
+
+use super::{
+    ServerInfo,
+    discovery::Discovery,
+    json::{count, pick},
+};
+use domain::Result;
+use serde_json::{Value, json};
+
+pub struct ModelList {
+    pub entries: Vec<Value>,
+    /// The entry for the experiment's model, or null if there is none.
+    pub entry: Value,
+}
+
+/// The software behind a server, as far as the `owned_by` field of a model's entry shows it.
+#[derive(PartialEq)]
+pub enum Software {
+    Vllm,
+    Sglang,
+    LlamaServer,
+    /// OpenAI itself, or a server that names no owner. Neither has more routes to ask.
+    Hosted,
+    /// Any other owner. Ollama is among these, because it gives a model's namespace as the owner.
+    Other,
+}
+
+impl ModelList {
+    /// The list is empty if the server has no such route.
+    pub async fn fetch(discovery: &mut Discovery<'_>) -> Result<Self> {
+        let endpoint = discovery.endpoint;
+        let response = discovery.get(&format!("{}/models", endpoint.url)).await?;
+        let entries = response["data"].as_array().cloned().unwrap_or_default();
+        // llama-server answers to any name, so a list's only entry is taken to be the model.
+        let only = entries.first().filter(|_| entries.len() == 1);
+        let entry = entries.iter().find(|entry| names_model(&entry["id"], &endpoint.name)).or(only);
+        Ok(Self { entry: entry.cloned().unwrap_or_default(), entries })
+    }
+
+    pub fn software(&self) -> Software {
+        match self.entry["owned_by"].as_str() {
+            Some("vllm") => Software::Vllm,
+            Some("sglang") => Software::Sglang,
+            Some("llamacpp") => Software::LlamaServer,
+            Some("openai" | "openai-internal" | "system") | None => Software::Hosted,
+            Some(_) => Software::Other,
+        }
+    }
+
+    /// Describes the server from this list and from `details`, which the software's own routes gave.
+    pub fn server_info(&self, details: Value) -> ServerInfo {
+        let entry = &self.entry;
+        // In router mode, llama-server lists `meta` only while the model is loaded, so it cannot be part of a version.
+        let meta = if entry["status"].is_object() { &Value::Null } else { &entry["meta"] };
+        ServerInfo {
+            version: json!([pick(entry, &["id", "root", "parent"]), pick(meta, &["n_params", "size"]), details]),
+            context: count(&entry["max_model_len"]),
+            models: self.entries.iter().filter_map(|entry| Some(entry["id"].as_str()?.into())).collect(),
+            ..ServerInfo::default()
+        }
+    }
+}
+
+/// Whether `id` is the model's name, with or without Ollama's default tag.
+pub fn names_model(id: &Value, name: &str) -> bool {
+    id == name || *id == format!("{name}:latest")
+}
