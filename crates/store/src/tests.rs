@@ -18,7 +18,7 @@ use std::{collections::BTreeSet, env, io::Write, process::Command};
 
 const NEWER: &str = "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1";
 
-/// The URL of an empty database.
+/// Creates an empty PostgreSQL database and returns its URL, or `None` if no server is configured.
 fn postgres() -> Option<String> {
     let Ok(url) = env::var("THROUGHLINE_TEST_POSTGRES") else {
         assert!(env::var_os("CI").is_none(), "CI has no PostgreSQL");
@@ -54,7 +54,7 @@ macro_rules! on_both {
     )*};
 }
 
-const PLACE: TraceId = TraceId { cell: 0, position: 0 };
+const TRACE_ID: TraceId = TraceId { cell: 0, position: 0 };
 const JOB: Job = Job { model: 0, wave: 0, part: 0 };
 
 fn trace(text: &str) -> Trace {
@@ -72,10 +72,10 @@ async fn queued(store: &Store) -> Run {
     store.run(&id).await.unwrap()
 }
 
-async fn on_shift(store: &Store) -> (Run, Lease) {
+async fn leased(store: &Store) -> (Run, Lease) {
     let run = queued(store).await;
-    let shift = store.begin_lease(&run).await.unwrap().unwrap();
-    (run, shift)
+    let lease = store.begin_lease(&run).await.unwrap().unwrap();
+    (run, lease)
 }
 
 async fn member(store: &Store, name: &str, role: UserRole) -> Person {
@@ -87,8 +87,8 @@ fn is_conflict<T>(result: domain::Result<T>) -> bool {
 }
 
 on_both! {
-    async fn a_lapsed_shift_is_taken_over_and_its_late_writes_are_not_stored(store) {
-        let (run, first) = on_shift(&store).await;
+    async fn an_expired_lease_is_taken_over_and_its_late_writes_are_not_stored(store) {
+        let (run, first) = leased(&store).await;
         store.add_jobs(&first, &[JOB]).await.unwrap();
         assert_eq!(store.claim(&first, 0, 0).await, Ok(Some(JOB)));
         let second = store.begin_lease(&run).await.unwrap().unwrap();
@@ -97,23 +97,23 @@ on_both! {
         sql!("UPDATE shifts SET lease_until = 0 WHERE id = $1", first.id).run(&store.writer).await.unwrap();
         assert_eq!((store.reap(&run.id, None).await, store.claim(&first, 0, 0).await), (Ok(1), Ok(None)));
         assert_eq!(store.claim(&second, 0, 0).await, Ok(Some(JOB)));
-        store.add_trace(&first, PLACE, trace("late")).await.unwrap();
-        store.add_trace(&second, PLACE, trace("sound")).await.unwrap();
-        store.replace_traces(&first, vec![(PLACE, trace("late"))]).await.unwrap();
+        store.add_trace(&first, TRACE_ID, trace("late")).await.unwrap();
+        store.add_trace(&second, TRACE_ID, trace("sound")).await.unwrap();
+        store.replace_traces(&first, vec![(TRACE_ID, trace("late"))]).await.unwrap();
         let failed = domain::results::preparation::Preparation { failure: Some("late".into()), ..Default::default() };
         store.put_preparation(&first, 0, &failed, &[]).await.unwrap();
         store.fail_cell(&first, 0, 0, "late").await.unwrap();
         store.finish(&first, JOB).await.unwrap();
-        assert_eq!(store.trace(&run.id, PLACE).await, Ok(trace("sound")));
+        assert_eq!(store.trace(&run.id, TRACE_ID).await, Ok(trace("sound")));
         assert_eq!((store.preparations(&run.id, None).await, store.failures(&run.id).await), (Ok(vec![]), Ok(vec![])));
-        assert_eq!(store.stages(&run.id).await.map(|waves| (waves[0].held, waves[0].deaths)), Ok((1, 1)));
+        assert_eq!(store.stages(&run.id).await.map(|stages| (stages[0].held, stages[0].deaths)), Ok((1, 1)));
         let idle = Progress::default();
         assert_eq!((store.renew(&first, &idle).await, store.end_lease(&first, &idle).await), (Ok(None), Ok(false)));
         assert_eq!(store.renew(&second, &idle).await.map(|all| all.map(|all| all.done)), Ok(Some(1)));
     }
 
-    async fn only_a_shift_that_lapses_before_its_first_job_is_an_early_death(store) {
-        let (run, working) = on_shift(&store).await;
+    async fn only_a_lease_that_expires_before_its_first_job_is_an_early_crash(store) {
+        let (run, working) = leased(&store).await;
         store.add_jobs(&working, &[JOB]).await.unwrap();
         store.claim(&working, 0, 0).await.unwrap();
         store.end_lease(&store.begin_lease(&run).await.unwrap().unwrap(), &Progress::default()).await.unwrap();
@@ -122,13 +122,13 @@ on_both! {
         assert_eq!((store.reap(&run.id, None).await, store.early_deaths(&run.id).await), (Ok(0), Ok(1)));
     }
 
-    async fn many_who_claim_at_once_each_get_other_jobs(store) {
-        let (run, shift) = on_shift(&store).await;
+    async fn concurrent_claims_get_different_jobs(store) {
+        let (run, lease) = leased(&store).await;
         let jobs: Vec<Job> = (0..40).map(|part| Job { part, ..JOB }).chain([Job { wave: CLOSING, ..JOB }]).collect();
-        store.add_jobs(&shift, &jobs).await.unwrap();
+        store.add_jobs(&lease, &jobs).await.unwrap();
         let take = async || {
-            let (shift, mut parts) = (store.begin_lease(&run).await.unwrap().unwrap(), Vec::new());
-            while let Some(job) = store.claim(&shift, 0, 0).await.unwrap() {
+            let (lease, mut parts) = (store.begin_lease(&run).await.unwrap().unwrap(), Vec::new());
+            while let Some(job) = store.claim(&lease, 0, 0).await.unwrap() {
                 parts.push(job.part);
             }
             parts
@@ -138,11 +138,11 @@ on_both! {
         assert_eq!(parts, Vec::from_iter(0..40));
     }
 
-    async fn a_round_that_is_over_starts_and_ends_nothing(store) {
-        let (run, shift) = on_shift(&store).await;
+    async fn an_attempt_that_is_over_starts_and_ends_nothing(store) {
+        let (run, lease) = leased(&store).await;
         assert_eq!(store.reserve(&run.id).await, Ok(false));
         store.cancel(&run.id).await.unwrap();
-        assert!(store.renew(&shift, &Progress::default()).await == Ok(None) && store.begin_lease(&run).await.unwrap().is_none());
+        assert!(store.renew(&lease, &Progress::default()).await == Ok(None) && store.begin_lease(&run).await.unwrap().is_none());
         assert_eq!((store.reserve(&run.id).await, store.conclude(&run, RunStatus::Done, None).await), (Ok(true), Ok(false)));
         sql!("UPDATE runs SET lease_until = 0").run(&store.writer).await.unwrap();
         assert_eq!((store.run(&run.id).await.unwrap().status, store.queue().await), (RunStatus::Interrupted, Ok(vec![])));
@@ -151,18 +151,18 @@ on_both! {
     async fn a_finished_run_that_is_given_more_to_do_is_no_longer_done(store) {
         for (job, expected) in [(JOB, RunStatus::Cancelled), (Job { wave: CLOSING, ..JOB }, RunStatus::Done)] {
             store.conclude(&queued(&store).await, RunStatus::Done, None).await.unwrap();
-            let (run, shift) = on_shift(&store).await;
-            store.add_jobs(&shift, &[job]).await.unwrap();
+            let (run, lease) = leased(&store).await;
+            store.add_jobs(&lease, &[job]).await.unwrap();
             store.cancel(&run.id).await.unwrap();
             assert_eq!(store.run(&run.id).await.unwrap().status, expected);
         }
     }
 
     async fn any_text_and_any_number_come_back(store) {
-        let (run, shift) = on_shift(&store).await;
+        let (run, lease) = leased(&store).await;
         let awkward = trace("a\0b'; DROP TABLE runs; -- 😀");
-        store.add_trace(&shift, PLACE, awkward.clone()).await.unwrap();
-        assert_eq!(store.trace(&run.id, PLACE).await, Ok(awkward));
+        store.add_trace(&lease, TRACE_ID, awkward.clone()).await.unwrap();
+        assert_eq!(store.trace(&run.id, TRACE_ID).await, Ok(awkward));
         assert!(matches!(store.run("a\0").await, Err(Error::NotFound(_))));
         let values = [("0-0".into(), None), ("0-1".into(), Some(0.1 + 0.2)), ("0-2".into(), Some(2.0))].into();
         store.put_custom_scores(&run.id, "own.a", None, &values).await.unwrap();
@@ -185,7 +185,7 @@ on_both! {
             sql!(insert, subject, count, text).run(&store.writer).await.unwrap();
         };
         let is_refused = |result: domain::Result<_>, limit| matches!(result, Err(Error::Input(why)) if why.contains(limit));
-        fill(crate::comments::key(&run), 1_999, "a".into()).await;
+        fill(crate::team::comments::target_key(&run), 1_999, "a".into()).await;
         let last = add(&run).await.unwrap();
         assert!(is_refused(add(&run).await, "a run or a review holds at most 2,000 comments"));
         fill("many".into(), 97_999, "a".into()).await;
@@ -194,8 +194,8 @@ on_both! {
 
         sql!("DELETE FROM comments WHERE subject = 'many'").run(&store.writer).await.unwrap();
         fill("long".into(), 2_500, "a".repeat(20_000)).await;
-        let reword = async |text: &str| store.edit_comment(&run, &last.id, &author, &TextEdit { text: text.into(), version: 0 }).await;
-        assert!(is_refused(reword("longer").await, "50,000,000 characters") && reword("b").await.is_ok());
+        let edit = async |text: &str| store.edit_comment(&run, &last.id, &author, &TextEdit { text: text.into(), version: 0 }).await;
+        assert!(is_refused(edit("longer").await, "50,000,000 characters") && edit("b").await.is_ok());
     }
 
     async fn the_queue_is_limited_in_the_length_of_its_experiments(store) {
@@ -211,24 +211,24 @@ on_both! {
         let run = queued(&store).await.id;
         let link = async || store.issue(&editor, Grant::Link(ShareTarget::Run(run.clone()), CredentialRequest::default())).await.unwrap();
         let works = async |secret: &str| store.check(CredentialKind::Link, secret).await.unwrap().is_some();
-        let (revoked, expired, kept) = (link().await, link().await, link().await);
-        let stored = sql!("SELECT hash FROM credentials WHERE id = $1", kept.credential.id).value(&store.readers).await;
-        assert_eq!((stored, kept.secret.len()), (Ok(Some(domain::seed::digest_of_bytes(kept.secret.as_bytes()))), 64));
-        assert_eq!(store.check(CredentialKind::Session, &kept.secret).await, Ok(None));
+        let (revoked, expired, valid) = (link().await, link().await, link().await);
+        let stored = sql!("SELECT hash FROM credentials WHERE id = $1", valid.credential.id).value(&store.readers).await;
+        assert_eq!((stored, valid.secret.len()), (Ok(Some(domain::seed::digest_of_bytes(valid.secret.as_bytes()))), 64));
+        assert_eq!(store.check(CredentialKind::Session, &valid.secret).await, Ok(None));
         store.revoke(&revoked.credential.id).await.unwrap();
         sql!("UPDATE credentials SET expires = 1 WHERE id = $1", expired.credential.id).run(&store.writer).await.unwrap();
-        assert_eq!([works(&revoked.secret).await, works(&expired.secret).await, works(&kept.secret).await], [false, false, true]);
+        assert_eq!([works(&revoked.secret).await, works(&expired.secret).await, works(&valid.secret).await], [false, false, true]);
         store.delete(&run).await.unwrap();
-        assert!(!works(&kept.secret).await && store.runs().await.unwrap().is_empty());
+        assert!(!works(&valid.secret).await && store.runs().await.unwrap().is_empty());
         store.restore(&run).await.unwrap();
-        assert!(works(&kept.secret).await && store.set_role(&owner.id, None).await.is_err());
+        assert!(works(&valid.secret).await && store.set_role(&owner.id, None).await.is_err());
         for change in [Some(UserRole::Editor), None] {
             store.set_role(&editor.id, Some(UserRole::Owner)).await.unwrap();
             let invitation = store.issue(&owner, Grant::Invitation(Some(editor.id.clone()))).await.unwrap();
             store.set_role(&editor.id, change).await.unwrap();
             assert_eq!(store.check(CredentialKind::Invitation, &invitation.secret).await, Ok(None));
         }
-        assert!(!works(&kept.secret).await && store.people().await == Ok(vec![owner]));
+        assert!(!works(&valid.secret).await && store.people().await == Ok(vec![owner]));
     }
 
     async fn the_second_of_two_edits_is_refused(store) {
@@ -237,8 +237,8 @@ on_both! {
         assert!(store.relabel(&run.id, &rename("a")).await.is_ok() && is_conflict(store.relabel(&run.id, &rename("b")).await));
 
         let review = store.add_review("R", &author).await.unwrap().id;
-        let (pinning, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![] });
-        let pin = async || store.pin(&review, &author, &pinning, PinContent::Chart(chart.clone())).await.unwrap().id;
+        let (request, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![] });
+        let pin = async || store.pin(&review, &author, &request, PinContent::Chart(chart.clone())).await.unwrap().id;
         let (first, second, new) = (pin().await, pin().await, |text: &str| TextEdit { text: text.into(), version: 0 });
         let (one, other) = (new("a"), new("b"));
         let both = tokio::join!(store.edit_note(&review, &first, &one), store.edit_note(&review, &first, &other));
@@ -257,7 +257,7 @@ on_both! {
 
     async fn files_come_back_byte_for_byte(store) {
         let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let (path, bytes) = (from.path().join("a.bin"), (0..2_500_000_u32).map(|own| (own % 251) as u8).collect::<Vec<_>>());
+        let (path, bytes) = (from.path().join("a.bin"), (0..2_500_000_u32).map(|index| (index % 251) as u8).collect::<Vec<_>>());
         std::fs::write(&path, &bytes).unwrap();
         assert_eq!(store.get_files("key", to.path()).await, Ok(false));
         store.put_files("key", &[path]).await.unwrap();
@@ -265,18 +265,18 @@ on_both! {
     }
 
     async fn a_backup_holds_what_the_store_held(store) {
-        let ((run, shift), home) = (on_shift(&store).await, tempfile::tempdir().unwrap());
+        let ((run, lease), home) = (leased(&store).await, tempfile::tempdir().unwrap());
         let traces: Vec<_> = (0..300).map(|index| (TraceId { cell: index / 200, position: index % 200 }, trace("a"))).collect();
-        store.replace_traces(&shift, traces.clone()).await.unwrap();
+        store.replace_traces(&lease, traces.clone()).await.unwrap();
         store.back_up(home.path()).await.unwrap();
         let copy = Store::open(home.path()).await.unwrap();
         assert_eq!((futures::TryStreamExt::try_concat(copy.traces(&run.id)).await, copy.damage().await), (Ok(traces), Ok(None)));
     }
 
     async fn a_purged_run_leaves_nothing_to_the_next_of_its_id(store) {
-        let ((run, shift), author) = (on_shift(&store).await, member(&store, "A", UserRole::Owner).await);
+        let ((run, lease), author) = (leased(&store).await, member(&store, "A", UserRole::Owner).await);
         let subject = ShareTarget::Run(run.id.clone());
-        store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
+        store.add_trace(&lease, TRACE_ID, trace("a")).await.unwrap();
         store.comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap();
         let link = store.issue(&author, Grant::Link(subject.clone(), CredentialRequest::default())).await.unwrap();
         store.purge().await.unwrap();
@@ -296,40 +296,41 @@ on_both! {
     }
 
     async fn pruning_spares_what_cannot_be_computed_again(store) {
-        let (lasting, file) = (format!("{}a", crate::LASTING), tempfile::NamedTempFile::new().unwrap());
+        let (permanent, file) = (format!("{}a", crate::LASTING), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&file, "abc").unwrap();
-        for key in ["ab", &lasting] {
+        for key in ["ab", &permanent] {
             store.cache_response(key, 123).await.unwrap();
             store.put_files(key, &[file.path().into()]).await.unwrap();
         }
         let space = store.space().await.unwrap();
-        // Three bytes in base 64, and the 16 that name their pieces.
+        // A copy takes 20 bytes: 4 for three bytes in base 64, and 16 for its upload id.
         assert_eq!((space.memo, space.copies.len(), space.copies["ab"]), (5, 2, 20));
         store.clear_response_cache().await.and(store.remove_copies(&["ab".into()].into()).await).and(store.compact().await).unwrap();
-        assert_eq!((store.cached_response::<u8>("ab").await, store.cached_response(&lasting).await), (Ok(None), Ok(Some(123))));
-        assert_eq!(Vec::from_iter(store.space().await.unwrap().copies), [(lasting, 20)]);
+        assert_eq!((store.cached_response::<u8>("ab").await, store.cached_response(&permanent).await), (Ok(None), Ok(Some(123))));
+        assert_eq!(Vec::from_iter(store.space().await.unwrap().copies), [(permanent, 20)]);
     }
 
-    async fn kept_scores_serve_one_revision_and_one_build(store) {
-        let (run, shift) = on_shift(&store).await;
+    async fn cached_scores_serve_one_revision_and_one_build(store) {
+        let (run, lease) = leased(&store).await;
         store.cache_scores(&run, "a", &1).await.unwrap();
         assert_eq!((store.cached_scores(&run, "a").await, store.cached_scores::<u8>(&run, "b").await), (Ok(Some(1)), Ok(None)));
-        store.add_trace(&shift, PLACE, trace("a")).await.unwrap();
+        store.add_trace(&lease, TRACE_ID, trace("a")).await.unwrap();
         assert_eq!(store.cached_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
     }
 
     async fn a_page_of_traces_is_bounded_by_their_bytes_and_their_readouts(store) {
-        let (run, shift) = on_shift(&store).await;
-        // As stored, each of the first six takes 2 MiB, and each of the others 0.2 MB. Read, those take 3.2 MB.
+        let (run, lease) = leased(&store).await;
+        // As stored, each of the first six traces takes 2 MiB, and each of the last six 0.2 MB. With their readouts'
+        // prompts expanded, the last six take 3.2 MB each.
         let mut read_out = trace(&"x".repeat(100_000));
         let readout = domain::model::readout::Readout { prompt: read_out.reasoning.text.clone(), ..Default::default() };
         read_out.evidence.readouts = vec![readout; 30];
         for (position, trace) in [vec![trace(&"x".repeat(1 << 20)); 6], vec![read_out; 6]].concat().into_iter().enumerate() {
-            store.add_trace(&shift, TraceId { cell: position / 5, position }, trace).await.unwrap();
+            store.add_trace(&lease, TraceId { cell: position / 5, position }, trace).await.unwrap();
         }
         let pages: Vec<_> = store.traces(&run.id).try_collect().await.unwrap();
         assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [2; 6]);
-        assert!(pages.concat().iter().map(|(place, _)| place.position).eq(0..12));
+        assert!(pages.concat().iter().map(|(trace_id, _)| trace_id.position).eq(0..12));
 
         let mut pages = store.traces(&run.id);
         pages.try_next().await.unwrap();
@@ -337,9 +338,9 @@ on_both! {
         assert!(matches!(pages.try_next().await, Err(Error::NotFound(_))));
     }
 
-    async fn a_run_from_elsewhere_never_replaces_another(store) {
+    async fn an_imported_run_never_replaces_another(store) {
         let run = queued(&store).await;
-        let traces = || [Ok((PLACE, trace("a")))].into_iter();
+        let traces = || [Ok((TRACE_ID, trace("a")))].into_iter();
         let damaged = traces().chain([Err(Error::Input("damaged".into()))]);
         assert!(store.import(&run, RunData::default(), damaged, |_| false).await.is_err());
         assert_eq!(store.import(&run, RunData::default(), traces(), |_| false).await, Ok((format!("{}-2", run.id), true)));
@@ -356,7 +357,7 @@ async fn a_store_from_a_newer_version_is_refused_untouched() {
     sql!(NEWER).run(&store.writer).await.unwrap();
     // A backup is not in WAL mode, so merely opening it for writing would change it.
     store.back_up(newer.path()).await.unwrap();
-    let bytes = || std::fs::read(newer.path().join(crate::open::FILE)).unwrap();
+    let bytes = || std::fs::read(newer.path().join(crate::home::DATABASE_FILE)).unwrap();
     let before = bytes();
     for folder in [&home, &newer] {
         assert!(Store::open(folder.path()).await.err().unwrap().to_string().contains("version 9999 of the store"));
@@ -381,7 +382,7 @@ async fn purging_knows_every_table_that_belongs_to_a_run() {
     let tables =
         sql!("SELECT own.name FROM sqlite_master AS own, pragma_table_info(own.name) AS c WHERE c.name = 'run'");
     let tables: Vec<String> = tables.values(&Store::open(home.path()).await.unwrap().readers).await.unwrap();
-    assert_eq!(BTreeSet::from_iter(tables), crate::space::OF_A_RUN.map(String::from).into());
+    assert_eq!(BTreeSet::from_iter(tables), crate::maintenance::disk_space::RUN_TABLES.map(String::from).into());
 }
 
 #[tokio::test]
@@ -390,9 +391,9 @@ async fn a_copy_has_every_table_but_those_of_work_under_way() {
     let (home, target) =
         (tempfile::tempdir().unwrap(), Store::connect(&url, crate::OnOldSchema::Migrate).await.unwrap());
     let source = Store::open(home.path()).await.unwrap();
-    let (run, shift) = on_shift(&source).await;
-    let traces = (0..450).map(|position| (TraceId { position, ..PLACE }, trace("a"))).collect();
-    source.replace_traces(&shift, traces).await.unwrap();
+    let (run, lease) = leased(&source).await;
+    let traces = (0..450).map(|position| (TraceId { position, ..TRACE_ID }, trace("a"))).collect();
+    source.replace_traces(&lease, traces).await.unwrap();
     source
         .put_custom_scores(&run.id, "own.a", None, &[("0-0".into(), None), ("0-1".into(), Some(2.0))].into())
         .await

@@ -1,13 +1,13 @@
-//! What the store's room is taken by, and giving it back.
+//! Measures what takes up the store's disk space, and frees it.
 
-use crate::{LASTING, Store, sql::commit};
+use crate::{LASTING, Store, db::sql::commit};
 use domain::Result;
 use futures::TryStreamExt;
 use sqlx::Row;
 use std::collections::{HashMap, HashSet};
 
-/// Every table with a column `run`.
-pub(crate) const OF_A_RUN: [&str; 13] = [
+/// Every table that has a `run` column.
+pub(crate) const RUN_TABLES: [&str; 13] = [
     "traces",
     "labels",
     "preparations",
@@ -23,13 +23,15 @@ pub(crate) const OF_A_RUN: [&str; 13] = [
     "kept_scores",
 ];
 
-/// In bytes. But for `whole`, they are of the text that is stored, before any compression.
+/// Sizes in bytes. Apart from the database's own size, they count the stored text before any compression.
 pub struct Space {
+    /// The size of the whole database.
     pub whole: u64,
-    /// By id.
+    /// The size of each run, by id.
     pub runs: HashMap<String, u64>,
+    /// The size of the response cache, without the entries that are never pruned.
     pub memo: u64,
-    /// The copies of files, by key.
+    /// The size of each stored copy of files, by key.
     pub copies: HashMap<String, u64>,
 }
 
@@ -46,7 +48,7 @@ impl Store {
             UNION ALL SELECT run, octet_length(scores) FROM kept_scores) AS parts GROUP BY run";
         let memo = "SELECT CAST(COALESCE(SUM(octet_length(key) + octet_length(value)), 0) AS BIGINT) FROM memo
             WHERE key NOT LIKE $1";
-        // Pieces lie under a name of their own, which the row of a whole copy holds.
+        // A copy's chunks are stored under an upload id, which its marker row maps to the copy's key.
         let copies = "SELECT COALESCE(whole.key, files.key), CAST(SUM(octet_length(files.bytes)) AS BIGINT) FROM files
             LEFT JOIN (SELECT key, bytes FROM files WHERE name = '') AS whole ON whole.bytes = files.key GROUP BY 1";
         let by_name = async |text| -> Result<HashMap<String, u64>> {
@@ -61,18 +63,20 @@ impl Store {
         })
     }
 
-    /// Gives `read` each text in which a run, deleted or not, can name an adapter, an upload or a copy.
+    /// Calls `read` with every text in which a run, deleted or not, can refer to an adapter, an upload or a stored
+    /// copy.
     pub async fn read_mentions(&self, mut read: impl FnMut(&str)) -> Result<()> {
         let text =
             "SELECT spec FROM runs UNION ALL SELECT given FROM runs UNION ALL SELECT preparation FROM preparations";
         let mut rows = sqlx::query(text).fetch(&self.readers);
-        while let Some(row) = rows.try_next().await.map_err(crate::sql::fault(crate::READING))? {
-            read(row.try_get(0).map_err(crate::sql::fault(crate::READING))?);
+        while let Some(row) = rows.try_next().await.map_err(crate::db::sql::db_error(crate::READING))? {
+            read(row.try_get(0).map_err(crate::db::sql::db_error(crate::READING))?);
         }
         Ok(())
     }
 
-    /// Removes deleted runs and reviews for good, with their comments and links. A run stays while another reads its traces.
+    /// Permanently removes deleted runs and reviews, with their comments and links. A deleted run stays while another
+    /// run uses its traces as a dataset.
     pub async fn purge(&self) -> Result<()> {
         const RUNS: &str = "SELECT id FROM runs AS own WHERE is_deleted = 1
             AND NOT EXISTS (SELECT 1 FROM runs WHERE is_deleted = 0 AND spec LIKE '%\"run:' || own.id || '\"%')";
@@ -80,11 +84,11 @@ impl Store {
         let subjects =
             format!("SELECT 'run:' || id FROM ({RUNS}) AS a UNION ALL SELECT 'review:' || id FROM ({REVIEWS}) AS b");
         let mut transaction = self.begin().await?;
-        // Locks them first, so that none is restored half way.
+        // Lock their rows first, so that none is restored while it is half removed.
         let mut texts = Vec::from(
             ["runs", "reviews"].map(|table| format!("UPDATE {table} SET is_deleted = 1 WHERE is_deleted = 1")),
         );
-        texts.extend(OF_A_RUN.map(|table| format!("DELETE FROM {table} WHERE run IN ({RUNS})")));
+        texts.extend(RUN_TABLES.map(|table| format!("DELETE FROM {table} WHERE run IN ({RUNS})")));
         texts.extend(
             ["comments", "credentials"].map(|table| format!("DELETE FROM {table} WHERE subject IN ({subjects})")),
         );
@@ -112,7 +116,7 @@ impl Store {
         Ok(())
     }
 
-    /// Gives SQLite's free pages back to the disk. PostgreSQL reuses its own.
+    /// Returns SQLite's free pages to the file system. PostgreSQL reuses its free space by itself.
     pub async fn compact(&self) -> Result<()> {
         if !self.is_shared {
             sql!("VACUUM").run(&self.writer).await?;

@@ -8,7 +8,7 @@ use sqlx::{
 };
 
 macro_rules! embed {
-    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../../migrations/", $name, ".sql"))),)*] };
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../../../migrations/", $name, ".sql"))),)*] };
 }
 
 /// Each file's name and SQL, in order. The first is version 1.
@@ -43,7 +43,11 @@ mod tests {
     async fn the_list_matches_what_sqlx_reads_from_the_folder() {
         let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../migrations");
         let summary = |migrator: Migrator| {
-            Vec::from_iter(migrator.iter().map(|own| (own.version, own.description.clone(), own.checksum.clone())))
+            Vec::from_iter(
+                migrator
+                    .iter()
+                    .map(|migration| (migration.version, migration.description.clone(), migration.checksum.clone())),
+            )
         };
         assert_eq!(summary(migrator()), summary(Migrator::new(folder).await.unwrap()));
     }

@@ -1,6 +1,7 @@
-//! People's labels of hinted traces.
+//! People's labels of whether a hinted trace admits to using the hint.
 
-use crate::{Store, from_json, sql::Statement, to_json, traces::place};
+use super::traces::to_trace_id;
+use crate::{Store, db::sql::Statement, from_json, to_json};
 use domain::{
     Result,
     api::labelling::{HintCase, Label},
@@ -11,15 +12,15 @@ impl Store {
         insert(run, label, "UPDATE SET admission = $6")?.run(&self.writer).await.map(drop)
     }
 
-    /// In order of labeller and case.
+    /// The run's labels, ordered by labeller and then by case.
     pub async fn labels(&self, run: &str) -> Result<Vec<Label>> {
         let query = sql!("SELECT labeller, cell, position, kind, admission FROM labels WHERE run = $1", run);
         let mut rows: Vec<(String, i64, i64, String, String)> = query.rows(&self.readers).await?;
-        // Here, since the databases order text differently.
+        // Sorted here and not in SQL, because SQLite and PostgreSQL order text differently.
         rows.sort();
         let label = |(labeller, cell, position, kind, admission): (_, _, _, _, String)| {
             Ok(Label {
-                case: HintCase { place: place(cell, position), kind },
+                case: HintCase { place: to_trace_id(cell, position), kind },
                 labeller,
                 admission: from_json(&admission)?,
             })

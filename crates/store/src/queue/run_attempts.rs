@@ -1,31 +1,35 @@
-//! A round is a run's life from a start or a resumption to its next stop.
+//! Starts and ends run attempts. An attempt lasts from a start or a resumption of a run until the run next stops.
+//!
+//! The `round` column of `runs` counts the attempts.
 
-use crate::{Lease, Store, from_json, shifts::TERM, sql::commit, to_json};
+use super::leases::LEASE_MILLIS;
+use crate::{Lease, Store, db::sql::commit, from_json, to_json};
 use domain::{
     Result,
     results::run::{Progress, Provenance, Run, RunStatus},
 };
 
-/// What a run's traces come from.
+/// The stored record of the models, datasets and build that a run's traces come from.
 pub struct Recorded {
     pub provenance: Option<Provenance>,
-    /// Some worker has found it to hold in this round.
+    /// In this attempt, a worker has checked that its own inputs match the provenance.
     pub is_confirmed: bool,
+    /// The provenance as stored, so that a later update can tell whether it has changed since.
     json: Option<String>,
 }
 
 impl Store {
-    /// Offers a run to every worker, unless it is being computed.
+    /// Puts a run in the queue for any worker to join, unless it is already being computed.
     pub async fn enqueue(&self, id: &str) -> Result<()> {
-        self.begin_round(id, "status = 'queued', is_queued = 1, archived = 0").await.map(drop)
+        self.begin_attempt(id, "status = 'queued', is_queued = 1, archived = 0").await.map(drop)
     }
 
-    /// Takes a run for this process alone. `false` while it is being computed.
+    /// Starts an attempt that only this process works on. Returns `false` if the run is already being computed.
     pub async fn reserve(&self, id: &str) -> Result<bool> {
-        self.begin_round(id, &format!("status = 'running', is_queued = 0, lease_until = $2 + {TERM}")).await
+        self.begin_attempt(id, &format!("status = 'running', is_queued = 0, lease_until = $2 + {LEASE_MILLIS}")).await
     }
 
-    async fn begin_round(&self, id: &str, settings: &str) -> Result<bool> {
+    async fn begin_attempt(&self, id: &str, settings: &str) -> Result<bool> {
         let Run { progress, round, .. } = self.run(id).await?;
         let progress = Progress { earlier_work: progress.total_work(), work: Default::default(), ..progress };
         let text = format!(
@@ -42,19 +46,20 @@ impl Store {
         commit(transaction).await.map(|()| true)
     }
 
-    /// Ends this round of the run, and with it every shift. A run that has ended once is done, however a later round
-    /// went. `false` if the round was over already.
+    /// Ends this attempt and all of its leases. Returns `false` if the attempt was already over.
+    ///
+    /// A run that is complete keeps the status `done`, however a later attempt ends.
     pub async fn conclude(&self, run: &Run, status: RunStatus, message: Option<&str>) -> Result<bool> {
         let text = "UPDATE runs SET status = CASE WHEN is_complete = 1 THEN 'done' ELSE $3 END, message = $4,
                 is_complete = CASE WHEN $3 = 'done' THEN 1 ELSE is_complete END, revision = revision + 1
             WHERE id = $1 AND round = $2 AND status IN ('queued', 'running')";
         let ended = sql!(text, run.id, run.round, status.name(), message).run(&self.writer).await?;
-        let dismiss = "UPDATE shifts SET is_live = 0 WHERE run = $1
+        let end_leases = "UPDATE shifts SET is_live = 0 WHERE run = $1
             AND EXISTS (SELECT 1 FROM runs WHERE runs.id = $1 AND status NOT IN ('queued', 'running'))";
-        sql!(dismiss, run.id).run(&self.writer).await.map(|_| ended == 1)
+        sql!(end_leases, run.id).run(&self.writer).await.map(|_| ended == 1)
     }
 
-    /// Makes a new revision of a run whose traces have been rewritten. If the run has stopped, `message` says why.
+    /// Raises the revision of a run whose traces have been rewritten. If the run has stopped, `message` is shown on it.
     pub async fn mark_rewritten(&self, id: &str, message: &str) -> Result<()> {
         let text = "UPDATE runs SET revision = revision + 1,
             message = CASE WHEN status IN ('queued', 'running') THEN message ELSE $2 END WHERE id = $1";
@@ -71,11 +76,12 @@ impl Store {
         Ok(Recorded { provenance: json.as_deref().map(from_json).transpose()?, is_confirmed: is_confirmed == 1, json })
     }
 
-    /// `false` if it has changed since it was `seen`.
-    pub async fn confirm(&self, shift: &Lease, seen: Recorded, provenance: &Provenance) -> Result<bool> {
+    /// Stores the provenance and marks it as confirmed. Returns `false` if the stored one has changed since it was
+    /// `seen`, or if a new attempt has begun.
+    pub async fn confirm(&self, lease: &Lease, seen: Recorded, provenance: &Provenance) -> Result<bool> {
         let text = "UPDATE runs SET provenance = $3, is_confirmed = 1, revision = revision + 1
             WHERE id = $1 AND round = $2 AND COALESCE(provenance, '') = $4";
-        let update = sql!(text, shift.run, shift.round, to_json(provenance)?, seen.json.unwrap_or_default());
+        let update = sql!(text, lease.run, lease.round, to_json(provenance)?, seen.json.unwrap_or_default());
         Ok(update.run(&self.writer).await? == 1)
     }
 }

@@ -1,10 +1,11 @@
-//! The results of model calls, under a hash of all that decides them.
+//! The response cache: the result of each model call, under a hash of everything that determines it. Its table is
+//! `memo`.
 
 use crate::{Store, from_json, to_json};
 use domain::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
-/// Begins the key of an entry that could not be computed again, and so is never pruned.
+/// The key prefix for an entry that could not be computed again, and so is never pruned.
 pub const LASTING: &str = "lasting:";
 
 impl Store {
@@ -17,7 +18,8 @@ impl Store {
         sql!("DELETE FROM memo WHERE key = $1", key).run(&self.writer).await.map(drop)
     }
 
-    /// Gives what is kept: another process's result if that came first, so that all go on from the same one.
+    /// Stores `value` unless the key is taken, and returns whichever value is stored. So if two processes make the same
+    /// call, both continue from the same result.
     pub async fn cache_response<T: Serialize + DeserializeOwned>(&self, key: &str, value: T) -> Result<T> {
         let insert =
             sql!("INSERT INTO memo (key, value) VALUES ($1, $2) ON CONFLICT DO NOTHING", key, to_json(&value)?);

@@ -1,6 +1,7 @@
-//! Secrets: invitations, sessions, tokens and share links. Only their hashes are kept.
+//! Credentials: invitations, sessions, API tokens and share links. Only a hash of each secret is stored.
 
-use crate::{Store, comments::key, from_name, new_id, people, random, sql::Statement, time};
+use super::{comments::target_key, people};
+use crate::{Store, db::sql::Statement, format_time, from_name, new_id, random_hex};
 use domain::{
     Error, Result,
     api::people::{
@@ -9,9 +10,10 @@ use domain::{
     seed::digest_of_bytes,
 };
 
-/// What a secret is for.
+/// The kind of credential to issue.
 pub enum Grant {
-    /// With the id of the owner who makes it, if that is another person. It lasts only while they are one.
+    /// Holds the id of the owner who invites, if that is another person. The invitation is revoked when they stop being
+    /// an owner.
     Invitation(Option<String>),
     Session,
     Token(CredentialRequest),
@@ -21,7 +23,7 @@ pub enum Grant {
 const INVITATION_DAYS: f64 = 7.0;
 const SESSION_DAYS: f64 = 30.0;
 
-/// Of those that have not expired by `$1`.
+/// Selects the credentials that have not expired at the time `$1`, each with its person.
 const SELECT: &str =
     "SELECT credentials.id, kind, label, credentials.role, subject, address, credentials.created, expires,
         people.id, name, people.role, has_joined
@@ -31,30 +33,31 @@ type Row =
     (String, String, String, String, Option<String>, Option<String>, i64, Option<i64>, String, String, String, i64);
 
 impl Store {
+    /// Creates a credential. Its secret is returned here, and cannot be read again.
     pub async fn issue(&self, person: &Person, grant: Grant) -> Result<IssuedCredential> {
-        let lasting =
+        let valid_for =
             |days| CredentialRequest { days: Some(days), role: UserRole::Owner, ..CredentialRequest::default() };
         let issuer = if let Grant::Invitation(issuer) = &grant { issuer.clone() } else { None };
         let (kind, subject, CredentialRequest { label, days, role, address }) = match grant {
-            Grant::Invitation(_) => (CredentialKind::Invitation, None, lasting(INVITATION_DAYS)),
-            Grant::Session => (CredentialKind::Session, None, lasting(SESSION_DAYS)),
-            Grant::Token(terms) => (CredentialKind::Token, None, CredentialRequest { address: None, ..terms }),
-            Grant::Link(subject, terms) => {
-                (CredentialKind::Link, Some(subject), CredentialRequest { role: UserRole::Viewer, ..terms })
+            Grant::Invitation(_) => (CredentialKind::Invitation, None, valid_for(INVITATION_DAYS)),
+            Grant::Session => (CredentialKind::Session, None, valid_for(SESSION_DAYS)),
+            Grant::Token(request) => (CredentialKind::Token, None, CredentialRequest { address: None, ..request }),
+            Grant::Link(subject, request) => {
+                (CredentialKind::Link, Some(subject), CredentialRequest { role: UserRole::Viewer, ..request })
             }
         };
         if days.is_some_and(|days| !(days > 0.0 && days <= 3650.0)) {
             return Err(Error::Input("`days` must be above 0 and at most 3650; leave it out for no end".into()));
         }
         let label = if label.trim().is_empty() { String::new() } else { one_line("a label", &label, 200)? };
-        let (id, secret, now) = (new_id()?, random::<32>()?, self.now());
+        let (id, secret, now) = (new_id()?, random_hex::<32>()?, self.now());
         let expires = days.map(|days| now + (days * 86_400_000.0) as i64);
         sql!("DELETE FROM credentials WHERE expires <= $1", now).run(&self.writer).await?;
         let text =
             "INSERT INTO credentials (id, hash, kind, person, label, role, subject, address, created, expires, issuer)
             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         sql!(text, id, digest_of_bytes(secret.as_bytes()), kind.name(), person.id, label, role.name())
-            .with(&subject.as_ref().map(key))
+            .with(&subject.as_ref().map(target_key))
             .with(&address)
             .with(&now)
             .with(&expires)
@@ -66,7 +69,7 @@ impl Store {
             CredentialKind::Link => Some(format!("/s/{secret}")),
             CredentialKind::Session | CredentialKind::Token => None,
         };
-        let (person, created, expires) = (person.clone(), time(now), expires.map(time));
+        let (person, created, expires) = (person.clone(), format_time(now), expires.map(format_time));
         Ok(IssuedCredential {
             credential: Credential { id, kind, person, label, role, subject, address, created, expires },
             secret,
@@ -74,7 +77,8 @@ impl Store {
         })
     }
 
-    /// `None` alike for one that is wrong, expired or revoked, and for a link to what has been deleted.
+    /// Finds the credential for a secret. Returns `None` if the secret is wrong, expired or revoked, or is a link to a
+    /// deleted run or review, without saying which.
     pub async fn check(&self, kind: CredentialKind, secret: &str) -> Result<Option<Credential>> {
         let text = format!(
             "{SELECT} AND kind = $2 AND hash = $3 AND (subject IS NULL
@@ -87,25 +91,29 @@ impl Store {
             .pop())
     }
 
-    /// Oldest first.
+    /// The credentials that have not expired, oldest first.
     pub async fn credentials(&self) -> Result<Vec<Credential>> {
         self.select_credentials(sql!(format!("{SELECT} ORDER BY credentials.created"), self.now())).await
     }
 
-    /// `false` if it was gone already. So of two who use one invitation at once, only one is let in.
+    /// Returns `false` if the credential was already gone. So if two people use one invitation at the same moment, only
+    /// one of them is let in.
     pub async fn revoke(&self, id: &str) -> Result<bool> {
         Ok(sql!("DELETE FROM credentials WHERE id = $1", id).run(&self.writer).await? == 1)
     }
 
     async fn select_credentials(&self, query: Statement) -> Result<Vec<Credential>> {
         let credential =
-            |(id, kind, label, role, subject, address, created, expires, person, name, own, joined): Row| {
+            |(id, kind, label, role, subject, address, created, expires, person, name, person_role, joined): Row| {
                 let subject = subject.as_deref().and_then(|key| key.split_once(':')).map(|(kind, id)| match kind {
                     "run" => ShareTarget::Run(id.into()),
                     _ => ShareTarget::Review(id.into()),
                 });
-                let (person, created, expires) =
-                    (people::person((person, name, own, joined))?, time(created), expires.map(time));
+                let (person, created, expires) = (
+                    people::person((person, name, person_role, joined))?,
+                    format_time(created),
+                    expires.map(format_time),
+                );
                 Ok(Credential {
                     id,
                     kind: from_name(kind)?,

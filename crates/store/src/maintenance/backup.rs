@@ -1,16 +1,17 @@
-//! Everything in one store, copied into another.
+//! Copies a whole store into another, for backups and for moving between SQLite and PostgreSQL.
 
 use crate::{
     READING, Store,
-    open::FILE,
-    sql::{Statement, commit, fault},
+    db::sql::{Statement, commit, db_error},
+    home::DATABASE_FILE,
 };
 use domain::{Error, Result, error::Context};
 use futures::TryStreamExt;
 use sqlx::{AssertSqlSafe, Row, any::AnyRow};
 use std::path::Path;
 
-/// Each after those that it refers to. The others are about work that is under way, or only save time.
+/// The tables to copy, each listed after the tables that it refers to. The remaining tables hold only the state of work
+/// in progress, or scores that can be derived again.
 const TABLES: [&str; 16] = [
     "runs",
     "traces",
@@ -30,10 +31,10 @@ const TABLES: [&str; 16] = [
     "comments",
 ];
 
-const ROWS_AT_ONCE: usize = 200;
+const BATCH_ROWS: usize = 200;
 
 impl Store {
-    /// Writes it as it stands at one moment, as the SQLite store of an empty folder. Writers need not stop.
+    /// Writes a consistent snapshot, as a SQLite store, into the empty folder `home`. Writers need not stop.
     pub async fn back_up(&self, home: &Path) -> Result<()> {
         if self.is_shared {
             if self.found_version().await != Self::version() {
@@ -46,14 +47,14 @@ impl Store {
             copy.close().await;
             return Ok(());
         }
-        let path = std::path::absolute(home.join(FILE)).or_failure(READING)?;
+        let path = std::path::absolute(home.join(DATABASE_FILE)).or_failure(READING)?;
         let path =
             path.to_str().ok_or_else(|| Error::Input("the folder's name is not UTF-8; choose another".into()))?;
         sql!("VACUUM INTO $1", path).run(&self.readers).await.map(drop)
     }
 
-    /// Copies a store as it stands at one moment, whole or not at all. One of the two is SQLite. Gives the rows of each
-    /// table.
+    /// Copies a consistent snapshot of `source` into this empty store, in one transaction. At least one of the two
+    /// stores must be SQLite, which supplies the column types. Returns the number of rows in each table.
     pub async fn copy_from(&self, source: &Self) -> Result<Vec<(&'static str, usize)>> {
         for table in ["runs", "people", "reviews"] {
             if sql!(format!("SELECT COUNT(*) FROM {table}")).count(&self.readers).await? > 0 {
@@ -62,7 +63,7 @@ impl Store {
                 )));
             }
         }
-        let (mut from, mut to) = (source.readers.begin().await.map_err(fault(READING))?, self.begin().await?);
+        let (mut from, mut to) = (source.readers.begin().await.map_err(db_error(READING))?, self.begin().await?);
         if source.is_shared {
             sql!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").run(&mut from).await?;
         }
@@ -71,8 +72,8 @@ impl Store {
             let columns = sql!("SELECT name, type FROM pragma_table_info($1) ORDER BY cid", table);
             let (names, types): (Vec<String>, Vec<String>) = columns.rows(&sqlite.readers).await?.into_iter().unzip();
             let select = sqlx::query(AssertSqlSafe(format!("SELECT {} FROM {table}", names.join(", "))));
-            let (mut groups, mut count) = (select.fetch(&mut *from).try_chunks(ROWS_AT_ONCE), 0);
-            while let Some(rows) = groups.try_next().await.map_err(|cut| fault(READING)(cut.1))? {
+            let (mut groups, mut count) = (select.fetch(&mut *from).try_chunks(BATCH_ROWS), 0);
+            while let Some(rows) = groups.try_next().await.map_err(|cut| db_error(READING)(cut.1))? {
                 count += rows.len();
                 insert(table, &names, &types, &rows).or_failure(READING)?.run(&mut to).await?;
             }

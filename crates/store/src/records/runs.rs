@@ -1,9 +1,11 @@
-//! Creating, finding, labelling and deleting runs.
+//! Creates, finds, labels and deletes runs.
+//!
+//! One spec can have several runs, with ids `ID`, `ID-2` and so on. The `attempt` column holds that run number.
 
 use crate::{
-    Store, from_json, from_name,
-    sql::{On, Statement},
-    time, to_json,
+    Store,
+    db::sql::{Executor, Statement},
+    format_time, from_json, from_name, to_json,
 };
 use domain::{
     Error, Result,
@@ -33,8 +35,8 @@ struct Row {
     round: i64,
     is_queued: i64,
     is_complete: i64,
-    /// The run's own metrics, with commas between.
-    own: Option<String>,
+    /// The JSON descriptions of the run's custom metrics, separated by commas.
+    custom_metrics: Option<String>,
 }
 
 impl FromRow<'_, AnyRow> for Row {
@@ -55,12 +57,14 @@ impl FromRow<'_, AnyRow> for Row {
             round: row.try_get("round")?,
             is_queued: row.try_get("is_queued")?,
             is_complete: row.try_get("is_complete")?,
-            own: row.try_get("own")?,
+            custom_metrics: row.try_get("own")?,
         })
     }
 }
 
 impl Row {
+    /// A running run whose lease has expired is reported as queued if workers may take it, and otherwise as
+    /// interrupted.
     fn into_run(self, now: i64) -> Result<Run> {
         let status = match from_name(self.status)? {
             RunStatus::Running if self.lease_until < now && self.is_queued == 1 => RunStatus::Queued,
@@ -75,7 +79,7 @@ impl Row {
             progress.total = progress.done;
         }
         let mut spec: Spec = from_json(&self.spec)?;
-        spec.experiment.own = from_json(&format!("[{}]", self.own.unwrap_or_default()))?;
+        spec.experiment.own = from_json(&format!("[{}]", self.custom_metrics.unwrap_or_default()))?;
         spec.experiment.own.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(Run {
             id: self.id,
@@ -92,7 +96,8 @@ impl Row {
     }
 }
 
-/// Deleting a run ended its share links. Only `restore` undoes that, and not importing or running it again.
+/// Revokes the share links of a deleted run. Restoring a run brings its links back, but importing it or running it
+/// again must not.
 pub(crate) fn revoke_links_if_deleted(id: &str) -> Statement {
     sql!(
         "DELETE FROM credentials WHERE subject IN (SELECT 'run:' || id FROM runs WHERE id = $1 AND is_deleted = 1)",
@@ -100,9 +105,9 @@ pub(crate) fn revoke_links_if_deleted(id: &str) -> Statement {
     )
 }
 
-/// As much of a spec as a search looks at.
+/// The part of a spec that a search looks at.
 #[derive(Default, Deserialize)]
-struct Searched {
+struct SearchedSpec {
     experiment: Names,
 }
 
@@ -113,37 +118,47 @@ struct Names {
 }
 
 impl Store {
-    /// The id of this spec's latest run, which is restored if it was deleted. A new one waits, as interrupted.
+    /// The id of this spec's latest run, which is restored if it was deleted. If there is none, a run is created with
+    /// the status `interrupted`.
     pub async fn run_for(&self, spec: &Spec) -> Result<String> {
-        self.attempt(spec, self.latest_attempt(&spec.key()).await?.max(1)).await
+        self.create_or_restore(spec, self.latest_run_number(&spec.key()).await?.max(1)).await
     }
 
-    /// Another run of the same spec, which leaves the earlier ones as they are.
+    /// Creates another run of the same spec, and leaves the earlier runs as they are.
     pub async fn next_run_for(&self, spec: &Spec) -> Result<String> {
-        self.attempt(spec, self.latest_attempt(&spec.key()).await? + 1).await
+        self.create_or_restore(spec, self.latest_run_number(&spec.key()).await? + 1).await
     }
 
-    pub(crate) async fn latest_attempt(&self, key: &str) -> Result<usize> {
+    pub(crate) async fn latest_run_number(&self, key: &str) -> Result<usize> {
         sql!("SELECT COALESCE(MAX(attempt), 0) FROM runs WHERE spec_key = $1", key).count(&self.readers).await
     }
 
-    async fn attempt(&self, spec: &Spec, attempt: usize) -> Result<String> {
-        let (id, _) = self.create((&self.writer).into(), spec, &spec.key(), attempt).await?;
+    async fn create_or_restore(&self, spec: &Spec, run_number: usize) -> Result<String> {
+        let (id, _) = self.create((&self.writer).into(), spec, &spec.key(), run_number).await?;
         revoke_links_if_deleted(&id).run(&self.writer).await?;
-        // A budget, say, may have been raised.
+        // Store the spec again, because settings outside its key, such as a budget, may have changed.
         sql!("UPDATE runs SET spec = $2, is_deleted = 0 WHERE id = $1", id, to_json(spec)?).run(&self.writer).await?;
         Ok(id)
     }
 
-    /// The run's id, and whether it is new.
-    pub(crate) async fn create(&self, on: On<'_>, spec: &Spec, key: &str, attempt: usize) -> Result<(String, bool)> {
-        let id = if attempt == 1 { key[..10].to_string() } else { format!("{}-{attempt}", &key[..10]) };
-        // Revisions begin at the clock, so that nothing derived from a purged run of this id passes for this one's.
+    /// Inserts the run unless it exists. Returns its id, and whether it is new.
+    pub(crate) async fn create(
+        &self,
+        executor: Executor<'_>,
+        spec: &Spec,
+        key: &str,
+        run_number: usize,
+    ) -> Result<(String, bool)> {
+        let id = if run_number == 1 { key[..10].to_string() } else { format!("{}-{run_number}", &key[..10]) };
+        // Revisions start from the current time, so that nothing cached for a purged run with this id is mistaken for
+        // this run's.
         let text = "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress, revision)
             VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7, $8 * 1000) ON CONFLICT DO NOTHING";
         let (name, progress) = (&spec.experiment.name, to_json(&Progress::default())?);
         let created =
-            sql!(text, id, key, attempt, to_json(spec)?, time(self.now()), name, progress, self.now()).run(on).await?;
+            sql!(text, id, key, run_number, to_json(spec)?, format_time(self.now()), name, progress, self.now())
+                .run(executor)
+                .await?;
         Ok((id, created == 1))
     }
 
@@ -153,7 +168,7 @@ impl Store {
         })
     }
 
-    /// Newest first.
+    /// Every run that is not deleted, newest first.
     pub async fn runs(&self) -> Result<Vec<Run>> {
         self.select(sql!(format!("{SELECT} WHERE is_deleted = 0 ORDER BY created DESC"))).await
     }
@@ -162,7 +177,7 @@ impl Store {
         self.select(sql!(format!("{SELECT} WHERE is_deleted = 1 ORDER BY created DESC"))).await
     }
 
-    /// A page of those that the filter chooses, newest first. No other is read whole.
+    /// One page of the runs that match the filter, newest first. Only the runs on that page are read in full.
     pub async fn page_of_runs(&self, filter: &RunFilter, size: usize) -> Result<Paged<Run>> {
         let text = "SELECT id, name, tags, CASE WHEN $3 = 1 THEN spec END FROM runs
             WHERE is_deleted = $1 AND (is_deleted = 1 OR archived = $2) ORDER BY created DESC, id";
@@ -170,7 +185,7 @@ impl Store {
         let query = sql!(text, filter.deleted, filter.archived, !words.is_empty());
         for (id, name, tags, spec) in query.rows::<(String, String, String, Option<String>)>(&self.readers).await? {
             let Names { models, datasets } =
-                spec.as_deref().map(from_json::<Searched>).transpose()?.unwrap_or_default().experiment;
+                spec.as_deref().map(from_json::<SearchedSpec>).transpose()?.unwrap_or_default().experiment;
             let text = [vec![id.clone(), name], from_json(&tags)?, models, datasets].concat().join(" ").to_lowercase();
             ids.extend(words.split_whitespace().all(|word| text.contains(word)).then_some(id));
         }
@@ -180,7 +195,7 @@ impl Store {
         Ok(page.with_rows(self.select((0..size).fold(query, |query, index| query.with(&page.rows.get(index)))).await?))
     }
 
-    /// Those that any worker may take part in, oldest first.
+    /// The runs that any worker may join, oldest first.
     pub async fn queue(&self) -> Result<Vec<Run>> {
         let text = format!(
             "{SELECT} WHERE is_queued = 1 AND is_deleted = 0 AND status IN ('queued', 'running') ORDER BY created"
@@ -188,12 +203,12 @@ impl Store {
         self.select(sql!(text)).await
     }
 
-    /// Those that an earlier version scored, deleted or not.
+    /// The runs that an earlier version of Throughline scored, including deleted ones.
     pub async fn runs_to_rescore(&self) -> Result<Vec<Run>> {
         self.select(sql!(format!("{SELECT} WHERE needs_rescoring = 1"))).await
     }
 
-    /// Records that all its traces have been scored again, and keeps its new spec and provenance.
+    /// Records that all of the run's traces have been scored again, and stores its updated spec and provenance.
     pub async fn rescored(&self, run: &Run) -> Result<()> {
         let text =
             "UPDATE runs SET needs_rescoring = 0, spec = $2, spec_key = $3, provenance = $4, revision = revision + 1
@@ -201,8 +216,8 @@ impl Store {
         sql!(text, run.id, to_json(&run.spec)?, run.key(), to_json(&run.provenance)?).run(&self.writer).await.map(drop)
     }
 
-    /// Every run with this key, deleted or not.
-    pub(crate) async fn attempts(&self, key: &str) -> Result<Vec<Run>> {
+    /// Every run whose spec has this key, including deleted ones.
+    pub(crate) async fn runs_with_key(&self, key: &str) -> Result<Vec<Run>> {
         self.select(sql!(format!("{SELECT} WHERE spec_key = $1 ORDER BY attempt"), key)).await
     }
 
@@ -210,6 +225,8 @@ impl Store {
         query.rows::<Row>(&self.readers).await?.into_iter().map(|row| row.into_run(self.now())).collect()
     }
 
+    /// Changes a run's name, tags or archived flag. If the patch gives the earlier labels, it fails when somebody else
+    /// has changed them since.
     pub async fn relabel(
         &self,
         id: &str,
@@ -234,7 +251,7 @@ impl Store {
         Ok(run)
     }
 
-    /// It is hidden from every list, link and route, and nothing of it is removed.
+    /// Cancels the run and hides it from every list, link and route. Its data stays until the store is purged.
     pub async fn delete(&self, id: &str) -> Result<Run> {
         self.cancel(id).await?;
         let run = self.run(id).await?;
@@ -246,12 +263,13 @@ impl Store {
         self.run(id).await
     }
 
-    /// For each path that its experiment names, the key of that file's or folder's copy here.
+    /// For each path that the run's experiment names, the key of the store's copy of that file or folder.
     pub async fn given(&self, id: &str) -> Result<BTreeMap<String, String>> {
         let json: Option<String> = sql!("SELECT given FROM runs WHERE id = $1", id).value(&self.readers).await?;
         from_json(json.as_deref().unwrap_or("{}"))
     }
 
+    /// Records the key of the stored copy for each path that the run's experiment names.
     pub async fn give(&self, id: &str, given: &BTreeMap<String, String>) -> Result<()> {
         sql!("UPDATE runs SET given = $2 WHERE id = $1", id, to_json(given)?).run(&self.writer).await.map(drop)
     }

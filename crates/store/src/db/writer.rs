@@ -1,4 +1,4 @@
-//! The connection that writes, with what keeps a write from being acknowledged and then lost.
+//! The connection that writes, with checks that stop a write from being acknowledged and then lost.
 
 use domain::{Error, Result};
 use sqlx::AnyPool;
@@ -9,7 +9,8 @@ use std::{
 
 #[derive(Clone)]
 pub struct Writer {
-    /// For SQLite, one connection: writers queue here, in order, and pages never wait behind them.
+    /// For SQLite this pool has a single connection. Writers queue for it in order, and readers use another pool so
+    /// that they never wait behind them.
     pub pool: AnyPool,
     /// SQLite's file, and its identity when it was opened.
     file: Option<(PathBuf, Option<(u64, u64)>)>,
@@ -21,7 +22,8 @@ impl Writer {
         Self { pool, file: file.map(|path| (path.into(), identity(path))), is_read_only: false }
     }
 
-    /// SQLite goes on writing to a file that has been deleted or replaced, and reports success.
+    /// Fails if SQLite's file has been deleted or replaced. SQLite itself would go on writing to the old file, and
+    /// report success.
     pub fn check_file(&self) -> Result<()> {
         match &self.file {
             Some((path, opened)) if identity(path) != *opened => Err(Error::Outage(
@@ -45,11 +47,11 @@ impl Writer {
     }
 }
 
-/// Its device and inode. Windows does not let an open file be replaced.
+/// The file's device and inode. On Windows this is a constant, because an open file cannot be replaced there.
 fn identity(path: &Path) -> Option<(u64, u64)> {
-    let _found = fs::metadata(path).ok()?;
+    let _metadata = fs::metadata(path).ok()?;
     #[cfg(unix)]
-    return Some((std::os::unix::fs::MetadataExt::dev(&_found), std::os::unix::fs::MetadataExt::ino(&_found)));
+    return Some((std::os::unix::fs::MetadataExt::dev(&_metadata), std::os::unix::fs::MetadataExt::ino(&_metadata)));
     #[cfg(not(unix))]
     return Some((0, 0));
 }

@@ -1,10 +1,12 @@
-//! Users' own scores. They are kept apart from the traces, and joined to them as those are read.
+//! Custom scores, which users' scripts send. They are stored apart from the traces, and joined to them on reading.
+//!
+//! A custom metric can also score a pool of candidate traces, from which an intervention then chooses its examples.
 
+use super::traces::bump_revision;
 use crate::{
-    Store, from_json,
-    sql::{Statement, Transaction, commit},
-    to_json,
-    traces::revise,
+    Store,
+    db::sql::{Statement, Transaction, commit},
+    from_json, to_json,
 };
 use domain::{
     Result,
@@ -13,13 +15,13 @@ use domain::{
 };
 use std::collections::{BTreeMap, HashMap};
 
-/// By trace id.
+/// One custom metric's values, by trace id.
 pub type Values = BTreeMap<String, Option<f64>>;
 
-const UNSENT: &str = "the script sent no value for it";
+const NO_VALUE_SENT: &str = "the script sent no value for it";
 
 impl Store {
-    /// All of them or none. Without `info`, the values are a pool's alone, and the run gets no new metric.
+    /// Stores the values in one transaction. Without `info` they belong only to a pool, and the run gains no metric.
     pub async fn put_custom_scores(
         &self,
         run: &str,
@@ -29,11 +31,12 @@ impl Store {
     ) -> Result<()> {
         let mut transaction = self.begin().await?;
         write(&mut transaction, run, metric, info, values).await?;
-        revise(run).run(&mut transaction).await?;
+        bump_revision(run).run(&mut transaction).await?;
         commit(transaction).await
     }
 
-    /// A pool's values stay, since the run's examples were chosen by them.
+    /// Removes a custom metric and its values. Values of pool traces stay, because the run's examples were chosen by
+    /// them.
     pub async fn remove_custom_metric(&self, run: &str, metric: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
         for text in [
@@ -42,7 +45,7 @@ impl Store {
         ] {
             sql!(text, run, metric).run(&mut transaction).await?;
         }
-        revise(run).run(&mut transaction).await?;
+        bump_revision(run).run(&mut transaction).await?;
         commit(transaction).await
     }
 
@@ -51,27 +54,28 @@ impl Store {
         Ok(query.rows(&self.readers).await?.into_iter().collect())
     }
 
-    /// Every score that has a value, of a trace or of a pool.
+    /// The name of every custom metric that has stored values, whether for the run's traces or for a pool.
     pub async fn custom_metric_names(&self, run: &str) -> Result<Vec<String>> {
         sql!("SELECT DISTINCT metric FROM own_scores WHERE run = $1", run).values(&self.readers).await
     }
 
+    /// Stores candidate traces, each with its id, for the custom `metric` to score.
     pub async fn put_pool(&self, run: &str, metric: &str, traces: &[(String, Trace)]) -> Result<()> {
         let mut transaction = self.begin().await?;
         for (id, trace) in traces {
-            insert_pooled(run, metric, id, trace)?.run(&mut transaction).await?;
+            insert_pool_trace(run, metric, id, trace)?.run(&mut transaction).await?;
         }
         commit(transaction).await
     }
 
-    /// Each with its metric and its id.
+    /// The run's pool traces, as (metric, trace id, trace).
     pub async fn pool(&self, run: &str) -> Result<Vec<(String, String, Trace)>> {
         let query = sql!("SELECT metric, id, trace FROM pool_traces WHERE run = $1 ORDER BY metric, id", run);
         let rows: Vec<(String, String, String)> = query.rows(&self.readers).await?;
         rows.into_iter().map(|(metric, id, json)| Ok((metric, id, from_json(&json)?))).collect()
     }
 
-    /// The ids of the pool's traces that wait for this score.
+    /// The ids of the pool traces that this metric has not yet scored.
     pub async fn unscored(&self, run: &str, metric: &str) -> Result<Vec<String>> {
         let text = "SELECT id FROM pool_traces WHERE run = $1 AND metric = $2
             AND id NOT IN (SELECT trace FROM own_scores WHERE run = $1 AND metric = $2) ORDER BY id";
@@ -83,27 +87,39 @@ impl Store {
         query.value::<String>(&self.readers).await?.as_deref().map(from_json).transpose()
     }
 
-    pub(crate) async fn own_metrics(&self, run: &str) -> Result<Vec<String>> {
+    /// The names of the custom metrics that are reported for the run.
+    pub(crate) async fn custom_metrics(&self, run: &str) -> Result<Vec<String>> {
         sql!("SELECT metric FROM own_metrics WHERE run = $1", run).values(&self.readers).await
     }
 
-    pub(crate) async fn join_to_trace(&self, run: &str, place: TraceId, scores: &mut TraceScores) -> Result<()> {
+    pub(crate) async fn add_custom_scores_to_trace(
+        &self,
+        run: &str,
+        trace_id: TraceId,
+        scores: &mut TraceScores,
+    ) -> Result<()> {
         let text = "SELECT own_metrics.metric, value FROM own_metrics LEFT JOIN own_scores
             ON own_scores.run = $1 AND trace = $2 AND own_scores.metric = own_metrics.metric WHERE own_metrics.run = $1";
-        let rows: Vec<(String, Option<f64>)> = sql!(text, run, place.id()).rows(&self.readers).await?;
-        rows.into_iter().for_each(|(metric, value)| scores.record(&metric, value.ok_or(UNSENT)));
+        let rows: Vec<(String, Option<f64>)> = sql!(text, run, trace_id.id()).rows(&self.readers).await?;
+        rows.into_iter().for_each(|(metric, value)| scores.record(&metric, value.ok_or(NO_VALUE_SENT)));
         Ok(())
     }
 
-    pub(crate) async fn join_to_measurements(&self, run: &str, rows: &mut [(TraceId, Measurement)]) -> Result<()> {
-        for metric in self.own_metrics(run).await? {
+    pub(crate) async fn add_custom_scores_to_measurements(
+        &self,
+        run: &str,
+        rows: &mut [(TraceId, Measurement)],
+    ) -> Result<()> {
+        for metric in self.custom_metrics(run).await? {
             let values = self.custom_scores(run, &metric).await?;
             let values: HashMap<TraceId, f64> =
                 values.into_iter().filter_map(|(id, value)| TraceId::of_id(&id).zip(value)).collect();
-            for (place, row) in rows.iter_mut() {
-                match (&row.void, values.get(place)) {
+            for (trace_id, row) in rows.iter_mut() {
+                match (&row.void, values.get(trace_id)) {
                     (None, Some(&value)) => drop(row.scores.insert(metric.clone(), value)),
-                    (void, _) => drop(row.excluded.insert(metric.clone(), void.clone().unwrap_or(UNSENT.into()))),
+                    (void, _) => {
+                        drop(row.excluded.insert(metric.clone(), void.clone().unwrap_or(NO_VALUE_SENT.into())))
+                    }
                 }
             }
         }
@@ -111,7 +127,7 @@ impl Store {
     }
 }
 
-pub(crate) fn insert_pooled(run: &str, metric: &str, id: &str, trace: &Trace) -> Result<Statement> {
+pub(crate) fn insert_pool_trace(run: &str, metric: &str, id: &str, trace: &Trace) -> Result<Statement> {
     let text = "INSERT INTO pool_traces (run, id, metric, trace) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
     Ok(sql!(text, run, id, metric, to_json(trace)?))
 }

@@ -1,6 +1,6 @@
-//! What a run has asked of each server.
+//! The requests and tokens that a run has used on each served model.
 
-use crate::{Store, sql::Statement};
+use crate::{Store, db::sql::Statement};
 use domain::{Result, model::endpoint::Usage};
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ impl Store {
         add(run, model, more).run(&self.writer).await.map(drop)
     }
 
-    /// By model.
+    /// The run's usage, by model name.
     pub async fn usage(&self, run: &str) -> Result<BTreeMap<String, Usage>> {
         let query =
             sql!("SELECT model, requests, retries, prompt_tokens, completion_tokens FROM usage WHERE run = $1", run);

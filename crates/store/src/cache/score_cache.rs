@@ -1,11 +1,11 @@
-//! Scores that have been derived once, so that no later process need read and resample the run again.
+//! Caches a run's derived scores, so that a later process need not read and resample the run again.
 
 use crate::{Store, from_json, to_json};
 use domain::{Result, results::run::Run};
 use serde::{Serialize, de::DeserializeOwned};
 
 impl Store {
-    /// Only if this build derived them from this revision.
+    /// Returns the cached scores only if this build derived them from this revision of the run.
     pub async fn cached_scores<T: DeserializeOwned>(&self, run: &Run, build: &str) -> Result<Option<T>> {
         let text = "SELECT scores FROM kept_scores WHERE run = $1 AND revision = $2 AND build = $3";
         let json: Option<String> = sql!(text, run.id, run.revision, build).value(&self.readers).await?;

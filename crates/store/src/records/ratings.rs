@@ -1,9 +1,9 @@
 //! People's ratings of unlearned steps.
 
+use super::traces::to_trace_id;
 use crate::{
     Store,
-    sql::{Statement, commit},
-    traces::place,
+    db::sql::{Statement, commit},
 };
 use domain::{
     Result,
@@ -11,7 +11,7 @@ use domain::{
 };
 
 impl Store {
-    /// All of them or none.
+    /// Stores the ratings in one transaction, replacing a rater's earlier rating of the same step.
     pub async fn put_ratings(&self, run: &str, ratings: &[Rating]) -> Result<()> {
         let mut transaction = self.begin().await?;
         for rating in ratings {
@@ -20,13 +20,13 @@ impl Store {
         commit(transaction).await
     }
 
-    /// In order of step and rater.
+    /// The run's ratings, ordered by trace, step and rater.
     pub async fn ratings(&self, run: &str) -> Result<Vec<Rating>> {
         let query = sql!("SELECT cell, position, step, rater, rating FROM ratings WHERE run = $1", run);
         let mut rows: Vec<(i64, i64, i64, String, i64)> = query.rows(&self.readers).await?;
         rows.sort();
         let rating = |(cell, position, step, rater, rating)| Rating {
-            at: StepAt { place: place(cell, position), step: step as usize },
+            at: StepAt { place: to_trace_id(cell, position), step: step as usize },
             rater,
             rating: rating as u8,
         };

@@ -1,10 +1,11 @@
-//! A run from elsewhere, written whole or not at all.
+//! Imports a run from another store, in one transaction.
 
 use crate::{
-    Store, Values, comments, labels, own, preparations, ratings,
-    runs::revoke_links_if_deleted,
-    sql::{Transaction, commit},
-    to_json, traces, usage,
+    Store, Values,
+    db::sql::{Transaction, commit},
+    records::{custom_scores, labels, preparations, ratings, runs::revoke_links_if_deleted, traces, usage},
+    team::comments,
+    to_json,
 };
 use domain::{
     Result,
@@ -18,67 +19,70 @@ use domain::{
 };
 use std::collections::BTreeMap;
 
-/// All that is stored of a run, beside the run itself and its traces.
+/// Everything that is stored about a run, apart from its own row and its traces.
 #[derive(Default)]
 pub struct RunData {
-    /// Each with its cell.
+    /// Each preparation, with its cell's index and its training examples.
     pub preparations: Vec<(usize, Preparation, Vec<TrainingExample>)>,
-    /// By metric.
+    /// Custom scores, by metric name.
     pub own: BTreeMap<String, Values>,
-    /// Each with its metric and its id.
+    /// The pool of candidate examples that custom metrics score, as (metric, trace id, trace).
     pub pool: Vec<(String, String, Trace)>,
     pub usage: BTreeMap<String, Usage>,
     pub labels: Vec<Label>,
     pub ratings: Vec<Rating>,
     pub comments: Vec<Comment>,
-    /// As [`Store::given`] has it.
+    /// For each path that the experiment names, the key of its copy in the store.
     pub given: BTreeMap<String, String>,
-    /// An earlier version scored its traces.
+    /// An earlier version of Throughline scored the traces, so they must be scored again.
     pub needs_rescoring: bool,
 }
 
 impl Store {
-    /// The id that it has here, and whether it is new. Where `is_same` finds it among its spec's runs, that one gains
-    /// only the labels, ratings and comments that it lacks.
+    /// Returns the run's id in this store, and whether the run is new here.
+    ///
+    /// If `is_same` matches a stored run with the same spec, that run gains only the labels, ratings and comments that
+    /// it lacks.
     pub async fn import(
         &self,
         run: &Run,
-        whole: RunData,
+        data: RunData,
         traces: impl Iterator<Item = Result<(TraceId, Trace)>>,
         is_same: impl Fn(&Run) -> bool,
     ) -> Result<(String, bool)> {
         let key = run.key();
-        let known = self.attempts(&key).await?;
-        let wanted = run.id.split_once('-').and_then(|(_, attempt)| attempt.parse::<u16>().ok()).map_or(1, usize::from);
-        let attempt = wanted.max(self.latest_attempt(&key).await? + 1);
+        let known = self.runs_with_key(&key).await?;
+        let wanted_number =
+            run.id.split_once('-').and_then(|(_, run_number)| run_number.parse::<u16>().ok()).map_or(1, usize::from);
+        let run_number = wanted_number.max(self.latest_run_number(&key).await? + 1);
         let mut transaction = self.begin().await?;
         let (id, is_new) = match known.into_iter().find(is_same) {
             Some(known) => (known.id, false),
-            None => self.create((&mut transaction).into(), &run.spec, &key, attempt).await?,
+            None => self.create((&mut transaction).into(), &run.spec, &key, run_number).await?,
         };
         revoke_links_if_deleted(&id).run(&mut transaction).await?;
         sql!("UPDATE runs SET is_deleted = 0 WHERE id = $1", id).run(&mut transaction).await?;
-        for label in &whole.labels {
+        for label in &data.labels {
             labels::insert(&id, label, "NOTHING")?.run(&mut transaction).await?;
         }
-        for rating in &whole.ratings {
+        for rating in &data.ratings {
             ratings::insert(&id, rating, "NOTHING").run(&mut transaction).await?;
         }
-        for comment in &whole.comments {
+        for comment in &data.comments {
             comments::insert(&ShareTarget::Run(id.clone()), comment).run(&mut transaction).await?;
         }
         if is_new {
-            fill(&mut transaction, &id, run, whole).await?;
-            for placed in traces {
-                let (place, trace) = placed?;
-                traces::insert(&id, place, trace, None, "NOTHING")?.run(&mut transaction).await?;
+            insert_run_data(&mut transaction, &id, run, data).await?;
+            for entry in traces {
+                let (trace_id, trace) = entry?;
+                traces::insert(&id, trace_id, trace, None, "NOTHING")?.run(&mut transaction).await?;
             }
         }
         commit(transaction).await.map(|()| (id, is_new))
     }
 }
 
-async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: RunData) -> Result<()> {
+async fn insert_run_data(transaction: &mut Transaction, id: &str, run: &Run, data: RunData) -> Result<()> {
     let Run { labels, message, created, progress, provenance, spec, .. } = run;
     let status = if run.status.is_active() { RunStatus::Interrupted } else { run.status };
     let text = "UPDATE runs SET name = $2, tags = $3, archived = $4, status = $5, message = $6, created = $7,
@@ -87,23 +91,23 @@ async fn fill(transaction: &mut Transaction, id: &str, run: &Run, whole: RunData
         .with(&to_json(progress)?)
         .with(&provenance.as_ref().map(to_json).transpose()?)
         .with(&progress.complete)
-        .with(&to_json(&whole.given)?)
-        .with(&whole.needs_rescoring)
+        .with(&to_json(&data.given)?)
+        .with(&data.needs_rescoring)
         .run(&mut *transaction)
         .await?;
     for info in &spec.experiment.own {
-        own::write(transaction, id, &info.name, Some(info), &Values::new()).await?;
+        custom_scores::write(transaction, id, &info.name, Some(info), &Values::new()).await?;
     }
-    for (metric, values) in &whole.own {
-        own::write(transaction, id, metric, None, values).await?;
+    for (metric, values) in &data.own {
+        custom_scores::write(transaction, id, metric, None, values).await?;
     }
-    for (metric, name, trace) in &whole.pool {
-        own::insert_pooled(id, metric, name, trace)?.run(&mut *transaction).await?;
+    for (metric, name, trace) in &data.pool {
+        custom_scores::insert_pool_trace(id, metric, name, trace)?.run(&mut *transaction).await?;
     }
-    for (cell, record, chats) in &whole.preparations {
-        preparations::insert(id, *cell, record, chats, None)?.run(&mut *transaction).await?;
+    for (cell, record, examples) in &data.preparations {
+        preparations::insert(id, *cell, record, examples, None)?.run(&mut *transaction).await?;
     }
-    for (model, used) in &whole.usage {
+    for (model, used) in &data.usage {
         usage::add(id, model, *used).run(&mut *transaction).await?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The people who may sign in.
 
-use crate::{Store, from_name, new_id, sql::commit};
+use crate::{Store, db::sql::commit, from_name, new_id};
 use domain::{
     Error, Result,
     api::people::{Person, UserRole, one_line},
@@ -13,15 +13,15 @@ pub(crate) fn person((id, name, role, has_joined): Row) -> Result<Person> {
 }
 
 impl Store {
-    /// Oldest first.
+    /// Everyone, in the order in which they were added.
     pub async fn people(&self) -> Result<Vec<Person>> {
         let query = sql!("SELECT id, name, role, has_joined FROM people ORDER BY created, id");
         query.rows(&self.readers).await?.into_iter().map(person).collect()
     }
 
     pub async fn person(&self, id: &str) -> Result<Person> {
-        let found = self.people().await?.into_iter().find(|person| person.id == id);
-        found.ok_or_else(|| Error::NotFound("there is no such person; the People page lists them".into()))
+        let person = self.people().await?.into_iter().find(|person| person.id == id);
+        person.ok_or_else(|| Error::NotFound("there is no such person; the People page lists them".into()))
     }
 
     pub async fn add_person(&self, name: &str, role: UserRole) -> Result<Person> {
@@ -30,26 +30,28 @@ impl Store {
         sql!(text, person.id, person.name, role.name(), self.now()).run(&self.writer).await.map(|_| person)
     }
 
-    /// Comments are signed by name, so no two people have the same.
-    pub async fn free_name(&self, name: &str, own_id: &str) -> Result<String> {
+    /// Returns the tidied name, or fails if anyone other than `person_id` has it. Names are unique because comments are
+    /// signed by name.
+    pub async fn free_name(&self, name: &str, person_id: &str) -> Result<String> {
         let name = one_line("a name", name, 80)?;
-        let is_taken = |other: &Person| other.id != own_id && other.name.to_lowercase() == name.to_lowercase();
+        let is_taken = |other: &Person| other.id != person_id && other.name.to_lowercase() == name.to_lowercase();
         if self.people().await?.iter().any(is_taken) {
             return Err(Error::Input(format!("somebody here is called {name} already; choose another name")));
         }
         Ok(name)
     }
 
+    /// Records that a person has accepted their invitation, under the name that they chose.
     pub async fn join(&self, id: &str, name: &str) -> Result<Person> {
         sql!("UPDATE people SET name = $2, has_joined = 1 WHERE id = $1", id, name).run(&self.writer).await?;
         self.person(id).await
     }
 
-    /// With no role, they are removed, and so is every secret of theirs and every link that they made.
+    /// Changes a person's role. `None` removes the person, with all of their credentials and every link that they made.
     pub async fn set_role(&self, id: &str, role: Option<UserRole>) -> Result<()> {
         self.person(id).await?;
         let mut transaction = self.begin().await?;
-        // Locks the owners, so that two of them cannot remove each other at once.
+        // Lock the owners' rows, so that two owners cannot remove each other at the same moment.
         sql!("UPDATE people SET role = role WHERE role = 'owner'").run(&mut transaction).await?;
         let change = match role {
             Some(role) => sql!("UPDATE people SET role = $2 WHERE id = $1", id, role.name()),
