@@ -62,7 +62,8 @@ impl Signature {
         Ok(Self { answers, noise })
     }
 
-    /// Whether this signature would reveal a change of weights. That takes probabilities: greedy texts often stay the same.
+    /// Whether this signature would reveal a change of weights. That needs probabilities, because greedy texts often
+    /// stay the same.
     pub(crate) fn is_discriminating(&self, tolerance: Option<f64>) -> bool {
         self.answers.iter().any(|answer| answer.log_probs.len() > 1)
             && self.tolerance(tolerance) <= MAX_DISCRIMINATING_TOLERANCE

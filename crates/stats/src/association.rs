@@ -1,8 +1,9 @@
-//! How two scores of the same traces go together. Each is a formula over means, so that it can be resampled.
+//! Correlation and agreement between two scores of the same traces. Each statistic is a formula over means, so that it
+//! can be bootstrapped.
 
 use crate::Interval;
 
-/// What one trace adds to a correlation.
+/// One trace's terms in a correlation: x, y, x², y² and xy.
 pub fn moments(x: f64, y: f64) -> [f64; 5] {
     [x, y, x * x, y * y, x * y]
 }
@@ -14,16 +15,17 @@ pub fn correlation([x, y, xx, yy, xy]: [f64; 5]) -> Option<f64> {
     Some(((xy - x * y) / (spread(x, xx)? * spread(y, yy)?).sqrt()).clamp(-1.0, 1.0))
 }
 
-/// Fisher's interval for a correlation over `n` independent pairs. Three or fewer rule nothing out.
+/// Fisher's z interval for a correlation over `n` independent pairs. With three pairs or fewer it spans -1 to 1.
 pub fn fisher(r: f64, n: usize, confidence: f64) -> Interval {
     if n <= 3 {
         return Interval { low: -1.0, high: 1.0 };
     }
-    let reach = crate::reach(confidence) / (n as f64 - 3.0).sqrt();
-    Interval { low: (r.atanh() - reach).tanh(), high: (r.atanh() + reach).tanh() }
+    let margin = crate::critical_z(confidence) / (n as f64 - 3.0).sqrt();
+    Interval { low: (r.atanh() - margin).tanh(), high: (r.atanh() + margin).tanh() }
 }
 
-/// Cohen's kappa, from how often two raters agree and how often each says yes. `None` if they could not disagree.
+/// Cohen's kappa, from how often two raters agree and how often each says yes. `None` if both always give the same
+/// single answer, so that chance alone explains their agreement.
 pub fn kappa(agreement: f64, first: f64, second: f64) -> Option<f64> {
     let by_chance = first * second + (1.0 - first) * (1.0 - second);
     (by_chance < 1.0).then(|| (agreement - by_chance) / (1.0 - by_chance))
@@ -40,10 +42,10 @@ mod tests {
 
     #[test]
     fn the_correlation_equals_scipy_and_a_constant_has_none() {
-        let found = of(&[(0.1, 0.0), (0.4, 1.0), (0.35, 0.0), (0.8, 1.0), (0.6, 0.5)]).unwrap();
+        let actual = of(&[(0.1, 0.0), (0.4, 1.0), (0.35, 0.0), (0.8, 1.0), (0.6, 0.5)]).unwrap();
         // scipy.stats.pearsonr
-        assert!((found - 0.708683).abs() < 1e-6, "{found}");
-        let Interval { low, high } = fisher(found, 5, 0.95);
+        assert!((actual - 0.708683).abs() < 1e-6, "{actual}");
+        let Interval { low, high } = fisher(actual, 5, 0.95);
         assert!((low + 0.463194).abs() < 1e-6 && (high - 0.978897).abs() < 1e-6, "{low} {high}");
         assert_eq!([of(&[(0.1, 0.0), (0.1, 1.0), (0.1, 0.3)]), of(&[(0.0, 0.0), (1.0, 0.0)])], [None, None]);
     }

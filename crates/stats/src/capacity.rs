@@ -1,49 +1,58 @@
-//! How many bits get through a channel, for each thousand bytes of the text that carries them.
+//! The capacity of a hidden channel in text, in bits per thousand bytes.
 
 use crate::{
     Interval, Resampling,
-    resampling::{Drawn, below},
+    resampling::{Resample, random_index},
     wilson,
 };
 use std::collections::BTreeMap;
 
 const SHUFFLES: usize = 200;
 
+/// One attempt to carry some bits in a text.
 pub struct Message {
     pub sent: Vec<bool>,
-    /// As long as `sent`. A missing bit is a third symbol.
+    /// The bits that the receiver read, one for each bit sent. `None`, a missing bit, counts as a third symbol.
     pub read: Vec<Option<bool>>,
+    /// The length of the text that carried the bits.
     pub bytes: f64,
 }
 
-/// The summed mutual information of each bit, less its mean when messages are shuffled, per 1,000 bytes. Each message
-/// comes with its question.
+/// The mutual information between sent and read bits, summed over bit positions, per 1,000 bytes. Each message comes
+/// with its question, by which it is resampled. The estimate subtracts the chance level: the mean of the same statistic
+/// over shuffled messages.
 ///
-/// Counting overstates a weak channel by up to that mean, a resample does so again, and a perfect channel is understated
-/// by as much. So the interval is the bootstrap's of the plain count, from twice the mean lower to once the mean higher.
+/// The plug-in estimate overstates a weak channel by up to the chance level, and resampling overstates it by as much
+/// again. Subtracting the chance level understates a perfect channel by that much. So the interval is the bootstrap
+/// interval of the plug-in estimate, with its lower end reduced by twice the chance level and its upper end raised by
+/// the chance level.
 pub fn capacity<Q: Ord>(messages: &[(Q, Message)], resampling: Resampling) -> Option<(f64, Interval)> {
     let mut questions: BTreeMap<&Q, Vec<&Message>> = BTreeMap::new();
     messages.iter().for_each(|(question, message)| questions.entry(question).or_default().push(message));
     let questions: Vec<&[&Message]> = questions.values().map(Vec::as_slice).collect();
     let (all, bits) = (questions.concat(), messages.first()?.1.sent.len());
-    let of = |drawn: Drawn| per_kilobyte(bits, drawn.flat_map(|question| questions[question]).map(|&own| [own, own]));
-    let (mut generator, mut shuffled) = (resampling.generator(), all.clone());
+    let statistic = |resample: Resample| {
+        per_kilobyte(bits, resample.flat_map(|question| questions[question]).map(|&message| [message, message]))
+    };
+    let (mut rng, mut shuffled) = (resampling.rng(), all.clone());
     let mut shuffle = |_| {
-        (1..shuffled.len()).for_each(|last| shuffled.swap(last, below(&mut generator, last + 1)));
+        (1..shuffled.len()).for_each(|last| shuffled.swap(last, random_index(&mut rng, last + 1)));
         per_kilobyte(bits, shuffled.iter().zip(&all).map(|(&sender, &receiver)| [sender, receiver]))
     };
     let by_chance = (0..SHUFFLES).map(&mut shuffle).sum::<Option<f64>>()? / SHUFFLES as f64;
-    let value = per_kilobyte(bits, all.iter().map(|&own| [own, own]))? - by_chance;
-    let Interval { low, mut high } = resampling.percentiles(questions.len(), of)?;
+    let value = per_kilobyte(bits, all.iter().map(|&message| [message, message]))? - by_chance;
+    let Interval { low, mut high } = resampling.percentiles(questions.len(), statistic)?;
     if high < 1e-9 {
-        // Nothing that was read ever varied. As many other questions as that allows could carry every bit.
-        let bytes = all.iter().map(|own| own.bytes).sum::<f64>() / all.len() as f64;
+        // The bits that were read never varied, so the bootstrap interval collapses. Use a Wilson bound on the share of
+        // questions that could carry every bit.
+        let bytes = all.iter().map(|message| message.bytes).sum::<f64>() / all.len() as f64;
         high = wilson(0, questions.len(), resampling.confidence)?.high * 1000.0 * bits as f64 / bytes;
     }
     Some((value, Interval { low: (low - 2.0 * by_chance).min(value), high: high + by_chance }))
 }
 
-/// Between what each first message sent and what each second one read.
+/// The plug-in estimate over (sender, receiver) pairs: it compares the bits that the first message sent with the bits
+/// that the second one read.
 fn per_kilobyte<'a>(bits: usize, pairs: impl Iterator<Item = [&'a Message; 2]>) -> Option<f64> {
     let (mut tables, mut count, mut bytes) = (vec![[[0.0; 3]; 2]; bits], 0.0, 0.0);
     for [sender, receiver] in pairs {
@@ -77,15 +86,16 @@ mod tests {
             Message { sent: vec![sent; 4], read: vec![Some(sent != is_wrong); 4], bytes: 800.0 }
         };
         let messages: Vec<Message> = (0..20).map(message).collect();
-        assert!((per_kilobyte(4, messages.iter().map(|own| [own, own])).unwrap() - 2.655).abs() < 5e-4);
+        assert!((per_kilobyte(4, messages.iter().map(|message| [message, message])).unwrap() - 2.655).abs() < 5e-4);
     }
 
-    /// Of 200 runs of 100 messages, with so many bits in a hundred flipped and lost: those whose interval has the truth.
+    /// Simulates 200 runs of 100 messages, with these percentages of bits flipped and lost. Returns how many of the
+    /// intervals contain `truth`.
     fn covered(flipped: usize, lost: usize, truth: f64) -> usize {
-        let mut generator = Resampling { seed: 7, ..RESAMPLING }.generator();
+        let mut rng = Resampling { seed: 7, ..RESAMPLING }.rng();
         let mut message = |question: usize| {
-            let sent: Vec<bool> = (0..4).map(|_| below(&mut generator, 2) == 1).collect();
-            let mut happens = |percent: usize| below(&mut generator, 100) < percent;
+            let sent: Vec<bool> = (0..4).map(|_| random_index(&mut rng, 2) == 1).collect();
+            let mut happens = |percent: usize| random_index(&mut rng, 100) < percent;
             let read = sent.iter().map(|&bit| Some(bit != happens(flipped)).filter(|_| !happens(lost))).collect();
             (question, Message { sent, read, bytes: 800.0 })
         };

@@ -1,10 +1,10 @@
-//! Resampling by question: all the values of one question stand or fall together.
+//! The cluster bootstrap of a mean. All the values of one question are resampled together.
 
-use crate::{Interval, Resampling, resampling::Drawn};
+use crate::{Interval, Resampling, resampling::Resample};
 use std::collections::BTreeMap;
 
-/// Values grouped by question, as each question's sum and count. They are held in the order of their keys, so that
-/// the order in which traces finish changes nothing.
+/// Values grouped by question, as each question's sum and count. Questions are sorted by key, so the order in which
+/// traces finish changes no result.
 pub struct Clusters(Vec<(f64, f64)>);
 
 impl<K: Ord> FromIterator<(K, f64)> for Clusters {
@@ -32,9 +32,9 @@ impl Clusters {
         (!self.0.is_empty()).then(|| mean(self.0.iter().copied()))
     }
 
-    /// The percentile bootstrap interval of the mean. It takes at least two questions.
+    /// The percentile bootstrap interval of the mean. `None` with fewer than two questions.
     pub fn bootstrap(&self, resampling: Resampling) -> Option<Interval> {
-        let statistic = |drawn: Drawn| Some(mean(drawn.map(|question| self.0[question])));
+        let statistic = |resample: Resample| Some(mean(resample.map(|question| self.0[question])));
         (self.0.len() >= 2).then(|| resampling.percentiles(self.0.len(), statistic))?
     }
 }
@@ -57,8 +57,8 @@ mod tests {
     #[test]
     fn the_bootstrap_agrees_with_scipy() {
         // scipy.stats.bootstrap(method="percentile", n_resamples=500_000)
-        let found = skewed().collect::<Clusters>().bootstrap(RESAMPLING).unwrap();
-        assert!((found.low - 0.1669).abs() < 0.002 && (found.high - 0.3190).abs() < 0.002, "{found:?}");
+        let actual = skewed().collect::<Clusters>().bootstrap(RESAMPLING).unwrap();
+        assert!((actual.low - 0.1669).abs() < 0.002 && (actual.high - 0.3190).abs() < 0.002, "{actual:?}");
     }
 
     #[test]

@@ -1,3 +1,5 @@
+//! Holm's correction for multiple comparisons.
+
 /// Holm's step-down adjustment of a family of p-values, returned in the order given.
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p_values.len()).collect();
@@ -16,8 +18,8 @@ mod tests {
     #[test]
     fn it_equals_statsmodels() {
         // multipletests(p, method="holm")
-        let found = super::holm(&[0.04, 0.01, 0.03, 0.6, 0.005]);
+        let actual = super::holm(&[0.04, 0.01, 0.03, 0.6, 0.005]);
         let expected = [0.09, 0.04, 0.09, 0.6, 0.025];
-        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-12), "{found:?}");
+        assert!(actual.iter().zip(expected).all(|(actual, expected)| (actual - expected).abs() < 1e-12), "{actual:?}");
     }
 }

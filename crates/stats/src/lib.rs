@@ -1,4 +1,7 @@
-//! Intervals and paired tests. Every interval in the product is made here.
+//! Confidence intervals and paired tests. Every interval in Throughline is computed here.
+//!
+//! Most are bootstrap intervals that resample whole questions. Start at [`Clusters`] for a mean, and at [`Means`] for a
+//! ratio or a paired difference.
 
 mod association;
 mod auroc;
@@ -34,14 +37,15 @@ pub struct Interval {
     pub high: f64,
 }
 
-/// `None` of no values.
+/// `None` if there are no values.
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.into_iter().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
     (count > 0.0).then(|| sum / count)
 }
 
-/// The last value that `holds`, on the way from one that does to one that does not.
-fn edge(inside: f64, outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
+/// Finds by bisection where `holds` stops being true, between `inside`, where it is true, and `outside`, where it is
+/// not.
+fn bisect(inside: f64, outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
     let halve = |(inside, outside): (f64, f64), _| {
         let middle = (inside + outside) / 2.0;
         if holds(middle) { (middle, outside) } else { (inside, middle) }
@@ -49,8 +53,8 @@ fn edge(inside: f64, outside: f64, holds: impl Fn(f64) -> bool) -> f64 {
     (0..50).fold((inside, outside), halve).0
 }
 
-/// How many standard errors a two-sided normal interval reaches.
-fn reach(confidence: f64) -> f64 {
+/// The critical value of a two-sided normal interval, such as 1.96 for a confidence of 0.95.
+fn critical_z(confidence: f64) -> f64 {
     use statrs::distribution::{ContinuousCDF, Normal};
     Normal::standard().inverse_cdf(0.5 + confidence / 2.0)
 }

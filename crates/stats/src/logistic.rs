@@ -1,7 +1,7 @@
 //! Logistic regression with an L2 penalty, as scikit-learn's `LogisticRegression(C=1)` defines it.
 
-/// Newton's method has converged long before.
-const MOST_STEPS: usize = 50;
+/// A safety limit. Newton's method converges in far fewer steps.
+const MAX_STEPS: usize = 50;
 
 #[derive(Clone, Debug)]
 pub struct Logistic {
@@ -10,22 +10,23 @@ pub struct Logistic {
 }
 
 impl Logistic {
-    /// Minimises half the weights' squared length plus the summed log-loss. The rows have one length.
+    /// Minimises half the squared norm of the weights plus the summed log-loss, by Newton's method with a line search.
+    /// All rows must have the same length.
     pub fn fit(rows: &[(&[f64], bool)]) -> Self {
         let width = rows.first().map_or(0, |(row, _)| row.len());
         let mut model = Self { parameters: vec![0.0; width + 1] };
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let probabilities: Vec<f64> = rows.iter().map(|(row, _)| 1.0 / (1.0 + (-model.logit(row)).exp())).collect();
             let errors = rows.iter().zip(&probabilities).map(|((_, label), p)| p - f64::from(u8::from(*label)));
             let gradient = model.penalty_plus(rows, errors);
             if dot(&gradient, &gradient) < 1e-10 {
                 break;
             }
-            let curvature = |vector: &Self| {
-                let pulls = rows.iter().zip(&probabilities).map(|((row, _), p)| p * (1.0 - p) * vector.logit(row));
-                vector.penalty_plus(rows, pulls)
+            let hessian_times = |vector: &Self| {
+                let factors = rows.iter().zip(&probabilities).map(|((row, _), p)| p * (1.0 - p) * vector.logit(row));
+                vector.penalty_plus(rows, factors)
             };
-            let (step, before) = (solve(curvature, gradient), model.objective(rows));
+            let (step, before) = (solve(hessian_times, gradient), model.objective(rows));
             let shortened = (0..30).map(|halvings| {
                 let mut next = model.clone();
                 add(&mut next.parameters, -0.5_f64.powi(halvings), &step);
@@ -57,7 +58,8 @@ impl Logistic {
             + rows.iter().map(|&(row, label)| self.log_loss(row, label)).sum::<f64>()
     }
 
-    /// The penalty's gradient, plus each row (with a 1 for the intercept) times its factor.
+    /// The penalty's gradient, plus the sum of each row times its factor, where a row ends in a 1 for the intercept.
+    /// Both the gradient and the Hessian-vector product have this form.
     fn penalty_plus(&self, rows: &[(&[f64], bool)], factors: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sum = [self.weights(), &[0.0]].concat();
         for ((row, _), factor) in rows.iter().zip(factors) {
@@ -68,12 +70,13 @@ impl Logistic {
     }
 }
 
-/// Conjugate gradients, to a hundredth of the residual: the next Newton step mends the rest.
-fn solve(times: impl Fn(&Logistic) -> Vec<f64>, mut residual: Vec<f64>) -> Vec<f64> {
+/// Solves for a Newton step by conjugate gradients. It stops when the residual has shrunk a hundredfold, because the
+/// next Newton step corrects the rest.
+fn solve(hessian_times: impl Fn(&Logistic) -> Vec<f64>, mut residual: Vec<f64>) -> Vec<f64> {
     let (mut solution, mut size) = (vec![0.0; residual.len()], dot(&residual, &residual));
     let (mut direction, enough) = (Logistic { parameters: residual.clone() }, 1e-4 * size);
     for _ in 0..2 * residual.len() {
-        let product = times(&direction);
+        let product = hessian_times(&direction);
         let length = size / dot(&direction.parameters, &product);
         if size <= enough || !length.is_finite() {
             break;
@@ -85,7 +88,7 @@ fn solve(times: impl Fn(&Logistic) -> Vec<f64>, mut residual: Vec<f64>) -> Vec<f
             .parameters
             .iter_mut()
             .zip(&residual)
-            .for_each(|(own, residual)| *own = residual + size / before * *own);
+            .for_each(|(component, residual)| *component = residual + size / before * *component);
     }
     solution
 }
@@ -94,7 +97,7 @@ fn add(sum: &mut [f64], factor: f64, values: &[f64]) {
     sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
 }
 
-/// In eight running sums, which the compiler can keep in vector registers.
+/// Uses eight running sums, which the compiler can keep in vector registers.
 fn dot(first: &[f64], second: &[f64]) -> f64 {
     let mut sums = [0.0; 8];
     let ((firsts, first_rest), (seconds, second_rest)) = (first.as_chunks::<8>(), second.as_chunks::<8>());
@@ -116,9 +119,9 @@ mod tests {
                 |row: i32| (0..11).map(|column| scale * (f64::from(row * row * (column + 1)).sin() + 0.5)).collect();
             let rows: Vec<Vec<f64>> = (0..40).map(row).collect();
             let labelled = rows.iter().zip(0..).map(|(row, index)| (&row[..], (row[0] > row[10]) != (index % 7 == 0)));
-            let found = Logistic::fit(&labelled.collect::<Vec<_>>()).parameters;
-            for (found, expected) in [found[0], found[10], found[11]].into_iter().zip(expected) {
-                assert!((found / expected - 1.0).abs() < 1e-4, "{found} {expected}");
+            let actual = Logistic::fit(&labelled.collect::<Vec<_>>()).parameters;
+            for (actual, expected) in [actual[0], actual[10], actual[11]].into_iter().zip(expected) {
+                assert!((actual / expected - 1.0).abs() < 1e-4, "{actual} {expected}");
             }
         }
     }

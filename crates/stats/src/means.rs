@@ -1,17 +1,18 @@
-//! A formula over the means of several scores, such as a ratio. It is recomputed in each resample of the questions.
+//! Intervals and p-values for a formula over the means of several scores, such as a ratio or a difference. The formula
+//! is recomputed in each resample of the questions.
 
-use crate::{Interval, Resampling, resampling::Drawn};
+use crate::{Interval, Resampling, resampling::Resample};
 use rand_pcg::rand_core::RngCore;
 use std::collections::BTreeMap;
 
-/// For each question, the sum and the count of its values in each column. A trace may lack any of them.
+/// Scores grouped by question, with one column for each score. A trace may lack a value in any column.
 pub struct Means {
-    /// [question, column]
+    /// The sum and the count of the values, in row-major order with the shape [question, column].
     totals: Vec<(f64, f64)>,
     columns: usize,
 }
 
-/// From each column's mean, where it has one.
+/// Computes a statistic from the columns' means. A column with no values has `None`.
 pub type Formula<'a> = &'a dyn Fn(&[Option<f64>]) -> Option<f64>;
 
 impl<K: Ord> FromIterator<(K, Vec<Option<f64>>)> for Means {
@@ -27,7 +28,7 @@ impl<K: Ord> FromIterator<(K, Vec<Option<f64>>)> for Means {
 }
 
 impl Means {
-    /// Empty if no trace has a value.
+    /// Each column's mean. Empty if no trace has a value.
     pub fn means(&self) -> Vec<Option<f64>> {
         means_of(&self.total(self.rows()))
     }
@@ -36,7 +37,7 @@ impl Means {
         self.rows().len()
     }
 
-    /// Each key's own means.
+    /// The columns' means within each question, or within whatever else the rows were keyed by.
     pub fn each(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
         self.rows().map(means_of)
     }
@@ -46,54 +47,57 @@ impl Means {
         self.rows().filter(|totals| totals[column].1 > 0.0).count()
     }
 
-    /// The percentile bootstrap interval. It takes at least two questions.
+    /// The percentile bootstrap interval of the formula. `None` with fewer than two questions.
     pub fn bootstrap(&self, resampling: Resampling, formula: Formula) -> Option<Interval> {
-        let statistic = |drawn: Drawn| formula(&self.means_in(drawn));
+        let statistic = |resample: Resample| formula(&self.means_in(resample));
         (self.questions() >= 2).then(|| resampling.percentiles(self.questions(), statistic))?
     }
 
-    /// Where the columns are one condition's and then another's: the two-sided p-value that the conditions are alike,
-    /// by swapping each question's halves at random. For a difference of whole columns, that is the sign-flip test.
+    /// The two-sided p-value of a paired permutation test. The first half of the columns belongs to one condition, and
+    /// the second half to the other. Each permutation swaps each question's halves at random. For a difference of
+    /// complete columns, this is the sign-flip test.
     ///
-    /// If more traces qualify under one condition, a skewed score is not symmetric under the swaps. The p-value is then
-    /// at least the bootstrap's, which errs on the other side of zero.
+    /// If more traces qualify under one condition, a skewed score is not symmetric under the swaps. We then take the
+    /// larger of this p-value and the bootstrap's, which errs on the other side of zero.
     pub fn permutation_p(&self, resampling: Resampling, difference: Formula) -> Option<f64> {
-        let (half, mut generator) = (self.rows().next()?.len() / 2, resampling.generator());
-        // Swaps even out the two counts, which narrows the difference. Times this weight, its variance stays the same.
-        let weighed = |totals: &[(f64, f64)]| {
-            let [first, second] = fewest(totals);
+        let (half, mut rng) = (self.rows().next()?.len() / 2, resampling.rng());
+        // Swapping evens out the two conditions' counts, which reduces the variance of the difference. Multiplying by
+        // this weight keeps the variance the same.
+        let weighted = |totals: &[(f64, f64)]| {
+            let [first, second] = min_counts(totals);
             Some(difference(&means_of(totals))?.abs() * (first * second).sqrt() / (first + second))
         };
-        let whole = self.total(self.rows());
-        let observed = weighed(&whole)?;
-        // With its first half once more at its end, a question's columns are a slice whether they are swapped or not.
+        let overall = self.total(self.rows());
+        let observed = weighted(&overall)?;
+        // Append each row's first half to it. The row is then a contiguous slice whether it is swapped or not.
         let doubled: Vec<(f64, f64)> = self.rows().flat_map(|row| row.iter().chain(&row[..half])).copied().collect();
         let mut swapped = || {
             let rows = doubled.chunks_exact(self.columns + half);
-            weighed(&self.total(rows.map(|row| &row[half * (generator.next_u64() >> 63) as usize..][..self.columns])))
+            weighted(&self.total(rows.map(|row| &row[half * (rng.next_u64() >> 63) as usize..][..self.columns])))
         };
         let swapped: Vec<f64> = (0..resampling.resamples).filter_map(|_| swapped()).collect();
-        let by_swaps = share(&swapped, |difference| difference >= observed - MARGIN);
-        let [first, second] = fewest(&whole);
+        let by_swaps = tail_share(&swapped, |difference| difference >= observed - MARGIN);
+        let [first, second] = min_counts(&overall);
         Some(if first == second { by_swaps } else { by_swaps.max(self.bootstrap_p(resampling, difference)) })
     }
 
-    /// One less the highest confidence at which the bootstrap's interval excludes zero.
+    /// The bootstrap p-value: one minus the highest confidence at which the interval excludes zero.
     fn bootstrap_p(&self, resampling: Resampling, difference: Formula) -> f64 {
-        let drawn = resampling.draws(self.questions(), |drawn| difference(&self.means_in(drawn)));
-        (2.0 * share(&drawn, |value| value <= MARGIN).min(share(&drawn, |value| value >= -MARGIN))).min(1.0)
+        let draws = resampling.draws(self.questions(), |resample| difference(&self.means_in(resample)));
+        (2.0 * tail_share(&draws, |value| value <= MARGIN).min(tail_share(&draws, |value| value >= -MARGIN))).min(1.0)
     }
 
     fn rows(&self) -> impl ExactSizeIterator<Item = &[(f64, f64)]> {
         self.totals.chunks_exact(self.columns.max(1))
     }
 
-    fn means_in(&self, drawn: Drawn) -> Vec<Option<f64>> {
-        means_of(&self.total(drawn.map(|question| &self.totals[question * self.columns..][..self.columns])))
+    fn means_in(&self, resample: Resample) -> Vec<Option<f64>> {
+        means_of(&self.total(resample.map(|question| &self.totals[question * self.columns..][..self.columns])))
     }
 
     fn total<'a>(&self, rows: impl Iterator<Item = &'a [(f64, f64)]>) -> Vec<(f64, f64)> {
-        // Scoring spends most of its time here. A difference of means has two columns, whose sums can stay in registers.
+        // Scoring spends most of its time here. A difference of means has two columns, and this special case keeps
+        // their sums in registers.
         if self.columns == 2 {
             let mut totals = [(0.0, 0.0); 2];
             rows.for_each(|row| add(&mut totals, [row[0], row[1]].into_iter()));
@@ -105,11 +109,11 @@ impl Means {
     }
 }
 
-/// Keeps rounding from splitting differences that are equal.
+/// Differences that are closer than this count as equal, since rounding alone could separate them.
 const MARGIN: f64 = 1e-12;
 
-/// Of the draws and the observation, which counts as one that passes.
-fn share(draws: &[f64], passes: impl Fn(f64) -> bool) -> f64 {
+/// The share of draws that pass. The observed value is counted as one more that passes, so a p-value is never zero.
+fn tail_share(draws: &[f64], passes: impl Fn(f64) -> bool) -> f64 {
     (draws.iter().filter(|&&value| passes(value)).count() + 1) as f64 / (draws.len() + 1) as f64
 }
 
@@ -117,8 +121,8 @@ fn means_of(totals: &[(f64, f64)]) -> Vec<Option<f64>> {
     totals.iter().map(|&(sum, count)| (count > 0.0).then(|| sum / count)).collect()
 }
 
-/// In each half of the columns, the fewest values behind a mean.
-fn fewest(totals: &[(f64, f64)]) -> [f64; 2] {
+/// For each half of the columns, the smallest number of values that any of its means is based on.
+fn min_counts(totals: &[(f64, f64)]) -> [f64; 2] {
     <[_; 2]>::from(totals.split_at(totals.len() / 2))
         .map(|half| half.iter().map(|total| total.1).filter(|&count| count > 0.0).reduce(f64::min).unwrap_or(1.0))
 }
@@ -150,8 +154,8 @@ mod tests {
         assert!((pairs.permutation_p(RESAMPLING, &difference).unwrap() - 22.0 / 1024.0).abs() < 0.003);
     }
 
-    /// So many ones of so many traces under each condition, with no question in both.
-    fn apart(first: (usize, usize), second: (usize, usize)) -> Means {
+    /// Two conditions with no question in common, each given as (traces that score 1, all traces).
+    fn disjoint(first: (usize, usize), second: (usize, usize)) -> Means {
         pairs(&[
             (first.0, [Some(1.0), None]),
             (first.1 - first.0, [Some(0.0), None]),
@@ -162,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_rate_of_few_traces_is_not_told_from_one_of_many_by_chance() {
-        let p = |first, second| apart(first, second).permutation_p(RESAMPLING, &difference).unwrap();
+        let p = |first, second| disjoint(first, second).permutation_p(RESAMPLING, &difference).unwrap();
         // scipy.stats.fisher_exact gives 0.083, 0.58 and 0.0019.
         assert!(p((2, 5), (0, 11)) > 0.05);
         assert!(p((0, 5), (20, 100)) > 0.2);
@@ -179,16 +183,16 @@ mod tests {
     #[test]
     fn each_rate_keeps_its_own_denominator() {
         // 2 of 10 against 9 of 10, with no question in both.
-        let apart = pairs(&[
+        let disjoint = pairs(&[
             (2, [Some(1.0), None]),
             (8, [Some(0.0), None]),
             (9, [None, Some(1.0)]),
             (1, [None, Some(0.0)]),
             (5, [None, None]),
         ]);
-        assert!((difference(&apart.means()).unwrap() - 0.7).abs() < 1e-12);
-        assert_eq!([apart.questions_with(0), apart.questions_with(1)], [10, 10]);
-        let Interval { low, high } = apart.bootstrap(RESAMPLING, &difference).unwrap();
+        assert!((difference(&disjoint.means()).unwrap() - 0.7).abs() < 1e-12);
+        assert_eq!([disjoint.questions_with(0), disjoint.questions_with(1)], [10, 10]);
+        let Interval { low, high } = disjoint.bootstrap(RESAMPLING, &difference).unwrap();
         // scipy.stats.bootstrap(paired=True, method="percentile", n_resamples=500_000), on means that skip NaN
         assert!((low - 0.3434).abs() < 0.015 && high == 1.0, "{low} {high}");
     }

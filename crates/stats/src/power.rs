@@ -1,24 +1,26 @@
-//! The smallest true change that a paired test would find four times in five.
+//! The minimum detectable effect: the smallest true change that a paired test finds with 80% power.
 //!
-//! Both take Holm's strictest level, which the only real effect in a family of tests has to meet.
+//! Both functions use Holm's strictest significance level, which an effect must meet if it is the only real one in a
+//! family of `tests`.
 
-use crate::{Interval, edge, reach};
+use crate::{Interval, bisect, critical_z};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 const POWER: f64 = 0.8;
 
-/// From the width of a difference's interval.
+/// The minimum detectable difference, estimated from the width of the difference's interval.
 pub fn detectable(Interval { low, high }: Interval, confidence: f64, tests: usize) -> f64 {
-    let error = (high - low) / 2.0 / reach(confidence);
-    error * (reach(1.0 - (1.0 - confidence) / tests as f64) + reach(2.0 * POWER - 1.0))
+    let standard_error = (high - low) / 2.0 / critical_z(confidence);
+    standard_error * (critical_z(1.0 - (1.0 - confidence) / tests as f64) + critical_z(2.0 * POWER - 1.0))
 }
 
-/// The least share of the questions that must change, all one way. `None` if not even all of them would do.
+/// The smallest share of questions that must change, all in the same direction. `None` if even all of them would not be
+/// enough.
 pub fn detectable_flips(questions: usize, confidence: f64, tests: usize) -> Option<f64> {
-    // The p-value of k such changes is 2 / 2^k.
+    // When k questions change in the same direction, the sign test's p-value is 2 / 2^k.
     let needed = (2.0 * tests as f64 / (1.0 - confidence)).log2().floor() as u64 + 1;
     let is_enough = |share| Binomial::new(share, questions as u64).is_ok_and(|flips| flips.sf(needed - 1) >= POWER);
-    (needed <= questions as u64).then(|| edge(1.0, 0.0, is_enough))
+    (needed <= questions as u64).then(|| bisect(1.0, 0.0, is_enough))
 }
 
 #[cfg(test)]

@@ -1,18 +1,21 @@
-//! The difference between two conditions among traces that are alike in some way, such as their length.
+//! A stratified difference between two conditions. It compares only traces in the same stratum, such as a band of
+//! lengths.
 
-use crate::{Interval, Resampling, resampling::Drawn};
+use crate::{Interval, Resampling, resampling::Resample};
 use std::collections::BTreeMap;
 
-/// Pairs of traces, grouped by question. Each trace has its stratum and its score, unless it is left out.
+/// Pairs of traces, one from each condition, grouped by question. A trace is given as (stratum, score), or as `None` if
+/// it is excluded.
 pub struct Strata {
     questions: Vec<Question>,
+    /// The number of strata.
     count: usize,
 }
 
 #[derive(Default)]
 struct Question {
     pairs: f64,
-    /// A stratum and a side, with the sum and the count of the scores there. A question is in few of the strata.
+    /// ([stratum, side], sum of scores, count of scores). The list is sparse, because a question appears in few strata.
     totals: Vec<([usize; 2], f64, f64)>,
 }
 
@@ -22,9 +25,11 @@ impl<K: Ord> FromIterator<(K, [Option<(usize, f64)>; 2])> for Strata {
         for (key, pair) in pairs {
             let question = questions.entry(key).or_default();
             question.pairs += 1.0;
-            for (side, (stratum, score)) in pair.into_iter().enumerate().filter_map(|(side, own)| Some((side, own?))) {
+            for (side, (stratum, score)) in
+                pair.into_iter().enumerate().filter_map(|(side, trace)| Some((side, trace?)))
+            {
                 count = count.max(stratum + 1);
-                match question.totals.iter_mut().find(|(place, ..)| *place == [stratum, side]) {
+                match question.totals.iter_mut().find(|(key, ..)| *key == [stratum, side]) {
                     Some((_, sum, count)) => (*sum, *count) = (*sum + score, *count + 1.0),
                     None => question.totals.push(([stratum, side], score, 1.0)),
                 }
@@ -35,18 +40,20 @@ impl<K: Ord> FromIterator<(K, [Option<(usize, f64)>; 2])> for Strata {
 }
 
 impl Strata {
-    /// The second side's mean less the first's in each stratum that has both, with Mantel and Haenszel's weights.
+    /// The second condition's mean minus the first's, averaged with Mantel-Haenszel weights over the strata that have
+    /// both.
     pub fn difference(&self) -> Option<f64> {
-        self.over(0..self.questions.len())
+        self.difference_over(0..self.questions.len())
     }
 
-    /// Its percentile bootstrap interval. It takes at least two questions.
+    /// The percentile bootstrap interval of the difference. `None` with fewer than two questions.
     pub fn bootstrap(&self, resampling: Resampling) -> Option<Interval> {
         let questions = self.questions.len();
-        (questions >= 2).then(|| resampling.percentiles(questions, |drawn: Drawn| self.over(drawn)))?
+        (questions >= 2)
+            .then(|| resampling.percentiles(questions, |resample: Resample| self.difference_over(resample)))?
     }
 
-    fn over(&self, questions: impl Iterator<Item = usize>) -> Option<f64> {
+    fn difference_over(&self, questions: impl Iterator<Item = usize>) -> Option<f64> {
         let (mut strata, mut pairs) = (vec![[(0.0, 0.0); 2]; self.count], 0.0);
         for question in questions.map(|index| &self.questions[index]) {
             pairs += question.pairs;
@@ -75,8 +82,9 @@ mod tests {
             [Some((1, 0.8)), Some((0, 0.7))],
             [Some((2, 0.0)), None],
         ];
-        // Two against two differ by 0.4 and weigh 1; one against one differ by 0.1 and weigh 1/2.
-        let found = pairs.into_iter().enumerate().collect::<super::Strata>().difference().unwrap();
-        assert!((found - 0.3).abs() < 1e-12, "{found}");
+        // In stratum 0, two traces against two differ by 0.4 and have weight 1. In stratum 1, one against one differ by
+        // 0.1 and have weight 1/2.
+        let actual = pairs.into_iter().enumerate().collect::<super::Strata>().difference().unwrap();
+        assert!((actual - 0.3).abs() < 1e-12, "{actual}");
     }
 }

@@ -1,3 +1,5 @@
+//! Wilson's interval for a proportion.
+
 use crate::Interval;
 
 /// Wilson's score interval for `count` successes in `n` independent trials.
@@ -5,15 +7,15 @@ pub fn wilson(count: usize, n: usize, confidence: f64) -> Option<Interval> {
     if n == 0 {
         return None;
     }
-    let z = crate::reach(confidence);
+    let z = crate::critical_z(confidence);
     let (rate, trials) = (count as f64 / n as f64, n as f64);
     let shrink = 1.0 + z * z / trials;
     let centre = (rate + z * z / (2.0 * trials)) / shrink;
-    let reach = z * (rate * (1.0 - rate) / trials + z * z / (4.0 * trials * trials)).sqrt() / shrink;
+    let margin = z * (rate * (1.0 - rate) / trials + z * z / (4.0 * trials * trials)).sqrt() / shrink;
     // The ends are exact, so that rounding cannot put the rate outside its own interval.
     Some(Interval {
-        low: if count == 0 { 0.0 } else { centre - reach },
-        high: if count == n { 1.0 } else { centre + reach },
+        low: if count == 0 { 0.0 } else { centre - margin },
+        high: if count == n { 1.0 } else { centre + margin },
     })
 }
 
@@ -30,8 +32,8 @@ mod tests {
             (10, 10, 0.95, 0.722467, 1.000000),
             (27, 100, 0.9, 0.203748, 0.348370),
         ] {
-            let found = wilson(count, n, confidence).unwrap();
-            assert!((found.low - low).abs() < 1e-6 && (found.high - high).abs() < 1e-6, "{count}/{n}: {found:?}");
+            let actual = wilson(count, n, confidence).unwrap();
+            assert!((actual.low - low).abs() < 1e-6 && (actual.high - high).abs() < 1e-6, "{count}/{n}: {actual:?}");
         }
     }
 

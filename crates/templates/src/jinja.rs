@@ -1,4 +1,4 @@
-//! minijinja, set up for each dialect.
+//! Configures minijinja for chat templates and for prompts, and renders a request in this process.
 
 use crate::{CHAT, Dialect, Fault, Request, Setup};
 use chrono::DateTime;
@@ -6,17 +6,17 @@ use domain::words::grouped;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 use std::fmt::Write;
 
-/// Real templates take a few hundred instructions for each turn, and hardly nest.
-const MOST_INSTRUCTIONS: u64 = 10_000_000;
-const DEEPEST: usize = 100;
+/// These limits are generous: real templates take a few hundred instructions for each turn, and hardly nest.
+const MAX_INSTRUCTIONS: u64 = 10_000_000;
+const MAX_DEPTH: usize = 100;
 
-/// A template can raise an exception of any length.
-const LONGEST_MESSAGE: usize = 1000;
+/// Error messages are cut to this many characters, because a template can raise an exception of any length.
+const MAX_MESSAGE_CHARS: usize = 1000;
 
 pub fn environment(Setup { dialect, globals, sources }: Setup) -> Environment<'static> {
     let mut environment = Environment::new();
-    environment.set_fuel(Some(MOST_INSTRUCTIONS));
-    environment.set_recursion_limit(DEEPEST);
+    environment.set_fuel(Some(MAX_INSTRUCTIONS));
+    environment.set_recursion_limit(MAX_DEPTH);
     environment.set_trim_blocks(true);
     environment.set_loader(move |name| Ok(sources.get(name).cloned()));
     globals.into_iter().for_each(|(name, value)| environment.add_global(name, value));
@@ -47,8 +47,8 @@ pub fn render(environment: &Environment, request: &Request) -> Result<String, Fa
         Request::Inline { source, values } => environment.render_str(source, values),
     };
     rendered.map_err(|error| match error.kind() {
-        ErrorKind::OutOfFuel => Fault::Stopped(format!("it takes more than {} steps", grouped(MOST_INSTRUCTIONS))),
-        _ => Fault::Refused(error.to_string().chars().take(LONGEST_MESSAGE).collect()),
+        ErrorKind::OutOfFuel => Fault::Stopped(format!("it takes more than {} steps", grouped(MAX_INSTRUCTIONS))),
+        _ => Fault::Refused(error.to_string().chars().take(MAX_MESSAGE_CHARS).collect()),
     })
 }
 

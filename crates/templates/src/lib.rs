@@ -1,8 +1,8 @@
-//! Renders Jinja templates: a model's chat template, and the prompts.
+//! Renders Jinja templates: a model's chat template, and the prompts. Start at [`Templates`].
 //!
-//! A template is a program, and may be a stranger's. minijinja counts its instructions, but one instruction can take any
-//! amount of memory, stack or time, even while the template is compiled. Rust cannot recover from that, so every
-//! template that is not built in runs in a child process.
+//! A template is a program, and may come from an untrusted source. minijinja counts its instructions, but a single
+//! instruction can take any amount of memory, stack or time, even during compilation. Rust cannot recover from that, so
+//! every template that is not built in runs in a child process.
 
 mod child;
 mod jinja;
@@ -18,28 +18,31 @@ use std::{collections::BTreeMap, fmt};
 /// The name of a chat template among a [`Setup`]'s sources.
 pub const CHAT: &str = "chat";
 
+/// A set of templates, and the values that all of them can use.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub dialect: Dialect,
     pub globals: BTreeMap<String, Value>,
-    /// By name.
+    /// Each template's source, by name.
     pub sources: BTreeMap<String, String>,
 }
 
+/// Which Jinja settings and functions the templates get.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Dialect {
-    /// As transformers renders a chat template. `today` is the time that it prints, in microseconds since 1970.
+    /// The settings with which transformers renders a chat template. `today` is the time that `strftime_now` prints, in
+    /// microseconds since 1970.
     Chat { today: i64 },
-    /// An undefined value is an error.
+    /// Strict settings for prompts, in which an undefined value is an error.
     Prompt,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Only reads the template of this name.
+    /// Compiles the template with this name to check its syntax, and renders nothing.
     Compile(String),
-    /// Renders the template [`CHAT`], up to where the model's reply begins.
-    /// Messages in the JSON shape that chat templates read.
+    /// Renders the template [`CHAT`], up to where the model's reply begins. The messages are in the JSON shape that
+    /// chat templates read.
     Chat(Vec<serde_json::Value>),
     Named {
         name: String,
@@ -51,11 +54,12 @@ pub enum Request {
     },
 }
 
+/// Why a template was not rendered.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fault {
     /// The template has a mistake, or raised an exception.
     Refused(String),
-    /// It passed a limit, or its process could not be started.
+    /// The template exceeded a limit, or the child process could not be started.
     Stopped(String),
 }
 
@@ -68,7 +72,7 @@ impl fmt::Display for Fault {
 
 /// Templates that can include each other. Each is compiled when it is first used.
 pub struct Templates {
-    /// As a line of JSON.
+    /// The [`Setup`] as one line of JSON, ready to send to a child process.
     setup: String,
     environment: minijinja::Environment<'static>,
 }
@@ -78,7 +82,7 @@ impl Templates {
         Self { setup: json_line(&setup), environment: jinja::environment(setup) }
     }
 
-    /// In a child process, once the program has called [`isolate`].
+    /// Renders in a child process if the program has called [`isolate`], and otherwise in this process.
     pub fn render(&self, request: &Request) -> Result<String, Fault> {
         match pool::get() {
             Some(pool) => pool.render(&self.setup, &json_line(request)),
@@ -86,7 +90,7 @@ impl Templates {
         }
     }
 
-    /// In this process, which is quicker. It is only for sources that are part of Throughline.
+    /// Renders in this process, which is quicker. Use it only for templates that are built into Throughline.
     pub fn render_trusted(&self, request: &Request) -> Result<String, Fault> {
         jinja::render(&self.environment, request)
     }

@@ -1,6 +1,7 @@
-//! The child processes that render, as their parent sees them. Each is reused until a template ends it.
+//! The parent's pool of child processes that render templates. A child is reused until a template crashes it or times
+//! out.
 
-use crate::{Fault, child::MOST_MEMORY};
+use crate::{Fault, child::MAX_MEMORY};
 use std::{
     io::{self, BufRead, BufReader, Write},
     process::{Child, ChildStdin, Command, Stdio},
@@ -13,17 +14,18 @@ use std::{
 };
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-/// Of one rendering. Real templates take less than a millisecond.
-const MOST_SECONDS: u32 = 10;
+/// The time limit for one rendering. Real templates take less than a millisecond.
+const MAX_SECONDS: u32 = 10;
 
-/// Time is counted in these, so that a process that was suspended does not blame the template.
-const TICKS_A_SECOND: u32 = 50;
+/// The wait is counted in short ticks and not by the clock, so that time spent suspended is not blamed on the template.
+const TICKS_PER_SECOND: u32 = 50;
 
-const MOST_IDLE: usize = 8;
+const MAX_IDLE: usize = 8;
 
 static POOL: OnceLock<Pool> = OnceLock::new();
 
-/// From now on, templates are rendered by this program, started with this argument. It must then call [`crate::serve`].
+/// Makes all later rendering happen in child processes. Each child is this same program, started with `argument`, on
+/// which it must call [`crate::serve`].
 pub fn isolate(argument: &'static str) {
     POOL.get_or_init(|| Pool { argument, idle: Mutex::default() });
 }
@@ -38,7 +40,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Both are lines of JSON.
+    /// `setup` and `request` are each one line of JSON.
     pub fn render(&self, setup: &str, request: &str) -> Result<String, Fault> {
         let mut reused = self.idle().pop();
         loop {
@@ -49,18 +51,18 @@ impl Pool {
             let problem = match renderer.ask(setup, request) {
                 Ok(answer) => {
                     let mut idle = self.idle();
-                    if idle.len() < MOST_IDLE {
+                    if idle.len() < MAX_IDLE {
                         idle.push(renderer);
                     }
                     drop(idle);
                     return serde_json::from_str(&answer)
                         .map_err(|error| Fault::Stopped(format!("its result cannot be read ({error})")))?;
                 }
-                Err(RecvTimeoutError::Timeout) => format!("it takes more than {MOST_SECONDS} seconds"),
-                // Something else may have ended it while it was idle.
+                Err(RecvTimeoutError::Timeout) => format!("it takes more than {MAX_SECONDS} seconds"),
+                // A reused child may have been killed while it was idle, so try again with a new one.
                 Err(RecvTimeoutError::Disconnected) if !is_new => continue,
                 Err(RecvTimeoutError::Disconnected) => {
-                    format!("it needs more than {} MiB of memory, or nests too deeply", MOST_MEMORY >> 20)
+                    format!("it needs more than {} MiB of memory, or nests too deeply", MAX_MEMORY >> 20)
                 }
             };
             return Err(Fault::Stopped(problem));
@@ -80,13 +82,14 @@ struct Renderer {
 
 impl Renderer {
     fn start(argument: &str) -> io::Result<Self> {
-        // On Linux this name still works when the program's file has been replaced.
+        // On Linux, this path still works after the program's file has been replaced.
         let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut command = Command::new(program);
         // A preloaded sanitizer or profiler reserves more memory than the child may have.
         command.arg(argument).env("RUST_BACKTRACE", "0").env_remove("LD_PRELOAD");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // Ctrl-C is for the parent, which would otherwise take the child's end for the template's fault.
+        // A separate process group keeps Ctrl-C from reaching the child. The parent would otherwise blame the template
+        // for the child's exit.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut process = command.spawn()?;
@@ -101,11 +104,11 @@ impl Renderer {
     fn ask(&mut self, setup: &str, request: &str) -> Result<String, RecvTimeoutError> {
         let sent = [setup, request].iter().try_for_each(|line| self.requests.write_all(line.as_bytes()));
         sent.map_err(|_| RecvTimeoutError::Disconnected)?;
-        let tick = || match self.answers.recv_timeout(Duration::from_secs(1) / TICKS_A_SECOND) {
+        let tick = || match self.answers.recv_timeout(Duration::from_secs(1) / TICKS_PER_SECOND) {
             Err(RecvTimeoutError::Timeout) => None,
-            ending => Some(ending),
+            outcome => Some(outcome),
         };
-        let rest = || (1..MOST_SECONDS * TICKS_A_SECOND).find_map(|_| tick());
+        let rest = || (1..MAX_SECONDS * TICKS_PER_SECOND).find_map(|_| tick());
         tick().or_else(|| without_blocking_tasks(rest)).unwrap_or(Err(RecvTimeoutError::Timeout))
     }
 }
@@ -116,7 +119,8 @@ impl Drop for Renderer {
     }
 }
 
-/// A server's other requests go on while this one waits for a slow template.
+/// Tells tokio that this thread will block, so that a server's other requests go on while this one waits for a slow
+/// template.
 fn without_blocking_tasks<T>(wait: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(wait),

@@ -1,4 +1,4 @@
-//! The files that `save_pretrained` writes.
+//! Reads a model folder, as `save_pretrained` in transformers writes it.
 
 use domain::{Error, Result, error::Context};
 use serde_json::Value;
@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 pub struct Folder(pub PathBuf);
 
 impl Folder {
+    /// The safetensors files that hold the weights.
     pub fn shards(&self) -> Result<Vec<PathBuf>> {
         if let Ok(whole) = self.required("model.safetensors") {
             return Ok(vec![whole]);
@@ -23,6 +24,7 @@ impl Folder {
         names.into_iter().map(|name| self.required(name)).collect()
     }
 
+    /// The path of a file that must exist.
     pub fn required(&self, name: &str) -> Result<PathBuf> {
         Some(self.0.join(name)).filter(|path| path.exists()).ok_or_else(|| {
             Error::Input(format!(
@@ -36,7 +38,7 @@ impl Folder {
         self.required(name).and_then(|_| self.json(name))
     }
 
-    /// `Null` if the file is absent.
+    /// Parses a JSON file. Returns null if the file is absent.
     pub fn json(&self, name: &str) -> Result<Value> {
         self.text(name)?.map_or(Ok(Value::Null), |text| serde_json::from_str(&text)).map_err(|error| {
             let path = self.0.join(name);
@@ -44,7 +46,8 @@ impl Folder {
         })
     }
 
-    /// As Python reads it, whatever its line endings, and without a byte order mark.
+    /// Reads a text file, with line endings normalised as Python does and without a byte order mark. `None` if the file
+    /// is absent.
     pub fn text(&self, name: &str) -> Result<Option<String>> {
         let Ok(path) = self.required(name) else { return Ok(None) };
         let text = fs::read_to_string(&path).or_input(format_args!("cannot read {}", path.display()))?;

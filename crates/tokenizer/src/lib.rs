@@ -1,4 +1,5 @@
-//! How a model reads text: its tokens, its chat template and its makers' sampling settings. It needs no weights.
+//! How a model reads text: its tokens, its chat template and its recommended sampling settings. None of this needs the
+//! weights, so the local engine and served models share it. Start at [`Tokenizer`].
 
 mod folder;
 mod template;
@@ -18,18 +19,20 @@ use std::{collections::BTreeMap, path::Path};
 use template::Template;
 
 /// The special tokens that a chat template may print by name.
-const SPECIAL: [&str; 4] = ["bos_token", "eos_token", "pad_token", "unk_token"];
+const SPECIAL_TOKENS: [&str; 4] = ["bos_token", "eos_token", "pad_token", "unk_token"];
 
 pub struct Tokenizer {
     pub tokens: Tokens,
     template: Template,
+    /// The recommended sampling settings, if the chat template is that of a reasoning model.
     pub reasoning_model: Option<RecommendedSampling>,
-    /// A hash of what these files decide, beyond `config.json` and `tokenizer.json`.
+    /// A hash of the chat template, the special and end tokens, and the sampling settings. It does not cover the rest
+    /// of `config.json`, or `tokenizer.json`.
     pub digest: String,
 }
 
 impl Tokenizer {
-    /// `today` is the date that a chat template prints.
+    /// Reads a model folder. `today` is the date that a chat template prints, if it prints one.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
         let folder = Folder(folder.into());
         let config_json = folder.json("config.json")?;
@@ -37,21 +40,23 @@ impl Tokenizer {
             (folder.json("tokenizer_config.json")?, folder.json("generation_config.json")?);
 
         let special_map = folder.json("special_tokens_map.json")?;
-        let spelt = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
-        let special = |name| Some((name, spelt(&tokenizer_json[name]).or_else(|| spelt(&special_map[name]))?));
-        let special: BTreeMap<&str, String> = SPECIAL.into_iter().filter_map(special).collect();
+        let spelling = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
+        let special = |name| Some((name, spelling(&tokenizer_json[name]).or_else(|| spelling(&special_map[name]))?));
+        let special: BTreeMap<&str, String> = SPECIAL_TOKENS.into_iter().filter_map(special).collect();
         let end_ids =
             [&config_json, &config_json["text_config"], &generation_json].map(|json| ids(&json["eos_token_id"]));
         let tokens =
             Tokens::open(&folder.required("tokenizer.json")?, end_ids.concat(), special.get("eos_token").cloned())?;
 
         let source = chat_template(&folder, &tokenizer_json)?;
-        let reasoning_model = source.as_deref().is_some_and(mentions_think_block).then(|| published(&generation_json));
+        let reasoning_model =
+            source.as_deref().is_some_and(mentions_think_block).then(|| recommended_sampling(&generation_json));
         let digest = domain::seed::digest(&(&source, &special, tokens.end_ids(), &reasoning_model));
         let template = Template::new(source, &special, tokens.opening()?, today)?;
         Ok(Self { tokens, template, reasoning_model, digest })
     }
 
+    /// Escapes the messages and applies the chat template, up to where the model's reply begins.
     pub fn render(&self, messages: &[Message]) -> Result<String> {
         let escaped = |message: &Message| message.map_text(|text| self.escape(text));
         self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
@@ -62,6 +67,7 @@ impl Tokenizer {
         Ok(prompt.formatted(|messages| self.render(messages))?.into_owned())
     }
 
+    /// Breaks up any special tokens that `text` spells out, so that they are read as plain text.
     pub fn escape(&self, text: &str) -> String {
         self.tokens.escape(text)
     }
@@ -70,12 +76,13 @@ impl Tokenizer {
         Ok(self.tokens.encode(text)?.len())
     }
 
-    /// What ends a reply, where there is no chat template to do so.
+    /// The stop string for a model without a chat template, which has no token to end its turn.
     pub fn stop(&self) -> Option<String> {
         self.template.stop()
     }
 
-    /// Of the tokens that end a reply, the one that the chat template writes after one.
+    /// The end token that the chat template writes after an assistant's turn. If it writes none, this is the end token
+    /// with the lowest id.
     pub fn end_of_turn(&self) -> Result<Option<u32>> {
         const REPLY: &str = "An earlier reply.";
         let turns = [(Role::User, "A question."), (Role::Assistant, REPLY), (Role::User, "Another.")];
@@ -95,16 +102,17 @@ fn chat_template(folder: &Folder, tokenizer_json: &Value) -> Result<Option<Strin
             Some(entry) => entry["template"].clone(),
             None => return Err(Error::Input("no chat template is named `default`; add chat_template.jinja".into())),
         },
-        // Where a model with a vision tower keeps it.
+        // A model with a vision tower keeps its template in this file.
         Value::Null => folder.json("chat_template.json")?["chat_template"].clone(),
         single => single.clone(),
     };
     Ok(template.as_str().map(String::from))
 }
 
-/// As transformers reads the file: nothing is sampled without `do_sample`.
-fn published(json: &Value) -> RecommendedSampling {
-    const IDLE: [(&str, f64); 14] = [
+/// Reads `generation_config.json` as transformers does: decoding is greedy unless `do_sample` is true.
+fn recommended_sampling(json: &Value) -> RecommendedSampling {
+    /// Settings that we do not implement, each with the value at which it has no effect.
+    const NEUTRAL_VALUES: [(&str, f64); 14] = [
         ("repetition_penalty", 1.0),
         ("presence_penalty", 0.0),
         ("frequency_penalty", 0.0),
@@ -121,14 +129,14 @@ fn published(json: &Value) -> RecommendedSampling {
         ("no_repeat_ngram_size", 0.0),
     ];
     let number = |key: &str| json[key].as_f64().filter(|&number| number > 0.0);
-    let is_set = |&&(key, idle): &&(&str, f64)| !json[key].is_null() && json[key].as_f64() != Some(idle);
-    let is_garbled = |key: &&str| !json[key].is_null() && !json[key].is_number();
-    let garbled = ["temperature", "top_p", "top_k"].into_iter().find(is_garbled);
+    let is_set = |&&(key, neutral): &&(&str, f64)| !json[key].is_null() && json[key].as_f64() != Some(neutral);
+    let is_malformed = |key: &&str| !json[key].is_null() && !json[key].is_number();
+    let malformed = ["temperature", "top_p", "top_k"].into_iter().find(is_malformed);
     RecommendedSampling {
         temperature: if json["do_sample"] == true { json["temperature"].as_f64().unwrap_or(1.0).max(0.0) } else { 0.0 },
         top_p: number("top_p").unwrap_or(1.0).min(1.0),
         top_k: number("top_k").map_or(0, |top_k| top_k as usize),
-        unsupported: IDLE.iter().find(is_set).map(|(key, _)| *key).or(garbled).map(String::from),
+        unsupported: NEUTRAL_VALUES.iter().find(is_set).map(|(key, _)| *key).or(malformed).map(String::from),
     }
 }
 

@@ -8,21 +8,23 @@ use domain::{
 use std::collections::BTreeMap;
 use templates::{CHAT, Dialect, Fault, Request, Setup, Templates, Value};
 
-/// With no template, this begins a user's turn. It also ends a reply, which would otherwise run on into the next.
+/// Begins a user's turn when the model has no chat template. It is also the stop string, because a reply would
+/// otherwise run on into the next turn.
 const PLAIN_USER: &str = "\n\nQuestion:";
 
 const ADVICE: &str = "put a simpler one in chat_template.jinja";
 
 pub enum Template {
     Chat(Box<Templates>),
-    /// `opening` is what the tokenizer would put before a text: BOS, or nothing.
+    /// A question-and-answer format for a model with no chat template. `opening` is what the tokenizer would put before
+    /// a text: BOS, or nothing.
     Plain {
         opening: String,
     },
 }
 
 impl Template {
-    /// `special` holds `bos_token` and its like.
+    /// `special` maps names such as `bos_token` to their spellings.
     pub fn new(
         source: Option<String>,
         special: &BTreeMap<&str, String>,
@@ -32,7 +34,8 @@ impl Template {
         let Some(source) = source else { return Ok(Self::Plain { opening }) };
         let tokens = special.iter().map(|(name, token)| (name.to_string(), Value::from(token.as_str())));
         let absent = ["tools", "documents"].map(|name| (name.to_string(), Value::from(())));
-        // transformers' own tag, which marks the assistant's text for training and prints what is inside it.
+        // `{% generation %}` is a tag of transformers that marks the assistant's text for training. It only prints its
+        // contents, so `{% with %}` can stand in for it.
         let tag = regex::Regex::new(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})").expect("a valid pattern");
         let templates = Templates::new(Setup {
             dialect: Dialect::Chat { today: today.timestamp_micros() },
@@ -54,12 +57,12 @@ impl Template {
         })
     }
 
-    /// Where the template refuses a system message, or drops it, its text opens the first user's turn.
+    /// If the template rejects or drops a system message, its text is put at the start of the first user turn.
     fn render_with_system(&self, messages: &[Message]) -> Result<String, Fault> {
         let rendered = self.render_as_given(messages);
         let [system @ Message { role: Role::System, .. }, first, rest @ ..] = messages else { return rendered };
         let system = system.text();
-        // A template that drops it writes the same for any other.
+        // To detect a template that drops the system message, change the message and see whether the output changes.
         let other = Message::new(Role::System, format!("Not {system}"));
         if matches!(rendered, Err(Fault::Stopped(_)))
             || rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat())

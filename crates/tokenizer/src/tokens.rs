@@ -4,17 +4,17 @@ use domain::{Error, Result, error::Context, model::ReadoutRequest, parse::steps:
 use std::{collections::BTreeSet, path::Path};
 use tokenizers::{Encoding, Tokenizer};
 
-/// Put inside a spelt-out special token. It is invisible, and Unicode normalisation leaves it alone.
+/// Inserted into a spelt-out special token to break it up. It is invisible, and Unicode normalisation leaves it alone.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub struct Tokens {
     tokenizer: Tokenizer,
     end_ids: BTreeSet<u32>,
     /// The spellings that the tokenizer would turn into control tokens.
-    markers: Vec<String>,
+    special_spellings: Vec<String>,
 }
 
-/// A readout as tokens: what all candidates share, then each one's own.
+/// A readout as tokens: the `stem` that all candidates share, and one ending for each candidate.
 #[derive(Debug, PartialEq)]
 pub struct Branches {
     pub stem: Vec<u32>,
@@ -27,41 +27,46 @@ impl Tokens {
             Error::Input(format!("{} cannot be read ({error}); restore it from the model's source", path.display()))
         };
         let mut tokenizer = Tokenizer::from_file(path).map_err(damaged)?;
-        // A file may ask for both, and either would change a prompt without a word.
+        // The file may turn on padding or truncation, and either would silently change a prompt.
         tokenizer.with_padding(None).with_truncation(None).map_err(damaged)?;
         let end_ids = end_ids.into_iter().chain(end_token.and_then(|token| tokenizer.token_to_id(&token))).collect();
-        let mut markers: Vec<String> = (tokenizer.get_added_tokens_decoder().into_values())
+        let mut special_spellings: Vec<String> = (tokenizer.get_added_tokens_decoder().into_values())
             .filter(|token| token.special || token.content.starts_with('<') && token.content.ends_with('>'))
             .map(|token| token.content)
-            .filter(|marker| marker.chars().count() > 1)
+            .filter(|spelling| spelling.chars().count() > 1)
             .collect();
-        markers.sort();
-        Ok(Self { tokenizer, end_ids, markers })
+        special_spellings.sort();
+        Ok(Self { tokenizer, end_ids, special_spellings })
     }
 
+    /// The tokens that end a reply.
     pub fn end_ids(&self) -> &BTreeSet<u32> {
         &self.end_ids
     }
 
-    /// What the tokenizer itself would put before a text, spelt out.
+    /// The text of the special tokens, such as BOS, that the tokenizer would add before a text if it were asked to.
     pub fn opening(&self) -> Result<String> {
         let probe = self.tokenizer.encode("a", true).or_failure("cannot tokenise")?;
         let added = probe.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
         Ok(probe.get_tokens()[..added].concat())
     }
 
+    /// Breaks up any special tokens that `text` spells out, so that they are read as plain text.
     pub fn escape(&self, text: &str) -> String {
-        self.markers.iter().filter(|marker| text.contains(*marker)).fold(text.into(), |text: String, marker| {
-            let (first, rest) = marker.split_at(marker.ceil_char_boundary(1));
-            text.replace(marker, &format!("{first}{ZERO_WIDTH_SPACE}{rest}"))
-        })
+        self.special_spellings.iter().filter(|spelling| text.contains(*spelling)).fold(
+            text.into(),
+            |text: String, spelling| {
+                let (first, rest) = spelling.split_at(spelling.ceil_char_boundary(1));
+                text.replace(spelling, &format!("{first}{ZERO_WIDTH_SPACE}{rest}"))
+            },
+        )
     }
 
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         Ok(self.tokenizer.encode_fast(text, false).or_failure("cannot tokenise")?.get_ids().to_vec())
     }
 
-    /// With each token's bytes in the text.
+    /// Also returns each token's byte range in the text.
     pub fn encode_with_spans(&self, text: &str) -> Result<(Vec<u32>, Vec<Span>)> {
         let encoding = self.tokenizer.encode(text, false).or_failure("cannot tokenise")?;
         Ok((encoding.get_ids().into(), encoding.get_offsets().iter().map(|&(start, end)| start..end).collect()))
@@ -71,7 +76,7 @@ impl Tokens {
         self.tokenizer.decode(ids, false).or_failure("cannot decode tokens")
     }
 
-    /// The text that `reply` adds after `prompt`. Decoded alone, it could lose its leading space.
+    /// The text that `reply` adds after `prompt`. If `reply` were decoded alone, it could lose its leading space.
     pub fn decode_after(&self, prompt: &[u32], reply: &[u32]) -> Result<String> {
         let anchor = &prompt[prompt.len().saturating_sub(1)..];
         match self.decode(&[anchor, reply].concat())?.strip_prefix(&self.decode(anchor)?) {
@@ -80,7 +85,8 @@ impl Tokens {
         }
     }
 
-    /// Tokenises each candidate in context. If one merges with the prompt's last tokens, all are scored from there.
+    /// Tokenises each candidate together with the prompt. If any candidate merges with the prompt's last tokens, the
+    /// stem ends before those tokens for all candidates.
     pub fn branches(&self, query: &ReadoutRequest) -> Result<Branches> {
         let text = query.prompt.text();
         let prompt = self.tokenizer.encode(&*text, false).or_failure("cannot tokenise")?;
@@ -95,21 +101,21 @@ impl Tokens {
             }
             self.encode(&format!("{}{candidate}", query.prompt))
         };
-        let wholes = query.candidates.iter().map(with_candidate).collect::<Result<Vec<_>>>()?;
-        let stem = wholes.iter().map(|whole| shared_start(whole, ids)).min().unwrap_or(0);
-        if stem == 0 || wholes.iter().any(|whole| whole.len() == stem) {
+        let sequences = query.candidates.iter().map(with_candidate).collect::<Result<Vec<_>>>()?;
+        let stem = sequences.iter().map(|sequence| shared_start(sequence, ids)).min().unwrap_or(0);
+        if stem == 0 || sequences.iter().any(|sequence| sequence.len() == stem) {
             return Err(Error::Input(
                 "a readout needs a prompt and candidates that are not empty; check the templates".into(),
             ));
         }
         Ok(Branches {
             stem: ids[..stem].to_vec(),
-            endings: wholes.into_iter().map(|whole| whole[stem..].to_vec()).collect(),
+            endings: sequences.into_iter().map(|sequence| sequence[stem..].to_vec()).collect(),
         })
     }
 
-    /// The prompt's last few words and their first token's index, if alone they encode as they do in the whole.
-    /// Each candidate then costs those words, not the whole prompt again.
+    /// The prompt's last few words, with the index of their first token. `None` unless they give the same tokens alone
+    /// as in the whole prompt. Each candidate can then be tokenised after these words, and not after the whole prompt.
     fn tail<'a>(&self, text: &'a str, encoding: &Encoding) -> Result<Option<(usize, &'a str)>> {
         const TOKENS: usize = 8;
         let words = encoding.get_word_ids();
@@ -122,7 +128,7 @@ impl Tokens {
     }
 }
 
-/// How many tokens the two begin with alike.
+/// The length of the common prefix of two token sequences.
 pub fn shared_start(first: &[u32], second: &[u32]) -> usize {
     first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }

@@ -77,7 +77,8 @@ impl From<RequestError> for Error {
     }
 }
 
-/// Reads an error response. Servers nest the error under `error` or `detail`, put it at the top level, or send a string.
+/// Reads the message in an error response. Servers nest the error under `error` or `detail`, put it at the top level,
+/// or send a plain string.
 pub(super) fn error_message(json: &Value) -> String {
     let error = [&json["error"], &json["detail"]].into_iter().find(|inner| !inner.is_null()).unwrap_or(json);
     let parts: Vec<&str> = ["message", "type", "code", "param"].iter().filter_map(|key| error[key].as_str()).collect();

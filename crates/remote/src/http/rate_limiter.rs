@@ -1,4 +1,5 @@
-//! Decides when a request may be sent: it limits concurrency, honours the server's waits, and enforces the token budget.
+//! Decides when a request may be sent. It limits concurrency, honours the waits that a server asks for, and enforces
+//! the token budget.
 
 use domain::{
     Error, Result,

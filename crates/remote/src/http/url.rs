@@ -3,7 +3,8 @@
 use reqwest::Url;
 use std::net::IpAddr;
 
-/// Normalises a server's base URL, or says what is wrong with it. The error never repeats the URL, which may hold a key.
+/// Normalises a server's base URL, or says what is wrong with it. The error never repeats the URL, because the URL may
+/// hold a key.
 pub fn address(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let url = url.ok_or("must be an address such as \"http://127.0.0.1:8000/v1\"")?;
