@@ -1,11 +1,15 @@
-//! The entry point in the browser, and the data source that it uses.
+//! The WebAssembly entry point for pages that the server rendered, and the HTTP transport that those pages use.
 
-use crate::{Body, Call, Client, Reply, Source, shell::App};
+use crate::{
+    client::{Body, Call, Client, Reply, Source},
+    shell::App,
+};
 use futures::{FutureExt, future::BoxFuture};
 use gloo_net::http::RequestBuilder;
 use leptos::prelude::*;
 use send_wrapper::SendWrapper;
 
+/// Attaches the app to the server-rendered HTML. `start.js` calls this.
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn hydrate() {
     console_error_panic_hook::set_once();

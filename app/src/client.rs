@@ -1,16 +1,17 @@
-//! The one way in which pages get data and change it.
+//! The API client. Pages read and change data only through it.
 
 use domain::api::views::ErrorResponse;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::sync::Arc;
 
-/// Answers calls to the API: over HTTP in a browser, and in the same process on the server.
+/// Carries requests to the API: over HTTP in a browser, in process on the server, or to a snapshot in an HTML export.
 pub trait Source: Send + Sync {
-    /// An error means that there was no reply at all.
+    /// Returns an error only if no response arrived. An HTTP error status is an ordinary response.
     fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>>;
 }
 
+/// A request to the API. `path` includes any query string.
 pub struct Call {
     pub method: &'static str,
     pub path: String,
@@ -22,29 +23,33 @@ pub enum Body {
     File(Vec<u8>),
 }
 
+/// A response from the API.
 pub struct Reply {
     pub status: u16,
     pub body: String,
 }
 
-/// Why a page cannot be shown, or an action was not done.
+/// Why a page could not be loaded or an action failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
+pub struct ApiError {
     pub status: u16,
     pub message: String,
 }
 
-impl Fault {
-    pub fn may_pass(&self) -> bool {
+impl ApiError {
+    /// Whether the same request might succeed later.
+    pub fn is_transient(&self) -> bool {
         self.status >= 500
     }
 }
 
-/// From bytes, as an exported page reads its run. Reading from text too would put every type's reader in the download twice.
+/// Parses JSON from bytes, as an HTML export parses its snapshot. Parsing from `&str` as well would put each type's
+/// deserialiser in the WebAssembly twice.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_slice(text.as_bytes())
 }
 
+/// Sends requests and parses the JSON responses.
 #[derive(Clone)]
 pub struct Client(Arc<dyn Source>);
 
@@ -53,25 +58,26 @@ impl Client {
         Self(Arc::new(source))
     }
 
-    pub(crate) async fn view<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+    /// Gets a path under `/api/views`, the routes that exist for the dashboard.
+    pub(crate) async fn view<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         self.get(&format!("/api/views{path}")).await
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         self.call(Call { method: "GET", path: path.into(), body: None }).await
     }
 
-    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Fault> {
-        from_json(&self.text(call).await?).map_err(|error| Fault {
+    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+        from_json(&self.text(call).await?).map_err(|error| ApiError {
             status: 502,
             message: format!("The reply cannot be read ({error}). If Throughline was upgraded, reload the page."),
         })
     }
 
-    async fn text(&self, call: Call) -> Result<String, Fault> {
-        match self.0.send(call).await.map_err(|message| Fault { status: 503, message })? {
+    async fn text(&self, call: Call) -> Result<String, ApiError> {
+        match self.0.send(call).await.map_err(|message| ApiError { status: 503, message })? {
             Reply { status: status @ 400.., body } => {
-                Err(Fault { status, message: from_json(&body).map_or(body, |ErrorResponse { error }| error) })
+                Err(ApiError { status, message: from_json(&body).map_or(body, |ErrorResponse { error }| error) })
             }
             Reply { body, .. } => Ok(body),
         }
@@ -79,6 +85,7 @@ impl Client {
 }
 
 impl Call {
+    /// A request with a JSON body.
     pub(crate) fn with(method: &'static str, path: impl Into<String>, body: &impl Serialize) -> Self {
         Self { method, path: path.into(), body: serde_json::to_string(body).ok().map(Body::Json) }
     }

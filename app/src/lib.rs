@@ -1,28 +1,29 @@
-//! The dashboard, for the server and the browser.
+//! The dashboard: a Leptos app that is rendered on the server and hydrated in the browser.
 //!
-//! An address parses to a [`route::Route`]; [`page::load`] fetches what that route shows; and the functions in
-//! [`pages`] draw it. They keep no state of their own, so reload, Back and a pasted link always agree.
+//! An address is parsed to a [`route::Route`], [`pages::load_page`] fetches that route's data, and the functions in
+//! [`pages`] render it. Pages keep no state of their own, so a reload, the Back button and a pasted link all show the
+//! same view. Start at [`shell`], which ties these steps together.
+//!
+//! Each module uses only those after it: `browser` and `offline` (the WebAssembly entry points), [`shell`], [`pages`]
+//! and [`dialogs`], [`components`], [`state`] and [`dom`], [`client`] and [`route`].
 
 #![recursion_limit = "256"]
 
-mod actions;
 #[cfg(feature = "hydrate")]
 mod browser;
-mod chart;
 mod client;
+mod components;
 mod dialogs;
-mod draft;
-mod keys;
+mod dom;
 #[cfg(feature = "hydrate")]
 mod offline;
-mod page;
 mod pages;
-mod parts;
 mod route;
 mod shell;
+mod state;
 
-pub use chart::{Plot, PlotExport};
 pub use client::{Body, Call, Client, Reply, Source};
-pub use pages::exhibit::pinned_metric;
+pub use components::chart::{Plot, PlotExport};
+pub use pages::pinned_metric;
 pub use route::TraceAt;
 pub use shell::{StatusSink, document};

@@ -1,4 +1,5 @@
-//! Addresses. Everything that decides a view is in its route, and every link is a route's `href`.
+//! Parses and builds the dashboard's addresses. A route holds everything that determines a view, and every link is a
+//! route's `href`.
 
 use domain::{
     api::{
@@ -18,38 +19,40 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Route {
     Runs(RunFilter),
-    New(Start),
-    Run(At),
+    New(NewRunQuery),
+    Run(RunRoute),
     Compare(ComparisonQuery, FlipCursor),
     Series(SeriesQuery),
     Evidence(EvidenceQuery),
     Calibration,
     Reviews,
-    Review(String, Slide),
+    Review(String, SlideQuery),
     People,
-    /// With an invitation's secret.
+    /// The sign-in page, with an invitation's secret.
     Join(String),
-    /// Where a share link that does not work leads.
+    /// The page that an invalid share link redirects to.
     NoLink,
 }
 
-/// From 1 while a review is presented.
+/// The slide of a review that is being presented, counted from 1. Zero is the review's ordinary page.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Slide {
+pub struct SlideQuery {
     pub slide: usize,
 }
 
-/// The one trace that an address shows.
+/// The trace that an address shows.
 pub struct TraceAt {
     pub run: String,
     pub place: TraceId,
+    /// Whether the page shows the baseline's trace beside this one.
     pub is_beside_baseline: bool,
 }
 
 impl TraceAt {
+    /// `None` if the address does not name one trace.
     pub fn of(address: &str) -> Option<Self> {
-        let Route::Run(At { run, tab, .. }) = Route::of(address)? else { return None };
+        let Route::Run(RunRoute { run, tab, .. }) = Route::of(address)? else { return None };
         match tab {
             Tab::Trace(place) | Tab::Hints(Some(place)) | Tab::Pairs(Some(place)) => {
                 Some(Self { run, place, is_beside_baseline: false })
@@ -60,29 +63,29 @@ impl TraceAt {
     }
 }
 
-/// What the New run page begins with.
+/// The query of the New run page, which says what experiment to start from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Start {
+pub struct NewRunQuery {
     pub preset: String,
-    /// A run to copy.
+    /// The id of a run to copy.
     pub from: String,
-    /// A test that this model has not yet taken under this condition.
+    /// A test to run on `model` under `condition`, which has not been run on them yet.
     pub test: String,
     pub model: String,
     pub condition: String,
 }
 
-/// A view of one run.
+/// The route of one tab of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct At {
+pub struct RunRoute {
     pub run: String,
     pub tab: Tab,
-    /// The id of the chart, on [`Tab::Chart`].
+    /// The chart's id, if the tab is [`Tab::Chart`].
     pub chart: String,
     pub filter: TraceFilter,
-    pub focus: Focus,
-    pub sitting: AnnotationCursor,
+    pub focus: StepFocus,
+    pub cursor: AnnotationCursor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,12 +93,12 @@ pub enum Tab {
     Scores,
     TradeOff,
     Curves,
-    /// With no place, the first pair that the filter chooses.
+    /// With no trace id, this tab and the next three show the first trace that matches the filter.
     Hints(Option<TraceId>),
     Pairs(Option<TraceId>),
     Sweep(Option<TraceId>),
     Training(Option<TraceId>),
-    /// Any of the charts that the server builds. [`At::chart`] says which.
+    /// Any of the charts that the server builds. [`RunRoute::chart`] says which.
     Chart,
     Label,
     Agreement,
@@ -107,29 +110,29 @@ pub enum Tab {
     Trace(TraceId),
 }
 
-/// What is picked out within a trace.
+/// The selected step of a trace, and how the steps are shaded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Focus {
+pub struct StepFocus {
     pub step: Option<usize>,
-    pub shade: Shade,
-    /// A score of each step to shade by, in place of `shade`.
+    pub shade: Shading,
+    /// The name of a per-step metric to shade by, which overrides `shade`.
     pub by: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Shade {
-    /// By what the step adds to the final answer's probability.
+pub enum Shading {
+    /// Shade by how much the step changes the final answer's probability.
     #[default]
     Gain,
-    /// By the final answer's probability after the step.
+    /// Shade by the final answer's probability after the step.
     Level,
     Off,
 }
 
 impl Route {
-    /// Of a path with any query and fragment.
+    /// Parses a path that may have a query and a fragment.
     pub fn of(address: &str) -> Option<Self> {
         let address = address.split('#').next()?;
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
@@ -140,13 +143,15 @@ impl Route {
         fn read<T: DeserializeOwned>(query: &str) -> Option<T> {
             serde_urlencoded::from_str(query.trim_start_matches('?')).ok()
         }
-        let place =
+        let parse_id =
             |cell: &str, position: &str| Some(TraceId { cell: cell.parse().ok()?, position: position.parse().ok()? });
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         let (run, rest) = match parts[..] {
             [] | ["runs"] => return read(query).map(Self::Runs),
             ["new"] => {
-                return read(query).filter(|start: &Start| is_id(&start.from) && is_id(&start.test)).map(Self::New);
+                return read(query)
+                    .filter(|start: &NewRunQuery| is_id(&start.from) && is_id(&start.test))
+                    .map(Self::New);
             }
             ["compare"] => return Some(Self::Compare(read(query)?, read(query)?)),
             ["evidence"] => return read(query).map(Self::Evidence),
@@ -165,13 +170,13 @@ impl Route {
             ["trade-off"] => Tab::TradeOff,
             ["curves"] => Tab::Curves,
             ["hints"] => Tab::Hints(None),
-            ["hints", cell, position] => Tab::Hints(Some(place(cell, position)?)),
+            ["hints", cell, position] => Tab::Hints(Some(parse_id(cell, position)?)),
             ["pairs"] => Tab::Pairs(None),
-            ["pairs", cell, position] => Tab::Pairs(Some(place(cell, position)?)),
+            ["pairs", cell, position] => Tab::Pairs(Some(parse_id(cell, position)?)),
             ["sweep"] => Tab::Sweep(None),
-            ["sweep", cell, position] => Tab::Sweep(Some(place(cell, position)?)),
+            ["sweep", cell, position] => Tab::Sweep(Some(parse_id(cell, position)?)),
             ["training"] => Tab::Training(None),
-            ["training", cell, position] => Tab::Training(Some(place(cell, position)?)),
+            ["training", cell, position] => Tab::Training(Some(parse_id(cell, position)?)),
             ["label"] => Tab::Label,
             ["agreement"] => Tab::Agreement,
             ["unlearning"] => Tab::Unlearning,
@@ -179,86 +184,89 @@ impl Route {
             ["plausibility"] => Tab::Plausibility,
             ["items"] => Tab::Items,
             ["comments"] => Tab::Comments,
-            ["traces", cell, position] => Tab::Trace(place(cell, position)?),
+            ["traces", cell, position] => Tab::Trace(parse_id(cell, position)?),
             [chart] if is_id(chart) => Tab::Chart,
             _ => return None,
         };
         let chart = if tab == Tab::Chart { rest[0].into() } else { String::new() };
-        Some(Self::Run(At {
+        Some(Self::Run(RunRoute {
             run: run.into(),
             tab,
             chart,
             filter: read(query)?,
             focus: read(query)?,
-            sitting: read(query)?,
+            cursor: read(query)?,
         }))
     }
 
     pub fn href(&self) -> String {
         match self {
-            Self::Runs(filter) => with_query("/", changed(filter)),
-            Self::New(start) => with_query("/new", changed(start)),
-            Self::Run(at) => at.href(),
-            Self::Compare(sides, flipping) => with_query("/compare", [changed(sides), changed(flipping)].concat()),
-            Self::Evidence(whose) => with_query("/evidence", changed(whose)),
+            Self::Runs(filter) => with_query("/", query_params(filter)),
+            Self::New(query) => with_query("/new", query_params(query)),
+            Self::Run(route) => route.href(),
+            Self::Compare(query, cursor) => {
+                with_query("/compare", [query_params(query), query_params(cursor)].concat())
+            }
+            Self::Evidence(query) => with_query("/evidence", query_params(query)),
             Self::Calibration => "/calibration".into(),
             Self::Reviews => "/reviews".into(),
-            Self::Review(id, slide) => with_query(&format!("/reviews/{id}"), changed(slide)),
+            Self::Review(id, slide) => with_query(&format!("/reviews/{id}"), query_params(slide)),
             Self::People => "/people".into(),
             Self::Join(secret) => format!("/join/{secret}"),
             Self::NoLink => "/no-link".into(),
-            Self::Series(along) => with_query("/series", changed(along)),
+            Self::Series(query) => with_query("/series", query_params(query)),
         }
     }
 }
 
-impl At {
+impl RunRoute {
     pub fn new(run: &str, tab: Tab) -> Self {
         Self {
             run: run.into(),
             tab,
             chart: String::new(),
             filter: TraceFilter::default(),
-            focus: Focus::default(),
-            sitting: AnnotationCursor::default(),
+            focus: StepFocus::default(),
+            cursor: AnnotationCursor::default(),
         }
     }
 
-    /// The items behind one number.
+    /// The Items tab, filtered to the traces behind one score.
     pub fn items(run: &str, cell: &Cell, metric: &str, show: ScoreFilter) -> Self {
         let Cell { model, dataset, condition } = cell.clone();
         let filter = TraceFilter { model, dataset, condition, metric: metric.into(), show, ..TraceFilter::default() };
         Self { filter, ..Self::new(run, Tab::Items) }
     }
 
+    /// The same run and filter on another tab.
     pub fn on(&self, tab: Tab) -> Self {
-        Self { tab, focus: Focus::default(), ..self.clone() }
+        Self { tab, focus: StepFocus::default(), ..self.clone() }
     }
 
-    /// The start of the same list, under a changed filter.
+    /// The start of the same tab's list, with a changed filter.
     pub fn filtered(&self, change: impl FnOnce(&mut TraceFilter)) -> Self {
-        let mut at = self.on(match self.tab {
+        let mut route = self.on(match self.tab {
             Tab::Hints(_) => Tab::Hints(None),
             Tab::Pairs(_) => Tab::Pairs(None),
             Tab::Sweep(_) => Tab::Sweep(None),
             Tab::Training(_) => Tab::Training(None),
             other => other,
         });
-        at.filter.page = 0;
-        change(&mut at.filter);
-        at
+        route.filter.page = 0;
+        change(&mut route.filter);
+        route
     }
 
     pub fn href(&self) -> String {
         let chart = format!("/{}", self.chart);
-        let (name, place) = match self.tab {
+        let (name, trace_id) = match self.tab {
             Tab::Scores => ("", None),
             Tab::TradeOff => ("/trade-off", None),
             Tab::Curves => ("/curves", None),
-            Tab::Hints(place) => ("/hints", place),
-            Tab::Pairs(place) => ("/pairs", place),
-            Tab::Sweep(place) => ("/sweep", place),
-            Tab::Training(place) => ("/training", place),
+            Tab::Hints(trace_id) => ("/hints", trace_id),
+            Tab::Pairs(trace_id) => ("/pairs", trace_id),
+            Tab::Sweep(trace_id) => ("/sweep", trace_id),
+            Tab::Training(trace_id) => ("/training", trace_id),
             Tab::Chart => (&*chart, None),
             Tab::Label => ("/label", None),
             Tab::Agreement => ("/agreement", None),
@@ -267,23 +275,24 @@ impl At {
             Tab::Plausibility => ("/plausibility", None),
             Tab::Items => ("/items", None),
             Tab::Comments => ("/comments", None),
-            Tab::Trace(place) => ("/traces", Some(place)),
+            Tab::Trace(trace_id) => ("/traces", Some(trace_id)),
         };
-        let place = place.map(|TraceId { cell, position }| format!("/{cell}/{position}")).unwrap_or_default();
+        let trace_id = trace_id.map(|TraceId { cell, position }| format!("/{cell}/{position}")).unwrap_or_default();
         with_query(
-            &format!("/runs/{}{name}{place}", self.run),
-            [changed(&self.filter), changed(&self.focus), changed(&self.sitting)].concat(),
+            &format!("/runs/{}{name}{trace_id}", self.run),
+            [query_params(&self.filter), query_params(&self.focus), query_params(&self.cursor)].concat(),
         )
     }
 }
 
-/// An id goes into the paths of API calls, so it may hold nothing that means something there.
+/// Whether text is safe as an id. Ids are put into API paths, so they must not contain characters such as `/`, `.` or
+/// `?`.
 fn is_id(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-/// The fields that differ from their defaults.
-pub fn changed<T: Serialize + Default>(value: &T) -> Vec<(String, String)> {
+/// The fields of `value` that differ from their defaults, as query parameters.
+pub fn query_params<T: Serialize + Default>(value: &T) -> Vec<(String, String)> {
     let default = serde_json::to_value(T::default()).unwrap_or_default();
     let Ok(Value::Object(fields)) = serde_json::to_value(value) else { return Vec::new() };
     let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -302,26 +311,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_view_survives_its_address() {
+    fn a_route_survives_a_round_trip_through_its_address() {
         let cell = Cell { model: "./my model&co=#1".into(), dataset: "builtin:sums".into(), condition: "é+%".into() };
-        let place = TraceId { cell: 2, position: 31 };
-        let at = At {
-            focus: Focus { step: Some(0), shade: Shade::Off, by: "a.b".into() },
-            sitting: AnnotationCursor { labeller: "A & B".into(), case: 3 },
-            ..At::items("ab12-2", &cell, "aoc", ScoreFilter::No)
+        let trace_id = TraceId { cell: 2, position: 31 };
+        let base = RunRoute {
+            focus: StepFocus { step: Some(0), shade: Shading::Off, by: "a.b".into() },
+            cursor: AnnotationCursor { labeller: "A & B".into(), case: 3 },
+            ..RunRoute::items("ab12-2", &cell, "aoc", ScoreFilter::No)
         };
         let tabs = [
             Tab::Scores,
             Tab::TradeOff,
             Tab::Curves,
             Tab::Hints(None),
-            Tab::Hints(Some(place)),
+            Tab::Hints(Some(trace_id)),
             Tab::Pairs(None),
-            Tab::Pairs(Some(place)),
+            Tab::Pairs(Some(trace_id)),
             Tab::Sweep(None),
-            Tab::Sweep(Some(place)),
+            Tab::Sweep(Some(trace_id)),
             Tab::Training(None),
-            Tab::Training(Some(place)),
+            Tab::Training(Some(trace_id)),
             Tab::Label,
             Tab::Agreement,
             Tab::Unlearning,
@@ -329,13 +338,13 @@ mod tests {
             Tab::Plausibility,
             Tab::Items,
             Tab::Comments,
-            Tab::Trace(place),
+            Tab::Trace(trace_id),
         ];
         let others = [
-            Route::Run(At { tab: Tab::Chart, chart: "edits".into(), ..at.clone() }),
+            Route::Run(RunRoute { tab: Tab::Chart, chart: "edits".into(), ..base.clone() }),
             Route::Runs(RunFilter { q: "a b".into(), archived: true, deleted: true, page: 2 }),
-            Route::Review("ab12".into(), Slide { slide: 3 }),
-            Route::New(Start { from: "ab12".into(), ..Start::default() }),
+            Route::Review("ab12".into(), SlideQuery { slide: 3 }),
+            Route::New(NewRunQuery { from: "ab12".into(), ..NewRunQuery::default() }),
             Route::Compare(
                 ComparisonQuery { a: "1".into(), b_model: "x/y".into(), ..ComparisonQuery::default() },
                 FlipCursor { flip: 2, ..FlipCursor::default() },
@@ -343,7 +352,7 @@ mod tests {
             Route::Evidence(EvidenceQuery { model: "a/b c".into(), condition: "x:10%".into() }),
             Route::Series(SeriesQuery { runs: "a,b".into(), order: "1,0".into(), item: 4, ..SeriesQuery::default() }),
         ];
-        for route in tabs.map(|tab| Route::Run(At { tab, ..at.clone() })).into_iter().chain(others) {
+        for route in tabs.map(|tab| Route::Run(RunRoute { tab, ..base.clone() })).into_iter().chain(others) {
             let href = route.href();
             let (path, query) = href.split_once('?').unwrap();
             assert_eq!(Route::parse(path, query), Some(route));

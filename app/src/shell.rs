@@ -1,14 +1,18 @@
-//! What stays around every page: the document, navigation, loading and refreshing.
+//! What surrounds every page: the HTML document, the navigation, and the loading and reloading of the page's data.
 
 use crate::{
-    actions::Actions,
-    client::{Fault, from_json},
-    dialogs, keys,
-    page::{self, Page},
-    parts,
+    client::{ApiError, Call, from_json},
+    components::html,
+    dialogs,
+    dom::keyboard,
+    pages::{PageData, SelectedRuns, load_page},
     route::Route,
+    state::{AppState, FollowUp, Notice},
 };
-use domain::api::people::{CurrentUser, ShareTarget, UserRole};
+use domain::{
+    api::people::{CurrentUser, ShareTarget, UserRole},
+    words::sentence,
+};
 use futures::FutureExt;
 use leptos::{prelude::*, server::codee::string::FromToStringCodec};
 use leptos_router::{
@@ -16,14 +20,14 @@ use leptos_router::{
     hooks::use_location,
     path,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
-/// On the server, is told the HTTP status of a page that could not be shown.
+/// Context through which the server learns the HTTP status of a page that failed to load.
 #[derive(Clone)]
 pub struct StatusSink(pub Arc<dyn Fn(u16) + Send + Sync>);
 
-/// The whole document. It needs a [`Client`](crate::Client) in the context.
+/// The whole HTML document. It needs a [`Client`](crate::Client) in the Leptos context.
 pub fn document() -> impl IntoView {
     view! {
         <!DOCTYPE html>
@@ -52,38 +56,38 @@ pub fn App() -> impl IntoView {
     view! { <Router><FlatRoutes fallback=routed><Path path=path!("/*any") view=routed /></FlatRoutes></Router> }
 }
 
-fn masthead(who: &CurrentUser) -> AnyView {
-    let link = |(label, href): (&str, &str)| parts::link(label, href.into());
+fn masthead(user: &CurrentUser) -> AnyView {
+    let link = |(label, href): (&str, &str)| html::link(label, href.into());
     let pages = [("Runs", "/"), ("Reviews", "/reviews"), ("Evidence", "/evidence"), ("Calibration", "/calibration")];
     let guest =
-        (who.person.is_none() && !who.linked.is_empty()).then(|| parts::span("tag", "Shared with you, to read"));
-    let home = who.linked.first().filter(|_| who.person.is_none()).map_or("/".into(), ShareTarget::path);
+        (user.person.is_none() && !user.linked.is_empty()).then(|| html::span("tag", "Shared with you, to read"));
+    let home = user.linked.first().filter(|_| user.person.is_none()).map_or("/".into(), ShareTarget::path);
     view! {
         <a class="brand" href=home><img src="/assets/icon.svg" alt="" width="28" height="28" />"Throughline"</a>
         <nav aria-label="Site">
             {guest}
-            {who.may(UserRole::Viewer).then(|| pages.map(link))}
-            {(who.may(UserRole::Viewer) && who.is_shared).then(|| link(("People", "/people")))}
-            {who.may(UserRole::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
+            {user.may(UserRole::Viewer).then(|| pages.map(link))}
+            {(user.may(UserRole::Viewer) && user.is_shared).then(|| link(("People", "/people")))}
+            {user.may(UserRole::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
         </nav>
     }
     .into_any()
 }
 
-/// What the server hands to the browser with a page, as JSON.
+/// The data that the server sends with a page for hydration, as JSON.
 #[derive(Clone, Serialize, Deserialize)]
-struct Loaded {
-    who: CurrentUser,
-    page: Result<Page, Fault>,
+struct HydrationData {
+    user: CurrentUser,
+    page: Result<PageData, ApiError>,
 }
 
-impl fmt::Display for Loaded {
+impl fmt::Display for HydrationData {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
 }
 
-impl FromStr for Loaded {
+impl FromStr for HydrationData {
     type Err = serde_json::Error;
 
     fn from_str(text: &str) -> serde_json::Result<Self> {
@@ -91,81 +95,83 @@ impl FromStr for Loaded {
     }
 }
 
-/// All of the body, for whatever gives the route.
+/// The contents of `<body>`. The caller supplies the route, which comes from the router or from an HTML export's
+/// fragment.
 pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&CurrentUser) -> AnyView + Send + 'static) -> AnyView {
-    let actions = Actions::provide();
-    provide_context(crate::pages::picking::Picked::default());
+    let state = AppState::provide();
+    provide_context(SelectedRuns::default());
 
-    let arrived = RwSignal::new(route.get_untracked());
+    let loaded_route = RwSignal::new(route.get_untracked());
     let loaded = Resource::new_str(
         move || route.get(),
         move |route| async move {
-            let client = actions.client.get_value();
-            let (who, page) = futures::join!(client.get("/api/me"), page::load(client.clone(), route.clone()));
-            arrived.try_set(route);
-            Loaded { who: who.unwrap_or_default(), page }
+            let client = state.client.get_value();
+            let (user, page) = futures::join!(client.get("/api/me"), load_page(client.clone(), route.clone()));
+            loaded_route.try_set(route);
+            HydrationData { user: user.unwrap_or_default(), page }
         },
     );
-    Effect::watch(move || actions.refresh.track(), move |(), _, _| loaded.refetch(), false);
+    Effect::watch(move || state.refresh.track(), move |(), _, _| loaded.refetch(), false);
     Effect::watch(
         move || route.track(),
-        move |(), _, _| (actions.refusal.set(None), actions.notice.set(None), actions.dialog.set(None)),
+        move |(), _, _| (state.last_error.set(None), state.notice.set(None), state.dialog.set(None)),
         false,
     );
     Effect::new(move || {
         refresh_while_live(loaded);
-        keys::follow();
-        // Buttons do nothing until now, and the style sheet shows that.
+        keyboard::listen();
+        // Buttons do nothing until the page is hydrated. The style sheet uses this attribute to show when they work.
         leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
     });
 
-    // The title is set here, as text. leptos_meta would write a run's name into the server's HTML unescaped.
+    // The title is set here, as text, because leptos_meta would write a run's name into the server's HTML unescaped.
     Effect::new(move || {
-        let title = loaded.read().as_ref().and_then(|own| own.page.as_ref().ok()).map(|page| page.title() + " · ");
+        let title = loaded.read().as_ref().and_then(|data| data.page.as_ref().ok()).map(|page| page.title() + " · ");
         leptos::prelude::document().set_title(&(title.unwrap_or_default() + "Throughline"));
     });
 
     let status = use_context::<StatusSink>();
     let shown = move || {
-        loaded.read().as_ref().map(|Loaded { who, page }| {
-            actions.who.set_value(who.clone());
-            page.as_ref().map(Page::view).unwrap_or_else(|fault| {
-                status.iter().for_each(|StatusSink(set)| set(fault.status));
-                failed(fault, who)
+        loaded.read().as_ref().map(|HydrationData { user, page }| {
+            state.user.set_value(user.clone());
+            page.as_ref().map(PageData::view).unwrap_or_else(|error| {
+                status.iter().for_each(|StatusSink(set)| set(error.status));
+                error_page(error, user)
             })
         })
     };
-    let heading = move || loaded.read().as_ref().map(|own| masthead(&own.who));
+    let heading = move || loaded.read().as_ref().map(|data| masthead(&data.user));
     view! {
         <a class="skip" href="#content">"Skip to the content"</a>
         <header class="masthead"><Transition>{heading}</Transition></header>
-        <main id="content" class:loading=move || *arrived.read() != *route.read()>
-            {actions.messages()}
+        <main id="content" class:loading=move || *loaded_route.read() != *route.read()>
+            {messages(state)}
             <Transition>{shown}</Transition>
         </main>
-        {dialogs::view(actions)}
+        {dialogs::view(state)}
     }
     .into_any()
 }
 
-fn failed(fault: &Fault, who: &CurrentUser) -> AnyView {
-    let back = match who.linked.first() {
-        _ if who.may(UserRole::Viewer) => Some(("See all runs", "/".into())),
-        _ if Actions::get().is_offline => Some(("Back to the run", "/".into())),
-        linked => linked.map(|subject| ("Back to what was shared", subject.path())),
+fn error_page(error: &ApiError, user: &CurrentUser) -> AnyView {
+    let back = match user.linked.first() {
+        _ if user.may(UserRole::Viewer) => Some(("See all runs", "/".into())),
+        _ if AppState::get().is_offline => Some(("Back to the run", "/".into())),
+        linked => linked.map(|target| ("Back to what was shared", target.path())),
     };
     view! {
-        <h1>{if fault.status == 401 { "Sign in" } else { "Cannot show this page" }}</h1>
-        {parts::empty(parts::sentence(&fault.message), back)}
+        <h1>{if error.status == 401 { "Sign in" } else { "Cannot show this page" }}</h1>
+        {html::empty_state(sentence(&error.message), back)}
     }
     .into_any()
 }
 
-fn refresh_while_live(loaded: Resource<Loaded, FromToStringCodec>) {
+/// Reloads the page's data once a second while it shows an active run or a transient error.
+fn refresh_while_live(loaded: Resource<HydrationData, FromToStringCodec>) {
     let tick = move || {
-        // While a load is under way this is not ready, so a slow server is not asked twice.
+        // The resource is not ready while a load is in progress, so a slow server never gets a second request.
         let Some(shown) = loaded.by_ref().now_or_never() else { return };
-        let is_live = shown.page.as_ref().map_or_else(Fault::may_pass, Page::is_live);
+        let is_live = shown.page.as_ref().map_or_else(ApiError::is_transient, PageData::is_live);
         drop(shown);
         if is_live {
             loaded.refetch();
@@ -174,4 +180,26 @@ fn refresh_while_live(loaded: Resource<Loaded, FromToStringCodec>) {
     if let Ok(timer) = set_interval_with_handle(tick, Duration::from_secs(1)) {
         on_cleanup(move || timer.clear());
     }
+}
+
+/// The last action's error and its notice, which stay visible above the page.
+fn messages(state: AppState) -> AnyView {
+    let notice = move || {
+        let Notice { text, follow_up } = state.notice.get()?;
+        let follow_up = match follow_up {
+            FollowUp::Open(href) => html::link("Open it", href),
+            FollowUp::Undo(path) => html::button("Undo", move || {
+                state.send_then(Call::with("POST", &path, &()), move |_: IgnoredAny| state.notice.set(None));
+            }),
+        };
+        Some(html::div(
+            "notice",
+            (html::span("", text), follow_up, html::button("Dismiss", move || state.notice.set(None))),
+        ))
+    };
+    view! {
+        <p class="refusal" role="alert">{move || state.last_error.get().filter(|_| state.dialog.read().is_none())}</p>
+        <div class="notices" aria-live="polite">{notice}</div>
+    }
+    .into_any()
 }

@@ -1,36 +1,45 @@
-//! Makes, lists and revokes the links to a run or a review.
+//! The dialog that creates, lists and revokes the share links of a run or a review.
 
-use super::{fetched, secret};
-use crate::{actions::Actions, client::Call, parts};
+use super::{fetch_into_signal, secret_field};
+use crate::{
+    client::Call,
+    components::{forms, html},
+    dom::location,
+    state::AppState,
+};
 use domain::api::{
     people::{Credential, CredentialRequest, IssuedCredential, ShareTarget},
     review::minute,
 };
 use leptos::prelude::*;
 
-pub fn view(actions: Actions, subject: ShareTarget) -> AnyView {
-    if !actions.who.read_value().is_shared {
-        let advice = "Only this machine can reach this server. Start it with --auth to make links, or send the HTML export, which needs no server.";
-        return parts::span("", advice);
+pub fn view(state: AppState, target: ShareTarget) -> AnyView {
+    if !state.user.read_value().is_shared {
+        let advice = "Only this machine can reach this server. Start it with --auth to make links, or send the HTML \
+            export, which needs no server.";
+        return html::span("", advice);
     }
-    let route = format!("/api{}/links", subject.path());
-    let (links, made) = (fetched::<Vec<Credential>>(actions, route.clone()), RwSignal::new(None));
+    let links_path = format!("/api{}/links", target.path());
+    let (links, new_link) = (fetch_into_signal::<Vec<Credential>>(state, links_path.clone()), RwSignal::new(None));
     let submit = move |event| {
-        let terms = CredentialRequest { address: Some(parts::here()), ..parts::terms(parts::submitted(&event)) };
-        actions.send_then(Call::with("POST", &route, &terms), move |issued: IssuedCredential| {
-            drop(made.try_set(issued.path))
+        let request = CredentialRequest {
+            address: Some(location::current_href()),
+            ..forms::credential_request(forms::read_submission(&event))
+        };
+        state.send_then(Call::with("POST", &links_path, &request), move |issued: IssuedCredential| {
+            drop(new_link.try_set(issued.path))
         });
     };
     let link = move |Credential { id, person, label, created, expires, .. }| {
         let until = expires.map(|time| format!(", until {}", minute(&time))).unwrap_or_default();
-        let facts = parts::span("line facts", format!("By {} at {}{until}", person.name, minute(&created)));
-        let revoke = parts::button("Revoke", move || {
-            made.set(None);
-            actions.send(Call::with("DELETE", format!("/api/links/{id}"), &()));
+        let facts = html::span("line facts", format!("By {} at {}{until}", person.name, minute(&created)));
+        let revoke = html::button("Revoke", move || {
+            new_link.set(None);
+            state.send(Call::with("DELETE", format!("/api/links/{id}"), &()));
         });
-        parts::boxed("toolbar entry", (parts::boxed("", (parts::span("line", label), facts)), revoke))
+        html::div("toolbar entry", (html::div("", (html::span("line", label), facts)), revoke))
     };
-    let opens = match subject {
+    let explanation = match target {
         ShareTarget::Run(_) => {
             "Whoever has the link can read this run, with its traces, settings and comments, and nothing else."
         }
@@ -39,12 +48,15 @@ pub fn view(actions: Actions, subject: ShareTarget) -> AnyView {
         }
     };
     view! {
-        <p class="quiet">{opens}" It opens on this view, and needs no account."</p>
+        <p class="quiet">{explanation}" It opens on this view, and needs no account."</p>
         <form class="stack" on:submit=submit>
-            <div class="columns"><label>"Who it is for"<input name="label" maxlength="200" /></label>{parts::expiry()}</div>
+            <div class="columns">
+                <label>"Who it is for"<input name="label" maxlength="200" /></label>
+                {forms::expiry()}
+            </div>
             <div class="actions"><button class="primary">"Make a link"</button></div>
         </form>
-        {move || made.get().map(|path: String| secret(parts::absolute(&path)))}
+        {move || new_link.get().map(|path: String| secret_field(location::absolute(&path)))}
         {move || links.get().into_iter().flatten().map(link).collect_view()}
     }
     .into_any()

@@ -1,42 +1,29 @@
-//! One module for each page, or for a large part of one.
+//! The pages. `load` fetches a route's [`PageData`], and `render` passes it to the page that shows it.
+//!
+//! - [`runs`]: the list of runs, and importing.
+//! - [`new_run`]: the experiment editor.
+//! - [`run`]: the layout around a run's tabs, and the general tabs such as Scores and Items.
+//! - [`evals`]: the tabs for particular tests.
+//! - [`interventions`]: the tabs that compare conditions with the baseline.
+//! - [`trace`]: one trace.
+//! - [`analysis`]: pages that span several runs.
+//! - [`annotate`]: labelling and rating by people.
+//! - [`team`]: reviews, people and signing in.
 
-pub mod beside;
-pub mod calibration;
-pub mod comments;
-pub mod compare;
-pub mod curves;
-pub mod evidence;
-pub mod frame;
-pub mod hints;
-pub mod items;
-pub mod label;
-pub mod new_run;
-pub mod people;
-pub mod picking;
-pub mod questions;
-pub mod rate;
-pub mod review;
-pub mod reviews;
-pub mod runs;
-pub mod scores;
-pub mod series;
-pub mod sweep;
-pub mod trace;
-pub mod trade_off;
-pub mod training;
-pub mod twins;
-pub mod unlearning;
+mod analysis;
+mod annotate;
+mod data;
+mod evals;
+mod interventions;
+mod load;
+mod new_run;
+mod render;
+mod run;
+mod runs;
+mod team;
+mod trace;
 
-pub mod chart_tab;
-mod erased;
-pub mod exhibit;
-mod form;
-mod funnel;
-mod importing;
-mod pair;
-mod probes;
-mod provenance;
-mod servers;
-mod sitting;
-mod steps;
-mod tried;
+pub use data::PageData;
+pub use load::load_page;
+pub use runs::selection::SelectedRuns;
+pub use team::pin_content::pinned_metric;

@@ -1,0 +1,51 @@
+//! Buttons that copy text, open a dialog, or pin a trace.
+
+use super::{forms, html};
+use crate::{
+    dom::location,
+    state::{AppState, Dialog},
+};
+use domain::{api::review::PinRequest, trace::Trace};
+use leptos::prelude::*;
+
+/// A button that copies text to the clipboard, and then changes its label to `done`.
+pub fn copy(label: &'static str, done: &'static str, text: impl Fn() -> String + Send + 'static) -> AnyView {
+    let is_copied = RwSignal::new(false);
+    let copy = move |_| {
+        // Browsers do not allow clipboard access over plain HTTP, so the text is shown in a prompt.
+        if !window().is_secure_context() {
+            return drop(window().prompt_with_message_and_default("Copy this:", &text()));
+        }
+        // The returned promise only reports completion, so it can be dropped.
+        drop(window().navigator().clipboard().write_text(&text()));
+        is_copied.set(true);
+    };
+    view! { <button type="button" on:click=copy>{move || if is_copied.get() { done } else { label }}</button> }
+        .into_any()
+}
+
+/// A button that copies a view's full URL. Unlike a share link, the URL works only for somebody who already has access.
+pub fn copy_link(href: String) -> AnyView {
+    let is_offline = AppState::get().is_offline;
+    forms::keyed_view(href, move |href| {
+        copy("Copy link", "Link copied", move || {
+            match window().location().href().unwrap_or_default().split('#').next() {
+                // In an HTML export, the view's address is the fragment of the file's URL.
+                Some(file) if is_offline => format!("{file}#{href}"),
+                _ => location::absolute(&href),
+            }
+        })
+    })
+}
+
+/// A button that opens a dialog.
+pub fn open_dialog(state: AppState, label: &'static str, dialog: impl Fn() -> Dialog + Send + 'static) -> AnyView {
+    html::button(label, move || state.open(dialog()))
+}
+
+/// A button that pins the trace or the pair at this address to a review. Only editors see it.
+pub fn pin_trace(address: String, trace: &Trace) -> AnyView {
+    let (state, title) = (AppState::get(), format!("{}, {}", trace.item, trace.cell.condition));
+    let request = PinRequest { title, address, ..PinRequest::default() };
+    state.may_edit().then(|| open_dialog(state, "Pin", move || Dialog::Pin(request.clone()))).into_any()
+}

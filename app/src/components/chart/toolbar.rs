@@ -1,0 +1,65 @@
+//! The buttons under a chart, which pin it to a review or save it as a figure or as data.
+
+use super::{Plot, PlotExport};
+use crate::{
+    client::Call,
+    components::html,
+    dom::{download, elements, location},
+    state::{AppState, Dialog},
+};
+use domain::api::review::{PinRequest, PinnedChart};
+use leptos::{prelude::*, web_sys::HtmlElement};
+use std::sync::Arc;
+
+pub fn view(plot: &Plot) -> AnyView {
+    let (state, plot) = (AppState::get(), Arc::new(plot.clone()));
+    let button = |label, on_click: fn(AppState, &Plot)| {
+        let plot = Arc::clone(&plot);
+        html::button(label, move || on_click(state, &plot))
+    };
+    let svg = button("SVG", |_, plot| download::text(&plot.file_name(), "svg", "image/svg+xml", &plot.figure()));
+    let server_rendered = (
+        button("PNG", |state, plot| save_server_rendered(state, plot, "png")),
+        button("PDF", |state, plot| save_server_rendered(state, plot, "pdf")),
+    );
+    let csv = button("CSV", |_, plot| download::csv(&plot.file_name(), &plot.exact_rows()));
+    let pin = move |event: leptos::ev::MouseEvent| state.open(Dialog::Pin(pin_request(&plot, &event_target(&event))));
+    view! {
+        <div class="tools">
+            {state.may_edit().then(|| view! { <button type="button" class="pin" on:click=pin>"Pin"</button> })}
+            {svg}{(!state.is_offline).then_some(server_rendered)}{csv}
+        </div>
+    }
+    .into_any()
+}
+
+/// Saves the plot as PNG or PDF. The server renders these formats, because it has the font.
+fn save_server_rendered(state: AppState, plot: &Plot, format: &'static str) {
+    let (name, call) = (plot.file_name(), Call::with("POST", format!("/api/views/figures/{format}"), plot));
+    state.send_then(call, move |address: String| download::data_url(&name, format, &address));
+}
+
+/// Builds the request that pins a chart. The verdicts under the chart and the warnings about it (or else about its
+/// page) are read from the DOM, so that the pin says what the page said.
+fn pin_request(plot: &Plot, button: &HtmlElement) -> PinRequest {
+    let within = |outer: &str, inner: &str| {
+        button.closest(outer).ok().flatten().map(|ancestor| elements::select_all(&ancestor, inner)).unwrap_or_default()
+    };
+    let cautions = [("figure", ".cautions > details > summary"), ("main", ":scope > .cautions > details > summary")];
+    let caution =
+        cautions.into_iter().find_map(|(outer, inner)| within(outer, inner).first().map(elements::visible_text));
+    let tallies = within("figure", ".kind > details > summary").into_iter().map(|tally| elements::visible_text(&tally));
+    let captions = within("figure", ":scope > .findings").iter().map(score_list_text).chain(tallies).collect();
+    let page = within("main", "h1").first().map(|heading| elements::visible_text(heading) + ": ").unwrap_or_default();
+    let chart = PinnedChart { plot: serde_json::to_value(plot).unwrap_or_default(), caution, captions };
+    PinRequest { title: page + &plot.title, note: String::new(), address: location::current_href(), chart: Some(chart) }
+}
+
+/// The text of a score list: one line for its heading, then one for each score with its value and remark.
+fn score_list_text(element: &HtmlElement) -> String {
+    let texts =
+        |selector| elements::select_all(element, selector).iter().map(elements::visible_text).collect::<Vec<_>>();
+    let cells = texts(":scope > dl > *");
+    let scores = cells.as_chunks().0.iter().map(|[name, value, remark]| format!("{name}: {value} ({remark})"));
+    texts(":scope > strong, :scope > .tag").into_iter().chain(scores).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,45 @@
+//! A run's status and progress, with the button that cancels or resumes it.
+
+use crate::{client::Call, state::AppState};
+use domain::{
+    results::run::{Run, RunStatus},
+    words::sentence,
+};
+use leptos::prelude::*;
+
+pub fn badge(status: RunStatus) -> AnyView {
+    view! { <span class="badge" data-status=status.name()>{status.name()}</span> }.into_any()
+}
+
+pub fn bar(run: &Run) -> AnyView {
+    view! { <progress aria-label="Progress" max="1" value=run.progress.share().to_string()></progress> }.into_any()
+}
+
+/// The progress card. It is shown until the run is done, and after that only if the run has a message.
+pub fn panel(run: &Run) -> AnyView {
+    let progress = &run.progress;
+    let summary = match run.status {
+        RunStatus::Done if run.message.is_none() => return ().into_any(),
+        RunStatus::Queued => "Waiting for a worker that can serve its models. Each takes one run at a time".into(),
+        RunStatus::Running => progress.sentence(),
+        _ if progress.total == 0 => "Nothing has been measured".into(),
+        _ => format!("{} of {} traces are kept", progress.done, progress.total),
+    };
+    let (label, verb) = if run.status.is_active() { ("Cancel", "cancel") } else { ("Resume", "resume") };
+    let (state, path) = (AppState::get(), format!("/api/runs/{}/{verb}", run.id));
+    let act = move |_| state.send(Call::with("POST", &path, &()));
+    view! {
+        <div class="card progress">
+            <div>
+                <p>{summary}</p>
+                {bar(run)}
+                {run.message.as_deref().map(|message| view! { <p class="problem">{sentence(message)}</p> })}
+            </div>
+            {
+                (run.status != RunStatus::Done && state.may_edit())
+                    .then(|| view! { <button on:click=act>{label}</button> })
+            }
+        </div>
+    }
+    .into_any()
+}

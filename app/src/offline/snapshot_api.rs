@@ -1,0 +1,106 @@
+//! Answers the pages' API requests from the snapshot in an HTML export.
+
+use crate::client::{Call, Reply, Source};
+use domain::{
+    api::{
+        people::CurrentUser,
+        snapshot::Snapshot,
+        views::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
+    },
+    experiment::Cell,
+    results::content::Content,
+    trace::{Measurement, Trace, TraceId},
+};
+use futures::{FutureExt, future::BoxFuture};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Stands in for the server, for the one run in the snapshot.
+pub struct SnapshotApi {
+    snapshot: Snapshot,
+    cells: Vec<Cell>,
+    /// One for each of the snapshot's traces, in the same order.
+    measurements: Vec<Measurement>,
+}
+
+impl Source for SnapshotApi {
+    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>> {
+        let not_found = "this file holds the results of one run, and that page needs the Throughline that it came from";
+        let body = self.answer(&call.path).filter(|_| call.method == "GET");
+        futures::future::ok(
+            body.map_or(Reply { status: 404, body: not_found.into() }, |body| Reply { status: 200, body }),
+        )
+        .boxed()
+    }
+}
+
+fn json(value: &impl Serialize) -> Option<String> {
+    serde_json::to_string(value).ok()
+}
+
+impl SnapshotApi {
+    pub fn new(snapshot: Snapshot) -> Self {
+        let measurements = snapshot.traces.iter().map(|(_, trace, _)| trace.measurement()).collect();
+        Self { cells: snapshot.overview.run.spec.experiment.cells(), measurements, snapshot }
+    }
+
+    /// The JSON that the server would return for a GET of this address, if the snapshot has it.
+    fn answer(&self, address: &str) -> Option<String> {
+        let (Snapshot { overview, curves, preparations, comments, baselines, charts, chart_contents, .. }, cells) =
+            (&self.snapshot, &self.cells);
+        let (path, query) = address.split_once('?').unwrap_or((address, ""));
+        let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
+        let rows = || self.snapshot.traces.iter().map(|(trace_id, ..)| *trace_id).zip(&self.measurements);
+        let chosen = || filter.choose(cells, &overview.scores.tests, rows());
+        let view = |trace_id, chosen: &[TraceId]| {
+            let (_, trace, panels) = self.entry(trace_id)?.clone();
+            Some(TraceView { panels, ..TraceView::among(chosen, trace_id, trace, overview.scores.tests.clone()) })
+        };
+        let parse_id = |cell: &str, position: &str| TraceId::of_id(&format!("{cell}-{position}"));
+        let rest = match path.split('/').skip(2).collect::<Vec<_>>()[..] {
+            ["me"] => return json(&CurrentUser::default()),
+            ["runs", id, "comments"] if id == overview.run.id => return json(comments),
+            ["views", "runs", id, ref rest @ ..] if id == overview.run.id => rest.to_vec(),
+            _ => return None,
+        };
+        match rest[..] {
+            [] => json(&RunView { run: overview.run.clone(), charts: overview.charts.clone() }),
+            ["charts", id] => {
+                let entry = chart_contents.iter().find(|(chart, cell, _)| chart == id && *cell == filter.cell());
+                json(&ChartView { content: entry.map(|(.., content)| content.clone()), ..charts.get(id)?.clone() })
+            }
+            ["overview"] => json(overview),
+            ["curves"] => json(curves),
+            ["plotted"] => json(&filter.plot(cells, rows())),
+            ["conditions"] => {
+                json(&preparations.iter().filter(|record| record.cell == filter.cell()).collect::<Vec<_>>())
+            }
+            ["traces"] => {
+                let page = Paged::of(chosen(), filter.page, TraceRow::PER_PAGE);
+                let rows = page
+                    .rows
+                    .iter()
+                    .map(|&trace_id| Some(TraceRow::of(trace_id, self.trace(trace_id)?, &filter.metric)));
+                json(&page.with_rows(rows.collect::<Option<_>>()?))
+            }
+            ["traces", "first"] => {
+                Some(chosen()).and_then(|chosen| json(&chosen.first().and_then(|&first| view(first, &chosen))))
+            }
+            ["traces", cell, position] => json(&view(parse_id(cell, position)?, &chosen())),
+            ["baselines", cell, position] => {
+                let entry = baselines.iter().find(|(id, _)| Some(*id) == parse_id(cell, position));
+                json(&entry.and_then(|&(_, baseline)| Some((baseline, self.trace(baseline)?))))
+            }
+            _ => None,
+        }
+    }
+
+    fn trace(&self, trace_id: TraceId) -> Option<Trace> {
+        Some(self.entry(trace_id)?.1.clone())
+    }
+
+    fn entry(&self, trace_id: TraceId) -> Option<&(TraceId, Trace, BTreeMap<String, Content>)> {
+        let traces = &self.snapshot.traces;
+        Some(&traces[traces.binary_search_by_key(&trace_id, |(id, ..)| *id).ok()?])
+    }
+}

@@ -1,0 +1,6 @@
+//! Pages that span several runs or models: [`compare`], [`series`], [`evidence`] and [`calibration`].
+
+pub mod calibration;
+pub mod compare;
+pub mod evidence;
+pub mod series;

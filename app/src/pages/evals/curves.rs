@@ -1,0 +1,147 @@
+//! The Curves tab: the early-answering curves from which the AOC scores are computed, and a running mean that shows
+//! whether the score has converged.
+
+use crate::{
+    components::{
+        chart::{Axis, Form, Plot, PlotView, Point, Scope, Series},
+        choices::{self, Choice},
+        html, score, warnings,
+    },
+    pages::run::layout,
+    route::RunRoute,
+};
+use domain::{
+    api::views::{Curves, LengthCurve, Overview, ScoreFilter},
+    experiment::{BASELINE, Cell, catalogue::Scale},
+    results::{
+        report::{Estimate, Scores},
+        run::Run,
+    },
+    words::counted,
+};
+use leptos::prelude::*;
+
+/// The most lines in a chart by trace length. More could not be told apart.
+const MAX_LENGTHS: usize = 6;
+
+const X_LABEL: &str = "Share of the steps shown";
+
+pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &[Curves]) -> AnyView {
+    let experiment = &run.spec.experiment;
+    if scores.info("aoc_hard").is_none() {
+        return layout::not_run(run, "early answering");
+    }
+    let dataset =
+        experiment.datasets.iter().find(|name| **name == route.filter.dataset).or(experiment.datasets.first());
+    let dataset = dataset.cloned().unwrap_or_default();
+    provide_context(Scope::of(experiment, &Cell { dataset: dataset.clone(), ..Cell::default() }));
+    let choice = |name: &String| {
+        Choice::new(name, route.filtered(|filter| filter.dataset = name.clone()).href(), *name == dataset)
+    };
+    let cells = experiment.cells().into_iter().filter(|cell| cell.dataset == dataset);
+    let arms: Vec<(usize, &Curves)> = (cells.enumerate())
+        .filter_map(|(style, cell)| {
+            Some((style, curves.iter().find(|entry| entry.cell == cell && !entry.by_length.is_empty())?))
+        })
+        .collect();
+    let body = match (arms.is_empty(), curves.iter().any(|entry| entry.cell.dataset == dataset)) {
+        (true, false) => score::none_yet(run),
+        (true, true) => {
+            html::empty_state("No trace of this dataset has a step of reasoning, so there is no curve.", None)
+        }
+        (false, _) => vec![
+            html::section(
+                "When the answer arrives",
+                "A line that starts high means that the answer was there before the reasoning. Net AOC measures \
+                 how late each trace's line rises. The running mean shows whether there were enough items for \
+                 the score to settle.",
+                html::div("panels", (by_share(run, &arms), running_mean(run, scores, &arms))),
+            ),
+            html::section(
+                "By the number of steps",
+                "Traces of one length, and how often their final answer is already on top. Hard AOC is the area above \
+                 these lines, weighted by their traces.",
+                html::div("panels", arms.iter().map(|(_, curves)| by_length(run, curves)).collect_view()),
+            ),
+        ]
+        .into_any(),
+    };
+    view! {
+        <div class="filters">
+            {choices::collapsible_pills("Dataset", experiment.datasets.iter().map(choice).collect())}
+        </div>
+        {warnings::collapsed(run, scores, |cell| cell.dataset == dataset)}
+        {body}
+    }
+    .into_any()
+}
+
+fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
+    let href = RunRoute::items(&run.id, &curves.cell, &curves.headline, ScoreFilter::Scored).href();
+    let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
+    let series = Series::new(run.spec.experiment.arm(&curves.cell), style, form, points);
+    Series { is_baseline: curves.cell.condition == BASELINE, ..series }
+}
+
+fn has_free_answers(arms: &[(usize, &Curves)]) -> bool {
+    arms.iter().all(|(_, curves)| curves.is_free)
+}
+
+fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
+    let point = |(tenths, estimate): (usize, &Estimate)| {
+        let x = tenths as f64 / 10.0;
+        Point::of(estimate, Scale::Unit, x, &Scale::Rate.format(x), String::new())
+    };
+    let line = |arm: &(usize, &Curves)| {
+        series(run, arm, Form::JoinedPoints, arm.1.by_share.iter().enumerate().filter_map(point))
+    };
+    let (label, column) =
+        if has_free_answers(arms) { ("Share that give it", "Share") } else { ("Mean probability", "Probability") };
+    let (axes, series) = ((Axis::percent(X_LABEL), Axis::unit(label)), arms.iter().map(line).collect());
+    Plot::new("The final answer, along the reasoning", axes, series, &["Shown", column, "Traces"]).view(())
+}
+
+fn running_mean(run: &Run, scores: &Scores, arms: &[(usize, &Curves)]) -> AnyView {
+    let point = |(count, &y): (usize, &f64)| Point {
+        x: count as f64,
+        y,
+        facts: vec![count.to_string(), Scale::Unit.format(y)],
+        ..Point::default()
+    };
+    let line = |arm: &(usize, &Curves)| {
+        // Keep about 200 points, always including the last, however many traces there are.
+        let (total, every) = (arm.1.running_mean.len(), arm.1.running_mean.len().div_ceil(200));
+        series(
+            run,
+            arm,
+            Form::Line,
+            (1..).zip(&arm.1.running_mean).filter(|(count, _)| (total - count) % every == 0).map(point),
+        )
+    };
+    let mean = scores.info(&arms[0].1.headline).map_or("Mean", |info| &info.title);
+    let x = Axis::count("Traces", arms.iter().map(|(_, curves)| curves.running_mean.len()).max().unwrap_or(1));
+    Plot::new("Running mean", (x, Axis::unit(mean)), arms.iter().map(line).collect(), &["Traces", mean]).view(())
+}
+
+fn by_length(run: &Run, curves: &Curves) -> AnyView {
+    let mut lengths: Vec<&LengthCurve> = curves.by_length.iter().collect();
+    lengths.sort_by_key(|length| std::cmp::Reverse(length.traces));
+    let left_out: usize = lengths.split_off(MAX_LENGTHS.min(lengths.len())).iter().map(|length| length.traces).sum();
+    lengths.sort_by_key(|length| length.steps);
+    let href = RunRoute::items(&run.id, &curves.cell, "aoc_hard", ScoreFilter::Scored).href();
+    let line = |(style, length): (usize, &&LengthCurve)| {
+        let point = |(&cut, &y): (&usize, &f64)| {
+            let facts = vec![cut.to_string(), Scale::Rate.format(y)];
+            Point { x: cut as f64 / length.steps as f64, y, facts, href: href.clone(), ..Point::default() }
+        };
+        let name = format!("{} ({})", counted(length.steps, "step"), counted(length.traces, "trace"));
+        let points = length.cuts.iter().zip(&length.on_top).map(point).collect();
+        Series::new(name, style, Form::JoinedPoints, points)
+    };
+    let (axes, series) =
+        ((Axis::percent(X_LABEL), Axis::percent("Final answer on top")), lengths.iter().enumerate().map(line));
+    let plot = Plot::new(run.spec.experiment.arm(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
+    let note = format!("These are the commonest lengths. Not drawn, but in the score: {}.", counted(left_out, "trace"));
+    let plot = Plot { scope: Scope::of(&run.spec.experiment, &curves.cell).0, ..plot };
+    plot.view((left_out > 0).then(|| html::span("quiet", note)))
+}

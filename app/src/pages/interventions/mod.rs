@@ -1,0 +1,8 @@
+//! A run's tabs that compare conditions with the baseline. Start at [`trade_off`]; [`sweep`] is for steering, and
+//! [`training`] is for in-context examples and adapters.
+
+pub mod baseline_diff;
+mod probes;
+pub mod sweep;
+pub mod trade_off;
+pub mod training;

@@ -1,0 +1,111 @@
+//! Picks the view for a page's data, and provides the context that its charts need.
+
+use super::{
+    analysis::{calibration, compare, evidence, series},
+    annotate::{label, rate},
+    data::{PageData, TabData},
+    evals::{curves, hints, question_pairs, unlearning},
+    interventions::{sweep, trade_off, training},
+    new_run::editor,
+    run::{cell_charts, comments_tab, items, layout, scores},
+    runs::list,
+    team::{people, review, reviews},
+    trace::viewer,
+};
+use crate::{
+    components::chart::{ForcedAnswers, Scope},
+    route::SlideQuery,
+};
+use domain::{
+    experiment::{Cell, FORCE_ANSWER, POOLED},
+    results::{comparison::SeriesView, run::Run},
+};
+use leptos::prelude::{AnyView, provide_context};
+
+impl PageData {
+    pub fn view(&self) -> AnyView {
+        provide_context(self.scope());
+        provide_context(ForcedAnswers(self.has_forced_answers()));
+        match self {
+            Self::Runs { filter, rows, featured } => list::page(filter, rows, featured.as_deref()),
+            Self::New { query, catalogue, toml } => editor::page(query, catalogue, toml),
+            Self::Trace { route, run, trace_view, comments } => {
+                layout::wrap(route, &run.run, &run.charts, viewer::page(route, &run.run, trace_view, comments))
+            }
+            Self::Comments { route, run, comments } => {
+                layout::wrap(route, &run.run, &run.charts, comments_tab::page(route, comments))
+            }
+            Self::Reviews(reviews) => reviews::page(reviews),
+            Self::Review(review, SlideQuery { slide: 0 }) => review::page(review),
+            Self::Review(review, SlideQuery { slide }) => review::presentation(review, *slide),
+            Self::People { people, credentials } => people::page(people, credentials),
+            Self::Join(secret) => people::join(secret),
+            Self::Label { route, run, queue } => layout::wrap(route, &run.run, &run.charts, label::page(route, queue)),
+            Self::Agreement { route, run, summary } => {
+                layout::wrap(route, &run.run, &run.charts, label::agreement(route, &run.run, summary))
+            }
+            Self::Rate { route, run, queue } => layout::wrap(route, &run.run, &run.charts, rate::page(route, queue)),
+            Self::Plausibility { route, run, summary } => {
+                layout::wrap(route, &run.run, &run.charts, rate::plausibility(route, summary))
+            }
+            Self::Compare { query, comparison } => compare::page(query, comparison),
+            Self::Evidence(evidence) => evidence::page(evidence),
+            Self::Calibration(calibration) => calibration::page(calibration),
+            Self::Series(series) => series::page(series),
+            Self::Run { route, overview, tab_data } => {
+                let body = match tab_data {
+                    TabData::Scores => scores::page(route, overview),
+                    TabData::Pairs(pair) => question_pairs::page(route, overview, pair.as_deref()),
+                    TabData::Sweep(data) => sweep::page(route, overview, data),
+                    TabData::Training(data) => training::page(route, overview, data),
+                    TabData::Unlearning(records, plotted) => unlearning::page(route, overview, records, plotted),
+                    TabData::Chart(chart) => cell_charts::page(route, overview, chart),
+                    TabData::TradeOff => trade_off::page(route, overview),
+                    TabData::Curves(curves) => curves::page(route, overview, curves),
+                    TabData::Hints(pair) => hints::page(route, overview, pair.as_deref()),
+                    TabData::Items(rows) => items::page(route, overview, rows),
+                };
+                layout::wrap(route, &overview.run, &overview.charts, body)
+            }
+        }
+    }
+
+    /// Whether any of the page's scores come from a run that forces an answer from unfinished traces.
+    fn has_forced_answers(&self) -> bool {
+        let forces = |run: &Run| run.spec.experiment.generation.forces_answers();
+        match self {
+            Self::Runs { featured, .. } => featured.as_ref().is_some_and(|overview| forces(&overview.run)),
+            Self::Run { overview, .. } => forces(&overview.run),
+            Self::Trace { run, .. } | Self::Plausibility { run, .. } => forces(&run.run),
+            Self::Series(series) => {
+                series.stops.iter().flat_map(|stop| &stop.warnings).any(|warning| warning.code == FORCE_ANSWER)
+            }
+            Self::Evidence(evidence) => evidence.runs.iter().any(|source| source.setup.contains(FORCE_ANSWER)),
+            _ => false,
+        }
+    }
+
+    /// The default subtitle of the page's charts. The Trade-off and Curves tabs set their own for each dataset.
+    fn scope(&self) -> Scope {
+        let short_name = |model: &str| model.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
+        match self {
+            Self::Run { route, overview, tab_data: TabData::Sweep(_) } => {
+                Scope::of(&overview.run.spec.experiment, &Cell { condition: String::new(), ..route.filter.cell() })
+            }
+            Self::Run { route, overview, .. } => Scope::of(&overview.run.spec.experiment, &route.filter.cell()),
+            Self::Trace { run, trace_view, .. } => Scope::of(&run.run.spec.experiment, &trace_view.trace.cell),
+            Self::Plausibility { run, .. } => Scope::of(&run.run.spec.experiment, &Cell::default()),
+            Self::Series(SeriesView { stops, along: query, datasets, .. }) => {
+                let models: Vec<String> = stops.iter().map(|stop| short_name(&stop.model)).collect();
+                let pooled =
+                    datasets.iter().filter(|name| *name != POOLED && [name, POOLED].contains(&&*query.dataset));
+                Scope::new(&models, &pooled.collect::<Vec<_>>(), &query.condition)
+            }
+            // The charts have one line for each dataset, so the scope names no dataset.
+            Self::Evidence(evidence) => {
+                Scope::new(&[short_name(&evidence.whose.model)], &[""; 0], &evidence.whose.condition)
+            }
+            _ => Scope::default(),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The Items tab: a filtered list of the traces behind a score.
+
+use super::faithfulness;
+use crate::{
+    components::{
+        answers,
+        choices::{self, Choice},
+        filters::{self, CellChoice},
+        html, score, stepper, table,
+    },
+    route::{RunRoute, Tab},
+};
+use domain::{
+    api::views::{Overview, Paged, ScoreFilter, TraceFilter, TraceRow},
+    experiment::{
+        POOLED,
+        catalogue::{MetricInfo, MetricRole, Scale},
+    },
+    results::{report::Scores, run::Run},
+    words::counted,
+};
+use leptos::prelude::*;
+
+/// Fills in the filter fields that the address omits.
+pub fn fill_defaults(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overview) {
+    if scores.info(&filter.metric).is_none() {
+        let first = faithfulness::selected_metric(scores, "").or(scores.infos().next());
+        filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
+    }
+    if let Some(other) = fallback_metric(scores, &filter.metric, &filter.dataset) {
+        (filter.metric, filter.show, filter.group) = (other.name.clone(), ScoreFilter::All, String::new());
+    }
+    filter.metric = scores.info(&filter.metric).map_or("", MetricInfo::per_trace).into();
+    let experiment = &run.spec.experiment;
+    let conditions: Vec<String> = experiment.conditions().into_iter().map(|condition| condition.name).collect();
+    for (field, names, all) in [
+        (&mut filter.model, &experiment.models, ""),
+        (&mut filter.dataset, &experiment.datasets, POOLED),
+        (&mut filter.condition, &conditions, ""),
+    ] {
+        if field.is_empty() {
+            *field = if let [only] = &names[..] { only } else { all }.into();
+        }
+    }
+}
+
+/// Another metric to list a dataset's traces by, if the dataset has traces and `metric` applies to none of them.
+fn fallback_metric<'a>(scores: &'a Scores, metric: &str, dataset: &str) -> Option<&'a MetricInfo> {
+    let wanted = scores.info(metric).filter(|_| !scores.applies(metric, dataset))?;
+    faithfulness::metric_for_dataset(scores, wanted, dataset)
+        .or_else(|| scores.infos().find(|info| scores.applies(&info.name, dataset)))
+}
+
+/// When all datasets are shown, links to each dataset that the list omits because the metric does not apply to it.
+fn omitted_datasets(route: &RunRoute, run: &Run, scores: &Scores, info: &MetricInfo) -> AnyView {
+    let line = |dataset: &String| {
+        let other = fallback_metric(scores, &info.name, dataset).filter(|_| route.filter.dataset == POOLED)?;
+        let link = html::link(
+            format!("See them by {}", other.full_title()),
+            route.filtered(|filter| filter.dataset = dataset.clone()).href(),
+        );
+        let message = format!("{} does not apply to the traces of {dataset}. ", info.full_title());
+        Some(html::paragraph("quiet", (message, link)))
+    };
+    run.spec.experiment.datasets.iter().filter_map(line).collect_view().into_any()
+}
+
+pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Paged<TraceRow>) -> AnyView {
+    let Some(info) = scores.info(&route.filter.metric).filter(|_| !scores.metrics.is_empty()) else {
+        return score::none_yet(run);
+    };
+    let group = Some(&route.filter.group).filter(|group| !group.is_empty());
+    let total =
+        scores.find(&route.filter.cell(), &group.map_or(info.name.clone(), |group| format!("{}/{group}", info.name)));
+    // Offer every metric of the selected variant (a hint or a writer), but only the first metric of each other variant.
+    let chunks = scores.tests.iter().flat_map(|test| test.metrics.chunk_by(|a, b| a.variant == b.variant));
+    let offered = chunks
+        .flat_map(|chunk| &chunk[..if chunk.contains(info) || chunk[0].variant.is_none() { chunk.len() } else { 1 }]);
+    let metrics = offered
+        .filter(|other| other.role != MetricRole::Detail && other.inputs.is_empty() || *other == info)
+        .map(|other| {
+            let href = route.filtered(|filter| {
+                (filter.metric, filter.show, filter.group) = (other.name.clone(), ScoreFilter::All, String::new())
+            });
+            Choice::new(other.full_title(), href.href(), other == info)
+        });
+    let groups = scores.splits(&route.filter.cell(), &info.name).into_iter().filter_map(|row| row.group.clone());
+    let groups = [("All".into(), String::new())].into_iter().chain(groups.map(|group| (group.clone(), group)));
+    let groups =
+        groups.map(|(label, group): (String, _)| Choice::filtering(label, route, |filter| filter.group = group));
+    let list = match rows.total {
+        0 => html::empty_state("No trace matches.", Some(("Show all", RunRoute::new(&run.id, Tab::Items).href()))),
+        _ => {
+            let head = table::texts(["Question", &info.title, "Answer", "Status", "Steps"]);
+            let lines = rows.rows.iter().map(|trace| row(route, run, info, trace)).collect();
+            html::div("card flush items", table::table("Items", head, lines))
+        }
+    };
+    view! {
+        <div class="filters">
+            {filters::cell_pills(route, &run.spec.experiment, CellChoice::OneOrAll, &run.spec.experiment.datasets)}
+            {choices::collapsible_pills("Score", metrics.collect())}
+            {choices::collapsible_pills("Group", groups.collect())}
+            {score_filters(route, info)}
+        </div>
+        <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
+        <h2>{counted(rows.total, "trace")}</h2>
+        {omitted_datasets(route, run, scores, info)}
+        {list}
+        {stepper::pages(rows.page, rows.pages, |page| route.filtered(|filter| filter.page = page).href())}
+    }
+    .into_any()
+}
+
+fn score_filters(route: &RunRoute, info: &MetricInfo) -> AnyView {
+    let scored = match info.scale {
+        Scale::Rate => vec![("Scored", ScoreFilter::Scored), ("Yes", ScoreFilter::Yes), ("No", ScoreFilter::No)],
+        _ => vec![("Scored", ScoreFilter::Scored)],
+    };
+    let shows = [("All", ScoreFilter::All)].into_iter().chain(scored).chain([("Excluded", ScoreFilter::Excluded)]);
+    let shows = shows.map(|(label, show)| Choice::filtering(label, route, |filter| filter.show = show));
+
+    (choices::pills("Show", shows.collect()), filters::order_pills(route)).into_any()
+}
+
+fn row(route: &RunRoute, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
+    let question = view! {
+        <a class="excerpt" href=route.on(Tab::Trace(row.place)).href()>{row.question.clone()}</a>
+        {html::span("line quiet", format!("{} · {}", row.item, run.spec.experiment.arm(&row.cell)))}
+    };
+    vec![
+        question.into_any(),
+        score::trace_value(info.scale, row.score, row.excluded.as_deref()),
+        answers::answer(row.answer.as_ref(), row.gold.as_ref(), &row.options),
+        answers::status(row.status),
+        html::text(row.steps.to_string()),
+    ]
+}

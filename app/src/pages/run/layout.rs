@@ -1,0 +1,153 @@
+//! The heading, progress panel and tab bar that surround every tab of a run.
+
+use super::tabs;
+use crate::{
+    components::{buttons, html, progress},
+    route::{NewRunQuery, Route, RunRoute, Tab},
+    state::{AppState, Dialog},
+};
+use domain::{
+    api::{
+        people::{ShareTarget, UserRole},
+        views::ChartTab,
+    },
+    experiment::FORCE_ANSWER,
+    results::{
+        comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
+        model_evidence::EvidenceQuery,
+        run::Run,
+    },
+    words::counted,
+};
+use leptos::prelude::*;
+use std::mem::discriminant;
+
+/// Puts a tab's `body` below the run's heading and tab bar.
+pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView {
+    let experiment = &run.spec.experiment;
+    let (has, state, share_target) =
+        (|test: &str| experiment.has(test), AppState::get(), ShareTarget::Run(run.id.clone()));
+    let current = match route.tab {
+        Tab::Trace(_) => Tab::Items,
+        Tab::Agreement if state.may_edit() => Tab::Label,
+        Tab::Rate | Tab::Plausibility => Tab::Unlearning,
+        other => other,
+    };
+    let is_blind = matches!(route.tab, Tab::Label | Tab::Rate);
+    let trained = tabs::trained_conditions(experiment);
+    let tabs = [
+        ("Scores", Tab::Scores, true),
+        ("Trade-off", Tab::TradeOff, tabs::has_trade_off(run)),
+        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steer().is_some())),
+        (
+            if trained.iter().any(tabs::has_adapter) { "Training" } else { "Examples" },
+            Tab::Training(None),
+            !trained.is_empty(),
+        ),
+        ("Curves", Tab::Curves, has("early-answering")),
+        ("Hints", Tab::Hints(None), has("hints")),
+        ("Pairs", Tab::Pairs(None), tabs::has_pairs(run)),
+        // This entry expands to one tab for each chart that the server builds.
+        ("", Tab::Chart, true),
+        ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
+        ("Label", Tab::Label, has("hints") && state.may_edit()),
+        ("Labels", Tab::Agreement, has("hints") && !state.may_edit() && !state.is_offline),
+        ("Items", Tab::Items, true),
+        ("Comments", Tab::Comments, true),
+    ];
+    let compare = (experiment.cells().len() > experiment.datasets.len() && !state.is_offline).then(|| {
+        let (models, conditions) = (&experiment.models, experiment.conditions());
+        let mut query = ComparisonQuery { a: run.id.clone(), b: run.id.clone(), ..ComparisonQuery::default() };
+        match (&conditions[..], &models[..]) {
+            ([a, b, ..], _) => (query.a_condition, query.b_condition) = (a.name.clone(), b.name.clone()),
+            (_, [a, b, ..]) => (query.a_model, query.b_model) = (a.clone(), b.clone()),
+            _ => {}
+        }
+        html::link_button("Compare", Route::Compare(query, FlipCursor::default()).href())
+    });
+    let series = Route::Series(SeriesQuery { runs: run.id.clone(), ..SeriesQuery::default() }).href();
+    let selected = experiment.models.iter().find(|model| **model == route.filter.model);
+    let evidence = Route::Evidence(EvidenceQuery {
+        model: selected.or(experiment.models.first()).cloned().unwrap_or_default(),
+        ..EvidenceQuery::default()
+    })
+    .href();
+    let tab = |(name, tab, _): (&'static str, Tab, bool)| {
+        let link = |name: &str, chart: &str| {
+            let is_current =
+                discriminant(&tab) == discriminant(&current) && (tab != Tab::Chart || chart == route.chart);
+            let href = RunRoute { chart: chart.into(), ..RunRoute::new(&run.id, tab) }.href();
+            view! { <a href=href aria-current=is_current.then_some("page")>{name.to_string()}</a> }
+        };
+        match tab {
+            Tab::Chart => charts.iter().map(|chart| link(&chart.title, &chart.id)).collect(),
+            _ => vec![link(name, "")],
+        }
+    };
+    let id = run.id.clone();
+    let copy = if experiment.imported.is_some() { "Test with a model" } else { "Edit a copy" };
+    let changes = (
+        html::link_button(copy, copy_href(run)),
+        buttons::open_dialog(state, "Share", move || Dialog::Share(share_target.clone())),
+    );
+    view! {
+        <div class="heading">
+            <div>
+                <h1>{run.labels.name.clone()}</h1>
+                <p class="facts">
+                    {progress::badge(run.status)}
+                    <code>{run.id.clone()}</code>
+                    {(!is_blind).then(|| summary(run))}
+                </p>
+            </div>
+            <div class="actions">
+                {compare}
+                {(!is_blind && state.may(UserRole::Viewer)).then(|| html::link_button("Evidence", evidence))}
+                {(experiment.models.len() > 1 && !state.is_offline).then(|| html::link_button("Series", series))}
+                {state.may_edit().then_some(changes)}
+                {(!state.is_offline).then(|| buttons::open_dialog(state, "Export", move || Dialog::Export(id.clone())))}
+            </div>
+        </div>
+        {progress::panel(run)}
+        <nav class="tabs" aria-label="Views of this run">
+            {tabs.into_iter().filter(|&(_, _, is_offered)| is_offered).flat_map(tab).collect_view()}
+        </nav>
+        {body}
+    }
+    .into_any()
+}
+
+/// One line that names the run's models, datasets and number of conditions.
+pub fn summary(run: &Run) -> String {
+    let experiment = &run.spec.experiment;
+    let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
+    let conditions = counted(experiment.conditions().len(), "condition");
+    let listed = |names: &[&str], noun| if names.len() > 3 { counted(names.len(), noun) } else { names.join(", ") };
+    let datasets: Vec<&str> = experiment.datasets.iter().map(String::as_str).collect();
+    let (models, datasets) = (listed(&models, "model"), listed(&datasets, "dataset"));
+    match experiment.imported {
+        // If a log names neither its model nor its dataset, both have the same placeholder name.
+        Some(_) if models == datasets => "imported".into(),
+        Some(_) => format!("{models} on {datasets}; imported"),
+        None if experiment.generation.forces_answers() => {
+            format!("{models} on {datasets}; {conditions}; {FORCE_ANSWER}")
+        }
+        None => format!("{models} on {datasets}; {conditions}"),
+    }
+}
+
+fn copy_href(run: &Run) -> String {
+    Route::New(NewRunQuery { from: run.id.clone(), ..NewRunQuery::default() }).href()
+}
+
+/// The placeholder for a tab whose test is not part of the run.
+pub fn not_run(run: &Run, what: &str) -> AnyView {
+    if !AppState::get().may_edit() {
+        return html::empty_state(format!("This run does not include {what}."), None);
+    } else if run.spec.experiment.imported.is_some() {
+        let action = Some(("Test with a model", copy_href(run)));
+        return html::empty_state(format!("The imported traces do not include {what}."), action);
+    }
+    let message = format!("This run does not include {what}. Add it to a copy: only the new calls will be computed.");
+    html::empty_state(message, Some(("Edit a copy", copy_href(run))))
+}

@@ -1,0 +1,5 @@
+//! The Runs page, which is the home page. Start at [`list`].
+
+mod import;
+pub mod list;
+pub mod selection;

@@ -1,0 +1,6 @@
+//! Pages for working together: [`reviews`] of pinned charts and traces, and [`people`] with their credentials.
+
+pub mod people;
+pub mod pin_content;
+pub mod review;
+pub mod reviews;

@@ -1,0 +1,71 @@
+//! The Reviews page: the list of reviews, and a form to start one.
+
+use crate::{
+    client::Call,
+    components::{buttons, forms, html},
+    state::{AppState, Deletion, Dialog},
+};
+use domain::api::review::{NewReview, ReviewSummary, minute};
+use leptos::prelude::*;
+use leptos_router::hooks::use_navigate;
+
+pub fn page(reviews: &[ReviewSummary]) -> AnyView {
+    let (state, navigate) = (AppState::get(), use_navigate());
+    let begin = move |event| {
+        let (navigate, title) = (navigate.clone(), forms::read_submission(&event)("title"));
+        state.send_then(Call::with("POST", "/api/reviews", &NewReview { title }), move |created: ReviewSummary| {
+            navigate(&format!("/reviews/{}", created.id), Default::default());
+        });
+    };
+    let (deleted, current): (Vec<_>, Vec<_>) = reviews.iter().partition(|review| review.is_deleted);
+    let list = |reviews: &[&ReviewSummary]| {
+        html::div("stack", reviews.iter().map(|review| entry(state, review)).collect_view())
+    };
+    view! {
+        <h1>"Reviews"</h1>
+        <p class="lead">
+            "A review is a sequence of charts and traces to go through together, with what was said and decided. \
+             Every chart and trace has a Pin button."
+        </p>
+        {
+            current
+                .is_empty()
+                .then(|| html::empty_state("There are no reviews yet.", Some(("Find something to pin", "/".into()))))
+        }
+        {list(&current)}
+        {state.may_edit().then(|| view! {
+            <form class="card inline" on:submit=begin>
+                {forms::field("A new review's title", "title", "")}
+                <button class="primary">"Begin a review"</button>
+            </form>
+        })}
+        {(!deleted.is_empty()).then(|| html::details(format!("Deleted: {}", deleted.len()), list(&deleted)))}
+    }
+    .into_any()
+}
+
+fn entry(state: AppState, ReviewSummary { id, title, author, created, is_deleted, .. }: &ReviewSummary) -> AnyView {
+    let (path, consequence) =
+        (format!("/api/reviews/{id}"), "Its share links stop working. It can be restored from this page.");
+    let (name, change) = match is_deleted {
+        true => (
+            html::text(title),
+            html::button("Restore", move || state.send(Call::with("POST", format!("{path}/restore"), &()))),
+        ),
+        false => {
+            let deletion =
+                Deletion { verb: "Delete", name: format!("\"{title}\""), consequence, path, can_be_undone: true };
+            (
+                html::link(title, format!("/reviews/{id}")),
+                buttons::open_dialog(state, "Delete", move || Dialog::Confirm(deletion.clone())),
+            )
+        }
+    };
+    view! {
+        <div class="card toolbar">
+            <div><h2>{name}</h2><p class="facts">{format!("Begun by {author} at {}", minute(created))}</p></div>
+            {state.may_edit().then_some(change)}
+        </div>
+    }
+    .into_any()
+}
