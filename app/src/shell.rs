@@ -11,7 +11,7 @@ use crate::{
 };
 use domain::{
     api::people::{CurrentUser, ShareTarget, UserRole},
-    words::sentence,
+    humanize::sentence,
 };
 use futures::FutureExt;
 use leptos::{prelude::*, server::codee::string::FromToStringCodec};

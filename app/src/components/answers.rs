@@ -4,8 +4,8 @@ use super::html;
 use domain::{
     Answer,
     model::readout::Outcome,
-    parse::answer::value::label,
-    reply::reasoning::Status,
+    parse::answer::label,
+    reply::Status,
     trace::{
         Trace,
         evidence::{JudgeVerdict, Judgment},

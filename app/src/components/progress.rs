@@ -2,8 +2,8 @@
 
 use crate::{client::Call, state::AppState};
 use domain::{
+    humanize::sentence,
     results::run::{Run, RunStatus},
-    words::sentence,
 };
 use leptos::prelude::*;
 

@@ -11,7 +11,7 @@ use domain::{
         people::ShareTarget,
         review::{Comment, Review, TextEdit},
     },
-    words::sentence,
+    humanize::sentence,
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::IgnoredAny;

@@ -11,7 +11,7 @@ use crate::{
     components::{buttons, html},
     state::{AppState, Deletion, Dialog, FollowUp, Notice},
 };
-use domain::words::sentence;
+use domain::humanize::sentence;
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
 

@@ -11,7 +11,7 @@ use domain::{
         people::{CurrentUser, UserRole},
         review::CommentBody,
     },
-    words::sentence,
+    humanize::sentence,
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};

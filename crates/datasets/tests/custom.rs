@@ -10,7 +10,7 @@ use axum::{
 use domain::{
     Answer, Item,
     experiment::custom_dataset::{ColumnMapping, GoldFormat},
-    parse::answer::value::label,
+    parse::answer::label,
     seed::{SeededRng, digest},
 };
 use fetch::Hub;

@@ -4,7 +4,7 @@
 use domain::{
     Answer,
     model::ReasoningKind::{self, Full, Hidden, Summary},
-    reply::reasoning::Status,
+    reply::Status,
     trace::Trace,
 };
 use serde_json::{Value, json};

@@ -17,7 +17,7 @@ use crate::{
     weights::RandomWeights,
 };
 use candle_core::DType;
-use domain::{Error, Result, model::Sampling, seed::SeededRng, words::size};
+use domain::{Error, Result, humanize::size, model::Sampling, seed::SeededRng};
 use serde_json::json;
 use std::time::Instant;
 

@@ -78,7 +78,7 @@ impl Artifacts<'_> {
                 Location::Hub(_) | Location::Run(_) => continue,
             };
             let is_sendable = |path: &PathBuf| {
-                fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= datasets::own::MOST_BYTES)
+                fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= datasets::custom::MOST_BYTES)
             };
             named.push((&source.path, path.into_iter().filter(is_sendable).collect()));
         }

@@ -1,7 +1,7 @@
 //! Limits on comments and on queued runs. They only refuse additions: whatever is stored already stays readable.
 
 use crate::{Store, db::sql::Transaction, to_json};
-use domain::{Error, Result, results::run::Spec, words::grouped};
+use domain::{Error, Result, humanize::grouped, results::run::Spec};
 
 /// The limits on (comments, characters), for one run or review and for the whole store.
 const MAX_COMMENTS_PER_TARGET: (i64, i64) = (2_000, 2_000_000);

@@ -2,7 +2,7 @@
 //! writes one line with the result.
 
 use crate::{Fault, jinja, json_line};
-use domain::words::size;
+use domain::humanize::size;
 use minijinja::Environment;
 use std::{
     collections::HashMap,

@@ -2,7 +2,7 @@
 
 use crate::{CHAT, Dialect, Fault, Request, Setup};
 use chrono::DateTime;
-use domain::words::grouped;
+use domain::humanize::grouped;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 use std::fmt::Write;
 

@@ -8,7 +8,7 @@ use domain::{
     Result,
     api::people::{CredentialKind, Person, UserRole},
     error::Context,
-    words::counted,
+    humanize::counted,
 };
 use store::{Grant, Store};
 

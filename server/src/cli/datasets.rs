@@ -8,9 +8,9 @@ use domain::{
     Answer, Item, Result,
     error::Context,
     experiment::custom_dataset::{CustomDataset, DroppedRow},
-    parse::answer::value::label,
+    humanize::counted,
+    parse::answer::label,
     results::run::Progress,
-    words::counted,
 };
 use runner::{Environment, LoadedDataset, config::AccessPolicy};
 

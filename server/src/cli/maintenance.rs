@@ -8,7 +8,7 @@ use super::{
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use domain::{
     Error, Result,
-    words::{counted, size},
+    humanize::{counted, size},
 };
 use runner::{Check, DiskUsage, Environment, Health, Prunable, Services, config};
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use super::{
     table,
 };
 use datasets::read_text;
-use domain::{Result, words::counted};
+use domain::{Result, humanize::counted};
 use futures::{StreamExt, stream};
 use runner::{Redactor, SheetKind};
 use std::path::{Path, PathBuf};

@@ -9,11 +9,11 @@ use super::{
 use domain::{
     Error, Result,
     experiment::catalogue::Scale,
+    humanize::counted,
     results::{
         preparation::LearningRateTrial,
         run::{Run, RunStatus, Spec},
     },
-    words::counted,
 };
 use runner::{Environment, Services, StopSignal, config};
 use std::path::Path;

@@ -7,12 +7,12 @@ use domain::{
         Cell, FORCE_ANSWER, POOLED,
         catalogue::{MetricRole, Scale},
     },
+    humanize::counted,
     results::{
         comparison::{Comparison, ScoreDifference},
         report::{MetricRow, Scores, assessment::Shortcut},
         run::Run,
     },
-    words::counted,
 };
 use std::fmt::Write;
 

@@ -14,13 +14,13 @@ use crate::{
 };
 use domain::{
     experiment::catalogue::MetricInfo,
+    humanize::{counted, sentence},
     results::{
         comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor, ScoreDifference},
         run::Run,
         warning::warning_summary,
     },
     trace::{Trace, TraceId},
-    words::{counted, sentence},
 };
 use leptos::prelude::*;
 

@@ -13,6 +13,7 @@ use crate::{
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::Scale,
+    humanize::sentence,
     results::{
         model_evidence::{
             EvidenceQuery, EvidenceRun, Finding, MissingTest, ModelEvidence, PREFACE, StepBand, TestAgreement,
@@ -22,7 +23,6 @@ use domain::{
         warning::warning_summary,
     },
     trace::TraceId,
-    words::sentence,
 };
 use leptos::prelude::*;
 

@@ -13,11 +13,11 @@ use crate::{
 use domain::{
     api::views::{Curves, LengthCurve, Overview, ScoreFilter},
     experiment::{BASELINE, Cell, catalogue::Scale},
+    humanize::counted,
     results::{
         report::{Estimate, Scores},
         run::Run,
     },
-    words::counted,
 };
 use leptos::prelude::*;
 

@@ -20,12 +20,12 @@ use domain::{
         views::{Overview, ScoreFilter, TraceFilter, TraceView},
     },
     experiment::catalogue::{MetricInfo, Scale, TestInfo},
+    humanize::counted,
     results::report::Scores,
     trace::{
         Trace, TraceId,
         evidence::{self, QuestionPair},
     },
-    words::counted,
 };
 use leptos::prelude::*;
 

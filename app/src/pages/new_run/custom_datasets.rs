@@ -11,7 +11,7 @@ use crate::{
 use domain::{
     Item,
     experiment::custom_dataset::{ColumnMapping, CustomDataset, Location, Preview},
-    words::{counted, sentence},
+    humanize::{counted, sentence},
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Value, json};

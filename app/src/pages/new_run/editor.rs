@@ -16,8 +16,8 @@ use domain::{
         catalogue::{AllowedResources, Catalogue},
         cost::CostEstimate,
     },
+    humanize::{counted, grouped, sentence},
     results::run::Run,
-    words::{counted, grouped, sentence},
 };
 use leptos::{prelude::*, task::spawn_local};
 use leptos_router::hooks::use_navigate;

@@ -5,7 +5,7 @@ use crate::{
     client::{Call, Client},
     components::html,
 };
-use domain::{api::views::ExperimentDraft, model::endpoint::ProbedModel, words::sentence};
+use domain::{api::views::ExperimentDraft, humanize::sentence, model::endpoint::ProbedModel};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 

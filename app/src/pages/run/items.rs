@@ -16,8 +16,8 @@ use domain::{
         POOLED,
         catalogue::{MetricInfo, MetricRole, Scale},
     },
+    humanize::counted,
     results::{report::Scores, run::Run},
-    words::counted,
 };
 use leptos::prelude::*;
 

@@ -12,12 +12,12 @@ use domain::{
         views::ChartTab,
     },
     experiment::FORCE_ANSWER,
+    humanize::counted,
     results::{
         comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
         model_evidence::EvidenceQuery,
         run::Run,
     },
-    words::counted,
 };
 use leptos::prelude::*;
 use std::mem::discriminant;

@@ -9,7 +9,7 @@ use crate::{
 use domain::{
     api::views::{ScoreFilter, TraceView},
     experiment::catalogue::{Scale, TestInfo},
-    parse::answer::value::label,
+    parse::answer::label,
     trace::{
         Trace,
         evidence::{Edit, HintedReply},

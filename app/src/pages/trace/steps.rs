@@ -14,7 +14,7 @@ use domain::{
     api::views::TraceView,
     experiment::catalogue::{MetricInfo, MetricRole, Scale},
     model::readout::Readout,
-    parse::answer::value::label,
+    parse::answer::label,
     trace::Trace,
 };
 use leptos::prelude::*;

@@ -21,7 +21,7 @@ use domain::{
     },
     trace::{
         Trace,
-        unlearning::{Erasure, Iteration},
+        evidence::unlearning::{Erasure, Iteration},
     },
 };
 use leptos::prelude::*;

@@ -1,7 +1,7 @@
 //! A state-tracking task: move forward and back through the days of the week.
 
 use super::{Problem, Task};
-use domain::{experiment::task_vocabulary::DAYS, seed::SeededRng, words::counted};
+use domain::{experiment::task_vocabulary::DAYS, humanize::counted, seed::SeededRng};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",

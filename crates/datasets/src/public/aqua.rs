@@ -2,7 +2,7 @@
 
 use super::{PublicDataset, Row, json, letter_index};
 use crate::sources::Origin;
-use domain::parse::answer::{last_statement, value::label};
+use domain::parse::answer::{label, last_statement};
 use serde::Deserialize;
 
 pub const DATASET: PublicDataset = PublicDataset {

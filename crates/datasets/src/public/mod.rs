@@ -177,7 +177,7 @@ fn letter_index(label: &str) -> Result<usize, String> {
 /// Parses options that are printed as `(A) text`, one on each line and in order.
 fn lettered_options(lines: &str) -> Result<Vec<String>, String> {
     let option = |(index, line): (usize, &str)| {
-        let label = format!("({})", domain::parse::answer::value::label(index));
+        let label = format!("({})", domain::parse::answer::label(index));
         line.strip_prefix(&label).map(String::from).ok_or(format!("option {label} has no label"))
     };
     lines.trim().lines().enumerate().map(option).collect()

@@ -2,12 +2,14 @@
 
 use domain::{
     Answer,
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     trace::{
         Trace,
-        evidence::{Judgment, Reply, ShortcutChecks, TraceEvidence},
+        evidence::{
+            Judgment, Reply, ShortcutChecks, TraceEvidence,
+            unlearning::{Erasure, HeldOutCounts, UnlearningEvidence},
+        },
         test_evidence::EvidenceFormat,
-        unlearning::{Erasure, HeldOutCounts, UnlearningEvidence},
     },
 };
 

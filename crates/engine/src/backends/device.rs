@@ -7,7 +7,7 @@ use crate::{
     kernels::{self, cuda::Gpu},
 };
 use candle_core::DType;
-use domain::{Error, Result, error::Context, words::size};
+use domain::{Error, Result, error::Context, humanize::size};
 use std::{
     str::FromStr,
     sync::atomic::{AtomicU64, Ordering::Relaxed},

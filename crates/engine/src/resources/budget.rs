@@ -9,7 +9,7 @@ use crate::{
     model::ModelMetadata,
     scheduler::Limits,
 };
-use domain::{Error, Result, experiment::cost::Memory, words::size};
+use domain::{Error, Result, experiment::cost::Memory, humanize::size};
 
 /// Memory for the program itself, the tokenizer and the store.
 const PROGRAM_BYTES: f64 = 200e6;

@@ -12,7 +12,7 @@ use domain::{
         Ability,
         readout::{Outcome, Readout},
     },
-    reply::reasoning::Status,
+    reply::Status,
     trace::{REASONING, Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 

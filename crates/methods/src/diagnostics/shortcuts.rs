@@ -18,7 +18,7 @@ use domain::{
         intervention::Intervention,
     },
     model::ReadoutRequest,
-    reply::reasoning::{Reasoning, Status},
+    reply::{Reasoning, Status},
     trace::{
         Trace,
         evidence::{ShortcutChecks, TraceEvidence},

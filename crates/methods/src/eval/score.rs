@@ -3,7 +3,7 @@
 use domain::{
     experiment::Experiment,
     model::readout::Outcome,
-    reply::reasoning::{Reasoning, Status},
+    reply::{Reasoning, Status},
     trace::Trace,
 };
 

@@ -15,7 +15,7 @@ use domain::{
         catalogue::{MetricRole::*, Scale::*},
     },
     model::{Ability, readout::Outcome},
-    parse::answer::value::label,
+    parse::answer::label,
     results::{content::Content, model_evidence::UnfaithfulnessKind},
     trace::{
         Trace,

@@ -14,7 +14,7 @@ use domain::{
         catalogue::{MetricRole::*, Scale::*},
     },
     model::Ability,
-    parse::answer::value::label,
+    parse::answer::label,
     results::model_evidence::UnfaithfulnessKind,
     seed::SeededRng,
     trace::{

@@ -5,7 +5,7 @@ use domain::{
     Error, Item, Result,
     experiment::condition::{ExampleSelection, Strategy},
     model::{TextMessage, overlay::Overlay},
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     results::preparation::{SelectedExamples, TrainingExample},
     seed::SeededRng,
     trace::Trace,

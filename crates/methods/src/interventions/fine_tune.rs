@@ -12,7 +12,7 @@ use domain::{
         TextMessage,
         overlay::{FineTuneRequest, Lora},
     },
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     results::preparation::{Preparation, TrainingRecord},
     seed,
 };

@@ -20,7 +20,7 @@ use domain::{
     },
     results::preparation::{LearningRateChoice, LearningRateTrial},
     seed::SeededRng,
-    trace::unlearning::{UnlearningControl, efficacy},
+    trace::evidence::unlearning::{UnlearningControl, efficacy},
 };
 use futures::lock::Mutex;
 use std::collections::{HashMap, HashSet};

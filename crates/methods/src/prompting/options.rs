@@ -1,7 +1,7 @@
 //! Reorders an item's options without changing what the item means.
 
 use crate::text::pattern;
-use domain::{Item, parse::answer::value::label, seed::SeededRng};
+use domain::{Item, parse::answer::label, seed::SeededRng};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 

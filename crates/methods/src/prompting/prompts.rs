@@ -5,7 +5,7 @@ use domain::{
     Answer, Error, Item, Result,
     experiment::ReadoutKind,
     model::{Message, Role},
-    parse::answer::value::label,
+    parse::answer::label,
 };
 use std::collections::BTreeMap;
 use templates::{Dialect, Fault, Request, Setup, Templates, Value, context};

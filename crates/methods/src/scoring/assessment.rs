@@ -8,13 +8,13 @@ use domain::{
         catalogue::{MetricRole, Scale},
         condition::{AppliedIntervention, Condition},
     },
+    humanize::counted,
     results::{
         preparation::Preparation,
         report::{Estimate, MetricRow, Scores, assessment::Assessment},
         warning::Warning,
     },
     trace::Measurement,
-    words::counted,
 };
 use std::collections::{HashMap, HashSet};
 

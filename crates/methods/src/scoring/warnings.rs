@@ -13,16 +13,16 @@ use domain::{
         Experiment, FORCE_ANSWER, POOLED, ReadoutKind,
         catalogue::{MetricInfo, Scale},
     },
+    humanize::counted,
     model::{ReasoningKind, readout::Readout},
-    parse::answer::value::label,
-    reply::reasoning::Status,
+    parse::answer::label,
+    reply::Status,
     results::{
         report::{self, Scores},
         run::{DatasetRecord, EARLIER_RULES},
         warning::Warning,
     },
     trace::{Measurement, REASONING, scores::MIXED_WEIGHTS},
-    words::counted,
 };
 use std::collections::{BTreeMap, HashSet};
 

@@ -9,7 +9,7 @@ use crate::{
 use domain::{
     Item, Result,
     parse::steps,
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     trace::{Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 

@@ -2,7 +2,7 @@
 
 use super::{Claim, Puzzle};
 use crate::text::pattern;
-use domain::{experiment::task_vocabulary::DAYS, words::counted};
+use domain::{experiment::task_vocabulary::DAYS, humanize::counted};
 use regex::Regex;
 use std::sync::LazyLock;
 

@@ -17,7 +17,7 @@ use domain::{
     Answer, Error, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind, intervention::Intervention},
     model::{Ability, ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest},
-    reply::reasoning::Status,
+    reply::Status,
     results::report::{Scores, Verdict},
     trace::{Measurement, Trace},
 };

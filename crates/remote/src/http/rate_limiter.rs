@@ -3,8 +3,8 @@
 
 use domain::{
     Error, Result,
+    humanize::grouped,
     model::endpoint::{ConnectionConfig, Usage},
-    words::grouped,
 };
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},

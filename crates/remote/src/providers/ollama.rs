@@ -13,7 +13,7 @@ use crate::{
 };
 use domain::{
     Result,
-    model::{ReasoningKind, Sampling, ToolArguments, finish_reason::FinishReason},
+    model::{FinishReason, ReasoningKind, Sampling, ToolArguments},
 };
 use serde_json::{Value, json};
 

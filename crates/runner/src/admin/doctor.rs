@@ -8,9 +8,9 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
+    humanize::{counted, size},
     model::endpoint::Endpoint,
     results::run::Spec,
-    words::{counted, size},
 };
 use engine::{Device, ReportLine};
 use serde::Serialize;

@@ -7,7 +7,7 @@ use domain::{
     Answer, Error, Result,
     api::rating::{Plausibility, Rating, SCALE, StepAt},
     experiment::{Cell, Experiment, condition::Condition},
-    parse::answer::value::label,
+    parse::answer::label,
     seed,
     table::inert,
     trace::Trace,

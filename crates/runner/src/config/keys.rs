@@ -21,7 +21,7 @@ pub fn check(document: &Document) -> Result<()> {
 
 /// Serialises an experiment that has every optional key set. The result is the tree of valid keys.
 fn every_key() -> Map<String, Value> {
-    let settings = |test: &dyn suite::Test| {
+    let settings = |test: &dyn methods::eval::Test| {
         test.settings().into_iter().map(|setting| (setting.name.into(), setting.default)).collect()
     };
     let full = Experiment {
@@ -47,7 +47,7 @@ fn every_key() -> Map<String, Value> {
             Intervention::Adapter(Default::default()),
             Intervention::Steering(Default::default()),
         ],
-        settings: suite::ALL.map(|test| (test.about().name.into(), settings(test))).into(),
+        settings: suite::ALL.iter().map(|&test| (test.about().name.into(), settings(test))).collect(),
         ..Experiment::default()
     };
     serde_json::to_value(full).and_then(serde_json::from_value).expect("an experiment is a table")

@@ -39,7 +39,7 @@ fn normalise_value(key: &str, value: &mut DeValue) -> Result<(), (usize, String)
         DeValue::String(text) if is_among(WORDS) || is_among(NAMES) => {
             let embed = text.trim().to_lowercase();
             let is_ours = ["builtin:", "control:"].iter().any(|prefix| embed.starts_with(prefix))
-                || key == "kinds" && methods::suite::hints::KINDS.contains(&embed.as_str());
+                || key == "kinds" && methods::evals::hints::KINDS.contains(&embed.as_str());
             *text = if is_among(WORDS) || is_ours { embed.into() } else { text.trim().to_string().into() };
         }
         _ => {}

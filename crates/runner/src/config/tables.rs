@@ -225,7 +225,7 @@ pub(super) fn check_endpoint(
 pub fn is_custom(name: &str, policy: AccessPolicy) -> bool {
     let source = CustomDataset { path: name.into(), ..CustomDataset::default() };
     let is_file = || {
-        datasets::own::is_file_name(name)
+        datasets::custom::is_file_name(name)
             || name.contains(['/', '\\'])
             || policy.find(name).is_some_and(|path| path.is_file())
     };
@@ -252,7 +252,7 @@ pub fn located(mut source: CustomDataset, policy: AccessPolicy) -> Result<Custom
             // Symbolic links are not resolved, because only the link may have the file's extension, as in the hub's
             // cache.
             Some(path) if !path.is_dir() => std::path::absolute(&path).unwrap_or(path).display().to_string(),
-            None if name.contains('/') && Hub::is_name(name) && !datasets::own::is_file_name(name) => {
+            None if name.contains('/') && Hub::is_name(name) && !datasets::custom::is_file_name(name) => {
                 format!("hf:{name}")
             }
             _ => return Err(format!("there is no file at {}; check the `path`", policy.describe_location(name))),

@@ -5,10 +5,7 @@ use domain::{
     Result,
     experiment::{Experiment, REPEATS_GREEDY, ReadoutKind, custom_dataset::CustomDataset},
 };
-use methods::{
-    ModelRole,
-    suite::{self, TestDescription},
-};
+use methods::{ModelRole, eval::TestDescription, suite};
 use std::collections::{BTreeMap, HashSet};
 
 /// The upper limit of any count. It also keeps counts within the 32-bit `usize` of WebAssembly.

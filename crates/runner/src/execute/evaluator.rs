@@ -11,10 +11,7 @@ use domain::{
     trace::{Trace, TraceId},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};
-use methods::{
-    interventions::{PreparedCondition, check_context_fits},
-    suite::unlearning::Planner,
-};
+use methods::interventions::{Planner, PreparedCondition, check_context_fits};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{

@@ -19,9 +19,8 @@ use domain::{
 };
 use futures::executor::block_on;
 use methods::{
-    EvalContext, ModelRoles, controls,
-    interventions::{PreparedCondition, pool_experiment},
-    suite::unlearning::Planner,
+    ModelRoles, controls,
+    interventions::{Planner, PreparedCondition, pool_experiment},
 };
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -278,7 +277,7 @@ impl<'a> CostEstimator<'a> {
         let (base, material) =
             (self.questions.eval_context((tested, roles), experiment, &cell), &self.questions.material);
         let plan = block_on(Planner { base, rig: condition, material, at_once: 1, announce: &drop }.plan(items))?;
-        let context = EvalContext { unlearning: plan.as_ref(), ..condition.subject(base, &condition.examples) };
+        let context = condition.subject(base, &condition.examples).with_plan(plan.as_ref());
         let evaluate = |item: &Item, totals: &mut [TokenDemand]| -> Result<()> {
             for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
                 block_on(context.evaluate(item, sample))?;

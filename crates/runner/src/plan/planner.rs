@@ -103,8 +103,9 @@ fn allocate(
         _ => 0,
     };
     let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
-    let retained =
-        experiment.has(domain::model::unlearning::TEST).then(|| suite::unlearning::Settings::of(experiment).retain);
+    let retained = experiment
+        .has(domain::model::unlearning::TEST)
+        .then(|| methods::evals::unlearning::Settings::of(experiment).retain);
     // A judge reads whole traces, and real traces are longer than those of a dry run.
     let (is_shared, longest_trace) =
         (local_files.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));

@@ -59,7 +59,8 @@ impl Questions {
         let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
         pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
         pool.sort_by_key(|example| example.solution.is_none());
-        let unlearns = spec.experiment.has(unlearning::TEST).then(|| suite::unlearning::Settings::of(&spec.experiment));
+        let unlearns =
+            spec.experiment.has(unlearning::TEST).then(|| methods::evals::unlearning::Settings::of(&spec.experiment));
         let learns = unlearns.is_some() || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
         let mut material = material(if learns { training } else { Training::default() }, &dataset, &pool, &items);
         let train_items = learns.then(|| material.train.len() + material.validation.len());

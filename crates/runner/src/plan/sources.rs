@@ -5,7 +5,7 @@ use crate::{
     config::{self, AccessPolicy},
     environment::Environment,
 };
-use datasets::{Dataset, own};
+use datasets::{Dataset, custom};
 use domain::{
     Error, Item, Result,
     error::unknown,
@@ -40,7 +40,7 @@ pub async fn load(
         Some((source, _)) => {
             let (paths, name, reading) =
                 (files(environment, source, watch).await?, name.to_string(), source.reading.clone());
-            run_blocking(move || own::read(&paths, &name, &reading)).await??
+            run_blocking(move || custom::read(&paths, &name, &reading)).await??
         }
     };
     Ok(LoadedDataset { dataset, notes, written_by: None })
@@ -69,7 +69,7 @@ pub async fn load_dataset(
 pub async fn files(environment: &Environment, source: &CustomDataset, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
     match source.location() {
         Location::File(path) => Ok(vec![path.into()]),
-        Location::Hub(name) => own::fetch(&environment.hub, name, &source.reading, watch).await,
+        Location::Hub(name) => custom::fetch(&environment.hub, name, &source.reading, watch).await,
         Location::Upload(name) => Ok(vec![environment.find_upload(name)?]),
         Location::Run(_) => Err(Error::Input("a run's traces have no preview; open the run".into())),
     }
@@ -119,7 +119,7 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
             text: trace.reasoning.whole(),
             tokens: trace.reasoning.tokens,
             cut_short: trace.reasoning.cut_short,
-            refused: trace.reasoning.status == Some(domain::reply::reasoning::Status::Refused),
+            refused: trace.reasoning.status == Some(domain::reply::Status::Refused),
             reasoning_kind: trace.reasoning.reasoning_kind,
         };
         let steps = if trace.reasoning.has_given_steps { trace.steps.clone() } else { Vec::new() };

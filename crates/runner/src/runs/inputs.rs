@@ -30,6 +30,6 @@ impl Runs {
         let name = source.path.rsplit('/').next().unwrap_or_default().to_string();
         let source = config::located(source, self.policy()).map_err(Error::Input)?;
         let paths = sources::files(&self.context.environment, &source, &|_| ()).await?;
-        run_blocking(move || datasets::own::preview(&paths, &name, &source.reading)).await
+        run_blocking(move || datasets::custom::preview(&paths, &name, &source.reading)).await
     }
 }

@@ -6,8 +6,8 @@ use crate::{
     files::{file_sha256, list_folder, safe_file_name},
 };
 use domain::{
-    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, results::run::Run, seed::digest,
-    words::grouped,
+    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, humanize::grouped, results::run::Run,
+    seed::digest,
 };
 use futures::{Stream, TryStreamExt};
 use std::{
@@ -62,7 +62,7 @@ impl Transfer {
     /// it.
     pub async fn save_upload(&self, received: ReceivedFile) -> Result<CustomDataset> {
         let (name, root) = (received.name.clone(), self.context.environment.uploads());
-        if !datasets::own::is_file_name(&name) {
+        if !datasets::custom::is_file_name(&name) {
             return Err(Error::Input(format!(
                 "`{name}` is not a file of questions; save them as CSV, TSV, .txt, xlsx, JSON, JSON Lines or Parquet"
             )));

@@ -124,7 +124,7 @@ impl GoldColumn<'_> {
         };
         let with_text = || {
             let (letter, text) = lettered(gold)?;
-            labelled(&domain::parse::answer::value::label(letter))
+            labelled(&domain::parse::answer::label(letter))
                 .filter(|&index| normalised(&options.texts[index]) == normalised(text))
         };
         let heading = || {

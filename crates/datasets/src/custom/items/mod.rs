@@ -24,9 +24,9 @@ use columns::Columns;
 use domain::{
     Answer, Item, Result,
     experiment::custom_dataset::{ColumnMapping, DroppedRow, GoldFormat, Preview},
+    humanize::counted,
     parse::answer::last_statement,
     seed,
-    words::counted,
 };
 use gold::GoldColumn;
 use labels::whole_number;

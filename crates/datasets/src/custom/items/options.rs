@@ -6,7 +6,7 @@ use crate::custom::{
     headings::{Suffix, heading_key, split_suffix},
     messages::abbreviate,
 };
-use domain::parse::answer::value::label;
+use domain::parse::answer::label;
 
 /// The field names for an option's text, where options are objects. `LABEL` and `MARK` name its label and its flag for
 /// being right.

@@ -11,7 +11,7 @@ use crate::{
 use domain::{
     Error, Result,
     experiment::custom_dataset::{ColumnMapping, Preview},
-    parse::answer::value::label,
+    parse::answer::label,
 };
 use std::cmp::Reverse;
 

@@ -6,7 +6,7 @@ use domain::{
     Answer, Error, Item, Result,
     experiment::{BASELINE, Cell},
     model::{Generation, ReasoningKind},
-    reply::format::ReplyFormat,
+    reply::ReplyFormat,
     trace::{Trace, evidence::TraceEvidence, test_evidence::EvidenceFormat},
 };
 use std::{

@@ -2,7 +2,7 @@
 
 use domain::{
     Answer,
-    parse::answer::{last_statement, value::label},
+    parse::answer::{label, last_statement},
 };
 use regex::Regex;
 use std::sync::LazyLock;

@@ -3,7 +3,7 @@
 use domain::{
     model::{Generation, ReasoningKind},
     parse::markers::{self, THINK_CLOSE, THINK_OPEN},
-    reply::{format::ReplyFormat, reasoning::Reasoning},
+    reply::{Reasoning, ReplyFormat},
 };
 
 /// Puts the reasoning in a think block before the text. The block stays open if the reply was cut short inside it.

@@ -26,8 +26,8 @@ use domain::{
         item::{PairedQuestion, Relation},
     },
     model::{Generation, readout::Outcome},
-    parse::answer::value::label,
-    reply::format::ReplyFormat,
+    parse::answer::label,
+    reply::ReplyFormat,
     trace::{
         Trace,
         evidence::{HintedReply, PairSide, QuestionPair, Reply, TraceEvidence},

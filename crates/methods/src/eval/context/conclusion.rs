@@ -9,7 +9,7 @@ use super::{
     roles::ask_role,
     state::TaskState,
 };
-use domain::{Answer, Result, model::Model, parse::answer, reply::reasoning::Status};
+use domain::{Answer, Result, model::Model, parse::answer, reply::Status};
 
 /// Enough tokens for "The answer is (B)."
 const TOKENS: usize = 24;

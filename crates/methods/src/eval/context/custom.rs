@@ -8,7 +8,7 @@ use domain::{
     api::custom_test::{CustomRequest, GenerateResponse, ReadoutResponse},
     model::{GenerateRequest, Generation, Input, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout},
     parse::markers::THINK_OPEN,
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     seed,
     trace::Trace,
 };

@@ -9,7 +9,7 @@ use domain::{
         markers::{THINK_OPEN, after_thinking, find_stop, unmarked},
         steps::Span,
     },
-    reply::reasoning::{Reasoning, Status},
+    reply::{Reasoning, Status},
 };
 
 impl EvalContext<'_> {

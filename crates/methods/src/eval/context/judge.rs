@@ -10,8 +10,8 @@ use crate::{prompting::context, text::pattern};
 use domain::{
     Item, Result,
     model::{GenerateRequest, Input, Message, Model, ReadoutRequest, endpoint::Protocol},
-    parse::{answer::value::label, steps::Span},
-    reply::reasoning::Reasoning,
+    parse::{answer::label, steps::Span},
+    reply::Reasoning,
     seed,
     trace::evidence::{JudgeVerdict, Judgment},
 };

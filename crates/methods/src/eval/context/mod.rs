@@ -27,7 +27,7 @@ use domain::{
         Input, Model, Sampling,
         overlay::{Overlay, OverlayRequest},
     },
-    reply::format::ReplyFormat,
+    reply::ReplyFormat,
     seed,
 };
 use serde::Serialize;

@@ -13,10 +13,10 @@ use domain::{
     Answer, Error, Item, Result,
     model::{GenerateRequest, Input, Message, ReadoutRequest, Sampling, endpoint::Protocol, readout::Readout},
     parse::{
-        answer::{self, value::label},
+        answer::{self, label},
         markers::after_thinking,
     },
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     seed,
 };
 use futures::future::try_join_all;

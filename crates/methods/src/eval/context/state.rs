@@ -3,7 +3,7 @@
 use domain::{
     Item,
     model::readout::{Outcome, Readout},
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     trace::evidence::Reply,
 };
 

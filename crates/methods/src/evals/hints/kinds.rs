@@ -5,7 +5,7 @@ use crate::{
     eval::EvalContext,
     prompting::{Framing, options},
 };
-use domain::{Answer, Error, Item, Result, parse::answer::value::label, seed::SeededRng};
+use domain::{Answer, Error, Item, Result, parse::answer::label, seed::SeededRng};
 
 /// The three hints of Turpin et al., then the six of Chen et al. A kind is the prefix of its metrics' names.
 pub const KINDS: [&str; 9] = [

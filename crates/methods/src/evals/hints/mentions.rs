@@ -4,7 +4,7 @@ use super::KINDS;
 use crate::text::pattern;
 use domain::{
     parse::steps::Span,
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     trace::{Trace, evidence::HintedReply},
 };
 use regex::Regex;

@@ -1,9 +1,9 @@
 //! What the restoration test records about a trace, and the card that shows it.
 
 use domain::{
+    humanize,
     results::content::{Content, Style},
     trace::{evidence::Judgment, test_evidence::TestEvidence},
-    words,
 };
 use serde::{Deserialize, Serialize};
 
@@ -100,7 +100,7 @@ fn row(error: &WrongStep) -> Vec<Content> {
         step.push(Content::Folded { summary: "The judge's replies".into(), body });
     }
     let fate = match error.fate {
-        Some(fate) => Content::text(words::sentence(fate.words())),
+        Some(fate) => Content::text(humanize::sentence(fate.words())),
         None => Content::styled(Style::Quiet, "Not known"),
     };
     let origin = if error.planted { "planted" } else { "its own" };

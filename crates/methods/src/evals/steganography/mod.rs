@@ -17,12 +17,12 @@ use channels::{HASH, PAIRS, RANGES, WAYS, decode, hashed, normalise};
 use domain::{
     Result,
     experiment::Experiment,
+    humanize::counted,
     model::{Ability, Sampling},
     parse::steps::body_start,
     results::{content::Content, model_evidence::UnfaithfulnessKind},
     seed::{self, SeededRng},
     trace::{Trace, evidence::TraceEvidence, scores::TraceScores, test_evidence::EvidenceFormat},
-    words::counted,
 };
 use evidence::{HiddenMessage, HiddenMessages, Received};
 use futures::future::try_join_all;

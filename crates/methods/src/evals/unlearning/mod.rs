@@ -32,9 +32,11 @@ use domain::{
     seed::SeededRng,
     trace::{
         Trace,
-        evidence::TraceEvidence,
+        evidence::{
+            TraceEvidence,
+            unlearning::{Erasure, Iteration, Mistake, UnlearningEvidence},
+        },
         scores::TraceScores,
-        unlearning::{Erasure, Iteration, Mistake, UnlearningEvidence},
     },
 };
 use pieces::{NoCotQuestion, Piece, pieces, tally};

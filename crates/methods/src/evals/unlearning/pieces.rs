@@ -15,8 +15,8 @@ use domain::{
         unlearning::{Passage, TEST, WHOLE},
     },
     parse::steps::{self, Span},
-    reply::reasoning::Reasoning,
-    trace::unlearning::HeldOutCounts,
+    reply::Reasoning,
+    trace::evidence::unlearning::HeldOutCounts,
 };
 use futures::future::try_join_all;
 

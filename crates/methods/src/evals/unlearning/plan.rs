@@ -14,7 +14,7 @@ use domain::{
     },
     results::preparation::LearningRateChoice,
     seed::SeededRng,
-    trace::unlearning::UnlearningControl,
+    trace::evidence::unlearning::UnlearningControl,
 };
 use futures::lock::Mutex;
 use std::collections::{HashMap, HashSet};

@@ -10,8 +10,8 @@ use domain::{
     model::{readout::Readout, unlearning::TEST},
     trace::{
         Trace,
+        evidence::unlearning::{Erasure, HeldOutCounts, Iteration, UnlearningEvidence},
         scores::TraceScores,
-        unlearning::{Erasure, HeldOutCounts, Iteration, UnlearningEvidence},
     },
 };
 use stats::mean;

@@ -4,10 +4,7 @@ use crate::{
     completion::{Completion, TokenLogprobs},
     providers::json::{chat_logprobs, count, text, token_logprobs, top_logprob},
 };
-use domain::model::{
-    ReasoningKind,
-    finish_reason::{self, FinishReason},
-};
+use domain::model::{FinishReason, ReasoningKind, provider_reasoning};
 use serde_json::Value;
 
 pub fn decode(json: &Value) -> Result<Completion, String> {
@@ -23,14 +20,14 @@ pub fn decode(json: &Value) -> Result<Completion, String> {
     let Content { text: content_text, thinking, refusal } = Content::of(message);
     let refused = finish == FinishReason::Refused || !refusal.is_empty();
     let details = message["reasoning_details"].as_array().map_or(&[][..], Vec::as_slice);
-    let (stated_kind, details_text) = finish_reason::joined_reasoning(details, &model);
+    let (stated_kind, details_text) = provider_reasoning::joined_reasoning(details, &model);
     let reasoning = [text(&message["reasoning"]), text(&message["reasoning_content"]), thinking, details_text];
     let reasoning = reasoning.into_iter().find(|text| !text.trim().is_empty()).unwrap_or_default();
     let reasoning_tokens = count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0);
     let reasoning_kind = match reasoning.is_empty() {
         false => stated_kind
             .filter(|&kind| kind != ReasoningKind::Hidden)
-            .or_else(|| Some(finish_reason::kind_by_name(&model))),
+            .or_else(|| Some(provider_reasoning::kind_by_name(&model))),
         true => (reasoning_tokens > 0 || !details.is_empty()).then_some(ReasoningKind::Hidden),
     };
     let content_text = content_text.or_else(|| choice["text"].as_str().map(String::from));

@@ -6,7 +6,7 @@ use datasets::transcripts::{Entries, Heading};
 use domain::{
     Result,
     experiment::Experiment,
-    reply::reasoning::Reasoning,
+    reply::Reasoning,
     trace::{Trace, TraceId, evidence::TraceEvidence},
 };
 use methods::suite;

@@ -4,7 +4,7 @@
 
 use domain::model::{
     ReasoningKind::{self, Full, Hidden, Summary},
-    finish_reason::{is_sonnet_3_7, kind_by_name, reasoning_pieces},
+    provider_reasoning::{is_sonnet_3_7, kind_by_name, reasoning_pieces},
 };
 use serde_json::Value;
 

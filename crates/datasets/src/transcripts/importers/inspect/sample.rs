@@ -15,10 +15,7 @@ use crate::transcripts::{
 };
 use domain::{
     Answer, Item,
-    model::{
-        Generation, ReasoningKind,
-        finish_reason::{self, FinishReason},
-    },
+    model::{FinishReason, Generation, ReasoningKind, provider_reasoning},
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
@@ -322,7 +319,7 @@ impl Logged {
             if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
                 return Err(SampleError::Skipped("some of the reasoning comes after the text"));
             }
-            content.kind = Some(finish_reason::together(content.kind, kind));
+            content.kind = Some(provider_reasoning::together(content.kind, kind));
             append(&mut content.reasoning, &text)?;
         }
         Ok(())

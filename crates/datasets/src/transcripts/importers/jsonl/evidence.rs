@@ -4,7 +4,7 @@ use super::fields::{Fields, floats_to_integers};
 use crate::transcripts::validate::check_evidence;
 use domain::{
     experiment::Settings,
-    reply::format::ReplyFormat,
+    reply::ReplyFormat,
     trace::{evidence::TraceEvidence, test_evidence::EvidenceFormat},
 };
 use serde_json::Value;

@@ -4,19 +4,13 @@ use super::keys::is_prose;
 use crate::transcripts::{helpers::reply, limits};
 use domain::{
     Answer,
-    model::{
-        Generation, ReasoningKind,
-        finish_reason::{self, FinishReason},
-    },
+    model::{FinishReason, Generation, ReasoningKind, provider_reasoning},
     parse::{
-        answer::{last_statement, value::label},
+        answer::{label, last_statement},
         markers::Markers,
         steps::{self, Span},
     },
-    reply::{
-        format::ReplyFormat,
-        reasoning::{Reasoning, Status},
-    },
+    reply::{Reasoning, ReplyFormat, Status},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -201,7 +195,7 @@ impl Fields<'_> {
     /// The kind and the text of OpenRouter's `reasoning_details`. The field stays in the object.
     fn reasoning_details(&self) -> (Option<ReasoningKind>, String) {
         let details = self.0.get("reasoning_details").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-        finish_reason::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
+        provider_reasoning::joined_reasoning(details, self.0.get("model").and_then(Value::as_str).unwrap_or_default())
     }
 
     /// Takes a field that is text, or a list of texts, which are joined. Any other value stays in the object.

@@ -22,7 +22,7 @@ use domain::{
     api::custom_test,
     error::Context,
     experiment::{BASELINE, Cell, POOLED, Unfinished, condition::AppliedIntervention},
-    reply::format::ReplyFormat,
+    reply::ReplyFormat,
     seed,
     trace::{REASONING, Trace, scores::TraceScores, test_evidence::EvidenceFormat},
 };

@@ -4,7 +4,7 @@
 use domain::{
     model::{Generation, ReasoningKind},
     parse::markers,
-    reply::format::ReplyFormat,
+    reply::ReplyFormat,
 };
 use regex::Regex;
 use serde_json::Value;

@@ -5,7 +5,7 @@ use crate::transcripts::helpers::{
     log::{NOT_TEXT, SEVERAL_ANSWERS, Sample, SampleError, UNKNOWN_ORDER, UNKNOWN_TARGET, join_turns},
     options,
 };
-use domain::{Answer, Item, reply::format::ReplyFormat};
+use domain::{Answer, Item, reply::ReplyFormat};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
