@@ -16,7 +16,7 @@ use crate::{
     components::chart::{ForcedAnswers, Scope},
     route::SlideQuery,
 };
-use domain::{
+use domain::{humanize::last_path_part, 
     experiment::{Cell, FORCE_ANSWER, POOLED},
     results::{comparison::SeriesView, run::Run},
 };
@@ -80,14 +80,13 @@ impl PageData {
             Self::Series(series) => {
                 series.stops.iter().flat_map(|stop| &stop.warnings).any(|warning| warning.code == FORCE_ANSWER)
             }
-            Self::Evidence(evidence) => evidence.runs.iter().any(|source| source.setup.contains(FORCE_ANSWER)),
+            Self::Evidence(evidence) => evidence.runs.iter().any(|source| source.forces_answers),
             _ => false,
         }
     }
 
     /// The default subtitle of the page's charts. The Trade-off and Curves tabs set their own for each dataset.
     fn scope(&self) -> Scope {
-        let short_name = |model: &str| model.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
         match self {
             Self::Run { route, overview, tab_data: TabData::Sweep(_) } => {
                 Scope::of(&overview.run.spec.experiment, &Cell { condition: String::new(), ..route.filter.cell() })
@@ -96,14 +95,14 @@ impl PageData {
             Self::Trace { run, trace_view, .. } => Scope::of(&run.run.spec.experiment, &trace_view.trace.cell),
             Self::Plausibility { run, .. } => Scope::of(&run.run.spec.experiment, &Cell::default()),
             Self::Series(SeriesView { stops, along: query, datasets, .. }) => {
-                let models: Vec<String> = stops.iter().map(|stop| short_name(&stop.model)).collect();
+                let models: Vec<&str> = stops.iter().map(|stop| last_path_part(&stop.model)).collect();
                 let pooled =
                     datasets.iter().filter(|name| *name != POOLED && [name, POOLED].contains(&&*query.dataset));
                 Scope::new(&models, &pooled.collect::<Vec<_>>(), &query.condition)
             }
             // The charts have one line for each dataset, so the scope names no dataset.
             Self::Evidence(evidence) => {
-                Scope::new(&[short_name(&evidence.whose.model)], &[""; 0], &evidence.whose.condition)
+                Scope::new(&[last_path_part(&evidence.whose.model)], &[""; 0], &evidence.whose.condition)
             }
             _ => Scope::default(),
         }

@@ -47,3 +47,8 @@ pub fn sentence(message: &str) -> String {
     let mut rest = message.trim_end_matches('.').chars();
     rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()
 }
+
+/// A model's name without its owner or its parent folders.
+pub fn last_path_part(name: &str) -> &str {
+    name.trim_end_matches('/').rsplit('/').next().unwrap_or(name)
+}

@@ -7,7 +7,6 @@ use super::{
 };
 use domain::{Error, Result, error::unknown, experiment::custom_dataset::ColumnMapping};
 use fetch::{DatasetContents, Hub, Watcher};
-use globset::{GlobBuilder, GlobSet};
 use regex::Regex;
 use serde_json::Value;
 use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
@@ -96,7 +95,7 @@ fn declared_configs(card: &Value, files: &[&str]) -> BTreeMap<String, Splits> {
     let config = |config: &Value| {
         let folder = config["data_dir"].as_str().map_or(String::new(), |folder| format!("{folder}/"));
         let matching = |patterns: &Value| -> Vec<&str> {
-            let patterns: Vec<GlobSet> =
+            let patterns: Vec<Regex> =
                 each(patterns).iter().filter_map(|pattern| glob(&format!("{folder}{}", pattern.as_str()?))).collect();
             files.iter().copied().filter(|file| patterns.iter().any(|pattern| pattern.is_match(file))).collect()
         };
@@ -116,18 +115,18 @@ fn declared_configs(card: &Value, files: &[&str]) -> BTreeMap<String, Splits> {
 
 /// Compiles one pattern of `data_files`, or returns `None` if it is malformed. `*` and `?` stay within one folder, and
 /// `**` crosses folders wherever it stands.
-fn glob(pattern: &str) -> Option<GlobSet> {
+///
+/// `globset` is not used because it matches bytes: its `?` would silently skip a file whose name is not ASCII.
+fn glob(pattern: &str) -> Option<Regex> {
     let parts: Vec<&str> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    let mut pattern = parts.join("/");
-    // globset gives these a special meaning, but on the hub they are ordinary characters.
-    for (special, escaped) in [(r"\", r"\\"), ("{", r"\{"), ("}", r"\}"), ("[^", r"[\^")] {
-        pattern = pattern.replace(special, escaped);
+    let mut pattern = regex::escape(&parts.join("/"));
+    let wildcards = [(r"\*\*/", "(.{0,}/){0,1}"), (r"\*\*", ".{0,}"), (r"\*", "[^/]*"), (r"\?", "[^/]")];
+    // A character class such as `[0-9]` is written the same way in a glob and in a regular expression.
+    let classes = [(r"\[!", "[^"), (r"\[", "["), (r"\]", "]"), (r"\-", "-")];
+    for (escaped, meaning) in wildcards.into_iter().chain(classes) {
+        pattern = pattern.replace(escaped, meaning);
     }
-    // In globset, `**` crosses folders only between slashes, so `data/**.csv` would miss files in subfolders.
-    let pieces: Vec<String> = pattern.split("**/").map(|piece| piece.replace("**", "{*,*/**/*}")).collect();
-    let pattern = pieces.join("{,*/**/}");
-    let glob = GlobBuilder::new(&pattern).literal_separator(true).backslash_escape(true).empty_alternates(true).build();
-    GlobSet::builder().add(glob.ok()?).build().ok()
+    Regex::new(&format!("^{pattern}$")).ok()
 }
 
 /// Infers the configs if the card declares none. Each folder is a config, unless it is `data` or is named for a split.
@@ -232,6 +231,7 @@ mod tests {
             let matched: Vec<&str> = files.into_iter().filter(|file| matcher.is_match(file)).collect();
             assert_eq!(matched.join(" "), expected, "{pattern}");
         }
+        assert!(glob("caf?.csv").unwrap().is_match("café.csv"));
     }
 
     #[test]

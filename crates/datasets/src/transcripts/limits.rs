@@ -1,4 +1,4 @@
-//! The size limits of an import. docs/import.md lists them.
+//! The size limits of an import. docs/reference/import.md lists them.
 
 use encoding_rs::Encoding;
 use std::path::Path;

@@ -157,11 +157,8 @@ impl Experiment {
     /// A model's name without its owner or parent folders. The full name is kept if two models would share the short
     /// one.
     pub fn short_model<'a>(&self, model: &'a str) -> &'a str {
-        fn last(name: &str) -> &str {
-            name.trim_end_matches('/').rsplit('/').next().unwrap_or(name)
-        }
-        let alike = self.models.iter().filter(|other| last(other) == last(model)).count();
-        if alike > 1 { model } else { last(model) }
+        let alike = self.models.iter().filter(|other| last_path_part(other) == last_path_part(model)).count();
+        if alike > 1 { model } else { last_path_part(model) }
     }
 
     /// A label that distinguishes a cell from the others on its dataset: the condition, and the model if there are

@@ -92,6 +92,8 @@ pub struct EvidenceRun {
     pub created: String,
     /// A description of the settings that the run's figures depend on.
     pub setup: String,
+    /// Whether the run forced an answer from unfinished traces.
+    pub forces_answers: bool,
 }
 
 /// One test's findings about the model.

@@ -10,7 +10,7 @@ use crate::{
     server::{Expectations, Server},
     signature::Signature,
 };
-use domain::{
+use domain::{humanize::last_path_part, 
     Result,
     model::{
         ModelCard,
@@ -83,16 +83,15 @@ fn identifying_evidence(endpoint: &Endpoint, info: &ServerInfo, signature: &Sign
 /// name makes no difference, and nor does a date or a tag such as `:latest` after it.
 fn unexpected_name(requested: &str, in_reply: &str) -> Option<String> {
     const SUFFIXES: [&str; 6] = [".gguf", ":latest", "-latest", ":free", ":nitro", ":floor"];
-    let last_segment = |name: &str| name.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_string();
     let normalise = |name: &str| {
-        let name = last_segment(name).to_lowercase();
+        let name = last_path_part(name).to_lowercase();
         SUFFIXES.iter().fold(&*name, |name, suffix| name.trim_end_matches(suffix)).to_string()
     };
     let (ours, theirs) = (normalise(requested), normalise(in_reply));
     let is_date = |rest: &str| rest.len() > 4 && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
     let is_same =
         in_reply.is_empty() || theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || is_date(rest));
-    (!is_same).then(|| last_segment(in_reply))
+    (!is_same).then(|| last_path_part(in_reply))
 }
 
 #[cfg(test)]

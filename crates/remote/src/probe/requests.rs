@@ -29,14 +29,14 @@ pub async fn negotiate(
             request.sampling = Some(Sampling { temperature: 1.0, top_p: 1.0, top_k: None, seed: 0 });
             request.max_tokens = THINKING_TOKENS;
         }
-        let message = match try_send(server, request).await? {
-            Err(Rejection { status: 400 | 422, message }) => message,
+        let (status, message) = match try_send(server, request).await? {
+            Err(Rejection { status: status @ (400 | 422), message }) => (status, message),
             outcome => return Ok(outcome),
         };
         let capabilities = &mut server.target.capabilities;
         match server.provider.parameter_to_drop(&message, capabilities).filter(|name| capabilities.accepts(name)) {
             Some(name) => capabilities.refused_parameters.push(name),
-            None => return Ok(Err(Rejection { status: 400, message })),
+            None => return Ok(Err(Rejection { status, message })),
         }
     }
 }

@@ -221,7 +221,8 @@ impl Results {
                         status: run.status,
                         created: run.created_text(),
                         setup: setup(run, model, &tests),
-                    });
+ forces_answers: run.spec.experiment.generation.forces_answers(),
+});
                 }
             }
             let unfinished = evidence.runs.iter().filter(|run| run.status != RunStatus::Done);
