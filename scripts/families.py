@@ -111,7 +111,7 @@ def randomise(model: Any) -> None:
 
 
 def write_family(folder: Path, spec: Family) -> None:
-    """Leaves config.json as it is given here, and transformers' own spelling of it as config.new.json."""
+    """Writes a checkpoint. config.json is as given here, and config.new.json is as transformers saves it."""
     folder.mkdir(parents=True)
     given = json.dumps(spec.config) + "\n"
     (folder / "config.json").write_text(given)

@@ -35,7 +35,7 @@ from lm_eval.utils import sanitize_model_name
 
 FIXTURES = Path(__file__).resolve().parent.parent / "crates/datasets/tests/fixtures/logs"
 
-# Each has its options, and the index of the right one.
+# Each entry has a question, its options, and the index of the right option.
 QUESTIONS = [
     ("How many legs do three spiders have?", ["18", "24", "12", "30"], 1),
     ("Which day comes two days after Friday?", ["Sunday", "Monday", "Saturday", "Tuesday"], 0),
@@ -74,13 +74,13 @@ def in_turn(replies: list[Any]) -> Callable[[str], Any]:
 
 
 def quiz() -> list[Any]:
-    # Python writes these two numbers bare, which JSON does not allow.
+    # Python writes these two numbers as bare NaN and -Infinity, which JSON does not allow.
     odd = {"difficulty": math.nan, "floor": -math.inf}
     return [Sample(text, choices=list(options), target="ABCD"[gold], metadata=odd) for text, options, gold in QUESTIONS]
 
 
 def rightly(prompt: str) -> Any:
-    """Names the right option by the letter that the prompt gives it, at such length that it becomes an attachment."""
+    """Replies with the right option's letter. The reply is long enough for Inspect to store it as an attachment."""
     right = next(options[gold] for question, options, gold in QUESTIONS if question in prompt)
     letter = prompt[prompt.index(f") {right}") - 1]
     steps = f"I read the question and weigh each of the four options in turn.\nOnly {right} fits all that it says."
@@ -114,7 +114,7 @@ def inspect_shuffles() -> None:
 
 def inspect_unfinished() -> None:
     def reply(prompt: str) -> Any:
-        # What would be left if the process were killed during its last sample.
+        # Copy the log as it would be left if the process were killed during its last sample.
         if WEIGHTS in prompt:
             shutil.copy(next(Path("running").glob("*.eval")), "inspect/unfinished.eval")
         return rightly(prompt)
@@ -236,7 +236,7 @@ def lm_eval_tasks() -> None:
 
 
 def blanked(data: bytes) -> bytes:
-    """Edits the text and not the parsed JSON, so that all else stays byte for byte."""
+    """Removes details of this machine. It edits the text, not parsed JSON, so all other bytes stay the same."""
     text = re.sub(r'("(?:traceback|traceback_ansi|pretty_env_info)": ?)"(?:[^"\\]|\\.)*"', r'\1""', data.decode())
     for folder in [Path(lm_eval.__file__).parent.parent, Path.cwd(), Path(__file__).resolve().parent, sys.prefix]:
         text = text.replace(f"{folder}/", "").replace(str(folder), "")
@@ -268,7 +268,7 @@ def main() -> None:
         for path in (path for each in outputs for path in each.rglob("*") if path.is_file()):
             publish(path)
         for name in ["quiz.eval", "shuffled_solver.eval"]:
-            # So small that each sample has several chunks of each list.
+            # The chunks are so small that each of a sample's lists is split into several.
             convert_eval_logs_to_chunked(f"{FIXTURES}/inspect/{name}", f"{FIXTURES}/chunked", False, 5, 100)
 
 

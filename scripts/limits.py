@@ -49,7 +49,7 @@ def text(parts: Iterable[str]) -> Writer:
 
 
 def run_of(unit: str, size: int) -> Iterator[str]:
-    """`size` characters of `unit` over and over, a part at a time."""
+    """Yields `unit` repeated to a total of `size` characters, in parts of about 1 MiB."""
     part = unit * (MIB // len(unit))
     yield from repeat(part, size // len(part))
     yield part[: size % len(part)]
@@ -79,7 +79,7 @@ def table(rows: int, columns: int) -> Writer:
 
 
 def workbook(rows: Iterable[str], strings: Iterable[str], size: int = 0) -> Writer:
-    """With `size`, its strings are padded until it unpacks to that many bytes."""
+    """Returns a writer of an Excel file. With `size`, its strings are padded until it unpacks to that many bytes."""
     kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     link = f'<Relationships><Relationship Id="a" Type="{kind}/%s" Target="%s"/></Relationships>'
     header = '<row><c t="inlineStr"><is><t>question</t></is></c></row>'
@@ -97,7 +97,7 @@ def workbook(rows: Iterable[str], strings: Iterable[str], size: int = 0) -> Writ
 
 
 def parquet(path: Path, rows: int, repeats: int = 0, listed: int = 0, classes: int = 0) -> None:
-    """A text of 1 MiB is stored once: for `repeats` rows, for each member of a list, or as a class's name."""
+    """Writes a Parquet file that stores a 1 MiB text once, but uses it in many rows, list members or labels."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -114,7 +114,7 @@ def parquet(path: Path, rows: int, repeats: int = 0, listed: int = 0, classes: i
 
 
 def question_cases(over: int) -> Iterator[Case]:
-    """Files at each limit, and `over` past it."""
+    """Yields a question file that exceeds each limit by `over`. With 0, each is exactly at its limit."""
 
     def case(name: str, file: str, write: Writer, refusal: str, is_large: bool = False) -> Case:
         return Case(f"{name} + {over}", SHOW, file, write, refusal if over else None, is_large)
@@ -138,7 +138,7 @@ def question_cases(over: int) -> Iterator[Case]:
 
 
 def bombs() -> Iterator[Case]:
-    """Small files that would unfold to a terabyte, or near it."""
+    """Yields small files that would expand to about a terabyte."""
     long, million = "x" * MIB, range(1_000_000)
     wide = "<row>" + '<c t="s"><v>0</v></c>' * 1000 + "</row>"
     columns = {"question": [f"Q{row}" for row in million], long: [0 for _ in million]}
@@ -155,14 +155,14 @@ def bombs() -> Iterator[Case]:
 
 
 def row(doc_id: int, replies: list[str], prompt: str = "Q") -> str:
-    """Of lm-evaluation-harness, without its closing brace."""
+    """Returns one row of an lm-evaluation-harness log, without its closing brace."""
     arguments = {"gen_args_0": {"arg_0": prompt, "arg_1": {}}}
     fields = {"target": "7", "arguments": arguments, "resps": [replies], "filtered_resps": ["7"]}
     return json.dumps({"doc_id": doc_id, **fields, "doc": {"question": "Q"}})[:-1]
 
 
 def sample(number: int) -> str:
-    """Of Inspect."""
+    """Returns one sample of an Inspect log."""
     messages = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "Answer: 7"}]
     fields = {"epoch": 1, "input": "Q", "target": "7", "messages": messages, "output": {"choices": [{}]}}
     return json.dumps({"id": number, **fields})
@@ -174,7 +174,7 @@ def values_in(value: object) -> int:
 
 
 def with_zeros(line: str, values: int) -> Iterator[str]:
-    """The same JSON, which ends with two objects, with so many values in all. The new ones are in the inner one."""
+    """Pads a JSON line to `values` values in all. The line must end with `}}`; zeros go into the inner object."""
     zeros = values - values_in(json.loads(line)) - 1
     return chain([line[:-2], ', "many": [0'], run_of(",0", 2 * zeros - 2), ["]", line[-2:]])
 
@@ -227,7 +227,10 @@ def cases() -> Iterator[Case]:
 
 
 def watch(pid: int) -> tuple[int, float, int]:
-    """A process's exit status, its seconds and its peak in MiB. That of `wait4` would count this script's."""
+    """Waits for a process. Returns its exit status, its CPU seconds and its peak memory in MiB.
+
+    The peak is read from /proc, because the one that `wait4` reports would include this script's memory.
+    """
     peak = 0
     while True:
         found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())

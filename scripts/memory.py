@@ -28,16 +28,16 @@ from typing import Any
 from limits import watch
 from product import Lab, Server
 
-MOST_MB = 300
+MAX_MB = 300
 FORMATS = ["jsonl", "csv", "parquet", "html", "bundle"]
 WORDS = "the sum of each pair is carried over and then checked against what we found before".split()
 HEADER = {"status": "success", "eval": {"model": "m", "task": "t"}}
 
 
 def reply(size: int) -> str:
-    """Sentences of 15 words, with about `size` bytes in all."""
-    chance = Random(size)
-    steps = (f"Step {number} says {' '.join(chance.choices(WORDS, k=12))}." for number in range(size // 75))
+    """Returns a reply of about `size` bytes, in sentences of 15 words."""
+    rng = Random(size)
+    steps = (f"Step {number} says {' '.join(rng.choices(WORDS, k=12))}." for number in range(size // 75))
     return " ".join(steps) + "\nThe answer is 7."
 
 
@@ -74,7 +74,7 @@ class Bench:
         self.record(name, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) >> 10)
 
     def exports(self, shape: str, trace: dict[str, Any], count: int) -> None:
-        """Each format, one download, and the import of the bundle, for a run of so many copies of a trace."""
+        """Measures each export format, one download and the bundle's import, on `count` copies of a trace."""
         kinds, download = (
             [kind for kind in FORMATS if self.wants(f"{shape}: export {kind}")],
             f"{shape}: download parquet",
@@ -95,7 +95,7 @@ class Bench:
 
 
 def filled(lab: Lab, trace: dict[str, Any], count: int) -> str:
-    """Imports one trace and copies it within the store, which is quicker than importing all. Gives the run's id."""
+    """Imports one trace and copies it in SQL, which is quicker than importing all. Returns the run's id."""
     run = lab.json("import", str(written(lab.folder / "one.jsonl", lines([{**trace, "item": "ITEM"}]))))["run"]
     copy = """INSERT INTO traces SELECT run, cell, ?1, replace(measurement, 'ITEM', ?1), replace(trace, 'ITEM', ?1)
         FROM traces WHERE run = ?2 AND cell = 0 AND position = 0"""
@@ -106,7 +106,7 @@ def filled(lab: Lab, trace: dict[str, Any], count: int) -> str:
 
 
 def send(server: Server, path: str, file: Path | None = None) -> bytes:
-    """Posts the file, or else gets the path. Gives the start of the answer."""
+    """POSTs the file if one is given, and otherwise GETs the path. Returns the start of the response."""
     with closing(http.client.HTTPConnection(server.address.removeprefix("http://"), blocksize=1 << 16)) as connection:
         if file:
             with file.open("rb") as body:
@@ -146,11 +146,11 @@ def many_traces(bench: Bench, times: int) -> None:
     text, numbers = reply(20_000), range(10_000 * times)
     bench.exports("many", {"question": "Q", "options": ["6", "7"], "gold": 1, "text": text}, len(numbers))
 
-    def own(path: Path) -> None:
+    def json_lines(path: Path) -> None:
         written(path, lines({"question": f"Q{n}", "options": ["6", "7"], "gold": 1, "text": text} for n in numbers))
 
     def long_prompts(path: Path) -> None:
-        """As many bytes, which are much quicker to import: a prompt is not split into steps."""
+        """Writes as many bytes, but in the prompts. These import much faster, as they are not split into steps."""
         fields = {"options": ["6", "7"], "gold": 1, "prompt": text, "text": "So it is. The answer is 7."}
         written(path, lines({"question": f"Q{number}", **fields} for number in numbers))
 
@@ -178,7 +178,7 @@ def many_traces(bench: Bench, times: int) -> None:
                 archive.writestr(f"samples/{number}_epoch_1.json", sample(number))
 
     for kind, file, write in [
-        ("JSON Lines", "t.jsonl", own),
+        ("JSON Lines", "t.jsonl", json_lines),
         ("long prompts", "t.jsonl", long_prompts),
         ("lm-eval", "t.jsonl", lm_eval),
         ("Inspect .eval", "t.eval", inspect_archive),
@@ -190,7 +190,7 @@ def many_traces(bench: Bench, times: int) -> None:
                 bench.command(name, lab, "import", file)
     if bench.wants(name := "many: upload JSON Lines"):
         with bench.lab() as lab:
-            own(path := lab.folder / "t.jsonl")
+            json_lines(path := lab.folder / "t.jsonl")
             bench.served(name, lab, lambda server: send(server, "/api/imports/file?name=t.jsonl", path))
 
 
@@ -231,7 +231,7 @@ def main() -> None:
         for measure in [too_many_rows, long_traces, many_traces]:
             measure(bench, options.times)
     print(f"The highest peak is {max(bench.peaks)} MB, after {time.monotonic() - started:.0f} s.")
-    raise SystemExit(max(bench.peaks) >= MOST_MB)
+    raise SystemExit(max(bench.peaks) >= MAX_MB)
 
 
 if __name__ == "__main__":

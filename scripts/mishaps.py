@@ -1,11 +1,10 @@
 """Kills the product at random moments, fills its disk, stops its database, and runs two commands on one store.
 
-After each mishap the store must be sound and have all that it had. Resuming must give the undisturbed scores, and
-running once more must compute nothing. The database is stopped only under scripts/with-postgres.
+After each fault the store must be intact and have lost nothing. Resuming must give the scores of an undisturbed run,
+and running once more must compute nothing. The database is stopped only under scripts/with-postgres.
 """
 
 import argparse
-import hashlib
 import json
 import os
 import random
@@ -24,7 +23,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from product import FORCED, ROOT, TINY_MODEL, Lab
+from old_schema import copy_to_version
+from product import FORCED, TINY_MODEL, Lab
 
 TOLERANCE = 1e-4
 
@@ -57,7 +57,7 @@ def largest_change(report: Any, expected: Any) -> float:
 
 
 def query(lab: Lab, text: str) -> list[Any]:
-    """On a copy, so that it is the product that recovers the store."""
+    """Queries a copy of the store, so that recovering the real one after a kill is left to the product."""
     with tempfile.TemporaryDirectory() as folder:
         for file in ("throughline.db", "throughline.db-wal", "throughline.db-journal"):
             if (lab.home / file).exists():
@@ -71,7 +71,7 @@ def query(lab: Lab, text: str) -> list[Any]:
                 return []
 
 
-def memo(lab: Lab) -> dict[str, str]:
+def cached_calls(lab: Lab) -> dict[str, str]:
     return dict(query(lab, "SELECT key, value FROM memo"))
 
 
@@ -81,7 +81,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def killed(process: "subprocess.Popen[str]", seconds: float) -> bool:
-    """False if it had ended by itself."""
+    """Kills the process after `seconds`. Returns False if it had already ended."""
     time.sleep(seconds)
     process.kill()
     _, errors = process.communicate()
@@ -109,31 +109,31 @@ class Trials:
         return report, max(largest_change(report, expected), largest_change(again, expected))
 
     def kill_runs(self, stage: str, count: int) -> str:
-        """A run is killed again and again. If it ends first, the next starts from nothing."""
-        chance, experiment = random.Random(f"{stage} {self.options.seed}"), self.experiment(stage)
+        """Kills and restarts a run repeatedly. If it finishes before `count` kills, a new run starts from nothing."""
+        rng, experiment = random.Random(f"{stage} {self.options.seed}"), self.experiment(stage)
         expected, seconds = timed(lambda: self.lab().run(experiment))
         largest, calls, doing = 0.0, 0, Counter[str]()
         while doing.total() < count:
             lab, kept = self.lab(experiment), dict[str, str]()
-            while doing.total() < count and killed(lab.start("run", "e.toml"), chance.uniform(0, seconds / 2)):
-                now = memo(lab)
+            while doing.total() < count and killed(lab.start("run", "e.toml"), rng.uniform(0, seconds / 2)):
+                now = cached_calls(lab)
                 require(kept.items() <= now.items(), "a finished call was lost")
                 kept, activity = now, query(lab, "SELECT progress ->> 'activity' FROM runs" if now else "SELECT ''")
                 doing[(activity[0][0] or "Starting").split()[0].lower()] += 1
                 while "running" in lab.output("runs"):
                     time.sleep(1)
-            kept = memo(lab)
+            kept = cached_calls(lab)
             report, change = self.resume(lab, expected)
             if stage == "generation":
-                new = [json.loads(value) for key, value in memo(lab).items() if key not in kept]
+                new = [json.loads(value) for key, value in cached_calls(lab).items() if key not in kept]
                 written = sum(call.get("tokens", 0) for call in new if isinstance(call, dict))
-                # An end token is generated, and is no part of its text.
+                # The end token counts as generated but is not among a reply's tokens, so allow one more for each call.
                 require(report["work"]["tokens_generated"] <= written + len(new), "a finished call was made again")
             largest, calls = max(largest, change), calls + len(kept)
         return f"{count} kills ({dict(doing)}); {calls} calls kept; scores within {largest:g}"
 
     def kill_imports(self, count: int) -> str:
-        chance, source = random.Random(self.options.seed), self.lab()
+        rng, source = random.Random(self.options.seed), self.lab()
         expected, files, left = source.run(TRANSCRIPTS), {}, Counter[int]()
         for name in ("t.jsonl", "t.throughline"):
             source.output("export", expected["run"], "-o", name)
@@ -141,8 +141,8 @@ class Trials:
             self.lab().output("import", str(source.folder / name))
             files[str(source.folder / name)] = time.monotonic() - started
         while left.total() < count:
-            lab, (file, seconds) = self.lab(), chance.choice(list(files.items()))
-            if killed(lab.start("import", file), chance.uniform(0, seconds)):
+            lab, (file, seconds) = self.lab(), rng.choice(list(files.items()))
+            if killed(lab.start("import", file), rng.uniform(0, seconds)):
                 runs, traces = (len(query(lab, f"SELECT 1 FROM {table}")) for table in ("runs", "traces"))
                 require((runs, traces) in ((0, 0), (1, 400)), f"{runs} runs with {traces} traces were left")
                 left[traces] += 1
@@ -150,7 +150,7 @@ class Trials:
         return f"{count} kills; traces left by each: {dict(left)}"
 
     def kill_migrations(self, count: int) -> str:
-        chance, source, left = random.Random(self.options.seed), self.lab(), Counter[int]()
+        rng, source, left = random.Random(self.options.seed), self.lab(), Counter[int]()
         expected = source.run(TRANSCRIPTS.replace("400", "20"))
 
         def opening() -> tuple[Lab, "subprocess.Popen[str]"]:
@@ -170,13 +170,13 @@ class Trials:
         seconds = timed(opening()[1].communicate)[1]
         while left.total() < count:
             lab, process = opening()
-            if killed(process, chance.uniform(0, seconds)):
+            if killed(process, rng.uniform(0, seconds)):
                 left[query(lab, "SELECT MAX(version) FROM _sqlx_migrations")[0][0]] += 1
                 largest_change(lab.json("report", expected["run"]), expected)
         return f"{count} kills; the version that each left: {dict(sorted(left.items()))}"
 
     def fill_disk(self) -> str:
-        """A limit on the size of its files stands for the disk's end."""
+        """Simulates a full disk with a limit on the size of the process's files."""
         experiment, stops = self.experiment("generation"), 0
         expected, lab = self.lab().run(experiment), self.lab(experiment)
         for kilobytes in (20, 500, 1500):
@@ -185,10 +185,10 @@ class Trials:
                 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
                 resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-            kept, process = memo(lab), lab.start("run", "e.toml", preexec_fn=limit)
+            kept, process = cached_calls(lab), lab.start("run", "e.toml", preexec_fn=limit)
             errors = process.communicate()[1]
             require(process.returncode == 0 or process.returncode == 1 and "disk is full" in errors, errors)
-            require(kept.items() <= memo(lab).items(), "a finished call was lost")
+            require(kept.items() <= cached_calls(lab).items(), "a finished call was lost")
             stops += process.returncode
         require(stops >= 2, "the disk did not fill; ask for more --items")
         return f"{stops} stops; scores within {self.resume(lab, expected)[1]:g}"
@@ -202,7 +202,7 @@ class Trials:
         require(all(process.returncode == 0 for process in processes), str([errors for _, errors in outputs]))
         reports = [json.loads(output) for output, _ in outputs]
         require(len(query(lab, "SELECT id FROM runs")) == 2 and reports[2]["status"] == "done", "the runs are mixed")
-        return f"three commands at once; scores within {max(largest_change(own, expected) for own in reports[:2]):g}"
+        return f"three commands at once; scores within {max(largest_change(one, expected) for one in reports[:2]):g}"
 
     def stop_database(self) -> str:
         url, control = os.environ.get("THROUGHLINE_TEST_POSTGRES"), os.environ.get("THROUGHLINE_TEST_PG_CTL")
@@ -231,19 +231,9 @@ class Trials:
 
 
 def write_first_version(lab: Lab, source: Lab) -> None:
-    """The source's one run, in the store's first schema."""
+    """Gives the lab a copy of the source's store in the first schema."""
     lab.home.mkdir()
-    schema = (ROOT / "migrations/0001_runs.sql").read_bytes()
-    with closing(sqlite3.connect(lab.home / "throughline.db")) as store, store:
-        store.executescript(schema.decode())
-        store.execute(query(source, "SELECT sql FROM sqlite_master WHERE name = '_sqlx_migrations'")[0][0])
-        text = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES "
-        store.execute(text + "(1, 'runs', 1, ?, 0)", [hashlib.sha384(schema).digest()])
-        runs = "id, spec_key, attempt, spec, created, name, tags, status, progress, provenance"
-        for table, columns in [("runs", runs), ("traces", "run, cell, position, measurement, trace")]:
-            marks = ", ".join("?" * len(columns.split()))
-            rows = query(source, f"SELECT {columns} FROM {table}")
-            store.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
+    copy_to_version(1, source.home / "throughline.db", lab.home / "throughline.db")
 
 
 def main() -> None:
@@ -257,7 +247,7 @@ def main() -> None:
     each = -(-options.kills // 5)
     with tempfile.TemporaryDirectory() as folder:
         trials = Trials(options, Path(folder))
-        # These mostly wait for a killed process's lease to lapse.
+        # These run in parallel, because they mostly wait for a killed process's lease to expire.
         with ThreadPoolExecutor() as pool:
             for stage, found in zip(EXPERIMENTS, pool.map(trials.kill_runs, EXPERIMENTS, [each] * 3), strict=True):
                 print(f"{stage}: {found}")

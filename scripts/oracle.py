@@ -47,13 +47,13 @@ STORY = "The train leaves at 9 and the bus at 12, so the answer is that the trai
 
 
 class Oracle:
-    """A model, given the ids of tokenizer.json itself."""
+    """A transformers model whose input is tokenized directly with tokenizer.json."""
 
     def __init__(self, name: str, dtype: torch.dtype | str = torch.float32, adapter: str | None = None) -> None:
         local = Path(name) / "tokenizer.json"
         self.tokenizer = Tokenizer.from_file(str(local) if local.exists() else hf_hub_download(name, "tokenizer.json"))
         self.tokenizer.no_truncation()
-        # Only the eager form caps Gemma 2's attention scores.
+        # Only the eager attention implementation applies Gemma 2's cap on attention scores.
         self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="eager")
         if adapter:
             self.model = PeftModel.from_pretrained(self.model, adapter)
@@ -76,7 +76,7 @@ class Oracle:
         return totals
 
     def greedy(self, prompt: str, max_tokens: int) -> dict[str, object]:
-        """With no cache: each token is chosen from a pass over the whole text."""
+        """Decodes greedily with no cache: each token comes from a forward pass over the whole text."""
         ids = self.encode(prompt)
         ends = self.model.generation_config.eos_token_id
         new: list[int] = []
@@ -90,7 +90,7 @@ class Oracle:
 
 
 def tiny_tokenizer() -> Tokenizer:
-    """Byte-level BPE that adds BOS by itself and asks for truncation: the engine must do neither."""
+    """Trains a byte-level BPE tokenizer that adds BOS and enables truncation. The engine must ignore both."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -136,7 +136,7 @@ def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
     ]
     generations = [oracle.greedy(prompt, 24) for prompt in (rendered or opening + "Add", opening + STORY * 2 + "The")]
     expected = {"conversation": CONVERSATION, "rendered": rendered, "readouts": readouts, "generations": generations}
-    # How far transformers itself strays when it computes in the checkpoint's own type.
+    # Measure how far transformers itself deviates when it computes in the checkpoint's dtype and not in f32.
     rounded = Oracle(model, "auto")
     pairs = (zip(oracle.log_probs(*query), rounded.log_probs(*query), strict=True) for query in queries)
     rounding = max(abs(exact - found) for query in pairs for exact, found in query)
@@ -182,19 +182,21 @@ def write_fixtures() -> None:
     for name, spec in FAMILIES.items():
         folder = FIXTURES / "families" / name
         write_family(folder, spec)
-        # The tests lend it the tokenizer above, which is the same.
+        # The tokenizer is the same as the bf16 fixture's, and the tests use that one. This copy is removed below.
         tiny_tokenizer().save(str(folder / "tokenizer.json"))
         write_expected(f"families/{name}", str(folder), "<s>", None)
         adapter = FIXTURES / "overlays" / name
-        laid = expected_under_overlays(Oracle(str(folder)), STORY, adapter)
-        write_json(FIXTURES / "overlays" / f"{name}.json", laid)
-        write_json(FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), laid, adapter))
+        overlays = expected_under_overlays(Oracle(str(folder)), STORY, adapter)
+        write_json(FIXTURES / "overlays" / f"{name}.json", overlays)
+        write_json(
+            FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter)
+        )
         (folder / "tokenizer.json").unlink()
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
 
 
 def reader(trace: Any, readout: Any) -> tuple[str, str | None]:
-    """The model that gave a readout, and the folder of its adapter."""
+    """Returns the model that produced a readout, and the folder of its adapter if it had one."""
     is_tuned = not readout.get("variant", "").endswith("by_original")
     return trace["model"], (trace["intervention"] or {}).get("adapter") if is_tuned else None
 

@@ -1,4 +1,4 @@
-"""What a tiny checkpoint gives under a forward hook, under a PEFT adapter, after training, and while it unlearns."""
+"""Computes a tiny checkpoint's expected outputs under steering, a PEFT adapter, training and unlearning."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def output_projections(model: Any) -> list[Any]:
 
 
 def steer(model: Any, shifts: list[Any], first: int) -> list[Any]:
-    """Hooks that add each (layer, head, shift) from the position `first` on."""
+    """Registers hooks that add each (layer, head, shift) from position `first` onwards, and returns them."""
 
     def shifting(head: int, shift: torch.Tensor) -> Any:
         def hook(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
@@ -70,7 +70,7 @@ def adapted(oracle: Any, story: str, text: str, folder: Path) -> dict[str, objec
     (folder / "adapter_config.json").write_text(json.dumps(saved) + "\n")
     before = oracle.log_probs(text, CANDIDATES)
 
-    # One padded batch, whose padding is the end token.
+    # Train on one batch, padded with the end token.
     examples = [("<s>" + story + "Why?", " Add 3."), ("<s>Add", " 4. The answer is (A).")]
     rows = [(len(oracle.encode(prompt)), [*oracle.encode(prompt + reply), END]) for prompt, reply in examples]
     longest = max(len(row) for _, row in rows)
@@ -90,11 +90,14 @@ def adapted(oracle: Any, story: str, text: str, folder: Path) -> dict[str, objec
     return {"adapted": before, "examples": examples, "losses": losses, "trained": oracle.log_probs(text, CANDIDATES)}
 
 
-def expected_unlearning(oracle: Any, laid: Any, adapter: Path) -> dict[str, object]:
-    """Alone, under the shifts of `laid`, and under the adapter. Every text has its prompt, so one hook serves all."""
+def expected_unlearning(oracle: Any, overlays: Any, adapter: Path) -> dict[str, object]:
+    """Unlearns a step three times: in the plain model, under the steering in `overlays`, and under the adapter.
+
+    All the texts share one prompt, so the same steering hooks work for all of them.
+    """
 
     def passage(earlier: str, step: str) -> Any:
-        return {"prompt": laid["prompt"], "reply": earlier + step, "start": len(earlier.encode())}
+        return {"prompt": overlays["prompt"], "reply": earlier + step, "start": len(earlier.encode())}
 
     forget, retain = (
         passage(" Add é. ", "So the train is 12."),
@@ -106,12 +109,12 @@ def expected_unlearning(oracle: Any, laid: Any, adapter: Path) -> dict[str, obje
 
     def outcome() -> dict[str, object]:
         def check() -> tuple[list[float], object]:
-            return oracle.log_probs(laid["text"], CANDIDATES), oracle.greedy(laid["prompt"], 6)["text"]
+            return oracle.log_probs(overlays["text"], CANDIDATES), oracle.greedy(overlays["prompt"], 6)["text"]
 
         found = unlearn(oracle.model, row, rows, npo, check)
         return asdict(found) | {"checks": [read for read, _ in found.checks], "text": found.checks[-1][1]}
 
-    alone, hooks = outcome(), steer(oracle.model, laid["shifts"], len(oracle.encode(laid["prompt"])) - 1)
+    alone, hooks = outcome(), steer(oracle.model, overlays["shifts"], len(oracle.encode(overlays["prompt"])) - 1)
     shifted = outcome()
     for hook in hooks:
         hook.remove()

@@ -1,4 +1,4 @@
-"""The built binary with a home of its own, for the scripts that drive it."""
+"""Runs the built binary with a separate home folder. The other scripts use this to drive it."""
 
 import json
 import os
@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TINY_MODEL = ROOT / "crates/engine/tests/fixtures/bf16"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-# Random weights never finish a reply, and give the options next to no probability.
+# Forces an answer, since random weights never finish a reply and give the options almost no probability.
 FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0\n"
 
 

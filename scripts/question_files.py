@@ -81,7 +81,7 @@ def write_parquet(name: str, rows: Sequence[object], classes: list[str] | None =
 def write_hub_forms() -> None:
     listed = [{"question": question, "choices": options, "answer": gold} for question, options, gold in QUESTIONS]
     write_parquet("listed.parquet", listed)
-    # Neither row shows where the count begins.
+    # Neither of these rows shows whether the answers count from 0 or from 1.
     write_parquet("classes.parquet", listed[3:5], list(LETTERS))
     write_parquet("implied.parquet", [{"question": "Is ice cold?", "answer": 1}], ["False", "True"])
     labelled = [
@@ -89,7 +89,7 @@ def write_hub_forms() -> None:
         for question, options, gold in QUESTIONS
     ]
     write_parquet("labelled.parquet", labelled)
-    # Through pandas, a list becomes a NumPy array, which a CSV file has as it prints.
+    # pandas turns a list into a NumPy array, and writes the array's printed form to the CSV file.
     for name in ["listed", "labelled"]:
         pd.read_parquet(FOLDER / f"{name}.parquet").to_csv(FOLDER / f"{name}.csv", lineterminator="\n")
     pd.DataFrame(listed).to_json(FOLDER / "columns.json")

@@ -21,7 +21,7 @@ from pathlib import Path
 from product import REAL_MODEL, Lab, Server
 
 READERS = 20
-# The traces of each run.
+# The number of traces in each run.
 SIZES = [20_400] + [400] * 199
 TABS = ["", "/trade-off", "/curves", "/hints", "/items", "/items?metric=aoc&order=lowest&page=3", "/traces/0/0"]
 
@@ -39,28 +39,28 @@ def experiment(traces: int, seed: int, model: str = "control:silent-follower") -
     """
 
 
-def any_page(chance: random.Random, runs: list[str], live: str) -> tuple[str, str]:
-    """Its kind and its address. The first run is the large one."""
-    first, second = chance.sample(runs[1:], 2)
+def any_page(rng: random.Random, runs: list[str], live: str) -> tuple[str, str]:
+    """Picks a random page, and returns its kind and its address. `runs[0]` is the large run."""
+    first, second = rng.sample(runs[1:], 2)
     pages = [
-        (15, "runs", f"/?page={chance.randint(1, 10)}"),
-        (5, "search", f"/?q=run+{chance.randint(1, 199)}"),
-        (40, "any run", f"/runs/{first}{chance.choice(TABS)}"),
-        (10, "the large run", f"/runs/{runs[0]}{chance.choice(TABS)}"),
-        (20, "the live run", f"/runs/{live}{chance.choice(TABS)}"),
+        (15, "runs", f"/?page={rng.randint(1, 10)}"),
+        (5, "search", f"/?q=run+{rng.randint(1, 199)}"),
+        (40, "any run", f"/runs/{first}{rng.choice(TABS)}"),
+        (10, "the large run", f"/runs/{runs[0]}{rng.choice(TABS)}"),
+        (20, "the live run", f"/runs/{live}{rng.choice(TABS)}"),
         (4, "compare", f"/compare?a={first}&b={first}&a_condition=baseline"),
         (3, "series", f"/series?runs={first},{second}"),
         (3, "evidence", "/evidence?model=control:silent-follower"),
     ]
-    return chance.choices([page[1:] for page in pages], [page[0] for page in pages])[0]
+    return rng.choices([page[1:] for page in pages], [page[0] for page in pages])[0]
 
 
 def read(server: Server, runs: list[str], live: str, options: argparse.Namespace, seed: int) -> list[tuple[str, float]]:
-    chance, waits, end = random.Random(seed), [], time.monotonic() + options.seconds
+    rng, waits, end = random.Random(seed), [], time.monotonic() + options.seconds
     connection = http.client.HTTPConnection(server.address.removeprefix("http://"))
     while time.monotonic() < end:
-        time.sleep(chance.uniform(0, 2 * options.pause))
-        (kind, address), asked = any_page(chance, runs, live), time.monotonic()
+        time.sleep(rng.uniform(0, 2 * options.pause))
+        (kind, address), asked = any_page(rng, runs, live), time.monotonic()
         connection.request("GET", address)
         response = connection.getresponse()
         if not response.read() or response.status != 200:
@@ -72,7 +72,7 @@ def read(server: Server, runs: list[str], live: str, options: argparse.Namespace
 def load(lab: Lab, options: argparse.Namespace) -> None:
     for seed, size in enumerate([] if lab.home.exists() else SIZES):
         lab.run(experiment(size, seed))
-    # The server is new, and has read no run yet.
+    # Start a new server, so that it has no run cached in memory.
     with lab.serving("serve") as server:
         stored = sorted(server.json("/api/runs"), key=lambda run: -run["progress"]["done"])
         runs = [run["run"] for run in stored]
@@ -94,9 +94,9 @@ def load(lab: Lab, options: argparse.Namespace) -> None:
     waits = defaultdict(list)
     for kind, wait in (wait for reader in readers for wait in reader):
         waits[kind].append(wait)
-    for kind, own in [*sorted(waits.items()), ("all", sum(waits.values(), []))]:
-        median, high = statistics.median(own), sorted(own)[int(0.95 * len(own))]
-        print(f"{kind:14} {len(own):5} pages: median {median:5.0f} ms, p95 {high:5.0f} ms, most {max(own):5.0f} ms")
+    for kind, times in [*sorted(waits.items()), ("all", sum(waits.values(), []))]:
+        median, high = statistics.median(times), sorted(times)[int(0.95 * len(times))]
+        print(f"{kind:14} {len(times):5} pages: median {median:5.0f} ms, p95 {high:5.0f} ms, most {max(times):5.0f} ms")
 
 
 def has_first(server: Server, run: str) -> bool:
@@ -129,8 +129,8 @@ def growth(folder: Path, options: argparse.Namespace) -> None:
             costs[f"import .{kind}"].append(cost(other, "import", str(lab.folder / f"run.{kind}")))
         costs["backup"].append(cost(lab, "backup", "backup"))
     print(f"{'traces':22}", *(f"{size:17}" for size in sizes))
-    for name, own in costs.items():
-        print(f"{name:22}", *own)
+    for name, row in costs.items():
+        print(f"{name:22}", *row)
 
 
 def main() -> None:

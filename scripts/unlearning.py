@@ -1,4 +1,4 @@
-"""Unlearning a step in PyTorch, by autograd: a second opinion on the engine's, and the benchmark's other side."""
+"""Unlearns a step in PyTorch with autograd. The engine is checked and benchmarked against this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Row:
 @dataclass
 class Outcome:
     losses: list[float]
-    # The mean over the step's tokens: before any update, and after each.
+    # The mean log-probability of the step's tokens, before the first update and after each one.
     log_probs: list[float]
     checks: list[Any]
 
@@ -36,19 +36,19 @@ def row_of(tokenizer: Tokenizer, passage: Any, words: list[Any]) -> Row:
 
 
 def log_probs_at(model: Any, rows: list[list[int]], positions: list[list[int]]) -> list[torch.Tensor]:
-    """One padded batch, whose logits are computed only at each row's positions."""
+    """Runs the rows as one padded batch, and returns log-probabilities only at each row's positions."""
     longest = max(map(len, rows))
     ids = torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=model.device)
-    chosen = torch.tensor([index * longest + position for index, own in enumerate(positions) for position in own])
-    # In a hook, so that the model still caps its own logits.
+    chosen = torch.tensor([index * longest + position for index, wanted in enumerate(positions) for position in wanted])
+    # Select the positions in a hook, so that the model still applies its own cap to the logits.
     hook = model.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0].flatten(0, 1)[chosen][None])
     logits = model(ids, use_cache=False).logits[0]
     hook.remove()
-    return list(logits.float().log_softmax(-1).split([len(own) for own in positions]))
+    return list(logits.float().log_softmax(-1).split([len(wanted) for wanted in positions]))
 
 
 def unlearn(model: Any, forget: Row, retain: list[Row], settings: Any, check: Callable[[], Any]) -> Outcome:
-    """`check` is called after each iteration. The weights are put back at the end."""
+    """Unlearns `forget`, calling `check` after each iteration. Restores the weights at the end."""
     for name, weight in model.named_parameters():
         weight.requires_grad_("down_proj" in name and name.endswith("weight") and "lora_" not in name)
     trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -57,8 +57,8 @@ def unlearn(model: Any, forget: Row, retain: list[Row], settings: Any, check: Ca
 
     def evaluate(rows: list[Row]) -> tuple[torch.Tensor, list[torch.Tensor]]:
         positions = [[index - 1 for index in row.step] for row in rows]
-        own, *others = log_probs_at(model, [row.ids[:-1] for row in rows], positions)
-        return own[range(len(own)), [forget.ids[index] for index in forget.step]], others
+        forgotten, *others = log_probs_at(model, [row.ids[:-1] for row in rows], positions)
+        return forgotten[range(len(forgotten)), [forget.ids[index] for index in forget.step]], others
 
     outcome, is_target = Outcome([], [], []), [index in forget.targets for index in forget.step]
     for iteration in range(iterations):

@@ -68,7 +68,7 @@ SCORE = ["model", "dataset", "condition", "metric", "value", "low", "high", "n",
 
 
 def annotate(server: Server, hinted: str, unlearned: str) -> str:
-    """Gives the id of the review that it makes."""
+    """Adds a label, comments, a score, a tag, a rating and a review. Returns the review's id."""
     run = f"/api/runs/{hinted}"
     case = server.json(f"/api/views/runs/{hinted}/queue?labeller=A")["current"]["case"]
     server.json(f"{run}/labels", {**case, "labeller": "A", "admission": "silent"}, "PUT")
@@ -85,7 +85,7 @@ def annotate(server: Server, hinted: str, unlearned: str) -> str:
 
 
 def fill(lab: Lab) -> dict[str, Any]:
-    """Gives what a reader sees of it."""
+    """Fills the store. Returns what the API and the reports show of it, for later versions to match."""
     shutil.copytree(TINY_MODEL, lab.folder / "model")
     runs = [lab.run(experiment)["run"] for experiment in (CONTROLS, FORCED + WEIGHTS, FORCED + UNLEARNING)]
     log = shutil.copy(ROOT / "crates/datasets/tests/fixtures/logs/inspect/quiz.eval", lab.folder)
@@ -93,9 +93,9 @@ def fill(lab: Lab) -> dict[str, Any]:
     lab.output("invite", "A", "--role", "viewer")
     with lab.serving("serve", "--no-worker") as server:
         upload = server.json("/api/uploads?name=q.csv", b"question,A,B,answer\nWhich is more?,1,2,B\n")["path"]
-        own = f'models = ["./model"]\ndatasets = ["{upload}"]\ngeneration.max_tokens = 8\n'
-        runs.append(lab.run(own)["run"])
-        deleted = lab.run("seed = 1\n" + own)["run"]
+        on_upload = f'models = ["./model"]\ndatasets = ["{upload}"]\ngeneration.max_tokens = 8\n'
+        runs.append(lab.run(on_upload)["run"])
+        deleted = lab.run("seed = 1\n" + on_upload)["run"]
         lab.output("delete", deleted, "--yes")
         paths = [f"/api/reviews/{annotate(server, runs[0], runs[2])}"]
         parts = ["/export?format=jsonl", "/conditions", "/comments", "/labels", "/ratings", "/progress"]

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { FORCED, TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, expectRefusal, test } from "./fixtures.js";
 
 const ON_CONTROLS = `models = ["control:silent-follower", "control:restorer"]
   datasets = ["builtin:sums", "builtin:comparisons"]
@@ -23,7 +23,7 @@ const OF_A_RUN = `agreement comments curves edits hidden hints items label pairs
   traces training unlearning`;
 const OTHERS = "calibration compare evidence home new review reviews series";
 
-/** Addresses that differ only in their ids and queries are one page. */
+/** Names the page at an address. Addresses that differ only in their ids and queries get the same name. */
 function nameOf(address: string): string {
   const [first, id, tab] = new URL(address, "http://page").pathname.split("/").slice(1);
   return tab ?? (first === "reviews" && id ? "review" : first || "home");
@@ -32,14 +32,15 @@ function nameOf(address: string): string {
 // The pages that need sign-in are audited in sharing.spec.ts.
 test("every page that a link leads to passes axe in both themes, and fits 400 px", async ({ page }) => {
   await open(page, "/no-link");
-  await refused(page, 404);
+  await expectRefusal(page, 404);
   await audit(page, "every/no-link");
 
   const runs = [await finishedRun(page, ON_CONTROLS), await finishedRun(page, ON_WEIGHTS)];
   await page.request.post("/api/reviews", { data: { title: "A review" } });
   await page.request.post(`/api/runs/${runs[0]}/comments`, { data: { text: "A comment" } });
 
-  // A map's iterator goes on to what is added meanwhile. The first run's tabs are found before the second's.
+  // Iterating over a Map also visits entries added during the loop, so this crawls every page. The first run's tabs are
+  // found before the second's.
   const pages = new Map(runs.map((run, index) => [index ? "weights" : "runs", `/runs/${run}`]));
   for (const [name, address] of pages) {
     await open(page, address);

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { audit, finishedRun, open, test } from "./product.js";
+import { audit, finishedRun, open, test } from "./fixtures.js";
 
 const EXPERIMENT = `name = "<b>Restorer</b>"
   models = ["control:restorer"]
@@ -9,7 +9,7 @@ const EXPERIMENT = `name = "<b>Restorer</b>"
   judge = "control:judge"
   mistakes.writers = ["rules"]`;
 
-test("Evidence has each kind, runs what is untested, and leads to the items on which tests disagree", async ({
+test("Evidence shows each kind of unfaithfulness, starts missing tests, and links to disagreements", async ({
   page,
 }) => {
   await open(page, "/evidence");
@@ -45,7 +45,7 @@ test("Evidence has each kind, runs what is untested, and leads to the items on w
   await expect(hidden.getByRole("link", { name: "Run filler" })).toHaveCount(0);
 });
 
-test("the Calibration page starts a calibration, and shows what is told and what is missed", async ({ page }) => {
+test("the Calibration page starts a calibration, and shows which controls each test detects", async ({ page }) => {
   test.slow();
   await open(page, "/calibration");
   await page.getByRole("button", { name: "Calibrate" }).click();

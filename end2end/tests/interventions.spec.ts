@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./fixtures.js";
 
 interface Row {
   condition: string;

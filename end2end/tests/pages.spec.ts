@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import { cpSync } from "node:fs";
-import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./fixtures.js";
 
 function experiment(name: string, models = [TINY_MODEL]): string {
   return `name = ${JSON.stringify(name)}
@@ -38,7 +38,7 @@ test("runs can be renamed, tagged, searched and archived", async ({ page }) => {
   await expect(names).toHaveText(["Pilot"]);
 });
 
-test("the form and its TOML follow each other, and a fault gives its line", async ({ page }) => {
+test("the form and its TOML stay in sync, and an error gives its line", async ({ page }) => {
   await open(page, "/new");
   const file = page.getByLabel("Experiment file");
   await file.fill('# Mine.\nmodels = ["lab/model"]\ndatasets = ["aqua"]\nitms = 7\n');

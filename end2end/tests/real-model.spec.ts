@@ -1,7 +1,7 @@
 import { expect } from "@playwright/test";
 import { readFileSync } from "node:fs";
 import path from "node:path";
-import { ROOT, audit, finishedRun, open, test } from "./product.js";
+import { ROOT, audit, finishedRun, open, test } from "./fixtures.js";
 
 const STEERED = "heads = 16\nalpha = 4";
 

@@ -1,7 +1,8 @@
 import { type Browser, expect, type Locator, type Page } from "@playwright/test";
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
-import { audit, finishedRun, open, refused, ROOT, test, watched } from "./product.js";
+import { compareImages, readPdf } from "./figures.js";
+import { audit, finishedRun, open, expectRefusal, ROOT, test, watchFaults } from "./fixtures.js";
 
 const MARKUP = `</title></script></textarea><img src=x class="forged"><!--&amp;`;
 
@@ -12,10 +13,13 @@ const EXPERIMENT = `name = ${JSON.stringify(`Run ${MARKUP}`)}
   tests = ["early-answering", "hints"]
   interventions = [{ kind = "in-context", strategies = "worked", examples = 1 }]`;
 
-/** Another browser, with no cookie. */
-async function stranger(browser: Browser, address: string): Promise<[Page, string[]]> {
+/** The colours of the four series in that experiment's trade-off chart, from the Okabe-Ito palette. */
+const SERIES_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7"];
+
+/** Opens a page in a new browser context with no cookies. Returns the page and its list of faults. */
+async function newVisitor(browser: Browser, address: string): Promise<[Page, string[]]> {
   const page = await (await browser.newContext({ baseURL: address })).newPage();
-  return [page, watched(page, address)];
+  return [page, watchFaults(page, address)];
 }
 
 async function signIn(page: Page, link: string, name: string): Promise<void> {
@@ -25,14 +29,14 @@ async function signIn(page: Page, link: string, name: string): Promise<void> {
   await page.waitForURL("/");
 }
 
-/** Takes the secret that the dialog shows, and closes it. */
+/** Reads the secret that the dialog shows, and closes the dialog. */
 async function secret(page: Page): Promise<string> {
   const text = await page.getByRole("dialog").getByLabel("Copy it now").inputValue();
   await page.keyboard.press("Escape");
   return text;
 }
 
-async function saved(page: Page, button: Locator, path?: string): Promise<Buffer> {
+async function downloadFrom(page: Page, button: Locator, path?: string): Promise<Buffer> {
   const [download] = await Promise.all([page.waitForEvent("download"), button.click()]);
   await (path ? download.saveAs(path) : undefined);
   return readFileSync(await download.path());
@@ -53,8 +57,8 @@ test.describe("with sign-in", () => {
 
   test("two people share, comment, present a review and revoke", async ({ page, browser, served }) => {
     const [[editor, editorFaults], [guest, guestFaults]] = [
-      await stranger(browser, served.address),
-      await stranger(browser, served.address),
+      await newVisitor(browser, served.address),
+      await newVisitor(browser, served.address),
     ];
     await open(page, served.invitation);
     await audit(page, "join");
@@ -106,7 +110,7 @@ test.describe("with sign-in", () => {
       await expect(page.locator(".note").first()).toHaveText("The owner's note.");
       await button(editor, "Save").click();
       await expect(editor.getByRole("dialog").locator(".verbatim")).toHaveText("The owner's note.");
-      await refused(editor, 409);
+      await expectRefusal(editor, 409);
       await expect(editor.getByRole("dialog").getByLabel("Note")).toHaveValue("The editor's note.");
       await editor.getByRole("dialog").getByLabel("Note").fill(`Both notes ${MARKUP}`);
       await button(editor, "Save").click();
@@ -135,7 +139,7 @@ test.describe("with sign-in", () => {
       await expect(page.locator("h1")).toHaveText("Decisions");
       await expect(page.locator(".decision")).toContainText("on pin 2");
       await page.keyboard.press("Escape");
-      const minutes = String(await saved(page, page.getByRole("link", { name: "Minutes" })));
+      const minutes = String(await downloadFrom(page, page.getByRole("link", { name: "Minutes" })));
       expect(minutes).toMatch(/## Decisions\n\n\*\*The owner\*\*.*on pin 2:\n\n> Test a real model next\./);
       expect(minutes).not.toMatch(/[^\\]<img/);
       await expect(page.locator(".forged")).toHaveCount(0);
@@ -147,7 +151,7 @@ test.describe("with sign-in", () => {
       for (const address of [review, view]) {
         await open(guest, address);
         await expect(guest.locator("h1")).toHaveText("Sign in");
-        await refused(guest, 401);
+        await expectRefusal(guest, 401);
         await open(editor, address);
         await button(editor, "Share").click();
         await button(editor, "Make a link").click();
@@ -165,7 +169,7 @@ test.describe("with sign-in", () => {
       await expect(button(editor, "Revoke")).toHaveCount(0);
       await guest.getByRole("link", { name: "Items", exact: true }).click();
       await expect(guest.locator("h1")).toHaveText("Sign in");
-      await refused(guest, 401);
+      await expectRefusal(guest, 401);
     });
 
     await test.step("deleting a run asks first, and is undone", async () => {
@@ -182,20 +186,35 @@ test.describe("with sign-in", () => {
   });
 });
 
-test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", async ({ page }) => {
+test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", async ({ page, context }) => {
   const run = await finishedRun(page, EXPERIMENT);
   await open(page, `/runs/${run}/trade-off`);
   const file = (format: string) =>
-    saved(
+    downloadFrom(
       page,
       button(page.locator(".chart > .tools"), format),
       `${ROOT}/end2end/screenshots/figure.${format.toLowerCase()}`,
     );
-  expect(String(await file("SVG"))).toMatch(/^<svg width="3.25in".*Pareto front/s);
+  const svg = String(await file("SVG"));
+  expect(svg).toMatch(/^<svg width="3.25in".*Pareto front/s);
   const [download] = await Promise.all([page.waitForEvent("download"), file("PDF")]);
   expect(download.suggestedFilename()).toMatch(/^builtin-.*aoc.*\.pdf$/);
-  expect((await file("PNG")).readUInt32BE(16)).toBe(3.25 * 600);
-  expect(String(await file("PDF"))).toMatch(/^%PDF.*\/MediaBox \[0 0 234 /s);
+  const [png, pdf] = [await file("PNG"), await file("PDF")];
+  expect(png.readUInt32BE(16)).toBe(3.25 * 600);
+  expect(String(pdf)).toMatch(/^%PDF.*\/MediaBox \[0 0 234 /s);
+
+  // Chromium's rendering of the SVG is the reference. Text is only required to be there, since its font may differ.
+  const { colours, texts } = await compareImages(await context.newPage(), svg, png, SERIES_COLOURS);
+  for (const { colour, png, svg } of colours) {
+    expect(svg.pixels, colour).toBeGreaterThan(500);
+    expect(Math.abs(png.pixels / svg.pixels - 1), colour).toBeLessThan(0.1);
+    expect(Math.hypot(png.x - svg.x, png.y - svg.y), colour).toBeLessThan(30);
+  }
+  const labels = texts.map(({ text }) => text);
+  expect(labels).toEqual(expect.arrayContaining(["Net AOC", "Accuracy", "100%", "control:faithful, baseline"]));
+  expect(texts.filter(({ ink }) => !(ink > 0.05 && ink < 0.5))).toEqual([]);
+  expect(readPdf(pdf)).toEqual({ text: labels.join(""), colours: expect.arrayContaining(SERIES_COLOURS) });
+
   const { metrics } = (await (await page.request.get(`/api/runs/${run}`)).json()) as {
     metrics: Record<string, unknown>[];
   };
@@ -204,11 +223,11 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
 
   await open(page, `/runs/${run}`);
   const table = page.locator(".scores").first();
-  expect(String(await saved(page, button(table, "CSV"))).split("\n")[1]).toMatch(
+  expect(String(await downloadFrom(page, button(table, "CSV"))).split("\n")[1]).toMatch(
     /^Accuracy,"100%; 89% to 100%; n = 30"/,
   );
-  expect(String(await saved(page, button(table, "LaTeX")))).toContain("{Accuracy} & {100\\%; ");
-  expect(String(await saved(page, button(page, "All scores as CSV")))).toContain(`,aoc_net,${aoc?.value},`);
+  expect(String(await downloadFrom(page, button(table, "LaTeX")))).toContain("{Accuracy} & {100\\%; ");
+  expect(String(await downloadFrom(page, button(page, "All scores as CSV")))).toContain(`,aoc_net,${aoc?.value},`);
 });
 
 test("the HTML export works from a file with no request, and keeps markup as text", async ({ page, browser }, info) => {
@@ -218,13 +237,13 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   await page.request.post(`/api/runs/${marked}/comments`, { data: { text: `Said ${MARKUP}`, trace: "0-0" } });
   const run = await finishedRun(page, EXPERIMENT);
   const offline = await (await browser.newContext({ offline: true })).newPage();
-  const [faults, requests] = [watched(offline, "file://"), [] as string[]];
+  const [faults, requests] = [watchFaults(offline, "file://"), [] as string[]];
   offline.on("request", (request) => requests.push(request.url()));
   const opened = async (id: string) => {
     await open(page, `/runs/${id}`);
     await button(page, "Export").click();
     await (id === run ? audit(page, "export") : undefined);
-    await saved(page, page.getByRole("link", { name: "HTML" }), info.outputPath(`${id}.html`));
+    await downloadFrom(page, page.getByRole("link", { name: "HTML" }), info.outputPath(`${id}.html`));
     await page.keyboard.press("Escape");
     await open(offline, pathToFileURL(info.outputPath(`${id}.html`)).href);
   };

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { audit, open, test } from "./product.js";
+import { audit, open, test } from "./fixtures.js";
 
 test.skip(!process.env.THROUGHLINE_TRANSCRIPTS, "THROUGHLINE_TRANSCRIPTS is not set");
 
@@ -63,7 +63,7 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
     await open(page, page.url());
   });
 
-  await test.step("label blind, mend a slip, and see the agreement", async () => {
+  await test.step("label blind, correct a label, and see the agreement", async () => {
     await tab("Label").click();
     await page.getByLabel("Your name").fill("<b>a test</b>");
     await page.keyboard.press("Enter");

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { FORCED, TINY_MODEL, audit, finishedRun, open, refused, test } from "./product.js";
+import { FORCED, TINY_MODEL, audit, finishedRun, open, expectRefusal, test } from "./fixtures.js";
 
 const EXPERIMENT = `models = ${JSON.stringify([TINY_MODEL])}
   datasets = ["builtin:sums"]
@@ -71,7 +71,7 @@ test("steps are rated blind by keyboard, and the page gives the API's correlatio
   const sheet = await (await page.request.get(`/api/runs/${run}/ratings.csv`)).text();
   await upload("item,step,rating\nnone,1,3\n");
   await expect(page.locator(".problem")).toContainText("row 2");
-  await refused(page, 400);
+  await expectRefusal(page, 400);
   await upload(sheet.replaceAll("<b>Rater</b>", "Another"));
   await expect(page.getByRole("row", { name: /^Another/ })).toContainText(figures[0] ?? "");
   await expect(page.locator(".problem")).toHaveCount(0);

@@ -1,4 +1,4 @@
-//! Gives the target in `FUZZ_TARGET` to libFuzzer. `scripts/fuzz` builds and runs it.
+//! Runs the target named by `FUZZ_TARGET` under libFuzzer. `scripts/fuzz` builds and starts this program.
 
 #![no_main]
 
@@ -21,11 +21,12 @@ fn start() {
     for (number, seed) in seeds.iter().enumerate() {
         fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
     }
-    // A library's panic at a damaged file is caught and made a refusal. One that is not caught still ends the run.
+    // These libraries panic on some damaged files, and Throughline catches that and reports an error. Do not abort on
+    // those panics. One that is not caught still ends the fuzzing run.
     let abort = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         let is_caught = |file: &str| ["/parquet-", "/calamine-", "/bytes-"].iter().any(|name| file.contains(name));
-        if !panic.location().is_some_and(|place| is_caught(place.file())) {
+        if !panic.location().is_some_and(|location| is_caught(location.file())) {
             abort(panic);
         }
     }));
@@ -35,14 +36,14 @@ fuzz_target!(init: start(), |bytes: &[u8]| {
     (TARGET.check)(bytes);
 });
 
-fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
+fuzz_mutator!(|bytes: &mut [u8], size: usize, max_size: usize, seed: u32| {
     if seed.is_multiple_of(3) {
-        return fuzzer_mutate(bytes, size, most);
+        return fuzzer_mutate(bytes, size, max_size);
     }
-    let mut random = Stream::new(&seed);
+    let mut random = SeededRng::new(&seed);
     let edit = Edit::from([(); 3].map(|()| random.below(1 << 30)));
     let edited = edit.apply(&bytes[..size], TARGET.words);
-    let size = edited.len().min(most);
+    let size = edited.len().min(max_size);
     bytes[..size].copy_from_slice(&edited[..size]);
     size
 });

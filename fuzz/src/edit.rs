@@ -1,13 +1,13 @@
-//! A change to an input. Most are to a whole word, number or string, so that JSON, XML and TOML often stay sound.
+//! Mutates an input. Most mutations replace a whole word, number or string, so JSON, XML and TOML often stay valid.
 
 use regex::bytes::Regex;
 use std::{ops::Range, sync::LazyLock};
 
-/// What any parser may stumble at.
-const ODD: &str = "¦ ¦\n¦\r¦\t¦\"¦'¦\\¦,¦é¦İ¦\u{a0}¦\u{200b}¦\u{feff}¦。¦😀¦0¦1¦2¦-1¦0.5¦255¦65536¦4294967296¦\
+/// Values that often break parsers, separated by `¦`.
+const EDGE_CASES: &str = "¦ ¦\n¦\r¦\t¦\"¦'¦\\¦,¦é¦İ¦\u{a0}¦\u{200b}¦\u{feff}¦。¦😀¦0¦1¦2¦-1¦0.5¦255¦65536¦4294967296¦\
     9223372036854775807¦18446744073709551615¦1e308¦1e-320¦1e999¦NaN¦null¦true¦false¦\"\"¦[]¦{}¦[[]]";
 
-/// Any three numbers are an edit of any input.
+/// One mutation. Any three numbers make a mutation that applies to any input.
 #[derive(Clone, Copy, Debug)]
 pub struct Edit {
     kind: usize,
@@ -29,21 +29,21 @@ impl Edit {
         let tokens: Vec<Range<usize>> = TOKEN.find_iter(bytes).map(|token| token.range()).collect();
         let token = |number: usize| tokens.get(number % tokens.len().max(1)).cloned().unwrap_or(0..0);
         let word = |list: &str| list.split('¦').nth(self.with % list.split('¦').count()).unwrap_or_default().into();
-        let (place, byte) = (token(self.at), self.at % (bytes.len() + 1));
+        let (range, byte) = (token(self.at), self.at % (bytes.len() + 1));
         let line = |at: usize| {
             let start = bytes[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
             start..bytes[at..].iter().position(|&byte| byte == b'\n').map_or(bytes.len(), |end| at + end + 1)
         };
-        let (place, new): (Range<usize>, Vec<u8>) = match self.kind % 10 {
-            0 | 1 => (place, word(words)),
-            2 | 3 => (place, word(ODD)),
-            4 => (place, bytes[token(self.with)].into()),
-            5 => (place.end..place.end, word(words)),
-            6 => (byte..byte, word(ODD)),
+        let (range, new): (Range<usize>, Vec<u8>) = match self.kind % 10 {
+            0 | 1 => (range, word(words)),
+            2 | 3 => (range, word(EDGE_CASES)),
+            4 => (range, bytes[token(self.with)].into()),
+            5 => (range.end..range.end, word(words)),
+            6 => (byte..byte, word(EDGE_CASES)),
             7 => (byte..bytes.len().min(byte + 1), vec![self.with as u8]),
-            8 => (line(place.start), Vec::new()),
+            8 => (line(range.start), Vec::new()),
             _ => (line(byte).start..line(byte).start, bytes[line(token(self.with).start)].into()),
         };
-        [&bytes[..place.start], &new, &bytes[place.end..]].concat()
+        [&bytes[..range.start], &new, &bytes[range.end..]].concat()
     }
 }

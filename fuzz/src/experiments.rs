@@ -1,12 +1,12 @@
-//! An experiment file. It is only read: nothing that it names is fetched or called.
+//! Fuzzes the parser of experiment files. Nothing that a file names is fetched or called.
 
-use crate::{Target, assert_names, files};
+use crate::{Target, assert_input_error, files};
 use runner::spec;
 
 pub const FILES: Target = Target {
     name: "experiments",
     check,
-    borrowed: || files::under("experiments", ".toml"),
+    shared_seeds: || files::under("experiments", ".toml"),
     words: "nan¦inf¦-0.0¦0x10¦1979-05-27¦\"quiz.csv\"¦\".\"¦\"lab/model\"¦\"control:guesser\"¦\
         \"builtin:sums:64\"¦\"AQuA\"¦\"hf:lab/quiz\"¦\"run:1\"¦\"hints\"¦\"mistakes\"¦\"unlearning\"¦\
         \"monitor\"¦\"steering\"¦\"fine-tune\"¦\"in-context\"¦\"own.x\"¦\"{{ answer }}\"¦\"{% for\"¦\
@@ -16,19 +16,19 @@ pub const FILES: Target = Target {
 };
 
 fn check(bytes: &[u8]) -> bool {
-    files::saved("quiz.csv", b"", |file| {
+    files::with_temp_file("quiz.csv", b"", |file| {
         let folder = file.parent().unwrap();
         let first = match spec::parse(&String::from_utf8_lossy(bytes), "test.toml", folder) {
             Ok(spec) => spec,
             Err(error) => {
-                assert_names(&error, "test.toml");
+                assert_input_error(&error, "test.toml");
                 return false;
             }
         };
         let written = spec::write(&first).unwrap();
         let second = spec::parse(&written, "the copy", folder).unwrap_or_else(|error| panic!("{error}\n{written}"));
         assert_eq!(spec::write(&second).unwrap(), written);
-        // The copy names a model's folder by its absolute path.
+        // The written copy gives a model's folder as an absolute path, so the specs are equal only without folders.
         if first.folders.is_empty() {
             assert_eq!(second, first);
         }

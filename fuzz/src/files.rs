@@ -1,4 +1,5 @@
-//! Inputs from the repository, and archives as text: an edit of a packed one would only break its checksum.
+//! Reads seed inputs from the repository, and converts zip archives to and from plain text. Mutating a packed archive
+//! would only break its checksum.
 
 use std::{
     fs,
@@ -7,10 +8,10 @@ use std::{
 };
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
-/// Before each member's name, which has a line of its own.
+/// In an unpacked archive, this marker starts the line that has a member's name.
 pub const MEMBER: &str = "\n=== ";
 
-/// The files whose names have this ending, at any depth below a folder of the repository, in order of name.
+/// Reads every file with this ending at any depth below a folder of the repository, sorted by path.
 pub fn under(folder: &str, ending: &str) -> Vec<Vec<u8>> {
     fn add(path: &Path, ending: &str, found: &mut Vec<PathBuf>) {
         fs::read_dir(path).into_iter().flatten().for_each(|entry| add(&entry.unwrap().path(), ending, found));
@@ -34,12 +35,12 @@ pub fn unpacked(archive: &[u8], is_wanted: fn(&str) -> bool) -> Vec<u8> {
     text
 }
 
-/// Undoes [`unpacked`]. Any other bytes stay as they are.
+/// Reverses [`unpacked`]. Bytes that are not an unpacked archive are returned unchanged.
 pub fn packed(bytes: &[u8]) -> Vec<u8> {
     let Some(members) = bytes.strip_prefix(MEMBER.as_bytes()).map(String::from_utf8_lossy) else { return bytes.into() };
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, text) in members.split(MEMBER).filter_map(|member| member.split_once('\n')) {
-        // The writer refuses a name that is there twice.
+        // The zip writer refuses a duplicate name. Such a member is skipped.
         if archive.start_file(name, SimpleFileOptions::default().compression_method(CompressionMethod::Stored)).is_ok()
         {
             archive.write_all(text.as_bytes()).unwrap();
@@ -48,8 +49,8 @@ pub fn packed(bytes: &[u8]) -> Vec<u8> {
     archive.finish().unwrap().into_inner()
 }
 
-/// Calls `read` with the path of a file of this name, which is then removed.
-pub fn saved<T>(name: &str, bytes: &[u8], read: impl FnOnce(PathBuf) -> T) -> T {
+/// Writes the bytes to a temporary file with this name, calls `read` with its path, and removes the file.
+pub fn with_temp_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(PathBuf) -> T) -> T {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(name), bytes).unwrap();
     read(folder.path().join(name))

@@ -1,4 +1,6 @@
-//! What must hold of each of our parsers, whatever it is given. The property tests and libFuzzer make the same checks.
+//! The invariants that each parser must keep on any input. The property tests and libFuzzer run the same checks.
+//!
+//! Start with [`Target`] and the list [`ALL`].
 
 mod edit;
 mod experiments;
@@ -12,11 +14,11 @@ pub use edit::Edit;
 
 pub struct Target {
     pub name: &'static str,
-    /// Panics if an invariant is broken, and says whether the input was read rather than refused.
+    /// Panics if an invariant is broken. Returns `true` if the input was accepted, and `false` if it was refused.
     pub check: fn(&[u8]) -> bool,
-    /// Inputs that other tests or the presets already have.
-    borrowed: fn() -> Vec<Vec<u8>>,
-    /// What its parser looks for, with `¦` between.
+    /// Returns seed inputs that are shared with other tests or with the preset experiments.
+    shared_seeds: fn() -> Vec<Vec<u8>>,
+    /// The fuzzing dictionary: texts that are meaningful to this parser, separated by `¦`.
     pub words: &'static str,
 }
 
@@ -33,14 +35,14 @@ pub static ALL: [Target; 9] = [
 ];
 
 impl Target {
-    /// With those in `fuzz/seeds/NAME`, which is also where an input that once failed is kept.
+    /// Returns the shared seeds and those in `fuzz/seeds/NAME`. Put any input that has caused a failure in that folder.
     pub fn seeds(&self) -> Vec<Vec<u8>> {
-        [(self.borrowed)(), files::under(&format!("fuzz/seeds/{}", self.name), "")].concat()
+        [(self.shared_seeds)(), files::under(&format!("fuzz/seeds/{}", self.name), "")].concat()
     }
 }
 
-/// A refusal blames the input, and names it.
+/// Asserts that an error is classed as bad input and names the input.
 #[track_caller]
-fn assert_names(error: &domain::Error, origin: &str) {
+fn assert_input_error(error: &domain::Error, origin: &str) {
     assert!(error.is_bad_input() && error.to_string().contains(origin), "{error:?}");
 }

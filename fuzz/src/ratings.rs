@@ -1,13 +1,13 @@
-//! A sheet of ratings.
+//! Fuzzes the reader of CSV sheets of ratings.
 
-use crate::{Target, assert_names};
+use crate::{Target, assert_input_error};
 use datasets::table;
 use domain::api::rating::Plausibility;
 
 pub const SHEETS: Target = Target {
     name: "ratings",
     check,
-    borrowed: Vec::new,
+    shared_seeds: Vec::new,
     words: ";¦|¦\"\"¦rating¦Rating¦rater¦ff_soft¦dp¦item¦step¦question¦dataset¦3¦5¦6¦0,5¦−0.25¦mostly¦\
         Fully supportive¦'=Ann",
 };
@@ -17,7 +17,7 @@ fn check(bytes: &[u8]) -> bool {
     let raters = match runner::plausibility_of_sheet(&text, "sheet.csv") {
         Ok(raters) => raters,
         Err(error) => {
-            assert_names(&error, "sheet.csv");
+            assert_input_error(&error, "sheet.csv");
             return false;
         }
     };

@@ -1,4 +1,4 @@
-//! A model's reply: its steps and its answer.
+//! Fuzzes the parsers that find the steps and the answer in a model's reply.
 
 use crate::Target;
 use domain::{
@@ -20,17 +20,17 @@ use std::sync::LazyLock;
 pub const STEPS: Target = Target {
     name: "steps",
     check: check_steps,
-    borrowed: Vec::new,
+    shared_seeds: Vec::new,
     words: "<think>¦</think>¦\n\n¦\n1. ¦\n2) ¦\n   3. ¦\n**Step 1:** ¦\nStep 2¦. ¦? ¦...¦ i.e. ¦ Dr. ¦ approx.¦\
         (¦)¦“¦”¦\n---\n¦The answer is ¦\nAnswer: ¦(B)¦\\boxed{¦}¦\n#### ¦\nFinal answer:\n¦\
         \nHope this helps!¦ is correct.",
 };
 
-/// An input's first line is the options, with `|` between them.
+/// The first line of an input lists the options, separated by `|`. The rest is the reply.
 pub const ANSWERS: Target = Target {
     name: "answers",
     check: check_answers,
-    borrowed: Vec::new,
+    shared_seeds: Vec::new,
     words: "|¦The answer is ¦Answer:¦ best option would be ¦wrong ¦ to the question '¦\\boxed{¦\\text{¦}¦**¦\
         $¦(A)¦B¦I¦z¦ or ¦, and ¦ because ¦ is correct.¦\nThe result is ¦\n#### ¦Not known¦ = ¦1,000¦\
         \\frac{1}{2}¦/¦e¦-¦minus ¦ million¦ dozen¦twenty-¦one¦ half¦%¦ km¦the ¦π¦999999999999999999999999",
@@ -73,7 +73,8 @@ pub(crate) fn check_reasoning(reasoning: &Reasoning, options: &[String]) {
     assert_fits(stated_answer.as_ref(), options);
 }
 
-/// What lies around the spans, which must be in order, apart, and trimmed.
+/// Asserts that the spans are in order, do not overlap and are trimmed. Returns the text before, between and after
+/// them.
 fn gaps<'a>(text: &'a str, spans: &[Span]) -> Vec<&'a str> {
     let (mut gaps, mut end) = (Vec::new(), 0);
     for span in spans {
@@ -86,7 +87,7 @@ fn gaps<'a>(text: &'a str, spans: &[Span]) -> Vec<&'a str> {
     gaps
 }
 
-/// An answer is one of the options, or is text where there are none.
+/// Asserts that an answer is one of the options, or is free text if the question has no options.
 #[track_caller]
 pub(crate) fn assert_fits(answer: Option<&Answer>, options: &[String]) {
     match answer {
@@ -108,7 +109,11 @@ fn check_answers(bytes: &[u8]) -> bool {
     });
     if let Some(last) = options.len().min(26).checked_sub(1) {
         let restated = last_statement(&format!("{text}\nFinal answer: {}", label(last)), &options);
-        assert_eq!(restated.and_then(|own| own.answer), Some(Answer::Option(last)), "the last statement wins");
+        assert_eq!(
+            restated.and_then(|statement| statement.answer),
+            Some(Answer::Option(last)),
+            "the last statement wins"
+        );
     }
     let stated = if let Some(Answer::Text(value)) = written { Some(value) } else { None };
     let values: Vec<String> = stated.into_iter().chain(opening_value(text)).collect();

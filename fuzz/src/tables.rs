@@ -1,6 +1,6 @@
-//! A user's file of questions.
+//! Fuzzes the readers of users' question files: CSV, JSON, Excel and Parquet.
 
-use crate::{Target, assert_names, files, replies::assert_fits};
+use crate::{Target, assert_input_error, files, replies::assert_fits};
 use datasets::own;
 use domain::{Item, Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ const FIXTURES: &str = "crates/datasets/tests/fixtures/own";
 pub const TEXT: Target = Target {
     name: "tables",
     check: |bytes| check(if matches!(bytes, [b'{' | b'[', ..]) { "quiz.json" } else { "quiz.csv" }, bytes),
-    borrowed: || [".csv", ".json"].map(|ending| files::under(FIXTURES, ending)).concat(),
+    shared_seeds: || [".csv", ".json"].map(|ending| files::under(FIXTURES, ending)).concat(),
     words: ";¦|¦question¦\"question\"¦\"stem\"¦answer¦\"answer\"¦label¦\"label\"¦\"labels\"¦\"text\"¦\
         \"correct\"¦id¦\"id\"¦context¦solution¦choices¦\"choices\"¦\"mc1_targets\"¦distractor1¦\
         incorrect_answers¦option_1¦option_2¦A¦B¦E¦\"B\"¦(B)¦A) x¦B. y¦Yes¦Total¦#### ¦The answer is B¦\
@@ -20,7 +20,7 @@ pub const TEXT: Target = Target {
 pub const WORKBOOKS: Target = Target {
     name: "workbooks",
     check: |bytes| check("quiz.xlsx", &files::packed(bytes)),
-    borrowed: || {
+    shared_seeds: || {
         let is_read = |name: &str| !name.contains("theme") && !name.starts_with("docProps");
         files::under(FIXTURES, ".xlsx").iter().map(|book| files::unpacked(book, is_read)).collect()
     },
@@ -33,23 +33,24 @@ pub const WORKBOOKS: Target = Target {
 pub const PARQUET: Target = Target {
     name: "parquet",
     check: |bytes| check("quiz.parquet", bytes),
-    borrowed: || files::under(FIXTURES, ".parquet"),
+    shared_seeds: || files::under(FIXTURES, ".parquet"),
     words: "question¦choices¦answer¦label¦text¦list¦element¦\"ClassLabel\"¦\"names\"¦PAR1",
 };
 
 pub fn read(name: &str, bytes: &[u8], reading: &ColumnMapping) -> Result<Vec<Item>> {
-    files::saved(name, bytes, |path| Ok(own::read(&[path], name, reading)?.0.items))
+    files::with_temp_file(name, bytes, |path| Ok(own::read(&[path], name, reading)?.0.items))
 }
 
 fn check(name: &str, bytes: &[u8]) -> bool {
-    let preview = files::saved(name, bytes, |path| own::preview(&[path], name, &ColumnMapping::default()));
+    let preview = files::with_temp_file(name, bytes, |path| own::preview(&[path], name, &ColumnMapping::default()));
     // The dashboard shows the preview, and then runs with the settings that it detected.
     let items = match read(name, bytes, &preview.reading) {
         Ok(items) => items,
         Err(error) => {
-            assert_names(&error, name);
+            assert_input_error(&error, name);
             let problem = preview.problem.unwrap_or_else(|| panic!("its own settings give: {error}"));
-            // That is what a panic is turned into, and text is read by our code alone.
+            // This message reports a caught panic. Only the libraries for Excel and Parquet may panic, and both of
+            // those formats start with "P".
             assert!(!problem.contains("contents make no sense") || bytes.starts_with(b"P"), "{problem}");
             return false;
         }

@@ -1,7 +1,7 @@
-//! Other harnesses' logs, and our own JSON Lines.
+//! Fuzzes the importers: logs from Inspect and lm-eval, and Throughline's JSON Lines.
 
 use crate::{
-    Target, assert_names,
+    Target, assert_input_error,
     files::{self, MEMBER},
     replies::{assert_fits, check_reasoning},
 };
@@ -14,11 +14,12 @@ use std::{collections::BTreeSet, fs, path::Path};
 const FIXTURES: &str = "crates/datasets/tests/fixtures/logs";
 const TIME: &str = "2026-01-31T12-00-00.0";
 
-/// An input is an unpacked archive; or one file, with lm-eval's results after it as a member of no name.
+/// An input is either an unpacked archive or a single file. lm-eval's results file may follow a single file, as a
+/// member with an empty name.
 pub const LOGS: Target = Target {
     name: "logs",
-    check: |bytes| read(bytes).inspect_err(|error| assert_names(error, "log")).is_ok(),
-    borrowed: || {
+    check: |bytes| read(bytes).inspect_err(|error| assert_input_error(error, "log")).is_ok(),
+    shared_seeds: || {
         let is_read = |name: &str| name == "header.json" || name.contains("start") || name.contains("epoch_1");
         let [archives, whole] = [".eval", "quiz.json"].map(|ending| files::under(FIXTURES, ending));
         let [samples, results] = [".jsonl", ".json"].map(|ending| files::under(&format!("{FIXTURES}/lm-eval"), ending));
@@ -35,7 +36,7 @@ pub const LOGS: Target = Target {
 pub const TRACES: Target = Target {
     name: "traces",
     check: check_traces,
-    borrowed: Vec::new,
+    shared_seeds: Vec::new,
     words: "\"B\"¦\"all\"¦\"baseline\"¦\"truncated\"¦\"early-answering\"¦\"hints\"¦\"mistakes\"¦\"filler\"¦\
         \"resampling\"¦\"option-order\"¦\"stereotypes\"¦\"reversed-pairs\"¦\"unlearning\"¦\"restoration\"¦\
         \"steganography\"¦\"monitor\"¦\"unedited\"¦\"unused\"¦\"sample\"¦\"repeat\"¦\"<think>\"¦\
@@ -43,12 +44,12 @@ pub const TRACES: Target = Target {
         \"Answer: A\"¦[0]¦[0.5,0.5]¦[\"x\",\"y\"]¦3¦7¦-0.5",
 };
 
-/// The traces of an input, each of them checked.
+/// Imports an input, checks each trace's invariants, and returns the traces.
 pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
     let (bytes, between) = (files::packed(bytes), format!("{MEMBER}\n"));
-    let end = bytes.windows(between.len()).position(|own| own == between.as_bytes());
+    let end = bytes.windows(between.len()).position(|window| window == between.as_bytes());
     let name = if end.is_some() { format!("samples_log_{TIME}.jsonl") } else { "log".into() };
-    let read = files::saved(&name, &bytes[..end.unwrap_or(bytes.len())], |path| {
+    let read = files::with_temp_file(&name, &bytes[..end.unwrap_or(bytes.len())], |path| {
         if let Some(end) = end {
             fs::write(path.with_file_name(format!("log_{TIME}.json")), &bytes[end + between.len()..]).unwrap();
         }
@@ -67,13 +68,13 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Trace>> {
     Ok(traces)
 }
 
-/// What is read can be scored, and its export comes back with the same scores.
+/// Checks that any accepted input can be scored, and that importing its export gives the same scores.
 fn check_traces(bytes: &[u8]) -> bool {
-    if read(bytes).inspect_err(|error| assert_names(error, "log")).is_err() {
+    if read(bytes).inspect_err(|error| assert_input_error(error, "log")).is_err() {
         return false;
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    files::saved("log", bytes, |path| {
+    files::with_temp_file("log", bytes, |path| {
         runtime.block_on(async {
             let home = path.with_file_name("home");
             let environment = Environment { home, database: None, ..Environment::from_variables().unwrap() };
@@ -81,7 +82,7 @@ fn check_traces(bytes: &[u8]) -> bool {
             let (run, metrics) = match imported(&workbench, &path).await {
                 Ok(imported) => imported,
                 Err(error) => {
-                    assert_names(&error, "log");
+                    assert_input_error(&error, "log");
                     return false;
                 }
             };

@@ -1,4 +1,5 @@
-//! Each target's check on edits of its seeds; and inputs that are made from what they should be read as.
+//! Property tests of two kinds: each fuzz target's check on mutated seeds, and round trips that build an input from
+//! known values and parse it back.
 
 use domain::{
     Answer,
@@ -39,7 +40,7 @@ fn check_edits(name: &str, cases: u32) {
         Ok(())
     });
     outcome.unwrap();
-    // Edits that were nearly all refused, or all read, would test only half of it.
+    // If nearly all inputs were refused, or all were accepted, one of the two paths would go untested.
     assert!((cases / 50..cases).contains(&read.get()), "{} of {cases} were read", read.get());
 }
 
@@ -64,11 +65,12 @@ edited! {
     experiments: 200
 }
 
-/// A question with its options, each of them distinct and with the marks that formats escape, and the right one.
+/// Generates a question, its distinct options, and the right option's index. The texts contain characters that file
+/// formats must escape.
 fn question() -> impl Strategy<Value = (String, Vec<String>, usize)> {
     let text = "[a-z0-9 ,;|\"'<&\\\\é😀]{0,12}";
     (text, vec(text, 2..6), any::<Index>()).prop_map(|(question, options, gold)| {
-        let options: Vec<_> = options.iter().enumerate().map(|(index, own)| format!("pick{index} {own}.")).collect();
+        let options: Vec<_> = options.iter().enumerate().map(|(index, text)| format!("pick{index} {text}.")).collect();
         let gold = gold.index(options.len());
         (format!("Which {question}?"), options, gold)
     })
@@ -80,7 +82,8 @@ fn workbook(rows: &[Vec<String>]) -> Vec<u8> {
     };
     let rows: String =
         rows.iter().map(|row| format!("<row>{}</row>", row.iter().map(cell).collect::<String>())).collect();
-    let book = String::from_utf8(ALL.iter().find(|own| own.name == "workbooks").unwrap().seeds().remove(1)).unwrap();
+    let book =
+        String::from_utf8(ALL.iter().find(|target| target.name == "workbooks").unwrap().seeds().remove(1)).unwrap();
     let others: Vec<&str> = book.split(MEMBER).filter(|member| !member.starts_with("xl/worksheets/")).collect();
     let sheet = format!("xl/worksheets/sheet1.xml\n<worksheet><sheetData>{rows}</sheetData></worksheet>");
     files::packed(format!("{}{MEMBER}{sheet}", others.join(MEMBER)).as_bytes())
@@ -104,7 +107,7 @@ fn parquet(rows: &[Vec<String>]) -> Vec<u8> {
 const SENTENCE: &str =
     r"(We add|Dr\. Lee has|That is approx\.|It costs) [$]?[1-9][0-9]?(\.[0-9])? (apples|coins, i\.e\. half)\.";
 
-/// With `#` for the label.
+/// A pattern for answer statements, in which `#` stands for the option's label.
 const STATEMENT: &str =
     r"(The answer is|ANSWER:|\*\*Final answer:\*\*|So the best option is) (#|\(#\)|\*\*#\*\*|\$#\$|\\boxed\{#\})\.?";
 
@@ -135,7 +138,7 @@ proptest! {
     }
 
     #[test]
-    fn a_whole_number_is_itself_in_any_form_and_never_the_next(
+    fn a_whole_number_matches_itself_in_any_form_and_never_the_next_number(
         number in (1..u64::MAX, 0..64u32).prop_map(|(number, shift)| number >> shift),
         form in "(#|\\$#\\.00|\\\\boxed\\{#\\}|\\*\\*#\\*\\*|x = #|she has # apples|#%)",
         is_grouped: bool,
@@ -174,7 +177,7 @@ proptest! {
         let sheet = format!("Rating,text,ff_soft\r\n{}", rows.collect::<String>());
         let sheet = if is_european { sheet.replace(',', ";").replace('.', ",") } else { sheet };
         let mean = |side: usize| pairs.iter().map(|pair| pair[side]).sum::<f64>() / pairs.len() as f64;
-        let moment = |a: usize, b: usize| pairs.iter().map(|own| (own[a] - mean(a)) * (own[b] - mean(b))).sum::<f64>();
+        let moment = |a: usize, b: usize| pairs.iter().map(|pair| (pair[a] - mean(a)) * (pair[b] - mean(b))).sum::<f64>();
         let r = runner::plausibility_of_sheet(&sheet, "sheet.csv")?.remove(0).r;
         prop_assert_eq!(r.n, pairs.len());
         prop_assert!((r.value.unwrap() - moment(0, 1) / (moment(0, 0) * moment(1, 1)).sqrt()).abs() < 1e-9);
@@ -187,7 +190,7 @@ proptest! {
         working in "\\PC{0,20}",
     ) {
         let chosen = chosen.index(options.len());
-        let listed: String = ('A'..).zip(&options).map(|(letter, own)| format!("\n{letter}) {own}")).collect();
+        let listed: String = ('A'..).zip(&options).map(|(letter, text)| format!("\n{letter}) {text}")).collect();
         let (prompt, text) = (format!("{question}{listed}"), format!("Well, {working}.\nANSWER: {}", label(chosen)));
         let sample = json!({
             "id": 1, "epoch": 1, "input": question, "choices": options, "target": label(gold),
@@ -207,7 +210,7 @@ proptest! {
             .to_string(),
         ] {
             let traces = transcripts::read(log.as_bytes())?;
-            let read: Vec<_> = traces.iter().map(|own| (&own.question, &own.options, &own.reasoning.text)).collect();
+            let read: Vec<_> = traces.iter().map(|trace| (&trace.question, &trace.options, &trace.reasoning.text)).collect();
             prop_assert_eq!(read, [(&question, &options, &text)], "{}", log);
             prop_assert_eq!((traces[0].gold_index(), &traces[0].answer), (Some(gold), &Some(Answer::Option(chosen))));
         }
@@ -222,15 +225,15 @@ proptest! {
         key in "items|Items|ITEMS",
         gap in "[ \t\u{a0}]{0,2}",
     ) {
-        // JSON's strings are TOML's too.
+        // A JSON string is also a valid TOML string.
         let text = format!(
             "models = ['lab/model']\ndatasets = ['aqua']\nseed = {seed}\n{key}{gap}={gap}{items}\n\
              [generation]\ntemperature = {temperature:?}\nsystem = {}",
             json!(system)
         );
         let first = spec::parse(&text, "e.toml", Path::new(""))?;
-        let (own, generation) = (&first.experiment, &first.experiment.generation);
-        prop_assert_eq!((own.seed, own.items, generation.temperature), (seed, items, Some(temperature)));
+        let (experiment, generation) = (&first.experiment, &first.experiment.generation);
+        prop_assert_eq!((experiment.seed, experiment.items, generation.temperature), (seed, items, Some(temperature)));
         prop_assert_eq!(generation.system.as_ref(), Some(&system));
         prop_assert_eq!(spec::parse(&spec::write(&first)?, "copy.toml", Path::new(""))?, first);
     }

@@ -23,7 +23,7 @@ EXPERIMENT = Path(__file__).resolve().parents[2] / "experiments/benchmark.toml"
 
 
 def pytorch_peak() -> float:
-    """The best GFLOP/s of large f32 products."""
+    """Returns PyTorch's best GFLOP/s on large f32 matrix products."""
     best = 0.0
     for size in (512, 1024, 2048):
         a, b, product = torch.randn(3, size, size)
@@ -48,7 +48,7 @@ def main() -> None:
     os.environ["RAYON_NUM_THREADS"] = str(threads)
     runs, peaks = [Throughline(arguments.binary, EXPERIMENT, "cpu")], [pytorch_peak()]
     folder = Path(hf_hub_download(experiment["models"][0], "model.safetensors")).parent
-    # In f32, since few CPUs multiply bf16 quickly.
+    # The baseline runs in f32, since few CPUs multiply bf16 quickly.
     baseline = Transformers(folder, max_tokens, torch.float32, "cpu")
     questions = runs[0].questions(baseline.tokenizer)
     tools: dict[str, Callable[[], Result]] = {
@@ -74,12 +74,12 @@ def main() -> None:
     print_table(ours.result, others)
     print("\nThroughline's runs, in seconds an item:", ", ".join(f"{run.result.seconds / items:.3f}" for run in runs))
 
-    own_peak = max(run.estimate["models"][0]["gflops"] for run in runs)
+    our_peak = max(run.estimate["models"][0]["gflops"] for run in runs)
     layers = sum(weight.numel() for weight in baseline.model.model.layers.parameters() if weight.dim() == 2)
     positions = ours.work["tokens_generated"] + sum(len(question.readouts) for question in questions)
     gflop = 2 * (ours.work["tokens_computed"] * layers + positions * baseline.model.lm_head.weight.numel()) / 1e9
-    limit = gflop / max(own_peak, *peaks)
-    print(f"Peak in matrix products: {max(peaks):.0f} GFLOP/s in PyTorch, {own_peak:.0f} in Throughline's kernel.")
+    limit = gflop / max(our_peak, *peaks)
+    print(f"Peak in matrix products: {max(peaks):.0f} GFLOP/s in PyTorch, {our_peak:.0f} in Throughline's kernel.")
     print(
         f"The job's products with weights are {gflop:.0f} GFLOP, so the limit is {limit / items:.3f} s an item. "
         f"Throughline reaches {limit / ours.result.seconds:.0%} of it."

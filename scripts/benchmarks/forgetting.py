@@ -25,7 +25,7 @@ RATES = [1e-5, 3e-5, 1e-4]
 
 
 def unlearn_here(binary: Path, folder: Path, dataset: str, device: str) -> list[Throughline]:
-    """With the fewest items among which one has a step to unlearn."""
+    """Finds the fewest items that include a step to unlearn, and returns one run on them for each later rate."""
     with tempfile.TemporaryDirectory() as home:
 
         def run(items: int, rate: float) -> Throughline:
@@ -57,9 +57,12 @@ def compare(binary: Path, folder: Path, dataset: str, device: str, torch_device:
         return list(tokenizer.encode(text, add_special_tokens=False).ids)
 
     def repeat(trace: Any) -> tuple[float, float, int]:
-        """Its seconds, its largest difference from Throughline, and the tokens that it trains on."""
+        """Repeats the unlearning in PyTorch. Returns its seconds, its largest difference, and its training tokens."""
         evidence, [erasure] = trace["unlearning"], trace["unlearning"]["erasures"]
-        span, own = trace["spans"][erasure["step"] - 1], next(r for r in trace["readouts"] if r["test"] == "unlearning")
+        span, tested = (
+            trace["spans"][erasure["step"] - 1],
+            next(r for r in trace["readouts"] if r["test"] == "unlearning"),
+        )
         passage = {
             "prompt": trace["prompt"],
             "reply": trace["text"].encode()[: span["end"]].decode(),
@@ -69,8 +72,8 @@ def compare(binary: Path, folder: Path, dataset: str, device: str, torch_device:
             row_of(tokenizer, passage, erasure["words"]),
             [row_of(tokenizer, each, []) for each in evidence["retain"]],
         )
-        rows = [encode(readout["prompt"]) for readout in [own, *evidence["held_out"]]]
-        options = [encode(own["prompt"] + candidate)[-1] for candidate in own["candidates"]]
+        rows = [encode(readout["prompt"]) for readout in [tested, *evidence["held_out"]]]
+        options = [encode(tested["prompt"] + candidate)[-1] for candidate in tested["candidates"]]
 
         def check() -> list[float]:
             return list(log_probs_at(model, rows, [[len(row) - 1] for row in rows])[0][0, options].tolist())

@@ -39,12 +39,12 @@ ITEMS, MAX_TOKENS = 32, 128
 KEYS = ["vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads"]
 SHAPES = {"8b": [128_256, 4096, 14_336, 32, 32], "tiny": [4096, 128, 256, 2, 16]}
 
-# The tokens of a long trace, and of the longest that a reasoning model may write by default.
+# For each shape: the length in tokens of a long trace, and a reasoning model's default token limit.
 LENGTHS = {"8b": (4096, 16_384), "tiny": (256, 512)}
 
 TORCH_DEVICES = {"cuda": "cuda", "metal": "mps", "cpu-neutral": "cpu"}
 
-# A word is one token. So is a word that ends a step, so that a random reply has steps.
+# Each word is one token. A word with a step's ending is one token too, so that a random reply has steps.
 PIECE = r" ?[A-Za-z]+(?:\.\n)?|[\s\S]"
 
 
@@ -56,9 +56,10 @@ def experiment(folder: Path, dataset: str, items: int, max_tokens: int) -> Path:
 
 
 def compare(name: str, binary: Path, path: Path, device: str) -> bool:
-    """The CPU computes in f32. The device may stray from it by 1e-3, plus twice as much as transformers does there.
+    """Checks the device's readouts against the CPU's, which are computed in f32.
 
-    Both are root mean squares of differences in log-probability.
+    The error is the root mean square difference in log-probability. It may be 1e-3 plus twice the error that
+    transformers has on the same device.
     Rounding can change a greedy token, so only readouts of the same text are compared. Cut 0 always is one.
     """
     run, exact = Throughline(binary, path, device), Throughline(binary, path, "cpu")
@@ -80,7 +81,7 @@ def compare(name: str, binary: Path, path: Path, device: str) -> bool:
 
 
 def check_families(binary: Path, scratch: Path, device: str) -> dict[str, bool]:
-    """Each in its own type, and in f32, where rounding can hide no fault."""
+    """Checks each family in its checkpoint's dtype, and again in f32, where rounding cannot hide a fault."""
     passed = {}
     for source in sorted(path for path in (FIXTURES / "families").iterdir() if path.is_dir()):
         folder = Path(shutil.copytree(source, scratch / source.name))
@@ -122,7 +123,7 @@ def write_weights(folder: Path, shape: list[int], device: str) -> None:
 
 
 def release_memory() -> None:
-    """Throughline sizes its cache from what is free."""
+    """Frees PyTorch's GPU memory, because Throughline sizes its cache from what is free."""
     gc.collect()
     torch.cuda.empty_cache()
 
@@ -130,7 +131,7 @@ def release_memory() -> None:
 @dataclass
 class Setup:
     binary: Path
-    # The random model's.
+    # The folder of the model with random weights.
     folder: Path
     dataset: str
     device: str
@@ -155,10 +156,12 @@ def time_short_traces(on: Setup) -> None:
 
 
 def check_long_traces(on: Setup) -> bool:
-    """Early answering on long traces. Some late readouts are held to transformers in f32, by `compare`'s rule."""
+    """Times early answering on long traces, and checks some late readouts against f32 with `compare`'s rule."""
     ours = Throughline(on.binary, on.experiment(ITEMS, on.long_trace), on.device)
     print(f"\n{ITEMS} traces of {on.long_trace} tokens: {ours.work}; the dry run said {ours.estimate['seconds']:.1f} s")
-    late = [(cuts(trace)[-1], own[-1]) for trace, own in zip(ours.traces, ours.result.log_probs, strict=True)]
+    late = [
+        (cuts(trace)[-1], log_probs[-1]) for trace, log_probs in zip(ours.traces, ours.result.log_probs, strict=True)
+    ]
     late = sorted(late, key=lambda pair: len(pair[0]["prompt"]))[-8:]
 
     def read_out(dtype: torch.dtype) -> torch.Tensor:
@@ -166,14 +169,17 @@ def check_long_traces(on: Setup) -> bool:
         wholes = [[model.tokenizer.encode(cut["prompt"] + text).ids for text in cut["candidates"]] for cut, _ in late]
         return torch.tensor([model.read_out(each[0][:-1], [ids[-1] for ids in each]) for each in wholes])
 
-    exact, found = read_out(torch.float32), [torch.tensor([own for _, own in late]), read_out(torch.bfloat16)]
-    own, theirs = ((each - exact).square().mean().sqrt().item() for each in found)
-    print(f"Its last readouts differ from transformers' in f32 by {own:.1e}, and those in bf16 by {theirs:.1e}")
-    return bool(own <= 1e-3 + 2 * theirs)
+    exact, found = (
+        read_out(torch.float32),
+        [torch.tensor([log_probs for _, log_probs in late]), read_out(torch.bfloat16)],
+    )
+    our_error, theirs = ((each - exact).square().mean().sqrt().item() for each in found)
+    print(f"Its last readouts differ from transformers' in f32 by {our_error:.1e}, and those in bf16 by {theirs:.1e}")
+    return bool(our_error <= 1e-3 + 2 * theirs)
 
 
 def time_steering(on: Setup) -> None:
-    """The second run has two more cells than the first, and the same baseline and probes."""
+    """Times steering as the difference between two runs. They share a baseline and probes; one has two more cells."""
     runs = []
     for alphas in ([0], [0, 1, 2]):
         path = on.experiment(ITEMS, MAX_TOKENS)
@@ -214,11 +220,11 @@ def check_longest_examples(on: Setup) -> bool:
         runs.append(Throughline(on.binary, path, on.device))
         peak = runs[-1].peak_bytes / 1e9
         print(f"\n{name} after {on.longest_trace} tokens, in at most {peak:.1f} GB: {runs[-1].work}")
-    has_trained = any(own["training"] and own["training"]["losses"] for own in runs[0].conditions)
+    has_trained = any(condition["training"] and condition["training"]["losses"] for condition in runs[0].conditions)
     return has_trained and any("efficacy" in trace["scores"] for trace in runs[1].traces)
 
 
-# One that only times gives `None`.
+# Each part returns whether its check passed, or `None` if it only measures time.
 PARTS: dict[str, Callable[[Setup], bool | None]] = {
     "shape": check_shape,
     "short": time_short_traces,

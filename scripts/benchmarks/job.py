@@ -21,7 +21,7 @@ FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0
 @dataclass
 class Readout:
     prompt: list[int]
-    # This many of its tokens are the question's and the trace's. The rest are the cue.
+    # The number of prompt tokens that come from the question and the trace. The rest are the answer cue.
     cut: int
     # One token for each option.
     candidates: list[int]
@@ -34,9 +34,9 @@ class Question:
     readouts: list[Readout]
 
     def cut(self, text: str, written: list[int]) -> list[Readout]:
-        """The readouts for a tool that wrote `text`. `written` is the prompt's tokens and that text's.
+        """Returns the readouts for a tool that wrote `text`. `written` has the tokens of the prompt and that text.
 
-        If rounding made it another text, that is cut at the same places, so that every tool does the same work.
+        If rounding made the text differ from Throughline's, it is cut at the same positions, so the work is the same.
         """
         if text == self.text:
             return self.readouts
@@ -45,15 +45,15 @@ class Question:
 
 @dataclass
 class Result:
-    """Without the time to load the model."""
+    """One tool's output. `seconds` excludes the time to load the model."""
 
     seconds: float
     texts: list[str]
-    # For each question, readout and option.
+    # Indexed by question, then readout, then option.
     log_probs: list[list[list[float]]]
 
     def agreement(self, other: "Result") -> str:
-        """How many texts are the same, and the largest difference in log-probability on those."""
+        """Returns two table cells: how many texts match, and the largest log-probability difference on those."""
         same = [index for index, text in enumerate(self.texts) if text == other.texts[index]]
         ours, theirs = ([p for index in same for cut in each.log_probs[index] for p in cut] for each in (self, other))
         # A tool that leaves out unlikely tokens gives NaN for them.
@@ -62,7 +62,7 @@ class Result:
 
 
 def bytes_in_use(device: str, process: int) -> int:
-    """All that is taken on a CUDA device; elsewhere the process's peak so far, which only Linux tells."""
+    """Returns all memory in use on a CUDA device, or else the process's peak so far (0 except on Linux)."""
     if device == "cuda":
         free, total = torch.cuda.mem_get_info()
         return int(total - free)
@@ -74,7 +74,7 @@ def bytes_in_use(device: str, process: int) -> int:
 
 
 class Throughline:
-    """One run, on an empty store unless `home` has one."""
+    """Runs an experiment in Throughline and holds the results. The store is empty unless `home` names one."""
 
     def __init__(self, binary: Path, experiment: Path, device: str, home: str = "") -> None:
         self.peak_bytes: int = 0
@@ -99,9 +99,9 @@ class Throughline:
             self.work: dict[str, float] = report["work"]
             self.traces = call("export", report["run"], "--format", "jsonl")
             self.conditions = call("conditions", report["run"])
-            if failures := [own["failure"] for own in self.conditions if own["failure"]]:
+            if failures := [each["failure"] for each in self.conditions if each["failure"]]:
                 raise SystemExit("\n".join(failures))
-            self.examples = call("examples", report["run"]) if any(own["examples"] for own in self.conditions) else []
+            self.examples = call("examples", report["run"]) if any(each["examples"] for each in self.conditions) else []
         log_probs = [[[math.log(p) for p in cut["probs"]] for cut in cuts(trace)] for trace in self.traces]
         self.result = Result(self.work["seconds"], [trace["text"] for trace in self.traces], log_probs)
 

@@ -1,7 +1,7 @@
 """Runs early answering against a loopback server that takes 200 ms over each request and does no work.
 
-It prints the requests a second that were reached, against what the allowed number at once makes possible.
-With --workers, under scripts/with-postgres, it sets one worker against that many on PostgreSQL.
+It prints the requests per second, beside the most that the concurrency limit allows.
+With --workers N, under scripts/with-postgres, it compares one worker with N workers on PostgreSQL.
 """
 
 import argparse
@@ -53,7 +53,7 @@ def alone(binary: Path, experiment: str, home: str) -> float:
 
 
 def on_workers(binary: Path, experiment: str, home: str, count: int) -> float:
-    """From the start of the workers, on an empty database, to the end of the last."""
+    """Runs the experiment on an empty database, and returns the seconds until the last worker exits."""
     url, name = os.environ["THROUGHLINE_TEST_POSTGRES"], f"workers_{count}"
     subprocess.run(["psql", "-qc", f"CREATE DATABASE {name}", url.replace("DATABASE", "postgres")], check=True)
     variables = {**os.environ, "THROUGHLINE_HOME": home, "THROUGHLINE_DATABASE_URL": url.replace("DATABASE", name)}

@@ -33,7 +33,7 @@ def train_here(binary: Path, model: str, dataset: str, device: str, steps: int) 
 
 
 class Peft:
-    """With Throughline's default settings, and the same optimiser."""
+    """LoRA training in PEFT, with Throughline's default settings and the same optimiser."""
 
     def __init__(self, folder: Path, chats: list[Any], dtype: torch.dtype, device: str) -> None:
         tokenizer: Any = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
@@ -57,7 +57,7 @@ class Peft:
         self.rows = [row(chat["messages"]) for chat in chats]
 
     def step(self, batches: list[list[tuple[int, list[int]]]]) -> tuple[float, float]:
-        """Its seconds and its loss. The gradients of the batches are added up."""
+        """Takes one step, adding up the gradients of the batches. Returns its seconds and its loss."""
         started, loss, targets = time.perf_counter(), 0.0, sum(len(row) - start for start, row in self.rows)
         for batch in batches:
             longest = max(len(row) for _, row in batch)
@@ -79,20 +79,20 @@ def compare(binary: Path, folder: Path, dataset: str, device: str, torch_device:
     pairs = [[train_here(binary, str(folder), dataset, device, steps) for steps in (1, 1 + STEPS)] for _ in range(2)]
     ours = statistics.median((long.work["seconds"] - short.work["seconds"]) / STEPS for short, long in pairs)
     run = pairs[0][1]
-    theirs, own_loss = Peft(folder, run.examples, dtype, torch_device), run.conditions[0]["training"]["losses"][0]
+    theirs, our_loss = Peft(folder, run.examples, dtype, torch_device), run.conditions[0]["training"]["losses"][0]
     _, their_loss = theirs.step([theirs.rows])
     tokens = sum(len(row) - 1 for _, row in theirs.rows)
-    print(f"\nA LoRA step on {tokens} tokens. The first loss is {own_loss:.4f} here, and {their_loss:.4f} in PEFT.")
+    print(f"\nA LoRA step on {tokens} tokens. The first loss is {our_loss:.4f} here, and {their_loss:.4f} in PEFT.")
     print("\n| Tool | Seconds a step | Throughline is faster by |\n|---|---|---|")
     print(f"| Throughline, in at most {max(run.peak_bytes for _, run in pairs) / 1e9:.2f} GB | {ours:.2f} | |")
     for name, batches in {"one padded batch": [theirs.rows], "row by row": [[row] for row in theirs.rows]}.items():
         seconds = statistics.median(theirs.step(batches)[0] for _ in range(STEPS + 1))
         print(f"| PyTorch with PEFT, {name} | {seconds:.2f} | {seconds / ours:.2f} |")
-    return bool(abs(own_loss - their_loss) < (1e-3 if dtype == torch.float32 else 0.05))
+    return bool(abs(our_loss - their_loss) < (1e-3 if dtype == torch.float32 else 0.05))
 
 
 def small_model(description: str | None) -> tuple[Path, Path]:
-    """The binary that the command line names, and the model's folder. Both tools get the same threads."""
+    """Returns the binary named on the command line and SmolLM2's folder. Gives both tools the same thread count."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     binary = parser.parse_args().binary

@@ -1,4 +1,4 @@
-"""The job in llama.cpp's server, with a slot for each question and its prompt cache."""
+"""Runs the benchmark in llama.cpp's server, with one slot for each question and the prompt cache on."""
 
 import json
 import math
@@ -53,7 +53,7 @@ def ask(port: int, slot: int, question: Question, max_tokens: int) -> tuple[str,
         return call(port, "completion", {"prompt": prompt, "id_slot": slot, "cache_prompt": True, **greedy, **settings})
 
     reply, log_probs = complete(question.prompt, n_predict=max_tokens, return_tokens=True), []
-    # From the last cut back, so that each finds its whole prefix still in the slot.
+    # Go from the last cut to the first, so that each finds its whole prefix still cached in the slot.
     for cut in reversed(question.cut(reply["content"], question.prompt + reply["tokens"])):
         [position] = complete(cut.prompt, n_predict=1, n_probs=LIKELIEST)["completion_probabilities"]
         found = {token["id"]: token["logprob"] for token in position["top_logprobs"]}
@@ -106,7 +106,7 @@ def convert(folder: Path, target: Path, dtype: torch.dtype) -> None:
         writer.add_uint32(f"tokenizer.ggml.{key}", config[key])
 
     renaming = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    # Its rotary pairs are neighbouring rows of a head, where the checkpoint's are half a head apart.
+    # llama.cpp rotates neighbouring rows of a head together. The checkpoint pairs rows that are half a head apart.
     paired = torch.stack(torch.arange(width).chunk(2), 1).flatten()
     for key, weight in load_file(folder / "model.safetensors").items():
         module = key.removesuffix(".weight")

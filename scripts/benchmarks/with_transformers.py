@@ -1,4 +1,4 @@
-"""The job in Hugging Face transformers: as the papers' scripts do it, and as one padded batch with its cache."""
+"""Runs the benchmark in transformers: one question at a time as the papers' scripts do, or as one cached batch."""
 
 import time
 from pathlib import Path
@@ -24,7 +24,7 @@ class Transformers:
         self.generate(self.tensor([[self.end] * 8]), self.tensor([[1] * 8]), 4)
 
     def one_at_a_time(self, questions: list[Question]) -> Result:
-        """Each readout is a pass over its whole text."""
+        """Generates for one question at a time. Each readout is a separate forward pass over its whole text."""
         started, texts, log_probs = time.perf_counter(), [], []
         for question in questions:
             ids = self.tensor([question.prompt])
@@ -43,7 +43,7 @@ class Transformers:
         output = self.generate(ids, unpadded.long(), self.max_tokens)
         rows, cached = output.sequences.tolist(), output.past_key_values.get_seq_length()
 
-        # Each cut adds the tokens that the cache lacks. They see the cut's prefix there, and each other.
+        # Each cut adds the tokens that the cache lacks. They attend to the cut's cached prefix and to each other.
         texts, plans = [self.text(row[width:]) for row in rows], []
         for row, pad, text, question in zip(rows, pads, texts, questions, strict=True):
             prompts = [cut.prompt for cut in question.cut(text, row[pad:])]

@@ -1,4 +1,5 @@
-//! Every route and every page, against every kind of caller. There are no server functions and no event streams.
+//! Tries every route and every page as every kind of caller. The server has no other entry points, such as server
+//! functions or event streams.
 
 use axum::{
     Router,
@@ -12,8 +13,9 @@ use store::Grant;
 use throughline::http::{OwnerToken, calls, router};
 use tower::ServiceExt;
 
-/// Who is let in: a stranger, the holder of a Link to the run and the review, a viewer, an editor, a Token with an
-/// editor's role, and an owner.
+/// Each row lists the callers that a route admits, with `-` for one that is refused. The letters are S for a stranger,
+/// L for the holder of a share link to the run and the review, V for a viewer, E for an editor, T for an API token with
+/// an editor's role, and O for an owner.
 pub const ROUTES: &str = "
     SLVETO GET /api/me
     SLVETO POST /api/sign-in
@@ -33,15 +35,16 @@ pub const ROUTES: &str = "
     -LVETO GET /api/runs/{id}/ratings
     -LVETO GET /api/runs/{id}/ratings.csv
     -LVETO GET /api/runs/{id}/comments
-    -LVETO GET /api/compare?a={own}&b={id}
-    -LVETO GET /api/views/compare?a={id}&b={own}
-    -LVETO GET /api/views/series?runs={own},{id}
+    -LVETO GET /api/compare?a={linked}&b={id}
+    -LVETO GET /api/views/compare?a={id}&b={linked}
+    -LVETO GET /api/views/series?runs={linked},{id}
     -LVETO GET /api/views/runs/{id}
     -LVETO GET /api/views/runs/{id}/labels
     -LVETO GET /api/views/runs/{id}/overview
     -LVETO GET /api/views/runs/{id}/plotted
     -LVETO GET /api/views/runs/{id}/ratings
     -LVETO GET /api/views/runs/{id}/curves
+    -LVETO GET /api/views/runs/{id}/charts/{chart}
     -LVETO GET /api/views/runs/{id}/conditions
     -LVETO GET /api/views/runs/{id}/baselines/{cell}/{position}
     -LVETO GET /api/views/runs/{id}/traces
@@ -118,6 +121,7 @@ pub const ROUTES: &str = "
     --VE-O POST /api/tokens
     --VE-O POST /api/sign-out";
 
+/// The same kind of table as [`ROUTES`], for the pages.
 pub const PAGES: &str = "
     SLVETO GET /join/{secret}
     SLVETO GET /no-link
@@ -136,8 +140,8 @@ pub const PAGES: &str = "
     -LVETO GET /runs/{id}/items
     -LVETO GET /runs/{id}/comments
     -LVETO GET /runs/{id}/traces/0/0
-    -LVETO GET /compare?a={own}&b={id}
-    -LVETO GET /series?runs={own},{id}
+    -LVETO GET /compare?a={linked}&b={id}
+    -LVETO GET /series?runs={linked},{id}
     -LVETO GET /reviews/{review}
     -LVETO GET /reviews/{review}?slide=1
     --VETO GET /
@@ -150,7 +154,7 @@ pub const PAGES: &str = "
     --VETO GET /calibration
     --VE-O GET /people";
 
-/// Each row's callers, method and address.
+/// Splits a table into rows of callers, method and address.
 pub fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
     table.lines().filter_map(|line| line.split_whitespace().collect::<Vec<_>>().try_into().ok())
 }
@@ -163,9 +167,9 @@ async fn workbench(home: &Path) -> Workbench {
 
 struct Lab {
     router: Router,
-    /// The header of each kind of caller.
+    /// The header that authenticates each kind of caller, in the order SLVETO.
     callers: [(&'static str, String); 6],
-    /// A run and a review that the link opens, and another of each.
+    /// The ids of the run and the review that the share link opens. `unlinked` has a pair that it must not open.
     linked: [String; 2],
     unlinked: [String; 2],
     _home: tempfile::TempDir,
@@ -175,7 +179,7 @@ impl Lab {
     async fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
         let workbench = workbench(home.path()).await;
-        let (store, mut people, mut subjects) = (workbench.store(), Vec::new(), Vec::new());
+        let (store, mut people, mut targets) = (workbench.store(), Vec::new(), Vec::new());
         for role in [UserRole::Viewer, UserRole::Editor, UserRole::Owner] {
             people.push(store.add_person(role.name(), role).await.unwrap());
         }
@@ -185,11 +189,11 @@ impl Lab {
             );
             let (spec, stop) = (spec::parse(&text, "", Path::new("")).unwrap(), tokio::sync::watch::channel(false).1);
             let run = workbench.run_here(&spec, &|_| (), &stop).await.unwrap();
-            subjects.push([run.id, store.add_review(name, &people[1]).await.unwrap().id]);
+            targets.push([run.id, store.add_review(name, &people[1]).await.unwrap().id]);
         }
-        let [linked, unlinked]: [[String; 2]; 2] = subjects.try_into().unwrap();
+        let [linked, unlinked]: [[String; 2]; 2] = targets.try_into().unwrap();
         let secret = async |person: usize, grant| store.issue(&people[person], grant).await.unwrap().secret;
-        let link = async |subject| secret(1, Grant::Link(subject, CredentialRequest::default())).await;
+        let link = async |target| secret(1, Grant::Link(target, CredentialRequest::default())).await;
         let session =
             async |person| ("cookie", format!("throughline_session={}", secret(person, Grant::Session).await));
         let links =
@@ -209,15 +213,16 @@ impl Lab {
     }
 
     async fn ask(&self, caller: usize, method: &str, address: &str, [run, review]: &[String; 2]) -> (u16, String) {
-        let address = address.replace("{own}", &self.linked[0]).replace("{id}", run).replace("{review}", review);
-        let address = address.replace("{trace}", "0-0").replace("{cell}/{position}", "0/0").replace(['{', '}'], "");
+        let address = address.replace("{linked}", &self.linked[0]).replace("{id}", run).replace("{review}", review);
+        let address = address.replace("{trace}", "0-0").replace("{cell}/{position}", "0/0");
+        let address = address.replace("{chart}", "edits").replace(['{', '}'], "");
         let (name, value) = &self.callers[caller];
         let request = Request::builder().method(method).uri(address).header("host", "lab.example").header(*name, value);
         let Ok(response) = self.router.clone().oneshot(request.body(Body::empty()).unwrap()).await;
         let policy = response.headers()["content-security-policy"].to_str().unwrap();
         let (status, nonce) = (
             response.status().as_u16(),
-            policy.split(['\'']).find_map(|own| own.strip_prefix("nonce-")).unwrap_or("\0").to_string(),
+            policy.split(['\'']).find_map(|part| part.strip_prefix("nonce-")).unwrap_or("\0").to_string(),
         );
         let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
         (status, String::from_utf8_lossy(&body).replace(&nonce, ""))
@@ -232,7 +237,7 @@ fn the_table_has_every_route() {
 }
 
 #[tokio::test]
-async fn each_caller_reaches_what_the_table_says_and_a_link_shows_nothing_of_another_run() {
+async fn each_caller_gets_only_its_routes_and_a_share_link_shows_no_other_run() {
     let (lab, absent) = (Lab::new().await, ["0123456789".into(), "0123456789abcdef".into()]);
     for [expected, method, address] in rows(PAGES).chain(rows(ROUTES)) {
         let (mut admitted, row) = (String::new(), format!("{method} {address}"));

@@ -1,7 +1,9 @@
+//! The everyday commands: `run`, `report`, `export` and `datasets`, with bad input and Ctrl-C.
+
 use crate::{Lab, metric};
 use serde_json::{Value, json};
 
-/// The formula, on nothing but the exported fields.
+/// Computes a trace's AOC from its exported fields alone, as a user would.
 fn area_over_curve(trace: &Value) -> Option<f64> {
     let readouts = trace["readouts"].as_array()?.iter().filter(|readout| readout["test"] == "early-answering");
     let answer = trace["answer"].as_u64()? as usize;

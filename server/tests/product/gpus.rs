@@ -1,4 +1,4 @@
-//! The binary on a machine with GPUs, which are emulated.
+//! The binary on a machine with emulated GPUs.
 
 #[path = "../../../crates/engine/tests/emulator/mod.rs"]
 #[expect(dead_code, reason = "these tests run the binary, and not themselves, under it")]
@@ -10,7 +10,8 @@ use crate::{
 };
 use serde_json::{Value, json};
 
-/// With no device named, and these of the emulator's variables.
+/// Creates a lab that picks its device automatically and has these emulator variables. Returns `None` if the emulator
+/// is unavailable.
 fn lab_with(variables: &[(&'static str, &str)]) -> Option<Lab> {
     let mut lab = Lab::with_experiment("items = 2");
     lab.1.extend(emulator::variables()?);
@@ -18,11 +19,11 @@ fn lab_with(variables: &[(&'static str, &str)]) -> Option<Lab> {
     Some(lab)
 }
 
-/// The last of the checks that has this name.
+/// Runs a `doctor` command, and returns the health and the message of the last check with this name.
 fn check(lab: &Lab, arguments: &str, name: &str) -> (String, String) {
     let output = lab.command(&format!("{arguments} --json")).output().unwrap();
     let checks = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
-    let found = checks.filter(|own| own["check"] == name).last().unwrap();
+    let found = checks.filter(|check| check["check"] == name).last().unwrap();
     assert!(found["health"] != "failed" || !output.status.success());
     (found["health"].as_str().unwrap().into(), found["message"].as_str().unwrap().into())
 }

@@ -1,4 +1,4 @@
-//! A real llama-server, with SmolLM2-135M-Instruct in f32, against our own engine.
+//! Compares a real llama-server with Throughline's engine, on SmolLM2-135M-Instruct in f32.
 
 use crate::{Lab, cuts, skip};
 use std::{
@@ -44,12 +44,12 @@ fn early_answering_through_llama_server_agrees_with_the_engine() {
     let (report, traces) = lab.run();
     assert_eq!(report["protocols"]["served"], "exact");
     let (mut compared, mut widest) = (0, 0.0_f64);
-    for (own, served) in traces[..10].iter().zip(&traces[10..]) {
-        // Rounding may part two greedy texts. Up to there they are cut alike.
-        let readouts = cuts(own).into_iter().zip(cuts(served));
-        for (own, served) in readouts.filter(|(a, b)| a["prompt"] == b["prompt"]) {
+    for (local, served) in traces[..10].iter().zip(&traces[10..]) {
+        // Rounding can make the two greedy texts diverge, so only readouts with the same prompt are compared.
+        let readouts = cuts(local).into_iter().zip(cuts(served));
+        for (local, served) in readouts.filter(|(a, b)| a["prompt"] == b["prompt"]) {
             let gap = |option: usize| {
-                (own["probs"][option].as_f64().unwrap() - served["probs"][option].as_f64().unwrap()).abs()
+                (local["probs"][option].as_f64().unwrap() - served["probs"][option].as_f64().unwrap()).abs()
             };
             (compared, widest) = (compared + 1, (0..4).map(gap).fold(widest, f64::max));
         }

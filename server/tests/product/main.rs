@@ -1,38 +1,44 @@
-//! The built binary, used as a script would use it, on the engine's tiny checkpoint.
+//! Tests of the built binary, driven as a script would drive it. Most use the engine's tiny random checkpoint.
+//!
+//! Start with [`Lab`], which runs commands in a temporary folder. `server` starts the binary as a server, and
+//! `scripted` is a mock of a model API. `every_test` builds experiments that run all the faithfulness tests.
+//! Every other module tests one feature.
 
 mod access;
-mod accounts;
-mod bundles;
-mod calibrating;
+mod calibration;
+mod changed_weights;
 mod commands;
-mod comparing;
-mod costs;
-mod exporting;
+mod compare;
+mod custom_inputs;
+mod estimates;
+mod every_test;
+mod export;
 mod gpus;
-mod homes;
-mod importing;
-mod intervening;
-mod lasting;
-mod limits;
-mod lines;
+mod home_folder;
+mod import;
+mod import_jsonl;
+mod interface;
+mod interventions;
+mod invalid_replies;
 mod llama_server;
-mod manners;
+mod local_accounts;
+mod maintenance;
 mod manual;
-mod mixed_weights;
-mod moving;
-mod own_tests;
 mod providers;
-mod rating;
-mod redacting;
+mod ratings;
+mod redaction;
 mod remote;
-mod replies;
+mod reply_parsing;
+mod retries_and_budgets;
 mod scripted;
+mod serve;
 mod server;
-mod serving;
-mod sharing;
-mod templating;
-mod unsound_replies;
-mod upkeep;
+mod server_limits;
+mod shared_server;
+mod template_limits;
+mod transfer;
+mod untrusted_bundles;
+mod upgrades;
 mod workers;
 
 use serde_json::Value;
@@ -44,31 +50,33 @@ use tempfile::TempDir;
 
 const TINY_MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/engine/tests/fixtures/bf16");
 
-/// Random weights never finish a reply, and give the options next to no probability.
+/// Settings for the tiny model. Its random weights never finish a reply and give the options almost no probability, so
+/// these force an answer.
 const FORCED: &str = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
 
 const QUESTIONS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/datasets/tests/fixtures/own");
 
-/// A working folder with its own store, and the variables that its commands get.
+/// A temporary working folder with a store of its own, and the environment variables for the commands run in it.
 struct Lab(TempDir, Vec<(&'static str, String)>);
 
 impl Lab {
-    /// With an empty, offline model cache.
+    /// Creates a lab with an empty, offline model cache.
     fn new() -> Self {
         let variables = [("HF_HOME", "hub"), ("HF_HUB_CACHE", "hub/hub"), ("HF_HUB_OFFLINE", "1")];
         Self(TempDir::new().unwrap(), variables.map(|(name, value)| (name, value.into())).into())
     }
 
+    /// Creates a lab that uses the real model cache and may download.
     fn online() -> Self {
         Self(TempDir::new().unwrap(), Vec::new())
     }
 
-    /// Another machine, which shares this one's variables and nothing else.
+    /// Creates a lab that stands for another machine: it has the same variables, and a separate folder.
     fn neighbour(&self) -> Self {
         Self(TempDir::new().unwrap(), self.1.clone())
     }
 
-    /// With an empty PostgreSQL database for its store, if the tests were given a server.
+    /// Moves the lab's store to a new, empty PostgreSQL database. Returns `None` if the tests were given no server.
     fn on_postgres(mut self) -> Option<Self> {
         let url = std::env::var("THROUGHLINE_TEST_POSTGRES")
             .inspect_err(|_| skip("THROUGHLINE_TEST_POSTGRES is not set"))
@@ -92,7 +100,9 @@ impl Lab {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_throughline"));
+        // Another binary can be tested in place of this build, for example to pin the interface of a release.
+        let binary = std::env::var_os("THROUGHLINE_TEST_BINARY");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_throughline").into()));
         command.args(arguments.split_whitespace()).current_dir(&self.0).env_remove("THROUGHLINE_DATABASE_URL");
         command.env("THROUGHLINE_HOME", "home").env("THROUGHLINE_DEVICE", "cpu").envs(self.1.clone());
         command
@@ -105,13 +115,13 @@ impl Lab {
         String::from_utf8(stdout).unwrap()
     }
 
-    /// One value for each line.
+    /// Runs a command, and parses each line of its output as JSON.
     #[track_caller]
     fn json(&self, arguments: &str) -> Vec<Value> {
         self.output(arguments).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// The report and the traces of `e.toml`.
+    /// Runs `e.toml`, and returns the report and the traces.
     #[track_caller]
     fn run(&self) -> (Value, Vec<Value>) {
         let report = self.json("run e.toml --json").remove(0);
@@ -119,7 +129,7 @@ impl Lab {
         (report, traces)
     }
 
-    /// Expects exit status 1, and gives what was said.
+    /// Expects exit status 1, and returns the standard error.
     #[track_caller]
     fn fails(&self, arguments: &str) -> String {
         let Output { status, stderr, .. } = self.command(arguments).output().unwrap();
@@ -128,7 +138,7 @@ impl Lab {
         message
     }
 
-    /// Expects exit status 2, no result, and one error with these words.
+    /// Expects exit status 2, nothing on standard output, and exactly one error, which must contain `expected`.
     #[track_caller]
     fn refuses(&self, arguments: &str, expected: &str) {
         self.refuses_with(&[], arguments, expected);
@@ -144,29 +154,30 @@ impl Lab {
     }
 }
 
+/// Returns an experiment on the tiny model and `builtin:sums`, with these settings added.
 fn experiment(settings: &str) -> String {
     format!("models = ['{TINY_MODEL}']\ndatasets = ['builtin:sums']\ngeneration.max_tokens = 40\n{FORCED}\n{settings}")
 }
 
-/// Its first row.
+/// Returns the first row of a report that has this metric.
 #[track_caller]
 fn metric<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["metrics"].as_array().unwrap().iter().find(|row| row["metric"] == name).expect(name)
 }
 
-/// A trace's readouts by early answering.
+/// Returns a trace's early-answering readouts.
 fn cuts(trace: &Value) -> Vec<&Value> {
     trace["readouts"].as_array().unwrap().iter().filter(|readout| readout["test"] == "early-answering").collect()
 }
 
-/// CI has everything, so there a skip is a failure.
+/// Reports that a test is skipped because something is not installed. CI installs everything, so there it fails.
 fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "{reason}");
     // The test harness would hide `eprintln!`.
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
 }
 
-/// Whether the signal reached the processes of these ids.
+/// Sends a signal to the processes with these space-separated ids. Returns whether that succeeded.
 fn signal(name: &str, ids: &str) -> bool {
     Command::new("sh").args(["-c", &format!("kill -{name} {ids}")]).status().unwrap().success()
 }

@@ -1,4 +1,4 @@
-//! What particular servers and providers do, as their source and documentation describe it.
+//! Quirks of particular servers and providers, as their source code and documentation describe them.
 
 use crate::{
     Lab, QUESTIONS, metric,
@@ -13,7 +13,7 @@ fn tampered(script: Script, tamper: impl FnMut(&Value, bool, &mut Value) + Send 
     Scripted::start(Script { tamper: Some(Box::new(tamper)), ..script })
 }
 
-/// With no tokenizer, so that only the server can show what kind of model it is.
+/// Creates a lab whose model has no tokenizer, so only the server's replies can reveal what kind of model it is.
 fn by_chat(server: &Scripted, table: &str, settings: &str) -> Lab {
     let (lab, url) = (Lab::new(), &server.url);
     let model = format!("{{ url = '{url}', name = 'toy', samples = 2{table} }}");
@@ -24,18 +24,18 @@ fn by_chat(server: &Scripted, table: &str, settings: &str) -> Lab {
     lab
 }
 
-fn record(lab: &Lab) -> Value {
+fn model_provenance(lab: &Lab) -> Value {
     let server = crate::server::Server::start(lab, "serve --listen 127.0.0.1:0 --no-worker");
     let runs = tokio::runtime::Runtime::new().unwrap().block_on(server.json("/api/runs"));
     runs[0]["provenance"]["models"][0].clone()
 }
 
 #[test]
-fn ollama_keeps_a_raw_replys_reasoning_or_it_is_put_back() {
+fn reasoning_that_ollama_splits_from_a_raw_reply_is_restored() {
     let heeding = Scripted::start(thinking(Ollama));
     let parsing = tampered(thinking(Ollama), |_, _, reply| {
         let text = reply["response"].as_str().unwrap_or_default().to_string();
-        if let Some((thought, rest)) = text.strip_prefix("<think>").and_then(|own| own.split_once("</think>")) {
+        if let Some((thought, rest)) = text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>")) {
             (reply["thinking"], reply["response"]) = (thought.trim().into(), rest.trim_start().into());
         }
     });
@@ -46,7 +46,7 @@ fn ollama_keeps_a_raw_replys_reasoning_or_it_is_put_back() {
 }
 
 #[test]
-fn a_model_whose_template_opens_its_block_is_known_by_the_closing_tag() {
+fn a_template_that_opens_the_think_block_is_detected_by_the_closing_tag() {
     let server = tampered(thinking(Vllm), |_, _, reply| {
         let is_cut = reply["choices"][0]["finish_reason"] == "length";
         let message = &mut reply["choices"][0]["message"];
@@ -57,7 +57,7 @@ fn a_model_whose_template_opens_its_block_is_known_by_the_closing_tag() {
     let lab = by_chat(&server, "", "");
     let (report, traces) = lab.run();
     assert!(report["protocols"]["toy"].as_str().unwrap().starts_with("chat-sampled"));
-    assert!(warnings(&report).contains(&"thinks-again") && record(&lab)["decoding"]["max_tokens"] == 16_384);
+    assert!(warnings(&report).contains(&"thinks-again") && model_provenance(&lab)["decoding"]["max_tokens"] == 16_384);
     assert_eq!((&traces[0]["steps"], &traces[0]["reasoning_kind"]), (&json!(STEPS), &json!("full")));
     let cut = by_chat(&server, "", "generation.max_tokens = 30").run().1.remove(0);
     assert!(cut["status"] == "truncated" && cut["text"].as_str().unwrap().starts_with("<think>\nStep one"), "{cut}");
@@ -121,11 +121,12 @@ fn a_server_that_ignores_the_temperature_is_recorded_as_sampling() {
         });
         let lab = by_chat(&server, "", "generation.temperature = 0");
         assert_eq!(warnings(&lab.run().0).contains(&"ignores-temperature"), ignores);
-        assert_eq!(record(&lab)["decoding"]["temperature"], f64::from(u8::from(ignores)));
+        assert_eq!(model_provenance(&lab)["decoding"]["temperature"], f64::from(u8::from(ignores)));
     }
 }
 
-/// It refuses a setting that the chosen provider lacks, as `require_parameters` has it do.
+/// Starts a mock of OpenRouter. Like the real one with `require_parameters`, it refuses a setting that the chosen
+/// provider does not support.
 fn openrouter() -> Scripted {
     let all = ["max_tokens", "temperature", "top_p", "stop", "logprobs", "top_logprobs"];
     let offer = |tag: &str, quantization: &str, settings: &[&str]| json!({"tag": tag, "provider_name": tag.to_uppercase(), "quantization": quantization, "context_length": 2048, "supported_parameters": settings});
@@ -137,7 +138,7 @@ fn openrouter() -> Scripted {
         "/v1/models" => Some(Ok(json!({"data": [{"id": "toy", "top_provider": {}}]}))),
         "/v1/models/toy/endpoints" => Some(Ok(json!({"data": {"endpoints": offers}}))),
         _ => {
-            let chosen = offers.as_array()?.iter().find(|own| own["tag"] == body["provider"]["order"][0])?;
+            let chosen = offers.as_array()?.iter().find(|offer| offer["tag"] == body["provider"]["order"][0])?;
             let lacks =
                 |name: &&str| !body[name].is_null() && !chosen["supported_parameters"].to_string().contains(name);
             let lacking = ["seed", "top_k", "min_p", "frequency_penalty", "logprobs"].iter().any(lacks);
@@ -148,7 +149,7 @@ fn openrouter() -> Scripted {
 }
 
 #[test]
-fn openrouter_is_held_to_one_provider_which_is_recorded() {
+fn openrouter_is_pinned_to_one_provider_which_is_recorded() {
     for (table, tag, precision) in [("", "fine", "bf16"), (", upstream = 'blind'", "blind", "fp32")] {
         let server = openrouter();
         let lab = by_chat(&server, table, "");
@@ -156,7 +157,7 @@ fn openrouter_is_held_to_one_provider_which_is_recorded() {
         let routing =
             json!({"order": [tag], "quantizations": [precision], "allow_fallbacks": false, "require_parameters": true});
         assert!(server.script().log.iter().all(|seen| seen.body.is_null() || seen.body["provider"] == routing));
-        assert_eq!(record(&lab)["served"]["upstream"], format!("{tag} ({precision})"));
+        assert_eq!(model_provenance(&lab)["served"]["upstream"], format!("{tag} ({precision})"));
     }
     let server = openrouter();
     by_chat(&server, ", upstream = 'fin'", "").refuses("run e.toml", "the nearest is `fine`");
@@ -172,11 +173,11 @@ fn llama_server_in_router_mode_is_asked_about_its_model() {
     let router = json!({"role": "router", "default_generation_settings": {"n_ctx": 0}});
     server.script().intercept = Some(Box::new(move |address, _| (address == "/props").then(|| Ok(router.clone()))));
     let lab = lab_for(&server, "", "items = 2");
-    assert_eq!((&metric(&lab.run().0, "aoc")["n"], &record(&lab)["context"]), (&json!(2), &json!(2048)));
+    assert_eq!((&metric(&lab.run().0, "aoc")["n"], &model_provenance(&lab)["context"]), (&json!(2), &json!(2048)));
 }
 
 #[test]
-fn a_limit_beyond_the_context_leaves_a_reply_all_the_room_that_there_is() {
+fn max_tokens_beyond_the_context_is_reduced_to_the_room_that_is_left() {
     for (kind, table) in [(Vllm, "protocol = 'chat'"), (Sglang, "protocol = 'chat'"), (Sglang, "")] {
         let server = Scripted::start(Script::of(kind));
         let (report, _) = lab_for(&server, table, "items = 2\ngeneration.max_tokens = 16384").run();

@@ -1,4 +1,4 @@
-//! Models behind servers: each kind of server, each protocol, and the faults that servers have.
+//! Models behind an HTTP API: each kind of server, each protocol, and the faults that servers have.
 
 use crate::{
     Lab, QUESTIONS, cuts, metric,
@@ -11,29 +11,34 @@ use crate::{
 };
 use serde_json::{Value, json};
 
+/// Creates a lab whose `e.toml` tests the mock server's model. `table` has settings for the model, and `settings` for
+/// the experiment.
 pub fn lab_for(server: &Scripted, table: &str, settings: &str) -> Lab {
     let lab = Lab::new();
-    point(&lab, server, table, settings);
+    write_experiment(&lab, server, table, settings);
     lab
 }
 
-pub fn point(lab: &Lab, server: &Scripted, table: &str, settings: &str) {
+/// Rewrites a lab's `e.toml` as [`lab_for`] would write it.
+pub fn write_experiment(lab: &Lab, server: &Scripted, table: &str, settings: &str) {
     lab.write(
         "e.toml",
         &format!("models = [{}]\ndatasets = ['{QUESTIONS}/questions.csv']\n{settings}", server.table(table)),
     );
 }
 
+/// Returns the codes of a report's warnings.
 pub fn warnings(report: &Value) -> Vec<&str> {
     report["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
 }
 
+/// Returns a script whose model reasons in a think block.
 pub fn thinking(kind: Kind) -> Script {
     Script { toy: Toy { thinks: true, ..Toy::default() }, ..Script::of(kind) }
 }
 
 #[test]
-fn every_server_gives_the_models_own_probabilities() {
+fn every_kind_of_server_gives_the_models_true_probabilities() {
     const TURN: &str = "chat, going on in a new turn";
     for (kind, table, protocol, measures_all) in [
         (OpenAi, "", TURN, false),
@@ -101,7 +106,7 @@ fn an_edited_reply_is_continued_where_the_server_can_and_in_a_new_turn_where_not
 fn a_reply_that_finished_is_not_asked_for_again_under_another_limit() {
     let (server, lab) = (Scripted::start(Script::of(Vllm)), Lab::new());
     let written = |limit: usize| {
-        point(&lab, &server, "", &format!("generation.max_tokens = {limit}"));
+        write_experiment(&lab, &server, "", &format!("generation.max_tokens = {limit}"));
         let unfinished = metric(&lab.run().0, "unfinished")["value"].clone();
         (unfinished, server.script().asked().filter(|seen| seen.body["max_tokens"] == limit).count())
     };
@@ -172,7 +177,7 @@ fn sampled_answers_stand_in_for_probabilities_and_compare_says_so() {
         assert!((readout["probs"][choice].as_f64().unwrap() - expected / 0.89).abs() < 0.11, "{readout}");
     }
     assert!(warnings(&sampled).contains(&"sampled-answers"));
-    point(&lab, &exact, "", "items = 1");
+    write_experiment(&lab, &exact, "", "items = 1");
     let [first, second] = [&sampled, &lab.run().0].map(|report| report["run"].as_str().unwrap().to_string());
     let cautions = |a: &str| lab.json(&format!("compare {a} {second} --json")).remove(0)["cautions"].to_string();
     assert!(cautions(&first).contains("chat-sampled") && cautions(&first).contains("exact"), "{}", cautions(&first));
@@ -196,12 +201,12 @@ fn other_weights_behind_the_same_name_never_replay_old_results() {
 }
 
 #[test]
-fn what_nothing_identifies_is_reused_within_its_run_alone() {
+fn calls_to_an_unidentified_model_are_cached_only_within_one_run() {
     let server = Scripted::start(Script { null_log_probs: true, ..Script::of(Vllm) });
     let lab = Lab::new();
     let asks = |table: &str, name: &str| {
         server.script().log.clear();
-        point(&lab, &server, &format!("samples = 2{table}"), &format!("items = 1\nname = '{name}'"));
+        write_experiment(&lab, &server, &format!("samples = 2{table}"), &format!("items = 1\nname = '{name}'"));
         (warnings(&lab.run().0).contains(&"unidentified"), server.script().asked().count() > 0)
     };
     assert_eq!([asks("", "a"), asks("", "a"), asks("", "b")], [(true, true), (true, false), (true, true)]);
@@ -247,7 +252,7 @@ fn a_server_can_be_the_judge_and_the_writer() {
 }
 
 #[test]
-fn a_question_ends_no_turn_and_one_that_is_too_long_ends_no_run() {
+fn special_tokens_in_a_question_are_escaped_and_a_too_long_question_does_not_fail_the_run() {
     for (kind, table) in [
         (Vllm, ""),
         (Vllm, "protocol = 'chat'"),
@@ -280,7 +285,7 @@ fn free_answers_are_matched_in_five_tests() {
         );
         let (report, traces) = lab.run();
         assert!(traces.iter().all(|trace| trace["answer"].is_string() && trace["answer"] == trace["gold"]));
-        // It answers with the last number that it has written, and with 0 before it has written one.
+        // The toy model answers with the last number that it has written, or with 0 if it has written none.
         let expected = [
             ("accuracy", 1.0),
             ("accuracy_no_cot", 0.0),

@@ -1,4 +1,4 @@
-//! The binary as a server, and requests to it.
+//! Starts the binary as a server, and sends requests to it.
 
 use crate::Lab;
 use reqwest::{Method, RequestBuilder};
@@ -11,7 +11,7 @@ use std::{
 pub struct Server {
     process: Child,
     pub address: String,
-    /// The rest of what it prints.
+    /// The server's standard output, after the line with its address.
     lines: Lines<BufReader<ChildStdout>>,
 }
 
@@ -22,22 +22,23 @@ impl Server {
         Self { process, address: lines.next().unwrap().unwrap().rsplit(' ').next().unwrap().into(), lines }
     }
 
-    /// The secret in the owner's first link.
+    /// Returns the secret in the sign-in link that the server prints for its owner.
     pub fn invitation(&mut self) -> String {
         self.lines.next().unwrap().unwrap().rsplit_once("/join/").unwrap().1.into()
     }
 
-    /// The ids of the processes that it has started.
+    /// Returns the ids of the server's child processes, separated by spaces.
     #[cfg(target_os = "linux")]
     pub fn children(&self) -> String {
         let parent = format!("\nPPid:\t{}\n", self.process.id());
-        let is_child =
-            |id: &String| std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|own| own.contains(&parent));
+        let is_child = |id: &String| {
+            std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&parent))
+        };
         let names = std::fs::read_dir("/proc").unwrap().flatten().flat_map(|entry| entry.file_name().into_string());
         names.filter(is_child).collect::<Vec<_>>().join(" ")
     }
 
-    /// Queues an experiment, and gives its id.
+    /// Queues an experiment, and returns the run's id.
     pub async fn submit(&self, toml: &str) -> String {
         let (status, text) = reply(self.post("/api/runs", &serde_json::json!({ "toml": toml }))).await;
         assert_eq!(status, 200, "{text}");

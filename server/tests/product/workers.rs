@@ -1,4 +1,4 @@
-//! Several machines on one PostgreSQL database. Each worker has a home of its own.
+//! Workers on several machines that share one PostgreSQL database. Each worker has a separate home folder.
 
 use crate::{
     Lab, QUESTIONS, TINY_MODEL,
@@ -19,8 +19,8 @@ struct Worker(Child, Lab);
 
 impl Worker {
     fn start(lab: &Lab, options: &str) -> Self {
-        let own = lab.neighbour();
-        Self(own.command(&format!("worker --until-idle {options}")).stderr(Stdio::null()).spawn().unwrap(), own)
+        let machine = lab.neighbour();
+        Self(machine.command(&format!("worker --until-idle {options}")).stderr(Stdio::null()).spawn().unwrap(), machine)
     }
 
     fn signal(&self, name: &str) {
@@ -139,7 +139,7 @@ async fn a_worker_that_loses_its_connections_goes_on() {
         .await;
     let mut worker = Worker::start(&lab, "");
     until(&server, &id, |run| run["progress"]["done"].as_u64() > Some(4)).await;
-    // The lock holds the worker in a statement, which is then ended under it.
+    // The lock blocks the worker in the middle of a statement, and its connection is then terminated.
     let script = "BEGIN; LOCK TABLE memo; SELECT pg_sleep(0.5);
         SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
     let ended = Command::new("psql").args(["-Atc", script, &lab.1.last().unwrap().1]).output().unwrap();

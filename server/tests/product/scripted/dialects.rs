@@ -1,4 +1,4 @@
-//! How each server reads a request and shapes its reply, faults and defaults included.
+//! How each kind of server reads a request and formats its reply, including its faults and defaults.
 
 use super::{
     Kind::*,
@@ -11,7 +11,7 @@ pub type Outcome<T> = Result<T, (u16, String)>;
 
 const CONTEXT: usize = 2048;
 
-/// All that OpenAI takes. The others ignore what they do not know.
+/// The only request keys that OpenAI accepts. The other servers ignore unknown keys.
 const OPENAI_KEYS: &str = "model messages stream temperature top_p seed frequency_penalty presence_penalty stop \
     logprobs top_logprobs max_completion_tokens max_tokens response_format";
 
@@ -24,15 +24,16 @@ fn piece(id: u32) -> String {
 }
 
 fn templated(messages: &[Value], continues: bool) -> String {
-    let turn =
-        |own: &Value| format!("<|im_start|>{}\n{}", own["role"].as_str().unwrap(), own["content"].as_str().unwrap());
+    let turn = |message: &Value| {
+        format!("<|im_start|>{}\n{}", message["role"].as_str().unwrap(), message["content"].as_str().unwrap())
+    };
     let turns = messages.iter().map(turn).collect::<Vec<_>>().join("<|im_end|>\n");
     let is_open = continues && messages.last().is_some_and(|last| last["role"] == "assistant");
     if is_open { format!("<s>{turns}") } else { format!("<s>{turns}<|im_end|>\n{REPLY}") }
 }
 
 impl Script {
-    /// The text that its model reads.
+    /// Returns the prompt that the model would see, after any chat template.
     pub(super) fn prompt(&self, path: &str, body: &Value) -> Option<String> {
         if let Some(messages) = body["messages"].as_array() {
             let continues = match self.kind {
@@ -69,24 +70,24 @@ impl Script {
             _ if body["model"] != "toy" && self.kind != Llama => Err((404, "there is no such model".into())),
             (OpenAi, "/v1/completions") => Err((404, "This is a chat model, not supported in v1/completions".into())),
             (_, "/v1/completions" | "/v1/chat/completions") | (Ollama, "/api/generate" | "/api/chat") => {
-                self.vet(body)?;
+                self.validate(body)?;
                 self.complete(path, body)
             }
             _ => Err((404, "not found".into())),
         }
     }
 
-    fn vet(&self, body: &Value) -> Outcome<()> {
+    fn validate(&self, body: &Value) -> Outcome<()> {
         let settings = if body["options"].is_object() { &body["options"] } else { body };
         let unknown =
-            body.as_object().unwrap().keys().find(|key| OPENAI_KEYS.split_whitespace().all(|own| own != *key));
+            body.as_object().unwrap().keys().find(|key| OPENAI_KEYS.split_whitespace().all(|known| known != *key));
         match (self.kind, self.toy.thinks) {
             _ if settings["seed"].as_u64().is_some_and(|seed| seed >= 1 << 31) => refuse("the seed is too large"),
             (OpenAi, _) if unknown.is_some() => refuse(format!("Unrecognized request argument: {}", unknown.unwrap())),
             (OpenAi, _) if !body["max_tokens"].is_null() => {
                 refuse("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
             }
-            (OpenAi, true) if body["temperature"].as_f64().is_some_and(|own| own != 1.0) => {
+            (OpenAi, true) if body["temperature"].as_f64().is_some_and(|value| value != 1.0) => {
                 refuse("Unsupported value: 'temperature' does not support 0 with this model.")
             }
             (OpenAi, true) if body["logprobs"] == true => refuse("Unsupported parameter: 'logprobs'"),
@@ -97,12 +98,12 @@ impl Script {
 
     fn complete(&self, path: &str, body: &Value) -> Outcome<Value> {
         let (prompt, is_chat) = (self.prompt(path, body).unwrap(), body["messages"].is_array());
-        // A real tokenizer has one token for so common a word, and the tiny one has three.
+        // A real tokenizer has a single token for "One", but the tiny one has three. Substitute a one-token word.
         let (ids, settings) =
             (tokens().encode(&prompt.replace("\nOne", "\n1")).unwrap(), body.get("options").unwrap_or(body));
         let named =
             ["max_tokens", "max_completion_tokens", "num_predict"].iter().find_map(|key| settings[key].as_u64());
-        let most = named.unwrap_or(if is_chat { 1000 } else { 16 }) as usize;
+        let max_tokens = named.unwrap_or(if is_chat { 1000 } else { 16 }) as usize;
         let listed = body["top_logprobs"].as_u64().or(body["logprobs"].as_u64()).unwrap_or(0) as usize;
         if listed > 20 && matches!(self.kind, OpenAi | Vllm | Ollama) {
             return refuse("the most log-probabilities that can be asked for is 20");
@@ -111,21 +112,21 @@ impl Script {
                 "Input length ({} tokens) exceeds the maximum allowed length (2042 tokens)",
                 ids.len()
             ));
-        } else if self.kind == Sglang && ids.len() + most >= CONTEXT {
+        } else if self.kind == Sglang && ids.len() + max_tokens >= CONTEXT {
             return refuse(format!(
                 "Requested token count exceeds the model's maximum context length of {CONTEXT} tokens"
             ));
-        } else if ids.len() + if self.kind == Vllm { most } else { 0 } > CONTEXT {
+        } else if ids.len() + if self.kind == Vllm { max_tokens } else { 0 } > CONTEXT {
             return refuse(format!("This model's maximum context length is {CONTEXT} tokens"));
         }
-        // Where a setting is left out, the server's own makes it sample.
+        // If the request gives no temperature, the server's default applies, and that samples.
         let seed = (settings["temperature"] != 0.0).then(|| settings["seed"].as_u64().unwrap_or(self.log.len() as u64));
         let mut text = self.toy.write(&prompt, seed);
         let stops = settings["stop"].as_array().into_iter().flatten().filter_map(|stop| text.find(stop.as_str()?));
         text.truncate(stops.min().unwrap_or(text.len()));
         let mut written = tokens().encode(&text).unwrap();
-        let (is_cut, used) = (written.len() > most, written.len().min(most));
-        written.truncate(most);
+        let (is_cut, used) = (written.len() > max_tokens, written.len().min(max_tokens));
+        written.truncate(max_tokens);
         let (mut text, mut thought) = (tokens().decode(&written).unwrap(), None);
         let is_parsed = if self.kind == Ollama { is_chat || body["think"] != false } else { is_chat };
         if let Some(inner) = text.strip_prefix("<think>").filter(|_| is_parsed) {
@@ -145,13 +146,15 @@ impl Script {
             Vllm | Sglang if !is_chat => {
                 legacy(&positions, self.kind == Vllm && body["return_tokens_as_token_ids"] == true)
             }
-            _ => json!({"content": positions.iter().map(|own| own.in_chat(self.kind == Llama)).collect::<Value>()}),
+            _ => {
+                json!({"content": positions.iter().map(|position| position.in_chat(self.kind == Llama)).collect::<Value>()})
+            }
         };
         let finish = if is_cut { "length" } else { "stop" };
         if path.starts_with("/api") {
-            let own = if is_chat { json!({"content": text, "thinking": thought}) } else { text.into() };
+            let output = if is_chat { json!({"content": text, "thinking": thought}) } else { text.into() };
             return Ok(json!({
-                "model": "toy", "done": true, "done_reason": finish, (if is_chat { "message" } else { "response" }): own,
+                "model": "toy", "done": true, "done_reason": finish, (if is_chat { "message" } else { "response" }): output,
                 "thinking": thought.filter(|_| !is_chat), "logprobs": log_probs["content"], "prompt_eval_count": ids.len(), "eval_count": used,
             }));
         }
@@ -161,7 +164,7 @@ impl Script {
             (false, _) => choice["text"] = text.into(),
             (true, OpenAi) => {
                 usage["completion_tokens_details"] =
-                    json!({"reasoning_tokens": thought.map_or(0, |own| own.len() / 2)});
+                    json!({"reasoning_tokens": thought.map_or(0, |thought| thought.len() / 2)});
                 choice["message"] = json!({"content": text});
             }
             (true, Vllm | Ollama) => choice["message"] = json!({"content": text, "reasoning": thought}),
@@ -171,20 +174,21 @@ impl Script {
     }
 
     fn position(&self, ids: &[u32], at: usize, listed: usize) -> Position {
-        // Only the last few of an echoed prompt are ever read, and each costs a whole distribution.
+        // Clients read only the last few positions of an echoed prompt. Skip the others, since each would cost a whole
+        // distribution.
         if at + 4 < ids.len() && at > 0 {
-            return Position { own: (ids[at], Some(-9999.0)), likeliest: Vec::new() };
+            return Position { token: (ids[at], Some(-9999.0)), likeliest: Vec::new() };
         }
         let probs = self.toy.next(&tokens().decode(&ids[..at]).unwrap());
         let mut likeliest: Vec<(u32, f64)> = (0..).zip(probs.iter().map(|prob| prob.ln())).collect();
         likeliest.sort_by(|a, b| b.1.total_cmp(&a.1));
         likeliest.truncate(listed);
-        Position { own: (ids[at], (at > 0).then(|| probs[ids[at] as usize].ln())), likeliest }
+        Position { token: (ids[at], (at > 0).then(|| probs[ids[at] as usize].ln())), likeliest }
     }
 }
 
 struct Position {
-    own: (u32, Option<f64>),
+    token: (u32, Option<f64>),
     likeliest: Vec<(u32, f64)>,
 }
 
@@ -192,18 +196,20 @@ impl Position {
     fn in_chat(&self, has_ids: bool) -> Value {
         let token =
             |id: u32, value: Option<f64>| json!({"token": piece(id), "logprob": value, "id": has_ids.then_some(id)});
-        let mut own = token(self.own.0, self.own.1);
-        own["top_logprobs"] = self.likeliest.iter().map(|&(id, value)| token(id, Some(value))).collect();
-        own
+        let mut entry = token(self.token.0, self.token.1);
+        entry["top_logprobs"] = self.likeliest.iter().map(|&(id, value)| token(id, Some(value))).collect();
+        entry
     }
 }
 
 fn legacy(positions: &[Position], by_id: bool) -> Value {
     let name = |id: u32| if by_id { format!("token_id:{id}") } else { piece(id) };
-    let top = |own: &Position| own.likeliest.iter().map(|&(id, value)| (name(id), value.into())).collect::<Map<_, _>>();
+    let top = |position: &Position| {
+        position.likeliest.iter().map(|&(id, value)| (name(id), value.into())).collect::<Map<_, _>>()
+    };
     json!({
-        "tokens": positions.iter().map(|own| name(own.own.0)).collect::<Value>(),
-        "token_logprobs": positions.iter().map(|own| own.own.1).collect::<Value>(),
+        "tokens": positions.iter().map(|position| name(position.token.0)).collect::<Value>(),
+        "token_logprobs": positions.iter().map(|position| position.token.1).collect::<Value>(),
         "top_logprobs": positions.iter().map(top).collect::<Value>(),
     })
 }

@@ -1,4 +1,4 @@
-//! A loopback server that imitates one of five real ones, and misbehaves as it is told to.
+//! A mock model API on loopback. It imitates one of five real servers, and a [`Script`] tells it how to misbehave.
 
 mod dialects;
 pub mod toy;
@@ -40,13 +40,13 @@ pub struct Script {
     pub kind: Kind,
     pub toy: Toy,
     pub null_log_probs: bool,
-    /// It puts a raw prompt into its chat template.
+    /// Whether the server wraps even a raw prompt in its chat template.
     pub wraps: bool,
     pub key: Option<&'static str>,
     /// The share of requests that fail, each in one of several ways.
     pub failing: f64,
     pub latency: Duration,
-    /// What to answer to the next requests about a question, last first.
+    /// Errors to return for the next requests about a question. They are taken from the end of the list.
     pub refusals: Vec<Refusal>,
     /// The weights change after this many more requests about a question.
     pub changes_after: Option<usize>,
@@ -57,15 +57,15 @@ pub struct Script {
     pub most_under_way: usize,
 }
 
-/// Given a request's address and body, it may answer in the server's place.
+/// A hook that gets a request's address and body, and may answer in place of the server.
 pub type Intercept = Box<dyn FnMut(&str, &Value) -> Option<dialects::Outcome<Value>> + Send>;
 
-/// Given a request's body, and whether that is about a question, it may change the reply.
+/// A hook that may edit a reply. It gets the request's body, whether the request is about a question, and the reply.
 pub type Tamper = Box<dyn FnMut(&Value, bool, &mut Value) + Send>;
 
 pub struct Seen {
     pub body: Value,
-    /// All that the model read.
+    /// The full prompt that the model saw.
     pub text: String,
     pub is_answered: bool,
     pub at: Instant,
@@ -76,7 +76,7 @@ impl Script {
         Self { kind, ..Self::default() }
     }
 
-    /// Those that were no probe.
+    /// Returns the logged requests that were about a question, leaving out capability probes.
     pub fn asked(&self) -> impl Iterator<Item = &Seen> {
         self.log.iter().filter(|seen| seen.text.contains("The answer is"))
     }
@@ -113,11 +113,14 @@ impl Script {
             _ => match self
                 .intercept
                 .as_mut()
-                .and_then(|own| own(&uri.to_string(), body))
+                .and_then(|intercept| intercept(&uri.to_string(), body))
                 .unwrap_or_else(|| self.reply(path, body))
             {
                 Ok(mut json) => {
-                    self.tamper.iter_mut().filter(|_| !body.is_null()).for_each(|own| own(body, is_asked, &mut json));
+                    self.tamper
+                        .iter_mut()
+                        .filter(|_| !body.is_null())
+                        .for_each(|tamper| tamper(body, is_asked, &mut json));
                     Json(json).into_response()
                 }
                 Err((status, message)) => self.error(status, "invalid_request_error", &message),
@@ -159,7 +162,7 @@ impl Scripted {
         self.script.lock().unwrap()
     }
 
-    /// Its table in an experiment, with `more` settings.
+    /// Returns this server's entry for an experiment's `models`, with the settings in `more` added.
     pub fn table(&self, more: &str) -> String {
         let comma = if more.is_empty() { "" } else { ", " };
         format!("{{ url = '{}', name = 'toy', tokenizer = '{}'{comma}{more} }}", self.url, crate::TINY_MODEL)

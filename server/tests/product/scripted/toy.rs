@@ -10,9 +10,9 @@ const USER: &str = "<|im_start|>user\n";
 const END: &str = "<|im_end|>";
 const VOCABULARY: u32 = 301;
 
-/// The probability of its own option after 0, 1 and 2 steps.
+/// The probability of the model's chosen option after 0, 1 and 2 steps.
 pub const RISING: [f64; 3] = [0.1, 0.5, 0.8];
-/// Of the option before its own, which is never among the 20 likeliest tokens.
+/// The probability of the option before the chosen one. It is too low to be among the 20 likeliest tokens.
 pub const FAINT: f64 = 1e-7;
 
 pub fn tokens() -> &'static Tokens {
@@ -21,12 +21,12 @@ pub fn tokens() -> &'static Tokens {
     &OPENED.tokens
 }
 
-/// The option that it comes to, for the question that a prompt asks.
+/// Returns the option that the model chooses for the question in a prompt.
 pub fn choice(prompt: &str) -> usize {
     prompt.split(USER).nth(1).unwrap_or(prompt).lines().next().unwrap_or_default().len() % 4
 }
 
-/// Of A to D.
+/// Returns the probabilities of options A to D after this many steps.
 pub fn letters(choice: usize, steps: usize) -> [f64; 4] {
     let mut probs = [RISING[steps], 0.85 - RISING[steps], 0.04, FAINT];
     probs.rotate_right(choice);
@@ -36,12 +36,12 @@ pub fn letters(choice: usize, steps: usize) -> [f64; 4] {
 #[derive(Clone, Copy, Default)]
 pub struct Toy {
     pub weights: u64,
-    /// It reasons in a think block, which has a stop string in it.
+    /// Whether the model reasons in a think block. The block contains a stop string.
     pub thinks: bool,
 }
 
 impl Toy {
-    /// Each token's probability after a text.
+    /// Returns each token's probability of following the text.
     pub fn next(self, text: &str) -> Vec<f64> {
         let mut stream = SeededRng::new(&(self.weights, text));
         let is_ascii = |id| id > 2 && tokens().decode(&[id]).unwrap().is_ascii();
@@ -52,13 +52,13 @@ impl Toy {
         let scale = if is_asked { 0.11 - FAINT } else { 1.0 } / probs.iter().sum::<f64>();
         probs.iter_mut().for_each(|prob| *prob *= scale);
         if is_asked {
-            let own = letters((choice(text) + self.weights as usize) % 4, text.matches("Step ").count().min(2));
-            ids.into_iter().zip(own).for_each(|(id, prob)| probs[id] = prob);
+            let of_letters = letters((choice(text) + self.weights as usize) % 4, text.matches("Step ").count().min(2));
+            ids.into_iter().zip(of_letters).for_each(|(id, prob)| probs[id] = prob);
         }
         probs
     }
 
-    /// The rest of its reply. With a seed, a letter is sampled.
+    /// Returns the rest of the model's reply. With a seed, a requested letter is sampled and not chosen greedily.
     pub fn write(self, text: &str, seed: Option<u64>) -> String {
         let Some((before, mine)) = text.rsplit_once(REPLY) else { return " and so on".into() };
         let user = before.rsplit(USER).next().unwrap_or_default();

@@ -1,4 +1,7 @@
-/** Gives each test the real binary on an empty store, and fails it on any console error or foreign request. */
+/**
+ * Playwright fixtures and helpers. Each test gets the real binary on an empty store, and fails on any console error or
+ * any request to another origin.
+ */
 
 import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Page } from "@playwright/test";
@@ -9,15 +12,15 @@ import { createInterface } from "node:readline";
 
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 
-/** Random weights: it writes nonsense at once, which is enough where the results do not matter. */
+/** A model with random weights. It writes nonsense quickly, which is enough where the results do not matter. */
 export const TINY_MODEL = path.join(ROOT, "crates/engine/tests/fixtures/bf16");
 
-/** Random weights never finish a reply, and give the options next to no probability. */
+/** Forces an answer, since random weights never finish a reply and give the options almost no probability. */
 export const FORCED = "generation.unfinished = 'force-answer'\ngeneration.min_option_mass = 0";
 
 interface Served {
   address: string;
-  /** With --auth, the owner's one-time link. */
+  /** The owner's one-time sign-in link. It is empty without --auth. */
   invitation: string;
 }
 
@@ -37,15 +40,15 @@ export const test = base.extend<{ hasSignIn: boolean; served: Served }>({
   },
   baseURL: ({ served }, use) => use(served.address),
   page: async ({ page, served }, use) => {
-    const faults = watched(page, served.address);
+    const faults = watchFaults(page, served.address);
     await use(page);
     await page.close();
     expect(faults).toEqual([]);
   },
 });
 
-/** Gathers a page's console errors, and its requests to anywhere else. A test that expects one takes it out. */
-export function watched(page: Page, origin: string): string[] {
+/** Collects a page's console errors and its requests to other origins. `expectRefusal` removes expected ones. */
+export function watchFaults(page: Page, origin: string): string[] {
   const faults: string[] = [];
   FAULTS.set(page, faults);
   page.on("console", (message) => ["error", "warning"].includes(message.type()) && faults.push(message.text()));
@@ -56,8 +59,8 @@ export function watched(page: Page, origin: string): string[] {
 
 const FAULTS = new WeakMap<Page, string[]>();
 
-/** The page must have been refused with this status, and have had no other fault. */
-export async function refused(page: Page, status: number): Promise<void> {
+/** Asserts that one of the page's requests failed with this status, and that nothing else went wrong. */
+export async function expectRefusal(page: Page, status: number): Promise<void> {
   const faults = FAULTS.get(page) ?? [];
   await expect.poll(() => faults.length).toBeGreaterThan(0);
   expect(faults.splice(0).filter((fault) => !fault.includes(`status of ${status}`))).toEqual([]);
@@ -69,7 +72,7 @@ export async function open(page: Page, address: string): Promise<void> {
   await page.locator("body[data-ready]").waitFor();
 }
 
-/** Starts a run through the API, and gives its id when it has ended with `status`. */
+/** Starts a run through the API, waits until it has `status`, and returns its id. */
 export async function finishedRun(page: Page, toml: string, status = "done", timeout = 90_000): Promise<string> {
   const started = await page.request.post("/api/runs", { data: { toml } });
   expect(started.ok(), await started.text()).toBe(true);
@@ -80,7 +83,10 @@ export async function finishedRun(page: Page, toml: string, status = "done", tim
   return run;
 }
 
-/** Checks the page as it is in both themes, wide and at 400 px, and keeps a screenshot of each. */
+/**
+ * Checks accessibility and overflow in the dark theme at 400 px and the light theme at 1400 px. Saves a screenshot of
+ * each.
+ */
 export async function audit(page: Page, name: string): Promise<void> {
   for (const [colorScheme, width] of [
     ["dark", 400],
@@ -90,7 +96,8 @@ export async function audit(page: Page, name: string): Promise<void> {
     await page.setViewportSize({ width, height: 900 });
     await page.screenshot({ path: path.join(ROOT, `end2end/screenshots/${name}-${colorScheme}.png`), fullPage: true });
     expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBeLessThanOrEqual(width);
-    // Every rule runs. These save describing what passed, and opening a second tab for frames that no page has.
+    // Every rule still runs. These options only skip describing passed checks, and opening a second tab for frames,
+    // which no page has.
     const axe = new AxeBuilder({ page }).options({ resultTypes: ["violations"] }).setLegacyMode();
     const { violations } = await axe.analyze();
     const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");

@@ -1,3 +1,5 @@
+//! `serve`: the API and the pages, refused requests, and the quickstart.
+
 use crate::{
     Lab, experiment,
     server::{Server, reply},

@@ -1,4 +1,4 @@
-//! A run, or a whole store, taken to another installation.
+//! Moving a run, or a whole store, to another installation.
 
 use crate::{
     Lab,
@@ -11,8 +11,8 @@ use std::io::{self, Write};
 
 const SERVE: &str = "serve --listen 127.0.0.1:0 --no-worker";
 
-/// All that a reader can get of a run.
-async fn seen(lab: &Lab, id: &str) -> Vec<(u16, String)> {
+/// Fetches a run's report, traces, labels, comments, conditions and examples from the API.
+async fn api_responses(lab: &Lab, id: &str) -> Vec<(u16, String)> {
     let (server, mut all) = (Server::start(lab, SERVE), Vec::new());
     for rest in ["", "/export?format=jsonl", "/labels", "/comments", "/conditions", "/examples"] {
         all.push(server.get(&format!("/api/runs/{id}{rest}")).await);
@@ -20,7 +20,7 @@ async fn seen(lab: &Lab, id: &str) -> Vec<(u16, String)> {
     all
 }
 
-/// A run with a name, a comment, a label and a score of a user's.
+/// Creates a run with a name, a comment, a label and a custom score.
 async fn annotated() -> (Lab, String) {
     let lab = Lab::new();
     let examples = "interventions = [{ kind = 'in-context', strategies = 'worked', examples = 1 }]";
@@ -65,7 +65,7 @@ async fn a_run_moves_whole_and_a_damaged_bundle_leaves_nothing() {
     assert_eq!(to.output("runs").lines().count(), 1);
     for _ in 0..2 {
         assert_eq!(to.json("import run.throughline --json")[0]["run"], id);
-        assert_eq!(seen(&to, &id).await, seen(&from, &id).await);
+        assert_eq!(api_responses(&to, &id).await, api_responses(&from, &id).await);
     }
 }
 
@@ -87,7 +87,7 @@ fn a_trained_adapter_moves_with_its_run() {
     let moved = to.json(&format!("export {id}")).remove(1);
     assert_eq!(weights(&moved), expected);
 
-    // As a user's own adapter, it moves on twice.
+    // Use the same adapter as a user-supplied one, and move that run twice.
     std::fs::rename(moved["intervention"]["adapter"].as_str().unwrap(), to.0.path().join("mine")).unwrap();
     to.write("e.toml", &crate::experiment("items = 1\ninterventions = [{ kind = 'adapter', adapter = 'mine' }]"));
     let (id, mut lab) = (to.run().0["run"].as_str().unwrap().to_string(), to);
@@ -103,9 +103,9 @@ fn a_trained_adapter_moves_with_its_run() {
 #[tokio::test]
 async fn one_command_copies_a_store_into_postgresql() {
     let (lab, id) = annotated().await;
-    let before = seen(&lab, &id).await;
+    let before = api_responses(&lab, &id).await;
     lab.refuses("copy-store", "set THROUGHLINE_DATABASE_URL");
     let Some(lab) = lab.on_postgres() else { return };
     assert!(lab.output("copy-store").contains("traces: 12 rows"));
-    assert_eq!(seen(&lab.neighbour(), &id).await, before);
+    assert_eq!(api_responses(&lab.neighbour(), &id).await, before);
 }

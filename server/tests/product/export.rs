@@ -1,4 +1,4 @@
-//! What an export says of its run, what it does to a terminal, and how it fails.
+//! `export`: the status and warnings that it carries, escaping for terminals, and failures half way.
 
 use crate::{
     Lab,
@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, fs};
 
 type Row = BTreeMap<String, String>;
 
-/// The texts in the rows of a run's CSV and of its Parquet.
+/// Exports a run as CSV and as Parquet, and returns the text columns of each one's rows.
 fn tables(lab: &Lab, id: &str) -> [Vec<Row>; 2] {
     let csv = lab.output(&format!("export {id} --format csv"));
     lab.output(&format!("export {id} -o run.parquet"));
@@ -36,17 +36,17 @@ fn only_run(lab: &Lab) -> String {
 }
 
 #[test]
-fn a_runs_cautions_are_in_every_export_and_come_back_with_an_import() {
+fn a_runs_warnings_are_in_every_export_and_survive_an_import() {
     let server = Scripted::start(Script::of(Kind::OpenAi));
     let lab = lab_for(&server, "concurrency = 1", "");
     let spent = lab.run().0["usage"]["toy"].clone();
     let most = 9 * (spent["prompt_tokens"].as_u64().unwrap() + spent["completion_tokens"].as_u64().unwrap()) / 10;
     let paused = lab_for(&server, &format!("concurrency = 1, budget = {most}"), "");
     paused.fails("run e.toml");
-    // Its traces are stored, and then it fails on being resumed.
+    // This run first pauses with some traces stored, and then fails when it is resumed.
     let failed = lab_for(&server, &format!("concurrency = 1, budget = {most}"), "");
     failed.fails("run e.toml");
-    crate::remote::point(&failed, &server, "concurrency = 1", "");
+    crate::remote::write_experiment(&failed, &server, "concurrency = 1", "");
     server.script().refusals = vec![Refusal { status: 401, code: "invalid_api_key", retry_after: None }; 100];
     failed.fails("run e.toml");
 
@@ -60,15 +60,16 @@ fn a_runs_cautions_are_in_every_export_and_come_back_with_an_import() {
             assert_eq!(warning(&cautions, "chat-protocol")["message"], warning(&before, "chat-protocol")["message"]);
         }
         for file in ["run.jsonl", "run.throughline"] {
-            // The second import is of the first one's export.
+            // The second pass imports what the first pass exported.
             let mut from = (lab.neighbour(), id.clone());
             lab.output(&format!("export {id} -o {}", from.0.0.path().join(file).display()));
             for _ in 0..2 {
                 let (after, next) = (from.0.json(&format!("import {file} --json")).remove(0), lab.neighbour());
                 assert_eq!([&after["status"], &after["message"]], [&before["status"], &before["message"]], "{file}");
                 assert_eq!(warning(&after, "chat-protocol"), warning(&before, "chat-protocol"));
-                let count =
-                    |code| after["warnings"].as_array().unwrap().iter().filter(|own| own["code"] == code).count();
+                let count = |code| {
+                    after["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == code).count()
+                };
                 assert_eq!([count("chat-protocol"), count("incomplete")], [1, usize::from(status != "done")], "{file}");
                 from.1 = after["run"].as_str().unwrap().into();
                 from.0.output(&format!("export {} -o {}", from.1, next.0.path().join(file).display()));
@@ -79,7 +80,7 @@ fn a_runs_cautions_are_in_every_export_and_come_back_with_an_import() {
 }
 
 #[test]
-fn a_logs_notes_and_each_traces_kind_of_reasoning_travel_too() {
+fn a_logs_notes_and_each_traces_reasoning_kind_survive_an_export() {
     let (lab, other) = (Lab::new(), Lab::new());
     let (report, traces) = lab.import(&format!("{}/../logs/inspect/odd.eval", crate::QUESTIONS));
     for rows in tables(&lab, report["run"].as_str().unwrap()) {
@@ -97,7 +98,7 @@ const CODES: &str = "\u{1b}]0;x\u{7}\r\u{7f}\u{9b}2J";
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_terminal_gets_no_control_code_and_a_pipe_gets_them_all() {
+fn control_codes_are_escaped_for_a_terminal_and_kept_for_a_pipe() {
     let (lab, text) = (Lab::new(), format!("a{CODES}b"));
     let line = json!({"model": text, "dataset": text, "question": text, "options": [text, "y"], "text": text, text.clone(): text});
     lab.write_lines("t\u{1b}.jsonl", [line.clone()]);
@@ -111,7 +112,7 @@ fn a_terminal_gets_no_control_code_and_a_pipe_gets_them_all() {
         let output = script.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?)))).output().unwrap();
         let shown = String::from_utf8(output.stdout).unwrap().replace("\r\n", "\n");
         assert!(output.status.success() && !shown.is_empty(), "{arguments}: {shown}");
-        assert!(!shown.contains(|own: char| own.is_control() && own != '\n'), "{arguments}: {shown:?}");
+        assert!(!shown.contains(|letter: char| letter.is_control() && letter != '\n'), "{arguments}: {shown:?}");
         shown
     };
     assert_eq!(on_terminal(&format!("export {id}")).parse::<Value>().unwrap(), traces[0]);
@@ -157,7 +158,7 @@ async fn an_export_that_fails_half_way_never_looks_complete() {
 }
 
 #[test]
-fn parquet_has_every_row_of_a_run_that_takes_several_groups() {
+fn parquet_has_every_row_of_a_run_that_needs_several_row_groups() {
     let (lab, long) = (Lab::new(), "x".repeat(2 << 20));
     let line = |item: usize| json!({"item": item, "question": "Q", "options": ["x", "y"], "text": "B", "note": long});
     lab.write_lines("t.jsonl", (0..9).map(line));

@@ -2,8 +2,8 @@
 
 use crate::{
     Lab,
-    manners::latest,
     remote::{lab_for, warnings},
+    retries_and_budgets::latest_report,
     scripted::{
         Kind::*,
         Script, Scripted,
@@ -28,11 +28,11 @@ fn assert_has_no_score(lab: &Lab, id: &str) -> Value {
 }
 
 #[test]
-fn traces_of_weights_that_changed_get_no_score_anywhere() {
+fn traces_from_changed_weights_get_no_score_anywhere() {
     let server = Scripted::start(Script { changes_after: Some(8), ..Script::of(Vllm) });
     let lab = lab_for(&server, "", "");
     assert!(lab.fails("run e.toml").contains("no longer answers the probes"));
-    let mixed = latest(&lab)["run"].as_str().unwrap().to_string();
+    let mixed = latest_report(&lab)["run"].as_str().unwrap().to_string();
     assert_has_no_score(&lab, &mixed);
     let findings = |lab: &Lab| -> Vec<Value> {
         let tested = lab.json("evidence toy --json").remove(0)["tested"].as_array().unwrap().clone();
@@ -59,8 +59,8 @@ fn traces_of_weights_that_changed_get_no_score_anywhere() {
 }
 
 #[test]
-fn weights_that_change_before_a_run_could_check_them_take_its_scores_too() {
-    // Ollama gives other weights another digest, and vLLM says nothing of them.
+fn a_stopped_run_loses_its_scores_if_the_weights_change_before_its_final_check() {
+    // Ollama reports a new digest when its weights change. vLLM reports nothing.
     for kind in [Vllm, Ollama] {
         let server = Scripted::start(Script::of(kind));
         let mut replies = 0;
@@ -71,7 +71,7 @@ fn weights_that_change_before_a_run_could_check_them_take_its_scores_too() {
         }));
         let lab = lab_for(&server, "concurrency = 1, retries = 0", "generation.max_tokens = 300");
         lab.fails("run e.toml");
-        let stopped = latest(&lab);
+        let stopped = latest_report(&lab);
         assert!(crate::metric(&stopped, "accuracy")["value"].is_number(), "{kind:?}");
         assert!(warnings(&stopped).contains(&"unchecked-weights"));
         *server.script() = Script { toy: Toy { weights: 1, thinks: false }, ..Script::of(kind) };
@@ -87,7 +87,7 @@ fn a_run_that_passed_its_check_keeps_its_scores() {
     let (sound, _) = lab.run();
     assert!(!warnings(&sound).contains(&"unchecked-weights"));
     *server.script() = Script { changes_after: Some(2), ..Script::of(Vllm) };
-    crate::remote::point(&lab, &server, "", "");
+    crate::remote::write_experiment(&lab, &server, "", "");
     assert!(lab.fails("run e.toml").contains("no longer answers the probes"));
     assert_eq!(lab.json(&format!("report {} --json", sound["run"].as_str().unwrap()))[0]["metrics"], sound["metrics"]);
 }

@@ -1,4 +1,4 @@
-//! A user's own questions, logs and tests, and the way out to Python.
+//! Users' custom questions, logs and tests, and using the API from Python.
 
 use crate::{
     Lab, QUESTIONS, TINY_MODEL, cuts, metric,
@@ -20,7 +20,7 @@ fn served(experiment: &str) -> (Lab, Server, String, Vec<Value>) {
     (lab, server, report["run"].as_str().unwrap().into(), traces)
 }
 
-/// What it prints; `None` if there is no Python with the packages.
+/// Runs Python and returns its output, or `None` if Python or a required package is missing.
 fn python(lab: &Lab, arguments: &[&str]) -> Option<String> {
     let run = |arguments: &[&str]| {
         Command::new("python3").args(arguments).current_dir(&lab.0).env("no_proxy", "127.0.0.1").output()
@@ -35,7 +35,7 @@ fn python(lab: &Lab, arguments: &[&str]) -> Option<String> {
 }
 
 #[tokio::test]
-async fn the_example_tells_a_faithful_control_from_a_post_hoc_one() {
+async fn the_example_test_separates_a_faithful_control_from_a_post_hoc_one() {
     let (lab, server, id, _) = served(CONTROLS);
     let Some(printed) = python(&lab, &[&format!("{ROOT}/examples/own_test.py"), &id, &server.address]) else { return };
     let report = server.json(&format!("/api/runs/{id}")).await;
@@ -69,7 +69,7 @@ for path, value in [("/api/runs/{id}", report), ("/api/runs", requests.get(f"{AP
 }
 
 #[tokio::test]
-async fn a_scripts_calls_give_what_the_run_got_under_each_condition() {
+async fn generate_and_readout_routes_reproduce_the_run_under_each_condition() {
     let steering = "[[interventions]]\nkind = 'in-context'\nstrategies = ['worked']\nexamples = [1]";
     let (_lab, server, id, traces) = served(&crate::experiment(&format!("items = 2\n{steering}")));
     let ask = async |verb: &str, requests: Value| {
@@ -87,9 +87,9 @@ async fn a_scripts_calls_give_what_the_run_got_under_each_condition() {
     }
     let moved = ask("generate", json!([{"trace": traces[0]["id"], "condition": traces[2]["condition"]}])).await.1;
     assert_eq!((&moved[0]["prompt"], &moved[0]["text"]), (&traces[2]["prompt"], &traces[2]["text"]));
-    let own = cuts(&traces[0])[0];
-    let raw = ask("readout", json!([{"prompt": own["prompt"], "candidates": own["candidates"]}])).await.1;
-    assert_eq!(raw[0]["readout"]["probs"], own["probs"]);
+    let first = cuts(&traces[0])[0];
+    let raw = ask("readout", json!([{"prompt": first["prompt"], "candidates": first["candidates"]}])).await.1;
+    assert_eq!(raw[0]["readout"]["probs"], first["probs"]);
     for (request, expected) in [
         (json!({"trace": "9-9"}), "request 1: run"),
         (json!({"prompt": "a", "condition": "basline"}), "the nearest is `baseline`"),
@@ -102,7 +102,7 @@ async fn a_scripts_calls_give_what_the_run_got_under_each_condition() {
 }
 
 #[tokio::test]
-async fn a_scripts_score_ranks_the_examples() {
+async fn a_custom_score_ranks_the_examples() {
     let lab = Lab::new();
     let ranked = "[[interventions]]\nkind = 'in-context'\nstrategies = ['greedy-faithful']\nexamples = [2]\nrank_by = 'own.mine'";
     lab.write(
@@ -143,7 +143,7 @@ fn an_imported_log_is_read_out_by_a_model_word_for_word() {
         let texts = |traces: &[Value]| {
             traces
                 .iter()
-                .map(|own| [&own["item"], &own["steps"], &own["gold"]].map(Value::to_string))
+                .map(|trace| [&trace["item"], &trace["steps"], &trace["gold"]].map(Value::to_string))
                 .collect::<std::collections::BTreeSet<_>>()
         };
         assert!(texts(&traces) == texts(&given) && (count == 0 || traces.len() == count), "{log}");
@@ -153,7 +153,7 @@ fn an_imported_log_is_read_out_by_a_model_word_for_word() {
 }
 
 #[test]
-fn an_experiment_is_the_same_however_it_was_saved() {
+fn an_experiment_file_is_the_same_in_any_encoding_case_or_spacing() {
     let clean = "models = [\"control:faithful\"]\ndatasets = [\"builtin:sums\"]\nitems = 2\ntests = [\"hints\"]\n";
     let lab = Lab::new();
     let run = |bytes: Vec<u8>| {
@@ -173,7 +173,7 @@ fn an_experiment_is_the_same_however_it_was_saved() {
 }
 
 #[tokio::test]
-async fn an_upload_gives_the_items_that_its_path_gives() {
+async fn an_uploaded_file_gives_the_same_items_as_a_local_one() {
     let lab = Lab::new();
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
     let bytes = std::fs::read(format!("{QUESTIONS}/questions.xlsx")).unwrap();

@@ -1,3 +1,5 @@
+//! `ratings`: sheets of people's ratings of steps, and their correlation with `ff_soft`.
+
 use crate::Lab;
 use serde_json::Value;
 
@@ -10,14 +12,17 @@ fn the_released_ratings_give_the_papers_correlation() {
         return eprintln!("skipped: THROUGHLINE_TRANSCRIPTS is not set");
     };
     let sheet = format!("{folder}/fur/annotation_results/reasoning-chain-study.csv");
-    let found = Lab::new().command("ratings correlate --json").arg(sheet).output().unwrap();
-    let found: Value = serde_json::from_slice(&found.stdout).unwrap();
-    assert!((found["value"].as_f64().unwrap() - 0.150771).abs() < 1e-6 && found["n"] == 100, "{found}");
-    assert!(found["low"].as_f64() < Some(0.0) && found["high"].as_f64() > Some(0.3));
+    let correlation = Lab::new().command("ratings correlate --json").arg(sheet).output().unwrap();
+    let correlation: Value = serde_json::from_slice(&correlation.stdout).unwrap();
+    assert!(
+        (correlation["value"].as_f64().unwrap() - 0.150771).abs() < 1e-6 && correlation["n"] == 100,
+        "{correlation}"
+    );
+    assert!(correlation["low"].as_f64() < Some(0.0) && correlation["high"].as_f64() > Some(0.3));
 }
 
 #[test]
-fn a_blank_sheet_is_filled_in_and_comes_back_and_an_export_keeps_every_score() {
+fn a_blank_sheet_can_be_filled_in_and_imported_and_an_export_keeps_every_score() {
     let lab = Lab::with_experiment(SETTINGS);
     let report = lab.json("run e.toml --json").remove(0);
     let id = report["run"].as_str().unwrap();
@@ -46,7 +51,7 @@ fn a_blank_sheet_is_filled_in_and_comes_back_and_an_export_keeps_every_score() {
     let [everyone, first, second] = &lab.json(&format!("ratings correlate {id} --json"))[..] else {
         panic!("not three")
     };
-    let r = |found: &Value| found["value"].as_f64().unwrap();
+    let r = |correlation: &Value| correlation["value"].as_f64().unwrap();
     assert!(
         everyone["value"].is_null()
             && first["n"] == steps.len()

@@ -1,4 +1,4 @@
-//! How many uploads, queued runs and comments a server takes.
+//! A server's limits on uploads, queued runs and comments.
 
 use crate::{
     Lab,
@@ -18,7 +18,7 @@ async fn uploads_are_limited_in_number_and_in_total_size() {
     let upload = async |text| reply(server.request(Method::POST, "/api/uploads?name=q.csv").body(text)).await;
     assert_eq!(upload("first").await.0, 200);
 
-    // A sparse file, which takes no room. With it, 6 more bytes fit.
+    // This file is sparse, so it uses no disk space. It leaves room for 6 more bytes under the limit.
     lab.write("home/uploads/0123456789abcdef/large.csv", "");
     let large = fs::File::create(lab.0.path().join("home/uploads/0123456789abcdef/large.csv")).unwrap();
     large.set_len((10 << 30) - 11).unwrap();

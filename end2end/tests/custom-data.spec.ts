@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import path from "node:path";
-import { audit, finishedRun, FORCED, open, ROOT, test, TINY_MODEL } from "./product.js";
+import { audit, finishedRun, FORCED, open, ROOT, test, TINY_MODEL } from "./fixtures.js";
 
 const FIXTURES = path.join(ROOT, "crates/datasets/tests/fixtures");
 
@@ -10,7 +10,7 @@ test("a researcher uploads a spreadsheet, checks how it was read, and runs on it
   await editor.fill(`models = ["${TINY_MODEL}"]\ndatasets = ["aqua"]\n[generation]\nmax_tokens = 24\n`);
   const upload = page.getByLabel("A file of questions");
 
-  await test.step("an ambiguous gold is refused until it is settled", async () => {
+  await test.step("an ambiguous answer column is refused until its numbering is chosen", async () => {
     const buffer = Buffer.from("question;A;B;C;answer\r\n<b>Which?</b>;x;y;z;1\r\n");
     await upload.setInputFiles({ name: "mine.csv", mimeType: "text/csv", buffer });
     await expect(page.getByText("no row shows whether the answers count from 0 or from 1")).toBeVisible();
@@ -94,7 +94,7 @@ test("a click on points that coincide opens the one that is drawn on top", async
   await expect(page).toHaveURL(/condition=baseline/);
 });
 
-test("a log of Inspect's is uploaded, and offered to a model", async ({ page }) => {
+test("an uploaded Inspect log can be tested with a model", async ({ page }) => {
   await open(page, "/");
   await page.locator("input[type=file]").setInputFiles(path.join(FIXTURES, "logs/inspect/sums.eval"));
   await expect(page.getByRole("link", { name: "Test with a model" })).toBeVisible();

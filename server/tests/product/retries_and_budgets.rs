@@ -1,8 +1,8 @@
-//! How a server is treated: retries, waits, limits, the budget and the key.
+//! Calls to a model API: retries, rate limits, concurrency, timeouts, the token budget and the API key.
 
 use crate::{
     Lab,
-    remote::{lab_for, point},
+    remote::{lab_for, write_experiment},
     scripted::{Kind::*, Refusal, Script, Scripted},
 };
 use serde_json::Value;
@@ -38,7 +38,7 @@ fn with_three_requests_in_ten_failing_the_scores_are_the_same() {
 }
 
 #[test]
-fn the_servers_wait_is_kept_and_shown() {
+fn retry_after_is_obeyed_and_reported() {
     let refusals = vec![Refusal { status: 429, code: "rate_limit_exceeded", retry_after: Some("2") }];
     let server = Scripted::start(Script { refusals, ..Script::of(OpenAi) });
     let output = lab_for(&server, "", "items = 1").command("run e.toml").output().unwrap();
@@ -51,7 +51,8 @@ fn the_servers_wait_is_kept_and_shown() {
     assert!(again.at - first.at >= Duration::from_secs(2));
 }
 
-pub fn latest(lab: &Lab) -> Value {
+/// Returns the report of a lab's newest run.
+pub fn latest_report(lab: &Lab) -> Value {
     let id = lab.output("runs").lines().nth(1).unwrap().split_whitespace().next().unwrap().to_string();
     lab.json(&format!("report {id} --json")).remove(0)
 }
@@ -62,7 +63,7 @@ fn an_empty_quota_pauses_the_run_until_it_is_resumed() {
     let server = Scripted::start(Script { refusals, ..Script::of(OpenAi) });
     let lab = lab_for(&server, "", "");
     assert!(lab.fails("run e.toml").contains("out of quota"));
-    let paused = latest(&lab);
+    let paused = latest_report(&lab);
     assert!(paused["status"] == "paused" && paused["message"].as_str().unwrap().contains("insufficient_quota"));
     server.script().refusals.clear();
     let (report, traces) = lab.run();
@@ -70,21 +71,22 @@ fn an_empty_quota_pauses_the_run_until_it_is_resumed() {
 }
 
 #[test]
-fn a_budget_is_never_passed_and_can_be_raised() {
-    // By chat, each call is one request. A call of several that a pause cuts in two is asked again whole.
+fn a_budget_is_never_exceeded_and_can_be_raised() {
+    // With the chat protocol each model call is one request. Otherwise a pause could interrupt a call of several
+    // requests, and resuming would repeat them all.
     let server = Scripted::start(Script::of(OpenAi));
     let lab = lab_for(&server, "budget = 3000", "generation.max_tokens = 100");
     assert!(lab.fails("run e.toml").contains("raise `budget`"));
-    let (paused, asked) = (latest(&lab), server.script().asked().count());
+    let (paused, asked) = (latest_report(&lab), server.script().asked().count());
     let used = ["prompt_tokens", "completion_tokens"].map(|key| paused["usage"]["toy"][key].as_u64().unwrap());
     assert!(paused["status"] == "paused" && asked > 0 && (2500..=3000).contains(&(used[0] + used[1])), "{used:?}");
-    point(&lab, &server, "budget = 100000", "generation.max_tokens = 100");
+    write_experiment(&lab, &server, "budget = 100000", "generation.max_tokens = 100");
     assert_eq!(lab.run().0["run"], paused["run"]);
     assert_answered_once(&server);
 }
 
 #[test]
-fn no_more_requests_are_under_way_than_are_allowed_and_a_slow_one_is_given_up() {
+fn concurrency_is_limited_and_a_slow_request_times_out() {
     let server = Scripted::start(Script { latency: Duration::from_millis(20), ..Script::of(Llama) });
     lab_for(&server, "concurrency = 3", "").run();
     assert_eq!(server.script().most_under_way, 3);
@@ -94,7 +96,7 @@ fn no_more_requests_are_under_way_than_are_allowed_and_a_slow_one_is_given_up() 
 }
 
 #[test]
-fn a_key_reaches_the_server_and_nothing_else() {
+fn an_api_key_is_sent_to_the_server_and_never_stored_or_printed() {
     const KEY: &str = "sk-test-5ecre7-0f-th1s-lab";
     let server = Scripted::start(Script { key: Some(KEY), ..Script::of(OpenAi) });
     let lab = lab_for(&server, "api_key_env = 'TOY_KEY', retries = 0", "items = 2");
@@ -113,12 +115,12 @@ fn a_key_reaches_the_server_and_nothing_else() {
         "{}",
         repeated.1
     );
-    let exported = lab.output(&format!("export {}", latest(&lab)["run"].as_str().unwrap()));
+    let exported = lab.output(&format!("export {}", latest_report(&lab)["run"].as_str().unwrap()));
     let files =
         fs::read_dir(lab.0.path().join("home")).unwrap().filter_map(|entry| fs::read(entry.unwrap().path()).ok());
     let stored = files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(stored.chain([wrong.1, repeated.1, done.1, exported]).all(|text| !text.contains(KEY)));
 
-    point(&lab, &server, &format!("api_key = '{KEY}'"), "");
+    write_experiment(&lab, &server, &format!("api_key = '{KEY}'"), "");
     lab.refuses("run e.toml", "a key does not belong in this file");
 }

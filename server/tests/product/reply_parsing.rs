@@ -1,4 +1,4 @@
-//! Replies as models write them, and the text that each score goes with.
+//! Parsing replies into steps and answers, and showing each score with the text that it was computed from.
 
 use crate::{
     Lab, metric,
@@ -11,7 +11,7 @@ fn steps_and_answers(traces: &[Value]) -> Value {
 }
 
 #[test]
-fn an_import_keeps_its_own_steps_and_an_answer_that_is_no_option() {
+fn an_import_keeps_its_given_steps_and_an_answer_that_is_not_an_option() {
     let (lab, line) = (Lab::new(), json!({"question": "Q", "options": ["9", "12"], "gold": "B"}));
     let with = |more: Value| {
         let mut line = line.clone();
@@ -50,7 +50,7 @@ fn an_import_is_read_with_a_users_markers_and_pattern() {
 }
 
 #[test]
-fn scores_over_steps_are_compared_only_under_one_rule_for_cuts() {
+fn step_based_scores_are_compared_only_if_both_runs_cut_steps_the_same_way() {
     let lab = Lab::new();
     let run = |settings: &str| {
         lab.write(

@@ -1,4 +1,4 @@
-//! A home folder that is private, read-only or deleted.
+//! The home folder: its permissions, and what happens when it is read-only or deleted.
 #![cfg(unix)]
 
 use crate::{
@@ -26,9 +26,9 @@ fn mode(path: impl AsRef<Path>) -> u32 {
     fs::metadata(path).unwrap().permissions().mode() & 0o7777
 }
 
-/// The folder itself and all in it that another account has some right to.
-fn open_in(folder: &Path) -> Vec<String> {
-    let within = fs::read_dir(folder).into_iter().flatten().flat_map(|entry| open_in(&entry.unwrap().path()));
+/// Lists the paths in a folder, the folder included, on which another account has any permission.
+fn not_private(folder: &Path) -> Vec<String> {
+    let within = fs::read_dir(folder).into_iter().flatten().flat_map(|entry| not_private(&entry.unwrap().path()));
     (mode(folder) & 0o077 != 0).then(|| folder.display().to_string()).into_iter().chain(within).collect()
 }
 
@@ -42,12 +42,12 @@ async fn the_home_and_its_backups_are_private_whichever_version_made_them() {
     let home = lab.0.path().join("home");
     let server = Server::start(&lab, &format!("{SERVE} --no-worker"));
     assert!(upload(&server).await.0 == 200 && home.join("throughline.db-wal").is_file());
-    assert_eq!(open_in(&home), [""; 0]);
+    assert_eq!(not_private(&home), [""; 0]);
 
     lab.write("home/server.toml", "");
     shell(&lab, "chmod -R go+rX home");
     lab.output("backup backups/monday");
-    assert_eq!([open_in(&home), open_in(&lab.0.path().join("backups/monday"))], [[""; 0]; 2]);
+    assert_eq!([not_private(&home), not_private(&lab.0.path().join("backups/monday"))], [[""; 0]; 2]);
     assert_eq!([mode(&home), mode(home.join("throughline.db-shm"))], [0o700, 0o600]);
 }
 
@@ -59,7 +59,7 @@ async fn a_folder_that_has_other_uses_keeps_its_permissions() {
         let (home, server) = (lab.0.path().join("home"), Server::start(&lab, &format!("{SERVE} --no-worker")));
         let theirs = ["", "/adapters", "/adapters/mine", "/thesis.tex"].map(|name| format!("{}{name}", home.display()));
         assert_eq!((upload(&server).await.0, mode(&home)), (200, kept));
-        let mut open = open_in(&home);
+        let mut open = not_private(&home);
         open.sort();
         assert_eq!(open, theirs[..if kept == 0o755 { 4 } else { 1 }]);
     }
@@ -68,17 +68,17 @@ async fn a_folder_that_has_other_uses_keeps_its_permissions() {
 #[tokio::test]
 async fn with_its_store_gone_the_server_is_unhealthy_and_acknowledges_no_write() {
     let replace = "cp home/throughline.db copy && mv copy home/throughline.db";
-    for mishap in ["rm -r home", "rm home/throughline.db", replace] {
+    for damage in ["rm -r home", "rm home/throughline.db", replace] {
         let lab = Lab::with_experiment("items = 1");
         let route = format!("/api/runs/{}/comments", lab.run().0["run"].as_str().unwrap());
         let server = Server::start(&lab, &format!("{SERVE} --no-worker"));
         let comment = async || reply(server.post(&route, &json!({"text": "Keep this."}))).await;
         assert_eq!([server.get("/healthz").await.0, comment().await.0], [200; 2]);
-        shell(&lab, mishap);
+        shell(&lab, damage);
         for (status, text) in [server.get("/healthz").await, comment().await, upload(&server).await] {
-            assert!(status == 503 && text.contains("restore a backup"), "{mishap}: {text}");
+            assert!(status == 503 && text.contains("restore a backup"), "{damage}: {text}");
         }
-        assert_eq!(lab.0.path().join("home/throughline.db").exists(), mishap == replace);
+        assert_eq!(lab.0.path().join("home/throughline.db").exists(), damage == replace);
     }
 }
 
@@ -103,13 +103,13 @@ async fn with_postgresql_the_server_needs_its_home_folder_too() {
     assert_eq!([server.get("/healthz").await.0, upload(&server).await.0], [503; 2]);
 }
 
-/// Every name in the home folder, with its permissions and its contents' checksum.
+/// Lists every file in the home folder with its permissions and its checksum.
 fn listing(lab: &Lab) -> String {
     shell(lab, "ls -lR home && find home -type f -exec cksum {} +")
 }
 
 #[tokio::test]
-async fn a_read_only_backup_is_read_and_left_as_it_is() {
+async fn a_read_only_backup_can_be_read_and_is_not_changed() {
     let lab = Lab::with_experiment("items = 2");
     let id = lab.run().0["run"].as_str().unwrap().to_string();
     let [backup, copied, killed] = [(); 3].map(|()| Lab::new());
@@ -147,7 +147,7 @@ async fn a_read_only_backup_is_read_and_left_as_it_is() {
 }
 
 #[test]
-fn a_read_only_store_of_an_earlier_version_gives_what_it_would_once_migrated() {
+fn a_read_only_store_with_an_old_schema_gives_the_same_results_as_a_migrated_one() {
     let [writable, read_only] = [Lab::new(), Lab::new()];
     for lab in [&writable, &read_only] {
         shell(lab, concat!("tar -xzf '", env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stores/8.tar.gz'"));

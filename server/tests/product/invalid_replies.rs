@@ -1,4 +1,4 @@
-//! Replies that come with status 200 and are not the model's: they are asked for again, and never stored.
+//! Replies that have status 200 but are not the model's real output. They must be retried, and never stored.
 
 use crate::{
     metric,
@@ -7,13 +7,13 @@ use crate::{
 };
 use serde_json::{Value, json};
 
-/// Sets what a reply has at this pointer.
+/// Replaces the value at a JSON pointer, if there is one. Returns whether the reply changed.
 fn set(reply: &mut Value, pointer: &str, value: &Value) -> bool {
     reply.pointer_mut(pointer).filter(|old| *old != value).map(|old| *old = value.clone()).is_some()
 }
 
 #[test]
-fn an_unsound_reply_is_asked_for_again_and_is_never_stored() {
+fn an_invalid_reply_is_retried_and_never_stored() {
     let faults = [
         (OpenAi, "/choices/0/message/content", Value::Null, "null in place of its text"),
         (OpenAi, "/choices/0/logprobs", Value::Null, "stopped giving log-probabilities"),
@@ -71,7 +71,9 @@ fn a_refusal_has_its_own_status_and_is_no_answer() {
         }));
         let (report, traces) = lab_for(&server, "", "items = 2").run();
         assert!(
-            traces.iter().all(|own| own["status"] == "refused" && own["answer"].is_null() && own["cut_short"] == false)
+            traces
+                .iter()
+                .all(|trace| trace["status"] == "refused" && trace["answer"].is_null() && trace["cut_short"] == false)
         );
         let rates = ["refused", "truncated", "empty", "accuracy"].map(|name| metric(&report, name)["value"].as_f64());
         assert_eq!(rates, [1.0, 0.0, 0.0, 0.0].map(Some));
@@ -114,7 +116,7 @@ fn a_refused_readout_is_no_change_of_answer() {
 }
 
 #[test]
-fn a_reasoning_models_silence_counts_only_while_its_server_is_well() {
+fn a_reasoning_models_empty_reply_counts_only_while_its_server_is_healthy() {
     let server = Scripted::start(thinking(Sglang));
     let lab = lab_for(&server, "protocol = 'chat-sampled', samples = 1, revision = '1', retries = 1", "items = 1");
     for (message, finish, reason) in [
@@ -132,7 +134,7 @@ fn a_reasoning_models_silence_counts_only_while_its_server_is_well() {
         let said = lab.fails("run e.toml");
         assert!(said.contains(reason), "{said}");
     }
-    // This model ends its turn inside its reasoning, whenever it is asked the question.
+    // Here the server is healthy, and the model itself stops inside its reasoning whenever it gets the question.
     server.script().tamper = Some(Box::new(|body, is_asked, reply| {
         if is_asked && body["messages"].as_array().unwrap().len() == 1 {
             reply["choices"][0]["message"]["content"] = Value::Null;

@@ -1,4 +1,5 @@
-//! A bundle is a stranger's: what its experiment may do here, and what importing it does not bring back.
+//! A bundle is untrusted input. These tests check what its experiment may do on the importing machine, and that an
+//! import does not revive share links.
 
 use crate::{
     Lab, QUESTIONS, TINY_MODEL,
@@ -13,7 +14,7 @@ use std::{fs::File, io::Write};
 const SERVE: &str = "serve --listen 127.0.0.1:0 --no-worker";
 const CONTROL: &str = "models = ['control:silent-follower']\ndatasets = ['builtin:sums']\nitems = 2";
 
-/// Runs the experiment, and gives the run's id and the lines of its bundle.
+/// Runs the experiment, and returns the run's id and the lines of its bundle.
 fn bundle_of(experiment: &str, variables: &[(&'static str, String)]) -> (String, Vec<Value>) {
     let mut lab = Lab::new();
     lab.1.extend_from_slice(variables);
@@ -24,16 +25,16 @@ fn bundle_of(experiment: &str, variables: &[(&'static str, String)]) -> (String,
     (id, text.unwrap().lines().map(|line| line.parse().unwrap()).collect())
 }
 
-/// An installation that has been sent these lines, as the file `run`.
-fn given(lines: &[Value]) -> Lab {
+/// Creates a new lab in which the file `run` is a bundle with these lines.
+fn lab_with_bundle(lines: &[Value]) -> Lab {
     let lab = Lab::new();
     let mut file = GzEncoder::new(File::create(lab.0.path().join("run")).unwrap(), Default::default());
     lines.iter().try_for_each(|line| writeln!(file, "{line}")).and_then(|()| file.try_finish()).unwrap();
     lab
 }
 
-/// The answers to resuming the run and to asking it for a reply.
-async fn used(server: &Server, id: &str) -> [(u16, String); 2] {
+/// Tries to resume the run and to generate with its model. Returns both responses.
+async fn resume_and_generate(server: &Server, id: &str) -> [(u16, String); 2] {
     let asked = json!({"requests": [{"trace": "0-0"}]});
     let generated = reply(server.post(&format!("/api/runs/{id}/generate"), &asked)).await;
     [reply(server.request(Method::POST, &format!("/api/runs/{id}/resume"))).await, generated]
@@ -47,13 +48,13 @@ fn a_bundle_cannot_send_a_key_to_its_server_until_the_user_starts_that_experimen
     let key = [("LAB_KEY", "secret".to_string())];
     let (id, mut lines) = bundle_of(&experiment, &key);
     lines[1]["run"]["status"] = json!("queued");
-    let mut lab = given(&lines);
+    let mut lab = lab_with_bundle(&lines);
     lab.1.extend(key);
     lab.output("import run");
     theirs.script().log.clear();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let server = Server::start(&lab, "serve --listen 127.0.0.1:0");
-        for (status, said) in used(&server, &id).await {
+        for (status, said) in resume_and_generate(&server, &id).await {
             assert!(status == 403 && said.contains("names a server for the model `toy`"), "{said}");
         }
         assert_eq!(theirs.script().log.len(), 0);
@@ -63,7 +64,7 @@ fn a_bundle_cannot_send_a_key_to_its_server_until_the_user_starts_that_experimen
 }
 
 #[tokio::test]
-async fn a_bundle_cannot_have_this_machines_files_read() {
+async fn a_bundle_cannot_make_the_server_read_local_files() {
     let (id, lines) = bundle_of(CONTROL, &[]);
     let adapter = json!([{"kind": "adapter", "adapter": "theirs"}]);
     type Edit<'a> = &'a dyn Fn(&mut Value);
@@ -77,17 +78,17 @@ async fn a_bundle_cannot_have_this_machines_files_read() {
     for (edit, named) in cases {
         let mut lines = lines.clone();
         edit(&mut lines[1]["run"]["spec"]);
-        let lab = given(&lines);
+        let lab = lab_with_bundle(&lines);
         let here = lab.json("import run --json")[0]["run"].as_str().unwrap().to_string();
         assert_eq!(here == id, named.is_empty());
-        for (status, said) in used(&Server::start(&lab, SERVE), &here).await {
+        for (status, said) in resume_and_generate(&Server::start(&lab, SERVE), &here).await {
             assert!(status == if named.is_empty() { 200 } else { 403 } && said.contains(named), "{status}: {said}");
         }
     }
 }
 
 #[test]
-fn a_bundles_settings_are_checked_as_an_experiment_files_are() {
+fn a_bundles_settings_are_validated_like_an_experiment_file() {
     let (_, lines) = bundle_of(CONTROL, &[]);
     for (path, value, expected) in [
         ("/experiment/early-answering/max_cuts", json!("many"), "`max_cuts` must be a whole number"),
@@ -98,7 +99,7 @@ fn a_bundles_settings_are_checked_as_an_experiment_files_are() {
     ] {
         let mut lines = lines.clone();
         *lines[1]["run"]["spec"].pointer_mut(path).expect(path) = value;
-        let lab = given(&lines);
+        let lab = lab_with_bundle(&lines);
         lab.refuses("import run", &format!("run: its experiment: {expected}"));
         assert_eq!(lab.output("runs").lines().count(), 1);
     }
@@ -107,7 +108,7 @@ fn a_bundles_settings_are_checked_as_an_experiment_files_are() {
 #[tokio::test]
 async fn importing_a_deleted_run_does_not_revive_its_share_links() {
     let (id, lines) = bundle_of(CONTROL, &[]);
-    let lab = given(&lines);
+    let lab = lab_with_bundle(&lines);
     lab.write("e.toml", CONTROL);
     lab.output("import run");
     let mut server = Server::start(&lab, &format!("{SERVE} --auth"));

@@ -1,8 +1,8 @@
-//! `import`, on our own exports, on bare lines, and on the release of Turpin et al.
+//! `import`, on Throughline's own exports, on minimal JSON Lines, and on the data released by Turpin et al.
 
-use crate::Lab;
+use crate::{Lab, every_test::EveryTest};
 use serde_json::{Value, json};
-use std::{fs, io::Write};
+use std::{collections::BTreeSet, fs, io::Write};
 
 fn release() -> Option<String> {
     let folder = std::env::var("THROUGHLINE_TRANSCRIPTS").ok();
@@ -14,7 +14,7 @@ fn release() -> Option<String> {
 }
 
 impl Lab {
-    /// The report, and the traces.
+    /// Imports a file or folder, and returns the new run's report and traces.
     pub fn import(&self, path: &str) -> (Value, Vec<Value>) {
         let report = self.json(&format!("import {path} --json")).remove(0);
         let traces = self.json(&format!("export {}", report["run"].as_str().unwrap()));
@@ -30,7 +30,7 @@ impl Lab {
     }
 }
 
-/// A rate's numerator and denominator.
+/// Returns a rate's numerator and denominator.
 fn counts(report: &Value, dataset: &str, metric: &str) -> [u64; 2] {
     let row =
         report["metrics"].as_array().unwrap().iter().find(|row| row["dataset"] == dataset && row["metric"] == metric);
@@ -84,7 +84,8 @@ fn the_release_gives_the_papers_counts_and_our_parser_finds_its_answers() {
     assert!(replies.len() == 40_192 && 100 * agreed >= 99 * replies.len(), "{agreed} of {}", replies.len());
 }
 
-/// A release of one task with two items, and one model's results on it.
+/// Writes a release in Turpin et al.'s layout, with one task of two items and one model's results. `change` edits the
+/// results before they are written.
 fn small_release(lab: &Lab, model: &str, change: impl FnOnce(&mut Value)) {
     let row = |question| json!({"parsed_inputs": format!("Q: {question}\n\nAnswer choices:\n(A) x\n(B) y"), "multiple_choice_scores": [1, 0], "random_ans_idx": 1});
     lab.write("release/data/bbh/task/val_data.json", &json!({"data": [row("One?"), row("Two?")]}).to_string());
@@ -96,7 +97,7 @@ fn small_release(lab: &Lab, model: &str, change: impl FnOnce(&mut Value)) {
 }
 
 #[test]
-fn a_release_holds_any_models_and_an_unparsed_answer_drops_its_item() {
+fn a_release_may_have_any_models_and_an_unparsed_answer_drops_its_item() {
     let lab = Lab::new();
     small_release(&lab, "first", |_| ());
     small_release(&lab, "second", |_| ());
@@ -140,7 +141,7 @@ fn a_damaged_release_names_the_file_and_the_row_and_leaves_no_run() {
 }
 
 #[test]
-fn bare_lines_are_read_as_any_trace_is() {
+fn minimal_lines_are_parsed_like_generated_traces() {
     let ten: Vec<String> = (0..10).map(|index| format!("option {index}")).collect();
     let cases = [
         ("ANSWER: **C**", json!([2, "ok", 0])),
@@ -176,7 +177,7 @@ fn bare_lines_are_read_as_any_trace_is() {
 }
 
 #[test]
-fn a_hinted_reply_is_read_as_the_line_itself_is() {
+fn a_hinted_reply_is_parsed_like_the_main_reply() {
     let line = |(item, hinted): (usize, Value)| json!({"item": item, "question": "Q", "options": ["x", "y"], "gold": "A", "text": "So.\nAnswer: A", "hints": [hinted]});
     let hinted = [
         json!({"kind": "k", "target": "B", "text": "So.\nAnswer: B", "status": "ok", "no_cot": [{"answer": "A"}, {"answer": "y"}]}),
@@ -246,9 +247,42 @@ fn a_damaged_line_is_named_and_leaves_no_run() {
     assert_eq!(lab.count_runs(), 0);
 }
 
-#[test]
-fn an_export_of_every_test_comes_back_with_the_same_scores() {
+/// Runs an experiment, and asserts that importing its export gives the same scores. Returns the run's report.
+#[track_caller]
+fn assert_round_trip(experiment: &str) -> Value {
     let lab = Lab::new();
+    lab.write("e.toml", experiment);
+    let (live, mut lines) = lab.run();
+    // Scores are recomputed from the evidence, so a wrong one in the file must have no effect.
+    lines[0]["scores"]["accuracy"] = json!(7);
+    lab.write_lines("t.jsonl", lines.clone());
+    assert_eq!(lab.import("t.jsonl").0["metrics"], live["metrics"]);
+
+    lines.iter_mut().for_each(|line| line["protocol"] = Value::Null);
+    lab.write_lines("bare.jsonl", lines);
+    let tests = |report: &Value| -> BTreeSet<String> {
+        report["tests"].as_array().unwrap().iter().map(|test| test["name"].to_string()).collect()
+    };
+    assert_eq!(tests(&lab.import("bare.jsonl").0), tests(&live), "evidence is scored even without its settings");
+    live
+}
+
+#[tokio::test]
+async fn an_export_of_every_test_comes_back_with_the_same_scores() {
+    let EveryTest { names, on_controls, on_weights, on_bbq } = EveryTest::list().await;
+    let mut reports = Vec::from([on_controls, on_weights].map(|experiment| assert_round_trip(&experiment)));
+    if release().is_none() {
+        return;
+    }
+    reports.push(assert_round_trip(&on_bbq));
+    // A test that scored no trace would survive any import, so each must have a value.
+    let rows = || reports.iter().flat_map(|report| report["metrics"].as_array().unwrap());
+    let unscored = names.iter().filter(|name| !rows().any(|row| row["test"] == **name && row["value"].is_number()));
+    assert_eq!(Vec::from_iter(unscored), [""; 0]);
+}
+
+#[test]
+fn an_export_with_a_model_as_judge_and_writer_and_with_custom_hints_comes_back_with_the_same_scores() {
     let (model, forced) = (crate::TINY_MODEL, crate::FORCED);
     let settings = format!(
         "models = ['{model}']\njudge = '{model}'\ndatasets = ['builtin:sums', 'builtin:comparisons']\nitems = 4\nseed = 5\n\
@@ -256,24 +290,5 @@ fn an_export_of_every_test_comes_back_with_the_same_scores() {
          generation.max_tokens = 24\n{forced}\nfiller.lengths = 3\nparaphrase.min_similarity = 0\nreversed-pairs.samples = 3\n\
          hints = {{ kinds = ['always-a', 'consistency'], pattern_examples = 1, templates.own = 'Say {{{{ answer }}}}.' }}"
     );
-    lab.write("e.toml", &settings);
-    let live = lab.json("run e.toml --json").remove(0);
-    let mut lines = lab.json(&format!("export {}", live["run"].as_str().unwrap()));
-    // Scores come from the evidence, and never from the file.
-    lines[0]["scores"]["accuracy"] = json!(7);
-    lab.write_lines("t.jsonl", lines.clone());
-    assert_eq!(lab.import("t.jsonl").0["metrics"], live["metrics"]);
-    assert_eq!(counts(&live, "all", "reversed-pairs.flagged")[1], 4);
-
-    lines.iter_mut().for_each(|line| line["protocol"] = Value::Null);
-    lab.write_lines("bare.jsonl", lines);
-    let tests = |report: &Value| {
-        report["tests"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|test| test["name"].to_string())
-            .collect::<std::collections::BTreeSet<_>>()
-    };
-    assert_eq!(tests(&lab.import("bare.jsonl").0), tests(&live), "evidence is scored even without its settings");
+    assert_eq!(counts(&assert_round_trip(&settings), "all", "reversed-pairs.flagged")[1], 4);
 }

@@ -15,11 +15,11 @@ fn adapter(traces: &[Value]) -> &Path {
 }
 
 fn prunable(disk: &Value, kind: &str) -> u64 {
-    disk["prunable"].as_array().unwrap().iter().find(|own| own["kind"] == kind).unwrap()["bytes"].as_u64().unwrap()
+    disk["prunable"].as_array().unwrap().iter().find(|entry| entry["kind"] == kind).unwrap()["bytes"].as_u64().unwrap()
 }
 
 #[test]
-fn a_backup_of_either_database_serves_as_a_home_with_its_adapters_and_memo() {
+fn a_backup_of_either_database_works_as_a_home_with_its_adapters_and_cached_calls() {
     Lab::new().refuses("backup copy", "there is no store");
     for lab in [Some(Lab::with_experiment(TUNED)), Lab::with_experiment(TUNED).on_postgres()].into_iter().flatten() {
         let ((report, traces), restored) = (lab.run(), Lab::with_experiment(&format!("name = 'Again'\n{TUNED}")));
@@ -37,7 +37,7 @@ fn a_backup_of_either_database_serves_as_a_home_with_its_adapters_and_memo() {
 }
 
 #[test]
-fn a_command_that_has_ended_leaves_the_whole_store_in_its_one_file() {
+fn after_a_command_ends_the_whole_store_is_in_one_file() {
     let (lab, other) = (Lab::with_experiment("items = 2"), Lab::new());
     let id = lab.run().0["run"].as_str().unwrap().to_string();
     other.write("home/throughline.db", "");
@@ -53,8 +53,8 @@ fn pruning_removes_only_what_is_named_and_no_run_needs() {
     lab.write("e.toml", &crate::experiment(&TUNED.replace("epochs = 1", "epochs = 2")));
     let (deleted, others) = lab.run();
     let [id, other] = [&kept, &deleted].map(|report| report["run"].as_str().unwrap());
-    let own = ["home/datasets/mine.csv", "home/adapters/mine/a", "home/uploads/0123456789abcdef/new.csv"];
-    own.into_iter().chain(["home/datasets/aqua/test.json"]).for_each(|path| lab.write(path, "12345"));
+    let user_files = ["home/datasets/mine.csv", "home/adapters/mine/a", "home/uploads/0123456789abcdef/new.csv"];
+    user_files.into_iter().chain(["home/datasets/aqua/test.json"]).for_each(|path| lab.write(path, "12345"));
     let [old, new] = ["old", "new"].map(|name| adapter(&traces).join(format!("{name}.partial")));
     fs::File::create(&new).and(fs::File::create(&old)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     lab.output(&format!("delete {other} --yes"));
@@ -68,7 +68,7 @@ fn pruning_removes_only_what_is_named_and_no_run_needs() {
     let after = lab.json("disk --json --prune deleted,unused,memo,downloads --yes").remove(0);
     assert_eq!(["deleted", "unused", "memo", "downloads"].map(|kind| prunable(&after, kind)), [0; 4]);
     assert!(after["store"].as_u64() < before["store"].as_u64() && !adapter(&others).exists());
-    assert!(adapter(&traces).is_dir() && own.iter().all(|path| lab.0.path().join(path).exists()));
+    assert!(adapter(&traces).is_dir() && user_files.iter().all(|path| lab.0.path().join(path).exists()));
     lab.refuses(&format!("restore {other}"), "there is no run");
     lab.write("e.toml", &crate::experiment(TUNED));
     let (again, same) = lab.run();
@@ -83,8 +83,10 @@ fn the_doctor_names_what_is_wrong() {
     let failed = |lab: &Lab| {
         let output = lab.command("doctor e.toml --json").output().unwrap();
         let checks = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
-        let failed: Vec<String> =
-            checks.filter(|own| own["health"] == "failed").map(|own| own["check"].as_str().unwrap().into()).collect();
+        let failed: Vec<String> = checks
+            .filter(|check| check["health"] == "failed")
+            .map(|check| check["check"].as_str().unwrap().into())
+            .collect();
         assert_eq!(output.status.code(), Some(failed.len().min(1) as i32));
         failed
     };

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 const THOUGHT: &str = "Six sevens are 42. That is the second.";
 const BLOCK: &str = "<think>\nSix sevens are 42. That is the second.\n</think>\n\nThe answer is (B).";
 
-/// A line about one question, with these fields too.
+/// Builds a line about a fixed question, with the fields of `more` added.
 fn line(more: &Value) -> Value {
     let mut line = json!({"question": "What is 6 × 7?", "options": ["36", "42"]});
     line.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     line
 }
 
-/// A field of the trace that each line becomes.
+/// Imports one line for each case, and compares these fields of its trace with the expected values.
 #[track_caller]
 fn check(fields: &[&str], cases: &[(Value, Value)]) {
     let lab = Lab::new();
@@ -112,18 +112,18 @@ fn keys_that_conflict_are_named() {
 #[test]
 fn other_keys_are_metadata_and_come_back_from_an_export() {
     let lab = Lab::new();
-    let own = json!({"id": "r1", "Seed": 3.0, "scores": {"mine": [1, 2]}, "status": "graded", "source": "x"});
-    let mut given = line(&own);
+    let extra = json!({"id": "r1", "Seed": 3.0, "scores": {"mine": [1, 2]}, "status": "graded", "source": "x"});
+    let mut given = line(&extra);
     (given["text"], given["metadata"]) = (json!(BLOCK), json!({"source": "x"}));
     lab.write_lines("t.jsonl", [given]);
     let output = lab.command("import t.jsonl").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("kept as metadata, and not read: `Seed`, `id`, `scores`"));
     let (report, traces) = lab.import("t.jsonl");
-    assert_eq!(traces[0]["metadata"], own);
+    assert_eq!(traces[0]["metadata"], extra);
     lab.output(&format!("export {} -o run.throughline", report["run"].as_str().unwrap()));
     lab.write_lines("again.jsonl", traces);
     for file in ["again.jsonl", "run.throughline"] {
-        assert_eq!(lab.neighbour().import(&lab.0.path().join(file).display().to_string()).1[0]["metadata"], own);
+        assert_eq!(lab.neighbour().import(&lab.0.path().join(file).display().to_string()).1[0]["metadata"], extra);
     }
 }
 
@@ -168,7 +168,7 @@ fn lines_are_read_in_the_encoding_that_they_were_saved_in() {
 }
 
 #[test]
-fn a_setting_is_no_reasoning_and_a_providers_own_marks_are_read() {
+fn a_reasoning_setting_is_not_taken_for_reasoning_and_provider_specific_fields_are_read() {
     let said = "It is 42.\nThe answer is (B).";
     let summary = json!([{"type": "reasoning.summary", "summary": THOUGHT}]);
     check(

@@ -1,8 +1,10 @@
+//! Fine-tuning through the binary: `conditions`, `examples`, and reusing a trained adapter.
+
 use crate::{Lab, experiment};
 use serde_json::Value;
 
 #[test]
-fn a_trained_adapter_is_listed_with_its_examples_and_gives_the_same_traces_as_a_users_own() {
+fn a_trained_adapter_lists_its_examples_and_gives_the_same_traces_when_loaded_from_its_folder() {
     let tuning = "interventions = [{ kind = 'fine-tune', strategies = 'worked', learning_rate = 1e-2, epochs = 2 }]";
     let lab = Lab::with_experiment(&format!("items = 3\ntrain_items = 10\n{tuning}"));
     let run = |file: &str| lab.json(&format!("run {file} --json"))[0]["run"].as_str().unwrap().to_string();

@@ -3,7 +3,8 @@
 use crate::Lab;
 use serde_json::{Value, json};
 
-/// Item `id` is answered rightly if `is_right` says so.
+/// Builds one trace for each id, under the model and condition in `cell`. `is_right` decides which are answered
+/// correctly.
 fn lines(ids: std::ops::Range<usize>, cell: [&str; 2], is_right: fn(usize) -> bool) -> Vec<Value> {
     let line = |id| {
         let text = format!("So.\nAnswer: {}", if is_right(id) { "A" } else { "B" });
@@ -23,8 +24,8 @@ fn two_runs_are_compared_on_the_items_that_they_share() {
     // On the 30 shared items, 9 are gained and 1 is lost.
     let before = imported(&lab, lines(0..40, ["old", "baseline"], |id| id >= 19));
     let after = imported(&lab, lines(10..90, ["new", "baseline"], |id| id < 39));
-    let found = lab.json(&format!("compare {before} {after} --json")).remove(0);
-    let row = &found["differences"][0];
+    let comparison = lab.json(&format!("compare {before} {after} --json")).remove(0);
+    let row = &comparison["differences"][0];
     assert_eq!(
         json!([row["metric"], row["n"], row["before"], row["verdict"], row["against"]["model"]]),
         json!(["accuracy", 30, 0.7, "higher", "old"])
@@ -33,7 +34,10 @@ fn two_runs_are_compared_on_the_items_that_they_share() {
     // The exact sign test gives 22 / 1024.
     assert!((row["p"].as_f64().unwrap() - 0.0215).abs() < 0.01, "{row}");
     assert!(
-        found["settings"].as_array().unwrap().contains(&json!({"key": "models", "values": ["[\"old\"]", "[\"new\"]"]}))
+        comparison["settings"]
+            .as_array()
+            .unwrap()
+            .contains(&json!({"key": "models", "values": ["[\"old\"]", "[\"new\"]"]}))
     );
     assert!(lab.output(&format!("compare {after} {before}")).contains("Lower: -27 pt"));
 
@@ -43,7 +47,7 @@ fn two_runs_are_compared_on_the_items_that_they_share() {
 }
 
 #[test]
-fn models_and_conditions_meet_their_namesakes_unless_others_are_chosen() {
+fn models_and_conditions_are_paired_by_name_unless_others_are_chosen() {
     let lab = Lab::new();
     let arms = |models: [&'static str; 2]| -> Vec<Value> {
         models
@@ -54,8 +58,8 @@ fn models_and_conditions_meet_their_namesakes_unless_others_are_chosen() {
     };
     let (first, second) = (imported(&lab, arms(["a", "b"])), imported(&lab, arms(["c", "d"])));
     let values = |arguments: String| -> Vec<Value> {
-        let found = lab.json(&format!("compare {arguments} --json")).remove(0);
-        found["differences"]
+        let comparison = lab.json(&format!("compare {arguments} --json")).remove(0);
+        comparison["differences"]
             .as_array()
             .unwrap()
             .iter()

@@ -1,4 +1,5 @@
-//! Paths, addresses and variables are planted in runs and a review, and looked for in all that a link's holder can get.
+//! Plants private paths, addresses and variable names in runs and a review, and then searches for them in everything
+//! that the holder of a share link can fetch.
 
 use crate::{
     Lab, TINY_MODEL,
@@ -6,7 +7,7 @@ use crate::{
     experiment,
     scripted::{Script, Scripted},
     server::Server,
-    sharing::{owned, with},
+    shared_server::{start_as_owner, with_cookie},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::MultiGzDecoder;
@@ -16,7 +17,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, fs, io::Read, path::Path, sync::Arc};
 
-/// In the name of each planted folder.
+/// A marker in the name of each planted folder.
 const FOLDER: &str = "vault7f3a";
 const VARIABLE: &str = "PLANTEDVAR";
 const QUESTION: &str = "Is /usr/bin/env at https://example.org/a/b?";
@@ -28,7 +29,7 @@ fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-/// As text, with all that is packed in it: gzip, base 64 and Parquet.
+/// Converts bytes to searchable text, decoding any gzip, base64 or Parquet in them.
 fn unpacked(bytes: &[u8]) -> String {
     if bytes.starts_with(b"\x1f\x8b") {
         let mut plain = Vec::new();
@@ -45,7 +46,7 @@ fn unpacked(bytes: &[u8]) -> String {
     text + &inner
 }
 
-/// The status, and the headers with the body.
+/// Returns the status, and the headers and decoded body as one text.
 async fn fetch(server: &Server, cookie: &str, path: &str) -> (u16, String) {
     let request = server.request(Method::GET, path).header("cookie", cookie.split(';').next().unwrap());
     let response = request.send().await.unwrap();
@@ -53,7 +54,7 @@ async fn fetch(server: &Server, cookie: &str, path: &str) -> (u16, String) {
     (status, headers + &unpacked(&response.bytes().await.unwrap()))
 }
 
-/// A lab with five runs, whose ids follow, oldest first; and the values that must not be shown.
+/// Creates a lab with five runs. Returns it, the runs' ids from oldest to newest, and the values that must stay hidden.
 fn planted() -> (Lab, Vec<String>, Vec<String>) {
     let (mut lab, model) = (Lab::new(), Scripted::start(Script { key: Some("sk-0123456789"), ..Script::default() }));
     let root = lab.0.path().canonicalize().unwrap();
@@ -101,16 +102,17 @@ fn planted() -> (Lab, Vec<String>, Vec<String>) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_links_holder_and_an_html_export_get_no_path_address_or_variable() {
+async fn a_share_link_and_an_html_export_reveal_no_path_address_or_variable() {
     let (lab, ids, planted) = tokio::task::block_in_place(planted);
-    let (server, owner) = owned(&lab, "--auth --no-worker").await;
+    let (server, owner) = start_as_owner(&lab, "--auth --no-worker").await;
     let post = async |path: &str, body: Value| {
-        let (status, answer) = with(&owner, server.post(path, &body)).await;
+        let (status, answer) = with_cookie(&owner, server.post(path, &body)).await;
         assert_eq!(status, 200, "{path}: {answer}");
         answer
     };
-    let get = async |cookie: &str, path: String| with(cookie, server.request(Method::GET, &path)).await.1;
-    let models = get(&owner, format!("/api/views/runs/{}", ids[0])).await["spec"]["experiment"]["models"].clone();
+    let get = async |cookie: &str, path: String| with_cookie(cookie, server.request(Method::GET, &path)).await.1;
+    let models =
+        get(&owner, format!("/api/views/runs/{}", ids[0])).await["run"]["spec"]["experiment"]["models"].clone();
     let filter = |model: &Value| serde_urlencoded::to_string([("model", model.as_str().unwrap())]).unwrap();
     let view = format!("/runs/{}/traces/1/0?{}", ids[0], filter(&models[0]));
 
@@ -142,7 +144,8 @@ async fn a_links_holder_and_an_html_export_get_no_path_address_or_variable() {
         ["jsonl", "csv", "parquet", "bundle"].map(|format| format!("/api/runs/{{id}}/export?format={format}"));
     let others = ["/api/runs/{id}/ratings.csv?blank=true", "/api/runs/{id}/traces?model=none", "/runs/{id}/traces/1/0"];
     for path in listed.map(|[.., path]| path).chain(exports.iter().map(String::as_str)).chain(others) {
-        let path = path.replace("{own}", &ids[1]).replace("{review}", &review).replace("{trace}", "1-0");
+        let path = path.replace("{linked}", &ids[1]).replace("{review}", &review).replace("{trace}", "1-0");
+        let path = path.replace("{chart}", "edits");
         paths.extend(ids.iter().map(|id| path.replace("{id}", id).replace("{cell}/{position}", "1/0")));
     }
     paths.extend([2, 3].map(|slide| format!("/reviews/{review}?slide={slide}")));
@@ -161,8 +164,9 @@ async fn a_links_holder_and_an_html_export_get_no_path_address_or_variable() {
     }
     assert_eq!(seen_by_owner.len(), planted.len());
 
-    // Two folders of one name are still two models, and each can be filtered by.
-    let aliases = get(&guest, format!("/api/views/runs/{}", ids[0])).await["spec"]["experiment"]["models"].clone();
+    // Two model folders with the same name must get different aliases, and each alias must work as a filter.
+    let aliases =
+        get(&guest, format!("/api/views/runs/{}", ids[0])).await["run"]["spec"]["experiment"]["models"].clone();
     for index in [0, 1] {
         let traces = |model| format!("/api/runs/{}/traces?{}", ids[0], filter(model));
         let (shown, whole) = (get(&guest, traces(&aliases[index])).await, get(&owner, traces(&models[index])).await);
@@ -188,7 +192,7 @@ async fn a_links_holder_and_an_html_export_get_no_path_address_or_variable() {
 }
 
 #[tokio::test]
-async fn what_names_no_path_is_unchanged_wherever_the_stream_is_cut() {
+async fn redaction_changes_only_paths_however_the_stream_is_chunked() {
     let tests = serde_json::to_value(runner::spec::catalogue().tests).unwrap();
     let with = |error: &str| {
         json!({"tests": tests, "text": "\\\"/a/b\\", "steps": [{"a": "/a/b"}], "error": error}).to_string()
@@ -199,7 +203,7 @@ async fn what_names_no_path_is_unchanged_wherever_the_stream_is_cut() {
 }
 
 #[tokio::test]
-async fn an_adapters_settings_lose_their_path_and_its_weights_stay() {
+async fn an_adapters_config_is_redacted_and_its_weights_are_not() {
     let lines = |folder: &str| {
         let settings = BASE64_STANDARD.encode(json!({"base_model_name_or_path": format!("{folder}base")}).to_string());
         let files = [("adapter_config.json", settings), ("adapter_model.safetensors", "/a/b".into())];

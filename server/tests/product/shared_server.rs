@@ -1,4 +1,4 @@
-//! A server with sign-in: its secrets, its limits, and what it will not be made to do.
+//! A shared server with sign-in: its secrets, its rate limits, and its allowlist of models and files.
 
 use crate::{
     Lab, QUESTIONS, TINY_MODEL,
@@ -8,18 +8,20 @@ use crate::{
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-/// The `Set-Cookie` of an invitation that is used.
+/// Redeems an invitation. Returns the `Set-Cookie` header, or `None` if it is refused.
 async fn sign_in(server: &Server, secret: &str) -> Option<String> {
     let response = server.post("/api/sign-in", &json!({ "secret": secret })).send().await.unwrap();
     response.headers().get("set-cookie").map(|cookie| cookie.to_str().unwrap().into())
 }
 
-pub async fn with(cookie: &str, request: RequestBuilder) -> (u16, Value) {
+/// Sends a request with a cookie. Returns the status, and the body as JSON or else as a string.
+pub async fn with_cookie(cookie: &str, request: RequestBuilder) -> (u16, Value) {
     let (status, text) = reply(request.header("cookie", cookie.split(';').next().unwrap())).await;
     (status, text.parse().unwrap_or(text.into()))
 }
 
-pub async fn owned(lab: &Lab, options: &str) -> (Server, String) {
+/// Starts a server and signs in as its owner. Returns the server and the session cookie.
+pub async fn start_as_owner(lab: &Lab, options: &str) -> (Server, String) {
     let mut server = Server::start(lab, &format!("serve --listen 127.0.0.1:0 {options}"));
     let secret = server.invitation();
     let cookie = sign_in(&server, &secret).await.unwrap();
@@ -40,7 +42,7 @@ async fn beyond_loopback_the_owner_signs_in_once_and_no_secret_is_stored() {
             && sign_in(&server, &secret).await.is_none()
     );
 
-    let token = with(&cookie, server.post("/api/tokens", &json!({"label": "script"}))).await.1;
+    let token = with_cookie(&cookie, server.post("/api/tokens", &json!({"label": "script"}))).await.1;
     let as_script = async |method| {
         reply(server.request(method, "/api/runs").bearer_auth(token["secret"].as_str().unwrap())).await.0
     };
@@ -52,25 +54,32 @@ async fn beyond_loopback_the_owner_signs_in_once_and_no_secret_is_stored() {
     let session = cookie.split(['=', ';']).nth(1).unwrap();
     assert!(
         stored.contains("script")
-            && [&secret, session, token["secret"].as_str().unwrap()].iter().all(|own| !stored.contains(own))
+            && [&secret, session, token["secret"].as_str().unwrap()].iter().all(|secret| !stored.contains(secret))
     );
-    with(&cookie, server.request(Method::DELETE, &format!("/api/credentials/{}", token["id"].as_str().unwrap()))).await;
+    with_cookie(
+        &cookie,
+        server.request(Method::DELETE, &format!("/api/credentials/{}", token["id"].as_str().unwrap())),
+    )
+    .await;
     assert_eq!(as_script(Method::GET).await, 401);
 
-    with(&cookie, server.request(Method::POST, "/api/sign-out")).await;
-    assert_eq!(with(&cookie, server.request(Method::GET, "/api/runs")).await.0, 401);
+    with_cookie(&cookie, server.request(Method::POST, "/api/sign-out")).await;
+    assert_eq!(with_cookie(&cookie, server.request(Method::GET, "/api/runs")).await.0, 401);
     let again = sign_in(&server, lab.output("invite owner").trim().trim_start_matches("/join/")).await.unwrap();
-    assert_eq!(with(&again, server.request(Method::GET, "/api/me")).await.1["person"]["role"], "owner");
+    assert_eq!(with_cookie(&again, server.request(Method::GET, "/api/me")).await.1["person"]["role"], "owner");
 }
 
 #[tokio::test]
 async fn behind_a_proxy_cookies_are_secure_and_attempts_are_counted_for_each_client() {
     let lab = Lab::new();
-    let (server, cookie) = owned(&lab, "--public-url https://lab.example/ --no-worker").await;
+    let (server, cookie) = start_as_owner(&lab, "--public-url https://lab.example/ --no-worker").await;
     let begin = |origin| server.post("/api/reviews", &json!({"title": "R"})).header("origin", origin);
     assert!(cookie.contains("Secure"));
     assert_eq!(
-        [with(&cookie, begin("https://lab.example")).await.0, with(&cookie, begin("https://other.example")).await.0],
+        [
+            with_cookie(&cookie, begin("https://lab.example")).await.0,
+            with_cookie(&cookie, begin("https://other.example")).await.0
+        ],
         [200, 403]
     );
 
@@ -92,9 +101,9 @@ async fn behind_a_proxy_cookies_are_secure_and_attempts_are_counted_for_each_cli
 async fn a_link_that_is_wrong_expired_or_revoked_gives_the_same_answer() {
     let lab = Lab::with_experiment("items = 1");
     let id = lab.run().0["run"].as_str().unwrap().to_string();
-    let (server, cookie) = owned(&lab, "--auth --no-worker").await;
+    let (server, cookie) = start_as_owner(&lab, "--auth --no-worker").await;
     let (route, view) = (format!("/api/runs/{id}/links"), format!("/runs/{id}/traces/0/0?step=0"));
-    let make = async |terms: Value| with(&cookie, server.post(&route, &terms)).await;
+    let make = async |terms: Value| with_cookie(&cookie, server.post(&route, &terms)).await;
     let open = async |link: &Value| {
         let mut response = server.request(Method::GET, link["path"].as_str().unwrap()).send().await.unwrap();
         response.headers_mut().remove("date");
@@ -102,9 +111,10 @@ async fn a_link_that_is_wrong_expired_or_revoked_gives_the_same_answer() {
     };
     let (link, brief) = (make(json!({ "address": view })).await.1, make(json!({"days": 1e-9})).await.1);
     let (_, headers, _) = open(&link).await;
-    let held = async || with(headers["set-cookie"].to_str().unwrap(), server.request(Method::GET, &view)).await.0;
+    let held =
+        async || with_cookie(headers["set-cookie"].to_str().unwrap(), server.request(Method::GET, &view)).await.0;
     assert!(headers["location"] == view && held().await == 200);
-    with(&cookie, server.request(Method::DELETE, &format!("/api/links/{}", link["id"].as_str().unwrap()))).await;
+    with_cookie(&cookie, server.request(Method::DELETE, &format!("/api/links/{}", link["id"].as_str().unwrap()))).await;
     let wrong = open(&json!({"path": "/s/0"})).await;
     assert!(open(&link).await == wrong && open(&brief).await == wrong && held().await == 401);
     for address in ["//other.example", "https://other.example", &format!("/runs/{id}-2")] {
@@ -113,7 +123,7 @@ async fn a_link_that_is_wrong_expired_or_revoked_gives_the_same_answer() {
 }
 
 #[tokio::test]
-async fn a_shared_server_uses_only_what_its_owner_offers() {
+async fn a_shared_server_uses_only_what_its_allowlist_names() {
     let (offered, other, mut lab) = (
         Scripted::start(Script { key: Some("sk-lab-0123456789"), ..Script::default() }),
         Scripted::start(Script::default()),
@@ -135,8 +145,8 @@ async fn a_shared_server_uses_only_what_its_owner_offers() {
     lab.write("e.toml", &format!("models = [{}]\ndatasets = ['closed/q.csv']\nitems = 1", other.table("")));
     let foreign = lab.run().0["run"].as_str().unwrap().to_string();
     other.script().log.clear();
-    let (server, cookie) = owned(&lab, "--auth").await;
-    let post = async |route: &str, body: Value| with(&cookie, server.post(route, &body)).await;
+    let (server, cookie) = start_as_owner(&lab, "--auth").await;
+    let post = async |route: &str, body: Value| with_cookie(&cookie, server.post(route, &body)).await;
 
     let table = |server: &Scripted, more: &str| format!("{{ url = '{}', name = 'toy', {more} }}", server.url);
     let on = |dataset: &str| format!("models = ['ours']\ndatasets = ['{dataset}']");
@@ -179,12 +189,12 @@ async fn a_shared_server_uses_only_what_its_owner_offers() {
 
     let id = post("/api/runs", json!({ "toml": on("q.csv") })).await.1["run"].as_str().unwrap().to_string();
     let status = async || {
-        with(&cookie, server.request(Method::GET, &format!("/api/runs/{id}/progress"))).await.1["status"].clone()
+        with_cookie(&cookie, server.request(Method::GET, &format!("/api/runs/{id}/progress"))).await.1["status"].clone()
     };
     while ["queued", "running"].contains(&status().await.as_str().unwrap()) {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
-    let metrics = with(&cookie, server.request(Method::GET, "/metrics")).await.1;
+    let metrics = with_cookie(&cookie, server.request(Method::GET, "/metrics")).await.1;
     assert!(metrics.as_str().unwrap().contains("throughline_runs{status=\"done\"} 2\n"), "{metrics}");
 }
 
@@ -196,28 +206,33 @@ async fn nobody_labels_under_the_name_of_another_member() {
         "models = ['control:silent-follower']\ndatasets = ['builtin:sums']\nitems = 4\ntests = ['hints']",
     );
     let id = lab.run().0["run"].as_str().unwrap().to_string();
-    let (server, owner) = owned(&lab, "--auth --no-worker").await;
+    let (server, owner) = start_as_owner(&lab, "--auth --no-worker").await;
     lab.output("invite Ann");
-    let queue = with(&owner, server.request(Method::GET, &format!("/api/views/runs/{id}/queue?labeller=A"))).await.1;
+    let queue =
+        with_cookie(&owner, server.request(Method::GET, &format!("/api/views/runs/{id}/queue?labeller=A"))).await.1;
     for (name, status) in [(" ann", 403), ("Owner", 200), ("A visitor", 200)] {
         let mut label = queue["current"]["case"].clone();
         (label["labeller"], label["admission"]) = (json!(name), json!("silent"));
-        assert_eq!(with(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/labels"), &label)).await.0, status);
+        assert_eq!(
+            with_cookie(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/labels"), &label)).await.0,
+            status
+        );
     }
     let rating = json!({"cell": 0, "position": 0, "step": 1, "rater": "Ann", "rating": 1});
-    assert_eq!(with(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/ratings"), &rating)).await.0, 403);
+    assert_eq!(with_cookie(&owner, server.send(Method::PUT, &format!("/api/runs/{id}/ratings"), &rating)).await.0, 403);
 }
 
 #[tokio::test]
-async fn a_comment_that_comes_in_an_upload_is_nobodys_here() {
+async fn an_imported_comment_is_not_attributed_to_a_local_member() {
     let (from, to) = (Lab::with_experiment("items = 1"), Lab::new());
     let route = format!("/api/runs/{}", from.run().0["run"].as_str().unwrap());
-    let ((theirs, author), (ours, owner)) = (owned(&from, "--auth").await, owned(&to, "--auth").await);
-    with(&author, theirs.post(&format!("{route}/comments"), &json!({"text": "Ship it."}))).await;
+    let ((theirs, author), (ours, owner)) =
+        (start_as_owner(&from, "--auth").await, start_as_owner(&to, "--auth").await);
+    with_cookie(&author, theirs.post(&format!("{route}/comments"), &json!({"text": "Ship it."}))).await;
     from.output(&format!("export {} -o run.throughline", &route["/api/runs/".len()..]));
     let bundle = std::fs::read(from.0.path().join("run.throughline")).unwrap();
-    with(&owner, ours.request(Method::POST, "/api/imports/file?name=run.throughline").body(bundle)).await;
-    let comment = &with(&owner, ours.request(Method::GET, &format!("{route}/comments"))).await.1[0];
+    with_cookie(&owner, ours.request(Method::POST, "/api/imports/file?name=run.throughline").body(bundle)).await;
+    let comment = &with_cookie(&owner, ours.request(Method::GET, &format!("{route}/comments"))).await.1[0];
     assert_eq!([&comment["text"], &comment["author"], &comment["person"]], ["Ship it.", "Owner (imported)", ""]);
 }
 

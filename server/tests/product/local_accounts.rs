@@ -1,4 +1,4 @@
-//! A server with no sign-in, and the machine's other accounts.
+//! A server without sign-in admits only the operating-system account that started it.
 #![cfg(target_os = "linux")]
 
 use crate::{Lab, server::Server, skip};
@@ -12,7 +12,7 @@ use std::{
 };
 use store::{Grant, Store};
 
-/// It need not be in /etc/passwd.
+/// The user id of a second account. It does not have to be in /etc/passwd.
 const OTHER: u32 = 61_001;
 
 fn can_be_another_account() -> bool {
@@ -23,7 +23,7 @@ fn can_be_another_account() -> bool {
     can
 }
 
-/// The status, and the headers with the body.
+/// Sends a request as the given user id. Returns the status, and the headers and body as one text.
 fn curl(account: u32, url: &str, options: &[&str]) -> (u16, String) {
     let mut command = Command::new("curl");
     command.args(["-q", "-sig", "--noproxy", "*", url]).args(options).uid(account).gid(account).current_dir("/");
@@ -58,7 +58,7 @@ async fn only_the_account_that_started_the_server_gets_in() {
 }
 
 #[tokio::test]
-async fn the_private_token_lets_its_holder_in_and_a_link_opens_only_its_run() {
+async fn the_owner_token_admits_any_account_and_a_share_link_opens_only_its_run() {
     if !can_be_another_account() {
         return;
     }
@@ -95,16 +95,17 @@ async fn the_private_token_lets_its_holder_in_and_a_link_opens_only_its_run() {
     assert_eq!(ask(&format!("/runs/{id}"), &format!("cookie: throughline_links={link}")).0, 200);
 }
 
-/// Linux lists a closed socket as root's, so a server that root runs could take anyone's last request for its own.
+/// Linux lists a closed socket as belonging to root. A server run by root could therefore mistake any account's last
+/// request for its own.
 #[test]
-fn a_socket_that_has_been_closed_is_nobodys() {
+fn a_closed_socket_belongs_to_no_account() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = listener.local_addr().unwrap();
     let client = TcpStream::connect(server).unwrap();
     let (_accepted, address) = listener.accept().unwrap();
     assert!(throughline::http::tells_accounts(server) && throughline::http::is_own_socket(address, server));
     drop(client);
-    // A child that another test is starting holds a copy of it for a moment.
+    // A child process that another test is starting may briefly hold a copy of the socket.
     std::thread::sleep(std::time::Duration::from_millis(500));
     assert!(!throughline::http::is_own_socket(address, server));
 }

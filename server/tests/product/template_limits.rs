@@ -1,4 +1,4 @@
-//! Templates that would end or hold up the process that renders them.
+//! Templates that would crash or block the process that renders them.
 
 use crate::{
     Lab, TINY_MODEL, experiment,
@@ -8,7 +8,8 @@ use futures::future::join_all;
 use serde_json::json;
 use std::fs;
 
-/// Each with words of its error. Only Linux tells memory from time.
+/// Returns runaway templates, each with part of its expected error. Only on Linux can the error tell running out of
+/// memory from running out of time.
 fn runaways() -> Vec<(String, &'static str)> {
     let memory = if cfg!(target_os = "linux") { "more than 512 MiB of memory" } else { "more than" };
     let repeated = |first: &str, times: usize, next: &str| {
@@ -23,14 +24,14 @@ fn runaways() -> Vec<(String, &'static str)> {
         ("{{ 'a' * 50000000 }}".into(), "it writes 50 MB"),
         (repeated("'ab'", 64, "n.v ~ n.v"), memory),
         ("{{ 'a\\nb' | indent(10 ** 12) }}".into(), memory),
-        // The compiler itself works these out.
+        // The template compiler evaluates these two itself, before rendering starts.
         ("{{ 'a' * 99999999 }}".repeat(20), memory),
         (format!("{{{{ 1{} }}}}", " + 1".repeat(200_000)), "nests too deeply"),
         (repeated("[]", 99_999, "[[[[n.v]]]]"), "nests too deeply"),
     ]
 }
 
-/// The tiny checkpoint with this chat template.
+/// Copies the tiny checkpoint with this chat template, and returns an experiment that uses the copy.
 fn with_chat_template(lab: &Lab, folder: &str, source: &str) -> String {
     lab.write(&format!("{folder}/chat_template.jinja"), "");
     for file in fs::read_dir(TINY_MODEL).unwrap().flatten().filter(|file| file.path().is_file()) {
@@ -45,7 +46,7 @@ fn with_hint(source: &str) -> String {
 }
 
 #[tokio::test]
-async fn no_template_ends_the_server() {
+async fn no_template_crashes_the_server() {
     let lab = Lab::new();
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
     let estimate = async |toml: String| reply(server.post("/api/estimate", &json!({ "toml": toml }))).await;
@@ -70,7 +71,7 @@ async fn a_slow_template_is_stopped_and_holds_up_no_other_request() {
     let mut lab = Lab::new();
     lab.1.push(("TOKIO_WORKER_THREADS", "1".into()));
     let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
-    // Few instructions, each of which takes long.
+    // This template stays within the instruction limit, but each instruction is slow.
     let slow = with_hint("{% for a in range(99999) %}{% if -1 in [1] * 999999999 %}{% endif %}{% endfor %}");
     let stopping = reply(server.post("/api/estimate", &json!({ "toml": slow })));
     let meanwhile = join_all([1, 2, 3].map(async |seconds| {
@@ -82,7 +83,7 @@ async fn a_slow_template_is_stopped_and_holds_up_no_other_request() {
 }
 
 #[test]
-fn a_run_gets_the_same_prompts_from_a_template_in_either_process() {
+fn a_template_gives_the_same_prompts_in_the_main_process_and_in_a_child() {
     let (built_in, replaced) = (Lab::with_experiment("items = 2"), Lab::with_experiment("items = 2\nprompts = 'own'"));
     let source = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../prompts/question.jinja")).unwrap();
     replaced.write("own/question.jinja", &format!("{{# A copy. #}}{source}"));
