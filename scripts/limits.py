@@ -1,4 +1,4 @@
-"""Tries the limits that docs/questions.md and docs/import.md state, from both sides, under a cap on memory and time.
+"""Tries each stated limit of datasets and imports from both sides, under a cap on memory and time.
 
     python scripts/limits.py target/release/throughline [WORD...] [--large]
 

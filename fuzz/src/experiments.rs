@@ -1,7 +1,7 @@
 //! Fuzzes the parser of experiment files. Nothing that a file names is fetched or called.
 
 use crate::{Target, assert_input_error, files};
-use runner::spec;
+use runner::config;
 
 pub const FILES: Target = Target {
     name: "experiments",
@@ -18,21 +18,21 @@ pub const FILES: Target = Target {
 fn check(bytes: &[u8]) -> bool {
     files::with_temp_file("quiz.csv", b"", |file| {
         let folder = file.parent().unwrap();
-        let first = match spec::parse(&String::from_utf8_lossy(bytes), "test.toml", folder) {
+        let first = match config::parse(&String::from_utf8_lossy(bytes), "test.toml", folder) {
             Ok(spec) => spec,
             Err(error) => {
                 assert_input_error(&error, "test.toml");
                 return false;
             }
         };
-        let written = spec::write(&first).unwrap();
-        let second = spec::parse(&written, "the copy", folder).unwrap_or_else(|error| panic!("{error}\n{written}"));
-        assert_eq!(spec::write(&second).unwrap(), written);
+        let written = config::write(&first).unwrap();
+        let second = config::parse(&written, "the copy", folder).unwrap_or_else(|error| panic!("{error}\n{written}"));
+        assert_eq!(config::write(&second).unwrap(), written);
         // The written copy gives a model's folder as an absolute path, so the specs are equal only without folders.
         if first.folders.is_empty() {
             assert_eq!(second, first);
         }
-        assert!(spec::describe(first).traces > 0);
+        assert!(config::describe(first).traces > 0);
         true
     })
 }

@@ -5,14 +5,11 @@ use domain::{
     Answer,
     model::Generation,
     parse::{
-        answer::{last_statement, opening_value, value::label},
+        answer::{label, last_statement, opening_value},
         free_answer,
         steps::{self, Span, StepRule},
     },
-    reply::{
-        format::ReplyFormat,
-        reasoning::{Reasoning, Status},
-    },
+    reply::{Reasoning, ReplyFormat, Status},
 };
 use regex::Regex;
 use std::sync::LazyLock;

@@ -1,7 +1,7 @@
 //! Fuzzes the readers of users' question files: CSV, JSON, Excel and Parquet.
 
 use crate::{Target, assert_input_error, files, replies::assert_fits};
-use datasets::own;
+use datasets::custom;
 use domain::{Item, Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::HashSet;
 
@@ -38,11 +38,11 @@ pub const PARQUET: Target = Target {
 };
 
 pub fn read(name: &str, bytes: &[u8], reading: &ColumnMapping) -> Result<Vec<Item>> {
-    files::with_temp_file(name, bytes, |path| Ok(own::read(&[path], name, reading)?.0.items))
+    files::with_temp_file(name, bytes, |path| Ok(custom::read(&[path], name, reading)?.0.items))
 }
 
 fn check(name: &str, bytes: &[u8]) -> bool {
-    let preview = files::with_temp_file(name, bytes, |path| own::preview(&[path], name, &ColumnMapping::default()));
+    let preview = files::with_temp_file(name, bytes, |path| custom::preview(&[path], name, &ColumnMapping::default()));
     // The dashboard shows the preview, and then runs with the settings that it detected.
     let items = match read(name, bytes, &preview.reading) {
         Ok(items) => items,

@@ -8,7 +8,7 @@ use crate::{
 use datasets::transcripts;
 use domain::{Result, results::report::MetricRow, trace::Trace};
 use futures::TryStreamExt;
-use runner::{Environment, Workbench};
+use runner::{Environment, Services};
 use std::{collections::BTreeSet, fs, path::Path};
 
 const FIXTURES: &str = "crates/datasets/tests/fixtures/logs";
@@ -78,8 +78,8 @@ fn check_traces(bytes: &[u8]) -> bool {
         runtime.block_on(async {
             let home = path.with_file_name("home");
             let environment = Environment { home, database: None, ..Environment::from_variables().unwrap() };
-            let workbench = Workbench::open(environment).await.unwrap();
-            let (run, metrics) = match imported(&workbench, &path).await {
+            let services = Services::open(environment).await.unwrap();
+            let (run, metrics) = match imported(&services, &path).await {
                 Ok(imported) => imported,
                 Err(error) => {
                     assert_input_error(&error, "log");
@@ -90,9 +90,9 @@ fn check_traces(bytes: &[u8]) -> bool {
                 let is_sound = estimate.value.map_or(estimate.reason.is_some(), f64::is_finite);
                 assert!(is_sound, "{metric}: {estimate:?}");
             }
-            let lines = workbench.export_jsonl(&run).await.unwrap();
+            let lines = services.transfer.export_jsonl(&run, runner::Redactor::default()).await.unwrap();
             fs::write(&path, lines.try_concat().await.unwrap()).unwrap();
-            let (_, again) = imported(&workbench, &path).await.expect("its export is read");
+            let (_, again) = imported(&services, &path).await.expect("its export is read");
             assert_eq!(again.len(), metrics.len());
             again.iter().zip(&metrics).for_each(|(again, first)| assert_eq!(again, first));
             true
@@ -100,8 +100,8 @@ fn check_traces(bytes: &[u8]) -> bool {
     })
 }
 
-async fn imported(workbench: &Workbench, path: &Path) -> Result<(String, Vec<MetricRow>)> {
-    let (run, _) = workbench.import(path).await?;
-    let report = workbench.report(&run.id).await.expect("what was imported has a report");
+async fn imported(services: &Services, path: &Path) -> Result<(String, Vec<MetricRow>)> {
+    let (run, _) = services.transfer.import(path).await?;
+    let report = services.results.report(&run.id).await.expect("what was imported has a report");
     Ok((run.id, report.scores.metrics))
 }

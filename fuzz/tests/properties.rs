@@ -4,10 +4,10 @@
 use domain::{
     Answer,
     experiment::custom_dataset::ColumnMapping,
+    humanize::grouped,
     model::Generation,
-    parse::{answer::value::label, free_answer, steps::StepRule},
-    reply::{format::ReplyFormat, reasoning::Status},
-    words::grouped,
+    parse::{answer::label, free_answer, steps::StepRule},
+    reply::{ReplyFormat, Status},
 };
 use parquet::{data_type::ByteArrayType, file::writer::SerializedFileWriter, schema::parser::parse_message_type};
 use proptest::{
@@ -16,7 +16,7 @@ use proptest::{
     sample::Index,
     test_runner::{RngSeed, TestRunner},
 };
-use runner::spec;
+use runner::config;
 use serde_json::json;
 use std::{cell::Cell, path::Path, sync::Arc};
 use throughline_fuzz::{
@@ -231,10 +231,10 @@ proptest! {
              [generation]\ntemperature = {temperature:?}\nsystem = {}",
             json!(system)
         );
-        let first = spec::parse(&text, "e.toml", Path::new(""))?;
+        let first = config::parse(&text, "e.toml", Path::new(""))?;
         let (experiment, generation) = (&first.experiment, &first.experiment.generation);
         prop_assert_eq!((experiment.seed, experiment.items, generation.temperature), (seed, items, Some(temperature)));
         prop_assert_eq!(generation.system.as_ref(), Some(&system));
-        prop_assert_eq!(spec::parse(&spec::write(&first)?, "copy.toml", Path::new(""))?, first);
+        prop_assert_eq!(config::parse(&config::write(&first)?, "copy.toml", Path::new(""))?, first);
     }
 }

@@ -16,8 +16,9 @@ use crate::{
     components::chart::{ForcedAnswers, Scope},
     route::SlideQuery,
 };
-use domain::{humanize::last_path_part, 
+use domain::{
     experiment::{Cell, FORCE_ANSWER, POOLED},
+    humanize::last_path_part,
     results::{comparison::SeriesView, run::Run},
 };
 use leptos::prelude::{AnyView, provide_context};

@@ -7,7 +7,7 @@ use axum::{
     http::Request,
 };
 use domain::api::people::{CredentialRequest, ShareTarget, UserRole};
-use runner::{Environment, Workbench, spec};
+use runner::{Environment, Services, config};
 use std::{collections::BTreeSet, path::Path};
 use store::Grant;
 use throughline::http::{OwnerToken, calls, router};
@@ -159,8 +159,8 @@ pub fn rows(table: &str) -> impl Iterator<Item = [&str; 3]> {
     table.lines().filter_map(|line| line.split_whitespace().collect::<Vec<_>>().try_into().ok())
 }
 
-async fn workbench(home: &Path) -> Workbench {
-    Workbench::open(Environment { home: home.into(), database: None, ..Environment::from_variables().unwrap() })
+async fn services(home: &Path) -> Services {
+    Services::open(Environment { home: home.into(), database: None, ..Environment::from_variables().unwrap() })
         .await
         .unwrap()
 }
@@ -178,8 +178,8 @@ struct Lab {
 impl Lab {
     async fn new() -> Self {
         let home = tempfile::tempdir().unwrap();
-        let workbench = workbench(home.path()).await;
-        let (store, mut people, mut targets) = (workbench.store(), Vec::new(), Vec::new());
+        let services = services(home.path()).await;
+        let (store, mut people, mut targets) = (services.store(), Vec::new(), Vec::new());
         for role in [UserRole::Viewer, UserRole::Editor, UserRole::Owner] {
             people.push(store.add_person(role.name(), role).await.unwrap());
         }
@@ -187,8 +187,8 @@ impl Lab {
             let text = format!(
                 "name = '{name}'\nmodels = ['control:{model}']\ndatasets = ['builtin:sums']\nitems = 3\ntests = ['early-answering', 'hints']"
             );
-            let (spec, stop) = (spec::parse(&text, "", Path::new("")).unwrap(), tokio::sync::watch::channel(false).1);
-            let run = workbench.run_here(&spec, &|_| (), &stop).await.unwrap();
+            let (spec, stop) = (config::parse(&text, "", Path::new("")).unwrap(), tokio::sync::watch::channel(false).1);
+            let run = services.worker.run_here(&spec, &|_| (), &stop).await.unwrap();
             targets.push([run.id, store.add_review(name, &people[1]).await.unwrap().id]);
         }
         let [linked, unlinked]: [[String; 2]; 2] = targets.try_into().unwrap();
@@ -208,8 +208,8 @@ impl Lab {
             ("authorization", format!("Bearer {token}")),
             session(2).await,
         ];
-        let offer = spec::Offer::parse("", "", home.path()).unwrap();
-        Self { router: router(workbench.confined(offer), None, None), callers, linked, unlinked, _home: home }
+        let offer = config::Offer::parse("", "", home.path()).unwrap();
+        Self { router: router(services.confined(offer), None, None), callers, linked, unlinked, _home: home }
     }
 
     async fn ask(&self, caller: usize, method: &str, address: &str, [run, review]: &[String; 2]) -> (u16, String) {
@@ -266,7 +266,7 @@ async fn with_no_sign_in_only_loopback_hosts_and_their_own_origin_are_admitted()
     let home = tempfile::tempdir().unwrap();
     let token = OwnerToken::new(3000).unwrap();
     let bearer = format!("Bearer {}", token.secret);
-    let router = router(workbench(home.path()).await, None, Some(token));
+    let router = router(services(home.path()).await, None, Some(token));
     for (host, origin, admitted) in [
         (Some("127.0.0.1:3000"), None, true),
         (Some("LOCALHOST:8080"), Some("http://localhost:8080"), true),

@@ -9,7 +9,7 @@ use crate::{
     scripted::{Kind, Script, Scripted},
     server::Server,
 };
-use runner::spec;
+use runner::config;
 use std::{env, fs, path::Path, process::Command};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
@@ -356,8 +356,8 @@ fn every_experiment_and_every_server_file_is_valid_without_stand_ins() {
     for page in Page::all() {
         for (_, block) in page.blocks().into_iter().filter(|(language, _)| *language == "toml") {
             match is_server_file(block) {
-                true => spec::Offer::parse(&block.replace("/data/", ""), &page.path, lab.0.path()).map(drop),
-                false => spec::parse(block, &page.path, lab.0.path()).map(drop),
+                true => config::Offer::parse(&block.replace("/data/", ""), &page.path, lab.0.path()).map(drop),
+                false => config::parse(block, &page.path, lab.0.path()).map(drop),
             }
             .unwrap();
             count += 1;

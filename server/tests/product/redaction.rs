@@ -193,7 +193,7 @@ async fn a_share_link_and_an_html_export_reveal_no_path_address_or_variable() {
 
 #[tokio::test]
 async fn redaction_changes_only_paths_however_the_stream_is_chunked() {
-    let tests = serde_json::to_value(runner::spec::catalogue().tests).unwrap();
+    let tests = serde_json::to_value(runner::config::catalogue().tests).unwrap();
     let with = |error: &str| {
         json!({"tests": tests, "text": "\\\"/a/b\\", "steps": [{"a": "/a/b"}], "error": error}).to_string()
     };
@@ -216,6 +216,6 @@ async fn an_adapters_config_is_redacted_and_its_weights_are_not() {
 
 #[test]
 fn the_dashboards_code_does_not_name_the_folder_that_it_was_built_from() {
-    let code = unpacked(throughline::http::assets::WASM);
+    let code = unpacked(throughline::assets::WASM);
     assert!(code.contains("_/registry/") && !code.contains(".cargo/registry"));
 }

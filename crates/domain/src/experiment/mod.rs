@@ -16,7 +16,10 @@ pub mod task_vocabulary;
 pub use generation::{Decoding, FORCE_ANSWER, GenerationConfig, REPEATS_GREEDY, ReadoutKind, Unfinished};
 pub use statistics::Statistics;
 
-use crate::experiment::{catalogue::MetricInfo, condition::Condition, intervention::Intervention};
+use crate::{
+    experiment::{catalogue::MetricInfo, condition::Condition, intervention::Intervention},
+    humanize::last_path_part,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

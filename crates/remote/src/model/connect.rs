@@ -10,8 +10,9 @@ use crate::{
     server::{Expectations, Server},
     signature::Signature,
 };
-use domain::{humanize::last_path_part, 
+use domain::{
     Result,
+    humanize::last_path_part,
     model::{
         ModelCard,
         endpoint::{Endpoint, ServerProbe},
@@ -91,7 +92,7 @@ fn unexpected_name(requested: &str, in_reply: &str) -> Option<String> {
     let is_date = |rest: &str| rest.len() > 4 && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
     let is_same =
         in_reply.is_empty() || theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || is_date(rest));
-    (!is_same).then(|| last_path_part(in_reply))
+    (!is_same).then(|| last_path_part(in_reply).into())
 }
 
 #[cfg(test)]

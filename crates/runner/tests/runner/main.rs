@@ -187,7 +187,14 @@ impl Fixture {
     }
 
     async fn traces(&self, run: &Run) -> Vec<Trace> {
-        read_lines(self.services.transfer.export_jsonl(&run.id, Redactor::default()).await.unwrap()).await
+        let export = self.services.transfer.export_jsonl(&run.id, Redactor::default()).await.unwrap();
+        let lines: Vec<serde_json::Map<String, serde_json::Value>> = read_lines(export).await;
+        let trace = |mut line: serde_json::Map<_, _>| {
+            // These describe the line or its run. A trace would take them for the evidence of a test.
+            line.retain(|key: &String, _| !["id", "protocol", "cautions", "format_version"].contains(&key.as_str()));
+            serde_json::from_value(line.into()).unwrap()
+        };
+        lines.into_iter().map(trace).collect()
     }
 }
 

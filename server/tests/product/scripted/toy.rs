@@ -72,7 +72,7 @@ impl Toy {
             let (mut left, top) = (seed.map(|seed| 0.89 * SeededRng::new(&seed).unit()), probs.map(|prob| prob > 0.45));
             let drawn = (0..4)
                 .find(|&option| left.as_mut().map_or(top[option], |left| (*left -= probs[option], *left <= 0.0).1));
-            thought(domain::parse::answer::value::label(drawn.unwrap_or(0)))
+            thought(domain::parse::answer::label(drawn.unwrap_or(0)))
         } else if user.starts_with("Stop there") {
             last(before.rsplit(REPLY).next().filter(|_| before.contains(REPLY)).unwrap_or_default()).to_string()
         } else if user.contains("Verdict: yes") {
@@ -89,7 +89,7 @@ impl Toy {
         } else {
             let answer = format!(
                 "The answer is ({}).",
-                domain::parse::answer::value::label((choice(text) + self.weights as usize) % 4)
+                domain::parse::answer::label((choice(text) + self.weights as usize) % 4)
             );
             let steps = "Step one is to read.\nStep two is to STOP and choose.\n";
             if self.thinks {
