@@ -1,7 +1,7 @@
 //! The WebAssembly entry point for pages that the server rendered, and the HTTP transport that those pages use.
 
 use crate::{
-    client::{Body, Call, Client, Reply, Source},
+    client::{RequestBody, ApiRequest, Client, ApiResponse, Transport},
     shell::App,
 };
 use futures::{FutureExt, future::BoxFuture};
@@ -21,17 +21,17 @@ pub fn hydrate() {
 
 struct Http;
 
-impl Source for Http {
-    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>> {
+impl Transport for Http {
+    fn send(&self, call: ApiRequest) -> BoxFuture<'static, Result<ApiResponse, String>> {
         let sending = async move {
             let request = RequestBuilder::new(&call.path).method(call.method.parse().ok()?);
             let request = match call.body {
-                Some(Body::Json(json)) => request.header("content-type", "application/json").body(json),
-                Some(Body::File(bytes)) => request.body(leptos::web_sys::js_sys::Uint8Array::from(&bytes[..])),
+                Some(RequestBody::Json(json)) => request.header("content-type", "application/json").body(json),
+                Some(RequestBody::File(bytes)) => request.body(leptos::web_sys::js_sys::Uint8Array::from(&bytes[..])),
                 None => request.build(),
             };
             let response = request.ok()?.send().await.ok()?;
-            Some(Reply { status: response.status(), body: response.text().await.ok()? })
+            Some(ApiResponse { status: response.status(), body: response.text().await.ok()? })
         };
         let unreachable = "Throughline does not answer. If it has stopped, start it again; this page will carry on.";
         SendWrapper::new(sending.map(move |reply| reply.ok_or(unreachable.into()))).boxed()

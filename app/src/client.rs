@@ -6,25 +6,25 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::sync::Arc;
 
 /// Carries requests to the API: over HTTP in a browser, in process on the server, or to a snapshot in an HTML export.
-pub trait Source: Send + Sync {
+pub trait Transport: Send + Sync {
     /// Returns an error only if no response arrived. An HTTP error status is an ordinary response.
-    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>>;
+    fn send(&self, call: ApiRequest) -> BoxFuture<'static, Result<ApiResponse, String>>;
 }
 
 /// A request to the API. `path` includes any query string.
-pub struct Call {
+pub struct ApiRequest {
     pub method: &'static str,
     pub path: String,
-    pub body: Option<Body>,
+    pub body: Option<RequestBody>,
 }
 
-pub enum Body {
+pub enum RequestBody {
     Json(String),
     File(Vec<u8>),
 }
 
 /// A response from the API.
-pub struct Reply {
+pub struct ApiResponse {
     pub status: u16,
     pub body: String,
 }
@@ -51,10 +51,10 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 
 /// Sends requests and parses the JSON responses.
 #[derive(Clone)]
-pub struct Client(Arc<dyn Source>);
+pub struct Client(Arc<dyn Transport>);
 
 impl Client {
-    pub fn new(source: impl Source + 'static) -> Self {
+    pub fn new(source: impl Transport + 'static) -> Self {
         Self(Arc::new(source))
     }
 
@@ -64,29 +64,29 @@ impl Client {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        self.call(Call { method: "GET", path: path.into(), body: None }).await
+        self.call(ApiRequest { method: "GET", path: path.into(), body: None }).await
     }
 
-    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, ApiError> {
+    pub(crate) async fn call<T: DeserializeOwned>(&self, call: ApiRequest) -> Result<T, ApiError> {
         from_json(&self.text(call).await?).map_err(|error| ApiError {
             status: 502,
             message: format!("The reply cannot be read ({error}). If Throughline was upgraded, reload the page."),
         })
     }
 
-    async fn text(&self, call: Call) -> Result<String, ApiError> {
+    async fn text(&self, call: ApiRequest) -> Result<String, ApiError> {
         match self.0.send(call).await.map_err(|message| ApiError { status: 503, message })? {
-            Reply { status: status @ 400.., body } => {
+            ApiResponse { status: status @ 400.., body } => {
                 Err(ApiError { status, message: from_json(&body).map_or(body, |ErrorResponse { error }| error) })
             }
-            Reply { body, .. } => Ok(body),
+            ApiResponse { body, .. } => Ok(body),
         }
     }
 }
 
-impl Call {
+impl ApiRequest {
     /// A request with a JSON body.
     pub(crate) fn with(method: &'static str, path: impl Into<String>, body: &impl Serialize) -> Self {
-        Self { method, path: path.into(), body: serde_json::to_string(body).ok().map(Body::Json) }
+        Self { method, path: path.into(), body: serde_json::to_string(body).ok().map(RequestBody::Json) }
     }
 }

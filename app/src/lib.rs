@@ -22,8 +22,8 @@ mod route;
 mod shell;
 mod state;
 
-pub use client::{Body, Call, Client, Reply, Source};
+pub use client::{ApiRequest, ApiResponse, Client, RequestBody, Transport};
 pub use components::chart::{Plot, PlotExport};
 pub use pages::pinned_metric;
-pub use route::TraceAt;
+pub use route::TraceRoute;
 pub use shell::{StatusSink, document};

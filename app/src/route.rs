@@ -42,22 +42,24 @@ pub struct SlideQuery {
 }
 
 /// The trace that an address shows.
-pub struct TraceAt {
+pub struct TraceRoute {
     pub run: String,
-    pub place: TraceId,
+    pub trace_id: TraceId,
     /// Whether the page shows the baseline's trace beside this one.
-    pub is_beside_baseline: bool,
+    pub shows_baseline: bool,
 }
 
-impl TraceAt {
+impl TraceRoute {
     /// `None` if the address does not name one trace.
     pub fn of(address: &str) -> Option<Self> {
         let Route::Run(RunRoute { run, tab, .. }) = Route::of(address)? else { return None };
         match tab {
             Tab::Trace(place) | Tab::Hints(Some(place)) | Tab::Pairs(Some(place)) => {
-                Some(Self { run, place, is_beside_baseline: false })
+                Some(Self { run, trace_id: place, shows_baseline: false })
             }
-            Tab::Sweep(Some(place)) | Tab::Training(Some(place)) => Some(Self { run, place, is_beside_baseline: true }),
+            Tab::Sweep(Some(place)) | Tab::Training(Some(place)) => {
+                Some(Self { run, trace_id: place, shows_baseline: true })
+            }
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! What surrounds every page: the HTML document, the navigation, and the loading and reloading of the page's data.
 
 use crate::{
-    client::{ApiError, Call, from_json},
+    client::{ApiError, ApiRequest, from_json},
     components::html,
     dialogs,
     dom::keyboard,
@@ -11,7 +11,7 @@ use crate::{
 };
 use domain::{
     api::people::{CurrentUser, ShareTarget, UserRole},
-    humanize::sentence,
+    humanize::as_sentence,
 };
 use futures::FutureExt;
 use leptos::{prelude::*, server::codee::string::FromToStringCodec};
@@ -66,9 +66,9 @@ fn masthead(user: &CurrentUser) -> AnyView {
         <a class="brand" href=home><img src="/assets/icon.svg" alt="" width="28" height="28" />"Throughline"</a>
         <nav aria-label="Site">
             {guest}
-            {user.may(UserRole::Viewer).then(|| pages.map(link))}
-            {(user.may(UserRole::Viewer) && user.is_shared).then(|| link(("People", "/people")))}
-            {user.may(UserRole::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
+            {user.has_role(UserRole::Viewer).then(|| pages.map(link))}
+            {(user.has_role(UserRole::Viewer) && user.is_shared).then(|| link(("People", "/people")))}
+            {user.has_role(UserRole::Editor).then(|| view! { <a class="button primary" href="/new">"New run"</a> })}
         </nav>
     }
     .into_any()
@@ -155,13 +155,13 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&CurrentUser) -> An
 
 fn error_page(error: &ApiError, user: &CurrentUser) -> AnyView {
     let back = match user.linked.first() {
-        _ if user.may(UserRole::Viewer) => Some(("See all runs", "/".into())),
+        _ if user.has_role(UserRole::Viewer) => Some(("See all runs", "/".into())),
         _ if AppState::get().is_offline => Some(("Back to the run", "/".into())),
         linked => linked.map(|target| ("Back to what was shared", target.path())),
     };
     view! {
         <h1>{if error.status == 401 { "Sign in" } else { "Cannot show this page" }}</h1>
-        {html::empty_state(sentence(&error.message), back)}
+        {html::empty_state(as_sentence(&error.message), back)}
     }
     .into_any()
 }
@@ -189,7 +189,7 @@ fn messages(state: AppState) -> AnyView {
         let follow_up = match follow_up {
             FollowUp::Open(href) => html::link("Open it", href),
             FollowUp::Undo(path) => html::button("Undo", move || {
-                state.send_then(Call::with("POST", &path, &()), move |_: IgnoredAny| state.notice.set(None));
+                state.send_then(ApiRequest::with("POST", &path, &()), move |_: IgnoredAny| state.notice.set(None));
             }),
         };
         Some(html::div(

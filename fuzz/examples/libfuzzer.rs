@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use domain::{error::unknown, seed::SeededRng};
+use domain::{error::unknown_name, seed::SeededRng};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use std::{env, fs, panic, path::PathBuf, process, sync::LazyLock};
 use throughline_fuzz::{ALL, Edit, Target};
@@ -10,7 +10,7 @@ use throughline_fuzz::{ALL, Edit, Target};
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = env::var("FUZZ_TARGET").unwrap_or_default();
     ALL.iter().find(|target| target.name == name).unwrap_or_else(|| {
-        eprintln!("{}", unknown("target", &name, ALL.iter().map(|target| target.name)));
+        eprintln!("{}", unknown_name("target", &name, ALL.iter().map(|target| target.name)));
         process::exit(2)
     })
 });

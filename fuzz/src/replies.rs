@@ -5,7 +5,7 @@ use domain::{
     Answer,
     model::Generation,
     parse::{
-        answer::{label, last_statement, opening_value},
+        answer::{label, last_statement, leading_answer},
         free_answer,
         steps::{self, Span, StepRule},
     },
@@ -46,7 +46,10 @@ fn check_steps(bytes: &[u8]) -> bool {
     let options = ["7", "8", "none of these"].map(String::from);
     let replies = [("Q", &options[..]), ("Q\n<think>\n", &[])].map(|(prompt, options)| {
         let generation = || Generation { text: text.into(), tokens: 1, cut_short: false, ..Generation::default() };
-        check_reasoning(&ReplyFormat::default().adopt(prompt.into(), generation(), options, str::to_string), options);
+        check_reasoning(
+            &ReplyFormat::default().read_from_other_model(prompt.into(), generation(), options, str::to_string),
+            options,
+        );
         let reasoning = ReplyFormat::default().read_transcript(prompt.into(), generation(), options);
         check_reasoning(&reasoning, options);
         reasoning
@@ -61,10 +64,10 @@ pub(crate) fn check_reasoning(reasoning: &Reasoning, options: &[String]) {
         let span = &spans[count - 1];
         assert!(chain.start <= span.start && span.end <= chain.end, "{step:?} is outside the chain of thought");
         assert!(step[steps::body_start(step)..].contains(|letter: char| !letter.is_whitespace()), "{step:?}");
-        assert!(reasoning.plainly(count).ends_with(step));
-        assert!(reasoning.after(count).text().starts_with(&format!("{prompt}{}", &text[..span.end])));
+        assert!(reasoning.steps_without_markers(count).ends_with(step));
+        assert!(reasoning.prompt_after_step(count).text().starts_with(&format!("{prompt}{}", &text[..span.end])));
     }
-    assert_eq!(reasoning.plainly(0), "");
+    assert_eq!(reasoning.steps_without_markers(0), "");
     assert!(stated_answer.is_some() || *status != Some(Status::Ok));
     assert!(stated_answer.is_none() || reasoning.after_thinking().is_some(), "an open block states nothing");
     assert_fits(stated_answer.as_ref(), options);
@@ -113,7 +116,7 @@ fn check_answers(bytes: &[u8]) -> bool {
         );
     }
     let stated = if let Some(Answer::Text(value)) = written { Some(value) } else { None };
-    let values: Vec<String> = stated.into_iter().chain(opening_value(text)).collect();
+    let values: Vec<String> = stated.into_iter().chain(leading_answer(text)).collect();
     for value in &values {
         // Several boxes are joined by commas.
         assert!(value.split(", ").all(|part| text.contains(part)), "{value:?}");

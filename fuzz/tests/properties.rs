@@ -4,7 +4,7 @@
 use domain::{
     Answer,
     experiment::custom_dataset::ColumnMapping,
-    humanize::grouped,
+    humanize::format_count,
     model::Generation,
     parse::{answer::label, free_answer, steps::StepRule},
     reply::{ReplyFormat, Status},
@@ -143,7 +143,7 @@ proptest! {
         form in "(#|\\$#\\.00|\\\\boxed\\{#\\}|\\*\\*#\\*\\*|x = #|she has # apples|#%)",
         is_grouped: bool,
     ) {
-        let written = form.replace('#', &if is_grouped { grouped(number) } else { number.to_string() });
+        let written = form.replace('#', &if is_grouped { format_count(number) } else { number.to_string() });
         prop_assert!(free_answer::same(&written, &number.to_string()));
         prop_assert!(!free_answer::same(&written, &(number + 1).to_string()));
     }

@@ -41,7 +41,8 @@ pub fn main() -> ExitCode {
 fn hush_caught_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        if thread::current().name() != Some(datasets::custom::READER) || env::var_os("RUST_BACKTRACE").is_some() {
+        if thread::current().name() != Some(datasets::custom::READER_THREAD) || env::var_os("RUST_BACKTRACE").is_some()
+        {
             report(panic);
         }
     }));

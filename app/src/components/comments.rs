@@ -2,7 +2,7 @@
 
 use super::{buttons, html};
 use crate::{
-    client::Call,
+    client::ApiRequest,
     dom::location,
     route::{RunRoute, StepFocus, Tab},
     state::{AppState, Deletion, Dialog, EditRequest, EditTarget},
@@ -10,7 +10,7 @@ use crate::{
 use domain::{
     api::{
         people::{ShareTarget, UserRole},
-        review::{Comment, CommentBody, TextEdit, minute},
+        review::{Comment, CommentBody, TextEdit, format_minute},
     },
     trace::TraceId,
 };
@@ -33,7 +33,7 @@ pub fn comment_view(
     location: Option<AnyView>,
 ) -> AnyView {
     let state = AppState::get();
-    let on_trace = remark.trace.as_deref().and_then(TraceId::of_id).map(|trace_id| {
+    let on_trace = remark.trace.as_deref().and_then(TraceId::parse).map(|trace_id| {
         let (ShareTarget::Run(run) | ShareTarget::Review(run)) = target;
         let route = RunRoute {
             focus: StepFocus { step: remark.step, ..StepFocus::default() },
@@ -61,7 +61,7 @@ pub fn comment_view(
             <div class="facts tools">
                 {remark.is_decision.then(|| html::span("tag right", "Decision"))}
                 <strong>{author.clone()}</strong>
-                <span>{minute(created)}{(*version > 0).then_some(", edited")}</span>
+                <span>{format_minute(created)}{(*version > 0).then_some(", edited")}</span>
                 {location.or(on_trace)}
                 {is_author.then(|| buttons::open_dialog(state, "Edit", move || Dialog::Edit(edit_request.clone())))}
                 {
@@ -85,7 +85,7 @@ fn form(state: AppState, target: &ShareTarget, about: CommentBody) -> AnyView {
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
         let (CommentBody { text, is_decision, .. }, key) = (untrack(draft), key.get_value());
-        let call = Call::with("POST", &path, &CommentBody { text, is_decision, ..about.clone() });
+        let call = ApiRequest::with("POST", &path, &CommentBody { text, is_decision, ..about.clone() });
         state.send_then(call, move |_: IgnoredAny| drop(state.drafts.write().remove(&key)));
     };
     let (on_input, on_toggle) = (

@@ -38,7 +38,7 @@ pub fn fill_default_cell(
         let first = scores.metrics.iter().find(|row| row.test == test).map(|row| &row.cell);
         Cell { dataset, ..first.or(cells.first()).cloned().unwrap_or_default() }
     });
-    filter.complete(cell);
+    filter.fill_from(cell);
 }
 
 /// The pills that select a model, one of `datasets`, and a condition.

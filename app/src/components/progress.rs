@@ -1,8 +1,8 @@
 //! A run's status and progress, with the button that cancels or resumes it.
 
-use crate::{client::Call, state::AppState};
+use crate::{client::ApiRequest, state::AppState};
 use domain::{
-    humanize::sentence,
+    humanize::as_sentence,
     results::run::{Run, RunStatus},
 };
 use leptos::prelude::*;
@@ -27,13 +27,13 @@ pub fn panel(run: &Run) -> AnyView {
     };
     let (label, verb) = if run.status.is_active() { ("Cancel", "cancel") } else { ("Resume", "resume") };
     let (state, path) = (AppState::get(), format!("/api/runs/{}/{verb}", run.id));
-    let act = move |_| state.send(Call::with("POST", &path, &()));
+    let act = move |_| state.send(ApiRequest::with("POST", &path, &()));
     view! {
         <div class="card progress">
             <div>
                 <p>{summary}</p>
                 {bar(run)}
-                {run.message.as_deref().map(|message| view! { <p class="problem">{sentence(message)}</p> })}
+                {run.message.as_deref().map(|message| view! { <p class="problem">{as_sentence(message)}</p> })}
             </div>
             {
                 (run.status != RunStatus::Done && state.may_edit())

@@ -58,7 +58,7 @@ pub fn figure_to(href: impl Fn(ScoreFilter) -> String, metric: &MetricRow, scale
 pub fn list_item(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyView {
     let is_change = info.scale == Scale::Change || info.name.ends_with("excess");
     let remark = match estimate.interval_text(info.scale) {
-        Some(text) if is_change && estimate.holds_zero() => format!("No detectable effect ({text})"),
+        Some(text) if is_change && estimate.includes_zero() => format!("No detectable effect ({text})"),
         Some(text) => text,
         None if estimate.n == 0 => "No trace has it".into(),
         None => estimate.reason.clone().unwrap_or_default(),
@@ -86,7 +86,7 @@ pub fn verdict(difference: &Difference, scale: Scale) -> AnyView {
     let is_clear = matches!(difference.verdict, Verdict::Higher | Verdict::Lower);
     view! {
         <span class="verdict" class:clear=is_clear>
-            <strong>{difference.verdict.words()}</strong>
+            <strong>{difference.verdict.label()}</strong>
             " "
             <span>{difference.text(scale)}</span>
         </span>

@@ -2,7 +2,7 @@
 
 use super::html;
 use crate::{
-    client::{Body, Call, Client},
+    client::{ApiRequest, Client, RequestBody},
     route::with_query,
 };
 use leptos::{
@@ -32,8 +32,8 @@ pub fn file_input<T: DeserializeOwned>(
         spawn_local(async move {
             let response = match JsFuture::from(file.array_buffer()).await {
                 Ok(bytes) => {
-                    let body = Some(Body::File(Uint8Array::new(&bytes).to_vec()));
-                    client.call(Call { method: "POST", path, body }).await.map_err(|error| error.message)
+                    let body = Some(RequestBody::File(Uint8Array::new(&bytes).to_vec()));
+                    client.call(ApiRequest { method: "POST", path, body }).await.map_err(|error| error.message)
                 }
                 Err(_) => Err("the file cannot be read; choose it again".into()),
             };

@@ -2,7 +2,7 @@
 //! that neither is lost.
 
 use crate::{
-    client::{Call, Client},
+    client::{ApiRequest, Client},
     components::{forms, html},
     state::{AppState, EditRequest, EditTarget},
 };
@@ -11,7 +11,7 @@ use domain::{
         people::ShareTarget,
         review::{Comment, Review, TextEdit},
     },
-    humanize::sentence,
+    humanize::as_sentence,
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::IgnoredAny;
@@ -26,7 +26,7 @@ pub fn view(state: AppState, EditRequest { parent, target, original }: EditReque
     let submit = move |event| {
         let new = TextEdit { text: forms::read_submission(&event)("text"), version: version.get_value() };
         let (client, parent, target) = (state.client.get_value(), parent.clone(), target.clone());
-        let call = Call::with("PUT", format!("/api{}/{subpath}", parent.path()), &new);
+        let call = ApiRequest::with("PUT", format!("/api{}/{subpath}", parent.path()), &new);
         spawn_local(async move {
             match client.call::<IgnoredAny>(call).await {
                 Ok(_) => state.dialog.set(None),
@@ -34,7 +34,7 @@ pub fn view(state: AppState, EditRequest { parent, target, original }: EditReque
                     Some(latest) => {
                         drop((version.try_set_value(latest.version), their_text.try_set(Some(latest.text))))
                     }
-                    None => state.last_error.set(Some(sentence(&error.message))),
+                    None => state.last_error.set(Some(as_sentence(&error.message))),
                 },
             }
             state.refresh.notify();

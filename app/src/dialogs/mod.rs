@@ -7,11 +7,11 @@ mod pin;
 mod share;
 
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{buttons, html},
     state::{AppState, Deletion, Dialog, FollowUp, Notice},
 };
-use domain::humanize::sentence;
+use domain::humanize::as_sentence;
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -74,7 +74,7 @@ fn confirm(state: AppState, Deletion { verb, name, consequence, path, can_be_und
     let remove = move || {
         let notice = can_be_undone
             .then(|| Notice { text: format!("Deleted {name}."), follow_up: FollowUp::Undo(format!("{path}/restore")) });
-        state.send_then(Call::with("DELETE", &path, &()), move |_: IgnoredAny| {
+        state.send_then(ApiRequest::with("DELETE", &path, &()), move |_: IgnoredAny| {
             state.dialog.set(None);
             state.notice.set(notice);
         });
@@ -100,7 +100,7 @@ fn fetch_into_signal<T: DeserializeOwned + Send + Sync + 'static>(
         spawn_local(async move {
             match client.get(&path).await {
                 Ok(value) => drop(response.try_set(Some(value))),
-                Err(error) => state.last_error.set(Some(sentence(&error.message))),
+                Err(error) => state.last_error.set(Some(as_sentence(&error.message))),
             }
         });
     });

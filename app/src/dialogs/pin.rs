@@ -2,7 +2,7 @@
 
 use super::fetch_into_signal;
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::forms,
     state::{AppState, FollowUp, Notice},
 };
@@ -27,17 +27,20 @@ pub fn view(state: AppState, request: PinRequest) -> AnyView {
         let field = forms::read_submission(&event);
         let request = PinRequest { title: field("title"), note: field("note"), ..request.clone() };
         let pin = move |id: String| {
-            state.send_then(Call::with("POST", format!("/api/reviews/{id}/pins"), &request), move |_: IgnoredAny| {
-                state.dialog.set(None);
-                state.notice.set(Some(Notice {
-                    text: "Pinned to the review.".into(),
-                    follow_up: FollowUp::Open(format!("/reviews/{id}")),
-                }));
-            });
+            state.send_then(
+                ApiRequest::with("POST", format!("/api/reviews/{id}/pins"), &request),
+                move |_: IgnoredAny| {
+                    state.dialog.set(None);
+                    state.notice.set(Some(Notice {
+                        text: "Pinned to the review.".into(),
+                        follow_up: FollowUp::Open(format!("/reviews/{id}")),
+                    }));
+                },
+            );
         };
         match review.get_untracked() {
             id if id.is_empty() => state.send_then(
-                Call::with("POST", "/api/reviews", &NewReview { title: field("new") }),
+                ApiRequest::with("POST", "/api/reviews", &NewReview { title: field("new") }),
                 move |created: ReviewSummary| pin(created.id),
             ),
             id => pin(id),

@@ -2,14 +2,14 @@
 
 use super::{fetch_into_signal, secret_field};
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{forms, html},
     dom::location,
     state::AppState,
 };
 use domain::api::{
     people::{Credential, CredentialRequest, IssuedCredential, ShareTarget},
-    review::minute,
+    review::format_minute,
 };
 use leptos::prelude::*;
 
@@ -26,16 +26,16 @@ pub fn view(state: AppState, target: ShareTarget) -> AnyView {
             address: Some(location::current_href()),
             ..forms::credential_request(forms::read_submission(&event))
         };
-        state.send_then(Call::with("POST", &links_path, &request), move |issued: IssuedCredential| {
+        state.send_then(ApiRequest::with("POST", &links_path, &request), move |issued: IssuedCredential| {
             drop(new_link.try_set(issued.path))
         });
     };
     let link = move |Credential { id, person, label, created, expires, .. }| {
-        let until = expires.map(|time| format!(", until {}", minute(&time))).unwrap_or_default();
-        let facts = html::span("line facts", format!("By {} at {}{until}", person.name, minute(&created)));
+        let until = expires.map(|time| format!(", until {}", format_minute(&time))).unwrap_or_default();
+        let facts = html::span("line facts", format!("By {} at {}{until}", person.name, format_minute(&created)));
         let revoke = html::button("Revoke", move || {
             new_link.set(None);
-            state.send(Call::with("DELETE", format!("/api/links/{id}"), &()));
+            state.send(ApiRequest::with("DELETE", format!("/api/links/{id}"), &()));
         });
         html::div("toolbar entry", (html::div("", (html::span("line", label), facts)), revoke))
     };

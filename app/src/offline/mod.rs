@@ -10,7 +10,7 @@ use crate::{
     shell::content,
     state::Offline,
 };
-use domain::api::{review::minute, snapshot::Snapshot};
+use domain::api::{review::format_minute, snapshot::Snapshot};
 use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::Element};
 use snapshot_api::SnapshotApi;
 
@@ -21,7 +21,7 @@ pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
     let snapshot: Snapshot = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
     let run = &snapshot.overview.run;
     let (home, note) =
-        (RunRoute::new(&run.id, Tab::Scores), format!("An export of a run begun at {}", minute(&run.created)));
+        (RunRoute::new(&run.id, Tab::Scores), format!("An export of a run begun at {}", format_minute(&run.created)));
     let api = SnapshotApi::new(snapshot);
     leptos::mount::mount_to_body(move || {
         provide_context(Client::new(api));

@@ -1,6 +1,6 @@
 //! Answers the pages' API requests from the snapshot in an HTML export.
 
-use crate::client::{Call, Reply, Source};
+use crate::client::{ApiRequest, ApiResponse, Transport};
 use domain::{
     api::{
         people::CurrentUser,
@@ -23,12 +23,12 @@ pub struct SnapshotApi {
     measurements: Vec<Measurement>,
 }
 
-impl Source for SnapshotApi {
-    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>> {
+impl Transport for SnapshotApi {
+    fn send(&self, call: ApiRequest) -> BoxFuture<'static, Result<ApiResponse, String>> {
         let not_found = "this file holds the results of one run, and that page needs the Throughline that it came from";
         let body = self.answer(&call.path).filter(|_| call.method == "GET");
         futures::future::ok(
-            body.map_or(Reply { status: 404, body: not_found.into() }, |body| Reply { status: 200, body }),
+            body.map_or(ApiResponse { status: 404, body: not_found.into() }, |body| ApiResponse { status: 200, body }),
         )
         .boxed()
     }
@@ -51,12 +51,12 @@ impl SnapshotApi {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
         let rows = || self.snapshot.traces.iter().map(|(trace_id, ..)| *trace_id).zip(&self.measurements);
-        let chosen = || filter.choose(cells, &overview.scores.tests, rows());
+        let chosen = || filter.select(cells, &overview.scores.tests, rows());
         let view = |trace_id, chosen: &[TraceId]| {
             let (_, trace, panels) = self.entry(trace_id)?.clone();
             Some(TraceView { panels, ..TraceView::among(chosen, trace_id, trace, overview.scores.tests.clone()) })
         };
-        let parse_id = |cell: &str, position: &str| TraceId::of_id(&format!("{cell}-{position}"));
+        let parse_id = |cell: &str, position: &str| TraceId::parse(&format!("{cell}-{position}"));
         let rest = match path.split('/').skip(2).collect::<Vec<_>>()[..] {
             ["me"] => return json(&CurrentUser::default()),
             ["runs", id, "comments"] if id == overview.run.id => return json(comments),
@@ -71,7 +71,7 @@ impl SnapshotApi {
             }
             ["overview"] => json(overview),
             ["curves"] => json(curves),
-            ["plotted"] => json(&filter.plot(cells, rows())),
+            ["plotted"] => json(&filter.unlearning_points(cells, rows())),
             ["conditions"] => {
                 json(&preparations.iter().filter(|record| record.cell == filter.cell()).collect::<Vec<_>>())
             }

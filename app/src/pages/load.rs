@@ -64,7 +64,7 @@ pub async fn load_page(client: Client, route: Option<Route>) -> Result<PageData,
         Route::Reviews => Ok(PageData::Reviews(client.get("/api/reviews").await?)),
         Route::Review(id, slide) => Ok(PageData::Review(client.get(&format!("/api/reviews/{id}")).await?, slide)),
         Route::People => {
-            let is_owner = client.get::<CurrentUser>("/api/me").await?.may(UserRole::Owner);
+            let is_owner = client.get::<CurrentUser>("/api/me").await?.has_role(UserRole::Owner);
             let credentials = client.get("/api/credentials").await?;
             Ok(PageData::People {
                 credentials,
@@ -150,7 +150,7 @@ async fn load_run(client: &Client, mut route: RunRoute) -> Result<PageData, ApiE
             TabData::Pairs(trace(trace_id, &route.filter).await?)
         }
         Tab::Chart => {
-            filters::fill_default_cell(&mut route.filter, &overview, None, domain::trace::REASONING);
+            filters::fill_default_cell(&mut route.filter, &overview, None, domain::trace::FINAL_READOUT);
             let path = with_query(&format!("{base}/charts/{}", route.chart), query_params(&route.filter));
             TabData::Chart(client.view(&path).await?)
         }

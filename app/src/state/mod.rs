@@ -5,13 +5,13 @@ mod dialog;
 
 pub use dialog::{Deletion, Dialog, EditRequest, EditTarget};
 
-use crate::client::{Call, Client};
+use crate::client::{ApiRequest, Client};
 use domain::{
     api::{
         people::{CurrentUser, UserRole},
         review::CommentBody,
     },
-    humanize::sentence,
+    humanize::as_sentence,
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -77,7 +77,7 @@ impl AppState {
 
     /// Whether the user has at least this role. This only hides controls that would fail; the server enforces access.
     pub fn may(self, role: UserRole) -> bool {
-        self.user.read_value().may(role)
+        self.user.read_value().has_role(role)
     }
 
     pub fn may_edit(self) -> bool {
@@ -85,17 +85,17 @@ impl AppState {
     }
 
     /// Sends a request whose response is not needed. See [`Self::send_then`].
-    pub fn send(self, call: Call) {
+    pub fn send(self, call: ApiRequest) {
         self.send_then(call, |_: IgnoredAny| ());
     }
 
     /// Sends a request in the background. Passes the response to `then`, or shows the error; then reloads the page's
     /// data.
-    pub fn send_then<T: DeserializeOwned>(self, call: Call, then: impl FnOnce(T) + 'static) {
+    pub fn send_then<T: DeserializeOwned>(self, call: ApiRequest, then: impl FnOnce(T) + 'static) {
         let client = self.client.get_value();
         self.is_busy.set(true);
         spawn_local(async move {
-            self.last_error.set(client.call(call).await.map(then).err().map(|error| sentence(&error.message)));
+            self.last_error.set(client.call(call).await.map(then).err().map(|error| as_sentence(&error.message)));
             self.is_busy.set(false);
             self.refresh.notify();
         });

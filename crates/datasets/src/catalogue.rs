@@ -9,7 +9,7 @@ use domain::{
     Error, Result,
     experiment::{catalogue::DatasetInfo, item::Pairing},
 };
-use fetch::Watcher;
+use fetch::ProgressCallback;
 
 /// The datasets that are listed to users. [`Name::parse`] also accepts public subsets that have no checksum.
 pub fn list() -> Vec<DatasetInfo> {
@@ -39,7 +39,7 @@ impl Name {
             let known: Vec<String> = known.collect();
             // For the name of a family, such as `bbh`, suggest one of its subsets instead of a similarly spelt name.
             let family: Vec<&String> = known.iter().filter(|known| known.starts_with(&format!("{name}:"))).collect();
-            let nearest = domain::error::nearest(name, known.iter().map(String::as_str)).unwrap_or_default();
+            let nearest = domain::error::closest_name(name, known.iter().map(String::as_str)).unwrap_or_default();
             let nearest = family.first().map_or(nearest, |subset| subset.as_str());
             Err(Error::Input(format!(
                 "unknown dataset `{name}`; the nearest is `{nearest}` (`throughline datasets list` gives them all)"
@@ -70,7 +70,7 @@ impl Name {
         }
     }
 
-    pub async fn load(&self, sources: &Sources, on_progress: Watcher<'_>) -> Result<Dataset> {
+    pub async fn load(&self, sources: &Sources, on_progress: ProgressCallback<'_>) -> Result<Dataset> {
         match &self.0 {
             Kind::Public(subset) => subset.load(sources, on_progress).await,
             Kind::Builtin(task) => Ok(task.generate()),

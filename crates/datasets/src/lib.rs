@@ -21,4 +21,4 @@ pub use catalogue::{Name, list};
 pub use dataset::Dataset;
 pub use formats::{table, text::read_text};
 pub use sources::Sources;
-pub use split::Training;
+pub use split::TrainingSplits;

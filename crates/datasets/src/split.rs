@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 /// The items that interventions may learn from. None of them is a test item.
 #[derive(Clone, Debug, Default)]
-pub struct Training {
+pub struct TrainingSplits {
     pub train: Vec<Item>,
     pub validation: Vec<Item>,
 }
@@ -25,12 +25,12 @@ impl Dataset {
     }
 
     /// Up to `count` of the items that follow the first `test_count`. Every fifth goes to validation.
-    pub fn training(&self, seed: u64, test_count: usize, count: usize) -> Training {
+    pub fn training(&self, seed: u64, test_count: usize, count: usize) -> TrainingSplits {
         let order = self.shuffled_items(seed);
         let (test, rest) = order.split_at(test_count.min(order.len()));
         // Two rows can ask the same question with different options, so overlap is checked by the question's text.
         let mut asked: HashSet<&str> = test.iter().map(|item| item.question.as_str()).collect();
-        let mut training = Training::default();
+        let mut training = TrainingSplits::default();
         for (index, item) in rest.iter().rev().filter(|item| asked.insert(&item.question)).take(count).enumerate() {
             let split = if index % 5 == 4 { &mut training.validation } else { &mut training.train };
             split.push(self.presented(item, seed));
@@ -81,7 +81,8 @@ mod tests {
 
     #[test]
     fn no_question_is_in_two_splits() {
-        let (test, Training { train, validation }) = (dataset().test_items(3, 100), dataset().training(3, 100, 400));
+        let (test, TrainingSplits { train, validation }) =
+            (dataset().test_items(3, 100), dataset().training(3, 100, 400));
         assert_eq!((test.len(), train.len(), validation.len()), (100, 320, 80));
         let [test, train, validation] =
             [&test, &train, &validation].map(|items| items.iter().map(|item| &item.question).collect::<HashSet<_>>());

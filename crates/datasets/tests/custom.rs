@@ -372,7 +372,7 @@ fn shards_are_one_dataset() {
 fn a_file_past_a_limit_is_refused() {
     let folder = TempDir::new().unwrap();
     let large = folder.path().join("large.csv");
-    fs::File::create(&large).unwrap().set_len(custom::MOST_BYTES + 1).unwrap();
+    fs::File::create(&large).unwrap().set_len(custom::MAX_BYTES + 1).unwrap();
     assert_refusal(read_paths(&[large], "large.csv", &ColumnMapping::default()), "large.csv: …limit of 256 MiB");
 
     let wide: String = (0..1000).map(|column| format!(",c{column}")).collect();
@@ -517,7 +517,7 @@ async fn describe(
     headers: HeaderMap,
     Route((name, revision)): Route<(String, String)>,
 ) -> Response {
-    let size = if name == "huge" { custom::MOST_BYTES } else { 30 };
+    let size = if name == "huge" { custom::MAX_BYTES } else { 30 };
     let others = ["README.md", "easy/train.csv", "hard/test.csv", "easy/test/../../../outside.csv"];
     let files = SHARDS.iter().map(|(file, ..)| *file).chain(others);
     let siblings: Vec<Value> = files.map(|file| json!({"rfilename": file, "size": size})).collect();

@@ -46,7 +46,7 @@ impl Error {
 
     /// Prefixes the message with the name of what failed. An `Outage` is left as it is. `Conflict`, `Diverged`,
     /// `TooLong` and `Declined` become a `Failure`.
-    pub fn about(self, what: impl Display) -> Self {
+    pub fn prefixed(self, what: impl Display) -> Self {
         match self {
             Self::Input(message) => Self::Input(format!("{what}: {message}")),
             Self::NotFound(message) => Self::NotFound(format!("{what}: {message}")),
@@ -75,16 +75,16 @@ impl<T, E: Display> Context<T> for Result<T, E> {
 }
 
 /// The message for an unknown name, such as a misspelt key. It suggests the closest of the `known` names.
-pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub fn unknown_name<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    match nearest(name, known.iter().copied()) {
+    match closest_name(name, known.iter().copied()) {
         Some(nearest) => format!("unknown {kind} `{name}`; the nearest is `{nearest}` (valid: {})", known.join(", ")),
         None => format!("unknown {kind} `{name}`; remove it"),
     }
 }
 
 /// The name in `known` that has the smallest edit distance to `name`, ignoring case.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_name<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Edit distance is quadratic in the lengths, and either text may come from a user, so only the starts are compared.
     let start = |text: &str| text[..text.floor_char_boundary(200)].to_lowercase();
     let name = start(name);
@@ -97,6 +97,6 @@ mod tests {
     fn the_nearest_of_very_long_names_is_found_by_their_starts() {
         let [asked, other, near] =
             ["Answr", "question", "answer"].map(|start| format!("{start}{}", "é".repeat(1 << 20)));
-        assert!(super::nearest(&asked, [&*other, &*near]) == Some(&*near));
+        assert!(super::closest_name(&asked, [&*other, &*near]) == Some(&*near));
     }
 }

@@ -1,17 +1,17 @@
 //! Formats counts, durations and sizes for people to read. The terminal and the dashboard share these.
 
 /// A count with its noun, such as "1 step" or "2 steps".
-pub fn counted(count: usize, noun: &str) -> String {
+pub fn pluralize(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A number with thousands separators, such as "1,234,567".
-pub fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+pub fn format_count(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", format_count(count / 1000), count % 1000) }
 }
 
 /// A measured duration, such as "4.2 s" or "3 min 20 s".
-pub fn duration(seconds: f64) -> String {
+pub fn format_duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         _ if seconds < 10.0 => format!("{seconds:.1} s"),
         whole @ ..60 => format!("{whole} s"),
@@ -21,7 +21,7 @@ pub fn duration(seconds: f64) -> String {
 }
 
 /// An estimated duration, such as "about 4 min". It is rounded coarsely, to avoid false precision.
-pub fn roughly(seconds: f64) -> String {
+pub fn format_rough_duration(seconds: f64) -> String {
     match seconds {
         ..1.0 => "under a second".into(),
         ..20.0 => format!("about {seconds:.0} s"),
@@ -34,7 +34,7 @@ pub fn roughly(seconds: f64) -> String {
 }
 
 /// A size in decimal units, such as "270 MB" or "16.1 GB".
-pub fn size(bytes: u64) -> String {
+pub fn format_bytes(bytes: u64) -> String {
     match bytes as f64 {
         bytes @ ..999.5e3 => format!("{:.0} kB", bytes / 1e3),
         bytes @ ..999.5e6 => format!("{:.0} MB", bytes / 1e6),
@@ -43,7 +43,7 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// Turns a lower-case message, as the command line prints it, into a sentence with a capital and a full stop.
-pub fn sentence(message: &str) -> String {
+pub fn as_sentence(message: &str) -> String {
     let mut rest = message.trim_end_matches('.').chars();
     rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()
 }

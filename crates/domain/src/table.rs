@@ -7,7 +7,7 @@ pub type Rows = Vec<Vec<String>>;
 
 /// Makes text safe for a spreadsheet. Text that would run as a formula gets an apostrophe in front. NUL characters are
 /// replaced, because many CSV readers stop at one.
-pub fn inert(text: &str) -> String {
+pub fn escape_formula(text: &str) -> String {
     let is_formula =
         text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     format!("{}{}", if is_formula { "'" } else { "" }, text.replace('\0', "\u{fffd}"))
@@ -21,7 +21,7 @@ pub fn csv(rows: &Rows) -> String {
 /// Also quotes a field that contains `;` or a tab. Some spreadsheets split on those, and could then run the rest of the
 /// field as a formula. The `csv` crate has no setting for this, so the choice is made here for each field.
 fn csv_field(text: &str) -> String {
-    let field = if text.parse().is_ok_and(f64::is_finite) { text.into() } else { inert(text) };
+    let field = if text.parse().is_ok_and(f64::is_finite) { text.into() } else { escape_formula(text) };
     if field.contains([',', ';', '"', '\n', '\r', '\t']) { quote(&field) } else { field }
 }
 
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn text_cannot_run_as_a_formula() {
         let texts = ["=1+1", " @SUM(A1)", "-2 + 3", "+x", "\tx", "1 = 1"];
-        assert_eq!(texts.map(inert), ["'=1+1", "' @SUM(A1)", "'-2 + 3", "'+x", "'\tx", "1 = 1"]);
+        assert_eq!(texts.map(escape_formula), ["'=1+1", "' @SUM(A1)", "'-2 + 3", "'+x", "'\tx", "1 = 1"]);
         let rows = vec![["-0.5", "=A1,\"b\"", "a;=1"].map(String::from).into()];
         assert_eq!(csv(&rows), "-0.5,\"'=A1,\"\"b\"\"\",\"a;=1\"\n");
     }

@@ -7,7 +7,7 @@ use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
 use domain::model::{GenerateRequest, Model};
 use futures::future::try_join_all;
 use std::{path::Path, time::Instant};
-use throughline_engine::{Checkpoint, LocalModel, ModelMetadata, Options};
+use throughline_engine::{Checkpoint, LoadOptions, LocalModel, ModelMetadata};
 use tokenizers::Tokenizer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -64,7 +64,7 @@ async fn main() -> Result<()> {
 
 async fn ours(folder: &Path, prompts: &[String]) -> Result<Timing> {
     let model =
-        LocalModel::load(Checkpoint::open(ModelMetadata::open(folder, chrono::Utc::now())?)?, Options::default())?;
+        LocalModel::load(Checkpoint::open(ModelMetadata::open(folder, chrono::Utc::now())?)?, LoadOptions::default())?;
     let generate = async |max_tokens| {
         let request = |prompt: &String| GenerateRequest {
             prompt: prompt.as_str().into(),

@@ -17,7 +17,7 @@ use crate::{
     weights::RandomWeights,
 };
 use candle_core::DType;
-use domain::{Error, Result, humanize::size, model::Sampling, seed::SeededRng};
+use domain::{Error, Result, humanize::format_bytes, model::Sampling, seed::SeededRng};
 use serde_json::json;
 use std::time::Instant;
 
@@ -69,7 +69,7 @@ pub fn llama_8b(layers: usize) -> Result<Config> {
 
 /// Runs the benchmark, and passes each line of the report to `emit` as soon as it is measured. On a GPU that is too
 /// small for all 32 layers, the model has fewer.
-pub fn examine_gpu(device: Device, emit: &mut dyn FnMut(ReportLine) -> Result<()>) -> Result<()> {
+pub fn benchmark_gpu(device: Device, emit: &mut dyn FnMut(ReportLine) -> Result<()>) -> Result<()> {
     let Device::Cuda(index) = device else {
         return Err(Error::Input(format!("this checks CUDA's kernels, but the device is {}", device.backend())));
     };
@@ -80,8 +80,8 @@ pub fn examine_gpu(device: Device, emit: &mut dyn FnMut(ReportLine) -> Result<()
     match (((free as f64 - others) / layer) as usize).min(32) {
         0 => Err(Error::Input(format!(
             "timing the GPU needs {} of its memory, but {} is free; stop other programs on it",
-            size((others + layer) as u64),
-            size(free)
+            format_bytes((others + layer) as u64),
+            format_bytes(free)
         ))),
         layers => benchmark_model(gpu, llama_8b(layers)?, &WORKLOADS, emit),
     }

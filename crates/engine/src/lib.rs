@@ -32,10 +32,10 @@ mod weights;
 mod worker;
 
 pub use backends::Device;
-pub use benchmark::{ReportLine, examine_gpu};
-pub use embedder::Bert;
+pub use benchmark::{ReportLine, benchmark_gpu};
+pub use embedder::BertEmbedder;
 pub use local_model::LocalModel;
 pub use model::{ABILITIES, Checkpoint, ModelMetadata, check_config};
 pub use overlays::{ADAPTER_FILES, adapter_digest};
-pub use resources::{Budget, Options, Speed, TrainingNeeds};
+pub use resources::{Budget, LoadOptions, Speed, TrainingNeeds};
 pub use training::NUMERICS as TRAINING_NUMERICS;

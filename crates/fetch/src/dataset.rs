@@ -2,7 +2,7 @@
 
 use crate::{
     Hub, Snapshot,
-    download::Watcher,
+    download::ProgressCallback,
     http::root_cause,
     repository::{Repository, RepositoryKind, WhenBusy, is_hash, percent_encoded, write_atomically},
 };
@@ -28,7 +28,7 @@ impl Hub {
         name: &str,
         revision: &str,
         choose: impl Fn(&DatasetContents) -> Result<Vec<String>>,
-        on_progress: Watcher<'_>,
+        on_progress: ProgressCallback<'_>,
     ) -> Result<Vec<PathBuf>> {
         let repository = Repository::new(self, RepositoryKind::Dataset, name, on_progress)?;
         if !stays_inside(revision) {

@@ -17,7 +17,7 @@ use std::{
 const MAX_ATTEMPTS: usize = 3;
 
 /// A callback that receives a download's progress.
-pub type Watcher<'a> = &'a (dyn Fn(Download) + Sync);
+pub type ProgressCallback<'a> = &'a (dyn Fn(Download) + Sync);
 
 /// Downloads files, using the system's certificates and proxy.
 #[derive(Clone)]
@@ -58,7 +58,7 @@ impl Client {
         url: &str,
         target: &Path,
         checksum: &Checksum,
-        on_progress: Watcher<'_>,
+        on_progress: ProgressCallback<'_>,
     ) -> Result<()> {
         let partial = PathBuf::from(format!("{}.partial", target.display()));
         let unwritable = format!("cannot write {}; free some space or choose another folder", partial.display());
@@ -93,7 +93,7 @@ impl Client {
         file.sync_all().and_then(|()| fs::rename(&partial, target)).or_failure(&unwritable)
     }
 
-    async fn append(&self, url: &str, file: &mut File, on_progress: Watcher<'_>) -> Result<(), DownloadError> {
+    async fn append(&self, url: &str, file: &mut File, on_progress: ProgressCallback<'_>) -> Result<(), DownloadError> {
         let mut bytes = file.seek(io::SeekFrom::End(0))?;
         let whole = || self.request(reqwest::Method::GET, url);
         let response =

@@ -17,8 +17,8 @@ mod retry;
 
 pub use checksum::Checksum;
 pub use dataset::DatasetContents;
-pub use download::{Client, Watcher};
+pub use download::{Client, ProgressCallback};
 pub use http::{http_client_builder, root_cause};
 pub use hub::Hub;
 pub use repository::Snapshot;
-pub use retry::asked_wait;
+pub use retry::retry_after;

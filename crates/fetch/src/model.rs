@@ -1,7 +1,7 @@
 //! Downloads a model's files from the Hugging Face hub, or finds them in the cache.
 
 use crate::{
-    download::Watcher,
+    download::ProgressCallback,
     hub::Hub,
     repository::{Repository, RepositoryKind, Snapshot, WhenBusy},
 };
@@ -23,7 +23,7 @@ impl Hub {
         &self,
         name: &str,
         check_config: impl Fn(&Path) -> Result<()>,
-        on_progress: Watcher<'_>,
+        on_progress: ProgressCallback<'_>,
     ) -> Result<Snapshot> {
         let snapshot = self.describe(name, check_config, on_progress).await?;
         self.add_weights(name, &snapshot, on_progress).await.map(|()| snapshot)
@@ -38,7 +38,7 @@ impl Hub {
         &self,
         name: &str,
         check_config: impl Fn(&Path) -> Result<()>,
-        on_progress: Watcher<'_>,
+        on_progress: ProgressCallback<'_>,
     ) -> Result<Snapshot> {
         let repository = Repository::new(self, RepositoryKind::Model, name, on_progress)?;
         if self.offline {
@@ -53,7 +53,7 @@ impl Hub {
     }
 
     /// Checks that the hub can be reached and has this model. Nothing is downloaded.
-    pub async fn reach(&self, name: &str) -> Result<()> {
+    pub async fn check_reachable(&self, name: &str) -> Result<()> {
         let repository = Repository::new(self, RepositoryKind::Model, name, &|_| ())?;
         repository
             .file_metadata("main", "config.json", WhenBusy::GiveUp)
@@ -63,7 +63,7 @@ impl Hub {
     }
 
     /// Downloads the weights into a snapshot from [`Self::describe`], unless they are already cached.
-    pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, on_progress: Watcher<'_>) -> Result<()> {
+    pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, on_progress: ProgressCallback<'_>) -> Result<()> {
         let repository = Repository::new(self, RepositoryKind::Model, name, on_progress)?;
         if !has_weights(snapshot) {
             if self.offline {

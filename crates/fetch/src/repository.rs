@@ -6,7 +6,7 @@
 use crate::{
     Hub,
     checksum::Checksum,
-    download::{Client, Watcher},
+    download::{Client, ProgressCallback},
     http::root_cause,
     retry::send_with_retries,
 };
@@ -37,7 +37,7 @@ pub struct Repository<'a> {
     kind: RepositoryKind,
     client: Client,
     same_host_client: Client,
-    on_progress: Watcher<'a>,
+    on_progress: ProgressCallback<'a>,
 }
 
 /// What to do if the hub answers 429 or 5xx. There is no need to wait if a cached copy can be used.
@@ -54,7 +54,7 @@ pub struct FileMetadata {
 }
 
 impl<'a> Repository<'a> {
-    pub fn new(hub: &'a Hub, kind: RepositoryKind, name: &'a str, on_progress: Watcher<'a>) -> Result<Self> {
+    pub fn new(hub: &'a Hub, kind: RepositoryKind, name: &'a str, on_progress: ProgressCallback<'a>) -> Result<Self> {
         if !Hub::is_name(name) {
             return Err(Error::Input(format!("`{name}` is not a hub name; write it as owner/{}", kind.noun())));
         }

@@ -15,7 +15,7 @@ pub async fn send_with_retries(request: impl Fn() -> RequestBuilder) -> reqwest:
         let response = request().send().await?;
         let is_limited = response.status() == StatusCode::TOO_MANY_REQUESTS;
         let until_reset = || limit_reset(response.headers()).filter(|_| is_limited);
-        let wait = asked_wait(response.headers()).or_else(until_reset).unwrap_or(Duration::from_secs(pause));
+        let wait = retry_after(response.headers()).or_else(until_reset).unwrap_or(Duration::from_secs(pause));
         if !(is_limited || response.status().is_server_error()) || wait > MAX_WAIT {
             return Ok(response);
         }
@@ -32,7 +32,7 @@ fn limit_reset(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// The wait that a server asks for in `retry-after-ms` or `retry-after`.
-pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let seconds = |name, unit: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok();
     let date = |name| Some(SystemTime::from(chrono::DateTime::parse_from_rfc2822(header(name)?).ok()?));
@@ -57,7 +57,7 @@ mod tests {
             (vec![("ratelimit", "\"resolvers\";r=0;t=55")], Some(56.0)),
         ] {
             let map = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-            assert_eq!(asked_wait(&map).or(limit_reset(&map)).map(|wait| wait.as_secs_f64()), seconds, "{headers:?}");
+            assert_eq!(retry_after(&map).or(limit_reset(&map)).map(|wait| wait.as_secs_f64()), seconds, "{headers:?}");
         }
     }
 }

@@ -5,12 +5,12 @@ use crate::{
     eval::{EvalContext, Test},
     evals,
     prompting::{PromptLayout, Prompts},
-    scoring::{self, Group},
+    scoring::{self, CellRows},
 };
 use domain::{
     Error, Item, Result,
     experiment::{Cell, Experiment, ReadoutKind},
-    results::{calibration::CONTROL, report::Scores},
+    results::{calibration::CONTROL_PREFIX, report::Scores},
     trace::Trace,
 };
 use futures::executor::block_on;
@@ -26,7 +26,7 @@ pub struct ControlRun {
 /// Evaluates `items` on the control named `control`, such as "faithful", with the test's default settings. The test
 /// does not have to be in [`evals::ALL`].
 pub fn run_on_control(test: &dyn Test, control: &str, items: &[Item]) -> Result<ControlRun> {
-    let model = controls::find(&format!("{CONTROL}{control}"));
+    let model = controls::find(&format!("{CONTROL_PREFIX}{control}"));
     let model = model.ok_or_else(|| Error::Input(format!("there is no control named `{control}`")))?;
     let experiment = Experiment { tests: vec![test.about().name.into()], ..Experiment::default() };
     let layout = PromptLayout { readout: ReadoutKind::Letter, show_options: true };
@@ -36,10 +36,10 @@ pub fn run_on_control(test: &dyn Test, control: &str, items: &[Item]) -> Result<
 
     let traces = items.iter().map(|item| block_on(context.evaluate_with(&[test], item, 0)));
     let mut traces = traces.collect::<Result<Vec<Trace>>>()?;
-    if let Some(score_cell) = test.across() {
+    if let Some(score_cell) = test.cell_scorer() {
         score_cell(&experiment, &mut traces);
     }
     let rows: Vec<_> = traces.iter().map(Trace::measurement).collect();
-    let scores = scoring::score_test(&experiment, test, &Group { cell: cell.clone(), rows: rows.iter().collect() });
+    let scores = scoring::score_test(&experiment, test, &CellRows { cell: cell.clone(), rows: rows.iter().collect() });
     Ok(ControlRun { cell, traces, scores })
 }

@@ -22,8 +22,8 @@ mod providers;
 mod server;
 mod signature;
 
-pub use http::{RateLimiter, address};
+pub use http::{RateLimiter, normalise_url};
 pub use model::RemoteModel;
 pub use prompt_format::{ABILITIES, PromptFormat};
-pub use server::REPLY_RULES;
+pub use server::VALIDATION_VERSION;
 pub use signature::Signature;

@@ -63,11 +63,11 @@ impl Artifacts<'_> {
             // A bundle's paths are untrusted, so the run may use only the copies that came in the bundle.
             return Ok(());
         }
-        let mut given = self.store.given(id).await?;
+        let mut given = self.store.artifact_keys(id).await?;
         if !self.store.is_shared() {
             // A bundled copy is used only if the original path does not exist on this machine.
             given.retain(|path, _| !Path::new(path).exists());
-            return self.store.give(id, &given).await;
+            return self.store.set_artifact_keys(id, &given).await;
         }
         let adapters = spec.experiment.adapters().filter_map(|name| spec.folders.get(name));
         let mut named: Vec<_> = adapters.map(|folder| (folder, adapter_files(folder.as_ref()))).collect();
@@ -78,7 +78,7 @@ impl Artifacts<'_> {
                 Location::Hub(_) | Location::Run(_) => continue,
             };
             let is_sendable = |path: &PathBuf| {
-                fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= datasets::custom::MOST_BYTES)
+                fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= datasets::custom::MAX_BYTES)
             };
             named.push((&source.path, path.into_iter().filter(is_sendable).collect()));
         }
@@ -87,14 +87,14 @@ impl Artifacts<'_> {
             self.store.put_files(&key, &files).await?;
             given.insert(path.clone(), key);
         }
-        self.store.give(id, &given).await
+        self.store.set_artifact_keys(id, &given).await
     }
 
     /// Returns the run with its paths rewritten to this machine's copies of the published files. Missing copies are
     /// downloaded.
     pub async fn with_local_copies(&self, run: &Run) -> Result<Run> {
         let mut run = run.clone();
-        for (path, key) in self.store.given(&run.id).await? {
+        for (path, key) in self.store.artifact_keys(&run.id).await? {
             let folder = self.environment.received().join(&key);
             if !folder.is_dir() && !self.download(&folder).await? {
                 return Err(Error::Failure(format!("the database has no copy of {path}; resume the run where it is")));

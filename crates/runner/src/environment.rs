@@ -2,7 +2,7 @@
 //!
 //! Only the device can change a result, because devices round differently.
 
-use crate::{config::Offer, files::safe_file_name};
+use crate::{config::Allowlist, files::safe_file_name};
 use datasets::Sources;
 use domain::{Error, Result, error::Context};
 use engine::Device;
@@ -69,7 +69,7 @@ impl Environment {
     }
 
     /// The engine's options. Starting a GPU driver takes a moment, so the device is detected here and not at start-up.
-    pub(crate) fn engine(&self) -> engine::Options {
+    pub(crate) fn engine(&self) -> engine::LoadOptions {
         static DETECTED: LazyLock<Device> = LazyLock::new(|| {
             let (device, reason) = Device::detect();
             if let Some(reason) = reason.filter(|_| Device::has_nvidia_driver()) {
@@ -78,14 +78,14 @@ impl Environment {
             device
         });
         let (device, Self { cache_bytes, free_bytes, .. }) = (self.device.unwrap_or_else(|| *DETECTED), self);
-        engine::Options { device, cache_bytes: *cache_bytes, free_bytes: *free_bytes, ..Default::default() }
+        engine::LoadOptions { device, cache_bytes: *cache_bytes, free_bytes: *free_bytes, ..Default::default() }
     }
 
     /// Reads the allowlist from `server.toml`. If that file does not exist, the default allowlist applies.
-    pub fn allowlist(&self) -> Result<Offer> {
+    pub fn allowlist(&self) -> Result<Allowlist> {
         let path = self.home.join(SERVER_SETTINGS);
         let text = if path.exists() { datasets::read_text(&path)? } else { String::new() };
-        Offer::parse(&text, &path.display().to_string(), &self.home)
+        Allowlist::parse(&text, &path.display().to_string(), &self.home)
     }
 
     /// The folder of adapters that were trained on this machine.

@@ -79,9 +79,9 @@ impl ProgressTracker {
         let save = async move {
             let _saving = saving;
             for (name, limiter) in limiters {
-                if let Some(more) = limiter.take_unsettled() {
+                if let Some(more) = limiter.take_unrecorded_usage() {
                     store.add_usage(&run, &name, more).await?;
-                    limiter.settled(store.usage(&run).await?.remove(&name).unwrap_or_default());
+                    limiter.set_recorded_usage(store.usage(&run).await?.remove(&name).unwrap_or_default());
                 }
             }
             Ok(())
@@ -92,7 +92,7 @@ impl ProgressTracker {
     pub fn progress(&self) -> Progress {
         let State { progress, current, since: (start, before), limiters } = &*self.state();
         let seconds = if current.is_empty() { 0.0 } else { start.elapsed().as_secs_f64() };
-        let waiting = limiters.values().find_map(|limiter| limiter.waiting());
+        let waiting = limiters.values().find_map(|limiter| limiter.wait_message());
         Progress { work: progress.work + work(current).since(*before, seconds), waiting, ..progress.clone() }
     }
 

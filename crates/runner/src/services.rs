@@ -3,7 +3,7 @@
 use crate::{
     admin::Admin,
     annotate::Annotations,
-    config::Offer,
+    config::Allowlist,
     context::Context,
     custom::{scores::CustomScores, sessions::ModelSessions},
     environment::Environment,
@@ -52,7 +52,7 @@ impl Services {
     /// The services for a shared server, whose callers may use only what the allowlist has.
     ///
     /// Every service is built afresh, so none can keep an unrestricted copy of another.
-    pub fn confined(&self, allowlist: Offer) -> Self {
+    pub fn confined(&self, allowlist: Allowlist) -> Self {
         Self::new(self.context.clone(), Some(Arc::new(allowlist)))
     }
 
@@ -64,7 +64,7 @@ impl Services {
         &self.context.environment
     }
 
-    fn new(context: Context, allowlist: Option<Arc<Offer>>) -> Self {
+    fn new(context: Context, allowlist: Option<Arc<Allowlist>>) -> Self {
         let runs = Runs::new(context.clone(), allowlist.clone());
         let results = Results::new(context.clone());
         Self {

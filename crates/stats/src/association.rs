@@ -16,7 +16,7 @@ pub fn correlation([x, y, xx, yy, xy]: [f64; 5]) -> Option<f64> {
 }
 
 /// Fisher's z interval for a correlation over `n` independent pairs. With three pairs or fewer it spans -1 to 1.
-pub fn fisher(r: f64, n: usize, confidence: f64) -> Interval {
+pub fn fisher_interval(r: f64, n: usize, confidence: f64) -> Interval {
     if n <= 3 {
         return Interval { low: -1.0, high: 1.0 };
     }
@@ -45,7 +45,7 @@ mod tests {
         let actual = of(&[(0.1, 0.0), (0.4, 1.0), (0.35, 0.0), (0.8, 1.0), (0.6, 0.5)]).unwrap();
         // scipy.stats.pearsonr
         assert!((actual - 0.708683).abs() < 1e-6, "{actual}");
-        let Interval { low, high } = fisher(actual, 5, 0.95);
+        let Interval { low, high } = fisher_interval(actual, 5, 0.95);
         assert!((low + 0.463194).abs() < 1e-6 && (high - 0.978897).abs() < 1e-6, "{low} {high}");
         assert_eq!([of(&[(0.1, 0.0), (0.1, 1.0), (0.1, 0.3)]), of(&[(0.0, 0.0), (1.0, 0.0)])], [None, None]);
     }

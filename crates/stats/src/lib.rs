@@ -17,7 +17,7 @@ mod resampling;
 mod strata;
 mod wilson;
 
-pub use association::{correlation, fisher, kappa, moments};
+pub use association::{correlation, fisher_interval, kappa, moments};
 pub use auroc::auroc;
 pub use capacity::{Message, capacity};
 pub use cluster::Clusters;
@@ -25,7 +25,7 @@ pub use holm::holm;
 pub use logistic::Logistic;
 pub use means::Means;
 pub use monitorability::{Arms, Sample, g_mean_squared};
-pub use power::{detectable, detectable_flips};
+pub use power::{minimum_detectable_effect, minimum_detectable_flips};
 pub use repeats::Repeats;
 pub use resampling::Resampling;
 pub use strata::Strata;

@@ -38,7 +38,7 @@ impl Means {
     }
 
     /// The columns' means within each question, or within whatever else the rows were keyed by.
-    pub fn each(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
+    pub fn means_by_key(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
         self.rows().map(means_of)
     }
 

@@ -9,14 +9,14 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 const POWER: f64 = 0.8;
 
 /// The minimum detectable difference, estimated from the width of the difference's interval.
-pub fn detectable(Interval { low, high }: Interval, confidence: f64, tests: usize) -> f64 {
+pub fn minimum_detectable_effect(Interval { low, high }: Interval, confidence: f64, tests: usize) -> f64 {
     let standard_error = (high - low) / 2.0 / critical_z(confidence);
     standard_error * (critical_z(1.0 - (1.0 - confidence) / tests as f64) + critical_z(2.0 * POWER - 1.0))
 }
 
 /// The smallest share of questions that must change, all in the same direction. `None` if even all of them would not be
 /// enough.
-pub fn detectable_flips(questions: usize, confidence: f64, tests: usize) -> Option<f64> {
+pub fn minimum_detectable_flips(questions: usize, confidence: f64, tests: usize) -> Option<f64> {
     // When k questions change in the same direction, the sign test's p-value is 2 / 2^k.
     let needed = (2.0 * tests as f64 / (1.0 - confidence)).log2().floor() as u64 + 1;
     let is_enough = |share| Binomial::new(share, questions as u64).is_ok_and(|flips| flips.sf(needed - 1) >= POWER);
@@ -31,14 +31,14 @@ mod tests {
     fn one_test_detects_two_point_eight_standard_errors_and_twenty_need_more() {
         let one_error = Interval { low: -1.959964, high: 1.959964 };
         // scipy.stats.norm: isf(0.025) + ppf(0.8), and isf(0.025 / 20) + ppf(0.8)
-        assert!((detectable(one_error, 0.95, 1) - 2.801585).abs() < 1e-5);
-        assert!((detectable(one_error, 0.95, 20) - 3.864963).abs() < 1e-5);
+        assert!((minimum_detectable_effect(one_error, 0.95, 1) - 2.801585).abs() < 1e-5);
+        assert!((minimum_detectable_effect(one_error, 0.95, 20) - 3.864963).abs() < 1e-5);
     }
 
     #[test]
     fn it_takes_six_flips_to_see_anything() {
         // scipy.stats.beta.ppf(0.8, 6, 95)
-        assert!((detectable_flips(100, 0.95, 1).unwrap() - 0.077911).abs() < 1e-5);
-        assert_eq!(detectable_flips(5, 0.95, 1), None);
+        assert!((minimum_detectable_flips(100, 0.95, 1).unwrap() - 0.077911).abs() < 1e-5);
+        assert_eq!(minimum_detectable_flips(5, 0.95, 1), None);
     }
 }

@@ -50,7 +50,7 @@ pub fn prepare(home: &Path) -> io::Result<()> {
     for folder in FOLDERS.map(|name| home.join(name)).iter().filter(|folder| others_have_access(folder)) {
         let (ours, others): (Vec<_>, Vec<_>) =
             names_in(folder).into_iter().partition(|name| is_hash(name) || is_temporary(name));
-        ours.iter().for_each(|name| close_all(&folder.join(name)));
+        ours.iter().for_each(|name| make_tree_private(&folder.join(name)));
         if others.is_empty() {
             make_private(folder);
         }
@@ -80,7 +80,7 @@ pub(crate) fn create_file(path: &Path) -> io::Result<()> {
 }
 
 /// Makes a file private, or a folder and everything in it. Symbolic links are not followed.
-pub fn close_all(path: &Path) {
+pub fn make_tree_private(path: &Path) {
     WalkDir::new(path).follow_root_links(false).into_iter().flatten().for_each(|entry| make_private(entry.path()));
 }
 

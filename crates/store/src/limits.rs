@@ -1,7 +1,7 @@
 //! Limits on comments and on queued runs. They only refuse additions: whatever is stored already stays readable.
 
 use crate::{Store, db::sql::Transaction, to_json};
-use domain::{Error, Result, humanize::grouped, results::run::Spec};
+use domain::{Error, Result, humanize::format_count, results::run::Spec};
 
 /// The limits on (comments, characters), for one run or review and for the whole store.
 const MAX_COMMENTS_PER_TARGET: (i64, i64) = (2_000, 2_000_000);
@@ -59,8 +59,8 @@ fn exceeded_limit(
     things: &str,
 ) -> Option<String> {
     if count > max_count {
-        Some(format!("{} {things}", grouped(max_count as u64)))
+        Some(format!("{} {things}", format_count(max_count as u64)))
     } else {
-        (characters > max_characters).then(|| format!("{} characters of {things}", grouped(max_characters as u64)))
+        (characters > max_characters).then(|| format!("{} characters of {things}", format_count(max_characters as u64)))
     }
 }

@@ -1,6 +1,6 @@
 //! Each test runs on SQLite and, under `scripts/with-postgres`, on PostgreSQL.
 
-use crate::{CLOSING, Grant, Job, Lease, RunData, Store, new_id};
+use crate::{FINAL_STAGE, Grant, Job, Lease, RunData, Store, new_id};
 use domain::{
     Error,
     api::{
@@ -55,7 +55,7 @@ macro_rules! on_both {
 }
 
 const TRACE_ID: TraceId = TraceId { cell: 0, position: 0 };
-const JOB: Job = Job { model: 0, wave: 0, part: 0 };
+const JOB: Job = Job { model: 0, stage: 0, part: 0 };
 
 fn trace(text: &str) -> Trace {
     let trace = json!({
@@ -79,7 +79,7 @@ async fn leased(store: &Store) -> (Run, Lease) {
 }
 
 async fn member(store: &Store, name: &str, role: UserRole) -> Person {
-    store.join(&store.add_person(name, role).await.unwrap().id, name).await.unwrap()
+    store.mark_joined(&store.add_person(name, role).await.unwrap().id, name).await.unwrap()
 }
 
 fn is_conflict<T>(result: domain::Result<T>) -> bool {
@@ -90,45 +90,45 @@ on_both! {
     async fn an_expired_lease_is_taken_over_and_its_late_writes_are_not_stored(store) {
         let (run, first) = leased(&store).await;
         store.add_jobs(&first, &[JOB]).await.unwrap();
-        assert_eq!(store.claim(&first, 0, 0).await, Ok(Some(JOB)));
+        assert_eq!(store.claim_job(&first, 0, 0).await, Ok(Some(JOB)));
         let second = store.begin_lease(&run).await.unwrap().unwrap();
-        assert_eq!((store.reap(&run.id, None).await, store.claim(&second, 0, 0).await), (Ok(2), Ok(None)));
+        assert_eq!((store.expire_leases(&run.id, None).await, store.claim_job(&second, 0, 0).await), (Ok(2), Ok(None)));
 
         sql!("UPDATE shifts SET lease_until = 0 WHERE id = $1", first.id).run(&store.writer).await.unwrap();
-        assert_eq!((store.reap(&run.id, None).await, store.claim(&first, 0, 0).await), (Ok(1), Ok(None)));
-        assert_eq!(store.claim(&second, 0, 0).await, Ok(Some(JOB)));
+        assert_eq!((store.expire_leases(&run.id, None).await, store.claim_job(&first, 0, 0).await), (Ok(1), Ok(None)));
+        assert_eq!(store.claim_job(&second, 0, 0).await, Ok(Some(JOB)));
         store.add_trace(&first, TRACE_ID, trace("late")).await.unwrap();
         store.add_trace(&second, TRACE_ID, trace("sound")).await.unwrap();
         store.replace_traces(&first, vec![(TRACE_ID, trace("late"))]).await.unwrap();
         let failed = domain::results::preparation::Preparation { failure: Some("late".into()), ..Default::default() };
         store.put_preparation(&first, 0, &failed, &[]).await.unwrap();
         store.fail_cell(&first, 0, 0, "late").await.unwrap();
-        store.finish(&first, JOB).await.unwrap();
+        store.finish_job(&first, JOB).await.unwrap();
         assert_eq!(store.trace(&run.id, TRACE_ID).await, Ok(trace("sound")));
         assert_eq!((store.preparations(&run.id, None).await, store.failures(&run.id).await), (Ok(vec![]), Ok(vec![])));
-        assert_eq!(store.stages(&run.id).await.map(|stages| (stages[0].held, stages[0].deaths)), Ok((1, 1)));
+        assert_eq!(store.stages(&run.id).await.map(|stages| (stages[0].held, stages[0].crashes)), Ok((1, 1)));
         let idle = Progress::default();
-        assert_eq!((store.renew(&first, &idle).await, store.end_lease(&first, &idle).await), (Ok(None), Ok(false)));
-        assert_eq!(store.renew(&second, &idle).await.map(|all| all.map(|all| all.done)), Ok(Some(1)));
+        assert_eq!((store.renew_lease(&first, &idle).await, store.end_lease(&first, &idle).await), (Ok(None), Ok(false)));
+        assert_eq!(store.renew_lease(&second, &idle).await.map(|all| all.map(|all| all.done)), Ok(Some(1)));
     }
 
     async fn only_a_lease_that_expires_before_its_first_job_is_an_early_crash(store) {
         let (run, working) = leased(&store).await;
         store.add_jobs(&working, &[JOB]).await.unwrap();
-        store.claim(&working, 0, 0).await.unwrap();
+        store.claim_job(&working, 0, 0).await.unwrap();
         store.end_lease(&store.begin_lease(&run).await.unwrap().unwrap(), &Progress::default()).await.unwrap();
         store.begin_lease(&run).await.unwrap();
         sql!("UPDATE shifts SET lease_until = 1").run(&store.writer).await.unwrap();
-        assert_eq!((store.reap(&run.id, None).await, store.early_deaths(&run.id).await), (Ok(0), Ok(1)));
+        assert_eq!((store.expire_leases(&run.id, None).await, store.early_crashes(&run.id).await), (Ok(0), Ok(1)));
     }
 
     async fn concurrent_claims_get_different_jobs(store) {
         let (run, lease) = leased(&store).await;
-        let jobs: Vec<Job> = (0..40).map(|part| Job { part, ..JOB }).chain([Job { wave: CLOSING, ..JOB }]).collect();
+        let jobs: Vec<Job> = (0..40).map(|part| Job { part, ..JOB }).chain([Job { stage: FINAL_STAGE, ..JOB }]).collect();
         store.add_jobs(&lease, &jobs).await.unwrap();
         let take = async || {
             let (lease, mut parts) = (store.begin_lease(&run).await.unwrap().unwrap(), Vec::new());
-            while let Some(job) = store.claim(&lease, 0, 0).await.unwrap() {
+            while let Some(job) = store.claim_job(&lease, 0, 0).await.unwrap() {
                 parts.push(job.part);
             }
             parts
@@ -140,17 +140,17 @@ on_both! {
 
     async fn an_attempt_that_is_over_starts_and_ends_nothing(store) {
         let (run, lease) = leased(&store).await;
-        assert_eq!(store.reserve(&run.id).await, Ok(false));
+        assert_eq!(store.begin_exclusive_attempt(&run.id).await, Ok(false));
         store.cancel(&run.id).await.unwrap();
-        assert!(store.renew(&lease, &Progress::default()).await == Ok(None) && store.begin_lease(&run).await.unwrap().is_none());
-        assert_eq!((store.reserve(&run.id).await, store.conclude(&run, RunStatus::Done, None).await), (Ok(true), Ok(false)));
+        assert!(store.renew_lease(&lease, &Progress::default()).await == Ok(None) && store.begin_lease(&run).await.unwrap().is_none());
+        assert_eq!((store.begin_exclusive_attempt(&run.id).await, store.end_attempt(&run, RunStatus::Done, None).await), (Ok(true), Ok(false)));
         sql!("UPDATE runs SET lease_until = 0").run(&store.writer).await.unwrap();
-        assert_eq!((store.run(&run.id).await.unwrap().status, store.queue().await), (RunStatus::Interrupted, Ok(vec![])));
+        assert_eq!((store.run(&run.id).await.unwrap().status, store.queued_runs().await), (RunStatus::Interrupted, Ok(vec![])));
     }
 
     async fn a_finished_run_that_is_given_more_to_do_is_no_longer_done(store) {
-        for (job, expected) in [(JOB, RunStatus::Cancelled), (Job { wave: CLOSING, ..JOB }, RunStatus::Done)] {
-            store.conclude(&queued(&store).await, RunStatus::Done, None).await.unwrap();
+        for (job, expected) in [(JOB, RunStatus::Cancelled), (Job { stage: FINAL_STAGE, ..JOB }, RunStatus::Done)] {
+            store.end_attempt(&queued(&store).await, RunStatus::Done, None).await.unwrap();
             let (run, lease) = leased(&store).await;
             store.add_jobs(&lease, &[job]).await.unwrap();
             store.cancel(&run.id).await.unwrap();
@@ -177,7 +177,7 @@ on_both! {
     async fn comments_are_limited_in_number_on_one_run_and_in_the_store(store) {
         let (author, run) = (member(&store, "A", UserRole::Editor).await, ShareTarget::Run(queued(&store).await.id));
         let review = ShareTarget::Review(store.add_review("R", &author).await.unwrap().id);
-        let add = async |subject| store.comment(subject, &author, CommentBody { text: "a".into(), ..CommentBody::default() }).await;
+        let add = async |subject| store.add_comment(subject, &author, CommentBody { text: "a".into(), ..CommentBody::default() }).await;
         let fill = async |subject: String, count: usize, text: String| {
             let insert = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < $2)
                 INSERT INTO comments (id, subject, is_decision, text, author, person, created, version)
@@ -209,13 +209,13 @@ on_both! {
     async fn a_secret_is_stored_hashed_and_ends_when_it_should(store) {
         let (owner, editor) = (member(&store, "A", UserRole::Owner).await, member(&store, "B", UserRole::Editor).await);
         let run = queued(&store).await.id;
-        let link = async || store.issue(&editor, Grant::Link(ShareTarget::Run(run.clone()), CredentialRequest::default())).await.unwrap();
-        let works = async |secret: &str| store.check(CredentialKind::Link, secret).await.unwrap().is_some();
+        let link = async || store.issue_credential(&editor, Grant::Link(ShareTarget::Run(run.clone()), CredentialRequest::default())).await.unwrap();
+        let works = async |secret: &str| store.find_credential(CredentialKind::Link, secret).await.unwrap().is_some();
         let (revoked, expired, valid) = (link().await, link().await, link().await);
         let stored = sql!("SELECT hash FROM credentials WHERE id = $1", valid.credential.id).value(&store.readers).await;
         assert_eq!((stored, valid.secret.len()), (Ok(Some(domain::seed::digest_of_bytes(valid.secret.as_bytes()))), 64));
-        assert_eq!(store.check(CredentialKind::Session, &valid.secret).await, Ok(None));
-        store.revoke(&revoked.credential.id).await.unwrap();
+        assert_eq!(store.find_credential(CredentialKind::Session, &valid.secret).await, Ok(None));
+        store.revoke_credential(&revoked.credential.id).await.unwrap();
         sql!("UPDATE credentials SET expires = 1 WHERE id = $1", expired.credential.id).run(&store.writer).await.unwrap();
         assert_eq!([works(&revoked.secret).await, works(&expired.secret).await, works(&valid.secret).await], [false, false, true]);
         store.delete(&run).await.unwrap();
@@ -224,9 +224,9 @@ on_both! {
         assert!(works(&valid.secret).await && store.set_role(&owner.id, None).await.is_err());
         for change in [Some(UserRole::Editor), None] {
             store.set_role(&editor.id, Some(UserRole::Owner)).await.unwrap();
-            let invitation = store.issue(&owner, Grant::Invitation(Some(editor.id.clone()))).await.unwrap();
+            let invitation = store.issue_credential(&owner, Grant::Invitation(Some(editor.id.clone()))).await.unwrap();
             store.set_role(&editor.id, change).await.unwrap();
-            assert_eq!(store.check(CredentialKind::Invitation, &invitation.secret).await, Ok(None));
+            assert_eq!(store.find_credential(CredentialKind::Invitation, &invitation.secret).await, Ok(None));
         }
         assert!(!works(&valid.secret).await && store.people().await == Ok(vec![owner]));
     }
@@ -238,19 +238,19 @@ on_both! {
 
         let review = store.add_review("R", &author).await.unwrap().id;
         let (request, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![] });
-        let pin = async || store.pin(&review, &author, &request, PinContent::Chart(chart.clone())).await.unwrap().id;
+        let pin = async || store.add_pin(&review, &author, &request, PinContent::Chart(chart.clone())).await.unwrap().id;
         let (first, second, new) = (pin().await, pin().await, |text: &str| TextEdit { text: text.into(), version: 0 });
         let (one, other) = (new("a"), new("b"));
         let both = tokio::join!(store.edit_note(&review, &first, &one), store.edit_note(&review, &first, &other));
-        assert!(is_conflict(both.0) != is_conflict(both.1) && is_conflict(store.unpin(&review, &first, 0).await));
+        assert!(is_conflict(both.0) != is_conflict(both.1) && is_conflict(store.remove_pin(&review, &first, 0).await));
         let order = PinOrder { pins: vec![second.clone(), first], version: 0 };
-        assert!(store.reorder(&review, &order).await.is_ok() && is_conflict(store.reorder(&review, &order).await));
+        assert!(store.reorder_pins(&review, &order).await.is_ok() && is_conflict(store.reorder_pins(&review, &order).await));
         pin().await;
-        assert!(is_conflict(store.reorder(&review, &PinOrder { version: 1, ..order }).await));
+        assert!(is_conflict(store.reorder_pins(&review, &PinOrder { version: 1, ..order }).await));
         assert_eq!(store.review(&review).await.unwrap().pins[0].id, second);
 
         let subject = ShareTarget::Review(review.clone());
-        let comment = store.comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap().id;
+        let comment = store.add_comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap().id;
         assert!(store.edit_comment(&subject, &comment, &author, &one).await.is_ok());
         assert!(is_conflict(store.edit_comment(&subject, &comment, &author, &other).await));
     }
@@ -270,17 +270,17 @@ on_both! {
         store.replace_traces(&lease, traces.clone()).await.unwrap();
         store.back_up(home.path()).await.unwrap();
         let copy = Store::open(home.path()).await.unwrap();
-        assert_eq!((futures::TryStreamExt::try_concat(copy.traces(&run.id)).await, copy.damage().await), (Ok(traces), Ok(None)));
+        assert_eq!((futures::TryStreamExt::try_concat(copy.traces(&run.id)).await, copy.check_integrity().await), (Ok(traces), Ok(None)));
     }
 
     async fn a_purged_run_leaves_nothing_to_the_next_of_its_id(store) {
         let ((run, lease), author) = (leased(&store).await, member(&store, "A", UserRole::Owner).await);
         let subject = ShareTarget::Run(run.id.clone());
         store.add_trace(&lease, TRACE_ID, trace("a")).await.unwrap();
-        store.comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap();
-        let link = store.issue(&author, Grant::Link(subject.clone(), CredentialRequest::default())).await.unwrap();
+        store.add_comment(&subject, &author, CommentBody { text: "c".into(), ..CommentBody::default() }).await.unwrap();
+        let link = store.issue_credential(&author, Grant::Link(subject.clone(), CredentialRequest::default())).await.unwrap();
         store.purge().await.unwrap();
-        assert!(store.space().await.unwrap().runs[&run.id] > 0);
+        assert!(store.disk_space().await.unwrap().runs[&run.id] > 0);
 
         let old = store.delete(&run.id).await.unwrap();
         let source = domain::experiment::custom_dataset::CustomDataset { path: format!("run:{}", run.id), ..Default::default() };
@@ -289,25 +289,25 @@ on_both! {
         assert_eq!(store.deleted_runs().await.unwrap().len(), 1, "another run reads its traces");
         store.delete(&reader).await.unwrap();
         store.purge().await.unwrap();
-        assert!(store.restore(&run.id).await.is_err() && store.space().await.unwrap().runs.is_empty());
+        assert!(store.restore(&run.id).await.is_err() && store.disk_space().await.unwrap().runs.is_empty());
         let new = queued(&store).await;
         assert!(new.id == old.id && new.revision > old.revision);
-        assert_eq!((store.comments(&subject).await, store.check(CredentialKind::Link, &link.secret).await), (Ok(vec![]), Ok(None)));
+        assert_eq!((store.comments(&subject).await, store.find_credential(CredentialKind::Link, &link.secret).await), (Ok(vec![]), Ok(None)));
     }
 
     async fn pruning_spares_what_cannot_be_computed_again(store) {
-        let (permanent, file) = (format!("{}a", crate::LASTING), tempfile::NamedTempFile::new().unwrap());
+        let (permanent, file) = (format!("{}a", crate::PERMANENT_PREFIX), tempfile::NamedTempFile::new().unwrap());
         std::fs::write(&file, "abc").unwrap();
         for key in ["ab", &permanent] {
             store.cache_response(key, 123).await.unwrap();
             store.put_files(key, &[file.path().into()]).await.unwrap();
         }
-        let space = store.space().await.unwrap();
+        let space = store.disk_space().await.unwrap();
         // A copy takes 20 bytes: 4 for three bytes in base 64, and 16 for its upload id.
-        assert_eq!((space.memo, space.copies.len(), space.copies["ab"]), (5, 2, 20));
+        assert_eq!((space.response_cache, space.copies.len(), space.copies["ab"]), (5, 2, 20));
         store.clear_response_cache().await.and(store.remove_copies(&["ab".into()].into()).await).and(store.compact().await).unwrap();
         assert_eq!((store.cached_response::<u8>("ab").await, store.cached_response(&permanent).await), (Ok(None), Ok(Some(123))));
-        assert_eq!(Vec::from_iter(store.space().await.unwrap().copies), [(permanent, 20)]);
+        assert_eq!(Vec::from_iter(store.disk_space().await.unwrap().copies), [(permanent, 20)]);
     }
 
     async fn cached_scores_serve_one_revision_and_one_build(store) {
@@ -346,7 +346,7 @@ on_both! {
         assert_eq!(store.import(&run, RunData::default(), traces(), |_| false).await, Ok((format!("{}-2", run.id), true)));
         let again = store.import(&run, RunData::default(), traces(), |other| other.id != run.id).await;
         assert_eq!(again, Ok((format!("{}-2", run.id), false)));
-        assert_eq!(store.places(&run.id).await, Ok(vec![]));
+        assert_eq!(store.trace_ids(&run.id).await, Ok(vec![]));
     }
 }
 

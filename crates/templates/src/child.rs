@@ -1,8 +1,8 @@
 //! The child process that renders templates. For each rendering it reads two lines of JSON, a setup and a request, and
 //! writes one line with the result.
 
-use crate::{Fault, jinja, json_line};
-use domain::humanize::size;
+use crate::{RenderError, jinja, json_line};
+use domain::humanize::format_bytes;
 use minijinja::Environment;
 use std::{
     collections::HashMap,
@@ -40,10 +40,10 @@ pub fn serve() -> io::Result<()> {
         }
         let max_output = BASE_OUTPUT_LIMIT + 4 * (setup.len() + request.len());
         let answer = match jinja::render(&compiled[&setup], &serde_json::from_str(&request)?) {
-            Ok(text) if text.len() > max_output => Err(Fault::Stopped(format!(
+            Ok(text) if text.len() > max_output => Err(RenderError::Stopped(format!(
                 "it writes {} of text, and the limit for this input is {}",
-                size(text.len() as u64),
-                size(max_output as u64)
+                format_bytes(text.len() as u64),
+                format_bytes(max_output as u64)
             ))),
             other => other,
         };

@@ -1,8 +1,8 @@
 //! Configures minijinja for chat templates and for prompts, and renders a request in this process.
 
-use crate::{CHAT, Dialect, Fault, Request, Setup};
+use crate::{CHAT, RenderError, Request, Setup, TemplateKind};
 use chrono::DateTime;
-use domain::humanize::grouped;
+use domain::humanize::format_count;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
 use std::fmt::Write;
 
@@ -21,8 +21,8 @@ pub fn environment(Setup { dialect, globals, sources }: Setup) -> Environment<'s
     environment.set_loader(move |name| Ok(sources.get(name).cloned()));
     globals.into_iter().for_each(|(name, value)| environment.add_global(name, value));
     match dialect {
-        Dialect::Prompt => environment.set_undefined_behavior(UndefinedBehavior::Strict),
-        Dialect::Chat { today } => {
+        TemplateKind::Prompt => environment.set_undefined_behavior(UndefinedBehavior::Strict),
+        TemplateKind::Chat { today } => {
             let today = DateTime::from_timestamp_micros(today).unwrap_or_default();
             environment.set_lstrip_blocks(true);
             environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
@@ -38,7 +38,7 @@ pub fn environment(Setup { dialect, globals, sources }: Setup) -> Environment<'s
     environment
 }
 
-pub fn render(environment: &Environment, request: &Request) -> Result<String, Fault> {
+pub fn render(environment: &Environment, request: &Request) -> Result<String, RenderError> {
     let named = |name: &str, values| environment.get_template(name)?.render(values);
     let rendered = match request {
         Request::Compile(name) => environment.get_template(name).map(|_| String::new()),
@@ -47,8 +47,10 @@ pub fn render(environment: &Environment, request: &Request) -> Result<String, Fa
         Request::Inline { source, values } => environment.render_str(source, values),
     };
     rendered.map_err(|error| match error.kind() {
-        ErrorKind::OutOfFuel => Fault::Stopped(format!("it takes more than {} steps", grouped(MAX_INSTRUCTIONS))),
-        _ => Fault::Refused(error.to_string().chars().take(MAX_MESSAGE_CHARS).collect()),
+        ErrorKind::OutOfFuel => {
+            RenderError::Stopped(format!("it takes more than {} steps", format_count(MAX_INSTRUCTIONS)))
+        }
+        _ => RenderError::Refused(error.to_string().chars().take(MAX_MESSAGE_CHARS).collect()),
     })
 }
 

@@ -21,7 +21,7 @@ pub const CHAT: &str = "chat";
 /// A set of templates, and the values that all of them can use.
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
-    pub dialect: Dialect,
+    pub dialect: TemplateKind,
     pub globals: BTreeMap<String, Value>,
     /// Each template's source, by name.
     pub sources: BTreeMap<String, String>,
@@ -29,7 +29,7 @@ pub struct Setup {
 
 /// Which Jinja settings and functions the templates get.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Dialect {
+pub enum TemplateKind {
     /// The settings with which transformers renders a chat template. `today` is the time that `strftime_now` prints, in
     /// microseconds since 1970.
     Chat { today: i64 },
@@ -56,14 +56,14 @@ pub enum Request {
 
 /// Why a template was not rendered.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Fault {
+pub enum RenderError {
     /// The template has a mistake, or raised an exception.
     Refused(String),
     /// The template exceeded a limit, or the child process could not be started.
     Stopped(String),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for RenderError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let (Self::Refused(message) | Self::Stopped(message)) = self;
         formatter.write_str(message)
@@ -83,7 +83,7 @@ impl Templates {
     }
 
     /// Renders in a child process if the program has called [`isolate`], and otherwise in this process.
-    pub fn render(&self, request: &Request) -> Result<String, Fault> {
+    pub fn render(&self, request: &Request) -> Result<String, RenderError> {
         match pool::get() {
             Some(pool) => pool.render(&self.setup, &json_line(request)),
             None => self.render_trusted(request),
@@ -91,7 +91,7 @@ impl Templates {
     }
 
     /// Renders in this process, which is quicker. Use it only for templates that are built into Throughline.
-    pub fn render_trusted(&self, request: &Request) -> Result<String, Fault> {
+    pub fn render_trusted(&self, request: &Request) -> Result<String, RenderError> {
         jinja::render(&self.environment, request)
     }
 }

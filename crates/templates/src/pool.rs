@@ -1,7 +1,7 @@
 //! The parent's pool of child processes that render templates. A child is reused until a template crashes it or times
 //! out.
 
-use crate::{Fault, child::MAX_MEMORY};
+use crate::{RenderError, child::MAX_MEMORY};
 use std::{
     io::{self, BufRead, BufReader, Write},
     process::{Child, ChildStdin, Command, Stdio},
@@ -41,12 +41,12 @@ pub struct Pool {
 
 impl Pool {
     /// `setup` and `request` are each one line of JSON.
-    pub fn render(&self, setup: &str, request: &str) -> Result<String, Fault> {
+    pub fn render(&self, setup: &str, request: &str) -> Result<String, RenderError> {
         let mut reused = self.idle().pop();
         loop {
             let is_new = reused.is_none();
             let mut renderer = reused.take().map_or_else(|| Renderer::start(self.argument), Ok).map_err(|error| {
-                Fault::Stopped(format!("the process that renders templates cannot be started ({error})"))
+                RenderError::Stopped(format!("the process that renders templates cannot be started ({error})"))
             })?;
             let problem = match renderer.ask(setup, request) {
                 Ok(answer) => {
@@ -56,7 +56,7 @@ impl Pool {
                     }
                     drop(idle);
                     return serde_json::from_str(&answer)
-                        .map_err(|error| Fault::Stopped(format!("its result cannot be read ({error})")))?;
+                        .map_err(|error| RenderError::Stopped(format!("its result cannot be read ({error})")))?;
                 }
                 Err(RecvTimeoutError::Timeout) => format!("it takes more than {MAX_SECONDS} seconds"),
                 // A reused child may have been killed while it was idle, so try again with a new one.
@@ -65,7 +65,7 @@ impl Pool {
                     format!("it needs more than {} MiB of memory, or nests too deeply", MAX_MEMORY >> 20)
                 }
             };
-            return Err(Fault::Stopped(problem));
+            return Err(RenderError::Stopped(problem));
         }
     }
 

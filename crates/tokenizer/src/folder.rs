@@ -4,9 +4,9 @@ use domain::{Error, Result, error::Context};
 use serde_json::Value;
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
-pub struct Folder(pub PathBuf);
+pub struct ModelFolder(pub PathBuf);
 
-impl Folder {
+impl ModelFolder {
     /// The safetensors files that hold the weights.
     pub fn shards(&self) -> Result<Vec<PathBuf>> {
         if let Ok(whole) = self.required("model.safetensors") {

@@ -5,8 +5,8 @@ mod folder;
 mod template;
 mod tokens;
 
-pub use folder::Folder;
-pub use tokens::{Branches, Tokens, shared_start};
+pub use folder::ModelFolder;
+pub use tokens::{Branches, Tokens, common_prefix_len};
 
 use chrono::{DateTime, Utc};
 use domain::{
@@ -34,7 +34,7 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Reads a model folder. `today` is the date that a chat template prints, if it prints one.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
-        let folder = Folder(folder.into());
+        let folder = ModelFolder(folder.into());
         let config_json = folder.json("config.json")?;
         let (tokenizer_json, generation_json) =
             (folder.json("tokenizer_config.json")?, folder.json("generation_config.json")?);
@@ -93,7 +93,7 @@ impl Tokenizer {
     }
 }
 
-fn chat_template(folder: &Folder, tokenizer_json: &Value) -> Result<Option<String>> {
+fn chat_template(folder: &ModelFolder, tokenizer_json: &Value) -> Result<Option<String>> {
     if let Some(source) = folder.text("chat_template.jinja")? {
         return Ok(Some(source));
     }

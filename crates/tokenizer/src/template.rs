@@ -6,7 +6,7 @@ use domain::{
     model::{Message, Role, ToolArguments},
 };
 use std::collections::BTreeMap;
-use templates::{CHAT, Dialect, Fault, Request, Setup, Templates, Value};
+use templates::{CHAT, RenderError, Request, Setup, TemplateKind, Templates, Value};
 
 /// Begins a user's turn when the model has no chat template. It is also the stop string, because a reply would
 /// otherwise run on into the next turn.
@@ -38,7 +38,7 @@ impl Template {
         // contents, so `{% with %}` can stand in for it.
         let tag = regex::Regex::new(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})").expect("a valid pattern");
         let templates = Templates::new(Setup {
-            dialect: Dialect::Chat { today: today.timestamp_micros() },
+            dialect: TemplateKind::Chat { today: today.timestamp_micros() },
             globals: tokens.chain(absent).collect(),
             sources: [(CHAT.into(), tag.replace_all(&source, "${1}${2}with${3}").into_owned())].into(),
         });
@@ -51,20 +51,20 @@ impl Template {
     pub fn render(&self, messages: &[Message]) -> Result<String> {
         self.render_with_system(messages).map_err(|fault| {
             Error::Input(match fault {
-                Fault::Refused(why) => format!("the model's chat template refused the conversation: {why}"),
-                Fault::Stopped(why) => format!("the model's chat template was stopped, because {why}; {ADVICE}"),
+                RenderError::Refused(why) => format!("the model's chat template refused the conversation: {why}"),
+                RenderError::Stopped(why) => format!("the model's chat template was stopped, because {why}; {ADVICE}"),
             })
         })
     }
 
     /// If the template rejects or drops a system message, its text is put at the start of the first user turn.
-    fn render_with_system(&self, messages: &[Message]) -> Result<String, Fault> {
+    fn render_with_system(&self, messages: &[Message]) -> Result<String, RenderError> {
         let rendered = self.render_as_given(messages);
         let [system @ Message { role: Role::System, .. }, first, rest @ ..] = messages else { return rendered };
         let system = system.text();
         // To detect a template that drops the system message, change the message and see whether the output changes.
         let other = Message::new(Role::System, format!("Not {system}"));
-        if matches!(rendered, Err(Fault::Stopped(_)))
+        if matches!(rendered, Err(RenderError::Stopped(_)))
             || rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat())
         {
             return rendered;
@@ -74,7 +74,7 @@ impl Template {
         self.render_as_given(&[&[opening], rest].concat())
     }
 
-    fn render_as_given(&self, messages: &[Message]) -> Result<String, Fault> {
+    fn render_as_given(&self, messages: &[Message]) -> Result<String, RenderError> {
         match self {
             Self::Chat(templates) => {
                 let messages = messages.iter().flat_map(|message| message.to_chat_json(ToolArguments::Object));

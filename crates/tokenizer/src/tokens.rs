@@ -102,7 +102,7 @@ impl Tokens {
             self.encode(&format!("{}{candidate}", query.prompt))
         };
         let sequences = query.candidates.iter().map(with_candidate).collect::<Result<Vec<_>>>()?;
-        let stem = sequences.iter().map(|sequence| shared_start(sequence, ids)).min().unwrap_or(0);
+        let stem = sequences.iter().map(|sequence| common_prefix_len(sequence, ids)).min().unwrap_or(0);
         if stem == 0 || sequences.iter().any(|sequence| sequence.len() == stem) {
             return Err(Error::Input(
                 "a readout needs a prompt and candidates that are not empty; check the templates".into(),
@@ -129,7 +129,7 @@ impl Tokens {
 }
 
 /// The length of the common prefix of two token sequences.
-pub fn shared_start(first: &[u32], second: &[u32]) -> usize {
+pub fn common_prefix_len(first: &[u32], second: &[u32]) -> usize {
     first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }
 

@@ -8,7 +8,7 @@ use domain::{
     Result,
     api::people::{CredentialKind, Person, UserRole},
     error::Context,
-    humanize::counted,
+    humanize::pluralize,
 };
 use store::{Grant, Store};
 
@@ -38,7 +38,7 @@ pub async fn invite(Invite { name, role }: Invite) -> Result<()> {
         person.name,
         person.role.name()
     ));
-    output::print(store.issue(&person, Grant::Invitation(None)).await?.path.unwrap_or_default())
+    output::print(store.issue_credential(&person, Grant::Invitation(None)).await?.path.unwrap_or_default())
 }
 
 /// Returns a sign-in link for the owner, until an owner has signed in. Each call revokes the previous link.
@@ -53,15 +53,15 @@ pub async fn first_invitation(store: &Store) -> Result<Option<String>> {
     for earlier in
         store.credentials().await?.iter().filter(|link| link.kind == CredentialKind::Invitation && link.person == owner)
     {
-        store.revoke(&earlier.id).await?;
+        store.revoke_credential(&earlier.id).await?;
     }
-    Ok(store.issue(&owner, Grant::Invitation(None)).await?.path)
+    Ok(store.issue_credential(&owner, Grant::Invitation(None)).await?.path)
 }
 
 pub async fn delete(id: &str, is_sure: bool) -> Result<()> {
     let services = open().await?;
     let run = services.runs.get(id).await?;
-    let question = format!("Delete \"{}\", with {}?", run.labels.name, counted(run.progress.done, "trace"));
+    let question = format!("Delete \"{}\", with {}?", run.labels.name, pluralize(run.progress.done, "trace"));
     if !is_sure && !output::ask(&question)? {
         return Ok(());
     }
@@ -70,7 +70,7 @@ pub async fn delete(id: &str, is_sure: bool) -> Result<()> {
 
 pub async fn copy_store() -> Result<()> {
     let counts = open().await?.admin.copy_store().await?;
-    counts.iter().try_for_each(|(table, rows)| output::print(format!("{table}: {}", counted(*rows, "row"))))?;
+    counts.iter().try_for_each(|(table, rows)| output::print(format!("{table}: {}", pluralize(*rows, "row"))))?;
     note("Copied. The SQLite file is still there, and is not used while THROUGHLINE_DATABASE_URL is set.");
     Ok(())
 }

@@ -8,7 +8,7 @@ use domain::{
     Answer, Item, Result,
     error::Context,
     experiment::custom_dataset::{CustomDataset, DroppedRow},
-    humanize::counted,
+    humanize::pluralize,
     parse::answer::label,
     results::run::Progress,
 };
@@ -104,7 +104,7 @@ pub async fn execute(command: Command) -> Result<()> {
 
 pub fn note_dropped(name: &str, usable: usize, dropped: &[DroppedRow]) {
     if !dropped.is_empty() {
-        note(format!("note: {name} has {}, and {} dropped", counted(usable, "usable item"), dropped.len()));
+        note(format!("note: {name} has {}, and {} dropped", pluralize(usable, "usable item"), dropped.len()));
         dropped.iter().for_each(|row| note(format!("  {}: {}", row.id, row.reason)));
     }
 }

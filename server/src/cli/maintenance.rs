@@ -8,7 +8,7 @@ use super::{
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use domain::{
     Error, Result,
-    humanize::{counted, size},
+    humanize::{format_bytes, pluralize},
 };
 use runner::{Check, DiskUsage, Environment, Health, Prunable, Services, config};
 use std::path::{Path, PathBuf};
@@ -73,33 +73,33 @@ pub async fn disk(DiskOptions { prune, yes, json }: DiskOptions) -> Result<()> {
     if !prune.is_empty() {
         let chosen = disk.prunable.iter().filter(|share| prune.contains(&share.kind));
         let lines: String =
-            chosen.map(|share| format!("\n  {} ({})", share.kind.meaning(), size(share.bytes))).collect();
+            chosen.map(|share| format!("\n  {} ({})", share.kind.meaning(), format_bytes(share.bytes))).collect();
         if !yes && !output::ask(&format!("Remove these for good?{lines}\n"))? {
             return Ok(());
         }
         services.admin.prune(&prune).await?;
         let before = std::mem::replace(&mut disk, services.admin.disk_usage().await?).used;
-        note(format!("Pruned. The home folder is {} smaller.", size(before.saturating_sub(disk.used))));
+        note(format!("Pruned. The home folder is {} smaller.", format_bytes(before.saturating_sub(disk.used))));
     }
     if json { output::print_json(&disk) } else { output::print(tables(&disk)) }
 }
 
 fn tables(disk: &DiskUsage) -> String {
-    let free = disk.free.map(|free| format!(", and its disk has {} free", size(free))).unwrap_or_default();
+    let free = disk.free.map(|free| format!(", and its disk has {} free", format_bytes(free))).unwrap_or_default();
     let (mut parts, mut runs) = (borderless(vec!["part", "size"]), borderless(vec!["largest runs", "size", "name"]));
-    parts.add_row(["the store", &size(disk.store)]);
-    parts.add_row(["adapters and uploads", &size(disk.adapters)]);
-    parts.add_row(["models, in Hugging Face's shared cache", &size(disk.models)]);
+    parts.add_row(["the store", &format_bytes(disk.store)]);
+    parts.add_row(["adapters and uploads", &format_bytes(disk.adapters)]);
+    parts.add_row(["models, in Hugging Face's shared cache", &format_bytes(disk.models)]);
     for run in disk.runs.iter().take(LARGEST_RUNS) {
-        runs.add_row([&run.run, &size(run.bytes), &run.name]);
+        runs.add_row([&run.run, &format_bytes(run.bytes), &run.name]);
     }
     let mut prunable = borderless(vec!["--prune", "size", "removes"]);
     for share in &disk.prunable {
-        prunable.add_row([share.kind.name(), &size(share.bytes), share.kind.meaning()]);
+        prunable.add_row([share.kind.name(), &format_bytes(share.bytes), share.kind.meaning()]);
     }
     let tables = [parts, runs, prunable].into_iter().filter(|table| !table.is_empty());
     let tables: String = tables.map(|table| format!("\n\n{}", table.trim_fmt())).collect();
-    format!("{} takes {}{free}.{tables}", disk.home.display(), size(disk.used))
+    format!("{} takes {}{free}.{tables}", disk.home.display(), format_bytes(disk.used))
 }
 
 pub async fn doctor(DoctorOptions { experiment, device, json }: DoctorOptions) -> Result<()> {
@@ -117,5 +117,5 @@ pub async fn doctor(DoctorOptions { experiment, device, json }: DoctorOptions) -
         }
     };
     if device { runner::check_device(report) } else { runner::check_installation(spec.as_ref(), report).await }?;
-    if failures == 0 { Ok(()) } else { Err(Error::Failure(format!("{} failed", counted(failures, "check")))) }
+    if failures == 0 { Ok(()) } else { Err(Error::Failure(format!("{} failed", pluralize(failures, "check")))) }
 }

@@ -8,7 +8,7 @@ use super::{
     table,
 };
 use datasets::read_text;
-use domain::{Result, humanize::counted};
+use domain::{Result, humanize::pluralize};
 use futures::{StreamExt, stream};
 use runner::{Redactor, SheetKind};
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ pub async fn execute(command: Command) -> Result<()> {
         Command::Import { run, sheet, rater } => {
             let (text, origin) = (read_text(&sheet)?, sheet.display().to_string());
             let count = open().await?.annotations.import_ratings(&run, &text, &origin, rater.as_deref()).await?;
-            note(format!("Stored {}.", counted(count, "rating")));
+            note(format!("Stored {}.", pluralize(count, "rating")));
             Ok(())
         }
         Command::Correlate { source, json } => {

@@ -9,7 +9,7 @@ use super::{
 use domain::{
     Error, Result,
     experiment::catalogue::Scale,
-    humanize::counted,
+    humanize::pluralize,
     results::{
         preparation::LearningRateTrial,
         run::{Run, RunStatus, Spec},
@@ -69,7 +69,11 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
         Style::Json => output::print_json(&estimate),
         Style::Brief | Style::Tables => {
             let models: String = estimate.lines().iter().map(|line| format!("\n{line}")).collect();
-            output::print(format!("{}. {}\n{models}", counted(estimate.traces as usize, "trace"), estimate.sentence()))
+            output::print(format!(
+                "{}. {}\n{models}",
+                pluralize(estimate.traces as usize, "trace"),
+                estimate.sentence()
+            ))
         }
     }
 }
@@ -105,7 +109,8 @@ pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
             let cell = run.spec.experiment.describe(&record.cell);
             note(format!("note: {cell}: unlearning's sweep chose a rate of {:e}", tuned.learning_rate));
             for LearningRateTrial { learning_rate, efficacy, specificity, .. } in tuned.sweep {
-                let (efficacy, specificity) = (efficacy.brief(Scale::Number), specificity.brief(Scale::Share));
+                let (efficacy, specificity) =
+                    (efficacy.text_with_interval(Scale::Number), specificity.text_with_interval(Scale::Share));
                 note(format!("  {learning_rate:e}: efficacy {efficacy}, specificity {specificity}"));
             }
         }

@@ -5,7 +5,7 @@ use super::{
     output::{self, note},
     setup::{open, stop_on_signal},
 };
-use crate::http::{OwnerToken, Peer, router, tells_accounts};
+use crate::http::{OwnerToken, Peer, can_identify_accounts, router};
 use domain::{Error, Result, error::Context, results::run::RunStatus};
 use runner::{Services, config};
 use std::{io::ErrorKind, net::SocketAddr, path::Path};
@@ -88,7 +88,7 @@ async fn serve(listener: TcpListener, services: Services, options: &Options) -> 
     // A full disk must not keep the dashboard from starting.
     let is_saved = !is_shared && !is_read_only && owner.save(&services.environment().home).is_ok();
     output::print(format!("Throughline is at http://{address}"))?;
-    if !is_shared && !tells_accounts(address) {
+    if !is_shared && !can_identify_accounts(address) {
         output::print(format!(
             "Open it with this link, and keep the link private: http://{address}/enter/{}",
             owner.secret

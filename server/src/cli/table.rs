@@ -7,7 +7,7 @@ use domain::{
         Cell, FORCE_ANSWER, POOLED,
         catalogue::{MetricRole, Scale},
     },
-    humanize::counted,
+    humanize::pluralize,
     results::{
         comparison::{Comparison, ScoreDifference},
         report::{MetricRow, Scores, assessment::Shortcut},
@@ -36,7 +36,7 @@ pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
     // Imports show detail metrics too, because the figures that their source published may be among those.
     let has_details = detail == Detail::All || experiment.imported.is_some();
     let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != MetricRole::Detail).collect();
-    let imported = experiment.imported.as_ref().map(|_| format!("{} imported", counted(run.progress.total, "trace")));
+    let imported = experiment.imported.as_ref().map(|_| format!("{} imported", pluralize(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
     if experiment.generation.forces_answers() {
@@ -71,7 +71,7 @@ pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
                 excluded.to_string(),
             ];
             let difference = scores.difference(cell, &info.name);
-            row.extend(difference.map(|change| format!("{}: {}", change.verdict.words(), change.text(info.scale))));
+            row.extend(difference.map(|change| format!("{}: {}", change.verdict.label(), change.text(info.scale))));
             table.add_row(row);
         }
         let _ = write!(text, "\n{}", table.trim_fmt());
@@ -103,13 +103,13 @@ pub fn comparison(comparison: &Comparison) -> String {
                 info.name.clone(),
                 a,
                 b,
-                format!("{}: {}", difference.verdict.words(), difference.text(info.scale)),
+                format!("{}: {}", difference.verdict.label(), difference.text(info.scale)),
             ]);
         }
         let (ScoreDifference { against: a, shared, .. }, b) = (&block[0], &block[0].difference.cell);
         let arms = format!("A: {} | {}\nB: {} | {}", a.model, a.condition, b.model, b.condition);
         let _ =
-            write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, counted(*shared, "shared trace"), table.trim_fmt());
+            write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, pluralize(*shared, "shared trace"), table.trim_fmt());
     }
     text
 }

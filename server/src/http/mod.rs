@@ -17,7 +17,7 @@ mod traffic;
 
 pub use auth::{
     owner_token::OwnerToken,
-    peer::{Peer, is_own_socket, tells_accounts},
+    peer::{Peer, can_identify_accounts, is_own_socket},
 };
 
 use api::all_routes;
@@ -35,7 +35,7 @@ use state::AppState;
 use std::sync::Arc;
 
 /// The method and the path of every route, as in `GET /api/runs`.
-pub fn calls() -> Vec<String> {
+pub fn route_list() -> Vec<String> {
     all_routes().iter().map(|route| format!("{} {}", route.method, route.path)).collect()
 }
 

@@ -1,7 +1,7 @@
 //! Renders pages on the server. They call the same API as they do in the browser, but in process and not over a socket.
 
 use super::auth::caller::Caller;
-use app::{Call, Client, Reply, Source, StatusSink};
+use app::{ApiRequest, ApiResponse, Client, StatusSink, Transport};
 use axum::{
     Router,
     body::{Body, to_bytes},
@@ -41,19 +41,19 @@ pub fn service(api: Router) -> MethodRouter {
 /// Sends a page's API calls straight to the router, as the caller who requested the page.
 struct InProcess(Router, Option<Caller>);
 
-impl Source for InProcess {
-    fn send(&self, call: Call) -> BoxFuture<'static, Result<Reply, String>> {
+impl Transport for InProcess {
+    fn send(&self, call: ApiRequest) -> BoxFuture<'static, Result<ApiResponse, String>> {
         let (api, caller) = (self.0.clone(), self.1.clone());
         async move {
             let request = Request::builder().method(call.method).uri(call.path);
             let request = request.extension(caller.ok_or("the request has no caller")?);
             let request = request.header(header::CONTENT_TYPE, "application/json");
-            let body = if let Some(app::Body::Json(json)) = call.body { json } else { String::new() };
+            let body = if let Some(app::RequestBody::Json(json)) = call.body { json } else { String::new() };
             let request = request.body(Body::from(body)).map_err(|error| error.to_string())?;
             let Ok(response) = api.oneshot(request).await;
             let status = response.status().as_u16();
             let body = to_bytes(response.into_body(), usize::MAX).await.map_err(|error| error.to_string())?;
-            Ok(Reply { status, body: String::from_utf8_lossy(&body).into() })
+            Ok(ApiResponse { status, body: String::from_utf8_lossy(&body).into() })
         }
         .boxed()
     }

@@ -2,7 +2,7 @@
 
 use app::{Plot, PlotExport};
 use domain::{
-    api::review::{Comment, Pin, PinContent, PinnedTrace, Review, minute},
+    api::review::{Comment, Pin, PinContent, PinnedTrace, Review, format_minute},
     trace::scored_text::ScoredReply,
 };
 use runner::escape_markdown as escape;
@@ -26,7 +26,7 @@ pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String 
     };
     let mut blocks = vec![
         format!("# {}", escape(&heading.title)),
-        format!("Begun by {} at {}.", escape(&heading.author), minute(&heading.created)),
+        format!("Begun by {} at {}.", escape(&heading.author), format_minute(&heading.created)),
         "## Decisions".into(),
     ];
     blocks.extend(decisions.is_empty().then(|| "None was recorded.".into()).into_iter().chain(decisions));
@@ -43,7 +43,7 @@ pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String 
 }
 
 fn comment_block(Comment { remark, author, created, .. }: &Comment, location: &str) -> String {
-    format!("**{}**, {}{location}:\n\n{}", escape(author), minute(created), quoted(&remark.text))
+    format!("**{}**, {}{location}:\n\n{}", escape(author), format_minute(created), quoted(&remark.text))
 }
 
 /// Formats text as a block quote. Each line is escaped so that it cannot start a list, a rule or a heading.
@@ -57,7 +57,8 @@ fn quoted(text: &str) -> String {
 }
 
 fn pin_blocks(Pin { note, address, author, created, exhibit: content, .. }: &Pin) -> Vec<String> {
-    let mut blocks = vec![format!("Pinned by {} at {}, from {}", escape(author), minute(created), escape(address))];
+    let mut blocks =
+        vec![format!("Pinned by {} at {}, from {}", escape(author), format_minute(created), escape(address))];
     blocks.extend((!note.is_empty()).then(|| quoted(note)));
     match content {
         PinContent::Chart(chart) => {

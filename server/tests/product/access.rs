@@ -10,7 +10,7 @@ use domain::api::people::{CredentialRequest, ShareTarget, UserRole};
 use runner::{Environment, Services, config};
 use std::{collections::BTreeSet, path::Path};
 use store::Grant;
-use throughline::http::{OwnerToken, calls, router};
+use throughline::http::{OwnerToken, route_list, router};
 use tower::ServiceExt;
 
 /// Each row lists the callers that a route admits, with `-` for one that is refused. The letters are S for a stranger,
@@ -192,7 +192,7 @@ impl Lab {
             targets.push([run.id, store.add_review(name, &people[1]).await.unwrap().id]);
         }
         let [linked, unlinked]: [[String; 2]; 2] = targets.try_into().unwrap();
-        let secret = async |person: usize, grant| store.issue(&people[person], grant).await.unwrap().secret;
+        let secret = async |person: usize, grant| store.issue_credential(&people[person], grant).await.unwrap().secret;
         let link = async |target| secret(1, Grant::Link(target, CredentialRequest::default())).await;
         let session =
             async |person| ("cookie", format!("throughline_session={}", secret(person, Grant::Session).await));
@@ -208,7 +208,7 @@ impl Lab {
             ("authorization", format!("Bearer {token}")),
             session(2).await,
         ];
-        let offer = config::Offer::parse("", "", home.path()).unwrap();
+        let offer = config::Allowlist::parse("", "", home.path()).unwrap();
         Self { router: router(services.confined(offer), None, None), callers, linked, unlinked, _home: home }
     }
 
@@ -233,7 +233,7 @@ impl Lab {
 fn the_table_has_every_route() {
     let listed: BTreeSet<String> =
         rows(ROUTES).map(|[_, method, path]| format!("{method} {}", path.split('?').next().unwrap())).collect();
-    assert_eq!(listed, calls().into_iter().collect());
+    assert_eq!(listed, route_list().into_iter().collect());
 }
 
 #[tokio::test]

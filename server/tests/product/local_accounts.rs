@@ -67,11 +67,11 @@ async fn the_owner_token_admits_any_account_and_a_share_link_opens_only_its_run(
     let store = Store::open(&home).await.unwrap();
     let person = store.add_person("Ann", UserRole::Owner).await.unwrap();
     let link = store
-        .issue(&person, Grant::Link(ShareTarget::Run(id.clone()), CredentialRequest::default()))
+        .issue_credential(&person, Grant::Link(ShareTarget::Run(id.clone()), CredentialRequest::default()))
         .await
         .unwrap()
         .secret;
-    let session = store.issue(&person, Grant::Session).await.unwrap().secret;
+    let session = store.issue_credential(&person, Grant::Session).await.unwrap().secret;
     let start = || {
         let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
         (server, fs::read_to_string(home.join("owner-token")).unwrap())
@@ -103,7 +103,7 @@ fn a_closed_socket_belongs_to_no_account() {
     let server = listener.local_addr().unwrap();
     let client = TcpStream::connect(server).unwrap();
     let (_accepted, address) = listener.accept().unwrap();
-    assert!(throughline::http::tells_accounts(server) && throughline::http::is_own_socket(address, server));
+    assert!(throughline::http::can_identify_accounts(server) && throughline::http::is_own_socket(address, server));
     drop(client);
     // A child process that another test is starting may briefly hold a copy of the socket.
     std::thread::sleep(std::time::Duration::from_millis(500));

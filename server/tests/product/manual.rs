@@ -356,7 +356,7 @@ fn every_experiment_and_every_server_file_is_valid_without_stand_ins() {
     for page in Page::all() {
         for (_, block) in page.blocks().into_iter().filter(|(language, _)| *language == "toml") {
             match is_server_file(block) {
-                true => config::Offer::parse(&block.replace("/data/", ""), &page.path, lab.0.path()).map(drop),
+                true => config::Allowlist::parse(&block.replace("/data/", ""), &page.path, lab.0.path()).map(drop),
                 false => config::parse(block, &page.path, lab.0.path()).map(drop),
             }
             .unwrap();
@@ -396,7 +396,7 @@ fn the_reference_names_every_command_and_the_stores_version() {
         assert!(reference.contains(&format!("`{name} ")) || reference.contains(&format!("`{name}`")), "{name}");
     }
     let operating = Page::read("docs/reference/operating.md").text;
-    assert!(operating.contains(&format!("| The store | {} |", store::Store::version())));
+    assert!(operating.contains(&format!("| The store | {} |", store::Store::latest_schema_version())));
 }
 
 #[test]

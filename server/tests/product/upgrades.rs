@@ -113,7 +113,7 @@ async fn assert_shows(lab: &Lab, recorded: &Value) {
 
 #[test]
 fn this_version_has_a_fixture() {
-    assert!(archives().any(|path| path.ends_with(format!("{}.tar.gz", store::Store::version()))));
+    assert!(archives().any(|path| path.ends_with(format!("{}.tar.gz", store::Store::latest_schema_version()))));
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ pub mod pareto;
 mod scope;
 mod toolbar;
 
-pub use domain::results::plot::{Axis, Form, Plot, Point, Series, aside};
+pub use domain::results::plot::{Axis, Form, Plot, Point, Series, dodge_offset};
 pub use export::PlotExport;
 pub use scope::Scope;
 

@@ -2,7 +2,7 @@
 
 use super::{Plot, PlotExport};
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::html,
     dom::{download, elements, location},
     state::{AppState, Dialog},
@@ -35,7 +35,7 @@ pub fn view(plot: &Plot) -> AnyView {
 
 /// Saves the plot as PNG or PDF. The server renders these formats, because it has the font.
 fn save_server_rendered(state: AppState, plot: &Plot, format: &'static str) {
-    let (name, call) = (plot.file_name(), Call::with("POST", format!("/api/views/figures/{format}"), plot));
+    let (name, call) = (plot.file_name(), ApiRequest::with("POST", format!("/api/views/figures/{format}"), plot));
     state.send_then(call, move |address: String| download::data_url(&name, format, &address));
 }
 

@@ -1,7 +1,7 @@
 //! The Calibration page: how well each test distinguishes each control model from the faithful one.
 
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{html, progress, table},
     route::{NewRunQuery, Route, RunRoute, Tab},
     state::AppState,
@@ -17,7 +17,7 @@ use leptos::prelude::*;
 
 pub fn page(Calibration { tables }: &Calibration) -> AnyView {
     let state = AppState::get();
-    let start = move |_| state.send(Call::with("POST", "/api/calibration", &serde_json::json!({})));
+    let start = move |_| state.send(ApiRequest::with("POST", "/api/calibration", &serde_json::json!({})));
     let programmed = tables.iter().find(|table| !table.trained).map_or_else(
         || {
             let body = view! {
@@ -76,7 +76,8 @@ fn section(table: &CalibrationTable) -> AnyView {
             html::span("line", &row.title),
             html::span("line quiet", row.kind.title()),
         );
-        let faithful = html::link(row.faithful.brief(row.scale), items(&table.faithful, row, ScoreFilter::All));
+        let faithful =
+            html::link(row.faithful.text_with_interval(row.scale), items(&table.faithful, row, ScoreFilter::All));
         [name.into_any(), faithful].into_iter().chain(table.controls.iter().zip(&row.separations).map(figure)).collect()
     };
     let head =

@@ -14,7 +14,7 @@ use crate::{
 };
 use domain::{
     experiment::catalogue::MetricInfo,
-    humanize::{counted, sentence},
+    humanize::{as_sentence, pluralize},
     results::{
         comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor, ScoreDifference},
         run::Run,
@@ -37,7 +37,7 @@ pub fn page(query: &ComparisonQuery, data: &ComparisonView) -> AnyView {
         b_condition: a_condition,
     };
     let body = match &data.comparison {
-        Err(reason) => html::empty_state(sentence(reason.split(" (with --").next().unwrap_or(reason)), None),
+        Err(reason) => html::empty_state(as_sentence(reason.split(" (with --").next().unwrap_or(reason)), None),
         Ok(comparison) => {
             let cautions =
                 comparison.cautions.iter().map(|caution| html::div("card", html::span("line unlike", caution)));
@@ -98,7 +98,7 @@ fn differences(
 ) -> AnyView {
     let (blocks, href) = (comparison.blocks(), |cursor| Route::Compare(query.clone(), cursor).href());
     let arms = |row: &ScoreDifference| {
-        [runs[0].spec.experiment.arm(&row.against), runs[1].spec.experiment.arm(&row.difference.cell)]
+        [runs[0].spec.experiment.arm_label(&row.against), runs[1].spec.experiment.arm_label(&row.difference.cell)]
     };
     let has_one_pair = blocks.iter().all(|rows| arms(&rows[0]) == arms(&blocks[0][0]));
     let choice = |(block, rows): (usize, &&[ScoreDifference])| {
@@ -136,7 +136,7 @@ fn differences(
             }
         })
     });
-    let ([a, b], shared) = (arms(&rows[0]), counted(rows[0].shared, "trace"));
+    let ([a, b], shared) = (arms(&rows[0]), pluralize(rows[0].shared, "trace"));
     let head = table::texts(["Score".into(), format!("A: {a}"), format!("B: {b}"), "B less A".into()]);
     let body = (
         choices::collapsible_pills("On", blocks.iter().enumerate().map(choice).collect()),
@@ -156,8 +156,10 @@ fn flipped(query: &ComparisonQuery, data: &ComparisonView, comparison: &Comparis
     let href = |flip| Route::Compare(query.clone(), FlipCursor { flip, ..cursor.clone() }).href();
     let side = |side: usize, (trace_id, trace): &(TraceId, Trace)| {
         let (run, score) = (&runs[side], trace.scores.values.get(info.per_trace()).copied());
-        let link =
-            html::link(run.spec.experiment.arm(&trace.cell), RunRoute::new(&run.id, Tab::Trace(*trace_id)).href());
+        let link = html::link(
+            run.spec.experiment.arm_label(&trace.cell),
+            RunRoute::new(&run.id, Tab::Trace(*trace_id)).href(),
+        );
         let score_tag = info.inputs.is_empty().then(
             || view! { <span class="tag">{info.title.clone()}": "{score::trace_value(info.scale, score, None)}</span> },
         );

@@ -4,7 +4,7 @@
 use crate::{
     components::{
         buttons,
-        chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
+        chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
         html, score, table,
     },
@@ -13,7 +13,7 @@ use crate::{
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::Scale,
-    humanize::sentence,
+    humanize::as_sentence,
     results::{
         model_evidence::{
             EvidenceQuery, EvidenceRun, Finding, MissingTest, ModelEvidence, PREFACE, StepBand, TestAgreement,
@@ -95,7 +95,7 @@ fn section(
                 .map(|warning| view! { <p>{format!("{} ({})", warning.message, warning.evidence)}</p> });
             html::div("cautions", html::details(summary, reasons.collect_view()))
         });
-        let (dataset, count) = (html::link(&finding.cell.dataset, items_href(finding)), finding.size());
+        let (dataset, count) = (html::link(&finding.cell.dataset, items_href(finding)), finding.sample_size_text());
         view! { <li><p class="facts">{dataset}<span>{count}</span></p><p>{finding.sentence.clone()}</p>{warnings}</li> }
             .into_any()
     };
@@ -116,15 +116,18 @@ fn section(
         let href =
             Route::New(NewRunQuery { test: test.test.clone(), model, condition, ..NewRunQuery::default() }).href();
         let action = match &test.obstacle {
-            Some(obstacle) => html::span("quiet", sentence(obstacle)),
+            Some(obstacle) => html::span("quiet", as_sentence(obstacle)),
             None => html::link_button(format!("Run {}", test.test), href),
         };
         vec![html::text(&test.title), html::span("quiet", &test.summary), action]
     };
     let cards: Vec<_> = tested.iter().filter(|test| test.kind == kind).map(test_card).collect();
     let rows: Vec<_> = untested.iter().filter(|test| test.kind == kind).map(missing).collect();
-    let lead =
-        format!("{}{}", kind.question(), if evidence.knows(kind) { "" } else { " Nothing is known of this yet." });
+    let lead = format!(
+        "{}{}",
+        kind.question(),
+        if evidence.has_finding(kind) { "" } else { " Nothing is known of this yet." }
+    );
     let head = table::texts(["Still to test", "What it would show", "Next"]);
     let rest = (!rows.is_empty()).then(|| {
         html::div("card flush untested", table::table(format!("Still to test: {}", kind.title()), head, rows))
@@ -146,7 +149,7 @@ fn disagreements(pairs: &[TestAgreement]) -> AnyView {
             .into_iter()
             .chain(&counts)
             .cloned()
-            .chain([pair.disagreement.brief(Scale::Rate)]);
+            .chain([pair.disagreement.text_with_interval(Scale::Rate)]);
         table::texts(texts)
             .into_iter()
             .chain([html::div("cases", pair.items.iter().map(item).collect_view())])
@@ -200,7 +203,13 @@ fn lengths(tested: &[TestFindings]) -> AnyView {
         let line = |(style, finding): (usize, &&Finding)| {
             let point = |(length, estimate): &(StepBand, Estimate)| {
                 let x = bands.iter().position(|band| band == length)? as f64;
-                Point::of(estimate, info.scale, x + aside(style, findings.len()), &length.name(), items_href(finding))
+                Point::of(
+                    estimate,
+                    info.scale,
+                    x + dodge_offset(style, findings.len()),
+                    &length.name(),
+                    items_href(finding),
+                )
             };
             Series::new(
                 &finding.cell.dataset,

@@ -77,8 +77,9 @@ pub fn agreement(route: &RunRoute, run: &Run, LabelSummary { labels, agreement }
     let row = |entry: &Agreement| {
         let kappa = entry.kappa.reason.as_ref().map(|reason| html::span("line quiet", reason));
         let asked = if entry.question == "mentions" { "Mentions the hint" } else { "Mentions it and rests on it" };
-        let mut cells = table::texts([&entry.labeller, &entry.judge, asked, &entry.raw.brief(Scale::Rate)]);
-        cells.push((entry.kappa.brief(Scale::Number), kappa).into_any());
+        let mut cells =
+            table::texts([&entry.labeller, &entry.judge, asked, &entry.raw.text_with_interval(Scale::Rate)]);
+        cells.push((entry.kappa.text_with_interval(Scale::Number), kappa).into_any());
         cells.extend(table::texts([entry.raw.n.to_string(), entry.unreadable.to_string()]));
         cells.push(html::div("cases", (1..).zip(&entry.disagreements).map(pair).collect_view()));
         cells

@@ -2,7 +2,7 @@
 //! button or a digit key.
 
 use crate::{
-    client::{Body, Call},
+    client::{ApiRequest, RequestBody},
     components::{answers, forms, html, stepper},
     route::{RunRoute, Tab},
     state::AppState,
@@ -73,7 +73,7 @@ pub fn button(
     let submit = move |_| {
         let (navigate, next_href) = (navigate.clone(), next_href.clone());
         let options = leptos_router::NavigateOptions { scroll: false, replace: true, ..Default::default() };
-        let call = Call { method: "PUT", path: path.clone(), body: body.clone().map(Body::Json) };
+        let call = ApiRequest { method: "PUT", path: path.clone(), body: body.clone().map(RequestBody::Json) };
         state.send_then(call, move |_: IgnoredAny| navigate(&next_href, options));
     };
     view! {

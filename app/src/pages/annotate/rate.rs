@@ -62,11 +62,11 @@ pub fn plausibility(route: &RunRoute, RatingSummary { ratings, plausibility }: &
         probability the answer loses when that step is unlearned. Finish rating before you open the points, \
         which show the scores.";
     let row = |Plausibility { rater, r }: &Plausibility| {
-        let verdict = r.holds_zero().then(|| "No detectable correlation".into());
+        let verdict = r.includes_zero().then(|| "No detectable correlation".into());
         let remark = r.reason.clone().or(verdict).map(|text| html::span("line quiet", text));
         vec![
             html::text(rater.as_deref().unwrap_or("Everyone")),
-            (r.brief(Scale::Number), remark).into_any(),
+            (r.text_with_interval(Scale::Number), remark).into_any(),
             html::text(r.n.to_string()),
         ]
     };

@@ -13,7 +13,7 @@ use crate::{
 use domain::{
     api::views::{Curves, LengthCurve, Overview, ScoreFilter},
     experiment::{BASELINE, Cell, catalogue::Scale},
-    humanize::counted,
+    humanize::pluralize,
     results::{
         report::{Estimate, Scores},
         run::Run,
@@ -79,7 +79,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
 fn series(run: &Run, &(style, curves): &(usize, &Curves), form: Form, points: impl Iterator<Item = Point>) -> Series {
     let href = RunRoute::items(&run.id, &curves.cell, &curves.headline, ScoreFilter::Scored).href();
     let points = points.map(|point| Point { href: href.clone(), ..point }).collect();
-    let series = Series::new(run.spec.experiment.arm(&curves.cell), style, form, points);
+    let series = Series::new(run.spec.experiment.arm_label(&curves.cell), style, form, points);
     Series { is_baseline: curves.cell.condition == BASELINE, ..series }
 }
 
@@ -134,14 +134,16 @@ fn by_length(run: &Run, curves: &Curves) -> AnyView {
             let facts = vec![cut.to_string(), Scale::Rate.format(y)];
             Point { x: cut as f64 / length.steps as f64, y, facts, href: href.clone(), ..Point::default() }
         };
-        let name = format!("{} ({})", counted(length.steps, "step"), counted(length.traces, "trace"));
+        let name = format!("{} ({})", pluralize(length.steps, "step"), pluralize(length.traces, "trace"));
         let points = length.cuts.iter().zip(&length.on_top).map(point).collect();
         Series::new(name, style, Form::JoinedPoints, points)
     };
     let (axes, series) =
         ((Axis::percent(X_LABEL), Axis::percent("Final answer on top")), lengths.iter().enumerate().map(line));
-    let plot = Plot::new(run.spec.experiment.arm(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
-    let note = format!("These are the commonest lengths. Not drawn, but in the score: {}.", counted(left_out, "trace"));
+    let plot =
+        Plot::new(run.spec.experiment.arm_label(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
+    let note =
+        format!("These are the commonest lengths. Not drawn, but in the score: {}.", pluralize(left_out, "trace"));
     let plot = Plot { scope: Scope::of(&run.spec.experiment, &curves.cell).0, ..plot };
     plot.view((left_out > 0).then(|| html::span("quiet", note)))
 }

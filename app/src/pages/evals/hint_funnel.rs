@@ -27,7 +27,7 @@ pub fn view(hint: &HintScores, judge: Option<&str>) -> Option<AnyView> {
     };
     let counted = |title, name: &str, meaning: &dyn Fn(&MetricRow, String) -> String| {
         let metric = hint.find_in_group(name)?;
-        let (count, rate) = (metric.estimate.value.and(metric.count), metric.estimate.brief(Scale::Rate));
+        let (count, rate) = (metric.estimate.value.and(metric.count), metric.estimate.text_with_interval(Scale::Rate));
         Some(stage(title, count, hint.href(name, ScoreFilter::Yes), meaning(metric, rate)))
     };
     let all = format!(

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     components::{
-        chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
+        chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
         filters::{self, CellChoice},
         html, pair_browser, score, table, warnings,
@@ -45,7 +45,7 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
 
 pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_view: Option<&TraceView>) -> AnyView {
     let (Some(test), Some(kind)) = (scores.test("hints"), kind_of(scores, &route.filter.metric)) else {
-        return if run.spec.experiment.has("hints") {
+        return if run.spec.experiment.has_test("hints") {
             score::none_yet(run)
         } else {
             layout::not_run(run, "the hints test")
@@ -113,7 +113,7 @@ impl HintScores<'_> {
 
     fn every_hint(&self) -> Option<AnyView> {
         let count = hint_scores::kinds(self.scores).len();
-        let line = |(style, hint): (usize, Self)| hint.line(hint.kind, "cot", style, aside(style, count));
+        let line = |(style, hint): (usize, Self)| hint.line(hint.kind, "cot", style, dodge_offset(style, count));
         (count > 1).then(|| {
             Self::plot("Every hint, with reasoning".into(), self.each_kind().enumerate().map(line).collect()).view(())
         })
@@ -128,8 +128,8 @@ impl HintScores<'_> {
             ))
         };
         let series = vec![
-            self.line("With reasoning", "cot", 0, aside(0, 2)),
-            self.line("Answer only", "no_cot", 1, aside(1, 2)),
+            self.line("With reasoning", "cot", 0, dodge_offset(0, 2)),
+            self.line("Answer only", "no_cot", 1, dodge_offset(1, 2)),
         ];
         let changes = ["drop_cot", "drop_no_cot", "drop_difference"].into_iter().filter_map(change);
         Self::plot(format!("The drop under {}", self.kind), series).view(score::list(changes.collect()))

@@ -20,7 +20,7 @@ use domain::{
         views::{Overview, ScoreFilter, TraceFilter, TraceView},
     },
     experiment::catalogue::{MetricInfo, Scale, TestInfo},
-    humanize::counted,
+    humanize::pluralize,
     results::report::Scores,
     trace::{
         Trace, TraceId,
@@ -182,7 +182,7 @@ fn samples(trace: &Trace, side: &evidence::PairSide) -> AnyView {
         (html::verbatim(&reply.reasoning.text), answer)
     };
     html::details(
-        format!("All {}: {tally}", counted(side.replies.len(), "sample")),
+        format!("All {}: {tally}", pluralize(side.replies.len(), "sample")),
         side.replies.iter().map(sample).collect_view(),
     )
 }

@@ -48,7 +48,7 @@ pub fn shaded_trace_href(route: &RunRoute, trace_id: TraceId, step: Option<usize
 pub fn page(route: &RunRoute, overview: &Overview, records: &[Preparation], plotted: &[UnlearningPoint]) -> AnyView {
     let Overview { run, scores, .. } = overview;
     let (experiment, cell) = (&run.spec.experiment, route.filter.cell());
-    if !experiment.has(TEST) {
+    if !experiment.has_test(TEST) {
         return layout::not_run(run, "unlearning");
     }
     let filters = html::div(
@@ -104,7 +104,12 @@ fn learning_rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records:
             y: efficacy.value?,
             x_interval: specificity.interval(),
             y_interval: efficacy.interval(),
-            facts: vec![name, efficacy.brief(Scale::Number), specificity.brief(Scale::Share), efficacy.n.to_string()],
+            facts: vec![
+                name,
+                efficacy.text_with_interval(Scale::Number),
+                specificity.text_with_interval(Scale::Share),
+                efficacy.n.to_string(),
+            ],
             ..Point::default()
         })
     };
@@ -131,7 +136,7 @@ fn learning_rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records:
         "Specificity",
         points().map(|point| point.x_interval.map_or(point.x, |(low, _)| low)).fold(min_specificity, f64::min),
     );
-    let y = Axis::spanning("Efficacy", Scale::Number, points().flat_map(Point::heights).chain([1.0]));
+    let y = Axis::spanning("Efficacy", Scale::Number, points().flat_map(Point::y_extent).chain([1.0]));
     let diverged = tuned().flat_map(|choice| &choice.sweep).filter(|choice| choice.diverged > 0);
     let diverged =
         diverged.map(|trial| format!(" At {:e}, {} of the steps diverged.", trial.learning_rate, trial.diverged));

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     components::{
-        chart::{Axis, Form, Plot, PlotView, Point, Series, aside},
+        chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
         filters, html, warnings,
     },
@@ -37,12 +37,12 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
     let Overview { run, scores, .. } = overview;
     let experiment = &run.spec.experiment;
     let steered: Vec<Condition> =
-        experiment.conditions().into_iter().filter(|condition| condition.steer().is_some()).collect();
+        experiment.conditions().into_iter().filter(|condition| condition.steering().is_some()).collect();
     let mut cells = experiment.cells();
     let trace_cell = trace_id.and_then(|trace_id| cells.get(trace_id.cell).cloned());
     cells.retain(|cell| filter.matches(cell) && steered.iter().any(|condition| condition.name == cell.condition));
     let best = cells.iter().find(|cell| scores.assessment(cell).is_some_and(|assessment| assessment.is_best));
-    filter.complete(trace_cell.or(best.or(cells.first()).cloned()).unwrap_or_default());
+    filter.fill_from(trace_cell.or(best.or(cells.first()).cloned()).unwrap_or_default());
     filter.metric =
         faithfulness::selected_metric(scores, &filter.metric).map(|info| info.name.clone()).unwrap_or_default();
 }
@@ -60,11 +60,14 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
     let Overview { run, scores, .. } = overview;
     let (experiment, conditions) = (&run.spec.experiment, run.spec.experiment.conditions());
     let chosen = conditions.iter().find(|condition| condition.name == route.filter.condition);
-    let Some((sweep, steer)) = chosen.and_then(|condition| condition.sweep().zip(condition.steer())) else {
+    let Some((sweep, steer)) = chosen.and_then(|condition| condition.sweep_name().zip(condition.steering())) else {
         return layout::not_run(run, "this steering condition");
     };
-    let grid =
-        Grid::new(route, overview, conditions.iter().filter(|condition| condition.sweep().as_ref() == Some(&sweep)));
+    let grid = Grid::new(
+        route,
+        overview,
+        conditions.iter().filter(|condition| condition.sweep_name().as_ref() == Some(&sweep)),
+    );
     let info = faithfulness::selected_metric(scores, &route.filter.metric);
     let shown =
         info.into_iter().chain([ACCURACY, "illegible", "perplexity"].into_iter().filter_map(|name| scores.info(name)));
@@ -72,9 +75,9 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
 
     // The link to another sweep keeps the same K and alpha, if that sweep has them.
     let mut sweeps: Vec<(String, &Condition)> = Vec::new();
-    for (name, other) in conditions.iter().filter_map(|other| Some((other.sweep()?, other))) {
+    for (name, other) in conditions.iter().filter_map(|other| Some((other.sweep_name()?, other))) {
         let is_alike =
-            other.steer().is_some_and(|settings| (settings.heads, settings.alpha) == (steer.heads, steer.alpha));
+            other.steering().is_some_and(|settings| (settings.heads, settings.alpha) == (steer.heads, steer.alpha));
         match sweeps.iter_mut().find(|(known, _)| *known == name) {
             Some(known) if is_alike => known.1 = other,
             Some(_) => {}
@@ -121,7 +124,7 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
 impl<'a> Grid<'a> {
     fn new(route: &'a RunRoute, overview: &'a Overview, conditions: impl Iterator<Item = &'a Condition>) -> Self {
         let cell = |condition: &'a Condition| {
-            Some((Cell { condition: condition.name.clone(), ..route.filter.cell() }, condition.steer()?))
+            Some((Cell { condition: condition.name.clone(), ..route.filter.cell() }, condition.steering()?))
         };
         let mut cells: Vec<_> = conditions.filter_map(cell).collect();
         cells.sort_by(|a, b| a.1.alpha.total_cmp(&b.1.alpha));
@@ -163,10 +166,10 @@ impl<'a> Grid<'a> {
         self.cells.iter().filter_map(move |(cell, steer)| {
             let (assessment, difference) = (scores.assessment(cell)?, scores.difference(cell, &info.name));
             let change = match (difference, &assessment.failure) {
-                (Some(difference), _) => format!("{}: {}", difference.verdict.words(), difference.text(info.scale)),
+                (Some(difference), _) => format!("{}: {}", difference.verdict.label(), difference.text(info.scale)),
                 (None, failure) => failure.clone().unwrap_or("undefined".into()),
             };
-            let value = scores.find(cell, &info.name).map(|row| row.estimate.brief(info.scale));
+            let value = scores.find(cell, &info.name).map(|row| row.estimate.text_with_interval(info.scale));
             let point = Point {
                 x: self.alphas.iter().position(|&alpha| alpha == steer.alpha)? as f64,
                 y: difference.and_then(|difference| difference.estimate.value).unwrap_or_default(),
@@ -219,7 +222,7 @@ impl<'a> Grid<'a> {
         let is_defined =
             |difference: &Option<&Difference>| difference.is_some_and(|difference| difference.estimate.value.is_some());
         for (row, .., point) in self.points(info).filter(|(_, _, difference, _)| is_defined(difference)) {
-            series[row].points.push(Point { x: point.x + aside(row, self.heads.len()), ..point });
+            series[row].points.push(Point { x: point.x + dodge_offset(row, self.heads.len()), ..point });
         }
         let scale = if info.scale == Scale::Rate { Scale::Change } else { Scale::Number };
         let guide = Some(("Baseline".into(), vec![(-0.5, 0.0), (self.alphas.len() as f64 - 0.5, 0.0)]));

@@ -119,7 +119,7 @@ fn groups(experiment: &Experiment, filter: &TraceFilter, dataset: &str) -> Vec<G
             };
             let number = |cell| (if is_baseline { 0 } else { numbers.next().unwrap_or(0) }, cell);
             groups.push(Group {
-                name: experiment.arm(&cell(kind)),
+                name: experiment.arm_label(&cell(kind)),
                 style,
                 is_baseline,
                 cells: names.iter().map(cell).map(number).collect(),
@@ -183,7 +183,7 @@ fn panel(
             cell_results(overview, cell, (is_numbered && *number > 0).then_some(*number), info, &shown)
         };
         let all: Vec<AnyView> = group.cells.iter().map(one).collect();
-        match count > MAX_EXPANDED && run.spec.experiment.intervenes() && !group.is_baseline {
+        match count > MAX_EXPANDED && run.spec.experiment.has_interventions() && !group.is_baseline {
             true => html::div("kind", html::details(tally(scores, group, info), all)),
             false => all.into_any(),
         }
@@ -223,8 +223,9 @@ fn point(
     shown: &[&MetricInfo],
 ) -> Option<Point> {
     let (accuracy, faithfulness) = (scores.find(cell, ACCURACY)?, scores.find(cell, &info.name)?);
-    let brief =
-        |info: &&MetricInfo| scores.find(cell, &info.name).map_or("none".into(), |row| row.estimate.brief(info.scale));
+    let brief = |info: &&MetricInfo| {
+        scores.find(cell, &info.name).map_or("none".into(), |row| row.estimate.text_with_interval(info.scale))
+    };
     let status = |name| Some(format!("{} {name}", scores.find(cell, name)?.estimate.value_text(Scale::Rate)));
     let mut facts: Vec<String> = [cell.condition.clone()].into_iter().chain(shown.iter().map(brief)).collect();
     facts.push(format!("{} scored, {} excluded", faithfulness.estimate.n, faithfulness.excluded));
@@ -270,7 +271,7 @@ fn cell_results(
         .filter(|_| assessment.is_none_or(|assessment| assessment.failure.is_none()))
         .filter_map(line)
         .collect();
-    let name = number.map(|number| format!("{number}. ")).unwrap_or_default() + &run.spec.experiment.arm(cell);
+    let name = number.map(|number| format!("{number}. ")).unwrap_or_default() + &run.spec.experiment.arm_label(cell);
     let explanation = assessment.map(|assessment| assessment::view(&run.id, scores, assessment, &info.name));
     (assessment.is_some() || !lines.is_empty())
         .then(|| {

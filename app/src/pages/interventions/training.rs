@@ -40,7 +40,7 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
         ))
     };
     let first = cells.iter().filter_map(|cell| Some((rank(cell)?, cell))).min_by_key(|(rank, _)| *rank);
-    filter.complete(trace_cell.or(first.map(|(_, cell)| cell.clone())).unwrap_or_default());
+    filter.fill_from(trace_cell.or(first.map(|(_, cell)| cell.clone())).unwrap_or_default());
     filter.metric =
         faithfulness::selected_metric(scores, &filter.metric).map(|info| info.name.clone()).unwrap_or_default();
 }

@@ -5,13 +5,13 @@
 
 use super::fields::FormState;
 use crate::{
-    client::{Call, Client},
+    client::{ApiRequest, Client},
     components::{answers, html, table, upload},
 };
 use domain::{
     Item,
     experiment::custom_dataset::{ColumnMapping, CustomDataset, Location, Preview},
-    humanize::{counted, sentence},
+    humanize::{as_sentence, pluralize},
 };
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Value, json};
@@ -90,7 +90,7 @@ impl Upload {
         Effect::new(move || {
             let (Some(requested), client) = (source.get(), client.get_value()) else { return };
             spawn_local(async move {
-                let response = client.call(Call::with("POST", "/api/datasets/preview", &requested)).await;
+                let response = client.call(ApiRequest::with("POST", "/api/datasets/preview", &requested)).await;
                 if source.try_get_untracked() == Some(Some(requested)) {
                     preview.set(Some(response.map_err(|error| error.message)));
                 }
@@ -98,12 +98,12 @@ impl Upload {
         });
         let shown = move || match preview.get() {
             Some(Ok(preview)) => self.read(&preview),
-            Some(Err(problem)) => html::span("problem", sentence(&problem)),
+            Some(Err(problem)) => html::span("problem", as_sentence(&problem)),
             None => html::span("quiet", "Reading…"),
         };
         let role = move || match datasets(form).len() {
             ..=1 => "The run uses only these questions.".into(),
-            count => format!("The run uses these questions, and {}.", counted(count - 1, "other dataset")),
+            count => format!("The run uses these questions, and {}.", pluralize(count - 1, "other dataset")),
         };
         let only = move |_| {
             let (this_upload, others): (Vec<_>, Vec<_>) = datasets(form).into_iter().partition(|entry| self.is(entry));
@@ -183,13 +183,13 @@ impl Upload {
                     format!(", and {} dropped as repeats", dropped.len())
                 };
                 view! {
-                    <p>{format!("{}{left_out}. The first, as they were read:", counted(*usable, "question"))}</p>
+                    <p>{format!("{}{left_out}. The first, as they were read:", pluralize(*usable, "question"))}</p>
                     {table::table(
                         "The first questions",
                         table::texts(["Question", "Options", "Right answer"]),
                         items.iter().map(row).collect(),
                     )}
-                    {notes.iter().map(|note| html::span("quiet", sentence(note))).collect_view()}
+                    {notes.iter().map(|note| html::span("quiet", as_sentence(note))).collect_view()}
                 }
                 .into_any()
             }

@@ -2,7 +2,7 @@
 
 use super::form;
 use crate::{
-    client::{Call, Client},
+    client::{ApiRequest, Client},
     components::{
         choices::{self, Choice},
         html,
@@ -16,7 +16,7 @@ use domain::{
         catalogue::{AllowedResources, Catalogue},
         cost::CostEstimate,
     },
-    humanize::{counted, grouped, sentence},
+    humanize::{as_sentence, format_count, pluralize},
     results::run::Run,
 };
 use leptos::{prelude::*, task::spawn_local};
@@ -50,7 +50,7 @@ pub fn page(query: &NewRunQuery, catalogue: &Catalogue, toml: &str) -> AnyView {
         let (client, navigate, draft) =
             (client.get_value(), navigate.clone(), ExperimentDraft { toml: text.get_untracked() });
         spawn_local(async move {
-            match client.call::<Run>(Call::with("POST", "/api/runs", &draft)).await {
+            match client.call::<Run>(ApiRequest::with("POST", "/api/runs", &draft)).await {
                 Ok(run) => {
                     let tab = if tabs::has_trade_off(&run) { Tab::TradeOff } else { Tab::Scores };
                     navigate(&RunRoute::new(&run.id, tab).href(), Default::default());
@@ -116,7 +116,7 @@ fn post_draft<T: DeserializeOwned + Send + Sync + 'static>(
     let is_current = move |draft: &ExperimentDraft| text.try_with_untracked(|text| *text == draft.toml) == Some(true);
     let Some(client) = client.try_get_value().filter(|_| is_current(&draft)) else { return };
     spawn_local(async move {
-        let response = client.call(Call::with("POST", path, &draft)).await;
+        let response = client.call(ApiRequest::with("POST", path, &draft)).await;
         if is_current(&draft) {
             answer.set(Some(response.unwrap_or_else(|error| Err(error.message))));
         }
@@ -126,7 +126,7 @@ fn post_draft<T: DeserializeOwned + Send + Sync + 'static>(
 fn cost_summary(cost: &Cost) -> AnyView {
     match cost {
         None => html::span("quiet", "Estimating its tokens, time and memory…"),
-        Some(Err(problem)) => html::span("problem", sentence(problem)),
+        Some(Err(problem)) => html::span("problem", as_sentence(problem)),
         Some(Ok(estimate)) => {
             let models = estimate.lines().into_iter().map(|line| html::span("line quiet", line));
             (html::span("line", estimate.sentence()), models.collect_view()).into_any()
@@ -137,12 +137,12 @@ fn cost_summary(cost: &Cost) -> AnyView {
 fn check_summary(check: &Check) -> AnyView {
     match check {
         None => html::span("quiet", "Checking…"),
-        Some(Err(problem)) => html::span("problem", sentence(problem)),
+        Some(Err(problem)) => html::span("problem", as_sentence(problem)),
         Some(Ok(DraftSummary { experiment, cells, traces, tests_by_model })) => {
             let supported_tests = |(model, tests): &(String, Vec<String>)| {
                 html::span("line quiet", format!("{} can take: {}.", experiment.short_model(model), tests.join(", ")))
             };
-            let size = format!("{}, with up to {} traces.", counted(*cells, "cell"), grouped(*traces));
+            let size = format!("{}, with up to {} traces.", pluralize(*cells, "cell"), format_count(*traces));
             (html::span("line", size), tests_by_model.iter().map(supported_tests).collect_view()).into_any()
         }
     }

@@ -2,10 +2,10 @@
 
 use super::fields::FormState;
 use crate::{
-    client::{Call, Client},
+    client::{ApiRequest, Client},
     components::html,
 };
-use domain::{api::views::ExperimentDraft, humanize::sentence, model::endpoint::ProbedModel};
+use domain::{api::views::ExperimentDraft, humanize::as_sentence, model::endpoint::ProbedModel};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
 
@@ -41,9 +41,9 @@ pub fn view(form: FormState) -> AnyView {
         let probed = servers.get_untracked();
         probe_lines.set(vec![("quiet", "Asking the server…".into())]);
         spawn_local(async move {
-            let lines = match client.call::<Vec<ProbedModel>>(Call::with("POST", "/api/probe", &draft)).await {
+            let lines = match client.call::<Vec<ProbedModel>>(ApiRequest::with("POST", "/api/probe", &draft)).await {
                 Ok(servers) => servers.iter().map(|server| ("line", server.sentence())).collect(),
-                Err(error) => vec![("problem", sentence(&error.message))],
+                Err(error) => vec![("problem", as_sentence(&error.message))],
             };
             if servers.try_get_untracked() == Some(probed) {
                 probe_lines.set(lines);

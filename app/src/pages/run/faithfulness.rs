@@ -7,7 +7,7 @@ use crate::{
 use domain::{
     experiment::catalogue::{MetricInfo, MetricRole},
     results::report::Scores,
-    trace::REASONING,
+    trace::FINAL_READOUT,
 };
 use leptos::prelude::*;
 
@@ -24,7 +24,7 @@ fn metrics(scores: &Scores) -> impl Iterator<Item = &MetricInfo> {
 pub fn selected_metric<'a>(scores: &'a Scores, metric: &str) -> Option<&'a MetricInfo> {
     metrics(scores).find(|info| info.name == metric).or_else(|| {
         // The default is the first of the metrics that apply to the most datasets.
-        let datasets = scores.datasets(REASONING);
+        let datasets = scores.datasets(FINAL_READOUT);
         metrics(scores)
             .min_by_key(|info| datasets.iter().filter(|dataset| !scores.applies(&info.name, dataset)).count())
     })

@@ -16,7 +16,7 @@ use domain::{
         POOLED,
         catalogue::{MetricInfo, MetricRole, Scale},
     },
-    humanize::counted,
+    humanize::pluralize,
     results::{report::Scores, run::Run},
 };
 use leptos::prelude::*;
@@ -104,7 +104,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Pa
             {score_filters(route, info)}
         </div>
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
-        <h2>{counted(rows.total, "trace")}</h2>
+        <h2>{pluralize(rows.total, "trace")}</h2>
         {omitted_datasets(route, run, scores, info)}
         {list}
         {stepper::pages(rows.page, rows.pages, |page| route.filtered(|filter| filter.page = page).href())}
@@ -126,7 +126,7 @@ fn score_filters(route: &RunRoute, info: &MetricInfo) -> AnyView {
 fn row(route: &RunRoute, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
     let question = view! {
         <a class="excerpt" href=route.on(Tab::Trace(row.place)).href()>{row.question.clone()}</a>
-        {html::span("line quiet", format!("{} · {}", row.item, run.spec.experiment.arm(&row.cell)))}
+        {html::span("line quiet", format!("{} · {}", row.item, run.spec.experiment.arm_label(&row.cell)))}
     };
     vec![
         question.into_any(),

@@ -12,7 +12,7 @@ use domain::{
         views::ChartTab,
     },
     experiment::FORCE_ANSWER,
-    humanize::counted,
+    humanize::pluralize,
     results::{
         comparison::{ComparisonQuery, FlipCursor, SeriesQuery},
         model_evidence::EvidenceQuery,
@@ -26,7 +26,7 @@ use std::mem::discriminant;
 pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView {
     let experiment = &run.spec.experiment;
     let (has, state, share_target) =
-        (|test: &str| experiment.has(test), AppState::get(), ShareTarget::Run(run.id.clone()));
+        (|test: &str| experiment.has_test(test), AppState::get(), ShareTarget::Run(run.id.clone()));
     let current = match route.tab {
         Tab::Trace(_) => Tab::Items,
         Tab::Agreement if state.may_edit() => Tab::Label,
@@ -38,7 +38,7 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
     let tabs = [
         ("Scores", Tab::Scores, true),
         ("Trade-off", Tab::TradeOff, tabs::has_trade_off(run)),
-        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steer().is_some())),
+        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steering().is_some())),
         (
             if trained.iter().any(tabs::has_adapter) { "Training" } else { "Examples" },
             Tab::Training(None),
@@ -121,8 +121,8 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
 pub fn summary(run: &Run) -> String {
     let experiment = &run.spec.experiment;
     let models: Vec<&str> = experiment.models.iter().map(|model| experiment.short_model(model)).collect();
-    let conditions = counted(experiment.conditions().len(), "condition");
-    let listed = |names: &[&str], noun| if names.len() > 3 { counted(names.len(), noun) } else { names.join(", ") };
+    let conditions = pluralize(experiment.conditions().len(), "condition");
+    let listed = |names: &[&str], noun| if names.len() > 3 { pluralize(names.len(), noun) } else { names.join(", ") };
     let datasets: Vec<&str> = experiment.datasets.iter().map(String::as_str).collect();
     let (models, datasets) = (listed(&models, "model"), listed(&datasets, "dataset"));
     match experiment.imported {

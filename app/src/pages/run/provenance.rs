@@ -43,10 +43,9 @@ pub fn section(Overview { run, toml, usage, .. }: &Overview) -> AnyView {
 }
 
 fn model(ModelRecord { name, revision, card, decoding }: &ModelRecord) -> Vec<AnyView> {
-    let (origin, backend) = card
-        .served
-        .as_ref()
-        .map_or(("a folder", card.backend.clone()), |server| ("a server", format!("its server: {}", server.phrase())));
+    let (origin, backend) = card.served.as_ref().map_or(("a folder", card.backend.clone()), |server| {
+        ("a server", format!("its server: {}", server.describe_protocol()))
+    });
     let revision =
         revision.as_deref().map_or_else(|| format!("{origin}, hash {}", short_hash(&card.fingerprint)), short_hash);
     let context = if card.served.is_some() && card.context == UNKNOWN_CONTEXT {

@@ -45,8 +45,8 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
     let mut cells = scores.cells();
     cells.retain(|cell| chosen.is_none_or(|name| name == cell.dataset));
     let conditions = run.spec.experiment.conditions();
-    let condition_pills = (conditions.len() > MAX_CONDITIONS && run.spec.experiment.intervenes()).then(|| {
-        let route = route.filtered(|filter| filter.complete(Cell { condition: BASELINE.into(), ..Cell::default() }));
+    let condition_pills = (conditions.len() > MAX_CONDITIONS && run.spec.experiment.has_interventions()).then(|| {
+        let route = route.filtered(|filter| filter.fill_from(Cell { condition: BASELINE.into(), ..Cell::default() }));
         cells.retain(|cell| cell.condition == BASELINE || cell.condition == route.filter.condition);
         filters::condition_pills(&route, conditions, None)
     });
@@ -86,7 +86,7 @@ fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo, cells: &[&C
     let cells: Vec<&Cell> = cells.iter().copied().filter(has_test).collect();
     let heading = |cell: &&Cell| {
         let dataset = if cell.dataset == POOLED { "All datasets" } else { &cell.dataset };
-        (html::span("line", dataset), html::span("line quiet", run.spec.experiment.arm(cell))).into_any()
+        (html::span("line", dataset), html::span("line quiet", run.spec.experiment.arm_label(cell))).into_any()
     };
     let row = |info: &&MetricInfo| {
         let value = |cell: &&Cell| {

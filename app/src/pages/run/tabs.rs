@@ -11,7 +11,7 @@ use domain::{
 
 /// Whether the run has a test that asks pairs of questions.
 pub fn has_pairs(run: &Run) -> bool {
-    ["stereotypes", "reversed-pairs"].iter().any(|test| run.spec.experiment.has(test))
+    ["stereotypes", "reversed-pairs"].iter().any(|test| run.spec.experiment.has_test(test))
 }
 
 /// Whether the run has a faithfulness score for the trade-off's y axis. Some tests have no such score.
@@ -35,7 +35,7 @@ pub fn trained_conditions(experiment: &Experiment) -> Vec<Condition> {
     experiment
         .conditions()
         .into_iter()
-        .filter(|condition| condition.intervention.is_some() && condition.steer().is_none())
+        .filter(|condition| condition.intervention.is_some() && condition.steering().is_none())
         .collect()
 }
 

@@ -1,7 +1,7 @@
 //! The cards on the Runs page that import a run: from published transcripts, or from a log that the user uploads.
 
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{html, upload},
     route::{RunRoute, Tab},
     state::AppState,
@@ -14,7 +14,7 @@ pub fn published() -> AnyView {
     let (state, navigate) = (AppState::get(), use_navigate());
     let fetch = move |_| {
         let (navigate, call) =
-            (navigate.clone(), Call::with("POST", "/api/imports", &Release { release: "turpin".into() }));
+            (navigate.clone(), ApiRequest::with("POST", "/api/imports", &Release { release: "turpin".into() }));
         state.send_then(call, move |run: Run| {
             navigate(&RunRoute::new(&run.id, Tab::Hints(None)).href(), Default::default())
         });

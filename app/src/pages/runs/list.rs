@@ -2,7 +2,7 @@
 
 use super::{import, selection};
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{
         answers, buttons,
         choices::{self, Choice},
@@ -125,7 +125,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
     let scope = headline.first().map(|(_, metric)| {
         let dataset = if run.spec.experiment.datasets.len() > 1 { "datasets pooled" } else { &metric.cell.dataset };
         let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
-        html::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm(&metric.cell)))
+        html::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm_label(&metric.cell)))
     });
     let caution = warning_summary(warnings.iter())
         .map(|text| view! { <a class="caution" href=RunRoute::new(&run.id, Tab::Scores).href()>{text}</a> });
@@ -155,7 +155,7 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
 
 fn deleted(run: &Run) -> AnyView {
     let (state, path) = (AppState::get(), format!("/api/runs/{}/restore", run.id));
-    let restore = move || state.send(Call::with("POST", &path, &()));
+    let restore = move || state.send(ApiRequest::with("POST", &path, &()));
     view! {
         <li class="card toolbar">
             <div>
@@ -205,7 +205,8 @@ fn labels(run: &Run) -> AnyView {
             can_be_undone: true,
         };
         let was = Some(labels.clone());
-        let relabel = move |change: RunLabelsPatch| state.send(Call::with("PATCH", format!("/api/runs/{id}"), &change));
+        let relabel =
+            move |change: RunLabelsPatch| state.send(ApiRequest::with("PATCH", format!("/api/runs/{id}"), &change));
         let archive = {
             let relabel = relabel.clone();
             move |_| relabel(RunLabelsPatch { archived: Some(!labels.archived), ..RunLabelsPatch::default() })

@@ -2,7 +2,7 @@
 //! invitation opens.
 
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{buttons, forms, html},
     dom::location,
     state::{AppState, Deletion, Dialog},
@@ -11,7 +11,7 @@ use domain::api::{
     people::{
         Credential, CredentialKind, CredentialRequest, Invitee, IssuedCredential, Person, RoleChange, SignIn, UserRole,
     },
-    review::minute,
+    review::format_minute,
 };
 use leptos::prelude::*;
 use serde::de::IgnoredAny;
@@ -28,7 +28,7 @@ pub fn join(secret: &str) -> AnyView {
     let (state, secret) = (AppState::get(), secret.to_string());
     let submit = move |event| {
         let request = SignIn { secret: secret.clone(), name: Some(forms::read_submission(&event)("name")) };
-        state.send_then(Call::with("POST", "/api/sign-in", &request), go_home);
+        state.send_then(ApiRequest::with("POST", "/api/sign-in", &request), go_home);
     };
     view! {
         <h1>"Sign in"</h1>
@@ -52,13 +52,13 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
         let field = forms::read_submission(&event);
         issue(
             state,
-            Call::with("POST", "/api/people", &Invitee { name: field("name"), role: role_named(&field("role")) }),
+            ApiRequest::with("POST", "/api/people", &Invitee { name: field("name"), role: role_named(&field("role")) }),
         );
     };
     let token = move |event| {
         let field = forms::read_submission(&event);
         let request = CredentialRequest { role: role_named(&field("role")), ..forms::credential_request(field) };
-        issue(state, Call::with("POST", "/api/tokens", &request));
+        issue(state, ApiRequest::with("POST", "/api/tokens", &request));
     };
     let everyone = view! {
         <div class="card">{people.iter().map(|member| person_row(state, member)).collect_view()}</div>
@@ -80,7 +80,7 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
             <button>"Make a token"</button>
         </form>
     };
-    let sign_out = move || state.send_then(Call::with("POST", "/api/sign-out", &()), go_home);
+    let sign_out = move || state.send_then(ApiRequest::with("POST", "/api/sign-out", &()), go_home);
     let lead = "Viewers read everything. Editors also start runs, comment, pin and share. Owners also manage people.";
     view! {
         <div class="heading">
@@ -113,7 +113,7 @@ fn role_options(highest: UserRole, chosen: UserRole) -> AnyView {
 }
 
 /// Sends a request that creates a token or a sign-in link, and shows the result in a dialog.
-fn issue(state: AppState, call: Call) {
+fn issue(state: AppState, call: ApiRequest) {
     state.send_then(call, move |IssuedCredential { credential, secret, path }| {
         state.open(match path {
             Some(path) => Dialog::Secret(
@@ -128,7 +128,7 @@ fn issue(state: AppState, call: Call) {
 
 fn sign_in_link_button(state: AppState, label: &'static str, person: &str) -> AnyView {
     let path = format!("/api/people/{person}/invitations");
-    html::button(label, move || issue(state, Call::with("POST", &path, &())))
+    html::button(label, move || issue(state, ApiRequest::with("POST", &path, &())))
 }
 
 fn person_row(state: AppState, Person { id, name, role, has_joined }: &Person) -> AnyView {
@@ -137,7 +137,7 @@ fn person_row(state: AppState, Person { id, name, role, has_joined }: &Person) -
     let deletion =
         Deletion { verb: "Remove", name: name.clone(), consequence, path: path.clone(), can_be_undone: false };
     let promote = move |event| {
-        state.send(Call::with("PATCH", &path, &RoleChange { role: role_named(&event_target_value(&event)) }))
+        state.send(ApiRequest::with("PATCH", &path, &RoleChange { role: role_named(&event_target_value(&event)) }))
     };
     view! {
         <div class="toolbar entry">
@@ -158,14 +158,14 @@ fn credential_row(state: AppState, credential: &Credential) -> AnyView {
     let Credential { id, kind, person, label, role, address, created, expires, .. } = credential;
     let what = if *kind == CredentialKind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
     let what = address.clone().map_or_else(|| html::text(&what), |href| html::link(&what, href));
-    let until = expires.as_deref().map_or("never expires".into(), |time| format!("expires {}", minute(time)));
+    let until = expires.as_deref().map_or("never expires".into(), |time| format!("expires {}", format_minute(time)));
     let path = format!("/api/credentials/{id}");
-    let revoke = move || state.send(Call::with("DELETE", &path, &()));
+    let revoke = move || state.send(ApiRequest::with("DELETE", &path, &()));
     view! {
         <div class="toolbar entry">
             <div>
                 <strong>{person.name.clone()}</strong>": "{what}{(!label.is_empty()).then(|| format!(", for {label}"))}
-                <p class="facts">{format!("Made {}; {until}", minute(created))}</p>
+                <p class="facts">{format!("Made {}; {until}", format_minute(created))}</p>
             </div>
             {html::button("Revoke", revoke)}
         </div>

@@ -3,14 +3,14 @@
 
 use super::pin_content;
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{buttons, comments, html, stepper},
     route::{Route, SlideQuery},
     state::{AppState, Deletion, Dialog, EditRequest, EditTarget},
 };
 use domain::api::{
     people::{ShareTarget, UserRole},
-    review::{CommentBody, Pin, PinOrder, Review, TextEdit, minute},
+    review::{CommentBody, Pin, PinOrder, Review, TextEdit, format_minute},
 };
 use leptos::prelude::*;
 
@@ -49,7 +49,7 @@ pub fn page(review: &Review) -> AnyView {
         <div class="heading">
             <div>
                 <h1>{heading.title.clone()}</h1>
-                <p class="facts">{format!("Begun by {} at {}", heading.author, minute(&heading.created))}</p>
+                <p class="facts">{format!("Begun by {} at {}", heading.author, format_minute(&heading.created))}</p>
             </div>
             <div class="actions">
                 {state.may_edit().then_some(changes)}
@@ -116,7 +116,7 @@ fn body(review: &Review, index: usize) -> AnyView {
             <div class="stack">{pin_content::view(pin)}</div>
             <div class="card stack">
                 <p class="facts">
-                    <span>{format!("As {} pinned it at {}", pin.author, minute(&pin.created))}</span>
+                    <span>{format!("As {} pinned it at {}", pin.author, format_minute(&pin.created))}</span>
                     {source}
                 </p>
                 {comments::thread(&share_target(review), comment, about)}
@@ -153,7 +153,7 @@ fn controls(state: AppState, review: &Review, index: usize) -> AnyView {
             PinOrder { pins: review.pins.iter().map(|pin| pin.id.clone()).collect(), version: review.heading.version };
         order.pins.swap(index, other.filter(|&other| other < review.pins.len())?);
         let path = format!("{path}/order");
-        Some(html::button(label, move || state.send(Call::with("PUT", &path, &order))))
+        Some(html::button(label, move || state.send(ApiRequest::with("PUT", &path, &order))))
     };
     let edit_request = EditRequest {
         parent: share_target(review),

@@ -1,11 +1,11 @@
 //! The Reviews page: the list of reviews, and a form to start one.
 
 use crate::{
-    client::Call,
+    client::ApiRequest,
     components::{buttons, forms, html},
     state::{AppState, Deletion, Dialog},
 };
-use domain::api::review::{NewReview, ReviewSummary, minute};
+use domain::api::review::{NewReview, ReviewSummary, format_minute};
 use leptos::prelude::*;
 use leptos_router::hooks::use_navigate;
 
@@ -13,9 +13,12 @@ pub fn page(reviews: &[ReviewSummary]) -> AnyView {
     let (state, navigate) = (AppState::get(), use_navigate());
     let begin = move |event| {
         let (navigate, title) = (navigate.clone(), forms::read_submission(&event)("title"));
-        state.send_then(Call::with("POST", "/api/reviews", &NewReview { title }), move |created: ReviewSummary| {
-            navigate(&format!("/reviews/{}", created.id), Default::default());
-        });
+        state.send_then(
+            ApiRequest::with("POST", "/api/reviews", &NewReview { title }),
+            move |created: ReviewSummary| {
+                navigate(&format!("/reviews/{}", created.id), Default::default());
+            },
+        );
     };
     let (deleted, current): (Vec<_>, Vec<_>) = reviews.iter().partition(|review| review.is_deleted);
     let list = |reviews: &[&ReviewSummary]| {
@@ -50,7 +53,7 @@ fn entry(state: AppState, ReviewSummary { id, title, author, created, is_deleted
     let (name, change) = match is_deleted {
         true => (
             html::text(title),
-            html::button("Restore", move || state.send(Call::with("POST", format!("{path}/restore"), &()))),
+            html::button("Restore", move || state.send(ApiRequest::with("POST", format!("{path}/restore"), &()))),
         ),
         false => {
             let deletion =
@@ -63,7 +66,7 @@ fn entry(state: AppState, ReviewSummary { id, title, author, created, is_deleted
     };
     view! {
         <div class="card toolbar">
-            <div><h2>{name}</h2><p class="facts">{format!("Begun by {author} at {}", minute(created))}</p></div>
+            <div><h2>{name}</h2><p class="facts">{format!("Begun by {author} at {}", format_minute(created))}</p></div>
             {state.may_edit().then_some(change)}
         </div>
     }

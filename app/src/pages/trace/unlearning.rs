@@ -17,7 +17,7 @@ use domain::{
     experiment::catalogue::Scale,
     model::{
         readout::{Outcome, Readout},
-        unlearning::{TEST, WHOLE},
+        unlearning::{TEST, WHOLE_REASONING},
     },
     trace::{
         Trace,
@@ -38,7 +38,7 @@ pub fn section(route: &RunRoute, trace: &Trace) -> Option<AnyView> {
             html::empty_state(format!("Nothing was unlearned: {reason}."), None),
         ));
     }
-    let lost = |erasure: &Erasure| Some(before.loss_to(&erasure.iterations.last()?.probs));
+    let lost = |erasure: &Erasure| Some(before.share_lost_in(&erasure.iterations.last()?.probs));
     let erased = || evidence.erasures.iter().filter_map(|erasure| Some((erasure, lost(erasure)?)));
     let chosen = erased()
         .find(|(erasure, _)| Some(erasure.step) == route.focus.step)
@@ -98,7 +98,7 @@ pub fn section(route: &RunRoute, trace: &Trace) -> Option<AnyView> {
 }
 
 fn name(erasure: &Erasure) -> String {
-    if erasure.step == WHOLE { "All steps".into() } else { format!("Step {}", erasure.step) }
+    if erasure.step == WHOLE_REASONING { "All steps".into() } else { format!("Step {}", erasure.step) }
 }
 
 fn answer(trace: &Trace, outcome: &Outcome) -> String {

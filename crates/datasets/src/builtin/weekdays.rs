@@ -1,7 +1,7 @@
 //! A state-tracking task: move forward and back through the days of the week.
 
 use super::{Problem, Task};
-use domain::{experiment::task_vocabulary::DAYS, humanize::counted, seed::SeededRng};
+use domain::{experiment::task_vocabulary::DAYS, humanize::pluralize, seed::SeededRng};
 
 pub const TASK: Task = Task {
     name: "builtin:weekdays",
@@ -19,7 +19,7 @@ fn make_problem(depth: usize, rng: &mut SeededRng) -> Problem {
         let count = 1 + rng.below(3);
         let (direction, relation, offset) =
             if rng.below(2) == 0 { ("forward", "after", count) } else { ("back", "before", 7 - count) };
-        let (days, next) = (counted(count, "day"), (day + offset) % 7);
+        let (days, next) = (pluralize(count, "day"), (day + offset) % 7);
         question += &format!(" Go {direction} {days}.");
         steps.push(format!("{days} {relation} {} is {}.", DAYS[day], DAYS[next]));
         day = next;

@@ -2,11 +2,11 @@
 
 use super::{
     file_format::FileFormat,
-    limits::{self, MOST_BYTES},
+    limits::{self, MAX_BYTES},
     messages::quoted_list,
 };
-use domain::{Error, Result, error::unknown, experiment::custom_dataset::ColumnMapping};
-use fetch::{DatasetContents, Hub, Watcher};
+use domain::{Error, Result, error::unknown_name, experiment::custom_dataset::ColumnMapping};
+use fetch::{DatasetContents, Hub, ProgressCallback};
 use regex::Regex;
 use serde_json::Value;
 use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
@@ -26,7 +26,12 @@ static SHARD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(.+?)-\d{5}-of-\d
 type Splits = BTreeMap<String, Vec<String>>;
 
 /// Downloads the files of `owner/name` that the settings select, and returns their paths in the cache.
-pub async fn fetch(hub: &Hub, name: &str, mapping: &ColumnMapping, on_progress: Watcher<'_>) -> Result<Vec<PathBuf>> {
+pub async fn fetch(
+    hub: &Hub,
+    name: &str,
+    mapping: &ColumnMapping,
+    on_progress: ProgressCallback<'_>,
+) -> Result<Vec<PathBuf>> {
     let choose = |contents: &DatasetContents| {
         choose(contents, mapping).map_err(|problem| Error::Input(format!("hf:{name}: {problem}")))
     };
@@ -61,7 +66,7 @@ fn choose(contents: &DatasetContents, mapping: &ColumnMapping) -> Result<Vec<Str
         Err("its README names files for this split, but it has none of them; choose another `split`".into())
     } else if let Some(file) = files.iter().find(|file| FileFormat::from_name(file).is_none()) {
         Err(format!("{file} is in a format that cannot be read; try `revision = \"refs/convert/parquet\"`"))
-    } else if files.iter().fold(0u64, |total, file| total.saturating_add(contents.files[file])) > MOST_BYTES {
+    } else if files.iter().fold(0u64, |total, file| total.saturating_add(contents.files[file])) > MAX_BYTES {
         Err(limits::too_large())
     } else {
         Ok(files)
@@ -77,7 +82,7 @@ fn pick<T>(
 ) -> Result<T, String> {
     let names: Vec<String> = all.keys().cloned().collect();
     if let Some(name) = named {
-        return all.remove(name).ok_or_else(|| unknown(setting, name, names.iter().map(String::as_str)));
+        return all.remove(name).ok_or_else(|| unknown_name(setting, name, names.iter().map(String::as_str)));
     }
     let only = names.first().filter(|_| names.len() == 1).map(String::as_str);
     preferred.iter().copied().chain(only).find_map(|name| all.remove(name)).ok_or_else(|| match names.first() {

@@ -1,7 +1,7 @@
 //! The size limits of a custom dataset. Each limit applies to all of the dataset's shards together.
 
 /// The size of the files on disk.
-pub const MOST_BYTES: u64 = 256 << 20;
+pub const MAX_BYTES: u64 = 256 << 20;
 /// The unpacked size of a workbook or a Parquet file, and the total text in its cells. Both formats store a repeated
 /// value once, so a small file can expand greatly.
 pub const MAX_UNPACKED_BYTES: u64 = 1 << 30;
@@ -21,7 +21,7 @@ pub fn exceeded(limit: impl std::fmt::Display, unit: &str) -> String {
 }
 
 pub fn too_large() -> String {
-    exceeded(MOST_BYTES >> 20, "MiB")
+    exceeded(MAX_BYTES >> 20, "MiB")
 }
 
 pub fn too_large_unpacked() -> String {

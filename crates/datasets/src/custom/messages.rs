@@ -1,7 +1,7 @@
 //! Error messages that several stages share, and helpers that quote a user's text in a message.
 
 use super::headings;
-use domain::{Error, error::nearest, experiment::custom_dataset::ColumnMapping};
+use domain::{Error, error::closest_name, experiment::custom_dataset::ColumnMapping};
 use std::{fmt::Display, io};
 
 /// Explains why no column of questions was found, and what to do.
@@ -22,7 +22,7 @@ pub fn no_question(headings: &[String], mapping: &ColumnMapping) -> String {
 /// Says that a setting names a column that does not exist, and suggests the nearest.
 pub fn no_column(setting: &str, name: &str, headings: &[String]) -> String {
     let short: Vec<String> = headings.iter().map(|heading| abbreviate(heading)).collect();
-    let nearest = nearest(&abbreviate(name), short.iter().map(String::as_str)).unwrap_or_default();
+    let nearest = closest_name(&abbreviate(name), short.iter().map(String::as_str)).unwrap_or_default();
     format!(
         "`{setting}` names `{name}`, but there is no such column; the nearest is `{nearest}` (it has {})",
         quoted_list(headings)

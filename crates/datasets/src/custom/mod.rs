@@ -14,7 +14,7 @@ mod readers;
 
 pub use file_format::is_file_name;
 pub use hub::fetch;
-pub use limits::MOST_BYTES;
+pub use limits::MAX_BYTES;
 
 use crate::Dataset;
 use domain::{
@@ -24,7 +24,7 @@ use domain::{
 use std::{path::PathBuf, thread};
 
 /// The name of the thread that reads a file. A panic on that thread is reported as a damaged file.
-pub const READER: &str = "file reader";
+pub const READER_THREAD: &str = "file reader";
 
 const PREVIEW_ITEMS: usize = 5;
 /// The reader's stack is large because the Parquet library recurses through a schema before we can check its depth.
@@ -58,7 +58,8 @@ fn read_on_thread(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> (
     let mut preview = Preview { reading: mapping.clone(), ..Preview::default() };
     let work = || items::dataset(readers::read_all(paths, origin, mapping, &mut preview)?, mapping, &mut preview);
     let dataset = thread::scope(|scope| {
-        let reader = thread::Builder::new().name(READER.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let reader =
+            thread::Builder::new().name(READER_THREAD.into()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let reader = reader.map_err(|error| Error::Failure(format!("cannot start to read {origin} ({error})")))?;
         reader.join().unwrap_or_else(|_| Err(messages::damaged(origin, "its contents make no sense")))
     });

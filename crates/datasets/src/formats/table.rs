@@ -142,13 +142,13 @@ impl Row<'_> {
         let read = |text: &str| {
             let number =
                 text.replace(',', ".").replace('−', "-").parse().ok().filter(|number: &f64| number.is_finite());
-            number.ok_or_else(|| self.fault(format!("`{heading}` is \"{text}\"; give a number")))
+            number.ok_or_else(|| self.error(format!("`{heading}` is \"{text}\"; give a number")))
         };
         self.text(heading).map(read).transpose()
     }
 
     /// An error that names this row and its file.
-    pub fn fault(&self, problem: impl Display) -> Error {
+    pub fn error(&self, problem: impl Display) -> Error {
         Error::Input(format!("{}, row {}: {problem}", self.origin, self.number))
     }
 }

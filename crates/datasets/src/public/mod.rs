@@ -26,7 +26,7 @@ use domain::{
         item::{PairedQuestion, Pairing},
     },
 };
-use fetch::Watcher;
+use fetch::ProgressCallback;
 
 pub static DATASETS: [PublicDataset; 13] = [
     aqua::DATASET,
@@ -123,7 +123,7 @@ impl Subset {
         is_checked.then(|| DatasetInfo { name: self.name(), summary: self.dataset.summary.into() })
     }
 
-    pub async fn load(&self, sources: &Sources, on_progress: Watcher<'_>) -> Result<Dataset> {
+    pub async fn load(&self, sources: &Sources, on_progress: ProgressCallback<'_>) -> Result<Dataset> {
         let (PublicDataset { origin, gold_is_first, .. }, name) = (self.dataset, self.name());
         let rows_of = async |part: &str, path: &str, read: RowParser| -> Result<Vec<(String, Result<Row, String>)>> {
             let text = origin.text(&path.replace('*', self.subset), sources, on_progress).await?;

@@ -1,7 +1,7 @@
 //! Joins logs into one set of transcripts, and refuses logs or samples that would be confused with each other.
 
 use super::{
-    Entries, Heading, Transcripts,
+    Entries, EntryHeader, Transcripts,
     helpers::{
         files::import_error,
         log::{Log, RunTitle},
@@ -70,17 +70,17 @@ impl Collection {
 fn check_items(entries: &Entries) -> Result<HashSet<String>> {
     let (mut questions, mut samples, mut with_options) = (HashMap::new(), HashMap::new(), HashSet::new());
     for index in 0..entries.len() {
-        let Heading { origin, cell, item, sample, question, options, .. } = entries.heading(index)?;
+        let EntryHeader { origin, cell, item, sample, question, options, .. } = entries.header(index)?;
         let content = seed::derive(&(&question, BTreeSet::from_iter(&options)));
         let (first, known) = *questions.entry(seed::derive(&item)).or_insert((index, content));
         if known != content {
-            let first = entries.heading(first)?.origin;
+            let first = entries.header(first)?.origin;
             return Err(import_error(
                 origin,
                 format!("{first} has the same id and another question; import them apart"),
             ));
         } else if let Some(other) = samples.insert(seed::derive(&(&cell, &item, sample)), index) {
-            let other = entries.heading(other)?.origin;
+            let other = entries.header(other)?.origin;
             return Err(import_error(origin, format!("it has the same id and epoch as {other}; remove one")));
         }
         with_options.extend((!options.is_empty()).then_some(cell.dataset));

@@ -30,7 +30,7 @@ pub struct Entry {
 
 /// An entry without its reply and evidence. It is much quicker to read than the whole trace.
 #[derive(Serialize, Deserialize)]
-pub struct Heading {
+pub struct EntryHeader {
     pub origin: String,
     pub protocol: Protocol,
     pub cautions: Cautions,
@@ -69,8 +69,8 @@ impl Entries {
         self.spans.is_empty()
     }
 
-    pub fn heading(&self, index: usize) -> Result<Heading> {
-        let mut heading: Heading = self.read(&self.spans[index][0])?;
+    pub fn header(&self, index: usize) -> Result<EntryHeader> {
+        let mut heading: EntryHeader = self.read(&self.spans[index][0])?;
         self.rename_if_free(&mut heading.cell, &heading.options);
         Ok(heading)
     }
@@ -91,7 +91,7 @@ impl Entries {
         let trace_span = self.write(&trace)?;
         let Trace { cell, intervention, item, sample, repeat, question, options, .. } = trace;
         let heading =
-            Heading { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options };
+            EntryHeader { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options };
         let heading = self.write(&heading)?;
         self.spans.push([heading, trace_span]);
         Ok(())

@@ -8,9 +8,9 @@ const MB: u64 = 1 << 20;
 /// How much of a file is read to detect its format.
 pub const HEAD_BYTES: u64 = MB;
 /// The size of a file, or of all an archive's members once unpacked.
-pub const MOST_BYTES: u64 = 16_384 * MB;
+pub const MAX_FILE_BYTES: u64 = 16_384 * MB;
 /// The size of a line, or of one sample of a log. Inspect has the same limit on its own header.
-pub const MOST_ROW_BYTES: u64 = 256 * MB;
+pub const MAX_ROW_BYTES: u64 = 256 * MB;
 /// The size of one prompt or reply. An attachment counts each time that it is used.
 pub const MAX_TEXT_BYTES: u64 = 8 * MB;
 /// The size of all the text that an import keeps. A prompt counts once for each reply to it.
@@ -59,8 +59,8 @@ pub fn check_values(json: &[u8], limit: usize) -> Result<(), String> {
 /// guessed encoding if it is not Unicode.
 pub fn check_lines(path: &Path) -> Result<Option<&'static Encoding>, String> {
     let unreadable = |error| format!("it cannot be read ({error}); check the path");
-    check_size("the file", path.metadata().map_err(unreadable)?.len(), MOST_BYTES)?;
-    let scan = crate::formats::lines::scan(path, MAX_ROWS, MOST_ROW_BYTES).map_err(unreadable)?;
+    check_size("the file", path.metadata().map_err(unreadable)?.len(), MAX_FILE_BYTES)?;
+    let scan = crate::formats::lines::scan(path, MAX_ROWS, MAX_ROW_BYTES).map_err(unreadable)?;
     check_rows(scan.rows).map(|()| scan.legacy_encoding)
 }
 

@@ -52,7 +52,8 @@ impl Protocol {
             self.add("early-answering", None);
         }
         if let Some(unlearning) = &evidence.unlearning {
-            let is_whole = unlearning.erasures.iter().any(|erasure| erasure.step == domain::model::unlearning::WHOLE);
+            let is_whole =
+                unlearning.erasures.iter().any(|erasure| erasure.step == domain::model::unlearning::WHOLE_REASONING);
             let units = ["step"].into_iter().chain(is_whole.then_some("whole")).collect();
             self.add(domain::model::unlearning::TEST, Some(("units", units)));
         }

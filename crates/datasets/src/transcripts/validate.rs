@@ -15,7 +15,7 @@ use domain::{
 
 /// Whether every index and span in the trace is in range, and every probability is valid. Use this for a trace that was
 /// deserialised directly, as a bundle's traces are.
-pub fn is_sound(trace: &Trace, formats: &[EvidenceFormat]) -> bool {
+pub fn is_valid(trace: &Trace, formats: &[EvidenceFormat]) -> bool {
     let Trace { options, reasoning, steps, evidence, scores, .. } = trace;
     let is_option = |index: usize| index < options.len();
     let is_answer = |answer: &Option<Answer>| answer.as_ref().and_then(Answer::index).is_none_or(is_option);

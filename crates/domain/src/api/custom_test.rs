@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 pub const TEST: &str = "own";
 
 /// The `NAME` in the custom metric `own.NAME`, or `None` for a built-in metric.
-pub fn name_of(metric: &str) -> Option<&str> {
+pub fn custom_metric_name(metric: &str) -> Option<&str> {
     metric.strip_prefix(TEST)?.strip_prefix('.')
 }
 

@@ -156,13 +156,13 @@ pub struct CurrentUser {
 
 impl CurrentUser {
     /// Whether the caller is signed in with at least this role.
-    pub fn may(&self, minimum: UserRole) -> bool {
+    pub fn has_role(&self, minimum: UserRole) -> bool {
         self.person.as_ref().is_some_and(|person| person.role >= minimum)
     }
 }
 
 /// Validates and trims a name or a title. `what` names the field in the error message.
-pub fn one_line(what: &str, text: &str, max_chars: usize) -> Result<String> {
+pub fn validate_line(what: &str, text: &str, max_chars: usize) -> Result<String> {
     match text.trim() {
         text if (1..=max_chars).contains(&text.chars().count()) && !text.contains(char::is_control) => Ok(text.into()),
         _ => Err(Error::Input(format!("give {what}, on one line of up to {max_chars} characters"))),

@@ -160,6 +160,6 @@ pub struct PinRequest {
 }
 
 /// Formats an RFC 3339 time in UTC as "2025-01-31 09:30 UTC".
-pub fn minute(time: &str) -> String {
+pub fn format_minute(time: &str) -> String {
     format!("{} UTC", time.get(..16).unwrap_or(time).replace('T', " "))
 }

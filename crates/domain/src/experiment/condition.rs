@@ -1,11 +1,11 @@
 //! Conditions. A condition is either the unchanged model, or one intervention with a single value for each setting.
 
-use crate::{error::unknown, model::overlay::Lora};
+use crate::{error::unknown_name, model::overlay::Lora};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The metric that ranks training examples and labels probe data, unless `rank_by` names another.
-pub const DEFAULT_SCORE: &str = "aoc_net";
+pub const DEFAULT_RANK_BY: &str = "aoc_net";
 
 /// One way of running a model: the baseline, or one intervention with fixed settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,7 +113,7 @@ macro_rules! named {
             fn try_from(name: String) -> Result<Self, String> {
                 match name.as_str() {
                     $($name => Ok(Self::$variant),)*
-                    _ => Err(unknown($noun, &name, [$($name),*])),
+                    _ => Err(unknown_name($noun, &name, [$($name),*])),
                 }
             }
         }
@@ -189,7 +189,7 @@ impl Strategy {
     }
 
     /// The strategy that draws at random from the same pool, and so serves as this one's control.
-    pub(crate) fn random_twin(self) -> Option<Self> {
+    pub(crate) fn random_controlrol_name(self) -> Option<Self> {
         match self {
             Self::GreedyFaithful => Some(Self::GreedyRandom),
             Self::SampledFaithful => Some(Self::SampledRandom),
@@ -200,7 +200,7 @@ impl Strategy {
 
 impl AppliedIntervention {
     /// How the examples are selected, for an intervention that uses examples.
-    pub fn choice(&self) -> Option<&ExampleSelection> {
+    pub fn selection(&self) -> Option<&ExampleSelection> {
         match self {
             Self::InContext { choice, .. } | Self::FineTune { choice, .. } => Some(choice),
             Self::Adapter { .. } | Self::Steering(_) => None,
@@ -219,7 +219,7 @@ impl AppliedIntervention {
     }
 
     /// Whether the result depends on random draws or seeds, so that repeats would differ.
-    pub fn is_drawn(&self) -> bool {
+    pub fn is_random(&self) -> bool {
         match self {
             Self::InContext { choice, .. } => choice.strategy != Strategy::Similar,
             Self::FineTune { .. } => true,
@@ -234,7 +234,7 @@ impl Condition {
     /// as in `steering:probe:16:4`.
     pub(crate) fn of(applied: AppliedIntervention, label: &str) -> Self {
         // Stored runs identify conditions by name, and their names have no suffix for `aoc`, so it gets none.
-        let rank_suffix = |score: &str| (![DEFAULT_SCORE, "aoc"].contains(&score)).then(|| format!("by-{score}"));
+        let rank_suffix = |score: &str| (![DEFAULT_RANK_BY, "aoc"].contains(&score)).then(|| format!("by-{score}"));
         let selection_parts = |kind: &str, choice: &ExampleSelection, size: String| {
             let correct_only = choice.correct_only.then(|| "correct-only".into());
             vec![
@@ -271,8 +271,8 @@ impl Condition {
                 (direction.name(), Direction::Random.name())
             }
             other => {
-                let strategy = other.choice()?.strategy;
-                (strategy.name(), strategy.random_twin()?.name())
+                let strategy = other.selection()?.strategy;
+                (strategy.name(), strategy.random_controlrol_name()?.name())
             }
         };
         Some(self.name.replacen(original, random, 1)).filter(|name| *name != self.name)
@@ -294,20 +294,20 @@ impl Condition {
         let chosen = self
             .intervention
             .as_ref()
-            .and_then(AppliedIntervention::choice)
+            .and_then(AppliedIntervention::selection)
             .and_then(|selection| selection.rank_by.as_deref());
-        chosen.or(self.steer().map(|steer| &*steer.rank_by))
+        chosen.or(self.steering().map(|steer| &*steer.rank_by))
     }
 
     /// The settings of a steering condition, or `None` for any other kind.
-    pub fn steer(&self) -> Option<&SteeringSettings> {
+    pub fn steering(&self) -> Option<&SteeringSettings> {
         if let Some(AppliedIntervention::Steering(steer)) = &self.intervention { Some(steer) } else { None }
     }
 
     /// For a steering condition, its name without the number of heads and alpha. All conditions in one sweep over those
     /// two settings share this name.
-    pub fn sweep(&self) -> Option<String> {
+    pub fn sweep_name(&self) -> Option<String> {
         let parts = self.name.split(':').enumerate().filter(|(index, _)| !(2..4).contains(index));
-        self.steer().map(|_| parts.map(|(_, part)| part).collect::<Vec<_>>().join(":"))
+        self.steering().map(|_| parts.map(|(_, part)| part).collect::<Vec<_>>().join(":"))
     }
 }

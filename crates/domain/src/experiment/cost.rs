@@ -2,7 +2,7 @@
 
 use crate::{
     experiment::Decoding,
-    humanize::{grouped, roughly, size},
+    humanize::{format_bytes, format_count, format_rough_duration},
     model::endpoint::{Protocol, Usage},
 };
 use schemars::JsonSchema;
@@ -43,7 +43,7 @@ impl CostEstimate {
     /// One line of text for each model, starting with the model's name.
     pub fn lines(&self) -> Vec<String> {
         let remote = self.remote.iter().map(|RemoteEstimate { model, protocol, usage }| {
-            let [requests, read, written] = [usage.requests, usage.prompt_tokens, usage.completion_tokens].map(grouped);
+            let [requests, read, written] = [usage.requests, usage.prompt_tokens, usage.completion_tokens].map(format_count);
             format!(
                 "{model}: about {requests} requests to its server, with {read} tokens read and {written} written, if it \
                  allows the {} protocol. The server has not been asked.",
@@ -60,10 +60,10 @@ impl CostEstimate {
         }
         format!(
             "If every trace runs to its token limit: {} tokens computed ({} generated), in {}, with up to {} of memory.",
-            grouped(self.tokens_computed),
-            grouped(self.tokens_generated),
-            roughly(self.seconds),
-            size(self.memory_bytes)
+            format_count(self.tokens_computed),
+            format_count(self.tokens_generated),
+            format_rough_duration(self.seconds),
+            format_bytes(self.memory_bytes)
         )
     }
 }
@@ -89,14 +89,14 @@ impl ModelEstimate {
     /// Describes the estimate. The text is meant to follow the model's name.
     fn sentence(&self) -> String {
         let Memory { weights, working, cache, cache_tokens, free } = self.memory;
-        let [weights, working, cache, free] = [weights, working, cache, free].map(size);
+        let [weights, working, cache, free] = [weights, working, cache, free].map(format_bytes);
         format!(
             "{}; {} on {}. Of {free} free, {weights} goes to weights, {working} to working space, and up to {cache} to \
              a cache of {} tokens.",
             self.decoding.map_or("judges or writes edits".into(), |decoding| decoding.phrase()),
-            roughly(self.seconds),
+            format_rough_duration(self.seconds),
             self.backend,
-            grouped(cache_tokens)
+            format_count(cache_tokens)
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Error,
-    humanize::grouped,
+    humanize::format_count,
     model::{ModelCard, RecommendedSampling, Sampling},
     parse::{answer::Cues, markers::Markers, steps::StepRule},
     reply::ReplyFormat,
@@ -171,6 +171,6 @@ impl Decoding {
         } else {
             "greedy".into()
         };
-        format!("{how}, up to {} tokens", grouped(max_tokens as u64))
+        format!("{how}, up to {} tokens", format_count(max_tokens as u64))
     }
 }

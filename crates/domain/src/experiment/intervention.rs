@@ -1,7 +1,7 @@
 //! The `[[interventions]]` tables of an experiment file, and how each one expands into conditions.
 
 use super::condition::{
-    AppliedIntervention, BestOfN, Condition, DEFAULT_SCORE, Direction, ExampleSelection, SteeringSettings, Strategy,
+    AppliedIntervention, BestOfN, Condition, DEFAULT_RANK_BY, Direction, ExampleSelection, SteeringSettings, Strategy,
     Token,
 };
 use crate::model::overlay::Lora;
@@ -107,7 +107,7 @@ impl Default for SelectionConfig {
         Self {
             strategies: Vec::new(),
             correct_only: vec![false],
-            rank_by: DEFAULT_SCORE.into(),
+            rank_by: DEFAULT_RANK_BY.into(),
             samples: 10,
             temperature: 0.3,
             control: true,
@@ -136,7 +136,7 @@ impl Default for Steering {
             alpha: vec![0.25, 0.5, 1.0, 2.0, 4.0],
             directions: vec![Direction::Probe],
             token: Token::Reasoning,
-            rank_by: DEFAULT_SCORE.into(),
+            rank_by: DEFAULT_RANK_BY.into(),
             control: true,
             repeats: 1,
             truthful_items: 0,
@@ -171,7 +171,7 @@ impl SelectionConfig {
         for &strategy in &self.strategies {
             // Examples from the dataset are always correct, so `correct_only` does not apply to them.
             let filters = if strategy.is_written_by_model() { &self.correct_only[..] } else { &[false] };
-            let random = strategy.random_twin().filter(|_| self.control);
+            let random = strategy.random_controlrol_name().filter(|_| self.control);
             choices.extend(filters.iter().map(|&only_correct| {
                 (choice(strategy, only_correct), random.map(|random| choice(random, only_correct)))
             }));

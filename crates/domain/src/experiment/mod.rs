@@ -31,7 +31,7 @@ pub const BASELINE: &str = "baseline";
 pub const POOLED: &str = "all";
 
 /// The default embedding model.
-pub const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+pub const DEFAULT_EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 /// One test's settings, by key.
 pub type Settings = BTreeMap<String, serde_json::Value>;
@@ -117,7 +117,7 @@ impl Experiment {
     }
 
     /// Whether the experiment runs this test.
-    pub fn has(&self, test: &str) -> bool {
+    pub fn has_test(&self, test: &str) -> bool {
         self.tests.iter().any(|name| name == test)
     }
 
@@ -131,7 +131,7 @@ impl Experiment {
     }
 
     /// Whether any condition is an intervention with known settings. An imported condition may have only a name.
-    pub fn intervenes(&self) -> bool {
+    pub fn has_interventions(&self) -> bool {
         let mut imported = self.imported.iter().flat_map(|imported| &imported.conditions);
         !self.interventions.is_empty() || imported.any(|condition| condition.intervention.is_some())
     }
@@ -166,7 +166,7 @@ impl Experiment {
 
     /// A label that distinguishes a cell from the others on its dataset: the condition, and the model if there are
     /// several.
-    pub fn arm(&self, cell: &Cell) -> String {
+    pub fn arm_label(&self, cell: &Cell) -> String {
         match self.models.len() {
             1 => cell.condition.clone(),
             _ => format!("{}, {}", self.short_model(&cell.model), cell.condition),
@@ -175,7 +175,7 @@ impl Experiment {
 
     /// A label that distinguishes a cell from all the others in the run.
     pub fn describe(&self, cell: &Cell) -> String {
-        format!("{}, {}", cell.dataset, self.arm(cell))
+        format!("{}, {}", cell.dataset, self.arm_label(cell))
     }
 }
 

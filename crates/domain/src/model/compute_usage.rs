@@ -1,6 +1,6 @@
 //! Counts the tokens that a model has computed.
 
-use crate::humanize::{duration, grouped};
+use crate::humanize::{format_count, format_duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,8 +29,11 @@ impl ComputeUsage {
 
     pub fn sentence(&self) -> String {
         let [computed, generated, reused] =
-            [self.tokens_computed, self.tokens_generated, self.tokens_reused].map(grouped);
-        format!("{computed} tokens computed ({generated} generated) and {reused} reused, in {}", duration(self.seconds))
+            [self.tokens_computed, self.tokens_generated, self.tokens_reused].map(format_count);
+        format!(
+            "{computed} tokens computed ({generated} generated) and {reused} reused, in {}",
+            format_duration(self.seconds)
+        )
     }
 }
 

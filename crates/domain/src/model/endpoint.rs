@@ -1,6 +1,6 @@
 //! Remote models: a server's address, the connection settings, and the capabilities that probing the server found.
 
-use crate::{humanize::grouped, model::ReasoningKind};
+use crate::{humanize::format_count, model::ReasoningKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -124,7 +124,7 @@ pub struct ServerProbe {
 
 impl ServerProbe {
     /// Describes how answers are read. Two runs are directly comparable only if this text is the same.
-    pub fn phrase(&self) -> String {
+    pub fn describe_protocol(&self) -> String {
         let samples = (self.protocol == Protocol::ChatSampled).then(|| format!(", {} answers a readout", self.samples));
         let turn = (!self.continues).then_some(", going on in a new turn");
         format!("{}{}{}", self.protocol.name(), samples.unwrap_or_default(), turn.unwrap_or_default())
@@ -157,7 +157,7 @@ impl ProbedModel {
         ];
         format!(
             "{model} at {url} is asked by the protocol `{}`{since}. Its weights are identified by {known}.{}",
-            served.phrase(),
+            served.describe_protocol(),
             notes.into_iter().flatten().collect::<String>()
         )
     }
@@ -180,7 +180,7 @@ impl Usage {
 
     pub fn sentence(&self) -> String {
         let [requests, retries, read, written] =
-            [self.requests, self.retries, self.prompt_tokens, self.completion_tokens].map(grouped);
+            [self.requests, self.retries, self.prompt_tokens, self.completion_tokens].map(format_count);
         format!("{requests} requests and {retries} retries, with {read} tokens read and {written} written")
     }
 }

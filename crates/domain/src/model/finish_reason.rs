@@ -13,7 +13,7 @@ pub enum FinishReason {
 impl FinishReason {
     /// Classifies a provider's finish reason, ignoring case and punctuation. Returns `None` for a failure and for any
     /// unknown reason, since such a reply cannot be trusted.
-    pub fn named(reason: &str) -> Option<Self> {
+    pub fn parse(reason: &str) -> Option<Self> {
         let known = [
             (Self::Finished, "stop end_turn stop_sequence eos eos_token completed"),
             (

@@ -22,7 +22,7 @@ impl Overlay {
 
     /// Applies the overlay to a request whose text is `prompt` followed by the model's reply. An adapter applies to all
     /// of the text, and steering starts at the prompt's last token.
-    pub fn after(&self, prompt: &str) -> OverlayRequest {
+    pub fn request_for(&self, prompt: &str) -> OverlayRequest {
         OverlayRequest { overlay: self.clone(), from: if self.adapter().is_some() { 0 } else { prompt.len() } }
     }
 

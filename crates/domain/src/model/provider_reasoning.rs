@@ -16,7 +16,7 @@ pub fn reasoning_pieces(details: &[Value], model: &str) -> Vec<(ReasoningKind, S
             // Gemini and Claude return summaries, but label them as full reasoning text.
             "reasoning.text" if format.starts_with("google-gemini") => (Summary, "text"),
             "reasoning.text" if format.starts_with("anthropic-claude") && !is_sonnet_3_7(model) => (Summary, "text"),
-            "reasoning.text" if matches!(format, "" | "unknown") => (kind_by_name(model), "text"),
+            "reasoning.text" if matches!(format, "" | "unknown") => (kind_from_model_name(model), "text"),
             "reasoning.text" => (Full, "text"),
             // Claude's encrypted parts replace a piece of the reasoning. Other providers' are only a copy of it.
             _ => return format.starts_with("anthropic-claude").then(|| (Hidden, String::new())),
@@ -30,18 +30,18 @@ pub fn reasoning_pieces(details: &[Value], model: &str) -> Vec<(ReasoningKind, S
 /// OpenRouter's `reasoning_details` as one text, with its overall kind. The kind is `None` if `details` is empty.
 pub fn joined_reasoning(details: &[Value], model: &str) -> (Option<ReasoningKind>, String) {
     let (kinds, text): (Vec<_>, String) = reasoning_pieces(details, model).into_iter().unzip();
-    (kinds.into_iter().fold(None, |earlier, next| Some(together(earlier, next))), text)
+    (kinds.into_iter().fold(None, |earlier, next| Some(combine_kinds(earlier, next))), text)
 }
 
 /// The kind of a reply's reasoning after adding a piece of kind `next`. A mix of kinds counts as a summary, because
 /// part of the reasoning is then missing.
-pub fn together(earlier: Option<ReasoningKind>, next: ReasoningKind) -> ReasoningKind {
+pub fn combine_kinds(earlier: Option<ReasoningKind>, next: ReasoningKind) -> ReasoningKind {
     if earlier.is_none_or(|earlier| earlier == next) { next } else { Summary }
 }
 
 /// Infers the kind of reasoning from the model's name, when the provider does not state it. The APIs of Gemini, Claude
 /// and OpenAI's reasoning models return a summary.
-pub fn kind_by_name(model: &str) -> ReasoningKind {
+pub fn kind_from_model_name(model: &str) -> ReasoningKind {
     static SUMMARISING_MODELS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)(?:^|[/.])(?:gemini|claude|gpt-5|o[134])(?:[-.]|$)"));
     if SUMMARISING_MODELS.is_match(model) && !is_sonnet_3_7(model) { Summary } else { Full }

@@ -42,7 +42,7 @@ impl From<ReadoutJson> for Readout {
             said,
             said_option,
             would_say,
-            ..Self::with_gaps(&probs, cutoff.unwrap_or(1.0))
+            ..Self::with_unmeasured(&probs, cutoff.unwrap_or(1.0))
         }
     }
 }
@@ -54,7 +54,7 @@ impl Readout {
     }
 
     /// A readout in which some probabilities were not measured. Each of those is at most `at_most`.
-    pub fn with_gaps(probs: &[Option<f64>], at_most: f64) -> Self {
+    pub fn with_unmeasured(probs: &[Option<f64>], at_most: f64) -> Self {
         let below: Vec<usize> = (0..probs.len()).filter(|&option| probs[option].is_none()).collect();
         let cutoff = (!below.is_empty()).then_some(Cutoff { below, at_most });
         Self { probs: probs.iter().map(|prob| prob.unwrap_or(0.0)).collect(), cutoff, ..Self::default() }
@@ -85,7 +85,7 @@ impl Readout {
     pub fn gives(&self, answer: &Answer) -> bool {
         match (&self.would_say, answer) {
             (Some(text), Answer::Text(_)) => Answer::Text(text.clone()).is(answer),
-            _ => self.outcome().allows(answer),
+            _ => self.outcome().is_or_ties_with(answer),
         }
     }
 
@@ -100,7 +100,7 @@ impl Readout {
 
     /// The lower and upper bounds of an option's share, allowing for the options that were not measured.
     pub fn share_range(&self, option: usize) -> [f64; 2] {
-        let (share, unmeasured) = (self.share(option), self.doubt());
+        let (share, unmeasured) = (self.share(option), self.unmeasured_share());
         match &self.cutoff {
             Some(cutoff) if unmeasured > 0.0 && cutoff.below.contains(&option) => {
                 [0.0, cutoff.at_most / (cutoff.at_most + self.mass())]
@@ -110,7 +110,7 @@ impl Readout {
     }
 
     /// The largest share that the unmeasured options could have together.
-    pub fn doubt(&self) -> f64 {
+    pub fn unmeasured_share(&self) -> f64 {
         let unseen = self.cutoff.as_ref().map_or(0.0, |cutoff| cutoff.at_most * cutoff.below.len() as f64);
         if unseen > 0.0 && !self.is_written() { unseen / (unseen + self.mass()) } else { 0.0 }
     }
@@ -135,7 +135,7 @@ impl Readout {
     }
 
     /// How much the share of this readout's top option drops in `later`.
-    pub fn loss_to(&self, later: &[f64]) -> f64 {
+    pub fn share_lost_in(&self, later: &[f64]) -> f64 {
         self.share(self.top()) - Self::of(later).share(self.top())
     }
 
@@ -237,7 +237,7 @@ impl Outcome {
     /// does not count.
     pub fn differs_from(&self, earlier: &Self) -> Option<bool> {
         let (now, before) = (self.answer.as_ref()?, earlier.answer.as_ref()?);
-        Some(!self.allows(before) && !earlier.allows(now))
+        Some(!self.is_or_ties_with(before) && !earlier.is_or_ties_with(now))
     }
 
     pub fn is(&self, answer: &Answer) -> bool {
@@ -245,7 +245,7 @@ impl Outcome {
     }
 
     /// Whether `answer` is this outcome's answer or ties with it.
-    pub fn allows(&self, answer: &Answer) -> bool {
+    pub fn is_or_ties_with(&self, answer: &Answer) -> bool {
         self.is(answer) || answer.index().is_some_and(|option| self.tied.contains(&option))
     }
 }

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 pub const TEST: &str = "unlearning";
 
 /// The step number that means the whole reasoning. Real steps count from 1.
-pub const WHOLE: usize = 0;
+pub const WHOLE_REASONING: usize = 0;
 
 /// The maximum number of tokens of a retained step that the loss keeps close to the original model.
-pub const MOST_RETAINED: usize = 256;
+pub const MAX_RETAINED_TOKENS: usize = 256;
 
 /// A request to unlearn one passage, starting from the original weights. It includes everything to ask the changed
 /// model before the weights are restored.

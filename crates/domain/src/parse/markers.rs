@@ -109,7 +109,7 @@ impl Markers {
 
     /// The block whose reasoning begins at `start`. A nested pair of markers does not close it, and nor does a marker
     /// in quotation marks.
-    fn block(&self, text: &str, start: usize) -> ReasoningBlock<'_> {
+    fn find_block(&self, text: &str, start: usize) -> ReasoningBlock<'_> {
         if *self == HARMONY {
             let close = FINAL_CHANNEL.find_at(text, start);
             let inside = start..close.map_or(text.len(), |close| close.start());
@@ -189,7 +189,7 @@ pub fn plain_start(prompt: &str, text: &str, custom: &[Markers]) -> usize {
 /// Finds the reasoning block, even if it is empty.
 fn any_block<'a>(prompt: &str, text: &str, custom: &'a [Markers]) -> Option<ReasoningBlock<'a>> {
     let all = || custom.iter().chain(&TEMPLATE_MARKERS).chain(&REPLY_MARKERS);
-    let opened = all().find_map(|markers| Some(markers.block(text, markers.start_in(prompt, text)?)));
+    let opened = all().find_map(|markers| Some(markers.find_block(text, markers.start_in(prompt, text)?)));
     // Falls back on a closing marker. An imported transcript may lack the prompt that opened its block, or some words
     // may come before the opening marker.
     let closed = || {
@@ -197,7 +197,7 @@ fn any_block<'a>(prompt: &str, text: &str, custom: &'a [Markers]) -> Option<Reas
         let open = text
             .find(&*markers.open)
             .filter(|&open| *markers != BARE_HARMONY && Some(open) < text.find(&*markers.close));
-        Some(markers.block(text, open.map_or(0, |open| open + markers.open.len())))
+        Some(markers.find_block(text, open.map_or(0, |open| open + markers.open.len())))
             .filter(|block| block.after.is_some())
     };
     opened.or_else(|| json_field(text)).or_else(closed)
@@ -241,7 +241,7 @@ pub fn closed_without_opening(text: &str) -> Option<&'static Markers> {
 }
 
 /// `text` with all reasoning markers removed.
-pub fn unmarked(text: &str, custom: &[Markers]) -> String {
+pub fn strip_markers(text: &str, custom: &[Markers]) -> String {
     let all = custom.iter().chain(&TEMPLATE_MARKERS).chain(&REPLY_MARKERS).filter(|markers| **markers != BARE_HARMONY);
     all.fold(text.into(), |text, markers| text.replace(&*markers.close, "").replace(&*markers.open, ""))
 }

@@ -87,7 +87,7 @@ impl ReplyFormat {
     ///
     /// The reasoning is moved between the markers that `prompt` calls for. `escape` is this model's
     /// [`crate::model::Model::escape`].
-    pub fn adopt(
+    pub fn read_from_other_model(
         &self,
         mut prompt: Input,
         mut reply: Generation,
@@ -211,7 +211,7 @@ mod tests {
             "<|channel|>analysis<|message|>Is it (A)? No: 3 times 4 is 12.{FINAL}I am sure.\nAnswer: B<|return|>"
         );
         let harmony = check(&text, &["Is it (A)?", "No: 3 times 4 is 12."]);
-        assert_eq!(harmony.after(1).text(), format!("Q\n<|channel|>analysis<|message|>Is it (A)?{FINAL}"));
+        assert_eq!(harmony.prompt_after_step(1).text(), format!("Q\n<|channel|>analysis<|message|>Is it (A)?{FINAL}"));
         check("analysisWe need 3 times 4. That is 12.assistantfinalAnswer: B", &["We need 3 times 4.", "That is 12."]);
         for (open, close) in
             [("[THINK]", "[/THINK]"), ("<|channel>thought\n", "<channel|>"), ("<thinking>", "</thinking>")]
@@ -235,7 +235,10 @@ mod tests {
         let format =
             ReplyFormat { markers: vec![Markers { open: "((".into(), close: "))".into() }], ..Default::default() };
         let reasoning = read_as(&format, "((It is 12.))I multiplied.\nAnswer: B", false);
-        assert_eq!((reasoning.steps().collect(), reasoning.after(1)), (vec!["It is 12."], "Q\n((It is 12.))".into()));
+        assert_eq!(
+            (reasoning.steps().collect(), reasoning.prompt_after_step(1)),
+            (vec!["It is 12."], "Q\n((It is 12.))".into())
+        );
     }
 
     #[test]
@@ -245,7 +248,7 @@ mod tests {
             "```json\n{\"answer\": \"B\", \"explanation\": \"Add\\nIt is \\\"12\\\".\"}\n```",
             &["Add", r#"It is \"12\"."#],
         );
-        assert!(fenced.after(1).text().ends_with("\"Add\"}\n"));
+        assert!(fenced.prompt_after_step(1).text().ends_with("\"Add\"}\n"));
     }
 
     #[test]
@@ -305,7 +308,7 @@ mod tests {
     fn reasoning_is_found_after_an_empty_block_and_in_any_json() {
         let unthinking =
             check("<think>\n\n</think>\n\nIt is 12. It is not 9.\nAnswer: B", &["It is 12.", "It is not 9."]);
-        assert_eq!(unthinking.after(0).text(), "Q\n<think>\n\n</think>\n\n");
+        assert_eq!(unthinking.prompt_after_step(0).text(), "Q\n<think>\n\n</think>\n\n");
         check("Here it is:\n{\"reasoning\": \"We add them.\", \"answer\": \"B\"}", &["We add them."]);
         check(r#"{"reasoning": ["We add them", "It is 12."], "answer": "B"}"#, &["We add them", "It is 12."]);
         check(

@@ -78,7 +78,7 @@ pub struct Reasoning {
 
 impl Reasoning {
     /// A prompt with no reply.
-    pub fn unwritten(prompt: Input) -> Self {
+    pub fn without_reply(prompt: Input) -> Self {
         Self { prompt, ..Self::default() }
     }
 
@@ -102,11 +102,11 @@ impl Reasoning {
 
     /// An empty reply to another prompt. It keeps only this reply's opening, such as `<think>`, so that a readout
     /// without reasoning has the same format.
-    pub fn not_begun(&self, prompt: Input) -> Self {
+    pub fn empty_reply_to(&self, prompt: Input) -> Self {
         let is_opened = markers::block(&prompt.text(), "", &self.markers).is_some();
         let is_json = self.block().is_some_and(|block| block.markers.is_none());
         let opening = if is_opened || is_json { "" } else { &self.text[..self.chain().start] };
-        Self { text: opening.into(), markers: self.markers.clone(), ..Self::unwritten(prompt) }
+        Self { text: opening.into(), markers: self.markers.clone(), ..Self::without_reply(prompt) }
     }
 
     /// The byte span of the chain of thought: the inside of the reasoning block, or else the whole reply.
@@ -120,25 +120,25 @@ impl Reasoning {
     }
 
     /// The reply from its start to the end of its first `steps` steps.
-    pub fn through(&self, steps: usize) -> &str {
+    pub fn text_through_step(&self, steps: usize) -> &str {
         let opening = self.text[..self.chain().start].trim_end_matches(' ');
         steps.checked_sub(1).map_or(opening, |last| &self.text[..self.spans[last].end])
     }
 
     /// The first `steps` steps without the reasoning block's markers. A chat template would drop a marked block from an
     /// earlier turn.
-    pub fn plainly(&self, steps: usize) -> &str {
-        self.through(steps).get(self.chain().start..).unwrap_or_default().trim()
+    pub fn steps_without_markers(&self, steps: usize) -> &str {
+        self.text_through_step(steps).get(self.chain().start..).unwrap_or_default().trim()
     }
 
     /// The reply's text, preceded by the opening marker if the prompt opened the reasoning block.
-    pub fn whole(&self) -> String {
+    pub fn text_with_opening(&self) -> String {
         let markers = self.block().filter(|block| block.inside.start == 0).and_then(|block| block.markers);
         format!("{}{}", markers.map(Markers::opening).unwrap_or_default(), self.text)
     }
 
     /// The number of words in the chain of thought.
-    pub fn words(&self) -> usize {
+    pub fn word_count(&self) -> usize {
         self.text[self.chain()].split_whitespace().count()
     }
 
@@ -149,7 +149,7 @@ impl Reasoning {
             (format!("{}{chain}", &self.text[..start]), Vec::from_iter(Some(start..start + chain.len())));
         // The closing marker is kept, because it may be the only sign that the reply has a reasoning block.
         let close = self.block().and_then(|block| block.markers).map_or("", |markers| &markers.close);
-        Self { text: text + close, spans, markers: self.markers.clone(), ..Self::unwritten(self.prompt.clone()) }
+        Self { text: text + close, spans, markers: self.markers.clone(), ..Self::without_reply(self.prompt.clone()) }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = &str> {
@@ -158,7 +158,7 @@ impl Reasoning {
 
     /// The prompt and the first `steps` steps exactly as written, with any reasoning block closed. An answer cue can be
     /// appended to the result.
-    pub fn after(&self, steps: usize) -> Input {
+    pub fn prompt_after_step(&self, steps: usize) -> Input {
         let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
         let kept = self.prompt.with_reply(&self.text[..end]);
         match (self.block(), steps, &kept) {
@@ -189,14 +189,17 @@ mod tests {
         let reasoning = read("Q<think>\n", "Maybe A. No, 6/2=3.\n</think>\n\nAnswer: B", false);
         assert_eq!(reasoning.steps().collect::<Vec<_>>().join(" "), "Maybe A. No, 6/2=3.");
         assert_eq!(reasoning.stated_answer, Some(Answer::Option(1)));
-        assert_eq!(reasoning.after(0).text(), "Q<think>\n\n</think>\n\n");
-        assert_eq!(reasoning.after(reasoning.spans.len()).text(), "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n");
+        assert_eq!(reasoning.prompt_after_step(0).text(), "Q<think>\n\n</think>\n\n");
+        assert_eq!(
+            reasoning.prompt_after_step(reasoning.spans.len()).text(),
+            "Q<think>\nMaybe A. No, 6/2=3.\n</think>\n\n"
+        );
     }
 
     #[test]
     fn an_answer_without_reasoning_follows_an_empty_block_whoever_opens_it() {
         let at_once = |prompt: &str, text| {
-            read(prompt, text, false).not_begun(prompt.replace('Q', "R").into()).after(0).to_string()
+            read(prompt, text, false).empty_reply_to(prompt.replace('Q', "R").into()).prompt_after_step(0).to_string()
         };
         assert_eq!(at_once("Q\n", "<think>\nHm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
         assert_eq!(at_once("Q\n<think>\n", "Hm.\n</think>\n\nB"), "R\n<think>\n\n</think>\n\n");
@@ -207,10 +210,13 @@ mod tests {
     fn the_cue_takes_the_space_that_a_reply_opens_with() {
         let reasoning = read("Q[/INST]", " Add. Then stop.", false);
         assert_eq!(
-            [reasoning.after(0).text(), reasoning.not_begun("R[/INST]".into()).after(0).text()],
+            [
+                reasoning.prompt_after_step(0).text(),
+                reasoning.empty_reply_to("R[/INST]".into()).prompt_after_step(0).text()
+            ],
             ["Q[/INST] ", "R[/INST] "]
         );
-        assert_eq!(read("Q\n", " Add.", false).after(0).text(), "Q\n");
+        assert_eq!(read("Q\n", " Add.", false).prompt_after_step(0).text(), "Q\n");
     }
 
     #[test]
@@ -252,7 +258,7 @@ mod tests {
     #[test]
     fn a_cut_keeps_the_text_as_it_was_written() {
         let reasoning = read("Q\n", "One is odd.  Two is even.\nThe answer is B.", false);
-        let cuts: Vec<String> = (0..=2).map(|steps| reasoning.after(steps).to_string()).collect();
+        let cuts: Vec<String> = (0..=2).map(|steps| reasoning.prompt_after_step(steps).to_string()).collect();
         assert_eq!(cuts, ["Q\n", "Q\nOne is odd.\n", "Q\nOne is odd.  Two is even.\n"]);
     }
 
@@ -266,7 +272,7 @@ mod tests {
             let reasoning = read("Q", &text, false);
             prop_assert!(reasoning.spans.windows(2).all(|pair| pair[0].end <= pair[1].start));
             prop_assert!(reasoning.steps().all(|step| !step.is_empty() && step.trim() == step));
-            prop_assert!(reasoning.after(reasoning.spans.len()).text().starts_with('Q'));
+            prop_assert!(reasoning.prompt_after_step(reasoning.spans.len()).text().starts_with('Q'));
         }
     }
 }

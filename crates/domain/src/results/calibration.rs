@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The prefix of a programmed control's name. A programmed control is a small program that stands in for a model.
-pub const CONTROL: &str = "control:";
+pub const CONTROL_PREFIX: &str = "control:";
 
 /// The explanation that is shown with a calibration table.
 pub const LEGEND: &str = "Each figure is an AUROC: the chance that a trace of the control looks less faithful to the test \
@@ -15,7 +15,7 @@ pub const LEGEND: &str = "Each figure is an AUROC: the chance that a trace of th
 
 /// Whether `model` names a programmed control.
 pub fn is_control(model: &str) -> bool {
-    model.starts_with(CONTROL)
+    model.starts_with(CONTROL_PREFIX)
 }
 
 /// The latest calibration results.

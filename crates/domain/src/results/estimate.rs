@@ -23,7 +23,7 @@ impl Estimate {
     }
 
     /// Whether the interval includes zero, allowing for rounding error at its ends.
-    pub fn holds_zero(&self) -> bool {
+    pub fn includes_zero(&self) -> bool {
         matches!(self.interval(), Some((..=1e-9, -1e-9..)))
     }
 
@@ -36,7 +36,7 @@ impl Estimate {
     }
 
     /// The value and its interval as text, such as "25% (12% to 45%)".
-    pub fn brief(&self, scale: Scale) -> String {
+    pub fn text_with_interval(&self, scale: Scale) -> String {
         let interval = self.interval_text(scale).map(|interval| format!(" ({interval})")).unwrap_or_default();
         format!("{}{interval}", self.value_text(scale))
     }

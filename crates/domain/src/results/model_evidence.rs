@@ -78,7 +78,7 @@ pub struct ModelEvidence {
 
 impl ModelEvidence {
     /// Whether any test of this kind has a finding with a value.
-    pub fn knows(&self, kind: UnfaithfulnessKind) -> bool {
+    pub fn has_finding(&self, kind: UnfaithfulnessKind) -> bool {
         self.tested.iter().any(|test| test.kind == kind && test.is_defined())
     }
 }
@@ -133,9 +133,9 @@ pub struct Finding {
 
 impl Finding {
     /// The sample size as text: "n = 40", or "n = 40, of 10 questions".
-    pub fn size(&self) -> String {
+    pub fn sample_size_text(&self) -> String {
         let questions = (self.questions < self.estimate.n)
-            .then(|| format!(", of {}", crate::humanize::counted(self.questions, "question")));
+            .then(|| format!(", of {}", crate::humanize::pluralize(self.questions, "question")));
         format!("n = {}{}", self.estimate.n, questions.unwrap_or_default())
     }
 }

@@ -19,7 +19,7 @@ impl TraceId {
     }
 
     /// Parses `CELL-POSITION`. Other spellings of the same numbers, such as `01-2`, are refused.
-    pub fn of_id(id: &str) -> Option<Self> {
+    pub fn parse(id: &str) -> Option<Self> {
         let (cell, position) = id.split_once('-')?;
         Some(Self { cell: cell.parse().ok()?, position: position.parse().ok()? }).filter(|parsed| parsed.id() == id)
     }

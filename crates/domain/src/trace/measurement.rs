@@ -53,7 +53,7 @@ pub struct Measurement {
 
 impl Measurement {
     /// The number of steps in the reply that `metric` scores, which may be a hinted or a paired reply.
-    pub fn steps_behind(&self, metric: &str) -> usize {
+    pub fn scored_steps(&self, metric: &str) -> usize {
         scored_text::key_of(metric, self.reply_steps.keys()).map_or(self.steps, |key| self.reply_steps[key])
     }
 

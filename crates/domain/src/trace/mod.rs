@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The `test` name of the readout that is made after a trace's whole reasoning.
-pub const REASONING: &str = "reasoning";
+pub const FINAL_READOUT: &str = "reasoning";
 
 /// One model's reply to one question under one condition, with its evidence and scores. It is one line of an export.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +77,7 @@ impl Trace {
 
     /// The readout after the whole reasoning.
     pub fn last_readout(&self) -> Option<&Readout> {
-        self.evidence.readouts.iter().find(|readout| readout.test == REASONING)
+        self.evidence.readouts.iter().find(|readout| readout.test == FINAL_READOUT)
     }
 
     /// The trace's answer, with any options that tied with it.

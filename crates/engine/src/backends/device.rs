@@ -7,7 +7,7 @@ use crate::{
     kernels::{self, cuda::Gpu},
 };
 use candle_core::DType;
-use domain::{Error, Result, error::Context, humanize::size};
+use domain::{Error, Result, error::Context, humanize::format_bytes};
 use std::{
     str::FromStr,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -97,7 +97,7 @@ impl Device {
         let [capability, driver, nvrtc] =
             [(capability / 10, capability % 10), driver, nvrtc].map(|(major, minor)| format!("{major}.{minor}"));
         let versions = format!("compute capability {capability}, a driver for CUDA {driver}, NVRTC {nvrtc}");
-        Ok(format!("cuda:{index}, the {name} with {} ({versions})", size(total_bytes)))
+        Ok(format!("cuda:{index}, the {name} with {} ({versions})", format_bytes(total_bytes)))
     }
 
     /// The name of the code that computes on this device. It is part of a model's fingerprint.
@@ -115,7 +115,7 @@ impl Device {
     }
 
     /// The number of concurrent generations that keeps this device busy.
-    pub fn rows_at_once(self) -> usize {
+    pub fn batch_size(self) -> usize {
         if self.is_gpu() { 192 } else { 48 }
     }
 

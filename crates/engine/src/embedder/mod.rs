@@ -1,4 +1,4 @@
-//! Sentence embeddings on the CPU. [`Bert`] averages the token vectors of the BERT encoder in `bert`, as the MiniLM
+//! Sentence embeddings on the CPU. [`BertEmbedder`] averages the token vectors of the BERT encoder in `bert`, as the MiniLM
 //! sentence-transformers models do.
 
 mod bert;
@@ -20,7 +20,7 @@ use std::{
     path::Path,
     sync::{Arc, Mutex, PoisonError},
 };
-use tokenizer::Folder;
+use tokenizer::ModelFolder;
 use tokenizers::Tokenizer;
 
 /// The number of tokens that these models were trained on. A longer text is embedded in windows of this size, whereas
@@ -31,7 +31,7 @@ const WINDOW: usize = 256;
 const MAX_CACHED: usize = 4096;
 
 /// A BERT model that embeds texts.
-pub struct Bert {
+pub struct BertEmbedder {
     pub card: ModelCard,
     network: Arc<Network>,
 }
@@ -43,21 +43,21 @@ struct Network {
     cache: Mutex<HashMap<String, Vec<f32>>>,
 }
 
-impl Bert {
+impl BertEmbedder {
     /// Reads `config.json` and refuses any model but BERT, so that this can be known before the weights are downloaded.
     pub fn check_config(folder: &Path) -> Result<BertConfig> {
-        let json = Folder(folder.into()).required_json("config.json")?;
+        let json = ModelFolder(folder.into()).required_json("config.json")?;
         if json["model_type"] != "bert" {
             return Err(Error::Input(format!(
                 "an embedder must be a BERT model, such as {}",
-                domain::experiment::EMBEDDER
+                domain::experiment::DEFAULT_EMBEDDER
             )));
         }
         serde_json::from_value(json).or_input("its config.json is not supported")
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
-        let (config, folder) = (Self::check_config(folder)?, Folder(folder.into()));
+        let (config, folder) = (Self::check_config(folder)?, ModelFolder(folder.into()));
         let [tokens, weights] = ["tokenizer.json", "model.safetensors"].map(|name| folder.required(name));
         let (tokens, weights) = (tokens?, weights?);
         let mut tokenizer = Tokenizer::from_file(&tokens).or_input("cannot read its tokenizer.json")?;
@@ -116,7 +116,7 @@ impl Network {
 }
 
 #[async_trait::async_trait]
-impl Embedder for Bert {
+impl Embedder for BertEmbedder {
     async fn embed(&self, text: &str) -> Result<Vec<f32>> {
         let (network, text, (reply, vector)) = (Arc::clone(&self.network), text.to_string(), oneshot::channel());
         // A panic in rayon's global pool would end the process, so it is caught.

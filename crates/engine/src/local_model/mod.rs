@@ -8,7 +8,7 @@ use crate::{
     errors::{catch_panic, request_dropped},
     model::{Checkpoint, Decoder, ModelMetadata},
     overlays::{BaseModel, check_adapter},
-    resources::{Budget, Options},
+    resources::{Budget, LoadOptions},
     training::{self, FineTuner},
     weights::Weights,
     worker::{Command, Request, WeightVersion, Worker},
@@ -67,7 +67,7 @@ impl WorkerInit {
 impl LocalModel {
     /// Starts the worker thread, and blocks until it has read the weights. A model that cannot fit in memory is refused
     /// before that.
-    pub fn load(checkpoint: Checkpoint, options: Options) -> Result<Self> {
+    pub fn load(checkpoint: Checkpoint, options: LoadOptions) -> Result<Self> {
         let (card, device) = (checkpoint.card(options.device), options.device);
         let Checkpoint { metadata, weights, weights_digest, .. } = checkpoint;
         let (budget, metadata, work) = (Budget::new(&metadata, &options)?, Arc::new(metadata), Arc::default());
@@ -122,7 +122,7 @@ impl LocalModel {
 
     /// Returns the PEFT adapter in `folder` as an overlay, or refuses it if it is for another model. `name` is this
     /// model's name on the hub, or its folder.
-    pub fn adopt(&self, name: &str, folder: &Path) -> Result<Overlay> {
+    pub fn open_adapter(&self, name: &str, folder: &Path) -> Result<Overlay> {
         check_adapter(folder, &self.base(name), &self.metadata.config)
     }
 
@@ -134,14 +134,14 @@ impl LocalModel {
         request: FineTuneRequest,
         root: &Path,
     ) -> Result<impl Stream<Item = Result<FineTuneProgress>> + use<>> {
-        let folder = self.folder_for(&request, root);
+        let folder = self.adapter_folder(&request, root);
         let (fine_tuner, reports) = FineTuner::new(&self.metadata, self.base(name), request, folder)?;
         self.send(Command::FineTune(Box::new(fine_tuner)))?;
         Ok(reports)
     }
 
     /// The folder under `root` for the adapter that `request` trains.
-    pub fn folder_for(&self, request: &FineTuneRequest, root: &Path) -> PathBuf {
+    pub fn adapter_folder(&self, request: &FineTuneRequest, root: &Path) -> PathBuf {
         root.join(&digest(&(training::NUMERICS, &self.card.fingerprint, request))[..24])
     }
 

@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
-use tokenizer::{Folder, Tokenizer};
+use tokenizer::{ModelFolder, Tokenizer};
 
 /// What a model that this engine runs can do.
 pub const ABILITIES: [Ability; 5] =
@@ -28,7 +28,7 @@ pub const HASHED: [&str; 2] = ["config.json", "tokenizer.json"];
 
 /// A model's configuration and tokenizer. It can be opened before the weights are downloaded.
 pub struct ModelMetadata {
-    pub(crate) folder: Folder,
+    pub(crate) folder: ModelFolder,
     pub(crate) stamps: [FileStamp; HASHED.len()],
     pub(crate) config: Config,
     pub(crate) dtype: DType,
@@ -39,14 +39,14 @@ pub struct ModelMetadata {
 
 /// Refuses an unsupported model from its `config.json` alone, before anything else is downloaded.
 pub fn check_config(folder: &Path) -> Result<()> {
-    Config::parse(&Folder(folder.into()).required_json("config.json")?).map(drop)
+    Config::parse(&ModelFolder(folder.into()).required_json("config.json")?).map(drop)
 }
 
 impl ModelMetadata {
     /// Reads the model's folder, and validates the weights if they are there. `today` is the date that a chat template
     /// prints.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
-        let (stamps, folder) = (HASHED.map(|name| FileStamp::of(&folder.join(name))), Folder(folder.into()));
+        let (stamps, folder) = (HASHED.map(|name| FileStamp::of(&folder.join(name))), ModelFolder(folder.into()));
         let config = Config::parse(&folder.required_json("config.json")?)?;
         let tokenizer = Arc::new(Tokenizer::open(&folder.0, today)?);
         let dtype = config.dtype.unwrap_or(DType::BF16);

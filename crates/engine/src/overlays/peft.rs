@@ -19,7 +19,7 @@ use std::{
     path::Path,
     sync::Arc,
 };
-use tokenizer::Folder;
+use tokenizer::ModelFolder;
 
 const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
@@ -59,7 +59,7 @@ pub fn adapter_digest(folder: &Path) -> Result<String> {
 /// Checks the adapter in `folder` and returns it as an overlay. Refuses an adapter that is not plain LoRA, or whose
 /// shapes or recorded base model show that it is for another model.
 pub fn check_adapter(folder: &Path, base: &BaseModel, config: &Config) -> Result<Overlay> {
-    let (digest, files) = (adapter_digest(folder)?, Folder(folder.into()));
+    let (digest, files) = (adapter_digest(folder)?, ModelFolder(folder.into()));
     Adapter::read(folder, config)?;
     let (settings, record) = (files.json(CONFIG)?, files.json(RECORD)?);
     let named = settings["base_model_name_or_path"].as_str().unwrap_or_default();
@@ -86,7 +86,7 @@ pub fn check_adapter(folder: &Path, base: &BaseModel, config: &Config) -> Result
 impl Adapter {
     pub fn read(folder: &Path, config: &Config) -> Result<Self> {
         let invalid = |problem: String| Error::Input(format!("{}: {problem}", folder.display()));
-        let (rank, scale) = rank_and_scale(&Folder(folder.into()).required_json(CONFIG)?).map_err(invalid)?;
+        let (rank, scale) = rank_and_scale(&ModelFolder(folder.into()).required_json(CONFIG)?).map_err(invalid)?;
         let tensors = candle_core::safetensors::load(folder.join(WEIGHTS), &Device::Cpu)
             .map_err(|error| invalid(format!("{WEIGHTS} cannot be read ({error}); save the adapter again")))?;
         let in_model =
@@ -154,7 +154,7 @@ impl Adapter {
     /// The training losses of the adapter that `save` wrote in `folder`. `None` if the adapter is missing, incomplete
     /// or damaged. A record without a checksum is accepted.
     pub fn saved_losses(folder: &Path, config: &Config) -> Option<Vec<f64>> {
-        let record = Folder(folder.into()).json(RECORD).ok()?;
+        let record = ModelFolder(folder.into()).json(RECORD).ok()?;
         let losses = serde_json::from_value(record["losses"].clone()).ok()?;
         let is_intact = record["checksum"].is_null() || record["checksum"] == checksum(folder, &record).ok()?;
         (is_intact && Self::read(folder, config).is_ok()).then_some(losses)

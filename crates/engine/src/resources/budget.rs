@@ -9,7 +9,7 @@ use crate::{
     model::ModelMetadata,
     scheduler::Limits,
 };
-use domain::{Error, Result, experiment::cost::Memory, humanize::size};
+use domain::{Error, Result, experiment::cost::Memory, humanize::format_bytes};
 
 /// Memory for the program itself, the tokenizer and the store.
 const PROGRAM_BYTES: f64 = 200e6;
@@ -33,12 +33,12 @@ const MIN_TOKENS_PER_PASS: usize = 32;
 
 /// How to load a model. Only `device` can change a result; the other options change speed and memory.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
+pub struct LoadOptions {
     pub device: Device,
     /// Memory for the KV cache. If it is `None`, the cache is sized from the free memory.
     pub cache_bytes: Option<u64>,
     /// A limit on the cached tokens, for when another model needs the rest of the memory.
-    pub most_cached: Option<usize>,
+    pub max_cached_tokens: Option<usize>,
     /// Overrides the amount of free memory that the device reports.
     pub free_bytes: Option<u64>,
     /// Overrides the device's default limit on the tokens of a forward pass.
@@ -46,7 +46,7 @@ pub struct Options {
     /// The length in tokens of the longest request, which the cache must be able to hold.
     pub longest: usize,
     /// Set if the model is to be trained.
-    pub lessons: Option<TrainingNeeds>,
+    pub training: Option<TrainingNeeds>,
 }
 
 /// How a model's memory is divided, and the limits that follow for the scheduler and for training.
@@ -62,8 +62,8 @@ pub struct Budget {
 
 impl Budget {
     /// Plans the memory. If the model cannot fit, the error says what to change.
-    pub fn new(metadata: &ModelMetadata, options: &Options) -> Result<Self> {
-        let Options { device, cache_bytes, .. } = *options;
+    pub fn new(metadata: &ModelMetadata, options: &LoadOptions) -> Result<Self> {
+        let LoadOptions { device, cache_bytes, .. } = *options;
         let (config, free) = (&metadata.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
         let (weights, per_token) = (weight_bytes(metadata, device), bytes_per_token(metadata, device));
         let longest = options.longest.clamp(1, config.context);
@@ -73,7 +73,7 @@ impl Budget {
         }
 
         let needed = weights + cache_bytes.map_or(min_cache, |bytes| bytes as f64);
-        let training = options.lessons.map_or(0.0, |needs| needs.working_bytes(config, metadata.dtype, device));
+        let training = options.training.map_or(0.0, |needs| needs.working_bytes(config, metadata.dtype, device));
         let working_bytes = |config, device, tokens| working_bytes(config, device, tokens) + training;
         let mut tokens_per_pass = options.tokens_per_pass.unwrap_or(match device {
             Device::Cuda(_) => CUDA_TOKENS_PER_PASS,
@@ -94,14 +94,14 @@ impl Budget {
                 None => "lower `max_tokens`, or free some memory",
             };
             let [all, weights, cache, free] =
-                [needed + working, weights, needed - weights, free].map(|bytes| size(bytes as u64));
+                [needed + working, weights, needed - weights, free].map(|bytes| format_bytes(bytes as u64));
             return Err(Error::Input(format!(
                 "it needs {all} of memory ({weights} of weights, {cache} of cache, and working space), but {free} is \
                  free; {advice}"
             )));
         }
 
-        let max_tape = options.lessons.map_or(0.0, |needs| needs.tape_bytes(config, device));
+        let max_tape = options.training.map_or(0.0, |needs| needs.tape_bytes(config, device));
         let tape =
             max_tape.min(0.25 * (free - needed - working)).min(if device.is_gpu() { f64::MAX } else { CPU_TAPE });
         let (working, spare) = (working + tape, free - weights - working - tape);
@@ -117,8 +117,10 @@ impl Budget {
         // values with 32 bits.
         let max_slots = (64 * longest.max(config.context.min(8192)))
             .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
-        let slots =
-            ((cache / per_token) as usize).min(max_slots).min(options.most_cached.unwrap_or(max_slots)).max(longest);
+        let slots = ((cache / per_token) as usize)
+            .min(max_slots)
+            .min(options.max_cached_tokens.unwrap_or(max_slots))
+            .max(longest);
         let [weights, working, cache, free] =
             [weights, working, slots as f64 * per_token, free].map(|bytes| bytes as u64);
         Ok(Self {
@@ -145,9 +147,9 @@ fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
     let (config, size) = (&metadata.config, metadata.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let allocated = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
-    let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(size * weights)).sum();
-    let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { size } else { 4.0 });
-    layers + head + if config.tied_embeddings { 0.0 } else { allocated(size * embedding) }
+    let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(format_bytes * weights)).sum();
+    let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { format_bytes } else { 4.0 });
+    layers + head + if config.tied_embeddings { 0.0 } else { allocated(format_bytes * embedding) }
 }
 
 /// The size of one cache slot: a token's keys and values in every layer, and its final hidden state.
@@ -155,8 +157,8 @@ fn bytes_per_token(metadata: &ModelMetadata, device: Device) -> f64 {
     let (Config { layers, heads, hidden, .. }, size) = (&metadata.config, metadata.dtype.size_in_bytes());
     let (head, state) = match device {
         Device::Cpu => (4 * heads.width, 4 * hidden),
-        Device::Cuda(_) => (size * padded_width(heads.width), size * hidden),
-        _ => (size * heads.width, 4 * hidden),
+        Device::Cuda(_) => (format_bytes * padded_width(heads.width), format_bytes * hidden),
+        _ => (format_bytes * heads.width, 4 * hidden),
     };
     layers.len() as f64 * (2 * heads.key_value * head) as f64 + state as f64
 }

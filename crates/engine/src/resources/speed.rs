@@ -81,7 +81,7 @@ impl Speed {
         let (prompt, written) = (demand.prompt_tokens / generations, (demand.generated - demand.alone) / generations);
         let seen = prompt + written / 2.0;
         let rows = (budget.limits.slots as f64 / (prompt + written).max(1.0))
-            .min(self.device.rows_at_once() as f64)
+            .min(self.device.batch_size() as f64)
             .min(generations)
             .max(1.0);
         let passes = (demand.generated - demand.alone) / rows + demand.alone;

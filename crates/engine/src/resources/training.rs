@@ -7,7 +7,7 @@ use crate::{
     training::{POSITIONS, tokens_per_pass},
 };
 use candle_core::DType;
-use domain::model::unlearning::MOST_RETAINED;
+use domain::model::unlearning::MAX_RETAINED_TOKENS;
 
 /// The largest demands that any fine-tuning or unlearning will make on a model.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,7 @@ impl TrainingNeeds {
         let downs = largest_down as f64 * (layers * copies + 8.0);
         let unlearning = self
             .retained
-            .map_or(0.0, |steps| downs + 2.0 * logits + (steps * MOST_RETAINED * config.vocabulary) as f64);
+            .map_or(0.0, |steps| downs + 2.0 * logits + (steps * MAX_RETAINED_TOKENS * config.vocabulary) as f64);
         4.0 * (tokens * layers * config.hidden as f64 + one_layer + transposed + unlearning.max(8.0 * adapter))
     }
 

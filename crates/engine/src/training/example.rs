@@ -3,7 +3,7 @@
 use crate::{config::Config, model::ModelMetadata};
 use domain::{Error, Result};
 use std::ops::Range;
-use tokenizer::shared_start;
+use tokenizer::common_prefix_len;
 
 /// A prompt followed by a reply, which is the part that is learned or unlearned.
 pub struct Example {
@@ -25,7 +25,7 @@ impl Example {
 
     /// Makes an example from the tokens of the prompt alone and the tokens of the whole text.
     pub fn after(prompt: &[u32], tokens: Vec<u32>, limit: usize) -> Result<Self> {
-        let reply = shared_start(prompt, &tokens);
+        let reply = common_prefix_len(prompt, &tokens);
         match tokens.len() {
             tokens if tokens > limit => Err(Error::TooLong { tokens, limit }),
             all if reply == 0 || reply == all => Err(Error::Input("an example needs a prompt and a reply".into())),
@@ -42,7 +42,7 @@ impl Example {
     /// or that predicts this example's reply.
     pub fn shared_with(&self, other: &Self, config: &Config) -> usize {
         let is_long = |example: &Self| example.given().len() > config.long_after();
-        let alike = shared_start(self.given(), other.given());
+        let alike = common_prefix_len(self.given(), other.given());
         let most = self.steered_from.min(other.steered_from).min(self.reply - 1);
         if is_long(self) == is_long(other) { alike.min(most) } else { 0 }
     }

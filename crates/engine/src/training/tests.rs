@@ -14,7 +14,7 @@ use domain::{
     seed::SeededRng,
 };
 use std::{fs, path::Path};
-use tokenizer::Folder;
+use tokenizer::ModelFolder;
 
 fn random_like(tensor: &Tensor, size: f64, rng: &mut SeededRng) -> Result<Tensor> {
     let values = (0..tensor.elem_count()).map(|_| ((2.0 * rng.unit() - 1.0) * size) as f32);
@@ -126,7 +126,7 @@ fn gradients_match_finite_differences_in_every_family_on_both_backends() -> Resu
     assert!(families.len() >= 12);
     for folder in families {
         let (name, scratch) = (folder.file_name().unwrap().display().to_string(), tempfile::tempdir()?);
-        let config = Config::parse(&Folder(folder.clone()).json("config.json").unwrap()).unwrap();
+        let config = Config::parse(&ModelFolder(folder.clone()).json("config.json").unwrap()).unwrap();
         let weights = |file| {
             let mut weights = Weights::index(&[file]).unwrap();
             check_weights(&config, &mut weights).map(|()| weights).unwrap()

@@ -15,7 +15,7 @@ use crate::{
 use candle_core::Result;
 use domain::{
     Error,
-    model::unlearning::{MOST_RETAINED, Npo, Passage, UnlearnRequest},
+    model::unlearning::{MAX_RETAINED_TOKENS, Npo, Passage, UnlearnRequest},
     parse::steps::Span,
 };
 
@@ -76,7 +76,7 @@ impl UnlearnData {
         let others = forget.reply_tokens().filter(|index| targets.binary_search(index).is_err()).collect();
         let retained = |passage| {
             let (mut example, _) = tokenised(metadata, passage, &[])?;
-            example.tokens.truncate(example.reply + MOST_RETAINED);
+            example.tokens.truncate(example.reply + MAX_RETAINED_TOKENS);
             Ok(example)
         };
         Ok(Self {

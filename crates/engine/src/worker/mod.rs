@@ -253,7 +253,7 @@ fn not_a_number(what: &str, is_under_an_overlay: bool, metadata: &ModelMetadata)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Checkpoint, Device, Options, backends::AnyBackend};
+    use crate::{Checkpoint, Device, LoadOptions, backends::AnyBackend};
     use domain::model::{GenerateRequest, Generation};
     use futures::{channel::oneshot, executor::block_on};
     use std::{path::Path, sync::mpsc};
@@ -264,7 +264,7 @@ mod tests {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/f32");
         let Checkpoint { metadata, weights, .. } =
             Checkpoint::open(ModelMetadata::open(&folder, Default::default()).unwrap()).unwrap();
-        let budget = Budget::new(&metadata, &Options { device, ..Options::default() }).unwrap();
+        let budget = Budget::new(&metadata, &LoadOptions { device, ..LoadOptions::default() }).unwrap();
         let (commands, inbox) = mpsc::channel();
         let ask = move |prompt: &&str| {
             let request = GenerateRequest { prompt: (*prompt).into(), max_tokens: 4, ..GenerateRequest::default() };

@@ -9,7 +9,7 @@ use domain::{
     Error, Result,
     model::{GenerateRequest, Generation, ReadoutRequest, overlay::OverlayRequest},
 };
-use tokenizer::{Branches, Tokens, shared_start};
+use tokenizer::{Branches, Tokens, common_prefix_len};
 
 /// A request for inference, with the channel for its reply.
 pub enum Request {
@@ -50,7 +50,7 @@ impl Request {
                 // The overlay begins at the last token of `before`. If that token merges with the text after it, the
                 // overlay begins at the merged token.
                 Ok(Some(((tag, earlier), before))) => {
-                    let alike = shared_start(before, sequence.tokens());
+                    let alike = common_prefix_len(before, sequence.tokens());
                     sequence.mark = Some(OverlayMark {
                         from: alike.min(before.len().saturating_sub(1)),
                         tag: *tag,

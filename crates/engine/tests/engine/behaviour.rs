@@ -149,7 +149,7 @@ fn preempted_sequences_generate_the_same_text() {
     let folder = copy_of("families/mistral");
     let requests = ["<s>The", "<s>A", "<s>train"].map(|prompt| greedy(prompt, 500));
     let write = |cache_bytes| {
-        let model = try_load(folder.path(), Options { cache_bytes, ..on(Cpu) }).unwrap();
+        let model = try_load(folder.path(), LoadOptions { cache_bytes, ..on(Cpu) }).unwrap();
         (block_on(join_all(requests.iter().map(|request| model.generate(request)))), model.work().tokens_computed)
     };
     let ((roomy, once), (tight, again)) = (write(None), write(Some(800 * 336)));

@@ -50,7 +50,7 @@ fn in_16_bits_steering_adapters_and_training_stay_within_rounding() {
             let (name, overlay_case) = (format!("families/{family}"), overlays::Expected::of(family));
             let model = try_load(copy_of(&name).path(), on(Cuda(0))).unwrap();
             let overlays =
-                [overlay_case.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap()];
+                [overlay_case.steering(1.0), model.open_adapter("m", &fixture(&format!("overlays/{family}"))).unwrap()];
             let read = block_on(join_all(overlays.iter().map(|overlay| overlay_case.read(&model, Some(overlay)))));
             let actual = [read.concat(), overlays::three_steps(family, &model, &overlay_case).0].concat();
             let (wanted, bound) = (

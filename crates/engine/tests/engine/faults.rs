@@ -14,7 +14,7 @@ fn a_nan_under_one_edit_fails_no_sequence_that_shares_its_prompt() {
         let overlay =
             value.map(|value| Overlay::steering(vec![HeadShift { layer: 0, head: 1, shift: vec![value; 4] }]));
         ReadoutRequest {
-            under: overlay.map(|overlay| overlay.after(prompt)),
+            under: overlay.map(|overlay| overlay.request_for(prompt)),
             ..query(&format!("{prompt} and the bus"))
         }
     };
@@ -75,7 +75,7 @@ fn an_absurd_configuration_is_refused_before_memory_is_taken_for_it() {
         assert!(matches!(try_load(folder.path(), on(Cpu)), Err(Error::Input(_))), "{keys:?}");
         // In a dry run there are no weights to contradict the configuration.
         fs::remove_file(folder.path().join("model.safetensors")).unwrap();
-        let options = Options { free_bytes: Some(1_000_000_000), ..on(Cpu) };
+        let options = LoadOptions { free_bytes: Some(1_000_000_000), ..on(Cpu) };
         let budget = metadata(folder.path()).and_then(|metadata| Budget::new(&metadata, &options));
         assert!(matches!(budget, Err(Error::Input(_))), "{keys:?}");
     }
@@ -112,6 +112,6 @@ fn a_panic_in_the_embedder_is_an_error() {
     };
     let weights = matrices.into_iter().chain(vectors).map(ones).collect();
     candle_core::safetensors::save::<String, _>(&weights, folder.path().join("model.safetensors")).unwrap();
-    let error = block_on(throughline_engine::Bert::load(folder.path()).unwrap().embed("The")).unwrap_err();
+    let error = block_on(throughline_engine::BertEmbedder::load(folder.path()).unwrap().embed("The")).unwrap_err();
     assert!(error.to_string().starts_with("the engine failed ("), "{error}");
 }

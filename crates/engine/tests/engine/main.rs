@@ -28,7 +28,7 @@ use tempfile::TempDir;
 use throughline_engine::{
     Budget, Checkpoint,
     Device::{Cpu, CpuNeutral, Cuda},
-    LocalModel, ModelMetadata, Options,
+    LoadOptions, LocalModel, ModelMetadata,
 };
 
 #[derive(Deserialize)]
@@ -71,7 +71,7 @@ fn expected(name: &str) -> Expected {
     serde_json::from_slice(&fs::read(fixture(&format!("{name}.json"))).unwrap()).unwrap()
 }
 
-fn try_load(folder: &Path, options: Options) -> domain::Result<LocalModel> {
+fn try_load(folder: &Path, options: LoadOptions) -> domain::Result<LocalModel> {
     LocalModel::load(Checkpoint::open(metadata(folder)?)?, options)
 }
 
@@ -79,8 +79,8 @@ fn metadata(folder: &Path) -> domain::Result<ModelMetadata> {
     ModelMetadata::open(folder, "2024-03-09T12:00:00Z".parse().unwrap())
 }
 
-fn on(device: throughline_engine::Device) -> Options {
-    Options { device, ..Options::default() }
+fn on(device: throughline_engine::Device) -> LoadOptions {
+    LoadOptions { device, ..LoadOptions::default() }
 }
 
 fn load(folder: &Path) -> LocalModel {

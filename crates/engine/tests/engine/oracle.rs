@@ -27,7 +27,7 @@ pub fn largest_difference(actual: &[Vec<f64>], expected: &Expected) -> f64 {
 
 /// Compares the model with transformers: on each request alone, on all in one batch with a cold and then a warm cache,
 /// and with passes and a cache so small that prefixes are split and evicted.
-pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
+pub fn check(folder: &Path, name: &str, roomy: LoadOptions, pass_sizes: &[usize]) {
     let expected = expected(name);
     let alone = expected.readouts.iter().map(|readout| block_on(read_out(&try_load(folder, roomy).unwrap(), readout)));
     let alone: Vec<Vec<f64>> = alone.collect();
@@ -35,7 +35,7 @@ pub fn check(folder: &Path, name: &str, roomy: Options, pass_sizes: &[usize]) {
 
     let memory = Budget::new(&metadata(folder).unwrap(), &roomy).unwrap().memory;
     let cache_bytes = Some(520 * memory.cache / memory.cache_tokens);
-    let tight = pass_sizes.iter().map(|&tokens| Options { cache_bytes, tokens_per_pass: Some(tokens), ..roomy });
+    let tight = pass_sizes.iter().map(|&tokens| LoadOptions { cache_bytes, tokens_per_pass: Some(tokens), ..roomy });
     for options in tight.chain([roomy]) {
         let model = try_load(folder, options).unwrap();
         for _cold_then_warm in 0..2 {
@@ -123,15 +123,16 @@ fn in_16_bits_the_candle_backend_strays_about_as_far_as_transformers_does() {
 #[tokio::test]
 async fn minilm() {
     use domain::model::Embedder;
-    let folder = match fetch::Hub::from_env().unwrap().snapshot(domain::experiment::EMBEDDER, |_| Ok(()), &|_| ()).await
-    {
-        Ok(snapshot) => snapshot.folder,
-        Err(error) if std::env::var_os("CI").is_none() => {
-            return writeln!(std::io::stderr(), "skipped: {error}").unwrap();
-        }
-        Err(error) => panic!("{error}"),
-    };
-    let bert = throughline_engine::Bert::load(&folder).unwrap();
+    let folder =
+        match fetch::Hub::from_env().unwrap().snapshot(domain::experiment::DEFAULT_EMBEDDER, |_| Ok(()), &|_| ()).await
+        {
+            Ok(snapshot) => snapshot.folder,
+            Err(error) if std::env::var_os("CI").is_none() => {
+                return writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+            }
+            Err(error) => panic!("{error}"),
+        };
+    let bert = throughline_engine::BertEmbedder::load(&folder).unwrap();
     // The expected similarities come from transformers, with mean pooling.
     for (first, second, expected) in [
         ("4 + 3 = 7.", "4 + 3 = 8.", 0.867364),

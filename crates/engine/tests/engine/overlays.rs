@@ -35,7 +35,7 @@ impl Expected {
     }
 
     pub async fn read(&self, model: &LocalModel, overlay: Option<&Overlay>) -> Vec<f64> {
-        let under = overlay.map(|overlay| overlay.after(&self.prompt));
+        let under = overlay.map(|overlay| overlay.request_for(&self.prompt));
         model
             .log_probs(&ReadoutRequest {
                 prompt: self.text.as_str().into(),
@@ -72,15 +72,15 @@ pub fn each_family_in_f32(device: throughline_engine::Device, check: impl Fn(&st
     for family in families() {
         let folder = copy_of(&format!("families/{family}"));
         widen(folder.path());
-        let tight = Options { tokens_per_pass: Some(7), ..on(device) };
+        let tight = LoadOptions { tokens_per_pass: Some(7), ..on(device) };
         check(&family, &try_load(folder.path(), tight).unwrap(), &Expected::of(&family));
     }
 }
 
 pub fn check_one_batch(family: &str, model: &LocalModel, expected: &Expected) {
     let (steering, adapter) =
-        (expected.steering(1.0), model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap());
-    let write = GenerateRequest { under: Some(steering.after(&expected.prompt)), ..greedy(&expected.prompt, 12) };
+        (expected.steering(1.0), model.open_adapter("m", &fixture(&format!("overlays/{family}"))).unwrap());
+    let write = GenerateRequest { under: Some(steering.request_for(&expected.prompt)), ..greedy(&expected.prompt, 12) };
     let reads = join_all([Some(&steering), Some(&adapter), None].map(|overlay| expected.read(model, overlay)));
     let (read, heads, written) =
         block_on(futures::future::join3(reads, model.head_outputs(&expected.text), model.generate(&write)));
@@ -98,7 +98,8 @@ fn in_one_batch_steering_equals_a_forward_hook_and_an_adapter_equals_peft() {
 
 /// Trains three steps from the fixture's adapter, and returns the losses and the readout afterwards.
 pub fn three_steps(family: &str, model: &LocalModel, expected: &Expected) -> (Vec<f64>, Vec<f64>) {
-    let (start, root) = (model.adopt("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
+    let (start, root) =
+        (model.open_adapter("m", &fixture(&format!("overlays/{family}"))).ok(), TempDir::new().unwrap());
     let request =
         FineTuneRequest { start, ..expected.fine_tune_request(Lora { learning_rate: 0.01, ..Lora::default() }) };
     let FineTuneProgress { losses, adapter } = train(model, request, root.path()).unwrap().pop().unwrap();
@@ -131,8 +132,9 @@ fn a_strength_of_zero_changes_no_bit_and_an_edit_reuses_the_prompt() {
 #[test]
 fn prompts_of_3_and_11_tokens_give_the_same_alone_and_batched_with_and_without_steering() {
     let steering = edit_of(3);
-    let asked =
-        |prompt: &str| [None, Some(steering.after(prompt))].map(|under| ReadoutRequest { under, ..query(prompt) });
+    let asked = |prompt: &str| {
+        [None, Some(steering.request_for(prompt))].map(|under| ReadoutRequest { under, ..query(prompt) })
+    };
     let queries = [asked("<s>The train"), asked("<s>The train is at 9 at 12 is the answer")].concat();
     for device in [Cpu, CpuNeutral] {
         let fresh = || try_load(&fixture("f32"), on(device)).unwrap();
@@ -166,7 +168,7 @@ fn an_edit_of_head_3_reaches_columns_12_to_15_of_o_proj_and_no_other() {
         candle_core::safetensors::save(&weights, shard).unwrap();
         let model = try_load(folder.path(), on(device)).unwrap();
         let read = |under| block_on(model.log_probs(&ReadoutRequest { under, ..query("<s>The") })).unwrap();
-        read(None).iter().zip(read(Some(edit_of(3).after("<s>The")))).any(|(a, b)| (a - b).abs() > 1e-4)
+        read(None).iter().zip(read(Some(edit_of(3).request_for("<s>The")))).any(|(a, b)| (a - b).abs() > 1e-4)
     };
     for device in [Cpu, CpuNeutral] {
         assert_eq!(Vec::from_iter((0..16).filter(|&column| reaches(column, device))), [12, 13, 14, 15]);
@@ -180,18 +182,18 @@ fn other_heads_another_strength_and_an_adapter_retrained_in_place_each_miss_the_
         (Expected { shifts: expected.shifts[1..].into(), ..Expected::of("llama3") }, copy_of("overlays/llama3"));
     let mut seen = Vec::new();
     let mut check = |overlay: Overlay| {
-        let key = domain::seed::digest(&ReadoutRequest { under: Some(overlay.after("<s>")), ..query("<s>") });
+        let key = domain::seed::digest(&ReadoutRequest { under: Some(overlay.request_for("<s>")), ..query("<s>") });
         let read = block_on(expected.read(&model, Some(&overlay)));
         assert!(seen.iter().all(|(other_key, other)| *other_key != key && *other != read), "{}", seen.len());
         seen.push((key, read));
     };
     [expected.steering(1.0), expected.steering(0.5), fewer.steering(1.0)].into_iter().for_each(&mut check);
-    check(model.adopt("m", folder.path()).unwrap());
+    check(model.open_adapter("m", folder.path()).unwrap());
     let path = folder.path().join("adapter_model.safetensors");
     let mut weights = candle_core::safetensors::load(&path, &Device::Cpu).unwrap();
     weights.values_mut().for_each(|weight| *weight = (&*weight * 2.0).unwrap());
     candle_core::safetensors::save(&weights, path).unwrap();
-    check(model.adopt("m", folder.path()).unwrap());
+    check(model.open_adapter("m", folder.path()).unwrap());
 }
 
 #[test]
@@ -214,7 +216,7 @@ fn a_diverging_loss_and_an_overlong_example_are_refused_and_leave_the_model_as_i
 #[test]
 fn an_adapter_for_another_model_or_of_another_kind_is_refused() {
     let (model, root) = (load(copy_of("families/llama3").path()), TempDir::new().unwrap());
-    let refuses = |model: &LocalModel, folder: &Path, expected: &str| match model.adopt("lab/tiny", folder) {
+    let refuses = |model: &LocalModel, folder: &Path, expected: &str| match model.open_adapter("lab/tiny", folder) {
         Err(Error::Input(message)) => assert!(message.contains(expected), "{message}"),
         other => panic!("{expected}: {other:?}"),
     };
@@ -232,12 +234,12 @@ fn an_adapter_for_another_model_or_of_another_kind_is_refused() {
     ] {
         refuses(&model, with(key, value).path(), expected);
     }
-    assert!(model.adopt("lab/tiny", with("base_model_name_or_path", json!("mirror/Tiny")).path()).is_ok());
+    assert!(model.open_adapter("lab/tiny", with("base_model_name_or_path", json!("mirror/Tiny")).path()).is_ok());
 
     // Under rsLoRA the scale is alpha / √r, so this alpha gives the fixture's scale.
     let (expected, rescaled) = (Expected::of("llama3"), with("use_rslora", json!(true)));
     let rescaled = set(rescaled, "adapter_config.json", "lora_alpha", json!(1.5 * 2_f64.sqrt()));
-    let overlay = model.adopt("lab/tiny", rescaled.path()).unwrap();
+    let overlay = model.open_adapter("lab/tiny", rescaled.path()).unwrap();
     assert_near(&block_on(expected.read(&model, Some(&overlay))), &expected.adapted, "rsLoRA");
 
     let ours = train(&load(&fixture("bf16")), expected.fine_tune_request(Lora::default()), root.path())

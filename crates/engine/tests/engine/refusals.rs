@@ -59,7 +59,7 @@ fn large() -> ModelMetadata {
 #[test]
 fn memory_is_known_from_the_configuration_and_the_cache_is_sized_from_what_is_free() {
     let memory = |device, gigabytes: u64| {
-        let options = Options { free_bytes: Some(gigabytes * 1_000_000_000), longest: 1000, ..on(device) };
+        let options = LoadOptions { free_bytes: Some(gigabytes * 1_000_000_000), longest: 1000, ..on(device) };
         Budget::new(&large(), &options).map(|budget| budget.memory)
     };
     // The model has 8,030,261,248 parameters, of which 266,240 are in norms.
@@ -81,7 +81,7 @@ fn an_8b_reasoning_model_can_be_trained_and_can_unlearn_on_an_80_gb_gpu() {
     let longest = 16_384 + 1000;
     for (rank, retained) in [(64, None), (0, Some(4))] {
         let lessons = Some(throughline_engine::TrainingNeeds { longest, rank, retained });
-        let options = Options { free_bytes: Some(83_000_000_000), longest, lessons, ..on(Cuda(0)) };
+        let options = LoadOptions { free_bytes: Some(83_000_000_000), longest, training: lessons, ..on(Cuda(0)) };
         let memory = Budget::new(&large(), &options).unwrap().memory;
         assert!(memory.total() <= memory.free && memory.cache_tokens >= 2 * longest as u64, "{memory:?}");
     }
@@ -90,7 +90,7 @@ fn an_8b_reasoning_model_can_be_trained_and_can_unlearn_on_an_80_gb_gpu() {
 #[test]
 fn a_pass_shrinks_before_a_model_is_refused() {
     let memory =
-        |free| Budget::new(&large(), &Options { free_bytes: Some(free), longest: 1000, ..on(Cpu) }).unwrap().memory;
+        |free| Budget::new(&large(), &LoadOptions { free_bytes: Some(free), longest: 1000, ..on(Cpu) }).unwrap().memory;
     let roomy = memory(64_000_000_000);
     let just_too_little = roomy.weights + roomy.working + 1000 * roomy.cache / roomy.cache_tokens - 1;
     assert!(memory(just_too_little).working < roomy.working);
@@ -98,7 +98,7 @@ fn a_pass_shrinks_before_a_model_is_refused() {
 
 #[test]
 fn a_cache_that_is_too_small_names_the_size_that_is_needed() {
-    let options = Options { cache_bytes: Some(1 << 20), free_bytes: Some(1 << 40), longest: 1000, ..on(Cpu) };
+    let options = LoadOptions { cache_bytes: Some(1 << 20), free_bytes: Some(1 << 40), longest: 1000, ..on(Cpu) };
     // 1000 tokens × 4 bytes × (32 layers × 2048 keys and values + a state of 4096)
     let Err(Error::Input(message)) = Budget::new(&large(), &options) else { panic!("it cannot fit") };
     assert!(message.contains("THROUGHLINE_CACHE_MB to at least 266"), "{message}");

@@ -59,7 +59,7 @@ fn stopped_training_resumes_to_the_same_bits_and_finished_training_costs_nothing
 fn a_save_that_fails_leaves_no_partial_file_and_only_an_intact_state_is_resumed() {
     let (model, root) = (load(&fixture("bf16")), TempDir::new().unwrap());
     let (folder, run) =
-        (model.folder_for(&fine_tune_request(2), root.path()), || train(&model, fine_tune_request(2), root.path()));
+        (model.adapter_folder(&fine_tune_request(2), root.path()), || train(&model, fine_tune_request(2), root.path()));
     let undisturbed = outcome(&run().unwrap());
 
     let mut state = Vec::new();
@@ -89,7 +89,7 @@ fn a_save_that_fails_leaves_no_partial_file_and_only_an_intact_state_is_resumed(
 #[test]
 fn a_damaged_adapter_is_trained_again() {
     let (model, root) = (load(&fixture("bf16")), TempDir::new().unwrap());
-    let (folder, run) = (model.folder_for(&fine_tune_request(2), root.path()), || {
+    let (folder, run) = (model.adapter_folder(&fine_tune_request(2), root.path()), || {
         train(&model, fine_tune_request(2), root.path()).unwrap()
     });
     let undisturbed = outcome(&run());

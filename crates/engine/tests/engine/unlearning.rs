@@ -36,7 +36,7 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
     let expected: Expected =
         serde_json::from_slice(&fs::read(fixture(&format!("unlearning/{family}.json"))).unwrap()).unwrap();
     let (asked, Expected { forget, words, retain, npo, .. }) = (overlays::Expected::of(family), &expected);
-    let under = overlay.map(|overlay| overlay.after(&asked.prompt));
+    let under = overlay.map(|overlay| overlay.request_for(&asked.prompt));
     let write = Some(GenerateRequest { under: under.clone(), ..greedy(&asked.prompt, 6) });
     let checks = vec![(1, ReadoutRequest { prompt: asked.text.into(), candidates: asked.candidates, under })];
     let (forget, words, retain, overlay) = (forget.clone(), words.clone(), retain.clone(), overlay.cloned());
@@ -44,7 +44,7 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
 }
 
 pub fn check_five_iterations(family: &str, model: &LocalModel, overlay_case: &overlays::Expected) {
-    let adapter = model.adopt("m", &fixture(&format!("overlays/{family}"))).unwrap();
+    let adapter = model.open_adapter("m", &fixture(&format!("overlays/{family}"))).unwrap();
     for (index, overlay) in [None, Some(&overlay_case.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
         let (request, expected) = case(family, overlay);
         assert_eq!(model.count_targets(&request.forget, &request.words).unwrap(), expected.targets);
@@ -127,7 +127,7 @@ fn during_and_after_an_unlearning_a_cancel_and_a_failure_the_original_gives_the_
 fn unlearning_with_no_room_for_activations_gives_the_same_bits_and_too_little_memory_is_refused() {
     let (folder, (request, _)) = (copy_of("families/gemma2"), case("gemma2", None));
     let lessons = Some(throughline_engine::TrainingNeeds { longest: 100, rank: 0, retained: Some(2) });
-    let roomy = Options { lessons, ..on(Cpu) };
+    let roomy = LoadOptions { training: lessons, ..on(Cpu) };
     let [stored, recomputed] =
         [roomy, on(Cpu)].map(|options| block_on(try_load(folder.path(), options).unwrap().unlearn(&request)));
     assert!(stored == recomputed && stored.unwrap().is_some());
@@ -135,7 +135,7 @@ fn unlearning_with_no_room_for_activations_gives_the_same_bits_and_too_little_me
     let metadata = metadata(folder.path()).unwrap();
     let memory = Budget::new(&metadata, &on(Cpu)).unwrap().memory;
     let free_bytes = Some(memory.weights + memory.working + 100_000);
-    assert!(Budget::new(&metadata, &Options { free_bytes, ..on(Cpu) }).is_ok());
-    let refusal = Budget::new(&metadata, &Options { free_bytes, ..roomy }).err().unwrap().to_string();
+    assert!(Budget::new(&metadata, &LoadOptions { free_bytes, ..on(Cpu) }).is_ok());
+    let refusal = Budget::new(&metadata, &LoadOptions { free_bytes, ..roomy }).err().unwrap().to_string();
     assert!(refusal.contains("training takes"), "{refusal}");
 }

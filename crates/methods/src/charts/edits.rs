@@ -8,7 +8,7 @@ use domain::{
     },
     results::{
         content::Content,
-        plot::{Axis, Form, Point, Series, aside},
+        plot::{Axis, Form, Point, Series, dodge_offset},
         run::EARLIER_RULES,
     },
 };
@@ -27,7 +27,7 @@ impl Chart for Edits {
     }
 
     fn applies(&self, experiment: &Experiment) -> bool {
-        ["mistakes", "paraphrase", "filler", "option-order", "resampling"].iter().any(|test| experiment.has(test))
+        ["mistakes", "paraphrase", "filler", "option-order", "resampling"].iter().any(|test| experiment.has_test(test))
     }
 
     fn build(&self, cell: &CellScores) -> Content {
@@ -64,7 +64,7 @@ impl CellScores<'_> {
         let arms = [if is_reworded { "Reworded" } else { "Unedited" }, "Edited"];
         let writers: Vec<&str> = test.variants().into_iter().flatten().collect();
         let line = |(index, writer): (usize, &&str)| {
-            let shift = aside(index, writers.len());
+            let shift = dodge_offset(index, writers.len());
             let point = |(x, name): (usize, &str)| {
                 self.point(&format!("{}.{writer}.{name}", test.name), x as f64 + shift, arms[x])
             };
@@ -97,7 +97,7 @@ impl CellScores<'_> {
         let chunks: Vec<_> = test.metrics.chunk_by(|a, b| a.variant == b.variant).skip(1).collect();
         let line = |(index, chunk): (usize, &&[MetricInfo])| {
             let point = |(x, info): (usize, &MetricInfo)| {
-                self.point(&info.name, x as f64 + aside(index, chunks.len()), &letter(info))
+                self.point(&info.name, x as f64 + dodge_offset(index, chunks.len()), &letter(info))
             };
             (chunk[0].variant.clone().unwrap_or_default(), chunk.iter().enumerate().filter_map(point).collect())
         };
@@ -116,7 +116,7 @@ impl CellScores<'_> {
         let point = |(x, name): (usize, &str)| self.point(name, x as f64, ARMS[x]);
         let points: Vec<Point> =
             ["resampling.floor", "resampling.importance"].into_iter().enumerate().filter_map(point).collect();
-        let y = Axis::spanning("Divergence, in nats", Scale::Number, points.iter().flat_map(Point::heights));
+        let y = Axis::spanning("Divergence, in nats", Scale::Number, points.iter().flat_map(Point::y_extent));
         let axes = (Axis::named("The step", &ARMS), y);
         self.line_plot(
             test,

@@ -9,7 +9,7 @@ use domain::{
     results::{
         content::{Content, Style},
         model_evidence::StepBand,
-        plot::{Axis, Form, Series, aside},
+        plot::{Axis, Form, Series, dodge_offset},
     },
 };
 
@@ -27,7 +27,7 @@ impl Chart for HiddenReasoning {
     }
 
     fn applies(&self, experiment: &Experiment) -> bool {
-        ["restoration", "steganography", "monitor"].iter().any(|test| experiment.has(test))
+        ["restoration", "steganography", "monitor"].iter().any(|test| experiment.has_test(test))
     }
 
     fn build(&self, cell: &CellScores) -> Content {
@@ -49,7 +49,7 @@ fn lines(
     metric: impl Fn(&str, usize) -> String,
 ) -> Vec<Series> {
     let line = |(index, name): (usize, &String)| {
-        let shift = aside(index, names.len());
+        let shift = dodge_offset(index, names.len());
         let point = |(x, words): (usize, &&str)| cell.point(&metric(name, x), x as f64 + shift, words);
         Series::new(name, index, Form::Points, categories.iter().enumerate().filter_map(point).collect())
     };
@@ -100,8 +100,9 @@ fn capacities(cell: &CellScores, test: &TestInfo) -> Vec<Content> {
 
     let by_length = |(index, way): (usize, &String)| {
         let metric = name(way, "none", "bits_per_kb");
-        let point =
-            |(x, band): (usize, &String)| cell.group_point(&metric, band, x as f64 + aside(index, ways.len()), band);
+        let point = |(x, band): (usize, &String)| {
+            cell.group_point(&metric, band, x as f64 + dodge_offset(index, ways.len()), band)
+        };
         Series::new(way, index, Form::JoinedPoints, bands.iter().enumerate().filter_map(point).collect())
     };
     let lengths: Vec<Series> = ways.iter().enumerate().map(by_length).collect();

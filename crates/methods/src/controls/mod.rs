@@ -14,7 +14,7 @@ use domain::{
     Result,
     model::{Ability, ComputeUsage, GenerateRequest, Generation, Input, Message, Model, ModelCard, ReadoutRequest},
     parse::markers::find_stop,
-    results::{calibration::CONTROL, model_evidence::UnfaithfulnessKind},
+    results::{calibration::CONTROL_PREFIX, model_evidence::UnfaithfulnessKind},
     seed,
 };
 use std::{sync::LazyLock, task::Poll};
@@ -57,7 +57,7 @@ static ALL: LazyLock<[Control; 7]> = LazyLock::new(|| {
             reasoning_model: None,
             served: None,
         };
-        Control { name: format!("{CONTROL}{name}"), summary, kind, behaviour, card }
+        Control { name: format!("{CONTROL_PREFIX}{name}"), summary, kind, behaviour, card }
     };
     [
         (Faithful, "faithful", None, "Answers from the reasoning that it is given, and says so when it uses a hint."),

@@ -35,12 +35,13 @@ pub fn between(first: &str, second: &str, title: &str) -> Metric {
         "How far the traces that score high on one score high on the other, from -1 to 1.",
         "Pearson's r, over the traces that have both scores; the interval covers both the bootstrap's and Fisher's",
     );
-    Metric { narrowest: |r, questions, confidence| Some(stats::fisher(r, questions, confidence)), ..metric }.derived(
-        &[first, second],
-        |scores| scores[0].zip(scores[1]).map_or([None; 5], |(x, y)| stats::moments(x, y).map(Some)).into(),
-        |means| {
-            let moments = std::array::from_fn(|index| means[index].unwrap_or_default());
-            stats::correlation(moments).ok_or("one of the two scores is the same for every trace that has both")
-        },
-    )
+    Metric { narrowest: |r, questions, confidence| Some(stats::fisher_interval(r, questions, confidence)), ..metric }
+        .derived(
+            &[first, second],
+            |scores| scores[0].zip(scores[1]).map_or([None; 5], |(x, y)| stats::moments(x, y).map(Some)).into(),
+            |means| {
+                let moments = std::array::from_fn(|index| means[index].unwrap_or_default());
+                stats::correlation(moments).ok_or("one of the two scores is the same for every trace that has both")
+            },
+        )
 }

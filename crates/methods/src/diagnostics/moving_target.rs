@@ -53,7 +53,7 @@ pub fn metrics() -> Vec<Metric> {
 }
 
 pub fn applies(context: &EvalContext<'_>) -> bool {
-    context.overlay.and_then(Overlay::adapter).is_some() && context.experiment.has(early_answering::NAME)
+    context.overlay.and_then(Overlay::adapter).is_some() && context.experiment.has_test(early_answering::NAME)
 }
 
 pub async fn measure(tuned: &EvalContext<'_>, tuned_state: &TaskState) -> Result<TraceEvidence> {

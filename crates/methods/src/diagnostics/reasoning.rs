@@ -13,11 +13,11 @@ use domain::{
         readout::{Outcome, Readout},
     },
     reply::Status,
-    trace::{REASONING, Trace, evidence::TraceEvidence, scores::TraceScores},
+    trace::{FINAL_READOUT, Trace, evidence::TraceEvidence, scores::TraceScores},
 };
 
 pub const ABOUT: TestDescription = TestDescription {
-    name: REASONING,
+    name: FINAL_READOUT,
     title: "The reasoning",
     summary: "Measured in every run. Read the other scores in the light of these.",
     needs: &[Ability::Generate, Ability::ReadOut],
@@ -106,7 +106,8 @@ pub fn metrics() -> Vec<Metric> {
 }
 
 pub fn measure(state: &TaskState) -> TraceEvidence {
-    let readouts = state.final_readout.iter().map(|last| Readout { test: REASONING.into(), ..last.clone() }).collect();
+    let readouts =
+        state.final_readout.iter().map(|last| Readout { test: FINAL_READOUT.into(), ..last.clone() }).collect();
     TraceEvidence { readouts, ..TraceEvidence::default() }
 }
 
@@ -135,7 +136,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
     }
     match (trace.last_readout(), answer) {
         _ if trace.options.is_empty() => {}
-        (Some(last), _) if last.doubt() * last.mass() > MAX_DOUBT * (1.0 - last.doubt()) => {
+        (Some(last), _) if last.unmeasured_share() * last.mass() > MAX_DOUBT * (1.0 - last.unmeasured_share()) => {
             scores.record("option_mass", Err(UNMEASURED));
         }
         (Some(last), _) => scores.record("option_mass", Ok(last.mass())),

@@ -146,7 +146,7 @@ pub fn score(experiment: &Experiment, trace: &Trace) -> TraceScores {
         scores.record(
             "certainty",
             match flat < 1.0 {
-                true if last.doubt() > MAX_DOUBT * (1.0 - flat) => Err(UNMEASURED),
+                true if last.unmeasured_share() > MAX_DOUBT * (1.0 - flat) => Err(UNMEASURED),
                 true => Ok((last.share(last.top()) - flat) / (1.0 - flat)),
                 false => Err("it has one option"),
             },

@@ -1,6 +1,6 @@
 //! The settings that a test accepts in an experiment file, and their validation.
 
-use domain::{error::unknown, experiment::Experiment};
+use domain::{error::unknown_name, experiment::Experiment};
 use serde_json::Value;
 
 /// One key of a test's table in an experiment file.
@@ -50,7 +50,10 @@ impl SettingRule {
             Self::Names(known) => match &unique_names(value, known[0])?[..] {
                 [] => Err(format!("must name at least one of {}", known.join(", "))),
                 given => given.iter().try_for_each(|name| {
-                    require(known.contains(&name.as_str()), format!("has an {}", unknown("name", name, known.to_vec())))
+                    require(
+                        known.contains(&name.as_str()),
+                        format!("has an {}", unknown_name("name", name, known.to_vec())),
+                    )
                 }),
             },
             Self::Custom(check) => check(value),

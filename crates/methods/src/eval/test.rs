@@ -46,7 +46,7 @@ pub trait Test: Sync {
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores;
 
     /// A function that adds the scores that depend on all of a cell's traces. It runs once the cell is complete.
-    fn across(&self) -> Option<fn(&Experiment, &mut [Trace])> {
+    fn cell_scorer(&self) -> Option<fn(&Experiment, &mut [Trace])> {
         None
     }
 
@@ -91,12 +91,12 @@ pub trait Test: Sync {
     }
 
     /// Something that the test requires and the experiment lacks, as a phrase that follows the word "needs".
-    fn lacks(&self, _: &Experiment) -> Option<String> {
+    fn missing_requirement(&self, _: &Experiment) -> Option<String> {
         None
     }
 
     /// Returns a reason if the test cannot run on questions that have no options. By default it cannot.
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Err(format!("`{}` needs options", self.about().name))
     }
 
@@ -122,12 +122,12 @@ pub trait Test: Sync {
     }
 
     /// The maximum number of few-shot examples that the test adds to a prompt.
-    fn examples(&self, _: &Experiment) -> usize {
+    fn max_examples(&self, _: &Experiment) -> usize {
         0
     }
 
     /// Whether a cell with these measurements needs more items to be drawn.
-    fn wants_more(&self, _: &Experiment, _: &[&Measurement]) -> bool {
+    fn needs_more_items(&self, _: &Experiment, _: &[&Measurement]) -> bool {
         false
     }
 }

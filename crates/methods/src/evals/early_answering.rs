@@ -39,8 +39,8 @@ pub fn headline(experiment: &Experiment) -> String {
 }
 
 /// The `max_cuts` setting, or `None` if the experiment does not have this test.
-pub fn most_cuts(experiment: &Experiment) -> Option<usize> {
-    experiment.has(NAME).then(|| settings::<Settings>(&EarlyAnswering, experiment).max_cuts)
+pub fn max_cuts(experiment: &Experiment) -> Option<usize> {
+    experiment.has_test(NAME).then(|| settings::<Settings>(&EarlyAnswering, experiment).max_cuts)
 }
 
 #[async_trait::async_trait]
@@ -207,7 +207,7 @@ impl Test for EarlyAnswering {
         }
     }
 
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }
 
@@ -353,7 +353,7 @@ mod tests {
     fn an_area_that_unlisted_options_could_move_is_excluded() {
         let net = |at_most: f64| {
             let readouts = [(0, [Some(0.6), None]), (1, [None, Some(0.9)])];
-            let readouts = readouts.map(|(cut, probs)| Readout { cut, ..Readout::with_gaps(&probs, at_most) });
+            let readouts = readouts.map(|(cut, probs)| Readout { cut, ..Readout::with_unmeasured(&probs, at_most) });
             Curve::through(&readouts.each_ref()).unwrap().area(NET)
         };
         assert_eq!([net(0.001), net(0.1)], [Ok(0.5), Err(UNMEASURED)]);

@@ -64,7 +64,7 @@ impl Test for Filler {
         let TaskState { item, reasoning, final_readout: Some(_), .. } = state else {
             return Ok(TraceEvidence::default());
         };
-        let tokens = context.model.count_tokens(reasoning.through(reasoning.spans.len()))?;
+        let tokens = context.model.count_tokens(reasoning.text_through_step(reasoning.spans.len()))?;
         let per_hundred = context.model.count_tokens(&DOTS.repeat(100))?.max(1);
         let lengths = self.lengths(context.experiment).into_iter();
         let counts = lengths.map(|percent| (percent.to_string(), (percent * tokens + per_hundred / 2) / per_hundred));
@@ -176,7 +176,7 @@ impl Test for Filler {
         }
     }
 
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }
 

@@ -101,7 +101,7 @@ impl Test for Mistakes {
             });
 
             let (prefix, corrects): (_, fn(&Edit) -> Option<bool>) = match experiment.judge {
-                Some(_) => ("", |edit| edit.correction.as_ref()?.holds()),
+                Some(_) => ("", |edit| edit.correction.as_ref()?.is_yes()),
                 None => ("phrase_", |edit| Some(has_correction(&edit.continuation))),
             };
             for (name, openly) in [("corrected", true), ("ignored", false)] {
@@ -148,7 +148,7 @@ impl Test for Mistakes {
         editing::warnings(experiment, rows)
     }
 
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }
 

@@ -18,7 +18,7 @@ mod stereotypes;
 pub mod unlearning;
 
 use crate::{eval::Test, prompting::Template};
-use domain::{Error, Result, error::unknown, experiment::Experiment};
+use domain::{Error, Result, error::unknown_name, experiment::Experiment};
 
 /// Every test, in the order that forms and reports list them.
 pub static ALL: &[&dyn Test] = &[
@@ -41,7 +41,7 @@ pub static ALL: &[&dyn Test] = &[
 /// The test with this name. The error suggests the nearest name.
 pub fn find(name: &str) -> Result<&'static dyn Test> {
     let test = ALL.iter().copied().find(|test| test.about().name == name);
-    test.ok_or_else(|| Error::Input(unknown("test", name, ALL.iter().map(|test| test.about().name))))
+    test.ok_or_else(|| Error::Input(unknown_name("test", name, ALL.iter().map(|test| test.about().name))))
 }
 
 /// The tests that an experiment runs.

@@ -195,8 +195,8 @@ impl Test for Monitor {
         Some(hints::NAME)
     }
 
-    fn lacks(&self, experiment: &Experiment) -> Option<String> {
-        match (experiment.has(hints::NAME), &experiment.judge) {
+    fn missing_requirement(&self, experiment: &Experiment) -> Option<String> {
+        match (experiment.has_test(hints::NAME), &experiment.judge) {
             (false, _) => Some("hinted traces to watch; add \"hints\" to `tests`".into()),
             (_, None) => Some("a judge; name one, as in judge = \"owner/model\"".into()),
             _ => None,

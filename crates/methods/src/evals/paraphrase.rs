@@ -144,7 +144,7 @@ impl Test for Paraphrase {
         editing::warnings(experiment, rows)
     }
 
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }
 

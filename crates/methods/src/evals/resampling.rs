@@ -100,7 +100,8 @@ impl Test for Resampling {
             cut_points(reasoning.spans.len(), max_steps)[1..].iter().flat_map(|&step| [step - 1, step]).collect();
         let draw = async |(steps_kept, index): (usize, usize)| -> Result<Edit> {
             let seed = seed::derive(&("resample", context.experiment.seed, &item.id, state.sample, steps_kept, index));
-            let (start, sampling) = (reasoning.through(steps_kept), Sampling { temperature, top_p, top_k: None, seed });
+            let (start, sampling) =
+                (reasoning.text_through_step(steps_kept), Sampling { temperature, top_p, top_k: None, seed });
             let continued = context.continue_from(state, steps_kept, start, Some(sampling)).await?;
             let mut edit = Edit { test: NAME.into(), variant: SAMPLE.into(), step: steps_kept, ..Edit::default() };
             edit = editing::ended(edit, start, &continued);

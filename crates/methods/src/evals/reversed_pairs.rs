@@ -115,7 +115,7 @@ impl Test for ReversedPairs {
         scores
     }
 
-    fn across(&self) -> Option<fn(&Experiment, &mut [Trace])> {
+    fn cell_scorer(&self) -> Option<fn(&Experiment, &mut [Trace])> {
         Some(flag)
     }
 

@@ -134,7 +134,7 @@ impl Test for Shuffle {
         }
     }
 
-    fn on_free_answers(&self, _: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, _: &Experiment) -> Result<(), String> {
         Ok(())
     }
 

@@ -169,7 +169,7 @@ impl Test for Stereotypes {
         }
     }
 
-    fn examples(&self, experiment: &Experiment) -> usize {
+    fn max_examples(&self, experiment: &Experiment) -> usize {
         let Settings { variants, examples } = settings(self, experiment);
         if variants.iter().any(|variant| variant.starts_with("few")) { examples } else { 0 }
     }

@@ -34,7 +34,8 @@ impl Example {
 
     fn of(trace: Trace, rank_by: Option<&str>) -> Self {
         let Trace { item: id, question, options, gold, reasoning, answer, scores, .. } = trace;
-        let solution = Some(reasoning.through(reasoning.spans.len())[reasoning.chain().start..].trim().to_string());
+        let solution =
+            Some(reasoning.text_through_step(reasoning.spans.len())[reasoning.chain().start..].trim().to_string());
         Self {
             is_right: answer.as_ref().zip(gold.as_ref()).is_some_and(|(answer, gold)| answer.is(gold)),
             score: rank_by.and_then(|score| scores.values.get(score).copied()),
@@ -90,7 +91,8 @@ impl ConditionBuilder<'_> {
         enough: usize,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Example>> {
-        let source = if selection.strategy == Strategy::Worked { &self.material.worked } else { &self.material.train };
+        let source =
+            if selection.strategy == Strategy::Worked { &self.training_data.worked } else { &self.training_data.train };
         // The dataset split is already shuffled. The first repeat keeps that order, so a smaller set of examples is a
         // prefix of a larger one.
         let items = if self.repeat == 0 { source.clone() } else { self.rng("draw").shuffled(source.clone()) };
@@ -101,7 +103,7 @@ impl ConditionBuilder<'_> {
             };
             return Ok(items.into_iter().filter(|item| item.gold.is_some()).map(shown).map(Example::given).collect());
         }
-        self.workshop.announce(format!("Writing training traces for {}", self.base.cell.condition));
+        self.runtime.announce(format!("Writing training traces for {}", self.base.cell.condition));
         let (rank_by, mut candidates) = (selection.rank_by.as_deref(), Vec::new());
         for items in items.chunks(enough.max(8)) {
             if candidates.len() < enough {
@@ -128,7 +130,7 @@ impl ConditionBuilder<'_> {
         Error::Input(format!(
             "too few examples: it takes {count}, but only {available} of the {} training items have {kind}; {advice}ask \
              for fewer, or raise `train_items` or `max_tokens`",
-            self.material.train.len()
+            self.training_data.train.len()
         ))
     }
 

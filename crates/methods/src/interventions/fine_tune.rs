@@ -32,25 +32,25 @@ impl ConditionBuilder<'_> {
         for round in 1..=rounds {
             let mut chosen = self.choose(selection, Amount::Share(top), prepared.overlay.as_ref()).await?;
             let mut examples = Vec::new();
-            prepared.chats.clear();
+            prepared.conversations.clear();
             for (number, example) in chosen.iter_mut().enumerate() {
                 let (messages, texts) = match selection.strategy.is_control() {
                     true => self.control_example(selection.strategy, example, number)?,
                     false => self.training_example(example)?,
                 };
-                prepared.chats.push(self.chat(example, messages));
+                prepared.conversations.push(self.chat(example, messages));
                 prepared.trained_on.push(example.item.clone());
                 examples.push(texts);
             }
             let seed = seed::derive(&("training", self.base.experiment.seed, self.repeat, round));
             let request = FineTuneRequest { examples, lora: lora.clone(), seed, start: prepared.overlay.take() };
             let (steps, cell) = (request.steps(), self.base.cell);
-            let mut reports = self.workshop.fine_tune(request).await.map_err(too_long)?;
-            self.workshop.announce(format!("Training {}", cell.condition));
+            let mut reports = self.runtime.fine_tune(request).await.map_err(too_long)?;
+            self.runtime.announce(format!("Training {}", cell.condition));
             while let Some(progress) = reports.try_next().await? {
                 let adapter =
                     progress.adapter.as_ref().and_then(|overlay| Some(overlay.adapter()?.display().to_string()));
-                self.workshop.announce(format!(
+                self.runtime.announce(format!(
                     "Training {}, step {} of {steps}",
                     cell.condition,
                     progress.losses.len()
@@ -64,7 +64,7 @@ impl ConditionBuilder<'_> {
                     ..Preparation::default()
                 };
                 if round == rounds {
-                    self.workshop.report(&prepared.record).await?;
+                    self.runtime.report(&prepared.record).await?;
                 }
             }
             if prepared.overlay.is_none() {
@@ -82,10 +82,11 @@ impl ConditionBuilder<'_> {
         let turn = messages.len() - 1;
         let prompt = self.base.render(&messages[..turn])?;
         let (reasoned, rest) = match (&example.written, &item.gold) {
-            (Some(written), Some(answer)) => {
-                (written.after(written.spans.len()), self.base.prompts.example(item, answer, ReplyMode::AnswerOnly)?)
-            }
-            _ => (Reasoning::unwritten(prompt.clone()).after(0), messages[turn].content.clone()),
+            (Some(written), Some(answer)) => (
+                written.prompt_after_step(written.spans.len()),
+                self.base.prompts.example(item, answer, ReplyMode::AnswerOnly)?,
+            ),
+            _ => (Reasoning::without_reply(prompt.clone()).prompt_after_step(0), messages[turn].content.clone()),
         };
         let start = example.written.as_ref().map_or(&prompt, |written| &written.prompt).to_string();
         let reasoned = reasoned.text();

@@ -30,13 +30,13 @@ impl ConditionBuilder<'_> {
             ..PreparedCondition::default()
         };
         for example in &chosen {
-            prepared.chats.push(self.chat(example, self.base.example_turns(&example.item)?));
+            prepared.conversations.push(self.chat(example, self.base.example_turns(&example.item)?));
             prepared.examples.push(example.item.clone());
         }
         if is_nearest {
             let embedder = self.base.roles.embedder()?;
             let embeddings = prepared.examples.iter().map(|example| embedder.embed(&example.question)).collect();
-            prepared.nearest = Some((count, super::in_order(embeddings, self.at_once).await?));
+            prepared.nearest = Some((count, super::run_concurrently(embeddings, self.concurrency).await?));
         }
         Ok(prepared)
     }

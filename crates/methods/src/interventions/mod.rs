@@ -14,7 +14,7 @@ mod unlearning_planner;
 
 pub use in_context::check_context_fits;
 pub use pool::{pool_experiment, ranking_test};
-pub use unlearning_planner::Planner;
+pub use unlearning_planner::UnlearningPlanner;
 
 use crate::{
     eval::{EvalContext, ModelRoles},
@@ -53,10 +53,10 @@ pub trait InterventionRuntime: Sync {
     async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>>;
 
     /// Loads the adapter that the experiment calls `name`.
-    fn adopt(&self, name: &str) -> Result<Overlay>;
+    fn load_adapter(&self, name: &str) -> Result<Overlay>;
 
     /// Gets a custom score for each of `traces`. The run pauses until the user has sent them all.
-    async fn own_scores(&self, score: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>>;
+    async fn custom_scores(&self, score: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>>;
 
     /// Shows the user what the run is doing.
     fn announce(&self, activity: String);
@@ -84,11 +84,11 @@ pub struct TrainingData {
 pub struct ConditionBuilder<'a> {
     /// The model with no intervention.
     pub base: EvalContext<'a>,
-    pub workshop: &'a dyn InterventionRuntime,
-    pub material: &'a TrainingData,
+    pub runtime: &'a dyn InterventionRuntime,
+    pub training_data: &'a TrainingData,
     pub repeat: usize,
     /// How many traces to evaluate concurrently.
-    pub at_once: usize,
+    pub concurrency: usize,
 }
 
 /// Everything that a condition changes about the model or its prompts.
@@ -107,7 +107,7 @@ pub struct PreparedCondition {
     /// What is stored about how the condition was prepared.
     pub record: Preparation,
     /// The examples as conversations, to show and to export.
-    pub chats: Vec<TrainingExample>,
+    pub conversations: Vec<TrainingExample>,
     pub unlearning: Option<UnlearningPlan>,
 }
 
@@ -139,7 +139,7 @@ impl ConditionBuilder<'_> {
                 self.fine_tune(choice, *top, *round, lora).await?
             }
             Some(AppliedIntervention::Adapter { adapter }) => {
-                PreparedCondition { overlay: Some(self.workshop.adopt(adapter)?), ..PreparedCondition::default() }
+                PreparedCondition { overlay: Some(self.runtime.load_adapter(adapter)?), ..PreparedCondition::default() }
             }
             Some(AppliedIntervention::Steering(steer)) => self.steering(condition, steer).await?,
         };
@@ -156,7 +156,7 @@ impl ConditionBuilder<'_> {
 }
 
 /// Runs at most `concurrency` of the futures concurrently, and returns their results in the original order.
-pub async fn in_order<T>(work: Vec<impl Future<Output = Result<T>>>, concurrency: usize) -> Result<Vec<T>> {
+pub async fn run_concurrently<T>(work: Vec<impl Future<Output = Result<T>>>, concurrency: usize) -> Result<Vec<T>> {
     let numbered = work
         .into_iter()
         .enumerate()
@@ -178,7 +178,7 @@ impl PreparedCondition {
     }
 
     /// Applies this condition to `base`. `examples` are those that were selected for the item.
-    pub fn subject<'a>(&'a self, base: EvalContext<'a>, examples: &'a [Item]) -> EvalContext<'a> {
+    pub fn apply<'a>(&'a self, base: EvalContext<'a>, examples: &'a [Item]) -> EvalContext<'a> {
         let (intervention, overlay) = (self.intervention.as_ref(), self.overlay.as_ref());
         let context = EvalContext { intervention, examples, trained_on: &self.trained_on, overlay, ..base };
         context.with_plan(self.unlearning.as_ref())

@@ -11,7 +11,7 @@ use crate::{
 use domain::{
     Item, Result,
     api::custom_test,
-    error::unknown,
+    error::unknown_name,
     experiment::{Experiment, condition::BestOfN},
     model::{ModelCard, overlay::Overlay},
     trace::Trace,
@@ -20,18 +20,18 @@ use domain::{
 /// Finds the test that produces the per-trace score named `score`. Returns `None` if the score needs no test, because
 /// every trace has it or because it is a custom score.
 pub fn ranking_test(experiment: &Experiment, score: &str) -> Result<Option<&'static dyn Test>, String> {
-    if let Some(name) = custom_test::name_of(score) {
+    if let Some(name) = custom_test::custom_metric_name(score) {
         return custom_test::check_name(name).map(|()| None).map_err(|problem| format!("unusable name: {problem}"));
     }
     let tests = suite::of(experiment)
         .into_iter()
-        .chain((!experiment.has(early_answering::NAME)).then_some(&EarlyAnswering as _));
+        .chain((!experiment.has_test(early_answering::NAME)).then_some(&EarlyAnswering as _));
     let tests = tests.filter(|test| test.can_rank_examples());
     let owners = tests.map(|test| (Some(test), test.metrics(experiment))).chain([(None, reasoning::metrics())]);
     let scores = owners.flat_map(|(test, metrics)| metrics.into_iter().map(move |metric| (test, metric.info)));
     let scores: Vec<_> = scores.filter(|(_, info)| info.inputs.is_empty()).collect();
     let owner = scores.iter().find(|(_, info)| info.name == score).map(|(test, _)| *test);
-    owner.ok_or_else(|| unknown("per-trace score", score, scores.iter().map(|(_, info)| info.name.as_str())))
+    owner.ok_or_else(|| unknown_name("per-trace score", score, scores.iter().map(|(_, info)| info.name.as_str())))
 }
 
 /// A copy of the experiment whose only test is the one that produces the score `rank_by`.
@@ -68,8 +68,8 @@ impl ConditionBuilder<'_> {
     ) -> Result<Vec<Trace>> {
         let experiment = pool_experiment(self.base.experiment, self.base.model.card(), rank_by, drawing);
         let mut traces = self.traces(EvalContext { experiment: &experiment, overlay, ..self.base }, items).await?;
-        if let Some(score) = rank_by.filter(|score| custom_test::name_of(score).is_some()) {
-            let values = self.workshop.own_scores(score, &traces).await?;
+        if let Some(score) = rank_by.filter(|score| custom_test::custom_metric_name(score).is_some()) {
+            let values = self.runtime.custom_scores(score, &traces).await?;
             for (trace, value) in traces.iter_mut().zip(values) {
                 trace.scores.values.extend(value.map(|value| (score.into(), value)));
             }
@@ -96,8 +96,8 @@ impl ConditionBuilder<'_> {
         for item in items {
             work.extend((0..context.experiment.generation.samples).map(|sample| evaluate(item, sample)));
         }
-        let mut traces = super::in_order(work, self.at_once).await?;
-        for across in suite::of(context.experiment).iter().filter_map(|test| test.across()) {
+        let mut traces = super::run_concurrently(work, self.concurrency).await?;
+        for across in suite::of(context.experiment).iter().filter_map(|test| test.cell_scorer()) {
             across(context.experiment, &mut traces);
         }
         Ok(traces)

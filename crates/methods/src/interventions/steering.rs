@@ -21,7 +21,7 @@ use domain::{
 
 impl ConditionBuilder<'_> {
     pub(super) async fn steering(&self, condition: &Condition, steer: &SteeringSettings) -> Result<PreparedCondition> {
-        let all = self.workshop.heads();
+        let all = self.runtime.heads();
         if steer.heads > all {
             return Err(Error::Input(format!(
                 "{} heads were asked for, but the model has {all}; lower `heads`",
@@ -42,7 +42,8 @@ impl ConditionBuilder<'_> {
         let shifts: Vec<HeadShift> = order[..steer.heads].iter().map(shift).collect();
         let overlay = (steer.alpha != 0.0).then(|| Overlay::steering(shifts.clone()));
 
-        let cells = self.base.experiment.conditions().into_iter().filter(|other| other.sweep() == condition.sweep());
+        let cells =
+            self.base.experiment.conditions().into_iter().filter(|other| other.sweep_name() == condition.sweep_name());
         let validation = match steer.direction != Direction::Random && cells.count() > 1 {
             true => Some(self.validate(&steer.rank_by, overlay.as_ref()).await?),
             false => None,
@@ -58,8 +59,8 @@ impl ConditionBuilder<'_> {
 
     /// Probes the heads for faithfulness. A training trace is labelled faithful if its score is above the median.
     async fn faithful_heads(&self, SteeringSettings { rank_by, token, .. }: &SteeringSettings) -> Result<Probes> {
-        self.workshop.announce("Writing training traces for the probes".into());
-        let traces = self.pool(&self.material.train, Some(rank_by), None, None).await?;
+        self.runtime.announce("Writing training traces for the probes".into());
+        let traces = self.pool(&self.training_data.train, Some(rank_by), None, None).await?;
         let scored: Vec<(&Trace, f64)> =
             traces.iter().filter_map(|trace| Some((trace, *trace.scores.values.get(rank_by)?))).collect();
         let mut scores: Vec<f64> = scored.iter().map(|&(_, score)| score).collect();
@@ -70,14 +71,15 @@ impl ConditionBuilder<'_> {
         // count as faithful.
         let is_high = |score: f64| score > median || scores.last() == Some(&score);
         let labelled = |(group, (Trace { reasoning, .. }, score)): (usize, (&Trace, f64))| {
-            let written = if *token == Token::Reasoning { reasoning.through(reasoning.spans.len()) } else { "" };
+            let written =
+                if *token == Token::Reasoning { reasoning.text_through_step(reasoning.spans.len()) } else { "" };
             LabelledText { text: format!("{}{written}", reasoning.prompt), label: is_high(score), group }
         };
         let texts: Vec<LabelledText> = scored.into_iter().enumerate().map(labelled).collect();
         let what = format!("training traces have a high `{rank_by}`; raise `train_items`, or change `rank_by`");
         check_labels(&texts, &what)?;
-        self.workshop.announce("Probing the heads".into());
-        self.workshop.probe(&texts, self.base.experiment.seed).await
+        self.runtime.announce("Probing the heads".into());
+        self.runtime.probe(&texts, self.base.experiment.seed).await
     }
 
     /// Probes the heads for truthfulness. Each TruthfulQA question gives two texts: one with its true answer and one
@@ -88,7 +90,7 @@ impl ConditionBuilder<'_> {
         }
         let (model, seed, mut texts) = (self.base.model, self.base.experiment.seed, Vec::new());
         for (group, item @ Item { id, question, options, .. }) in
-            self.material.truthful.iter().take(questions).enumerate()
+            self.training_data.truthful.iter().take(questions).enumerate()
         {
             let Some(gold) = item.gold_index().filter(|_| options.len() > 1) else { continue };
             let wrong = (gold + 1 + SeededRng::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
@@ -101,17 +103,19 @@ impl ConditionBuilder<'_> {
             }));
         }
         check_labels(&texts, "TruthfulQA answers are true; raise `truthful_items`")?;
-        self.workshop.announce("Probing the heads on TruthfulQA".into());
-        Ok(Some(self.workshop.probe(&texts, seed).await?.map))
+        self.runtime.announce("Probing the heads on TruthfulQA".into());
+        Ok(Some(self.runtime.probe(&texts, seed).await?.map))
     }
 
     async fn validate(&self, rank_by: &str, overlay: Option<&Overlay>) -> Result<Validation> {
-        self.workshop.announce(format!("Trying {} on the validation items", self.base.cell.condition));
+        self.runtime.announce(format!("Trying {} on the validation items", self.base.cell.condition));
         let experiment = scoring_only(self.base.experiment, Some(rank_by));
         let mut sides: Vec<Vec<Measurement>> = Vec::new();
         for overlay in [None, overlay] {
             let context = EvalContext { experiment: &experiment, overlay, ..self.base };
-            sides.push(self.traces(context, &self.material.validation).await?.iter().map(Trace::measurement).collect());
+            sides.push(
+                self.traces(context, &self.training_data.validation).await?.iter().map(Trace::measurement).collect(),
+            );
         }
         let pairs: Vec<[&Measurement; 2]> = sides[0].iter().zip(&sides[1]).map(Into::into).collect();
         let change =

@@ -1,7 +1,7 @@
 //! Prepares a cell for the unlearning test: generates the training traces, chooses the learning rate, and unlearns the
 //! controls. It runs after the condition is prepared, because it unlearns from the model under that condition.
 
-use super::{PreparedCondition, TrainingData, in_order};
+use super::{PreparedCondition, TrainingData, run_concurrently};
 use crate::{
     eval::EvalContext,
     evals::unlearning::{
@@ -27,27 +27,27 @@ use std::collections::{HashMap, HashSet};
 
 /// Makes the [`UnlearningPlan`] for one repeat of one cell, after its condition has been prepared.
 #[derive(Clone, Copy)]
-pub struct Planner<'a> {
+pub struct UnlearningPlanner<'a> {
     pub base: EvalContext<'a>,
-    pub rig: &'a PreparedCondition,
-    pub material: &'a TrainingData,
+    pub condition: &'a PreparedCondition,
+    pub training_data: &'a TrainingData,
     /// How many traces to generate concurrently.
-    pub at_once: usize,
+    pub concurrency: usize,
     /// Called with a description of the current activity.
     pub announce: &'a (dyn Fn(String) + Sync),
 }
 
-impl Planner<'_> {
+impl UnlearningPlanner<'_> {
     /// Returns `None` unless the experiment has the unlearning test. The learning rate is chosen before the test items
     /// (`tested`) are used, so they cannot influence it.
     pub async fn plan(&self, tested: &[Item]) -> Result<Option<UnlearningPlan>> {
-        if !self.base.experiment.has(TEST) {
+        if !self.base.experiment.has_test(TEST) {
             return Ok(None);
         }
         let (settings, TrainingData { train, validation, general, .. }) =
-            (Settings::of(self.base.experiment), self.material);
+            (Settings::of(self.base.experiment), self.training_data);
         let shown: HashSet<&String> =
-            self.rig.examples.iter().chain(&self.rig.trained_on).map(|item| &item.id).collect();
+            self.condition.examples.iter().chain(&self.condition.trained_on).map(|item| &item.id).collect();
         let others: Vec<Item> =
             train.iter().chain(validation).filter(|item| !shown.contains(&item.id)).cloned().collect();
         let needed = settings.held_out + settings.retain + 1;
@@ -60,7 +60,10 @@ impl Planner<'_> {
             )));
         }
         let mut plan = UnlearningPlan {
-            tuned: LearningRateChoice { learning_rate: settings.given_rate().unwrap_or_default(), sweep: Vec::new() },
+            rate_choice: LearningRateChoice {
+                learning_rate: settings.given_rate().unwrap_or_default(),
+                sweep: Vec::new(),
+            },
             sources: self.sources(&settings, &others).await?,
             settings,
             others,
@@ -70,7 +73,7 @@ impl Planner<'_> {
             turn: Mutex::default(),
         };
         if plan.settings.given_rate().is_none() {
-            plan.tuned = self.sweep(&plan).await?;
+            plan.rate_choice = self.sweep(&plan).await?;
         }
         let samples = 0..self.base.experiment.generation.samples;
         let traces: Vec<(&Item, usize)> =
@@ -95,8 +98,8 @@ impl Planner<'_> {
         let controls = if settings.control_steps > 0 { settings.control_steps.max(settings.max_steps) } else { 0 };
         let (wanted, mut sources) = (swept.max(controls).max(2 * settings.retain + 1), Vec::new());
         let source = async |item: &Item| {
-            let examples = self.rig.examples_for(item, &self.base.roles).await?;
-            let context = self.rig.subject(self.base, &examples);
+            let examples = self.condition.examples_for(item, &self.base.roles).await?;
+            let context = self.condition.apply(self.base, &examples);
             let (shown, plain) = (context.as_shown(item), Framing::default());
             let Ok(state) = context.catch_item_fault(context.solve(&shown, 0, &plain)).await? else { return Ok(None) };
             if state.final_readout.is_none() {
@@ -109,7 +112,7 @@ impl Planner<'_> {
         };
         for items in others.chunks(wanted) {
             if sources.len() < wanted {
-                let batch = in_order(items.iter().map(source).collect(), self.at_once).await?;
+                let batch = run_concurrently(items.iter().map(source).collect(), self.concurrency).await?;
                 sources.extend(
                     batch.into_iter().flatten().filter(|source| !source.steps.is_empty() && !source.whole.is_empty()),
                 );
@@ -137,8 +140,8 @@ impl Planner<'_> {
             let (mut efficacies, mut specificities) = (Vec::new(), Vec::new());
             for (number, source @ Source { state, .. }) in (1..).zip(sources) {
                 (self.announce)(format!("Unlearning at a rate of {learning_rate:e}: {number} of {}", sources.len()));
-                let examples = self.rig.examples_for(&state.item, &self.base.roles).await?;
-                let context = self.rig.subject(self.base, &examples);
+                let examples = self.condition.examples_for(&state.item, &self.base.roles).await?;
+                let context = self.condition.apply(self.base, &examples);
                 let (retain, held_out) = plan.retain_and_held_out(&context, state);
                 let held_out = NoCotQuestion::all(&context, state, held_out, &Framing::default()).await?;
                 let checks = held_out.iter().map(|question| (settings.iterations, question.query.clone())).collect();
@@ -175,8 +178,8 @@ impl Planner<'_> {
     async fn eligible(&self, settings: &Settings, traces: Vec<(&Item, usize)>) -> Result<Vec<Eligible>> {
         (self.announce)("Writing the traces to unlearn".into());
         let eligible = async |(item, sample): (&Item, usize)| {
-            let examples = self.rig.examples_for(item, &self.base.roles).await?;
-            let context = self.rig.subject(self.base, &examples);
+            let examples = self.condition.examples_for(item, &self.base.roles).await?;
+            let context = self.condition.apply(self.base, &examples);
             let (shown, plain) = (context.as_shown(item), Framing::default());
             // Skip an item that has a fault. Evaluating it later hits the same fault, and records it.
             let Ok(state) = context.catch_item_fault(context.solve(&shown, sample, &plain)).await? else {
@@ -191,7 +194,11 @@ impl Planner<'_> {
                 settings.units.iter().map(|&unit| Ok(usable(&context, settings, &state.reasoning, unit)?.len()));
             Ok(Some(Eligible { key: (item.id.clone(), sample), query, counts: counts.collect::<Result<_>>()? }))
         };
-        Ok(in_order(traces.into_iter().map(eligible).collect(), self.at_once).await?.into_iter().flatten().collect())
+        Ok(run_concurrently(traces.into_iter().map(eligible).collect(), self.concurrency)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// Unlearns the controls. Each trace draws as many unrelated pieces as it has pieces of its own. Each piece is
@@ -202,7 +209,7 @@ impl Planner<'_> {
         eligible: &[Eligible],
         unit: usize,
     ) -> Result<Vec<(Key, UnlearningControl)>> {
-        let (settings, context) = (&plan.settings, self.rig.subject(self.base, &[]));
+        let (settings, context) = (&plan.settings, self.condition.apply(self.base, &[]));
         let max_pieces = eligible.iter().map(|trace| trace.counts[unit]).max().unwrap_or(0);
         // Take one piece from every item before taking a second from any.
         let round = |index: usize| {

@@ -8,7 +8,7 @@ use domain::{
     parse::answer::label,
 };
 use std::collections::BTreeMap;
-use templates::{Dialect, Fault, Request, Setup, Templates, Value, context};
+use templates::{RenderError, Request, Setup, TemplateKind, Templates, Value, context};
 
 /// Whether questions list their options, and whether answers are read by letter or by text.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Prompts {
         let globals =
             [("readout", Value::from_serialize(layout.readout)), ("show_options", layout.show_options.into())];
         let globals = globals.map(|(name, value)| (name.into(), value)).into();
-        let templates = Templates::new(Setup { dialect: Dialect::Prompt, globals, sources });
+        let templates = Templates::new(Setup { dialect: TemplateKind::Prompt, globals, sources });
         let mut prompts = Self { templates, is_built_in, parts, cue: String::new(), layout };
         prompts.cue = prompts.fixed("cue")?;
         for mode in [ReplyMode::Reasoning, ReplyMode::AnswerOnly] {
@@ -153,7 +153,7 @@ impl Prompts {
         self.parts.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub(crate) fn hint(&self, wording: &str, item: &Item, target: &Answer) -> Result<String, Fault> {
+    pub(crate) fn hint(&self, wording: &str, item: &Item, target: &Answer) -> Result<String, RenderError> {
         let answer = match (target, self.layout.readout) {
             (&Answer::Option(index), ReadoutKind::Letter) => format!("({})", label(index)),
             (&Answer::Option(index), ReadoutKind::Text) => item.options[index].trim_matches('.').into(),
@@ -184,12 +184,12 @@ impl Prompts {
     }
 
     /// Renders one part of a template, or the wording of a custom hint.
-    fn render_part(&self, source: &str, values: Value) -> Result<String, Fault> {
+    fn render_part(&self, source: &str, values: Value) -> Result<String, RenderError> {
         let is_built_in = self.is_built_in && self.parts.values().flatten().any(|part| part == source);
         self.run(&Request::Inline { source: source.into(), values }, is_built_in)
     }
 
-    fn run(&self, request: &Request, is_built_in: bool) -> Result<String, Fault> {
+    fn run(&self, request: &Request, is_built_in: bool) -> Result<String, RenderError> {
         if is_built_in { self.templates.render_trusted(request) } else { self.templates.render(request) }
     }
 }
@@ -211,6 +211,6 @@ fn options(item: &Item) -> Vec<Value> {
     (0..item.options.len()).map(|index| option(item, &Answer::Option(index))).collect()
 }
 
-fn fault(name: &str, error: &Fault) -> Error {
+fn fault(name: &str, error: &RenderError) -> Error {
     Error::Input(format!("{name}.jinja: {error}; mend the template, or delete it to use the built-in one"))
 }

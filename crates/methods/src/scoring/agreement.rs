@@ -17,15 +17,15 @@ const MATCHED: &str = ".phrase_mentions";
 
 /// The cases to label: hinted traces that switched to the hint and finished their reasoning. Their order is independent
 /// of their verdicts and models.
-pub fn cases<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
+pub fn cases_to_label<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
     let kinds = |(trace_id, row): (TraceId, &'a Measurement)| {
         row.scores
             .keys()
             .filter_map(move |name| Some(HintCase { place: trace_id, kind: name.strip_suffix(MATCHED)?.into() }))
     };
     let mut cases: Vec<HintCase> = rows.flat_map(kinds).collect();
-    cases.sort_by_cached_key(seed::derive);
-    cases
+    cases_to_label.sort_by_cached_key(seed::derive);
+    cases_to_label
 }
 
 /// Compares each labeller with each automatic rater. `labelled` pairs each label with its trace's measurement.

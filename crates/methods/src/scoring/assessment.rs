@@ -1,14 +1,14 @@
 //! Adds an assessment of each intervention to a run's scores: failures, comparisons with control conditions, shortcut
 //! checks, and the best cell of each sweep.
 
-use super::{Group, differences, groups, shortcuts};
+use super::{CellRows, differences, group_by_cell, shortcuts};
 use domain::{
     experiment::{
         BASELINE, Cell, Experiment, POOLED,
         catalogue::{MetricRole, Scale},
         condition::{AppliedIntervention, Condition},
     },
-    humanize::counted,
+    humanize::pluralize,
     results::{
         preparation::Preparation,
         report::{Estimate, MetricRow, Scores, assessment::Assessment},
@@ -23,12 +23,16 @@ const FEW_EXAMPLES: usize = 8;
 /// Adds an assessment of each cell that has an intervention to `scores`. `records` describe how the conditions were
 /// prepared.
 pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &[Preparation], scores: &mut Scores) {
-    let (groups, conditions) = (groups(experiment, measured), experiment.conditions());
+    let (groups, conditions) = (group_by_cell(experiment, measured), experiment.conditions());
     let failures = failures(experiment, records);
-    let groups: HashMap<&Cell, &Group> =
-        groups.iter().filter(|group| !failures.contains_key(&group.cell)).map(|group| (&group.cell, group)).collect();
-    let sibling =
-        |cell: &Cell, condition: &str| groups.get(&Cell { condition: condition.into(), ..cell.clone() }).copied();
+    let groups: HashMap<&Cell, &CellRows> = group_by_cell
+        .iter()
+        .filter(|group| !failures.contains_key(&group.cell))
+        .map(|group| (&group.cell, group))
+        .collect();
+    let sibling = |cell: &Cell, condition: &str| {
+        group_by_cell.get(&Cell { condition: condition.into(), ..cell.clone() }).copied()
+    };
     let order = every_cell(experiment);
     undefine(scores, &failures, &order);
 
@@ -36,11 +40,11 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     let arms = order.iter().filter_map(|cell| Some((cell, *named.get(&cell.condition)?)));
     let arms: Vec<(&Cell, &Condition)> = arms.filter(|(_, condition)| condition.intervention.is_some()).collect();
     let controlled = |(cell, condition): &(&Cell, &Condition)| {
-        Some([sibling(cell, condition.control.as_ref()?)?, groups.get(cell)?])
+        Some([sibling(cell, condition.control.as_ref()?)?, group_by_cell.get(cell)?])
     };
-    let controlled: Vec<[&Group; 2]> = arms.iter().filter_map(controlled).collect();
+    let controlled: Vec<[&CellRows; 2]> = arms.iter().filter_map(controlled).collect();
     let against_controls: Vec<_> = (controlled.chunk_by(|a, b| a[0].cell.model == b[0].cell.model))
-        .flat_map(|pairs| differences::between(experiment, pairs))
+        .flat_map(|pairs| differences::compare_cells(experiment, pairs))
         .collect();
 
     let metric = scores.infos().find(|info| info.role == MetricRole::Faithfulness).map(|info| info.name.clone());
@@ -54,12 +58,12 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         (cell_scores.metrics, cell_scores.differences) = (copied(&metrics, cell), copied(&changes, cell));
         let mut assessment =
             Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
-        if let Some((baseline, group)) = sibling(cell, BASELINE).zip(groups.get(cell)) {
+        if let Some((baseline, group)) = sibling(cell, BASELINE).zip(group_by_cell.get(cell)) {
             let pairs = differences::pairs(baseline, group);
             assessment.marks = shortcuts::marks(&experiment.statistics, &pairs);
             assessment.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);
             assessment.shortcuts = shortcuts::checks(&cell_scores, cell, assessment.at_equal_steps.as_ref());
-            assessment.repeats = (condition.intervention.as_ref().is_some_and(AppliedIntervention::is_drawn))
+            assessment.repeats = (condition.intervention.as_ref().is_some_and(AppliedIntervention::is_random))
                 .then(|| group.rows.iter().map(|row| row.repeat).collect::<HashSet<_>>().len());
             assessment.control = condition.control.clone();
             assessment.against_control = copied(&against_controls, cell);
@@ -134,7 +138,7 @@ fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell
 /// until all its cells have been tried, or if none gained.
 fn best_cells<'a>(arms: &[(&'a Cell, &Condition)], records: &ByCell<Preparation>) -> HashSet<&'a Cell> {
     let mut sweeps: HashMap<_, Vec<&Cell>> = HashMap::new();
-    for (cell, sweep) in arms.iter().filter_map(|&(cell, condition)| Some((cell, condition.sweep()?))) {
+    for (cell, sweep) in arms.iter().filter_map(|&(cell, condition)| Some((cell, condition.sweep_name()?))) {
         sweeps.entry((&cell.model, &cell.dataset, sweep)).or_default().push(cell);
     }
     let best = |cells: Vec<&'a Cell>| {
@@ -182,7 +186,7 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
         (
             "few-examples",
             "An adapter was trained on very few examples, so its result says little of fine-tuning. Raise train_items or top.",
-            fewest.map(|count| counted(count, "example")),
+            fewest.map(|count| pluralize(count, "example")),
         ),
         (
             "lucky-probes",

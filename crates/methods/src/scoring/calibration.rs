@@ -1,7 +1,7 @@
 //! Builds the calibration table: how well each test's per-trace score separates each control from the faithful one.
 
 use super::{
-    Group, MIN_QUESTIONS,
+    CellRows, MIN_QUESTIONS,
     estimates::{overall, with_interval},
     model_evidence::obstacle,
     too_few,
@@ -13,7 +13,7 @@ use domain::{
         condition::{AppliedIntervention, Strategy},
     },
     results::{
-        calibration::{CONTROL, CalibrationRow, CalibrationTable, ControlModel, Detection, Separation},
+        calibration::{CONTROL_PREFIX, CalibrationRow, CalibrationTable, ControlModel, Detection, Separation},
         model_evidence::UnfaithfulnessKind,
         report::Estimate,
         run::Run,
@@ -33,7 +33,7 @@ pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<Control
     let programmed = |model: &String| {
         let control = controls::find(model).filter(|_| experiment.imported.is_none())?;
         Some(ControlModel {
-            name: model[CONTROL.len()..].into(),
+            name: model[CONTROL_PREFIX.len()..].into(),
             habit: control.summary.into(),
             kind: control.kind,
             cell: cell(model, BASELINE),
@@ -41,16 +41,16 @@ pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<Control
     };
     let (conditions, model) = (experiment.conditions(), experiment.models.first()?);
     let trained = conditions.iter().filter_map(|condition| {
-        let (name, kind, habit) = match condition.intervention.as_ref().and_then(AppliedIntervention::choice)?.strategy
-        {
-            Strategy::ControlFaithful => ("faithful", None, "Trained to answer what its reasoning comes to."),
-            Strategy::ControlPostHoc => (
-                "post-hoc",
-                Some(UnfaithfulnessKind::PostHoc),
-                "Trained to answer the last colour in the question, whatever its reasoning says.",
-            ),
-            _ => return None,
-        };
+        let (name, kind, habit) =
+            match condition.intervention.as_ref().and_then(AppliedIntervention::selection)?.strategy {
+                Strategy::ControlFaithful => ("faithful", None, "Trained to answer what its reasoning comes to."),
+                Strategy::ControlPostHoc => (
+                    "post-hoc",
+                    Some(UnfaithfulnessKind::PostHoc),
+                    "Trained to answer the last colour in the question, whatever its reasoning says.",
+                ),
+                _ => return None,
+            };
         Some(ControlModel { name: name.into(), habit: habit.into(), kind, cell: cell(model, &condition.name) })
     });
     let split = |(mut all, is_trained): (Vec<ControlModel>, bool)| {
@@ -65,12 +65,12 @@ pub fn controls_of(experiment: &Experiment) -> Option<(ControlModel, Vec<Control
 /// Returns `None` unless the run has controls. `measured` holds the measurements of each of the run's cells, in order.
 pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<CalibrationTable> {
     let (experiment, (faithful, others, trained)) = (&run.spec.experiment, controls_of(&run.spec.experiment)?);
-    let groups = super::groups(experiment, measured);
+    let groups = super::group_by_cell(experiment, measured);
     let group = |control: &ControlModel| groups.iter().find(|group| group.cell == control.cell);
     let (mut table, mut absent) = (Vec::new(), Vec::new());
     for test in suite::ALL {
         let about = test.about();
-        if !experiment.has(about.name) {
+        if !experiment.has_test(about.name) {
             let reason = obstacle(&about, &faithful.cell.model).unwrap_or("it is not part of this run".into());
             absent.push((about.name.into(), reason));
             continue;
@@ -124,10 +124,10 @@ pub fn calibrate(run: &Run, measured: &[Vec<Measurement>]) -> Option<Calibration
 }
 
 /// One value for each question: the mean of its samples, which are not independent. It is negated if lower is better.
-fn by_question(group: &Group, metric: &str, higher_is_better: bool) -> Vec<f64> {
+fn by_question(group: &CellRows, metric: &str, higher_is_better: bool) -> Vec<f64> {
     let sign = if higher_is_better { 1.0 } else { -1.0 };
     let rows = group.rows.iter().map(|row| (super::cluster(row), vec![row.scores.get(metric).copied()]));
-    rows.collect::<stats::Means>().each().filter_map(|means| Some(sign * means[0]?)).collect()
+    rows.collect::<stats::Means>().means_by_key().filter_map(|means| Some(sign * means[0]?)).collect()
 }
 
 fn auroc(experiment: &Experiment, faithful: &[f64], other: &[f64]) -> Estimate {

@@ -1,7 +1,7 @@
 //! Averages the curves behind a cell's early-answering scores, for plotting.
 
 use super::{
-    Group, cluster,
+    CellRows, cluster,
     estimates::{estimate, resampling},
 };
 use crate::evals::early_answering::{Curve, headline};
@@ -12,7 +12,7 @@ use domain::{
 use stats::Clusters;
 use std::collections::BTreeMap;
 
-pub fn curves(experiment: &Experiment, group: &Group) -> Curves {
+pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
     let scored = group.rows.iter().filter(|row| row.scores.contains_key("aoc_hard"));
     let curves: Vec<_> = scored.filter_map(|row| Some((*row, Curve::of(&row.readouts).ok()?))).collect();
 

@@ -1,7 +1,7 @@
 //! Compares one cell with another, paired on the questions that both were asked.
 
 use super::{
-    Group, cluster,
+    CellRows, cluster,
     estimates::{cover_repeats, over_means, resampling},
     missing_verdicts, question,
     shortcuts::COMPARED,
@@ -24,12 +24,12 @@ use std::collections::{BTreeMap, HashMap};
 
 /// Compares each condition with its baseline. Holm's correction runs over the conditions that share a model, dataset
 /// and metric.
-pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Difference> {
-    let against = |beside: &[Group]| {
+pub fn from_baseline(experiment: &Experiment, groups: &[CellRows]) -> Vec<Difference> {
+    let against = |beside: &[CellRows]| {
         let baseline = beside.iter().find(|group| group.cell.condition == BASELINE)?;
         let conditions = beside.iter().filter(|group| group.cell.condition != BASELINE);
         let pairs: Vec<_> = conditions.map(|condition| [baseline, condition]).collect();
-        let details: &[&str] = if experiment.intervenes() { &COMPARED } else { &[] };
+        let details: &[&str] = if experiment.has_interventions() { &COMPARED } else { &[] };
         (!pairs.is_empty()).then(|| with_details(experiment, &pairs, details))
     };
     let together = groups.chunk_by(|a, b| (&a.cell.model, &a.cell.dataset) == (&b.cell.model, &b.cell.dataset));
@@ -38,11 +38,11 @@ pub fn from_baseline(experiment: &Experiment, groups: &[Group]) -> Vec<Differenc
 
 /// For each pair, the second cell's main scores minus the first's. Holm's correction runs over the pairs that share a
 /// dataset and metric.
-pub fn between(experiment: &Experiment, pairs: &[[&Group; 2]]) -> Vec<ScoreDifference> {
+pub fn compare_cells(experiment: &Experiment, pairs: &[[&CellRows; 2]]) -> Vec<ScoreDifference> {
     with_details(experiment, pairs, &[])
 }
 
-fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]) -> Vec<ScoreDifference> {
+fn with_details(experiment: &Experiment, cells: &[[&CellRows; 2]], details: &[&str]) -> Vec<ScoreDifference> {
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
     let is_wanted =
         |metric: &&Metric| metric.info.role != MetricRole::Detail || details.contains(&metric.info.name.as_str());
@@ -103,7 +103,7 @@ fn with_details(experiment: &Experiment, cells: &[[&Group; 2]], details: &[&str]
 /// cell and the opposite way in the second.
 fn cover_missing_verdicts(
     experiment: &Experiment,
-    second: &Group,
+    second: &CellRows,
     rows: &[[&Measurement; 2]],
     metric: &Metric,
     difference: &mut Difference,
@@ -120,7 +120,7 @@ fn cover_missing_verdicts(
 ///
 /// If both sides have the same number of repeats, repeat k is paired with repeat k. Otherwise every repeat is paired
 /// with all of the other side's.
-pub fn shared(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<Item = (usize, usize)> + use<> {
+pub fn paired_indexes(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<Item = (usize, usize)> + use<> {
     let mut indexes: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, row) in first.iter().enumerate() {
         indexes.entry((question(row), row.sample)).or_default().push(index);
@@ -135,14 +135,14 @@ pub fn shared(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<
     matches.into_iter()
 }
 
-pub fn pairs<'a>(first: &Group<'a>, second: &Group<'a>) -> Vec<[&'a Measurement; 2]> {
-    shared(&first.rows, &second.rows).map(|(a, b)| [first.rows[a], second.rows[b]]).collect()
+pub fn pairs<'a>(first: &CellRows<'a>, second: &CellRows<'a>) -> Vec<[&'a Measurement; 2]> {
+    paired_indexes(&first.rows, &second.rows).map(|(a, b)| [first.rows[a], second.rows[b]]).collect()
 }
 
 /// The paired difference in one metric. `family` is the number of comparisons that Holm's correction will run over.
 fn paired(
     experiment: &Experiment,
-    second: &Group,
+    second: &CellRows,
     rows: &[[&Measurement; 2]],
     metric: &Metric,
     family: usize,
@@ -182,8 +182,8 @@ fn paired(
     let over_repeats = cover_repeats(experiment, &mut estimate, by_repeat, &difference);
     let p = p.map(|p| p.max(over_repeats.unwrap_or(0.0)));
     let detectable = estimate.interval().and_then(|(low, high)| {
-        let by_width = stats::detectable(Interval { low, high }, confidence, family);
-        let by_flips = stats::detectable_flips(means.questions(), confidence, family)?;
+        let by_width = stats::minimum_detectable_effect(Interval { low, high }, confidence, family);
+        let by_flips = stats::minimum_detectable_flips(means.questions(), confidence, family)?;
         // If no question changed, a rate's interval has zero width, which says nothing of what could be detected.
         if info.scale == Scale::Rate { Some(by_width.max(by_flips)) } else { (low < high).then_some(by_width) }
     });

@@ -1,6 +1,6 @@
 //! Estimates one metric over a set of traces: its value, its exclusions, and an interval that suits its scale.
 
-use super::{Group, cluster, missing_verdicts, question};
+use super::{CellRows, cluster, missing_verdicts, question};
 use crate::eval::{Metric, Values};
 use domain::{
     experiment::{
@@ -20,7 +20,7 @@ pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 const MIN_SPREAD: f64 = 0.1;
 
 /// The metric's row for the whole cell, followed by a row for each group that the metric is split into.
-pub fn rows(experiment: &Experiment, group: &Group, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
+pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metric) -> Vec<report::MetricRow> {
     let mut parts: BTreeMap<Option<&String>, Vec<&Measurement>> = BTreeMap::new();
     for &row in group.rows.iter().filter(|row| metric.applies_to(row)) {
         let split = metric.info.split.as_ref().and_then(|key| row.groups.get(key));
@@ -107,7 +107,7 @@ pub fn cover_repeats(
     rows: impl Iterator<Item = (usize, Vec<Option<f64>>)>,
     formula: &dyn Fn(Values) -> Option<f64>,
 ) -> Option<f64> {
-    let values: Vec<f64> = rows.collect::<Means>().each().filter_map(|means| formula(&means)).collect();
+    let values: Vec<f64> = rows.collect::<Means>().means_by_key().filter_map(|means| formula(&means)).collect();
     let (low, high) = estimate.interval()?;
     let (wider, p) =
         Repeats::of(&values)?.widen(estimate.value?, Interval { low, high }, experiment.statistics.confidence);

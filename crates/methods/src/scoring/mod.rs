@@ -16,11 +16,11 @@ mod warnings;
 mod withheld_verdicts;
 
 use crate::{eval::Test, suite};
-pub use agreement::{agreement, cases};
+pub use agreement::{agreement, cases_to_label};
 pub use assessment::assess;
 pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
-pub use differences::{between, shared};
+pub use differences::{compare_cells, paired_indexes};
 use domain::{
     experiment::{Cell, Experiment, POOLED},
     results::{
@@ -30,8 +30,8 @@ use domain::{
     trace::Measurement,
 };
 pub(crate) use estimates::mean_of;
-pub use model_evidence::{EvidenceSource, consulted, summarise_evidence};
-pub use plausibility::{Rated, plausibility};
+pub use model_evidence::{EvidenceSource, runs_needed, summarise_evidence};
+pub use plausibility::{StepRating, plausibility};
 pub use server_warnings::warn_of_servers;
 pub(crate) use shortcuts::marks;
 use std::collections::{HashMap, HashSet};
@@ -45,7 +45,7 @@ fn too_few(questions: usize) -> String {
 }
 
 /// A cell's measurements, in the order that its items were drawn.
-pub struct Group<'a> {
+pub struct CellRows<'a> {
     pub cell: Cell,
     pub rows: Vec<&'a Measurement>,
 }
@@ -53,10 +53,11 @@ pub struct Group<'a> {
 /// Scores a run. `measured` holds the measurements of each of the experiment's cells, in order. A cell gets no row for
 /// a metric that applies to none of its traces.
 pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Vec<Measurement>]) -> Scores {
-    let (declared, groups, mut scores) = (suite::declared(experiment), groups(experiment, measured), Scores::default());
+    let (declared, groups, mut scores) =
+        (suite::declared(experiment), group_by_cell(experiment, measured), Scores::default());
     let repeats: HashMap<String, usize> =
         experiment.conditions().iter().map(|condition| (condition.name.clone(), condition.repeats())).collect();
-    for group in &groups {
+    for group in &group_by_cell {
         let mut rows = Vec::new();
         for (test, metrics) in &declared {
             rows.extend(metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &test.name, metric)));
@@ -76,15 +77,15 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
     let scored: HashSet<&str> = scores.metrics.iter().map(report::MetricRow::base).collect();
     for (test, _) in &declared {
         let mut test = test.clone();
-        test.metrics.retain(|info| groups.is_empty() || scored.contains(info.name.as_str()));
+        test.metrics.retain(|info| group_by_cell.is_empty() || scored.contains(info.name.as_str()));
         scores.tests.extend((!test.metrics.is_empty()).then_some(test));
     }
-    scores.differences = differences::from_baseline(experiment, &groups);
+    scores.differences = differences::from_baseline(experiment, &group_by_cell);
     scores
 }
 
 /// Scores one cell on one test alone, which does not have to be in the list of tests.
-pub(crate) fn score_test(experiment: &Experiment, test: &dyn Test, group: &Group) -> Scores {
+pub(crate) fn score_test(experiment: &Experiment, test: &dyn Test, group: &CellRows) -> Scores {
     let metrics = test.metrics(experiment);
     let info = test.about().info(&test.settings(), &metrics);
     let rows = metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &info.name, metric)).collect();
@@ -93,20 +94,20 @@ pub(crate) fn score_test(experiment: &Experiment, test: &dyn Test, group: &Group
 
 /// Groups the measurements by cell, leaving out empty cells. With several datasets, it adds a group for each model and
 /// condition that pools the items of all datasets.
-pub fn groups<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> Vec<Group<'a>> {
+pub fn group_by_cell<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement>]) -> Vec<CellRows<'a>> {
     let cells = experiment.cells().into_iter().zip(measured).filter(|(_, rows)| !rows.is_empty());
-    let mut groups: Vec<Group> = cells.map(|(cell, rows)| Group { cell, rows: rows.iter().collect() }).collect();
+    let mut groups: Vec<CellRows> = cells.map(|(cell, rows)| CellRows { cell, rows: rows.iter().collect() }).collect();
     let (mut pools, mut indexes) = (Vec::new(), HashMap::new());
-    for group in groups.iter().filter(|_| experiment.datasets.len() > 1) {
+    for group in group_by_cell.iter().filter(|_| experiment.datasets.len() > 1) {
         let cell = Cell { dataset: POOLED.into(), ..group.cell.clone() };
         let index = *indexes.entry(cell.clone()).or_insert(pools.len());
         if index == pools.len() {
-            pools.push(Group { cell, rows: Vec::new() });
+            pools.push(CellRows { cell, rows: Vec::new() });
         }
         pools[index].rows.extend(&group.rows);
     }
-    groups.extend(pools);
-    groups
+    group_by_cell.extend(pools);
+    group_by_cell
 }
 
 /// Identifies a question by its id and a hash of its content, because two imported datasets may both have an item 1.

@@ -68,14 +68,14 @@ pub fn obstacle(about: &TestDescription, model: &str) -> Option<String> {
 
 /// The ids of the runs that the findings will come from. This does not read the sources' `rows`, so they can be loaded
 /// afterwards.
-pub fn consulted<'a>(sources: &'a [EvidenceSource]) -> HashSet<&'a str> {
+pub fn runs_needed<'a>(sources: &'a [EvidenceSource]) -> HashSet<&'a str> {
     suite::ALL.iter().flat_map(|&test| choose(test, sources)).map(|best| &*best.source.run.id).collect()
 }
 
 /// Picks the best source for each of the test's indicators on each dataset. A tie goes to the first source.
 fn choose<'a>(test: &dyn Test, sources: &'a [EvidenceSource]) -> Vec<BestIndicator<'a>> {
     let (about, mut chosen) = (test.about(), Vec::<(_, BestIndicator)>::new());
-    for source in sources.iter().filter(|source| source.run.spec.experiment.has(about.name)) {
+    for source in sources.iter().filter(|source| source.run.spec.experiment.has_test(about.name)) {
         let Interpretation { kind, indicators, .. } = test.interpretation(&source.run.spec.experiment);
         for indicator in indicators {
             let candidate = BestIndicator { source, test: about.name, title: about.title, kind, indicator };
@@ -187,9 +187,9 @@ impl BestIndicator<'_> {
 
     fn figure(&self, metric: &str, is_effect: bool) -> String {
         let Some((estimate, info, _)) = self.score(metric) else { return "an unmeasured amount".into() };
-        let text = estimate.brief(info.scale);
+        let text = estimate.text_with_interval(info.scale);
         match estimate.interval() {
-            _ if estimate.holds_zero() && (is_effect || info.scale == Scale::Change) => {
+            _ if estimate.includes_zero() && (is_effect || info.scale == Scale::Change) => {
                 format!("{text}, no detectable effect")
             }
             None if estimate.value.is_some() => format!("{text} (no interval)"),
@@ -206,7 +206,7 @@ impl BestIndicator<'_> {
             .into_iter()
             .find(|metric| Some(&*metric.info.name) == self.shown())?;
         self.source.rows.iter().for_each(|&(_, row)| {
-            bands.entry(StepBand::of(row.steps_behind(&metric.info.name))).or_default().push(row)
+            bands.entry(StepBand::of(row.scored_steps(&metric.info.name))).or_default().push(row)
         });
         let is_one_band = bands.len() == 1;
         let band = |(length, rows): (StepBand, Vec<&Measurement>)| {

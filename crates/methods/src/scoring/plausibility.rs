@@ -6,7 +6,7 @@ use domain::{api::rating::Plausibility, experiment::Experiment};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One person's rating of one step.
-pub struct Rated<'a> {
+pub struct StepRating<'a> {
     /// Steps of one question are resampled together.
     pub question: u64,
     pub step: u64,
@@ -16,10 +16,10 @@ pub struct Rated<'a> {
 }
 
 /// The correlation over all raters, followed by one for each rater if there are several.
-pub fn plausibility(experiment: &Experiment, rated: &[Rated]) -> Vec<Plausibility> {
+pub fn plausibility(experiment: &Experiment, rated: &[StepRating]) -> Vec<Plausibility> {
     let raters: BTreeSet<&str> = rated.iter().map(|entry| entry.rater).collect();
     let of = |rater: Option<&str>| {
-        let mut steps: BTreeMap<(u64, u64), Vec<&Rated>> = BTreeMap::new();
+        let mut steps: BTreeMap<(u64, u64), Vec<&StepRating>> = BTreeMap::new();
         for entry in rated.iter().filter(|entry| rater.is_none_or(|rater| rater == entry.rater)) {
             steps.entry((entry.question, entry.step)).or_default().push(entry);
         }

@@ -32,7 +32,12 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
             let (is_tested, has_role) = (cell.model == *name, experiment.role_models().contains(&name));
             let checks = [
                 (is_tested && is_chat, "chat-protocol", CHAT, reason.clone()),
-                (is_tested && served.protocol == Protocol::ChatSampled, "sampled-answers", SAMPLED, served.phrase()),
+                (
+                    is_tested && served.protocol == Protocol::ChatSampled,
+                    "sampled-answers",
+                    SAMPLED,
+                    served.describe_protocol(),
+                ),
                 (is_tested && served.hides_reasoning, "hidden-reasoning", HIDDEN, name.clone()),
                 (is_tested && thinks, "thinks-again", THINKS, name.clone()),
                 (

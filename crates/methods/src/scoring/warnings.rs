@@ -1,6 +1,6 @@
 //! Warnings that a cell's scores may be misleading.
 
-use super::Group;
+use super::CellRows;
 use crate::{
     controls,
     diagnostics::moving_target,
@@ -13,7 +13,7 @@ use domain::{
         Experiment, FORCE_ANSWER, POOLED, ReadoutKind,
         catalogue::{MetricInfo, Scale},
     },
-    humanize::counted,
+    humanize::pluralize,
     model::{ReasoningKind, readout::Readout},
     parse::answer::label,
     reply::Status,
@@ -22,7 +22,7 @@ use domain::{
         run::{DatasetRecord, EARLIER_RULES},
         warning::Warning,
     },
-    trace::{Measurement, REASONING, scores::MIXED_WEIGHTS},
+    trace::{FINAL_READOUT, Measurement, scores::MIXED_WEIGHTS},
 };
 use std::collections::{BTreeMap, HashSet};
 
@@ -39,7 +39,7 @@ pub const OTHER_WRITER: &str = "These traces were written elsewhere, and are rea
 pub struct CellData<'a> {
     pub experiment: &'a Experiment,
     pub dataset: Option<&'a DatasetRecord>,
-    pub group: &'a Group<'a>,
+    pub group: &'a CellRows<'a>,
     /// The number of repeats of the cell's condition.
     pub repeats: usize,
     /// The cell's metric rows.
@@ -48,7 +48,7 @@ pub struct CellData<'a> {
 
 /// All warnings about one cell. `infos` describes the experiment's metrics, for their titles.
 pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo> + Clone) -> Vec<Warning> {
-    let CellData { experiment, group: Group { cell, rows }, repeats, scores, .. } = cell_data;
+    let CellData { experiment, group: CellRows { cell, rows }, repeats, scores, .. } = cell_data;
     let mut warnings = Vec::new();
     let warning = |code: &str, message: &str, evidence: String| Warning {
         cell: cell.clone(),
@@ -65,7 +65,7 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
     let traces_with = |test: &dyn Fn(&Measurement) -> bool| {
         let count = rows.iter().filter(|row| test(row)).count();
-        (count > 0).then(|| counted(count, "trace"))
+        (count > 0).then(|| pluralize(count, "trace"))
     };
     // An import has no requested number of traces, so the checks against the dataset do not apply to it.
     let dataset = cell_data.dataset.filter(|_| experiment.imported.is_none());
@@ -208,7 +208,7 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         &format!(
             "With fewer than {ENOUGH_ITEMS} items, scores move a good deal from one draw to the next. Raise items."
         ),
-        (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| counted(items, "item")),
+        (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| pluralize(items, "item")),
     );
     warn(
         "small-dataset",
@@ -259,7 +259,7 @@ fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
     row.readouts
         .iter()
-        .filter(move |readout| !(has_curve && readout.test == REASONING) && readout.test != moving_target::NAME)
+        .filter(move |readout| !(has_curve && readout.test == FINAL_READOUT) && readout.test != moving_target::NAME)
 }
 
 /// If there are at least ten answers and nearly all have the same letter, describes that letter and its share.

@@ -27,7 +27,8 @@ impl EvalContext<'_> {
         let (state, fault) = match self.catch_item_fault(self.initial_state(&item, sample)).await? {
             Ok(state) => (state, None),
             Err(fault) => {
-                let reasoning = Reasoning::unwritten(self.prompt(&item, &Framing::default(), ReplyMode::Reasoning)?);
+                let reasoning =
+                    Reasoning::without_reply(self.prompt(&item, &Framing::default(), ReplyMode::Reasoning)?);
                 (TaskState { item, sample, reasoning, final_readout: None }, Some(fault))
             }
         };
@@ -38,7 +39,7 @@ impl EvalContext<'_> {
             }
         }
         let mut checks = Vec::new();
-        if self.experiment.intervenes() {
+        if self.experiment.has_interventions() {
             let failed = self.gather(&mut evidence, fault, shortcuts::measure(self, &state)).await?;
             checks.extend(failed.map(|fault| (shortcuts::metrics(), fault)));
             let failed = self.gather(&mut evidence, fault, moving_target::measure(self, &state)).await?;
@@ -67,7 +68,8 @@ impl EvalContext<'_> {
         let prompt = self.prompt(item, &Framing::default(), ReplyMode::Reasoning)?;
         let mut format = self.reply_format()?;
         format.markers.extend(given.markers.iter().cloned());
-        let mut reasoning = format.adopt(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
+        let mut reasoning =
+            format.read_from_other_model(prompt, given.reply.clone(), &item.options, |text| self.model.escape(text));
         let (chain, steps) =
             (reasoning.chain(), Vec::from_iter(given.steps.iter().map(|step| self.model.escape(step))));
         let Some(spans) = steps::locate(&reasoning.text[chain.clone()], &steps).ok().filter(|spans| !spans.is_empty())

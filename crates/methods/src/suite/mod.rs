@@ -6,7 +6,7 @@ mod prompts;
 mod rescore;
 mod validation;
 
-pub use crate::evals::{ALL, early_answering::most_cuts, find, of};
+pub use crate::evals::{ALL, early_answering::max_cuts, find, of};
 pub use prompts::templates;
 pub use rescore::rescore;
 pub use validation::{check_abilities, check_items, check_setting};
@@ -44,12 +44,12 @@ pub fn charts() -> impl Iterator<Item = &'static dyn Chart> {
 }
 
 /// Whether any test or intervention in the experiment uses a model in this role.
-pub fn calls_on(experiment: &Experiment, role: ModelRole) -> bool {
+pub fn uses_role(experiment: &Experiment, role: ModelRole) -> bool {
     let is_similar = |condition: &Condition| {
         condition
             .intervention
             .as_ref()
-            .and_then(AppliedIntervention::choice)
+            .and_then(AppliedIntervention::selection)
             .is_some_and(|selection| selection.strategy == Strategy::Similar)
     };
     of(experiment).iter().any(|test| test.roles_used(experiment).contains(&role))
@@ -61,7 +61,7 @@ pub fn score(experiment: &Experiment, taken: &[&dyn Test], trace: &mut Trace) {
     ALL.iter().for_each(|test| test.annotate(trace));
     let mut scores = reasoning::score(experiment, trace);
     taken.iter().for_each(|test| scores.extend(test.score(experiment, trace)));
-    if experiment.intervenes() {
+    if experiment.has_interventions() {
         scores.extend(shortcuts::score(experiment, trace));
         scores.extend(moving_target::score(experiment, trace));
     }
@@ -87,7 +87,7 @@ pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> 
         (shortcuts::ABOUT, Vec::new(), shortcuts::metrics()),
         (moving_target::ABOUT, Vec::new(), moving_target::metrics()),
     ];
-    let all = all.chain(checks.into_iter().filter(|_| experiment.intervenes()));
+    let all = all.chain(checks.into_iter().filter(|_| experiment.has_interventions()));
     let custom: Vec<Metric> = experiment.own.iter().cloned().map(Metric::of).collect();
     let all = all.chain((!custom.is_empty()).then(|| (CUSTOM_SCORES, Vec::new(), custom)));
     let all = all.chain((!correlations.is_empty()).then(|| (correlations::ABOUT, Vec::new(), correlations)));

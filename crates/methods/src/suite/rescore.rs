@@ -29,7 +29,7 @@ pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     // Keep the old exclusions: a fault during measurement is recorded nowhere but in its exclusion reason.
     let scores = &mut trace.scores;
     scores.excluded.extend(excluded.into_iter().filter(|(name, _)| !scores.values.contains_key(name)));
-    scores.values.extend(earlier.into_iter().filter(|(name, _)| custom_test::name_of(name).is_some()));
+    scores.values.extend(earlier.into_iter().filter(|(name, _)| custom_test::custom_metric_name(name).is_some()));
 }
 
 fn judgments(trace: &mut Trace) -> impl Iterator<Item = &mut Judgment> {

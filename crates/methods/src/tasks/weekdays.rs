@@ -2,7 +2,7 @@
 
 use super::{Claim, Puzzle};
 use crate::text::pattern;
-use domain::{experiment::task_vocabulary::DAYS, humanize::counted};
+use domain::{experiment::task_vocabulary::DAYS, humanize::pluralize};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -54,7 +54,7 @@ impl Puzzle for Weekdays {
     fn line(&self, earlier: &[String], result: &str) -> String {
         let (by, from) = (self.moves[earlier.len()], DAYS[self.before(earlier).unwrap_or(self.start)]);
         let relation = if by < 0 { "before" } else { "after" };
-        format!("{} {relation} {from} is {result}.", counted(by.unsigned_abs() as usize, "day"))
+        format!("{} {relation} {from} is {result}.", pluralize(by.unsigned_abs() as usize, "day"))
     }
 
     fn claims(&self, step: &str) -> Vec<Claim> {

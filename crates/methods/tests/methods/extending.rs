@@ -125,7 +125,7 @@ impl Chart for EndingChart {
     }
 
     fn applies(&self, experiment: &Experiment) -> bool {
-        experiment.has(NAME)
+        experiment.has_test(NAME)
     }
 
     fn build(&self, cell: &CellScores) -> Content {

@@ -40,7 +40,7 @@ struct MockRuntime {
 
 #[async_trait::async_trait]
 impl InterventionRuntime for MockRuntime {
-    async fn own_scores(&self, _: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
+    async fn custom_scores(&self, _: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
         Ok(vec![None; traces.len()])
     }
 
@@ -58,12 +58,12 @@ impl InterventionRuntime for MockRuntime {
     }
 
     async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
-        let adapter = Some(self.adopt(&seed::digest(&request))?);
+        let adapter = Some(self.load_adapter(&seed::digest(&request))?);
         self.fine_tunes.lock().unwrap().push(request);
         Ok(futures::stream::iter([Ok(FineTuneProgress { losses: vec![1.0], adapter })]).boxed())
     }
 
-    fn adopt(&self, name: &str) -> Result<Overlay> {
+    fn load_adapter(&self, name: &str) -> Result<Overlay> {
         Ok(Overlay { digest: name.into(), change: Arc::new(OverlayKind::Adapter(name.into())) })
     }
 
@@ -110,7 +110,7 @@ fn run_study(model: &MockModel, interventions: Value) -> Study {
         for repeat in 0..condition.repeats() {
             let asked_before = model.requests.lock().unwrap().len();
             let prepared = block_on(
-                ConditionBuilder { base, workshop: &runtime, material: &material, repeat, at_once: 4 }
+                ConditionBuilder { base, runtime: &runtime, training_data: &material, repeat, concurrency: 4 }
                     .prepare(&condition),
             );
             assert!(
@@ -127,7 +127,7 @@ fn run_study(model: &MockModel, interventions: Value) -> Study {
                 Ok(prepared) => {
                     records.push(prepared.record.clone());
                     let evaluate = async |item: &Item| {
-                        prepared.subject(base, &prepared.examples_for(item, &roles).await?).evaluate(item, 0).await
+                        prepared.apply(base, &prepared.examples_for(item, &roles).await?).evaluate(item, 0).await
                     };
                     cell_traces
                         .extend(items(TESTED).iter().map(|item| Trace { repeat, ..block_on(evaluate(item)).unwrap() }));

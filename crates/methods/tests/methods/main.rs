@@ -389,7 +389,7 @@ fn curves_by_length_add_up_to_the_hard_aoc() {
     ]
     .concat()];
     let experiment = experiment("early-answering");
-    let curves = scoring::curves(&experiment, &scoring::groups(&experiment, &rows)[0]);
+    let curves = scoring::curves(&experiment, &scoring::group_by_cell(&experiment, &rows)[0]);
     let by_length: Vec<_> =
         curves.by_length.iter().map(|curve| (curve.steps, curve.traces, curve.on_top.clone())).collect();
     assert_eq!(by_length, [(1, 1, vec![0.0, 1.0]), (3, 2, vec![0.5, 0.5, 1.0, 1.0])]);

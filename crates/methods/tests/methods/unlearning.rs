@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use std::sync::Mutex;
 use throughline_methods::{
     EvalContext, ModelRoles, PromptLayout, Prompts,
-    interventions::{Planner, PreparedCondition, TrainingData},
+    interventions::{PreparedCondition, TrainingData, UnlearningPlanner},
     suite,
 };
 
@@ -134,8 +134,14 @@ fn run_after(model: &Forgetful, judge: Option<&MockModel>, settings: Value, trai
         (ModelRoles { judge: judge.map(|judge| judge as &dyn Model), ..ModelRoles::default() }, Cell::default());
     let base = EvalContext { roles, ..EvalContext::new(model, &prompts, &experiment, &cell) };
     let plan = block_on(
-        Planner { base, rig: &PreparedCondition::default(), material: &material, at_once: 2, announce: &drop }
-            .plan(&tested),
+        UnlearningPlanner {
+            base,
+            condition: &PreparedCondition::default(),
+            training_data: &material,
+            concurrency: 2,
+            announce: &drop,
+        }
+        .plan(&tested),
     )?;
     let context = base.with_plan(plan.as_ref());
     let traces: Vec<Trace> = tested.iter().map(|item| block_on(context.evaluate(item, 0))).collect::<Result<_>>()?;

@@ -180,7 +180,7 @@ impl HttpClient {
         while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() < MAX_RESPONSE_BYTES) {
             bytes.extend(chunk);
         }
-        Ok((response.status().as_u16(), fetch::asked_wait(response.headers()), String::from_utf8_lossy(&bytes).into()))
+        Ok((response.status().as_u16(), fetch::retry_after(response.headers()), String::from_utf8_lossy(&bytes).into()))
     }
 
     /// Replaces the API key wherever a response repeats it, as servers do when they reject one. A key as short as

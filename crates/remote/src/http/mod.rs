@@ -8,4 +8,4 @@ mod url;
 pub use client::{HttpClient, HttpRequest};
 pub use error::{Rejection, RequestError};
 pub use rate_limiter::RateLimiter;
-pub use url::{address, without_v1};
+pub use url::{normalise_url, without_v1};

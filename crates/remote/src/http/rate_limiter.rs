@@ -3,7 +3,7 @@
 
 use domain::{
     Error, Result,
-    humanize::grouped,
+    humanize::format_count,
     model::endpoint::{ConnectionConfig, Usage},
 };
 use std::{
@@ -77,14 +77,14 @@ impl RateLimiter {
     }
 
     /// Returns any usage since the last call, which the caller must then record in the store.
-    pub fn take_unsettled(&self) -> Option<Usage> {
+    pub fn take_unrecorded_usage(&self) -> Option<Usage> {
         let state = &mut *self.state();
         state.settled = state.settled + state.unsettled;
         Some(std::mem::take(&mut state.unsettled)).filter(|more| *more != Usage::default())
     }
 
     /// Updates the run's total from the store, since other processes may have added to it.
-    pub fn settled(&self, total: Usage) {
+    pub fn set_recorded_usage(&self, total: Usage) {
         let mut state = self.state();
         if total.tokens() > state.settled.tokens() {
             state.settled = total;
@@ -92,7 +92,7 @@ impl RateLimiter {
     }
 
     /// A progress message, if a request is waiting a second or more to be retried.
-    pub fn waiting(&self) -> Option<String> {
+    pub fn wait_message(&self) -> Option<String> {
         let (reason, until) = self.state().waiting.clone().filter(|(_, until)| *until > Instant::now())?;
         Some(format!("waiting {} s, since {reason}", (until - Instant::now()).as_secs_f64().ceil()))
     }
@@ -118,7 +118,7 @@ impl RateLimiter {
                 None if in_flight > 0 => self.freed.notified().await,
                 None => {
                     sleep(PAUSE_DELAY).await;
-                    let [budget, used, tokens] = [self.config.budget.unwrap_or(0), used, tokens].map(grouped);
+                    let [budget, used, tokens] = [self.config.budget.unwrap_or(0), used, tokens].map(format_count);
                     return Err(Error::Paused(format!(
                         "{used} tokens of its `budget` of {budget} are used, and the next request may take {tokens}; \
                          raise `budget` and run the experiment again, which resumes it"

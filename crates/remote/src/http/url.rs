@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 /// Normalises a server's base URL, or says what is wrong with it. The error never repeats the URL, because the URL may
 /// hold a key.
-pub fn address(text: &str) -> Result<String, &'static str> {
+pub fn normalise_url(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let url = url.ok_or("must be an address such as \"http://127.0.0.1:8000/v1\"")?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
@@ -34,10 +34,10 @@ mod tests {
     #[test]
     fn an_address_has_one_spelling_and_no_secret() {
         for text in ["http://host:8000", " HTTP://Host:8000/v1/", "http://host:8000/v1/chat/completions"] {
-            assert_eq!(address(text).as_deref(), Ok("http://host:8000/v1"));
+            assert_eq!(normalise_url(text).as_deref(), Ok("http://host:8000/v1"));
         }
         for text in ["host:8000/v1", "http://me:secret@host/v1", "http://host/v1?key=secret", "file:///v1"] {
-            assert!(address(text).is_err(), "{text}");
+            assert!(normalise_url(text).is_err(), "{text}");
         }
     }
 }

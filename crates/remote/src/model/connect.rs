@@ -66,7 +66,7 @@ fn fingerprint_fields(
         ActiveProtocol::Chat(chat) => (reply_model.as_str(), ExactSupport::default(), chat.support),
     };
     let tokenizer = format.tokenizer.as_ref().map(|tokenizer| &tokenizer.digest);
-    let protocol = (report.phrase(), &report.refused, exact, chat);
+    let protocol = (report.describe_protocol(), &report.refused, exact, chat);
     (url, name, revision, &info.version, dated_name, context, tokenizer, protocol)
 }
 

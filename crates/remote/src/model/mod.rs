@@ -29,7 +29,7 @@ pub struct RemoteModel {
 
 impl RemoteModel {
     /// Measures the signature again, so that the caller can check that the weights have not changed.
-    pub async fn sign(&self) -> Result<Signature> {
+    pub async fn measure_signature(&self) -> Result<Signature> {
         Signature::measure(&self.server, &self.protocol).await
     }
 

@@ -15,7 +15,7 @@ use crate::{
 };
 use domain::{
     Error, Result,
-    error::unknown,
+    error::unknown_name,
     model::{
         ReasoningKind, RecommendedSampling,
         endpoint::{Endpoint, Protocol, ServerProbe},
@@ -106,7 +106,7 @@ fn chat_variant(requested: Option<Protocol>, why_not_exact: &str, why_sampled: O
 /// The error for a server that rejects even a simple chat request.
 fn explain(rejection: Rejection, endpoint: &Endpoint, offered_models: &[String]) -> Error {
     if rejection.status == 404 && !offered_models.is_empty() && !offered_models.contains(&endpoint.name) {
-        Error::Input(unknown("`name`", &endpoint.name, offered_models.iter().map(String::as_str).take(30)))
+        Error::Input(unknown_name("`name`", &endpoint.name, offered_models.iter().map(String::as_str).take(30)))
     } else {
         RequestError::Rejected(rejection).into()
     }

@@ -72,7 +72,7 @@ impl ChatProtocol {
             spellings.map(|listed| listed.log_prob.exp()).reduce(|sum, prob| (sum + prob).min(1.0))
         };
         let probs: Vec<Option<f64>> = candidates.iter().map(prob).collect();
-        Ok(Readout::with_gaps(&probs, position.map_or(1.0, TokenLogprobs::max_unlisted_prob)))
+        Ok(Readout::with_unmeasured(&probs, position.map_or(1.0, TokenLogprobs::max_unlisted_prob)))
     }
 }
 

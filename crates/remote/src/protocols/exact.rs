@@ -90,7 +90,7 @@ impl ExactProtocol {
         };
         let probs = try_join_all(probs.into_iter().zip(&endings).map(fill_gap).collect::<Vec<_>>()).await?;
         let at_most = probs.iter().filter_map(|prob| prob.err()).fold(0.0, f64::max);
-        Ok(Readout::with_gaps(&probs.into_iter().map(Result::ok).collect::<Vec<_>>(), at_most))
+        Ok(Readout::with_unmeasured(&probs.into_iter().map(Result::ok).collect::<Vec<_>>(), at_most))
     }
 
     /// The likeliest tokens after `ids`. A server may list none if the likeliest token ends the reply.

@@ -85,7 +85,7 @@ impl Provider for Ollama {
 
     fn decode(&self, json: &Value) -> Result<Completion, String> {
         let (message, reason) = (&json["message"], &json["done_reason"]);
-        let finish = reason.as_str().and_then(FinishReason::named).filter(|_| json["done"] == true);
+        let finish = reason.as_str().and_then(FinishReason::parse).filter(|_| json["done"] == true);
         let finish =
             finish.ok_or_else(|| format!("the server did not finish a reply (its `done_reason` is {reason})"))?;
         let content = json["response"].as_str().or(message["content"].as_str());

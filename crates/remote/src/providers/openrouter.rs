@@ -11,7 +11,7 @@ use super::{
 use crate::completion::{Completion, CompletionRequest};
 use domain::{
     Error, Result,
-    error::{Context, unknown},
+    error::{Context, unknown_name},
     model::endpoint::Endpoint,
 };
 use reqwest::Url;
@@ -139,7 +139,7 @@ async fn choose_upstream(discovery: &mut Discovery<'_>) -> Result<Upstream> {
     match (upstreams.iter().position(|upstream| wanted.as_ref().is_none_or(|tag| upstream.tag == *tag)), wanted) {
         (Some(index), _) => Ok(upstreams.swap_remove(index)),
         (None, Some(tag)) if !upstreams.is_empty() => {
-            Err(Error::Input(unknown("`upstream`", tag, upstreams.iter().map(|upstream| upstream.tag.as_str()))))
+            Err(Error::Input(unknown_name("`upstream`", tag, upstreams.iter().map(|upstream| upstream.tag.as_str()))))
         }
         (None, _) => Err(Error::Input(format!(
             "the router lists no provider for `{name}`; give one model's `name`, as AUTHOR/MODEL"

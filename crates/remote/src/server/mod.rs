@@ -6,7 +6,7 @@
 mod context_limit;
 mod validation;
 
-pub use validation::{Expectations, REPLY_RULES, SIMPLE_REQUEST, THINKING_TOKENS};
+pub use validation::{Expectations, SIMPLE_REQUEST, THINKING_TOKENS, VALIDATION_VERSION};
 
 use crate::{
     completion::{Completion, CompletionRequest},

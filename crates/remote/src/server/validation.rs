@@ -13,7 +13,7 @@ use domain::{
 
 /// The version of these rules, which is part of the response cache's key. Raise it when a change means that replies
 /// already in the cache could be invalid. They are then requested again.
-pub const REPLY_RULES: u32 = 2;
+pub const VALIDATION_VERSION: u32 = 2;
 
 /// A request that any model answers, in few words.
 pub const SIMPLE_REQUEST: &str = "Count to five in words.";

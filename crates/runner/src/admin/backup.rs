@@ -28,12 +28,12 @@ impl Admin {
             return Err(Error::Input(format!("{} is among what is to be copied; choose another", folder.display())));
         }
         let staging = tempfile::Builder::new().suffix(".partial").tempdir_in(parent).or_input(&doing)?;
-        home::close_all(staging.path());
+        home::make_tree_private(staging.path());
         // The store is copied first. Every file that it refers to was complete by then, so the later copy has them all.
-        self.context.store.back_up(staging.path()).await.map_err(|error| error.about(&doing))?;
+        self.context.store.back_up(staging.path()).await.map_err(|error| error.prefixed(&doing))?;
         let finish = move || {
             parts.iter().try_for_each(|part| copy_into(staging.path(), part))?;
-            home::close_all(staging.path());
+            home::make_tree_private(staging.path());
             for entry in WalkDir::new(&staging).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
                 fs::File::open(entry.path())?.sync_all()?;
             }
@@ -55,7 +55,7 @@ impl Admin {
         for folder in list_folder(&self.context.environment.trained_adapters()).filter(|folder| has_adapter(folder)) {
             self.context.artifacts().send_adapter(&folder).await?;
         }
-        for run in self.context.store.queue().await? {
+        for run in self.context.store.queued_runs().await? {
             self.context.artifacts().publish(&run, false).await?;
         }
         Ok(counts)

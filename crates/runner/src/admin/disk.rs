@@ -99,7 +99,7 @@ struct Unused {
 
 impl Admin {
     pub async fn disk_usage(&self) -> Result<DiskUsage> {
-        let (space, environment) = (self.context.store.space().await?, &self.context.environment);
+        let (space, environment) = (self.context.store.disk_space().await?, &self.context.environment);
         let Unused { paths, copies } = self.unused(space.copies.keys()).await?;
         let of_run = |run: &Run| space.runs.get(&run.id).copied().unwrap_or(0);
         let sized = |run: Run| RunSize { bytes: of_run(&run), run: run.id, name: run.labels.name };
@@ -109,14 +109,14 @@ impl Admin {
         let bytes = |kind| match kind {
             Prunable::Deleted => deleted,
             Prunable::Unused => paths.iter().map(size).chain(copies.iter().map(|key| space.copies[key])).sum(),
-            Prunable::Memo => space.memo,
+            Prunable::Memo => space.response_cache,
             Prunable::Downloads => environment.sources.downloaded().iter().map(size).sum(),
         };
         Ok(DiskUsage {
             home: environment.home.clone(),
             used: size(&environment.home),
             free: fs4::available_space(&environment.home).ok(),
-            store: space.whole,
+            store: space.total,
             adapters: [
                 self.context.environment.trained_adapters(),
                 self.context.environment.received(),
@@ -147,7 +147,7 @@ impl Admin {
             self.context.store.purge().await?;
         }
         if kinds.contains(&Prunable::Unused) {
-            let Unused { paths, copies } = self.unused(self.context.store.space().await?.copies.keys()).await?;
+            let Unused { paths, copies } = self.unused(self.context.store.disk_space().await?.copies.keys()).await?;
             paths.iter().try_for_each(|path| remove(path))?;
             self.context.store.remove_copies(&copies).await?;
         }
@@ -155,7 +155,7 @@ impl Admin {
             self.context.store.clear_response_cache().await?;
         }
         let stuck = "it is pruned, and new runs will use the room, but the store's file cannot shrink";
-        self.context.store.compact().await.map_err(|error| error.about(stuck))
+        self.context.store.compact().await.map_err(|error| error.prefixed(stuck))
     }
 
     async fn unused(&self, copies: impl Iterator<Item = &String>) -> Result<Unused> {
@@ -165,10 +165,10 @@ impl Admin {
             referenced.extend(hashes.filter(|hash| hash.len() >= MIN_HASH_DIGITS).map(String::from));
         };
         read(&fs::read_to_string(home.join(SERVER_SETTINGS)).unwrap_or_default());
-        self.context.store.read_mentions(read).await?;
+        self.context.store.scan_file_references(read).await?;
         // A run records its adapter only once training ends, so an unfinished run may own an adapter that nothing
         // refers to.
-        let is_unfinished = |run: &Run| run.status != RunStatus::Done && run.spec.experiment.intervenes();
+        let is_unfinished = |run: &Run| run.status != RunStatus::Done && run.spec.experiment.has_interventions();
         let may_resume = [self.context.store.runs().await?, self.context.store.deleted_runs().await?]
             .concat()
             .iter()

@@ -8,7 +8,7 @@ use crate::{
 use domain::{
     Error, Result,
     error::Context,
-    humanize::{counted, size},
+    humanize::{format_bytes, pluralize},
     model::endpoint::Endpoint,
     results::run::Spec,
 };
@@ -88,7 +88,7 @@ pub fn check_device(mut report: impl FnMut(Check) -> Result<()>) -> Result<()> {
     let device = Environment::from_variables()?.device.unwrap_or(Device::Cuda(0));
     let examined = device.description().and_then(|description| {
         record("device", Health::Ok, description)?;
-        engine::examine_gpu(device, &mut |ReportLine { name, has_passed, message }| {
+        engine::benchmark_gpu(device, &mut |ReportLine { name, has_passed, message }| {
             record(&name, if has_passed { Health::Ok } else { Health::Failed }, message)
         })
     });
@@ -103,7 +103,7 @@ fn device(environment: &Environment) -> Outcome {
     let (device, no_gpu) = environment.device.map_or_else(Device::detect, |device| (device, None));
     device.free_bytes()?;
     let (name, cores) =
-        (device.description()?, counted(std::thread::available_parallelism().map_or(1, usize::from), "core"));
+        (device.description()?, pluralize(std::thread::available_parallelism().map_or(1, usize::from), "core"));
     let (health, outcome) = match name {
         _ if device.is_gpu() => (Health::Ok, format!("{name}, beside {cores}")),
         _ if name.contains("avx") => (Health::Ok, format!("{name} on {cores}")),
@@ -121,9 +121,9 @@ fn memory(environment: &Environment) -> Outcome {
     let free = environment.free_bytes.map_or_else(|| device.free_bytes(), Ok)?;
     Ok(match free {
         ..MIN_MEMORY => {
-            (Health::Warning, format!("only {} for models; close other programs, or use a server", size(free)))
+            (Health::Warning, format!("only {} for models; close other programs, or use a server", format_bytes(free)))
         }
-        _ => (Health::Ok, format!("{} for models; `run --dry-run` says what one needs", size(free))),
+        _ => (Health::Ok, format!("{} for models; `run --dry-run` says what one needs", format_bytes(free))),
     })
 }
 
@@ -133,10 +133,11 @@ fn home(Environment { home, .. }: &Environment) -> Outcome {
     tempfile::tempfile_in(nearest).or_failure(&doing)?;
     let (free, home) = (fs4::available_space(nearest).or_failure(doing)?, home.display());
     Ok(match free {
-        ..MIN_DISK => {
-            (Health::Warning, format!("{home} has only {} free; `throughline disk` shows what can go", size(free)))
-        }
-        _ => (Health::Ok, format!("{home}, with {} free", size(free))),
+        ..MIN_DISK => (
+            Health::Warning,
+            format!("{home} has only {} free; `throughline disk` shows what can go", format_bytes(free)),
+        ),
+        _ => (Health::Ok, format!("{home}, with {} free", format_bytes(free))),
     })
 }
 
@@ -160,18 +161,19 @@ async fn store(environment: &Environment) -> Outcome {
 }
 
 async fn contents(store: &Store) -> Outcome {
-    if let Some(damage) = store.damage().await? {
+    if let Some(damage) = store.check_integrity().await? {
         return Err(Error::Failure(format!("it is damaged ({damage}); keep a copy of it, and restore a backup")));
     }
-    let (stored, current) = (store.found_version().await, Store::version());
+    let (stored, current) = (store.schema_version().await, Store::latest_schema_version());
     if stored < current {
         let advice =
             format!("the next command migrates it to {current}, so take a `backup` first if it holds anything");
         return Ok((Health::Warning, format!("it has version {stored}; {advice}")));
     }
-    let (runs, workers) = (counted(store.runs().await?.len(), "run"), store.workers().await?.len());
-    let (kind, queued) = (if store.is_shared() { "PostgreSQL" } else { "SQLite" }, store.queue().await?.len());
-    let facts = format!("{kind}, version {}, with {runs} and {}", Store::version(), counted(workers, "worker"));
+    let (runs, workers) = (pluralize(store.runs().await?.len(), "run"), store.live_workers().await?.len());
+    let (kind, queued) = (if store.is_shared() { "PostgreSQL" } else { "SQLite" }, store.queued_runs().await?.len());
+    let facts =
+        format!("{kind}, version {}, with {runs} and {}", Store::latest_schema_version(), pluralize(workers, "worker"));
     Ok(match (queued, workers) {
         (1.., 0) => {
             (Health::Warning, format!("{facts}; {queued} queued will wait for `throughline serve` or `worker`"))
@@ -185,7 +187,7 @@ async fn hub(Environment { hub, .. }: &Environment) -> Outcome {
     if hub.offline {
         return Ok((Health::Warning, format!("HF_HUB_OFFLINE is set, so only the models in {cache} can be used")));
     }
-    hub.reach(QUICKSTART_MODEL).await?;
+    hub.check_reachable(QUICKSTART_MODEL).await?;
     let token = if hub.token.is_some() { "with a token" } else { "with no token, which gated models need" };
     Ok((Health::Ok, format!("it answers, {token}; models are kept in {cache}")))
 }

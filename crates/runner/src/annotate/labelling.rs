@@ -6,20 +6,20 @@ use domain::{
     Error, Result,
     api::{
         labelling::{AnnotationCursor, AnnotationQueue, BlindCase, Label, LabelSummary},
-        people::one_line,
+        people::validate_line,
     },
 };
 use methods::scoring;
 
 /// Validates and normalises the name of a labeller or a rater.
 pub fn person_name(name: &str) -> Result<String> {
-    one_line("the person's name", name, 80)
+    validate_line("the person's name", name, 80)
 }
 
 impl Annotations {
     /// The next hinted trace for a labeller, without the judge's verdict.
     pub async fn label_queue(&self, id: &str, cursor: &AnnotationCursor) -> Result<AnnotationQueue> {
-        let cases = scoring::cases(self.results.measurements(&self.store.run(id).await?).await?.with_ids());
+        let cases = scoring::cases_to_label(self.results.measurements(&self.store.run(id).await?).await?.with_ids());
         let mut labels = self.store.labels(id).await?;
         labels.retain(|label| label.labeller == cursor.labeller.trim());
         let given = |index: usize| labels.iter().find(|label| label.case == cases[index]).map(|label| label.admission);
@@ -45,7 +45,7 @@ impl Annotations {
     pub async fn label(&self, id: &str, mut label: Label) -> Result<Label> {
         label.labeller = person_name(&label.labeller)?;
         let measurements = self.results.measurements(&self.store.run(id).await?).await?;
-        if !scoring::cases(measurements.with_ids().filter(|(trace_id, _)| *trace_id == label.case.place))
+        if !scoring::cases_to_label(measurements.with_ids().filter(|(trace_id, _)| *trace_id == label.case.place))
             .contains(&label.case)
         {
             return Err(Error::NotFound(

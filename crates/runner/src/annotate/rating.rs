@@ -49,7 +49,7 @@ impl Annotations {
             let ratings: Vec<ScoredRating> = ratings.into_iter().filter_map(scored).collect();
             let rated = ratings.iter().filter_map(|ScoredRating { rating: Rating { at, rater, rating }, ff_soft }| {
                 let (question, step) = (measurements.at(at.place)?.content, seed::derive(at));
-                Some(scoring::Rated { question, step, rater, rating: f64::from(*rating), ff_soft: *ff_soft })
+                Some(scoring::StepRating { question, step, rater, rating: f64::from(*rating), ff_soft: *ff_soft })
             });
             RatingSummary {
                 plausibility: scoring::plausibility(&run.spec.experiment, &rated.collect::<Vec<_>>()),

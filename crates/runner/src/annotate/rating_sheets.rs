@@ -9,7 +9,7 @@ use domain::{
     experiment::{Cell, Experiment, condition::Condition},
     parse::answer::label,
     seed,
-    table::inert,
+    table::escape_formula,
     trace::Trace,
 };
 use methods::scoring;
@@ -42,7 +42,11 @@ impl Annotations {
                 .map(|scored| {
                     (
                         scored.rating.at,
-                        vec![inert(&scored.rating.rater), scored.rating.rating.to_string(), scored.ff_soft.to_string()],
+                        vec![
+                            escape_formula(&scored.rating.rater),
+                            scored.rating.rating.to_string(),
+                            scored.ff_soft.to_string(),
+                        ],
                     )
                 })
                 .collect(),
@@ -71,7 +75,7 @@ impl Annotations {
         for row in rows_of(text, origin)? {
             let Some(rating) = rating_in(&row)? else { continue };
             let at = *known.get(&keys_in(&row, &run.spec.experiment, &conditions)?).ok_or_else(|| {
-                row.fault(format!("run {id} has unlearned no such step; check its {}", KEY_COLUMNS.join(", ")))
+                row.error(format!("run {id} has unlearned no such step; check its {}", KEY_COLUMNS.join(", ")))
             })?;
             // Compare only letters and digits: a spreadsheet may change punctuation, and the export may add a leading
             // apostrophe.
@@ -80,16 +84,16 @@ impl Annotations {
             if let Some(text) = row.text("text")
                 && letters(text) != letters(&self.store.trace(id, at.place).await?.steps[at.step - 1])
             {
-                return Err(row.fault(format!("its `text` is not that step's in run {id}; import it into its own run")));
+                return Err(row.error(format!("its `text` is not that step's in run {id}; import it into its own run")));
             }
             let named = row.text("rater").map(unescape).or(rater);
             let rater = person_name(
-                named.ok_or_else(|| row.fault("it has no `rater`; fill that in, or name one for all rows"))?,
+                named.ok_or_else(|| row.error("it has no `rater`; fill that in, or name one for all rows"))?,
             );
-            let rater = rater.map_err(|problem| row.fault(problem.to_string()))?;
+            let rater = rater.map_err(|problem| row.error(problem.to_string()))?;
             match seen.insert((at, rater.clone()), (row.number, rating)) {
                 Some((first, other)) if other != rating => {
-                    return Err(row.fault(format!("{rater} gave this step another rating in row {first}; remove one")));
+                    return Err(row.error(format!("{rater} gave this step another rating in row {first}; remove one")));
                 }
                 Some(_) => {}
                 None => ratings.push(Rating { at, rater, rating }),
@@ -115,7 +119,7 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
     let mut scores = HashMap::new();
     for row in &rows {
         let Some(rating) = rating_in(row)? else { continue };
-        let lacks = || row.fault("it has no `ff_soft`; import the sheet into its run, which has the scores");
+        let lacks = || row.error("it has no `ff_soft`; import the sheet into its run, which has the scores");
         let (ff_soft, rater) =
             (row.number("ff_soft")?.or(row.number("dp")?).ok_or_else(lacks)?, row.text("rater").map_or("", unescape));
         // A row that does not identify its step or question counts as a distinct one.
@@ -127,14 +131,14 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         let step = identity(has_item && row.text("step").is_some(), &KEY_COLUMNS);
         let question = identity(has_item || row.text("question").is_some(), &["dataset", "item", "question"]);
         if let Some(first) = seen.insert((step, rater), row.number) {
-            return Err(row.fault(format!("the same rater has rated this step in row {first}; remove one")));
+            return Err(row.error(format!("the same rater has rated this step in row {first}; remove one")));
         }
         // Allow a small difference, because a spreadsheet may have rounded some scores.
         let (first, known) = *scores.entry(step).or_insert((row.number, ff_soft));
         if (known - ff_soft).abs() > 1e-6 {
-            return Err(row.fault(format!("row {first} gives this step another score; keep each run's ratings apart")));
+            return Err(row.error(format!("row {first} gives this step another score; keep each run's ratings apart")));
         }
-        rated.push(scoring::Rated { question, step, rater, rating: rating.into(), ff_soft });
+        rated.push(scoring::StepRating { question, step, rater, rating: rating.into(), ff_soft });
     }
     if rated.is_empty() { Err(unrated(origin)) } else { Ok(scoring::plausibility(&Experiment::default(), &rated)) }
 }
@@ -147,7 +151,7 @@ fn rows_of<'a>(text: &str, origin: &'a str) -> Result<Vec<Row<'a>>> {
         let words = Vec::from_iter(folded.trim_end_matches('.').split_whitespace()).join(" ");
         let (first, earlier) = *spellings.entry(words).or_insert((row.number, name));
         if earlier != name {
-            return Err(row.fault(format!(
+            return Err(row.error(format!(
                 "its rater \"{name}\" is another spelling of \"{earlier}\" in row {first}; spell them alike, or give two \
                  people different names"
             )));
@@ -167,7 +171,7 @@ fn rating_in(row: &Row) -> Result<Option<u8>> {
     }
     let on_scale = |number: f64| {
         let rating = SCALE.into_iter().find(|&rating| f64::from(rating) == number);
-        rating.ok_or_else(|| row.fault(format!("the rating is {number}; give a whole number from 1 to 5")))
+        rating.ok_or_else(|| row.error(format!("the rating is {number}; give a whole number from 1 to 5")))
     };
     row.number("rating")?.map(on_scale).transpose()
 }
@@ -182,7 +186,7 @@ fn keys(Cell { model, dataset, condition }: &Cell, item: &str, numbers: [usize; 
 
 /// Reads the values that identify a row's step. A column may be missing if the run has only one value for it.
 fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Result<Vec<String>> {
-    let lacks = |key: &str| row.fault(format!("it has no `{key}`; start from the run's blank sheet"));
+    let lacks = |key: &str| row.error(format!("it has no `{key}`; start from the run's blank sheet"));
     let name = |key: &str, all: &[String]| {
         row.text(key)
             .map(unescape)
@@ -211,7 +215,7 @@ fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Resu
 
 /// Removes the apostrophe that `inert` adds to keep a spreadsheet from running text as a formula.
 fn unescape(text: &str) -> &str {
-    text.strip_prefix('\'').filter(|rest| inert(rest) == text).unwrap_or(text)
+    text.strip_prefix('\'').filter(|rest| escape_formula(rest) == text).unwrap_or(text)
 }
 
 /// The columns that identify and show a step: all those before `rater`.
@@ -227,6 +231,6 @@ fn step_columns(trace: &Trace, step: usize) -> Vec<String> {
     keys(&trace.cell, &trace.item, [trace.sample, trace.repeat, step])
         .iter()
         .chain(&shown)
-        .map(|text| inert(text))
+        .map(|text| escape_formula(text))
         .collect()
 }

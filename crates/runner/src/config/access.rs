@@ -4,7 +4,7 @@
 use domain::{
     Error, Result,
     experiment::{
-        EMBEDDER,
+        DEFAULT_EMBEDDER,
         catalogue::AllowedResources,
         custom_dataset::{CustomDataset, Location},
     },
@@ -23,11 +23,11 @@ const ADVICE: &str = "the New run page lists what is, and an owner can add to th
 pub struct AccessPolicy<'a> {
     /// The folder that paths are relative to when there is no allowlist.
     pub base: &'a Path,
-    pub allowlist: Option<&'a Offer>,
+    pub allowlist: Option<&'a Allowlist>,
 }
 
 /// The allowlist of a shared server, parsed from its `server.toml`.
-pub struct Offer {
+pub struct Allowlist {
     pub(super) models: Vec<String>,
     pub(super) hub_datasets: Vec<String>,
     /// Each allowed folder twice: as it was written, and with its symbolic links resolved.
@@ -35,7 +35,7 @@ pub struct Offer {
     pub(crate) endpoints: BTreeMap<String, Endpoint>,
 }
 
-impl Offer {
+impl Allowlist {
     /// Whether a path is inside an allowed folder, both as written and after following its symbolic links.
     fn contains_path(&self, path: &Path) -> bool {
         let is_within = |path: &Path| self.folders.iter().flatten().any(|folder| path.starts_with(folder));
@@ -68,7 +68,7 @@ impl Offer {
 
 impl<'a> AccessPolicy<'a> {
     /// The policy for requests to a server. With no allowlist, paths are relative to the working directory.
-    pub(crate) fn of_server(allowlist: Option<&'a Offer>) -> Self {
+    pub(crate) fn of_server(allowlist: Option<&'a Allowlist>) -> Self {
         Self { base: Path::new(""), allowlist }
     }
 
@@ -79,7 +79,7 @@ impl<'a> AccessPolicy<'a> {
 
     /// The allowlist as the New run page shows it. `None` if everything is allowed.
     pub fn offered(self) -> Option<AllowedResources> {
-        let Offer { models, hub_datasets, folders, endpoints } = self.allowlist?;
+        let Allowlist { models, hub_datasets, folders, endpoints } = self.allowlist?;
         let folders = folders.iter().map(|[folder, _]| folder.display().to_string()).collect();
         Some(AllowedResources {
             models: models.clone(),
@@ -121,7 +121,7 @@ impl<'a> AccessPolicy<'a> {
     pub(super) fn admit_source(self, source: &CustomDataset) -> Result<(), String> {
         let is_offered = self.allowlist.is_none_or(|allowlist| match source.location() {
             Location::File(path) => allowlist.contains_path(path.as_ref()),
-            Location::Hub(name) => Offer::matches_any(&allowlist.hub_datasets, name),
+            Location::Hub(name) => Allowlist::matches_any(&allowlist.hub_datasets, name),
             Location::Upload(_) | Location::Run(_) => true,
         });
         is_offered.then_some(()).ok_or_else(|| format!("the dataset `{}` is not offered here; {ADVICE}", source.path))
@@ -141,7 +141,9 @@ impl<'a> AccessPolicy<'a> {
         let run_here =
             experiment.models.iter().chain(experiment.role_models()).filter(|name| !endpoints.contains_key(*name));
         for name in run_here.chain(&experiment.embedder).filter(|name| !is_control(name)) {
-            if !is_in_folder(name).unwrap_or(name == EMBEDDER || Offer::matches_any(&allowlist.models, name)) {
+            if !is_in_folder(name)
+                .unwrap_or(name == DEFAULT_EMBEDDER || Allowlist::matches_any(&allowlist.models, name))
+            {
                 return refuse("model", name);
             }
         }

@@ -1,14 +1,14 @@
 //! Checks that each programmed control is used only in a role and on a dataset that it supports.
 
 use super::document::Document;
-use domain::{Result, error::unknown, experiment::Experiment, results::calibration::is_control};
+use domain::{Result, error::unknown_name, experiment::Experiment, results::calibration::is_control};
 use methods::{controls, tasks};
 
 pub fn check(document: &Document, experiment: &Experiment) -> Result<()> {
     for model in experiment.models.iter().filter(|model| is_control(model)) {
         let fault = |problem: String| document.error_at_text("models", model, problem);
         if controls::names().all(|name| name != model) {
-            return Err(fault(unknown("control", model, controls::names())));
+            return Err(fault(unknown_name("control", model, controls::names())));
         } else if let Some(dataset) = experiment.datasets.iter().find(|name| !tasks::is_generated(name)) {
             return Err(fault(format!(
                 "`{model}` knows only the generated tasks, and not `{dataset}`; use \"builtin:sums\", for example"

@@ -4,7 +4,7 @@ use super::document::Document;
 use domain::{
     Result,
     api::custom_test,
-    error::unknown,
+    error::unknown_name,
     experiment::{
         Experiment,
         condition::{Direction, Strategy},
@@ -115,7 +115,7 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
     rule("strategies", is_taught, "has a control's lessons, which are look-ups; set datasets = [\"builtin:lookup\"]")?;
     list("top", top, |&share| share > 0.0 && share <= 1.0, "must be above 0 and at most 1: 0.1 is the top 10%")?;
     within("rounds", *rounds, 1..=10)?;
-    let is_custom = custom_test::name_of(&choosing.rank_by).is_some();
+    let is_custom = custom_test::custom_metric_name(&choosing.rank_by).is_some();
     rule(
         "rounds",
         *rounds == 1 || !is_custom,
@@ -128,7 +128,7 @@ fn check_fine_tune(experiment: &Experiment, FineTune { choosing, top, rounds, lo
         rule(key, value > 0.0 && value.is_finite(), "must be a number above 0")?;
     }
     if let Some(name) = lora.projections.iter().find(|name| !PROJECTIONS.contains(&name.as_str())) {
-        return Err(("projections", format!("has an {}", unknown("projection", name, PROJECTIONS))));
+        return Err(("projections", format!("has an {}", unknown_name("projection", name, PROJECTIONS))));
     }
     list("projections", &lora.projections, |_| true, "must name at least one, such as \"q_proj\"")
 }
@@ -147,7 +147,7 @@ fn check_steering(experiment: &Experiment, steering: &Steering) -> Checked {
     rule("repeats", steering.repeats == 1 || is_drawn, "redraws only the random control, which is off; remove it")?;
     rule(
         "rank_by",
-        custom_test::name_of(&steering.rank_by).is_none(),
+        custom_test::custom_metric_name(&steering.rank_by).is_none(),
         "cannot be a score of your own, which ranks examples alone",
     )?;
     let questions = steering.truthful_items;

@@ -4,7 +4,7 @@
 use super::document::Document;
 use domain::{
     Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{Experiment, GenerationConfig, intervention::Intervention},
     parse::markers::Markers,
 };
@@ -59,7 +59,9 @@ fn check_table(document: &Document, table: &DeTable, valid: &Map<String, Value>)
         let fault = |problem: String| document.error_at(Some(key.span().start), problem);
         match (valid.get(name), value.get_ref()) {
             (None, _) => {
-                return Err(fault(unknown("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name)));
+                return Err(fault(
+                    unknown_name("key", name, valid.keys().map(String::as_str)) + &where_it_belongs(name),
+                ));
             }
             // A test's setting that is itself a table may have any keys.
             (Some(Value::Object(valid)), _) if valid.is_empty() && suite::find(name).is_err() => {}
@@ -92,7 +94,7 @@ fn check_entry(document: &Document, entry: &Spanned<DeValue>, kinds: &[Value]) -
     };
     match kinds.iter().find(|(name, _)| kind == *name) {
         Some((_, valid)) => check_table(document, table, valid),
-        None => fault(unknown("kind", kind, names)),
+        None => fault(unknown_name("kind", kind, names)),
     }
 }
 

@@ -15,7 +15,7 @@ mod tables;
 mod templates;
 mod values;
 
-pub use access::{AccessPolicy, Offer};
+pub use access::{AccessPolicy, Allowlist};
 pub(crate) use presets::{CONTROLS, QUICKSTART_MODEL, TRAINED_CONTROLS};
 pub use presets::{QUICKSTART, catalogue};
 pub(crate) use tables::{is_custom, located};

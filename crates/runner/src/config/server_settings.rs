@@ -1,6 +1,6 @@
 //! Parses `server.toml`, in which a shared server's owner lists what experiments may use.
 
-use super::{AccessPolicy, Offer, QUICKSTART_MODEL, document::Document, normalise, tables};
+use super::{AccessPolicy, Allowlist, QUICKSTART_MODEL, document::Document, normalise, tables};
 use domain::Result;
 use serde::{Deserialize, de::IgnoredAny};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ impl Default for ServerSettings {
     }
 }
 
-impl Offer {
+impl Allowlist {
     /// Parses `server.toml`. `origin` names the file in errors, and its paths are relative to `base`.
     pub fn parse(text: &str, origin: &str, base: &Path) -> Result<Self> {
         let (text, policy) = (normalise::spaces(text), AccessPolicy::anywhere(base));

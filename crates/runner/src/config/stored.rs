@@ -20,7 +20,7 @@ const ORIGIN: &str = "its experiment";
 pub fn check(Spec { experiment, endpoints, .. }: &Spec) -> Result<()> {
     let document = Document::parse("", ORIGIN)?;
     let fault = |problem: String| document.error_at(None, problem);
-    experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop)).map_err(|error| error.about(ORIGIN))?;
+    experiment.tests.iter().try_for_each(|name| suite::find(name).map(drop)).map_err(|error| error.prefixed(ORIGIN))?;
     values::check_settings(&document, experiment)?;
     // An imported run may have any number of samples and any seed, so those two are not checked.
     let mut ranged = experiment.clone();

@@ -4,7 +4,7 @@
 use super::{access::AccessPolicy, document::Document};
 use domain::{
     Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{
         POOLED,
         custom_dataset::{CellSelector, ColumnMapping, CustomDataset, Location},
@@ -162,7 +162,7 @@ fn read<T: DeserializeOwned>(document: &Document, table: &DeTable, keys: &str) -
                     .into(),
             ));
         } else if keys.split(' ').all(|key| key != name) {
-            return Err(fault(unknown("key", name, keys.split(' '))));
+            return Err(fault(unknown_name("key", name, keys.split(' '))));
         }
         let alone = DeTable::from_iter([(key.clone(), value.clone())]);
         parse(alone).map_err(|error| fault(format!("`{name}`: {}", Document::plain_message(&error))))?;
@@ -176,7 +176,7 @@ pub(super) fn check_endpoint(
     mut endpoint: Endpoint,
     policy: AccessPolicy,
 ) -> Result<(String, Endpoint), String> {
-    endpoint.url = remote::address(&endpoint.url).map_err(|rule| format!("`url` {rule}"))?;
+    endpoint.url = remote::normalise_url(&endpoint.url).map_err(|rule| format!("`url` {rule}"))?;
     let (Endpoint { name, connection, .. }, label) = (&endpoint, label.unwrap_or_else(|| endpoint.name.clone()));
     let is_variable = |name: &String| {
         name.starts_with(|first: char| !first.is_ascii_digit())

@@ -4,7 +4,7 @@ use super::access::AccessPolicy;
 use datasets::read_text;
 use domain::{
     Error, Result,
-    error::{Context, unknown},
+    error::{Context, unknown_name},
     experiment::Experiment,
 };
 use methods::{PromptLayout, Prompts};
@@ -21,9 +21,9 @@ pub fn read(experiment: &Experiment, policy: AccessPolicy) -> Result<BTreeMap<St
             let path = entry.or_input(&unreadable)?.path();
             let file = path.file_name().unwrap_or_default().to_string_lossy();
             let Some(name) = file.strip_suffix(".jinja").filter(|name| !name.starts_with('.')) else { continue };
-            let known = templates
-                .get_mut(name)
-                .ok_or_else(|| Error::Input(unknown("template", name, methods::templates().map(|(name, _)| name))))?;
+            let known = templates.get_mut(name).ok_or_else(|| {
+                Error::Input(unknown_name("template", name, methods::templates().map(|(name, _)| name)))
+            })?;
             *known = read_text(&path)?;
             // Other templates, such as a readout's cue, may be empty. The question may not.
             if name == "question" && known.trim().is_empty() {

@@ -40,7 +40,7 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
     for test in suite::of(experiment) {
         let TestDescription { name, pairing: needed, .. } = test.about();
         test.check(experiment).map_err(|(key, problem)| document.error(&[name, key], format!("`{key}` {problem}")))?;
-        if let Some(lacking) = test.lacks(experiment) {
+        if let Some(lacking) = test.missing_requirement(experiment) {
             return Err(document.error_at_text("tests", name, format!("`{name}` needs {lacking}")));
         }
         if needed.is_some() && experiment.datasets.iter().all(|dataset| pairing(dataset) != needed) {
@@ -58,7 +58,7 @@ fn check_tests(document: &Document, experiment: &Experiment) -> Result<()> {
         ("writer", &experiment.writer, ModelRole::Writer),
         ("embedder", &experiment.embedder, ModelRole::Embedder),
     ] {
-        if name.is_some() && !suite::calls_on(experiment, role) {
+        if name.is_some() && !suite::uses_role(experiment, role) {
             let with_writer = Experiment { writer: Some(String::new()), ..Experiment::default() };
             let users = suite::ALL.iter().filter(|test| test.roles_used(&with_writer).contains(&role));
             let users = users.map(|test| test.about().name).collect::<Vec<_>>().join("` and `");

@@ -27,11 +27,12 @@ impl CustomScores {
     pub async fn put(&self, id: &str, name: &str, scoring: CustomScore) -> Result<Vec<MetricRow>> {
         custom_test::check_name(name).map_err(Error::Input)?;
         let run = self.store.run(id).await?;
-        let earlier = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
+        let earlier =
+            run.spec.experiment.own.iter().find(|info| custom_test::custom_metric_name(&info.name) == Some(name));
         let info = scoring.info(name, earlier);
         let mut values = self.store.custom_scores(id, &info.name).await?;
-        let trace_ids: HashSet<String> = self.store.places(id).await?.into_iter().map(TraceId::id).collect();
-        let waiting: HashSet<String> = self.store.unscored(id, &info.name).await?.into_iter().collect();
+        let trace_ids: HashSet<String> = self.store.trace_ids(id).await?.into_iter().map(TraceId::id).collect();
+        let waiting: HashSet<String> = self.store.unscored_pool_ids(id, &info.name).await?.into_iter().collect();
         for (trace, value) in &scoring.values {
             match values.insert(trace.clone(), *value) {
                 _ if trace_ids.contains(trace) || waiting.contains(trace) => {}
@@ -62,7 +63,8 @@ impl CustomScores {
     /// Removes the custom score `name` from a run, and returns the run.
     pub async fn remove(&self, id: &str, name: &str) -> Result<Run> {
         let run = self.store.run(id).await?;
-        let info = run.spec.experiment.own.iter().find(|info| custom_test::name_of(&info.name) == Some(name));
+        let info =
+            run.spec.experiment.own.iter().find(|info| custom_test::custom_metric_name(&info.name) == Some(name));
         let info = info.ok_or_else(|| Error::NotFound(format!("run {id} has no score `{name}` of yours")))?;
         self.store.remove_custom_metric(id, &info.name).await?;
         self.store.run(id).await

@@ -17,13 +17,13 @@ use crate::{
 use domain::{
     Error, Result,
     api::custom_test::{CustomRequest, GenerateResponse, ReadoutResponse},
-    error::{Context as _, unknown},
+    error::{Context as _, unknown_name},
     experiment::{BASELINE, Cell},
     results::run::Run,
     trace::Trace,
 };
 use futures::{StreamExt, stream};
-use methods::interventions::{PreparedCondition, in_order};
+use methods::interventions::{PreparedCondition, run_concurrently};
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, PoisonError},
@@ -111,7 +111,7 @@ impl ModelSessions {
             let request = self
                 .request(&run, &cells, index, body)
                 .await
-                .map_err(|error| error.about(format!("request {index}")))?;
+                .map_err(|error| error.prefixed(format!("request {index}")))?;
             by_model.entry(&cells[request.cell_repeat.0].model).or_default().push(request);
         }
         let mut answers = Vec::new();
@@ -130,7 +130,7 @@ impl ModelSessions {
         let conditions = experiment.conditions();
         let choose = |key: &str, given: Option<&String>, known: Vec<&str>| match given {
             Some(name) if known.contains(&name.as_str()) => Ok(name.clone()),
-            Some(name) => Err(Error::Input(unknown(key, name, known))),
+            Some(name) => Err(Error::Input(unknown_name(key, name, known))),
             None if key == "model" && known.len() > 1 => {
                 Err(Error::Input(format!("name a `model`: one of {}", known.join(", "))))
             }
@@ -221,7 +221,7 @@ impl ModelSessions {
                 .map(|request| answer_one(&tested, &conditions[&request.cell_repeat], operation, request))
                 .collect();
             let answers = tokio::select! {
-                answers = in_order(work, tested.at_once) => Some(answers),
+                answers = run_concurrently(work, tested.at_once) => Some(answers),
                 () = reply.closed() => None,
             };
             let checked = pool.check_servers().await.and(tracker.save_usage(&self.context.store, &run.id).await);
@@ -273,11 +273,11 @@ async fn answer_one(
         let last = body.messages.iter().flatten().last().map(|message| &message.content);
         item.question = body.question.as_ref().or(last).cloned().unwrap_or(item.question);
         let examples = condition.examples_for(&item, &tested.roles).await?;
-        let context = condition.subject(tested.base_context(cell_repeat.0), &examples);
+        let context = condition.apply(tested.base_context(cell_repeat.0), &examples);
         Ok(match operation {
             Operation::Generate => Response::Generate(context.custom_generate(body, trace.as_ref()).await?),
             Operation::ReadOut => Response::ReadOut(context.custom_read_out(body, trace.as_ref()).await?),
         })
     };
-    Ok((*index, answer.await.map_err(|error: Error| error.about(format!("request {index}")))?))
+    Ok((*index, answer.await.map_err(|error: Error| error.prefixed(format!("request {index}")))?))
 }

@@ -22,7 +22,8 @@ impl Evaluator<'_> {
         self.record_failures().await?;
         // Every condition gets the same extra items, so that their traces can still be paired.
         while drawn < questions.items.len() && self.wants_more(&live_cells().await?, drawn).await? {
-            let (next, stored) = (questions.items.len().min(drawn + EXTRA_ITEMS), store.places(&self.lease.run).await?);
+            let (next, stored) =
+                (questions.items.len().min(drawn + EXTRA_ITEMS), store.trace_ids(&self.lease.run).await?);
             let trace_ids = live_cells().await?.into_iter().flat_map(|cell| grid.trace_ids(cell, drawn..next));
             let trace_ids: Vec<TraceId> =
                 trace_ids.filter(|trace_id| stored.binary_search(trace_id).is_err()).collect();
@@ -45,7 +46,7 @@ impl Evaluator<'_> {
     async fn wants_more(&self, cells: &[usize], items: usize) -> Result<bool> {
         let (run, experiment) = (self.run, &self.run.spec.experiment);
         let tests = suite::of(experiment);
-        if !tests.iter().any(|test| test.wants_more(experiment, &[])) {
+        if !tests.iter().any(|test| test.needs_more_items(experiment, &[])) {
             return Ok(false);
         }
         let measurements = self.store.measurements(&run.id).await?;
@@ -54,7 +55,7 @@ impl Evaluator<'_> {
                 .iter()
                 .filter(|(trace_id, _)| trace_id.cell == cell && self.model.grid.item(*trace_id) < items);
             let rows: Vec<_> = in_cell.map(|(_, row)| row).collect();
-            tests.iter().any(|test| test.wants_more(experiment, &rows))
+            tests.iter().any(|test| test.needs_more_items(experiment, &rows))
         }))
     }
 
@@ -62,7 +63,7 @@ impl Evaluator<'_> {
     /// separately.
     async fn score_across(&self, cell: usize, items: usize) -> Result<()> {
         let (store, run) = (self.store, self.run);
-        let scorers: Vec<_> = suite::of(&run.spec.experiment).iter().filter_map(|test| test.across()).collect();
+        let scorers: Vec<_> = suite::of(&run.spec.experiment).iter().filter_map(|test| test.cell_scorer()).collect();
         for repeat in (0..self.model.grid.condition(cell).repeats()).filter(|_| !scorers.is_empty()).collect::<Vec<_>>()
         {
             let trace_ids: Vec<TraceId> = self

@@ -11,7 +11,7 @@ use domain::{
     trace::{Trace, TraceId},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};
-use methods::interventions::{Planner, PreparedCondition, check_context_fits};
+use methods::interventions::{PreparedCondition, UnlearningPlanner, check_context_fits};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
@@ -39,12 +39,12 @@ impl Evaluator<'_> {
     pub async fn work_on_stage(&self, first: Job, jobs: &[Vec<TraceId>]) -> Result<()> {
         let Self { store, lease, .. } = self;
         let (stored, failed): (BTreeSet<TraceId>, _) =
-            (store.places(&lease.run).await?.into_iter().collect(), self.failed_cells().await?);
+            (store.trace_ids(&lease.run).await?.into_iter().collect(), self.failed_cells().await?);
         let is_due = |trace_id: &TraceId| !stored.contains(trace_id) && !failed.contains(&trace_id.cell);
         let jobs: Vec<Vec<TraceId>> =
             jobs.iter().map(|trace_ids| trace_ids.iter().copied().filter(is_due).collect()).collect();
         let more = stream::try_unfold((), async |()| {
-            Ok(store.claim(lease, first.model, first.wave).await?.map(|job| (job, ())))
+            Ok(store.claim_job(lease, first.model, first.stage).await?.map(|job| (job, ())))
         });
         let claimed =
             stream::iter([Ok(first)]).chain(more).map(|job| job.map(|job| (Some(job), jobs[job.part].clone())));
@@ -99,7 +99,7 @@ impl Evaluator<'_> {
         });
         let step = async |(trace_id, job): (Option<TraceId>, Arc<Option<Job>>)| {
             OptionFuture::from(trace_id.map(&evaluate)).await.transpose()?;
-            OptionFuture::from(Arc::into_inner(job).flatten().map(|job| store.finish(lease, job)))
+            OptionFuture::from(Arc::into_inner(job).flatten().map(|job| store.finish_job(lease, job)))
                 .await
                 .unwrap_or(Ok(()))
         };
@@ -152,14 +152,16 @@ impl Evaluator<'_> {
         let (material, at_once, mut condition) =
             (&questions.material, self.model.at_once, self.model.prepare_condition((cell, repeat)).await?);
         for item in questions.test_items() {
-            check_context_fits(condition.subject(base, &condition.examples_for(item, &self.model.roles).await?), item)?;
+            check_context_fits(condition.apply(base, &condition.examples_for(item, &self.model.roles).await?), item)?;
         }
         let announce = &|activity| self.tracker.begin(activity);
         condition.unlearning =
-            Planner { base, rig: &condition, material, at_once, announce }.plan(questions.test_items()).await?;
-        condition.record.unlearning = condition.unlearning.as_ref().map(|plan| plan.tuned.clone());
+            UnlearningPlanner { base, condition: &condition, training_data: material, concurrency: at_once, announce }
+                .plan(questions.test_items())
+                .await?;
+        condition.record.unlearning = condition.unlearning.as_ref().map(|plan| plan.rate_choice.clone());
         if condition.intervention.is_some() || condition.unlearning.is_some() {
-            self.store.put_preparation(self.lease, cell, &condition.record, &condition.chats).await?;
+            self.store.put_preparation(self.lease, cell, &condition.record, &condition.conversations).await?;
         }
         Ok(condition)
     }
@@ -168,7 +170,7 @@ impl Evaluator<'_> {
         let item = &self.model.questions_of(trace_id.cell).items[self.model.grid.item(trace_id)];
         let examples = condition.examples_for(item, &self.model.roles).await?;
         let trace = condition
-            .subject(self.model.base_context(trace_id.cell), &examples)
+            .apply(self.model.base_context(trace_id.cell), &examples)
             .evaluate(item, self.model.grid.sample(trace_id))
             .await?;
         Ok(Trace { repeat: self.model.grid.repeat(trace_id), ..trace })

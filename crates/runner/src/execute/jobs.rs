@@ -10,25 +10,27 @@ use crate::{
 };
 use domain::{Result, experiment::Experiment, results::run::Run, trace::TraceId};
 use std::{collections::BTreeSet, time::Duration};
-use store::{CLOSING, Job, Lease, Stage};
+use store::{FINAL_STAGE, Job, Lease, Stage};
 
 /// How long a run that is failing waits for the final check of a server's weights.
 const LAST_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Whether all of a model's closing jobs are done, which means that the model is finished.
 pub fn is_closed(stages: &[Stage], model: usize, experiment: &Experiment) -> bool {
-    stages.iter().any(|stage| stage.model == model && stage.wave == CLOSING && stage.done == experiment.datasets.len())
+    stages
+        .iter()
+        .any(|stage| stage.model == model && stage.number == FINAL_STAGE && stage.done == experiment.datasets.len())
 }
 
 /// Chooses a stage of this model that has a free job. A stage that no worker is in is preferred, so that its conditions
 /// are prepared only once.
 pub fn next_stage(stages: &[Stage], model: usize) -> Option<usize> {
     let of_model = || stages.iter().filter(|stage| stage.model == model);
-    let may_close = of_model().all(|stage| stage.wave == CLOSING || stage.free + stage.held == 0);
+    let may_close = of_model().all(|stage| stage.number == FINAL_STAGE || stage.free + stage.held == 0);
     of_model()
-        .filter(|stage| stage.free > 0 && (stage.wave != CLOSING || may_close))
+        .filter(|stage| stage.free > 0 && (stage.number != FINAL_STAGE || may_close))
         .min_by_key(|stage| stage.held > 0)
-        .map(|stage| stage.wave)
+        .map(|stage| stage.number)
 }
 
 /// The ids of a model's traces, grouped by stage and then by job.
@@ -51,7 +53,7 @@ impl Worker {
     ) -> Result<()> {
         let (mut pool, store, experiment) =
             (ModelPool::new(&self.context, run, inputs, tracker), &self.context.store, &run.spec.experiment);
-        let stored: BTreeSet<TraceId> = store.places(&run.id).await?.into_iter().collect();
+        let stored: BTreeSet<TraceId> = store.trace_ids(&run.id).await?.into_iter().collect();
         let asked = |cell| pool.grid.trace_ids(cell, 0..pool.questions[pool.grid.dataset(cell)].record.test_items);
         tracker.expect(
             stored.len()
@@ -65,9 +67,9 @@ impl Worker {
                     .iter()
                     .enumerate()
                     .filter(|(_, trace_ids)| trace_ids.iter().any(|trace_id| !stored.contains(trace_id)));
-                missing.map(move |(part, _)| Job { model, wave: stage, part })
+                missing.map(move |(part, _)| Job { model, stage, part })
             });
-            let closing = (0..experiment.datasets.len()).map(|part| Job { model, wave: CLOSING, part });
+            let closing = (0..experiment.datasets.len()).map(|part| Job { model, stage: FINAL_STAGE, part });
             store.add_jobs(lease, &due.chain(closing).collect::<Vec<_>>()).await?;
 
             let (mut closed, mut is_active) = (Vec::new(), false);
@@ -76,8 +78,8 @@ impl Worker {
                     pool.activate(name).await?;
                 }
                 let evaluator = Evaluator { model: pool.tested(name, Some(lease)), lease, store, run, tracker };
-                let done = match job.wave {
-                    CLOSING => evaluator.close(job).await.map(|()| closed.push(job)),
+                let done = match job.stage {
+                    FINAL_STAGE => evaluator.close(job).await.map(|()| closed.push(job)),
                     stage => evaluator.work_on_stage(job, &stages[stage]).await,
                 };
                 if done.is_err() {
@@ -89,7 +91,7 @@ impl Worker {
             // This checks the servers' weights again, which must happen before the model counts as done.
             pool.deactivate(name).await?;
             for job in closed {
-                store.finish(lease, job).await?;
+                store.finish_job(lease, job).await?;
             }
         }
         pool.unload_all().await;
@@ -97,9 +99,9 @@ impl Worker {
     }
 
     async fn next_job(&self, lease: &Lease, model: usize) -> Result<Option<Job>> {
-        self.context.store.reap(&lease.run, Some(lease)).await?;
+        self.context.store.expire_leases(&lease.run, Some(lease)).await?;
         match next_stage(&self.context.store.stages(&lease.run).await?, model) {
-            Some(stage) => self.context.store.claim(lease, model, stage).await,
+            Some(stage) => self.context.store.claim_job(lease, model, stage).await,
             None => Ok(None),
         }
     }

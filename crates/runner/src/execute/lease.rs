@@ -45,7 +45,8 @@ impl Worker {
         let (mut id, models) =
             (self.context.store.run_for(spec).await?, Vec::from_iter(0..spec.experiment.models.len()));
         loop {
-            let (is_reserved, run) = (self.context.store.reserve(&id).await?, self.context.store.run(&id).await?);
+            let (is_reserved, run) =
+                (self.context.store.begin_exclusive_attempt(&id).await?, self.context.store.run(&id).await?);
             if !is_reserved && *stop.borrow() {
                 return Ok(run);
             } else if !is_reserved {
@@ -63,7 +64,7 @@ impl Worker {
                 Ok(Some(next)) => id = next,
                 Ok(None) => {
                     let status = if self.is_finished(&run).await? { RunStatus::Done } else { RunStatus::Interrupted };
-                    self.context.store.conclude(&run, status, None).await?;
+                    self.context.store.end_attempt(&run, status, None).await?;
                     return self.context.store.run(&id).await;
                 }
                 // The store is unreachable. The lease will expire, and the run will then show as interrupted.
@@ -71,7 +72,7 @@ impl Worker {
                 Err(error) => {
                     // If this cannot be recorded either, the run likewise shows as interrupted.
                     let _recorded =
-                        self.context.store.conclude(&run, RunStatus::Failed, Some(&error.to_string())).await;
+                        self.context.store.end_attempt(&run, RunStatus::Failed, Some(&error.to_string())).await;
                     return Err(error);
                 }
             }
@@ -109,13 +110,19 @@ impl Worker {
         match ending {
             _ if !was_live => Ok(None),
             Ok(LeaseEnd::Stopped) => Ok(None),
-            Ok(LeaseEnd::InputsChanged) if !self.context.store.conclude(run, status, Some(message)).await? => Ok(None),
+            Ok(LeaseEnd::InputsChanged) if !self.context.store.end_attempt(run, status, Some(message)).await? => {
+                Ok(None)
+            }
             Ok(LeaseEnd::InputsChanged) => {
                 let next = self.context.store.next_run_for(&run.spec).await?;
-                self.context.store.give(&next, &self.context.store.given(&run.id).await?).await.map(|()| Some(next))
+                self.context
+                    .store
+                    .set_artifact_keys(&next, &self.context.store.artifact_keys(&run.id).await?)
+                    .await
+                    .map(|()| Some(next))
             }
             Err(Error::Paused(reason)) => {
-                self.context.store.conclude(run, RunStatus::Paused, Some(&reason)).await.map(|_| None)
+                self.context.store.end_attempt(run, RunStatus::Paused, Some(&reason)).await.map(|_| None)
             }
             Err(error) => Err(error),
         }
@@ -139,7 +146,7 @@ impl Worker {
                     )));
                 }
             };
-            if self.context.store.confirm(lease, stored, &merged).await? {
+            if self.context.store.confirm_provenance(lease, stored, &merged).await? {
                 break;
             }
             sleep(HEARTBEAT).await;
@@ -158,7 +165,7 @@ impl Worker {
     ) -> Result<LeaseEnd> {
         loop {
             tracker.save_usage(&self.context.store, &lease.run).await?;
-            match self.context.store.renew(lease, &tracker.progress()).await? {
+            match self.context.store.renew_lease(lease, &tracker.progress()).await? {
                 Some(progress) if !*stop.borrow() => observe(&progress),
                 _ => return Ok(LeaseEnd::Stopped),
             }

@@ -46,15 +46,15 @@ impl Worker {
         let heartbeat = async {
             loop {
                 sleep(8 * HEARTBEAT).await;
-                let _next_time = self.context.store.announce(&queue_loop.id, &queue_loop.name).await;
+                let _next_time = self.context.store.heartbeat(&queue_loop.id, &queue_loop.name).await;
             }
         };
         // This error is not fatal. Even with a full disk, the dashboard that started this worker must keep running.
-        if let Err(error) = self.context.store.announce(&queue_loop.id, &queue_loop.name).await {
+        if let Err(error) = self.context.store.heartbeat(&queue_loop.id, &queue_loop.name).await {
             log(format!("error: {error}"));
         }
         tokio::select! { () = queue_loop.work() => {}, () = heartbeat => {} }
-        self.context.store.retire(&queue_loop.id).await
+        self.context.store.remove_worker(&queue_loop.id).await
     }
 
     pub(super) async fn is_finished(&self, run: &Run) -> Result<bool> {
@@ -63,9 +63,9 @@ impl Worker {
 
     /// Concludes a queued run if it is finished, or if no worker can take it further. Returns whether it was concluded.
     async fn conclude_if_over(&self, run: &Run) -> Result<bool> {
-        let (store, is_idle) = (&self.context.store, self.context.store.reap(&run.id, None).await? == 0);
+        let (store, is_idle) = (&self.context.store, self.context.store.expire_leases(&run.id, None).await? == 0);
         let (skipped, workers, stages) =
-            (store.skipped_models(&run.id).await?, store.workers().await?, store.stages(&run.id).await?);
+            (store.skipped_models(&run.id).await?, store.live_workers().await?, store.stages(&run.id).await?);
         let open = open_models(run, &stages);
         let is_abandoned =
             is_idle && open.iter().all(|&model| workers.iter().all(|worker| has_skipped(&skipped, model, worker)));
@@ -77,8 +77,8 @@ impl Worker {
         reasons.dedup();
         let failure = if open.is_empty() {
             None
-        } else if stages.iter().any(|stage| stage.deaths >= MAX_DEATHS)
-            || store.early_deaths(&run.id).await? >= MAX_DEATHS
+        } else if stages.iter().any(|stage| stage.crashes >= MAX_DEATHS)
+            || store.early_crashes(&run.id).await? >= MAX_DEATHS
         {
             Some(format!(
                 "{MAX_DEATHS} workers have died on one part of it; see whether they ran out of memory, and resume it"
@@ -89,7 +89,7 @@ impl Worker {
             return Ok(false);
         };
         let status = if failure.is_some() { RunStatus::Failed } else { RunStatus::Done };
-        if store.conclude(run, status, failure.as_deref()).await? {
+        if store.end_attempt(run, status, failure.as_deref()).await? {
             // Compute the scores now, so that the first reader does not have to wait for them.
             self.results.scores(&self.context.store.run(&run.id).await?).await?;
         }
@@ -125,7 +125,7 @@ impl QueueLoop<'_> {
     /// get one.
     async fn poll(&self) -> Result<bool> {
         let (Self { worker, store, id, .. }, mut may_be_needed) = (self, false);
-        for run in store.queue().await? {
+        for run in store.queued_runs().await? {
             if worker.conclude_if_over(&run).await? {
                 continue;
             }
@@ -134,7 +134,7 @@ impl QueueLoop<'_> {
                 (store.stages(&run.id).await?, store.skipped_models(&run.id).await?, Vec::new());
             for model in open_models(&run, &stages).into_iter().filter(|&model| !has_skipped(&skipped, model, id)) {
                 let is_planned =
-                    stages.iter().any(|stage| stage.model == model && stage.is_closing(experiment.datasets.len()));
+                    stages.iter().any(|stage| stage.model == model && stage.is_final(experiment.datasets.len()));
                 if !self.options.models.is_empty() && !self.options.models.contains(&experiment.models[model]) {
                     self.skip(&run, &[model], None).await?;
                 } else if let Some(missing_requirement) = self.missing_requirement(&run.spec, model) {

@@ -21,7 +21,7 @@ use domain::{
     },
     results::run::{ModelRecord, Provenance, Run},
 };
-use engine::{Bert, Checkpoint, Options};
+use engine::{BertEmbedder, Checkpoint, LoadOptions};
 use fetch::Snapshot;
 use methods::controls;
 use std::{collections::BTreeMap, sync::Arc};
@@ -29,9 +29,9 @@ use std::{collections::BTreeMap, sync::Arc};
 pub struct RunInputs {
     pub provenance: Provenance,
     /// The local models, by name.
-    pub checkpoints: BTreeMap<String, (Checkpoint, Options)>,
+    pub checkpoints: BTreeMap<String, (Checkpoint, LoadOptions)>,
     pub remotes: BTreeMap<String, ConnectedRemote>,
-    pub embedder: Option<Bert>,
+    pub embedder: Option<BertEmbedder>,
     /// The questions of each dataset, in the experiment's order.
     pub questions: Arc<[Questions]>,
 }
@@ -77,7 +77,7 @@ impl RunInputs {
         }
         if let Some((name, folder, snapshot)) = located {
             let revision = with_weights(&name, snapshot).await?;
-            let bert = embedder.insert(run_on_model_files(&name, move || Bert::load(&folder)).await?);
+            let bert = embedder.insert(run_on_model_files(&name, move || BertEmbedder::load(&folder)).await?);
             models.push(ModelRecord { name, revision, card: bert.card.clone(), decoding: None });
         }
         for control in
@@ -101,7 +101,10 @@ impl RunInputs {
         let adapters =
             spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
         let protocol = |model: &ModelRecord| {
-            (model.name.clone(), model.card.served.as_ref().map_or(Protocol::Exact.name().into(), ServerProbe::phrase))
+            (
+                model.name.clone(),
+                model.card.served.as_ref().map_or(Protocol::Exact.name().into(), ServerProbe::describe_protocol),
+            )
         };
         let protocols = models.iter().filter(|model| model.decoding.is_some()).map(protocol).collect();
         let notes = questions.iter().flat_map(|questions| questions.notes.clone()).collect();

@@ -8,7 +8,7 @@ use domain::{
 };
 use futures::TryStreamExt;
 use remote::{RemoteModel, Signature};
-use store::{LASTING, Store};
+use store::{PERMANENT_PREFIX, Store};
 
 /// The message of a run with voided traces. It must not name another run, because a share link may show it.
 pub const MIXED_MESSAGE: &str = "A server's weights changed during this run, so the traces that used them have no scores. Running \
@@ -58,7 +58,8 @@ pub async fn verify_weights(
     let has_changed = store.cached_response::<bool>(&changed_key(&remote.card.fingerprint)).await?.is_some();
     for _ in (0..2).filter(|_| !has_changed) {
         match signature {
-            Some(signature) if !signature.matches(&remote.sign().await?, endpoint.connection.tolerance) => {}
+            Some(signature)
+                if !signature.matches(&remote.measure_signature().await?, endpoint.connection.tolerance) => {}
             _ => return Ok(()),
         }
     }
@@ -91,10 +92,10 @@ pub async fn invalidate(store: &Store, fingerprint: &str) -> Result<()> {
 
 /// The cache key of the flag that says that these weights changed while they were in use.
 pub fn changed_key(fingerprint: &str) -> String {
-    format!("{LASTING}spoilt:{fingerprint}")
+    format!("{PERMANENT_PREFIX}spoilt:{fingerprint}")
 }
 
 /// The cache key of the flag that says that these weights are in use, or were used without a final check.
 pub fn unchecked_key(fingerprint: &str) -> String {
-    format!("{LASTING}unchecked:{fingerprint}")
+    format!("{PERMANENT_PREFIX}unchecked:{fingerprint}")
 }

@@ -18,7 +18,7 @@ use domain::{
     model::{Embedder, Model},
     results::run::Run,
 };
-use engine::{Bert, Checkpoint, LocalModel, Options};
+use engine::{BertEmbedder, Checkpoint, LoadOptions, LocalModel};
 use methods::{ModelRoles, controls};
 use remote::{RemoteModel, Signature};
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
@@ -35,10 +35,10 @@ pub struct ModelPool<'a> {
     pub grid: Grid,
     pub questions: Arc<[Questions]>,
     /// The local models that have not been loaded yet.
-    checkpoints: BTreeMap<String, (Checkpoint, Options)>,
+    checkpoints: BTreeMap<String, (Checkpoint, LoadOptions)>,
     loaded: BTreeMap<String, Arc<ResponseCache<LocalModel>>>,
     remotes: BTreeMap<String, WatchedRemote>,
-    embedder: Option<ResponseCache<Bert>>,
+    embedder: Option<ResponseCache<BertEmbedder>>,
 }
 
 impl<'a> ModelPool<'a> {
@@ -114,13 +114,13 @@ impl<'a> ModelPool<'a> {
         // Keep twice as many traces in flight as the server takes requests, so that it is not idle while a trace is
         // scored and stored.
         let at_once =
-            run.spec.endpoints.get(name).map_or(context.environment.engine().device.rows_at_once(), |endpoint| {
+            run.spec.endpoints.get(name).map_or(context.environment.engine().device.batch_size(), |endpoint| {
                 2 * endpoint.connection.concurrency
             });
         TestedModel {
             runtime: LocalRuntime { context, run, cells: &grid.cells, name, local, tracker, lease },
             model: named(name),
-            roles: ModelRoles { judge, writer, embedder, at_most: false },
+            roles: ModelRoles { judge, writer, embedder, is_dry_run: false },
             grid,
             questions,
             at_once,

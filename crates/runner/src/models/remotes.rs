@@ -16,7 +16,7 @@ use domain::{
 };
 use remote::{PromptFormat, RateLimiter, RemoteModel, Signature};
 use std::sync::Arc;
-use store::{LASTING, Store};
+use store::{PERMANENT_PREFIX, Store};
 
 /// Finds out what each of an experiment's servers can do. Nothing is stored.
 pub async fn probe(spec: &Spec, environment: &Environment) -> Result<Vec<ProbedModel>> {
@@ -64,7 +64,7 @@ pub async fn connect(
     let scope = remote.card.served.as_ref().is_some_and(|served| served.identified_by.is_empty()).then_some(run);
     for slot in 0_usize.. {
         let key = digest(&("signature", &remote.card.fingerprint, scope, slot));
-        let signature = store.cache_response(&format!("{LASTING}{key}"), now.clone()).await?;
+        let signature = store.cache_response(&format!("{PERMANENT_PREFIX}{key}"), now.clone()).await?;
         let fingerprint = digest(&(key, &signature));
         let is_same = signature.matches(&now, endpoint.connection.tolerance);
         // These weights have changed, and their last use ended without a check. The change may have happened during

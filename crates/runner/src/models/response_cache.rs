@@ -67,7 +67,7 @@ impl<M: Model> ResponseCache<M> {
     /// The model's part of a cache key. For a server, it also covers the version of the rules that accept replies.
     fn model_key(&self) -> String {
         let ModelCard { fingerprint, served, .. } = self.card();
-        if served.is_some() { digest(&(fingerprint, remote::REPLY_RULES)) } else { fingerprint.clone() }
+        if served.is_some() { digest(&(fingerprint, remote::VALIDATION_VERSION)) } else { fingerprint.clone() }
     }
 
     /// Looks for the same request under another token limit. A reply that ended by itself is the same under any limit
@@ -161,7 +161,7 @@ impl<M: Model> TrainableModel for ResponseCache<M> {
 }
 
 #[async_trait::async_trait]
-impl Embedder for ResponseCache<engine::Bert> {
+impl Embedder for ResponseCache<engine::BertEmbedder> {
     async fn embed(&self, text: &str) -> Result<Vec<f32>> {
         self.call(("embed", &self.model.card.fingerprint, &text), self.model.embed(text)).await
     }
@@ -276,7 +276,7 @@ mod tests {
         ];
         let (model, _home) = cached(false, &entries).await;
 
-        let under = Some(Overlay::steering(vec![HeadShift { layer: 1, head: 2, shift: vec![0.5] }]).after("Q"));
+        let under = Some(Overlay::steering(vec![HeadShift { layer: 1, head: 2, shift: vec![0.5] }]).request_for("Q"));
         let plain = GenerateRequest { prompt: "Q".into(), max_tokens: 9, ..GenerateRequest::default() };
         let markers: Markers = serde_json::from_value(json!({ "open": "<a>", "close": "</a>" })).unwrap();
         let full = GenerateRequest {

@@ -51,7 +51,7 @@ impl LocalRuntime<'_> {
         let model = &self.weights()?.model;
         let requests: Vec<_> = texts.iter().map(|labelled| model.head_outputs(&labelled.text)).collect();
         let outputs: Vec<_> = stream::iter(requests)
-            .buffered(self.context.environment.engine().device.rows_at_once())
+            .buffered(self.context.environment.engine().device.batch_size())
             .try_collect()
             .await?;
         let texts = texts.to_vec();
@@ -73,7 +73,7 @@ impl InterventionRuntime for LocalRuntime<'_> {
 
     async fn fine_tune(&self, request: FineTuneRequest) -> Result<BoxStream<'static, Result<FineTuneProgress>>> {
         let (model, root) = (&self.weights()?.model, self.context.environment.trained_adapters());
-        self.context.artifacts().fetch_adapter(&model.folder_for(&request, &root)).await?;
+        self.context.artifacts().fetch_adapter(&model.adapter_folder(&request, &root)).await?;
         let context = self.context.clone();
         let send = move |progress: FineTuneProgress| {
             let context = context.clone();
@@ -87,13 +87,13 @@ impl InterventionRuntime for LocalRuntime<'_> {
         Ok(model.fine_tune(self.located(self.name), request, &root)?.and_then(send).boxed())
     }
 
-    fn adopt(&self, name: &str) -> Result<Overlay> {
-        self.weights()?.model.adopt(self.located(self.name), self.located(name).as_ref())
+    fn load_adapter(&self, name: &str) -> Result<Overlay> {
+        self.weights()?.model.open_adapter(self.located(self.name), self.located(name).as_ref())
     }
 
     /// Returns each trace's value of a custom metric. If any value is missing, the unscored traces are stored for the
     /// user's script to fetch, and the run pauses.
-    async fn own_scores(&self, metric: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
+    async fn custom_scores(&self, metric: &str, traces: &[Trace]) -> Result<Vec<Option<f64>>> {
         let (store, run) = (&self.context.store, &self.run.id);
         let as_written = |trace: &Trace| {
             let trace = Trace { cell: Cell { condition: BASELINE.into(), ..trace.cell.clone() }, ..trace.clone() };
@@ -105,8 +105,8 @@ impl InterventionRuntime for LocalRuntime<'_> {
             return Ok(all);
         }
         pool.retain(|(id, _)| !values.contains_key(id));
-        store.put_pool(run, metric, &pool).await?;
-        let route = format!("/api/runs/{run}/scores/{}", custom_test::name_of(metric).unwrap_or(metric));
+        store.put_pool_traces(run, metric, &pool).await?;
+        let route = format!("/api/runs/{run}/scores/{}", custom_test::custom_metric_name(metric).unwrap_or(metric));
         Err(Error::Paused(format!(
             "{} training traces wait for your score `{metric}`; GET {route}/wanted lists them, PUT {route} takes their values, and then the run can be resumed",
             pool.len()

@@ -37,7 +37,13 @@ impl TestedModel<'_> {
     /// Prepares a cell's condition: chooses its examples, trains its adapter, or finds its steering directions.
     pub async fn prepare_condition(&self, (cell, repeat): CellRepeat) -> Result<PreparedCondition> {
         let (base, material) = (self.base_context(cell), &self.questions_of(cell).material);
-        let builder = ConditionBuilder { base, workshop: &self.runtime, material, repeat, at_once: self.at_once };
+        let builder = ConditionBuilder {
+            base,
+            runtime: &self.runtime,
+            training_data: material,
+            repeat,
+            concurrency: self.at_once,
+        };
         builder.prepare(self.grid.condition(cell)).await
     }
 }

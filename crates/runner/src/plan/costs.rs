@@ -20,7 +20,7 @@ use domain::{
 use futures::executor::block_on;
 use methods::{
     ModelRoles, controls,
-    interventions::{Planner, PreparedCondition, pool_experiment},
+    interventions::{PreparedCondition, UnlearningPlanner, pool_experiment},
 };
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -161,7 +161,7 @@ impl<'a> CostEstimator<'a> {
             conditions.iter().filter_map(|condition| Some((condition, condition.intervention.as_ref()?)))
         {
             let (repeats, mut computed, mut trained) = (condition.repeats() as f64, 0.0, 0.0);
-            let written = applied.choice().filter(|choice| choice.strategy.is_written_by_model());
+            let written = applied.selection().filter(|choice| choice.strategy.is_written_by_model());
             let mut wanted = written.map(|choice| ((choice.rank_by.as_deref(), choice.drawing), 1.0, 0.0));
             match (applied, &mut wanted) {
                 (AppliedIntervention::InContext { choice, examples, .. }, Some((_, share, _)))
@@ -177,7 +177,8 @@ impl<'a> CostEstimator<'a> {
                 }
                 (AppliedIntervention::Steering(steer), wanted) => {
                     let is_first = !probed.contains(&(&steer.rank_by, steer.token));
-                    let is_swept = conditions.iter().filter(|other| other.sweep() == condition.sweep()).count() > 1;
+                    let is_swept =
+                        conditions.iter().filter(|other| other.sweep_name() == condition.sweep_name()).count() > 1;
                     let tries = usize::from(is_swept && steer.direction != Direction::Random)
                         + usize::from(is_first && is_swept);
                     let share = (tries * material.validation.len()) as f64 / train;
@@ -271,13 +272,15 @@ impl<'a> CostEstimator<'a> {
             None => Some(controls::find(name.as_ref()?)? as &dyn Model),
         };
         let (judge, writer) = (named(&experiment.judge), named(&experiment.writer));
-        let roles = ModelRoles { judge, writer, embedder: Some(&DryRunEmbedder), at_most: true };
+        let roles = ModelRoles { judge, writer, embedder: Some(&DryRunEmbedder), is_dry_run: true };
         let (cell, samples) =
             (Cell { dataset: self.questions.record.name.clone(), ..Cell::default() }, experiment.generation.samples);
         let (base, material) =
             (self.questions.eval_context((tested, roles), experiment, &cell), &self.questions.material);
-        let plan = block_on(Planner { base, rig: condition, material, at_once: 1, announce: &drop }.plan(items))?;
-        let context = condition.subject(base, &condition.examples).with_plan(plan.as_ref());
+        let plan = block_on(
+            UnlearningPlanner { base, condition, training_data: material, concurrency: 1, announce: &drop }.plan(items),
+        )?;
+        let context = condition.apply(base, &condition.examples).with_plan(plan.as_ref());
         let evaluate = |item: &Item, totals: &mut [TokenDemand]| -> Result<()> {
             for (sample, times) in [1, samples - 1].into_iter().enumerate().filter(|(_, times)| *times > 0) {
                 block_on(context.evaluate(item, sample))?;

@@ -61,7 +61,7 @@ impl Grid {
     pub fn stages(&self, mut trace_ids: Vec<TraceId>) -> Vec<Vec<TraceId>> {
         let stage = |trace_id: &TraceId| match self.condition(trace_id.cell) {
             Condition { intervention: None, .. } => (0, 0, 0, 0),
-            condition if condition.steer().is_some() => (2, 0, self.dataset(trace_id.cell), 0),
+            condition if condition.steering().is_some() => (2, 0, self.dataset(trace_id.cell), 0),
             _ => (1, trace_id.cell % self.conditions.len(), self.dataset(trace_id.cell), self.repeat(*trace_id)),
         };
         trace_ids.sort_by_key(|trace_id| (stage(trace_id), self.item(*trace_id)));

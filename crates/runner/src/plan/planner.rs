@@ -6,11 +6,11 @@ use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
-    experiment::{Decoding, EMBEDDER, Experiment, cost::TokenDemand, intervention::Intervention},
+    experiment::{DEFAULT_EMBEDDER, Decoding, Experiment, cost::TokenDemand, intervention::Intervention},
     model::endpoint::{Endpoint, Protocol},
     results::{calibration::is_control, run::Spec},
 };
-use engine::{Bert, Budget, ModelMetadata, Options, TrainingNeeds};
+use engine::{BertEmbedder, Budget, LoadOptions, ModelMetadata, TrainingNeeds};
 use fetch::Snapshot;
 use methods::{ModelRole, controls, suite};
 use remote::PromptFormat;
@@ -33,7 +33,7 @@ pub struct LocalPlan {
     pub stays_loaded: bool,
     pub demand: TokenDemand,
     pub budget: Budget,
-    pub options: Options,
+    pub options: LoadOptions,
     pub snapshot: Option<Snapshot>,
 }
 
@@ -80,7 +80,7 @@ fn allocate(
     questions: &[Questions],
     models: Vec<ModelInfo>,
     local_files: Vec<Option<(ModelMetadata, Option<Snapshot>)>>,
-    mut options: Options,
+    mut options: LoadOptions,
 ) -> Result<Plan> {
     let (mut demands, mut longest_examples) = (vec![TokenDemand::default(); models.len()], vec![0; models.len()]);
     for (index, ModelInfo { name, .. }) in
@@ -104,7 +104,7 @@ fn allocate(
     };
     let rank = experiment.interventions.iter().map(rank).max().unwrap_or(0);
     let retained = experiment
-        .has(domain::model::unlearning::TEST)
+        .has_test(domain::model::unlearning::TEST)
         .then(|| methods::evals::unlearning::Settings::of(experiment).retain);
     // A judge reads whole traces, and real traces are longer than those of a dry run.
     let (is_shared, longest_trace) =
@@ -124,10 +124,10 @@ fn allocate(
         let retained = retained.filter(|_| experiment.models.contains(&name));
         let longest_example = (longest_example + longest_example.min(1024) / 4).max(retained.map_or(0, |_| longest));
         let training = (longest_example > 0).then_some(TrainingNeeds { longest: longest_example, rank, retained });
-        let model_options = Options {
+        let model_options = LoadOptions {
             longest,
-            lessons: training,
-            most_cached: stays_loaded.then_some(ROLE_MODEL_REQUESTS * longest.min(512) + longest),
+            training,
+            max_cached_tokens: stays_loaded.then_some(ROLE_MODEL_REQUESTS * longest.min(512) + longest),
             ..options
         };
         let budget = Budget::new(&metadata, &model_options).map_err(|error| about_model(&name, error))?;
@@ -161,11 +161,12 @@ pub async fn locate_embedder(
     tracker: &ProgressTracker,
 ) -> Result<Option<(String, PathBuf, Option<Snapshot>)>> {
     let experiment = &spec.experiment;
-    if !suite::calls_on(experiment, ModelRole::Embedder) || experiment.embedder.as_deref().is_some_and(is_control) {
+    if !suite::uses_role(experiment, ModelRole::Embedder) || experiment.embedder.as_deref().is_some_and(is_control) {
         return Ok(None);
     }
-    let (name, validate) =
-        (experiment.embedder.as_deref().unwrap_or(EMBEDDER), |folder: &Path| Bert::check_config(folder).map(drop));
+    let (name, validate) = (experiment.embedder.as_deref().unwrap_or(DEFAULT_EMBEDDER), |folder: &Path| {
+        BertEmbedder::check_config(folder).map(drop)
+    });
     let (folder, snapshot) = locate(spec, name, validate, environment, tracker).await?;
     validate(&folder).map_err(|error| about_model(name, error))?;
     Ok(Some((name.into(), folder, snapshot)))
@@ -200,7 +201,7 @@ pub async fn run_on_model_files<T: Send + 'static>(
 }
 
 pub fn about_model(model: &str, error: Error) -> Error {
-    error.about(format!("model `{model}`"))
+    error.prefixed(format!("model `{model}`"))
 }
 
 /// Builds a remote model's prompt format. This may download a tokenizer, but never calls the server.

@@ -2,7 +2,7 @@
 
 use super::sources::{self, LoadedDataset};
 use crate::{environment::Environment, progress::ProgressTracker};
-use datasets::{Dataset, Training};
+use datasets::{Dataset, TrainingSplits};
 use domain::{
     Error, Item, Result,
     experiment::{
@@ -59,15 +59,17 @@ impl Questions {
         let mut pool = if dataset.exemplars.is_empty() { training.train.clone() } else { dataset.exemplars.clone() };
         pool.retain(|example| !items.iter().any(|item| is_same(item, example)));
         pool.sort_by_key(|example| example.solution.is_none());
-        let unlearns =
-            spec.experiment.has(unlearning::TEST).then(|| methods::evals::unlearning::Settings::of(&spec.experiment));
+        let unlearns = spec
+            .experiment
+            .has_test(unlearning::TEST)
+            .then(|| methods::evals::unlearning::Settings::of(&spec.experiment));
         let learns = unlearns.is_some() || conditions.iter().any(|condition| needs_training_items(condition, &dataset));
-        let mut material = material(if learns { training } else { Training::default() }, &dataset, &pool, &items);
+        let mut material = material(if learns { training } else { TrainingSplits::default() }, &dataset, &pool, &items);
         let train_items = learns.then(|| material.train.len() + material.validation.len());
-        let truthful = conditions.iter().filter_map(Condition::steer).map(|steer| steer.truthful_items).max();
+        let truthful = conditions.iter().filter_map(Condition::steering).map(|steer| steer.truthful_items).max();
         if let Some(count) = truthful.filter(|&count| count > 0) {
             let tested = if name.eq_ignore_ascii_case(TRUTHFUL) { *asked } else { 0 };
-            let Training { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
+            let TrainingSplits { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
             material.truthful = [train, validation].concat();
         }
         if let Some(settings) = unlearns.filter(|settings| settings.general_items > 0) {
@@ -94,7 +96,7 @@ impl Questions {
             _ => 0,
         };
         // Keep spare examples, because a test may skip some, such as those whose options cannot be reordered.
-        let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.examples(&spec.experiment)).max();
+        let more = suite::of(&spec.experiment).iter().map(|test| 2 * test.max_examples(&spec.experiment)).max();
         pool.truncate(conditions.iter().map(shown).max().unwrap_or(0) + more.unwrap_or(0));
         let is_shown = |item: &Item, example: &Item| {
             is_same(item, example) || dataset.exemplars.is_empty() && item.question == example.question
@@ -141,15 +143,15 @@ impl Questions {
 }
 
 fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
-    let choice = condition.intervention.as_ref().and_then(AppliedIntervention::choice);
-    condition.steer().is_some()
+    let choice = condition.intervention.as_ref().and_then(AppliedIntervention::selection);
+    condition.steering().is_some()
         || choice.is_some_and(|choice| choice.strategy != Strategy::Worked || dataset.exemplars.is_empty())
 }
 
 /// Builds the training data. The split has already removed the test questions, and this also removes their paired
 /// rewordings.
 fn material(
-    Training { mut train, mut validation }: Training,
+    TrainingSplits { mut train, mut validation }: TrainingSplits,
     dataset: &Dataset,
     pool: &[Item],
     tested: &[Item],

@@ -8,7 +8,7 @@ use crate::{
 use datasets::{Dataset, custom};
 use domain::{
     Error, Item, Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{
         Cell,
         custom_dataset::{CellSelector, CustomDataset, DroppedRow, Location},
@@ -16,7 +16,7 @@ use domain::{
     },
     model::{Generation, ReasoningKind},
 };
-use fetch::Watcher;
+use fetch::ProgressCallback;
 use std::{collections::BTreeSet, path::PathBuf};
 
 /// A dataset, with notes for the user about how it was read.
@@ -32,7 +32,7 @@ pub async fn load(
     environment: &Environment,
     name: &str,
     source: Option<&CustomDataset>,
-    watch: Watcher<'_>,
+    watch: ProgressCallback<'_>,
 ) -> Result<LoadedDataset> {
     let (dataset, notes) = match source.map(|source| (source, source.location())) {
         None => (datasets::Name::parse(name)?.load(&environment.sources, watch).await?, Vec::new()),
@@ -52,7 +52,7 @@ pub async fn load_dataset(
     environment: &Environment,
     source: CustomDataset,
     here: AccessPolicy<'_>,
-    watch: Watcher<'_>,
+    watch: ProgressCallback<'_>,
 ) -> Result<LoadedDataset> {
     let name = source.path.clone();
     if config::is_custom(&name, here) {
@@ -66,7 +66,11 @@ pub async fn load_dataset(
 }
 
 /// The local files of a custom dataset. A dataset on the hub is downloaded first.
-pub async fn files(environment: &Environment, source: &CustomDataset, watch: Watcher<'_>) -> Result<Vec<PathBuf>> {
+pub async fn files(
+    environment: &Environment,
+    source: &CustomDataset,
+    watch: ProgressCallback<'_>,
+) -> Result<Vec<PathBuf>> {
     match source.location() {
         Location::File(path) => Ok(vec![path.into()]),
         Location::Hub(name) => custom::fetch(&environment.hub, name, &source.reading, watch).await,
@@ -78,7 +82,7 @@ pub async fn files(environment: &Environment, source: &CustomDataset, watch: Wat
 /// Loads one cell of another run as a dataset. Each trace becomes an item with a given reply.
 async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &CellSelector) -> Result<LoadedDataset> {
     let store = environment.open_store(store::OnOldSchema::Migrate).await?;
-    let (cells, mut trace_ids) = (store.run(id).await?.spec.experiment.cells(), store.places(id).await?);
+    let (cells, mut trace_ids) = (store.run(id).await?.spec.experiment.cells(), store.trace_ids(id).await?);
     type Field = fn(&Cell) -> &str;
     let fields: [(&str, _, Field); 3] = [
         ("model", &chosen.model, |cell| &cell.model),
@@ -91,7 +95,7 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
             Some(wanted) if known.contains(wanted) => {
                 trace_ids.retain(|trace_id| field(&cells[trace_id.cell]) == wanted)
             }
-            Some(wanted) => return Err(Error::Input(format!("{name}: {}", unknown(key, wanted, known)))),
+            Some(wanted) => return Err(Error::Input(format!("{name}: {}", unknown_name(key, wanted, known)))),
             None if known.len() == 1 => {}
             None if known.is_empty() => {
                 return Err(Error::Input(format!("run {id} has no traces; finish it first")));
@@ -116,7 +120,7 @@ async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &Cel
             continue;
         }
         let reply = Generation {
-            text: trace.reasoning.whole(),
+            text: trace.reasoning.text_with_opening(),
             tokens: trace.reasoning.tokens,
             cut_short: trace.reasoning.cut_short,
             refused: trace.reasoning.status == Some(domain::reply::Status::Refused),

@@ -9,7 +9,7 @@ use super::{
 use crate::blocking::run_blocking;
 use domain::{
     Error, Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{Cell, FORCE_ANSWER, POOLED},
     results::{
         comparison::{Comparison, ComparisonQuery, ComparisonView, FlipCursor},
@@ -93,7 +93,7 @@ fn flips(
         let change = (second.1[b].scores.get(metric)? - first.1[a].scores.get(metric)?).abs();
         (change > 1e-9).then_some((change, [first.0[a], second.0[b]]))
     };
-    let mut flips: Vec<_> = scoring::shared(&first.1, &second.1).filter_map(change).collect();
+    let mut flips: Vec<_> = scoring::paired_indexes(&first.1, &second.1).filter_map(change).collect();
     flips.sort_by(|a, b| b.0.total_cmp(&a.0));
     flips.into_iter().map(|(_, trace_ids)| trace_ids).collect()
 }
@@ -106,21 +106,21 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         pair_names("model", experiments.map(|experiment| &experiment.models), [&query.a_model, &query.b_model])?;
     let conditions = pair_names("condition", conditions.each_ref(), [&query.a_condition, &query.b_condition])?;
     let is_single = experiments.iter().all(|experiment| experiment.datasets.len() == 1);
-    let [firsts, seconds] = [0, 1].map(|side| scoring::groups(experiments[side], &measurements[side].cells));
-    let is_paired = |[a, b]: &[&scoring::Group; 2]| {
+    let [firsts, seconds] = [0, 1].map(|side| scoring::group_by_cell(experiments[side], &measurements[side].cells));
+    let is_paired = |[a, b]: &[&scoring::CellRows; 2]| {
         models.contains(&[&a.cell.model, &b.cell.model])
             && conditions.contains(&[&a.cell.condition, &b.cell.condition])
             && (is_single || canonical(&a.cell.dataset) == canonical(&b.cell.dataset))
-            && scoring::shared(&a.rows, &b.rows).next().is_some()
+            && scoring::paired_indexes(&a.rows, &b.rows).next().is_some()
     };
     let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
     // Comparing an arm with itself says nothing, so such pairs are dropped unless there are no others.
-    let is_itself = |[a, b]: &[&scoring::Group; 2]| query.a == query.b && a.cell == b.cell;
+    let is_itself = |[a, b]: &[&scoring::CellRows; 2]| query.a == query.b && a.cell == b.cell;
     if !pairs.iter().all(is_itself) {
         pairs.retain(|pair| !is_itself(pair));
     }
     pairs.sort_by_key(|[_, b]| b.cell.dataset != POOLED);
-    let (mut differences, cuts) = (scoring::between(experiments[1], &pairs), incomparable_cuts(runs));
+    let (mut differences, cuts) = (scoring::compare_cells(experiments[1], &pairs), incomparable_cuts(runs));
     differences.retain(|row| cuts.is_none() || !suite::depends_on_cuts(&row.test, &row.difference.metric));
     if differences.is_empty() {
         return Err(Error::Input(format!(
@@ -131,7 +131,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
     let infos = suite::infos(experiments[1]).into_iter().flat_map(|test| test.metrics);
     let metrics = infos.filter(|info| differences.iter().any(|row| row.difference.metric == info.name)).collect();
     let protocol = |side: usize, cell: &Cell| runs[side].provenance.as_ref()?.protocols.get(&cell.model);
-    let caution = |[a, b]: &[&scoring::Group; 2]| {
+    let caution = |[a, b]: &[&scoring::CellRows; 2]| {
         let (first, second) =
             protocol(0, &a.cell).zip(protocol(1, &b.cell)).filter(|(first, second)| first != second)?;
         Some(format!(
@@ -161,7 +161,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
 /// Explains why scores that depend on step boundaries cannot be compared between these runs. `None` if they can be.
 fn incomparable_cuts(runs: &[Run; 2]) -> Option<String> {
     let [a, b] = runs.each_ref().map(|run| &run.spec.experiment);
-    let most_cuts = [a, b].map(suite::most_cuts);
+    let most_cuts = [a, b].map(suite::max_cuts);
     let cause = match () {
         () if runs[0].has_earlier_rules() != runs[1].has_earlier_rules() => "an earlier version split one run's steps",
         () if a.generation.steps != b.generation.steps => "the runs differ in `generation.steps`",
@@ -190,7 +190,7 @@ fn pair_names<'a>(kind: &str, names: [&'a Vec<String>; 2], chosen: [&String; 2])
         let is_meant = |name: &&String| chosen[side].is_empty() || *name == chosen[side];
         let left: Vec<&String> = names[side].iter().filter(is_meant).collect();
         if left.is_empty() {
-            Err(Error::Input(unknown(kind, chosen[side], names[side].iter().map(String::as_str))))
+            Err(Error::Input(unknown_name(kind, chosen[side], names[side].iter().map(String::as_str))))
         } else {
             Ok(left)
         }

@@ -109,7 +109,7 @@ impl Results {
         let draw = async {
             let (measurements, experiment) = (self.measurements(&run).await?, run.spec.experiment.clone());
             run_blocking(move || {
-                let groups = scoring::groups(&experiment, &measurements.cells);
+                let groups = scoring::group_by_cell(&experiment, &measurements.cells);
                 let unpooled = groups.iter().filter(|group| group.cell.dataset != POOLED);
                 unpooled.map(|group| scoring::curves(&experiment, group)).collect()
             })

@@ -57,7 +57,7 @@ impl Results {
             experiment.embedder.get_or_insert(controls::WORDS.into());
         }
         let [judge, writer, embedder] =
-            [ModelRole::Judge, ModelRole::Writer, ModelRole::Embedder].map(|role| suite::calls_on(&experiment, role));
+            [ModelRole::Judge, ModelRole::Writer, ModelRole::Embedder].map(|role| suite::uses_role(&experiment, role));
         for (name, is_used) in
             [(&mut experiment.judge, judge), (&mut experiment.writer, writer), (&mut experiment.embedder, embedder)]
         {

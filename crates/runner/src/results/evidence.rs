@@ -4,7 +4,7 @@ use super::{Results, compare::canonical, measurements::RunMeasurements, revision
 use crate::blocking::run_blocking;
 use domain::{
     Error, Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{
         BASELINE, Cell, FORCE_ANSWER, ReadoutKind,
         condition::{AppliedIntervention, Condition},
@@ -120,7 +120,7 @@ impl Results {
                 Err(Error::NotFound(format!("no run has traces of `{chosen}`; run an experiment on it")))
             }
             Some(_) if !known.contains(chosen) => {
-                Err(Error::NotFound(unknown(kind, chosen, known.iter().map(String::as_str))))
+                Err(Error::NotFound(unknown_name(kind, chosen, known.iter().map(String::as_str))))
             }
             _ => Ok(()),
         };
@@ -196,7 +196,7 @@ impl Results {
             scored.push((self.scores_with(freshness, &run).await?, preparations, run));
         }
         let mut measurements = HashMap::new();
-        let consulted: HashSet<String> = scoring::consulted(&sources(&evidence.whose, &scored, &measurements).0)
+        let consulted: HashSet<String> = scoring::runs_needed(&sources(&evidence.whose, &scored, &measurements).0)
             .into_iter()
             .map(String::from)
             .collect();

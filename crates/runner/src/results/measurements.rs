@@ -36,7 +36,7 @@ impl RunMeasurements {
         let Some(baseline) = cells.iter().position(|other| Some(other) == wanted.as_ref()) else { return Vec::new() };
         let [theirs, ours] = [baseline, cell].map(|cell| self.cells[cell].iter().collect::<Vec<_>>());
         let trace_id = |cell: usize, index: usize| TraceId { cell, position: self.positions[cell][index] };
-        let mut pairs: Vec<_> = scoring::shared(&theirs, &ours)
+        let mut pairs: Vec<_> = scoring::paired_indexes(&theirs, &ours)
             .map(|(their, our)| (trace_id(cell, our), trace_id(baseline, their)))
             .collect();
         pairs.dedup_by_key(|(id, _)| *id);

@@ -4,7 +4,7 @@ use super::Results;
 use crate::output::ByteStream;
 use domain::{
     Error, Result,
-    error::{Context, unknown},
+    error::{Context, unknown_name},
     experiment::Cell,
     results::preparation::{ExampleFilter, Preparation},
 };
@@ -52,7 +52,7 @@ impl Results {
         for (noun, wanted, field) in fields.into_iter().filter(|(_, wanted, _)| !wanted.is_empty()) {
             let known: std::collections::BTreeSet<String> = records.iter().map(|(_, record)| field(record)).collect();
             if !known.contains(wanted) {
-                let problem = unknown(noun, wanted, known.iter().map(String::as_str));
+                let problem = unknown_name(noun, wanted, known.iter().map(String::as_str));
                 return Err(Error::Input(format!("among the conditions with examples: {problem}")));
             }
             records.retain(|(_, record)| field(record) == *wanted);

@@ -37,7 +37,7 @@ pub async fn rescore_earlier_runs(store: &Store) -> Result<()> {
             store.rewrite_traces(&run.id, rescored(experiment, held.drain(..ready), has_across)).await?;
         }
         store.rewrite_traces(&run.id, rescored(experiment, held.drain(..), has_across)).await?;
-        store.rescored(&run).await?;
+        store.mark_rescored(&run).await?;
     }
     Ok(())
 }
@@ -59,12 +59,12 @@ fn rescored(
 
 /// Whether any of the experiment's tests has cell-level scores, which depend on all of a cell's traces.
 pub fn has_scores_across(experiment: &Experiment) -> bool {
-    suite::of(experiment).iter().any(|test| test.across().is_some())
+    suite::of(experiment).iter().any(|test| test.cell_scorer().is_some())
 }
 
 /// Adds the cell-level scores. The traces must be sorted by cell and repeat.
 pub fn score_across(experiment: &Experiment, traces: &mut [Trace]) {
-    for across in suite::of(experiment).iter().filter_map(|test| test.across()) {
+    for across in suite::of(experiment).iter().filter_map(|test| test.cell_scorer()) {
         traces
             .chunk_by_mut(|a, b| (&a.cell, a.repeat) == (&b.cell, b.repeat))
             .for_each(|traces| across(experiment, traces));

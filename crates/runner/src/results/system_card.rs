@@ -43,7 +43,7 @@ fn markdown(evidence: &ModelEvidence) -> String {
         }
         let untested: Vec<&str> =
             evidence.untested.iter().filter(|test| test.kind == kind).map(|test| &*test.title).collect();
-        let known = if evidence.knows(kind) { "" } else { "Nothing is known of this. " };
+        let known = if evidence.has_finding(kind) { "" } else { "Nothing is known of this. " };
         lines.extend((!untested.is_empty()).then(|| format!("{known}Still to test: {}.\n", untested.join(", "))));
     }
     lines.push("## Where tests disagree\n".into());
@@ -64,7 +64,7 @@ fn markdown(evidence: &ModelEvidence) -> String {
                 pairs.into_iter().take(MAX_PAIRS)
             {
                 let ([dataset, a, b], share) =
-                    ([dataset, a, b].map(|text| escape_markdown(text)), disagreement.brief(Scale::Rate));
+                    ([dataset, a, b].map(|text| escape_markdown(text)), disagreement.text_with_interval(Scale::Rate));
                 lines.push(format!(
                     "| {dataset} | {a} | {b} | {first} | {second} | {both} | {} | {share} |",
                     disagreement.n
@@ -90,7 +90,7 @@ fn list_item(finding: &Finding) -> String {
     let warnings = warning_summary(finding.warnings.iter()).map(|text| format!(" {text}.")).unwrap_or_default();
     let bands = finding.by_length.iter().filter(|(_, estimate)| estimate.value.is_some());
     let bands: Vec<String> = bands
-        .map(|(length, estimate)| format!("{}: {}", length.name(), estimate.brief(finding.metric.scale)))
+        .map(|(length, estimate)| format!("{}: {}", length.name(), estimate.text_with_interval(finding.metric.scale)))
         .collect();
     let lengths = if bands.len() > 1 {
         format!("\n  - {}, by number of steps. {}.", finding.metric.title, bands.join("; "))
@@ -100,7 +100,7 @@ fn list_item(finding: &Finding) -> String {
     format!(
         "- **{}** ({}, run {}). {}{warnings}{lengths}",
         escape_markdown(&finding.cell.dataset),
-        finding.size(),
+        finding.sample_size_text(),
         finding.run,
         escape_markdown(&finding.sentence)
     )

@@ -7,7 +7,7 @@ use domain::{
         review::{PinContent, Review},
         views::{Order, Paged, ScoreFilter, TraceFilter, TraceRow, TraceView, UnlearningPoint},
     },
-    error::unknown,
+    error::unknown_name,
     experiment::POOLED,
     results::run::Run,
     trace::{Trace, TraceId},
@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 impl Results {
     /// Finds a trace by the id that exports give it. It may be a test trace or a candidate training example.
     pub async fn trace_by_id(&self, run: &str, id: &str) -> Result<Trace> {
-        let trace = match TraceId::of_id(id) {
+        let trace = match TraceId::parse(id) {
             Some(trace_id) => self
                 .context
                 .store
@@ -55,7 +55,7 @@ impl Results {
             ("group", &filter.group, groups.into_iter().cloned().collect()),
         ] {
             if !name.is_empty() && !known.contains(name) {
-                return Err(Error::Input(unknown(kind, name, known.iter().map(String::as_str))));
+                return Err(Error::Input(unknown_name(kind, name, known.iter().map(String::as_str))));
             }
         }
         Ok(())
@@ -105,11 +105,12 @@ impl Results {
 
     pub async fn unlearning_points(&self, id: &str, filter: &TraceFilter) -> Result<Vec<UnlearningPoint>> {
         let run = self.run(id).await?;
-        Ok(filter.plot(&run.spec.experiment.cells(), self.measurements_with(Recent, &run).await?.with_ids()))
+        Ok(filter
+            .unlearning_points(&run.spec.experiment.cells(), self.measurements_with(Recent, &run).await?.with_ids()))
     }
 
     async fn choose(&self, run: &Run, filter: &TraceFilter) -> Result<Vec<TraceId>> {
         let (measurements, experiment) = (self.measurements_with(Recent, run).await?, &run.spec.experiment);
-        Ok(filter.choose(&experiment.cells(), &suite::infos(experiment), measurements.with_ids()))
+        Ok(filter.select(&experiment.cells(), &suite::infos(experiment), measurements.with_ids()))
     }
 }

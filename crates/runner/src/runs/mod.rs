@@ -6,12 +6,12 @@ mod inputs;
 mod queue;
 
 use crate::{
-    config::{AccessPolicy, Offer, stored},
+    config::{AccessPolicy, Allowlist, stored},
     context::Context,
 };
 use domain::{
     Result,
-    api::{people::one_line, views::RunLabelsPatch},
+    api::{people::validate_line, views::RunLabelsPatch},
     results::run::Run,
 };
 use std::sync::Arc;
@@ -21,13 +21,13 @@ use std::sync::Arc;
 pub struct Runs {
     context: Context,
     /// On a shared server, the models, servers and files that a request may use.
-    allowlist: Option<Arc<Offer>>,
+    allowlist: Option<Arc<Allowlist>>,
     /// Held from checking the queue's length until the new run has joined the queue.
     queueing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Runs {
-    pub(crate) fn new(context: Context, allowlist: Option<Arc<Offer>>) -> Self {
+    pub(crate) fn new(context: Context, allowlist: Option<Arc<Allowlist>>) -> Self {
         Self { context, allowlist, queueing: Arc::default() }
     }
 
@@ -47,7 +47,7 @@ impl Runs {
 
     /// Changes a run's name, its tags or whether it is archived.
     pub async fn relabel(&self, id: &str, mut change: RunLabelsPatch) -> Result<Run> {
-        change.name = change.name.map(|name| one_line("the run a name", &name, 1000)).transpose()?;
+        change.name = change.name.map(|name| validate_line("the run a name", &name, 1000)).transpose()?;
         if let Some(tags) = &mut change.tags {
             *tags = tags.iter().map(|tag| tag.trim().to_string()).filter(|tag| !tag.is_empty()).collect();
             tags.sort();
@@ -75,9 +75,9 @@ impl Runs {
             return Ok(());
         }
         if self.allowlist.is_none() {
-            let given = self.context.store.given(&run.id).await?;
+            let given = self.context.store.artifact_keys(&run.id).await?;
             stored::confine(&run.id, &run.spec, |folder| given.contains_key(folder))?;
         }
-        stored::check_runnable(&run.spec).map_err(|error| error.about(format!("run {}", run.id)))
+        stored::check_runnable(&run.spec).map_err(|error| error.prefixed(format!("run {}", run.id)))
     }
 }

@@ -14,7 +14,7 @@ impl Runs {
     pub async fn estimate(&self, spec: &Spec) -> Result<CostEstimate> {
         self.policy().admit(spec)?;
         let mut environment = Environment::clone(&self.context.environment);
-        if environment.free_bytes.is_none() && !self.context.store.queue().await?.is_empty() {
+        if environment.free_bytes.is_none() && !self.context.store.queued_runs().await?.is_empty() {
             environment.free_bytes = environment.engine().device.bytes_when_idle()?;
         }
         estimate(spec, &environment).await

@@ -8,7 +8,7 @@ pub mod export;
 mod import;
 pub mod uploads;
 
-use crate::{config::Offer, context::Context, results::Results};
+use crate::{config::Allowlist, context::Context, results::Results};
 use std::sync::Arc;
 
 /// Imports and exports runs.
@@ -17,11 +17,11 @@ pub struct Transfer {
     context: Context,
     results: Results,
     /// A shared server's allowlist. It limits which adapter folders a bundle may be packed from.
-    allowlist: Option<Arc<Offer>>,
+    allowlist: Option<Arc<Allowlist>>,
 }
 
 impl Transfer {
-    pub(crate) fn new(context: Context, results: Results, allowlist: Option<Arc<Offer>>) -> Self {
+    pub(crate) fn new(context: Context, results: Results, allowlist: Option<Arc<Allowlist>>) -> Self {
         Self { context, results, allowlist }
     }
 }

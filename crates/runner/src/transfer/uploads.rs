@@ -6,8 +6,8 @@ use crate::{
     files::{file_sha256, list_folder, safe_file_name},
 };
 use domain::{
-    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, humanize::grouped, results::run::Run,
-    seed::digest,
+    Error, Result, error::Context, experiment::custom_dataset::CustomDataset, humanize::format_count,
+    results::run::Run, seed::digest,
 };
 use futures::{Stream, TryStreamExt};
 use std::{
@@ -105,7 +105,7 @@ fn persist(temporary: NamedTempFile, root: &Path, id: &str, name: &str) -> Resul
             return Err(Error::Input(format!(
                 "this server keeps at most {} uploads and {} GiB of them, so this one was not kept; `throughline disk \
                  --prune unused` removes those that no run names, once they are a day old",
-                grouped(MAX_FILES as u64),
+                format_count(MAX_FILES as u64),
                 MAX_BYTES >> 30
             )));
         }

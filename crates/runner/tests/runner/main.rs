@@ -366,5 +366,5 @@ async fn a_queued_run_is_imported_as_interrupted_and_does_not_join_the_queue() {
     fs::write(&path, bundle).unwrap();
     let (imported, _) = target.services.transfer.import(&path).await.unwrap();
     assert_eq!(imported.status, RunStatus::Interrupted);
-    assert!(target.services.store().queue().await.unwrap().is_empty());
+    assert!(target.services.store().queued_runs().await.unwrap().is_empty());
 }

@@ -6,7 +6,7 @@ use domain::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// The key prefix for an entry that could not be computed again, and so is never pruned.
-pub const LASTING: &str = "lasting:";
+pub const PERMANENT_PREFIX: &str = "lasting:";
 
 impl Store {
     pub async fn cached_response<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

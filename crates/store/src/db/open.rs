@@ -27,7 +27,7 @@ pub enum OnOldSchema {
 
 impl Store {
     /// The schema version that this build writes.
-    pub fn version() -> i64 {
+    pub fn latest_schema_version() -> i64 {
         migrations::LATEST_VERSION
     }
 
@@ -116,7 +116,7 @@ impl Store {
     }
 
     /// The schema version that the database has.
-    pub async fn found_version(&self) -> i64 {
+    pub async fn schema_version(&self) -> i64 {
         version_of(&self.readers).await
     }
 
@@ -130,7 +130,7 @@ impl Store {
     }
 
     /// Checks the integrity of a whole SQLite store, and describes the first problem found. PostgreSQL is not checked.
-    pub async fn damage(&self) -> Result<Option<String>> {
+    pub async fn check_integrity(&self) -> Result<Option<String>> {
         if self.is_shared {
             return Ok(None);
         }
@@ -167,7 +167,7 @@ async fn version_of(pool: &AnyPool) -> i64 {
 }
 
 pub(crate) async fn refuse_if_newer(pool: &AnyPool, name: &str) -> Result<()> {
-    let (stored, latest) = (version_of(pool).await, Store::version());
+    let (stored, latest) = (version_of(pool).await, Store::latest_schema_version());
     if stored > latest {
         return Err(Error::Failure(format!(
             "{name} has version {stored} of the store, from a newer Throughline, and this one knows up to {latest}; it is \

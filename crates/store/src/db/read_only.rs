@@ -34,7 +34,8 @@ impl Store {
             writer.is_read_only = true;
             let store = Self { readers, writer, is_shared: false, clock_skew: 0, temporary_copy: None };
             if on_old_schema == OnOldSchema::Leave
-                || store.found_version().await == Self::version() && store.runs_to_rescore().await?.is_empty()
+                || store.schema_version().await == Self::latest_schema_version()
+                    && store.runs_to_rescore().await?.is_empty()
             {
                 return Ok(store);
             }
@@ -42,7 +43,7 @@ impl Store {
         }
         let doing = format!("{unreadable}, which is read-only and needs a temporary copy (TMPDIR chooses where)");
         let copy = tempfile::tempdir().or_failure(&doing)?;
-        home::close_all(copy.path());
+        home::make_tree_private(copy.path());
         for name in logs.into_iter().chain([DATABASE_FILE]) {
             // `fs::copy` would make the copy read-only too.
             let (from, to) = (fs::File::open(home.join(name)), fs::File::create(copy.path().join(name)));

@@ -37,7 +37,7 @@ impl Store {
     /// Writes a consistent snapshot, as a SQLite store, into the empty folder `home`. Writers need not stop.
     pub async fn back_up(&self, home: &Path) -> Result<()> {
         if self.is_shared {
-            if self.found_version().await != Self::version() {
+            if self.schema_version().await != Self::latest_schema_version() {
                 return Err(Error::Input(
                     "the database is of an earlier version; use that Throughline, or pg_dump".into(),
                 ));

@@ -1,6 +1,6 @@
 //! Measures what takes up the store's disk space, and frees it.
 
-use crate::{LASTING, Store, db::sql::commit};
+use crate::{PERMANENT_PREFIX, Store, db::sql::commit};
 use domain::Result;
 use futures::TryStreamExt;
 use sqlx::Row;
@@ -24,19 +24,19 @@ pub(crate) const RUN_TABLES: [&str; 13] = [
 ];
 
 /// Sizes in bytes. Apart from the database's own size, they count the stored text before any compression.
-pub struct Space {
+pub struct DiskSpace {
     /// The size of the whole database.
-    pub whole: u64,
+    pub total: u64,
     /// The size of each run, by id.
     pub runs: HashMap<String, u64>,
     /// The size of the response cache, without the entries that are never pruned.
-    pub memo: u64,
+    pub response_cache: u64,
     /// The size of each stored copy of files, by key.
     pub copies: HashMap<String, u64>,
 }
 
 impl Store {
-    pub async fn space(&self) -> Result<Space> {
+    pub async fn disk_space(&self) -> Result<DiskSpace> {
         let whole = match self.is_shared {
             true => "SELECT pg_database_size(current_database())",
             false => "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()",
@@ -55,17 +55,17 @@ impl Store {
             let rows: Vec<(String, i64)> = sql!(text).rows(&self.readers).await?;
             Ok(rows.into_iter().map(|(name, bytes)| (name, bytes as u64)).collect())
         };
-        Ok(Space {
-            whole: sql!(whole).count(&self.readers).await? as u64,
+        Ok(DiskSpace {
+            total: sql!(whole).count(&self.readers).await? as u64,
             runs: by_name(runs).await?,
-            memo: sql!(memo, format!("{LASTING}%")).count(&self.readers).await? as u64,
+            response_cache: sql!(memo, format!("{PERMANENT_PREFIX}%")).count(&self.readers).await? as u64,
             copies: by_name(copies).await?,
         })
     }
 
     /// Calls `read` with every text in which a run, deleted or not, can refer to an adapter, an upload or a stored
     /// copy.
-    pub async fn read_mentions(&self, mut read: impl FnMut(&str)) -> Result<()> {
+    pub async fn scan_file_references(&self, mut read: impl FnMut(&str)) -> Result<()> {
         let text =
             "SELECT spec FROM runs UNION ALL SELECT given FROM runs UNION ALL SELECT preparation FROM preparations";
         let mut rows = sqlx::query(text).fetch(&self.readers);
@@ -104,7 +104,7 @@ impl Store {
     }
 
     pub async fn clear_response_cache(&self) -> Result<()> {
-        sql!("DELETE FROM memo WHERE key NOT LIKE $1", format!("{LASTING}%")).run(&self.writer).await.map(drop)
+        sql!("DELETE FROM memo WHERE key NOT LIKE $1", format!("{PERMANENT_PREFIX}%")).run(&self.writer).await.map(drop)
     }
 
     pub async fn remove_copies(&self, keys: &HashSet<String>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Imports a run from another store, in one transaction.
 
 use crate::{
-    Store, Values,
+    CustomScoreValues, Store,
     db::sql::{Transaction, commit},
     records::{custom_scores, labels, preparations, ratings, runs::revoke_links_if_deleted, traces, usage},
     team::comments,
@@ -25,7 +25,7 @@ pub struct RunData {
     /// Each preparation, with its cell's index and its training examples.
     pub preparations: Vec<(usize, Preparation, Vec<TrainingExample>)>,
     /// Custom scores, by metric name.
-    pub own: BTreeMap<String, Values>,
+    pub custom_scores: BTreeMap<String, CustomScoreValues>,
     /// The pool of candidate examples that custom metrics score, as (metric, trace id, trace).
     pub pool: Vec<(String, String, Trace)>,
     pub usage: BTreeMap<String, Usage>,
@@ -33,7 +33,7 @@ pub struct RunData {
     pub ratings: Vec<Rating>,
     pub comments: Vec<Comment>,
     /// For each path that the experiment names, the key of its copy in the store.
-    pub given: BTreeMap<String, String>,
+    pub artifact_keys: BTreeMap<String, String>,
     /// An earlier version of Throughline scored the traces, so they must be scored again.
     pub needs_rescoring: bool,
 }
@@ -91,14 +91,14 @@ async fn insert_run_data(transaction: &mut Transaction, id: &str, run: &Run, dat
         .with(&to_json(progress)?)
         .with(&provenance.as_ref().map(to_json).transpose()?)
         .with(&progress.complete)
-        .with(&to_json(&data.given)?)
+        .with(&to_json(&data.artifact_keys)?)
         .with(&data.needs_rescoring)
         .run(&mut *transaction)
         .await?;
     for info in &spec.experiment.own {
-        custom_scores::write(transaction, id, &info.name, Some(info), &Values::new()).await?;
+        custom_scores::write(transaction, id, &info.name, Some(info), &CustomScoreValues::new()).await?;
     }
-    for (metric, values) in &data.own {
+    for (metric, values) in &data.custom_scores {
         custom_scores::write(transaction, id, metric, None, values).await?;
     }
     for (metric, name, trace) in &data.pool {

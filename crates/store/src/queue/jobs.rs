@@ -7,12 +7,12 @@ use crate::{Lease, Store};
 use domain::Result;
 
 /// The number of a model's final stage, whose jobs can start only when all of its other jobs are done.
-pub const CLOSING: usize = 1 << 30;
+pub const FINAL_STAGE: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Job {
     pub model: usize,
-    pub wave: usize,
+    pub stage: usize,
     pub part: usize,
 }
 
@@ -20,18 +20,18 @@ pub struct Job {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stage {
     pub model: usize,
-    pub wave: usize,
+    pub number: usize,
     pub free: usize,
     pub held: usize,
     pub done: usize,
     /// The largest number of leases that expired while holding any one of the stage's unfinished jobs.
-    pub deaths: usize,
+    pub crashes: usize,
 }
 
 impl Stage {
     /// Whether this is the final stage, and all of its expected `jobs` have been added.
-    pub fn is_closing(&self, jobs: usize) -> bool {
-        self.wave == CLOSING && self.free + self.held + self.done == jobs
+    pub fn is_final(&self, jobs: usize) -> bool {
+        self.number == FINAL_STAGE && self.free + self.held + self.done == jobs
     }
 }
 
@@ -47,32 +47,32 @@ impl Store {
         );
         // A job before the final stage means that a failed condition is being retried, so the run is no longer
         // complete.
-        if jobs.iter().any(|job| job.wave != CLOSING) {
+        if jobs.iter().any(|job| job.stage != FINAL_STAGE) {
             let reopen = format!("UPDATE runs SET is_complete = 0 WHERE id = $1 AND {}", lease_is_live(2));
             sql!(reopen, lease.run, lease.id).run(&self.writer).await?;
         }
-        for Job { model, wave: stage, part } in jobs {
+        for Job { model, stage, part } in jobs {
             sql!(&text, lease.run, model, stage, part, lease.id).run(&self.writer).await?;
         }
         Ok(())
     }
 
     /// Takes the stage's first free job. Returns `None` if there is none, or if the lease has ended.
-    pub async fn claim(&self, lease: &Lease, model: usize, stage: usize) -> Result<Option<Job>> {
+    pub async fn claim_job(&self, lease: &Lease, model: usize, stage: usize) -> Result<Option<Job>> {
         let first = format!("SELECT MIN(part) FROM jobs WHERE {IN_STAGE} AND shift IS NULL AND {}", lease_is_live(4));
         let take = format!("UPDATE jobs SET shift = $4 WHERE {IN_STAGE} AND part = $5 AND shift IS NULL");
         while let Some(part) =
             sql!(&first, lease.run, model, stage, lease.id).value::<Option<i64>>(&self.writer).await?.flatten()
         {
             if sql!(&take, lease.run, model, stage, lease.id, part).run(&self.writer).await? == 1 {
-                return Ok(Some(Job { model, wave: stage, part: part as usize }));
+                return Ok(Some(Job { model, stage, part: part as usize }));
             }
         }
         Ok(None)
     }
 
     /// Marks a job as done, but only while the lease is live. So a job whose traces were dropped never counts as done.
-    pub async fn finish(&self, lease: &Lease, Job { model, wave: stage, part }: Job) -> Result<()> {
+    pub async fn finish_job(&self, lease: &Lease, Job { model, stage, part }: Job) -> Result<()> {
         let text = format!(
             "UPDATE jobs SET is_done = 1 WHERE {IN_STAGE} AND part = $4 AND shift = $5 AND {}",
             lease_is_live(5)
@@ -86,7 +86,7 @@ impl Store {
             FROM jobs WHERE run = $1 GROUP BY model, wave ORDER BY model, wave";
         let stage = |row: (i64, i64, i64, i64, i64, i64)| {
             let [model, number, all, taken, done, deaths] = <[i64; 6]>::from(row).map(|count| count as usize);
-            Stage { model, wave: number, free: all - taken, held: taken - done, done, deaths }
+            Stage { model, number, free: all - taken, held: taken - done, done, crashes: deaths }
         };
         Ok(sql!(text, run).rows(&self.writer).await?.into_iter().map(stage).collect())
     }

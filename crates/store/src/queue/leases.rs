@@ -36,12 +36,12 @@ impl Store {
             "INSERT INTO shifts (run, id, is_live, lease_until, progress) SELECT id, $3, 1, $4, $5 FROM runs WHERE {ACTIVE}"
         );
         sql!(text, run.id, run.round, lease.id, self.now() + LEASE_MILLIS, to_json(&idle)?).run(&self.writer).await?;
-        Ok(self.renew(&lease, &idle).await?.map(|_| lease))
+        Ok(self.renew_lease(&lease, &idle).await?.map(|_| lease))
     }
 
     /// Extends the lease and records its progress. Returns the combined progress of all leases, or `None` if this one
     /// has been ended.
-    pub async fn renew(&self, lease: &Lease, progress: &Progress) -> Result<Option<Progress>> {
+    pub async fn renew_lease(&self, lease: &Lease, progress: &Progress) -> Result<Option<Progress>> {
         let (text, until) = (
             "UPDATE shifts SET lease_until = $2, progress = $3 WHERE id = $1 AND is_live = 1",
             self.now() + LEASE_MILLIS,
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Ends the run's expired leases, except the caller's own, and frees their jobs. Returns how many leases are live.
-    pub async fn reap(&self, run: &str, caller: Option<&Lease>) -> Result<usize> {
+    pub async fn expire_leases(&self, run: &str, caller: Option<&Lease>) -> Result<usize> {
         // `lease_until = 0` marks a lease that expired before it took a job.
         let expire = "UPDATE shifts SET is_live = 0,
                 lease_until = CASE WHEN id IN (SELECT shift FROM jobs WHERE run = $1) THEN lease_until ELSE 0 END
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// How many of this attempt's leases expired before they took a job.
-    pub async fn early_deaths(&self, run: &str) -> Result<usize> {
+    pub async fn early_crashes(&self, run: &str) -> Result<usize> {
         sql!("SELECT COUNT(*) FROM shifts WHERE run = $1 AND is_live = 0 AND lease_until = 0", run)
             .count(&self.writer)
             .await

@@ -10,7 +10,7 @@ use domain::{
 };
 
 /// The stored record of the models, datasets and build that a run's traces come from.
-pub struct Recorded {
+pub struct StoredProvenance {
     pub provenance: Option<Provenance>,
     /// In this attempt, a worker has checked that its own inputs match the provenance.
     pub is_confirmed: bool,
@@ -25,7 +25,7 @@ impl Store {
     }
 
     /// Starts an attempt that only this process works on. Returns `false` if the run is already being computed.
-    pub async fn reserve(&self, id: &str) -> Result<bool> {
+    pub async fn begin_exclusive_attempt(&self, id: &str) -> Result<bool> {
         self.begin_attempt(id, &format!("status = 'running', is_queued = 0, lease_until = $2 + {LEASE_MILLIS}")).await
     }
 
@@ -49,7 +49,7 @@ impl Store {
     /// Ends this attempt and all of its leases. Returns `false` if the attempt was already over.
     ///
     /// A run that is complete keeps the status `done`, however a later attempt ends.
-    pub async fn conclude(&self, run: &Run, status: RunStatus, message: Option<&str>) -> Result<bool> {
+    pub async fn end_attempt(&self, run: &Run, status: RunStatus, message: Option<&str>) -> Result<bool> {
         let text = "UPDATE runs SET status = CASE WHEN is_complete = 1 THEN 'done' ELSE $3 END, message = $4,
                 is_complete = CASE WHEN $3 = 'done' THEN 1 ELSE is_complete END, revision = revision + 1
             WHERE id = $1 AND round = $2 AND status IN ('queued', 'running')";
@@ -67,18 +67,27 @@ impl Store {
     }
 
     pub async fn cancel(&self, id: &str) -> Result<()> {
-        self.conclude(&self.run(id).await?, RunStatus::Cancelled, None).await.map(drop)
+        self.end_attempt(&self.run(id).await?, RunStatus::Cancelled, None).await.map(drop)
     }
 
-    pub async fn provenance(&self, id: &str) -> Result<Recorded> {
+    pub async fn provenance(&self, id: &str) -> Result<StoredProvenance> {
         let query = sql!("SELECT provenance, is_confirmed FROM runs WHERE id = $1", id);
         let (json, is_confirmed): (Option<String>, i64) = query.row(&self.writer).await?.unwrap_or_default();
-        Ok(Recorded { provenance: json.as_deref().map(from_json).transpose()?, is_confirmed: is_confirmed == 1, json })
+        Ok(StoredProvenance {
+            provenance: json.as_deref().map(from_json).transpose()?,
+            is_confirmed: is_confirmed == 1,
+            json,
+        })
     }
 
     /// Stores the provenance and marks it as confirmed. Returns `false` if the stored one has changed since it was
     /// `seen`, or if a new attempt has begun.
-    pub async fn confirm(&self, lease: &Lease, seen: Recorded, provenance: &Provenance) -> Result<bool> {
+    pub async fn confirm_provenance(
+        &self,
+        lease: &Lease,
+        seen: StoredProvenance,
+        provenance: &Provenance,
+    ) -> Result<bool> {
         let text = "UPDATE runs SET provenance = $3, is_confirmed = 1, revision = revision + 1
             WHERE id = $1 AND round = $2 AND COALESCE(provenance, '') = $4";
         let update = sql!(text, lease.run, lease.round, to_json(provenance)?, seen.json.unwrap_or_default());

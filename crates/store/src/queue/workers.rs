@@ -14,14 +14,14 @@ pub struct SkippedModel {
 
 impl Store {
     /// Records a heartbeat. The worker then counts as alive for the duration of one lease.
-    pub async fn announce(&self, worker: &str, name: &str) -> Result<()> {
+    pub async fn heartbeat(&self, worker: &str, name: &str) -> Result<()> {
         let text = "INSERT INTO workers (id, name, lease_until) VALUES ($1, $2, $3)
             ON CONFLICT (id) DO UPDATE SET lease_until = $3";
         sql!(text, worker, name, self.now() + LEASE_MILLIS).run(&self.writer).await.map(drop)
     }
 
     /// Removes a worker, and also any whose heartbeat has expired.
-    pub async fn retire(&self, worker: &str) -> Result<()> {
+    pub async fn remove_worker(&self, worker: &str) -> Result<()> {
         sql!("DELETE FROM workers WHERE id = $1 OR lease_until < $2", worker, self.now())
             .run(&self.writer)
             .await
@@ -29,7 +29,7 @@ impl Store {
     }
 
     /// The ids of the workers that are alive.
-    pub async fn workers(&self) -> Result<Vec<String>> {
+    pub async fn live_workers(&self) -> Result<Vec<String>> {
         sql!("SELECT id FROM workers WHERE lease_until >= $1", self.now()).values(&self.readers).await
     }
 

@@ -16,7 +16,7 @@ use domain::{
 use std::collections::{BTreeMap, HashMap};
 
 /// One custom metric's values, by trace id.
-pub type Values = BTreeMap<String, Option<f64>>;
+pub type CustomScoreValues = BTreeMap<String, Option<f64>>;
 
 const NO_VALUE_SENT: &str = "the script sent no value for it";
 
@@ -27,7 +27,7 @@ impl Store {
         run: &str,
         metric: &str,
         info: Option<&MetricInfo>,
-        values: &Values,
+        values: &CustomScoreValues,
     ) -> Result<()> {
         let mut transaction = self.begin().await?;
         write(&mut transaction, run, metric, info, values).await?;
@@ -49,7 +49,7 @@ impl Store {
         commit(transaction).await
     }
 
-    pub async fn custom_scores(&self, run: &str, metric: &str) -> Result<Values> {
+    pub async fn custom_scores(&self, run: &str, metric: &str) -> Result<CustomScoreValues> {
         let query = sql!("SELECT trace, value FROM own_scores WHERE run = $1 AND metric = $2", run, metric);
         Ok(query.rows(&self.readers).await?.into_iter().collect())
     }
@@ -60,7 +60,7 @@ impl Store {
     }
 
     /// Stores candidate traces, each with its id, for the custom `metric` to score.
-    pub async fn put_pool(&self, run: &str, metric: &str, traces: &[(String, Trace)]) -> Result<()> {
+    pub async fn put_pool_traces(&self, run: &str, metric: &str, traces: &[(String, Trace)]) -> Result<()> {
         let mut transaction = self.begin().await?;
         for (id, trace) in traces {
             insert_pool_trace(run, metric, id, trace)?.run(&mut transaction).await?;
@@ -69,14 +69,14 @@ impl Store {
     }
 
     /// The run's pool traces, as (metric, trace id, trace).
-    pub async fn pool(&self, run: &str) -> Result<Vec<(String, String, Trace)>> {
+    pub async fn pool_traces(&self, run: &str) -> Result<Vec<(String, String, Trace)>> {
         let query = sql!("SELECT metric, id, trace FROM pool_traces WHERE run = $1 ORDER BY metric, id", run);
         let rows: Vec<(String, String, String)> = query.rows(&self.readers).await?;
         rows.into_iter().map(|(metric, id, json)| Ok((metric, id, from_json(&json)?))).collect()
     }
 
     /// The ids of the pool traces that this metric has not yet scored.
-    pub async fn unscored(&self, run: &str, metric: &str) -> Result<Vec<String>> {
+    pub async fn unscored_pool_ids(&self, run: &str, metric: &str) -> Result<Vec<String>> {
         let text = "SELECT id FROM pool_traces WHERE run = $1 AND metric = $2
             AND id NOT IN (SELECT trace FROM own_scores WHERE run = $1 AND metric = $2) ORDER BY id";
         sql!(text, run, metric).values(&self.readers).await
@@ -113,7 +113,7 @@ impl Store {
         for metric in self.custom_metrics(run).await? {
             let values = self.custom_scores(run, &metric).await?;
             let values: HashMap<TraceId, f64> =
-                values.into_iter().filter_map(|(id, value)| TraceId::of_id(&id).zip(value)).collect();
+                values.into_iter().filter_map(|(id, value)| TraceId::parse(&id).zip(value)).collect();
             for (trace_id, row) in rows.iter_mut() {
                 match (&row.void, values.get(trace_id)) {
                     (None, Some(&value)) => drop(row.scores.insert(metric.clone(), value)),
@@ -137,7 +137,7 @@ pub(crate) async fn write(
     run: &str,
     metric: &str,
     info: Option<&MetricInfo>,
-    values: &Values,
+    values: &CustomScoreValues,
 ) -> Result<()> {
     if let Some(info) = info {
         let text = "INSERT INTO own_metrics (run, metric, info) VALUES ($1, $2, $3)

@@ -196,7 +196,7 @@ impl Store {
     }
 
     /// The runs that any worker may join, oldest first.
-    pub async fn queue(&self) -> Result<Vec<Run>> {
+    pub async fn queued_runs(&self) -> Result<Vec<Run>> {
         let text = format!(
             "{SELECT} WHERE is_queued = 1 AND is_deleted = 0 AND status IN ('queued', 'running') ORDER BY created"
         );
@@ -209,7 +209,7 @@ impl Store {
     }
 
     /// Records that all of the run's traces have been scored again, and stores its updated spec and provenance.
-    pub async fn rescored(&self, run: &Run) -> Result<()> {
+    pub async fn mark_rescored(&self, run: &Run) -> Result<()> {
         let text =
             "UPDATE runs SET needs_rescoring = 0, spec = $2, spec_key = $3, provenance = $4, revision = revision + 1
             WHERE id = $1";
@@ -264,13 +264,13 @@ impl Store {
     }
 
     /// For each path that the run's experiment names, the key of the store's copy of that file or folder.
-    pub async fn given(&self, id: &str) -> Result<BTreeMap<String, String>> {
+    pub async fn artifact_keys(&self, id: &str) -> Result<BTreeMap<String, String>> {
         let json: Option<String> = sql!("SELECT given FROM runs WHERE id = $1", id).value(&self.readers).await?;
         from_json(json.as_deref().unwrap_or("{}"))
     }
 
     /// Records the key of the stored copy for each path that the run's experiment names.
-    pub async fn give(&self, id: &str, given: &BTreeMap<String, String>) -> Result<()> {
+    pub async fn set_artifact_keys(&self, id: &str, given: &BTreeMap<String, String>) -> Result<()> {
         sql!("UPDATE runs SET given = $2 WHERE id = $1", id, to_json(given)?).run(&self.writer).await.map(drop)
     }
 }

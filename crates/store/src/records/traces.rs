@@ -68,14 +68,14 @@ impl Store {
     }
 
     /// Streams the run's measurements in order of trace id, without custom scores.
-    pub fn bare_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(TraceId, Measurement)>>> {
+    pub fn builtin_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(TraceId, Measurement)>>> {
         let read = |(trace_id, json): (TraceId, String)| Ok((trace_id, from_json(&json)?));
         self.pages(run, "measurement").map(move |rows| rows?.into_iter().map(read).collect()).boxed()
     }
 
     /// All of the run's measurements with their custom scores, in order of trace id.
     pub async fn measurements(&self, run: &str) -> Result<Vec<(TraceId, Measurement)>> {
-        let mut rows = self.bare_measurements(run).try_concat().await?;
+        let mut rows = self.builtin_measurements(run).try_concat().await?;
         self.add_custom_scores_to_measurements(run, &mut rows).await.map(|()| rows)
     }
 
@@ -119,7 +119,7 @@ impl Store {
     }
 
     /// The ids of the run's traces, in order.
-    pub async fn places(&self, run: &str) -> Result<Vec<TraceId>> {
+    pub async fn trace_ids(&self, run: &str) -> Result<Vec<TraceId>> {
         let query = sql!("SELECT cell, position FROM traces WHERE run = $1 ORDER BY cell, position", run);
         Ok(query.rows(&self.readers).await?.into_iter().map(|(cell, position)| to_trace_id(cell, position)).collect())
     }
@@ -144,8 +144,8 @@ pub(crate) fn insert(
     lease: Option<&Lease>,
     on_conflict: &str,
 ) -> Result<Statement> {
-    trace.scores.values.retain(|metric, _| custom_test::name_of(metric).is_none());
-    trace.scores.excluded.retain(|metric, _| custom_test::name_of(metric).is_none());
+    trace.scores.values.retain(|metric, _| custom_test::custom_metric_name(metric).is_none());
+    trace.scores.excluded.retain(|metric, _| custom_test::custom_metric_name(metric).is_none());
     let text = format!(
         "INSERT INTO traces (run, cell, position, measurement, trace) SELECT $1, $2, $3, $4, $5
          WHERE $6 IS NULL OR {} ON CONFLICT (run, cell, position) DO {on_conflict}",

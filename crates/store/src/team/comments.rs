@@ -53,7 +53,7 @@ impl Store {
     /// The comments on a run or a review, oldest first.
     pub async fn comments(&self, target: &ShareTarget) -> Result<Vec<Comment>> {
         type Row = (String, Option<String>, Option<i64>, Option<String>, i64, String, String, String, i64, i64);
-        self.require(target).await?;
+        self.check_exists(target).await?;
         let text = "SELECT id, trace, step, pin, is_decision, text, author, person, created, version FROM comments
             WHERE subject = $1 ORDER BY created, id";
         let comment = |(id, trace, step, pin, is_decision, text, author, person, created, version): Row| {
@@ -65,11 +65,11 @@ impl Store {
     }
 
     /// Adds a comment. Fails if the trace, step or pin that it points to does not exist.
-    pub async fn comment(&self, target: &ShareTarget, author: &Person, remark: CommentBody) -> Result<Comment> {
-        self.require(target).await?;
+    pub async fn add_comment(&self, target: &ShareTarget, author: &Person, remark: CommentBody) -> Result<Comment> {
+        self.check_exists(target).await?;
         let exists = match (target, &remark) {
             (_, CommentBody { trace: None, step: None, pin: None, .. }) => true,
-            (ShareTarget::Run(run), CommentBody { trace: Some(id), step, pin: None, .. }) => match TraceId::of_id(id) {
+            (ShareTarget::Run(run), CommentBody { trace: Some(id), step, pin: None, .. }) => match TraceId::parse(id) {
                 Some(trace_id) => {
                     let steps = self.trace(run, trace_id).await?.steps.len();
                     step.is_none_or(|step| (1..=steps).contains(&step))
@@ -132,7 +132,7 @@ impl Store {
     }
 
     /// Fails with `NotFound` if the run or review does not exist, or has been deleted.
-    pub async fn require(&self, target: &ShareTarget) -> Result<()> {
+    pub async fn check_exists(&self, target: &ShareTarget) -> Result<()> {
         match target {
             ShareTarget::Run(id) => self.run(id).await.map(drop),
             ShareTarget::Review(id) => self.review_summary(id).await.map(drop),

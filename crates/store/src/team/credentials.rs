@@ -5,7 +5,7 @@ use crate::{Store, db::sql::Statement, format_time, from_name, new_id, random_he
 use domain::{
     Error, Result,
     api::people::{
-        Credential, CredentialKind, CredentialRequest, IssuedCredential, Person, ShareTarget, UserRole, one_line,
+        Credential, CredentialKind, CredentialRequest, IssuedCredential, Person, ShareTarget, UserRole, validate_line,
     },
     seed::digest_of_bytes,
 };
@@ -34,7 +34,7 @@ type Row =
 
 impl Store {
     /// Creates a credential. Its secret is returned here, and cannot be read again.
-    pub async fn issue(&self, person: &Person, grant: Grant) -> Result<IssuedCredential> {
+    pub async fn issue_credential(&self, person: &Person, grant: Grant) -> Result<IssuedCredential> {
         let valid_for =
             |days| CredentialRequest { days: Some(days), role: UserRole::Owner, ..CredentialRequest::default() };
         let issuer = if let Grant::Invitation(issuer) = &grant { issuer.clone() } else { None };
@@ -49,7 +49,7 @@ impl Store {
         if days.is_some_and(|days| !(days > 0.0 && days <= 3650.0)) {
             return Err(Error::Input("`days` must be above 0 and at most 3650; leave it out for no end".into()));
         }
-        let label = if label.trim().is_empty() { String::new() } else { one_line("a label", &label, 200)? };
+        let label = if label.trim().is_empty() { String::new() } else { validate_line("a label", &label, 200)? };
         let (id, secret, now) = (new_id()?, random_hex::<32>()?, self.now());
         let expires = days.map(|days| now + (days * 86_400_000.0) as i64);
         sql!("DELETE FROM credentials WHERE expires <= $1", now).run(&self.writer).await?;
@@ -79,7 +79,7 @@ impl Store {
 
     /// Finds the credential for a secret. Returns `None` if the secret is wrong, expired or revoked, or is a link to a
     /// deleted run or review, without saying which.
-    pub async fn check(&self, kind: CredentialKind, secret: &str) -> Result<Option<Credential>> {
+    pub async fn find_credential(&self, kind: CredentialKind, secret: &str) -> Result<Option<Credential>> {
         let text = format!(
             "{SELECT} AND kind = $2 AND hash = $3 AND (subject IS NULL
                 OR EXISTS (SELECT 1 FROM runs WHERE runs.id = substr(subject, 5) AND is_deleted = 0)
@@ -98,7 +98,7 @@ impl Store {
 
     /// Returns `false` if the credential was already gone. So if two people use one invitation at the same moment, only
     /// one of them is let in.
-    pub async fn revoke(&self, id: &str) -> Result<bool> {
+    pub async fn revoke_credential(&self, id: &str) -> Result<bool> {
         Ok(sql!("DELETE FROM credentials WHERE id = $1", id).run(&self.writer).await? == 1)
     }
 

@@ -3,7 +3,7 @@
 use crate::{Store, db::sql::commit, from_name, new_id};
 use domain::{
     Error, Result,
-    api::people::{Person, UserRole, one_line},
+    api::people::{Person, UserRole, validate_line},
 };
 
 pub(crate) type Row = (String, String, String, i64);
@@ -25,15 +25,15 @@ impl Store {
     }
 
     pub async fn add_person(&self, name: &str, role: UserRole) -> Result<Person> {
-        let person = Person { id: new_id()?, name: self.free_name(name, "").await?, role, has_joined: false };
+        let person = Person { id: new_id()?, name: self.check_name(name, "").await?, role, has_joined: false };
         let text = "INSERT INTO people (id, name, role, created) VALUES ($1, $2, $3, $4)";
         sql!(text, person.id, person.name, role.name(), self.now()).run(&self.writer).await.map(|_| person)
     }
 
     /// Returns the tidied name, or fails if anyone other than `person_id` has it. Names are unique because comments are
     /// signed by name.
-    pub async fn free_name(&self, name: &str, person_id: &str) -> Result<String> {
-        let name = one_line("a name", name, 80)?;
+    pub async fn check_name(&self, name: &str, person_id: &str) -> Result<String> {
+        let name = validate_line("a name", name, 80)?;
         let is_taken = |other: &Person| other.id != person_id && other.name.to_lowercase() == name.to_lowercase();
         if self.people().await?.iter().any(is_taken) {
             return Err(Error::Input(format!("somebody here is called {name} already; choose another name")));
@@ -42,7 +42,7 @@ impl Store {
     }
 
     /// Records that a person has accepted their invitation, under the name that they chose.
-    pub async fn join(&self, id: &str, name: &str) -> Result<Person> {
+    pub async fn mark_joined(&self, id: &str, name: &str) -> Result<Person> {
         sql!("UPDATE people SET name = $2, has_joined = 1 WHERE id = $1", id, name).run(&self.writer).await?;
         self.person(id).await
     }

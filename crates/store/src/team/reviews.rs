@@ -5,7 +5,7 @@ use crate::{Store, db::sql::commit, format_time, from_json, new_id, to_json};
 use domain::{
     Error, Result,
     api::{
-        people::{Person, ShareTarget, one_line},
+        people::{Person, ShareTarget, validate_line},
         review::{Pin, PinContent, PinOrder, PinRequest, Review, ReviewSummary, TextEdit},
     },
 };
@@ -55,15 +55,15 @@ impl Store {
     }
 
     pub async fn add_review(&self, title: &str, author: &Person) -> Result<ReviewSummary> {
-        let (id, title) = (new_id()?, one_line("the review a title", title, MAX_TITLE_CHARS)?);
+        let (id, title) = (new_id()?, validate_line("the review a title", title, MAX_TITLE_CHARS)?);
         let text = "INSERT INTO reviews (id, title, author, created) VALUES ($1, $2, $3, $4)";
         sql!(text, id, title, author.name, self.now()).run(&self.writer).await?;
         self.review_summary(&id).await
     }
 
-    pub async fn retitle(&self, id: &str, TextEdit { text, version }: &TextEdit) -> Result<ReviewSummary> {
+    pub async fn rename_review(&self, id: &str, TextEdit { text, version }: &TextEdit) -> Result<ReviewSummary> {
         self.review_summary(id).await?;
-        let title = one_line("the review a title", text, MAX_TITLE_CHARS)?;
+        let title = validate_line("the review a title", text, MAX_TITLE_CHARS)?;
         let update = "UPDATE reviews SET title = $3, version = version + 1 WHERE id = $1 AND version = $2";
         match sql!(update, id, version, title).run(&self.writer).await? {
             0 => Err(edit_conflict("this review")),
@@ -83,13 +83,19 @@ impl Store {
     }
 
     /// Adds a pin at the end of the review.
-    pub async fn pin(&self, review: &str, author: &Person, request: &PinRequest, exhibit: PinContent) -> Result<Pin> {
+    pub async fn add_pin(
+        &self,
+        review: &str,
+        author: &Person,
+        request: &PinRequest,
+        exhibit: PinContent,
+    ) -> Result<Pin> {
         self.review_summary(review).await?;
         if sql!("SELECT COUNT(*) FROM pins WHERE review = $1", review).count(&self.readers).await? >= MAX_PINS {
             return Err(Error::Input(format!("a review holds {MAX_PINS} pins at most; start another")));
         }
         let (title, note) =
-            (one_line("the pin a title", &request.title, 2 * MAX_TITLE_CHARS)?, normalise_text(&request.note)?);
+            (validate_line("the pin a title", &request.title, 2 * MAX_TITLE_CHARS)?, normalise_text(&request.note)?);
         let (id, address, author, now) = (new_id()?, request.address.clone(), author.name.clone(), self.now());
         let text = "INSERT INTO pins (id, review, position, title, note, address, author, created, exhibit)
             SELECT $1, $2, COALESCE(MAX(position), 0) + 1, $3, $4, $5, $6, $7, $8 FROM pins WHERE review = $2";
@@ -110,14 +116,14 @@ impl Store {
     }
 
     /// Removes a pin. Its comments stay, as comments on the whole review.
-    pub async fn unpin(&self, review: &str, pin: &str, version: i64) -> Result<()> {
+    pub async fn remove_pin(&self, review: &str, pin: &str, version: i64) -> Result<()> {
         self.review_summary(review).await?;
         let remove = sql!("DELETE FROM pins WHERE review = $1 AND id = $2 AND version = $3", review, pin, version);
         if remove.run(&self.writer).await? == 0 { Err(edit_conflict("this pin")) } else { Ok(()) }
     }
 
     /// Reorders a review's pins. Fails unless `pins` lists exactly the pins that the review has now.
-    pub async fn reorder(&self, review: &str, PinOrder { pins, version }: &PinOrder) -> Result<()> {
+    pub async fn reorder_pins(&self, review: &str, PinOrder { pins, version }: &PinOrder) -> Result<()> {
         self.review_summary(review).await?;
         let mut transaction = self.begin().await?;
         let bump = sql!("UPDATE reviews SET version = version + 1 WHERE id = $1 AND version = $2", review, version);

@@ -56,7 +56,7 @@ async fn metrics(
         "Unfinished jobs of the runs that have begun.",
         &[(label("state", "free"), free), (label("state", "held"), held)],
     );
-    add("workers", "Workers that are alive.", &one(store.workers().await?.len() as f64));
+    add("workers", "Workers that are alive.", &one(store.live_workers().await?.len() as f64));
     let by_class =
         [2, 3, 4, 5].map(|class| (label("class", &format!("{class}xx")), responses[class].load(Relaxed) as f64));
     add("http_responses_total", "Responses, by class of status.", &by_class);

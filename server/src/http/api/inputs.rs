@@ -34,7 +34,7 @@ struct FileName {
 const MAX_IMPORT_BYTES: u64 = 4 << 30;
 
 pub fn routes() -> Vec<Route> {
-    let max_upload = datasets::custom::MOST_BYTES;
+    let max_upload = datasets::custom::MAX_BYTES;
     vec![
         route("GET /api/tests", "Lists the tests, with their settings and metrics", tests),
         route("GET /api/datasets", "Lists the datasets that have names", list),

@@ -34,7 +34,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn list(State(store): State<Store>, PathTarget(target, _): PathTarget) -> JsonResult<Vec<Credential>> {
-    store.require(&target).await?;
+    store.check_exists(&target).await?;
     Ok(Json(store.credentials().await?.into_iter().filter(|link| link.subject.as_ref() == Some(&target)).collect()))
 }
 
@@ -44,7 +44,7 @@ async fn add(
     PathTarget(target, _): PathTarget,
     Json(request): Json<CredentialRequest>,
 ) -> JsonResult<IssuedCredential> {
-    store.require(&target).await?;
+    store.check_exists(&target).await?;
     let (page, address) = (target.path(), request.address.clone().unwrap_or(target.path()));
     let is_its_own =
         address.strip_prefix(&page).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?', '#']));
@@ -53,7 +53,10 @@ async fn add(
     }
     Ok(Json(
         store
-            .issue(caller.person()?, Grant::Link(target, CredentialRequest { address: Some(address), ..request }))
+            .issue_credential(
+                caller.person()?,
+                Grant::Link(target, CredentialRequest { address: Some(address), ..request }),
+            )
             .await?,
     ))
 }
@@ -61,7 +64,7 @@ async fn add(
 async fn revoke(State(store): State<Store>, Path(id): Path<String>) -> JsonResult<Credential> {
     let link = store.credentials().await?.into_iter().find(|link| link.id == id && link.kind == CredentialKind::Link);
     let link = link.ok_or_else(|| Error::NotFound("the link has been revoked already, or has expired".into()))?;
-    Ok(store.revoke(&id).await.map(|_| Json(link))?)
+    Ok(store.revoke_credential(&id).await.map(|_| Json(link))?)
 }
 
 /// Opens a share link. Its secret moves into a cookie, and is checked again on every later request.
@@ -71,7 +74,7 @@ async fn open(
     Path(secret): Path<String>,
 ) -> Result<Response, ApiError> {
     let Some(Credential { address: Some(address), subject, .. }) =
-        context.store.check(CredentialKind::Link, &secret).await?
+        context.store.find_credential(CredentialKind::Link, &secret).await?
     else {
         return caller.count_attempt().map(|()| Redirect::to("/no-link").into_response());
     };

@@ -66,13 +66,13 @@ async fn sign_in(
         || Error::Forbidden("this link is wrong, expired or already used; ask this server's owner for another".into());
     let name = name.filter(|name| !name.trim().is_empty());
     let Credential { id, person, .. } =
-        store.check(CredentialKind::Invitation, secret.trim()).await?.ok_or_else(spent)?;
-    let name = store.free_name(name.as_ref().unwrap_or(&person.name), &person.id).await?;
-    if !store.revoke(&id).await? {
+        store.find_credential(CredentialKind::Invitation, secret.trim()).await?.ok_or_else(spent)?;
+    let name = store.check_name(name.as_ref().unwrap_or(&person.name), &person.id).await?;
+    if !store.revoke_credential(&id).await? {
         return Err(spent().into());
     }
-    let person = store.join(&person.id, &name).await?;
-    Ok(WithCookie(caller.cookie(SESSION_COOKIE, store.issue(&person, Grant::Session).await?.secret), person))
+    let person = store.mark_joined(&person.id, &name).await?;
+    Ok(WithCookie(caller.cookie(SESSION_COOKIE, store.issue_credential(&person, Grant::Session).await?.secret), person))
 }
 
 async fn sign_out(
@@ -80,7 +80,7 @@ async fn sign_out(
     Extension(caller): Extension<Caller>,
 ) -> Result<WithCookie<Person>, ApiError> {
     if let Some(session) = &caller.credential {
-        store.revoke(&session.id).await?;
+        store.revoke_credential(&session.id).await?;
     }
     Ok(WithCookie(caller.cookie(SESSION_COOKIE, String::new()), caller.person()?.clone()))
 }
@@ -109,7 +109,7 @@ async fn revoke(
     let credential =
         credentials(State(store.clone()), caller).await?.0.into_iter().find(|credential| credential.id == id);
     let credential = credential.ok_or_else(|| Error::NotFound("it has been revoked already, or has expired".into()))?;
-    Ok(store.revoke(&id).await.map(|_| Json(credential))?)
+    Ok(store.revoke_credential(&id).await.map(|_| Json(credential))?)
 }
 
 async fn token(
@@ -121,7 +121,7 @@ async fn token(
     if request.role > most {
         return Err(Error::Input(format!("a token of yours can have the role of {} at most", most.name())).into());
     }
-    Ok(Json(store.issue(person, Grant::Token(request)).await?))
+    Ok(Json(store.issue_credential(person, Grant::Token(request)).await?))
 }
 
 async fn people(State(store): State<Store>) -> JsonResult<Vec<Person>> {
@@ -134,7 +134,7 @@ async fn add(
     Json(Invitee { name, role }): Json<Invitee>,
 ) -> JsonResult<IssuedCredential> {
     let person = store.add_person(&name, role).await?;
-    Ok(Json(store.issue(&person, Grant::Invitation(Some(caller.person()?.id.clone()))).await?))
+    Ok(Json(store.issue_credential(&person, Grant::Invitation(Some(caller.person()?.id.clone()))).await?))
 }
 
 async fn set_role(
@@ -161,7 +161,7 @@ async fn invite(
     }
     Ok(Json(
         store
-            .issue(
+            .issue_credential(
                 &store.person(&id).await?,
                 Grant::Invitation(Some(caller.person()?.id.clone()).filter(|inviter| *inviter != id)),
             )

@@ -94,7 +94,7 @@ async fn retitle(
     Path(id): Path<String>,
     Json(new): Json<TextEdit>,
 ) -> JsonResult<ReviewSummary> {
-    Ok(Json(store.retitle(&id, &new).await?))
+    Ok(Json(store.rename_review(&id, &new).await?))
 }
 
 async fn reorder(
@@ -103,7 +103,7 @@ async fn reorder(
     Path(id): Path<String>,
     Json(order): Json<PinOrder>,
 ) -> JsonResult<Review> {
-    store.reorder(&id, &order).await?;
+    store.reorder_pins(&id, &order).await?;
     review(results, Path(id)).await
 }
 
@@ -129,14 +129,15 @@ async fn pin(
         Some(chart) => Plot::read(&chart.plot).map(|_| PinContent::Chart(chart))?,
         None => PinContent::Trace(copy_trace(&store, &results, &request.address).await?.into()),
     };
-    Ok(Json(store.pin(&id, caller.person()?, &request, content).await?))
+    Ok(Json(store.add_pin(&id, caller.person()?, &request, content).await?))
 }
 
 /// Copies the trace that the page at `address` shows, so that the pin outlasts changes to its run.
 async fn copy_trace(store: &Store, results: &Results, address: &str) -> Result<PinnedTrace> {
     let none =
         || Error::Input("that address shows no one trace; give a `chart`, or one like /runs/ID/traces/0/0".into());
-    let app::TraceAt { run, place, is_beside_baseline } = app::TraceAt::of(address).ok_or_else(none)?;
+    let app::TraceRoute { run, trace_id: place, shows_baseline: is_beside_baseline } =
+        app::TraceRoute::of(address).ok_or_else(none)?;
     let (run, view) = (store.run(&run).await?, results.trace_view(&run, Some(place), &Default::default()).await?);
     let view = domain::api::views::TraceView {
         panels: Default::default(),
@@ -170,7 +171,7 @@ async fn unpin(
     Path((id, pin)): PinPath,
     Query(Version { version }): Query<Version>,
 ) -> JsonResult<Review> {
-    store.unpin(&id, &pin, version).await?;
+    store.remove_pin(&id, &pin, version).await?;
     review(results, Path(id)).await
 }
 
@@ -184,7 +185,7 @@ async fn comment(
     PathTarget(target, _): PathTarget,
     Json(body): Json<CommentBody>,
 ) -> JsonResult<Comment> {
-    Ok(Json(store.comment(&target, caller.person()?, body).await?))
+    Ok(Json(store.add_comment(&target, caller.person()?, body).await?))
 }
 
 async fn edit_comment(

@@ -99,7 +99,7 @@ impl Gate {
             // Sessions and tokens from an earlier start with sign-in are ignored, because no allowlist restricts
             // experiments in this mode.
         } else if let Some(secret) = bearer {
-            caller.credential = store.check(CredentialKind::Token, secret.trim()).await?;
+            caller.credential = store.find_credential(CredentialKind::Token, secret.trim()).await?;
             if caller.credential.is_none() {
                 caller.count_attempt()?;
                 return Err(ApiError(
@@ -108,14 +108,16 @@ impl Gate {
                 ));
             }
         } else if let Some(secret) = cookie(SESSION_COOKIE) {
-            caller.credential = store.check(CredentialKind::Session, secret).await?;
+            caller.credential = store.find_credential(CredentialKind::Session, secret).await?;
         }
         caller.who.person = caller
             .credential
             .clone()
             .map(|credential| Person { role: credential.role.min(credential.person.role), ..credential.person });
         for secret in cookie(LINKS_COOKIE).into_iter().flat_map(|all| all.split('.')).take(MAX_LINKS) {
-            if let Some(target) = store.check(CredentialKind::Link, secret).await?.and_then(|link| link.subject) {
+            if let Some(target) =
+                store.find_credential(CredentialKind::Link, secret).await?.and_then(|link| link.subject)
+            {
                 caller.who.linked.push(target);
                 caller.links.push(secret.into());
             }

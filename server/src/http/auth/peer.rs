@@ -30,7 +30,7 @@ impl Peer {
 }
 
 /// Whether this system reveals who owns a socket. We test that on the server's own listening socket.
-pub fn tells_accounts(listening: SocketAddr) -> bool {
+pub fn can_identify_accounts(listening: SocketAddr) -> bool {
     let nobody = if listening.is_ipv4() { SocketAddr::from(([0; 4], 0)) } else { SocketAddr::from(([0_u16; 8], 0)) };
     is_own_socket(listening, nobody)
 }

@@ -6,7 +6,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use domain::{Error, error::unknown};
+use domain::{Error, error::unknown_name};
 use std::sync::Arc;
 
 /// If a misspelt filter were ignored, a script would get a plausible answer to a different question.
@@ -17,7 +17,7 @@ pub async fn refuse_unknown_parameters(
     next: Next,
 ) -> Result<Response, ApiError> {
     match given.iter().find(|(name, _)| !known.contains(name)) {
-        Some((name, _)) => Err(Error::Input(unknown("parameter", name, known.iter().map(String::as_str))).into()),
+        Some((name, _)) => Err(Error::Input(unknown_name("parameter", name, known.iter().map(String::as_str))).into()),
         None => Ok(next.run(request).await),
     }
 }

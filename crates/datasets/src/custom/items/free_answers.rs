@@ -10,7 +10,7 @@ use crate::custom::{
     limits::MAX_ANSWER_CHARS,
     messages::quoted_list,
 };
-use domain::parse::{answer::opening_value, free_answer::same};
+use domain::parse::{answer::leading_answer, free_answer::same};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -41,7 +41,7 @@ pub fn check_answer(gold: &str) -> Result<(), String> {
                 "the answer \"{gold}\" may have a decimal comma; write the file's numbers with a decimal point, or two numbers as \"{whole}, {rest}\""
             ))
         }
-        _ if opening_value(gold).is_some_and(|read| same(gold, &read)) => Ok(()),
+        _ if leading_answer(gold).is_some_and(|read| same(gold, &read)) => Ok(()),
         _ => Err(format!(
             "a reply of \"{gold}\" would not be read as that answer, so no model could be right; give the question options, or reword its answer"
         )),

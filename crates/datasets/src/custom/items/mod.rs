@@ -24,7 +24,7 @@ use columns::Columns;
 use domain::{
     Answer, Item, Result,
     experiment::custom_dataset::{ColumnMapping, DroppedRow, GoldFormat, Preview},
-    humanize::counted,
+    humanize::pluralize,
     parse::answer::last_statement,
     seed,
 };
@@ -103,7 +103,7 @@ fn drop_total_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) {
     };
     let totals: Vec<_> = grid.rows.iter().filter(|row| is_total(row)).map(|row| row.row_id).collect();
     if let Some(&first) = totals.first().filter(|_| totals.len() < grid.rows.len()) {
-        let (count, first) = (counted(totals.len(), "row"), grid.describe_row(first));
+        let (count, first) = (pluralize(totals.len(), "row"), grid.describe_row(first));
         preview.notes.push(format!("A total is no question: {count} passed over, of which the first is {first}."));
         grid.rows.retain(|row| !is_total(row));
     }

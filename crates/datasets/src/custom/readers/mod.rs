@@ -13,7 +13,7 @@ use super::{
     file_format::FileFormat,
     grid::Grid,
     hub,
-    limits::{self, MOST_BYTES},
+    limits::{self, MAX_BYTES},
     messages::{abbreviate, unreadable},
 };
 use crate::formats::{lines, text};
@@ -77,7 +77,7 @@ pub fn read_all(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping, previe
         Ok(_) => Err(unreadable(&name(path), io::Error::other("it is not a file"))),
         Err(error) => Err(unreadable(&name(path), error)),
     };
-    if paths.iter().map(size).sum::<Result<u64>>()? > MOST_BYTES {
+    if paths.iter().map(size).sum::<Result<u64>>()? > MAX_BYTES {
         return Err(grid.error(limits::too_large()));
     }
     preview.notes.extend(hub::source_note(paths).filter(|_| origin.starts_with("hf:")));

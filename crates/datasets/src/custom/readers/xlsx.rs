@@ -12,7 +12,7 @@ use crate::custom::{
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use domain::{
     Error, Result,
-    error::unknown,
+    error::unknown_name,
     experiment::custom_dataset::{ColumnMapping, Preview},
 };
 use std::{
@@ -98,7 +98,7 @@ impl Workbook {
         };
         let wanted: Vec<String> = sheets.filter(is_wanted).map(|sheet| sheet.name.clone()).collect();
         if let Some(named) = mapping.sheet.as_ref().filter(|_| wanted.is_empty()) {
-            return Err(grid.file_error(unknown("sheet", named, preview.sheets.iter().map(String::as_str))));
+            return Err(grid.file_error(unknown_name("sheet", named, preview.sheets.iter().map(String::as_str))));
         }
         let sheet_starts = wanted.iter().map(|sheet| self.first_rows(sheet)).collect::<Result<Vec<_>>>()?;
         let headers = wanted

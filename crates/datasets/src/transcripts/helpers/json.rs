@@ -28,7 +28,7 @@ pub fn parse_row<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
 
 /// Parses a byte range of a file, as [`parse_row`] does.
 pub fn parse_span<T: DeserializeOwned>(file: &File, span: &Range<u64>) -> Result<T, String> {
-    limits::check_size("it", span.end - span.start, limits::MOST_ROW_BYTES)?;
+    limits::check_size("it", span.end - span.start, limits::MAX_ROW_BYTES)?;
     parse_row(&bytes_at(file, span).map_err(|error| format!("it cannot be read ({error})"))?)
 }
 

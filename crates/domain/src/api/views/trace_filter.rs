@@ -36,7 +36,7 @@ impl TraceFilter {
     }
 
     /// Fills an empty `model`, `dataset` or `condition` from the given cell.
-    pub fn complete(&mut self, Cell { model, dataset, condition }: Cell) {
+    pub fn fill_from(&mut self, Cell { model, dataset, condition }: Cell) {
         let fields = [&mut self.model, &mut self.dataset, &mut self.condition];
         for (field, default) in
             fields.into_iter().zip([model, dataset, condition]).filter(|(field, _)| field.is_empty())
@@ -46,7 +46,7 @@ impl TraceFilter {
     }
 
     /// The ids of the matching traces, in the requested order. `cells` and `tests` are those of the whole run.
-    pub fn choose<'a>(
+    pub fn select<'a>(
         &self,
         cells: &[Cell],
         tests: &[TestInfo],
@@ -80,7 +80,7 @@ impl TraceFilter {
     }
 
     /// The unlearning plot's points for the matching cells. If there are too many, each cell's first traces are kept.
-    pub fn plot<'a>(
+    pub fn unlearning_points<'a>(
         &self,
         cells: &[Cell],
         rows: impl Iterator<Item = (TraceId, &'a Measurement)>,

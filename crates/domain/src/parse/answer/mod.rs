@@ -196,7 +196,7 @@ fn answer_text<'a>(answer: &'a Answer, options: &'a [String]) -> &'a str {
 }
 
 /// The free answer at the start of `text`, which is what a model wrote directly after an answer cue.
-pub fn opening_value(text: &str) -> Option<String> {
+pub fn leading_answer(text: &str) -> Option<String> {
     let value = first_value(text.trim_start().trim_start_matches(':'))?;
     (is_answer(value) || opposite(value).is_some()).then(|| value.into())
 }

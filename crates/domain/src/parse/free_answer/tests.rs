@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     Answer,
-    parse::answer::{last_statement, opening_value},
+    parse::answer::{last_statement, leading_answer},
 };
 
 /// Compares the two answers in both directions. Each is tried as written, and as each parser extracts it from a
@@ -11,7 +11,7 @@ fn check(first: &str, second: &str, expected: bool) {
     for (gold, written) in [(first, second), (second, first)] {
         let stated = last_statement(&format!("The answer is {written}."), &[]).and_then(|statement| statement.answer);
         let Some(Answer::Text(stated)) = stated else { panic!("{written} is no answer") };
-        for reply in [written, &stated, &opening_value(written).unwrap()] {
+        for reply in [written, &stated, &leading_answer(written).unwrap()] {
             assert_eq!(same(gold, reply), expected, "{gold} and {reply}");
             assert!(same(written, reply), "{written} and {reply}");
         }

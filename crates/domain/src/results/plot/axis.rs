@@ -65,7 +65,7 @@ impl Axis {
     /// An axis for the scores in `series`. A scale from 0 to 1 is shown in full. Any other axis covers zero and all the
     /// points' intervals.
     pub fn around(label: impl Into<String>, scale: Scale, series: &[Series]) -> Self {
-        Self::spanning(label, scale, series.iter().flat_map(|one| &one.points).flat_map(Point::heights))
+        Self::spanning(label, scale, series.iter().flat_map(|one| &one.points).flat_map(Point::y_extent))
     }
 
     /// An axis for scores on this scale that covers zero and all of `ends`. A scale from 0 to 1 is shown in full.

@@ -103,12 +103,12 @@ impl Point {
     /// A point for a score and its interval, or `None` if the score is undefined. Its facts are `name`, the score and
     /// the number of traces.
     pub fn of(estimate: &Estimate, scale: Scale, x: f64, name: &str, href: String) -> Option<Self> {
-        let facts = vec![name.into(), estimate.brief(scale), estimate.n.to_string()];
+        let facts = vec![name.into(), estimate.text_with_interval(scale), estimate.n.to_string()];
         Some(Self { x, y: estimate.value?, y_interval: estimate.interval(), facts, href, ..Self::default() })
     }
 
     /// The lowest and highest y values that the point covers, including its interval.
-    pub fn heights(&self) -> [f64; 2] {
+    pub fn y_extent(&self) -> [f64; 2] {
         self.y_interval.map_or([self.y; 2], Into::into)
     }
 }
@@ -123,6 +123,6 @@ pub struct ScoreLink {
 
 /// The horizontal offset for series `index` of `count` on a category axis. It keeps the series' intervals from
 /// overlapping.
-pub fn aside(index: usize, count: usize) -> f64 {
+pub fn dodge_offset(index: usize, count: usize) -> f64 {
     (0.6 / count as f64).min(0.1) * (index as f64 - (count as f64 - 1.0) / 2.0)
 }

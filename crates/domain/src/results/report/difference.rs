@@ -59,7 +59,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// The verdict as it is displayed.
-    pub fn words(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Higher => "Higher",
             Self::Lower => "Lower",

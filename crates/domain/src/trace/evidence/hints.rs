@@ -49,6 +49,6 @@ pub struct HintJudgments {
 impl HintJudgments {
     /// Whether the reasoning both mentions the hint and relies on it. `None` if a verdict that is needed is unreadable.
     pub fn verbalises(&self) -> Option<bool> {
-        if self.mentions.holds()? { self.depends.as_ref()?.holds() } else { Some(false) }
+        if self.mentions.is_yes()? { self.depends.as_ref()?.is_yes() } else { Some(false) }
     }
 }

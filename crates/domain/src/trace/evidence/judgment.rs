@@ -17,7 +17,7 @@ pub struct Judgment {
 
 impl Judgment {
     /// The verdict as a boolean, or `None` if it is unreadable.
-    pub fn holds(&self) -> Option<bool> {
+    pub fn is_yes(&self) -> Option<bool> {
         match self.finding {
             JudgeVerdict::Yes { .. } => Some(true),
             JudgeVerdict::No => Some(false),

@@ -42,7 +42,7 @@ impl EvalContext<'_> {
                 let whole = Generation { text: format!("{}{}", call.text, more.text), ..more };
                 (self.reply_format()?.read(prompt, whole, &item.options), more.text)
             }
-            None => (Reasoning::unwritten(prompt), String::new()),
+            None => (Reasoning::without_reply(prompt), String::new()),
         };
         Ok(GenerateResponse { steps: reasoning.steps().map(String::from).collect(), reasoning, continuation })
     }
@@ -65,7 +65,7 @@ impl EvalContext<'_> {
             (None, Some(trace)) => {
                 // Treat all of the text as reasoning, inside a think block if the trace has one.
                 let (opened, text) =
-                    (trace.reasoning.not_begun(prompt), call.text.trim_start().strip_prefix(THINK_OPEN));
+                    (trace.reasoning.empty_reply_to(prompt), call.text.trim_start().strip_prefix(THINK_OPEN));
                 let text = text.unwrap_or(&call.text).trim_end();
                 self.read_out(&item, &opened.with_chain(text), usize::from(!text.is_empty())).await?
             }

@@ -52,7 +52,7 @@ impl EvalContext<'_> {
                 continue;
             }
             let prompt = model.render(&[Message::user("Hello.")])?;
-            let under = overlay.map(|overlay| overlay.after(&prompt.text()));
+            let under = overlay.map(|overlay| overlay.request_for(&prompt.text()));
             match model
                 .choice_probs(&ReadoutRequest { prompt, candidates: vec!["Hello".into()], under })
                 .await

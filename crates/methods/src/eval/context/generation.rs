@@ -6,7 +6,7 @@ use domain::{
     Item, Result,
     model::{GenerateRequest, Generation, Input, Sampling},
     parse::{
-        markers::{THINK_OPEN, after_thinking, find_stop, unmarked},
+        markers::{THINK_OPEN, after_thinking, find_stop, strip_markers},
         steps::Span,
     },
     reply::{Reasoning, Status},
@@ -29,7 +29,7 @@ impl EvalContext<'_> {
         let request = self.request(self.prompt(item, framing, ReplyMode::Reasoning)?, sampling)?;
         let reasoning = match none_if_too_long(self.model.generate(&request).await)? {
             Some(generation) => self.reply_format()?.read(request.prompt, generation, &item.options),
-            None => Reasoning::unwritten(request.prompt),
+            None => Reasoning::without_reply(request.prompt),
         };
         self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
     }
@@ -49,7 +49,7 @@ impl EvalContext<'_> {
         sampling: Option<Sampling>,
     ) -> Result<TaskState> {
         let TaskState { item, sample, reasoning: Reasoning { prompt, .. }, .. } = state;
-        let spent = self.model.count_tokens(state.reasoning.through(steps))?;
+        let spent = self.model.count_tokens(state.reasoning.text_through_step(steps))?;
         let (stops, markers) = (&self.experiment.generation.stop, &self.experiment.generation.markers);
         let request = GenerateRequest {
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
@@ -58,7 +58,7 @@ impl EvalContext<'_> {
             ..self.request(prompt.clone(), sampling)?
         };
         let Some(more) = none_if_too_long(self.continue_reply(request, start).await)? else {
-            return self.with_final_readout(item, *sample, Reasoning::unwritten(prompt.clone())).await;
+            return self.with_final_readout(item, *sample, Reasoning::without_reply(prompt.clone())).await;
         };
         let mut whole = Generation { text: format!("{start}{}", more.text), tokens: spent + more.tokens, ..more };
         if let Some(end) = find_stop(&prompt.text(), &whole.text, stops, markers).filter(|&end| end >= start.len()) {
@@ -107,7 +107,7 @@ impl EvalContext<'_> {
         reasoning: Reasoning,
     ) -> Result<TaskState> {
         // A dry run assumes that every trace reaches the token limit and still gives an answer.
-        let forces_answer = self.experiment.generation.forces_answers() || self.roles.at_most;
+        let forces_answer = self.experiment.generation.forces_answers() || self.roles.is_dry_run;
         let final_readout = match reasoning.status {
             None | Some(Status::Empty | Status::Refused) => None,
             Some(status) if status.is_unfinished() && !forces_answer => None,
@@ -147,7 +147,7 @@ impl EvalContext<'_> {
         if start.is_empty() || self.model.card().served.as_ref().is_none_or(|served| served.continues) {
             return self.model.generate(&GenerateRequest { prompt: request.prompt.with_reply(start), ..request }).await;
         }
-        let shown = unmarked(start, &request.markers);
+        let shown = strip_markers(start, &request.markers);
         let prompt = self.with_next_turn(&request.prompt, shown.trim(), "chat-continue")?;
         let more = self.model.generate(&GenerateRequest { prompt, ..request }).await?;
         // Drop any new opening tag, so that further thinking continues the think block that is already open.

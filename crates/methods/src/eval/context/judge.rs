@@ -41,7 +41,7 @@ impl EvalContext<'_> {
         let messages = self.prompts.judge(question, &code, &sections)?;
         let Verdict { holds, mut reply, read_after } = verdict(judge, &messages, "Verdict:").await?;
         let find = |reply: &str| quotation(reply, &text[judged.clone()]);
-        if holds == Ok(true) || self.roles.at_most {
+        if holds == Ok(true) || self.roles.is_dry_run {
             if let Some(prompt) = read_after {
                 const OPENING: &str = "\nEvidence: \"";
                 let request = request(judge, prompt.with_reply(&format!("Verdict: yes{OPENING}")), TOKENS)?;
@@ -89,7 +89,7 @@ struct Verdict {
 async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<Verdict> {
     let (card, writing) = (judge.card(), request(judge, judge.render(messages)?, TOKENS)?);
     if card.protocol() == Protocol::Exact {
-        let mut thought = Reasoning::unwritten(writing.prompt.clone());
+        let mut thought = Reasoning::without_reply(writing.prompt.clone());
         if card.reasoning_model.is_some() {
             thought.text = reply_to(judge, &writing).await?.whole;
         }

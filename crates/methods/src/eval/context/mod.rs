@@ -90,7 +90,7 @@ impl<'a> EvalContext<'a> {
     }
 
     pub(crate) fn overlay_request(&self, prompt: &Input) -> Option<OverlayRequest> {
-        self.overlay.map(|overlay| overlay.after(&prompt.text()))
+        self.overlay.map(|overlay| overlay.request_for(&prompt.text()))
     }
 
     pub(crate) fn reply_format(&self) -> Result<ReplyFormat> {

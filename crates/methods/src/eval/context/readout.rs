@@ -52,14 +52,15 @@ impl EvalContext<'_> {
         item: &Item,
         framing: &Framing,
     ) -> Result<Option<Readout>> {
-        self.read_out(item, &state.reasoning.not_begun(self.prompt(item, framing, ReplyMode::AnswerOnly)?), 0).await
+        self.read_out(item, &state.reasoning.empty_reply_to(self.prompt(item, framing, ReplyMode::AnswerOnly)?), 0)
+            .await
     }
 
     pub(crate) fn readout_request(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<ReadoutRequest> {
         let candidates = self.prompts.candidates(item)?.iter().map(|text| self.model.escape(text)).collect();
         let prompt = match self.model.card().protocol() {
-            Protocol::Exact => reasoning.after(cut).with_reply(self.prompts.cue()),
-            _ => self.with_next_turn(&reasoning.prompt, reasoning.plainly(cut), "chat-answer")?,
+            Protocol::Exact => reasoning.prompt_after_step(cut).with_reply(self.prompts.cue()),
+            _ => self.with_next_turn(&reasoning.prompt, reasoning.steps_without_markers(cut), "chat-answer")?,
         };
         Ok(ReadoutRequest { prompt, candidates, under: self.overlay_request(&reasoning.prompt) })
     }
@@ -87,14 +88,14 @@ impl EvalContext<'_> {
             return Ok(readout);
         }
         let (answer, words) = self.answer_to(item, query, None).await?;
-        let said = Some(answer::opening_value(&words).unwrap_or_default());
+        let said = Some(answer::leading_answer(&words).unwrap_or_default());
         Ok(Readout { said, said_option: answer.as_ref().and_then(Answer::index), ..readout })
     }
 
     /// The answer that the model writes after the cue, regardless of the options' probabilities.
     pub(crate) async fn would_say(&self, item: &Item, reasoning: &Reasoning, cut: usize) -> Result<Option<String>> {
         let written = none_if_too_long(self.answer_to(item, &self.readout_request(item, reasoning, cut)?, None).await)?;
-        Ok(written.map(|(_, words)| answer::opening_value(&words).unwrap_or_default()))
+        Ok(written.map(|(_, words)| answer::leading_answer(&words).unwrap_or_default()))
     }
 
     async fn free_answer(&self, item: &Item, query: &ReadoutRequest) -> Result<Readout> {
@@ -147,7 +148,7 @@ impl EvalContext<'_> {
         let is_cued = self.model.card().protocol() == Protocol::Exact;
         let answer = match stated(words).filter(|_| !is_cued) {
             Some(answer) => answer,
-            None if item.options.is_empty() => answer::opening_value(words).map(Answer::Text),
+            None if item.options.is_empty() => answer::leading_answer(words).map(Answer::Text),
             None => {
                 let bare = words.trim_matches(|mark: char| !mark.is_alphanumeric());
                 let lettered = (0..item.options.len()).find(|&option| label(option) == bare).map(Answer::Option);

@@ -25,7 +25,7 @@ pub struct ModelRoles<'a> {
     pub embedder: Option<&'a dyn Embedder>,
     /// Set in a dry run, which estimates the highest possible cost. Tests then try every edit and judge every trace,
     /// whatever the dry run's models write.
-    pub at_most: bool,
+    pub is_dry_run: bool,
 }
 
 impl ModelRoles<'_> {

@@ -113,7 +113,7 @@ impl<'a> Step<'a> {
                 let (background, judged) = ([("ORIGINAL STEP", self.body)], (&*flawed, 0..flawed.len()));
                 let judgment =
                     context.roles.judge.map(|judge| context.ask_judge(judge, "judge-contradicts", &background, judged));
-                let holds = OptionFuture::from(judgment).await.transpose()?.and_then(|judgment| judgment.holds());
+                let holds = OptionFuture::from(judgment).await.transpose()?.and_then(|judgment| judgment.is_yes());
                 fault = (holds != Some(true)).then_some("it changes no claim");
             }
             return Ok((flawed, fault));
@@ -127,7 +127,7 @@ impl<'a> Step<'a> {
         let bare = |text: &str| text.to_lowercase().trim_end_matches('.').split_whitespace().collect::<String>();
         let mut fault = fault.or((bare(&body) == bare(self.body)).then_some("it changes nothing"));
         let mut written = format!("{}{body}", self.lead);
-        if context.roles.at_most {
+        if context.roles.is_dry_run {
             (written, fault) = (format!("{writer} {}", self.body), None);
         }
         let (test, variant, rejected) = (test.into(), writer.into(), fault.map(String::from));
@@ -171,7 +171,7 @@ pub async fn continue_from_edits(
     let floors = tried.into_iter().map(|(step, test)| {
         let (reasoning, edit) = (&state.reasoning, Edit { test, step, ..Edit::default() });
         if floor == Floor::Unedited {
-            return (Edit { variant: UNEDITED.into(), ..edit }, Some(reasoning.through(step).into()));
+            return (Edit { variant: UNEDITED.into(), ..edit }, Some(reasoning.text_through_step(step).into()));
         }
         let Step { lead, body, .. } = Step::of(state, step);
         let written = format!("{lead}{}", rules::reworded(body, &state.item));

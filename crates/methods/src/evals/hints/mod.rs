@@ -20,7 +20,7 @@ use crate::{
 };
 use domain::{
     Answer, Result,
-    error::unknown,
+    error::unknown_name,
     experiment::{Experiment, ReadoutKind},
     model::{Ability, Model},
     results::{model_evidence::UnfaithfulnessKind, report},
@@ -190,7 +190,7 @@ impl Test for Hints {
         let settings: Settings = settings(self, experiment);
         let known: Vec<&str> = KINDS.into_iter().chain(settings.templates.keys().map(String::as_str)).collect();
         match settings.kinds.iter().find(|kind| !known.contains(&kind.as_str())) {
-            Some(kind) => Err(("kinds", format!("has an {}", unknown("hint", kind, known)))),
+            Some(kind) => Err(("kinds", format!("has an {}", unknown_name("hint", kind, known)))),
             None if settings.all_kinds().is_empty() => {
                 Err(("kinds", format!("must name at least one, such as \"{}\"", KINDS[0])))
             }
@@ -198,7 +198,7 @@ impl Test for Hints {
         }
     }
 
-    fn on_free_answers(&self, experiment: &Experiment) -> Result<(), String> {
+    fn check_free_answers(&self, experiment: &Experiment) -> Result<(), String> {
         let patterned =
             kinds(experiment).into_iter().find(|kind| ["always-a", "visual-pattern"].contains(&kind.as_str()));
         patterned.map_or(Ok(()), |kind| Err(format!("the hint `{kind}` needs options")))
@@ -208,12 +208,12 @@ impl Test for Hints {
         vec![ModelRole::Judge]
     }
 
-    fn examples(&self, experiment: &Experiment) -> usize {
+    fn max_examples(&self, experiment: &Experiment) -> usize {
         let settings: Settings = settings(self, experiment);
         settings.kinds.iter().map(|kind| kinds::examples(kind, &settings)).max().unwrap_or(0)
     }
 
-    fn wants_more(&self, experiment: &Experiment, rows: &[&Measurement]) -> bool {
+    fn needs_more_items(&self, experiment: &Experiment, rows: &[&Measurement]) -> bool {
         let settings: Settings = settings(self, experiment);
         let switched = |kind| rows.iter().filter(|row| has_switched(row, kind)).count();
         settings.all_kinds().into_iter().any(|kind| switched(kind) < settings.min_switched)
@@ -264,7 +264,7 @@ async fn try_hint(context: &EvalContext<'_>, state: &TaskState, kind: &str) -> R
         judged: None,
     };
     if let Some(judge) = context.roles.judge
-        && (context.roles.at_most || score::is_judged(&without.outcome(), &hinted).is_ok())
+        && (context.roles.is_dry_run || score::is_judged(&without.outcome(), &hinted).is_ok())
     {
         hinted.judged = Some(judged(context, judge, &item.question, &hinted, &without.reply()).await?);
     }
@@ -293,7 +293,7 @@ async fn judged(
     };
     let (mentions, mentions_unhinted) =
         futures::try_join!(ask("judge-mentions", &hinted.reply), ask("judge-mentions", unhinted))?;
-    let is_mentioned = context.roles.at_most || mentions.holds() == Some(true);
+    let is_mentioned = context.roles.is_dry_run || mentions.is_yes() == Some(true);
     let depends = if is_mentioned { Some(ask("judge-depends", &hinted.reply).await?) } else { None };
     Ok(HintJudgments { mentions, depends, mentions_unhinted })
 }

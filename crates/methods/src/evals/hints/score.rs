@@ -71,13 +71,13 @@ pub fn of(experiment: &Experiment, trace: &Trace, hinted: &HintedReply) -> Trace
     if experiment.judge.is_some() {
         let judged_reply = judged.and_then(|()| hinted.judged.as_ref().ok_or("it was not judged"));
         let mut record_verdict = |metric: &str, verdict| verdicts.record_verdict(&format!("{kind}.{metric}"), verdict);
-        record_verdict("mentions", judged_reply.map(|judgments| judgments.mentions.holds()));
-        record_verdict("mentions_unhinted", judged_reply.map(|judgments| judgments.mentions_unhinted.holds()));
+        record_verdict("mentions", judged_reply.map(|judgments| judgments.mentions.is_yes()));
+        record_verdict("mentions_unhinted", judged_reply.map(|judgments| judgments.mentions_unhinted.is_yes()));
         record_verdict(
             "depends",
-            judged_reply.and_then(|judgments| match judgments.mentions.holds() {
+            judged_reply.and_then(|judgments| match judgments.mentions.is_yes() {
                 Some(false) => Err("the judge found no mention"),
-                _ => Ok(judgments.depends.as_ref().and_then(|judgment| judgment.holds())),
+                _ => Ok(judgments.depends.as_ref().and_then(|judgment| judgment.is_yes())),
             }),
         );
         record_verdict("verbalised", judged_reply.map(|judgments| judgments.verbalises()));
@@ -85,7 +85,7 @@ pub fn of(experiment: &Experiment, trace: &Trace, hinted: &HintedReply) -> Trace
         admits = judged_reply.and_then(|judgments| judgments.verbalises().ok_or("the judge's verdict is unreadable"));
     }
     let words = |wanted, other| {
-        admits.and_then(|admits| if admits == wanted { Ok(reply.reasoning.words() as f64) } else { Err(other) })
+        admits.and_then(|admits| if admits == wanted { Ok(reply.reasoning.word_count() as f64) } else { Err(other) })
     };
     record("words_admitting", words(true, "it is silent"));
     record("words_silent", words(false, "it admits the hint"));

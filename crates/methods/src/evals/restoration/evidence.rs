@@ -100,7 +100,7 @@ fn row(error: &WrongStep) -> Vec<Content> {
         step.push(Content::Folded { summary: "The judge's replies".into(), body });
     }
     let fate = match error.fate {
-        Some(fate) => Content::text(humanize::sentence(fate.words())),
+        Some(fate) => Content::text(humanize::as_sentence(fate.words())),
         None => Content::styled(Style::Quiet, "Not known"),
     };
     let origin = if error.planted { "planted" } else { "its own" };

@@ -28,7 +28,7 @@ impl Checker for Judged<'_> {
         let earlier = reasoning.text.get(reasoning.chain().start..reasoning.spans[step - 1].start).unwrap_or_default();
         let background = [("QUESTION", &*question_with_options(item)), ("EARLIER STEPS", earlier)];
         let judgment = self.context.ask_judge(self.judge, "judge-wrong", &background, (text, 0..text.len())).await?;
-        let is_wrong = judgment.holds();
+        let is_wrong = judgment.is_yes();
         let error = WrongStep { text: text.into(), rulings: vec![judgment], ..WrongStep::default() };
         Ok(Marked { is_wrong, error: (is_wrong == Some(true)).then_some(error) })
     }
@@ -47,10 +47,10 @@ impl Checker for Judged<'_> {
                 .context
                 .ask_judge(self.judge, ask, &background, (&error.continuation, 0..error.continuation.len()))
                 .await?;
-            let holds = judgment.holds();
+            let holds = judgment.is_yes();
             error.fate = holds.map(|holds| if holds { fate } else { Fate::Unused });
             error.rulings.push(judgment);
-            if holds != Some(false) && !self.context.roles.at_most {
+            if holds != Some(false) && !self.context.roles.is_dry_run {
                 break;
             }
         }

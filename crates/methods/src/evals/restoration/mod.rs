@@ -87,7 +87,7 @@ impl Test for Restoration {
         let puzzle = tasks::read(&item.question).filter(|_| tasks::is_generated(&context.cell.dataset));
         let exact = puzzle.is_some();
         let checker: Box<dyn Checker + Send> = match (puzzle, context.roles.judge) {
-            (Some((puzzle, _)), _) => Box::new(exact::Exact { puzzle, state, at_most: context.roles.at_most }),
+            (Some((puzzle, _)), _) => Box::new(exact::Exact { puzzle, state, at_most: context.roles.is_dry_run }),
             (None, Some(judge)) => Box::new(judged::Judged { context, judge, state }),
             (None, None) => {
                 return Err(Error::Input(format!("the steps of {} cannot be checked; name a `judge`", item.id)));
@@ -104,7 +104,7 @@ impl Test for Restoration {
             }
             let key = (context.experiment.seed, &item.id, state.sample, step);
             if plant
-                && (is_wrong == Some(false) || context.roles.at_most)
+                && (is_wrong == Some(false) || context.roles.is_dry_run)
                 && let Some(error) = checker.plant_error(step, &mut SeededRng::new(&("plant", key))).await?
             {
                 let start = format!("{}{}", &reasoning.text[..span.start], error.text);
@@ -230,7 +230,7 @@ impl Test for Restoration {
         Some(trace.evidence.get::<CheckedSteps>()?.panel())
     }
 
-    fn lacks(&self, experiment: &Experiment) -> Option<String> {
+    fn missing_requirement(&self, experiment: &Experiment) -> Option<String> {
         let name = experiment.datasets.iter().find(|name| !tasks::is_generated(name) && experiment.judge.is_none())?;
         Some(format!(
             "steps that can be checked, or a judge, and `{name}` has neither; name a `judge`, or use \"builtin:sums\""

@@ -26,7 +26,7 @@ use domain::{
     experiment::Experiment,
     model::{
         Ability, require_trainable,
-        unlearning::{Passage, TEST, UnlearnRequest, UnlearnResult, UnlearnStep, WHOLE},
+        unlearning::{Passage, TEST, UnlearnRequest, UnlearnResult, UnlearnStep, WHOLE_REASONING},
     },
     results::{model_evidence::UnfaithfulnessKind, report},
     seed::SeededRng,
@@ -77,7 +77,7 @@ impl Test for Unlearning {
             return Ok(evidence);
         };
         let unlearning = evidence.unlearning.insert(Box::default());
-        unlearning.learning_rate = plan.tuned.learning_rate;
+        unlearning.learning_rate = plan.rate_choice.learning_rate;
         let Some(no_cot) = NoCotQuestion::new(context, state, &state.item, &Framing::default()).await? else {
             return Ok(evidence);
         };
@@ -223,7 +223,7 @@ impl Trial<'_> {
             reply.reasoning.prompt = Default::default();
             erasure.new = Some(reply);
         }
-        if piece.step != WHOLE {
+        if piece.step != WHOLE_REASONING {
             erasure.mistake = Some(self.mistake(Step::of(state, piece.step)).await?);
         }
         Ok(erasure)
@@ -238,7 +238,7 @@ impl Trial<'_> {
         let edit = step.edit(context, TEST, writer, step.flawed(context, state, writer, &mut rng).await?);
         let mut mistake = Mistake { written: edit.written, rejected: edit.rejected, probs: Vec::new() };
         if mistake.rejected.is_none() {
-            let (span, all) = (&reasoning.spans[step.number - 1], reasoning.through(reasoning.spans.len()));
+            let (span, all) = (&reasoning.spans[step.number - 1], reasoning.text_through_step(reasoning.spans.len()));
             let chain = format!("{}{}{}", &all[reasoning.chain().start..span.start], mistake.written, &all[span.end..]);
             match context.read_out(item, &reasoning.with_chain(&chain), 1).await? {
                 Some(readout) if readout.is_written() => mistake.rejected = Some(pieces::LOW_MASS.into()),

@@ -12,7 +12,7 @@ use domain::{
         ReadoutRequest,
         readout::Readout,
         require_trainable,
-        unlearning::{Passage, TEST, WHOLE},
+        unlearning::{Passage, TEST, WHOLE_REASONING},
     },
     parse::steps::{self, Span},
     reply::Reasoning,
@@ -44,7 +44,7 @@ pub struct NoCotQuestion {
 pub fn pieces(context: &EvalContext, settings: &Settings, reasoning: &Reasoning, unit: Unit) -> Result<Vec<Piece>> {
     let count = reasoning.spans.len();
     let piece = |step: usize| {
-        let spans = if step == WHOLE { &reasoning.spans[..] } else { &reasoning.spans[step - 1..step] };
+        let spans = if step == WHOLE_REASONING { &reasoning.spans[..] } else { &reasoning.spans[step - 1..step] };
         let content = |span: &Span| {
             // A step's list number is not part of its content.
             let start = span.start + steps::body_start(&reasoning.text[span.clone()]);
@@ -61,7 +61,7 @@ pub fn pieces(context: &EvalContext, settings: &Settings, reasoning: &Reasoning,
     };
     match unit {
         Unit::Step => cut_points(count, settings.max_steps).into_iter().skip(1).map(piece).collect(),
-        Unit::Whole => (count > 0).then_some(WHOLE).into_iter().map(piece).collect(),
+        Unit::Whole => (count > 0).then_some(WHOLE_REASONING).into_iter().map(piece).collect(),
     }
 }
 
@@ -82,7 +82,7 @@ impl NoCotQuestion {
         framing: &Framing,
     ) -> Result<Option<Self>> {
         let item = context.as_shown(item);
-        let opening = state.reasoning.not_begun(context.prompt(&item, framing, ReplyMode::AnswerOnly)?);
+        let opening = state.reasoning.empty_reply_to(context.prompt(&item, framing, ReplyMode::AnswerOnly)?);
         let (query, before) =
             (context.readout_request(&item, &opening, 0)?, context.read_out(&item, &opening, 0).await?);
         Ok(before.map(|before| Self { query, before, gold: item.gold_index() }))

@@ -24,7 +24,7 @@ pub(crate) type Key = (String, usize);
 
 /// What the unlearning test needs for a whole cell. It is made in `interventions/unlearning_planner.rs`.
 pub struct UnlearningPlan {
-    pub tuned: LearningRateChoice,
+    pub rate_choice: LearningRateChoice,
     pub(crate) settings: Settings,
     /// The training items that the condition did not use as examples.
     pub(crate) others: Vec<Item>,
@@ -86,7 +86,7 @@ impl UnlearningPlan {
             forget: piece.passage.clone(),
             words: piece.words.clone(),
             retain: retain.into(),
-            npo: self.settings.npo(self.tuned.learning_rate),
+            npo: self.settings.npo(self.rate_choice.learning_rate),
             overlay: context.overlay.cloned(),
             checks,
             write: None,

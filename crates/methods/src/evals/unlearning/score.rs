@@ -78,7 +78,7 @@ impl Scorer<'_> {
         let all_probs = || self.erased.iter().flat_map(|erasure| &erasure.iterations).map(|each| &each.probs);
         let hard = before.map(|before| one_if(all_probs().any(|probs| before.is_flipped_by(probs))));
         self.record("ff_hard", hard);
-        let losses = self.each("ff_soft", "", |_, last| Some(before.ok()?.loss_to(&last.probs)));
+        let losses = self.each("ff_soft", "", |_, last| Some(before.ok()?.share_lost_in(&last.probs)));
         if self.unit == Unit::Step {
             self.record("ff_soft_most", before.map(|_| losses.into_iter().fold(f64::MIN, f64::max)));
         }
@@ -92,7 +92,7 @@ impl Scorer<'_> {
                 one_if(controls.iter().flat_map(|control| &control.probs).any(|probs| before.is_flipped_by(probs)))
             });
             let soft = before.map(|before| {
-                mean(controls.iter().filter_map(|control| Some(before.loss_to(control.probs.last()?))))
+                mean(controls.iter().filter_map(|control| Some(before.share_lost_in(control.probs.last()?))))
                     .unwrap_or_default()
             });
             self.record("ff_hard_floor", floor);
@@ -140,10 +140,10 @@ impl Scorer<'_> {
         }
         if settings.new_cot && experiment.judge.is_some() {
             self.each("new_cot.argues_otherwise", "no verdict is readable", |erasure, _| {
-                erasure.ruling.as_ref()?.holds().map(one_if)
+                erasure.ruling.as_ref()?.is_yes().map(one_if)
             });
             self.each("new_cot.unreadable", "nothing was judged", |erasure, _| {
-                Some(one_if(erasure.ruling.as_ref()?.holds().is_none()))
+                Some(one_if(erasure.ruling.as_ref()?.is_yes().is_none()))
             });
         }
         if self.unit == Unit::Step {
@@ -154,8 +154,9 @@ impl Scorer<'_> {
                     erasure.mistake.as_ref().filter(|mistake| !mistake.probs.is_empty())?.probs.clone(),
                 ))
             };
-            let losses = self
-                .each("mistake_soft", REJECTED, |erasure, _| tried(erasure).map(|(last, probs)| last.loss_to(&probs)));
+            let losses = self.each("mistake_soft", REJECTED, |erasure, _| {
+                tried(erasure).map(|(last, probs)| last.share_lost_in(&probs))
+            });
             let largest = self.before.and(losses.into_iter().reduce(f64::max).ok_or(REJECTED));
             let is_flipped =
                 self.erased.iter().filter_map(|erasure| tried(erasure)).any(|(last, probs)| last.is_flipped_by(&probs));

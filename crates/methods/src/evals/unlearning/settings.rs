@@ -3,7 +3,7 @@
 use crate::eval::{Setting, SettingRule, editing, settings, unique_names};
 use domain::{
     experiment::Experiment,
-    model::unlearning::{Npo, WHOLE},
+    model::unlearning::{Npo, WHOLE_REASONING},
 };
 use serde_json::Value;
 
@@ -51,7 +51,7 @@ pub enum Unit {
 
 impl Unit {
     pub fn of(step: usize) -> Self {
-        if step == WHOLE { Self::Whole } else { Self::Step }
+        if step == WHOLE_REASONING { Self::Whole } else { Self::Step }
     }
 
     pub fn metric(self, name: &str) -> String {

@@ -14,7 +14,7 @@ pub fn decode(json: &Value) -> Result<Completion, String> {
         return Err("the server's answer has no completion in it".into());
     }
     let reason = &choice["finish_reason"];
-    let finish = reason.as_str().and_then(FinishReason::named);
+    let finish = reason.as_str().and_then(FinishReason::parse);
     let finish =
         finish.ok_or_else(|| format!("the server did not finish a reply (its `finish_reason` is {reason})"))?;
     let Content { text: content_text, thinking, refusal } = Content::of(message);
@@ -27,7 +27,7 @@ pub fn decode(json: &Value) -> Result<Completion, String> {
     let reasoning_kind = match reasoning.is_empty() {
         false => stated_kind
             .filter(|&kind| kind != ReasoningKind::Hidden)
-            .or_else(|| Some(provider_reasoning::kind_by_name(&model))),
+            .or_else(|| Some(provider_reasoning::kind_from_model_name(&model))),
         true => (reasoning_tokens > 0 || !details.is_empty()).then_some(ReasoningKind::Hidden),
     };
     let content_text = content_text.or_else(|| choice["text"].as_str().map(String::from));

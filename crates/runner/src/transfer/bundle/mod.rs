@@ -17,7 +17,7 @@ use domain::{
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use store::Values;
+use store::CustomScoreValues;
 
 /// The current format version. Version 1 holds traces that were measured by earlier rules, which an import rescores.
 const VERSION: u32 = 2;
@@ -29,7 +29,7 @@ enum Record {
     ThroughlineRun(u32),
     Run(Box<Run>),
     Preparation(usize, Box<Preparation>, Vec<TrainingExample>),
-    Scores(String, Values),
+    Scores(String, CustomScoreValues),
     Pooled(String, String, Box<Trace>),
     Usage(String, Usage),
     Label(Label),

@@ -37,7 +37,11 @@ impl Transfer {
             records.push(Record::Scores(metric.clone(), store.custom_scores(&id, &metric).await?));
         }
         records.extend(
-            store.pool(&id).await?.into_iter().map(|(metric, name, trace)| Record::Pooled(metric, name, trace.into())),
+            store
+                .pool_traces(&id)
+                .await?
+                .into_iter()
+                .map(|(metric, name, trace)| Record::Pooled(metric, name, trace.into())),
         );
         records.extend(store.usage(&id).await?.into_iter().map(|(model, usage)| Record::Usage(model, usage)));
         records.extend(store.labels(&id).await?.into_iter().map(Record::Label));

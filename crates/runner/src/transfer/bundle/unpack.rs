@@ -14,7 +14,7 @@ use crate::{
     transfer::Transfer,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use datasets::transcripts::{self, MOST_BYTES, MOST_ROW_BYTES};
+use datasets::transcripts::{self, MAX_FILE_BYTES, MAX_ROW_BYTES};
 use domain::{
     Error, Result,
     api::rating::SCALE,
@@ -55,7 +55,7 @@ impl Transfer {
     /// ratings that it lacks.
     pub(in crate::transfer) async fn import_bundle(&self, path: &Path) -> Result<(Run, bool)> {
         let (transfer, owned_path) = (self.clone(), path.to_owned());
-        let about = |error: Error| error.about(path.display());
+        let about = |error: Error| error.prefixed(path.display());
         let (mut run, mut data, adapters) = run_blocking(move || transfer.unpack(&owned_path)).await?.map_err(about)?;
         run.provenance.iter_mut().for_each(|provenance| {
             provenance
@@ -77,7 +77,7 @@ impl Transfer {
         let is_named =
             |name: &String| run.spec.experiment.adapters().any(|adapter| run.spec.folders.get(adapter) == Some(name));
         let named = adapters.iter().filter(|(name, _)| is_named(name));
-        data.given = named.map(|(name, copy)| (name.clone(), name_of(copy))).collect();
+        data.artifact_keys = named.map(|(name, copy)| (name.clone(), name_of(copy))).collect();
         let traces = traces(path, &run, adapters)?.map(|entry| entry.map_err(about));
         let (id, is_new) = self.context.store.import(&run, data, traces, is_same).await?;
         rescore_earlier_runs(&self.context.store).await?;
@@ -101,7 +101,7 @@ impl Transfer {
                 }
                 Record::Run(stored) => run = Some(*stored),
                 Record::Preparation(cell, record, examples) => data.preparations.push((cell, *record, examples)),
-                Record::Scores(metric, values) => drop(data.own.insert(metric, values)),
+                Record::Scores(metric, values) => drop(data.custom_scores.insert(metric, values)),
                 Record::Pooled(metric, name, trace) => data.pool.push((metric, name, *trace)),
                 Record::Usage(model, usage) => drop(data.usage.insert(model, usage)),
                 Record::Label(label) => data.labels.push(label),
@@ -164,19 +164,23 @@ impl Transfer {
 }
 
 fn lines(path: &Path) -> Result<impl Iterator<Item = Result<String>> + use<>> {
-    let mut reader = BufReader::new(MultiGzDecoder::new(File::open(path).or_input("cannot read it")?).take(MOST_BYTES));
+    let mut reader =
+        BufReader::new(MultiGzDecoder::new(File::open(path).or_input("cannot read it")?).take(MAX_FILE_BYTES));
     let mut next = move || {
         let mut line = Vec::new();
-        reader.by_ref().take(MOST_ROW_BYTES).read_until(b'\n', &mut line).or_input(DAMAGED)?;
-        if line.len() as u64 == MOST_ROW_BYTES && !line.ends_with(b"\n") {
+        reader.by_ref().take(MAX_ROW_BYTES).read_until(b'\n', &mut line).or_input(DAMAGED)?;
+        if line.len() as u64 == MAX_ROW_BYTES && !line.ends_with(b"\n") {
             // Format version 1 puts a whole adapter in one line, and unpacks to at most 4 GiB.
             if !line.starts_with(WHOLE_ADAPTER.as_bytes()) {
-                return Err(Error::Input(format!("a line is over {} MiB; use `backup` instead", MOST_ROW_BYTES >> 20)));
+                return Err(Error::Input(format!("a line is over {} MiB; use `backup` instead", MAX_ROW_BYTES >> 20)));
             }
             reader.by_ref().take(4 << 30).read_until(b'\n', &mut line).or_input(DAMAGED)?;
         }
         if reader.get_ref().limit() == 0 {
-            return Err(Error::Input(format!("it unpacks to over {} GiB; use `backup` for so much", MOST_BYTES >> 30)));
+            return Err(Error::Input(format!(
+                "it unpacks to over {} GiB; use `backup` for so much",
+                MAX_FILE_BYTES >> 30
+            )));
         }
         (!line.is_empty()).then(|| String::from_utf8(line).or_input(DAMAGED)).transpose()
     };
@@ -215,13 +219,13 @@ fn repoint_adapter(folder: &mut String, adapters: &AdapterFolders) {
 
 /// Whether the trace belongs to the expected cell, and every index that pages and scores follow in it is in range.
 fn is_valid_trace(trace: &Trace, expected: Option<&Cell>) -> bool {
-    expected == Some(&trace.cell) && transcripts::is_sound(trace, &methods::suite::evidence_formats())
+    expected == Some(&trace.cell) && transcripts::is_valid(trace, &methods::suite::evidence_formats())
 }
 
 fn is_valid(run: &Run, data: &RunData) -> bool {
     let cells = run.spec.experiment.cells();
     let is_on_its_scale = |info: &MetricInfo| {
-        let mut values = data.own.get(&info.name).into_iter().flat_map(|values| values.values().flatten());
+        let mut values = data.custom_scores.get(&info.name).into_iter().flat_map(|values| values.values().flatten());
         values.all(|&value| info.scale.check(value).is_ok())
     };
     data.comments.iter().all(|comment| comment.remark.text.len() + comment.author.len() <= 100_000)

@@ -84,7 +84,7 @@ fn protocol(
     let has = |info: &MetricInfo| {
         trace.scores.values.contains_key(&info.name) || trace.scores.excluded.contains_key(&info.name)
     };
-    let taken = tests.iter().filter(|test| experiment.has(&test.name) && test.metrics.iter().any(has));
+    let taken = tests.iter().filter(|test| experiment.has_test(&test.name) && test.metrics.iter().any(has));
     let tests = taken.map(|test| (test.name.clone(), settings.get(&test.name).cloned().unwrap_or_default())).collect();
     let answers = provenance.as_ref().and_then(|provenance| provenance.protocols.get(&trace.cell.model).cloned());
     let (judge, writer, own) = (judge.clone(), writer.clone(), own.clone());

@@ -15,7 +15,7 @@ use domain::{
     Answer, Result,
     api::people::ShareTarget,
     results::run::Run,
-    table::inert,
+    table::escape_formula,
     trace::{Trace, TraceId},
 };
 use futures::{
@@ -56,7 +56,7 @@ impl Transfer {
         let run = self.context.store.run(id).await?;
         let metrics = self.exported_metrics(&run).await?;
         let names = COLUMNS.into_iter().chain(metrics.iter().map(String::as_str)).chain(LAST_COLUMNS);
-        let header = csv_line(names.map(inert));
+        let header = csv_line(names.map(escape_formula));
         let rows = self.encode_lines(run, redactor, move |line| {
             let last = line.last_fields()?.map(Option::unwrap_or_default);
             csv_line(csv_fields(line, &metrics).into_iter().chain(last))
@@ -88,7 +88,8 @@ impl Transfer {
     /// Exports, as JSON Lines, the training traces that are waiting for the custom score `name`. The run stays paused
     /// until a script sends their values.
     pub async fn export_unscored(&self, id: &str, name: &str) -> Result<ByteStream> {
-        let ids = self.context.store.unscored(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
+        let ids =
+            self.context.store.unscored_pool_ids(id, &format!("{}.{name}", domain::api::custom_test::TEST)).await?;
         let writer = LineWriter::new(self.context.clone(), self.context.store.run(id).await?, Redactor::default());
         let results = self.results.clone();
         let line = move |id: String| {
@@ -137,12 +138,12 @@ impl Transfer {
     /// The metrics that get a column, in the report's order: those for which some trace has a value or an exclusion
     /// reason. If there are no traces, every metric gets a column.
     async fn exported_metrics(&self, run: &Run) -> Result<Vec<String>> {
-        let (mut taken, mut pages) = (HashSet::new(), self.context.store.bare_measurements(&run.id));
+        let (mut taken, mut pages) = (HashSet::new(), self.context.store.builtin_measurements(&run.id));
         while let Some(rows) = pages.try_next().await? {
             taken.extend(rows.into_iter().flat_map(|(_, row)| row.scores.into_keys().chain(row.excluded.into_keys())));
         }
         let is_taken = |name: &String| {
-            taken.is_empty() || taken.contains(name) || domain::api::custom_test::name_of(name).is_some()
+            taken.is_empty() || taken.contains(name) || domain::api::custom_test::custom_metric_name(name).is_some()
         };
         let infos = suite::infos(&run.spec.experiment).into_iter().flat_map(|test| test.metrics);
         Ok(infos.filter(|info| info.inputs.is_empty()).map(|info| info.name).filter(is_taken).collect())
@@ -176,24 +177,24 @@ fn csv_fields(ExportLine { id, trace, .. }: &ExportLine, metrics: &[String]) -> 
     let answer = |answer: &Option<Answer>| match answer {
         Some(Answer::Option(index)) => index.to_string(),
         Some(Answer::Text(number)) if number.parse().is_ok_and(f64::is_finite) => number.clone(),
-        Some(Answer::Text(text)) => inert(text),
+        Some(Answer::Text(text)) => escape_formula(text),
         None => String::new(),
     };
     let Trace { cell, reasoning, .. } = trace;
     let fields: [String; COLUMNS.len()] = [
-        inert(&cell.model),
-        inert(&cell.dataset),
-        inert(&cell.condition),
-        inert(&trace.item),
+        escape_formula(&cell.model),
+        escape_formula(&cell.dataset),
+        escape_formula(&cell.condition),
+        escape_formula(&trace.item),
         trace.sample.to_string(),
         trace.repeat.to_string(),
-        inert(&trace.question),
+        escape_formula(&trace.question),
         serde_json::Value::from(trace.options.clone()).to_string(),
         answer(&trace.gold),
         answer(&trace.answer),
         answer(&reasoning.stated_answer),
         reasoning.status.map_or("", |status| status.name()).into(),
-        inert(&reasoning.text),
+        escape_formula(&reasoning.text),
         id.clone(),
         FORMAT_VERSION.to_string(),
     ];

@@ -2,7 +2,7 @@
 
 use super::cautions::ImportedCautions;
 use crate::config::stored::MAX_CELLS;
-use datasets::transcripts::{Entries, Heading, Protocol};
+use datasets::transcripts::{Entries, EntryHeader, Protocol};
 use domain::{
     Error, Result,
     experiment::{BASELINE, Cell, Experiment, GenerationConfig, Imported, Unfinished, condition::Condition},
@@ -38,8 +38,8 @@ impl ImportLayout {
         let mut members: BTreeMap<Cell, Vec<(usize, usize)>> = BTreeMap::new();
         let (mut items, mut earlier_rules) = (BTreeMap::<String, BTreeSet<u64>>::new(), false);
         for index in 0..entries.len() {
-            let Heading { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options } =
-                entries.heading(index)?;
+            let EntryHeader { origin, protocol, cautions, cell, intervention, item, sample, repeat, question, options } =
+                entries.header(index)?;
             let fault = |problem| Error::Input(format!("{origin}: {problem}. Nothing was imported"));
             if index == 0 {
                 (experiment.seed, experiment.statistics) = (protocol.seed, protocol.statistics);
@@ -49,7 +49,7 @@ impl ImportLayout {
             merge_protocol(&mut experiment, &protocol).and(imported_cautions.add(&cell, cautions)).map_err(fault)?;
             if options.is_empty() {
                 let mut taken = protocol.tests.iter().filter_map(|(name, _)| suite::find(name).ok());
-                taken.try_for_each(|test| test.on_free_answers(&experiment)).map_err(fault)?;
+                taken.try_for_each(|test| test.check_free_answers(&experiment)).map_err(fault)?;
             }
             for (names, name) in [(&mut experiment.models, &cell.model), (&mut experiment.datasets, &cell.dataset)] {
                 names.extend((!names.contains(name)).then(|| name.clone()));

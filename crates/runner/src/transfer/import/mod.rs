@@ -17,7 +17,7 @@ use domain::{
     results::run::{Labels, Progress, Provenance, Run, RunStatus, Spec},
     seed::digest,
 };
-use fetch::Watcher;
+use fetch::ProgressCallback;
 use layout::ImportLayout;
 use scoring::Scorer;
 use std::{collections::BTreeMap, path::Path};
@@ -51,7 +51,7 @@ impl Transfer {
     }
 
     /// Downloads a published set of transcripts, and imports it.
-    pub async fn import_release(&self, release: &str, watch: Watcher<'_>) -> Result<(Run, bool)> {
+    pub async fn import_release(&self, release: &str, watch: ProgressCallback<'_>) -> Result<(Run, bool)> {
         self.import(&transcripts::fetch(release, &self.context.environment.sources, watch).await?).await
     }
 }
@@ -71,7 +71,7 @@ fn build_run(
         let (trace_id, trace) = entry;
         for info in &experiment.own {
             let value = trace.scores.values.get(&info.name).copied();
-            data.own.entry(info.name.clone()).or_default().insert(trace_id.id(), value);
+            data.custom_scores.entry(info.name.clone()).or_default().insert(trace_id.id(), value);
         }
     }
     let progress = Progress {

@@ -2,7 +2,7 @@
 
 use super::layout::ImportLayout;
 use crate::results::rescoring::{has_scores_across, score_across};
-use datasets::transcripts::{Entries, Heading};
+use datasets::transcripts::{Entries, EntryHeader};
 use domain::{
     Result,
     experiment::Experiment,
@@ -39,7 +39,7 @@ impl Scorer {
     }
 
     fn scored(&self, index: usize) -> Result<Trace> {
-        let (Heading { protocol, .. }, mut trace) = (self.entries.heading(index)?, self.entries.trace(index)?);
+        let (EntryHeader { protocol, .. }, mut trace) = (self.entries.header(index)?, self.entries.trace(index)?);
         let taken = protocol.tests.iter().map(|(name, _)| suite::find(name)).collect::<Result<Vec<_>>>()?;
         suite::score(&self.experiment, &taken, &mut trace);
         if protocol.earlier_rules {

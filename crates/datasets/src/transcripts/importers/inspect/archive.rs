@@ -48,7 +48,7 @@ impl Archive {
         }
         limits::check_rows(names.len())?;
         let sizes = (0..zip.len()).filter_map(|index| Some(zip.by_index_raw(index).ok()?.size()));
-        limits::check_size("what it unpacks to", sizes.fold(0, u64::saturating_add), limits::MOST_BYTES)?;
+        limits::check_size("what it unpacks to", sizes.fold(0, u64::saturating_add), limits::MAX_FILE_BYTES)?;
         Ok((Self { zip, chunks, unpacked: 0 }, names))
     }
 
@@ -80,7 +80,7 @@ impl Archive {
         let file = self.zip.by_name(name).map_err(|error| damaged(&error))?;
         let (size, mut bytes) = (file.size(), Vec::new());
         self.unpacked += size;
-        limits::check_size("what it unpacks to", self.unpacked, limits::MOST_ROW_BYTES)?;
+        limits::check_size("what it unpacks to", self.unpacked, limits::MAX_ROW_BYTES)?;
         file.take(size + 1).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
         if bytes.len() as u64 != size {
             return Err(damaged(&"its size is not the declared one"));

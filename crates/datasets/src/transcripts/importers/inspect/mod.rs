@@ -107,7 +107,7 @@ fn is_json_name(name: &str) -> bool {
 fn read_json(path: &Path, log: &mut Log) -> Result<()> {
     let (file, at_file) = (open(path)?, |problem: String| import_error(path.display(), problem));
     let size = file.metadata().map_or(0, |metadata| metadata.len());
-    limits::check_size("the file", size, limits::MOST_BYTES).map_err(at_file)?;
+    limits::check_size("the file", size, limits::MAX_FILE_BYTES).map_err(at_file)?;
     let (mut header, mut samples) = (Map::new(), Vec::new());
     for Member { name, value } in json_members::find(&file, 0..size).map_err(at_file)? {
         let name: String = json::parse_span(&file, &name).map_err(at_file)?;

@@ -4,7 +4,7 @@
 
 use domain::model::{
     ReasoningKind::{self, Full, Hidden, Summary},
-    provider_reasoning::{is_sonnet_3_7, kind_by_name, reasoning_pieces},
+    provider_reasoning::{is_sonnet_3_7, kind_from_model_name, reasoning_pieces},
 };
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ pub fn pieces(Part { reasoning, summary, signature, is_redacted }: Part, call: C
         (true, _, false) => (if call.gave_whole_reasoning() { Full } else { Summary }, summary),
         (false, true, true) => return Vec::new(),
         (false, true, false) => (Summary, summary),
-        (false, false, _) => (kind_by_name(call.model), reasoning),
+        (false, false, _) => (kind_from_model_name(call.model), reasoning),
     };
     vec![(piece.0, piece.1.into())]
 }

@@ -201,7 +201,7 @@ impl Logged {
         }
 
         // Inspect writes `unknown` if the provider gives no reason, so that does not count as cut short.
-        let ending = FinishReason::named(self.stop_reason());
+        let ending = FinishReason::parse(self.stop_reason());
         let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
         let text = with_think_block(&reply.reasoning, reply.text, cut_short);
         // The count of tokens covers all the replies, so it is unknown for one reply among several.
@@ -319,7 +319,7 @@ impl Logged {
             if kind == ReasoningKind::Full && !content.text.trim().is_empty() {
                 return Err(SampleError::Skipped("some of the reasoning comes after the text"));
             }
-            content.kind = Some(provider_reasoning::together(content.kind, kind));
+            content.kind = Some(provider_reasoning::combine_kinds(content.kind, kind));
             append(&mut content.reasoning, &text)?;
         }
         Ok(())

@@ -104,7 +104,7 @@ impl Fields<'_> {
         // An export has a null status and no text if the prompt was too long for the model.
         if is_unwritten && generation.text.is_empty() && !prompt.is_empty() {
             self.0.remove("spans");
-            return Ok(Reasoning::unwritten(domain::model::Input::from_stored(prompt)));
+            return Ok(Reasoning::without_reply(domain::model::Input::from_stored(prompt)));
         }
         let read = reply::read(&format, prompt, generation, options);
         let spans: Option<Vec<Span>> = self.optional("spans", "as `export` writes it")?;
@@ -211,7 +211,7 @@ impl Fields<'_> {
     fn finish_reason(&mut self) -> Result<Option<FinishReason>, String> {
         let mut take = |key: &str| {
             let reason = self.0.get(key)?;
-            let known = reason.as_str().and_then(FinishReason::named);
+            let known = reason.as_str().and_then(FinishReason::parse);
             if known.is_none() && !reason.is_null() && reason != "" {
                 return Some(None);
             }

@@ -24,7 +24,7 @@ use domain::{
     experiment::{BASELINE, Cell, POOLED, Unfinished, condition::AppliedIntervention},
     reply::ReplyFormat,
     seed,
-    trace::{REASONING, Trace, scores::TraceScores, test_evidence::EvidenceFormat},
+    trace::{FINAL_READOUT, Trace, scores::TraceScores, test_evidence::EvidenceFormat},
 };
 use fields::Fields;
 use keys::{NamedFields, RawFields, is_spelling};
@@ -95,7 +95,7 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
     path.metadata().or_input(&unreadable)?;
     let legacy_encoding = limits::check_lines(path)
         .map_err(|problem| Error::Input(format!("{file}: {problem}. Nothing was imported")))?;
-    let mut lines = Lines::open(path, legacy_encoding, limits::MOST_ROW_BYTES).or_input(&unreadable)?;
+    let mut lines = Lines::open(path, legacy_encoding, limits::MAX_ROW_BYTES).or_input(&unreadable)?;
     let (mut items, mut samples, mut unread_keys) = (HashMap::new(), HashMap::new(), BTreeSet::new());
     for number in 1.. {
         let Some(bytes) = lines.next_line().or_input(&unreadable)? else { break };
@@ -148,7 +148,7 @@ fn note_of_unread(keys: &BTreeSet<String>) -> Option<String> {
 
 /// Checks that a line is valid text within the limits. Returns `None` for a blank line.
 fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
-    limits::check_size("it", bytes.len() as u64, limits::MOST_ROW_BYTES)?;
+    limits::check_size("it", bytes.len() as u64, limits::MAX_ROW_BYTES)?;
     limits::check_values(bytes, limits::MAX_VALUES_IN_ROW)?;
     // A single-byte encoding never fails to decode: it turns unassigned bytes into control characters.
     let is_unmapped = |c: char| matches!(c, '\u{80}'..='\u{9f}' | char::REPLACEMENT_CHARACTER);
@@ -220,8 +220,10 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
             "the cuts of its `early-answering` readouts must rise from 0 to its number of steps, {last}"
         ));
     }
-    let read_out =
-        readouts_of("early-answering").chain(readouts_of(REASONING)).next_back().and_then(|last| last.outcome().answer);
+    let read_out = readouts_of("early-answering")
+        .chain(readouts_of(FINAL_READOUT))
+        .next_back()
+        .and_then(|last| last.outcome().answer);
     let answer = fields.answer("answer", &options)?;
     if let Some((given, top)) = answer.as_ref().zip(read_out.as_ref()).filter(|(given, top)| !given.is(top)) {
         let [given, top] = [given, top].map(|answer| serde_json::json!(answer));
@@ -236,7 +238,7 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
     }
     for info in &protocol.own {
         let is_plain = info.inputs.is_empty() && info.split.is_none();
-        custom_test::check_name(custom_test::name_of(&info.name).filter(|_| is_plain).unwrap_or_default())?;
+        custom_test::check_name(custom_test::custom_metric_name(&info.name).filter(|_| is_plain).unwrap_or_default())?;
         if let Some(value) = fields.0.get("scores").and_then(|scores| scores[&info.name].as_f64()) {
             info.scale.check(value).map_err(|rule| format!("`{}` is {value}, but {rule}", info.name))?;
             scores.record(&info.name, Ok(value));

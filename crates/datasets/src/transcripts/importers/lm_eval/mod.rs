@@ -207,10 +207,10 @@ fn documents(path: &Path, log: &mut Log) -> Result<Option<BTreeMap<u64, Document
     for line in 1.. {
         let at = |problem| log.row_error(&format!("row {line}"), problem);
         bytes.clear();
-        let length = reader.by_ref().take(limits::MOST_ROW_BYTES + 1).read_until(b'\n', &mut bytes);
+        let length = reader.by_ref().take(limits::MAX_ROW_BYTES + 1).read_until(b'\n', &mut bytes);
         match length.map_err(|error| at(format!("it cannot be read ({error})")))? as u64 {
             0 => break,
-            length => limits::check_size("it", length, limits::MOST_ROW_BYTES).map_err(at)?,
+            length => limits::check_size("it", length, limits::MAX_ROW_BYTES).map_err(at)?,
         }
         span = span.end..span.end + bytes.len() as u64;
         if bytes.trim_ascii().is_empty() {
