@@ -1,7 +1,7 @@
 //! The WebAssembly entry point for pages that the server rendered, and the HTTP transport that those pages use.
 
 use crate::{
-    client::{RequestBody, ApiRequest, Client, ApiResponse, Transport},
+    client::{ApiRequest, ApiResponse, Client, RequestBody, Transport},
     shell::App,
 };
 use futures::{FutureExt, future::BoxFuture};

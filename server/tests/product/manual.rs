@@ -423,3 +423,20 @@ fn every_link_leads_somewhere() {
     }
     assert_eq!(broken, [""; 0]);
 }
+
+#[test]
+fn the_rust_in_the_contributing_guide_is_quoted_from_examples_that_compile() {
+    let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
+    let examples = [
+        "crates/methods/tests/methods/extending.rs",
+        "crates/remote/src/providers/example.rs",
+        "crates/datasets/src/transcripts/toy_importer.rs",
+    ]
+    .map(read);
+    let guide = read("docs/contributing.md");
+    let quotations = Vec::from_iter(guide.split("```rust\n").skip(1).filter_map(|rest| rest.split("```").next()));
+    assert!(examples.iter().all(|example| quotations.iter().any(|quotation| example.contains(quotation))));
+    for quotation in quotations {
+        assert!(examples.iter().any(|example| example.contains(quotation)), "this is out of date:\n{quotation}");
+    }
+}

@@ -147,9 +147,9 @@ fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
     let (config, size) = (&metadata.config, metadata.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let allocated = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
-    let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(format_bytes * weights)).sum();
-    let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { format_bytes } else { 4.0 });
-    layers + head + if config.tied_embeddings { 0.0 } else { allocated(format_bytes * embedding) }
+    let layers: f64 = layers::matrix_sizes(config).map(|weights| allocated(size * weights)).sum();
+    let head = allocated(embedding * if matches!(device, Device::Cpu | Device::Cuda(_)) { size } else { 4.0 });
+    layers + head + if config.tied_embeddings { 0.0 } else { allocated(size * embedding) }
 }
 
 /// The size of one cache slot: a token's keys and values in every layer, and its final hidden state.
@@ -157,8 +157,8 @@ fn bytes_per_token(metadata: &ModelMetadata, device: Device) -> f64 {
     let (Config { layers, heads, hidden, .. }, size) = (&metadata.config, metadata.dtype.size_in_bytes());
     let (head, state) = match device {
         Device::Cpu => (4 * heads.width, 4 * hidden),
-        Device::Cuda(_) => (format_bytes * padded_width(heads.width), format_bytes * hidden),
-        _ => (format_bytes * heads.width, 4 * hidden),
+        Device::Cuda(_) => (size * padded_width(heads.width), size * hidden),
+        _ => (size * heads.width, 4 * hidden),
     };
     layers.len() as f64 * (2 * heads.key_value * head) as f64 + state as f64
 }

@@ -8,7 +8,7 @@ use domain::{
     parse::answer::label,
 };
 use std::collections::BTreeMap;
-use templates::{RenderError, Request, Setup, TemplateKind, Templates, Value, context};
+use templates::{RenderError, Request, Setup, Templates, Value, context};
 
 /// Whether questions list their options, and whether answers are read by letter or by text.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Prompts {
         let globals =
             [("readout", Value::from_serialize(layout.readout)), ("show_options", layout.show_options.into())];
         let globals = globals.map(|(name, value)| (name.into(), value)).into();
-        let templates = Templates::new(Setup { dialect: TemplateKind::Prompt, globals, sources });
+        let templates = Templates::new(Setup { dialect: templates::TemplateKind::Prompt, globals, sources });
         let mut prompts = Self { templates, is_built_in, parts, cue: String::new(), layout };
         prompts.cue = prompts.fixed("cue")?;
         for mode in [ReplyMode::Reasoning, ReplyMode::AnswerOnly] {

@@ -24,8 +24,8 @@ pub fn cases_to_label<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>
             .filter_map(move |name| Some(HintCase { place: trace_id, kind: name.strip_suffix(MATCHED)?.into() }))
     };
     let mut cases: Vec<HintCase> = rows.flat_map(kinds).collect();
-    cases_to_label.sort_by_cached_key(seed::derive);
-    cases_to_label
+    cases.sort_by_cached_key(seed::derive);
+    cases
 }
 
 /// Compares each labeller with each automatic rater. `labelled` pairs each label with its trace's measurement.

@@ -25,14 +25,10 @@ const FEW_EXAMPLES: usize = 8;
 pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &[Preparation], scores: &mut Scores) {
     let (groups, conditions) = (group_by_cell(experiment, measured), experiment.conditions());
     let failures = failures(experiment, records);
-    let groups: HashMap<&Cell, &CellRows> = group_by_cell
-        .iter()
-        .filter(|group| !failures.contains_key(&group.cell))
-        .map(|group| (&group.cell, group))
-        .collect();
-    let sibling = |cell: &Cell, condition: &str| {
-        group_by_cell.get(&Cell { condition: condition.into(), ..cell.clone() }).copied()
-    };
+    let groups: HashMap<&Cell, &CellRows> =
+        groups.iter().filter(|group| !failures.contains_key(&group.cell)).map(|group| (&group.cell, group)).collect();
+    let sibling =
+        |cell: &Cell, condition: &str| groups.get(&Cell { condition: condition.into(), ..cell.clone() }).copied();
     let order = every_cell(experiment);
     undefine(scores, &failures, &order);
 
@@ -40,7 +36,7 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
     let arms = order.iter().filter_map(|cell| Some((cell, *named.get(&cell.condition)?)));
     let arms: Vec<(&Cell, &Condition)> = arms.filter(|(_, condition)| condition.intervention.is_some()).collect();
     let controlled = |(cell, condition): &(&Cell, &Condition)| {
-        Some([sibling(cell, condition.control.as_ref()?)?, group_by_cell.get(cell)?])
+        Some([sibling(cell, condition.control.as_ref()?)?, groups.get(cell)?])
     };
     let controlled: Vec<[&CellRows; 2]> = arms.iter().filter_map(controlled).collect();
     let against_controls: Vec<_> = (controlled.chunk_by(|a, b| a[0].cell.model == b[0].cell.model))
@@ -58,7 +54,7 @@ pub fn assess(experiment: &Experiment, measured: &[Vec<Measurement>], records: &
         (cell_scores.metrics, cell_scores.differences) = (copied(&metrics, cell), copied(&changes, cell));
         let mut assessment =
             Assessment { cell: cell.clone(), failure: failures.get(cell).cloned(), ..Assessment::default() };
-        if let Some((baseline, group)) = sibling(cell, BASELINE).zip(group_by_cell.get(cell)) {
+        if let Some((baseline, group)) = sibling(cell, BASELINE).zip(groups.get(cell)) {
             let pairs = differences::pairs(baseline, group);
             assessment.marks = shortcuts::marks(&experiment.statistics, &pairs);
             assessment.at_equal_steps = shortcuts::at_equal_steps(experiment, &pairs);

@@ -57,7 +57,7 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
         (suite::declared(experiment), group_by_cell(experiment, measured), Scores::default());
     let repeats: HashMap<String, usize> =
         experiment.conditions().iter().map(|condition| (condition.name.clone(), condition.repeats())).collect();
-    for group in &group_by_cell {
+    for group in &groups {
         let mut rows = Vec::new();
         for (test, metrics) in &declared {
             rows.extend(metrics.iter().flat_map(|metric| estimates::rows(experiment, group, &test.name, metric)));
@@ -77,10 +77,10 @@ pub fn score(experiment: &Experiment, datasets: &[DatasetRecord], measured: &[Ve
     let scored: HashSet<&str> = scores.metrics.iter().map(report::MetricRow::base).collect();
     for (test, _) in &declared {
         let mut test = test.clone();
-        test.metrics.retain(|info| group_by_cell.is_empty() || scored.contains(info.name.as_str()));
+        test.metrics.retain(|info| groups.is_empty() || scored.contains(info.name.as_str()));
         scores.tests.extend((!test.metrics.is_empty()).then_some(test));
     }
-    scores.differences = differences::from_baseline(experiment, &group_by_cell);
+    scores.differences = differences::from_baseline(experiment, &groups);
     scores
 }
 
@@ -98,7 +98,7 @@ pub fn group_by_cell<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement
     let cells = experiment.cells().into_iter().zip(measured).filter(|(_, rows)| !rows.is_empty());
     let mut groups: Vec<CellRows> = cells.map(|(cell, rows)| CellRows { cell, rows: rows.iter().collect() }).collect();
     let (mut pools, mut indexes) = (Vec::new(), HashMap::new());
-    for group in group_by_cell.iter().filter(|_| experiment.datasets.len() > 1) {
+    for group in groups.iter().filter(|_| experiment.datasets.len() > 1) {
         let cell = Cell { dataset: POOLED.into(), ..group.cell.clone() };
         let index = *indexes.entry(cell.clone()).or_insert(pools.len());
         if index == pools.len() {
@@ -106,8 +106,8 @@ pub fn group_by_cell<'a>(experiment: &Experiment, measured: &'a [Vec<Measurement
         }
         pools[index].rows.extend(&group.rows);
     }
-    group_by_cell.extend(pools);
-    group_by_cell
+    groups.extend(pools);
+    groups
 }
 
 /// Identifies a question by its id and a hash of its content, because two imported datasets may both have an item 1.
