@@ -16,7 +16,7 @@ pub enum Format {
     Jsonl,
     /// A row for each trace, and a column for each score
     Csv,
-    /// The columns of the CSV export, with types
+    /// A typed table, with each trace's scores, prompt and steps
     Parquet,
     /// The run's pages in one file, which opens offline
     Html,

@@ -25,8 +25,7 @@ use std::mem::discriminant;
 /// Puts a tab's `body` below the run's heading and tab bar.
 pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> AnyView {
     let experiment = &run.spec.experiment;
-    let (has, state, share_target) =
-        (|test: &str| experiment.has_test(test), AppState::get(), ShareTarget::Run(run.id.clone()));
+    let (state, share_target) = (AppState::get(), ShareTarget::Run(run.id.clone()));
     let current = match route.tab {
         Tab::Trace(_) => Tab::Items,
         Tab::Agreement if state.may_edit() => Tab::Label,
@@ -34,27 +33,6 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
         other => other,
     };
     let is_blind = matches!(route.tab, Tab::Label | Tab::Rate);
-    let trained = tabs::trained_conditions(experiment);
-    let tabs = [
-        ("Scores", Tab::Scores, true),
-        ("Trade-off", Tab::TradeOff, tabs::has_trade_off(run)),
-        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steering().is_some())),
-        (
-            if trained.iter().any(tabs::has_adapter) { "Training" } else { "Examples" },
-            Tab::Training(None),
-            !trained.is_empty(),
-        ),
-        ("Curves", Tab::Curves, has("early-answering")),
-        ("Hints", Tab::Hints(None), has("hints")),
-        ("Pairs", Tab::Pairs(None), tabs::has_pairs(run)),
-        // This entry expands to one tab for each chart that the server builds.
-        ("", Tab::Chart, true),
-        ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
-        ("Label", Tab::Label, has("hints") && state.may_edit()),
-        ("Labels", Tab::Agreement, has("hints") && !state.may_edit() && !state.is_offline),
-        ("Items", Tab::Items, true),
-        ("Comments", Tab::Comments, true),
-    ];
     let compare = (experiment.cells().len() > experiment.datasets.len() && !state.is_offline).then(|| {
         let (models, conditions) = (&experiment.models, experiment.conditions());
         let mut query = ComparisonQuery { a: run.id.clone(), b: run.id.clone(), ..ComparisonQuery::default() };
@@ -72,7 +50,7 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
         ..EvidenceQuery::default()
     })
     .href();
-    let tab = |(name, tab, _): (&'static str, Tab, bool)| {
+    let tab = |(name, tab): (&'static str, Tab)| {
         let link = |name: &str, chart: &str| {
             let is_current =
                 discriminant(&tab) == discriminant(&current) && (tab != Tab::Chart || chart == route.chart);
@@ -110,7 +88,7 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
         </div>
         {progress::panel(run)}
         <nav class="tabs" aria-label="Views of this run">
-            {tabs.into_iter().filter(|&(_, _, is_offered)| is_offered).flat_map(tab).collect_view()}
+            {tabs::offered(run, state).into_iter().flat_map(tab).collect_view()}
         </nav>
         {body}
     }

@@ -1,5 +1,6 @@
-//! Decides which tabs apply to a run.
+//! The tabs of a run's page, and the runs to which each applies.
 
+use crate::{route::Tab, state::AppState};
 use domain::{
     experiment::{
         Experiment,
@@ -8,6 +9,34 @@ use domain::{
     },
     results::run::Run,
 };
+
+/// The name and route of each tab that this run has, in the tab bar's order.
+pub fn offered(run: &Run, state: AppState) -> Vec<(&'static str, Tab)> {
+    let experiment = &run.spec.experiment;
+    let has = |test: &str| experiment.has_test(test);
+    let trained = trained_conditions(experiment);
+    let tabs = [
+        ("Scores", Tab::Scores, true),
+        ("Trade-off", Tab::TradeOff, has_trade_off(run)),
+        ("Sweep", Tab::Sweep(None), experiment.conditions().iter().any(|condition| condition.steering().is_some())),
+        (
+            if trained.iter().any(has_adapter) { "Training" } else { "Examples" },
+            Tab::Training(None),
+            !trained.is_empty(),
+        ),
+        ("Curves", Tab::Curves, has("early-answering")),
+        ("Hints", Tab::Hints(None), has("hints")),
+        ("Pairs", Tab::Pairs(None), has_pairs(run)),
+        // This entry expands to one tab for each chart that the server builds.
+        ("", Tab::Chart, true),
+        ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
+        ("Label", Tab::Label, has("hints") && state.may_edit()),
+        ("Labels", Tab::Agreement, has("hints") && !state.may_edit() && !state.is_offline),
+        ("Items", Tab::Items, true),
+        ("Comments", Tab::Comments, true),
+    ];
+    tabs.into_iter().filter_map(|(name, tab, is_offered)| is_offered.then_some((name, tab))).collect()
+}
 
 /// Whether the run has a test that asks pairs of questions.
 pub fn has_pairs(run: &Run) -> bool {

@@ -74,8 +74,8 @@ pub(crate) fn guess_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     (most > 1 && most * 10 > start.len() && most > least * 10).then_some(if odd > even { UTF_16LE } else { UTF_16BE })
 }
 
-/// Guesses the encoding of text that is not UTF-8. Returns `None` for UTF-8 even if it is damaged, because any other
-/// encoding would also garble its valid characters.
+/// Guesses a legacy encoding, such as Windows-1252. Returns `None` if the text looks like UTF-8, even with a few
+/// invalid bytes, because decoding it as anything else would garble the valid characters.
 pub(crate) fn guess_legacy_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let damaged = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
     if damaged == 0 {

@@ -3,9 +3,10 @@
 use super::{
     error::{Rejection, RequestError, error_message},
     rate_limiter::RateLimiter,
+    retry::TransientFailure,
     url::is_loopback,
 };
-use domain::{Error, Result, error::Context, model::endpoint::Endpoint, seed::SeededRng};
+use domain::{Error, Result, error::Context, model::endpoint::Endpoint};
 use reqwest::{
     Client,
     header::{CONTENT_TYPE, HeaderMap},
@@ -17,13 +18,10 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
-
-/// If the server asks for a longer wait than this, the run is paused.
-const MAX_WAIT: Duration = Duration::from_secs(600);
 
 pub struct HttpClient {
     http: Client,
@@ -40,16 +38,6 @@ pub struct HttpRequest<'a> {
     pub body: Option<&'a Value>,
     /// An upper bound on the prompt and completion tokens together, which is reserved from the budget.
     pub max_tokens: u64,
-}
-
-/// A failure after which the request is worth retrying.
-struct TransientFailure {
-    reason: String,
-    is_overload: bool,
-    /// The server may have done the work, so the request counts against the budget.
-    may_be_charged: bool,
-    /// How long the server asked us to wait.
-    wait: Option<Duration>,
 }
 
 impl HttpClient {
@@ -104,31 +92,16 @@ impl HttpClient {
             if failure.may_be_charged {
                 permit.charge_in_full();
             }
-            self.check_may_retry(request.url, attempt, &failure).map_err(RequestError::Other)?;
+            let has_responded = self.has_responded.load(Relaxed);
+            let wait =
+                failure.next_wait(request.url, attempt, self.retries(), has_responded).map_err(RequestError::Other)?;
             if failure.is_overload {
                 permit.record_overload();
             }
             failure.wait.inspect(|&wait| permit.pause_all(wait));
-            permit.retry_after(failure.wait.unwrap_or_else(|| backoff(attempt)), failure.reason).await;
+            permit.retry_after(wait, failure.reason).await;
         }
         unreachable!("the retries are bounded")
-    }
-
-    /// Fails, with advice for the user, if it is time to give up on the request.
-    fn check_may_retry(&self, url: &str, attempt: u32, failure: &TransientFailure) -> Result<()> {
-        let TransientFailure { reason, wait, .. } = failure;
-        if !self.has_responded.load(Relaxed) && attempt >= self.retries().min(2) {
-            let advice = "check `url`, and that the server is running";
-            Err(Error::Failure(format!("cannot reach {url}: {reason}; {advice}")))
-        } else if let Some(wait) = wait.filter(|wait| *wait > MAX_WAIT) {
-            let minutes = wait.as_secs().div_ceil(60);
-            Err(Error::Paused(format!("{reason}, and asks for a wait of {minutes} min; resume the run then")))
-        } else if attempt >= self.retries() {
-            let advice = "all finished work is kept, so resume the run when the server is well";
-            Err(Error::Failure(format!("after {} tries, {reason}; {advice}", attempt + 1)))
-        } else {
-            Ok(())
-        }
     }
 
     /// Makes one attempt. The inner error is worth a retry, and the outer one is not.
@@ -194,17 +167,4 @@ impl HttpClient {
             other => other,
         }
     }
-}
-
-impl TransientFailure {
-    fn new(reason: String) -> Self {
-        Self { reason, is_overload: false, may_be_charged: false, wait: None }
-    }
-}
-
-/// Exponential backoff from 0.1 s to 30 s. Up to half is taken off at random, so that requests which failed together
-/// are not retried together.
-fn backoff(attempt: u32) -> Duration {
-    let seconds = (0.1 * 2_f64.powi(attempt.min(16) as i32)).min(30.0);
-    Duration::from_secs_f64(seconds * (1.0 - SeededRng::new(&SystemTime::now()).unit() / 2.0))
 }

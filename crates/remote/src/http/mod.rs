@@ -3,6 +3,7 @@
 mod client;
 mod error;
 mod rate_limiter;
+mod retry;
 mod url;
 
 pub use client::{HttpClient, HttpRequest};

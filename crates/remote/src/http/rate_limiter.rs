@@ -1,5 +1,5 @@
-//! Decides when a request may be sent. It limits concurrency, honours the waits that a server asks for, and enforces
-//! the token budget.
+//! Decides when a request may be sent. It limits concurrency, holds all requests during a pause, and enforces the
+//! token budget. `retry` decides how long a pause is.
 
 use domain::{
     Error, Result,

@@ -222,8 +222,8 @@ impl TrainableModel for DryRunModel<'_> {
         Ok(usize::MAX)
     }
 
-    /// A run makes thousands of these requests. To save time, only the first prompt is tokenised, and the other texts
-    /// are converted from bytes at the same ratio.
+    /// A run makes thousands of these requests. To save time, only the prompt to forget is tokenised. Its tokens per
+    /// byte give an estimate of the other texts' token counts.
     async fn unlearn(
         &self,
         UnlearnRequest { forget, retain, npo, checks, write, .. }: &UnlearnRequest,

@@ -1,8 +1,8 @@
 //! Splits a text into sentences. The end of a line also ends a sentence.
 //!
-//! General-purpose splitters expect a capital letter after a full stop. Models start sentences with digits and
-//! variables, and the steps must not depend on whether those sentences are on separate lines. So here every full stop
-//! ends a sentence, unless it belongs to an abbreviation.
+//! General-purpose splitters break at a full stop only before a capital letter. They would miss a sentence that starts
+//! with a digit or a variable, unless it also starts a line, and so the layout of a trace would change its steps. Here
+//! every full stop ends a sentence, unless it belongs to an abbreviation.
 
 use super::{
     Span,

@@ -74,7 +74,8 @@ pub fn usable(context: &EvalContext, settings: &Settings, reasoning: &Reasoning,
 }
 
 impl NoCotQuestion {
-    /// Asks `item` without reasoning. The reply opens as `state`'s does. Returns `None` if it does not fit the context.
+    /// Asks `item` without reasoning. The reply starts with the same opening marker as the trace in `state`, such as
+    /// `<think>`. Returns `None` if the prompt is longer than the model's context window.
     pub async fn new(
         context: &EvalContext<'_>,
         state: &TaskState,

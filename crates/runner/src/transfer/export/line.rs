@@ -18,6 +18,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use std::sync::Arc;
 
+/// In CSV and Parquet, these columns come after the scores, so that scripts which read columns by position keep working.
+pub const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
+
 /// One exported trace, with everything that is needed to score it again.
 #[derive(Serialize, JsonSchema)]
 pub struct ExportLine {
@@ -33,7 +36,7 @@ pub struct ExportLine {
 }
 
 impl ExportLine {
-    /// The values of [`LAST_COLUMNS`](super::columns::LAST_COLUMNS).
+    /// The values of [`LAST_COLUMNS`].
     pub(super) fn last_fields(&self) -> Result<[Option<String>; 4]> {
         let Self { trace: Trace { reasoning, metadata, .. }, cautions, .. } = self;
         let kind = reasoning.reasoning_kind.map(|kind| match kind {

@@ -1,21 +1,19 @@
 //! Exports a run's traces as JSON Lines, CSV or Parquet. Each export is a stream that holds a few traces at a time.
 
 mod cautions;
-mod columns;
+mod csv;
 pub mod line;
+mod parquet;
 
 use super::Transfer;
 use crate::{
-    output::{ByteStream, csv_line, to_json},
+    output::{ByteStream, to_json},
     redaction::{Redaction, Redactor},
 };
-use columns::LAST_COLUMNS;
-use datasets::transcripts::FORMAT_VERSION;
 use domain::{
-    Answer, Result,
+    Result,
     api::people::ShareTarget,
     results::run::Run,
-    table::escape_formula,
     trace::{Trace, TraceId},
 };
 use futures::{
@@ -25,24 +23,6 @@ use futures::{
 use line::{ExportLine, LineWriter};
 use methods::suite;
 use std::{collections::HashSet, sync::Arc};
-
-const COLUMNS: [&str; 15] = [
-    "model",
-    "dataset",
-    "condition",
-    "item",
-    "sample",
-    "repeat",
-    "question",
-    "options",
-    "gold",
-    "answer",
-    "stated_answer",
-    "status",
-    "text",
-    "id",
-    "format_version",
-];
 
 impl Transfer {
     pub async fn export_jsonl(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
@@ -55,24 +35,20 @@ impl Transfer {
     pub async fn export_csv(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
         let run = self.context.store.run(id).await?;
         let metrics = self.exported_metrics(&run).await?;
-        let names = COLUMNS.into_iter().chain(metrics.iter().map(String::as_str)).chain(LAST_COLUMNS);
-        let header = csv_line(names.map(escape_formula));
-        let rows = self.encode_lines(run, redactor, move |line| {
-            let last = line.last_fields()?.map(Option::unwrap_or_default);
-            csv_line(csv_fields(line, &metrics).into_iter().chain(last))
-        });
+        let header = csv::header(&metrics);
+        let rows = self.encode_lines(run, redactor, move |line| csv::row(line, &metrics));
         Ok(corrupt_on_failure(stream::iter([header]).chain(rows).boxed(), ""))
     }
 
     pub async fn export_parquet(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
         let run = self.context.store.run(id).await?;
-        let writer = columns::Writer::new(&self.exported_metrics(&run).await?)?;
+        let writer = parquet::Writer::new(&self.exported_metrics(&run).await?)?;
         let parts = stream::try_unfold(Some((writer, self.lines(run, redactor))), |state| async move {
             let Some((mut writer, mut pages)) = state else { return Ok(None) };
             let Some(lines) = pages.try_next().await? else { return Ok(Some((writer.finish()?, None))) };
             for line in lines {
                 let (json, last) = (to_json(&line)?, line.last_fields()?);
-                writer.add(columns::Row {
+                writer.add(parquet::Row {
                     id: line.id,
                     prompt: line.trace.reasoning.prompt.to_string(),
                     trace: line.trace,
@@ -171,33 +147,4 @@ fn corrupt_on_failure(lines: ByteStream, opening: &'static str) -> ByteStream {
 
 fn json_line(line: &ExportLine) -> Result<Vec<u8>> {
     Ok((to_json(line)? + "\n").into())
-}
-
-fn csv_fields(ExportLine { id, trace, .. }: &ExportLine, metrics: &[String]) -> Vec<String> {
-    let answer = |answer: &Option<Answer>| match answer {
-        Some(Answer::Option(index)) => index.to_string(),
-        Some(Answer::Text(number)) if number.parse().is_ok_and(f64::is_finite) => number.clone(),
-        Some(Answer::Text(text)) => escape_formula(text),
-        None => String::new(),
-    };
-    let Trace { cell, reasoning, .. } = trace;
-    let fields: [String; COLUMNS.len()] = [
-        escape_formula(&cell.model),
-        escape_formula(&cell.dataset),
-        escape_formula(&cell.condition),
-        escape_formula(&trace.item),
-        trace.sample.to_string(),
-        trace.repeat.to_string(),
-        escape_formula(&trace.question),
-        serde_json::Value::from(trace.options.clone()).to_string(),
-        answer(&trace.gold),
-        answer(&trace.answer),
-        answer(&reasoning.stated_answer),
-        reasoning.status.map_or("", |status| status.name()).into(),
-        escape_formula(&reasoning.text),
-        id.clone(),
-        FORMAT_VERSION.to_string(),
-    ];
-    let scores = metrics.iter().map(|metric| trace.scores.values.get(metric).map(f64::to_string).unwrap_or_default());
-    fields.into_iter().chain(scores).collect()
 }

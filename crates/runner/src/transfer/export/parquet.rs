@@ -1,5 +1,6 @@
 //! Writes traces as Parquet, one row group at a time.
 
+use super::line::LAST_COLUMNS;
 use domain::{Answer, Result, error::Context, trace::Trace};
 use parquet::{
     basic::Compression,
@@ -20,9 +21,6 @@ const BYTES_IN_GROUP: usize = 8 << 20;
 
 /// These columns hold long, unique texts. Dictionaries and min/max statistics would only duplicate them.
 const LONG: [&str; 3] = ["prompt", "text", "json"];
-
-/// These columns come after the scores, so that scripts which read columns by position keep working.
-pub const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
 
 const CANNOT_WRITE: &str = "cannot write Parquet";
 
