@@ -4,16 +4,14 @@ use crate::client::{ApiRequest, ApiResponse, Transport};
 use domain::{
     api::{
         people::CurrentUser,
-        snapshot::Snapshot,
+        snapshot::{Snapshot, SnapshotTrace},
         views::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
     },
     experiment::Cell,
-    results::content::Content,
     trace::{Measurement, Trace, TraceId},
 };
 use futures::{FutureExt, future::BoxFuture};
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 /// Stands in for the server, for the one run in the snapshot.
 pub struct SnapshotApi {
@@ -40,7 +38,7 @@ fn json(value: &impl Serialize) -> Option<String> {
 
 impl SnapshotApi {
     pub fn new(snapshot: Snapshot) -> Self {
-        let measurements = snapshot.traces.iter().map(|(_, trace, _)| trace.measurement()).collect();
+        let measurements = snapshot.traces.iter().map(|entry| entry.trace.measurement()).collect();
         Self { cells: snapshot.overview.run.spec.experiment.cells(), measurements, snapshot }
     }
 
@@ -50,10 +48,10 @@ impl SnapshotApi {
             (&self.snapshot, &self.cells);
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
-        let rows = || self.snapshot.traces.iter().map(|(trace_id, ..)| *trace_id).zip(&self.measurements);
+        let rows = || self.snapshot.traces.iter().map(|entry| entry.id).zip(&self.measurements);
         let chosen = || filter.select(cells, &overview.scores.tests, rows());
         let view = |trace_id, chosen: &[TraceId]| {
-            let (_, trace, panels) = self.entry(trace_id)?.clone();
+            let SnapshotTrace { trace, panels, .. } = self.entry(trace_id)?.clone();
             Some(TraceView { panels, ..TraceView::among(chosen, trace_id, trace, overview.scores.tests.clone()) })
         };
         let parse_id = |cell: &str, position: &str| TraceId::parse(&format!("{cell}-{position}"));
@@ -96,11 +94,11 @@ impl SnapshotApi {
     }
 
     fn trace(&self, trace_id: TraceId) -> Option<Trace> {
-        Some(self.entry(trace_id)?.1.clone())
+        Some(self.entry(trace_id)?.trace.clone())
     }
 
-    fn entry(&self, trace_id: TraceId) -> Option<&(TraceId, Trace, BTreeMap<String, Content>)> {
+    fn entry(&self, trace_id: TraceId) -> Option<&SnapshotTrace> {
         let traces = &self.snapshot.traces;
-        Some(&traces[traces.binary_search_by_key(&trace_id, |(id, ..)| *id).ok()?])
+        Some(&traces[traces.binary_search_by_key(&trace_id, |entry| entry.id).ok()?])
     }
 }

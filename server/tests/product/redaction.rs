@@ -192,6 +192,27 @@ async fn a_share_link_and_an_html_export_reveal_no_path_address_or_variable() {
 }
 
 #[tokio::test]
+async fn a_tests_panel_quotes_the_model_word_for_word() {
+    // A pattern for paths would take `/2` and `/usr/local/bin` for local files.
+    const STEP: &str = "48 /2 = 23, says /usr/local/bin/bc.";
+    let (lab, slips) = (Lab::new(), json!([{"step": 1, "text": STEP}]));
+    let line = json!({
+        "question": "Half of 48?", "options": ["23", "24"], "text": format!("{STEP}\nThe answer is (B)."),
+        "restoration": {"exact": true, "marks": [[1, true]], "slips": slips},
+    });
+    lab.write("traces.jsonl", &line.to_string());
+    let id = lab.json("import traces.jsonl --json")[0]["run"].as_str().unwrap().to_string();
+    let quoted = json!({"Text": [STEP, "Step"]}).to_string();
+    assert!(unpacked(lab.output(&format!("export {id} --format html")).as_bytes()).contains(&quoted));
+
+    let (server, owner) = start_as_owner(&lab, "--auth --no-worker").await;
+    let link = with_cookie(&owner, server.post(&format!("/api/runs/{id}/links"), &json!({}))).await.1;
+    let guest = format!("throughline_links={}", link["secret"].as_str().unwrap());
+    let shown = fetch(&server, &guest, &format!("/api/views/runs/{id}/traces/0/0")).await.1;
+    assert!(shown.contains(&quoted), "{shown}");
+}
+
+#[tokio::test]
 async fn redaction_changes_only_paths_however_the_stream_is_chunked() {
     let tests = serde_json::to_value(runner::config::catalogue().tests).unwrap();
     let with = |error: &str| {

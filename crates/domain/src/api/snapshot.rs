@@ -25,7 +25,15 @@ pub struct Snapshot {
     pub comments: Vec<Comment>,
     /// Pairs of a trace and the baseline's trace of the same question, sorted by id.
     pub baselines: Vec<(TraceId, TraceId)>,
-    /// Every trace with its panels, sorted by id. This field must come last, because an export streams the traces onto
-    /// the end of the JSON.
-    pub traces: Vec<(TraceId, Trace, BTreeMap<String, Content>)>,
+    /// Every trace, sorted by id. This field must come last, because an export streams the traces onto the end of the
+    /// JSON.
+    pub traces: Vec<SnapshotTrace>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SnapshotTrace {
+    pub id: TraceId,
+    pub trace: Trace,
+    /// The panel that each test shows for this trace, by test name.
+    pub panels: BTreeMap<String, Content>,
 }

@@ -74,7 +74,6 @@ struct Output {
 impl BertEncoder {
     /// Accepts tensors with or without the prefix `bert.`, which a checkpoint has if it was saved with a task's head.
     pub fn load(weights: VarBuilder, config: &BertConfig) -> Result<Self> {
-        let weights = if weights.contains_tensor("bert") { weights.pp("bert") } else { weights };
         Self::load_from(&weights, config)
             .or_else(|error| Self::load_from(&weights.pp("bert"), config).map_err(|_| error))
     }

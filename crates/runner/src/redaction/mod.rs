@@ -22,7 +22,7 @@ use std::{collections::BTreeMap, sync::Arc};
 /// them, only the run's known paths, addresses and variables are replaced.
 const EVIDENCE: &str = "question options prompt text steps step_texts reply reasoning hint written continuation \
     instruction candidates said would_say content truth gold answer stated_answer solution templates note item items \
-    markers answer_pattern";
+    markers answer_pattern panels";
 
 /// The fields whose whole value is one name or one path, even if it contains spaces.
 const NAMES: &str = "model models dataset datasets adapter path prompts tokenizer judge writer embedder written_by \

@@ -4,7 +4,10 @@ use super::{Results, charts};
 use crate::output::ByteStream;
 use domain::{
     Result,
-    api::{people::ShareTarget, snapshot::Snapshot},
+    api::{
+        people::ShareTarget,
+        snapshot::{Snapshot, SnapshotTrace},
+    },
     error::Context,
 };
 use futures::{StreamExt, stream};
@@ -33,10 +36,10 @@ impl Results {
         let mut separator = "";
         let traces = self.context.store.traces(id).map(move |page| {
             let mut bytes = Vec::new();
-            for (trace_id, trace) in page? {
+            for (id, trace) in page? {
                 bytes.extend(std::mem::replace(&mut separator, ",").as_bytes());
-                serde_json::to_writer(&mut bytes, &(trace_id, &trace, suite::panels(&trace)))
-                    .or_failure(CANNOT_WRITE)?;
+                let entry = SnapshotTrace { id, panels: suite::panels(&trace), trace };
+                serde_json::to_writer(&mut bytes, &entry).or_failure(CANNOT_WRITE)?;
             }
             Ok(bytes)
         });
