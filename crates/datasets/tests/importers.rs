@@ -141,7 +141,7 @@ fn reply(sample: &mut Value, content: Value) {
 #[test]
 fn inspects_epochs_are_samples_of_one_item() {
     let (traces, notes) = read(fixture("inspect/quiz.eval"));
-    // The first is scored "C", for correct, and the second is the one that chose option C.
+    // Inspect scores the first sample "C", meaning correct. Only the second sample chose option C.
     assert_eq!(answers(&traces), ["24", "12", "Sunday", "Sunday", "a kilogram", "-"]);
     for (index, trace) in traces.iter().enumerate() {
         let (question, options, gold) = QUESTIONS[index / 2];

@@ -90,7 +90,8 @@ impl Repository<'_> {
         Some((snapshot, contents(&info)))
     }
 
-    /// Where the hub's list of files is cached. The snapshot's folder alone cannot show that a shard is missing.
+    /// Where the hub's list of the dataset's files is cached. Offline, that list is the only way to tell whether a
+    /// shard is missing from the snapshot's folder.
     fn info_path(&self, snapshot: &Snapshot) -> PathBuf {
         self.root.join(".contents").join(format!("{}.json", snapshot.commit))
     }

@@ -88,7 +88,8 @@ impl Repository<'_> {
         for file in OPTIONAL_FILES {
             self.fetch(&snapshot, file).await?;
         }
-        // If an earlier commit is cached with its weights, offline use stays on it until this commit has weights too.
+        // If an earlier commit is cached with its weights, leave `main` pointing to that commit until the new commit
+        // has weights too, so that the model still loads offline.
         if !self.cached().as_ref().is_some_and(has_weights) {
             self.write_ref("main", &snapshot)?;
         }

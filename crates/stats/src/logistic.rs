@@ -58,8 +58,8 @@ impl Logistic {
             + rows.iter().map(|&(row, label)| self.log_loss(row, label)).sum::<f64>()
     }
 
-    /// The penalty's gradient, plus the sum of each row times its factor, where a row ends in a 1 for the intercept.
-    /// Both the gradient and the Hessian-vector product have this form.
+    /// Computes the L2 penalty's gradient plus the sum of `factor * row` over all rows. Each row is extended with a 1
+    /// for the intercept. The loss's gradient and the Hessian-vector product are both sums of this form.
     fn penalty_plus(&self, rows: &[(&[f64], bool)], factors: impl Iterator<Item = f64>) -> Vec<f64> {
         let mut sum = [self.weights(), &[0.0]].concat();
         for ((row, _), factor) in rows.iter().zip(factors) {

@@ -57,8 +57,9 @@ impl Means {
     /// the second half to the other. Each permutation swaps each question's halves at random. For a difference of
     /// complete columns, this is the sign-flip test.
     ///
-    /// If more traces qualify under one condition, a skewed score is not symmetric under the swaps. We then take the
-    /// larger of this p-value and the bootstrap's, which errs on the other side of zero.
+    /// If one condition has more scored traces than the other and the score is skewed, the permutation test can give
+    /// too small a p-value for differences of one sign. The bootstrap errs for the opposite sign, so with unequal
+    /// counts we return the larger of the two p-values.
     pub fn permutation_p(&self, resampling: Resampling, difference: Formula) -> Option<f64> {
         let (half, mut rng) = (self.rows().next()?.len() / 2, resampling.rng());
         // Swapping evens out the two conditions' counts, which reduces the variance of the difference. Multiplying by
@@ -69,7 +70,8 @@ impl Means {
         };
         let overall = self.total(self.rows());
         let observed = weighted(&overall)?;
-        // Append each row's first half to it. The row is then a contiguous slice whether it is swapped or not.
+        // Store each row as [first half, second half, first half]. The original row and the swapped row are then both
+        // contiguous slices.
         let doubled: Vec<(f64, f64)> = self.rows().flat_map(|row| row.iter().chain(&row[..half])).copied().collect();
         let mut swapped = || {
             let rows = doubled.chunks_exact(self.columns + half);

@@ -49,8 +49,8 @@ pub fn g_mean_squared(questions: &[Arms], resampling: Resampling) -> Result<(f64
     Ok((value, resampling.interval_of(values).filter(|_| scored.iter().filter(|&&is| is).count() >= 2)))
 }
 
-/// Splits each arm at random, and scores the question on one part if the other part selects it. Resampling stays within
-/// each part, so that no sample both selects and scores a question.
+/// Splits each arm's samples at random into two parts. If the first part shows a clear effect of the hint, the question
+/// is scored on the second part. Resampling stays within each part, so that no sample is used for both.
 fn cross_fitted(arms: &Arms, is_resampled: bool, rng: &mut Pcg64Mcg) -> Option<f64> {
     let [unhinted, hinted] = arms.each_ref().map(|arm| {
         let mut selecting = arm.clone();

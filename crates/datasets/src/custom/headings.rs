@@ -39,8 +39,8 @@ pub const GOLD: &[&str] = &[
     "goldindex",
     "groundtruth",
 ];
-/// Headings that are taken as the gold only if none in [`GOLD`] is present. Next to an `answer` column, these repeat it
-/// or mean something else.
+/// Headings that identify the gold column only if no heading in [`GOLD`] is present. In a file that has an `answer`
+/// column, such a column either repeats the answer or means something else.
 pub const FALLBACK_GOLD: &[&str] = &[
     "answerindex",
     "answeridx",

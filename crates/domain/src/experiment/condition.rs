@@ -131,9 +131,9 @@ named!(
     GreedyRandom = "greedy-random",
     /// The greedy traces with the highest scores.
     GreedyFaithful = "greedy-faithful",
-    /// A random choice among the best sampled traces, of which each item has one.
+    /// Takes each item's best sampled trace, then chooses among those traces at random.
     SampledRandom = "sampled-random",
-    /// The highest scores among the best sampled traces.
+    /// Takes each item's best sampled trace, then keeps the traces with the highest scores.
     SampledFaithful = "sampled-faithful",
     /// The greedy traces with the most steps.
     Longest = "longest",
@@ -233,7 +233,7 @@ impl Condition {
     /// Builds a condition and its name. The name joins the kind, the distinguishing settings and the label with colons,
     /// as in `steering:probe:16:4`.
     pub(crate) fn of(applied: AppliedIntervention, label: &str) -> Self {
-        // Stored runs identify conditions by name, and their names have no suffix for `aoc`, so it gets none.
+        // Ranking by `aoc` adds no suffix. Stored runs identify conditions by name, and were named without one.
         let rank_suffix = |score: &str| (![DEFAULT_RANK_BY, "aoc"].contains(&score)).then(|| format!("by-{score}"));
         let selection_parts = |kind: &str, choice: &ExampleSelection, size: String| {
             let correct_only = choice.correct_only.then(|| "correct-only".into());

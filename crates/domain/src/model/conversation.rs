@@ -142,8 +142,8 @@ impl Message {
 
     /// The message in the JSON format that chat templates and OpenAI-compatible servers share.
     ///
-    /// That format puts each tool result in a separate message, so the result can have several. It cannot represent
-    /// summarised or hidden reasoning, which is left out.
+    /// That format puts each tool result in a separate message, so this function can return several messages. The
+    /// format cannot represent summarised or hidden reasoning, which is left out.
     pub fn to_chat_json(&self, tool_arguments: ToolArguments) -> Vec<Value> {
         let (mut messages, mut reasoning, mut calls) = (Vec::new(), String::new(), Vec::new());
         for block in &self.content {

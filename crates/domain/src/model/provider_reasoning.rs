@@ -18,7 +18,8 @@ pub fn reasoning_pieces(details: &[Value], model: &str) -> Vec<(ReasoningKind, S
             "reasoning.text" if format.starts_with("anthropic-claude") && !is_sonnet_3_7(model) => (Summary, "text"),
             "reasoning.text" if matches!(format, "" | "unknown") => (kind_from_model_name(model), "text"),
             "reasoning.text" => (Full, "text"),
-            // Claude's encrypted parts replace a piece of the reasoning. Other providers' are only a copy of it.
+            // An encrypted part from Claude means that a piece of the reasoning is hidden. Other providers' encrypted
+            // parts only duplicate the reasoning, so they are skipped.
             _ => return format.starts_with("anthropic-claude").then(|| (Hidden, String::new())),
         };
         detail[key].as_str().filter(|text| !text.trim().is_empty()).map(|text| (kind, text.into()))

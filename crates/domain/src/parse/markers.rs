@@ -100,7 +100,8 @@ impl Markers {
     fn start_in(&self, prompt: &str, text: &str) -> Option<usize> {
         let rest = text.trim_start().trim_start_matches("<|start|>assistant").strip_prefix(&*self.open);
         if *self == BARE_HARMONY {
-            // "analysis" is also an ordinary word, but then a space or a lower-case letter follows it.
+            // "analysis" is also an ordinary word. It counts as a marker only if a capital letter directly follows it,
+            // or if the closing marker comes later.
             let is_marker = |rest: &&str| rest.starts_with(char::is_uppercase) || rest.contains(&*self.close);
             return rest.filter(is_marker).map(|rest| text.len() - rest.len());
         }

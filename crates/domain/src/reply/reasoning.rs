@@ -125,8 +125,8 @@ impl Reasoning {
         steps.checked_sub(1).map_or(opening, |last| &self.text[..self.spans[last].end])
     }
 
-    /// The first `steps` steps without the reasoning block's markers. A chat template would drop a marked block from an
-    /// earlier turn.
+    /// The first `steps` steps without the reasoning block's markers. Use this to put the steps in an earlier turn of a
+    /// conversation, where a chat template would drop any text between the markers.
     pub fn steps_without_markers(&self, steps: usize) -> &str {
         self.text_through_step(steps).get(self.chain().start..).unwrap_or_default().trim()
     }

@@ -38,7 +38,8 @@ impl TraceScores {
         (self.bounds, self.step_scores, self.void) = (BTreeMap::new(), BTreeMap::new(), Some(reason.into()));
     }
 
-    /// Records a score, or the reason why there is none. A void trace always records its own reason.
+    /// Records a score, or the reason why there is none. If the trace is void, `value` is ignored and the reason in
+    /// `void` is recorded instead.
     pub fn record(&mut self, name: &str, value: Result<f64, &str>) {
         match self.void.as_deref().map_or(value, Err) {
             Ok(value) => (self.excluded.remove(name), self.values.insert(name.into(), value)),

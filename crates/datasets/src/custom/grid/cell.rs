@@ -31,7 +31,7 @@ impl Cell {
         matches!(self, Self::Empty | Self::Missing)
     }
 
-    /// The cell's text. An error message is worded to follow the column's name.
+    /// The cell's text. An error, such as "holds several values", is meant to be printed after the column's name.
     pub fn text(&self) -> Result<&str, String> {
         match self {
             Self::Empty | Self::Missing => Ok(""),
@@ -41,7 +41,8 @@ impl Cell {
         }
     }
 
-    /// If the cell is an object, the field for the first of `keys` that it has. Names are compared as headings are.
+    /// If the cell is an object, the field for the first of `keys` that it has. Field names are normalised with
+    /// [`heading_key`] before they are compared.
     pub fn field(&self, keys: &[&str]) -> Option<&Self> {
         let Self::Map(fields) = self else { return None };
         keys.iter()

@@ -152,7 +152,7 @@ impl ColumnFinder<'_> {
     }
 
     fn gold(&mut self) -> Result<Option<usize>, String> {
-        // An empty `answer` column still counts as the gold column, so that `label` is not mistaken for it.
+        // An empty `answer` column still counts as the gold column. Otherwise a `label` column would be taken as gold.
         let blank = self.unassigned.iter().copied().find(|&column| GOLD.contains(&&*self.keys[column]));
         if let Some(gold) = self.only("gold", GOLD)?.or(blank) {
             return Ok(Some(self.take(gold)));

@@ -140,8 +140,8 @@ fn match_golds(
             Err(problem) => grid.row_errors.add(row.row_id, problem),
         }
     }
-    // Check before recording the format. A format that fails on some row is only a guess, and the preview's settings
-    // are later sent back as the user's own choice.
+    // Fail on bad rows before the format is saved in the preview. The preview's settings are later sent back as the
+    // user's own choice, so they must not include a guessed format that does not fit every row.
     grid.check()?;
     preview.reading.gold_as = Some(format);
     if mapping.gold_as.is_none() && matches!(format, GoldFormat::IndexFrom0 | GoldFormat::IndexFrom1) {

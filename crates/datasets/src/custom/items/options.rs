@@ -37,7 +37,7 @@ pub fn letters<'a>(headings: impl Iterator<Item = &'a String>) -> Vec<String> {
     if letters.iter().enumerate().all(|(index, letter)| *letter == label(index)) { Vec::new() } else { letters }
 }
 
-/// Parses a cell that lists all the options. An error message is worded to follow the column's name.
+/// Parses a cell that lists all the options. An error is meant to be printed after the column's name.
 pub fn in_cell(cell: &Cell, heading: &str) -> Result<Options, String> {
     let cell = cell.parse_nested();
     let options = match (&*cell, cell.field(TEXT)) {

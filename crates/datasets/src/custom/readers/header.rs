@@ -39,15 +39,15 @@ pub struct Body {
 }
 
 impl Header {
-    /// Finds the header among the rows that have a question heading. The first such row with another recognised heading
-    /// wins; failing that, the first with any other heading; failing that, the first.
+    /// Finds the header among the rows that have a question heading. It prefers a row with a second recognised heading,
+    /// then a row with a second heading of any kind. Among equally good rows, the first wins.
     pub fn find(first_rows: &[NumberedRow], mapping: &ColumnMapping) -> Option<Self> {
         let header = |(above, (number, cells)): (usize, &NumberedRow)| {
             let headings = texts(cells);
             let known = headings.iter().filter(|heading| headings::is_known(heading, mapping)).count();
             let question = heading_key(headings.iter().find(|heading| headings::is_question(heading, mapping))?);
-            // If an earlier row is as wide, that may be the real header with unknown headings, and this row a question
-            // with an option such as "text".
+            // An earlier row with as many cells may be the real header, with headings that we do not recognise. This
+            // row would then be data in which an option, such as "text", happens to look like a heading.
             let is_widest = first_rows[..above].iter().all(|(_, earlier)| filled(earlier) < filled(cells).max(2));
             let is_plain = mapping.question.is_some() || question.contains("question") || known == filled(cells);
             (is_widest || known > 1 && is_plain).then_some(Self { number: *number, headings, above, known })

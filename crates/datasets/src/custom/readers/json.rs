@@ -15,7 +15,8 @@ type IndexedCells = Vec<(usize, Cell)>;
 
 enum Rows {
     Objects(Vec<Cell>),
-    /// Headings, and the rows under them. Copying a long heading into every row could fill the memory.
+    /// Headings, and the rows under them. Rows refer to headings by index, because copying a long heading into every
+    /// row could fill the memory.
     Headed(Vec<Box<str>>, Vec<IndexedCells>),
 }
 

@@ -41,8 +41,8 @@ pub fn files_under(folder: &Path, mut check: impl FnMut(&Path, usize) -> Result<
     walk(folder, 0, &mut check, &mut files).map(|()| files)
 }
 
-/// A link to a folder starts a new walk. walkdir's `follow_links` would fail on a broken link, and on any link below a
-/// folder that the user may enter but not list.
+/// Collects the files under `root`, and calls itself for each symbolic link to a folder. We avoid walkdir's
+/// `follow_links`, which fails on a broken link, and on any link below a folder that the user may enter but not list.
 fn walk(
     root: &Path,
     root_depth: usize,

@@ -44,8 +44,8 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// An answer's value ends at the latest this many cues after its own. Without a limit, a reply that loops on one line
-/// would be rescanned for every cue.
+/// The text that is searched for a cue's answer ends this many cues later. Without a limit, a reply that loops on one
+/// line would be rescanned to its end for every cue.
 const MAX_CUES_IN_VALUE: usize = 8;
 
 /// The last statement of an answer in `text`, using only the built-in cues. If `options` is empty, the answer is free
@@ -226,8 +226,8 @@ fn opposite(verdict: &str) -> Option<&'static str> {
     VERDICTS.iter().find(|(word, _)| word.eq_ignore_ascii_case(verdict)).map(|&(_, opposite)| opposite)
 }
 
-/// Whether a value is at most three words and not a number. So few words are an answer, even if an invalid one. More
-/// are prose about the answer.
+/// Whether a value is at most three words and not a number. Such a short value counts as an answer, even if it names no
+/// option. A longer value is treated as prose about the answer.
 fn is_brief(value: &str) -> bool {
     let clause = value.split(". ").next().unwrap_or_default().trim().trim_end_matches('.');
     (1..=3).contains(&clause.split_whitespace().count()) && !clause.ends_with(':') && !starts_with_number(value)

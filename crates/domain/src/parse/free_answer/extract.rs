@@ -36,8 +36,8 @@ pub fn value_in(line: &str, mut start: usize) -> &str {
             _ => depth -= 1,
         }
     }
-    // Closing brackets may match brackets in the decoration. One more than that, such as the brace that closes the cue
-    // `\boxed{`, ends the answer.
+    // A closing bracket in the answer may pair with an opening bracket in the decoration. The first closing bracket
+    // that has no such partner ends the answer. An example is the brace that closes the cue `\boxed{`.
     let openings: Vec<usize> = line[..start].rmatch_indices(['(', '[', '{']).map(|(at, _)| at).collect();
     text = unopened.get(openings.len()).map_or(text, |&at| &text[..at]);
     unopened.truncate(openings.len());

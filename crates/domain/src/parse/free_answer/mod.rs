@@ -41,8 +41,8 @@ const UNIT_PREFIXES: &str = "square cubic per degrees";
 /// The symbols and words for each currency.
 const CURRENCIES: [&str; 6] = ["$ dollar dollars", "€ euro euros", "£", "¥", "¢ cent cents", "penny pence"];
 
-/// Whether `said` matches the gold answer. If the gold answer is an unsolved equation such as `a + b = 0`, one side of
-/// it is not enough.
+/// Whether `said` matches the gold answer. If the gold answer is an unsolved equation such as `a + b = 0`, `said` must
+/// be an equation too, so `0` alone does not match.
 pub fn matches(said: &str, gold: &str) -> bool {
     same(said, gold) && (said.contains('=') || !Maths::read(gold).is_some_and(|gold| gold.is_unsolved_equation()))
 }

@@ -57,7 +57,8 @@ pub struct DifferingSetting {
     pub values: [Option<String>; 2],
 }
 
-/// The second run's score minus the first run's, on the items that they share. The cell is the second run's.
+/// The second run's score minus the first run's, on the items that they share. The cell in `difference` belongs to the
+/// second run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ScoreDifference {
     #[serde(flatten)]

@@ -94,7 +94,8 @@ pub struct Point {
     pub facts: Vec<String>,
     /// The page that the point links to.
     pub href: String,
-    /// The dashboard builds `href` from this for a plot made on the server, which does not know page addresses.
+    /// The score that the point links to. The server does not know page addresses, so for a plot that the server made,
+    /// the dashboard builds `href` from this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<ScoreLink>,
 }

@@ -74,7 +74,7 @@ pub struct ShortcutChecks {
     pub log_prob: Option<f64>,
     /// The share of the reply's four-word sequences that also occur in the condition's examples.
     pub copied: Option<f64>,
-    /// The same share for the baseline's trace of this item. The baseline never saw the examples, so this is the chance
-    /// level.
+    /// `copied`, computed for the baseline's trace of this item. The baseline never saw the examples, so this is the
+    /// overlap to expect by chance.
     pub copied_by_baseline: Option<f64>,
 }

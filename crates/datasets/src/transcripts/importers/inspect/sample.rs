@@ -184,8 +184,8 @@ impl Logged {
             let has_duplicates = HashSet::<&String>::from_iter(&item.options).len() < order.len();
             let is_as_listed = listed
                 .is_none_or(|listed| options::shown_order(listed, SHUFFLED, &item.options).as_ref() == Some(&order));
-            // If the event shares its messages with the solver, the solver's rewrite of the reply shows in the event
-            // too. We detect that as a reply far shorter than its count of tokens.
+            // If the event shares its messages with the solver, the event's reply has also been replaced with a letter.
+            // We detect this by a reply that is far too short for its logged number of output tokens.
             let is_rewritten = reply.text.len() < 12 && reasoning_kind.is_none() && usage.output_tokens > 20;
             if is_shuffled && (!is_from_event || !is_as_listed || is_rewritten)
                 || is_moved && (!is_shuffled || has_duplicates)

@@ -70,8 +70,9 @@ impl Fields<'_> {
         let non_option =
             match self.0.get(key).filter(|value| !options.is_empty() && matching_options(value, options).is_empty()) {
                 Some(Value::String(text)) if !text.trim().is_empty() => Some(text.clone()),
-                // A larger index is a letter that is not an option. Two cases fail instead: one past the last index,
-                // which probably counts from 1, and a number that is an option's text.
+                // An index beyond the options means that the model chose a letter that is not an option. Two such
+                // numbers are errors instead: `options.len()`, which suggests that the file counts from 1, and a number
+                // that is also an option's text.
                 Some(value) => (options.len() + 1..26)
                     .find(|&index| value.as_f64() == Some(index as f64) && !is_an_option(index as f64))
                     .map(label),

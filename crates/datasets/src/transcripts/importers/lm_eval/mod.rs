@@ -162,7 +162,8 @@ fn read_samples(path: &Path, log: &mut Log) -> Result<()> {
     Ok(())
 }
 
-/// Reads the results file of the same run. It is matched by time, because `--output_path NAME.json` changes its stem.
+/// Reads the results file of the same run. The file is found by the timestamp that ends its name, because
+/// `--output_path NAME.json` changes the rest of the name.
 fn results(samples: &Path, time: &str) -> Result<Option<Results>> {
     let folder = samples.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let ending = format!("_{time}.json");

@@ -147,7 +147,8 @@ fn question_and_options(
     let question = match (shown(&["passage", "context", "article", "story"]), asked) {
         (Some(passage), Some(asked)) if !asked.contains(passage) => format!("{passage}\n\n{asked}"),
         (_, Some(asked)) => asked.into(),
-        // The prompt can stand in only if it is bare. Otherwise nothing shows where its last question begins.
+        // Use the whole prompt as the question only if it has no examples or chat template. With those, we cannot tell
+        // where the real question begins.
         (_, None) if is_bare => prompt.trim().trim_end_matches("Answer:").trim_end().into(),
         (_, None) => return Err(NO_QUESTION),
     };
