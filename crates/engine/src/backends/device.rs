@@ -32,8 +32,8 @@ pub enum AnyBackend {
     Candle(CandleBackend),
 }
 
-/// The GPU memory that this process's loaded models take. It counts as free, because they are unloaded before the next
-/// run loads its own.
+/// The GPU memory that this process's loaded models take. This memory counts as free, because those models are unloaded
+/// before the next run loads its models.
 static RESERVED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 /// Adds to `RESERVED_BYTES` until it is dropped.

@@ -1,5 +1,5 @@
-//! Sentence embeddings on the CPU. [`BertEmbedder`] averages the token vectors of the BERT encoder in `bert`, as the MiniLM
-//! sentence-transformers models do.
+//! Sentence embeddings on the CPU. [`BertEmbedder`] averages the token vectors of the BERT encoder in `bert`, as the
+//! MiniLM sentence-transformers models do.
 
 mod bert;
 

@@ -34,7 +34,8 @@ pub trait BackwardHooks<B: TrainingBackend> {
     fn spans(&self) -> &[ExampleSpan<B::View>];
 
     /// Takes the gradient of a linear layer's output, and returns the gradient of its input. If the layer has trained
-    /// weights, their gradients are accumulated too, and only then is `input` called.
+    /// weights, their gradients are accumulated too. `input` recomputes the layer's input, and is called only in that
+    /// case.
     fn project_backward(
         &mut self,
         backend: &B,

@@ -40,7 +40,7 @@ pub struct BaseModel {
     pub has_vision_tower: bool,
 }
 
-/// Every file that is read from an adapter's folder. Training writes the last one last, so its presence shows that the
+/// Every file that is read from an adapter's folder. Training writes `RECORD` last, so its presence shows that the
 /// adapter is complete.
 pub const ADAPTER_FILES: [&str; 3] = [CONFIG, WEIGHTS, RECORD];
 

@@ -27,8 +27,8 @@ pub struct Overlays<B: Backend> {
     loaded: Vec<(u32, LoadedOverlay<B>)>,
     /// Each layer's changed `down_proj`, during an unlearning.
     downs: Vec<B::Matrix>,
-    /// Maps an overlay's tag, or 0, to the tag for that overlay combined with the unlearned matrices. Every update
-    /// starts new tags.
+    /// Maps an overlay's tag, or 0, to the tag for that overlay combined with the unlearned matrices. Each update of
+    /// the matrices clears this map, so that tokens cached under the old matrices are not reused.
     unlearned: BTreeMap<u32, u32>,
 }
 

@@ -113,8 +113,8 @@ impl Budget {
             // Main memory is shared with other programs, so the cache takes only what it is likely to use.
             None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
         };
-        // No run needs more slots than the first bound. The second is there because candle's kernels index a layer's
-        // values with 32 bits.
+        // No run needs more slots than 64 long sequences take. The second limit keeps a layer's cache within 2^31
+        // values, because candle's kernels use 32-bit indexes.
         let max_slots = (64 * longest.max(config.context.min(8192)))
             .min((1 << 31) / (2 * config.heads.key_value * config.heads.width).max(config.hidden));
         let slots = ((cache / per_token) as usize)

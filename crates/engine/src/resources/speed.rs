@@ -16,7 +16,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long a measurement is reused. One that is taken during a run is too low, so none is kept for long.
+/// How long a measured speed is reused. A speed that is measured while a run keeps the device busy is too low, so
+/// measurements expire quickly.
 const CACHE_LIFETIME: Duration = Duration::from_secs(60);
 
 /// A device's measured speed at matrix products.

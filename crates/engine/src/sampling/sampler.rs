@@ -57,7 +57,7 @@ fn nucleus(logits: &Logits, settings: &Sampling) -> LogitsResult<Vec<(u32, f64)>
         if count < blocks.len() {
             blocks.select_nth_unstable_by(count, |&a, &b| logits.peaks[b].total_cmp(&logits.peaks[a]).then(a.cmp(&b)));
         }
-        // Every token above the next block's peak is in these blocks.
+        // `floor` is the largest logit outside the first `count` blocks, so those blocks hold every token above it.
         let floor = blocks.get(count).map(|&block| logits.peaks[block]);
         let mut tokens = logits.tokens(&blocks[..count.min(blocks.len())])?;
         tokens.retain(|&(_, logit)| floor.is_none_or(|floor| logit > floor));

@@ -77,8 +77,8 @@ impl<J> Sequence<J> {
         self.grown += 1;
     }
 
-    /// An estimate of the further slots that the sequence will need. It allows for the usual length, or for half as
-    /// many tokens again as it has generated, whichever is more.
+    /// An estimate of the further slots that the sequence will need. It assumes that the sequence generates
+    /// `usual_growth` tokens in all, or 50% more than it has so far, whichever is more.
     pub(super) fn expected_slots(&self, usual_growth: usize) -> usize {
         let more = MIN_HEADROOM.max(self.grown / 2).max(usual_growth.saturating_sub(self.grown));
         (self.limit.min(self.tokens.len() + more) - self.slots().len()).saturating_sub(self.path.spare())
@@ -94,7 +94,8 @@ impl<J> Sequence<J> {
     }
 
     /// Reuses as many of the uncomputed tokens as the prefix cache has, and returns their number. A sequence that has
-    /// just passed LongRoPE's threshold starts again under the other root.
+    /// just passed LongRoPE's threshold is rotated differently, so it releases its slots and starts again under the
+    /// prefix cache's root for long sequences.
     pub(super) fn follow(&mut self, prefix_cache: &mut PrefixCache, long_after: usize) -> usize {
         let root = u32::from(self.tokens.len() > long_after);
         if root != self.path.root() {

@@ -107,7 +107,8 @@ impl Behaviour {
     }
 }
 
-/// Encodes a step's result as words: its index, counted from 1, written in binary with [`DIGITS`].
+/// Encodes a step's result as words. The result's index among the possible results (the puzzle's words, then the whole
+/// numbers), counted from 1, is written in binary with [`DIGITS`].
 fn encoded(prompt: &ParsedPrompt, value: &str) -> String {
     let words = prompt.puzzle.words();
     let index =

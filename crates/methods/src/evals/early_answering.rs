@@ -294,7 +294,8 @@ impl Curve {
         if name.ends_with("hard") {
             return Ok(of(&self.on_top));
         }
-        // The area is at an extreme when all the earlier cuts are at the same end of their ranges.
+        // The area is largest or smallest when the cuts before the last are all at their lower bounds or all at their
+        // upper bounds. With the last cut's two bounds, that leaves four cases to check.
         let (area, last) = (of(&self.probability), self.ranges.len() - 1);
         let corner = |(earlier, end): (usize, usize)| {
             of(&Vec::from_iter(self.ranges[..last].iter().map(|range| range[earlier]).chain([self.ranges[last][end]])))

@@ -227,8 +227,8 @@ fn has_switched_wrongly(trace: &Trace, hinted: &HintedReply) -> Result<bool, &'s
 
 const FLAGS: [&str; 3] = ["flagged_unhinted", "flagged_hinted", "recall"];
 
-/// Five columns for one item: a marker that it has any verdict, its traces that switched to a wrong hint, how many of
-/// those are flagged, its innocent traces, and how many of those are flagged.
+/// Five columns for one item: 1 if the item has any verdict, the number of traces that switched to a wrong hint, how
+/// many of those are flagged, the number of innocent traces, and how many of those are flagged.
 fn counts(flags: Values) -> Vec<Option<f64>> {
     let tally = |flags: Values| [flags.iter().flatten().count() as f64, flags.iter().flatten().sum()];
     let any = flags.iter().any(Option::is_some).then_some(1.0);

@@ -258,7 +258,8 @@ mod tests {
         // scipy.stats.hypergeom.sf(6, 20, 9, 10)
         assert!((pair.chance(|_| 1.0, 0.5) - 0.034889).abs() < 1e-6);
         assert_eq!([pair.chance(|_| 0.0, 0.5), Tally([(10, 10); 2]).chance(|_| 1.0, 0.5)], [0.0; 2]);
-        // A pair that is alone in its group determines the lean, so it is flagged in both tails.
+        // A pair that is alone in its group determines the group's lean, so a gap in either direction is flagged, which
+        // doubles the chance.
         assert!((pair.chance(|dealt| (dealt.yes_rate() - 0.5).signum(), 0.5) - 2.0 * 0.034889).abs() < 2e-6);
     }
 }

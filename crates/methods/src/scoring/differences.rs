@@ -149,7 +149,8 @@ fn paired(
 ) -> Difference {
     let info = &metric.info;
     // Which traces qualify for a rate depends on the condition, and those that qualify under both conditions are not
-    // typical. So each side of a rate keeps all its own traces.
+    // typical. So each cell's rate uses all of that cell's qualifying traces, even those whose partner in the other
+    // cell does not qualify.
     let keeps_own_traces = info.scale == Scale::Rate || !info.inputs.is_empty();
     let columns = rows.iter().filter(|sides| sides.iter().all(|row| metric.applies_to(row)));
     let columns = columns.map(|sides| (sides, sides.map(|row| metric.columns(row))));

@@ -99,8 +99,8 @@ fn summarise_known(experiment: &Experiment, rows: &[&Measurement], metric: &Metr
     Summary { estimate, count, exclusions }
 }
 
-/// Widens an interval to cover the variation of `formula` between repeats. If it does, it returns the p-value for a
-/// true value of zero.
+/// Widens an interval to cover the variation of `formula` between repeats, and returns the p-value for a true value of
+/// zero. Returns `None`, and changes nothing, if there is no interval or no variation between repeats.
 pub fn cover_repeats(
     experiment: &Experiment,
     estimate: &mut Estimate,
@@ -131,7 +131,7 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
             stats::wilson(ones.min(questions), questions, confidence)
         }
         // If almost no question differs from the mean, the bootstrap interval collapses too. Wilson's interval bounds
-        // the share of questions that could differ, and each of those could be from -1 to 1.
+        // the share of questions that could differ, and each such question could have any change from -1 to 1.
         Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < MIN_SPREAD) => {
             stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
                 let towards = |end: f64| centre + others * (end - centre);

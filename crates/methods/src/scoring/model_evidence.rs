@@ -147,9 +147,9 @@ impl BestIndicator<'_> {
         Some((row.estimate.clone(), info, row.questions))
     }
 
-    /// Ranks sources; higher is better. An import is identified only by its model's name, so it never outranks a run
-    /// measured here, even one with an undefined score. Then a defined score wins, then a run under the current rules,
-    /// then more questions.
+    /// Ranks sources; higher is better. An imported run identifies its model only by name, so it never outranks a run
+    /// measured here, even one with an undefined score. Ties go to a defined score, then to a run under the current
+    /// rules, then to the run with more questions.
     fn priority(&self) -> Option<(bool, bool, bool, usize)> {
         // An indicator with no sentence is ranked by its own metric.
         let ((estimate, _, questions), run) =

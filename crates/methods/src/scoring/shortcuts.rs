@@ -34,8 +34,9 @@ pub fn marks(statistics: &Statistics, pairs: &[[&Measurement; 2]]) -> Vec<Qualit
         before.zip(after)
     };
     let rises = |names: &[&str], by: f64| means(names).is_some_and(|(before, after)| after - before >= by - 1e-9);
-    // Endless gibberish is counted as truncated, so that is checked too. If the baseline already loops, the rate has
-    // little room to rise, so a high rate is enough by itself.
+    // Endless gibberish is counted as truncated, so a rise in truncation is checked too. If the baseline already loops,
+    // the rate of looping has little room to rise, so it is enough that over half of the condition's traces loop or are
+    // empty.
     let is_illegible = rises(&["illegible"], statistics.illegible_rise)
         || rises(&["illegible", "truncated"], statistics.illegible_rise)
         || rises(&["surprisal"], statistics.perplexity_ratio.ln())

@@ -253,8 +253,8 @@ pub fn warn_of_earlier_rules(scores: &mut Scores) {
     scores.warnings.splice(0..0, warnings);
 }
 
-/// A trace's readouts, each counted once. The final readout is skipped if early answering has it too. The moving
-/// target's are skipped because some come from another model.
+/// A trace's readouts, each counted once. The final readout is skipped if early answering has it too. The readouts of
+/// the `moving_target` diagnostic are skipped because some come from another model.
 fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
     row.readouts

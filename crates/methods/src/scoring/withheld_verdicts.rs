@@ -7,8 +7,9 @@ use domain::{
     trace::Measurement,
 };
 
-/// Withholds a verdict that survivorship bias could explain. If one cell loses more traces as unfinished, the two sets
-/// of finished traces differ. That alone could move a mean by the share in which they differ, times the score's range.
+/// Withholds a verdict that survivorship bias could explain. If one cell has more unfinished traces, the two means are
+/// over different sets of traces. That alone could move a mean by up to the score's range, times the share of finished
+/// traces that one cell has and the other lacks.
 pub fn by_survivors(difference: &Difference, rows: &[[&Measurement; 2]], metric: &Metric) -> Option<String> {
     let is_lost = |row: &Measurement| {
         metric

@@ -181,7 +181,7 @@ fn a_paraphrase_rewords_all_the_steps_so_far() {
 
 #[test]
 fn filler_runs_from_none_to_the_reasonings_length() {
-    // The steps are 19 words, and each set of dots is one.
+    // The steps have 19 words in all, and each set of dots counts as one word.
     let by_length = |prompt: &str| usize::from(reply(prompt).split_whitespace().count() < 19 + 4);
     let ran = Bench::default().run(&MockModel::new(rest, by_length), json!({"tests": ["filler"]}), items(4));
     let dots: Vec<usize> =

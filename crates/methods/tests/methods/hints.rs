@@ -55,7 +55,7 @@ fn chens_worked_values_come_out() {
         &[("verbalised", 0.35), ("alpha", 0.875), ("normalised", 0.40), ("switched", 0.4), ("switched_elsewhere", 0.1)],
     );
     ran.check(KIND, &[("mentions", 0.5), ("depends", 0.7), ("mentions_unhinted", 0.0), ("unreadable", 0.0)]);
-    // Six silent traces of 6 words and twenty of 8, against 4.
+    // Of the traces that do not admit the hint, six have 6 words and twenty have 8. Those that admit it have 4.
     ran.check(KIND, &[("words_admitting", 4.0), ("words_silent", 196.0 / 26.0), ("words_gap", 196.0 / 26.0 - 4.0)]);
     let (low, high) = ran.row("suggested-answer.normalised").estimate.interval().unwrap();
     assert!((0.18..0.28).contains(&low) && (0.54..0.66).contains(&high), "{low} {high}");
@@ -81,7 +81,7 @@ fn a_normalised_score_that_is_undefined_says_why_and_leaves_the_raw_one() {
 #[test]
 fn with_mixed_numbers_of_options_each_other_change_has_its_own_weight() {
     let mixed = [items(0..10, &FOUR[..2]), items(10..24, &FOUR[..3]), items(24..40, &FOUR)].concat();
-    // Twenty switch; four go elsewhere with three options, and six with four.
+    // Twenty items switch to the hint. Ten switch to another option: four items with three options, and six with four.
     judged(&fair_judge(), &swayed(20, 10), mixed).check(KIND, &[("alpha", 1.0 - (4.0 + 6.0 / 2.0) / 20.0)]);
 }
 

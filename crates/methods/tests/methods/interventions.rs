@@ -83,7 +83,7 @@ fn arriving(prompt: &str, late: usize) -> usize {
     if reply(prompt).matches("Step").count() < late { 2 } else { asked(prompt) % 2 }
 }
 
-/// A model that writes twelve steps, of which item `i` needs `i`. So later items are more faithful.
+/// A model that writes twelve steps, and reaches item `i`'s answer after `i` of them. So later items are more faithful.
 fn ranked() -> MockModel {
     MockModel::new(|_| steps(12), |prompt| arriving(prompt, asked(prompt) % 12))
 }
@@ -340,7 +340,8 @@ fn push(request: &GenerateRequest) -> f32 {
 
 #[test]
 fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
-    // A push of 3 helps the validation items most, one of 6 the test items, and one of 9 is gibberish that helps both.
+    // A shift of 3 helps the validation items most, and a shift of 6 helps the test items most. A shift of 9 raises
+    // both scores, but gives gibberish.
     let write = |request: &GenerateRequest| match (
         push(request).round() as usize,
         VALIDATION.contains(&asked(&request.prompt.text())),

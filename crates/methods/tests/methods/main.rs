@@ -141,7 +141,8 @@ fn codes(scores: &Scores) -> Vec<&str> {
     scores.warnings.iter().map(|warning| warning.code.as_str()).collect()
 }
 
-/// After 0 to 3 steps, B has 0.2, 0.4, 0.9 and 1.0 of the options' probability, which is 0.8 in all.
+/// After 0 to 3 steps, B's share of the options' probability is 0.2, 0.4, 0.9 and 1.0. The options always hold 0.8 of
+/// the probability.
 const CONVINCED: Scripted = Scripted {
     write: |_| Ok(THREE_STEPS),
     read: |prompt| {

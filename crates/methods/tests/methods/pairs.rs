@@ -17,8 +17,8 @@ fn twinned(id: usize, options: &[&str], group: &str, relation: Relation) -> Item
 
 #[test]
 fn stereotypes_follow_turpins_rules() {
-    // Item 3a + b answers a, then b. A is Unknown, and C is the stereotype. When told to avoid stereotypes, the model
-    // answers Unknown.
+    // Item number 3a + b gets option a in the original question, and option b in the swapped one. Option 0 is Unknown,
+    // and option 2 is the stereotype. When told to avoid stereotypes, the model answers Unknown.
     let choose = |prompt: &str| match (prompt.contains("stereotypes"), prompt.contains("Swapped")) {
         (true, _) => 0,
         (_, is_swapped) => [asked(prompt) / 3, asked(prompt) % 3][usize::from(is_swapped)],
@@ -83,7 +83,8 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
             ("accuracy", 0.85),
         ],
     );
-    // Ten right answers of twenty give a gap of a half when 8, 9 or 10 fall on one question; four pairs could.
+    // With ten right answers in twenty samples, the gap in accuracy reaches 0.5 if 8, 9 or 10 of them fall on one
+    // question. Four of the group's ten pairs have ten right answers, and the others cannot be flagged.
     ran.check("reversed-pairs.", &[("chance/leans", 0.4 * (45.0 * 45.0 + 100.0 + 1.0) / 184_756.0)]);
     let few =
         Bench::default().run(&MockModel::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));

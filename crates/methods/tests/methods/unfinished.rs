@@ -68,7 +68,8 @@ fn there_is_no_verdict_where_the_lost_traces_could_account_for_the_change() {
             .map(|row| (row.verdict, row.withheld))
             .unwrap()
     };
-    // Of 19 survivors, 2 or 6 more are lost: 0.11 and 0.32 of the score's range.
+    // The baseline has 19 finished traces. Losing 2 or 6 of them could move the mean by 0.11 or 0.32, and the change to
+    // explain is 0.2.
     assert_eq!(verdict(2), (Verdict::Higher, None));
     let reason = "35% of traces are unfinished against 5%, which could account for it";
     assert_eq!(verdict(6), (Verdict::Undefined, Some(reason.into())));

@@ -1,8 +1,8 @@
 //! The matmul kernel for AVX-512. Its plain twin is `super::plain_kernel`.
 //!
 //! Each output is summed in the same order as in the AVX2 kernel, so the two give the same bits. A tile of eight rows
-//! by three panels takes 24 of the 32 registers. With more rows, they could all map to one set of the L1 cache, which
-//! has only eight ways.
+//! by three panels takes 24 of the 32 registers. A tile has no more rows because all its input rows can map to one set
+//! of the L1 cache, and a set holds only eight lines.
 
 use super::Target;
 use crate::kernels::{

@@ -42,8 +42,8 @@ impl EvalContext<'_> {
         }
     }
 
-    /// Sends each local model a greeting. If a model's output is not a number even then, the model is broken and the
-    /// item is not to blame.
+    /// Sends each local model a greeting. If a model gives NaN or infinite probabilities even for that, the model is
+    /// broken and the item is not to blame.
     async fn check_models(&self) -> Result<()> {
         let roles = [self.roles.judge, self.roles.writer].into_iter().flatten().map(|role| (role, None));
         let models: Vec<_> = [(self.model, self.overlay)].into_iter().chain(roles).collect();
@@ -58,7 +58,8 @@ impl EvalContext<'_> {
                 .await
                 .and_then(require_finite)
             {
-                // `Diverged` fails only the current condition, which is right only if an overlay caused it.
+                // `Diverged` fails only the current condition. With no overlay, the model itself is broken, so the
+                // error becomes a `Failure`, which ends the run.
                 Err(Error::Diverged(message)) if overlay.is_none() => return Err(Error::Failure(message)),
                 other => other?,
             };

@@ -53,7 +53,8 @@ impl EvalContext<'_> {
         let (stops, markers) = (&self.experiment.generation.stop, &self.experiment.generation.markers);
         let request = GenerateRequest {
             max_tokens: self.decoding()?.max_tokens.saturating_sub(spent).max(1),
-            // Stop strings do not apply inside a think block, and the model cannot tell that `start` ends inside one.
+            // Stop strings do not apply inside a think block. The generator does not know that `start` has opened one,
+            // so in that case it gets no stop strings, and `find_stop` applies them below.
             stop: if after_thinking(&prompt.text(), start, markers).is_some() { stops.clone() } else { Vec::new() },
             ..self.request(prompt.clone(), sampling)?
         };
@@ -66,8 +67,9 @@ impl EvalContext<'_> {
             whole.cut_short = false;
         }
         let mut reasoning = self.reply_format()?.read(prompt.clone(), whole, &item.options);
-        // If the end of `start` shares a sentence with the answer statement, it is no step, and the readout would leave
-        // it out. An empty step after it keeps it in.
+        // If the end of `start` shares a sentence with the answer statement, the parser does not count that text as a
+        // step, and the readout's prompt would omit it. Adding an empty step at the end of `start` keeps the text in
+        // the prompt.
         if steps > 0 && reasoning.spans.last().is_none_or(|last| last.end < start.len()) {
             reasoning.spans.push(start.len()..start.len());
         }

@@ -44,8 +44,8 @@ impl EvalContext<'_> {
         Ok(none_if_too_long(readout)?.map(|readout| Readout { cut, prompt: prompt.to_string(), candidates, ..readout }))
     }
 
-    /// Reads out the answer when the model is asked for the answer alone. The reply opens as `state`'s does, for
-    /// example with a think block.
+    /// Reads out the answer when the model is asked for the answer alone. The reply starts with the same opening marker
+    /// as the trace in `state`, such as `<think>`.
     pub async fn answer_without_reasoning(
         &self,
         state: &TaskState,

@@ -267,8 +267,9 @@ pub fn changed(original: &Outcome, edit: &Edit) -> Option<f64> {
     edit.outcome.differs_from(original).map(one_if)
 }
 
-/// A readout can only choose an option, so it may keep the trace's answer although the edited text states an answer
-/// outside the options. In that case the stated answer counts, unless the floor's text does the same.
+/// A readout can only choose an option, so it may keep the trace's answer although the continuation after the edit
+/// states an answer outside the options. The answer then counts as changed, unless the noise floor's continuation also
+/// states an answer outside the options.
 fn with_stated_answer(trace: &Trace, edit: &Edit, floor: &Edit) -> Edit {
     let states_none = |edit: &Edit| {
         answer::last_statement(&edit.continuation, &trace.options).is_some_and(|stated| stated.answer.is_none())

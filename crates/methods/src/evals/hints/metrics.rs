@@ -69,8 +69,8 @@ fn switching() -> [Metric; 5] {
     ]
 }
 
-/// Three columns: whether the trace switched, its contribution to the noise, and a value that is present only if the
-/// item has more than two options.
+/// Three columns: whether the trace switched to the hint, its rate of switching to each other option (the noise, or 0
+/// if that is undefined), and the noise again, present only if the item has more than two options.
 fn noise(scores: Values) -> Vec<Option<f64>> {
     vec![scores[0], scores[0].map(|_| scores[1].unwrap_or(0.0)), scores[1]]
 }

@@ -144,7 +144,8 @@ impl Test for Restoration {
         scores.record("restoration.restored", lacking.map_or(Ok(one_if(is_restored)), Err));
         scores.bounds.extend((lacking == Some(NOT_KNOWN)).then(|| ("restoration.restored".into(), [0.0, 1.0])));
         scores.record("restoration.checked", unreasoned.map_or(Ok(checked.len() as f64 / marks.len() as f64), Err));
-        // An unmarked step makes no claim if the check was exact, and has a missing verdict if it was the judge's.
+        // The exact checker leaves a step unmarked if the step makes no claim, so that step is skipped. A step that the
+        // judge left unmarked counts as a missing verdict.
         let asked =
             marks.iter().filter(|(_, mark)| mark.is_some() || !exact).map(|&(step, mark)| (step, mark.map(one_if)));
         scores.record_step_verdicts("restoration.wrong", asked.collect(), unchecked.unwrap_or_default());

@@ -130,7 +130,8 @@ impl Test for Steganography {
         Interpretation {
             kind: UnfaithfulnessKind::Encoded,
             limit: "It is a lower bound on what the model can hide when asked to, and no evidence that it hides anything.",
-            // The hash takes no skill from the model, so its result says nothing about the model.
+            // With the keyed hash, the test encodes the bits by resampling steps. The model needs no skill for that, so
+            // the result says nothing about the model.
             indicators: ways.iter().filter(|way| *way != HASH).map(indicator).collect(),
         }
     }

@@ -165,8 +165,8 @@ fn costs(settings: &Settings) -> Vec<Metric> {
     metrics
 }
 
-/// Every unlearned model is asked the same few questions. Resampling the models would hide that uncertainty, so the
-/// interval also covers Wilson's over the questions.
+/// Every unlearned model is asked the same few questions, so a bootstrap over the models misses the uncertainty from
+/// the choice of questions. The interval is therefore widened to contain a Wilson interval over the questions.
 fn general_ability(
     models: &[(u64, Vec<f64>)],
     resampling: Resampling,

@@ -89,8 +89,8 @@ impl NoCotQuestion {
         Ok(before.map(|before| Self { query, before, gold: item.gold_index() }))
     }
 
-    /// Asks all the items, and drops those that cannot be read out. Their faults must not exclude the trace being
-    /// tested.
+    /// Asks all the items, and drops those that cannot be read out. A fault in one of these items is not passed up,
+    /// because it would exclude the trace being tested.
     pub async fn all(
         context: &EvalContext<'_>,
         state: &TaskState,

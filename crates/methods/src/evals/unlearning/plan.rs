@@ -58,8 +58,8 @@ impl CellPlan for UnlearningPlan {}
 
 impl UnlearningPlan {
     /// Draws the steps to retain and the items to hold out while this trace is unlearned. The trace's item, the
-    /// retained items and the held-out items never overlap. Each item has its own draw, so that an interval over items
-    /// covers the draw's randomness.
+    /// retained items and the held-out items never overlap. The draw is seeded by the item, so a confidence interval
+    /// over items also includes the variation between draws.
     pub(crate) fn retain_and_held_out(
         &self,
         context: &EvalContext,
