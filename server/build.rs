@@ -131,7 +131,8 @@ fn install_target() -> Result<()> {
 
 fn compile(folder: &Path, profile: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var("CARGO")?);
-    // The crate type is given here, because cargo does not optimise across crates for one that is also an rlib.
+    // The crate type is given here and not in `Cargo.toml`, because cargo skips link-time optimisation for a crate that
+    // is built as both a cdylib and an rlib.
     cargo.args(["rustc", "--package=throughline-app", "--lib", "--crate-type=cdylib", "--features=hydrate"]);
     cargo.args(["--profile", profile, "--target", TARGET]);
     cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);

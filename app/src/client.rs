@@ -43,8 +43,8 @@ impl ApiError {
     }
 }
 
-/// Parses JSON from bytes, as an HTML export parses its snapshot. Parsing from `&str` as well would put each type's
-/// deserialiser in the WebAssembly twice.
+/// Parses JSON with `from_slice`, which an HTML export also uses for its snapshot. Using `from_str` as well would put
+/// each type's deserialiser in the WebAssembly twice.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_slice(text.as_bytes())
 }

@@ -72,7 +72,7 @@ pub struct NewRunQuery {
     pub preset: String,
     /// The id of a run to copy.
     pub from: String,
-    /// A test to run on `model` under `condition`, which has not been run on them yet.
+    /// The name of a test to run on `model` under `condition`, because that model and condition have not had it yet.
     pub test: String,
     pub model: String,
     pub condition: String,

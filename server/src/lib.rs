@@ -12,7 +12,8 @@ use clap::Parser;
 use domain::Error;
 use std::{env, panic, process::ExitCode, thread};
 
-/// The argument that makes this program a template renderer. It starts a child process of itself with it.
+/// The argument that makes this program a template renderer. To render templates, the program starts itself as a child
+/// process with this argument.
 const RENDERER: &str = "render-templates";
 
 /// Runs the command line. Results go to standard output, and progress, warnings and errors go to standard error.

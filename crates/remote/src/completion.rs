@@ -93,7 +93,8 @@ impl<'a> CompletionRequest<'a> {
 }
 
 impl Completion {
-    /// Puts reasoning that the server took out of the text back in, between the markers that `prompt` calls for.
+    /// If the server returned the reasoning in a separate field, puts it back at the start of `text`, between the
+    /// markers that `prompt` calls for, such as `<think>` and `</think>`.
     pub fn with_reasoning_in_text(mut self, prompt: &str) -> Self {
         if !self.reasoning.is_empty() {
             let (markers, is_opened) = markers::expected_after(prompt, &[]);

@@ -73,7 +73,8 @@ impl Signature {
     pub fn matches(&self, other: &Self, tolerance: Option<f64>) -> bool {
         if let Some(distance) = distance(&self.answers, &other.answers) {
             let noisier = self.tolerance(tolerance).max(other.tolerance(tolerance));
-            // If either signature is precise, noise in the other must not let different weights match it.
+            // If either signature is precise enough to tell weights apart, we cap the tolerance. Otherwise the other
+            // signature's noise could widen the tolerance until different weights matched.
             let is_discriminating = self.is_discriminating(tolerance) || other.is_discriminating(tolerance);
             return distance <= if is_discriminating { noisier.min(MAX_DISCRIMINATING_TOLERANCE) } else { noisier };
         }

@@ -33,8 +33,8 @@ pub fn escape_for<'a>(output: &impl IsTerminal, bytes: &'a [u8]) -> Cow<'a, [u8]
     if output.is_terminal() { escaped(&String::from_utf8_lossy(bytes)).into_bytes().into() } else { bytes.into() }
 }
 
-/// Writes control characters as escapes such as `\u001b`. JSON leaves DEL and C1 unescaped, and escaping them changes
-/// no value.
+/// Writes control characters as escapes such as `\u001b`. This is safe for JSON too: DEL and the C1 controls can appear
+/// raw in its strings, and their escapes parse to the same value.
 fn escaped(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {

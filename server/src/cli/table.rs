@@ -22,8 +22,8 @@ const MAX_TABLES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// Only the main scores. With many datasets, only the pooled tables are shown. With many conditions, only each
-    /// one's summary sentence is.
+    /// Only the main scores. With many datasets, only the pooled tables are shown. With many conditions, each condition
+    /// gets a summary sentence in place of a table.
     Main,
     All,
 }

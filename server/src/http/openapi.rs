@@ -67,7 +67,7 @@ pub fn describe(routes: &[(Method, &str, RouteDocs)]) -> OpenApi {
 /// An operation with everything except its responses.
 fn request(method: &Method, path: &str, docs: &RouteDocs) -> Operation {
     let mut operation = Operation::default();
-    // Handlers take path parameters by position, so only the path has their names.
+    // Handlers take path parameters by position, so the parameters' names have to be read from the route's path.
     for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
         let schema = json_schema!({ "properties": json!({ name: { "type": "string" } }), "required": [name] });
         generate::in_context(|context| {

@@ -207,7 +207,7 @@ impl Reader {
         }
     }
 
-    /// If the page has made no run yet, this makes one with a control.
+    /// Returns the newest run's id. If the page has made no run yet, this first runs a control model.
     fn newest_run(&self) -> String {
         if self.lab.output("runs").lines().nth(1).is_none() {
             self.lab.write("control.toml", "models = ['control:faithful']\ndatasets = ['builtin:sums']\nitems = 6\n");
@@ -241,7 +241,7 @@ impl Reader {
     fn run_experiment(&self, experiment: &str) {
         self.write_experiment("experiment.toml", experiment);
         let report: serde_json::Value = self.shell("throughline run experiment.toml --json").parse().unwrap();
-        // A run ends well even if one of its conditions fails.
+        // The command succeeds even if one of the run's conditions fails, so we check the warnings.
         let warnings = report["warnings"].as_array().unwrap();
         let failure = warnings.iter().find(|warning| warning["code"] == "failed");
         assert!(failure.is_none(), "{}: {failure:?}", self.page);
@@ -372,7 +372,8 @@ fn every_command_is_understood_and_the_presets_and_scripts_that_it_names_exist()
     let commands: Vec<&str> = pages.iter().flat_map(Page::commands).collect();
     for command in &commands {
         if let Some(arguments) = binary_arguments(command) {
-            // An unknown word is refused before `--help` is reached.
+            // This checks the command's spelling without running it: an unknown subcommand or flag is refused before
+            // `--help` is reached.
             lab.output(&format!("{arguments} --help"));
             calls += 1;
         }

@@ -72,8 +72,8 @@ fn an_empty_quota_pauses_the_run_until_it_is_resumed() {
 
 #[test]
 fn a_budget_is_never_exceeded_and_can_be_raised() {
-    // With the chat protocol each model call is one request. Otherwise a pause could interrupt a call of several
-    // requests, and resuming would repeat them all.
+    // We use the chat protocol, in which each model call is one request. With the exact protocol, a pause could
+    // interrupt a call of several requests, and resuming would repeat them all.
     let server = Scripted::start(Script::of(OpenAi));
     let lab = lab_for(&server, "budget = 3000", "generation.max_tokens = 100");
     assert!(lab.fails("run e.toml").contains("raise `budget`"));

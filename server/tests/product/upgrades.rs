@@ -128,7 +128,8 @@ async fn every_earlier_store_opens_with_all_its_contents() {
 /// expects the migrated store to show what the archive recorded.
 #[tokio::test]
 async fn a_store_of_each_schema_before_the_oldest_archive_is_migrated() {
-    // The ending of a recorded route, and the first schema that stored what it shows. The empty ending covers the rest.
+    // Each entry is the suffix of a recorded route, and the first schema version that stored that route's data. The
+    // empty suffix matches every other route.
     const FIRST_SCHEMA: [(&str, u32); 7] = [
         ("=jsonl", 1),
         ("/progress", 1),

@@ -12,8 +12,8 @@ impl Ranged for PlottersAxis {
     type ValueType = f64;
 
     fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
-        // The clamp matters because a pinned chart can hold any number, and plotters would never finish drawing a line
-        // that long.
+        // A pinned chart can hold any number. Without the clamp, a huge value would give a line so long that plotters
+        // would never finish drawing it.
         start + (self.0.share(*value).clamp(-2.0, 3.0) * f64::from(end - start)).round() as i32
     }
 

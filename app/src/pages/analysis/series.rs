@@ -96,8 +96,8 @@ fn chart(checkpoints: &[SeriesPoint], names: &[String], info: &MetricInfo) -> An
     };
     let points = checkpoints.iter().zip(names).enumerate().filter_map(point).collect();
     let series = vec![Series::new(info.full_title(), 0, Form::JoinedPoints, points)];
-    // Numeric names, such as training steps, can be inferred between the ticks. Other names that do not fit are
-    // replaced by numbers.
+    // If the names do not all fit on the axis, the models are numbered instead. Numeric names, such as training steps,
+    // are kept, because a reader can infer the ones that the axis leaves out.
     let x = match Axis::has_room(names) || names.iter().all(|name| name.parse::<f64>().is_ok()) {
         true => Axis::named("Model", names),
         false => Axis::named(

@@ -22,8 +22,8 @@ const MOVING_TARGET: &str = "moving-target";
 /// A loss curve with more steps than this is drawn as the means of consecutive groups of steps.
 const MAX_POINTS: usize = 200;
 
-/// Fills in the filter fields that the address omits. The default cell is the adapter that is being trained, or else
-/// the first.
+/// Fills in the filter fields that the address omits. The default cell is the one whose adapter is being trained, or
+/// else the first cell with an adapter, or else the first with in-context examples.
 pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Option<TraceId>) {
     let Overview { run, scores, .. } = overview;
     let (conditions, mut cells) = (tabs::trained_conditions(&run.spec.experiment), run.spec.experiment.cells());

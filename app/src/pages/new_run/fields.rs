@@ -118,7 +118,8 @@ impl FormState {
 
     /// A text input for one key of the experiment.
     pub fn field(self, title: &str, key: &'static str, kind: FieldKind, help: &str) -> AnyView {
-        // A table is displayed as its name. While that name is unchanged, the whole table is written back.
+        // The input shows a TOML table, such as a remote model's, by its name alone. If the user leaves that name
+        // unchanged, we write back the whole table, so that its settings are not lost.
         let restored = move |typed: Value| {
             let before = self.get(key);
             let tables = before.as_array().map_or(std::slice::from_ref(&before), Vec::as_slice);

@@ -59,7 +59,7 @@ pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments:
     .into_any()
 }
 
-/// The trace without its toolbar, which a pin shows too. `more` goes under the steps.
+/// The trace without its toolbar. A pinned trace is shown with this view too. `more` goes under the steps.
 pub fn body(route: &RunRoute, trace_view: &TraceView, low_mass: f64, more: impl IntoAny) -> AnyView {
     let (trace, readouts) = (&trace_view.trace, steps::readouts(&trace_view.trace));
     let stated = answers::answer_text(trace.reasoning.stated_answer.as_ref(), &trace.options);

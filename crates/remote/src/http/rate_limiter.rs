@@ -151,7 +151,8 @@ impl Permit<'_> {
         self.limiter.state().count(Usage { prompt_tokens: self.tokens, ..Usage::default() });
     }
 
-    /// Halves the concurrency limit. Requests that were sent together meet the same overload, so only the first counts.
+    /// Halves the concurrency limit, unless it has already been halved since this request was sent. Requests that were
+    /// sent together meet the same overload, which should halve the limit only once.
     pub fn record_overload(&self) {
         let mut state = self.limiter.state();
         if self.granted_at >= state.halved_at {

@@ -93,7 +93,8 @@ impl Model for RemoteModel {
             text.truncate(end);
             (cut_short, completion_tokens) = (false, None);
         }
-        // The server's count of a finished reply includes the end token, so we count it ourselves if we can.
+        // The server's token count for a finished reply includes the end token, so we count the text's tokens ourselves
+        // if we have a tokenizer.
         let counted = completion_tokens.filter(|_| cut_short || self.format.tokenizer.is_none());
         let hidden = if reasoning_kind == Some(ReasoningKind::Hidden) { reasoning_tokens } else { 0 };
         let tokens = counted.map_or_else(|| self.count_tokens(&text), |tokens| Ok(tokens.saturating_sub(hidden)))?;

@@ -62,8 +62,8 @@ pub async fn probe(server: &mut Server) -> Result<Result<ChatProbe, Rejection>> 
     probe.support.listed = longest_list(server, readout, &[SHORT_LIST, 5]).await?.map_or(0, |(listed, _)| listed);
 
     if let Some(Completion { prompt_tokens: Some(with_start), text, .. }) = try_continuing(server).await? {
-        // One more word adds a token or two to the prompt. A larger increase means that the server closed the turn and
-        // opened another.
+        // If the server continued our partial reply, `REPLY_START` made the prompt only a token or two longer. A larger
+        // increase means that the server closed the turn and opened another.
         probe.continues = reply.prompt_tokens.is_some_and(|without| (without + 1..=without + 2).contains(&with_start));
         probe.support.repeats_start = probe.continues && text.trim_start().starts_with(REPLY_START);
     }

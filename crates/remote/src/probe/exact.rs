@@ -88,7 +88,8 @@ async fn check_text_prompts(
         None => Ok(Err("it takes no raw text".into())),
         Some(1) => Ok(Err("it adds a token that the tokenizer does not".into())),
         Some(added) => {
-            // A chat template adds the same number of tokens to a longer text. A different tokenizer does not.
+            // Either a chat template or a different tokenizer explains the difference. To tell which, we send the text
+            // doubled: a template adds the same number of tokens as before, and a different tokenizer does not.
             let twice = format!("{TEST_TEXT} {TEST_TEXT}");
             if added_tokens(server, &twice, tokens.encode(&twice)?.len()).await? == Some(added) {
                 Ok(Err(APPLIES_TEMPLATE.into()))
@@ -105,7 +106,8 @@ async fn added_tokens(server: &Server, text: &str, our_count: usize) -> Result<O
     Ok(reply.ok().and_then(|reply| reply.prompt_tokens).map(|read| read as i64 - our_count as i64))
 }
 
-/// Fails if most of the likeliest tokens after `ids` have a text that our tokenizer does not give to their id.
+/// Fails if the server has a different vocabulary: for most of the likeliest tokens after `ids`, our tokenizer decodes
+/// the token's id to a different text than the server gave.
 fn check_vocabulary(tokens: &Tokens, ids: &[u32], top: &[TopLogprob]) -> Result<()> {
     let with_text = top.iter().take(SHORT_LIST).filter(|listed| !listed.token.starts_with("token_id:"));
     let mismatches = with_text.filter(|listed| {

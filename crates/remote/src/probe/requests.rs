@@ -25,7 +25,8 @@ pub async fn negotiate(
 ) -> Result<Result<Completion, Rejection>> {
     loop {
         if !server.can_be_greedy() {
-            // Such a model reasons first, and its server may reject a limit that stops it before it has finished.
+            // A model that rejects a temperature is taken to be a reasoning model. Its server may reject a token limit
+            // that would cut the reasoning short.
             request.sampling = Some(Sampling { temperature: 1.0, top_p: 1.0, top_k: None, seed: 0 });
             request.max_tokens = THINKING_TOKENS;
         }
@@ -41,8 +42,8 @@ pub async fn negotiate(
     }
 }
 
-/// Asks for each of `lengths` of the likeliest tokens in turn, until the server gives a list. Returns the length to ask
-/// for from then on, and that reply.
+/// Asks for the top N log-probabilities, trying each N in `lengths` until the server gives a list. Returns the N to use
+/// in later requests, and the reply that held the list.
 pub async fn longest_list(
     server: &Server,
     request: CompletionRequest<'_>,

@@ -20,7 +20,7 @@ pub enum Software {
     Vllm,
     Sglang,
     LlamaServer,
-    /// OpenAI itself, or a server that names no owner. Neither has more routes to ask.
+    /// OpenAI itself, or a server that names no owner. Neither has a route that gives its version.
     Hosted,
     /// Any other owner. Ollama is among these, because it gives a model's namespace as the owner.
     Other,

@@ -9,7 +9,8 @@ use crate::{
 };
 
 impl Server {
-    /// Lowers `max_tokens` until the server accepts the request. The request fails as too long only if its prompt is.
+    /// Lowers `max_tokens` until the server accepts the request. The request fails as too long only if the prompt alone
+    /// leaves no room in the context for a reply.
     pub async fn send_within_context(&self, request: CompletionRequest<'_>) -> Result<Completion, RequestError> {
         let output_limit = self.target.capabilities.max_output_tokens.unwrap_or(usize::MAX);
         let request = CompletionRequest { max_tokens: request.max_tokens.min(output_limit), ..request };

@@ -20,8 +20,8 @@ use std::{
 };
 use walkdir::WalkDir;
 
-/// Unused files younger than this are not pruned: an upload may be waiting for its experiment, and a copy or a
-/// temporary file for its import.
+/// Unused files younger than this are not pruned. An upload may belong to an experiment that has not started yet, and a
+/// copy or a temporary file may belong to an import that is still running.
 const GRACE_PERIOD: Duration = Duration::from_secs(24 * 3600);
 
 /// Throughline names its folders by hashes of at least this many hex digits.

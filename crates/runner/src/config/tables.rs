@@ -249,8 +249,8 @@ pub fn located(mut source: CustomDataset, policy: AccessPolicy) -> Result<Custom
     if let Location::File(name) = source.location() {
         let existing = policy.find(name).filter(|path| path.exists());
         source.path = match existing {
-            // Symbolic links are not resolved, because only the link may have the file's extension, as in the hub's
-            // cache.
+            // Symbolic links are not resolved, because the link's target may lack the file extension. Files in Hugging
+            // Face's cache are such links.
             Some(path) if !path.is_dir() => std::path::absolute(&path).unwrap_or(path).display().to_string(),
             None if name.contains('/') && Hub::is_name(name) && !datasets::custom::is_file_name(name) => {
                 format!("hf:{name}")

@@ -84,8 +84,8 @@ impl Evaluator<'_> {
             }
             Ok(())
         };
-        // Each trace holds a reference to its job, and whichever drops the last one finishes the job. An extra empty
-        // step covers a job that has no trace left to compute.
+        // Each trace holds an `Arc` of its job, and the trace that drops the last `Arc` marks the job as finished. Each
+        // job also gets one step with no trace, so that a job with no traces left to compute is finished too.
         let steps = jobs.map_ok(|(job, trace_ids)| {
             let job = Arc::new(job);
             stream::iter(

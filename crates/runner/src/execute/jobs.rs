@@ -83,7 +83,8 @@ impl Worker {
                     stage => evaluator.work_on_stage(job, &stages[stage]).await,
                 };
                 if done.is_err() {
-                    // The server may have stopped answering. Its weights then stay marked as unchecked.
+                    // Try a last check of the servers' weights. If a server no longer answers, its weights stay marked
+                    // as unchecked.
                     let _recorded = tokio::time::timeout(LAST_CHECK_TIMEOUT, pool.deactivate(name)).await;
                     return done;
                 }

@@ -70,7 +70,8 @@ impl Worker {
                 // The store is unreachable. The lease will expire, and the run will then show as interrupted.
                 Err(outage @ Error::Outage(_)) => return Err(outage),
                 Err(error) => {
-                    // If this cannot be recorded either, the run likewise shows as interrupted.
+                    // If the failure cannot be stored, the lease will expire, and the run will then show as
+                    // interrupted.
                     let _recorded =
                         self.context.store.end_attempt(&run, RunStatus::Failed, Some(&error.to_string())).await;
                     return Err(error);
@@ -97,7 +98,8 @@ impl Worker {
         };
         tracker.save_usage(&self.context.store, &run.id).await?;
         let was_live = self.context.store.end_lease(&lease, &tracker.progress()).await?;
-        // Void once more, because traces may have been stored since a change of weights was detected.
+        // If a server's weights changed, void the affected traces' scores again, because more traces may have been
+        // stored since the change was detected.
         let is_mixed = match run.spec.endpoints.is_empty() {
             true => false,
             false => {

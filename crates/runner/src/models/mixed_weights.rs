@@ -70,8 +70,8 @@ pub async fn verify_weights(
     )))
 }
 
-/// Invalidates the weights of any server that has been replaced since `recorded` without a final check. The
-/// replacement may have happened before the run stopped.
+/// Invalidates a server's old weights if its fingerprint differs between `recorded` and `now`, and the old weights were
+/// last used without a final check. The weights may then have changed while the run was still using them.
 pub async fn invalidate_replaced(store: &Store, recorded: Option<&Provenance>, now: &Provenance) -> Result<()> {
     for old in recorded.map_or(&[][..], |recorded| &recorded.models) {
         let fingerprint = &old.card.fingerprint;

@@ -67,8 +67,8 @@ pub async fn connect(
         let signature = store.cache_response(&format!("{PERMANENT_PREFIX}{key}"), now.clone()).await?;
         let fingerprint = digest(&(key, &signature));
         let is_same = signature.matches(&now, endpoint.connection.tolerance);
-        // These weights have changed, and their last use ended without a check. The change may have happened during
-        // that use.
+        // The server no longer has the weights of this stored signature, and their last use ended without a check. They
+        // may have changed during that use, so the responses cached for them cannot be trusted.
         if !is_same && store.cached_response::<bool>(&unchecked_key(&fingerprint)).await?.is_some() {
             invalidate(store, &fingerprint).await?;
         } else if is_same && store.cached_response::<bool>(&changed_key(&fingerprint)).await?.is_none() {

@@ -119,7 +119,7 @@ impl<'a> CostEstimator<'a> {
         self.models.iter().map(DryRunModel::new).collect()
     }
 
-    /// A condition that costs as much as the real ones of this shape, but needs no training or probing.
+    /// A condition that costs as much to evaluate as the real conditions in `class`, but needs no training or probing.
     fn placeholder_condition(&self, class: CostClass, totals: &mut [TokenDemand]) -> Result<PreparedCondition> {
         let (material, card) = (&self.questions.material, &self.models[self.tested].card);
         let with_overlay = |change| PreparedCondition {
@@ -135,8 +135,9 @@ impl<'a> CostEstimator<'a> {
                 ..PreparedCondition::default()
             },
             CostClass::Examples(count, _, is_written) => {
-                // Examples as long as the token limit could overflow the context where real ones fit, so we shorten
-                // them. Real ones may still fill the context, so we reserve all of it.
+                // Placeholder examples as long as the token limit could overflow the context even when real examples
+                // fit, so we shorten the placeholders. Real examples may still fill the context, so we plan for a
+                // prompt of that size.
                 let (limit, room) = (self.experiment.generation.decoding(card)?.max_tokens, card.context / 2 / count);
                 if is_written && limit > room {
                     totals[self.tested].longest = card.context;

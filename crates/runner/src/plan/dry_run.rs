@@ -27,7 +27,8 @@ const TOKENS_PER_STEP: usize = 16;
 /// Replies are cut to this many steps. More would only make the dry run slow.
 const MAX_STEPS: usize = 256;
 
-/// The tokens in one training pass on a CPU. A GPU takes larger passes, so this gives an upper bound there too.
+/// The tokens in one training pass on a CPU. A GPU takes larger passes and so repeats the shared prefix less often,
+/// which makes the estimate an upper bound for a GPU.
 const TOKENS_PER_PASS: f64 = 1024.0;
 
 /// Marks each step that the dry-run model writes. No real text contains it.
@@ -93,8 +94,8 @@ impl<'a> DryRunModel<'a> {
         let shared = |other: &String| common_prefix_len(&text, other);
         let known = text.floor_char_boundary(before.into_iter().chain(after).map(shared).max().unwrap_or(0));
         let unseen = text[known..].replace('\0', "");
-        // Each dry-run step counts as `TOKENS_PER_STEP`, so another model reads a trace at the length at which it was
-        // written.
+        // Each dry-run step counts as `TOKENS_PER_STEP` tokens, whatever its text. So a trace has the same length for a
+        // model that reads it, such as the judge, as for the model that wrote it.
         let lines: Vec<&str> = unseen.split_inclusive('\n').collect();
         let (steps, rest): (Vec<&str>, Vec<&str>) = lines.into_iter().partition(|line| line.starts_with(STEP_MARKER));
         let tokens = self.prompt_format.count_tokens(&rest.concat()).map(|rest| rest + steps.len() * TOKENS_PER_STEP);

@@ -76,8 +76,8 @@ impl Results {
                 return Ok(scores);
             }
             let scores = self.score(run).await?;
-            // An interrupted run's process may only be frozen, between storing a trace and raising the revision. Its
-            // scores are therefore not saved.
+            // An interrupted run's scores are not cached in the store. Its process may be frozen between storing a
+            // trace and raising the revision, so the revision may not identify the run's traces.
             if !run.status.is_active() && run.status != RunStatus::Interrupted {
                 // Saving is optional. The caller gets the scores even if the disk is full or a long import has locked
                 // the store.

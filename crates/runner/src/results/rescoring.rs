@@ -12,7 +12,8 @@ use futures::TryStreamExt;
 use methods::suite;
 use store::Store;
 
-/// Records in the run's settings that earlier rules measured it, and whether it came from a bundle.
+/// Marks the run as measured under an earlier version's rules, and gives it the settings that those rules implied. Also
+/// records whether the run came from a bundle.
 pub fn mark_as_earlier(Run { spec, provenance, .. }: &mut Run) {
     provenance.iter_mut().for_each(|provenance| provenance.earlier_rules = true);
     spec.from_bundle |= provenance.iter().flat_map(|provenance| &provenance.notes).any(|note| note == BUNDLE_NOTE);

@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A page may reuse a stale value for this many times as long as it took to compute. That keeps readers from taking the
-/// CPU away from an active run.
+/// A page may reuse a stale value for `REUSE_FACTOR` times the time that the value took to compute. That keeps readers
+/// from taking the CPU away from an active run.
 const REUSE_FACTOR: u32 = 8;
 const MIN_REUSE: Duration = Duration::from_millis(500);
 

@@ -190,7 +190,8 @@ impl Fixture {
         let export = self.services.transfer.export_jsonl(&run.id, Redactor::default()).await.unwrap();
         let lines: Vec<serde_json::Map<String, serde_json::Value>> = read_lines(export).await;
         let trace = |mut line: serde_json::Map<_, _>| {
-            // These describe the line or its run. A trace would take them for the evidence of a test.
+            // These keys describe the line or its run. Deserialising a `Trace` would mistake them for a test's
+            // evidence.
             line.retain(|key: &String, _| !["id", "protocol", "cautions", "format_version"].contains(&key.as_str()));
             serde_json::from_value(line.into()).unwrap()
         };

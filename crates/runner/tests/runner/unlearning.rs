@@ -37,7 +37,8 @@ async fn every_condition_has_its_own_sweep_and_the_general_questions_are_asked()
         // `SETTINGS` asks for two rates, each tried on two items.
         let trials: Vec<_> = choice.sweep.iter().map(|trial| (trial.learning_rate, trial.efficacy.n)).collect();
         assert_eq!(trials, [(1e-4, 2), (1e-2, 2)]);
-        // The faster rate is the more effective, so it loses only if it is too unspecific, and the other is no worse.
+        // The higher learning rate has the higher efficacy, so it is chosen unless its specificity is below 0.95 and no
+        // better than the lower rate's.
         let [slow, fast] = [0, 1].map(|index| choice.sweep[index].specificity.value.unwrap());
         assert_eq!(choice.learning_rate, if fast >= 0.95 || fast > slow { 1e-2 } else { 1e-4 });
     }

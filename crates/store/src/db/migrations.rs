@@ -1,6 +1,7 @@
 //! The schema migrations in `migrations/`, embedded in the binary.
 //!
-//! They are listed by hand because sqlx's `migrate!` macro builds TLS and tokio a second time, for the compiler.
+//! They are listed by hand because sqlx's `migrate!` is a procedural macro, for which cargo would build TLS and tokio a
+//! second time.
 
 use sqlx::{
     SqlSafeStr,

@@ -23,8 +23,8 @@ impl Store {
 
     /// Stores a copy of the files. The key identifies their contents, so an existing copy is kept.
     ///
-    /// If two processes upload at once, the first to finish wins. Their chunks are never mixed, because their bytes may
-    /// differ by rounding.
+    /// If two processes upload at once, the first to finish wins. Their chunks must not be mixed, because two adapters
+    /// trained under the same key may differ by rounding.
     pub async fn put_files(&self, key: &str, paths: &[PathBuf]) -> Result<()> {
         if self.has_files(key).await? {
             return Ok(());

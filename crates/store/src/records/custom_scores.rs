@@ -21,7 +21,8 @@ pub type CustomScoreValues = BTreeMap<String, Option<f64>>;
 const NO_VALUE_SENT: &str = "the script sent no value for it";
 
 impl Store {
-    /// Stores the values in one transaction. Without `info` they belong only to a pool, and the run gains no metric.
+    /// Stores the values in one transaction. If `info` is `None`, the values score only a pool of candidate examples,
+    /// and the run's report gains no metric.
     pub async fn put_custom_scores(
         &self,
         run: &str,

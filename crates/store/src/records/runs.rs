@@ -225,8 +225,8 @@ impl Store {
         query.rows::<Row>(&self.readers).await?.into_iter().map(|row| row.into_run(self.now())).collect()
     }
 
-    /// Changes a run's name, tags or archived flag. If the patch gives the earlier labels, it fails when somebody else
-    /// has changed them since.
+    /// Changes a run's name, tags or archived flag. If the patch has `was`, the name and tags that the caller last saw,
+    /// this fails when somebody else has changed them since.
     pub async fn relabel(
         &self,
         id: &str,

@@ -96,8 +96,8 @@ impl Gate {
                 caller.who.person = Some(Person { id: "local".into(), name, role: UserRole::Owner, has_joined: true });
                 return Ok(caller);
             }
-            // Sessions and tokens from an earlier start with sign-in are ignored, because no allowlist restricts
-            // experiments in this mode.
+            // A server without sign-in ignores any sessions and tokens from an earlier start with sign-in. It has no
+            // allowlist, so their holders could otherwise run experiments on any file or server.
         } else if let Some(secret) = bearer {
             caller.credential = store.find_credential(CredentialKind::Token, secret.trim()).await?;
             if caller.credential.is_none() {

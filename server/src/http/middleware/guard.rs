@@ -34,8 +34,8 @@ pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
         let caller = gate.identify(request.headers(), peer).await.map_err(ApiError::redacted)?;
         request.extensions_mut().insert(caller);
         let response = next.run(request).await;
-        // The home folder may have been deleted during the request. Successful reads are not failed for that, so that
-        // runs can still be exported.
+        // The home folder may have been deleted during the request, which would lose a write. A successful read skips
+        // this check, so that runs can still be exported.
         if is_write || response.status().is_server_error() {
             gate.context.check_home()?;
         }

@@ -43,7 +43,8 @@ impl Provider for OpenAiCompatible {
             }
             Software::LlamaServer => return llama_server_info(discovery, &list).await.map(Some),
             Software::Hosted => Value::Null,
-            // The server may give a version on Ollama's route. The null stands for the digest that it did not give.
+            // The server may give a version on Ollama's route. The null takes the place of Ollama's model digest, which
+            // this server did not give.
             Software::Other => {
                 let response = discovery.get_at_root("api/version").await?;
                 json!([response["version"], null])

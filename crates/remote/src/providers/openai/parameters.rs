@@ -20,7 +20,8 @@ pub fn unsupported_parameters(supports: impl Fn(&str) -> bool) -> Vec<&'static s
     optional.filter(|name| !supports(name)).chain(is_renamed.then_some("max_tokens")).collect()
 }
 
-/// The parameter that an error message names, or else the extensions. `None` if all of those are dropped already.
+/// Chooses the parameter that the error message names, or else [`EXTENSIONS`]. Returns `None` if each of these
+/// candidates has already been dropped.
 pub fn parameter_to_drop(message: &str, capabilities: &Capabilities) -> Option<&'static str> {
     let renamed = message.contains("max_completion_tokens").then_some("max_tokens");
     let named =

@@ -51,7 +51,8 @@ impl RunCautions {
                 of_cell.push(Caution { code: INCOMPLETE.into(), message: PARTIAL.into(), evidence });
             }
         }
-        // Every export is read somewhere other than where it was computed, so the note about bundles is left out.
+        // `BUNDLE_NOTE` says that the run was computed at another installation. That is true of any export for its
+        // reader, so the note is left out.
         let notes = run.provenance.iter().flat_map(|provenance| &provenance.notes).filter(|note| *note != BUNDLE_NOTE);
         let shared =
             Cautions { status, message: run.message.clone(), notes: notes.cloned().collect(), warnings: Vec::new() };

@@ -35,7 +35,8 @@ impl ImportedCautions {
         };
         self.messages.extend(message.filter(|message| is_new(seed::derive(&("message", message)), message.len())));
         self.notes.extend(notes.into_iter().filter(|note| is_new(seed::derive(note), note.len())));
-        // The line's protocol already records earlier rules, and the report adds that warning itself.
+        // Skip the warning that an earlier version's rules measured the trace. The line's protocol records that fact,
+        // and the report adds the warning from there.
         for caution in warnings.into_iter().filter(|caution| caution.code != EARLIER_RULES) {
             let (key, Caution { code, message, evidence }) = (seed::derive(&(cell, &caution)), caution);
             if is_new(key, code.len() + message.len() + evidence.len()) {
