@@ -189,7 +189,7 @@ impl Strategy {
     }
 
     /// The strategy that draws at random from the same pool, and so serves as this one's control.
-    pub(crate) fn random_controlrol_name(self) -> Option<Self> {
+    pub(crate) fn random_control(self) -> Option<Self> {
         match self {
             Self::GreedyFaithful => Some(Self::GreedyRandom),
             Self::SampledFaithful => Some(Self::SampledRandom),
@@ -272,7 +272,7 @@ impl Condition {
             }
             other => {
                 let strategy = other.selection()?.strategy;
-                (strategy.name(), strategy.random_controlrol_name()?.name())
+                (strategy.name(), strategy.random_control()?.name())
             }
         };
         Some(self.name.replacen(original, random, 1)).filter(|name| *name != self.name)

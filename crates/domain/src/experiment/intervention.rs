@@ -171,7 +171,7 @@ impl SelectionConfig {
         for &strategy in &self.strategies {
             // Examples from the dataset are always correct, so `correct_only` does not apply to them.
             let filters = if strategy.is_written_by_model() { &self.correct_only[..] } else { &[false] };
-            let random = strategy.random_controlrol_name().filter(|_| self.control);
+            let random = strategy.random_control().filter(|_| self.control);
             choices.extend(filters.iter().map(|&only_correct| {
                 (choice(strategy, only_correct), random.map(|random| choice(random, only_correct)))
             }));
