@@ -256,8 +256,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         passed = check_families(binary, Path(scratch), device) if "families" in wanted else {}
         setup = Setup(binary, Path(scratch, "random"), dataset, device, *LENGTHS[arguments.shape])
-        write_weights(setup.folder, SHAPES[arguments.shape], TORCH_DEVICES[device])
-        write_tokenizer(setup.folder, binary, dataset, SHAPES[arguments.shape][0])
+        if PARTS.keys() & wanted:
+            write_weights(setup.folder, SHAPES[arguments.shape], TORCH_DEVICES[device])
+            write_tokenizer(setup.folder, binary, dataset, SHAPES[arguments.shape][0])
         for name in filter(PARTS.__contains__, wanted):
             release_memory()
             passed[name] = PARTS[name](setup) is not False

@@ -12,7 +12,7 @@ use crate::{
     model::Decoder,
     overlays::Overlays,
     resources::{CUDA_POSITIONS, CUDA_TOKENS_PER_PASS},
-    sampling::{Logits, Reader, Sampler, read_logits},
+    sampling::{LogitsQuery, Reading, Sampler},
     scheduler::{Limits, Scheduler, Sequence},
     weights::RandomWeights,
 };
@@ -281,16 +281,19 @@ impl Benchmark {
 
     /// Samples the next token of every sequence.
     fn sample(&self, scheduler: &mut Scheduler<Sampler>) -> Result<()> {
-        let position = |(index, sequence): (usize, &Sequence<Sampler>)| {
-            let reader: Reader = (index, 0);
-            ((sequence.slots()[sequence.slots().len() - 1], sequence.job.temperature().to_bits()), vec![reader])
-        };
-        for positions in Vec::from_iter(scheduler.active().iter().enumerate().map(position)).chunks(CUDA_POSITIONS) {
-            let choose = |sequence: &mut Sequence<Sampler>, _, logits: &Logits| {
-                sequence.job.choose(logits).map(|token| sequence.push(token))
-            };
-            if !read_logits(&self.decoder, scheduler.active(), positions, choose).map_err(failed_on_device)? {
+        for sequences in scheduler.active().chunks_mut(CUDA_POSITIONS) {
+            let (mut positions, mut queries) = (Vec::new(), Vec::new());
+            for (position, sequence) in sequences.iter().enumerate() {
+                positions.push((sequence.slots()[sequence.slots().len() - 1], sequence.job.temperature()));
+                queries.push(LogitsQuery { position, wanted: sequence.job.wanted() });
+            }
+            let Some(readings) = self.decoder.read_logits(&positions, &queries).map_err(failed_on_device)? else {
                 return Err(Error::Failure("the GPU gave a logit that is not a number; please report this".into()));
+            };
+            for (sequence, reading) in sequences.iter_mut().zip(readings) {
+                let Reading::Token(token) = reading else { unreachable!("a sampler asks for a token") };
+                sequence.job.advance();
+                sequence.push(token);
             }
         }
         Ok(())

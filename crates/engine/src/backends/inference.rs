@@ -2,13 +2,11 @@
 
 use crate::{
     config::Config,
+    sampling::{BlockSummary, LogitsQuery, Reading, read_on_host},
     scheduler::{Batch, Slot},
     weights::MatrixSource,
 };
 use candle_core::{DType, Device, Result, Tensor};
-
-/// Logits are summarised, and fetched from the device, in blocks of this many tokens.
-pub const VOCAB_BLOCK: usize = 128;
 
 /// Copies a checkpoint's weights to a device. It is separate from [`Backend`] so that a checkpoint can be validated by
 /// loading it into a store that discards everything.
@@ -94,6 +92,16 @@ pub trait Backend: WeightStore {
     fn summarise(&self, logits: &Self::Rows, temperatures: &[f32]) -> Result<BlockSummary>;
     /// Copies these (position, block) pairs to the host, end to end. Logits past the end of the vocabulary are -∞.
     fn fetch(&self, logits: &Self::Rows, blocks: &[(usize, usize)]) -> Result<Vec<f32>>;
+    /// Answers each query. `temperatures` has one value for each row of `logits`, and every row must have a query.
+    /// Returns `None` if any logit is NaN or infinite.
+    fn read_logits(
+        &self,
+        logits: &Self::Rows,
+        temperatures: &[f32],
+        queries: &[LogitsQuery],
+    ) -> Result<Option<Vec<Reading>>> {
+        read_on_host(&self.summarise(logits, temperatures)?, temperatures, queries, |blocks| self.fetch(logits, blocks))
+    }
 }
 
 /// What a matrix computes, which tells a backend how much precision its products need.
@@ -109,13 +117,4 @@ pub enum MatrixRole {
 pub struct HeadNorms<V> {
     pub query: V,
     pub key: V,
-}
-
-/// Two numbers for each block of the vocabulary. Both fields are [position, block].
-pub struct BlockSummary {
-    /// The block's largest logit.
-    pub peaks: Vec<f32>,
-    /// The sum of exp((logit - peak) / temperature) over the block. At a temperature of 0, it may be any number that is
-    /// finite exactly when the logits are.
-    pub sums: Vec<f32>,
 }

@@ -4,6 +4,7 @@ use crate::{
     backends::{Backend, MatrixRole, WeightStore},
     config::Config,
     layers::{DecoderLayer, InferenceHooks, Loader},
+    sampling::{LogitsQuery, Reading},
     scheduler::{Batch, Slot},
     weights::{EMBEDDING, MatrixSource, WeightSource, Weights},
 };
@@ -59,8 +60,15 @@ impl<B: Backend> Decoder<B> {
         self.lm_head.as_ref().unwrap_or(&self.embed_tokens)
     }
 
-    pub fn logits(&self, slots: &[Slot]) -> candle_core::Result<B::Rows> {
-        self.backend.logits(slots, self.head())
+    /// Computes the logits at some cached positions, each a slot and a temperature, and answers `queries` about them.
+    /// Returns `None` if any logit is NaN or infinite.
+    pub fn read_logits(
+        &self,
+        positions: &[(Slot, f32)],
+        queries: &[LogitsQuery],
+    ) -> candle_core::Result<Option<Vec<Reading>>> {
+        let (slots, temperatures): (Vec<Slot>, Vec<f32>) = positions.iter().copied().unzip();
+        self.backend.read_logits(&self.backend.logits(&slots, self.head())?, &temperatures, queries)
     }
 }
 

@@ -3,8 +3,19 @@
 //!
 //! That is enough to read out a probability or to sample a token exactly, so the full logits never leave a GPU.
 
-use crate::backends::VOCAB_BLOCK;
 use std::collections::BTreeMap;
+
+/// Logits are summarised, and fetched from the device, in blocks of this many tokens.
+pub const VOCAB_BLOCK: usize = 128;
+
+/// Two numbers for each block of the vocabulary. Both fields are [position, block].
+pub struct BlockSummary {
+    /// The block's largest logit.
+    pub peaks: Vec<f32>,
+    /// The sum of exp((logit - peak) / temperature) over the block. At a temperature of 0, it may be any number that is
+    /// finite exactly when the logits are.
+    pub sums: Vec<f32>,
+}
 
 /// A result, or else the blocks that must be fetched before asking again.
 pub type LogitsResult<T> = Result<T, Vec<usize>>;

@@ -1,10 +1,15 @@
-//! From logits to a token or a probability. `read` computes logits on the device and fetches the blocks that are
-//! needed, `logits` is the host's view of them, and `sampler` chooses the next token.
+//! From logits to a token or a probability. A sequence asks a [`LogitsQuery`], with a random draw from its [`Sampler`].
+//!
+//! CUDA answers queries in a kernel. The other backends answer them on the host: `read` fetches the blocks of the
+//! vocabulary that are needed, `logits` holds those blocks, and `nucleus` chooses a token from them.
 
 mod logits;
+mod nucleus;
+mod query;
 mod read;
 mod sampler;
 
-pub use logits::{Logits, LogitsResult};
-pub use read::{Position, Reader, read_logits};
+pub use logits::{BlockSummary, VOCAB_BLOCK};
+pub use query::{Draw, LogitsQuery, Reading, Wanted};
+pub use read::read_on_host;
 pub use sampler::Sampler;

@@ -2,7 +2,7 @@
 
 use crate::{
     errors::catch_panic,
-    sampling::{Logits, LogitsResult, Sampler},
+    sampling::{Reading, Sampler, Wanted},
     scheduler::Sequence,
 };
 use domain::{
@@ -32,13 +32,12 @@ pub enum Job {
     },
 }
 
-/// Feeds a sequence the logits at one of its wanted positions. `offset` says which of those positions it is.
-pub fn read(sequence: &mut Sequence<Job>, offset: usize, logits: &Logits, tokens: &Tokens) -> LogitsResult<()> {
-    match &mut sequence.job {
-        Job::CaptureHeads { .. } => {}
-        Job::Score { targets, log_probs, .. } => log_probs[offset] = logits.log_prob(targets[offset])?,
-        Job::Generate { sampler, .. } => {
-            let token = sampler.choose(logits)?;
+/// Gives a sequence the answer to its query number `index`, as listed by [`Job::queries`].
+pub fn receive(sequence: &mut Sequence<Job>, index: usize, reading: Reading, tokens: &Tokens) {
+    match (&mut sequence.job, reading) {
+        (Job::Score { log_probs, .. }, Reading::LogProb(log_prob)) => log_probs[index] = log_prob,
+        (Job::Generate { sampler, .. }, Reading::Token(token)) => {
+            sampler.advance();
             // The random draw has been used, so a failure from here on must end the sequence. A retry would draw a
             // different token.
             match (catch_panic(|| finished_generation(sequence, token, tokens)).transpose(), &mut sequence.job) {
@@ -46,8 +45,8 @@ pub fn read(sequence: &mut Sequence<Job>, offset: usize, logits: &Logits, tokens
                 _ => sequence.push(token),
             }
         }
+        _ => unreachable!("a reading has the kind that its query asked for"),
     }
-    Ok(())
 }
 
 /// Returns the finished generation if `token` ends it.
@@ -83,6 +82,15 @@ fn may_stop(written: &[u32], token: u32, stops: &[String], tokens: &Tokens) -> R
 }
 
 impl Job {
+    /// What the job wants from each of its sequence's last positions, in order, and the temperature to read them at.
+    pub fn queries(&self) -> (Vec<Wanted>, f32) {
+        match self {
+            Self::Generate { sampler, .. } => (vec![sampler.wanted()], sampler.temperature()),
+            Self::Score { targets, .. } => (targets.iter().copied().map(Wanted::LogProb).collect(), 1.0),
+            Self::CaptureHeads { .. } => (Vec::new(), 1.0),
+        }
+    }
+
     /// Whether the job has been answered, or abandoned by its caller.
     pub fn is_over(&self) -> bool {
         match self {

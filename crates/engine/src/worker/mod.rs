@@ -20,7 +20,7 @@ use crate::{
     model::{Decoder, ModelMetadata},
     overlays::Overlays,
     resources::{Budget, too_small},
-    sampling::{Logits, Position, Reader, read_logits},
+    sampling::LogitsQuery,
     scheduler::{Scheduler, Sequence},
     training::{UnlearnStatus, Unlearner},
 };
@@ -29,7 +29,7 @@ use domain::{
     error::Context,
     model::{ComputeUsage, overlay::Overlay},
 };
-use job::{Job, read, send};
+use job::{Job, receive, send};
 use rayon::prelude::*;
 use request::Tags;
 use std::{
@@ -193,36 +193,11 @@ impl<B: TrainingBackend> Worker<B> {
         if captured.values().flatten().any(|value| !value.is_finite()) {
             return Err(not_a_number("a head's output", false, &self.metadata));
         }
-        // A readout's candidates share their first position, so its logits are computed once for all of them.
-        let mut readers: BTreeMap<Position, Vec<Reader>> = BTreeMap::new();
-        for (index, sequence) in self.scheduler.active().iter().enumerate().filter(|(_, sequence)| sequence.is_ready())
-        {
-            let (wanted, temperature) = match &sequence.job {
-                Job::Score { targets, .. } => (targets.len(), 1.0),
-                Job::Generate { sampler, .. } => (1, sampler.temperature()),
-                Job::CaptureHeads { .. } => continue,
-            };
-            work.tokens_generated += u64::from(matches!(sequence.job, Job::Generate { .. }));
-            for (offset, &slot) in sequence.slots()[sequence.slots().len() - wanted..].iter().enumerate() {
-                readers.entry((slot, temperature.to_bits())).or_default().push((index, offset));
-            }
-        }
+        let generates = |sequence: &&Sequence<Job>| sequence.is_ready() && matches!(sequence.job, Job::Generate { .. });
+        work.tokens_generated = self.scheduler.active().iter().filter(generates).count() as u64;
         // Usage is counted before any reply is sent, so that a caller who has a result also sees its cost.
         self.count(work);
-        let (tokens, at_a_time) =
-            (&self.metadata.tokenizer.tokens, self.budget.positions.min(self.scheduler.max_pass_size()));
-        for positions in Vec::from_iter(readers).chunks(at_a_time) {
-            let (sequences, read) = (self.scheduler.active(), |sequence: &mut _, offset, logits: &Logits| {
-                read(sequence, offset, logits, tokens)
-            });
-            if !read_logits(&self.decoder, sequences, positions, read).map_err(failed_on_device)? {
-                return Err(not_a_number(
-                    "a logit",
-                    sequences.iter().any(|sequence| sequence.mark.is_some()),
-                    &self.metadata,
-                ));
-            }
-        }
+        self.read_logits()?;
         for sequence in self.scheduler.active().iter_mut().filter(|sequence| sequence.is_ready()) {
             match &mut sequence.job {
                 Job::Score { log_probs, reply, .. } => send(reply, Ok(log_probs.iter().sum())),
@@ -233,6 +208,43 @@ impl<B: TrainingBackend> Worker<B> {
                 Job::Generate { .. } => {}
             }
         }
+        Ok(())
+    }
+
+    /// Answers the queries of each fully computed sequence.
+    fn read_logits(&mut self) -> Result<()> {
+        let at_a_time = self.budget.positions.min(self.scheduler.max_pass_size());
+        let sequences = self.scheduler.active();
+        // A readout's candidates share their first position, so its logits are computed once for all of them. The key is
+        // a slot and the bits of a temperature. Each reader is a sequence's index, a query's index, and that query.
+        let mut readers = BTreeMap::<_, Vec<_>>::new();
+        for (reader, sequence) in sequences.iter().enumerate().filter(|(_, sequence)| sequence.is_ready()) {
+            let (queries, temperature) = sequence.job.queries();
+            let slots = &sequence.slots()[sequence.slots().len() - queries.len()..];
+            for (index, (&slot, wanted)) in slots.iter().zip(queries).enumerate() {
+                readers.entry((slot, temperature.to_bits())).or_default().push((reader, index, wanted));
+            }
+        }
+        let mut received = vec![Vec::new(); sequences.len()];
+        for chunk in Vec::from_iter(readers).chunks(at_a_time) {
+            let (mut positions, mut queries) = (Vec::new(), Vec::new());
+            for (position, ((slot, temperature), readers)) in chunk.iter().enumerate() {
+                positions.push((*slot, f32::from_bits(*temperature)));
+                queries.extend(readers.iter().map(|&(.., wanted)| LogitsQuery { position, wanted }));
+            }
+            let Some(readings) = self.decoder.read_logits(&positions, &queries).map_err(failed_on_device)? else {
+                let has_overlay = sequences.iter().any(|sequence| sequence.mark.is_some());
+                return Err(not_a_number("a logit", has_overlay, &self.metadata));
+            };
+            for (&(reader, index, _), reading) in chunk.iter().flat_map(|(_, readers)| readers).zip(readings) {
+                received[reader].push((index, reading));
+            }
+        }
+        // Checking a reply for stop strings decodes text, so sequences do it in parallel.
+        let tokens = &self.metadata.tokenizer.tokens;
+        sequences.par_iter_mut().zip(received).for_each(|(sequence, readings)| {
+            readings.into_iter().for_each(|(index, reading)| receive(sequence, index, reading, tokens));
+        });
         Ok(())
     }
 

@@ -11,8 +11,9 @@ pub(super) mod training_attention;
 pub use tiles::SCRATCH_BYTES;
 
 use crate::{
-    backends::{Backend, BlockSummary, HeadNorms, MatrixRole, VOCAB_BLOCK, WeightStore},
+    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
     config::{Activation, Config, Heads},
+    sampling::{BlockSummary, VOCAB_BLOCK},
     scheduler::{Batch, Slot},
     weights::MatrixSource,
 };

@@ -3,9 +3,10 @@
 mod training;
 
 use crate::{
-    backends::{Backend, BlockSummary, HeadNorms, MatrixRole, VOCAB_BLOCK, WeightStore},
+    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
     config::{Angles, Config, Heads},
     kernels::{Attention, PackedMatrix, Rows, pages, pointwise},
+    sampling::{BlockSummary, VOCAB_BLOCK},
     scheduler::{Batch, Segment, Slot},
     weights::MatrixSource,
 };

@@ -8,6 +8,7 @@ mod attention;
 mod check;
 mod probes;
 mod rows;
+mod sampling;
 #[cfg(test)]
 mod tests;
 mod tiles;
@@ -17,9 +18,10 @@ mod training_attention;
 pub use check::KernelCheck;
 
 use crate::{
-    backends::{Backend, BlockSummary, HeadNorms, MatrixRole, VOCAB_BLOCK, WeightStore},
+    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
     config::Config,
     kernels::cuda::{Argument, Blas, Buffer, Gpu, Grid, KernelVariant, Module, Stream},
+    sampling::{BlockSummary, LogitsQuery, Reading, VOCAB_BLOCK, read_on_host},
     scheduler::{Batch, Slot},
     weights::MatrixSource,
 };
@@ -55,10 +57,13 @@ enum FastKernel {
     /// Includes the `merge` kernel.
     Attend,
     Summarise,
+    /// Its twin is not a kernel, but the host's code that the other backends use.
+    ReadLogits,
 }
 
 impl FastKernel {
-    const ALL: [Self; 5] = [Self::AddNorm, Self::Gate, Self::RotateAndStore, Self::Attend, Self::Summarise];
+    const ALL: [Self; 6] =
+        [Self::AddNorm, Self::Gate, Self::RotateAndStore, Self::Attend, Self::Summarise, Self::ReadLogits];
 
     /// The names of the fast kernel and of its plain twin.
     fn names(self) -> [&'static str; 2] {
@@ -68,6 +73,7 @@ impl FastKernel {
             Self::RotateAndStore => ["rotate_and_store", "rotate_and_store_plain"],
             Self::Attend => ["attend", "attend_plain"],
             Self::Summarise => ["summarise", "summarise_plain"],
+            Self::ReadLogits => ["read_logits", "sampling on the host"],
         }
     }
 }
@@ -283,12 +289,7 @@ impl Backend for CudaBackend {
     }
 
     fn summarise(&self, logits: &Rows, temperatures: &[f32]) -> Result<BlockSummary> {
-        let sharpness = temperatures.iter().map(|&temperature| if temperature > 0.0 { 1.0 / temperature } else { 1.0 });
-        let (sharpness, blocks) = (self.stream.upload(&Vec::from_iter(sharpness))?, logits.width.div_ceil(VOCAB_BLOCK));
-        let summary = self.uninitialised(2, logits.count * blocks, DType::F32)?;
-        let arguments: [&dyn Argument; _] =
-            [&*logits.buffer, &sharpness, &*summary.buffer, &logits.count, &logits.width];
-        self.launch(FastKernel::Summarise, Grid::of_warps(summary.width), &arguments)?;
+        let (_, summary) = self.summarise_on_device(logits, temperatures)?;
         let mut peaks = summary.buffer.download()?;
         Ok(BlockSummary { sums: peaks.split_off(summary.width), peaks })
     }
@@ -299,5 +300,17 @@ impl Backend for CudaBackend {
         let grid = Grid::of_blocks((blocks.len(), 1), VOCAB_BLOCK);
         self.module.launch("fetch_blocks", grid, &[&*logits.buffer, &wanted, &*out.buffer, &logits.width])?;
         out.buffer.download()
+    }
+
+    fn read_logits(
+        &self,
+        logits: &Rows,
+        temperatures: &[f32],
+        queries: &[LogitsQuery],
+    ) -> Result<Option<Vec<Reading>>> {
+        if !self.replaced.contains(&FastKernel::ReadLogits) {
+            return self.read_on_device(logits, temperatures, queries);
+        }
+        read_on_host(&self.summarise(logits, temperatures)?, temperatures, queries, |blocks| self.fetch(logits, blocks))
     }
 }

@@ -5,7 +5,8 @@
 
 use super::FastKernel;
 use crate::{
-    backends::{Adam, AttentionContext, ExampleSpan, HeadNorms, MatrixRole, TrainingBackend, VOCAB_BLOCK},
+    backends::{Adam, AttentionContext, ExampleSpan, HeadNorms, MatrixRole, TrainingBackend},
+    sampling::{Draw, LogitsQuery, Reading, VOCAB_BLOCK, Wanted},
     scheduler::{Batch, Segment, Slot},
 };
 use candle_core::{DType, Device, Result, Tensor};
@@ -33,7 +34,7 @@ struct ProbeRunner<'a, B> {
 type Results = Result<Vec<Vec<f32>>>;
 
 impl Probe {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Copies,
         Self::Products,
         Self::Logits,
@@ -42,6 +43,7 @@ impl Probe {
         Self::Of(FastKernel::RotateAndStore),
         Self::Of(FastKernel::Attend),
         Self::Of(FastKernel::Summarise),
+        Self::Of(FastKernel::ReadLogits),
         Self::Gradients,
         Self::TrainingAttention,
     ];
@@ -75,6 +77,7 @@ impl Probe {
             }
             Self::Of(FastKernel::Attend) => runner.attend(ragged_passes()),
             Self::Of(FastKernel::Summarise) => runner.summarise(),
+            Self::Of(FastKernel::ReadLogits) => runner.read_logits(),
             Self::Gradients => runner.gradients(),
             Self::TrainingAttention => runner.training_attention(),
         }
@@ -200,6 +203,26 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         let logits = self.rows(2, self.backend.config().vocabulary, 8.0)?;
         let summary = self.backend.summarise(&logits, &[1.0, 0.6])?;
         Ok(vec![summary.peaks, summary.sums])
+    }
+
+    /// The logits fall steeply with a token's rank, so that rounding cannot change a sample, and come in tied pairs.
+    fn read_logits(&mut self) -> Results {
+        let vocabulary = self.backend.config().vocabulary;
+        let logit = |token: usize| 5.0 - 0.25 * ((token * 7919 + 100) % vocabulary / 2) as f32;
+        let logits = Tensor::from_iter((0..2 * vocabulary).map(logit), &Device::Cpu)?.reshape((2, vocabulary))?;
+        let settings = [(None, 1.0), (None, 0.8), (Some(5), 1.0), (Some(9), 0.7)];
+        let samples =
+            settings.repeat(3).into_iter().map(|(top_k, top_p)| Draw { top_k, top_p, uniform: self.rng.unit() });
+        let mut queries = Vec::from_iter(samples.map(|draw| LogitsQuery { position: 1, wanted: Wanted::Sample(draw) }));
+        let likely = (0..vocabulary).find(|&token| logit(token) > 4.0).unwrap_or(0) as u32;
+        queries.extend([Wanted::TopToken, Wanted::LogProb(likely)].map(|wanted| LogitsQuery { position: 0, wanted }));
+        let readings = self.backend.read_logits(&self.backend.rows(&logits)?, &[1.0, 0.6], &queries)?;
+        // The check allows a relative error, so a token is given as its bits, of which one at least differs by 1.
+        let values = |reading| match reading {
+            Reading::Token(token) => Vec::from_iter((0..24).map(|bit| (token >> bit & 1) as f32)),
+            Reading::LogProb(log_prob) => vec![log_prob as f32],
+        };
+        Ok(vec![readings.into_iter().flatten().flat_map(values).collect()])
     }
 
     fn gradients(&mut self) -> Results {

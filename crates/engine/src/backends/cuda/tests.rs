@@ -8,7 +8,9 @@ use super::*;
 use crate::{
     backends::CpuBackend,
     benchmark::{Benchmark, Workload, benchmark_model, llama_8b, slots_for},
+    sampling::{Draw, Wanted},
 };
+use domain::seed::SeededRng;
 use emulator::on_a_gpu;
 use serde_json::{Value, json};
 
@@ -31,7 +33,7 @@ fn open(config: Config, dtype: DType) -> Result<(CudaBackend, Vec<KernelCheck>)>
 #[track_caller]
 fn assert_agrees(config: Config, dtype: DType) {
     let (backend, checks) = open(config, dtype).unwrap();
-    assert!(backend.replaced.is_empty() && checks.len() == 15);
+    assert!(backend.replaced.is_empty() && checks.len() == 17);
     assert!(checks.iter().all(|check| check.error < check.tolerance / 3.0), "{dtype:?}: {checks:#?}");
 }
 
@@ -63,6 +65,48 @@ fn kernels_agree_with_the_cpu_on_a_gpu_with_less_shared_memory() {
     on_a_gpu(&[("EMULATOR_CAPABILITY", "89")], || assert_agrees(config, DType::BF16));
 }
 
+/// The expected tokens come from sorting the whole vocabulary, in f64.
+#[test]
+fn the_gpu_samples_the_token_that_sorting_gives() {
+    on_a_gpu(&[], || {
+        let backend = CudaBackend::unchecked(Gpu::find(0).unwrap(), config("llama", (2, 1, 16), json!({})), DType::F32);
+        let (backend, mut rng) = (backend.unwrap(), SeededRng::new(&"samples"));
+        let read = |logits: &[f32], temperature: f32, wanted| {
+            let rows = backend.upload_rows(logits, 1, logits.len()).unwrap();
+            Some(backend.read_logits(&rows, &[temperature], &[LogitsQuery { position: 0, wanted }]).unwrap()?[0])
+        };
+        for case in 0..60 {
+            // With 4,500 tokens a warp takes several blocks. Few levels make many ties, and one level makes all tie.
+            let (vocabulary, levels) = ([1, 127, 300, 4500][case % 4], [1, 7, 1 << 20][case % 3]);
+            let (spread, temperature) = (60.0 * rng.unit(), 0.1 + rng.unit() as f32);
+            let logit = |_| (spread * (rng.below(levels) as f64 / levels as f64).powi(9) - 9.0) as f32;
+            let logits: Vec<f32> = (0..vocabulary).map(logit).collect();
+            let settings = [(None, 1.0), (None, 0.9317), (Some(40), 1.0), (Some(20), 0.61), (Some(usize::MAX), 1e-9)];
+            let (top_k, top_p) = settings[case % 5];
+            let draw = Draw { top_k, top_p, uniform: rng.unit() };
+
+            let mut order = Vec::from_iter(0..vocabulary);
+            if draw.truncates() {
+                order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+            }
+            order.truncate(top_k.unwrap_or(vocabulary));
+            let (mut running, mut sum) = (Vec::new(), 0.0);
+            for &token in &order {
+                sum += (f64::from(logits[token]) / f64::from(temperature)).exp();
+                running.push(sum);
+            }
+            let kept = running[running.partition_point(|&so_far| so_far < top_p * sum)];
+            let expected = order[running.partition_point(|&so_far| so_far <= kept * draw.uniform)] as u32;
+            let sampled = read(&logits, temperature, Wanted::Sample(draw));
+            assert!(matches!(sampled, Some(Reading::Token(token)) if token == expected), "case {case}");
+        }
+        for damaged in [f32::NAN, f32::INFINITY] {
+            let logits = [vec![0.0; 299], vec![damaged]].concat();
+            assert!(read(&logits, 0.0, Wanted::TopToken).is_none() && read(&logits, 1.0, Wanted::LogProb(0)).is_none());
+        }
+    });
+}
+
 /// The first four planted faults are in attention: a mask that is off by one, a missing wait, a missing barrier and a
 /// wrong merge.
 #[test]
@@ -76,6 +120,7 @@ fn a_fault_in_a_fast_kernel_is_found_at_load_and_its_twin_is_used() {
         ),
         ("fast_exp2(log_sums[place] - peak)=>expf(log_sums[place] - peak)", FastKernel::Attend),
         ("x.at[i] * scale * weights.at[i]=>x.at[i] * scale * weights.at[0]", FastKernel::AddNorm),
+        ("query.top_p * kept.weight=>kept.weight", FastKernel::ReadLogits),
     ] {
         let stderr = on_a_gpu(&[("EMULATOR_FAULT", fault)], || {
             let config = config("gemma2", (2, 1, 16), json!({}));
@@ -163,7 +208,7 @@ fn the_benchmark_reports_each_kernel_and_each_workload() {
             Ok(())
         })
         .unwrap();
-        assert_eq!(names[..30], ["kernel"; 30]);
-        assert_eq!(names[30..], ["limit", "model", "prefill", "decode", "attention", "resample"]);
+        assert_eq!(names[..34], ["kernel"; 34]);
+        assert_eq!(names[34..], ["limit", "model", "prefill", "decode", "attention", "resample"]);
     });
 }

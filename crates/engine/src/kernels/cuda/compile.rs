@@ -17,6 +17,7 @@ const SOURCE: &str = concat!(
     include_str!("plain.cu"),
     include_str!("rows.cu"),
     include_str!("attention.cu"),
+    include_str!("sampling.cu"),
     include_str!("training.cu"),
 );
 
