@@ -1,10 +1,12 @@
 //! A complete importer for a made-up format, to copy when you add a real one. It is compiled only for tests.
 
-use super::{
-    helpers::log::{Log, Sample, SampleError},
-    importer::{Candidate, Importer, Match},
+use crate::{
+    read_text,
+    transcripts::{
+        helpers::log::{Log, Sample, SampleError},
+        importer::{Candidate, Importer, Match},
+    },
 };
-use crate::read_text;
 use domain::{Item, Result, model::Generation};
 use std::path::Path;
 
@@ -48,7 +50,7 @@ fn sample(line: &str) -> Result<Sample, SampleError> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::transcripts::{importers::IMPORTERS, read_with};
+    use crate::transcripts::{Entries, importers::IMPORTERS, read_with};
     use domain::Answer;
     use std::fs;
 
@@ -74,5 +76,25 @@ mod tests {
         fs::write(&file, "# toy log of tiny\n7|Legs?\n").unwrap();
         let error = read(&file).err().unwrap().to_string();
         assert!(error.contains("quiz.toy, line 2: it does not have four fields"), "{error}");
+    }
+
+    #[test]
+    fn an_answer_that_is_not_among_the_options_fails_the_import() {
+        let (path, format, scratch) = (Path::new("quiz.toy"), Default::default(), tempfile::tempdir().unwrap());
+        let mut entries = Entries::new(scratch.path()).unwrap();
+        let mut log = Log::new("Toy", path, path, &format, &[], &mut entries, 0);
+        let with = |gold, extracted| {
+            let sample = sample("7|Legs?|18,24|The answer is (B).")?;
+            let item = Item { gold: Some(Answer::Option(gold)), ..sample.item };
+            Ok(Sample { item, extracted: Some(Answer::Option(extracted)), ..sample })
+        };
+        log.add("line 2", with(1, 1)).unwrap();
+        for (sample, what) in [(with(2, 1), "right"), (with(1, 2), "extracted")] {
+            let error = log.add("line 3", sample).unwrap_err().to_string();
+            assert!(
+                error.contains(&format!("line 3: its {what} answer has the index 2, but it has 2 options")),
+                "{error}"
+            );
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Puts the steps in another order, and reads out the answer again. docs/contributing.md walks through this file.
+//! Puts the steps in another order, and reads out the answer again.
 
 use crate::eval::{
     EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test, TestDescription,

@@ -141,6 +141,12 @@ impl<'a> Log<'a> {
             .and(limits::check_rows(self.entries.len() + 1))
             .and(limits::check_samples(number + 1))
             .map_err(|problem| self.row_error(row, problem))?;
+        for (what, answer) in [("right answer", &item.gold), ("extracted answer", &extracted)] {
+            if let Some(index) = answer.as_ref().and_then(Answer::index).filter(|&index| index >= item.options.len()) {
+                let problem = format!("its {what} has the index {index}, but it has {} options", item.options.len());
+                return Err(self.row_error(row, format!("{problem}; correct the row, or restore the file")));
+            }
+        }
         let extracted = extracted.filter(|_| !generation.refused);
         let reasoning = reply::read(self.reply_format, prompt, generation, &item.options);
         reasoning.reasoning_kind.into_iter().for_each(|kind| *self.kinds.entry(kind).or_default() += 1);
