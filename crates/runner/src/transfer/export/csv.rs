@@ -1,4 +1,5 @@
-//! The columns of the CSV export.
+//! The rows of the CSV export. Add a new column to `line::LAST_COLUMNS`, which Parquet shares, so that the existing
+//! columns keep their positions.
 
 use super::line::{ExportLine, LAST_COLUMNS};
 use crate::output::csv_line;
