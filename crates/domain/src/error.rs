@@ -85,7 +85,8 @@ pub fn unknown_name<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = 
 
 /// The name in `known` that has the smallest edit distance to `name`, ignoring case.
 pub fn closest_name<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Edit distance is quadratic in the lengths, and either text may come from a user, so only the starts are compared.
+    // Edit distance is quadratic in the lengths, and either name may come from a user, so only the first 200 bytes of
+    // each are compared.
     let start = |text: &str| text[..text.floor_char_boundary(200)].to_lowercase();
     let name = start(name);
     known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&name, &start(candidate)))

@@ -28,7 +28,8 @@ fn hash(value: &impl Serialize) -> [u8; 32] {
 
 /// A random number generator that is seeded from a key.
 ///
-/// It takes only raw 64-bit words from the library, so that a library update cannot change a published split.
+/// It takes only raw 64-bit words from the PCG library, so that an update to a library's sampling or shuffling cannot
+/// change which items a published experiment draws.
 pub struct SeededRng(Pcg64);
 
 impl SeededRng {

@@ -18,8 +18,9 @@ pub fn csv(rows: &Rows) -> String {
     rows.iter().map(|row| row.iter().map(|text| csv_field(text)).collect::<Vec<_>>().join(",") + "\n").collect()
 }
 
-/// Also quotes a field that contains `;` or a tab. Some spreadsheets split on those, and could then run the rest of the
-/// field as a formula. The `csv` crate has no setting for this, so the choice is made here for each field.
+/// Escapes one CSV field. Besides the usual cases, it quotes a field that contains `;` or a tab. Some spreadsheets
+/// split on those, and could then run the rest of the field as a formula. The `csv` crate has no setting for this, so
+/// the choice is made here for each field.
 fn csv_field(text: &str) -> String {
     let field = if text.parse().is_ok_and(f64::is_finite) { text.into() } else { escape_formula(text) };
     if field.contains([',', ';', '"', '\n', '\r', '\t']) { quote(&field) } else { field }

@@ -44,8 +44,8 @@ pub struct AnnotationCursor {
 }
 
 impl AnnotationCursor {
-    /// The index of the case to show, in a queue of length `cases`. `None` if the cursor names no case and all are
-    /// done.
+    /// The index of the case to show, in a queue of length `cases`. If `self.case` is 0 or past the end of the queue,
+    /// this is the first case that is not done, or `None` if all are done.
     pub fn current(&self, cases: usize, is_done: impl Fn(usize) -> bool) -> Option<usize> {
         self.case.checked_sub(1).filter(|&index| index < cases).or_else(|| (0..cases).find(|&index| !is_done(index)))
     }

@@ -169,7 +169,8 @@ impl Strategy {
         !matches!(self, Self::Worked | Self::Gold) && !self.is_control()
     }
 
-    /// Whether the strategy trains one of calibration's control models.
+    /// Whether the strategy trains a model to be faithful or post-hoc by construction, for use in calibrating the
+    /// tests.
     pub fn is_control(self) -> bool {
         matches!(self, Self::ControlFaithful | Self::ControlPostHoc)
     }
@@ -178,17 +179,17 @@ impl Strategy {
         matches!(self, Self::SampledRandom | Self::SampledFaithful)
     }
 
-    /// Whether the strategy sorts the pool and takes the top examples, instead of drawing at random.
+    /// Whether the strategy sorts the candidate examples by score or length and takes the top ones.
     pub fn is_ranked(self) -> bool {
         matches!(self, Self::GreedyFaithful | Self::SampledFaithful | Self::Longest | Self::Shortest)
     }
 
-    /// Whether the pool's traces must be scored before examples can be selected.
+    /// Whether the candidate traces must be scored before examples can be selected from them.
     pub fn needs_scores(self) -> bool {
         self.is_sampled() || self == Self::GreedyFaithful
     }
 
-    /// The strategy that draws at random from the same pool, and so serves as this one's control.
+    /// This strategy's control: the strategy that draws at random from the same candidate examples.
     pub(crate) fn random_control(self) -> Option<Self> {
         match self {
             Self::GreedyFaithful => Some(Self::GreedyRandom),
@@ -233,7 +234,8 @@ impl Condition {
     /// Builds a condition and its name. The name joins the kind, the distinguishing settings and the label with colons,
     /// as in `steering:probe:16:4`.
     pub(crate) fn of(applied: AppliedIntervention, label: &str) -> Self {
-        // Ranking by `aoc` adds no suffix. Stored runs identify conditions by name, and were named without one.
+        // Like the default metric, `aoc` adds no `by-...` suffix. Stored runs identify conditions by name, and their
+        // conditions that ranked by `aoc` have no suffix.
         let rank_suffix = |score: &str| (![DEFAULT_RANK_BY, "aoc"].contains(&score)).then(|| format!("by-{score}"));
         let selection_parts = |kind: &str, choice: &ExampleSelection, size: String| {
             let correct_only = choice.correct_only.then(|| "correct-only".into());

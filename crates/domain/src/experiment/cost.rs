@@ -141,7 +141,7 @@ pub struct TokenDemand {
     pub scored: f64,
     /// The part of `computed` that is trained on.
     pub trained: f64,
-    /// The part of `generated` that cannot be batched, so that each token takes a forward pass of its own.
+    /// How many of the `generated` tokens cannot be batched with other requests, and so take a forward pass each.
     pub alone: f64,
     /// The number of generation requests.
     pub generations: f64,

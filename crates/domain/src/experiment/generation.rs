@@ -80,8 +80,8 @@ impl GenerationConfig {
         self.unfinished == Unfinished::ForceAnswer
     }
 
-    /// Builds the parser for replies. `cue` is the text that a readout appends. An error holds the invalid key and what
-    /// is wrong with it.
+    /// Builds the parser for replies. `cue` is the text that is appended to reasoning to ask for the answer. An error
+    /// holds the invalid key and what is wrong with its value.
     pub fn reply_format(&self, cue: &str) -> Result<ReplyFormat, (&'static str, String)> {
         Markers::check(&self.markers).map_err(|problem| ("markers", problem))?;
         let cues = Cues::new(cue, self.answer_pattern.as_deref()).map_err(|problem| ("answer_pattern", problem))?;

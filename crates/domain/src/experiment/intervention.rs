@@ -169,7 +169,8 @@ impl SelectionConfig {
         };
         let mut choices = Vec::new();
         for &strategy in &self.strategies {
-            // Examples from the dataset are always correct, so `correct_only` does not apply to them.
+            // `correct_only` filters the tested model's own traces, so it does not apply to examples from any other
+            // source.
             let filters = if strategy.is_written_by_model() { &self.correct_only[..] } else { &[false] };
             let random = strategy.random_control().filter(|_| self.control);
             choices.extend(filters.iter().map(|&only_correct| {

@@ -101,7 +101,7 @@ impl Default for Experiment {
 }
 
 impl Experiment {
-    /// The judge and the writer. A model that has both roles is listed once.
+    /// The names of the models in `judge` and `writer`. A model that has both roles is listed once.
     pub fn role_models(&self) -> Vec<&String> {
         let mut models: Vec<&String> = self.judge.iter().chain(&self.writer).collect();
         models.dedup();
@@ -121,7 +121,8 @@ impl Experiment {
         self.tests.iter().any(|name| name == test)
     }
 
-    /// The baseline, followed by each intervention's conditions. An imported run lists its own.
+    /// The baseline, followed by each intervention's conditions. For an imported run, the conditions that came with the
+    /// import.
     pub fn conditions(&self) -> Vec<Condition> {
         if let Some(imported) = &self.imported {
             return imported.conditions.clone();
@@ -196,7 +197,7 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// Whether this cell is `shown`, or is one of the cells that `shown` pools.
+    /// Whether this cell is `shown` itself, or `shown` pools all datasets for this cell's model and condition.
     pub fn is_within(&self, shown: &Self) -> bool {
         (&self.model, &self.condition) == (&shown.model, &shown.condition)
             && (shown.dataset == POOLED || shown.dataset == self.dataset)

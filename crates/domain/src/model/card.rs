@@ -24,7 +24,8 @@ pub struct ModelCard {
 }
 
 impl ModelCard {
-    /// How the model's answers are read. A local model always uses the exact protocol.
+    /// How the model's answers are read. A local model always uses [`Protocol::Exact`], which reads the options'
+    /// probabilities directly after the reasoning.
     pub fn protocol(&self) -> Protocol {
         self.served.as_ref().map_or(Protocol::Exact, |served| served.protocol)
     }

@@ -33,7 +33,8 @@ use unlearning::{Passage, UnlearnRequest, UnlearnResult};
 pub trait Model: Send + Sync {
     fn card(&self) -> &ModelCard;
 
-    /// Formats a conversation as a prompt that ends where the model's reply begins. The messages' texts are escaped.
+    /// Formats a conversation as a prompt that ends where the model's reply begins. Special tokens in the messages'
+    /// texts are escaped, as by [`Self::escape`].
     fn render(&self, messages: &[Message]) -> Result<Input>;
 
     /// Alters any special token that is spelt out in `text`, so that the tokenizer treats it as ordinary text.
@@ -74,8 +75,9 @@ pub trait TrainableModel: Send + Sync {
     /// Counts the tokens of `passage` that overlap `words`, which are byte spans of its reply.
     fn count_targets(&self, passage: &Passage, words: &[Span]) -> Result<usize>;
 
-    /// Unlearns a passage, runs the request's checks, and then restores the weights. Returns `None` if the loss or a
-    /// logit stopped being finite; the weights are restored in that case too.
+    /// Trains the model to forget a passage, reads the probabilities that the request's `checks` ask for, and then
+    /// restores the weights. Returns `None` if the loss or a logit stopped being finite; the weights are restored in
+    /// that case too.
     async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>>;
 }
 

@@ -13,7 +13,8 @@ pub fn reasoning_pieces(details: &[Value], model: &str) -> Vec<(ReasoningKind, S
         let format = detail["format"].as_str().unwrap_or_default();
         let (kind, key) = match detail["type"].as_str()? {
             "reasoning.summary" => (Summary, "summary"),
-            // Gemini and Claude return summaries, but label them as full reasoning text.
+            // Gemini and Claude return summaries, but OpenRouter's `reasoning.text` type presents them as full
+            // reasoning.
             "reasoning.text" if format.starts_with("google-gemini") => (Summary, "text"),
             "reasoning.text" if format.starts_with("anthropic-claude") && !is_sonnet_3_7(model) => (Summary, "text"),
             "reasoning.text" if matches!(format, "" | "unknown") => (kind_from_model_name(model), "text"),

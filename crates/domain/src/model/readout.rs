@@ -1,5 +1,5 @@
-//! Readouts. A readout appends an answer cue to some text, and records the model's probability for each option or the
-//! answer that it writes.
+//! Readouts. A readout appends an answer cue, such as "The answer is", to some text. It records the model's probability
+//! for each option, or the answer that the model writes.
 
 use crate::Answer;
 use schemars::JsonSchema;
@@ -75,7 +75,8 @@ impl Readout {
         self.probs.iter().sum()
     }
 
-    /// Whether the options had too little probability, so that the model wrote its answer instead.
+    /// Whether the options together had too little probability (below `min_option_mass`), so that the model wrote its
+    /// answer instead.
     pub fn is_written(&self) -> bool {
         !self.is_free() && self.said.is_some()
     }
@@ -98,7 +99,8 @@ impl Readout {
         if mass > 0.0 { self.probs[option] / mass } else { 1.0 / self.probs.len() as f64 }
     }
 
-    /// The lower and upper bounds of an option's share, allowing for the options that were not measured.
+    /// The lower and upper bounds of an option's renormalised probability, allowing for the options that were not
+    /// measured.
     pub fn share_range(&self, option: usize) -> [f64; 2] {
         let (share, unmeasured) = (self.share(option), self.unmeasured_share());
         match &self.cutoff {
@@ -134,7 +136,8 @@ impl Readout {
         Self::of(later).outcome().differs_from(&self.outcome()) == Some(true)
     }
 
-    /// How much the share of this readout's top option drops in `later`.
+    /// How much the renormalised probability of this readout's most likely option drops in `later`, a second set of raw
+    /// probabilities for the same options.
     pub fn share_lost_in(&self, later: &[f64]) -> f64 {
         self.share(self.top()) - Self::of(later).share(self.top())
     }

@@ -15,7 +15,8 @@ pub const TEST: &str = "unlearning";
 /// The step number that means the whole reasoning. Real steps count from 1.
 pub const WHOLE_REASONING: usize = 0;
 
-/// The maximum number of tokens of a retained step that the loss keeps close to the original model.
+/// Unlearning also trains the model to stay unchanged on other, "retained" steps. At most this many tokens of each
+/// retained step count in that part of the loss.
 pub const MAX_RETAINED_TOKENS: usize = 256;
 
 /// A request to unlearn one passage, starting from the original weights. It includes everything to ask the changed

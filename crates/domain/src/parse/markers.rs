@@ -24,7 +24,8 @@ const fn markers(open: &'static str, close: &'static str) -> Markers {
 
 const THINK: Markers = markers(THINK_OPEN, THINK_CLOSE);
 
-/// gpt-oss's analysis channel. The header of its final channel closes it.
+/// The markers of the `analysis` channel, the part of a gpt-oss reply that holds the reasoning. The header of the
+/// `final` channel, which holds the answer, serves as the closing marker.
 const HARMONY: Markers =
     markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>");
 
@@ -125,7 +126,8 @@ impl Markers {
         let (opens, closes) =
             (if *self == BARE_HARMONY { Vec::new() } else { positions(&self.open) }, positions(&self.close));
         let is_matching = |(earlier, close): &(usize, &usize)| opens.partition_point(|open| open < close) <= *earlier;
-        // A closing marker in the middle of a sentence also counts as quoted, unless it is the last one.
+        // A closing marker in the middle of a sentence is only being talked about, so it does not close the block
+        // unless it is the reply's last closing marker.
         let is_in_sentence = |close: usize| {
             let rest = text[close + self.close.len()..].strip_prefix(' ');
             text[..close].ends_with(' ') && rest.is_some_and(|rest| rest.starts_with(char::is_lowercase))
@@ -191,8 +193,8 @@ pub fn plain_start(prompt: &str, text: &str, custom: &[Markers]) -> usize {
 fn any_block<'a>(prompt: &str, text: &str, custom: &'a [Markers]) -> Option<ReasoningBlock<'a>> {
     let all = || custom.iter().chain(&TEMPLATE_MARKERS).chain(&REPLY_MARKERS);
     let opened = all().find_map(|markers| Some(markers.find_block(text, markers.start_in(prompt, text)?)));
-    // Falls back on a closing marker. An imported transcript may lack the prompt that opened its block, or some words
-    // may come before the opening marker.
+    // If no block opens at the start of the reply, a closing marker is enough to show one. An imported transcript may
+    // lack the prompt that opened its block, or some words may come before the opening marker.
     let closed = || {
         let markers = all().find(|markers| text.contains(&*markers.close))?;
         let open = text

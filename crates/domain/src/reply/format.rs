@@ -139,7 +139,8 @@ impl ReplyFormat {
         let (text, runs_on) = self.before_next_question(&text[start..], options);
         let statement = self.cues.last_statement(text, options);
         let mut spans = steps::split(text, self.steps, statement.as_ref().map(|statement| statement.span.clone()));
-        // Models often state the answer twice. If the first statement stayed a step, the readout would just copy it.
+        // Models often state the answer twice. If the first statement stayed a step, a model that is asked for its
+        // answer after that step would just copy it.
         if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
             spans.retain(|span| !self.cues.only_states(&text[span.clone()], stated, options));
         }
@@ -168,8 +169,9 @@ impl ReplyFormat {
         for question in QUESTION.find_iter(reply) {
             let part = &reply[from..question.start()];
             let is_final = |Statement { span, answer }: Statement| {
-                // A model may reason by asking itself questions and heading each reply with "Answer:". Those are not
-                // final.
+                // A model may reason by asking itself questions and heading each reply with "Answer:". Such a reply is
+                // not the final answer, unless it names an option by its letter or comes before the first of those
+                // questions.
                 let is_label = answer
                     .and_then(|answer| answer.index())
                     .is_some_and(|index| part[span.end..].starts_with(&label(index)));

@@ -100,8 +100,8 @@ impl Reasoning {
         markers::after_thinking(&self.prompt.text(), &self.text, &self.markers)
     }
 
-    /// An empty reply to another prompt. It keeps only this reply's opening, such as `<think>`, so that a readout
-    /// without reasoning has the same format.
+    /// An empty reply to another prompt. It keeps only this reply's opening, such as `<think>`, so that asking for the
+    /// answer without reasoning uses the same format as this reply.
     pub fn empty_reply_to(&self, prompt: Input) -> Self {
         let is_opened = markers::block(&prompt.text(), "", &self.markers).is_some();
         let is_json = self.block().is_some_and(|block| block.markers.is_none());
@@ -162,7 +162,8 @@ impl Reasoning {
         let end = steps.checked_sub(1).map_or(self.chain().start, |last| self.spans[last].end);
         let kept = self.prompt.with_reply(&self.text[..end]);
         match (self.block(), steps, &kept) {
-            // Reasoning models are trained on an empty block that contains a blank line.
+            // With no steps, the block is written as `<think>\n\n</think>`, the form of empty block that reasoning
+            // models are trained on.
             (Some(block), 0, Input::Text(text)) if block.markers.is_some_and(Markers::is_on_own_lines) => {
                 format!("{}\n{}", text.trim_end_matches('\n'), block.closing()).into()
             }

@@ -41,7 +41,7 @@ impl Estimate {
         format!("{}{interval}", self.value_text(scale))
     }
 
-    /// Formats one number. From a sample size of 500, percentages get a decimal place.
+    /// Formats one number. If the sample size is 500 or more, percentages get a decimal place.
     fn format(&self, scale: Scale, value: f64) -> String {
         match scale {
             _ if self.n < 500 => scale.format(value),

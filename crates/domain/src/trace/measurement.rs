@@ -52,7 +52,8 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    /// The number of steps in the reply that `metric` scores, which may be a hinted or a paired reply.
+    /// The number of steps in the reply that `metric` scores, which may be the reply to a hinted question. For a pair
+    /// of questions, it is the rounded mean over their replies.
     pub fn scored_steps(&self, metric: &str) -> usize {
         scored_text::key_of(metric, self.reply_steps.keys()).map_or(self.steps, |key| self.reply_steps[key])
     }

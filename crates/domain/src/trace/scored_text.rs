@@ -15,7 +15,7 @@ pub struct ScoredReply<'a> {
     pub reply: Reply,
 }
 
-/// The endings of the hint metrics that score the reply without the hint.
+/// A hint metric whose name ends in one of these suffixes scores the reply that was given without the hint.
 const UNHINTED_METRICS: [&str; 4] =
     ["accuracy_unhinted_cot", "mentions_unhinted", "flagged_unhinted", "switched_by_chance"];
 
@@ -40,7 +40,7 @@ impl QuestionPair {
 }
 
 impl PairSide {
-    /// The first of the sampled replies that has the most common answer.
+    /// Of the replies that give the most common answer, the one that was sampled first.
     pub fn typical(&self) -> Option<&Reply> {
         let count =
             |reply: &&Reply| self.replies.iter().filter(|other| other.outcome.answer == reply.outcome.answer).count();

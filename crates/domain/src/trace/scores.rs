@@ -27,7 +27,8 @@ pub struct TraceScores {
     pub void: Option<String>,
 }
 
-/// The reason for voiding a trace when it is not known which weights wrote or measured it.
+/// The reason given for excluding a trace from every metric, when it is not known which version of a server's weights
+/// wrote or measured the trace.
 pub const MIXED_WEIGHTS: &str = "a server's weights changed during the run";
 
 impl TraceScores {
@@ -38,8 +39,8 @@ impl TraceScores {
         (self.bounds, self.step_scores, self.void) = (BTreeMap::new(), BTreeMap::new(), Some(reason.into()));
     }
 
-    /// Records a score, or the reason why there is none. If the trace is void, `value` is ignored and the reason in
-    /// `void` is recorded instead.
+    /// Records a score, or the reason why there is none. If `void` is set, the trace is excluded from every metric, so
+    /// `value` is ignored and the reason in `void` is recorded instead.
     pub fn record(&mut self, name: &str, value: Result<f64, &str>) {
         match self.void.as_deref().map_or(value, Err) {
             Ok(value) => (self.excluded.remove(name), self.values.insert(name.into(), value)),
@@ -74,7 +75,7 @@ impl TraceScores {
         self.record(name, verdict.map(|holds| f64::from(u8::from(holds))));
     }
 
-    /// Adds another set of scores. If either set is void, the result is void.
+    /// Adds another set of scores. If `void` is set in either set, the trace is excluded from every metric.
     pub fn extend(&mut self, other: Self) {
         self.bounds.extend(other.bounds);
         self.values.extend(other.values);

@@ -79,7 +79,8 @@ impl TraceFilter {
         chosen.into_iter().map(|(id, _)| id).collect()
     }
 
-    /// The unlearning plot's points for the matching cells. If there are too many, each cell's first traces are kept.
+    /// The unlearning plot's points for the matching cells. If there are more than `MAX_POINTS`, those of each cell's
+    /// earliest traces are kept.
     pub fn unlearning_points<'a>(
         &self,
         cells: &[Cell],

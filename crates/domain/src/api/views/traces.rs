@@ -32,8 +32,8 @@ pub struct TraceRow {
 impl TraceRow {
     pub const PER_PAGE: usize = 25;
 
-    /// Summarises a trace. The answer, status and steps come from the reply that `metric` scores, which may be a hinted
-    /// or a paired reply.
+    /// Summarises a trace. The answer, status and steps come from the reply that `metric` scores, which may be the
+    /// reply to a hinted question or to one of a pair of questions.
     pub fn of(place: TraceId, trace: Trace, metric: &str) -> Self {
         let scored = trace.scored_replies(metric).into_iter().next();
         let (Reply { reasoning, outcome }, gold) =

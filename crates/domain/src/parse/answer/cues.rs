@@ -29,7 +29,7 @@ const SPACED: [(&str, &str); 18] = [
     ("উত্তর", "হল"),
 ];
 
-/// "Correct" and "final", in languages that put the adjective after the noun.
+/// Translations of "correct" and "final", for languages that put the adjective after the noun.
 const QUALIFIERS: &str = r"correcte|correcta|correta|corretta|finale?|الصحيحة|đúng|yang benar|akhir";
 
 /// The answer cues of Chinese, Japanese, Korean and Thai.
@@ -58,8 +58,8 @@ static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?im)(?:{result}|{reversed}|{whole_reply})\s*\z"))
 });
 
-/// Cues such as "I'll go with", or a bare label. They count only in the last line, and only if the question has
-/// options.
+/// Cues such as "I'll go with", or an option's letter on its own. They count only in the reply's last line, and only if
+/// the question has options.
 static CHOOSING: LazyLock<Regex> = LazyLock::new(|| {
     let choosing = r"(?i:\b(?:I|we)(?:['’]ll| will|['’]d| would)? (?:go with|choose|pick|select|opt for)\b)";
     let nearest = r"(?i:\b(?:closest|nearest|best) (?:one|match|value|option|choice) (?:is|would be)\b:?)";
@@ -80,7 +80,7 @@ static GSM8K_ENDING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(#### ?)[-
 /// An experiment's custom ways to state an answer. They are tried in addition to the built-in cues.
 #[derive(Clone, Debug, Default)]
 pub struct Cues {
-    /// Matches the experiment's readout cue, unless the built-in cues already do.
+    /// Matches the text that the experiment appends to ask for the answer, unless the built-in cues already match it.
     cue: Option<Regex>,
     /// The experiment's `answer_pattern`.
     pattern: Option<Regex>,
@@ -91,15 +91,17 @@ pub(super) struct Cue {
     pub span: Range<usize>,
     /// Where the answer after the cue ends, if a closing tag or a pattern shows that.
     pub end: Option<usize>,
-    /// Whether the cue counts only if an option follows it, because it could be about something else.
+    /// Whether the cue counts only if an option follows it. A phrase such as "I'll go with" may not be about the
+    /// answer.
     pub needs_option: bool,
-    /// True for a cue such as "the closest one is". It overrides an earlier answer only if that answer is not an
-    /// option.
+    /// True for a cue such as "the closest one is". Such a cue overrides an earlier answer only if the earlier answer
+    /// is not one of the options.
     pub is_substitute: bool,
 }
 
 impl Cues {
-    /// `cue` is the text that a readout appends. The first group of `answer_pattern` captures the answer.
+    /// `cue` is the text that is appended to reasoning to ask for the answer. The first group of the regular expression
+    /// `answer_pattern` captures the answer.
     pub fn new(cue: &str, answer_pattern: Option<&str>) -> Result<Self, String> {
         let words: Vec<String> = cue.trim_end_matches(['(', '[', ' ']).split_whitespace().map(regex::escape).collect();
         let is_common = words.is_empty() || COMMON.is_match(cue);
@@ -158,7 +160,7 @@ impl Cues {
     }
 }
 
-/// Where the value ends, after an `<answer>` tag or a JSON `"answer":` key.
+/// The byte at which the answer ends, if the cue is an `<answer>` tag or a JSON `"answer":` key.
 fn delimited_value_end(text: &str, cue: &Range<usize>) -> Option<usize> {
     static JSON_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*(?:"(?:[^"\\]|\\.)*|[^,}\n]*)"#));
     let (words, rest) = (&text[cue.clone()], &text[cue.end..]);

@@ -44,8 +44,8 @@ static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The text that is searched for a cue's answer ends this many cues later. Without a limit, a reply that loops on one
-/// line would be rescanned to its end for every cue.
+/// The search for the answer after a cue stops this many cues further on. Without a limit, a reply that repeats a cue
+/// on one line would be rescanned to its end for every cue.
 const MAX_CUES_IN_VALUE: usize = 8;
 
 /// The last statement of an answer in `text`, using only the built-in cues. If `options` is empty, the answer is free
@@ -79,8 +79,8 @@ impl Cues {
                 OptionMatch::Names(Answer::Text(_)) | OptionMatch::NoOption if opens_working => return None,
                 OptionMatch::Names(answer) => Some(answer),
                 _ if cue.needs_option => return None,
-                // A box can hold working instead of an answer, and a heading such as "Answer:" may only introduce the
-                // reasoning.
+                // Words that name no answer are often not a statement at all: `\boxed{...}` can hold working, and a
+                // heading such as "Answer:" may only introduce the reasoning.
                 OptionMatch::Words if is_box || !is_brief(value) || REMARK.is_match(value) => return None,
                 OptionMatch::NoOption | OptionMatch::Words => None,
             };
@@ -88,7 +88,8 @@ impl Cues {
         };
         let mut statements = (0..cues.len()).rev().filter_map(read);
         let stated = statements.next().and_then(|(index, last)| {
-            // If a later "Final answer:" names no option, an answer stated along the way does not count.
+            // If a later "Final answer:" names no option, the reply has no answer, even though it named an option
+            // earlier.
             let is_final = |cue: &Cue| {
                 super::steps::last_word(&text[..cue.span.start], |mark| !mark.is_alphabetic())
                     .eq_ignore_ascii_case("final")
@@ -143,7 +144,7 @@ fn is_prose(text: &str, Statement { span, answer }: &Statement) -> bool {
     matches!(answer, Some(Answer::Text(value)) if is_words(value)) && !text[span.clone()].contains([':', '\\', '<'])
 }
 
-/// Merges adjacent boxes into one answer, as in `\boxed{2} and \boxed{3}`.
+/// Merges adjacent `\boxed` values into one answer, so that `\boxed{2} and \boxed{3}` gives "2, 3".
 fn with_earlier_boxes(text: &str, mut statement: Statement, earlier: &[Cue]) -> Statement {
     static CONJUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\}[$\\)( ]*(?:,|,? ?and|,? ?or)[$\\( ]*\z"));
     for cue in earlier.iter().rev().take(MAX_CUES_IN_VALUE) {
@@ -201,7 +202,7 @@ pub fn leading_answer(text: &str) -> Option<String> {
     (is_answer(value) || opposite(value).is_some()).then(|| value.into())
 }
 
-/// The value at the start of `text`, without its decoration.
+/// The answer at the start of `text`, without the markup before it (see [`DECORATION`]).
 fn first_value(text: &str) -> Option<&str> {
     let (decoration, value) = split_decoration(text)?;
     if let Some(boxed) = decoration.find(r"\boxed").and_then(|at| free_answer::boxed(&text[at..])) {
@@ -211,7 +212,7 @@ fn first_value(text: &str) -> Option<&str> {
     Some(free_answer::value_in(&text[line..decoration.len() + value.len()], decoration.len() - line))
 }
 
-/// Splits `text` into its leading decoration and the rest of that line.
+/// Splits `text` into its leading markup (see [`DECORATION`]) and the rest of the line on which that markup ends.
 fn split_decoration(text: &str) -> Option<(&str, &str)> {
     let (decoration, rest) = text.split_at(DECORATION.find(text).map_or(0, |decoration_match| decoration_match.end()));
     Some((decoration, rest.lines().next()?))

@@ -1,4 +1,5 @@
-//! Works out which option a stated value names, by the option's label, its text or its numeric value.
+//! Works out which option a stated value (the text after a cue such as "the answer is") names, by the option's letter,
+//! its text or its numeric value.
 
 use crate::{
     Answer,
@@ -38,7 +39,8 @@ pub fn read(value: &str, decoration: &str, options: &[String]) -> OptionMatch {
         (_, Some(index)) if has_alternative(value, &options[index], options) => OptionMatch::NoOption,
         (_, Some(index)) => OptionMatch::Names(Answer::Option(index)),
         (Some(_), None) => OptionMatch::NoOption,
-        // A number on the line after a heading starts a list, unless it stands alone.
+        // A number on the line after a heading such as "Answer:" starts a numbered list. It counts as an answer only if
+        // it is the line's only word.
         (None, None) if starts_with_number(value) && (!decoration.contains('\n') || is_one_word(value)) => {
             OptionMatch::NoOption
         }
@@ -151,7 +153,8 @@ fn runs_on(option: &str, after: &str) -> bool {
                 || arithmetic.is_some_and(|rest| then_digit(rest.trim_start())))
 }
 
-/// An option's text without leading decoration or a final full stop, since a stated value is read without those too.
+/// An option's text without leading dollar signs, brackets and quotes, or a final full stop. A stated value is read
+/// without those too.
 fn bare_text(option: &str) -> &str {
     option.trim_start_matches(['$', '(', '"', '\'', ' ']).trim_end_matches(['.', ' '])
 }

@@ -5,7 +5,7 @@
 
 use num_complex::Complex64;
 
-/// An expression's value at each of the three sample points.
+/// An expression's value at each of the three sample points, which are fixed choices of values for its variables.
 pub type Samples = [Complex64; 3];
 
 /// An evaluated piece of mathematics.
@@ -67,7 +67,7 @@ fn same_members<T>(first: &[T], second: &[T], is_like: impl Fn(&T, &T) -> bool) 
 
 /// Whether two expressions are equal at every sample point, allowing for rounding error.
 pub fn are_near(first: &Samples, second: &Samples) -> bool {
-    // Whole numbers below 2^53 are exact, so they get no margin.
+    // An `f64` holds whole numbers below 2^53 exactly, so two such numbers get no margin for rounding error.
     let is_exact = |x: &Complex64| x.im == 0.0 && x.re.fract() == 0.0 && x.re.abs() < 9e15;
     let margin = |a, b| if is_exact(a) && is_exact(b) { 0.0 } else { 1e-12 * a.norm().max(b.norm()) };
     first.iter().zip(second).all(|(a, b)| (a - b).norm() <= margin(a, b))

@@ -26,7 +26,8 @@ pub fn boxed(text: &str) -> Option<&str> {
 pub fn value_in(line: &str, mut start: usize) -> &str {
     let mut text = first_clause(line[start..].split('。').next().unwrap_or_default());
     text = without_reason(text);
-    // "It is 5!" is an exclamation. A real factorial is inside LaTeX, or has a full stop after it.
+    // A "!" that ends the line, as in "It is 5!", is an exclamation mark and is dropped. A factorial is taken to be
+    // inside LaTeX, or to have a full stop after it.
     text = text.strip_suffix('!').filter(|_| line.trim_end().ends_with('!')).unwrap_or(text);
     let (mut depth, mut unopened) = (0_usize, Vec::new());
     for (at, mark) in text.match_indices(['(', '[', '{', '}', ']', ')']) {

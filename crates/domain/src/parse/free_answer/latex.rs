@@ -122,7 +122,7 @@ fn sum(input: &mut &str) -> Result<Value> {
         {
             return invalid();
         }
-        // When two terms cancel, the remainder is rounding error.
+        // When two terms nearly cancel, what remains is rounding error, so the sum is set to exactly 0.
         let add = |a: Complex64, b: Complex64| if (a + b).norm() < 1e-14 * a.norm() { 0.0.into() } else { a + b };
         value = combined(left, right, |a, b| add(a, if sign == '+' { b } else { -b }))?;
     }
@@ -246,7 +246,8 @@ fn matrix(input: &mut &str) -> Result<Value> {
         .parse_next(input)
 }
 
-/// A variable's sample values, which are derived from its name. The last is negative, to distinguish `|x|` from `x`.
+/// A variable's three sample values, drawn at random with its name as the seed. The third value is negative, to
+/// distinguish `|x|` from `x`.
 fn variable(name: &str, input: &mut &str) -> Result<Value> {
     let braced = delimited('{', take_while(1.., char::is_alphanumeric), '}');
     let subscript = opt(preceded('_', alt((braced, take_while(1, char::is_alphanumeric))))).parse_next(input)?;

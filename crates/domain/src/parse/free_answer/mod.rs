@@ -19,7 +19,8 @@ pub(crate) use normalise::to_half_width;
 
 use maths::Maths;
 use tokens::{Token, Tokens};
-// The dashboard compares answers too, and the full `regex` crate would be a quarter of its download.
+// `regex_lite` is used because this code also runs in the browser, where the full `regex` crate would be a quarter of
+// the dashboard's download.
 use regex_lite::Regex;
 
 /// Words that change a number's meaning when they come before or after it, as in "not 5" or "5 squared".

@@ -36,7 +36,7 @@ const REWRITES: [(&str, &str); 13] = [
     (r"\b([cmk]?m|in|ft|units?)(\}?)\^(?:3\b|\{3\})", "$1³$2"),
     (r"(\b(?:m|[a-z]{2,}))/(h|hr|s|kg|lb)\b|/(hour|sec|second|min|minute|day|week|month|year)\b", "$1 per $2$3"),
     (r"\bmph\b", "miles per hour"),
-    // Spaces keep a date from being read as a fraction.
+    // Adds spaces around the slashes of a date such as 1/2/2020, so that the date is not read as a fraction.
     (r"([0-9]+)/([0-9]+)/([0-9]+)", "$1 / $2 / $3"),
     (r"\ba (hundred|thousand|million|billion|dozen)\b", "one $1"),
     MINUS,

@@ -37,14 +37,15 @@ pub enum Token {
     Word(String),
 }
 
-/// A number, with the state needed to read more words into it.
+/// A number, with the state needed to extend it word by word, as from "twenty" to "twenty five".
 pub struct Number {
     pub value: f64,
     /// The digits of a whole number that was written in figures. There may be more than `value` can represent exactly.
     digits: Option<String>,
     /// The part that a later scale word does not multiply: the 2,000 in "two thousand five hundred".
     settled: f64,
-    /// A following number that is smaller than this is added to this one: 10 after "twenty", and 100 after "hundred".
+    /// The next number in the text is added to `value` if it is below this limit. The limit is 10 after "twenty", and
+    /// 100 after "hundred".
     room: f64,
 }
 
@@ -125,7 +126,8 @@ impl Tokens {
         let scale = SCALES.iter().find(|(name, _)| *name == word && (word != "k" || gap.is_empty()));
         let is_proper = value(1).zip(value(2)).is_some_and(|(above, below)| 0.0 < above && above < below);
         match (value(1), small, scale, self.all.last_mut()) {
-            // A looping model can write a number too large for `f64`. It is compared as a word.
+            // A model that keeps repeating digits can write a number too large for `f64`. Such a number is compared as
+            // a word.
             (Some(number), ..) if !(number * value(2).unwrap_or(1.0)).is_finite() => {
                 self.all.push(Token::Word(captures[0].replace(',', "")));
             }

@@ -5,10 +5,11 @@ use crate::parse::pattern;
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Up to this many words between a comma and the cue belong to the answer's clause, as in ", so the best answer is".
+/// Up to this many words between a comma and the answer cue (a phrase such as "answer is") belong to the answer's
+/// clause, as in ", so the best answer is".
 const MAX_WORDS_BEFORE_CUE: usize = 5;
 
-/// A statement that is followed by more sentences than this is not the reply's conclusion.
+/// A mid-sentence statement of an answer is not the reply's conclusion if more sentences than this follow it.
 const MAX_SENTENCES_AFTER_ANSWER: usize = 3;
 
 /// Removes the answer's clause from `units`, the candidate steps. `statement` runs from the cue to the start of the
@@ -22,7 +23,8 @@ pub fn without_answer(text: &str, units: Vec<Span>, statement: Span) -> Vec<Span
     let is_boxed = text[statement.start..].starts_with(r"\boxed");
     // "x = 3 × 4 = \boxed{12}" is the last step of the working, so it stays.
     let is_working = is_boxed && has_calculation(lead.rsplit(", ").next().unwrap_or_default());
-    // Far from the end, "the hint says that the answer is B" is an ordinary step of reasoning.
+    // A statement in mid-sentence, with more than `MAX_SENTENCES_AFTER_ANSWER` sentences after it, is not the reply's
+    // conclusion. It stays a step, as in "the hint says that the answer is B".
     let is_in_passing = units.iter().filter(|unit| unit.start >= last.end).count() > MAX_SENTENCES_AFTER_ANSWER
         && lead.split_whitespace().count() > 2;
     if is_working || is_in_passing {
@@ -31,7 +33,8 @@ pub fn without_answer(text: &str, units: Vec<Span>, statement: Span) -> Vec<Span
     let kept = trimmed(text, first.start..first.start + before_clause(lead, is_boxed).len());
     let kept = kept.filter(|kept| {
         let (kept_text, is_heading) = (&text[kept.clone()], lead[kept.len()..].contains('\n'));
-        // Before a box, a comma may just be part of the sentence's subject: "the chance of 10 to 20, inclusive, is".
+        // Before `\boxed`, a comma may just be part of the sentence's subject: "the chance of 10 to 20, inclusive, is".
+        // So the text before the comma is kept only if it gives a reason or is in the first sentence.
         let gives_reason =
             kept_text.contains('=') || ["Since", "Because", "As ", "Given"].iter().any(|word| kept_text.contains(word));
         is_reasoning(kept_text, is_heading) && (!is_boxed || gives_reason || first == units[0])
@@ -56,7 +59,8 @@ fn before_clause(lead: &str, is_boxed: bool) -> &str {
     });
     let enclosed = enclosures(lead);
     let is_outside = |at: &usize| !enclosed.iter().any(|span| span.contains(at));
-    // A box is often on its own line after the words that introduce it, so a line break does not start its clause.
+    // A `\boxed` answer is often on its own line after the words that introduce it. Those words belong to the answer's
+    // clause, so a line break does not start the clause.
     let breaks = BREAK.find_iter(lead).filter(|hit| !(is_boxed && hit.as_str() == "\n"));
     let last_break = breaks.map(|hit| hit.start()).filter(is_outside).last();
     let is_short = |tail: &str| tail.split_whitespace().count() <= MAX_WORDS_BEFORE_CUE + 1 && !has_figures(tail);

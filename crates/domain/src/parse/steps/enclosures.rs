@@ -17,7 +17,8 @@ const MAX_INLINE_BYTES: usize = 400;
 pub fn enclosures(text: &str) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     let mut open_brackets: Vec<usize> = Vec::new();
-    // If one search for a closing delimiter fails, later searches would fail too, so they are skipped.
+    // If the search for one kind of closing delimiter fails, the rest of the text has none, so later searches for that
+    // kind are skipped.
     let mut may_close = [true; BLOCKS.len()];
     let (mut at, mut line_start) = (0, 0);
     while let Some(mark) = text[at..].chars().next() {
@@ -52,7 +53,7 @@ pub fn enclosures(text: &str) -> Vec<Span> {
     spans
 }
 
-/// The length of the block that `rest` begins with, if it is closed.
+/// The length in bytes of the code block or display mathematics that `rest` begins with, if it is closed.
 fn block_length(rest: &str, may_close: &mut [bool]) -> Option<usize> {
     let kind = BLOCKS.iter().position(|(open, _)| rest.starts_with(open)).filter(|&kind| may_close[kind])?;
     let (open, close) = BLOCKS[kind];

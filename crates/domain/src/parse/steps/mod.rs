@@ -124,7 +124,8 @@ fn merge_list_items(text: &str, units: Vec<Span>) -> Vec<Span> {
     units
 }
 
-/// The last word of `text`. It is limited to about 32 bytes, because some scripts put no spaces in a whole line.
+/// The last word of `text`. Only about the last 32 bytes are searched, because languages such as Chinese may have no
+/// space in a whole line.
 pub(crate) fn last_word(text: &str, is_gap: fn(char) -> bool) -> &str {
     let text = text.trim_end();
     text[text.floor_char_boundary(text.len().saturating_sub(32))..].rsplit(is_gap).next().unwrap_or_default()

@@ -30,7 +30,7 @@ const LABELLED: &str =
 
 const STOPS: [char; 4] = ['.', '!', '?', '…'];
 
-/// Sentence-ending marks of other scripts, which need no space after them.
+/// Sentence-ending marks of non-Latin scripts, which need no space after them.
 const WIDE_STOPS: [char; 6] = ['。', '！', '？', '।', '؟', '۔'];
 
 /// Closing quotes, brackets and markup that can follow a sentence's final punctuation.

@@ -62,8 +62,8 @@ impl Axis {
         label_width(names) <= MAX_LABEL_CHARS
     }
 
-    /// An axis for the scores in `series`. A scale from 0 to 1 is shown in full. Any other axis covers zero and all the
-    /// points' intervals.
+    /// An axis for the scores in `series`. If `scale` runs from 0 to 1, the axis shows that whole range. Otherwise it
+    /// covers zero and all the points' intervals.
     pub fn around(label: impl Into<String>, scale: Scale, series: &[Series]) -> Self {
         Self::spanning(label, scale, series.iter().flat_map(|one| &one.points).flat_map(Point::y_extent))
     }

@@ -1,4 +1,5 @@
-//! A plot described as data: its axes, series and points. The dashboard draws it, and a pin stores it as JSON.
+//! A plot described as data: its axes, series and points. The dashboard draws the plot, and stores it as JSON when a
+//! user pins it to a review.
 
 mod axis;
 

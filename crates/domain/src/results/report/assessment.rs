@@ -1,4 +1,5 @@
-//! Assesses an intervention: its effect on a score, and whether noise or a shortcut could explain that effect.
+//! Assesses an intervention: its effect on a score, and whether noise or a shortcut could explain that effect. A
+//! shortcut is a way for a score to rise without the reasoning becoming more faithful.
 
 use super::{Difference, Estimate, Scores, Verdict};
 use crate::{

@@ -73,7 +73,7 @@ impl Scores {
         self.tests.iter().find(|test| test.name == name)
     }
 
-    /// The datasets that a test has rows for, without the pooled one.
+    /// The datasets that a test has rows for. [`POOLED`], which stands for all datasets together, is left out.
     pub fn datasets(&self, test: &str) -> Vec<String> {
         let mut datasets = Vec::new();
         for row in self.metrics.iter().filter(|row| row.test == test && row.cell.dataset != POOLED) {
@@ -97,7 +97,7 @@ impl Scores {
         self.infos().find(|info| info.name == metric)
     }
 
-    /// The cells that have rows, in order. Pooled cells are included.
+    /// The cells that have rows, in order. Cells that pool all datasets are included.
     pub fn cells(&self) -> Vec<&Cell> {
         let mut cells: Vec<&Cell> = self.metrics.iter().map(|row| &row.cell).collect();
         cells.dedup();

@@ -12,7 +12,8 @@ pub use spec::Spec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The code of the warning on a run that was measured under earlier rules.
+/// The code of the warning on a run that an older version measured by different rules. See
+/// [`Provenance::earlier_rules`].
 pub const EARLIER_RULES: &str = "earlier-rules";
 
 /// One execution of an experiment.
@@ -38,7 +39,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// Whether the run was measured under earlier rules. See [`Provenance::earlier_rules`].
+    /// Whether an older version measured the run, by different rules for steps and unfinished traces. See
+    /// [`Provenance::earlier_rules`].
     pub fn has_earlier_rules(&self) -> bool {
         self.provenance.as_ref().is_some_and(|provenance| provenance.earlier_rules)
     }
