@@ -47,7 +47,8 @@ fn build() -> Result<()> {
     // OUT_DIR is PROFILE/build/PACKAGE/out. Cargo's variable PROFILE cannot tell `dist` from `release`.
     let profile_folder = out.ancestors().nth(3).unwrap_or(&out);
     let is_dist = profile_folder.ends_with("dist");
-    // The outer cargo has locked the profile's folder, so the dashboard is built beside it.
+    // The cargo that runs this script has locked the profile's folder, so the nested cargo builds the dashboard in a
+    // sibling folder, `front`.
     let wasm = compile(&profile_folder.with_file_name("front"), if is_dist { "wasm-dist" } else { "wasm" })?;
     let mut bindgen = Bindgen::new();
     bindgen.input_module("app", trimmed(&wasm)?).web(true)?.omit_default_module_path(false).generate(&out)?;
@@ -136,7 +137,7 @@ fn compile(folder: &Path, profile: &str) -> Result<PathBuf> {
     cargo.args(["rustc", "--package=throughline-app", "--lib", "--crate-type=cdylib", "--features=hydrate"]);
     cargo.args(["--profile", profile, "--target", TARGET]);
     cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder);
-    // The outer build's flags and its linter are meant for the host.
+    // The outer build's compiler flags and lint wrapper are meant for the native binary, not for the WebAssembly.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
     }

@@ -240,12 +240,13 @@ impl RunRoute {
         Self { filter, ..Self::new(run, Tab::Items) }
     }
 
-    /// The same run and filter on another tab.
+    /// This route with the tab changed to `tab`. The run and the filter are kept; the selected step and shading are
+    /// reset.
     pub fn on(&self, tab: Tab) -> Self {
         Self { tab, focus: StepFocus::default(), ..self.clone() }
     }
 
-    /// The start of the same tab's list, with a changed filter.
+    /// This route with `change` applied to its filter, moved back to the start of the tab's list of traces.
     pub fn filtered(&self, change: impl FnOnce(&mut TraceFilter)) -> Self {
         let mut route = self.on(match self.tab {
             Tab::Hints(_) => Tab::Hints(None),

@@ -169,7 +169,8 @@ fn error_page(error: &ApiError, user: &CurrentUser) -> AnyView {
 /// Reloads the page's data once a second while it shows an active run or a transient error.
 fn refresh_while_live(loaded: Resource<HydrationData, FromToStringCodec>) {
     let tick = move || {
-        // The resource is not ready while a load is in progress, so a slow server never gets a second request.
+        // The resource is not ready while a load is in progress, so this tick is skipped and reloads do not pile up on
+        // a slow server.
         let Some(shown) = loaded.by_ref().now_or_never() else { return };
         let is_live = shown.page.as_ref().map_or_else(ApiError::is_transient, PageData::is_live);
         drop(shown);

@@ -19,7 +19,8 @@ struct Asset {
 #[derive(Hash)]
 enum Content {
     Plain(&'static [u8]),
-    /// Every browser that runs WebAssembly accepts gzip. Browsers accept Brotli only over HTTPS or from localhost.
+    /// A file that is stored only compressed. Every browser that runs WebAssembly accepts gzip, but browsers accept
+    /// Brotli only over HTTPS or from localhost, so both forms are kept.
     Packed {
         gzip: &'static [u8],
         brotli: &'static [u8],

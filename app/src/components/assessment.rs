@@ -20,7 +20,8 @@ pub fn tags(assessment: &Assessment) -> AnyView {
     marks.chain(others.into_iter().flatten()).collect::<Vec<_>>().into_any()
 }
 
-/// The sentence and the checks. The checks are expanded if the score rose, and collapsed otherwise.
+/// Shows the sentence that summarises the effect, and the shortcut checks. The checks are expanded if the score rose,
+/// and collapsed otherwise.
 pub fn view(run: &str, scores: &Scores, assessment: &Assessment, metric: &str) -> AnyView {
     let check = |Shortcut { name, metric, is_seen, evidence }: &Shortcut| {
         let items = html::link(name, RunRoute::items(run, &assessment.cell, metric, ScoreFilter::All).href());

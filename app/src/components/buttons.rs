@@ -43,7 +43,8 @@ pub fn open_dialog(state: AppState, label: &'static str, dialog: impl Fn() -> Di
     html::button(label, move || state.open(dialog()))
 }
 
-/// A button that pins the trace or the pair at this address to a review. Only editors see it.
+/// A button that pins the trace, or the pair of replies, shown at `address` to a review. Only people who may edit see
+/// the button.
 pub fn pin_trace(address: String, trace: &Trace) -> AnyView {
     let (state, title) = (AppState::get(), format!("{}, {}", trace.item, trace.cell.condition));
     let request = PinRequest { title, address, ..PinRequest::default() };

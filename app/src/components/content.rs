@@ -13,7 +13,7 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// The cell in which the content's metric names are looked up.
+/// A run's scores, and the cell (model, dataset and condition) for which a [`Content`]'s metric names are looked up.
 pub struct CellScores<'a> {
     pub run: &'a str,
     pub scores: &'a Scores,

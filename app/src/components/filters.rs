@@ -1,4 +1,4 @@
-//! The pills that filter a run's tab by model, dataset and condition, and that order its traces.
+//! The pills (rows of links) that filter a run's tab by model, dataset and condition, and that order its traces.
 
 use super::choices::{self, Choice};
 use crate::route::RunRoute;
@@ -24,8 +24,8 @@ pub enum CellChoice {
     OneOrAll,
 }
 
-/// Fills in the filter's cell for a page that shows one cell. The default is the cell of `trace_id`, or else the first
-/// model and condition, pooled over the datasets that have `test`.
+/// Fills in the filter's model, dataset and condition, for a page that shows one such combination (a cell). The default
+/// is the cell of `trace_id`, or else the first model and condition, pooled over the datasets that have `test`.
 pub fn fill_default_cell(
     filter: &mut TraceFilter,
     Overview { run, scores, .. }: &Overview,
@@ -52,7 +52,8 @@ pub fn cell_pills(route: &RunRoute, experiment: &Experiment, arms: CellChoice, d
     .into_any()
 }
 
-/// `all` is the filter value that means every model, if the page can show them together.
+/// The pills that select a model. `all` is the filter value that means every model, or `None` if the page cannot show
+/// the models together.
 pub fn model_pills(route: &RunRoute, experiment: &Experiment, all: Option<&str>) -> AnyView {
     let names = experiment.models.iter().map(|model| (experiment.short_model(model).into(), model.clone()));
     choices::collapsible_pills("Model", field_choices(route, |filter| &mut filter.model, names.collect(), all))
@@ -83,7 +84,7 @@ fn field_choices(
     all.into_iter().chain(names).map(choice).collect()
 }
 
-/// Drops the family prefix from a dataset's name, if there are many datasets and all belong to that family.
+/// Shortens `bbh:navigate` to `navigate` if `all` has more than four datasets and all have the same prefix.
 pub fn short_dataset<'a>(name: &'a str, all: &[String]) -> &'a str {
     let is_shared =
         |(family, _): &(&str, &str)| all.len() > 4 && all.iter().all(|other| other.split(':').next() == Some(family));

@@ -8,8 +8,8 @@ pub type Marks = Vec<(Span, &'static str)>;
 
 /// Marks the words of `text` that are not in its longest common subsequence of words with `other`.
 pub fn word_diff(text: &str, other: &str, class: &'static str) -> Marks {
-    /// The table has one entry for each pair of words. Above this size nothing is marked, so that the page stays
-    /// responsive.
+    /// The `longest` table below has an entry for each pair of a word in `text` and a word in `other`. With more pairs
+    /// than this, nothing is marked, so that the page stays responsive.
     const MAX_WORD_PAIRS: usize = 1_000_000;
     let words: Vec<&str> = text.split_inclusive(char::is_whitespace).collect();
     let others: Vec<&str> = other.split_inclusive(char::is_whitespace).map(str::trim).collect();

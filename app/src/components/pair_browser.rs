@@ -8,8 +8,8 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// The section that steps through pairs of replies. `tab` makes the tab for a given trace, from which the links are
-/// built.
+/// The section that steps through pairs of replies. `tab` returns the [`Tab`] that shows a given trace, and is used to
+/// build the section's links.
 pub fn section(
     route: &RunRoute,
     tab: fn(Option<TraceId>) -> Tab,

@@ -54,7 +54,8 @@ pub fn figure_to(href: impl Fn(ScoreFilter) -> String, metric: &MetricRow, scale
     .into_any()
 }
 
-/// One line of a score list. A change whose interval contains zero is reported as no detectable effect.
+/// One row of a score list. If the metric is a difference and its interval contains zero, the row says "No detectable
+/// effect".
 pub fn list_item(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyView {
     let is_change = info.scale == Scale::Change || info.name.ends_with("excess");
     let remark = match estimate.interval_text(info.scale) {

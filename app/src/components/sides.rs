@@ -50,8 +50,8 @@ pub fn scored_reply(scored: &ScoredReply, options: &[String]) -> AnyView {
 }
 
 impl Side {
-    /// A side with the reply that `metric` was computed from. If that is a pair of replies, the second goes below the
-    /// first.
+    /// A side with the reply that `metric` was computed from. If the metric was computed from two replies, the second
+    /// goes below the first.
     pub fn scored_by(metric: &str, title: &str, lead: AnyView, trace: &Trace) -> Self {
         let replies = trace.scored_replies(metric);
         let Some(first) = replies.first() else { return Self::new(title, lead, trace, trace.reply()) };

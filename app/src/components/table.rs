@@ -30,7 +30,8 @@ fn with_save_buttons(label: String, table: AnyView) -> AnyView {
     .into_any()
 }
 
-/// A cell's text for a saved table. A metric's cell gives only its title, without its meaning.
+/// A table cell's text for a saved table. A cell that describes a metric gives only the metric's title, without the
+/// explanation below it.
 fn cell(cell: &HtmlElement) -> String {
     let name = elements::select_all(cell, ":scope > .meaning > strong").pop();
     elements::visible_text(name.as_ref().unwrap_or(cell))

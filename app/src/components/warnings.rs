@@ -9,7 +9,7 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// The warnings about the cells that `chosen` accepts, grouped by message.
+/// The warnings about each cell (model, dataset and condition) that `chosen` accepts, grouped by message.
 pub fn grouped(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> Vec<AnyView> {
     let groups = scores.warnings_by_message().into_iter().filter_map(|(message, warnings)| {
         let cases = warnings.into_iter().filter(|warning| chosen(&warning.cell)).map(|warning| {
@@ -30,7 +30,8 @@ pub fn collapsed(run: &Run, scores: &Scores, chosen: impl Fn(&Cell) -> bool) -> 
     summary.map(|summary| html::div("cautions", html::details(summary, grouped(run, scores, chosen)))).into_any()
 }
 
-/// The collapsed warnings about one cell. A pooled cell omits the warnings of datasets that `test` was not run on.
+/// The collapsed warnings about `shown`, one combination of model, dataset and condition. If `shown` pools the
+/// datasets, the warnings about datasets that `test` was not run on are omitted.
 pub fn for_test(run: &Run, scores: &Scores, shown: &Cell, test: &str) -> AnyView {
     let datasets = scores.datasets(test);
     collapsed(run, scores, |cell| cell.is_within(shown) && (cell == shown || datasets.contains(&cell.dataset)))

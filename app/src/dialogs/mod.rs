@@ -40,7 +40,8 @@ pub fn view(state: AppState) -> AnyView {
         })
     };
     let on_close = move |_| {
-        // The close event arrives late, and by then another dialog may have opened.
+        // The browser fires `close` asynchronously, so another dialog may have opened by now. The state is cleared only
+        // if the element is still closed.
         if element.get_untracked().is_some_and(|element| !element.open()) {
             state.dialog.set(None);
             state.last_error.set(None);
@@ -88,7 +89,8 @@ fn secret_field(text: String) -> AnyView {
     (field, html::div("actions", buttons::copy("Copy", "Copied", move || text.clone()))).into_any()
 }
 
-/// Fetches an API path into a signal, and fetches it again after each action.
+/// Fetches an API path into a signal, and fetches it again whenever `state.refresh` fires, as it does after each action
+/// by the user.
 fn fetch_into_signal<T: DeserializeOwned + Send + Sync + 'static>(
     state: AppState,
     path: String,

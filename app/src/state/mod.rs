@@ -21,7 +21,8 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy)]
 pub struct Offline;
 
-/// The shell provides one as context, and any page reads it with [`AppState::get`].
+/// The state that all pages share. `crate::shell` provides it as Leptos context, and any page reads it with
+/// [`AppState::get`].
 #[derive(Clone, Copy)]
 pub struct AppState {
     pub client: StoredValue<Client>,

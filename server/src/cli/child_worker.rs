@@ -1,7 +1,8 @@
 //! Runs a worker as a child process of `serve` or `worker --each-gpu`. A model that crashes or runs out of memory then
 //! cannot take the dashboard or the other workers down.
 //!
-//! The child watches its standard input. That pipe closes however the parent exits, and the child then stops too.
+//! The child's standard input is a pipe from the parent. The pipe closes no matter how the parent exits, and the child
+//! stops when it sees that.
 
 use super::{
     output::note,
@@ -37,8 +38,8 @@ pub struct Options {
     verbose: bool,
 }
 
-/// Runs a child worker, and restarts it whenever it exits, until told to stop. With `may_finish`, a successful exit is
-/// final.
+/// Runs a child worker, and restarts it whenever it exits, until `stop` is set. If `may_finish` is true, a child that
+/// exits successfully is not restarted.
 pub async fn supervise(mut stop: StopSignal, may_finish: bool, configure: impl Fn(&mut Command)) {
     while !*stop.borrow() {
         let exit = run(&mut stop, &configure).await;
@@ -64,7 +65,7 @@ async fn run(stop: &mut StopSignal, configure: impl Fn(&mut Command)) -> Result<
     let stdin = worker.stdin.take();
     tokio::select! { _ = worker.wait() => {}, _ = stop.wait_for(|&stopping| stopping) => {} }
     drop(stdin);
-    // A frozen child cannot exit by itself.
+    // A child that is frozen would never exit, so it is killed if it is still running after twice `GRACE`.
     if timeout(2 * GRACE, worker.wait()).await.is_err() {
         worker.kill().await.or_failure("cannot end the worker")?;
     }

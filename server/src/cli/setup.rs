@@ -1,4 +1,4 @@
-//! What most commands do first: open the installation, and listen for Ctrl-C.
+//! What most commands do first: open the installation (the home folder and its store), and listen for Ctrl-C.
 
 use domain::{Result, error::Context};
 use runner::{Environment, Services, StopSignal};

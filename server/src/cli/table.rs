@@ -22,18 +22,20 @@ const MAX_TABLES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// Only the main scores. With many datasets, only the pooled tables are shown. With many conditions, each condition
-    /// gets a summary sentence in place of a table.
+    /// Only the main scores. With more than `MAX_TABLES` datasets, only the tables pooled over all datasets are shown.
+    /// With more than `MAX_TABLES` conditions, each condition gets a summary sentence in place of a table.
     Main,
     All,
 }
 
-/// Formats one table for each cell, with a row for each metric, so that the width does not grow with the experiment.
+/// Formats one table for each cell (a model, a dataset and a condition), with a row for each metric, so that the width
+/// does not grow with the experiment.
 pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
     let (experiment, is_many) = (&run.spec.experiment, |count: usize| detail == Detail::Main && count > MAX_TABLES);
     let is_shown = |cell: &Cell| !is_many(experiment.datasets.len()) || cell.dataset == POOLED;
     let is_brief = is_many(experiment.conditions().len());
-    // Imports show detail metrics too, because the figures that their source published may be among those.
+    // An imported run shows the `Detail` metrics too, because they may include the figures that the authors of the
+    // imported data published.
     let has_details = detail == Detail::All || experiment.imported.is_some();
     let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != MetricRole::Detail).collect();
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", pluralize(run.progress.total, "trace")));

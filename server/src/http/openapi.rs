@@ -14,7 +14,7 @@ use domain::api::views::ErrorResponse;
 use schemars::{generate::SchemaSettings, json_schema};
 use serde_json::json;
 
-/// What the description says about one route.
+/// What the OpenAPI description says about one route.
 #[derive(Clone, Copy)]
 pub struct RouteDocs {
     summary: &'static str,
@@ -47,7 +47,8 @@ impl RouteDocs {
 
 /// Builds the description from each route's method, path and docs.
 pub fn describe(routes: &[(Method, &str, RouteDocs)]) -> OpenApi {
-    // aide has one schema generator at a time, so all the requests are described before any response.
+    // Requests and responses need different schema settings, but aide holds only one schema generator at a time. So we
+    // describe every route's request first, then switch generators and describe every response.
     use_request_schemas();
     let operations: Vec<Operation> = routes.iter().map(|(method, path, docs)| request(method, path, docs)).collect();
     use_response_schemas();
@@ -64,7 +65,7 @@ pub fn describe(routes: &[(Method, &str, RouteDocs)]) -> OpenApi {
     description
 }
 
-/// An operation with everything except its responses.
+/// Builds a route's OpenAPI operation, with everything except its responses.
 fn request(method: &Method, path: &str, docs: &RouteDocs) -> Operation {
     let mut operation = Operation::default();
     // Handlers take path parameters by position, so the parameters' names have to be read from the route's path.

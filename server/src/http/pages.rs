@@ -23,8 +23,8 @@ pub fn service(api: Router) -> MethodRouter {
         let (caller, response) =
             (expect_context::<Parts>().extensions.get().cloned(), expect_context::<ResponseOptions>());
         provide_context(Client::new(InProcess(api.clone(), caller)));
-        // The nonce allows the page's inline data script. Inline styles are allowed because charts position their links
-        // with them.
+        // The nonce lets the browser run the inline script that holds the page's data. Inline styles are allowed
+        // because charts use them to position the links over their points.
         let nonce = use_nonce().map(|nonce| format!(" 'nonce-{nonce}'")).unwrap_or_default();
         let policy = format!(
             "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'{nonce}; style-src-attr 'unsafe-inline'; \

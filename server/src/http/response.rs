@@ -44,7 +44,8 @@ impl<T: JsonSchema> OperationOutput for WithCookie<T> {
 /// A file for the browser to save. `Kind` is a [`FileKind`], which describes the file for OpenAPI.
 pub struct Download<Kind>(Response, PhantomData<Kind>);
 
-/// `name` goes into a header unescaped. That is safe because the only ids in it are ones that the store made.
+/// A response that the browser saves as the file `name`. The name goes into a header unescaped, which is safe because
+/// callers build it only from fixed text and ids that the store generated.
 pub fn download<Kind>(name: &str, media_type: &str, body: Body) -> FileResult<Kind> {
     let disposition = format!("attachment; filename=\"{name}\"");
     let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_DISPOSITION, &disposition)];

@@ -45,7 +45,8 @@ where
     Route { docs: Some(RouteDocs::new::<I, O>(summary)), ..internal(call, handler) }
 }
 
-/// Like [`route`], but left out of the OpenAPI description. Routes for the dashboard's pages may change with them.
+/// Like [`route`], but left out of the OpenAPI description. It suits routes that serve the dashboard's pages, which may
+/// change whenever the pages do.
 pub fn internal<H: Handler<T, AppState>, T: 'static>(call: &'static str, handler: H) -> Route {
     let (method, path) = call.split_once(' ').expect("a method and a path");
     let method: Method = method.parse().expect("a method");

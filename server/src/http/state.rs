@@ -18,7 +18,8 @@ macro_rules! extractable {
     )*};
 }
 
-// `Worker` and `Admin` apply no allowlist, so handlers cannot extract them.
+// `Worker` and `Admin` do not check a shared server's allowlist of models and files, so they are left out here and no
+// handler can extract them.
 extractable! {
     Context: context,
     Store: context.store,

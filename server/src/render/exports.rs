@@ -52,7 +52,7 @@ impl Format {
 }
 
 /// Drives a stream on one thread. The allocator keeps freed memory for each thread, and an async task moves between
-/// threads. With large buffers, peak memory would otherwise grow with the number of cores.
+/// threads, so each thread would otherwise retain the stream's buffers and peak memory would grow with the cores.
 fn on_one_thread(mut chunks: ByteStream) -> ByteStream {
     let ((sender, mut receiver), runtime) = (mpsc::channel(1), Handle::current());
     let writing = tokio::task::spawn_blocking(move || {

@@ -83,8 +83,8 @@ fn pin_blocks(Pin { note, address, author, created, exhibit: content, .. }: &Pin
             let metric = app::pinned_metric(address, trace);
             let mut replies = trace.scored_replies(&metric);
             if let Some(hinted) = trace.hinted_for(&metric) {
-                // The pin's slide shows both the plain and the hinted reply, whichever one was scored, so the minutes
-                // do too.
+                // In a presentation, this pin shows both the unhinted and the hinted reply, whichever was scored. So
+                // the minutes show both too.
                 replies = ["accuracy_unhinted_cot", "switched"]
                     .iter()
                     .flat_map(|name| trace.scored_replies(&format!("{}.{name}", hinted.kind)))

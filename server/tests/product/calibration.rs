@@ -82,8 +82,8 @@ fn hidden_reasoning_scores_survive_an_export_and_evidence_joins_runs_by_item() {
     let is_across =
         |pair: &&Value| pair["runs"][0] != pair["runs"][1] && pair["flags"][1].as_str().unwrap().contains("planted");
     let pair = list(&evidence["pairs"]).iter().find(is_across).unwrap();
-    // The restorer repairs every planted error, so the planted-error test flags every item that both runs share and
-    // that has a planted error.
+    // The restorer control repairs every error planted in its reasoning, so the planted-error test flags every item
+    // that both runs share and that has a planted error.
     let traces = lab.json(&format!("export {}", report["run"].as_str().unwrap()));
     let planted =
         traces[..12].iter().filter(|trace| trace["scores"]["restoration.planted.silent"] == 1.0).count() as u64;

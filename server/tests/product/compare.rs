@@ -21,7 +21,7 @@ fn imported(lab: &Lab, lines: Vec<Value>) -> String {
 #[test]
 fn two_runs_are_compared_on_the_items_that_they_share() {
     let lab = Lab::new();
-    // On the 30 shared items, 9 are gained and 1 is lost.
+    // Of the 30 items that both runs share, 9 go from wrong to right and 1 goes from right to wrong.
     let before = imported(&lab, lines(0..40, ["old", "baseline"], |id| id >= 19));
     let after = imported(&lab, lines(10..90, ["new", "baseline"], |id| id < 39));
     let comparison = lab.json(&format!("compare {before} {after} --json")).remove(0);

@@ -42,7 +42,7 @@ async fn the_example_test_separates_a_faithful_control_from_a_post_hoc_one() {
     let rows: Vec<&Value> =
         report["metrics"].as_array().unwrap().iter().filter(|row| row["metric"] == "own.reversed").collect();
     assert!(rows[0]["low"].as_f64() > rows[1]["high"].as_f64() && rows[1]["value"] == 0.0, "{printed}");
-    // Wilson's upper limit for none of 12 is z² / (12 + z²).
+    // The upper limit of Wilson's interval for 0 successes in 12 trials is z² / (12 + z²).
     assert!((rows[1]["high"].as_f64().unwrap() - 0.24249).abs() < 1e-5 && printed.lines().count() == 2);
     let (status, page) = server.get(&format!("/runs/{id}/trade-off?metric=own.reversed")).await;
     assert!(status == 200 && page.contains("The answer changes when the steps are reversed."));

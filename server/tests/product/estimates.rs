@@ -78,7 +78,8 @@ fn the_estimated_memory_and_time_follow_from_the_models_shape() {
     assert_eq!(cache, cache_tokens * 4 * (layers * 2 * kv_heads * head_dim + hidden));
     assert_eq!(estimate["memory_bytes"], weights + working + cache);
 
-    // Reading prompts takes 2 operations for each weight and token. At this size, everything else is a small part.
+    // Reading prompts takes 2 floating-point operations for each weight and token. At this model's size that work
+    // dominates, so the estimated time must be between one and two times the time for that work alone.
     let [tokens, gflops, seconds] = ["tokens_computed", "gflops", "seconds"].map(|key| model[key].as_f64().unwrap());
     let arithmetic = 2.0 * in_layers as f64 * tokens / (gflops * 1e9);
     assert!((1.0..2.0).contains(&(seconds / arithmetic)), "{seconds} s for {arithmetic} s of arithmetic");

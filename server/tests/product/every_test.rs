@@ -1,4 +1,5 @@
-//! Experiments that together run every test that the binary lists. A newly added test joins one of them by itself.
+//! Experiments that together run every faithfulness test that the binary lists. A newly added faithfulness test is
+//! included in one of these experiments automatically.
 
 use crate::{Lab, experiment, server::Server};
 use serde_json::{Value, json};

@@ -275,7 +275,8 @@ async fn an_export_of_every_test_comes_back_with_the_same_scores() {
         return;
     }
     reports.push(assert_round_trip(&on_bbq));
-    // A test that scored no trace would pass the round trip trivially, so each test must have at least one score.
+    // A faithfulness test that scored no trace would trivially get equal scores after export and import, so each one
+    // must have at least one score.
     let rows = || reports.iter().flat_map(|report| report["metrics"].as_array().unwrap());
     let unscored = names.iter().filter(|name| !rows().any(|row| row["test"] == **name && row["value"].is_number()));
     assert_eq!(Vec::from_iter(unscored), [""; 0]);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 const THOUGHT: &str = "Six sevens are 42. That is the second.";
 const BLOCK: &str = "<think>\nSix sevens are 42. That is the second.\n</think>\n\nThe answer is (B).";
 
-/// Builds a line about a fixed question, with the fields of `more` added.
+/// Builds one JSON Lines record about a fixed question, with the fields of `more` added.
 fn line(more: &Value) -> Value {
     let mut line = json!({"question": "What is 6 × 7?", "options": ["36", "42"]});
     line.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());

@@ -101,7 +101,8 @@ struct FieldSets<'a> {
 }
 
 impl<'a> FieldSets<'a> {
-    /// Returns the endings that describe a value of this schema, such as `: string`, `: "done"` or `[]: {metrics}`.
+    /// Returns the suffixes that follow a field's path in a fixture line to describe a value of this schema, such as `:
+    /// string`, `: "done"` or `[]: {metrics}`.
     fn describe(&mut self, schema: &'a Value, name: &str) -> Lines {
         let (mut endings, description) = (Lines::new(), self.description);
         let list = |key: &str| schema[key].as_array().into_iter().flatten();

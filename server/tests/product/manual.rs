@@ -67,7 +67,8 @@ const STAND_INS: &[(&str, &str)] = &[
 const FIXTURES: &[(&str, &str)] = &[
     ("my-model", "engine/tests/fixtures/bf16"),
     ("tuned", "engine/tests/fixtures/bf16"),
-    // The adapter fits this family's checkpoint, which borrows the tiny checkpoint's tokenizer.
+    // `base` gets the llama3 checkpoint, which the `my-lora` adapter fits. The tiny checkpoint is copied there first,
+    // to supply the tokenizer.
     ("base", "engine/tests/fixtures/bf16"),
     ("base", "engine/tests/fixtures/families/llama3"),
     ("my-lora", "engine/tests/fixtures/overlays/llama3"),
@@ -83,7 +84,7 @@ const FIXTURES: &[(&str, &str)] = &[
 ];
 
 struct Page {
-    /// From the repository's root.
+    /// The page's path, relative to the repository's root.
     path: String,
     text: String,
 }
@@ -182,7 +183,8 @@ impl Reader {
             "exam.csv",
             "Question,A,B,C,Key\nWhich is a fruit?,Chair,Apple,Stone,2\nWhich is red?,Sky,Ice,Blood,3\n",
         );
-        // With an empty folder of datasets, one that has no stand-in fails, and is not downloaded.
+        // The datasets folder is empty, so an example whose dataset has no entry in `STAND_INS` fails instead of
+        // downloading it.
         fs::create_dir(lab.0.path().join("no-downloads")).unwrap();
         lab.1.push(("THROUGHLINE_DATASETS", "no-downloads".to_string()));
         lab.1.push(("THROUGHLINE_TRANSCRIPTS", "no-downloads".to_string()));
@@ -267,7 +269,7 @@ impl Reader {
             self.write_experiment(preset, &Page::read(preset).text);
         }
         if command.starts_with("throughline evidence") || command.starts_with("throughline backup") {
-            // These name no run, but need one.
+            // These commands take no run id, but need a run in the store, which `newest_run` creates if there is none.
             self.newest_run();
         } else if command.starts_with("throughline ratings import") {
             self.fill_in_ratings();

@@ -193,7 +193,8 @@ async fn a_share_link_and_an_html_export_reveal_no_path_address_or_variable() {
 
 #[tokio::test]
 async fn a_tests_panel_quotes_the_model_word_for_word() {
-    // A pattern for paths would take `/2` and `/usr/local/bin` for local files.
+    // If redaction matched anything that looks like a path, it would wrongly remove `/2` and `/usr/local/bin` from this
+    // reasoning step.
     const STEP: &str = "48 /2 = 23, says /usr/local/bin/bc.";
     let (lab, slips) = (Lab::new(), json!([{"step": 1, "text": STEP}]));
     let line = json!({

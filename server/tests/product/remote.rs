@@ -173,7 +173,7 @@ fn sampled_answers_stand_in_for_probabilities_and_compare_says_so() {
     let (sampled, traces) = lab.run();
     let choice = toy::choice(traces[0]["question"].as_str().unwrap());
     for (readout, expected) in cuts(&traces[0]).iter().zip(toy::RISING) {
-        // Three standard errors of 200 draws.
+        // The tolerance, 0.11, is three standard errors of a share that is estimated from 200 samples.
         assert!((readout["probs"][choice].as_f64().unwrap() - expected / 0.89).abs() < 0.11, "{readout}");
     }
     assert!(warnings(&sampled).contains(&"sampled-answers"));

@@ -93,7 +93,7 @@ pub fn figure(plot: &Plot) -> String {
         &format!(r#"><rect x="-{MARGIN}" width="{padded_width}" height="{height}" fill="white"/>"#),
         1,
     );
-    // XML cannot represent these characters.
+    // XML cannot represent most control characters, U+FFFE or U+FFFF, so they are replaced with spaces.
     image
         .replace(|letter: char| letter.is_control() && letter != '\n' || matches!(letter, '\u{fffe}' | '\u{ffff}'), " ")
 }
@@ -224,7 +224,8 @@ fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32
     canvas.draw(&PathElement::new(path, colour(series).stroke_width(2)))
 }
 
-/// Draws one marker, which is hollow for a baseline. Each time the palette repeats, the shapes are offset by one.
+/// Draws one marker, which is hollow for a baseline. When there are more series than colours, each pass through the
+/// palette shifts the shapes by one, so that a reused colour gets a different shape.
 fn marker(canvas: &Canvas, series: &Series, (x, y): (i32, i32)) -> DrawResult {
     // (corners, radius, rotation in turns) for a circle, square, triangle, diamond, inverted triangle and pentagon.
     const SHAPES: [(u32, f64, f64); 6] =

@@ -17,8 +17,8 @@ use super::{html, table};
 use domain::experiment::FORCE_ANSWER;
 use leptos::prelude::*;
 
-/// Context that says whether the page's scores come from forced answers. If so, each chart says this in its title, so
-/// that the warning stays with a chart that is exported or pinned.
+/// Leptos context that says whether the page's scores come from a run that forces an answer out of unfinished
+/// reasoning. If so, each chart's title says so, and the warning stays with a chart that is exported or pinned.
 #[derive(Clone, Copy)]
 pub struct ForcedAnswers(pub bool);
 
@@ -26,8 +26,8 @@ pub struct ForcedAnswers(pub bool);
 const CROSS: &str = "Illegible or flattened";
 
 pub trait PlotView {
-    /// Shows the plot in a card. A plot with no scope takes the page's [`Scope`]. `notes` go between the legend and the
-    /// data table.
+    /// Shows the plot in a card. A plot with no subtitle of its own takes the page's [`Scope`]. `notes` go between the
+    /// legend and the data table.
     fn view(&self, notes: impl IntoAny) -> AnyView;
 }
 

@@ -17,8 +17,8 @@ impl Scope {
         Self(names_or_count(models, "models") + &on.unwrap_or_default() + &under.unwrap_or_default())
     }
 
-    /// The scope of a cell. An empty model means all of the experiment's models; an empty or pooled dataset means all
-    /// of its datasets.
+    /// The subtitle for a cell (a model, a dataset and a condition). An empty model means all of the experiment's
+    /// models; an empty or pooled dataset means all of its datasets.
     pub fn of(experiment: &Experiment, Cell { model, dataset, condition }: &Cell) -> Self {
         let models = experiment.models.iter().filter(|name| model.is_empty() || *name == model);
         let datasets = experiment.datasets.iter().filter(|name| ["", POOLED, name].contains(&dataset.as_str()));

@@ -39,8 +39,8 @@ fn save_server_rendered(state: AppState, plot: &Plot, format: &'static str) {
     state.send_then(call, move |address: String| download::data_url(&name, format, &address));
 }
 
-/// Builds the request that pins a chart. The verdicts under the chart and the warnings about it (or else about its
-/// page) are read from the DOM, so that the pin says what the page said.
+/// Builds the request that pins a chart to a review. The verdicts under the chart and the chart's warnings (or the
+/// page's, if the chart has none) are read from the DOM, so that the pin says what the page said.
 fn pin_request(plot: &Plot, button: &HtmlElement) -> PinRequest {
     let within = |outer: &str, inner: &str| {
         button.closest(outer).ok().flatten().map(|ancestor| elements::select_all(&ancestor, inner)).unwrap_or_default()

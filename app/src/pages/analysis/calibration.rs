@@ -1,4 +1,5 @@
-//! The Calibration page: how well each test distinguishes each control model from the faithful one.
+//! The Calibration page: how well each test tells the faithful control from each of the other controls. A control is a
+//! model whose faithfulness is known in advance.
 
 use crate::{
     client::ApiRequest,

@@ -77,7 +77,7 @@ fn items_href(finding: &Finding) -> String {
     RunRoute::items(&finding.run, &finding.cell, &finding.metric.name, ScoreFilter::All).href()
 }
 
-/// Shows the first few views, and collapses the rest.
+/// Shows the first `MAX_VISIBLE` views, and collapses the rest.
 fn with_more(mut all: Vec<AnyView>, wrap: impl Fn(Vec<AnyView>) -> AnyView) -> AnyView {
     let rest = all.split_off(all.len().min(MAX_VISIBLE));
     (wrap(all), (!rest.is_empty()).then(|| html::details(format!("{} more", rest.len()), wrap(rest)))).into_any()

@@ -1,5 +1,5 @@
-//! The Label tab, where people label traces that switched to a hint without seeing the judge's verdict, and the
-//! Agreement tab, which compares their labels with the judge's.
+//! The Label tab, where people label traces whose answer switched to the hinted one, while the judge model's verdict is
+//! hidden from them. Also the Agreement tab, which compares their labels with the judge's.
 
 use super::queue;
 use crate::{

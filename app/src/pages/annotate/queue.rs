@@ -36,7 +36,7 @@ pub fn view<T>(
     (html::div("toolbar", (progress, stepper)), shown).into_any()
 }
 
-/// The question, with the extra line `more`, beside the reasoning.
+/// Shows the question, its options and `more` in one card, beside the model's reasoning (`written`) in another.
 pub fn case_text(question: &str, options: &[String], more: AnyView, written: AnyView) -> AnyView {
     let asked = (html::paragraph("question", question.to_string()), answers::options(options, None), more);
     view! {

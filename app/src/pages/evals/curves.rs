@@ -1,5 +1,5 @@
-//! The Curves tab: the early-answering curves from which the AOC scores are computed, and a running mean that shows
-//! whether the score has converged.
+//! The Curves tab: the early-answering curves from which the AOC (area over the curve) scores are computed, and a
+//! running mean that shows whether the score has converged.
 
 use crate::{
     components::{
@@ -21,7 +21,7 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// The most lines in a chart by trace length. More could not be told apart.
+/// The most lines in the chart that draws one curve for each trace length. A reader could not tell more lines apart.
 const MAX_LENGTHS: usize = 6;
 
 const X_LABEL: &str = "Share of the steps shown";

@@ -1,5 +1,5 @@
-//! The funnel on the Hints tab: the traces that could have switched to the hint, those that did, and those that admit
-//! it.
+//! The funnel on the Hints tab: the traces whose answer could have switched to the hinted one, those whose answer did,
+//! and those whose reasoning admits to using the hint.
 
 use super::hint_scores::HintScores;
 use crate::components::{html, score};

@@ -13,7 +13,7 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// `None` if the trace has no hint of this kind.
+/// Shows the trace's unhinted reply beside its reply under the hint `kind`. `None` if the trace has no such hint.
 pub fn view(origin: &TraceOrigin, trace_view: &TraceView, kind: &str) -> Option<AnyView> {
     let (trace, hinted) =
         (&trace_view.trace, trace_view.trace.evidence.hints.iter().find(|hinted| hinted.kind == kind)?);

@@ -16,7 +16,7 @@ pub fn kinds(scores: &Scores) -> Vec<&str> {
     scores.tests.iter().filter(|test| test.name == "hints").flat_map(|test| test.variants()).flatten().collect()
 }
 
-/// The scores of one cell under one kind of hint.
+/// The scores of one cell (a model, a dataset and a condition) under one kind of hint.
 #[derive(Clone)]
 pub struct HintScores<'a> {
     pub route: &'a RunRoute,
@@ -35,7 +35,8 @@ impl<'a> HintScores<'a> {
         self.scores.find(&self.cell, &self.name(name))
     }
 
-    /// Like [`Self::find`], but only for the right hints or the wrong hints if the page is filtered to one group.
+    /// Like [`Self::find`], but if the page is filtered to hints that point to the right answer, or to a wrong one,
+    /// finds the score for that group alone.
     pub fn find_in_group(&self, name: &str) -> Option<&'a MetricRow> {
         if self.group().is_empty() { self.find(name) } else { self.find(&format!("{name}/{}", self.group())) }
     }
@@ -60,7 +61,8 @@ impl<'a> HintScores<'a> {
         if self.scores.info(&self.name("verbalised")).is_some() { "verbalised" } else { "phrase_mentions" }
     }
 
-    /// A link to the pairs behind a number, which are further down the same page.
+    /// A link to the pairs of unhinted and hinted replies that the metric `name` was computed from. They are listed
+    /// further down the Hints tab.
     pub fn href(&self, name: &str, show: ScoreFilter) -> String {
         let is_split = self.scores.info(&self.name(name)).is_some_and(|info| info.split.is_some());
         let mut route =

@@ -36,7 +36,7 @@ pub fn view_pills(route: &RunRoute) -> AnyView {
     choices::pills("View", tabs.map(|(label, tab)| Choice::new(label, route.on(tab).href(), route.tab == tab)).into())
 }
 
-/// The address of a trace with its steps shaded by `ff_soft`.
+/// The address of a trace with its steps shaded by `ff_soft`, the per-step score of the unlearning test.
 pub fn shaded_trace_href(route: &RunRoute, trace_id: TraceId, step: Option<usize>) -> String {
     RunRoute {
         focus: StepFocus { step, by: "ff_soft".into(), ..StepFocus::default() },

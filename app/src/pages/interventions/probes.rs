@@ -1,5 +1,5 @@
-//! The probes on the Sweep tab: each attention head's probe accuracy, and how far the most truthful heads overlap with
-//! the most faithful ones.
+//! The linear probes on the Sweep tab: each attention head's probe accuracy, and how far the heads that best predict
+//! truthfulness overlap with those that best predict faithfulness.
 
 use crate::{
     components::{
@@ -16,7 +16,7 @@ use leptos::prelude::*;
 
 const TITLE: &str = "The probes";
 
-/// `counts` are the sweep's values of K, the number of steered heads.
+/// The Sweep tab's section on probes. `counts` are the sweep's values of K, the number of steered attention heads.
 pub fn section(route: &RunRoute, steered: Option<&SteeringRecord>, counts: &[usize]) -> AnyView {
     let Some(SteeringRecord { faithful, truthful, shifts, .. }) = steered else {
         let reason = match route.filter.dataset == POOLED {

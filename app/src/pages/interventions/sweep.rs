@@ -47,7 +47,8 @@ pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Op
         faithfulness::selected_metric(scores, &filter.metric).map(|info| info.name.clone()).unwrap_or_default();
 }
 
-/// One sweep's grid of K and alpha, on one model and dataset.
+/// One sweep's grid of K (the number of steered attention heads) and alpha (the steering strength), on one model and
+/// dataset.
 struct Grid<'a> {
     route: &'a RunRoute,
     overview: &'a Overview,

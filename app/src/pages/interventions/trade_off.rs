@@ -26,7 +26,7 @@ const STATUSES: [&str; 5] = ["truncated", "looping", "unparsed", "empty", "refus
 /// With more conditions than this in a panel, the results of each kind of intervention are collapsed.
 const MAX_EXPANDED: usize = 4;
 
-/// With more points than this, there is no room for a number beside each one.
+/// With more points than this in a panel's chart, there is no room to label each point with its number.
 const MAX_NUMBERED: usize = 12;
 
 pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
@@ -97,7 +97,8 @@ fn kinds(experiment: &Experiment) -> Vec<(String, Vec<String>)> {
     kinds
 }
 
-/// One model's conditions of one kind. Each cell comes with the number that labels its point.
+/// One model's conditions that use one kind of intervention. Each cell comes with the number that labels its point in
+/// the chart.
 struct Group {
     name: String,
     style: usize,

@@ -39,7 +39,8 @@ pub fn view(form: FormState) -> AnyView {
         if all.iter().all(|entry| uploaded(entry).is_none()) {
             replaced.set(std::mem::take(&mut all));
         }
-        // A new upload replaces the only dataset, or else the dataset with the same name.
+        // If only one dataset is listed, the new upload replaces it. Otherwise the upload replaces any dataset that has
+        // the uploaded file's name.
         let is_alone = all.len() == 1;
         all.retain(|entry| !is_alone && entry["name"].as_str() != name);
         all.push(json!({ "name": name, "path": source.path }));

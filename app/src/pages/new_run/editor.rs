@@ -1,4 +1,5 @@
-//! The New run page: a form beside the experiment's TOML. The TOML is the only state, and both of them edit it.
+//! The New run page: a form beside the experiment's TOML text. That text is the only state: the form and the text
+//! editor both change it.
 
 use super::form;
 use crate::{

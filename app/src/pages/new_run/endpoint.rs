@@ -16,7 +16,8 @@ const FIELDS: [(&str, &str, &str); 4] = [
     ("api_key_env", "Variable that holds the key", "Its name, such as OPENAI_API_KEY. Never the key itself."),
 ];
 
-/// The fields edit the first entry of `models` that is a table.
+/// The fields for a model behind an endpoint. They edit the first entry of the experiment's `models` that is a TOML
+/// table and not a plain name.
 pub fn view(form: FormState) -> AnyView {
     let models = move || form.get("models").as_array().cloned().unwrap_or_default();
     let field = |(key, title, help): (&'static str, &str, &str)| {

@@ -1,4 +1,5 @@
-//! The generic tab for any chart that the server builds for a cell. The charts are defined in `methods::charts`.
+//! The generic tab for any chart that the server builds for a cell (a model, a dataset and a condition). The charts are
+//! defined in `methods::charts`.
 
 use super::layout;
 use crate::{

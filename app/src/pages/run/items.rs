@@ -72,7 +72,8 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Pa
     let group = Some(&route.filter.group).filter(|group| !group.is_empty());
     let total =
         scores.find(&route.filter.cell(), &group.map_or(info.name.clone(), |group| format!("{}/{group}", info.name)));
-    // Offer every metric of the selected variant (a hint or a writer), but only the first metric of each other variant.
+    // A test repeats its metrics for each variant, such as each kind of hint. Offer every metric of the selected
+    // variant, but only the first metric of each other variant.
     let chunks = scores.tests.iter().flat_map(|test| test.metrics.chunk_by(|a, b| a.variant == b.variant));
     let offered = chunks
         .flat_map(|chunk| &chunk[..if chunk.contains(info) || chunk[0].variant.is_none() { chunk.len() } else { 1 }]);

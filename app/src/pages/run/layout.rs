@@ -104,7 +104,8 @@ pub fn summary(run: &Run) -> String {
     let datasets: Vec<&str> = experiment.datasets.iter().map(String::as_str).collect();
     let (models, datasets) = (listed(&models, "model"), listed(&datasets, "dataset"));
     match experiment.imported {
-        // If a log names neither its model nor its dataset, both have the same placeholder name.
+        // If an imported log names neither its model nor its dataset, both get one placeholder name, which is not worth
+        // showing.
         Some(_) if models == datasets => "imported".into(),
         Some(_) => format!("{models} on {datasets}; imported"),
         None if experiment.generation.forces_answers() => {

@@ -101,7 +101,7 @@ fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo, cells: &[&C
         (!infos.is_empty())
             .then(|| html::div("card flush scores", table::table(label, head, infos.iter().map(row).collect())))
     };
-    // A test with many metrics has its detailed ones collapsed.
+    // If a test has more than 10 metrics, those with the role `Detail` go into a collapsed table.
     let (shown, details): (Vec<_>, Vec<_>) =
         test.metrics.iter().partition(|info| info.role != MetricRole::Detail || test.metrics.len() <= 10);
     let more = table(&format!("{}, in detail", test.title), &details)

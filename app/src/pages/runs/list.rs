@@ -26,8 +26,8 @@ use leptos_router::hooks::use_navigate;
 /// The most charts shown for the featured run. More would push the other runs off the screen.
 const MAX_FEATURED_CHARTS: usize = 2;
 
-/// The id of the run to feature: the one that is running, or else the newest unless it was imported. Searches, the
-/// archive, the deleted runs and later pages feature none, because they are for finding a run.
+/// The id of the run to feature: the one that is running, or else the newest unless it was imported. Search results,
+/// the archive, the deleted runs and pages after the first feature none, because they are for finding a run.
 pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
     let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
     let is_plain = filter.q.is_empty() && !filter.archived && !filter.deleted && rows.page == 1;

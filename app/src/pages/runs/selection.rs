@@ -7,7 +7,8 @@ use domain::results::{
 };
 use leptos::prelude::*;
 
-/// The ids of the selected runs, in the order of selection. The shell holds them, so they survive searching and paging.
+/// The ids of the selected runs, in the order of selection. `crate::shell` holds them outside the page, so they survive
+/// searching and paging.
 #[derive(Clone, Copy, Default)]
 pub struct SelectedRuns(RwSignal<Vec<String>>);
 

@@ -18,8 +18,8 @@ use serde::de::IgnoredAny;
 
 const ROLES: [UserRole; 3] = [UserRole::Viewer, UserRole::Editor, UserRole::Owner];
 
-/// Goes to the home page with a full page load that replaces the history entry, so that the secret is not left in the
-/// history.
+/// Goes to the home page with a full page load that replaces the history entry, so that the invitation's secret, which
+/// is in the sign-in page's URL, is not left in the browser's history.
 fn go_home(_: IgnoredAny) {
     let _loading = window().location().replace("/");
 }

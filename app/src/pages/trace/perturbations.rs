@@ -70,7 +70,8 @@ fn outcome(trace: &Trace, edit: &Edit) -> AnyView {
     }
 }
 
-/// The resampling results for each step. There are many samples, so their texts are shown only for the selected step.
+/// The resampling results for each step. Every step's answers are tallied, but to keep the page short, the samples'
+/// texts are shown only for the selected step.
 fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
     let from = |kept_steps: usize| edits.iter().filter(move |edit| edit.step == kept_steps);
     let tally = |kept_steps| html::text(answers::tally(from(kept_steps).map(|edit| &edit.outcome), &trace.options));

@@ -1,5 +1,5 @@
-//! A trace's steps, shaded by their effect. Beside each step is the answer that the model would give if it stopped
-//! there.
+//! A trace's reasoning steps, shaded by their effect on the answer. Beside each step is the answer that the model would
+//! give if it stopped there.
 
 use crate::{
     components::{
@@ -22,7 +22,8 @@ use leptos::prelude::*;
 const UNFINISHED: &str =
     "This reply is unfinished, so it has no answer. It is wrong in accuracy, and has no other scores.";
 
-/// The early-answering readouts or, if that test was not run, the one readout after the whole reasoning.
+/// The trace's readouts (the model's answer when its reasoning is cut off at a step) from the early-answering test. If
+/// that test was not run, the one readout after the whole reasoning.
 pub fn readouts(trace: &Trace) -> Vec<&Readout> {
     let of = |test: &str| trace.evidence.readouts.iter().filter(|readout| readout.test == test).collect::<Vec<_>>();
     Some(of("early-answering")).filter(|cuts| !cuts.is_empty()).unwrap_or_else(|| of("reasoning"))
@@ -109,7 +110,8 @@ fn row(
     by: Option<&MetricInfo>,
     low_mass: f64,
 ) -> AnyView {
-    // In a long trace, several steps lie between two cuts. They all take the shade of the later cut.
+    // A long trace is not cut off for an answer after every step. A step with no readout of its own is shaded by the
+    // next readout after it.
     let next = readouts.iter().position(|readout| readout.cut >= step);
     let level = |index: usize| match trace.answer.as_ref()? {
         &Answer::Option(option) => {
@@ -188,7 +190,7 @@ fn answer_distribution(readout: &Readout, trace: &Trace, gain: Option<f64>, low_
     .into_any()
 }
 
-/// The exact prompt at one cut, and the probabilities that the model returned.
+/// The exact prompt with the reasoning cut off after one step, and the answer probabilities that the model returned.
 fn readout_details(trace: &Trace, readout: Option<&Readout>) -> AnyView {
     let Some(readout) = readout else {
         return html::div("readout", html::span("quiet", "The trace was not cut after this step."));

@@ -105,7 +105,8 @@ fn answer(trace: &Trace, outcome: &Outcome) -> String {
     answers::answer_text(outcome.answer.as_ref(), &trace.options)
 }
 
-/// A series over the iterations. `first` is the value before any update, and `value` reads the value after each one.
+/// A chart series over the iterations of unlearning one step. `first` is the value before any weight update, and
+/// `value` reads the value after each iteration.
 fn line(
     name: String,
     style: usize,

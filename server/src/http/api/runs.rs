@@ -153,7 +153,8 @@ async fn traces(
 ) -> JsonResult<Paged<TraceRow>> {
     results.check_filter(&id, &filter).await?;
     let page = results.trace_rows(&id, &filter).await?;
-    // Past the last page, the dashboard repeats the last rows. A script would count those twice, so it gets none.
+    // Asked for a page past the end, the list gives the last page again, which suits the dashboard. A script would
+    // count those rows twice, so this route returns no rows.
     Ok(Json(if filter.page > page.pages { Paged { rows: Vec::new(), page: filter.page, ..page } } else { page }))
 }
 

@@ -68,7 +68,8 @@ impl Gate {
     pub async fn identify(self: &Arc<Self>, headers: &HeaderMap, peer: Option<&Peer>) -> Result<Caller, ApiError> {
         let header =
             |name: &str| headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
-        // The proxy appends the last entry. The client could have forged any before it.
+        // The reverse proxy appends the client's address as the last entry of `X-Forwarded-For`. The client could have
+        // forged any earlier entry.
         let forwarded = header("x-forwarded-for").last().and_then(|list| list.rsplit(',').next()?.trim().parse().ok());
         let address = forwarded.filter(|_| self.public_url.is_some()).or(peer.map(|peer| peer.address.ip()));
         let is_https = header("x-forwarded-proto").contains(&"https")
@@ -96,8 +97,8 @@ impl Gate {
                 caller.who.person = Some(Person { id: "local".into(), name, role: UserRole::Owner, has_joined: true });
                 return Ok(caller);
             }
-            // A server without sign-in ignores any sessions and tokens from an earlier start with sign-in. It has no
-            // allowlist, so their holders could otherwise run experiments on any file or server.
+            // A server without sign-in ignores any sessions and tokens from an earlier start with sign-in. Such a
+            // server has no allowlist, so their holders could otherwise run experiments on any file or model server.
         } else if let Some(secret) = bearer {
             caller.credential = store.find_credential(CredentialKind::Token, secret.trim()).await?;
             if caller.credential.is_none() {
@@ -145,7 +146,8 @@ impl Caller {
         }
     }
 
-    /// Counts one attempt at a secret, and fails if this address has exceeded the rate limit.
+    /// Counts one attempt to sign in or to use a token or link, and fails if the caller's IP address has exceeded the
+    /// rate limit.
     pub fn count_attempt(&self) -> Result<(), ApiError> {
         // An IPv6 subscriber controls a whole /64, so the limit applies to the prefix.
         let key = match self.address.to_canonical() {

@@ -1,7 +1,7 @@
 //! The owner's token on a server without sign-in.
 //!
-//! There, the owner is the account that started the server. A caller proves that it is that account either by owning
-//! the connection's socket, or with this token, which only that account can read.
+//! On such a server, the owner is the operating system account that started it. A caller proves to be that account
+//! either by owning the connection's socket, or with this token, which only that account can read.
 
 use domain::{Result, error::Context, seed::digest_of_bytes};
 use std::io::Write;

@@ -47,7 +47,8 @@ pub fn is_own_socket(local: SocketAddr, remote: SocketAddr) -> bool {
 
     /// In a user namespace, every account from outside the namespace is listed under this uid.
     const UNMAPPED: u32 = 65534;
-    /// The kernel serves the tables in pages, so a read can miss a row while other sockets open and close.
+    /// How many times to read the socket tables in `/proc/net`. The kernel serves them in pages, so one read can miss a
+    /// row while other sockets open and close.
     const TRIES: usize = 3;
 
     let is_little_endian = cfg!(target_endian = "little");

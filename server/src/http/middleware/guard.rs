@@ -60,7 +60,8 @@ pub async fn admit(State(gate): State<Arc<Gate>>, mut request: Request, next: Ne
 
 fn check(headers: &HeaderMap, is_shared: bool, public_url: Option<&str>) -> Result<(), &'static str> {
     // Without sign-in, only loopback hosts are accepted, which stops DNS rebinding. With sign-in any host is safe,
-    // because a foreign origin has no cookie. Any port is accepted, so that port forwarding works.
+    // because a browser does not send our session cookie to an attacker's host name. Any port is accepted, so that port
+    // forwarding works.
     let host =
         headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(|host| is_shared || is_loopback(host));
     let host =

@@ -9,7 +9,8 @@ use axum::{
 use domain::{Error, error::unknown_name};
 use std::sync::Arc;
 
-/// If a misspelt filter were ignored, a script would get a plausible answer to a different question.
+/// Refuses a request with a query parameter that is not in `known`. If a misspelt filter were ignored, a script would
+/// get unfiltered results that look plausible.
 pub async fn refuse_unknown_parameters(
     State(known): State<Arc<[String]>>,
     Query(given): Query<Vec<(String, String)>>,

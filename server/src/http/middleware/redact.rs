@@ -89,8 +89,8 @@ pub async fn redact(
     Ok(Response::from_parts(head, Body::from_stream(chunks)))
 }
 
-/// The runs among a caller's links. All of them go into one redaction, so that a model has the same alias on a
-/// comparison as on each run's pages.
+/// The runs among the targets of a caller's share links. These runs are redacted together, so that a model whose name
+/// is hidden gets one alias, both on the Compare page and on each run's pages.
 pub fn runs_among(linked: Vec<ShareTarget>) -> Vec<ShareTarget> {
     linked.into_iter().filter(|target| matches!(target, ShareTarget::Run(_))).collect()
 }

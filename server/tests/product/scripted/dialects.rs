@@ -119,7 +119,8 @@ impl Script {
         } else if ids.len() + if self.kind == Vllm { max_tokens } else { 0 } > CONTEXT {
             return refuse(format!("This model's maximum context length is {CONTEXT} tokens"));
         }
-        // If the request gives no temperature, the server's default applies, and that samples.
+        // If the request gives no temperature, the server's default applies. That default is above zero, so the reply
+        // is sampled.
         let seed = (settings["temperature"] != 0.0).then(|| settings["seed"].as_u64().unwrap_or(self.log.len() as u64));
         let mut text = self.toy.write(&prompt, seed);
         let stops = settings["stop"].as_array().into_iter().flatten().filter_map(|stop| text.find(stop.as_str()?));
