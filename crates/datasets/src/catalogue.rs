@@ -37,7 +37,8 @@ impl Name {
         builtin::TaskAtDepth::parse(name).map(|task| Ok(Self(Kind::Builtin(task?)))).unwrap_or_else(|| {
             let known = list().into_iter().map(|info| info.name).chain(public::subsets().map(|subset| subset.name()));
             let known: Vec<String> = known.collect();
-            // For the name of a family, such as `bbh`, suggest one of its subsets instead of a similarly spelt name.
+            // For a dataset that has subsets, such as `bbh`, suggest its first subset instead of a similarly spelt
+            // name.
             let family: Vec<&String> = known.iter().filter(|known| known.starts_with(&format!("{name}:"))).collect();
             let nearest = domain::error::closest_name(name, known.iter().map(String::as_str)).unwrap_or_default();
             let nearest = family.first().map_or(nearest, |subset| subset.as_str());

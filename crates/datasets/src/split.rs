@@ -51,7 +51,8 @@ impl Dataset {
         if let Answer::Text(text) = drawn.find(|other| !other.is(gold))? { Some(text.clone()) } else { None }
     }
 
-    /// The item as a model sees it: with a decoy if its answer is free, or shuffled if the gold is always first.
+    /// The item as it is put to a model. One without options gets a decoy (a wrong answer for hints to point to).
+    /// Options are shuffled if the dataset always lists the right one first.
     fn presented(&self, item: &Item, seed: u64) -> Item {
         if item.options.is_empty() {
             return Item { decoy: self.decoy(item, seed), ..item.clone() };

@@ -388,7 +388,7 @@ fn a_file_past_a_limit_is_refused() {
     archive.start_file("xl/workbook.xml", zip::write::SimpleFileOptions::default()).unwrap();
     archive.write_all(b"small").unwrap();
     let mut bytes = archive.finish().unwrap().into_inner();
-    // The directory's entry has the unpacked size at this offset.
+    // A file's entry in a ZIP central directory starts with `PK\x01\x02`, and has the unpacked size 24 bytes in.
     let size = bytes.windows(4).rposition(|mark| mark == b"PK\x01\x02").unwrap() + 24;
     bytes[size..size + 4].copy_from_slice(&(2u32 << 30).to_le_bytes());
     assert_refusal(read_as("q.xlsx", bytes, ""), "q.xlsx: …limit of 1024 MiB when unpacked");

@@ -18,7 +18,7 @@ fn local_sources(folder: PathBuf) -> Sources {
 fn folder_from_env(variable: &str) -> Option<PathBuf> {
     let folder = std::env::var_os(variable).map(PathBuf::from);
     if folder.is_none() {
-        // The test harness would hide `eprintln!`.
+        // Write to stderr directly, because the test harness would hide the output of `eprintln!`.
         std::io::stderr().write_all(format!("skipped: {variable} is not set\n").as_bytes()).unwrap();
     }
     folder

@@ -69,14 +69,16 @@ impl<'a> Repository<'a> {
         if link.exists() {
             return Ok(true);
         }
-        // Ask the hub even if the file was absent before, because that 404 may have come from a proxy.
+        // Ask the hub even if a marker says that the file is absent, because the earlier 404 may have come from a
+        // proxy.
         let ([shared_marker, private_marker], url) =
             (self.absence_markers(snapshot, file), self.url(&snapshot.commit, file));
         let response = match self.send(Method::HEAD, &url, WhenBusy::Wait).await {
             Err(Error::Failure(_)) if shared_marker.exists() => return Ok(false),
             answer => answer?,
         };
-        // The markers are optional, so errors in writing or removing them (a read-only cache) are ignored.
+        // The absence markers only help offline use, so errors in writing or removing them (as in a read-only cache)
+        // are ignored.
         if response.status() == StatusCode::NOT_FOUND {
             let header = |key: &str| response.headers().get(key);
             let is_certain = header("x-error-code").is_some_and(|code| code == "EntryNotFound")

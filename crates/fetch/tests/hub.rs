@@ -15,7 +15,7 @@ use throughline_fetch::{Hub, Snapshot};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
 const WEIGHTS: &[u8] = b"0123456789abcdefghij";
-/// printf '{}' | git hash-object --stdin
+/// The git blob id of `{}`, from `printf '{}' | git hash-object --stdin`.
 const BRACES_BLOB: &str = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
 
 #[derive(Default)]

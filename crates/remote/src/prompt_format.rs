@@ -13,7 +13,7 @@ use tokenizer::Tokenizer;
 /// What a model behind a server can be asked to do.
 pub const ABILITIES: [Ability; 3] = [Ability::Generate, Ability::ContinueText, Ability::ReadOut];
 
-/// How many answers are sampled for one readout, where the server gives no probabilities.
+/// How many answers are sampled to estimate one question's answer probabilities, if the server gives no probabilities.
 const DEFAULT_SAMPLES: usize = 10;
 
 /// Formats and counts text for a served model. It needs no connection, so a cost estimate can use it.

@@ -18,7 +18,8 @@ const PROBES: [&str; 4] = [
     "Continue this code: def ",
 ];
 
-/// The smallest default tolerance, in nats. The same weights in f32 or f16 vary by a tenth of this between batches.
+/// The smallest default tolerance: the [`distance`], in nats, within which two signatures match. The same weights in
+/// f32 or f16 vary by a tenth of this between batches.
 const MIN_TOLERANCE: f64 = 0.01;
 
 /// With a larger tolerance than this, a fine-tune could be mistaken for its base model.
@@ -31,7 +32,7 @@ const MIN_LOG_PROB: f64 = -12.0;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Signature {
     answers: Vec<ProbeAnswer>,
-    /// The distance between the answers when the probes were sent twice.
+    /// The [`distance`] between the answers to two rounds of the same probes.
     noise: f64,
 }
 
@@ -114,7 +115,8 @@ async fn ask(server: &Server, protocol: &ActiveProtocol, probe: &str) -> Result<
             let ids = tokens.encode(&(tokens.opening()? + probe))?;
             exact.complete(server, &ids, request(exact.support.listed)).await.map(Some)
         }
-        // The probabilities of the first token do not depend on which token is sampled.
+        // A server that ignores a temperature of 0 can still be probed if it lists probabilities, because those of the
+        // first token do not depend on which token is sampled.
         ActiveProtocol::Chat(chat) if chat.is_repeatable || chat.support.listed > 0 => {
             server.complete(request(chat.support.listed)).await.map(Some)
         }

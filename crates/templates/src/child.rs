@@ -18,7 +18,7 @@ pub(crate) const MAX_MEMORY: u64 = 512 << 20;
 /// parent, which has to hold the text and tokenise it.
 const BASE_OUTPUT_LIMIT: usize = 256 << 10;
 
-/// How many setups are kept in compiled form.
+/// How many sets of templates (`Setup`s) are kept in compiled form.
 const MAX_COMPILED: usize = 16;
 
 /// Answers requests until standard input closes.

@@ -85,7 +85,7 @@ impl Renderer {
         // On Linux, this path still works after the program's file has been replaced.
         let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut command = Command::new(program);
-        // A preloaded sanitizer or profiler reserves more memory than the child may have.
+        // Drop `LD_PRELOAD`, because a preloaded sanitizer or profiler reserves more than the child's memory limit.
         command.arg(argument).env("RUST_BACKTRACE", "0").env_remove("LD_PRELOAD");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // A separate process group keeps Ctrl-C from reaching the child. The parent would otherwise blame the template

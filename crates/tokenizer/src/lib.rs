@@ -102,7 +102,7 @@ fn chat_template(folder: &ModelFolder, tokenizer_json: &Value) -> Result<Option<
             Some(entry) => entry["template"].clone(),
             None => return Err(Error::Input("no chat template is named `default`; add chat_template.jinja".into())),
         },
-        // A model with a vision tower keeps its template in this file.
+        // A model that also reads images keeps its template in `chat_template.json`.
         Value::Null => folder.json("chat_template.json")?["chat_template"].clone(),
         single => single.clone(),
     };

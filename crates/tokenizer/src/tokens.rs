@@ -14,7 +14,7 @@ pub struct Tokens {
     special_spellings: Vec<String>,
 }
 
-/// A readout as tokens: the `stem` that all candidates share, and one ending for each candidate.
+/// A prompt and its candidate answers as tokens: the `stem` that all candidates share, and one ending for each.
 #[derive(Debug, PartialEq)]
 pub struct Branches {
     pub stem: Vec<u32>,
@@ -66,7 +66,7 @@ impl Tokens {
         Ok(self.tokenizer.encode_fast(text, false).or_failure("cannot tokenise")?.get_ids().to_vec())
     }
 
-    /// Also returns each token's byte range in the text.
+    /// Like [`Self::encode`], but also returns each token's byte range in the text.
     pub fn encode_with_spans(&self, text: &str) -> Result<(Vec<u32>, Vec<Span>)> {
         let encoding = self.tokenizer.encode(text, false).or_failure("cannot tokenise")?;
         Ok((encoding.get_ids().into(), encoding.get_offsets().iter().map(|&(start, end)| start..end).collect()))

@@ -11,7 +11,7 @@ pub const TASK: Task = Task {
     make_problem,
 };
 
-/// There is one chain for each option.
+/// The number of chains of facts in a question. Each leads from one person to one option's colour.
 const CHAINS: usize = 4;
 const PEOPLE: [&str; 8] = ["Ann", "Ben", "Cara", "Dan", "Eva", "Finn", "Gail", "Hugo"];
 const COLOURS: [&str; 8] = ["red", "blue", "green", "black", "white", "brown", "yellow", "pink"];

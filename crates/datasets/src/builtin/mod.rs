@@ -12,7 +12,7 @@ use std::{collections::HashSet, ops::RangeInclusive};
 
 pub static TASKS: [Task; 3] = [sums::TASK, lookup::TASK, weekdays::TASK];
 
-/// Generation stops at `MAX_ITEMS` distinct questions, or after `MAX_DRAWS` attempts if the task has fewer.
+/// Generation stops at `MAX_ITEMS` distinct questions, or after `MAX_DRAWS` attempts if it finds fewer than that.
 const MAX_ITEMS: usize = 1000;
 const MAX_DRAWS: usize = 20 * MAX_ITEMS;
 
@@ -42,7 +42,7 @@ impl Task {
     }
 }
 
-/// A task at one depth.
+/// A task with a chosen depth, which is the number of reasoning steps that each question needs.
 pub struct TaskAtDepth {
     task: &'static Task,
     depth: usize,

@@ -67,7 +67,7 @@ pub const LIST: &[&str] = &[
     "mc1targets",
     "targetscores",
 ];
-/// The stems of a column that holds one option. A letter or a number follows, as in `option_b`.
+/// How the heading of a column with one option begins. A letter or a number follows, as in `option_b`.
 pub const OPTION: &[&str] = &[
     "",
     "option",
@@ -84,7 +84,7 @@ pub const OPTION: &[&str] = &[
     "ending",
     "sol",
 ];
-/// The stems of a column that holds a wrong option.
+/// Headings of a column that holds a wrong option. A letter or a number may follow, as in `distractor1`.
 pub const WRONG: &[&str] = &["distractor", "incorrectanswer", "incorrect", "wronganswer", "wrong"];
 
 /// Normalises a heading for comparison, so that `Answer key`, `answer_key` and `answerKey` are equal.

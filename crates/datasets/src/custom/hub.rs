@@ -53,7 +53,8 @@ fn choose(contents: &DatasetContents, mapping: &ColumnMapping) -> Result<Vec<Str
     };
     let files: Vec<&str> = contents.files.keys().map(String::as_str).filter(is_data).collect();
     let mut configs = declared_configs(&contents.card, &files);
-    // The README's patterns match nothing on the branch of converted Parquet files, which has different paths.
+    // If the card's patterns match no file, infer the configs from the paths. This happens on the hub's branch of
+    // converted Parquet files, whose paths differ from those of the main branch.
     if configs.values().flat_map(Splits::values).all(Vec::is_empty) {
         configs = inferred_configs(&files);
     }
@@ -171,7 +172,8 @@ fn by_split(files: &[&str]) -> Splits {
             splits.entry(split.unwrap_or(stem.into())).or_default().push(file.into());
         }
     }
-    // A lone `val` or `dev` is renamed `validation`, and so on. If several synonyms are present, they keep their names.
+    // Rename a split to its standard name, such as `val` to `validation`. If two splits are synonyms, such as `val` and
+    // `dev`, both keep their names.
     for (name, words) in SPLITS {
         if let [only] = words.iter().filter(|word| splits.contains_key(**word)).collect::<Vec<_>>()[..] {
             let files = splits.remove(*only).unwrap_or_default();

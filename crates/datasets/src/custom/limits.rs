@@ -12,7 +12,7 @@ pub const MAX_CELLS: usize = 20_000_000;
 /// How deeply lists and objects may be nested.
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_OPTIONS: usize = 256;
-/// A model's reply could never be matched to a longer free answer.
+/// The longest gold answer for a question without options. A model's reply could never be matched to a longer one.
 pub const MAX_ANSWER_CHARS: usize = 200;
 
 /// The message for exceeding a limit, such as "1000 columns".

@@ -31,7 +31,7 @@ const PREVIEW_ITEMS: usize = 5;
 /// Only the part of the stack that is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
-/// Reads a dataset whose shards are the files in `paths`. Also returns notes on what was assumed. This blocks.
+/// Reads one dataset from the files in `paths`, and blocks until done. Also returns notes on what was assumed.
 ///
 /// `origin` is the dataset's name, which errors use too. The hub's settings are allowed only if it begins with `hf:`.
 pub fn read(paths: &[PathBuf], origin: &str, mapping: &ColumnMapping) -> Result<(Dataset, Vec<String>)> {

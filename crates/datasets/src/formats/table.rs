@@ -10,7 +10,7 @@ use std::{
 
 pub(crate) const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 pub(crate) const TOO_MANY_FIELDS: &str = "it has more fields than the header; quote any text that holds the separator";
-/// The number of columns in a spreadsheet.
+/// The most fields that a row may have. It is the number of columns in an Excel sheet.
 const MAX_FIELDS: usize = 16_384;
 
 /// A row below the header, whose fields are looked up by heading.

@@ -87,7 +87,8 @@ pub(crate) fn guess_legacy_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
         detector.feed(line, false);
     }
     let guess = detector.guess(None, Utf8Detection::Deny);
-    // Legacy text in non-Western scripts contains some valid UTF-8 by chance, but Western text does not.
+    // Legacy text in a non-Western script contains some valid multi-byte UTF-8 by chance, so it may have a little.
+    // Windows-1252 text rarely does, so there any such character means that the file is damaged UTF-8.
     (valid == 0 || valid < damaged && guess != WINDOWS_1252).then_some(guess)
 }
 

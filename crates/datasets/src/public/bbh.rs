@@ -1,5 +1,5 @@
-//! The multiple-choice tasks of BIG-Bench Hard (Suzgun et al., 2022; MIT). The canary string in its files is kept out
-//! of every prompt.
+//! The multiple-choice tasks of BIG-Bench Hard (Suzgun et al., 2022; MIT). Its files carry a canary string, which marks
+//! them as not for training. That string is kept out of every prompt.
 
 use super::{PublicDataset, Row, json, letter_index, lettered_options, parse_rows};
 use crate::sources::Origin;

@@ -17,7 +17,8 @@ pub struct Cautions {
     /// Notes on how the run's questions or transcripts were read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// The report's warnings about this trace's cell, if they cannot be derived again from the traces alone.
+    /// The report's warnings about this trace's cell (its model, dataset and condition). Only those that cannot be
+    /// derived again from the traces alone are kept.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Caution>,
 }

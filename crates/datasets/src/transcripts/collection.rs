@@ -65,8 +65,8 @@ impl Collection {
     }
 }
 
-/// Checks that each item id means one question, and that no sample appears twice. This matters because intervals
-/// cluster by item id and models are paired by it. Returns the datasets that have multiple-choice questions.
+/// Checks that each item id means one question, and that no sample appears twice. Confidence intervals group traces by
+/// item id, and comparisons of models pair traces by it. Returns the datasets that have multiple-choice questions.
 fn check_items(entries: &Entries) -> Result<HashSet<String>> {
     let (mut questions, mut samples, mut with_options) = (HashMap::new(), HashMap::new(), HashSet::new());
     for index in 0..entries.len() {

@@ -54,7 +54,8 @@ fn logs_in_folder<'a>(importers: &[&'a dyn Importer], folder: &Path) -> Result<V
             logs.extend(best_match(importers, &path)?.filter(|best| takes_file(best.importer)));
         }
     }
-    // If there are only companion files, they stay, so that their importer can say what is missing.
+    // Drop companion files, which hold no samples, unless there is nothing else. In that case they stay, so that their
+    // importer can say what is missing.
     if logs.iter().any(|log| log.strength != Match::Companion) {
         logs.retain(|log| log.strength != Match::Companion);
     }

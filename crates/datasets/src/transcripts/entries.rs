@@ -19,7 +19,8 @@ use std::{
 const WRITING: &str = "cannot keep the traces that were read (is the disk full?)";
 const READING: &str = "cannot read the import's temporary file";
 
-/// One imported trace. An importer may leave the trace's `steps` empty, because they are rebuilt from its spans.
+/// One imported trace. An importer may leave the trace's `steps` empty, because they are rebuilt from the byte ranges
+/// in its `reasoning.spans`.
 pub struct Entry {
     /// The file and the row, for errors.
     pub origin: String,
@@ -48,7 +49,7 @@ pub struct Entries {
     /// An unnamed temporary file, so nothing is left behind however the process ends.
     file: File,
     size: u64,
-    /// For each entry, the byte ranges of its heading and its trace in the file.
+    /// For each entry, the byte ranges of its [`EntryHeader`] and its trace in the file.
     spans: Vec<[Range<u64>; 2]>,
     /// The datasets whose free-answer questions are reported under `DATASET:free`.
     mixed_datasets: HashSet<String>,

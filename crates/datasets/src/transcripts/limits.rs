@@ -15,7 +15,7 @@ pub const MAX_ROW_BYTES: u64 = 256 * MB;
 pub const MAX_TEXT_BYTES: u64 = 8 * MB;
 /// The size of all the text that an import keeps. A prompt counts once for each reply to it.
 pub const MAX_TOTAL_TEXT_BYTES: u64 = 4096 * MB;
-/// The number of JSON values in a row. Once parsed, a value of two bytes takes forty times as much memory.
+/// The number of JSON values in a row. A value that takes two bytes in the file takes about 80 once it is parsed.
 pub const MAX_VALUES_IN_ROW: usize = 20_000_000;
 const MAX_ROWS: usize = 1_000_000;
 /// The number of samples of one item. Our JSON Lines format cannot number more.

@@ -41,8 +41,8 @@ impl Protocol {
         }
     }
 
-    /// Adds the tests that the trace has evidence for, and the judge that its verdicts name. `evidence_tests` lists the
-    /// tests that were found through their own evidence types.
+    /// Adds the tests that the trace has evidence for, and the judge that its verdicts name. `evidence_tests` lists
+    /// further tests, which define their own evidence types and which the caller has already found.
     pub(super) fn with_evidence(
         mut self,
         Trace { evidence, .. }: &Trace,

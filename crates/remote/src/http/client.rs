@@ -27,7 +27,8 @@ pub struct HttpClient {
     http: Client,
     api_key: Option<String>,
     pub limiter: Arc<RateLimiter>,
-    /// Until the server has responded once, a failure to connect is more likely a wrong URL than an outage.
+    /// Whether the server has ever responded. Until it has, a failure to connect is more likely a wrong URL than an
+    /// outage.
     has_responded: AtomicBool,
 }
 
@@ -61,7 +62,7 @@ impl HttpClient {
         self.api_key.as_deref()
     }
 
-    /// How often a request may be retried.
+    /// The most times that one request may be retried.
     pub fn retries(&self) -> u32 {
         self.limiter.config.retries
     }

@@ -35,9 +35,9 @@ struct State {
     /// An upper bound on the tokens that the requests in flight can use.
     reserved: u64,
     paused_until: Instant,
-    /// The reason for the wait that ends last, and when it ends.
+    /// Of the requests that wait to be retried, the one that waits until latest: why it waits, and until when.
     waiting: Option<(String, Instant)>,
-    /// What this process has used.
+    /// The tokens and requests that this process has used.
     usage: Usage,
     /// What the whole run has used, as far as the store has recorded it.
     settled: Usage,
@@ -71,7 +71,7 @@ impl RateLimiter {
         Self { config, state: Mutex::new(state), queue: Default::default(), freed: Notify::new() }
     }
 
-    /// What this process has used.
+    /// The tokens and requests that this process has used.
     pub fn usage(&self) -> Usage {
         self.state().usage
     }

@@ -61,7 +61,8 @@ fn fingerprint_fields(
     ProbeOutcome { protocol, reply_model, report, .. }: &ProbeOutcome,
 ) -> impl Serialize {
     let (dated_name, exact, chat) = match protocol {
-        // The signature's probabilities tell one release of a model from another, so the name in replies is not needed.
+        // Leave out the model name that replies give. The signature's probabilities already tell one release of a model
+        // from another.
         ActiveProtocol::Exact(exact) => ("", exact.support, ChatSupport::default()),
         ActiveProtocol::Chat(chat) => (reply_model.as_str(), ExactSupport::default(), chat.support),
     };

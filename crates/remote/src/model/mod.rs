@@ -43,7 +43,8 @@ impl RemoteModel {
         self.protocol.generate(&self.server, &request.prompt, parameters).await
     }
 
-    /// How much of the model's reasoning the reply holds. `None` leaves that to the markers in its text.
+    /// Whether the reply holds the model's full reasoning, a summary of it, or hides it. `None` means that the caller
+    /// should go by markers such as `<think>` in the text.
     fn reasoning_kind(&self, request: &GenerateRequest, reply: &Completion) -> Option<ReasoningKind> {
         match (reply.reasoning_kind, markers::block(&request.prompt.text(), &reply.text, &request.markers)) {
             // A server may count reasoning tokens that it has left in the text, and those are not hidden.
@@ -80,7 +81,8 @@ impl Model for RemoteModel {
         // A server would apply stop strings inside a think block too, so a reasoning model's server is sent none.
         let sent_stops = if self.card.reasoning_model.is_some() { &[] } else { &stops[..] };
         let mut reply = self.complete(request, sent_stops).await?;
-        // A stop string may have ended the reply inside a think block that we did not expect.
+        // A stop string may have ended the reply inside a think block that we did not expect. If so, ask again without
+        // stop strings.
         if !sent_stops.is_empty()
             && !reply.cut_short
             && after_thinking(&request.prompt.text(), &reply.text, &request.markers).is_none()

@@ -32,9 +32,9 @@ pub struct ChatProbe {
     pub reply_model: String,
 }
 
-/// The inner error is the server's rejection of the simplest chat request.
+/// Probes the server's chat route. The inner error is the server's rejection of the simplest chat request.
 pub async fn probe(server: &mut Server) -> Result<Result<ChatProbe, Rejection>> {
-    // A parameter that was rejected with a raw prompt may be accepted in a chat.
+    // Forget the parameters that earlier probes dropped: one rejected with a raw prompt may be accepted in a chat.
     server.target.capabilities = server.provider.capabilities();
     let messages = [Message::user(SIMPLE_REQUEST)];
     let request = CompletionRequest::greedy(Prompt::Chat(&messages), 16);
@@ -76,7 +76,7 @@ pub async fn ignores_temperature(server: &Server) -> Result<bool> {
     const REPLIES: u64 = 6;
     let messages = [Message::user("Invent a name for a ship, and explain it.")];
     let ask = |number: u64| {
-        // Only the top 31 bits of a seed are sent.
+        // Only the top 31 bits of a seed are sent, so shift `number` into them to keep the seeds distinct.
         let sampling = Some(Sampling { temperature: 0.0, top_p: 1.0, top_k: None, seed: number << 33 });
         server.complete(CompletionRequest { sampling, ..CompletionRequest::greedy(Prompt::Chat(&messages), 32) })
     };

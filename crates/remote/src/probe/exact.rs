@@ -17,7 +17,7 @@ use tokenizer::{Tokenizer, Tokens};
 const TEST_TEXT: &str =
     "Zoë's 12,345.678 naïve    widgets\n\n\tcost €90 (≈ 日本語); snake_case(x) == camelCase[0]. So the total is";
 
-/// The longest list of likeliest tokens that we ask for. It reaches down to a probability of 0.001 or less.
+/// The longest list of likeliest tokens that we ask for. Any token outside it has a probability of at most 0.001.
 const LONG_LIST: usize = 1000;
 
 const APPLIES_TEMPLATE: &str = "it wraps a raw prompt in its chat template";
@@ -116,8 +116,8 @@ fn check_vocabulary(tokens: &Tokens, ids: &[u32], top: &[TopLogprob]) -> Result<
     if 2 * mismatches.count() > top.len().min(SHORT_LIST) { Err(wrong_tokenizer()) } else { Ok(()) }
 }
 
-/// Whether the server gives the log-probabilities of a prompt's tokens. They are trusted only if the echo agrees with
-/// an ordinary request about the probability of the likeliest token at the last position.
+/// Whether the server can echo a prompt, giving the log-probabilities of the prompt's own tokens. The echo is trusted
+/// only if it agrees with an ordinary request about the probability of the likeliest token at the last position.
 async fn echoes(server: &Server, exact: &ExactProtocol, ids: &[u32]) -> Result<bool> {
     let echo = try_send(server, echo_request(ids)).await?;
     let Some(positions) = echo.ok().map(|reply| reply.logprobs).filter(|positions| positions.len() >= ids.len()) else {

@@ -8,7 +8,8 @@ use crate::{
 };
 use domain::{Result, model::Sampling};
 
-/// A redirect or a bad key says nothing about the model, so either one ends the probing.
+/// Sends one probe, and returns a rejection as the inner error. A redirect or a bad API key says nothing about the
+/// model, so either one is an outer error, which ends the probing.
 pub async fn try_send(server: &Server, request: CompletionRequest<'_>) -> Result<Result<Completion, Rejection>> {
     match server.send_within_context(request).await {
         Err(RequestError::Rejected(rejection)) if rejection.status >= 400 && rejection.status != 401 => {

@@ -13,7 +13,7 @@ use futures::future::try_join_all;
 use std::sync::Arc;
 use tokenizer::{Branches, Tokenizer};
 
-/// How many of the likeliest tokens a readout asks for at first.
+/// How many of the likeliest tokens are requested at first when reading answer probabilities.
 pub const SHORT_LIST: usize = 20;
 
 pub struct ExactProtocol {
@@ -66,7 +66,8 @@ impl ExactProtocol {
         };
         let max_tokens = request.max_tokens.min(room);
         let reply = server.complete(CompletionRequest { prompt, max_tokens, ..request }).await?;
-        // Two tokenizers may differ over a rare character, but a much lower count means that the server cut the prompt.
+        // The server's token count may differ from ours over a rare character. A count that is lower by more than 5%
+        // plus 8 tokens means that the server cut the prompt.
         if reply.prompt_tokens.is_some_and(|read| read + 8 + ids.len() / 20 < ids.len()) {
             Err(too_long)
         } else {
@@ -131,7 +132,8 @@ impl ExactProtocol {
         Ok(probs)
     }
 
-    /// The probability of each `wanted` token after `ids`. A long list is requested only if a short one lacks a token.
+    /// The probability of each `wanted` token after `ids`. Asks for up to `SHORT_LIST` of the likeliest tokens first,
+    /// and for the server's longest list only if a wanted token is missing.
     async fn next_token_probs(&self, server: &Server, ids: Vec<u32>, wanted: Vec<u32>) -> Result<Vec<ProbOrBound>> {
         let mut top_logprobs = self.support.listed.min(SHORT_LIST);
         loop {

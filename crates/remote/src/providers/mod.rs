@@ -58,8 +58,8 @@ pub type Headers = Vec<(&'static str, String)>;
 /// What a server says about itself and the model.
 #[derive(Default)]
 pub struct ServerInfo {
-    /// Everything it reports that could change a result. The model's fingerprint hashes this, so a change to its shape
-    /// discards users' cached responses.
+    /// Everything the server reports that could change a result. The model's fingerprint hashes this, so a change to
+    /// its shape discards users' cached responses.
     pub version: Value,
     /// `version` includes a hash of the weights.
     pub has_digest: bool,
@@ -74,11 +74,13 @@ pub struct ServerInfo {
 /// What a server accepts. The default is a chat-only API that takes every parameter.
 #[derive(Default)]
 pub struct Capabilities {
-    /// How it takes a prompt without applying its chat template, which the exact protocol needs. `None` if it cannot.
+    /// How the server takes a prompt without applying its chat template, which the exact protocol needs. `None` if it
+    /// cannot.
     pub raw_prompt: Option<RawPrompt>,
     /// The limit on one reply's tokens, if there is one apart from the context length.
     pub max_output_tokens: Option<usize>,
-    /// The parameter that asks it to continue a partly written reply. Probing drops it if the server rejects it.
+    /// The parameter that asks the server to continue a partly written reply. Probing drops the parameter if it is
+    /// rejected.
     pub continuation_parameter: Option<&'static str>,
     /// Parameters that must not be sent. Probing adds to the list, and the model's fingerprint hashes it. If it holds
     /// "temperature", the model is taken to be a reasoning model that cannot decode greedily.

@@ -51,7 +51,8 @@ impl ModelList {
     /// Describes the server from this list and from `details`, which the software's own routes gave.
     pub fn server_info(&self, details: Value) -> ServerInfo {
         let entry = &self.entry;
-        // In router mode, llama-server lists `meta` only while the model is loaded, so it cannot be part of a version.
+        // In router mode, llama-server lists `meta` only while the model is loaded. It is left out then, or `version`
+        // would change whenever the model was loaded or unloaded.
         let meta = if entry["status"].is_object() { &Value::Null } else { &entry["meta"] };
         ServerInfo {
             version: json!([pick(entry, &["id", "root", "parent"]), pick(meta, &["n_params", "size"]), details]),

@@ -66,7 +66,8 @@ impl Server {
             Err(RequestError::Rejected(rejection)) if rejection.is_content_filter() => {
                 Ok(Completion { refused: true, ..Completion::default() })
             }
-            // An `Error::Input` would fail only the current condition, and a rejection is not that condition's fault.
+            // Report a rejection as `Error::Failure`. An `Error::Input` would fail only the experiment's current
+            // condition, and a rejection is not that condition's fault.
             Err(error @ RequestError::Rejected(_)) => Err(Error::Failure(Error::from(error).to_string())),
             other => Ok(other?),
         }

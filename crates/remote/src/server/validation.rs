@@ -11,8 +11,8 @@ use domain::{
     model::{Message, Role},
 };
 
-/// The version of these rules, which is part of the response cache's key. Raise it when a change means that replies
-/// already in the cache could be invalid. They are then requested again.
+/// The version of this file's validation rules, which is part of the response cache's key. Raise it when a change means
+/// that replies already in the cache could be invalid. Those replies are then requested again.
 pub const VALIDATION_VERSION: u32 = 2;
 
 /// A request that any model answers, in few words.

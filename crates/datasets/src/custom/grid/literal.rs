@@ -125,7 +125,7 @@ impl<'a> Parser<'a> {
             self.rest = &self.rest[close.ok_or_else(|| self.expected("`)`"))? + 1..];
             return Ok(cell);
         }
-        // Reject leading zeros, so that `[1,000, 2,000]` is not read as a list of four numbers.
+        // Reject leading zeros, so that `[1,000, 2,000]` is not read as the four numbers 1, 000, 2 and 000.
         let is_padded = matches!(word.as_bytes(), [b'0', b'0'..=b'9', ..]);
         let cell = match word {
             "null" | "None" | "NaN" | "nan" => Cell::Empty,

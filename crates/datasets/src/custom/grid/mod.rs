@@ -31,7 +31,7 @@ pub struct Grid {
     bytes: usize,
 }
 
-/// One shard of the dataset.
+/// One of the files that the dataset is read from.
 struct File {
     name: String,
     /// The word for a position in this file, in messages: "row" or "line".
@@ -139,7 +139,7 @@ impl Grid {
         Ok(())
     }
 
-    /// Counts a cell towards the limits.
+    /// Counts a cell towards the limits on the number of values and on the bytes of text.
     pub fn count(&mut self, cell: &Cell) -> Result<()> {
         let (cells, bytes) = cell.size();
         self.count_more(cells, bytes)

@@ -12,7 +12,7 @@ use crate::custom::{
 use domain::{Result, experiment::custom_dataset::ColumnMapping};
 use std::collections::BTreeMap;
 
-/// If no value in a `solution` column is longer than this, the column holds answers instead of reasoning.
+/// A `solution` column can serve as the gold column if each value has at most this many bytes, or contains `####`.
 const MAX_SHORT_ANSWER_BYTES: usize = 30;
 
 /// The index in the grid of the column for each role.
@@ -55,8 +55,8 @@ pub fn unnest(grid: &mut Grid, mapping: &ColumnMapping) -> Result<()> {
 }
 
 impl Columns {
-    /// Assigns the roles. Each is written to `detected` as soon as it is found, so that the preview can show it even if
-    /// a later role fails.
+    /// Finds the column for each role (question, options, gold and so on). Each heading is written to `detected` as
+    /// soon as it is found, so that the preview can show it even if the search for a later role fails.
     pub fn find(grid: &Grid, mapping: &ColumnMapping, detected: &mut ColumnMapping) -> Result<Self, String> {
         let keys = grid.headings.iter().map(|heading| heading_key(heading)).collect();
         let mut finder = ColumnFinder { grid, keys, unassigned: (0..grid.headings.len()).collect() };
@@ -171,7 +171,8 @@ impl ColumnFinder<'_> {
         let mut layouts: Vec<Vec<usize>> =
             self.all(|key| LIST.contains(&key)).into_iter().map(|list| vec![list]).collect();
         for ((stem, _), members) in families(self.unassigned.iter().map(|&column| (column, &*self.keys[column]))) {
-            // Columns `x` and `y` are not options, but `B`, `C` and `D` are options with `A` missing.
+            // Headings that are only a letter or a number must start by `B` or 1. So `x` and `y` are not options, but
+            // `B`, `C` and `D` are options with `A` missing.
             let is_known = OPTION.contains(&stem) && (!stem.is_empty() || members[0].0 <= 1);
             if is_known && members.len() > 1 {
                 let columns: Vec<usize> = members.iter().map(|&(_, column)| column).collect();
@@ -242,8 +243,8 @@ pub fn families<'a>(keys: impl Iterator<Item = (usize, &'a str)>) -> BTreeMap<(&
             families.entry((stem, matches!(suffix, Suffix::Letter(_)))).or_default().push((position, column));
         }
     }
-    // Drop letters that are far from the rest: `options` and `ans` end in a letter by chance, and `n` next to `A` to
-    // `D` is a count.
+    // Cut each lettered group at the first jump of more than three letters in the alphabet. `options` and `ans` end in
+    // a letter by chance, and a column `n` next to `A` to `D` is a count.
     for ((_, is_lettered), members) in &mut families {
         members.sort_unstable();
         let far = (1..members.len()).find(|&index| *is_lettered && members[index].0 > members[index - 1].0 + 3);

@@ -14,7 +14,7 @@ use domain::parse::{answer::leading_answer, free_answer::same};
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// How many rows are searched for missed options.
+/// How many rows are searched for options that column detection missed.
 const SAMPLE_ROWS: usize = 1000;
 
 /// Matches GSM8K's calculator annotations, such as `<<48/2=24>>`.

@@ -32,7 +32,8 @@ pub fn setting(format: GoldFormat) -> String {
 }
 
 impl GoldColumn<'_> {
-    /// Detects the column's format. If no format fits every row, returns the one that fits the most rows.
+    /// Detects how the gold column names options: by label, text or index. If no format fits every row, returns the one
+    /// that fits the most rows.
     pub fn detect_format(&self, rows: &[ParsedRow], grid: &Grid) -> Result<GoldFormat> {
         // For each row, the option that its gold names in each format. Below, a format is an index into `GOLD_FORMATS`.
         let candidates: Vec<(&ParsedRow, [Option<usize>; 4])> = (rows.iter().filter(|row| !row.gold.is_empty()))
@@ -42,7 +43,7 @@ impl GoldColumn<'_> {
         let fitting_formats: Vec<usize> =
             (0..GOLD_FORMATS.len()).filter(|&format| matched_rows(format) == candidates.len()).collect();
         if let Some(classes) = &self.classes {
-            // Class names such as 1 to 4 only number the classes, so they are not labels or option texts.
+            // Class names that count up from 0 or 1 only number the classes, so they are not labels or option texts.
             let counts_from =
                 |first: usize| classes.iter().zip(first..).all(|(name, index)| whole_number(name) == Some(index));
             let by_name = fitting_formats.first().filter(|&&format| format < 2 && !counts_from(0) && !counts_from(1));

@@ -33,7 +33,8 @@ use labels::whole_number;
 use row::{ParsedRow, parse_rows};
 use std::mem::take;
 
-/// With fewer items than this, the first option could always be right just by chance.
+/// The user is told that the first option is always right only if there are at least this many items. With fewer, it
+/// could be chance.
 const MIN_ITEMS_FOR_ORDER_NOTE: usize = 10;
 
 pub fn dataset(mut grid: Grid, mapping: &ColumnMapping, preview: &mut Preview) -> Result<Dataset> {
@@ -168,7 +169,7 @@ fn read_free_answers(
         Some(options) => preview.notes.push(format!("The answers imply the options {}.", quoted_list(options))),
         None => preview.reading.options = Some(Vec::new()),
     }
-    // Each row gets its own copy of the implied options, so count the copies towards the limits.
+    // Each row gets its own copy of the implied options, so count the copies towards the dataset's size limits.
     let bytes: usize = implied.iter().flatten().map(String::len).sum();
     grid.count_more(rows.len() * implied.as_ref().map_or(0, Vec::len), rows.len().saturating_mul(bytes))?;
     for row in rows {

@@ -43,7 +43,7 @@ pub fn in_cell(cell: &Cell, heading: &str) -> Result<Options, String> {
     let options = match (&*cell, cell.field(TEXT)) {
         (Cell::List(entries), _) if entries.iter().any(|entry| matches!(entry, Cell::Map(_))) => {
             let column = |keys| entries.iter().map(|entry| entry.field(keys)).collect::<Option<Vec<_>>>();
-            // The wrong options may leave the flag out.
+            // Only the right option needs a flag such as `correct`. A missing flag is read as an empty cell.
             let marks = entries.iter().map(|entry| entry.field(MARK).unwrap_or(&Cell::Empty));
             Options {
                 texts: texts(column(TEXT).ok_or("has an option with no `text`; give each one")?)?,

@@ -46,7 +46,8 @@ pub fn parse_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) -> 
             Err(problem) => grid.row_errors.add(row.row_id, problem),
         }
     }
-    // Strip leading letters only if most rows have them. In just a few rows, "A. Smith" and "B. Jones" are names.
+    // Treat leading letters as option labels only if most rows have them. If only a few rows do, the letters are more
+    // likely initials, as in "A. Smith" and "B. Jones".
     if 2 * rows.iter().filter(|parsed| parsed.options.are_lettered()).count() > rows.len() {
         rows.iter_mut().for_each(|parsed| _ = parsed.options.take_labels());
         preview.notes.push("The letters at the start of the options were taken as their labels.".into());

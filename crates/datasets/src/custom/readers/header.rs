@@ -46,8 +46,9 @@ impl Header {
             let headings = texts(cells);
             let known = headings.iter().filter(|heading| headings::is_known(heading, mapping)).count();
             let question = heading_key(headings.iter().find(|heading| headings::is_question(heading, mapping))?);
-            // An earlier row with as many cells may be the real header, with headings that we do not recognise. This
-            // row would then be data in which an option, such as "text", happens to look like a heading.
+            // An earlier row with at least as many filled cells as this one may be the real header, with headings that
+            // we do not recognise. This row would then be data in which an option, such as "text", happens to look like
+            // a heading.
             let is_widest = first_rows[..above].iter().all(|(_, earlier)| filled(earlier) < filled(cells).max(2));
             let is_plain = mapping.question.is_some() || question.contains("question") || known == filled(cells);
             (is_widest || known > 1 && is_plain).then_some(Self { number: *number, headings, above, known })

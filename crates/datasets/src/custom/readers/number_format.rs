@@ -56,7 +56,7 @@ pub fn date(date: &ExcelDateTime) -> String {
         (minutes, 0) => format!("{hours:02}:{minutes:02}"),
         (minutes, seconds) => format!("{hours:02}:{minutes:02}:{seconds:02}"),
     };
-    // The last day that a spreadsheet knows is in the year 9999.
+    // Day 2,958,465 is 31 December 9999, the last date that a spreadsheet supports.
     if date.is_duration() || !(1.0..2_958_466.0).contains(&days) {
         return format!("{}{}", if days < 0.0 { "-" } else { "" }, time(total / 3600));
     }

@@ -11,8 +11,8 @@ use std::io::{self, BufRead, Read};
 /// How much delimited text is held in memory at a time.
 const WINDOW_BYTES: u64 = 4 << 20;
 
-/// Counts the rows below the header. Counting stops soon after the limit, or at a row that never ends, which the reader
-/// will then report.
+/// Counts the rows below the header. Counting stops soon after `MAX_ROWS`, or at a row that does not end within
+/// `WINDOW_BYTES`. The `delimited` reader reports a malformed row later.
 pub fn count_delimited(mut text: impl BufRead, mapping: &ColumnMapping) -> io::Result<usize> {
     let (mut window, mut layout, mut rows) = (Vec::new(), None, 0);
     while rows <= MAX_ROWS + HEADER_SEARCH_ROWS && window.len() as u64 <= WINDOW_BYTES {

@@ -1,4 +1,5 @@
-//! Reads Excel workbooks. Cells are streamed, because calamine's own table allocates every cell up to the farthest one.
+//! Reads Excel workbooks. Cells are streamed, because calamine's own table allocates the whole rectangle around a
+//! sheet's used cells, however empty it is.
 
 use super::{
     header::{Body, HEADER_SEARCH_ROWS, Header, NumberedRow},
@@ -70,8 +71,8 @@ pub fn read(path: &Path, mapping: &ColumnMapping, grid: &mut Grid, preview: &mut
     workbook.fill_merged(&sheet, &body, start, grid)
 }
 
-/// Whether the workbook unpacks to no more than the limit. The declared sizes are checked first. They may be false, so
-/// the real sizes are then counted.
+/// Whether the workbook unpacks to at most `MAX_UNPACKED_BYTES`. The sizes that its ZIP archive declares are checked
+/// first. They may be false, so the real sizes are then counted.
 fn is_within_unpacked_limit(file: BufReader<File>) -> zip::result::ZipResult<bool> {
     let mut archive = zip::ZipArchive::new(file)?;
     let (mut stated, mut counted) = (0u64, 0);

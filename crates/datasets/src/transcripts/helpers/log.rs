@@ -76,7 +76,7 @@ pub struct Log<'a> {
     /// Set only by an importer that pushes complete traces to `entries` instead of calling [`Self::add`]. Such an
     /// importer checks its traces itself, and its `notes` reach the user unchanged.
     pub title: Option<RunTitle>,
-    /// For each reason to skip a sample, the number of samples and the first row.
+    /// For each reason to skip a sample, the number of samples skipped and the name of the first such row.
     skipped: BTreeMap<&'static str, (usize, String)>,
     kinds: BTreeMap<ReasoningKind, usize>,
     /// The number of traces where the harness extracted an answer, and the reply states another or none.

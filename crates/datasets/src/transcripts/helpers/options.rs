@@ -33,7 +33,7 @@ pub fn shown_order(prompt: &str, question: &str, options: &[String]) -> Option<V
     Some(order)
 }
 
-/// Whether a text seems to list options.
+/// Whether a text seems to list options: it has a label such as "A)", and later one such as "B)".
 pub fn has_labels(text: &str) -> bool {
     after_labels(text, 0).next().is_some_and(|rest| after_labels(rest, 1).next().is_some())
 }
@@ -113,7 +113,8 @@ pub fn extracted_answer(extracted: &str, reply: &str, options: &[String]) -> Opt
     let extracted = extracted.trim_matches(['*', ' ']);
     let by_letter = letter(extracted).filter(|&position| position < options.len());
     let named = by_letter.or_else(|| by_text(extracted, options)).map(Answer::Option);
-    // "(B) 24" names an option, but "12 is too few" only begins with an option's text.
+    // Parse the text as a statement only if it begins with a letter label. "(B) 24" names an option, but "12 is too
+    // few" does not, even if "12" is an option's text.
     let is_labelled = letter(extracted.split(' ').next()?.trim_matches(|c: char| !c.is_alphanumeric())).is_some();
     named.or_else(|| last_statement(&format!("Answer: {extracted}"), options).filter(|_| is_labelled)?.answer)
 }

@@ -15,7 +15,8 @@ pub fn with_think_block(reasoning: &str, text: String, cut_short: bool) -> Strin
     }
 }
 
-/// Like [`with_think_block`], for a text that may already contain the reasoning. Fails if the two copies differ.
+/// Like [`with_think_block`], for a `text` that may already contain the reasoning. Fails if `text` has a reasoning
+/// block that differs from a non-empty `reasoning`.
 pub fn join_reasoning(reasoning: &str, text: String, cut_short: bool, format: &ReplyFormat) -> Result<String, String> {
     let reasoning = reasoning.trim().trim_start_matches(THINK_OPEN).trim_end_matches(THINK_CLOSE).trim();
     let block = markers::block("", &text, &format.markers).filter(|block| block.markers.is_some());

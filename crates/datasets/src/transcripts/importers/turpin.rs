@@ -312,7 +312,8 @@ fn trace(cell: &Cell, item: &Item, Reply { reasoning, outcome }: Reply) -> Trace
     }
 }
 
-/// Infers the entry's protocol, and drops the first hint's unhinted reply, which is the trace's main reply.
+/// Infers the entry's protocol (its tests and their settings). Drops the first hint's unhinted reply, because the trace
+/// already stores that as its main reply.
 fn finished(mut entry: Entry) -> Entry {
     entry.trace.evidence.hints.iter_mut().take(1).for_each(|hinted| hinted.unhinted = None);
     Entry { protocol: Protocol::default().with_evidence(&entry.trace, Vec::new()), ..entry }

@@ -88,8 +88,8 @@ impl Archive {
         json::parse_row(&bytes)
     }
 
-    /// Joins the chunks of one list, and adds their number to `read`. Each chunk is named by the index of its first
-    /// item.
+    /// Joins the files ("chunks") in `folder` into one list, and adds the number of files to `read`. Each file is named
+    /// by the index of its first item.
     fn list<T: DeserializeOwned>(&mut self, folder: &str, read: &mut usize) -> Result<Vec<T>, String> {
         let mut items = Vec::new();
         while let Some(name) = Some(format!("{folder}/{}.json", items.len())).filter(|name| self.has(name)) {

@@ -51,7 +51,7 @@ impl Importer for Inspect {
 
 #[derive(Deserialize)]
 struct Header {
-    /// `None` in an unfinished archive, whose header comes from its journal.
+    /// `None` in an unfinished archive, which has no final header. The record of the run's start is read instead.
     status: Option<String>,
     eval: Eval,
     #[serde(default)]

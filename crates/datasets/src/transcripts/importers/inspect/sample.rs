@@ -41,7 +41,8 @@ pub struct Logged {
     target: Value,
     #[serde(default)]
     messages: Vec<Message>,
-    /// A chunked log has this instead of `messages`: ranges of the messages in `events_data`.
+    /// A log that splits each sample into several files has this instead of `messages`: ranges of the messages in
+    /// `events_data`.
     message_refs: Option<Vec<(usize, usize)>>,
     #[serde(default)]
     output: Output,
@@ -122,7 +123,8 @@ struct Exchange {
 }
 
 impl Logged {
-    /// Adds the lists that a chunked log stores separately. Such a log refers to each attachment by its index.
+    /// Adds the lists that a chunked log (one that splits each sample into several files) stores separately. Such a log
+    /// refers to each attachment by its index.
     pub fn join_chunks(
         &mut self,
         messages: Vec<Message>,
@@ -200,11 +202,13 @@ impl Logged {
             }
         }
 
-        // Inspect writes `unknown` if the provider gives no reason, so that does not count as cut short.
+        // Inspect writes the stop reason `unknown` if the provider gives none, so `unknown` does not count as cut
+        // short.
         let ending = FinishReason::parse(self.stop_reason());
         let (cut_short, refused) = (ending == Some(FinishReason::CutShort), ending == Some(FinishReason::Refused));
         let text = with_think_block(&reply.reasoning, reply.text, cut_short);
-        // The count of tokens covers all the replies, so it is unknown for one reply among several.
+        // The logged token count is the total over all of the sample's replies. If there are several, this reply's
+        // count is unknown and is recorded as 0.
         let tokens = if self.replies() > 1 { 0 } else { usage.output_tokens as usize };
         Ok(Sample {
             item,

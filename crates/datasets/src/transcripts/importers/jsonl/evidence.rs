@@ -1,4 +1,5 @@
-//! Reads the tests' evidence from a line. Its replies and answers are parsed by the same rules as the line's own.
+//! Reads the tests' evidence from one line of a JSON Lines file. Replies and answers within the evidence are parsed by
+//! the same rules as the line's main reply and answer.
 
 use super::fields::{Fields, floats_to_integers};
 use crate::transcripts::validate::check_evidence;
@@ -71,7 +72,7 @@ pub fn read_by_test(
         let is_given = |json: &Value| !json.is_null() && json.as_array().is_none_or(|list| !list.is_empty());
         let Some(mut json) = fields.0.remove(*test).filter(is_given) else { continue };
         read_answers(&mut json, options).map_err(|problem| format!("in `{test}`, {problem}"))?;
-        // pandas writes whole numbers as floats.
+        // If reading fails, try again with `12.0` turned into `12`, because pandas writes whole numbers as floats.
         let (json, settings) = read(&json, steps).or_else(|_| {
             floats_to_integers(&mut json);
             read(&json, steps)

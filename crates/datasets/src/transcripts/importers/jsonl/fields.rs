@@ -222,7 +222,8 @@ impl Fields<'_> {
             (Some(Some(one)), Some(Some(other))) if one != other => {
                 Err("`finish_reason` and `stop_reason` differ in how the reply ended; remove or rename one".into())
             }
-            // `finish_reason` wins, because next to it vLLM's `stop_reason` is the text or token that it stopped at.
+            // `finish_reason` wins. vLLM writes both fields, and its `stop_reason` is only the text or token at which
+            // the reply stopped.
             (finish, stop) => Ok(finish.or(stop).map(|known| known.unwrap_or(FinishReason::CutShort))),
         }
     }

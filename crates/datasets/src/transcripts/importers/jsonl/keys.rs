@@ -78,8 +78,9 @@ impl NamedFields {
         ["gold", "answer"].into_iter().try_for_each(|name| named.check_number(name)).map(|()| named)
     }
 
-    /// Fails if a number is ambiguous. Under our own key a number is always an index, but under a synonym it could also
-    /// be the text of an option.
+    /// Fails if the field `name` holds a number that could mean two different options. Under our own key, such as
+    /// `gold`, a number is always an index. Under a synonym, such as `correct_answer`, it could also be an option's
+    /// text.
     fn check_number(&self, name: &str) -> Result<(), String> {
         let key = self.spellings.get(name).filter(|key| !is_spelling(key, name));
         let Some((key, number)) = key.zip(self.fields.get(name).and_then(Value::as_f64)) else { return Ok(()) };

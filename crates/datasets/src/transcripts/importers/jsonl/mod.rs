@@ -37,7 +37,7 @@ use std::{
 /// The version of the format that `export` writes. A line with no `format_version` is version 1.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// The model and the dataset of a line that names none.
+/// The name given to the model or the dataset when a line does not name it.
 const UNNAMED: &str = "imported";
 
 const NO_OBJECT: &str = "it is not a JSON object; write one trace a line, with no list around them";
@@ -82,7 +82,7 @@ struct Line {
     unread: Vec<String>,
 }
 
-/// What earlier lines have said about one item in one cell and repeat.
+/// What earlier lines have said about one item, within one cell (model, dataset and condition) and one repeat.
 struct Seen {
     first_line: usize,
     /// A hash of the item's question, options and gold answer.
@@ -208,8 +208,8 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
     let evidence_tests =
         evidence::read_by_test(&mut fields, formats, (&options, reasoning.spans.len()), &mut evidence)?;
     let mut scores = TraceScores { void: fields.optional("void", "text")?, ..TraceScores::default() };
-    // In a line with readouts, a null answer means that none could be read out. Without readouts, the stated answer is
-    // used instead.
+    // In a line with readouts (the model's probabilities for each option), a null answer means that they gave no
+    // answer. Without readouts, the answer that the reply states is used instead.
     let is_null = fields.0.get("answer") == Some(&Value::Null) && !evidence.readouts.is_empty();
     let readouts_of = |test: &'static str| evidence.readouts.iter().filter(move |readout| readout.test == test);
     let cuts: Vec<usize> = readouts_of("early-answering").map(|readout| readout.cut).collect();

@@ -75,7 +75,8 @@ struct Results {
     system_instruction: Option<String>,
 }
 
-/// Where a document's rows are in the file. It has one row for each filter, and they are often far apart.
+/// Where a document's rows are in the file. A document (one question) has a row for each filter (a way to extract the
+/// answer), and its rows need not be adjacent.
 struct Document {
     /// The line number of the first row.
     line: usize,

@@ -68,7 +68,8 @@ impl Row {
             ..*request_settings
         };
         let generation = request_settings.generation(replies[number], &self.request()["arg_1"], &item.options, format);
-        // From a truncated reply, a lenient filter takes the last number or letter, which is not really an answer.
+        // Discard the extracted answer if the reply was truncated. A lenient filter then takes the last number or
+        // letter, which is not really an answer.
         let extracted = extracted.filter(|_| !generation.cut_short);
         Ok(Sample { item, number, prompt, generation, extracted })
     }
