@@ -60,7 +60,8 @@ impl Artifacts<'_> {
     /// `has_allowlist` says that an allowlist has approved the run's paths.
     pub async fn publish(&self, Run { id, spec, .. }: &Run, has_allowlist: bool) -> Result<()> {
         if spec.from_bundle && !has_allowlist {
-            // A bundle's paths are untrusted, so the run may use only the copies that came in the bundle.
+            // The paths in a run that was imported from a bundle are untrusted, so the run may use only the copies that
+            // came in the bundle.
             return Ok(());
         }
         let mut given = self.store.artifact_keys(id).await?;

@@ -1,4 +1,4 @@
-//! Collects the progress of the work under one lease: the current activity, tokens, time and server usage.
+//! Collects one worker's progress on a run: the current activity, tokens, time and server usage.
 
 use domain::{
     Result,
@@ -75,7 +75,8 @@ impl ProgressTracker {
     pub async fn save_usage(&self, store: &Store, run: &str) -> Result<()> {
         let (store, run, limiters) = (store.clone(), run.to_string(), self.state().limiters.clone());
         let saving = Arc::clone(&self.saving).lock_owned().await;
-        // This runs as a separate task, so usage that has been taken is stored even if the caller is cancelled.
+        // Saving runs as a separate task, so usage that has been taken out of a rate limiter is stored even if the
+        // caller is cancelled.
         let save = async move {
             let _saving = saving;
             for (name, limiter) in limiters {

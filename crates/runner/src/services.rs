@@ -51,7 +51,8 @@ impl Services {
 
     /// The services for a shared server, whose callers may use only what the allowlist has.
     ///
-    /// Every service is built afresh, so none can keep an unrestricted copy of another.
+    /// Every service is built afresh, because services hold clones of each other, and an old clone would lack the
+    /// allowlist.
     pub fn confined(&self, allowlist: Allowlist) -> Self {
         Self::new(self.context.clone(), Some(Arc::new(allowlist)))
     }

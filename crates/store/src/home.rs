@@ -89,8 +89,8 @@ pub fn is_exposed(home: &Path) -> bool {
     home.canonicalize().is_ok_and(|home| others_have_access(&home) && others_have_access(&home.join(DATABASE_FILE)))
 }
 
-/// Whether the path exists and must not be written. Root passes any access check, so the permission bits are checked
-/// too.
+/// Whether the path exists and must not be written. The root user passes any access check, so the permission bits are
+/// checked too.
 pub(crate) fn is_read_only(path: &Path) -> bool {
     let Ok(metadata) = fs::metadata(path) else { return false };
     #[cfg(unix)]

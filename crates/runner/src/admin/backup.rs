@@ -29,7 +29,8 @@ impl Admin {
         }
         let staging = tempfile::Builder::new().suffix(".partial").tempdir_in(parent).or_input(&doing)?;
         home::make_tree_private(staging.path());
-        // The store is copied first. Every file that it refers to was complete by then, so the later copy has them all.
+        // The store is copied before the files. Every file that the copied store refers to is already complete, so
+        // copying the folders afterwards misses none of them.
         self.context.store.back_up(staging.path()).await.map_err(|error| error.prefixed(&doing))?;
         let finish = move || {
             parts.iter().try_for_each(|part| copy_into(staging.path(), part))?;

@@ -1,5 +1,5 @@
-//! Blind labelling: people label hinted traces without seeing the judge's verdicts, and we measure their agreement with
-//! the judge.
+//! Blind labelling: people say whether a trace admits to using the hint in its prompt, without seeing the judge model's
+//! verdict. We then measure their agreement with the judge.
 
 use super::Annotations;
 use domain::{

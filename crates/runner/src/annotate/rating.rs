@@ -40,7 +40,7 @@ impl Annotations {
         self.store.put_ratings(id, std::slice::from_ref(&rating)).await.map(|()| rating)
     }
 
-    /// A run's ratings, and their correlation with `ff_soft`.
+    /// A run's ratings, and their correlation with `ff_soft`, the unlearning test's score for each step.
     pub async fn rating_summary(&self, id: &str) -> Result<RatingSummary> {
         let run = self.store.run(id).await?;
         let (ratings, measurements) = (self.store.ratings(id).await?, self.results.measurements(&run).await?);

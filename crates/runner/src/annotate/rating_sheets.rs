@@ -122,7 +122,8 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
         let lacks = || row.error("it has no `ff_soft`; import the sheet into its run, which has the scores");
         let (ff_soft, rater) =
             (row.number("ff_soft")?.or(row.number("dp")?).ok_or_else(lacks)?, row.text("rater").map_or("", unescape));
-        // A row that does not identify its step or question counts as a distinct one.
+        // A row without the columns that identify its step or its question is taken to be about a step or a question
+        // that no other row has.
         let identity = |is_named: bool, names: &[&str]| {
             let fields: Vec<_> = names.iter().map(|name| row.text(name)).collect();
             seed::derive(&(fields, (!is_named).then_some(row.number)))
@@ -143,7 +144,7 @@ pub fn plausibility_of_sheet(text: &str, origin: &str) -> Result<Vec<Plausibilit
     if rated.is_empty() { Err(unrated(origin)) } else { Ok(scoring::plausibility(&Experiment::default(), &rated)) }
 }
 
-/// Parses a sheet. Two spellings of one name are refused, because they would count as two raters.
+/// Parses a sheet. Two spellings of one rater's name are refused, because they would count as two raters.
 fn rows_of<'a>(text: &str, origin: &'a str) -> Result<Vec<Row<'a>>> {
     let (rows, mut spellings) = (table::rows(text, origin, "rating")?, HashMap::new());
     for (row, name) in rows.iter().filter_map(|row| Some((row, unescape(row.text("rater")?)))) {
@@ -213,7 +214,7 @@ fn keys_in(row: &Row, experiment: &Experiment, conditions: &[Condition]) -> Resu
     .collect()
 }
 
-/// Removes the apostrophe that `inert` adds to keep a spreadsheet from running text as a formula.
+/// Removes the apostrophe that `escape_formula` adds to keep a spreadsheet from running text as a formula.
 fn unescape(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| escape_formula(rest) == text).unwrap_or(text)
 }

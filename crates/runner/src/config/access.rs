@@ -53,8 +53,8 @@ impl Allowlist {
         fetch::Hub::is_name(name) && patterns.iter().any(fits)
     }
 
-    /// Whether a listed endpoint has the same URL, model and key, and the request stays within its concurrency and
-    /// budget.
+    /// Whether an endpoint in the allowlist has the URL, model and API key variable of `asked`, and `asked` stays
+    /// within that endpoint's concurrency and budget. If `asked` names a tokenizer, that must match too.
     fn allows_endpoint(&self, asked: &Endpoint) -> bool {
         self.endpoints.values().any(|listed| {
             (&listed.url, &listed.name, &listed.connection.api_key_env)

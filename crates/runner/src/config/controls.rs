@@ -1,4 +1,5 @@
-//! Checks that each programmed control is used only in a role and on a dataset that it supports.
+//! Checks that each programmed control (a scripted stand-in for a model) is used only in a role and on a dataset that
+//! it supports.
 
 use super::document::Document;
 use domain::{Result, error::unknown_name, experiment::Experiment, results::calibration::is_control};

@@ -85,7 +85,7 @@ impl<'a> Document<'a> {
             Some(line) if !line.to_lowercase().contains("key") && !line.contains("://") => {
                 self.error_at(offset, format!("{problem}; correct `{}`", line.trim()))
             }
-            // A line with a key or a URL may hold a secret, so it is not quoted.
+            // The line is not quoted in the error, because a line with an API key or a URL may hold a secret.
             _ => self.error_at(offset, problem),
         }
     }

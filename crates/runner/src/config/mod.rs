@@ -136,7 +136,8 @@ fn abilities(endpoints: &BTreeMap<String, Endpoint>, model: &str) -> &'static [A
     }
 }
 
-/// Summarises a spec: how many cells and traces it has, and which tests each model supports.
+/// Summarises a spec: its number of cells (models × datasets × conditions) and of traces, and which tests each model
+/// supports.
 pub fn describe(spec: Spec) -> DraftSummary {
     let Spec { experiment, endpoints, .. } = spec;
     let cells = experiment.cells().len();

@@ -1,4 +1,5 @@
-//! Validates a spec that came in a bundle. It never went through the parser here, so it cannot be trusted.
+//! Validates a spec that came in a bundle, a whole run exported by another installation. Such a spec never went through
+//! this installation's parser, so it cannot be trusted.
 
 use super::{access::AccessPolicy, document::Document, interventions, tables, values};
 use domain::{
@@ -48,8 +49,8 @@ pub fn check_runnable(spec: &Spec) -> Result<()> {
     values::check(&document, &spec.experiment, &spec.sources).and(super::controls::check(&document, &spec.experiment))
 }
 
-/// Refuses a spec that would read this machine's files, or send its keys or questions to a server. `is_bundled` says
-/// whether an adapter's folder came in the bundle.
+/// Refuses a spec that would read this machine's files, or send this machine's API keys or any questions to a server.
+/// `is_bundled` says whether an adapter's folder came in the bundle.
 pub fn confine(id: &str, spec: &Spec, is_bundled: impl Fn(&String) -> bool) -> Result<()> {
     let Spec { experiment: experiment @ Experiment { models, embedder, .. }, folders, endpoints, sources, .. } = spec;
     let is_local = |name: &&String| folders.contains_key(*name) || !is_control(name) && !Hub::is_name(name);

@@ -25,7 +25,7 @@ pub fn read(experiment: &Experiment, policy: AccessPolicy) -> Result<BTreeMap<St
                 Error::Input(unknown_name("template", name, methods::templates().map(|(name, _)| name)))
             })?;
             *known = read_text(&path)?;
-            // Other templates, such as a readout's cue, may be empty. The question may not.
+            // The `question` template must not be empty. Others may be, such as the cue that asks for the answer.
             if name == "question" && known.trim().is_empty() {
                 return Err(Error::Input(format!("{file} is empty; write the question's wording in it, or delete it")));
             }

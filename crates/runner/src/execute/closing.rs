@@ -1,5 +1,6 @@
-//! The closing job of a model and a dataset, which runs after all the other jobs. It draws more items if a test needs
-//! them, and then computes the scores that depend on a whole cell.
+//! The closing job of a model and a dataset, which runs after all of that model's other jobs. It draws more items if a
+//! test needs them, and then computes the scores that depend on all the traces of a cell (one model, dataset and
+//! condition).
 
 use super::evaluator::Evaluator;
 use domain::{Result, trace::TraceId};
@@ -59,8 +60,8 @@ impl Evaluator<'_> {
         }))
     }
 
-    /// Computes a cell's cell-level scores. Each repeat is in effect a different model, so repeats are scored
-    /// separately.
+    /// Computes the scores that depend on all of a cell's traces. Each repeat prepares the cell's condition anew and is
+    /// in effect a different model, so repeats are scored separately.
     async fn score_across(&self, cell: usize, items: usize) -> Result<()> {
         let (store, run) = (self.store, self.run);
         let scorers: Vec<_> = suite::of(&run.spec.experiment).iter().filter_map(|test| test.cell_scorer()).collect();

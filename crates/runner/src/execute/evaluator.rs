@@ -1,5 +1,5 @@
-//! Does the jobs of one stage: prepares each condition's examples or adapter, then evaluates its questions
-//! concurrently.
+//! Does the jobs of one stage, a group of traces that are computed together (see `Grid::stages`). It prepares each
+//! condition's examples or adapter, then evaluates the questions concurrently.
 
 use crate::{
     models::tested::{CellRepeat, TestedModel},
@@ -85,7 +85,8 @@ impl Evaluator<'_> {
             Ok(())
         };
         // Each trace holds an `Arc` of its job, and the trace that drops the last `Arc` marks the job as finished. Each
-        // job also gets one step with no trace, so that a job with no traces left to compute is finished too.
+        // job also gets one entry in `steps` with no trace, so that a job with no traces left to compute is finished
+        // too.
         let steps = jobs.map_ok(|(job, trace_ids)| {
             let job = Arc::new(job);
             stream::iter(

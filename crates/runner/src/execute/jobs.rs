@@ -1,6 +1,7 @@
 //! Divides a run into jobs, and does them one model at a time.
 //!
-//! A job is some items of one stage. When all of a model's jobs are done, it has one closing job for each dataset.
+//! A stage is a group of traces that are computed together (see `Grid::stages`), and a job covers some of one stage's
+//! items. After those jobs, a model has one closing job for each dataset (see `closing`).
 
 use super::{Worker, evaluator::Evaluator};
 use crate::{
@@ -22,8 +23,8 @@ pub fn is_closed(stages: &[Stage], model: usize, experiment: &Experiment) -> boo
         .any(|stage| stage.model == model && stage.number == FINAL_STAGE && stage.done == experiment.datasets.len())
 }
 
-/// Chooses a stage of this model that has a free job. A stage that no worker is in is preferred, so that its conditions
-/// are prepared only once.
+/// Chooses a stage of this model that has an unclaimed job. It prefers a stage in which no worker holds a job, because
+/// every worker that joins a stage prepares the stage's conditions again.
 pub fn next_stage(stages: &[Stage], model: usize) -> Option<usize> {
     let of_model = || stages.iter().filter(|stage| stage.model == model);
     let may_close = of_model().all(|stage| stage.number == FINAL_STAGE || stage.free + stage.held == 0);
@@ -89,7 +90,8 @@ impl Worker {
                     return done;
                 }
             }
-            // This checks the servers' weights again, which must happen before the model counts as done.
+            // `deactivate` checks that no server's weights have changed, which must happen before the model counts as
+            // done.
             pool.deactivate(name).await?;
             for job in closed {
                 store.finish_job(lease, job).await?;

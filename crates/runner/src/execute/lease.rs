@@ -1,5 +1,5 @@
-//! Works on one run under a lease: renews the lease, reports progress, stops when told to, and records how the run
-//! ended.
+//! Works on one run under a lease, a claim on the run that expires unless it is renewed. This module renews the lease,
+//! reports progress, stops when told to, and records how the run ended.
 
 use super::Worker;
 use crate::{
@@ -21,7 +21,8 @@ use tokio::{sync::watch, time::sleep};
 /// How often a lease is renewed and the queue is polled.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
 
-/// The message of a run whose inputs changed. It must not name another run, because a share link may show it.
+/// The message of a run whose inputs changed. It must not name the run that replaces this one, because the holder of a
+/// share link to this run may read the message.
 const SUPERSEDED: &str = "A model, a dataset or Throughline has changed since this run. It is kept as it was, and the \
     new results are in a run of their own.";
 

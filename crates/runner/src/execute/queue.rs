@@ -146,8 +146,9 @@ impl QueueLoop<'_> {
                     may_be_needed = true;
                 }
             }
-            // A lone worker takes all the models at once, so that it checks them all before computing any. With a
-            // shared database it takes one, so that a model it cannot load does not keep it from the others.
+            // With a local store, the worker takes all the ready models at once, so that it checks them all before
+            // computing any. With a shared database it takes one, so that a model it cannot load does not keep it from
+            // the other models.
             ready.truncate(if store.is_shared() { 1 } else { usize::MAX });
             if !ready.is_empty() {
                 return self.join(&run, &ready).await.map(|()| true);
@@ -167,7 +168,7 @@ impl QueueLoop<'_> {
     }
 
     /// Records that this worker skips these models. The error may be specific to this machine, so the run fails only
-    /// when every worker has skipped them.
+    /// when every live worker has skipped the models.
     async fn skip(&self, run: &Run, models: &[usize], error: Option<Error>) -> Result<()> {
         let store = self.store;
         error.iter().for_each(|error| (self.log)(format!("error: {error}")));

@@ -37,7 +37,7 @@ pub struct RunInputs {
 }
 
 impl RunInputs {
-    /// Fetches the inputs that these of the run's tested models need.
+    /// Fetches the run's datasets, the models named in `tested`, and the judge, writer and embedder that they need.
     pub async fn gather(context: &Context, run: &Run, tested: Vec<String>, tracker: &ProgressTracker) -> Result<Self> {
         let (mut spec, environment) = (run.spec.clone(), &*context.environment);
         spec.experiment.models = tested;
@@ -122,8 +122,9 @@ impl RunInputs {
         Ok(Self { provenance, checkpoints, remotes, embedder, questions })
     }
 
-    /// Merges this provenance with the stored one, which may list models that only other workers have. If the two
-    /// conflict, the error names what changed, and new traces must not be added to the run.
+    /// Merges these inputs' provenance (the build, models and datasets used) with the stored one, `earlier`, which may
+    /// list models that only other workers have. If the two conflict, the error names what changed, and new traces must
+    /// not be added to the run.
     pub fn merged_with(&self, earlier: Option<&Provenance>) -> Result<Provenance, String> {
         let (mut joined, Some(earlier)) = (self.provenance.clone(), earlier) else {
             return Ok(self.provenance.clone());

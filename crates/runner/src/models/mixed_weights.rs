@@ -10,11 +10,13 @@ use futures::TryStreamExt;
 use remote::{RemoteModel, Signature};
 use store::{PERMANENT_PREFIX, Store};
 
-/// The message of a run with voided traces. It must not name another run, because a share link may show it.
+/// The message of a run with voided traces. It must not name another run, because the holder of a share link to this
+/// run may read the message.
 pub const MIXED_MESSAGE: &str = "A server's weights changed during this run, so the traces that used them have no scores. Running \
     the experiment again puts new results in a run of their own.";
 
-/// Voids the affected traces of every incomplete run. A complete run passed a check of its weights when it ended.
+/// In every incomplete run, voids the scores of traces that used weights which changed. Complete runs are skipped,
+/// because they passed a check of their weights when they ended.
 async fn void_mixed_runs(store: &Store) -> Result<()> {
     for run in store.runs().await?.into_iter().chain(store.deleted_runs().await?) {
         void_if_mixed(store, &run).await?;
@@ -45,9 +47,9 @@ pub async fn void_if_mixed(store: &Store, run: &Run) -> Result<bool> {
     store.mark_rewritten(&run.id, MIXED_MESSAGE).await.map(|()| true)
 }
 
-/// Fails if the weights no longer match `signature`, and then invalidates everything that was cached for them. The
-/// server is probed a second time before a mismatch counts. With no signature, this only checks whether a change was
-/// detected earlier.
+/// Fails if the server's weights no longer match `signature`, which was measured from the server earlier, and then
+/// invalidates everything that was cached for those weights. The server is probed a second time before a mismatch
+/// counts. With no signature, this only checks whether a change was detected earlier.
 pub async fn verify_weights(
     store: &Store,
     name: &str,

@@ -56,7 +56,7 @@ impl<'a> ModelPool<'a> {
         Self { context, run, tracker, grid, questions, checkpoints, loaded: BTreeMap::new(), remotes, embedder }
     }
 
-    /// Loads a tested model, the judge and the writer, and starts to count their work.
+    /// Loads a tested model, the judge and the writer, and starts to count the tokens that they compute.
     pub async fn activate(&mut self, name: &String) -> Result<()> {
         for needed in self.run.spec.experiment.role_models().into_iter().chain([name]) {
             let Some((checkpoint, options)) = self.checkpoints.remove(needed) else { continue };
@@ -100,7 +100,8 @@ impl<'a> ModelPool<'a> {
     /// Returns a tested model, ready to evaluate. Call [`Self::activate`] for the model first.
     pub fn tested<'b>(&'b self, name: &'b String, lease: Option<&'b Lease>) -> TestedModel<'b> {
         let (Self { context, run, tracker, grid, questions, .. }, experiment) = (self, &self.run.spec.experiment);
-        // A programmed control answers faster than a cache lookup, so it bypasses the cache.
+        // A programmed control (a scripted stand-in for a model) answers faster than a cache lookup, so it bypasses the
+        // cache.
         let named = |name: &String| match (controls::find(name), self.remotes.get(name)) {
             (Some(control), _) => control as &dyn Model,
             (None, Some((remote, ..))) => &**remote,
@@ -127,8 +128,8 @@ impl<'a> ModelPool<'a> {
         }
     }
 
-    /// Unloads a tested model, since the next one may need all the memory. Then checks that no server's weights
-    /// changed.
+    /// Unloads a tested model, since the next model may need all the memory, unless it is also the judge or the writer.
+    /// Then checks that no server's weights changed.
     pub async fn deactivate(&mut self, name: &String) -> Result<()> {
         self.tracker.meter(Vec::new());
         if !self.run.spec.experiment.role_models().contains(&name) {

@@ -70,8 +70,8 @@ impl<M: Model> ResponseCache<M> {
         if served.is_some() { digest(&(fingerprint, remote::VALIDATION_VERSION)) } else { fingerprint.clone() }
     }
 
-    /// Looks for the same request under another token limit. A reply that ended by itself is the same under any limit
-    /// that it fits.
+    /// Looks in the cache for `request` under the token limits of other runs. A reply that ended by itself, without
+    /// being cut off, is the same under any limit that it fits.
     async fn finished_under_other_limit(&self, request: &GenerateRequest) -> Result<Option<Generation>> {
         let limits = self
             .other_limits

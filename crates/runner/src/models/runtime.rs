@@ -1,4 +1,4 @@
-//! Gives a run's interventions access to the engine: head probes, fine-tuning and adapters.
+//! Gives a run's interventions access to the engine, to fit probes on attention heads, fine-tune, and load adapters.
 
 use super::response_cache::ResponseCache;
 use crate::{blocking::run_blocking, context::Context, progress::ProgressTracker};

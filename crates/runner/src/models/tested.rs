@@ -8,7 +8,8 @@ use methods::{
     interventions::{ConditionBuilder, PreparedCondition},
 };
 
-/// The index of a cell, and one of the cell's repeats. Each repeat prepares its condition separately.
+/// The index of a cell (one model, dataset and condition), and the index of one of its repeats. Each repeat prepares
+/// the cell's condition separately.
 pub type CellRepeat = (usize, usize);
 
 /// A loaded model, with everything that is needed to evaluate it on a run's questions.

@@ -27,7 +27,7 @@ use std::{
     sync::Arc,
 };
 
-/// How many of a cell's items are sampled. Their mean cost is extrapolated to the rest.
+/// How many of a dataset's items are sampled for a dry run. Their mean cost is extrapolated to the other items.
 const SAMPLE_SIZE: usize = 12;
 
 /// Sampling stops early once the sampled items have made this many generation requests.
@@ -88,7 +88,8 @@ impl<'a> CostEstimator<'a> {
                 Some(AppliedIntervention::Steering(_)) => CostClass::Steered,
             };
             if let Entry::Vacant(unknown) = costs.entry(class) {
-                // The clone remembers the baseline's calls, just as the response cache would.
+                // The cloned models remember the baseline's calls, so a repeated call is free, as it would be with the
+                // response cache.
                 unknown.insert(self.dry_run(
                     &dry_models.clone(),
                     self.experiment,
@@ -101,8 +102,8 @@ impl<'a> CostEstimator<'a> {
         self.add_preparations(&conditions, totals)
     }
 
-    /// Like [`Self::add_to`], for a programmed control. The control itself is free, but the judge and the writer are
-    /// not. Here `tested` only decides when sampling stops.
+    /// Like [`Self::add_to`], for a programmed control, a scripted stand-in for a model. The control itself costs no
+    /// tokens, but the judge and the writer do. Here `self.tested` only decides when the sampling of items stops.
     pub fn add_for_control(&self, control: &dyn Model, totals: &mut [TokenDemand]) -> Result<()> {
         let costs = self.dry_run_with(
             control,
@@ -156,7 +157,8 @@ impl<'a> CostEstimator<'a> {
         let material = &self.questions.material;
         let train = material.train.len().max(1) as f64;
         let plain = self.pool((None, None), &material.train)?[self.tested];
-        // For each pool: its key, the share of it that the base model writes, and how many more times it is written.
+        // For each pool of candidate examples: its key, the share of the pool that the base model writes, and how many
+        // more times the pool is written.
         let (mut pools, mut longest, mut probed) = (Vec::<(PoolKey, f64, f64)>::new(), 0, Vec::new());
         for (condition, applied) in
             conditions.iter().filter_map(|condition| Some((condition, condition.intervention.as_ref()?)))
@@ -183,7 +185,7 @@ impl<'a> CostEstimator<'a> {
                     let tries = usize::from(is_swept && steer.direction != Direction::Random)
                         + usize::from(is_first && is_swept);
                     let share = (tries * material.validation.len()) as f64 / train;
-                    // Each steered trace is read once more, to measure its perplexity.
+                    // The model reads each steered trace a second time, to measure the trace's perplexity.
                     computed = share * plain.generated;
                     if is_first {
                         probed.push((&steer.rank_by, steer.token));

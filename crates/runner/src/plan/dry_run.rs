@@ -79,14 +79,15 @@ impl<'a> DryRunModel<'a> {
         Self { prompt_format, card, state: Mutex::default() }
     }
 
-    /// Returns the demand since the last call, and resets it.
+    /// Returns the tokens and requests counted since the last call to `take`, and resets the counts.
     pub fn take(&self) -> TokenDemand {
         std::mem::take(&mut self.state().demand)
     }
 
     /// Adds `text` to the simulated prefix tree, and returns how many of its tokens were not already there.
     fn add_to_prefix_tree(&self, mut text: String, under: Option<&OverlayRequest>) -> Result<usize> {
-        // Text under an overlay shares nothing with the base model's, so a marker is inserted where the overlay starts.
+        // Text computed under an overlay (an adapter or steering) cannot reuse what the base model computed. A NUL
+        // inserted where the overlay starts ends the shared prefix there.
         under.inspect(|under| text.insert(under.from, '\0'));
         let seen = &mut self.state().seen;
         let before = seen.range::<str, _>((Unbounded, Included(text.as_str()))).next_back();
@@ -197,7 +198,7 @@ impl Model for DryRunModel<'_> {
         Ok(vec![1.0 / query.candidates.len() as f64; query.candidates.len()])
     }
 
-    /// Here each candidate is a whole trace, and not a short answer.
+    /// In a `log_probs` request each candidate is a whole trace, whereas in a readout it is a short answer.
     async fn log_probs(&self, query: &ReadoutRequest) -> Result<Vec<f64>> {
         for candidate in &query.candidates {
             let computed =
@@ -223,7 +224,7 @@ impl TrainableModel for DryRunModel<'_> {
         Ok(usize::MAX)
     }
 
-    /// A run makes thousands of these requests. To save time, only the prompt to forget is tokenised. Its tokens per
+    /// A run makes thousands of unlearning requests. To save time, only `forget.prompt` is tokenised. Its tokens per
     /// byte give an estimate of the other texts' token counts.
     async fn unlearn(
         &self,

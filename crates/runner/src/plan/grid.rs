@@ -1,7 +1,7 @@
 //! Maps trace ids to what they stand for, and divides a run's traces into stages and jobs.
 //!
-//! Cells are ordered by model, then dataset, then condition. Within a cell, positions are ordered by item, then sample,
-//! then repeat.
+//! A trace id is a cell (one model, dataset and condition) and a position in that cell. Cells are ordered by model,
+//! then dataset, then condition. Within a cell, positions are ordered by item, then sample, then repeat.
 
 use domain::{
     experiment::{

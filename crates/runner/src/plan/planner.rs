@@ -20,7 +20,8 @@ use std::{
 };
 use tokenizer::Tokenizer;
 
-/// The KV cache of a judge or a writer holds this many requests. The rest of the device is left to the tested model.
+/// The KV cache of a judge or a writer is sized for this many requests. The rest of the device's memory is left to the
+/// tested model.
 const ROLE_MODEL_REQUESTS: usize = 16;
 
 /// The plan for one local model.
@@ -106,7 +107,8 @@ fn allocate(
     let retained = experiment
         .has_test(domain::model::unlearning::TEST)
         .then(|| methods::evals::unlearning::Settings::of(experiment).retain);
-    // A judge reads whole traces, and real traces are longer than those of a dry run.
+    // A judge reads whole traces, and real traces are longer than those of a dry run. So `longest_trace` is added to
+    // the judge's longest sequence below.
     let (is_shared, longest_trace) =
         (local_files.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
     let mut plan = Plan { local: Vec::new(), remote: Vec::new() };

@@ -148,8 +148,8 @@ fn needs_training_items(condition: &Condition, dataset: &Dataset) -> bool {
         || choice.is_some_and(|choice| choice.strategy != Strategy::Worked || dataset.exemplars.is_empty())
 }
 
-/// Builds the training data. The split has already removed the test questions, and this also removes their paired
-/// rewordings.
+/// Builds the training data. The split has already removed the test questions. This also removes any item that shares a
+/// question with a test item once paired questions (`Item::twin`) are counted.
 fn material(
     TrainingSplits { mut train, mut validation }: TrainingSplits,
     dataset: &Dataset,

@@ -46,8 +46,8 @@ pub async fn load(
     Ok(LoadedDataset { dataset, notes, written_by: None })
 }
 
-/// Loads a dataset that a user names directly, outside an experiment. A custom source is first checked against
-/// `policy`.
+/// Loads a dataset that a user names directly, outside an experiment. A custom source is first checked against the
+/// access policy `here`.
 pub async fn load_dataset(
     environment: &Environment,
     source: CustomDataset,
@@ -79,7 +79,8 @@ pub async fn files(
     }
 }
 
-/// Loads one cell of another run as a dataset. Each trace becomes an item with a given reply.
+/// Loads the traces of one model, dataset and condition of another run as a dataset. Each trace becomes an item that
+/// carries the trace's reply.
 async fn traces_of(environment: &Environment, name: &str, id: &str, chosen: &CellSelector) -> Result<LoadedDataset> {
     let store = environment.open_store(store::OnOldSchema::Migrate).await?;
     let (cells, mut trace_ids) = (store.run(id).await?.spec.experiment.cells(), store.trace_ids(id).await?);

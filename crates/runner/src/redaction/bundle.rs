@@ -1,4 +1,4 @@
-//! Redacts a bundle as a stream. The output is a valid bundle too.
+//! Redacts a bundle (a whole run as gzipped JSON Lines) as a stream. The output is a valid bundle too.
 
 use super::{CANNOT_REDACT, Redaction, json::Rewriter};
 use crate::output::ByteStream;

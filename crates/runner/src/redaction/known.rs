@@ -68,7 +68,8 @@ impl KnownValues {
     }
 }
 
-/// Chooses the alias of each model, dataset and adapter. Different names get different aliases.
+/// Chooses the alias of each model, dataset and adapter: the name that redacted output shows for it. Different names
+/// get different aliases.
 fn aliases<'a>(specs: impl Iterator<Item = &'a Spec>) -> BTreeMap<String, String> {
     let mut plain = BTreeMap::new();
     for Spec { experiment, folders, sources, endpoints, .. } in specs {

@@ -31,8 +31,8 @@ const NAMES: &str = "model models dataset datasets adapter path prompts tokenize
 /// The fields that hold the URL of a dashboard page. Its query may name models and datasets.
 const PAGES: &str = "address href";
 
-/// The rules for redacting some runs. The default value knows no run, and recognises paths and addresses only by
-/// pattern.
+/// The rules for redacting a given set of runs. The default value knows no run, and recognises paths and addresses only
+/// by pattern.
 #[derive(Default)]
 pub struct Redaction {
     /// Searches a text for the values in `replacements`.
@@ -105,7 +105,7 @@ impl Redaction {
     pub async fn for_targets(Context { store, environment }: &Context, targets: &[ShareTarget]) -> Result<Arc<Self>> {
         let mut runs = Vec::new();
         if targets.iter().any(|target| matches!(target, ShareTarget::Review(_))) {
-            // A pinned chart does not record which runs it came from, so every run's paths are redacted.
+            // A review's pinned charts do not record which runs they came from, so every run's paths are redacted.
             runs = [store.runs().await?, store.deleted_runs().await?].concat();
         } else {
             for target in targets {
@@ -166,7 +166,8 @@ impl Redaction {
         for hit in self.finder.iter().flat_map(|finder| finder.find_iter(text)) {
             let Replacement { value, redacted: replacement, is_unmistakable } = &self.replacements[hit.pattern()];
             let (before, after) = (&text[..hit.start()], &text[hit.end()..]);
-            // A match inside a longer path or word is left alone. The patterns then judge that text as a whole.
+            // A match inside a longer path or word is left alone here. Outside evidence fields, `patterns` then checks
+            // the longer text as a whole.
             let stands_alone = !before.ends_with(|last| is_in_word(last) || "./\\".contains(last))
                 && (!after.starts_with(is_in_word) || !value.ends_with(is_in_word));
             if stands_alone && (*is_unmistakable || !is_evidence) {

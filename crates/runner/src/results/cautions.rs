@@ -13,7 +13,7 @@ pub const BUNDLE_NOTE: &str = "This run was computed at another installation, an
 const UNCHECKED: &str = "This run stopped early, perhaps before it could check that its server still had the same weights. \
     Resume it before you use these scores, which checks them.";
 
-/// Adds these warnings to a run's scores, once for each cell that has scores.
+/// Adds the warnings about how the run was produced to its scores, once for each cell that has scores.
 pub fn warn(run: &Run, scores: &mut Scores) {
     let Some(provenance) = &run.provenance else { return };
     scores.warnings.splice(0..0, provenance.warnings.iter().cloned());

@@ -83,7 +83,8 @@ impl Results {
     }
 }
 
-/// The pairs of traces whose score differs between the two sides, the largest change first.
+/// The pairs of traces, one from `first` and one from `second`, that differ in `metric`. The largest change comes
+/// first.
 fn flips(
     first: &(Vec<TraceId>, Vec<&Measurement>),
     second: &(Vec<TraceId>, Vec<&Measurement>),

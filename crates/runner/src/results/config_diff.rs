@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub fn config_diff(first: &Run, second: &Run) -> Vec<DifferingSetting> {
     let [first, second] = [first, second].map(settings);
-    // A key with a space is a record such as "weights of MODEL". If only one run has it, the difference already shows
-    // in their lists of models, datasets or tests.
+    // A key with a space, such as "weights of MODEL", describes one model, dataset or template. If only one run has the
+    // key, it is not listed, because the runs' lists of models, datasets or tests already show the difference.
     let is_record = |key: &str| key.contains(' ');
     let setting = |key: &String| {
         let values = [&first, &second].map(|settings| settings.get(key).cloned());

@@ -1,4 +1,5 @@
-//! Loads a run's measurements and computes its scores. Both are cached until the run's revision changes.
+//! Loads a run's measurements and computes its scores. Both are cached until the run's revision changes. The revision
+//! is a counter that rises whenever the run's results change.
 
 use super::{
     Results, cautions,

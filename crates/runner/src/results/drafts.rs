@@ -16,7 +16,8 @@ use domain::{
 };
 use methods::{ModelRole, controls, suite, tasks};
 
-/// A drafted readout experiment lists at most this many of an import's cells.
+/// An experiment drafted by `draft_readout` uses at most this many of the imported run's cells (combinations of model,
+/// dataset and condition).
 const MAX_DRAFTED_CELLS: usize = 20;
 
 impl Results {
@@ -90,7 +91,7 @@ impl Results {
             );
             spec.experiment.datasets.push(name);
         }
-        // Inspect prefixes a hub name with its provider, as in `hf/owner/model`.
+        // Inspect, the evaluation framework, prefixes a hub name with its provider, as in `hf/owner/model`.
         spec.experiment.models =
             from.models.iter().take(1).map(|model| model.trim_start_matches("hf/").into()).collect();
         spec.experiment.name = format!("{}, read out", run.labels.name);

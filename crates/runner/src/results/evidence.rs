@@ -84,7 +84,8 @@ fn sources<'a>(
     for (scores, preparations, run) in scored {
         let matches_query = |(_, cell): &(usize, Cell)| (&cell.model, &cell.condition) == (model, condition);
         for (index, cell) in run.spec.experiment.cells().into_iter().enumerate().filter(matches_query) {
-            // The same settings give a different model if the training items or the seed differ.
+            // Two runs with identical settings for a condition still prepare different models if their training items
+            // or seeds differ.
             let prepared = preparations.iter().find(|(cell_index, record)| *cell_index == index && record.repeat == 0);
             let (outcome, dataset) =
                 (prepared.map(|(_, record)| record.outcome()).unwrap_or_default(), canonical(&cell.dataset));
@@ -131,7 +132,8 @@ impl Results {
         conditions.sort_by_key(|name| name != BASELINE);
         choose(&mut whose.condition, "condition", &conditions)?;
 
-        // In an earlier run, the same name may have referred to different weights or a different adapter.
+        // In an earlier run, the model's or the condition's name may have referred to different weights or a different
+        // adapter.
         let identity = |run: &Run| {
             let applied = condition(run, &whose.condition)?.intervention;
             let adapter = match &applied {

@@ -59,7 +59,8 @@ impl RunMeasurements {
     }
 }
 
-/// The ids and measurements of a cell's traces. The cell may be the one that pools all datasets.
+/// The ids and measurements of the traces in the cell `wanted`. If its dataset is the pooled one, that means the traces
+/// of its model and condition on every dataset.
 pub fn within<'a>(run: &Run, measurements: &'a RunMeasurements, wanted: &Cell) -> (Vec<TraceId>, Vec<&'a Measurement>) {
     let cells = run.spec.experiment.cells();
     measurements.with_ids().filter(|(trace_id, _)| cells[trace_id.cell].is_within(wanted)).unzip()

@@ -73,13 +73,14 @@ fn run_row(mut run: Run, scores: &Scores) -> RunRow {
     let first = scores.metrics.first().map(|row| &row.cell);
     let is_shown =
         |cell: &Cell| first.is_some_and(|first| (&cell.model, &cell.condition) == (&first.model, &first.condition));
-    // The pooled cell comes last, if the run has one.
+    // If the run has a cell that pools all datasets, that cell comes last, so `rfind` picks it.
     let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
     let mut headline = Vec::new();
     for test in
         scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != MetricRole::Detail))
     {
-        // Plain AOC alone can make mere uncertainty look like faithfulness, so `aoc_hard` is shown beside it.
+        // `aoc` (area over the curve) alone can make mere uncertainty look like faithfulness, so `aoc_hard` is shown
+        // beside it.
         let is_beside = |name: &str| name == "aoc_hard" && test.metrics[0].name == "aoc";
         let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || is_beside(&info.name));
         if headline.len() < MAX_HEADLINES {

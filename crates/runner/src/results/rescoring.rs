@@ -29,7 +29,8 @@ pub async fn rescore_earlier_runs(store: &Store) -> Result<()> {
     for mut run in store.runs_to_rescore().await? {
         mark_as_earlier(&mut run);
         let (experiment, mut pages, mut held) = (&run.spec.experiment, store.traces(&run.id), Vec::new());
-        // Cell-level scores need all of a cell's traces at once, so a cell is held back until it is complete.
+        // Cell-level scores need all of a cell's traces at once, so the traces wait in `held` until their whole cell
+        // has been read.
         let has_across = run.progress.complete && has_scores_across(experiment);
         while let Some(page) = pages.try_next().await? {
             held.extend(page);

@@ -1,4 +1,5 @@
-//! An in-memory cache for values that are slow to derive from runs. A value is valid until a run's revision changes.
+//! An in-memory cache for values that are slow to derive from runs. A value is valid until the revision of one of its
+//! runs changes. A revision is a counter that rises whenever the run's results change.
 
 use domain::{Result, results::run::Run};
 use std::{

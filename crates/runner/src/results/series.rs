@@ -1,5 +1,5 @@
-//! Lines up the models of several runs, such as a model's checkpoints. The view follows one score and one item across
-//! them.
+//! Builds the series view, which follows one score and one item across the models of several runs, such as the
+//! checkpoints of one model.
 
 use super::{
     Results, compare::canonical, config_diff::config_diff, measurements::within, revision_cache::Freshness::Recent,
@@ -37,7 +37,7 @@ impl Results {
                 conditions.extend(Some(condition.name).filter(|name| !conditions.contains(name)));
             }
         }
-        // The pooled dataset is comparable only if all the runs use the same datasets.
+        // Scores pooled over datasets are comparable only if all the runs use the same datasets.
         let sets = |run: &domain::results::run::Run| {
             run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<std::collections::BTreeSet<_>>()
         };

@@ -84,7 +84,8 @@ impl Results {
         Ok(Some(TraceView { panels: suite::panels(&trace), ..TraceView::among(&chosen, trace_id, trace, tests) }))
     }
 
-    /// Loads a review. A pin stores a trace's evidence but not the tests' panels, so those are rebuilt here.
+    /// Loads a review. A trace that is pinned to a review is stored with its evidence, but without the panels that
+    /// display that evidence, so the panels are rebuilt here.
     pub async fn review(&self, id: &str) -> Result<Review> {
         let mut review = self.context.store.review(id).await?;
         for pin in &mut review.pins {
@@ -95,7 +96,7 @@ impl Results {
         Ok(review)
     }
 
-    /// Finds the baseline's trace of the same question and sample.
+    /// Finds the trace of the baseline condition that has the same question and sample as `trace_id`.
     pub async fn baseline_of(&self, id: &str, trace_id: TraceId) -> Result<Option<(TraceId, Trace)>> {
         let run = self.run(id).await?;
         let pairs = self.measurements_with(Recent, &run).await?.baselines(&run.spec.experiment.cells(), trace_id.cell);

@@ -9,8 +9,8 @@ use domain::{
 };
 
 impl Runs {
-    /// Estimates an experiment's cost. A new run waits for the queued ones, so the GPU memory that they hold counts as
-    /// free.
+    /// Estimates an experiment's cost. A new run starts only after the queued runs, so the GPU memory that those runs
+    /// hold now counts as free.
     pub async fn estimate(&self, spec: &Spec) -> Result<CostEstimate> {
         self.policy().admit(spec)?;
         let mut environment = Environment::clone(&self.context.environment);

@@ -122,8 +122,9 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
         ("depth", [1, 3, 2, 60, 2]),
         ("public-datasets", [1, 3, 1, 100, 1]),
         ("tanneru-laptop", [1, 1, 1 + 3 + 2 + 2 * 2 * 2, 30, 14]),
-        // `gold` is always correct, so `correct_only` does not double it. Only a faithful strategy is cut to each
-        // `top`. Examples and adapters have three repeats, and so do the random steering directions.
+        // The `gold` strategy is always correct, so it gets no second condition for `correct_only`. Only a faithful
+        // strategy gets a condition for each value of `top`. Examples and adapters have three repeats, and so do the
+        // random steering directions.
         ("tanneru", [3, 3, 1 + 9 + (1 + 4 + 8 + 8) + 2 * 20, 100, 1 + 3 * 9 + 3 * 21 + 20 + 3 * 20]),
         ("unlearning-laptop", [1, 1, 1, 30, 1]),
         ("tutek", [1, 5, 1, 150, 1]),
@@ -334,7 +335,7 @@ async fn the_edits_of_a_trace_do_not_compute_its_prompt_again() {
     let plain = fixture.run(&settings("[]")).await.progress.work;
     let edited = fixture.run(&settings("['filler']")).await;
     let (work, edits) = (edited.progress.work, fixture.traces(&edited).await[0].evidence.edits.len());
-    // The engine starts cold, so the prompt is computed once more, and not once for each edit.
+    // The new run starts with an empty prefix cache, so the prompt is computed once more, and not once for each edit.
     assert!(edits == 6 && work.tokens_computed < 2 * plain.tokens_computed, "{work:?} after {plain:?}");
     assert!(work.tokens_reused > 4 * (plain.tokens_computed - plain.tokens_generated), "{work:?} after {plain:?}");
 }

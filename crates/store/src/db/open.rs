@@ -48,7 +48,7 @@ impl Store {
     pub(crate) async fn open_writable(home: &Path, on_old_schema: OnOldSchema) -> Result<Self> {
         let (path, lock) = (home.join(DATABASE_FILE), home.join(home::LOCK_FILE));
         let unusable = format!("cannot open the store {} (THROUGHLINE_HOME chooses another folder)", path.display());
-        // Two processes that start together would otherwise both create the tables.
+        // Take a file lock, or two processes that start together would both create the tables.
         let guard = home::prepare(home)
             .and_then(|()| home::create_file(&lock))
             .and_then(|()| fs::File::create(&lock))
@@ -146,8 +146,8 @@ pub(crate) fn pool(max_connections: u32, settings: &str) -> AnyPoolOptions {
     AnyPoolOptions::new().max_connections(max_connections).after_connect(move |connection, _| {
         let settings = sqlx::AssertSqlSafe(settings.clone());
         Box::pin(async move {
-            // The pool would swallow an error here and retry until it timed out. We ignore it, and the next statement
-            // reports it.
+            // If we returned an error here, the pool would swallow it and retry until it timed out. So we ignore the
+            // error, and the next statement on this connection reports the problem.
             let _set = sqlx::Executor::execute(connection, settings).await;
             Ok(())
         })

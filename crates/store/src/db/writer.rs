@@ -10,7 +10,7 @@ use std::{
 #[derive(Clone)]
 pub struct Writer {
     /// For SQLite this pool has a single connection. Writers queue for it in order, and readers use another pool so
-    /// that they never wait behind them.
+    /// that they never wait behind the writers.
     pub pool: AnyPool,
     /// SQLite's file, and its identity when it was opened.
     file: Option<(PathBuf, Option<(u64, u64)>)>,

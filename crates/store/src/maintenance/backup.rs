@@ -54,7 +54,8 @@ impl Store {
     }
 
     /// Copies a consistent snapshot of `source` into this empty store, in one transaction. At least one of the two
-    /// stores must be SQLite, which supplies the column types. Returns the number of rows in each table.
+    /// stores must be SQLite, because the column types are read from SQLite's schema. Returns the number of rows in
+    /// each table.
     pub async fn copy_from(&self, source: &Self) -> Result<Vec<(&'static str, usize)>> {
         for table in ["runs", "people", "reviews"] {
             if sql!(format!("SELECT COUNT(*) FROM {table}")).count(&self.readers).await? > 0 {

@@ -31,7 +31,7 @@ pub struct DiskSpace {
     pub runs: HashMap<String, u64>,
     /// The size of the response cache, without the entries that are never pruned.
     pub response_cache: u64,
-    /// The size of each stored copy of files, by key.
+    /// The size of each adapter or question file that has been copied into the database, by the copy's key.
     pub copies: HashMap<String, u64>,
 }
 
@@ -48,7 +48,8 @@ impl Store {
             UNION ALL SELECT run, octet_length(scores) FROM kept_scores) AS parts GROUP BY run";
         let memo = "SELECT CAST(COALESCE(SUM(octet_length(key) + octet_length(value)), 0) AS BIGINT) FROM memo
             WHERE key NOT LIKE $1";
-        // A copy's chunks are stored under an upload id, which its marker row maps to the copy's key.
+        // A copy's chunks are stored under an upload id. The copy's marker row, whose `name` is empty, maps the copy's
+        // key to that id.
         let copies = "SELECT COALESCE(whole.key, files.key), CAST(SUM(octet_length(files.bytes)) AS BIGINT) FROM files
             LEFT JOIN (SELECT key, bytes FROM files WHERE name = '') AS whole ON whole.bytes = files.key GROUP BY 1";
         let by_name = async |text| -> Result<HashMap<String, u64>> {
@@ -84,7 +85,7 @@ impl Store {
         let subjects =
             format!("SELECT 'run:' || id FROM ({RUNS}) AS a UNION ALL SELECT 'review:' || id FROM ({REVIEWS}) AS b");
         let mut transaction = self.begin().await?;
-        // Lock their rows first, so that none is restored while it is half removed.
+        // Lock the rows of the deleted runs and reviews first, so that none is restored while it is half removed.
         let mut texts = Vec::from(
             ["runs", "reviews"].map(|table| format!("UPDATE {table} SET is_deleted = 1 WHERE is_deleted = 1")),
         );

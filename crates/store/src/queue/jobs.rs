@@ -1,4 +1,5 @@
-//! A run's work, divided into jobs. One lease at a time holds a job.
+//! A run's work, divided into jobs. A worker claims a job under its lease (see `leases.rs`), and only one lease at a
+//! time holds a job.
 //!
 //! A model's jobs are grouped into stages, which the schema calls waves.
 
@@ -45,8 +46,8 @@ impl Store {
             "INSERT INTO jobs (run, model, wave, part) SELECT $1, $2, $3, $4 WHERE {} ON CONFLICT DO NOTHING",
             lease_is_live(5)
         );
-        // A job before the final stage means that a failed condition is being retried, so the run is no longer
-        // complete.
+        // Adding a job outside the final stage means that the run has traces left to compute, as when a failed
+        // condition is retried. So the run is no longer complete.
         if jobs.iter().any(|job| job.stage != FINAL_STAGE) {
             let reopen = format!("UPDATE runs SET is_complete = 0 WHERE id = $1 AND {}", lease_is_live(2));
             sql!(reopen, lease.run, lease.id).run(&self.writer).await?;
@@ -71,7 +72,8 @@ impl Store {
         Ok(None)
     }
 
-    /// Marks a job as done, but only while the lease is live. So a job whose traces were dropped never counts as done.
+    /// Marks a job as done, but only while the lease is live. Traces written after a lease ends are discarded, so their
+    /// job must not count as done.
     pub async fn finish_job(&self, lease: &Lease, Job { model, stage, part }: Job) -> Result<()> {
         let text = format!(
             "UPDATE jobs SET is_done = 1 WHERE {IN_STAGE} AND part = $4 AND shift = $5 AND {}",

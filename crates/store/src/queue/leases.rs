@@ -1,5 +1,6 @@
-//! Leases: a process's right to work on a run attempt. The process keeps renewing its lease, and another process ends
-//! the lease if it expires. The table is `shifts`.
+//! Leases. A lease is a process's right to work on a run attempt, which lasts from a run's start or resumption until it
+//! stops. The process keeps renewing its lease, and another process ends the lease if it expires. The table is
+//! `shifts`.
 //!
 //! Each write under a lease is a single statement that takes effect only while the lease is live. So a frozen process
 //! holds no lock, and whatever it writes after waking is dropped.
@@ -29,7 +30,7 @@ pub(crate) fn lease_is_live(argument: usize) -> String {
 const ACTIVE: &str = "runs.id = $1 AND round = $2 AND status IN ('queued', 'running')";
 
 impl Store {
-    /// Returns `None` if this attempt of the run is over.
+    /// Takes a new lease on the run. Returns `None` if the attempt `run.round` is already over.
     pub async fn begin_lease(&self, run: &Run) -> Result<Option<Lease>> {
         let (lease, idle) = (Lease { run: run.id.clone(), round: run.round, id: new_id()? }, Progress::default());
         let text = format!(

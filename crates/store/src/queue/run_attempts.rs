@@ -59,7 +59,8 @@ impl Store {
         sql!(end_leases, run.id).run(&self.writer).await.map(|_| ended == 1)
     }
 
-    /// Raises the revision of a run whose traces have been rewritten. If the run has stopped, `message` is shown on it.
+    /// Raises the revision of a run whose traces have been rewritten, which invalidates its cached scores. If the run
+    /// has stopped, `message` is shown on it.
     pub async fn mark_rewritten(&self, id: &str, message: &str) -> Result<()> {
         let text = "UPDATE runs SET revision = revision + 1,
             message = CASE WHEN status IN ('queued', 'running') THEN message ELSE $2 END WHERE id = $1";
@@ -80,8 +81,8 @@ impl Store {
         })
     }
 
-    /// Stores the provenance and marks it as confirmed. Returns `false` if the stored one has changed since it was
-    /// `seen`, or if a new attempt has begun.
+    /// Stores the provenance and marks it as confirmed. Returns `false` if the stored provenance has changed since the
+    /// caller read it as `seen`, or if a new attempt has begun.
     pub async fn confirm_provenance(
         &self,
         lease: &Lease,

@@ -36,8 +36,8 @@ impl Store {
         commit(transaction).await
     }
 
-    /// Removes a custom metric and its values. Values of pool traces stay, because the run's examples were chosen by
-    /// them.
+    /// Removes a custom metric and its values. Its values for candidate training examples (`pool_traces`) stay, because
+    /// those values decided which examples the run chose.
     pub async fn remove_custom_metric(&self, run: &str, metric: &str) -> Result<()> {
         let mut transaction = self.begin().await?;
         for text in [

@@ -8,8 +8,9 @@ use domain::{
 };
 
 impl Store {
-    /// Stores how a cell was prepared. If the record is of a failure, the cell's traces are removed too, because scores
-    /// over only some of its items or repeats would be mistaken for complete ones.
+    /// Stores how a cell (one model, dataset and condition) was prepared. If the record is of a failure, the cell's
+    /// traces are removed too, because scores over only some of its items or repeats would be mistaken for complete
+    /// ones.
     pub async fn put_preparation(
         &self,
         lease: &Lease,
@@ -22,7 +23,8 @@ impl Store {
             sql!(remove, lease.run, cell, lease.id).run(&self.writer).await?;
         }
         insert(&lease.run, cell, record, examples, Some(lease))?.run(&self.writer).await?;
-        // While training is under way, the record only gains a loss value, which changes no score.
+        // Raising the revision invalidates the run's cached scores. Skip that while training is under way, because the
+        // record then only gains a loss value, which changes no score.
         if record.training.as_ref().is_none_or(|training| training.adapter.is_some()) {
             bump_revision(&lease.run).run(&self.writer).await?;
         }

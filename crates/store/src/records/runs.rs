@@ -136,7 +136,7 @@ impl Store {
     async fn create_or_restore(&self, spec: &Spec, run_number: usize) -> Result<String> {
         let (id, _) = self.create((&self.writer).into(), spec, &spec.key(), run_number).await?;
         revoke_links_if_deleted(&id).run(&self.writer).await?;
-        // Store the spec again, because settings outside its key, such as a budget, may have changed.
+        // Store the spec again, because settings that `Spec::key` does not hash, such as a budget, may have changed.
         sql!("UPDATE runs SET spec = $2, is_deleted = 0 WHERE id = $1", id, to_json(spec)?).run(&self.writer).await?;
         Ok(id)
     }
@@ -150,8 +150,8 @@ impl Store {
         run_number: usize,
     ) -> Result<(String, bool)> {
         let id = if run_number == 1 { key[..10].to_string() } else { format!("{}-{run_number}", &key[..10]) };
-        // Revisions start from the current time, so that nothing cached for a purged run with this id is mistaken for
-        // this run's.
+        // The revision, a counter that cached results are checked against, starts from the current time. So nothing
+        // cached for a purged run with this id is mistaken for this run's.
         let text = "INSERT INTO runs (id, spec_key, attempt, spec, created, name, tags, status, progress, revision)
             VALUES ($1, $2, $3, $4, $5, $6, '[]', 'interrupted', $7, $8 * 1000) ON CONFLICT DO NOTHING";
         let (name, progress) = (&spec.experiment.name, to_json(&Progress::default())?);

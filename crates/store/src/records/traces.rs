@@ -18,7 +18,8 @@ use futures::{
     stream::{self, BoxStream},
 };
 
-/// A page ends when it reaches either limit, so it exceeds the limit on bytes by at most one row.
+/// Traces are read in pages of rows. A page ends when it reaches `BATCH_ROWS` or `BATCH_BYTES`, so it exceeds
+/// `BATCH_BYTES` by at most one row.
 const BATCH_ROWS: usize = 128;
 const BATCH_BYTES: usize = 4 << 20;
 
@@ -164,8 +165,9 @@ pub(crate) fn to_trace_id(cell: i64, position: i64) -> TraceId {
     TraceId { cell: cell as usize, position: position as usize }
 }
 
-/// Saves space in the readouts' prompts, each of which repeats the trace up to its cut. A prompt is stored as
-/// `BYTES:REST`: the length of the prefix that it shares with the trace's own prompt and text, and then the rest.
+/// Saves space in the prompts of readouts, which ask for the answer after part of the reasoning and so repeat the start
+/// of the trace. A prompt is stored as `BYTES:REST`: the length of the prefix that it shares with the trace's own
+/// prompt and text, and then the rest.
 fn compress_prompts(mut trace: Trace) -> Trace {
     let full_text = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
     for readout in &mut trace.evidence.readouts {

@@ -96,8 +96,8 @@ impl Store {
         self.select_credentials(sql!(format!("{SELECT} ORDER BY credentials.created"), self.now())).await
     }
 
-    /// Returns `false` if the credential was already gone. So if two people use one invitation at the same moment, only
-    /// one of them is let in.
+    /// Deletes a credential. Returns `false` if it was already gone, so if two people use one invitation at the same
+    /// moment, only one of them gets `true` and is let in.
     pub async fn revoke_credential(&self, id: &str) -> Result<bool> {
         Ok(sql!("DELETE FROM credentials WHERE id = $1", id).run(&self.writer).await? == 1)
     }

@@ -1,4 +1,5 @@
-//! Reviews and their pins. An edit names the version that it was based on, and is refused if that version is outdated.
+//! Reviews and their pins, the charts and traces that people have saved into a review. An edit names the version that
+//! it was based on, and is refused if that version is outdated.
 
 use super::comments::{edit_conflict, normalise_text};
 use crate::{Store, db::sql::commit, format_time, from_json, new_id, to_json};

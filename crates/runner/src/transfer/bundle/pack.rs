@@ -63,8 +63,9 @@ impl Transfer {
         Ok(stream::iter([compress(&records)]).chain(adapters).chain(traces).boxed())
     }
 
-    /// Streams one adapter's files. The path is untrusted if it came from a bundle or from a user of a shared server,
-    /// so it is read only if Throughline manages the folder or the access policy allows it.
+    /// Streams one adapter's files. The path is untrusted if it came from a bundle or from a user of a shared server.
+    /// So the folder is read only if Throughline manages it, or if the run is not from a bundle and the access policy
+    /// allows it.
     async fn pack_adapter(self, (name, mut folder): (String, String), from_bundle: bool) -> Result<ByteStream> {
         self.context.artifacts().relocate(&mut folder).await?;
         let root = Path::new(&folder).parent();

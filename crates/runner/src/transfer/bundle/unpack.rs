@@ -217,7 +217,8 @@ fn repoint_adapter(folder: &mut String, adapters: &AdapterFolders) {
     }
 }
 
-/// Whether the trace belongs to the expected cell, and every index that pages and scores follow in it is in range.
+/// Whether the trace belongs to the expected cell, and every index stored in the trace is in range. Pages and scoring
+/// rely on those indexes.
 fn is_valid_trace(trace: &Trace, expected: Option<&Cell>) -> bool {
     expected == Some(&trace.cell) && transcripts::is_valid(trace, &methods::suite::evidence_formats())
 }

@@ -27,7 +27,8 @@ pub struct RunCautions {
 impl RunCautions {
     pub fn new(run: &Run) -> Self {
         let cells = run.spec.experiment.cells();
-        // Scoring a run is slow, and these warnings depend only on its list of cells, so placeholder rows are enough.
+        // Scoring a run is slow, and `warn` needs only the list of cells from the scores, so placeholder rows are
+        // enough.
         let mut scores = Scores { metrics: cells.iter().cloned().map(empty_row).collect(), ..Scores::default() };
         warn(run, &mut scores);
         let mut warnings: HashMap<Cell, Vec<Caution>> = HashMap::new();
@@ -51,8 +52,8 @@ impl RunCautions {
                 of_cell.push(Caution { code: INCOMPLETE.into(), message: PARTIAL.into(), evidence });
             }
         }
-        // `BUNDLE_NOTE` says that the run was computed at another installation. That is true of any export for its
-        // reader, so the note is left out.
+        // `BUNDLE_NOTE` says that the run was computed at another installation. Whoever imports an export can assume as
+        // much, so the note is left out.
         let notes = run.provenance.iter().flat_map(|provenance| &provenance.notes).filter(|note| *note != BUNDLE_NOTE);
         let shared =
             Cautions { status, message: run.message.clone(), notes: notes.cloned().collect(), warnings: Vec::new() };

@@ -1,4 +1,5 @@
-//! One line of an export: a trace, with the protocol and the cautions of its run.
+//! One line of an export: a trace, with its protocol (the settings that measured it) and its cautions (the run's
+//! status, notes and warnings).
 
 use super::cautions::RunCautions;
 use crate::{artifacts::adapter_of, context::Context, output::to_json, redaction::Redactor};

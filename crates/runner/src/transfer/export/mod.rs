@@ -127,15 +127,16 @@ impl Transfer {
 }
 
 /// Makes a failed export unparseable. A file that stops after a whole line looks complete to anyone who does not see
-/// the error, for example behind a proxy or after `>`. So we end it with an unclosed quote, which no JSON or CSV reader
-/// accepts.
+/// the error, for example behind a proxy or when output is redirected to a file. So we end the file with an unclosed
+/// quote, which no JSON or CSV reader accepts.
 fn corrupt_on_failure(lines: ByteStream, opening: &'static str) -> ByteStream {
     let chunks = lines.flat_map(move |chunk| {
         let mark =
             chunk.is_err().then(|| Ok(format!("{opening}\"The export failed here. Export the run again.").into()));
         stream::iter(mark.into_iter().chain([chunk]))
     });
-    // When a body fails, the HTTP server drops whatever it has not sent yet. Yielding first lets it send the marker.
+    // When a response body fails, the HTTP server drops whatever it has not sent yet. Yielding before the error lets
+    // the server send the unclosed quote.
     let after_sending = async |chunk: Result<Vec<u8>>| {
         if chunk.is_err() {
             tokio::task::yield_now().await;

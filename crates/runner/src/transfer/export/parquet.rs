@@ -71,7 +71,7 @@ fn columns(metrics: &[String]) -> Vec<(String, Column)> {
         ("status", Text(|row| Some(row.trace.reasoning.status?.name()))),
         ("prompt", Text(|row| Some(&row.prompt))),
         ("text", Text(|row| Some(&row.trace.reasoning.text))),
-        // The name `steps` is taken by the metric that counts them.
+        // This column cannot be named `steps`, because the metric that counts a trace's steps has that name.
         ("step_texts", Texts(|trace| &trace.steps)),
     ];
     let scores = metrics.iter().map(|metric| (metric.clone(), Score(metric.clone())));

@@ -1,4 +1,5 @@
-//! Collects the cautions on an import's lines, without duplicates.
+//! Collects, without duplicates, the cautions on the lines of an imported file: the status, notes and warnings of the
+//! runs that the traces came from.
 
 use datasets::transcripts::{Caution, Cautions};
 use domain::{

@@ -93,8 +93,8 @@ fn with_controls(mut conditions: Vec<Condition>) -> Vec<Condition> {
     conditions
 }
 
-/// Merges one trace's protocol into the experiment. Settings that are lists are united. Any other setting must be the
-/// same for all traces.
+/// Merges one trace's protocol (the settings that measured it) into the experiment. For a setting that is a list, the
+/// experiment gets the union. Any other setting must be the same for all traces.
 fn merge_protocol(experiment: &mut Experiment, protocol: &Protocol) -> Result<(), String> {
     let differs =
         |key: &str| format!("its `{key}` is not that of the lines before it; import them apart, and compare the runs");
@@ -118,7 +118,8 @@ fn merge_protocol(experiment: &mut Experiment, protocol: &Protocol) -> Result<()
             Some(_) => {}
         }
     }
-    // Keep the tests in the order in which the lines list them, because the names of correlations depend on it.
+    // Keep the tests in the order in which the imported lines list them, because the names of correlations between
+    // tests depend on that order.
     let mut next = 0;
     for (name, settings) in &protocol.tests {
         let test = suite::find(name).map_err(|error| error.to_string())?;
