@@ -170,7 +170,7 @@ impl Benchmark {
         Ok(Self { decoder: Decoder::load(backend, weights)?, slots })
     }
 
-    /// The seconds that `work` takes on average.
+    /// The mean seconds that `work` takes over `repeats` calls, after one untimed call to warm up.
     fn time<T>(&self, repeats: usize, work: impl Fn() -> candle_core::Result<T>) -> candle_core::Result<f64> {
         let stream = &self.decoder.backend.stream;
         let started = work().and_then(|_| stream.wait()).map(|()| Instant::now())?;

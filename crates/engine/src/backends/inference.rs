@@ -53,8 +53,8 @@ pub trait Backend: WeightStore {
     fn add_bias(&self, x: Self::Rows, bias: &Self::Vector) -> Result<Self::Rows>;
     /// RMSNorm of each row.
     fn norm(&self, x: &Self::Rows, weight: &Self::Vector) -> Result<Self::Rows>;
-    /// Adds a block's output to the residual stream, after normalising that output with `update_norm` if there is one.
-    /// Returns the new residual stream, and the same stream normalised with `norm`.
+    /// Adds `update`, the output of attention or the MLP, to the residual stream, after normalising `update` with
+    /// `update_norm` if there is one. Returns the new residual stream, and that stream normalised with `norm`.
     fn add_norm(
         &self,
         residual: Self::Rows,
@@ -88,9 +88,11 @@ pub trait Backend: WeightStore {
 
     /// The logits at these slots, as [slot, vocabulary], soft-capped if the model caps them. They stay on the device.
     fn logits(&self, slots: &[Slot], head: &Self::Matrix) -> Result<Self::Rows>;
-    /// Summarises each block of the vocabulary. `temperatures` has one value for each row of `logits`.
+    /// Computes the largest logit and a sum of exponentials for each block of 128 tokens of the vocabulary.
+    /// `temperatures` has one value for each row of `logits`.
     fn summarise(&self, logits: &Self::Rows, temperatures: &[f32]) -> Result<BlockSummary>;
-    /// Copies these (position, block) pairs to the host, end to end. Logits past the end of the vocabulary are -∞.
+    /// Copies to the host the 128 logits of each (row of `logits`, block of the vocabulary) pair, end to end. Logits
+    /// past the end of the vocabulary are -∞.
     fn fetch(&self, logits: &Self::Rows, blocks: &[(usize, usize)]) -> Result<Vec<f32>>;
     /// Answers each query. `temperatures` has one value for each row of `logits`, and every row must have a query.
     /// Returns `None` if any logit is NaN or infinite.
@@ -113,7 +115,7 @@ pub enum MatrixRole {
     Logits,
 }
 
-/// The weights of the RMSNorm that some families apply to each query head and key head (QK-norm).
+/// The weights of the RMSNorm that some model families apply to each query head and key head (QK-norm).
 pub struct HeadNorms<V> {
     pub query: V,
     pub key: V,

@@ -89,8 +89,8 @@ impl<V> ExampleSpan<V> {
     }
 }
 
-/// The number of queries that attention in training processes at a time. A small block skips most of the masked scores,
-/// and a large one needs fewer kernel launches.
+/// The number of queries that attention in training processes at a time. A block of queries is scored only against keys
+/// up to its last query, so a small block computes fewer masked scores. A large block needs fewer kernel launches.
 pub fn query_block(is_gpu: bool) -> usize {
     if is_gpu { 512 } else { 64 }
 }

@@ -109,7 +109,7 @@ const FAMILIES: [Family; 8] = [
     Family {
         model_type: "gemma3_text",
         architecture: "Gemma3ForCausalLM",
-        // The 4B model's file leaves out even the vocabulary size and the number of heads.
+        // Gemma 3 4B's `config.json` leaves out even the vocabulary size and the number of heads.
         defaults: || {
             json!({
                 "vocab_size": 262_208, "num_attention_heads": 8, "max_position_embeddings": 131_072,
@@ -264,7 +264,8 @@ impl Family {
         context: usize,
     ) -> Result<(Vec<usize>, Vec<AttentionKind>)> {
         const KINDS: [&str; 2] = ["full_attention", "sliding_attention"];
-        /// A bound is needed because memory is allocated for each layer before the weights can contradict the count.
+        /// The layer count is limited because memory is allocated for each layer before the count is checked against
+        /// the weights, so an absurd count could exhaust memory.
         const MAX_LAYERS: usize = 1024;
         let count = settings.size("num_hidden_layers")?;
         if count > MAX_LAYERS {

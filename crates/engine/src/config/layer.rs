@@ -1,4 +1,5 @@
-//! The description of a decoder layer, in terms that name no family. `crate::layers` builds each layer from it.
+//! The description of a decoder layer, independent of the model family (Llama, Gemma and so on). `crate::layers` builds
+//! each layer from this description.
 
 use super::rope::Rope;
 

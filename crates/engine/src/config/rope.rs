@@ -95,7 +95,7 @@ impl Rope {
         self.long.as_ref().filter(|_| is_long).map_or(&self.frequencies, |(_, long)| long)
     }
 
-    /// The angles at some ranges of positions. Each range comes with whether its sequence is long.
+    /// The angles at some ranges of positions. Each range comes with whether its sequence is past LongRoPE's threshold.
     pub fn angles(&self, ranges: impl IntoIterator<Item = (Range<usize>, bool)>) -> Angles {
         let mut angles = Angles { pairs: self.pairs(), cos: Vec::new(), sin: Vec::new() };
         for (positions, is_long) in ranges {

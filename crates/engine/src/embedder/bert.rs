@@ -65,7 +65,7 @@ struct Layer {
     mlp_output: Output,
 }
 
-/// The end of a block: a linear layer, the residual connection and a norm.
+/// The end of a layer's attention or MLP: a linear layer, the residual connection and a norm.
 struct Output {
     dense: Linear,
     norm: LayerNorm,

@@ -44,7 +44,8 @@ struct Network {
 }
 
 impl BertEmbedder {
-    /// Reads `config.json` and refuses any model but BERT, so that this can be known before the weights are downloaded.
+    /// Reads `config.json` and refuses any model but BERT. It needs no weights, so it can run before they are
+    /// downloaded.
     pub fn check_config(folder: &Path) -> Result<BertConfig> {
         let json = ModelFolder(folder.into()).required_json("config.json")?;
         if json["model_type"] != "bert" {

@@ -2,7 +2,7 @@
 
 const LANES: usize = 8;
 
-/// Runs `work` compiled for AVX2 if the processor has it. The same source serves as the plain version.
+/// Runs `work` compiled for AVX2 if the processor has AVX2, and otherwise runs `work` as compiled for any processor.
 #[inline(always)]
 pub fn with_simd<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
@@ -11,7 +11,7 @@ pub fn with_simd<R>(work: impl FnOnce() -> R) -> R {
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        // SAFETY: the processor has AVX2.
+        // SAFETY: `with_avx2` requires only AVX2, which `has_avx2` has just confirmed.
         return unsafe { with_avx2(work) };
     }
     work()

@@ -27,8 +27,8 @@ thread_local! {
     static SPARE: RefCell<Vec<Vec<CacheLine>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A [row, width] matrix of activations. When it is dropped its buffer is kept for reuse, because zeroing fresh memory
-/// would leave the other threads idle.
+/// A [row, width] matrix of activations. When it is dropped its buffer is kept for reuse, because one thread would have
+/// to zero a fresh buffer while the other threads sit idle.
 pub struct Rows {
     lines: Vec<CacheLine>,
     count: usize,

@@ -8,14 +8,15 @@ use half::{bf16, f16};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
-/// The number of outputs in a panel. A panel holds one line of weights for each input.
+/// The number of outputs in a panel, which is a group of consecutive outputs whose weights are stored together. A panel
+/// holds one [`Line`] of this many weights for each input.
 pub const PANEL: usize = 16;
 
 /// The number of padding lines before the first panel. The AVX2 kernel for bf16 reads from just before each line.
 pub const LEAD: usize = 2;
 
-/// A type that weights are stored in. They keep the checkpoint's type, which loses nothing, and at 16 bits halves the
-/// memory to be read.
+/// A type that weights are stored in. Weights keep the checkpoint's type, which loses no precision, and a 16-bit type
+/// takes half as much memory to read as f32.
 pub trait Weight: WithDType + Pod {
     /// The index of an output's weight within a line.
     fn place(output: usize) -> usize {
@@ -186,7 +187,7 @@ fn transpose_block<W: Weight>(from: &[Line<W>], to: &mut [Line<W>]) {
             from.iter().enumerate().for_each(|(output, line)| to[W::place(output)] = line[W::place(input)]);
         }
     }
-    // With both lengths known, the loops are unrolled.
+    // In the first arm both lengths are constants, so the compiler can unroll the loops of `copy`.
     match (from.first_chunk::<PANEL>(), to.first_chunk_mut::<PANEL>()) {
         (Some(from), Some(to)) => copy(from, to),
         _ => copy(&from[..from.len().min(PANEL)], to),

@@ -19,7 +19,8 @@ pub fn for_each_task<S: Default>(count: usize, work: impl Fn(&mut S, usize, Opti
     (0..threads).into_par_iter().with_max_len(1).for_each(|_| {
         let (mut scratch, mut tasks) = (S::default(), std::iter::from_fn(take).flatten().peekable());
         while let Some(task) = tasks.next() {
-            // Peeking may claim the next task early. With few tasks, that would keep it from an idle thread.
+            // Peeking may claim the next task early. With fewer than four tasks a thread, that could take the task from
+            // an idle thread, so there is no peek.
             let next = if count >= 4 * threads { tasks.peek().copied() } else { None };
             work(&mut scratch, task, next);
         }

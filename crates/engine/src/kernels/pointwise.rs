@@ -81,7 +81,8 @@ pub fn rotate(head: &mut [f32], cos: &[f32], sin: &[f32]) {
     }
 }
 
-/// The peak and the sum of each block of logits, as `BlockSummary` defines them.
+/// Splits the logits into chunks of `block` tokens, and returns each chunk's largest logit and its sum of exponentials,
+/// as `BlockSummary` defines them.
 pub fn summarise(logits: &[f32], block: usize, temperature: f32) -> Vec<(f32, f32)> {
     let mut summary = Vec::with_capacity(logits.len().div_ceil(block));
     with_simd(

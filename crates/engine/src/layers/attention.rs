@@ -30,7 +30,7 @@ pub struct AttentionTape<B: Backend> {
     heads: B::Rows,
 }
 
-/// The sizes of the block. `shapes` explains each one, and totals them for the model.
+/// The attention block's matrix and activation sizes. The `shapes` module explains each, and totals them for the model.
 impl AttentionConfig {
     pub(super) fn modules(self, config: &Config) -> Vec<Module> {
         let Config { hidden, heads, .. } = *config;

@@ -20,7 +20,7 @@ pub struct DecoderLayer<B: WeightStore> {
     pub mlp: Mlp<B>,
 }
 
-/// The weights of the norms around one block.
+/// The weights of the norms before and after attention, or before and after the MLP.
 struct Norms<B: WeightStore> {
     before: B::Vector,
     after: Option<B::Vector>,
@@ -43,7 +43,8 @@ impl<B: WeightStore> DecoderLayer<B> {
         let (placement, hidden) = (loader.config().layers[index].norms, loader.config().hidden);
         let mut norm = |name| loader.norm_in_layer(index, name, hidden);
         let (input, post_attention) = (norm("input_layernorm")?, norm("post_attention_layernorm")?);
-        // `post_attention_layernorm` is the MLP's input norm in one layout, and attention's output norm in the other.
+        // With `Before`, `post_attention_layernorm` normalises the MLP's input. With `BeforeAndAfter`, it normalises
+        // attention's output.
         let (attention_norms, mlp_norms) = match placement {
             NormPlacement::Before => {
                 (Norms { before: input, after: None }, Norms { before: post_attention, after: None })
@@ -106,7 +107,7 @@ impl<B: TrainingBackend> DecoderLayer<B> {
     }
 
     /// Takes the gradient of the layer's output, and returns the gradient of its `input`. Returns `None` if the
-    /// backward pass stops in this layer.
+    /// backward pass stops in this layer's MLP, because no earlier weight is trained.
     pub fn backward(
         &self,
         backend: &B,

@@ -5,7 +5,7 @@ use super::linear::Linear;
 use crate::backends::{Backend, ExampleSpan, TrainingBackend};
 use candle_core::Result;
 
-/// A block applies each of its linear layers through this trait, so that adapters and unlearned weights take effect.
+/// Attention and the MLP apply every linear layer through this trait, so that adapters and unlearned weights apply.
 pub trait Projector<B: Backend> {
     fn project(&self, backend: &B, linear: &Linear<B>, x: &B::Rows) -> Result<B::Rows>;
 }
@@ -25,7 +25,7 @@ pub trait TrainingHooks<B: TrainingBackend>: Projector<B> {
     fn steered(&self, backend: &B, layer: usize, heads: &B::Rows) -> Result<Option<B::Rows>>;
 }
 
-/// Recomputes an activation that the tape does not store.
+/// Recomputes an activation that the forward pass did not save for the backward pass.
 pub type Recompute<'a, B> = &'a dyn Fn() -> Result<<B as Backend>::Rows>;
 
 /// The hooks of a backward pass.

@@ -25,7 +25,7 @@ pub enum MlpTape<B: Backend> {
     Dense { gate_up: B::Rows },
 }
 
-/// The sizes of the block. `shapes` explains each one, and totals them for the model.
+/// The MLP's matrix and activation sizes. The `shapes` module explains each, and totals them for the model.
 impl MlpConfig {
     pub(super) fn modules(self, config: &Config) -> Vec<Module> {
         let Config { hidden, intermediate, .. } = *config;

@@ -1,4 +1,5 @@
-//! The sizes of a model's layers, from its configuration alone. Each function totals what the blocks report.
+//! The sizes of a model's layers, from its configuration alone. Each function combines the sizes that attention and the
+//! MLP report.
 
 use super::linear::Module;
 use crate::config::{Config, LayerConfig, NormPlacement};
@@ -29,7 +30,8 @@ pub fn activation_width(config: &Config) -> usize {
     })
 }
 
-/// The number of floats that a layer's tape stores for each token, in the layer that stores the most.
+/// The number of floats for each token in a layer's tape (the activations saved for the backward pass), in the layer
+/// that saves the most.
 pub fn tape_width(config: &Config) -> usize {
     largest(config, |layer| {
         let hidden_vectors = match layer.norms {

@@ -38,8 +38,8 @@ pub struct LocalModel {
     commands: mpsc::Sender<Command>,
     work: Arc<Mutex<ComputeUsage>>,
     unloaded: Shared<oneshot::Receiver<()>>,
-    /// Allows one unlearning at a time, because the memory budget has room for one copy of the matrices that it
-    /// changes.
+    /// Allows one unlearning at a time, because the memory budget has room for only one copy of the matrices that
+    /// unlearning changes.
     unlearning_lock: futures::lock::Mutex<()>,
 }
 
@@ -66,7 +66,7 @@ impl WorkerInit {
 
 impl LocalModel {
     /// Starts the worker thread, and blocks until it has read the weights. A model that cannot fit in memory is refused
-    /// before that.
+    /// before the thread starts.
     pub fn load(checkpoint: Checkpoint, options: LoadOptions) -> Result<Self> {
         let (card, device) = (checkpoint.card(options.device), options.device);
         let Checkpoint { metadata, weights, weights_digest, .. } = checkpoint;

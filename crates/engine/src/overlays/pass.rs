@@ -1,4 +1,4 @@
-//! The overlays that one pass runs under.
+//! Applies overlays (LoRA adapters, steering and unlearned matrices) during one forward pass.
 
 use super::adapter::LowRanks;
 use crate::{
@@ -37,7 +37,7 @@ pub struct TrainingOverlays<'a, B: Backend> {
     pub downs: Option<&'a [B::Matrix]>,
 }
 
-// Deriving these two would require the backend itself to be `Copy`.
+// `Clone` and `Copy` are written by hand, because deriving them would require the backend `B` to implement them too.
 impl<B: Backend> Clone for TrainingOverlays<'_, B> {
     fn clone(&self) -> Self {
         *self

@@ -24,8 +24,8 @@ use tokenizer::ModelFolder;
 const CONFIG: &str = "adapter_config.json";
 const WEIGHTS: &str = "adapter_model.safetensors";
 
-/// A file that this project adds to PEFT's two. It holds the hash of the base weights, each step's loss, and a
-/// checksum.
+/// A file that this project adds beside PEFT's `CONFIG` and `WEIGHTS`. It holds the hash of the base weights, each
+/// training step's loss, and a checksum.
 const RECORD: &str = "training.json";
 
 const PREFIX: &str = "base_model.model.";

@@ -1,4 +1,5 @@
-//! Keeps adapters, steering vectors and unlearned matrices on the device, and gives each a tag for the prefix cache.
+//! Keeps adapters, steering vectors and unlearned matrices on the device. Each gets a tag, a number by which the prefix
+//! cache tells apart tokens that were computed under different overlays.
 
 use super::{
     adapter::Adapter,
@@ -37,8 +38,8 @@ impl<B: Backend> Overlays<B> {
         Self { tags: HashMap::new(), last_tag: 0, loaded: Vec::new(), downs: Vec::new(), unlearned: BTreeMap::new() }
     }
 
-    /// Returns an unused tag. With no overlay loaded for it, the tag changes no result, but it forces its token to be
-    /// computed, so that the token's head outputs can be captured.
+    /// Returns an unused tag. If no overlay is loaded for the tag, it changes no result, but a token that carries it
+    /// misses the prefix cache and is computed afresh, so that the token's head outputs can be captured.
     pub fn new_tag(&mut self) -> u32 {
         self.last_tag += 1;
         self.last_tag
@@ -75,7 +76,7 @@ impl<B: Backend> Overlays<B> {
         both
     }
 
-    /// Unloads the adapters that are not in use, except for the most recent few.
+    /// Unloads the adapters that are not in use, except for the `MAX_IDLE_ADAPTERS` most recently used.
     pub fn unload_idle(&mut self, is_in_use: impl Fn(u32) -> bool) {
         let is_in_use = |tag| is_in_use(tag) || self.unlearned.contains_key(&tag);
         let adapters =

@@ -28,7 +28,7 @@ pub const CUDA_POSITIONS: usize = 256;
 /// Memory for cuBLAS's code and scratch space, and for attention's partial results.
 const CUDA_SCRATCH_BYTES: f64 = 800e6;
 
-/// When memory is short, the tokens of a pass are halved until they reach this number.
+/// When memory is short, the limit on the tokens of a forward pass is halved, but only while it exceeds this number.
 const MIN_TOKENS_PER_PASS: usize = 32;
 
 /// How to load a model. Only `device` can change a result; the other options change speed and memory.
@@ -173,7 +173,7 @@ fn working_bytes(config: &Config, device: Device, tokens_per_pass: usize) -> f64
     match device {
         Device::Cpu => PROGRAM_BYTES + bytes,
         Device::Cuda(_) => CUDA_SCRATCH_BYTES + bytes,
-        // Each of candle's operations makes a new tensor.
+        // candle allocates a new tensor for every operation, so it is allowed three times the memory for activations.
         _ => PROGRAM_BYTES + 3.0 * bytes + CANDLE_SCRATCH_BYTES as f64,
     }
 }

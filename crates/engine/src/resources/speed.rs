@@ -75,7 +75,7 @@ impl Speed {
     pub fn seconds(&self, metadata: &ModelMetadata, budget: &Budget, demand: &TokenDemand) -> f64 {
         /// The time for norms, gates and hand-offs between threads, as a fraction of the matrix products' time.
         const OVERHEAD: f64 = 0.15;
-        /// The time to launch one layer's kernels on CUDA, which has ten, and on candle, which has a few dozen.
+        /// The seconds to launch one layer's kernels: first on CUDA (ten kernels), and second on candle (a few dozen).
         const LAUNCH_SECONDS: (f64, f64) = (4e-5, 3e-4);
         let config @ Config { heads, layers, .. } = &metadata.config;
         let generations = demand.generations.max(1.0);

@@ -31,7 +31,7 @@ impl TrainingNeeds {
         let one_layer = match device {
             Device::Cuda(_) => tokens * (2.5 * tape + scores) + 2.0 * logits,
             Device::Cpu => 3.0 * (tokens * (tape + scores) + logits),
-            // Each of candle's operations makes a new tensor.
+            // candle allocates a new tensor for every operation, so it is allowed twice the CPU backend's memory.
             _ => 6.0 * (tokens * (tape + scores) + logits),
         };
         let transposed = if device == Device::Cpu { (config.vocabulary * config.hidden) as f64 } else { 0.0 };
@@ -49,7 +49,7 @@ impl TrainingNeeds {
         4.0 * (tokens * layers * config.hidden as f64 + one_layer + transposed + unlearning.max(8.0 * adapter))
     }
 
-    /// The memory for keeping every layer's tape, so that the backward pass recomputes nothing.
+    /// The memory for keeping every layer's activations (its tape), so that the backward pass recomputes nothing.
     pub(super) fn tape_bytes(self, config: &Config, device: Device) -> f64 {
         4.0 * self.pass_tokens(config, device) * (config.layers.len() * tape_width(config)) as f64
     }

@@ -63,7 +63,7 @@ impl<'a> Logits<'a> {
         ((f64::from(logit) - f64::from(self.max)) / f64::from(self.temperature)).exp()
     }
 
-    /// The sum of the tokens' weights in each block.
+    /// For each block, the sum of its tokens' unnormalised probabilities.
     pub fn block_weights(&self) -> impl Iterator<Item = f64> {
         self.peaks.iter().zip(self.sums).map(|(&peak, &sum)| self.weight(peak) * f64::from(sum))
     }

@@ -5,7 +5,8 @@ use super::{
     query::Draw,
 };
 
-/// The search for the nucleus starts with this many of the likeliest blocks, and widens eightfold until it succeeds.
+/// Top-k and top-p first fetch this many 128-token blocks of the vocabulary (or `top_k` blocks, if that is more), those
+/// with the highest logits. The count grows eightfold until the blocks are sure to hold every token that is kept.
 const FIRST_BLOCKS: usize = 16;
 
 pub fn sample(logits: &Logits, draw: &Draw) -> LogitsResult<u32> {
@@ -20,7 +21,7 @@ pub fn sample(logits: &Logits, draw: &Draw) -> LogitsResult<u32> {
     Ok(tokens[pick(&weights, share).0])
 }
 
-/// The (token, weight) pairs that `top_k` and `top_p` keep, heaviest first.
+/// The tokens that `top_k` and `top_p` keep, likeliest first, each with its weight (its unnormalised probability).
 fn nucleus(logits: &Logits, draw: &Draw) -> LogitsResult<Vec<(u32, f64)>> {
     let mut blocks: Vec<usize> = (0..logits.peaks.len()).collect();
     let mut count = FIRST_BLOCKS.max(draw.top_k.unwrap_or(0));

@@ -1,4 +1,5 @@
-//! Answers queries on the host, fetching from the device only the blocks of the vocabulary that they need.
+//! Answers queries about logits on the host, fetching from the device only the 128-token blocks of the vocabulary that
+//! the queries need.
 
 use super::{
     logits::{BlockSummary, Logits, LogitsResult, VOCAB_BLOCK},

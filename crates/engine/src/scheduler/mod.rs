@@ -71,7 +71,8 @@ impl<J> Scheduler<J> {
         self.active.is_empty() && self.waiting.iter().all(VecDeque::is_empty)
     }
 
-    /// Queues a sequence. Its limit must not exceed the cache's capacity.
+    /// Queues a sequence. The sequence's `limit`, the most tokens that it may reach, must not exceed the cache's
+    /// capacity.
     pub fn submit(&mut self, sequence: Sequence<J>) {
         self.queue_of(&sequence).push_back(sequence);
     }
@@ -128,8 +129,8 @@ impl<J> Scheduler<J> {
         }
     }
 
-    /// Admits waiting sequences while the pass has room, and while the cache has room for every sequence to grow for a
-    /// while.
+    /// Admits waiting sequences while the pass has room for more tokens, and the cache has room for the growth that
+    /// `Sequence::expected_slots` predicts for the new sequence and every active one.
     fn admit(&mut self, batch: &mut Batch) {
         let mut expected_slots: usize =
             self.active.iter().map(|sequence| sequence.expected_slots(self.usual_growth)).sum();

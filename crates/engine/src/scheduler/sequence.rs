@@ -8,9 +8,9 @@ use super::{
 /// A growing sequence reserves this many slots at a time.
 const RESERVED_AT_A_TIME: usize = 16;
 
-/// A sequence is admitted when the cache has room for at least this many more of its tokens. Requiring room for its
-/// whole limit would give a batch of one to a reasoning model, which may write 16,384 tokens but usually writes far
-/// fewer.
+/// A sequence is admitted only when the cache has room for this many more of its tokens, or for all that its `limit`
+/// allows if that is fewer. Requiring room for the whole `limit` would leave a reasoning model with one sequence in a
+/// batch, since such a model may write 16,384 tokens, although it usually writes far fewer.
 const MIN_HEADROOM: usize = 256;
 
 /// A token sequence to be computed. The scheduler never looks inside its `job`.
@@ -25,7 +25,8 @@ pub struct Sequence<J> {
     pub(super) path: CachePath,
 }
 
-/// Says where a sequence's overlay begins. Tokens are shared in the prefix cache only with tokens of the same tag.
+/// Says where a sequence's overlay (an adapter or steering) begins. A tag is a number that identifies the overlay, and
+/// the prefix cache shares a token only between sequences that give the token the same tag.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct OverlayMark {
     /// The position of the first token under the overlay.

@@ -10,7 +10,8 @@ pub struct Example {
     pub tokens: Vec<u32>,
     /// The index of the reply's first token.
     pub reply: usize,
-    /// The index at which steering begins: the prompt's last token, or the token that it merged into.
+    /// The index at which steering begins: the prompt's last token, or the token that replaces it if the tokenizer
+    /// merges the end of the prompt with the start of the reply.
     pub steered_from: usize,
 }
 

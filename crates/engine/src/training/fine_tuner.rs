@@ -98,7 +98,8 @@ impl FineTuner {
         computed(tokens_computed as u64);
         let tokens: usize = examples.iter().map(|example| example.reply_tokens().len()).sum();
         let (mean, first) = (loss / tokens as f64, state.losses.first().copied().unwrap_or(f64::MAX / 2.0));
-        // A later batch may be harder than the first, but its loss should not exceed that of uniform guessing.
+        // A later batch may be harder than the first, so its loss may reach twice the first loss or that of uniform
+        // guessing, whichever is more. The last check repeats the first batch, so its limit is nearer the first loss.
         let limit = if step == steps { 1.5 * first + 0.5 } else { (2.0 * first).max((config.vocabulary as f64).ln()) };
         if mean.is_nan() || mean > limit {
             let from = if step == 0 { String::new() } else { format!(", from {first:.2} at the start") };

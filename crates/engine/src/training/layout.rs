@@ -7,8 +7,8 @@ use candle_core::Result;
 /// Logits are computed for this many positions at a time.
 pub const POSITIONS: usize = 256;
 
-/// The limit on the tokens of a training pass. It decides the order in which gradients are summed, so it must not
-/// depend on the free memory.
+/// The limit on the tokens of a training pass. The limit decides the order in which gradients are summed, so results
+/// would vary between runs if it depended on the free memory.
 pub fn tokens_per_pass(is_gpu: bool) -> usize {
     if is_gpu { 2048 } else { 1024 }
 }

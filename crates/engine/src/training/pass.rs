@@ -38,7 +38,8 @@ pub struct TrainingPass<'a, B: TrainingBackend> {
 
 /// The activations that the forward pass leaves for the loss and the backward pass.
 pub struct Forward<B: TrainingBackend> {
-    /// Each layer's input, and its tape if there was room to keep it.
+    /// Each layer's input, and its tape (the activations that its backward pass needs) if there was room to keep the
+    /// tape.
     layers: Vec<(B::Rows, Option<LayerTape<B>>)>,
     /// The last layer's output.
     residual: B::Rows,

@@ -45,7 +45,7 @@ impl State {
         Ok(())
     }
 
-    /// The largest root mean square of a factor. NaN if any value is.
+    /// The largest root mean square of any of the adapter's LoRA matrices. NaN if any of their values is NaN.
     pub fn size(&self) -> Result<f64> {
         let squares = reduce_each(self.adapter.factors(), |factor| factor.sqr()?.mean_all())?;
         Ok(squares.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0).sqrt())

@@ -1,5 +1,6 @@
-//! Unlearns a reasoning step with NPO and a KL term on retained steps (Tutek et al., 2025). It trains a copy of every
-//! layer's `down_proj`, and never changes the model's own weights.
+//! Unlearns a reasoning step with negative preference optimisation (NPO), plus a KL term that keeps the model's
+//! predictions on other, retained steps (Tutek et al., 2025). It trains a copy of every layer's `down_proj`, and never
+//! changes the model's own weights.
 
 use super::{
     example::Example,

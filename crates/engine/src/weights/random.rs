@@ -34,7 +34,8 @@ impl WeightSource for RandomWeights {
         Ok(RandomMatrix { pool: self.0.clone(), name: parts[0].0.clone(), dims: (outputs, inputs) })
     }
 
-    /// The final norm's weight is larger, so that a few tokens hold most of the probability, as in a trained model.
+    /// Every vector is all ones, except that the final norm's weight is all threes. That spreads the logits, so that a
+    /// few tokens hold most of the probability, as in a trained model.
     fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>> {
         Ok(vec![if name == "model.norm.weight" { 3.0 } else { 1.0 }; length])
     }

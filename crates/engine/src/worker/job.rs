@@ -71,8 +71,8 @@ fn finished_generation(sequence: &Sequence<Job>, token: u32, tokens: &Tokens) ->
     }))
 }
 
-/// Whether the last few tokens contain a stop string. Decoding a whole long reply at every step would take longer than
-/// the forward pass.
+/// Whether the reply's latest tokens may contain a stop string. Only enough tokens to span the longest stop string are
+/// decoded, because decoding a whole long reply at every step would take longer than the forward pass.
 fn may_stop(written: &[u32], token: u32, stops: &[String], tokens: &Tokens) -> Result<bool> {
     // A stop string of n bytes spans at most n tokens. Four more cover a character that the window cuts in two.
     let Some(window) = stops.iter().map(|stop| stop.len() + 4).max() else { return Ok(false) };

@@ -95,8 +95,8 @@ impl<B: TrainingBackend> Worker<B> {
         }
     }
 
-    /// Handles one step of an unlearning. The caller has already received or dropped every request under the previous
-    /// matrices, so those can be freed.
+    /// Handles one step of an unlearning. The caller has already received or dropped every request that uses the
+    /// previous step's unlearned matrices, so those matrices can be freed.
     fn unlearn(&mut self, command: UnlearnCommand) {
         self.overlays.replace_downs(Vec::new());
         let (start, reply) = match command {
@@ -170,8 +170,8 @@ impl<B: TrainingBackend> Worker<B> {
         let targets = if let Job::Score { targets, .. } = &sequence.job { targets.as_slice() } else { &[] };
         self.metadata.check_tokens(sequence.tokens().iter().chain(targets))?;
         if sequence.limit() > self.scheduler.capacity() {
-            // This is a `Failure` and not an `Input` error, because the limit belongs to this machine and the condition
-            // that made the request is not at fault.
+            // This is a `Failure` and not an `Input` error, because the cache's size is a limit of this machine, and
+            // not a fault in the experiment that made the request.
             return Err(Error::Failure(too_small(sequence.limit(), self.budget.bytes_per_token)));
         }
         Ok(())

@@ -20,7 +20,8 @@ pub enum Request {
     CaptureHeads(String, Reply<Vec<f32>>),
 }
 
-/// The tag of a request's tokens under its overlay, and the tag, if any, of its tokens before the overlay begins.
+/// The tags, which identify overlays in the prefix cache, for a request's tokens: first for the tokens from the start
+/// of its overlay on, and second, if any, for the tokens before that start.
 pub type Tags = (u32, Option<u32>);
 
 impl Request {

@@ -8,7 +8,8 @@ use crate::{
 use candle_core::{D, DType, Device, Result, Tensor};
 use candle_nn::{ops::softmax_last_dim, rotary_emb::rope_thd};
 
-/// The angles and tiles of a pass, for the layers with one kind of attention.
+/// The rotary angles and the batched attention products of one forward pass. All layers with the same kind of attention
+/// (full or sliding-window) share one view.
 pub struct View {
     /// The rotary cosines and sines, both [token, pair].
     pub cos: Tensor,

@@ -43,7 +43,7 @@ pub struct Pass {
     slots: Tensor,
     /// `slots`, broadcast to the shape of a layer's new keys and values.
     spread: Tensor,
-    /// One view for each kind of attention.
+    /// The rotary angles and attention masks, for each kind of attention (full or sliding-window).
     views: Vec<View>,
 }
 
@@ -184,7 +184,7 @@ impl Backend for CandleBackend {
         self.states.scatter_set(&pass.slots.unsqueeze(1)?.broadcast_as(states.shape())?.contiguous()?, states, 0)
     }
 
-    /// The logits are padded with -∞ to a whole number of blocks.
+    /// The logits are padded with -∞ to a multiple of `VOCAB_BLOCK` tokens.
     fn logits(&self, slots: &[Slot], head: &Matrix) -> Result<Tensor> {
         let mut logits = self.matmul(&self.states.index_select(&Tensor::new(slots, &self.device)?, 0)?, head)?;
         if let Some(cap) = self.config.logit_cap.map(f64::from) {

@@ -76,7 +76,8 @@ fn tiles(segments: &[Segment], window: usize, heads: Heads) -> Vec<Tile<'_>> {
     for (segment, first) in numbered {
         for (position, index) in segment.positions().zip(first..) {
             let seen = &segment.slots[(position + 1).saturating_sub(window)..=position];
-            // After a segment's first token, only a token's own slot can be new to the tile.
+            // The tile already has the slots that the segment's previous token attends to, so after the segment's first
+            // token only the token's own slot can be new.
             let mut fresh = if index == first { seen } else { &seen[seen.len() - 1..] };
             let added = fresh.iter().filter(|slot| !tile.columns.contains_key(slot)).count();
             let (queries, slots) = (tile.queries.len() + 1, tile.slots.len() + added);

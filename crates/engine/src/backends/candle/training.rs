@@ -1,4 +1,4 @@
-//! The training operations, written with candle's.
+//! The candle backend's training operations, built from candle's tensor operations.
 
 use super::{
     CandleBackend, Matrix,

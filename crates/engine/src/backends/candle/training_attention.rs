@@ -28,7 +28,8 @@ struct Block {
     /// The positions that any of the queries attends to.
     seen: Range<usize>,
     window: usize,
-    /// The mask, [query, 1, key]. For a long example it is `None`, and is built each time that it is needed.
+    /// The mask, [query, 1, key]. If the example exceeds `MAX_PRECOMPUTED_MASK_TOKENS`, this is `None` and the mask is
+    /// built each time that it is needed.
     mask: Option<Tensor>,
 }
 

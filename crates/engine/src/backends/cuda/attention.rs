@@ -20,7 +20,7 @@ pub const UNLIMITED_WINDOW: usize = 1 << 30;
 pub struct Pass {
     /// The slot of each new token.
     pub slots: Buffer,
-    /// One view for each kind of attention.
+    /// The rotary angles and tile plan, for each kind of attention (full or sliding-window).
     views: Vec<View>,
 }
 

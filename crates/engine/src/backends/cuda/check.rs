@@ -1,8 +1,8 @@
 //! Checks every kernel on this GPU, in this model's shapes, before any result depends on it.
 //!
-//! The plain kernels are compared with the CPU backend, and the GPU is refused if one disagrees. Each fast kernel is
-//! compared with its plain twin, which rounds its inputs in the same way and so allows a tighter tolerance. If a fast
-//! kernel disagrees, its twin is used in its place.
+//! The plain (simple, unoptimised) kernels are compared with the CPU backend, and the GPU is refused if one disagrees.
+//! Each fast kernel is compared with its twin, the plain kernel for the same operation. The twin rounds its inputs as
+//! the fast kernel does, which allows a tighter tolerance. If a fast kernel disagrees, its twin is used in its place.
 
 use super::{CudaBackend, FastKernel, probes::Probe};
 use crate::{
@@ -62,7 +62,7 @@ pub(super) fn kernels(backend: &CudaBackend) -> Result<Outcome> {
 
 fn compare_all(backend: &CudaBackend) -> Result<Outcome> {
     let (config, dtype) = (shortened(&backend.config), backend.variant.dtype);
-    // Each tolerance is several times the rounding error of the type on these inputs.
+    // Each tolerance is several times the rounding error that `dtype` causes on the probes' inputs.
     let (from_cpu, from_twin) = match dtype {
         DType::BF16 => (1.5e-1, 3e-2),
         DType::F16 => (2e-2, 4e-3),

@@ -57,7 +57,7 @@ enum FastKernel {
     /// Includes the `merge` kernel.
     Attend,
     Summarise,
-    /// Its twin is not a kernel, but the host's code that the other backends use.
+    /// The twin of this kernel is not a kernel, but `read_on_host`, which the other backends use.
     ReadLogits,
 }
 
@@ -134,8 +134,8 @@ impl CudaBackend {
         self.module.launch(kernel.names()[usize::from(self.replaced.contains(&kernel))], grid, arguments)
     }
 
-    /// Adds `update` to `residual` in place, and returns the normalised sum. `weights` are those of the update's
-    /// optional norm and of the sum's norm.
+    /// Adds `update` to `residual` in place, and returns the normalised sum. `weights.0` is the weight of an optional
+    /// norm that is applied to `update` first, and `weights.1` is the weight of the norm of the sum.
     fn add_and_norm(&self, residual: &Rows, update: Option<&Rows>, weights: (Option<&Rows>, &Rows)) -> Result<Rows> {
         let normed = self.uninitialised(residual.count, residual.width, self.variant.dtype)?;
         self.stream.count(0, 2 * residual.count * residual.width * size_of::<f32>());

@@ -48,8 +48,8 @@ impl Probe {
         Self::TrainingAttention,
     ];
 
-    /// The number of cache slots that the probes need. It is a prime, so that multiples of a number scatter over the
-    /// cache.
+    /// The number of cache slots that the probes need. It is a prime, so that `segment`, which multiplies by 37 modulo
+    /// this number, gives each token a different slot.
     pub const SLOTS: usize = 509;
 
     /// The name under which the probe's plain kernels are reported. It also seeds the probe's inputs.
@@ -84,7 +84,8 @@ impl Probe {
     }
 }
 
-/// A segment whose tokens have these numbers. Each number maps to its own slot, scattered over the cache.
+/// A sequence whose tokens are identified by `numbers`, and whose last `new` tokens are to be computed. Each number
+/// maps to its own slot, scattered over the cache.
 fn segment(numbers: &[Range<usize>], new: usize, is_long: bool) -> Segment {
     let slots = numbers.iter().cloned().flatten().map(|number| (number * 37 % Probe::SLOTS) as Slot).collect();
     Segment { slots, new, is_long }
@@ -205,7 +206,8 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         Ok(vec![summary.peaks, summary.sums])
     }
 
-    /// The logits fall steeply with a token's rank, so that rounding cannot change a sample, and come in tied pairs.
+    /// The logits fall steeply with a token's rank, so that rounding cannot change a sample. Tokens share a logit in
+    /// pairs, which tests how ties are broken.
     fn read_logits(&mut self) -> Results {
         let vocabulary = self.backend.config().vocabulary;
         let logit = |token: usize| 5.0 - 0.25 * ((token * 7919 + 100) % vocabulary / 2) as f32;
@@ -217,7 +219,8 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         let likely = (0..vocabulary).find(|&token| logit(token) > 4.0).unwrap_or(0) as u32;
         queries.extend([Wanted::TopToken, Wanted::LogProb(likely)].map(|wanted| LogitsQuery { position: 0, wanted }));
         let readings = self.backend.read_logits(&self.backend.rows(&logits)?, &[1.0, 0.6], &queries)?;
-        // The check allows a relative error, so a token is given as its bits, of which one at least differs by 1.
+        // The check allows a relative error, which could hide a token id that is slightly off. So each bit of the id is
+        // returned as 0 or 1, and a wrong token differs by 1 in at least one value.
         let values = |reading| match reading {
             Reading::Token(token) => Vec::from_iter((0..24).map(|bit| (token >> bit & 1) as f32)),
             Reading::LogProb(log_prob) => vec![log_prob as f32],

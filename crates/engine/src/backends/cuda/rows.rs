@@ -6,7 +6,7 @@ use candle_core::{DType, Result};
 use std::rc::Rc;
 
 /// A [count, width] matrix on the GPU. It is in f32, or in the model's type if it goes straight into a matrix product.
-/// Clones share their memory, and shared memory is never written.
+/// Clones share one buffer, and a buffer is never written while more than one clone holds it.
 #[derive(Clone)]
 pub struct Rows {
     pub buffer: Rc<Buffer>,

@@ -39,7 +39,8 @@ impl KernelQuery {
 }
 
 impl CudaBackend {
-    /// Returns each position's 1 / temperature, and the summary of its blocks as [peaks | sums, position × block].
+    /// Returns each position's 1 / temperature, and the largest logit (peak) and sum of exponentials of each block of
+    /// `VOCAB_BLOCK` tokens, as [peaks | sums, position × block].
     pub(super) fn summarise_on_device(&self, logits: &Rows, temperatures: &[f32]) -> Result<(Buffer, Rows)> {
         let sharpness = temperatures.iter().map(|&temperature| if temperature > 0.0 { 1.0 / temperature } else { 1.0 });
         let (sharpness, blocks) = (self.stream.upload(&Vec::from_iter(sharpness))?, logits.width.div_ceil(VOCAB_BLOCK));

@@ -76,7 +76,8 @@ fn the_gpu_samples_the_token_that_sorting_gives() {
             Some(backend.read_logits(&rows, &[temperature], &[LogitsQuery { position: 0, wanted }]).unwrap()?[0])
         };
         for case in 0..60 {
-            // With 4,500 tokens a warp takes several blocks. Few levels make many ties, and one level makes all tie.
+            // With 4,500 tokens, one warp handles several 128-token blocks. `levels` is the number of possible logit
+            // values: 7 makes many tokens tie, and 1 makes them all tie.
             let (vocabulary, levels) = ([1, 127, 300, 4500][case % 4], [1, 7, 1 << 20][case % 3]);
             let (spread, temperature) = (60.0 * rng.unit(), 0.1 + rng.unit() as f32);
             let logit = |_| (spread * (rng.below(levels) as f64 / levels as f64).powi(9) - 9.0) as f32;

@@ -14,7 +14,8 @@ use std::{cmp::Reverse, ops::Range};
 /// A small tile has at most this many rows. A row is one query head of one token.
 const SMALL_ROWS: usize = 16;
 
-/// A partial result costs as many bytes as about eight keys, so a span with fewer keys than this is not worth one.
+/// Writing and merging a partial result moves about as many bytes as reading eight keys. To keep that overhead small,
+/// keys get a separate span only if there are at least this many.
 const MIN_SPAN_KEYS: usize = 128;
 
 /// A small tile reads at most this many keys, so that the last tiles to start do not leave the rest of the GPU idle.
@@ -180,9 +181,10 @@ impl Planner {
         self.heads.query / self.heads.key_value
     }
 
-    /// Divides the keys into spans, so that each position of each token is in exactly one span.
+    /// Divides the keys into spans, so that for each query token, every position of its sequence is in exactly one of
+    /// the spans that list the token.
     fn spans(self, segments: &[Segment]) -> Vec<KeySpan<'_>> {
-        // A segment that fills a tile by itself gains nothing from sharing one.
+        // A segment whose own queries fill a large tile gains nothing from sharing a tile with other segments.
         let (mut sharing, alone): (Vec<_>, Vec<_>) = numbered(segments)
             .partition(|(segment, _)| self.shares_prefixes && segment.new * self.group() < self.large_rows);
         let mut spans =

@@ -8,10 +8,10 @@ use super::{Query, Tile, softmax_weights};
 use crate::{kernels::has_avx2, scheduler::Slot};
 use std::arch::x86_64::*;
 
-/// This many values stay in the L1 cache while each of the tile's queries adds them up.
+/// Value vectors are summed this many at a time, so that they stay in the L1 cache while each query adds them up.
 const VALUES_PER_BLOCK: usize = 16;
 
-/// Memory is prefetched at most this many values ahead, which is well within the L2 cache.
+/// Memory is prefetched at most this many floats ahead, which is well within the L2 cache.
 const VALUES_AHEAD: usize = 32 * 1024;
 
 pub fn kernel(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch: &mut Vec<f32>) {
@@ -45,7 +45,8 @@ unsafe fn attend(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch:
         for (query, products) in queries.iter().zip(products.chunks_exact_mut(stride)) {
             prefetch(&mut ahead, each.min(due), width);
             due -= each.min(due);
-            // SAFETY: each key has `width` values, as the query has; the slice has the eight that are stored.
+            // SAFETY: `kernel` asserted that the query and each slot's key have `width` floats, a multiple of 8, as
+            // `dots` requires. The destination slice has the eight floats that are stored.
             unsafe {
                 _mm256_storeu_ps(
                     products[8 * block..][..8].as_mut_ptr(),
@@ -70,7 +71,8 @@ unsafe fn attend(tile: Tile, queries: &mut [Query], next: Option<Tile>, scratch:
             let mut column = 0;
             while column < width {
                 let (values, output) = (&values[column..], &mut output[column..]);
-                // SAFETY: each arm's columns lie inside the output, and inside each slot's value.
+                // SAFETY: each arm uses at most `output.len()` columns, which is `width - column` and a multiple of 8.
+                // `kernel` asserted that every slot's value has `width` floats, so as many remain from `column` on.
                 column += unsafe {
                     match output.len() {
                         64.. => mix::<8>(values, width, slots, weights, output),
@@ -112,7 +114,8 @@ fn prefetch(rows: &mut impl Iterator<Item = *const f32>, count: usize, width: us
 unsafe fn dots(query: &[f32], rows: [*const f32; 8]) -> __m256 {
     let mut sums = [_mm256_setzero_ps(); 8];
     for at in (0..query.len() / 8).map(|chunk| 8 * chunk) {
-        // SAFETY: `at + 8` is within the query and each row.
+        // SAFETY: `at + 8 <= query.len()`, and the caller guarantees that each row is as long as the query, so every
+        // eight-float load is in bounds.
         unsafe {
             let part = _mm256_loadu_ps(query.as_ptr().add(at));
             for (sum, row) in sums.iter_mut().zip(rows) {
@@ -139,7 +142,8 @@ unsafe fn mix<const VECTORS: usize>(
     weights: &[f32],
     output: &mut [f32],
 ) -> usize {
-    // SAFETY: the caller guarantees both lengths.
+    // SAFETY: the caller guarantees 8 × `VECTORS` floats in `output`, and at each slot's offset in `values`. No load or
+    // store goes further.
     unsafe {
         let mut sums = [_mm256_setzero_ps(); VECTORS];
         for (index, sum) in sums.iter_mut().enumerate() {

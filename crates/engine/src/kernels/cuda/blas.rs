@@ -108,7 +108,7 @@ impl Blas {
 
 impl Drop for Blas {
     fn drop(&mut self) {
-        // SAFETY: nothing else has the handle.
+        // SAFETY: this `Blas` is the handle's only owner, so the handle is destroyed once and never used again.
         let _ = unsafe { result::destroy_handle(self.handle) };
     }
 }

@@ -59,7 +59,7 @@ impl Gpu {
             return Err(format!("there is no GPU {index}; the last one here is cuda:{}", count - 1));
         }
         let mut version = 0;
-        // SAFETY: the driver is loaded, and it writes one integer.
+        // SAFETY: `count` succeeded, so the driver is loaded. The call writes one integer, to `version`.
         unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(unusable)?;
         let driver @ (major, minor) = (version / 1000, version % 1000 / 10);
         if major < OLDEST_CUDA {
@@ -92,7 +92,7 @@ impl Gpu {
 
     fn describe(index: usize, driver: (i32, i32), nvrtc: (i32, i32)) -> Result<Self, DriverError> {
         let handle = result::device::get(index as i32)?;
-        // SAFETY: the driver gave this handle.
+        // SAFETY: `handle` is a valid device, because the driver has just returned it.
         let attribute = |attribute| unsafe { result::device::get_attribute(handle, attribute) };
         Ok(Self {
             handle,
@@ -101,7 +101,7 @@ impl Gpu {
                 + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
-            // SAFETY: the driver gave this handle.
+            // SAFETY: `handle` is a valid device, because the driver returned it above.
             total_bytes: unsafe { result::device::total_mem(handle) }? as u64,
             driver,
             nvrtc,
@@ -110,7 +110,8 @@ impl Gpu {
 
     /// Makes this GPU current on the calling thread. Its context lasts as long as the process.
     pub(super) fn bind(&self) -> Result<(), DriverError> {
-        // SAFETY: the driver gave this handle, and the context is never released.
+        // SAFETY: `self.handle` is a valid device that the driver returned. The retained context is never released, so
+        // it stays valid while it is current.
         unsafe { result::ctx::set_current(result::primary_ctx::retain(self.handle)?) }
     }
 
@@ -130,7 +131,7 @@ fn nvrtc_version() -> Result<(i32, i32), String> {
         return Err(format!("NVRTC (libnvrtc) was not found; {LIBRARY_ADVICE}"));
     }
     let (mut major, mut minor) = (0, 0);
-    // SAFETY: the library is loaded, and it writes two integers.
+    // SAFETY: NVRTC was found above, and the call writes one integer to each of `major` and `minor`.
     let outcome = unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result();
     match outcome {
         Ok(()) if major >= OLDEST_CUDA => Ok((major, minor)),

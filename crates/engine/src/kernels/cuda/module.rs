@@ -101,7 +101,7 @@ impl Argument for Option<&Buffer> {
 impl Module {
     pub fn load(stream: Rc<Stream>, variant: KernelVariant) -> Result<Self> {
         let compiled = variant.compiled()?;
-        // SAFETY: the image is NVRTC's own output, and it is copied before this returns.
+        // SAFETY: the cubin is valid because NVRTC produced it, and the driver copies it before the call returns.
         let handle = unsafe { result::module::load_data(compiled.cubin.as_ptr().cast()) }.map_err(failed)?;
         Ok(Self { stream, handle, functions: RefCell::default() })
     }
@@ -119,7 +119,8 @@ impl Module {
         let mut pointers = words.each_mut().map(|word| std::ptr::from_mut(word).cast::<c_void>());
         let (blocks, threads) = ((x as u32, y as u32, 1), (threads as u32, 1, 1));
         self.stream.count(1, 0);
-        // SAFETY: the driver copies each parameter from its word before it returns, and there is a word for each.
+        // SAFETY: `pointers` has a pointer into `words` for each parameter that a kernel can have, and the driver
+        // copies the values before the call returns, while `words` is alive.
         unsafe {
             result::launch_kernel(function, blocks, threads, shared_bytes as u32, self.stream.handle, &mut pointers)
         }
@@ -132,9 +133,9 @@ impl Module {
         }
         let max_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         let c_name = CString::new(name).map_err(Error::wrap)?;
-        // SAFETY: the module is loaded.
+        // SAFETY: `self.handle` is a valid module, because it is unloaded only when `self` is dropped.
         let function = unsafe { result::module::get_function(self.handle, c_name) }.map_err(failed)?;
-        // SAFETY: the function belongs to a loaded module.
+        // SAFETY: `function` is valid, because the driver has just returned it from this loaded module.
         unsafe { result::function::set_function_attribute(function, max_shared, shared_bytes as i32) }
             .map_err(failed)?;
         self.functions.borrow_mut().insert(name, function);
@@ -145,7 +146,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         let _ = self.stream.wait();
-        // SAFETY: no kernel of the module is running, and nothing else has its handle.
+        // SAFETY: the wait above lets the module's kernels finish, and this `Module` is the handle's only owner.
         let _ = unsafe { result::module::unload(self.handle) };
     }
 }

@@ -61,9 +61,9 @@ impl Stream {
         // By default the pool releases its memory at every synchronisation, and the next pass would have to map it
         // again.
         let (threshold, mut retained_bytes) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
-        // SAFETY: the driver gave the GPU's handle.
+        // SAFETY: `gpu.handle` is a valid device, because the driver returned it when the GPU was found.
         let pool = unsafe { result::device::get_default_mem_pool(gpu.handle) }.map_err(failed)?;
-        // SAFETY: this attribute is a u64.
+        // SAFETY: the driver reads the release threshold as a u64, and the pointer is to a live u64.
         unsafe { result::mem_pool::set_attribute(pool, threshold, (&raw mut retained_bytes).cast()) }
             .map_err(failed)?;
         let handle = result::stream::create(result::stream::StreamKind::NonBlocking).map_err(failed)?;
@@ -80,7 +80,7 @@ impl Stream {
 
     pub fn zeros(self: &Rc<Self>, bytes: usize) -> Result<Buffer> {
         let buffer = self.buffer(bytes)?;
-        // SAFETY: the buffer has this many bytes.
+        // SAFETY: the buffer was just allocated with `bytes` bytes, so the write stays inside it.
         unsafe { result::memset_d8_async(buffer.address.0, 0, bytes, self.handle) }.map_err(failed)?;
         Ok(buffer)
     }
@@ -93,7 +93,7 @@ impl Stream {
 
     /// Blocks until all the queued work is done.
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: the stream is alive.
+        // SAFETY: `self.handle` is a valid stream, because it is destroyed only when `self` is dropped.
         unsafe { result::stream::synchronize(self.handle) }.map_err(failed)
     }
 
@@ -112,7 +112,8 @@ impl Drop for Stream {
     /// has failed.
     fn drop(&mut self) {
         let _ = self.wait();
-        // SAFETY: nothing else has the stream, and the pool lasts as long as the context.
+        // SAFETY: this `Stream` is the handle's only owner, so the handle is never used again. The pool is valid as
+        // long as the GPU's context, which is never released.
         let _ = unsafe { (result::mem_pool::trim_to(self.pool, 0), result::stream::destroy(self.handle)) };
     }
 }
@@ -125,14 +126,16 @@ impl Buffer {
     /// Copies `values` into the buffer, starting at the byte `offset`.
     pub fn write<T: Pod>(&self, offset: usize, values: &[T]) -> Result<()> {
         assert!(offset + size_of_val(values) <= self.bytes);
-        // SAFETY: the buffer has room. The slice is not pinned memory, so the driver has read it when this returns.
+        // SAFETY: the assertion above keeps the copy inside the buffer. `values` is not pinned memory, so the driver
+        // has finished reading it when the call returns, although the copy is asynchronous.
         unsafe { result::memcpy_htod_async(self.address.after(offset).0, values, self.stream.handle) }.map_err(failed)
     }
 
     /// Copies the buffer to the host, after waiting for the queued work.
     pub fn download<T: Pod>(&self) -> Result<Vec<T>> {
         let mut values = vec![T::zeroed(); self.bytes / size_of::<T>()];
-        // SAFETY: the buffer has as many bytes. The vector is not pinned memory, so it is written when this returns.
+        // SAFETY: `values` is no larger than the buffer, so the copy reads inside the buffer. `values` is not pinned
+        // memory, so the driver has finished writing it when the call returns.
         unsafe { result::memcpy_dtoh_async(&mut values, self.address.0, self.stream.handle) }.map_err(failed)?;
         self.stream.wait().map(|()| values)
     }
@@ -140,7 +143,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // SAFETY: only this stream has used the buffer, and it frees it after the work that is already queued.
+        // SAFETY: only this stream has used the buffer, and the stream frees the buffer after all its queued work.
         let _ = unsafe { result::free_async(self.address.0, self.stream.handle) };
     }
 }

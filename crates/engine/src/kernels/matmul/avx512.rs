@@ -1,8 +1,9 @@
 //! The matmul kernel for AVX-512. Its plain twin is `super::plain_kernel`.
 //!
-//! Each output is summed in the same order as in the AVX2 kernel, so the two give the same bits. A tile of eight rows
-//! by three panels takes 24 of the 32 registers. A tile has no more rows because all its input rows can map to one set
-//! of the L1 cache, and a set holds only eight lines.
+//! A panel is the weights of 16 outputs, stored as one `Line` of 16 weights for each input. Each output is summed in
+//! the same order as in the AVX2 kernel, so the two give the same bits. A tile of eight input rows by three panels
+//! takes 24 of the 32 registers. A tile has no more rows because all its input rows can map to one set of the L1 cache,
+//! and a set holds only eight cache lines.
 
 use super::Target;
 use crate::kernels::{
@@ -23,10 +24,10 @@ pub fn is_available() -> bool {
 }
 
 pub trait Load: Weight {
-    /// Loads a line as one vector of f32.
+    /// Loads the 16 weights at `line` as one vector of f32.
     ///
     /// # Safety
-    /// The processor must have AVX-512 F and BW, and the line must be readable.
+    /// The processor must have AVX-512 F and BW, and `line` must point to 16 readable weights.
     unsafe fn load(line: *const Self) -> __m512;
 }
 
@@ -45,7 +46,8 @@ impl Load for bf16 {
             }
             picks
         };
-        // SAFETY: the line is 32 bytes, and the picks are 64.
+        // SAFETY: the caller guarantees that `line` points to 16 readable bf16 values, the 32 bytes of the first load.
+        // `PICKS` has the 64 bytes of the second load.
         unsafe {
             let twice = _mm512_broadcast_i64x4(_mm256_loadu_si256(line.cast()));
             _mm512_castsi512_ps(_mm512_shuffle_epi8(twice, _mm512_loadu_si512(PICKS.as_ptr().cast())))
@@ -56,7 +58,7 @@ impl Load for bf16 {
 impl Load for f16 {
     #[inline(always)]
     unsafe fn load(line: *const Self) -> __m512 {
-        // SAFETY: the line is sixteen f16.
+        // SAFETY: the caller guarantees that `line` points to 16 readable f16 values, the 32 bytes loaded here.
         unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(line.cast())) }
     }
 }
@@ -64,7 +66,7 @@ impl Load for f16 {
 impl Load for f32 {
     #[inline(always)]
     unsafe fn load(line: *const Self) -> __m512 {
-        // SAFETY: the line is sixteen f32.
+        // SAFETY: the caller guarantees that `line` points to 16 readable f32 values, the 64 bytes loaded here.
         unsafe { _mm512_loadu_ps(line) }
     }
 }
@@ -73,10 +75,11 @@ pub fn kernel<W: Load>(x: &[f32], panels: &[Line<W>], next: &[Line<W>], mut targ
     assert!(is_available());
     let (count, mut first) = (target.rows(), 0);
     let (inputs, tiles) = (x.len() / count, count.div_ceil(TILE_ROWS));
-    // At the matrix's edge, the last panel stands in for the missing ones, whose sums are not written.
+    // The matrix's last group may have fewer than `PANELS` panels. Its last panel is then repeated to fill the group,
+    // and the sums of the repeats are not written.
     let last = (panels.len() - LEAD) / inputs - 1;
     let panels = std::array::from_fn(|panel| &panels[LEAD + panel.min(last) * inputs..][..inputs]);
-    // Each tile prefetches its share of the next panels, so that memory is read while all of them compute.
+    // Each tile prefetches its share of the next panels, so that the memory reads overlap with every tile's arithmetic.
     let stride = (PANELS * size_of::<Line<W>>()).div_ceil(tiles);
     let mut ahead = next[LEAD..].as_ptr().cast::<i8>();
     for index in 0..tiles {
@@ -91,7 +94,8 @@ pub fn kernel<W: Load>(x: &[f32], panels: &[Line<W>], next: &[Line<W>], mut targ
             tile::<W, 7>,
             tile::<W, 8>,
         ][rows - 1];
-        // SAFETY: the processor was checked, and the slices have just been cut to these lengths.
+        // SAFETY: `is_available` was asserted above. Every panel was cut to `inputs` lines, and the slice of `x` holds
+        // `rows` rows of `inputs` values, as `tile` requires.
         unsafe { tile(&x[first * inputs..][..rows * inputs], panels, (ahead, stride), &mut target, first) };
         (first, ahead) = (first + rows, ahead.wrapping_add(inputs * stride));
     }
@@ -115,11 +119,12 @@ unsafe fn tile<W: Load, const ROWS: usize>(
         let mut weights = [_mm512_setzero_ps(); PANELS];
         for (weights, panel) in weights.iter_mut().zip(panels) {
             _mm_prefetch::<_MM_HINT_T0>(panel.as_ptr().wrapping_add(input + LINES_AHEAD).cast());
-            // SAFETY: `input < inputs`, so this is a line of the panel.
+            // SAFETY: every panel has `inputs` lines and `input < inputs`, so the pointer is to 16 readable weights.
             *weights = unsafe { W::load(panel.as_ptr().add(input).cast()) };
         }
         for (row, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: `row < ROWS` and `input < inputs`.
+            // SAFETY: the caller guarantees that `x` holds `ROWS * inputs` values. The index is below that, because
+            // `row < ROWS` and `input < inputs`.
             accumulate(sums, _mm512_set1_ps(unsafe { *x.get_unchecked(row * inputs + input) }), weights);
         }
     }

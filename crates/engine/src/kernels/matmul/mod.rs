@@ -15,11 +15,12 @@ use candle_core::DType;
 use half::{bf16, f16};
 use std::marker::PhantomData;
 
-/// A block of this many input values stays in a core's L2 cache while the panels stream past.
+/// The input rows are split into blocks of about this many values, so that a block stays in a core's L2 cache while it
+/// is multiplied by each panel (the weights of 16 outputs) in turn.
 const VALUES_PER_BLOCK: usize = 64 * 1024;
 
-/// Multiplies [row, input] by some panels, which are preceded by their `LEAD` lines. `next` holds the panels that this
-/// thread will use next, which the kernel may prefetch.
+/// Multiplies `x`, [row, input], by the weights in `panels`, which begins with `LEAD` extra lines that are not
+/// multiplied. `next` holds the panels that this thread will use next, which the kernel may prefetch.
 type Kernel<W> = fn(x: &[f32], panels: &[Line<W>], next: &[Line<W>], target: Target);
 
 /// A rectangle of the result that one kernel call writes: some rows, and the columns of some panels.
@@ -31,14 +32,15 @@ pub struct Target<'a> {
     result: PhantomData<&'a mut [f32]>,
 }
 
-// SAFETY: nothing can be written through a shared target. It can only be divided, under the contract of `part`.
+// SAFETY: writing needs `&mut Target`, so threads that share a `&Target` cannot write through it. They can only call
+// `part`, whose caller guarantees that the parts do not overlap.
 unsafe impl Sync for Target<'_> {}
 
 impl Target<'_> {
     /// # Safety
-    /// The part must lie inside the whole, and overlap no other that is in use.
+    /// The requested rectangle must lie inside `self`, and must not overlap any other part that is in use.
     unsafe fn part(&self, row: usize, rows: usize, column: usize, columns: usize) -> Self {
-        // SAFETY: the caller guarantees that the part lies inside the whole.
+        // SAFETY: the caller guarantees that the rectangle lies inside `self`, so the offset stays within the result.
         Self { first: unsafe { self.first.add(row * self.stride + column) }, rows, columns, ..*self }
     }
 
