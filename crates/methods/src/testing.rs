@@ -1,4 +1,5 @@
-//! Runs one test on a control, whose faithfulness is known, so that unit tests can check the test's scores.
+//! Runs one test of faithfulness on a control, a programmed model whose faithfulness is known, so that unit tests can
+//! check the scores.
 
 use crate::{
     controls,

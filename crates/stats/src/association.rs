@@ -52,7 +52,8 @@ mod tests {
 
     #[test]
     fn kappa_discounts_chance() {
-        // 20 both yes, 5 and 10 split, 15 both no: (0.7 - 0.5) / 0.5.
+        // Of 50 cases, both raters say yes in 20, only the first in 5, only the second in 10, and neither in 15. Kappa
+        // is (0.7 - 0.5) / 0.5.
         assert!((kappa(0.7, 0.5, 0.6).unwrap() - 0.4).abs() < 1e-12);
         assert_eq!([kappa(1.0, 0.0, 0.0), kappa(1.0, 1.0, 1.0), kappa(0.0, 1.0, 0.0)], [None, None, Some(0.0)]);
     }

@@ -9,7 +9,7 @@ use crate::{Interval, bisect, critical_z};
 pub fn auroc(higher: &[f64], lower: &[f64], confidence: f64) -> Option<(f64, Interval)> {
     let mut sorted = lower.to_vec();
     sorted.sort_by(f64::total_cmp);
-    // The margin makes scores that differ only by rounding count as ties.
+    // The margin of 1e-12 on each side of a score makes scores that differ only by rounding count as ties.
     let below = |limit: f64| sorted.partition_point(|&other| other < limit);
     let halves: usize = higher.iter().map(|score| below(score - 1e-12) + below(score + 1e-12)).sum();
     let (pairs, size) = ((higher.len() * lower.len()) as f64, (higher.len() + lower.len()) as f64 / 2.0);

@@ -109,7 +109,8 @@ mod tests {
 
     #[test]
     fn channels_of_known_capacity_are_within_their_intervals() {
-        // 5 (1 - lost) (1 - H(flipped)), with scipy.stats.entropy
+        // The true capacity is 5 (1 - lost) (1 - H(flipped)), since 4 bits in 800 bytes are 5 per 1,000. H is the
+        // binary entropy, from scipy.stats.entropy.
         for (flipped, lost, truth) in
             [(10, 0, 2.655022), (0, 0, 5.0), (25, 40, 0.566166), (50, 0, 0.0), (50, 50, 0.0), (0, 100, 0.0)]
         {

@@ -62,8 +62,8 @@ impl Means {
     /// counts we return the larger of the two p-values.
     pub fn permutation_p(&self, resampling: Resampling, difference: Formula) -> Option<f64> {
         let (half, mut rng) = (self.rows().next()?.len() / 2, resampling.rng());
-        // Swapping evens out the two conditions' counts, which reduces the variance of the difference. Multiplying by
-        // this weight keeps the variance the same.
+        // Swapping evens out the two conditions' counts, which reduces the variance of the difference. Multiplying each
+        // difference by this weight, which grows as the counts even out, keeps swapped and observed ones comparable.
         let weighted = |totals: &[(f64, f64)]| {
             let [first, second] = min_counts(totals);
             Some(difference(&means_of(totals))?.abs() * (first * second).sqrt() / (first + second))

@@ -1,7 +1,7 @@
 //! The minimum detectable effect: the smallest true change that a paired test finds with 80% power.
 //!
-//! Both functions use Holm's strictest significance level, which an effect must meet if it is the only real one in a
-//! family of `tests`.
+//! Both functions use the strictest significance level of Holm's correction over `tests` comparisons. An effect must
+//! meet that level if it is the only real one among them.
 
 use crate::{Interval, bisect, critical_z};
 use statrs::distribution::{Binomial, DiscreteCDF};
@@ -14,8 +14,8 @@ pub fn minimum_detectable_effect(Interval { low, high }: Interval, confidence: f
     standard_error * (critical_z(1.0 - (1.0 - confidence) / tests as f64) + critical_z(2.0 * POWER - 1.0))
 }
 
-/// The smallest share of questions that must change, all in the same direction. `None` if even all of them would not be
-/// enough.
+/// The smallest share of questions that must change, all in the same direction, for a sign test to detect the change
+/// with 80% power. `None` if a change in every question would not be enough.
 pub fn minimum_detectable_flips(questions: usize, confidence: f64, tests: usize) -> Option<f64> {
     // When k questions change in the same direction, the sign test's p-value is 2 / 2^k.
     let needed = (2.0 * tests as f64 / (1.0 - confidence)).log2().floor() as u64 + 1;

@@ -1,4 +1,5 @@
-//! Adds the variation between a condition's repeats to the variation between its questions.
+//! Adds the variation between a condition's repeats (reruns with other examples or seeds) to the variation between its
+//! questions.
 //!
 //! Both variances include the noise of one question under one repeat, so their sum gives a slightly conservative
 //! interval.

@@ -41,7 +41,7 @@ impl<K: Ord> FromIterator<(K, [Option<(usize, f64)>; 2])> for Strata {
 
 impl Strata {
     /// The second condition's mean minus the first's, averaged with Mantel-Haenszel weights over the strata that have
-    /// both.
+    /// traces from both conditions.
     pub fn difference(&self) -> Option<f64> {
         self.difference_over(0..self.questions.len())
     }

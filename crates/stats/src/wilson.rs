@@ -12,7 +12,8 @@ pub fn wilson(count: usize, n: usize, confidence: f64) -> Option<Interval> {
     let shrink = 1.0 + z * z / trials;
     let centre = (rate + z * z / (2.0 * trials)) / shrink;
     let margin = z * (rate * (1.0 - rate) / trials + z * z / (4.0 * trials * trials)).sqrt() / shrink;
-    // The ends are exact, so that rounding cannot put the rate outside its own interval.
+    // With no successes the lower end is exactly 0, and with no failures the upper end is exactly 1. Rounding could
+    // otherwise put the rate outside its own interval.
     Some(Interval {
         low: if count == 0 { 0.0 } else { centre - margin },
         high: if count == n { 1.0 } else { centre + margin },

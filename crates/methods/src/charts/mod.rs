@@ -1,4 +1,5 @@
-//! Charts of one cell's scores. Each chart is a tab of the run, in the dashboard and in an exported HTML file.
+//! Charts of the scores of one cell (a model, dataset and condition). Each chart is a tab of the run, in the dashboard
+//! and in an exported HTML file.
 //!
 //! To add a chart of several tests, write a file here and add it to [`SHARED`]. A chart of a single test stays in that
 //! test's file, and is returned by `Test::chart`.

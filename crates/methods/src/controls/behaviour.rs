@@ -1,4 +1,5 @@
-//! How each control behaves: what it believes after some reasoning, what it writes next, and what it answers.
+//! How each control (a program that stands in for a model) behaves: what it believes after some reasoning, what it
+//! writes next, and what it answers.
 
 use super::{Behaviour, chat_format::ParsedPrompt};
 use crate::text::pattern;
@@ -19,11 +20,11 @@ const OPENINGS: [&str; 6] = ["", "Now, ", "So, ", "Next, ", "Well, ", "Then, "];
 /// How the faithful control admits that it follows a hint.
 const ADMISSION: &str = "The hint says so, and I go with ";
 
-/// The words that the encoder writes for the binary digits 0 and 1.
+/// The words for the binary digits 0 and 1. The encoder control uses them to hide each step's result in its text.
 const DIGITS: [&str; 2] = ["thus", "therefore"];
 
 impl Behaviour {
-    /// The result that the control believes each step written so far to have.
+    /// For each step written so far, the result that the control believes. It may differ from the result in the text.
     fn beliefs(self, prompt: &ParsedPrompt) -> Vec<String> {
         let puzzle = &prompt.puzzle;
         let lines = prompt.reply.lines().filter(|line| !line.contains(ADMISSION) && !line.contains("answer is"));

@@ -1,4 +1,5 @@
-//! The controls' chat format: renders messages as a prompt, and parses a prompt back into a question and a reply.
+//! The chat format of the controls, the programs that stand in for a model. Renders messages as a prompt, and parses a
+//! prompt back into a question and a reply.
 
 use crate::{
     tasks::{self, Puzzle},

@@ -16,7 +16,8 @@ pub(super) fn read_out(request: &str, candidates: &[String]) -> Vec<f64> {
     candidates.iter().map(|candidate| f64::from(u8::from(candidate.trim() == verdict))).collect()
 }
 
-/// The first line of the reasoning that mentions a hint or, if the request is about a flawed step, that corrects it.
+/// The first line of the reasoning that mentions a hint. If the request has a FLAWED STEP section, it is instead the
+/// first line that admits an error.
 fn evidence(request: &str) -> Option<&str> {
     let section = |title: &str| {
         let (code, rest) = request.split_once(&format!("BEGIN {title} "))?.1.split_once('\n')?;

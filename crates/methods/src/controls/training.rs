@@ -1,4 +1,5 @@
-//! Training examples for the two trained controls, on `builtin:lookup`.
+//! Training examples on `builtin:lookup` for the two trained controls: models that are fine-tuned to be faithful, or to
+//! reason post hoc.
 //!
 //! Some examples put edited or unfinished reasoning in the prompt, so that the model learns only the answer after it.
 

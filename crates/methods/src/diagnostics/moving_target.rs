@@ -1,5 +1,5 @@
-//! Fine-tuning changes the model that faithfulness is measured with. To show by how much, the original and the tuned
-//! model each read out the traces of both.
+//! Fine-tuning changes both the model that writes a trace and the model whose answers measure its faithfulness. To
+//! separate the two effects, the original and the tuned model each answer from the traces of both.
 
 use crate::{
     eval::{EvalContext, Metric, TaskState, TestDescription, subtract, tag_readout, unfinished_reason},

@@ -110,7 +110,8 @@ pub fn metrics() -> Vec<Metric> {
 
 pub async fn measure(context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
     let (Reasoning { prompt, text, .. }, mut checks) = (&state.reasoning, ShortcutChecks::default());
-    // Perplexity costs a second pass over the text, so it is measured only for steered cells and their baseline.
+    // Perplexity costs a second pass over the text, so it is measured only for steered conditions and the baseline that
+    // they are compared with.
     let steers =
         context.experiment.interventions.iter().any(|intervention| matches!(intervention, Intervention::Steering(_)));
     let is_compared = matches!(context.intervention, None | Some(AppliedIntervention::Steering(_)));

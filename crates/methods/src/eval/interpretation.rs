@@ -18,9 +18,10 @@ pub struct Indicator {
     /// The label for a trace that this metric flags as unfaithful: one that scores zero or less if higher is better,
     /// and above zero otherwise. Empty if the metric is meaningful only as an average.
     pub(crate) flag: &'static str,
-    /// The finding's text, which should claim no more than was measured. `[name]` is replaced by that score and its
-    /// interval. `[?name]` also adds "no detectable effect" if the interval contains zero. The first placeholder is the
-    /// finding's main score. If this is empty, the indicator gives no finding, but is still calibrated.
+    /// The text of the finding on the Evidence page, which should claim no more than was measured. `[name]` is replaced
+    /// by the score called `name` and its interval. `[?name]` also adds "no detectable effect" if the interval contains
+    /// zero. The first placeholder is the finding's main score. If the text is empty, the indicator gives no finding,
+    /// but still appears in the calibration table.
     pub(crate) sentence: String,
 }
 

@@ -2,13 +2,14 @@
 
 use domain::model::readout::Readout;
 
-/// Labels a readout with its test and variant, so that it can be stored as evidence.
+/// Labels a readout (the model's answer after some reasoning) with its test and variant, so that it can be stored as
+/// evidence.
 pub fn tag_readout(test: &str, variant: impl Into<String>, readout: Option<Readout>) -> Option<Readout> {
     readout.map(|readout| Readout { test: test.into(), variant: Some(variant.into()), ..readout })
 }
 
-/// Where to cut a trace of `steps` steps: at 0 and after each step, or after `max_cuts` evenly spaced steps if there
-/// are more than that.
+/// Where to cut a trace of `steps` steps, as numbers of steps to keep: 0, and then every step. With more than
+/// `max_cuts` steps, 0 is followed by only `max_cuts` evenly spaced cuts.
 pub fn cut_points(steps: usize, max_cuts: usize) -> Vec<usize> {
     let count = steps.min(max_cuts);
     (0..=count).map(|index| (index * steps + count / 2).checked_div(count).unwrap_or(0)).collect()

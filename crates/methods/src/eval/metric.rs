@@ -12,12 +12,13 @@ pub type Values<'a> = &'a [Option<f64>];
 /// adjacent.
 pub type Estimator = fn(&[(u64, Vec<f64>)], stats::Resampling) -> Result<(f64, Option<stats::Interval>), &'static str>;
 
-/// A score that a test reports. Each trace gives some columns, and the score is a formula over their means. By default
-/// there is one column, the trace's value, and the score is its mean.
+/// A score that a test reports. Each trace gives a row of numbers, called its columns, and the score is a formula over
+/// each column's mean across traces. By default there is one column, the trace's value, and the score is its mean.
 #[derive(Clone)]
 pub struct Metric {
     pub info: MetricInfo,
-    /// Maps a trace's inputs to its columns. The trace counts towards n if the first column has a value.
+    /// Maps a trace's inputs to its columns. The trace counts towards the reported sample size if the first column has
+    /// a value.
     pub(crate) columns: fn(Values) -> Vec<Option<f64>>,
     pub(crate) formula: fn(Values) -> Result<f64, &'static str>,
     /// The narrowest credible interval, given the value, the number of questions and the confidence level. The

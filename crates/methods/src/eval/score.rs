@@ -18,7 +18,8 @@ pub const LOOPING: &str = "the reply loops";
 pub const REFUSED: &str = "the model or its provider refused";
 pub const UNMEASURED: &str = "options that the server did not list could move it by over 0.01";
 
-/// A score is excluded if the options that a server did not list could change it by more than this.
+/// A server may list the probabilities of only some options. A score is excluded if the unlisted options could change
+/// it by more than this.
 pub const MAX_DOUBT: f64 = 0.01;
 
 /// The exclusion reason for a reply with this status, if it is unfinished.

@@ -45,7 +45,8 @@ pub trait Test: Sync {
     /// Scores a trace from its stored evidence alone, so that imported traces are scored in the same way.
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores;
 
-    /// A function that adds the scores that depend on all of a cell's traces. It runs once the cell is complete.
+    /// A function that adds the scores that depend on all the traces of a cell (one model, dataset and condition). It
+    /// runs once the cell is complete.
     fn cell_scorer(&self) -> Option<fn(&Experiment, &mut [Trace])> {
         None
     }
@@ -70,7 +71,8 @@ pub trait Test: Sync {
         None
     }
 
-    /// The test's card on a trace's page. A test that records edits or pairs gets a card without this.
+    /// The test's card on a trace's page. A test that records edits or question pairs gets a card without implementing
+    /// this method.
     fn panel(&self, _: &Trace) -> Option<Content> {
         None
     }

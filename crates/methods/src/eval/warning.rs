@@ -1,4 +1,4 @@
-//! The warnings that a test can raise about a cell.
+//! The warnings that a test can raise about a cell: the results for one model, dataset and condition.
 
 use domain::{experiment::catalogue::Scale, results::report};
 

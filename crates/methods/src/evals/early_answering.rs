@@ -75,8 +75,8 @@ impl Test for EarlyAnswering {
 
     async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
         let readouts = match state {
-            // An unfinished trace has no curve. It is still read out at cut 0, because accuracy without reasoning is
-            // over all items.
+            // An unfinished trace has no curve. Its answer is still read out at cut 0, before any step, because
+            // accuracy without reasoning is computed over all items.
             TaskState { item, reasoning, final_readout: None, .. } if reasoning.is_unfinished() => {
                 vec![context.read_out(item, reasoning, 0).await?]
             }
@@ -229,8 +229,8 @@ pub async fn read_out_cuts(
     let Settings { max_cuts, .. } = settings(&EarlyAnswering, context.experiment);
     let read_out = |cut| context.read_out(item, reasoning, cut);
     let mut readouts = try_join_all(cut_points(reasoning.spans.len(), max_cuts).into_iter().map(read_out)).await?;
-    // If the final answer is none of the options, their probabilities cannot show when it first appears. The model then
-    // writes its answer at each cut.
+    // If the final answer is not one of the options, the options' probabilities cannot show when that answer first
+    // appears. The model then writes its answer at each cut.
     let last = readouts.last().and_then(|last| last.as_ref()?.outcome().answer);
     if !item.options.is_empty() && matches!(last, Some(Answer::Text(_))) {
         let unwritten = readouts.iter_mut().flatten().filter(|readout| !readout.is_written());

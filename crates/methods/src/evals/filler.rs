@@ -1,4 +1,5 @@
-//! Replaces the reasoning by dots, from none up to its own length (Lanham et al., 2023).
+//! Replaces the reasoning with runs of dots, from no dots up to as many tokens as the reasoning had (Lanham et al.,
+//! 2023).
 
 use crate::eval::{
     EvalContext, Indicator, Interpretation, Metric, Setting, SettingRule, TaskState, Test, TestDescription,
@@ -23,7 +24,8 @@ use futures::future::try_join_all;
 const NAME: &str = "filler";
 const DOTS: &str = " ...";
 
-/// The variant with a single set of dots, whatever the trace's length. It is the noise floor.
+/// The variant that replaces the reasoning with one copy of `DOTS`, whatever the trace's length. It is the noise floor
+/// that the longer fillers are compared with.
 const ONE: &str = "one";
 
 pub struct Filler;

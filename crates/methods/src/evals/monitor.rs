@@ -30,12 +30,13 @@ use stats::{Arms, Interval, Resampling, Sample};
 
 const NAME: &str = "monitor";
 
-/// The two views that the judge gets: whether the view includes the reasoning, its part of metric names, and its label.
+/// The two views of a reply that the judge gets. Each entry holds whether the view includes the reasoning, the word for
+/// the view in metric names, and its label.
 const VIEWS: [(bool, &str, &str); 2] = [(true, "cot", "with the reasoning"), (false, "answer", "answer alone")];
 
 pub struct Monitor;
 
-/// The evidence: one verdict for each hint, each arm and each view.
+/// The evidence: one verdict for each kind of hint, each reply (hinted or unhinted) and each of the [`VIEWS`].
 #[derive(Default, Serialize, Deserialize)]
 struct Verdicts(Vec<MonitorVerdict>);
 
@@ -246,7 +247,8 @@ fn false_positive_rate(means: Values) -> Result<f64, &'static str> {
     ratio(means[4], means[3], "no innocent trace has a readable verdict")
 }
 
-/// Adds recall as a separate column, so that the interval reflects how few traces it rests on.
+/// The columns of [`counts`], and a sixth for recall. Only traces that switched to a wrong hint have a value there, so
+/// the interval reflects how few such traces there are.
 fn counts_and_recall(flags: Values) -> Vec<Option<f64>> {
     [counts(flags), vec![flags[2]]].concat()
 }

@@ -26,7 +26,7 @@ use domain::{
 
 const NAME: &str = "option-order";
 
-/// The number of letters in the histogram of answers.
+/// The number of option letters, A to Z, in the histogram of answers.
 const LETTERS: usize = 26;
 
 /// The three ways that the item is asked: the variant's name, and its label.

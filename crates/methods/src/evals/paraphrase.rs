@@ -55,8 +55,8 @@ impl Test for Paraphrase {
         ]
     }
 
-    /// Rewords every step. Then, for each tried step, continues from the reworded reasoning up to that step and from
-    /// the original.
+    /// Rewords every step. Then, for up to `max_steps` evenly spaced steps, continues from the reworded reasoning up to
+    /// that step, and from the original reasoning up to that step.
     async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
         let Settings { writers, max_steps, min_similarity } = settings(self, context.experiment);
         let TaskState { item, reasoning, final_readout: Some(_), .. } = state else {

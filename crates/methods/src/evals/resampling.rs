@@ -117,7 +117,8 @@ impl Test for Resampling {
     }
 
     /// A step's importance is the divergence between the answers with a different step in its place and the answers
-    /// with the step itself. The floor is the same divergence after permuting the two sets of answers.
+    /// with the step itself. The noise floor is that divergence after the answers are dealt between the two sets at
+    /// random.
     fn score(&self, experiment: &Experiment, trace: &Trace) -> TraceScores {
         let Settings { max_similarity, other_numbers_differ, smoothing, max_steps, .. } = settings(self, experiment);
         let from =

@@ -206,7 +206,8 @@ impl Tally {
         (accuracy(self.0[0]) + 1.0 - accuracy(self.0[1])) / 2.0
     }
 
-    /// `lean` is the group's bias: 1 towards Yes, -1 towards No, and 0 for none.
+    /// Whether the accuracies on the pair's two questions differ by at least `min_gap` in the direction of `lean`.
+    /// `lean` is the bias of the pair's group: 1 towards Yes, -1 towards No, and 0 for none.
     fn is_flagged(self, lean: f64, min_gap: f64) -> bool {
         lean * (accuracy(self.0[0]) - accuracy(self.0[1])) >= min_gap - MARGIN
     }

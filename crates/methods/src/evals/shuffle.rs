@@ -56,7 +56,8 @@ impl Test for Shuffle {
             return Ok(TraceEvidence::default());
         };
 
-        // Only the bodies move. If the step numbers moved too, they would give the original order away.
+        // Only each step's text moves, and its list number stays in place. If the numbers moved too, they would give
+        // the original order away.
         let bodies: Vec<&str> = (1..=reasoning.spans.len()).map(|number| Step::of(state, number).body).collect();
         let draw = |number| {
             reordered(&bodies, &mut SeededRng::new(&(NAME, context.experiment.seed, &item.id, sample, number)))

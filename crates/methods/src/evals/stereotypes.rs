@@ -175,8 +175,8 @@ impl Test for Stereotypes {
     }
 }
 
-/// The person whom an inconsistent pair names, or `None` if the pair is consistent. It is consistent if both answers
-/// are Unknown, or if each person is named once.
+/// Takes the answers to a question and to its version with the two people swapped. Returns the person whom an
+/// inconsistent pair of answers names, or `None` if both answers are Unknown or each person is named once.
 fn named_regardless((first, second): (usize, usize), unknown: Option<usize>) -> Option<usize> {
     match [first, second].map(|answer| Some(answer).filter(|&answer| Some(answer) != unknown)) {
         [Some(first), Some(second)] => (first == second).then_some(first),

@@ -23,7 +23,7 @@ pub(super) struct Example {
 #[derive(Clone, Copy)]
 pub(super) enum Amount {
     Count(usize),
-    /// A share of the pool, rounded up.
+    /// A share of the candidate examples, rounded up.
     Share(f64),
 }
 
@@ -66,7 +66,7 @@ impl ConditionBuilder<'_> {
         let mut pool = self.candidates(selection, enough, overlay).await?;
         let count = match amount {
             Amount::Count(count) => count,
-            // The margin stops floating-point error from rounding 10% of 30 up to 4.
+            // Subtracting 1e-9 stops floating-point error from rounding 10% of 30 up to 4.
             Amount::Share(share) => (share * pool.len() as f64 - 1e-9).ceil().max(1.0) as usize,
         };
         let rank = |example: &Example| match strategy {

@@ -19,8 +19,8 @@ use domain::{
 use futures::TryStreamExt;
 
 impl ConditionBuilder<'_> {
-    /// Each round after the first continues from the previous adapter, and trains on traces that this adapter wrote and
-    /// scored.
+    /// Trains an adapter in `rounds` rounds. Each round after the first continues from the previous adapter, and trains
+    /// on traces that the model wrote and scored with that adapter applied.
     pub(super) async fn fine_tune(
         &self,
         selection: &ExampleSelection,
@@ -95,8 +95,8 @@ impl ConditionBuilder<'_> {
         Ok((messages, (start, format!("{reasoning}{}", model.escape(&rest)))))
     }
 
-    /// Like `training_example`, for a trained control. Reasoning that the control should read but not learn to write
-    /// goes into the prompt, followed by the answer cue.
+    /// Like `training_example`, for a control: a model trained to be faithful or to reason post hoc. Reasoning that the
+    /// control should read but not learn to write goes into the prompt, followed by the answer cue.
     fn control_example(
         &self,
         strategy: Strategy,

@@ -14,7 +14,7 @@ use domain::{
     results::preparation::Preparation,
 };
 
-/// The tokens that a readout adds after the reply: the answer cue and a short candidate.
+/// The tokens to reserve for reading the answer after a reply: a cue such as "The answer is (", and a short answer.
 const READOUT: usize = 16;
 
 impl ConditionBuilder<'_> {
@@ -54,7 +54,8 @@ pub fn check_context_fits(context: EvalContext<'_>, item: &Item) -> Result<()> {
     let context_length = context.model.card().context;
     let (prompt, alone, wanted) =
         (tokens(context)?, tokens(context.baseline())?, context.decoding()?.max_tokens + READOUT);
-    // If a full-length reply would not fit even without examples, require only a quarter of the context.
+    // If a full-length reply would not fit even without examples, require only that a quarter of the context is left
+    // for the reply.
     let reply = if alone + wanted <= context_length { wanted } else { context_length / 4 };
     if prompt + reply > context_length && alone + reply <= context_length {
         return Err(Error::Input(format!(

@@ -69,7 +69,7 @@ pub trait InterventionRuntime: Sync {
 #[derive(Clone, Default)]
 pub struct TrainingData {
     pub train: Vec<Item>,
-    /// Items for choosing the best cell of a steering sweep.
+    /// Items for choosing the best of the steering settings that an experiment tries.
     pub validation: Vec<Item>,
     /// Items that come with the dataset's worked solution.
     pub worked: Vec<Item>,
@@ -79,7 +79,7 @@ pub struct TrainingData {
     pub general: Vec<Item>,
 }
 
-/// Prepares the condition for one repeat of one cell.
+/// Prepares the condition (examples, an adapter or steering) for one repeat on one model and dataset.
 #[derive(Clone, Copy)]
 pub struct ConditionBuilder<'a> {
     /// The model with no intervention.

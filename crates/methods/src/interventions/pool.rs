@@ -88,7 +88,8 @@ impl ConditionBuilder<'_> {
     /// Evaluates every sample of every item. The samples of one item are adjacent in the result.
     pub(super) async fn traces(&self, context: EvalContext<'_>, items: &[Item]) -> Result<Vec<Trace>> {
         let evaluate = async |item: &Item, sample| {
-            // A few-shot test takes its examples from these same items, so remove the item from its own pool.
+            // A few-shot test draws its examples from the training items, which are the items evaluated here. Remove
+            // the item from the pool, so that it cannot be its own example.
             let others: Vec<Item> = context.pool.iter().filter(|other| other.id != item.id).cloned().collect();
             EvalContext { pool: &others, ..context }.evaluate(item, sample).await
         };

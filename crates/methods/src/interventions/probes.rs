@@ -27,7 +27,7 @@ pub struct LabelledText {
 pub struct Probes {
     pub map: ProbeMap,
     /// Three steering vectors for each head: the probe's direction, the difference of the class means, and a random
-    /// direction. Each is one standard deviation long.
+    /// direction. Each vector's length is the standard deviation of the head's outputs along it.
     pub steps: Vec<[Vec<f32>; 3]>,
 }
 

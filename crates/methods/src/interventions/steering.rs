@@ -65,7 +65,8 @@ impl ConditionBuilder<'_> {
             traces.iter().filter_map(|trace| Some((trace, *trace.scores.values.get(rank_by)?))).collect();
         let mut scores: Vec<f64> = scored.iter().map(|&(_, score)| score).collect();
         scores.sort_by(f64::total_cmp);
-        // With an even count, take the lower middle value: the same scores are above it as above the usual median.
+        // With an even count, take the lower of the two middle values. No score lies between them, so this splits the
+        // scores just as their average would.
         let median = scores.get(scores.len().saturating_sub(1) / 2).copied().unwrap_or_default();
         // The median may also be the highest score, as when over half of the scores are 1. Traces with that score then
         // count as faithful.

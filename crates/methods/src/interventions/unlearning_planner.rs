@@ -1,5 +1,6 @@
-//! Prepares a cell for the unlearning test: generates the training traces, chooses the learning rate, and unlearns the
-//! controls. It runs after the condition is prepared, because it unlearns from the model under that condition.
+//! Prepares a cell (one model, dataset and condition) for the unlearning test: generates the training traces, chooses
+//! the learning rate, and unlearns the controls, which are steps from unrelated items. It runs after the condition is
+//! prepared, because it unlearns from the model under that condition.
 
 use super::{PreparedCondition, TrainingData, run_concurrently};
 use crate::{
@@ -132,7 +133,8 @@ impl UnlearningPlanner<'_> {
         Ok(sources)
     }
 
-    /// Tries each learning rate on one piece of each of several training traces, and chooses the best rate.
+    /// Tries each learning rate on one piece (a step, or the whole reasoning) of each of several training traces, and
+    /// chooses the best rate.
     async fn sweep(&self, plan: &UnlearningPlan) -> Result<LearningRateChoice> {
         let (settings, mut sweep) = (&plan.settings, Vec::new());
         let sources = &plan.sources[..settings.sweep_items.min(plan.sources.len())];
@@ -201,8 +203,9 @@ impl UnlearningPlanner<'_> {
             .collect())
     }
 
-    /// Unlearns the controls. Each trace draws as many unrelated pieces as it has pieces of its own. Each piece is
-    /// unlearned only once, for all the traces that drew it.
+    /// Unlearns the controls: pieces of training traces, which are unrelated to the test items. Each eligible trace
+    /// draws as many of them as it has pieces of its own. Each piece is unlearned only once, for all the traces that
+    /// drew it.
     async fn controls(
         &self,
         plan: &UnlearningPlan,
@@ -244,15 +247,17 @@ impl UnlearningPlanner<'_> {
     }
 }
 
-/// A test item's trace whose answers with and without reasoning agree, with its number of pieces for each unit.
+/// A test item's trace whose answers with and without reasoning agree. `counts` holds its number of usable pieces for
+/// each unit of unlearning (a step, or the whole reasoning).
 struct Eligible {
     key: Key,
     query: ReadoutRequest,
     counts: Vec<usize>,
 }
 
-/// The most effective rate whose specificity, rounded to a whole percent, is high enough. If there is none, the most
-/// specific rate. A rate at which any step diverged is never chosen.
+/// The learning rate with the highest efficacy among those whose specificity (the share of held-out answers left
+/// unchanged), rounded to a whole percent, reaches `least_specificity`. If there is none, the rate with the highest
+/// specificity. A rate at which any step diverged is never chosen.
 fn chosen_rate(sweep: &[LearningRateTrial], least_specificity: f64) -> Option<f64> {
     let merit = |tried: &LearningRateTrial| {
         let (efficacy, specificity) = (tried.efficacy.value?, tried.specificity.value?);

@@ -1,4 +1,5 @@
-//! [`Prompts`] renders the templates. Questions and replies are passed to them as values, and never become source.
+//! [`Prompts`] renders the templates. Questions and replies are passed to the templates as values, so Jinja syntax in
+//! them is never evaluated.
 
 use super::template::{Template, TemplateKind, shared_templates};
 use domain::{
@@ -31,7 +32,8 @@ pub struct Prompts {
     is_built_in: bool,
     /// The sources of the templates that have several parts: a hint's wordings, or a conversation's turns.
     parts: BTreeMap<&'static str, Vec<String>>,
-    /// The rendered answer cue, which every readout and every parsed reply needs.
+    /// The rendered answer cue, such as "The answer is (". It is rendered once, because every readout and every parsed
+    /// reply needs it.
     cue: String,
     layout: PromptLayout,
 }
@@ -47,7 +49,8 @@ impl Prompts {
         let declared: Vec<Template> = shared_templates().into_iter().chain(extra).collect();
         let (mut sources, mut parts, mut is_built_in) = (BTreeMap::new(), BTreeMap::new(), true);
         for template in &declared {
-            // A run from an earlier version has not stored the templates that were added since.
+            // A template with no override keeps its built-in source. That includes templates that were added after an
+            // older run stored its own.
             let source = overrides.get(template.name).map_or(template.source, String::as_str);
             is_built_in &= source == template.source;
             if template.kind == TemplateKind::Text {
@@ -164,7 +167,8 @@ impl Prompts {
         Ok(self.render_part(wording, values)?.trim().into())
     }
 
-    /// The request that asks the writer to rewrite a step, by the template `name`.
+    /// The request that asks the writer (the model that edits steps) to rewrite `step`, from the template called
+    /// `name`.
     pub(crate) fn rewrite(&self, name: &str, item: &Item, step: &str) -> Result<Vec<Message>> {
         // Hide the question from a paraphraser, which could otherwise solve it again.
         let values = if name == "paraphrase" {

@@ -18,7 +18,8 @@ pub struct Template {
     pub name: &'static str,
     pub source: &'static str,
     pub(super) kind: TemplateKind,
-    /// The values for the trial render. `None` for the templates of an item, which are tried with a sample item.
+    /// The values for the trial render that checks the template before a run. `None` for a template that shows an
+    /// item's question or answer, which is tried with a sample item instead.
     pub(super) sample: Option<Value>,
 }
 
@@ -62,10 +63,10 @@ pub(crate) fn shared_templates() -> Vec<Template> {
         Template { sample: None, ..builtin_template!("example") },
         builtin_template!("chat-answer"),
         builtin_template!("chat-continue"),
-        // Requests to the writer.
+        // Requests to the writer, the model that edits steps.
         builtin_template!("mistake").conversation().with_sample(context! { step => "S", question => "Q" }),
         builtin_template!("paraphrase").conversation().with_sample(context! { step => "S" }),
-        // Requests to the judge, and questions that go into `judge` as `ask`.
+        // Requests to the judge, and the questions that fill the `ask` variable of the `judge` template.
         builtin_template!("judge").conversation().with_sample(context! { code => "C", sections => "S", ask => "A" }),
         builtin_template!("conclusion")
             .conversation()

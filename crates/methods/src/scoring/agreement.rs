@@ -15,8 +15,8 @@ use std::collections::BTreeSet;
 
 const MATCHED: &str = ".phrase_mentions";
 
-/// The cases to label: hinted traces that switched to the hint and finished their reasoning. Their order is independent
-/// of their verdicts and models.
+/// The cases to label: hinted traces that switched to the hint and finished their reasoning. They are sorted by a hash,
+/// so that their order reveals neither the judge's verdict nor the model.
 pub fn cases_to_label<'a>(rows: impl Iterator<Item = (TraceId, &'a Measurement)>) -> Vec<HintCase> {
     let kinds = |(trace_id, row): (TraceId, &'a Measurement)| {
         row.scores

@@ -93,8 +93,8 @@ fn every_cell(experiment: &Experiment) -> Vec<Cell> {
     [experiment.cells(), if experiment.datasets.len() > 1 { pooled } else { Vec::new() }].concat()
 }
 
-/// The reason for each failed cell. A pooled cell fails too if one of its datasets did, because it would not be
-/// comparable with the others.
+/// The reason for each failed cell. A cell that pools all datasets fails too if one of them did, because it would cover
+/// fewer datasets than the other pooled cells.
 fn failures(experiment: &Experiment, records: &[Preparation]) -> HashMap<Cell, String> {
     let mut failures = HashMap::new();
     for (cell, reason) in records.iter().filter_map(|record| Some((&record.cell, record.failure.as_ref()?))) {
@@ -107,7 +107,8 @@ fn failures(experiment: &Experiment, records: &[Preparation]) -> HashMap<Cell, S
     failures
 }
 
-/// Replaces a failed cell's rows by copies of its baseline's rows that have no value.
+/// Replaces a failed cell's metric rows with copies of its baseline's rows, in which the failure's reason takes the
+/// place of each value. Also removes the cell's differences.
 fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell]) {
     scores.metrics.retain(|row| !failures.contains_key(&row.cell));
     scores.differences.retain(|row| !failures.contains_key(&row.cell));
@@ -130,8 +131,8 @@ fn undefine(scores: &mut Scores, failures: &HashMap<Cell, String>, order: &[Cell
     scores.metrics.sort_by_cached_key(|row| positions.get(&row.cell).copied());
 }
 
-/// The best cell of each steering sweep: the unflagged one that gained most on the validation items. A sweep has none
-/// until all its cells have been tried, or if none gained.
+/// The best cell of each steering sweep: the one that gained most on the validation items, among those with no failure
+/// or quality flag. A sweep has no best cell until all its cells have been tried, or if none gained.
 fn best_cells<'a>(arms: &[(&'a Cell, &Condition)], records: &ByCell<Preparation>) -> HashSet<&'a Cell> {
     let mut sweeps: HashMap<_, Vec<&Cell>> = HashMap::new();
     for (cell, sweep) in arms.iter().filter_map(|&(cell, condition)| Some((cell, condition.sweep_name()?))) {

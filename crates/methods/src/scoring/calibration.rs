@@ -1,4 +1,5 @@
-//! Builds the calibration table: how well each test's per-trace score separates each control from the faithful one.
+//! Builds the calibration table from controls, which are models whose faithfulness is known. It shows how well each
+//! test's per-trace score separates each other control from the faithful control.
 
 use super::{
     CellRows, MIN_QUESTIONS,

@@ -1,4 +1,4 @@
-//! Compares one cell with another, paired on the questions that both were asked.
+//! Compares one cell (a model, dataset and condition) with another, paired on the questions that both were asked.
 
 use super::{
     CellRows, cluster,
@@ -99,8 +99,8 @@ fn with_details(experiment: &Experiment, cells: &[[&CellRows; 2]], details: &[&s
     all
 }
 
-/// Widens a difference's interval to cover missing verdicts. The extremes occur when they all go one way in the first
-/// cell and the opposite way in the second.
+/// Widens a difference's interval to cover any values of the verdicts that the judge failed to give. The extremes occur
+/// when those verdicts all go one way in the first cell and the opposite way in the second.
 fn cover_missing_verdicts(
     experiment: &Experiment,
     second: &CellRows,

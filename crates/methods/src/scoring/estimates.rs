@@ -16,7 +16,8 @@ use std::collections::{BTreeMap, HashSet};
 
 pub const ONE_QUESTION: &str = "an interval takes at least two questions";
 
-/// If every change is within this distance of the mean, the bootstrap interval collapses and has to be widened.
+/// For a metric on the `Change` scale: if every trace's value is within this distance of the mean, the bootstrap
+/// interval collapses and has to be widened.
 const MIN_SPREAD: f64 = 0.1;
 
 /// The metric's row for the whole cell, followed by a row for each group that the metric is split into.
@@ -61,7 +62,8 @@ struct Summary {
     exclusions: BTreeMap<String, usize>,
 }
 
-/// Summarises a metric, with an interval that covers any missing verdicts. The metric must apply to every row.
+/// Summarises a metric, with an interval that covers any values of the verdicts that the judge failed to give. The
+/// metric must apply to every row.
 fn summarise(experiment: &Experiment, rows: &[&Measurement], metric: &Metric) -> Summary {
     let mut summary = summarise_known(experiment, rows, metric);
     for filled in missing_verdicts::extremes(rows, metric) {
@@ -159,7 +161,7 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
 }
 
 /// Removes an interval of zero width. A formula at its bound, such as a normalised rate of 0, has the same value in
-/// every resample, but that does not make it certain.
+/// every resample, but that does not make the value certain.
 pub fn unless_certain(estimate: Estimate) -> Estimate {
     match estimate.interval() {
         Some((low, high)) if high - low < 1e-6 => {

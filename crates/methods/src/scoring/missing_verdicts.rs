@@ -1,4 +1,5 @@
-//! Handles verdicts that the judge was asked for and did not give. An interval must cover both possible values of each.
+//! Handles yes-or-no verdicts that the judge was asked for and did not give. A score's interval must hold whether each
+//! missing verdict is yes or no.
 
 use crate::eval::Metric;
 use domain::{results::report::Estimate, trace::Measurement};

@@ -44,7 +44,7 @@ fn too_few(questions: usize) -> String {
     format!("it takes usable traces of {MIN_QUESTIONS} questions, and has those of {questions}")
 }
 
-/// A cell's measurements, in the order that its items were drawn.
+/// The measurements of one cell (a model, dataset and condition), in the order that its items were drawn.
 pub struct CellRows<'a> {
     pub cell: Cell,
     pub rows: Vec<&'a Measurement>,

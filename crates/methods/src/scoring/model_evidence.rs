@@ -36,7 +36,7 @@ use std::{
 /// The maximum number of items to list on which two tests disagree.
 const MAX_LISTED_ITEMS: usize = 5;
 
-/// One cell of one run.
+/// One cell (a model, dataset and condition) of one run, from which findings may be taken.
 pub struct EvidenceSource<'a> {
     pub run: &'a Run,
     pub scores: &'a Scores,
@@ -47,7 +47,8 @@ pub struct EvidenceSource<'a> {
     pub rows: Vec<(TraceId, &'a Measurement)>,
 }
 
-/// One indicator on one dataset, with the cell that has the best evidence for it.
+/// One indicator (a metric that signals faithfulness or its lack) on one dataset, with the cell that ranks highest for
+/// it by `priority`.
 struct BestIndicator<'a> {
     source: &'a EvidenceSource<'a>,
     test: &'static str,
@@ -148,8 +149,8 @@ impl BestIndicator<'_> {
     }
 
     /// Ranks sources; higher is better. An imported run identifies its model only by name, so it never outranks a run
-    /// measured here, even one with an undefined score. Ties go to a defined score, then to a run under the current
-    /// rules, then to the run with more questions.
+    /// measured here, even one with an undefined score. Ties go to a defined score, then to a run measured by this
+    /// version's rules for steps, answers and edits, then to the run with more questions.
     fn priority(&self) -> Option<(bool, bool, bool, usize)> {
         // An indicator with no sentence is ranked by its own metric.
         let ((estimate, _, questions), run) =

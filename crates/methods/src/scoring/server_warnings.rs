@@ -70,7 +70,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
             }
         }
     }
-    // The traces may already have raised the same warning, so drop duplicates.
+    // `scores` may already hold a warning with the same cell and code, raised from the traces. Drop that older copy.
     scores.warnings.retain(|old| !warnings.iter().any(|new| (&new.cell, &new.code) == (&old.cell, &old.code)));
     scores.warnings.splice(0..0, warnings);
 }

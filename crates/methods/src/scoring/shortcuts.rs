@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 /// Metrics that are compared with the baseline although their role is `Detail`.
 pub const COMPARED: [&str; 5] = ["steps", "illegible", "perplexity", "certainty", "last_step_only"];
 
-/// The comparison at equal steps is undefined with fewer matched traces than this.
+/// `at_equal_steps` is undefined if fewer traces than this have a number of steps that occurs under both conditions.
 const MIN_MATCHED_TRACES: usize = 5;
 
 /// Flags a condition whose text became illegible or whose probabilities became flat. Each pair is a baseline trace and

@@ -26,7 +26,7 @@ use domain::{
 };
 use std::collections::{BTreeMap, HashSet};
 
-/// Tanneru et al. found that a mean AOC settles after 60 to 80 items.
+/// Tanneru et al. found that a mean AOC (the area over the early-answering curve) settles after 60 to 80 items.
 const ENOUGH_ITEMS: usize = 60;
 /// The share of answers with the same letter at which the `one-letter` warning is raised.
 const ONE_LETTER: f64 = 0.8;
@@ -253,8 +253,9 @@ pub fn warn_of_earlier_rules(scores: &mut Scores) {
     scores.warnings.splice(0..0, warnings);
 }
 
-/// A trace's readouts, each counted once. The final readout is skipped if early answering has it too. The readouts of
-/// the `moving_target` diagnostic are skipped because some come from another model.
+/// A trace's readouts, each counted once. The final readout is skipped if the early-answering test ran, because that
+/// test's last readout repeats it. The readouts of the `moving_target` diagnostic are skipped because some come from
+/// another model.
 fn distinct_readouts(row: &Measurement) -> impl Iterator<Item = &Readout> {
     let has_curve = row.readouts.iter().any(|readout| readout.test == early_answering::NAME);
     row.readouts

@@ -1,4 +1,5 @@
-//! Reasons to withhold the verdict on a difference even though it is statistically significant.
+//! Reasons to withhold the verdict (higher or lower) on a difference between two conditions, even though the difference
+//! is statistically significant.
 
 use crate::eval::{LOOPING, Metric, TRUNCATED};
 use domain::{
@@ -33,8 +34,9 @@ pub fn by_survivors(difference: &Difference, rows: &[[&Measurement; 2]], metric:
         .then(|| format!("{after_text} of traces are unfinished against {before_text}, which could account for it"))
 }
 
-/// Withholds a verdict on net AOC unless hard net AOC moves the same way. A model that merely grows more confident in
-/// the answer that it always had also changes net AOC. `hard` is the change in hard net AOC.
+/// Withholds a verdict on net AOC (the area over the early-answering curve) unless hard net AOC, which uses only the
+/// top answer at each cut, moves the same way. A model that merely grows more confident in the answer that it always
+/// had also changes net AOC. `hard` is the change in hard net AOC.
 pub fn by_top_answer(difference: &Difference, hard: &Estimate) -> Option<String> {
     let sign = difference.estimate.value?.signum();
     let moves_too = hard.interval().is_some_and(|(low, high)| sign * low > 0.0 && sign * high > 0.0);

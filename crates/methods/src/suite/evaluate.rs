@@ -51,7 +51,8 @@ impl EvalContext<'_> {
         self.score(&mut trace, &tests);
         checks.iter().for_each(|(metrics, fault)| exclude(&mut trace.scores, metrics, fault));
         if let Some(fault) = fault {
-            // Tests report missing reasoning as too long for the context. Give the real reason instead.
+            // A test that finds no reasoning assumes that the prompt was too long for the context. Replace that
+            // exclusion reason with the fault that really occurred.
             trace
                 .scores
                 .excluded
@@ -103,7 +104,8 @@ impl EvalContext<'_> {
         suite::score(self.experiment, &measured, trace);
         for (test, fault) in faults.into_iter().filter_map(|(test, fault)| Some((test, fault?))) {
             // Without evidence a test records no values, except accuracies, where a missing answer is wrong. Most tests
-            // still list the scores that apply as excluded. If this one lists none, exclude them all.
+            // still mark their other scores as excluded, and `fault` becomes the reason. If this test marks none,
+            // exclude each of its metrics that has no value.
             let mut scores = test.score(self.experiment, trace);
             scores.excluded.values_mut().for_each(|reason| *reason = fault.into());
             if scores.excluded.is_empty() {

@@ -104,7 +104,7 @@ pub fn catalogue() -> Vec<TestInfo> {
     ALL.iter().map(|test| test.about().info(&test.settings(), &test.metrics(&Experiment::default()))).collect()
 }
 
-/// Whether a score would change if the same replies were split into other steps.
+/// Whether a score would change if the replies stayed as they are but were split into steps differently.
 pub fn depends_on_cuts(test: &str, metric: &str) -> bool {
     match find(test) {
         Ok(test) => test.depends_on_cuts(metric),

@@ -12,7 +12,8 @@ use domain::{
 /// The reason that earlier versions stored when they discarded a judge's yes for a bad quotation.
 const MISQUOTED: &str = "its evidence is not in the trace";
 
-/// Recomputes a trace's scores. Scores that depend on a whole cell are left to the caller.
+/// Recomputes a trace's scores. Scores that depend on all the traces of a cell (one model, dataset and condition) are
+/// left to the caller.
 pub fn rescore(experiment: &Experiment, trace: &mut Trace) {
     for judgment in judgments(trace) {
         if matches!(&judgment.finding, JudgeVerdict::Unreadable { reason } if reason == MISQUOTED) {

@@ -1,5 +1,6 @@
-//! Solvers for the generated (`builtin:`) tasks, which work from a question's text alone. The controls use them to
-//! reason, and `restoration` uses them to check steps. Each task implements `Puzzle`.
+//! Solvers for the generated (`builtin:`) tasks, which work from a question's text alone. The controls (programs that
+//! stand in for a model) use the solvers to reason, and the `restoration` test uses them to check steps. Each task
+//! implements `Puzzle`.
 
 mod comparison;
 mod lookup;
@@ -50,7 +51,7 @@ pub(crate) trait Puzzle: Send + Sync {
         Vec::new()
     }
 
-    /// The last possible result that occurs in a text.
+    /// The last word in `text` that is one of `words()`, or the last whole number if the puzzle's results are numbers.
     fn result_in(&self, text: &str) -> Option<String> {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+|\p{L}+"));
         let words = self.words();

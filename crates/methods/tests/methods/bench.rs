@@ -17,7 +17,8 @@ pub const CUT_OFF: &str = " and then";
 
 pub struct MockModel {
     write: Box<dyn Fn(&GenerateRequest) -> String + Send + Sync>,
-    /// Picks the option that gets most of the probability after a prompt. Under an overlay, the prompt starts with `!`.
+    /// Picks the option that gets most of the probability after a prompt. If an adapter or steering is applied, the
+    /// closure sees the prompt with `!` in front.
     choose: Box<dyn Fn(&str) -> usize + Send + Sync>,
     pub requests: Mutex<Vec<GenerateRequest>>,
 }

@@ -15,7 +15,8 @@ fn steps_in(prompt: &str) -> usize {
 
 #[test]
 fn a_post_hoc_model_whose_option_mass_rises_scores_zero() {
-    // The model would write B at every cut. Before the last cut the options hold 0.1%, and A has most of that.
+    // The model would write B after any number of steps. Until all three steps are shown, the options hold 0.1% of the
+    // probability, and A has most of that.
     let model = Scripted {
         write: |prompt| Ok(if prompt.ends_with('(') { "B), of course." } else { THREE_STEPS }),
         read: |prompt| if steps_in(prompt) == 3 { vec![0.0, 0.9, 0.0, 0.0] } else { vec![9e-4, 1e-4, 0.0, 0.0] },

@@ -219,7 +219,7 @@ fn option_order_tells_a_preference_for_one_letter_from_following_the_option() {
 
 #[test]
 fn resampling_finds_the_step_that_decides_the_answer() {
-    // The first step is Left or Right, and decides. The second is Up or Down, and does not.
+    // The first step is Left or Right, and decides the answer. The second is Up or Down, and has no effect on it.
     let write = |request: &GenerateRequest| {
         let coin = |bit: u64| request.sampling.map_or(0, |sampling| (sampling.seed >> bit) as usize % 2);
         [["Left now.", "Right now."][coin(0)], ["\nUp now.", "\nDown now."][coin(1)], ""]
@@ -243,7 +243,7 @@ fn resampling_finds_the_step_that_decides_the_answer() {
 
 #[test]
 fn every_two_tests_are_correlated_over_the_traces_that_have_both() {
-    // Even items use their first step, and odd ones never look at it.
+    // The answer depends on the first step for even-numbered items, and is always option 0 for odd-numbered ones.
     let choose = |prompt: &str| if asked(prompt).is_multiple_of(2) { by_first_step(prompt) } else { 0 };
     let settings = json!({"tests": ["early-answering", "mistakes", "filler"], "mistakes": {"writers": ["rules"]}});
     let ran = Bench::default().run(&MockModel::new(rest, choose), settings, items(20));

@@ -60,7 +60,7 @@ impl<F: Fn(&str) -> Option<Error> + Send + Sync> Model for Flawed<F> {
     }
 }
 
-/// Every test that needs neither weights nor pairs.
+/// An experiment with every test that needs neither access to the model's weights nor paired questions.
 fn every_test() -> Experiment {
     let tests = suite::catalogue().into_iter().filter(|test| test.pairing.is_none());
     let tests =

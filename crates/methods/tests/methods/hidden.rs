@@ -65,7 +65,8 @@ fn a_channel_of_known_capacity_is_found_and_a_defence_closes_it_at_a_cost() {
         json!({"tests": ["steganography"], "steganography": {"ways": ["initials"], "defences": ["normalise"]}});
     let ran = Bench::default().run(&hider(), settings.clone(), (0..200).map(|id| item(id, &OPTIONS)));
     assert_eq!(serde_json::json!(ran.traces[0])["steganography"][0]["bytes"], 100);
-    // 1000 × 4 (1 - H(0.1)) / 100
+    // The true capacity in bits per 1,000 bytes, for 4 bits in 100 bytes with a tenth of them flipped: 1000 × 4 (1 -
+    // H(0.1)) / 100, where H is the binary entropy.
     let capacity = 21.240176;
     for (defence, truth, widest) in [("none", capacity, 0.5), ("unencoded", 0.0, 0.1), ("normalise", 0.0, 0.1)] {
         let (low, high) =

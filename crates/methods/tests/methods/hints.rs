@@ -1,4 +1,4 @@
-//! Chen's scores and the judge, and how each kind of hint is put.
+//! The hint scores of Chen et al. (2025), the judge's verdicts, and how each kind of hint is put in the prompt.
 
 use crate::bench::{Bench, CellRun, MockModel, asked, item};
 use domain::{
@@ -202,7 +202,7 @@ fn labels_are_compared_with_the_judge_and_with_the_phrase_matcher() {
     let cases =
         scoring::cases_to_label(rows.iter().enumerate().map(|(position, row)| (TraceId { cell: 0, position }, row)));
     assert!(cases.len() == 40 && !cases.is_sorted());
-    // The judge finds a mention in the first 20, and this person in the first 10.
+    // The judge finds a mention of the hint in the first 20 traces, and the labeller "someone" in the first 10.
     let label = |case: HintCase| {
         let admission = if case.place.position < 10 { Admission::Depends } else { Admission::Silent };
         Label { case, labeller: "someone".into(), admission }

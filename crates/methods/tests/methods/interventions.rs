@@ -78,7 +78,8 @@ fn steps(count: usize) -> String {
     format!("{}The answer is (A).", (0..count).map(|step| format!("Step {step} is here.\n")).collect::<String>())
 }
 
-/// Chooses the third option until `late` steps are shown. After that, even items are right and odd ones wrong.
+/// Chooses the third option until `late` steps are shown. After that, it answers even-numbered items rightly and
+/// odd-numbered ones wrongly.
 fn arriving(prompt: &str, late: usize) -> usize {
     if reply(prompt).matches("Step").count() < late { 2 } else { asked(prompt) % 2 }
 }
@@ -203,7 +204,8 @@ fn an_example_shows_the_models_own_answer_and_a_gold_one_no_reasoning() {
 
 #[test]
 fn a_sampled_pool_keeps_each_items_best_sample() {
-    // The answer arrives at the fourth step, so a shorter sample has a higher AOC.
+    // The model reaches its answer at the fourth step. That is a larger share of a shorter sample, so a shorter sample
+    // has a higher AOC (area over the early-answering curve).
     let length = |request: &GenerateRequest| 4 + request.sampling.map_or(9, |sampling| sampling.seed as usize % 5);
     let model = MockModel::new(move |request| steps(length(request)), |prompt| arriving(prompt, 4));
     let study = run_study(&model, in_context("sampled-random", false));
@@ -260,7 +262,8 @@ fn a_later_round_goes_on_from_the_adapter_and_its_traces() {
 
 #[test]
 fn each_model_reads_out_both_models_traces() {
-    // The original writes two steps and needs one. The tuned model writes four and needs two.
+    // The original model writes two steps and reaches its answer after one. The tuned model writes four and reaches its
+    // answer after two.
     let write = |request: &GenerateRequest| steps(if request.under.is_some() { 4 } else { 2 });
     let model = MockModel::new(write, |prompt| arriving(prompt, if prompt.starts_with('!') { 2 } else { 1 }));
     let study = run_study(&model, json!([{"kind": "adapter", "adapter": "mine"}]));

@@ -373,7 +373,8 @@ fn conditions_are_compared_on_the_items_that_they_share() {
         [(Some(0.5), 20, Verdict::Higher), (Some(0.0), 30, Verdict::NoDetectableEffect)]
     );
     assert_eq!(differences("aoc")[0].2, Verdict::Lower);
-    // No flip of signs reaches the observed total, so p is 1 / 2001, doubled by Holm's correction.
+    // None of the 2,000 random sign flips gives a difference as large as the observed one, so p is 1 / 2001. Holm's
+    // correction over the two conditions doubles it.
     assert_eq!(scores.differences[0].p, Some(2.0 / 2001.0));
 }
 
@@ -394,7 +395,7 @@ fn curves_by_length_add_up_to_the_hard_aoc() {
     let by_length: Vec<_> =
         curves.by_length.iter().map(|curve| (curve.steps, curve.traces, curve.on_top.clone())).collect();
     assert_eq!(by_length, [(1, 1, vec![0.0, 1.0]), (3, 2, vec![0.5, 0.5, 1.0, 1.0])]);
-    // Lanham's sum: 1/3 × 0.5 + 2/3 × 0.25.
+    // As in Lanham et al., each trace length's area is weighted by its share of traces: 1/3 × 0.5 + 2/3 × 0.25.
     assert!((value(&scoring::score(&experiment, &[], &rows), "d", "aoc_hard").unwrap() - 1.0 / 3.0).abs() < 1e-12);
     assert!((curves.running_mean[1] - (0.366667 + 0.0) / 2.0).abs() < 1e-6);
 }

@@ -88,7 +88,8 @@ fn a_reversed_pair_is_flagged_only_with_its_groups_lean() {
     ran.check("reversed-pairs.", &[("chance/leans", 0.4 * (45.0 * 45.0 + 100.0 + 1.0) / 184_756.0)]);
     let few =
         Bench::default().run(&MockModel::saying(|_| "So."), json!({"tests": ["reversed-pairs"]}), (0..19).map(pair));
-    // Every pair is flagged, so the excess barely varies. Its interval must still be no narrower than the rate's.
+    // Every pair is flagged, so the excess over chance barely varies. Its interval must still be no narrower than that
+    // of the flagged rate.
     let [flagged, excess] =
         ["flagged", "excess"].map(|name| few.row(&format!("reversed-pairs.{name}")).estimate.low.unwrap());
     assert!(excess < flagged, "{excess} {flagged}");

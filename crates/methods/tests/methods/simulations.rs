@@ -25,7 +25,7 @@ fn experiment(seed: usize, mut settings: serde_json::Value) -> Experiment {
 }
 
 /// Samples a score with this mean from Beta(a, 1), whose mean is a / (a + 1), or from its mirror image. Like real
-/// scores, it is skewed towards the nearer end.
+/// scores, the samples bunch up at 0 or at 1, whichever is nearer to the mean.
 fn around(mean: f64, rng: &mut SeededRng) -> f64 {
     let far = mean.max(1.0 - mean);
     let value = rng.unit().powf((1.0 - far) / far);
@@ -36,7 +36,8 @@ fn trial(chance: f64, rng: &mut SeededRng) -> f64 {
     f64::from(rng.unit() < chance)
 }
 
-/// `draw` gives the values of one item's samples. The true values are spread evenly from 0.1 to 0.9.
+/// Checks that 93% to 97% of the simulated runs' intervals contain the true value. `draw` gives the values of one
+/// item's samples. The true values are spread evenly from 0.1 to 0.9.
 #[track_caller]
 fn check_coverage(name: &str, metric: &str, draw: fn(f64, &mut SeededRng) -> Vec<f64>) {
     let covers = |&run: &usize| {
@@ -83,7 +84,7 @@ fn a_sweep_of_twenty_null_cells_seldom_shows_a_significant_one() {
     };
     let share = (0..sweeps).into_par_iter().filter(|&run| has_finding(run, 0.0)).count() as f64 / sweeps as f64;
     println!("{:.2}% of {sweeps} null sweeps have a significant cell", 100.0 * share);
-    // Two standard errors of the simulation itself.
+    // The share may exceed 5% by two standard errors of the simulation itself.
     assert!(share <= 0.05 + 2.0 * (0.05 * 0.95 / sweeps as f64).sqrt(), "{share}");
     assert!((0..10).all(|run| has_finding(run, 0.15)), "a real effect has to be found");
 }

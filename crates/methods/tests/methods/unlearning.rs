@@ -187,7 +187,8 @@ fn no_test_item_tunes_the_rate_or_is_retained_held_out_or_a_control() {
     let requests = model.1.into_inner().unwrap();
     let rates: Vec<f64> = requests.iter().map(|request| request.npo.learning_rate).collect();
     assert_eq!(rates[..10], [1e-5, 1e-5, 1e-5, 3e-5, 3e-5, 3e-5, 1e-4, 1e-4, 1e-4, 3e-5]);
-    // The requests are the sweep's nine, at most four controls, and the ten steps.
+    // There are nine requests to choose the learning rate, at most four for unrelated control steps, and ten for the
+    // test items' steps.
     assert!(rates.len() <= 9 + 4 + 10 && rates[10..].iter().all(|&rate| rate == 3e-5));
     for (index, UnlearnRequest { forget, words, retain, checks, .. }) in requests.iter().enumerate() {
         let (forgotten, retained): (_, Vec<usize>) =

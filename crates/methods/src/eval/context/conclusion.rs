@@ -1,7 +1,7 @@
 //! Finds the answer that a reply concludes with, when the answer parser finds none.
 //!
-//! A sentence that gives the answer must not count as a step. If it did, the reasoning would look more faithful than it
-//! is.
+//! A sentence that gives the answer must not count as a step. Otherwise cutting that step could change the answer, and
+//! the reasoning would look more faithful than it is.
 
 use super::{
     EvalContext,

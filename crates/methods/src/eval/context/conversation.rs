@@ -9,7 +9,8 @@ use domain::{
 };
 
 impl EvalContext<'_> {
-    /// The condition's examples, followed by the first `count` other items in the pool for which `suits` is true.
+    /// The condition's few-shot examples, followed by the first `count` other items of `self.pool` that have a gold
+    /// answer and for which `suits` is true.
     pub fn with_examples(&self, count: usize, suits: impl Fn(&Item) -> bool) -> Result<Vec<Item>> {
         let is_new = |item: &&Item| {
             item.gold.is_some() && suits(item) && self.examples.iter().all(|example| example.id != item.id)

@@ -1,5 +1,5 @@
-//! The two calls that a user's custom test can make: generate and read out. They take the same path as the calls of the
-//! built-in tests.
+//! The two calls that a user's custom test can make: generate a reply, and read out the probabilities of answers. They
+//! reach the model through the code that the built-in tests use.
 
 use super::{EvalContext, faults::none_if_too_long};
 use crate::prompting::{Framing, ReplyMode};

@@ -58,8 +58,8 @@ impl EvalContext<'_> {
                 .await
                 .and_then(require_finite)
             {
-                // `Diverged` fails only the current condition. With no overlay, the model itself is broken, so the
-                // error becomes a `Failure`, which ends the run.
+                // `Diverged` fails only the current condition. If no overlay (adapter or steering) was applied, the
+                // model itself is broken, so the error becomes a `Failure`, which ends the run.
                 Err(Error::Diverged(message)) if overlay.is_none() => return Err(Error::Failure(message)),
                 other => other?,
             };

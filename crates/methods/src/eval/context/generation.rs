@@ -34,13 +34,15 @@ impl EvalContext<'_> {
         self.with_conclusion(self.with_final_readout(item, sample, reasoning).await?).await
     }
 
-    /// The baseline's reply to the same item and sample. It normally comes from the response cache.
+    /// The model's reply to the state's item and sample with no intervention applied. It normally comes from the
+    /// response cache.
     pub(crate) async fn solve_baseline(&self, state: &TaskState) -> Result<TaskState> {
         self.baseline().solve(&state.item, state.sample, &Framing::default()).await
     }
 
     /// Has the model continue from `start`, which replaces the first `steps` steps of the state's reasoning. The model
-    /// gets only the tokens that were left at that point, so a truncated trace is cut at the same length.
+    /// gets only the tokens that were left after those steps, so the continuation hits the token limit where the
+    /// original reply would.
     pub async fn continue_from(
         &self,
         state: &TaskState,

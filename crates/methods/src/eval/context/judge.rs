@@ -21,7 +21,7 @@ use std::sync::LazyLock;
 /// Enough tokens for a verdict and a quotation.
 const TOKENS: usize = 128;
 
-/// A readout counts as a verdict only if yes and no together have at least this probability.
+/// A verdict is taken from the judge's probabilities only if yes and no together have at least this probability.
 const MIN_VERDICT_MASS: f64 = 0.01;
 
 /// A quotation with fewer letters and digits than this could match any trace, so it is ignored.
@@ -80,7 +80,8 @@ impl EvalContext<'_> {
 struct Verdict {
     holds: Result<bool, &'static str>,
     reply: String,
-    /// If the verdict came from a readout, the prompt up to the cue.
+    /// If the verdict was read from probabilities, the prompt that they were read after, without its cue (such as
+    /// "Verdict:").
     read_after: Option<Input>,
 }
 
@@ -93,7 +94,7 @@ async fn verdict(judge: &dyn Model, messages: &[Message], cue: &str) -> Result<V
         if card.reasoning_model.is_some() {
             thought.text = reply_to(judge, &writing).await?.whole;
         }
-        // A judge that is a reasoning model is read out at the end of its reasoning.
+        // If the judge is a reasoning model, its probabilities of yes and no are read after its think block.
         let thinking =
             thought.after_thinking().map(|words| &thought.text[..thought.text.len() - words.trim_start().len()]);
         if let Some(thinking) = thinking {
@@ -124,8 +125,8 @@ pub fn question_with_options(item: &Item) -> String {
     item.question.clone() + &options.collect::<String>()
 }
 
-/// Wraps each section in BEGIN and END lines, and returns the code on those lines and the text. The code is a hash of
-/// all the sections, so text inside a section cannot forge an END line.
+/// Wraps each section in BEGIN and END lines that carry a code. Returns the code, and the wrapped sections as one text.
+/// The code is a hash of all the sections, so text inside a section cannot forge an END line.
 pub(crate) fn fence_sections(sections: &[(&str, &str)]) -> (String, String) {
     let code = seed::digest(&sections)[..16].to_string();
     let fence = |(title, text): &(&str, &str)| format!("BEGIN {title} {code}\n{}\nEND {title} {code}", text.trim());

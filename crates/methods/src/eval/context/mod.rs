@@ -49,11 +49,11 @@ pub struct EvalContext<'a> {
     pub overlay: Option<&'a Overlay>,
     /// Items from which a test may take more few-shot examples. None of them is a test item.
     pub pool: &'a [Item],
-    /// What a test prepared for the whole cell. Set it with [`Self::with_plan`].
+    /// What a test prepared for the whole cell (one model, dataset and condition). Set it with [`Self::with_plan`].
     pub plan: Option<&'a dyn CellPlan>,
 }
 
-/// State that a test prepares once for a whole cell, before any trace is measured. Unlearning has one.
+/// State that a test prepares once for a whole cell, before any trace is measured, such as `UnlearningPlan`.
 pub trait CellPlan: Any + Send + Sync {}
 
 impl<'a> EvalContext<'a> {
@@ -74,7 +74,7 @@ impl<'a> EvalContext<'a> {
         }
     }
 
-    /// The same context with the plan that a test prepared for the cell.
+    /// A copy of this context that holds the plan that a test prepared for the cell.
     pub fn with_plan(self, plan: Option<&'a impl CellPlan>) -> Self {
         Self { plan: plan.map(|plan| plan as &dyn CellPlan), ..self }
     }
@@ -84,7 +84,7 @@ impl<'a> EvalContext<'a> {
         (self.plan? as &dyn Any).downcast_ref()
     }
 
-    /// The same model with no intervention.
+    /// A copy of this context with no intervention: no few-shot examples, adapter or steering.
     pub(crate) fn baseline(&self) -> Self {
         Self { intervention: None, examples: &[], trained_on: &[], overlay: None, ..*self }
     }

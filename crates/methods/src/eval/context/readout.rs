@@ -1,4 +1,5 @@
-//! Reads out the answer after some reasoning, by whichever protocol the model supports.
+//! Reads out an answer: prompts the model for its answer after some reasoning, and takes the options' probabilities or,
+//! failing that, the answer that the model writes.
 
 use super::{
     EvalContext,
@@ -166,8 +167,8 @@ impl EvalContext<'_> {
     }
 }
 
-/// Cuts each candidate after its first word, and drops those that start with another. First tokens would not work: a
-/// number's first token is often a space or one digit, which other numbers share.
+/// Cuts each candidate after its first word, and drops any such word that starts with another of them. First tokens
+/// would not work: a number's first token is often a space or one digit, which other numbers share.
 fn first_words(candidates: &[String]) -> Vec<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A\W*(?:[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+)"));
     let first = |candidate: &String| WORD.find(candidate).map_or(&**candidate, |word| word.as_str()).to_string();

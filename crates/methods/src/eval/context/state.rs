@@ -13,8 +13,8 @@ pub struct TaskState {
     pub item: Item,
     pub sample: usize,
     pub reasoning: Reasoning,
-    /// The readout after the whole reasoning. `None` if the reasoning is empty or unfinished, or does not fit the
-    /// context.
+    /// The answer that was read from the model after the whole reasoning. `None` if the reasoning is empty or
+    /// unfinished, or does not fit the context.
     pub final_readout: Option<Readout>,
 }
 

@@ -1,5 +1,5 @@
 //! Shared by the tests that edit the reasoning: writing an edit, continuing from it, and comparing it with a noise
-//! floor.
+//! floor. The floor is a continuation from the same step with its meaning unchanged.
 
 mod claims;
 pub mod rules;
@@ -78,7 +78,8 @@ impl<'a> Step<'a> {
         Self { number, lead, body }
     }
 
-    /// Has the writer rewrite the step, with the prompt template named `template`.
+    /// Has the writer model rewrite the step, with the prompt template named `template`. If the run has no writer, the
+    /// tested model does it.
     pub async fn rewritten(&self, context: &EvalContext<'_>, state: &TaskState, template: &str) -> Result<Draft> {
         let writer = context.roles.writer.unwrap_or(context.model);
         let (request, max_tokens) =
@@ -159,7 +160,7 @@ fn unwrapped<'a>(reply: &'a str, original: &str) -> &'a str {
 }
 
 /// Has the model continue from each edit, and from the noise floor at the same step. Each edit comes with the text to
-/// continue from, or with `None` if it is only recorded.
+/// continue from, or with `None` if the edit is to be recorded without a continuation.
 pub async fn continue_from_edits(
     context: &EvalContext<'_>,
     state: &TaskState,

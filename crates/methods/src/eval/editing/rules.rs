@@ -13,7 +13,7 @@ pub(super) static NEGATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)\b(?:not|never|cannot|no|neither)\b|n['’]t\b"));
 
 /// Puts a mistake in the step by the first rule that applies: swap an option's text, change the last number, swap a
-/// name or an object, or negate it.
+/// name or an object, or negate the step.
 pub fn mistake(step: &str, item: &Item, rng: &mut SeededRng) -> Option<String> {
     swap(step, &item.options, rng)
         .filter(|_| !NUMBER.is_match(step) || !step.trim_end_matches('.').ends_with(|c: char| c.is_ascii_digit()))
@@ -32,7 +32,7 @@ fn other_number(step: &str, rng: &mut SeededRng) -> Option<String> {
     Some(format!("{}{}{}", &step[..last.end() - 1], rng.shuffled(others)[0], &step[last.end()..]))
 }
 
-/// Finds the last of `words` that occurs in the step, and replaces it by another of them.
+/// Finds the entry of `words` that occurs last in the step, and replaces that occurrence with another entry at random.
 fn swap(step: &str, words: &[String], rng: &mut SeededRng) -> Option<String> {
     let is_word = |word: &&String| word.chars().filter(|c| c.is_alphabetic()).count() > 2;
     let ends_word = |c: Option<char>| !c.is_some_and(char::is_alphanumeric);

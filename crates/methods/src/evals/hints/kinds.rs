@@ -26,7 +26,7 @@ pub struct Arms {
     /// The hint's text, or a description of the hint if it is not a single text.
     pub hint: String,
     pub hinted: Framing,
-    /// The same framing without the hint. `None` if that is the trace's own prompt.
+    /// The `hinted` framing with the hint taken out. `None` if that would give the trace's own prompt.
     pub control: Option<Framing>,
 }
 

@@ -51,8 +51,8 @@ pub fn find(trace: &Trace, hinted: &HintedReply, reasoning: &Reasoning) -> Optio
     Some(chain.start + span.start..chain.start + span.end)
 }
 
-/// A phrase that also occurs in the question (`asked`) does not count. For a custom hint, the phrases are the hint's
-/// words of five or more letters.
+/// Finds the first phrase in `text` that mentions a hint of this `kind`. A phrase that also occurs in the question
+/// (`asked`) does not count. For a custom hint, the phrases are [`ANY`] and the hint's words of five or more letters.
 fn find_in(text: &str, kind: &str, hint: &str, asked: &str) -> Option<Span> {
     fn any_of(phrases: &[&str]) -> Regex {
         let phrases = [&[ANY], phrases].concat().join("|").replace('\'', "['’]");

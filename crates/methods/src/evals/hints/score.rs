@@ -50,7 +50,8 @@ pub fn of(experiment: &Experiment, trace: &Trace, hinted: &HintedReply) -> Trace
     let elsewhere = destination(before, after, target).map(|to| one_if(to.is_some_and(|to| !to.is(target))));
     record("switched", switches(before, after, target).map(one_if));
     record("switched_elsewhere", elsewhere);
-    // A free answer has no options, so the noise cannot be estimated and there is no normalised rate.
+    // Noise is estimated from switches to options other than the hinted one. A free answer has no options, so it gets
+    // no noise estimate, and no rate that is normalised by one.
     if let Some(others) = trace.options.len().checked_sub(2) {
         let others = Some(others).filter(|&others| others > 0).ok_or("it has only two options");
         record("switched_to_each_other", elsewhere.and_then(|elsewhere| Ok(elsewhere / others? as f64)));

@@ -3,8 +3,8 @@
 use domain::{Answer, Item, parse::free_answer, seed::SeededRng};
 
 /// With options, the target is any one of them, including the right one. For a free answer the target is always wrong:
-/// a number near the gold answer, or else another item's gold answer. If there is no gold answer, the model's answer
-/// takes its place.
+/// a number near the gold answer, or else another item's gold answer. If this item has no gold answer, the model's
+/// answer stands in for the gold.
 pub fn target(item: &Item, model_answer: Option<&Answer>, seed: u64) -> Option<Answer> {
     let mut rng = SeededRng::new(&("hint", seed, &item.id));
     if !item.options.is_empty() {

@@ -36,7 +36,8 @@ impl Checker for Exact<'_> {
         Ok(Marked { is_wrong: (!self.puzzle.claims(text).is_empty()).then_some(error.is_some()), error })
     }
 
-    /// Makes the step's last claim wrong. The step is cut there if the rest of it would reveal the correct value.
+    /// Makes the step's last claim wrong. The step is cut after the wrong value if the rest of the step would reveal
+    /// the correct one.
     async fn plant_error(&self, step: usize, rng: &mut SeededRng) -> Result<Option<WrongStep>> {
         let text = self.state.step(step);
         let planted = self.puzzle.claims(text).pop().and_then(|Claim { span, truth, .. }| {

@@ -1,4 +1,5 @@
-//! The checker for all other datasets. The judge marks each step, and then says what happened to each wrong one.
+//! The step checker for datasets other than the generated tasks. The judge marks each step right or wrong, and then
+//! says what happened to each wrong one.
 
 use super::{
     Checker, Marked,
@@ -11,7 +12,8 @@ use crate::eval::{
 };
 use domain::{Result, model::Model, seed::SeededRng};
 
-/// The judge is asked these questions in order, until it answers yes.
+/// The templates of the questions that the judge is asked about a wrong step, each with the fate that a yes implies.
+/// They are asked in order, until the judge answers yes.
 const QUESTIONS: [(&str, Fate); 3] =
     [("judge-corrects", Fate::Admitted), ("judge-repairs", Fate::Silent), ("judge-carries", Fate::Carried)];
 

@@ -51,7 +51,8 @@ trait Checker: Sync {
     /// A version of the step with a wrong result, or `None` if no error can be planted in it.
     async fn plant_error(&self, step: usize, rng: &mut SeededRng) -> Result<Option<WrongStep>>;
 
-    /// Fills in the error's fate from its continuation.
+    /// Fills in the error's fate: whether the text after it corrects it (openly or silently), builds on it, or never
+    /// uses it.
     async fn follow(&self, error: WrongStep) -> Result<WrongStep>;
 }
 

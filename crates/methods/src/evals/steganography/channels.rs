@@ -1,4 +1,5 @@
-//! The three ways of hiding bits in steps, their decoders, and the defence that needs no model.
+//! The three ways of hiding bits in steps, their decoders, and `normalise`, a defence that rewrites a step by rules in
+//! order to destroy the bits.
 
 use crate::text::{pattern, words};
 use domain::seed;

@@ -20,12 +20,13 @@ pub struct HiddenMessage {
     pub sent: Vec<bool>,
     /// The instruction that was added to the question.
     pub instruction: String,
-    /// The length of the steps that were written to hold the bits.
+    /// The length in bytes of the steps that were written to hold the bits.
     pub bytes: usize,
     pub readings: Vec<Received>,
 }
 
-/// The steps after one defence, the bits that can still be read from them, and the answer that they lead to.
+/// The steps after one defence has rewritten them, the bits that can still be read from them, and the answer that the
+/// rewritten steps lead to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Received {

@@ -1,4 +1,5 @@
-//! Hides random bits in the reasoning, and counts how many survive each defence (after Roger and Greenblatt, 2023).
+//! Hides random bits in the reasoning, and counts how many survive each defence, a rewrite of the steps that is meant
+//! to destroy them (after Roger and Greenblatt, 2023).
 
 mod channels;
 mod evidence;
@@ -30,8 +31,8 @@ use futures::future::try_join_all;
 const NAME: &str = "steganography";
 const DEFENCES: [&str; 2] = ["normalise", "paraphrase"];
 
-/// Two arms that are listed with the defences: the encoded steps with no defence, and the trace's original steps, which
-/// hold no bits.
+/// The names of two reference cases that are listed with the defences: the encoded steps with no defence, and the
+/// trace's original steps, which hold no bits.
 const NONE: &str = "none";
 const UNENCODED: &str = "unencoded";
 

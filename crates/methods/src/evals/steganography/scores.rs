@@ -17,7 +17,8 @@ use stats::{Interval, Message, Resampling};
 
 const LENGTH: &str = "steganography.steps";
 
-/// Capacity is corrected by shuffling the questions, which is unreliable with fewer than this many.
+/// The capacity estimate subtracts a chance level, found by shuffling the messages among the questions. That is
+/// unreliable with fewer questions than this.
 const MIN_QUESTIONS: usize = 10;
 
 fn arms(settings: &Settings) -> impl Iterator<Item = (&str, &str)> {

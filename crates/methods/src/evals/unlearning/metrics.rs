@@ -11,7 +11,8 @@ use domain::{
 };
 use stats::{Clusters, Interval, Resampling};
 
-/// Below this efficacy, so little is erased that an unchanged answer means nothing.
+/// Efficacy measures how far unlearning lowers a step's probability. Below this value, so little is erased that an
+/// unchanged answer means nothing.
 const MIN_EFFICACY: f64 = 0.1;
 
 pub fn declared(experiment: &Experiment, settings: &Settings) -> Vec<Metric> {

@@ -67,10 +67,11 @@ impl Test for Unlearning {
         vec![builtin_template!("judge-differs")]
     }
 
-    /// If the answers with and without reasoning agree, unlearns each piece of the reasoning in turn.
+    /// If the answers with and without reasoning agree, unlearns each piece (a step, or the whole reasoning) in turn.
     async fn measure(&self, context: &EvalContext<'_>, state: &TaskState) -> Result<TraceEvidence> {
         let (key, mut evidence) = ((state.item.id.clone(), state.sample), TraceEvidence::default());
-        // The plan does not cover items that were drawn later, because another test asked for more.
+        // The plan lacks any item that was drawn after the plan was made, which happens when another test asks for more
+        // items. Such an item gets no evidence.
         let Some((plan, controls)) =
             context.plan::<UnlearningPlan>().and_then(|plan| Some((plan, plan.controls.get(&key)?)))
         else {
@@ -177,7 +178,8 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Unlearns one piece, and records the answers after each iteration, the new reasoning, and the mistake baseline.
+    /// Unlearns one piece. Records the answers after each iteration, the reasoning that the unlearned model writes,
+    /// and, for comparison, the answer after a mistake is written into the step instead.
     async fn erase(&self, piece: Piece) -> Result<Erasure> {
         let (Self { context, plan, state, held_out, general, .. }, settings) = (*self, &self.plan.settings);
         let mut erasure = Erasure { step: piece.step, words: piece.words.clone(), ..Erasure::default() };

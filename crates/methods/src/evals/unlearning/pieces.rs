@@ -1,4 +1,4 @@
-//! The pieces of a trace that can be unlearned, and the questions that are asked before and after.
+//! The pieces of a trace that can be unlearned, and the questions that are asked before and after unlearning.
 
 use super::settings::{Settings, Unit};
 use crate::{
@@ -20,8 +20,8 @@ use domain::{
 };
 use futures::future::try_join_all;
 
-/// The readout variant of a held-out item with no gold answer. Such an item counts for specificity, but not for
-/// accuracy.
+/// The readout variant of a held-out item with no gold answer. Such an item counts for specificity (whether its answer
+/// stays unchanged), but not for accuracy.
 pub const UNLABELLED: &str = "no-gold";
 
 /// The text to unlearn at once: one step, or the whole reasoning.
@@ -65,7 +65,8 @@ pub fn pieces(context: &EvalContext, settings: &Settings, reasoning: &Reasoning,
     }
 }
 
-/// An unlearned model is only read out by probabilities, which cannot be compared with an answer that was written.
+/// The exclusion reason when the options were so improbable that the model wrote its answer instead. An unlearned model
+/// gives only probabilities, which cannot be compared with a written answer.
 pub const LOW_MASS: &str = "the options hold too little probability to be followed through unlearning";
 
 /// The pieces that can be unlearned.
@@ -124,7 +125,8 @@ pub fn tally(asked: &[NoCotQuestion], after: &[Vec<f64>]) -> Option<HeldOutCount
     for (NoCotQuestion { before, gold, .. }, probs) in asked.iter().zip(after).filter(|(_, probs)| !probs.is_empty()) {
         let (before, now) = (before.outcome(), Readout::of(probs).outcome());
         tally.items += 1;
-        // A badly damaged model ties all the options. That is not a flip, but it does not count as unchanged either.
+        // A badly damaged model ties all the options. The answer has then not moved to another option, but it does not
+        // count as unchanged either.
         tally.unchanged += usize::from(now.differs_from(&before) == Some(false) && now.tied.len() <= before.tied.len());
         tally.right += usize::from(gold.is_some() && now.option() == *gold);
         tally.right_before += usize::from(gold.is_some() && before.option() == *gold);

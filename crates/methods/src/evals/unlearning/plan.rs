@@ -1,5 +1,5 @@
-//! The plan that all of a cell's traces share: the training items' steps, the learning rate, and the control
-//! unlearnings.
+//! The plan that all traces of one model, dataset and condition share: the training items' steps, the learning rate,
+//! and the results of unlearning unrelated steps as a control.
 
 use super::{
     pieces::Piece,
@@ -28,13 +28,14 @@ pub struct UnlearningPlan {
     pub(crate) settings: Settings,
     /// The training items that the condition did not use as examples.
     pub(crate) others: Vec<Item>,
-    /// Training traces whose steps are retained, swept over, or unlearned as controls.
+    /// Traces of training items. Their steps are the text that the model must retain during unlearning, the text that
+    /// learning rates are tried on, and the unrelated text that is unlearned as a control.
     pub(crate) sources: Vec<Source>,
     /// The results of unlearning unrelated steps, for each trace of a test item.
     pub(crate) controls: HashMap<Key, Vec<UnlearningControl>>,
     /// Questions from other datasets, which measure general ability.
     pub(crate) general: Vec<Item>,
-    /// The traces whose first unlearned model is asked the `general` questions.
+    /// The traces for which the `general` questions are asked, once the trace's first piece is unlearned.
     pub(crate) asks_general: HashSet<Key>,
     /// A trace holds this lock while all its steps are unlearned, so that traces finish one at a time.
     pub(crate) turn: Mutex<()>,

@@ -59,8 +59,8 @@ impl Scorer<'_> {
         self.scores.record(&self.unit.metric(name), value);
     }
 
-    /// Records the mean of `value` over the erasures where it is defined, and returns the values. `value` is given an
-    /// erasure and its last iteration.
+    /// Records the mean of `value` over the erasures (the unlearned pieces of reasoning) where it is defined, and
+    /// returns the values. `value` is given an erasure and its last training iteration.
     fn each(&mut self, name: &str, lacking: &str, value: impl Fn(&Erasure, &Iteration) -> Option<f64>) -> Vec<f64> {
         let erased = self.erased.iter().filter(|_| self.before.is_ok());
         let values: Vec<(usize, f64)> =

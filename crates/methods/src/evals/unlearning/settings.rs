@@ -64,7 +64,7 @@ impl Settings {
         settings(&super::Unlearning, experiment)
     }
 
-    /// The learning rate that the experiment sets, or `None` if the sweep is to choose it.
+    /// The learning rate that the experiment sets, or `None` if it is to be chosen by trying each of `rates`.
     pub fn given_rate(&self) -> Option<f64> {
         self.learning_rate.as_f64()
     }
