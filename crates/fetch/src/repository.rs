@@ -100,8 +100,8 @@ impl<'a> Repository<'a> {
             std::os::unix::fs::symlink(format!("{}../blobs/{etag}", "../".repeat(file.split('/').count())), &link);
         #[cfg(not(unix))]
         let linked = fs::hard_link(&blob, &link);
-        // Linking fails if the link exists: another process may have made it, or its blob may have been deleted
-        // earlier.
+        // Ignore a linking error if the link now resolves. Another process may have just made it, or it may be an old
+        // link that dangled until its blob was downloaded again.
         if link.exists() { Ok(true) } else { linked.map(|()| true).or_failure(self.unwritable()) }
     }
 

@@ -38,8 +38,8 @@ impl<B: Backend> Overlays<B> {
         Self { tags: HashMap::new(), last_tag: 0, loaded: Vec::new(), downs: Vec::new(), unlearned: BTreeMap::new() }
     }
 
-    /// Returns an unused tag. If no overlay is loaded for the tag, it changes no result, but a token that carries it
-    /// misses the prefix cache and is computed afresh, so that the token's head outputs can be captured.
+    /// Returns an unused tag. `CaptureHeads` uses a tag with no overlay to force a miss in the prefix cache. The tagged
+    /// token is then computed again, with the same result, and its heads' outputs can be captured.
     pub fn new_tag(&mut self) -> u32 {
         self.last_tag += 1;
         self.last_tag

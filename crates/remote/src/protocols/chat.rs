@@ -91,8 +91,8 @@ fn trim_punctuation(token: &str) -> &str {
 
 /// Finds the position of the reply's answer letter, after any punctuation and lead-in such as "The answer is".
 ///
-/// If the reply gives no letter, its first position is used, provided that the letters together had a probability of at
-/// least 0.25 there. Returns `None` if "A" or "I" is the first word of a sentence and not an answer.
+/// If no letter comes next, falls back to the reply's first token, provided that the option letters have a total
+/// probability of at least 0.25 there. Returns `None` otherwise, or if the letter is the ordinary word "A" or "I".
 fn answer_position<'a>(positions: &'a [TokenLogprobs], letters: &[String]) -> Option<&'a TokenLogprobs> {
     const LEAD_IN_WORDS: [&str; 14] = [
         "the", "my", "so", "correct", "final", "best", "right", "answer", "option", "choice", "letter", "is", "would",

@@ -63,7 +63,8 @@ impl Evaluator<'_> {
             trace_ids.iter().map(|&trace_id| (trace_id.cell, grid.repeat(trace_id))).collect();
         let failures: Failures = keys.iter().map(|&(cell, _)| (cell, AtomicBool::new(false))).collect();
 
-        // Preparing a steered cell evaluates it on the validation items. Prepare as many cells at once as fill a batch.
+        // Preparing a steered cell evaluates it on every validation item. So prepare enough cells concurrently to have
+        // about `at_once` items in progress.
         let validation = keys.first().map_or(0, |&(cell, _)| self.model.questions_of(cell).material.validation.len());
         let concurrency = self.model.at_once.div_ceil(validation.max(1));
         let prepare = async |key: CellRepeat| {

@@ -4,7 +4,8 @@
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-/// The placeholders. Each is still valid in an experiment file, and a `.invalid` host never resolves.
+/// Replacements for a host, a URL and the name of an API key's environment variable. Each is valid in an experiment
+/// file, and a `.invalid` host never resolves.
 pub const HOST: &str = "hidden.invalid";
 pub const SERVER: &str = "http://hidden.invalid/v1";
 pub const VARIABLE: &str = "HIDDEN_KEY";
