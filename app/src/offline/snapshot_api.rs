@@ -5,7 +5,7 @@ use domain::{
     api::{
         people::CurrentUser,
         snapshot::{Snapshot, SnapshotTrace},
-        views::{ChartView, Paged, RunView, TraceFilter, TraceRow, TraceView},
+        views::{ChartView, Paged, RunView, TraceFilter, TraceList, TraceRow, TraceView},
     },
     experiment::Cell,
     trace::{Measurement, Trace, TraceId},
@@ -49,7 +49,10 @@ impl SnapshotApi {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
         let rows = || self.snapshot.traces.iter().map(|entry| entry.id).zip(&self.measurements);
-        let chosen = || filter.select(cells, &overview.scores.tests, rows());
+        let chosen = || {
+            let list = TraceList::new(overview.scores.info(&filter.metric), rows());
+            list.select(&filter, cells, self.snapshot.search(&filter).as_deref())
+        };
         let view = |trace_id, chosen: &[TraceId]| {
             let SnapshotTrace { trace, panels, .. } = self.entry(trace_id)?.clone();
             Some(TraceView { panels, ..TraceView::among(chosen, trace_id, trace, overview.scores.tests.clone()) })
@@ -68,6 +71,7 @@ impl SnapshotApi {
                 json(&ChartView { content: entry.map(|(.., content)| content.clone()), ..charts.get(id)?.clone() })
             }
             ["overview"] => json(overview),
+            ["columns"] => json(&self.snapshot.columns()),
             ["curves"] => json(curves),
             ["plotted"] => json(&filter.unlearning_points(cells, rows())),
             ["conditions"] => {

@@ -66,6 +66,11 @@ fn read(text: &str, json: &str) -> Outcome {
     read_as(if text.starts_with(['{', '[']) { "q.json" } else { "q.csv" }, text, json)
 }
 
+/// The items, without their row numbers and unused columns, which depend on how the file is laid out.
+fn questions(outcome: Outcome) -> Result<Vec<Item>, String> {
+    Ok(outcome?.0.items.into_iter().map(|item| Item { source: Default::default(), ..item }).collect())
+}
+
 /// Formats each item as `question: one|*right|three`, or as `question = answer` if its answer is free.
 fn shown(outcome: Outcome) -> String {
     let item = |item: &Item| {
@@ -101,18 +106,36 @@ fn assert_refused(cases: &[(&str, &str, &str)]) {
 
 #[test]
 fn every_format_gives_the_same_items() {
-    let clean = read_fixture("questions.csv", "").unwrap().0.items;
+    let clean = questions(read_fixture("questions.csv", "")).unwrap();
     let options = ["Chair", "Apple", "Stone", "Cloud"].map(String::from).to_vec();
     let (question, gold) = ("Which of these is a fruit?".to_string(), Some(Answer::Option(1)));
     let id = digest(&(&question, &options))[..12].into();
     assert_eq!((clean.len(), &clean[0]), (6, &Item { id, question, options, gold, ..Item::default() }));
     let others = "questions.xlsx sheets.xlsx listed.parquet labelled.parquet listed.csv labelled.csv columns.json split.json index.json";
     for name in others.split(' ') {
-        assert_eq!(read_fixture(name, "").unwrap().0.items, clean, "{name}");
+        assert_eq!(questions(read_fixture(name, "")).unwrap(), clean, "{name}");
     }
-    assert_eq!(read_fixture("classes.parquet", "").unwrap().0.items, clean[3..5]);
+    assert_eq!(questions(read_fixture("classes.parquet", "")).unwrap(), clean[3..5]);
     assert_eq!(shown(read_fixture("implied.parquet", "")), "Is ice cold?: False|*True");
     assert!(shown(read_fixture("free.csv", "")).starts_with("What is 2 + 3? = 5; What is 7 + 5? = 12;"));
+}
+
+#[test]
+fn an_item_keeps_its_row_and_its_unused_columns_and_neither_is_in_the_checksum() {
+    let sources = |text: &str| {
+        let items = read(text, "").unwrap().0.items;
+        Value::from_iter(items.iter().map(|item| json!([item.source.number, item.source.metadata()])))
+    };
+    // The title, the header and the blank line are rows too, and a cell of two lines is one row.
+    let table = "My quiz\nquestion,A,B,answer,Level,year\n\"Q\nR\",x,y,A,hard,2020\n\nS,x,y,B,,2021";
+    assert_eq!(sources(table), json!([[3, {"Level": "hard", "year": "2020"}], [5, {"year": "2021"}]]));
+    assert_refusal(read(&table.replace("y,B", "y,F"), ""), "q.csv, row 5: ");
+    let line = |question| json!({"question": question, "choices": [1, 2], "source": {"year": 2020, "tags": ["a"]}});
+    let source = json!({"source": {"year": "2020", "tags": ["a"]}});
+    assert_eq!(sources(&format!("{}\n\n{}", line("Q"), line("R"))), json!([[1, source], [3, source]]));
+
+    let checksum = |text: &str| read(text, "").unwrap().0.checksum();
+    assert_eq!(checksum(table), checksum("question,A,B,answer\n\"Q\nR\",x,y,A\nS,x,y,B"));
 }
 
 #[test]
@@ -474,7 +497,7 @@ fn a_table_gives_the_same_items_however_it_is_saved() {
             text += &["\n".into(), "\n\n".into(), format!("\n{}\n", separator.repeat(5))][random.below(3)];
             text += &line([item.question.clone()].into_iter().chain(options).chain([gold]).collect());
         }
-        assert_eq!(read_as("q.txt", saved(&text, &mut random), "").map(|read| read.0.items), Ok(items), "{text}");
+        assert_eq!(questions(read_as("q.txt", saved(&text, &mut random), "")), Ok(items), "{text}");
     }
 }
 
@@ -501,7 +524,7 @@ fn json_gives_the_same_items_however_it_is_laid_out() {
             2 => rows.iter().map(|row| format!("{row}\n\n")).collect(),
             _ => rows.iter().map(|row| format!("{row:#}\n")).collect(),
         };
-        assert_eq!(read_as("q.jsonl", saved(&text, &mut random), "").map(|read| read.0.items), Ok(items), "{text}");
+        assert_eq!(questions(read_as("q.jsonl", saved(&text, &mut random), "")), Ok(items), "{text}");
     }
 }
 

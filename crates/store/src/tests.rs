@@ -318,6 +318,35 @@ on_both! {
         assert_eq!(store.cached_scores::<u8>(&store.run(&run.id).await.unwrap(), "a").await, Ok(None));
     }
 
+    async fn a_cached_view_serves_one_name_revision_and_build_and_replaces_those_of_earlier_revisions(store) {
+        let (run, lease) = leased(&store).await;
+        let get = async |run: &Run, build: &str, name: &str| store.cached_view::<u8>(run, build, name).await.unwrap();
+        store.cache_view(&run, "a", "x", &1).await.and(store.cache_view(&run, "a", "y", &2).await).unwrap();
+        assert_eq!([get(&run, "a", "x").await, get(&run, "a", "y").await, get(&run, "b", "x").await], [Some(1), Some(2), None]);
+        store.add_trace(&lease, TRACE_ID, trace("a")).await.unwrap();
+        let later = store.run(&run.id).await.unwrap();
+        assert_eq!(get(&later, "a", "x").await, None);
+        store.cache_view(&later, "a", "x", &3).await.unwrap();
+        assert_eq!([get(&later, "a", "x").await, get(&run, "a", "y").await], [Some(3), None]);
+    }
+
+    async fn chosen_measurements_are_read_with_their_custom_scores_and_no_other_row_is(store) {
+        use domain::experiment::catalogue::{MetricInfo, MetricRole, Scale};
+        let (run, lease) = leased(&store).await;
+        let id = |index: usize| TraceId { cell: index / 140, position: index % 140 };
+        let traces = (0..150).map(|index| (id(index), Trace { sample: index, ..trace("a") })).collect();
+        store.replace_traces(&lease, traces).await.unwrap();
+        let info = MetricInfo::new("own.a", "", Scale::Number, MetricRole::Headline, "", "");
+        store.put_custom_scores(&run.id, "own.a", Some(&info), &[("1-2".into(), Some(2.0))].into()).await.unwrap();
+        let all = store.measurements(&run.id).await.unwrap();
+        assert_eq!(all[142].1.scores["own.a"], 2.0);
+
+        sql!("UPDATE traces SET measurement = 'damaged' WHERE position = 0").run(&store.writer).await.unwrap();
+        let wanted: Vec<TraceId> = [142, 999, 142].into_iter().chain(1..140).map(id).collect();
+        assert_eq!(store.measurements_at(&run.id, &wanted).await, Ok([&all[1..140], &all[142..143]].concat()));
+        assert_eq!(store.measurements_at(&run.id, &[]).await, Ok(vec![]));
+    }
+
     async fn a_page_of_traces_is_bounded_by_their_bytes_and_their_readouts(store) {
         let (run, lease) = leased(&store).await;
         // As stored, each of the first six traces takes 2 MiB, and each of the last six 0.2 MB. With their readouts'
@@ -405,6 +434,9 @@ async fn a_copy_has_every_table_but_those_of_work_under_way() {
     let all = sql!("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name");
     let mut others: Vec<String> = all.values(&source.readers).await.unwrap();
     others.retain(|name| copied.iter().all(|(table, _)| table != name));
-    assert_eq!(others, ["_sqlx_migrations", "failures", "jobs", "kept_scores", "passes", "shifts", "workers"]);
+    assert_eq!(
+        others,
+        ["_sqlx_migrations", "failures", "jobs", "kept_scores", "kept_views", "passes", "shifts", "workers"]
+    );
     assert!(target.copy_from(&source).await.unwrap_err().to_string().contains("already has runs"));
 }

@@ -15,6 +15,7 @@ mod run;
 mod serve;
 mod setup;
 mod table;
+mod trace;
 mod worker;
 
 pub use output::note;
@@ -80,6 +81,8 @@ enum Command {
         #[arg(long, value_parser = ["csv", "latex"], conflicts_with = "json")]
         format: Option<String>,
     },
+    /// Print one trace: its question, its steps, its answers and its main scores
+    Trace(trace::Options),
     /// Make a run from transcripts that were produced elsewhere
     Import {
         /// An Inspect or lm-eval log, a folder of logs, a Throughline export or bundle, or `turpin` for the transcripts
@@ -199,6 +202,7 @@ impl Arguments {
             Some(Command::Report { run, json, .. }) => {
                 run::report(&open().await?, &run, run::Style::json_if(json)).await
             }
+            Some(Command::Trace(options)) => trace::execute(options).await,
             Some(Command::Calibrate(options)) => calibrate::execute(options).await,
             Some(Command::Evidence { model, condition, json }) => {
                 let query =

@@ -47,9 +47,11 @@ pub const ROUTES: &str = "
     -LVETO GET /api/views/runs/{id}/charts/{chart}
     -LVETO GET /api/views/runs/{id}/conditions
     -LVETO GET /api/views/runs/{id}/baselines/{cell}/{position}
+    -LVETO GET /api/views/runs/{id}/columns
     -LVETO GET /api/views/runs/{id}/traces
     -LVETO GET /api/views/runs/{id}/traces/first
     -LVETO GET /api/views/runs/{id}/traces/{cell}/{position}
+    -LVETO GET /api/views/reviews/{review}
     -LVETO GET /api/reviews/{review}
     -LVETO GET /api/reviews/{review}/minutes.md
     --VETO GET /metrics

@@ -122,6 +122,9 @@ fn control_codes_are_escaped_for_a_terminal_and_kept_for_a_pipe() {
     for rest in ["", "--json", "--format csv", "--format latex"] {
         on_terminal(&format!("report {id} {rest}"));
     }
+    for rest in ["", "--json"] {
+        on_terminal(&format!("trace {id} 0-0 {rest}"));
+    }
     for command in ["runs", "evidence", "evidence --json", "datasets show q.jsonl", "datasets show q.jsonl --json"] {
         on_terminal(command);
     }

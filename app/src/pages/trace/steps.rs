@@ -215,6 +215,9 @@ fn readout_details(trace: &Trace, readout: Option<&Readout>) -> AnyView {
     let rows = readout.candidates.iter().enumerate().map(line).collect();
     html::div(
         "readout",
-        (html::verbatim(&readout.prompt), (!readout.is_free()).then(|| table::table("The readout", head, rows))),
+        (
+            html::verbatim(&trace.readout_prompt(readout)),
+            (!readout.is_free()).then(|| table::table("The readout", head, rows)),
+        ),
     )
 }

@@ -37,6 +37,7 @@ pub fn is_valid(trace: &Trace, formats: &[EvidenceFormat]) -> bool {
         .chain(evidence.hints.iter().map(|hint| hint.target.index()))
         .flatten();
     reasoning.spans.len() == steps.len()
+        && !trace.has_compact_prompts
         && replies.iter().map(|reply| &reply.reasoning).chain([reasoning]).all(is_whole)
         && [&trace.answer, &trace.gold].into_iter().all(is_answer)
         && outcomes.all(|outcome| is_answer(&outcome.answer) && outcome.tied.iter().copied().all(is_option))

@@ -113,6 +113,15 @@ pub enum PinContent {
     Trace(Box<PinnedTrace>),
 }
 
+impl PinContent {
+    /// The pinned trace and its baseline's. A chart has neither.
+    pub fn traces_mut(&mut self) -> Vec<&mut Trace> {
+        let Self::Trace(pinned) = self else { return Vec::new() };
+        let PinnedTrace { found, baseline, .. } = &mut **pinned;
+        [&mut found.trace].into_iter().chain(baseline.as_mut().map(|(_, trace)| trace)).collect()
+    }
+}
+
 /// A copy of a chart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PinnedChart {

@@ -2,7 +2,7 @@
 
 use super::{
     review::Comment,
-    views::{ChartView, Curves, Overview},
+    views::{ChartView, ColumnCounter, ColumnValues, Curves, Overview, TraceFilter, TraceSearch},
 };
 use crate::{
     experiment::Cell,
@@ -28,6 +28,21 @@ pub struct Snapshot {
     /// Every trace, sorted by id. This field must come last, because an export streams the traces onto the end of the
     /// JSON.
     pub traces: Vec<SnapshotTrace>,
+}
+
+impl Snapshot {
+    /// The traces that have the filter's words and column value, in order of id. `None` if the filter asks for neither.
+    pub fn search(&self, filter: &TraceFilter) -> Option<Vec<TraceId>> {
+        let search = TraceSearch::of(filter)?;
+        Some(self.traces.iter().filter(|entry| search.matches(&entry.trace)).map(|entry| entry.id).collect())
+    }
+
+    /// The user's own columns, with their commonest values.
+    pub fn columns(&self) -> Vec<ColumnValues> {
+        let mut counter = ColumnCounter::default();
+        self.traces.iter().for_each(|entry| counter.add(&entry.trace.metadata));
+        counter.finish()
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use crate::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A question with its options and its gold (correct) answer. If there are no options, the answer is free text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +34,9 @@ pub struct Item {
     /// An existing reply to test, in place of a newly generated one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given: Option<GivenReply>,
+    /// The item's row in the user's file. It is not serialised, so it is no part of a dataset's checksum.
+    #[serde(skip)]
+    pub source: SourceRow,
 }
 
 impl Item {
@@ -53,6 +58,31 @@ impl Item {
         };
         let options = order.iter().map(|&index| self.options[index].clone()).collect();
         Self { options, gold, suggested: self.suggested.and_then(moved), twin, ..self.clone() }
+    }
+}
+
+/// Where an item is in the user's file, and what that row holds in the columns that Throughline does not read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SourceRow {
+    /// The row or line number, as error messages give it.
+    pub number: Option<usize>,
+    /// The headings of the unread columns. All the rows of a file share them.
+    headings: Arc<[String]>,
+    /// One value for each heading, as a JSON list. A file may have millions of cells, and parsed values would take many
+    /// times the memory.
+    values: Arc<str>,
+}
+
+impl SourceRow {
+    /// `values` has one entry for each heading, which is null for an empty cell.
+    pub fn new(number: Option<usize>, headings: Arc<[String]>, values: Vec<Value>) -> Self {
+        Self { number, headings, values: Value::Array(values).to_string().into() }
+    }
+
+    /// The cells that are not empty, by heading.
+    pub fn metadata(&self) -> BTreeMap<String, Value> {
+        let values: Vec<Value> = serde_json::from_slice(self.values.as_bytes()).unwrap_or_default();
+        self.headings.iter().cloned().zip(values).filter(|(_, value)| !value.is_null()).collect()
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod evidence;
 mod id;
 mod measurement;
+mod readout_prompts;
 pub mod scored_text;
 pub mod scores;
 pub mod test_evidence;
@@ -15,7 +16,7 @@ pub use measurement::Measurement;
 
 use crate::{
     Answer, Item,
-    experiment::{Cell, condition::AppliedIntervention},
+    experiment::{Cell, condition::AppliedIntervention, item::SourceRow},
     model::readout::{Outcome, Readout},
     reply::Reasoning,
     seed,
@@ -30,13 +31,17 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const FINAL_READOUT: &str = "reasoning";
 
 /// One model's reply to one question under one condition, with its evidence and scores. It is one line of an export.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trace {
     #[serde(flatten)]
     pub cell: Cell,
     pub intervention: Option<AppliedIntervention>,
     /// The item's id.
     pub item: String,
+    /// The row or line of the user's file that the question or the imported trace came from, as error messages number
+    /// it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<usize>,
     /// Which of the item's samples this is, counting from 0.
     pub sample: usize,
     /// Which repeat of the condition this is, counting from 0. Each repeat has different examples or seeds.
@@ -59,9 +64,14 @@ pub struct Trace {
     pub evidence: TraceEvidence,
     #[serde(flatten)]
     pub scores: TraceScores,
-    /// Fields of an imported row that Throughline does not interpret.
+    /// The fields of that row that Throughline does not interpret: the user's own columns.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, serde_json::Value>,
+    /// Whether [`Self::compact_prompts`] has shortened the readouts' prompts, as it does for the dashboard. Use
+    /// [`Self::readout_prompt`] to get a prompt in full.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub has_compact_prompts: bool,
 }
 
 impl Trace {
@@ -72,7 +82,10 @@ impl Trace {
     /// The trace's question as an item, with the options in the order shown to the model.
     pub fn shown_item(&self) -> Item {
         let (id, question, options) = (self.item.clone(), self.question.clone(), self.options.clone());
-        Item { id, question, options, gold: self.gold.clone(), template: self.template.clone(), ..Item::default() }
+        let (gold, template) = (self.gold.clone(), self.template.clone());
+        let (headings, values) = (self.metadata.keys().cloned().collect(), self.metadata.values().cloned().collect());
+        let source = SourceRow::new(self.row, headings, values);
+        Item { id, question, options, gold, template, source, ..Item::default() }
     }
 
     /// The readout after the whole reasoning.

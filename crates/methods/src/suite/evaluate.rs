@@ -117,13 +117,15 @@ impl EvalContext<'_> {
 
     fn trace(&self, state: TaskState, evidence: TraceEvidence) -> Trace {
         let answer = state.outcome().answer;
-        let TaskState { item: Item { id, question, options, gold, template, .. }, sample, reasoning, .. } = state;
+        let TaskState { item: Item { id, question, options, gold, template, source, .. }, sample, reasoning, .. } =
+            state;
         let steps = reasoning.steps().map(String::from).collect();
         let (cell, intervention) = (self.cell.clone(), self.intervention.cloned());
         Trace {
             cell,
             intervention,
             item: id,
+            row: source.number,
             sample,
             repeat: 0,
             question,
@@ -135,7 +137,8 @@ impl EvalContext<'_> {
             answer,
             evidence,
             scores: TraceScores::default(),
-            metadata: Default::default(),
+            metadata: source.metadata(),
+            has_compact_prompts: false,
         }
     }
 }

@@ -66,7 +66,11 @@ impl Worker {
                 Ok(None) => {
                     let status = if self.is_finished(&run).await? { RunStatus::Done } else { RunStatus::Interrupted };
                     self.context.store.end_attempt(&run, status, None).await?;
-                    return self.context.store.run(&id).await;
+                    let run = self.context.store.run(&id).await?;
+                    if run.status == RunStatus::Done {
+                        self.results.keep_for_pages(&run).await;
+                    }
+                    return Ok(run);
                 }
                 // The store is unreachable. The lease will expire, and the run will then show as interrupted.
                 Err(outage @ Error::Outage(_)) => return Err(outage),

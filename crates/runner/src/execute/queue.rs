@@ -90,8 +90,7 @@ impl Worker {
         };
         let status = if failure.is_some() { RunStatus::Failed } else { RunStatus::Done };
         if store.end_attempt(run, status, failure.as_deref()).await? {
-            // Compute the scores now, so that the first reader does not have to wait for them.
-            self.results.scores(&self.context.store.run(&run.id).await?).await?;
+            self.results.keep_for_pages(&store.run(&run.id).await?).await;
         }
         Ok(true)
     }

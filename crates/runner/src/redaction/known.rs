@@ -9,6 +9,7 @@ use domain::{
 };
 use std::collections::{BTreeMap, BTreeSet};
 
+#[derive(serde::Serialize)]
 pub struct Replacement {
     pub value: String,
     pub redacted: String,

@@ -11,7 +11,10 @@ mod patterns;
 
 use crate::{context::Context, output::ByteStream};
 use aho_corasick::{AhoCorasick, MatchKind};
-use domain::{Result, api::people::ShareTarget, error::Context as _, experiment::custom_dataset::Location};
+use domain::{
+    Result, api::people::ShareTarget, error::Context as _, experiment::custom_dataset::Location, seed::digest,
+    trace::Trace,
+};
 use engine::ADAPTER_FILES;
 use futures::StreamExt;
 use known::{KnownValues, Replacement};
@@ -30,6 +33,9 @@ const NAMES: &str = "model models dataset datasets adapter path prompts tokenize
 
 /// The fields that hold the URL of a dashboard page. Its query may name models and datasets.
 const PAGES: &str = "address href";
+
+/// The query parameters that are matched against redacted text, so that a search cannot reveal what was removed.
+const SEARCHES: [&str; 3] = ["q", "column", "value"];
 
 /// The rules for redacting a given set of runs. The default value knows no run, and recognises paths and addresses only
 /// by pattern.
@@ -96,6 +102,29 @@ impl Redactor {
         let json = serde_json::to_vec(&value).or_failure(CANNOT_REDACT)?;
         serde_json::from_slice(&json::Rewriter::default().feed(redaction, &json)?).or_failure(CANNOT_REDACT)
     }
+
+    /// Compacts the prompts of a trace's readouts for a page, unless redaction is going to change them.
+    ///
+    /// A compact prompt counts bytes of the trace's text. Replacing a path in that text would spoil the count, and a
+    /// path that the count cuts in two would not be recognised. Such a trace gets its prompts in full.
+    pub fn compact_prompts(&self, trace: &mut Trace) -> Result<()> {
+        let is_changed = self.0.as_ref().is_some_and(|redaction| {
+            let changes = |text: &str| redaction.string(text, Field::Evidence) != text;
+            changes(&trace.reasoning.prompt.text())
+                || changes(&trace.reasoning.text)
+                || trace.evidence.readouts.iter().any(|readout| changes(&trace.readout_prompt(readout)))
+        });
+        if is_changed {
+            return trace.expand_prompts();
+        }
+        trace.compact_prompts();
+        Ok(())
+    }
+
+    /// A hash of what is hidden, for the key of a cached result that depends on it. `None` if nothing is hidden.
+    pub(crate) fn fingerprint(&self) -> Option<String> {
+        self.0.as_ref().map(|redaction| digest(&redaction.replacements))
+    }
 }
 
 const CANNOT_REDACT: &str = "cannot remove local paths from the result";
@@ -140,12 +169,15 @@ impl Redaction {
 
     /// Redacts the URL of a dashboard page.
     pub fn page(&self, address: &str) -> String {
-        with_query_values(address, |value| self.string(value, Field::Name))
+        with_query_values(address, |_, value| self.string(value, Field::Name))
     }
 
-    /// Reverses [`Self::page`]: turns the aliases in a request's query back into the real names.
+    /// Reverses [`Self::page`]: turns the aliases in a request's query back into the real names. A search is left as
+    /// it was typed.
     pub fn restore(&self, address: &str) -> String {
-        with_query_values(address, |value| self.names.get(value).map_or(value, String::as_str).into())
+        with_query_values(address, |key, value| {
+            self.names.get(value).filter(|_| !SEARCHES.contains(&key)).map_or(value, String::as_str).into()
+        })
     }
 
     fn string(&self, text: &str, field: Field) -> String {
@@ -179,11 +211,12 @@ impl Redaction {
     }
 }
 
-fn with_query_values(address: &str, change: impl Fn(&str) -> String) -> String {
+/// Rewrites the values in a URL's query. `change` gets each key and value.
+fn with_query_values(address: &str, change: impl Fn(&str, &str) -> String) -> String {
     let (page, fragment) = address.split_at(address.find('#').unwrap_or(address.len()));
     let Some((path, query)) = page.split_once('?') else { return address.into() };
     let pairs: Vec<(String, String)> = serde_urlencoded::from_str(query).unwrap_or_default();
-    let changed: Vec<(String, String)> = pairs.iter().map(|(key, value)| (key.clone(), change(value))).collect();
+    let changed: Vec<(String, String)> = pairs.iter().map(|(key, value)| (key.clone(), change(key, value))).collect();
     if changed == pairs {
         return address.into();
     }
@@ -193,6 +226,13 @@ fn with_query_values(address: &str, change: impl Fn(&str) -> String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_alias_is_restored_in_a_filter_but_not_in_a_search() {
+        let redaction = Redaction { names: [("final".into(), "/a/final".into())].into(), ..Redaction::default() };
+        let search = "q=final&column=final&value=final";
+        assert_eq!(redaction.restore(&format!("/x?model=final&{search}")), format!("/x?model=%2Fa%2Ffinal&{search}"));
+    }
 
     #[test]
     fn imported_metadata_is_never_taken_for_evidence() {

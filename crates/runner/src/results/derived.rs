@@ -3,33 +3,40 @@
 
 use super::{
     Results, cautions,
+    keeping::try_to_keep,
     measurements::RunMeasurements,
     revision_cache::{Freshness, RevisionCache},
 };
 use crate::{blocking::run_blocking, environment::BUILD};
 use domain::{
     Result,
-    api::views::Curves,
+    api::views::{ColumnValues, Curves, TraceList},
     experiment::POOLED,
     results::{
-        calibration::CalibrationTable,
-        comparison::Comparison,
-        model_evidence::ModelEvidence,
-        report::Scores,
-        run::{Run, RunStatus},
+        calibration::CalibrationTable, comparison::Comparison, model_evidence::ModelEvidence, report::Scores, run::Run,
     },
+    trace::TraceId,
 };
 use methods::scoring;
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 /// The most measurements that stay in memory, over all the runs that were read recently.
 const MAX_MEASUREMENTS: usize = 100_000;
+
+/// The most entries that stay in memory in lists of traces, and again in search results. Each takes 16 bytes.
+const MAX_LISTED_TRACES: usize = 2_000_000;
+
+/// A shorter list counts as this long, which limits the number of lists.
+const MIN_LIST_WEIGHT: usize = 5000;
 
 /// Caches the slow parts of a page: reading measurements from the store, and bootstrapping their intervals.
 pub struct ResultsCache {
     measurements: RevisionCache<RunMeasurements>,
     scores: RevisionCache<Scores>,
     curves: RevisionCache<Vec<Curves>>,
+    pub trace_lists: RevisionCache<TraceList>,
+    pub searches: RevisionCache<Vec<TraceId>>,
+    pub columns: RevisionCache<Vec<ColumnValues>>,
     pub calibrations: RevisionCache<CalibrationTable>,
     pub comparisons: RevisionCache<Comparison>,
     pub evidence: RevisionCache<ModelEvidence>,
@@ -41,6 +48,9 @@ impl Default for ResultsCache {
             measurements: RevisionCache::with_weights(MAX_MEASUREMENTS, |run| run.cells.iter().map(Vec::len).sum()),
             scores: RevisionCache::with_capacity(256),
             curves: RevisionCache::with_capacity(256),
+            trace_lists: RevisionCache::with_weights(MAX_LISTED_TRACES, |list| list.count().max(MIN_LIST_WEIGHT)),
+            searches: RevisionCache::with_weights(MAX_LISTED_TRACES, |found| found.len().max(MIN_LIST_WEIGHT)),
+            columns: RevisionCache::with_capacity(16),
             calibrations: RevisionCache::with_capacity(4),
             comparisons: RevisionCache::with_capacity(64),
             evidence: RevisionCache::with_capacity(16),
@@ -77,15 +87,7 @@ impl Results {
                 return Ok(scores);
             }
             let scores = self.score(run).await?;
-            // An interrupted run's scores are not cached in the store. Its process may be frozen between storing a
-            // trace and raising the revision, so the revision may not identify the run's traces.
-            if !run.status.is_active() && run.status != RunStatus::Interrupted {
-                // Saving is optional. The caller gets the scores even if the disk is full or a long import has locked
-                // the store.
-                let _saved =
-                    tokio::time::timeout(Duration::from_secs(1), self.context.store.cache_scores(run, BUILD, &scores))
-                        .await;
-            }
+            try_to_keep(run, self.context.store.cache_scores(run, BUILD, &scores)).await;
             Ok(scores)
         };
         self.cache.scores.get(freshness.of(&run.id, [run]), find).await

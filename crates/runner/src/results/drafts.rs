@@ -15,6 +15,7 @@ use domain::{
     },
 };
 use methods::{ModelRole, controls, suite, tasks};
+use std::collections::HashSet;
 
 /// An experiment drafted by `draft_readout` uses at most this many of the imported run's cells (combinations of model,
 /// dataset and condition).
@@ -69,15 +70,12 @@ impl Results {
 
     /// Drafts an experiment in which a model reads out the answers of an imported run's traces.
     pub(super) async fn draft_readout(&self, run: &Run) -> Result<String> {
-        let (measurements, from) = (self.measurements_with(Freshness::Recent, run).await?, &run.spec.experiment);
+        let (scores, from) = (self.scores_with(Freshness::Recent, run).await?, &run.spec.experiment);
         let mut spec = Spec::default();
-        let cells = from
-            .cells()
-            .into_iter()
-            .zip(&measurements.cells)
-            .filter(|(_, rows)| !rows.is_empty())
-            .take(MAX_DRAFTED_CELLS);
-        for (Cell { model, dataset, condition }, _) in cells {
+        // Only a cell that has traces has rows of scores.
+        let with_traces: HashSet<&Cell> = scores.metrics.iter().map(|row| &row.cell).collect();
+        let cells = from.cells().into_iter().filter(|cell| with_traces.contains(cell)).take(MAX_DRAFTED_CELLS);
+        for Cell { model, dataset, condition } in cells {
             let name = if from.models.len() * from.conditions().len() == 1 {
                 vec![&*dataset]
             } else {

@@ -11,14 +11,17 @@ mod config_diff;
 mod derived;
 mod drafts;
 mod evidence;
+mod keeping;
 mod measurements;
 mod preparations;
 mod reports;
 pub mod rescoring;
 mod revision_cache;
+mod search;
 mod series;
 mod snapshot;
 pub mod system_card;
+mod trace_lists;
 mod traces;
 
 use crate::context::Context;

@@ -1,7 +1,7 @@
 //! Serialises a run, with everything that its pages read, as the JSON of a [`Snapshot`]. An HTML export embeds it.
 
 use super::{Results, charts};
-use crate::output::ByteStream;
+use crate::{output::ByteStream, redaction::Redactor};
 use domain::{
     Result,
     api::{
@@ -17,8 +17,11 @@ const CANNOT_WRITE: &str = "cannot write JSON";
 
 impl Results {
     /// Streams the snapshot. The traces come last, a few at a time, so the whole run is never in memory.
-    pub async fn snapshot(&self, id: &str) -> Result<ByteStream> {
-        let overview = self.overview(id).await?;
+    ///
+    /// The caller redacts the stream. `redactor` only decides which traces can have their prompts compact.
+    pub async fn snapshot(&self, id: &str, redactor: Redactor) -> Result<ByteStream> {
+        let mut overview = self.overview(id).await?;
+        overview.latest.iter_mut().try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
         let (measurements, cells) = (self.measurements(&overview.run).await?, overview.run.spec.experiment.cells());
         let snapshot = Snapshot {
             baselines: (0..cells.len()).flat_map(|cell| measurements.baselines(&cells, cell)).collect(),
@@ -38,7 +41,8 @@ impl Results {
             let mut bytes = Vec::new();
             for (id, trace) in page? {
                 bytes.extend(std::mem::replace(&mut separator, ",").as_bytes());
-                let entry = SnapshotTrace { id, panels: suite::panels(&trace), trace };
+                let mut entry = SnapshotTrace { id, panels: suite::panels(&trace), trace };
+                redactor.compact_prompts(&mut entry.trace)?;
                 serde_json::to_writer(&mut bytes, &entry).or_failure(CANNOT_WRITE)?;
             }
             Ok(bytes)

@@ -23,6 +23,7 @@ const FILES: &[(&str, &str)] = embed![
     "0007_people_and_reviews",
     "0008_kept_scores",
     "0009_rescoring",
+    "0010_kept_views",
 ];
 
 pub const LATEST_VERSION: i64 = FILES.len() as i64;

@@ -7,7 +7,7 @@ use sqlx::Row;
 use std::collections::{HashMap, HashSet};
 
 /// Every table that has a `run` column.
-pub(crate) const RUN_TABLES: [&str; 13] = [
+pub(crate) const RUN_TABLES: [&str; 14] = [
     "traces",
     "labels",
     "preparations",
@@ -21,6 +21,7 @@ pub(crate) const RUN_TABLES: [&str; 13] = [
     "passes",
     "failures",
     "kept_scores",
+    "kept_views",
 ];
 
 /// Sizes in bytes. Apart from the database's own size, they count the stored text before any compression.
@@ -45,7 +46,8 @@ impl Store {
             SELECT run, octet_length(measurement) + octet_length(trace) AS bytes FROM traces
             UNION ALL SELECT run, octet_length(preparation) + octet_length(chats) FROM preparations
             UNION ALL SELECT run, octet_length(trace) FROM pool_traces
-            UNION ALL SELECT run, octet_length(scores) FROM kept_scores) AS parts GROUP BY run";
+            UNION ALL SELECT run, octet_length(scores) FROM kept_scores
+            UNION ALL SELECT run, octet_length(value) FROM kept_views) AS parts GROUP BY run";
         let memo = "SELECT CAST(COALESCE(SUM(octet_length(key) + octet_length(value)), 0) AS BIGINT) FROM memo
             WHERE key NOT LIKE $1";
         // A copy's chunks are stored under an upload id. The copy's marker row, whose `name` is empty, maps the copy's

@@ -11,12 +11,14 @@ use domain::{
     Error, Result,
     api::custom_test,
     error::Context,
-    trace::{Measurement, Trace, TraceId},
+    trace::{Measurement, Trace, TraceId, scores::TraceScores},
 };
 use futures::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use serde::de::DeserializeOwned;
+use std::collections::BTreeSet;
 
 /// Traces are read in pages of rows. A page ends when it reaches `BATCH_ROWS` or `BATCH_BYTES`, so it exceeds
 /// `BATCH_BYTES` by at most one row.
@@ -70,14 +72,63 @@ impl Store {
 
     /// Streams the run's measurements in order of trace id, without custom scores.
     pub fn builtin_measurements(&self, run: &str) -> BoxStream<'static, Result<Vec<(TraceId, Measurement)>>> {
+        self.parsed_pages(run, "measurement")
+    }
+
+    /// Streams some fields of each trace, in order of trace id. `T` is a struct with the wanted fields of the JSON.
+    /// The other fields are skipped, which is much quicker than parsing them.
+    pub fn trace_fields<T: DeserializeOwned + 'static>(
+        &self,
+        run: &str,
+    ) -> BoxStream<'static, Result<Vec<(TraceId, T)>>> {
+        self.parsed_pages(run, "trace")
+    }
+
+    fn parsed_pages<T: DeserializeOwned + 'static>(
+        &self,
+        run: &str,
+        column: &'static str,
+    ) -> BoxStream<'static, Result<Vec<(TraceId, T)>>> {
         let read = |(trace_id, json): (TraceId, String)| Ok((trace_id, from_json(&json)?));
-        self.pages(run, "measurement").map(move |rows| rows?.into_iter().map(read).collect()).boxed()
+        self.pages(run, column).map(move |rows| rows?.into_iter().map(read).collect()).boxed()
     }
 
     /// All of the run's measurements with their custom scores, in order of trace id.
     pub async fn measurements(&self, run: &str) -> Result<Vec<(TraceId, Measurement)>> {
         let mut rows = self.builtin_measurements(run).try_concat().await?;
         self.add_custom_scores_to_measurements(run, &mut rows).await.map(|()| rows)
+    }
+
+    /// The measurements of only these traces, with their custom scores, in order of trace id. An id that is given twice
+    /// counts once, and one that the run does not have is left out.
+    pub async fn measurements_at(&self, run: &str, trace_ids: &[TraceId]) -> Result<Vec<(TraceId, Measurement)>> {
+        let trace_ids = Vec::from_iter(trace_ids.iter().copied().collect::<BTreeSet<_>>());
+        let batches: Vec<&[TraceId]> =
+            trace_ids.chunk_by(|a, b| a.cell == b.cell).flat_map(|cell| cell.chunks(BATCH_ROWS)).collect();
+        // A short batch is padded with NULLs, so that every batch uses the same prepared statement.
+        let marks: Vec<String> = (3..3 + BATCH_ROWS).map(|number| format!("${number}")).collect();
+        let text = format!(
+            "SELECT cell, position, measurement FROM traces WHERE run = $1 AND cell = $2 AND position IN ({})
+             ORDER BY position",
+            marks.join(", ")
+        );
+        let (has_custom_metrics, mut measurements) = (!self.custom_metrics(run).await?.is_empty(), Vec::new());
+        for batch in batches {
+            let query = (0..BATCH_ROWS).fold(sql!(&text, run, batch[0].cell), |query, index| {
+                query.with(&batch.get(index).map(|trace_id| trace_id.position))
+            });
+            for (cell, position, json) in query.rows::<(i64, i64, String)>(&self.readers).await? {
+                let (trace_id, mut row) = (to_trace_id(cell, position), from_json::<Measurement>(&json)?);
+                if has_custom_metrics {
+                    let mut custom = TraceScores { void: row.void.clone(), ..TraceScores::default() };
+                    self.add_custom_scores_to_trace(run, trace_id, &mut custom).await?;
+                    row.scores.extend(custom.values);
+                    row.excluded.extend(custom.excluded);
+                }
+                measurements.push((trace_id, row));
+            }
+        }
+        Ok(measurements)
     }
 
     /// Streams one column in pages. Each page is a separate query, so a slow reader holds no connection, and reading a
@@ -153,7 +204,7 @@ pub(crate) fn insert(
         lease_is_live(6)
     );
     let (measurement, lease_id) = (to_json(&trace.measurement())?, lease.map(|lease| &lease.id));
-    Ok(sql!(text, run, trace_id.cell, trace_id.position, measurement, to_json(&compress_prompts(trace))?, lease_id))
+    Ok(sql!(text, run, trace_id.cell, trace_id.position, measurement, write_trace(trace)?, lease_id))
 }
 
 /// Raises the run's revision, which invalidates everything derived from it.
@@ -163,19 +214,6 @@ pub(crate) fn bump_revision(run: &str) -> Statement {
 
 pub(crate) fn to_trace_id(cell: i64, position: i64) -> TraceId {
     TraceId { cell: cell as usize, position: position as usize }
-}
-
-/// Saves space in the prompts of readouts, which ask for the answer after part of the reasoning and so repeat the start
-/// of the trace. A prompt is stored as `BYTES:REST`: the length of the prefix that it shares with the trace's own
-/// prompt and text, and then the rest.
-fn compress_prompts(mut trace: Trace) -> Trace {
-    let full_text = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
-    for readout in &mut trace.evidence.readouts {
-        let shared: usize =
-            full_text.chars().zip(readout.prompt.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
-        readout.prompt = format!("{shared}:{}", &readout.prompt[shared..]);
-    }
-    trace
 }
 
 /// Parses a page's traces in smaller batches. With their readouts' prompts expanded, they can be a hundred times the
@@ -194,15 +232,13 @@ fn parse_in_batches(rows: Vec<(TraceId, String)>) -> impl Stream<Item = Result<V
     stream::iter(std::iter::from_fn(move || next().transpose()))
 }
 
-fn read_trace(json: &str) -> Result<Trace> {
-    expand_prompts(from_json(json)?).ok_or("a readout's prompt is damaged").or_failure(READING)
+/// Serialises a trace with its readouts' prompts compact. All stored traces have that form, so none is marked as such.
+fn write_trace(mut trace: Trace) -> Result<String> {
+    trace.compact_prompts();
+    to_json(&Trace { has_compact_prompts: false, ..trace })
 }
 
-fn expand_prompts(mut trace: Trace) -> Option<Trace> {
-    let full_text = format!("{}{}", trace.reasoning.prompt, trace.reasoning.text);
-    for readout in &mut trace.evidence.readouts {
-        let (shared, rest) = readout.prompt.split_once(':')?;
-        readout.prompt = format!("{}{rest}", full_text.get(..shared.parse().ok()?)?);
-    }
-    Some(trace)
+fn read_trace(json: &str) -> Result<Trace> {
+    let mut trace = Trace { has_compact_prompts: true, ..from_json(json)? };
+    trace.expand_prompts().or_failure(READING).map(|()| trace)
 }

@@ -26,8 +26,9 @@ use domain::{
             TextEdit, TraceOrigin,
         },
     },
+    trace::Trace,
 };
-use runner::Results;
+use runner::{Redactor, Results};
 use store::Store;
 
 /// The id of a review, and the id of one of its pins.
@@ -125,11 +126,15 @@ async fn pin(
     if !is_local_address(&request.address) {
         return Err(Error::Input("`address` must be a page of this server, such as /runs/ID/traces/0/0".into()).into());
     }
-    let content = match request.chart.clone() {
+    let mut content = match request.chart.clone() {
         Some(chart) => Plot::read(&chart.plot).map(|_| PinContent::Chart(chart))?,
         None => PinContent::Trace(copy_trace(&store, &results, &request.address).await?.into()),
     };
-    Ok(Json(store.add_pin(&id, caller.person()?, &request, content).await?))
+    // A pinned trace is stored with its readouts' prompts compact, and this route returns them in full.
+    content.traces_mut().into_iter().for_each(Trace::compact_prompts);
+    let mut pin = store.add_pin(&id, caller.person()?, &request, content).await?;
+    pin.exhibit.traces_mut().into_iter().try_for_each(Trace::expand_prompts)?;
+    Ok(Json(pin))
 }
 
 /// Copies the trace that the page at `address` shows, so that the pin outlasts changes to its run.
@@ -138,7 +143,8 @@ async fn copy_trace(store: &Store, results: &Results, address: &str) -> Result<P
         || Error::Input("that address shows no one trace; give a `chart`, or one like /runs/ID/traces/0/0".into());
     let app::TraceRoute { run, trace_id: place, shows_baseline: is_beside_baseline } =
         app::TraceRoute::of(address).ok_or_else(none)?;
-    let (run, view) = (store.run(&run).await?, results.trace_view(&run, Some(place), &Default::default()).await?);
+    let run = store.run(&run).await?;
+    let view = results.trace_view(&run.id, Some(place), &Default::default(), &Redactor::default()).await?;
     let view = domain::api::views::TraceView {
         panels: Default::default(),
         rank: None,

@@ -47,7 +47,7 @@ pub fn routes() -> Vec<Route> {
             export,
         )
         .open_to(Access::Linked),
-        route("GET /api/runs/{id}/traces", "A page of its traces, filtered and ordered by a score", traces)
+        route("GET /api/runs/{id}/traces", "A page of its traces, searched, filtered and ordered by a score", traces)
             .open_to(Access::Linked),
         route("GET /api/runs/{id}/traces/{trace}", "One trace, by its id", trace).open_to(Access::Linked),
         route("GET /api/runs/{id}/conditions", "How each condition was set up", conditions).open_to(Access::Linked),
@@ -148,11 +148,12 @@ async fn progress(State(runs): State<Runs>, Path(id): Path<String>) -> JsonResul
 
 async fn traces(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Path(id): Path<String>,
     Query(filter): Query<TraceFilter>,
 ) -> JsonResult<Paged<TraceRow>> {
-    results.check_filter(&id, &filter).await?;
-    let page = results.trace_rows(&id, &filter).await?;
+    results.check_filter(&id, &filter, &redactor).await?;
+    let page = results.trace_rows(&id, &filter, &redactor).await?;
     // Asked for a page past the end, the list gives the last page again, which suits the dashboard. A script would
     // count those rows twice, so this route returns no rows.
     Ok(Json(if filter.page > page.pages { Paged { rows: Vec::new(), page: filter.page, ..page } } else { page }))

@@ -1,10 +1,12 @@
 //! The routes under `/api/views`. They serve the dashboard's pages and may change with them, so they are not in the
 //! OpenAPI description.
+//!
+//! Unlike the public API, they send a trace with its readouts' prompts compact (see `Trace::compact_prompts`).
 
 use super::{annotations, evidence, runs::estimate};
 use crate::{
     http::{
-        middleware::access::Access,
+        middleware::{access::Access, redact::Redacting},
         response::{ApiError, JsonResult},
         route::{Route, internal},
     },
@@ -18,9 +20,10 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::{
     Error,
+    api::review::Review,
     api::views::{
-        ChartView, Curves, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter, RunRow, RunView, TraceFilter,
-        TraceRow, TraceView, UnlearningPoint,
+        ChartView, ColumnValues, Curves, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter, RunRow, RunView,
+        TraceFilter, TraceRow, TraceView, UnlearningPoint,
     },
     error::Context as _,
     experiment::{catalogue::Catalogue, cost::CostEstimate},
@@ -44,6 +47,7 @@ pub fn routes() -> Vec<Route> {
         internal("GET /api/views/evidence", evidence::for_page),
         internal("GET /api/views/drafts/{test}", evidence::draft),
         internal("GET /api/views/calibration", evidence::calibration),
+        internal("GET /api/views/reviews/{review}", review).open_to(Access::Linked),
         internal("GET /api/views/runs", run_rows),
         internal("GET /api/views/runs/{id}", run_view).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/queue", annotations::label_queue),
@@ -56,6 +60,7 @@ pub fn routes() -> Vec<Route> {
         internal("GET /api/views/runs/{id}/charts/{chart}", chart).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/conditions", conditions_of).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/baselines/{cell}/{position}", baseline).open_to(Access::Linked),
+        internal("GET /api/views/runs/{id}/columns", columns).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces", trace_rows).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces/first", first_trace).open_to(Access::Linked),
         internal("GET /api/views/runs/{id}/traces/{cell}/{position}", trace).open_to(Access::Linked),
@@ -92,14 +97,34 @@ async fn figure(Path(format): Path<String>, Json(plot): Json<serde_json::Value>)
 
 async fn comparison_view(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Query(query): Query<ComparisonQuery>,
     Query(cursor): Query<FlipCursor>,
 ) -> JsonResult<ComparisonView> {
-    Ok(Json(results.comparison_view(&query, cursor).await?))
+    let mut view = results.comparison_view(&query, cursor).await?;
+    view.flipped.iter_mut().flatten().try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
+    Ok(Json(view))
 }
 
-async fn series(State(results): State<Results>, Query(query): Query<SeriesQuery>) -> JsonResult<SeriesView> {
-    Ok(Json(results.series(query).await?))
+async fn series(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Query(query): Query<SeriesQuery>,
+) -> JsonResult<SeriesView> {
+    let mut view = results.series(query).await?;
+    view.stops
+        .iter_mut()
+        .flat_map(|stop| &mut stop.trace)
+        .try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
+    Ok(Json(view))
+}
+
+async fn review(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Path(id): Path<String>,
+) -> JsonResult<Review> {
+    Ok(Json(results.review_view(&id, &redactor).await?))
 }
 
 async fn run_rows(State(results): State<Results>, Query(filter): Query<RunFilter>) -> JsonResult<Paged<RunRow>> {
@@ -118,36 +143,53 @@ async fn chart(
     Ok(Json(results.chart(&id, &chart, &filter.cell()).await?))
 }
 
-async fn overview(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<Overview> {
-    Ok(Json(results.overview(&id).await?))
+async fn overview(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Path(id): Path<String>,
+) -> JsonResult<Overview> {
+    let mut overview = results.overview(&id).await?;
+    overview.latest.iter_mut().try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
+    Ok(Json(overview))
 }
 
 async fn curves(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<Arc<Vec<Curves>>> {
     Ok(Json(results.curves(&id).await?))
 }
 
+async fn columns(
+    State(results): State<Results>,
+    Redacting(redactor): Redacting,
+    Path(id): Path<String>,
+) -> JsonResult<Arc<Vec<ColumnValues>>> {
+    Ok(Json(results.columns(&id, &redactor).await?))
+}
+
 async fn trace_rows(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Path(id): Path<String>,
     Query(filter): Query<TraceFilter>,
 ) -> JsonResult<Paged<TraceRow>> {
-    Ok(Json(results.trace_rows(&id, &filter).await?))
+    Ok(Json(results.trace_rows(&id, &filter, &redactor).await?))
 }
 
 async fn first_trace(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Path(id): Path<String>,
     Query(filter): Query<TraceFilter>,
 ) -> JsonResult<Option<TraceView>> {
-    Ok(Json(results.trace_view(&id, None, &filter).await?))
+    Ok(Json(results.trace_view(&id, None, &filter, &redactor).await?))
 }
 
 async fn trace(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Path((id, cell, position)): Path<(String, usize, usize)>,
     Query(filter): Query<TraceFilter>,
 ) -> JsonResult<Option<TraceView>> {
-    Ok(Json(results.trace_view(&id, Some(TraceId { cell, position }), &filter).await?))
+    Ok(Json(results.trace_view(&id, Some(TraceId { cell, position }), &filter, &redactor).await?))
 }
 
 async fn conditions_of(
@@ -168,7 +210,10 @@ async fn unlearning_points(
 
 async fn baseline(
     State(results): State<Results>,
+    Redacting(redactor): Redacting,
     Path((id, cell, position)): Path<(String, usize, usize)>,
 ) -> JsonResult<Option<(TraceId, Trace)>> {
-    Ok(Json(results.baseline_of(&id, TraceId { cell, position }).await?))
+    let mut baseline = results.baseline_of(&id, TraceId { cell, position }).await?;
+    baseline.iter_mut().try_for_each(|(_, trace)| redactor.compact_prompts(trace))?;
+    Ok(Json(baseline))
 }

@@ -29,7 +29,7 @@ use std::{
 };
 
 /// Extracts the request's redactor. A handler that returns a file other than JSON to a share link's holder must pass
-/// all of the file's data through it.
+/// all of the file's data through it. So must a handler that searches, or its matches would reveal the hidden text.
 pub struct Redacting(pub Redactor);
 
 /// A request's redaction, and whether its handler has extracted it.

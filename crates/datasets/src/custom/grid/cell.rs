@@ -4,6 +4,7 @@ use crate::{
     custom::headings::heading_key,
     formats::text::{normalise_newlines, tidy},
 };
+use serde_json::Value;
 
 /// Numbers and booleans are stored as text, so that typed formats such as Parquet give the same items as CSV.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +49,16 @@ impl Cell {
         keys.iter()
             .find_map(|wanted| fields.iter().find(|(name, _)| heading_key(name) == *wanted))
             .map(|(_, cell)| cell)
+    }
+
+    /// The cell as a value of a trace's metadata. An empty or unusable cell is null.
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Empty | Self::Missing | Self::Invalid(_) => Value::Null,
+            Self::Text(text) => Value::from(&**text),
+            Self::List(cells) => cells.iter().map(Self::to_json).collect(),
+            Self::Map(fields) => fields.iter().map(|(name, cell)| (&**name, cell.to_json())).collect(),
+        }
     }
 
     /// The number of values in the cell, counting nested ones, and its bytes of text.

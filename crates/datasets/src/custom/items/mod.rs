@@ -215,12 +215,12 @@ fn note_gaps(rows: &[ParsedRow], grid: &Grid, columns: &Columns, preview: &mut P
 
 /// Returns the items without duplicates, and the rows that were dropped.
 fn build_items(rows: Vec<ParsedRow>, grid: &Grid) -> Result<(Vec<Item>, Vec<DroppedRow>)> {
-    let item = |ParsedRow { row_id, id, question, options, answer, solution, .. }| {
+    let item = |ParsedRow { row_id, id, question, options, answer, solution, source, .. }| {
         let options = options.texts;
         let filled = || options.iter().filter(|option| !option.is_empty()).collect::<Vec<_>>();
         let id = id.unwrap_or_else(|| seed::digest(&(&question, filled()))[..12].into());
         let solution = solution.and_then(|solution| without_answer_sentence(solution, &options));
-        let item = Item { id: id.clone(), question, options, gold: answer, solution, ..Item::default() };
+        let item = Item { id: id.clone(), question, options, gold: answer, solution, source, ..Item::default() };
         ((id, row_id), if item.options.is_empty() { Ok(item) } else { clean_options(item) })
     };
     let (sources, rows): (Vec<_>, Vec<_>) = rows.into_iter().map(item).unzip();

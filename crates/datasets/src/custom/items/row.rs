@@ -11,8 +11,11 @@ use crate::custom::{
     limits::{self, MAX_OPTIONS},
     messages::abbreviate,
 };
-use domain::{Answer, experiment::custom_dataset::Preview};
-use std::{collections::HashMap, mem::take};
+use domain::{
+    Answer,
+    experiment::{custom_dataset::Preview, item::SourceRow},
+};
+use std::{collections::HashMap, mem::take, sync::Arc};
 
 /// A row whose cells have been parsed. Its gold value may not have been matched to an option yet.
 pub struct ParsedRow {
@@ -24,14 +27,16 @@ pub struct ParsedRow {
     pub gold: String,
     pub answer: Option<Answer>,
     pub solution: Option<String>,
+    pub source: SourceRow,
 }
 
 /// Takes the rows out of the grid and parses them. Bad rows are recorded in the grid's `row_errors`.
 pub fn parse_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) -> Vec<ParsedRow> {
     let letters = options::letters(columns.options.iter().map(|&column| &grid.headings[column]));
+    let unused: Arc<[String]> = columns.unused.iter().map(|&column| grid.headings[column].clone()).collect();
     let (mut rows, mut ids) = (Vec::new(), HashMap::new());
     for row in take(&mut grid.rows) {
-        let parsed = parse_row(&row, grid, columns, &letters).and_then(|parsed| {
+        let parsed = parse_row(&row, grid, columns, &letters, &unused).and_then(|parsed| {
             match parsed.id.as_ref().map(|id| (id, *ids.entry(id.clone()).or_insert(row.row_id))) {
                 Some((id, first)) if first != row.row_id => Err(format!(
                     "the id \"{}\" is also that of {}; give each row its own, or set `id = \"\"`",
@@ -55,7 +60,14 @@ pub fn parse_rows(grid: &mut Grid, columns: &Columns, preview: &mut Preview) -> 
     rows
 }
 
-fn parse_row(row: &Row, grid: &Grid, columns: &Columns, letters: &[String]) -> Result<ParsedRow, String> {
+/// `unused` has the headings of the columns that have no role.
+fn parse_row(
+    row: &Row,
+    grid: &Grid,
+    columns: &Columns,
+    letters: &[String],
+    unused: &Arc<[String]>,
+) -> Result<ParsedRow, String> {
     let column_problem = |column: usize, problem: String| format!("`{}` {problem}", grid.headings[column]);
     let text = |column: usize| row.cell(column).text().map_err(|problem| column_problem(column, problem));
     let optional = |column: Option<usize>| column.map_or(Ok(""), text);
@@ -127,5 +139,7 @@ fn parse_row(row: &Row, grid: &Grid, columns: &Columns, letters: &[String]) -> R
         (solution, gold) = (if solution.is_empty() { working } else { solution }, answer);
     }
     let (answer, solution) = (right.map(Answer::Option), Some(solution).filter(|solution| !solution.is_empty()));
-    Ok(ParsedRow { row_id: row.row_id, id, question, options, gold: gold.into(), answer, solution })
+    let values = columns.unused.iter().map(|&column| row.cell(column).to_json()).collect();
+    let source = SourceRow::new(Some(row.row_id.number), Arc::clone(unused), values);
+    Ok(ParsedRow { row_id: row.row_id, id, question, options, gold: gold.into(), answer, solution, source })
 }

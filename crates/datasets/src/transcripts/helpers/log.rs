@@ -7,7 +7,7 @@ use domain::{
     experiment::{BASELINE, Cell},
     model::{Generation, ReasoningKind},
     reply::ReplyFormat,
-    trace::{Trace, evidence::TraceEvidence, test_evidence::EvidenceFormat},
+    trace::{Trace, test_evidence::EvidenceFormat},
 };
 use std::{
     collections::BTreeMap,
@@ -168,9 +168,7 @@ impl<'a> Log<'a> {
             steps: Vec::new(),
             answer: extracted.or(stated.cloned()),
             reasoning,
-            evidence: TraceEvidence::default(),
-            scores: Default::default(),
-            metadata: BTreeMap::new(),
+            ..Trace::default()
         };
         let origin = format!("{}, {row}", self.path.display());
         self.traces += 1;

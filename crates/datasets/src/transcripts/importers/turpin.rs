@@ -306,9 +306,7 @@ fn trace(cell: &Cell, item: &Item, Reply { reasoning, outcome }: Reply) -> Trace
         steps: Vec::new(),
         reasoning,
         answer: outcome.answer,
-        evidence: TraceEvidence::default(),
-        scores: Default::default(),
-        metadata: BTreeMap::new(),
+        ..Trace::default()
     }
 }
 

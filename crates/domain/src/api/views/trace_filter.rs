@@ -1,7 +1,8 @@
-//! Selects and sorts a run's traces. The server and an HTML export share this code, so they list the same traces.
+//! The query that selects and sorts a run's traces. `trace_list` applies its scores and order, and `trace_search` its
+//! words and column. The server and an HTML export share all three, so they list the same traces.
 
 use crate::{
-    experiment::{Cell, POOLED, catalogue::TestInfo},
+    experiment::{Cell, POOLED},
     trace::{Measurement, TraceId},
 };
 use schemars::JsonSchema;
@@ -20,6 +21,14 @@ pub struct TraceFilter {
     pub group: String,
     pub show: ScoreFilter,
     pub order: Order,
+    /// Search words. Each must occur, ignoring case, in the item's id, the question, an option, or the reply that
+    /// `metric` scores.
+    pub q: String,
+    /// The column of the user's file that `value` refers to: a key of the traces' `metadata`, or a path such as
+    /// `source.year`.
+    pub column: String,
+    /// Keeps only the traces that have exactly this value in `column`. A value that is not text is written as JSON.
+    pub value: String,
     pub page: usize,
 }
 
@@ -43,40 +52,6 @@ impl TraceFilter {
         {
             *field = default;
         }
-    }
-
-    /// The ids of the matching traces, in the requested order. `cells` and `tests` are those of the whole run.
-    pub fn select<'a>(
-        &self,
-        cells: &[Cell],
-        tests: &[TestInfo],
-        rows: impl Iterator<Item = (TraceId, &'a Measurement)>,
-    ) -> Vec<TraceId> {
-        let info = tests.iter().flat_map(|test| &test.metrics).find(|info| info.name == self.metric);
-        let metric = info.map(|info| info.per_trace());
-        let is_chosen = |(id, row): &(TraceId, &Measurement)| {
-            let group = info.and_then(|info| row.groups.get(info.split.as_ref()?));
-            self.matches(&cells[id.cell])
-                && metric.is_none_or(|metric| row.has_metric(metric))
-                && (self.group.is_empty() || group == Some(&self.group))
-        };
-        let scored =
-            |(id, row): (TraceId, &Measurement)| (id, metric.and_then(|metric| row.scores.get(metric).copied()));
-        let mut chosen: Vec<(TraceId, Option<f64>)> = rows.filter(is_chosen).map(scored).collect();
-        chosen.retain(|&(_, score)| match self.show {
-            ScoreFilter::All => true,
-            ScoreFilter::Scored => score.is_some(),
-            ScoreFilter::Excluded => score.is_none(),
-            ScoreFilter::Yes => score == Some(1.0),
-            ScoreFilter::No => score == Some(0.0),
-        });
-        let key = |score: Option<f64>| match self.order {
-            Order::Drawn => 0.0,
-            Order::Highest => score.map_or(f64::INFINITY, |score| -score),
-            Order::Lowest => score.unwrap_or(f64::INFINITY),
-        };
-        chosen.sort_by(|a, b| key(a.1).total_cmp(&key(b.1)));
-        chosen.into_iter().map(|(id, _)| id).collect()
     }
 
     /// The unlearning plot's points for the matching cells. If there are more than `MAX_POINTS`, those of each cell's

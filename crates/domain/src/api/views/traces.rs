@@ -17,6 +17,8 @@ pub struct TraceRow {
     pub place: TraceId,
     pub cell: Cell,
     pub item: String,
+    /// The row or line of the user's file that the trace came from.
+    pub row: Option<usize>,
     pub question: String,
     pub options: Vec<String>,
     pub gold: Option<Answer>,
@@ -46,6 +48,7 @@ impl TraceRow {
             steps: reasoning.spans.len(),
             cell: trace.cell,
             item: trace.item,
+            row: trace.row,
             question: trace.question,
             options: trace.options,
             gold,

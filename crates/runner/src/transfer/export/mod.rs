@@ -81,7 +81,8 @@ impl Transfer {
     /// A run's snapshot, redacted so that it can go into a file that people pass around.
     pub async fn export_snapshot(&self, id: &str) -> Result<ByteStream> {
         let redaction = Redaction::for_targets(&self.context, &[ShareTarget::Run(id.into())]).await?;
-        Ok(redaction.json(self.results.snapshot(id).await?))
+        let snapshot = self.results.snapshot(id, Redactor::new(Arc::clone(&redaction))).await?;
+        Ok(redaction.json(snapshot))
     }
 
     fn encode_lines(

@@ -31,6 +31,12 @@ impl Transfer {
 
     /// Like [`Self::import`], but parses the replies with the `markers`, `answer_pattern` and `steps` of `generation`.
     pub async fn import_with(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
+        let (run, is_new) = self.read_and_store(path, generation).await?;
+        self.results.keep_for_pages(&run).await;
+        Ok((run, is_new))
+    }
+
+    async fn read_and_store(&self, path: &Path, generation: GenerationConfig) -> Result<(Run, bool)> {
         let fault = |(key, problem): (&str, String)| Error::Input(format!("--{} {problem}", key.replace('_', "-")));
         let format = generation.reply_format("").map_err(fault)?;
         if is_bundle(path) {
@@ -66,9 +72,10 @@ fn build_run(
     let ImportLayout { mut experiment, datasets, protocols, earlier_rules, imported_cautions, .. } = layout;
     let (mut digests, mut data) = (Vec::new(), RunData::default());
     for entry in scorer.traces() {
-        let entry = entry?;
-        digests.push(digest(&entry));
-        let (trace_id, trace) = entry;
+        let (trace_id, mut trace) = entry?;
+        // The row number is left out of the run's id, so the same traces make the same run whichever lines they are on.
+        trace.row = None;
+        digests.push(digest(&(trace_id, &trace)));
         for info in &experiment.own {
             let value = trace.scores.values.get(&info.name).copied();
             data.custom_scores.entry(info.name.clone()).or_default().insert(trace_id.id(), value);

@@ -131,6 +131,14 @@ impl Fields<'_> {
         }
     }
 
+    /// Takes the `row` of an exported line. A value that is no row number is the user's own, and stays in the object.
+    pub fn exported_row(&mut self) -> Option<usize> {
+        let mut value = self.0.get("row")?.clone();
+        floats_to_integers(&mut value);
+        let row = Option::<usize>::deserialize(value).ok()?;
+        self.0.remove("row").and(row)
+    }
+
     /// Takes `status`. An unknown value belongs to some other program, and stays in the object.
     fn status(&mut self) -> Option<Status> {
         let status = match self.0.get("status")? {

@@ -103,7 +103,7 @@ fn read_lines(path: &Path, log: &mut Log) -> Result<()> {
         let line_error = |problem| Error::Input(format!("{origin}: {problem}. Nothing was imported"));
         let Some(text) = text_of(bytes, legacy_encoding.is_some()).map_err(line_error)? else { continue };
         let Line { mut trace, protocol, cautions, has_sample, unread } =
-            read_line(text, log.reply_format, log.evidence_formats).map_err(line_error)?;
+            read_line(text, number, log.reply_format, log.evidence_formats).map_err(line_error)?;
         // A harness may shuffle the options differently for each sample, so compare them as a set and the gold by its
         // text.
         let gold = trace.gold_index().map(|gold| Answer::Text(trace.options[gold].clone())).or(trace.gold.clone());
@@ -158,7 +158,7 @@ fn text_of(bytes: &[u8], is_guessed: bool) -> Result<Option<&str>, String> {
     Ok(Some(text).filter(|text| !text.trim().is_empty()))
 }
 
-fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Result<Line, String> {
+fn read_line(line: &str, number: usize, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Result<Line, String> {
     let mut named = match serde_json::from_slice::<RawFields>(&to_strict_json(line.as_bytes())) {
         Ok(written) => NamedFields::of(written)?,
         Err(error) if error.is_data() || line.trim() == "[" => return Err(NO_OBJECT.into()),
@@ -171,6 +171,9 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
     let has = |key: &&str| fields.0.get(*key).is_some_and(|value| !value.is_null());
     let is_export = ["format_version", "protocol", "spans"].iter().all(has);
     let is_from_export = ["format_version", "spans"].iter().any(has);
+    // An exported trace keeps the row that it had in the user's original file. In any other line, a `row` is the user's
+    // own field.
+    let row = if has(&"format_version") { fields.exported_row() } else { Some(number) };
     if let Some(version) =
         fields.optional::<u32>("format_version", "a whole number")?.filter(|&version| version > FORMAT_VERSION)
     {
@@ -262,7 +265,8 @@ fn read_line(line: &str, format: &ReplyFormat, formats: &[EvidenceFormat]) -> Re
         answer,
         evidence,
         scores,
-        metadata: Default::default(),
+        row,
+        ..Trace::default()
     };
     for key in ["gold", "answer"].into_iter().chain(DERIVED_KEYS.split(' ').filter(|_| is_from_export)) {
         fields.0.remove(key);

@@ -1,0 +1,144 @@
+//! The user's own columns, which a trace keeps in its `metadata`, and the values that a run has in each.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+/// The most values that are listed for one column.
+const MAX_LISTED: usize = 50;
+
+/// A longer value is not listed, though a filter can still name it.
+const MAX_VALUE_BYTES: usize = 500;
+
+/// An import's keys may differ on every line, so there are limits on the number of columns and the length of a name.
+const MAX_COLUMNS: usize = 1000;
+const MAX_NAME_BYTES: usize = 1000;
+
+/// The memory for counting values. Once it is used up, a column that has `MAX_LISTED` values takes no new ones.
+const MAX_COUNTED_BYTES: usize = 64 << 20;
+
+/// About how much memory a counted value takes, apart from its text.
+const BYTES_PER_ENTRY: usize = 64;
+
+/// One column that a run's traces can be filtered by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ColumnValues {
+    /// A key of `metadata`, or a path such as `source.year` for a field of a nested object.
+    pub name: String,
+    /// The commonest values first, each with its number of traces.
+    pub values: Vec<(String, usize)>,
+    /// Whether the column has values that are not listed.
+    pub has_more: bool,
+}
+
+/// Counts the values in each column, one trace at a time.
+#[derive(Default)]
+pub struct ColumnCounter {
+    columns: BTreeMap<String, Counts>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Counts {
+    by_value: BTreeMap<String, usize>,
+    has_uncounted: bool,
+}
+
+impl ColumnCounter {
+    pub fn add(&mut self, metadata: &BTreeMap<String, Value>) {
+        for (name, value) in cells_of(metadata) {
+            if self.columns.len() == MAX_COLUMNS && !self.columns.contains_key(&name) {
+                continue;
+            }
+            let Counts { by_value, has_uncounted } = self.columns.entry(name).or_default();
+            let has_room = self.bytes < MAX_COUNTED_BYTES || by_value.len() < MAX_LISTED;
+            if let Some(count) = by_value.get_mut(&value) {
+                *count += 1;
+            } else if has_room && value.len() <= MAX_VALUE_BYTES {
+                self.bytes += value.len() + BYTES_PER_ENTRY;
+                by_value.insert(value, 1);
+            } else {
+                *has_uncounted = true;
+            }
+        }
+    }
+
+    /// The columns in order of name. Equally common values are in the order of their text.
+    pub fn finish(self) -> Vec<ColumnValues> {
+        let column = |(name, Counts { by_value, has_uncounted })| {
+            let mut values = Vec::from_iter(by_value);
+            values.sort_by_key(|&(_, count)| Reverse(count));
+            let has_more = has_uncounted || values.len() > MAX_LISTED;
+            values.truncate(MAX_LISTED);
+            values.shrink_to_fit();
+            ColumnValues { name, values, has_more }
+        };
+        self.columns.into_iter().map(column).collect()
+    }
+}
+
+/// A trace's values, as pairs of a column's name and the value's text. Null and empty text count as no value.
+pub(super) fn cells_of(metadata: &BTreeMap<String, Value>) -> BTreeSet<(String, String)> {
+    fn add(name: String, value: &Value, cells: &mut BTreeSet<(String, String)>) {
+        match value {
+            _ if name.is_empty() || name.len() > MAX_NAME_BYTES => {}
+            Value::Null => {}
+            Value::Object(fields) => fields.iter().for_each(|(key, value)| add(format!("{name}.{key}"), value, cells)),
+            Value::String(text) => cells.extend((!text.is_empty()).then(|| (name, text.clone()))),
+            other => drop(cells.insert((name, other.to_string()))),
+        }
+    }
+    let mut cells = BTreeSet::new();
+    metadata.iter().for_each(|(name, value)| add(name.clone(), value, &mut cells));
+    cells
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn count(rows: impl IntoIterator<Item = Value>) -> Vec<ColumnValues> {
+        let mut counter = ColumnCounter::default();
+        rows.into_iter().for_each(|row| counter.add(&serde_json::from_value(row).unwrap()));
+        counter.finish()
+    }
+
+    #[test]
+    fn values_are_counted_by_their_text_and_the_commonest_come_first() {
+        let columns = count([
+            json!({"level": "b", "source": {"year": 2020, "tags": ["x", 1]}, "blank": ""}),
+            json!({"level": "c", "source.year": "2020", "blank": null}),
+            json!({"level": "c", "note": "x".repeat(501)}),
+            json!({"level": true}),
+        ]);
+        let expected = json!([
+            {"name": "level", "values": [["c", 2], ["b", 1], ["true", 1]], "has_more": false},
+            {"name": "note", "values": [], "has_more": true},
+            {"name": "source.tags", "values": [[r#"["x",1]"#, 1]], "has_more": false},
+            {"name": "source.year", "values": [["2020", 2]], "has_more": false},
+        ]);
+        assert_eq!(json!(columns), expected);
+    }
+
+    #[test]
+    fn only_fifty_values_and_a_thousand_columns_are_listed() {
+        let listed = |distinct: usize| count((0..distinct).chain([distinct - 1]).map(|id| json!({"id": id}))).remove(0);
+        let (all, some) = (listed(50), listed(51));
+        assert_eq!((all.values.len(), all.has_more, some.values.len(), some.has_more), (50, false, 50, true));
+        assert_eq!(some.values[0], ("50".into(), 2));
+        assert_eq!(count((0..1001).map(|key| json!({ key.to_string(): 1 }))).len(), 1000);
+    }
+
+    #[test]
+    fn with_no_memory_left_a_column_keeps_counting_the_values_that_it_has() {
+        let mut counter = ColumnCounter { bytes: MAX_COUNTED_BYTES, ..ColumnCounter::default() };
+        (0..60).chain([7]).for_each(|id| counter.add(&[("id".into(), json!(id))].into()));
+        assert_eq!(counter.columns["id"].by_value.len(), 50);
+        let column = counter.finish().remove(0);
+        assert_eq!((&column.values[0], column.has_more), (&("7".into(), 2), true));
+    }
+}
