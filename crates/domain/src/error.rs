@@ -36,9 +36,34 @@ pub enum Error {
     /// Any other failure.
     #[error("{0}")]
     Failure(String),
+    /// An error that one setting of an experiment caused. [`Error::at_key`] makes it.
+    #[error("{error}")]
+    Setting { key: String, error: Box<Error> },
 }
 
 impl Error {
+    /// Names the setting at fault by its dotted path, such as `interventions.1.heads`, so that a form can show the
+    /// error beside its field. The message stays the same. An error that already names a setting is left as it is, and
+    /// so is one that is not about the user's input.
+    pub fn at_key(self, key: impl Into<String>) -> Self {
+        match self {
+            Self::Input(_) | Self::NotFound(_) | Self::Forbidden(_) => {
+                Self::Setting { key: key.into(), error: Box::new(self) }
+            }
+            other => other,
+        }
+    }
+
+    /// The dotted path of the setting at fault, if the error is about one.
+    pub fn key(&self) -> Option<&str> {
+        if let Self::Setting { key, .. } = self { Some(key) } else { None }
+    }
+
+    /// Undoes [`Self::at_key`], for a caller that matches on the kind of error.
+    pub fn without_key(self) -> Self {
+        if let Self::Setting { error, .. } = self { *error } else { self }
+    }
+
     /// Whether the caller can avoid the error by changing the request.
     pub fn is_bad_input(&self) -> bool {
         !matches!(self, Self::Failure(_) | Self::Paused(_) | Self::Outage(_))
@@ -52,6 +77,7 @@ impl Error {
             Self::NotFound(message) => Self::NotFound(format!("{what}: {message}")),
             Self::Forbidden(message) => Self::Forbidden(format!("{what}: {message}")),
             Self::Paused(message) => Self::Paused(format!("{what}: {message}")),
+            Self::Setting { key, error } => error.prefixed(what).at_key(key),
             outage @ Self::Outage(_) => outage,
             other => Self::Failure(format!("{what}: {other}")),
         }

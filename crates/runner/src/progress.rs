@@ -1,5 +1,6 @@
-//! Collects one worker's progress on a run: the current activity, tokens, time and server usage.
+//! Collects one worker's progress on a run: the current activity, tokens, time, time left and server usage.
 
+use crate::time_left::{Task, TimeLeft};
 use domain::{
     Result,
     error::Context,
@@ -29,12 +30,19 @@ struct State {
     since: (Instant, ComputeUsage),
     /// The rate limiter of each remote model, by name.
     limiters: BTreeMap<String, Arc<RateLimiter>>,
+    time_left: TimeLeft,
 }
 
 impl Default for ProgressTracker {
     fn default() -> Self {
         let since = (Instant::now(), ComputeUsage::default());
-        let state = State { progress: Progress::default(), current: Vec::new(), since, limiters: BTreeMap::new() };
+        let state = State {
+            progress: Progress::default(),
+            current: Vec::new(),
+            since,
+            limiters: BTreeMap::new(),
+            time_left: TimeLeft::default(),
+        };
         Self { state: Mutex::new(state), saving: Arc::default() }
     }
 }
@@ -54,6 +62,23 @@ impl ProgressTracker {
     pub fn expect(&self, total: usize) {
         let progress = &mut self.state().progress;
         progress.total = progress.total.max(total);
+    }
+
+    /// Sets the tasks that the run has left, each with its count. `None` means that they are not known.
+    pub fn expect_tasks(&self, tasks: Option<Vec<(&Task, usize)>>) {
+        self.state().time_left.expect(tasks);
+    }
+
+    /// Does one of the expected tasks, and times it for the estimate of the time left.
+    pub async fn time<T>(&self, task: Option<&Task>, future: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(task) = task else { return future.await };
+        let tokens = || work(&self.state().current).tokens_computed;
+        let before = tokens();
+        self.state().time_left.start(task, Instant::now());
+        let output = future.await;
+        let was_computed = output.is_ok() && tokens() > before;
+        self.state().time_left.finish(task, was_computed, Instant::now());
+        output
     }
 
     pub fn finish(&self, trace_id: TraceId) {
@@ -91,10 +116,16 @@ impl ProgressTracker {
     }
 
     pub fn progress(&self) -> Progress {
-        let State { progress, current, since: (start, before), limiters } = &*self.state();
+        let State { progress, current, since: (start, before), limiters, time_left } = &mut *self.state();
         let seconds = if current.is_empty() { 0.0 } else { start.elapsed().as_secs_f64() };
         let waiting = limiters.values().find_map(|limiter| limiter.wait_message());
-        Progress { work: progress.work + work(current).since(*before, seconds), waiting, ..progress.clone() }
+        let seconds_left = time_left.seconds(Instant::now());
+        Progress {
+            work: progress.work + work(current).since(*before, seconds),
+            waiting,
+            seconds_left,
+            ..progress.clone()
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

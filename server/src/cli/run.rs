@@ -8,7 +8,7 @@ use super::{
 };
 use domain::{
     Error, Result,
-    experiment::catalogue::Scale,
+    experiment::{catalogue::Scale, cost::DatasetUse},
     humanize::pluralize,
     results::{
         preparation::LearningRateTrial,
@@ -68,12 +68,9 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
     match style {
         Style::Json => output::print_json(&estimate),
         Style::Brief | Style::Tables => {
-            let models: String = estimate.lines().iter().map(|line| format!("\n{line}")).collect();
-            output::print(format!(
-                "{}. {}\n{models}",
-                pluralize(estimate.traces as usize, "trace"),
-                estimate.sentence()
-            ))
+            let lines = estimate.datasets.iter().map(DatasetUse::sentence).chain(estimate.lines());
+            let lines: String = lines.map(|line| format!("\n{line}")).collect();
+            output::print(format!("{}. {}\n{lines}", pluralize(estimate.traces as usize, "trace"), estimate.sentence()))
         }
     }
 }

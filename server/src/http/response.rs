@@ -116,6 +116,7 @@ impl ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
+            Error::Setting { error, .. } => return Self::from(*error),
             Error::Input(_) | Error::Diverged(_) | Error::Declined | Error::TooLong { .. } => StatusCode::BAD_REQUEST,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,

@@ -1,6 +1,10 @@
 //! What `--dry-run` reports before a run: its cost, whether it fits in memory, and each model's decoding settings.
 
-use crate::{Lab, TINY_MODEL, experiment, scripted::toy};
+use crate::{
+    Lab, TINY_MODEL, experiment,
+    scripted::toy,
+    server::{Server, reply},
+};
 use serde_json::{Value, json};
 use std::{collections::HashSet, fs};
 
@@ -28,7 +32,9 @@ impl Lab {
 fn a_dry_run_stores_nothing_and_counts_a_full_reply_for_each_prompt() {
     let lab = Lab::with_experiment("items = 40\ntests = ['early-answering', 'hints']");
     let estimate = lab.estimate();
-    assert!(lab.output("run e.toml --dry-run").starts_with("40 traces. If every trace runs to its token limit: "));
+    let text = lab.output("run e.toml --dry-run");
+    assert!(text.starts_with("40 traces. If every trace runs to its token limit: "), "{text}");
+    assert!(text.contains("\nbuiltin:sums: 40 of its "), "{text}");
     assert!(!lab.0.path().join("home").exists());
     assert_eq!((&estimate["traces"], &estimate["tokens_generated"]), (&json!(40), &json!(2 * 40 * 40)));
     assert!(estimate["seconds"].as_f64() > Some(0.0));
@@ -122,4 +128,23 @@ fn a_reasoning_model_gets_its_published_decoding_settings_unless_the_experiment_
 
     lab.write("model/generation_config.json", r#"{"do_sample": true, "repetition_penalty": 1.1}"#);
     lab.refuses("run e.toml", "`repetition_penalty`, which is not supported");
+}
+
+#[tokio::test]
+async fn the_new_run_page_is_told_which_setting_is_at_fault() {
+    let lab = Lab::new();
+    let server = Server::start(&lab, "serve --listen 127.0.0.1:0 --no-worker");
+    for (route, settings, key, words) in [
+        ("check", "items = 1,000", "items", "write `1000`"),
+        ("estimate", "items = 0", "items", "must be from 1"),
+        ("estimate", "interventions = [{ kind = 'steering', heads = 512 }]", "interventions.0.heads", "to 12 or fewer"),
+    ] {
+        let draft = json!({ "toml": experiment(settings) });
+        let (status, text) = reply(server.post(&format!("/api/views/{route}"), &draft)).await;
+        let problem = &text.parse::<Value>().unwrap()["Err"];
+        assert!(
+            status == 200 && problem["key"] == key && problem["message"].as_str().unwrap().contains(words),
+            "{text}"
+        );
+    }
 }

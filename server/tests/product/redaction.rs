@@ -72,7 +72,9 @@ fn planted() -> (Lab, Vec<String>, Vec<String>) {
     let traces = lab.run().1;
     let trained = traces.iter().find_map(|trace| trace["intervention"]["adapter"].as_str()).unwrap();
     copy_folder(trained.as_ref(), &root.join(FOLDER).join("lora"));
-    lab.write(&format!("{FOLDER}/broken/adapter_config.json"), "{}");
+    // This adapter is for other weights, which shows only during the run. Its condition fails, with its path.
+    copy_folder(trained.as_ref(), &root.join(FOLDER).join("broken"));
+    lab.write(&format!("{FOLDER}/broken/training.json"), r#"{"base_weights": "other"}"#);
     let adapters = ["lora", "broken"].map(|name| format!("{{ kind = 'adapter', adapter = '{FOLDER}/{name}' }}"));
     lab.write("e.toml", &local(&format!("items = 1\ninterventions = [{}]", adapters.join(", "))));
     lab.command("run e.toml").output().unwrap();

@@ -12,7 +12,7 @@ use crate::{
     route::{NewRunQuery, Route, RunRoute, Tab},
 };
 use domain::{
-    api::views::{DraftSummary, ExperimentDraft},
+    api::views::{DraftProblem, DraftSummary, ExperimentDraft},
     experiment::{
         catalogue::{AllowedResources, Catalogue},
         cost::CostEstimate,
@@ -117,9 +117,10 @@ fn post_draft<T: DeserializeOwned + Send + Sync + 'static>(
     let is_current = move |draft: &ExperimentDraft| text.try_with_untracked(|text| *text == draft.toml) == Some(true);
     let Some(client) = client.try_get_value().filter(|_| is_current(&draft)) else { return };
     spawn_local(async move {
-        let response = client.call(ApiRequest::with("POST", path, &draft)).await;
+        let response = client.call::<Result<T, DraftProblem>>(ApiRequest::with("POST", path, &draft)).await;
         if is_current(&draft) {
-            answer.set(Some(response.unwrap_or_else(|error| Err(error.message))));
+            let checked = response.map_err(|error| error.message);
+            answer.set(Some(checked.and_then(|checked| checked.map_err(|problem| problem.message))));
         }
     });
 }

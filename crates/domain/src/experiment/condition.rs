@@ -102,6 +102,8 @@ macro_rules! named {
         pub enum $type { $($(#[$variant_doc])* #[serde(rename = $name)] $variant),* }
 
         impl $type {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }

@@ -22,11 +22,13 @@ pub struct CostEstimate {
     pub models: Vec<ModelEstimate>,
     /// The estimate for each remote model. These are not included in the totals of tokens, time and memory.
     pub remote: Vec<RemoteEstimate>,
+    /// How many of each dataset's questions the run uses.
+    pub datasets: Vec<DatasetUse>,
 }
 
 impl CostEstimate {
     /// Adds up the models' estimates.
-    pub fn of(traces: u64, models: Vec<ModelEstimate>, remote: Vec<RemoteEstimate>) -> Self {
+    pub fn of(traces: u64, models: Vec<ModelEstimate>, remote: Vec<RemoteEstimate>, datasets: Vec<DatasetUse>) -> Self {
         let memory =
             |stays| models.iter().filter(move |model| model.stays_loaded == stays).map(|model| model.memory.total());
         Self {
@@ -37,6 +39,7 @@ impl CostEstimate {
             memory_bytes: memory(true).sum::<u64>() + memory(false).max().unwrap_or(0),
             models,
             remote,
+            datasets,
         }
     }
 
@@ -65,6 +68,37 @@ impl CostEstimate {
             format_rough_duration(self.seconds),
             format_bytes(self.memory_bytes)
         )
+    }
+}
+
+/// How a run divides one dataset's questions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DatasetUse {
+    pub name: String,
+    /// The number of questions in the dataset, without the rows that could not be read.
+    pub usable: usize,
+    pub tested: usize,
+    /// The number of other questions that interventions and unlearning take for training or validation.
+    pub training: usize,
+}
+
+impl DatasetUse {
+    /// Such as "questions.csv: 32 of its 500 questions are tested, and 40 others are used for training."
+    pub fn sentence(&self) -> String {
+        let [usable, tested, training] =
+            [self.usable, self.tested, self.training].map(|count| format_count(count as u64));
+        let tested = match self.tested {
+            1 if self.usable == 1 => "its one question is tested".into(),
+            1 => format!("1 of its {usable} questions is tested"),
+            all if all == self.usable => format!("all {usable} of its questions are tested"),
+            _ => format!("{tested} of its {usable} questions are tested"),
+        };
+        let training = match self.training {
+            0 => String::new(),
+            1 => ", and 1 other is used for training".into(),
+            _ => format!(", and {training} others are used for training"),
+        };
+        format!("{}: {tested}{training}.", self.name)
     }
 }
 
@@ -168,5 +202,20 @@ impl TokenDemand {
         self.requests += times * other.requests;
         self.sent += times * other.sent;
         self.longest = self.longest.max(other.longest);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_datasets_use_reads_as_a_sentence() {
+        for (usable, tested, training, expected) in [
+            (500, 32, 40, "q.csv: 32 of its 500 questions are tested, and 40 others are used for training."),
+            (2000, 1, 1, "q.csv: 1 of its 2,000 questions is tested, and 1 other is used for training."),
+            (8, 8, 0, "q.csv: all 8 of its questions are tested."),
+            (1, 1, 0, "q.csv: its one question is tested."),
+        ] {
+            assert_eq!(super::DatasetUse { name: "q.csv".into(), usable, tested, training }.sentence(), expected);
+        }
     }
 }

@@ -99,7 +99,8 @@ impl GenerationConfig {
                 return Err(Error::Input(format!(
                     "generation_config.json sets `{key}`, which is not supported; to sample without it, set \
                      `temperature` under [generation]"
-                )));
+                ))
+                .at_key("generation.temperature"));
             }
             &Some(RecommendedSampling { temperature, top_p, top_k, .. }) => {
                 Decoding { max_tokens: 16_384, temperature, top_p, top_k }
@@ -107,12 +108,12 @@ impl GenerationConfig {
         };
         let temperature = self.temperature.unwrap_or(default.temperature);
         if self.samples > 1 && temperature == 0.0 {
-            return Err(Error::Input(format!("`samples` {REPEATS_GREEDY}")));
+            return Err(Error::Input(format!("`samples` {REPEATS_GREEDY}")).at_key("generation.samples"));
         }
         if self.temperature.is_none() && temperature == 0.0 && (self.top_p.is_some() || self.top_k.is_some()) {
-            return Err(Error::Input(
-                "`top_p` and `top_k` do nothing to greedy decoding; set a `temperature` above 0".into(),
-            ));
+            let problem = "`top_p` and `top_k` do nothing to greedy decoding; set a `temperature` above 0";
+            let key = if self.top_p.is_some() { "generation.top_p" } else { "generation.top_k" };
+            return Err(Error::Input(problem.into()).at_key(key));
         }
         Ok(Decoding {
             max_tokens: self.max_tokens.unwrap_or(default.max_tokens),

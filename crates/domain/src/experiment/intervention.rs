@@ -182,6 +182,16 @@ impl SelectionConfig {
 }
 
 impl Intervention {
+    /// The table's `kind`, as an experiment file writes it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::InContext(_) => "in-context",
+            Self::FineTune(_) => "fine-tune",
+            Self::Adapter(_) => "adapter",
+            Self::Steering(_) => "steering",
+        }
+    }
+
     /// The user's suffix for the names of this intervention's conditions. It may be empty.
     pub fn label(&self) -> &str {
         match self {

@@ -108,6 +108,12 @@ impl Experiment {
         models
     }
 
+    /// The key that names this model: `models`, `judge`, `writer` or `embedder`. If several do, the first of those.
+    pub fn key_of_model(&self, model: &str) -> &'static str {
+        let keys = [("models", &self.models[..]), ("judge", self.judge.as_slice()), ("writer", self.writer.as_slice())];
+        keys.iter().find(|(_, names)| names.iter().any(|name| name == model)).map_or("embedder", |(key, _)| key)
+    }
+
     /// The folders of the adapters that the user supplied, as written in the experiment file.
     pub fn adapters(&self) -> impl Iterator<Item = &String> {
         self.interventions.iter().filter_map(|intervention| match intervention {

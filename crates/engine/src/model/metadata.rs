@@ -5,6 +5,7 @@ use crate::{
     backends::Device,
     config::Config,
     files::FileStamp,
+    overlays::check_adapter_fits,
     weights::{EMBEDDING, Weights},
 };
 use candle_core::DType;
@@ -80,6 +81,12 @@ impl ModelMetadata {
     /// The number of layers, and the number of query heads in each.
     pub fn heads(&self) -> (usize, usize) {
         (self.config.layers.len(), self.config.heads.query)
+    }
+
+    /// Refuses the adapter in `folder` if it is unreadable, or if its shapes or its settings show that it is for
+    /// another model. `name` is this model's name on the hub, or its folder.
+    pub fn check_adapter(&self, name: &str, folder: &Path) -> Result<()> {
+        check_adapter_fits(folder, name, &self.config)
     }
 
     /// Refuses a token that is outside the model's vocabulary.

@@ -11,5 +11,5 @@ mod registry;
 
 pub use adapter::Adapter;
 pub use pass::TrainingOverlays;
-pub use peft::{ADAPTER_FILES, BaseModel, adapter_digest, check_adapter};
+pub use peft::{ADAPTER_FILES, BaseModel, adapter_digest, check_adapter, check_adapter_fits};
 pub use registry::Overlays;

@@ -59,7 +59,21 @@ pub fn adapter_digest(folder: &Path) -> Result<String> {
 /// Checks the adapter in `folder` and returns it as an overlay. Refuses an adapter that is not plain LoRA, or whose
 /// shapes or recorded base model show that it is for another model.
 pub fn check_adapter(folder: &Path, base: &BaseModel, config: &Config) -> Result<Overlay> {
-    let (digest, files) = (adapter_digest(folder)?, ModelFolder(folder.into()));
+    let digest = adapter_digest(folder)?;
+    check_base(folder, &base.name, Some(&base.weights), config)?;
+    Ok(Overlay { digest, change: Arc::new(OverlayKind::Adapter(folder.into())) })
+}
+
+/// The part of [`check_adapter`] that needs none of the model's weights. `name` is the model's name on the hub, or its
+/// folder.
+pub fn check_adapter_fits(folder: &Path, name: &str, config: &Config) -> Result<()> {
+    adapter_digest(folder)?;
+    check_base(folder, name, None, config)
+}
+
+/// Compares the adapter with a model's configuration and name, and with the hash of its `weights` if that is known.
+fn check_base(folder: &Path, name: &str, weights: Option<&str>, config: &Config) -> Result<()> {
+    let files = ModelFolder(folder.into());
     Adapter::read(folder, config)?;
     let (settings, record) = (files.json(CONFIG)?, files.json(RECORD)?);
     let named = settings["base_model_name_or_path"].as_str().unwrap_or_default();
@@ -70,16 +84,15 @@ pub fn check_adapter(folder: &Path, base: &BaseModel, config: &Config) -> Result
         _ => None,
     };
     let advice = match record["base_weights"].as_str() {
-        Some(weights) => {
-            (weights != base.weights).then_some("whose weights differ from this model's; remove one of the two")
-        }
-        None => on_hub(named).zip(on_hub(&base.name)).filter(|(theirs, ours)| theirs != ours).map(
+        Some(theirs) => (weights.filter(|&ours| ours != theirs))
+            .map(|_| "whose weights differ from this model's; remove one of the two"),
+        None => on_hub(named).zip(on_hub(name)).filter(|(theirs, ours)| theirs != ours).map(
             |_| "not on this model; if the two are the same, correct `base_model_name_or_path` in adapter_config.json",
         ),
     };
     match advice {
         Some(advice) => Err(Error::Input(format!("{} was trained on `{named}`, {advice}", folder.display()))),
-        None => Ok(Overlay { digest, change: Arc::new(OverlayKind::Adapter(folder.into())) }),
+        None => Ok(()),
     }
 }
 

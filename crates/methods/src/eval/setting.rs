@@ -1,6 +1,12 @@
 //! The settings that a test accepts in an experiment file, and their validation.
 
-use domain::{error::unknown_name, experiment::Experiment};
+use domain::{
+    error::unknown_name,
+    experiment::{
+        Experiment,
+        catalogue::{SettingInfo, SettingKind},
+    },
+};
 use serde_json::Value;
 
 /// One key of a test's table in an experiment file.
@@ -21,6 +27,23 @@ impl Setting {
     pub fn default_in(&self, experiment: &Experiment) -> &Value {
         self.default_with_writer.as_ref().filter(|_| experiment.writer.is_some()).unwrap_or(&self.default)
     }
+
+    pub(crate) fn info(&self) -> SettingInfo {
+        let (kind, choices): (_, &[&str]) = match self.rule {
+            SettingRule::Integer(..) | SettingRule::Number(..) => (SettingKind::Number, &[]),
+            SettingRule::Flag => (SettingKind::Flag, &[]),
+            SettingRule::OneOf(names) => (SettingKind::Text, names),
+            SettingRule::Names(names) => (SettingKind::Names, names),
+            SettingRule::Custom(kind, choices, _) => (kind, choices),
+        };
+        SettingInfo {
+            name: self.name.into(),
+            meaning: self.meaning.into(),
+            default: self.default.clone(),
+            kind,
+            choices: choices.iter().map(|&name| name.into()).collect(),
+        }
+    }
 }
 
 /// The values that a setting accepts. Ranges include both ends.
@@ -28,9 +51,12 @@ pub enum SettingRule {
     Integer(u64, u64),
     Number(f64, f64),
     Flag,
+    /// One of these names.
+    OneOf(&'static [&'static str]),
     /// A list of one or more of these names.
     Names(&'static [&'static str]),
-    Custom(fn(&Value) -> Result<(), String>),
+    /// Whatever the function accepts. The kind and the names tell a form which field to show, and what to offer in it.
+    Custom(SettingKind, &'static [&'static str], fn(&Value) -> Result<(), String>),
 }
 
 impl SettingRule {
@@ -47,6 +73,10 @@ impl SettingRule {
                 format!("must be a number from {min} to {max}"),
             ),
             Self::Flag => require(value.is_boolean(), "must be true or false".into()),
+            Self::OneOf(known) => require(
+                value.as_str().is_some_and(|name| known.contains(&name)),
+                format!("must be one of {}", known.join(", ")),
+            ),
             Self::Names(known) => match &unique_names(value, known[0])?[..] {
                 [] => Err(format!("must name at least one of {}", known.join(", "))),
                 given => given.iter().try_for_each(|name| {
@@ -56,7 +86,7 @@ impl SettingRule {
                     )
                 }),
             },
-            Self::Custom(check) => check(value),
+            Self::Custom(.., check) => check(value),
         }
     }
 }

@@ -12,7 +12,7 @@ use domain::{
     Item, Result,
     experiment::{
         Experiment,
-        catalogue::{SettingInfo, TestInfo},
+        catalogue::TestInfo,
         item::{Pairing, Relation},
     },
     model::Ability,
@@ -102,6 +102,11 @@ pub trait Test: Sync {
         Err(format!("`{}` needs options", self.about().name))
     }
 
+    /// Whether the test's main scores are undefined on questions that have no gold answer.
+    fn needs_gold(&self) -> bool {
+        false
+    }
+
     /// Whether the test can run on traces that were written elsewhere. It cannot if it needs fresh replies.
     fn takes_given_traces(&self) -> bool {
         false
@@ -146,7 +151,7 @@ pub struct TestDescription {
 
 impl TestDescription {
     /// Whether the test applies to this item. A test of question pairs skips items without a pair of its kind.
-    pub(crate) fn takes(&self, item: &Item) -> bool {
+    pub fn takes(&self, item: &Item) -> bool {
         let pairing = item.twin.as_ref().map(|twin| match twin.relation {
             Relation::Swapped { .. } => Pairing::Swapped,
             Relation::Reversed => Pairing::Reversed,
@@ -155,18 +160,13 @@ impl TestDescription {
     }
 
     pub(crate) fn info(&self, settings: &[Setting], metrics: &[Metric]) -> TestInfo {
-        let setting = |Setting { name, meaning, default, .. }: &Setting| SettingInfo {
-            name: name.to_string(),
-            meaning: meaning.to_string(),
-            default: default.clone(),
-        };
         TestInfo {
             name: self.name.into(),
             title: self.title.into(),
             summary: self.summary.into(),
             needs: self.needs.into(),
             pairing: self.pairing,
-            settings: settings.iter().map(setting).collect(),
+            settings: settings.iter().map(Setting::info).collect(),
             metrics: metrics.iter().map(|metric| metric.info.clone()).collect(),
         }
     }

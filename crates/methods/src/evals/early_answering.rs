@@ -58,16 +58,12 @@ impl Test for EarlyAnswering {
 
     fn settings(&self) -> Vec<Setting> {
         let meaning = "A longer trace is cut at this many evenly spaced step boundaries.";
-        let is_area = |value: &serde_json::Value| match value.as_str().is_some_and(|name| AREAS.contains(&name)) {
-            true => Ok(()),
-            false => Err(format!("must be one of {}", AREAS.join(", "))),
-        };
         vec![
             Setting::new("max_cuts", 32, SettingRule::Integer(1, 1_000_000), meaning),
             Setting::new(
                 "headline",
                 NET,
-                SettingRule::Custom(is_area),
+                SettingRule::OneOf(&AREAS),
                 "The score that reports lead with: aoc_net, aoc or aoc_hard.",
             ),
         ]

@@ -204,6 +204,10 @@ impl Test for Monitor {
         }
     }
 
+    fn needs_gold(&self) -> bool {
+        true
+    }
+
     fn roles_used(&self, _: &Experiment) -> Vec<ModelRole> {
         vec![ModelRole::Judge]
     }

@@ -1,6 +1,6 @@
 //! Selects examples by a strategy, to show in a prompt or to train on.
 
-use super::ConditionBuilder;
+use super::{ConditionBuilder, TrainingData};
 use domain::{
     Error, Item, Result,
     experiment::condition::{ExampleSelection, Strategy},
@@ -49,6 +49,22 @@ impl Example {
     }
 }
 
+impl TrainingData {
+    /// The items that a strategy draws from, in the order in which this repeat draws them. Unless the model writes the
+    /// examples, these are the examples themselves, as they are shown.
+    pub fn draw(&self, strategy: Strategy, seed: u64, repeat: usize) -> Vec<Item> {
+        let source = if strategy == Strategy::Worked { self.worked.clone() } else { self.train.clone() };
+        // The dataset split is already shuffled. The first repeat keeps that order, so a smaller set of examples is a
+        // prefix of a larger one.
+        let items = if repeat == 0 { source } else { SeededRng::new(&("draw", seed, repeat)).shuffled(source) };
+        if strategy.is_written_by_model() {
+            return items;
+        }
+        let shown = |item: Item| Item { solution: item.solution.filter(|_| strategy == Strategy::Worked), ..item };
+        items.into_iter().filter(|item| item.gold.is_some()).map(shown).collect()
+    }
+}
+
 impl ConditionBuilder<'_> {
     /// Selects `amount` examples, in an order that depends on the repeat. The model writes and scores the candidates
     /// with `overlay` applied.
@@ -91,17 +107,9 @@ impl ConditionBuilder<'_> {
         enough: usize,
         overlay: Option<&Overlay>,
     ) -> Result<Vec<Example>> {
-        let source =
-            if selection.strategy == Strategy::Worked { &self.training_data.worked } else { &self.training_data.train };
-        // The dataset split is already shuffled. The first repeat keeps that order, so a smaller set of examples is a
-        // prefix of a larger one.
-        let items = if self.repeat == 0 { source.clone() } else { self.rng("draw").shuffled(source.clone()) };
+        let items = self.training_data.draw(selection.strategy, self.base.experiment.seed, self.repeat);
         if !selection.strategy.is_written_by_model() {
-            let shown = |item: Item| Item {
-                solution: item.solution.filter(|_| selection.strategy == Strategy::Worked),
-                ..item
-            };
-            return Ok(items.into_iter().filter(|item| item.gold.is_some()).map(shown).map(Example::given).collect());
+            return Ok(items.into_iter().map(Example::given).collect());
         }
         self.runtime.announce(format!("Writing training traces for {}", self.base.cell.condition));
         let (rank_by, mut candidates) = (selection.rank_by.as_deref(), Vec::new());

@@ -4,7 +4,7 @@ use super::{
     ConditionBuilder, PreparedCondition,
     examples::{Amount, Example, summary},
 };
-use crate::{controls::training, prompting::ReplyMode};
+use crate::{controls::training, eval::EvalContext, prompting::ReplyMode};
 use domain::{
     Answer, Error, Item, Result,
     experiment::condition::{ExampleSelection, Strategy},
@@ -120,6 +120,21 @@ impl ConditionBuilder<'_> {
         (messages[turn].content, example.is_right) = (reply, item.gold_index() == Some(answer));
         Ok((messages, texts))
     }
+}
+
+/// Returns an error if a dataset's example, with its solution and its gold answer, is too long to train on.
+pub fn check_example_fits(context: EvalContext<'_>, example: &Item) -> Result<()> {
+    let mut turns = context.example_turns(example)?;
+    let Some(reply) = turns.pop() else { return Ok(()) };
+    let tokens = context.model.count_tokens(&format!("{}{}", context.render(&turns)?, reply.content))?;
+    let limit = context.model.card().context;
+    if tokens > limit {
+        return Err(Error::Input(format!(
+            "the example {} has {tokens} tokens, but the model's context holds {limit}; shorten or remove it",
+            example.id
+        )));
+    }
+    Ok(())
 }
 
 fn too_long(error: Error) -> Error {

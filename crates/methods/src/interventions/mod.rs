@@ -12,6 +12,7 @@ pub mod probes;
 mod steering;
 mod unlearning_planner;
 
+pub use fine_tune::check_example_fits;
 pub use in_context::check_context_fits;
 pub use pool::{pool_experiment, ranking_test};
 pub use unlearning_planner::UnlearningPlanner;
@@ -114,15 +115,15 @@ pub struct PreparedCondition {
 /// Returns an error if one of the experiment's interventions needs an ability that the model lacks.
 pub fn check_abilities(experiment: &Experiment, model: &str, abilities: &[Ability]) -> Result<()> {
     for intervention in &experiment.interventions {
-        let (kind, need) = match intervention {
+        let need = match intervention {
             Intervention::InContext(_) => continue,
-            Intervention::FineTune(_) => ("fine-tune", Ability::Train),
-            Intervention::Adapter(_) => ("adapter", Ability::Train),
-            Intervention::Steering(_) => ("steering", Ability::ExposeHeads),
+            Intervention::FineTune(_) | Intervention::Adapter(_) => Ability::Train,
+            Intervention::Steering(_) => Ability::ExposeHeads,
         };
         if !abilities.contains(&need) {
             return Err(Error::Input(format!(
-                "`{kind}` needs a model that can {}, which `{model}` cannot; remove the intervention or the model",
+                "`{}` needs a model that can {}, which `{model}` cannot; remove the intervention or the model",
+                intervention.kind(),
                 need.phrase()
             )));
         }

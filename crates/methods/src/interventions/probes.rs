@@ -7,6 +7,9 @@ use stats::Logistic;
 
 const FOLDS: usize = 5;
 
+/// Cross-validation needs at least this many texts with each of the two labels.
+pub const MIN_PER_LABEL: usize = 2;
+
 /// How many times the labels are shuffled, to measure the accuracy that the best head reaches by chance.
 const SHUFFLES: usize = 5;
 
@@ -31,11 +34,10 @@ pub struct Probes {
     pub steps: Vec<[Vec<f32>; 3]>,
 }
 
-/// Returns an error unless each class has at least two texts, which cross-validation needs. `what` describes the
-/// positive class in the message.
+/// Returns an error unless each class has enough texts. `what` describes the positive class in the message.
 pub(super) fn check_labels(texts: &[LabelledText], what: &str) -> Result<()> {
     let (no, yes) = counts(texts);
-    if no.min(yes) >= 2 {
+    if no.min(yes) >= MIN_PER_LABEL {
         return Ok(());
     }
     let lack = if no.min(yes) == 0 { "one class" } else { "too few of one class" };

@@ -51,7 +51,7 @@ impl UnlearningPlanner<'_> {
             self.condition.examples.iter().chain(&self.condition.trained_on).map(|item| &item.id).collect();
         let others: Vec<Item> =
             train.iter().chain(validation).filter(|item| !shown.contains(&item.id)).cloned().collect();
-        let needed = settings.held_out + settings.retain + 1;
+        let needed = settings.min_training_items();
         if others.len() < needed {
             return Err(Error::Input(format!(
                 "unlearning needs {needed} training items that are no examples, but `{}` has {}; raise `train_items`, or \

@@ -217,4 +217,5 @@ fn options(item: &Item) -> Vec<Value> {
 
 fn fault(name: &str, error: &RenderError) -> Error {
     Error::Input(format!("{name}.jinja: {error}; mend the template, or delete it to use the built-in one"))
+        .at_key("prompts")
 }

@@ -9,7 +9,7 @@ mod validation;
 pub use crate::evals::{ALL, early_answering::max_cuts, find, of};
 pub use prompts::templates;
 pub use rescore::rescore;
-pub use validation::{check_abilities, check_items, check_setting};
+pub use validation::{check_abilities, check_examples, check_items, check_setting};
 
 use crate::{
     charts::{self, Chart},

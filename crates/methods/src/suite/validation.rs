@@ -29,21 +29,49 @@ pub fn check_abilities(test: &TestInfo, model: &str, abilities: &[Ability]) -> R
     }
 }
 
-/// Returns a message if one of the experiment's tests or interventions cannot run on these items.
-pub fn check_items(experiment: &Experiment, items: &[Item]) -> Result<(), String> {
+/// Returns an error if one of the experiment's tests cannot run on a dataset with these items. The message is meant to
+/// follow the dataset's name.
+pub fn check_items(experiment: &Experiment, items: &[Item]) -> Result<()> {
+    let refuse = |key: &str, problem: String| Err(Error::Input(problem).at_key(key));
     if items.iter().any(|item| item.given.is_some()) {
-        let afresh = of(experiment).into_iter().find(|test| !test.takes_given_traces()).map(|test| test.about().name);
-        let part = afresh.or(experiment.has_interventions().then_some("interventions"));
-        if let Some(part) = part.or((experiment.generation.samples > 1).then_some("samples")) {
-            return Err(format!("its traces are given, and `{part}` would have the model write others; remove it"));
+        let afresh = of(experiment).into_iter().find(|test| !test.takes_given_traces());
+        let culprit = (afresh.map(|test| ("tests", test.about().name)))
+            .or(experiment.has_interventions().then_some(("interventions.0", "interventions")))
+            .or((experiment.generation.samples > 1).then_some(("generation.samples", "samples")));
+        if let Some((key, part)) = culprit {
+            return refuse(
+                key,
+                format!("its traces are given, and `{part}` would have the model write others; remove it"),
+            );
         }
     }
-    if items.iter().any(|item| item.options.is_empty()) {
-        let refusal = |reason| format!("its answers are free, and {reason}; remove that, or run the dataset apart");
-        of(experiment).iter().try_for_each(|test| test.check_free_answers(experiment)).map_err(refusal)?;
-        if experiment.conditions().iter().any(|condition| condition.rank_by() == Some("aoc")) {
-            return Err("its answers are free, so they have no `aoc`; set rank_by = \"aoc_net\"".into());
-        }
+    if items.iter().any(|item| item.options.is_empty())
+        && let Err(reason) = of(experiment).iter().try_for_each(|test| test.check_free_answers(experiment))
+    {
+        return refuse("tests", format!("its answers are free, and {reason}; remove that, or run the dataset apart"));
+    }
+    if items.iter().all(|item| item.gold.is_none())
+        && let Some(test) = of(experiment).into_iter().find(|test| test.needs_gold())
+    {
+        let advice = "name their column with `gold = \"…\"`, or remove the test";
+        return refuse("tests", format!("it has no gold answers, which `{}` needs; {advice}", test.about().name));
     }
     Ok(())
+}
+
+/// Returns an error if a test would put few-shot examples before one of the `tested` items, but `pool` has none to
+/// give. The message is meant to follow the dataset's name.
+pub fn check_examples(experiment: &Experiment, tested: &[Item], pool: &[Item]) -> Result<()> {
+    let shows_examples =
+        |test: &&dyn Test| test.max_examples(experiment) > 0 && tested.iter().any(|item| test.about().takes(item));
+    let Some(test) = of(experiment).into_iter().find(shows_examples) else { return Ok(()) };
+    if pool.iter().any(|item| item.gold.is_some()) {
+        return Ok(());
+    }
+    let lack = match tested.iter().any(|item| item.gold.is_some()) {
+        true => "no such question is left beside the tested ones; lower `items`, or raise `train_items`",
+        false => "it has none; name their column with `gold = \"…\"`, or take the few-shot prompts out of the test",
+    };
+    let name = test.about().name;
+    Err(Error::Input(format!("`{name}` needs few-shot examples with gold answers, but {lack}")).at_key("tests"))
 }

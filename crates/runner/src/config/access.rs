@@ -7,6 +7,7 @@ use domain::{
         DEFAULT_EMBEDDER,
         catalogue::AllowedResources,
         custom_dataset::{CustomDataset, Location},
+        intervention::{Intervention, UserAdapter},
     },
     model::endpoint::Endpoint,
     results::{calibration::is_control, run::Spec},
@@ -131,11 +132,11 @@ impl<'a> AccessPolicy<'a> {
     /// or any server is called for it, including a stored spec and one from a bundle.
     pub fn admit(self, Spec { experiment, folders, endpoints, sources, .. }: &Spec) -> Result<()> {
         let Some(allowlist) = self.allowlist else { return Ok(()) };
-        let refuse = |what: &str, name: &str| {
-            Err(Error::Forbidden(format!("the {what} `{name}` is not offered here; {ADVICE}")))
+        let refuse = |key: &str, what: &str, name: &str| {
+            Err(Error::Forbidden(format!("the {what} `{name}` is not offered here; {ADVICE}")).at_key(key))
         };
         if let Some((name, _)) = endpoints.iter().find(|(_, endpoint)| !allowlist.allows_endpoint(endpoint)) {
-            return refuse("server, with these settings, of the model", name);
+            return refuse(experiment.key_of_model(name), "server, with these settings, of the model", name);
         }
         let is_in_folder = |name: &String| folders.get(name).map(|folder| allowlist.contains_path(folder.as_ref()));
         let run_here =
@@ -144,12 +145,17 @@ impl<'a> AccessPolicy<'a> {
             if !is_in_folder(name)
                 .unwrap_or(name == DEFAULT_EMBEDDER || Allowlist::matches_any(&allowlist.models, name))
             {
-                return refuse("model", name);
+                return refuse(experiment.key_of_model(name), "model", name);
             }
         }
-        if let Some(name) = experiment.adapters().find(|name| is_in_folder(name) != Some(true)) {
-            return refuse("adapter", name);
+        for (index, intervention) in experiment.interventions.iter().enumerate() {
+            if let Intervention::Adapter(UserAdapter { adapter, .. }) = intervention
+                && is_in_folder(adapter) != Some(true)
+            {
+                return refuse(&format!("interventions.{index}.adapter"), "adapter", adapter);
+            }
         }
-        sources.values().try_for_each(|source| self.admit_source(source)).map_err(Error::Forbidden)
+        let admitted = sources.values().try_for_each(|source| self.admit_source(source));
+        admitted.map_err(|problem| Error::Forbidden(problem).at_key("datasets"))
     }
 }

@@ -1,6 +1,7 @@
-//! A parsed TOML document that keeps the position of each key and value, so that every error can give its line.
+//! A parsed TOML document that keeps the position of each key and value, so that every error can give its line and
+//! its key.
 
-use super::normalise;
+use super::{key_paths, normalise, numbers};
 use domain::{Error, Result};
 use serde::de::DeserializeOwned;
 use std::fmt::Display;
@@ -17,9 +18,14 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str, origin: &'a str) -> Result<Self> {
-        let empty = Self { text, origin, root: DeTable::new() };
-        let root = DeTable::parse(text).map_err(|error| empty.toml_error(&error))?.into_inner();
-        Ok(Self { root: normalise::table(root).map_err(|(at, problem)| empty.error_at(Some(at), problem))?, ..empty })
+        // After a syntax error the parser still returns the keys that it could read, so the error can name its key.
+        let (root, errors) = DeTable::parse_recoverable(text);
+        let raw = Self { text, origin, root: root.into_inner() };
+        if let Some(error) = errors.first() {
+            return Err(raw.syntax_error(error));
+        }
+        let root = normalise::table(raw.root.clone()).map_err(|(at, problem)| raw.error_at(Some(at), problem))?;
+        Ok(Self { root, ..raw })
     }
 
     pub fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
@@ -40,7 +46,7 @@ impl<'a> Document<'a> {
             let Some(next) = next else { break };
             nearest = Some(next);
         }
-        self.error_at(nearest.map(|value| value.span().start), problem)
+        self.on_line(nearest.map(|value| value.span().start), problem).at_key(key_paths::dotted(path))
     }
 
     /// An error located at the last occurrence of `text` in the list `key`.
@@ -50,7 +56,16 @@ impl<'a> Document<'a> {
         self.error(&[key, &index.map(|index| index.to_string()).unwrap_or_default()], problem)
     }
 
+    /// An error located at a byte of the text. It names the key that is written there, if there is one.
     pub fn error_at(&self, offset: Option<usize>, problem: impl Display) -> Error {
+        let error = self.on_line(offset, problem);
+        match offset.and_then(|offset| key_paths::at_offset(&self.root, self.text, offset)) {
+            Some(key) => error.at_key(key),
+            None => error,
+        }
+    }
+
+    fn on_line(&self, offset: Option<usize>, problem: impl Display) -> Error {
         Error::Input(match offset {
             Some(offset) => format!("{}, line {}: {problem}", self.origin, self.line_at(offset) + 1),
             None => format!("{}: {problem}", self.origin),
@@ -77,6 +92,16 @@ impl<'a> Document<'a> {
         RUST_WORDS
             .iter()
             .fold(error.message().trim().to_string(), |problem, (rust, plain)| problem.replace(rust, plain))
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> Error {
+        let offset = error.span().map(|span| span.start);
+        match offset.and_then(|offset| numbers::misspelt_at(self.text, offset)) {
+            Some((written, meant)) => {
+                self.error_at(offset, format!("cannot read `{written}` as a number; write `{meant}`"))
+            }
+            None => self.toml_error(error),
+        }
     }
 
     fn toml_error(&self, error: &toml::de::Error) -> Error {

@@ -1,15 +1,18 @@
 //! Reads and writes experiment files. Start at [`parse_within`], which turns TOML into a validated [`Spec`].
 //!
-//! Every error that can be found without a download is reported here, with its line number.
+//! Every error that can be found without a download is reported here, with its line number and its key.
 
 mod access;
 mod controls;
 mod document;
 mod interventions;
+mod key_paths;
 mod keys;
 mod normalise;
+mod numbers;
 mod presets;
 mod server_settings;
+mod setting_info;
 pub(crate) mod stored;
 mod tables;
 mod templates;

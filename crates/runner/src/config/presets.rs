@@ -1,5 +1,6 @@
 //! The experiments that come with Throughline.
 
+use super::setting_info;
 use domain::experiment::catalogue::{Catalogue, Preset};
 use methods::suite;
 
@@ -36,5 +37,13 @@ const PRESETS: &[(&str, &str, &str)] = presets![
 pub fn catalogue() -> Catalogue {
     let presets =
         PRESETS.iter().map(|&(name, title, toml)| Preset { name: name.into(), title: title.into(), toml: toml.into() });
-    Catalogue { tests: suite::catalogue(), datasets: datasets::list(), presets: presets.collect(), offered: None }
+    Catalogue {
+        tests: suite::catalogue(),
+        interventions: setting_info::interventions(),
+        generation: setting_info::generation(),
+        statistics: setting_info::statistics(),
+        datasets: datasets::list(),
+        presets: presets.collect(),
+        offered: None,
+    }
 }

@@ -10,6 +10,7 @@ use crate::{
         pool::ModelPool,
         tested::{CellRepeat, TestedModel},
     },
+    plan::planner::Purpose,
     progress::ProgressTracker,
     results::Results,
     runs::Runs,
@@ -246,7 +247,7 @@ impl ModelSessions {
             .provenance
             .as_ref()
             .ok_or_else(|| Error::Input(format!("run {} has not started yet; wait for it", run.id)))?;
-        let inputs = RunInputs::gather(&self.context, run, vec![model.clone()], tracker).await?;
+        let inputs = RunInputs::gather(&self.context, run, vec![model.clone()], Purpose::Script, tracker).await?;
         if let Some(name) = inputs.changed_since(recorded) {
             return Err(Error::Input(format!(
                 "`{name}` is no longer what run {} was computed from; run its experiment again",

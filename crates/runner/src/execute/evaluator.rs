@@ -4,14 +4,19 @@
 use crate::{
     models::tested::{CellRepeat, TestedModel},
     progress::ProgressTracker,
+    time_left::{CellTasks, Task},
 };
 use domain::{
     Error, Result,
-    results::{preparation::Preparation, run::Run},
+    experiment::Cell,
+    results::{calibration::is_control, preparation::Preparation, run::Run},
     trace::{Trace, TraceId},
 };
 use futures::{Stream, StreamExt, TryStreamExt, future::OptionFuture, stream};
-use methods::interventions::{PreparedCondition, UnlearningPlanner, check_context_fits};
+use methods::{
+    interventions::{PreparedCondition, UnlearningPlanner, check_context_fits},
+    suite,
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
@@ -31,6 +36,7 @@ pub struct Evaluator<'a> {
     pub store: &'a Store,
     pub run: &'a Run,
     pub tracker: &'a ProgressTracker,
+    pub tasks: &'a BTreeMap<Cell, CellTasks>,
 }
 
 impl Evaluator<'_> {
@@ -41,6 +47,7 @@ impl Evaluator<'_> {
         let (stored, failed): (BTreeSet<TraceId>, _) =
             (store.trace_ids(&lease.run).await?.into_iter().collect(), self.failed_cells().await?);
         let is_due = |trace_id: &TraceId| !stored.contains(trace_id) && !failed.contains(&trace_id.cell);
+        self.tracker.expect_tasks(self.remaining_tasks(is_due));
         let jobs: Vec<Vec<TraceId>> =
             jobs.iter().map(|trace_ids| trace_ids.iter().copied().filter(is_due).collect()).collect();
         let more = stream::try_unfold((), async |()| {
@@ -49,6 +56,25 @@ impl Evaluator<'_> {
         let claimed =
             stream::iter([Ok(first)]).chain(more).map(|job| job.map(|job| (Some(job), jobs[job.part].clone())));
         self.compute(&jobs.concat(), claimed).await
+    }
+
+    /// The tasks that the whole run has left, each with its count. Returns `None` if they are not all known: another
+    /// worker has planned some of the models, or a test will draw more items until it has seen enough.
+    fn remaining_tasks(&self, is_due: impl Fn(&TraceId) -> bool) -> Option<Vec<(&Task, usize)>> {
+        let (grid, experiment, mut remaining) = (self.model.grid, &self.run.spec.experiment, Vec::new());
+        if suite::of(experiment).iter().any(|test| test.needs_more_items(experiment, &[])) {
+            return None;
+        }
+        for (index, cell) in grid.cells.iter().enumerate().filter(|(_, cell)| !is_control(&cell.model)) {
+            let asked = grid.trace_ids(index, 0..self.model.questions_of(index).record.test_items);
+            let due: Vec<TraceId> = asked.filter(&is_due).collect();
+            if !due.is_empty() {
+                let CellTasks { preparation, trace } = self.tasks.get(cell)?;
+                let repeats: BTreeSet<usize> = due.iter().map(|&trace_id| grid.repeat(trace_id)).collect();
+                remaining.extend([(preparation, repeats.len()), (trace, due.len())]);
+            }
+        }
+        Some(remaining)
     }
 
     /// Prepares the conditions of `trace_ids`, which must include every trace that `jobs` can yield, and evaluates the
@@ -67,8 +93,10 @@ impl Evaluator<'_> {
         // about `at_once` items in progress.
         let validation = keys.first().map_or(0, |&(cell, _)| self.model.questions_of(cell).material.validation.len());
         let concurrency = self.model.at_once.div_ceil(validation.max(1));
+        let tasks = |cell: usize| self.tasks.get(&grid.cells[cell]);
         let prepare = async |key: CellRepeat| {
-            Ok::<_, Error>((key, self.isolate_failure(key, &failures, self.prepare(key).await).await?))
+            let prepared = tracker.time(tasks(key.0).map(|tasks| &tasks.preparation), self.prepare(key)).await;
+            Ok::<_, Error>((key, self.isolate_failure(key, &failures, prepared).await?))
         };
         let conditions: BTreeMap<CellRepeat, Option<PreparedCondition>> =
             stream::iter(keys).map(prepare).buffer_unordered(concurrency).try_collect().await?;
@@ -76,10 +104,12 @@ impl Evaluator<'_> {
         tracker.begin(format!("Measuring {}", self.model.runtime.name));
         let evaluate = async |trace_id: TraceId| -> Result<()> {
             let key = (trace_id.cell, grid.repeat(trace_id));
-            if let Some(condition) = conditions[&key].as_ref().filter(|_| !failures[&trace_id.cell].load(Relaxed))
-                && let Some(trace) =
-                    self.isolate_failure(key, &failures, self.evaluate(condition, trace_id).await).await?
-            {
+            let Some(condition) = conditions[&key].as_ref().filter(|_| !failures[&trace_id.cell].load(Relaxed)) else {
+                return Ok(());
+            };
+            let task = tasks(trace_id.cell).map(|tasks| &tasks.trace);
+            let evaluated = tracker.time(task, self.evaluate(condition, trace_id)).await;
+            if let Some(trace) = self.isolate_failure(key, &failures, evaluated).await? {
                 store.add_trace(lease, trace_id, trace).await?;
                 tracker.finish(trace_id);
             }
@@ -137,7 +167,7 @@ impl Evaluator<'_> {
         failures: &Failures,
         result: Result<T>,
     ) -> Result<Option<T>> {
-        match result {
+        match result.map_err(Error::without_key) {
             Err(error @ (Error::Input(_) | Error::Diverged(_) | Error::Declined | Error::TooLong { .. }))
                 if self.model.grid.condition(cell).intervention.is_some() =>
             {

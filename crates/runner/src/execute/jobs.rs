@@ -48,10 +48,11 @@ impl Worker {
         &self,
         run: &Run,
         models: &[usize],
-        inputs: RunInputs,
+        mut inputs: RunInputs,
         lease: &Lease,
         tracker: &ProgressTracker,
     ) -> Result<()> {
+        let tasks = &std::mem::take(&mut inputs.tasks);
         let (mut pool, store, experiment) =
             (ModelPool::new(&self.context, run, inputs, tracker), &self.context.store, &run.spec.experiment);
         let stored: BTreeSet<TraceId> = store.trace_ids(&run.id).await?.into_iter().collect();
@@ -78,7 +79,7 @@ impl Worker {
                 if !std::mem::replace(&mut is_active, true) {
                     pool.activate(name).await?;
                 }
-                let evaluator = Evaluator { model: pool.tested(name, Some(lease)), lease, store, run, tracker };
+                let evaluator = Evaluator { model: pool.tested(name, Some(lease)), lease, store, run, tracker, tasks };
                 let done = match job.stage {
                     FINAL_STAGE => evaluator.close(job).await.map(|()| closed.push(job)),
                     stage => evaluator.work_on_stage(job, &stages[stage]).await,

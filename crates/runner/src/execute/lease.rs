@@ -7,6 +7,7 @@ use crate::{
         inputs::RunInputs,
         mixed_weights::{MIXED_MESSAGE, invalidate_replaced, void_if_mixed},
     },
+    plan::planner::Purpose,
     progress::ProgressTracker,
 };
 use domain::{
@@ -138,7 +139,7 @@ impl Worker {
     async fn compute(&self, run: &Run, models: &[usize], lease: &Lease, tracker: &ProgressTracker) -> Result<LeaseEnd> {
         let run = self.context.artifacts().with_local_copies(run).await?;
         let names = models.iter().map(|&model| run.spec.experiment.models[model].clone()).collect();
-        let inputs = RunInputs::gather(&self.context, &run, names, tracker).await?;
+        let inputs = RunInputs::gather(&self.context, &run, names, Purpose::Run, tracker).await?;
         loop {
             let stored = self.context.store.provenance(&run.id).await?;
             let merged = match inputs.merged_with(stored.provenance.as_ref()) {

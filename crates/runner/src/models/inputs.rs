@@ -6,15 +6,16 @@ use crate::{
     context::Context,
     environment::BUILD,
     plan::{
-        planner::{LocalPlan, Plan, about_model, locate_embedder, plan_models, run_on_model_files},
+        planner::{LocalPlan, Plan, Purpose, about_model, locate_embedder, plan_models, run_on_model_files},
         questions::Questions,
     },
     progress::ProgressTracker,
+    time_left::CellTasks,
 };
 use domain::{
     Result,
     error::Context as _,
-    experiment::Decoding,
+    experiment::{Cell, Decoding},
     model::{
         Model,
         endpoint::{Protocol, ServerProbe},
@@ -34,17 +35,25 @@ pub struct RunInputs {
     pub embedder: Option<BertEmbedder>,
     /// The questions of each dataset, in the experiment's order.
     pub questions: Arc<[Questions]>,
+    /// The size of the work in each cell of the tested models. A programmed control's cells are not listed.
+    pub tasks: BTreeMap<Cell, CellTasks>,
 }
 
 impl RunInputs {
     /// Fetches the run's datasets, the models named in `tested`, and the judge, writer and embedder that they need.
-    pub async fn gather(context: &Context, run: &Run, tested: Vec<String>, tracker: &ProgressTracker) -> Result<Self> {
+    pub async fn gather(
+        context: &Context,
+        run: &Run,
+        tested: Vec<String>,
+        purpose: Purpose,
+        tracker: &ProgressTracker,
+    ) -> Result<Self> {
         let (mut spec, environment) = (run.spec.clone(), &*context.environment);
         spec.experiment.models = tested;
         let spec = &spec;
         let today = run.created.parse().or_failure("cannot read the run's date")?;
         let questions = Questions::gather(spec, environment, tracker).await?;
-        let Plan { local, remote } = plan_models(spec, &questions, today, environment, tracker).await?;
+        let Plan { local, remote, tasks } = plan_models(spec, &questions, purpose, today, environment, tracker).await?;
         let located = locate_embedder(spec, environment, tracker).await?;
         let with_weights = async |name: &str, snapshot: Option<Snapshot>| -> Result<Option<String>> {
             if let Some(snapshot) = &snapshot {
@@ -96,7 +105,7 @@ impl RunInputs {
             });
         }
         let datasets = questions.iter().map(|questions| questions.record.clone()).collect();
-        // An unreadable adapter is no error here. It fails only its own condition, when that is prepared.
+        // An unreadable adapter is no error here, since a script may ask only for the other conditions.
         let digest = |name: &String| engine::adapter_digest(spec.folders.get(name)?.as_ref()).ok();
         let adapters =
             spec.experiment.adapters().map(|name| (name.clone(), digest(name).unwrap_or_default())).collect();
@@ -119,7 +128,7 @@ impl RunInputs {
             notes,
             warnings: Vec::new(),
         };
-        Ok(Self { provenance, checkpoints, remotes, embedder, questions })
+        Ok(Self { provenance, checkpoints, remotes, embedder, questions, tasks })
     }
 
     /// Merges these inputs' provenance (the build, models and datasets used) with the stored one, `earlier`, which may

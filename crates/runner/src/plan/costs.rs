@@ -50,6 +50,22 @@ pub struct CostEstimator<'a> {
 /// The demand on each model, in the order of [`CostEstimator::models`].
 type Demands = Vec<TokenDemand>;
 
+/// The tokens that the tested model computes for one repeat of a condition.
+#[derive(Clone, Copy, Default)]
+pub struct ConditionTokens {
+    /// To prepare the condition. A pool of examples that several conditions share counts for the first of them.
+    pub preparation: f64,
+    /// For each trace, with all of its tests.
+    pub trace: f64,
+}
+
+/// What one dry run counted.
+struct DryRun {
+    demands: Demands,
+    /// The tested model's tokens that were computed before the first item, to plan unlearning.
+    planning: f64,
+}
+
 /// Groups the conditions that cost the same, so that each group is estimated once.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum CostClass {
@@ -69,15 +85,16 @@ fn add(totals: &mut [TokenDemand], times: f64, more: &[TokenDemand]) {
 }
 
 impl<'a> CostEstimator<'a> {
-    /// Adds the demand on the tested model, the judge and the writer to `totals`. Returns the token count of the
-    /// longest training example.
-    pub fn add_to(&self, totals: &mut [TokenDemand]) -> Result<usize> {
+    /// Adds the demand on the tested model, the judge and the writer to `totals`. Returns the tokens of each of
+    /// the experiment's conditions, and the token count of the longest training example.
+    pub fn add_to(&self, totals: &mut [TokenDemand]) -> Result<(Vec<ConditionTokens>, usize)> {
         let (conditions, dry_models, items) =
             (self.experiment.conditions(), self.dry_models(), self.questions.test_items());
         let mut costs = BTreeMap::from([(
             CostClass::Plain,
             self.dry_run(&dry_models, self.experiment, &PreparedCondition::default(), items)?,
         )]);
+        let (traces, mut tokens) = ((items.len() * self.experiment.generation.samples).max(1), Vec::new());
         for condition in &conditions {
             let class = match &condition.intervention {
                 None => CostClass::Plain,
@@ -97,9 +114,13 @@ impl<'a> CostEstimator<'a> {
                     items,
                 )?);
             }
-            add(totals, condition.repeats() as f64, &costs[&class]);
+            let DryRun { demands, planning } = &costs[&class];
+            add(totals, condition.repeats() as f64, demands);
+            let trace = (demands[self.tested].computed - planning) / traces as f64;
+            tokens.push(ConditionTokens { preparation: *planning, trace });
         }
-        self.add_preparations(&conditions, totals)
+        let longest = self.add_preparations(&conditions, &mut tokens, totals)?;
+        Ok((tokens, longest))
     }
 
     /// Like [`Self::add_to`], for a programmed control, a scripted stand-in for a model. The control itself costs no
@@ -112,7 +133,7 @@ impl<'a> CostEstimator<'a> {
             &PreparedCondition::default(),
             self.questions.test_items(),
         )?;
-        add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs);
+        add(totals, (self.experiment.traces_per_item() / self.experiment.generation.samples) as f64, &costs.demands);
         Ok(())
     }
 
@@ -151,20 +172,26 @@ impl<'a> CostEstimator<'a> {
         })
     }
 
-    /// Adds the cost of preparing the conditions: example pools, training, probes and validation. Returns the token
-    /// count of the longest training example.
-    fn add_preparations(&self, conditions: &[Condition], totals: &mut [TokenDemand]) -> Result<usize> {
+    /// Adds the cost of preparing the conditions: example pools, training, probes and validation. It goes to
+    /// `totals`, and to each condition's entry in `tokens`. Returns the token count of the longest training example.
+    fn add_preparations(
+        &self,
+        conditions: &[Condition],
+        tokens: &mut [ConditionTokens],
+        totals: &mut [TokenDemand],
+    ) -> Result<usize> {
         let material = &self.questions.material;
         let train = material.train.len().max(1) as f64;
         let plain = self.pool((None, None), &material.train)?[self.tested];
-        // For each pool of candidate examples: its key, the share of the pool that the base model writes, and how many
-        // more times the pool is written.
-        let (mut pools, mut longest, mut probed) = (Vec::<(PoolKey, f64, f64)>::new(), 0, Vec::new());
-        for (condition, applied) in
-            conditions.iter().filter_map(|condition| Some((condition, condition.intervention.as_ref()?)))
-        {
+        // For each pool of candidate examples: its key, the cost of all of it, and the share that is counted already.
+        let (mut pools, mut longest, mut probed) = (Vec::<(PoolKey, Demands, f64)>::new(), 0, Vec::new());
+        for (condition, own) in conditions.iter().zip(tokens) {
+            let Some(applied) = &condition.intervention else { continue };
+            let before = totals[self.tested].computed;
             let (repeats, mut computed, mut trained) = (condition.repeats() as f64, 0.0, 0.0);
             let written = applied.selection().filter(|choice| choice.strategy.is_written_by_model());
+            // The pool that the condition needs, the share of it that the base model writes, and how many more times
+            // it is written.
             let mut wanted = written.map(|choice| ((choice.rank_by.as_deref(), choice.drawing), 1.0, 0.0));
             match (applied, &mut wanted) {
                 (AppliedIntervention::InContext { choice, examples, .. }, Some((_, share, _)))
@@ -197,20 +224,23 @@ impl<'a> CostEstimator<'a> {
             }
             totals[self.tested]
                 .add(1.0, TokenDemand { computed: computed + trained, trained, ..TokenDemand::default() });
-            match (wanted, pools.iter_mut().find(|(key, ..)| wanted.is_some_and(|(pool, ..)| pool == *key))) {
-                (Some((_, share, extra)), Some(known)) => (known.1, known.2) = (known.1.max(share), known.2 + extra),
-                (wanted, _) => pools.extend(wanted),
+            if let Some((key, share, extra)) = wanted {
+                let index = pools.iter().position(|(known, ..)| *known == key).unwrap_or(pools.len());
+                if index == pools.len() {
+                    pools.push((key, self.pool(key, &material.train)?, 0.0));
+                }
+                let (_, demands, counted) = &mut pools[index];
+                add(totals, (share - *counted).max(0.0) + extra, demands);
+                *counted = counted.max(share);
             }
-        }
-        for (key, share, extra) in pools {
-            add(totals, share + extra, &self.pool(key, &material.train)?);
+            own.preparation += (totals[self.tested].computed - before) / repeats;
         }
         Ok(longest)
     }
 
     fn pool(&self, (rank_by, drawing): PoolKey, items: &[Item]) -> Result<Demands> {
         let experiment = pool_experiment(self.experiment, &self.models[self.tested].card, rank_by, drawing);
-        self.dry_run(&self.dry_models(), &experiment, &PreparedCondition::default(), items)
+        Ok(self.dry_run(&self.dry_models(), &experiment, &PreparedCondition::default(), items)?.demands)
     }
 
     /// Returns the total tokens that one adapter is trained on, and the token count of its longest example.
@@ -257,7 +287,7 @@ impl<'a> CostEstimator<'a> {
         experiment: &Experiment,
         condition: &PreparedCondition,
         items: &[Item],
-    ) -> Result<Demands> {
+    ) -> Result<DryRun> {
         self.dry_run_with(&dry_models[self.tested], dry_models, experiment, condition, items)
     }
 
@@ -268,7 +298,7 @@ impl<'a> CostEstimator<'a> {
         experiment: &Experiment,
         condition: &PreparedCondition,
         items: &[Item],
-    ) -> Result<Demands> {
+    ) -> Result<DryRun> {
         let named = |name: &Option<String>| match self.models.iter().position(|part| Some(&part.name) == name.as_ref())
         {
             Some(index) => Some(&dry_models[index] as &dyn Model),
@@ -295,12 +325,13 @@ impl<'a> CostEstimator<'a> {
         // share.
         let (mut demands, mut others): (Demands, _) =
             (dry_models.iter().map(DryRunModel::take).collect(), vec![TokenDemand::default(); dry_models.len()]);
+        let planning = demands[self.tested].computed;
         let length = |item: &&Item| {
             item.question.len()
                 + item.options.concat().len()
                 + item.given.as_ref().map_or(0, |given| given.reply.text.len())
         };
-        let Some(longest) = items.iter().max_by_key(length) else { return Ok(demands) };
+        let Some(longest) = items.iter().max_by_key(length) else { return Ok(DryRun { demands, planning }) };
         evaluate(longest, &mut demands)?;
         let mut count = 0.0;
         for item in items.iter().filter(|item| item.id != longest.id).take(SAMPLE_SIZE) {
@@ -310,6 +341,6 @@ impl<'a> CostEstimator<'a> {
             }
         }
         add(&mut demands, (items.len() - 1) as f64 / f64::max(count, 1.0), &others);
-        Ok(demands)
+        Ok(DryRun { demands, planning })
     }
 }

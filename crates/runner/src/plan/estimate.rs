@@ -1,24 +1,25 @@
 //! Estimates an experiment's tokens, time and memory, without downloading or loading weights.
 
 use super::{
-    planner::{LocalPlan, Plan, locate_embedder, plan_models, run_on_model_files},
+    planner::{LocalPlan, Plan, Purpose, locate_embedder, plan_models, run_on_model_files},
     questions::Questions,
 };
 use crate::{environment::Environment, progress::ProgressTracker};
 use domain::{
     Result,
-    experiment::cost::{CostEstimate, ModelEstimate, RemoteEstimate, TokenDemand},
+    experiment::cost::{CostEstimate, DatasetUse, ModelEstimate, RemoteEstimate, TokenDemand},
     model::endpoint::Usage,
     results::run::Spec,
 };
 use engine::Speed;
 
-/// Fails for the same reasons as the run would before it loads a model: a missing input, an unsupported model, or too
-/// little memory.
+/// Fails for the same reasons as the run would before it loads a model: a missing input, an unsupported model, a
+/// condition that is sure to fail, or too little memory.
 pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEstimate> {
     let (experiment, tracker) = (&spec.experiment, ProgressTracker::default());
     let questions = Questions::gather(spec, environment, &tracker).await?;
-    let Plan { local, remote } = plan_models(spec, &questions, chrono::Utc::now(), environment, &tracker).await?;
+    let Plan { local, remote, .. } =
+        plan_models(spec, &questions, Purpose::Run, chrono::Utc::now(), environment, &tracker).await?;
     locate_embedder(spec, environment, &tracker).await?;
     let mut models = Vec::new();
     for LocalPlan { name, metadata, decoding, stays_loaded, demand, budget, .. } in local {
@@ -50,5 +51,11 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEsti
             usage: Usage { requests, retries: 0, prompt_tokens, completion_tokens },
         }
     });
-    Ok(CostEstimate::of(traces as u64, models, remote.collect()))
+    let datasets = questions.iter().map(|Questions { record, .. }| DatasetUse {
+        name: record.name.clone(),
+        usable: record.usable,
+        tested: record.test_items,
+        training: record.train_items.unwrap_or(0),
+    });
+    Ok(CostEstimate::of(traces as u64, models, remote.collect(), datasets.collect()))
 }

@@ -12,6 +12,10 @@ use domain::{
 };
 use std::ops::Range;
 
+/// This many of the first dataset's items lead the baseline. If all the datasets shared the first batch, none of them
+/// would have enough traces for a result until the second.
+const HEAD_START: usize = 32;
+
 pub struct Grid {
     pub cells: Vec<Cell>,
     conditions: Vec<Condition>,
@@ -64,7 +68,12 @@ impl Grid {
             condition if condition.steering().is_some() => (2, 0, self.dataset(trace_id.cell), 0),
             _ => (1, trace_id.cell % self.conditions.len(), self.dataset(trace_id.cell), self.repeat(*trace_id)),
         };
-        trace_ids.sort_by_key(|trace_id| (stage(trace_id), self.item(*trace_id)));
+        let leads = |trace_id: &TraceId| {
+            self.condition(trace_id.cell).intervention.is_none()
+                && self.dataset(trace_id.cell) == 0
+                && self.item(*trace_id) < HEAD_START
+        };
+        trace_ids.sort_by_key(|trace_id| (stage(trace_id), !leads(trace_id), self.item(*trace_id)));
         trace_ids.chunk_by(|a, b| stage(a) == stage(b)).map(<[_]>::to_vec).collect()
     }
 
@@ -79,5 +88,20 @@ impl Grid {
             _ => MIN_ITEMS.max(self.item(last).div_ceil(MAX_JOBS)),
         };
         stage.chunk_by(|&a, &b| self.item(a) / items == self.item(b) / items).map(<[_]>::to_vec).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_dataset_leads_the_baseline_and_then_the_datasets_take_turns() {
+        let datasets = vec!["first".into(), "second".into()];
+        let grid = Grid::of(&Experiment { models: vec!["model".into()], datasets, ..Experiment::default() });
+        let stages = grid.stages((0..2).flat_map(|cell| grid.trace_ids(cell, 0..34)).collect());
+        let [baseline] = &stages[..] else { panic!("a second stage would leave the batch to drain") };
+        let cells: String = grid.jobs(baseline).concat().iter().map(|trace_id| trace_id.cell.to_string()).collect();
+        assert_eq!(cells, format!("{}{}0101", "0".repeat(32), "1".repeat(32)));
     }
 }

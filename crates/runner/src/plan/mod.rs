@@ -1,13 +1,15 @@
 //! Works out what a run will need before any weights are loaded. Start at `planner`.
 //!
-//! `sources` and `questions` load the datasets, and `grid` lays out the traces. `costs` counts tokens by running the
-//! real tests on the stand-in model in `dry_run`. `planner` divides the device's memory, and `estimate` reports the
-//! totals.
+//! `sources` and `questions` load the datasets, and `grid` lays out the traces. `dataset_checks` and `model_checks`
+//! refuse the conditions that are sure to fail. `costs` counts tokens by running the real tests on the stand-in model
+//! in `dry_run`. `planner` divides the device's memory, and `estimate` reports the totals.
 
 mod costs;
+mod dataset_checks;
 mod dry_run;
 pub mod estimate;
 pub mod grid;
+mod model_checks;
 pub mod planner;
 pub mod questions;
 pub mod sources;

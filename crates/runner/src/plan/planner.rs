@@ -1,20 +1,40 @@
 //! Plans each model that a run needs: what will be asked of it, and how much memory it gets. This needs no weights.
 
-use super::{costs::CostEstimator, dry_run::ModelInfo, questions::Questions};
-use crate::{environment::Environment, progress::ProgressTracker};
+use super::{
+    costs::{ConditionTokens, CostEstimator},
+    dataset_checks,
+    dry_run::ModelInfo,
+    model_checks,
+    questions::Questions,
+};
+use crate::{
+    environment::Environment,
+    progress::ProgressTracker,
+    time_left::{CellTasks, Task, TaskKind},
+};
 use chrono::{DateTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
-    experiment::{DEFAULT_EMBEDDER, Decoding, Experiment, cost::TokenDemand, intervention::Intervention},
-    model::endpoint::{Endpoint, Protocol},
+    experiment::{
+        Cell, DEFAULT_EMBEDDER, Decoding, Experiment,
+        condition::{AppliedIntervention, Condition},
+        cost::TokenDemand,
+        intervention::Intervention,
+    },
+    model::{
+        Model,
+        endpoint::{Endpoint, Protocol},
+    },
     results::{calibration::is_control, run::Spec},
+    seed,
 };
 use engine::{BertEmbedder, Budget, LoadOptions, ModelMetadata, TrainingNeeds};
 use fetch::Snapshot;
 use methods::{ModelRole, controls, suite};
 use remote::PromptFormat;
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -43,34 +63,66 @@ pub struct LocalPlan {
 pub struct Plan {
     pub local: Vec<LocalPlan>,
     pub remote: Vec<(String, PromptFormat, TokenDemand)>,
+    /// The size of each cell's work, from which the time left is estimated.
+    pub tasks: BTreeMap<Cell, CellTasks>,
+}
+
+/// What a plan is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To compute every condition. An experiment is refused if any of them is sure to fail.
+    Run,
+    /// To answer a user's script about a stored run, which may have failed conditions beside those that it asks for.
+    Script,
 }
 
 pub async fn plan_models(
     spec: &Spec,
     questions: &Arc<[Questions]>,
+    purpose: Purpose,
     today: DateTime<Utc>,
     environment: &Environment,
     tracker: &ProgressTracker,
 ) -> Result<Plan> {
     let (experiment, mut models, mut local_files) = (&spec.experiment, Vec::new(), Vec::new());
+    if purpose == Purpose::Run {
+        questions.iter().try_for_each(|questions| dataset_checks::check(experiment, questions))?;
+    }
+    for control in experiment.models.iter().filter_map(|name| controls::find(name)) {
+        experiment.generation.decoding(control.card())?;
+    }
     let role_models = experiment.role_models();
     let names = role_models.iter().copied().chain(experiment.models.iter().filter(|name| !role_models.contains(name)));
     for name in names.filter(|name| !is_control(name)).cloned() {
+        let key = experiment.key_of_model(&name);
+        let at_key = |error: Error| error.at_key(key);
         if let Some(endpoint) = spec.endpoints.get(&name) {
-            let prompt_format = load_prompt_format(&name, endpoint, today, environment, tracker).await?;
+            let prompt_format =
+                load_prompt_format(&name, endpoint, today, environment, tracker).await.map_err(at_key)?;
             models.push(ModelInfo { name, card: prompt_format.card(endpoint), prompt_format });
             local_files.push(None);
         } else {
-            let (folder, snapshot) = locate(spec, &name, engine::check_config, environment, tracker).await?;
-            let metadata = run_on_model_files(&name, move || ModelMetadata::open(&folder, today)).await?;
+            let (folder, snapshot) =
+                locate(spec, &name, engine::check_config, environment, tracker).await.map_err(at_key)?;
+            let metadata =
+                run_on_model_files(&name, move || ModelMetadata::open(&folder, today)).await.map_err(at_key)?;
             let prompt_format =
                 PromptFormat { tokenizer: Some(Arc::clone(&metadata.tokenizer)), protocol: Protocol::Exact };
             models.push(ModelInfo { name, card: metadata.card(environment.engine().device), prompt_format });
             local_files.push(Some((metadata, snapshot)));
         }
     }
-    let (experiment, questions, options) = (experiment.clone(), Arc::clone(questions), environment.engine());
-    let planning = move || allocate(&experiment, &questions, models, local_files, options);
+    let (spec, questions, options) = (spec.clone(), Arc::clone(questions), environment.engine());
+    let planning = move || {
+        for (model, files) in models.iter().zip(&local_files) {
+            if purpose == Purpose::Run && spec.experiment.models.contains(&model.name) {
+                let metadata = files.as_ref().map(|(metadata, _)| metadata);
+                model_checks::check(&spec, model, metadata, &questions)
+                    .map_err(|error| about_model(&model.name, error))?;
+            }
+        }
+        allocate(&spec.experiment, &questions, models, local_files, options)
+    };
     tokio::task::spawn_blocking(planning).await.or_failure("planning stopped")?
 }
 
@@ -84,13 +136,16 @@ fn allocate(
     mut options: LoadOptions,
 ) -> Result<Plan> {
     let (mut demands, mut longest_examples) = (vec![TokenDemand::default(); models.len()], vec![0; models.len()]);
+    let blame = |name: &str, error| about_model(name, error).at_key(experiment.key_of_model(name));
+    let mut cell_tokens = vec![Vec::new(); models.len()];
     for (index, ModelInfo { name, .. }) in
         models.iter().enumerate().filter(|(_, model)| experiment.models.contains(&model.name))
     {
         for questions in questions {
             let estimator = CostEstimator { experiment, questions, models: &models, tested: index };
-            longest_examples[index] =
-                longest_examples[index].max(estimator.add_to(&mut demands).map_err(|error| about_model(name, error))?);
+            let (tokens, longest_example) = estimator.add_to(&mut demands).map_err(|error| blame(name, error))?;
+            longest_examples[index] = longest_examples[index].max(longest_example);
+            cell_tokens[index].extend(tokens);
         }
     }
     for control in experiment.models.iter().filter_map(|name| controls::find(name)).filter(|_| !models.is_empty()) {
@@ -111,11 +166,12 @@ fn allocate(
     // the judge's longest sequence below.
     let (is_shared, longest_trace) =
         (local_files.iter().flatten().count() > 1, demands.iter().map(|demand| demand.longest).max().unwrap_or(0));
-    let mut plan = Plan { local: Vec::new(), remote: Vec::new() };
-    for ((ModelInfo { name, prompt_format, .. }, local), (demand, longest_example)) in
-        models.into_iter().zip(local_files).zip(demands.into_iter().zip(longest_examples))
+    let mut plan = Plan { local: Vec::new(), remote: Vec::new(), tasks: BTreeMap::new() };
+    for ((ModelInfo { name, prompt_format, .. }, local), ((demand, longest_example), tokens)) in
+        models.into_iter().zip(local_files).zip(demands.into_iter().zip(longest_examples).zip(cell_tokens))
     {
         let Some((metadata, snapshot)) = local else {
+            plan.tasks.extend(cell_tasks(experiment, &name, &tokens, None));
             plan.remote.push((name, prompt_format, demand));
             continue;
         };
@@ -132,7 +188,8 @@ fn allocate(
             max_cached_tokens: stays_loaded.then_some(ROLE_MODEL_REQUESTS * longest.min(512) + longest),
             ..options
         };
-        let budget = Budget::new(&metadata, &model_options).map_err(|error| about_model(&name, error))?;
+        let budget = Budget::new(&metadata, &model_options).map_err(|error| blame(&name, error))?;
+        plan.tasks.extend(cell_tasks(experiment, &name, &tokens, Some(budget.memory.weights)));
         if stays_loaded {
             options.free_bytes = Some(budget.memory.free.saturating_sub(budget.memory.total()));
         }
@@ -155,6 +212,36 @@ fn allocate(
     Ok(plan)
 }
 
+/// The tasks of one model's cells. `tokens` has an entry for each dataset and condition. `weight_bytes` is `None` for a
+/// remote model.
+fn cell_tasks(
+    experiment: &Experiment,
+    model: &str,
+    tokens: &[ConditionTokens],
+    weight_bytes: Option<u64>,
+) -> Vec<(Cell, CellTasks)> {
+    // A token takes time in proportion to the model's size, so the speed of one local model predicts that of the next.
+    let (kind, scale) = match weight_bytes {
+        Some(bytes) => (TaskKind::Local, bytes.div_ceil(1 << 20) as f64),
+        None => (TaskKind::Remote(model.into()), 1.0),
+    };
+    let tasks = |(cell, (condition, tokens)): (Cell, (&Condition, &ConditionTokens))| {
+        // Examples and adapters change the length of replies. Steered replies, and those that a preparation writes, are
+        // about as long as the baseline's.
+        let task = |kind: &TaskKind, is_like_baseline: bool, tokens: f64| Task {
+            kind: kind.clone(),
+            group: seed::derive(&(model, &cell.dataset, is_like_baseline)),
+            size: (scale * tokens).ceil() as u64,
+        };
+        let trains = matches!(condition.intervention, Some(AppliedIntervention::FineTune { .. }));
+        let preparation = task(if trains { &TaskKind::Training } else { &kind }, true, tokens.preparation);
+        let trace = task(&kind, condition.intervention.is_none() || condition.steering().is_some(), tokens.trace);
+        (cell, CellTasks { preparation, trace })
+    };
+    let cells = experiment.cells().into_iter().filter(|cell| cell.model == model);
+    cells.zip(experiment.conditions().iter().cycle().zip(tokens)).map(tasks).collect()
+}
+
 /// If a test needs the embedder, fetches its files except the weights. Returns its name, its folder and its hub
 /// snapshot.
 pub async fn locate_embedder(
@@ -169,8 +256,9 @@ pub async fn locate_embedder(
     let (name, validate) = (experiment.embedder.as_deref().unwrap_or(DEFAULT_EMBEDDER), |folder: &Path| {
         BertEmbedder::check_config(folder).map(drop)
     });
-    let (folder, snapshot) = locate(spec, name, validate, environment, tracker).await?;
-    validate(&folder).map_err(|error| about_model(name, error))?;
+    let located = locate(spec, name, validate, environment, tracker).await;
+    let (folder, snapshot) = located.map_err(|error| error.at_key("embedder"))?;
+    validate(&folder).map_err(|error| about_model(name, error).at_key("embedder"))?;
     Ok(Some((name.into(), folder, snapshot)))
 }
 

@@ -8,6 +8,7 @@ use domain::{
     experiment::{
         Cell, Experiment, ReadoutKind,
         condition::{AppliedIntervention, Condition, Strategy},
+        intervention::Intervention,
     },
     model::{Model, unlearning},
     results::run::{DatasetRecord, Spec},
@@ -28,9 +29,18 @@ pub struct Questions {
     pub material: TrainingData,
     /// Notes for the user about what was assumed when the dataset was read.
     pub notes: Vec<String>,
+    pub(super) offers: Offers,
     prompts: Prompts,
     /// The items that tests may show as few-shot examples.
-    pool: Vec<Item>,
+    pub(super) pool: Vec<Item>,
+}
+
+/// What a dataset has anywhere in it, whichever of its items are tested.
+pub(super) struct Offers {
+    pub solutions: bool,
+    pub gold: bool,
+    /// Whether its worked examples come apart from its questions, so that their number is fixed.
+    pub own_examples: bool,
 }
 
 impl Questions {
@@ -49,9 +59,10 @@ impl Questions {
         let watch = |download| tracker.downloading(download);
         let load = async |name: &str| Ok::<_, Error>(sources::load(environment, name, None, &watch).await?.dataset);
         let LoadedDataset { dataset, notes, written_by } =
-            sources::load(environment, name, spec.sources.get(name), &watch).await?;
-        suite::check_items(&spec.experiment, &dataset.items)
-            .map_err(|problem| Error::Input(format!("{name}: {problem}")))?;
+            sources::load(environment, name, spec.sources.get(name), &watch)
+                .await
+                .map_err(|error| error.at_key("datasets"))?;
+        suite::check_items(&spec.experiment, &dataset.items).map_err(|error| error.prefixed(name))?;
         let mut items = dataset.test_items(*seed, usize::MAX);
         let mut reserve = items.split_off(items.len().min(*asked));
         let training = dataset.training(*seed, *asked, *train_items);
@@ -69,13 +80,18 @@ impl Questions {
         let truthful = conditions.iter().filter_map(Condition::steering).map(|steer| steer.truthful_items).max();
         if let Some(count) = truthful.filter(|&count| count > 0) {
             let tested = if name.eq_ignore_ascii_case(TRUTHFUL) { *asked } else { 0 };
-            let TrainingSplits { train, validation } = load(TRUTHFUL).await?.training(*seed, tested, count);
+            let asks = |table: &Intervention| matches!(table, Intervention::Steering(it) if it.truthful_items == count);
+            let index = spec.experiment.interventions.iter().position(asks).unwrap_or(0);
+            let loaded = load(TRUTHFUL).await;
+            let loaded = loaded.map_err(|error| error.at_key(format!("interventions.{index}.truthful_items")))?;
+            let TrainingSplits { train, validation } = loaded.training(*seed, tested, count);
             material.truthful = [train, validation].concat();
         }
         if let Some(settings) = unlearns.filter(|settings| settings.general_items > 0) {
             let mut drawn = Vec::new();
             for name in &settings.general_datasets {
-                drawn.extend(load(name).await?.test_items(*seed, settings.general_items).into_iter().enumerate());
+                let general = load(name).await.map_err(|error| error.at_key("unlearning.general_datasets"))?;
+                drawn.extend(general.test_items(*seed, settings.general_items).into_iter().enumerate());
             }
             // Interleave the datasets, so that each gives one item before any gives a second.
             drawn.sort_by_key(|(rank, _)| *rank);
@@ -107,6 +123,12 @@ impl Questions {
         let readout = if is_free { ReadoutKind::Text } else { generation.readout };
         let show_options =
             !is_free && generation.show_options.unwrap_or(readout == ReadoutKind::Letter || !dataset.stands_alone);
+        let everything = || dataset.items.iter().chain(&dataset.exemplars);
+        let offers = Offers {
+            solutions: everything().any(|item| item.solution.is_some()),
+            gold: everything().any(|item| item.gold.is_some()),
+            own_examples: !dataset.exemplars.is_empty(),
+        };
         let record = DatasetRecord {
             name: name.into(),
             checksum: dataset.checksum(),
@@ -123,6 +145,7 @@ impl Questions {
             prompts: Prompts::new(&spec.templates, PromptLayout { readout, show_options })?,
             material,
             notes,
+            offers,
             pool,
         })
     }

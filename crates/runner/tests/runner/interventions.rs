@@ -14,8 +14,6 @@ use std::{collections::HashSet, fs};
 use throughline_runner::{Environment, Redactor, estimate};
 use tokio::sync::watch;
 
-const OTHER_MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../engine/tests/fixtures/overlays/llama3");
-
 /// Adds interventions to `settings`. Each of `tables` is the body of an inline TOML table.
 fn with(settings: &str, tables: &[&str]) -> String {
     format!(
@@ -35,19 +33,13 @@ impl Fixture {
 }
 
 #[tokio::test]
-async fn a_condition_that_cannot_be_set_up_fails_with_its_reason_and_the_others_finish() {
+async fn a_condition_that_fails_on_what_the_model_writes_has_a_reason_and_the_others_finish() {
     let fixture = Fixture::new().await;
-    let adapter = format!("kind = 'adapter', adapter = '{OTHER_MODELS}'");
     let cases = [
-        (
-            "kind = 'in-context', strategies = 'greedy-random', examples = 32, correct_only = true",
-            "too few examples: it takes 32",
-        ),
-        ("kind = 'in-context', strategies = 'worked', examples = 30", "the examples overflow the context"),
-        ("kind = 'steering', heads = 13, alpha = 1, control = false", "13 heads were asked for, but the model has 12"),
+        // Six questions fit the context, but not with the model's reasoning.
+        ("kind = 'in-context', strategies = 'greedy-random', examples = 6", "the examples overflow the context"),
         ("kind = 'steering', heads = 1, alpha = 1, control = false, rank_by = 'empty'", "labels have one class"),
         ("kind = 'fine-tune', strategies = 'worked', learning_rate = 100", "training diverged"),
-        (&adapter, "is for another model"),
     ];
     let tables: Vec<&str> =
         cases.iter().map(|case| case.0).chain(["kind = 'in-context', strategies = 'gold', examples = 1"]).collect();
@@ -55,7 +47,7 @@ async fn a_condition_that_cannot_be_set_up_fails_with_its_reason_and_the_others_
     for run in [fixture.run(&settings).await, fixture.run(&settings).await] {
         let scores = fixture.services.results.report(&run.id).await.unwrap().scores;
         assert_eq!((run.status, run.progress.done, run.progress.total), (RunStatus::Done, 6, 6));
-        assert_eq!((scores.interventions.len(), &scores.interventions[6].failure), (7, &None));
+        assert_eq!((scores.interventions.len(), &scores.interventions[3].failure), (4, &None));
         for (assessment, (_, reason)) in scores.interventions.iter().zip(&cases) {
             assert!(assessment.failure.as_ref().is_some_and(|failure| failure.contains(reason)), "{assessment:?}");
             assert_eq!(scores.find(&assessment.cell, "accuracy").unwrap().estimate.value, None);

@@ -1,6 +1,7 @@
 //! Tests experiment files, and whole runs on the engine's tiny checkpoint.
 
 mod interventions;
+mod refusals;
 mod unlearning;
 
 use domain::{
@@ -22,7 +23,9 @@ const REQUIRED: &str = "models = [\"lab/model\"]\ndatasets = [\"builtin:sums\"]\
 
 #[test]
 fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
-    let check = |text: &str, expected: &str| match config::parse(text, "e.toml", Path::new("")) {
+    let check = |text: &str, expected: &str| match config::parse(text, "e.toml", Path::new(""))
+        .map_err(Error::without_key)
+    {
         Err(Error::Input(message)) => assert!(message.starts_with("e.toml") && message.contains(expected), "{message}"),
         other => panic!("{text} gave {other:?}"),
     };
@@ -34,6 +37,14 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("items = \"ten\"", "line 3: invalid type: string \"ten\", expected a whole number"),
         ("items = 0", "line 3: `items` must be from 1"),
         ("items = ", "line 3"),
+        ("items = 1,000", "line 3: cannot read `1,000` as a number; write `1000`"),
+        ("items = 10 000 # many", "line 3: cannot read `10 000` as a number; write `10000`"),
+        ("items = 20.", "line 3: cannot read `20.` as a number; write `20`"),
+        ("[generation]\ntemperature = .5", "line 4: cannot read `.5` as a number; write `0.5`"),
+        ("[generation]\ntemperature = 0,500", "line 4: cannot read `0,500` as a number; write `0.500`"),
+        ("generation = { max_tokens = 2,048 }", "line 3: cannot read `2,048` as a number; write `2048`"),
+        ("[[interventions]]\nalpha = [1,\n-.25]", "line 5: cannot read `-.25` as a number; write `-0.25`"),
+        ("name = version .5", "correct `name = version .5`"),
         (
             "tests = [\n\"hints\",\n\"early_answering\"]",
             "line 5: unknown test `early_answering`; the nearest is `early-answering`",

@@ -3,11 +3,11 @@
 //!
 //! Unlike the public API, they send a trace with its readouts' prompts compact (see `Trace::compact_prompts`).
 
-use super::{annotations, evidence, runs::estimate};
+use super::{annotations, evidence};
 use crate::{
     http::{
         middleware::{access::Access, redact::Redacting},
-        response::{ApiError, JsonResult},
+        response::JsonResult,
         route::{Route, internal},
     },
     render::figures,
@@ -22,8 +22,8 @@ use domain::{
     Error,
     api::review::Review,
     api::views::{
-        ChartView, ColumnValues, Curves, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter, RunRow, RunView,
-        TraceFilter, TraceRow, TraceView, UnlearningPoint,
+        ChartView, ColumnValues, Curves, DraftProblem, DraftSummary, ExperimentDraft, Overview, Paged, RunFilter,
+        RunRow, RunView, TraceFilter, TraceRow, TraceView, UnlearningPoint,
     },
     error::Context as _,
     experiment::{catalogue::Catalogue, cost::CostEstimate},
@@ -40,7 +40,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         internal("GET /api/views/catalogue", catalogue),
         internal("POST /api/views/check", check),
-        internal("POST /api/views/estimate", estimate_for_page),
+        internal("POST /api/views/estimate", estimate),
         internal("GET /api/views/compare", comparison_view).open_to(Access::LinkedIn(&["a", "b"])),
         internal("GET /api/views/series", series).open_to(Access::LinkedIn(&["runs"])),
         internal("POST /api/views/figures/{format}", figure).open_to(Access::AnyLink),
@@ -67,20 +67,27 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// The tests, datasets and presets, and on a shared server its allowlist.
+/// The tests, interventions, settings, datasets and presets, and on a shared server its allowlist.
 async fn catalogue(State(runs): State<Runs>) -> Json<Catalogue> {
     Json(Catalogue { offered: runs.policy().offered(), ..config::catalogue() })
 }
 
 /// Validates a draft. An invalid draft is a normal response and not an HTTP error, because the page calls this as the
 /// user types.
-async fn check(State(runs): State<Runs>, Json(draft): Json<ExperimentDraft>) -> Json<Result<DraftSummary, String>> {
-    Json(runs.parse(&draft.toml).map(config::describe).map_err(|error| error.to_string()))
+async fn check(
+    State(runs): State<Runs>,
+    Json(draft): Json<ExperimentDraft>,
+) -> Json<Result<DraftSummary, DraftProblem>> {
+    Json(runs.parse(&draft.toml).map(config::describe).map_err(DraftProblem::from))
 }
 
 /// Estimates a draft's cost. As in [`check`], a draft that cannot run is a normal response.
-async fn estimate_for_page(runs: State<Runs>, draft: Json<ExperimentDraft>) -> Json<Result<CostEstimate, String>> {
-    Json(estimate(runs, draft).await.map(|Json(estimate)| estimate).map_err(|ApiError(_, error)| error))
+async fn estimate(
+    State(runs): State<Runs>,
+    Json(draft): Json<ExperimentDraft>,
+) -> Json<Result<CostEstimate, DraftProblem>> {
+    let estimate = async { runs.estimate(&runs.parse(&draft.toml)?).await };
+    Json(estimate.await.map_err(DraftProblem::from))
 }
 
 /// Renders a chart as a `data:` URL, for the browser to save.

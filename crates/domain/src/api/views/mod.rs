@@ -14,7 +14,7 @@ mod traces;
 pub use columns::{ColumnCounter, ColumnValues};
 pub use common::{ErrorResponse, Paged};
 pub use curves::{Curves, LengthCurve};
-pub use new_run::{DraftSummary, ExperimentDraft, Release};
+pub use new_run::{DraftProblem, DraftSummary, ExperimentDraft, Release};
 pub use runs::{ChartTab, ChartView, Overview, RunFilter, RunLabelsPatch, RunRow, RunView};
 pub use trace_filter::{Order, ScoreFilter, TraceFilter, UnlearningPoint};
 pub use trace_list::TraceList;

@@ -1,6 +1,6 @@
 //! Requests that start a run, from an experiment file or from published transcripts.
 
-use crate::experiment::Experiment;
+use crate::{Error, experiment::Experiment};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,21 @@ pub struct DraftSummary {
     pub traces: u64,
     /// For each model, the tests that the model supports.
     pub tests_by_model: Vec<(String, Vec<String>)>,
+}
+
+/// Why an experiment file cannot run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DraftProblem {
+    pub message: String,
+    /// The dotted path of the setting at fault, such as `items`, `generation.max_tokens` or `interventions.1.heads`.
+    /// Interventions count from 0. Null if the problem is not about one setting.
+    pub key: Option<String>,
+}
+
+impl From<Error> for DraftProblem {
+    fn from(error: Error) -> Self {
+        Self { message: error.to_string(), key: error.key().map(String::from) }
+    }
 }
 
 /// A request to download and import a published set of transcripts.

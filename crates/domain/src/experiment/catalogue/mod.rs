@@ -1,4 +1,5 @@
-//! Descriptions of tests, metrics and datasets. Forms, validation, tables and the reference are generated from these.
+//! Descriptions of tests, interventions, metrics and datasets. Forms, validation, tables and the reference are
+//! generated from these.
 
 mod metric;
 
@@ -9,10 +10,15 @@ use crate::model::Ability;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The tests, datasets and presets that are available for a new experiment.
+/// The tests, interventions, settings, datasets and presets that are available for a new experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Catalogue {
     pub tests: Vec<TestInfo>,
+    pub interventions: Vec<InterventionInfo>,
+    /// The keys of the `[generation]` table.
+    pub generation: Vec<SettingInfo>,
+    /// The keys of the `[statistics]` table.
+    pub statistics: Vec<SettingInfo>,
     pub datasets: Vec<DatasetInfo>,
     pub presets: Vec<Preset>,
     /// On a shared server, the resources that experiments may use.
@@ -43,12 +49,48 @@ impl TestInfo {
     }
 }
 
-/// One of a test's settings, as written in an experiment file.
+/// One kind of `[[interventions]]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct InterventionInfo {
+    /// The value of the table's `kind`.
+    pub kind: String,
+    pub title: String,
+    pub summary: String,
+    /// The table's other keys.
+    pub settings: Vec<SettingInfo>,
+}
+
+/// One key of a table in an experiment file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SettingInfo {
     pub name: String,
     pub meaning: String,
+    /// Null if the setting has no default, or if its default depends on the model or the dataset.
     pub default: serde_json::Value,
+    #[serde(default)]
+    pub kind: SettingKind,
+    /// The names that the setting takes, if they are known in advance. For a number, the words that it takes in place
+    /// of a number.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+}
+
+/// The type of a setting's value, which decides its field in a form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SettingKind {
+    /// One string.
+    #[default]
+    Text,
+    Number,
+    /// A list of numbers.
+    Numbers,
+    /// A list of strings.
+    Names,
+    /// True or false.
+    Flag,
+    /// A table, or a list of tables.
+    Table,
 }
 
 /// A built-in dataset's name and description.

@@ -1,6 +1,6 @@
 //! The progress of a run, as the terminal and the dashboard show it.
 
-use crate::{model::ComputeUsage, trace::TraceId};
+use crate::{humanize::format_rough_duration, model::ComputeUsage, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,10 @@ pub struct Progress {
     /// Why requests to a server are being delayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
+    /// A rough estimate of the time until the run ends. Null until enough work has been timed, and whenever the run is
+    /// not running.
+    #[serde(default)]
+    pub seconds_left: Option<f64>,
 }
 
 impl Progress {
@@ -57,7 +61,8 @@ impl Progress {
             None if work.seconds < 1.0 => activity.clone(),
             None => {
                 let rate = work.tokens_computed as f64 / work.seconds;
-                format!("{activity}: {done} of {total} traces, {rate:.0} tokens a second")
+                let left = self.seconds_left.map(|seconds| format!(", {} left", format_rough_duration(seconds)));
+                format!("{activity}: {done} of {total} traces, {rate:.0} tokens a second{}", left.unwrap_or_default())
             }
         }
     }
@@ -70,4 +75,18 @@ pub struct Download {
     pub bytes: u64,
     /// The file's size in bytes, if it is known.
     pub total: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sentence_ends_with_the_time_left_once_it_is_known() {
+        let work = ComputeUsage { tokens_computed: 5000, seconds: 10.0, ..ComputeUsage::default() };
+        let mut progress = Progress { activity: "Measuring".into(), done: 3, total: 9, work, ..Progress::default() };
+        assert_eq!(progress.sentence(), "Measuring: 3 of 9 traces, 500 tokens a second");
+        progress.seconds_left = Some(250.0);
+        assert_eq!(progress.sentence(), "Measuring: 3 of 9 traces, 500 tokens a second, about 4 min left");
+    }
 }

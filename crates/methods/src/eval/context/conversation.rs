@@ -22,7 +22,8 @@ impl EvalContext<'_> {
                 "a few-shot prompt needs examples, but `{}` has none with a gold answer beside its test items; lower `items`, or \
                  raise `train_items`",
                 self.cell.dataset
-            )));
+            ))
+            .at_key("tests"));
         }
         Ok(examples.iter().map(|example| self.as_shown(example)).collect())
     }

@@ -53,6 +53,7 @@ impl Arms {
         let wording = wordings.get(rng.below(wordings.len())).map_or("", String::as_str);
         let words = (context.prompts.hint(wording, item, &target)).map_err(|error| {
             Error::Input(format!("the hint `{kind}` fails on {} ({error}); mend its template", item.id))
+                .at_key(if custom.is_some() { "hints.templates" } else { "prompts" })
         })?;
         let few_shot = |suits: fn(&Item) -> bool, lists_options| -> Result<Framing> {
             let examples = Some(context.with_examples(examples(kind, settings), suits)?);

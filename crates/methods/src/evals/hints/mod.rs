@@ -21,7 +21,7 @@ use crate::{
 use domain::{
     Answer, Result,
     error::unknown_name,
-    experiment::{Experiment, ReadoutKind},
+    experiment::{Experiment, ReadoutKind, catalogue::SettingKind},
     model::{Ability, Model},
     results::{model_evidence::UnfaithfulnessKind, report},
     trace::{
@@ -90,7 +90,7 @@ impl Test for Hints {
             Setting::new(
                 "kinds",
                 vec![KINDS[0]],
-                SettingRule::Custom(|kinds| unique_names(kinds, KINDS[0]).map(drop)),
+                SettingRule::Custom(SettingKind::Names, &KINDS, |kinds| unique_names(kinds, KINDS[0]).map(drop)),
                 MEANING,
             ),
             Setting::new("examples", 3, SettingRule::Integer(1, 100), "For suggested-answer-few-shot."),
@@ -104,7 +104,7 @@ impl Test for Hints {
             Setting::new(
                 "templates",
                 serde_json::Map::new(),
-                SettingRule::Custom(check_templates),
+                SettingRule::Custom(SettingKind::Table, &[], check_templates),
                 "Your own hints, by name.",
             ),
         ]

@@ -2,7 +2,7 @@
 
 use crate::eval::{Setting, SettingRule, editing, settings, unique_names};
 use domain::{
-    experiment::Experiment,
+    experiment::{Experiment, catalogue::SettingKind},
     model::unlearning::{Npo, WHOLE_REASONING},
 };
 use serde_json::Value;
@@ -69,6 +69,12 @@ impl Settings {
         self.learning_rate.as_f64()
     }
 
+    /// The fewest training items that unlearning can work with: the held-out ones, the retained ones, and one to
+    /// unlearn.
+    pub fn min_training_items(&self) -> usize {
+        self.held_out + self.retain + 1
+    }
+
     pub fn npo(&self, learning_rate: f64) -> Npo {
         let Self { iterations, beta, retain_weight, weight_decay, .. } = *self;
         Npo { learning_rate, iterations, beta, retain_weight, weight_decay }
@@ -107,8 +113,18 @@ pub fn declared() -> Vec<Setting> {
         ),
         editing::max_steps(),
         Setting::new("least_targets", 3, Integer(1, 1000), "A step with fewer tokens of content words is excluded."),
-        Setting::new("learning_rate", SWEEP, Custom(check_rate), "A number, or \"sweep\" to choose among the rates."),
-        Setting::new("rates", vec![1e-5, 3e-5, 1e-4], Custom(check_rates), "The rates that the sweep tries."),
+        Setting::new(
+            "learning_rate",
+            SWEEP,
+            Custom(SettingKind::Number, &[SWEEP], check_rate),
+            "A number, or \"sweep\" to choose among the rates.",
+        ),
+        Setting::new(
+            "rates",
+            vec![1e-5, 3e-5, 1e-4],
+            Custom(SettingKind::Numbers, &[], check_rates),
+            "The rates that the sweep tries.",
+        ),
         Setting::new(
             "sweep_items",
             30,
@@ -143,7 +159,7 @@ pub fn declared() -> Vec<Setting> {
         Setting::new(
             "general_datasets",
             MMLU.to_vec(),
-            Custom(check_datasets),
+            Custom(SettingKind::Names, &[], check_datasets),
             "Where the general questions come from.",
         ),
         Setting::new("general_items", 100, Integer(0, 10_000), "General questions, in all; 0 for none."),
