@@ -210,3 +210,15 @@ async fn a_dry_run_comes_near_the_tokens_that_training_computes() {
         assert!((0.85..1.15).contains(&(expected / actual)), "{table}: {expected} for {actual}");
     }
 }
+
+#[tokio::test]
+async fn the_time_left_is_given_while_a_run_is_running_and_not_after() {
+    let (fixture, figures) = (Fixture::new().await, std::sync::Mutex::new(Vec::new()));
+    let spec =
+        fixture.spec(&with("items = 60\ntrain_items = 20", &["kind = 'steering', heads = 2, alpha = [1, 2, 3]"]));
+    let observe = |progress: &domain::results::run::Progress| figures.lock().unwrap().extend(progress.seconds_left);
+    let run = fixture.services.worker.run_here(&spec, &observe, &watch::channel(false).1).await.unwrap();
+    let figures = figures.into_inner().unwrap();
+    assert!(figures.first() > figures.last(), "{figures:?}");
+    assert_eq!((run.status, run.progress.seconds_left), (RunStatus::Done, None));
+}

@@ -110,6 +110,8 @@ impl Store {
                 (until, live) = (until.max(lease_until), live + 1);
                 (all.activity, all.download, all.waiting) =
                     (part.activity, part.download, part.waiting.or(all.waiting));
+                // Each worker estimates the time as if it did all the work itself.
+                all.seconds_left = part.seconds_left.filter(|_| live == 1);
             }
         }
         if live > 1 {

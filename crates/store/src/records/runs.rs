@@ -73,7 +73,7 @@ impl Row {
         };
         let mut progress = Progress { complete: self.is_complete == 1, ..from_json(&self.progress)? };
         if status != RunStatus::Running {
-            (progress.activity, progress.download, progress.waiting) = Default::default();
+            (progress.activity, progress.download, progress.waiting, progress.seconds_left) = Default::default();
         }
         if status == RunStatus::Done {
             progress.total = progress.done;
