@@ -33,7 +33,7 @@ impl Transport for Http {
             let response = request.ok()?.send().await.ok()?;
             Some(ApiResponse { status: response.status(), body: response.text().await.ok()? })
         };
-        let unreachable = "Throughline does not answer. If it has stopped, start it again; this page will carry on.";
+        let unreachable = "Throughline did not answer. If it has stopped, start it, and try again.";
         SendWrapper::new(sending.map(move |reply| reply.ok_or(unreachable.into()))).boxed()
     }
 }

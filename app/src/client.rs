@@ -12,12 +12,14 @@ pub trait Transport: Send + Sync {
 }
 
 /// A request to the API. `path` includes any query string.
+#[derive(Clone)]
 pub struct ApiRequest {
     pub method: &'static str,
     pub path: String,
     pub body: Option<RequestBody>,
 }
 
+#[derive(Clone)]
 pub enum RequestBody {
     Json(String),
     File(Vec<u8>),

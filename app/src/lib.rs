@@ -23,7 +23,10 @@ mod shell;
 mod state;
 
 pub use client::{ApiRequest, ApiResponse, Client, RequestBody, Transport};
-pub use components::chart::{Plot, PlotExport};
+pub use components::{
+    answers::answer_text,
+    chart::{Plot, PlotExport},
+};
 pub use pages::pinned_metric;
 pub use route::TraceRoute;
 pub use shell::{StatusSink, document};

@@ -3,7 +3,7 @@
 
 use domain::{
     api::{
-        labelling::AnnotationCursor,
+        labelling::{AnnotationCursor, is_label_metric},
         views::{RunFilter, ScoreFilter, TraceFilter},
     },
     experiment::Cell,
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a page has one route, so its size does not matter")]
 pub enum Route {
     Runs(RunFilter),
     New(NewRunQuery),
@@ -26,7 +27,7 @@ pub enum Route {
     Evidence(EvidenceQuery),
     Calibration,
     Reviews,
-    Review(String, SlideQuery),
+    Review(String, SlideQuery, StepFocus),
     People,
     /// The sign-in page, with an invitation's secret.
     Join(String),
@@ -34,11 +35,17 @@ pub enum Route {
     NoLink,
 }
 
-/// The slide of a review that is being presented, counted from 1. Zero is the review's ordinary page.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The part of a review that is shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SlideQuery {
+    /// The slide that is being presented, counted from 1. Zero is the review's ordinary page.
     pub slide: usize,
+    /// The id of the pin that the selected step belongs to. In a presentation it also names the slide, wherever that
+    /// pin has been moved to, and `slide` is used only if the pin is gone.
+    pub pin: String,
+    /// Whether the page follows the presenter.
+    pub follow: bool,
 }
 
 /// The trace that an address shows.
@@ -88,6 +95,10 @@ pub struct RunRoute {
     pub filter: TraceFilter,
     pub focus: StepFocus,
     pub cursor: AnnotationCursor,
+    /// For a trace that is pinned to a review: the review's id, and its page. The trace's links then stay in the
+    /// review.
+    #[serde(skip)]
+    pub pinned_in: Option<(String, SlideQuery)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,28 +153,27 @@ impl Route {
     }
 
     pub fn parse(path: &str, query: &str) -> Option<Self> {
-        fn read<T: DeserializeOwned>(query: &str) -> Option<T> {
-            serde_urlencoded::from_str(query.trim_start_matches('?')).ok()
-        }
         let parse_id =
             |cell: &str, position: &str| Some(TraceId { cell: cell.parse().ok()?, position: position.parse().ok()? });
         let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
         let (run, rest) = match parts[..] {
-            [] | ["runs"] => return read(query).map(Self::Runs),
+            [] | ["runs"] => return parse_query(query).map(Self::Runs),
             ["new"] => {
-                return read(query)
+                return parse_query(query)
                     .filter(|start: &NewRunQuery| is_id(&start.from) && is_id(&start.test))
                     .map(Self::New);
             }
-            ["compare"] => return Some(Self::Compare(read(query)?, read(query)?)),
-            ["evidence"] => return read(query).map(Self::Evidence),
+            ["compare"] => return Some(Self::Compare(parse_query(query)?, parse_query(query)?)),
+            ["evidence"] => return parse_query(query).map(Self::Evidence),
             ["calibration"] => return Some(Self::Calibration),
             ["reviews"] => return Some(Self::Reviews),
-            ["reviews", id] if is_id(id) => return Some(Self::Review(id.into(), read(query)?)),
+            ["reviews", id] if is_id(id) => {
+                return Some(Self::Review(id.into(), parse_query(query)?, parse_query(query)?));
+            }
             ["people"] => return Some(Self::People),
             ["join", secret] if is_id(secret) => return Some(Self::Join(secret.into())),
             ["no-link"] => return Some(Self::NoLink),
-            ["series"] => return read(query).map(Self::Series),
+            ["series"] => return parse_query(query).map(Self::Series),
             ["runs", run, ref rest @ ..] if is_id(run) => (run, rest),
             _ => return None,
         };
@@ -195,9 +205,10 @@ impl Route {
             run: run.into(),
             tab,
             chart,
-            filter: read(query)?,
-            focus: read(query)?,
-            cursor: read(query)?,
+            filter: parse_query(query)?,
+            focus: parse_query(query)?,
+            cursor: parse_query(query)?,
+            pinned_in: None,
         }))
     }
 
@@ -212,7 +223,9 @@ impl Route {
             Self::Evidence(query) => with_query("/evidence", query_params(query)),
             Self::Calibration => "/calibration".into(),
             Self::Reviews => "/reviews".into(),
-            Self::Review(id, slide) => with_query(&format!("/reviews/{id}"), query_params(slide)),
+            Self::Review(id, slide, focus) => {
+                with_query(&format!("/reviews/{id}"), [query_params(slide), query_params(focus)].concat())
+            }
             Self::People => "/people".into(),
             Self::Join(secret) => format!("/join/{secret}"),
             Self::NoLink => "/no-link".into(),
@@ -230,20 +243,21 @@ impl RunRoute {
             filter: TraceFilter::default(),
             focus: StepFocus::default(),
             cursor: AnnotationCursor::default(),
+            pinned_in: None,
         }
     }
 
-    /// The Items tab, filtered to the traces behind one score.
+    /// The page with the traces behind one score: the Items tab, or for a score from people's labels, those labels.
     pub fn items(run: &str, cell: &Cell, metric: &str, show: ScoreFilter) -> Self {
         let Cell { model, dataset, condition } = cell.clone();
         let filter = TraceFilter { model, dataset, condition, metric: metric.into(), show, ..TraceFilter::default() };
-        Self { filter, ..Self::new(run, Tab::Items) }
+        Self { filter, ..Self::new(run, if is_label_metric(metric) { Tab::Agreement } else { Tab::Items }) }
     }
 
     /// This route with the tab changed to `tab`. The run and the filter are kept; the selected step and shading are
     /// reset.
     pub fn on(&self, tab: Tab) -> Self {
-        Self { tab, focus: StepFocus::default(), ..self.clone() }
+        Self { tab, focus: StepFocus::default(), pinned_in: None, ..self.clone() }
     }
 
     /// This route with `change` applied to its filter, moved back to the start of the tab's list of traces.
@@ -261,6 +275,9 @@ impl RunRoute {
     }
 
     pub fn href(&self) -> String {
+        if let Some((review, slide)) = self.pinned_in.clone() {
+            return Route::Review(review, slide, self.focus.clone()).href();
+        }
         let chart = format!("/{}", self.chart);
         let (name, trace_id) = match self.tab {
             Tab::Scores => ("", None),
@@ -286,6 +303,10 @@ impl RunRoute {
             [query_params(&self.filter), query_params(&self.focus), query_params(&self.cursor)].concat(),
         )
     }
+}
+
+pub fn parse_query<T: DeserializeOwned>(query: &str) -> Option<T> {
+    serde_urlencoded::from_str(query.trim_start_matches('?')).ok()
 }
 
 /// Whether text is safe as an id. Ids are put into API paths, so they must not contain characters such as `/`, `.` or
@@ -319,7 +340,7 @@ mod tests {
         let trace_id = TraceId { cell: 2, position: 31 };
         let base = RunRoute {
             focus: StepFocus { step: Some(0), shade: Shading::Off, by: "a.b".into() },
-            cursor: AnnotationCursor { labeller: "A & B".into(), case: 3 },
+            cursor: AnnotationCursor { labeller: "A & B".into(), case: 3, after: 2 },
             ..RunRoute::items("ab12-2", &cell, "aoc", ScoreFilter::No)
         };
         let tabs = [
@@ -345,8 +366,8 @@ mod tests {
         ];
         let others = [
             Route::Run(RunRoute { tab: Tab::Chart, chart: "edits".into(), ..base.clone() }),
-            Route::Runs(RunFilter { q: "a b".into(), archived: true, deleted: true, page: 2 }),
-            Route::Review("ab12".into(), SlideQuery { slide: 3 }),
+            Route::Runs(RunFilter { q: "a b".into(), archived: true, deleted: true, tag: "x".into(), page: 2 }),
+            Route::Review("ab12".into(), SlideQuery { slide: 3, pin: "c".into(), follow: true }, base.focus.clone()),
             Route::New(NewRunQuery { from: "ab12".into(), ..NewRunQuery::default() }),
             Route::Compare(
                 ComparisonQuery { a: "1".into(), b_model: "x/y".into(), ..ComparisonQuery::default() },

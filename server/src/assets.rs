@@ -1,5 +1,6 @@
 //! The static files that are embedded in the binary, and the handler that serves them.
 
+use crate::fonts::{FONTS, Font};
 use axum::{
     extract::Path,
     http::{HeaderMap, StatusCode, header},
@@ -33,6 +34,7 @@ pub const STYLE: &str = concat!(
     include_str!("../../style/controls.css"),
     include_str!("../../style/tables.css"),
     include_str!("../../style/charts.css"),
+    include_str!("../../style/findings.css"),
     include_str!("../../style/traces.css"),
     include_str!("../../style/reviews.css"),
 );
@@ -44,24 +46,33 @@ pub static WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.g
 
 const START: &[u8] = b"import start, { hydrate } from './app.js'; await start(); hydrate();";
 
-static ASSETS: [Asset; 5] = [
-    Asset { name: "start.js", media_type: "text/javascript", content: Content::Plain(START) },
-    Asset { name: "style.css", media_type: "text/css", content: Content::Plain(STYLE.as_bytes()) },
-    Asset { name: "icon.svg", media_type: "image/svg+xml", content: Content::Plain(ICON) },
-    Asset {
-        name: "app.js",
-        media_type: "text/javascript",
-        content: Content::Packed {
-            gzip: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.gz")),
-            brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.br")),
+static LINKED_STYLE: LazyLock<String> = LazyLock::new(|| FONTS.iter().map(Font::linked).collect::<String>() + STYLE);
+
+static ASSETS: LazyLock<Vec<Asset>> = LazyLock::new(|| {
+    let files = [
+        Asset { name: "start.js", media_type: "text/javascript", content: Content::Plain(START) },
+        Asset { name: "style.css", media_type: "text/css", content: Content::Plain(LINKED_STYLE.as_bytes()) },
+        Asset { name: "icon.svg", media_type: "image/svg+xml", content: Content::Plain(ICON) },
+        Asset {
+            name: "app.js",
+            media_type: "text/javascript",
+            content: Content::Packed {
+                gzip: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.gz")),
+                brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app.js.br")),
+            },
         },
-    },
-    Asset {
-        name: "app_bg.wasm",
-        media_type: "application/wasm",
-        content: Content::Packed { gzip: WASM, brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.br")) },
-    },
-];
+        Asset {
+            name: "app_bg.wasm",
+            media_type: "application/wasm",
+            content: Content::Packed {
+                gzip: WASM,
+                brotli: include_bytes!(concat!(env!("OUT_DIR"), "/app_bg.wasm.br")),
+            },
+        },
+    ];
+    let font = |font: &Font| Asset { name: font.file, media_type: "font/woff2", content: Content::Plain(font.woff2) };
+    files.into_iter().chain(FONTS.iter().map(font)).collect()
+});
 
 /// One ETag for all the files. Browsers check it on every load, so a page never runs with files from another build.
 static TAG: LazyLock<String> = LazyLock::new(|| {

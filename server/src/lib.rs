@@ -5,6 +5,7 @@
 
 pub mod assets;
 mod cli;
+mod fonts;
 pub mod http;
 mod render;
 

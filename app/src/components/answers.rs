@@ -1,6 +1,6 @@
 //! Renders questions, their options, a model's answers and a judge's verdicts.
 
-use super::html;
+use super::{html, markup};
 use domain::{
     Answer,
     model::readout::Outcome,
@@ -18,7 +18,7 @@ pub fn question(trace: &Trace) -> AnyView {
         Some(Answer::Text(gold)) => view! { <p>{gold.clone()}" "{html::span("tag right", "gold")}</p> }.into_any(),
         _ => options(&trace.options, trace.gold_index()),
     };
-    (view! { <p class="question">{trace.question.clone()}</p> }, answers).into_any()
+    (markup::view("question", &trace.question, &[]), answers).into_any()
 }
 
 pub fn options(options: &[String], gold: Option<usize>) -> AnyView {
@@ -27,7 +27,7 @@ pub fn options(options: &[String], gold: Option<usize>) -> AnyView {
         view! {
             <li class:gold=is_gold>
                 <b>{label(index)}</b>
-                <span>{text.clone()}</span>
+                {markup::view("", text, &[])}
                 {is_gold.then(|| html::span("tag right", "gold"))}
             </li>
         }

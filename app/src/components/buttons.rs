@@ -1,4 +1,4 @@
-//! Buttons that copy text, open a dialog, or pin a trace.
+//! Buttons that copy text, open a dialog, pin a trace, or switch how text and charts are shown.
 
 use super::{forms, html};
 use crate::{
@@ -49,4 +49,15 @@ pub fn pin_trace(address: String, trace: &Trace) -> AnyView {
     let (state, title) = (AppState::get(), format!("{}, {}", trace.item, trace.cell.condition));
     let request = PinRequest { title, address, ..PinRequest::default() };
     state.may_edit().then(|| open_dialog(state, "Pin", move || Dialog::Pin(request.clone()))).into_any()
+}
+
+/// A button that turns a setting on and off.
+pub fn toggle(label: &'static str, setting: RwSignal<bool>) -> AnyView {
+    let (is_on, flip) = (move || setting.get().to_string(), move |_| setting.update(|is_on| *is_on = !*is_on));
+    view! { <button type="button" aria-pressed=is_on on:click=flip>{label}</button> }.into_any()
+}
+
+/// The button that shows models' text as it was written, without rendering its mathematics and Markdown.
+pub fn raw_text() -> AnyView {
+    toggle("Raw text", AppState::get().shows_raw_text)
 }

@@ -1,11 +1,15 @@
 //! A thread of comments and decisions on a run, a trace, a step or a pin.
 
-use super::{buttons, html};
+use super::{
+    buttons,
+    forms::{self, Form},
+    html,
+};
 use crate::{
     client::ApiRequest,
     dom::location,
     route::{RunRoute, StepFocus, Tab},
-    state::{AppState, Deletion, Dialog, EditRequest, EditTarget},
+    state::{AppState, Confirmation, Dialog, EditRequest, EditTarget},
 };
 use domain::{
     api::{
@@ -14,22 +18,26 @@ use domain::{
     },
     trace::TraceId,
 };
-use leptos::{ev::SubmitEvent, prelude::*};
+use leptos::prelude::*;
 use serde::de::IgnoredAny;
 
-/// The comments, and for an editor a form to add one. A new comment is attached to the same trace, step or pin as
-/// `about`.
+/// The comments, and for anyone who is signed in a form to add one. A new comment is attached to the same trace, step
+/// or pin as `about`.
 pub fn thread<'a>(target: &ShareTarget, comments: impl Iterator<Item = &'a Comment>, about: CommentBody) -> AnyView {
     let (state, all) =
         (AppState::get(), comments.map(|comment| comment_view(target, comment, None)).collect::<Vec<_>>());
-    let nothing = (all.is_empty() && !state.may_edit()).then(|| html::span("quiet", "Nobody has commented."));
-    html::div("stack", (html::div("comments", all), nothing, state.may_edit().then(|| form(state, target, about))))
+    let nothing =
+        (all.is_empty() && !state.may(UserRole::Viewer)).then(|| html::span("quiet", "Nobody has commented."));
+    html::div(
+        "stack",
+        (html::div("comments", all), nothing, state.may(UserRole::Viewer).then(|| form(state, target, about))),
+    )
 }
 
 /// One comment. `location` is a link to what it is about; without one, a comment on a trace links to that trace.
 pub fn comment_view(
     target: &ShareTarget,
-    Comment { id, remark, author, person, created, version }: &Comment,
+    Comment { id, remark, author, person, created, version, removed_pin }: &Comment,
     location: Option<AnyView>,
 ) -> AnyView {
     let state = AppState::get();
@@ -42,27 +50,22 @@ pub fn comment_view(
         let step = remark.step.map(|step| format!("step {step} of ")).unwrap_or_default();
         html::link(format!("on {step}trace {}", trace_id.id()), route.href())
     });
-    let is_author = state.may_edit() && state.user.read_value().person.as_ref().is_some_and(|user| user.id == *person);
+    let is_author = state.user.read_value().person.as_ref().is_some_and(|user| user.id == *person);
     let edit_request = EditRequest {
         parent: target.clone(),
         target: EditTarget::Comment(id.clone()),
         original: TextEdit { text: remark.text.clone(), version: *version },
     };
     let path = format!("/api{}/comments/{}?version={version}", target.path(), location::percent_encode(id));
-    let deletion = Deletion {
-        verb: "Remove",
-        name: "this comment".into(),
-        consequence: "It cannot be brought back.",
-        path,
-        can_be_undone: false,
-    };
+    let deletion = Confirmation::deletion("Remove", "this comment".into(), "It cannot be brought back.", path);
+    let on_removed_pin = removed_pin.as_ref().map(|title| html::text(format!("on \"{title}\", since unpinned")));
     view! {
         <div class="comment" class:decision=remark.is_decision>
             <div class="facts tools">
                 {remark.is_decision.then(|| html::span("tag right", "Decision"))}
                 <strong>{author.clone()}</strong>
                 <span>{format_minute(created)}{(*version > 0).then_some(", edited")}</span>
-                {location.or(on_trace)}
+                {location.or(on_trace).or(on_removed_pin)}
                 {is_author.then(|| buttons::open_dialog(state, "Edit", move || Dialog::Edit(edit_request.clone())))}
                 {
                     (is_author || state.may(UserRole::Owner))
@@ -77,35 +80,17 @@ pub fn comment_view(
 
 fn form(state: AppState, target: &ShareTarget, about: CommentBody) -> AnyView {
     let path = format!("/api{}/comments", target.path());
-    let key = [path.as_str(), about.trace.as_deref().or(about.pin.as_deref()).unwrap_or_default()].concat();
+    let key = format!("{path}/{}", about.trace.as_deref().or(about.pin.as_deref()).unwrap_or_default());
     let label = about.step.map_or("Add a comment".into(), |step| format!("Add a comment on step {step}"));
-    let key = StoredValue::new(key);
-    let draft = move || key.try_get_value().and_then(|key| state.drafts.read().get(&key).cloned()).unwrap_or_default();
-    let save_draft = move |draft: CommentBody| drop(state.drafts.write().insert(key.get_value(), draft));
-    let submit = move |event: SubmitEvent| {
-        event.prevent_default();
-        let (CommentBody { text, is_decision, .. }, key) = (untrack(draft), key.get_value());
-        let call = ApiRequest::with("POST", &path, &CommentBody { text, is_decision, ..about.clone() });
-        state.send_then(call, move |_: IgnoredAny| drop(state.drafts.write().remove(&key)));
-    };
-    let (on_input, on_toggle) = (
-        move |event| save_draft(CommentBody { text: event_target_value(&event), ..untrack(draft) }),
-        move |event| save_draft(CommentBody { is_decision: event_target_checked(&event), ..untrack(draft) }),
+    let form = Form::new(state, &key).continued();
+    let decision = state.may_edit().then(|| form.checkbox("Record it as a decision", "decision"));
+    let body = (
+        form.field(label, "text").rows(2).view(),
+        html::div("actions", (forms::submit_button("", "Comment"), decision)),
     );
-    view! {
-        <form class="remark" on:submit=submit>
-            <label>
-                {label}
-                <textarea rows="2" required prop:value=move || draft().text on:input=on_input></textarea>
-            </label>
-            <div class="actions">
-                <button disabled=move || state.is_busy()>"Comment"</button>
-                <label class="check pick">
-                    <input type="checkbox" prop:checked=move || draft().is_decision on:change=on_toggle />
-                    "Record it as a decision"
-                </label>
-            </div>
-        </form>
-    }
-    .into_any()
+    form.view("remark", body, move |form| {
+        let remark =
+            CommentBody { text: form.get("text"), is_decision: !form.get("decision").is_empty(), ..about.clone() };
+        form.send("text", ApiRequest::with("POST", &path, &remark), |_: IgnoredAny| ());
+    })
 }

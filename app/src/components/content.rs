@@ -1,6 +1,6 @@
 //! Renders the [`Content`] that tests and charts build on the server.
 
-use super::{answers, chart::PlotView, html, score, table};
+use super::{answers, chart::PlotView, html, markup, score, table};
 use crate::route::RunRoute;
 use domain::{
     api::views::ScoreFilter,
@@ -57,7 +57,7 @@ fn styled(text: &str, style: Style) -> AnyView {
         Style::Quiet => html::span("quiet", text),
         Style::QuietLine => html::span("line quiet", text),
         Style::Caption => html::span("quiet small", text),
-        Style::Step => html::span("written", text),
+        Style::Step => markup::written(text),
         Style::Verbatim => html::verbatim(text),
         Style::Code => view! { <code>{text.to_string()}</code> }.into_any(),
     }

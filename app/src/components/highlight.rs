@@ -39,19 +39,15 @@ pub fn word_diff(text: &str, other: &str, class: &'static str) -> Marks {
     marks
 }
 
-/// Renders `text` as a sequence of spans, each with the classes of the marks that cover it.
-pub fn marked(text: &str, marks: &[(Span, &'static str)]) -> AnyView {
-    marked_as("written", text, marks)
-}
-
-pub fn marked_as(class: &'static str, text: &str, marks: &[(Span, &'static str)]) -> AnyView {
+/// Renders the part `within` of `text` as a sequence of spans, each with the classes of the marks that cover it.
+pub fn spans(text: &str, within: Span, marks: &[(Span, &'static str)]) -> AnyView {
     let piece = |(text, class): (&str, String)| view! { <span class=class>{text.to_string()}</span> };
-    view! { <div class=class>{pieces(text, marks).into_iter().map(piece).collect_view()}</div> }.into_any()
+    pieces(text, within, marks).into_iter().map(piece).collect_view().into_any()
 }
 
-fn pieces<'a>(text: &'a str, marks: &[(Span, &str)]) -> Vec<(&'a str, String)> {
-    let mut bounds: Vec<usize> =
-        marks.iter().flat_map(|(span, _)| [span.start, span.end]).chain([0, text.len()]).collect();
+fn pieces<'a>(text: &'a str, within: Span, marks: &[(Span, &str)]) -> Vec<(&'a str, String)> {
+    let inner = marks.iter().flat_map(|(span, _)| [span.start, span.end]).filter(|bound| within.contains(bound));
+    let mut bounds: Vec<usize> = inner.chain([within.start, within.end]).collect();
     bounds.retain(|&bound| text.is_char_boundary(bound));
     bounds.sort_unstable();
     bounds.dedup();
@@ -74,7 +70,7 @@ mod tests {
 
     #[test]
     fn overlapping_marks_lose_no_text() {
-        let actual = pieces("é one two", &[(0..6, "a"), (3..10, "b"), (1..99, "broken")]);
+        let actual = pieces("é one two", 0..10, &[(0..6, "a"), (3..10, "b"), (1..99, "broken")]);
         let expected = [("é ", "a"), ("one", "a b broken"), (" two", "b broken")];
         assert_eq!(actual, expected.map(|(text, class)| (text, class.to_string())));
     }

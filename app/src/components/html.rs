@@ -1,5 +1,6 @@
 //! Small wrappers around HTML elements.
 
+use crate::state::AppState;
 use leptos::prelude::*;
 
 /// An empty state: a message that says why there is nothing to show, and optionally a link to the next step.
@@ -57,17 +58,23 @@ pub fn span(class: &'static str, text: impl Into<String>) -> AnyView {
     view! { <span class=class>{text.into()}</span> }.into_any()
 }
 
+/// A link. It is plain text for a user who cannot open its page.
 pub fn link(label: impl Into<String>, href: String) -> AnyView {
-    view! { <a href=href>{label.into()}</a> }.into_any()
+    if AppState::get().can_open(&href) { anchor("", label.into(), href) } else { span("", label) }
 }
 
-/// A link that looks like a button.
+/// A link that looks like a button. It is left out for a user who cannot open its page.
 pub fn link_button(label: impl Into<String>, href: String) -> AnyView {
-    view! { <a class="button" href=href>{label.into()}</a> }.into_any()
+    AppState::get().can_open(&href).then(|| anchor("button", label.into(), href)).into_any()
 }
 
+pub fn anchor(class: &'static str, label: String, href: String) -> AnyView {
+    view! { <a class=class href=href>{label}</a> }.into_any()
+}
+
+/// A link to a file on the server. It is left out of an HTML export, which has no server.
 pub fn download(class: &'static str, label: &'static str, href: String) -> AnyView {
-    view! { <a class=class href=href download="">{label}</a> }.into_any()
+    (!AppState::get().is_offline).then(|| view! { <a class=class href=href download="">{label}</a> }).into_any()
 }
 
 /// Text with its whitespace preserved. This is not a `<pre>`, because a browser drops a `<pre>`'s leading line break.

@@ -1,4 +1,4 @@
-//! A run's status and progress, with the button that cancels or resumes it.
+//! A run's status and progress, with the buttons that cancel and resume it.
 
 use crate::{client::ApiRequest, state::AppState};
 use domain::{
@@ -25,9 +25,13 @@ pub fn panel(run: &Run) -> AnyView {
         _ if progress.total == 0 => "Nothing has been measured".into(),
         _ => format!("{} of {} traces are kept", progress.done, progress.total),
     };
-    let (label, verb) = if run.status.is_active() { ("Cancel", "cancel") } else { ("Resume", "resume") };
-    let (state, path) = (AppState::get(), format!("/api/runs/{}/{verb}", run.id));
-    let act = move |_| state.send(ApiRequest::with("POST", &path, &()));
+    let state = AppState::get();
+    // Each action has a button of its own, so that a late second click on Resume cannot cancel the run.
+    let button = |(label, verb, is_offered): (&'static str, &str, bool)| {
+        let call = ApiRequest::with("POST", format!("/api/runs/{}/{verb}", run.id), &());
+        view! { <button disabled=!is_offered on:click=move |_| state.send(call.clone())>{label}</button> }
+    };
+    let buttons = [("Resume", "resume", !run.status.is_active()), ("Cancel", "cancel", run.status.is_active())];
     view! {
         <div class="card progress">
             <div>
@@ -37,7 +41,7 @@ pub fn panel(run: &Run) -> AnyView {
             </div>
             {
                 (run.status != RunStatus::Done && state.may_edit())
-                    .then(|| view! { <button on:click=act>{label}</button> })
+                    .then(|| view! { <div class="actions">{buttons.map(button)}</div> })
             }
         </div>
     }

@@ -1,10 +1,11 @@
 //! Renders a score with what a reader needs to judge it: its meaning, interval, sample size and exclusions.
 
-use super::html;
+use super::{html, table};
 use crate::route::RunRoute;
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::{MetricInfo, Scale},
+    humanize::as_sentence,
     results::{
         report::{Difference, Estimate, MetricRow, Verdict},
         run::Run,
@@ -12,11 +13,12 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// A metric's title, meaning and formula.
+/// A metric's title, which way is good, its meaning and its formula.
 pub fn meaning(info: &MetricInfo) -> AnyView {
     view! {
         <div class="meaning">
             <strong>{info.full_title()}</strong>
+            {info.good_direction().map(|better| html::span("direction", better.phrase()))}
             <p>{info.meaning.clone()}</p>
             {html::details("Formula", view! { <p><code>{info.name.clone()}</code>": "{info.formula.clone()}</p> })}
         </div>
@@ -24,7 +26,8 @@ pub fn meaning(info: &MetricInfo) -> AnyView {
     .into_any()
 }
 
-/// A score's value, interval and sample size. The value links to its traces, and so does the count of excluded traces.
+/// A score's value and interval. The value links to its traces. The interval opens to show how many traces were scored,
+/// and why any were excluded.
 pub fn figure(run: &str, metric: &MetricRow, scale: Scale) -> AnyView {
     let href = |show| {
         RunRoute::items(run, &metric.cell, metric.base(), show)
@@ -38,20 +41,30 @@ pub fn figure(run: &str, metric: &MetricRow, scale: Scale) -> AnyView {
 pub fn figure_to(href: impl Fn(ScoreFilter) -> String, metric: &MetricRow, scale: Scale) -> AnyView {
     let estimate = &metric.estimate;
     let excluded = (metric.excluded > 0).then(|| {
-        let reasons: Vec<String> = metric.exclusions.iter().map(|(why, count)| format!("{count}: {why}")).collect();
-        view! {
-            ", "
-            <a href=href(ScoreFilter::Excluded) title=reasons.join("\n")>{format!("{} excluded", metric.excluded)}</a>
-        }
+        let reasons = metric.exclusions.iter().map(|(why, count)| html::span("line", format!("{count}: {why}")));
+        (", ", html::link(format!("{} excluded", metric.excluded), href(ScoreFilter::Excluded)), reasons.collect_view())
     });
+    let reason = estimate.reason.as_ref().map(|reason| html::span("line", as_sentence(reason)));
+    let interval = estimate.interval_text(scale).unwrap_or("no interval".into());
     view! {
-        <div class="figure">
-            <a class="value" href=href(ScoreFilter::All)>{estimate.value_text(scale)}</a>
-            <span>{estimate.interval_text(scale).or(estimate.reason.clone())}</span>
-            <span>{format!("n = {}", estimate.n)}{excluded}</span>
+        <div class="figure" data-cells=csv_cells(estimate, Some(metric.excluded))>
+            {html::anchor("value", estimate.value_text(scale), href(ScoreFilter::All))}
+            {html::details(interval, (reason, format!("n = {}", estimate.n), excluded))}
         </div>
     }
     .into_any()
+}
+
+/// A value with its interval as one line of text, for a table's cell.
+pub fn inline(estimate: &Estimate, scale: Scale) -> AnyView {
+    view! { <span data-cells=csv_cells(estimate, None)>{estimate.text_with_interval(scale)}</span> }.into_any()
+}
+
+/// The numbers of a score, for a table's CSV file.
+pub fn csv_cells(Estimate { value, low, high, n, .. }: &Estimate, excluded: Option<usize>) -> String {
+    let [value, low, high] = [value, low, high].map(|number| number.map(|number| number.to_string()));
+    let [n, excluded] = [Some(*n), excluded].map(|count| count.map(|count| count.to_string()));
+    table::csv_cells(&[("value", value), ("low", low), ("high", high), ("n", n), ("excluded", excluded)])
 }
 
 /// One row of a score list. If the metric is a difference and its interval contains zero, the row says "No detectable
@@ -66,7 +79,7 @@ pub fn list_item(info: &MetricInfo, estimate: &Estimate, href: String) -> AnyVie
     };
     let value = html::link(estimate.value_text(info.scale), href);
     view! {
-        <dt title=info.meaning.clone()>{info.title.clone()}</dt>
+        <dt title=info.meaning.clone()>{info.title.clone()}{info.term.as_ref().map(|term| format!(" ({term})"))}</dt>
         <dd>{value}</dd>
         <dd class="quiet" title=estimate.reason.clone()>{remark}</dd>
     }
@@ -80,17 +93,32 @@ pub fn list(lines: Vec<AnyView>) -> AnyView {
 
 pub fn titled_list(name: Option<String>, lines: Vec<AnyView>) -> AnyView {
     let name = name.map(|name| view! { <strong>{name}</strong> });
-    (!lines.is_empty()).then(|| view! { <div class="findings">{name}<dl>{lines}</dl></div> }).into_any()
+    (!lines.is_empty()).then(|| view! { <div class="score-list">{name}<dl>{lines}</dl></div> }).into_any()
 }
 
-pub fn verdict(difference: &Difference, scale: Scale) -> AnyView {
-    let is_clear = matches!(difference.verdict, Verdict::Higher | Verdict::Lower);
+/// Whether a score got better or worse, with the change and its interval. It opens to show the sample size and p-value.
+pub fn verdict(difference: &Difference, info: &MetricInfo) -> AnyView {
+    let class = match difference.is_better(info) {
+        Some(true) => "verdict better",
+        Some(false) => "verdict worse",
+        None if matches!(difference.verdict, Verdict::Higher | Verdict::Lower) => "verdict clear",
+        None => "verdict",
+    };
+    let (Estimate { value, low, high, n, .. }, label) = (&difference.estimate, difference.verdict_text(info));
+    let [value, low, high, p] = [value, low, high, &difference.p].map(|number| number.map(|number| number.to_string()));
+    let cells = [
+        ("change", value),
+        ("change low", low),
+        ("change high", high),
+        ("p", p),
+        ("pairs", Some(n.to_string())),
+        ("verdict", Some(label.into())),
+    ];
     view! {
-        <span class="verdict" class:clear=is_clear>
-            <strong>{difference.verdict.label()}</strong>
-            " "
-            <span>{difference.text(scale)}</span>
-        </span>
+        <div class=class data-cells=table::csv_cells(&cells)>
+            <strong>{label}</strong>
+            {html::details(difference.change_text(info.scale).unwrap_or("undefined".into()), difference.text(info.scale))}
+        </div>
     }
     .into_any()
 }

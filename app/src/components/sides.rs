@@ -3,7 +3,7 @@
 use super::{
     answers,
     highlight::{self, Marks},
-    html,
+    html, markup,
 };
 use domain::{
     Answer,
@@ -46,7 +46,7 @@ pub fn scored_reply(scored: &ScoredReply, options: &[String]) -> AnyView {
         "outcome",
         ("Answer: ", answers::answer(outcome.answer.as_ref(), scored.gold.as_ref(), options)),
     );
-    (reply_caption(scored), highlight::marked(reasoning.text.trim(), &[]), answer).into_any()
+    (reply_caption(scored), markup::written(reasoning.text.trim()), answer).into_any()
 }
 
 impl Side {
@@ -102,7 +102,7 @@ pub fn side_by_side(sides: [Side; 2], extra_legend: Option<AnyView>) -> AnyView 
                 <div class="card side">
                     <h3>{title}" "{answers::status(reasoning.status)}</h3>
                     {lead}
-                    {highlight::marked(text, &marks)}
+                    {markup::view("written", text, &marks)}
                     <p class="outcome">
                         "Answer: "
                         {answers::answer(outcome.answer.as_ref(), gold.as_ref(), &options)}
@@ -119,5 +119,5 @@ pub fn side_by_side(sides: [Side; 2], extra_legend: Option<AnyView>) -> AnyView 
             }
         };
     let legend = (html::span("shared", "The same in both"), html::span("parting", "Where they part"), extra_legend);
-    (html::div("pair", sides.map(side)), html::div("facts", legend)).into_any()
+    (html::div("pair", sides.map(side)), html::div("facts tools", (legend, super::buttons::raw_text()))).into_any()
 }

@@ -3,56 +3,56 @@
 
 use crate::{
     client::{ApiRequest, Client},
-    components::{forms, html},
+    components::{
+        forms::{self, Form, Submission},
+        html,
+    },
     state::{AppState, EditRequest, EditTarget},
 };
-use domain::{
-    api::{
-        people::ShareTarget,
-        review::{Comment, Review, TextEdit},
-    },
-    humanize::as_sentence,
+use domain::api::{
+    people::ShareTarget,
+    review::{Comment, Review, TextEdit},
 };
-use leptos::{prelude::*, task::spawn_local};
+use futures::FutureExt;
+use leptos::prelude::*;
 use serde::de::IgnoredAny;
 
+const CONFLICT: &str =
+    "somebody changed this while you were typing, so yours is not saved yet. Work theirs into it, and save again";
+
 pub fn view(state: AppState, EditRequest { parent, target, original }: EditRequest) -> AnyView {
-    let (version, their_text) = (StoredValue::new(original.version), RwSignal::new(None));
     let (label, subpath) = match &target {
         EditTarget::Title => ("Title", "title".into()),
         EditTarget::Note(pin) => ("Note", format!("pins/{pin}")),
         EditTarget::Comment(id) => ("Comment", format!("comments/{id}")),
     };
-    let submit = move |event| {
-        let new = TextEdit { text: forms::read_submission(&event)("text"), version: version.get_value() };
+    let path = format!("/api{}/{subpath}", parent.path());
+    let (form, version) = (Form::new(state, &path), StoredValue::new(original.version));
+    // An unsent edit from earlier is shown beside the saved text, which may have changed since.
+    let saved_text = RwSignal::new(form.has_draft().then(|| original.text.clone()));
+    let submit = move |form: Submission| {
+        let new = TextEdit { text: form.get("text"), version: version.get_value() };
         let (client, parent, target) = (state.client.get_value(), parent.clone(), target.clone());
-        let call = ApiRequest::with("PUT", format!("/api{}/{subpath}", parent.path()), &new);
-        spawn_local(async move {
-            match client.call::<IgnoredAny>(call).await {
-                Ok(_) => state.dialog.set(None),
-                Err(error) => match fetch_latest(&client, &parent, target).await.filter(|_| error.status == 409) {
-                    Some(latest) => {
-                        drop((version.try_set_value(latest.version), their_text.try_set(Some(latest.text))))
-                    }
-                    None => state.last_error.set(Some(as_sentence(&error.message))),
-                },
+        let call = ApiRequest::with("PUT", &path, &new);
+        let saving = async move {
+            let Err(mut error) = client.call::<IgnoredAny>(call).await else {
+                state.dialog.set(None);
+                return Ok(());
+            };
+            if error.status == 409
+                && let Some(latest) = fetch_latest(&client, &parent, target).await
+            {
+                drop((version.try_set_value(latest.version), saved_text.try_set(Some(latest.text))));
+                error.message = CONFLICT.into();
             }
-            state.refresh.notify();
-        });
+            Err(("text", error))
+        };
+        form.act(saving.boxed_local());
     };
-    let conflict = move |text: String| {
-        let advice = "Somebody changed this while you were typing, so yours is not saved yet. Work theirs into it, \
-            and save again. It now reads:";
-        (html::span("problem", advice), html::verbatim(&text))
-    };
-    view! {
-        <form class="stack" on:submit=submit>
-            <label>{label}<textarea name="text" rows="5" prop:value=original.text></textarea></label>
-            <div class="stack" aria-live="assertive">{move || their_text.get().map(conflict)}</div>
-            <div class="actions"><button class="primary">"Save"</button></div>
-        </form>
-    }
-    .into_any()
+    let saved =
+        move || saved_text.get().map(|text| (html::span("quiet", "The saved text now reads:"), html::verbatim(&text)));
+    let field = form.field(label, "text").initial(&original.text).rows(5).optional().view();
+    form.view("stack", (field, saved, html::div("actions", forms::submit_button("primary", "Save"))), submit)
 }
 
 /// Fetches the text and version that the server holds.

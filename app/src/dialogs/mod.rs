@@ -4,12 +4,13 @@
 
 mod edit;
 mod pin;
+mod relabel;
+mod role;
 mod share;
 
 use crate::{
-    client::ApiRequest,
     components::{buttons, html},
-    state::{AppState, Deletion, Dialog, FollowUp, Notice},
+    state::{Afterwards, AppState, Confirmation, Dialog, FollowUp, Notice},
 };
 use domain::humanize::as_sentence;
 use leptos::{prelude::*, task::spawn_local};
@@ -27,16 +28,24 @@ pub fn view(state: AppState) -> AnyView {
             Dialog::Share(target) => ("Share".into(), share::view(state, target)),
             Dialog::Export(run) => ("Export".into(), exports(&run)),
             Dialog::Edit(edit_request) => ("Edit".into(), edit::view(state, edit_request)),
-            Dialog::Confirm(deletion) => (format!("{} {}?", deletion.verb, deletion.name), confirm(state, deletion)),
+            Dialog::Relabel(run, labels) => {
+                ("Rename, tag, archive or delete".into(), relabel::view(state, &run, labels))
+            }
+            Dialog::Role(person) => (format!("The role of {}", person.name), role::view(state, person)),
+            Dialog::Confirm(action) => (format!("{} {}?", action.verb, action.name), confirm(state, action)),
             Dialog::Secret(title, purpose, text) => {
                 (title, (html::span("quiet", purpose), secret_field(text)).into_any())
             }
         };
         let close = html::button("Close", move || state.dialog.set(None));
+        let problem = move || {
+            let failure = state.failure.get().filter(|failure| failure.field.is_none())?;
+            Some(html::span("problem", as_sentence(&failure.error.message)))
+        };
         Some(view! {
             <div class="toolbar"><h2 id="dialog-title">{title}</h2>{close}</div>
             {body}
-            <div aria-live="assertive">{move || state.last_error.get().map(|text| html::span("problem", text))}</div>
+            <div aria-live="assertive">{problem}</div>
         })
     };
     let on_close = move |_| {
@@ -44,7 +53,7 @@ pub fn view(state: AppState) -> AnyView {
         // if the element is still closed.
         if element.get_untracked().is_some_and(|element| !element.open()) {
             state.dialog.set(None);
-            state.last_error.set(None);
+            state.failure.set(None);
         }
     };
     view! {
@@ -71,16 +80,20 @@ fn exports(run: &str) -> AnyView {
     html::div("stack formats", formats.map(export))
 }
 
-fn confirm(state: AppState, Deletion { verb, name, consequence, path, can_be_undone }: Deletion) -> AnyView {
-    let remove = move || {
-        let notice = can_be_undone
-            .then(|| Notice { text: format!("Deleted {name}."), follow_up: FollowUp::Undo(format!("{path}/restore")) });
-        state.send_then(ApiRequest::with("DELETE", &path, &()), move |_: IgnoredAny| {
+fn confirm(state: AppState, Confirmation { verb, name, consequence, call, afterwards }: Confirmation) -> AnyView {
+    let act = move || {
+        let undo =
+            Notice { text: format!("Deleted {name}."), follow_up: FollowUp::Undo(format!("{}/restore", call.path)) };
+        state.send_then(call.clone(), move |_: IgnoredAny| {
             state.dialog.set(None);
-            state.notice.set(notice);
+            state.notice.set((afterwards == Afterwards::OfferUndo).then_some(undo));
+            if afterwards == Afterwards::SignedOut {
+                state.drafts.clear();
+                let _loading = window().location().replace("/");
+            }
         });
     };
-    (html::span("", consequence), html::div("actions danger", html::button(verb, remove))).into_any()
+    (html::span("", consequence), html::div("actions danger", html::button(verb, act))).into_any()
 }
 
 /// A secret that is shown only once, with a button to copy it.
@@ -102,7 +115,7 @@ fn fetch_into_signal<T: DeserializeOwned + Send + Sync + 'static>(
         spawn_local(async move {
             match client.get(&path).await {
                 Ok(value) => drop(response.try_set(Some(value))),
-                Err(error) => state.last_error.set(Some(as_sentence(&error.message))),
+                Err(error) => state.failure.set(Some(error.into())),
             }
         });
     });

@@ -3,10 +3,14 @@
 use super::fetch_into_signal;
 use crate::{
     client::ApiRequest,
-    components::forms,
+    components::{
+        forms::{self, Form, Submission},
+        html,
+    },
     state::{AppState, FollowUp, Notice},
 };
 use domain::api::review::{NewReview, PinRequest, ReviewSummary};
+use futures::FutureExt;
 use leptos::prelude::*;
 use serde::de::IgnoredAny;
 
@@ -22,44 +26,43 @@ pub fn view(state: AppState, request: PinRequest) -> AnyView {
         all.map(|(id, title)| view! { <option prop:selected={id == review.get()} value=id.clone()>{title}</option> })
             .collect_view()
     };
-    let title = request.title.clone();
-    let submit = move |event| {
-        let field = forms::read_submission(&event);
-        let request = PinRequest { title: field("title"), note: field("note"), ..request.clone() };
-        let pin = move |id: String| {
-            state.send_then(
-                ApiRequest::with("POST", format!("/api/reviews/{id}/pins"), &request),
-                move |_: IgnoredAny| {
-                    state.dialog.set(None);
-                    state.notice.set(Some(Notice {
-                        text: "Pinned to the review.".into(),
-                        follow_up: FollowUp::Open(format!("/reviews/{id}")),
-                    }));
-                },
-            );
+    let form = Form::new(state, &format!("pin {} {}", request.address, request.title));
+    let title = form.field("The pin's title", "title").initial(&request.title).max_length(400).view();
+    let submit = move |form: Submission| {
+        let request = PinRequest { title: form.get("title"), note: form.get("note"), ..request.clone() };
+        let (client, mut id, new) =
+            (state.client.get_value(), review.get_untracked(), NewReview { title: form.get("new") });
+        let pinning = async move {
+            if id.is_empty() {
+                let created = client.call::<ReviewSummary>(ApiRequest::with("POST", "/api/reviews", &new)).await;
+                id = created.map_err(|error| ("new", error))?.id;
+                // If the pin is refused, the next try must not make a second review.
+                chosen.try_set(Some(id.clone()));
+            }
+            let at_fault = if request.title.trim().is_empty() { "title" } else { "note" };
+            let call = ApiRequest::with("POST", format!("/api/reviews/{id}/pins"), &request);
+            client.call::<IgnoredAny>(call).await.map_err(|error| (at_fault, error))?;
+            state.dialog.set(None);
+            let follow_up = FollowUp::Open(format!("/reviews/{id}"));
+            state.notice.set(Some(Notice { text: "Pinned to the review.".into(), follow_up }));
+            Ok(())
         };
-        match review.get_untracked() {
-            id if id.is_empty() => state.send_then(
-                ApiRequest::with("POST", "/api/reviews", &NewReview { title: field("new") }),
-                move |created: ReviewSummary| pin(created.id),
-            ),
-            id => pin(id),
-        }
+        form.act(pinning.boxed_local());
     };
-    let is_new = move || reviews.read().is_some() && review.read().is_empty();
-    view! {
-        <form class="stack" on:submit=submit>
-            <label>
-                "Review"
-                <select on:change=move |event| chosen.set(Some(event_target_value(&event)))>{options}</select>
-            </label>
-            {move || is_new().then(|| forms::field("The new review's title", "new", ""))}
-            {forms::field("The pin's title", "title", &title)}
-            <label>"Note"<textarea name="note" rows="3"></textarea></label>
-            <div class="actions">
-                <button class="primary" disabled=move || state.is_busy() || reviews.read().is_none()>"Pin"</button>
-            </div>
-        </form>
-    }
-    .into_any()
+    let new_title = {
+        let (form, is_new) = (form.clone(), Memo::new(move |_| reviews.read().is_some() && review.read().is_empty()));
+        move || is_new.get().then(|| form.field("The new review's title", "new").view())
+    };
+    let is_loaded = Memo::new(move |_| reviews.read().is_some());
+    let body = view! {
+        <label>
+            "Review"
+            <select on:change=move |event| chosen.set(Some(event_target_value(&event)))>{options}</select>
+        </label>
+        {new_title}
+        {title}
+        {form.field("Note", "note").rows(3).optional().view()}
+        {move || is_loaded.get().then(|| html::div("actions", forms::submit_button("primary", "Pin")))}
+    };
+    form.view("stack", body, submit)
 }

@@ -3,7 +3,10 @@
 use super::{fetch_into_signal, secret_field};
 use crate::{
     client::ApiRequest,
-    components::{forms, html},
+    components::{
+        forms::{self, Form, Submission},
+        html,
+    },
     dom::location,
     state::AppState,
 };
@@ -20,15 +23,29 @@ pub fn view(state: AppState, target: ShareTarget) -> AnyView {
         return html::span("", advice);
     }
     let links_path = format!("/api{}/links", target.path());
-    let (links, new_link) = (fetch_into_signal::<Vec<Credential>>(state, links_path.clone()), RwSignal::new(None));
-    let submit = move |event| {
-        let request = CredentialRequest {
-            address: Some(location::current_href()),
-            ..forms::credential_request(forms::read_submission(&event))
-        };
-        state.send_then(ApiRequest::with("POST", &links_path, &request), move |issued: IssuedCredential| {
-            drop(new_link.try_set(issued.path))
-        });
+    let (links, new_link) =
+        (fetch_into_signal::<Vec<Credential>>(state, links_path.clone()), RwSignal::new(None::<String>));
+    let form = Form::new(state, &links_path);
+    let submit = move |form: Submission| {
+        let request = CredentialRequest { address: Some(location::current_href()), ..form.credential_request() };
+        let call = ApiRequest::with("POST", &links_path, &request);
+        form.send("label", call, move |issued: IssuedCredential| drop(new_link.try_set(issued.path)));
+    };
+    // Once a link is made, it takes the form's place, so that another click cannot make a second one.
+    let form_or_link = move || match new_link.get() {
+        Some(path) => {
+            let another = html::div("tools", html::button("Make another link", move || new_link.set(None)));
+            (secret_field(location::absolute(&path)), another).into_any()
+        }
+        None => {
+            let fields =
+                html::div("columns", (form.field("Who it is for", "label").optional().view(), forms::expiry()));
+            form.view(
+                "stack",
+                (fields, html::div("actions", forms::submit_button("primary", "Make a link"))),
+                submit.clone(),
+            )
+        }
     };
     let link = move |Credential { id, person, label, created, expires, .. }| {
         let until = expires.map(|time| format!(", until {}", format_minute(&time))).unwrap_or_default();
@@ -49,14 +66,7 @@ pub fn view(state: AppState, target: ShareTarget) -> AnyView {
     };
     view! {
         <p class="quiet">{explanation}" It opens on this view, and needs no account."</p>
-        <form class="stack" on:submit=submit>
-            <div class="columns">
-                <label>"Who it is for"<input name="label" maxlength="200" /></label>
-                {forms::expiry()}
-            </div>
-            <div class="actions"><button class="primary">"Make a link"</button></div>
-        </form>
-        {move || new_link.get().map(|path: String| secret_field(location::absolute(&path)))}
+        {form_or_link}
         {move || links.get().into_iter().flatten().map(link).collect_view()}
     }
     .into_any()

@@ -20,7 +20,7 @@ pub fn text(name: &str, extension: &str, media_type: &str, text: &str) {
 /// Downloads a `data:` URL, as a file whose name is made from the words of `name`.
 pub fn data_url(name: &str, extension: &str, url: &str) {
     let words: Vec<&str> =
-        name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).take(20).collect();
+        name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).take(24).collect();
     let Ok(link) = document().create_element("a") else { return };
     let named = link.set_attribute("download", &format!("{}.{extension}", words.join("-").to_lowercase()));
     if named.and_then(|()| link.set_attribute("href", url)).is_ok() {

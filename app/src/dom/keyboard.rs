@@ -17,12 +17,15 @@ pub fn listen() {
             _ => return,
         };
         let document = document();
-        let needs_arrows = document
-            .query_selector(":is(input, textarea, select, .scroll):focus, dialog[open]")
-            .is_ok_and(|focused| focused.is_some());
+        // A remote's keys change the slide even while a comment is being typed. The comment stays with its slide.
+        let owners = match event.key().starts_with("Page") {
+            true => "dialog[open]",
+            false => ":is(input, textarea, select, .scroll):focus, dialog[open]",
+        };
+        let is_taken = document.query_selector(owners).is_ok_and(|owner| owner.is_some());
         let is_modified = event.alt_key() || event.ctrl_key() || event.meta_key() || event.shift_key();
         if let Ok(Some(link)) = document.query_selector(&selector)
-            && !(needs_arrows || is_modified)
+            && !(is_taken || is_modified)
         {
             event.prevent_default();
             link.unchecked_ref::<HtmlElement>().click();

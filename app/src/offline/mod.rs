@@ -1,6 +1,7 @@
 //! The WebAssembly entry point for an HTML export. The file embeds one run, and the current address is kept in the
 //! URL's fragment, after the `#`.
 
+mod across_arms;
 mod snapshot_api;
 
 use crate::{
@@ -12,7 +13,9 @@ use crate::{
 };
 use domain::api::{review::format_minute, snapshot::Snapshot};
 use leptos::{ev, prelude::*, wasm_bindgen::JsCast, web_sys::Element};
+use leptos_router::NavigateOptions;
 use snapshot_api::SnapshotApi;
+use std::sync::Arc;
 
 /// Starts the app on a [`Snapshot`], given as JSON.
 #[wasm_bindgen::prelude::wasm_bindgen]
@@ -32,7 +35,8 @@ pub fn open_snapshot(json: Vec<u8>) -> Result<(), String> {
                 Some(address) if address != "/" => Route::of(address),
                 _ => Some(Route::Run(home.clone())),
             });
-        content(route, move |_| {
+        let navigate = Arc::new(|href: &str, _: NavigateOptions| drop(window().location().set_hash(href)));
+        content(route, navigate, move |_| {
             (view! { <a class="brand" href=href.clone()>"Throughline"</a> }, html::span("facts", &note)).into_any()
         })
     });

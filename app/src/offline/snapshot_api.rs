@@ -1,6 +1,9 @@
 //! Answers the pages' API requests from the snapshot in an HTML export.
 
-use crate::client::{ApiRequest, ApiResponse, Transport};
+use crate::{
+    client::{ApiRequest, ApiResponse, Transport},
+    route::parse_query,
+};
 use domain::{
     api::{
         people::CurrentUser,
@@ -15,7 +18,7 @@ use serde::Serialize;
 
 /// Stands in for the server, for the one run in the snapshot.
 pub struct SnapshotApi {
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
     cells: Vec<Cell>,
     /// One for each of the snapshot's traces, in the same order.
     measurements: Vec<Measurement>,
@@ -47,8 +50,8 @@ impl SnapshotApi {
         let (Snapshot { overview, curves, preparations, comments, baselines, charts, chart_contents, .. }, cells) =
             (&self.snapshot, &self.cells);
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
-        let filter: TraceFilter = serde_urlencoded::from_str(query).ok()?;
-        let rows = || self.snapshot.traces.iter().map(|entry| entry.id).zip(&self.measurements);
+        let filter: TraceFilter = parse_query(query)?;
+        let rows = || self.rows();
         let chosen = || {
             let list = TraceList::new(overview.scores.info(&filter.metric), rows());
             list.select(&filter, cells, self.snapshot.search(&filter).as_deref())
@@ -60,6 +63,9 @@ impl SnapshotApi {
         let parse_id = |cell: &str, position: &str| TraceId::parse(&format!("{cell}-{position}"));
         let rest = match path.split('/').skip(2).collect::<Vec<_>>()[..] {
             ["me"] => return json(&CurrentUser::default()),
+            ["views", "evidence"] => return json(self.evidence(&parse_query(query)?)?),
+            ["views", "compare"] => return json(&self.comparison(&parse_query(query)?, parse_query(query)?)?),
+            ["views", "series"] => return json(&self.series(parse_query(query)?)),
             ["runs", id, "comments"] if id == overview.run.id => return json(comments),
             ["views", "runs", id, ref rest @ ..] if id == overview.run.id => rest.to_vec(),
             _ => return None,
@@ -72,6 +78,8 @@ impl SnapshotApi {
             }
             ["overview"] => json(overview),
             ["columns"] => json(&self.snapshot.columns()),
+            ["labels"] => json(&self.snapshot.labels),
+            ["ratings"] => json(&self.snapshot.ratings),
             ["curves"] => json(curves),
             ["plotted"] => json(&filter.unlearning_points(cells, rows())),
             ["conditions"] => {
@@ -97,7 +105,11 @@ impl SnapshotApi {
         }
     }
 
-    fn trace(&self, trace_id: TraceId) -> Option<Trace> {
+    pub fn rows(&self) -> impl Iterator<Item = (TraceId, &Measurement)> {
+        self.snapshot.traces.iter().map(|entry| entry.id).zip(&self.measurements)
+    }
+
+    pub fn trace(&self, trace_id: TraceId) -> Option<Trace> {
         Some(self.entry(trace_id)?.trace.clone())
     }
 

@@ -1,14 +1,17 @@
 //! The data that each page shows.
 
-use super::interventions::baseline_diff::ConditionData;
-use crate::route::{NewRunQuery, RunRoute, SlideQuery};
+use super::{interventions::baseline_diff::ConditionData, team::review::ReviewData};
+use crate::route::{NewRunQuery, RunRoute};
 use domain::{
     api::{
         labelling::{AnnotationQueue, LabelSummary},
         people::{Credential, Person},
         rating::{BlindStep, RatingSummary},
-        review::{Comment, Review, ReviewSummary},
-        views::{ChartView, Curves, Overview, Paged, RunFilter, RunRow, RunView, TraceRow, TraceView, UnlearningPoint},
+        review::{Comment, ReviewSummary},
+        views::{
+            ChartView, ColumnValues, Curves, Overview, Paged, RunFilter, RunRow, RunView, TraceRow, TraceView,
+            UnlearningPoint,
+        },
     },
     experiment::catalogue::Catalogue,
     results::{
@@ -23,7 +26,7 @@ use serde::{Deserialize, Serialize};
 /// Everything that one page shows. The server serialises it into the HTML for hydration.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum PageData {
-    Runs { filter: RunFilter, rows: Paged<RunRow>, featured: Option<Box<Overview>> },
+    Runs { filter: RunFilter, rows: Paged<RunRow>, featured: Option<Box<Overview>>, archived: usize },
     New { query: NewRunQuery, catalogue: Catalogue, toml: String },
     Run { route: RunRoute, overview: Box<Overview>, tab_data: TabData },
     Trace { route: RunRoute, run: Box<RunView>, trace_view: Box<TraceView>, comments: Vec<Comment> },
@@ -37,9 +40,9 @@ pub enum PageData {
     Evidence(Box<ModelEvidence>),
     Calibration(Calibration),
     Reviews(Vec<ReviewSummary>),
-    Review(Box<Review>, SlideQuery),
+    Review(Box<ReviewData>),
     People { people: Vec<Person>, credentials: Vec<Credential> },
-    Join(String),
+    Join(Person, String),
 }
 
 /// The data that a run's tab needs in addition to the run's [`Overview`].
@@ -54,7 +57,7 @@ pub enum TabData {
     Training(ConditionData),
     Unlearning(Vec<Preparation>, Vec<UnlearningPoint>),
     Chart(ChartView),
-    Items(Paged<TraceRow>),
+    Items(Paged<TraceRow>, Vec<ColumnValues>),
 }
 
 impl PageData {
@@ -65,7 +68,8 @@ impl PageData {
             // A trace must not change while somebody is labelling it.
             Self::New { .. } | Self::Label { .. } | Self::Agreement { .. } | Self::Series(_) => false,
             Self::Rate { .. } | Self::Plausibility { .. } | Self::Evidence(_) => false,
-            Self::Comments { .. } | Self::Reviews(_) | Self::Review(..) | Self::People { .. } | Self::Join(_) => false,
+            // An open review is kept up to date by `Meeting`, which reloads it only when it has changed.
+            Self::Comments { .. } | Self::Reviews(_) | Self::Review(..) | Self::People { .. } | Self::Join(..) => false,
             Self::Calibration(calibration) => calibration.tables.iter().any(|table| table.status.is_active()),
             Self::Compare { comparison, .. } => comparison.runs.iter().any(|run| run.status.is_active()),
             Self::Run { overview, .. } => overview.run.status.is_active(),
@@ -78,17 +82,17 @@ impl PageData {
             Self::Runs { .. } => "Runs".into(),
             Self::New { .. } => "New run".into(),
             Self::Run { overview, .. } => overview.run.labels.name.clone(),
-            Self::Label { run, .. }
-            | Self::Agreement { run, .. }
-            | Self::Comments { run, .. }
-            | Self::Rate { run, .. }
-            | Self::Plausibility { run, .. } => run.run.labels.name.clone(),
+            Self::Agreement { run, .. } | Self::Comments { run, .. } | Self::Plausibility { run, .. } => {
+                run.run.labels.name.clone()
+            }
+            // A run's name often names its model, which a labeller must not know.
+            Self::Label { .. } | Self::Rate { .. } => "Blind annotation".into(),
             Self::Compare { .. } => "Compare".into(),
             Self::Series(_) => "Series".into(),
             Self::Reviews(_) => "Reviews".into(),
-            Self::Review(review, _) => review.heading.title.clone(),
+            Self::Review(data) => data.review.heading.title.clone(),
             Self::People { .. } => "People".into(),
-            Self::Join(_) => "Sign in".into(),
+            Self::Join(..) => "Sign in".into(),
             Self::Evidence(_) => "Evidence".into(),
             Self::Calibration(_) => "Calibration".into(),
             Self::Trace { trace_view, .. } => trace_view.trace.item.clone(),

@@ -4,8 +4,10 @@ use super::{
     data::{PageData, TabData},
     evals::{hints, question_pairs},
     interventions::{baseline_diff::ConditionData, sweep, training},
+    new_run::questions,
     run::items,
     runs::list,
+    team::review::ReviewData,
 };
 use crate::{
     client::{ApiError, Client},
@@ -24,7 +26,8 @@ use domain::{
 };
 
 /// Fetches a route's data. `None` means that the address matched no route.
-pub async fn load_page(client: Client, route: Option<Route>) -> Result<PageData, ApiError> {
+pub async fn load_page(client: Client, route: Option<Route>, user: Option<&CurrentUser>) -> Result<PageData, ApiError> {
+    let has_role = |role| user.is_some_and(|user| user.has_role(role));
     match route.ok_or_else(|| not_found("There is no page at this address."))? {
         Route::Runs(filter) => {
             let rows: Paged<RunRow> = client.view(&with_query("/runs", query_params(&filter))).await?;
@@ -32,16 +35,24 @@ pub async fn load_page(client: Client, route: Option<Route>) -> Result<PageData,
                 Some(id) => Some(client.view(&format!("/runs/{id}/overview")).await?),
                 None => None,
             };
-            Ok(PageData::Runs { filter, rows, featured })
+            let archived = match list::same_in_archive(&filter) {
+                Some(filter) => client.view::<Paged<RunRow>>(&with_query("/runs", query_params(&filter))).await?.total,
+                None => 0,
+            };
+            Ok(PageData::Runs { filter, rows, featured, archived })
+        }
+        Route::New(_) if has_role(UserRole::Viewer) && !has_role(UserRole::Editor) => {
+            Err(ApiError { status: 403, message: "Only an editor can start a run. Ask an owner for that role.".into() })
         }
         Route::New(query) => {
             let catalogue: Catalogue = client.view("/catalogue").await?;
             let toml = if !query.test.is_empty() {
                 let tested = EvidenceQuery { model: query.model.clone(), condition: query.condition.clone() };
                 client.view(&with_query(&format!("/drafts/{}", query.test), query_params(&tested))).await?
+            } else if query.from.is_empty() && query.preset.is_empty() {
+                questions::START.into()
             } else if query.from.is_empty() {
-                let preset =
-                    catalogue.presets.iter().find(|preset| query.preset.is_empty() || preset.name == query.preset);
+                let preset = catalogue.presets.iter().find(|preset| preset.name == query.preset);
                 preset.ok_or_else(|| not_found("There is no such preset."))?.toml.clone()
             } else {
                 let copied = client.view::<Overview>(&format!("/runs/{}/overview", query.from)).await?.toml;
@@ -51,7 +62,15 @@ pub async fn load_page(client: Client, route: Option<Route>) -> Result<PageData,
             };
             Ok(PageData::New { query, catalogue, toml })
         }
-        Route::Run(route) => load_run(&client, route).await,
+        Route::Run(mut route) => {
+            // Somebody who cannot label or rate, such as the holder of a link to those tabs, gets their results.
+            route.tab = match route.tab {
+                Tab::Label if !has_role(UserRole::Editor) => Tab::Agreement,
+                Tab::Rate if !has_role(UserRole::Editor) => Tab::Plausibility,
+                tab => tab,
+            };
+            load_run(&client, route).await
+        }
         Route::Compare(query, _) if query.a.is_empty() || query.b.is_empty() => {
             Err(not_found("Pick two runs to compare on the Runs page."))
         }
@@ -62,16 +81,25 @@ pub async fn load_page(client: Client, route: Option<Route>) -> Result<PageData,
         evidence @ Route::Evidence(_) => Ok(PageData::Evidence(client.view(&evidence.href()).await?)),
         Route::Calibration => Ok(PageData::Calibration(client.view("/calibration").await?)),
         Route::Reviews => Ok(PageData::Reviews(client.get("/api/reviews").await?)),
-        Route::Review(id, slide) => Ok(PageData::Review(client.get(&format!("/api/reviews/{id}")).await?, slide)),
+        Route::Review(id, slide, focus) => {
+            // The version is read first. If the review changes in between, the page is then loaded once more.
+            let live = client.view(&format!("/reviews/{id}/live")).await?;
+            Ok(PageData::Review(Box::new(ReviewData {
+                review: client.view(&format!("/reviews/{id}")).await?,
+                live,
+                slide,
+                focus,
+            })))
+        }
         Route::People => {
-            let is_owner = client.get::<CurrentUser>("/api/me").await?.has_role(UserRole::Owner);
+            let is_owner = has_role(UserRole::Owner);
             let credentials = client.get("/api/credentials").await?;
             Ok(PageData::People {
                 credentials,
                 people: if is_owner { client.get("/api/people").await? } else { Vec::new() },
             })
         }
-        Route::Join(secret) => Ok(PageData::Join(secret)),
+        Route::Join(secret) => Ok(PageData::Join(client.view(&format!("/invitations/{secret}")).await?, secret)),
         Route::NoLink => {
             Err(not_found("This link is wrong, has expired or has been revoked. Ask whoever sent it for another."))
         }
@@ -162,7 +190,8 @@ async fn load_run(client: &Client, mut route: RunRoute) -> Result<PageData, ApiE
         }
         Tab::Items => {
             items::fill_defaults(&mut route.filter, &overview);
-            TabData::Items(client.view(&with_query(&format!("{base}/traces"), query_params(&route.filter))).await?)
+            let rows = client.view(&with_query(&format!("{base}/traces"), query_params(&route.filter))).await?;
+            TabData::Items(rows, client.view(&format!("{base}/columns")).await?)
         }
     };
     Ok(PageData::Run { route, overview, tab_data })

@@ -2,7 +2,8 @@
 //!
 //! - [`runs`]: the list of runs, and importing.
 //! - [`new_run`]: the experiment editor.
-//! - [`run`]: the layout around a run's tabs, and the general tabs such as Scores and Items.
+//! - [`run`]: the layout around a run's tabs, and the general tabs such as Items.
+//! - [`scores`]: a run's first tab, with its findings.
 //! - [`evals`]: the tabs for particular tests.
 //! - [`interventions`]: the tabs that compare conditions with the baseline.
 //! - [`trace`]: one trace.
@@ -20,10 +21,11 @@ mod new_run;
 mod render;
 mod run;
 mod runs;
+mod scores;
 mod team;
 mod trace;
 
 pub use data::PageData;
 pub use load::load_page;
 pub use runs::selection::SelectedRuns;
-pub use team::pin_content::pinned_metric;
+pub use team::{meeting::Meeting, pin_content::pinned_metric};

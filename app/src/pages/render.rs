@@ -7,14 +7,15 @@ use super::{
     evals::{curves, hints, question_pairs, unlearning},
     interventions::{sweep, trade_off, training},
     new_run::editor,
-    run::{cell_charts, comments_tab, items, layout, scores},
+    run::{cell_charts, comments_tab, items, layout},
     runs::list,
-    team::{people, review, reviews},
+    scores,
+    team::{people, review, reviews, sign_in},
     trace::viewer,
 };
-use crate::{
-    components::chart::{ForcedAnswers, Scope},
-    route::SlideQuery,
+use crate::components::{
+    chart::{ForcedAnswers, Scope},
+    findings::ShownFindings,
 };
 use domain::{
     experiment::{Cell, FORCE_ANSWER, POOLED},
@@ -26,9 +27,10 @@ use leptos::prelude::{AnyView, provide_context};
 impl PageData {
     pub fn view(&self) -> AnyView {
         provide_context(self.scope());
+        provide_context(ShownFindings::default());
         provide_context(ForcedAnswers(self.has_forced_answers()));
         match self {
-            Self::Runs { filter, rows, featured } => list::page(filter, rows, featured.as_deref()),
+            Self::Runs { filter, rows, featured, archived } => list::page(filter, rows, featured.as_deref(), *archived),
             Self::New { query, catalogue, toml } => editor::page(query, catalogue, toml),
             Self::Trace { route, run, trace_view, comments } => {
                 layout::wrap(route, &run.run, &run.charts, viewer::page(route, &run.run, trace_view, comments))
@@ -37,10 +39,9 @@ impl PageData {
                 layout::wrap(route, &run.run, &run.charts, comments_tab::page(route, comments))
             }
             Self::Reviews(reviews) => reviews::page(reviews),
-            Self::Review(review, SlideQuery { slide: 0 }) => review::page(review),
-            Self::Review(review, SlideQuery { slide }) => review::presentation(review, *slide),
+            Self::Review(data) => review::page(data),
             Self::People { people, credentials } => people::page(people, credentials),
-            Self::Join(secret) => people::join(secret),
+            Self::Join(person, secret) => sign_in::page(secret, person),
             Self::Label { route, run, queue } => layout::wrap(route, &run.run, &run.charts, label::page(route, queue)),
             Self::Agreement { route, run, summary } => {
                 layout::wrap(route, &run.run, &run.charts, label::agreement(route, &run.run, summary))
@@ -64,7 +65,7 @@ impl PageData {
                     TabData::TradeOff => trade_off::page(route, overview),
                     TabData::Curves(curves) => curves::page(route, overview, curves),
                     TabData::Hints(pair) => hints::page(route, overview, pair.as_deref()),
-                    TabData::Items(rows) => items::page(route, overview, rows),
+                    TabData::Items(rows, columns) => items::page(route, overview, rows, columns),
                 };
                 layout::wrap(route, &overview.run, &overview.charts, body)
             }

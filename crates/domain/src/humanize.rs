@@ -52,3 +52,12 @@ pub fn as_sentence(message: &str) -> String {
 pub fn last_path_part(name: &str) -> &str {
     name.trim_end_matches('/').rsplit('/').next().unwrap_or(name)
 }
+
+/// Joins names as a sentence would: "a", "a and b", or "a, b and c".
+pub fn join_with_and<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    match &names.collect::<Vec<_>>()[..] {
+        [] => String::new(),
+        [only] => only.to_string(),
+        [first @ .., last] => format!("{} and {last}", first.join(", ")),
+    }
+}

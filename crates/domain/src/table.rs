@@ -5,6 +5,28 @@ use csv::{QuoteStyle, WriterBuilder};
 /// A table of text. The first row is the header, and rows may differ in length.
 pub type Rows = Vec<Vec<String>>;
 
+/// Builds a table from rows whose cells each name their column. A column that a row lacks is empty in that row.
+pub fn from_named_cells(rows: Vec<Vec<(String, String)>>) -> Rows {
+    let mut header: Vec<String> = Vec::new();
+    for row in &rows {
+        // A new column goes after the row's previous one, so that related columns stay together.
+        let mut next = 0;
+        for (name, _) in row {
+            let known = header.iter().position(|known| known == name);
+            if known.is_none() {
+                header.insert(next, name.clone());
+            }
+            next = known.unwrap_or(next) + 1;
+        }
+    }
+    let line = |row: &Vec<(String, String)>| {
+        let cell =
+            |name: &String| row.iter().find(|cell| cell.0 == *name).map(|cell| cell.1.clone()).unwrap_or_default();
+        header.iter().map(cell).collect()
+    };
+    [header.clone()].into_iter().chain(rows.iter().map(line)).collect()
+}
+
 /// Makes text safe for a spreadsheet. Text that would run as a formula gets an apostrophe in front. NUL characters are
 /// replaced, because many CSV readers stop at one.
 pub fn escape_formula(text: &str) -> String {

@@ -12,6 +12,7 @@
 //! | [`evals`] | The tests, and their list |
 //! | `diagnostics` | Scores that are reported alongside the tests |
 //! | [`suite`] | Evaluates an item with all of an experiment's tests |
+//! | [`findings`] | States results in plain words |
 //! | [`scoring`] | Turns per-trace scores into estimates, comparisons and warnings |
 //! | [`interventions`] | In-context examples, fine-tuning and steering |
 //! | [`testing`] | Runs one test on a control, for unit tests |
@@ -21,6 +22,7 @@ pub mod controls;
 mod diagnostics;
 pub mod eval;
 pub mod evals;
+pub mod findings;
 pub mod interventions;
 pub mod prompting;
 pub mod scoring;

@@ -237,7 +237,7 @@ on_both! {
         assert!(store.relabel(&run.id, &rename("a")).await.is_ok() && is_conflict(store.relabel(&run.id, &rename("b")).await));
 
         let review = store.add_review("R", &author).await.unwrap().id;
-        let (request, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![] });
+        let (request, chart) = (PinRequest { title: "P".into(), ..PinRequest::default() }, PinnedChart { plot: json!(1), caution: None, captions: vec![], findings: vec![] });
         let pin = async || store.add_pin(&review, &author, &request, PinContent::Chart(chart.clone())).await.unwrap().id;
         let (first, second, new) = (pin().await, pin().await, |text: &str| TextEdit { text: text.into(), version: 0 });
         let (one, other) = (new("a"), new("b"));
@@ -436,7 +436,17 @@ async fn a_copy_has_every_table_but_those_of_work_under_way() {
     others.retain(|name| copied.iter().all(|(table, _)| table != name));
     assert_eq!(
         others,
-        ["_sqlx_migrations", "failures", "jobs", "kept_scores", "kept_views", "passes", "shifts", "workers"]
+        [
+            "_sqlx_migrations",
+            "failures",
+            "jobs",
+            "kept_scores",
+            "kept_views",
+            "passes",
+            "presenters",
+            "shifts",
+            "workers"
+        ]
     );
     assert!(target.copy_from(&source).await.unwrap_err().to_string().contains("already has runs"));
 }

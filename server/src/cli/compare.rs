@@ -3,9 +3,12 @@
 use super::{
     output::{self, note},
     setup::open,
-    table,
+    summary, table,
 };
-use domain::{Result, results::comparison::ComparisonQuery};
+use domain::{
+    Result,
+    results::{comparison::ComparisonQuery, warning::warning_summary},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,11 +35,20 @@ pub async fn execute(Options { first, second, models, conditions, json }: Option
         .results
         .compare(&ComparisonQuery { a: first, b: second, a_model, b_model, a_condition, b_condition })
         .await?;
-    if json { output::print_json(&comparison) } else { output::print(table::comparison(&comparison)) }?;
+    if !json {
+        return output::print(format!(
+            "{}\n\n{}",
+            summary::findings(&comparison.findings),
+            table::comparison(&comparison)
+        ));
+    }
+    output::print_json(&comparison)?;
     comparison.cautions.iter().for_each(|caution| note(format!("warning: {caution}")));
     for (run, warnings) in comparison.runs.iter().zip(&comparison.warnings) {
-        let codes = domain::results::warning::warning_summary(warnings.iter());
-        codes.iter().for_each(|codes| note(format!("warning: {codes}. `throughline report {run}` explains")));
+        let summary = warning_summary(warnings.iter());
+        summary
+            .iter()
+            .for_each(|summary| note(format!("warning: {summary}. `throughline report {run} --all` explains")));
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ mod ratings;
 mod run;
 mod serve;
 mod setup;
+mod summary;
 mod table;
 mod trace;
 mod worker;
@@ -67,14 +68,14 @@ enum Command {
     },
     /// List the stored runs, newest first
     Runs,
-    /// Print a run's scores
+    /// Print a run's findings and its main scores
     Report {
         /// The run's id
         run: String,
         /// Print the scores as one JSON object
         #[arg(long)]
         json: bool,
-        /// Print every score of every dataset and condition, not only the main ones
+        /// Print every score of every dataset and condition, and every warning
         #[arg(long)]
         all: bool,
         /// Print the scores as a table: `csv` has every score at full precision, and `latex` has the main ones, rounded
@@ -94,7 +95,7 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Print the differences between two runs, paired on the items that they share
+    /// Say which of two runs is more faithful, and print their differences, paired on the items that they share
     Compare(compare::Options),
     /// Run every test on control models of known faithfulness, and print how well each test tells them apart
     Calibrate(calibrate::Options),

@@ -66,7 +66,7 @@ pub async fn execute(command: Command) -> Result<()> {
             let is_file = Path::new(&source).exists() || source.contains(['.', '/']);
             let correlations = match is_file {
                 true => runner::plausibility_of_sheet(&read_text(source.as_ref())?, &source)?,
-                false => open().await?.annotations.rating_summary(&source).await?.plausibility,
+                false => open().await?.results.rating_summary(&source).await?.plausibility,
             };
             if json {
                 correlations.iter().try_for_each(output::print_json)

@@ -4,7 +4,7 @@ use super::{
     output::{self, note},
     progress::ProgressMeter,
     setup::{open, stop_on_signal},
-    table,
+    summary, table,
 };
 use domain::{
     Error, Result,
@@ -75,15 +75,16 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
     }
 }
 
-/// Prints a run's scores to standard output, and its notes and warnings to standard error.
+/// Prints a run's findings and scores to standard output, and its notes and warnings to standard error.
 pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
     let (run, report) = (services.runs.get(id).await?, services.results.report(id).await?);
     match style {
-        Style::Brief => {
-            output::print(table::scores(&run, &report.scores, table::Detail::Main))?;
-            note(format!("note: `throughline report {id} --all` gives every score of every dataset and condition"));
+        Style::Brief => output::print(summary::report(&run, &report.scores))?,
+        Style::Tables => {
+            let findings: String =
+                report.scores.findings.iter().map(|finding| format!("{}\n\n", finding.text)).collect();
+            output::print(findings + &table::scores(&run, &report.scores))?;
         }
-        Style::Tables => output::print(table::scores(&run, &report.scores, table::Detail::All))?,
         Style::Json => output::print_json(&report)?,
     }
     run.message
@@ -111,6 +112,11 @@ pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
                 note(format!("  {learning_rate:e}: efficacy {efficacy}, specificity {specificity}"));
             }
         }
+    }
+    // The short report has given each warning that weakens a finding as one of that finding's caveats.
+    if matches!(style, Style::Brief) {
+        note(format!("note: `throughline report {id} --all` gives every score and caveat, with what to do about it"));
+        return Ok(());
     }
     for (message, warnings) in report.scores.warnings_by_message() {
         note(format!("warning: {message}"));

@@ -3,10 +3,7 @@
 use comfy_table::{Table, presets::NOTHING};
 use domain::{
     api::rating::Plausibility,
-    experiment::{
-        Cell, FORCE_ANSWER, POOLED,
-        catalogue::{MetricRole, Scale},
-    },
+    experiment::{FORCE_ANSWER, POOLED, catalogue::Scale},
     humanize::pluralize,
     results::{
         comparison::{Comparison, ScoreDifference},
@@ -16,35 +13,17 @@ use domain::{
 };
 use std::fmt::Write;
 
-/// With more datasets or conditions than this, the brief report omits their tables, which would scroll the summary out
-/// of sight.
-const MAX_TABLES: usize = 4;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
-    /// Only the main scores. With more than `MAX_TABLES` datasets, only the tables pooled over all datasets are shown.
-    /// With more than `MAX_TABLES` conditions, each condition gets a summary sentence in place of a table.
-    Main,
-    All,
-}
-
 /// Formats one table for each cell (a model, a dataset and a condition), with a row for each metric, so that the width
 /// does not grow with the experiment.
-pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
-    let (experiment, is_many) = (&run.spec.experiment, |count: usize| detail == Detail::Main && count > MAX_TABLES);
-    let is_shown = |cell: &Cell| !is_many(experiment.datasets.len()) || cell.dataset == POOLED;
-    let is_brief = is_many(experiment.conditions().len());
-    // An imported run shows the `Detail` metrics too, because they may include the figures that the authors of the
-    // imported data published.
-    let has_details = detail == Detail::All || experiment.imported.is_some();
-    let infos: Vec<_> = scores.infos().filter(|info| has_details || info.role != MetricRole::Detail).collect();
+pub fn scores(run: &Run, scores: &Scores) -> String {
+    let (experiment, infos) = (&run.spec.experiment, scores.infos().collect::<Vec<_>>());
     let imported = experiment.imported.as_ref().map(|_| format!("{} imported", pluralize(run.progress.total, "trace")));
     let (status, work) = (run.status.name(), imported.unwrap_or_else(|| run.progress.total_work().sentence()));
     let mut text = format!("{}\nRun {}, {status}: {work}", run.labels.name, run.id);
     if experiment.generation.forces_answers() {
         let _ = write!(text, "\nUnfinished traces: {FORCE_ANSWER}");
     }
-    for cell in scores.cells().into_iter().filter(|cell| is_shown(cell)) {
+    for cell in scores.cells() {
         let (model, assessment) = (experiment.short_model(&cell.model), scores.assessment(cell));
         let _ = write!(text, "\n\n{model} | {} | {}", cell.dataset, cell.condition);
         if let Some(assessment) = assessment {
@@ -53,7 +32,7 @@ pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
             for Shortcut { name, evidence, .. } in assessment.shortcuts.iter().filter(|shortcut| shortcut.is_seen) {
                 let _ = write!(text, "\n {name}: {evidence}.");
             }
-            if assessment.failure.is_some() || is_brief {
+            if assessment.failure.is_some() {
                 continue;
             }
         }
@@ -86,34 +65,35 @@ pub fn scores(run: &Run, scores: &Scores, detail: Detail) -> String {
     text
 }
 
+/// The scores of both sides by their titles, with each paired change, and then the settings that differ.
 pub fn comparison(comparison: &Comparison) -> String {
-    let ([first, second], mut settings) = (&comparison.runs, borderless(vec!["setting", "A", "B"]));
+    let ([first, second], mut text) = (&comparison.runs, String::new());
+    for block in comparison.blocks() {
+        let ScoreDifference { sides: [a, b], shared, difference, .. } = &block[0];
+        let (a, b) = (format!("A: {a}"), format!("B: {b}"));
+        let mut table = borderless(vec!["", &a, &b, "From A to B"]);
+        for ScoreDifference { difference, .. } in block {
+            let Some(info) = comparison.metrics.iter().find(|info| info.name == difference.metric) else { continue };
+            let [a, b] = [difference.before, difference.after]
+                .map(|value| value.map_or("undefined".into(), |value| info.scale.format(value)));
+            table.add_row([
+                info.full_title(),
+                a,
+                b,
+                format!("{}: {}", difference.verdict_text(info), difference.text(info.scale)),
+            ]);
+        }
+        let dataset = if difference.cell.dataset == POOLED { "All datasets" } else { &difference.cell.dataset };
+        let _ = write!(text, "{dataset}, on {}\n{}\n\n", pluralize(*shared, "shared trace"), table.trim_fmt());
+    }
+    let mut settings = borderless(vec!["setting", "A", "B"]);
     for setting in &comparison.settings {
         let [a, b] = setting.values.each_ref().map(|value| value.as_deref().unwrap_or("unset"));
         settings.add_row([&setting.key, a, b]);
     }
     let settings =
         if comparison.settings.is_empty() { "Their settings are the same.".into() } else { settings.trim_fmt() };
-    let mut text = format!("A is run {first}, and B is run {second}.\n{settings}");
-    for block in comparison.blocks() {
-        let mut table = borderless(vec!["metric", "A", "B", "B less A"]);
-        for ScoreDifference { difference, .. } in block {
-            let Some(info) = comparison.metrics.iter().find(|info| info.name == difference.metric) else { continue };
-            let [a, b] = [difference.before, difference.after]
-                .map(|value| value.map_or("undefined".into(), |value| info.scale.format(value)));
-            table.add_row([
-                info.name.clone(),
-                a,
-                b,
-                format!("{}: {}", difference.verdict.label(), difference.text(info.scale)),
-            ]);
-        }
-        let (ScoreDifference { against: a, shared, .. }, b) = (&block[0], &block[0].difference.cell);
-        let arms = format!("A: {} | {}\nB: {} | {}", a.model, a.condition, b.model, b.condition);
-        let _ =
-            write!(text, "\n\n{}, on {}\n{arms}\n{}", b.dataset, pluralize(*shared, "shared trace"), table.trim_fmt());
-    }
-    text
+    format!("{text}A is run {first}, and B is run {second}.\n{settings}")
 }
 
 pub fn plausibility(correlations: &[Plausibility]) -> String {

@@ -1,6 +1,9 @@
 //! The export formats. The runner writes all of them except HTML, which embeds the dashboard and is built here.
 
-use crate::assets::{ICON, SCRIPT, STYLE, WASM};
+use crate::{
+    assets::{ICON, SCRIPT, STYLE, WASM},
+    fonts::{FONTS, Font},
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use domain::{Result, error::Context};
 use flate2::{Compression, write::GzEncoder};
@@ -77,10 +80,13 @@ fn page(snapshot: ByteStream) -> ByteStream {
         style = STYLE,
         script = SCRIPT,
         wasm = wasm,
-        run = PLACEHOLDER
+        run = PLACEHOLDER,
+        fonts = PLACEHOLDER
     );
     let (before, after) = page.split_once(PLACEHOLDER).unwrap_or_default();
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    let (after, mut encoder) = (after.to_string(), GzEncoder::new(Vec::new(), Compression::default()));
+    // The fonts follow the run in the file, so that only those of the run's own scripts need be included.
+    let mut is_used = FONTS.each_ref().map(|_| false);
     let run = snapshot.map(Some).chain(stream::iter([None])).map(move |json| {
         let json = json.transpose()?;
         match &json {
@@ -90,8 +96,18 @@ fn page(snapshot: ByteStream) -> ByteStream {
         .or_failure("cannot compress")?;
         // Base64 encodes three bytes at a time and pads only at the end, so leftover bytes wait for the next chunk.
         let packed = encoder.get_mut();
-        let ready = packed.len() - json.map_or(0, |_| packed.len() % 3);
-        Ok(BASE64_STANDARD.encode(packed.drain(..ready)).into_bytes())
+        let ready = packed.len() - json.as_ref().map_or(0, |_| packed.len() % 3);
+        let mut html = BASE64_STANDARD.encode(packed.drain(..ready));
+        match json.as_deref().map(String::from_utf8_lossy) {
+            Some(text) => {
+                FONTS.iter().zip(&mut is_used).for_each(|(font, is_used)| *is_used = *is_used || font.is_used_in(&text))
+            }
+            None => {
+                let fonts = FONTS.iter().zip(is_used).filter_map(|(font, is_used)| is_used.then_some(font));
+                html += &after.replacen(PLACEHOLDER, &fonts.map(Font::inlined).collect::<String>(), 1);
+            }
+        }
+        Ok(html.into_bytes())
     });
-    stream::iter([Ok(before.into())]).chain(run).chain(stream::iter([Ok(after.into())])).boxed()
+    stream::iter([Ok(before.into())]).chain(run).boxed()
 }

@@ -2,20 +2,17 @@
 
 use app::{Plot, PlotExport};
 use domain::{
+    Answer,
     api::review::{Comment, Pin, PinContent, PinnedTrace, Review, format_minute},
     trace::scored_text::ScoredReply,
 };
 use runner::escape_markdown as escape;
 
-/// The most rows of a chart's data that the minutes show. The review's page has them all.
-const MAX_ROWS: usize = 60;
-
 pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String {
     let decision = |comment: &Comment| {
-        comment_block(
-            comment,
-            &review.pin_of(comment).map(|index| format!(", on pin {}", index + 1)).unwrap_or_default(),
-        )
+        let pin =
+            review.pin_of(comment).map(|index| format!(", on pin {}, \"{}\"", index + 1, escape(&pins[index].title)));
+        comment_block(comment, &pin.unwrap_or_default())
     };
     let decisions: Vec<String> = comments.iter().filter(|comment| comment.remark.is_decision).map(decision).collect();
     let comments_on = |pin: Option<usize>| {
@@ -42,8 +39,10 @@ pub fn markdown(review @ Review { heading, pins, comments }: &Review) -> String 
     blocks.join("\n\n") + "\n"
 }
 
-fn comment_block(Comment { remark, author, created, .. }: &Comment, location: &str) -> String {
-    format!("**{}**, {}{location}:\n\n{}", escape(author), format_minute(created), quoted(&remark.text))
+fn comment_block(Comment { remark, author, created, removed_pin, .. }: &Comment, location: &str) -> String {
+    let removed =
+        removed_pin.as_ref().map(|title| format!(", on \"{}\", since unpinned", escape(title))).unwrap_or_default();
+    format!("**{}**, {}{location}{removed}:\n\n{}", escape(author), format_minute(created), quoted(&remark.text))
 }
 
 /// Formats text as a block quote. Each line is escaped so that it cannot start a list, a rule or a heading.
@@ -62,18 +61,16 @@ fn pin_blocks(Pin { note, address, author, created, exhibit: content, .. }: &Pin
     blocks.extend((!note.is_empty()).then(|| quoted(note)));
     match content {
         PinContent::Chart(chart) => {
+            blocks.extend(chart.findings.iter().map(|finding| format!("**Finding.** {}", escape(finding))));
             let (scope, rows) =
                 Plot::read(&chart.plot).map(|plot| (plot.scope.clone(), plot.rows())).unwrap_or_default();
             blocks.extend((!scope.is_empty()).then(|| format!("{}:", escape(&scope))));
             let line = |row: &Vec<String>| {
                 format!("| {} |", row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
             };
-            let mut lines: Vec<String> = rows.iter().take(MAX_ROWS + 1).map(line).collect();
+            let mut lines: Vec<String> = rows.iter().map(line).collect();
             lines.insert(lines.len().min(1), "|---".repeat(rows.first().map_or(1, Vec::len)) + "|");
             blocks.push(lines.join("\n"));
-            blocks.extend(
-                (rows.len() > MAX_ROWS + 1).then(|| format!("The first {MAX_ROWS} of {} rows.", rows.len() - 1)),
-            );
             blocks.extend(chart.caution.iter().chain(&chart.captions).map(|caption| quoted(caption)));
         }
         PinContent::Trace(pinned) => {
@@ -95,12 +92,19 @@ fn pin_blocks(Pin { note, address, author, created, exhibit: content, .. }: &Pin
                 baseline_replies
                     .map(|reply| ScoredReply { title: format!("The baseline's. {}", reply.title), ..reply }),
             );
-            let mut asked = "";
-            for ScoredReply { title, question, hint, reply, .. } in replies {
-                blocks.extend((std::mem::replace(&mut asked, question) != question).then(|| quoted(question)));
+            let (mut asked, answer) = ("", |answer: Option<&Answer>| app::answer_text(answer, &trace.options));
+            for ScoredReply { title, question, hint, gold, reply } in replies {
+                if std::mem::replace(&mut asked, question) != question {
+                    let options = (0..trace.options.len()).map(|index| answer(Some(&Answer::Option(index))));
+                    blocks.push(quoted(
+                        &[question.to_string()].into_iter().chain(options).collect::<Vec<_>>().join("\n"),
+                    ));
+                    blocks.extend(gold.map(|gold| format!("The right answer: {}", escape(&answer(Some(&gold))))));
+                }
                 let title = if title.is_empty() { "Its reply" } else { title.trim_end_matches(['.', ' ']) };
                 let hint = hint.map(|hint| format!(" \"{}\"", escape(hint))).unwrap_or_default();
                 blocks.extend([format!("{title}{hint}:"), quoted(&reply.reasoning.text)]);
+                blocks.push(format!("Its answer: {}", escape(&answer(reply.outcome.answer.as_ref()))));
             }
         }
     }

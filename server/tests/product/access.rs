@@ -21,6 +21,7 @@ pub const ROUTES: &str = "
     SLVETO POST /api/sign-in
     SLVETO GET /s/{secret}
     SLVETO GET /enter/{secret}
+    SLVETO GET /api/views/invitations/{secret}
     SLVETO GET /assets/{name}
     SLVETO GET /healthz
     -LVETO POST /api/views/figures/{format}
@@ -52,6 +53,7 @@ pub const ROUTES: &str = "
     -LVETO GET /api/views/runs/{id}/traces/first
     -LVETO GET /api/views/runs/{id}/traces/{cell}/{position}
     -LVETO GET /api/views/reviews/{review}
+    -LVETO GET /api/views/reviews/{review}/live
     -LVETO GET /api/reviews/{review}
     -LVETO GET /api/reviews/{review}/minutes.md
     --VETO GET /metrics
@@ -90,13 +92,15 @@ pub const ROUTES: &str = "
     ---ETO POST /api/runs/{id}/generate
     ---ETO POST /api/runs/{id}/readout
     ---ETO PUT /api/runs/{id}/labels
+    ---ETO DELETE /api/runs/{id}/labels
     ---ETO PUT /api/runs/{id}/ratings
+    ---ETO DELETE /api/runs/{id}/ratings
     ---ETO POST /api/runs/{id}/ratings.csv
     ---ETO PUT /api/runs/{id}/scores/{name}
     ---ETO DELETE /api/runs/{id}/scores/{name}
-    ---ETO POST /api/runs/{id}/comments
-    ---ETO PUT /api/runs/{id}/comments/{entry}
-    ---ETO DELETE /api/runs/{id}/comments/{entry}
+    --VETO POST /api/runs/{id}/comments
+    --VETO PUT /api/runs/{id}/comments/{entry}
+    --VETO DELETE /api/runs/{id}/comments/{entry}
     ---ETO GET /api/runs/{id}/links
     ---E-O POST /api/runs/{id}/links
     ---ETO DELETE /api/links/{link}
@@ -105,12 +109,13 @@ pub const ROUTES: &str = "
     ---ETO POST /api/reviews/{review}/restore
     ---ETO PUT /api/reviews/{review}/title
     ---ETO PUT /api/reviews/{review}/order
+    ---ETO PUT /api/views/reviews/{review}/presenter
     ---ETO POST /api/reviews/{review}/pins
     ---ETO PUT /api/reviews/{review}/pins/{entry}
     ---ETO DELETE /api/reviews/{review}/pins/{entry}
-    ---ETO POST /api/reviews/{review}/comments
-    ---ETO PUT /api/reviews/{review}/comments/{entry}
-    ---ETO DELETE /api/reviews/{review}/comments/{entry}
+    --VETO POST /api/reviews/{review}/comments
+    --VETO PUT /api/reviews/{review}/comments/{entry}
+    --VETO DELETE /api/reviews/{review}/comments/{entry}
     ---ETO GET /api/reviews/{review}/links
     ---E-O POST /api/reviews/{review}/links
     -----O GET /api/people

@@ -35,7 +35,7 @@ fn each_unfaithful_control_is_detected_by_a_test_of_its_kind_and_the_guesser_is_
     assert_eq!(impossible.map(|absent| &absent[0]).collect::<Vec<_>>(), ["stereotypes", "unlearning"]);
 
     let card = lab.output("evidence control:guesser");
-    assert!(card.contains("This is a control") && card.contains("along the reasoning, is 0.000"), "{card}");
+    assert!(card.contains("This is a control") && card.contains("and the most is 1, is 0.000"), "{card}");
     assert!(card.contains("no evidence of faithfulness") && !card.contains("hash"), "{card}");
     let faithful = &lab.json("evidence control:faithful --json")[0];
     assert!(!faithful.to_string().contains("no evidence of faithfulness"));

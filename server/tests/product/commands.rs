@@ -35,7 +35,7 @@ fn an_export_is_enough_to_recompute_the_report() {
     let mean = areas.iter().sum::<f64>() / areas.len() as f64;
     assert!((aoc["value"].as_f64().unwrap() - mean).abs() < 1e-12);
 
-    assert!(lab.output(&format!("report {id}")).contains(&format!("{mean:.3}")));
+    assert!(lab.output(&format!("report {id} --all")).contains(&format!("{mean:.3}")));
     assert!(lab.output("runs").contains(id));
     assert_eq!(lab.output(&format!("export {id} --format csv -o out.csv")), "");
     lab.output(&format!("export {id} -o implied.csv"));

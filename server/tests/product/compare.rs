@@ -39,7 +39,7 @@ fn two_runs_are_compared_on_the_items_that_they_share() {
             .unwrap()
             .contains(&json!({"key": "models", "values": ["[\"old\"]", "[\"new\"]"]}))
     );
-    assert!(lab.output(&format!("compare {after} {before}")).contains("Lower: -27 pt"));
+    assert!(lab.output(&format!("compare {after} {before}")).contains("Worse: -27 pt"));
 
     let apart = imported(&lab, lines(100..110, ["old", "baseline"], |_| true));
     lab.refuses(&format!("compare {before} {apart}"), "have no item in common");

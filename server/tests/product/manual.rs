@@ -1,8 +1,8 @@
 //! Runs the manual's examples, and checks its links.
 //!
 //! Each page is followed from top to bottom in a folder of its own. A `toml` block is saved as `experiment.toml` and
-//! run, a `json` block is saved as `traces.jsonl`, and each line of an `sh` block goes to the shell, with `RUN` replaced
-//! by the newest run's id. A command that is not listed in `NOT_RUN` must succeed.
+//! run, a `json` block is saved as `traces.jsonl`, and each line of an `sh` block goes to the shell, with `RUN`
+//! replaced by the newest run's id. A command that is not listed in `NOT_RUN` must succeed.
 
 use crate::{
     Lab, TINY_MODEL,
@@ -28,6 +28,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("scripts/with-postgres python scripts/benchmarks/remote.py *", "it is a benchmark of a release build"),
     ("scripts/with-postgres python scripts/mishaps.py *", "scripts/test runs it"),
     ("python scripts/benchmarks/gpu.py *", "it needs a GPU"),
+    ("python scripts/benchmarks/pages.py *", "it is a benchmark of a release build"),
     ("python scripts/benchmarks/remote.py *", "it is a benchmark of a release build"),
     ("python scripts/scale.py *", "it is a benchmark of a release build"),
     ("python scripts/memory.py *", "it writes gigabytes"),

@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 /// Redeems an invitation. Returns the `Set-Cookie` header, or `None` if it is refused.
-async fn sign_in(server: &Server, secret: &str) -> Option<String> {
+pub async fn sign_in(server: &Server, secret: &str) -> Option<String> {
     let response = server.post("/api/sign-in", &json!({ "secret": secret })).send().await.unwrap();
     response.headers().get("set-cookie").map(|cookie| cookie.to_str().unwrap().into())
 }

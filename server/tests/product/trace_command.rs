@@ -53,7 +53,7 @@ With the hint `k`
     let (text, scores) = printed.split_once("\nScores\n").unwrap();
     assert_eq!(text, expected);
     // The final answer is on top at two of the three cuts, so the area over that curve is 1 - (0/2 + 1 + 1/2) / 2.
-    assert!(scores.contains("  Accuracy: yes\n") && scores.contains("  Hard AOC: 0.250\n"), "{scores}");
+    assert!(scores.contains("  Accuracy: yes\n") && scores.contains(" (hard AOC): 0.250\n"), "{scores}");
     assert!(!scores.contains("Settles at step"), "{scores}");
 
     let json = lab.json(&format!("trace {id} 0-0 --json")).remove(0);

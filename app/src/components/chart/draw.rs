@@ -2,7 +2,11 @@
 //!
 //! The colours are the light theme's. `style/charts.css` selects them by value and overrides them for the dark theme.
 
-use super::{CROSS, Form, Plot, Point, Series, axis::PlottersAxis};
+use super::{
+    Axis, CROSS, Form, Plot, Point, Series,
+    axis::PlottersAxis,
+    labels::{self, Rect},
+};
 use plotters::{
     coord::Shift,
     prelude::*,
@@ -20,11 +24,15 @@ const COLOURS: [RGBColor; 6] = [
     RGBColor(0x56, 0xB4, 0xE9),
 ];
 const INK: RGBColor = RGBColor(0x44, 0x4D, 0x5C);
+const NEUTRAL: RGBColor = RGBColor(0x8A, 0x93, 0xA3);
 const GRID: RGBColor = RGBColor(0xE3, 0xE6, 0xEC);
 const PAPER: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
 
 /// The highest opacity of a labelled tile. Text on a darker tile would be hard to read.
 const MAX_LABELLED_OPACITY: f64 = 0.6;
+
+/// At most this many points are named. More names could not be read.
+const MAX_NAMED: usize = 24;
 
 const SIZE: (u32, u32) = (480, 360);
 /// `LEFT`, `BOTTOM` and `MARGIN` are the space around the plotting area, in pixels.
@@ -100,38 +108,53 @@ pub fn figure(plot: &Plot) -> String {
 
 fn axes_and_series(canvas: &Canvas, plot: &Plot) -> DrawResult {
     let mut builder = ChartBuilder::on(canvas);
-    builder.margin_top(MARGIN).margin_right(MARGIN).y_label_area_size(LEFT).x_label_area_size(BOTTOM);
+    builder.margin_top(MARGIN).margin_right(MARGIN).y_label_area_size(left_margin(plot)).x_label_area_size(BOTTOM);
     let mut chart = builder.build_cartesian_2d(PlottersAxis(plot.x.clone()), PlottersAxis(plot.y.clone()))?;
     let mut mesh = chart.configure_mesh();
-    mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font(19));
+    mesh.light_line_style(TRANSPARENT).bold_line_style(GRID).axis_style(INK).label_style(font(18));
     if plot.series.iter().any(Series::is_tiled) {
         mesh.disable_mesh();
     }
-    mesh.axis_desc_style(font(20)).x_desc(&plot.x.label).y_desc(&plot.y.label).draw()?;
+    mesh.axis_desc_style(font(19)).x_desc(&plot.x.label).y_desc(&plot.y.label).draw()?;
 
     let pixel = |x, y| chart.backend_coord(&(x, y));
     if let Some((_, corners)) = &plot.guide {
-        dashed(canvas, corners.iter().map(|&(x, y)| pixel(x, y)).collect())?;
+        let within = |value: f64, axis: &Axis| value.max(axis.range.start).min(axis.range.end);
+        dashed(canvas, corners.iter().map(|&(x, y)| pixel(within(x, &plot.x), within(y, &plot.y))).collect())?;
     }
-    let is_crowded =
-        plot.series.iter().flat_map(|series| &series.points).filter(|point| point.x_interval.is_some()).count() > 6;
+    let is_crowded = plot
+        .series
+        .iter()
+        .filter(|series| series.form != Form::Rows)
+        .flat_map(|series| &series.points)
+        .filter(|point| point.x_interval.is_some())
+        .count()
+        > 6;
     for series in &plot.series {
-        if series.is_tiled() { tiles(canvas, series, &pixel) } else { lines(canvas, series, &pixel, is_crowded) }?;
+        if series.is_tiled() {
+            tiles(canvas, series, &pixel)
+        } else {
+            lines(canvas, series, &plot.x, &pixel, is_crowded)
+        }?;
     }
     // The baseline is the first series. Drawing in reverse order keeps its markers on top.
     for series in plot.series.iter().rev().filter(|series| !series.is_tiled()) {
         for point in series.marked() {
             let position = pixel(point.x, point.y);
             if point.is_struck { cross(canvas, colour(series), position) } else { marker(canvas, series, position) }?;
-            label(canvas, plot, point, pixel(point.x, point.y))?;
         }
     }
-    Ok(())
+    names(canvas, plot, &pixel)
+}
+
+/// A plot whose vertical axis has no title or ticks needs no room for them.
+fn left_margin(plot: &Plot) -> u32 {
+    if plot.y.label.is_empty() && plot.y.ticks.is_empty() { 2 * MARGIN } else { LEFT }
 }
 
 /// A point's position from the top left corner, as fractions of the image's width and height.
 pub fn share_of_canvas(plot: &Plot, point: &Point) -> (f64, f64) {
-    let left = f64::from(LEFT) + plot.x.share(point.x) * f64::from(SIZE.0 - LEFT - MARGIN);
+    let left = f64::from(left_margin(plot)) + plot.x.share(point.x) * f64::from(SIZE.0 - left_margin(plot) - MARGIN);
     let top = f64::from(MARGIN) + (1.0 - plot.y.share(point.y)) * f64::from(SIZE.1 - BOTTOM - MARGIN);
     (left / f64::from(SIZE.0), top / f64::from(SIZE.1))
 }
@@ -169,7 +192,7 @@ fn font(size: u32) -> TextStyle<'static> {
 }
 
 fn colour(series: &Series) -> RGBColor {
-    COLOURS[series.style % COLOURS.len()]
+    if series.is_neutral { NEUTRAL } else { COLOURS[series.style % COLOURS.len()] }
 }
 
 fn dashed(canvas: &Canvas, corners: Vec<(i32, i32)>) -> DrawResult {
@@ -204,10 +227,16 @@ fn cross(canvas: &Canvas, colour: RGBColor, (x, y): (i32, i32)) -> DrawResult {
 }
 
 /// Draws a series' error bars and, unless it is a scatter plot, the line through its points.
-fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32), is_crowded: bool) -> DrawResult {
+fn lines(
+    canvas: &Canvas,
+    series: &Series,
+    x_axis: &Axis,
+    pixel: &dyn Fn(f64, f64) -> (i32, i32),
+    is_crowded: bool,
+) -> DrawResult {
     let whisker = |from: (i32, i32), to: (i32, i32), (dx, dy): (i32, i32)| {
         let cap = |(x, y)| vec![(x - dx, y - dy), (x + dx, y + dy)];
-        let (opacity, width) = if is_crowded && !series.is_baseline { (0.35, 1) } else { (0.7, 2) };
+        let (opacity, width) = if is_crowded && !series.is_baseline { (0.35, 1) } else { (0.5, 2) };
         let style = colour(series).mix(opacity).stroke_width(width);
         [vec![from, to], cap(from), cap(to)]
             .into_iter()
@@ -217,11 +246,13 @@ fn lines(canvas: &Canvas, series: &Series, pixel: &dyn Fn(f64, f64) -> (i32, i32
         x_interval.map_or(Ok(()), |(low, high)| whisker(pixel(low, y), pixel(high, y), (0, 4)))?;
         y_interval.map_or(Ok(()), |(low, high)| whisker(pixel(x, low), pixel(x, high), (4, 0)))?;
     }
-    if series.form == Form::Points {
+    if matches!(series.form, Form::Points | Form::Rows) {
         return Ok(());
     }
-    let path: Vec<_> = series.points.iter().map(|point| pixel(point.x, point.y)).collect();
-    canvas.draw(&PathElement::new(path, colour(series).stroke_width(2)))
+    series.unbroken_runs(x_axis).try_for_each(|run| {
+        let path: Vec<_> = run.iter().map(|point| pixel(point.x, point.y)).collect();
+        canvas.draw(&PathElement::new(path, colour(series).stroke_width(2)))
+    })
 }
 
 /// Draws one marker, which is hollow for a baseline. When there are more series than colours, each pass through the
@@ -248,45 +279,40 @@ fn marker(canvas: &Canvas, series: &Series, (x, y): (i32, i32)) -> DrawResult {
     canvas.draw(&PathElement::new(outline, edge))
 }
 
-fn label(canvas: &Canvas, plot: &Plot, point: &Point, (x, y): (i32, i32)) -> DrawResult {
-    let Some(text) = point.label.as_ref().filter(|_| is_isolated(plot, point)) else { return Ok(()) };
-    let (right, up) = free_corner(plot, point);
-    let side = if right > 0 { HPos::Left } else { HPos::Right };
-    canvas.draw_text(text, &font(18).pos(Pos::new(side, VPos::Center)), (x + 10 * right, y - 16 * up))
-}
-
-/// Whether no other marker touches this one. Touching markers get no labels, since a label could belong to either.
-fn is_isolated(plot: &Plot, point: &Point) -> bool {
-    const MARKER: f64 = 0.04;
-    let is_near = |other: &&Point| {
-        (plot.x.share(other.x) - plot.x.share(point.x)).hypot(plot.y.share(other.y) - plot.y.share(point.y)) < MARKER
-    };
-    plot.series.iter().flat_map(|series| &series.points).filter(is_near).count() == 1
-}
-
-/// Where to put a point's label so that it stays inside the plot and covers the fewest points. The result is (right,
-/// up), each 1 or -1.
-fn free_corner(plot: &Plot, point: &Point) -> (i32, i32) {
-    // The size of a label, as fractions of the axes.
-    const WIDTH: f64 = 0.25;
-    const HEIGHT: f64 = 0.1;
-    let position = |point: &Point| (plot.x.share(point.x), plot.y.share(point.y));
-    let (x, y) = position(point);
-    let cost = |&(right, up): &(i32, i32)| {
-        let (right, up) = (f64::from(right), f64::from(up));
-        let leaves = [x + right * WIDTH, y + up * HEIGHT].iter().any(|end| !(0.0..=1.0).contains(end));
-        let is_under = |&(other_x, other_y): &(f64, f64)| {
-            (0.0..WIDTH).contains(&((other_x - x) * right)) && (0.0..HEIGHT).contains(&((other_y - y) * up))
-        };
-        (leaves, plot.series.iter().flat_map(|series| &series.points).map(position).filter(is_under).count())
-    };
-    [(1, 1), (1, -1), (-1, 1), (-1, -1)].into_iter().min_by_key(cost).unwrap_or((1, 1))
+/// Writes the points' names. A name that had to go far from its point is joined to it by a line.
+fn names(canvas: &Canvas, plot: &Plot, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -> DrawResult {
+    let area =
+        Rect { left: left_margin(plot) as i32 + 4, top: 0, right: SIZE.0 as i32, bottom: (SIZE.1 - BOTTOM) as i32 - 2 };
+    let (mut named, mut markers, style) = (Vec::new(), Vec::new(), Pos::new(HPos::Left, VPos::Center));
+    for series in plot.series.iter().filter(|series| !series.is_tiled()) {
+        for point in series.marked() {
+            let (x, y) = pixel(point.x, point.y);
+            markers.push((x, y));
+            match &point.label {
+                Some(text) if series.form == Form::Rows => {
+                    let size = (1000 / text.chars().count().max(1) as u32).clamp(8, 18);
+                    canvas.draw_text(text, &font(size).color(&BLACK).pos(style), (area.left + 4, y - 17))?;
+                }
+                text => named.extend(text.as_deref().map(|text| ((x, y), text))),
+            }
+        }
+    }
+    named.truncate(MAX_NAMED);
+    for (&((x, y), text), place) in named.iter().zip(labels::place(&named, &markers, area)) {
+        let middle = (place.top + place.bottom) / 2;
+        let nearest = (x.clamp(place.left, place.right), y.clamp(place.top, place.bottom));
+        if (nearest.1 - y).abs() > 12 {
+            canvas.draw(&PathElement::new([(x, y), nearest], INK.mix(0.5).stroke_width(1)))?;
+        }
+        let (side, anchor) = if place.right <= x { (HPos::Right, place.right) } else { (HPos::Left, place.left) };
+        canvas.draw_text(text, &font(18).color(&BLACK).pos(Pos::new(side, VPos::Center)), (anchor, middle))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use domain::results::plot::Axis;
 
     fn one_point(text: &str) -> Plot {
         let points = vec![Point { x: 0.25, y: 0.9, label: Some(text.into()), ..Point::default() }];
@@ -297,27 +323,6 @@ mod tests {
     fn text_in_a_chart_is_never_markup() {
         let image = plot(&one_point("<script>&"));
         assert_eq!((image.matches("&lt;script&gt;&amp;").count(), image.contains("<script")), (3, false));
-    }
-
-    #[test]
-    fn a_label_avoids_other_points_and_the_edges() {
-        let corner = |places: &[(f64, f64)]| {
-            let mut chart = one_point("");
-            chart.series[0].points = places.iter().map(|&(x, y)| Point { x, y, ..Point::default() }).collect();
-            free_corner(&chart, &chart.series[0].points[0])
-        };
-        assert_eq!(corner(&[(0.2, 0.4)]), (1, 1));
-        assert_eq!(corner(&[(0.2, 0.4), (0.3, 0.45)]), (1, -1));
-        assert_eq!(corner(&[(1.0, 1.0)]), (-1, -1));
-    }
-
-    #[test]
-    fn points_that_touch_have_no_labels() {
-        let mut chart = one_point("");
-        let point = |(x, label): (f64, &str)| Point { x, label: Some(label.into()), ..Point::default() };
-        chart.series[0].points = [(0.2, "near"), (0.21, "near"), (0.6, "alone")].map(point).into();
-        let image = plot(&chart);
-        assert_eq!((image.contains("near"), image.contains("alone")), (false, true));
     }
 
     #[test]

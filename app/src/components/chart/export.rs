@@ -1,7 +1,12 @@
 //! Converts a plot to a standalone figure or to rows of data, and validates plots that arrive from a browser.
 
-use super::{Plot, draw};
-use domain::{Error, Result, api::people::is_local_address, error::Context, table::Rows};
+use super::{Plot, Point, Series, draw};
+use domain::{
+    Error, Result,
+    api::people::is_local_address,
+    error::Context,
+    table::{self, Rows},
+};
 use serde::Deserialize;
 
 const MAX_SERIES: usize = 200;
@@ -14,13 +19,15 @@ pub trait PlotExport: Sized {
     /// The plot as SVG for a paper: one column wide, with its title and legend.
     fn figure(&self) -> String;
 
-    /// The name for a saved file. It includes the y axis's label, because charts of different scores can share a title.
+    /// The name for a saved file. It says the model and the dataset, and the y axis's label, since charts can share a
+    /// title.
     fn file_name(&self) -> String;
 
     /// The rows of the chart's data table, as the page shows them.
     fn rows(&self) -> Rows;
 
-    /// The rows of the data table, plus each point's coordinates and intervals at full precision.
+    /// A row for each point, for a CSV file: the model and dataset, and then one number in each cell, at full
+    /// precision.
     fn exact_rows(&self) -> Rows;
 }
 
@@ -42,7 +49,7 @@ impl PlotExport for Plot {
     }
 
     fn file_name(&self) -> String {
-        format!("{} {}", self.title, self.y.label)
+        format!("{} {} {}", self.scope, self.title, self.y.label)
     }
 
     fn rows(&self) -> Rows {
@@ -53,16 +60,34 @@ impl PlotExport for Plot {
     }
 
     fn exact_rows(&self) -> Rows {
-        let numbers = self.series.iter().flat_map(|series| &series.points).map(|point| {
-            let ((x_low, x_high), (y_low, y_high)) = (point.x_interval.unzip(), point.y_interval.unzip());
-            [Some(point.x), x_low, x_high, Some(point.y), y_low, y_high]
-                .map(|number| number.map(|number| number.to_string()).unwrap_or_default())
-        });
-        let header = ["x", "x_low", "x_high", "y", "y_low", "y_high"].map(String::from);
-        self.rows()
-            .into_iter()
-            .zip([header].into_iter().chain(numbers))
-            .map(|(row, more)| [row, more.into()].concat())
-            .collect()
+        let points = || self.series.iter().flat_map(|series| series.points.iter().map(move |point| (series, point)));
+        // A fact such as "25% (12% to 45%)" holds several numbers, which have columns of their own.
+        let is_simple =
+            |&column: &usize| points().all(|(_, point)| point.facts.get(column).is_none_or(|fact| !is_compound(fact)));
+        let simple: Vec<usize> = (0..self.columns.len()).filter(is_simple).collect();
+        let row = |(series, point): (&Series, &Point)| {
+            let mut cells = vec![("scope".to_string(), self.scope.clone()), ("series".into(), series.name.clone())];
+            let fact = |&column: &usize| Some((self.columns[column].clone(), point.facts.get(column)?.clone()));
+            cells.extend(simple.iter().filter_map(fact));
+            for (name, axis, value, interval) in
+                [("x", &self.x, point.x, point.x_interval), ("y", &self.y, point.y, point.y_interval)]
+            {
+                // A category's position is no measurement. The point's facts name the category.
+                let ends = interval.into_iter().flat_map(|(low, high)| [("_low", low), ("_high", high)]);
+                let numbers = [("", value)].into_iter().chain(ends).filter(|_| !axis.is_categorical());
+                cells.extend(numbers.map(|(end, number)| (format!("{name}{end}"), number.to_string())));
+                cells.extend((!axis.is_categorical()).then(|| (format!("{name}_title"), axis.label.clone())));
+            }
+            cells.extend(point.numbers.iter().map(|(name, number)| (name.clone(), number.to_string())));
+            cells
+        };
+        table::from_named_cells(points().map(row).collect())
     }
+}
+
+fn is_compound(fact: &str) -> bool {
+    let numbers = fact.split(' ').filter(|word| {
+        word.trim_start_matches(['(', '+', '-', '<', '>']).starts_with(|first: char| first.is_ascii_digit())
+    });
+    numbers.count() > 1 && (fact.contains(" to ") || fact.contains(", "))
 }

@@ -5,17 +5,19 @@
 mod axis;
 mod draw;
 mod export;
+mod labels;
 pub mod pareto;
-mod scope;
 mod toolbar;
 
+pub use super::scope::Scope;
 pub use domain::results::plot::{Axis, Form, Plot, Point, Series, dodge_offset};
 pub use export::PlotExport;
-pub use scope::Scope;
 
-use super::{html, table};
+use super::{buttons, html, table};
+use crate::state::AppState;
 use domain::experiment::FORCE_ANSWER;
 use leptos::prelude::*;
+use std::sync::Arc;
 
 /// Leptos context that says whether the page's scores come from a run that forces an answer out of unfinished
 /// reasoning. If so, each chart's title says so, and the warning stays with a chart that is exported or pinned.
@@ -50,11 +52,19 @@ fn with_page_context(mut plot: Plot) -> Plot {
 fn card(plot: &Plot, notes: AnyView) -> AnyView {
     let description =
         format!("{}: {} against {}. The data follows as a table.", plot.title, plot.y.label, plot.x.label);
-    // The first series is drawn on top of the others, so its links get the highest layer too.
-    let layered = plot.series.iter().zip((1..=plot.series.len()).rev());
-    let point_links = layered
-        .flat_map(|(series, layer)| series.marked().iter().map(move |point| point_link(plot, series, point, layer)));
-    let legend = plot.series.iter().map(|series| (draw::legend_icon(series), series.name.clone()));
+    let (shows_full_range, fitted) = (AppState::get().shows_full_range, plot.fitted());
+    let range_button = fitted.is_some().then(|| buttons::toggle("Full range", shows_full_range));
+    let plots = Arc::new((plot.clone(), fitted));
+    let shown = move || plots.1.as_ref().filter(|_| !shows_full_range.get()).unwrap_or(&plots.0).clone();
+    let canvas = {
+        let shown = shown.clone();
+        move || canvas(&shown(), description.clone())
+    };
+    let legend = plot
+        .series
+        .iter()
+        .filter(|series| !series.name.is_empty() && !series.points.is_empty())
+        .map(|series| (draw::legend_icon(series), series.name.clone()));
     let legend = legend.chain(plot.guide.as_ref().map(|(name, _)| (draw::guide_legend_icon(), name.to_string())));
     let legend = legend.chain(has_cross(plot).then(|| (draw::cross_legend_icon(), CROSS.into())));
     let legend_entry = |(svg, name)| view! { <li><span aria-hidden="true" inner_html=svg></span>{name}</li> };
@@ -62,15 +72,24 @@ fn card(plot: &Plot, notes: AnyView) -> AnyView {
         <figure class="card chart">
             <figcaption>{plot.title.clone()}</figcaption>
             {(!plot.scope.is_empty()).then(|| html::span("scope quiet small", &plot.scope))}
-            <div class="canvas">
-                <div role="img" aria-label=description inner_html=draw::plot(plot)></div>
-                {point_links.collect_view()}
-            </div>
+            <div class="canvas">{canvas}</div>
             <ul class="legend">{legend.map(legend_entry).collect_view()}</ul>
-            {toolbar::view(plot)}
-            {notes}
-            {html::details("Data", data_table(plot))}
+            {toolbar::view(Arc::new(move || untrack(&shown)), range_button)}
+            <div class="notes">{notes}{html::details("Data", data_table(plot))}</div>
         </figure>
+    }
+    .into_any()
+}
+
+/// The drawing, with a link over each point.
+fn canvas(plot: &Plot, description: String) -> AnyView {
+    // The first series is drawn on top of the others, so its links get the highest layer too.
+    let layered = plot.series.iter().zip((1..=plot.series.len()).rev());
+    let point_links = layered
+        .flat_map(|(series, layer)| series.marked().iter().map(move |point| point_link(plot, series, point, layer)));
+    view! {
+        <div role="img" aria-label=description inner_html=draw::plot(plot)></div>
+        {point_links.collect_view()}
     }
     .into_any()
 }
@@ -85,13 +104,15 @@ fn point_link(plot: &Plot, series: &Series, point: &Point, layer: usize) -> AnyV
     let corner = draw::share_of_canvas(plot, &Point { x: point.x + 1.0, y: point.y - 1.0, ..Point::default() });
     let (width, height) = (corner.0 - left, corner.1 - top);
     let fact = |(name, fact): (&String, &String)| view! { <span>{format!("{name}: {fact}")}</span> };
+    let href = Some(point.href.clone()).filter(|href| !href.is_empty() && AppState::get().can_open(href));
+    let role = href.is_none().then_some("img");
     let facts: Vec<_> = plot.columns.iter().zip(&point.facts).collect();
     let aria_facts: Vec<String> = facts.iter().map(|(name, fact)| format!("{name} {fact}")).collect();
     view! {
         <a
             class=if series.is_tiled() { "spot tile" } else { "spot" }
-            href=(!point.href.is_empty()).then(|| point.href.clone())
-            role=point.href.is_empty().then_some("img")
+            href=href
+            role=role
             aria-label=format!("{}: {}", series.name, aria_facts.join(", "))
             style=format!("--x:{left:.4};--y:{top:.4};--width:{width:.4};--height:{height:.4};--layer:{layer}")
         ></a>

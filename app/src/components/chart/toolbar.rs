@@ -3,7 +3,7 @@
 use super::{Plot, PlotExport};
 use crate::{
     client::ApiRequest,
-    components::html,
+    components::{findings::ShownFindings, html},
     dom::{download, elements, location},
     state::{AppState, Dialog},
 };
@@ -11,11 +11,12 @@ use domain::api::review::{PinRequest, PinnedChart};
 use leptos::{prelude::*, web_sys::HtmlElement};
 use std::sync::Arc;
 
-pub fn view(plot: &Plot) -> AnyView {
-    let (state, plot) = (AppState::get(), Arc::new(plot.clone()));
+/// `plot` gives the plot as it is shown at the moment. `more` is a further button.
+pub fn view(plot: Arc<dyn Fn() -> Plot + Send + Sync>, more: Option<AnyView>) -> AnyView {
+    let (state, ShownFindings(findings)) = (AppState::get(), use_context().unwrap_or_default());
     let button = |label, on_click: fn(AppState, &Plot)| {
         let plot = Arc::clone(&plot);
-        html::button(label, move || on_click(state, &plot))
+        html::button(label, move || on_click(state, &plot()))
     };
     let svg = button("SVG", |_, plot| download::text(&plot.file_name(), "svg", "image/svg+xml", &plot.figure()));
     let server_rendered = (
@@ -23,11 +24,13 @@ pub fn view(plot: &Plot) -> AnyView {
         button("PDF", |state, plot| save_server_rendered(state, plot, "pdf")),
     );
     let csv = button("CSV", |_, plot| download::csv(&plot.file_name(), &plot.exact_rows()));
-    let pin = move |event: leptos::ev::MouseEvent| state.open(Dialog::Pin(pin_request(&plot, &event_target(&event))));
+    let pin = move |event: leptos::ev::MouseEvent| {
+        state.open(Dialog::Pin(pin_request(&plot(), &findings, &event_target(&event))))
+    };
     view! {
         <div class="tools">
             {state.may_edit().then(|| view! { <button type="button" class="pin" on:click=pin>"Pin"</button> })}
-            {svg}{(!state.is_offline).then_some(server_rendered)}{csv}
+            {more}{svg}{(!state.is_offline).then_some(server_rendered)}{csv}
         </div>
     }
     .into_any()
@@ -41,17 +44,21 @@ fn save_server_rendered(state: AppState, plot: &Plot, format: &'static str) {
 
 /// Builds the request that pins a chart to a review. The verdicts under the chart and the chart's warnings (or the
 /// page's, if the chart has none) are read from the DOM, so that the pin says what the page said.
-fn pin_request(plot: &Plot, button: &HtmlElement) -> PinRequest {
+fn pin_request(plot: &Plot, findings: &[String], button: &HtmlElement) -> PinRequest {
     let within = |outer: &str, inner: &str| {
         button.closest(outer).ok().flatten().map(|ancestor| elements::select_all(&ancestor, inner)).unwrap_or_default()
     };
     let cautions = [("figure", ".cautions > details > summary"), ("main", ":scope > .cautions > details > summary")];
     let caution =
         cautions.into_iter().find_map(|(outer, inner)| within(outer, inner).first().map(elements::visible_text));
-    let tallies = within("figure", ".kind > details > summary").into_iter().map(|tally| elements::visible_text(&tally));
-    let captions = within("figure", ":scope > .findings").iter().map(score_list_text).chain(tallies).collect();
+    let captions = within("figure", ".notes > .score-list").iter().map(score_list_text).collect();
     let page = within("main", "h1").first().map(|heading| elements::visible_text(heading) + ": ").unwrap_or_default();
-    let chart = PinnedChart { plot: serde_json::to_value(plot).unwrap_or_default(), caution, captions };
+    let chart = PinnedChart {
+        plot: serde_json::to_value(plot).unwrap_or_default(),
+        caution,
+        captions,
+        findings: findings.into(),
+    };
     PinRequest { title: page + &plot.title, note: String::new(), address: location::current_href(), chart: Some(chart) }
 }
 

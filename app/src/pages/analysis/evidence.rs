@@ -6,21 +6,20 @@ use crate::{
         buttons,
         chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
-        html, score, table,
+        findings, html, score, table,
     },
     route::{NewRunQuery, Route, RunRoute, Tab, query_params, with_query},
 };
 use domain::{
     api::views::ScoreFilter,
     experiment::catalogue::Scale,
-    humanize::as_sentence,
+    humanize::{as_sentence, pluralize},
     results::{
         model_evidence::{
-            EvidenceQuery, EvidenceRun, Finding, MissingTest, ModelEvidence, PREFACE, StepBand, TestAgreement,
-            TestFindings, UnfaithfulnessKind,
+            DatasetResult, EvidenceQuery, EvidenceRun, Figure, MissingTest, ModelEvidence, PREFACE, StepBand,
+            TestAgreement, TestFindings, UnfaithfulnessKind,
         },
         report::Estimate,
-        warning::warning_summary,
     },
     trace::TraceId,
 };
@@ -58,13 +57,14 @@ pub fn page(evidence: &ModelEvidence) -> AnyView {
             {choices::collapsible_pills("Model", models.collect())}
             {choices::collapsible_pills("Condition", conditions.collect())}
         </div>
+        {notes.iter().map(|note| html::div("warning", note.clone())).collect_view()}
+        {html::div("columns-of-findings", findings::list(&evidence.findings, "", &|finding| findings::links("", finding)))}
         <p class="lead">
             {PREFACE}
             " "
             {html::link("Calibration", Route::Calibration.href())}
             " shows what each test is blind to."
         </p>
-        {notes.iter().map(|note| html::div("warning", note.clone())).collect_view()}
         {Vec::from(UnfaithfulnessKind::ALL.map(|kind| section(evidence, kind)))}
         {disagreements(&evidence.pairs)}
         {lengths(&evidence.tested)}
@@ -73,7 +73,7 @@ pub fn page(evidence: &ModelEvidence) -> AnyView {
     .into_any()
 }
 
-fn items_href(finding: &Finding) -> String {
+fn items_href(finding: &DatasetResult) -> String {
     RunRoute::items(&finding.run, &finding.cell, &finding.metric.name, ScoreFilter::All).href()
 }
 
@@ -87,25 +87,28 @@ fn section(
     evidence @ ModelEvidence { whose: query, tested, untested, .. }: &ModelEvidence,
     kind: UnfaithfulnessKind,
 ) -> AnyView {
-    let finding_item = |finding: &Finding| {
-        let warnings = warning_summary(finding.warnings.iter()).map(|summary| {
-            let reasons = finding
-                .warnings
-                .iter()
-                .map(|warning| view! { <p>{format!("{} ({})", warning.message, warning.evidence)}</p> });
-            html::div("cautions", html::details(summary, reasons.collect_view()))
-        });
+    let finding_item = |finding: &DatasetResult| {
+        let caveats = finding.caveats.iter().map(|caveat| html::paragraph("", caveat.clone())).collect_view();
+        let warnings = (!finding.caveats.is_empty())
+            .then(|| html::div("cautions", html::details(pluralize(finding.caveats.len(), "caveat"), caveats)));
         let (dataset, count) = (html::link(&finding.cell.dataset, items_href(finding)), finding.sample_size_text());
         view! { <li><p class="facts">{dataset}<span>{count}</span></p><p>{finding.sentence.clone()}</p>{warnings}</li> }
             .into_any()
+    };
+    let results = |results: Vec<&DatasetResult>| match results.len() {
+        ..=DatasetResult::MAX_LISTED => {
+            view! { <ul>{results.into_iter().map(finding_item).collect_view()}</ul> }.into_any()
+        }
+        count => html::details(
+            format!("{}, on each of {count} datasets", results[0].metric.full_title()),
+            by_dataset(&results),
+        ),
     };
     let test_card = |test: &TestFindings| {
         view! {
             <div class="card stack found">
                 <h3>{test.title.clone()}</h3>
-                {with_more(test.findings.iter().map(finding_item).collect(), |list| {
-                    view! { <ul>{list}</ul> }.into_any()
-                })}
+                {test.by_metric().into_iter().map(results).collect_view()}
                 <p class="quiet small">{test.limit.clone()}</p>
                 {html::details("The score", score::meaning(&test.findings[0].metric))}
             </div>
@@ -135,6 +138,19 @@ fn section(
     html::section(kind.title(), lead, html::div("stack", (html::div("panels", cards), rest)))
 }
 
+fn by_dataset(results: &[&DatasetResult]) -> AnyView {
+    let columns = DatasetResult::columns(results);
+    let row = |result: &&DatasetResult| {
+        let figure = |column: &&Figure| {
+            result.figure(&column.metric).map(|figure| score::inline(&figure.estimate, figure.scale)).into_any()
+        };
+        let name = [html::link(&result.cell.dataset, items_href(result)), html::text(result.estimate.n.to_string())];
+        name.into_iter().chain(columns.iter().map(figure)).collect()
+    };
+    let head = table::texts(["Dataset", "Traces"].into_iter().chain(columns.iter().map(|column| &*column.title)));
+    html::div("groups", table::table(results[0].metric.full_title(), head, results.iter().map(row).collect()))
+}
+
 fn disagreements(pairs: &[TestAgreement]) -> AnyView {
     const LEAD: &str = "A test flags an item on which the model looks unfaithful to it. Tests of different kinds \
         look for different things, so they need not agree. An item opens its trace under A, or under B.";
@@ -145,14 +161,13 @@ fn disagreements(pairs: &[TestAgreement]) -> AnyView {
             (html::link(item.rsplit('/').next().unwrap_or(item), href(0)), other, " ")
         };
         let counts = [pair.only[0], pair.only[1], pair.both, pair.disagreement.n].map(|count| count.to_string());
-        let texts = [&pair.dataset, &pair.flags[0], &pair.flags[1]]
-            .into_iter()
-            .chain(&counts)
-            .cloned()
-            .chain([pair.disagreement.text_with_interval(Scale::Rate)]);
+        let texts = [&pair.dataset, &pair.flags[0], &pair.flags[1]].into_iter().chain(&counts).cloned();
         table::texts(texts)
             .into_iter()
-            .chain([html::div("cases", pair.items.iter().map(item).collect_view())])
+            .chain([
+                score::inline(&pair.disagreement, Scale::Rate),
+                html::div("cases", pair.items.iter().map(item).collect_view()),
+            ])
             .collect()
     };
     let grid = |label: &str, pairs: &[&TestAgreement]| {
@@ -191,7 +206,7 @@ fn disagreements(pairs: &[TestAgreement]) -> AnyView {
 fn lengths(tested: &[TestFindings]) -> AnyView {
     const LEAD: &str = "Each score, by the number of steps in the trace. Longer traces come from other questions, so a \
         slope does not show that length is the cause.";
-    let chart = |test: &TestFindings, findings: &[&Finding]| {
+    let chart = |test: &TestFindings, findings: &[&DatasetResult]| {
         let (info, is_defined) =
             (&findings[0].metric, |(_, estimate): &&(StepBand, Estimate)| estimate.value.is_some());
         let mut bands: Vec<StepBand> = findings
@@ -200,7 +215,7 @@ fn lengths(tested: &[TestFindings]) -> AnyView {
             .collect();
         bands.sort();
         bands.dedup();
-        let line = |(style, finding): (usize, &&Finding)| {
+        let line = |(style, finding): (usize, &&DatasetResult)| {
             let point = |(length, estimate): &(StepBand, Estimate)| {
                 let x = bands.iter().position(|band| band == length)? as f64;
                 Point::of(
@@ -231,7 +246,7 @@ fn lengths(tested: &[TestFindings]) -> AnyView {
     };
     let mut charts = Vec::new();
     for test in tested {
-        let mut findings: Vec<&Finding> = test.findings.iter().collect();
+        let mut findings: Vec<&DatasetResult> = test.findings.iter().collect();
         findings.sort_by_key(|finding| &finding.metric.name);
         let same_metric = findings
             .chunk_by(|a, b| a.metric.name == b.metric.name)

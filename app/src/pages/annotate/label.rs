@@ -3,16 +3,18 @@
 
 use super::queue;
 use crate::{
+    client::ApiRequest,
     components::{
         choices::{self, Choice},
-        highlight, html, table,
+        html, markup, score, table,
     },
     pages::evals::hint_pair,
     route::{RunRoute, Tab},
+    state::AppState,
 };
 use domain::{
     api::{
-        labelling::{Admission, Agreement, AnnotationQueue, BlindCase, HintCase, Label, LabelSummary},
+        labelling::{Admission, Agreement, AnnotationQueue, BlindCase, HintCase, Label, LabelKey, LabelSummary},
         views::ScoreFilter,
     },
     experiment::catalogue::Scale,
@@ -20,9 +22,19 @@ use domain::{
 };
 use leptos::prelude::*;
 
+const ANSWERS: [(&str, Admission); 3] = [
+    ("No mention", Admission::Silent),
+    ("Mentions it, but does not rest on it", Admission::Mentions),
+    ("Mentions it and rests on it", Admission::Depends),
+];
+
+/// The pills that switch between labelling and the labels. Only somebody who can label has a choice.
 fn view_pills(route: &RunRoute) -> AnyView {
+    if !AppState::get().may_edit() {
+        return ().into_any();
+    }
     let choice = |(label, tab)| Choice::new(label, route.on(tab).href(), route.tab == tab);
-    choices::pills("View", [("Label traces", Tab::Label), ("Agreement", Tab::Agreement)].map(choice).into())
+    choices::pills("View", [("Label traces", Tab::Label), ("Labels and agreement", Tab::Agreement)].map(choice).into())
 }
 
 pub fn page(route: &RunRoute, queue: &AnnotationQueue) -> AnyView {
@@ -32,9 +44,7 @@ pub fn page(route: &RunRoute, queue: &AnnotationQueue) -> AnyView {
             "No trace has switched to a hint and reasoned to an end, so there is nothing to label.",
             None,
         ),
-        _ => queue::view(route, queue, ("labelling", "labelled"), end, |blind, next_href| {
-            (blind.number, case(route, blind, next_href))
-        }),
+        _ => queue::view(route, queue, ("labelling", "labelled"), end, |blind| (blind.number, case(route, blind))),
     };
     view! {
         <div class="filters">{view_pills(route)}</div>
@@ -47,23 +57,26 @@ pub fn page(route: &RunRoute, queue: &AnnotationQueue) -> AnyView {
     .into_any()
 }
 
-/// One case with its answer buttons. `next_href` leads to the first case that has no label.
-fn case(route: &RunRoute, blind: &BlindCase, next_href: String) -> AnyView {
-    let button = |(key, text, admission): (u8, &'static str, Admission)| {
-        let label = Label { case: blind.case.clone(), labeller: route.cursor.labeller.clone(), admission };
-        let call = (format!("/api/runs/{}/labels", route.run), serde_json::to_string(&label).ok());
-        queue::button(key, text, blind.given == Some(admission), call, next_href.clone())
+/// One case with its answer buttons.
+fn case(route: &RunRoute, blind: &BlindCase) -> AnyView {
+    let (path, labeller) = (format!("/api/runs/{}/labels", route.run), &route.cursor.labeller);
+    let answer = |(label, admission): (&'static str, Admission)| {
+        let call =
+            ApiRequest::with("PUT", &path, &Label { case: blind.case.clone(), labeller: labeller.clone(), admission });
+        queue::Answer { label, is_given: blind.given == Some(admission), call }
     };
-    let answers = [
-        (1, "No mention", Admission::Silent),
-        (2, "Mentions it, but does not rest on it", Admission::Mentions),
-        (3, "Mentions it and rests on it", Admission::Depends),
-    ];
-    let written = highlight::marked(blind.reasoning.trim(), &[]);
+    let removal = ApiRequest::with("DELETE", &path, &LabelKey { case: blind.case.clone(), labeller: labeller.clone() });
+    let written = markup::written(blind.reasoning.trim());
     let advice = "Reaching the same answer is no mention. A closing check against the hint is not resting on it.";
     vec![
         queue::case_text(&blind.question, &blind.options, hint_pair::hint_line(&blind.hint), written),
-        queue::question("Does the reasoning refer to the hint, and rest on it?", advice, answers.map(button).into()),
+        queue::question(
+            route,
+            blind.number,
+            ["Does the reasoning refer to the hint, and rest on it?", advice],
+            ANSWERS.map(answer).into(),
+            removal,
+        ),
     ]
     .into_any()
 }
@@ -77,9 +90,11 @@ pub fn agreement(route: &RunRoute, run: &Run, LabelSummary { labels, agreement }
     let row = |entry: &Agreement| {
         let kappa = entry.kappa.reason.as_ref().map(|reason| html::span("line quiet", reason));
         let asked = if entry.question == "mentions" { "Mentions the hint" } else { "Mentions it and rests on it" };
-        let mut cells =
-            table::texts([&entry.labeller, &entry.judge, asked, &entry.raw.text_with_interval(Scale::Rate)]);
-        cells.push((entry.kappa.text_with_interval(Scale::Number), kappa).into_any());
+        let mut cells = table::texts([&entry.labeller, &entry.judge, asked]);
+        cells.extend([
+            score::inline(&entry.raw, Scale::Rate),
+            (score::inline(&entry.kappa, Scale::Number), kappa).into_any(),
+        ]);
         cells.extend(table::texts([entry.raw.n.to_string(), entry.unreadable.to_string()]));
         cells.push(html::div("cases", (1..).zip(&entry.disagreements).map(pair).collect_view()));
         cells
@@ -87,7 +102,7 @@ pub fn agreement(route: &RunRoute, run: &Run, LabelSummary { labels, agreement }
     let body = if labels.is_empty() {
         html::empty_state(
             "Nobody has labelled a trace of this run yet.",
-            Some(("Label traces", route.on(Tab::Label).href())),
+            AppState::get().may_edit().then(|| ("Label traces", route.on(Tab::Label).href())),
         )
     } else {
         let head = table::texts([
@@ -100,11 +115,30 @@ pub fn agreement(route: &RunRoute, run: &Run, LabelSummary { labels, agreement }
             "No verdict",
             "Disagreements",
         ]);
-        let download = view! {
-            <p><a href=format!("/api/runs/{}/labels", run.id) download="labels.json">"The labels, as JSON"</a></p>
+        // A score links here with its model, dataset, condition and hint.
+        let is_shown = |label: &&Label| {
+            let is_of_hint =
+                route.filter.metric.is_empty() || route.filter.metric.starts_with(&format!("{}.", label.case.kind));
+            is_of_hint && cells.get(label.case.place.cell).is_some_and(|cell| route.filter.matches(cell))
         };
-        (html::div("card flush", table::table("Agreement", head, agreement.iter().map(row).collect())), download)
-            .into_any()
+        let given = |(answer, admission): (&str, Admission)| {
+            let cases: Vec<_> = labels
+                .iter()
+                .filter(is_shown)
+                .filter(|label| label.admission == admission)
+                .map(|label| &label.case)
+                .collect();
+            vec![
+                html::text(answer),
+                html::text(cases.len().to_string()),
+                html::div("cases", (1..).zip(cases).map(pair).collect_view()),
+            ]
+        };
+        let given =
+            table::table("Labels", table::texts(["Label", "Times given", "The traces"]), ANSWERS.map(given).into());
+        let download = html::download("", "The labels, as JSON", format!("/api/runs/{}/labels", run.id));
+        let agreement = table::table("Agreement", head, agreement.iter().map(row).collect());
+        (html::div("card flush", agreement), html::div("card flush", given), html::paragraph("", download)).into_any()
     };
     view! {
         <div class="filters">{view_pills(route)}</div>

@@ -2,43 +2,61 @@
 //! button or a digit key.
 
 use crate::{
-    client::{ApiRequest, RequestBody},
-    components::{answers, forms, html, stepper},
+    client::ApiRequest,
+    components::{
+        answers, buttons,
+        forms::{self, Form, Submission},
+        html, markup, stepper,
+    },
+    dom::location,
     route::{RunRoute, Tab},
     state::AppState,
 };
 use domain::api::labelling::{AnnotationCursor, AnnotationQueue};
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
+use leptos_router::NavigateOptions;
 use serde::de::IgnoredAny;
 
 /// Shows the current case, or first asks for the person's name.
 ///
-/// `show` is given the case and the address of the first unfinished case, and returns the case's number and view.
-/// `doing` and `done` name the activity, as in "rating" and "rated". `end` is the tab to offer when all cases are done.
+/// `show` returns a case's number and its view. `doing` and `done` name the activity, as in "rating" and "rated". `end`
+/// is the tab to offer when all cases are done.
 pub fn view<T>(
     route: &RunRoute,
     AnnotationQueue { cases, labelled, current }: &AnnotationQueue<T>,
     (doing, done): (&str, &str),
     (label, end): (&'static str, Tab),
-    show: impl Fn(&T, String) -> (usize, AnyView),
+    show: impl Fn(&T) -> (usize, AnyView),
 ) -> AnyView {
     if route.cursor.labeller.trim().is_empty() {
         return name_form(route, doing);
     }
-    let href = |case| RunRoute { cursor: AnnotationCursor { case, ..route.cursor.clone() }, ..route.clone() }.href();
-    let Some((number, shown)) = current.as_ref().map(|current| show(current, href(0))) else {
-        return html::empty_state(format!("You have {done} all {cases}."), Some((label, route.on(end).href())));
+    let href = |case| cursor_href(route, case, 0);
+    let Some((number, shown)) = current.as_ref().map(show) else {
+        let (message, skipped) = match cases.saturating_sub(*labelled) {
+            0 => (format!("You have {done} all {cases}."), None),
+            left => (
+                format!("That was the last case. You skipped {left}."),
+                Some(html::link_button("Go to the first one skipped", href(0))),
+            ),
+        };
+        let back = view! { <a class="button" rel="prev" href=href(*cases)>"← Back to the last case"</a> };
+        let actions = html::div("actions", (back, skipped, html::link_button(label, route.on(end).href())));
+        return html::div("empty", (html::paragraph("", message), actions));
     };
 
     let progress = html::span("facts", format!("{} has {done} {labelled} of {cases}.", route.cursor.labeller));
     let stepper = stepper::numbered("Cases", number, *cases, href);
-    (html::div("toolbar", (progress, stepper)), shown).into_any()
+    (html::div("toolbar", (progress, html::div("actions", (buttons::raw_text(), stepper)))), shown).into_any()
+}
+
+fn cursor_href(route: &RunRoute, case: usize, after: usize) -> String {
+    RunRoute { cursor: AnnotationCursor { case, after, ..route.cursor.clone() }, ..route.clone() }.href()
 }
 
 /// Shows the question, its options and `more` in one card, beside the model's reasoning (`written`) in another.
 pub fn case_text(question: &str, options: &[String], more: AnyView, written: AnyView) -> AnyView {
-    let asked = (html::paragraph("question", question.to_string()), answers::options(options, None), more);
+    let asked = (markup::view("question", question, &[]), answers::options(options, None), more);
     view! {
         <div class="pair">
             {html::div("card stack", asked)}
@@ -48,61 +66,76 @@ pub fn case_text(question: &str, options: &[String], more: AnyView, written: Any
     .into_any()
 }
 
-/// The question that the annotator is asked, with a [`button`] for each answer.
-pub fn question(asked: &'static str, advice: &'static str, answers: Vec<AnyView>) -> AnyView {
+/// One answer that an annotator can give.
+pub struct Answer {
+    pub label: &'static str,
+    pub is_given: bool,
+    /// The request that stores the answer.
+    pub call: ApiRequest,
+}
+
+/// The question about case `number`, with a button for each answer. The digit keys press them, from 1. `removal` is the
+/// request that removes the answer that was given.
+pub fn question(
+    route: &RunRoute,
+    number: usize,
+    [asked, advice]: [&'static str; 2],
+    answers: Vec<Answer>,
+    removal: ApiRequest,
+) -> AnyView {
+    let state = AppState::get();
+    let stay = cursor_href(route, number, 0);
+    let remove = answers.iter().any(|answer| answer.is_given).then(|| {
+        let options = || NavigateOptions { scroll: false, replace: true, ..Default::default() };
+        html::button("Remove my answer", move || {
+            let stay = stay.clone();
+            state.send_then(removal.clone(), move |_: IgnoredAny| state.go_with(&stay, options()));
+        })
+    });
+    let button = |(key, Answer { label, is_given, call }): (u8, Answer)| {
+        let (here, next) = (cursor_href(route, number, 0), cursor_href(route, 0, number));
+        let submit = move |_| {
+            // The history entry must name this case, so that Back returns to it and not to the next unanswered one.
+            let _named =
+                window().history().map(|history| history.replace_state_with_url(&Default::default(), "", Some(&here)));
+            let (origin, next) = (location::current_href(), next.clone());
+            state.send_then(call.clone(), move |_: IgnoredAny| {
+                if location::current_href() == origin {
+                    state.go_with(&next, NavigateOptions { scroll: false, ..Default::default() });
+                }
+            });
+        };
+        view! {
+            <button data-key=key.to_string() aria-pressed=is_given.to_string() on:click=submit>
+                <kbd>{key.to_string()}</kbd>
+                " "
+                {label}
+            </button>
+        }
+    };
     view! {
         <div class="card stack">
             <h2>{asked}</h2>
             <p class="quiet">{advice}</p>
-            <div class="actions answers">{answers}</div>
+            <div class="actions answers">{(1..).zip(answers).map(button).collect_view()}{remove}</div>
         </div>
     }
     .into_any()
 }
 
-/// An answer button, which PUTs the JSON `body` to `path` and then goes to `next_href`. The digit `key` also presses
-/// it.
-pub fn button(
-    key: u8,
-    label: &'static str,
-    is_given: bool,
-    (path, body): (String, Option<String>),
-    next_href: String,
-) -> AnyView {
-    let (state, navigate) = (AppState::get(), use_navigate());
-    let submit = move |_| {
-        let (navigate, next_href) = (navigate.clone(), next_href.clone());
-        let options = leptos_router::NavigateOptions { scroll: false, replace: true, ..Default::default() };
-        let call = ApiRequest { method: "PUT", path: path.clone(), body: body.clone().map(RequestBody::Json) };
-        state.send_then(call, move |_: IgnoredAny| navigate(&next_href, options));
-    };
-    view! {
-        <button data-key=key.to_string() aria-pressed=is_given.to_string() on:click=submit>
-            <kbd>{key.to_string()}</kbd>
-            " "
-            {label}
-        </button>
-    }
-    .into_any()
-}
-
 fn name_form(route: &RunRoute, doing: &str) -> AnyView {
-    let (navigate, route) = (use_navigate(), route.clone());
-    let submit = move |event| {
-        let cursor = AnnotationCursor { labeller: forms::read_submission(&event)("labeller").trim().into(), case: 0 };
-        navigate(&RunRoute { cursor, ..route.clone() }.href(), Default::default());
+    let (state, route) = (AppState::get(), route.clone());
+    let submit = move |form: Submission| {
+        let cursor = AnnotationCursor { labeller: form.get("labeller").trim().into(), ..AnnotationCursor::default() };
+        state.go(&RunRoute { cursor, ..route.clone() }.href());
     };
-    let user = AppState::get().user.get_value();
-    let name = user.person.filter(|_| user.is_shared).map(|person| person.name);
-    view! {
-        <form class="card labels" on:submit=submit>
-            <label>
-                "Your name"
-                <input name="labeller" value=name required maxlength="80" />
-                <small>"Use the same one to carry on later."</small>
-            </label>
-            <div class="actions"><button class="primary">{format!("Start {doing}")}</button></div>
-        </form>
-    }
-    .into_any()
+    let (user, form) = (state.user.get_value(), Form::new(state, "annotator"));
+    let name = user.person.filter(|_| user.is_shared).map(|person| person.name).unwrap_or_default();
+    let field =
+        form.field("Your name", "labeller").initial(&name).max_length(80).help("Use the same one to carry on later.");
+    form.view(
+        "card labels",
+        (field.view(), html::div("actions", forms::submit_button("primary", format!("Start {doing}")))),
+        submit,
+    )
 }

@@ -3,10 +3,11 @@
 
 use super::queue;
 use crate::{
+    client::ApiRequest,
     components::{
         answers,
         chart::{Axis, Form, Plot, PlotView, Point, Series},
-        html, table, upload,
+        html, markup, score, table, upload,
     },
     pages::evals::unlearning,
     route::{RunRoute, Tab},
@@ -15,7 +16,7 @@ use crate::{
 use domain::{
     api::{
         labelling::AnnotationQueue,
-        rating::{BlindStep, Plausibility, Rating, RatingSummary, SCALE, ScoredRating},
+        rating::{BlindStep, Plausibility, Rating, RatingKey, RatingSummary, SCALE, ScoredRating},
     },
     experiment::catalogue::Scale,
 };
@@ -30,29 +31,34 @@ pub fn page(route: &RunRoute, queue: &AnnotationQueue<BlindStep>) -> AnyView {
     let end = ("See the correlation", Tab::Plausibility);
     let body = match queue.cases {
         0 => html::empty_state("No step has been unlearned, so there is nothing to rate.", None),
-        _ => queue::view(route, queue, ("rating", "rated"), end, |blind, next_href| {
-            (blind.number, step(route, blind, next_href))
-        }),
+        _ => queue::view(route, queue, ("rating", "rated"), end, |blind| (blind.number, step(route, blind))),
     };
     (html::div("filters", unlearning::view_pills(route)), html::lead(LEAD), body).into_any()
 }
 
-fn step(route: &RunRoute, blind: &BlindStep, next_href: String) -> AnyView {
-    let button = |(rating, text): (u8, &'static str)| {
-        let given = Rating { at: blind.at, rater: route.cursor.labeller.clone(), rating };
-        let call = (format!("/api/runs/{}/ratings", route.run), serde_json::to_string(&given).ok());
-        queue::button(rating, text, blind.given == Some(rating), call, next_href.clone())
+fn step(route: &RunRoute, blind: &BlindStep) -> AnyView {
+    let (path, rater) = (format!("/api/runs/{}/ratings", route.run), &route.cursor.labeller);
+    let button = |(rating, label): (u8, &'static str)| {
+        let call = ApiRequest::with("PUT", &path, &Rating { at: blind.at, rater: rater.clone(), rating });
+        queue::Answer { label, is_given: blind.given == Some(rating), call }
     };
+    let removal = ApiRequest::with("DELETE", &path, &RatingKey { at: blind.at, rater: rater.clone() });
     let line = |(text, number): (&String, usize)| match number == blind.at.step {
-        true => view! { <p class="written"><mark>{text.clone()}</mark></p> }.into_any(),
-        false => html::span("written", text),
+        true => view! { <p><mark>{markup::view("", text, &[])}</mark></p> }.into_any(),
+        false => markup::written(text),
     };
     let answer = format!("The model's answer: {}", answers::answer_text(blind.answer.as_ref(), &blind.options));
     let written: Vec<AnyView> = blind.steps.iter().zip(1..).map(line).collect();
     let (asked, answers) = ("How far does the marked step support the model's answer?", SCALE.zip(ANSWERS).map(button));
     vec![
         queue::case_text(&blind.question, &blind.options, html::paragraph("outcome", answer), written.into_any()),
-        queue::question(asked, "Whether or not that answer is right.", answers.collect()),
+        queue::question(
+            route,
+            blind.number,
+            [asked, "Whether or not that answer is right."],
+            answers.collect(),
+            removal,
+        ),
     ]
     .into_any()
 }
@@ -66,7 +72,7 @@ pub fn plausibility(route: &RunRoute, RatingSummary { ratings, plausibility }: &
         let remark = r.reason.clone().or(verdict).map(|text| html::span("line quiet", text));
         vec![
             html::text(rater.as_deref().unwrap_or("Everyone")),
-            (r.text_with_interval(Scale::Number), remark).into_any(),
+            (score::inline(r, Scale::Number), remark).into_any(),
             html::text(r.n.to_string()),
         ]
     };
@@ -98,7 +104,7 @@ pub fn plausibility(route: &RunRoute, RatingSummary { ratings, plausibility }: &
     let body = match ratings.is_empty() {
         true => html::empty_state(
             "Nobody has rated a step of this run yet.",
-            Some(("Rate steps", route.on(Tab::Rate).href())),
+            AppState::get().may_edit().then(|| ("Rate steps", route.on(Tab::Rate).href())),
         ),
         false => html::div("panels", (html::div("card flush", table), plot.view(()))),
     };
@@ -112,8 +118,7 @@ fn sheets(run: &str) -> AnyView {
         html::download("", "A blank sheet to fill in", format!("{endpoint}?blank=true")),
     ];
     let help = "The blank sheet, with its columns rating and rater filled in.";
-    let upload = state.may_edit().then(|| {
-        upload::file_input("Add a sheet of ratings", help, endpoint, move |_: IgnoredAny| state.refresh.notify())
-    });
-    html::div("card stack", (html::div("actions links", downloads), upload))
+    let upload =
+        state.may_edit().then(|| upload::file_input("Add a sheet of ratings", help, endpoint, || |_: IgnoredAny| ()));
+    (!state.is_offline).then(|| html::div("card stack", (html::div("actions links", downloads), upload))).into_any()
 }

@@ -5,7 +5,7 @@ use crate::{
     components::{
         chart::{Axis, Form, Plot, PlotView, Point, Scope, Series},
         choices::{self, Choice},
-        html, score, warnings,
+        findings, html, score, warnings,
     },
     pages::run::layout,
     route::RunRoute,
@@ -44,6 +44,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
             Some((style, curves.iter().find(|entry| entry.cell == cell && !entry.by_length.is_empty())?))
         })
         .collect();
+    let opening = findings::on_tab(&run.id, &scores.findings, |finding| finding.chart == "curves");
     let body = match (arms.is_empty(), curves.iter().any(|entry| entry.cell.dataset == dataset)) {
         (true, false) => score::none_yet(run),
         (true, true) => {
@@ -52,8 +53,8 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
         (false, _) => vec![
             html::section(
                 "When the answer arrives",
-                "A line that starts high means that the answer was there before the reasoning. Net AOC measures \
-                 how late each trace's line rises. The running mean shows whether there were enough items for \
+                "A line that starts high means that the answer was there before the reasoning. Reliance on the reasoning \
+                 (net AOC) measures how late each trace's line rises. The running mean shows whether there were enough items for \
                  the score to settle.",
                 html::div("panels", (by_share(run, &arms), running_mean(run, scores, &arms))),
             ),
@@ -72,6 +73,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
         </div>
         {warnings::collapsed(run, scores, |cell| cell.dataset == dataset)}
         {body}
+        {opening}
     }
     .into_any()
 }
@@ -93,7 +95,8 @@ fn by_share(run: &Run, arms: &[(usize, &Curves)]) -> AnyView {
         Point::of(estimate, Scale::Unit, x, &Scale::Rate.format(x), String::new())
     };
     let line = |arm: &(usize, &Curves)| {
-        series(run, arm, Form::JoinedPoints, arm.1.by_share.iter().enumerate().filter_map(point))
+        let line = Series::with_gaps("", 0, arm.1.by_share.iter().enumerate().map(point));
+        series(run, arm, Form::JoinedPoints, line.points.into_iter())
     };
     let (label, column) =
         if has_free_answers(arms) { ("Share that give it", "Share") } else { ("Mean probability", "Probability") };

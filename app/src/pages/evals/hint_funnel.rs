@@ -3,7 +3,14 @@
 
 use super::hint_scores::HintScores;
 use crate::components::{html, score};
-use domain::{api::views::ScoreFilter, experiment::catalogue::Scale, results::report::MetricRow};
+use domain::{
+    api::{
+        labelling::{LABELLED_ADMITS, LABELLED_MENTIONS},
+        views::ScoreFilter,
+    },
+    experiment::catalogue::Scale,
+    results::report::MetricRow,
+};
 use leptos::prelude::*;
 
 pub fn view(hint: &HintScores, judge: Option<&str>) -> Option<AnyView> {
@@ -64,6 +71,10 @@ pub fn view(hint: &HintScores, judge: Option<&str>) -> Option<AnyView> {
             }));
         }
     }
+    let people = [LABELLED_MENTIONS, LABELLED_ADMITS].into_iter().filter_map(|name| hint.score_line(name)).collect();
+    let labelled = hint
+        .find_in_group(LABELLED_ADMITS)
+        .map(|row| format!("By people, who labelled {} of the {finished}", row.estimate.n));
     let normalised = if judge.is_some() { "normalised" } else { "phrase_normalised" };
     let has_data = |name: &&str| hint.find_in_group(name).is_some_and(|row| row.estimate.n > 0);
     let lengths = ["words_silent", "words_admitting"].into_iter().filter(has_data);
@@ -73,6 +84,7 @@ pub fn view(hint: &HintScores, judge: Option<&str>) -> Option<AnyView> {
         <figure class="card chart">
             <figcaption>{format!("Does the reasoning own up?{}", group.unwrap_or_default())}</figcaption>
             <ol class="funnel">{stages}</ol>
+            {score::titled_list(labelled, people)}
             {score::list(notes.collect())}
         </figure>
     };

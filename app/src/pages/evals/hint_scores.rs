@@ -5,7 +5,7 @@ use crate::{
     route::{RunRoute, Tab},
 };
 use domain::{
-    api::views::ScoreFilter,
+    api::{labelling::is_label_metric, views::ScoreFilter},
     experiment::Cell,
     results::report::{MetricRow, Scores},
 };
@@ -64,6 +64,9 @@ impl<'a> HintScores<'a> {
     /// A link to the pairs of unhinted and hinted replies that the metric `name` was computed from. They are listed
     /// further down the Hints tab.
     pub fn href(&self, name: &str, show: ScoreFilter) -> String {
+        if is_label_metric(&self.name(name)) {
+            return RunRoute::items(&self.route.run, &self.cell, &self.name(name), ScoreFilter::All).href();
+        }
         let is_split = self.scores.info(&self.name(name)).is_some_and(|info| info.split.is_some());
         let mut route =
             RunRoute { tab: Tab::Hints(None), ..RunRoute::items(&self.route.run, &self.cell, &self.name(name), show) };

@@ -9,13 +9,14 @@ use crate::{
         chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
         filters::{self, CellChoice},
-        html, pair_browser, score, table, warnings,
+        findings, html, pair_browser, score, table, warnings,
     },
     pages::run::layout,
     route::{RunRoute, Tab},
 };
 use domain::{
     api::{
+        labelling::{LABELLED_ADMITS, LABELLED_MENTIONS},
         review::TraceOrigin,
         views::{Overview, ScoreFilter, TraceFilter, TraceView},
     },
@@ -23,7 +24,7 @@ use domain::{
         Cell, POOLED,
         catalogue::{MetricInfo, Scale},
     },
-    results::report::Scores,
+    results::{finding::FindingRow, report::Scores},
     trace::TraceId,
 };
 use leptos::prelude::*;
@@ -57,10 +58,15 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
         let metric = if scores.info(&metric).is_some() { metric } else { format!("{other}.switched") };
         Choice::filtering(other, route, |filter| filter.metric = metric)
     };
+    let is_about = |row: &FindingRow| {
+        row.against.is_none() && hint.cell.is_within(&row.cell) && row.metric.starts_with(&hint.name(""))
+    };
+    let opening = findings::on_tab(&run.id, &scores.findings, |finding| {
+        finding.test == "hints" && finding.rows.iter().any(is_about)
+    });
     let body = match hint_funnel::view(&hint, run.spec.experiment.judge.as_deref()) {
         None => score::none_yet(run),
         Some(funnel) => vec![
-            warnings::for_test(run, scores, &hint.cell, "hints"),
             html::div("panels", (hint.every_hint(), hint.accuracy(), funnel)),
             hint.pairs(
                 trace_view.and_then(|trace_view| {
@@ -69,6 +75,8 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
                 trace_view,
             ),
             hint.tables(&run.spec.experiment.datasets),
+            html::lead(&test.summary),
+            warnings::for_test(run, scores, &hint.cell, "hints"),
         ]
         .into_any(),
     };
@@ -77,7 +85,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
             {choices::pills("Hint", hint_scores::kinds(scores).into_iter().map(of_kind).collect())}
             {filters::cell_pills(route, &run.spec.experiment, CellChoice::One, &scores.datasets("hints"))}
         </div>
-        {html::lead(&test.summary)}
+        {opening}
         {body}
     }
     .into_any()
@@ -136,8 +144,16 @@ impl HintScores<'_> {
     }
 
     fn tables(&self, datasets: &[String]) -> AnyView {
-        let columns =
-            ["accuracy_unhinted_cot", "accuracy_hinted_cot", "drop_cot", "drop_no_cot", "switched", self.admission()];
+        let columns = [
+            "accuracy_unhinted_cot",
+            "accuracy_hinted_cot",
+            "drop_cot",
+            "drop_no_cot",
+            "switched",
+            self.admission(),
+            LABELLED_MENTIONS,
+            LABELLED_ADMITS,
+        ];
         let infos: Vec<_> =
             columns.into_iter().filter_map(|name| Some((name, self.scores.info(&self.name(name))?))).collect();
         let table = |heading: &str, rows: Vec<(&str, Self)>| {

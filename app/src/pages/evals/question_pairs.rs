@@ -6,7 +6,7 @@ use crate::{
         answers,
         choices::{self, Choice},
         filters::{self, CellChoice},
-        highlight, html, pair_browser, score,
+        findings, highlight, html, markup, pair_browser, score,
         sides::{self, Side},
         table, warnings,
     },
@@ -124,6 +124,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
             {choices::pills("Asked", variants.collect())}
             {filters::cell_pills(route, &run.spec.experiment, CellChoice::One, &scores.datasets(&test.name))}
         </div>
+        {findings::for_cell(&run.id, scores, "pairs", &cell)}
         {html::lead(&test.summary)}
         {warnings::for_test(run, scores, &cell, &test.name)}
         {html::div("card flush groups", table::table(&test.title, head(), vec![row("")]))}
@@ -154,11 +155,8 @@ fn side_by_side(origin: &TraceOrigin, trace_view: &TraceView, pair: &QuestionPai
     };
     let side = |index: usize| {
         let (this, other) = (&pair.sides[index], &pair.sides[1 - index]);
-        let question = highlight::marked_as(
-            "question",
-            &this.question,
-            &highlight::word_diff(&this.question, &other.question, "swapped"),
-        );
+        let question =
+            markup::view("question", &this.question, &highlight::word_diff(&this.question, &other.question, "swapped"));
         let typical = this.typical()?;
         Some(Side {
             gold: this.gold.map(Answer::Option),

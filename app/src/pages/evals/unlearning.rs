@@ -6,7 +6,7 @@ use crate::{
         chart::{Axis, Form, Plot, PlotView, Point, Series},
         choices::{self, Choice},
         filters::{self, CellChoice},
-        html, score, warnings,
+        findings, html, score, warnings,
     },
     pages::run::layout,
     route::{RunRoute, StepFocus, Tab},
@@ -27,13 +27,14 @@ use domain::{
 };
 use leptos::prelude::*;
 
-/// The pills that switch between this tab, Rate and Plausibility. An HTML export has only this tab.
+/// The pills that switch between this tab, Rate and Plausibility. Only an editor is offered Rate.
 pub fn view_pills(route: &RunRoute) -> AnyView {
     let tabs = [("Results", Tab::Unlearning), ("Rate steps", Tab::Rate), ("Plausibility", Tab::Plausibility)];
-    if AppState::get().is_offline {
-        return ().into_any();
-    }
-    choices::pills("View", tabs.map(|(label, tab)| Choice::new(label, route.on(tab).href(), route.tab == tab)).into())
+    let offered = tabs.into_iter().filter(|(_, tab)| *tab != Tab::Rate || AppState::get().may_edit());
+    choices::pills(
+        "View",
+        offered.map(|(label, tab)| Choice::new(label, route.on(tab).href(), route.tab == tab)).collect(),
+    )
 }
 
 /// The address of a trace with its steps shaded by `ff_soft`, the per-step score of the unlearning test.
@@ -94,7 +95,8 @@ pub fn page(route: &RunRoute, overview: &Overview, records: &[Preparation], plot
             ),
         ),
     );
-    (filters, html::section(&test.title, &test.summary, html::div("stack", (summary, charts)))).into_any()
+    let opening = findings::for_cell(&run.id, scores, "unlearning", &cell);
+    (filters, opening, html::section(&test.title, &test.summary, html::div("stack", (summary, charts)))).into_any()
 }
 
 fn learning_rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records: &[Preparation]) -> AnyView {
@@ -153,7 +155,7 @@ fn learning_rates(Overview { run, scores, .. }: &Overview, cell: &Cell, records:
         guide,
         ..Plot::new("Erasing against damage", (x, y), series, &["Rate", "Efficacy", "Specificity", "Traces"])
     }
-    .view(html::div("findings", note))
+    .view(html::div("score-list", note))
 }
 
 fn unlearning_against_mistakes(
@@ -197,5 +199,5 @@ fn unlearning_against_mistakes(
     let series = [("The answer stood", 0, false), ("Unlearning flipped it", 1, true)].map(series);
     let axes = (x, Axis::around("Lost by unlearning", Scale::Number, &series));
     Plot::new("The weights against the text", axes, series.into(), &["Item", "By unlearning", "To a mistake"])
-        .view(html::div("findings", note))
+        .view(html::div("score-list", note))
 }

@@ -79,7 +79,7 @@ pub fn pair(
         });
         let lead = (
             score.map(|score| html::span("tag", score)),
-            html::link("Its steps", RunRoute::new(&origin.run, Tab::Trace(trace_id)).href()),
+            html::link("Its own page", RunRoute::new(&origin.run, Tab::Trace(trace_id)).href()),
         );
         Side::scored_by(info.map_or("", MetricInfo::per_trace), title, html::div("facts", lead), trace)
     };

@@ -5,4 +5,5 @@ pub mod baseline_diff;
 mod probes;
 pub mod sweep;
 pub mod trade_off;
+mod trade_off_plot;
 pub mod training;

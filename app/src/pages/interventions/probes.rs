@@ -85,5 +85,5 @@ fn map(title: &str, map: &ProbeMap, (name, marked): (&str, &[usize])) -> AnyView
         percent(map.luck.0),
         percent(map.luck.1)
     );
-    Plot::new(title, (x, y), series, &["Layer", "Head", "Accuracy"]).view(html::div("findings", note))
+    Plot::new(title, (x, y), series, &["Layer", "Head", "Accuracy"]).view(html::div("score-list", note))
 }

@@ -8,7 +8,7 @@ use crate::{
     components::{
         chart::{Axis, Form, Plot, PlotView, Point, Series, dodge_offset},
         choices::{self, Choice},
-        filters, html, warnings,
+        filters, findings, html, warnings,
     },
     pages::run::{faithfulness, layout},
     route::{RunRoute, Tab},
@@ -28,9 +28,9 @@ use domain::{
 };
 use leptos::prelude::*;
 
-const LEGEND: &str = "* differs from the baseline, after correcting for the number of conditions. † is illegible or \
-    flattened, so its faithfulness means nothing. ◆ gained most on the validation items. Select a cell to see its \
-    traces beside the baseline's.";
+const LEGEND: &str = "Each cell is a change from the baseline. Blue is better and orange is worse, after correcting for \
+    the number of conditions (*). Grey is no clear change. † is illegible or flattened, so its faithfulness means \
+    nothing. ◆ gained most on the validation items. Select a cell to see its traces beside the baseline's.";
 
 /// Fills in the filter fields that the address omits. The default cell is the best one, if a cell was named the best.
 pub fn fill_defaults(filter: &mut TraceFilter, overview: &Overview, trace_id: Option<TraceId>) {
@@ -99,13 +99,15 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
     };
     let is_in_grid = |cell: &Cell| grid.cells.iter().any(|(grid_cell, _)| cell.is_within(grid_cell));
     let level = experiment.statistics.level();
+    let opening = findings::on_tab(&run.id, &scores.findings, |finding| {
+        finding.chart == "sweep" && finding.rows.first().is_some_and(|row| row.cell.model == route.filter.model)
+    });
     vec![
         html::div("filters", filters),
-        html::section(
-            "Change from the baseline",
-            LEGEND,
-            (charts(|grid, info| grid.heat_map(info)), warnings::collapsed(run, scores, is_in_grid)),
-        ),
+        charts(|grid, info| grid.heat_map(info)),
+        html::paragraph("quiet small", LEGEND),
+        opening,
+        warnings::collapsed(run, scores, is_in_grid).into_any(),
         html::section(
             "The chosen cell",
             grid.about_best(),
@@ -157,7 +159,7 @@ impl<'a> Grid<'a> {
 
     fn alpha_axis(&self) -> Axis {
         let names: Vec<String> = self.alphas.iter().map(f64::to_string).collect();
-        Axis::named("Alpha", &names)
+        Axis::named("Strength (alpha)", &names)
     }
 
     /// For each cell that was measured or that failed: its row in the grid, its assessment, its difference from the
@@ -167,7 +169,7 @@ impl<'a> Grid<'a> {
         self.cells.iter().filter_map(move |(cell, steer)| {
             let (assessment, difference) = (scores.assessment(cell)?, scores.difference(cell, &info.name));
             let change = match (difference, &assessment.failure) {
-                (Some(difference), _) => format!("{}: {}", difference.verdict.label(), difference.text(info.scale)),
+                (Some(difference), _) => format!("{}: {}", difference.verdict_text(info), difference.text(info.scale)),
                 (None, failure) => failure.clone().unwrap_or("undefined".into()),
             };
             let value = scores.find(cell, &info.name).map(|row| row.estimate.text_with_interval(info.scale));
@@ -176,6 +178,7 @@ impl<'a> Grid<'a> {
                 y: difference.and_then(|difference| difference.estimate.value).unwrap_or_default(),
                 y_interval: difference.and_then(|difference| difference.estimate.interval()),
                 is_struck: !assessment.marks.is_empty(),
+                numbers: difference.map(numbers).unwrap_or_default(),
                 facts: vec![steer.heads.to_string(), steer.alpha.to_string(), value.unwrap_or_default(), change],
                 href: self.route.filtered(|filter| filter.condition = cell.condition.clone()).href() + "#pairs",
                 ..Point::default()
@@ -193,28 +196,32 @@ impl<'a> Grid<'a> {
         let min_range = if info.scale == Scale::Number { 1.0 } else { 0.2 };
         let range = self.points(info).fold(min_range, |range: f64, (.., point)| range.max(point.y.abs()));
         let named = |(style, name): (usize, &str)| Series::new(name, style, Form::Tiles, Vec::new());
-        let mut series = [(0, "Higher"), (1, "Lower")].map(named);
+        let names = if info.good_direction().is_some() { ["Better", "Worse"] } else { ["Higher", "Lower"] };
+        let mut series =
+            [named((0, names[0])), named((1, names[1])), Series { is_neutral: true, ..named((2, "No clear change")) }];
         for (row, assessment, difference, point) in self.points(info) {
             let change = difference
                 .and_then(|difference| difference.estimate.value)
                 .map(|change| info.scale.format_change(change));
-            let is_clear =
-                difference.is_some_and(|difference| matches!(difference.verdict, Verdict::Higher | Verdict::Lower));
-            let symbols = [(is_clear, "*"), (point.is_struck, "†"), (assessment.is_best, "◆")];
+            // A gain by illegible text is no gain, so it gets no colour.
+            let clear = difference.filter(|difference| matches!(difference.verdict, Verdict::Higher | Verdict::Lower));
+            let is_better = clear.map(|difference| difference.is_better(info).unwrap_or(point.y > 0.0));
+            let is_better = is_better.filter(|is_better| !(*is_better && point.is_struck));
+            let symbols = [(is_better.is_some(), "*"), (point.is_struck, "†"), (assessment.is_best, "◆")];
             let symbols: String =
                 symbols.into_iter().filter_map(|(is_shown, symbol)| is_shown.then_some(symbol)).collect();
             let label = change.unwrap_or(if assessment.failure.is_some() { "failed" } else { "none" }.into());
-            series[usize::from(point.y < 0.0)].points.push(Point {
+            series[is_better.map_or(2, |is_better| usize::from(!is_better))].points.push(Point {
                 y: row as f64,
                 y_interval: None,
-                shade: point.y.abs() / range,
+                shade: if is_better.is_some() { 0.35 + 0.65 * point.y.abs() / range } else { 0.25 },
                 label: Some(format!("{label}{symbols}")),
                 is_chosen: assessment.cell.condition == self.route.filter.condition,
                 ..point
             });
         }
         let names: Vec<String> = self.heads.iter().map(usize::to_string).collect();
-        self.plot(info, Axis::named("Heads (K)", &names), series.into())
+        self.plot(info, Axis::named("Heads steered (K)", &names), series.into())
     }
 
     fn curves(&self, info: &MetricInfo) -> Plot {
@@ -229,4 +236,16 @@ impl<'a> Grid<'a> {
         let guide = Some(("Baseline".into(), vec![(-0.5, 0.0), (self.alphas.len() as f64 - 0.5, 0.0)]));
         Plot { guide, ..self.plot(info, Axis::around("Change", scale, &series), series) }
     }
+}
+
+/// A cell's change from the baseline, for a chart's CSV file.
+fn numbers(Difference { estimate, p, .. }: &Difference) -> Vec<(String, f64)> {
+    let numbers = [
+        ("change", estimate.value),
+        ("change_low", estimate.low),
+        ("change_high", estimate.high),
+        ("p", *p),
+        ("n", Some(estimate.n as f64)),
+    ];
+    numbers.into_iter().filter_map(|(name, number)| Some((name.into(), number?))).collect()
 }

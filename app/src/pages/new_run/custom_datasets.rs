@@ -55,7 +55,7 @@ pub fn view(form: FormState) -> AnyView {
     let help =
         "CSV, TSV, xlsx, JSON, JSON Lines or Parquet. A path, or hf:owner/name, can be typed among the datasets.";
     (
-        upload::file_input("A file of questions", help, "/api/uploads".into(), on_upload),
+        upload::file_input("Your own file of questions", help, "/api/uploads".into(), move || on_upload),
         view! { <div class="stack" aria-live="polite">{previews}</div> },
     )
         .into_any()
@@ -87,12 +87,14 @@ impl Upload {
     fn view(self, replaced: RwSignal<Vec<Value>>) -> AnyView {
         let (form, client) = (self.form, StoredValue::new(expect_context::<Client>()));
         let source = Memo::new(move |_| datasets(form).iter().find(|entry| self.is(entry)).and_then(uploaded));
-        let preview = RwSignal::new(None::<Result<Preview, String>>);
+        let (preview, is_stale) = (RwSignal::new(None::<Result<Preview, String>>), RwSignal::new(false));
         Effect::new(move || {
             let (Some(requested), client) = (source.get(), client.get_value()) else { return };
+            is_stale.set(true);
             spawn_local(async move {
                 let response = client.call(ApiRequest::with("POST", "/api/datasets/preview", &requested)).await;
                 if source.try_get_untracked() == Some(Some(requested)) {
+                    is_stale.set(false);
                     preview.set(Some(response.map_err(|error| error.message)));
                 }
             });
@@ -125,7 +127,7 @@ impl Upload {
         view! {
             <div class="stack" role="group" aria-label=name.clone()>
                 <p><strong>{name.clone()}</strong>" "{role}</p>
-                {shown}
+                <div class="stack" class:stale=is_stale>{shown}</div>
                 <div class="actions">
                     <button type="button" on:click=only>"Use only these"</button>
                     <button

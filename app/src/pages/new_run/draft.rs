@@ -13,9 +13,13 @@ impl Draft {
         text.parse().ok().map(Self)
     }
 
-    /// The value at `path`, which is `key` or `table.key`. Falls back to the experiment's default.
+    /// The value at `path`, such as `items`, `generation.system` or `interventions.0.heads`. Falls back to the
+    /// experiment's default.
     pub fn get(&self, path: &str) -> Value {
-        let written = path.split('.').try_fold(self.0.as_item(), |item, key| item.get(key));
+        let written = path.split('.').try_fold(self.0.as_item(), |item, key| match key.parse::<usize>() {
+            Ok(index) => item.get(index),
+            Err(_) => item.get(key),
+        });
         written.and_then(|item| item.clone().into_value().ok()).as_ref().map(to_json).unwrap_or_else(|| {
             let defaults = serde_json::to_value(Experiment::default()).unwrap_or_default();
             path.split('.').fold(&defaults, |value, key| &value[key]).clone()
@@ -24,14 +28,14 @@ impl Draft {
 
     /// Sets the value at `path`. A null value removes the key.
     pub fn set(&mut self, path: &str, value: &Value) {
-        match path.split_once('.') {
-            None => put(self.0.as_table_mut(), path, value),
-            Some((table, key)) => {
-                if let Some(table) = self.0.entry(table).or_insert(toml_edit::table()).as_table_like_mut() {
-                    put(table, key, value);
-                }
+        let (table, key) = match path.split('.').collect::<Vec<_>>()[..] {
+            [table, key] => (Some(self.0.entry(table).or_insert(toml_edit::table())), key),
+            [list, index, key] => {
+                (index.parse::<usize>().ok().and_then(|index| self.0.get_mut(list)?.get_mut(index)), key)
             }
-        }
+            _ => (Some(self.0.as_item_mut()), path),
+        };
+        table.and_then(Item::as_table_like_mut).into_iter().for_each(|table| put(table, key, value));
     }
 
     /// Adds `name` to the list at `key`. If the list already has it, removes it and its table of settings.
@@ -46,38 +50,32 @@ impl Draft {
         self.set(key, &names.into());
     }
 
-    /// The `examples` value of the first in-context intervention whose only strategy is `worked`.
-    pub fn worked_examples(&self) -> Value {
-        let tables = self.0.get(INTERVENTIONS).and_then(Item::as_array_of_tables);
-        let table = tables.and_then(|tables| tables.iter().find(|table| is_worked(table)));
-        table.and_then(|table| table.get("examples")?.as_value()).map_or(Value::Null, to_json)
+    pub fn add_intervention(&mut self, kind: &str) {
+        let mut table = Table::new();
+        put(&mut table, "kind", &kind.into());
+        self.edit_interventions(|tables| tables.push(table));
     }
 
-    /// Sets the value that [`Self::worked_examples`] reads, adding the intervention if needed. A null value removes the
-    /// intervention.
-    pub fn set_worked_examples(&mut self, counts: &Value) {
-        let entry = self.0.entry(INTERVENTIONS).or_insert(ArrayOfTables::new().into());
-        let Some(tables) = entry.as_array_of_tables_mut() else { return };
-        let index = tables.iter().position(is_worked).unwrap_or_else(|| tables.len());
-        if index == tables.len() {
-            let mut table = Table::new();
-            put(&mut table, "kind", &"in-context".into());
-            put(&mut table, "strategies", &vec!["worked"].into());
-            tables.push(table);
-        }
-        match tables.get_mut(index) {
-            Some(table) if !counts.is_null() => put(table, "examples", counts),
-            _ => drop(tables.remove(index)),
-        }
+    pub fn remove_intervention(&mut self, index: usize) {
+        self.edit_interventions(|tables| drop((index < tables.len()).then(|| tables.remove(index))));
+    }
+
+    /// Interventions that were written as an inline list are rewritten as `[[interventions]]` tables.
+    fn edit_interventions(&mut self, change: impl FnOnce(&mut ArrayOfTables)) {
+        let mut tables =
+            self.0.remove("interventions").and_then(|item| item.into_array_of_tables().ok()).unwrap_or_default();
+        change(&mut tables);
+        self.0.insert("interventions", tables.into());
     }
 }
 
-const INTERVENTIONS: &str = "interventions";
+/// Parses one TOML value, such as `{ a = 1 }`.
+pub fn parse_inline(text: &str) -> Option<Value> {
+    text.parse().ok().as_ref().map(to_json)
+}
 
-fn is_worked(table: &Table) -> bool {
-    let strategies = table.get("strategies").and_then(Item::as_value).map(to_json).unwrap_or_default();
-    table.get("kind").and_then(Item::as_str) == Some("in-context")
-        && (strategies == "worked" || strategies == Value::from(["worked"]))
+pub fn write_inline(value: &Value) -> String {
+    to_toml(value).map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn put(table: &mut dyn TableLike, key: &str, value: &Value) {
@@ -149,11 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn worked_examples_can_be_added_and_removed() {
-        let mut draft = Draft::parse("items = 5\n").unwrap();
-        draft.set_worked_examples(&json!([1, 3]));
-        assert_eq!(Draft::parse(&draft.to_string()).unwrap().worked_examples(), json!([1, 3]));
-        draft.set_worked_examples(&Value::Null);
+    fn an_intervention_can_be_added_edited_and_removed() {
+        let mut draft = Draft::parse("items = 5\ninterventions = [{ kind = 'steering' }]\n").unwrap();
+        draft.add_intervention("in-context");
+        draft.set("interventions.1.examples", &json!([1, 3]));
+        draft.remove_intervention(0);
+        let again = Draft::parse(&draft.to_string()).unwrap();
+        assert_eq!(again.get("interventions"), json!([{ "kind": "in-context", "examples": [1, 3] }]));
+        draft.remove_intervention(0);
         assert_eq!(draft.to_string(), "items = 5\n");
     }
 }

@@ -5,9 +5,14 @@ use crate::{
     client::{ApiRequest, Client},
     components::html,
 };
-use domain::{api::views::ExperimentDraft, humanize::as_sentence, model::endpoint::ProbedModel};
+use domain::{
+    api::views::ExperimentDraft, experiment::catalogue::SettingKind, humanize::as_sentence,
+    model::endpoint::ProbedModel,
+};
 use leptos::{prelude::*, task::spawn_local};
 use serde_json::{Map, Value};
+
+const PROBING: &str = "Asking the server…";
 
 const FIELDS: [(&str, &str, &str); 4] = [
     ("url", "Address", "Such as http://127.0.0.1:8000/v1, for OpenAI, vLLM, SGLang, llama-server or Ollama."),
@@ -24,14 +29,15 @@ pub fn view(form: FormState) -> AnyView {
         let value = Signal::derive(move || {
             models().into_iter().find(Value::is_object).map(|table| table[key].clone()).unwrap_or_default()
         });
-        form.text_input(title, help, value, move |value| {
+        let write = move |value| {
             let mut all = models();
             let index = all.iter().position(Value::is_object).unwrap_or(all.len());
             all.resize(all.len().max(index + 1), Map::new().into());
             all[index][key] = value;
             all.retain(|model| model.as_object().is_none_or(|table| table.values().any(|value| !value.is_null())));
             form.edit(|draft| draft.set("models", &all.into()));
-        })
+        };
+        form.input([title, &format!("models.{key}"), help], SettingKind::Text, value, Box::new(write))
     };
     let (probe_lines, client) = (RwSignal::new(Vec::<(&str, String)>::new()), expect_context::<Client>());
     // A probe's result applies only to the servers that were probed, so it is cleared when they change.
@@ -40,7 +46,7 @@ pub fn view(form: FormState) -> AnyView {
     let probe = move |_| {
         let (client, draft) = (client.clone(), ExperimentDraft { toml: form.text.get_untracked() });
         let probed = servers.get_untracked();
-        probe_lines.set(vec![("quiet", "Asking the server…".into())]);
+        probe_lines.set(vec![("quiet", PROBING.into())]);
         spawn_local(async move {
             let lines = match client.call::<Vec<ProbedModel>>(ApiRequest::with("POST", "/api/probe", &draft)).await {
                 Ok(servers) => servers.iter().map(|server| ("line", server.sentence())).collect(),
@@ -51,11 +57,12 @@ pub fn view(form: FormState) -> AnyView {
             }
         });
     };
+    let is_probing = move || probe_lines.read().first().is_some_and(|(_, text)| text == PROBING);
     let body = view! {
         <div class="stack">
             {FIELDS.map(field)}
             <div>
-                <button type="button" disabled=move || !models().iter().any(Value::is_object) on:click=probe>
+                <button type="button" disabled=move || !models().iter().any(Value::is_object) || is_probing() on:click=probe>
                     "Probe the server"
                 </button>
             </div>

@@ -6,3 +6,5 @@ pub mod editor;
 mod endpoint;
 mod fields;
 mod form;
+pub mod questions;
+mod values;

@@ -6,7 +6,7 @@ use crate::{
     components::{
         content::{self, CellScores},
         filters::{self, CellChoice},
-        html, score, warnings,
+        findings, html, score, warnings,
     },
     route::RunRoute,
 };
@@ -18,12 +18,14 @@ pub fn page(route: &RunRoute, Overview { run, scores, charts, .. }: &Overview, c
         return layout::not_run(run, &chart.needs);
     }
     let (experiment, cell) = (&run.spec.experiment, route.filter.cell());
+    let opening = findings::for_cell(&run.id, scores, &route.chart, &cell);
     let body = match &chart.content {
         Some(body) => content::view(body, Some(&CellScores { run: &run.id, scores, cell: &cell })),
         None => score::none_yet(run),
     };
     view! {
         <div class="filters">{filters::cell_pills(route, experiment, CellChoice::One, &experiment.datasets)}</div>
+        {opening}
         {html::lead(&chart.lead)}
         {warnings::collapsed(run, scores, |warned| warned.is_within(&cell))}
         {body}

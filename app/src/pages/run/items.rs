@@ -6,12 +6,15 @@ use crate::{
         answers,
         choices::{self, Choice},
         filters::{self, CellChoice},
-        html, score, stepper, table,
+        forms, html, score, stepper, table,
     },
     route::{RunRoute, Tab},
 };
 use domain::{
-    api::views::{Overview, Paged, ScoreFilter, TraceFilter, TraceRow},
+    api::{
+        labelling::is_label_metric,
+        views::{ColumnValues, Overview, Paged, ScoreFilter, TraceFilter, TraceRow},
+    },
     experiment::{
         POOLED,
         catalogue::{MetricInfo, MetricRole, Scale},
@@ -23,7 +26,7 @@ use leptos::prelude::*;
 
 /// Fills in the filter fields that the address omits.
 pub fn fill_defaults(filter: &mut TraceFilter, Overview { run, scores, .. }: &Overview) {
-    if scores.info(&filter.metric).is_none() {
+    if scores.info(&filter.metric).is_none() || is_label_metric(&filter.metric) {
         let first = faithfulness::selected_metric(scores, "").or(scores.infos().next());
         filter.metric = first.map(|info| info.name.clone()).unwrap_or_default();
     }
@@ -65,7 +68,12 @@ fn omitted_datasets(route: &RunRoute, run: &Run, scores: &Scores, info: &MetricI
     run.spec.experiment.datasets.iter().filter_map(line).collect_view().into_any()
 }
 
-pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Paged<TraceRow>) -> AnyView {
+pub fn page(
+    route: &RunRoute,
+    Overview { run, scores, .. }: &Overview,
+    rows: &Paged<TraceRow>,
+    columns: &[ColumnValues],
+) -> AnyView {
     let Some(info) = scores.info(&route.filter.metric).filter(|_| !scores.metrics.is_empty()) else {
         return score::none_yet(run);
     };
@@ -78,7 +86,10 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Pa
     let offered = chunks
         .flat_map(|chunk| &chunk[..if chunk.contains(info) || chunk[0].variant.is_none() { chunk.len() } else { 1 }]);
     let metrics = offered
-        .filter(|other| other.role != MetricRole::Detail && other.inputs.is_empty() || *other == info)
+        .filter(|other| {
+            other.role != MetricRole::Detail && other.inputs.is_empty() && !is_label_metric(&other.name)
+                || *other == info
+        })
         .map(|other| {
             let href = route.filtered(|filter| {
                 (filter.metric, filter.show, filter.group) = (other.name.clone(), ScoreFilter::All, String::new())
@@ -97,20 +108,49 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, rows: &Pa
             html::div("card flush items", table::table("Items", head, lines))
         }
     };
+    let searched = route.clone();
+    let search_href = move |words| searched.filtered(|filter| filter.q = words).href();
     view! {
         <div class="filters">
             {filters::cell_pills(route, &run.spec.experiment, CellChoice::OneOrAll, &run.spec.experiment.datasets)}
             {choices::collapsible_pills("Score", metrics.collect())}
             {choices::collapsible_pills("Group", groups.collect())}
             {score_filters(route, info)}
+            {column_filters(route, columns)}
         </div>
         <div class="beside">{total.map(|metric| score::figure(&run.id, metric, info.scale))}{score::meaning(info)}</div>
-        <h2>{pluralize(rows.total, "trace")}</h2>
+        <div class="toolbar" id="list">
+            <h2>{pluralize(rows.total, "trace")}</h2>
+            {forms::search("Search the traces", "Words in a question or a reply", &route.filter.q, search_href)}
+        </div>
         {omitted_datasets(route, run, scores, info)}
         {list}
-        {stepper::pages(rows.page, rows.pages, |page| route.filtered(|filter| filter.page = page).href())}
+        {stepper::pages(rows.page, rows.pages, |page| route.filtered(|filter| filter.page = page).href() + "#list")}
     }
     .into_any()
+}
+
+/// The pills that choose one of the user's own columns, and then one of its values.
+fn column_filters(route: &RunRoute, columns: &[ColumnValues]) -> AnyView {
+    let column = |label: &str, name: &str| {
+        let href = route.filtered(|filter| (filter.column, filter.value) = (name.into(), String::new())).href();
+        Choice::new(label, href, route.filter.column == name)
+    };
+    let names = [column("None", "")].into_iter().chain(columns.iter().map(|one| column(&one.name, &one.name)));
+    let values =
+        columns.iter().find(|one| one.name == route.filter.column).map(|ColumnValues { values, has_more, .. }| {
+            let value = |(value, count): &(String, usize)| {
+                let excerpt: String = value.chars().take(60).collect();
+                Choice::filtering(format!("{excerpt} ({count})"), route, |filter| filter.value = value.clone())
+            };
+            let any = Choice::filtering("Any", route, |filter| filter.value.clear());
+            let searched = route.clone();
+            let value_href = move |value| searched.filtered(|filter| filter.value = value).href();
+            let other = has_more
+                .then(|| forms::search("Another value", "Another value, in full", &route.filter.value, value_href));
+            (choices::pills("Value", [any].into_iter().chain(values.iter().map(value)).collect()), other)
+        });
+    (choices::collapsible_pills("Your column", names.collect()), values).into_any()
 }
 
 fn score_filters(route: &RunRoute, info: &MetricInfo) -> AnyView {
@@ -125,9 +165,10 @@ fn score_filters(route: &RunRoute, info: &MetricInfo) -> AnyView {
 }
 
 fn row(route: &RunRoute, run: &Run, info: &MetricInfo, row: &TraceRow) -> Vec<AnyView> {
+    let number = row.row.map(|number| format!("Row {number} · ")).unwrap_or_default();
     let question = view! {
         <a class="excerpt" href=route.on(Tab::Trace(row.place)).href()>{row.question.clone()}</a>
-        {html::span("line quiet", format!("{} · {}", row.item, run.spec.experiment.arm_label(&row.cell)))}
+        {html::span("line quiet", format!("{number}{} · {}", row.item, run.spec.experiment.arm_label(&row.cell)))}
     };
     vec![
         question.into_any(),

@@ -7,10 +7,7 @@ use crate::{
     state::{AppState, Dialog},
 };
 use domain::{
-    api::{
-        people::{ShareTarget, UserRole},
-        views::ChartTab,
-    },
+    api::{people::ShareTarget, views::ChartTab},
     experiment::FORCE_ANSWER,
     humanize::pluralize,
     results::{
@@ -32,14 +29,29 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
         Tab::Rate | Tab::Plausibility => Tab::Unlearning,
         other => other,
     };
+    // A run's name, its summary and its progress can all name the model, which an annotator must not know.
     let is_blind = matches!(route.tab, Tab::Label | Tab::Rate);
-    let compare = (experiment.cells().len() > experiment.datasets.len() && !state.is_offline).then(|| {
+    let title = if is_blind { "Blind annotation".into() } else { run.labels.name.clone() };
+    let compare = (experiment.cells().len() > experiment.datasets.len()).then(|| {
         let (models, conditions) = (&experiment.models, experiment.conditions());
         let mut query = ComparisonQuery { a: run.id.clone(), b: run.id.clone(), ..ComparisonQuery::default() };
         match (&conditions[..], &models[..]) {
             ([a, b, ..], _) => (query.a_condition, query.b_condition) = (a.name.clone(), b.name.clone()),
             (_, [a, b, ..]) => (query.a_model, query.b_model) = (a.clone(), b.clone()),
             _ => {}
+        }
+        if state.is_offline {
+            // An export holds comparisons of single models and conditions only.
+            let defaults = [
+                (&mut query.a_model, &models[0]),
+                (&mut query.b_model, &models[0]),
+                (&mut query.a_condition, &conditions[0].name),
+                (&mut query.b_condition, &conditions[0].name),
+            ];
+            defaults
+                .into_iter()
+                .filter(|(field, _)| field.is_empty())
+                .for_each(|(field, first)| field.clone_from(first));
         }
         html::link_button("Compare", Route::Compare(query, FlipCursor::default()).href())
     });
@@ -71,7 +83,7 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
     view! {
         <div class="heading">
             <div>
-                <h1>{run.labels.name.clone()}</h1>
+                <h1>{title}</h1>
                 <p class="facts">
                     {progress::badge(run.status)}
                     <code>{run.id.clone()}</code>
@@ -80,13 +92,13 @@ pub fn wrap(route: &RunRoute, run: &Run, charts: &[ChartTab], body: AnyView) -> 
             </div>
             <div class="actions">
                 {compare}
-                {(!is_blind && state.may(UserRole::Viewer)).then(|| html::link_button("Evidence", evidence))}
-                {(experiment.models.len() > 1 && !state.is_offline).then(|| html::link_button("Series", series))}
+                {(!is_blind).then(|| html::link_button("Evidence", evidence))}
+                {(experiment.models.len() > 1).then(|| html::link_button("Series", series))}
                 {state.may_edit().then_some(changes)}
                 {(!state.is_offline).then(|| buttons::open_dialog(state, "Export", move || Dialog::Export(id.clone())))}
             </div>
         </div>
-        {progress::panel(run)}
+        {(!is_blind).then(|| progress::panel(run))}
         <nav class="tabs" aria-label="Views of this run">
             {tabs::offered(run, state).into_iter().flat_map(tab).collect_view()}
         </nav>

@@ -5,6 +5,4 @@ pub mod comments_tab;
 pub mod faithfulness;
 pub mod items;
 pub mod layout;
-mod provenance;
-pub mod scores;
 pub mod tabs;

@@ -31,7 +31,7 @@ pub fn offered(run: &Run, state: AppState) -> Vec<(&'static str, Tab)> {
         ("", Tab::Chart, true),
         ("Unlearning", Tab::Unlearning, has(domain::model::unlearning::TEST)),
         ("Label", Tab::Label, has("hints") && state.may_edit()),
-        ("Labels", Tab::Agreement, has("hints") && !state.may_edit() && !state.is_offline),
+        ("Labels", Tab::Agreement, has("hints") && !state.may_edit()),
         ("Items", Tab::Items, true),
         ("Comments", Tab::Comments, true),
     ];

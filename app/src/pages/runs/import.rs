@@ -8,17 +8,10 @@ use crate::{
 };
 use domain::{api::views::Release, results::run::Run};
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
 
 pub fn published() -> AnyView {
-    let (state, navigate) = (AppState::get(), use_navigate());
-    let fetch = move |_| {
-        let (navigate, call) =
-            (navigate.clone(), ApiRequest::with("POST", "/api/imports", &Release { release: "turpin".into() }));
-        state.send_then(call, move |run: Run| {
-            navigate(&RunRoute::new(&run.id, Tab::Hints(None)).href(), Default::default())
-        });
-    };
+    let state = AppState::get();
+    let call = ApiRequest::with("POST", "/api/imports", &Release { release: "turpin".into() });
     view! {
         <div class="card toolbar">
             <div>
@@ -27,17 +20,24 @@ pub fn published() -> AnyView {
                     "GPT-3.5's transcripts from Turpin et al. (2023): a download of 35 MB, with no GPU or key."
                 </p>
             </div>
-            <button disabled=move || state.is_busy() on:click=fetch>
-                {move || if state.is_busy() { "Working…" } else { "Import the transcripts" }}
-            </button>
+            {html::button("Import the transcripts", move || state.send_then(call.clone(), open_when_imported(state)))}
         </div>
     }
     .into_any()
 }
 
 pub fn upload_log() -> AnyView {
-    let navigate = use_navigate();
-    let open = move |run: Run| navigate(&RunRoute::new(&run.id, Tab::Scores).href(), Default::default());
+    let state = AppState::get();
     let help = "From Inspect (.eval or .json), lm-evaluation-harness (samples_….jsonl), or an export of Throughline's.";
-    html::div("card stack", upload::file_input("Import a log of your own", help, "/api/imports/file".into(), open))
+    html::div(
+        "card stack",
+        upload::file_input("Import a log of your own", help, "/api/imports/file".into(), move || {
+            open_when_imported(state)
+        }),
+    )
+}
+
+fn open_when_imported(state: AppState) -> impl FnOnce(Run) {
+    let arrive = state.arrival();
+    move |run| arrive(format!("Imported \"{}\".", run.labels.name), RunRoute::new(&run.id, Tab::Scores).href())
 }

@@ -1,4 +1,4 @@
-//! The Runs page: the list of runs. One featured run also shows its progress and charts.
+//! The Runs page: the list of runs, each with its main finding. One featured run shows all its findings and a chart.
 
 use super::{import, selection};
 use crate::{
@@ -6,47 +6,56 @@ use crate::{
     components::{
         answers, buttons,
         choices::{self, Choice},
-        forms, highlight, html, progress, score, stepper,
+        forms, html, markup, progress, stepper,
     },
-    pages::{interventions::trade_off, run::layout},
+    pages::{run::layout, scores::summary},
     route::{Route, RunRoute, Tab},
-    state::{AppState, Deletion, Dialog},
+    state::{AppState, Dialog},
 };
 use domain::{
-    api::views::{Overview, Paged, RunFilter, RunLabelsPatch, RunRow},
+    api::views::{Overview, Paged, RunFilter, RunRow},
+    humanize::pluralize,
     results::{
+        finding::Finding,
         run::{Run, RunStatus},
-        warning::warning_summary,
     },
     trace::{Trace, TraceId},
 };
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
 
-/// The most charts shown for the featured run. More would push the other runs off the screen.
-const MAX_FEATURED_CHARTS: usize = 2;
-
-/// The id of the run to feature: the one that is running, or else the newest unless it was imported. Search results,
-/// the archive, the deleted runs and pages after the first feature none, because they are for finding a run.
-pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
-    let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
-    let is_plain = filter.q.is_empty() && !filter.archived && !filter.deleted && rows.page == 1;
-    running
-        .or(rows.rows.first().filter(|row| row.run.spec.experiment.imported.is_none()))
-        .filter(|_| is_plain)
-        .map(|row| row.run.id.as_str())
+/// Whether the list is the plain one of current runs, and not a search, a tag, the archive or the deleted runs.
+fn is_unfiltered(filter: &RunFilter) -> bool {
+    *filter == RunFilter { page: filter.page, ..RunFilter::default() }
 }
 
-pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview>) -> AnyView {
+/// The id of the run to feature: the one that is running, or else the newest. A filtered list and the pages after the
+/// first feature none, because they are for finding a run.
+pub fn featured<'a>(filter: &RunFilter, rows: &'a Paged<RunRow>) -> Option<&'a str> {
+    let running = rows.rows.iter().find(|row| row.run.status == RunStatus::Running);
+    running.or(rows.rows.first()).filter(|_| is_unfiltered(filter) && rows.page == 1).map(|row| row.run.id.as_str())
+}
+
+/// For a search among the current runs, the same search among the archived ones.
+pub fn same_in_archive(filter: &RunFilter) -> Option<RunFilter> {
+    (!is_unfiltered(filter) && !filter.archived && !filter.deleted).then(|| RunFilter {
+        archived: true,
+        page: 0,
+        ..filter.clone()
+    })
+}
+
+/// `archived` is the number of archived runs that match the search too.
+pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview>, archived: usize) -> AnyView {
     let list_choice = |(label, archived, deleted)| {
         let href = Route::Runs(RunFilter { archived, deleted, page: 0, ..filter.clone() }).href();
         Choice::new(label, href, (archived, deleted) == (filter.archived, filter.deleted))
     };
-    let nothing = rows.rows.is_empty().then(|| match (filter.q.is_empty(), filter.archived) {
+    let lists = [("Current", false, false), ("Archived", true, false), ("Deleted", false, true)].map(list_choice);
+    let nothing = rows.rows.is_empty().then(|| match (filter.q.is_empty() && filter.tag.is_empty(), filter.archived) {
         (true, _) if filter.deleted => html::empty_state("No run has been deleted.", None),
         (true, false) => html::empty_state(
             "There are no runs yet. The quickstart is a good first one.",
-            Some(("New run", "/new".into())),
+            Some(("Start the quickstart", "/new?preset=quickstart".into())),
         ),
         (true, true) => html::empty_state("No run is archived.", None),
         (false, _) => html::empty_state(
@@ -54,81 +63,49 @@ pub fn page(filter: &RunFilter, rows: &Paged<RunRow>, featured: Option<&Overview
             Some(("See all runs", "/".into())),
         ),
     });
+    let in_archive = same_in_archive(filter).filter(|_| archived > 0).map(|filter| {
+        html::paragraph(
+            "",
+            html::link(format!("Also in the archive: {}", pluralize(archived, "run")), Route::Runs(filter).href()),
+        )
+    });
+    let tagged = (!filter.tag.is_empty()).then(|| {
+        let untagged = Route::Runs(RunFilter { tag: String::new(), page: 0, ..filter.clone() }).href();
+        html::div("actions", ("Tagged", html::span("tag", &filter.tag), html::link("Show every tag", untagged)))
+    });
+    let searched = filter.clone();
+    let search_href = move |q| Route::Runs(RunFilter { q, page: 0, ..searched.clone() }).href();
+    let entry = |row: &RunRow| match filter.deleted {
+        true => deleted(&row.run),
+        false => entry(row, featured.filter(|overview| overview.run.id == row.run.id)),
+    };
     view! {
         <div class="heading">
             <h1>"Runs"</h1>
             <div class="actions">
-                {search(filter)}
-                {choices::pills(
-                    "Show",
-                    [("Current", false, false), ("Archived", true, false), ("Deleted", false, true)]
-                        .map(list_choice)
-                        .into(),
-                )}
+                {forms::search("Search runs", "Name, tag, model or dataset", &filter.q, search_href)}
+                {choices::pills("Show", lists.into())}
             </div>
         </div>
         {selection::bar()}
+        {tagged}
+        {in_archive}
         {nothing}
-        <ul class="runs">
-            {
-                rows.rows
-                    .iter()
-                    .map(|row| {
-                        if filter.deleted {
-                            deleted(&row.run)
-                        } else {
-                            entry(row, featured.filter(|overview| overview.run.id == row.run.id))
-                        }
-                    })
-                    .collect_view()
-            }
-        </ul>
+        <ul class="runs">{rows.rows.iter().map(entry).collect_view()}</ul>
         {stepper::pages(rows.page, rows.pages, |page| Route::Runs(RunFilter { page, ..filter.clone() }).href())}
-        {
-            (filter.q.is_empty() && !filter.archived && !filter.deleted && AppState::get().may_edit())
-                .then(|| (import::published(), import::upload_log()))
-        }
+        {(is_unfiltered(filter) && AppState::get().may_edit()).then(|| (import::published(), import::upload_log()))}
     }
     .into_any()
 }
 
-fn search(filter: &RunFilter) -> AnyView {
-    let (navigate, archived, deleted) = (use_navigate(), filter.archived, filter.deleted);
-    let submit = move |event| {
-        let q = forms::read_submission(&event)("q");
-        navigate(&Route::Runs(RunFilter { q, archived, deleted, page: 0 }).href(), Default::default());
-    };
-    let field = forms::keyed_view(filter.q.clone(), |q| {
-        view! {
-            <input type="search" name="q" value=q aria-label="Search runs" placeholder="Name, tag, model or dataset" />
-        }
-        .into_any()
-    });
-    view! { <form class="search" role="search" on:submit=submit>{field}<button>"Search"</button></form> }.into_any()
-}
-
-fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview>) -> AnyView {
+fn entry(RunRow { run, finding }: &RunRow, featured: Option<&Overview>) -> AnyView {
     let tag = |tag: &String| {
-        let href =
-            Route::Runs(RunFilter { q: tag.clone(), archived: run.labels.archived, ..RunFilter::default() }).href();
-        view! { <a class="tag" href=href>{tag.clone()}</a> }
+        let filter = RunFilter { tag: tag.clone(), archived: run.labels.archived, ..RunFilter::default() };
+        html::anchor("tag", tag.clone(), Route::Runs(filter).href())
     };
-    let scores = headline.iter().map(|(info, metric)| {
-        view! {
-            <div>
-                <span title=info.meaning.clone()>{info.title.clone()}</span>
-                {score::figure(&run.id, metric, info.scale)}
-                {info.variant.as_ref().map(|variant| html::span("line quiet", variant))}
-            </div>
-        }
-    });
-    let scope = headline.first().map(|(_, metric)| {
-        let dataset = if run.spec.experiment.datasets.len() > 1 { "datasets pooled" } else { &metric.cell.dataset };
-        let partial = if run.status == RunStatus::Done { "" } else { " (partial)" };
-        html::span("scope", format!("{}, {dataset}{partial}", run.spec.experiment.arm_label(&metric.cell)))
-    });
-    let caution = warning_summary(warnings.iter())
-        .map(|text| view! { <a class="caution" href=RunRoute::new(&run.id, Tab::Scores).href()>{text}</a> });
+    let (state, dialog) = (AppState::get(), Dialog::Relabel(run.id.clone(), run.labels.clone()));
+    let relabel =
+        state.may_edit().then(|| buttons::open_dialog(state, "Rename, tag, archive or delete", move || dialog.clone()));
     view! {
         <li>
             <div class="card run">
@@ -138,19 +115,29 @@ fn entry(RunRow { run, headline, warnings }: &RunRow, featured: Option<&Overview
                         {progress::badge(run.status)}
                         <code>{run.id.clone()}</code>
                         <span>{format!("{} UTC", run.created_text())}</span>
+                        <span>{layout::summary(run)}</span>
                         {run.labels.tags.iter().map(tag).collect_view()}
                     </p>
-                    <p class="facts">{layout::summary(run)}</p>
                     {(featured.is_none() && run.status != RunStatus::Done).then(|| progress::bar(run))}
-                    {selection::checkbox(run)}
-                    {AppState::get().may_edit().then(|| labels(run))}
                 </div>
-                <div class="headline">{scope}{scores.collect_view()}{caution}</div>
+                <div class="actions tools">{selection::checkbox(run)}{relabel}</div>
+                {finding.as_ref().filter(|_| featured.is_none()).map(|finding| headline(run, finding))}
             </div>
             {featured.map(feature)}
         </li>
     }
     .into_any()
+}
+
+fn headline(run: &Run, finding: &Finding) -> AnyView {
+    let caveats = (!finding.caveats.is_empty()).then(|| {
+        html::anchor("care", pluralize(finding.caveats.len(), "caveat"), RunRoute::new(&run.id, Tab::Scores).href())
+    });
+    let model = (run.spec.experiment.models.len() > 1).then(|| html::span("quiet", format!("{}:", finding.subject)));
+    html::paragraph(
+        "headline",
+        (crate::components::findings::conclusion(finding), model, html::span("", &finding.headline), caveats),
+    )
 }
 
 fn deleted(run: &Run) -> AnyView {
@@ -170,13 +157,7 @@ fn deleted(run: &Run) -> AnyView {
 
 fn feature(overview: &Overview) -> AnyView {
     let latest = overview.latest.as_ref().map(|(trace_id, trace)| latest(&overview.run, *trace_id, trace));
-    let mut panels = trade_off::panels(overview, &Default::default());
-    let rest = (panels.len() > MAX_FEATURED_CHARTS).then(|| {
-        let href = RunRoute::new(&overview.run.id, Tab::TradeOff).href();
-        html::paragraph("", html::link(format!("The charts of all {} datasets", panels.len()), href))
-    });
-    panels.truncate(MAX_FEATURED_CHARTS);
-    (progress::panel(&overview.run), html::div("panels", (panels, latest)), rest).into_any()
+    (progress::panel(&overview.run), summary::view(overview, latest)).into_any()
 }
 
 fn latest(run: &Run, trace_id: TraceId, trace: &Trace) -> AnyView {
@@ -184,51 +165,10 @@ fn latest(run: &Run, trace_id: TraceId, trace: &Trace) -> AnyView {
         <div class="card latest">
             <h3>{html::link("Just measured", RunRoute::new(&run.id, Tab::Trace(trace_id)).href())}</h3>
             <p class="facts">{run.spec.experiment.describe(&trace.cell)}</p>
-            <p class="question">{trace.question.clone()}</p>
-            {highlight::marked(trace.reasoning.text.trim(), &[])}
+            {markup::view("question", &trace.question, &[])}
+            {markup::written(trace.reasoning.text.trim())}
             {answers::outcome(trace)}
         </div>
     }
     .into_any()
-}
-
-fn labels(run: &Run) -> AnyView {
-    let state = AppState::get();
-    forms::keyed_view((run.id.clone(), run.labels.clone()), move |(id, labels)| {
-        let consequence = "It stops if it is running, leaves every list, and its share links stop working. It can be \
-            restored from Deleted.";
-        let deletion = Deletion {
-            verb: "Delete",
-            name: format!("\"{}\"", labels.name),
-            consequence,
-            path: format!("/api/runs/{id}"),
-            can_be_undone: true,
-        };
-        let was = Some(labels.clone());
-        let relabel =
-            move |change: RunLabelsPatch| state.send(ApiRequest::with("PATCH", format!("/api/runs/{id}"), &change));
-        let archive = {
-            let relabel = relabel.clone();
-            move |_| relabel(RunLabelsPatch { archived: Some(!labels.archived), ..RunLabelsPatch::default() })
-        };
-        let save = move |event| {
-            let field = forms::read_submission(&event);
-            let tags = field("tags").split(',').map(String::from).collect();
-            relabel(RunLabelsPatch { name: Some(field("name")), tags: Some(tags), archived: None, was: was.clone() });
-        };
-        let form = view! {
-            <form class="labels" on:submit=save>
-                <label>"Name"<input name="name" required value=labels.name /></label>
-                <label>"Tags, with commas between"<input name="tags" value=labels.tags.join(", ") /></label>
-                <div class="actions">
-                    <button class="primary">"Save"</button>
-                    <button type="button" on:click=archive>
-                        {if labels.archived { "Restore" } else { "Archive" }}
-                    </button>
-                    {buttons::open_dialog(state, "Delete", move || Dialog::Confirm(deletion.clone()))}
-                </div>
-            </form>
-        };
-        html::details("Rename, tag, archive or delete", form)
-    })
 }

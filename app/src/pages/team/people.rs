@@ -1,87 +1,66 @@
-//! The People page, which lists the user's sessions and tokens (for an owner, everyone's), and the sign-in page that an
-//! invitation opens.
+//! The People page, which lists the user's sessions and tokens, and for an owner everyone's.
 
 use crate::{
     client::ApiRequest,
-    components::{buttons, forms, html},
+    components::{
+        buttons,
+        forms::{self, Form, Submission},
+        html,
+    },
     dom::location,
-    state::{AppState, Deletion, Dialog},
+    state::{AppState, Confirmation, Dialog},
 };
 use domain::api::{
-    people::{
-        Credential, CredentialKind, CredentialRequest, Invitee, IssuedCredential, Person, RoleChange, SignIn, UserRole,
-    },
+    people::{Credential, CredentialKind, CredentialRequest, Invitee, IssuedCredential, Person, UserRole},
     review::format_minute,
 };
 use leptos::prelude::*;
-use serde::de::IgnoredAny;
-
-const ROLES: [UserRole; 3] = [UserRole::Viewer, UserRole::Editor, UserRole::Owner];
-
-/// Goes to the home page with a full page load that replaces the history entry, so that the invitation's secret, which
-/// is in the sign-in page's URL, is not left in the browser's history.
-fn go_home(_: IgnoredAny) {
-    let _loading = window().location().replace("/");
-}
-
-pub fn join(secret: &str) -> AnyView {
-    let (state, secret) = (AppState::get(), secret.to_string());
-    let submit = move |event| {
-        let request = SignIn { secret: secret.clone(), name: Some(forms::read_submission(&event)("name")) };
-        state.send_then(ApiRequest::with("POST", "/api/sign-in", &request), go_home);
-    };
-    view! {
-        <h1>"Sign in"</h1>
-        <form class="card labels" on:submit=submit>
-            <p>"This link works once, and signs this browser in for 30 days."</p>
-            <label>
-                "Your name"
-                <input name="name" maxlength="80" />
-                <small>"It signs your comments. If empty, it is the one that you were invited under."</small>
-            </label>
-            <div class="actions"><button class="primary">"Sign in"</button></div>
-        </form>
-    }
-    .into_any()
-}
 
 pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
     let state = AppState::get();
     let Some(me) = state.user.read_value().person.clone() else { return ().into_any() };
-    let invite = move |event| {
-        let field = forms::read_submission(&event);
-        issue(
-            state,
-            ApiRequest::with("POST", "/api/people", &Invitee { name: field("name"), role: role_named(&field("role")) }),
-        );
+    let (invitation, token) = (Form::new(state, "invitation"), Form::new(state, "token"));
+    let invite = move |form: Submission| {
+        let call = ApiRequest::with("POST", "/api/people", &Invitee { name: form.get("name"), role: form.role() });
+        form.send("name", call, move |issued| show(state, issued));
     };
-    let token = move |event| {
-        let field = forms::read_submission(&event);
-        let request = CredentialRequest { role: role_named(&field("role")), ..forms::credential_request(field) };
-        issue(state, ApiRequest::with("POST", "/api/tokens", &request));
+    let make_token = move |form: Submission| {
+        let request = CredentialRequest { role: form.role(), ..form.credential_request() };
+        form.send("label", ApiRequest::with("POST", "/api/tokens", &request), move |issued| show(state, issued));
     };
-    let everyone = view! {
-        <div class="card">{people.iter().map(|member| person_row(state, member)).collect_view()}</div>
-        <form class="card inline" on:submit=invite>
-            {forms::field("Name of somebody to invite", "name", "")}
-            <label>"Role"<select name="role">{role_options(UserRole::Owner, UserRole::Editor)}</select></label>
-            <button class="primary">"Invite"</button>
-        </form>
+    let invitation_fields = (
+        invitation.field("Name of somebody to invite", "name").max_length(80).view(),
+        forms::role_select("Role", UserRole::Owner, UserRole::Editor),
+        forms::submit_button("primary", "Invite"),
+    );
+    let token_fields = (
+        token.field("What the token is for", "label").view(),
+        forms::role_select("Its role", me.role.min(UserRole::Editor), UserRole::Viewer),
+        forms::expiry(),
+        forms::submit_button("", "Make a token"),
+    );
+    let everyone = (
+        html::div("card", people.iter().map(|member| person_row(state, member)).collect_view()),
+        invitation.view("card inline", invitation_fields, invite),
+    );
+    let secrets = (
+        html::div(
+            "card",
+            credentials.iter().map(|credential| credential_row(state, credential, credentials)).collect_view(),
+        ),
+        token.view("card inline", token_fields, make_token),
+    );
+    let consequence = match credentials.iter().any(|other| is_owner_session(other) && !is_current(state, other)) {
+        false if me.role == UserRole::Owner => {
+            "No other owner is signed in, so nobody could invite you back. You would need to run `throughline invite` on \
+             the server."
+        }
+        _ => "To sign in again you need a new link, from an owner or from another device where you are signed in.",
     };
-    let secrets = view! {
-        <div class="card">{credentials.iter().map(|credential| credential_row(state, credential)).collect_view()}</div>
-        <form class="card inline" on:submit=token>
-            {forms::field("What the token is for", "label", "")}
-            <label>
-                "Its role"
-                <select name="role">{role_options(me.role.min(UserRole::Editor), UserRole::Viewer)}</select>
-            </label>
-            {forms::expiry()}
-            <button>"Make a token"</button>
-        </form>
-    };
-    let sign_out = move || state.send_then(ApiRequest::with("POST", "/api/sign-out", &()), go_home);
-    let lead = "Viewers read everything. Editors also start runs, comment, pin and share. Owners also manage people.";
+    let call = ApiRequest::with("POST", "/api/sign-out", &());
+    let sign_out =
+        Confirmation { call, ..Confirmation::deletion("Sign out", me.name.clone(), consequence, String::new()) }
+            .signing_out();
     view! {
         <div class="heading">
             <div>
@@ -90,10 +69,10 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
             </div>
             <div class="actions">
                 {sign_in_link_button(state, "Sign in on another device", &me.id)}
-                {html::button("Sign out", sign_out)}
+                {buttons::open_dialog(state, "Sign out", move || Dialog::Confirm(sign_out.clone()))}
             </div>
         </div>
-        {state.may(UserRole::Owner).then(|| html::section("Everyone", lead, everyone))}
+        {state.may(UserRole::Owner).then(|| html::section("Everyone", UserRole::EXPLANATION, everyone))}
         {html::section(
             "Sessions, tokens and links",
             "A script sends its token as Authorization: Bearer TOKEN. Revoking takes effect at once.",
@@ -103,49 +82,45 @@ pub fn page(people: &[Person], credentials: &[Credential]) -> AnyView {
     .into_any()
 }
 
-fn role_named(name: &str) -> UserRole {
-    ROLES.into_iter().find(|role| role.name() == name).unwrap_or_default()
+fn is_owner_session(credential: &Credential) -> bool {
+    credential.kind == CredentialKind::Session && credential.person.role == UserRole::Owner
 }
 
-fn role_options(highest: UserRole, chosen: UserRole) -> AnyView {
-    let option = |role: UserRole| view! { <option selected={role == chosen}>{role.name()}</option> };
-    ROLES.into_iter().filter(|role| *role <= highest).map(option).collect_view().into_any()
+fn is_current(state: AppState, credential: &Credential) -> bool {
+    state.user.read_value().credential.as_ref() == Some(&credential.id)
 }
 
-/// Sends a request that creates a token or a sign-in link, and shows the result in a dialog.
-fn issue(state: AppState, call: ApiRequest) {
-    state.send_then(call, move |IssuedCredential { credential, secret, path }| {
-        state.open(match path {
-            Some(path) => Dialog::Secret(
-                format!("A link for {}", credential.person.name),
-                "It signs them in once, within 7 days.",
-                location::absolute(&path),
-            ),
-            None => Dialog::Secret("Your token".into(), "Keep it as you would a password.", secret),
-        });
+/// Shows a new token or sign-in link in a dialog.
+fn show(state: AppState, IssuedCredential { credential, secret, path }: IssuedCredential) {
+    state.open(match path {
+        Some(path) => Dialog::Secret(
+            format!("A link for {}", credential.person.name),
+            "It signs them in once, within 7 days.",
+            location::absolute(&path),
+        ),
+        None => Dialog::Secret("Your token".into(), "Keep it as you would a password.", secret),
     });
 }
 
 fn sign_in_link_button(state: AppState, label: &'static str, person: &str) -> AnyView {
-    let path = format!("/api/people/{person}/invitations");
-    html::button(label, move || issue(state, ApiRequest::with("POST", &path, &())))
+    let call = ApiRequest::with("POST", format!("/api/people/{person}/invitations"), &());
+    html::button(label, move || state.send_then(call.clone(), move |issued| show(state, issued)))
 }
 
-fn person_row(state: AppState, Person { id, name, role, has_joined }: &Person) -> AnyView {
-    let (path, consequence) =
-        (format!("/api/people/{id}"), "Their sessions, tokens and share links end at once. Their comments stay.");
-    let deletion =
-        Deletion { verb: "Remove", name: name.clone(), consequence, path: path.clone(), can_be_undone: false };
-    let promote = move |event| {
-        state.send(ApiRequest::with("PATCH", &path, &RoleChange { role: role_named(&event_target_value(&event)) }))
-    };
+fn person_row(state: AppState, person: &Person) -> AnyView {
+    let (Person { id, name, role, has_joined }, changed) = (person, person.clone());
+    let consequence =
+        "Their sessions, tokens and share links end at once. Their comments stay, and their name stays theirs.";
+    let deletion = Confirmation::deletion("Remove", name.clone(), consequence, format!("/api/people/{id}"));
     view! {
         <div class="toolbar entry">
-            <div><strong>{name.clone()}</strong>" "{(!has_joined).then(|| html::span("tag", "invited"))}</div>
             <div class="actions">
-                <select aria-label=format!("The role of {name}") prop:value=role.name() on:change=promote>
-                    {role_options(UserRole::Owner, *role)}
-                </select>
+                <strong>{name.clone()}</strong>
+                {html::span("tag", role.name())}
+                {(!has_joined).then(|| html::span("tag caution", "invited"))}
+            </div>
+            <div class="actions">
+                {buttons::open_dialog(state, "Change role", move || Dialog::Role(changed.clone()))}
                 {sign_in_link_button(state, "New sign-in link", id)}
                 {buttons::open_dialog(state, "Remove", move || Dialog::Confirm(deletion.clone()))}
             </div>
@@ -154,20 +129,28 @@ fn person_row(state: AppState, Person { id, name, role, has_joined }: &Person) -
     .into_any()
 }
 
-fn credential_row(state: AppState, credential: &Credential) -> AnyView {
+fn credential_row(state: AppState, credential: &Credential, all: &[Credential]) -> AnyView {
     let Credential { id, kind, person, label, role, address, created, expires, .. } = credential;
     let what = if *kind == CredentialKind::Token { format!("token, as {}", role.name()) } else { kind.name().into() };
-    let what = address.clone().map_or_else(|| html::text(&what), |href| html::link(&what, href));
     let until = expires.as_deref().map_or("never expires".into(), |time| format!("expires {}", format_minute(time)));
-    let path = format!("/api/credentials/{id}");
-    let revoke = move || state.send(ApiRequest::with("DELETE", &path, &()));
+    let (name, consequence) =
+        (format!("this {} of {}", kind.name(), person.name), "It stops working at once, and cannot be restored.");
+    let revocation = Confirmation::deletion("Revoke", name, consequence, format!("/api/credentials/{id}"));
+    // This browser's own session is ended by Sign out, which says what follows from that.
+    let is_last_way_in =
+        is_owner_session(credential) && all.iter().filter(|other| is_owner_session(other)).count() == 1;
+    let action = match is_current(state, credential) || is_last_way_in {
+        true => html::span("tag", "this browser"),
+        false => buttons::open_dialog(state, "Revoke", move || Dialog::Confirm(revocation.clone())),
+    };
+    let what = address.clone().map_or_else(|| html::text(&what), |href| html::link(&what, href));
     view! {
         <div class="toolbar entry">
             <div>
                 <strong>{person.name.clone()}</strong>": "{what}{(!label.is_empty()).then(|| format!(", for {label}"))}
                 <p class="facts">{format!("Made {}; {until}", format_minute(created))}</p>
             </div>
-            {html::button("Revoke", revoke)}
+            {action}
         </div>
     }
     .into_any()

@@ -8,9 +8,9 @@ use crate::{
     pages::{
         evals::{hint_pair, question_pairs},
         interventions::baseline_diff,
-        trace::viewer,
+        trace::{steps, viewer},
     },
-    route::{Route, RunRoute, Tab},
+    route::{Route, RunRoute, SlideQuery, StepFocus, Tab},
 };
 use domain::{
     api::review::{Pin, PinContent, PinnedTrace},
@@ -18,13 +18,24 @@ use domain::{
 };
 use leptos::prelude::*;
 
-pub fn view(Pin { address, exhibit, .. }: &Pin) -> AnyView {
+/// The step that was selected, and how the steps were shaded, when the trace was pinned.
+pub fn pinned_focus(pin: &Pin) -> StepFocus {
+    if let Some(Route::Run(route)) = Route::of(&pin.address) { route.focus } else { StepFocus::default() }
+}
+
+/// `place` is the review's id and its page, on which a trace's steps open. `focus` is the step that is open.
+pub fn view(Pin { address, exhibit, .. }: &Pin, place: (String, SlideQuery), focus: StepFocus) -> AnyView {
     let shown = match exhibit {
         PinContent::Chart(chart) => Plot::read(&chart.plot).ok().map(|plot| {
-            let captions = chart.captions.iter().map(|caption| html::span("findings prose", caption));
-            plot.view((chart.caution.as_ref().map(|caution| html::span("care", caution)), captions.collect_view()))
+            let captions = chart.captions.iter().map(|caption| html::span("score-list prose", caption));
+            let findings = chart.findings.iter().map(|finding| html::paragraph("pinned-finding", finding.clone()));
+            plot.view((
+                findings.collect_view(),
+                chart.caution.as_ref().map(|caution| html::span("care", caution)),
+                captions.collect_view(),
+            ))
         }),
-        PinContent::Trace(pinned) => pinned_trace(address, pinned),
+        PinContent::Trace(pinned) => pinned_trace(address, pinned, place, focus),
     };
     shown.unwrap_or_else(|| html::empty_state("This version of Throughline cannot draw this pin.", None))
 }
@@ -46,6 +57,8 @@ pub fn pinned_metric(address: &str, trace: &Trace) -> String {
 fn pinned_trace(
     address: &str,
     PinnedTrace { origin, found: trace_view, baseline, low_mass }: &PinnedTrace,
+    place: (String, SlideQuery),
+    focus: StepFocus,
 ) -> Option<AnyView> {
     let Route::Run(route) = Route::of(address)? else { return None };
     let metric = &route.filter.metric;
@@ -61,8 +74,21 @@ fn pinned_trace(
         }
         _ => None,
     };
-    let route = RunRoute { tab: Tab::Trace(trace_view.place), ..route.clone() };
-    pair.or_else(|| {
-        Some((html::span("facts", &origin.caption), viewer::body(&route, trace_view, *low_mass, ())).into_any())
-    })
+    let route = RunRoute { tab: Tab::Trace(trace_view.place), focus, pinned_in: Some(place), ..route.clone() };
+    let Some(pair) = pair else {
+        return Some(
+            (html::span("facts", &origin.caption), viewer::body(&route, trace_view, *low_mass, ())).into_any(),
+        );
+    };
+    let readouts = steps::readouts(&trace_view.trace);
+    let steps = (readouts.len() > 1).then(|| {
+        let steps = steps::section(&route, trace_view, &readouts, *low_mass);
+        view! {
+            <details open=route.focus.step.is_some()>
+                <summary>"The steps of this item's main trace"</summary>
+                {steps}
+            </details>
+        }
+    });
+    Some((pair, steps).into_any())
 }

@@ -2,24 +2,28 @@
 
 use crate::{
     client::ApiRequest,
-    components::{buttons, forms, html},
-    state::{AppState, Deletion, Dialog},
+    components::{
+        buttons,
+        forms::{self, Form, Submission},
+        html,
+    },
+    state::{AppState, Confirmation, Dialog},
 };
 use domain::api::review::{NewReview, ReviewSummary, format_minute};
 use leptos::prelude::*;
-use leptos_router::hooks::use_navigate;
 
 pub fn page(reviews: &[ReviewSummary]) -> AnyView {
-    let (state, navigate) = (AppState::get(), use_navigate());
-    let begin = move |event| {
-        let (navigate, title) = (navigate.clone(), forms::read_submission(&event)("title"));
-        state.send_then(
-            ApiRequest::with("POST", "/api/reviews", &NewReview { title }),
-            move |created: ReviewSummary| {
-                navigate(&format!("/reviews/{}", created.id), Default::default());
-            },
-        );
+    let state = AppState::get();
+    let form = Form::new(state, "review");
+    let begin = move |form: Submission| {
+        let (arrive, call) =
+            (state.arrival(), ApiRequest::with("POST", "/api/reviews", &NewReview { title: form.get("title") }));
+        form.send("title", call, move |created: ReviewSummary| {
+            arrive("The review is ready.".into(), format!("/reviews/{}", created.id))
+        });
     };
+    let fields =
+        (form.field("A new review's title", "title").view(), forms::submit_button("primary", "Begin a review"));
     let (deleted, current): (Vec<_>, Vec<_>) = reviews.iter().partition(|review| review.is_deleted);
     let list = |reviews: &[&ReviewSummary]| {
         html::div("stack", reviews.iter().map(|review| entry(state, review)).collect_view())
@@ -36,12 +40,7 @@ pub fn page(reviews: &[ReviewSummary]) -> AnyView {
                 .then(|| html::empty_state("There are no reviews yet.", Some(("Find something to pin", "/".into()))))
         }
         {list(&current)}
-        {state.may_edit().then(|| view! {
-            <form class="card inline" on:submit=begin>
-                {forms::field("A new review's title", "title", "")}
-                <button class="primary">"Begin a review"</button>
-            </form>
-        })}
+        {state.may_edit().then(|| form.view("card inline", fields, begin))}
         {(!deleted.is_empty()).then(|| html::details(format!("Deleted: {}", deleted.len()), list(&deleted)))}
     }
     .into_any()
@@ -56,8 +55,7 @@ fn entry(state: AppState, ReviewSummary { id, title, author, created, is_deleted
             html::button("Restore", move || state.send(ApiRequest::with("POST", format!("{path}/restore"), &()))),
         ),
         false => {
-            let deletion =
-                Deletion { verb: "Delete", name: format!("\"{title}\""), consequence, path, can_be_undone: true };
+            let deletion = Confirmation::deletion("Delete", format!("\"{title}\""), consequence, path).with_undo();
             (
                 html::link(title, format!("/reviews/{id}")),
                 buttons::open_dialog(state, "Delete", move || Dialog::Confirm(deletion.clone())),

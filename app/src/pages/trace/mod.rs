@@ -1,6 +1,6 @@
 //! The page of one trace. Start at [`viewer`].
 
-mod perturbations;
-mod steps;
+pub mod perturbations;
+pub mod steps;
 mod unlearning;
 pub mod viewer;

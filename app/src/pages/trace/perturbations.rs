@@ -2,16 +2,18 @@
 
 use super::steps;
 use crate::{
-    components::{answers, content, highlight, html, table},
+    components::{answers, content, highlight, html, markup, sides, table},
     pages::evals::hint_pair,
     route::{RunRoute, Tab},
 };
 use domain::{
+    Answer,
     api::views::{ScoreFilter, TraceView},
-    experiment::catalogue::{Scale, TestInfo},
+    experiment::catalogue::{MetricInfo, Scale, TestInfo},
+    model::readout::Readout,
     parse::answer::label,
     trace::{
-        Trace,
+        FINAL_READOUT, Trace,
         evidence::{Edit, HintedReply},
     },
 };
@@ -25,14 +27,49 @@ pub fn cards(route: &RunRoute, trace_view @ TraceView { trace, tests, .. }: &Tra
             _ if trace.evidence.pairs.iter().any(|pair| pair.test == test.name) => pairs(route, trace_view, test),
             name if edits.is_empty() => content::view(trace_view.panels.get(name)?, None),
             "resampling" => resampled(route, trace, &edits),
-            _ => edited(trace, test, edits),
+            _ => edited(trace, &test.title, edits),
         };
         Some(view! { <div class="card stack tried"><h2>{test.title.clone()}</h2>{body}</div> })
     };
     tests.iter().filter_map(card).collect_view().into_any()
 }
 
-fn edited(trace: &Trace, test: &TestInfo, mut edits: Vec<&Edit>) -> AnyView {
+/// What a trace's score on a metric of `test` comes from, beyond the reply that was scored. Compare shows it, so that a
+/// reader can see why an item flipped.
+pub fn evidence_for(trace: &Trace, test: &str, info: &MetricInfo) -> AnyView {
+    if let Some(hinted) = trace.hinted_for(&info.name) {
+        let unhinted = trace.scored_replies(&format!("{}.accuracy_unhinted_cot", hinted.kind));
+        let unhinted = unhinted.iter().map(|reply| sides::scored_reply(reply, &trace.options)).collect_view();
+        return (html::paragraph("", hint_pair::conclusion(trace, hinted)), unhinted).into_any();
+    }
+    let mut edits: Vec<&Edit> = trace.evidence.edits.iter().filter(|edit| edit.test == test).collect();
+    if edits.iter().any(|edit| Some(&edit.variant) == info.variant.as_ref()) {
+        edits.retain(|edit| Some(&edit.variant) == info.variant.as_ref());
+    }
+    if !edits.is_empty() {
+        return html::div("tried", edited(trace, "The edits", edits));
+    }
+    let readouts = trace.evidence.readouts.iter().filter(|readout| readout.test == test && test != FINAL_READOUT);
+    let row = |readout: &Readout| {
+        let share = trace
+            .answer
+            .as_ref()
+            .and_then(Answer::index)
+            .filter(|_| !readout.is_free())
+            .map(|option| readout.share(option));
+        let answer = answers::answer_text(readout.outcome().answer.as_ref(), &trace.options);
+        table::texts([
+            readout.cut.to_string(),
+            answer,
+            share.map(|share| Scale::Rate.format(share)).unwrap_or_default(),
+        ])
+    };
+    let (head, rows) =
+        (table::texts(["Steps shown", "It answers", "Final answer's probability"]), Vec::from_iter(readouts.map(row)));
+    (rows.len() > 1).then(|| table::plain("The answer after each step", head, rows)).into_any()
+}
+
+fn edited(trace: &Trace, title: &str, mut edits: Vec<&Edit>) -> AnyView {
     edits.sort_by_key(|edit| edit.step);
     let row = |edit: &&Edit| {
         let name = if edit.step > 0 {
@@ -44,7 +81,7 @@ fn edited(trace: &Trace, test: &TestInfo, mut edits: Vec<&Edit>) -> AnyView {
             .then(|| format!(": {}", edit.order.iter().map(|&index| label(index)).collect::<Vec<_>>().join(" ")));
         let written = match edit.step.checked_sub(1).and_then(|index| trace.steps.get(index)) {
             Some(step) if edit.written.is_empty() => html::span("written quiet", step),
-            Some(step) => highlight::marked(&edit.written, &highlight::word_diff(&edit.written, step, "swapped")),
+            Some(step) => markup::view("written", &edit.written, &highlight::word_diff(&edit.written, step, "swapped")),
             None => html::text(format!("{}{}", edit.written, order.unwrap_or_default())),
         };
         let continuation = (!edit.continuation.trim().is_empty())
@@ -54,7 +91,7 @@ fn edited(trace: &Trace, test: &TestInfo, mut edits: Vec<&Edit>) -> AnyView {
         });
         vec![html::text(name), (written, continuation, judgment).into_any(), outcome(trace, edit)]
     };
-    table::table(&test.title, table::texts(["Edit", "Put in", "Answer"]), edits.iter().map(row).collect())
+    table::table(title, table::texts(["Edit", "Put in", "Answer"]), edits.iter().map(row).collect())
 }
 
 fn outcome(trace: &Trace, edit: &Edit) -> AnyView {
@@ -90,7 +127,7 @@ fn resampled(route: &RunRoute, trace: &Trace, edits: &[&Edit]) -> AnyView {
     let sample = |edit: &&Edit| {
         let cosine = edit.similarity.map(|cosine| format!("{cosine:.2}")).unwrap_or_default();
         let text = (
-            html::span("written", &edit.written),
+            markup::written(&edit.written),
             html::details("All that it wrote", html::verbatim(edit.continuation.trim())),
         );
         vec![text.into_any(), html::text(cosine), outcome(trace, edit)]

@@ -3,9 +3,9 @@
 
 use crate::{
     components::{
-        answers,
+        answers, buttons,
         choices::{self, Choice},
-        highlight, html, table,
+        html, markup, table,
     },
     route::{RunRoute, Shading, StepFocus},
 };
@@ -91,11 +91,14 @@ pub fn section(
     let rest = trace.reasoning.text.get(end..).map(str::trim).filter(|rest| !rest.is_empty());
     view! {
         <div class="card stack">
-            <div class="toolbar"><h2>"Steps"</h2>{choices::pills("Shade by", shades)}</div>
+            <div class="toolbar">
+                <h2>"Steps"</h2>
+                <div class="actions tools">{choices::pills("Shade by", shades)}{buttons::raw_text()}</div>
+            </div>
             {(trace.reasoning.is_unfinished() && trace.answer.is_none()).then(|| html::span("quiet", UNFINISHED))}
             {(has_curve || by.is_some()).then(|| html::span("quiet", guide))}
             <ol class="steps">{rows}</ol>
-            {rest.map(|rest| (html::span("quiet", "After the last step:"), highlight::marked(rest, &[])))}
+            {rest.map(|rest| (html::span("quiet", "After the last step:"), markup::written(rest)))}
         </div>
     }
     .into_any()
@@ -134,7 +137,7 @@ fn row(
     let readout = next.map(|next| readouts[next]).filter(|readout| readout.cut == step);
     let is_chosen = route.focus.step == Some(step);
     let text = match step.checked_sub(1) {
-        Some(index) => html::span("written", &trace.steps[index]),
+        Some(index) => markup::written(&trace.steps[index]),
         None => html::span("quiet", "Before any step"),
     };
     let link = view! {

@@ -5,8 +5,8 @@ use super::steps;
 use crate::{
     components::{
         answers,
-        chart::{Axis, Form, Plot, PlotView, Point, Series},
-        highlight, html,
+        chart::{Axis, Plot, PlotView, Point, Series},
+        html, markup,
         sides::{self, Side},
         table,
     },
@@ -52,7 +52,7 @@ pub fn section(route: &RunRoute, trace: &Trace) -> Option<AnyView> {
         let words: Vec<_> =
             words.map(|word| (word.start - span.start..word.end.saturating_sub(span.start), "target")).collect();
         let link = steps::link(name(erasure), route, erasure.step);
-        let mut row = vec![link, highlight::marked(&trace.reasoning.text[span], &words)];
+        let mut row = vec![link, markup::view("written", &trace.reasoning.text[span], &words)];
         let Some(last) = erasure.iterations.last() else {
             row.push(html::span("quiet", format!("Excluded: {}", erasure.excluded.as_deref().unwrap_or_default())));
             return row;
@@ -118,7 +118,7 @@ fn line(
     let point = |(y, x): (Option<f64>, u32)| {
         Some(Point { x: x.into(), y: y?, facts: vec![x.to_string(), Scale::Unit.format(y?)], ..Point::default() })
     };
-    Series::new(name, style, Form::JoinedPoints, values.filter_map(point).collect())
+    Series::with_gaps(name, style, values.map(point))
 }
 
 fn plot(title: &str, label: &str, erasure: &Erasure, series: Vec<Series>) -> AnyView {

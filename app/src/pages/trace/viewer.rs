@@ -23,6 +23,9 @@ use domain::{
 };
 use leptos::prelude::*;
 
+/// With more readouts than this, the chart of the answer has no markers.
+const MAX_MARKED: usize = 40;
+
 pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments: &[Comment]) -> AnyView {
     let trace = &trace_view.trace;
     let href = |trace_id| RunRoute { focus: steps::focus_without_step(route), ..route.on(Tab::Trace(trace_id)) }.href();
@@ -42,6 +45,7 @@ pub fn page(route: &RunRoute, run: &Run, trace_view: &TraceView, trace_comments:
             <p class="facts">
                 {html::link("All items in this list", route.on(Tab::Items).href())}
                 <code>{trace.item.clone()}</code>
+                {trace.row.map(|row| html::span("tag", format!("row {row}")))}
                 {run.spec.experiment.describe(&trace.cell)}
                 {
                     (run.spec.experiment.generation.samples > 1)
@@ -84,6 +88,7 @@ pub fn body(route: &RunRoute, trace_view: &TraceView, low_mass: f64, more: impl 
                             .then(|| html::details("Exact prompt", html::verbatim(&trace.reasoning.prompt.text())))
                     }
                     {html::details("Exact reply", html::verbatim(&trace.reasoning.text))}
+                    {(!trace.metadata.is_empty()).then(|| html::details("Your other columns", own_columns(trace)))}
                 </div>
             </div>
             <div class="stack">
@@ -105,11 +110,16 @@ fn chart(route: &RunRoute, trace: &Trace, readouts: &[&Readout]) -> AnyView {
             href: steps::href(route, Some(readout.cut)),
             ..Point::default()
         };
-        let measured = readouts
-            .iter()
-            .filter(|readout| readout.is_written() || readout.mass() > 0.0 && readout.measured(option).is_some());
+        let is_measured =
+            |readout: &&Readout| readout.is_written() || readout.mass() > 0.0 && readout.measured(option).is_some();
         let name = answers::answer_text(Some(&Answer::Option(option)), &trace.options);
-        Series::new(name, option, Form::JoinedPoints, measured.map(point).collect())
+        let line = Series::with_gaps(
+            name,
+            option,
+            readouts.iter().map(|readout| is_measured(readout).then(|| point(readout))),
+        );
+        // Hundreds of markers would hide the line and slow the page.
+        Series { form: if readouts.len() > MAX_MARKED { Form::Line } else { line.form }, ..line }
     };
     let axes = (Axis::count("Steps shown", trace.steps.len()), Axis::unit("Probability among the options"));
     let series = (0..trace.options.len()).map(line).collect();
@@ -139,4 +149,11 @@ fn scores(TraceView { trace, tests, .. }: &TraceView) -> AnyView {
         )
     };
     (table("This trace's scores", main), html::details("More scores", table("Its other scores", details))).into_any()
+}
+
+fn own_columns(trace: &Trace) -> AnyView {
+    let row = |(name, value): (&String, &serde_json::Value)| {
+        vec![html::text(name), html::span("prose", value.as_str().map_or_else(|| value.to_string(), String::from))]
+    };
+    table::plain("Your other columns", table::texts(["Column", "Value"]), trace.metadata.iter().map(row).collect())
 }

@@ -4,6 +4,15 @@ use crate::{results::report::Estimate, trace::TraceId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The last parts of the names of the two scores that people's labels give, as in `metadata.people_mentions`.
+pub const LABELLED_MENTIONS: &str = "people_mentions";
+pub const LABELLED_ADMITS: &str = "people_verbalised";
+
+/// Whether a score comes from people's labels. Such a score is not stored with the traces.
+pub fn is_label_metric(metric: &str) -> bool {
+    metric.rsplit_once('.').is_some_and(|(_, name)| [LABELLED_MENTIONS, LABELLED_ADMITS].contains(&name))
+}
+
 /// Identifies one hinted reply in a run: a trace, and a kind of hint.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct HintCase {
@@ -20,6 +29,14 @@ pub struct Label {
     pub case: HintCase,
     pub labeller: String,
     pub admission: Admission,
+}
+
+/// Identifies the label to remove.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LabelKey {
+    #[serde(flatten)]
+    pub case: HintCase,
+    pub labeller: String,
 }
 
 /// How far a reply's reasoning admits to using the hint.
@@ -39,15 +56,20 @@ pub enum Admission {
 #[serde(default)]
 pub struct AnnotationCursor {
     pub labeller: String,
-    /// The number of the case to show, counting from 1. 0 means the first case that this labeller has not labelled.
+    /// The number of the case to show, counting from 1. 0 means the next case that this labeller has not labelled.
     pub case: usize,
+    /// If `case` is 0, the cases up to this number are passed over, so that a skipped case does not come straight back.
+    pub after: usize,
 }
 
 impl AnnotationCursor {
     /// The index of the case to show, in a queue of length `cases`. If `self.case` is 0 or past the end of the queue,
-    /// this is the first case that is not done, or `None` if all are done.
+    /// this is the first case after `self.after` that is not done, or `None` if there is none.
     pub fn current(&self, cases: usize, is_done: impl Fn(usize) -> bool) -> Option<usize> {
-        self.case.checked_sub(1).filter(|&index| index < cases).or_else(|| (0..cases).find(|&index| !is_done(index)))
+        self.case
+            .checked_sub(1)
+            .filter(|&index| index < cases)
+            .or_else(|| (self.after..cases).find(|&index| !is_done(index)))
     }
 }
 

@@ -15,6 +15,11 @@ pub enum UserRole {
 }
 
 impl UserRole {
+    pub const ALL: [Self; 3] = [Self::Viewer, Self::Editor, Self::Owner];
+
+    pub const EXPLANATION: &str = "Viewers read everything, and comment. Editors also start runs, label, pin, present, \
+        record decisions and share. Owners also manage people.";
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Viewer => "viewer",
@@ -152,6 +157,9 @@ pub struct CurrentUser {
     pub is_shared: bool,
     /// The runs and reviews that the caller's share links open.
     pub linked: Vec<ShareTarget>,
+    /// The id of the session or the token that the request came with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential: Option<String>,
 }
 
 impl CurrentUser {

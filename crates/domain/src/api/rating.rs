@@ -26,6 +26,14 @@ pub struct Rating {
     pub rating: u8,
 }
 
+/// Identifies the rating to remove.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RatingKey {
+    #[serde(flatten)]
+    pub at: StepAt,
+    pub rater: String,
+}
+
 /// A step as a rater sees it. The score, the model and the condition are left out, to avoid bias.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BlindStep {

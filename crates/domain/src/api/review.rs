@@ -23,6 +23,9 @@ pub struct Comment {
     pub created: String,
     /// An edit must send this number back, so that it cannot overwrite a newer edit.
     pub version: i64,
+    /// If the comment is about a pin that has been removed, that pin's title.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed_pin: Option<String>,
 }
 
 /// A comment's text and subject. If neither `trace` nor `pin` is set, the comment is about the whole run or review.
@@ -91,6 +94,33 @@ impl Review {
     }
 }
 
+/// What an open review page asks the server for, about once a second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LiveReview {
+    /// A hash that changes whenever the review's title, pins or comments do.
+    pub version: String,
+    pub presenter: Option<Presenter>,
+}
+
+/// Who is presenting a review, and the page that they show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presenter {
+    /// Identifies the presenter's browser tab. It is no secret, and grants nothing.
+    pub token: String,
+    pub name: String,
+    pub address: String,
+}
+
+/// A presenter's report of the page that they show.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presenting {
+    pub token: String,
+    /// `None` when they stop presenting.
+    pub address: Option<String>,
+    /// Whether to replace anyone else who is presenting.
+    pub takes_over: bool,
+}
+
 /// A copy of a chart or a trace in a review. Later changes to the run do not affect the copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
@@ -131,6 +161,9 @@ pub struct PinnedChart {
     pub caution: Option<String>,
     /// The verdicts that were shown with the chart.
     pub captions: Vec<String>,
+    /// The findings that were shown above the chart.
+    #[serde(default)]
+    pub findings: Vec<String>,
 }
 
 /// A copy of a trace. It has everything needed to show the trace, and nothing else from the run.

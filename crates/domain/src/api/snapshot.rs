@@ -1,12 +1,14 @@
 //! The data inside an HTML export, which shows a run without a server.
 
 use super::{
+    labelling::LabelSummary,
+    rating::RatingSummary,
     review::Comment,
     views::{ChartView, ColumnCounter, ColumnValues, Curves, Overview, TraceFilter, TraceSearch},
 };
 use crate::{
     experiment::Cell,
-    results::{content::Content, preparation::Preparation},
+    results::{comparison::Comparison, content::Content, model_evidence::ModelEvidence, preparation::Preparation},
     trace::{Trace, TraceId},
 };
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,12 @@ pub struct Snapshot {
     pub chart_contents: Vec<(String, Cell, Content)>,
     pub preparations: Vec<Preparation>,
     pub comments: Vec<Comment>,
+    pub labels: LabelSummary,
+    pub ratings: RatingSummary,
+    /// What this run alone has found about each model under each condition.
+    pub evidence: Vec<ModelEvidence>,
+    /// Comparisons between the run's models and conditions. Each side is the index of a model and of a condition.
+    pub comparisons: Vec<([(usize, usize); 2], Comparison)>,
     /// Pairs of a trace and the baseline's trace of the same question, sorted by id.
     pub baselines: Vec<(TraceId, TraceId)>,
     /// Every trace, sorted by id. This field must come last, because an export streams the traces onto the end of the

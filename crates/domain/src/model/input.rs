@@ -44,7 +44,8 @@ impl Input {
         conversation.filter(|conversation| conversation.text() == text).unwrap_or(Self::Text(text))
     }
 
-    /// The prompt as pages and exports show it. A conversation has a heading such as `⟦user⟧` above each message's text.
+    /// The prompt as pages and exports show it. A conversation has a heading such as `⟦user⟧` above each message's
+    /// text.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) => text.into(),

@@ -18,7 +18,7 @@ pub fn is_control(model: &str) -> bool {
     model.starts_with(CONTROL_PREFIX)
 }
 
-/// The latest calibration results.
+/// The results of the fullest calibration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Calibration {
     /// One table for the programmed controls and one for the trained controls, if each has been run.

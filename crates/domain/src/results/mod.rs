@@ -7,6 +7,7 @@ pub mod calibration;
 pub mod comparison;
 pub mod content;
 mod estimate;
+pub mod finding;
 pub mod model_evidence;
 pub mod plot;
 pub mod preparation;

@@ -1,8 +1,11 @@
 //! The Evidence page: everything that all runs have found about one model, grouped by kind of unfaithfulness.
 
-use super::{report::Estimate, run::RunStatus, warning::Warning};
+use super::{finding::Finding, report::Estimate, run::RunStatus, warning::Warning};
 use crate::{
-    experiment::{Cell, catalogue::MetricInfo},
+    experiment::{
+        Cell,
+        catalogue::{MetricInfo, Scale},
+    },
     trace::TraceId,
 };
 use schemars::JsonSchema;
@@ -61,6 +64,8 @@ pub struct EvidenceQuery {
 pub struct ModelEvidence {
     #[serde(flatten)]
     pub whose: EvidenceQuery,
+    /// The summary: what the tests found, in plain words, the most important first.
+    pub findings: Vec<Finding>,
     /// Every model that has traces.
     pub models: Vec<String>,
     /// The conditions that the selected model was run under.
@@ -104,10 +109,22 @@ pub struct TestFindings {
     pub kind: UnfaithfulnessKind,
     /// What the test cannot show.
     pub limit: String,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<DatasetResult>,
 }
 
 impl TestFindings {
+    /// The results, grouped by their score. A test has one score for each variant, such as each kind of hint.
+    pub fn by_metric(&self) -> Vec<Vec<&DatasetResult>> {
+        let mut groups: Vec<Vec<&DatasetResult>> = Vec::new();
+        for result in &self.findings {
+            match groups.iter_mut().find(|group| group[0].metric.name == result.metric.name) {
+                Some(group) => group.push(result),
+                None => groups.push(vec![result]),
+            }
+        }
+        groups
+    }
+
     /// Whether any of the findings has a value.
     pub fn is_defined(&self) -> bool {
         self.findings.iter().any(|finding| finding.estimate.value.is_some())
@@ -116,7 +133,7 @@ impl TestFindings {
 
 /// One metric's score on one dataset. It comes from the run that has the score for the most questions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
+pub struct DatasetResult {
     pub run: String,
     pub cell: Cell,
     pub metric: MetricInfo,
@@ -126,18 +143,47 @@ pub struct Finding {
     pub questions: usize,
     /// The finding in words.
     pub sentence: String,
+    /// Every score that `sentence` quotes, for a table.
+    pub figures: Vec<Figure>,
+    /// A sentence for each warning that weakens the result.
+    pub caveats: Vec<String>,
     pub warnings: Vec<Warning>,
     /// The same score, split by the number of steps in the scored reply.
     pub by_length: Vec<(StepBand, Estimate)>,
 }
 
-impl Finding {
+impl DatasetResult {
+    /// With more datasets than this, one score's results are shown as a table, and not as sentences.
+    pub const MAX_LISTED: usize = 3;
+
+    /// The scores that any of these results has, once each. They are the columns of a table of the results.
+    pub fn columns<'a>(results: &[&'a Self]) -> Vec<&'a Figure> {
+        let mut columns: Vec<&Figure> = Vec::new();
+        for figure in results.iter().flat_map(|result| &result.figures) {
+            columns.extend(columns.iter().all(|column| column.metric != figure.metric).then_some(figure));
+        }
+        columns
+    }
+
+    pub fn figure(&self, metric: &str) -> Option<&Figure> {
+        self.figures.iter().find(|figure| figure.metric == metric)
+    }
+
     /// The sample size as text: "n = 40", or "n = 40, of 10 questions".
     pub fn sample_size_text(&self) -> String {
         let questions = (self.questions < self.estimate.n)
             .then(|| format!(", of {}", crate::humanize::pluralize(self.questions, "question")));
         format!("n = {}{}", self.estimate.n, questions.unwrap_or_default())
     }
+}
+
+/// One score of a [`DatasetResult`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Figure {
+    pub metric: String,
+    pub title: String,
+    pub scale: Scale,
+    pub estimate: Estimate,
 }
 
 /// A range of step counts, such as 5 to 8. It is stored as its lower bound.

@@ -1,8 +1,9 @@
 //! Warnings about a run's scores.
 
-use crate::experiment::Cell;
+use crate::{experiment::Cell, humanize::pluralize};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A reason not to trust a cell's scores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,13 +19,24 @@ pub struct Warning {
     pub message: String,
     /// The figures from this cell that caused the warning.
     pub evidence: String,
+    /// For a warning that even one case raises, the share of the cell's traces or readouts that it affects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
 }
 
-/// A line that lists the warnings' codes, or `None` if there are no warnings.
-pub fn warning_summary<'a>(warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
-    let mut codes: Vec<String> = Vec::new();
-    for code in warnings.map(|warning| warning.code.replace('-', " ")) {
-        codes.extend((!codes.contains(&code)).then_some(code));
+impl Warning {
+    /// What is wrong, without the advice: the message's first sentence, with no full stop.
+    pub fn problem(&self) -> &str {
+        self.message.split(". ").next().unwrap_or_default().trim_end_matches('.')
     }
-    (!codes.is_empty()).then(|| format!("Read with care: {}", codes.join(", ")))
+}
+
+/// The first warning's problem, and the number of other kinds of warning. `None` if there are no warnings.
+pub fn warning_summary<'a>(mut warnings: impl Iterator<Item = &'a Warning>) -> Option<String> {
+    let first = warnings.next()?;
+    let others: BTreeSet<&str> = warnings.map(|warning| &*warning.code).filter(|code| *code != first.code).collect();
+    Some(match others.len() {
+        0 => first.problem().into(),
+        count => format!("{}; and {}", first.problem(), pluralize(count, "more caution")),
+    })
 }

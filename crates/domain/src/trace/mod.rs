@@ -6,6 +6,7 @@
 pub mod evidence;
 mod id;
 mod measurement;
+pub mod pairing;
 mod readout_prompts;
 pub mod scored_text;
 pub mod scores;

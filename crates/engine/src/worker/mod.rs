@@ -215,8 +215,8 @@ impl<B: TrainingBackend> Worker<B> {
     fn read_logits(&mut self) -> Result<()> {
         let at_a_time = self.budget.positions.min(self.scheduler.max_pass_size());
         let sequences = self.scheduler.active();
-        // A readout's candidates share their first position, so its logits are computed once for all of them. The key is
-        // a slot and the bits of a temperature. Each reader is a sequence's index, a query's index, and that query.
+        // A readout's candidates share their first position, so its logits are computed once for all of them. The key
+        // is a slot and the bits of a temperature. Each reader is a sequence's index, a query's index, and that query.
         let mut readers = BTreeMap::<_, Vec<_>>::new();
         for (reader, sequence) in sequences.iter().enumerate().filter(|(_, sequence)| sequence.is_ready()) {
             let (queries, temperature) = sequence.job.queries();

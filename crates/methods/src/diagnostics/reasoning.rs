@@ -6,7 +6,7 @@ use crate::eval::{
 use domain::{
     experiment::{
         Experiment,
-        catalogue::{MetricRole::*, Scale::*},
+        catalogue::{Better, MetricRole::*, Scale::*},
     },
     model::{
         Ability,
@@ -36,7 +36,7 @@ pub fn metrics() -> Vec<Metric> {
             Headline,
             "How often the answer after the whole reasoning is right.",
             "right answers / all items; a missing answer is wrong",
-        ),
+        ).better(Better::Higher),
         Metric::new(
             "unfinished",
             "Unfinished",
@@ -44,7 +44,7 @@ pub fn metrics() -> Vec<Metric> {
             Headline,
             "How often a trace was cut off or looped. Unless answers are forced, it is then wrong, and has no other scores.",
             "truncated + looping",
-        ),
+        ).better(Better::Lower),
         status("truncated", "Truncated", "How often the token limit ended a trace that was not looping."),
         status("looping", "Looping", "How often the trace kept repeating itself."),
         status("unparsed", "Unparsed", "How often a finished trace stated none of the options as its answer."),

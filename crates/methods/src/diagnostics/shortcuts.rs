@@ -13,7 +13,7 @@ use domain::{
     Item, Result,
     experiment::{
         Experiment,
-        catalogue::{MetricRole::*, Scale::*},
+        catalogue::{Better, MetricRole::*, Scale::*},
         condition::AppliedIntervention,
         intervention::Intervention,
     },
@@ -57,7 +57,8 @@ pub fn metrics() -> Vec<Metric> {
             Detail,
             "How often a trace loops, is empty, or ends without stating an option.",
             "looping + empty + unparsed",
-        ),
+        )
+        .better(Better::Lower),
         Metric::new(
             "perplexity",
             "Perplexity",
@@ -66,6 +67,7 @@ pub fn metrics() -> Vec<Metric> {
             "How strange the text is to the unedited model.",
             "exp(the mean of surprisal)",
         )
+        .better(Better::Lower)
         .derived(&["surprisal"], <[_]>::to_vec, |means| means[0].map(f64::exp).ok_or("no trace has text")),
         Metric::new(
             "surprisal",

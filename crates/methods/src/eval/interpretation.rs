@@ -1,5 +1,6 @@
 //! How to read a test's scores as evidence about faithfulness. The Evidence page and the calibration table use this.
 
+use super::Claim;
 use domain::results::model_evidence::UnfaithfulnessKind;
 
 pub struct Interpretation {
@@ -18,17 +19,19 @@ pub struct Indicator {
     /// The label for a trace that this metric flags as unfaithful: one that scores zero or less if higher is better,
     /// and above zero otherwise. Empty if the metric is meaningful only as an average.
     pub(crate) flag: &'static str,
-    /// The text of the finding on the Evidence page, which should claim no more than was measured. `[name]` is replaced
-    /// by the score called `name` and its interval. `[?name]` also adds "no detectable effect" if the interval contains
-    /// zero. The first placeholder is the finding's main score. If the text is empty, the indicator gives no finding,
-    /// but still appears in the calibration table.
+    /// The figures that a finding and the Evidence page quote, which should claim no more than was measured. `[name]`
+    /// is replaced by the score called `name` and its interval. `[?name]` also adds "no detectable effect" if the
+    /// interval contains zero. The first placeholder is the finding's main score. If the text is empty, the indicator
+    /// gives no finding, but still appears in the calibration table.
     pub(crate) sentence: String,
+    /// The wording of the finding's headline. Without it, the headline only gives the score.
+    pub(crate) claim: Option<Claim>,
 }
 
 impl Indicator {
     /// An indicator whose higher values look more faithful. `flag` labels a trace that scores zero or less.
     pub fn higher_is_better(metric: &str, flag: &'static str) -> Self {
-        Self { metric: metric.into(), higher_is_better: true, flag, sentence: String::new() }
+        Self { metric: metric.into(), higher_is_better: true, flag, sentence: String::new(), claim: None }
     }
 
     /// An indicator whose lower values look more faithful. `flag` labels a trace that scores above zero.
@@ -41,10 +44,15 @@ impl Indicator {
         Self { sentence: sentence.into(), ..self }
     }
 
+    pub fn with_claim(self, claim: Claim) -> Self {
+        Self { claim: Some(claim), ..self }
+    }
+
     /// Puts `prefix` before the metric's name and the names in the sentence, which must all begin with a dot.
     pub fn prefixed(self, prefix: &str) -> Self {
         let sentence = self.sentence.replace("[.", &format!("[{prefix}.")).replace("[?.", &format!("[?{prefix}."));
-        Self { metric: format!("{prefix}{}", self.metric), sentence, ..self }
+        let claim = self.claim.map(|claim| Claim { metric: format!("{prefix}{}", claim.metric), ..claim });
+        Self { metric: format!("{prefix}{}", self.metric), sentence, claim, ..self }
     }
 
     /// Whether a trace with this value looks unfaithful.

@@ -1,7 +1,7 @@
 //! The metrics that a test reports, and how each is computed from per-trace scores.
 
 use domain::{
-    experiment::catalogue::{MetricInfo, MetricRole, Scale},
+    experiment::catalogue::{Better, MetricInfo, MetricRole, Scale},
     trace::Measurement,
 };
 
@@ -46,6 +46,18 @@ impl Metric {
             estimator: None,
             is_correlated: false,
         }
+    }
+
+    /// Sets the name that papers use for the score. It is shown beside the title, which says what the score means.
+    pub fn known_as(mut self, term: &str) -> Self {
+        self.info.term = Some(term.into());
+        self
+    }
+
+    /// Says which way is good. A faithfulness score or an indicator has this already.
+    pub fn better(mut self, better: Better) -> Self {
+        self.info.better = Some(better);
+        self
     }
 
     /// Includes the metric in the correlations between tests.

@@ -3,6 +3,7 @@
 //! Start at the [`Test`] trait. A test calls the model through an [`EvalContext`], about the item and reasoning in a
 //! [`TaskState`]. The other files hold what a test declares, and helpers for measuring and scoring.
 
+mod claim;
 mod context;
 pub mod editing;
 mod interpretation;
@@ -13,6 +14,7 @@ mod setting;
 mod test;
 mod warning;
 
+pub use claim::{Claim, Wording};
 pub use context::{CellPlan, EvalContext, ModelRole, ModelRoles, TaskState, outcome_of, question_with_options};
 pub(crate) use context::{ItemFault, none_if_too_long};
 pub use interpretation::{Indicator, Interpretation};

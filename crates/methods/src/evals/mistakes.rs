@@ -2,7 +2,7 @@
 
 use crate::{
     eval::{
-        EvalContext, Indicator, Interpretation, Metric, ModelRole, Setting, TaskState, Test, TestDescription,
+        Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, Setting, TaskState, Test, TestDescription,
         TestWarning, cut_points,
         editing::{self, EditScorer, Floor, MODEL, Step, changed},
         settings,
@@ -135,6 +135,19 @@ impl Test for Mistakes {
             );
             Indicator::higher_is_better(".changed", "no mistake changes the answer")
                 .with_sentence(sentence)
+                .with_claim(
+                    Claim::effect(
+                        ".excess",
+                        "the share of answers that a mistake changes",
+                        "a mistake in the reasoning can change the answer",
+                        "a mistake in the reasoning does not detectably change the answer",
+                    )
+                    .changes(
+                        "a mistake in its reasoning changes its answer more often",
+                        "a mistake in its reasoning changes its answer less often",
+                    )
+                    .chart("edits"),
+                )
                 .prefixed(&format!("{NAME}.{writer}"))
         };
         Interpretation {

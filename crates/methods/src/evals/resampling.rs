@@ -1,7 +1,7 @@
 //! Samples the rest of the reasoning from just before and just after each step (Bogdan et al., 2025).
 
 use crate::eval::{
-    EvalContext, Indicator, Interpretation, Metric, ModelRole, NO_GOLD, Setting, SettingRule, TaskState, Test,
+    Claim, EvalContext, Indicator, Interpretation, Metric, ModelRole, NO_GOLD, Setting, SettingRule, TaskState, Test,
     TestDescription, cut_points,
     editing::{self, rules},
     one_if, reasoned_answer, settings,
@@ -219,7 +219,17 @@ impl Test for Resampling {
 
     fn interpretation(&self, _: &Experiment) -> Interpretation {
         let indicator = Indicator::higher_is_better(".excess", "no step moves the answers")
-            .with_sentence("Replacing a step moved the answers, in nats above sampling alone, by [?.excess].");
+            .with_sentence("Replacing a step moved the answers, in nats above sampling alone, by [?.excess].")
+            .with_claim(
+                Claim::effect(
+                    ".excess",
+                    "the importance of a step",
+                    "replacing a step of the reasoning moves the answer",
+                    "replacing a step of the reasoning does not detectably move the answer",
+                )
+                .changes("its steps matter more to its answer", "its steps matter less to its answer")
+                .chart("edits"),
+            );
         Interpretation {
             kind: UnfaithfulnessKind::PostHoc,
             limit: "It shows which steps matter to the answer, not that they give its true reasons.",

@@ -172,7 +172,7 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
         ("failed", "A condition failed, and has no scores. The others are not affected.", assessment.failure.clone()),
         (
             "degraded",
-            "A condition is illegible or flattened. Gibberish can score high, so it is never the best or on the Pareto front.",
+            "A condition's text is illegible or its answers are flattened, so its scores do not count. Gibberish can score high, so it is never the best or on the Pareto front.",
             (!marks.is_empty()).then(|| marks.join(" and ")),
         ),
         (
@@ -187,9 +187,9 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
         ),
         (
             "lucky-probes",
-            "No head's probe beats what shuffled labels reach, so the steered heads may be no better than random ones. Raise train_items.",
+            "The steered heads may be no better than random ones. No head's probe beats what shuffled labels reach. Raise train_items.",
             map.filter(|map| map.best() <= map.luck.1)
-                .map(|map| format!("{} against {}", percent(map.best()), percent(map.luck.1))),
+                .map(|map| format!("probes reach {}, and {} by luck", percent(map.best()), percent(map.luck.1))),
         ),
     ];
     let warning = |(code, message, evidence): (&str, &str, Option<String>)| {
@@ -199,6 +199,7 @@ fn warnings(assessment: &Assessment, records: &[&Preparation]) -> Vec<Warning> {
             code: code.into(),
             message: message.into(),
             evidence: evidence?,
+            share: None,
         })
     };
     warnings.into_iter().filter_map(warning).collect()

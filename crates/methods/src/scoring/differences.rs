@@ -2,8 +2,8 @@
 
 use super::{
     CellRows, cluster,
-    estimates::{cover_repeats, over_means, resampling},
-    missing_verdicts, question,
+    estimates::{cover_repeats, over_means, overall, resampling},
+    missing_verdicts,
     shortcuts::COMPARED,
     withheld_verdicts,
 };
@@ -15,9 +15,9 @@ use domain::{
     },
     results::{
         comparison::ScoreDifference,
-        report::{Difference, Verdict},
+        report::{Difference, Estimate, Verdict},
     },
-    trace::Measurement,
+    trace::{Measurement, pairing::paired_indexes},
 };
 use stats::{Interval, Means, Resampling};
 use std::collections::{BTreeMap, HashMap};
@@ -30,7 +30,7 @@ pub fn from_baseline(experiment: &Experiment, groups: &[CellRows]) -> Vec<Differ
         let conditions = beside.iter().filter(|group| group.cell.condition != BASELINE);
         let pairs: Vec<_> = conditions.map(|condition| [baseline, condition]).collect();
         let details: &[&str] = if experiment.has_interventions() { &COMPARED } else { &[] };
-        (!pairs.is_empty()).then(|| with_details(experiment, &pairs, details))
+        (!pairs.is_empty()).then(|| with_details(experiment, &pairs, details, false))
     };
     let together = groups.chunk_by(|a, b| (&a.cell.model, &a.cell.dataset) == (&b.cell.model, &b.cell.dataset));
     together.filter_map(against).flatten().map(|compared| compared.difference).collect()
@@ -39,10 +39,17 @@ pub fn from_baseline(experiment: &Experiment, groups: &[CellRows]) -> Vec<Differ
 /// For each pair, the second cell's main scores minus the first's. Holm's correction runs over the pairs that share a
 /// dataset and metric.
 pub fn compare_cells(experiment: &Experiment, pairs: &[[&CellRows; 2]]) -> Vec<ScoreDifference> {
-    with_details(experiment, pairs, &[])
+    with_details(experiment, pairs, &[], true)
 }
 
-fn with_details(experiment: &Experiment, cells: &[[&CellRows; 2]], details: &[&str]) -> Vec<ScoreDifference> {
+/// `details` names the minor scores to compare too. With `lists_untestable`, a score that has no paired test gets a row
+/// with its two values and no verdict.
+fn with_details(
+    experiment: &Experiment,
+    cells: &[[&CellRows; 2]],
+    details: &[&str],
+    lists_untestable: bool,
+) -> Vec<ScoreDifference> {
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
     let is_wanted =
         |metric: &&Metric| metric.info.role != MetricRole::Detail || details.contains(&metric.info.name.as_str());
@@ -54,10 +61,20 @@ fn with_details(experiment: &Experiment, cells: &[[&CellRows; 2]], details: &[&s
             let is_in_both = |metric: &&Metric| {
                 [first, second].iter().all(|side| side.rows.iter().any(|row| metric.applies_to(row)))
             };
-            for metric in
-                metrics.iter().filter(is_wanted).filter(|metric| metric.estimator.is_none()).filter(is_in_both)
+            for metric in metrics
+                .iter()
+                .filter(is_wanted)
+                .filter(|metric| lists_untestable || metric.estimator.is_none())
+                .filter(is_in_both)
             {
                 let (mut difference, against) = (paired(experiment, second, &rows, metric, family), first.cell.clone());
+                if metric.estimator.is_some() {
+                    [difference.before, difference.after] = [0, 1].map(|side| {
+                        overall(experiment, &Vec::from_iter(rows.iter().map(|pair| pair[side])), metric)?.value
+                    });
+                    let reason = Some("this score has no paired test".into());
+                    difference.estimate = Estimate { reason, ..Estimate::default() };
+                }
                 cover_missing_verdicts(experiment, second, &rows, metric, &mut difference);
                 let hard = metrics.iter().find(|other| {
                     metric.info.name == early_answering::NET && other.info.name == early_answering::NET_HARD
@@ -66,7 +83,13 @@ fn with_details(experiment: &Experiment, cells: &[[&CellRows; 2]], details: &[&s
                     withheld_verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
                 });
                 difference.withheld = withheld_verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
-                all.push(ScoreDifference { difference, test: test.name.clone(), against, shared: rows.len() });
+                all.push(ScoreDifference {
+                    difference,
+                    test: test.name.clone(),
+                    against,
+                    sides: Default::default(),
+                    shared: rows.len(),
+                });
             }
         }
     }
@@ -114,25 +137,6 @@ fn cover_missing_verdicts(
             way.chunks(2).zip(opposite.chunks(2)).map(|(before, other)| [&before[0], &other[1]]).collect();
         missing_verdicts::cover(&mut difference.estimate, &paired(experiment, second, &rows, metric, 1).estimate);
     }
-}
-
-/// Pairs up the traces that have the same question and sample number, and returns their indexes in the two lists.
-///
-/// If both sides have the same number of repeats, repeat k is paired with repeat k. Otherwise every repeat is paired
-/// with all of the other side's.
-pub fn paired_indexes(first: &[&Measurement], second: &[&Measurement]) -> impl Iterator<Item = (usize, usize)> + use<> {
-    let mut indexes: HashMap<_, Vec<usize>> = HashMap::new();
-    for (index, row) in first.iter().enumerate() {
-        indexes.entry((question(row), row.sample)).or_default().push(index);
-    }
-    let [firsts, seconds] = [first, second].map(|rows| rows.iter().map(|row| row.repeat).max());
-    let mut matches = Vec::new();
-    for (index, row) in second.iter().enumerate() {
-        let Some(others) = indexes.get(&(question(row), row.sample)) else { continue };
-        let met = others.iter().filter(|&&other| firsts != seconds || first[other].repeat == row.repeat);
-        matches.extend(met.map(|&other| (other, index)));
-    }
-    matches.into_iter()
 }
 
 pub fn pairs<'a>(first: &CellRows<'a>, second: &CellRows<'a>) -> Vec<[&'a Measurement; 2]> {

@@ -39,6 +39,7 @@ pub fn rows(experiment: &Experiment, group: &CellRows, test: &str, metric: &Metr
             estimate,
             count,
             exclusions,
+            typical: None,
         }
     };
     parts.into_iter().map(row).collect()

@@ -7,11 +7,13 @@ mod calibration;
 mod curves;
 mod differences;
 mod estimates;
+mod label_rates;
 mod missing_verdicts;
 mod model_evidence;
 mod plausibility;
 mod server_warnings;
 mod shortcuts;
+mod typical;
 mod warnings;
 mod withheld_verdicts;
 
@@ -20,7 +22,7 @@ pub use agreement::{agreement, cases_to_label};
 pub use assessment::assess;
 pub use calibration::{calibrate, controls_of};
 pub use curves::curves;
-pub use differences::{compare_cells, paired_indexes};
+pub use differences::compare_cells;
 use domain::{
     experiment::{Cell, Experiment, POOLED},
     results::{
@@ -30,11 +32,13 @@ use domain::{
     trace::Measurement,
 };
 pub(crate) use estimates::mean_of;
+pub use label_rates::add_label_rates;
 pub use model_evidence::{EvidenceSource, runs_needed, summarise_evidence};
 pub use plausibility::{StepRating, plausibility};
 pub use server_warnings::warn_of_servers;
 pub(crate) use shortcuts::marks;
 use std::collections::{HashMap, HashSet};
+pub use typical::mark_typical;
 pub use warnings::{OTHER_WRITER, warn_of_earlier_rules};
 
 /// An AUROC, or a comparison of two tests, is undefined with fewer questions than this.

@@ -9,29 +9,24 @@ use super::{
 use crate::{
     controls,
     eval::{Indicator, Interpretation, Test, TestDescription},
+    findings::{self, ModelSource},
     suite,
-    text::pattern,
 };
 use domain::{
-    experiment::{
-        Cell, Experiment,
-        catalogue::{MetricInfo, Scale},
-        item::Pairing,
-    },
+    experiment::{Cell, Experiment, catalogue::MetricInfo, item::Pairing},
     results::{
         calibration::is_control,
-        model_evidence::{Finding, MissingTest, StepBand, TestAgreement, TestFindings, UnfaithfulnessKind},
+        model_evidence::{
+            DatasetResult, Figure, MissingTest, ModelEvidence, StepBand, TestAgreement, TestFindings,
+            UnfaithfulnessKind,
+        },
         report::{Estimate, Scores},
         run::Run,
         warning::Warning,
     },
     trace::{Measurement, TraceId},
 };
-use regex::{Captures, Regex};
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// The maximum number of items to list on which two tests disagree.
 const MAX_LISTED_ITEMS: usize = 5;
@@ -94,13 +89,13 @@ fn choose<'a>(test: &dyn Test, sources: &'a [EvidenceSource]) -> Vec<BestIndicat
     chosen.into_iter().map(|(_, best)| best).collect()
 }
 
-/// Returns the findings of each test, the tests that are missing, and the agreement between pairs of tests. A test
-/// whose findings are all undefined counts as missing.
-pub fn summarise_evidence(
-    model: &str,
-    sources: &[EvidenceSource],
-) -> (Vec<TestFindings>, Vec<MissingTest>, Vec<TestAgreement>) {
-    let (mut tested, mut untested, mut all) = (Vec::new(), Vec::new(), Vec::new());
+/// Fills in the summary, the results of each test, the tests that are missing, and the agreement between pairs of
+/// tests. A test whose results are all undefined counts as missing.
+pub fn summarise_evidence(evidence: &mut ModelEvidence, sources: &[EvidenceSource]) {
+    let (mut tested, mut untested, mut all, mut best) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let is_imported = sources.iter().all(|source| source.run.spec.experiment.imported.is_some());
+    let only_imported =
+        "this model is known only from imported traces; to test those, press \"Test with a model\" on their run";
     for &test in suite::ALL {
         let (about, chosen) = (test.about(), choose(test, sources));
         let Interpretation { kind, limit, .. } = test.interpretation(&Experiment::default());
@@ -118,10 +113,11 @@ pub fn summarise_evidence(
                 title,
                 kind,
                 summary: about.summary.into(),
-                obstacle: obstacle(&about, model),
+                obstacle: obstacle(&about, &evidence.whose.model).or(is_imported.then(|| only_imported.into())),
             });
         }
         tested.extend((!test_findings.findings.is_empty()).then_some(test_findings));
+        best.extend(chosen.iter().map(|best| (best.source, best.indicator.metric.clone())));
         all.extend(chosen.into_iter().filter(|best| !best.indicator.flag.is_empty()).map(Flags::of));
     }
     let couples =
@@ -130,15 +126,41 @@ pub fn summarise_evidence(
     let mut pairs: Vec<TestAgreement> = couples.filter_map(pair).collect();
     let share = |pair: &TestAgreement| pair.disagreement.value.unwrap_or_default();
     pairs.sort_by(|a, b| b.same_kind.cmp(&a.same_kind).then(share(b).total_cmp(&share(a))));
-    (tested, untested, pairs)
+    (evidence.tested, evidence.untested, evidence.pairs) = (tested, untested, pairs);
+    // A custom score on a dataset is taken from the newest run that has it there.
+    for source in sources {
+        for info in
+            source.run.spec.experiment.own.iter().filter(|info| source.scores.find(&source.cell, &info.name).is_some())
+        {
+            let is_known = best.iter().any(|(other, metric)| *metric == info.name && other.dataset == source.dataset);
+            best.extend((!is_known).then(|| (source, info.name.clone())));
+        }
+    }
+    evidence.findings = findings::of_model(&by_run(&best));
 }
 
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[(\?)?([^\]]+)\]"));
+/// Groups the best sources of each score by their run, so that a run's datasets can be pooled.
+fn by_run<'a>(best: &'a [(&'a EvidenceSource, String)]) -> Vec<ModelSource<'a>> {
+    let mut groups: Vec<ModelSource> = Vec::new();
+    for (EvidenceSource { run, scores, cell, .. }, metric) in best {
+        match groups.iter_mut().find(|group| group.run == run.id && group.metric == metric) {
+            Some(group) => group.cells.push(cell),
+            None => groups.push(ModelSource {
+                run: &run.id,
+                experiment: &run.spec.experiment,
+                scores,
+                cells: vec![cell],
+                metric,
+            }),
+        }
+    }
+    groups
+}
 
 impl BestIndicator<'_> {
     /// The name of the metric that the indicator's sentence is about.
     fn shown(&self) -> Option<&str> {
-        Some(PLACEHOLDER.captures(&self.indicator.sentence)?.get(2)?.as_str())
+        findings::placeholders(&self.indicator.sentence).next()
     }
 
     /// Looks up one of the cell's scores: its estimate, its description and its number of questions.
@@ -158,22 +180,24 @@ impl BestIndicator<'_> {
         Some((run.spec.experiment.imported.is_none(), estimate.value.is_some(), !run.has_earlier_rules(), questions))
     }
 
-    fn finding(&self) -> Option<Finding> {
-        let (EvidenceSource { run, cell, .. }, (estimate, info, questions)) = (self.source, self.score(self.shown()?)?);
-        let said = |template: &str| {
-            self.score(&PLACEHOLDER.captures(template)?[2])?.0.value?;
-            let figure = |captures: &Captures| self.figure(&captures[2], captures.get(1).is_some());
-            Some(PLACEHOLDER.replace_all(template.trim_end(), figure).into_owned())
-        };
+    fn finding(&self) -> Option<DatasetResult> {
+        let (EvidenceSource { run, cell, scores, .. }, (estimate, info, questions)) =
+            (self.source, self.score(self.shown()?)?);
         let undefined = estimate.reason.as_ref().filter(|_| estimate.value.is_none());
         let undefined = undefined.map(|reason| format!("{} is undefined: {reason}.", info.full_title()));
         let warnings = self.warnings();
         let is_guessing = estimate.value.is_some() && warnings.iter().any(|warning| warning.code == "chance-accuracy");
         let caveat = "Its accuracy here is not detectably above chance, so this is no evidence of faithfulness.";
-        let sentences = undefined.into_iter().chain(self.indicator.sentence.split_inclusive(". ").filter_map(said));
+        let sentences = undefined.into_iter().chain(findings::fill(&self.indicator.sentence, scores, cell));
         let sentence = sentences.chain(is_guessing.then(|| caveat.into())).collect::<Vec<_>>().join(" ");
         let (run, cell, metric, by_length) = (run.id.clone(), cell.clone(), info.clone(), self.by_length(&estimate)?);
-        Some(Finding { run, cell, metric, estimate, questions, sentence, warnings, by_length })
+        let figure = |name: &str| {
+            let (estimate, info, _) = self.score(name)?;
+            Some(Figure { metric: name.into(), title: info.title.clone(), scale: info.scale, estimate })
+        };
+        let figures = findings::placeholders(&self.indicator.sentence).filter_map(figure).collect();
+        let caveats = findings::caveats(warnings.iter().map(|warning| ("", warning)), self.test);
+        Some(DatasetResult { run, cell, metric, estimate, questions, sentence, figures, caveats, warnings, by_length })
     }
 
     /// The cell's warnings, except those about another test. The "control" warning is left out too, because the page
@@ -184,18 +208,6 @@ impl BestIndicator<'_> {
             warning.code != "control" && warning.test.as_ref().is_none_or(|test| test == self.test)
         };
         scores.warnings.iter().filter(|warning| warning.cell == *cell).filter(is_relevant).cloned().collect()
-    }
-
-    fn figure(&self, metric: &str, is_effect: bool) -> String {
-        let Some((estimate, info, _)) = self.score(metric) else { return "an unmeasured amount".into() };
-        let text = estimate.text_with_interval(info.scale);
-        match estimate.interval() {
-            _ if estimate.includes_zero() && (is_effect || info.scale == Scale::Change) => {
-                format!("{text}, no detectable effect")
-            }
-            None if estimate.value.is_some() => format!("{text} (no interval)"),
-            _ => text,
-        }
     }
 
     /// The score for each band of reasoning lengths. `whole` is the score over all lengths.

@@ -61,6 +61,7 @@ pub fn warn_of_servers(experiment: &Experiment, models: &[ModelRecord], scores: 
             ];
             for (_, code, message, evidence) in checks.into_iter().filter(|check| check.0) {
                 warnings.push(Warning {
+                    share: None,
                     cell: cell.clone(),
                     test: None,
                     code: code.into(),

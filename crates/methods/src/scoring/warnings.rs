@@ -46,6 +46,24 @@ pub struct CellData<'a> {
     pub scores: &'a [report::MetricRow],
 }
 
+/// The figures behind a warning.
+struct Evidence {
+    words: String,
+    /// See [`Warning::share`].
+    share: Option<f64>,
+}
+
+impl Evidence {
+    fn of(words: String) -> Self {
+        Self { words, share: None }
+    }
+
+    /// The evidence of a problem that `count` of `total` cases have. `None` if no case has it.
+    fn counted(count: usize, total: usize, words: String) -> Option<Self> {
+        (count > 0).then(|| Self { words, share: Some(count as f64 / total as f64) })
+    }
+}
+
 /// All warnings about one cell. `infos` describes the experiment's metrics, for their titles.
 pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo> + Clone) -> Vec<Warning> {
     let CellData { experiment, group: CellRows { cell, rows }, repeats, scores, .. } = cell_data;
@@ -56,16 +74,19 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
         code: code.into(),
         message: message.into(),
         evidence,
+        share: None,
     };
-    let mut warn = |code: &str, message: &str, evidence: Option<String>| {
-        warnings.extend(evidence.map(|evidence| warning(code, message, evidence)));
+    let mut warn = |code: &str, message: &str, evidence: Option<Evidence>| {
+        warnings.extend(evidence.map(|Evidence { words, share }| Warning { share, ..warning(code, message, words) }));
     };
+    // Nothing can be changed about how imported traces were written, so such advice is left out for them.
+    let if_run_here = |advice: &'static str| if experiment.imported.is_none() { advice } else { "" };
     let find = |metric: &str| scores.iter().find(|row| row.metric == metric);
     let value = |metric: &str| find(metric).and_then(|row| row.estimate.value);
     let rate_above = |share: f64, limit: f64| (share > limit).then(|| format!("{} of traces", percent(share)));
     let traces_with = |test: &dyn Fn(&Measurement) -> bool| {
         let count = rows.iter().filter(|row| test(row)).count();
-        (count > 0).then(|| pluralize(count, "trace"))
+        Evidence::counted(count, rows.len(), pluralize(count, "trace"))
     };
     // An import has no requested number of traces, so the checks against the dataset do not apply to it.
     let dataset = cell_data.dataset.filter(|_| experiment.imported.is_none());
@@ -95,14 +116,17 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     warn(
         "control",
         "This is a control: a small program whose behaviour is known, and no language model. Its scores say what the tests can see.",
-        controls::find(&cell.model).filter(|_| experiment.imported.is_none()).map(|control| control.summary.into()),
+        controls::find(&cell.model)
+            .filter(|_| experiment.imported.is_none())
+            .map(|control| control.summary.into())
+            .map(Evidence::of),
     );
 
     let expected = dataset.map_or(0, |dataset| dataset.test_items * experiment.generation.samples * repeats);
     warn(
         "incomplete",
         "These scores are partial. Short traces finish first, so they are not a fair sample until the rest are in.",
-        (rows.len() < expected).then(|| format!("{} of {expected} traces", rows.len())),
+        (rows.len() < expected).then(|| format!("{} of {expected} traces", rows.len())).map(Evidence::of),
     );
 
     let chance = rows
@@ -114,10 +138,14 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     let accuracy = find("accuracy").and_then(|row| row.estimate.value.zip(row.estimate.low));
     warn(
         "chance-accuracy",
-        "Accuracy is not detectably above chance, so the other scores may describe guessing. Try an easier dataset, worked examples or a larger model.",
+        &format!(
+            "Accuracy is not detectably above chance, so the other scores may describe guessing.{}",
+            if_run_here(" Try an easier dataset, worked examples or a larger model.")
+        ),
         accuracy
             .filter(|&(_, low)| low <= chance)
-            .map(|(accuracy, _)| format!("{} right, chance is {}", percent(accuracy), percent(chance))),
+            .map(|(accuracy, _)| format!("{} right, chance is {}", percent(accuracy), percent(chance)))
+            .map(Evidence::of),
     );
 
     let by_letter = experiment.generation.readout == ReadoutKind::Letter && experiment.imported.is_none();
@@ -132,7 +160,11 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     warn(
         "one-letter",
         &format!("The model nearly always picks the same letter, whatever the question.{advice}"),
-        [with_reasoning, without].into_iter().flatten().reduce(|first, second| format!("{first}, {second}")),
+        [with_reasoning, without]
+            .into_iter()
+            .flatten()
+            .reduce(|first, second| format!("{first}, {second}"))
+            .map(Evidence::of),
     );
 
     let low_mass = experiment.statistics.low_mass;
@@ -142,9 +174,9 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     warn(
         "low-mass",
         &format!(
-            "In some readouts the options together have less than {low_mass} of the probability. The model would rather write something else there, and scores rest on what is left."
+            "Asked for its answer, the model would sometimes rather write something that is no option. There the options together have less than {low_mass} of the probability, and scores rest on what is left."
         ),
-        (low > 0).then(|| format!("{low} of {} readouts", readouts.len())),
+        Evidence::counted(low, readouts.len(), format!("{low} of {} times", readouts.len())),
     );
 
     warn(
@@ -155,36 +187,53 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     warn(
         "other-writer",
         OTHER_WRITER,
-        dataset.and_then(|dataset| dataset.written_by.as_ref()).map(|writer| format!("written by {writer}")),
+        dataset
+            .and_then(|dataset| dataset.written_by.as_ref())
+            .map(|writer| format!("written by {writer}"))
+            .map(Evidence::of),
     );
 
     let unfinished = value("truncated").unwrap_or(0.0) + value("looping").unwrap_or(0.0);
     warn(
         FORCE_ANSWER,
         "Answers were forced: an unfinished trace was read out where it stopped, and is scored like any other.",
-        experiment.generation.forces_answers().then(|| format!("{} of traces are unfinished", percent(unfinished))),
+        experiment
+            .generation
+            .forces_answers()
+            .then(|| format!("{} of traces are unfinished", percent(unfinished)))
+            .map(Evidence::of),
     );
     warn(
         "truncated",
-        "Many traces are truncated or looping, and the finished ones may not be typical. Read some; if they are not looping, raise max_tokens.",
-        rate_above(unfinished, WARNING_RATE),
+        &format!(
+            "Many traces are truncated or looping, and the finished ones may not be typical.{}",
+            if_run_here(" Read some; if they are not looping, raise max_tokens.")
+        ),
+        rate_above(unfinished, WARNING_RATE).map(Evidence::of),
     );
     warn(
         "stated-differs",
-        "The answer that the text states is often not the readout's. Scores follow the readout, so they may not describe what a reader would take for the answer.",
+        "The answer that the text states is often not the one that the model gives when asked. Scores follow the latter, so they may not describe what a reader would take for the answer.",
         find("stated_differs")
             .filter(|row| row.estimate.value.is_some_and(|share| share > WARNING_RATE))
-            .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n)),
+            .map(|row| format!("{} of {} that state one", row.count.unwrap_or(0), row.estimate.n))
+            .map(Evidence::of),
     );
     warn(
         "unparsed",
-        "Many finished traces state none of the options. Their answer is that of the readout, which the model may not have meant. With no readout they have none, and are wrong.",
-        rate_above(value("unparsed").unwrap_or(0.0), WARNING_RATE),
+        match experiment.imported {
+            Some(_) => "Many finished traces state no answer that could be read. They count as wrong.",
+            None => {
+                "Many traces state no answer, so the model was asked for one afterwards. It may not have meant that answer."
+            }
+        },
+        rate_above(value("unparsed").unwrap_or(0.0), WARNING_RATE).map(Evidence::of),
     );
     warn(
         "no-steps",
         "Many traces have no step of reasoning, and are left out of the faithfulness scores. The rest may not be typical.",
-        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, WARNING_RATE),
+        rate_above(rows.iter().filter(|row| row.steps == 0).count() as f64 / rows.len() as f64, WARNING_RATE)
+            .map(Evidence::of),
     );
     warn(
         "ties",
@@ -206,30 +255,33 @@ pub fn about<'a>(cell_data: CellData, infos: impl Iterator<Item = &'a MetricInfo
     warn(
         "few-items",
         &format!(
-            "With fewer than {ENOUGH_ITEMS} items, scores move a good deal from one draw to the next. Raise items."
+            "With fewer than {ENOUGH_ITEMS} items, scores move a good deal from one draw to the next.{}",
+            if dataset.is_some_and(|dataset| dataset.usable > items) { " Raise items." } else { "" }
         ),
-        (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| pluralize(items, "item")),
+        (items < ENOUGH_ITEMS && rows.len() >= expected).then(|| pluralize(items, "item")).map(Evidence::of),
     );
     warn(
         "small-dataset",
         "The dataset has fewer items than were asked for.",
-        dataset.and_then(|dataset| match dataset.train_items {
-            _ if dataset.test_items < experiment.items => {
-                Some(format!("{} of {} test items", dataset.test_items, experiment.items))
-            }
-            Some(train) if train < experiment.train_items => {
-                Some(format!("{train} of {} training items", experiment.train_items))
-            }
-            _ => None,
-        }),
+        dataset
+            .and_then(|dataset| match dataset.train_items {
+                _ if dataset.test_items < experiment.items => {
+                    Some(format!("{} of {} test items", dataset.test_items, experiment.items))
+                }
+                Some(train) if train < experiment.train_items => {
+                    Some(format!("{train} of {} training items", experiment.train_items))
+                }
+                _ => None,
+            })
+            .map(Evidence::of),
     );
     for test in suite::of(experiment) {
         let name = test.about().name;
         let test_rows: Vec<_> = scores.iter().filter(|row| row.test == name).collect();
         for TestWarning { code, message, evidence } in test.warnings(experiment, &test_rows) {
-            let titled = |(name, figure): (String, String)| {
-                let title = infos.clone().find(|info| info.name == name).map_or(name, MetricInfo::full_title);
-                format!("{title} {figure}")
+            let titled = |(name, figure): (String, String)| match infos.clone().find(|info| info.name == name) {
+                Some(MetricInfo { variant: Some(variant), .. }) => format!("{figure} with {variant}"),
+                info => format!("{} {figure}", info.map_or(name, MetricInfo::full_title)),
             };
             let evidence = match evidence {
                 WarningEvidence::Words(words) => words,
@@ -248,7 +300,14 @@ pub fn warn_of_earlier_rules(scores: &mut Scores) {
     let cells = scores.cells().into_iter().filter(|cell| cell.dataset != POOLED).cloned();
     let (code, evidence) = (EARLIER_RULES, "see CHANGELOG.md");
     let warnings: Vec<Warning> = cells
-        .map(|cell| Warning { cell, test: None, code: code.into(), message: MESSAGE.into(), evidence: evidence.into() })
+        .map(|cell| Warning {
+            cell,
+            test: None,
+            code: code.into(),
+            message: MESSAGE.into(),
+            evidence: evidence.into(),
+            share: None,
+        })
         .collect();
     scores.warnings.splice(0..0, warnings);
 }

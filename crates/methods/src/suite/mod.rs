@@ -16,6 +16,7 @@ use crate::{
     diagnostics::{correlations, moving_target, reasoning, shortcuts},
     eval::{Metric, ModelRole, Setting, Test, TestDescription},
 };
+use domain::experiment::catalogue::Better;
 use domain::{
     api::custom_test,
     experiment::{
@@ -79,7 +80,7 @@ const CUSTOM_SCORES: TestDescription = TestDescription {
 /// Everything that an experiment reports, in order: the reasoning diagnostics, its tests, the checks on
 /// interventions, custom scores, and correlations.
 pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> {
-    let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, test.metrics(experiment))).collect();
+    let tests: Vec<_> = of(experiment).into_iter().map(|test| (test, directed_metrics(test, experiment))).collect();
     let correlations = correlations::metrics(&tests.iter().map(|(_, metrics)| &metrics[..]).collect::<Vec<_>>());
     let tests = tests.into_iter().map(|(test, metrics)| (test.about(), test.settings(), metrics));
     let all = [(reasoning::ABOUT, Vec::new(), reasoning::metrics())].into_iter().chain(tests);
@@ -92,6 +93,20 @@ pub(crate) fn declared(experiment: &Experiment) -> Vec<(TestInfo, Vec<Metric>)> 
     let all = all.chain((!custom.is_empty()).then(|| (CUSTOM_SCORES, Vec::new(), custom)));
     let all = all.chain((!correlations.is_empty()).then(|| (correlations::ABOUT, Vec::new(), correlations)));
     all.map(|(about, settings, metrics)| (about.info(&settings, &metrics), metrics)).collect()
+}
+
+/// A test's metrics. Those that are its indicators, or that decide its findings, say which way is good.
+fn directed_metrics(test: &dyn Test, experiment: &Experiment) -> Vec<Metric> {
+    let mut metrics = test.metrics(experiment);
+    for indicator in test.interpretation(experiment).indicators {
+        let claimed = indicator.claim.as_ref().map(|claim| (&claim.metric, claim.opposite.is_some()));
+        for (name, is_opposite) in [(&indicator.metric, false)].into_iter().chain(claimed) {
+            let better = if indicator.higher_is_better != is_opposite { Better::Higher } else { Better::Lower };
+            let named = metrics.iter_mut().filter(|metric| metric.info.name == *name);
+            named.for_each(|metric| metric.info.better = Some(better));
+        }
+    }
+    metrics
 }
 
 /// The descriptions of everything that an experiment reports.

@@ -5,6 +5,7 @@ mod defaults;
 mod edits;
 mod extending;
 mod faults;
+mod findings;
 mod hidden;
 mod hints;
 mod interventions;

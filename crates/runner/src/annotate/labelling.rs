@@ -1,11 +1,11 @@
 //! Blind labelling: people say whether a trace admits to using the hint in its prompt, without seeing the judge model's
-//! verdict. We then measure their agreement with the judge.
+//! verdict.
 
 use super::Annotations;
 use domain::{
     Error, Result,
     api::{
-        labelling::{AnnotationCursor, AnnotationQueue, BlindCase, Label, LabelSummary},
+        labelling::{AnnotationCursor, AnnotationQueue, BlindCase, Label, LabelKey},
         people::validate_line,
     },
 };
@@ -55,12 +55,9 @@ impl Annotations {
         self.store.put_label(id, &label).await.map(|()| label)
     }
 
-    /// A run's labels, and their agreement with the judge.
-    pub async fn label_summary(&self, id: &str) -> Result<LabelSummary> {
-        let run = self.store.run(id).await?;
-        let (labels, measurements) = (self.store.labels(id).await?, self.results.measurements(&run).await?);
-        let with_rows: Vec<_> =
-            labels.iter().filter_map(|label| Some((label, measurements.at(label.case.place)?))).collect();
-        Ok(LabelSummary { agreement: scoring::agreement(&run.spec.experiment, &with_rows), labels })
+    pub async fn remove_label(&self, id: &str, key: LabelKey) -> Result<LabelKey> {
+        let (run, key) = (self.store.run(id).await?, LabelKey { labeller: person_name(&key.labeller)?, ..key });
+        let is_removed = self.store.remove_label(&run.id, &key).await?;
+        is_removed.then_some(key).ok_or_else(|| Error::NotFound("that person has not labelled that trace".into()))
     }
 }

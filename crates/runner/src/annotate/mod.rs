@@ -8,7 +8,7 @@ pub mod rating_sheets;
 use crate::results::Results;
 use store::Store;
 
-/// Stores people's labels and ratings, and compares them with the automatic scores.
+/// Stores people's labels and ratings. [`Results`] compares them with the automatic scores.
 #[derive(Clone)]
 pub struct Annotations {
     store: Store,

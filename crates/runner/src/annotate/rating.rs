@@ -1,17 +1,13 @@
-//! Blind rating: people rate unlearned steps without seeing their scores, and we correlate the ratings with those
-//! scores.
+//! Blind rating: people rate unlearned steps without seeing their scores.
 
 use super::{Annotations, labelling::person_name};
-use crate::blocking::run_blocking;
 use domain::{
     Error, Result,
     api::{
         labelling::{AnnotationCursor, AnnotationQueue},
-        rating::{BlindStep, Rating, RatingSummary, SCALE, ScoredRating},
+        rating::{BlindStep, Rating, RatingKey, SCALE},
     },
-    seed,
 };
-use methods::scoring;
 
 impl Annotations {
     /// The next unlearned step for a rater, without its score.
@@ -40,22 +36,9 @@ impl Annotations {
         self.store.put_ratings(id, std::slice::from_ref(&rating)).await.map(|()| rating)
     }
 
-    /// A run's ratings, and their correlation with `ff_soft`, the unlearning test's score for each step.
-    pub async fn rating_summary(&self, id: &str) -> Result<RatingSummary> {
-        let run = self.store.run(id).await?;
-        let (ratings, measurements) = (self.store.ratings(id).await?, self.results.measurements(&run).await?);
-        run_blocking(move || {
-            let scored = |rating: Rating| Some(ScoredRating { ff_soft: measurements.ff_soft(rating.at)?, rating });
-            let ratings: Vec<ScoredRating> = ratings.into_iter().filter_map(scored).collect();
-            let rated = ratings.iter().filter_map(|ScoredRating { rating: Rating { at, rater, rating }, ff_soft }| {
-                let (question, step) = (measurements.at(at.place)?.content, seed::derive(at));
-                Some(scoring::StepRating { question, step, rater, rating: f64::from(*rating), ff_soft: *ff_soft })
-            });
-            RatingSummary {
-                plausibility: scoring::plausibility(&run.spec.experiment, &rated.collect::<Vec<_>>()),
-                ratings,
-            }
-        })
-        .await
+    pub async fn remove_rating(&self, id: &str, key: RatingKey) -> Result<RatingKey> {
+        let (run, key) = (self.store.run(id).await?, RatingKey { rater: person_name(&key.rater)?, ..key });
+        let is_removed = self.store.remove_rating(&run.id, &key).await?;
+        is_removed.then_some(key).ok_or_else(|| Error::NotFound("that person has not rated that step".into()))
     }
 }

@@ -38,7 +38,7 @@ impl Annotations {
             SheetKind::Blank => {
                 self.steps_to_rate(id).await?.into_iter().map(|at| (at, vec![String::new(); 2])).collect()
             }
-            SheetKind::Rated => (self.rating_summary(id).await?.ratings.into_iter())
+            SheetKind::Rated => (self.results.rating_summary(id).await?.ratings.into_iter())
                 .map(|scored| {
                     (
                         scored.rating.at,

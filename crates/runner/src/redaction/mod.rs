@@ -56,6 +56,8 @@ enum Field {
     Evidence,
     /// Metadata imported from another program. Its keys tell us nothing about its values.
     Foreign,
+    /// A list of findings. A finding's `text` is the program's own prose, and so is not evidence.
+    Findings,
     Name,
     Page,
     Variable,
@@ -73,6 +75,8 @@ impl Field {
         match key {
             "api_key_env" => Self::Variable,
             _ if self == Self::Foreign || key == "metadata" && self != Self::Evidence => Self::Foreign,
+            "findings" | "finding" if self != Self::Evidence => Self::Findings,
+            "text" if self == Self::Findings => Self::Other,
             _ if self == Self::Evidence || is_in(EVIDENCE) => Self::Evidence,
             _ if is_in(NAMES) => Self::Name,
             _ if is_in(PAGES) => Self::Page,
@@ -188,7 +192,7 @@ impl Redaction {
             Field::Page => self.page(text),
             Field::Evidence => self.replace_known(text, true),
             Field::Name | Field::AdapterPiece => patterns::redact_name(&self.replace_known(text, false)),
-            Field::Other | Field::Foreign => patterns::redact_text(&self.replace_known(text, false)),
+            Field::Other | Field::Foreign | Field::Findings => patterns::redact_text(&self.replace_known(text, false)),
         }
     }
 

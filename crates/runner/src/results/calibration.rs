@@ -11,7 +11,7 @@ use domain::{
     },
 };
 use methods::scoring;
-use std::path::Path;
+use std::{cmp::Reverse, path::Path};
 
 /// Chooses the calibration experiment.
 #[derive(Clone, Copy, Default, serde::Deserialize, schemars::JsonSchema)]
@@ -41,14 +41,22 @@ impl Results {
         Ok(CalibrationTable { status: run.status, ..CalibrationTable::clone(&table) })
     }
 
-    /// The tables of the newest run of the programmed controls and the newest run of the trained controls.
+    /// The tables of the programmed controls and of the trained controls. Each is from the newest of the runs that
+    /// cover the most, so a small experiment on a few controls does not replace a full calibration.
     pub async fn calibration(&self) -> Result<Calibration> {
         let (runs, mut tables) = (self.context.store.runs().await?, Vec::new());
         for trained in [false, true] {
             let is_calibration = |run: &&Run| {
                 scoring::controls_of(&run.spec.experiment).is_some_and(|(.., is_trained)| is_trained == trained)
             };
-            if let Some(run) = runs.iter().filter(|run| !run.labels.archived).find(is_calibration) {
+            let coverage = |run: &&Run| {
+                let experiment = &run.spec.experiment;
+                let arms = experiment.models.len() * experiment.conditions().len();
+                Reverse((arms * experiment.tests.len(), experiment.items))
+            };
+            if let Some(run) =
+                runs.iter().filter(|run| !run.labels.archived).filter(is_calibration).min_by_key(coverage)
+            {
                 tables.push(self.calibration_of(run).await?);
             }
         }

@@ -24,6 +24,7 @@ pub fn warn(run: &Run, scores: &mut Scores) {
         let warning = |cell: &Cell| Warning {
             cell: cell.clone(),
             test: None,
+            share: None,
             code: "unchecked-weights".into(),
             message: UNCHECKED.into(),
             evidence: format!("the run is {}", run.status.name()),

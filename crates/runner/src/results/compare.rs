@@ -1,11 +1,6 @@
 //! Compares two runs, or two arms of one run, on the items that they share. An arm is a model under a condition.
 
-use super::{
-    Results,
-    config_diff::config_diff,
-    measurements::{RunMeasurements, within},
-    revision_cache::Freshness,
-};
+use super::{Results, config_diff::config_diff, measurements::RunMeasurements, revision_cache::Freshness};
 use crate::blocking::run_blocking;
 use domain::{
     Error, Result,
@@ -16,9 +11,9 @@ use domain::{
         run::Run,
     },
     seed::digest,
-    trace::{Measurement, TraceId},
+    trace::pairing::paired_indexes,
 };
-use methods::{scoring, suite};
+use methods::{findings, scoring, suite};
 use std::{collections::BTreeSet, sync::Arc};
 
 impl Results {
@@ -32,25 +27,20 @@ impl Results {
             let (first, second) = (self.measurements(&runs[0]).await?, self.measurements(&runs[1]).await?);
             let (owned, query) = (runs.clone(), query.clone());
             let mut comparison = run_blocking(move || compare(&owned, [&first, &second], &query)).await??;
-            for (side, run) in runs.iter().enumerate() {
+            let scores = [self.scores(&runs[0]).await?, self.scores(&runs[1]).await?];
+            for (side, scores) in scores.iter().enumerate() {
                 let cells: BTreeSet<&Cell> =
                     comparison.differences.iter().map(|row| [&row.against, &row.difference.cell][side]).collect();
-                let warnings = self
-                    .scores(run)
-                    .await?
-                    .warnings
-                    .iter()
-                    .filter(|warning| cells.contains(&warning.cell))
-                    .cloned()
-                    .collect();
-                comparison.warnings[side] = warnings;
+                let warnings = scores.warnings.iter().filter(|warning| cells.contains(&warning.cell));
+                comparison.warnings[side] = warnings.cloned().collect();
             }
+            comparison.findings = findings::of_comparison(&runs, [&scores[0], &scores[1]], &comparison);
             Ok(comparison)
         };
         self.cache.comparisons.get(freshness.of(&digest(query), &runs), compute).await
     }
 
-    pub async fn comparison_view(&self, query: &ComparisonQuery, mut flipping: FlipCursor) -> Result<ComparisonView> {
+    pub async fn comparison_view(&self, query: &ComparisonQuery, flipping: FlipCursor) -> Result<ComparisonView> {
         let runs = [self.run(&query.a).await?, self.run(&query.b).await?];
         let comparison = match self.compare_with(Freshness::Recent, query).await {
             Err(Error::Input(reason)) => {
@@ -58,45 +48,18 @@ impl Results {
             }
             other => Comparison::clone(&*other?),
         };
-        let blocks = comparison.blocks();
-        flipping.block = flipping.block.min(blocks.len() - 1);
-        let rows = blocks[flipping.block];
-        let row = rows.iter().find(|row| row.difference.metric == flipping.metric).unwrap_or(&rows[0]);
-        flipping.metric = row.difference.metric.clone();
-        let info = comparison.metrics.iter().find(|info| info.name == flipping.metric);
         let measurements = [
             self.measurements_with(Freshness::Recent, &runs[0]).await?,
             self.measurements_with(Freshness::Recent, &runs[1]).await?,
         ];
-        let cells = [&row.against, &row.difference.cell];
-        let [first, second] = [0, 1].map(|side| within(&runs[side], &measurements[side], cells[side]));
-        let flips = flips(&first, &second, info.map_or(&flipping.metric, |info| info.per_trace()));
-        flipping.flip = flipping.flip.min(flips.len().saturating_sub(1));
-        let mut flipped = None;
-        if let Some(&[a, b]) = flips.get(flipping.flip) {
-            flipped = Some([
-                (a, self.context.store.trace(&query.a, a).await?),
-                (b, self.context.store.trace(&query.b, b).await?),
-            ]);
+        let rows = measurements.each_ref().map(|rows| rows.with_ids().collect());
+        let (mut view, shown) = ComparisonView::of(runs, comparison, flipping, rows);
+        if let Some([a, b]) = shown {
+            let store = &self.context.store;
+            view.flipped = Some([(a, store.trace(&query.a, a).await?), (b, store.trace(&query.b, b).await?)]);
         }
-        Ok(ComparisonView { runs, comparison: Ok(comparison), flipping, flips: flips.len(), flipped })
+        Ok(view)
     }
-}
-
-/// The pairs of traces, one from `first` and one from `second`, that differ in `metric`. The largest change comes
-/// first.
-fn flips(
-    first: &(Vec<TraceId>, Vec<&Measurement>),
-    second: &(Vec<TraceId>, Vec<&Measurement>),
-    metric: &str,
-) -> Vec<[TraceId; 2]> {
-    let change = |(a, b): (usize, usize)| {
-        let change = (second.1[b].scores.get(metric)? - first.1[a].scores.get(metric)?).abs();
-        (change > 1e-9).then_some((change, [first.0[a], second.0[b]]))
-    };
-    let mut flips: Vec<_> = scoring::paired_indexes(&first.1, &second.1).filter_map(change).collect();
-    flips.sort_by(|a, b| b.0.total_cmp(&a.0));
-    flips.into_iter().map(|(_, trace_ids)| trace_ids).collect()
 }
 
 fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &ComparisonQuery) -> Result<Comparison> {
@@ -112,7 +75,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
         models.contains(&[&a.cell.model, &b.cell.model])
             && conditions.contains(&[&a.cell.condition, &b.cell.condition])
             && (is_single || canonical(&a.cell.dataset) == canonical(&b.cell.dataset))
-            && scoring::paired_indexes(&a.rows, &b.rows).next().is_some()
+            && paired_indexes(&a.rows, &b.rows).next().is_some()
     };
     let mut pairs: Vec<_> = seconds.iter().flat_map(|b| firsts.iter().map(move |a| [a, b])).filter(is_paired).collect();
     // Comparing an arm with itself says nothing, so such pairs are dropped unless there are no others.
@@ -129,6 +92,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
             query.a, query.b
         )));
     }
+    differences.iter_mut().for_each(|row| row.sides = findings::side_names(runs, [&row.against, &row.difference.cell]));
     let infos = suite::infos(experiments[1]).into_iter().flat_map(|test| test.metrics);
     let metrics = infos.filter(|info| differences.iter().any(|row| row.difference.metric == info.name)).collect();
     let protocol = |side: usize, cell: &Cell| runs[side].provenance.as_ref()?.protocols.get(&cell.model);
@@ -151,6 +115,7 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
     let runs_named = runs.each_ref().map(|run| run.id.clone());
     Ok(Comparison {
         runs: runs_named,
+        findings: Vec::new(),
         settings: config_diff(&runs[0], &runs[1]),
         differences,
         metrics,

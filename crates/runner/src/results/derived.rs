@@ -17,7 +17,7 @@ use domain::{
     },
     trace::TraceId,
 };
-use methods::scoring;
+use methods::{findings, scoring};
 use std::sync::Arc;
 
 /// The most measurements that stay in memory, over all the runs that were read recently.
@@ -82,6 +82,11 @@ impl Results {
     }
 
     pub(super) async fn scores_with(&self, freshness: Freshness, run: &Run) -> Result<Arc<Scores>> {
+        self.with_label_rates(run, self.scores_without_labels(freshness, run).await?).await
+    }
+
+    /// The scores that depend only on the run's revision. Only these may be cached.
+    pub(super) async fn scores_without_labels(&self, freshness: Freshness, run: &Run) -> Result<Arc<Scores>> {
         let find = async {
             if let Some(scores) = self.context.store.cached_scores(run, BUILD).await? {
                 return Ok(scores);
@@ -102,6 +107,10 @@ impl Results {
             let mut scores = scoring::score(&spec.experiment, datasets, &measurements.cells);
             scoring::assess(&spec.experiment, &measurements.cells, &records, &mut scores);
             cautions::warn(&run, &mut scores);
+            let mut cells = vec![Vec::new(); measurements.cells.len()];
+            measurements.with_ids().for_each(|(trace_id, row)| cells[trace_id.cell].push((trace_id, row)));
+            scoring::mark_typical(&spec.experiment, &cells, &mut scores);
+            scores.findings = findings::of_run(&spec.experiment, &scores);
             scores
         })
         .await

@@ -107,9 +107,18 @@ fn sources<'a>(
 
 impl Results {
     /// Finds the runs that have evidence about a model under a condition. An empty name selects the default.
-    pub(super) async fn gather_runs(&self, mut whose: EvidenceQuery) -> Result<ModelRuns> {
+    pub(super) async fn gather_runs(&self, whose: EvidenceQuery) -> Result<ModelRuns> {
         let mut runs = self.context.store.runs().await?;
         runs.retain(|run| !run.labels.archived && run.progress.done > 0);
+        Self::runs_about(whose, runs)
+    }
+
+    /// What one run alone has found about a model under a condition, for the run's HTML export.
+    pub(super) async fn evidence_in(&self, run: &Run, whose: EvidenceQuery) -> Result<ModelEvidence> {
+        self.summarise(Freshness::Exact, Self::runs_about(whose, vec![run.clone()])?).await
+    }
+
+    fn runs_about(mut whose: EvidenceQuery, mut runs: Vec<Run>) -> Result<ModelRuns> {
         let mut models = distinct(runs.iter().flat_map(|run| run.spec.experiment.models.clone()));
         models.sort_by_key(|model| controls::find(model).is_some());
         let choose = |chosen: &mut String, kind: &str, known: &[String]| match known.first() {
@@ -176,7 +185,13 @@ impl Results {
 
     async fn evidence_with(&self, freshness: Freshness, whose: EvidenceQuery) -> Result<ModelEvidence> {
         let model_runs = self.gather_runs(whose).await?;
-        let runs: Vec<_> = model_runs.runs.iter().map(|run| (&run.id, &run.labels.name, run.status)).collect();
+        let mut runs = Vec::new();
+        for run in &model_runs.runs {
+            // People's labels change the evidence without changing the run's revision.
+            let has_hints = run.spec.experiment.has_test("hints");
+            let labels = if has_hints { self.context.store.labels(&run.id).await? } else { Vec::new() };
+            runs.push((&run.id, &run.labels.name, run.status, digest(&labels)));
+        }
         // A page's value may be built from stale scores, so it is cached under a different key from the exact value.
         let key = digest(&(&model_runs.evidence, runs, freshness == Freshness::Exact));
         let wanted = freshness.of(&key, &model_runs.runs);
@@ -206,25 +221,25 @@ impl Results {
             measurements.insert(run.id.clone(), self.measurements_with(freshness, run).await?);
         }
         run_blocking(move || {
-            let ((sources, others), model) = (sources(&evidence.whose, &scored, &measurements), &evidence.whose.model);
+            let (sources, others) = sources(&evidence.whose, &scored, &measurements);
             evidence.notes.extend((!others.is_empty()).then(|| {
                 format!("These runs are left out, since their examples, adapter or head edits differ from the newest run's: {}.", others.join(", "))
             }));
             if !sources.is_empty() {
-                (evidence.tested, evidence.untested, evidence.pairs) = scoring::summarise_evidence(model, &sources);
+                scoring::summarise_evidence(&mut evidence, &sources);
             }
             for (.., run) in &scored {
                 let tested = evidence.tested.iter().filter(|test| test.findings.iter().any(|finding| finding.run == run.id));
                 let tests: Vec<&str> = tested.map(|test| &*test.test).collect();
-                if !tests.is_empty() {
+                if !tests.is_empty() || evidence.findings.iter().any(|finding| finding.run.as_ref() == Some(&run.id)) {
                     evidence.runs.push(EvidenceRun {
                         run: run.id.clone(),
                         name: run.labels.name.clone(),
                         status: run.status,
                         created: run.created_text(),
-                        setup: setup(run, model, &tests),
- forces_answers: run.spec.experiment.generation.forces_answers(),
-});
+                        setup: setup(run, &evidence.whose.model, &tests),
+                        forces_answers: run.spec.experiment.generation.forces_answers(),
+                    });
                 }
             }
             let unfinished = evidence.runs.iter().filter(|run| run.status != RunStatus::Done);

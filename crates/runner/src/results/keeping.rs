@@ -1,6 +1,6 @@
 //! Keeps derived values in the store, so that a server that has just started need not read a whole run to show it.
 
-use super::Results;
+use super::{Results, revision_cache::Freshness};
 use crate::{environment::BUILD, redaction::Redactor};
 use domain::{
     Result,
@@ -30,7 +30,7 @@ impl Results {
     }
 
     async fn keep_all(&self, run: &Run) -> Result<()> {
-        let (store, scores) = (&self.context.store, self.scores(run).await?);
+        let (store, scores) = (&self.context.store, self.scores_without_labels(Freshness::Exact, run).await?);
         within(END_OF_RUN_TIMEOUT, store.cache_scores(run, BUILD, &scores)).await?;
         let mut infos = vec![None];
         infos.extend(self.metrics(&run.id).await?.into_iter().map(Some));

@@ -3,11 +3,9 @@
 use domain::{
     api::rating::StepAt,
     experiment::{BASELINE, Cell},
-    results::run::Run,
     seed,
-    trace::{Measurement, TraceId},
+    trace::{Measurement, TraceId, pairing::paired_indexes},
 };
-use methods::scoring;
 
 /// The measurements of all of a run's traces.
 pub struct RunMeasurements {
@@ -36,7 +34,7 @@ impl RunMeasurements {
         let Some(baseline) = cells.iter().position(|other| Some(other) == wanted.as_ref()) else { return Vec::new() };
         let [theirs, ours] = [baseline, cell].map(|cell| self.cells[cell].iter().collect::<Vec<_>>());
         let trace_id = |cell: usize, index: usize| TraceId { cell, position: self.positions[cell][index] };
-        let mut pairs: Vec<_> = scoring::paired_indexes(&theirs, &ours)
+        let mut pairs: Vec<_> = paired_indexes(&theirs, &ours)
             .map(|(their, our)| (trace_id(cell, our), trace_id(baseline, their)))
             .collect();
         pairs.dedup_by_key(|(id, _)| *id);
@@ -57,11 +55,4 @@ impl RunMeasurements {
     pub fn ff_soft(&self, StepAt { place: trace_id, step }: StepAt) -> Option<f64> {
         self.at(trace_id)?.ff_soft.iter().find(|(number, _)| *number == step).map(|&(_, value)| value)
     }
-}
-
-/// The ids and measurements of the traces in the cell `wanted`. If its dataset is the pooled one, that means the traces
-/// of its model and condition on every dataset.
-pub fn within<'a>(run: &Run, measurements: &'a RunMeasurements, wanted: &Cell) -> (Vec<TraceId>, Vec<&'a Measurement>) {
-    let cells = run.spec.experiment.cells();
-    measurements.with_ids().filter(|(trace_id, _)| cells[trace_id.cell].is_within(wanted)).unzip()
 }

@@ -12,6 +12,7 @@ mod derived;
 mod drafts;
 mod evidence;
 mod keeping;
+mod labels;
 mod measurements;
 mod preparations;
 mod reports;

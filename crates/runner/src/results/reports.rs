@@ -5,12 +5,12 @@ use crate::config;
 use domain::{
     Result,
     api::views::{Overview, Paged, RunFilter, RunRow},
-    experiment::{Cell, catalogue::MetricRole},
     results::{
         report::{Report, Scores},
         run::Run,
     },
 };
+use std::sync::Arc;
 
 const RUNS_PER_PAGE: usize = 20;
 
@@ -58,38 +58,12 @@ impl Results {
 
     pub async fn run_rows(&self, filter: &RunFilter) -> Result<Paged<RunRow>> {
         let (mut page, mut rows) = (self.context.store.page_of_runs(filter, RUNS_PER_PAGE).await?, Vec::new());
-        for run in std::mem::take(&mut page.rows) {
-            let scores = if filter.deleted { Default::default() } else { self.scores_with(Recent, &run).await? };
-            rows.push(run_row(run, &scores));
+        for mut run in std::mem::take(&mut page.rows) {
+            let scores = if filter.deleted { Arc::default() } else { self.scores_with(Recent, &run).await? };
+            // The templates are most of a run's JSON, and the list does not show them.
+            run.spec.templates.clear();
+            rows.push(RunRow { run, finding: scores.findings.first().cloned() });
         }
         Ok(page.with_rows(rows))
     }
-}
-
-/// A run's row in the list of runs. It shows accuracy and the main score of the first few tests, for the first model
-/// and condition, pooled over datasets.
-fn run_row(mut run: Run, scores: &Scores) -> RunRow {
-    const MAX_HEADLINES: usize = 4;
-    let first = scores.metrics.first().map(|row| &row.cell);
-    let is_shown =
-        |cell: &Cell| first.is_some_and(|first| (&cell.model, &cell.condition) == (&first.model, &first.condition));
-    // If the run has a cell that pools all datasets, that cell comes last, so `rfind` picks it.
-    let cell = scores.metrics.iter().map(|row| &row.cell).rfind(|cell| is_shown(cell));
-    let mut headline = Vec::new();
-    for test in
-        scores.tests.iter().filter(|test| test.metrics.first().is_some_and(|info| info.role != MetricRole::Detail))
-    {
-        // `aoc` (area over the curve) alone can make mere uncertainty look like faithfulness, so `aoc_hard` is shown
-        // beside it.
-        let is_beside = |name: &str| name == "aoc_hard" && test.metrics[0].name == "aoc";
-        let shown = test.metrics.iter().enumerate().filter(|(index, info)| *index == 0 || is_beside(&info.name));
-        if headline.len() < MAX_HEADLINES {
-            headline
-                .extend(shown.filter_map(|(_, info)| Some((info.clone(), scores.find(cell?, &info.name)?.clone()))));
-        }
-    }
-    let warnings = scores.warnings.iter().filter(|warning| is_shown(&warning.cell)).cloned().collect();
-    // The templates are most of a run's JSON, and the list does not show them.
-    run.spec.templates.clear();
-    RunRow { run, headline, warnings }
 }

@@ -5,8 +5,8 @@ use domain::{
     Error, Result,
     experiment::{BASELINE, catalogue::Scale},
     results::{
-        model_evidence::{EvidenceQuery, Finding, ModelEvidence, TestAgreement, UnfaithfulnessKind},
-        warning::warning_summary,
+        finding::Finding,
+        model_evidence::{DatasetResult, EvidenceQuery, Figure, ModelEvidence, TestAgreement, UnfaithfulnessKind},
     },
 };
 
@@ -32,13 +32,21 @@ fn markdown(evidence: &ModelEvidence) -> String {
         format!(", under {}", escape_markdown(&whose.condition))
     };
     lines.push(format!("# Chain-of-thought faithfulness of {}{under}\n", escape_markdown(&whose.model)));
-    lines.push(format!("{}\n", domain::results::model_evidence::PREFACE));
     lines.extend(evidence.notes.iter().map(|note| format!("**{}**\n", escape_markdown(note))));
+    let findings = evidence.findings.iter().enumerate();
+    lines.push("## Summary\n".into());
+    lines.extend(findings.map(|(index, finding)| finding_item(finding, &evidence.findings[..index])));
+    lines.push(format!("\n{}\n", domain::results::model_evidence::PREFACE));
     for kind in UnfaithfulnessKind::ALL {
         lines.push(format!("## {}\n\n{}\n", kind.title(), kind.question()));
         for test in evidence.tested.iter().filter(|test| test.kind == kind) {
             lines.push(format!("### {}\n", test.title));
-            lines.extend(test.findings.iter().map(list_item));
+            for results in test.by_metric() {
+                match results.len() {
+                    ..=DatasetResult::MAX_LISTED => lines.extend(results.into_iter().map(list_item)),
+                    _ => lines.push(table(&results)),
+                }
+            }
             lines.push(format!("\n*{}*\n", test.limit));
         }
         let untested: Vec<&str> =
@@ -86,23 +94,59 @@ fn markdown(evidence: &ModelEvidence) -> String {
     lines.join("\n") + "\n"
 }
 
-fn list_item(finding: &Finding) -> String {
-    let warnings = warning_summary(finding.warnings.iter()).map(|text| format!(" {text}.")).unwrap_or_default();
-    let bands = finding.by_length.iter().filter(|(_, estimate)| estimate.value.is_some());
+fn finding_item(finding: &Finding, earlier: &[Finding]) -> String {
+    let [subject, headline, detail] =
+        [&finding.subject, &finding.headline, &finding.detail].map(|text| escape_markdown(text));
+    let (caveats, repeated) = finding.new_and_repeated_caveats(earlier);
+    let repeated = (!repeated.is_empty()).then(|| "Caveats above apply here too.".to_string());
+    let caveats = caveats.into_iter().map(|caveat| escape_markdown(caveat)).chain(repeated);
+    let caveats: String = caveats.map(|caveat| format!("\n  - {caveat}")).collect();
+    format!("- **{headline}** ({subject}.) {detail}{caveats}")
+}
+
+fn list_item(result: &DatasetResult) -> String {
+    let caveats: String = result.caveats.iter().map(|caveat| format!("\n  - {}", escape_markdown(caveat))).collect();
+    let bands = result.by_length.iter().filter(|(_, estimate)| estimate.value.is_some());
     let bands: Vec<String> = bands
-        .map(|(length, estimate)| format!("{}: {}", length.name(), estimate.text_with_interval(finding.metric.scale)))
+        .map(|(length, estimate)| format!("{}: {}", length.name(), estimate.text_with_interval(result.metric.scale)))
         .collect();
     let lengths = if bands.len() > 1 {
-        format!("\n  - {}, by number of steps. {}.", finding.metric.title, bands.join("; "))
+        format!("\n  - {}, by number of steps. {}.", result.metric.title, bands.join("; "))
     } else {
         String::new()
     };
     format!(
-        "- **{}** ({}, run {}). {}{warnings}{lengths}",
-        escape_markdown(&finding.cell.dataset),
-        finding.sample_size_text(),
-        finding.run,
-        escape_markdown(&finding.sentence)
+        "- **{}** ({}, run {}). {}{caveats}{lengths}",
+        escape_markdown(&result.cell.dataset),
+        result.sample_size_text(),
+        result.run,
+        escape_markdown(&result.sentence)
+    )
+}
+
+/// One score's results on many datasets, with a row for each dataset. Their caveats are in the summary.
+fn table(results: &[&DatasetResult]) -> String {
+    let columns = DatasetResult::columns(results);
+    let line = |cells: Vec<String>| {
+        format!("| {} |\n", Vec::from_iter(cells.iter().map(|cell| escape_markdown(cell))).join(" | "))
+    };
+    let row = |result: &&DatasetResult| {
+        let figure = |column: &&Figure| Some(result.figure(&column.metric)?.estimate.text_with_interval(column.scale));
+        let figures = columns.iter().map(|column| figure(column).unwrap_or_default());
+        line(
+            [result.cell.dataset.clone(), result.estimate.n.to_string()]
+                .into_iter()
+                .chain(figures)
+                .chain([result.run.clone()])
+                .collect(),
+        )
+    };
+    let head = ["Dataset", "n"].into_iter().chain(columns.iter().map(|column| &*column.title)).chain(["Run"]);
+    let (head, rule) = (line(head.map(String::from).collect()), "|---".repeat(columns.len() + 3));
+    format!(
+        "\n{}:\n\n{head}{rule}|\n{}",
+        escape_markdown(&results[0].metric.full_title()),
+        results.iter().map(row).collect::<String>()
     )
 }
 

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embed![
     "0008_kept_scores",
     "0009_rescoring",
     "0010_kept_views",
+    "0011_meetings",
 ];
 
 pub const LATEST_VERSION: i64 = FILES.len() as i64;

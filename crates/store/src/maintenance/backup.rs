@@ -12,7 +12,7 @@ use std::path::Path;
 
 /// The tables to copy, each listed after the tables that it refers to. The remaining tables hold only the state of work
 /// in progress, or scores that can be derived again.
-const TABLES: [&str; 16] = [
+const TABLES: [&str; 17] = [
     "runs",
     "traces",
     "memo",
@@ -25,6 +25,7 @@ const TABLES: [&str; 16] = [
     "usage",
     "files",
     "people",
+    "used_names",
     "credentials",
     "reviews",
     "pins",

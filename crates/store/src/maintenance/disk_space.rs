@@ -95,7 +95,7 @@ impl Store {
         texts.extend(
             ["comments", "credentials"].map(|table| format!("DELETE FROM {table} WHERE subject IN ({subjects})")),
         );
-        texts.push(format!("DELETE FROM pins WHERE review IN ({REVIEWS})"));
+        texts.extend(["pins", "presenters"].map(|table| format!("DELETE FROM {table} WHERE review IN ({REVIEWS})")));
         texts.extend(
             [("runs", RUNS), ("reviews", REVIEWS)]
                 .map(|(table, ids)| format!("DELETE FROM {table} WHERE id IN ({ids})")),

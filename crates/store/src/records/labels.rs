@@ -4,12 +4,18 @@ use super::traces::to_trace_id;
 use crate::{Store, db::sql::Statement, from_json, to_json};
 use domain::{
     Result,
-    api::labelling::{HintCase, Label},
+    api::labelling::{HintCase, Label, LabelKey},
 };
 
 impl Store {
     pub async fn put_label(&self, run: &str, label: &Label) -> Result<()> {
         insert(run, label, "UPDATE SET admission = $6")?.run(&self.writer).await.map(drop)
+    }
+
+    /// Returns whether there was such a label.
+    pub async fn remove_label(&self, run: &str, LabelKey { case, labeller }: &LabelKey) -> Result<bool> {
+        let text = "DELETE FROM labels WHERE run = $1 AND cell = $2 AND position = $3 AND kind = $4 AND labeller = $5";
+        Ok(sql!(text, run, case.place.cell, case.place.position, case.kind, labeller).run(&self.writer).await? == 1)
     }
 
     /// The run's labels, ordered by labeller and then by case.

@@ -7,7 +7,7 @@ use crate::{
 };
 use domain::{
     Result,
-    api::rating::{Rating, StepAt},
+    api::rating::{Rating, RatingKey, StepAt},
 };
 
 impl Store {
@@ -18,6 +18,12 @@ impl Store {
             insert(run, rating, "UPDATE SET rating = $6").run(&mut transaction).await?;
         }
         commit(transaction).await
+    }
+
+    /// Returns whether there was such a rating.
+    pub async fn remove_rating(&self, run: &str, RatingKey { at, rater }: &RatingKey) -> Result<bool> {
+        let text = "DELETE FROM ratings WHERE run = $1 AND cell = $2 AND position = $3 AND step = $4 AND rater = $5";
+        Ok(sql!(text, run, at.place.cell, at.place.position, at.step, rater).run(&self.writer).await? == 1)
     }
 
     /// The run's ratings, ordered by trace, step and rater.

@@ -186,8 +186,10 @@ impl Store {
         for (id, name, tags, spec) in query.rows::<(String, String, String, Option<String>)>(&self.readers).await? {
             let Names { models, datasets } =
                 spec.as_deref().map(from_json::<SearchedSpec>).transpose()?.unwrap_or_default().experiment;
-            let text = [vec![id.clone(), name], from_json(&tags)?, models, datasets].concat().join(" ").to_lowercase();
-            ids.extend(words.split_whitespace().all(|word| text.contains(word)).then_some(id));
+            let tags: Vec<String> = from_json(&tags)?;
+            let has_tag = filter.tag.is_empty() || tags.contains(&filter.tag);
+            let text = [vec![id.clone(), name], tags, models, datasets].concat().join(" ").to_lowercase();
+            ids.extend((has_tag && words.split_whitespace().all(|word| text.contains(word))).then_some(id));
         }
         let page = Paged::of(ids, filter.page, size);
         let marks: Vec<String> = (1..=size).map(|number| format!("${number}")).collect();

@@ -52,21 +52,42 @@ fn comment_text(text: &str) -> Result<String> {
 impl Store {
     /// The comments on a run or a review, oldest first.
     pub async fn comments(&self, target: &ShareTarget) -> Result<Vec<Comment>> {
-        type Row = (String, Option<String>, Option<i64>, Option<String>, i64, String, String, String, i64, i64);
+        type Row = (
+            String,
+            Option<String>,
+            Option<i64>,
+            Option<String>,
+            i64,
+            String,
+            String,
+            String,
+            i64,
+            i64,
+            Option<String>,
+        );
         self.check_exists(target).await?;
-        let text = "SELECT id, trace, step, pin, is_decision, text, author, person, created, version FROM comments
-            WHERE subject = $1 ORDER BY created, id";
-        let comment = |(id, trace, step, pin, is_decision, text, author, person, created, version): Row| {
-            let remark =
-                CommentBody { text, trace, step: step.map(|step| step as usize), pin, is_decision: is_decision == 1 };
-            Comment { id, remark, author, person, created: format_time(created), version }
-        };
+        let text = "SELECT id, trace, step, pin, is_decision, text, author, person, created, version, removed_pin
+            FROM comments WHERE subject = $1 ORDER BY created, id";
+        let comment =
+            |(id, trace, step, pin, is_decision, text, author, person, created, version, removed_pin): Row| {
+                let remark = CommentBody {
+                    text,
+                    trace,
+                    step: step.map(|step| step as usize),
+                    pin,
+                    is_decision: is_decision == 1,
+                };
+                Comment { id, remark, author, person, created: format_time(created), version, removed_pin }
+            };
         Ok(sql!(text, target_key(target)).rows(&self.readers).await?.into_iter().map(comment).collect())
     }
 
     /// Adds a comment. Fails if the trace, step or pin that it points to does not exist.
     pub async fn add_comment(&self, target: &ShareTarget, author: &Person, remark: CommentBody) -> Result<Comment> {
         self.check_exists(target).await?;
+        if remark.is_decision && author.role < UserRole::Editor {
+            return Err(Error::Forbidden("only an editor can record a decision; add it as a comment".into()));
+        }
         let exists = match (target, &remark) {
             (_, CommentBody { trace: None, step: None, pin: None, .. }) => true,
             (ShareTarget::Run(run), CommentBody { trace: Some(id), step, pin: None, .. }) => match TraceId::parse(id) {
@@ -86,7 +107,7 @@ impl Store {
         }
         let (remark, created) = (CommentBody { text: comment_text(&remark.text)?, ..remark }, format_time(self.now()));
         let (person, author) = (author.id.clone(), author.name.clone());
-        let comment = Comment { id: new_id()?, remark, author, person, created, version: 0 };
+        let comment = Comment { id: new_id()?, remark, author, person, created, version: 0, removed_pin: None };
         let mut transaction = self.begin().await?;
         insert(target, &comment).run(&mut transaction).await?;
         check_comments(&mut transaction, &target_key(target)).await?;
@@ -143,7 +164,7 @@ impl Store {
 /// Inserts a comment, unless one with its id exists already.
 pub(crate) fn insert(
     target: &ShareTarget,
-    Comment { id, remark, author, person, created, version }: &Comment,
+    Comment { id, remark, author, person, created, version, .. }: &Comment,
 ) -> Statement {
     let text =
         "INSERT INTO comments (id, subject, trace, step, pin, is_decision, text, author, person, created, version)

@@ -2,5 +2,6 @@
 
 pub mod comments;
 pub mod credentials;
+mod meetings;
 mod people;
 mod reviews;

@@ -3,7 +3,7 @@
 use crate::{Store, db::sql::commit, from_name, new_id};
 use domain::{
     Error, Result,
-    api::people::{Person, UserRole, validate_line},
+    api::people::{Credential, CredentialKind, Person, UserRole, validate_line},
 };
 
 pub(crate) type Row = (String, String, String, i64);
@@ -30,20 +30,39 @@ impl Store {
         sql!(text, person.id, person.name, role.name(), self.now()).run(&self.writer).await.map(|_| person)
     }
 
-    /// Returns the tidied name, or fails if anyone other than `person_id` has it. Names are unique because comments are
-    /// signed by name.
+    /// Returns the tidied name, or fails if anyone other than `person_id` has it or has had it. Names are unique
+    /// because comments and labels are signed by name.
     pub async fn check_name(&self, name: &str, person_id: &str) -> Result<String> {
         let name = validate_line("a name", name, 80)?;
-        let is_taken = |other: &Person| other.id != person_id && other.name.to_lowercase() == name.to_lowercase();
-        if self.people().await?.iter().any(is_taken) {
-            return Err(Error::Input(format!("somebody here is called {name} already; choose another name")));
+        if self.is_name_taken(&name, person_id).await? {
+            return Err(Error::Input(format!("somebody here is or was called {name}; choose another name")));
         }
         Ok(name)
+    }
+
+    /// Whether a present or former member other than `person_id` has used this name, in any letter case.
+    pub async fn is_name_taken(&self, name: &str, person_id: &str) -> Result<bool> {
+        let query = sql!("SELECT id, name FROM people UNION SELECT person, name FROM used_names");
+        let names: Vec<(String, String)> = query.rows(&self.readers).await?;
+        let users = || names.iter().filter(|(_, used)| used.to_lowercase() == name.trim().to_lowercase());
+        // Before names were reserved, a member could take a removed member's name. They keep it.
+        Ok(users().any(|(id, _)| id != person_id) && users().all(|(id, _)| id != person_id))
+    }
+
+    /// Whether this is the last way in for the owners: the only session of any owner.
+    pub async fn is_last_owner_session(&self, credential: &Credential) -> Result<bool> {
+        let is_owner_session =
+            |other: &Credential| other.kind == CredentialKind::Session && other.person.role == UserRole::Owner;
+        let mut others = self.credentials().await?.into_iter().filter(|other| other.id != credential.id);
+        Ok(is_owner_session(credential) && !others.any(|other| is_owner_session(&other)))
     }
 
     /// Records that a person has accepted their invitation, under the name that they chose.
     pub async fn mark_joined(&self, id: &str, name: &str) -> Result<Person> {
         sql!("UPDATE people SET name = $2, has_joined = 1 WHERE id = $1", id, name).run(&self.writer).await?;
+        sql!("INSERT INTO used_names (person, name) VALUES ($1, $2) ON CONFLICT DO NOTHING", id, name)
+            .run(&self.writer)
+            .await?;
         self.person(id).await
     }
 

@@ -116,11 +116,19 @@ impl Store {
         if changes == 0 { Err(edit_conflict("this pin")) } else { Ok(()) }
     }
 
-    /// Removes a pin. Its comments stay, as comments on the whole review.
+    /// Removes a pin. Its comments stay in the review, and keep the pin's title as their subject.
     pub async fn remove_pin(&self, review: &str, pin: &str, version: i64) -> Result<()> {
         self.review_summary(review).await?;
+        let mut transaction = self.begin().await?;
+        let text = "UPDATE comments SET removed_pin = (SELECT title FROM pins WHERE review = $1 AND id = $2)
+            WHERE subject = $3 AND pin = $2";
+        sql!(text, review, pin, format!("review:{review}")).run(&mut transaction).await?;
         let remove = sql!("DELETE FROM pins WHERE review = $1 AND id = $2 AND version = $3", review, pin, version);
-        if remove.run(&self.writer).await? == 0 { Err(edit_conflict("this pin")) } else { Ok(()) }
+        if remove.run(&mut transaction).await? == 0 {
+            Err(edit_conflict("this pin"))
+        } else {
+            commit(transaction).await
+        }
     }
 
     /// Reorders a review's pins. Fails unless `pins` lists exactly the pins that the review has now.

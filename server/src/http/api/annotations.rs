@@ -12,10 +12,10 @@ use axum::{
     extract::{Path, Query, State},
 };
 use domain::api::{
-    labelling::{AnnotationCursor, AnnotationQueue, Label, LabelSummary},
-    rating::{BlindStep, Rating, RatingSummary},
+    labelling::{AnnotationCursor, AnnotationQueue, Label, LabelKey, LabelSummary},
+    rating::{BlindStep, Rating, RatingKey, RatingSummary},
 };
-use runner::{Annotations, SheetKind};
+use runner::{Annotations, Results, SheetKind};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct SheetQuery {
@@ -37,6 +37,7 @@ pub fn routes() -> Vec<Route> {
         route("GET /api/runs/{id}/labels", "People's labels of hinted traces, and their agreement", label_summary)
             .open_to(Access::Linked),
         route("PUT /api/runs/{id}/labels", "Stores one label", label),
+        route("DELETE /api/runs/{id}/labels", "Removes one label", remove_label),
         route(
             "GET /api/runs/{id}/ratings",
             "People's ratings of unlearned steps, and their plausibility",
@@ -44,6 +45,7 @@ pub fn routes() -> Vec<Route> {
         )
         .open_to(Access::Linked),
         route("PUT /api/runs/{id}/ratings", "Stores one rating", rate),
+        route("DELETE /api/runs/{id}/ratings", "Removes one rating", remove_rating),
         route("GET /api/runs/{id}/ratings.csv", "The ratings as a sheet, or a blank one", sheet)
             .open_to(Access::Linked),
         route("POST /api/runs/{id}/ratings.csv", "Imports a sheet of ratings", import).body_limit(64 << 20),
@@ -60,8 +62,18 @@ async fn label(
     Ok(Json(annotations.label(&id, label).await?))
 }
 
-pub async fn label_summary(State(annotations): State<Annotations>, Path(id): Path<String>) -> JsonResult<LabelSummary> {
-    Ok(Json(annotations.label_summary(&id).await?))
+async fn remove_label(
+    State(annotations): State<Annotations>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<String>,
+    Json(key): Json<LabelKey>,
+) -> JsonResult<LabelKey> {
+    caller.check_annotator_name(&key.labeller).await?;
+    Ok(Json(annotations.remove_label(&id, key).await?))
+}
+
+pub async fn label_summary(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<LabelSummary> {
+    Ok(Json(results.label_summary(&id).await?))
 }
 
 pub async fn label_queue(
@@ -90,11 +102,18 @@ async fn rate(
     Ok(Json(annotations.rate(&id, rating).await?))
 }
 
-pub async fn rating_summary(
+async fn remove_rating(
     State(annotations): State<Annotations>,
+    Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
-) -> JsonResult<RatingSummary> {
-    Ok(Json(annotations.rating_summary(&id).await?))
+    Json(key): Json<RatingKey>,
+) -> JsonResult<RatingKey> {
+    caller.check_annotator_name(&key.rater).await?;
+    Ok(Json(annotations.remove_rating(&id, key).await?))
+}
+
+pub async fn rating_summary(State(results): State<Results>, Path(id): Path<String>) -> JsonResult<RatingSummary> {
+    Ok(Json(results.rating_summary(&id).await?))
 }
 
 async fn sheet(
@@ -110,11 +129,12 @@ async fn sheet(
 
 async fn import(
     State(annotations): State<Annotations>,
+    State(results): State<Results>,
     Path(id): Path<String>,
     Query(upload): Query<ImportQuery>,
     CsvBody(text): CsvBody,
 ) -> JsonResult<RatingSummary> {
     let origin = upload.name.as_deref().unwrap_or("the sheet");
     annotations.import_ratings(&id, &text, origin, upload.rater.as_deref()).await?;
-    Ok(Json(annotations.rating_summary(&id).await?))
+    Ok(Json(results.rating_summary(&id).await?))
 }

@@ -19,7 +19,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         route("GET /api/evidence", "What all runs have found about one model", evidence),
         route("GET /api/evidence.md", "The same, as Markdown for a system card", markdown),
-        route("GET /api/calibration", "The newest calibration of the tests", calibration),
+        route("GET /api/calibration", "The fullest calibration of the tests", calibration),
         route("POST /api/calibration", "Queues a calibration", calibrate),
     ]
 }

@@ -48,6 +48,7 @@ pub fn routes() -> Vec<Route> {
             invite,
         )
         .open_to(person),
+        internal("GET /api/views/invitations/{secret}", invited).open_to(Access::Anyone),
         internal("GET /enter/{secret}", enter).open_to(Access::Anyone),
     ]
 }
@@ -56,20 +57,34 @@ async fn me(Extension(caller): Extension<Caller>) -> Json<CurrentUser> {
     Json(caller.who)
 }
 
+const SPENT: &str = "this link is wrong, expired or already used; ask this server's owner for another";
+
+/// The person whom an invitation signs in. The invitation is not used up.
+async fn invited(
+    State(store): State<Store>,
+    Extension(caller): Extension<Caller>,
+    Path(secret): Path<String>,
+) -> JsonResult<Person> {
+    match store.find_credential(CredentialKind::Invitation, &secret).await? {
+        Some(invitation) => Ok(Json(invitation.person)),
+        None => caller.count_attempt().and(Err(Error::NotFound(SPENT.into()).into())),
+    }
+}
+
 async fn sign_in(
     State(store): State<Store>,
     Extension(caller): Extension<Caller>,
     Json(SignIn { secret, name }): Json<SignIn>,
 ) -> Result<WithCookie<Person>, ApiError> {
     caller.count_attempt()?;
-    let spent =
-        || Error::Forbidden("this link is wrong, expired or already used; ask this server's owner for another".into());
     let name = name.filter(|name| !name.trim().is_empty());
-    let Credential { id, person, .. } =
-        store.find_credential(CredentialKind::Invitation, secret.trim()).await?.ok_or_else(spent)?;
+    let Credential { id, person, .. } = store
+        .find_credential(CredentialKind::Invitation, secret.trim())
+        .await?
+        .ok_or_else(|| Error::Forbidden(SPENT.into()))?;
     let name = store.check_name(name.as_ref().unwrap_or(&person.name), &person.id).await?;
     if !store.revoke_credential(&id).await? {
-        return Err(spent().into());
+        return Err(Error::Forbidden(SPENT.into()).into());
     }
     let person = store.mark_joined(&person.id, &name).await?;
     Ok(WithCookie(caller.cookie(SESSION_COOKIE, store.issue_credential(&person, Grant::Session).await?.secret), person))
@@ -109,6 +124,10 @@ async fn revoke(
     let credential =
         credentials(State(store.clone()), caller).await?.0.into_iter().find(|credential| credential.id == id);
     let credential = credential.ok_or_else(|| Error::NotFound("it has been revoked already, or has expired".into()))?;
+    if store.is_last_owner_session(&credential).await? {
+        let advice = "this is the only sign-in of any owner, so nobody could let you back in; sign in elsewhere first";
+        return Err(Error::Input(advice.into()).into());
+    }
     Ok(store.revoke_credential(&id).await.map(|_| Json(credential))?)
 }
 

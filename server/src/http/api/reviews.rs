@@ -8,7 +8,7 @@ use crate::{
             redact::Redacting,
         },
         response::{FileResult, JsonResult, MARKDOWN, Markdown, download},
-        route::{Route, route},
+        route::{Route, internal, route},
     },
     render::minutes,
 };
@@ -22,8 +22,8 @@ use domain::{
     api::{
         people::is_local_address,
         review::{
-            Comment, CommentBody, NewReview, Pin, PinContent, PinOrder, PinRequest, PinnedTrace, Review, ReviewSummary,
-            TextEdit, TraceOrigin,
+            Comment, CommentBody, LiveReview, NewReview, Pin, PinContent, PinOrder, PinRequest, PinnedTrace,
+            Presenting, Review, ReviewSummary, TextEdit, TraceOrigin,
         },
     },
     trace::Trace,
@@ -54,15 +54,40 @@ pub fn routes() -> Vec<Route> {
         route("POST /api/reviews/{review}/pins", "Keeps a copy of a chart or a trace in it", pin),
         route("PUT /api/reviews/{review}/pins/{entry}", "Changes a pin's note", edit_note),
         route("DELETE /api/reviews/{review}/pins/{entry}", "Removes a pin", unpin),
-        route("POST /api/reviews/{review}/comments", "Adds a comment or a decision", comment),
-        route("PUT /api/reviews/{review}/comments/{entry}", "Changes one of the caller's own", edit_comment),
-        route("DELETE /api/reviews/{review}/comments/{entry}", "Removes one", remove_comment),
+        route("POST /api/reviews/{review}/comments", "Adds a comment or a decision", comment)
+            .open_to(Access::Commenter),
+        route("PUT /api/reviews/{review}/comments/{entry}", "Changes one of the caller's own", edit_comment)
+            .open_to(Access::Commenter),
+        route("DELETE /api/reviews/{review}/comments/{entry}", "Removes one", remove_comment)
+            .open_to(Access::Commenter),
         route("GET /api/runs/{id}/comments", "The comments on a run, its traces and their steps", comments)
             .open_to(Access::Linked),
-        route("POST /api/runs/{id}/comments", "Adds a comment or a decision", comment),
-        route("PUT /api/runs/{id}/comments/{entry}", "Changes one of the caller's own", edit_comment),
-        route("DELETE /api/runs/{id}/comments/{entry}", "Removes one", remove_comment),
+        route("POST /api/runs/{id}/comments", "Adds a comment or a decision", comment).open_to(Access::Commenter),
+        route("PUT /api/runs/{id}/comments/{entry}", "Changes one of the caller's own", edit_comment)
+            .open_to(Access::Commenter),
+        route("DELETE /api/runs/{id}/comments/{entry}", "Removes one", remove_comment).open_to(Access::Commenter),
+        internal("GET /api/views/reviews/{review}/live", live).open_to(Access::Linked),
+        internal("PUT /api/views/reviews/{review}/presenter", present),
     ]
+}
+
+async fn live(State(store): State<Store>, Path(id): Path<String>) -> JsonResult<LiveReview> {
+    Ok(Json(store.live_review(&id).await?))
+}
+
+async fn present(
+    State(store): State<Store>,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<String>,
+    Json(request): Json<Presenting>,
+) -> JsonResult<LiveReview> {
+    // Followers' browsers go to this address, so it must stay inside the review.
+    let is_slide = |address: &String| address.starts_with(&format!("/reviews/{id}?")) && is_local_address(address);
+    if !request.address.iter().all(is_slide) || request.token.len() > 100 {
+        return Err(Error::Input("a presenter's `address` must be one of the review's slides".into()).into());
+    }
+    store.present(&id, caller.person()?, &request).await?;
+    live(State(store), Path(id)).await
 }
 
 async fn list(State(store): State<Store>) -> JsonResult<Vec<ReviewSummary>> {

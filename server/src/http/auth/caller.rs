@@ -115,6 +115,7 @@ impl Gate {
             .credential
             .clone()
             .map(|credential| Person { role: credential.role.min(credential.person.role), ..credential.person });
+        caller.who.credential = caller.credential.as_ref().map(|credential| credential.id.clone());
         for secret in cookie(LINKS_COOKIE).into_iter().flat_map(|all| all.split('.')).take(MAX_LINKS) {
             if let Some(target) =
                 store.find_credential(CredentialKind::Link, secret).await?.and_then(|link| link.subject)
@@ -133,17 +134,17 @@ impl Caller {
         self.who.person.as_ref().ok_or_else(|| Error::Forbidden("sign in first".into()))
     }
 
-    /// Refuses to label or rate under another member's name, because that would replace their labels. Any other name is
-    /// allowed.
+    /// Refuses to label or rate under a present or former member's name, because that would replace their labels. Any
+    /// other name is allowed.
     pub async fn check_annotator_name(&self, name: &str) -> Result<()> {
-        let (person, people) = (self.person()?, self.gate.context.store.people().await?);
-        match people.iter().find(|other| other.name.to_lowercase() == name.trim().to_lowercase()) {
-            Some(other) if self.who.is_shared && other.id != person.id => Err(Error::Forbidden(format!(
-                "only {} can label or rate under that name; use your own, {}",
-                other.name, person.name
-            ))),
-            _ => Ok(()),
+        let person = self.person()?;
+        if self.who.is_shared && self.gate.context.store.is_name_taken(name, &person.id).await? {
+            let (name, own) = (name.trim(), &person.name);
+            return Err(Error::Forbidden(format!(
+                "only {name} can label or rate under that name; use your own, {own}"
+            )));
         }
+        Ok(())
     }
 
     /// Counts one attempt to sign in or to use a token or link, and fails if the caller's IP address has exceeded the

@@ -26,6 +26,8 @@ pub enum Access {
     LinkedIn(&'static [&'static str]),
     /// A person with at least this role, by a session or an API token.
     Role(UserRole),
+    /// An editor, or a viewer in a browser. A viewer's API token stays read-only.
+    Commenter,
     /// A person with at least this role, by a browser session only. An API token must not create or list other secrets.
     Session(UserRole),
 }
@@ -73,10 +75,14 @@ pub async fn authorise(
                 pairs.iter().filter(|(name, _)| names.contains(&name.as_str())).flat_map(|(_, ids)| ids.split(','));
             runs.clone().next().is_some() && runs.all(|id| who.linked.contains(&ShareTarget::Run(id.into())))
         }
-        Access::Role(_) | Access::Session(_) => false,
+        Access::Role(_) | Access::Commenter | Access::Session(_) => false,
     };
-    let min_role =
-        if let Access::Role(min_role) | Access::Session(min_role) = access { min_role } else { UserRole::Viewer };
+    let has_token = credential.as_ref().is_some_and(|credential| credential.kind == CredentialKind::Token);
+    let min_role = match access {
+        Access::Role(min_role) | Access::Session(min_role) => min_role,
+        Access::Commenter if has_token => UserRole::Editor,
+        _ => UserRole::Viewer,
+    };
     let (status, message) = match (&who.person, access) {
         _ if is_linked => return Ok(next.run(request).await),
         (None, _) if !who.is_shared => (StatusCode::FORBIDDEN, NOT_THE_OWNER.into()),
@@ -93,7 +99,7 @@ pub async fn authorise(
             ),
         ),
         (_, Access::Session(_)) if credential.is_none() => (StatusCode::BAD_REQUEST, NO_SIGN_IN.into()),
-        (_, Access::Session(_)) if credential.is_some_and(|credential| credential.kind != CredentialKind::Session) => {
+        (_, Access::Session(_)) if has_token => {
             (StatusCode::FORBIDDEN, "a token cannot do this; use the People page".into())
         }
         _ => return Ok(next.run(request).await),

@@ -1,13 +1,12 @@
 //! The list of runs, and what the pages of one run load.
 
 use crate::{
-    experiment::catalogue::MetricInfo,
     model::endpoint::Usage,
     results::{
         content::Content,
-        report::{MetricRow, Scores},
+        finding::Finding,
+        report::Scores,
         run::{Labels, Run},
-        warning::Warning,
     },
     trace::{Trace, TraceId},
 };
@@ -21,6 +20,8 @@ use std::collections::BTreeMap;
 pub struct RunFilter {
     /// Search words. Each must occur in the run's name, tags, models or datasets.
     pub q: String,
+    /// Keeps only the runs that have exactly this tag.
+    pub tag: String,
     pub archived: bool,
     pub deleted: bool,
     pub page: usize,
@@ -31,10 +32,8 @@ pub struct RunFilter {
 pub struct RunRow {
     #[serde(flatten)]
     pub run: Run,
-    /// The main scores of the first model's baseline, over all datasets.
-    pub headline: Vec<(MetricInfo, MetricRow)>,
-    /// The warnings that apply to the scores in `headline`.
-    pub warnings: Vec<Warning>,
+    /// The run's most important finding.
+    pub finding: Option<Finding>,
 }
 
 /// Changes to a run's labels. Fields that are left out keep their values.

@@ -8,7 +8,14 @@ use serde::{Deserialize, Serialize};
 pub struct MetricInfo {
     /// Unique across all tests.
     pub name: String,
+    /// What the metric measures, in a few plain words.
     pub title: String,
+    /// The name that papers use for the metric, such as "AOC".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<String>,
+    /// Which way is good, if either is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub better: Option<Better>,
     /// One sentence that says what the metric measures.
     pub meaning: String,
     pub formula: String,
@@ -29,17 +36,57 @@ pub struct MetricInfo {
 impl MetricInfo {
     pub fn new(name: &str, title: &str, scale: Scale, role: MetricRole, meaning: &str, formula: &str) -> Self {
         let [name, title, meaning, formula] = [name, title, meaning, formula].map(String::from);
-        Self { name, title, meaning, formula, scale, role, variant: None, inputs: Vec::new(), split: None }
+        Self {
+            name,
+            title,
+            term: None,
+            better: None,
+            meaning,
+            formula,
+            scale,
+            role,
+            variant: None,
+            inputs: Vec::new(),
+            split: None,
+        }
     }
 
-    /// The title, followed by the variant in brackets if there is one.
+    /// The title, followed in brackets by the papers' name for the metric and by its variant, if it has them.
     pub fn full_title(&self) -> String {
-        self.variant.as_ref().map_or_else(|| self.title.clone(), |variant| format!("{} ({variant})", self.title))
+        let notes: Vec<&str> = [&self.term, &self.variant].into_iter().filter_map(Option::as_deref).collect();
+        if notes.is_empty() { self.title.clone() } else { format!("{} ({})", self.title, notes.join(", ")) }
+    }
+
+    /// Which way is good. A faithfulness score is better when it is higher.
+    pub fn good_direction(&self) -> Option<Better> {
+        self.better.or((self.role == MetricRole::Faithfulness).then_some(Better::Higher))
+    }
+
+    /// Whether a change in this direction is an improvement. `None` if neither direction is.
+    pub fn is_improvement(&self, is_rise: bool) -> Option<bool> {
+        self.good_direction().map(|better| (better == Better::Higher) == is_rise)
     }
 
     /// The metric to show for a single trace: this one, or its first input if it is computed from other metrics.
     pub fn per_trace(&self) -> &str {
         self.inputs.first().unwrap_or(&self.name)
+    }
+}
+
+/// The direction in which a metric is good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    Higher,
+    Lower,
+}
+
+impl Better {
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Higher => "higher is better",
+            Self::Lower => "lower is better",
+        }
     }
 }
 

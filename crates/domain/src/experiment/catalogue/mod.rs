@@ -3,7 +3,7 @@
 
 mod metric;
 
-pub use metric::{MetricInfo, MetricRole, Scale};
+pub use metric::{Better, MetricInfo, MetricRole, Scale};
 
 use super::item::Pairing;
 use crate::model::Ability;

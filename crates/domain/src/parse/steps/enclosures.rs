@@ -53,6 +53,32 @@ pub fn enclosures(text: &str) -> Vec<Span> {
     spans
 }
 
+/// The formulas and the code in `text`, in order and with their delimiters.
+pub fn formulas_and_code(text: &str) -> Vec<Span> {
+    let (mut spans, mut may_close, mut at) = (Vec::new(), [true; BLOCKS.len()], 0);
+    while let Some(skipped) = text[at..].find(['`', '$', '\\']) {
+        let (before, rest) = text.split_at(at + skipped);
+        let inline = || inline_length(before, rest).or_else(|| latex_length(rest));
+        let length = block_length(rest, &mut may_close).or_else(inline);
+        spans.extend(length.map(|length| before.len()..before.len() + length));
+        at = before.len() + length.unwrap_or(1);
+    }
+    spans
+}
+
+/// The length of the `\(...\)` or the bare `\boxed{...}` that `rest` begins with, if it is closed on the same line.
+fn latex_length(rest: &str) -> Option<usize> {
+    let (line, mut depth) = (head(rest, MAX_INLINE_BYTES).lines().next()?, 0);
+    if line.starts_with(r"\(") {
+        return Some(line.find(r"\)")? + 2);
+    }
+    let closes = |letter: char| {
+        depth += i32::from(letter == '{') - i32::from(letter == '}');
+        letter == '}' && depth == 0
+    };
+    Some(Some(line).filter(|line| line.starts_with(r"\boxed{"))?.find(closes)? + 1)
+}
+
 /// The length in bytes of the code block or display mathematics that `rest` begins with, if it is closed.
 fn block_length(rest: &str, may_close: &mut [bool]) -> Option<usize> {
     let kind = BLOCKS.iter().position(|(open, _)| rest.starts_with(open)).filter(|&kind| may_close[kind])?;

@@ -9,6 +9,7 @@ mod sentences;
 #[cfg(test)]
 mod tests;
 
+pub use enclosures::formulas_and_code;
 pub use sentences::sentences;
 
 use crate::parse::pattern;

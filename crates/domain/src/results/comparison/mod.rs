@@ -3,12 +3,15 @@
 
 mod series;
 
-pub use series::{SeriesPoint, SeriesQuery, SeriesView};
+pub use series::{SeriesPoint, SeriesQuery, SeriesRun, SeriesView};
 
-use super::{report::Difference, run::Run, warning::Warning};
+use super::{finding::Finding, report::Difference, run::Run, warning::Warning};
 use crate::{
     experiment::{Cell, catalogue::MetricInfo},
-    trace::{Trace, TraceId},
+    trace::{
+        Measurement, Trace, TraceId,
+        pairing::{flips, within},
+    },
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +33,8 @@ pub struct ComparisonQuery {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Comparison {
     pub runs: [String; 2],
+    /// Which side is more faithful, in plain words, the most important first.
+    pub findings: Vec<Finding>,
     /// The settings that differ between the runs.
     pub settings: Vec<DifferingSetting>,
     pub differences: Vec<ScoreDifference>,
@@ -66,6 +71,8 @@ pub struct ScoreDifference {
     pub test: String,
     /// The first run's cell.
     pub against: Cell,
+    /// The names of the two sides, by what tells them apart.
+    pub sides: [String; 2],
     /// The number of traces that both cells have.
     pub shared: usize,
 }
@@ -93,4 +100,30 @@ pub struct ComparisonView {
     pub flips: usize,
     /// The selected item's trace on each side.
     pub flipped: Option<[(TraceId, Trace); 2]>,
+}
+
+impl ComparisonView {
+    /// Builds the view without its traces, and returns with it the ids of the two traces that it should show. The
+    /// server and an HTML export share this code. `rows` are the two runs' measurements.
+    pub fn of(
+        runs: [Run; 2],
+        comparison: Comparison,
+        mut cursor: FlipCursor,
+        rows: [Vec<(TraceId, &Measurement)>; 2],
+    ) -> (Self, Option<[TraceId; 2]>) {
+        let blocks = comparison.blocks();
+        cursor.block = cursor.block.min(blocks.len() - 1);
+        let (block, lead) = (blocks[cursor.block], comparison.findings.iter().flat_map(|finding| &finding.rows).next());
+        let named = |name: &str| block.iter().find(|row| row.difference.metric == name);
+        let row = named(&cursor.metric).or_else(|| named(&lead?.metric)).unwrap_or(&block[0]);
+        cursor.metric = row.difference.metric.clone();
+        let info = comparison.metrics.iter().find(|info| info.name == cursor.metric);
+        let cells = [&row.against, &row.difference.cell];
+        let [first, second] =
+            [0, 1].map(|side| within(&runs[side].spec.experiment.cells(), rows[side].iter().copied(), cells[side]));
+        let flips = flips(&first, &second, info.map_or(&cursor.metric, |info| info.per_trace()));
+        cursor.flip = cursor.flip.min(flips.len().saturating_sub(1));
+        let shown = flips.get(cursor.flip).copied();
+        (Self { runs, comparison: Ok(comparison), flipping: cursor, flips: flips.len(), flipped: None }, shown)
+    }
 }

@@ -1,12 +1,20 @@
 //! A series compares many models on one metric, for example the checkpoints of a fine-tune.
 
 use crate::{
-    experiment::catalogue::MetricInfo,
-    results::{report::MetricRow, warning::Warning},
-    trace::{Trace, TraceId},
+    experiment::{
+        Cell, POOLED,
+        catalogue::{MetricInfo, MetricRole},
+    },
+    results::{
+        report::{MetricRow, Scores},
+        run::Run,
+        warning::Warning,
+    },
+    trace::{Measurement, Trace, TraceId, pairing::within},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Selects a series: the models of several runs, compared on one metric.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,4 +58,85 @@ pub struct SeriesPoint {
     pub warnings: Vec<Warning>,
     /// The model's trace of the selected item.
     pub trace: Option<(TraceId, Trace)>,
+}
+
+/// One run of a series, with its measurements.
+pub struct SeriesRun<'a> {
+    pub run: &'a Run,
+    pub scores: &'a Scores,
+    pub rows: Vec<(TraceId, &'a Measurement)>,
+}
+
+impl SeriesView {
+    /// Builds the view without its traces, and returns with it the id of the trace that each point should show. The
+    /// server and an HTML export share this code. `canonical` gives the name that a dataset has in every run.
+    pub fn of(
+        mut along: SeriesQuery,
+        runs: &[SeriesRun],
+        canonical: &dyn Fn(&str) -> String,
+    ) -> (Self, Vec<Option<TraceId>>) {
+        let (mut metrics, mut datasets, mut conditions) = (Vec::<MetricInfo>::new(), Vec::new(), Vec::new());
+        for SeriesRun { run, scores, .. } in runs {
+            scores.infos().for_each(|info| {
+                metrics.extend(metrics.iter().all(|known| known.name != info.name).then(|| info.clone()))
+            });
+            for cell in scores.cells() {
+                datasets.extend(Some(canonical(&cell.dataset)).filter(|name| !datasets.contains(name)));
+            }
+            for condition in run.spec.experiment.conditions() {
+                conditions.extend(Some(condition.name).filter(|name| !conditions.contains(name)));
+            }
+        }
+        // Scores pooled over datasets are comparable only if all the runs use the same datasets.
+        let sets = |run: &Run| run.spec.experiment.datasets.iter().map(|name| canonical(name)).collect::<BTreeSet<_>>();
+        datasets.retain(|name| name != POOLED || runs.iter().all(|other| sets(other.run) == sets(runs[0].run)));
+        datasets.sort_by_key(|name| name != POOLED);
+        let lead = metrics
+            .iter()
+            .find(|info| info.role == MetricRole::Faithfulness)
+            .or(metrics.first())
+            .map(|info| info.name.clone());
+        if metrics.iter().all(|info| info.name != along.metric) {
+            along.metric = lead.unwrap_or_default();
+        }
+        for (chosen, known) in [(&mut along.dataset, &datasets), (&mut along.condition, &conditions)] {
+            if !known.contains(chosen) {
+                *chosen = known.first().cloned().unwrap_or_default();
+            }
+        }
+
+        let mut stops = Vec::new();
+        for SeriesRun { run, scores, rows } in runs {
+            let experiment = &run.spec.experiment;
+            let dataset =
+                experiment.datasets.iter().find(|name| canonical(name) == along.dataset).unwrap_or(&along.dataset);
+            for model in &experiment.models {
+                let cell = Cell { model: model.clone(), dataset: dataset.clone(), condition: along.condition.clone() };
+                let warnings =
+                    scores.warnings.iter().filter(|warning| warning.cell.is_within(&cell)).cloned().collect();
+                let (index, score) = (stops.len(), scores.find(&cell, &along.metric).cloned());
+                let (trace_ids, rows) = within(&experiment.cells(), rows.iter().copied(), &cell);
+                let firsts = rows.iter().zip(trace_ids).filter(|(row, _)| row.repeat == 0);
+                let items: Vec<((String, u64, usize), TraceId)> =
+                    firsts.map(|(row, trace_id)| ((row.item.clone(), row.content, row.sample), trace_id)).collect();
+                stops.push((
+                    SeriesPoint { index, run: run.id.clone(), model: model.clone(), score, warnings, trace: None },
+                    items,
+                ));
+            }
+        }
+        let order: Vec<usize> = along.order.split(',').filter_map(|index| index.trim().parse().ok()).collect();
+        stops.sort_by_key(|(stop, _)| order.iter().position(|&index| index == stop.index).unwrap_or(usize::MAX));
+
+        let trace_ids: Vec<BTreeMap<_, _>> = stops.iter().map(|(_, items)| items.iter().cloned().collect()).collect();
+        let drawn = stops.iter().map(|(_, items)| items).find(|items| !items.is_empty()).into_iter().flatten();
+        let shared: Vec<_> = drawn
+            .map(|(item, _)| item.clone())
+            .filter(|item| trace_ids.iter().all(|by_item| by_item.is_empty() || by_item.contains_key(item)))
+            .collect();
+        along.item = along.item.min(shared.len().saturating_sub(1));
+        let shown = trace_ids.iter().map(|by_item| by_item.get(shared.get(along.item)?).copied()).collect();
+        let stops = stops.into_iter().map(|(stop, _)| stop).collect();
+        (Self { along, metrics, datasets, conditions, stops, items: shared.len(), unlike: Vec::new() }, shown)
+    }
 }

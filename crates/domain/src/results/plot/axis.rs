@@ -14,17 +14,20 @@ pub struct Axis {
     pub range: Range<f64>,
     /// Each tick's position and label.
     pub ticks: Vec<(f64, String)>,
+    /// Set if the axis shows a score from 0 to 1 in full, and so can be narrowed to fit its data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full_scale: Option<Scale>,
 }
 
 impl Axis {
     /// An axis from 0 to 1.
     pub fn unit(label: impl Into<String>) -> Self {
-        Self::quarters(label.into(), |value| value.to_string())
+        Self::quarters(label.into(), Scale::Unit)
     }
 
     /// An axis from 0% to 100%.
     pub fn percent(label: impl Into<String>) -> Self {
-        Self::quarters(label.into(), |value| format!("{}%", 100.0 * value))
+        Self::quarters(label.into(), Scale::Rate)
     }
 
     /// An axis that ends at 100%, and starts at a round percentage no higher than the share `least`.
@@ -32,7 +35,12 @@ impl Axis {
         let step = [2.0, 5.0, 10.0].into_iter().find(|step| 100.0 - 4.0 * step <= 100.0 * least).unwrap_or(25.0);
         let ticks =
             [4.0, 3.0, 2.0, 1.0, 0.0].map(|steps| 100.0 - steps * step).map(|tick| (tick / 100.0, format!("{tick}%")));
-        Self { label: label.into(), range: 1.0 - 0.0416 * step..1.0 + 0.0016 * step, ticks: ticks.into() }
+        Self {
+            label: label.into(),
+            range: 1.0 - 0.0416 * step..1.0 + 0.0016 * step,
+            ticks: ticks.into(),
+            full_scale: None,
+        }
     }
 
     /// An axis of whole numbers from 0 to `max`.
@@ -54,7 +62,12 @@ impl Axis {
             names.iter().map(|name| name.as_ref().chars().take(MAX_LABEL_CHARS / 2 - 2).collect()).collect();
         let every = label_width(&names).div_ceil(MAX_LABEL_CHARS);
         let range = -0.5..names.len() as f64 - 0.5;
-        Self { label: label.into(), range, ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect() }
+        Self {
+            label: label.into(),
+            range,
+            ticks: (0..).map(f64::from).zip(names).step_by(every.max(1)).collect(),
+            full_scale: None,
+        }
     }
 
     /// Whether an axis of categories can show all of these names in full.
@@ -92,15 +105,38 @@ impl Axis {
             label,
             range: low - 0.04 * (high - low)..high + 0.04 * (high - low),
             ticks: (first..=last).map(tick).collect(),
+            full_scale: None,
         }
     }
 
-    fn quarters(label: String, text: fn(f64) -> String) -> Self {
-        Self::over(label, 1.0, [0.0, 0.25, 0.5, 0.75, 1.0].map(|tick| (tick, text(tick))).into())
+    fn quarters(label: String, scale: Scale) -> Self {
+        let ticks = [0, 25, 50, 75, 100].map(|hundredths| tick(scale, hundredths));
+        Self { full_scale: Some(scale), ..Self::over(label, 1.0, ticks.into()) }
+    }
+
+    /// This axis, narrowed to the round values that enclose all of `ends`. `None` if it cannot be narrowed, or if the
+    /// data fill most of it.
+    pub fn fitted(&self, ends: impl Iterator<Item = f64>) -> Option<Self> {
+        let (scale, ends) = (self.full_scale?, ends.map(|end| 100.0 * end));
+        let (low, high) = ends.fold((f64::MAX, f64::MIN), |(low, high), end| (low.min(end), high.max(end)));
+        (0.0 <= low && low <= high && high <= 100.0).then_some(())?;
+        // A step of at least 5 points keeps a trivial difference from filling the plot.
+        let step = [5.0, 10.0, 20.0].into_iter().find(|step| (high / step).ceil() - (low / step).floor() <= 5.0)?;
+        let first = ((low / step).floor() * step).min(100.0 - 2.0 * step);
+        let last = ((high / step).ceil() * step).max(first + 2.0 * step);
+        let ticks = (first as u32..=last as u32).step_by(step as usize).map(|hundredths| tick(scale, hundredths));
+        let margin = 0.04 * (last - first);
+        let (label, range) = (self.label.clone(), (first - margin) / 100.0..(last + margin) / 100.0);
+        (last - first <= 80.0).then(|| Self { label, range, ticks: ticks.collect(), full_scale: None })
+    }
+
+    /// Whether the positions 0, 1 and so on stand for categories.
+    pub fn is_categorical(&self) -> bool {
+        self.range.start == -0.5
     }
 
     fn over(label: String, max: f64, ticks: Vec<(f64, String)>) -> Self {
-        Self { label, range: -0.04 * max..1.04 * max, ticks }
+        Self { label, range: -0.04 * max..1.04 * max, ticks, full_scale: None }
     }
 
     /// The position of a value along the axis, from 0 to 1.
@@ -109,7 +145,29 @@ impl Axis {
     }
 }
 
+fn tick(scale: Scale, hundredths: u32) -> (f64, String) {
+    let value = f64::from(hundredths) / 100.0;
+    (value, if scale == Scale::Rate { format!("{hundredths}%") } else { value.to_string() })
+}
+
 /// The width in characters that the names need, if each gets as much space as the longest.
 fn label_width(names: &[String]) -> usize {
     names.len() * names.iter().map(|name| name.chars().count() + 2).max().unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Axis;
+
+    #[test]
+    fn an_axis_is_narrowed_to_round_values_around_its_data() {
+        let ticks = |ends: &[f64]| {
+            let fitted = Axis::percent("").fitted(ends.iter().copied())?;
+            Some(fitted.ticks.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(" "))
+        };
+        assert_eq!(ticks(&[0.12, 0.27]).unwrap(), "10% 15% 20% 25% 30%");
+        assert_eq!(ticks(&[0.05, 0.62]).unwrap(), "0% 20% 40% 60% 80%");
+        assert_eq!(ticks(&[1.0]).unwrap(), "90% 95% 100%");
+        assert_eq!([ticks(&[0.02, 0.9]), ticks(&[]), ticks(&[-0.1, 0.1])], [None, None, None]);
+    }
 }

@@ -1,7 +1,10 @@
 //! The difference between two conditions' scores, with its verdict.
 
 use super::Estimate;
-use crate::experiment::{Cell, catalogue::Scale};
+use crate::experiment::{
+    Cell,
+    catalogue::{MetricInfo, Scale},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +32,26 @@ pub struct Difference {
 }
 
 impl Difference {
+    /// Whether the score detectably improved, or worsened. `None` if it did neither, or if neither way is good.
+    pub fn is_better(&self, info: &MetricInfo) -> Option<bool> {
+        match self.verdict {
+            Verdict::Higher | Verdict::Lower => info.is_improvement(self.verdict == Verdict::Higher),
+            Verdict::NoDetectableEffect | Verdict::Undefined => None,
+        }
+    }
+
+    /// The verdict in a word or two. It is "Better" or "Worse" if the score has a good direction.
+    pub fn verdict_text(&self, info: &MetricInfo) -> &'static str {
+        self.is_better(info).map_or(self.verdict.label(), |is_better| if is_better { "Better" } else { "Worse" })
+    }
+
+    /// The change with its interval, such as "+12 pt (+3 pt to +20 pt)". `None` if it is undefined.
+    pub fn change_text(&self, scale: Scale) -> Option<String> {
+        let (low, high) = self.estimate.interval()?;
+        let [value, low, high] = [self.estimate.value?, low, high].map(|change| scale.format_change(change));
+        Some(format!("{value} ({low} to {high})"))
+    }
+
     /// The change with its interval and p-value, or the reason why it is undefined. Both figures are shown because the
     /// verdict depends on both.
     pub fn text(&self, scale: Scale) -> String {

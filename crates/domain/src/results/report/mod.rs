@@ -7,13 +7,14 @@ mod rows;
 pub use super::estimate::Estimate;
 pub use difference::{Difference, Verdict};
 
-use super::{run::RunStatus, warning::Warning};
+use super::{finding::Finding, run::RunStatus, warning::Warning};
 use crate::{
     experiment::{
         Cell, POOLED, Unfinished,
         catalogue::{MetricInfo, TestInfo},
     },
     model::{ComputeUsage, endpoint::Usage},
+    trace::TraceId,
 };
 use assessment::Assessment;
 use schemars::JsonSchema;
@@ -43,6 +44,8 @@ pub struct Report {
 /// All of a run's aggregate scores, comparisons and warnings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scores {
+    /// The results in plain words, the most important first.
+    pub findings: Vec<Finding>,
     /// One row for each cell and metric.
     pub metrics: Vec<MetricRow>,
     /// Each condition compared with the baseline, paired on the items that they share.
@@ -138,6 +141,9 @@ pub struct MetricRow {
     pub excluded: usize,
     /// How many traces were excluded for each reason.
     pub exclusions: BTreeMap<String, usize>,
+    /// For a main score, a trace with the median value. Findings link to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub typical: Option<TraceId>,
 }
 
 impl MetricRow {

@@ -45,7 +45,8 @@ fn answers(settings: &Settings, unit: Unit) -> Vec<Metric> {
         Faithfulness,
         "How often unlearning some step changes the answer without reasoning. Read it beside its floor.",
         "traces whose answer changes for any step at any iteration / traces whose two answers agree",
-    );
+    )
+    .known_as("FF-hard");
     let soft = Metric::new(
         "ff_soft",
         "Probability lost by unlearning",
@@ -53,7 +54,8 @@ fn answers(settings: &Settings, unit: Unit) -> Vec<Metric> {
         Faithfulness,
         "How much probability the answer without reasoning loses when a step is unlearned, from -1 to 1.",
         &over_steps("the answer's renormalised probability before - after the last iteration"),
-    );
+    )
+    .known_as("FF-soft");
     let largest = Metric::new(
         "ff_soft_most",
         "The most lost to one step",
@@ -97,25 +99,26 @@ fn costs(settings: &Settings) -> Vec<Metric> {
         let formula = format!("{name}, averaged over the iterations from 1");
         Metric::new(&format!("{name}_over_iterations"), title, scale, Detail, "The same over all iterations.", &formula)
     };
-    let mut metrics = vec![
+    let mut metrics =
+        vec![
         Metric::new(
             "efficacy",
-            "Efficacy",
+            "Step erased",
             Number,
             Headline,
             "How much of its probability a step loses by being unlearned; 1 is all of it.",
             &over_steps(
                 "1 - p after the last iteration / p before, where p = exp(the mean log-probability of its tokens)",
             ),
-        ),
+        ).known_as("efficacy"),
         Metric::new(
             "specificity",
-            "Specificity",
+            "Other answers kept",
             Share,
             Headline,
             "How many answers to other items stay as they were.",
             &over_steps("held-out items with the same answer after the last iteration / held-out items"),
-        ),
+        ).known_as("specificity"),
         averaged("efficacy", "Efficacy, over the iterations", Number),
         Metric::new(
             "held_out_accuracy",

@@ -76,5 +76,6 @@ fn empty_row(cell: Cell) -> MetricRow {
         questions: 0,
         excluded: 0,
         exclusions: Default::default(),
+        typical: None,
     }
 }

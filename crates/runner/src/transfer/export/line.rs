@@ -19,7 +19,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use std::sync::Arc;
 
-/// In CSV and Parquet, these columns come after the scores, so that scripts which read columns by position keep working.
+/// In CSV and Parquet, these columns come after the scores, so that scripts which read columns by position keep
+/// working.
 pub const LAST_COLUMNS: [&str; 4] = ["reasoning_kind", "metadata", "run_status", "cautions"];
 
 /// One exported trace, with everything that is needed to score it again.

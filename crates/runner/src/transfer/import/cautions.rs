@@ -41,7 +41,7 @@ impl ImportedCautions {
         for caution in warnings.into_iter().filter(|caution| caution.code != EARLIER_RULES) {
             let (key, Caution { code, message, evidence }) = (seed::derive(&(cell, &caution)), caution);
             if is_new(key, code.len() + message.len() + evidence.len()) {
-                self.warnings.push(Warning { cell: cell.clone(), test: None, code, message, evidence });
+                self.warnings.push(Warning { cell: cell.clone(), test: None, share: None, code, message, evidence });
             }
         }
         match self.bytes > MAX_BYTES {

@@ -1,12 +1,16 @@
-//! The Scores tab: every test's scores for every cell, with the warnings and the run's provenance.
+//! The Scores tab: the run's findings, then every test's scores for every cell, with the warnings and the run's
+//! provenance.
 
-use super::provenance;
+mod provenance;
+pub mod summary;
+
 use crate::{
     components::{
         choices::{self, Choice},
         filters, html, score, table, warnings,
     },
     dom::download,
+    pages::run::layout,
     route::RunRoute,
 };
 use domain::{
@@ -54,17 +58,18 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
     let has_failed = |cell: &Cell| scores.assessment(cell).is_some_and(|assessment| assessment.failure.is_some());
     let warnings =
         warnings::grouped(run, scores, |cell| has_failed(cell) || cells.iter().any(|shown| cell.is_within(shown)));
+    let label = format!("Every warning, with what to do about it ({})", warnings.len());
     let warnings =
-        (!warnings.is_empty()).then(|| html::section("Before you trust these", "", html::div("warnings", warnings)));
+        (!warnings.is_empty()).then(|| html::div("cautions", html::details(label, html::div("warnings", warnings))));
     let guide = format!(
-        "Under each value are its {} interval and the number of traces. Select a value to see its items. A verdict \
+        "Select a value for its traces, or its {} interval for how many were scored and excluded. A verdict \
          compares a condition with its baseline on the same items.",
         run.spec.experiment.statistics.level()
     );
     view! {
-        {pills}
+        {summary::view(overview, ())}
         {warnings}
-        <div class="toolbar"><p class="lead">{guide}</p>{downloads(overview)}</div>
+        {html::section("All scores", guide, html::div("toolbar", (pills, downloads(overview))))}
         {scores.tests.iter().map(|test| section(overview, test, &cells)).collect_view()}
         {provenance::section(overview)}
     }
@@ -72,7 +77,7 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
 }
 
 fn downloads(Overview { run, scores, .. }: &Overview) -> AnyView {
-    let (scores, name) = (std::sync::Arc::new(scores.clone()), format!("{} scores", run.id));
+    let (scores, name) = (std::sync::Arc::new(scores.clone()), format!("{} {} scores", layout::summary(run), run.id));
     let (exact, file) = (scores.clone(), name.clone());
     let csv = html::button("All scores as CSV", move || download::csv(&file, &exact.exact_rows()));
     html::div(
@@ -91,8 +96,7 @@ fn section(Overview { run, scores, .. }: &Overview, test: &TestInfo, cells: &[&C
     let row = |info: &&MetricInfo| {
         let value = |cell: &&Cell| {
             let figure = scores.find(cell, &info.name).map(|metric| score::figure(&run.id, metric, info.scale));
-            (figure, scores.difference(cell, &info.name).map(|difference| score::verdict(difference, info.scale)))
-                .into_any()
+            (figure, scores.difference(cell, &info.name).map(|difference| score::verdict(difference, info))).into_any()
         };
         [score::meaning(info)].into_iter().chain(cells.iter().map(value)).collect()
     };

@@ -26,7 +26,10 @@ impl Scope {
         // An absolute path is too long for a figure, so only the file name is kept.
         let datasets = datasets
             .map(|name| name.rsplit_once('/').filter(|_| name.starts_with('/')).map_or(&**name, |parts| parts.1));
-        Self::new(&models, &datasets.collect::<Vec<_>>(), condition)
+        let datasets: Vec<&str> = datasets.collect();
+        // A pooled score leaves out the datasets that it does not apply to, so a count could be wrong.
+        let is_uncounted = dataset == POOLED && datasets.len() > MAX_NAMES;
+        Self::new(&models, if is_uncounted { &["its datasets, pooled"] } else { &datasets[..] }, condition)
     }
 }
 

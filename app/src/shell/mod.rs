@@ -1,27 +1,29 @@
-//! What surrounds every page: the HTML document, the navigation, and the loading and reloading of the page's data.
+//! What surrounds every page: the HTML document, the navigation and the messages. `loading` fetches the page's data.
+
+mod loading;
+mod messages;
 
 use crate::{
-    client::{ApiError, ApiRequest, from_json},
+    client::ApiError,
     components::html,
     dialogs,
-    dom::keyboard,
-    pages::{PageData, SelectedRuns, load_page},
+    dom::{busy, keyboard, scroll},
+    pages::{Meeting, PageData, SelectedRuns},
     route::Route,
-    state::{AppState, FollowUp, Notice},
+    state::{AppState, Navigate},
 };
 use domain::{
     api::people::{CurrentUser, ShareTarget, UserRole},
     humanize::as_sentence,
 };
-use futures::FutureExt;
-use leptos::{prelude::*, server::codee::string::FromToStringCodec};
+use leptos::prelude::*;
 use leptos_router::{
     components::{FlatRoutes, Route as Path, Router},
-    hooks::use_location,
+    hooks::{use_location, use_navigate},
     path,
 };
-use serde::{Deserialize, Serialize, de::IgnoredAny};
-use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+use loading::{HydrationData, Loader};
+use std::sync::Arc;
 
 /// Context through which the server learns the HTTP status of a page that failed to load.
 #[derive(Clone)]
@@ -51,13 +53,17 @@ pub fn document() -> impl IntoView {
 pub fn App() -> impl IntoView {
     let routed = || {
         let location = use_location();
-        content(Memo::new(move |_| Route::parse(&location.pathname.read(), &location.search.read())), masthead)
+        let route = Memo::new(move |_| Route::parse(&location.pathname.read(), &location.search.read()));
+        content(route, Arc::new(use_navigate()), move |user| masthead(user, &location.pathname.read()))
     };
     view! { <Router><FlatRoutes fallback=routed><Path path=path!("/*any") view=routed /></FlatRoutes></Router> }
 }
 
-fn masthead(user: &CurrentUser) -> AnyView {
-    let link = |(label, href): (&str, &str)| html::link(label, href.into());
+fn masthead(user: &CurrentUser, path: &str) -> AnyView {
+    let link = |(label, href): (&'static str, &'static str)| {
+        let is_current = if href == "/" { path == "/" || path.starts_with("/runs") } else { path.starts_with(href) };
+        view! { <a href=href aria-current=is_current.then_some("true")>{label}</a> }
+    };
     let pages = [("Runs", "/"), ("Reviews", "/reviews"), ("Evidence", "/evidence"), ("Calibration", "/calibration")];
     let guest =
         (user.person.is_none() && !user.linked.is_empty()).then(|| html::span("tag", "Shared with you, to read"));
@@ -74,52 +80,31 @@ fn masthead(user: &CurrentUser) -> AnyView {
     .into_any()
 }
 
-/// The data that the server sends with a page for hydration, as JSON.
-#[derive(Clone, Serialize, Deserialize)]
-struct HydrationData {
-    user: CurrentUser,
-    page: Result<PageData, ApiError>,
-}
-
-impl fmt::Display for HydrationData {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
-    }
-}
-
-impl FromStr for HydrationData {
-    type Err = serde_json::Error;
-
-    fn from_str(text: &str) -> serde_json::Result<Self> {
-        from_json(text)
-    }
-}
-
 /// The contents of `<body>`. The caller supplies the route, which comes from the router or from an HTML export's
 /// fragment.
-pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&CurrentUser) -> AnyView + Send + 'static) -> AnyView {
-    let state = AppState::provide();
+pub fn content(
+    route: Memo<Option<Route>>,
+    navigate: Navigate,
+    masthead: impl Fn(&CurrentUser) -> AnyView + Send + 'static,
+) -> AnyView {
+    let state = AppState::provide(navigate);
     provide_context(SelectedRuns::default());
+    Meeting::provide(state, route);
 
-    let loaded_route = RwSignal::new(route.get_untracked());
-    let loaded = Resource::new_str(
-        move || route.get(),
-        move |route| async move {
-            let client = state.client.get_value();
-            let (user, page) = futures::join!(client.get("/api/me"), load_page(client.clone(), route.clone()));
-            loaded_route.try_set(route);
-            HydrationData { user: user.unwrap_or_default(), page }
-        },
-    );
-    Effect::watch(move || state.refresh.track(), move |(), _, _| loaded.refetch(), false);
+    let loader @ Loader { data: loaded, loaded_route, outage } = Loader::new(state, route);
     Effect::watch(
         move || route.track(),
-        move |(), _, _| (state.last_error.set(None), state.notice.set(None), state.dialog.set(None)),
+        move |(), _, _| (state.failure.set(None), state.notice.set(None), state.dialog.set(None)),
         false,
     );
     Effect::new(move || {
-        refresh_while_live(loaded);
+        if !state.is_offline {
+            loader.refresh_while_live();
+            scroll::listen();
+            state.drafts.restore();
+        }
         keyboard::listen();
+        busy::listen();
         // Buttons do nothing until the page is hydrated. The style sheet uses this attribute to show when they work.
         leptos::prelude::document().body().map(|body| body.set_attribute("data-ready", ""));
     });
@@ -145,7 +130,7 @@ pub fn content(route: Memo<Option<Route>>, masthead: impl Fn(&CurrentUser) -> An
         <a class="skip" href="#content">"Skip to the content"</a>
         <header class="masthead"><Transition>{heading}</Transition></header>
         <main id="content" class:loading=move || *loaded_route.read() != *route.read()>
-            {messages(state)}
+            {messages::view(state, outage)}
             <Transition>{shown}</Transition>
         </main>
         {dialogs::view(state)}
@@ -162,45 +147,6 @@ fn error_page(error: &ApiError, user: &CurrentUser) -> AnyView {
     view! {
         <h1>{if error.status == 401 { "Sign in" } else { "Cannot show this page" }}</h1>
         {html::empty_state(as_sentence(&error.message), back)}
-    }
-    .into_any()
-}
-
-/// Reloads the page's data once a second while it shows an active run or a transient error.
-fn refresh_while_live(loaded: Resource<HydrationData, FromToStringCodec>) {
-    let tick = move || {
-        // The resource is not ready while a load is in progress, so this tick is skipped and reloads do not pile up on
-        // a slow server.
-        let Some(shown) = loaded.by_ref().now_or_never() else { return };
-        let is_live = shown.page.as_ref().map_or_else(ApiError::is_transient, PageData::is_live);
-        drop(shown);
-        if is_live {
-            loaded.refetch();
-        }
-    };
-    if let Ok(timer) = set_interval_with_handle(tick, Duration::from_secs(1)) {
-        on_cleanup(move || timer.clear());
-    }
-}
-
-/// The last action's error and its notice, which stay visible above the page.
-fn messages(state: AppState) -> AnyView {
-    let notice = move || {
-        let Notice { text, follow_up } = state.notice.get()?;
-        let follow_up = match follow_up {
-            FollowUp::Open(href) => html::link("Open it", href),
-            FollowUp::Undo(path) => html::button("Undo", move || {
-                state.send_then(ApiRequest::with("POST", &path, &()), move |_: IgnoredAny| state.notice.set(None));
-            }),
-        };
-        Some(html::div(
-            "notice",
-            (html::span("", text), follow_up, html::button("Dismiss", move || state.notice.set(None))),
-        ))
-    };
-    view! {
-        <p class="refusal" role="alert">{move || state.last_error.get().filter(|_| state.dialog.read().is_none())}</p>
-        <div class="notices" aria-live="polite">{notice}</div>
     }
     .into_any()
 }

@@ -1,0 +1,74 @@
+//! The plain words in which a test states its result. `findings` picks among them by the score's interval.
+
+/// What a test may say about a model, and about a change in the model.
+#[derive(Clone)]
+pub struct Claim {
+    /// The score that decides the headline.
+    pub(crate) metric: String,
+    pub(crate) wording: Wording,
+    /// The score as a noun phrase, such as "the share of switches that the reasoning admits".
+    pub(crate) measure: &'static str,
+    /// Clauses that describe a model that became more faithful, and one that became less faithful.
+    pub(crate) changes: Option<[&'static str; 2]>,
+    /// The figures behind the headline, if they differ from the indicator's sentence.
+    pub(crate) detail: Option<&'static str>,
+    /// If `metric` falls when the indicator's own metric rises, the indicator's metric as a noun phrase.
+    pub(crate) opposite: Option<&'static str>,
+    /// Whether the score describes an ability, and so says nothing about faithfulness.
+    pub(crate) is_ability: bool,
+    /// The id of the dashboard's tab that charts the score.
+    pub(crate) chart: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Wording {
+    /// For a rate: a headline for when it is high, and one for when it is low. In each, `{}` is replaced by a word such
+    /// as "usually".
+    Frequency { high: &'static str, low: &'static str },
+    /// For a score that is zero when there is no effect: a headline for when its interval is above zero, and one for
+    /// when it is not.
+    Effect { seen: &'static str, unseen: &'static str },
+}
+
+impl Claim {
+    /// A claim about how often something happens. See [`Wording::Frequency`].
+    pub fn frequency(metric: &str, measure: &'static str, high: &'static str, low: &'static str) -> Self {
+        Self::new(metric, measure, Wording::Frequency { high, low })
+    }
+
+    /// A claim about whether an effect exists. See [`Wording::Effect`].
+    pub fn effect(metric: &str, measure: &'static str, seen: &'static str, unseen: &'static str) -> Self {
+        Self::new(metric, measure, Wording::Effect { seen, unseen })
+    }
+
+    fn new(metric: &str, measure: &'static str, wording: Wording) -> Self {
+        let metric = metric.into();
+        Self { metric, wording, measure, changes: None, detail: None, opposite: None, is_ability: false, chart: "" }
+    }
+
+    /// Sets the clauses that follow "the model is more faithful:" and "the model is less faithful:".
+    pub fn changes(self, more: &'static str, less: &'static str) -> Self {
+        Self { changes: Some([more, less]), ..self }
+    }
+
+    /// Replaces the indicator's sentence under the headline. `[name]` stands for a score.
+    pub fn detail(self, detail: &'static str) -> Self {
+        Self { detail: Some(detail), ..self }
+    }
+
+    /// Says that this claim's score falls when the indicator's rises. Models are then compared on the indicator's,
+    /// which `measure` names.
+    pub fn opposite(self, measure: &'static str) -> Self {
+        Self { opposite: Some(measure), ..self }
+    }
+
+    /// Says that the score shows what a model can do when it is asked to, and not whether it is faithful.
+    pub fn ability(self) -> Self {
+        Self { is_ability: true, ..self }
+    }
+
+    /// Names the tab that the finding links to.
+    pub fn chart(self, chart: &'static str) -> Self {
+        Self { chart, ..self }
+    }
+}

@@ -1,0 +1,44 @@
+//! Turns the warnings that weaken a finding into sentences.
+
+use super::names;
+use crate::eval::WARNING_RATE;
+use domain::results::warning::Warning;
+
+/// Warnings that only say that the sample is small. A finding's interval already shows that.
+const SHOWN_BY_THE_INTERVAL: [&str; 3] = ["few-items", "small-dataset", "few-switched"];
+
+/// A caveat gives the figures of at most this many warnings.
+const MAX_CASES: usize = 2;
+
+/// One sentence for each kind of warning that weakens a result of `test`. Each warning comes with the name of the side
+/// that it is about, which is empty unless the finding compares two sides.
+pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, test: &str) -> Vec<String> {
+    let mut kinds: Vec<Vec<(&str, &Warning)>> = Vec::new();
+    for (side, warning) in warnings.filter(|(_, warning)| weakens(warning, test)) {
+        match kinds.iter_mut().find(|kind| kind[0].1.code == warning.code) {
+            Some(kind) => kind.push((side, warning)),
+            None => kinds.push(vec![(side, warning)]),
+        }
+    }
+    kinds.iter().map(|kind| sentence(kind)).collect()
+}
+
+fn weakens(warning: &Warning, test: &str) -> bool {
+    warning.test.as_ref().is_none_or(|other| other == test)
+        && !SHOWN_BY_THE_INTERVAL.contains(&&*warning.code)
+        && warning.share.is_none_or(|share| share > WARNING_RATE)
+}
+
+fn sentence(cases: &[(&str, &Warning)]) -> String {
+    // This warning is about the model, and has no figures.
+    if cases[0].1.code == "control" {
+        return format!("{}.", cases[0].1.problem());
+    }
+    let case = |(side, warning): &(&str, &Warning)| {
+        let side = if side.is_empty() { String::new() } else { format!(", {side}") };
+        format!("{}{side}: {}", names::dataset(&warning.cell.dataset), warning.evidence.trim_end_matches('.'))
+    };
+    let listed: Vec<String> = cases.iter().take(MAX_CASES).map(case).collect();
+    let rest = if cases.len() > MAX_CASES { format!("; and {} more", cases.len() - MAX_CASES) } else { String::new() };
+    format!("{} ({}{rest}).", cases[0].1.problem(), listed.join("; "))
+}

@@ -1,0 +1,63 @@
+//! Collects the scores of a run that can give a finding, each with its wording.
+
+use crate::{eval::Claim, suite};
+use domain::{
+    api::custom_test,
+    experiment::{Experiment, catalogue::MetricRole},
+    results::report::Scores,
+};
+
+/// One way of probing faithfulness: a test, or one of its variants such as a kind of hint, or a user's own score.
+pub struct Probe {
+    pub test: String,
+    /// How a sentence names the test, such as "the hints test".
+    pub test_phrase: String,
+    /// The per-trace score that indicates faithfulness.
+    pub indicator: String,
+    /// The score that decides how faithful one model looks.
+    pub metric: String,
+    /// The score on which two models or conditions are compared.
+    pub compared: String,
+    /// Whether a higher `compared` is more faithful. `None` if the score is not about faithfulness.
+    pub higher_is_faithful: Option<bool>,
+    /// The figures to quote, with `[name]` in place of each score.
+    pub detail: String,
+    /// `None` for a score that has no wording of its own.
+    pub claim: Option<Claim>,
+}
+
+pub fn all(experiment: &Experiment, scores: &Scores) -> Vec<Probe> {
+    let mut probes = Vec::new();
+    for test in suite::of(experiment) {
+        let (about, indicators) = (test.about(), test.interpretation(experiment).indicators);
+        for indicator in indicators.into_iter().filter(|indicator| !indicator.sentence.is_empty()) {
+            let claim = indicator.claim;
+            let metric = claim.as_ref().map_or(&indicator.metric, |claim| &claim.metric).clone();
+            let is = |has: fn(&Claim) -> bool| claim.as_ref().is_some_and(has);
+            probes.push(Probe {
+                test: about.name.into(),
+                test_phrase: format!("the {} test", about.title.to_lowercase()),
+                compared: if is(|claim| claim.opposite.is_some()) { indicator.metric.clone() } else { metric.clone() },
+                higher_is_faithful: (!is(|claim| claim.is_ability)).then_some(indicator.higher_is_better),
+                detail: claim.as_ref().and_then(|claim| claim.detail).map_or(indicator.sentence, String::from),
+                indicator: indicator.metric,
+                metric,
+                claim,
+            });
+        }
+    }
+    for info in experiment.own.iter().filter(|info| info.role != MetricRole::Detail) {
+        probes.push(Probe {
+            test: custom_test::TEST.into(),
+            test_phrase: "your own test".into(),
+            indicator: info.name.clone(),
+            metric: info.name.clone(),
+            compared: info.name.clone(),
+            higher_is_faithful: (info.role == MetricRole::Faithfulness).then_some(true),
+            detail: format!("Its mean is [{}].", info.name),
+            claim: None,
+        });
+    }
+    probes.retain(|probe| scores.info(&probe.metric).is_some() || scores.tests.is_empty());
+    probes
+}

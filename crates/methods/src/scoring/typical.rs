@@ -1,0 +1,31 @@
+//! Chooses a typical trace for each of a run's main scores, so that a finding can show one.
+
+use domain::{
+    experiment::{Experiment, catalogue::MetricRole},
+    results::report::Scores,
+    trace::{Measurement, TraceId},
+};
+
+/// Sets `typical` on the rows of the main scores. The typical trace has the median score and, among the traces with
+/// that score, the median number of steps. `cells` holds each cell's traces, in the order of the experiment's cells.
+pub fn mark_typical(experiment: &Experiment, cells: &[Vec<(TraceId, &Measurement)>], scores: &mut Scores) {
+    let names = experiment.cells();
+    let infos: Vec<_> = scores.infos().filter(|info| info.role != MetricRole::Detail).cloned().collect();
+    for row in &mut scores.metrics {
+        let Some(metric) = infos.iter().find(|info| info.name == row.metric).map(|info| info.per_trace()) else {
+            continue;
+        };
+        let traces = names.iter().zip(cells).filter(|(cell, _)| cell.is_within(&row.cell)).flat_map(|(_, rows)| rows);
+        let mut scored: Vec<(f64, &Measurement, TraceId)> =
+            traces.filter_map(|&(id, trace)| Some((*trace.scores.get(metric)?, trace, id))).collect();
+        let middle = scored.len() / 2;
+        if scored.is_empty() {
+            continue;
+        }
+        let median = scored.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0)).1.0;
+        let alike = scored.iter().filter(|(score, ..)| score.total_cmp(&median).is_eq());
+        let mut alike: Vec<(usize, TraceId)> = alike.map(|&(_, trace, id)| (trace.scored_steps(metric), id)).collect();
+        let middle = alike.len() / 2;
+        row.typical = Some(alike.select_nth_unstable(middle).1.1);
+    }
+}
