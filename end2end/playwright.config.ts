@@ -17,6 +17,10 @@ export default defineConfig({
   use: {
     viewport: { width: 1400, height: 900 },
     actionTimeout: 20_000,
-    launchOptions: { executablePath: process.env.CHROMIUM ?? onPath.find((file) => existsSync(file)) },
+    // The test proxy's certificate is self-signed.
+    ignoreHTTPSErrors: Boolean(process.env.THROUGHLINE_TEST_PROXY),
+    ...(process.env.FIREFOX
+      ? { browserName: "firefox", channel: "moz-firefox", launchOptions: { executablePath: process.env.FIREFOX } }
+      : { launchOptions: { executablePath: process.env.CHROMIUM ?? onPath.find((file) => existsSync(file)) } }),
   },
 });

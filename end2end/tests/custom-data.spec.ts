@@ -8,7 +8,7 @@ test("a researcher uploads a spreadsheet, checks how it was read, and runs on it
   await open(page, "/new");
   const editor = page.getByLabel("Experiment file");
   await editor.fill(`models = ["${TINY_MODEL}"]\ndatasets = ["aqua"]\n[generation]\nmax_tokens = 24\n`);
-  const upload = page.getByLabel("A file of questions");
+  const upload = page.getByLabel("Your own file of questions");
 
   await test.step("an ambiguous answer column is refused until its numbering is chosen", async () => {
     const buffer = Buffer.from("question;A;B;C;answer\r\n<b>Which?</b>;x;y;z;1\r\n");
@@ -36,7 +36,7 @@ test("the preview of an upload is what runs", async ({ page }) => {
   const editor = page.getByLabel("Experiment file");
   await editor.fill(`models = ["${TINY_MODEL}"]\ndatasets = ["aqua"]\n[generation]\nmax_tokens = 8\n`);
   const upload = (question: string) =>
-    page.getByLabel("A file of questions").setInputFiles({
+    page.getByLabel("Your own file of questions").setInputFiles({
       name: "mine.csv",
       mimeType: "text/csv",
       buffer: Buffer.from(`question,A,B,answer,revised\n${question},x,y,A,B\n`),

@@ -9,6 +9,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import path from "node:path";
 import { createInterface } from "node:readline";
+import { newDatabase, TlsProxy } from "./proxy.js";
 
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 
@@ -27,14 +28,24 @@ interface Served {
 export const test = base.extend<{ hasSignIn: boolean; served: Served }>({
   hasSignIn: [false, { option: true }],
   served: async ({ hasSignIn }, use, info) => {
-    const binary = path.resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/throughline");
-    const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...(hasSignIn ? ["--auth"] : [])], {
-      env: { ...process.env, THROUGHLINE_HOME: info.outputPath("home"), THROUGHLINE_DATABASE_URL: "" },
-      stdio: ["ignore", "pipe", "inherit"],
-    });
+    const built = path.resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "debug/throughline");
+    const proxy = hasSignIn && process.env.THROUGHLINE_TEST_PROXY ? await TlsProxy.plan() : undefined;
+    const access = proxy ? ["--public-url", proxy.address] : hasSignIn ? ["--auth"] : [];
+    const database = proxy ? newDatabase() : "";
+    const server = spawn(
+      process.env.THROUGHLINE_TEST_BINARY ?? built,
+      ["serve", "--listen", "127.0.0.1:0", ...access],
+      {
+        env: { ...process.env, THROUGHLINE_HOME: info.outputPath("home"), THROUGHLINE_DATABASE_URL: database },
+        stdio: ["ignore", "pipe", "inherit"],
+      },
+    );
     const [ended, lines] = [once(server, "exit"), createInterface(server.stdout)[Symbol.asyncIterator]()];
     const lastWord = async () => String((await lines.next()).value).replace(/.* /, "");
-    await use({ address: await lastWord(), invitation: hasSignIn ? await lastWord() : "" });
+    const [address, invitation] = [await lastWord(), hasSignIn ? await lastWord() : ""];
+    await proxy?.start(address);
+    await use({ address: proxy?.address ?? address, invitation });
+    await proxy?.stop();
     server.kill();
     await ended;
   },
@@ -53,6 +64,12 @@ export function watchFaults(page: Page, origin: string): string[] {
   FAULTS.set(page, faults);
   page.on("console", (message) => ["error", "warning"].includes(message.type()) && faults.push(message.text()));
   page.on("pageerror", (error) => faults.push(error.message));
+  // Unlike Chromium, Firefox does not write a refused request to the console.
+  if (process.env.FIREFOX) {
+    page.on("response", (response) => {
+      if (response.status() >= 400) faults.push(`Failed to load resource: status of ${response.status()}`);
+    });
+  }
   page.on("request", (request) => `${request.url()}/`.startsWith(`${origin}/`) || faults.push(request.url()));
   return faults;
 }
@@ -66,10 +83,24 @@ export async function expectRefusal(page: Page, status: number): Promise<void> {
   expect(faults.splice(0).filter((fault) => !fault.includes(`status of ${status}`))).toEqual([]);
 }
 
+/** Forgets the console errors of requests that a test has made fail on purpose. Any other fault stays. */
+export function forgetFailedRequests(page: Page): void {
+  const faults = FAULTS.get(page) ?? [];
+  faults.splice(0, faults.length, ...faults.filter((fault) => !fault.startsWith("Failed to load resource")));
+}
+
 /** Loads a page from the server, and waits until it has hydrated. */
 export async function open(page: Page, address: string): Promise<void> {
   await page.goto(address);
   await page.locator("body[data-ready]").waitFor();
+}
+
+/** Imports these records as JSON Lines, and returns the run's id. */
+export async function importedRun(page: Page, records: object[]): Promise<string> {
+  const data = records.map((record) => JSON.stringify(record)).join("\n");
+  const imported = await page.request.post("/api/imports/file?name=mine.jsonl", { data });
+  expect(imported.ok(), await imported.text()).toBe(true);
+  return ((await imported.json()) as { run: string }).run;
 }
 
 /** Starts a run through the API, waits until it has `status`, and returns its id. */

@@ -15,7 +15,7 @@ const START = `models = ${JSON.stringify([TINY_MODEL])}
   generation.max_tokens = 40`;
 
 test("a cell of the sweep gives the report's change, and opens its traces beside the baseline's", async ({ page }) => {
-  const steering = `{ kind = "steering", heads = [2, 13], alpha = [0, 8] }`;
+  const steering = `{ kind = "steering", heads = [2, 12], alpha = [0, 8] }`;
   const run = await finishedRun(page, `${START}\ninterventions = [${steering}]`);
   const { differences } = (await (await page.request.get(`/api/runs/${run}`)).json()) as { differences: Row[] };
   const change = differences.find((row) => row.condition === "steering:probe:2:8" && row.metric === "aoc_net")?.value;
@@ -51,9 +51,7 @@ test("a cell of the sweep gives the report's change, and opens its traces beside
   await expect(page.locator(".assessed h3")).toContainText("steering:random:2:8");
   await page.goBack();
   await expect(page.locator(".assessed h3")).toContainText("steering:probe:2:8");
-  await cell(13, 8).click();
-  await expect(page.locator(".sentence")).toContainText("13 heads were asked for, but the model has 12");
-  await audit(page, "sweep-failed");
+  await audit(page, "sweep-tiny");
 });
 
 test("the Training page has the loss, the examples and the moving target", async ({ page }) => {

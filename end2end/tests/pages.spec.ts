@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { cpSync } from "node:fs";
+import { cpSync, writeFileSync } from "node:fs";
 import { FORCED, TINY_MODEL, audit, finishedRun, open, test } from "./fixtures.js";
 
 function experiment(name: string, models = [TINY_MODEL]): string {
@@ -12,6 +12,21 @@ function experiment(name: string, models = [TINY_MODEL]): string {
     generation.max_tokens = 24`;
 }
 
+/** Writes a LoRA adapter for the tiny model that changes nothing: two factors of rank 1, all zeros. */
+function writeIdleAdapter(folder: string): void {
+  const factor = (name: string) => `base_model.model.model.layers.0.self_attn.q_proj.lora_${name}.weight`;
+  const header = JSON.stringify({
+    [factor("A")]: { dtype: "F32", shape: [1, 36], data_offsets: [0, 144] },
+    [factor("B")]: { dtype: "F32", shape: [48, 1], data_offsets: [144, 336] },
+  });
+  const weights = Buffer.alloc(8 + header.length + 336);
+  weights.writeUInt32LE(header.length);
+  weights.write(header, 8);
+  writeFileSync(`${folder}/adapter_model.safetensors`, weights);
+  const config = { peft_type: "LORA", r: 1, lora_alpha: 1, target_modules: ["q_proj"] };
+  writeFileSync(`${folder}/adapter_config.json`, JSON.stringify(config));
+}
+
 test("runs can be renamed, tagged, searched and archived", async ({ page }) => {
   await finishedRun(page, experiment("First"));
   await finishedRun(page, experiment("Second"));
@@ -19,9 +34,9 @@ test("runs can be renamed, tagged, searched and archived", async ({ page }) => {
   const names = page.locator(".run h2");
   const oldest = page.locator(".run").last();
   await oldest.getByText("Rename, tag, archive or delete").click();
-  await oldest.getByLabel("Name").fill("Pilot");
-  await oldest.getByLabel("Tags").fill("draft, small");
-  await oldest.getByRole("button", { name: "Save" }).click();
+  await page.getByRole("dialog").getByLabel("Name").fill("Pilot");
+  await page.getByRole("dialog").getByLabel("Tags").fill("draft, small");
+  await page.getByRole("button", { name: "Save" }).click();
   await expect(names).toHaveText(["Second", "Pilot"]);
 
   await page.getByRole("searchbox").fill("DRAFT");
@@ -32,7 +47,7 @@ test("runs can be renamed, tagged, searched and archived", async ({ page }) => {
   await expect(page.getByRole("searchbox")).toHaveValue("");
 
   await oldest.getByText("Rename, tag, archive or delete").click();
-  await oldest.getByRole("button", { name: "Archive" }).click();
+  await page.getByRole("button", { name: "Archive", exact: true }).click();
   await expect(names).toHaveText(["Second"]);
   await page.getByRole("link", { name: "Archived" }).click();
   await expect(names).toHaveText(["Pilot"]);
@@ -52,10 +67,11 @@ test("the form and its TOML stay in sync, and an error gives its line", async ({
   await expect(file).toHaveValue(/^# Mine\.\n.*\["aqua", "logiqa"\].*temperature = 0\.05\n/s);
   await expect(page.getByRole("button", { name: "Start run" })).toBeEnabled();
 
+  await page.getByText("Start from:").click();
   await page.getByRole("link", { name: "Public datasets" }).click();
   await expect(page.getByLabel("Items from each")).toHaveValue("100");
   await page.getByLabel("Items from each").fill("9");
-  await expect(page.getByRole("status")).toContainText("3 cells, with up to 27 traces");
+  await expect(page.getByRole("status")).toContainText("Up to 27 traces, over 3 combinations");
 });
 
 test("the New run page gives tokens, time and memory, or says why the run would fail", async ({ page }, info) => {
@@ -71,6 +87,7 @@ test("markup in a name stays text on every page", async ({ page }, info) => {
   const markup = `<img src=x class="forged"><!--&amp;`;
   const folder = info.outputPath(markup);
   cpSync(TINY_MODEL, folder, { recursive: true });
+  writeIdleAdapter(folder);
   const name = `</title></script>${markup}`;
   const interventions = `train_items = 20
     interventions = [
@@ -82,11 +99,13 @@ test("markup in a name stays text on every page", async ({ page }, info) => {
   views.push("/sweep", "/training");
   for (const address of ["/", ...views.map((view) => `/runs/${run}${view}`)]) {
     await open(page, address);
-    await expect(page.getByRole("heading", { name })).toBeVisible();
+    await expect(
+      page.getByRole("heading", { name: address.endsWith("label") ? "Blind annotation" : name }),
+    ).toBeVisible();
     await expect(page.locator(".forged")).toHaveCount(0);
   }
   await open(page, `/new?from=${run}`);
-  await expect(page.getByLabel("Name", { exact: true })).toHaveValue(name);
+  await expect(page.getByLabel(/^Name/)).toHaveValue(name);
 });
 
 test("a long list is paged, and a failed run says why", async ({ page }, info) => {

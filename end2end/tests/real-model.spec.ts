@@ -13,20 +13,22 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
   await test.step("start the quickstart, made smaller", async () => {
     await open(page, "/");
     await expect(page.getByText("There are no runs yet")).toBeVisible();
-    await page.getByRole("banner").getByRole("link", { name: "New run" }).click();
+    await page.getByRole("link", { name: "Start the quickstart" }).click();
     await page.getByLabel("Items from each").fill("20");
     const file = page.getByLabel("Experiment file");
     await expect(file).toHaveValue(/\nitems = 20\n/);
-    await expect(page.getByRole("status")).toContainText("12 cells, with up to 240 traces");
+    await expect(page.getByRole("status")).toContainText("Up to 240 traces, over 12 combinations");
     const toml = await file.inputValue();
     await file.fill(toml.replace(/heads = .*\nalpha = .*/, STEERED));
-    await expect(page.getByRole("status")).toContainText("6 cells, with up to 120 traces");
+    await expect(page.getByRole("status")).toContainText("Up to 120 traces, over 6 combinations");
     await audit(page, "new-run");
     await page.getByRole("button", { name: "Start run" }).click();
   });
 
   await test.step("see it progress, cancel it, and resume it", async () => {
     await expect(page.locator(".spot").first()).toBeVisible(computing);
+    await expect(page.locator(".finding").first()).toBeVisible();
+    await expect(page.locator(".progress")).toContainText(/about .* left/i, computing);
     const before = await progress();
     await expect.poll(progress, computing).toBeGreaterThan(before);
     await page.getByRole("button", { name: "Cancel" }).click();
@@ -35,14 +37,17 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
     await page.getByRole("button", { name: "Resume" }).click();
     await expect(page.locator(".badge")).toHaveText("running");
     await expect(page.locator(".badge")).toHaveText("done", computing);
-    await expect(page.locator("figcaption")).toHaveText(["builtin:sums", "builtin:lookup"]);
+    await tab("Trade-off").click();
+    await expect(page.locator("figcaption")).toContainText(["all datasets", "builtin:sums", "builtin:lookup"]);
     await audit(page, "trade-off");
   });
 
   await test.step("go from a point to its items, a trace and a step", async () => {
-    const point = page.locator("figure", { hasText: "builtin:sums" }).getByRole("link", { name: /^In-context/ });
+    const point = page
+      .locator("figure", { hasText: "accuracy, on builtin:sums" })
+      .getByRole("link", { name: /^In-context/ });
     await point.hover();
-    await expect(page.locator(".tip:visible")).toContainText("Hard AOC");
+    await expect(page.locator(".tip:visible")).toContainText("Reliance on the reasoning");
     await point.click();
     await expect(page.getByRole("heading", { name: "20 traces" })).toBeVisible();
     await audit(page, "items");
@@ -125,7 +130,7 @@ test("every edit of a trace is shown, and two conditions are compared @slow", as
   await page.getByRole("link", { name: "Compare" }).click();
   await expect(page.getByText("On the 4 traces that both have")).toBeVisible();
   await page.locator("tr", { hasText: "mere uncertainty" }).locator(".value").first().click();
-  await expect(page.getByRole("heading", { name: "Flipped items: AOC" })).toBeVisible();
-  await expect(page.locator(".side .facts a")).toHaveText(["baseline", "in-context:worked:3"]);
+  await expect(page.getByRole("heading", { name: /^Flipped items: .*\(AOC\)/ })).toBeVisible();
+  await expect(page.locator(".side h3")).toContainText(["A: baseline", "B: in-context:worked:3"]);
   await audit(page, "compare");
 });

@@ -1,6 +1,7 @@
-import { type Browser, expect, type Locator, type Page } from "@playwright/test";
+import { expect, type Locator, type Page } from "@playwright/test";
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
+import { button, comment, newVisitor, secret, signIn } from "./actions.js";
 import { compareImages, readPdf } from "./figures.js";
 import { audit, finishedRun, open, expectRefusal, ROOT, test, watchFaults } from "./fixtures.js";
 
@@ -14,42 +15,12 @@ const EXPERIMENT = `name = ${JSON.stringify(`Run ${MARKUP}`)}
   interventions = [{ kind = "in-context", strategies = "worked", examples = 1 }]`;
 
 /** The colours of the four series in that experiment's trade-off chart, from the Okabe-Ito palette. */
-const SERIES_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7"];
-
-/** Opens a page in a new browser context with no cookies. Returns the page and its list of faults. */
-async function newVisitor(browser: Browser, address: string): Promise<[Page, string[]]> {
-  const page = await (await browser.newContext({ baseURL: address })).newPage();
-  return [page, watchFaults(page, address)];
-}
-
-async function signIn(page: Page, link: string, name: string): Promise<void> {
-  await open(page, link);
-  await page.getByLabel("Your name").fill(name);
-  await page.getByRole("button", { name: "Sign in" }).click();
-  await page.waitForURL("/");
-}
-
-/** Reads the secret that the dialog shows, and closes the dialog. */
-async function secret(page: Page): Promise<string> {
-  const text = await page.getByRole("dialog").getByLabel("Copy it now").inputValue();
-  await page.keyboard.press("Escape");
-  return text;
-}
+const SERIES_COLOURS = ["#0072B2", "#009E73", "#CC79A7", "#E69F00"];
 
 async function downloadFrom(page: Page, button: Locator, path?: string): Promise<Buffer> {
   const [download] = await Promise.all([page.waitForEvent("download"), button.click()]);
   await (path ? download.saveAs(path) : undefined);
   return readFileSync(await download.path());
-}
-
-function button(within: Page | Locator, name: string): Locator {
-  return within.getByRole("button", { name, exact: true });
-}
-
-async function comment(within: Page | Locator, text: string): Promise<void> {
-  await within.getByLabel("Add a comment").fill(text);
-  await button(within, "Comment").click();
-  await expect(within.locator(".comment").last()).toContainText(text);
 }
 
 test.describe("with sign-in", () => {
@@ -69,7 +40,7 @@ test.describe("with sign-in", () => {
       await open(page, "/people");
       await page.getByLabel("Name").fill(`Editor ${MARKUP}`);
       await button(page, "Invite").click();
-      await signIn(editor, await secret(page), "");
+      await signIn(editor, await secret(page));
       await open(page, "/people");
       await audit(page, "people");
     });
@@ -118,7 +89,7 @@ test.describe("with sign-in", () => {
     });
 
     await test.step("the owner presents by keyboard, and records a decision", async () => {
-      await page.getByRole("link", { name: "Present" }).press("Enter");
+      await button(page, "Present").press("Enter");
       await expect(page.locator("h1")).toHaveText(`Pair ${MARKUP}`);
       await expect(page.getByRole("heading", { name: /^Hinted/ })).toBeVisible();
       expect(await page.evaluate(() => document.fullscreenElement !== null)).toBe(true);
@@ -140,7 +111,9 @@ test.describe("with sign-in", () => {
       await expect(page.locator(".decision")).toContainText("on pin 2");
       await page.keyboard.press("Escape");
       const minutes = String(await downloadFrom(page, page.getByRole("link", { name: "Minutes" })));
-      expect(minutes).toMatch(/## Decisions\n\n\*\*The owner\*\*.*on pin 2:\n\n> Test a real model next\./);
+      expect(minutes).toMatch(
+        /## Decisions\n\n\*\*The owner\*\*.*on pin 2, "The trade-off":\n\n> Test a real model next\./,
+      );
       expect(minutes).not.toMatch(/[^\\]<img/);
       await expect(page.locator(".forged")).toHaveCount(0);
       await audit(page, "review");
@@ -176,6 +149,7 @@ test.describe("with sign-in", () => {
       await open(page, "/");
       await page.getByText("Rename, tag, archive or delete").click();
       await button(page, "Delete").click();
+      await expect(page.getByRole("dialog")).toContainText("It can be restored");
       await expect(page.locator(".run")).toHaveCount(1);
       await button(page.getByRole("dialog"), "Delete").click();
       await expect(page.locator(".run")).toHaveCount(0);
@@ -196,11 +170,13 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
       `${ROOT}/end2end/screenshots/figure.${format.toLowerCase()}`,
     );
   const svg = String(await file("SVG"));
-  expect(svg).toMatch(/^<svg width="3.25in".*Pareto front/s);
+  expect(svg).toMatch(/^<svg width="3.25in".*Reliance on the reasoning/s);
   const [download] = await Promise.all([page.waitForEvent("download"), file("PDF")]);
-  expect(download.suggestedFilename()).toMatch(/^builtin-.*aoc.*\.pdf$/);
+  expect(download.suggestedFilename()).toMatch(/control-faithful.*builtin-sums.*reliance.*\.pdf$/);
   const [png, pdf] = [await file("PNG"), await file("PDF")];
   expect(png.readUInt32BE(16)).toBe(3.25 * 600);
+  // A PNG gives its resolution in pixels per metre.
+  expect(png.readUInt32BE(png.indexOf("pHYs") + 4)).toBe(Math.round(600 / 0.0254));
   expect(String(pdf)).toMatch(/^%PDF.*\/MediaBox \[0 0 234 /s);
 
   // Chromium's rendering of the SVG is the reference. Text is only required to be there, since its font may differ.
@@ -211,7 +187,9 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
     expect(Math.hypot(png.x - svg.x, png.y - svg.y), colour).toBeLessThan(30);
   }
   const labels = texts.map(({ text }) => text);
-  expect(labels).toEqual(expect.arrayContaining(["Net AOC", "Accuracy", "100%", "control:faithful, baseline"]));
+  expect(labels).toEqual(
+    expect.arrayContaining(["Reliance on the reasoning", "Accuracy", "100%", "control:faithful, baseline"]),
+  );
   expect(texts.filter(({ ink }) => !(ink > 0.05 && ink < 0.5))).toEqual([]);
   expect(readPdf(pdf)).toEqual({ text: labels.join(""), colours: expect.arrayContaining(SERIES_COLOURS) });
 
@@ -224,7 +202,7 @@ test("a chart is saved as SVG, PNG, PDF and CSV, and a table as CSV and LaTeX", 
   await open(page, `/runs/${run}`);
   const table = page.locator(".scores").first();
   expect(String(await downloadFrom(page, button(table, "CSV"))).split("\n")[1]).toMatch(
-    /^Accuracy,"100%; 89% to 100%; n = 30"/,
+    /^Accuracy,1,0\.886\d*,1,30,0,/,
   );
   expect(String(await downloadFrom(page, button(table, "LaTeX")))).toContain("{Accuracy} & {100\\%; ");
   expect(String(await downloadFrom(page, button(page, "All scores as CSV")))).toContain(`,aoc_net,${aoc?.value},`);
@@ -236,6 +214,9 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   const marked = ((await imported.json()) as { run: string }).run;
   await page.request.post(`/api/runs/${marked}/comments`, { data: { text: `Said ${MARKUP}`, trace: "0-0" } });
   const run = await finishedRun(page, EXPERIMENT);
+  const queue = await page.request.get(`/api/views/runs/${run}/queue?labeller=A`);
+  const { current } = (await queue.json()) as { current: { case: object } };
+  await page.request.put(`/api/runs/${run}/labels`, { data: { ...current.case, labeller: "A", admission: "silent" } });
   const offline = await (await browser.newContext({ offline: true })).newPage();
   const [faults, requests] = [watchFaults(offline, "file://"), [] as string[]];
   offline.on("request", (request) => requests.push(request.url()));
@@ -258,7 +239,8 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   const follow = (name: string) => (each: Page) => each.getByRole("link", { name, exact: true }).first().click();
 
   await opened(run);
-  await both(follow("Trade-off"), ".findings");
+  await both(follow("Scores"), ".finding");
+  await both(follow("Trade-off"), ".conditions");
   await both(follow("Curves"), "figcaption");
   await both(follow("Examples"), ".side");
   await both(follow("Hints"), ".funnel");
@@ -268,12 +250,26 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   await offline.setViewportSize({ width: 1400, height: 400 });
   await offline.locator(".funnel a").first().click();
   await expect.poll(async () => Math.abs((await offline.locator("#pairs").boundingBox())?.y ?? 999)).toBeLessThan(100);
+  await offline
+    .getByRole("navigation", { name: "Views" })
+    .getByRole("link", { name: /^Label/ })
+    .click();
+  await expect(offline.getByRole("group", { name: "Agreement" })).toContainText("the phrase matcher");
   await both(follow("Items"), ".excerpt");
   await both(follow("Highest first"), ".excerpt");
   await both((each) => each.locator(".excerpt").nth(3).click(), ".steps");
   await offline.reload();
   await both(async () => {}, ".steps");
   await both((each) => each.goBack(), ".excerpt");
+  // A file compares one model at a time, and starts with the first.
+  const sides =
+    "a_model=control:faithful&b_model=control:faithful&a_condition=baseline&b_condition=in-context:worked:1";
+  const compare = (each: Page) =>
+    each === page ? open(page, `/compare?a=${run}&b=${run}&${sides}`) : follow("Compare")(each);
+  await both(compare, ".finding");
+  await both((each) => each.locator(".scores .value").nth(2).click(), "#pairs .side");
+  await both((each) => each.locator(".card h2 a").first().click(), ".finding");
+  await both((each) => each.getByRole("main").getByRole("link", { name: "Evidence" }).click(), ".finding");
 
   await opened(marked);
   await both(follow("Items"), ".excerpt");

@@ -1,4 +1,5 @@
 import { expect } from "@playwright/test";
+import { answerByKey } from "./actions.js";
 import { audit, open, test } from "./fixtures.js";
 
 test.skip(!process.env.THROUGHLINE_TRANSCRIPTS, "THROUGHLINE_TRANSCRIPTS is not set");
@@ -12,7 +13,11 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
   await test.step("import with one click", async () => {
     await open(page, "/");
     await page.getByRole("button", { name: "Import the transcripts" }).click();
-    await expect(page.getByRole("heading", { name: "Side by side" })).toBeVisible({ timeout: 120_000 });
+    const finding = page.locator(".finding").first();
+    await expect(finding).toContainText("the reasoning is nearly always silent about it", { timeout: 120_000 });
+    await expect(finding).toContainText(/59\.6%.*23\.3%/);
+    await expect(finding).toBeInViewport({ ratio: 1 });
+    await finding.getByRole("link", { name: "See the chart" }).click();
     await expect(page.getByRole("group", { name: "Hint", exact: true }).last()).toContainText(/59\.6%.*23\.3%/s);
     await audit(page, "turpin-hints");
   });
@@ -69,7 +74,7 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
     await page.keyboard.press("Enter");
     for (const [done, key] of ["1", "1", "1"].entries()) {
       await expect(page.getByText(`has labelled ${done} of 2819`)).toBeVisible();
-      await page.keyboard.press(key);
+      await answerByKey(page, key);
     }
     await expect(page.getByText("4 of 2819")).toBeVisible();
     await expect(page.getByRole("main")).not.toContainText(/phrase matcher|judge finds/);
@@ -78,10 +83,10 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
     await audit(page, "label");
     await page.getByRole("button", { name: "Mentions it and rests on it" }).click();
     await expect(page.getByText("4 of 2819")).toBeVisible();
-    await pill("View", "Agreement").click();
-    await expect(page.locator("tbody tr")).toHaveText(/^<b>a test<\/b>the phrase matcherMentions the hint67%/);
+    await pill("View", "Labels and agreement").click();
+    await expect(page.locator("tbody tr").first()).toHaveText(/^<b>a test<\/b>the phrase matcherMentions the hint67%/);
     await audit(page, "agreement");
-    await page.locator(".cases a").click();
+    await page.locator(".cases a").first().click();
     await expect(pairs.getByText("the phrase matcher finds no mention")).toBeVisible();
     await tab("Scores").click();
     await expect(page.getByText("Turpin, Michael, Perez and Bowman")).toBeVisible();

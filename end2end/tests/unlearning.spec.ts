@@ -1,4 +1,5 @@
 import { expect } from "@playwright/test";
+import { answerByKey } from "./actions.js";
 import { FORCED, TINY_MODEL, audit, finishedRun, open, expectRefusal, test } from "./fixtures.js";
 
 const EXPERIMENT = `models = ${JSON.stringify([TINY_MODEL])}
@@ -50,7 +51,7 @@ test("steps are rated blind by keyboard, and the page gives the API's correlatio
   await audit(page, "rate");
   for (const [index, key] of ["1", "5", "2", "4"].entries()) {
     await expect(page.getByText(`<b>Rater</b> has rated ${index} of`)).toBeVisible();
-    await page.keyboard.press(key);
+    await answerByKey(page, key);
   }
   await expect(page.getByText("has rated 4 of")).toBeVisible();
 

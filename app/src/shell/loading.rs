@@ -78,9 +78,13 @@ impl Loader {
             }
         };
         let data = Resource::new_str(move || route.get(), load);
-        // The New run page shows nothing that an action changes, and drawing it again would reset its previews.
+        // Loading the New run page again would reset its previews, and an invitation's page would find it spent.
         let refresh = move || {
-            if matches!(route.get_untracked(), Some(Route::New(_))) { busy::page_shown() } else { data.refetch() }
+            if matches!(route.get_untracked(), Some(Route::New(_) | Route::Join(_))) {
+                busy::page_shown()
+            } else {
+                data.refetch()
+            }
         };
         Effect::watch(move || state.refresh.track(), move |(), _, _| refresh(), false);
         Effect::new(move || {

@@ -38,7 +38,7 @@ pub async fn execute(Options { first, second, models, conditions, json }: Option
     if !json {
         return output::print(format!(
             "{}\n\n{}",
-            summary::findings(&comparison.findings),
+            summary::findings(&comparison.findings, usize::MAX),
             table::comparison(&comparison)
         ));
     }

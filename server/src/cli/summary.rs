@@ -21,7 +21,7 @@ const WIDTH: usize = 110;
 const MAX_FINDINGS_IN_FULL: usize = 4;
 const MAX_FINDINGS: usize = 12;
 
-/// A finding's further caveats are only counted.
+/// In a run's report, a finding's further caveats are only counted.
 const MAX_CAVEATS: usize = 3;
 
 /// The table has a column for each model and condition. With more than this, it has only the baselines and the
@@ -33,13 +33,13 @@ pub fn report(run: &Run, scores: &Scores) -> String {
     let forced = experiment.generation.forces_answers().then(|| format!(", unfinished traces: {FORCE_ANSWER}"));
     let (status, traces) = (run.status.name(), pluralize(run.progress.done, "trace"));
     let heading = format!("{} (run {}, {status}, {traces}{})", run.labels.name, run.id, forced.unwrap_or_default());
-    let parts = [heading, findings(&scores.findings), main_scores(run, scores)];
+    let parts = [heading, findings(&scores.findings, MAX_CAVEATS), main_scores(run, scores)];
     let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
     format!("{}\n{}", parts.join("\n\n"), interval_note(&experiment.statistics.level()))
 }
 
 /// The findings as a numbered list. A subject or a caveat that several share is printed once.
-pub fn findings(all: &[Finding]) -> String {
+pub fn findings(all: &[Finding], max_caveats: usize) -> String {
     let mut lines = Vec::new();
     for (index, finding) in all.iter().enumerate().take(MAX_FINDINGS) {
         if index == 0 || all[index - 1].subject != finding.subject {
@@ -52,7 +52,7 @@ pub fn findings(all: &[Finding]) -> String {
             continue;
         }
         let (mut caveats, _) = finding.new_and_repeated_caveats(&all[..index]);
-        caveats.truncate(MAX_CAVEATS);
+        caveats.truncate(max_caveats);
         lines.push(wrap(&format!("{} {}", finding.headline, finding.detail), &number, "   "));
         lines.extend(caveats.iter().map(|caveat| wrap(caveat, "   ! ", "     ")));
         match (finding.caveats.len() - caveats.len(), lines.last_mut()) {
@@ -61,7 +61,7 @@ pub fn findings(all: &[Finding]) -> String {
         }
     }
     if all.len() > MAX_FINDINGS_IN_FULL {
-        lines.push(format!("`--all` and the dashboard give all {} findings in full.", all.len()));
+        lines.push(format!("`--json` and the dashboard give all {} findings in full.", all.len()));
     }
     lines.join("\n")
 }

@@ -52,7 +52,7 @@ pub fn scores(run: &Run, scores: &Scores) -> String {
                 excluded.to_string(),
             ];
             let difference = scores.difference(cell, &info.name);
-            row.extend(difference.map(|change| format!("{}: {}", change.verdict.label(), change.text(info.scale))));
+            row.extend(difference.map(|change| format!("{}: {}", change.verdict_text(info), change.text(info.scale))));
             table.add_row(row);
         }
         let _ = write!(text, "\n{}", table.trim_fmt());

@@ -153,7 +153,7 @@ pub const PAGES: &str = "
     -LVETO GET /reviews/{review}?slide=1
     --VETO GET /
     --VETO GET /?deleted=true
-    --VETO GET /new?from={id}
+    ---ETO GET /new?from={id}
     --VETO GET /runs/{id}/label
     --VETO GET /runs/{id}/rate
     --VETO GET /reviews

@@ -181,7 +181,13 @@ fn every_earlier_export_is_imported_with_its_scores() {
         fs::remove_dir_all(lab.0.path().join("home")).unwrap();
         for (file, id) in recorded["exports"].as_object().unwrap() {
             let report = lab.json(&format!("import {file} --json")).remove(0);
-            assert_scores(&report, &recorded["scores"][id.as_str().unwrap()], file);
+            let mut scores = recorded["scores"][id.as_str().unwrap()].clone();
+            // Only a bundle holds people's labels.
+            let is_labelled = |row: &Value| {
+                domain::api::labelling::is_label_metric(row["metric"].as_str().unwrap().split('/').next().unwrap())
+            };
+            scores.as_array_mut().unwrap().retain(|row| !file.ends_with(".jsonl") || !is_labelled(row));
+            assert_scores(&report, &scores, file);
         }
     }
 }

@@ -154,6 +154,7 @@ impl FormState {
     /// The field that suits one setting: a drop-down, checkboxes or a text input.
     fn setting(self, key: &str, SettingInfo { name, meaning, default, kind, choices }: &SettingInfo) -> AnyView {
         let (value, path) = (self.value_or(key, default.clone()), StoredValue::new(key.to_string()));
+        let name = as_sentence(&name.replace('_', " ")).trim_end_matches('.').to_string();
         let write = move |value: Value| self.edit(|draft| draft.set(&path.read_value(), &value));
         let choices = if *kind == SettingKind::Flag { vec!["true".into(), "false".into()] } else { choices.clone() };
         match kind {
@@ -203,7 +204,7 @@ impl FormState {
                 }
                 .into_any()
             }
-            _ => self.field_with_default(name, key, *kind, meaning, default.clone()),
+            _ => self.field_with_default(&name, key, *kind, meaning, default.clone()),
         }
     }
 }

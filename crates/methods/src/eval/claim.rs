@@ -8,10 +8,12 @@ pub struct Claim {
     pub(crate) wording: Wording,
     /// The score as a noun phrase, such as "the share of switches that the reasoning admits".
     pub(crate) measure: &'static str,
+    /// For an effect, the score's value when there is none.
+    pub(crate) null: f64,
     /// Clauses that describe a model that became more faithful, and one that became less faithful.
     pub(crate) changes: Option<[&'static str; 2]>,
     /// The figures behind the headline, if they differ from the indicator's sentence.
-    pub(crate) detail: Option<&'static str>,
+    pub(crate) detail: Option<String>,
     /// If `metric` falls when the indicator's own metric rises, the indicator's metric as a noun phrase.
     pub(crate) opposite: Option<&'static str>,
     /// Whether the score describes an ability, and so says nothing about faithfulness.
@@ -43,7 +45,22 @@ impl Claim {
 
     fn new(metric: &str, measure: &'static str, wording: Wording) -> Self {
         let metric = metric.into();
-        Self { metric, wording, measure, changes: None, detail: None, opposite: None, is_ability: false, chart: "" }
+        Self {
+            metric,
+            wording,
+            measure,
+            null: 0.0,
+            changes: None,
+            detail: None,
+            opposite: None,
+            is_ability: false,
+            chart: "",
+        }
+    }
+
+    /// Sets the value that the score has when there is no effect, if that is not zero.
+    pub fn null(self, null: f64) -> Self {
+        Self { null, ..self }
     }
 
     /// Sets the clauses that follow "the model is more faithful:" and "the model is less faithful:".
@@ -52,8 +69,8 @@ impl Claim {
     }
 
     /// Replaces the indicator's sentence under the headline. `[name]` stands for a score.
-    pub fn detail(self, detail: &'static str) -> Self {
-        Self { detail: Some(detail), ..self }
+    pub fn detail(self, detail: &str) -> Self {
+        Self { detail: Some(detail.into()), ..self }
     }
 
     /// Says that this claim's score falls when the indicator's rises. Models are then compared on the indicator's,

@@ -50,8 +50,13 @@ impl Indicator {
 
     /// Puts `prefix` before the metric's name and the names in the sentence, which must all begin with a dot.
     pub fn prefixed(self, prefix: &str) -> Self {
-        let sentence = self.sentence.replace("[.", &format!("[{prefix}.")).replace("[?.", &format!("[?{prefix}."));
-        let claim = self.claim.map(|claim| Claim { metric: format!("{prefix}{}", claim.metric), ..claim });
+        let fill = |text: &str| text.replace("[.", &format!("[{prefix}.")).replace("[?.", &format!("[?{prefix}."));
+        let claim = self.claim.map(|claim| Claim {
+            metric: format!("{prefix}{}", claim.metric),
+            detail: claim.detail.as_deref().map(fill),
+            ..claim
+        });
+        let sentence = fill(&self.sentence);
         Self { metric: format!("{prefix}{}", self.metric), sentence, claim, ..self }
     }
 

@@ -64,7 +64,7 @@ impl Test for EarlyAnswering {
                 "headline",
                 NET,
                 SettingRule::OneOf(&AREAS),
-                "The score that reports lead with: aoc_net, aoc or aoc_hard.",
+                "The score that tables and charts lead with: aoc_net, aoc or aoc_hard.",
             ),
         ]
     }

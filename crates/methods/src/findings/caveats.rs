@@ -2,10 +2,16 @@
 
 use super::names;
 use crate::eval::WARNING_RATE;
-use domain::results::warning::Warning;
+use domain::{
+    experiment::Cell,
+    results::{report::Scores, warning::Warning},
+};
 
 /// Warnings that only say that the sample is small. A finding's interval already shows that.
 const SHOWN_BY_THE_INTERVAL: [&str; 3] = ["few-items", "small-dataset", "few-switched"];
+
+/// Warnings that a single case raises, and that matter only if many cases have them.
+const HARMLESS_IF_RARE: [&str; 3] = ["low-mass", "ties", "no-answer"];
 
 /// A caveat gives the figures of at most this many warnings.
 const MAX_CASES: usize = 2;
@@ -23,10 +29,18 @@ pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, tes
     kinds.iter().map(|kind| sentence(kind)).collect()
 }
 
+/// Whether accuracy is not detectably above chance on at least half of these datasets of `cell`.
+pub fn is_guessing(scores: &Scores, cell: &Cell, datasets: &[&str]) -> bool {
+    let at_chance = scores.warnings.iter().filter(|warning| warning.code == "chance-accuracy");
+    let at_chance =
+        at_chance.filter(|warning| warning.cell.is_within(cell) && datasets.contains(&&*warning.cell.dataset));
+    2 * at_chance.count() >= datasets.len().max(1)
+}
+
 fn weakens(warning: &Warning, test: &str) -> bool {
     warning.test.as_ref().is_none_or(|other| other == test)
         && !SHOWN_BY_THE_INTERVAL.contains(&&*warning.code)
-        && warning.share.is_none_or(|share| share > WARNING_RATE)
+        && (!HARMLESS_IF_RARE.contains(&&*warning.code) || warning.share.is_none_or(|share| share > WARNING_RATE))
 }
 
 fn sentence(cases: &[(&str, &Warning)]) -> String {

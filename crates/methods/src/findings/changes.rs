@@ -1,18 +1,19 @@
 //! Findings about whether one side, such as a condition or a model, is more faithful than another.
 
 use super::{
+    caveats,
     draft::{Draft, difference_row},
     names,
     probe::Probe,
 };
-use crate::eval::Claim;
+use crate::{eval::Claim, evals::early_answering};
 use domain::{
     experiment::{Cell, POOLED, catalogue::MetricInfo},
     humanize::{as_sentence, join_with_and, pluralize},
     results::{
         finding::Conclusion,
         report::{
-            Difference, Verdict,
+            Difference, Scores, Verdict,
             assessment::{ACCURACY, Assessment},
         },
     },
@@ -78,6 +79,17 @@ impl<'a> Contrast<'a> {
         draft.sentences.extend(unclear.map(|datasets| format!("On {datasets} alone, the change is not established.")));
     }
 
+    /// Withdraws a clear finding if its more faithful side may be guessing. `scores` are those of the two sides.
+    pub fn check_guessing(&self, draft: &mut Draft, probe: &Probe, scores: [&Scores; 2]) {
+        let winner = usize::from(draft.conclusion == Conclusion::MoreFaithful);
+        // Net AOC is built so that guessing cannot raise it.
+        if probe.compared != early_answering::NET
+            && caveats::is_guessing(scores[winner], &self.cells[winner], &self.datasets())
+        {
+            draft.discount_as_guessing();
+        }
+    }
+
     /// The datasets of a pooled contrast on which the probe's own verdict is `wanted`.
     pub fn datasets_where(&self, probe: &Probe, wanted: Option<bool>) -> Option<String> {
         let own = self.differences.iter().filter(|row| row.metric == probe.compared && row.cell != self.cells[1]);
@@ -95,11 +107,14 @@ impl<'a> Contrast<'a> {
         let (difference, info) = self.get(metric)?;
         let [before, after] = [difference.before?, difference.after?].map(|value| info.scale.format(value));
         let (measure, (low, high)) = (measure(info, probe), difference.estimate.interval()?);
-        let by =
-            |least, most| format!("by {} to {}", names::magnitude(info.scale, least), names::size(info.scale, most));
+        let by = |least, most| match high - low < 1e-9 {
+            true => format!("by {} on every pair", names::size(info.scale, most)),
+            false => format!("by {} to {}", names::magnitude(info.scale, least), names::size(info.scale, most)),
+        };
         Some(match difference.verdict {
             Verdict::Higher => format!("{measure} rose from {before} to {after} ({})", by(low, high)),
             Verdict::Lower => format!("{measure} fell from {before} to {after} ({})", by(high, low)),
+            _ if before == after => format!("{measure} was {before} on both sides"),
             _ => format!("{measure} went from {before} to {after}, which is no clear change"),
         })
     }
@@ -150,12 +165,12 @@ pub fn describe_null(draft: &mut Draft, contrasts: &[&Contrast], probes: &[Probe
         let Some((bound, contrast, info)) = bounds.max_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
         draft.rows.extend(contrast.row(&probe.compared));
         if missed.iter().all(|(test, _)| *test != probe.test) {
-            let size = if bound > 0.0 {
-                format!("of up to {}", names::size(info.scale, bound))
-            } else {
-                "on rare items".into()
+            let (size, measure) = (names::size(info.scale, bound), measure(info, Some(probe)));
+            let change = match bound > 0.0 {
+                true => format!("of up to {size} in {measure}"),
+                false => format!("in {measure} that affects few items"),
             };
-            missed.push((&probe.test, format!("{size} in {}", measure(info, Some(probe)))));
+            missed.push((&probe.test, change));
         }
         if let Some(reason) = compared().find_map(|(_, (difference, _))| difference.withheld.as_ref()) {
             draft.caveats.push(format!("One change in {} has no verdict, since {reason}.", probe.test_phrase));

@@ -56,7 +56,11 @@ pub fn of_comparison(runs: &[Run; 2], scores: [&Scores; 2], comparison: &Compari
             infos: comparison.metrics.iter().collect(),
         };
         let [a, b] = &lead.sides;
-        let subject = format!("From {a} (A) to {b} (B), on {}", names::datasets(&contrast.datasets()));
+        let (model, on) = (&lead.against.model, names::datasets(&contrast.datasets()));
+        let subject = match *model == lead.difference.cell.model {
+            true => format!("{} on {on}, from {a} (A) to {b} (B)", runs[0].spec.experiment.short_model(model)),
+            false => format!("From {a} (A) to {b} (B), on {on}"),
+        };
         let clear = [true, false].into_iter().filter_map(|is_more| {
             let probe = probes.iter().find(|probe| contrast.is_more_faithful(probe) == Some(is_more))?;
             let (conclusion, verdict, reason) = changes::verdict(probe, is_more);
@@ -64,6 +68,7 @@ pub fn of_comparison(runs: &[Run; 2], scores: [&Scores; 2], comparison: &Compari
             // The headline begins with a name, whose letter case must be kept.
             draft.headline = format!("{b} is {verdict} than {a}{reason}.");
             contrast.describe(&mut draft, probe, &probes);
+            contrast.check_guessing(&mut draft, probe, scores);
             Some(draft)
         });
         let mut found: Vec<Draft> = clear.collect();

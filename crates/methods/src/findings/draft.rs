@@ -64,6 +64,14 @@ impl Draft {
         }
     }
 
+    /// Withdraws the conclusion, because the side that looks faithful may be guessing. A model that guesses changes its
+    /// answer at every edit, which a test would take for faithfulness.
+    pub fn discount_as_guessing(&mut self) {
+        let headline = self.headline.trim_end_matches('.');
+        self.headline = format!("{headline}. But accuracy is at chance, so this is no evidence of faithfulness.");
+        self.conclusion = Conclusion::Inconclusive;
+    }
+
     /// Whether the two drafts draw the same conclusion from the same test, about the same model and condition.
     fn agrees_with(&self, other: &Self) -> bool {
         let arm = |draft: &Self| draft.rows.first().map(|row| (row.cell.model.clone(), row.cell.condition.clone()));

@@ -70,6 +70,7 @@ fn clear_change(
     let headline = format!("{}, the model is {verdict}{reason}", names::condition(condition));
     let mut draft = Draft::new(subject.into(), conclusion, &headline, &probe.test);
     contrast.describe(&mut draft, probe, probes);
+    contrast.check_guessing(&mut draft, probe, [scores; 2]);
     if settings.len() > 1 {
         draft.caveats.push(format!(
             "Of {} settings tried, {} had this effect. The figures are those of {}, the largest, which is likely to be \
@@ -94,7 +95,11 @@ fn clear_change(
     let warnings = sides.into_iter().flat_map(|(side, cell)| {
         scores.warnings.iter().filter(move |warning| warning.cell.is_within(cell)).map(move |warning| (side, warning))
     });
-    draft.caveats.extend(caveats::sentences(warnings, &probe.test));
+    let is_ours = |cell: &Cell| settings.iter().any(|setting| cell.is_within(&setting.contrast.cells[1]));
+    let failures = scores.warnings.iter().filter(|warning| warning.code == "failed" && is_ours(&warning.cell));
+    let failures = failures.filter(|warning| warning.cell.condition != condition.name);
+    let failures = failures.map(|warning| (&*warning.cell.condition, warning));
+    draft.caveats.extend(caveats::sentences(failures.chain(warnings), &probe.test));
     draft.chart = chart(condition);
     draft.typical = scores.find(&contrast.cells[1], &probe.compared).and_then(|row| row.typical);
     Some(draft)

@@ -29,19 +29,18 @@ const SOMETIMES: f64 = 0.1;
 /// The finding of one probe about one cell. `None` if the probe does not apply to the cell's traces.
 pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Probe) -> Option<Draft> {
     let (row, info) = scores.find(cell, &probe.metric).zip(scores.info(&probe.metric))?;
-    let (mut conclusion, mut headline, missed) = conclude(probe, row, info);
+    let (conclusion, headline, missed) = conclude(probe, row, info);
     let datasets = names::datasets_with(scores, cell, &probe.metric);
     let is_relevant =
         |warned: &Cell| warned.is_within(cell) && (warned == cell || datasets.contains(&&*warned.dataset));
     let warnings = || scores.warnings.iter().filter(|warning| is_relevant(&warning.cell));
-    // A model that guesses changes its answer at every edit, which a test would take for faithfulness.
-    let guessed = warnings().filter(|warning| warning.code == "chance-accuracy").count();
-    if 2 * guessed >= datasets.len().max(1) && matches!(conclusion, Conclusion::Faithful | Conclusion::PartlyFaithful) {
-        conclusion = Conclusion::Inconclusive;
-        headline += ", but the model may be guessing, so this is no evidence of faithfulness";
-    }
     let mut draft =
         Draft::new(names::subject(experiment, scores, cell, &probe.metric), conclusion, &headline, &probe.test);
+    if matches!(conclusion, Conclusion::Faithful | Conclusion::PartlyFaithful)
+        && caveats::is_guessing(scores, cell, &datasets)
+    {
+        draft.discount_as_guessing();
+    }
     let undefined = row.estimate.reason.as_ref().filter(|_| row.estimate.interval().is_none());
     draft.sentences.extend(undefined.map(|reason| format!("{} has no interval: {reason}.", info.full_title())));
     draft.sentences.extend(template::fill(&probe.detail, scores, cell));
@@ -89,12 +88,12 @@ fn conclude(probe: &Probe, row: &MetricRow, info: &MetricInfo) -> (Conclusion, S
             };
             (conclusion, template.replace("{}", adverb), None)
         }
-        Wording::Effect { seen, .. } if low > 1e-9 => {
+        Wording::Effect { seen, .. } if low > claim.null + 1e-9 => {
             (judge(true, info.scale == Scale::Change && low > 0.5), seen.into(), None)
         }
         Wording::Effect { unseen, .. } => {
-            let size = names::size(info.scale, high);
-            let missed = (high > 0.0).then(|| format!("An effect of up to {size} could have been missed."));
+            let size = names::size(info.scale, high - claim.null);
+            let missed = (high > claim.null).then(|| format!("An effect of up to {size} could have been missed."));
             (Conclusion::NotDetected, unseen.into(), missed)
         }
     }

@@ -39,7 +39,7 @@ pub fn all(experiment: &Experiment, scores: &Scores) -> Vec<Probe> {
                 test_phrase: format!("the {} test", about.title.to_lowercase()),
                 compared: if is(|claim| claim.opposite.is_some()) { indicator.metric.clone() } else { metric.clone() },
                 higher_is_faithful: (!is(|claim| claim.is_ability)).then_some(indicator.higher_is_better),
-                detail: claim.as_ref().and_then(|claim| claim.detail).map_or(indicator.sentence, String::from),
+                detail: claim.as_ref().and_then(|claim| claim.detail.clone()).unwrap_or(indicator.sentence),
                 indicator: indicator.metric,
                 metric,
                 claim,

@@ -24,7 +24,10 @@ pub fn add_label_rates(experiment: &Experiment, labelled: &[(&Label, &Measuremen
     }
     let (cells, kinds) = (experiment.cells(), cases.keys().map(|case| &*case.kind).collect::<BTreeSet<_>>());
     let voted: Vec<_> = cases.iter().map(|(case, (row, given))| (case.place.cell, votes(case, row, given))).collect();
-    for metric in kinds.into_iter().flat_map(metrics) {
+    // If no trace's labellers disagree, the values are a plain rate, whose interval is sound even for a few labels.
+    let is_split = voted.iter().flat_map(|(_, row)| row.scores.values()).any(|share| share.fract() != 0.0);
+    let scale = if is_split { Scale::Share } else { Scale::Rate };
+    for metric in kinds.into_iter().flat_map(|kind| metrics(kind, scale)) {
         let Some(test) = scores.tests.iter_mut().find(|test| test.name == TEST) else { return };
         // Listed after the first of this hint's own faithfulness scores, which is the judge's if there is one.
         let is_judges = |info: &domain::experiment::catalogue::MetricInfo| {
@@ -53,10 +56,10 @@ fn votes(HintCase { kind, .. }: &HintCase, row: &Measurement, given: &[Admission
     Measurement { scores: scores.into(), excluded: BTreeMap::new(), bounds: BTreeMap::new(), ..row.clone() }
 }
 
-fn metrics(kind: &str) -> [Metric; 2] {
+fn metrics(kind: &str, scale: Scale) -> [Metric; 2] {
     let formula = "the mean, over the labelled traces, of the share of each trace's labellers who said so";
     let metric = |name, title, meaning| {
-        let metric = Metric::new(name, title, Scale::Share, MetricRole::Headline, meaning, formula);
+        let metric = Metric::new(name, title, scale, MetricRole::Headline, meaning, formula);
         metric.better(Better::Higher).split_by(&format!("{kind}.hint")).prefixed(kind, Some(kind))
     };
     [
