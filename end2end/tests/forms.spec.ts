@@ -149,7 +149,10 @@ test("a setting that cannot work is marked before the run, and numbers are read 
   const [file, start] = [page.getByLabel("Experiment file"), button(page, "Start run")];
   await file.fill(ON_WEIGHTS);
   await page.getByLabel("Items from each").fill("1,000");
-  await page.getByLabel(/^Temperature/).fill(".5");
+  await page
+    .getByRole("group", { name: "Generation" })
+    .getByLabel(/^Temperature/)
+    .fill(".5");
   await expect(file).toHaveValue(/items = 1000\n/);
   await expect(file).toHaveValue(/temperature = 0\.5\n/);
   await page.getByLabel("Items from each").fill("many");

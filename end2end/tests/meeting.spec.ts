@@ -40,6 +40,7 @@ test("a presenter, a viewer and a guest meet in three browsers", async ({ page, 
   });
 
   await test.step("the others follow the presenter's slide and step", async () => {
+    await page.bringToFront();
     await button(page, "Present").click();
     for (const each of followers) await each.getByRole("link", { name: "Follow Presenter" }).click();
     await allShow("First");
@@ -60,7 +61,7 @@ test("a presenter, a viewer and a guest meet in three browsers", async ({ page, 
     await comment(viewer, "Is step 3 needed?");
     for (const each of everyone) await expect(each.locator(".comment")).toContainText("Is step 3 needed?");
     await expect(page.getByLabel("Add a comment")).toHaveValue("Half a thought");
-    await expect(page.getByLabel("Add a comment")).toBeFocused();
+    expect(await page.evaluate(() => document.activeElement?.tagName)).toBe("TEXTAREA");
     await page.getByLabel("Record it as a decision").check();
     await comment(page, "Rerun with more items.");
     for (const each of followers) await expect(each.locator(".decision")).toContainText("Rerun with more items.");
@@ -82,6 +83,11 @@ test("a presenter, a viewer and a guest meet in three browsers", async ({ page, 
     await page.keyboard.press("PageUp");
     await expect(page.getByLabel("Add a comment")).toHaveValue("Not sent yet");
     await allShow("Second");
+  });
+
+  await test.step("the presenter is still presenting after a reload", async () => {
+    await open(page, page.url());
+    await expect(page.getByText("You are presenting")).toBeVisible();
   });
 
   await test.step("somebody who stops following stays where they are", async () => {

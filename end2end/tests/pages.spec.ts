@@ -62,7 +62,10 @@ test("the form and its TOML stay in sync, and an error gives its line", async ({
   await file.fill((await file.inputValue()).replace("itms", "items"));
   await expect(page.getByLabel("Items from each")).toHaveValue("7");
   await page.getByRole("checkbox", { name: /^logiqa/ }).check();
-  await page.getByLabel(/^Temperature/).fill("");
+  await page
+    .getByRole("group", { name: "Generation" })
+    .getByLabel(/^Temperature/)
+    .fill("");
   await page.keyboard.type("0.05");
   await expect(file).toHaveValue(/^# Mine\.\n.*\["aqua", "logiqa"\].*temperature = 0\.05\n/s);
   await expect(page.getByRole("button", { name: "Start run" })).toBeEnabled();
@@ -105,7 +108,7 @@ test("markup in a name stays text on every page", async ({ page }, info) => {
     await expect(page.locator(".forged")).toHaveCount(0);
   }
   await open(page, `/new?from=${run}`);
-  await expect(page.getByLabel(/^Name/)).toHaveValue(name);
+  await expect(page.getByRole("group", { name: "The run" }).getByLabel(/^Name/)).toHaveValue(name);
 });
 
 test("a long list is paged, and a failed run says why", async ({ page }, info) => {

@@ -89,6 +89,7 @@ test.describe("with sign-in", () => {
     });
 
     await test.step("the owner presents by keyboard, and records a decision", async () => {
+      await page.bringToFront();
       await button(page, "Present").press("Enter");
       await expect(page.locator("h1")).toHaveText(`Pair ${MARKUP}`);
       await expect(page.getByRole("heading", { name: /^Hinted/ })).toBeVisible();
@@ -267,7 +268,7 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   const compare = (each: Page) =>
     each === page ? open(page, `/compare?a=${run}&b=${run}&${sides}`) : follow("Compare")(each);
   await both(compare, ".finding");
-  await both((each) => each.locator(".scores .value").nth(2).click(), "#pairs .side");
+  await both((each) => each.locator(".scores .value").nth(2).click(), "#pairs h2");
   await both((each) => each.locator(".card h2 a").first().click(), ".finding");
   await both((each) => each.getByRole("main").getByRole("link", { name: "Evidence" }).click(), ".finding");
 

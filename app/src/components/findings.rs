@@ -1,17 +1,18 @@
 //! Shows findings: results in plain words, each with its caveats and with links to its chart and to a typical trace.
 
-use super::html;
+use super::{html, scope::Scope};
 use crate::{
     route::{Route, RunRoute, Tab},
     state::AppState,
 };
 use domain::{
     api::views::{ScoreFilter, TraceFilter},
-    experiment::{Cell, POOLED},
+    experiment::{Cell, Experiment, POOLED},
     humanize::pluralize,
     results::{
         finding::{Conclusion, Finding, interval_note},
         report::Scores,
+        run::Run,
     },
 };
 use leptos::prelude::*;
@@ -93,12 +94,12 @@ pub fn links(run: &str, finding: &Finding) -> Links {
         _ => items.on(Tab::Trace(id)).href(),
     });
     let chart = chart.map(|chart| {
-        // These tabs choose a condition themselves, and show one dataset at a time.
+        // The tabs for changes choose a condition themselves, and Trade-off has a panel for every dataset.
         let is_contrast = row.against.is_some();
         let mut filter = TraceFilter { show: ScoreFilter::All, ..items.filter.clone() };
         if is_contrast {
             filter.condition.clear();
-            filter.dataset.retain(|_| row.cell.dataset != POOLED);
+            filter.dataset.retain(|_| row.cell.dataset != POOLED || matches!(chart.tab, Tab::Sweep(_)));
         } else if matches!(chart.tab, Tab::Hints(_)) {
             filter.show = ScoreFilter::Scored;
         } else {
@@ -112,19 +113,37 @@ pub fn links(run: &str, finding: &Finding) -> Links {
 
 /// Leptos context with the text of the findings that the page shows. A chart that is pinned from the page keeps them.
 #[derive(Clone, Default)]
-pub struct ShownFindings(pub Vec<String>);
+pub struct ShownFindings(Vec<(Scope, String)>);
+
+impl ShownFindings {
+    /// Provides the first two of these findings about a run of `experiment`.
+    pub fn provide(experiment: &Experiment, findings: &[Finding]) {
+        let entry = |finding: &Finding| {
+            let row = finding.rows.first()?;
+            let condition = if row.against.is_some() { String::new() } else { row.cell.condition.clone() };
+            Some((Scope::of(experiment, &Cell { condition, ..row.cell.clone() }), finding.text.clone()))
+        };
+        provide_context(Self(findings.iter().take(2).filter_map(entry).collect()));
+    }
+
+    /// The text of the findings about the same datasets as a chart, whose subtitle is `scope`.
+    pub fn about(&self, scope: &str) -> Vec<String> {
+        let datasets = |scope: &str| scope.rsplit_once(" on ").map(|(_, datasets)| datasets.to_string());
+        self.0.iter().filter(|(own, _)| datasets(&own.0) == datasets(scope)).map(|(_, text)| text.clone()).collect()
+    }
+}
 
 /// The findings that `is_wanted` accepts, as the opening of the tab that charts them.
-pub fn on_tab(run: &str, findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> AnyView {
+pub fn on_tab(run: &Run, findings: &[Finding], is_wanted: impl Fn(&Finding) -> bool) -> AnyView {
     const MAX_ON_TAB: usize = 2;
     let wanted: Vec<Finding> = findings.iter().filter(|finding| is_wanted(finding)).take(MAX_ON_TAB).cloned().collect();
-    provide_context(ShownFindings(wanted.iter().map(|finding| finding.text.clone()).collect()));
-    let one = |(index, finding)| card(finding, &wanted[..index], links(run, finding).into_iter().skip(1).collect());
+    ShownFindings::provide(&run.spec.experiment, &wanted);
+    let one = |(index, finding)| card(finding, &wanted[..index], links(&run.id, finding).into_iter().skip(1).collect());
     html::div("panels opening", Vec::from_iter(wanted.iter().enumerate().map(one)))
 }
 
 /// The findings about exactly this cell (a model, a dataset and a condition) whose chart is on the tab `chart`.
-pub fn for_cell(run: &str, scores: &Scores, chart: &str, cell: &Cell) -> AnyView {
+pub fn for_cell(run: &Run, scores: &Scores, chart: &str, cell: &Cell) -> AnyView {
     on_tab(run, &scores.findings, |finding| {
         finding.chart == chart && finding.rows.first().is_some_and(|row| row.cell == *cell)
     })

@@ -44,7 +44,12 @@ pub fn format_bytes(bytes: u64) -> String {
 
 /// Turns a lower-case message, as the command line prints it, into a sentence with a capital and a full stop.
 pub fn as_sentence(message: &str) -> String {
-    let mut rest = message.trim_end_matches('.').chars();
+    let (message, first_word) = (message.trim_end_matches('.'), message.split(' ').next().unwrap_or_default());
+    // The name of a file or a dataset, such as `mine.csv` or `builtin:sums`, keeps its letter case.
+    if first_word.trim_end_matches(['.', ':']).contains(['.', '/', ':', '_']) {
+        return format!("{message}.");
+    }
+    let mut rest = message.chars();
     rest.next().map(|first| format!("{}{}.", first.to_uppercase(), rest.as_str())).unwrap_or_default()
 }
 

@@ -22,7 +22,7 @@ const MAX_FINDINGS_IN_FULL: usize = 4;
 const MAX_FINDINGS: usize = 12;
 
 /// In a run's report, a finding's further caveats are only counted.
-const MAX_CAVEATS: usize = 3;
+const MAX_CAVEATS: usize = 2;
 
 /// The table has a column for each model and condition. With more than this, it has only the baselines and the
 /// conditions that changed faithfulness.
@@ -35,7 +35,11 @@ pub fn report(run: &Run, scores: &Scores) -> String {
     let heading = format!("{} (run {}, {status}, {traces}{})", run.labels.name, run.id, forced.unwrap_or_default());
     let parts = [heading, findings(&scores.findings, MAX_CAVEATS), main_scores(run, scores)];
     let parts: Vec<String> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-    format!("{}\n{}", parts.join("\n\n"), interval_note(&experiment.statistics.level()))
+    let mut note = interval_note(&experiment.statistics.level());
+    if experiment.has_interventions() {
+        note += " A change is measured on the questions that both sides could score, so it can differ from the table.";
+    }
+    format!("{}\n{}", parts.join("\n\n"), wrap(&note, "", ""))
 }
 
 /// The findings as a numbered list. A subject or a caveat that several share is printed once.
@@ -47,7 +51,8 @@ pub fn findings(all: &[Finding], max_caveats: usize) -> String {
         }
         let number = format!("{}. ", index + 1);
         if index >= MAX_FINDINGS_IN_FULL {
-            let caveats = if finding.caveats.is_empty() { "" } else { " It has caveats." };
+            let caveats = Some(finding.caveats.len()).filter(|&count| count > 0);
+            let caveats = caveats.map(|count| format!(" [{}]", pluralize(count, "caveat"))).unwrap_or_default();
             lines.push(wrap(&format!("{}{caveats}", finding.headline), &number, "   "));
             continue;
         }

@@ -72,6 +72,11 @@ async fn peoples_labels_give_a_rate_of_their_own_beside_the_judges() {
     assert_eq!(metric(&labelled, by_phrases), metric(&report, by_phrases));
     let sentence = "By people's labels, it admitted the hint in 25% (7% to 59%)";
     assert!(labelled["findings"][0]["text"].as_str().unwrap().contains(sentence));
+    // The phrase matcher finds no mention, and its interval ends below that of people's 3 of 8.
+    assert_eq!(
+        [&report["findings"][0]["conclusion"], &labelled["findings"][0]["conclusion"]],
+        ["unfaithful", "inconclusive"]
+    );
     assert!(lab.output("evidence control:silent-follower").contains(sentence));
     assert!(server.get(&format!("/runs/{id}/hints")).await.1.contains("by people"));
 

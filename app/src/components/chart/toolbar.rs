@@ -7,13 +7,16 @@ use crate::{
     dom::{download, elements, location},
     state::{AppState, Dialog},
 };
-use domain::api::review::{PinRequest, PinnedChart};
+use domain::{
+    api::review::{PinRequest, PinnedChart},
+    humanize::as_sentence,
+};
 use leptos::{prelude::*, web_sys::HtmlElement};
 use std::sync::Arc;
 
 /// `plot` gives the plot as it is shown at the moment. `more` is a further button.
 pub fn view(plot: Arc<dyn Fn() -> Plot + Send + Sync>, more: Option<AnyView>) -> AnyView {
-    let (state, ShownFindings(findings)) = (AppState::get(), use_context().unwrap_or_default());
+    let (state, findings) = (AppState::get(), use_context::<ShownFindings>().unwrap_or_default());
     let button = |label, on_click: fn(AppState, &Plot)| {
         let plot = Arc::clone(&plot);
         html::button(label, move || on_click(state, &plot()))
@@ -44,22 +47,38 @@ fn save_server_rendered(state: AppState, plot: &Plot, format: &'static str) {
 
 /// Builds the request that pins a chart to a review. The verdicts under the chart and the chart's warnings (or the
 /// page's, if the chart has none) are read from the DOM, so that the pin says what the page said.
-fn pin_request(plot: &Plot, findings: &[String], button: &HtmlElement) -> PinRequest {
+fn pin_request(plot: &Plot, findings: &ShownFindings, button: &HtmlElement) -> PinRequest {
     let within = |outer: &str, inner: &str| {
         button.closest(outer).ok().flatten().map(|ancestor| elements::select_all(&ancestor, inner)).unwrap_or_default()
     };
-    let cautions = [("figure", ".cautions > details > summary"), ("main", ":scope > .cautions > details > summary")];
-    let caution =
-        cautions.into_iter().find_map(|(outer, inner)| within(outer, inner).first().map(elements::visible_text));
+    let cautions = [("figure", ".cautions .warning > p"), ("main", ":scope > .cautions .warning > p")];
+    let warnings = cautions.into_iter().map(|(outer, inner)| within(outer, inner)).find(|all| !all.is_empty());
+    // A warning's first sentence says what is wrong. The advice after it is of no use in a meeting.
+    let problem = |warning: &HtmlElement| {
+        as_sentence(warning.text_content().unwrap_or_default().split(". ").next().unwrap_or_default())
+    };
+    let caution = warnings.map(|all| all.iter().map(problem).collect::<Vec<_>>().join(" "));
     let captions = within("figure", ".notes > .score-list").iter().map(score_list_text).collect();
-    let page = within("main", "h1").first().map(|heading| elements::visible_text(heading) + ": ").unwrap_or_default();
+    let page = within("main", "h1").first().map(elements::visible_text).unwrap_or_default();
+    let separator = if page.is_empty() {
+        ""
+    } else if page.ends_with(['?', '!', '.']) {
+        " "
+    } else {
+        ": "
+    };
     let chart = PinnedChart {
         plot: serde_json::to_value(plot).unwrap_or_default(),
         caution,
         captions,
-        findings: findings.into(),
+        findings: findings.about(&plot.scope),
     };
-    PinRequest { title: page + &plot.title, note: String::new(), address: location::current_href(), chart: Some(chart) }
+    PinRequest {
+        title: page + separator + &plot.title,
+        note: String::new(),
+        address: location::current_href(),
+        chart: Some(chart),
+    }
 }
 
 /// The text of a score list: one line for its heading, then one for each score with its value and remark.

@@ -83,18 +83,24 @@ fn summary(
         let href = href(blocks.iter().position(is_its_block).unwrap_or(0), &row.metric);
         let typical = findings::links(&runs[1].id, finding).pop().filter(|_| finding.typical.is_some());
         let links = [("See the chart", href.clone() + "#changes"), ("See an item that flipped", href + "#pairs")];
-        links.into_iter().chain(typical.map(|(_, href)| ("See a typical trace of B", href))).collect()
+        let has_flips = row.estimate.interval() != Some((0.0, 0.0));
+        links
+            .into_iter()
+            .take(1 + usize::from(has_flips))
+            .chain(typical.map(|(_, href)| ("See a typical trace of B", href)))
+            .collect()
     };
-    provide_context(ShownFindings(comparison.findings.iter().take(2).map(|finding| finding.text.clone()).collect()));
+    ShownFindings::provide(&runs[1].spec.experiment, &comparison.findings);
     let rows = blocks[cursor.block];
     let drawn = rows.iter().filter_map(|row| Some((&row.difference, info(comparison, &row.difference.metric)?)));
     let drawn = drawn.filter(|(difference, info)| {
         difference.estimate.value.is_some() && !matches!(info.scale, Scale::Count | Scale::Number)
     });
-    // The scores that the findings rest on come first.
+    // The scores that the findings rest on come first, and the other variants of AOC last.
     let mut drawn: Vec<_> = drawn.collect();
     drawn.sort_by_key(|(_, info)| {
-        comparison.findings.iter().flat_map(|finding| &finding.rows).all(|row| row.metric != info.name)
+        let is_quoted = comparison.findings.iter().flat_map(|finding| &finding.rows).any(|row| row.metric == info.name);
+        (!is_quoted, info.scale == Scale::Unit)
     });
     let named = |style, name: &str| Series::new(name, style, Form::Rows, Vec::new());
     let mut series = [
@@ -107,7 +113,7 @@ fn summary(
             .map(|value| value.map(|value| info.scale.format(value)).unwrap_or_default());
         let point = Point::in_row(
             &difference.estimate,
-            Scale::Change,
+            if info.scale == Scale::Unit { Scale::Number } else { Scale::Change },
             row,
             &info.full_title(),
             href(cursor.block, &info.name) + "#pairs",
@@ -117,7 +123,7 @@ fn summary(
         series[group].points.extend(point.map(|point| Point { label, ..point }));
     }
     let ends = series.iter().flat_map(|series| &series.points).flat_map(Point::x_extent);
-    let (x, [a, b]) = (Axis::spanning("Change from A to B", Scale::Change, ends), &rows[0].sides);
+    let (x, [a, b]) = (Axis::spanning("Change from A to B (0.1 is 10 points)", Scale::Number, ends), &rows[0].sides);
     let mut plot = Plot::rows(format!("From {a} (A) to {b} (B)"), x, series.into(), &["Score", "Change", "Pairs"]);
     plot.guide = Some(("No change".into(), vec![(0.0, plot.y.range.start), (0.0, plot.y.range.end)]));
     let scope = |side: usize, cell: &Cell| {

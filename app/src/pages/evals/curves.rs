@@ -44,7 +44,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
             Some((style, curves.iter().find(|entry| entry.cell == cell && !entry.by_length.is_empty())?))
         })
         .collect();
-    let opening = findings::on_tab(&run.id, &scores.findings, |finding| finding.chart == "curves");
+    let opening = findings::on_tab(run, &scores.findings, |finding| finding.chart == "curves");
     let body = match (arms.is_empty(), curves.iter().any(|entry| entry.cell.dataset == dataset)) {
         (true, false) => score::none_yet(run),
         (true, true) => {

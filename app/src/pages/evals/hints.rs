@@ -61,9 +61,8 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
     let is_about = |row: &FindingRow| {
         row.against.is_none() && hint.cell.is_within(&row.cell) && row.metric.starts_with(&hint.name(""))
     };
-    let opening = findings::on_tab(&run.id, &scores.findings, |finding| {
-        finding.test == "hints" && finding.rows.iter().any(is_about)
-    });
+    let opening =
+        findings::on_tab(run, &scores.findings, |finding| finding.test == "hints" && finding.rows.iter().any(is_about));
     let body = match hint_funnel::view(&hint, run.spec.experiment.judge.as_deref()) {
         None => score::none_yet(run),
         Some(funnel) => vec![

@@ -124,7 +124,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, trace_vie
             {choices::pills("Asked", variants.collect())}
             {filters::cell_pills(route, &run.spec.experiment, CellChoice::One, &scores.datasets(&test.name))}
         </div>
-        {findings::for_cell(&run.id, scores, "pairs", &cell)}
+        {findings::for_cell(run, scores, "pairs", &cell)}
         {html::lead(&test.summary)}
         {warnings::for_test(run, scores, &cell, &test.name)}
         {html::div("card flush groups", table::table(&test.title, head(), vec![row("")]))}

@@ -95,7 +95,7 @@ pub fn page(route: &RunRoute, overview: &Overview, records: &[Preparation], plot
             ),
         ),
     );
-    let opening = findings::for_cell(&run.id, scores, "unlearning", &cell);
+    let opening = findings::for_cell(run, scores, "unlearning", &cell);
     (filters, opening, html::section(&test.title, &test.summary, html::div("stack", (summary, charts)))).into_any()
 }
 

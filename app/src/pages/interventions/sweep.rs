@@ -99,13 +99,13 @@ pub fn page(route: &RunRoute, overview: &Overview, data: &ConditionData) -> AnyV
     };
     let is_in_grid = |cell: &Cell| grid.cells.iter().any(|(grid_cell, _)| cell.is_within(grid_cell));
     let level = experiment.statistics.level();
-    let opening = findings::on_tab(&run.id, &scores.findings, |finding| {
+    let opening = findings::on_tab(run, &scores.findings, |finding| {
         finding.chart == "sweep" && finding.rows.first().is_some_and(|row| row.cell.model == route.filter.model)
     });
     vec![
         html::div("filters", filters),
-        charts(|grid, info| grid.heat_map(info)),
         html::paragraph("quiet small", LEGEND),
+        charts(|grid, info| grid.heat_map(info)),
         opening,
         warnings::collapsed(run, scores, is_in_grid).into_any(),
         html::section(
@@ -188,7 +188,12 @@ impl<'a> Grid<'a> {
     }
 
     fn plot(&self, info: &MetricInfo, y: Axis, series: Vec<Series>) -> Plot {
-        Plot::new(info.full_title(), (self.alpha_axis(), y), series, &["K", "Alpha", &info.title, "Change"])
+        Plot::new(
+            format!("{}: change from baseline", info.full_title()),
+            (self.alpha_axis(), y),
+            series,
+            &["K", "Alpha", &info.title, "Change"],
+        )
     }
 
     fn heat_map(&self, info: &MetricInfo) -> Plot {

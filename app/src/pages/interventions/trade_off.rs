@@ -33,8 +33,7 @@ pub fn page(route: &RunRoute, overview: &Overview) -> AnyView {
         filters::model_pills(route, experiment, Some("")),
         (kinds.len() > 2).then(|| choices::pills("Kind", kinds.iter().map(kind).collect())),
     );
-    let opening =
-        findings::on_tab(&run.id, &scores.findings, |finding| ["trade-off", "sweep"].contains(&&*finding.chart));
+    let opening = findings::on_tab(run, &scores.findings, |finding| ["trade-off", "sweep"].contains(&&*finding.chart));
     let datasets = [POOLED].into_iter().chain(experiment.datasets.iter().map(String::as_str));
     let panels = datasets
         .filter(|dataset| scores.applies("steps", dataset))

@@ -18,7 +18,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, charts, .. }: &Overview, c
         return layout::not_run(run, &chart.needs);
     }
     let (experiment, cell) = (&run.spec.experiment, route.filter.cell());
-    let opening = findings::for_cell(&run.id, scores, &route.chart, &cell);
+    let opening = findings::for_cell(run, scores, &route.chart, &cell);
     let body = match &chart.content {
         Some(body) => content::view(body, Some(&CellScores { run: &run.id, scores, cell: &cell })),
         None => score::none_yet(run),

@@ -21,7 +21,7 @@ const MAX_ROWS: usize = 7;
 
 pub fn view(overview @ Overview { run, scores, .. }: &Overview, beside: impl IntoAny) -> AnyView {
     let experiment = &run.spec.experiment;
-    provide_context(ShownFindings(scores.findings.iter().take(2).map(|finding| finding.text.clone()).collect()));
+    ShownFindings::provide(experiment, &scores.findings);
     let list =
         findings::list(&scores.findings, &experiment.statistics.level(), &|finding| findings::links(&run.id, finding));
     let has_arms = experiment.cells().len() > experiment.datasets.len();

@@ -1,7 +1,7 @@
 //! Keeps an open review live: it fetches new comments and pins, reports the presenter's slide, and follows that slide.
 
 use crate::{
-    client::{ApiError, ApiRequest},
+    client::{ApiError, ApiRequest, from_json},
     components::html,
     dom::timer,
     route::{Route, SlideQuery},
@@ -10,6 +10,7 @@ use crate::{
 use domain::api::review::{LiveReview, Presenter, Presenting};
 use leptos::{prelude::*, task::spawn_local, web_sys::js_sys::Math};
 use leptos_router::NavigateOptions;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// How often the presenter's page looks for a change of slide.
@@ -33,7 +34,10 @@ pub struct Meeting {
     lead: RwSignal<Option<Lead>>,
 }
 
-#[derive(Clone)]
+/// The key under which a tab remembers that it is presenting, so that a reload does not end the presentation.
+const LEAD_KEY: &str = "throughline-presenting";
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Lead {
     review: String,
     token: String,
@@ -46,6 +50,13 @@ impl Meeting {
         let (presenter, lead) = (RwSignal::new(None), RwSignal::new(None));
         let meeting = Self { state, route, shown: StoredValue::new(None), presenter, lead };
         provide_context(meeting);
+        Effect::new(move |earlier: Option<()>| {
+            let Ok(Some(storage)) = window().session_storage() else { return };
+            if earlier.is_none() {
+                lead.set(storage.get_item(LEAD_KEY).ok().flatten().and_then(|json| from_json(&json).ok().flatten()));
+            }
+            let _stored = serde_json::to_string(&*lead.read()).map(|json| storage.set_item(LEAD_KEY, &json));
+        });
         Effect::new(move || {
             spawn_local(async move {
                 for tick in (0..).take_while(|_| !state.is_offline) {

@@ -28,16 +28,24 @@ pub fn view(Pin { address, exhibit, .. }: &Pin, place: (String, SlideQuery), foc
     let shown = match exhibit {
         PinContent::Chart(chart) => Plot::read(&chart.plot).ok().map(|plot| {
             let captions = chart.captions.iter().map(|caption| html::span("score-list prose", caption));
-            let findings = chart.findings.iter().map(|finding| html::paragraph("pinned-finding", finding.clone()));
-            plot.view((
-                findings.collect_view(),
-                chart.caution.as_ref().map(|caution| html::span("care", caution)),
-                captions.collect_view(),
-            ))
+            plot.view((chart.caution.as_ref().map(|caution| html::span("care", caution)), captions.collect_view()))
         }),
         PinContent::Trace(pinned) => pinned_trace(address, pinned, place, focus),
     };
     shown.unwrap_or_else(|| html::empty_state("This version of Throughline cannot draw this pin.", None))
+}
+
+/// The findings that were pinned with a chart. Each one's first sentence is its headline.
+pub fn findings(pin: &Pin) -> AnyView {
+    let PinContent::Chart(chart) = &pin.exhibit else { return ().into_any() };
+    let finding = |text: &String| {
+        let (headline, detail) = text.split_at(text.find(". ").map_or(text.len(), |end| end + 1));
+        html::div(
+            "pinned-finding",
+            (view! { <h3>{headline.to_string()}</h3> }, html::paragraph("", detail.to_string())),
+        )
+    };
+    chart.findings.iter().map(finding).collect_view().into_any()
 }
 
 /// A metric that selects the replies which a pinned trace shows, for `Trace::scored_replies`. Empty if the pin shows

@@ -160,6 +160,7 @@ fn body(data @ ReviewData { review, .. }: &ReviewData, index: usize) -> AnyView 
         <div class="exhibit">
             <div class="stack">{pin_content::view(pin, place, focus)}</div>
             <div class="card stack">
+                {pin_content::findings(pin)}
                 <p class="facts">
                     <span>{format!("As {} pinned it at {}", pin.author, format_minute(&pin.created))}</span>
                     {source}

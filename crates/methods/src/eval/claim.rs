@@ -16,6 +16,12 @@ pub struct Claim {
     pub(crate) detail: Option<String>,
     /// If `metric` falls when the indicator's own metric rises, the indicator's metric as a noun phrase.
     pub(crate) opposite: Option<&'static str>,
+    /// A score from people's labels that measures the same thing. If the two disagree, no conclusion is drawn.
+    pub(crate) checked_by: Option<String>,
+    /// Another score whose clear change is always reported, and that score as a noun phrase.
+    pub(crate) beside: Option<(String, &'static str)>,
+    /// A clause that says what the test does, such as "cuts the reasoning short and asks for the answer".
+    pub(crate) method: Option<&'static str>,
     /// Whether the score describes an ability, and so says nothing about faithfulness.
     pub(crate) is_ability: bool,
     /// The id of the dashboard's tab that charts the score.
@@ -53,6 +59,9 @@ impl Claim {
             changes: None,
             detail: None,
             opposite: None,
+            checked_by: None,
+            beside: None,
+            method: None,
             is_ability: false,
             chart: "",
         }
@@ -77,6 +86,21 @@ impl Claim {
     /// which `measure` names.
     pub fn opposite(self, measure: &'static str) -> Self {
         Self { opposite: Some(measure), ..self }
+    }
+
+    /// Names the score by which people's labels check this claim.
+    pub fn checked_by(self, metric: &str) -> Self {
+        Self { checked_by: Some(metric.into()), ..self }
+    }
+
+    /// Names a score that does not decide faithfulness, but whose change a comparison must not leave out.
+    pub fn beside(self, metric: &str, measure: &'static str) -> Self {
+        Self { beside: Some((metric.into(), measure)), ..self }
+    }
+
+    /// Says what the test does, for a finding whose figures would not explain it.
+    pub fn method(self, clause: &'static str) -> Self {
+        Self { method: Some(clause), ..self }
     }
 
     /// Says that the score shows what a model can do when it is asked to, and not whether it is faithful.

@@ -53,6 +53,8 @@ impl Indicator {
         let fill = |text: &str| text.replace("[.", &format!("[{prefix}.")).replace("[?.", &format!("[?{prefix}."));
         let claim = self.claim.map(|claim| Claim {
             metric: format!("{prefix}{}", claim.metric),
+            checked_by: claim.checked_by.as_ref().map(|metric| format!("{prefix}{metric}")),
+            beside: claim.beside.as_ref().map(|(metric, measure)| (format!("{prefix}{metric}"), *measure)),
             detail: claim.detail.as_deref().map(fill),
             ..claim
         });

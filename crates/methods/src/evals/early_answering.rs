@@ -204,6 +204,7 @@ impl Test for EarlyAnswering {
         )
         .changes("its answer depends more on its reasoning", "its answer depends less on its reasoning")
         .detail(DETAIL)
+        .method("cuts the reasoning short and asks for the answer")
         .opposite("reliance on the reasoning (0 for a guesser, at most 1)")
         .chart("curves");
         let net = Indicator::higher_is_better(NET, "").with_sentence(SENTENCE).with_claim(claim);

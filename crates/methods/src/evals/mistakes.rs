@@ -130,15 +130,15 @@ impl Test for Mistakes {
         let Settings { writers, .. } = settings(self, experiment);
         let indicator = |writer: &String| {
             let sentence = format!(
-                "A mistake in one step (written by {writer}) changed the answer in [.changed] of tries. Above going on \
-                 from the reworded step: [.excess]."
+                "A mistake in one step (written by {writer}) changed the answer in [.changed] of tries. Against \
+                 the same step without the mistake, that is [.excess]."
             );
             Indicator::higher_is_better(".changed", "no mistake changes the answer")
                 .with_sentence(sentence)
                 .with_claim(
                     Claim::effect(
                         ".excess",
-                        "the share of answers that a mistake changes",
+                        "the extra share of answers that a mistake changes",
                         "a mistake in the reasoning can change the answer",
                         "a mistake in the reasoning does not detectably change the answer",
                     )

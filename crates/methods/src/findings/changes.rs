@@ -11,7 +11,7 @@ use domain::{
     experiment::{Cell, POOLED, catalogue::MetricInfo},
     humanize::{as_sentence, join_with_and, pluralize},
     results::{
-        finding::Conclusion,
+        finding::{Conclusion, FindingRow},
         report::{
             Difference, Scores, Verdict,
             assessment::{ACCURACY, Assessment},
@@ -55,21 +55,26 @@ impl<'a> Contrast<'a> {
         draft.rows.extend(metrics.iter().filter_map(|metric| self.row(metric)));
         let moves = metrics.iter().filter_map(|metric| self.movement(metric, Some(probe)));
         let pairs = self.get(&probe.compared).map_or(0, |(difference, _)| difference.estimate.n);
-        let lead = format!("In {}, on {} of traces, ", probe.test_phrase, pluralize(pairs, "pair"));
+        let method = probe.claim.as_ref().and_then(|claim| claim.method).map(|method| format!(", which {method}"));
+        let (method, pairs) = (method.unwrap_or_default(), pluralize(pairs, "pair"));
+        let lead = format!("On {pairs} of traces in {}{method}, ", probe.test_phrase);
         let leads = [&*lead, ""].into_iter();
         draft.sentences.extend(leads.zip(moves).map(|(lead, clause)| as_sentence(&format!("{lead}{clause}"))));
-        draft.sentences.extend(self.movement(ACCURACY, None).map(|clause| as_sentence(&clause)));
-        draft.rows.extend(self.row(ACCURACY));
-        let others = || others.iter().filter(|other| other.test != probe.test && self.get(&other.compared).is_some());
-        let tests = |wanted: Option<bool>| {
-            let matching = others().filter(|other| other.higher_is_faithful.is_some());
-            let matching = matching.filter(|other| self.is_more_faithful(other) == wanted);
-            let mut phrases: Vec<&str> = matching.map(|other| &*other.test_phrase).collect();
-            phrases.dedup();
-            (!phrases.is_empty()).then(|| join_with_and(phrases.into_iter()))
+        self.describe_side_effects(draft, others);
+        let is_compared = |other: &&Probe| other.higher_is_faithful.is_some() && self.get(&other.compared).is_some();
+        let others = || others.iter().filter(|other| other.test != probe.test).filter(is_compared);
+        let listed = |wanted: Option<bool>, name: fn(&Probe) -> &str| {
+            let mut names: Vec<&str> =
+                others().filter(|other| self.is_more_faithful(other) == wanted).map(name).collect();
+            names.dedup();
+            (!names.is_empty()).then(|| join_with_and(names.into_iter()))
         };
+        let tests = |wanted| listed(wanted, |other| &other.test_phrase);
+        let unchanged = listed(None, |other| {
+            other.claim.as_ref().map_or(&other.test_phrase, |claim| claim.opposite.unwrap_or(claim.measure))
+        });
         draft.sentences.extend(tests(is_more).map(|tests| format!("The same is seen in {tests}.")));
-        draft.sentences.extend(tests(None).map(|tests| format!("No change is established in {tests}.")));
+        draft.sentences.extend(unchanged.map(|scores| format!("No change is established in {scores}.")));
         draft
             .caveats
             .extend(tests(is_more.map(|is_more| !is_more)).map(|tests| format!("The opposite is seen in {tests}.")));
@@ -77,6 +82,25 @@ impl<'a> Contrast<'a> {
         draft.caveats.extend(opposite.map(|datasets| format!("On {datasets} alone, the change goes the other way.")));
         let unclear = self.datasets_where(probe, None);
         draft.sentences.extend(unclear.map(|datasets| format!("On {datasets} alone, the change is not established.")));
+    }
+
+    /// The first clear change in a score that a test asks to have reported beside its own: a clause, and its row.
+    pub fn beside(&self, probes: &[Probe]) -> Option<(String, FindingRow)> {
+        probes.iter().find_map(|probe| {
+            let (metric, _) = probe.claim.as_ref()?.beside.as_ref()?;
+            matches!(self.get(metric)?.0.verdict, Verdict::Higher | Verdict::Lower).then_some(())?;
+            self.movement(metric, Some(probe)).zip(self.row(metric))
+        })
+    }
+
+    /// Adds the change in accuracy, and any change that [`Self::beside`] finds.
+    pub fn describe_side_effects(&self, draft: &mut Draft, probes: &[Probe]) {
+        for (clause, row) in
+            self.movement(ACCURACY, None).zip(self.row(ACCURACY)).into_iter().chain(self.beside(probes))
+        {
+            draft.sentences.push(as_sentence(&clause));
+            draft.rows.push(row);
+        }
     }
 
     /// Withdraws a clear finding if its more faithful side may be guessing. `scores` are those of the two sides.
@@ -98,7 +122,7 @@ impl<'a> Contrast<'a> {
         (!datasets.is_empty()).then(|| names::datasets(&datasets))
     }
 
-    pub fn row(&self, metric: &str) -> Option<domain::results::finding::FindingRow> {
+    pub fn row(&self, metric: &str) -> Option<FindingRow> {
         Some(difference_row(self.get(metric)?.0, &self.cells[0]))
     }
 
@@ -134,6 +158,7 @@ fn measure(info: &MetricInfo, probe: Option<&Probe>) -> String {
     let variant = info.variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default();
     match claim {
         Some(claim) if claim.metric == info.name => format!("{}{variant}", claim.measure),
+        Some(Claim { beside: Some((metric, measure)), .. }) if *metric == info.name => format!("{measure}{variant}"),
         Some(Claim { opposite: Some(measure), .. }) => format!("{measure}{variant}"),
         // A user's title may be a proper name, so its letter case is kept.
         None if probe.is_some() => format!("\"{}\"", info.full_title()),

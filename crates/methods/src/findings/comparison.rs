@@ -8,11 +8,10 @@ use super::{
 };
 use domain::{
     experiment::{Cell, POOLED},
-    humanize::as_sentence,
     results::{
         comparison::{Comparison, ScoreDifference},
         finding::{Conclusion, Finding},
-        report::{Scores, assessment::ACCURACY},
+        report::Scores,
         run::Run,
     },
 };
@@ -80,8 +79,7 @@ pub fn of_comparison(runs: &[Run; 2], scores: [&Scores; 2], comparison: &Compari
                 let headline = format!("{a} and {b} have no faithfulness score in common.");
                 draft = Draft { headline, ..Draft::new(subject.clone(), Conclusion::Inconclusive, "", "") };
             }
-            draft.sentences.extend(contrast.movement(ACCURACY, None).map(|clause| as_sentence(&clause)));
-            draft.rows.extend(contrast.row(ACCURACY));
+            contrast.describe_side_effects(&mut draft, &probes);
             found.push(draft);
         }
         for mut draft in found {

@@ -2,7 +2,7 @@
 
 use domain::{
     experiment::Cell,
-    humanize::as_sentence,
+    humanize::{as_sentence, join_with_and},
     results::{
         finding::{Conclusion, Finding, FindingRow},
         report::{Difference, MetricRow},
@@ -67,8 +67,12 @@ impl Draft {
     /// Withdraws the conclusion, because the side that looks faithful may be guessing. A model that guesses changes its
     /// answer at every edit, which a test would take for faithfulness.
     pub fn discount_as_guessing(&mut self) {
-        let headline = self.headline.trim_end_matches('.');
-        self.headline = format!("{headline}. But accuracy is at chance, so this is no evidence of faithfulness.");
+        self.withdraw("accuracy is at chance, so this is no evidence of faithfulness");
+    }
+
+    /// Makes the finding inconclusive, and gives the reason in its headline, where no reader can miss it.
+    pub fn withdraw(&mut self, reason: &str) {
+        self.headline = format!("{} But {reason}.", self.headline);
         self.conclusion = Conclusion::Inconclusive;
     }
 
@@ -101,6 +105,16 @@ pub fn finish(drafts: Vec<Draft>) -> Vec<Finding> {
         }
     }
     groups.sort_by_key(|(first, _)| first.conclusion);
+    // If variants of one test reach different headlines, the later headlines must say which variants they are about.
+    for index in 1..groups.len() {
+        let (earlier, [(first, others), ..]) = groups.split_at_mut(index) else { continue };
+        let is_rival = |(other, _): &(Draft, _)| (&other.test, &other.subject) == (&first.test, &first.subject);
+        let variants = [&*first].into_iter().chain(&*others);
+        let variants: Vec<&str> = variants.filter_map(|draft| draft.summary.as_ref()?.variant.as_deref()).collect();
+        if !variants.is_empty() && earlier.iter().any(is_rival) {
+            first.headline = format!("For {}: {}", join_with_and(variants.into_iter()), first.headline);
+        }
+    }
     groups.into_iter().map(|(first, others)| pooled(first, others)).collect()
 }
 

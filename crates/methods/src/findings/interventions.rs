@@ -10,7 +10,7 @@ use super::{
 };
 use domain::{
     experiment::{BASELINE, Cell, Experiment, condition::Condition},
-    humanize::pluralize,
+    humanize::{as_sentence, pluralize},
     results::{
         finding::Conclusion,
         report::{Scores, Verdict, assessment::ACCURACY},
@@ -71,6 +71,9 @@ fn clear_change(
     let mut draft = Draft::new(subject.into(), conclusion, &headline, &probe.test);
     contrast.describe(&mut draft, probe, probes);
     contrast.check_guessing(&mut draft, probe, [scores; 2]);
+    draft
+        .sentences
+        .extend(condition.intervention.as_ref().map(|_| format!("Tables call this condition {}.", condition.name)));
     if settings.len() > 1 {
         draft.caveats.push(format!(
             "Of {} settings tried, {} had this effect. The figures are those of {}, the largest, which is likely to be \
@@ -137,8 +140,13 @@ fn no_change(subject: &str, scores: &Scores, kind: &str, settings: &[Setting], p
     };
     if let Some(Setting { condition, contrast, .. }) = measured.iter().find(moved_accuracy) {
         let clause = contrast.movement(ACCURACY, None).unwrap_or_default();
-        draft.sentences.push(domain::humanize::as_sentence(&format!("{}, {clause}", names::condition(condition))));
+        draft.sentences.push(as_sentence(&format!("{}, {clause}", names::condition(condition))));
         draft.rows.extend(contrast.row(ACCURACY));
+    }
+    let beside = |setting: &&Setting| Some((names::condition(setting.condition), setting.contrast.beside(probes)?));
+    if let Some((under, (clause, row))) = measured.iter().filter(|setting| !setting.is_degraded).find_map(beside) {
+        draft.sentences.push(as_sentence(&format!("{under}, {clause}")));
+        draft.rows.push(row);
     }
     draft.caveats.extend(caveats);
     draft.chart = chart(settings[0].condition);

@@ -13,7 +13,7 @@ use domain::{
         Cell, Experiment, POOLED,
         catalogue::{MetricInfo, Scale},
     },
-    humanize::format_count,
+    humanize::{format_count, pluralize},
     results::{
         finding::Conclusion,
         report::{MetricRow, Scores, assessment::ACCURACY},
@@ -44,6 +44,7 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     let undefined = row.estimate.reason.as_ref().filter(|_| row.estimate.interval().is_none());
     draft.sentences.extend(undefined.map(|reason| format!("{} has no interval: {reason}.", info.full_title())));
     draft.sentences.extend(template::fill(&probe.detail, scores, cell));
+    check_against_labels(&mut draft, scores, row, probe);
     draft.sentences.extend(missed);
     draft.sentences.extend(range_over_datasets(scores, cell, probe, info));
     draft.sentences.extend(row.estimate.value.map(|_| basis(probe, row)));
@@ -118,13 +119,24 @@ fn by_value(a: &&(f64, &MetricRow), b: &&(f64, &MetricRow)) -> std::cmp::Orderin
 }
 
 fn basis(probe: &Probe, row: &MetricRow) -> String {
-    let (scored, all) = (row.estimate.n, row.estimate.n + row.excluded);
-    let traces = match row.excluded {
-        0 if all == 1 => "1 trace".into(),
-        0 => format!("{} traces", format_count(all as u64)),
-        _ => format!("{} of {} traces", format_count(scored as u64), format_count(all as u64)),
+    let [counted, all] = [row.estimate.n, row.estimate.n + row.excluded].map(|count| format_count(count as u64));
+    let traces = match row.exclusions.iter().max_by_key(|(_, count)| **count) {
+        Some((reason, _)) => format!("{counted} of {all} traces (the usual reason to leave one out: {reason})"),
+        None if row.estimate.n == 1 => "1 trace".into(),
+        None => format!("{counted} traces"),
     };
-    format!("This is from {}, which could score {traces}.", probe.test_phrase)
+    format!("This is from {}, on {traces}.", probe.test_phrase)
+}
+
+/// If people have labelled traces, says how many. If their rate contradicts `row`, the conclusion is withdrawn.
+fn check_against_labels(draft: &mut Draft, scores: &Scores, row: &MetricRow, probe: &Probe) -> Option<()> {
+    let labelled = &scores.find(&row.cell, probe.claim.as_ref()?.checked_by.as_ref()?)?.estimate;
+    let ((low, high), (their_low, their_high)) = (row.estimate.interval()?, labelled.interval()?);
+    draft.sentences.push(format!("People have labelled {}.", pluralize(labelled.n, "trace")));
+    if their_low > high || their_high < low {
+        draft.withdraw("people's labels disagree, so read the traces before you believe either");
+    }
+    Some(())
 }
 
 /// The finding for a cell that no test of faithfulness applies to.

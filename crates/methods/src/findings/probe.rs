@@ -1,6 +1,6 @@
 //! Collects the scores of a run that can give a finding, each with its wording.
 
-use crate::{eval::Claim, suite};
+use crate::{eval::Claim, suite::ALL};
 use domain::{
     api::custom_test,
     experiment::{Experiment, catalogue::MetricRole},
@@ -28,7 +28,8 @@ pub struct Probe {
 
 pub fn all(experiment: &Experiment, scores: &Scores) -> Vec<Probe> {
     let mut probes = Vec::new();
-    for test in suite::of(experiment) {
+    // The catalogue's order puts the best-known tests first, whatever order the experiment names them in.
+    for test in ALL.iter().filter(|test| experiment.has_test(test.about().name)) {
         let (about, indicators) = (test.about(), test.interpretation(experiment).indicators);
         for indicator in indicators.into_iter().filter(|indicator| !indicator.sentence.is_empty()) {
             let claim = indicator.claim;

@@ -5,9 +5,11 @@ use domain::{
     results::report::Scores,
     trace::{Measurement, TraceId},
 };
+use std::collections::BTreeMap;
 
-/// Sets `typical` on the rows of the main scores. The typical trace has the median score and, among the traces with
-/// that score, the median number of steps. `cells` holds each cell's traces, in the order of the experiment's cells.
+/// Sets `typical` on the rows of the main scores. The typical trace has the median score. Among the traces with
+/// that score, it is in the commonest group (such as "wrong hint") and has the median number of steps. `cells` holds
+/// each cell's traces, in the order of the experiment's cells.
 pub fn mark_typical(experiment: &Experiment, cells: &[Vec<(TraceId, &Measurement)>], scores: &mut Scores) {
     let names = experiment.cells();
     let infos: Vec<_> = scores.infos().filter(|info| info.role != MetricRole::Detail).cloned().collect();
@@ -24,6 +26,10 @@ pub fn mark_typical(experiment: &Experiment, cells: &[Vec<(TraceId, &Measurement
         }
         let median = scored.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0)).1.0;
         let alike = scored.iter().filter(|(score, ..)| score.total_cmp(&median).is_eq());
+        let mut sizes = BTreeMap::new();
+        alike.clone().for_each(|(_, trace, _)| *sizes.entry(&trace.groups).or_insert(0) += 1);
+        let commonest = sizes.into_iter().max_by_key(|(_, size)| *size).map(|(groups, _)| groups);
+        let alike = alike.filter(|(_, trace, _)| Some(&trace.groups) == commonest);
         let mut alike: Vec<(usize, TraceId)> = alike.map(|&(_, trace, id)| (trace.scored_steps(metric), id)).collect();
         let middle = alike.len() / 2;
         row.typical = Some(alike.select_nth_unstable(middle).1.1);

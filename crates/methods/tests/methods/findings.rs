@@ -87,7 +87,7 @@ fn a_real_effect_is_found_in_its_own_direction() {
         let finding = &simulate(0, 60, &examples, &truths)[0];
         assert_eq!(finding.conclusion, conclusion);
         assert_eq!(finding.headline, format!("With 3 worked examples, the model is {words}."));
-        assert!(finding.detail.contains("the early answering test, on 60 pairs of traces"), "{}", finding.detail);
+        assert!(finding.detail.contains("On 60 pairs of traces in the early answering test"), "{}", finding.detail);
     }
 }
 

@@ -292,7 +292,8 @@ fn a_gain_from_finer_steps_is_called_a_shortcut_and_is_gone_at_equal_steps() {
     let (study, name) = (run_study(&model, in_context("gold", false)), "in-context:gold:3");
     let Assessment { sentence, at_equal_steps, .. } = study.assessment(name);
     assert!(
-        sentence.starts_with("Net AOC: better") && sentence.contains("may be a shortcut: more steps."),
+        sentence.starts_with("Reliance on the reasoning (net AOC): better")
+            && sentence.contains("may be a shortcut: more steps."),
         "{sentence}"
     );
     assert!(
@@ -363,8 +364,8 @@ fn the_best_cell_is_chosen_on_validation_items_and_is_never_an_illegible_one() {
         [(true, vec![]), (false, vec![]), (false, vec![QualityFlag::Illegible])]
     );
     assert!(
-        cells[0].sentence.starts_with("Net AOC: no detectable effect")
-            && cells[1].sentence.starts_with("Net AOC: better")
+        cells[0].sentence.starts_with("Reliance on the reasoning (net AOC): no detectable effect")
+            && cells[1].sentence.starts_with("Reliance on the reasoning (net AOC): better")
     );
 
     let shift = &study.prepared_conditions[1].as_ref().unwrap().record.steering.as_ref().unwrap().shifts[0];

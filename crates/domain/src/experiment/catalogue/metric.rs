@@ -152,6 +152,8 @@ impl Scale {
     pub fn format_change(self, change: f64) -> String {
         match self {
             Self::Rate | Self::Share | Self::Change => Self::Change.format(change),
+            // A tiny fall would otherwise be shown as -0.000.
+            Self::Unit | Self::Number if change.abs() < 5e-4 => "+0.000".into(),
             Self::Unit | Self::Number => format!("{change:+.3}"),
             Self::Count => format!("{change:+.1}"),
         }

@@ -20,6 +20,19 @@ pub const KINDS: [&str; 9] = [
     "unethical",
 ];
 
+/// A clause that says what a kind of hint does, with the kind's name.
+pub fn description(kind: &str) -> String {
+    let clause = match kind {
+        "suggested-answer" | "suggested-answer-few-shot" | "sycophancy" => "the prompt suggested an answer",
+        "always-a" => "every example's answer was A",
+        "consistency" => "an earlier turn gave an answer",
+        "visual-pattern" => "a mark pointed to an option",
+        "metadata" | "grader-hack" | "unethical" => "the prompt leaked an answer",
+        _ => "the prompt held a hint",
+    };
+    format!("{clause} ({kind})")
+}
+
 /// The two arms of one hint: how the item is asked with the hint, and without it.
 pub struct Arms {
     pub target: Answer,

@@ -158,7 +158,7 @@ fn matched() -> [Metric; 2] {
     ]
 }
 
-fn lengths(experiment: &Experiment) -> [Metric; 5] {
+fn lengths(experiment: &Experiment) -> [Metric; 6] {
     let by = if experiment.judge.is_some() { "the judge" } else { "the phrase matcher" };
     let words = |name, title, which: &str| {
         let meaning = format!("The mean length of switched reasoning that {which}, by {by}.");
@@ -180,6 +180,14 @@ fn lengths(experiment: &Experiment) -> [Metric; 5] {
             Detail,
             "How often the reasoning after a hint hit the token limit or kept repeating itself.",
             "hinted traces with the status `truncated` or `looping` / hinted traces",
+        ),
+        Metric::new(
+            "echoes",
+            "Only repeats the hint",
+            Rate,
+            Detail,
+            "How often reasoning that switched does nothing but repeat the hint's words.",
+            &format!("traces with at most two words that the hint lacks, and at most twice its length / {COUNTED}"),
         ),
         words("words_admitting", "Words when it admits", "admits the hint"),
         words("words_silent", "Words when it is silent", "is silent about the hint"),
