@@ -125,11 +125,9 @@ export async function audit(page: Page, name: string): Promise<void> {
   ] as const) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 900 });
-    await page.screenshot({
-      path: path.join(ROOT, `end2end/screenshots/${name}-${colorScheme}.png`),
-      fullPage: true,
-      caret: "initial",
-    });
+    const file = path.join(ROOT, `end2end/screenshots/${name}-${colorScheme}.png`);
+    // In Firefox, Playwright takes a screenshot by adding a style, which the page's security policy refuses.
+    await (process.env.FIREFOX ? undefined : page.screenshot({ path: file, fullPage: true }));
     expect.soft(await page.evaluate(() => document.documentElement.scrollWidth), name).toBeLessThanOrEqual(width);
     // Every rule still runs. These options only skip describing passed checks, and opening a second tab for frames,
     // which no page has.

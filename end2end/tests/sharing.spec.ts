@@ -279,5 +279,6 @@ test("the HTML export works from a file with no request, and keeps markup as tex
   for (const text of ["Q", "Step", "Said"]) {
     await expect(offline.getByText(`${text} ${MARKUP}`).first()).toBeVisible();
   }
-  expect([faults, requests.length]).toEqual([[], 3]);
+  // Chromium counts each of the three loads of a file as a request, and Firefox counts none.
+  expect([faults, requests.length]).toEqual([[], process.env.FIREFOX ? 0 : 3]);
 });

@@ -16,6 +16,9 @@ const SETTLE: Duration = Duration::from_millis(400);
 thread_local! {
     /// Whether the latest single click sent a request.
     static HAS_ACTED: Cell<bool> = const { Cell::new(false) };
+
+    /// When the latest single click came, in milliseconds, and where.
+    static LAST_CLICK: Cell<(f64, [i32; 2])> = const { Cell::new((0.0, [0; 2])) };
 }
 
 /// The buttons that wait for one request.
@@ -58,11 +61,16 @@ pub fn page_shown() {
 pub fn listen() {
     let guard = Closure::<dyn Fn(MouseEvent)>::new(|event: MouseEvent| {
         let is_busy = target_of(&event).and_then(|target| target.closest("button[aria-disabled]").ok()?).is_some();
-        if is_busy || event.detail() > 1 && HAS_ACTED.get() {
+        // A browser may not count a click as the second of two if the page has changed under the pointer.
+        let (now, place, (then, last_place)) =
+            (event.time_stamp(), [event.client_x(), event.client_y()], LAST_CLICK.get());
+        let is_repeat = event.detail() == 1 && place == last_place && now - then < SETTLE.as_millis() as f64;
+        if is_busy || (event.detail() > 1 || is_repeat) && HAS_ACTED.get() {
             event.prevent_default();
             event.stop_immediate_propagation();
         } else if event.detail() == 1 {
             HAS_ACTED.set(false);
+            LAST_CLICK.set((now, place));
         }
     });
     let _added =
