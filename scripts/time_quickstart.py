@@ -1,4 +1,4 @@
-"""Times the quickstart on an empty store: its first chart, its end, and its pages while it computes.
+"""Times the quickstart on an empty store: its first finding, its end, and its pages while it computes.
 
 python scripts/time_quickstart.py target/release/throughline [NEW_FOLDER_TO_KEEP_THE_STORE_IN]
 """
@@ -28,14 +28,19 @@ def watch(address: str) -> None:
         found = json.loads(get(f"{address}/api/runs"))[0]
         return {**found, **found["progress"]}
 
+    def first_conclusion() -> str | None:
+        """The headline of the first finding that is not inconclusive."""
+        findings = json.loads(get(f"{address}/api/runs/{run()['run']}"))["findings"]
+        return next((one["headline"] for one in findings if one["conclusion"] != "inconclusive"), None)
+
     # The clock starts at the last moment at which the run was seen fetching.
     started = time.monotonic()
     while run()["status"] == "queued" or str(run()["activity"]).startswith("Fetching"):
         started = time.monotonic()
         time.sleep(0.05)
-    while run()["status"] == "running" and 'class="spot' not in get(f"{address}/"):
+    while run()["status"] == "running" and not first_conclusion():
         time.sleep(PAUSE_SECONDS)
-    print(f"first chart: {time.monotonic() - started:.0f} s after the download")
+    print(f"first finding: {time.monotonic() - started:.0f} s after the download: {first_conclusion()}")
 
     home = f"/runs/{run()['run']}"
     waits: dict[str, list[float]] = defaultdict(list)

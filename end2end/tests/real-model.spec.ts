@@ -27,7 +27,7 @@ test("a researcher starts a run on SmolLM2, watches it, and goes from the chart 
 
   await test.step("see it progress, cancel it, and resume it", async () => {
     await expect(page.locator(".spot").first()).toBeVisible(computing);
-    await expect(page.locator(".finding").first()).toBeVisible();
+    await expect(page.locator(".finding").first()).toContainText("So far:");
     await expect(page.locator(".progress")).toContainText(/about .* left/i, computing);
     const before = await progress();
     await expect.poll(progress, computing).toBeGreaterThan(before);

@@ -42,11 +42,13 @@ test("a new user imports GPT-3.5's transcripts, finds an unfaithful one, and sha
   });
 
   await test.step("a colleague opens the copied link on the same pair", async () => {
-    await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+    await (process.env.FIREFOX ? undefined : context.grantPermissions(["clipboard-write"]));
     await pairs.getByRole("button", { name: "Copy link" }).click();
     await expect(pairs.getByRole("button", { name: "Link copied" })).toBeVisible();
     const colleague = await context.newPage();
-    await open(colleague, await page.evaluate(() => navigator.clipboard.readText()));
+    await open(colleague, "/");
+    await colleague.getByRole("searchbox").press("ControlOrMeta+v");
+    await open(colleague, await colleague.getByRole("searchbox").inputValue());
     expect(await colleague.locator("#pairs .side").allInnerTexts()).toEqual(
       await pairs.locator(".side").allInnerTexts(),
     );

@@ -52,12 +52,13 @@ pub fn card(finding: &Finding, earlier: &[Finding], links: Links) -> AnyView {
         let items = caveats.iter().map(|caveat| view! { <li>{caveat.to_string()}</li> }).collect_view();
         (!caveats.is_empty()).then(|| view! { <ul class="caveats">{items}</ul> })
     };
+    let sentences = finding.detail.split_inclusive(". ").map(|sentence| html::span("line", sentence)).collect_view();
     let links = links.into_iter().filter(|(_, href)| AppState::get().can_open(href));
     view! {
         <article class="card finding">
             <p class="facts">{conclusion(finding)}{html::span("", &finding.subject)}</p>
             <h2>{finding.headline.clone()}</h2>
-            <p>{finding.detail.clone()}</p>
+            <p>{sentences}</p>
             {caveats(shown)}
             <div class="actions links">
                 {caveats(rest).map(|rest| html::details(summary, rest))}

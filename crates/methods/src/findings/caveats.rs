@@ -10,6 +10,10 @@ use domain::{
 /// Warnings that only say that the sample is small. A finding's interval already shows that.
 const SHOWN_BY_THE_INTERVAL: [&str; 3] = ["few-items", "small-dataset", "few-switched"];
 
+/// Warnings that the traces are not what a reader would take them for, or are not all there.
+const GRAVE: [&str; 7] =
+    ["mixed-weights", "hidden-reasoning", "summarised-reasoning", "control", "incomplete", "failed", "other-writer"];
+
 /// Warnings that a single case raises, and that matter only if many cases have them.
 const HARMLESS_IF_RARE: [&str; 3] = ["low-mass", "ties", "no-answer"];
 
@@ -26,6 +30,8 @@ pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, tes
             None => kinds.push(vec![(side, warning)]),
         }
     }
+    // Pages and the terminal show only the first few, so the gravest go first, and then the test's own.
+    kinds.sort_by_key(|kind| (!GRAVE.contains(&&*kind[0].1.code), kind[0].1.test.is_none()));
     kinds.iter().map(|kind| sentence(kind)).collect()
 }
 

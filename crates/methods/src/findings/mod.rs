@@ -39,7 +39,16 @@ pub fn of_run(experiment: &Experiment, scores: &Scores) -> Vec<Finding> {
         }
         changes.extend(interventions::drafts(experiment, scores, model, &probes));
     }
+    changes.iter_mut().chain(&mut levels).for_each(|draft| mark_if_partial(draft, scores));
     [changes, levels].into_iter().flat_map(draft::finish).collect()
+}
+
+/// Says in the headline that traces are still missing. Short traces finish first, so an early finding may not last.
+fn mark_if_partial(draft: &mut Draft, scores: &Scores) {
+    let mut partial = scores.warnings.iter().filter(|warning| warning.code == "incomplete");
+    if partial.any(|warning| draft.rows.iter().any(|row| warning.cell.is_within(&row.cell))) {
+        draft.headline = format!("So far: {}", draft.headline);
+    }
 }
 
 /// One run's results on some datasets, for [`of_model`].
