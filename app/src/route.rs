@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "a page has one route, so its size does not matter")]
+#[allow(clippy::large_enum_variant, reason = "a page has one route, so its size does not matter")]
 pub enum Route {
     Runs(RunFilter),
     New(NewRunQuery),
