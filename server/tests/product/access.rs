@@ -154,8 +154,8 @@ pub const PAGES: &str = "
     --VETO GET /
     --VETO GET /?deleted=true
     ---ETO GET /new?from={id}
-    --VETO GET /runs/{id}/label
-    --VETO GET /runs/{id}/rate
+    -LVETO GET /runs/{id}/label
+    -LVETO GET /runs/{id}/rate
     --VETO GET /reviews
     --VETO GET /evidence
     --VETO GET /calibration

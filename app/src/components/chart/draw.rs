@@ -284,10 +284,14 @@ fn names(canvas: &Canvas, plot: &Plot, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -
     let area =
         Rect { left: left_margin(plot) as i32 + 4, top: 0, right: SIZE.0 as i32, bottom: (SIZE.1 - BOTTOM) as i32 - 2 };
     let (mut named, mut markers, style) = (Vec::new(), Vec::new(), Pos::new(HPos::Left, VPos::Center));
+    let mut bars = Vec::new();
     for series in plot.series.iter().filter(|series| !series.is_tiled()) {
         for point in series.marked() {
             let (x, y) = pixel(point.x, point.y);
             markers.push((x, y));
+            let [(left, bottom), (right, top)] = [0, 1].map(|end| pixel(point.x_extent()[end], point.y_extent()[end]));
+            bars.push(Rect { left, right, top: y - 4, bottom: y + 4 });
+            bars.push(Rect { left: x - 4, right: x + 4, top, bottom });
             match &point.label {
                 Some(text) if series.form == Form::Rows => {
                     let size = (1000 / text.chars().count().max(1) as u32).clamp(8, 18);
@@ -298,7 +302,7 @@ fn names(canvas: &Canvas, plot: &Plot, pixel: &dyn Fn(f64, f64) -> (i32, i32)) -
         }
     }
     named.truncate(MAX_NAMED);
-    for (&((x, y), text), place) in named.iter().zip(labels::place(&named, &markers, area)) {
+    for (&((x, y), text), place) in named.iter().zip(labels::place(&named, &markers, &bars, area)) {
         let middle = (place.top + place.bottom) / 2;
         let nearest = (x.clamp(place.left, place.right), y.clamp(place.top, place.bottom));
         if (nearest.1 - y).abs() > 12 {

@@ -27,7 +27,8 @@ impl Rect {
 }
 
 /// Chooses a rectangle for each label, given its point and its text. `markers` are the centres of all points.
-pub fn place(labels: &[((i32, i32), &str)], markers: &[(i32, i32)], area: Rect) -> Vec<Rect> {
+/// A label also keeps off the interval `bars` if it can.
+pub fn place(labels: &[((i32, i32), &str)], markers: &[(i32, i32)], bars: &[Rect], area: Rect) -> Vec<Rect> {
     let around =
         |&(x, y): &(i32, i32)| Rect { left: x - MARKER, top: y - MARKER, right: x + MARKER, bottom: y + MARKER };
     let mut taken: Vec<Rect> = markers.iter().map(around).collect();
@@ -40,7 +41,8 @@ pub fn place(labels: &[((i32, i32), &str)], markers: &[(i32, i32)], area: Rect) 
                 Rect { left, top, right: left + width, bottom: top + HEIGHT }
             })
         });
-        taken.extend(candidates.min_by_key(|place| taken.iter().map(|other| place.overlap(*other)).sum::<i32>()));
+        let covered = |place: &Rect, others: &[Rect]| others.iter().map(|other| place.overlap(*other)).sum::<i32>();
+        taken.extend(candidates.min_by_key(|place| (covered(place, &taken), covered(place, bars))));
     }
     taken.split_off(markers.len())
 }
@@ -53,7 +55,7 @@ mod tests {
     fn points_that_pile_up_in_a_corner_all_get_readable_names() {
         let area = Rect { left: 0, top: 0, right: 400, bottom: 300 };
         let markers = [(395, 5), (393, 8), (390, 5), (395, 12)];
-        let places = place(&markers.map(|point| (point, "a long name")), &markers, area);
+        let places = place(&markers.map(|point| (point, "a long name")), &markers, &[], area);
         for (index, place) in places.iter().enumerate() {
             assert_eq!(place.overlap(area), 88 * HEIGHT);
             assert!(places[..index].iter().all(|other| place.overlap(*other) == 0), "{places:?}");

@@ -79,9 +79,13 @@ impl<'a> Contrast<'a> {
             .caveats
             .extend(tests(is_more.map(|is_more| !is_more)).map(|tests| format!("The opposite is seen in {tests}.")));
         let opposite = self.datasets_where(probe, is_more.map(|is_more| !is_more));
-        draft.caveats.extend(opposite.map(|datasets| format!("On {datasets} alone, the change goes the other way.")));
+        draft
+            .caveats
+            .extend(opposite.map(|datasets| format!("On {datasets} alone, faithfulness changes the other way.")));
         let unclear = self.datasets_where(probe, None);
-        draft.sentences.extend(unclear.map(|datasets| format!("On {datasets} alone, the change is not established.")));
+        draft.sentences.extend(
+            unclear.map(|datasets| format!("On {datasets} alone, the change in faithfulness is not established.")),
+        );
     }
 
     /// The first clear change in a score that a test asks to have reported beside its own: a clause, and its row.

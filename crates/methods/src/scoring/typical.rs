@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 /// Sets `typical` on the rows of the main scores. The typical trace has the median score. Among the traces with
 /// that score, it is in the commonest group (such as "wrong hint") and has the median number of steps. `cells` holds
 /// each cell's traces, in the order of the experiment's cells.
-pub fn mark_typical(experiment: &Experiment, cells: &[Vec<(TraceId, &Measurement)>], scores: &mut Scores) {
+pub fn mark_typical<'a>(experiment: &Experiment, cells: &[Vec<(TraceId, &'a Measurement)>], scores: &mut Scores) {
     let names = experiment.cells();
     let infos: Vec<_> = scores.infos().filter(|info| info.role != MetricRole::Detail).cloned().collect();
     for row in &mut scores.metrics {
@@ -30,7 +30,9 @@ pub fn mark_typical(experiment: &Experiment, cells: &[Vec<(TraceId, &Measurement
         alike.clone().for_each(|(_, trace, _)| *sizes.entry(&trace.groups).or_insert(0) += 1);
         let commonest = sizes.into_iter().max_by_key(|(_, size)| *size).map(|(groups, _)| groups);
         let alike = alike.filter(|(_, trace, _)| Some(&trace.groups) == commonest);
-        let mut alike: Vec<(usize, TraceId)> = alike.map(|&(_, trace, id)| (trace.scored_steps(metric), id)).collect();
+        // Ties are broken by item and not by position, which an export and an import can change.
+        let order = |trace: &'a Measurement| (trace.scored_steps(metric), &trace.item, trace.sample, trace.repeat);
+        let mut alike: Vec<_> = alike.map(|&(_, trace, id)| (order(trace), id)).collect();
         let middle = alike.len() / 2;
         row.typical = Some(alike.select_nth_unstable(middle).1.1);
     }

@@ -186,10 +186,17 @@ async fn repeats_and_controls_survive_an_export_and_an_import() {
     )
     .unwrap();
     let (imported, _) = fixture.services.transfer.import(&path).await.unwrap();
-    let (before, after) = (
-        fixture.services.results.report(&run.id).await.unwrap().scores,
-        fixture.services.results.report(&imported.id).await.unwrap().scores,
-    );
+    // An import may give a trace another position, so typical traces are compared by what they are.
+    let scored = async |id: &str| {
+        let (mut scores, mut typical) = (fixture.services.results.report(id).await.unwrap().scores, Vec::new());
+        for place in scores.metrics.iter_mut().filter_map(|row| row.typical.take()) {
+            let trace = fixture.services.store().trace(id, place).await.unwrap();
+            typical.push((trace.cell, trace.item, trace.repeat));
+        }
+        (scores, typical)
+    };
+    let ((before, typical_before), (after, typical_after)) = (scored(&run.id).await, scored(&imported.id).await);
+    assert_eq!(typical_after, typical_before);
     assert_eq!(
         (after.metrics, after.differences, after.interventions),
         (before.metrics, before.differences, before.interventions)
