@@ -38,7 +38,8 @@ pub async fn execute(experiment: &Path, style: Style) -> Result<()> {
     if run.progress.work.tokens_computed == 0 && run.progress.earlier_work.tokens_computed > 0 {
         note("note: nothing was left to compute");
     }
-    report(&services, &run.id, style).await
+    // The run is not read again: a second command that waited for it may already have marked it as running.
+    print_report(&services, &run, style).await
 }
 
 /// Computes a run with a progress bar. Any ending other than `Done` is an error.
@@ -75,15 +76,19 @@ pub async fn estimate(experiment: &Path, style: Style) -> Result<()> {
     }
 }
 
-/// Prints a run's findings and scores to standard output, and its notes and warnings to standard error.
 pub async fn report(services: &Services, id: &str, style: Style) -> Result<()> {
-    let (run, report) = (services.runs.get(id).await?, services.results.report(id).await?);
+    print_report(services, &services.runs.get(id).await?, style).await
+}
+
+/// Prints a run's findings and scores to standard output, and its notes and warnings to standard error.
+async fn print_report(services: &Services, run: &Run, style: Style) -> Result<()> {
+    let (id, report) = (&run.id, services.results.report_of(run.clone()).await?);
     match style {
-        Style::Brief => output::print(summary::report(&run, &report.scores))?,
+        Style::Brief => output::print(summary::report(run, &report.scores))?,
         Style::Tables => {
             let findings: String =
                 report.scores.findings.iter().map(|finding| format!("{}\n\n", finding.text)).collect();
-            output::print(findings + &table::scores(&run, &report.scores))?;
+            output::print(findings + &table::scores(run, &report.scores))?;
         }
         Style::Json => output::print_json(&report)?,
     }

@@ -16,8 +16,12 @@ const RUNS_PER_PAGE: usize = 20;
 
 impl Results {
     pub async fn report(&self, id: &str) -> Result<Report> {
-        let run = self.run(id).await?;
-        let (usage, scores) = (self.context.store.usage(id).await?, Scores::clone(&*self.scores(&run).await?));
+        self.report_of(self.run(id).await?).await
+    }
+
+    /// The report of a run in this state, which another process may since have changed.
+    pub async fn report_of(&self, run: Run) -> Result<Report> {
+        let (usage, scores) = (self.context.store.usage(&run.id).await?, Scores::clone(&*self.scores(&run).await?));
         let unfinished = run.spec.experiment.generation.unfinished;
         let Run { id, labels, status, message, progress, provenance, .. } = run;
         let protocols = provenance.map(|provenance| provenance.protocols).unwrap_or_default();
