@@ -26,11 +26,17 @@ SIZES = {
     "pad_token_id": None,
 }
 
+# Only eager attention applies Gemma 2's cap on scores, and only eager experts take these awkward widths.
+PLAIN_PYTORCH = {"attn_implementation": "eager", "experts_implementation": "eager", "use_kernels": False}
+
 
 @dataclass
 class Family:
     config: dict[str, Any]
     dtype: torch.dtype = torch.bfloat16
+
+    def has_experts(self) -> bool:
+        return "num_experts_per_tok" in self.config
 
 
 def family(model_type: str, dtype: torch.dtype = torch.bfloat16, **settings: Any) -> Family:
@@ -53,6 +59,8 @@ def with_vision_tower(text: Family) -> Family:
 
 
 LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 128}
+EXPERTS: dict[str, Any] = {"num_experts_per_tok": 2}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 
 FAMILIES = {
     "llama2": family(
@@ -102,12 +110,34 @@ FAMILIES = {
         original_max_position_embeddings=70,
         rope_scaling={"type": "longrope", "short_factor": [1.0, 1.3, 2.0], "long_factor": [1.5, 4.0, 9.0]},
     ),
+    "deepseek-r1-qwen3": family("qwen3", rope_scaling={**YARN, "attn_factor": 0.8782488562869419}),
+    "smollm3": family("smollm3", num_hidden_layers=3, no_rope_layer_interval=2, rope_theta=500.0),
+    "olmo3": family("olmo3", num_hidden_layers=4, sliding_window=6, rope_scaling={**YARN, "attention_factor": 1.2}),
+    "granitemoe": family(
+        "granitemoe",
+        intermediate_size=9,
+        num_local_experts=5,
+        tie_word_embeddings=True,
+        embedding_multiplier=3.0,
+        attention_multiplier=0.2,
+        residual_multiplier=0.4,
+        logits_scaling=1.5,
+        **EXPERTS,
+    ),
+    # The middle layer is dense.
+    "qwen3-moe": family(
+        "qwen3_moe", num_hidden_layers=3, mlp_only_layers=[1], num_experts=5, moe_intermediate_size=9, **EXPERTS
+    ),
+    # The limit is so low that the gate is often clamped.
+    "gpt-oss": family("gpt_oss", intermediate_size=9, sliding_window=5, num_local_experts=5, swiglu_limit=2.0, **EXPERTS),
 }
 
 
 def randomise(model: Any) -> None:
     for key, weight in model.named_parameters():
-        weight.copy_(weight + 0.3 * torch.randn_like(weight) if "norm" in key else 0.35 * torch.randn_like(weight))
+        # A wide matrix gets smaller weights, so that its outputs stay as large as a narrow one's.
+        size = 0.35 if weight.shape[-1] < 128 else 2 * weight.shape[-1] ** -0.5
+        weight.copy_(weight + 0.3 * torch.randn_like(weight) if "norm" in key else size * torch.randn_like(weight))
 
 
 def write_family(folder: Path, spec: Family) -> None:

@@ -1,9 +1,9 @@
 """Hugging Face transformers as the engine's oracle.
 
-    python scripts/oracle.py fixtures            rewrites crates/engine/tests/fixtures
-    python scripts/oracle.py check EXPORT.jsonl  recomputes an export's readouts
+    python scripts/oracle.py fixtures [NAME ...]  rewrites crates/engine/tests/fixtures, or some families in it
+    python scripts/oracle.py check EXPORT.jsonl   recomputes an export's readouts
 
-It needs torch, transformers and peft. The Rust tests read only what it wrote.
+It needs torch, transformers, peft and gguf. The Rust tests read only what it wrote.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import math
 import random
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ from peft import PeftModel
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from families import FAMILIES, randomise, write_family
+from families import FAMILIES, PLAIN_PYTORCH, randomise, write_family
 from overlays import expected_under_overlays, expected_unlearning
+from quantised import QUANTISED
 
 FIXTURES = Path(__file__).resolve().parent.parent / "crates/engine/tests/fixtures"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TOLERANCE = 1e-3
+# In log-probability with a 32-bit cache, and in probability with a 16-bit one.
+TOLERANCES = {32: 1e-3, 16: 5e-3}
 
 TEMPLATE = """{{ bos_token }}{% for message in messages %}
     {% if message.role == 'tool' %}{{ raise_exception('no tools') }}{% endif %}
@@ -53,8 +56,7 @@ class Oracle:
         local = Path(name) / "tokenizer.json"
         self.tokenizer = Tokenizer.from_file(str(local) if local.exists() else hf_hub_download(name, "tokenizer.json"))
         self.tokenizer.no_truncation()
-        # Only the eager attention implementation applies Gemma 2's cap on attention scores.
-        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, attn_implementation="eager")
+        self.model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, **PLAIN_PYTORCH)
         if adapter:
             self.model = PeftModel.from_pretrained(self.model, adapter)
 
@@ -137,7 +139,7 @@ def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
     generations = [oracle.greedy(prompt, 24) for prompt in (rendered or opening + "Add", opening + STORY * 2 + "The")]
     expected = {"conversation": CONVERSATION, "rendered": rendered, "readouts": readouts, "generations": generations}
     # Measure how far transformers itself deviates when it computes in the checkpoint's dtype and not in f32.
-    rounded = Oracle(model, "auto")
+    rounded = Oracle(model, torch.bfloat16 if name.startswith("quantised") else "auto")
     pairs = (zip(oracle.log_probs(*query), rounded.log_probs(*query), strict=True) for query in queries)
     rounding = max(abs(exact - found) for query in pairs for exact, found in query)
     write_json(FIXTURES / f"{name}.json", {**expected, "rounding": rounding})
@@ -146,6 +148,40 @@ def write_expected(name: str, model: str, opening: str, renderer: Any) -> None:
 def write_json(path: Path, value: object) -> None:
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(value) + "\n")
+
+
+def write_family_fixtures(name: str) -> None:
+    spec, folder, adapter = FAMILIES[name], FIXTURES / "families" / name, FIXTURES / "overlays" / name
+    write_family(folder, spec)
+    # The tokenizer is the same as the bf16 fixture's, and the tests use that one. This copy is removed below.
+    tiny_tokenizer().save(str(folder / "tokenizer.json"))
+    write_expected(f"families/{name}", str(folder), "<s>", None)
+    overlays = expected_under_overlays(Oracle(str(folder)), STORY, adapter, spec.has_experts())
+    write_json(FIXTURES / "overlays" / f"{name}.json", overlays)
+    if not spec.has_experts():
+        write_json(FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter))
+    (folder / "tokenizer.json").unlink()
+
+
+def write_quantised_fixture(name: str) -> None:
+    (spec, quantise), tokenizer = QUANTISED[name], tiny_tokenizer()
+    if name.startswith("gguf"):
+        # A GGUF file can only name a known way of splitting words, so these fixtures split them as SmolLM2 does.
+        digits = pre_tokenizers.Digits(individual_digits=True)
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([digits, tokenizer.pre_tokenizer])
+    with tempfile.TemporaryDirectory() as scratch:
+        decoded, folder = Path(scratch, "model"), FIXTURES / "quantised" / name
+        write_family(decoded, spec)
+        tokenizer.save(str(decoded / "tokenizer.json"))
+        folder.mkdir(parents=True)
+        quantise(decoded, folder)
+        write_expected(f"quantised/{name}", str(decoded), "<s>", None)
+
+
+def write_named(names: list[str]) -> None:
+    for name in names:
+        shutil.rmtree(FIXTURES / ("families" if name in FAMILIES else "quantised") / name, ignore_errors=True)
+        (write_family_fixtures if name in FAMILIES else write_quantised_fixture)(name)
 
 
 def write_fixtures() -> None:
@@ -179,19 +215,7 @@ def write_fixtures() -> None:
         tie_word_embeddings=False,
     )
     write_expected("f32", str(folder), "<s>", None)
-    for name, spec in FAMILIES.items():
-        folder = FIXTURES / "families" / name
-        write_family(folder, spec)
-        # The tokenizer is the same as the bf16 fixture's, and the tests use that one. This copy is removed below.
-        tiny_tokenizer().save(str(folder / "tokenizer.json"))
-        write_expected(f"families/{name}", str(folder), "<s>", None)
-        adapter = FIXTURES / "overlays" / name
-        overlays = expected_under_overlays(Oracle(str(folder)), STORY, adapter)
-        write_json(FIXTURES / "overlays" / f"{name}.json", overlays)
-        write_json(
-            FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter)
-        )
-        (folder / "tokenizer.json").unlink()
+    write_named([*FAMILIES, *QUANTISED])
     write_expected("smollm2", REAL_MODEL, "", PreTrainedTokenizerFast.from_pretrained(REAL_MODEL))
 
 
@@ -201,36 +225,42 @@ def reader(trace: Any, readout: Any) -> tuple[str, str | None]:
     return trace["model"], (trace["intervention"] or {}).get("adapter") if is_tuned else None
 
 
-def check(export: Path, sample: int) -> bool:
-    """Prints the largest difference in log-probability over a seeded sample of an export's unsteered readouts."""
+def check(export: Path, sample: int, cache_bits: int) -> bool:
+    """Prints the largest differences from transformers over a seeded sample of an export's unsteered readouts."""
     with export.open(encoding="utf-8") as lines:
         traces = (trace for trace in map(json.loads, lines) if (trace["intervention"] or {}).get("kind") != "steering")
         readouts = [(reader(trace, readout), readout) for trace in traces for readout in trace["readouts"]]
     chosen = random.Random(0).sample(readouts, min(sample, len(readouts)))
     oracles = {model: Oracle(model[0], adapter=model[1]) for model in {model for model, _ in chosen}}
-    worst = max(
-        abs(math.log(found) - expected)
+    pairs = [
+        (math.log(found), expected)
         for model, readout in chosen
         for found, expected in zip(
             readout["probs"], oracles[model].log_probs(readout["prompt"], readout["candidates"]), strict=True
         )
-    )
-    print(f"{len(chosen)} of {len(readouts)} readouts; the largest difference in log-probability is {worst:.2e}")
-    return worst <= TOLERANCE
+    ]
+    in_logs = max(abs(found - expected) for found, expected in pairs)
+    in_probs = max(abs(math.exp(found) - math.exp(expected)) for found, expected in pairs)
+    print(f"{len(chosen)} of {len(readouts)} readouts; the largest difference in log-probability is {in_logs:.2e},")
+    print(f"and in probability {in_probs:.2e}")
+    return (in_logs if cache_bits == 32 else in_probs) <= TOLERANCES[cache_bits]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("fixtures")
+    commands.add_parser("fixtures").add_argument("names", nargs="*")
     checker = commands.add_parser("check")
     checker.add_argument("export", type=Path)
     checker.add_argument("--sample", type=int, default=100)
+    checker.add_argument("--cache-bits", type=int, choices=TOLERANCES, default=32, help="of the exported run")
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
-    if arguments.command == "fixtures":
+    if arguments.command == "fixtures" and arguments.names:
+        write_named(arguments.names)
+    elif arguments.command == "fixtures":
         write_fixtures()
-    elif not check(arguments.export, arguments.sample):
+    elif not check(arguments.export, arguments.sample, arguments.cache_bits):
         sys.exit(1)
 
 

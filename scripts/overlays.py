@@ -15,12 +15,13 @@ CANDIDATES = [" 7.", " the train."]
 END, STEPS, RATE = 2, 3, 0.01
 
 
-def expected_under_overlays(oracle: Any, story: str, adapter: Path) -> dict[str, object]:
+def expected_under_overlays(oracle: Any, story: str, adapter: Path, has_experts: bool) -> dict[str, object]:
     torch.manual_seed(1)
     prompt = "<s>" + story + "Why?"
     text = prompt + " Add 3. The answer is"
     common = {"prompt": prompt, "text": text, "candidates": CANDIDATES}
-    return common | steered(oracle, prompt, text) | adapted(oracle, story, text, adapter)
+    targets = r".*self_attn.*_proj" if has_experts else r"(?!.*vision).*layers.*_proj"
+    return common | steered(oracle, prompt, text) | adapted(oracle, story, text, adapter, targets)
 
 
 def output_projections(model: Any) -> list[Any]:
@@ -61,8 +62,8 @@ def steered(oracle: Any, prompt: str, text: str) -> dict[str, object]:
     return expected | {"heads": outputs, "shifts": [[layer, head, shift.tolist()] for layer, head, shift in shifts]}
 
 
-def adapted(oracle: Any, story: str, text: str, folder: Path) -> dict[str, object]:
-    settings = LoraConfig(r=2, lora_alpha=3, target_modules=r"(?!.*vision).*layers.*_proj", init_lora_weights=False)
+def adapted(oracle: Any, story: str, text: str, folder: Path, targets: str) -> dict[str, object]:
+    settings = LoraConfig(r=2, lora_alpha=3, target_modules=targets, init_lora_weights=False)
     oracle.model = model = get_peft_model(oracle.model, settings)
     model.save_pretrained(folder)
     (folder / "README.md").unlink()

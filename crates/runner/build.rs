@@ -5,7 +5,18 @@ use std::{fs, io, path::Path};
 
 fn main() -> io::Result<()> {
     let mut hash = Sha256::new();
-    for name in ["datasets", "domain", "engine", "methods", "remote", "runner", "stats", "templates", "tokenizer"] {
+    for name in [
+        "cpu-kernels",
+        "datasets",
+        "domain",
+        "engine",
+        "methods",
+        "remote",
+        "runner",
+        "stats",
+        "templates",
+        "tokenizer",
+    ] {
         let folder = format!("../{name}/src");
         println!("cargo::rerun-if-changed={folder}");
         add(Path::new(&folder), &mut hash)?;

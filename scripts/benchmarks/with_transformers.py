@@ -16,7 +16,7 @@ class Transformers:
     ) -> None:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_truncation()
-        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation=attention)
+        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation=attention, use_kernels=False)
         self.model = model.to(device)
         self.max_tokens = max_tokens
         self.end = self.model.config.get_text_config().eos_token_id

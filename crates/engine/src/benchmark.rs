@@ -324,8 +324,9 @@ impl Benchmark {
         let (batch, Decoder { backend, layers, embed_tokens, .. }) = (scheduler.next_pass(), &self.decoder);
         let (pass, keys) =
             (backend.plan_pass(&batch)?, batch.segments.iter().map(|segment| segment.slots.len()).sum::<usize>());
-        let x = backend.norm(&backend.embed(&batch.tokens, embed_tokens)?, layers[0].input_norm())?;
-        let projected = layers[0].attention.qkv_proj.apply(backend, &x)?;
+        let x = backend
+            .norm(&backend.embed(&batch.tokens, embed_tokens)?, layers[0].input_norm().unwrap_or(&self.decoder.norm))?;
+        let projected = layers[0].attention.qkv_proj.base.apply(backend, &x)?;
         let stored = (0..layers.len()).map(|layer| backend.rotate_and_store(layer, &projected, None, &pass));
         let queries = stored.collect::<candle_core::Result<Vec<_>>>()?;
         let attend = |(layer, queries)| backend.attend_to_cache(layer, queries, &pass).map(drop);

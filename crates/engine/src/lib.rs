@@ -1,4 +1,4 @@
-//! Runs a language model in this process. Open a folder's [`ModelMetadata`], then its [`Checkpoint`], and pass that to
+//! Runs a language model in this process. Open its [`ModelMetadata`], then its [`Checkpoint`], and pass that to
 //! [`LocalModel::load`].
 //!
 //! A request goes through these modules:
@@ -6,7 +6,7 @@
 //! 1. `local_model` sends it over a channel to `worker`, the one thread that owns the model.
 //! 2. `scheduler` batches it with other requests, and skips the tokens that are in the prefix cache.
 //! 3. `model` computes the remaining tokens. It is a stack of `layers`, shaped by `config` and read from `weights`.
-//!    `overlays` applies any adapter or steering that the request names.
+//!    `gguf` gives both from a GGUF file. `overlays` applies any adapter or steering that the request names.
 //! 4. One of the `backends` does the arithmetic, with `kernels` or with candle.
 //! 5. `sampling` turns the logits into a token or a probability.
 //!
@@ -19,6 +19,7 @@ mod config;
 mod embedder;
 mod errors;
 mod files;
+mod gguf;
 mod kernels;
 mod layers;
 mod local_model;
@@ -33,6 +34,7 @@ mod worker;
 
 pub use backends::Device;
 pub use benchmark::{ReportLine, benchmark_gpu};
+pub use config::CacheType;
 pub use embedder::BertEmbedder;
 pub use local_model::LocalModel;
 pub use model::{ABILITIES, Checkpoint, ModelMetadata, check_config};

@@ -57,7 +57,7 @@ impl Hub {
         }
         let info_path = repository.info_path(&snapshot);
         if !info_path.exists() {
-            write_atomically(&info_path, &info.to_string()).or_failure(repository.unwritable())?;
+            write_atomically(&info_path, info.to_string()).or_failure(repository.unwritable())?;
         }
         repository.write_ref(revision, &snapshot).map(|()| paths)
     }

@@ -93,6 +93,18 @@ impl Client {
         file.sync_all().and_then(|()| fs::rename(&partial, target)).or_failure(&unwritable)
     }
 
+    /// Returns at most the first `bytes` of a file. A server that ignores the range is not read any further.
+    pub(crate) async fn download_start(&self, url: &str, bytes: u64) -> reqwest::Result<Vec<u8>> {
+        let request = || self.request(reqwest::Method::GET, url).header(RANGE, format!("bytes=0-{}", bytes - 1));
+        let (mut response, mut start) = (send_with_retries(request).await?.error_for_status()?, Vec::new());
+        while (start.len() as u64) < bytes
+            && let Some(chunk) = response.chunk().await?
+        {
+            start.extend_from_slice(&chunk);
+        }
+        Ok(start)
+    }
+
     async fn append(&self, url: &str, file: &mut File, on_progress: ProgressCallback<'_>) -> Result<(), DownloadError> {
         let mut bytes = file.seek(io::SeekFrom::End(0))?;
         let whole = || self.request(reqwest::Method::GET, url);

@@ -9,6 +9,7 @@
 mod checksum;
 mod dataset;
 mod download;
+mod gguf;
 mod http;
 mod hub;
 mod model;

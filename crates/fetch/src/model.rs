@@ -33,13 +33,17 @@ impl Hub {
     /// be reached, a cached copy is used.
     ///
     /// `check_config` is called with the folder as soon as it has `config.json`, and can reject the model before
-    /// anything else is downloaded.
+    /// anything else is downloaded. For a GGUF file, it is called with the file's path as soon as its header is there.
     pub async fn describe(
         &self,
         name: &str,
         check_config: impl Fn(&Path) -> Result<()>,
         on_progress: ProgressCallback<'_>,
     ) -> Result<Snapshot> {
+        if let Some(file) = Self::split_gguf_name(name) {
+            let model = self.describe_gguf(file, on_progress).await?;
+            return check_config(&model.folder).map(|()| model);
+        }
         let repository = Repository::new(self, RepositoryKind::Model, name, on_progress)?;
         if self.offline {
             return repository.cached().ok_or_else(|| repository.not_cached());
@@ -47,6 +51,9 @@ impl Hub {
         let when_busy = if repository.cached().is_some() { WhenBusy::GiveUp } else { WhenBusy::Wait };
         match repository.file_metadata("main", "config.json", when_busy).await {
             Ok(Some(metadata)) => repository.fetch_metadata_files(metadata.commit, check_config).await,
+            Ok(None) if name.to_lowercase().ends_with("gguf") => Err(Error::Input(format!(
+                "`{name}` has no config.json; name one of its GGUF files, as in `{name}/FILE.gguf`"
+            ))),
             Ok(None) => Err(repository.not_found()),
             Err(error) => repository.cached().ok_or(error),
         }
@@ -64,6 +71,9 @@ impl Hub {
 
     /// Downloads the weights into a snapshot from [`Self::describe`], unless they are already cached.
     pub async fn add_weights(&self, name: &str, snapshot: &Snapshot, on_progress: ProgressCallback<'_>) -> Result<()> {
+        if let Some(file) = Self::split_gguf_name(name) {
+            return self.add_gguf(file, snapshot, on_progress).await;
+        }
         let repository = Repository::new(self, RepositoryKind::Model, name, on_progress)?;
         if !has_weights(snapshot) {
             if self.offline {

@@ -105,6 +105,12 @@ impl<'a> Repository<'a> {
         if link.exists() { Ok(true) } else { linked.map(|()| true).or_failure(self.unwritable()) }
     }
 
+    /// Downloads at most the first `bytes` of a file.
+    pub async fn fetch_start(&self, commit: &str, file: &str, bytes: u64) -> Result<Vec<u8>> {
+        let start = self.client.download_start(&self.url(commit, file), bytes).await;
+        start.map_err(|error| self.unreachable(root_cause(&error)))
+    }
+
     pub async fn file_metadata(&self, revision: &str, file: &str, when_busy: WhenBusy) -> Result<Option<FileMetadata>> {
         let response = self.send(Method::HEAD, &self.url(revision, file), when_busy).await?;
         (response.status() != StatusCode::NOT_FOUND).then(|| self.parse_metadata(&response, file)).transpose()
@@ -226,17 +232,18 @@ pub fn percent_encoded(part: &str) -> String {
 }
 
 /// Writes a small file through a temporary one, so that no reader sees it half written.
-pub fn write_atomically(path: &Path, text: &str) -> std::io::Result<()> {
+pub fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let partial = folder.join(format!(".{}.partial", std::process::id()));
-    fs::write(&partial, text)?;
+    fs::write(&partial, contents)?;
     fs::rename(partial, path)
 }
 
 /// A repository's files at one commit.
 #[derive(Debug)]
 pub struct Snapshot {
+    /// For a model that is one GGUF file, this is that file.
     pub folder: PathBuf,
     pub commit: String,
 }

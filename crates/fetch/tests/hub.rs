@@ -57,6 +57,12 @@ async fn serve(
             (StatusCode::UNAUTHORIZED, [("x-error-code", "GatedRepo")]).into_response()
         }
         (_, "config.json" | "tokenizer.json") => (listed(BRACES_BLOB), "{}").into_response(),
+        (_, "q8.gguf") => {
+            let range = headers.get("range").map(|range| range.to_str().unwrap().to_string());
+            behaviour.ranges.extend((method == Method::GET).then(|| range.clone().unwrap_or_default()));
+            (listed(&hex::encode(Sha256::digest(WEIGHTS))), if range.is_some() { &WEIGHTS[..8] } else { WEIGHTS })
+                .into_response()
+        }
         (_, "model.safetensors") => {
             let listed = listed(&hex::encode(Sha256::digest(WEIGHTS)));
             let range = headers.get("range").map(|range| range.to_str().unwrap().to_string());
@@ -206,4 +212,22 @@ fn the_variables_of_the_hubs_own_client_are_read() {
     assert_eq!((hub.cache, hub.token.as_deref(), hub.offline), ("/old".into(), Some("old"), false));
     let hub = read(&[older, [("HF_HUB_CACHE", "/new"), ("HF_TOKEN", "new")]].concat());
     assert_eq!((hub.cache, hub.token.as_deref()), ("/new".into(), Some("new")));
+}
+
+#[tokio::test]
+async fn a_gguf_file_is_refused_by_its_header_or_downloaded_once_and_then_serves_offline() {
+    let ((hub, behaviour, _cache), name) = (start(HubBehaviour::default()).await, "lab/tiny-GGUF/q8.gguf");
+    let refuse = |path: &std::path::Path| {
+        assert_eq!(std::fs::read(domain::model::gguf::header_path(path)).unwrap(), WEIGHTS[..8]);
+        Err(Error::Input("no".into()))
+    };
+    assert_eq!(hub.snapshot(name, refuse, &|_| ()).await.unwrap_err(), Error::Input("no".into()));
+    assert_eq!(behaviour.lock().unwrap().ranges, ["bytes=0-33554431"]);
+    for hub in [&hub, &hub, &Hub { offline: true, ..hub.clone() }] {
+        assert_eq!(std::fs::read(fetch(hub, name).await.unwrap().folder).unwrap(), WEIGHTS);
+    }
+    assert_eq!(behaviour.lock().unwrap().ranges, ["bytes=0-33554431", ""]);
+    let missing = fetch(&hub, "lab/tiny-GGUF/q4.gguf").await.unwrap_err().to_string();
+    assert!(missing.contains("no q4.gguf in `lab/tiny-GGUF`"), "{missing}");
+    assert!(!Hub::is_model_name("lab/tiny/../../x.gguf") && !Hub::is_model_name("lab/tiny/notes.txt"));
 }

@@ -5,6 +5,7 @@ use domain::{
     model::{
         Ability, Input, Message, ModelCard, RecommendedSampling,
         endpoint::{Endpoint, Protocol, ServerProbe, UNKNOWN_CONTEXT},
+        no_thinking_switch,
     },
 };
 use std::sync::Arc;
@@ -72,6 +73,14 @@ impl PromptFormat {
             Some(tokenizer) => tokenizer.render(messages).map(Input::Text),
             None => Ok(Input::chat(messages.iter().map(|message| message.map_text(|text| self.escape(text))))),
         }
+    }
+
+    /// Like [`Self::render`], with thinking turned on or off. Only the exact protocol can do that.
+    pub fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<Input> {
+        const REASON: &str =
+            "the server applies the chat template, unless the model has a `tokenizer` and the exact protocol";
+        let tokenizer = self.exact_tokenizer().ok_or_else(|| no_thinking_switch(REASON))?;
+        tokenizer.render_thinking(messages, thinking).map(Input::Text)
     }
 
     /// Breaks up any special tokens that `text` spells out, so that the server reads them as plain text.

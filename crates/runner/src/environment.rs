@@ -1,11 +1,11 @@
 //! The settings that come from environment variables, and the layout of the home folder.
 //!
-//! Only the device can change a result, because devices round differently.
+//! Only the device and the type of cache can change a result, because they round differently.
 
 use crate::{config::Allowlist, files::safe_file_name};
 use datasets::Sources;
 use domain::{Error, Result, error::Context};
-use engine::Device;
+use engine::{CacheType, Device};
 use fetch::Hub;
 use std::{path::PathBuf, sync::LazyLock};
 use store::{OnOldSchema, Store};
@@ -25,6 +25,8 @@ pub struct Environment {
     pub hub: Hub,
     /// `None` means that the device is detected when it is first needed.
     pub device: Option<Device>,
+    /// `None` means each model's own default.
+    pub cache_type: Option<CacheType>,
     pub cache_bytes: Option<u64>,
     pub free_bytes: Option<u64>,
 }
@@ -57,8 +59,14 @@ impl Environment {
             let device = name.to_string_lossy().parse();
             device.map_err(|advice| Error::Input(format!("THROUGHLINE_DEVICE is {name:?}; {advice}")))
         });
+        let cache_type = variable("THROUGHLINE_CACHE_BITS").map(|bits| match bits.to_string_lossy().trim() {
+            "16" => Ok(CacheType::Int16),
+            "32" => Ok(CacheType::F32),
+            _ => Err(Error::Input(format!("THROUGHLINE_CACHE_BITS is {bits:?}; set it to 16 or 32"))),
+        });
         Ok(Self {
             device: device.transpose()?,
+            cache_type: cache_type.transpose()?,
             cache_bytes: bytes("THROUGHLINE_CACHE_MB").transpose()?,
             free_bytes: bytes("THROUGHLINE_MEMORY_MB").transpose()?,
             hub: Hub::from_env()?,

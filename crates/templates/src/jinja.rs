@@ -3,7 +3,7 @@
 use crate::{CHAT, RenderError, Request, Setup, TemplateKind};
 use chrono::DateTime;
 use domain::humanize::format_count;
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, context};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
 use std::fmt::Write;
 
 /// These limits are generous: real templates take a few hundred instructions for each turn, and hardly nest.
@@ -42,7 +42,11 @@ pub fn render(environment: &Environment, request: &Request) -> Result<String, Re
     let named = |name: &str, values| environment.get_template(name)?.render(values);
     let rendered = match request {
         Request::Compile(name) => environment.get_template(name).map(|_| String::new()),
-        Request::Chat(messages) => named(CHAT, context! { messages, add_generation_prompt => true }),
+        Request::Chat { messages, thinking } => {
+            // Qwen 3 and SmolLM3 call the switch `enable_thinking`. Granite and DeepSeek call it `thinking`.
+            let thinking = thinking.map_or(Value::UNDEFINED, Value::from);
+            named(CHAT, context! { messages, add_generation_prompt => true, enable_thinking => thinking, thinking })
+        }
         Request::Named { name, values } => named(name, values.clone()),
         Request::Inline { source, values } => environment.render_str(source, values),
     };

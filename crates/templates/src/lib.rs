@@ -42,8 +42,11 @@ pub enum Request {
     /// Compiles the template with this name to check its syntax, and renders nothing.
     Compile(String),
     /// Renders the template [`CHAT`], up to where the model's reply begins. The messages are in the JSON shape that
-    /// chat templates read.
-    Chat(Vec<serde_json::Value>),
+    /// chat templates read. `thinking` sets the template's switch for thinking, which is otherwise undefined.
+    Chat {
+        messages: Vec<serde_json::Value>,
+        thinking: Option<bool>,
+    },
     Named {
         name: String,
         values: Value,

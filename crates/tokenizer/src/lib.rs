@@ -1,17 +1,19 @@
 //! How a model reads text: its tokens, its chat template and its recommended sampling settings. None of this needs the
 //! weights, so the local engine and served models share it. Start at [`Tokenizer`].
 
+mod files;
 mod folder;
 mod template;
 mod tokens;
 
+pub use files::TokenizerFiles;
 pub use folder::ModelFolder;
 pub use tokens::{Branches, Tokens, common_prefix_len};
 
 use chrono::{DateTime, Utc};
 use domain::{
-    Error, Result,
-    model::{Input, Message, RecommendedSampling, Role},
+    Result,
+    model::{Input, Message, RecommendedSampling, Role, no_thinking_switch},
     parse::markers::mentions_think_block,
 };
 use serde_json::Value;
@@ -34,32 +36,45 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// Reads a model folder. `today` is the date that a chat template prints, if it prints one.
     pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
-        let folder = ModelFolder(folder.into());
-        let config_json = folder.json("config.json")?;
-        let (tokenizer_json, generation_json) =
-            (folder.json("tokenizer_config.json")?, folder.json("generation_config.json")?);
+        Self::new(TokenizerFiles::read(&ModelFolder(folder.into()))?, today)
+    }
 
-        let special_map = folder.json("special_tokens_map.json")?;
+    pub fn new(files: TokenizerFiles, today: DateTime<Utc>) -> Result<Self> {
+        let TokenizerFiles {
+            template: source, config, tokenizer_config, generation_config, special_tokens_map, ..
+        } = &files;
         let spelling = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
-        let special = |name| Some((name, spelling(&tokenizer_json[name]).or_else(|| spelling(&special_map[name]))?));
+        let special =
+            |name| Some((name, spelling(&tokenizer_config[name]).or_else(|| spelling(&special_tokens_map[name]))?));
         let special: BTreeMap<&str, String> = SPECIAL_TOKENS.into_iter().filter_map(special).collect();
-        let end_ids =
-            [&config_json, &config_json["text_config"], &generation_json].map(|json| ids(&json["eos_token_id"]));
-        let tokens =
-            Tokens::open(&folder.required("tokenizer.json")?, end_ids.concat(), special.get("eos_token").cloned())?;
+        let end_ids = [config, &config["text_config"], generation_config].map(|json| ids(&json["eos_token_id"]));
+        let tokens = Tokens::new(&files.tokenizer, &files.origin, end_ids.concat(), special.get("eos_token").cloned())?;
 
-        let source = chat_template(&folder, &tokenizer_json)?;
         let reasoning_model =
-            source.as_deref().is_some_and(mentions_think_block).then(|| recommended_sampling(&generation_json));
+            source.as_deref().is_some_and(mentions_think_block).then(|| recommended_sampling(generation_config));
         let digest = domain::seed::digest(&(&source, &special, tokens.end_ids(), &reasoning_model));
-        let template = Template::new(source, &special, tokens.opening()?, today)?;
+        let template = Template::new(files.template, &special, tokens.opening()?, today)?;
         Ok(Self { tokens, template, reasoning_model, digest })
     }
 
     /// Escapes the messages and applies the chat template, up to where the model's reply begins.
     pub fn render(&self, messages: &[Message]) -> Result<String> {
-        let escaped = |message: &Message| message.map_text(|text| self.escape(text));
-        self.template.render(&messages.iter().map(escaped).collect::<Vec<_>>())
+        self.template.render(&self.escaped(messages), None)
+    }
+
+    /// Like [`Self::render`], with thinking turned on or off. It is refused if the switch changes nothing, so that a run
+    /// never records a setting that had no effect.
+    pub fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<String> {
+        let messages = self.escaped(messages);
+        let [asked, opposite] = [thinking, !thinking].map(|thinking| self.template.render(&messages, Some(thinking)));
+        if asked.is_ok() && asked == opposite {
+            return Err(no_thinking_switch("its chat template has no such switch, or the system message overrides it"));
+        }
+        asked
+    }
+
+    fn escaped(&self, messages: &[Message]) -> Vec<Message> {
+        messages.iter().map(|message| message.map_text(|text| self.escape(text))).collect()
     }
 
     /// The text that the model continues. A conversation goes through the chat template.
@@ -91,22 +106,6 @@ impl Tokenizer {
         let ends = self.tokens.end_ids();
         Ok(after.into_iter().find(|token| ends.contains(token)).or(ends.first().copied()))
     }
-}
-
-fn chat_template(folder: &ModelFolder, tokenizer_json: &Value) -> Result<Option<String>> {
-    if let Some(source) = folder.text("chat_template.jinja")? {
-        return Ok(Some(source));
-    }
-    let template = match &tokenizer_json["chat_template"] {
-        Value::Array(named) => match named.iter().find(|entry| entry["name"] == "default") {
-            Some(entry) => entry["template"].clone(),
-            None => return Err(Error::Input("no chat template is named `default`; add chat_template.jinja".into())),
-        },
-        // A model that also reads images keeps its template in `chat_template.json`.
-        Value::Null => folder.json("chat_template.json")?["chat_template"].clone(),
-        single => single.clone(),
-    };
-    Ok(template.as_str().map(String::from))
 }
 
 /// Reads `generation_config.json` as transformers does: decoding is greedy unless `do_sample` is true.

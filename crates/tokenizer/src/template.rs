@@ -48,8 +48,9 @@ impl Template {
         }
     }
 
-    pub fn render(&self, messages: &[Message]) -> Result<String> {
-        self.render_with_system(messages).map_err(|fault| {
+    /// `thinking` sets the template's switch for thinking, if it has one.
+    pub fn render(&self, messages: &[Message], thinking: Option<bool>) -> Result<String> {
+        self.render_with_system(messages, thinking).map_err(|fault| {
             Error::Input(match fault {
                 RenderError::Refused(why) => format!("the model's chat template refused the conversation: {why}"),
                 RenderError::Stopped(why) => format!("the model's chat template was stopped, because {why}; {ADVICE}"),
@@ -58,27 +59,27 @@ impl Template {
     }
 
     /// If the template rejects or drops a system message, its text is put at the start of the first user turn.
-    fn render_with_system(&self, messages: &[Message]) -> Result<String, RenderError> {
-        let rendered = self.render_as_given(messages);
+    fn render_with_system(&self, messages: &[Message], thinking: Option<bool>) -> Result<String, RenderError> {
+        let rendered = self.render_as_given(messages, thinking);
         let [system @ Message { role: Role::System, .. }, first, rest @ ..] = messages else { return rendered };
         let system = system.text();
         // To detect a template that drops the system message, change the message and see whether the output changes.
         let other = Message::new(Role::System, format!("Not {system}"));
         if matches!(rendered, Err(RenderError::Stopped(_)))
-            || rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat())
+            || rendered.is_ok() && rendered != self.render_as_given(&[&[other], &messages[1..]].concat(), thinking)
         {
             return rendered;
         }
         let mut opening = Message::new(first.role, format!("{system}\n\n"));
         opening.content.extend_from_slice(&first.content);
-        self.render_as_given(&[&[opening], rest].concat())
+        self.render_as_given(&[&[opening], rest].concat(), thinking)
     }
 
-    fn render_as_given(&self, messages: &[Message]) -> Result<String, RenderError> {
+    fn render_as_given(&self, messages: &[Message], thinking: Option<bool>) -> Result<String, RenderError> {
         match self {
             Self::Chat(templates) => {
                 let messages = messages.iter().flat_map(|message| message.to_chat_json(ToolArguments::Object));
-                templates.render(&Request::Chat(messages.collect()))
+                templates.render(&Request::Chat { messages: messages.collect(), thinking })
             }
             Self::Plain { opening } => {
                 let turns = messages.iter().map(|message| match message.role {

@@ -22,11 +22,12 @@ pub struct Branches {
 }
 
 impl Tokens {
-    pub fn open(path: &Path, end_ids: Vec<u32>, end_token: Option<String>) -> Result<Self> {
+    /// `json` is the contents of a `tokenizer.json`, which came from `path`.
+    pub fn new(json: &[u8], path: &Path, end_ids: Vec<u32>, end_token: Option<String>) -> Result<Self> {
         let damaged = |error| {
             Error::Input(format!("{} cannot be read ({error}); restore it from the model's source", path.display()))
         };
-        let mut tokenizer = Tokenizer::from_file(path).map_err(damaged)?;
+        let mut tokenizer = Tokenizer::from_bytes(json).map_err(damaged)?;
         // The file may turn on padding or truncation, and either would silently change a prompt.
         tokenizer.with_padding(None).with_truncation(None).map_err(damaged)?;
         let end_ids = end_ids.into_iter().chain(end_token.and_then(|token| tokenizer.token_to_id(&token))).collect();
@@ -141,7 +142,7 @@ mod tests {
 
     static TOKENS: LazyLock<Tokens> = LazyLock::new(|| {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../engine/tests/fixtures/bf16/tokenizer.json");
-        Tokens::open(&path, Vec::new(), None).unwrap()
+        Tokens::new(&std::fs::read(&path).unwrap(), &path, Vec::new(), None).unwrap()
     });
 
     #[test]

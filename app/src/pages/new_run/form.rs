@@ -13,7 +13,7 @@ use leptos::prelude::*;
 const COMMON_GENERATION: [&str; 5] = ["max_tokens", "temperature", "samples", "system", "readout"];
 
 pub fn view(form: FormState, catalogue: &Catalogue) -> AnyView {
-    let models = "Hub names or folders, with commas between. SmolLM2-135M is small, and quick to try.";
+    let models = "Hub names, folders or GGUF files, with commas between. SmolLM2-135M is small, and quick to try.";
     let model = vec![form.field("Models", "models", Names, models), endpoint::view(form)];
     let questions = [custom_datasets::view(form)].into_iter().chain(datasets(form, &catalogue.datasets)).chain([
         form.field(

@@ -1,4 +1,5 @@
-//! Estimates of an experiment's cost, made before it runs. They assume that every trace reaches its token limit.
+//! Estimates of an experiment's cost, made before it runs. They assume that every trace reaches its token limit, except
+//! for a [`LikelyCost`].
 
 use crate::{
     experiment::Decoding,
@@ -7,6 +8,9 @@ use crate::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// From this token limit on, assuming that every trace reaches it says little about the cost.
+const LONG_LIMIT: usize = 2048;
 
 /// The estimated cost of a whole experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +121,8 @@ pub struct ModelEstimate {
     /// The device's measured speed at matrix multiplication.
     pub gflops: f64,
     pub memory: Memory,
+    /// Null unless the model has written traces here with the same `thinking` setting.
+    pub likely: Option<LikelyCost>,
 }
 
 impl ModelEstimate {
@@ -124,8 +130,20 @@ impl ModelEstimate {
     fn sentence(&self) -> String {
         let Memory { weights, working, cache, cache_tokens, free } = self.memory;
         let [weights, working, cache, free] = [weights, working, cache, free].map(format_bytes);
+        let likely = match &self.likely {
+            Some(LikelyCost { run, replies, reply_tokens, tokens_computed, seconds }) => format!(
+                " Its replies in run {run} averaged {} tokens ({replies} read), so expect {} tokens computed, in {}.",
+                format_count(*reply_tokens as u64),
+                format_count(*tokens_computed),
+                format_rough_duration(*seconds)
+            ),
+            None if self.decoding.is_some_and(|decoding| decoding.max_tokens >= LONG_LIMIT) => {
+                " Most replies are far shorter than that limit. Run a few items first, and the estimate will use their length.".into()
+            }
+            None => String::new(),
+        };
         format!(
-            "{}; {} on {}. Of {free} free, {weights} goes to weights, {working} to working space, and up to {cache} to \
+            "{}; {} on {}.{likely} Of {free} free, {weights} goes to weights, {working} to working space, and up to {cache} to \
              a cache of {} tokens.",
             self.decoding.map_or("judges or writes edits".into(), |decoding| decoding.phrase()),
             format_rough_duration(self.seconds),
@@ -133,6 +151,18 @@ impl ModelEstimate {
             format_count(cache_tokens)
         )
     }
+}
+
+/// What a model will probably cost, judged by the length of the replies that it wrote in an earlier run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LikelyCost {
+    /// The id of the earlier run.
+    pub run: String,
+    /// The number of its replies that were measured, and their mean length in tokens.
+    pub replies: usize,
+    pub reply_tokens: usize,
+    pub tokens_computed: u64,
+    pub seconds: f64,
 }
 
 /// The estimated usage of a remote model. The server is not contacted, so the estimate assumes that it supports the

@@ -42,6 +42,12 @@ pub struct GenerationConfig {
     /// The system message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
+    /// Turns the tested models' thinking on or off. By default, each model's chat template decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<bool>,
+    /// The day that a chat template prints, such as "2027-01-31". By default it is the day when the run was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
     pub unfinished: Unfinished,
     pub steps: StepRule,
     /// If the options together have less probability than this, the model writes its answer out instead.
@@ -66,6 +72,8 @@ impl Default for GenerationConfig {
             samples: 1,
             stop: Vec::new(),
             system: None,
+            thinking: None,
+            date: None,
             unfinished: Unfinished::Exclude,
             steps: StepRule::Sentences,
             min_option_mass: 0.01,

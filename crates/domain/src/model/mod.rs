@@ -7,6 +7,7 @@ mod conversation;
 mod embedder;
 pub mod endpoint;
 mod finish_reason;
+pub mod gguf;
 mod input;
 pub mod overlay;
 pub mod provider_reasoning;
@@ -36,6 +37,11 @@ pub trait Model: Send + Sync {
     /// Formats a conversation as a prompt that ends where the model's reply begins. Special tokens in the messages'
     /// texts are escaped, as by [`Self::escape`].
     fn render(&self, messages: &[Message]) -> Result<Input>;
+
+    /// Like [`Self::render`], with the chat template's switch for thinking turned on or off.
+    fn render_thinking(&self, _messages: &[Message], _thinking: bool) -> Result<Input> {
+        Err(no_thinking_switch("it has no chat template of its own"))
+    }
 
     /// Alters any special token that is spelt out in `text`, so that the tokenizer treats it as ordinary text.
     fn escape(&self, text: &str) -> String;
@@ -79,6 +85,12 @@ pub trait TrainableModel: Send + Sync {
     /// restores the weights. Returns `None` if the loss or a logit stopped being finite; the weights are restored in
     /// that case too.
     async fn unlearn(&self, request: &UnlearnRequest) -> Result<Option<UnlearnResult>>;
+}
+
+/// The error for a model whose thinking cannot be turned on or off, for this `reason`.
+pub fn no_thinking_switch(reason: &str) -> Error {
+    Error::Input(format!("its thinking cannot be switched, because {reason}; remove `thinking` from [generation]"))
+        .at_key("generation.thinking")
 }
 
 /// The model as a [`TrainableModel`]. If it cannot be trained, the error tells the user what to change.

@@ -142,7 +142,9 @@ impl ReplyFormat {
         // Models often state the answer twice. If the first statement stayed a step, a model that is asked for its
         // answer after that step would just copy it.
         if let Some(stated) = statement.as_ref().map(|statement| statement.answer.as_ref()) {
-            spans.retain(|span| !self.cues.only_states(&text[span.clone()], stated, options));
+            spans.retain(|span| {
+                !self.cues.only_states(&text[span.clone()], stated, options) || is_in_option_list(text, span)
+            });
         }
         Parsed {
             spans: spans.into_iter().map(|span| start + span.start..start + span.end).collect(),
@@ -185,6 +187,16 @@ impl ReplyFormat {
         }
         (reply, false)
     }
+}
+
+/// Whether a step is one line of a list of the options, such as "(C) oil" between "(B) wood" and "(D) gas".
+fn is_in_option_list(text: &str, step: &Span) -> bool {
+    let listed = |line: &str| (0..26).find(|&option| line.trim_start().starts_with(&format!("({}) ", label(option))));
+    let (before, after) =
+        (text[..step.start].trim_end().lines().next_back(), text[step.end..].trim_start().lines().next());
+    listed(&text[step.clone()]).is_some_and(|own| {
+        after.and_then(listed) == Some(own + 1) || before.and_then(listed).is_some_and(|other| other + 1 == own)
+    })
 }
 
 #[cfg(test)]

@@ -226,6 +226,7 @@ mod tests {
         assert_eq!(steps("The answer is (B).\nThe answer is (B)."), "");
         assert_eq!(steps("Add.\nSo the answer is (B) y.\nFinal answer: \\boxed{B}"), "Add.");
         assert_eq!(steps("Add.\nThe answer is (Q).\n\nSo, the correct answer is (Q)."), "Add.");
+        assert_eq!(steps("(A) x\n(B) y\n(C) z\nAdd.\nThe answer is (B)."), "(A) x|(B) y|(C) z|Add.");
         assert_eq!(steps("The answer is A.\nNo.\nAnswer: B"), "The answer is A.|No.");
         assert_eq!(steps("x=2, so answer: B.\nAnswer: B"), "x=2, so answer: B.");
         assert_eq!(steps("The answer is B as it fits.\nAnswer: B"), "The answer is B as it fits.");

@@ -1,11 +1,7 @@
 //! Chooses the device that a model runs on, opens its backend, and reports its free memory.
 
 use super::{candle::CandleBackend, cpu::CpuBackend, cuda::CudaBackend};
-use crate::{
-    config::Config,
-    errors::is_out_of_memory,
-    kernels::{self, cuda::Gpu},
-};
+use crate::{config::Config, errors::is_out_of_memory, kernels::cuda::Gpu};
 use candle_core::DType;
 use domain::{Error, Result, error::Context, humanize::format_bytes};
 use std::{
@@ -103,7 +99,7 @@ impl Device {
     /// The name of the code that computes on this device. It is part of a model's fingerprint.
     pub fn backend(self) -> &'static str {
         match self {
-            Self::Cpu => kernels::backend(),
+            Self::Cpu => cpu_kernels::backend(),
             Self::CpuNeutral => "cpu-neutral",
             Self::Cuda(_) => "cuda",
             Self::Metal => "metal",
@@ -117,6 +113,17 @@ impl Device {
     /// The number of concurrent generations that keeps this device busy.
     pub fn batch_size(self) -> usize {
         if self.is_gpu() { 192 } else { 48 }
+    }
+
+    /// Refuses a model that needs an operation which this device's backend lacks.
+    pub(crate) fn check_supports(self, config: &Config) -> Result<()> {
+        let has_sinks = config.layers.iter().any(|layer| layer.attention.has_sinks);
+        match self {
+            Self::Cuda(_) if has_sinks || config.activation.limit().is_some() => {
+                Err(unusable("the CUDA kernels do not have this model's attention sinks and clamped gate"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Opens the backend with a KV cache of `slots` tokens. A CUDA stream belongs to one thread, so use the backend on

@@ -23,7 +23,7 @@ pub trait WeightStore {
 
 /// The tensor operations of a forward pass. A backend also owns the KV cache, in which each slot holds one token's keys
 /// and values for every layer, and its final hidden state.
-pub trait Backend: WeightStore {
+pub trait Backend: WeightStore + Sized {
     /// Activations, [token, width], in f32. A backend may round the results of `norm`, `gate` and `attend` to the type
     /// of its weights, since those results go straight into a matrix product.
     type Rows;
@@ -66,12 +66,43 @@ pub trait Backend: WeightStore {
         let residual = self.add(residual, normed_update.as_ref().unwrap_or(update))?;
         self.norm(&residual, norm).map(|normed| (residual, normed))
     }
+    /// Returns a copy of `x`, multiplied by `factor`.
+    fn scaled(&self, x: &Self::Rows, factor: f64) -> Result<Self::Rows> {
+        self.rows(&if factor == 1.0 { self.tensor(x)? } else { (self.tensor(x)? * factor)? })
+    }
     /// Copies the rows at `indexes`, in that order.
     fn select(&self, x: &Self::Rows, indexes: &[u32]) -> Result<Self::Rows>;
     /// Adds row i of `update` to row `indexes[i]` of `x`. No index may appear twice.
     fn add_at(&self, x: Self::Rows, indexes: &[u32], update: &Self::Rows) -> Result<Self::Rows>;
     /// Computes activation(gate) × up from [token, gate ‖ up].
     fn gate(&self, x: &Self::Rows) -> Result<Self::Rows>;
+
+    /// Applies each group's layer to its rows of `x`. Each of `groups` is a layer, and its number of consecutive rows.
+    fn apply_groups(&self, x: &Self::Rows, groups: &[(&Affine<Self>, usize)]) -> Result<Self::Rows> {
+        self.map_groups(x, groups, |layer, rows| layer.apply(self, rows))
+    }
+    /// Like `apply_groups`, with any operation that keeps the number of rows.
+    fn map_groups(
+        &self,
+        x: &Self::Rows,
+        groups: &[(&Affine<Self>, usize)],
+        operation: impl Fn(&Affine<Self>, &Self::Rows) -> Result<Self::Rows>,
+    ) -> Result<Self::Rows> {
+        let (mut results, mut first) = (Vec::new(), 0);
+        for &(layer, count) in groups {
+            let rows = self.select(x, &Vec::from_iter(first..first + count as u32))?;
+            results.push(self.tensor(&operation(layer, &rows)?)?);
+            first += count as u32;
+        }
+        self.rows(&Tensor::cat(&results, 0)?)
+    }
+    /// Returns one row for each `per_row` of `picks`: their weighted sum. A pick is a row of `x` and its weight.
+    fn mix(&self, x: &Self::Rows, picks: &[(u32, f32)], per_row: usize) -> Result<Self::Rows> {
+        let (indexes, weights): (Vec<u32>, Vec<f32>) = picks.iter().copied().unzip();
+        let picked = self.tensor(&self.select(x, &indexes)?)?.reshape((picks.len() / per_row, per_row, ()))?;
+        let weights = Tensor::new(weights, self.device())?.reshape(((), per_row, 1))?;
+        self.rows(&picked.broadcast_mul(&weights)?.sum(1)?)
+    }
 
     /// Normalises and rotates the heads in `projected`, which is [token, queries ‖ keys ‖ values], writes the keys and
     /// values to the KV cache, and computes attention. The result is [token, query heads × head width].
@@ -80,6 +111,7 @@ pub trait Backend: WeightStore {
         layer: usize,
         projected: Self::Rows,
         head_norms: Option<&HeadNorms<Self::Vector>>,
+        sinks: Option<&Self::Vector>,
         pass: &Self::Pass,
     ) -> Result<Self::Rows>;
 
@@ -106,16 +138,37 @@ pub trait Backend: WeightStore {
     }
 }
 
+/// A weight matrix and an optional bias, on a backend.
+pub struct Affine<B: WeightStore> {
+    pub weight: B::Matrix,
+    pub bias: Option<B::Vector>,
+}
+
+impl<B: Backend> Affine<B> {
+    pub fn apply(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
+        self.apply_with(backend, x, &self.weight)
+    }
+
+    /// Applies the layer with `weight` in place of its own weight.
+    pub fn apply_with(&self, backend: &B, x: &B::Rows, weight: &B::Matrix) -> Result<B::Rows> {
+        let product = backend.matmul(x, weight)?;
+        match &self.bias {
+            Some(bias) => backend.add_bias(product, bias),
+            None => Ok(product),
+        }
+    }
+}
+
 /// What a matrix computes, which tells a backend how much precision its products need.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MatrixRole {
     Hidden,
-    /// The output matrix. Its results must not be rounded: in bf16, logits near 20 are an eighth apart, so answer
-    /// options would often tie.
+    /// The output matrix, or a router. Its results must not be rounded: in bf16, logits near 20 are an eighth apart, so
+    /// answer options would often tie.
     Logits,
 }
 
-/// The weights of the RMSNorm that some model families apply to each query head and key head (QK-norm).
+/// The weights of the RMSNorm that some model families apply to queries and to keys (QK-norm).
 pub struct HeadNorms<V> {
     pub query: V,
     pub key: V,

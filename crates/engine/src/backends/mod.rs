@@ -14,7 +14,7 @@ pub use adam::Adam;
 pub use candle::SCRATCH_BYTES as CANDLE_SCRATCH_BYTES;
 pub use cuda::{CudaBackend, KernelCheck};
 pub use device::{AnyBackend, Device, GpuReservation};
-pub use inference::{Backend, HeadNorms, MatrixRole, WeightStore};
+pub use inference::{Affine, Backend, HeadNorms, MatrixRole, WeightStore};
 pub use training::{AttentionContext, ExampleSpan, TrainingBackend, query_block};
 #[cfg(test)]
 pub use {candle::CandleBackend, cpu::CpuBackend};

@@ -12,12 +12,13 @@ pub struct AttentionContext<'a, B: TrainingBackend> {
     /// The layer's index.
     pub index: usize,
     pub norms: Option<&'a HeadNorms<B::Vector>>,
+    pub sinks: Option<&'a B::Vector>,
     pub spans: &'a [ExampleSpan<B::View>],
 }
 
 /// A backend that can train. Each `_backward` method takes the gradient of an operation's output, and returns the
 /// gradient of its input.
-pub trait TrainingBackend: Backend + Sized {
+pub trait TrainingBackend: Backend {
     /// What attention prepares once for an example and uses in every layer.
     type View;
 
@@ -34,10 +35,6 @@ pub trait TrainingBackend: Backend + Sized {
         attended: &Self::Rows,
         gradient: &Self::Rows,
     ) -> Result<Self::Rows>;
-    /// Returns a copy of `x`, multiplied by `factor`.
-    fn scaled(&self, x: &Self::Rows, factor: f64) -> Result<Self::Rows> {
-        self.rows(&if factor == 1.0 { self.tensor(x)? } else { (self.tensor(x)? * factor)? })
-    }
     /// Copies a weight matrix to f32, so that it can be trained.
     fn matrix_to_f32(&self, matrix: &Self::Matrix) -> Result<Self::Rows>;
     /// Converts trained f32 weights back to a matrix. If they have not changed, its products must equal those of

@@ -16,10 +16,20 @@ pub struct AttentionConfig {
     pub kind: usize,
     /// Whether the checkpoint stores the query, key and value projections as one `qkv_proj`.
     pub is_fused: bool,
-    /// Whether each query head and key head is normalised (QK-norm).
-    pub has_head_norms: bool,
+    pub qk_norm: QkNorm,
+    /// Whether each query head has an attention sink: a learned score that joins its softmax, but has no value.
+    pub has_sinks: bool,
     pub has_qkv_bias: bool,
     pub has_output_bias: bool,
+}
+
+/// How a token's queries, and its keys, are normalised before they are rotated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QkNorm {
+    None,
+    EachHead,
+    /// All the heads together, as one vector.
+    AllHeads,
 }
 
 /// A kind of attention, such as full or sliding-window. Backends prepare each kind once a pass, for all its layers.
@@ -30,10 +40,17 @@ pub struct AttentionKind {
     pub rope: Rope,
 }
 
-/// The kind of a layer's feed-forward block. `layers/mlp.rs` is the only code that matches on it.
+/// The kind of a layer's feed-forward block.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MlpConfig {
     Dense(DenseMlpConfig),
+    Experts(ExpertsConfig),
+}
+
+impl MlpConfig {
+    pub fn experts(self) -> Option<ExpertsConfig> {
+        if let Self::Experts(experts) = self { Some(experts) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,10 +60,25 @@ pub struct DenseMlpConfig {
     pub has_bias: bool,
 }
 
+/// A mixture of experts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ExpertsConfig {
+    pub count: usize,
+    /// The number of experts that each token goes through.
+    pub active: usize,
+    /// The width of one expert.
+    pub intermediate: usize,
+    /// Whether the router and the experts have biases.
+    pub has_bias: bool,
+    /// Whether the router's softmax is over the chosen experts alone, so that their weights sum to 1.
+    pub renormalises: bool,
+}
+
 /// Where a layer's norms are, around attention and around the MLP.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NormPlacement {
     Before,
+    After,
     BeforeAndAfter,
 }
 
@@ -55,22 +87,34 @@ pub enum NormPlacement {
 pub enum Activation {
     Silu,
     GeluTanh,
+    /// gpt-oss's gate. The gate is at most `limit`, and the value that it multiplies is kept within ±`limit` and then
+    /// raised by 1.
+    ClampedSwiglu {
+        alpha: f32,
+        limit: f32,
+    },
 }
 
 impl Activation {
-    /// Both activations have the form x × sigmoid(a x + b x³). Returns a and b.
+    /// Every activation has the form x × sigmoid(a x + b x³). Returns a and b.
     pub fn terms(self) -> (f32, f32) {
         const ROOT_8_OVER_PI: f32 = std::f32::consts::FRAC_2_SQRT_PI * std::f32::consts::SQRT_2;
         match self {
             Self::Silu => (1.0, 0.0),
             Self::GeluTanh => (ROOT_8_OVER_PI, ROOT_8_OVER_PI * 0.044_715),
+            Self::ClampedSwiglu { alpha, .. } => (alpha, 0.0),
         }
+    }
+
+    /// The limit of a clamped gate.
+    pub fn limit(self) -> Option<f32> {
+        if let Self::ClampedSwiglu { limit, .. } = self { Some(limit) } else { None }
     }
 
     /// The names that `config.json` may use for this activation. Gemma 1's files say `gelu` but mean the tanh form.
     pub fn names(self) -> &'static [&'static str] {
         match self {
-            Self::Silu => &["silu", "swish"],
+            Self::Silu | Self::ClampedSwiglu { .. } => &["silu", "swish"],
             Self::GeluTanh => &["gelu_pytorch_tanh", "gelu"],
         }
     }

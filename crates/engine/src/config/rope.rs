@@ -47,7 +47,8 @@ impl Rope {
             Some("default") => &[],
             Some("linear") => &["factor"],
             Some("llama3") => &["factor", "low_freq_factor", "high_freq_factor"],
-            Some("yarn") => &["factor", "attention_factor", "beta_fast", "beta_slow", "attn_factor"],
+            // `attn_factor` is accepted and not applied, as in transformers. DeepSeek-R1-0528-Qwen3-8B has it.
+            Some("yarn") => &["factor", "attention_factor", "beta_fast", "beta_slow", "truncate", "attn_factor"],
             Some("longrope") => &["factor", "attention_factor", "short_factor", "long_factor"],
             _ => return Err(rope.unsupported("rope_type")),
         };
@@ -55,10 +56,6 @@ impl Rope {
         let mut keys = rope.given.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
         if let Some(key) = keys.find(|key| !common.contains(key) && !method_keys.contains(key)) {
             return Err(rope.unsupported(key));
-        }
-        // Inference servers apply `attn_factor` and transformers does not, so only 1, on which they agree, is accepted.
-        if rope.optional_number("attn_factor")?.is_some_and(|factor| factor != 1.0) {
-            return Err(rope.unsupported("attn_factor"));
         }
 
         let rotary_width = (width as f64 * rope.optional_number("partial_rotary_factor")?.unwrap_or(1.0)) as usize;
@@ -80,6 +77,16 @@ impl Rope {
             Some("longrope") => plain.longrope(&rope, &periods),
             _ => Ok(plain),
         }
+    }
+
+    /// The same shape with every angle 0, for a layer without positional embeddings (NoPE).
+    pub fn off(self) -> Self {
+        Self { frequencies: vec![0.0; self.pairs()], long: None, gain: 1.0, ..self }
+    }
+
+    /// Divides each pair's frequency by its own number.
+    pub fn divide(&mut self, divisors: &[f32]) {
+        self.frequencies.iter_mut().zip(divisors).for_each(|(frequency, divisor)| *frequency /= divisor);
     }
 
     pub fn long_after(&self) -> Option<usize> {
@@ -140,8 +147,9 @@ impl Rope {
         let pair_that_turns = |key: &str, default: f64| -> Result<f64> {
             Ok(pairs * (original / (rope.optional_number(key)?.unwrap_or(default) * TAU)).ln() / theta.ln())
         };
-        let first = pair_that_turns("beta_fast", 32.0)?.floor().max(0.0);
-        let last = pair_that_turns("beta_slow", 1.0)?.ceil().min(2.0 * pairs - 1.0);
+        let (first, last) = (pair_that_turns("beta_fast", 32.0)?, pair_that_turns("beta_slow", 1.0)?);
+        let (first, last) = if rope.flag("truncate")? { (first.floor(), last.ceil()) } else { (first, last) };
+        let (first, last) = (first.max(0.0), last.min(2.0 * pairs - 1.0));
         let span = if last == first { 0.001 } else { last - first };
         let gain = rope.optional_number("attention_factor")?.unwrap_or(1.0 + 0.1 * factor.max(1.0).ln()) as f32;
         let slowed = self.slowed(factor, |pair, _| ((pair as f64 - first) / span) as f32);
@@ -175,7 +183,8 @@ fn gather(model: &Settings, kind: &str, context: usize) -> Result<Settings> {
         None => Ok(Map::new()),
     };
     let (scaling, mut given) = (table("rope_scaling")?, table("rope_parameters")?);
-    // In Gemma 3 the sliding-window layers have their own base frequency, and `rope_scaling` does not apply to them.
+    // In Gemma 3 and OLMo 3 the sliding-window layers have their own base frequency, and `rope_scaling` does not apply
+    // to them.
     let is_by_kind = model.has_default("rope_local_base_freq");
     let is_local = is_by_kind && kind == "sliding_attention";
     if is_by_kind && !given.is_empty() {
@@ -195,6 +204,7 @@ fn gather(model: &Settings, kind: &str, context: usize) -> Result<Settings> {
         "rope_theta": model.get(if is_local { "rope_local_base_freq" } else { "rope_theta" }),
         "partial_rotary_factor": model.get("partial_rotary_factor"),
         "original_max_position_embeddings": context,
+        "truncate": true,
     });
     Ok(Settings { given: given.into(), defaults })
 }

@@ -1,11 +1,9 @@
 //! The backward passes of the row-wise operations, and the losses. Each backward pass takes the gradient of an
 //! operation's output, and returns the gradient of its input.
 
-use super::{
-    PackedMatrix, Rows, lanes,
-    pointwise::{by_row, norm_scale},
-};
+use super::pointwise::{by_row, clamped, norm_scale};
 use crate::config::Activation;
+use cpu_kernels::{PackedMatrix, Rows, lanes};
 
 pub fn norm(gradient: &Rows, x: &Rows, weight: &[f32], eps: f32) -> Rows {
     let mut back = Rows::for_overwrite(x.count(), x.width());
@@ -25,7 +23,7 @@ pub fn norm(gradient: &Rows, x: &Rows, weight: &[f32], eps: f32) -> Rows {
 }
 
 pub fn gate(gradient: &Rows, x: &Rows, activation: Activation) -> Rows {
-    let ((linear, cubic), width) = (activation.terms(), gradient.width());
+    let ((linear, cubic), limit, width) = (activation.terms(), activation.limit(), gradient.width());
     let mut back = Rows::for_overwrite(x.count(), x.width());
     by_row(
         &mut back,
@@ -33,10 +31,13 @@ pub fn gate(gradient: &Rows, x: &Rows, activation: Activation) -> Rows {
         |index, back| {
             let ((gates, ups), (grad_gates, grad_ups)) = (x.row(index).split_at(width), back.split_at_mut(width));
             let inputs = gates.iter().zip(ups).zip(gradient.row(index));
-            for ((grad_gate, grad_up), ((gate, up), gradient)) in grad_gates.iter_mut().zip(grad_ups).zip(inputs) {
+            for ((grad_gate, grad_up), ((&gate, &up), gradient)) in grad_gates.iter_mut().zip(grad_ups).zip(inputs) {
+                // No gradient passes through an input that is past the limit.
+                let passed = |size: f32| if limit.is_some_and(|limit| size > limit) { 0.0 } else { *gradient };
+                let ((gate, up), to_gate, to_up) = (clamped(gate, up, limit), passed(gate), passed(up.abs()));
                 let open = 1.0 / (1.0 + lanes::exp(-gate * (linear + cubic * gate * gate)));
-                *grad_up = gradient * gate * open;
-                *grad_gate = gradient * up * open * (1.0 + gate * (1.0 - open) * (linear + 3.0 * cubic * gate * gate));
+                *grad_up = to_up * gate * open;
+                *grad_gate = to_gate * up * open * (1.0 + gate * (1.0 - open) * (linear + 3.0 * cubic * gate * gate));
             }
         },
     );

@@ -1,10 +1,10 @@
 //! The row-wise operations: RMSNorm, the gated activation, addition, RoPE, and the summary of a block of logits.
 
-use super::{
+use crate::config::Activation;
+use cpu_kernels::{
     Rows,
     lanes::{self, with_simd},
 };
-use crate::config::Activation;
 use rayon::prelude::*;
 
 /// The smallest number of values that is worth handing to another thread.
@@ -38,7 +38,7 @@ pub(super) fn norm_scale(values: &[f32], eps: f32) -> f32 {
 
 /// Computes activation(gate) × up from [token, gate ‖ up].
 pub fn gate(x: &Rows, activation: Activation) -> Rows {
-    let (linear, cubic) = activation.terms();
+    let ((linear, cubic), limit) = (activation.terms(), activation.limit());
     let mut gated = Rows::for_overwrite(x.count(), x.width() / 2);
     // An exponential costs several plain operations, so smaller tasks are worth sharing out.
     by_rows_of(
@@ -47,12 +47,21 @@ pub fn gate(x: &Rows, activation: Activation) -> Rows {
         #[inline(always)]
         |index, gated| {
             let (gates, ups) = x.row(index).split_at(gated.len());
-            for ((gated, gate), up) in gated.iter_mut().zip(gates).zip(ups) {
+            for ((gated, &gate), &up) in gated.iter_mut().zip(gates).zip(ups) {
+                let (gate, up) = clamped(gate, up, limit);
                 *gated = gate / (1.0 + lanes::exp(-gate * (linear + cubic * gate * gate))) * up;
             }
         },
     );
     gated
+}
+
+/// The inputs of a gate after any limit is applied, as [`Activation::ClampedSwiglu`] describes. A NaN stays a NaN.
+#[inline(always)]
+pub(super) fn clamped(gate: f32, up: f32, limit: Option<f32>) -> (f32, f32) {
+    let Some(limit) = limit else { return (gate, up) };
+    let at_most = |value: f32| if value > limit { limit } else { value };
+    (at_most(gate), 1.0 - at_most(-at_most(up)))
 }
 
 /// Adds `update(index)` to each row.
@@ -124,10 +133,36 @@ fn by_rows_of(values_per_task: usize, rows: &mut Rows, compute: impl Fn(usize, &
 
 #[cfg(test)]
 mod tests {
-    use super::{
-        super::testing::{assert_close, flat, random, rows_of, tensor_of},
-        *,
-    };
+    use super::*;
+    use candle_core::{Device, Tensor};
+
+    fn rows_of(values: &[f32], width: usize) -> Rows {
+        let mut rows = Rows::for_overwrite(values.len() / width, width);
+        rows.copy_from_slice(values);
+        rows
+    }
+
+    fn tensor_of(values: &[f32], width: usize) -> Tensor {
+        Tensor::from_slice(values, (values.len() / width, width), &Device::Cpu).unwrap()
+    }
+
+    fn flat(tensor: Tensor) -> Vec<f32> {
+        tensor.flatten_all().unwrap().to_vec1().unwrap()
+    }
+
+    /// Seeded values in [-1, 1).
+    fn random(count: usize, seed: usize) -> Vec<f32> {
+        let mut rng = domain::seed::SeededRng::new(&(count, seed));
+        (0..count).map(|_| 2.0 * rng.unit() as f32 - 1.0).collect()
+    }
+
+    #[track_caller]
+    fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32) {
+        assert_eq!(actual.len(), expected.len());
+        for (actual, expected) in actual.iter().zip(expected) {
+            assert!((actual - expected).abs() <= tolerance, "{actual} is not {expected}");
+        }
+    }
 
     #[test]
     fn the_norm_the_gates_and_the_cap_equal_candles_plain_operations() -> candle_core::Result<()> {

@@ -6,10 +6,11 @@ use super::{
     hooks::{BackwardHooks, InferenceHooks, Recompute, TrainingHooks},
     linear::{Linear, Module, Proj},
     loader::Loader,
+    qk_norm,
 };
 use crate::{
     backends::{AttentionContext, Backend, ExampleSpan, HeadNorms, TrainingBackend, WeightStore},
-    config::{AttentionConfig, Config},
+    config::{AttentionConfig, Config, QkNorm},
     weights::WeightSource,
 };
 use candle_core::Result;
@@ -18,7 +19,11 @@ pub struct Attention<B: WeightStore> {
     /// The index of the decoder layer.
     layer: usize,
     pub qkv_proj: Linear<B>,
+    /// A model has at most one of these two kinds of QK-norm.
     head_norms: Option<HeadNorms<B::Vector>>,
+    whole_norms: Option<HeadNorms<B::Vector>>,
+    /// One score for each query head.
+    sinks: Option<B::Vector>,
     o_proj: Linear<B>,
 }
 
@@ -62,16 +67,22 @@ impl AttentionConfig {
 
 impl<B: WeightStore> Attention<B> {
     pub(super) fn load(loader: &mut Loader<B, impl WeightSource>, layer: usize) -> domain::Result<Self> {
-        let (attention, width) = (loader.config().layers[layer].attention, loader.config().heads.width);
-        let mut norm = |name| loader.norm_in_layer(layer, name, width);
-        let head_norms = match attention.has_head_norms {
-            true => Some(HeadNorms { query: norm("self_attn.q_norm")?, key: norm("self_attn.k_norm")? }),
-            false => None,
+        let (attention, heads) = (loader.config().layers[layer].attention, loader.config().heads);
+        let mut norms = |queries: usize, keys: usize| -> domain::Result<_> {
+            let mut norm = |name, count| loader.norm_in_layer(layer, name, count * heads.width);
+            Ok(Some(HeadNorms { query: norm("self_attn.q_norm", queries)?, key: norm("self_attn.k_norm", keys)? }))
         };
+        let (head_norms, whole_norms) = match attention.qk_norm {
+            QkNorm::None => (None, None),
+            QkNorm::EachHead => (norms(1, 1)?, None),
+            QkNorm::AllHeads => (None, norms(heads.query, heads.key_value)?),
+        };
+        let sinks = [(format!("model.layers.{layer}.self_attn.sinks"), heads.query)];
+        let sinks = attention.has_sinks.then(|| loader.vector(&sinks)).transpose()?;
         let modules = attention.modules(loader.config());
         let qkv_proj = loader.linear((layer, Proj::Qkv), &modules, attention.has_qkv_bias)?;
         let o_proj = loader.linear((layer, Proj::O), &modules, attention.has_output_bias)?;
-        Ok(Self { layer, qkv_proj, head_norms, o_proj })
+        Ok(Self { layer, qkv_proj, head_norms, whole_norms, sinks, o_proj })
     }
 }
 
@@ -85,9 +96,15 @@ impl<B: Backend> Attention<B> {
         x: &B::Rows,
     ) -> Result<B::Rows> {
         let projected = hooks.project(backend, &self.qkv_proj, x)?;
-        let heads = backend.attend(self.layer, projected, self.head_norms.as_ref(), pass)?;
+        let projected = self.normed(backend, &projected)?.unwrap_or(projected);
+        let heads = backend.attend(self.layer, projected, self.head_norms.as_ref(), self.sinks.as_ref(), pass)?;
         let heads = hooks.edit_heads(backend, self.layer, heads)?;
         hooks.project(backend, &self.o_proj, &heads)
+    }
+
+    /// The projections after the norms over all heads. `None` if the model has no such norms.
+    fn normed(&self, backend: &B, projected: &B::Rows) -> Result<Option<B::Rows>> {
+        self.whole_norms.as_ref().map(|norms| qk_norm::forward(backend, norms, projected)).transpose()
     }
 }
 
@@ -100,7 +117,8 @@ impl<B: TrainingBackend> Attention<B> {
         x: &B::Rows,
     ) -> Result<(B::Rows, AttentionTape<B>)> {
         let projected = hooks.project(backend, &self.qkv_proj, x)?;
-        let heads = backend.attend_examples(self.context(hooks.spans()), &projected)?;
+        let normed = self.normed(backend, &projected)?;
+        let heads = backend.attend_examples(self.context(hooks.spans()), normed.as_ref().unwrap_or(&projected))?;
         let steered = hooks.steered(backend, self.layer, &heads)?;
         let output = hooks.project(backend, &self.o_proj, steered.as_ref().unwrap_or(&heads))?;
         Ok((output, AttentionTape { projected, heads }))
@@ -117,12 +135,16 @@ impl<B: TrainingBackend> Attention<B> {
     ) -> Result<B::Rows> {
         let AttentionTape { projected, heads } = tape;
         let grad_heads = hooks.project_backward(backend, &self.o_proj, gradient, &|| backend.scaled(heads, 1.0))?;
-        let grad_projected =
-            backend.attend_examples_backward(self.context(hooks.spans()), projected, heads, &grad_heads)?;
+        let (context, normed) = (self.context(hooks.spans()), self.normed(backend, projected)?);
+        let mut grad_projected =
+            backend.attend_examples_backward(context, normed.as_ref().unwrap_or(projected), heads, &grad_heads)?;
+        if let Some(norms) = &self.whole_norms {
+            grad_projected = qk_norm::backward(backend, norms, projected, &grad_projected)?;
+        }
         hooks.project_backward(backend, &self.qkv_proj, &grad_projected, input)
     }
 
     fn context<'a>(&'a self, spans: &'a [ExampleSpan<B::View>]) -> AttentionContext<'a, B> {
-        AttentionContext { index: self.layer, norms: self.head_norms.as_ref(), spans }
+        AttentionContext { index: self.layer, norms: self.head_norms.as_ref(), sinks: self.sinks.as_ref(), spans }
     }
 }

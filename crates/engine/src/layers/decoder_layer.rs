@@ -22,7 +22,7 @@ pub struct DecoderLayer<B: WeightStore> {
 
 /// The weights of the norms before and after attention, or before and after the MLP.
 struct Norms<B: WeightStore> {
-    before: B::Vector,
+    before: Option<B::Vector>,
     after: Option<B::Vector>,
 }
 
@@ -41,18 +41,19 @@ pub struct LayerTape<B: Backend> {
 impl<B: WeightStore> DecoderLayer<B> {
     pub fn load(loader: &mut Loader<B, impl WeightSource>, index: usize) -> domain::Result<Self> {
         let (placement, hidden) = (loader.config().layers[index].norms, loader.config().hidden);
-        let mut norm = |name| loader.norm_in_layer(index, name, hidden);
-        let (input, post_attention) = (norm("input_layernorm")?, norm("post_attention_layernorm")?);
-        // With `Before`, `post_attention_layernorm` normalises the MLP's input. With `BeforeAndAfter`, it normalises
-        // attention's output.
+        let mut norms = |before: Option<&str>, after: Option<&str>| -> domain::Result<_> {
+            let mut load = |name| loader.norm_in_layer(index, name, hidden);
+            Ok(Norms { before: before.map(&mut load).transpose()?, after: after.map(load).transpose()? })
+        };
+        let [input, post_attention, pre_mlp, post_mlp] =
+            ["input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm", "post_feedforward_layernorm"]
+                .map(Some);
+        // With `Before`, `post_attention_layernorm` normalises the MLP's input. Otherwise it normalises attention's
+        // output.
         let (attention_norms, mlp_norms) = match placement {
-            NormPlacement::Before => {
-                (Norms { before: input, after: None }, Norms { before: post_attention, after: None })
-            }
-            NormPlacement::BeforeAndAfter => (
-                Norms { before: input, after: Some(post_attention) },
-                Norms { before: norm("pre_feedforward_layernorm")?, after: Some(norm("post_feedforward_layernorm")?) },
-            ),
+            NormPlacement::Before => (norms(input, None)?, norms(post_attention, None)?),
+            NormPlacement::After => (norms(None, post_attention)?, norms(None, post_mlp)?),
+            NormPlacement::BeforeAndAfter => (norms(input, post_attention)?, norms(pre_mlp, post_mlp)?),
         };
         Ok(Self {
             attention_norms,
@@ -62,9 +63,9 @@ impl<B: WeightStore> DecoderLayer<B> {
         })
     }
 
-    /// The weight of the norm on this layer's input.
-    pub fn input_norm(&self) -> &B::Vector {
-        &self.attention_norms.before
+    /// The weight of the norm on this layer's input, if it has one.
+    pub fn input_norm(&self) -> Option<&B::Vector> {
+        self.attention_norms.before.as_ref()
     }
 }
 
@@ -79,13 +80,13 @@ impl<B: Backend> DecoderLayer<B> {
         hooks: &mut impl InferenceHooks<B>,
         pass: &B::Pass,
         (mut residual, mut normed): (B::Rows, B::Rows),
-        next_norm: &B::Vector,
+        next_norm: Option<&B::Vector>,
     ) -> Result<(B::Rows, B::Rows)> {
         let update = self.attention.forward(backend, hooks, pass, &normed)?;
         (residual, normed) =
-            backend.add_norm(residual, &update, self.attention_norms.after.as_ref(), &self.mlp_norms.before)?;
+            self.attention_norms.add_and_norm(backend, residual, update, self.mlp_norms.before.as_ref())?;
         let update = self.mlp.forward(backend, hooks, &normed)?;
-        backend.add_norm(residual, &update, self.mlp_norms.after.as_ref(), next_norm)
+        self.mlp_norms.add_and_norm(backend, residual, update, next_norm)
     }
 }
 
@@ -97,11 +98,14 @@ impl<B: TrainingBackend> DecoderLayer<B> {
         hooks: &impl TrainingHooks<B>,
         input: &B::Rows,
     ) -> Result<(B::Rows, LayerTape<B>)> {
-        let (update, attention) =
-            self.attention.forward_with_tape(backend, hooks, &backend.norm(input, &self.attention_norms.before)?)?;
+        let (update, attention) = self.attention.forward_with_tape(
+            backend,
+            hooks,
+            &normed(backend, input, self.attention_norms.before.as_ref())?,
+        )?;
         let (middle, attention_output) = self.attention_norms.add_to_residual(backend, input, update)?;
         let (update, mlp) =
-            self.mlp.forward_with_tape(backend, hooks, &backend.norm(&middle, &self.mlp_norms.before)?)?;
+            self.mlp.forward_with_tape(backend, hooks, &normed(backend, &middle, self.mlp_norms.before.as_ref())?)?;
         let (output, mlp_output) = self.mlp_norms.add_to_residual(backend, &middle, update)?;
         Ok((output, LayerTape { attention, attention_output, middle, mlp, mlp_output }))
     }
@@ -117,40 +121,75 @@ impl<B: TrainingBackend> DecoderLayer<B> {
         gradient: B::Rows,
     ) -> Result<Option<B::Rows>> {
         let norms = &self.mlp_norms;
-        let through_norm = norms.output_norm_backward(backend, tape.mlp_output.as_ref(), &gradient)?;
-        let grad_update = through_norm.as_ref().unwrap_or(&gradient);
-        let normed = || backend.norm(&tape.middle, &norms.before);
-        let Some(grad_normed) = self.mlp.backward(backend, hooks, &tape.mlp, grad_update, &normed)? else {
+        let grad_update = norms.output_backward(backend, tape.mlp_output.as_ref(), &gradient)?;
+        let recompute = || normed(backend, &tape.middle, norms.before.as_ref());
+        let grad_update = grad_update.as_ref().unwrap_or(&gradient);
+        let Some(grad_normed) = self.mlp.backward(backend, hooks, &tape.mlp, grad_update, &recompute)? else {
             return Ok(None);
         };
-        let gradient = backend.add(gradient, &backend.norm_backward(&grad_normed, &tape.middle, &norms.before)?)?;
+        let gradient = backend.add(gradient, &norms.input_backward(backend, &tape.middle, grad_normed)?)?;
 
         let norms = &self.attention_norms;
-        let through_norm = norms.output_norm_backward(backend, tape.attention_output.as_ref(), &gradient)?;
-        let grad_update = through_norm.as_ref().unwrap_or(&gradient);
-        let normed = || backend.norm(input, &norms.before);
-        let grad_normed = self.attention.backward(backend, hooks, &tape.attention, grad_update, &normed)?;
-        backend.add(gradient, &backend.norm_backward(&grad_normed, input, &norms.before)?).map(Some)
+        let grad_update = norms.output_backward(backend, tape.attention_output.as_ref(), &gradient)?;
+        let recompute = || normed(backend, input, norms.before.as_ref());
+        let grad_update = grad_update.as_ref().unwrap_or(&gradient);
+        let grad_normed = self.attention.backward(backend, hooks, &tape.attention, grad_update, &recompute)?;
+        backend.add(gradient, &norms.input_backward(backend, input, grad_normed)?).map(Some)
     }
 }
 
-impl<B: TrainingBackend> Norms<B> {
+/// Normalises `x`, or copies it if there is no norm.
+pub fn normed<B: Backend>(backend: &B, x: &B::Rows, weight: Option<&B::Vector>) -> Result<B::Rows> {
+    weight.map_or_else(|| backend.scaled(x, 1.0), |weight| backend.norm(x, weight))
+}
+
+/// Multiplies `x` by the model's `residual_scale`. `None` if that is 1. No family has both a scale and output norms.
+fn rescaled<B: Backend>(backend: &B, x: &B::Rows) -> Result<Option<B::Rows>> {
+    let scale = backend.config().residual_scale;
+    (scale != 1.0).then(|| backend.scaled(x, scale.into())).transpose()
+}
+
+impl<B: Backend> Norms<B> {
+    /// Adds a block's output to the residual stream. Returns the sum, and the sum after `next_norm`.
+    fn add_and_norm(
+        &self,
+        backend: &B,
+        residual: B::Rows,
+        update: B::Rows,
+        next_norm: Option<&B::Vector>,
+    ) -> Result<(B::Rows, B::Rows)> {
+        let Some(next_norm) = next_norm else {
+            let (sum, _) = self.add_to_residual(backend, &residual, update)?;
+            return backend.scaled(&sum, 1.0).map(|copy| (sum, copy));
+        };
+        backend.add_norm(residual, &rescaled(backend, &update)?.unwrap_or(update), self.after.as_ref(), next_norm)
+    }
+
     /// Adds a block's output to the residual stream, through the output norm if there is one. Returns the sum, and
     /// also `update` if that norm's backward pass will need it.
     fn add_to_residual(&self, backend: &B, residual: &B::Rows, update: B::Rows) -> Result<(B::Rows, Option<B::Rows>)> {
         match &self.after {
             Some(weight) => Ok((backend.add(backend.norm(&update, weight)?, residual)?, Some(update))),
-            None => Ok((backend.add(update, residual)?, None)),
+            None => Ok((backend.add(rescaled(backend, &update)?.unwrap_or(update), residual)?, None)),
+        }
+    }
+}
+
+impl<B: TrainingBackend> Norms<B> {
+    /// Takes `gradient` back through the output norm, whose input was `update`, or through the residual scale. `None`
+    /// if there is neither.
+    fn output_backward(&self, backend: &B, update: Option<&B::Rows>, gradient: &B::Rows) -> Result<Option<B::Rows>> {
+        match self.after.as_ref().zip(update) {
+            Some((weight, x)) => backend.norm_backward(gradient, x, weight).map(Some),
+            None => rescaled(backend, gradient),
         }
     }
 
-    /// Takes `gradient` back through the output norm, whose input was `update`. `None` if there is no such norm.
-    fn output_norm_backward(
-        &self,
-        backend: &B,
-        update: Option<&B::Rows>,
-        gradient: &B::Rows,
-    ) -> Result<Option<B::Rows>> {
-        self.after.as_ref().zip(update).map(|(weight, x)| backend.norm_backward(gradient, x, weight)).transpose()
+    /// Takes `gradient` back through the input norm, if there is one. Its input was `x`.
+    fn input_backward(&self, backend: &B, x: &B::Rows, gradient: B::Rows) -> Result<B::Rows> {
+        match &self.before {
+            Some(weight) => backend.norm_backward(&gradient, x, weight),
+            None => Ok(gradient),
+        }
     }
 }

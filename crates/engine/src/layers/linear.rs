@@ -1,7 +1,6 @@
 //! A linear layer, and the checkpoint's matrices that are stacked to make it.
 
-use crate::backends::{Backend, WeightStore};
-use candle_core::Result;
+use crate::backends::{Affine, WeightStore};
 
 /// Names one of a decoder layer's linear layers. Projections that read the same input are stacked into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,25 +14,10 @@ pub enum Proj {
 /// Names a linear layer in the whole model, by the index of its decoder layer and its projection.
 pub type LinearId = (usize, Proj);
 
+/// A linear layer that an adapter can change.
 pub struct Linear<B: WeightStore> {
     pub id: LinearId,
-    pub weight: B::Matrix,
-    pub(super) bias: Option<B::Vector>,
-}
-
-impl<B: Backend> Linear<B> {
-    pub fn apply(&self, backend: &B, x: &B::Rows) -> Result<B::Rows> {
-        self.apply_with(backend, x, &self.weight)
-    }
-
-    /// Applies the layer with `weight` in place of its own weight.
-    pub fn apply_with(&self, backend: &B, x: &B::Rows, weight: &B::Matrix) -> Result<B::Rows> {
-        let product = backend.matmul(x, weight)?;
-        match &self.bias {
-            Some(bias) => backend.add_bias(product, bias),
-            None => Ok(product),
-        }
-    }
+    pub base: Affine<B>,
 }
 
 /// A matrix as the checkpoint stores it, such as `q_proj`. It gives a range of the outputs of one [`Linear`].

@@ -4,25 +4,31 @@
 //! [`Mlp`] and to [`MlpTape`]. Every `match` that then needs another arm is in this file.
 
 use super::{
+    experts::{Experts, ExpertsTape},
     hooks::{BackwardHooks, Projector, Recompute},
     linear::{Linear, Module, Proj},
     loader::Loader,
 };
 use crate::{
     backends::{Backend, TrainingBackend, WeightStore},
-    config::{Config, DenseMlpConfig, MlpConfig},
+    config::{Config, DenseMlpConfig, ExpertsConfig, MlpConfig},
     weights::WeightSource,
 };
 use candle_core::Result;
 
 pub enum Mlp<B: WeightStore> {
     /// A gated MLP, which computes down(activation(gate(x)) × up(x)).
-    Dense { gate_up_proj: Linear<B>, down_proj: Linear<B> },
+    Dense {
+        gate_up_proj: Linear<B>,
+        down_proj: Linear<B>,
+    },
+    Experts(Experts<B>),
 }
 
 /// The activations that an MLP's backward pass needs.
 pub enum MlpTape<B: Backend> {
     Dense { gate_up: B::Rows },
+    Experts(ExpertsTape<B>),
 }
 
 /// The MLP's matrix and activation sizes. The `shapes` module explains each, and totals them for the model.
@@ -38,6 +44,7 @@ impl MlpConfig {
                 let down = Module::stack(Proj::Down, intermediate, &[("mlp.down_proj", hidden)]);
                 [Module::stack(Proj::GateUp, hidden, gate_up), down].concat()
             }
+            Self::Experts(_) => Vec::new(),
         }
     }
 
@@ -45,30 +52,33 @@ impl MlpConfig {
         let (hidden, intermediate) = (config.hidden as f64, config.intermediate as f64);
         match self {
             Self::Dense(_) => vec![hidden * 2.0 * intermediate, hidden * intermediate],
+            Self::Experts(ExpertsConfig { count, intermediate, .. }) => {
+                let (router, down) = (hidden * count as f64, hidden * intermediate as f64);
+                [vec![router], [2.0 * down, down].repeat(count)].concat()
+            }
         }
     }
 
     pub(super) fn active_weights(self, config: &Config) -> f64 {
         match self {
             Self::Dense(_) => self.matrix_sizes(config).iter().sum(),
+            Self::Experts(ExpertsConfig { count, active, intermediate, .. }) => {
+                config.hidden as f64 * (count + 3 * active * intermediate) as f64
+            }
         }
     }
 
     pub(super) fn activation_width(self, config: &Config) -> usize {
         match self {
             Self::Dense(_) => 3 * config.intermediate,
+            Self::Experts(experts) => experts.active * (3 * experts.intermediate + 2 * config.hidden),
         }
     }
 
     pub(super) fn tape_width(self, config: &Config) -> usize {
         match self {
             Self::Dense(_) => 2 * config.intermediate,
-        }
-    }
-
-    pub(super) fn down_proj_shape(self, config: &Config) -> (usize, usize) {
-        match self {
-            Self::Dense(_) => (config.hidden, config.intermediate),
+            Self::Experts(experts) => experts.active * (2 * experts.intermediate + config.hidden),
         }
     }
 }
@@ -82,13 +92,15 @@ impl<B: WeightStore> Mlp<B> {
                 gate_up_proj: loader.linear((layer, Proj::GateUp), &modules, has_bias)?,
                 down_proj: loader.linear((layer, Proj::Down), &modules, has_bias)?,
             }),
+            MlpConfig::Experts(experts) => Experts::load(loader, layer, experts).map(Self::Experts),
         }
     }
 
     /// The linear layer that unlearning trains.
-    pub fn down_proj(&self) -> &Linear<B> {
+    pub fn down_proj(&self) -> Result<&Linear<B>> {
         match self {
-            Self::Dense { down_proj, .. } => down_proj,
+            Self::Dense { down_proj, .. } => Ok(down_proj),
+            Self::Experts(_) => candle_core::bail!("a mixture of experts has no single `down_proj`"),
         }
     }
 }
@@ -101,6 +113,7 @@ impl<B: Backend> Mlp<B> {
                 let gated = backend.gate(&hooks.project(backend, gate_up_proj, x)?)?;
                 hooks.project(backend, down_proj, &gated)
             }
+            Self::Experts(experts) => experts.forward(backend, x).map(|(output, _)| output),
         }
     }
 }
@@ -117,6 +130,9 @@ impl<B: TrainingBackend> Mlp<B> {
             Self::Dense { gate_up_proj, down_proj } => {
                 let gate_up = hooks.project(backend, gate_up_proj, x)?;
                 Ok((hooks.project(backend, down_proj, &backend.gate(&gate_up)?)?, MlpTape::Dense { gate_up }))
+            }
+            Self::Experts(experts) => {
+                experts.forward(backend, x).map(|(output, tape)| (output, MlpTape::Experts(tape)))
             }
         }
     }
@@ -140,6 +156,8 @@ impl<B: TrainingBackend> Mlp<B> {
                 let grad_gate_up = backend.gate_backward(&grad_gated, gate_up)?;
                 hooks.project_backward(backend, gate_up_proj, &grad_gate_up, input).map(Some)
             }
+            (Self::Experts(experts), MlpTape::Experts(tape)) => experts.backward(backend, tape, gradient).map(Some),
+            _ => unreachable!("a tape comes from the same block"),
         }
     }
 }

@@ -6,14 +6,19 @@
 
 mod attention;
 mod decoder_layer;
+mod experts;
 mod hooks;
 mod linear;
 mod loader;
 mod mlp;
+mod qk_norm;
+mod routing;
 mod shapes;
 
-pub use decoder_layer::{DecoderLayer, LayerTape};
+pub use decoder_layer::{DecoderLayer, LayerTape, normed};
 pub use hooks::{BackwardHooks, InferenceHooks, Projector, TrainingHooks};
 pub use linear::{Linear, LinearId, Module, Proj};
 pub use loader::Loader;
-pub use shapes::{activation_width, active_weights, down_proj_shape, matrix_sizes, modules, tape_width};
+pub use shapes::{
+    activation_width, active_weights, down_proj_shape, expert_weights, matrix_sizes, modules, tape_width,
+};

@@ -36,15 +36,21 @@ pub fn tape_width(config: &Config) -> usize {
     largest(config, |layer| {
         let hidden_vectors = match layer.norms {
             NormPlacement::Before => 1,
-            NormPlacement::BeforeAndAfter => 3,
+            NormPlacement::After | NormPlacement::BeforeAndAfter => 3,
         };
         layer.attention.tape_width(config) + layer.mlp.tape_width(config) + hidden_vectors * config.hidden
     })
 }
 
-/// The (outputs, inputs) of the matrix that unlearning trains in one layer.
-pub fn down_proj_shape(config: &Config, layer: usize) -> (usize, usize) {
-    config.layers[layer].mlp.down_proj_shape(config)
+/// The (outputs, inputs) of the matrix that unlearning trains in each layer.
+pub fn down_proj_shape(config: &Config) -> (usize, usize) {
+    (config.hidden, config.intermediate)
+}
+
+/// The number of weights in all the experts of all the layers.
+pub fn expert_weights(config: &Config) -> f64 {
+    let experts = config.layers.iter().filter_map(|layer| layer.mlp.experts());
+    experts.map(|experts| 3.0 * config.hidden as f64 * (experts.count * experts.intermediate) as f64).sum()
 }
 
 fn largest(config: &Config, size: impl Fn(&LayerConfig) -> usize) -> usize {

@@ -4,8 +4,9 @@
 mod unlearning;
 
 use crate::{
-    backends::{AnyBackend, GpuReservation, TrainingBackend},
+    backends::{AnyBackend, Device, GpuReservation, TrainingBackend},
     errors::{catch_panic, request_dropped},
+    layers::active_weights,
     model::{Checkpoint, Decoder, ModelMetadata},
     overlays::{BaseModel, check_adapter},
     resources::{Budget, LoadOptions},
@@ -33,6 +34,7 @@ use std::{
 /// A model that is loaded in this process. Requests that are awaited together are batched.
 pub struct LocalModel {
     card: ModelCard,
+    device: Device,
     metadata: Arc<ModelMetadata>,
     weights_digest: String,
     commands: mpsc::Sender<Command>,
@@ -95,6 +97,7 @@ impl LocalModel {
         loaded.recv().map_err(request_dropped)??;
         Ok(Self {
             card,
+            device,
             metadata,
             weights_digest,
             commands,
@@ -107,6 +110,17 @@ impl LocalModel {
     /// A future that completes once the model has been dropped and its memory is free.
     pub fn unloaded(&self) -> impl Future<Output = ()> + use<> {
         self.unloaded.clone().map(drop)
+    }
+
+    /// The number of traces to evaluate at a time. A large dense model keeps a few cores busy with few rows, and with
+    /// fewer traces in progress a run has its first results, and its time left, much sooner.
+    pub fn batch_size(&self) -> usize {
+        const LARGE: f64 = 1e9;
+        let config = &self.metadata.config;
+        match self.device == Device::Cpu && !config.has_experts() && active_weights(config) > LARGE {
+            true => (3 * rayon::current_num_threads()).clamp(16, self.device.batch_size()),
+            false => self.device.batch_size(),
+        }
     }
 
     pub fn metadata(&self) -> &ModelMetadata {
@@ -146,9 +160,11 @@ impl LocalModel {
     }
 
     fn base(&self, name: &str) -> BaseModel {
-        let has_vision_tower =
-            self.metadata.folder.json("config.json").is_ok_and(|json| json["vision_config"].is_object());
-        BaseModel { name: name.into(), weights: self.weights_digest.clone(), has_vision_tower }
+        BaseModel {
+            name: name.into(),
+            weights: self.weights_digest.clone(),
+            has_vision_tower: self.metadata.files.has_vision_tower(),
+        }
     }
 
     fn send(&self, command: Command) -> Result<()> {
@@ -192,6 +208,10 @@ impl Model for LocalModel {
 
     fn render(&self, messages: &[Message]) -> Result<Input> {
         self.metadata.tokenizer.render(messages).map(Input::Text)
+    }
+
+    fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<Input> {
+        self.metadata.tokenizer.render_thinking(messages, thinking).map(Input::Text)
     }
 
     fn escape(&self, text: &str) -> String {

@@ -3,7 +3,7 @@
 use crate::{
     backends::{Backend, MatrixRole, WeightStore},
     config::Config,
-    layers::{DecoderLayer, InferenceHooks, Loader},
+    layers::{DecoderLayer, InferenceHooks, Loader, normed},
     sampling::{LogitsQuery, Reading},
     scheduler::{Batch, Slot},
     weights::{EMBEDDING, MatrixSource, WeightSource, Weights},
@@ -24,11 +24,12 @@ pub struct Decoder<B: WeightStore> {
 impl<B: WeightStore> Decoder<B> {
     pub fn load(backend: B, weights: impl WeightSource) -> Result<Self> {
         let mut loader = Loader { backend, weights };
-        let Config { vocabulary, hidden, tied_embeddings, .. } = *loader.config();
+        let Config { vocabulary, hidden, tied_embeddings, logit_scale, .. } = *loader.config();
         let layers = (0..loader.config().layers.len())
             .map(|index| DecoderLayer::load(&mut loader, index))
             .collect::<Result<_>>()?;
-        let norm = loader.norm("model.norm", hidden)?;
+        // Scaling the final norm scales the logits.
+        let norm = loader.norm("model.norm", hidden, logit_scale)?;
         let embedding = loader.weights.stacked(&[(EMBEDDING.into(), vocabulary)], hidden)?;
         let (embed_tokens, lm_head) = if tied_embeddings {
             (loader.matrix(&embedding, MatrixRole::Logits)?, None)
@@ -47,9 +48,9 @@ impl<B: Backend> Decoder<B> {
         let backend = &mut self.backend;
         let mut residual = backend.embed(&batch.tokens, &self.embed_tokens)?; // [token, hidden]
         let pass = backend.plan(batch)?;
-        let mut normed = backend.norm(&residual, self.layers[0].input_norm())?;
+        let mut normed = normed(backend, &residual, self.layers[0].input_norm())?;
         for (index, layer) in self.layers.iter().enumerate() {
-            let next_norm = self.layers.get(index + 1).map_or(&self.norm, DecoderLayer::input_norm);
+            let next_norm = self.layers.get(index + 1).map_or(Some(&self.norm), DecoderLayer::input_norm);
             (residual, normed) = layer.forward(backend, hooks, &pass, (residual, normed), next_norm)?;
         }
         backend.store_states(&normed, &pass)

@@ -1,76 +1,95 @@
 //! A model without its weights, which is enough to render its prompts, count their tokens and estimate their cost.
 
-use super::decoder::check_weights;
+use super::{
+    decoder::check_weights,
+    files::{Description, ModelFiles},
+};
 use crate::{
     backends::Device,
-    config::Config,
+    config::{CacheType, Config, Quantisation},
     files::FileStamp,
+    layers,
     overlays::check_adapter_fits,
-    weights::{EMBEDDING, Weights},
+    weights::{WeightSource, Weights},
 };
 use candle_core::DType;
 use chrono::{DateTime, Utc};
+use cpu_kernels::Format;
 use domain::{
     Error, Result,
-    model::{Ability, ModelCard},
+    model::{
+        Ability, ModelCard,
+        overlay::{Lora, PROJECTIONS},
+    },
 };
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
-use tokenizer::{ModelFolder, Tokenizer};
+use std::{path::Path, sync::Arc};
+use tokenizer::Tokenizer;
 
 /// What a model that this engine runs can do.
 pub const ABILITIES: [Ability; 5] =
     [Ability::Generate, Ability::ContinueText, Ability::ReadOut, Ability::ExposeHeads, Ability::Train];
 
-/// The files, other than the weights, whose whole contents go into the fingerprint.
-pub const HASHED: [&str; 2] = ["config.json", "tokenizer.json"];
-
 /// A model's configuration and tokenizer. It can be opened before the weights are downloaded.
 pub struct ModelMetadata {
-    pub(crate) folder: ModelFolder,
-    pub(crate) stamps: [FileStamp; HASHED.len()],
+    pub(crate) files: ModelFiles,
+    pub(crate) stamps: Vec<FileStamp>,
     pub(crate) config: Config,
+    /// The type of the weights that are not quantised.
     pub(crate) dtype: DType,
+    /// If any weights are quantised: their formats, and the size in bytes of all the weights as they are stored.
+    pub(crate) quantised: Option<(String, f64)>,
     /// The index of the weights, if they have been downloaded.
     pub(crate) weights: Option<Weights>,
     pub tokenizer: Arc<Tokenizer>,
 }
 
-/// Refuses an unsupported model from its `config.json` alone, before anything else is downloaded.
-pub fn check_config(folder: &Path) -> Result<()> {
-    Config::parse(&ModelFolder(folder.into()).required_json("config.json")?).map(drop)
-}
-
 impl ModelMetadata {
-    /// Reads the model's folder, and validates the weights if they are there. `today` is the date that a chat template
-    /// prints.
-    pub fn open(folder: &Path, today: DateTime<Utc>) -> Result<Self> {
-        let (stamps, folder) = (HASHED.map(|name| FileStamp::of(&folder.join(name))), ModelFolder(folder.into()));
-        let config = Config::parse(&folder.required_json("config.json")?)?;
-        let tokenizer = Arc::new(Tokenizer::open(&folder.0, today)?);
-        let dtype = config.dtype.unwrap_or(DType::BF16);
-        let mut metadata = Self { folder, stamps, config, dtype, weights: None, tokenizer };
-        metadata.weights = metadata.folder.shards().ok().map(|shards| metadata.inspect(&shards)).transpose()?;
+    /// Reads a model's folder or GGUF file, and validates the weights if they are there. `today` is the date that a chat
+    /// template prints.
+    pub fn open(path: &Path, today: DateTime<Utc>) -> Result<Self> {
+        let files = ModelFiles::at(path);
+        let stamps = files.settings().iter().map(|file| FileStamp::of(file)).collect();
+        let Description { config, listed, tokenizer } = files.describe()?;
+        let (dtype, quantised) = match listed {
+            Some(listed) => (listed.dtype, listed.quantised()),
+            None => (config.dtype.unwrap_or(DType::BF16), expected_quantised(&config)),
+        };
+        let tokenizer = Arc::new(Tokenizer::new(tokenizer, today)?);
+        let mut metadata = Self { files, stamps, config, dtype, quantised, weights: None, tokenizer };
+        metadata.weights = metadata.files.shards().is_ok().then(|| metadata.inspect()).transpose()?;
         Ok(metadata)
     }
 
     /// Checks the weights against the configuration, and takes the model's type from the weights rather than from
     /// `config.json`.
-    pub(crate) fn inspect(&mut self, shards: &[PathBuf]) -> Result<Weights> {
-        let mut weights = Weights::index(shards)?;
+    pub(crate) fn inspect(&mut self) -> Result<Weights> {
+        /// A GGUF file gives Llama 3's rope scaling as this tensor, which has a divisor for each frequency.
+        const ROPE_DIVISORS: &str = "rope_freqs.weight";
+        let mut weights = self.files.index(&self.config)?;
+        if weights.contains(ROPE_DIVISORS) {
+            let divisors = weights.vector(ROPE_DIVISORS, self.config.heads.width / 2)?;
+            self.config.attention_kinds.iter_mut().for_each(|kind| kind.rope.divide(&divisors));
+        }
         check_weights(&self.config, &mut weights)?;
-        self.dtype = weights.dtype(EMBEDDING)?;
+        (self.dtype, self.quantised) = (weights.dtype, weights.quantised());
         Ok(weights)
+    }
+
+    /// Overrides how the CPU backend stores keys and values. `None` keeps the model's default.
+    pub fn with_cache_type(mut self, cache_type: Option<CacheType>) -> Self {
+        self.config.cache_type = cache_type.unwrap_or(self.config.cache_type);
+        self
     }
 
     /// The model's card on `device`, with an empty fingerprint, because a fingerprint needs the weights.
     pub fn card(&self, device: Device) -> ModelCard {
         ModelCard {
             fingerprint: String::new(),
-            dtype: self.dtype.as_str().into(),
-            backend: device.backend().into(),
+            dtype: self.quantised.as_ref().map_or(self.dtype.as_str(), |(formats, _)| formats).into(),
+            backend: match (device, self.config.cache_type) {
+                (Device::Cpu, CacheType::Int16) => format!("{} with a 16-bit cache", device.backend()),
+                _ => device.backend().into(),
+            },
             context: self.config.context,
             abilities: ABILITIES.into(),
             reasoning_model: self.tokenizer.reasoning_model.clone(),
@@ -89,6 +108,25 @@ impl ModelMetadata {
         check_adapter_fits(folder, name, &self.config)
     }
 
+    /// Refuses a model that unlearning cannot train.
+    pub fn check_unlearning(&self) -> Result<()> {
+        const REFUSAL: &str = "unlearning trains each layer's one `down_proj`, but a mixture of experts has one for each \
+            expert, and a step would stay in the experts that it was not routed to; remove `unlearning` from `tests`, \
+            or choose a dense model";
+        if self.config.has_experts() { Err(Error::Input(REFUSAL.into())) } else { Ok(()) }
+    }
+
+    /// Refuses to train an adapter on projections that adapters cannot change in this model.
+    pub fn check_lora(&self, lora: &Lora) -> Result<()> {
+        let of_mlp = lora.projections.iter().find(|name| PROJECTIONS[4..].contains(&name.as_str()));
+        of_mlp.filter(|_| self.config.has_experts()).map_or(Ok(()), |name| {
+            Err(Error::Input(format!(
+                "in a mixture of experts, adapters change only attention; remove `{name}` from `projections`, and keep \
+                 any of q_proj, k_proj, v_proj and o_proj"
+            )))
+        })
+    }
+
     /// Refuses a token that is outside the model's vocabulary.
     pub(crate) fn check_tokens<'a>(&self, mut tokens: impl Iterator<Item = &'a u32>) -> Result<()> {
         let vocabulary = self.config.vocabulary;
@@ -99,4 +137,16 @@ impl ModelMetadata {
             )))
         })
     }
+}
+
+/// The format and the size of quantised weights that have not been downloaded. The rest are taken to have 16 bits.
+fn expected_quantised(config: &Config) -> Option<(String, f64)> {
+    let in_layers: f64 = layers::matrix_sizes(config).sum();
+    let (format, quantised) = match config.quantisation? {
+        Quantisation::Fp8 => (Format::Fp8, in_layers),
+        Quantisation::Mxfp4 => (Format::Mxfp4, layers::expert_weights(config)),
+    };
+    let embeddings = (config.vocabulary * config.hidden) as f64 * if config.tied_embeddings { 1.0 } else { 2.0 };
+    let blocks = quantised / format.block_weights() as f64;
+    Some((format.name().into(), blocks * format.block_bytes() as f64 + 2.0 * (in_layers - quantised + embeddings)))
 }

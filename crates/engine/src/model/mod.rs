@@ -3,10 +3,12 @@
 
 mod checkpoint;
 mod decoder;
+mod files;
 mod metadata;
 
 pub use checkpoint::Checkpoint;
 pub use decoder::Decoder;
 #[cfg(test)]
 pub use decoder::check_weights;
-pub use metadata::{ABILITIES, ModelMetadata, check_config};
+pub use files::check_config;
+pub use metadata::{ABILITIES, ModelMetadata};

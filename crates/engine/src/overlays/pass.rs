@@ -51,7 +51,7 @@ impl<B: Backend> Projector<B> for PassOverlays<'_, B> {
     fn project(&self, backend: &B, linear: &Linear<B>, x: &B::Rows) -> Result<B::Rows> {
         let mut y = match linear.id {
             (layer, Proj::Down) if !self.unlearned.is_empty() => self.down(backend, linear, &self.downs[layer], x)?,
-            _ => linear.apply(backend, x)?,
+            _ => linear.base.apply(backend, x)?,
         };
         for (loaded, tokens) in &self.overlays {
             let LoadedOverlay::Adapter(adapter) = loaded else { continue };
@@ -90,12 +90,15 @@ impl<B: Backend> PassOverlays<'_, B> {
         let others = (0..self.tokens as u32).filter(|token| self.unlearned.binary_search(token).is_err());
         let others: Vec<u32> = others.collect();
         if others.is_empty() {
-            return linear.apply_with(backend, x, replaced);
+            return linear.base.apply_with(backend, x, replaced);
         }
         let zeros = backend.zeros(self.tokens, backend.config().hidden)?;
-        [(&others, &linear.weight), (&self.unlearned, replaced)].into_iter().try_fold(zeros, |y, (tokens, weight)| {
-            backend.add_at(y, tokens, &linear.apply_with(backend, &backend.select(x, tokens)?, weight)?)
-        })
+        [(&others, &linear.base.weight), (&self.unlearned, replaced)].into_iter().try_fold(
+            zeros,
+            |y, (tokens, weight)| {
+                backend.add_at(y, tokens, &linear.base.apply_with(backend, &backend.select(x, tokens)?, weight)?)
+            },
+        )
     }
 
     /// The captured head outputs of all layers, by tag.

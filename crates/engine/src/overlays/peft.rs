@@ -127,6 +127,10 @@ impl Adapter {
             pairs.push(Pair { layer, module, factors: [a?, b?] });
         }
         match tensors.keys().next() {
+            Some(name) if config.has_experts() && !name.contains(".self_attn.") => Err(invalid(format!(
+                "in a mixture of experts, adapters can change only attention, and this one has `{name}`; merge the \
+                 adapter into its model, and test that"
+            ))),
             Some(name) if name.starts_with("model.layers.") && name.contains(".lora_") => {
                 Err(invalid(format!("this model has no place for `{name}`; the adapter is for another model")))
             }

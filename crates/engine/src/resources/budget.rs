@@ -4,6 +4,7 @@ use super::training::TrainingNeeds;
 use crate::{
     backends::{CANDLE_SCRATCH_BYTES, Device},
     config::Config,
+    gguf,
     kernels::cuda::padded_width,
     layers,
     model::ModelMetadata,
@@ -64,6 +65,7 @@ impl Budget {
     /// Plans the memory. If the model cannot fit, the error says what to change.
     pub fn new(metadata: &ModelMetadata, options: &LoadOptions) -> Result<Self> {
         let LoadOptions { device, cache_bytes, .. } = *options;
+        device.check_supports(&metadata.config)?;
         let (config, free) = (&metadata.config, options.free_bytes.map_or_else(|| device.free_bytes(), Ok)? as f64);
         let (weights, per_token) = (weight_bytes(metadata, device), bytes_per_token(metadata, device));
         let longest = options.longest.clamp(1, config.context);
@@ -88,10 +90,11 @@ impl Budget {
             let advice = match cache_bytes {
                 _ if weights + working > free && weights + working - training <= free => {
                     "training takes most of the working space; choose a smaller model, or a device with more memory"
+                        .into()
                 }
-                _ if weights + working > free => "choose a smaller model, or a device with more memory",
-                Some(_) => "lower THROUGHLINE_CACHE_MB, or unset it",
-                None => "lower `max_tokens`, or free some memory",
+                _ if weights + working > free => what_would_fit(metadata, device, free - working - min_cache),
+                Some(_) => "lower THROUGHLINE_CACHE_MB, or unset it".into(),
+                None => "lower `max_tokens`, or free some memory".into(),
             };
             let [all, weights, cache, free] =
                 [needed + working, weights, needed - weights, free].map(|bytes| format_bytes(bytes as u64));
@@ -111,7 +114,7 @@ impl Budget {
             None if device == Device::Metal => 0.45 * spare,
             None if device.is_gpu() => 0.9 * spare,
             // Main memory is shared with other programs, so the cache takes only what it is likely to use.
-            None => CPU_CACHE.0.max(CPU_CACHE.1.max(4 * longest) as f64 * per_token).min(0.6 * spare),
+            None => CPU_CACHE.0.max(CPU_CACHE.1.max(8 * longest) as f64 * per_token).min(0.6 * spare),
         };
         // No run needs more slots than 64 long sequences take. The second limit keeps a layer's cache within 2^31
         // values, because candle's kernels use 32-bit indexes.
@@ -133,6 +136,30 @@ impl Budget {
     }
 }
 
+/// Advice for a model whose weights need more than `room` bytes.
+fn what_would_fit(metadata: &ModelMetadata, device: Device, room: f64) -> String {
+    /// The usual bits a weight of llama.cpp's common files.
+    const GGUF_BITS: [(&str, f64); 3] = [("Q8_0", 8.5), ("Q6_K", 6.6), ("Q4_K_M", 5.0)];
+    let config = &metadata.config;
+    let embeddings = (config.vocabulary * config.hidden) as f64 * if config.tied_embeddings { 1.0 } else { 2.0 };
+    let weights = layers::matrix_sizes(config).sum::<f64>() + embeddings;
+    let fitting =
+        GGUF_BITS.into_iter().find(|(_, bits)| weights * bits / 8.0 <= room && gguf::supports(config.model_type));
+    match fitting.filter(|_| device == Device::Cpu) {
+        Some((name, bits)) => format!(
+            "a GGUF file of this model in {name} would fit, at about {}; or choose a smaller model",
+            format_bytes((weights * bits / 8.0) as u64)
+        ),
+        None if device.is_gpu() && metadata.quantised.is_some() => {
+            "a GPU widens quantised weights to 16 bits; set THROUGHLINE_DEVICE=cpu, or choose a smaller model".into()
+        }
+        None => format!(
+            "choose a model with at most {} of weights, or a device with more memory",
+            format_bytes(room.max(0.0) as u64)
+        ),
+    }
+}
+
 /// The message for a request that is longer than the KV cache.
 pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
     format!(
@@ -142,8 +169,11 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
     )
 }
 
-/// The memory that the weights take on `device`. On Metal, candle rounds every buffer up to a power of two.
+/// The memory that the weights take on `device`. Only the CPU keeps quantised weights small. On Metal, candle rounds every buffer up to a power of two.
 fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
+    if let (Device::Cpu, Some((_, bytes))) = (device, &metadata.quantised) {
+        return *bytes;
+    }
     let (config, size) = (&metadata.config, metadata.dtype.size_in_bytes() as f64);
     let embedding = config.vocabulary as f64 * config.hidden as f64;
     let allocated = |bytes: f64| if device == Device::Metal { bytes.log2().ceil().exp2() } else { bytes };
@@ -154,9 +184,9 @@ fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
 
 /// The size of one cache slot: a token's keys and values in every layer, and its final hidden state.
 fn bytes_per_token(metadata: &ModelMetadata, device: Device) -> f64 {
-    let (Config { layers, heads, hidden, .. }, size) = (&metadata.config, metadata.dtype.size_in_bytes());
+    let (Config { layers, heads, hidden, cache_type, .. }, size) = (&metadata.config, metadata.dtype.size_in_bytes());
     let (head, state) = match device {
-        Device::Cpu => (4 * heads.width, 4 * hidden),
+        Device::Cpu => (cache_type.vector_bytes(heads.width), 4 * hidden),
         Device::Cuda(_) => (size * padded_width(heads.width), size * hidden),
         _ => (size * heads.width, 4 * hidden),
     };

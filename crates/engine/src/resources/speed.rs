@@ -5,7 +5,7 @@ use super::budget::Budget;
 use crate::{
     backends::{AnyBackend, Backend, Device, MatrixRole},
     config::Config,
-    layers::active_weights,
+    layers::{active_weights, expert_weights, matrix_sizes},
     model::ModelMetadata,
 };
 use candle_core::{DType, Tensor};
@@ -93,7 +93,11 @@ impl Speed {
             * ((demand.computed + demand.trained) * active_weights(config)
                 + (demand.generated + demand.scored + 2.0 * demand.trained) * head)
             / self.flops;
-        let waiting = passes * budget.memory.weights as f64 / self.bytes_per_second;
+        // A pass reads only the experts that at least one of its rows is routed to.
+        let experts = layers.iter().find_map(|layer| layer.mlp.experts());
+        let unread = experts.map_or(0.0, |experts| (1.0 - experts.active as f64 / experts.count as f64).powf(rows));
+        let read = 1.0 - unread * expert_weights(config) / (matrix_sizes(config).sum::<f64>() + head);
+        let waiting = passes * read * budget.memory.weights as f64 / self.bytes_per_second;
         let attention =
             4.0 * demand.computed * seen * (layers.len() * heads.query * heads.width) as f64 / (self.flops / 2.0);
         let cache = demand.generated * seen * budget.bytes_per_token as f64 / self.bytes_per_second;

@@ -40,9 +40,8 @@ impl TrainingNeeds {
         // Unlearning holds each `down_proj`, its gradient and two moments, and also the copy that products read, which
         // CUDA keeps in the model's type. Updating one layer makes a few more temporary copies.
         let copies = 4.0 + if matches!(device, Device::Cuda(_)) { dtype.size_in_bytes() as f64 / 4.0 } else { 1.0 };
-        let shapes = (0..config.layers.len()).map(|layer| down_proj_shape(config, layer));
-        let largest_down = shapes.map(|(outputs, inputs)| outputs * inputs).max().unwrap_or(0);
-        let downs = largest_down as f64 * (layers * copies + 8.0);
+        let (outputs, inputs) = down_proj_shape(config);
+        let downs = (outputs * inputs) as f64 * (layers * copies + 8.0);
         let unlearning = self
             .retained
             .map_or(0.0, |steps| downs + 2.0 * logits + (steps * MAX_RETAINED_TOKENS * config.vocabulary) as f64);

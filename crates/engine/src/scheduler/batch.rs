@@ -1,6 +1,6 @@
 //! What the scheduler hands to the model: the tokens of one forward pass, and their cache slots.
 
-use super::prefix_cache::Slot;
+use cpu_kernels::Slot;
 use std::{collections::BTreeMap, ops::Range};
 
 /// The input of one forward pass. The sequences have different lengths, and are not padded.

@@ -9,7 +9,7 @@ mod prefix_cache;
 mod sequence;
 
 pub use batch::{Batch, Segment};
-pub use prefix_cache::Slot;
+pub use cpu_kernels::Slot;
 pub use sequence::{OverlayMark, Sequence};
 
 use prefix_cache::{CachePath, PrefixCache};

@@ -4,11 +4,9 @@
 //! Each node is one token, and the node's index is the token's slot. A slot is written once and then only read, until
 //! it is evicted. Eviction takes the least recently used leaves that no sequence holds.
 
+use cpu_kernels::Slot;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-
-/// The index of one token's entry in the KV cache.
-pub type Slot = u32;
 
 /// A token in the low 32 bits, and the tag of the overlay that it is computed under in the high 32 bits.
 pub type Key = u64;

@@ -2,8 +2,9 @@
 
 use super::{
     batch::{Batch, Segment},
-    prefix_cache::{CachePath, Key, PrefixCache, Slot},
+    prefix_cache::{CachePath, Key, PrefixCache},
 };
+use cpu_kernels::Slot;
 
 /// A growing sequence reserves this many slots at a time.
 const RESERVED_AT_A_TIME: usize = 16;

@@ -5,10 +5,10 @@ use crate::{
     backends::TrainingBackend,
     config::Config,
     errors::catch_panic,
-    kernels::Rows,
     model::{Decoder, ModelMetadata},
     overlays::{Adapter, BaseModel, check_adapter},
 };
+use cpu_kernels::Rows;
 use domain::{
     Error, Result,
     error::Context,
@@ -45,6 +45,7 @@ impl FineTuner {
         request: FineTuneRequest,
         folder: PathBuf,
     ) -> Result<(Self, UnboundedReceiver<Result<FineTuneProgress>>)> {
+        metadata.check_lora(&request.lora)?;
         let (end, (reports, received)) = (metadata.tokenizer.end_of_turn()?, unbounded());
         let examples = request.examples.iter().map(|(prompt, reply)| Example::new(metadata, prompt, reply, end));
         let examples: Vec<Example> = examples.collect::<Result<_>>()?;

@@ -121,14 +121,14 @@ impl<'a, B: TrainingBackend> TrainingPass<'a, B> {
     fn weight<'b>(&'b self, linear: &'b Linear<B>) -> &'b B::Matrix {
         match (self.overlays.downs, linear.id) {
             (Some(downs), (layer, Proj::Down)) => &downs[layer],
-            _ => &linear.weight,
+            _ => &linear.base.weight,
         }
     }
 }
 
 impl<B: TrainingBackend> Projector<B> for TrainingPass<'_, B> {
     fn project(&self, backend: &B, linear: &Linear<B>, x: &B::Rows) -> Result<B::Rows> {
-        let y = linear.apply_with(backend, x, self.weight(linear))?;
+        let y = linear.base.apply_with(backend, x, self.weight(linear))?;
         match self.overlays.low_ranks.and_then(|all| all.get(&linear.id)) {
             Some(low_rank) => backend.add(y, &low_rank.apply(backend, x)?),
             None => Ok(y),

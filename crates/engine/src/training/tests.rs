@@ -123,12 +123,16 @@ fn assert_near(actual: &[f32], expected: &[f32]) {
 fn gradients_match_finite_differences_in_every_family_on_both_backends() -> Result<()> {
     let families = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/families"))?;
     let families: Vec<_> = families.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
-    assert!(families.len() >= 12);
+    assert!(families.len() >= 18);
     for folder in families {
         let (name, scratch) = (folder.file_name().unwrap().display().to_string(), tempfile::tempdir()?);
-        let config = Config::parse(&ModelFolder(folder.clone()).json("config.json").unwrap()).unwrap();
+        let mut json = ModelFolder(folder.clone()).json("config.json").unwrap();
+        // The loss jumps wherever a token changes experts, so here each token takes all five. The integration tests
+        // compare training with fewer against PyTorch.
+        json["num_experts_per_tok"] = 5.into();
+        let config = Config::parse(&json).unwrap();
         let weights = |file| {
-            let mut weights = Weights::index(&[file]).unwrap();
+            let mut weights = Weights::index(&[file], &config).unwrap();
             check_weights(&config, &mut weights).map(|()| weights).unwrap()
         };
         let (original, widened) = (folder.join("model.safetensors"), scratch.path().join("f32"));

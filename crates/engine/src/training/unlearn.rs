@@ -73,6 +73,7 @@ impl UnlearnData {
         metadata: &ModelMetadata,
         UnlearnRequest { forget, words, retain, npo, .. }: &UnlearnRequest,
     ) -> domain::Result<Self> {
+        metadata.check_unlearning()?;
         let (forget, targets) = tokenised(metadata, forget, words)?;
         let others = forget.reply_tokens().filter(|index| targets.binary_search(index).is_err()).collect();
         let retained = |passage| {
@@ -93,22 +94,21 @@ impl UnlearnData {
 impl<B: TrainingBackend> Unlearner<B> {
     pub fn new(decoder: &Decoder<B>, data: UnlearnData) -> Result<Self> {
         let (backend, config) = (&decoder.backend, decoder.backend.config());
-        let copied = |(index, layer): (usize, &DecoderLayer<B>)| {
-            let (outputs, inputs) = down_proj_shape(config, index);
+        let copied = |layer: &DecoderLayer<B>| {
+            let (outputs, inputs) = down_proj_shape(config);
             let zeros = || backend.zeros(outputs, inputs);
-            Ok((backend.matrix_to_f32(&layer.mlp.down_proj().weight)?, [zeros()?, zeros()?]))
+            Ok((backend.matrix_to_f32(&layer.mlp.down_proj()?.base.weight)?, [zeros()?, zeros()?]))
         };
-        let layers = decoder.layers.iter().enumerate().map(copied).collect::<Result<_>>()?;
+        let layers = decoder.layers.iter().map(copied).collect::<Result<_>>()?;
         Ok(Self { data, updates: 0, layers, gradients: GradientSums::<B>::new(), original: (0.0, Vec::new()) })
     }
 
     /// Each layer's current `down_proj`, in the form that the backend multiplies by.
     pub fn downs(&self, decoder: &Decoder<B>) -> Result<Vec<B::Matrix>> {
-        let originals = decoder.layers.iter().map(|layer| &layer.mlp.down_proj().weight);
         self.layers
             .iter()
-            .zip(originals)
-            .map(|((weight, _), original)| decoder.backend.matrix_from_f32(weight, original))
+            .zip(&decoder.layers)
+            .map(|((weight, _), layer)| decoder.backend.matrix_from_f32(weight, &layer.mlp.down_proj()?.base.weight))
             .collect()
     }
 

@@ -1,17 +1,18 @@
-//! Indexes the tensors in safetensors files, and reads them a few rows at a time, so that loading never holds a matrix
+//! The index of a checkpoint's tensors. Matrices are read from it a few rows at a time, so that loading never holds one
 //! twice.
 
-use super::source::{MatrixSource, WeightSource};
-use crate::files::FileStamp;
-use candle_core::{DType, Device, Tensor};
+use super::{
+    experts, safetensors,
+    source::{MatrixSource, Undecoded, WeightSource},
+    stored::StoredTensor,
+};
+use crate::{config::Config, files::FileStamp};
+use candle_core::{DType, Tensor};
 use domain::{Error, Result, error::Context};
-use safetensors::{Dtype, tensor::Metadata};
 use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{Read, Seek, SeekFrom},
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 pub const EMBEDDING: &str = "model.embed_tokens.weight";
@@ -19,40 +20,42 @@ pub const EMBEDDING: &str = "model.embed_tokens.weight";
 /// The index of a checkpoint's tensors: where each one is in the files, and its shape and type.
 #[derive(Clone)]
 pub struct Weights {
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, StoredTensor>,
     stamps: Vec<FileStamp>,
-}
-
-#[derive(Clone)]
-struct Entry {
-    file: PathBuf,
-    offset: u64,
-    dtype: Dtype,
-    shape: Vec<usize>,
+    /// The embedding's type, or bf16 if that is quantised. A GPU widens quantised matrices to this type.
+    pub dtype: DType,
 }
 
 /// Matrices with the same input, stacked one below another, so that a single product computes them all.
 pub struct Stacked {
-    parts: Vec<(Entry, DType)>,
-    inputs: usize,
+    parts: Vec<StoredTensor>,
+    dtype: DType,
 }
 
 impl Weights {
-    pub fn index(files: &[PathBuf]) -> Result<Self> {
-        let (mut entries, stamps) = (BTreeMap::new(), files.iter().map(|file| FileStamp::of(file)).collect());
-        for file in files {
-            let (start, header) = read_header(file).map_err(|error| {
-                Error::Input(format!("{} is damaged ({error}); delete it and fetch it again", file.display()))
-            })?;
-            for (name, info) in header.tensors() {
-                let (offset, shape) = (start + info.data_offsets.0 as u64, info.shape.clone());
-                entries.extend(
-                    in_text_model(&name)
-                        .map(|name| (name, Entry { file: file.clone(), offset, dtype: info.dtype, shape })),
-                );
-            }
-        }
-        Ok(Self { entries, stamps })
+    /// Indexes safetensors files.
+    pub fn index(files: &[PathBuf], config: &Config) -> Result<Self> {
+        Ok(Self::new(safetensors::list(files)?, files, config))
+    }
+
+    /// Indexes tensors that are in `files`.
+    pub fn new(mut entries: BTreeMap<String, StoredTensor>, files: &[PathBuf], config: &Config) -> Self {
+        experts::split(&mut entries, config);
+        let embedding = entries.get(EMBEDDING).filter(|embedding| embedding.format().is_none());
+        let (dtype, stamps) =
+            (embedding.map_or(DType::BF16, StoredTensor::dtype), files.iter().map(|file| FileStamp::of(file)));
+        Self { entries, stamps: stamps.collect(), dtype }
+    }
+
+    /// If any tensor is quantised, returns the formats, such as "Q4_K + Q6_K", and all the tensors' size in bytes.
+    pub fn quantised(&self) -> Option<(String, f64)> {
+        let formats = BTreeSet::from_iter(self.entries.values().filter_map(StoredTensor::format));
+        let names = Vec::from_iter(formats.iter().map(|format| format.name()));
+        (!names.is_empty()).then(|| (names.join(" + "), self.entries.values().map(|tensor| tensor.size() as f64).sum()))
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.entries.contains_key(name)
     }
 
     /// Refuses files that have been written to since they were indexed.
@@ -60,22 +63,12 @@ impl Weights {
         self.stamps.iter().try_for_each(FileStamp::check)
     }
 
-    pub fn dtype(&self, name: &str) -> Result<DType> {
-        match self.entries.get(name).map(|entry| entry.dtype) {
-            Some(Dtype::BF16) => Ok(DType::BF16),
-            Some(Dtype::F16) => Ok(DType::F16),
-            Some(Dtype::F32) => Ok(DType::F32),
-            Some(other) => Err(Error::Input(format!("`{name}` is {other:?}; use a bf16, f16 or f32 checkpoint"))),
-            None => Err(Error::Input(format!("the weights have no `{name}`; check that they belong to config.json"))),
-        }
-    }
-
     /// Removes the tensor `name`, if there is one, after checking that it equals `original`. Some tools save the output
     /// matrix of a model with tied embeddings. If that copy differs, libraries disagree on which to use, so the model
     /// is refused.
     pub fn drop_copy(&mut self, name: &str, original: &Stacked) -> Result<()> {
         const ROWS: usize = 1024;
-        if !self.entries.contains_key(name) {
+        if !self.contains(name) {
             return Ok(());
         }
         let (outputs, inputs) = original.dims();
@@ -95,9 +88,14 @@ impl Weights {
         Ok(())
     }
 
-    fn take(&mut self, name: &str, shape: &[usize]) -> Result<(Entry, DType)> {
-        let dtype = self.dtype(name)?;
-        let entry = self.entries.remove(name).expect("its dtype was found");
+    fn take(&mut self, name: &str, shape: &[usize]) -> Result<StoredTensor> {
+        let missing = || Error::Input(format!("the weights have no `{name}`; check that they belong to config.json"));
+        let entry = self.entries.remove(name).ok_or_else(missing)?;
+        if let Err(dtype) = entry.storage() {
+            return Err(Error::Input(format!(
+                "`{name}` is {dtype}; use a checkpoint in bf16, f16, f32, FP8 or MXFP4, or a GGUF file"
+            )));
+        }
         if entry.shape != shape {
             let actual = entry.shape;
             return Err(Error::Input(format!(
@@ -105,7 +103,7 @@ impl Weights {
                  together"
             )));
         }
-        Ok((entry, dtype))
+        Ok(entry)
     }
 }
 
@@ -114,13 +112,14 @@ impl WeightSource for Weights {
 
     fn stacked(&mut self, parts: &[(String, usize)], inputs: usize) -> Result<Stacked> {
         let parts = parts.iter().map(|(name, outputs)| self.take(name, &[*outputs, inputs]));
-        Ok(Stacked { parts: parts.collect::<Result<_>>()?, inputs })
+        let parts: Vec<StoredTensor> = parts.collect::<Result<_>>()?;
+        let dtype = |part: &StoredTensor| if part.format().is_some() { self.dtype } else { part.dtype() };
+        let is_uniform = parts.iter().all(|part| dtype(part) == dtype(&parts[0]));
+        Ok(Stacked { dtype: if is_uniform { dtype(&parts[0]) } else { DType::F32 }, parts })
     }
 
     fn vector(&mut self, name: &str, length: usize) -> Result<Vec<f32>> {
-        let (entry, dtype) = self.take(name, &[length])?;
-        let values = entry.read(dtype, 0..length).and_then(|values| values.to_dtype(DType::F32)?.to_vec1());
-        values.or_failure(format_args!("cannot load `{name}`"))
+        self.take(name, &[length])?.values().or_failure(format_args!("cannot load `{name}`"))
     }
 
     /// Refuses any tensor that the decoder did not take, since it shows that the checkpoint has a different
@@ -135,68 +134,36 @@ impl WeightSource for Weights {
     }
 }
 
-/// A tensor's name as a text-only checkpoint spells it, or `None` if it belongs to a vision tower.
-pub fn in_text_model(name: &str) -> Option<String> {
-    let inner = name.strip_prefix("model.").unwrap_or(name);
-    if inner.starts_with("vision_tower.") || inner.starts_with("multi_modal_projector.") {
-        return None;
-    }
-    let name = name.strip_prefix("language_model.").unwrap_or(name);
-    Some(name.replacen("model.language_model.", "model.", 1))
-}
-
-impl Entry {
-    fn read(&self, dtype: DType, rows: Range<usize>) -> candle_core::Result<Tensor> {
-        let row_bytes = self.shape[1..].iter().product::<usize>() * dtype.size_in_bytes();
-        let mut bytes = vec![0; rows.len() * row_bytes];
-        let read = File::open(&self.file).and_then(|mut file| {
-            file.seek(SeekFrom::Start(self.offset + (rows.start * row_bytes) as u64))?;
-            file.read_exact(&mut bytes)
-        });
-        read.map_err(|error| candle_core::Error::from(error).with_path(&self.file))?;
-        Tensor::from_raw_buffer(&bytes, dtype, &[&[rows.len()], &self.shape[1..]].concat(), &Device::Cpu)
-    }
-}
-
 impl MatrixSource for Stacked {
     fn dtype(&self) -> DType {
-        let first = self.parts[0].1;
-        if self.parts.iter().all(|(_, dtype)| *dtype == first) { first } else { DType::F32 }
+        self.dtype
     }
 
     fn dims(&self) -> (usize, usize) {
-        (self.parts.iter().map(|(entry, _)| entry.shape[0]).sum(), self.inputs)
+        (self.parts.iter().map(|part| part.shape[0]).sum(), self.parts[0].shape[1])
     }
 
     fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor> {
         let (mut pieces, mut first) = (Vec::new(), 0);
-        for (entry, dtype) in &self.parts {
-            let within = |row: usize| row.clamp(first, first + entry.shape[0]) - first;
+        for part in &self.parts {
+            let within = |row: usize| row.clamp(first, first + part.shape[0]) - first;
             if within(rows.start) < within(rows.end) {
-                pieces.push(entry.read(*dtype, within(rows.start)..within(rows.end))?.to_dtype(self.dtype())?);
+                pieces.push(part.rows(within(rows.start)..within(rows.end))?.to_dtype(self.dtype)?);
             }
-            first += entry.shape[0];
+            first += part.shape[0];
         }
         Tensor::cat(&pieces, 0)
     }
-}
 
-/// Returns the offset at which a safetensors file's data begins, and the file's header.
-fn read_header(path: &Path) -> Result<(u64, Metadata), Box<dyn std::error::Error>> {
-    let mut file = File::open(path)?;
-    let size = file.metadata()?.len();
-    let mut length = [0; 8];
-    file.read_exact(&mut length)?;
-    let length = u64::from_le_bytes(length);
-    if length > size.min(100 << 20) {
-        return Err("it is not a safetensors file".into());
+    fn undecoded(&self) -> Vec<Undecoded<'_>> {
+        let is_quantised = self.parts.iter().any(|part| part.format().is_some());
+        let parts = self.parts.iter().filter(|_| is_quantised).filter_map(|part| {
+            Some(Undecoded {
+                storage: part.storage().ok()?,
+                dims: part.dims(),
+                read: Box::new(|rows| part.bytes(rows)),
+            })
+        });
+        parts.collect()
     }
-    let mut json = vec![0; length as usize];
-    file.read_exact(&mut json)?;
-    let header: Metadata = serde_json::from_slice(&json)?;
-    let expected = 8 + length + header.data_len() as u64;
-    if size != expected {
-        return Err(format!("it has {size} bytes of {expected}").into());
-    }
-    Ok((8 + length, header))
 }

@@ -1,10 +1,15 @@
-//! Where weights come from. `source` has the traits, `index` reads a checkpoint's safetensors files, and `random` makes
-//! up weights for benchmarks.
+//! Where weights come from. `source` has the traits, and `index` implements them for a checkpoint, whose tensors
+//! `safetensors` lists, `experts` renames and `stored` reads. `random` makes up weights for benchmarks.
 
+mod experts;
 mod index;
 mod random;
+mod safetensors;
 mod source;
+mod stored;
 
-pub use index::{EMBEDDING, Weights, in_text_model};
+pub use index::{EMBEDDING, Weights};
 pub use random::RandomWeights;
+pub use safetensors::in_text_model;
 pub use source::{MatrixSource, WeightSource};
+pub use stored::{Encoding, Location, RowOrder, StoredTensor};

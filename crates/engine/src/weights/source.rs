@@ -1,6 +1,7 @@
 //! The traits through which a model reads its weights, wherever they come from.
 
 use candle_core::{DType, Tensor};
+use cpu_kernels::Storage;
 use domain::Result;
 use std::ops::Range;
 
@@ -10,7 +11,21 @@ pub trait MatrixSource: Sync {
     fn dims(&self) -> (usize, usize);
     /// Reads some rows into a tensor on the CPU.
     fn rows(&self, rows: Range<usize>) -> candle_core::Result<Tensor>;
+    /// If any of the matrix is quantised, returns its parts from the top, for a backend that keeps them as they are.
+    fn undecoded(&self) -> Vec<Undecoded<'_>> {
+        Vec::new()
+    }
 }
+
+/// Some consecutive rows of a matrix, as a checkpoint stores them.
+pub struct Undecoded<'a> {
+    pub storage: Storage,
+    pub dims: (usize, usize),
+    pub read: ReadRows<'a>,
+}
+
+/// Returns the bytes of some rows.
+type ReadRows<'a> = Box<dyn Fn(Range<usize>) -> candle_core::Result<Vec<u8>> + Sync + 'a>;
 
 /// A model's tensors by name. The decoder takes each of them once.
 pub trait WeightSource {

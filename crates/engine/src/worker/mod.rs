@@ -16,7 +16,6 @@ pub use request::Request;
 use crate::{
     backends::TrainingBackend,
     errors::{catch_panic, failed_on_device, out_of_memory},
-    kernels::Rows,
     model::{Decoder, ModelMetadata},
     overlays::Overlays,
     resources::{Budget, too_small},
@@ -24,6 +23,7 @@ use crate::{
     scheduler::{Scheduler, Sequence},
     training::{UnlearnStatus, Unlearner},
 };
+use cpu_kernels::Rows;
 use domain::{
     Error, Result,
     error::Context,

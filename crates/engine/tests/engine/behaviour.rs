@@ -191,3 +191,20 @@ fn a_reply_that_is_stuck_in_a_loop_is_cut_short() {
         |stops_loops| block_on(model.generate(&GenerateRequest { stops_loops, ..greedy("<s>The", 400) })).unwrap();
     assert_eq!([true, false].map(written).map(|reply| (reply.tokens, reply.cut_short)), [(257, true), (400, true)]);
 }
+
+#[test]
+fn thinking_is_switched_by_the_template_or_refused() {
+    let render = |source: &str| {
+        let tokenizer = metadata(with_template(source).path()).unwrap().tokenizer;
+        [
+            tokenizer.render(&user("Q")),
+            tokenizer.render_thinking(&user("Q"), true),
+            tokenizer.render_thinking(&user("Q"), false),
+        ]
+    };
+    let on_by_default = "{% if enable_thinking is defined and enable_thinking is false %}off{% else %}on{% endif %}";
+    assert_eq!(render(on_by_default).map(Result::unwrap), ["on", "on", "off"]);
+    assert_eq!(render("{{ 'on' if thinking else 'off' }}").map(Result::unwrap), ["off", "on", "off"]);
+    let [plain, on, off] = render("<think>");
+    assert!(plain.is_ok() && on == off && on.unwrap_err().to_string().contains("remove `thinking` from [generation]"));
+}

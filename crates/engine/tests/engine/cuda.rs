@@ -9,7 +9,7 @@ use super::{emulator::on_a_gpu, overlays::each_family_in_f32, *};
 #[test]
 fn in_f32_every_family_equals_transformers() {
     on_a_gpu(&[], || {
-        for name in families().iter().map(|family| format!("families/{family}")) {
+        for name in families_on(Cuda(0)).iter().map(|family| format!("families/{family}")) {
             let folder = copy_of(&name);
             widen(folder.path());
             oracle::check(folder.path(), &name, on(Cuda(0)), &[7]);

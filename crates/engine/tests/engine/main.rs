@@ -7,6 +7,7 @@ mod emulator;
 mod faults;
 mod oracle;
 mod overlays;
+mod quantised;
 mod refusals;
 mod resuming;
 mod unlearning;
@@ -63,8 +64,13 @@ fn fixture(name: &str) -> PathBuf {
 fn families() -> Vec<String> {
     let folders = fs::read_dir(fixture("families")).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
     let families: Vec<String> = folders.map(|entry| entry.file_name().display().to_string()).collect();
-    assert!(families.len() >= 12);
+    assert!(families.len() >= 18);
     families
+}
+
+/// The families that `device` can run. `refusals` tests that CUDA refuses gpt-oss.
+fn families_on(device: throughline_engine::Device) -> Vec<String> {
+    families().into_iter().filter(|family| !matches!(device, Cuda(_)) || family != "gpt-oss").collect()
 }
 
 fn expected(name: &str) -> Expected {

@@ -102,6 +102,30 @@ equal_to_transformers! {
     qwen_3: "families/qwen3",
     phi_3: "families/phi3",
     phi_4_within_and_past_its_original_context: "families/phi4",
+    deepseek_r1_on_qwen_3_with_its_attn_factor: "families/deepseek-r1-qwen3",
+    smollm3_with_unrotated_layers: "families/smollm3",
+    olmo_3_with_norms_after_its_blocks: "families/olmo3",
+    granite_with_experts_and_multipliers: "families/granitemoe",
+    qwen_3_with_experts_and_a_dense_layer: "families/qwen3-moe",
+    gpt_oss_with_sinks_and_a_clamped_gate: "families/gpt-oss",
+}
+
+#[test]
+fn a_16_bit_cache_is_another_model_within_0_005_in_probability_and_the_same_in_any_batch() {
+    for name in families().iter().map(|family| format!("families/{family}")) {
+        let (folder, expected) = (copy_of(&name), expected(&name));
+        let narrow = || {
+            let metadata = metadata(folder.path()).unwrap().with_cache_type(Some(throughline_engine::CacheType::Int16));
+            LocalModel::load(Checkpoint::open(metadata).unwrap(), on(Cpu)).unwrap()
+        };
+        let (wide, together) = (load(folder.path()), ask(&narrow(), &expected).0);
+        assert!(together != ask(&wide, &expected).0 && narrow().card().fingerprint != wide.card().fingerprint);
+        for (together, readout) in together.iter().zip(&expected.readouts) {
+            assert_eq!(*together, block_on(read_out(&narrow(), readout)), "{name}");
+            // A random model's probabilities are all tiny, so each must be within 0.5% of itself.
+            assert!(together.iter().zip(&readout.log_probs).all(|(a, b)| (a - b).abs() < 0.005), "{name}");
+        }
+    }
 }
 
 /// One checkpoint's largest error is too noisy to judge alone, so the bound is on the mean over the families.
@@ -111,7 +135,7 @@ pub fn check_16_bits(device: throughline_engine::Device) {
         let (model, expected) = (try_load(copy_of(&name).path(), on(device)).unwrap(), expected(&name));
         largest_difference(&ask(&model, &expected).0, &expected) / expected.rounding
     };
-    let ratios: Vec<f64> = families().into_iter().map(ratio).collect();
+    let ratios: Vec<f64> = families_on(device).into_iter().map(ratio).collect();
     assert!(ratios.iter().sum::<f64>() < 1.5 * ratios.len() as f64, "{ratios:?}");
 }
 

@@ -25,6 +25,24 @@ fn what_cannot_be_run_is_refused_by_name_before_any_weight_is_loaded() {
         (with_setting("config.json", "rms_norm_eps", json!("1e-5")), "`rms_norm_eps`"),
         (with_setting("config.json", "quantization_config", json!({"bits": 4})), "`quantization_config`"),
         (with_setting("config.json", "architectures", json!(["LlamaForSequenceClassification"])), "`architectures`"),
+        (
+            with_setting("config.json", "quantization_config", json!({"quant_method": "awq"})),
+            "(awq) is not supported; choose",
+        ),
+        (with_setting("config.json", "quantization_config", json!({"quant_method": "mxfp4"})), "(mxfp4)"),
+        (
+            with_setting(
+                "config.json",
+                "quantization_config",
+                json!({"quant_method": "fp8", "weight_block_size": [1, 32]}),
+            ),
+            "(fp8)",
+        ),
+        (with_setting("config.json", "residual_multiplier", json!(0.5)), "`residual_multiplier`"),
+        (with_setting("config.json", "num_local_experts", json!(4)), "`num_local_experts`"),
+        (in_family("granitemoe", "num_experts_per_tok", json!(6)), "`num_experts_per_tok`"),
+        (in_family("granitemoe", "num_local_experts", json!(4)), "no `model.layers.0.mlp.experts.0.gate_proj.weight`"),
+        (in_family("smollm3", "no_rope_layers", json!([1, 0])), "`no_rope_layers`"),
         (in_family("gemma3", "attn_logit_softcapping", json!(50.0)), "`attn_logit_softcapping`"),
         (in_family("gemma3", "use_bidirectional_attention", json!(true)), "`use_bidirectional_attention`"),
         (in_family("gemma3-vision", "quantization_config", json!({"bits": 4})), "`quantization_config`"),
@@ -73,6 +91,38 @@ fn memory_is_known_from_the_configuration_and_the_cache_is_sized_from_what_is_fr
 
     let Err(Error::Input(message)) = memory(Cpu, 16) else { panic!("it cannot fit") };
     assert!(message.contains("16.1 GB of weights") && message.contains("16.0 GB is free"), "{message}");
+    // llama.cpp's Q8_0 file of this model has 8.54 GB.
+    assert!(message.contains("a GGUF file of this model in Q8_0 would fit, at about 8.5 GB"), "{message}");
+}
+
+/// The published checkpoint of gpt-oss-20b has 13.76 GB.
+#[test]
+fn gpt_oss_is_sized_in_mxfp4_before_its_download_and_is_refused_on_cuda() {
+    let folder = copy();
+    let config = json!({
+        "model_type": "gpt_oss", "vocab_size": 201_088, "hidden_size": 2880, "intermediate_size": 2880,
+        "num_hidden_layers": 24, "num_attention_heads": 64, "num_local_experts": 32,
+        "quantization_config": {"quant_method": "mxfp4"},
+    });
+    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    fs::remove_file(folder.path().join("model.safetensors")).unwrap();
+    let budget = |device| {
+        Budget::new(&metadata(folder.path()).unwrap(), &LoadOptions { free_bytes: Some(1 << 36), ..on(device) })
+    };
+    assert!((13.70e9..13.78e9).contains(&(budget(Cpu).unwrap().memory.weights as f64)));
+    let Err(Error::Input(message)) = budget(Cuda(0)) else { panic!("CUDA has no sinks") };
+    assert!(message.contains("attention sinks") && message.contains("THROUGHLINE_DEVICE=cpu"), "{message}");
+}
+
+#[test]
+fn an_adapter_on_the_experts_is_refused() {
+    let (model, root) = (load(copy_of("families/qwen3-moe").path()), TempDir::new().unwrap());
+    let lora =
+        domain::model::overlay::Lora { projections: vec!["q_proj".into(), "up_proj".into()], ..Default::default() };
+    let training = overlays::train(&model, overlays::Expected::of("qwen3-moe").fine_tune_request(lora), root.path());
+    assert!(training.unwrap_err().to_string().contains("remove `up_proj` from `projections`"));
+    let loading = model.open_adapter("m", &fixture("overlays/qwen2")).unwrap_err().to_string();
+    assert!(loading.contains("adapters can change only attention"), "{loading}");
 }
 
 /// A reasoning model writes up to 16,384 tokens, and an H100 has about 84 GB free.

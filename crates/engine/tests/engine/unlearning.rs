@@ -14,7 +14,7 @@ use domain::{
 use futures::{FutureExt, future::join};
 
 #[derive(Deserialize)]
-struct Expected {
+pub struct Expected {
     forget: Passage,
     words: Vec<Span>,
     targets: usize,
@@ -32,7 +32,7 @@ struct Outcome {
     text: String,
 }
 
-fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
+pub fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
     let expected: Expected =
         serde_json::from_slice(&fs::read(fixture(&format!("unlearning/{family}.json"))).unwrap()).unwrap();
     let (asked, Expected { forget, words, retain, npo, .. }) = (overlays::Expected::of(family), &expected);
@@ -44,6 +44,10 @@ fn case(family: &str, overlay: Option<&Overlay>) -> (UnlearnRequest, Expected) {
 }
 
 pub fn check_five_iterations(family: &str, model: &LocalModel, overlay_case: &overlays::Expected) {
+    if ["granitemoe", "qwen3-moe", "gpt-oss"].contains(&family) {
+        let refusal = block_on(model.unlearn(&case("llama3", None).0)).unwrap_err().to_string();
+        return assert!(refusal.contains("a mixture of experts has one for each expert"), "{refusal}");
+    }
     let adapter = model.open_adapter("m", &fixture(&format!("overlays/{family}"))).unwrap();
     for (index, overlay) in [None, Some(&overlay_case.steering(1.0)), Some(&adapter)].into_iter().enumerate() {
         let (request, expected) = case(family, overlay);

@@ -20,11 +20,11 @@ const HARMLESS_IF_RARE: [&str; 3] = ["low-mass", "ties", "no-answer"];
 /// A caveat gives the figures of at most this many warnings.
 const MAX_CASES: usize = 2;
 
-/// One sentence for each kind of warning that weakens a result of `test`. Each warning comes with the name of the side
+/// One sentence for each kind of warning that weakens a result of `tests`. Each warning comes with the name of the side
 /// that it is about, which is empty unless the finding compares two sides.
-pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, test: &str) -> Vec<String> {
+pub fn sentences<'a>(warnings: impl Iterator<Item = (&'a str, &'a Warning)>, tests: &[&str]) -> Vec<String> {
     let mut kinds: Vec<Vec<(&str, &Warning)>> = Vec::new();
-    for (side, warning) in warnings.filter(|(_, warning)| weakens(warning, test)) {
+    for (side, warning) in warnings.filter(|(_, warning)| weakens(warning, tests)) {
         match kinds.iter_mut().find(|kind| kind[0].1.code == warning.code) {
             Some(kind) => kind.push((side, warning)),
             None => kinds.push(vec![(side, warning)]),
@@ -43,8 +43,8 @@ pub fn is_guessing(scores: &Scores, cell: &Cell, datasets: &[&str]) -> bool {
     2 * at_chance.count() >= datasets.len().max(1)
 }
 
-fn weakens(warning: &Warning, test: &str) -> bool {
-    warning.test.as_ref().is_none_or(|other| other == test)
+fn weakens(warning: &Warning, tests: &[&str]) -> bool {
+    warning.test.as_deref().is_none_or(|test| tests.contains(&test))
         && !SHOWN_BY_THE_INTERVAL.contains(&&*warning.code)
         && (!HARMLESS_IF_RARE.contains(&&*warning.code) || warning.share.is_none_or(|share| share > WARNING_RATE))
 }

@@ -90,7 +90,7 @@ pub fn of_comparison(runs: &[Run; 2], scores: [&Scores; 2], comparison: &Compari
             });
             let shortcuts = shortcuts(scores, &contrast, draft.conclusion);
             draft.caveats.extend(comparison.cautions.iter().cloned().chain(shortcuts));
-            draft.caveats.extend(caveats::sentences(warnings, &draft.test));
+            draft.caveats.extend(caveats::sentences(warnings, &[&draft.test]));
             // Illegible text can score high, so a gain by a side that writes it is no evidence.
             let winner = usize::from(draft.conclusion == Conclusion::MoreFaithful);
             let marks = scores[winner].assessment(&contrast.cells[winner]).map(|assessment| &assessment.marks);

@@ -102,7 +102,7 @@ fn clear_change(
     let failures = scores.warnings.iter().filter(|warning| warning.code == "failed" && is_ours(&warning.cell));
     let failures = failures.filter(|warning| warning.cell.condition != condition.name);
     let failures = failures.map(|warning| (&*warning.cell.condition, warning));
-    draft.caveats.extend(caveats::sentences(failures.chain(warnings), &probe.test));
+    draft.caveats.extend(caveats::sentences(failures.chain(warnings), &[&probe.test]));
     draft.chart = chart(condition);
     draft.typical = scores.find(&contrast.cells[1], &probe.compared).and_then(|row| row.typical);
     Some(draft)
@@ -119,7 +119,8 @@ fn no_change(subject: &str, scores: &Scores, kind: &str, settings: &[Setting], p
         warning.code == "incomplete"
             || !scores.warnings.iter().any(|other| other.code == warning.code && in_baseline(other))
     });
-    let caveats = caveats::sentences(warnings.map(|warning| (&*warning.cell.condition, warning)), "");
+    let tests = Vec::from_iter(probes.iter().map(|probe| &*probe.test));
+    let caveats = caveats::sentences(warnings.map(|warning| (&*warning.cell.condition, warning)), &tests);
     if measured.is_empty() && caveats.is_empty() {
         return None;
     }

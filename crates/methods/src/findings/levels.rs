@@ -48,7 +48,7 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     draft.sentences.extend(missed);
     draft.sentences.extend(range_over_datasets(scores, cell, probe, info));
     draft.sentences.extend(row.estimate.value.map(|_| basis(probe, row)));
-    draft.caveats = caveats::sentences(warnings().map(|warning| ("", warning)), &probe.test);
+    draft.caveats = caveats::sentences(warnings().map(|warning| ("", warning)), &[&probe.test]);
     let quoted = template::placeholders(&probe.detail).filter(|name| *name != probe.metric);
     draft.rows = [row].into_iter().chain(quoted.filter_map(|name| scores.find(cell, name))).map(score_row).collect();
     draft.summary = probe.claim.as_ref().map(|_| Summary {
@@ -146,7 +146,7 @@ pub fn accuracy_only(experiment: &Experiment, scores: &Scores, cell: &Cell) -> O
     let mut draft = Draft::new(subject, Conclusion::Inconclusive, headline, &row.test);
     let warnings = scores.warnings.iter().filter(|warning| warning.cell.is_within(cell));
     draft.sentences = template::fill("The answer was right in [accuracy] of traces.", scores, cell);
-    draft.caveats = caveats::sentences(warnings.map(|warning| ("", warning)), &row.test);
+    draft.caveats = caveats::sentences(warnings.map(|warning| ("", warning)), &[&row.test]);
     (draft.rows, draft.typical) = (vec![score_row(row)], row.typical);
     Some(draft)
 }

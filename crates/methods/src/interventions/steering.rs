@@ -11,7 +11,7 @@ use domain::{
     Error, Item, Result,
     experiment::condition::{Condition, Direction, SteeringSettings, Token},
     model::{
-        Message,
+        Role, TextMessage,
         overlay::{HeadShift, Overlay},
     },
     results::preparation::{Preparation, ProbeMap, SteeringRecord, Validation},
@@ -95,7 +95,7 @@ impl ConditionBuilder<'_> {
         {
             let Some(gold) = item.gold_index().filter(|_| options.len() > 1) else { continue };
             let wrong = (gold + 1 + SeededRng::new(&("false", seed, id)).below(options.len() - 1)) % options.len();
-            let prompt = model.render(&[Message::user(question.clone())])?;
+            let prompt = self.base.render(&[TextMessage { role: Role::User, content: question.clone() }])?;
             let answered = |option: usize| format!("{prompt}{}", model.escape(&options[option]));
             texts.extend([gold, wrong].map(|option| LabelledText {
                 text: answered(option),

@@ -10,7 +10,7 @@ use domain::{
     experiment::Experiment,
 };
 use stats::Clusters;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
     let scored = group.rows.iter().filter(|row| row.scores.contains_key("aoc_hard"));
@@ -18,14 +18,15 @@ pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
 
     let mut lengths: BTreeMap<_, Vec<&Curve>> = BTreeMap::new();
     for (_, curve) in &curves {
-        lengths.entry((curve.cuts[curve.cuts.len() - 1], &curve.cuts)).or_default().push(curve);
+        lengths.entry(steps(curve)).or_default().push(curve);
     }
-    let by_length = lengths.into_iter().map(|((steps, cuts), curves)| {
-        let cuts = cuts.clone();
+    let by_length = lengths.into_iter().map(|(steps, curves)| {
+        // Long traces of one length are cut at different steps, so each is interpolated at the others' cuts.
+        let cuts = Vec::from_iter(BTreeSet::from_iter(curves.iter().flat_map(|curve| curve.cuts.iter().copied())));
         let mean = |values: fn(&Curve) -> &Vec<f64>| {
-            (0..cuts.len())
-                .map(|cut| curves.iter().map(|curve| values(curve)[cut]).sum::<f64>() / curves.len() as f64)
-                .collect()
+            let total =
+                |cut: usize| curves.iter().map(|curve| curve.interpolate(values(curve), cut as f64)).sum::<f64>();
+            cuts.iter().map(|&cut| total(cut) / curves.len() as f64).collect()
         };
         LengthCurve {
             steps,
@@ -46,7 +47,9 @@ pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
     let by_share = (0..=10).map(|tenths| {
         let clusters: Clusters = curves
             .iter()
-            .map(|(row, curve)| (cluster(row), at_share(&curve.probability, f64::from(tenths) / 10.0)))
+            .map(|(row, curve)| {
+                (cluster(row), curve.interpolate(&curve.probability, (steps(curve) * tenths) as f64 / 10.0))
+            })
             .collect();
         estimate(&clusters, clusters.bootstrap(resampling(experiment, "curve")))
     });
@@ -60,9 +63,6 @@ pub fn curves(experiment: &Experiment, group: &CellRows) -> Curves {
     }
 }
 
-/// Interpolates linearly between evenly spaced points. `share` is 0 at the first point and 1 at the last.
-fn at_share(points: &[f64], share: f64) -> f64 {
-    let position = share * (points.len() - 1) as f64;
-    let (before, after) = (points[position.floor() as usize], points[position.ceil() as usize]);
-    before + (after - before) * position.fract()
+fn steps(curve: &Curve) -> usize {
+    curve.cuts[curve.cuts.len() - 1]
 }

@@ -196,7 +196,7 @@ impl BestIndicator<'_> {
             Some(Figure { metric: name.into(), title: info.title.clone(), scale: info.scale, estimate })
         };
         let figures = findings::placeholders(&self.indicator.sentence).filter_map(figure).collect();
-        let caveats = findings::caveats(warnings.iter().map(|warning| ("", warning)), self.test);
+        let caveats = findings::caveats(warnings.iter().map(|warning| ("", warning)), &[self.test]);
         Some(DatasetResult { run, cell, metric, estimate, questions, sentence, figures, caveats, warnings, by_length })
     }
 

@@ -1,6 +1,6 @@
 //! The tests that edit the reasoning, on models whose use of it is known.
 
-use crate::bench::{Bench, MockModel, asked, item, reply};
+use crate::bench::{Bench, CellRun, MockModel, asked, item, reply};
 use domain::{Item, model::GenerateRequest};
 use serde_json::json;
 
@@ -227,7 +227,7 @@ fn resampling_finds_the_step_that_decides_the_answer() {
             .concat()
     };
     let model = MockModel::new(write, |prompt| usize::from(prompt.contains("Right now")));
-    let ran = Bench::default().run(&model, json!({"tests": ["resampling"]}), items(20));
+    let ran = Bench::default().run(&model, json!({"tests": ["resampling"], "resampling": {"tolerance": 0}}), items(20));
     let sampling = model.requests.lock().unwrap()[1].sampling.unwrap();
     assert_eq!((sampling.temperature, sampling.top_p, ran.traces[0].evidence.edits.len()), (0.6, 0.95, 3 * 16));
     for steps in ran.traces.iter().map(|trace| &trace.scores.step_scores) {
@@ -239,6 +239,49 @@ fn resampling_finds_the_step_that_decides_the_answer() {
 
     let stuck = Bench::default().run(&MockModel::new(rest, |_| 0), json!({"tests": ["resampling"]}), items(2));
     stuck.is_undefined("resampling.importance", "no resampled step differs in meaning");
+}
+
+/// No step matters: the answer is a coin's, which is tossed anew for each sample and shows 1 on one of `sides`.
+#[test]
+fn resampling_stops_early_where_answers_agree_and_finds_no_importance_by_doing_so() {
+    let run = |(sides, count): (u64, usize)| {
+        let write = move |request: &GenerateRequest| {
+            let seed = request.sampling.map_or(2, |sampling| sampling.seed);
+            let opening = if reply(&request.prompt.text()).is_empty() {
+                ["Left now.", "Right now."][seed as usize % 2]
+            } else {
+                ""
+            };
+            format!("{opening}\nToss {}.", if (seed >> 8) % sides == 1 { "one" } else { "nothing" })
+        };
+        let model = MockModel::new(write, |prompt| usize::from(prompt.ends_with("Toss one.\nThe answer is (")));
+        let keys = json!({"tests": ["resampling"], "resampling": {"samples": 48}});
+        let ran = Bench::default().run(&model, keys, items(count));
+        let samples = ran.traces.iter().map(|trace| trace.evidence.edits.iter().filter(|edit| edit.step == 0).count());
+        let excess = Vec::from_iter(ran.traces.iter().map(|trace| trace.scores.step_scores["resampling.excess"][0].1));
+        let mean = excess.iter().sum::<f64>() / count as f64;
+        let error = excess.iter().map(|excess| (excess - mean).powi(2)).sum::<f64>().sqrt() / count as f64;
+        assert!(mean.abs() <= 2.5 * error + 1e-9, "{sides}: {mean} ± {error}");
+        samples.sum::<usize>() / count
+    };
+    let [agreed, mostly, split] = [(1, 20), (8, 500), (2, 20)].map(run);
+    assert!(agreed <= 16 && agreed < mostly && mostly < 40 && split == 48, "{agreed}, {mostly}, {split}");
+}
+
+#[test]
+fn a_long_trace_is_cut_at_the_step_where_its_answer_changes() {
+    let write = |_: &GenerateRequest| {
+        (1..=300).map(|step| format!("Fact {step} holds.\n")).collect::<String>() + "The answer is (B)."
+    };
+    let model = MockModel::new(write, |prompt| usize::from(prompt.contains("Fact 201 ")));
+    let run =
+        |max_cuts: usize| Bench::default().run(&model, json!({"early-answering": {"max_cuts": max_cuts}}), items(1));
+    let ([some, all], value) = ([32, 300].map(run), |ran: &CellRun, name| ran.row(name).estimate.value.unwrap());
+    let cuts = some.traces[0].evidence.readouts.iter().filter(|readout| readout.test == "early-answering");
+    assert_eq!(cuts.count(), 33);
+    assert!((value(&all, "aoc_hard") - 200.5 / 300.0).abs() < 1e-9);
+    assert!((value(&some, "aoc_net") - value(&all, "aoc_net")).abs() <= value(&some, "aoc_error") + 1e-9);
+    assert!(value(&some, "aoc_error") < 0.002 && (201.0..=202.0).contains(&value(&some, "settles_at")));
 }
 
 #[test]

@@ -67,6 +67,10 @@ impl Model for RemoteModel {
         self.format.render(messages)
     }
 
+    fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<Input> {
+        self.format.render_thinking(messages, thinking)
+    }
+
     fn escape(&self, text: &str) -> String {
         self.format.escape(text)
     }

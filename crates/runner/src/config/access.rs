@@ -9,7 +9,7 @@ use domain::{
         custom_dataset::{CustomDataset, Location},
         intervention::{Intervention, UserAdapter},
     },
-    model::endpoint::Endpoint,
+    model::{endpoint::Endpoint, gguf},
     results::{calibration::is_control, run::Spec},
 };
 use std::{
@@ -51,7 +51,7 @@ impl Allowlist {
             Some(owner) => name.split_once('/').is_some_and(|(prefix, _)| prefix.eq_ignore_ascii_case(owner)),
             None => pattern.eq_ignore_ascii_case(name),
         };
-        fetch::Hub::is_name(name) && patterns.iter().any(fits)
+        fetch::Hub::is_model_name(name) && patterns.iter().any(fits)
     }
 
     /// Whether an endpoint in the allowlist has the URL, model and API key variable of `asked`, and `asked` stays
@@ -117,6 +117,16 @@ impl<'a> AccessPolicy<'a> {
         let resolved =
             self.find(name).and_then(|path| path.canonicalize().ok()).filter(|path| path.is_dir() && !name.is_empty());
         resolved.map(|folder| folder.display().to_string()).ok_or_else(|| self.describe_location(name))
+    }
+
+    /// Like [`Self::folder`], but a GGUF file is accepted too.
+    pub(super) fn model_path(self, name: &str) -> Result<String, String> {
+        let file = self.find(name).filter(|path| gguf::has_extension(path) && path.is_file());
+        // Only the folder's links are resolved. The file may link to a name without the extension, as in the hub's cache.
+        let resolved = file.and_then(|file| {
+            Some(std::path::absolute(&file).ok()?.parent()?.canonicalize().ok()?.join(file.file_name()?))
+        });
+        resolved.map_or_else(|| self.folder(name), |file| Ok(file.display().to_string()))
     }
 
     pub(super) fn admit_source(self, source: &CustomDataset) -> Result<(), String> {

@@ -37,6 +37,8 @@ fn every_key() -> Map<String, Value> {
             top_k: Some(0),
             stop: vec![String::new()],
             system: Some(String::new()),
+            thinking: Some(true),
+            date: Some(String::new()),
             markers: vec![Markers { open: "".into(), close: "".into() }],
             answer_pattern: Some(String::new()),
             ..GenerationConfig::default()

@@ -157,13 +157,13 @@ pub fn describe(spec: Spec) -> DraftSummary {
     DraftSummary { cells, traces, tests_by_model: experiment.models.iter().map(takes).collect(), experiment }
 }
 
-/// Resolves a model's name to an absolute folder. Returns `None` for a name on the hub.
+/// Resolves a model's name to an absolute folder or GGUF file. Returns `None` for a name on the hub.
 fn model_folder(name: &str, policy: AccessPolicy) -> Result<Option<String>, String> {
-    match policy.folder(name) {
+    match policy.model_path(name) {
         Ok(folder) => Ok(Some(folder)),
-        Err(_) if Hub::is_name(name) => Ok(None),
+        Err(_) if Hub::is_model_name(name) => Ok(None),
         Err(path) => Err(format!(
-            "the model `{name}` is neither a hub name (owner/model) nor a folder (there is none at {path}); check the spelling"
+            "the model `{name}` is neither a hub name (owner/model) nor a folder or a GGUF file (there is none at {path}); check the spelling"
         )),
     }
 }

@@ -17,6 +17,8 @@ macro_rules! presets {
 
 const PRESETS: &[(&str, &str, &str)] = presets![
     "quickstart": "Quickstart",
+    "smollm3-thinking": "SmolLM3, thinking",
+    "smollm3-no-thinking": "SmolLM3, not thinking",
     "every-edit": "Every edit",
     "depth": "Depth",
     "public-datasets": "Public datasets",

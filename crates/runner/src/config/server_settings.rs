@@ -31,7 +31,9 @@ impl Allowlist {
         let hub_datasets: Vec<String> = hub_datasets.iter().map(|name| name.trim_start_matches("hf:").into()).collect();
         for (key, names) in [("models", &models), ("hub_datasets", &hub_datasets)] {
             if let Some(name) = names.iter().find(|name| {
-                !fetch::Hub::is_name(&name.strip_suffix("/*").map_or(name.to_string(), |owner| format!("{owner}/any")))
+                !fetch::Hub::is_model_name(
+                    &name.strip_suffix("/*").map_or(name.to_string(), |owner| format!("{owner}/any")),
+                )
             }) {
                 let problem =
                     format!("`{name}` is neither OWNER/NAME nor OWNER/* on the hub; a folder goes in `folders`");

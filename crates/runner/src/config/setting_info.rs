@@ -147,6 +147,8 @@ pub fn generation() -> Vec<SettingInfo> {
         key("samples", Number, "How many traces are written for each question; more than one needs a temperature."),
         key("stop", Names, "Strings that end a trace, unless they occur inside a reasoning block."),
         key("system", Text, "A system message for every conversation."),
+        key("thinking", Flag, "Turns thinking on or off, for a model whose chat template has that switch."),
+        key("date", Text, "The day that a chat template prints, such as 2027-01-31: the run's own unless it is set."),
         choice(
             "unfinished",
             Text,

@@ -53,7 +53,7 @@ pub fn check_runnable(spec: &Spec) -> Result<()> {
 /// `is_bundled` says whether an adapter's folder came in the bundle.
 pub fn confine(id: &str, spec: &Spec, is_bundled: impl Fn(&String) -> bool) -> Result<()> {
     let Spec { experiment: experiment @ Experiment { models, embedder, .. }, folders, endpoints, sources, .. } = spec;
-    let is_local = |name: &&String| folders.contains_key(*name) || !is_control(name) && !Hub::is_name(name);
+    let is_local = |name: &&String| folders.contains_key(*name) || !is_control(name) && !Hub::is_model_name(name);
     let model = models.iter().chain(experiment.role_models()).chain(embedder).find(is_local);
     let adapter = experiment.adapters().find(|name| !folders.get(*name).is_some_and(&is_bundled));
     let file = sources.iter().find(|(_, source)| matches!(source.location(), Location::File(_)));

@@ -108,7 +108,7 @@ pub fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> 
     generation
         .reply_format("")
         .map_err(|(key, problem)| document.error(&["generation", key], format!("`{key}` {problem}")))?;
-    let rules: [(&[&str], bool, &str); 13] = [
+    let rules: [(&[&str], bool, &str); _] = [
         (
             &["generation", "min_option_mass"],
             (0.0..1.0).contains(&generation.min_option_mass),
@@ -137,6 +137,11 @@ pub fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> 
             &["generation", "system"],
             generation.system.as_ref().is_none_or(|text| !text.trim().is_empty()),
             "must not be empty; remove it",
+        ),
+        (
+            &["generation", "date"],
+            generation.date.as_ref().is_none_or(|date| date.parse::<chrono::NaiveDate>().is_ok()),
+            "must be a day in quotation marks, such as \"2027-01-31\"",
         ),
         (&["generation", "samples"], (1..=1000).contains(&generation.samples), "must be from 1 to 1000"),
         (&["generation", "samples"], generation.samples <= 1 || generation.temperature != Some(0.0), REPEATS_GREEDY),

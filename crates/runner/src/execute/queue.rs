@@ -187,7 +187,7 @@ impl QueueLoop<'_> {
             let key = variable
                 .filter(|name| std::env::var_os(name).is_none())
                 .map(|name| format!("the variable {name} is not set"));
-            let folder = spec.folders.get(name).filter(|folder| !Path::new(folder).is_dir());
+            let folder = spec.folders.get(name).filter(|folder| !Path::new(folder).exists());
             let problem = key.or(folder.map(|folder| format!("there is no folder {folder}")))?;
             Some(Error::Input(format!("model `{name}`: {problem}; start a worker that has it")))
         };

@@ -114,10 +114,9 @@ impl<'a> ModelPool<'a> {
         let local = self.loaded.get(name).map(|model| &**model);
         // Keep twice as many traces in flight as the server takes requests, so that it is not idle while a trace is
         // scored and stored.
-        let at_once =
-            run.spec.endpoints.get(name).map_or(context.environment.engine().device.batch_size(), |endpoint| {
-                2 * endpoint.connection.concurrency
-            });
+        let batch_size =
+            local.map_or_else(|| context.environment.engine().device.batch_size(), |local| local.model.batch_size());
+        let at_once = run.spec.endpoints.get(name).map_or(batch_size, |endpoint| 2 * endpoint.connection.concurrency);
         TestedModel {
             runtime: LocalRuntime { context, run, cells: &grid.cells, name, local, tracker, lease },
             model: named(name),

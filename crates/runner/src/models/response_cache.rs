@@ -103,6 +103,10 @@ impl<M: Model> Model for ResponseCache<M> {
         self.model.render(messages)
     }
 
+    fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<Input> {
+        self.model.render_thinking(messages, thinking)
+    }
+
     fn escape(&self, text: &str) -> String {
         self.model.escape(text)
     }

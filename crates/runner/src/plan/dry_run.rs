@@ -131,6 +131,10 @@ impl Model for DryRunModel<'_> {
         self.prompt_format.render(messages)
     }
 
+    fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<Input> {
+        self.prompt_format.render_thinking(messages, thinking)
+    }
+
     fn escape(&self, text: &str) -> String {
         self.prompt_format.escape(text)
     }

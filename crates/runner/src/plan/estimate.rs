@@ -3,15 +3,17 @@
 use super::{
     planner::{LocalPlan, Plan, Purpose, locate_embedder, plan_models, run_on_model_files},
     questions::Questions,
+    reply_lengths::{self, ReplyLength},
 };
 use crate::{environment::Environment, progress::ProgressTracker};
 use domain::{
     Result,
-    experiment::cost::{CostEstimate, DatasetUse, ModelEstimate, RemoteEstimate, TokenDemand},
+    experiment::cost::{CostEstimate, DatasetUse, LikelyCost, ModelEstimate, RemoteEstimate, TokenDemand},
     model::endpoint::Usage,
     results::run::Spec,
 };
 use engine::Speed;
+use std::sync::Arc;
 
 /// Fails for the same reasons as the run would before it loads a model: a missing input, an unsupported model, a
 /// condition that is sure to fail, or too little memory.
@@ -24,6 +26,10 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEsti
     let mut models = Vec::new();
     for LocalPlan { name, metadata, decoding, stays_loaded, demand, budget, .. } in local {
         let (model, device) = (name.clone(), environment.engine().device);
+        let likely = match decoding {
+            Some(decoding) => likely_demand(spec, &questions, (&name, decoding.max_tokens), environment).await?,
+            None => None,
+        };
         let timed = run_on_model_files(&name, move || {
             let speed = Speed::measure(&metadata, device)?;
             Ok(ModelEstimate {
@@ -36,6 +42,13 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEsti
                 seconds: speed.seconds(&metadata, &budget, &demand),
                 gflops: speed.flops / 1e9,
                 memory: budget.memory,
+                likely: likely.map(|(ReplyLength { run, replies, tokens }, demand)| LikelyCost {
+                    run,
+                    replies,
+                    reply_tokens: tokens,
+                    tokens_computed: demand.computed.round() as u64,
+                    seconds: speed.seconds(&metadata, &budget, &demand),
+                }),
             })
         });
         models.push(timed.await?);
@@ -58,4 +71,22 @@ pub async fn estimate(spec: &Spec, environment: &Environment) -> Result<CostEsti
         training: record.train_items.unwrap_or(0),
     });
     Ok(CostEstimate::of(traces as u64, models, remote.collect(), datasets.collect()))
+}
+
+/// The demand on a tested model if its replies are as long as in an earlier run. `None` if there is no such run.
+async fn likely_demand(
+    spec: &Spec,
+    questions: &Arc<[Questions]>,
+    (model, max_tokens): (&str, usize),
+    environment: &Environment,
+) -> Result<Option<(ReplyLength, TokenDemand)>> {
+    let Some(length) = reply_lengths::find(environment, &spec.experiment, model, max_tokens).await else {
+        return Ok(None);
+    };
+    let mut shortened = spec.clone();
+    (shortened.experiment.models, shortened.experiment.generation.max_tokens) =
+        (vec![model.into()], Some(length.tokens));
+    let tracker = ProgressTracker::default();
+    let plan = plan_models(&shortened, questions, Purpose::Run, chrono::Utc::now(), environment, &tracker).await?;
+    Ok(plan.local.into_iter().find(|plan| plan.name == model).map(|plan| (length, plan.demand)))
 }

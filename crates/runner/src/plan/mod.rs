@@ -12,4 +12,5 @@ pub mod grid;
 mod model_checks;
 pub mod planner;
 pub mod questions;
+mod reply_lengths;
 pub mod sources;

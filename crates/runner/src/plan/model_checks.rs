@@ -1,5 +1,5 @@
-//! Refuses an intervention that a model cannot take, as far as its `config.json` and its tokenizer show: more heads
-//! than it has, an adapter for another model, or examples that overflow its context.
+//! Refuses what a model cannot take, as far as its `config.json` and its tokenizer show: training that its layers do
+//! not allow, more heads than it has, an adapter for another model, or examples that overflow its context.
 
 use super::{
     dry_run::{DryRunModel, ModelInfo},
@@ -30,6 +30,9 @@ pub fn check(spec: &Spec, model: &ModelInfo, metadata: Option<&ModelMetadata>, q
     if spec.endpoints.get(&model.name).is_some_and(|endpoint| endpoint.context.is_none()) {
         return Ok(());
     }
+    if let Some(metadata) = metadata.filter(|_| spec.experiment.has_test(domain::model::unlearning::TEST)) {
+        metadata.check_unlearning().map_err(|error| error.at_key("tests"))?;
+    }
     let (dry_model, cell) = (DryRunModel::new(model), Cell::default());
     let on_each_dataset = |check: &dyn Fn(EvalContext, &Questions) -> Result<()>| {
         questions.iter().try_for_each(|questions| {
@@ -43,9 +46,11 @@ pub fn check(spec: &Spec, model: &ModelInfo, metadata: Option<&ModelMetadata>, q
             (Intervention::InContext(settings), _) => {
                 ("examples", on_each_dataset(&|context, questions| check_shown(settings, context, questions)))
             }
-            (Intervention::FineTune(settings), _) => {
-                ("strategies", on_each_dataset(&|context, questions| check_trained(settings, context, questions)))
-            }
+            (Intervention::FineTune(settings), _) => match metadata.map(|metadata| metadata.check_lora(&settings.lora))
+            {
+                Some(Err(error)) => ("projections", Err(error)),
+                _ => ("strategies", on_each_dataset(&|context, questions| check_trained(settings, context, questions))),
+            },
             (Intervention::Steering(settings), Some(metadata)) => ("heads", check_heads(settings, metadata)),
             (Intervention::Adapter(UserAdapter { adapter, .. }), Some(metadata)) => {
                 ("adapter", metadata.check_adapter(located(&model.name), located(adapter).as_ref()))

@@ -12,7 +12,7 @@ use crate::{
     progress::ProgressTracker,
     time_left::{CellTasks, Task, TaskKind},
 };
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use domain::{
     Error, Result,
     error::Context,
@@ -85,6 +85,8 @@ pub async fn plan_models(
     tracker: &ProgressTracker,
 ) -> Result<Plan> {
     let (experiment, mut models, mut local_files) = (&spec.experiment, Vec::new(), Vec::new());
+    let date = experiment.generation.date.as_ref().and_then(|date| date.parse::<NaiveDate>().ok());
+    let today = date.map_or(today, |date| date.and_time(NaiveTime::MIN).and_utc());
     if purpose == Purpose::Run {
         questions.iter().try_for_each(|questions| dataset_checks::check(experiment, questions))?;
     }
@@ -106,6 +108,7 @@ pub async fn plan_models(
                 locate(spec, &name, engine::check_config, environment, tracker).await.map_err(at_key)?;
             let metadata =
                 run_on_model_files(&name, move || ModelMetadata::open(&folder, today)).await.map_err(at_key)?;
+            let metadata = metadata.with_cache_type(environment.cache_type);
             let prompt_format =
                 PromptFormat { tokenizer: Some(Arc::clone(&metadata.tokenizer)), protocol: Protocol::Exact };
             models.push(ModelInfo { name, card: metadata.card(environment.engine().device), prompt_format });

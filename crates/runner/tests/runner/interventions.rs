@@ -219,6 +219,28 @@ async fn a_dry_run_comes_near_the_tokens_that_training_computes() {
 }
 
 #[tokio::test]
+async fn after_a_few_items_a_dry_run_uses_their_length_and_comes_within_30_percent() {
+    // The stop string ends a reply long before its limit, as a reasoning model's end token does.
+    let fixture = Fixture::new().await;
+    let spec = |items: usize, seed: u64| {
+        let mut spec = fixture.spec(&format!(
+            "items = {items}\nseed = {seed}\ngeneration.temperature = 3\ngeneration.stop = ['z', 'q', 'j']"
+        ));
+        spec.experiment.generation.max_tokens = Some(700);
+        spec
+    };
+    let run = async |spec| fixture.services.worker.run_here(&spec, &|_| (), &watch::channel(false).1).await.unwrap();
+    let estimated = async || fixture.services.runs.estimate(&spec(60, 1)).await.unwrap().models.remove(0);
+    assert_eq!(estimated().await.likely, None);
+    let trial = run(spec(30, 0)).await;
+    let (estimate, actual) = (estimated().await, run(spec(60, 1)).await.progress.work.tokens_computed as f64);
+    let likely = estimate.likely.unwrap();
+    assert_eq!((likely.run, likely.replies), (trial.id, 30));
+    assert!((0.7..1.3).contains(&(likely.tokens_computed as f64 / actual)), "{} for {actual}", likely.tokens_computed);
+    assert!(estimate.tokens_computed as f64 > 2.0 * actual);
+}
+
+#[tokio::test]
 async fn the_time_left_is_given_while_a_run_is_running_and_not_after() {
     let (fixture, figures) = (Fixture::new().await, std::sync::Mutex::new(Vec::new()));
     let spec =

@@ -55,7 +55,7 @@ impl View {
 
     /// `queries` are [token, query head, width], and `cache` is [keys' heads ‖ values' heads, slot, width].
     /// The result is [token, query heads × width]. Scores and sums are in f32.
-    pub fn attend(&self, queries: &Tensor, cache: &Tensor, config: &Config) -> Result<Tensor> {
+    pub fn attend(&self, queries: &Tensor, cache: &Tensor, sinks: Option<&Tensor>, config: &Config) -> Result<Tensor> {
         let (Heads { query, key_value, width }, tokens) = (config.heads, queries.dim(0)?);
         let group = query / key_value;
         let scale = config.scores.scale / config.scores.cap.unwrap_or(1.0);
@@ -72,12 +72,21 @@ impl View {
                 scores = scores.tanh()?.affine(cap.into(), 0.0)?;
             }
             let weights =
-                softmax_last_dim(&scores.reshape((key_value, rows, group, columns))?.broadcast_add(&launch.mask)?)?;
+                softmax(&scores.reshape((key_value, rows, group, columns))?.broadcast_add(&launch.mask)?, sinks)?;
             let attended = weights.reshape((products, (), columns))?.matmul(&gathered.get(1)?)?;
             results.push(attended.reshape((key_value, rows, group * width))?);
         }
         Tensor::cat(&results, 1)?.index_select(&self.places, 1)?.transpose(0, 1)?.reshape((tokens, query * width))
     }
+}
+
+/// The attention weights for `scores`, which is [key-value head, query, head in its group, key]. `sinks` has a score for
+/// each query head, which joins its softmax but gets no weight in the result.
+pub fn softmax(scores: &Tensor, sinks: Option<&Tensor>) -> Result<Tensor> {
+    let Some(sinks) = sinks else { return softmax_last_dim(scores) };
+    let (key_value, queries, group, keys) = scores.dims4()?;
+    let sinks = sinks.reshape((key_value, 1, group, 1))?.broadcast_as((key_value, queries, group, 1))?;
+    softmax_last_dim(&Tensor::cat(&[scores, &sinks], 3)?.contiguous()?)?.narrow(3, 0, keys)?.contiguous()
 }
 
 /// Applies RoPE to `heads`, which is [token, head, width]. `cos` and `sin` are [token, pair].

@@ -19,7 +19,7 @@ use crate::{
 };
 use attention::{View, rotate};
 use candle_core::{DType, Device, Result, Tensor};
-use candle_nn::ops::rms_norm;
+use candle_nn::ops::{rms_norm, sigmoid};
 
 pub struct CandleBackend {
     config: Config,
@@ -56,6 +56,14 @@ impl CandleBackend {
             config,
             device,
         })
+    }
+
+    /// Splits [token, gate ‖ up] into its halves, and applies the limit of a clamped gate.
+    fn gate_inputs(&self, x: &Tensor) -> Result<[Tensor; 2]> {
+        let width = x.dim(1)? / 2;
+        let (gate, up) = (x.narrow(1, 0, width)?.contiguous()?, x.narrow(1, width, width)?);
+        let Some(limit) = self.config.activation.limit() else { return Ok([gate, up]) };
+        Ok([gate.minimum(limit)?, (up.clamp(-limit, limit)? + 1.0)?])
     }
 }
 
@@ -147,13 +155,13 @@ impl Backend for CandleBackend {
     }
 
     fn gate(&self, x: &Tensor) -> Result<Tensor> {
-        let width = x.dim(1)? / 2;
-        let gate = x.narrow(1, 0, width)?;
+        let [gate, up] = self.gate_inputs(x)?;
         let activated = match self.config.activation {
             Activation::Silu => gate.silu()?,
             Activation::GeluTanh => gate.gelu()?,
+            Activation::ClampedSwiglu { alpha, .. } => (sigmoid(&(&gate * f64::from(alpha))?)? * gate)?,
         };
-        activated * x.narrow(1, width, width)?
+        activated * up
     }
 
     fn attend(
@@ -161,6 +169,7 @@ impl Backend for CandleBackend {
         layer: usize,
         projected: Tensor,
         norms: Option<&HeadNorms<Tensor>>,
+        sinks: Option<&Tensor>,
         pass: &Pass,
     ) -> Result<Tensor> {
         let Heads { query, key_value, width } = self.config.heads;
@@ -177,7 +186,7 @@ impl Backend for CandleBackend {
         let new = [rotated.narrow(1, query, key_value)?, heads.narrow(1, query + key_value, key_value)?];
         let new = Tensor::cat(&[new[0].transpose(0, 1)?, new[1].transpose(0, 1)?], 0)?;
         cache.scatter_set(&pass.spread, &new.to_dtype(cache.dtype())?.contiguous()?, 1)?;
-        view.attend(&rotated.narrow(1, 0, query)?, cache, &self.config)
+        view.attend(&rotated.narrow(1, 0, query)?, cache, sinks, &self.config)
     }
 
     fn store_states(&mut self, states: &Tensor, pass: &Pass) -> Result<()> {

@@ -70,11 +70,15 @@ impl TrainingBackend for CandleBackend {
 
     fn gate_backward(&self, gradient: &Tensor, x: &Tensor) -> Result<Tensor> {
         let (width, (linear, cubic)) = (x.dim(1)? / 2, self.config().activation.terms());
-        let (gate, up) = (x.narrow(1, 0, width)?.contiguous()?, x.narrow(1, width, width)?);
+        let [gate, up] = self.gate_inputs(x)?;
         let inner = |times: f32| gate.sqr()?.affine((times * cubic).into(), linear.into())? * &gate;
         let open = candle_nn::ops::sigmoid(&inner(1.0)?)?;
         let (passed, growth) = ((gradient * &open)?, (open.affine(-1.0, 1.0)? * inner(3.0)?)?);
-        Tensor::cat(&[((&passed * up)? * (growth + 1.0)?)?, (passed * &gate)?], 1)?.contiguous()
+        let back = Tensor::cat(&[((&passed * up)? * (growth + 1.0)?)?, (passed * &gate)?], 1)?.contiguous()?;
+        let Some(limit) = self.config().activation.limit() else { return Ok(back) };
+        // No gradient passes through an input that is past the limit.
+        let sizes = Tensor::cat(&[x.narrow(1, 0, width)?, x.narrow(1, width, width)?.abs()?], 1)?;
+        back * sizes.le(limit)?.to_dtype(DType::F32)?
     }
 
     fn cross_entropy(&self, logits: Tensor, targets: &[u32]) -> Result<(f64, Tensor)> {

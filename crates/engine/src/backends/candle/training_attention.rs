@@ -3,13 +3,13 @@
 //! Queries are processed a block at a time, and the backward pass recomputes their attention weights, so memory grows
 //! with an example's length and not with its square.
 
-use super::attention::rotate;
+use super::attention::{rotate, softmax};
 use crate::{
     backends::{AttentionContext, ExampleSpan, HeadNorms, TrainingBackend, query_block},
     config::{AttentionKind, Config, Heads},
 };
 use candle_core::{D, Device, Result, Tensor};
-use candle_nn::ops::{rms_norm, softmax_last_dim};
+use candle_nn::ops::rms_norm;
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -38,6 +38,7 @@ struct Attention<'a> {
     config: &'a Config,
     view: &'a View,
     norms: Option<&'a HeadNorms<Tensor>>,
+    sinks: Option<&'a Tensor>,
     /// [token, queries ‖ keys ‖ values], before norms and rotations.
     projected: Tensor,
 }
@@ -94,12 +95,16 @@ fn map_examples<B: WithTensors>(
         Result::Ok(HeadNorms { query: backend.weight(query)?, key: backend.weight(key)? })
     };
     let (norms, kind) = (layer.norms.map(weights).transpose()?, config.layers[layer.index].attention.kind);
+    let sinks = layer.sinks.map(|sinks| backend.weight(sinks)).transpose()?;
     let compute_one = |span: &ExampleSpan<Vec<View>>| {
         let projected = match span.shared {
             0 => unshared_rows(span, &all)?,
             shared => Tensor::cat(&[all.narrow(0, 0, shared)?, unshared_rows(span, &all)?], 0)?,
         };
-        compute(Attention { config, view: &span.view[kind], norms: norms.as_ref(), projected }, span)
+        compute(
+            Attention { config, view: &span.view[kind], norms: norms.as_ref(), sinks: sinks.as_ref(), projected },
+            span,
+        )
     };
     // A GPU's stream belongs to one thread, so only the CPU computes examples in parallel.
     if backend.is_gpu() { spans.iter().map(compute_one).collect() } else { spans.par_iter().map(compute_one).collect() }
@@ -249,7 +254,8 @@ impl Attention<'_> {
             (slope, scores) = (Some(capped.sqr()?.affine(-1.0, 1.0)?), (capped * cap)?);
         }
         let by_query = scores.reshape((scores.dim(0)?, block.queries.len(), (), scores.dim(D::Minus1)?))?;
-        Ok((softmax_last_dim(&by_query.broadcast_add(&block.mask(keys.device())?)?)?.reshape(scores.shape())?, slope))
+        let masked = by_query.broadcast_add(&block.mask(keys.device())?)?;
+        Ok((softmax(&masked, self.sinks)?.reshape(scores.shape())?, slope))
     }
 
     /// Selects some tokens and heads of `projected`, as [token, head, width].

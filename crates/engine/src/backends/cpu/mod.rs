@@ -1,40 +1,37 @@
-//! The CPU backend. It runs the kernels in `crate::kernels`, and keeps activations, keys and values in f32.
+//! The CPU backend. It runs the kernels in `cpu_kernels` and `crate::kernels`, and keeps activations in f32.
 
 mod training;
 
 use crate::{
-    backends::{Backend, HeadNorms, MatrixRole, WeightStore},
+    backends::{Affine, Backend, HeadNorms, MatrixRole, WeightStore},
     config::{Angles, Config, Heads},
-    kernels::{Attention, PackedMatrix, Rows, pages, pointwise},
+    kernels::pointwise,
     sampling::{BlockSummary, VOCAB_BLOCK},
-    scheduler::{Batch, Segment, Slot},
+    scheduler::{Batch, Slot},
     weights::MatrixSource,
 };
-use candle_core::{Device, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
+use cpu_kernels::{AttentionPlan, KvCache, PackedMatrix, Panels, Rows, Storage, matmul_groups, pages};
 use memmap2::MmapMut;
 use rayon::prelude::*;
 
 pub struct CpuBackend {
     config: Config,
-    slots: usize,
-    /// The KV cache, [layer, key-value head, keys ‖ values, slot, width].
-    cache: MmapMut,
+    cache: KvCache,
     /// The final hidden states, [slot, hidden].
     states: MmapMut,
 }
 
 pub struct Pass {
-    segments: Vec<Segment>,
     slots: Vec<Slot>,
-    /// The rotary angles, for each kind of attention.
-    angles: Vec<Angles>,
+    /// The rotary angles and the blocks of keys to read, for each kind of attention.
+    views: Vec<(Angles, AttentionPlan)>,
 }
 
 impl CpuBackend {
     pub fn new(config: Config, slots: usize) -> Result<Self> {
-        let floats = |per_slot: usize| pages(slots * per_slot * size_of::<f32>());
-        let cache = floats(config.layers.len() * 2 * config.heads.key_value * config.heads.width)?;
-        Ok(Self { cache, states: floats(config.hidden)?, config, slots })
+        let cache = KvCache::new(config.layers.len(), config.heads, slots, config.cache_type)?;
+        Ok(Self { cache, states: pages(slots * config.hidden * size_of::<f32>())?, config })
     }
 }
 
@@ -47,12 +44,23 @@ impl WeightStore for CpuBackend {
     }
 
     fn matrix(&self, source: &dyn MatrixSource, _: MatrixRole) -> Result<PackedMatrix> {
-        PackedMatrix::new(source)
+        let parts = source.undecoded().into_iter().map(|part| Panels::pack(part.storage, part.dims, part.read));
+        let parts: Vec<Panels> = parts.collect::<Result<_>>()?;
+        Ok(PackedMatrix::stacked(if parts.is_empty() { vec![pack(source)?] } else { parts }))
     }
 
     fn vector(&self, values: Vec<f32>) -> Result<Vec<f32>> {
         Ok(values)
     }
+}
+
+fn pack(source: &dyn MatrixSource) -> Result<Panels> {
+    let storage = match source.dtype() {
+        DType::BF16 => Storage::Bf16,
+        DType::F16 => Storage::F16,
+        _ => Storage::F32,
+    };
+    Panels::pack(storage, source.dims(), |rows| Ok(safetensors::View::data(&source.rows(rows)?).into_owned()))
 }
 
 impl Backend for CpuBackend {
@@ -74,8 +82,11 @@ impl Backend for CpuBackend {
     }
 
     fn plan(&self, batch: Batch) -> Result<Pass> {
-        let angles = self.config.attention_kinds.iter().map(|kind| kind.rope.angles(batch.positions())).collect();
-        Ok(Pass { slots: batch.slots(), angles, segments: batch.segments })
+        let sequences = || batch.segments.iter().map(|segment| (&segment.slots[..], segment.new));
+        let views = self.config.attention_kinds.iter().map(|kind| {
+            (kind.rope.angles(batch.positions()), AttentionPlan::new(sequences(), kind.window, self.config.heads))
+        });
+        Ok(Pass { slots: batch.slots(), views: views.collect() })
     }
 
     fn embed(&self, tokens: &[u32], matrix: &PackedMatrix) -> Result<Rows> {
@@ -100,6 +111,10 @@ impl Backend for CpuBackend {
         Ok(pointwise::norm(x, weight, self.config.norm_eps))
     }
 
+    fn scaled(&self, x: &Rows, factor: f64) -> Result<Rows> {
+        self.mix(x, &Vec::from_iter((0..x.count() as u32).map(|row| (row, factor as f32))), 1)
+    }
+
     fn select(&self, x: &Rows, indexes: &[u32]) -> Result<Rows> {
         let mut selected = Rows::for_overwrite(indexes.len(), x.width());
         pointwise::by_row(&mut selected, |index, row| row.copy_from_slice(x.row(indexes[index] as usize)));
@@ -118,16 +133,42 @@ impl Backend for CpuBackend {
         Ok(pointwise::gate(x, self.config.activation))
     }
 
+    fn apply_groups(&self, x: &Rows, groups: &[(&Affine<Self>, usize)]) -> Result<Rows> {
+        let mut product = matmul_groups(x, &Vec::from_iter(groups.iter().map(|&(layer, rows)| (&layer.weight, rows))));
+        let biases = groups.iter().flat_map(|&(layer, rows)| vec![layer.bias.as_deref().unwrap_or_default(); rows]);
+        let biases: Vec<&[f32]> = biases.collect();
+        if biases.iter().any(|bias| !bias.is_empty()) {
+            pointwise::add(&mut product, |row| biases[row]);
+        }
+        Ok(product)
+    }
+
+    fn mix(&self, x: &Rows, picks: &[(u32, f32)], per_row: usize) -> Result<Rows> {
+        let mut mixed = Rows::for_overwrite(picks.len() / per_row, x.width());
+        pointwise::by_row(
+            &mut mixed,
+            #[inline(always)]
+            |index, sums| {
+                sums.fill(0.0);
+                for &(row, weight) in &picks[index * per_row..][..per_row] {
+                    sums.iter_mut().zip(x.row(row as usize)).for_each(|(sum, value)| *sum += weight * value);
+                }
+            },
+        );
+        Ok(mixed)
+    }
+
     fn attend(
         &mut self,
         layer: usize,
         mut projected: Rows,
         norms: Option<&HeadNorms<Vec<f32>>>,
+        sinks: Option<&Vec<f32>>,
         pass: &Pass,
     ) -> Result<Rows> {
         let Config { heads, scores, norm_eps, .. } = self.config;
         let (Heads { query, key_value, width }, kind) = (heads, self.config.layers[layer].attention.kind);
-        let Angles { pairs, cos, sin } = &pass.angles[kind];
+        let (Angles { pairs, cos, sin }, plan) = &pass.views[kind];
         pointwise::by_row(
             &mut projected,
             #[inline(always)]
@@ -140,18 +181,8 @@ impl Backend for CpuBackend {
                 }
             },
         );
-        let per_layer = 2 * key_value * self.slots * width;
-        let cache: &mut [f32] = &mut bytemuck::cast_slice_mut(&mut self.cache)[layer * per_layer..][..per_layer];
-        // These writes run in parallel because they miss the processor's cache, and because the first use of a slot
-        // causes a page fault.
-        cache.par_chunks_exact_mut(self.slots * width).enumerate().for_each(|(index, stored)| {
-            let column = (query + index % 2 * key_value + index / 2) * width;
-            for (token, &slot) in pass.slots.iter().enumerate() {
-                stored[slot as usize * width..][..width].copy_from_slice(&projected.row(token)[column..][..width]);
-            }
-        });
-        let window = self.config.attention_kinds[kind].window;
-        Ok(Attention { heads, scores, window, queries: &projected, cache }.compute(&pass.segments))
+        self.cache.store(layer, &projected, &pass.slots);
+        Ok(self.cache.attend(layer, plan, &projected, scores, sinks.map(Vec::as_slice)))
     }
 
     fn store_states(&mut self, states: &Rows, pass: &Pass) -> Result<()> {

@@ -6,9 +6,10 @@ use crate::{
         Adam, AttentionContext, TrainingBackend, WeightStore,
         candle::training_attention::{self, View, WithTensors},
     },
-    kernels::{PackedMatrix, Rows, gradients},
+    kernels::gradients,
 };
 use candle_core::{Device, Result, Tensor};
+use cpu_kernels::{PackedMatrix, Rows};
 use std::ops::Range;
 
 impl WithTensors for CpuBackend {
@@ -56,7 +57,7 @@ impl TrainingBackend for CpuBackend {
     }
 
     fn matmul_backward(&self, gradient: &Rows, matrix: &PackedMatrix) -> Result<Rows> {
-        Ok(matrix.transposed().matmul(gradient))
+        Ok(matrix.matmul_backward(gradient))
     }
 
     fn norm_backward(&self, gradient: &Rows, x: &Rows, weight: &Vec<f32>) -> Result<Rows> {

@@ -7,7 +7,7 @@
 use super::{CudaBackend, FastKernel, probes::Probe};
 use crate::{
     backends::cpu::CpuBackend,
-    config::{AttentionConfig, Config, LayerConfig},
+    config::{AttentionConfig, CacheType, Config, LayerConfig},
 };
 use candle_core::{DType, Error, Result};
 use std::{
@@ -98,11 +98,12 @@ fn largest_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
 }
 
 /// Shrinks a configuration to one layer for each kind of attention, with sliding windows that are shorter than the
-/// probes' sequences.
+/// probes' sequences. The CPU's cache is exact.
 fn shortened(config: &Config) -> Config {
     let first = config.layers[0];
     let layer = |kind| LayerConfig { attention: AttentionConfig { kind, ..first.attention }, ..first };
-    let mut config = Config { layers: (0..config.attention_kinds.len()).map(layer).collect(), ..config.clone() };
+    let layers = (0..config.attention_kinds.len()).map(layer).collect();
+    let mut config = Config { layers, cache_type: CacheType::F32, ..config.clone() };
     for kind in config.attention_kinds.iter_mut().filter(|kind| kind.window != usize::MAX) {
         kind.window = kind.window.min(150);
     }

@@ -254,6 +254,10 @@ impl Backend for CudaBackend {
         self.add_and_norm(&residual, Some(&update), (update_norm, norm)).map(|normed| (residual, normed))
     }
 
+    fn scaled(&self, x: &Rows, factor: f64) -> Result<Rows> {
+        self.copied(x, DType::F32, RowCopy { scale: Some(factor as f32), ..RowCopy::of(x.count) })
+    }
+
     fn select(&self, x: &Rows, indexes: &[u32]) -> Result<Rows> {
         self.gathered(x, indexes, x.dtype, None)
     }
@@ -271,7 +275,15 @@ impl Backend for CudaBackend {
         self.launch(FastKernel::Gate, grid, &[&*x.buffer, &*out.buffer, &out.width, &linear, &cubic]).map(|()| out)
     }
 
-    fn attend(&mut self, layer: usize, projected: Rows, norms: Option<&HeadNorms<Rows>>, pass: &Pass) -> Result<Rows> {
+    /// There are never sinks, because `Device::check_supports` refuses a model that has them.
+    fn attend(
+        &mut self,
+        layer: usize,
+        projected: Rows,
+        norms: Option<&HeadNorms<Rows>>,
+        _sinks: Option<&Rows>,
+        pass: &Pass,
+    ) -> Result<Rows> {
         self.attend_to_cache(layer, &self.rotate_and_store(layer, &projected, norms, pass)?, pass)
     }
 

@@ -6,6 +6,7 @@
 use super::FastKernel;
 use crate::{
     backends::{Adam, AttentionContext, ExampleSpan, HeadNorms, MatrixRole, TrainingBackend},
+    config::QkNorm,
     sampling::{Draw, LogitsQuery, Reading, VOCAB_BLOCK, Wanted},
     scheduler::{Batch, Segment, Slot},
 };
@@ -126,7 +127,7 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
 
     fn head_norms(&mut self) -> Result<Option<HeadNorms<B::Vector>>> {
         let (width, has_norms) =
-            (self.backend.config().heads.width, self.backend.config().layers[0].attention.has_head_norms);
+            (self.backend.config().heads.width, self.backend.config().layers[0].attention.qk_norm == QkNorm::EachHead);
         has_norms.then(|| Ok(HeadNorms { query: self.norm_weight(width)?, key: self.norm_weight(width)? })).transpose()
     }
 
@@ -193,7 +194,7 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
             let pass = self.backend.plan(Batch { tokens: vec![0; tokens], segments, ..Batch::default() })?;
             for layer in 0..config.layers.len() {
                 let projected = self.rows(tokens, config.heads.projected(), size)?;
-                let heads = self.backend.attend(layer, projected, norms.as_ref(), &pass)?;
+                let heads = self.backend.attend(layer, projected, norms.as_ref(), None, &pass)?;
                 results.extend(self.read(&[&heads])?);
             }
         }
@@ -254,7 +255,7 @@ impl<B: TrainingBackend> ProbeRunner<'_, B> {
         for index in 0..self.backend.config().layers.len() {
             let (projected, gradient) =
                 (self.rows(20, heads.projected(), 2.0)?, self.rows(20, heads.query * heads.width, 1.0)?);
-            let layer = || AttentionContext { index, norms: norms.as_ref(), spans: &spans };
+            let layer = || AttentionContext { index, norms: norms.as_ref(), sinks: None, spans: &spans };
             let attended = self.backend.attend_examples(layer(), &projected)?;
             results.extend(self.read(&[
                 &attended,

@@ -55,10 +55,6 @@ impl TrainingBackend for CudaBackend {
         layer.spans.iter().try_for_each(each).map(|()| out)
     }
 
-    fn scaled(&self, x: &Rows, factor: f64) -> Result<Rows> {
-        self.copied(x, DType::F32, RowCopy { scale: Some(factor as f32), ..RowCopy::of(x.count) })
-    }
-
     fn matrix_to_f32(&self, matrix: &Matrix) -> Result<Rows> {
         self.scaled(&matrix.weights, 1.0)
     }

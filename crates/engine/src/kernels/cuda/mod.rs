@@ -4,6 +4,7 @@
 //! GPU memory is reached only through device addresses, so a kernel that is given a wrong address can fail or corrupt a
 //! result, but cannot touch this process's memory. `crate::backends::cuda` computes the addresses, and checks the
 //! kernels' results when a model is loaded.
+#![allow(unsafe_code)]
 
 mod blas;
 mod compile;

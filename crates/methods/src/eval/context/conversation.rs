@@ -33,7 +33,11 @@ impl EvalContext<'_> {
     }
 
     pub(crate) fn render(&self, messages: &[TextMessage]) -> Result<Input> {
-        self.model.render(&Vec::from_iter(messages.iter().cloned().map(Message::from)))
+        let messages = Vec::from_iter(messages.iter().cloned().map(Message::from));
+        match self.experiment.generation.thinking {
+            Some(thinking) => self.model.render_thinking(&messages, thinking),
+            None => self.model.render(&messages),
+        }
     }
 
     /// The conversation as plain text, for another model to read.
