@@ -129,7 +129,9 @@ FAMILIES = {
         "qwen3_moe", num_hidden_layers=3, mlp_only_layers=[1], num_experts=5, moe_intermediate_size=9, **EXPERTS
     ),
     # The limit is so low that the gate is often clamped.
-    "gpt-oss": family("gpt_oss", intermediate_size=9, sliding_window=5, num_local_experts=5, swiglu_limit=2.0, **EXPERTS),
+    "gpt-oss": family(
+        "gpt_oss", intermediate_size=9, sliding_window=5, num_local_experts=5, swiglu_limit=2.0, **EXPERTS
+    ),
 }
 
 

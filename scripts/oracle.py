@@ -159,7 +159,9 @@ def write_family_fixtures(name: str) -> None:
     overlays = expected_under_overlays(Oracle(str(folder)), STORY, adapter, spec.has_experts())
     write_json(FIXTURES / "overlays" / f"{name}.json", overlays)
     if not spec.has_experts():
-        write_json(FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter))
+        write_json(
+            FIXTURES / "unlearning" / f"{name}.json", expected_unlearning(Oracle(str(folder)), overlays, adapter)
+        )
     (folder / "tokenizer.json").unlink()
 
 

@@ -89,7 +89,9 @@ def as_gguf(source: Path, target: Path, kind: str, by_tensor: dict[str, str] | N
     places = to_gguf.rearranged(indexes, AutoConfig.from_pretrained(source))
     for tensor in gguf.GGUFReader(file).tensors:
         if tensor.name in places:
-            values[places[tensor.name].flatten()] = torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type)).flatten()
+            values[places[tensor.name].flatten()] = torch.tensor(
+                gguf.dequantize(tensor.data, tensor.tensor_type)
+            ).flatten()
     save_file({name: values[index] for name, index in indexes.items()}, source / WEIGHTS)
 
 
@@ -110,7 +112,14 @@ def check_against_llama_cpp(source: Path, file: Path) -> None:
 
 BLOCKS_OF_32 = {"hidden_size": 32, "intermediate_size": 32, "tie_word_embeddings": True}
 GPT_OSS = family("gpt_oss", sliding_window=9, hidden_size=32, intermediate_size=64, num_local_experts=4, **EXPERTS)
-EVERY_FORMAT = {"attn_q": "q4_k", "attn_k": "q5_k", "attn_v": "q6_k", "attn_output": "q8_0", "ffn_gate": "q4_0", "ffn_up": "q5_0"}
+EVERY_FORMAT = {
+    "attn_q": "q4_k",
+    "attn_k": "q5_k",
+    "attn_v": "q6_k",
+    "attn_output": "q8_0",
+    "ffn_gate": "q4_0",
+    "ffn_up": "q5_0",
+}
 
 QUANTISED: dict[str, tuple[Family, Callable[[Path, Path], None]]] = {
     "fp8-blocks": (

@@ -96,7 +96,9 @@ def write_vocabulary(writer: Any, config: Any, folder: Path) -> None:
     writer.add_tokenizer_pre("llama-bpe" if tokenizer["model"].get("ignore_merges") else "smollm")
     writer.add_token_list([spellings[index] for index in range(config.vocab_size)])
     writer.add_token_types(kinds)
-    writer.add_token_merges([each if isinstance(each, str) else " ".join(each) for each in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [each if isinstance(each, str) else " ".join(each) for each in tokenizer["model"]["merges"]]
+    )
     writer.add_bos_token_id(config.bos_token_id)
     writer.add_eos_token_id(config.eos_token_id)
     writer.add_add_bos_token(False)

@@ -16,7 +16,9 @@ class Transformers:
     ) -> None:
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.tokenizer.no_truncation()
-        model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=dtype, attn_implementation=attention, use_kernels=False)
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            folder, dtype=dtype, attn_implementation=attention, use_kernels=False
+        )
         self.model = model.to(device)
         self.max_tokens = max_tokens
         self.end = self.model.config.get_text_config().eos_token_id
@@ -72,6 +74,17 @@ class Transformers:
         tables = iter(self.model.lm_head(states.flatten(0, 1)[lasts]).float().log_softmax(-1).cpu())
         log_probs = [[next(tables)[cut.candidates].tolist() for cut in question.readouts] for question in questions]
         return Result(time.perf_counter() - started, texts, log_probs)
+
+    def predicted_seconds(self, questions: list[Question]) -> float:
+        """Predicts the time of `batched`, from one short prompt and a few steps of a batch of that size."""
+
+        def seconds(rows: int, prompt: int, tokens: int) -> float:
+            ids, started = self.tensor([questions[0].prompt[:prompt]] * rows), time.perf_counter()
+            self.model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=tokens, min_new_tokens=tokens)
+            return time.perf_counter() - started
+
+        read = sum(len(each.prompt) + sum(len(cut.prompt) - cut.cut for cut in each.readouts) for each in questions)
+        return read * seconds(2, 32, 1) / 64 + self.max_tokens * seconds(len(questions), 1, 3) / 3
 
     def read_out(self, prompt: list[int], candidates: list[int]) -> list[float]:
         logits = self.model(self.tensor([prompt]), logits_to_keep=1, use_cache=False).logits[0, 0]

@@ -129,6 +129,8 @@ fn every_preset_has_the_size_that_its_file_describes_and_reads_back_the_same() {
     let expected = [
         // The preset, then its models, datasets, conditions, items, and traces of each item.
         ("quickstart", [1, 2, 1 + 1 + 2 * 2, 32, 6]),
+        ("smollm3-thinking", [1, 1, 1, 60, 1]),
+        ("smollm3-no-thinking", [1, 1, 1, 60, 1]),
         ("every-edit", [1, 1, 2, 20, 2]),
         ("depth", [1, 3, 2, 60, 2]),
         ("public-datasets", [1, 3, 1, 100, 1]),
