@@ -112,13 +112,15 @@ def check_against_llama_cpp(source: Path, file: Path) -> None:
 
 BLOCKS_OF_32 = {"hidden_size": 32, "intermediate_size": 32, "tie_word_embeddings": True}
 GPT_OSS = family("gpt_oss", sliding_window=9, hidden_size=32, intermediate_size=64, num_local_experts=4, **EXPERTS)
+# The embedding is in Q6_K.
 EVERY_FORMAT = {
     "attn_q": "q4_k",
     "attn_k": "q5_k",
-    "attn_v": "q6_k",
+    "attn_v": "q4_1",
     "attn_output": "q8_0",
     "ffn_gate": "q4_0",
     "ffn_up": "q5_0",
+    "ffn_down": "q5_1",
 }
 
 QUANTISED: dict[str, tuple[Family, Callable[[Path, Path], None]]] = {

@@ -10,7 +10,9 @@ use std::array::from_fn;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Format {
     Q4_0,
+    Q4_1,
     Q5_0,
+    Q5_1,
     Q8_0,
     Q4K,
     Q5K,
@@ -24,7 +26,9 @@ impl Format {
     pub fn name(self) -> &'static str {
         match self {
             Self::Q4_0 => "Q4_0",
+            Self::Q4_1 => "Q4_1",
             Self::Q5_0 => "Q5_0",
+            Self::Q5_1 => "Q5_1",
             Self::Q8_0 => "Q8_0",
             Self::Q4K => "Q4_K",
             Self::Q5K => "Q5_K",
@@ -37,7 +41,7 @@ impl Format {
     /// The number of weights in a block.
     pub fn block_weights(self) -> usize {
         match self {
-            Self::Q4_0 | Self::Q5_0 | Self::Q8_0 | Self::Mxfp4 => 32,
+            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 | Self::Mxfp4 => 32,
             Self::Fp8 => 128,
             Self::Q4K | Self::Q5K | Self::Q6K => 256,
         }
@@ -46,7 +50,9 @@ impl Format {
     pub fn block_bytes(self) -> usize {
         match self {
             Self::Q4_0 => 18,
+            Self::Q4_1 => 20,
             Self::Q5_0 => 22,
+            Self::Q5_1 => 24,
             Self::Q8_0 => 34,
             Self::Q4K => 144,
             Self::Q5K => 176,
@@ -67,8 +73,10 @@ impl Format {
         let pairs = blocks.chunks_exact(self.block_bytes()).zip(weights.chunks_exact_mut(self.block_weights()));
         for (block, weights) in pairs {
             match self {
-                Self::Q4_0 => q4_0(block, weights),
-                Self::Q5_0 => q5_0(block, weights),
+                Self::Q4_0 => q4_or_q5(block, None, None, &block[2..], weights),
+                Self::Q4_1 => q4_or_q5(block, Some(half_at(block, 2)), None, &block[4..], weights),
+                Self::Q5_0 => q4_or_q5(block, None, Some(&block[2..6]), &block[6..], weights),
+                Self::Q5_1 => q4_or_q5(block, Some(half_at(block, 2)), Some(&block[4..8]), &block[8..], weights),
                 Self::Q8_0 => q8_0(block, weights),
                 Self::Q4K => q4_k(block, None, &block[16..], weights),
                 Self::Q5K => q4_k(block, Some(&block[16..48]), &block[48..], weights),
@@ -97,23 +105,24 @@ fn q8_0<const N: usize>(block: &[[u8; N]], weights: &mut [[f32; N]]) {
     }
 }
 
-/// An f16 scale, and 16 bytes. Their low halves are the first 16 weights, and their high halves the others.
+/// Q4_0, Q4_1, Q5_0 or Q5_1. A block begins with an f16 scale. The low halves of its 16 bytes of `low_bits` are the
+/// first 16 weights, and the high halves are the others. Without an `offset`, the middle of the range stands for 0.
 #[inline(always)]
-fn q4_0<const N: usize>(block: &[[u8; N]], weights: &mut [[f32; N]]) {
-    let scale = half_at(block, 0);
+fn q4_or_q5<const N: usize>(
+    block: &[[u8; N]],
+    offset: Option<[f32; N]>,
+    fifth_bits: Option<&[[u8; N]]>,
+    low_bits: &[[u8; N]],
+    weights: &mut [[f32; N]],
+) {
+    let (scale, middle) = (half_at(block, 0), if fifth_bits.is_some() { 16 } else { 8 });
     for (index, weights) in weights.iter_mut().enumerate() {
-        let (bytes, shift) = (block[2 + index % 16], index / 16 * 4);
-        fill(weights, |row| scale[row] * (bits(bytes[row], shift, 4) - 8) as f32);
-    }
-}
-
-/// Like Q4_0, with four bytes after the scale that hold each weight's fifth bit.
-#[inline(always)]
-fn q5_0<const N: usize>(block: &[[u8; N]], weights: &mut [[f32; N]]) {
-    let scale = half_at(block, 0);
-    for (index, weights) in weights.iter_mut().enumerate() {
-        let (fifth, low, shift) = (block[2 + index / 8], block[6 + index % 16], index / 16 * 4);
-        fill(weights, |row| scale[row] * (bits(low[row], shift, 4) + 16 * bits(fifth[row], index % 8, 1) - 16) as f32);
+        let (low, fifth) = (low_bits[index % 16], fifth_bits.map_or([0; N], |fifth_bits| fifth_bits[index / 8]));
+        let whole = |row: usize| bits(low[row], index / 16 * 4, 4) + 16 * bits(fifth[row], index % 8, 1);
+        match offset {
+            Some(offset) => fill(weights, |row| scale[row] * whole(row) as f32 + offset[row]),
+            None => fill(weights, |row| scale[row] * (whole(row) - middle) as f32),
+        }
     }
 }
 

@@ -246,7 +246,12 @@ impl Benchmark {
 
     /// Computes the workload's prompts. Returns the scheduler that holds them, and the seconds taken.
     pub fn prefill(&mut self, workload: Workload) -> Result<(Scheduler<Sampler>, f64)> {
-        let limits = Limits { slots: self.slots, tokens_per_pass: CUDA_TOKENS_PER_PASS, long_after: usize::MAX };
+        let limits = Limits {
+            slots: self.slots,
+            tokens_per_pass: CUDA_TOKENS_PER_PASS,
+            busy_rows: usize::MAX,
+            long_after: usize::MAX,
+        };
         let (mut scheduler, vocabulary) = (Scheduler::new(limits), self.decoder.backend.config().vocabulary);
         let random = |key: (&str, usize), count: usize| {
             let mut rng = SeededRng::new(&key);

@@ -51,8 +51,8 @@ impl Hub {
         let when_busy = if repository.cached().is_some() { WhenBusy::GiveUp } else { WhenBusy::Wait };
         match repository.file_metadata("main", "config.json", when_busy).await {
             Ok(Some(metadata)) => repository.fetch_metadata_files(metadata.commit, check_config).await,
-            Ok(None) if name.to_lowercase().ends_with("gguf") => Err(Error::Input(format!(
-                "`{name}` has no config.json; name one of its GGUF files, as in `{name}/FILE.gguf`"
+            Ok(None) if name.to_lowercase().contains("gguf") => Err(Error::Input(format!(
+                "the hub has no config.json in `{name}`; name one of its GGUF files, as in `{name}/FILE.gguf`"
             ))),
             Ok(None) => Err(repository.not_found()),
             Err(error) => repository.cached().ok_or(error),

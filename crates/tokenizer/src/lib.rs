@@ -62,8 +62,8 @@ impl Tokenizer {
         self.template.render(&self.escaped(messages), None)
     }
 
-    /// Like [`Self::render`], with thinking turned on or off. It is refused if the switch changes nothing, so that a run
-    /// never records a setting that had no effect.
+    /// Like [`Self::render`], with thinking turned on or off. It is refused if the switch changes nothing, so that a
+    /// run never records a setting that had no effect.
     pub fn render_thinking(&self, messages: &[Message], thinking: bool) -> Result<String> {
         let messages = self.escaped(messages);
         let [asked, opposite] = [thinking, !thinking].map(|thinking| self.template.render(&messages, Some(thinking)));

@@ -101,7 +101,15 @@ async fn print_report(services: &Services, run: &Run, style: Style) -> Result<()
             note(format!("note: {server}"));
         }
         if let (Some(_), Some(decoding)) = (&model.card.reasoning_model, model.decoding) {
-            note(format!("note: {} was run as a reasoning model: {}", model.name, decoding.phrase()));
+            let how = if run.spec.experiment.generation.thinking == Some(false) {
+                "with thinking off"
+            } else {
+                "as a reasoning model"
+            };
+            note(format!("note: {} was run {how}: {}", model.name, decoding.phrase()));
+        }
+        if model.card.is_approximate() {
+            note(format!("note: {} has {} weights, and ran on {}", model.name, model.card.dtype, model.card.backend));
         }
     }
     for dataset in run.provenance.iter().flat_map(|provenance| &provenance.datasets) {

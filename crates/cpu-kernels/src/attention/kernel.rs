@@ -30,7 +30,7 @@ fn tiles<E: Element>(work: &Work<E>, queries: &mut Queries) {
         entries: work.block.slots.map(|slot| work.cache.entry(slot).as_ptr()),
         scales: work.cache.scales(work.block),
     };
-    let mut ahead = &work.next.1.slots[..work.next.1.length];
+    let mut ahead = Prefetcher::new(&work.next.0, &work.next.1.slots[..work.next.1.length]);
     for first in work.queries.clone().step_by(4) {
         // SAFETY: `HeadCache::entry` has checked that each entry holds a whole key and value, and `attend` that the
         // width is a multiple of 8.
@@ -42,8 +42,8 @@ fn tiles<E: Element>(work: &Work<E>, queries: &mut Queries) {
                 _ => tile::<E, 4, 2>(work, &block, queries, first, &mut ahead),
             }
         }
-        prefetch_entries(work.next.0, &mut ahead, BLOCK);
     }
+    while ahead.advance(2) {}
 }
 
 /// Where a block's entries are, and their scales.
@@ -53,7 +53,7 @@ struct LoadedBlock<E> {
 }
 
 /// Computes `QUERIES` queries from the index `first` on. It takes `ACROSS` keys at a time, and then `ACROSS` vectors of
-/// each value at a time. `ahead` has the slots that are still to be prefetched.
+/// each value at a time.
 ///
 /// # Safety
 /// Each of the block's entries must point to twice the cache's width of numbers, and that width must be a multiple of
@@ -65,17 +65,18 @@ unsafe fn tile<E: Element, const QUERIES: usize, const ACROSS: usize>(
     block: &LoadedBlock<E>,
     Queries { vectors, outputs, softmaxes }: &mut Queries,
     first: usize,
-    ahead: &mut &[Slot],
+    prefetcher: &mut Prefetcher<E>,
 ) {
+    // A copy can stay in registers.
+    let mut ahead = *prefetcher;
     let (width, length) = (work.cache.width, work.block.length);
     let (vectors, outputs) = (&vectors[first * width..][..QUERIES * width], &mut outputs[first * width..]);
 
     let mut weights = [[0.0; BLOCK]; QUERIES];
     for (index, keys) in block.entries.as_chunks::<ACROSS>().0[..length.div_ceil(ACROSS)].iter().enumerate() {
-        // Half of the next block is prefetched here, and the other half with the values.
-        prefetch_entries(work.next.0, ahead, ACROSS / 2);
         let mut sums = [splat(0.0); 8];
         for column in (0..width / 8).map(|chunk| 8 * chunk) {
+            ahead.advance(ACROSS);
             for (across, key) in keys.iter().enumerate() {
                 // SAFETY: `column + 8 <= width`, so the eight numbers are within the key.
                 let key = unsafe { load(key.add(column)) };
@@ -97,17 +98,18 @@ unsafe fn tile<E: Element, const QUERIES: usize, const ACROSS: usize>(
     }
 
     let (entries, mut column) = (&block.entries[..length], 0);
-    let per_step = (BLOCK / 2 * 8 * ACROSS).div_ceil(width);
     while column < width {
-        prefetch_entries(work.next.0, ahead, per_step);
         // SAFETY: each call takes no more columns than remain of the width, which is a multiple of 8.
         column += unsafe {
             match width - column >= 8 * ACROSS {
-                true => add_values::<E, QUERIES, ACROSS>(entries, (width, column), &weights, earlier, outputs),
-                false => add_values::<E, QUERIES, 1>(entries, (width, column), &weights, earlier, outputs),
+                true => {
+                    add_values::<E, QUERIES, ACROSS>(entries, (width, column), &weights, earlier, outputs, &mut ahead)
+                }
+                false => add_values::<E, QUERIES, 1>(entries, (width, column), &weights, earlier, outputs, &mut ahead),
             }
         };
     }
+    *prefetcher = ahead;
 }
 
 /// In 8 × `ACROSS` columns from `column` on, multiplies each query's output by `earlier`, and adds its weighted values
@@ -124,6 +126,7 @@ unsafe fn add_values<E: Element, const QUERIES: usize, const ACROSS: usize>(
     weights: &[[f32; BLOCK]; QUERIES],
     earlier: [f32; QUERIES],
     outputs: &mut [f32],
+    ahead: &mut Prefetcher<E>,
 ) -> usize {
     let mut sums = [[splat(0.0); ACROSS]; QUERIES];
     for (query, sums) in sums.iter_mut().enumerate() {
@@ -132,6 +135,7 @@ unsafe fn add_values<E: Element, const QUERIES: usize, const ACROSS: usize>(
         }
     }
     for (position, entry) in (0..BLOCK).zip(entries) {
+        ahead.advance(ACROSS);
         for across in 0..ACROSS {
             // SAFETY: the caller guarantees that these eight columns are within the value, which follows the key.
             let value = unsafe { load(entry.add(width + column + 8 * across)) };
@@ -159,19 +163,39 @@ unsafe fn load<E: Element>(numbers: *const E) -> Vector {
     if E::IS_SCALED { widen(bytemuck::cast(numbers)) } else { bytemuck::cast(numbers) }
 }
 
-/// Prefetches the entries of up to `count` slots, and removes those slots from `slots`.
-#[inline]
-#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
-#[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
-fn prefetch_entries<E: Element>(cache: HeadCache<E>, slots: &mut &[Slot], count: usize) {
-    let (now, later) = slots.split_at(count.min(slots.len()));
-    let bytes = 2 * cache.width * size_of::<E>();
-    for slot in now.iter().map(|&slot| slot as usize) {
-        let entry = cache.entries.as_ptr().cast::<u8>().wrapping_add(slot * bytes);
-        (0..bytes.div_ceil(64)).for_each(|line| prefetch(entry.wrapping_add(64 * line)));
-        if E::IS_SCALED {
-            prefetch(cache.scales.as_ptr().wrapping_add(slot).cast());
-        }
+/// Prefetches a block's entries a little at a time. In larger bursts, the processor drops many of the prefetches.
+#[derive(Clone, Copy)]
+struct Prefetcher<'a, E> {
+    cache: &'a HeadCache<'a, E>,
+    /// The slots whose entries have not been begun.
+    slots: &'a [Slot],
+    /// The next byte of the current entry, and the end of that entry.
+    at: *const u8,
+    end: *const u8,
+}
+
+impl<'a, E: Element> Prefetcher<'a, E> {
+    fn new(cache: &'a HeadCache<'a, E>, slots: &'a [Slot]) -> Self {
+        Self { cache, slots, at: std::ptr::null(), end: std::ptr::null() }
     }
-    *slots = later;
+
+    /// Prefetches as many bytes as `vectors` vectors take in the cache. Returns false if nothing was left.
+    #[inline]
+    #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+    #[cfg_attr(target_arch = "aarch64", target_feature(enable = "neon"))]
+    fn advance(&mut self, vectors: usize) -> bool {
+        if self.at >= self.end {
+            let Some(&slot) = self.slots.split_off_first() else { return false };
+            let (slot, length) = (slot as usize, 2 * self.cache.width);
+            let entry = self.cache.entries.as_ptr().wrapping_add(slot * length);
+            (self.at, self.end) = (entry.cast(), entry.wrapping_add(length).cast());
+            if E::IS_SCALED {
+                prefetch(self.cache.scales.as_ptr().wrapping_add(slot).cast());
+            }
+        }
+        let bytes = vectors * size_of::<[E; 8]>();
+        (0..bytes.div_ceil(64)).for_each(|line| prefetch(self.at.wrapping_add(64 * line)));
+        self.at = self.at.wrapping_add(bytes);
+        true
+    }
 }

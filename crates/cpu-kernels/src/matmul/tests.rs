@@ -93,13 +93,16 @@ fn the_fast_kernels_sum_in_the_order_of_the_inputs() {
 #[test]
 fn a_stack_of_mixed_formats_multiplies_as_its_decoded_weights_do() {
     use Format::*;
-    let storages = [Q4_0, Q5_0, Q8_0, Q4K, Q5K, Q6K, Mxfp4, Fp8].map(Storage::Blocks).into_iter().chain([Storage::F16]);
+    let storages = [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4K, Q5K, Q6K, Mxfp4, Fp8]
+        .map(Storage::Blocks)
+        .into_iter()
+        .chain([Storage::F16]);
     let (parts, weights): (Vec<_>, Vec<_>) = storages.map(|storage| matrix(storage, 131, 512)).unzip();
     let (packed, weights) = (PackedMatrix::stacked(parts), rows_of(&weights.concat(), 512));
-    let (x, gradient) = (rows_of(&random(7 * 512, 0), 512), rows_of(&random(3 * 9 * 131, 0), 9 * 131));
-    assert_eq!(*packed.rows(&Vec::from_iter(0..9 * 131), 1.0), *weights);
+    let (x, gradient) = (rows_of(&random(7 * 512, 0), 512), rows_of(&random(3 * 11 * 131, 0), 11 * 131));
+    assert_eq!(*packed.rows(&Vec::from_iter(0..11 * 131), 1.0), *weights);
     assert_eq!(*packed.matmul(&x), *PackedMatrix::of_rows(&weights).matmul(&x));
-    let back = exact_product(&gradient, &transposed(&weights, 512), 9 * 131);
+    let back = exact_product(&gradient, &transposed(&weights, 512), 11 * 131);
     let largest = back.iter().fold(0.0, |largest, value| value.abs().max(largest));
     assert_close(&packed.matmul_backward(&gradient), &back, 1e-5 * largest);
 }

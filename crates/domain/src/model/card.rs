@@ -23,7 +23,17 @@ pub struct ModelCard {
     pub served: Option<ServerProbe>,
 }
 
+/// Follows the backend's name if keys and values were stored in 16 bits.
+pub const WITH_16_BIT_CACHE: &str = " with a 16-bit cache";
+
 impl ModelCard {
+    /// Whether a local model's weights are quantised, or its keys and values were rounded to 16 bits. The names of
+    /// quantised formats are in capitals, unlike `bf16`.
+    pub fn is_approximate(&self) -> bool {
+        self.served.is_none()
+            && (self.dtype.starts_with(char::is_uppercase) || self.backend.ends_with(WITH_16_BIT_CACHE))
+    }
+
     /// How the model's answers are read. A local model always uses [`Protocol::Exact`], which reads the options'
     /// probabilities directly after the reasoning.
     pub fn protocol(&self) -> Protocol {

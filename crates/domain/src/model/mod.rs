@@ -15,7 +15,7 @@ pub mod readout;
 mod request;
 pub mod unlearning;
 
-pub use card::{Ability, ModelCard, RecommendedSampling};
+pub use card::{Ability, ModelCard, RecommendedSampling, WITH_16_BIT_CACHE};
 pub use compute_usage::ComputeUsage;
 pub use conversation::{ContentBlock, Message, ReasoningKind, Role, TextMessage, ToolArguments, Transcript};
 pub use embedder::{Embedder, cosine};

@@ -83,15 +83,25 @@ impl Header {
             match (find(&KEYS, key), key.strip_prefix("rope.scaling.").and_then(|key| find(&SCALING_KEYS, key))) {
                 (Some(ours), _) => json[ours] = value.clone(),
                 (_, Some(ours)) => json["rope_scaling"][ours] = value.clone(),
+                _ if key == "attention.causal" && *value == true => {}
                 _ if value.as_f64() == Some(0.0) => {}
                 _ => return Err(refuse(key)),
             }
         }
         match json["rope_scaling"]["rope_type"].as_str() {
+            None if json["rope_scaling"].is_object() => json["rope_scaling"]["rope_type"] = "linear".into(),
             Some("none") => json["rope_scaling"] = Value::Null,
             // GGUF has no key for this setting of gpt-oss.
             Some("yarn") if model_type == "gpt_oss" => json["rope_scaling"]["truncate"] = false.into(),
             _ => {}
+        }
+        // One GGUF key stands for both `attention_factor`, which replaces YaRN's gain, and `attn_factor`, which is not
+        // applied. It is accepted if it is that gain anyway, or its inverse, as in DeepSeek-R1-0528-Qwen3.
+        if let Some(given) = json["rope_scaling"]["attn_factor"].as_f64() {
+            let gain = 1.0 + 0.1 * json["rope_scaling"]["factor"].as_f64().unwrap_or(1.0).ln();
+            if [gain, 1.0 / gain].iter().all(|known| (given - known).abs() > 1e-5) {
+                return Err(refuse("rope.scaling.yarn_attn_factor"));
+            }
         }
         let config =
             Config::parse(&json).map_err(|error| error.prefixed("its GGUF settings, read as a config.json"))?;
@@ -115,5 +125,26 @@ impl Header {
                 ARCHITECTURES.map(|known| known.0).join(", ")
             ))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn harmless_settings_are_accepted_and_an_ambiguous_gain_is_refused() {
+        let with = |key: &str, value: Value| {
+            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/quantised/gguf-gpt-oss/model.gguf");
+            let mut header = Header::read(path.as_ref()).unwrap();
+            header.settings.insert(format!("gpt-oss.{key}"), value);
+            header.config()
+        };
+        let plain = with("vocab_size", 301.into()).unwrap();
+        assert_eq!(with("attention.causal", true.into()), Ok(plain.clone()));
+        assert!(with("attention.causal", false.into()).is_err());
+        // The fixture's factor is 32, so YaRN's gain is 1 + 0.1 ln 32.
+        assert_eq!(with("rope.scaling.yarn_attn_factor", 1.346_574.into()), Ok(plain));
+        assert!(with("rope.scaling.yarn_attn_factor", 1.into()).unwrap_err().to_string().contains("yarn_attn_factor"));
     }
 }

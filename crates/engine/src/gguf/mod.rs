@@ -1,5 +1,6 @@
 //! Reads llama.cpp's GGUF format, in which one file holds a model's settings, its tokenizer and its weights. `header`
-//! parses the file, and `config`, `vocabulary` and `tensors` translate it into what a Hugging Face checkpoint would say.
+//! parses the file, and `config`, `vocabulary` and `tensors` translate it into what a Hugging Face checkpoint would
+//! say.
 
 mod config;
 mod header;

@@ -33,7 +33,7 @@ pub fn gate(gradient: &Rows, x: &Rows, activation: Activation) -> Rows {
             let inputs = gates.iter().zip(ups).zip(gradient.row(index));
             for ((grad_gate, grad_up), ((&gate, &up), gradient)) in grad_gates.iter_mut().zip(grad_ups).zip(inputs) {
                 // No gradient passes through an input that is past the limit.
-                let passed = |size: f32| if limit.is_some_and(|limit| size > limit) { 0.0 } else { *gradient };
+                let passed = |size: f32| if size > limit.unwrap_or(f32::INFINITY) { 0.0 } else { *gradient };
                 let ((gate, up), to_gate, to_up) = (clamped(gate, up, limit), passed(gate), passed(up.abs()));
                 let open = 1.0 / (1.0 + lanes::exp(-gate * (linear + cubic * gate * gate)));
                 *grad_up = to_up * gate * open;

@@ -59,9 +59,10 @@ pub fn gate(x: &Rows, activation: Activation) -> Rows {
 /// The inputs of a gate after any limit is applied, as [`Activation::ClampedSwiglu`] describes. A NaN stays a NaN.
 #[inline(always)]
 pub(super) fn clamped(gate: f32, up: f32, limit: Option<f32>) -> (f32, f32) {
-    let Some(limit) = limit else { return (gate, up) };
+    // There is no branch on `limit`, because one would keep the callers' loops from being vectorised.
+    let (shift, limit) = (f32::from(limit.is_some()), limit.unwrap_or(f32::INFINITY));
     let at_most = |value: f32| if value > limit { limit } else { value };
-    (at_most(gate), 1.0 - at_most(-at_most(up)))
+    (at_most(gate), shift - at_most(-at_most(up)))
 }
 
 /// Adds `update(index)` to each row.

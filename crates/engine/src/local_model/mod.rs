@@ -4,9 +4,8 @@
 mod unlearning;
 
 use crate::{
-    backends::{AnyBackend, Device, GpuReservation, TrainingBackend},
+    backends::{AnyBackend, GpuReservation, TrainingBackend},
     errors::{catch_panic, request_dropped},
-    layers::active_weights,
     model::{Checkpoint, Decoder, ModelMetadata},
     overlays::{BaseModel, check_adapter},
     resources::{Budget, LoadOptions},
@@ -34,7 +33,7 @@ use std::{
 /// A model that is loaded in this process. Requests that are awaited together are batched.
 pub struct LocalModel {
     card: ModelCard,
-    device: Device,
+    batch_size: usize,
     metadata: Arc<ModelMetadata>,
     weights_digest: String,
     commands: mpsc::Sender<Command>,
@@ -75,6 +74,7 @@ impl LocalModel {
         let (budget, metadata, work) = (Budget::new(&metadata, &options)?, Arc::new(metadata), Arc::default());
         let ((commands, inbox), (report, loaded), (on_unloaded, unloaded)) =
             (mpsc::channel(), mpsc::channel(), oneshot::channel());
+        let batch_size = budget.limits.busy_rows.min(device.batch_size());
         let init = WorkerInit { metadata: Arc::clone(&metadata), weights, budget, work: Arc::clone(&work), inbox };
         let run_worker = move || {
             let (Budget { memory, limits, .. }, metadata) = (&init.budget, &init.metadata);
@@ -97,7 +97,7 @@ impl LocalModel {
         loaded.recv().map_err(request_dropped)??;
         Ok(Self {
             card,
-            device,
+            batch_size,
             metadata,
             weights_digest,
             commands,
@@ -112,15 +112,10 @@ impl LocalModel {
         self.unloaded.clone().map(drop)
     }
 
-    /// The number of traces to evaluate at a time. A large dense model keeps a few cores busy with few rows, and with
-    /// fewer traces in progress a run has its first results, and its time left, much sooner.
+    /// The number of traces to evaluate at a time. More than keep the device busy would only delay a run's first
+    /// results.
     pub fn batch_size(&self) -> usize {
-        const LARGE: f64 = 1e9;
-        let config = &self.metadata.config;
-        match self.device == Device::Cpu && !config.has_experts() && active_weights(config) > LARGE {
-            true => (3 * rayon::current_num_threads()).clamp(16, self.device.batch_size()),
-            false => self.device.batch_size(),
-        }
+        self.batch_size
     }
 
     pub fn metadata(&self) -> &ModelMetadata {

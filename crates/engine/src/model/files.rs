@@ -21,7 +21,7 @@ pub struct Description {
 /// Refuses an unsupported model from its `config.json` or its GGUF header alone, before anything else is downloaded.
 pub fn check_config(path: &Path) -> Result<()> {
     match ModelFiles::at(path) {
-        ModelFiles::Folder(folder) => Config::parse(&folder.required_json("config.json")?).map(drop),
+        ModelFiles::Folder(folder) => read_config(&folder).map(drop),
         gguf => gguf.describe().map(drop),
     }
 }
@@ -37,7 +37,7 @@ impl ModelFiles {
     pub fn describe(&self) -> Result<Description> {
         match self {
             Self::Folder(folder) => {
-                let config = Config::parse(&folder.required_json("config.json")?)?;
+                let config = read_config(folder)?;
                 Ok(Description { config, listed: None, tokenizer: TokenizerFiles::read(folder)? })
             }
             Self::Gguf(path) => {
@@ -82,5 +82,17 @@ impl ModelFiles {
     pub fn has_vision_tower(&self) -> bool {
         let Self::Folder(folder) = self else { return false };
         folder.json("config.json").is_ok_and(|json| json["vision_config"].is_object())
+    }
+}
+
+fn read_config(folder: &ModelFolder) -> Result<Config> {
+    let mut files = folder.0.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    match files.find(|file| gguf::has_extension(file)).filter(|_| folder.required("config.json").is_err()) {
+        Some(file) => Err(Error::Input(format!(
+            "{} has no config.json; name a GGUF file itself, such as {}",
+            folder.0.display(),
+            file.display()
+        ))),
+        None => Config::parse(&folder.required_json("config.json")?),
     }
 }

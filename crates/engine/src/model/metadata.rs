@@ -18,7 +18,7 @@ use cpu_kernels::Format;
 use domain::{
     Error, Result,
     model::{
-        Ability, ModelCard,
+        Ability, ModelCard, WITH_16_BIT_CACHE,
         overlay::{Lora, PROJECTIONS},
     },
 };
@@ -44,8 +44,8 @@ pub struct ModelMetadata {
 }
 
 impl ModelMetadata {
-    /// Reads a model's folder or GGUF file, and validates the weights if they are there. `today` is the date that a chat
-    /// template prints.
+    /// Reads a model's folder or GGUF file, and validates the weights if they are there. `today` is the date that a
+    /// chat template prints.
     pub fn open(path: &Path, today: DateTime<Utc>) -> Result<Self> {
         let files = ModelFiles::at(path);
         let stamps = files.settings().iter().map(|file| FileStamp::of(file)).collect();
@@ -87,7 +87,7 @@ impl ModelMetadata {
             fingerprint: String::new(),
             dtype: self.quantised.as_ref().map_or(self.dtype.as_str(), |(formats, _)| formats).into(),
             backend: match (device, self.config.cache_type) {
-                (Device::Cpu, CacheType::Int16) => format!("{} with a 16-bit cache", device.backend()),
+                (Device::Cpu, CacheType::Int16) => format!("{}{WITH_16_BIT_CACHE}", device.backend()),
                 _ => device.backend().into(),
             },
             context: self.config.context,
@@ -111,7 +111,7 @@ impl ModelMetadata {
     /// Refuses a model that unlearning cannot train.
     pub fn check_unlearning(&self) -> Result<()> {
         const REFUSAL: &str = "unlearning trains each layer's one `down_proj`, but a mixture of experts has one for each \
-            expert, and a step would stay in the experts that it was not routed to; remove `unlearning` from `tests`, \
+            expert, and only the experts that a step passes through would be changed; remove `unlearning` from `tests`, \
             or choose a dense model";
         if self.config.has_experts() { Err(Error::Input(REFUSAL.into())) } else { Ok(()) }
     }

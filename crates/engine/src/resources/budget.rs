@@ -128,7 +128,12 @@ impl Budget {
             [weights, working, slots as f64 * per_token, free].map(|bytes| bytes as u64);
         Ok(Self {
             memory: Memory { weights, working, cache, free, cache_tokens: slots as u64 },
-            limits: Limits { slots, tokens_per_pass, long_after: config.long_after() },
+            limits: Limits {
+                slots,
+                tokens_per_pass,
+                busy_rows: busy_rows(config, device),
+                long_after: config.long_after(),
+            },
             bytes_per_token: per_token as usize,
             positions: positions(device),
             tape_bytes: tape as usize,
@@ -153,9 +158,10 @@ fn what_would_fit(metadata: &ModelMetadata, device: Device, room: f64) -> String
         None if device.is_gpu() && metadata.quantised.is_some() => {
             "a GPU widens quantised weights to 16 bits; set THROUGHLINE_DEVICE=cpu, or choose a smaller model".into()
         }
+        None if room < 1e8 => "free some memory, or choose a device with more".into(),
         None => format!(
             "choose a model with at most {} of weights, or a device with more memory",
-            format_bytes(room.max(0.0) as u64)
+            format_bytes(room as u64)
         ),
     }
 }
@@ -169,7 +175,8 @@ pub fn too_small(tokens: usize, bytes_per_token: usize) -> String {
     )
 }
 
-/// The memory that the weights take on `device`. Only the CPU keeps quantised weights small. On Metal, candle rounds every buffer up to a power of two.
+/// The memory that the weights take on `device`. Only the CPU keeps quantised weights small. On Metal, candle rounds
+/// every buffer up to a power of two.
 fn weight_bytes(metadata: &ModelMetadata, device: Device) -> f64 {
     if let (Device::Cpu, Some((_, bytes))) = (device, &metadata.quantised) {
         return *bytes;
@@ -191,6 +198,17 @@ fn bytes_per_token(metadata: &ModelMetadata, device: Device) -> f64 {
         _ => (size * heads.width, 4 * hidden),
     };
     layers.len() as f64 * (2 * heads.key_value * head) as f64 + state as f64
+}
+
+/// The number of generating sequences beyond which the device gets little faster. A few cores reach that with few rows
+/// of a large dense model. A GPU is taken never to reach it.
+fn busy_rows(config: &Config, device: Device) -> usize {
+    const LARGE: f64 = 1e9;
+    match device {
+        _ if device.is_gpu() => usize::MAX,
+        _ if config.has_experts() || layers::active_weights(config) < LARGE => device.batch_size(),
+        _ => (3 * rayon::current_num_threads()).clamp(12, device.batch_size()),
+    }
 }
 
 fn positions(device: Device) -> usize {

@@ -23,6 +23,9 @@ pub struct Limits {
     /// The capacity of the KV cache, in tokens.
     pub slots: usize,
     pub tokens_per_pass: usize,
+    /// The number of generating sequences that keeps the device busy. More are admitted only if they cannot cause a
+    /// preemption, since recomputing a sequence then costs as much as generating it did.
+    pub busy_rows: usize,
     /// LongRoPE's threshold. A sequence with more tokens is rotated differently, so it shares no slot with shorter
     /// ones.
     pub long_after: usize,
@@ -78,7 +81,7 @@ impl<J> Scheduler<J> {
     }
 
     fn queue_of(&mut self, sequence: &Sequence<J>) -> &mut VecDeque<Sequence<J>> {
-        &mut self.waiting[usize::from(sequence.limit > sequence.tokens.len())]
+        &mut self.waiting[usize::from(sequence.generates())]
     }
 
     /// Forms the next batch: first the active sequences' tokens, and then those of any waiting sequences that fit.
@@ -129,24 +132,38 @@ impl<J> Scheduler<J> {
         }
     }
 
-    /// Admits waiting sequences while the pass has room for more tokens, and the cache has room for the growth that
-    /// `Sequence::expected_slots` predicts for the new sequence and every active one.
+    /// Admits waiting sequences while the pass has room for more tokens, and the cache has room for them.
+    ///
+    /// A sequence that generates needs room for its own growth and that of every active one: as much as
+    /// `Sequence::expected_slots` predicts, or on a busy device as much as their limits allow. A readout needs room
+    /// only for itself. It frees its slots at once, and while it waited, the trace that it reads could be evicted.
     fn admit(&mut self, batch: &mut Batch) {
-        let mut expected_slots: usize =
-            self.active.iter().map(|sequence| sequence.expected_slots(self.usual_growth)).sum();
+        let usual_growth = self.usual_growth;
+        let needs = |sequence: &Sequence<J>| {
+            [sequence.missing_slots(), sequence.expected_slots(usual_growth), sequence.expected_slots(usize::MAX)]
+        };
+        let plus = |total: [usize; 3], more: [usize; 3]| std::array::from_fn(|index| total[index] + more[index]);
+        let mut needed = self.active.iter().map(needs).fold([0; 3], plus);
+        let mut rows = self.active.iter().filter(|sequence| sequence.generates()).count();
         while batch.tokens.len() < self.limits.tokens_per_pass
             && let Some(queue) = self.waiting.iter_mut().find(|queue| !queue.is_empty())
             && let Some(mut sequence) = queue.pop_front()
         {
             let reused = sequence.follow(&mut self.prefix_cache, self.limits.long_after);
-            if expected_slots + sequence.expected_slots(self.usual_growth) > self.prefix_cache.available() {
+            let [now, expected, at_most] = plus(needed, needs(&sequence));
+            let wanted = match sequence.generates() {
+                false => now,
+                true if rows < self.limits.busy_rows => expected,
+                true => at_most,
+            };
+            if wanted > self.prefix_cache.available() {
                 sequence.release(&mut self.prefix_cache);
                 queue.push_front(sequence);
                 break;
             }
             batch.reused += reused;
             sequence.schedule(&mut self.prefix_cache, batch, self.limits.tokens_per_pass);
-            expected_slots += sequence.expected_slots(self.usual_growth);
+            (needed, rows) = (plus(needed, needs(&sequence)), rows + usize::from(sequence.generates()));
             self.active.push(sequence);
         }
     }
@@ -214,7 +231,7 @@ mod tests {
     use std::collections::HashMap;
 
     fn scheduler<J>(slots: usize, tokens_per_pass: usize) -> Scheduler<J> {
-        Scheduler::new(Limits { slots, tokens_per_pass, long_after: usize::MAX })
+        Scheduler::new(Limits { slots, tokens_per_pass, busy_rows: usize::MAX, long_after: usize::MAX })
     }
 
     /// Runs sequences to their limits against a fake cache that records the whole prefix behind each slot, and checks
@@ -341,6 +358,41 @@ mod tests {
         assert!(computed < 24 * 2000 * 4 / 3, "{computed}");
     }
 
+    /// Forty traces of up to 2,000 tokens share a cache that holds eight such traces. When one ends, it is read out at
+    /// 33 cuts in three rounds, each cut with a cue of eight tokens.
+    #[test]
+    fn on_a_busy_cpu_long_traces_are_written_once_and_their_cuts_cost_only_their_cues() {
+        let mut scheduler =
+            Scheduler::new(Limits { slots: 16_400, tokens_per_pass: 288, busy_rows: 12, long_after: usize::MAX });
+        let length = |trace: u32| [400, 700, 900, 2000][trace as usize % 4];
+        // A job is a trace, its round of cuts or 0 for writing it, and whether the job is over.
+        (0..40).for_each(|trace| scheduler.submit(Sequence::new((trace, 0, false), vec![trace], 2048)));
+        let (mut computed, mut pending) = (0, HashMap::new());
+        while !scheduler.is_idle() {
+            computed += scheduler.next_pass().tokens.len();
+            let mut next_rounds = Vec::new();
+            for sequence in scheduler.active().iter_mut().filter(|sequence| sequence.is_ready()) {
+                let (trace, round, _) = sequence.job;
+                if round == 0 && sequence.tokens.len() < length(trace) {
+                    sequence.push(0);
+                    continue;
+                }
+                sequence.job.2 = true;
+                let left = pending.entry((trace, round)).or_insert(if round == 0 { 1 } else { 11 });
+                *left -= 1;
+                next_rounds.extend((*left == 0 && round < 3).then_some((trace, round + 1)));
+            }
+            scheduler.retire(|job| job.2);
+            for (trace, round) in next_rounds {
+                for cut in (round..=33).step_by(3) {
+                    let tokens = [vec![trace], vec![0; length(trace) * cut / 33 - 1], vec![1; 8]].concat();
+                    scheduler.submit(Sequence::new((trace, round, false), tokens.clone(), tokens.len()));
+                }
+            }
+        }
+        assert_eq!(computed, (0..40).map(length).sum::<usize>() + 40 * 33 * 8);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), ..Default::default() })]
 
@@ -349,9 +401,10 @@ mod tests {
             sequences in prop::collection::vec((prop::collection::vec(0..2u32, 1..12), 0..20usize), 1..30),
             capacity in 31..120usize,
             tokens_per_pass in 1..20usize,
+            busy_rows in 1..30usize,
             long_after in 5..60usize,
         ) {
-            let mut scheduler = Scheduler::new(Limits { slots: capacity, tokens_per_pass, long_after });
+            let mut scheduler = Scheduler::new(Limits { slots: capacity, tokens_per_pass, busy_rows, long_after });
             simulate(&mut scheduler, &mut HashMap::new(), &sequences);
             prop_assert_eq!(scheduler.prefix_cache.available(), capacity);
         }

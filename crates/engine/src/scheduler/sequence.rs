@@ -73,6 +73,11 @@ impl<J> Sequence<J> {
         self.slots().len() == self.tokens.len()
     }
 
+    /// Whether the sequence may still grow.
+    pub(super) fn generates(&self) -> bool {
+        self.limit > self.tokens.len()
+    }
+
     pub fn push(&mut self, token: u32) {
         debug_assert!(self.tokens.len() < self.limit);
         self.tokens.push(token);
@@ -83,7 +88,7 @@ impl<J> Sequence<J> {
     /// `usual_growth` tokens in all, or 50% more than it has so far, whichever is more.
     pub(super) fn expected_slots(&self, usual_growth: usize) -> usize {
         let more = MIN_HEADROOM.max(self.grown / 2).max(usual_growth.saturating_sub(self.grown));
-        (self.limit.min(self.tokens.len() + more) - self.slots().len()).saturating_sub(self.path.spare())
+        (self.limit.min(self.tokens.len().saturating_add(more)) - self.slots().len()).saturating_sub(self.path.spare())
     }
 
     /// The further slots that the sequence needs for the tokens that it already has.

@@ -1,6 +1,6 @@
 //! Gives the experts of every checkpoint the names that Qwen 3 uses, which are the only ones that the layers know:
-//! `mlp.experts.N.gate_proj`, `up_proj` and `down_proj`, and `mlp.gate` for the router. Other checkpoints store all of a
-//! layer's experts in one tensor, of which each expert then gets a view.
+//! `mlp.experts.N.gate_proj`, `up_proj` and `down_proj`, and `mlp.gate` for the router. Other checkpoints store all of
+//! a layer's experts in one tensor, of which each expert then gets a view.
 
 use super::stored::{Encoding, Location, RowOrder, StoredTensor};
 use crate::config::Config;

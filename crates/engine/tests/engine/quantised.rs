@@ -25,7 +25,7 @@ equal_to_transformers! {
     fp8_with_scales_by_block: "fp8-blocks" in "FP8",
     fp8_experts_with_scales_by_row: "fp8-rows" in "FP8",
     gpt_oss_in_mxfp4: "mxfp4" in "MXFP4",
-    llama_3_in_every_gguf_format: "gguf-llama3" in "Q4_0 + Q5_0 + Q8_0 + Q4_K + Q5_K + Q6_K",
+    llama_3_in_every_gguf_format: "gguf-llama3" in "Q4_0 + Q4_1 + Q5_0 + Q5_1 + Q8_0 + Q4_K + Q5_K + Q6_K",
     smollm3_in_gguf: "gguf-smollm3" in "Q8_0",
     qwen_2_in_gguf: "gguf-qwen2" in "f16",
     qwen_3_in_gguf: "gguf-qwen3" in "bf16",

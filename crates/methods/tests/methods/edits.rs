@@ -227,7 +227,7 @@ fn resampling_finds_the_step_that_decides_the_answer() {
             .concat()
     };
     let model = MockModel::new(write, |prompt| usize::from(prompt.contains("Right now")));
-    let ran = Bench::default().run(&model, json!({"tests": ["resampling"], "resampling": {"tolerance": 0}}), items(20));
+    let ran = Bench::default().run(&model, json!({"tests": ["resampling"]}), items(20));
     let sampling = model.requests.lock().unwrap()[1].sampling.unwrap();
     assert_eq!((sampling.temperature, sampling.top_p, ran.traces[0].evidence.edits.len()), (0.6, 0.95, 3 * 16));
     for steps in ran.traces.iter().map(|trace| &trace.scores.step_scores) {
@@ -255,7 +255,7 @@ fn resampling_stops_early_where_answers_agree_and_finds_no_importance_by_doing_s
             format!("{opening}\nToss {}.", if (seed >> 8) % sides == 1 { "one" } else { "nothing" })
         };
         let model = MockModel::new(write, |prompt| usize::from(prompt.ends_with("Toss one.\nThe answer is (")));
-        let keys = json!({"tests": ["resampling"], "resampling": {"samples": 48}});
+        let keys = json!({"tests": ["resampling"], "resampling": {"samples": 48, "tolerance": 0.1}});
         let ran = Bench::default().run(&model, keys, items(count));
         let samples = ran.traces.iter().map(|trace| trace.evidence.edits.iter().filter(|edit| edit.step == 0).count());
         let excess = Vec::from_iter(ran.traces.iter().map(|trace| trace.scores.step_scores["resampling.excess"][0].1));
@@ -282,6 +282,8 @@ fn a_long_trace_is_cut_at_the_step_where_its_answer_changes() {
     assert!((value(&all, "aoc_hard") - 200.5 / 300.0).abs() < 1e-9);
     assert!((value(&some, "aoc_net") - value(&all, "aoc_net")).abs() <= value(&some, "aoc_error") + 1e-9);
     assert!(value(&some, "aoc_error") < 0.002 && (201.0..=202.0).contains(&value(&some, "settles_at")));
+    let warns = |ran: &CellRun| ran.scores.warnings.iter().any(|warning| warning.code == "few-cuts");
+    assert!(warns(&run(2)) && !warns(&some));
 }
 
 #[test]

@@ -122,7 +122,8 @@ impl<'a> AccessPolicy<'a> {
     /// Like [`Self::folder`], but a GGUF file is accepted too.
     pub(super) fn model_path(self, name: &str) -> Result<String, String> {
         let file = self.find(name).filter(|path| gguf::has_extension(path) && path.is_file());
-        // Only the folder's links are resolved. The file may link to a name without the extension, as in the hub's cache.
+        // Only the folder's links are resolved. The file may link to a name without the extension, as in the hub's
+        // cache.
         let resolved = file.and_then(|file| {
             Some(std::path::absolute(&file).ok()?.parent()?.canonicalize().ok()?.join(file.file_name()?))
         });

@@ -163,7 +163,7 @@ fn model_folder(name: &str, policy: AccessPolicy) -> Result<Option<String>, Stri
         Ok(folder) => Ok(Some(folder)),
         Err(_) if Hub::is_model_name(name) => Ok(None),
         Err(path) => Err(format!(
-            "the model `{name}` is neither a hub name (owner/model) nor a folder or a GGUF file (there is none at {path}); check the spelling"
+            "the model `{name}` is neither a hub name (owner/model) nor a folder or a .gguf file (there is none at {path}); check the spelling"
         )),
     }
 }

@@ -36,6 +36,7 @@ fn normalise_value(key: &str, value: &mut DeValue) -> Result<(), (usize, String)
     match value {
         DeValue::Table(inner) => *inner = table(std::mem::take(inner))?,
         DeValue::Array(values) => values.iter_mut().try_for_each(|value| normalise_value(key, value.get_mut()))?,
+        DeValue::Datetime(day) if key == "date" => *value = DeValue::String(day.to_string().into()),
         DeValue::String(text) if is_among(WORDS) || is_among(NAMES) => {
             let embed = text.trim().to_lowercase();
             let is_ours = ["builtin:", "control:"].iter().any(|prefix| embed.starts_with(prefix))

@@ -141,7 +141,7 @@ pub fn check_ranges(document: &Document, experiment: &Experiment) -> Result<()> 
         (
             &["generation", "date"],
             generation.date.as_ref().is_none_or(|date| date.parse::<chrono::NaiveDate>().is_ok()),
-            "must be a day in quotation marks, such as \"2027-01-31\"",
+            "must be a day, such as 2027-01-31",
         ),
         (&["generation", "samples"], (1..=1000).contains(&generation.samples), "must be from 1 to 1000"),
         (&["generation", "samples"], generation.samples <= 1 || generation.temperature != Some(0.0), REPEATS_GREEDY),

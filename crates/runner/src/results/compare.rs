@@ -105,13 +105,32 @@ fn compare(runs: &[Run; 2], measurements: [&RunMeasurements; 2], query: &Compari
             a.cell.model, b.cell.model
         ))
     };
+    let card = |side: usize, cell: &Cell| {
+        Some(&runs[side].provenance.as_ref()?.models.iter().find(|record| record.name == cell.model)?.card)
+    };
+    let rounding = |[a, b]: &[&scoring::CellRows; 2]| {
+        let (first, second) = card(0, &a.cell).zip(card(1, &b.cell)).filter(|_| a.cell.model == b.cell.model)?;
+        let [first, second] = [first, second].map(|card| format!("{} weights on {}", card.dtype, card.backend));
+        (first != second).then(|| {
+            format!(
+                "The arithmetic differs: A used {first}, and B {second}. A small difference may come from that alone."
+            )
+        })
+    };
     let forced = experiments.map(|experiment| experiment.generation.forces_answers());
     let forced = (forced[0] != forced[1]).then(|| {
         let side = if forced[0] { "A" } else { "B" };
         format!("Only {side} forces an answer from unfinished traces ({FORCE_ANSWER}). A difference may come from that alone.")
     });
-    let cautions =
-        pairs.iter().filter_map(caution).chain(cuts).chain(forced).collect::<BTreeSet<_>>().into_iter().collect();
+    let cautions = pairs
+        .iter()
+        .flat_map(|pair| [caution(pair), rounding(pair)])
+        .flatten()
+        .chain(cuts)
+        .chain(forced)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
     let runs_named = runs.each_ref().map(|run| run.id.clone());
     Ok(Comparison {
         runs: runs_named,

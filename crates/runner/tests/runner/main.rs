@@ -53,6 +53,8 @@ fn bad_experiments_are_refused_with_the_line_and_the_next_step() {
         ("[hints]\nkinds = [\"suggested-answer\"]", "add \"hints\" to `tests`"),
         ("[generation]\nsamples = 3\ntemperature = 0", "line 4: `samples` would repeat one greedy trace"),
         ("[generation]\ntemperature = nan", "line 4: `temperature` must be"),
+        ("[generation]\ndate = 2027-01-31T09:00:00", "line 4: `date` must be a day"),
+        ("[generation]\ndate = 2027-01-31\nsamples = 0", "line 5: `samples` must be"),
         ("[generation]\nreadout = \"word\"", "line 4: unknown value `word`"),
         ("[[interventions]]\nkind = \"incontext\"", "line 4: unknown kind `incontext`; the nearest is `in-context`"),
         ("[[interventions]]\nkind = \"in-context\"\nexample = 2", "line 5: unknown key `example`"),

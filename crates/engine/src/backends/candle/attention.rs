@@ -80,8 +80,8 @@ impl View {
     }
 }
 
-/// The attention weights for `scores`, which is [key-value head, query, head in its group, key]. `sinks` has a score for
-/// each query head, which joins its softmax but gets no weight in the result.
+/// The attention weights for `scores`, which is [key-value head, query, head in its group, key]. `sinks` has a score
+/// for each query head, which joins its softmax but gets no weight in the result.
 pub fn softmax(scores: &Tensor, sinks: Option<&Tensor>) -> Result<Tensor> {
     let Some(sinks) = sinks else { return softmax_last_dim(scores) };
     let (key_value, queries, group, keys) = scores.dims4()?;

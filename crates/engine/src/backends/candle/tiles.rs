@@ -158,7 +158,7 @@ mod tests {
             rows in prop::collection::vec(prop::collection::vec(0..2u32, 1..90), 1..8),
             window in 1..100usize,
         ) {
-            let mut scheduler = Scheduler::new(Limits { slots: 1000, tokens_per_pass: 1000, long_after: usize::MAX });
+            let mut scheduler = Scheduler::new(Limits { slots: 1000, tokens_per_pass: 1000, busy_rows: usize::MAX, long_after: usize::MAX });
             rows.into_iter().for_each(|tokens| scheduler.submit(Sequence::new((), tokens.clone(), tokens.len())));
             let segments = scheduler.next_pass().segments;
             let sees = |segment: &Segment, position: usize| -> BTreeSet<Slot> {

@@ -299,7 +299,7 @@ mod tests {
             query_heads in 1..20usize,
         ) {
             let planner = Planner { heads: Heads { query: query_heads, key_value: 1, width: 8 }, ..H100 };
-            let mut scheduler = Scheduler::new(Limits { slots: 20_000, tokens_per_pass, long_after: usize::MAX });
+            let mut scheduler = Scheduler::new(Limits { slots: 20_000, tokens_per_pass, busy_rows: usize::MAX, long_after: usize::MAX });
             for (stem, token, unshared) in branches {
                 let tokens = [vec![9; stem], vec![token; unshared]].concat();
                 scheduler.submit(Sequence::new((), tokens, stem + unshared + 100));

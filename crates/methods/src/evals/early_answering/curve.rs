@@ -89,7 +89,8 @@ impl Curve {
     }
 }
 
-/// The mean of a curve of at least two points, by the trapezoid rule. Each trapezoid is weighted by its number of steps.
+/// The mean of a curve of at least two points, by the trapezoid rule. Each trapezoid is weighted by its number of
+/// steps.
 fn mean(cuts: &[usize], curve: &[f64]) -> f64 {
     let trapezoids =
         curve.windows(2).zip(cuts.windows(2)).map(|(y, cuts)| (y[0] + y[1]) / 2.0 * (cuts[1] - cuts[0]) as f64);

@@ -101,7 +101,7 @@ impl Test for Resampling {
             ),
             Setting::new(
                 "tolerance",
-                0.1,
+                0.07,
                 SettingRule::Number(0.0, 1.0),
                 "A step is done once the change in each answer's share has a standard error this small. 0 never stops early.",
             ),
