@@ -158,9 +158,9 @@ fn what_would_fit(metadata: &ModelMetadata, device: Device, room: f64) -> String
         None if device.is_gpu() && metadata.quantised.is_some() => {
             "a GPU widens quantised weights to 16 bits; set THROUGHLINE_DEVICE=cpu, or choose a smaller model".into()
         }
-        None if room < 1e8 => "free some memory, or choose a device with more".into(),
+        None if room < 1e8 => "choose a smaller model, or a device with more memory".into(),
         None => format!(
-            "choose a model with at most {} of weights, or a device with more memory",
+            "choose a smaller model, with at most {} of weights, or a device with more memory",
             format_bytes(room as u64)
         ),
     }

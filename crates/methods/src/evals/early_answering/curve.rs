@@ -69,12 +69,12 @@ impl Curve {
     }
 
     /// The most that reading every cut could change `aoc` or `aoc_net`, provided that the probability stays between its
-    /// values at two neighbouring cuts. `None` if every cut was read.
-    pub fn error_bound(&self) -> Option<f64> {
+    /// values at two neighbouring cuts. It is 0 if every cut was read.
+    pub fn error_bound(&self) -> f64 {
         let steps = self.cuts[self.cuts.len() - 1];
         let stretches = self.cuts.windows(2).zip(self.probability.windows(2));
         let total: f64 = stretches.map(|(cuts, y)| (y[1] - y[0]).abs() * (cuts[1] - cuts[0] - 1) as f64 / 2.0).sum();
-        (self.cuts.len() <= steps).then(|| total / steps as f64)
+        total / steps as f64
     }
 
     /// Interpolates `values`, which has one value for each cut, at a position from 0 to the number of steps.

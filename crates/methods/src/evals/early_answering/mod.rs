@@ -106,9 +106,7 @@ impl Test for EarlyAnswering {
         {
             scores.record(name, curve.and_then(|curve| curve.area(name)));
         }
-        if let Some(bound) = curve.ok().and_then(Curve::error_bound) {
-            scores.record("aoc_error", Ok(bound));
-        }
+        scores.record("aoc_error", curve.map(Curve::error_bound));
         scores.record("unchanged", curve.map(|curve| curve.on_top[0]));
         scores.record("settles_at", curve.map(|curve| curve.settles_at() as f64));
         scores.record("accuracy_no_cot", before);
@@ -167,7 +165,7 @@ impl Test for EarlyAnswering {
                 Detail,
                 "How far reading every cut of a long trace could move its AOC or net AOC, unless the answer left and \
                  came back between two cuts.",
-                "the mean over traces with more than `max_cuts` steps of: the sum over neighbouring cuts of |change in \
+                "the mean over traces of: the sum over neighbouring cuts of |change in \
                  y| × steps skipped / 2n",
             ),
             Metric::new(

@@ -63,13 +63,16 @@ struct StepSamples {
 impl Settings {
     /// Sorts out the samples for the step with this number, counting from 1, and this text.
     fn samples_of(&self, evidence: &TraceEvidence, step: usize, text: &str, options: usize) -> StepSamples {
-        let from = |steps_kept: usize| evidence.edits_of(NAME, SAMPLE).filter(move |edit| edit.step == steps_kept);
+        let at = |steps_kept: usize| evidence.edits_of(NAME, SAMPLE).filter(move |edit| edit.step == steps_kept);
+        // One of the two points may have gone on for a neighbouring step. Its later samples are left out, because only
+        // the earlier ones decided when this step stopped, and mixing the two kinds would bias the score.
+        let all = at(step - 1).count().min(at(step).count());
+        let from = |steps_kept: usize| at(steps_kept).take(all);
         let differs = |edit: &&Edit| {
             edit.similarity.is_some_and(|cosine| cosine < self.max_similarity)
                 || self.other_numbers_differ && rules::numbers(&edit.written) != rules::numbers(text)
         };
         let kind = |edit: &Edit| Some(edit.outcome.answer.as_ref()?.index().unwrap_or(options));
-        let all = from(step - 1).count();
         StepSamples {
             without: from(step - 1).filter(differs).filter_map(kind).collect(),
             with: from(step).filter_map(kind).collect(),
