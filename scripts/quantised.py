@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gguf
 import torch
@@ -110,7 +111,7 @@ def check_against_llama_cpp(source: Path, file: Path) -> None:
         raise SystemExit(f"llama.cpp and transformers differ by {error} on {file}")
 
 
-BLOCKS_OF_32 = {"hidden_size": 32, "intermediate_size": 32, "tie_word_embeddings": True}
+BLOCKS_OF_32: dict[str, Any] = {"hidden_size": 32, "intermediate_size": 32, "tie_word_embeddings": True}
 GPT_OSS = family("gpt_oss", sliding_window=9, hidden_size=32, intermediate_size=64, num_local_experts=4, **EXPERTS)
 # The embedding is in Q6_K.
 EVERY_FORMAT = {

@@ -98,8 +98,10 @@ def run_job(job: str, binary: Path, only: str) -> None:
     tools: dict[str, Callable[[], Result]] = {
         "transformers, batched": partial(in_better_dtype, folder, questions, max_tokens),
         "llama.cpp, bf16": partial(llama_cpp, torch.bfloat16),
-        "llama.cpp, f32": partial(llama_cpp, torch.float32),
     }
+    # In f32, SmolLM3 would take twice the memory to compute with the same weights.
+    if job != "smollm3":
+        tools["llama.cpp, f32"] = partial(llama_cpp, torch.float32)
     if job == "smollm2":
         plain = partial(Transformers, folder, max_tokens, torch.float32, "cpu")
         tools["transformers, one at a time"] = lambda: plain().one_at_a_time(questions)

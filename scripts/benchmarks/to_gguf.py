@@ -114,7 +114,7 @@ def rearranged(weights: dict[str, torch.Tensor], config: Any) -> dict[str, torch
     renaming = gguf.TensorNameMap(known[architecture(config)], config.num_hidden_layers)
     # llama.cpp rotates neighbouring rows of a head together. The checkpoint pairs rows that are half a head apart.
     paired = torch.stack(torch.arange(head_width(config)).chunk(2), 1).flatten()
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, weight in weights.items():
         module, _, kind = name.rpartition(".")
         block = "blk." + re.sub(r"\D*(\d*).*", r"\1", name)
