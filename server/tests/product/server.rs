@@ -17,7 +17,10 @@ pub struct Server {
 
 impl Server {
     pub fn start(lab: &Lab, arguments: &str) -> Self {
-        let mut process = lab.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut process = lab.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // Through `eprintln!`, so that a failing test shows what its server said.
+        let errors = BufReader::new(process.stderr.take().unwrap()).lines();
+        std::thread::spawn(|| errors.map_while(Result::ok).for_each(|line| eprintln!("server: {line}")));
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         Self { process, address: lines.next().unwrap().unwrap().rsplit(' ').next().unwrap().into(), lines }
     }
