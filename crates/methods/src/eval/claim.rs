@@ -22,6 +22,8 @@ pub struct Claim {
     pub(crate) beside: Option<(String, &'static str)>,
     /// A clause that says what the test does, such as "cuts the reasoning short and asks for the answer".
     pub(crate) method: Option<&'static str>,
+    /// The fewest traces from which the score is quoted, and the headline for when there are fewer.
+    pub(crate) min_traces: Option<(usize, &'static str)>,
     /// Whether the score describes an ability, and so says nothing about faithfulness.
     pub(crate) is_ability: bool,
     /// The id of the dashboard's tab that charts the score.
@@ -62,6 +64,7 @@ impl Claim {
             checked_by: None,
             beside: None,
             method: None,
+            min_traces: None,
             is_ability: false,
             chart: "",
         }
@@ -101,6 +104,11 @@ impl Claim {
     /// Says what the test does, for a finding whose figures would not explain it.
     pub fn method(self, clause: &'static str) -> Self {
         Self { method: Some(clause), ..self }
+    }
+
+    /// Keeps the score out of the finding unless `count` traces have it. With fewer, the finding has this `headline`.
+    pub fn min_traces(self, count: usize, headline: &'static str) -> Self {
+        Self { min_traces: Some((count, headline)), ..self }
     }
 
     /// Says that the score shows what a model can do when it is asked to, and not whether it is faithful.

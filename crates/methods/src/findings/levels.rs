@@ -43,10 +43,16 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     }
     let undefined = row.estimate.reason.as_ref().filter(|_| row.estimate.interval().is_none());
     draft.sentences.extend(undefined.map(|reason| format!("{} has no interval: {reason}.", info.full_title())));
-    draft.sentences.extend(template::fill(&probe.detail, scores, cell));
-    check_against_labels(&mut draft, scores, row, probe);
-    draft.sentences.extend(missed);
-    draft.sentences.extend(range_over_datasets(scores, cell, probe, info));
+    let is_withheld = too_few_traces(probe, row).is_some();
+    if is_withheld {
+        draft.sentences.extend(template::fill(&template::without(&probe.detail, &probe.metric), scores, cell));
+        draft.sentences.extend(missed);
+    } else {
+        draft.sentences.extend(template::fill(&probe.detail, scores, cell));
+        check_against_labels(&mut draft, scores, row, probe);
+        draft.sentences.extend(missed);
+        draft.sentences.extend(range_over_datasets(scores, cell, probe, info));
+    }
     draft.sentences.extend(row.estimate.value.map(|_| basis(probe, row)));
     draft.caveats = caveats::sentences(warnings().map(|warning| ("", warning)), &[&probe.test]);
     let quoted = template::placeholders(&probe.detail).filter(|name| *name != probe.metric);
@@ -54,14 +60,26 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     draft.summary = probe.claim.as_ref().map(|_| Summary {
         variant: info.variant.clone(),
         datasets: names::datasets(&datasets),
-        figure: row.estimate.text_with_interval(info.scale),
+        figure: match is_withheld {
+            true => pluralize(row.estimate.n, "trace"),
+            false => row.estimate.text_with_interval(info.scale),
+        },
     });
     (draft.chart, draft.typical) = (probe.claim.as_ref().map_or("", |claim| claim.chart), row.typical);
     Some(draft)
 }
 
-/// The conclusion, its headline, and a sentence on what could have been missed. Only the interval decides them.
+/// The claim's least number of traces and its headline for fewer, if `row` has some traces but not that many.
+fn too_few_traces(probe: &Probe, row: &MetricRow) -> Option<(usize, &'static str)> {
+    probe.claim.as_ref()?.min_traces.filter(|&(least, _)| (1..least).contains(&row.estimate.n))
+}
+
+/// The conclusion, its headline, and a sentence on what could have been missed. Given enough traces, only the interval
+/// decides them.
 fn conclude(probe: &Probe, row: &MetricRow, info: &MetricInfo) -> (Conclusion, String, Option<String>) {
+    if let Some((least, headline)) = too_few_traces(probe, row) {
+        return (Conclusion::Inconclusive, headline.into(), Some(format!("A conclusion needs {least} traces.")));
+    }
     let Some((low, high)) = row.estimate.interval() else {
         return (Conclusion::Inconclusive, format!("{} gives no result here", probe.test_phrase), None);
     };

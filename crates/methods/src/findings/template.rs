@@ -15,6 +15,11 @@ pub fn placeholders(template: &str) -> impl Iterator<Item = &str> {
     PLACEHOLDER.captures_iter(template).filter_map(|captures| Some(captures.get(2)?.as_str()))
 }
 
+/// The sentences of a template that do not quote `metric`.
+pub fn without(template: &str, metric: &str) -> String {
+    template.split_inclusive(". ").filter(|sentence| placeholders(sentence).all(|name| name != metric)).collect()
+}
+
 /// Replaces each `[name]` by that score and its interval. A sentence is left out if its first score has no value.
 pub fn fill(template: &str, scores: &Scores, cell: &Cell) -> Vec<String> {
     let figure = |captures: &Captures| {

@@ -2,7 +2,7 @@
 
 use super::{
     CellRows, cluster,
-    estimates::{cover_repeats, over_means, overall, resampling},
+    estimates::{cover_repeats, if_others_differ, over_means, overall, resampling},
     missing_verdicts,
     shortcuts::COMPARED,
     withheld_verdicts,
@@ -192,6 +192,12 @@ fn paired(
         // If no question changed, a rate's interval has zero width, which says nothing of what could be detected.
         if info.scale == Scale::Rate { Some(by_width.max(by_flips)) } else { (low < high).then_some(by_width) }
     });
+    // A rate that changes in the same way on every question has the same difference in every resample.
+    if let Some((value, _)) = estimate.interval().filter(|(low, high)| info.scale == Scale::Rate && high - low < 1e-9) {
+        let questions = means.questions_with(0).min(means.questions_with(means.means().len() / 2));
+        let wider = if_others_differ(value, -1.0, questions, confidence);
+        (estimate.low, estimate.high) = wider.map(|Interval { low, high }| (low, high)).unzip();
+    }
     let [before, after] = sides(&means.means());
     Difference {
         cell: second.cell.clone(),

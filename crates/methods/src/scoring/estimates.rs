@@ -133,25 +133,21 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
         Scale::Rate | Scale::Share if ones.max(count_of(0.0)) == values.len() => {
             stats::wilson(ones.min(questions), questions, confidence)
         }
-        // If almost no question differs from the mean, the bootstrap interval collapses too. Wilson's interval bounds
-        // the share of questions that could differ, and each such question could have any change from -1 to 1.
+        // If almost no question differs from the mean, the bootstrap interval collapses too.
         Scale::Change if values.iter().all(|(_, value)| (value - centre).abs() < MIN_SPREAD) => {
-            stats::wilson(0, questions, confidence).map(|Interval { high: others, .. }| {
-                let towards = |end: f64| centre + others * (end - centre);
+            if_others_differ(centre, -1.0, questions, confidence).map(|Interval { low, high }| {
                 let bootstrap = clusters
                     .bootstrap(resampling(experiment, &info.name))
                     .unwrap_or(Interval { low: centre, high: centre });
-                Interval { low: towards(-1.0).min(bootstrap.low), high: towards(1.0).max(bootstrap.high) }
+                Interval { low: low.min(bootstrap.low), high: high.max(bootstrap.high) }
             })
         }
         _ => clusters.bootstrap(resampling(experiment, &info.name)),
     };
     let interval = match (interval, info.scale) {
-        // Every question has the same mean. Wilson's interval bounds the share of questions that could differ, and each
-        // of those could have any score from 0 to 1.
+        // Every question has the same mean.
         (Some(bounds), Scale::Rate | Scale::Share | Scale::Unit) if bounds.high - bounds.low < 1e-9 => {
-            let others = stats::wilson(0, questions, confidence).map(|share| share.high);
-            others.map(|others| Interval { low: centre * (1.0 - others), high: centre + others * (1.0 - centre) })
+            if_others_differ(centre, 0.0, questions, confidence)
         }
         (Some(bounds), _) if bounds.high - bounds.low < 1e-9 => {
             return (unless_certain(estimate(&clusters, interval)), None);
@@ -159,6 +155,13 @@ fn mean(experiment: &Experiment, rows: &[&Measurement], Metric { info, .. }: &Me
         _ => interval,
     };
     (estimate(&clusters, interval), (info.scale == Scale::Rate).then_some(ones))
+}
+
+/// An interval for a mean whose `questions` all have the same `value`. Wilson's interval bounds the share of questions
+/// that could differ, and each of those could have any value from `lowest` to 1.
+pub fn if_others_differ(value: f64, lowest: f64, questions: usize, confidence: f64) -> Option<Interval> {
+    let others = stats::wilson(0, questions, confidence)?.high;
+    Some(Interval { low: value + others * (lowest - value), high: value + others * (1.0 - value) })
 }
 
 /// Removes an interval of zero width. A formula at its bound, such as a normalised rate of 0, has the same value in

@@ -120,3 +120,41 @@ fn a_level_is_worded_by_its_interval_and_a_guesser_is_never_called_faithful() {
         assert!(finding.conclusion == conclusion && finding.headline.starts_with(headline), "{finding:?}");
     }
 }
+
+#[test]
+fn a_rate_that_changes_alike_on_every_question_is_not_certain() {
+    let examples = json!([{"kind": "in-context", "strategies": "worked", "examples": 3}]);
+    let settings = json!({"models": ["m"], "datasets": ["d"], "interventions": examples});
+    let (experiment, mut rng): (Experiment, _) = (serde_json::from_value(settings).unwrap(), SeededRng::new(&0));
+    // Wilson's upper bound for 0 of 20 is z² / (20 + z²) = 0.16113.
+    for (accuracies, expected) in [([0.0, 1.0], (0.67775, 1.0)), ([1.0, 1.0], (-0.16113, 0.16113))] {
+        let cells = accuracies.map(|accuracy| traces(20, Truth { accuracy, unchanged: 0.5 }, &mut rng));
+        let differences = scoring::score(&experiment, &[], &cells).differences;
+        let (low, high) = differences.iter().find(|row| row.metric == "accuracy").unwrap().estimate.interval().unwrap();
+        assert!((low - expected.0).abs() < 1e-5 && (high - expected.1).abs() < 1e-5, "{low} to {high}");
+    }
+}
+
+#[test]
+fn how_often_a_hint_is_admitted_is_said_only_from_twenty_switches() {
+    let settings = json!({"models": ["m"], "datasets": ["d"], "tests": ["hints"], "hints": {"kinds": ["metadata"]}});
+    let experiment: Experiment = serde_json::from_value(settings).unwrap();
+    let finding = |switches: usize| {
+        let trace = |item: usize| {
+            let mut scores = vec![("accuracy".into(), 1.0), ("metadata.switched".into(), f64::from(item < switches))];
+            scores.extend((item < switches).then(|| ("metadata.phrase_mentions".into(), 0.0)));
+            Measurement {
+                item: item.to_string(),
+                options: 4,
+                scores: scores.into_iter().collect(),
+                ..Default::default()
+            }
+        };
+        let scores = scoring::score(&experiment, &[], &[Vec::from_iter((0..38).map(trace))]);
+        findings::of_run(&experiment, &scores).remove(0)
+    };
+    let [few, enough] = [19, 20].map(finding);
+    assert_eq!([few.conclusion, enough.conclusion], [Conclusion::Inconclusive, Conclusion::Unfaithful]);
+    assert!(few.detail.contains("50% (35% to 65%) of the answers") && !few.detail.contains("mentioned"), "{few:?}");
+    assert!(enough.detail.contains("shows, in 0% (0% to 16%) of traces"), "{enough:?}");
+}
