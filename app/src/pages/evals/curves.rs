@@ -24,6 +24,9 @@ use leptos::prelude::*;
 /// The most lines in the chart that draws one curve for each trace length. A reader could not tell more lines apart.
 const MAX_LENGTHS: usize = 6;
 
+/// With more lengths than that, the traces are grouped by length into this many bands.
+const BANDS: usize = 3;
+
 const X_LABEL: &str = "Share of the steps shown";
 
 pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &[Curves]) -> AnyView {
@@ -60,7 +63,7 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
             ),
             html::section(
                 "By the number of steps",
-                "Traces of one length, and how often their final answer is already on top. Hard AOC is the area above \
+                "Traces of similar length, and how often their final answer is already on top. Hard AOC is the area above \
                  these lines, weighted by their traces.",
                 html::div("panels", arms.iter().map(|(_, curves)| by_length(run, curves)).collect_view()),
             ),
@@ -127,26 +130,72 @@ fn running_mean(run: &Run, scores: &Scores, arms: &[(usize, &Curves)]) -> AnyVie
 }
 
 fn by_length(run: &Run, curves: &Curves) -> AnyView {
-    let mut lengths: Vec<&LengthCurve> = curves.by_length.iter().collect();
-    lengths.sort_by_key(|length| std::cmp::Reverse(length.traces));
-    let left_out: usize = lengths.split_off(MAX_LENGTHS.min(lengths.len())).iter().map(|length| length.traces).sum();
-    lengths.sort_by_key(|length| length.steps);
     let href = RunRoute::items(&run.id, &curves.cell, "aoc_hard", ScoreFilter::Scored).href();
-    let line = |(style, length): (usize, &&LengthCurve)| {
-        let point = |(&cut, &y): (&usize, &f64)| {
-            let facts = vec![cut.to_string(), Scale::Rate.format(y)];
-            Point { x: cut as f64 / length.steps as f64, y, facts, href: href.clone(), ..Point::default() }
+    let line = |(style, band): (usize, &[LengthCurve])| {
+        let point = |(x, y): (f64, f64)| {
+            let facts = vec![Scale::Rate.format(x), Scale::Rate.format(y)];
+            Point { x, y, facts, href: href.clone(), ..Point::default() }
         };
-        let name = format!("{} ({})", pluralize(length.steps, "step"), pluralize(length.traces, "trace"));
-        let points = length.cuts.iter().zip(&length.on_top).map(point).collect();
-        Series::new(name, style, Form::JoinedPoints, points)
+        let (most, traces) = (pluralize(band[band.len() - 1].steps, "step"), pluralize(count(band), "trace"));
+        let least = if band.len() > 1 { format!("{} to ", band[0].steps) } else { String::new() };
+        let points = mean_curve(band).into_iter().map(point).collect();
+        Series::new(format!("{least}{most} ({traces})"), style, Form::JoinedPoints, points)
     };
-    let (axes, series) =
-        ((Axis::percent(X_LABEL), Axis::percent("Final answer on top")), lengths.iter().enumerate().map(line));
-    let plot =
-        Plot::new(run.spec.experiment.arm_label(&curves.cell), axes, series.collect(), &["Steps shown", "On top"]);
-    let note =
-        format!("These are the commonest lengths. Not drawn, but in the score: {}.", pluralize(left_out, "trace"));
-    let plot = Plot { scope: Scope::of(&run.spec.experiment, &curves.cell).0, ..plot };
-    plot.view((left_out > 0).then(|| html::span("quiet", note)))
+    let axes = (Axis::percent(X_LABEL), Axis::percent("Final answer on top"));
+    let series = bands(&curves.by_length).into_iter().enumerate().map(line).collect();
+    let plot = Plot::new(run.spec.experiment.arm_label(&curves.cell), axes, series, &["Shown", "On top"]);
+    Plot { scope: Scope::of(&run.spec.experiment, &curves.cell).0, ..plot }.view(())
+}
+
+fn count(lengths: &[LengthCurve]) -> usize {
+    lengths.iter().map(|length| length.traces).sum()
+}
+
+/// Each length by itself if there are few, or else bands with about equal numbers of traces. `lengths` are in order.
+fn bands(lengths: &[LengthCurve]) -> Vec<&[LengthCurve]> {
+    if lengths.len() <= MAX_LENGTHS {
+        return lengths.chunks(1).collect();
+    }
+    let (total, mut passed) = (count(lengths), 0);
+    let together = |shorter: &LengthCurve, _: &LengthCurve| {
+        let band = passed * BANDS / total;
+        passed += shorter.traces;
+        band == passed * BANDS / total
+    };
+    lengths.chunk_by(together).collect()
+}
+
+/// How often the final answer is on top, by the share of steps shown: at every cut of one length, or at every tenth.
+fn mean_curve(band: &[LengthCurve]) -> Vec<(f64, f64)> {
+    let shares: Vec<f64> = match band {
+        [only] => only.cuts.iter().map(|&cut| cut as f64 / only.steps as f64).collect(),
+        _ => (0..=10).map(|tenths| f64::from(tenths) / 10.0).collect(),
+    };
+    let total = |LengthCurve { steps, traces, cuts, on_top, .. }: &LengthCurve, share: f64| {
+        let step = share * *steps as f64;
+        let after = cuts.partition_point(|&cut| (cut as f64) < step).clamp(1, cuts.len() - 1);
+        let weight = (step - cuts[after - 1] as f64) / (cuts[after] - cuts[after - 1]) as f64;
+        (on_top[after - 1] * (1.0 - weight) + on_top[after] * weight) * *traces as f64
+    };
+    let mean = |share| band.iter().map(|length| total(length, share)).sum::<f64>() / count(band) as f64;
+    shares.into_iter().map(|share| (share, mean(share))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_lengths_are_drawn_in_bands_that_hold_every_trace() {
+        // The answer is on top throughout in the traces of 10 steps, and only at the end in the others.
+        let length = |(steps, traces): (usize, usize)| {
+            let on_top = vec![f64::from(steps == 10), 1.0];
+            LengthCurve { steps, traces, cuts: vec![0, steps], probability: on_top.clone(), on_top }
+        };
+        let lengths = [(10, 3), (20, 1), (30, 2), (40, 2), (50, 1), (60, 1), (70, 2)].map(length);
+        let banded = bands(&lengths);
+        assert_eq!(Vec::from_iter(banded.iter().map(|band| (band.len(), count(band)))), [(2, 4), (2, 4), (3, 4)]);
+        assert_eq!([0, 5, 10].map(|at| mean_curve(banded[0])[at]), [(0.0, 0.75), (0.5, 0.875), (1.0, 1.0)]);
+        assert_eq!(bands(&lengths[..6]).len(), 6);
+    }
 }
