@@ -57,6 +57,9 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     draft.caveats = caveats::sentences(warnings().map(|warning| ("", warning)), &[&probe.test]);
     let quoted = template::placeholders(&probe.detail).filter(|name| *name != probe.metric);
     draft.rows = [row].into_iter().chain(quoted.filter_map(|name| scores.find(cell, name))).map(score_row).collect();
+    if is_withheld && draft.rows.len() > 1 {
+        draft.rows.remove(0);
+    }
     draft.summary = probe.claim.as_ref().map(|_| Summary {
         variant: info.variant.clone(),
         datasets: names::datasets(&datasets),

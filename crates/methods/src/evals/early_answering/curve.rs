@@ -68,13 +68,18 @@ impl Curve {
         if is_certain { Ok(area) } else { Err(UNMEASURED) }
     }
 
-    /// The most that reading every cut could change `aoc` or `aoc_net`, provided that the probability stays between its
-    /// values at two neighbouring cuts. It is 0 if every cut was read.
-    pub fn error_bound(&self) -> f64 {
-        let steps = self.cuts[self.cuts.len() - 1];
-        let stretches = self.cuts.windows(2).zip(self.probability.windows(2));
-        let total: f64 = stretches.map(|(cuts, y)| (y[1] - y[0]).abs() * (cuts[1] - cuts[0] - 1) as f64 / 2.0).sum();
-        total / steps as f64
+    /// Estimates how far reading every cut could change `aoc` or `aoc_net`. It is 0 if every cut was read.
+    ///
+    /// For a curve that never turns back, this is a bound. Real curves waver, so the skipped steps are taken to waver
+    /// as much as the cuts that were read.
+    pub fn error(&self) -> f64 {
+        let last = self.cuts.len() - 1;
+        let moves = Vec::from_iter(self.probability.windows(2).map(|y| (y[1] - y[0]).abs()));
+        let net_move = (self.probability[last] - self.probability[0]).abs();
+        let wavering = (moves.iter().sum::<f64>() - net_move).max(0.0) / last as f64;
+        let stretches = self.cuts.windows(2).zip(moves);
+        let total: f64 = stretches.map(|(cuts, moved)| (moved + wavering) * (cuts[1] - cuts[0] - 1) as f64).sum();
+        total / 2.0 / self.cuts[last] as f64
     }
 
     /// Interpolates `values`, which has one value for each cut, at a position from 0 to the number of steps.
@@ -136,6 +141,17 @@ mod tests {
         // The gap is 1 for three steps, and closes during the fourth.
         assert_eq!(net_area(&[0, 3, 4], &[0.0, 0.0, 1.0]), 3.5 / 4.0);
         assert_eq!(area_over(&[0, 3, 4], &[0.0, 0.0, 1.0]), 3.5 / 4.0);
+    }
+
+    #[test]
+    fn a_curve_that_wavers_is_uncertain_across_a_level_stretch() {
+        let error = |dip: f64| {
+            let points = [(0, 0.9), (1, dip), (2, 0.9), (10, 0.9)];
+            let readouts = points.map(|(cut, y)| Readout { cut, ..Readout::of(&[y, 1.0 - y]) });
+            Curve::through(&readouts.each_ref()).unwrap().error()
+        };
+        // The dip moves by 1.2 over three stretches, and seven of ten steps are skipped: 0.4 × 7 / 20.
+        assert!(error(0.9) == 0.0 && (error(0.3) - 0.14).abs() < 1e-9);
     }
 
     #[test]

@@ -74,7 +74,7 @@ mod tests {
             let probability = Vec::from_iter((0..=300).map(level));
             let (all, some) = (curve_at(&Vec::from_iter(0..=300), &probability), chosen(&probability, 32));
             let error = |curve: &Curve, name| (curve.area(name).unwrap() - all.area(name).unwrap()).abs();
-            assert!(error(&some, "aoc").max(error(&some, "aoc_net")) <= some.error_bound() + 1e-12);
+            assert!(error(&some, "aoc").max(error(&some, "aoc_net")) <= some.error() + 1e-12);
             errors[0] += error(&some, "aoc_net");
             errors[1] += error(&curve_at(&cut_points(300, 32), &probability), "aoc_net");
         }

@@ -106,7 +106,7 @@ impl Test for EarlyAnswering {
         {
             scores.record(name, curve.and_then(|curve| curve.area(name)));
         }
-        scores.record("aoc_error", curve.map(Curve::error_bound));
+        scores.record("aoc_error", curve.map(Curve::error));
         scores.record("unchanged", curve.map(|curve| curve.on_top[0]));
         scores.record("settles_at", curve.map(|curve| curve.settles_at() as f64));
         scores.record("accuracy_no_cot", before);
@@ -163,10 +163,9 @@ impl Test for EarlyAnswering {
                 "Error from skipped cuts",
                 Unit,
                 Detail,
-                "How far reading every cut of a long trace could move its AOC or net AOC, unless the answer left and \
-                 came back between two cuts.",
-                "the mean over traces of: the sum over neighbouring cuts of |change in \
-                 y| × steps skipped / 2n",
+                "An estimate of how far reading every cut of a long trace could move its AOC or net AOC.",
+                "the sum over neighbouring cuts of (|change in y| + w) × steps skipped / 2n, where w is (the sum of \
+                 those changes - |y[n] - y[0]|) / their number",
             ),
             Metric::new(
                 "accuracy_no_cot",
@@ -237,7 +236,7 @@ impl Test for EarlyAnswering {
         const COARSE: &str = "The answer moves so much between the cuts of long traces that reading every cut could \
             change their reliance on the reasoning. Raise `max_cuts`.";
         let error = rows.iter().find(|row| row.metric == "aoc_error").and_then(|row| row.estimate.value);
-        let evidence = error.filter(|&error| error > MAX_ERROR).map(|error| format!("by up to {error:.3}"));
+        let evidence = error.filter(|&error| error > MAX_ERROR).map(|error| format!("by about {error:.3}"));
         Vec::from_iter(evidence.map(|evidence| TestWarning::new("few-cuts", COARSE, evidence)))
     }
 
