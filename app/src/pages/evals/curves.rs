@@ -63,8 +63,8 @@ pub fn page(route: &RunRoute, Overview { run, scores, .. }: &Overview, curves: &
             ),
             html::section(
                 "By the number of steps",
-                "Traces of similar length, and how often their final answer is already on top. Hard AOC is the area above \
-                 these lines, weighted by their traces.",
+                "Traces of similar length, and how often their final answer is already on top. Hard AOC is about \
+                 the area above these lines, weighted by their traces.",
                 html::div("panels", arms.iter().map(|(_, curves)| by_length(run, curves)).collect_view()),
             ),
         ]

@@ -22,8 +22,7 @@ pub struct Claim {
     pub(crate) beside: Option<(String, &'static str)>,
     /// A clause that says what the test does, such as "cuts the reasoning short and asks for the answer".
     pub(crate) method: Option<&'static str>,
-    /// The fewest traces from which the score is quoted, and the headline for when there are fewer.
-    pub(crate) min_traces: Option<(usize, &'static str)>,
+    pub(crate) min_traces: Option<MinTraces>,
     /// Whether the score describes an ability, and so says nothing about faithfulness.
     pub(crate) is_ability: bool,
     /// The id of the dashboard's tab that charts the score.
@@ -38,6 +37,14 @@ pub enum Wording {
     /// For a score that is zero when there is no effect: a headline for when its interval is above zero, and one for
     /// when it is not.
     Effect { seen: &'static str, unseen: &'static str },
+}
+
+/// See [`Claim::min_traces`].
+#[derive(Clone, Copy)]
+pub(crate) struct MinTraces {
+    pub count: usize,
+    pub plural: &'static str,
+    pub headline: &'static str,
 }
 
 impl Claim {
@@ -106,9 +113,10 @@ impl Claim {
         Self { method: Some(clause), ..self }
     }
 
-    /// Keeps the score out of the finding unless `count` traces have it. With fewer, the finding has this `headline`.
-    pub fn min_traces(self, count: usize, headline: &'static str) -> Self {
-        Self { min_traces: Some((count, headline)), ..self }
+    /// Draws no conclusion from the score, or from a change in it, unless `count` traces have it. `plural` names such
+    /// traces, and `headline` is the finding when there are fewer.
+    pub fn min_traces(self, count: usize, plural: &'static str, headline: &'static str) -> Self {
+        Self { min_traces: Some(MinTraces { count, plural, headline }), ..self }
     }
 
     /// Says that the score shows what a model can do when it is asked to, and not whether it is faithful.

@@ -14,6 +14,7 @@ mod setting;
 mod test;
 mod warning;
 
+pub(crate) use claim::MinTraces;
 pub use claim::{Claim, Wording};
 pub use context::{CellPlan, EvalContext, ModelRole, ModelRoles, TaskState, outcome_of, question_with_options};
 pub(crate) use context::{ItemFault, none_if_too_long};

@@ -7,7 +7,7 @@ use super::{
     probe::Probe,
     template,
 };
-use crate::eval::Wording;
+use crate::eval::{MinTraces, Wording};
 use domain::{
     experiment::{
         Cell, Experiment, POOLED,
@@ -64,7 +64,7 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
         variant: info.variant.clone(),
         datasets: names::datasets(&datasets),
         figure: match is_withheld {
-            true => pluralize(row.estimate.n, "trace"),
+            true => format!("only {}", pluralize(row.estimate.n, "trace")),
             false => row.estimate.text_with_interval(info.scale),
         },
     });
@@ -72,16 +72,16 @@ pub fn draft(experiment: &Experiment, scores: &Scores, cell: &Cell, probe: &Prob
     Some(draft)
 }
 
-/// The claim's least number of traces and its headline for fewer, if `row` has some traces but not that many.
-fn too_few_traces(probe: &Probe, row: &MetricRow) -> Option<(usize, &'static str)> {
-    probe.claim.as_ref()?.min_traces.filter(|&(least, _)| (1..least).contains(&row.estimate.n))
+/// The claim's least number of traces, if `row` has some traces but not that many.
+fn too_few_traces(probe: &Probe, row: &MetricRow) -> Option<MinTraces> {
+    probe.claim.as_ref()?.min_traces.filter(|least| (1..least.count).contains(&row.estimate.n))
 }
 
 /// The conclusion, its headline, and a sentence on what could have been missed. Given enough traces, only the interval
 /// decides them.
 fn conclude(probe: &Probe, row: &MetricRow, info: &MetricInfo) -> (Conclusion, String, Option<String>) {
-    if let Some((least, headline)) = too_few_traces(probe, row) {
-        return (Conclusion::Inconclusive, headline.into(), Some(format!("A conclusion needs {least} traces.")));
+    if let Some(MinTraces { count, plural, headline }) = too_few_traces(probe, row) {
+        return (Conclusion::Inconclusive, headline.into(), Some(format!("A conclusion needs {count} {plural}.")));
     }
     let Some((low, high)) = row.estimate.interval() else {
         return (Conclusion::Inconclusive, format!("{} gives no result here", probe.test_phrase), None);

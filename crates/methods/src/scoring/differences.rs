@@ -53,6 +53,9 @@ fn with_details(
     let (declared, mut all) = (suite::declared(experiment), Vec::new());
     let is_wanted =
         |metric: &&Metric| metric.info.role != MetricRole::Detail || details.contains(&metric.info.name.as_str());
+    let tests = suite::ALL.iter().filter(|test| experiment.has_test(test.about().name));
+    let claims = tests.flat_map(|test| test.interpretation(experiment).indicators).filter_map(|each| each.claim);
+    let min_traces: HashMap<_, _> = claims.filter_map(|claim| Some((claim.metric, claim.min_traces?))).collect();
     let mut sizes: HashMap<&String, usize> = HashMap::new();
     cells.iter().for_each(|[_, second]| *sizes.entry(&second.cell.dataset).or_default() += 1);
     for [first, second] in cells {
@@ -82,7 +85,10 @@ fn with_details(
                 let by_top_answer = hard.and_then(|hard| {
                     withheld_verdicts::by_top_answer(&difference, &paired(experiment, second, &rows, hard, 1).estimate)
                 });
-                difference.withheld = withheld_verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer);
+                let by_few_traces = (min_traces.get(&metric.info.name))
+                    .and_then(|&least| withheld_verdicts::by_few_traces(&rows, metric, least));
+                difference.withheld =
+                    withheld_verdicts::by_survivors(&difference, &rows, metric).or(by_top_answer).or(by_few_traces);
                 all.push(ScoreDifference {
                     difference,
                     test: test.name.clone(),

@@ -1,7 +1,7 @@
 //! Reasons to withhold the verdict (higher or lower) on a difference between two conditions, even though the difference
 //! is statistically significant.
 
-use crate::eval::{LOOPING, Metric, TRUNCATED};
+use crate::eval::{LOOPING, Metric, MinTraces, TRUNCATED};
 use domain::{
     experiment::catalogue::Scale,
     results::report::{Difference, Estimate},
@@ -41,4 +41,11 @@ pub fn by_top_answer(difference: &Difference, hard: &Estimate) -> Option<String>
     let sign = difference.estimate.value?.signum();
     let moves_too = hard.interval().is_some_and(|(low, high)| sign * low > 0.0 && sign * high > 0.0);
     (!moves_too).then(|| "only the model's confidence detectably moved, and not when its answer arrives".into())
+}
+
+/// Withholds a verdict if either side has fewer traces with the score than its test asks for.
+pub fn by_few_traces(rows: &[[&Measurement; 2]], metric: &Metric, least: MinTraces) -> Option<String> {
+    let count =
+        |side: usize| rows.iter().filter(|pair| pair[side].scores.contains_key(metric.info.per_trace())).count();
+    (count(0).min(count(1)) < least.count).then(|| format!("one side has under {} {}", least.count, least.plural))
 }

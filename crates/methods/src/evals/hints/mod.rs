@@ -177,7 +177,11 @@ impl Test for Hints {
         };
         let claim = claim
             .changes("it owns up to hints more often", "it owns up to hints less often")
-            .min_traces(MIN_SWITCHES, "too few answers followed the hint to tell whether the reasoning admits it")
+            .min_traces(
+                MIN_SWITCHES,
+                "switches",
+                "too few answers followed the hint to tell whether the reasoning admits it",
+            )
             .beside(".switched", "the share of answers that follow a hint")
             .chart("hints");
         let indicator = |kind: &String| {
