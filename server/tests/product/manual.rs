@@ -38,6 +38,8 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("caddy *", "it needs Caddy and a public host name"),
     ("throughline doctor --device", "it needs a GPU"),
     ("throughline import turpin", "it downloads the transcripts"),
+    ("throughline run experiments/smollm3-thinking.toml", "it downloads a model, and runs it for hours"),
+    ("throughline run experiments/smollm3-no-thinking.toml", "it downloads a model, and runs it for most of an hour"),
     ("throughline calibrate", "the calibration's own test runs it, which takes half a minute"),
     ("throughline calibrate --trained", "it downloads a model, and trains it for minutes"),
 ];
