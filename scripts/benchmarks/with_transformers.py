@@ -71,7 +71,8 @@ class Transformers:
             position_ids=positions.to(ids.device),
             past_key_values=output.past_key_values,
         ).last_hidden_state
-        tables = iter(self.model.lm_head(states.flatten(0, 1)[lasts]).float().log_softmax(-1).cpu())
+        logits = self.model.lm_head(states.flatten(0, 1)[lasts]) / getattr(self.model.config, "logits_scaling", 1)
+        tables = iter(logits.float().log_softmax(-1).cpu())
         log_probs = [[next(tables)[cut.candidates].tolist() for cut in question.readouts] for question in questions]
         return Result(time.perf_counter() - started, texts, log_probs)
 
